@@ -1,0 +1,107 @@
+package message
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	// MaxNameSize bounds a destination's name, in bytes.
+	MaxNameSize = 1024
+	// TemporaryPrefix begins the name of every temporary destination.
+	TemporaryPrefix = "temporary_destination://"
+	// SystemPrefix begins the names that belong to the broker.
+	SystemPrefix = "mq."
+)
+
+// DestinationKind tells queues from topics.
+type DestinationKind uint8
+
+// The kinds of destination.
+const (
+	Queue DestinationKind = 1
+	Topic DestinationKind = 2
+)
+
+func (k DestinationKind) String() string {
+	switch k {
+	case Queue:
+		return "queue"
+	case Topic:
+		return "topic"
+	}
+	return fmt.Sprintf("DestinationKind(%d)", uint8(k))
+}
+
+// Destination is a queue or a topic. The zero value means none.
+type Destination struct {
+	Kind DestinationKind
+	Name string
+}
+
+// String returns the kind and the name, as in "queue:orders", or "" for none.
+func (d Destination) String() string {
+	if d == (Destination{}) {
+		return ""
+	}
+	return d.Kind.String() + ":" + d.Name
+}
+
+// Temporary reports whether d lives only as long as the connection that made it.
+func (d Destination) Temporary() bool { return strings.HasPrefix(d.Name, TemporaryPrefix) }
+
+// Wildcard reports whether d is a pattern for MatchTopic. A temporary name never
+// is: it holds a client ID, which may be any text.
+func (d Destination) Wildcard() bool {
+	return d.Kind == Topic && strings.ContainsAny(d.Name, "*>") && !d.Temporary()
+}
+
+// Validate checks d against the rules of the Java client, which throws when it
+// receives a message whose destination breaks them.
+func (d Destination) Validate() error {
+	switch {
+	case d.Kind != Queue && d.Kind != Topic:
+		return errors.New("a destination must be a queue or a topic")
+	case d.Name == "":
+		return fmt.Errorf("the %s has no name", d.Kind)
+	case len(d.Name) > MaxNameSize:
+		return fmt.Errorf("%s name has %d bytes, and the limit is %d", d.Kind, len(d.Name), MaxNameSize)
+	case !utf8.ValidString(d.Name):
+		return fmt.Errorf("%s name %q is not valid UTF-8", d.Kind, d.Name)
+	case d.Temporary():
+		return nil
+	}
+	if !strings.HasPrefix(d.Name, SystemPrefix) {
+		for i, r := range d.Name {
+			if !startsName(r) && (i == 0 || !continuesName(r)) {
+				return fmt.Errorf("%s name %q cannot have %q at byte %d: a name starts with a letter, _ or $ "+
+					"and goes on with those, digits and dots; topics may use the wildcards * and >", d.Kind, d.Name, r, i)
+			}
+		}
+	}
+	if d.Wildcard() && !wellFormedPattern(d.Name) {
+		return fmt.Errorf("topic name %q has a misplaced wildcard: * and ** stand alone between dots, "+
+			"and > comes last", d.Name)
+	}
+	return nil
+}
+
+// Java checks names one UTF-16 unit at a time, so nothing above this passes.
+const maxNameRune = 0xFFFF
+
+func startsName(r rune) bool {
+	if r < utf8.RuneSelf {
+		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || r == '_' || r == '$' || r == '*' || r == '>'
+	}
+	return r <= maxNameRune && unicode.In(r, unicode.L, unicode.Nl, unicode.Sc, unicode.Pc)
+}
+
+func continuesName(r rune) bool {
+	if r < utf8.RuneSelf {
+		return '0' <= r && r <= '9' || r == '.'
+	}
+	return r <= maxNameRune && unicode.In(r, unicode.Nd, unicode.Mc, unicode.Mn)
+}

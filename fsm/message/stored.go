@@ -1,0 +1,228 @@
+package message
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// The stored form is: version, flags, body kind, priority, ID, destination, the
+// optional fields that the flags announce, properties, body.
+const storedVersion = 1
+
+const (
+	isPersistent = 1 << iota
+	isCompressed
+	hasReplyTo
+	hasCorrelationID
+	hasType
+	hasExpiration
+	hasDeliveryTime
+	knownFlags = 1<<iota - 1
+)
+
+// Append appends the stored form of m.
+func (m *Message) Append(dst []byte) []byte {
+	dst = slices.Grow(dst, m.HeadSize()+len(m.Body))
+	return append(m.AppendHead(dst), m.Body...)
+}
+
+// AppendHead appends the stored form up to the body, which follows it as it is.
+func (m *Message) AppendHead(dst []byte) []byte {
+	flags := m.flags()
+	dst = append(dst, storedVersion, flags, byte(m.BodyKind), m.Priority)
+	dst = append(dst, m.ID[:]...)
+	dst = appendDestination(dst, m.Destination)
+	if flags&hasReplyTo != 0 {
+		dst = appendDestination(dst, m.ReplyTo)
+	}
+	if flags&hasCorrelationID != 0 {
+		dst = codec.AppendString(dst, m.CorrelationID)
+	}
+	if flags&hasType != 0 {
+		dst = codec.AppendString(dst, m.Type)
+	}
+	if flags&hasExpiration != 0 {
+		dst = codec.AppendInt(dst, m.Expiration)
+	}
+	if flags&hasDeliveryTime != 0 {
+		dst = codec.AppendInt(dst, m.DeliveryTime)
+	}
+	dst = codec.AppendCount(dst, len(m.Properties))
+	for i := range m.Properties {
+		p := &m.Properties[i]
+		dst = append(codec.AppendString(dst, p.Name), byte(p.Value.kind))
+		switch p.Value.kind {
+		case StringKind, ObjectKind:
+			dst = codec.AppendString(dst, p.Value.text)
+		case DoubleKind:
+			dst = codec.AppendWord(dst, p.Value.bits)
+		default:
+			dst = codec.AppendInt(dst, int64(p.Value.bits))
+		}
+	}
+	return dst
+}
+
+// HeadSize returns the number of bytes that AppendHead appends.
+func (m *Message) HeadSize() int {
+	flags := m.flags()
+	size := 4 + len(m.ID) + 1 + stringSize(m.Destination.Name) + uintSize(uint64(len(m.Properties)))
+	if flags&hasReplyTo != 0 {
+		size += 1 + stringSize(m.ReplyTo.Name)
+	}
+	if flags&hasCorrelationID != 0 {
+		size += stringSize(m.CorrelationID)
+	}
+	if flags&hasType != 0 {
+		size += stringSize(m.Type)
+	}
+	if flags&hasExpiration != 0 {
+		size += intSize(m.Expiration)
+	}
+	if flags&hasDeliveryTime != 0 {
+		size += intSize(m.DeliveryTime)
+	}
+	for i := range m.Properties {
+		p := &m.Properties[i]
+		size += stringSize(p.Name) + 1
+		switch p.Value.kind {
+		case StringKind, ObjectKind:
+			size += stringSize(p.Value.text)
+		case DoubleKind:
+			size += 8
+		default:
+			size += intSize(int64(p.Value.bits))
+		}
+	}
+	return size
+}
+
+func uintSize(v uint64) int   { return (bits.Len64(v|1) + 6) / 7 }
+func intSize(v int64) int     { return uintSize(uint64(v<<1) ^ uint64(v>>63)) }
+func stringSize(s string) int { return uintSize(uint64(len(s))) + len(s) }
+
+func (m *Message) flags() byte {
+	return flagIf(m.Persistent, isPersistent) |
+		flagIf(m.Compressed, isCompressed) |
+		flagIf(m.ReplyTo != Destination{}, hasReplyTo) |
+		flagIf(m.CorrelationID != "", hasCorrelationID) |
+		flagIf(m.Type != "", hasType) |
+		flagIf(m.Expiration != 0, hasExpiration) |
+		flagIf(m.DeliveryTime != 0, hasDeliveryTime)
+}
+
+func flagIf(on bool, flag byte) byte {
+	if on {
+		return flag
+	}
+	return 0
+}
+
+func appendDestination(dst []byte, d Destination) []byte {
+	return codec.AppendString(append(dst, byte(d.Kind)), d.Name)
+}
+
+// Decode replaces m with the message stored in data. Body aliases data; nothing
+// else does. The old Properties are overwritten in place and equal strings are
+// kept, so decoding similar messages into one Message allocates nothing.
+//
+// Any prefix that holds the head decodes, with as much of the body as is there.
+// After an error, which wraps codec.ErrMalformed, m holds nothing of use.
+func (m *Message) Decode(data []byte) error {
+	r := codec.NewReader(data)
+	if version := r.Byte(); version != storedVersion {
+		r.Fail(fmt.Sprintf("unknown version %d", version))
+	}
+	flags := r.Byte()
+	if flags&^knownFlags != 0 {
+		r.Fail("unknown flags")
+	}
+	m.Persistent, m.Compressed = flags&isPersistent != 0, flags&isCompressed != 0
+	m.BodyKind, m.Priority = BodyKind(r.Byte()), r.Byte()
+	copy(m.ID[:], r.Next(len(m.ID)))
+	m.Destination = readDestination(r, true, m.Destination)
+	m.ReplyTo = readDestination(r, flags&hasReplyTo != 0, m.ReplyTo)
+	m.CorrelationID = readText(r, flags&hasCorrelationID != 0, m.CorrelationID)
+	m.Type = readText(r, flags&hasType != 0, m.Type)
+	m.Expiration, m.DeliveryTime = 0, 0
+	if flags&hasExpiration != 0 {
+		m.Expiration = r.Int()
+	}
+	if flags&hasDeliveryTime != 0 {
+		m.DeliveryTime = r.Int()
+	}
+	m.Properties = readProperties(r, m.Properties)
+	m.Body = nil
+	if r.Len() > 0 {
+		m.Body = r.Next(r.Len())
+	}
+	if err := r.Err(); err != nil {
+		return fmt.Errorf("stored message: %w", err)
+	}
+	return nil
+}
+
+func readText(r *codec.Reader, present bool, old string) string {
+	if !present {
+		return ""
+	}
+	if text := r.Bytes(); string(text) != old {
+		return string(text)
+	}
+	return old
+}
+
+func readDestination(r *codec.Reader, present bool, old Destination) Destination {
+	if !present {
+		return Destination{}
+	}
+	return Destination{Kind: DestinationKind(r.Byte()), Name: readText(r, true, old.Name)}
+}
+
+func readProperties(r *codec.Reader, ps Properties) Properties {
+	count := r.Count()
+	ps = ps[:0]
+	for i := 0; i < count && r.Err() == nil; i++ {
+		ps = slices.Grow(ps, 1)[:i+1]
+		ps[i].Name = readText(r, true, ps[i].Name)
+		ps[i].Value = readValue(r, ps[i].Value.text)
+	}
+	return ps
+}
+
+func readValue(r *codec.Reader, oldText string) Value {
+	v := Value{kind: ValueKind(r.Byte())}
+	switch v.kind {
+	case BoolKind:
+		v.bits = readRange(r, 0, 1)
+	case ByteKind:
+		v.bits = readRange(r, math.MinInt8, math.MaxInt8)
+	case ShortKind:
+		v.bits = readRange(r, math.MinInt16, math.MaxInt16)
+	case IntKind:
+		v.bits = readRange(r, math.MinInt32, math.MaxInt32)
+	case LongKind:
+		v.bits = uint64(r.Int())
+	case FloatKind:
+		v.bits = readRange(r, 0, math.MaxUint32)
+	case DoubleKind:
+		v.bits = r.Word()
+	case StringKind, ObjectKind:
+		v.text = readText(r, true, oldText)
+	default:
+		r.Fail("unknown property kind")
+	}
+	return v
+}
+
+func readRange(r *codec.Reader, low, high int64) uint64 {
+	n := r.Int()
+	if n < low || n > high {
+		r.Fail("property value out of range")
+	}
+	return uint64(n)
+}
