@@ -1,0 +1,112 @@
+// Package harness runs real quorate processes on loopback for tests and
+// benchmarks.
+//
+// A test package that uses it declares
+//
+//	func TestMain(m *testing.M) { harness.Main(m) }
+//
+// No process outlives its test, even if the test binary is killed. A node that
+// exits without being told to fails the test, and a failed test shows the end
+// of every node's log. Calls that take or hold a testing.TB may call Fatal, so
+// they belong on the test's own goroutine.
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// binaryVariable names a ready-made binary to test, such as one built with -race.
+const binaryVariable = "QUORATE_TEST_BINARY"
+
+var (
+	buildDir  string
+	buildOnce = sync.OnceValues(build)
+)
+
+// Main runs the tests and then removes the binary that they built.
+func Main(m *testing.M) {
+	m.Run()
+	if buildDir != "" {
+		_ = os.RemoveAll(buildDir) // a leftover in the temporary directory fails nothing
+	}
+}
+
+// Binary returns the path of the quorate binary, building it on the first call.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := buildOnce()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func build() (string, error) {
+	if path := os.Getenv(binaryVariable); path != "" {
+		return filepath.Abs(path)
+	}
+	root, err := ModuleRoot()
+	if err != nil {
+		return "", err
+	}
+	if err := dependOnSources(root); err != nil {
+		return "", err
+	}
+	if buildDir, err = os.MkdirTemp("", "quorate-build-"); err != nil {
+		return "", err
+	}
+	path := filepath.Join(buildDir, "quorate")
+	// The same flags as `make build`, so that the two share the build cache.
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path, "./cmd/quorate")
+	cmd.Dir = root
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build quorate: %w\n%s", err, output)
+	}
+	return path, nil
+}
+
+// dependOnSources reads every source directory. `go test` reuses a result
+// unless an import or a file that the test looked at has changed, and process
+// tests do not import the broker.
+func dependOnSources(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil || !entry.IsDir() || path == root {
+			return err
+		}
+		if name := entry.Name(); strings.HasPrefix(name, ".") || strings.HasPrefix(name, "quorate-") {
+			return filepath.SkipDir
+		}
+		return nil
+	})
+}
+
+// ModuleRoot returns the nearest directory above the working directory that
+// holds cmd/quorate.
+func ModuleRoot() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "quorate")); err == nil {
+			return dir, nil
+		}
+		parent := filepath.Dir(dir)
+		if parent == dir {
+			return "", errors.New("no cmd/quorate above the working directory")
+		}
+		dir = parent
+	}
+}

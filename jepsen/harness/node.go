@@ -1,0 +1,146 @@
+package harness
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+const requestTimeout = 10 * time.Second
+
+// Node is one `quorate serve`, with a name, ports and a data directory that
+// stay the same across restarts.
+type Node struct {
+	Name string
+	// Address is the client port as HOST:PORT, and Port its number.
+	Address string
+	Port    int
+	// ClusterAddress is the cluster port as HOST:PORT.
+	ClusterAddress string
+	DataDir        string
+
+	t       testing.TB
+	command Command
+	runs    []*Process
+	up      bool // it was started, and has not been killed or stopped since
+}
+
+func (n *Node) process() *Process { return n.runs[len(n.runs)-1] }
+
+// Pid returns the ID of the node's latest process.
+func (n *Node) Pid() int { return n.process().Pid() }
+
+// Up reports whether the node was started and not killed or stopped since.
+func (n *Node) Up() bool { return n.up }
+
+// Start starts a node that is down, and returns without waiting for it.
+func (n *Node) Start() {
+	n.t.Helper()
+	if n.up {
+		n.t.Fatalf("%s is already running", n.Name)
+	}
+	n.runs = append(n.runs, spawn(n.t, n.command))
+	n.up = true
+}
+
+// Restart kills the node if it is up, starts it and waits until it is ready.
+// To bring back a majority, Start each node and then call Cluster.WaitReady.
+func (n *Node) Restart() {
+	n.t.Helper()
+	n.Kill()
+	n.Start()
+	n.WaitReady()
+}
+
+// Kill ends the node with SIGKILL and waits until it has gone.
+func (n *Node) Kill() {
+	n.t.Helper()
+	n.signalKill()
+	n.process().kill()
+}
+
+func (n *Node) signalKill() {
+	n.t.Helper()
+	if n.up && !n.process().Running() {
+		n.t.Errorf("%s exited by itself with code %d", n.Name, n.process().Wait().Code)
+	}
+	n.up = false
+	n.process().Signal(syscall.SIGKILL)
+}
+
+// Stop sends SIGTERM, and fails the test unless the node then exits with 0.
+func (n *Node) Stop() {
+	n.t.Helper()
+	n.process().Signal(syscall.SIGTERM)
+	result := n.process().Wait()
+	n.up = false
+	if result.Code != 0 {
+		n.t.Fatalf("%s exited with code %d after SIGTERM", n.Name, result.Code)
+	}
+}
+
+// Pause freezes the node with SIGSTOP. Its sockets stay open and silent.
+func (n *Node) Pause() { n.process().Signal(syscall.SIGSTOP) }
+
+// Resume lets a paused node run again.
+func (n *Node) Resume() { n.process().Signal(syscall.SIGCONT) }
+
+// Log returns all that the node has logged, over all its runs.
+func (n *Node) Log() string {
+	var logs []string
+	for _, run := range n.runs {
+		logs = append(logs, run.Stderr())
+	}
+	return strings.Join(logs, "---- restarted ----\n")
+}
+
+// WaitReady waits until the node answers /readyz with 200.
+func (n *Node) WaitReady() {
+	n.t.Helper()
+	Eventually(n.t, n.Name+" to be ready", func() bool {
+		if !n.process().Running() {
+			n.t.Fatalf("%s exited before it was ready", n.Name)
+		}
+		return n.Ready()
+	})
+}
+
+// Ready reports whether the node answers /readyz with 200.
+func (n *Node) Ready() bool {
+	code, _ := Get(n.Address, api.ReadyPath)
+	return code == http.StatusOK
+}
+
+// Status returns the cluster as this node sees it.
+func (n *Node) Status() api.Status {
+	n.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	status, err := api.FetchStatus(ctx, n.Address)
+	if err != nil {
+		n.t.Fatalf("status of %s: %v", n.Name, err)
+	}
+	return status
+}
+
+var httpClient = &http.Client{Timeout: requestTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Get returns the status code and body of an HTTP GET, or 0 and the error's text.
+func Get(address, path string) (int, string) {
+	response, err := httpClient.Get("http://" + address + path)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return 0, err.Error()
+	}
+	return response.StatusCode, string(body)
+}

@@ -1,0 +1,196 @@
+package harness
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It is long so that a loaded machine fails nothing.
+const Patience = 90 * time.Second
+
+// Command describes one run of the quorate binary.
+type Command struct {
+	Args []string
+	// Env holds NAME=VALUE pairs. The test's own QUORATE_* variables are not passed on.
+	Env []string
+	Dir string
+	// Stdin is the process's input. If it is nil, the input stays open until
+	// CloseInput and is fed by Process.Input.
+	Stdin io.Reader
+	// Stdout, if set, takes the output in place of Process.Stdout.
+	Stdout io.Writer
+}
+
+// Process is a running or finished quorate process.
+type Process struct {
+	t              testing.TB
+	cmd            *exec.Cmd
+	input          io.WriteCloser
+	stdout, stderr output
+	exited         chan struct{}
+}
+
+// Result is what a finished process left. Code is -1 if a signal ended it.
+type Result struct {
+	Stdout, Stderr string
+	Code           int
+}
+
+// Run runs quorate with the given input and arguments, to its end.
+func Run(t testing.TB, stdin string, args ...string) Result {
+	t.Helper()
+	return Spawn(t, Command{Args: args, Stdin: strings.NewReader(stdin)}).Wait()
+}
+
+// Spawn starts a process, which is killed when the test ends.
+func Spawn(t testing.TB, command Command) *Process {
+	t.Helper()
+	p := spawn(t, command)
+	t.Cleanup(p.kill)
+	return p
+}
+
+func spawn(t testing.TB, command Command) *Process {
+	t.Helper()
+	cmd := exec.Command(Binary(t), command.Args...)
+	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
+	cmd.Dir = command.Dir
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "QUORATE_") })
+	cmd.Env = append(cmd.Env, command.Env...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, command.Stdout, &p.stderr
+	cmd.SysProcAttr = childAttributes()
+	cmd.WaitDelay = 5 * time.Second
+	if cmd.Stdout == nil {
+		cmd.Stdout = &p.stdout
+	}
+	if cmd.Stdin == nil {
+		var err error
+		if p.input, err = cmd.StdinPipe(); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	started := make(chan error)
+	go func() {
+		// The parent-death signal follows the thread that forked, not the process.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(p.exited)
+		forking.Lock()
+		err := cmd.Start()
+		forking.Unlock()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // the outcome is in cmd.ProcessState
+		}
+	}()
+	if err := <-started; err != nil {
+		t.Fatalf("start %s: %v", p, err)
+	}
+	return p
+}
+
+// String returns the command line.
+func (p *Process) String() string { return "quorate " + strings.Join(p.cmd.Args[1:], " ") }
+
+// Pid returns the process ID.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
+// Stdout returns the standard output so far.
+func (p *Process) Stdout() string { return p.stdout.String() }
+
+// Stderr returns the standard error so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
+// Input writes to the standard input of a process started without Stdin.
+func (p *Process) Input(text string) {
+	p.t.Helper()
+	if _, err := io.WriteString(p.input, text); err != nil {
+		p.t.Fatalf("write to %s: %v\n%s", p, err, p.Stderr())
+	}
+}
+
+// CloseInput ends the standard input of a process started without Stdin.
+func (p *Process) CloseInput() {
+	_ = p.input.Close() // fails only if the process has already gone
+}
+
+// Running reports whether the process has yet to exit.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal sends a signal, unless the process has exited.
+func (p *Process) Signal(signal os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		p.t.Fatalf("signal %s: %v", p, err)
+	}
+}
+
+// Wait waits for the process to exit.
+func (p *Process) Wait() Result {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		p.t.Fatalf("%s is still running after %v\n%s", p, Patience, tail(p.Stderr()))
+	}
+	return Result{Stdout: p.Stdout(), Stderr: p.Stderr(), Code: p.cmd.ProcessState.ExitCode()}
+}
+
+func (p *Process) kill() {
+	_ = p.cmd.Process.Kill() // fails only if the process has already gone
+	<-p.exited
+}
+
+// Eventually polls until the condition holds, and fails the test if it has not
+// within Patience.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for !condition() {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %v in vain for %s", Patience, what)
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// output is a buffer that can be read while a process writes to it.
+type output struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffer.Write(data)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffer.String()
+}
+
+func tail(log string) string {
+	const shown = 120
+	lines := strings.SplitAfter(log, "\n")
+	return strings.Join(lines[max(0, len(lines)-shown):], "")
+}

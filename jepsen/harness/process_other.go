@@ -1,0 +1,9 @@
+//go:build !linux
+
+package harness
+
+import "syscall"
+
+// childAttributes is empty: here a node relies on --stop-on-eof to notice that
+// the test binary has died.
+func childAttributes() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,52 @@
+package port
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
+
+// maxGreeting is the most that is read to tell protocols apart.
+const maxGreeting = 16
+
+var (
+	errNothingSent = errors.New("closed before sending anything")
+
+	tlsHandshake = []byte{0x16, 0x03}
+)
+
+// identify reads until the bytes match one protocol's prefix or can match none.
+func identify(r io.Reader, protocols []Protocol) (Protocol, []byte, error) {
+	first := make([]byte, 0, maxGreeting)
+	for {
+		n, err := r.Read(first[len(first):cap(first)])
+		first = first[:len(first)+n]
+
+		undecided := false
+		for _, protocol := range protocols {
+			for _, prefix := range protocol.Prefixes {
+				if strings.HasPrefix(string(first), prefix) {
+					return protocol, first, nil
+				}
+				undecided = undecided || strings.HasPrefix(prefix, string(first))
+			}
+		}
+
+		switch {
+		case bytes.HasPrefix(first, tlsHandshake):
+			return Protocol{}, nil, errors.New("the client began a TLS handshake, and this port speaks plain text")
+		case !undecided || len(first) == cap(first):
+			return Protocol{}, nil, fmt.Errorf("unknown protocol, first bytes %x", first)
+		case err == nil:
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return Protocol{}, nil, fmt.Errorf("the client fell silent after %d bytes", len(first))
+		case len(first) == 0:
+			return Protocol{}, nil, errNothingSent
+		default:
+			return Protocol{}, nil, fmt.Errorf("truncated greeting %x: %w", first, err)
+		}
+	}
+}
