@@ -1,0 +1,136 @@
+// Package gossip tells a node which other nodes of its cluster exist, where
+// they are, and whether they seem alive. It runs memberlist over the cluster port.
+//
+// What it reports is a hint. Nothing that must be safe or fast depends on it:
+// a stale address is caught by the port's handshake, and elections have their
+// own timers.
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/memberlist"
+
+	"github.com/quoratemq/quorate/cluster/transport"
+)
+
+const (
+	streamTimeout = 3 * time.Second
+	leaveTimeout  = 500 * time.Millisecond
+)
+
+// Config describes a Gossip.
+type Config struct {
+	Port    *transport.Port
+	Cluster string
+	Self    Member
+	// Packets is where other nodes send this one's UDP packets: Self.Address, resolved.
+	Packets *net.UDPAddr
+	Seeds   []string // host:port; a DNS name may stand for many nodes
+	Known   []Member // remembered from before, and taken as down until seen
+	Logger  hclog.Logger
+
+	probeInterval time.Duration // 0 = memberlist's default for a LAN
+}
+
+// Gossip is this node's part in the gossip. Its methods are safe for concurrent use.
+type Gossip struct {
+	config  Config
+	table   table
+	network *network
+	list    *memberlist.Memberlist
+	cancel  context.CancelFunc
+	wg      sync.WaitGroup
+}
+
+// Start begins to gossip and returns without waiting for other nodes. The
+// port's Gossip channel must be handed to Serve.
+func Start(c Config) (*Gossip, error) {
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	meta := c.Self.Append([]byte{metaVersion})
+	if len(meta) > memberlist.MetaMaxSize {
+		return nil, errors.New("the node's name and addresses are too long to gossip")
+	}
+	g := &Gossip{
+		config: c,
+		table:  table{self: c.Self.ID, logger: c.Logger, members: make(map[string]Member), changed: make(chan struct{})},
+	}
+	for _, m := range c.Known {
+		if m.Alive = false; m.ID != c.Self.ID {
+			g.table.members[m.ID] = m
+		}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	g.cancel, g.network = cancel, newNetwork(ctx, c.Port, c.Packets)
+
+	mc := memberlist.DefaultLANConfig()
+	mc.Name = c.Self.gossipName()
+	mc.Label = c.Cluster
+	mc.SecretKey = c.Port.PacketKey()
+	mc.Transport = g.network
+	mc.Delegate = delegate(meta)
+	mc.Events = &g.table
+	mc.Logger = log.New(debugWriter{c.Logger}, "", 0)
+	mc.TCPTimeout = streamTimeout
+	mc.GossipInterval = 50 * time.Millisecond // sends only when there is news
+	mc.PushPullInterval = 10 * time.Second
+	mc.EnableCompression = false
+	if c.probeInterval != 0 {
+		mc.ProbeInterval, mc.ProbeTimeout = c.probeInterval, c.probeInterval/2
+	}
+	var err error
+	if g.list, err = memberlist.Create(mc); err != nil {
+		cancel()
+		return nil, fmt.Errorf("start gossip: %w", err)
+	}
+	g.wg.Go(g.network.receive)
+	g.wg.Go(func() { g.rejoin(ctx) })
+	return g, nil
+}
+
+// Serve takes an inbound connection of the Gossip channel and returns when it is done.
+func (g *Gossip) Serve(conn net.Conn) { g.network.serve(conn) }
+
+// Leave tells the other nodes that this one is going, waiting briefly for the
+// word to spread. It must not be called after Close.
+func (g *Gossip) Leave() {
+	if err := g.list.Leave(leaveTimeout); err != nil {
+		g.config.Logger.Debug("left without confirmation", "error", err)
+	}
+}
+
+// Close stops gossiping. Without Leave the other nodes see it as a failure.
+func (g *Gossip) Close() error {
+	g.cancel()
+	err := g.list.Shutdown()
+	g.wg.Wait()
+	return err
+}
+
+// delegate gives memberlist this node's metadata and nothing else.
+type delegate []byte
+
+func (d delegate) NodeMeta(int) []byte           { return d }
+func (delegate) NotifyMsg([]byte)                {}
+func (delegate) GetBroadcasts(int, int) [][]byte { return nil }
+func (delegate) LocalState(bool) []byte          { return nil }
+func (delegate) MergeRemoteState([]byte, bool)   {}
+
+// debugWriter demotes memberlist's log, which reports every missed probe and
+// stray packet as an error. The table logs what an operator needs.
+type debugWriter struct{ logger hclog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.logger.Debug("memberlist", "says", strings.TrimSpace(string(line)))
+	return len(line), nil
+}

@@ -1,0 +1,114 @@
+package gossip
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/memberlist"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// Member is what is known of one node.
+type Member struct {
+	ID            string
+	Name          string
+	Address       string // cluster port
+	ClientAddress string
+	Boot          uint64 // greater at each start of the node
+	Alive         bool   // a hint that lags by seconds; not encoded
+}
+
+// Append appends the encoding of m. The enclosing format carries the version.
+func (m Member) Append(dst []byte) []byte {
+	for _, s := range []string{m.ID, m.Name, m.Address, m.ClientAddress} {
+		dst = codec.AppendString(dst, s)
+	}
+	return codec.AppendUint(dst, m.Boot)
+}
+
+// ReadMember reads what Append wrote.
+func ReadMember(r *codec.Reader) Member {
+	m := Member{ID: r.Text(), Name: r.Text(), Address: r.Text(), ClientAddress: r.Text(), Boot: r.Uint()}
+	if m.ID == "" {
+		r.Fail("member without an ID")
+	}
+	return m
+}
+
+// gossipName differs at each start. memberlist refuses a known name at a new
+// address until the old one has been found dead, and may miss a quick restart;
+// under a new name the node is seen at once.
+func (m Member) gossipName() string { return fmt.Sprintf("%s.%d", m.ID, m.Boot) }
+
+// A node's gossiped metadata is this version and its Member. Later bytes are
+// ignored, so fields can be added.
+const metaVersion = 1
+
+func decodeMeta(data []byte) (Member, error) {
+	r := codec.NewReader(data)
+	if r.Byte() != metaVersion {
+		r.Fail("unknown version")
+	}
+	m := ReadMember(r)
+	return m, r.Err()
+}
+
+// table holds the latest start of every other node. memberlist calls its
+// Notify methods under its own lock, so they only copy.
+type table struct {
+	self   string
+	logger hclog.Logger
+
+	mu      sync.Mutex
+	members map[string]Member
+	changed chan struct{}
+}
+
+func (t *table) NotifyJoin(n *memberlist.Node)   { t.observe(n, true) }
+func (t *table) NotifyUpdate(n *memberlist.Node) { t.observe(n, true) }
+func (t *table) NotifyLeave(n *memberlist.Node)  { t.observe(n, false) }
+
+func (t *table) observe(n *memberlist.Node, alive bool) {
+	m, err := decodeMeta(n.Meta)
+	if err != nil || m.ID == t.self {
+		return
+	}
+	m.Alive = alive
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	old := t.members[m.ID]
+	if m.Boot < old.Boot || m == old {
+		return
+	}
+	t.members[m.ID] = m
+	close(t.changed)
+	t.changed = make(chan struct{})
+	if alive {
+		t.logger.Info("node is up", "node", m.Name, "address", m.Address)
+	} else if old.Alive {
+		t.logger.Info("node is down", "node", m.Name, "address", m.Address)
+	}
+}
+
+// Members returns every other node ever seen or remembered, in order of name,
+// and a channel that closes at the next change.
+func (g *Gossip) Members() ([]Member, <-chan struct{}) {
+	g.table.mu.Lock()
+	defer g.table.mu.Unlock()
+	return slices.SortedFunc(maps.Values(g.table.members), func(a, b Member) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	}), g.table.changed
+}
+
+// Member returns the other node with this ID.
+func (g *Gossip) Member(id string) (Member, bool) {
+	g.table.mu.Lock()
+	defer g.table.mu.Unlock()
+	m, ok := g.table.members[id]
+	return m, ok
+}

@@ -1,0 +1,134 @@
+package gossip
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/quoratemq/quorate/cluster/transport"
+)
+
+// network is memberlist's view of the cluster port.
+type network struct {
+	ctx        context.Context
+	port       *transport.Port
+	advertised *net.UDPAddr
+	packets    chan *memberlist.Packet
+	streams    chan net.Conn
+
+	mu       sync.Mutex
+	refusals map[string]*transport.RefusedError // by address; those that an operator must fix
+}
+
+var _ memberlist.NodeAwareTransport = (*network)(nil)
+
+func newNetwork(ctx context.Context, port *transport.Port, advertised *net.UDPAddr) *network {
+	return &network{
+		ctx: ctx, port: port, advertised: advertised,
+		packets:  make(chan *memberlist.Packet),
+		streams:  make(chan net.Conn),
+		refusals: make(map[string]*transport.RefusedError),
+	}
+}
+
+func (n *network) receive() {
+	buf := make([]byte, 1<<16)
+	for n.ctx.Err() == nil {
+		size, from, err := n.port.Packets().ReadFrom(buf)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil || size == 0 {
+			continue
+		}
+		select {
+		case n.packets <- &memberlist.Packet{Buf: bytes.Clone(buf[:size]), From: from, Timestamp: time.Now()}:
+		case <-n.ctx.Done():
+		}
+	}
+}
+
+func (n *network) serve(conn net.Conn) {
+	s := n.newStream(conn)
+	defer s.Close()
+	select {
+	case n.streams <- s:
+		<-s.closed
+	case <-s.closed:
+	}
+}
+
+// stream is a connection that closes when gossip stops, and says when it has.
+type stream struct {
+	net.Conn
+	closed <-chan struct{}
+	cancel context.CancelFunc
+}
+
+func (n *network) newStream(conn net.Conn) *stream {
+	ctx, cancel := context.WithCancel(n.ctx)
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return &stream{conn, ctx.Done(), cancel}
+}
+
+func (s *stream) Close() error {
+	s.cancel()
+	return nil
+}
+
+func (n *network) DialTimeout(address string, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(n.ctx, timeout)
+	defer cancel()
+	conn, err := n.port.Dial(ctx, transport.Target{Address: address}, transport.Route{Channel: transport.Gossip})
+	if err == nil {
+		return n.newStream(conn), nil
+	}
+	if refused, ok := errors.AsType[*transport.RefusedError](err); ok && refused.Refusal != transport.Unavailable {
+		n.mu.Lock()
+		n.refusals[address] = refused
+		n.mu.Unlock()
+	}
+	return nil, err
+}
+
+func (n *network) takeRefusals() map[string]*transport.RefusedError {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	refusals := n.refusals
+	n.refusals = make(map[string]*transport.RefusedError)
+	return refusals
+}
+
+func (n *network) WriteTo(packet []byte, address string) (time.Time, error) {
+	to, err := net.ResolveUDPAddr("udp", address)
+	if err == nil {
+		_, err = n.port.Packets().WriteTo(packet, to)
+	}
+	return time.Now(), err
+}
+
+func (n *network) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
+	return n.WriteTo(packet, to.Addr)
+}
+
+func (n *network) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	return n.DialTimeout(to.Addr, timeout)
+}
+
+func (n *network) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+	return n.advertised.IP, n.advertised.Port, nil
+}
+
+func (n *network) PacketCh() <-chan *memberlist.Packet { return n.packets }
+func (n *network) StreamCh() <-chan net.Conn           { return n.streams }
+
+// Shutdown wakes receive; the socket is the port's to close.
+func (n *network) Shutdown() error {
+	_ = n.port.Packets().SetReadDeadline(time.Now())
+	return nil
+}

@@ -1,0 +1,90 @@
+package gossip
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster/transport"
+)
+
+const (
+	firstRejoinPause = 50 * time.Millisecond
+	maxRejoinPause   = 2 * time.Second
+	maxJoins         = 16 // at once
+)
+
+// rejoin keeps contacting the seeds and members that are not seen alive.
+// memberlist never probes a node that it has declared dead, so without this a
+// long network partition would not heal.
+func (g *Gossip) rejoin(ctx context.Context) {
+	failures := make(map[string]string) // the last refusal logged for each address
+	for pause := firstRejoinPause; ; pause = min(2*pause, maxRejoinPause) {
+		var round sync.WaitGroup
+		slots := make(chan struct{}, maxJoins)
+		contact := func(address string) {
+			round.Go(func() {
+				slots <- struct{}{}
+				defer func() { <-slots }()
+				g.join(ctx, address)
+			})
+		}
+		for address := range g.missing() {
+			contact(address)
+		}
+		round.Wait()
+		for address, refused := range g.network.takeRefusals() {
+			if failures[address] != refused.Reason {
+				failures[address] = refused.Reason
+				g.config.Logger.Warn("cannot gossip with a node", "address", address, "reason", refused.Reason)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// missing returns the addresses of seeds and members where no node is seen alive.
+func (g *Gossip) missing() map[string]bool {
+	addresses := make(map[string]bool)
+	for _, seed := range g.config.Seeds {
+		addresses[seed] = true
+	}
+	members, _ := g.Members()
+	for _, m := range members {
+		addresses[m.Address] = true
+	}
+	for _, m := range members {
+		if m.Alive {
+			delete(addresses, m.Address)
+		}
+	}
+	delete(addresses, g.config.Self.Address)
+	return addresses
+}
+
+// join exchanges state with each node behind a host:port that is not seen
+// alive. Names are resolved here because memberlist's resolver cannot be cancelled.
+func (g *Gossip) join(ctx context.Context, address string) {
+	ctx, cancel := context.WithTimeout(ctx, streamTimeout)
+	defer cancel()
+	resolved, err := transport.Resolve(ctx, address)
+	if err != nil {
+		g.config.Logger.Debug("cannot resolve a node's address", "address", address, "error", err)
+	}
+	alive := map[string]bool{g.config.Packets.String(): true}
+	members, _ := g.Members()
+	for _, m := range members {
+		alive[m.Address] = alive[m.Address] || m.Alive
+	}
+	var joins sync.WaitGroup
+	for _, address := range resolved {
+		if !alive[address] {
+			joins.Go(func() { _, _ = g.list.Join([]string{address}) })
+		}
+	}
+	joins.Wait()
+}

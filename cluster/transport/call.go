@@ -1,0 +1,124 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+)
+
+// A call is one frame each way. Calls on a connection follow one another.
+const (
+	maxRequestSize = 1 << 20
+	maxReplySize   = 128 << 20
+	maxIdleConns   = 4 // for each callee
+	// The caller gives up an idle connection before the callee does.
+	callerIdleTimeout = 30 * time.Second
+	calleeIdleTimeout = 2 * callerIdleTimeout
+)
+
+type callee struct {
+	to      Target
+	channel Channel
+}
+
+type idleConn struct {
+	net.Conn
+	since time.Time
+}
+
+// Call sends a request to the ServeCalls of another node and returns the reply.
+// The request must be safe to repeat: it may be delivered twice, and after an
+// error it may or may not have been carried out.
+func (p *Port) Call(ctx context.Context, to Target, channel Channel, request []byte) ([]byte, error) {
+	key := callee{to, channel}
+	if conn := p.takeIdle(key); conn != nil {
+		// A failure here may only mean that the peer has restarted since.
+		if reply, err := p.exchange(ctx, key, conn, request); err == nil || ctx.Err() != nil {
+			return reply, err
+		}
+	}
+	conn, err := p.Dial(ctx, to, Route{Channel: channel})
+	if err != nil {
+		return nil, err
+	}
+	return p.exchange(ctx, key, conn, request)
+}
+
+// exchange takes conn over.
+func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request []byte) ([]byte, error) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	var reply []byte
+	err := writeFrame(conn, request)
+	if err == nil {
+		reply, err = readFrame(conn, maxReplySize)
+	}
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, fmt.Errorf("call to %s: %w", key.to.Address, err)
+	}
+	p.putIdle(key, conn)
+	return reply, nil
+}
+
+func (p *Port) takeIdle(key callee) net.Conn {
+	p.closeIdle(time.Now().Add(-callerIdleTimeout))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	conns := p.idle[key]
+	if len(conns) == 0 {
+		return nil
+	}
+	p.idle[key] = conns[:len(conns)-1]
+	return conns[len(conns)-1].Conn
+}
+
+func (p *Port) putIdle(key callee, conn net.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// A Formation connection was checked against no cluster, so it is not kept.
+	if key.channel == Formation || p.ctx.Err() != nil || len(p.idle[key]) == maxIdleConns {
+		_ = conn.Close()
+		return
+	}
+	p.idle[key] = append(p.idle[key], idleConn{conn, time.Now()})
+}
+
+// closeIdle closes the connections not used after cutoff.
+func (p *Port) closeIdle(cutoff time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key, conns := range p.idle {
+		p.idle[key] = slices.DeleteFunc(conns, func(c idleConn) bool {
+			stale := !c.since.After(cutoff)
+			if stale {
+				_ = c.Close()
+			}
+			return stale
+		})
+		if len(p.idle[key]) == 0 {
+			delete(p.idle, key)
+		}
+	}
+}
+
+// ServeCalls answers the calls on conn until it fails or idles, or answer
+// returns an error.
+func ServeCalls(conn net.Conn, answer func(request []byte) ([]byte, error)) {
+	for {
+		_ = conn.SetDeadline(time.Now().Add(calleeIdleTimeout))
+		request, err := readFrame(conn, maxRequestSize)
+		if err != nil {
+			return
+		}
+		reply, err := answer(request)
+		_ = conn.SetDeadline(time.Now().Add(calleeIdleTimeout))
+		if err != nil || writeFrame(conn, reply) != nil {
+			return
+		}
+	}
+}
