@@ -1,0 +1,243 @@
+package packet
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/maphash"
+	"math"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Decode replaces p with the one whole packet in data. Body aliases data, and
+// the old Properties are overwritten in place.
+func (p *Packet) Decode(data []byte) error {
+	if len(data) < HeaderSize {
+		return malformed("%d bytes are too few for a header", len(data))
+	}
+	l, err := p.decodeHeader(data)
+	if err != nil {
+		return err
+	}
+	if l.size != len(data) {
+		return malformed("the header says %d bytes, and there are %d", l.size, len(data))
+	}
+	if err := l.check(math.MaxInt32); err != nil {
+		return err
+	}
+	return p.decodeRest(data, l, nil)
+}
+
+func malformed(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
+}
+
+// layout is where the parts of a packet begin, and its size.
+type layout struct{ properties, body, size int }
+
+func (l layout) check(limit int) error {
+	if l.size > limit {
+		return &SizeError{Part: "packet", Size: l.size, Limit: limit}
+	}
+	if l.body > MaxHeadSize {
+		return &SizeError{Part: "head", Size: l.body, Limit: MaxHeadSize}
+	}
+	return nil
+}
+
+// decodeHeader resets p to what the fixed header holds.
+func (p *Packet) decodeHeader(header []byte) (layout, error) {
+	if string(header[:len(Magic)]) != Magic {
+		return layout{}, malformed("it starts with %x, not %x", header[:len(Magic)], Magic)
+	}
+	if version := binary.BigEndian.Uint16(header[atVersion:]); version != formatVersion {
+		return layout{}, malformed("format version %d, and only %d is spoken", version, formatVersion)
+	}
+	if header[atEncryption] != 0 {
+		return layout{}, malformed("unknown encryption %d", header[atEncryption])
+	}
+	size := int64(binary.BigEndian.Uint32(header[atSize:]))
+	properties := int64(binary.BigEndian.Uint32(header[atPropertiesOffset:]))
+	body := properties + int64(binary.BigEndian.Uint32(header[atPropertiesSize:]))
+	if properties < HeaderSize || body > size || size > math.MaxInt32 {
+		return layout{}, malformed("properties at bytes %d to %d of %d", properties, body, size)
+	}
+	*p = Packet{
+		Type:       Type(binary.BigEndian.Uint16(header[atType:])),
+		Flags:      Flags(binary.BigEndian.Uint16(header[atFlags:])),
+		Priority:   header[atPriority],
+		CID:        int64(binary.BigEndian.Uint64(header[atCID:])),
+		ID:         message.ID(header[atID:]),
+		Expiration: int64(binary.BigEndian.Uint64(header[atExpiration:])),
+		Properties: p.Properties[:0],
+	}
+	return layout{int(properties), int(body), int(size)}, nil
+}
+
+func (p *Packet) decodeRest(data []byte, l layout, names *nameCache) error {
+	if err := p.decodeItems(data[HeaderSize:l.properties], names); err != nil {
+		return err
+	}
+	if l.body < l.size {
+		p.Body = data[l.body:l.size:l.size]
+	}
+	return p.decodeProperties(data[l.properties:l.body], names)
+}
+
+func (p *Packet) decodeItems(data []byte, names *nameCache) error {
+	for c := (cursor{data: data}); len(c.data) > 0; {
+		item := c.uint(2)
+		if item == itemEnd && !c.short {
+			break
+		}
+		value := c.sized(2)
+		if c.short {
+			return malformed("the variable items are cut short")
+		}
+		if err := p.decodeItem(item, value, names); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Packet) decodeItem(item uint64, value []byte, names *nameCache) (err error) {
+	number := cursor{data: value}
+	switch item {
+	case itemDestination:
+		p.Destination, err = names.decode(value, false)
+	case itemDestinationClass:
+		p.DestinationClass, err = names.decode(value, false)
+	case itemReplyTo:
+		p.ReplyTo, err = names.decode(value, false)
+	case itemReplyToClass:
+		p.ReplyToClass, err = names.decode(value, false)
+	case itemJMSType:
+		p.JMSType, err = names.decode(value, false)
+	case itemCorrelationID:
+		p.CorrelationID, err = decodeUTF(value, false)
+	case itemTransactionID:
+		p.TransactionID = int64(number.uint(8))
+	case itemProducerID:
+		p.ProducerID = int64(number.uint(8))
+	case itemDeliveryTime:
+		p.DeliveryTime = int64(number.uint(8))
+	case itemDeliveryCount:
+		p.DeliveryCount = int32(number.uint(4))
+	case itemNumbering:
+		if p.Sequence, p.Floor = number.uint(8), number.uint(8); p.Sequence == 0 {
+			return malformed("a send is numbered 0")
+		}
+	case itemMessageID: // dropped, like the types that are not known
+	}
+	if number.short {
+		return malformed("variable item %d has only %d bytes", item, len(value))
+	}
+	return err
+}
+
+func (p *Packet) decodeProperties(data []byte, names *nameCache) error {
+	if len(data) == 0 {
+		return nil
+	}
+	c := cursor{data: data}
+	if version := c.uint(4); version != propertiesVersion {
+		return malformed("properties of version %d", version)
+	}
+	for count := c.uint(4); count > 0 && !c.short; count-- {
+		name, err := names.decode(c.sized(2), true)
+		if err != nil {
+			return err
+		}
+		value, err := c.value()
+		if err != nil {
+			return err
+		}
+		p.Properties = append(p.Properties, message.Property{Name: name, Value: value})
+	}
+	if c.short {
+		return malformed("the properties are cut short")
+	}
+	return nil
+}
+
+// cursor reads from the front of data. Past the end it gives zeros and sets short.
+type cursor struct {
+	data  []byte
+	short bool
+}
+
+func (c *cursor) next(n uint64) []byte {
+	if n > uint64(len(c.data)) {
+		c.data, c.short = nil, true
+		return nil
+	}
+	head := c.data[:n]
+	c.data = c.data[n:]
+	return head
+}
+
+func (c *cursor) uint(width uint64) (v uint64) {
+	for _, b := range c.next(width) {
+		v = v<<8 | uint64(b)
+	}
+	return v
+}
+
+// sized reads a length of the given width, then that many bytes.
+func (c *cursor) sized(width uint64) []byte { return c.next(c.uint(width)) }
+
+func (c *cursor) value() (message.Value, error) {
+	switch kind := c.uint(2); kind {
+	case uint64(message.BoolKind):
+		return message.Bool(c.uint(1) != 0), nil
+	case uint64(message.ByteKind):
+		return message.Byte(int8(c.uint(1))), nil
+	case uint64(message.ShortKind):
+		return message.Short(int16(c.uint(2))), nil
+	case uint64(message.IntKind):
+		return message.Int(int32(c.uint(4))), nil
+	case uint64(message.LongKind):
+		return message.Long(int64(c.uint(8))), nil
+	case uint64(message.FloatKind):
+		return message.Float(math.Float32frombits(uint32(c.uint(4)))), nil
+	case uint64(message.DoubleKind):
+		return message.Double(math.Float64frombits(c.uint(8))), nil
+	case uint64(message.StringKind):
+		text, err := DecodeModifiedUTF8(c.sized(2))
+		return message.String(text), err
+	case uint64(message.ObjectKind):
+		return message.Object(c.sized(4)), nil
+	default:
+		if c.short {
+			return message.Value{}, nil
+		}
+		return message.Value{}, malformed("a property of unknown type %d", kind)
+	}
+}
+
+// nameCache spares an allocation for each string that recurs on a connection:
+// destinations, classes and property names. A nil cache remembers nothing.
+type nameCache [64][2]string
+
+const maxCachedName = 128
+
+var nameSeed = maphash.MakeSeed()
+
+func (c *nameCache) decode(data []byte, keepUnpaired bool) (string, error) {
+	if c == nil || len(data) > maxCachedName {
+		return decodeUTF(data, keepUnpaired)
+	}
+	// Two names a slot, so that a pair that collides does not evict itself for ever.
+	slot := &c[maphash.Bytes(nameSeed, data)%uint64(len(c))]
+	for _, name := range slot {
+		if name == string(data) {
+			return name, nil
+		}
+	}
+	name, err := decodeUTF(data, keepUnpaired)
+	if err == nil && asciiPrefix(name) == len(data) { // ASCII means the same in headers and properties
+		slot[0], slot[1] = name, slot[0]
+	}
+	return name, err
+}

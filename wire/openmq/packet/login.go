@@ -1,0 +1,63 @@
+package packet
+
+import (
+	"crypto/md5" //nolint:gosec // the protocol's digest login is defined on MD5
+	"encoding/base64"
+	"errors"
+	"math/big"
+)
+
+// Values of JMQAuthType.
+const (
+	AuthBasic  = "basic"
+	AuthDigest = "digest"
+)
+
+// BasicLogin returns the body of AUTHENTICATE for AuthBasic. It does not hide
+// the password.
+func BasicLogin(user, password string) ([]byte, error) {
+	return loginBody(user, base64.StdEncoding.EncodeToString([]byte(password)))
+}
+
+// DigestLogin returns the body of AUTHENTICATE for AuthDigest. The nonce is the
+// body of AUTHENTICATE_REQUEST.
+func DigestLogin(user, password string, nonce []byte) ([]byte, error) {
+	return loginBody(user, signedMD5(signedMD5(user+":"+password)+":"+string(nonce)))
+}
+
+// signedMD5 prints the hash as Java's BigInteger does: signed, and unpadded.
+func signedMD5(text string) string {
+	sum := md5.Sum([]byte(text)) //nolint:gosec // as above
+	n := new(big.Int).SetBytes(sum[:])
+	if sum[0] >= 0x80 {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), 8*md5.Size))
+	}
+	return n.Text(16)
+}
+
+func loginBody(user, secret string) ([]byte, error) {
+	body, userFits := appendUTF(nil, user)
+	body, secretFits := appendUTF(body, secret)
+	if !userFits || !secretFits {
+		return nil, errors.New("the user name or the password is too long")
+	}
+	return body, nil
+}
+
+// ParseBasicLogin decodes what BasicLogin made.
+func ParseBasicLogin(body []byte) (user, password string, err error) {
+	c := cursor{data: body}
+	name, secret := c.sized(2), c.sized(2)
+	if c.short {
+		return "", "", malformed("the login is cut short")
+	}
+	if user, err = DecodeModifiedUTF8(name); err != nil {
+		return "", "", err
+	}
+	// The decoder skips the line breaks that Java puts in a long password.
+	plain, err := base64.StdEncoding.AppendDecode(nil, secret)
+	if err != nil {
+		return "", "", malformed("the password is not Base64")
+	}
+	return user, string(plain), nil
+}

@@ -1,0 +1,98 @@
+package packet
+
+// Properties of every reply.
+const (
+	JMQStatus = "JMQStatus"
+	JMQReason = "JMQReason"
+)
+
+// Properties of connecting, logging in and leaving.
+const (
+	JMQProtocolLevel       = "JMQProtocolLevel"
+	JMQVersion             = "JMQVersion"
+	JMQUserAgent           = "JMQUserAgent"
+	JMQRBufferSize         = "JMQRBufferSize"
+	JMQReconnectable       = "JMQReconnectable"
+	JMQHAClient            = "JMQHAClient"
+	JMQHA                  = "JMQHA"
+	JMQConnectionID        = "JMQConnectionID"
+	JMQBrokerSessionID     = "JMQBrokerSessionID"
+	JMQClusterID           = "JMQClusterID"
+	JMQStoreSession        = "JMQStoreSession"
+	JMQStoreOwner          = "JMQStoreOwner"
+	JMQBrokerList          = "JMQBrokerList"
+	JMQAuthType            = "JMQAuthType"
+	JMQChallenge           = "JMQChallenge"
+	JMQClientID            = "JMQClientID"
+	JMQShare               = "JMQShare"
+	JMQNamespace           = "JMQNamespace"
+	JMQBlock               = "JMQBlock"
+	JMQExit                = "JMQExit"
+	JMQGoodbyeReason       = "JMQGoodbyeReason"
+	JMQGoodbyeReasonString = "JMQGoodbyeReasonString"
+)
+
+// Properties of sessions, destinations, producers and credit.
+const (
+	JMQSessionID   = "JMQSessionID"
+	JMQAckMode     = "JMQAckMode"
+	JMQDestination = "JMQDestination"
+	JMQDestType    = "JMQDestType"
+	JMQCanCreate   = "JMQCanCreate"
+	JMQProducerID  = "JMQProducerID"
+	JMQSize        = "JMQSize"
+	JMQBytes       = "JMQBytes"
+)
+
+// Properties of consumers and acknowledgements.
+const (
+	JMQConsumerID                   = "JMQConsumerID"
+	JMQOldConsumerID                = "JMQOldConsumerID"
+	JMQSelector                     = "JMQSelector"
+	JMQNoLocal                      = "JMQNoLocal"
+	JMQReconnect                    = "JMQReconnect"
+	JMQDurableName                  = "JMQDurableName"
+	JMQJMSShare                     = "JMQJMSShare"
+	JMQSharedSubscriptionName       = "JMQSharedSubscriptionName"
+	JMQAckType                      = "JMQAckType"
+	JMQDeadReason                   = "JMQDeadReason"
+	JMQSetRedelivered               = "JMQSetRedelivered"
+	JMQBodyType                     = "JMQBodyType"
+	JMQRedeliverAll                 = "JMQRedeliverAll"
+	JMQLastDeliveredIDInTransaction = "JMQLastDeliveredIDInTransaction"
+	JMQRemote                       = "JMQRemote"
+	JMQRemoteConsumerIDs            = "JMQRemoteConsumerIDs"
+)
+
+// Properties of transactions.
+const (
+	JMQTransactionID        = "JMQTransactionID"
+	JMQAutoRollback         = "JMQAutoRollback"
+	JMQXAFlags              = "JMQXAFlags"
+	JMQXAOnePhase           = "JMQXAOnePhase"
+	JMQNoOp                 = "JMQNoOp"
+	JMQStartNextTransaction = "JMQStartNextTransaction"
+	JMQNextTransactionID    = "JMQNextTransactionID"
+	JMQUpdateConsumed       = "JMQUpdateConsumed"
+	JMQRedeliver            = "JMQRedeliver"
+	JMQQuantity             = "JMQQuantity"
+)
+
+// Properties of INFO.
+const (
+	JMQRequestType      = "JMQRequestType"
+	JMQRequestOff       = "JMQRequestOff"
+	JMQConsumerInfoType = "JMQConsumerInfoType"
+)
+
+// Properties of JMS messages that the protocol gives a meaning.
+const (
+	// CompressProperty (bool) asks the Java client to compress the body.
+	CompressProperty = "JMS_SUN_COMPRESS"
+	// UncompressedSizeProperty (i32) is what the Java client needs to inflate a body.
+	UncompressedSizeProperty = "JMS_SUN_UNCOMPRESSED_SIZE"
+	// CompressedSizeProperty (i32) is the size of a compressed body.
+	CompressedSizeProperty = "JMS_SUN_COMPRESSED_SIZE"
+	// DeliveryCountProperty is made by the consumer from Packet.DeliveryCount.
+	DeliveryCountProperty = "JMSXDeliveryCount"
+)

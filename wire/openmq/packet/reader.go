@@ -1,0 +1,170 @@
+package packet
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+const (
+	// A Reader's buffer starts small, and doubles while reads keep filling it.
+	minBufferSize = 1 << 10
+	maxBufferSize = 128 << 10
+	// A packet too large for the buffer gets its own memory, at most this many
+	// times what has arrived of it.
+	growthFactor = 8
+)
+
+// SizeError reports a packet, or a part of one, that exceeds its limit.
+// It matches message.ErrTooLarge.
+type SizeError struct {
+	Part        string
+	Size, Limit int
+}
+
+func (e *SizeError) Error() string {
+	return fmt.Sprintf("%v: %s of %d bytes, and the limit is %d", message.ErrTooLarge, e.Part, e.Size, e.Limit)
+}
+
+func (e *SizeError) Unwrap() error { return message.ErrTooLarge }
+
+// Reader reads packets from a stream, which it buffers. It is not safe for
+// concurrent use.
+type Reader struct {
+	source     io.Reader
+	limit      int
+	buffer     []byte
+	start, end int  // the unread part of buffer
+	busy       bool // the last read filled the buffer
+	skip       int  // what is left of an oversized packet
+	ownMemory  bool // the last packet is not in buffer
+	names      nameCache
+}
+
+// NewReader returns a Reader that refuses packets of more than limit bytes.
+func NewReader(source io.Reader, limit int) *Reader {
+	return &Reader{source: source, limit: limit}
+}
+
+// SetLimit changes the size limit for the packets still to be read.
+func (r *Reader) SetLimit(limit int) { r.limit = limit }
+
+// Buffered returns how many bytes have arrived beyond the last packet read.
+func (r *Reader) Buffered() int { return r.end - r.start }
+
+// Read replaces p with the next packet. Its Body is valid only until the next
+// Read (see KeepBody), and its Properties until p is read into again; strings
+// may be kept.
+//
+// Read returns io.EOF if the stream ends between packets and io.ErrUnexpectedEOF
+// if within one. After a *SizeError, p holds the fields of the fixed header, and
+// the next Read skips the rest of that packet without storing it. After any
+// other error the stream is of no further use.
+func (r *Reader) Read(p *Packet) error {
+	if err := r.skipOversized(); err != nil {
+		return err
+	}
+	if err := r.fill(HeaderSize); err != nil {
+		return err
+	}
+	l, err := p.decodeHeader(r.buffer[r.start:r.end])
+	if err != nil {
+		return err
+	}
+	if err := l.check(r.limit); err != nil {
+		r.skip = l.size
+		return err
+	}
+	data, err := r.next(l.size)
+	if err != nil {
+		return err
+	}
+	return p.decodeRest(data, l, &r.names)
+}
+
+// KeepBody returns the body of the packet just read as memory that the caller
+// may keep. A large body is not copied.
+func (r *Reader) KeepBody(p *Packet) []byte {
+	if r.ownMemory {
+		return p.Body
+	}
+	return bytes.Clone(p.Body)
+}
+
+func (r *Reader) next(size int) ([]byte, error) {
+	if r.ownMemory = size > maxBufferSize; r.ownMemory {
+		return r.nextLarge(size)
+	}
+	if err := r.fill(size); err != nil {
+		return nil, err
+	}
+	r.start += size
+	return r.buffer[r.start-size : r.start], nil
+}
+
+func (r *Reader) nextLarge(size int) ([]byte, error) {
+	data := r.buffer[r.start:r.end]
+	r.start, r.end = 0, 0
+	for len(data) < size {
+		// Sizes are found downwards from the whole, so that the last copy is small.
+		step := size
+		for step > max(len(data)*growthFactor, maxBufferSize) {
+			step = (step + growthFactor - 1) / growthFactor
+		}
+		grown := make([]byte, step)
+		if _, err := io.ReadFull(r.source, grown[copy(grown, data):]); err != nil {
+			return nil, cutShort(err)
+		}
+		data = grown
+	}
+	return data, nil
+}
+
+// fill reads until the buffer holds n unread bytes.
+func (r *Reader) fill(n int) error {
+	for r.Buffered() < n {
+		r.makeRoom()
+		read, err := io.ReadAtLeast(r.source, r.buffer[r.end:], 1)
+		r.end += read
+		r.busy = r.end == len(r.buffer)
+		if err != nil && r.Buffered() > 0 {
+			return cutShort(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reader) makeRoom() {
+	unread := r.buffer[r.start:r.end]
+	switch {
+	case r.buffer == nil || r.busy && len(r.buffer) < maxBufferSize:
+		r.buffer = make([]byte, max(2*len(r.buffer), minBufferSize))
+	case r.start == 0:
+		return
+	}
+	r.start, r.end = 0, copy(r.buffer, unread)
+}
+
+func (r *Reader) skipOversized() error {
+	for r.skip > 0 {
+		if err := r.fill(1); err != nil {
+			return cutShort(err)
+		}
+		n := min(r.skip, r.Buffered())
+		r.start += n
+		r.skip -= n
+	}
+	return nil
+}
+
+func cutShort(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
