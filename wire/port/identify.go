@@ -12,6 +12,13 @@ import (
 // maxGreeting is the most that is read to tell protocols apart.
 const maxGreeting = 16
 
+// How the connections of each protocol begin.
+var (
+	PortMapperPrefixes = []string{"101\n", "101\r\n"}
+	PacketPrefixes     = []string{"\x1b\xff\xe3\xc2"}
+	HTTPPrefixes       = []string{"GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS "}
+)
+
 var (
 	errNothingSent = errors.New("closed before sending anything")
 
