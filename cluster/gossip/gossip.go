@@ -36,7 +36,10 @@ type Config struct {
 	Packets *net.UDPAddr
 	Seeds   []string // host:port; a DNS name may stand for many nodes
 	Known   []Member // remembered from before, and taken as down until seen
-	Logger  hclog.Logger
+	// Invite, if set, is called when a node without a cluster is found at the
+	// address of a seed or a member.
+	Invite func(ctx context.Context, address string)
+	Logger hclog.Logger
 
 	probeInterval time.Duration // 0 = memberlist's default for a LAN
 }

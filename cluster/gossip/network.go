@@ -22,7 +22,7 @@ type network struct {
 	streams    chan net.Conn
 
 	mu       sync.Mutex
-	refusals map[string]*transport.RefusedError // by address; those that an operator must fix
+	refusals map[string]*transport.RefusedError // by address
 }
 
 var _ memberlist.NodeAwareTransport = (*network)(nil)
@@ -88,7 +88,7 @@ func (n *network) DialTimeout(address string, timeout time.Duration) (net.Conn, 
 	if err == nil {
 		return n.newStream(conn), nil
 	}
-	if refused, ok := errors.AsType[*transport.RefusedError](err); ok && refused.Refusal != transport.Unavailable {
+	if refused, ok := errors.AsType[*transport.RefusedError](err); ok {
 		n.mu.Lock()
 		n.refusals[address] = refused
 		n.mu.Unlock()

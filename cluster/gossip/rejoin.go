@@ -22,19 +22,20 @@ func (g *Gossip) rejoin(ctx context.Context) {
 	for pause := firstRejoinPause; ; pause = min(2*pause, maxRejoinPause) {
 		var round sync.WaitGroup
 		slots := make(chan struct{}, maxJoins)
-		contact := func(address string) {
+		for address := range g.missing() {
 			round.Go(func() {
 				slots <- struct{}{}
 				defer func() { <-slots }()
 				g.join(ctx, address)
 			})
 		}
-		for address := range g.missing() {
-			contact(address)
-		}
 		round.Wait()
 		for address, refused := range g.network.takeRefusals() {
-			if failures[address] != refused.Reason {
+			if refused.Refusal == transport.Unavailable {
+				if g.config.Invite != nil {
+					g.config.Invite(ctx, address)
+				}
+			} else if failures[address] != refused.Reason {
 				failures[address] = refused.Reason
 				g.config.Logger.Warn("cannot gossip with a node", "address", address, "reason", refused.Reason)
 			}
