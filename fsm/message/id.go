@@ -2,8 +2,8 @@ package message
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math/bits"
+	"strconv"
 )
 
 // ID names a message. It is OpenMQ's SysMessageID, which the producer makes:
@@ -25,24 +25,45 @@ func (id ID) Timestamp() int64 { return int64(binary.BigEndian.Uint64(id[:])) }
 
 // String returns JMSMessageID as Java clients print it.
 func (id ID) String() string {
-	port := int32(binary.BigEndian.Uint32(id[24:]))
-	sequence := int32(binary.BigEndian.Uint32(id[28:]))
-	return fmt.Sprintf("ID:%d-%s-%d-%d", sequence, addressText([16]byte(id[8:24])), port, id.Timestamp())
+	var buffer [96]byte
+	return string(id.AppendString(buffer[:0]))
 }
 
-func addressText(a [16]byte) string {
+// AppendString appends what String returns.
+func (id ID) AppendString(dst []byte) []byte {
+	port := int32(binary.BigEndian.Uint32(id[24:]))
+	sequence := int32(binary.BigEndian.Uint32(id[28:]))
+	dst = strconv.AppendInt(append(dst, "ID:"...), int64(sequence), 10)
+	dst = appendAddress(append(dst, '-'), id[8:24])
+	dst = strconv.AppendInt(append(dst, '-'), int64(port), 10)
+	return strconv.AppendInt(append(dst, '-'), id.Timestamp(), 10)
+}
+
+func appendAddress(dst, a []byte) []byte {
 	switch {
-	case [12]byte(a[:12]) == [12]byte{10: 0xFF, 11: 0xFF}:
-		return fmt.Sprintf("%d.%d.%d.%d", a[12], a[13], a[14], a[15])
-	case [4]byte(a[:4]) == [4]byte{0xFF} && a[10] == 0xFF && a[11] == 0xFF:
-		return fmt.Sprintf("%d.%d.%d.%d(%x:%x:%x:%x:%x:%x)",
-			a[12], a[13], a[14], a[15], a[4], a[5], a[6], a[7], a[8], a[9])
+	case [12]byte(a) == [12]byte{10: 0xFF, 11: 0xFF}:
+		return appendGroups(dst, a[12:], 1, 10, '.')
+	case [4]byte(a) == [4]byte{0xFF} && a[10] == 0xFF && a[11] == 0xFF: // IPv4 with six random bytes
+		dst = append(appendGroups(dst, a[12:], 1, 10, '.'), '(')
+		return append(appendGroups(dst, a[4:10], 1, 16, ':'), ')')
+	default:
+		return appendGroups(dst, a, 2, 16, ':')
 	}
-	text := fmt.Appendf(nil, "%x", binary.BigEndian.Uint16(a[:]))
-	for i := 2; i < len(a); i += 2 {
-		text = fmt.Appendf(text, ":%x", binary.BigEndian.Uint16(a[i:]))
+}
+
+// appendGroups prints data as numbers of width bytes each.
+func appendGroups(dst, data []byte, width, base int, separator byte) []byte {
+	for i := 0; i < len(data); i += width {
+		if i > 0 {
+			dst = append(dst, separator)
+		}
+		var n uint64
+		for _, b := range data[i : i+width] {
+			n = n<<8 | uint64(b)
+		}
+		dst = strconv.AppendUint(dst, n, base)
 	}
-	return string(text)
+	return dst
 }
 
 // Fingerprint returns a well mixed hash of the ID. It is the same on every node
