@@ -10,6 +10,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
+var zeros [HeaderSize]byte
+
 // Append appends the whole packet. It fails, returning dst as it was, if a
 // string or the packet is too long for the format or a property has no value;
 // a packet made from a valid message never does.
@@ -24,7 +26,7 @@ func (p *Packet) Append(dst []byte) ([]byte, error) {
 // AppendHead is Append without the body, which the caller must write next.
 func (p *Packet) AppendHead(dst []byte) ([]byte, error) {
 	start := len(dst)
-	out, err := p.appendItems(append(dst, make([]byte, HeaderSize)...))
+	out, err := p.appendItems(append(dst, zeros[:]...))
 	if err != nil {
 		return dst, err
 	}
@@ -103,7 +105,7 @@ func (p *Packet) appendItems(dst []byte) ([]byte, error) {
 		return dst, nil
 	}
 	dst = binary.BigEndian.AppendUint16(dst, itemEnd)
-	return append(dst, make([]byte, 4-(len(dst)-start)%4)...), nil
+	return append(dst, zeros[:4-(len(dst)-start)%4]...), nil
 }
 
 func appendItemHead(dst []byte, item uint16, size int) []byte {
