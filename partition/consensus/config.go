@@ -1,0 +1,173 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// DefaultElectionTimeout is used when Config.ElectionTimeout is zero.
+	DefaultElectionTimeout = 500 * time.Millisecond
+
+	// MaxEntrySize is the largest entry that Propose takes. Entries of about
+	// 512 KiB replicate best.
+	MaxEntrySize = 4 << 20
+
+	minElectionTimeout = 10 * time.Millisecond
+
+	// batchEntries is modest because raft bounds its queues in batches, not in
+	// bytes: a replay can hold 128 of them.
+	batchEntries = 16
+)
+
+var (
+	// ErrNotLeader means that the call had no effect: nothing was committed,
+	// and nothing will be.
+	ErrNotLeader = errors.New("this node is not the leader")
+
+	// ErrUnknown means that the call may have taken effect, or may yet.
+	ErrUnknown = errors.New("the outcome is unknown")
+
+	// ErrEntrySize refuses an entry that is empty or above MaxEntrySize.
+	ErrEntrySize = errors.New("entry size out of range")
+
+	// ErrNotCaughtUp refuses to give a vote or the lead to a node that is
+	// unreachable or behind.
+	ErrNotCaughtUp = errors.New("the node is unreachable or has not caught up")
+
+	// ErrMembersChanged refuses a change that was decided on an old configuration.
+	ErrMembersChanged = errors.New("the group's members have changed")
+
+	// ErrStopped means that the group was closed, has failed, or is restarting.
+	ErrStopped = errors.New("the group has stopped")
+
+	// ErrBootstrapped is Bootstrap's answer to stores that already hold state.
+	ErrBootstrapped = raft.ErrCantBootstrap
+
+	// ErrNothingToSnapshot means that nothing was applied since the group opened.
+	ErrNothingToSnapshot = raft.ErrNothingNewToSnapshot
+)
+
+// Machine is the replicated state. Its methods are called from one goroutine
+// at a time and must not wait for the group.
+type Machine interface {
+	// Apply applies a committed command. Indexes grow but have gaps. The data
+	// is never reused, and must not be changed.
+	Apply(index uint64, data []byte)
+	// Snapshot captures the state. It must be quick, since Apply waits for it.
+	Snapshot() (Snapshot, error)
+	// Restore replaces the state. r is the reader that the snapshot store
+	// opened. An error stops the group.
+	Restore(r io.Reader) error
+	// Reset empties the state, before the group restores and replays it.
+	Reset()
+}
+
+// Snapshot is a Machine's state at one index. If it also has a method
+// Release(), that is called once at the end, even when Persist never was.
+type Snapshot interface {
+	// Persist runs beside later Applies. w is the snapshot store's own sink.
+	Persist(w io.Writer) error
+}
+
+// Stores hold a replica's durable state. Writes must be durable on return, an
+// empty log must accept any first index, and Stable must save a vote's term and
+// candidate atomically. The caller closes them, after the group.
+type Stores struct {
+	Log       raft.LogStore
+	Stable    raft.StableStore
+	Snapshots raft.SnapshotStore
+}
+
+// Config describes one replica of a group.
+type Config struct {
+	// Self is this node's ID. Node IDs serve as raft's addresses too.
+	Self    string
+	Stores  Stores
+	Machine Machine
+	// Logger may be nil.
+	Logger hclog.Logger
+	// Dial connects to this same group on another node, which hands its end to
+	// Serve. ctx bounds the dial alone. The error must match
+	// syscall.ECONNREFUSED when the process is gone, and only then.
+	Dial func(ctx context.Context, node string) (net.Conn, error)
+	// ElectionTimeout is how long a leader may be silent. All other timers
+	// derive from it. Zero means DefaultElectionTimeout.
+	ElectionTimeout time.Duration
+	// Lead, if set, runs each time this node starts to lead, once the Machine
+	// has applied everything committed earlier. ctx ends with the Term. The next
+	// call and Close wait for it to return; returning early does not end the Term.
+	Lead func(ctx context.Context, term *Term)
+}
+
+func (c *Config) complete() error {
+	if c.ElectionTimeout == 0 {
+		c.ElectionTimeout = DefaultElectionTimeout
+	}
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	switch {
+	case c.Machine == nil || c.Dial == nil:
+		return errors.New("a group needs a Machine and a Dial function")
+	case c.Stores.Log == nil || c.Stores.Stable == nil || c.Stores.Snapshots == nil:
+		return errors.New("a group needs a log, a stable and a snapshot store")
+	case c.ElectionTimeout < minElectionTimeout:
+		return fmt.Errorf("election timeout %v is below %v", c.ElectionTimeout, minElectionTimeout)
+	}
+	return checkNodeID(c.Self)
+}
+
+func checkNodeID(node string) error {
+	if node == "" || len(node) > maxNodeID {
+		return fmt.Errorf("a node ID takes 1 to %d bytes, not %d", maxNodeID, len(node))
+	}
+	return nil
+}
+
+// timers are the group's time limits.
+type timers struct {
+	election time.Duration
+	control  time.Duration // a dial, a heartbeat or a vote
+	bulk     time.Duration // an append, or a pause in a snapshot
+	stall    time.Duration // a log write, before the leader gives way
+	stagger  time.Duration // between survivors; longer than saving a vote takes
+}
+
+func timersFor(election time.Duration) timers {
+	return timers{
+		election: election,
+		control:  max(2*election, time.Second),
+		bulk:     max(20*election, 2*time.Second),
+		stall:    max(10*election, 2*time.Second),
+		stagger:  election / 5,
+	}
+}
+
+func raftConfig(c Config, logger hclog.Logger) *raft.Config {
+	return &raft.Config{
+		ProtocolVersion:    protocolVersion,
+		LocalID:            raft.ServerID(c.Self),
+		Logger:             logger,
+		HeartbeatTimeout:   c.ElectionTimeout,
+		ElectionTimeout:    c.ElectionTimeout,
+		LeaderLeaseTimeout: c.ElectionTimeout,
+		// Only followers wait for this, to learn the commit index of an idle group.
+		CommitTimeout:    min(c.ElectionTimeout/5, 100*time.Millisecond),
+		MaxAppendEntries: batchEntries,
+		BatchApplyCh:     true,
+		// Callers decide when to take a snapshot and when to delete a replica.
+		SnapshotInterval:  24 * time.Hour,
+		SnapshotThreshold: math.MaxUint64,
+		ShutdownOnRemove:  false,
+		NoLegacyTelemetry: true,
+	}
+}

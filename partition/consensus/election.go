@@ -1,0 +1,137 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// Campaign starts an election without waiting for the timeout, if this node is
+// a voting follower that knows no leader. It does not block. The election
+// begins with a pre-vote, so it cannot depose a leader that this node has yet
+// to hear from, and voters that all call it go a few milliseconds apart.
+func (g *Group) Campaign() {
+	in := g.instance.Load()
+	voters, _ := in.members()
+	rank := slices.Index(voters, g.config.Self)
+	if rank < 0 || !g.enter() {
+		return
+	}
+	go func() {
+		defer g.workers.Done()
+		if sleep(in.ctx, time.Duration(rank)*min(g.timers.stagger, 25*time.Millisecond)) && in.leader() == "" {
+			in.expireTimer()
+		}
+	}()
+}
+
+// expireTimer makes a follower check now whether it has heard from a leader.
+// Raft does that when its heartbeat timeout is lowered, however slightly.
+func (in *instance) expireTimer() {
+	election := in.group.timers.election
+	for _, timeout := range []time.Duration{election + 1, election} {
+		err := in.reload(func(c *raft.ReloadableConfig) { c.HeartbeatTimeout, c.ElectionTimeout = timeout, timeout })
+		if err != nil {
+			in.logger.Error("cannot start an election early", "error", err)
+		}
+	}
+}
+
+// watchLeader starts an election as soon as the leader's process is known to
+// be gone. A host that goes silent is left to raft's timers.
+func (in *instance) watchLeader() {
+	for {
+		select {
+		case <-in.leaderLost:
+		case <-in.ctx.Done():
+			return
+		}
+		term, leader := in.raft.CurrentTerm(), in.leader()
+		if leader == "" || !in.follows(term) {
+			continue
+		}
+		select {
+		case <-in.refused: // left from an earlier election
+		default:
+		}
+		if in.isGone(leader) && in.succeed(leader, term) {
+			sleep(in.ctx, in.group.timers.election) // a false alarm deposes a leader, so keep them rare
+		}
+	}
+}
+
+// isGone reports whether node refuses connections. A dying process may accept
+// one more and reset it, so any other failure is tried again.
+func (in *instance) isGone(node string) bool {
+	for pause := time.Millisecond; in.leader() == node || in.leader() == ""; pause *= 2 {
+		c, err := in.transport.peer(node).dial()
+		if err == nil {
+			c.close()
+			return false
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return true
+		}
+		if pause > in.group.timers.stagger || !sleep(in.ctx, pause) {
+			break
+		}
+	}
+	return false
+}
+
+// succeed stands for election in the place of the dead leader of term, and
+// reports whether it did. Survivors take turns, since standing together splits
+// the vote.
+func (in *instance) succeed(dead string, term uint64) bool {
+	g := in.group
+	voters, _ := in.members()
+	rank := slices.Index(slices.DeleteFunc(voters, func(node string) bool { return node == dead }), g.config.Self)
+	for range rank {
+		select {
+		case <-time.After(g.timers.stagger):
+		case <-in.refused: // that candidate's log was too short, so its turn is over
+		case <-in.ctx.Done():
+			return false
+		}
+	}
+	stood, _ := in.standIf(in.ctx, func() bool {
+		leader := in.leader()
+		unopposed := leader == "" || leader == dead && in.raft.CurrentTerm() == term
+		return unopposed && in.raft.State() == raft.Follower && in.votedIn.Load() <= term
+	})
+	return stood
+}
+
+// standIf makes this node a candidate at once, if it is a voter and the
+// condition holds between votes. The election skips the pre-vote and overrides
+// the voters' loyalty to their leader, and raft checks nothing before it obeys.
+func (in *instance) standIf(ctx context.Context, condition func() bool) (bool, error) {
+	if err := in.voting.lock(ctx); err != nil {
+		return false, err
+	}
+	defer in.voting.unlock()
+	self := in.group.config.Self
+	if !condition() || !in.isVoter(self) {
+		return false, nil
+	}
+	_, err := in.deliver(ctx, &message{kind: kindNominate, from: self}, nil)
+	return err == nil, err
+}
+
+func (in *instance) receiveVote(ctx context.Context, request *message) (*message, error) {
+	if err := in.voting.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer in.voting.unlock()
+	reply, err := in.deliver(ctx, request, nil)
+	if err == nil && reply.ok {
+		in.votedIn.Store(request.term)
+	} else if err == nil {
+		offer(in.refused, struct{}{})
+	}
+	return reply, err
+}

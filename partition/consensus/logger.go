@@ -1,0 +1,75 @@
+package consensus
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+const repeatInterval = time.Minute
+
+// routineErrors are raft's errors that come with an absent peer or an election,
+// or that this package reports in its own words.
+var routineErrors = map[string]bool{
+	"failed to heartbeat to":                    true,
+	"failed to appendEntries to":                true,
+	"failed to make requestVote RPC":            true,
+	"failed to install snapshot":                true,
+	"failed to get log":                         true,
+	"failed to take snapshot":                   true,
+	"peer has newer term, stopping replication": true,
+}
+
+// quietLogger turns raft's running commentary into debug output, and lets each
+// real error through once a minute.
+type quietLogger struct {
+	hclog.Logger
+	ctx  context.Context // errors are expected once it ends
+	last *lastLogged
+}
+
+// lastLogged is keyed by message, of which there is a fixed set.
+type lastLogged struct {
+	mu sync.Mutex
+	at map[string]time.Time
+}
+
+func newQuietLogger(ctx context.Context, logger hclog.Logger) hclog.Logger {
+	return quietLogger{logger, ctx, &lastLogged{at: map[string]time.Time{}}}
+}
+
+func (l quietLogger) With(args ...any) hclog.Logger {
+	return quietLogger{l.Logger.With(args...), l.ctx, l.last}
+}
+
+func (l quietLogger) Debug(msg string, args ...any) { l.Trace(msg, args...) }
+
+func (l quietLogger) Info(msg string, args ...any) { l.Logger.Debug(msg, args...) }
+
+func (l quietLogger) Warn(msg string, args ...any) {
+	if msg == "failed to contact quorum of nodes, stepping down" {
+		l.Logger.Warn(msg, args...)
+		return
+	}
+	l.Logger.Debug(msg, args...)
+}
+
+func (l quietLogger) Error(msg string, args ...any) {
+	if routineErrors[msg] || l.ctx.Err() != nil || !l.last.due(msg) {
+		l.Trace(msg, args...)
+		return
+	}
+	l.Logger.Error(msg, args...)
+}
+
+func (l *lastLogged) due(msg string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if at, ok := l.at[msg]; ok && time.Since(at) < repeatInterval {
+		return false
+	}
+	l.at[msg] = time.Now()
+	return true
+}

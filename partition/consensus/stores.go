@@ -1,0 +1,164 @@
+package consensus
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const currentTermKey = "CurrentTerm"
+
+// write runs a store write, and stops the group if it fails: what the store
+// holds is then in doubt, and so is raft's cached view of it.
+func (g *Group) write(what string, write func() error) error {
+	select {
+	case <-g.failed:
+		return ErrStopped
+	default:
+	}
+	err := write()
+	if err != nil {
+		g.fail(fmt.Errorf("%s: %w", what, err))
+	}
+	return err
+}
+
+// guardedLog stands between raft and the log store.
+type guardedLog struct {
+	raft.LogStore
+	group        *Group
+	writingSince atomic.Pointer[time.Time]
+}
+
+// IsMonotonic makes raft empty the log after it installs a snapshot, rather
+// than keep a stale tail.
+func (*guardedLog) IsMonotonic() bool { return true }
+
+func (l *guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
+	for _, entry := range entries {
+		if entry.Extensions == nil {
+			continue
+		}
+		// An entry can outlast its Term in raft's queue. It was decided on a
+		// state that is gone, and its proposer was told that it failed.
+		if !l.group.term.Load().admit(entry) {
+			entry.Data = nil
+		}
+		entry.Extensions = nil
+	}
+	start := time.Now()
+	l.writingSince.Store(&start)
+	err := l.group.write("append to the log", func() error { return l.LogStore.StoreLogs(entries) })
+	l.writingSince.Store(nil)
+	if took := time.Since(start); took > l.group.timers.stall {
+		l.group.config.Logger.Warn("the disk stalled", "took", took.Round(time.Millisecond))
+		l.group.refresh()
+	}
+	return err
+}
+
+// stalled reports whether a write has been under way for too long.
+func (l *guardedLog) stalled() bool {
+	start := l.writingSince.Load()
+	return start != nil && time.Since(*start) > l.group.timers.stall
+}
+
+func (l *guardedLog) DeleteRange(first, last uint64) error {
+	return l.group.write("delete from the log", func() error { return l.LogStore.DeleteRange(first, last) })
+}
+
+func (l *guardedLog) GetLog(index uint64, entry *raft.Log) error {
+	err := l.LogStore.GetLog(index, entry)
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, raft.ErrLogNotFound) {
+		return raft.ErrLogNotFound // raft compares with ==
+	}
+	// Given the error, raft would panic and end every group in the process. The
+	// group has stopped, so the stand-in is neither sent nor applied.
+	l.group.fail(fmt.Errorf("read log entry %d: %w", index, err))
+	*entry = raft.Log{Index: index, Type: raft.LogNoop}
+	return nil
+}
+
+// guardedStable stands between raft and the stable store.
+type guardedStable struct {
+	raft.StableStore
+	group *Group
+}
+
+func (s guardedStable) Set(key, value []byte) error {
+	return s.group.write("save the vote", func() error { return s.StableStore.Set(key, value) })
+}
+
+func (s guardedStable) SetUint64(key []byte, value uint64) error {
+	err := s.group.write("save the term", func() error { return s.StableStore.SetUint64(key, value) })
+	if string(key) == currentTermKey {
+		// Given the error, raft would panic. The group has stopped, so nobody
+		// hears of the term that was not saved.
+		return nil
+	}
+	return err
+}
+
+// newestSnapshot shows raft only the snapshot with the highest index. To fall
+// back on an older one would silently drop entries that we acknowledged.
+type newestSnapshot struct{ raft.SnapshotStore }
+
+func (s newestSnapshot) List() ([]*raft.SnapshotMeta, error) {
+	all, err := s.SnapshotStore.List()
+	if err != nil || len(all) == 0 {
+		return nil, err
+	}
+	newest := slices.MaxFunc(all, func(a, b *raft.SnapshotMeta) int { return cmp.Compare(a.Index, b.Index) })
+	return []*raft.SnapshotMeta{newest}, nil
+}
+
+func (s newestSnapshot) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, r, err := s.SnapshotStore.Open(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	return meta, &openSnapshot{ReadCloser: r, meta: meta, release: sync.OnceValue(r.Close)}, nil
+}
+
+// openSnapshot carries the metadata to Restore, and may be closed twice.
+type openSnapshot struct {
+	io.ReadCloser
+	meta    *raft.SnapshotMeta
+	release func() error
+}
+
+func (s *openSnapshot) Close() error { return s.release() }
+
+// dropSupersededLog finishes an install that a crash interrupted: it empties a
+// log that ends before the snapshot or disagrees with it.
+func dropSupersededLog(log raft.LogStore, snapshots newestSnapshot) error {
+	newest, err := snapshots.List()
+	if err != nil || len(newest) == 0 {
+		return err
+	}
+	snapshot := newest[0]
+	first, firstErr := log.FirstIndex()
+	last, lastErr := log.LastIndex()
+	if err := errors.Join(firstErr, lastErr); err != nil || last == 0 || first > snapshot.Index {
+		return err
+	}
+	if last >= snapshot.Index {
+		var entry raft.Log
+		if err := log.GetLog(snapshot.Index, &entry); err != nil || entry.Term == snapshot.Term {
+			return err
+		}
+	}
+	return log.DeleteRange(first, last)
+}

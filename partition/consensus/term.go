@@ -1,0 +1,194 @@
+package consensus
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// Term is the right to propose, for one unbroken spell of leadership. Its
+// methods are safe for concurrent use.
+//
+// It uses none of raft's futures. Each entry carries the Term's tag as far as
+// the log store, where admit learns its index; the applier then reports when
+// that index is applied.
+type Term struct {
+	instance *instance
+	number   uint64
+	tag      []byte
+	ctx      context.Context
+	end      context.CancelFunc
+	leading  atomic.Bool // past the first barrier
+
+	submitting gate
+	// queued mirrors raft's apply queue, one element an entry. It fills first,
+	// so that a caller waits here, where it can give up.
+	queued chan *proposal
+
+	mu     sync.Mutex
+	logged []*proposal // wholly in the log and not yet applied, by index
+}
+
+// proposal is one call to Propose. Term.mu guards its counts.
+type proposal struct {
+	entries int
+	logged  int
+	index   uint64 // of the last entry logged
+	applied chan struct{}
+}
+
+// barrier is an empty command. Unlike raft's own kind it reaches the applier.
+var barrier = [][]byte{nil}
+
+func newTerm(in *instance, number, serial uint64) *Term {
+	t := &Term{
+		instance:   in,
+		number:     number,
+		tag:        codec.AppendUint(nil, serial),
+		submitting: newGate(),
+		queued:     make(chan *proposal, batchEntries),
+	}
+	t.ctx, t.end = context.WithCancel(in.ctx)
+	return t
+}
+
+// Number returns the Raft term. Two Terms in a row share it when a transfer
+// failed, or a stalled disk recovered, without an election.
+func (t *Term) Number() uint64 { return t.number }
+
+// Propose appends the entries to the log, in order with no other proposal
+// between them, and returns nil once this node's Machine has applied them all.
+// It keeps the slices: never change them.
+//
+// After ErrNotLeader or ErrEntrySize none of them is ever committed. After
+// ErrUnknown any prefix may be. If ctx was the cause, its error is wrapped too.
+func (t *Term) Propose(ctx context.Context, entries ...[]byte) error {
+	for _, entry := range entries {
+		if len(entry) == 0 || len(entry) > MaxEntrySize {
+			return fmt.Errorf("%w: %d bytes, not 1 to %d", ErrEntrySize, len(entry), MaxEntrySize)
+		}
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	return t.commit(ctx, entries)
+}
+
+// Barrier commits an empty entry. Nil proves that this node led after the call
+// began, and that its Machine has applied everything proposed before. The
+// errors are those of Propose.
+func (t *Term) Barrier(ctx context.Context) error { return t.commit(ctx, barrier) }
+
+func (t *Term) commit(ctx context.Context, entries [][]byte) error {
+	if err := t.pause(ctx); err != nil {
+		return err
+	}
+	p, err := t.submit(ctx, entries)
+	t.resume()
+	if err != nil {
+		return err
+	}
+	return t.await(ctx, p)
+}
+
+// pause keeps other proposals waiting until resume.
+func (t *Term) pause(ctx context.Context) error {
+	if t.ctx.Err() == nil && ctx.Err() == nil {
+		select {
+		case t.submitting <- struct{}{}:
+			return nil
+		case <-t.ctx.Done():
+		case <-ctx.Done():
+		}
+	}
+	return because(ctx, ErrNotLeader)
+}
+
+func (t *Term) resume() { t.submitting.unlock() }
+
+// submit hands entries to raft. The caller has paused the Term.
+func (t *Term) submit(ctx context.Context, entries [][]byte) (*proposal, error) {
+	p := &proposal{entries: len(entries), applied: make(chan struct{})}
+	for i, entry := range entries {
+		select {
+		case t.queued <- p:
+			t.instance.raft.ApplyLog(raft.Log{Data: entry, Extensions: t.tag}, 0)
+			continue
+		case <-t.ctx.Done():
+		case <-ctx.Done():
+		}
+		if i == 0 {
+			return nil, because(ctx, ErrNotLeader)
+		}
+		return nil, t.outcome(ctx, p)
+	}
+	return p, nil
+}
+
+func (t *Term) await(ctx context.Context, p *proposal) error {
+	select {
+	case <-p.applied:
+		return nil
+	case <-t.ctx.Done():
+	case <-ctx.Done():
+	}
+	return t.outcome(ctx, p)
+}
+
+// outcome says what is known of a proposal that its caller stopped waiting for.
+func (t *Term) outcome(ctx context.Context, p *proposal) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	select {
+	case <-p.applied:
+		return nil
+	default:
+	}
+	if p.logged == 0 && t.ctx.Err() != nil {
+		return because(ctx, ErrNotLeader) // admit lets nothing in any more
+	}
+	return because(ctx, ErrUnknown)
+}
+
+func because(ctx context.Context, outcome error) error {
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("%w: %w", outcome, err)
+	}
+	return outcome
+}
+
+// admit reports whether a tagged entry, to which raft has just given an index
+// and a term, may enter the log.
+func (t *Term) admit(entry *raft.Log) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil || entry.Term != t.number || !bytes.Equal(entry.Extensions, t.tag) {
+		return false
+	}
+	p := <-t.queued // never waits: submit queued it before raft saw the entry
+	p.logged++
+	p.index = entry.Index
+	if p.logged == p.entries {
+		t.logged = append(t.logged, p)
+	}
+	return true
+}
+
+// appliedUpTo completes the proposals that the Machine has applied.
+func (t *Term) appliedUpTo(index uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil {
+		return // another leader may have filled those indexes
+	}
+	for len(t.logged) > 0 && t.logged[0].index <= index {
+		close(t.logged[0].applied)
+		t.logged = t.logged[1:]
+	}
+}

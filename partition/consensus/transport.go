@@ -1,0 +1,222 @@
+package consensus
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+var errDiskStalled = errors.New("the disk has stalled")
+
+// transport sends raft's requests. Serve receives those of other nodes.
+type transport struct {
+	instance *instance
+	self     string
+	requests chan raft.RPC
+
+	mu    sync.Mutex
+	peers map[string]*peer
+}
+
+// Without WithPreVote, raft turns pre-vote off with a mere warning.
+var _ interface {
+	raft.Transport
+	raft.WithPreVote
+	raft.WithClose
+} = (*transport)(nil)
+
+func newTransport(in *instance) *transport {
+	return &transport{instance: in, self: in.group.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{}}
+}
+
+func (t *transport) peer(node string) *peer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.peers[node]
+	if p == nil {
+		p = &peer{instance: t.instance, node: node}
+		t.peers[node] = p
+	}
+	return p
+}
+
+func (t *transport) allPeers() []*peer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.peers))
+}
+
+func (t *transport) sendingSnapshot() bool {
+	return slices.ContainsFunc(t.allPeers(), func(p *peer) bool { return p.status(0).Installing })
+}
+
+func (t *transport) Consumer() <-chan raft.RPC { return t.requests }
+
+func (t *transport) LocalAddr() raft.ServerAddress { return raft.ServerAddress(t.self) }
+
+func (*transport) EncodePeer(_ raft.ServerID, node raft.ServerAddress) []byte { return []byte(node) }
+
+func (*transport) DecodePeer(node []byte) raft.ServerAddress { return raft.ServerAddress(node) }
+
+// SetHeartbeatHandler drops the handler, which changes term and role behind
+// the main loop's back. See instance.receiveHeartbeat.
+func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline refuses, since raft's pipeline can deadlock.
+func (*transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// TimeoutNow serves only raft's own transfer, which is never started.
+func (*transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+	return errors.ErrUnsupported
+}
+
+func (t *transport) Close() error {
+	for _, p := range t.allPeers() {
+		p.closeIdle()
+	}
+	return nil
+}
+
+func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	send := t.append
+	if req.PrevLogEntry == 0 && req.LeaderCommitIndex == 0 && len(req.Entries) == 0 {
+		send = t.heartbeat
+	}
+	reply, err := send(t.peer(string(id)), req)
+	if err != nil {
+		return err
+	}
+	*resp = raft.AppendEntriesResponse{Term: reply.term, LastLog: reply.index, Success: reply.ok, NoRetryBackoff: reply.urgent}
+	return nil
+}
+
+func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message, error) {
+	if t.instance.log.stalled() {
+		// Go silent, so that a node with a working disk takes over.
+		t.instance.group.refresh()
+		return nil, errDiskStalled
+	}
+	reply, err := p.call(controlLane, &message{kind: kindHeartbeat, from: t.self, term: req.Term})
+	if err != nil {
+		p.heartbeatMissed(err)
+		return nil, err
+	}
+	p.heartbeatAnswered()
+	return reply, nil
+}
+
+// append does not fail while the peer is away. Each failure would double
+// raft's back-off, up to ten seconds, and the peer's return does not reset it.
+func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, error) {
+	if t.instance.log.stalled() {
+		return nil, errDiskStalled
+	}
+	// Raft learns how far the peer has come from what is left in req.
+	req.Entries = trim(req.Entries)
+	last := req.PrevLogEntry + uint64(len(req.Entries))
+	request := &message{
+		kind: kindAppend, from: t.self, term: req.Term,
+		index: req.PrevLogEntry, logTerm: req.PrevLogTerm, entries: req.Entries,
+		// The peer would commit up to its own last index, checked or not.
+		commit: min(req.LeaderCommitIndex, last),
+	}
+	for {
+		reply, err := p.call(bulkLane, request)
+		if err == nil && reply.ok {
+			p.matched(req.Term, last)
+		}
+		if err == nil || !p.awaitReturn(req.Term) {
+			return reply, err
+		}
+	}
+}
+
+// trim returns the entries that fit in one append.
+func trim(entries []*raft.Log) []*raft.Log {
+	size := 0
+	for i, entry := range entries {
+		if size += len(entry.Data); size > maxAppendBytes && i > 0 {
+			return entries[:i]
+		}
+	}
+	return entries
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	p := t.peer(string(id))
+	p.addInstalling(1)
+	reply, err := p.sendSnapshot(&message{
+		kind: kindSnapshot, from: t.self, term: req.Term,
+		index: req.LastLogIndex, logTerm: req.LastLogTerm, size: req.Size,
+		configurationIndex: req.ConfigurationIndex, detail: req.Configuration,
+	}, data)
+	if err == nil && reply.ok {
+		p.matched(req.Term, req.LastLogIndex)
+	}
+	p.addInstalling(-1)
+	if err != nil {
+		// Wait as an append does, but without pinning the snapshot's files.
+		if snapshot, ok := data.(*openSnapshot); ok {
+			_ = snapshot.Close()
+		}
+		p.awaitReturn(req.Term)
+		return err
+	}
+	*resp = raft.InstallSnapshotResponse{Term: reply.term, Success: reply.ok}
+	return nil
+}
+
+func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	reply, err := t.canvass(string(id), &message{
+		kind: kindPreVote, from: t.self, term: req.Term, index: req.LastLogIndex, logTerm: req.LastLogTerm,
+	})
+	if err == nil {
+		*resp = raft.RequestPreVoteResponse{Term: reply.term, Granted: reply.ok}
+	}
+	return err
+}
+
+// canvass asks for a pre-vote. The peer's replica of a new group may open a
+// moment after ours, and giving up on it would cost a whole round.
+func (t *transport) canvass(node string, request *message) (*message, error) {
+	const attempts = 4
+	g := t.instance.group
+	for attempt := 1; ; attempt++ {
+		reply, err := t.peer(node).call(controlLane, request)
+		if err == nil || attempt == attempts || !sleep(t.instance.ctx, g.timers.election>>(attempts-attempt)) {
+			return reply, err
+		}
+		if leader, _ := g.Leader(); leader != "" {
+			return nil, err
+		}
+	}
+}
+
+func (t *transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	reply, err := t.peer(string(id)).call(controlLane, &message{
+		kind: kindVote, from: t.self, term: req.Term, index: req.LastLogIndex, logTerm: req.LastLogTerm,
+		urgent: req.LeadershipTransfer,
+	})
+	if err == nil {
+		*resp = raft.RequestVoteResponse{Term: reply.term, Granted: reply.ok}
+	}
+	return err
+}
+
+// nominate tells a follower to stand for election now.
+func (t *transport) nominate(node string, term uint64) error {
+	reply, err := t.peer(node).call(controlLane, &message{kind: kindNominate, from: t.self, term: term})
+	if err != nil {
+		return errors.Join(ErrUnknown, err)
+	}
+	if !reply.ok && reply.term <= term {
+		return errors.New("it declined to stand for election")
+	}
+	return nil
+}
