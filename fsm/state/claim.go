@@ -1,0 +1,63 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// claim is a cluster-wide name, such as a client ID, that live connections hold.
+type claim struct {
+	shared  bool
+	holders int
+}
+
+func (s *State) releaseClaim(name string) {
+	if s.claims[name].holders--; s.claims[name].holders == 0 {
+		delete(s.claims, name)
+	}
+}
+
+// Claim takes a name until Release or the connection's end. It answers InUse
+// unless the name is free, or every holder shares it.
+type Claim struct {
+	Name   string
+	Shared bool
+}
+
+func (*Claim) kind() byte { return kindClaim }
+
+func (c *Claim) append(dst []byte) []byte {
+	return codec.AppendBool(codec.AppendString(dst, c.Name), c.Shared)
+}
+
+func (c *Claim) read(r *codec.Reader) { c.Name, c.Shared = r.Text(), r.Bool() }
+
+func (c *Claim) apply(s *State, call invocation) Result {
+	held := s.claims[c.Name]
+	switch {
+	case held == nil:
+		held = &claim{shared: c.Shared}
+		s.claims[c.Name] = held
+	case !held.shared || !c.Shared:
+		return Result{Status: InUse}
+	}
+	held.holders++
+	call.conn.claims = append(call.conn.claims, c.Name)
+	return Result{}
+}
+
+// Release undoes one Claim.
+type Release struct{ Name string }
+
+func (*Release) kind() byte                 { return kindRelease }
+func (c *Release) append(dst []byte) []byte { return codec.AppendString(dst, c.Name) }
+func (c *Release) read(r *codec.Reader)     { c.Name = r.Text() }
+
+func (c *Release) apply(s *State, call invocation) Result {
+	if i := slices.Index(call.conn.claims, c.Name); i >= 0 {
+		call.conn.claims = slices.Delete(call.conn.claims, i, i+1)
+		s.releaseClaim(c.Name)
+	}
+	return Result{}
+}

@@ -1,0 +1,148 @@
+package state
+
+import "slices"
+
+const (
+	// SweepMillis is how much of a leader's monotonic time passes between sweeps.
+	SweepMillis = 30_000
+	// MemorySweeps is how long resends, commits and fences are remembered: an hour.
+	MemorySweeps = 120
+
+	// temporarySweeps keeps an absent owner's temporary destinations for 30 to 60 s.
+	temporarySweeps = 2
+	// globalSweeps, ten minutes, bounds how long an XA transaction waits for its
+	// prepare, and how long its outcome is remembered.
+	globalSweeps = 20
+
+	// timedPerEntry bounds the delays and the expiries that one entry handles.
+	timedPerEntry = 4096
+)
+
+// scheduled is a record that is on its way to a queue.
+type scheduled struct {
+	due    int64
+	queue  QueueID
+	record Record
+}
+
+func (m scheduled) key() key { return key{major: uint64(m.due), minor: uint64(m.record.Place)} }
+
+// expiry indexes a ready record that has a time to live.
+type expiry struct {
+	at    int64
+	queue QueueID
+	place Place
+}
+
+func (e expiry) key() key { return key{major: uint64(e.at), minor: uint64(e.place)} }
+
+// advance moves time forward, never back, and handles what has come due.
+func (s *State) advance(now int64) {
+	s.now = max(s.now, now)
+	for range timedPerEntry {
+		m, ok := s.schedule.first()
+		if !ok || m.due > s.now {
+			break
+		}
+		s.schedule.remove(m.key())
+		q := s.queues[m.queue]
+		q.scheduled--
+		// It joins the tail, behind the messages that became ready while it waited.
+		s.serial++
+		m.record.Place = placeOf(m.record.Place.priority(), s.serial)
+		s.makeReady(q, m.record)
+	}
+	for range timedPerEntry {
+		e, ok := s.expiries.first()
+		if !ok || e.at > s.now {
+			break
+		}
+		q := s.queues[e.queue]
+		r, _ := q.ready.get(e.place.key())
+		s.expireIfDue(q, r)
+	}
+}
+
+// expireIfDue dead-letters a ready record whose time has run out.
+func (s *State) expireIfDue(q *queue, r Record) bool {
+	if r.Expires == 0 || r.Expires > s.now {
+		return false
+	}
+	s.takeReady(q, r)
+	s.deadLetter(q, r, Expired)
+	return true
+}
+
+func (s *State) unschedule(q *queue) {
+	if q.scheduled == 0 {
+		return
+	}
+	for _, m := range slices.Collect(s.schedule.all()) {
+		if m.queue == q.id {
+			s.schedule.remove(m.key())
+			s.discard(q, m.record)
+		}
+	}
+	q.scheduled = 0
+}
+
+// NextDue returns the time at which an entry, even an empty one, would release or expire a message.
+func (s *State) NextDue() (at int64, ok bool) {
+	m, delayed := s.schedule.first()
+	e, expiring := s.expiries.first()
+	if delayed && (!expiring || m.due < e.at) {
+		return m.due, true
+	}
+	return e.at, expiring
+}
+
+// NeedsSweep reports whether anything is waiting to age.
+func (s *State) NeedsSweep() bool {
+	return len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
+}
+
+func (s *State) aged(since, sweeps uint64) bool { return s.sweeps-since >= sweeps }
+
+func (s *State) sweep() {
+	s.sweeps++
+	for _, c := range sorted(s.clients) {
+		s.sweepClient(c)
+	}
+	for id, since := range s.tombstones {
+		if s.aged(since, MemorySweeps) {
+			delete(s.tombstones, id)
+		}
+	}
+	for xid, outcome := range s.concluded {
+		if s.aged(outcome.at, globalSweeps) {
+			delete(s.concluded, xid)
+		}
+	}
+	for xid, g := range sorted(s.globals) {
+		if !g.prepared && s.aged(g.since, globalSweeps) {
+			s.conclude(xid, false, driver{})
+		}
+	}
+	if len(s.prepared)+len(s.decisions) > 0 {
+		s.observer.Errand()
+	}
+}
+
+func (s *State) sweepClient(c *client) {
+	for k, w := range c.windows {
+		if s.aged(w.usedAt, MemorySweeps) {
+			delete(c.windows, k)
+		}
+	}
+	for k, mark := range c.commits {
+		if s.aged(mark.at, MemorySweeps) {
+			delete(c.commits, k)
+		}
+	}
+	if c.conn == nil && s.aged(c.leftAt, temporarySweeps) {
+		s.destroyTemporaries(c)
+	}
+	if c.conn == nil && s.aged(c.leftAt, MemorySweeps) {
+		delete(s.clients, c.id)
+	}
+}

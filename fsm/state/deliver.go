@@ -1,0 +1,156 @@
+package state
+
+import (
+	"math"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// GroupLookahead is how many messages of busy groups one delivery looks past.
+// It bounds the work that a stalled group's backlog can cause.
+const GroupLookahead = 10_000
+
+// Grant is a leader's choice to feed a consumer.
+type Grant struct {
+	Consumer ConsumerKey
+	// Limit is where deliveries stop. The last message may pass its Bytes.
+	Limit Position
+	// Places, if any, are the messages that the consumer's selector matched.
+	// Without them the consumer takes its turn at the head of the queue.
+	Places []Place
+}
+
+func (g Grant) append(dst []byte) []byte {
+	return appendList(g.Limit.Append(g.Consumer.append(dst)), g.Places, func(p Place, dst []byte) []byte {
+		return codec.AppendWord(dst, uint64(p))
+	})
+}
+
+func readGrant(r *codec.Reader) Grant {
+	return Grant{
+		Consumer: readConsumerKey(r),
+		Limit:    ReadPosition(r),
+		Places:   readList(r, func(r *codec.Reader) Place { return Place(r.Word()) }),
+	}
+}
+
+// Below reports whether a consumer at p may be given another message under limit.
+func (p Position) Below(limit Position) bool { return p.Number < limit.Number && p.Bytes < limit.Bytes }
+
+// group ties the messages of one JMSXGroupID to a consumer for as long as it holds any.
+type group struct {
+	owner *consumer
+	held  int
+}
+
+// owner returns the only consumer that may be given r, or nil if any may.
+func (q *queue) owner(r Record) *consumer {
+	if r.Group != 0 && q.groups[r.Group] != nil {
+		return q.groups[r.Group].owner
+	}
+	return nil
+}
+
+func (s *State) deliver(id QueueID, grants []Grant) {
+	q := s.queues[id]
+	if q == nil {
+		return
+	}
+	var turns []*consumer
+	limits := make(map[*consumer]Position, len(grants))
+	for _, g := range grants {
+		switch c := s.consumer(g.Consumer); {
+		case c == nil || c.closed || c.queue != q:
+		case len(g.Places) > 0:
+			s.deliverChosen(c, g)
+		default:
+			turns, limits[c] = append(turns, c), g.Limit
+		}
+	}
+	s.deal(q, turns, limits)
+}
+
+func (s *State) deliverChosen(c *consumer, g Grant) {
+	q := c.queue
+	for _, place := range g.Places {
+		r, ready := q.ready.get(place.key())
+		if !ready || !c.delivered.Below(g.Limit) || s.expireIfDue(q, r) {
+			continue
+		}
+		if owner := q.owner(r); owner == nil || owner == c {
+			s.hand(c, r)
+		}
+	}
+}
+
+// deal gives the ready messages, in order, to the consumers in turn.
+func (s *State) deal(q *queue, turns []*consumer, limits map[*consumer]Position) {
+	var cursor Place
+	for turn, skipped := 0, 0; len(turns) > 0 && skipped < GroupLookahead; {
+		turn %= len(turns)
+		if next := turns[turn]; !next.delivered.Below(limits[next]) {
+			turns = append(turns[:turn], turns[turn+1:]...)
+			continue
+		}
+		r, ok := q.ready.ceiling(cursor.key())
+		if !ok {
+			return
+		}
+		switch owner := q.owner(r); {
+		case s.expireIfDue(q, r):
+		case owner == nil:
+			s.hand(turns[turn], r)
+			turn++
+		case owner.delivered.Below(limits[owner]):
+			s.hand(owner, r)
+		default:
+			cursor = r.Place + 1
+			skipped++
+		}
+	}
+}
+
+// hand moves a ready record to a consumer.
+func (s *State) hand(c *consumer, r Record) {
+	q := c.queue
+	s.takeReady(q, r)
+	if r.Deliveries > 0 {
+		q.totals.Redelivered++
+	}
+	if r.Deliveries < math.MaxUint16 {
+		r.Deliveries++
+	}
+	c.delivered.Number++
+	c.delivered.Bytes += s.size(r)
+	if q.tracks(r) {
+		q.returned[r.Fingerprint] = location{place: r.Place, consumer: c.key(), number: c.delivered.Number}
+	}
+	h := Holding{Position: c.delivered, Record: r}
+	c.hold(h)
+	s.observer.Delivered(c.key(), h)
+}
+
+func (c *consumer) hold(h Holding) {
+	c.held.insert(h)
+	if id := h.Record.Group; id != 0 {
+		if c.queue.groups[id] == nil {
+			c.queue.groups[id] = &group{owner: c}
+		}
+		c.queue.groups[id].held++
+	}
+}
+
+// unhold ends a holding. The caller decides what becomes of its record.
+func (s *State) unhold(c *consumer, h Holding) {
+	q, r := c.queue, h.Record
+	c.held.remove(h.key())
+	if q.tracks(r) {
+		q.returned[r.Fingerprint] = location{place: r.Place}
+	}
+	if r.Group != 0 {
+		if q.groups[r.Group].held--; q.groups[r.Group].held == 0 {
+			delete(q.groups, r.Group)
+			s.observer.Deliverable(q.id)
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// An entry is a version byte, the leader's time, and operations up to its end.
+const entryVersion = 1
+
+// Operation codes are stored on disk: never renumber them.
+const (
+	opCommands      = 1
+	opOpenSession   = 2
+	opExpireSession = 3
+	opDeliver       = 4
+	opSweep         = 5
+	opTransferred   = 6
+)
+
+// Entry builds the data of one Raft entry.
+type Entry struct{ data []byte }
+
+// NewEntry starts an entry at the given time, in epoch milliseconds, with room for size bytes.
+func NewEntry(now int64, size int) *Entry {
+	return &Entry{data: codec.AppendInt(append(make([]byte, 0, size), entryVersion), now)}
+}
+
+// Bytes returns the entry so far.
+func (e *Entry) Bytes() []byte { return e.data }
+
+// Commands adds encoded commands of one session, numbered from first.
+// The node has the results up to confirmed, so they need not be kept.
+func (e *Entry) Commands(id SessionID, first, confirmed uint64, commands [][]byte) {
+	e.data = codec.AppendWord(append(e.data, opCommands), uint64(id))
+	e.data = codec.AppendUint(codec.AppendUint(e.data, first), confirmed)
+	e.data = codec.AppendCount(e.data, len(commands))
+	for _, command := range commands {
+		e.data = codec.AppendBytes(e.data, command)
+	}
+}
+
+// OpenSession starts a session for a node and ends that node's earlier one.
+func (e *Entry) OpenSession(id SessionID, node string) {
+	e.data = codec.AppendString(codec.AppendWord(append(e.data, opOpenSession), uint64(id)), node)
+}
+
+// ExpireSession ends a session whose lease has lapsed.
+func (e *Entry) ExpireSession(id SessionID) {
+	e.data = codec.AppendWord(append(e.data, opExpireSession), uint64(id))
+}
+
+// Deliver hands out a queue's ready messages, as far as the grants and the messages go.
+func (e *Entry) Deliver(id QueueID, grants []Grant) {
+	e.data = codec.AppendCount(codec.AppendUint(append(e.data, opDeliver), uint64(id)), len(grants))
+	for _, g := range grants {
+		e.data = g.append(e.data)
+	}
+}
+
+// Sweep ages what is remembered for a limited time. Leaders propose one every SweepMillis.
+func (e *Entry) Sweep() { e.data = append(e.data, opSweep) }
+
+// Transferred drops the dead letters up to a position, which their target has committed.
+func (e *Entry) Transferred(position uint64) {
+	e.data = codec.AppendUint(append(e.data, opTransferred), position)
+}
+
+// Apply applies the Raft entry at index. An error means that a newer release
+// wrote the entry, or that it is damaged: this replica can no longer follow its
+// peers and must stop. What a client sent never causes one.
+func (s *State) Apply(index uint64, data []byte) error {
+	r := codec.NewReader(data)
+	if version := r.Byte(); version != entryVersion {
+		return fmt.Errorf("entry %d has version %d, and this release reads %d", index, version, entryVersion)
+	}
+	s.advance(r.Int())
+	for r.Len() > 0 {
+		switch op := r.Byte(); op {
+		case opCommands:
+			s.applyCommands(index, r)
+		case opOpenSession:
+			s.openSession(SessionID(r.Word()), r.Text())
+		case opExpireSession:
+			s.endSession(SessionID(r.Word()))
+		case opDeliver:
+			s.deliver(QueueID(r.Uint()), readList(r, readGrant))
+		case opSweep:
+			s.sweep()
+		case opTransferred:
+			s.dropTransferred(r.Uint())
+		default:
+			r.Fail(fmt.Sprintf("unknown operation %d", op))
+		}
+	}
+	if err := r.Err(); err != nil {
+		return fmt.Errorf("entry %d: %w", index, err)
+	}
+	return nil
+}
+
+func (s *State) applyCommands(index uint64, r *codec.Reader) {
+	sess := s.sessions[SessionID(r.Word())]
+	sequence, confirmed := r.Uint(), r.Uint()
+	if sess != nil {
+		sess.confirm(confirmed)
+	}
+	for n := r.Count(); n > 0 && r.Err() == nil; n, sequence = n-1, sequence+1 {
+		data := r.Bytes()
+		if len(data) == 0 || !Known(data[0]) {
+			r.Fail("unknown command")
+			return
+		}
+		// Anything but the next is a repeat, or follows a lost one; the node sends it again.
+		if sess != nil && sequence == sess.applied+1 {
+			result := s.execute(sess, data, Ref{Index: index, Offset: uint32(r.Offset())})
+			sess.record(result)
+			s.observer.Applied(sess.id, sequence, result)
+		}
+	}
+}
+
+// execute runs one encoded command, whose bytes stop at end.
+func (s *State) execute(sess *session, data []byte, end Ref) Result {
+	handle, command, err := DecodeCommand(data)
+	if err != nil {
+		return Result{Status: Malformed}
+	}
+	call := invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end}
+	if _, connects := command.(*Connect); !connects && call.conn == nil {
+		return Result{Status: Fenced}
+	}
+	return command.apply(s, call)
+}

@@ -1,0 +1,162 @@
+package state
+
+import "slices"
+
+// QueueID names a queue or a subscription within its partition. It is never reused.
+type QueueID uint64
+
+// queue is a point-to-point queue, or the messages of one subscription.
+type queue struct {
+	id           QueueID
+	name         string        // empty for a subscription
+	subscription *subscription // nil for a point-to-point queue
+	// deleted queues linger, taking nothing in, until their consumers have settled.
+	deleted bool
+
+	ready     ordered[Record]
+	consumers []*consumer // oldest first; closed ones too, while they hold messages
+	groups    map[uint32]*group
+	returned  map[uint64]location // by fingerprint, for late acknowledgements
+
+	scheduled int
+	depth     int // all records: ready, scheduled, held, or acknowledged in a transaction
+	bytes     uint64
+	totals    Totals
+}
+
+// Totals count what has happened to a queue's messages.
+type Totals struct {
+	Enqueued, Acknowledged, Redelivered, Expired, Dead, Duplicates uint64
+	// Dropped counts expired messages that the full dead message queue had no room for.
+	Dropped uint64
+}
+
+// location says where a returned message is now. The consumer is zero unless one holds it.
+type location struct {
+	place    Place
+	consumer ConsumerKey
+	number   uint64
+}
+
+func newQueue(id QueueID, name string, sub *subscription) *queue {
+	return &queue{id: id, name: name, subscription: sub, groups: map[uint32]*group{}, returned: map[uint64]location{}}
+}
+
+func (s *State) createQueue(name string, sub *subscription) *queue {
+	s.lastQueue++
+	q := newQueue(s.lastQueue, name, sub)
+	s.register(q)
+	return q
+}
+
+// register makes q reachable. Queues must be registered oldest first.
+func (s *State) register(q *queue) {
+	s.queues[q.id] = q
+	sub := q.subscription
+	switch {
+	case q.deleted:
+		return
+	case sub == nil:
+		s.named[q.name] = q
+		return
+	case sub.wildcard():
+		s.wildcards = append(s.wildcards, q)
+	default:
+		s.topics[sub.Topic] = append(s.topics[sub.Topic], q)
+	}
+	if sub.Key != "" {
+		s.subscriptions[sub.Key] = q
+	}
+}
+
+func (s *State) unregister(q *queue) {
+	sub := q.subscription
+	switch {
+	case sub == nil:
+		delete(s.named, q.name)
+		return
+	case sub.wildcard():
+		s.wildcards = without(s.wildcards, q)
+	case len(s.topics[sub.Topic]) == 1:
+		delete(s.topics, sub.Topic)
+	default:
+		s.topics[sub.Topic] = without(s.topics[sub.Topic], q)
+	}
+	delete(s.subscriptions, sub.Key)
+}
+
+func (s *State) namedQueue(name string) *queue {
+	if q := s.named[name]; q != nil {
+		return q
+	}
+	return s.createQueue(name, nil)
+}
+
+func (s *State) deleteQueue(q *queue) {
+	s.unregister(q)
+	q.deleted = true
+	for r, ok := q.ready.first(); ok; r, ok = q.ready.first() {
+		s.takeReady(q, r)
+		s.discard(q, r)
+	}
+	s.unschedule(q)
+	for _, c := range slices.Clone(q.consumers) {
+		s.closeConsumer(c)
+	}
+	s.reap(q)
+}
+
+func (s *State) reap(q *queue) {
+	if q.deleted && len(q.consumers) == 0 {
+		delete(s.queues, q.id)
+	}
+}
+
+// enqueue admits a new record, at once or when it is due.
+func (s *State) enqueue(q *queue, r Record, due int64) {
+	q.totals.Enqueued++
+	q.depth++
+	q.bytes += s.size(r)
+	s.serial++
+	r.Place = placeOf(r.Place.priority(), s.serial)
+	if due > s.now {
+		q.scheduled++
+		s.schedule.insert(scheduled{due: due, queue: q.id, record: r})
+		return
+	}
+	s.makeReady(q, r)
+}
+
+func (s *State) makeReady(q *queue, r Record) {
+	q.ready.insert(r)
+	if r.Expires > 0 {
+		s.expiries.insert(expiry{at: r.Expires, queue: q.id, place: r.Place})
+	}
+	s.observer.Deliverable(q.id)
+}
+
+func (s *State) takeReady(q *queue, r Record) {
+	q.ready.remove(r.key())
+	if r.Expires > 0 {
+		s.expiries.remove(expiry{at: r.Expires, place: r.Place}.key())
+	}
+}
+
+// leave takes a record off q's books. The caller releases it or passes it on.
+func (s *State) leave(q *queue, r Record) {
+	q.depth--
+	q.bytes -= s.size(r)
+	if q.tracks(r) {
+		delete(q.returned, r.Fingerprint)
+	}
+}
+
+func (s *State) discard(q *queue, r Record) {
+	s.leave(q, r)
+	s.release(r)
+}
+
+// tracks reports whether the returned index is about r, and not about a twin with the same ID.
+func (q *queue) tracks(r Record) bool {
+	return r.flags&flagReturned != 0 && q.returned[r.Fingerprint].place == r.Place
+}

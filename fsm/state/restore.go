@@ -1,0 +1,112 @@
+package state
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// Restore reads what Snapshot.Write wrote. Its caller vouches for the bytes with
+// a checksum; Restore checks their form, not that every count adds up.
+func Restore(in io.Reader) (*State, error) {
+	s, err := restore(&frameReader{in: bufio.NewReader(in)})
+	if err != nil {
+		return nil, fmt.Errorf("read partition snapshot: %w", err)
+	}
+	return s, nil
+}
+
+func restore(frames *frameReader) (*State, error) {
+	version, err := frames.in.ReadByte()
+	if err != nil {
+		return nil, err
+	}
+	if version != snapshotVersion {
+		return nil, fmt.Errorf("it has version %d, and this release reads %d", version, snapshotVersion)
+	}
+	head, err := frames.next()
+	if err != nil {
+		return nil, err
+	}
+	s := New()
+	headReader{Reader: head, s: s}.state()
+	if err := head.Finish(); err != nil {
+		return nil, err
+	}
+	for _, q := range sorted(s.queues) {
+		if err := frames.items(func(r *codec.Reader) { s.makeReady(q, readRecord(r)) }); err != nil {
+			return nil, err
+		}
+	}
+	err = frames.items(func(r *codec.Reader) {
+		if m := readScheduled(r); s.queues[m.queue] == nil {
+			r.Fail("a delayed message has no queue")
+		} else {
+			s.queues[m.queue].scheduled++
+			s.schedule.insert(m)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, frames.items(func(r *codec.Reader) {
+		s.outbox.insert(DeadLetter{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Record: readRecord(r)})
+	})
+}
+
+type frameReader struct {
+	in     *bufio.Reader
+	buffer bytes.Buffer
+}
+
+// next returns a reader that is valid until the next call. Memory grows only as bytes arrive.
+func (f *frameReader) next() (*codec.Reader, error) {
+	size, err := binary.ReadUvarint(f.in)
+	if err != nil {
+		return nil, err
+	}
+	f.buffer.Reset()
+	if _, err := io.CopyN(&f.buffer, f.in, int64(min(size, math.MaxInt64))); err != nil {
+		return nil, err
+	}
+	return codec.NewReader(f.buffer.Bytes()), nil
+}
+
+func (f *frameReader) items(readOne func(*codec.Reader)) error {
+	for {
+		r, err := f.next()
+		if err != nil || r.Len() == 0 {
+			return err
+		}
+		for r.Len() > 0 {
+			readOne(r)
+		}
+		if err := r.Err(); err != nil {
+			return err
+		}
+	}
+}
+
+func readRef(r *codec.Reader) Ref {
+	return Ref{Index: r.Uint(), Offset: r.Uint32(), Length: r.Uint32()}
+}
+
+func readRecord(r *codec.Reader) Record {
+	lane, serial := int(r.Byte()), r.Uint()
+	if lane >= Priorities || serial >= 1<<laneShift {
+		r.Fail("bad place")
+	}
+	return Record{
+		Place: LaneStart(lane) + Place(serial), Body: readRef(r), Fingerprint: r.Word(), Expires: r.Int(),
+		Group: r.Uint32(), Deliveries: uint16(r.Uint()), Failures: r.Byte(), flags: r.Byte(),
+	}
+}
+
+func readScheduled(r *codec.Reader) scheduled {
+	return scheduled{due: r.Int(), queue: QueueID(r.Uint()), record: readRecord(r)}
+}

@@ -1,0 +1,167 @@
+package state
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/selector"
+)
+
+// headReader mirrors headWriter, and rebuilds the indexes that a snapshot leaves out.
+type headReader struct {
+	*codec.Reader
+	s *State
+}
+
+// each reads a count and calls readOne that often.
+func (r headReader) each(readOne func()) {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		readOne()
+	}
+}
+
+func (r headReader) driver() driver {
+	return driver{connection: r.Uint(), epoch: r.Uint(), since: r.Uint()}
+}
+
+func (r headReader) state() {
+	s := r.s
+	s.now, s.sweeps, s.serial, s.lastQueue, s.outboxTail = int64(r.Uint()), r.Uint(), r.Uint(), QueueID(r.Uint()), r.Uint()
+	r.each(func() {
+		first := readRef(r.Reader)
+		s.chunked[first] = &chunkedBody{parts: readList(r.Reader, readRef), users: int(r.Uint())}
+	})
+	r.each(func() {
+		source := r.Uint32()
+		s.transferred[source] = r.Uint()
+	})
+	r.each(func() {
+		name := r.Text()
+		s.claims[name] = &claim{shared: r.Bool()}
+	})
+	r.each(r.session)
+	r.each(r.client)
+	r.each(r.queue)
+	r.twoPhase()
+	r.xa()
+}
+
+func (r headReader) session() {
+	sess := newSession(SessionID(r.Uint()), r.Text())
+	sess.applied = r.Uint()
+	r.each(func() {
+		sess.results = append(sess.results, KeptResult{Sequence: r.Uint(), Result: ReadResult(r.Reader)})
+	})
+	r.s.sessions[sess.id] = sess
+}
+
+func (r headReader) client() {
+	c := newClient(r.Uint())
+	c.epoch, c.leftAt, c.resumed = r.Uint(), r.Uint(), r.Bool()
+	r.s.clients[c.id] = c
+	r.each(func() {
+		k := windowKey{destination: readDestination(r.Reader), via: r.Text()}
+		c.windows[k] = &window{last: r.Uint(), usedAt: r.Uint(), refused: readList(r.Reader, readRange)}
+	})
+	r.each(func() {
+		k := slotKey{epoch: r.Uint(), slot: r.Uint()}
+		c.commits[k] = commitMark{serial: r.Uint(), at: r.Uint()}
+	})
+	r.each(func() {
+		d := readDestination(r.Reader)
+		c.temporaries[d], r.s.temporaries[d] = struct{}{}, c.id
+	})
+	if r.Bool() {
+		r.connection(c)
+	}
+}
+
+func (r headReader) connection(c *client) {
+	sess := r.s.sessions[SessionID(r.Uint())]
+	if sess == nil {
+		r.Fail("a connection has no session")
+		return
+	}
+	r.s.attach(c, sess, r.Uint())
+	c.conn.claims, c.conn.chunks = readList(r.Reader, (*codec.Reader).Text), readList(r.Reader, readRef)
+	for _, name := range c.conn.claims {
+		if r.s.claims[name] == nil {
+			r.Fail("a connection holds an unknown claim")
+			return
+		}
+		r.s.claims[name].holders++
+	}
+	r.each(func() {
+		serial := r.Uint()
+		c.conn.open[serial] = r.transaction()
+	})
+}
+
+func (r headReader) transaction() *transaction {
+	return &transaction{
+		sends: readList(r.Reader, readScheduled), acks: readList(r.Reader, readScheduled),
+		doomed: r.Bool(), coordinator: r.Uint32(), driver: r.driver(),
+	}
+}
+
+func (r headReader) queue() {
+	q := newQueue(QueueID(r.Uint()), r.Text(), nil)
+	if r.Bool() {
+		sub := &subscription{Subscription: readSubscription(r.Reader), connection: r.Uint()}
+		var err error
+		if sub.selector, err = selector.Compile(sub.Selector); err != nil {
+			r.Fail(err.Error())
+		}
+		q.subscription = sub
+	}
+	q.deleted, q.depth, q.bytes = r.Bool(), int(r.Uint()), r.Uint()
+	q.totals = Totals{
+		Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(),
+		Expired: r.Uint(), Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
+	}
+	r.each(func() {
+		fingerprint := r.Word()
+		q.returned[fingerprint] = location{consumer: readConsumerKey(r.Reader), place: Place(r.Uint()), number: r.Uint()}
+	})
+	r.s.register(q)
+	r.each(func() { r.consumer(q) })
+}
+
+func (r headReader) consumer(q *queue) {
+	owner := r.s.clients[r.Uint()]
+	if owner == nil || owner.conn == nil {
+		r.Fail("a consumer has no connection")
+		return
+	}
+	c := &consumer{id: r.Uint(), selector: r.Text(), closed: r.Bool(), delivered: ReadPosition(r.Reader)}
+	r.s.addConsumer(owner.conn, q, c)
+	r.each(func() { c.hold(Holding{Position: ReadPosition(r.Reader), Record: readRecord(r.Reader)}) })
+}
+
+func (r headReader) twoPhase() {
+	r.each(func() {
+		id := readTxID(r.Reader)
+		r.s.prepared[id] = r.transaction()
+	})
+	r.each(func() {
+		b := readBranch(r.Reader)
+		r.s.decisions[b.Tx] = &decision{participants: b.Participants, driver: r.driver()}
+	})
+	r.each(func() {
+		id := readTxID(r.Reader)
+		r.s.tombstones[id] = r.Uint()
+	})
+}
+
+func (r headReader) xa() {
+	r.each(func() {
+		xid := r.Text()
+		g := &global{branches: readList(r.Reader, readBranch), prepared: r.Bool(), rollbackOnly: r.Bool(), since: r.Uint()}
+		r.s.globals[xid] = g
+		for _, b := range g.branches {
+			r.s.enlisted[b.Tx] = struct{}{}
+		}
+	})
+	r.each(func() {
+		xid := r.Text()
+		r.s.concluded[xid] = conclusion{committed: r.Bool(), at: r.Uint()}
+	})
+}

@@ -1,0 +1,72 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// Status says how a command ended.
+type Status uint8
+
+// Statuses are stored in snapshots: only ever add to the end.
+const (
+	OK Status = iota
+	// Malformed: the command could not be decoded or contradicts itself.
+	Malformed
+	// Fenced: a newer epoch of the connection has taken over.
+	Fenced
+	// NoDestination: the temporary destination does not exist.
+	NoDestination
+	// NoSubscription: no subscription has that key.
+	NoSubscription
+	// NotOwner: the temporary destination is another connection's.
+	NotOwner
+	// InUse: the name or the subscription is taken.
+	InUse
+	// Stale: the acknowledged delivery has ended and the message is elsewhere.
+	Stale
+	// Full: a limit was reached.
+	Full
+	// RefusedBefore: this numbered send was not stored the first time.
+	RefusedBefore
+	// RolledBack: the transaction did not commit and never will.
+	RolledBack
+	// InDoubt: the transaction is prepared and not yet decided or finished here.
+	InDoubt
+	// NoTransaction: nothing is known of the transaction.
+	NoTransaction
+	// OutOfOrder: the step does not follow from the one before.
+	OutOfOrder
+)
+
+var statusNames = [...]string{
+	"ok", "malformed", "fenced", "no-destination", "no-subscription", "not-owner", "in-use", "stale",
+	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order",
+}
+
+func (s Status) String() string {
+	if int(s) < len(statusNames) {
+		return statusNames[s]
+	}
+	return fmt.Sprintf("status-%d", uint8(s))
+}
+
+// Result is a command's answer. Only Conclude and ListPrepared have Data.
+type Result struct {
+	Status Status
+	Data   []byte
+}
+
+// Plain reports whether r is success with nothing more to say, which is never stored or sent.
+func (r Result) Plain() bool { return r.Status == OK && len(r.Data) == 0 }
+
+// Append appends the encoding of r.
+func (r Result) Append(dst []byte) []byte {
+	return codec.AppendBytes(append(dst, byte(r.Status)), r.Data)
+}
+
+// ReadResult reverses Result.Append.
+func ReadResult(r *codec.Reader) Result {
+	return Result{Status: Status(r.Byte()), Data: append([]byte(nil), r.Bytes()...)}
+}

@@ -1,0 +1,178 @@
+package state
+
+import (
+	"math"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// RedeliveryLimit is how often a message comes again after a failure before it is dead-lettered.
+const RedeliveryLimit = 20
+
+// Disposition says how a delivery ended.
+type Disposition uint8
+
+// Dispositions are stored on disk: only ever add to the end.
+const (
+	// Consumed: acknowledged.
+	Consumed Disposition = iota + 1
+	// Unseen: no application saw it, so it goes back unmarked.
+	Unseen
+	// Interrupted: it may have been seen, and its return is not its fault.
+	Interrupted
+	// Failed: it was seen and not processed, which counts towards RedeliveryLimit.
+	Failed
+	// Expired: its time ran out in the client's buffer.
+	Expired
+	// Undeliverable: the client gave up on it.
+	Undeliverable
+)
+
+// Onwards is the range of all deliveries from first, including any not yet heard of.
+func Onwards(first uint64) Range { return Range{First: first, Last: math.MaxUint64} }
+
+var everything = []Range{Onwards(0)}
+
+// Settle ends deliveries, named by their numbers. Consuming one that has
+// already ended answers Stale, and dooms the transaction if there is one.
+type Settle struct {
+	Consumer    uint64
+	Disposition Disposition
+	Deliveries  []Range
+	// Transaction, if not zero, stages Consumed deliveries under that serial.
+	Transaction uint64
+}
+
+func (*Settle) kind() byte { return kindSettle }
+
+func (c *Settle) append(dst []byte) []byte {
+	dst = append(codec.AppendUint(dst, c.Consumer), byte(c.Disposition))
+	return codec.AppendUint(appendList(dst, c.Deliveries, Range.append), c.Transaction)
+}
+
+func (c *Settle) read(r *codec.Reader) {
+	c.Consumer, c.Disposition = r.Uint(), Disposition(r.Byte())
+	c.Deliveries, c.Transaction = readList(r, readRange), r.Uint()
+	if c.Disposition < Consumed || c.Disposition > Undeliverable || c.Transaction != 0 && c.Disposition != Consumed {
+		r.Fail("bad disposition")
+	}
+}
+
+func (c *Settle) apply(s *State, call invocation) Result {
+	tx := call.conn.transaction(c.Transaction)
+	var named, settled uint64
+	for _, g := range c.Deliveries {
+		named += g.Last - g.First + 1
+	}
+	if target := call.conn.consumers[c.Consumer]; target != nil {
+		settled = s.settle(target, c.Deliveries, c.Disposition, tx)
+		s.reapConsumer(target)
+	}
+	if c.Disposition == Consumed && settled != named {
+		return Result{Status: tx.doom(Stale)}
+	}
+	return Result{}
+}
+
+func (s *State) settle(c *consumer, deliveries []Range, how Disposition, tx *transaction) (settled uint64) {
+	for _, g := range deliveries {
+		for {
+			h, ok := c.held.ceiling(key{minor: g.First})
+			if !ok || h.Number > g.Last {
+				break
+			}
+			s.unhold(c, h)
+			s.dispose(c.queue, h.Record, how, tx)
+			settled++
+		}
+	}
+	return settled
+}
+
+// dispose decides what becomes of a record that is neither ready nor held.
+func (s *State) dispose(q *queue, r Record, how Disposition, tx *transaction) {
+	switch {
+	case tx != nil:
+		tx.acks = append(tx.acks, scheduled{queue: q.id, record: r})
+	case how == Consumed:
+		q.totals.Acknowledged++
+		s.discard(q, r)
+	case q.deleted:
+		s.discard(q, r)
+	case q.name == DeadMessageQueue:
+		// There is nowhere further to send it.
+		s.requeue(q, r, how)
+	case how == Expired:
+		s.deadLetter(q, r, Expired)
+	case how == Undeliverable || how == Failed && r.Failures >= RedeliveryLimit:
+		s.deadLetter(q, r, how)
+	default:
+		s.requeue(q, r, how)
+	}
+}
+
+func (s *State) requeue(q *queue, r Record, how Disposition) {
+	if how == Unseen {
+		r.Deliveries--
+	} else {
+		r.flags |= flagReturned
+		q.returned[r.Fingerprint] = location{place: r.Place}
+	}
+	if how == Failed && r.Failures < math.MaxUint8 {
+		r.Failures++
+	}
+	s.makeReady(q, r)
+	s.observer.Requeued(q.id, r.Place)
+}
+
+// LateAck acknowledges messages of a consumer's queue by their IDs'
+// fingerprints, for a client whose deliveries ended with an earlier connection.
+// It succeeds for a message that is ready, held by this connection or gone,
+// and answers Stale if any has passed to someone else.
+type LateAck struct {
+	Consumer     uint64
+	Fingerprints []uint64
+}
+
+func (*LateAck) kind() byte { return kindLateAck }
+
+func (c *LateAck) append(dst []byte) []byte {
+	return appendList(codec.AppendUint(dst, c.Consumer), c.Fingerprints, appendWord)
+}
+
+func (c *LateAck) read(r *codec.Reader) {
+	c.Consumer, c.Fingerprints = r.Uint(), readList(r, (*codec.Reader).Word)
+}
+
+func (c *LateAck) apply(s *State, call invocation) Result {
+	through := call.conn.consumers[c.Consumer]
+	if through == nil {
+		return Result{Status: Stale}
+	}
+	var result Result
+	for _, fingerprint := range c.Fingerprints {
+		if !s.consumeReturned(call.conn, through.queue, fingerprint) {
+			result.Status = Stale
+		}
+	}
+	return result
+}
+
+func (s *State) consumeReturned(conn *connection, q *queue, fingerprint uint64) bool {
+	at, known := q.returned[fingerprint]
+	if !known {
+		return true
+	}
+	if r, ready := q.ready.get(at.place.key()); ready {
+		s.takeReady(q, r)
+		s.dispose(q, r, Consumed, nil)
+		return true
+	}
+	holder := s.consumer(at.consumer)
+	if holder == nil || holder.conn != conn {
+		return false
+	}
+	s.settle(holder, []Range{{First: at.number, Last: at.number}}, Consumed, nil)
+	s.reapConsumer(holder)
+	return true
+}

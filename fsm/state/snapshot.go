@@ -1,0 +1,122 @@
+package state
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/sha256"
+	"io"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// A snapshot is a version byte and then frames, each a varint length and its
+// bytes. The first holds all but the long lists. Those follow in frames of up
+// to frameItems items, each list ended by an empty frame: every queue's ready
+// records, the schedule, the outbox. Equal states give equal bytes.
+const (
+	snapshotVersion = 1
+	frameItems      = 1024
+)
+
+// Snapshot is the state at one moment. Taking it does not copy the backlog.
+type Snapshot struct {
+	head     []byte
+	headRefs []Ref
+	ready    []ordered[Record]
+	schedule ordered[scheduled]
+	outbox   ordered[DeadLetter]
+}
+
+// Snapshot captures the state. Entries may be applied while the result is in use.
+func (s *State) Snapshot() *Snapshot {
+	w := headWriter{}
+	w.state(s)
+	snap := &Snapshot{head: w.data, headRefs: w.refs, schedule: s.schedule.freeze(), outbox: s.outbox.freeze()}
+	for _, q := range sorted(s.queues) {
+		snap.ready = append(snap.ready, q.ready.freeze())
+	}
+	return snap
+}
+
+// Refs returns every part of the log that the snapshot points into, in no order and with repeats.
+func (snap *Snapshot) Refs() []Ref {
+	total := len(snap.headRefs) + snap.schedule.count + snap.outbox.count
+	for i := range snap.ready {
+		total += snap.ready[i].count
+	}
+	refs := append(make([]Ref, 0, total), snap.headRefs...)
+	for i := range snap.ready {
+		for r := range snap.ready[i].all() {
+			refs = append(refs, r.Body)
+		}
+	}
+	for m := range snap.schedule.all() {
+		refs = append(refs, m.record.Body)
+	}
+	for d := range snap.outbox.all() {
+		refs = append(refs, d.Record.Body)
+	}
+	return refs
+}
+
+// Write writes the snapshot for Restore.
+func (snap *Snapshot) Write(out io.Writer) error {
+	// A bufio.Writer's first error sticks, so Flush reports it.
+	w := bufio.NewWriter(out)
+	_ = w.WriteByte(snapshotVersion)
+	writeFrame(w, snap.head)
+	for i := range snap.ready {
+		writeItems(w, &snap.ready[i], Record.append)
+	}
+	writeItems(w, &snap.schedule, scheduled.append)
+	writeItems(w, &snap.outbox, DeadLetter.append)
+	return w.Flush()
+}
+
+// Digest is equal on two replicas exactly when their states are.
+func (snap *Snapshot) Digest() [sha256.Size]byte {
+	hash := sha256.New()
+	_ = snap.Write(hash) // a hash never fails
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+func writeFrame(w *bufio.Writer, frame []byte) {
+	_, _ = w.Write(codec.AppendCount(w.AvailableBuffer(), len(frame)))
+	_, _ = w.Write(frame)
+}
+
+func writeItems[T keyed](w *bufio.Writer, list *ordered[T], appendOne func(T, []byte) []byte) {
+	var frame []byte
+	n := 0
+	for item := range list.all() {
+		frame = appendOne(item, frame)
+		if n++; n%frameItems == 0 || n == list.count {
+			writeFrame(w, frame)
+			frame = frame[:0]
+		}
+	}
+	writeFrame(w, nil)
+}
+
+func (ref Ref) append(dst []byte) []byte {
+	return codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, ref.Index), uint64(ref.Offset)), uint64(ref.Length))
+}
+
+func compareRefs(a, b Ref) int {
+	return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Length, b.Length))
+}
+
+func (r Record) append(dst []byte) []byte {
+	dst = codec.AppendUint(append(dst, byte(r.Place.Lane())), uint64(r.Place-LaneStart(r.Place.Lane())))
+	dst = codec.AppendInt(codec.AppendWord(r.Body.append(dst), r.Fingerprint), r.Expires)
+	dst = codec.AppendUint(codec.AppendUint(dst, uint64(r.Group)), uint64(r.Deliveries))
+	return append(dst, r.Failures, r.flags)
+}
+
+func (m scheduled) append(dst []byte) []byte {
+	return m.record.append(codec.AppendUint(codec.AppendInt(dst, m.due), uint64(m.queue)))
+}
+
+func (d DeadLetter) append(dst []byte) []byte {
+	return d.Record.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At))
+}

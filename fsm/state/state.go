@@ -1,0 +1,122 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// State is one partition's replicated state.
+type State struct {
+	observer Observer
+
+	now       int64  // the latest entry's time, in epoch milliseconds
+	sweeps    uint64 // a coarse clock that no wall-clock jump can move
+	serial    uint64 // the last one used in a Place
+	lastQueue QueueID
+
+	sessions map[SessionID]*session
+	clients  map[uint64]*client
+	claims   map[string]*claim
+
+	queues        map[QueueID]*queue
+	named         map[string]*queue   // point-to-point queues
+	subscriptions map[string]*queue   // by key; private subscriptions have none
+	topics        map[string][]*queue // subscriptions by exact topic, oldest first
+	wildcards     []*queue            // oldest first
+	temporaries   map[message.Destination]uint64
+
+	schedule ordered[scheduled]
+	expiries ordered[expiry]
+	chunked  map[Ref]*chunkedBody
+
+	outbox      ordered[DeadLetter]
+	outboxTail  uint64            // the last position given out
+	transferred map[uint32]uint64 // the last position received from each partition
+
+	prepared   map[TxID]*transaction
+	decisions  map[TxID]*decision
+	tombstones map[TxID]uint64 // aborted on request, with the sweep when
+	globals    map[string]*global
+	enlisted   map[TxID]struct{}
+	concluded  map[string]conclusion
+}
+
+// New returns an empty state.
+func New() *State {
+	return &State{
+		observer:      unobserved{},
+		sessions:      map[SessionID]*session{},
+		clients:       map[uint64]*client{},
+		claims:        map[string]*claim{},
+		queues:        map[QueueID]*queue{},
+		named:         map[string]*queue{},
+		subscriptions: map[string]*queue{},
+		topics:        map[string][]*queue{},
+		temporaries:   map[message.Destination]uint64{},
+		chunked:       map[Ref]*chunkedBody{},
+		transferred:   map[uint32]uint64{},
+		prepared:      map[TxID]*transaction{},
+		decisions:     map[TxID]*decision{},
+		tombstones:    map[TxID]uint64{},
+		globals:       map[string]*global{},
+		enlisted:      map[TxID]struct{}{},
+		concluded:     map[string]conclusion{},
+	}
+}
+
+// Observer learns, in log order, what applying entries did. It must not change the state.
+type Observer interface {
+	// Applied reports the result of a session's command.
+	Applied(session SessionID, sequence uint64, result Result)
+	// Delivered reports that a consumer now holds a message.
+	Delivered(consumer ConsumerKey, holding Holding)
+	// SessionEnded reports that a session expired or was replaced.
+	SessionEnded(session SessionID)
+	// ConsumerClosed reports that a consumer takes no more deliveries.
+	ConsumerClosed(consumer ConsumerKey)
+	// Deliverable reports that a queue may have something new to deliver.
+	Deliverable(queue QueueID)
+	// Requeued reports that a message is ready again at an old place.
+	Requeued(queue QueueID, place Place)
+	// Errand reports that Errands may have something new.
+	Errand()
+}
+
+// Observe sets the observer; nil removes it.
+func (s *State) Observe(o Observer) {
+	if o == nil {
+		o = unobserved{}
+	}
+	s.observer = o
+}
+
+type unobserved struct{}
+
+func (unobserved) Applied(SessionID, uint64, Result) {}
+func (unobserved) Delivered(ConsumerKey, Holding)    {}
+func (unobserved) SessionEnded(SessionID)            {}
+func (unobserved) ConsumerClosed(ConsumerKey)        {}
+func (unobserved) Deliverable(QueueID)               {}
+func (unobserved) Requeued(QueueID, Place)           {}
+func (unobserved) Errand()                           {}
+
+// sorted walks a map in key order. The loop body may delete entries.
+func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }
+
+func sortedBy[K comparable, V any](m map[K]V, compare func(a, b K) int) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for _, k := range slices.SortedFunc(maps.Keys(m), compare) {
+			if v, ok := m[k]; ok && !yield(k, v) {
+				return
+			}
+		}
+	}
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}

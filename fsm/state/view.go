@@ -1,0 +1,132 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+)
+
+// QueueStats describes a queue, or a subscription if Topic is set.
+type QueueStats struct {
+	// Name is the queue's name, or the subscription's key if it has one.
+	Name  string
+	Topic string
+	// Held counts messages with consumers, and those acknowledged in a transaction not yet finished.
+	Ready, Held, Scheduled int
+	Consumers              int
+	Bytes                  uint64
+	Totals                 Totals
+}
+
+// Queues describes the point-to-point queues, oldest first.
+func (s *State) Queues() []QueueStats { return s.stats(false) }
+
+// Subscriptions describes the subscriptions, oldest first.
+func (s *State) Subscriptions() []QueueStats { return s.stats(true) }
+
+func (s *State) stats(subscriptions bool) []QueueStats {
+	var all []QueueStats
+	for _, q := range sorted(s.queues) {
+		if q.deleted || subscriptions != (q.subscription != nil) {
+			continue
+		}
+		stats := QueueStats{
+			Name: q.name, Ready: q.ready.count, Scheduled: q.scheduled,
+			Held: q.depth - q.ready.count - q.scheduled, Bytes: q.bytes, Totals: q.totals,
+		}
+		if subscriptions {
+			stats.Name, stats.Topic = q.subscription.Key, q.subscription.Topic
+		}
+		for _, c := range q.consumers {
+			if !c.closed {
+				stats.Consumers++
+			}
+		}
+		all = append(all, stats)
+	}
+	return all
+}
+
+// Transactions counts those prepared here, the commits that participants may
+// not have finished, and the XA transactions that wait for their manager.
+func (s *State) Transactions() (prepared, decided, global int) {
+	return len(s.prepared), len(s.decisions), len(s.globals)
+}
+
+// Backlog returns how many messages of a queue are ready, and whether any group is tied to a consumer.
+func (s *State) Backlog(id QueueID) (ready int, grouped bool) {
+	if q := s.queues[id]; q != nil {
+		return q.ready.count, len(q.groups) > 0
+	}
+	return 0, false
+}
+
+// Ready yields a queue's ready messages in order, from a place on.
+func (s *State) Ready(id QueueID, from Place) iter.Seq[Record] {
+	if q := s.queues[id]; q != nil {
+		return q.ready.from(from.key())
+	}
+	return func(func(Record) bool) {}
+}
+
+// Offer looks at the message at a place in a consumer's queue. It reports whether
+// the message is ready, and if so whether its group is tied to another consumer.
+func (s *State) Offer(k ConsumerKey, place Place) (r Record, ready, busy bool) {
+	c := s.consumer(k)
+	if c == nil {
+		return Record{}, false, false
+	}
+	if r, ready = c.queue.ready.get(place.key()); !ready {
+		return Record{}, false, false
+	}
+	owner := c.queue.owner(r)
+	return r, true, owner != nil && owner != c
+}
+
+// Browse returns up to limit unacknowledged messages of a point-to-point queue,
+// from a place on. Those in consumers' buffers count: they are not consumed yet.
+func (s *State) Browse(name string, from Place, limit int) []Record {
+	q := s.named[name]
+	if q == nil {
+		return nil
+	}
+	var page []Record
+	for r := range q.ready.from(from.key()) {
+		if len(page) == limit {
+			break
+		}
+		page = append(page, r)
+	}
+	for _, c := range q.consumers {
+		for h := range c.held.all() {
+			if h.Record.Place >= from {
+				page = append(page, h.Record)
+			}
+		}
+	}
+	slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.Place, b.Place) })
+	return page[:min(len(page), limit)]
+}
+
+// Find returns the messages at the given places of a point-to-point queue that are still unacknowledged.
+func (s *State) Find(name string, places []Place) []Record {
+	q := s.named[name]
+	if q == nil {
+		return nil
+	}
+	held := map[Place]Record{}
+	for _, c := range q.consumers {
+		for h := range c.held.all() {
+			held[h.Record.Place] = h.Record
+		}
+	}
+	var found []Record
+	for _, place := range places {
+		if r, ok := q.ready.get(place.key()); ok {
+			found = append(found, r)
+		} else if r, ok := held[place]; ok {
+			found = append(found, r)
+		}
+	}
+	return found
+}

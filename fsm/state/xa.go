@@ -1,0 +1,175 @@
+package state
+
+import "github.com/quoratemq/quorate/fsm/codec"
+
+const (
+	// maxBranches bounds how often one XID may be joined or resumed.
+	maxBranches = 4096
+	// maxListedXIDs bounds the answer to ListPrepared. A transaction manager
+	// that resolves those and scans again gets the rest.
+	maxListedXIDs = 10_000
+)
+
+// global is an XA transaction, kept in the partition that its XID hashes to.
+// Each END has prepared a branch in its participants, with this partition as coordinator.
+type global struct {
+	branches     []Branch
+	prepared     bool
+	rollbackOnly bool
+	since        uint64
+}
+
+// conclusion lets a repeated commit or rollback get the same answer.
+type conclusion struct {
+	committed bool
+	at        uint64
+}
+
+// conclude decides an XA transaction and returns the branches to finish.
+func (s *State) conclude(xid string, commit bool, by driver) []Branch {
+	g := s.globals[xid]
+	delete(s.globals, xid)
+	s.concluded[xid] = conclusion{committed: commit, at: s.sweeps}
+	for _, b := range g.branches {
+		delete(s.enlisted, b.Tx)
+		if commit && len(b.Participants) > 0 {
+			s.decisions[b.Tx] = &decision{participants: b.Participants, driver: by}
+		}
+	}
+	return g.branches
+}
+
+// Enlist adds a branch, which its participants have prepared, to an XA transaction.
+type Enlist struct {
+	XID          string
+	Serial       uint64
+	Participants []uint32
+	// RollbackOnly says that the branch failed, so the whole can only roll back.
+	RollbackOnly bool
+}
+
+func (*Enlist) kind() byte { return kindEnlist }
+
+func (c *Enlist) append(dst []byte) []byte {
+	dst = codec.AppendWord(codec.AppendString(dst, c.XID), c.Serial)
+	return codec.AppendBool(appendList(dst, c.Participants, appendPartition), c.RollbackOnly)
+}
+
+func (c *Enlist) read(r *codec.Reader) {
+	c.XID, c.Serial = r.Text(), r.Word()
+	c.Participants, c.RollbackOnly = readList(r, (*codec.Reader).Uint32), r.Bool()
+}
+
+func (c *Enlist) apply(s *State, call invocation) Result {
+	g := s.globals[c.XID]
+	if g == nil {
+		g = new(global)
+		s.globals[c.XID] = g
+		delete(s.concluded, c.XID)
+	}
+	if g.prepared {
+		return Result{Status: OutOfOrder}
+	}
+	g.since = s.sweeps
+	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
+	if _, buried := s.tombstones[id]; buried || len(g.branches) == maxBranches {
+		g.rollbackOnly = true
+		return Result{Status: RolledBack}
+	}
+	g.rollbackOnly = g.rollbackOnly || c.RollbackOnly
+	g.branches = append(g.branches, Branch{Tx: id, Participants: c.Participants})
+	s.enlisted[id] = struct{}{}
+	return Result{}
+}
+
+// Step is what a transaction manager asks of an XA transaction.
+type Step uint8
+
+// Steps are stored on disk: only ever add to the end.
+const (
+	// StepCheck answers as StepPrepare would, but leaves the transaction free to time out.
+	StepCheck Step = iota + 1
+	StepPrepare
+	StepCommit
+	StepCommitOnePhase
+	StepRollback
+	// StepVerify rolls back what is not prepared, so that a late prepare cannot contradict it.
+	StepVerify
+)
+
+// Conclude takes a step of an XA transaction. The status is the transaction's
+// state after it: InDoubt if prepared (or able to be), OK if committed, or
+// RolledBack; else NoTransaction, or OutOfOrder for a commit before its prepare.
+// If this step decided the outcome, the data holds the branches to finish.
+type Conclude struct {
+	XID  string
+	Step Step
+}
+
+func (*Conclude) kind() byte { return kindConclude }
+
+func (c *Conclude) append(dst []byte) []byte {
+	return append(codec.AppendString(dst, c.XID), byte(c.Step))
+}
+
+func (c *Conclude) read(r *codec.Reader) {
+	if c.XID, c.Step = r.Text(), Step(r.Byte()); c.Step < StepCheck || c.Step > StepVerify {
+		r.Fail("unknown step")
+	}
+}
+
+func (c *Conclude) apply(s *State, call invocation) Result {
+	g := s.globals[c.XID]
+	if g == nil {
+		switch outcome, known := s.concluded[c.XID]; {
+		case !known:
+			return Result{Status: NoTransaction}
+		case outcome.committed:
+			return Result{}
+		}
+		return Result{Status: RolledBack}
+	}
+	decide := func(status Status) Result {
+		branches := s.conclude(c.XID, status == OK, s.driverOf(call.conn))
+		return Result{Status: status, Data: appendList(nil, branches, Branch.append)}
+	}
+	switch {
+	case g.rollbackOnly || c.Step == StepRollback || c.Step == StepVerify && !g.prepared:
+		return decide(RolledBack)
+	case c.Step == StepCommit && !g.prepared:
+		return Result{Status: OutOfOrder}
+	case c.Step == StepCommit || c.Step == StepCommitOnePhase:
+		return decide(OK)
+	case c.Step == StepPrepare:
+		g.prepared = true
+	}
+	return Result{Status: InDoubt}
+}
+
+// Branches decodes the data of a Conclude's result.
+func (r Result) Branches() []Branch {
+	if len(r.Data) == 0 {
+		return nil
+	}
+	return readList(codec.NewReader(r.Data), readBranch)
+}
+
+// ListPrepared asks for the XIDs that wait for their transaction manager's decision.
+type ListPrepared struct{}
+
+func (*ListPrepared) kind() byte               { return kindListPrepared }
+func (*ListPrepared) append(dst []byte) []byte { return dst }
+func (*ListPrepared) read(*codec.Reader)       {}
+
+func (*ListPrepared) apply(s *State, _ invocation) Result {
+	var xids []string
+	for xid, g := range sorted(s.globals) {
+		if g.prepared && len(xids) < maxListedXIDs {
+			xids = append(xids, xid)
+		}
+	}
+	return Result{Data: appendList(nil, xids, appendText)}
+}
+
+// XIDs decodes the data of a ListPrepared's result.
+func (r Result) XIDs() []string { return readList(codec.NewReader(r.Data), (*codec.Reader).Text) }
