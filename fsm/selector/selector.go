@@ -9,7 +9,9 @@ package selector
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -27,6 +29,11 @@ const (
 	// one by one, which is all of them but its % signs and escapes.
 	MaxPatternLength = 1023
 )
+
+// longestID is room for any JMSMessageID.
+const longestID = 96
+
+var idSpace = sync.Pool{New: func() any { return new([longestID]byte) }}
 
 // Selector is a compiled message selector. It is immutable, so any number of
 // goroutines may share it. A nil *Selector matches every message.
@@ -83,7 +90,11 @@ func (s *Selector) Matches(m *message.Message) bool {
 		return true
 	}
 	if s.readsID {
-		return s.root.test(m, m.ID.String()) == yes
+		// The text is not kept past this call, so its bytes can be reused.
+		space := idSpace.Get().(*[longestID]byte)
+		defer idSpace.Put(space)
+		id := m.ID.AppendString(space[:0])
+		return s.root.test(m, unsafe.String(&id[0], len(id))) == yes
 	}
 	return s.root.test(m, "") == yes
 }
