@@ -1,0 +1,11 @@
+// Package interop tests real clusters with the stock OpenMQ Java client. It has
+// only tests, behind the build tag interop; `make interop` runs them.
+//
+// The Java side lives under java/. A scenario is a public method of a subclass
+// of Scenarios, and makes its own assertions. The Go side starts the cluster,
+// runs each scenario in a JVM of its own, and injects faults at the points where
+// the scenario stops to ask for them.
+//
+// The tests need a JDK, 17 or later. The client is taken from IMQ_CLASSPATH if
+// that is set. Otherwise Maven fetches it into .tools/, as it does Spring.
+package interop

@@ -1,0 +1,109 @@
+//go:build interop
+
+package interop
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+)
+
+// jvm is one running scenario. Its standard output carries only the lines that
+// it says to the test, and it halts when its standard input closes.
+type jvm struct {
+	t      *testing.T
+	input  io.Writer
+	output *os.File
+	lines  *bufio.Scanner
+}
+
+// start runs a scenario, named Class.method, against a list of addresses.
+func (p program) start(t *testing.T, scenario, addresses string, args ...string) *jvm {
+	t.Helper()
+	command := exec.Command("java", append([]string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m", "-Dfile.encoding=UTF-8",
+		"-cp", p.classPath(t), "Main", scenario, addresses,
+	}, args...)...)
+	input, err := command.StdinPipe()
+	check(t, err)
+	output, childOutput, err := os.Pipe()
+	check(t, err)
+	defer childOutput.Close()
+	log, err := os.Create(filepath.Join(t.TempDir(), "java.log"))
+	check(t, err)
+	defer log.Close()
+	command.Stdout, command.Stderr = childOutput, log
+	check(t, command.Start())
+
+	t.Cleanup(func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+		_ = output.Close()
+		if text, _ := os.ReadFile(log.Name()); t.Failed() {
+			t.Logf("%s logged:\n%s", scenario, text[max(0, len(text)-16<<10):])
+		}
+	})
+	return &jvm{t: t, input: input, output: output, lines: bufio.NewScanner(output)}
+}
+
+// run runs a scenario that needs nothing from the test.
+func (p program) run(t *testing.T, scenario, addresses string, args ...string) {
+	t.Helper()
+	p.start(t, scenario, addresses, args...).finish()
+}
+
+// runAll runs every scenario of a class as a subtest.
+func (p program) runAll(t *testing.T, class, addresses string) {
+	t.Helper()
+	for _, method := range strings.Split(p.start(t, class, addresses).read(), " ") {
+		t.Run(method, func(t *testing.T) {
+			t.Parallel()
+			p.run(t, class+"."+method, addresses)
+		})
+	}
+}
+
+func (j *jvm) read() string {
+	j.t.Helper()
+	check(j.t, j.output.SetReadDeadline(time.Now().Add(harness.Patience)))
+	if !j.lines.Scan() {
+		check(j.t, j.lines.Err())
+		j.t.Fatal("the JVM ended early")
+	}
+	return j.lines.Text()
+}
+
+// await waits until the scenario stops at the named point.
+func (j *jvm) await(point string) {
+	j.t.Helper()
+	if line := j.read(); line != point {
+		j.t.Fatalf("waiting for %q: %s", point, line)
+	}
+}
+
+// answer lets a stopped scenario go on.
+func (j *jvm) answer(word string) {
+	j.t.Helper()
+	_, err := fmt.Fprintln(j.input, word)
+	check(j.t, err)
+}
+
+func (j *jvm) finish() {
+	j.t.Helper()
+	j.await("passed")
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
