@@ -1,0 +1,188 @@
+package storage
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/raft"
+)
+
+// A sync is cheapest over blocks that were written before, since no file-system
+// metadata changes. Recycled segments give that for free. In a new file, small
+// appends buy it by writing zeros ahead; for large ones that would double the
+// traffic, so they only allocate ahead.
+const (
+	smallAppend  = 32 << 10
+	fillAhead    = 256 << 10
+	reserveAhead = 4 << 20
+)
+
+var zeros [fillAhead]byte
+
+const (
+	// maxBatchBytes keeps offsets within 32 bits, even after a segment of MaxSegmentBytes.
+	maxBatchBytes = 1 << 30
+	// copyBelow is the size under which copying Data beats another I/O vector.
+	copyBelow = 1 << 10
+	// batchPayloadSize is the size of: salt u64 | own offset u32 | entry count u32.
+	batchPayloadSize = 16
+)
+
+func checkBatchSize(logs []*raft.Log) error {
+	const entryOverhead = 64
+	total := 0
+	for _, l := range logs {
+		total += entryOverhead + len(l.Data) + len(l.Extensions)
+	}
+	if total > maxBatchBytes {
+		return fmt.Errorf("cannot append %d bytes at once; the limit is %d", total, maxBatchBytes)
+	}
+	return nil
+}
+
+// batch is the reusable encoding of one append.
+type batch struct {
+	scratch []byte
+	parts   [][]byte // pieces of scratch, alternating with the callers' large Data
+	offsets []uint32
+}
+
+// encode lays out logs for the given offset of a segment, and returns where they end.
+func (b *batch) encode(salt uint64, offset int64, logs []*raft.Log) int64 {
+	p := le.AppendUint64(beginFrame(b.scratch[:0], frameBatch), salt)
+	p = le.AppendUint32(le.AppendUint32(p, uint32(offset)), uint32(len(logs)))
+	finishFrame(p, salt, nil)
+	offset += int64(len(p))
+
+	b.parts, b.offsets = b.parts[:0], b.offsets[:0]
+	listed := 0 // how much of p is in parts; those pieces stay valid if p moves
+	for _, l := range logs {
+		start, r := len(p), recordOf(l)
+		p = r.appendEntryHead(beginFrame(p, frameEntry))
+		finishFrame(p[start:], salt, l.Data)
+		b.offsets = append(b.offsets, uint32(offset))
+		offset += int64(len(p) - start + len(l.Data))
+		if len(l.Data) < copyBelow {
+			p = append(p, l.Data...)
+		} else {
+			b.parts = append(b.parts, p[listed:], l.Data)
+			listed = len(p)
+		}
+	}
+	b.parts, b.scratch = append(b.parts, p[listed:]), p
+	return offset
+}
+
+func (l *Log) append(f *dataFile, logs []*raft.Log) error {
+	start := f.recordsEnd()
+	end := l.batch.encode(f.salt, start, logs)
+	l.prepareSpace(f, start, end)
+	err := f.file.Write(start, l.batch.parts...)
+	clear(l.batch.parts)
+	if err == nil {
+		err = f.file.Sync()
+	}
+	if err != nil {
+		// Pages that failed to sync can look sound until they leave memory, and
+		// would deceive a reopening.
+		_ = f.file.Truncate(start)
+		return l.store.fail(err)
+	}
+	l.watermark.raise(f.id, uint64(end))
+	for _, entry := range logs {
+		l.store.cache.put(f.id, recordOf(entry))
+	}
+	f.extend(l.batch.offsets, end)
+	return nil
+}
+
+// prepareSpace readies the disk for the appends after this one. It looks ahead no
+// further than the segment is long, so that an idle replica stays small.
+func (l *Log) prepareSpace(f *dataFile, start, end int64) {
+	if end <= l.filled {
+		return
+	}
+	const block = 4096
+	ahead := max(0, min(end+block-end%block, l.store.segmentBytes-end))
+	l.filled = end
+	if end-start < smallAppend {
+		ahead = min(ahead, fillAhead)
+		l.batch.parts = append(l.batch.parts, zeros[:ahead])
+		l.filled += ahead
+	} else if end > l.reserved {
+		l.reserved = end + min(ahead, reserveAhead)
+		f.file.Reserve(start, l.reserved-start)
+	}
+}
+
+// seal gives the active segment its index. Until the manifest says so, recovery
+// takes the index for a torn tail and cuts it.
+func (l *Log) seal() error {
+	f := l.store.view.Load().active()
+	if err := l.store.err(); err != nil || f == nil {
+		return err
+	}
+	index, end := f.indexFrame(), f.recordsEnd()
+	err := f.file.Write(end, index)
+	if err == nil {
+		err = f.file.Truncate(end + int64(len(index)))
+	}
+	if err == nil {
+		err = f.file.Sync()
+	}
+	if err != nil {
+		return l.store.fail(err)
+	}
+	return nil
+}
+
+// roll starts a segment for the entries from first on.
+func (l *Log) roll(first uint64) (*dataFile, error) {
+	if err := l.seal(); err != nil {
+		return nil, err
+	}
+	s := l.store
+	f := &dataFile{header: header{kind: kindSegment, id: s.newID(), salt: newSalt()}, first: first, end: headerSize}
+	f.path = s.path(kindSegment, f.id)
+	if err := l.createOrRecycle(f); err != nil {
+		return nil, s.fail(err)
+	}
+	err := f.file.Write(0, f.append(nil))
+	if err == nil {
+		err = f.file.Sync()
+	}
+	if err == nil {
+		err = s.fs.SyncDir(s.dir)
+	}
+	if err != nil {
+		closeQuietly(f.file)
+		return nil, s.fail(err)
+	}
+	err = s.commit(func(v *view) error {
+		v.markSealed()
+		v.segments = append(v.segments, activeSegment(f))
+		if v.first == 0 {
+			v.first = first
+		}
+		return nil
+	})
+	if err != nil {
+		closeQuietly(f.file)
+		return nil, err
+	}
+	return f, nil
+}
+
+func (l *Log) createOrRecycle(f *dataFile) (err error) {
+	fs := l.store.fs
+	select {
+	case spare := <-l.store.spares:
+		l.filled, l.reserved = spare.recordsEnd(), spare.recordsEnd()
+		if err = fs.Rename(spare.path, f.path); err == nil {
+			f.file, err = fs.Open(f.path)
+		}
+	default:
+		l.filled, l.reserved = 0, 0
+		f.file, err = fs.Create(f.path)
+	}
+	return err
+}

@@ -1,0 +1,153 @@
+package storage
+
+import (
+	"encoding/binary"
+	"hash/fnv"
+	"slices"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// The layout of a bbolt file, which uses the machine's byte order.
+const (
+	boltPageHeader   = 16 // id u64 | flags u16 | count u16 | overflow u32
+	boltElement      = 16
+	boltBucketHeader = 16 // root page u64, 0 if the page follows inline | sequence u64
+	boltMetaSize     = 64
+	boltBranchPage   = 1
+	boltLeafPage     = 2
+	boltMetaPage     = 4
+	boltBucketFlag   = 1
+)
+
+var native = binary.NativeEndian
+
+// boltChecker walks a bbolt file's pages. bbolt itself answers a damaged meta
+// page by silently undoing the last transaction, which may hold a vote, and a
+// damaged tree by panicking on a goroutine of its own.
+type boltChecker struct {
+	path     string
+	file     vfs.File
+	pageSize int64
+	pages    uint64
+	seen     map[uint64]bool
+	buckets  []string
+}
+
+func checkBoltFile(fs vfs.FS, path string) error {
+	f, err := openRequired(fs, path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(f)
+	c := boltChecker{path: path, file: f, seen: map[uint64]bool{}}
+	meta, err := c.meta(0)
+	if err != nil {
+		return err
+	}
+	c.pageSize = int64(native.Uint32(meta[8:]))
+	other, err := c.meta(1)
+	if err != nil {
+		return err
+	}
+	if transaction := 48; native.Uint64(other[transaction:]) > native.Uint64(meta[transaction:]) {
+		meta = other
+	}
+	c.pages = native.Uint64(meta[40:])
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	if c.pageSize < boltPageHeader || uint64(size/c.pageSize) < c.pages {
+		return corrupt(path, size, "the file ends early")
+	}
+	if err := c.tree(native.Uint64(meta[16:])); err != nil {
+		return err
+	}
+	if !slices.Equal(c.buckets, []string{"conf", "logs"}) {
+		return corrupt(path, 0, "a bucket is missing")
+	}
+	return nil
+}
+
+func (c *boltChecker) meta(id int64) ([]byte, error) {
+	p, err := readAt(c.path, c.file, id*c.pageSize, boltPageHeader+boltMetaSize)
+	if err != nil {
+		return nil, err
+	}
+	meta, sum := p[boltPageHeader:], fnv.New64a()
+	_, _ = sum.Write(meta[:boltMetaSize-8])
+	if native.Uint16(p[8:]) != boltMetaPage || sum.Sum64() != native.Uint64(meta[boltMetaSize-8:]) {
+		return nil, corrupt(c.path, id*c.pageSize, "bad meta page")
+	}
+	return meta, nil
+}
+
+func (c *boltChecker) tree(id uint64) error {
+	if id < 2 || id >= c.pages {
+		return corrupt(c.path, 0, "a page number is out of range")
+	}
+	offset := int64(id) * c.pageSize
+	p, err := readAt(c.path, c.file, offset, boltPageHeader)
+	if err != nil {
+		return err
+	}
+	length := 1 + uint64(native.Uint32(p[12:]))
+	if native.Uint64(p) != id || id+length > c.pages {
+		return corrupt(c.path, offset, "bad page header")
+	}
+	for page := id; page < id+length; page++ {
+		if c.seen[page] {
+			return corrupt(c.path, offset, "a page is used twice")
+		}
+		c.seen[page] = true
+	}
+	if p, err = readAt(c.path, c.file, offset, int64(length)*c.pageSize); err != nil {
+		return err
+	}
+	return c.page(p, offset)
+}
+
+func (c *boltChecker) page(p []byte, offset int64) error {
+	bad := corrupt(c.path, offset, "bad page")
+	if len(p) < boltPageHeader {
+		return bad
+	}
+	kind, count := native.Uint16(p[8:]), int(native.Uint16(p[10:]))
+	if kind != boltLeafPage && (kind != boltBranchPage || count == 0) || boltPageHeader+count*boltElement > len(p) {
+		return bad
+	}
+	for i := range count {
+		e := p[boltPageHeader+i*boltElement:]
+		field := func(n int) int64 { return int64(native.Uint32(e[4*n:])) }
+		var err error
+		if kind == boltBranchPage { // key position | key size | page u64
+			if field(0)+field(1) > int64(len(e)) {
+				return bad
+			}
+			err = c.tree(native.Uint64(e[8:]))
+		} else { // flags | key position | key size | value size
+			key, value, end := field(1), field(1)+field(2), field(1)+field(2)+field(3)
+			if key < boltElement || end > int64(len(e)) {
+				return bad
+			}
+			if field(0)&boltBucketFlag != 0 {
+				err = c.bucket(string(e[key:value]), e[value:end], offset)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *boltChecker) bucket(name string, value []byte, offset int64) error {
+	if c.buckets = append(c.buckets, name); len(value) < boltBucketHeader || len(c.buckets) > 2 {
+		return corrupt(c.path, offset, "bad bucket")
+	}
+	if root := native.Uint64(value); root != 0 {
+		return c.tree(root)
+	}
+	return c.page(value[boltBucketHeader:], offset)
+}

@@ -1,0 +1,93 @@
+package storage
+
+import (
+	"sync"
+	"unsafe"
+)
+
+// cacheKey includes the file, so that replacing an entry needs no invalidation.
+type cacheKey struct{ file, index uint64 }
+
+type cacheItem struct {
+	record
+	file         uint64
+	newer, older *cacheItem
+}
+
+// cost counts capacity, since that is what the item keeps alive.
+func (it *cacheItem) cost() int64 {
+	const overhead = int(unsafe.Sizeof(cacheItem{})) + 48 // and its slot in the map
+	return int64(overhead + cap(it.data) + cap(it.extensions) + cap(it.spans)*int(unsafe.Sizeof(span{})))
+}
+
+// cache keeps the most recently used records within a byte budget. It always
+// keeps one, so that draining an oversized entry reads it only once.
+type cache struct {
+	mu           sync.Mutex
+	budget, used int64
+	items        map[cacheKey]*cacheItem
+	ring         cacheItem // ring.older is the newest item, ring.newer the oldest
+}
+
+func newCache(budget int64) *cache {
+	c := &cache{budget: budget, items: map[cacheKey]*cacheItem{}}
+	c.ring.newer, c.ring.older = &c.ring, &c.ring
+	return c
+}
+
+func (c *cache) get(file, index uint64) *record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	it := c.items[cacheKey{file, index}]
+	if it == nil {
+		return nil
+	}
+	it.unlink()
+	c.linkNewest(it)
+	return &it.record
+}
+
+func (c *cache) put(file uint64, r record) *record {
+	it, key := &cacheItem{record: r, file: file}, cacheKey{file, r.index}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if existing := c.items[key]; existing != nil {
+		return &existing.record
+	}
+	c.items[key] = it
+	c.used += it.cost()
+	c.linkNewest(it)
+	for c.used > c.budget && c.ring.newer != it {
+		c.evict(c.ring.newer)
+	}
+	return &it.record
+}
+
+// dropFiles forgets the records of the given files.
+func (c *cache) dropFiles(ids map[uint64]bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for it := c.ring.newer; it != &c.ring; {
+		next := it.newer
+		if ids[it.file] {
+			c.evict(it)
+		}
+		it = next
+	}
+}
+
+func (c *cache) evict(it *cacheItem) {
+	it.unlink()
+	delete(c.items, cacheKey{it.file, it.index})
+	c.used -= it.cost()
+}
+
+func (c *cache) linkNewest(it *cacheItem) {
+	it.newer, it.older = &c.ring, c.ring.older
+	it.older.newer, c.ring.older = it, it
+}
+
+func (it *cacheItem) unlink() {
+	it.newer.older, it.older.newer = it.older, it.newer
+	it.newer, it.older = nil, nil
+}

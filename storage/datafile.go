@@ -1,0 +1,165 @@
+package storage
+
+import (
+	"crypto/rand"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+const maxIndex = math.MaxInt64
+
+// dataFile is a segment, whose records are consecutive entries, or a pack, whose
+// records are the live parts of scattered entries. Once sealed with an index
+// frame it never changes.
+type dataFile struct {
+	header
+	path  string
+	file  vfs.File
+	first uint64
+
+	indexes []uint64     // packs only: the entry of each record
+	count   atomic.Int64 // len(offsets), for readers that need no more
+
+	mu      sync.Mutex // guards the two fields below, which grow with the active segment
+	offsets []uint32   // where each record's frame starts
+	end     int64      // where the records end, and the index frame starts
+}
+
+func newSalt() uint64 {
+	var p [8]byte
+	_, _ = rand.Read(p[:]) // never fails
+	return le.Uint64(p[:])
+}
+
+// position returns the number of the record for index, if the file has one.
+func (f *dataFile) position(index uint64) (int, bool) {
+	if index < f.first {
+		return 0, false
+	}
+	if f.kind == kindSegment {
+		return int(index - f.first), index-f.first < uint64(f.count.Load())
+	}
+	if index > f.indexes[len(f.indexes)-1] {
+		return 0, false
+	}
+	return slices.BinarySearch(f.indexes, index)
+}
+
+// lastStored is the index of the last record, or first-1 in an empty segment.
+func (f *dataFile) lastStored() uint64 {
+	if f.kind == kindPack {
+		return f.indexes[len(f.indexes)-1]
+	}
+	return f.first + uint64(f.count.Load()) - 1
+}
+
+// extent returns where the records numbered from up to, not including, to lie.
+func (f *dataFile) extent(from, to int) (start, end int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	start, end = f.end, f.end
+	if from < len(f.offsets) {
+		start = int64(f.offsets[from])
+	}
+	if to < len(f.offsets) {
+		end = int64(f.offsets[to])
+	}
+	return start, end
+}
+
+func (f *dataFile) recordsEnd() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.end
+}
+
+// extend makes records visible to readers.
+func (f *dataFile) extend(offsets []uint32, end int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.offsets, f.end = append(f.offsets, offsets...), end
+	f.count.Store(int64(len(f.offsets)))
+}
+
+// read returns the verified record for an index that the file holds.
+func (f *dataFile) read(index uint64) (record, error) {
+	n, _ := f.position(index)
+	start, end := f.extent(n, n+1)
+	p, err := readAt(f.path, f.file, start, end-start)
+	if err != nil {
+		return record{}, err
+	}
+	fr, ok := parseFrame(p, f.salt)
+	if !ok {
+		return record{}, corrupt(f.path, start, "checksum mismatch")
+	}
+	kind, parse := frameEntry, parseEntry
+	if f.kind == kindPack {
+		kind, parse = frameBody, parseBody
+	}
+	r, ok := parse(fr.payload())
+	if !ok || fr.kind() != kind || r.index != index {
+		return record{}, corrupt(f.path, start, "not the record that the index promises")
+	}
+	return r, nil
+}
+
+// indexFrame lists the distance of each record from the one before it, in bytes
+// and, for a pack, in entries.
+func (f *dataFile) indexFrame() []byte {
+	p := appendUints(beginFrame(nil, frameIndex), uint64(len(f.offsets)))
+	offset, index := uint32(0), f.first
+	for i, next := range f.offsets {
+		p = appendUints(p, uint64(next-offset))
+		offset = next
+		if f.kind == kindPack {
+			p = appendUints(p, f.indexes[i]-index)
+			index = f.indexes[i]
+		}
+	}
+	finishFrame(p, f.salt, nil)
+	return p
+}
+
+func (f *dataFile) parseIndex(payload []byte) bool {
+	d := decoder{rest: payload}
+	f.offsets = make([]uint32, d.count())
+	if f.kind == kindPack {
+		f.indexes = make([]uint64, len(f.offsets))
+	}
+	offset, index := uint64(0), f.first
+	for i := range f.offsets {
+		offset += d.upTo(uint64(f.end) - offset)
+		f.offsets[i] = uint32(offset)
+		if f.kind == kindPack {
+			index += d.upTo(maxIndex - index)
+			f.indexes[i] = index
+		}
+	}
+	f.count.Store(int64(len(f.offsets)))
+	return d.done() && len(f.offsets) > 0
+}
+
+// loadIndex reads a sealed file's index and none of its records.
+func (f *dataFile) loadIndex() error {
+	size, err := f.file.Size()
+	if err != nil {
+		return err
+	}
+	if size <= f.end {
+		return corrupt(f.path, size, "the file ends early")
+	}
+	p, err := readAt(f.path, f.file, f.end, size-f.end)
+	if err != nil {
+		return err
+	}
+	fr, ok := parseFrame(p, f.salt)
+	if !ok || fr.kind() != frameIndex || !f.parseIndex(fr.payload()) {
+		return corrupt(f.path, f.end, "bad index")
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// DirLock is the exclusive use of a directory. It ends with Close or with the process.
+type DirLock struct{ file *os.File }
+
+// LockDir creates the directory if needed and locks it without waiting. If it
+// is locked already, the error matches ErrLocked and names the holder.
+func LockDir(path string) (*DirLock, error) {
+	if err := makeDir(vfs.OS, path); err != nil {
+		return nil, fmt.Errorf("create data directory: %w", err)
+	}
+	f, err := os.OpenFile(filepath.Join(path, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("lock data directory: %w", err)
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		holder := lockHolder(f)
+		_ = f.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("data directory %s is %w (pid %s)", path, ErrLocked, holder)
+		}
+		return nil, fmt.Errorf("lock data directory %s: %w", path, err)
+	}
+	// The pid only improves a message, so a full disk must not stop the start.
+	_, _ = f.WriteAt(fmt.Appendf(nil, "%-10d\n", os.Getpid()), 0)
+	return &DirLock{file: f}, nil
+}
+
+func lockHolder(f *os.File) string {
+	var text [11]byte
+	n, _ := f.ReadAt(text[:], 0)
+	if pid, err := strconv.Atoi(strings.TrimSpace(string(text[:n]))); err == nil {
+		return strconv.Itoa(pid)
+	}
+	return "unknown"
+}
+
+// Close releases the lock. The file stays: removing it would let two processes
+// lock different files of one name.
+func (l *DirLock) Close() error { return l.file.Close() }

@@ -1,0 +1,113 @@
+package storage
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+const manifestName = "manifest"
+
+// role keeps one kind of group from opening the other's directory.
+type role uint8
+
+const (
+	roleReplica  role = 1
+	roleMetadata role = 2
+)
+
+// manifest names a group's files and its log's range. Replacing it is the one
+// atomic step by which either changes; only appends bypass it.
+type manifest struct {
+	role     role
+	nextID   uint64
+	first    uint64
+	snapshot uint64 // file ID; 0 for none
+	segments []manifestFile
+	packs    []manifestFile
+}
+
+type manifestFile struct {
+	id          uint64
+	state       segmentState
+	first, last uint64
+	end         int64 // where the index frame starts; like last, 0 in the active segment
+}
+
+func (v *view) manifest(r role, nextID uint64) manifest {
+	m := manifest{role: r, nextID: nextID, first: v.first}
+	if v.snapshot != nil {
+		m.snapshot = v.snapshot.id
+	}
+	for _, s := range v.segments {
+		f := manifestFile{id: s.id, state: s.state, first: s.first}
+		if s.state != segmentActive {
+			f.last, f.end = s.limit, s.recordsEnd()
+		}
+		m.segments = append(m.segments, f)
+	}
+	for _, p := range v.packs {
+		m.packs = append(m.packs, manifestFile{
+			id: p.id, state: segmentRetired, first: p.first, last: p.lastStored(), end: p.recordsEnd(),
+		})
+	}
+	return m
+}
+
+func (m manifest) encode() []byte {
+	p := appendUints(nil, uint64(m.role), m.nextID, m.first, m.snapshot)
+	for _, files := range [][]manifestFile{m.segments, m.packs} {
+		p = appendUints(p, uint64(len(files)))
+		for _, f := range files {
+			p = appendUints(p, f.id, uint64(f.state), f.first, f.last, uint64(f.end))
+		}
+	}
+	return p
+}
+
+func parseManifest(p []byte) (manifest, bool) {
+	d := decoder{rest: p}
+	m := manifest{role: role(d.upTo(255)), nextID: d.uint(), first: d.upTo(maxIndex), snapshot: d.uint()}
+	for _, files := range []*[]manifestFile{&m.segments, &m.packs} {
+		for n := d.count(); n > 0 && !d.failed; n-- {
+			*files = append(*files, manifestFile{
+				id: d.uint(), state: segmentState(d.upTo(uint64(segmentRetired))),
+				first: d.upTo(maxIndex), last: d.upTo(maxIndex), end: int64(d.upTo(math.MaxUint32)),
+			})
+		}
+	}
+	return m, d.done() && m.logIsContiguous()
+}
+
+func (m manifest) logIsContiguous() bool {
+	log := m.segments
+	for len(log) > 0 && log[0].state == segmentRetired {
+		log = log[1:]
+	}
+	if len(log) == 0 {
+		return m.first == 0
+	}
+	for i, s := range log[1:] {
+		if s.state == segmentRetired || log[i].state != segmentSealed || s.first != log[i].last+1 {
+			return false
+		}
+	}
+	return log[0].first != 0 && log[0].first <= m.first
+}
+
+var extensions = map[fileKind]string{kindSegment: ".seg", kindPack: ".pack", kindSnapshot: ".snap"}
+
+func fileName(kind fileKind, id uint64) string { return fmt.Sprintf("%016x%s", id, extensions[kind]) }
+
+// isNumbered reports whether name is one that fileName gives.
+func isNumbered(name string) bool {
+	id, err := strconv.ParseUint(strings.TrimSuffix(name, filepath.Ext(name)), 16, 64)
+	for kind := range extensions {
+		if err == nil && name == fileName(kind, id) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,291 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	iofs "io/fs"
+	"path/filepath"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// Defaults and limits for Options.
+const (
+	DefaultCacheBytes   = 16 << 20
+	DefaultSegmentBytes = 32 << 20
+	MaxSegmentBytes     = 1 << 30
+)
+
+// Options configures a group's storage. Zero values mean the defaults.
+type Options struct {
+	// FS defaults to vfs.OS. On one that is not native, what bbolt would hold is
+	// kept through the seam instead, so that whole groups can be crash-tested.
+	FS     vfs.FS
+	Logger hclog.Logger
+	// CacheBytes bounds the memory that holds recent entries.
+	CacheBytes int64
+	// SegmentBytes is the size at which a segment or pack is closed.
+	SegmentBytes int64
+
+	manualReclaim bool // no background goroutine, for repeatable tests
+}
+
+func (o *Options) setDefaults() error {
+	if o.CacheBytes < 0 || o.SegmentBytes < 0 || o.SegmentBytes > MaxSegmentBytes {
+		return fmt.Errorf("storage sizes must not be negative, nor a segment larger than %d bytes", MaxSegmentBytes)
+	}
+	if o.FS == nil {
+		o.FS = vfs.OS
+	}
+	if o.Logger == nil {
+		o.Logger = hclog.NewNullLogger()
+	}
+	if o.CacheBytes == 0 {
+		o.CacheBytes = DefaultCacheBytes
+	}
+	if o.SegmentBytes == 0 {
+		o.SegmentBytes = DefaultSegmentBytes
+	}
+	return nil
+}
+
+// Replica is the storage of one partition replica. It is safe for concurrent use.
+type Replica struct {
+	Log       *Log
+	Stable    *Stable
+	Snapshots *Snapshots
+
+	store     *store
+	reclaimer *reclaimer
+	load      recordLoader
+	close     func() error
+}
+
+// OpenReplica opens or creates a replica in dir and recovers it from a crash.
+// After ErrCorrupt or ErrNewerFormat the files are as they were.
+func OpenReplica(dir string, o Options) (*Replica, error) {
+	s, err := loadStore(dir, roleReplica, &o)
+	if err != nil {
+		return nil, err
+	}
+	log := &Log{store: s}
+	stale, err := log.check()
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	stable, err := openStable(s.fs, dir)
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	if err = s.removeStrays(); err == nil {
+		err = log.repair(stale)
+	}
+	if err != nil {
+		s.close()
+		return nil, errors.Join(err, stable.close())
+	}
+	r := &Replica{
+		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
+		store: s, reclaimer: startReclaimer(s, o.manualReclaim), load: s.load,
+	}
+	r.close = sync.OnceValue(func() error {
+		r.reclaimer.stop()
+		defer s.close()
+		return errors.Join(log.close(), stable.close())
+	})
+	return r, nil
+}
+
+// ReadBody returns the verified bytes that ref names, or an error that matches
+// ErrBodyGone or ErrCorrupt. ref may be any part of a live Ref. The result is
+// read-only and stays valid for ever. ReadBody never waits for a write.
+func (r *Replica) ReadBody(ref Ref) ([]byte, error) { return r.store.readBody(ref, r.load) }
+
+// Reclaim frees and compacts what it can before it returns. The same work runs
+// in the background after each snapshot and each deletion from the log.
+func (r *Replica) Reclaim() error { return r.reclaimer.reclaim() }
+
+// Close stops background work and releases the files. Shut Raft down first.
+func (r *Replica) Close() error { return r.close() }
+
+// Metadata is the storage of the metadata group. It is safe for concurrent use.
+type Metadata struct {
+	Log       *MetadataLog
+	Stable    *Stable
+	Snapshots *Snapshots
+
+	close func() error
+}
+
+// OpenMetadata opens or creates the metadata group's storage in dir and verifies all of it.
+func OpenMetadata(dir string, o Options) (*Metadata, error) {
+	s, err := loadStore(dir, roleMetadata, &o)
+	if err != nil {
+		return nil, err
+	}
+	stable, err := openStable(s.fs, dir)
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	log, err := openMetadataLog(s)
+	if err != nil {
+		s.close()
+		return nil, errors.Join(err, stable.close())
+	}
+	reclaimer := startReclaimer(s, o.manualReclaim)
+	return &Metadata{
+		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
+		close: sync.OnceValue(func() error {
+			reclaimer.stop()
+			defer s.close()
+			return errors.Join(log.close(), stable.close())
+		}),
+	}, nil
+}
+
+// Close stops background work and releases the files. Shut Raft down first.
+func (m *Metadata) Close() error { return m.close() }
+
+// loadStore opens and checks the files that the manifest names. It writes only to a new directory.
+func loadStore(dir string, r role, o *Options) (*store, error) {
+	if err := o.setDefaults(); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, manifestName)
+	payload, err := ReadFile(o.FS, path)
+	if errors.Is(err, iofs.ErrNotExist) {
+		payload, err = createStore(o.FS, dir, r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m, ok := parseManifest(payload)
+	if !ok {
+		return nil, corrupt(path, headerSize, "malformed manifest")
+	}
+	if m.role != r {
+		return nil, fmt.Errorf("%s holds another kind of Raft group", dir)
+	}
+	s := &store{
+		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cache: newCache(o.CacheBytes),
+		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
+	}
+	s.nextID.Store(m.nextID)
+	v := &view{first: m.first}
+	s.view.Store(v)
+	if err := s.loadFiles(m, v); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// createStore writes the manifest last: once it exists, any missing file is damage.
+func createStore(fs vfs.FS, dir string, r role) ([]byte, error) {
+	if err := makeDir(fs, dir); err != nil {
+		return nil, err
+	}
+	entries, err := fs.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, manifestName)
+	for _, e := range entries {
+		if isNumbered(e.Name) || e.Name == watermarkName {
+			return nil, corrupt(path, 0, "the file is missing")
+		}
+	}
+	if err := createStable(fs, dir); err != nil {
+		return nil, err
+	}
+	if r == roleMetadata && fs.Native() {
+		if err := createBolt(filepath.Join(dir, metadataLogName), nil); err != nil {
+			return nil, err
+		}
+	}
+	if err := fs.SyncDir(dir); err != nil {
+		return nil, err
+	}
+	payload := manifest{role: r, nextID: 1}.encode()
+	return payload, WriteFile(fs, path, payload)
+}
+
+func (s *store) loadFiles(m manifest, v *view) error {
+	for _, listed := range m.segments {
+		f, err := s.loadFile(kindSegment, listed)
+		if err != nil {
+			return err
+		}
+		if listed.state == segmentActive {
+			v.segments = append(v.segments, activeSegment(f))
+		} else {
+			v.segments = append(v.segments, segment{dataFile: f, state: listed.state, limit: listed.last})
+		}
+	}
+	for _, listed := range m.packs {
+		f, err := s.loadFile(kindPack, listed)
+		if err != nil {
+			return err
+		}
+		v.packs = append(v.packs, f)
+	}
+	if m.snapshot != 0 {
+		snap, err := s.loadSnapshot(m.snapshot)
+		if err != nil {
+			return err
+		}
+		v.snapshot, s.snapshots = snap, []*snapshot{snap}
+	}
+	return nil
+}
+
+func (s *store) loadFile(kind fileKind, listed manifestFile) (f *dataFile, err error) {
+	f = &dataFile{path: s.path(kind, listed.id), first: listed.first, end: listed.end}
+	if f.file, err = openRequired(s.fs, f.path); err != nil {
+		return nil, err
+	}
+	switch f.header, err = readHeader(f.path, f.file, kind, listed.id); {
+	case err != nil:
+	case kind == kindSegment && listed.state == segmentActive:
+		err = f.scan(int64(readWatermark(s.fs, s.dir, f.id)))
+	default:
+		if err = f.loadIndex(); err == nil && f.lastStored() < listed.last {
+			err = corrupt(f.path, f.end, "the index lacks entries")
+		}
+	}
+	if err != nil {
+		closeQuietly(f.file)
+		return nil, err
+	}
+	return f, nil
+}
+
+// removeStrays deletes what a crash left half made or half freed. Names that
+// this package does not give are left alone.
+func (s *store) removeStrays() error {
+	// A killed process may have renamed the manifest without syncing the directory.
+	if err := s.fs.SyncDir(s.dir); err != nil {
+		return err
+	}
+	v := s.view.Load()
+	named := map[string]bool{}
+	for _, f := range v.files() {
+		named[f.path] = true
+	}
+	if v.snapshot != nil {
+		named[v.snapshot.path] = true
+	}
+	entries, err := s.fs.List(s.dir)
+	for _, e := range entries {
+		if path := filepath.Join(s.dir, e.Name); isNumbered(e.Name) && !named[path] {
+			s.remove(path)
+		}
+	}
+	return err
+}

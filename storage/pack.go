@@ -1,0 +1,70 @@
+package storage
+
+import "fmt"
+
+// packWriter writes body records, in index order, into packs of about a
+// segment's size, so that they can be freed piecemeal as a backlog drains.
+type packWriter struct {
+	store *store
+	files []*dataFile
+	out   *fileWriter // of the last file, until it is sealed
+}
+
+// add stores the payload of a body frame.
+func (w *packWriter) add(index uint64, payload []byte) error {
+	if w.out == nil {
+		if err := w.start(index); err != nil {
+			return err
+		}
+	}
+	f := w.files[len(w.files)-1]
+	if len(f.indexes) > 0 && index <= f.lastStored() {
+		return fmt.Errorf("the body of entry %d is out of order", index)
+	}
+	f.indexes, f.offsets = append(f.indexes, index), append(f.offsets, uint32(w.out.size()))
+	head := beginFrame(nil, frameBody)
+	finishFrame(head, f.salt, payload)
+	if err := w.out.write(head); err != nil {
+		return err
+	}
+	if err := w.out.write(payload); err != nil || w.out.size() < w.store.segmentBytes {
+		return err
+	}
+	return w.seal()
+}
+
+func (w *packWriter) start(first uint64) (err error) {
+	f := &dataFile{header: header{kind: kindPack, id: w.store.newID(), salt: newSalt()}, first: first}
+	f.path = w.store.path(kindPack, f.id)
+	if f.file, err = w.store.fs.Create(f.path); err != nil {
+		return err
+	}
+	w.files, w.out = append(w.files, f), &fileWriter{file: f.file, buffer: f.append(nil)}
+	return nil
+}
+
+// seal finishes and syncs the open pack, if any. The caller syncs the directory.
+func (w *packWriter) seal() error {
+	out := w.out
+	if out == nil {
+		return nil
+	}
+	w.out = nil
+	f := w.files[len(w.files)-1]
+	f.extend(nil, out.size())
+	if err := out.write(f.indexFrame()); err != nil {
+		return err
+	}
+	return out.sync()
+}
+
+// discard drops packs that were not committed.
+func (w *packWriter) discard() {
+	for _, f := range w.files {
+		closeQuietly(f.file)
+		if w.store.err() == nil { // otherwise a manifest may name the file
+			w.store.remove(f.path)
+		}
+	}
+	w.files, w.out = nil, nil
+}

@@ -1,0 +1,287 @@
+package storage
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// maxSpares freed segments are kept for reuse, but only for spareLifetime.
+	maxSpares     = 2
+	spareLifetime = 10 * time.Second
+	// maxSmallPacks bounds the files that a trickle of survivors leaves behind.
+	maxSmallPacks = 8
+	// roundSegments bounds, in segments, what is copied before the sources are freed.
+	roundSegments = 4
+)
+
+// reclaimer frees the files that no snapshot needs, and copies the live bodies
+// out of those that are mostly dead. Nobody else deletes a committed file.
+type reclaimer struct {
+	store *store
+	mu    sync.Mutex // one pass at a time
+	quit  chan struct{}
+	done  sync.WaitGroup
+}
+
+func startReclaimer(s *store, manual bool) *reclaimer {
+	r := &reclaimer{store: s, quit: make(chan struct{})}
+	if !manual {
+		s.wakeReclaimer()
+		r.done.Go(r.run)
+	}
+	return r
+}
+
+func (r *reclaimer) run() {
+	var idle <-chan time.Time
+	for {
+		select {
+		case <-r.quit:
+			return
+		case <-idle:
+			r.dropSpares()
+		case <-r.store.wake:
+			if err := r.reclaim(); err != nil && !errors.Is(err, ErrClosed) {
+				r.store.logger.Error("cannot reclaim disk space", "error", err)
+			}
+			idle = time.After(spareLifetime)
+		}
+	}
+}
+
+func (r *reclaimer) stop() {
+	close(r.quit)
+	r.done.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.dropSpares()
+}
+
+func (r *reclaimer) interrupted() error {
+	select {
+	case <-r.quit:
+		return ErrClosed
+	default:
+		return r.store.err()
+	}
+}
+
+func (r *reclaimer) dropSpares() {
+	for {
+		select {
+		case spare := <-r.store.spares:
+			r.store.remove(spare.path)
+		default:
+			return
+		}
+	}
+}
+
+func (r *reclaimer) reclaim() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for {
+		if err := r.interrupted(); err != nil {
+			return err
+		}
+		again, err := r.round()
+		r.deleteGarbage()
+		if err != nil || !again {
+			return err
+		}
+	}
+}
+
+// round works from the snapshots of one moment. That is safe because a later
+// local snapshot lists no more of these files, and a received one brings its own.
+func (r *reclaimer) round() (again bool, err error) {
+	v, needed := r.dropSnapshots()
+	files := v.bodyFiles()
+	if len(files) == 0 {
+		return false, nil
+	}
+	live := map[*dataFile]int64{}
+	for _, snap := range needed {
+		err := r.eachLiveEntry(v, snap, files, func(refs *refReader, holders []*dataFile) error {
+			for _, f := range holders {
+				live[f] += refs.size
+			}
+			return nil
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	dead := slices.DeleteFunc(slices.Clone(files), func(f *dataFile) bool { return live[f] > 0 })
+	if len(dead) > 0 {
+		if err := r.replace(dead, nil); err != nil {
+			return false, err
+		}
+		r.deleteGarbage()
+	}
+	// Copying waits while an older snapshot is in use, whose bodies will soon be dead.
+	if sparse := r.chooseSparse(files, live); len(needed) == 1 && len(sparse) > 0 {
+		return true, r.compact(v, needed[0], sparse)
+	}
+	return false, nil
+}
+
+// dropSnapshots deletes the snapshots that are out of use, and returns the rest
+// with the view of the same moment.
+func (r *reclaimer) dropSnapshots() (v *view, needed []*snapshot) {
+	s := r.store
+	var unused []*snapshot
+	s.mu.Lock()
+	v = s.view.Load()
+	for _, snap := range s.snapshots {
+		if snap == v.snapshot || snap == s.installed || snap.readers > 0 {
+			needed = append(needed, snap)
+		} else {
+			unused = append(unused, snap)
+		}
+	}
+	s.snapshots = slices.Clone(needed)
+	s.mu.Unlock()
+	for _, snap := range unused {
+		s.remove(snap.path)
+	}
+	return v, needed
+}
+
+// eachLiveEntry visits snap's entries, as far as files reach, with the files that serve their refs.
+func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, visit func(*refReader, []*dataFile) error) error {
+	var last uint64
+	for _, f := range files {
+		last = max(last, f.lastStored())
+	}
+	file, err := openRequired(r.store.fs, snap.path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(file)
+	refs, err := snap.refs(file)
+	if err != nil {
+		return err
+	}
+	var (
+		holders []*dataFile
+		loader  bulkLoader
+	)
+	for refs.next() && refs.entry.index <= last {
+		if err := r.interrupted(); err != nil {
+			return err
+		}
+		if holders, err = v.servers(holders[:0], &refs.entry, &loader); err != nil {
+			return err
+		}
+		if err := visit(refs, holders); err != nil {
+			return err
+		}
+	}
+	return refs.err
+}
+
+// servers appends the files from which ReadBody would serve e. It reads records
+// only when several files hold the entry, as they do after an install.
+func (v *view) servers(files []*dataFile, e *liveEntry, loader *bulkLoader) ([]*dataFile, error) {
+	for f := range v.holders(e.index) {
+		files = append(files, f)
+	}
+	if len(files) <= 1 {
+		return files, nil
+	}
+	files = files[:0]
+	for _, sp := range e.spans {
+		_, f, err := v.body(e.ref(sp), loader.load)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(files, f) {
+			files = append(files, f)
+		}
+	}
+	return files, nil
+}
+
+// chooseSparse picks the files that are less than half live, so that copying a
+// byte frees at least another, and small packs once there are too many.
+func (r *reclaimer) chooseSparse(files []*dataFile, live map[*dataFile]int64) []*dataFile {
+	var sparse, small []*dataFile
+	budget := roundSegments * r.store.segmentBytes
+	for _, f := range files {
+		switch size := f.recordsEnd() - headerSize; {
+		case live[f] == 0:
+		case live[f] < size/2 && budget > 0:
+			sparse = append(sparse, f)
+			budget -= live[f]
+		case f.kind == kindPack && size < r.store.segmentBytes/maxSmallPacks:
+			small = append(small, f)
+		}
+	}
+	if len(small) > maxSmallPacks {
+		return append(sparse, small[:maxSmallPacks+1]...)
+	}
+	return sparse
+}
+
+func (r *reclaimer) compact(v *view, snap *snapshot, sparse []*dataFile) error {
+	var (
+		packs   = packWriter{store: r.store}
+		moving  = fileIDs(sparse)
+		loader  bulkLoader
+		payload []byte
+	)
+	err := r.eachLiveEntry(v, snap, sparse, func(refs *refReader, holders []*dataFile) (err error) {
+		if !slices.ContainsFunc(holders, func(f *dataFile) bool { return moving[f.id] }) {
+			return nil
+		}
+		if payload, err = r.store.appendBody(payload[:0], &refs.entry, &loader); err != nil {
+			return err
+		}
+		return packs.add(refs.entry.index, payload)
+	})
+	if err == nil {
+		err = errors.Join(packs.seal(), r.store.fs.SyncDir(r.store.dir))
+	}
+	if err == nil {
+		err = r.replace(sparse, packs.files)
+	}
+	if err != nil {
+		packs.discard()
+	}
+	return err
+}
+
+func (r *reclaimer) replace(old, packs []*dataFile) error {
+	gone := fileIDs(old)
+	return r.store.commit(func(v *view) error {
+		v.segments = slices.DeleteFunc(v.segments, func(s segment) bool { return gone[s.id] })
+		v.packs = append(slices.DeleteFunc(v.packs, func(f *dataFile) bool { return gone[f.id] }), packs...)
+		return nil
+	})
+}
+
+// deleteGarbage disposes of the files that have left the manifest.
+func (r *reclaimer) deleteGarbage() {
+	s := r.store
+	s.mu.Lock()
+	garbage := s.garbage
+	s.garbage = nil
+	s.mu.Unlock()
+	if len(garbage) == 0 {
+		return
+	}
+	s.cache.dropFiles(fileIDs(garbage))
+	for _, f := range garbage {
+		closeQuietly(f.file)
+		// Only the reclaimer adds spares, so there is still room when it sends.
+		if f.kind == kindSegment && f.recordsEnd() >= s.segmentBytes && len(s.spares) < maxSpares {
+			s.spares <- f
+		} else {
+			s.remove(f.path)
+		}
+	}
+}

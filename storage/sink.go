@@ -1,0 +1,198 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/raft"
+)
+
+// Create starts a snapshot. The stream itself shows whether it is a local one or
+// comes from a leader with its bodies.
+//
+// The sink's Close makes it durable, and may be called again for the same result.
+// A local snapshot that is older than the newest fails there with ErrSuperseded,
+// which keeps Raft from taking it for its latest. A received one that is older
+// can be opened, but the newer one remains the one listed and restarted from.
+func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
+	configuration raft.Configuration, configurationIndex uint64, _ raft.Transport,
+) (raft.SnapshotSink, error) {
+	st := s.store
+	if err := st.err(); err != nil {
+		return nil, err
+	}
+	if version != 1 || index > maxIndex {
+		return nil, fmt.Errorf("cannot store a Raft snapshot of version %d at index %d", version, index)
+	}
+	snap := &snapshot{id: st.newID(), meta: raft.SnapshotMeta{
+		Version: version, Index: index, Term: term,
+		Configuration: configuration.Clone(), ConfigurationIndex: configurationIndex,
+	}}
+	snap.path = st.path(kindSnapshot, snap.id)
+	f, err := st.fs.Create(snap.path)
+	if err != nil {
+		return nil, err
+	}
+	head := appendFrame(header{kind: kindSnapshot, id: snap.id}.append(nil), 0, frameMeta, encodeMeta(&snap.meta))
+	snap.streamStart = int64(len(head))
+	return &snapshotSink{
+		store: st, snapshot: snap, out: fileWriter{file: f, buffer: head},
+		checker: streamChecker{snapshotIndex: index}, packs: packWriter{store: st},
+	}, nil
+}
+
+var errSinkFinished = errors.New("snapshot is already closed or cancelled")
+
+type snapshotSink struct {
+	store    *store
+	snapshot *snapshot
+	out      fileWriter
+	packs    packWriter
+	checker  streamChecker
+
+	offset   int64  // in the stream, of pending
+	pending  []byte // the header or frame being assembled
+	err      error
+	finished bool
+}
+
+func (k *snapshotSink) ID() string { return k.snapshot.name() }
+
+func (k *snapshotSink) Write(p []byte) (written int, err error) {
+	if k.finished {
+		return 0, errSinkFinished
+	}
+	for written < len(p) && k.err == nil {
+		n := int(min(int64(len(p)-written), k.missing()))
+		k.pending = append(k.pending, p[written:written+n]...)
+		written += n
+		switch missing := k.missing(); {
+		case missing > maxFrameSize:
+			k.err = corrupt(streamName, k.offset, "impossible record length")
+		case missing == 0:
+			k.err = k.consume()
+			k.offset, k.pending = k.offset+int64(len(k.pending)), k.pending[:0]
+		}
+	}
+	return written, k.err
+}
+
+// missing returns how many more bytes pending is known to need.
+func (k *snapshotSink) missing() int64 {
+	have := int64(len(k.pending))
+	switch {
+	case k.offset == 0:
+		return headerSize - have
+	case have < frameHeaderSize:
+		return frameHeaderSize - have
+	}
+	return frameSize(k.pending) - have
+}
+
+func (k *snapshotSink) consume() error {
+	if k.offset == 0 {
+		if _, err := parseHeader(streamName, k.pending, kindStream); err != nil {
+			return err
+		}
+		return k.out.write(k.pending)
+	}
+	f, ok := parseFrame(k.pending, 0)
+	switch {
+	case !ok:
+		return corrupt(streamName, k.offset, "checksum mismatch")
+	case !k.checker.accept(f):
+		return corrupt(streamName, k.offset, "a record is missing, misplaced or beyond the snapshot's index")
+	case f.kind() == frameBody:
+		return k.packs.add(k.checker.entry.index, f.payload())
+	case f.kind() == frameBodiesEnd:
+		return nil
+	}
+	return k.out.write(f)
+}
+
+func (k *snapshotSink) Cancel() error {
+	if !k.finished {
+		k.finished, k.err = true, errSinkFinished
+		k.discard()
+	}
+	return nil
+}
+
+func (k *snapshotSink) Close() error {
+	if k.finished {
+		return k.err
+	}
+	k.finished = true
+	if k.err == nil {
+		k.err = k.publish()
+	}
+	if k.err != nil {
+		k.discard()
+	}
+	k.checker, k.pending = streamChecker{}, nil
+	return k.err
+}
+
+func (k *snapshotSink) discard() {
+	closeQuietly(k.out.file)
+	k.packs.discard()
+	if k.store.err() == nil { // otherwise a manifest may name the file
+		k.store.remove(k.snapshot.path)
+	}
+}
+
+func (k *snapshotSink) publish() error {
+	received := k.checker.phase == afterBodies
+	if len(k.pending) > 0 || !received && k.checker.phase != afterState {
+		return corrupt(streamName, k.offset, "the data ends early")
+	}
+	s, snap := k.store, k.snapshot
+	if err := errors.Join(k.packs.seal(), k.out.sync()); err != nil {
+		return err
+	}
+	if err := errors.Join(k.out.file.Close(), s.fs.SyncDir(s.dir)); err != nil {
+		return err
+	}
+	snap.finish(k.out.size(), &k.checker)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.commitLocked(func(v *view) error {
+		if !received {
+			if err := k.checkLocal(v); err != nil {
+				return err
+			}
+		}
+		if snap.meta.Index >= v.snapshotIndex() {
+			v.snapshot = snap
+		}
+		v.packs = append(v.packs, k.packs.files...)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.snapshots = append(s.snapshots, snap)
+	if received {
+		s.installed, s.installedUntil = snap, s.nextID.Load()
+	} else if snap.id >= s.installedUntil {
+		s.installed = nil
+	}
+	s.wakeReclaimer()
+	return nil
+}
+
+// checkLocal refuses a local snapshot that an install has overtaken or robbed of its entries.
+func (k *snapshotSink) checkLocal(v *view) error {
+	if index := k.snapshot.meta.Index; index < v.snapshotIndex() {
+		return fmt.Errorf("%w: %d is below %d", ErrSuperseded, index, v.snapshotIndex())
+	}
+entries:
+	for _, index := range k.checker.entries {
+		for range v.holders(index) {
+			continue entries
+		}
+		return fmt.Errorf("snapshot lists entry %d: %w", index, ErrBodyGone)
+	}
+	return nil
+}

@@ -1,0 +1,235 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+)
+
+// A snapshot stream is a header, then frames:
+//
+//	refs* state* state-end [body* bodies-end]
+//
+// The part in brackets exists only between nodes. state-end holds a checksum
+// of the checksums before it, so that no frame can go missing.
+const (
+	streamName = "snapshot stream"
+	chunkSize  = 64 << 10
+)
+
+// WriteSnapshot writes a state machine's snapshot: the refs that it needs, and
+// whatever state writes. live may be unsorted and may repeat; it is sorted in place.
+func WriteSnapshot(sink io.Writer, live []Ref, state func(io.Writer) error) error {
+	for _, r := range live {
+		if r.Length > 0 && (r.Index == 0 || uint64(r.Offset)+uint64(r.Length) > MaxEntrySize) {
+			return fmt.Errorf("no entry can hold ref %+v", r)
+		}
+	}
+	w := &streamWriter{sink: sink, frame: beginFrame(nil, frameRefs)}
+	_, w.err = sink.Write(header{kind: kindStream}.append(nil))
+	for e := range groupRefs(live) {
+		if w.frame = e.append(w.frame); len(w.frame) >= chunkSize {
+			w.flush(frameRefs)
+		}
+	}
+	w.flush(frameState)
+	if w.err != nil {
+		return w.err
+	}
+	if err := state(w); err != nil {
+		return err
+	}
+	w.flush(frameStateEnd)
+	w.frame = le.AppendUint32(w.frame, w.chain)
+	w.flush(frameStateEnd)
+	return w.err
+}
+
+type streamWriter struct {
+	sink  io.Writer
+	frame []byte
+	chain uint32
+	err   error
+}
+
+// flush sends the open frame, unless it is empty, and opens another.
+func (w *streamWriter) flush(next frameKind) {
+	if w.err == nil && len(w.frame) > frameHeaderSize {
+		finishFrame(w.frame, 0, nil)
+		w.chain = checksum(w.chain, w.frame[:4])
+		_, w.err = w.sink.Write(w.frame)
+	}
+	w.frame = beginFrame(w.frame[:0], next)
+}
+
+func (w *streamWriter) Write(p []byte) (written int, err error) {
+	for written < len(p) && w.err == nil {
+		n := min(len(p)-written, chunkSize-len(w.frame))
+		w.frame = append(w.frame, p[written:written+n]...)
+		written += n
+		if len(w.frame) == chunkSize {
+			w.flush(frameState)
+		}
+	}
+	return written, w.err
+}
+
+// SnapshotState returns the state that WriteSnapshot wrote into r. Every byte is
+// verified before it is returned, and a stream that was cut short ends in
+// ErrCorrupt, not io.EOF. Bodies that follow the state are not read.
+func SnapshotState(r io.Reader) (io.Reader, error) {
+	frames, err := openStream(r, streamName, 0)
+	if err != nil {
+		return nil, err
+	}
+	state := &stateReader{frames: frames}
+	if state.advance(); state.err != nil && !errors.Is(state.err, io.EOF) {
+		return nil, state.err
+	}
+	return state, nil
+}
+
+// openStream reads the header of a stream that starts at the given offset of path.
+func openStream(r io.Reader, path string, offset int64) (*frameReader, error) {
+	frames := &frameReader{source: r, path: path, offset: offset}
+	if err := frames.fill(headerSize); err != nil {
+		return nil, err
+	}
+	frames.offset += headerSize
+	_, err := parseHeader(path, frames.buffer, kindStream)
+	return frames, err
+}
+
+type stateReader struct {
+	frames *frameReader
+	chain  uint32
+	unread []byte
+	err    error
+}
+
+func (r *stateReader) advance() {
+	for len(r.unread) == 0 && r.err == nil {
+		offset := r.frames.offset
+		f, err := r.frames.next()
+		if err != nil {
+			r.err = err
+			return
+		}
+		switch {
+		case f.kind() == frameState:
+			r.unread = f.payload()
+		case endsState(f, r.chain):
+			r.err = io.EOF
+		case f.kind() != frameRefs:
+			r.err = corrupt(r.frames.path, offset, "a record is missing or misplaced")
+		}
+		r.chain = checksum(r.chain, f[:4])
+	}
+}
+
+func (r *stateReader) Read(p []byte) (int, error) {
+	if r.advance(); len(r.unread) == 0 {
+		return 0, r.err
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func endsState(f frame, chain uint32) bool {
+	return f.kind() == frameStateEnd && len(f.payload()) == 4 && le.Uint32(f.payload()) == chain
+}
+
+type streamPhase uint8
+
+const (
+	inRefs streamPhase = iota
+	inState
+	afterState // a local snapshot ends here
+	inBodies
+	afterBodies // a received one ends here
+)
+
+// streamChecker follows a stream's frames and verifies that they fit together.
+type streamChecker struct {
+	snapshotIndex uint64
+	phase         streamPhase
+	chain         uint32
+	entry         liveEntry
+	entries       []uint64 // the indexes that the refs name
+	// What the refs promise and what the bodies deliver: checksums of the ranges, and frame sizes.
+	promisedSum, deliveredSum     uint32
+	promisedBytes, deliveredBytes int64
+}
+
+func (c *streamChecker) accept(f frame) bool {
+	chain := c.chain
+	c.chain = checksum(chain, f[:4])
+	switch kind := f.kind(); {
+	case kind == frameRefs && c.phase == inRefs:
+		return c.acceptRefs(f.payload())
+	case kind == frameState && c.phase <= inState:
+		c.phase = inState
+		return true
+	case kind == frameStateEnd && c.phase <= inState:
+		c.phase = afterState
+		return endsState(f, chain)
+	case c.phase != afterState && c.phase != inBodies:
+		return false
+	case kind == frameBody:
+		c.phase = inBodies
+		d := decoder{rest: f.payload()}
+		c.deliveredSum = checksum(c.deliveredSum, c.entry.decode(&d))
+		c.deliveredBytes += int64(len(f))
+		return !d.failed && len(d.rest) == int(c.entry.liveBytes()) && c.deliveredBytes <= c.promisedBytes
+	case kind == frameBodiesEnd:
+		c.phase = afterBodies
+		return c.deliveredSum == c.promisedSum && c.deliveredBytes == c.promisedBytes
+	}
+	return false
+}
+
+func (c *streamChecker) acceptRefs(payload []byte) bool {
+	for d := (decoder{rest: payload}); !d.done(); {
+		previous := c.entry.index
+		encoded := c.entry.decode(&d)
+		if d.failed || c.entry.index <= previous || c.entry.index > c.snapshotIndex {
+			return false
+		}
+		c.entries = append(c.entries, c.entry.index)
+		c.promisedSum = checksum(c.promisedSum, encoded)
+		c.promisedBytes += bodyFrameSize(encoded, &c.entry)
+	}
+	return true
+}
+
+func bodyFrameSize(encoded []byte, e *liveEntry) int64 {
+	return frameHeaderSize + int64(len(encoded)) + int64(e.liveBytes())
+}
+
+// refReader streams a stored snapshot's refs, so that they need not stay in memory.
+type refReader struct {
+	frames  *frameReader
+	decoder decoder
+	entry   liveEntry
+	size    int64 // of the entry's body frame
+	err     error
+}
+
+// next moves to the next entry. When it returns false, err says whether the refs ended cleanly.
+func (r *refReader) next() bool {
+	for len(r.decoder.rest) == 0 {
+		var f frame
+		if f, r.err = r.frames.next(); r.err != nil || f.kind() != frameRefs {
+			return false
+		}
+		r.decoder.rest = f.payload()
+	}
+	encoded := r.entry.decode(&r.decoder)
+	if r.decoder.failed {
+		r.err = corrupt(r.frames.path, r.frames.offset, "malformed refs")
+		return false
+	}
+	r.size = bodyFrameSize(encoded, &r.entry)
+	return true
+}

@@ -1,0 +1,103 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// OS is the operating system's file system. Only the owner may read what it creates.
+var OS FS = osFS{}
+
+type osFS struct{}
+
+func (osFS) Create(path string) (File, error) { return openFile(path, os.O_CREATE|os.O_TRUNC) }
+func (osFS) Open(path string) (File, error)   { return openFile(path, 0) }
+func (osFS) Rename(from, to string) error     { return os.Rename(from, to) }
+func (osFS) Remove(path string) error         { return os.RemoveAll(path) }
+func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o700) }
+func (osFS) Native() bool                     { return true }
+
+func (osFS) List(dir string) ([]Entry, error) {
+	found, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]Entry, len(found))
+	for i, e := range found {
+		entries[i] = Entry{Name: e.Name(), IsDir: e.IsDir()}
+	}
+	return entries, nil
+}
+
+func (osFS) SyncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+type osFile struct {
+	file *os.File
+	fd   int // -1 once closed, so that a late write cannot reach another file
+}
+
+func openFile(path string, flags int) (File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return &osFile{file: f, fd: int(f.Fd())}, nil
+}
+
+func (f *osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
+func (f *osFile) Truncate(size int64) error                  { return f.file.Truncate(size) }
+
+func (f *osFile) Close() error {
+	f.fd = -1
+	return f.file.Close()
+}
+
+func (f *osFile) Size() (int64, error) {
+	info, err := f.file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+// maxParts is IOV_MAX on Linux and macOS.
+const maxParts = 1024
+
+func (f *osFile) Write(offset int64, parts ...[]byte) error {
+	for len(parts) > 0 {
+		n, err := unix.Pwritev(f.fd, parts[:min(len(parts), maxParts)], offset)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil {
+			return &os.PathError{Op: "write", Path: f.file.Name(), Err: err}
+		}
+		offset += int64(n)
+		for len(parts) > 0 && n >= len(parts[0]) {
+			n -= len(parts[0])
+			parts = parts[1:]
+		}
+		if len(parts) == 0 {
+			break
+		}
+		// After a short write, finish the interrupted part on its own.
+		rest := parts[0][n:]
+		if written, err := f.file.WriteAt(rest, offset); err != nil {
+			return err
+		} else if written != len(rest) {
+			return io.ErrShortWrite
+		}
+		offset += int64(len(rest))
+		parts = parts[1:]
+	}
+	return nil
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package vfs
+
+// Sync uses F_FULLFSYNC on macOS, where a plain fsync leaves data in the drive's cache.
+func (f *osFile) Sync() error { return f.file.Sync() }
+
+func (f *osFile) Reserve(_, _ int64) {}
