@@ -1,0 +1,236 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+const (
+	// maxAckBatch is the most messages that one packet acknowledges or returns.
+	maxAckBatch = 1024
+	// Once a consumer has maxAckRequests packets unanswered, further
+	// acknowledgements wait for a reply or a full batch, and so merge.
+	maxAckRequests = 4
+	// maxUnconfirmedAcks stops Receive from running ahead of a stalled broker.
+	maxUnconfirmedAcks = 1 << 16
+)
+
+// Ack acknowledges this one message and waits until the broker confirms, through
+// any reconnects. After nil the message is never delivered again. If ctx ends
+// first, the error matches [ErrOutcomeUnknown] and the acknowledgement goes on.
+//
+// Calling it again, or for a message that its session acknowledges by itself,
+// reports the outcome of the first acknowledgement.
+func (m *Message) Ack(ctx context.Context) error { return m.beginAck(false).Wait(ctx) }
+
+// AckAsync is Ack without the wait. Acknowledgements that are made close
+// together travel in one packet. [Consumer.Flush] waits for all of them.
+func (m *Message) AckAsync() *Confirmation { return m.beginAck(true) }
+
+func (m *Message) beginAck(flushed bool) *Confirmation {
+	d := m.delivery
+	if d == nil {
+		return &Confirmation{id: m.ID, err: invalid("the message did not come from a consumer")}
+	}
+	d.conn.mu.Lock()
+	defer d.conn.mu.Unlock()
+	switch {
+	case d.tx != nil:
+		return &Confirmation{id: m.ID, err: invalid("a message received in a transaction is acknowledged by its commit")}
+	case d.acked:
+	case !d.done:
+		d.flushed = flushed
+		d.acknowledge()
+	case flushed && d.consumer.backlog.failure == nil:
+		d.consumer.backlog.failure = d.err
+	}
+	return &d.Confirmation
+}
+
+func (d *delivery) acknowledge() {
+	c := d.consumer
+	d.acked = true
+	c.backlog.count++
+	if c.session.released || d.conn.err != nil {
+		d.finish(ErrClosed)
+		return
+	}
+	c.unsentAcks.push(d)
+	c.scheduleAcks()
+}
+
+func (c *Consumer) scheduleAcks() {
+	conn := c.session.conn
+	if c.unsentAcks.len() == 0 {
+		return
+	}
+	if !c.listed {
+		c.listed, conn.withAcks = true, append(conn.withAcks, c)
+	}
+	if conn.link != nil && c.acksDue() {
+		conn.link.wakeWriter()
+	}
+}
+
+func (c *Consumer) acksDue() bool {
+	return c.ackRequests < maxAckRequests || c.unsentAcks.len() >= maxAckBatch || c.unsentAcks.first().alone
+}
+
+func (d *delivery) finish(err error) {
+	c := d.consumer
+	d.settle(err)
+	c.source.forget(d)
+	if d.tx != nil {
+		d.tx.remove(err)
+	}
+	if !d.acked {
+		return
+	}
+	if c.backlog.count >= maxUnconfirmedAcks {
+		c.changed.broadcast()
+	}
+	if !d.flushed {
+		err = nil
+	}
+	c.backlog.remove(err)
+}
+
+// fail ends an acknowledgement that will not be tried again.
+func (d *delivery) fail(cause error) {
+	if d.written {
+		d.finish(unknown(cause))
+	} else {
+		d.finish(returned(cause))
+	}
+}
+
+func returned(cause error) error { return fmt.Errorf("%w: %w", ErrReturned, cause) }
+
+// failAcks ends the consumer's acknowledgements, written or not.
+func (c *Consumer) failAcks(cause error) {
+	for c.unsentAcks.len() > 0 {
+		c.unsentAcks.pop().fail(cause)
+	}
+	l := c.session.conn.link
+	if l == nil {
+		return
+	}
+	for number, batch := range l.acks {
+		if batch.consumer == c {
+			delete(l.acks, number)
+			c.ackRequests--
+			for _, d := range batch.deliveries {
+				d.fail(cause)
+			}
+		}
+	}
+}
+
+// ackBatch is the content of one ACKNOWLEDGE.
+type ackBatch struct {
+	consumer   *Consumer
+	deliveries []*delivery
+}
+
+// consumerOn returns the ID under which d can be acknowledged on l, or 0.
+func (d *delivery) consumerOn(l *link) int64 {
+	if d.link == l {
+		return d.holder.id
+	}
+	if c := d.consumer; l.extended && l.consumers[c.id] == c {
+		return c.id
+	}
+	if others := d.consumer.source.consumers; l.extended && len(others) > 0 {
+		return others[0].id
+	}
+	return 0
+}
+
+// takeAcks appends the acknowledgements to write. With all, none is held back
+// to merge, since a control packet that follows may depend on them.
+func (l *link) takeAcks(packets []packet.Packet, all bool) []packet.Packet {
+	l.conn.withAcks = slices.DeleteFunc(l.conn.withAcks, func(c *Consumer) bool {
+		for c.unsentAcks.len() > 0 && (all || c.acksDue()) {
+			packets = l.takeAckBatch(packets, c)
+		}
+		c.listed = c.unsentAcks.len() > 0
+		return !c.listed
+	})
+	return packets
+}
+
+func (l *link) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packet {
+	first := c.unsentAcks.first()
+	id := first.consumerOn(l)
+	if id == 0 {
+		c.unsentAcks.pop().fail(errors.New("its consumer did not outlast a reconnect"))
+		return packets
+	}
+	count := 1
+	for _, d := range c.unsentAcks.items()[1:] {
+		if count == maxAckBatch || first.alone || d.alone || d.tx != first.tx || d.consumerOn(l) != id {
+			break
+		}
+		count++
+	}
+	p := packet.New(packet.Acknowledge)
+	p.Flags, p.CID, p.Body = packet.FlagWantsReply, l.conn.nextRequest(), make([]byte, 0, count*packet.PairSize)
+	if first.tx != nil {
+		p.TransactionID = first.tx.id
+	}
+	batch := &ackBatch{consumer: c, deliveries: make([]*delivery, count)}
+	for i := range count {
+		d := c.unsentAcks.pop()
+		d.written, batch.deliveries[i] = true, d
+		p.Body = packet.Pair{ConsumerID: id, MessageID: d.id.id}.Append(p.Body)
+	}
+	l.acks[p.CID] = batch
+	c.ackRequests++
+	return append(packets, *p)
+}
+
+// onAckReply settles a batch. A refusal does not say which message it is about,
+// so each is then acknowledged again on its own.
+func (l *link) onAckReply(batch *ackBatch, err error) {
+	c := batch.consumer
+	c.ackRequests--
+	ambiguous := err != nil && len(batch.deliveries) > 1 && batch.deliveries[0].tx == nil
+	for _, d := range batch.deliveries {
+		switch {
+		case !ambiguous:
+			d.finish(err)
+		case l.extended:
+			d.alone = true
+		default:
+			d.finish(fmt.Errorf("%w: %s", ErrOutcomeUnknown, err.Error()))
+		}
+	}
+	if ambiguous && l.extended {
+		c.unsentAcks.prepend(batch.deliveries)
+	}
+	c.scheduleAcks()
+}
+
+// requeueAcks queues the acknowledgements of a failed link for the next one,
+// and ends those that cannot be repeated.
+func (l *link) requeueAcks() {
+	for _, number := range slices.Backward(slices.Sorted(maps.Keys(l.acks))) {
+		batch := l.acks[number]
+		batch.consumer.ackRequests--
+		batch.consumer.unsentAcks.prepend(batch.deliveries)
+		batch.consumer.scheduleAcks()
+	}
+	for _, c := range l.conn.withAcks {
+		for _, d := range c.unsentAcks.extract(func(d *delivery) bool { return d.tx != nil }) {
+			d.finish(rolledBack(l.err))
+		}
+	}
+	if !l.extended {
+		l.conn.abandonDeliveries(l.err)
+	}
+}

@@ -1,0 +1,162 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// maxPage is the most messages that a browser fetches at once.
+const maxPage = 1000
+
+// Browser reads a queue without consuming from it. It needs no closing.
+type Browser struct {
+	session  *Session
+	queue    Destination
+	selector string
+}
+
+// NewBrowser returns a browser of the messages in a queue that match a JMS
+// selector, or of all if it is "". A queue that would be created on first use
+// counts as empty.
+func (s *Session) NewBrowser(ctx context.Context, queue Destination, selector string) (*Browser, error) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if err := cmp.Or(queue.validate(), require(queue.IsQueue(), "only a queue can be browsed"), s.usable()); err != nil {
+		return nil, err
+	}
+	b := &Browser{session: s, queue: queue, selector: selector}
+	if r, err := s.conn.call(ctx, b.packet(packet.VerifyDestination)); err != nil && !notCreatedYet(r) {
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *Browser) packet(t packet.Type) *packet.Packet {
+	p := packet.New(t).SetTarget(b.queue.d)
+	if b.selector != "" {
+		p.SetText(packet.JMQSelector, b.selector)
+	}
+	return p
+}
+
+func notCreatedYet(r *request) bool {
+	return r.status() == packet.StatusNotFound && r.reply.Bool(packet.JMQCanCreate)
+}
+
+// Messages yields, in order, the messages that are in the queue when the loop
+// starts and still there when it reaches them. It goes on through reconnects.
+// An error is yielded last, with a nil message.
+func (b *Browser) Messages(ctx context.Context) iter.Seq2[*Message, error] {
+	return func(yield func(*Message, error) bool) {
+		scan := scan{Browser: b, pageSize: probeCount}
+		for scan.link == nil || len(scan.remaining) > 0 {
+			messages, err := scan.next(ctx)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, m := range messages {
+				if !yield(m, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// scan is one pass over a queue.
+type scan struct {
+	*Browser
+	link      *link
+	id        int64
+	remaining []message.ID
+	pageSize  int
+}
+
+// page collects the answer to one DELIVER.
+type page struct {
+	messages []*Message
+	bytes    int
+	complete bool
+	changed  signal
+}
+
+func (p *page) accept(m *Message, last bool) {
+	p.bytes += m.delivery.size
+	m.delivery = nil
+	p.messages = append(p.messages, m)
+	if last {
+		p.complete = true
+		p.changed.broadcast()
+	}
+}
+
+func (s *scan) next(ctx context.Context) (messages []*Message, err error) {
+	c := s.session.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := s.session.usable(); err != nil {
+		return nil, err
+	}
+	err = c.retry(ctx, func(l *link) (err error) {
+		if s.link != l {
+			err = s.open(ctx, l)
+		}
+		if err == nil && len(s.remaining) > 0 {
+			messages, err = s.fetch(ctx, l)
+		}
+		return err
+	})
+	return messages, err
+}
+
+// open begins the scan on a link. After a reconnect it keeps the first list.
+func (s *scan) open(ctx context.Context, l *link) error {
+	r := l.ask(s.packet(packet.Browse), nil)
+	switch err := r.wait(ctx); {
+	case notCreatedYet(r):
+		s.remaining = nil
+	case err != nil:
+		return err
+	case s.link == nil:
+		if s.remaining, err = packet.ParseIDs(nil, r.reply.Body); err != nil {
+			return fmt.Errorf("the broker's list of messages: %s", err.Error())
+		}
+	}
+	s.link, s.id = l, r.reply.Int(packet.JMQConsumerID)
+	return nil
+}
+
+func (s *scan) fetch(ctx context.Context, l *link) ([]*Message, error) {
+	if l.err != nil {
+		return nil, l.err
+	}
+	page := new(page)
+	l.pages[s.id] = page
+	defer delete(l.pages, s.id)
+
+	count := min(s.pageSize, len(s.remaining))
+	p := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, s.id)
+	p.Body = packet.AppendIDs(nil, s.remaining[:count]...)
+	r := l.ask(p, nil)
+	if err := r.wait(ctx); r.status() == packet.StatusNotFound {
+		s.remaining = s.remaining[count:]
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := l.conn.until(ctx, &page.changed, func() bool { return page.complete || l.err != nil }); err != nil {
+		return nil, err
+	}
+	if !page.complete {
+		return nil, l.err
+	}
+	s.remaining = s.remaining[count:]
+	s.pageSize = max(1, min(maxPage, l.conn.config.flowBytes/(page.bytes/len(page.messages))))
+	return page.messages, nil
+}

@@ -1,0 +1,237 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// Conn is a connection to a cluster. It outlasts the sockets that carry it.
+type Conn struct {
+	config     config
+	configured []Address
+	life       context.Context // ends with the Conn
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+
+	mu      sync.Mutex
+	changed signal // link, closing or err changed
+	link    *link  // nil while disconnected, and while a new link is being restored
+	outage  outage
+	closing bool
+	err     error // why the Conn ended
+
+	learned      []Address
+	id           int64 // the broker's name for this Conn
+	clusterID    string
+	storeSession int64
+	lastRequest  int64
+	ids          idSource
+
+	sessions    []*Session
+	temporaries []Destination
+
+	unsent   fifo[*send]
+	streams  map[message.Destination]*stream
+	sources  map[sourceKey]*source
+	withAcks []*Consumer // those with acknowledgements to write
+	handed   uint64      // counts messages handed to the application
+}
+
+// EventKind says what happened to a Conn. Later versions may add kinds.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	EventConnected     EventKind = iota + 1 // for the first time or again, with everything restored
+	EventDisconnected                       // the socket broke
+	EventAttemptFailed                      // one address could not be used
+	EventClosed                             // by Close, or because the Conn gave up; always the last
+)
+
+// String returns the kind in lower-case words.
+func (k EventKind) String() string {
+	names := [...]string{"", "connected", "disconnected", "attempt failed", "closed"}
+	if k > 0 && int(k) < len(names) {
+		return names[k]
+	}
+	return fmt.Sprintf("EventKind(%d)", uint8(k))
+}
+
+// Event is a change in the state of a Conn. See [WithEventHook].
+type Event struct {
+	Kind    EventKind
+	Address Address // zero for EventClosed
+	Err     error   // nil for EventConnected
+}
+
+// Dial connects to the first address that answers; see [ParseAddressList] for
+// the syntax. By default it tries each address once and then fails with
+// [ErrDisconnected], naming every cause. While a node answers that it has no
+// quorum or is draining, Dial keeps trying until ctx ends.
+//
+// Messages flow to a consumer as soon as it is made: there is no Start.
+func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, error) {
+	config, err := newConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := ParseAddressList(addressList)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{
+		config: config, configured: addresses,
+		streams: make(map[message.Destination]*stream), sources: make(map[sourceKey]*source),
+	}
+	c.life, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	l, err := c.connect(ctx, nil, new(backoff))
+	if err != nil {
+		c.cancel()
+		c.goroutines.Wait()
+		return nil, err
+	}
+	c.goroutines.Go(func() { c.supervise(l) })
+	return c, nil
+}
+
+// Address returns the node in use, or false during an outage.
+func (c *Conn) Address() (Address, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link == nil {
+		return Address{}, false
+	}
+	return c.link.address, true
+}
+
+// Done returns a channel that is closed when the Conn is closed or gives up reconnecting.
+func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
+
+// Err returns nil while connected. During an outage it matches [ErrDisconnected]
+// and says why; once Done is closed it matches [ErrClosed].
+func (c *Conn) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil || c.link != nil {
+		return c.err
+	}
+	return c.outage
+}
+
+// Close closes every session as [Session.Close] does, within one close timeout
+// for all, and then the connection. No goroutine of the Conn outlives it.
+func (c *Conn) Close() error {
+	defer c.goroutines.Wait()
+	ctx, cancel := c.closeContext()
+	defer cancel()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closing {
+		return nil
+	}
+	c.closing = true
+	err := c.closeSessions(ctx, slices.Clone(c.sessions))
+	if l := c.link; l != nil {
+		goodbye := packet.New(packet.Goodbye).SetBool(packet.JMQBlock, true).SetLong(packet.JMQConnectionID, c.id)
+		// Without a reply the broker does the same, only later.
+		_ = l.ask(goodbye, func(*request) { c.end(ErrClosed) }).wait(ctx)
+	}
+	c.end(c.withOutage(ErrClosed))
+	return err
+}
+
+func (c *Conn) closeContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), c.config.closeTimeout)
+}
+
+// end fails all that is pending and stops the goroutines.
+func (c *Conn) end(cause error) {
+	if c.err != nil {
+		return
+	}
+	c.err = cause
+	c.cancel()
+	if c.link != nil {
+		c.link.fail(cause)
+	}
+	c.failUnsent(cause, func(*send) bool { return true })
+	c.abandonDeliveries(cause)
+	c.changed.broadcast()
+}
+
+func (c *Conn) usable() error {
+	if c.err == nil && c.closing {
+		return ErrClosed
+	}
+	return c.err
+}
+
+// ready waits out an outage.
+func (c *Conn) ready(ctx context.Context) (*link, error) {
+	if err := c.until(ctx, &c.changed, func() bool { return c.link != nil || c.err != nil }); err != nil {
+		return nil, err
+	}
+	return c.link, c.err
+}
+
+// retry runs op, which must be safe to repeat, until a link outlasts it.
+func (c *Conn) retry(ctx context.Context, op func(*link) error) error {
+	for {
+		if err := c.interrupted(ctx); err != nil {
+			return err
+		}
+		l, err := c.ready(ctx)
+		if err != nil {
+			return err
+		}
+		if err := op(l); !errors.Is(err, ErrDisconnected) {
+			return err
+		}
+	}
+}
+
+// call sends a request that is safe to repeat. The result is nil only if the
+// request was never queued.
+func (c *Conn) call(ctx context.Context, p *packet.Packet) (r *request, err error) {
+	err = c.retry(ctx, func(l *link) error {
+		r = l.ask(p, nil)
+		return r.wait(ctx)
+	})
+	return r, err
+}
+
+func (c *Conn) nextRequest() int64 {
+	c.lastRequest++
+	return c.lastRequest
+}
+
+// idSource makes message IDs in the form that Java clients use.
+type idSource struct {
+	address        [16]byte
+	port, sequence int32
+}
+
+func newIDSource(local net.Addr) idSource {
+	s := idSource{address: [16]byte{0: 0xFF}}
+	_, _ = rand.Read(s.address[4:]) // never fails
+	s.address[10], s.address[11] = 0xFF, 0xFF
+	if tcp, ok := local.(*net.TCPAddr); ok {
+		copy(s.address[12:], tcp.IP.To4())
+		s.port = int32(tcp.Port)
+	}
+	return s
+}
+
+func (s *idSource) next(now time.Time) message.ID {
+	s.sequence++
+	return message.NewID(now.UnixMilli(), s.address, s.port, s.sequence)
+}

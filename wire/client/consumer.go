@@ -1,0 +1,312 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// A ConsumerOption changes what a consumer receives.
+type ConsumerOption func(*consumerConfig)
+
+type consumerConfig struct {
+	selector                 string
+	subscription             string
+	durable, shared, noLocal bool
+}
+
+// WithSelector receives only the messages that match a JMS selector.
+func WithSelector(selector string) ConsumerOption {
+	return func(c *consumerConfig) { c.selector = selector }
+}
+
+// WithNoLocal leaves out what this connection itself sends to the topic.
+func WithNoLocal() ConsumerOption { return func(c *consumerConfig) { c.noLocal = true } }
+
+// WithDurableSubscription makes or resumes a subscription that collects a
+// topic's messages while nobody consumes. It needs [WithClientID].
+func WithDurableSubscription(name string) ConsumerOption { return withSubscription(name, true, false) }
+
+// WithSharedSubscription divides a topic's messages among all consumers that
+// give the same name and client ID. It ends with the last of them.
+func WithSharedSubscription(name string) ConsumerOption { return withSubscription(name, false, true) }
+
+// WithSharedDurableSubscription is a subscription both shared and durable.
+func WithSharedDurableSubscription(name string) ConsumerOption {
+	return withSubscription(name, true, true)
+}
+
+func withSubscription(name string, durable, shared bool) ConsumerOption {
+	return func(c *consumerConfig) { c.subscription, c.durable, c.shared = name, durable, shared }
+}
+
+func (c consumerConfig) validate(from Destination, clientID string) error {
+	named := c.durable || c.shared
+	return cmp.Or(
+		from.validate(),
+		require(from.IsTopic() || !named && !c.noLocal, "subscriptions and no-local are for topics, not queues"),
+		require(!named || c.subscription != "", "the subscription has no name"),
+		require(!c.durable || c.shared || clientID != "", "an unshared durable subscription needs a client ID"),
+		require(!c.shared || !c.noLocal, "a shared subscription cannot be no-local"),
+	)
+}
+
+// Consumer receives from one queue or topic, and fetches ahead into a buffer
+// that is ordered by priority. Several goroutines may receive from it at once.
+type Consumer struct {
+	session     *Session
+	destination Destination
+	config      consumerConfig
+	source      *source
+	registration
+	err error // why it was released
+
+	prefetch prefetch
+	last     *delivery // the last handed to the application
+	changed  signal    // a message may now be taken, or Receive must now fail
+
+	backlog     backlog
+	unsentAcks  fifo[*delivery]
+	ackRequests int  // packets that await their reply
+	listed      bool // in Conn.withAcks
+}
+
+// NewConsumer starts receiving from a destination, which the broker creates if
+// it is missing and its settings allow.
+func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...ConsumerOption) (*Consumer, error) {
+	c := &Consumer{session: s, destination: from}
+	for _, option := range options {
+		option(&c.config)
+	}
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if err := cmp.Or(c.config.validate(from, s.conn.config.clientID), s.usable()); err != nil {
+		return nil, err
+	}
+	err := s.conn.retry(ctx, func(l *link) error { return c.open(ctx, l) })
+	if err = cmp.Or(s.usable(), err); err != nil {
+		c.release(err)
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Consumer) open(ctx context.Context, l *link) error {
+	s := c.session
+	if !c.destination.IsTemporary() && !c.released {
+		if err := l.createDestination(ctx, c.destination); err != nil {
+			return err
+		}
+	}
+	if c.released || s.released {
+		return nil
+	}
+	credit := c.prefetch.restart(&s.conn.config)
+	return l.ask(c.addPacket(credit), func(r *request) {
+		if r.err != nil {
+			return
+		}
+		if c.link == nil {
+			s.consumers = append(s.consumers, c)
+			s.conn.joinSource(c)
+		}
+		c.link, c.id = l, r.reply.Int(packet.JMQConsumerID)
+		l.consumers[c.id] = c
+		if allowed := creditIn(r.reply); allowed > 0 && allowed < credit {
+			c.prefetch.limit = allowed
+		}
+		if c.released || s.released {
+			c.release(ErrClosed)
+		}
+	}).wait(ctx)
+}
+
+func (c *Consumer) addPacket(credit int) *packet.Packet {
+	p := c.session.withAckMode(c.session.packet(packet.AddConsumer)).
+		SetTarget(c.destination.d).
+		SetInt(packet.JMQSize, int32(credit)).
+		SetBool(packet.JMQNoLocal, c.config.noLocal).
+		SetBool(packet.JMQReconnect, false).
+		SetBool(packet.JMQShare, false)
+	if c.link != nil {
+		p.SetLong(packet.JMQOldConsumerID, c.id)
+	}
+	if c.config.selector != "" {
+		p.SetText(packet.JMQSelector, c.config.selector)
+	}
+	if c.config.shared {
+		p.SetBool(packet.JMQJMSShare, true)
+	}
+	if c.config.durable {
+		p.SetText(packet.JMQDurableName, c.config.subscription)
+	} else if c.config.shared {
+		p.SetText(packet.JMQSharedSubscriptionName, c.config.subscription)
+	}
+	return p
+}
+
+// Destination returns where the consumer receives from.
+func (c *Consumer) Destination() Destination { return c.destination }
+
+// Buffered returns how many messages have been fetched and not yet received.
+func (c *Consumer) Buffered() int {
+	c.session.conn.mu.Lock()
+	defer c.session.conn.mu.Unlock()
+	return c.prefetch.count
+}
+
+// Receive waits for the next message, through any reconnects. An error means
+// that no message was consumed.
+//
+// With [AutoAck] it also waits until the acknowledgement of a persistent message
+// is confirmed. If ctx ends or the acknowledgement fails meanwhile, the message
+// is returned all the same, since it may never come again; [Message.Ack] then
+// tells how the acknowledgement ends.
+func (c *Consumer) Receive(ctx context.Context) (*Message, error) {
+	s := c.session
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	for {
+		m, err := c.next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		d := m.delivery
+		c.hand(d)
+		if s.tx != nil || s.mode != ClientAck {
+			d.acknowledge()
+		}
+		if s.tx == nil && s.mode == AutoAck && m.Persistent {
+			if d.await(ctx) == nil && errors.Is(d.err, ErrReturned) && !c.private() {
+				continue // whoever gets it next would see it a second time
+			}
+		}
+		return m, nil
+	}
+}
+
+func (c *Consumer) next(ctx context.Context) (*Message, error) {
+	s := c.session
+	for {
+		if err := cmp.Or(c.usable(), s.conn.interrupted(ctx), s.transactionFailure()); err != nil {
+			return nil, err
+		}
+		if c.prefetch.count > 0 && s.settling == 0 && c.backlog.count < maxUnconfirmedAcks {
+			ready, err := s.prepareWork()
+			if err != nil {
+				return nil, err
+			}
+			if ready {
+				if m := c.pop(); m != nil {
+					return m, nil
+				}
+			}
+		}
+		if err := s.conn.wait(ctx, &c.changed); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Consumer) usable() error {
+	if c.closed {
+		return cmp.Or(c.session.conn.err, c.err, ErrClosed)
+	}
+	return c.session.usable()
+}
+
+// private reports whether the consumer has a subscription that ends with it.
+func (c *Consumer) private() bool { return c.destination.IsTopic() && c.config.subscription == "" }
+
+// Flush waits until no acknowledgement is unconfirmed. It returns the first
+// failure since the last Flush among those begun by [Message.AckAsync].
+func (c *Consumer) Flush(ctx context.Context) error {
+	c.session.conn.mu.Lock()
+	defer c.session.conn.mu.Unlock()
+	return c.backlog.flush(ctx, c.session.conn)
+}
+
+// Close flushes the consumer, for at most the close timeout, and returns what
+// Flush does. Messages fetched ahead go back unmarked. Those received and not
+// acknowledged stay with the session, and can be acknowledged until it closes or
+// reconnects. Closing again does nothing.
+func (c *Consumer) Close() error {
+	conn := c.session.conn
+	ctx, cancel := conn.closeContext()
+	defer cancel()
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if c.closed {
+		return nil
+	}
+	c.closed = true
+	c.changed.broadcast()
+	err := c.backlog.flush(ctx, conn)
+	awaitRelease(ctx, c.release(conn.withOutage(ErrClosed)))
+	return err
+}
+
+// release ends the consumer at once, and returns the request that tells the
+// broker, if one is needed.
+func (c *Consumer) release(cause error) *request {
+	s, l := c.session, c.link
+	c.closed, c.released, c.err = true, true, cmp.Or(c.err, cause)
+	c.changed.broadcast()
+	s.consumers = without(s.consumers, c)
+	if l == nil {
+		return nil
+	}
+	c.discard(func(*Message) bool { return true })
+	var r *request
+	if l.consumers[c.id] == c {
+		delete(l.consumers, c.id)
+		r = l.ask(c.deletePacket(), nil)
+	}
+	c.failAcks(cause)
+	s.conn.leaveSource(c)
+	return r
+}
+
+// deletePacket tells the broker which messages the application has seen.
+func (c *Consumer) deletePacket() *packet.Packet {
+	p := packet.New(packet.DeleteConsumer).SetLong(packet.JMQConsumerID, c.id).SetBool(packet.JMQBlock, true)
+	switch {
+	case c.link.extended:
+		p.SetBool(packet.QuorateSeen, true)
+		for _, d := range slices.Concat(c.source.inOrder(), c.session.consumedInTransactions()) {
+			if d.link == c.link && d.holder == c {
+				p.Body = packet.AppendIDs(p.Body, d.id.id)
+			}
+		}
+	case c.last != nil && c.last.link == c.link:
+		p.SetInt(packet.JMQBodyType, packet.BodyTypeMessageID)
+		p.SetBool(packet.JMQLastDeliveredIDInTransaction, c.last.tx != nil)
+		p.Body = packet.AppendIDs(nil, c.last.id.id)
+	default:
+		p.SetInt(packet.JMQBodyType, packet.BodyTypeNone).SetBool(packet.JMQRedeliverAll, true)
+	}
+	return p
+}
+
+// Unsubscribe deletes a durable subscription and its messages. It fails with
+// [ErrInUse] while the subscription has a consumer.
+func (s *Session) Unsubscribe(ctx context.Context, name string) error {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if err := cmp.Or(require(name != "", "the subscription has no name"), s.usable()); err != nil {
+		return err
+	}
+	repeated := false
+	return s.conn.retry(ctx, func(l *link) error {
+		r := l.ask(packet.New(packet.DeleteConsumer).SetText(packet.JMQDurableName, name), nil)
+		err := r.wait(ctx)
+		if repeated && r.status() == packet.StatusNotFound {
+			return nil
+		}
+		repeated = repeated || r.written
+		return err
+	})
+}

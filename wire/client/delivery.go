@@ -1,0 +1,165 @@
+package client
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+)
+
+// delivery is the state of a received message, without its content.
+type delivery struct {
+	Confirmation // of its acknowledgement
+	size         int
+	consumer     *Consumer // where the application gets it
+	serial       uint64    // its place among those handed over; 0 while buffered
+	tx           *transaction
+
+	// Where the broker last delivered it. A redelivery after a reconnect can come
+	// through another consumer of the same source.
+	link   *link
+	holder *Consumer
+	// earlier is a copy that the broker took back, as after a time-out, while the
+	// application was at work on it.
+	earlier *delivery
+
+	acked   bool // its acknowledgement has begun
+	written bool
+	alone   bool // to be acknowledged in a packet of its own
+	flushed bool // Flush reports its failure
+}
+
+// superseded reports whether the application has meanwhile acknowledged an
+// earlier copy, which settles this one too.
+func (d *delivery) superseded() bool {
+	e := d.earlier
+	d.earlier = nil
+	return e != nil && e.acked && e.err == nil
+}
+
+// sourceKey names the queue or subscription behind a consumer. A topic's message
+// has the same ID in every subscription, so IDs are compared only within one.
+type sourceKey struct {
+	queue, subscription string
+	durable             bool
+	private             *Consumer
+}
+
+// source remembers the messages of one queue or subscription that the application
+// has, until their acknowledgement is settled, to recognise their redelivery.
+type source struct {
+	conn      *Conn
+	key       sourceKey
+	consumers []*Consumer
+	held      map[MessageID]*delivery
+}
+
+func (c *Conn) joinSource(consumer *Consumer) {
+	key := sourceKey{subscription: consumer.config.subscription, durable: consumer.config.durable}
+	if consumer.private() {
+		key.private = consumer
+	} else if consumer.destination.IsQueue() {
+		key.queue = consumer.destination.Name()
+	}
+	if c.sources[key] == nil {
+		c.sources[key] = &source{conn: c, key: key, held: make(map[MessageID]*delivery)}
+	}
+	consumer.source = c.sources[key]
+	consumer.source.consumers = append(consumer.source.consumers, consumer)
+}
+
+func (c *Conn) leaveSource(consumer *Consumer) {
+	consumer.source.consumers = without(consumer.source.consumers, consumer)
+	consumer.source.prune()
+}
+
+func (s *source) prune() {
+	if len(s.consumers) == 0 && len(s.held) == 0 && s.conn.sources[s.key] == s {
+		delete(s.conn.sources, s.key)
+	}
+}
+
+func (s *source) forget(d *delivery) {
+	if s.held[d.id] == d {
+		delete(s.held, d.id)
+		s.prune()
+	}
+}
+
+// absorb reports whether m must be kept from the application, because it has m
+// from before a reconnect or is acknowledging it.
+func (s *source) absorb(m *Message) bool {
+	fresh, held := m.delivery, s.held[m.ID]
+	switch {
+	case held == nil:
+		return false
+	case held.link != fresh.link || held.acked && m.Redelivered:
+		held.link, held.holder = fresh.link, fresh.holder
+		return true
+	case m.Redelivered:
+		fresh.earlier = held
+	}
+	return false
+}
+
+func (s *source) inOrder() []*delivery { return sortedBySerial(maps.Values(s.held)) }
+
+func sortedBySerial(deliveries iter.Seq[*delivery]) []*delivery {
+	return slices.SortedFunc(deliveries, func(a, b *delivery) int { return cmp.Compare(a.serial, b.serial) })
+}
+
+// hand records that the application gets d. A transaction keeps its own record,
+// since a reconnect ends it and its messages must then come again.
+func (c *Consumer) hand(d *delivery) {
+	conn := c.session.conn
+	conn.handed++
+	d.serial, c.last = conn.handed, d
+	if d.tx = c.session.tx; d.tx != nil {
+		c.source.forget(d)
+		d.tx.add()
+		d.tx.consumed = append(d.tx.consumed, d)
+		return
+	}
+	c.source.held[d.id] = d
+}
+
+// deliveries yields every held delivery. They may be forgotten meanwhile.
+func (c *Conn) deliveries() iter.Seq[*delivery] {
+	return func(yield func(*delivery) bool) {
+		for _, s := range c.sources {
+			for _, d := range s.held {
+				if !yield(d) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// disown makes the session's unacknowledged messages impossible to acknowledge,
+// and returns them in the order received.
+func (s *Session) disown(cause error) []*delivery {
+	var disowned []*delivery
+	for d := range s.conn.deliveries() {
+		if d.consumer.session == s && d.serial != 0 && !d.acked {
+			d.finish(cause)
+			disowned = append(disowned, d)
+		}
+	}
+	return sortedBySerial(slices.Values(disowned))
+}
+
+// abandonDeliveries gives up all that was received, when no late
+// acknowledgement can succeed. There is no current link.
+func (c *Conn) abandonDeliveries(cause error) {
+	for _, consumer := range slices.Clone(c.withAcks) {
+		consumer.failAcks(cause)
+	}
+	for d := range c.deliveries() {
+		if d.serial == 0 {
+			d.consumer.discard(func(*Message) bool { return true })
+		} else {
+			d.finish(returned(cause))
+		}
+	}
+}

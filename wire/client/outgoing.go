@@ -1,0 +1,139 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"compress/zlib"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// A SendOption sets a header of one send or, given to [Session.NewProducer], of
+// all that producer's sends.
+type SendOption func(*sendConfig)
+
+type sendConfig struct {
+	priority             int
+	ttl, delay           time.Duration
+	persistent, compress bool
+}
+
+var defaultSendConfig = sendConfig{priority: message.DefaultPriority, persistent: true}
+
+// WithPriority sets the priority, from 0 (lowest) to 9. The default is 4.
+func WithPriority(priority int) SendOption { return func(c *sendConfig) { c.priority = priority } }
+
+// WithTTL makes the message expire that long after it is sent. The default, 0, is never.
+func WithTTL(ttl time.Duration) SendOption { return func(c *sendConfig) { c.ttl = ttl } }
+
+// WithDelay holds the message back from consumers for that long after it is sent.
+func WithDelay(delay time.Duration) SendOption { return func(c *sendConfig) { c.delay = delay } }
+
+// WithPersistence sets the JMS delivery mode. The default is true.
+func WithPersistence(persistent bool) SendOption {
+	return func(c *sendConfig) { c.persistent = persistent }
+}
+
+// WithCompression compresses the body with zlib, in the way that OpenMQ clients read.
+func WithCompression(compress bool) SendOption { return func(c *sendConfig) { c.compress = compress } }
+
+func (c sendConfig) with(options []SendOption) (sendConfig, error) {
+	if len(options) == 0 {
+		return c, nil
+	}
+	changed := c // only this copy escapes, so a send without options allocates none
+	for _, option := range options {
+		option(&changed)
+	}
+	switch {
+	case changed.priority < 0 || changed.priority > message.MaxPriority:
+		return c, invalid("priority %d is not from 0 to %d", changed.priority, message.MaxPriority)
+	case changed.ttl < 0 || changed.delay < 0:
+		return c, invalid("the time to live or the delay is negative")
+	}
+	return changed, nil
+}
+
+// outgoing returns a valid copy of m that shares no memory with it and lacks
+// only its ID and times.
+func (c sendConfig) outgoing(m *Message, to Destination) (message.Message, error) {
+	if m == nil {
+		return message.Message{}, invalid("the message is nil")
+	}
+	out := message.Message{
+		Destination: to.d, ReplyTo: m.ReplyTo.d, CorrelationID: m.CorrelationID, Type: m.Type,
+		Priority: uint8(c.priority), Persistent: c.persistent,
+		BodyKind: cmp.Or(message.BodyKind(m.kind), message.NoBody),
+	}
+	var err error
+	if out.Properties, err = outgoingProperties(m.Properties); err != nil {
+		return out, err
+	}
+	body, err := m.Body()
+	switch {
+	case err != nil:
+		return out, err
+	case len(body) > MaxBodySize:
+		return out, fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxBodySize)
+	case c.compress && len(body) > 0:
+		out.Compressed, out.Body = true, deflate(body)
+		out.Properties.Set(packet.CompressProperty, message.Bool(true))
+		out.Properties.Set(packet.UncompressedSizeProperty, message.Int(int32(len(body))))
+		out.Properties.Set(packet.CompressedSizeProperty, message.Int(int32(len(out.Body))))
+	default:
+		out.Body = bytes.Clone(body)
+	}
+	if err := out.Validate(); errors.Is(err, message.ErrTooLarge) {
+		return out, fmt.Errorf("%w: %s", ErrTooLarge, err.Error())
+	} else if err != nil {
+		return out, invalid("%v", err)
+	}
+	return out, nil
+}
+
+func outgoingProperties(properties Properties) (message.Properties, error) {
+	if len(properties) == 0 {
+		return nil, nil
+	}
+	out := make(message.Properties, 0, len(properties))
+	for name, value := range properties {
+		switch name {
+		case packet.CompressProperty, packet.UncompressedSizeProperty, packet.CompressedSizeProperty:
+			continue // these describe the body of a message that is being sent on
+		}
+		converted, ok := value.property()
+		if !ok {
+			return nil, invalid("property %q cannot be of kind %v", name, value.kind)
+		}
+		out = append(out, message.Property{Name: name, Value: converted})
+	}
+	slices.SortFunc(out, func(a, b message.Property) int { return cmp.Compare(a.Name, b.Name) })
+	return out, nil
+}
+
+// deflaters are pooled because each holds most of a megabyte.
+var deflaters = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}
+
+func deflate(body []byte) []byte {
+	var out bytes.Buffer
+	deflater := deflaters.Get().(*zlib.Writer)
+	defer deflaters.Put(deflater)
+	deflater.Reset(&out)
+	_, _ = deflater.Write(body) // a Buffer cannot fail
+	_ = deflater.Close()
+	return out.Bytes()
+}
+
+// after returns the epoch millisecond that is d after now, or 0 if d is.
+func after(now time.Time, d time.Duration) int64 {
+	if d == 0 {
+		return 0
+	}
+	return now.Add(d).UnixMilli()
+}

@@ -1,0 +1,145 @@
+package client
+
+import (
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// probeCount is how many messages are asked for while their size is unknown.
+const probeCount = 16
+
+// prefetch is a consumer's buffer and the credit that feeds it.
+type prefetch struct {
+	byPriority   [message.MaxPriority + 1]fifo[*Message]
+	count, bytes int
+
+	limit                      int
+	spent                      bool // the broker has used up the last grant
+	arrivedCount, arrivedBytes int  // what has arrived under it
+}
+
+// restart returns the first grant on a new link.
+func (f *prefetch) restart(config *config) int {
+	f.limit, f.spent, f.arrivedCount, f.arrivedBytes = config.flowLimit, false, 0, 0
+	return max(1, min(probeCount, f.limit-f.count))
+}
+
+// grant returns the credit to give now, or 0. A grant replaces the broker's
+// credit instead of adding to it, so it is exact only once the last is spent.
+func (f *prefetch) grant(config *config) int {
+	share := float64(config.flowThreshold) / 100
+	if !f.spent || f.count >= f.limit || f.bytes >= config.flowBytes ||
+		float64(f.count) > share*float64(f.limit) || float64(f.bytes) > share*float64(config.flowBytes) {
+		return 0
+	}
+	typical := f.arrivedBytes / f.arrivedCount
+	f.spent, f.arrivedCount, f.arrivedBytes = false, 0, 0
+	return max(1, min(f.limit-f.count, (config.flowBytes-f.bytes)/typical))
+}
+
+func (f *prefetch) push(m *Message) {
+	f.byPriority[min(m.Priority, message.MaxPriority)].push(m)
+	f.count++
+	f.bytes += m.delivery.size
+}
+
+func (f *prefetch) pop() *Message {
+	priority := message.MaxPriority
+	for f.byPriority[priority].len() == 0 {
+		priority--
+	}
+	m := f.byPriority[priority].pop()
+	f.count--
+	f.bytes -= m.delivery.size
+	return m
+}
+
+func (c *Consumer) refill() {
+	if c.released || c.link.err != nil {
+		return
+	}
+	if credit := c.prefetch.grant(&c.session.conn.config); credit > 0 {
+		c.link.post(packet.New(packet.ResumeFlow).SetLong(packet.JMQConsumerID, c.id).SetInt(packet.JMQSize, int32(credit)))
+	}
+}
+
+// accept takes a message from the reader.
+func (c *Consumer) accept(m *Message, spent bool) {
+	d := m.delivery
+	d.consumer, d.holder, d.link = c, c, c.link
+	c.prefetch.arrivedCount++
+	c.prefetch.arrivedBytes += d.size
+	if !c.source.absorb(m) {
+		c.prefetch.push(m)
+		c.changed.broadcast()
+	}
+	if spent {
+		c.prefetch.spent = true
+		c.refill()
+	}
+}
+
+// pop returns the next message for the application, or nil if none is fit.
+func (c *Consumer) pop() *Message {
+	var m *Message
+	var expired []byte
+	for m == nil && c.prefetch.count > 0 {
+		m = c.prefetch.pop()
+		d := m.delivery
+		switch {
+		case d.superseded():
+			m = nil
+		case !m.Expiration.IsZero() && time.Now().After(m.Expiration):
+			c.source.forget(d)
+			if d.link == c.link {
+				expired = packet.Pair{ConsumerID: c.id, MessageID: d.id.id}.Append(expired)
+			}
+			m = nil
+		}
+	}
+	if expired != nil {
+		dead := packet.New(packet.Acknowledge).
+			SetInt(packet.JMQAckType, packet.AckTypeDead).
+			SetInt(packet.JMQDeadReason, packet.DeadReasonExpired)
+		dead.Body = expired
+		c.link.post(dead)
+	}
+	c.refill()
+	return m
+}
+
+// discard removes the buffered messages that match, and returns their deliveries.
+func (c *Consumer) discard(match func(*Message) bool) []*delivery {
+	var discarded []*delivery
+	for priority := message.MaxPriority; priority >= 0; priority-- {
+		for _, m := range c.prefetch.byPriority[priority].extract(match) {
+			c.prefetch.count--
+			c.prefetch.bytes -= m.delivery.size
+			c.source.forget(m.delivery)
+			discarded = append(discarded, m.delivery)
+		}
+	}
+	return discarded
+}
+
+// discardFrom removes the buffered messages that l holds.
+func (c *Consumer) discardFrom(l *link) []*delivery {
+	return c.discard(func(m *Message) bool { return m.delivery.link == l })
+}
+
+// dropPrefetch forgets what a failed link delivered, which the broker takes
+// back. A private subscription keeps its messages: nobody else can get them, and
+// the broker may drop them with the old consumer.
+func (c *Consumer) dropPrefetch(l *link) {
+	if !c.private() || !l.extended || c.session.mode == Transacted || c.session.tx != nil {
+		c.discard(func(*Message) bool { return true })
+		return
+	}
+	for priority := range c.prefetch.byPriority {
+		for _, m := range c.prefetch.byPriority[priority].items() {
+			c.source.held[m.ID] = m.delivery
+		}
+	}
+}

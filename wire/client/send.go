@@ -1,0 +1,148 @@
+package client
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+var errResendWindow = errors.New("the outage lasted longer than the broker remembers sends")
+
+// send is a message from its admission to its outcome. All that time it is
+// either in Conn.unsent or in the current link's sends.
+type send struct {
+	Confirmation
+	producer   *Producer
+	message    message.Message
+	ttl, delay time.Duration
+	size       int
+	tx         *transaction
+	watched    bool // a call of Send reports the outcome
+
+	creditOn   *link // where it took a unit of the producer's credit
+	lastCredit bool
+
+	firstWritten time.Time
+	stream       *stream // nil unless it is numbered
+	sequence     uint64
+}
+
+// stream numbers a Conn's sends to one destination. A number is given at the
+// first write, so that a send withdrawn before then leaves no gap.
+type stream struct {
+	last uint64
+	open fifo[*send] // from the oldest that has no outcome
+}
+
+func (s *send) written() bool { return !s.firstWritten.IsZero() }
+
+func (s *send) finish(err error) {
+	p := s.producer
+	s.settle(err)
+	s.message = message.Message{}
+	for s.stream != nil && s.stream.open.len() > 0 && s.stream.open.first().done {
+		s.stream.open.pop()
+	}
+	if s.tx != nil {
+		s.tx.remove(err)
+	}
+	if !s.written() && s.creditOn == p.link && p.credit >= 0 {
+		p.credit++
+	}
+	p.bytes -= s.size
+	if s.watched {
+		err = nil
+	}
+	p.backlog.remove(err)
+	p.changed.broadcast()
+}
+
+// failUnsent ends the queued sends that match.
+func (c *Conn) failUnsent(cause error, match func(*send) bool) {
+	for _, s := range c.unsent.extract(match) {
+		s.finish(unknownIf(s.written(), cause))
+	}
+}
+
+// takeSends appends the next sends to write.
+func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
+	c := l.conn
+	if c.unsent.len() == 0 {
+		return packets
+	}
+	now := time.Now()
+	// The margin is for the resend's way through the cluster.
+	oldest := now.Add(-(l.resendWindow - l.resendWindow/10))
+	for size := 0; size < writeSize && c.unsent.len() > 0 && l.credit != 0; {
+		s := c.unsent.pop()
+		if !s.written() {
+			s.firstWritten = now
+			l.number(s)
+		} else if s.firstWritten.Before(oldest) {
+			s.finish(unknown(errResendWindow))
+			continue
+		}
+		p := packet.FromMessage(&s.message)
+		p.Flags |= packet.FlagWantsReply
+		p.CID, p.ProducerID = c.nextRequest(), s.producer.id
+		if s.tx != nil {
+			p.TransactionID = s.tx.id
+		}
+		if s.stream != nil {
+			p.Sequence, p.Floor = s.sequence, s.stream.open.first().sequence
+		}
+		if s.lastCredit && s.creditOn == l {
+			p.Flags |= packet.FlagCreditSpent
+		}
+		if l.credit > 0 {
+			if l.credit--; l.credit == 0 {
+				p.Flags |= packet.FlagConnectionFlow
+			}
+		}
+		l.sends[p.CID] = s
+		packets = append(packets, p)
+		size += s.size
+	}
+	return packets
+}
+
+func (l *link) number(s *send) {
+	if !l.extended || s.tx != nil {
+		return
+	}
+	if s.stream = l.conn.streams[s.message.Destination]; s.stream == nil {
+		s.stream = new(stream)
+		l.conn.streams[s.message.Destination] = s.stream
+	}
+	s.stream.last++
+	s.sequence = s.stream.last
+	s.stream.open.push(s)
+}
+
+// requeueSends puts the numbered sends of a failed link back at the front of
+// the queue, in order, and ends the others.
+func (l *link) requeueSends() {
+	c := l.conn
+	inFlight := make([]*send, 0, len(l.sends))
+	for _, number := range slices.Sorted(maps.Keys(l.sends)) {
+		inFlight = append(inFlight, l.sends[number])
+	}
+	c.unsent.prepend(inFlight)
+	c.dropTransactedSends(l.err, func(s *send) bool { return s.tx != nil })
+	if !l.extended {
+		// Unwritten ones too, lest they be stored after a gap.
+		c.failUnsent(l.err, func(*send) bool { return true })
+	}
+}
+
+// dropTransactedSends ends queued sends whose transaction cannot commit, which
+// makes their outcome certain.
+func (c *Conn) dropTransactedSends(cause error, match func(*send) bool) {
+	for _, s := range c.unsent.extract(match) {
+		s.finish(rolledBack(cause))
+	}
+}

@@ -1,0 +1,294 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// AckMode says how a session's messages are acknowledged.
+type AckMode uint8
+
+const (
+	// AutoAck acknowledges each message before Receive returns it, at the cost
+	// of a round trip for each persistent one.
+	AutoAck AckMode = iota + 1
+	// ClientAck leaves each message to [Message.Ack] or [Message.AckAsync].
+	ClientAck
+	// DupsOKAck acknowledges each message as Receive returns it, without
+	// waiting. If the process dies, the last few may be delivered again.
+	DupsOKAck
+	// Transacted makes sends and receipts take effect together, at [Session.Commit].
+	Transacted
+)
+
+// Session groups producers and consumers under one acknowledgement mode and one
+// transaction. It is safe for concurrent use, but work that overlaps a Commit or
+// Rollback may fall on either side of it.
+type Session struct {
+	conn *Conn
+	mode AckMode
+	registration
+
+	producers []*Producer
+	consumers []*Consumer
+	borrowed  map[Destination]*Producer // the producers that Send made
+
+	tx        *transaction
+	suspended map[XID]*transaction
+	settling  int    // commits and rewinds under way, which new work waits for
+	changed   signal // tx, settling or closed changed
+}
+
+// registration is what the broker knows of a session, producer or consumer.
+type registration struct {
+	link     *link // where it was last opened
+	id       int64
+	closed   bool // it takes no new work
+	released bool // it is not to be opened again
+}
+
+// NewSession opens a session.
+func (c *Conn) NewSession(ctx context.Context, mode AckMode) (*Session, error) {
+	if mode < AutoAck || mode > Transacted {
+		return nil, invalid("unknown acknowledgement mode %d", mode)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := &Session{conn: c, mode: mode, borrowed: make(map[Destination]*Producer), suspended: make(map[XID]*transaction)}
+	err := c.usable()
+	if err == nil {
+		err = c.retry(ctx, func(l *link) error { return s.open(ctx, l) })
+	}
+	if err = cmp.Or(err, c.usable()); err != nil {
+		s.release()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Session) open(ctx context.Context, l *link) error {
+	return l.ask(s.withAckMode(packet.New(packet.CreateSession)), func(r *request) {
+		if r.err != nil {
+			return
+		}
+		if s.link == nil {
+			s.conn.sessions = append(s.conn.sessions, s)
+		}
+		if s.link, s.id = l, r.reply.Int(packet.JMQSessionID); s.released {
+			s.release()
+		}
+	}).wait(ctx)
+}
+
+func (s *Session) withAckMode(p *packet.Packet) *packet.Packet {
+	if s.mode == Transacted {
+		return p
+	}
+	modes := [...]int32{AutoAck: packet.AckModeAuto, ClientAck: packet.AckModeClient, DupsOKAck: packet.AckModeDupsOK}
+	return p.SetInt(packet.JMQAckMode, modes[s.mode])
+}
+
+func (s *Session) packet(t packet.Type) *packet.Packet {
+	return packet.New(t).SetLong(packet.JMQSessionID, s.id)
+}
+
+// reopen restores the session on a new link. A producer or consumer that the
+// broker will not have back fails alone.
+func (s *Session) reopen(ctx context.Context, l *link) error {
+	if s.released {
+		return nil
+	}
+	if err := s.open(ctx, l); err != nil {
+		return err
+	}
+	for _, c := range slices.Clone(s.consumers) {
+		if err := c.open(ctx, l); l.lasting(ctx, err) {
+			c.release(err)
+		} else if err != nil && !c.released {
+			return err
+		}
+	}
+	for _, p := range slices.Clone(s.producers) {
+		if err := p.open(ctx, l); l.lasting(ctx, err) {
+			p.release(err)
+		} else if err != nil && !p.released {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) usable() error {
+	if s.conn.err == nil && s.closed {
+		return ErrClosed
+	}
+	return s.conn.err
+}
+
+// wake has every call that waits on the session look again.
+func (s *Session) wake() {
+	s.changed.broadcast()
+	for _, p := range s.producers {
+		p.changed.broadcast()
+	}
+	for _, c := range s.consumers {
+		c.changed.broadcast()
+	}
+}
+
+// Recover gives back every message that the session has received and not
+// acknowledged. They are delivered again in order and marked as redelivered,
+// and acknowledging the old copies fails with [ErrReturned]. This happens even
+// if ctx ends first.
+func (s *Session) Recover(ctx context.Context) error {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if err := s.usable(); err != nil {
+		return err
+	}
+	if s.mode == Transacted || s.tx != nil {
+		return invalid("a session in a transaction cannot recover; roll back instead")
+	}
+	s.rewind(s.disown(ErrReturned), nil)
+	return s.settled(ctx)
+}
+
+func (s *Session) settled(ctx context.Context) error {
+	return s.conn.until(ctx, &s.changed, func() bool { return s.settling == 0 })
+}
+
+// rewind returns to the broker the seen messages and all prefetched ones, which
+// would otherwise overtake them, and rolls back tx if it is not nil. Deliveries
+// are stopped meanwhile, so that none is in flight.
+func (s *Session) rewind(seen []*delivery, tx *transaction) {
+	l := s.link
+	if s.released {
+		return
+	}
+	s.settling++
+	l.ask(s.packet(packet.Stop), func(*request) {
+		s.settling--
+		s.wake()
+		if l.err != nil || s.released {
+			return
+		}
+		if tx != nil && tx.link != l {
+			tx = nil
+		}
+		var unseen []*delivery
+		for _, c := range s.consumers {
+			unseen = append(unseen, c.discardFrom(l)...)
+		}
+		l.redeliver(unseen, false, tx)
+		l.redeliver(seen, true, tx)
+		if tx != nil {
+			l.post(tx.packet(packet.RollbackTransaction))
+		}
+		for _, c := range s.consumers {
+			c.refill()
+		}
+		l.post(s.packet(packet.Start))
+	})
+}
+
+// redeliver returns those of the deliveries that this link holds.
+func (l *link) redeliver(deliveries []*delivery, seen bool, tx *transaction) {
+	p := packet.New(packet.Redeliver).SetBool(packet.JMQSetRedelivered, seen)
+	if tx != nil {
+		p.TransactionID = tx.id
+		p.SetLong(packet.JMQTransactionID, tx.id)
+	}
+	for chunk := range slices.Chunk(deliveries, maxAckBatch) {
+		p.Body = p.Body[:0]
+		for _, d := range chunk {
+			if d.link == l {
+				p.Body = packet.Pair{ConsumerID: d.holder.id, MessageID: d.id.id}.Append(p.Body)
+			}
+		}
+		if len(p.Body) > 0 {
+			l.post(p)
+		}
+	}
+}
+
+// Close closes the session's producers and consumers as their own Close does,
+// rolls back its transaction, and returns its unacknowledged messages to the
+// broker. Closing again does nothing.
+func (s *Session) Close() error {
+	ctx, cancel := s.conn.closeContext()
+	defer cancel()
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	return s.conn.closeSessions(ctx, []*Session{s})
+}
+
+func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
+	for _, s := range sessions {
+		s.closed = true
+		s.wake()
+	}
+	var errs []error
+	var last []*request
+	for _, s := range sessions {
+		for _, p := range slices.Clone(s.producers) {
+			errs = append(errs, p.backlog.flush(ctx, c))
+		}
+		for _, consumer := range slices.Clone(s.consumers) {
+			errs = append(errs, consumer.backlog.flush(ctx, c))
+		}
+		errs = append(errs, s.settled(ctx))
+		if !s.released {
+			last = append(last, s.release())
+		}
+	}
+	for _, r := range last {
+		awaitRelease(ctx, r)
+	}
+	return errors.Join(errs...)
+}
+
+// awaitRelease waits for the broker to let go of something, so that its name
+// and messages are free when Close returns. A failure needs no report, since
+// the broker lets go anyway when the link ends. r may be nil.
+func awaitRelease(ctx context.Context, r *request) {
+	if r != nil {
+		_ = r.wait(ctx)
+	}
+}
+
+// release ends the session at once, and returns the request that tells the broker.
+func (s *Session) release() *request {
+	c, l := s.conn, s.link
+	s.closed, s.released = true, true
+	c.sessions = without(c.sessions, s)
+	if l == nil {
+		return nil
+	}
+	cause := c.withOutage(ErrClosed)
+	for _, p := range slices.Clone(s.producers) {
+		p.release(cause)
+	}
+	for _, consumer := range slices.Clone(s.consumers) {
+		consumer.release(cause)
+	}
+	if tx := s.tx; tx != nil && tx.link == l && tx.id != 0 && s.mode == Transacted {
+		l.post(tx.packet(packet.RollbackTransaction).SetBool(packet.JMQUpdateConsumed, true))
+	}
+	s.tx = nil
+	// After a reconnect, one session's message can be held in another's name.
+	l.redeliver(slices.DeleteFunc(s.disown(cause), func(d *delivery) bool { return d.holder.session == s }), true, nil)
+	for d := range c.deliveries() {
+		if d.holder.session == s {
+			d.link = nil
+		}
+	}
+	s.wake()
+	return l.ask(s.packet(packet.DestroySession), nil)
+}

@@ -1,0 +1,147 @@
+package client
+
+import (
+	"context"
+	"fmt"
+)
+
+// signal is a condition variable that can be selected on. It costs nothing
+// while nobody waits.
+type signal struct{ waiting chan struct{} }
+
+func (s *signal) channel() <-chan struct{} {
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	return s.waiting
+}
+
+func (s *signal) broadcast() {
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
+	}
+}
+
+// wait sleeps until s is broadcast or the Conn changes state. It fails only if
+// ctx has already ended, so a caller that loops always looks at its condition last.
+func (c *Conn) wait(ctx context.Context, s *signal) error {
+	if err := c.interrupted(ctx); err != nil {
+		return err
+	}
+	own, shared := s.channel(), c.changed.channel()
+	c.mu.Unlock()
+	select {
+	case <-own:
+	case <-shared:
+	case <-ctx.Done():
+	}
+	c.mu.Lock()
+	return nil
+}
+
+func (c *Conn) until(ctx context.Context, s *signal, condition func() bool) error {
+	for !condition() {
+		if err := c.wait(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// interrupted returns nil while ctx lives.
+func (c *Conn) interrupted(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return c.withOutage(err)
+	}
+	return nil
+}
+
+// withOutage adds to err why there is no connection, if there is none.
+func (c *Conn) withOutage(err error) error {
+	if c.link != nil || len(c.outage) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %w", err, c.outage)
+}
+
+// Confirmation is the outcome of a pipelined send or acknowledgement.
+type Confirmation struct {
+	conn *Conn // nil if it failed before it began
+	id   MessageID
+
+	done    bool
+	err     error
+	settled signal
+}
+
+var closedChannel = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// MessageID returns the ID of the message concerned.
+func (f *Confirmation) MessageID() MessageID { return f.id }
+
+// Done returns a channel that is closed once Wait would not block.
+func (f *Confirmation) Done() <-chan struct{} {
+	if f.conn == nil {
+		return closedChannel
+	}
+	f.conn.mu.Lock()
+	defer f.conn.mu.Unlock()
+	if f.done {
+		return closedChannel
+	}
+	return f.settled.channel()
+}
+
+// Wait returns the outcome. If ctx ends first, the error matches
+// [ErrOutcomeUnknown], the operation goes on, and Wait may be called again.
+func (f *Confirmation) Wait(ctx context.Context) error {
+	if f.conn == nil {
+		return f.err
+	}
+	f.conn.mu.Lock()
+	defer f.conn.mu.Unlock()
+	if err := f.await(ctx); err != nil {
+		return unknown(err)
+	}
+	return f.err
+}
+
+// await fails only if ctx ends before the outcome is in.
+func (f *Confirmation) await(ctx context.Context) error {
+	return f.conn.until(ctx, &f.settled, func() bool { return f.done })
+}
+
+func (f *Confirmation) settle(err error) {
+	f.done, f.err = true, err
+	f.settled.broadcast()
+}
+
+// backlog counts the sends or acknowledgements that await their outcome.
+type backlog struct {
+	count   int
+	failure error // the first since the last flush
+	drained signal
+}
+
+func (b *backlog) remove(failure error) {
+	if b.failure == nil {
+		b.failure = failure
+	}
+	if b.count--; b.count == 0 {
+		b.drained.broadcast()
+	}
+}
+
+func (b *backlog) flush(ctx context.Context, c *Conn) error {
+	if err := c.until(ctx, &b.drained, func() bool { return b.count == 0 }); err != nil {
+		return unknown(fmt.Errorf("%d unconfirmed: %w", b.count, err))
+	}
+	failure := b.failure
+	b.failure = nil
+	return failure
+}

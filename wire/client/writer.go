@@ -1,0 +1,101 @@
+package client
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// writeSize is about the most that one system call writes. It also bounds how
+// long control packets wait behind a stream of small sends.
+const writeSize = 256 << 10
+
+// batch is what the writer takes under the lock, to encode and write without it.
+type batch struct {
+	acks    []packet.Packet
+	control []*request
+	sends   []packet.Packet
+}
+
+// writeLoop is the only writer of the socket. A batch is whatever was queued
+// while the last was being written, so an idle link adds no delay.
+func (l *link) writeLoop() error {
+	var b batch
+	var buffer []byte
+	for {
+		select {
+		case <-l.done:
+			return nil
+		case <-l.wake:
+		}
+		// Whoever woke us is likely to queue more, and a system call costs more than a yield.
+		runtime.Gosched()
+		for l.take(&b) {
+			var err error
+			if buffer, err = l.writeBatch(&b, buffer[:0]); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (l *link) take(b *batch) bool {
+	clear(b.acks)
+	clear(b.control)
+	clear(b.sends)
+	b.acks, b.control, b.sends = b.acks[:0], b.control[:0], b.sends[:0]
+
+	l.conn.mu.Lock()
+	defer l.conn.mu.Unlock()
+	b.control, l.control = l.control, b.control
+	for _, r := range b.control {
+		r.written = true
+	}
+	l.pingQueued.Store(false)
+	if l.conn.link == l {
+		b.acks = l.takeAcks(b.acks, len(b.control) > 0)
+		b.sends = l.takeSends(b.sends)
+	}
+	return len(b.acks)+len(b.control)+len(b.sends) > 0
+}
+
+func (l *link) writeBatch(b *batch, buffer []byte) (_ []byte, err error) {
+	for i := range b.acks {
+		if buffer, err = b.acks[i].Append(buffer); err != nil {
+			return nil, err
+		}
+	}
+	for _, r := range b.control {
+		buffer = append(buffer, r.data...)
+	}
+	for i := range b.sends {
+		p := &b.sends[i]
+		if buffer, err = p.AppendHead(buffer); err != nil {
+			return nil, err
+		}
+		if len(p.Body) < writeSize {
+			buffer = append(buffer, p.Body...)
+			continue
+		}
+		if err := l.write(buffer, p.Body); err != nil {
+			return nil, err
+		}
+		buffer = buffer[:0]
+	}
+	return buffer, l.write(buffer)
+}
+
+func (l *link) write(parts ...[]byte) error {
+	for _, part := range parts {
+		for chunk := range slices.Chunk(part, 2*writeSize) {
+			if _, err := l.socket.Write(chunk); err != nil {
+				return err
+			}
+			if l.pingQueued.Load() {
+				l.wroteAt.Store(int64(l.age()))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,258 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// XID names a branch of a distributed transaction. GlobalID and Branch are bytes,
+// at most 64 each.
+type XID struct {
+	Format           int32
+	GlobalID, Branch string
+}
+
+func (x XID) packet(t packet.Type) (*packet.Packet, error) {
+	p := packet.New(t)
+	var err error
+	if p.Body, err = (packet.XID{Format: x.Format, Global: x.GlobalID, Branch: x.Branch}).Append(nil); err != nil {
+		return nil, invalid("%v", err)
+	}
+	return p, nil
+}
+
+// XAFlag qualifies [XAResource.Start] and [XAResource.End]. The values are those
+// of the XA specification.
+type XAFlag int32
+
+// The flags of Start, then those of End.
+const (
+	XANew    XAFlag = 0
+	XAJoin   XAFlag = 0x00200000
+	XAResume XAFlag = 0x08000000
+
+	XASuccess XAFlag = 0x04000000
+	XAFail    XAFlag = 0x20000000
+	XASuspend XAFlag = 0x02000000
+)
+
+// XAResource lets a transaction manager put a session's work into distributed
+// transactions. Prepare, Commit, Rollback and Recover work for any branch,
+// whichever connection made it.
+type XAResource struct{ session *Session }
+
+// XA returns the session's XA resource. Only an [AutoAck] session can start a
+// branch, and between branches it acknowledges as usual.
+func (s *Session) XA() *XAResource { return &XAResource{s} }
+
+// Start puts the session's sends and receipts into a branch until End. A
+// reconnect before End dooms the branch, and they then fail with [ErrRolledBack].
+func (x *XAResource) Start(ctx context.Context, xid XID, flag XAFlag) error {
+	s, c := x.session, x.session.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p, err := xid.packet(packet.StartTransaction)
+	if err = cmp.Or(err, s.usable(),
+		require(flag == XANew || flag == XAJoin || flag == XAResume, "Start takes XANew, XAJoin or XAResume"),
+		require(s.mode == AutoAck, "only an AutoAck session can start an XA branch"),
+		require(s.tx == nil, "the session is already in a branch"),
+	); err != nil {
+		return err
+	}
+	if tx := s.suspended[xid]; tx != nil && flag == XAResume {
+		delete(s.suspended, xid)
+		s.tx = tx
+		return nil
+	}
+	l, err := c.ready(ctx)
+	if err != nil {
+		return err
+	}
+	r := l.ask(p.SetInt(packet.JMQXAFlags, int32(flag)).SetInt(packet.JMQAutoRollback, rollbackUnlessPrepared), nil)
+	if err := r.wait(ctx); err != nil {
+		return err
+	}
+	s.tx = &transaction{session: s, link: l, id: r.reply.Int(packet.JMQTransactionID), xid: xid, used: true}
+	// What was kept from before a reconnect is no delivery that a commit could name.
+	for _, consumer := range s.consumers {
+		consumer.discard(func(m *Message) bool { return m.delivery.link != l })
+		consumer.refill()
+	}
+	return nil
+}
+
+// End takes the session out of the branch. After an error other than
+// [ErrInvalid], the branch must be rolled back.
+func (x *XAResource) End(ctx context.Context, xid XID, flag XAFlag) error {
+	s, c := x.session, x.session.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	tx := s.suspended[xid]
+	if s.tx != nil && s.tx.xid == xid {
+		tx = s.tx
+	}
+	p, err := xid.packet(packet.EndTransaction)
+	if err = cmp.Or(err, s.usable(),
+		require(flag == XASuccess || flag == XAFail || flag == XASuspend, "End takes XASuccess, XAFail or XASuspend"),
+		require(tx != nil && s.mode == AutoAck, "the session is not in that branch"),
+	); err != nil {
+		return err
+	}
+	s.leave(xid)
+	if flag == XASuspend {
+		s.suspended[xid] = tx
+		return nil
+	}
+	failure := tx.drain(ctx)
+	if failure != nil {
+		tx.dropSends()
+		flag = XAFail
+	}
+	if flag == XASuccess && c.inBranch(xid) {
+		p.SetBool(packet.JMQNoOp, true)
+	}
+	r := tx.link.ask(p.SetInt(packet.JMQXAFlags, int32(flag)), nil)
+	err = r.wait(ctx)
+	switch {
+	case failure != nil:
+		return failure
+	case err == nil || r.status() == packet.StatusNotModified:
+		return nil
+	}
+	return unknownIf(r.reply == nil, err)
+}
+
+// leave takes the session out of a branch, and returns it if it was in it.
+func (s *Session) leave(xid XID) *transaction {
+	tx := s.suspended[xid]
+	delete(s.suspended, xid)
+	if s.mode == AutoAck && s.tx != nil && s.tx.xid == xid {
+		tx, s.tx = s.tx, nil
+		s.wake()
+	}
+	return tx
+}
+
+func (c *Conn) inBranch(xid XID) bool {
+	for _, s := range c.sessions {
+		if s.suspended[xid] != nil || s.mode == AutoAck && s.tx != nil && s.tx.xid == xid {
+			return true
+		}
+	}
+	return false
+}
+
+// Prepare has the cluster promise that an ended branch can commit, whatever fails.
+func (x *XAResource) Prepare(ctx context.Context, xid XID) error {
+	p, err := xid.packet(packet.PrepareTransaction)
+	if err != nil {
+		return err
+	}
+	return x.decide(ctx, xid, p, packet.StatePrepared)
+}
+
+// Commit commits a prepared branch or, with onePhase, one that has only ended.
+func (x *XAResource) Commit(ctx context.Context, xid XID, onePhase bool) error {
+	p, err := xid.packet(packet.CommitTransaction)
+	if err != nil {
+		return err
+	}
+	p.SetInt(packet.JMQXAFlags, 0)
+	if onePhase {
+		p.SetInt(packet.JMQXAFlags, packet.XAOnePhase)
+	}
+	return x.decide(ctx, xid, p, packet.StateCommitted)
+}
+
+// Rollback undoes a branch. [ErrNotFound] means that the broker has none of that
+// name, as after a reconnect that rolled it back.
+func (x *XAResource) Rollback(ctx context.Context, xid XID) error {
+	p, err := xid.packet(packet.RollbackTransaction)
+	if err != nil {
+		return err
+	}
+	s := x.session
+	s.conn.mu.Lock()
+	if tx := s.leave(xid); tx != nil {
+		tx.dropSends()
+	}
+	s.conn.mu.Unlock()
+
+	err = x.decide(ctx, xid, p.SetBool(packet.JMQRedeliver, true).SetBool(packet.JMQSetRedelivered, true), packet.StateRolledBack)
+
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	if len(s.consumers) > 0 {
+		s.rewind(nil, nil) // so that the returned messages come before those fetched ahead
+	}
+	return err
+}
+
+// decide sends a request that moves a branch to the goal state. If the reply is
+// lost, it asks how far the branch got before it repeats the request.
+func (x *XAResource) decide(ctx context.Context, xid XID, p *packet.Packet, goal int64) error {
+	c := x.session.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := cmp.Or(x.session.usable(), c.interrupted(ctx)); err != nil {
+		return err
+	}
+	for inDoubt := false; ; {
+		l, err := c.ready(ctx)
+		if err != nil {
+			return unknownIf(inDoubt, err)
+		}
+		r := l.ask(p, nil)
+		switch err := r.wait(ctx); {
+		case err == nil || r.status() == packet.StatusNotModified:
+			return nil
+		case errors.Is(err, ErrRolledBack):
+			return err
+		case r.reply != nil:
+			return unknownIf(inDoubt || !l.extended && r.status() >= packet.StatusError, err)
+		case !r.done:
+			return unknown(err)
+		case !r.written:
+			continue
+		}
+		inDoubt = true
+		question := packet.New(packet.VerifyTransaction).SetLong(packet.JMQTransactionID, 0)
+		question.Body = p.Body
+		// If VERIFY fails, the repeated request either succeeds or leaves the doubt.
+		switch state, _ := c.verify(ctx, question); {
+		case state == goal:
+			return nil
+		case state == packet.StateRolledBack:
+			return rolledBack(r.err)
+		case state == packet.StateCommitted:
+			return invalid("the branch %q is already committed", xid.GlobalID)
+		}
+	}
+}
+
+// Recover lists the prepared branches.
+func (x *XAResource) Recover(ctx context.Context) ([]XID, error) {
+	c := x.session.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := x.session.usable(); err != nil {
+		return nil, err
+	}
+	r, err := c.call(ctx, packet.New(packet.RecoverTransaction).SetInt(packet.JMQXAFlags, packet.XAStartScan))
+	if err != nil {
+		return nil, err
+	}
+	listed, err := packet.ParseXIDs(r.reply.Body)
+	if err != nil {
+		return nil, fmt.Errorf("the broker's list of branches: %s", err.Error())
+	}
+	xids := make([]XID, len(listed))
+	for i, xid := range listed {
+		xids[i] = XID{Format: xid.Format, GlobalID: xid.Global, Branch: xid.Branch}
+	}
+	return xids, nil
+}
