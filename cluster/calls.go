@@ -1,0 +1,201 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+
+	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+)
+
+// requestKind is the first byte of a call between members. Every kind is safe
+// to repeat. A node answers a kind that it does not know with unsupported, and
+// ignores bytes after the fields that it knows, so that releases can mix.
+type requestKind uint8
+
+const (
+	reportGroups requestKind = iota + 1
+	reportQueues             // the groups too
+	peekQueues               // the recorded queues, as far as the node has applied
+	// The rest are for the metadata leader.
+	findDestination
+	createDestination
+	listDestinations
+	addNode
+)
+
+type request struct {
+	kind        requestKind
+	destination message.Destination // only its kind, for a list
+	node        meta.Node
+}
+
+func (q request) encode() []byte {
+	dst := []byte{byte(q.kind)}
+	switch q.kind {
+	case findDestination, createDestination, listDestinations:
+		dst = meta.AppendDestination(dst, q.destination)
+	case addNode:
+		dst = codec.AppendString(codec.AppendString(dst, q.node.ID), q.node.Name)
+	}
+	return dst
+}
+
+func decodeRequest(data []byte) (request, error) {
+	r := codec.NewReader(data)
+	q := request{kind: requestKind(r.Byte())}
+	switch q.kind {
+	case findDestination, createDestination, listDestinations:
+		if q.destination = meta.ReadDestination(r); len(q.destination.Name) > message.MaxNameSize {
+			r.Fail("name too long")
+		}
+	case addNode:
+		// An entry that replicas cannot decode would stop them all.
+		if q.node = (meta.Node{ID: r.Text(), Name: r.Text()}); q.node.ID == "" {
+			r.Fail("node without an ID")
+		}
+	}
+	return q, r.Err()
+}
+
+type outcome uint8
+
+const (
+	served    outcome = iota
+	notLeader         // or no longer; a change may still take effect
+	unsupported
+)
+
+type reply struct {
+	outcome    outcome
+	placements []meta.Placement
+	report     report
+}
+
+// report is a node's account of itself.
+type report struct {
+	draining bool
+	groups   map[uint32]groupReport // those that it holds
+	queues   []QueueStatus          // of the partitions that it leads
+}
+
+type groupReport struct {
+	leader  string
+	term    uint64
+	leading bool
+	applied uint64
+}
+
+func (p *reply) encode() []byte {
+	dst := meta.AppendPlacements([]byte{byte(p.outcome)}, p.placements)
+	dst = codec.AppendCount(codec.AppendBool(dst, p.report.draining), len(p.report.groups))
+	for id, g := range p.report.groups {
+		dst = codec.AppendString(codec.AppendUint(dst, uint64(id)), g.leader)
+		dst = codec.AppendUint(codec.AppendBool(codec.AppendUint(dst, g.term), g.leading), g.applied)
+	}
+	dst = codec.AppendCount(dst, len(p.report.queues))
+	for _, q := range p.report.queues {
+		dst = codec.AppendUint(codec.AppendString(dst, q.Name), uint64(q.Partition))
+		for _, n := range []int64{q.Ready, q.Held, q.Scheduled, q.Consumers, q.Bytes} {
+			dst = codec.AppendInt(dst, n)
+		}
+	}
+	return dst
+}
+
+func decodeReply(data []byte) (reply, error) {
+	r := codec.NewReader(data)
+	p := reply{outcome: outcome(r.Byte()), placements: meta.ReadPlacements(r)}
+	p.report = report{draining: r.Bool(), groups: make(map[uint32]groupReport)}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		id := r.Uint32()
+		p.report.groups[id] = groupReport{leader: r.Text(), term: r.Uint(), leading: r.Bool(), applied: r.Uint()}
+	}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		p.report.queues = append(p.report.queues, QueueStatus{
+			Name: r.Text(), Partition: r.Uint32(), Counted: true,
+			Ready: r.Int(), Held: r.Int(), Scheduled: r.Int(), Consumers: r.Int(), Bytes: r.Int(),
+		})
+	}
+	return p, r.Err()
+}
+
+// call makes one attempt at a request. The node may be this one.
+func (m *member) call(ctx context.Context, node string, q request) (reply, error) {
+	if node == m.node.ID() {
+		return m.serve(ctx, q), nil
+	}
+	to, err := m.target(node)
+	if err != nil {
+		return reply{}, err
+	}
+	data, err := m.node.port.Call(ctx, to, transport.Calls, q.encode())
+	if err != nil {
+		return reply{}, err
+	}
+	return decodeReply(data)
+}
+
+// answer is the far end of call.
+func (m *member) answer(data []byte) ([]byte, error) {
+	q, err := decodeRequest(data)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(m.node.ctx, maxAttemptTimeout)
+	defer cancel()
+	p := m.serve(ctx, q)
+	return p.encode(), nil
+}
+
+func (m *member) serve(ctx context.Context, q request) reply {
+	switch q.kind {
+	case reportGroups, reportQueues:
+		return reply{report: m.report(q.kind == reportQueues)}
+	case peekQueues:
+		return reply{placements: m.recordedQueues()}
+	case findDestination, createDestination, listDestinations, addNode:
+		return m.serveAsLeader(ctx, q)
+	}
+	return reply{outcome: unsupported}
+}
+
+func (m *member) report(withQueues bool) report {
+	p := report{draining: m.node.ctx.Err() != nil, groups: make(map[uint32]groupReport)}
+	for id, r := range m.replicas {
+		s := r.group.Status()
+		p.groups[id] = groupReport{leader: s.Leader, term: s.Term, leading: s.Leading, applied: s.Applied}
+		if !withQueues || !s.Leading || r.partition == nil {
+			continue
+		}
+		for _, q := range r.partition.Stats().Queues {
+			p.queues = append(p.queues, QueueStatus{
+				Name: q.Name, Partition: id, Counted: true,
+				Ready: int64(q.Ready), Held: int64(q.Held), Scheduled: int64(q.Scheduled), Consumers: int64(q.Consumers), Bytes: int64(q.Bytes),
+			})
+		}
+	}
+	return p
+}
+
+// gather returns the reports of those nodes that answer before ctx ends.
+func (m *member) gather(ctx context.Context, nodes []string, kind requestKind) map[string]report {
+	var (
+		wg      sync.WaitGroup
+		mu      sync.Mutex
+		reports = make(map[string]report)
+	)
+	for _, node := range nodes {
+		wg.Go(func() {
+			if p, err := m.call(ctx, node, request{kind: kind}); err == nil && p.outcome == served {
+				mu.Lock()
+				defer mu.Unlock()
+				reports[node] = p.report
+			}
+		})
+	}
+	wg.Wait()
+	return reports
+}

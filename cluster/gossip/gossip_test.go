@@ -1,0 +1,166 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/cluster/transport"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type testNode struct {
+	*Gossip
+	refusing atomic.Bool // gossip streams
+	stop     func()
+}
+
+var boots atomic.Uint64
+
+func start(t *testing.T, id, listen string, c Config) *testNode {
+	t.Helper()
+	port, err := transport.Listen(transport.Config{Node: id, Listen: listen, Secret: "sixteen bytes or more"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c.Cluster == "" {
+		c.Cluster = "c"
+	}
+	port.SetCluster(c.Cluster)
+	c.Port, c.Packets = port, port.Packets().LocalAddr().(*net.UDPAddr)
+	c.Self = Member{ID: id, Name: id, Address: port.Addr().String(), ClientAddress: id + ":1", Boot: boots.Add(1)}
+	if c.probeInterval == 0 {
+		c.probeInterval = 100 * time.Millisecond
+	}
+	g, err := Start(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := &testNode{Gossip: g, stop: func() { port.Close(); g.Close() }}
+	port.Serve(func(context.Context, transport.Route) (func(net.Conn), error) {
+		if n.refusing.Load() {
+			return nil, errors.New("not now")
+		}
+		return g.Serve, nil
+	})
+	t.Cleanup(n.stop)
+	return n
+}
+
+const anyPort = "127.0.0.1:0"
+
+func (n *testNode) address() string { return n.config.Self.Address }
+
+func (n *testNode) await(t *testing.T, other *testNode, alive bool) {
+	t.Helper()
+	want := other.config.Self
+	want.Alive = alive
+	timeout := time.After(30 * time.Second)
+	for {
+		members, changed := n.Members()
+		if slices.Contains(members, want) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			t.Fatalf("%s has %+v, want %+v", n.config.Self.ID, members, want)
+		}
+	}
+}
+
+func TestMembersSpreadFromASeedNamedInDNS(t *testing.T) {
+	slow := Config{probeInterval: time.Hour} // so that only a Leave can mark a node down
+	a := start(t, "a", anyPort, slow)
+	slow.Seeds = []string{strings.Replace(a.address(), "127.0.0.1", "localhost", 1)}
+	b, c := start(t, "b", anyPort, slow), start(t, "c", anyPort, slow)
+	b.await(t, c, true)
+	c.await(t, b, true)
+	c.Leave()
+	a.await(t, c, false)
+}
+
+func TestReturnAtANewAddressNeedsNoFailureDetection(t *testing.T) {
+	a := start(t, "a", anyPort, Config{probeInterval: time.Hour})
+	b := start(t, "b", anyPort, Config{Seeds: []string{a.address()}, probeInterval: time.Hour})
+	b.await(t, a, true)
+	b.stop()
+	known, _ := b.Members()
+	moved := start(t, "b", anyPort, Config{Known: known, probeInterval: time.Hour})
+	a.await(t, moved, true)
+
+	// The late news of the earlier start's death says nothing about this one.
+	a.table.NotifyLeave(&memberlist.Node{Meta: b.config.Self.Append([]byte{metaVersion})})
+	if m, _ := a.Member("b"); !m.Alive || m.Address != moved.address() {
+		t.Fatalf("b is %+v", m)
+	}
+}
+
+func TestAMemberFoundDeadIsContactedAgain(t *testing.T) {
+	a := start(t, "a", anyPort, Config{})
+	b := start(t, "b", anyPort, Config{Seeds: []string{a.address()}})
+	a.await(t, b, true)
+	b.stop()
+	a.await(t, b, false)
+	// It knows no one, so only a can heal the split.
+	b = start(t, "b", b.address(), Config{})
+	a.await(t, b, true)
+	b.await(t, a, true)
+}
+
+func TestANodeThatIsNotReadyIsInvited(t *testing.T) {
+	a := start(t, "a", anyPort, Config{})
+	a.refusing.Store(true)
+	b := start(t, "b", anyPort, Config{Seeds: []string{a.address()}, Invite: func(_ context.Context, address string) {
+		a.refusing.Store(address != a.address())
+	}})
+	a.await(t, b, true)
+}
+
+func TestOtherClustersAndStrayPacketsAreIgnored(t *testing.T) {
+	a := start(t, "a", anyPort, Config{})
+	foreign := start(t, "x", anyPort, Config{Cluster: "other"})
+	if _, err := foreign.list.Join([]string{a.address()}); err == nil {
+		t.Error("joined another cluster")
+	}
+	stray, err := net.Dial("udp", a.address())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stray.Close()
+	for _, packet := range []string{"", "\xf4", "\xf4\x01c", "\xf4\x01c\x01garbage", strings.Repeat("\x07", 2000)} {
+		_, _ = stray.Write([]byte(packet))
+	}
+	b := start(t, "b", anyPort, Config{Seeds: []string{a.address()}})
+	a.await(t, b, true)
+	for attempt := 0; ; attempt++ {
+		if _, err := b.list.Ping(a.config.Self.gossipName(), a.config.Packets); err == nil {
+			break
+		} else if attempt == 200 {
+			t.Fatalf("packets are no longer answered: %v", err)
+		}
+	}
+	if members, _ := a.Members(); len(members) != 1 {
+		t.Errorf("members are %+v", members)
+	}
+}
+
+func FuzzMeta(f *testing.F) {
+	f.Add(Member{ID: "i", Name: "n", Address: "h:1", ClientAddress: "h:2", Boot: 7}.Append([]byte{metaVersion}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if m, err := decodeMeta(data); err == nil {
+			if again, err := decodeMeta(append(m.Append([]byte{metaVersion}), "later fields"...)); err != nil || again != m {
+				t.Fatalf("%+v became %+v, %v", m, again, err)
+			}
+		}
+	})
+}

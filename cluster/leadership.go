@@ -1,0 +1,169 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/partition/consensus"
+)
+
+const (
+	campaignPoll    = 10 * time.Millisecond
+	campaignWindow  = 2 * time.Second // after which Raft's own timers have taken over
+	reportTimeout   = 300 * time.Millisecond
+	handOverTimeout = 2 * time.Second
+	// steadyChecks is how often in a steady period a preferred leader is looked at.
+	steadyChecks = 6
+)
+
+// campaign starts the elections of the groups that this node should lead, which
+// spares a starting cluster the election timeout and spreads its leaders. It
+// waits until a majority is up, since a lost round costs that timeout after all.
+func (m *member) campaign(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, campaignWindow)
+	defer cancel()
+	var pending []*replica
+	up := make(map[string]bool)
+	for _, r := range m.replicas {
+		if r.placement.Preferred == m.node.ID() {
+			pending = append(pending, r)
+			for _, node := range r.placement.Replicas {
+				up[node] = false
+			}
+		}
+	}
+	arrived := make(chan string, len(up))
+	var wg sync.WaitGroup
+	for node := range up {
+		wg.Go(func() {
+			for pause := campaignPoll; ctx.Err() == nil; pause += campaignPoll / 2 {
+				if _, err := m.call(ctx, node, request{kind: reportGroups}); err == nil {
+					arrived <- node
+					return
+				}
+				sleep(ctx, pause)
+			}
+		})
+	}
+	for len(pending) > 0 && ctx.Err() == nil {
+		select {
+		case node := <-arrived:
+			up[node] = true
+		case <-ctx.Done():
+		}
+		pending = slices.DeleteFunc(pending, func(r *replica) bool {
+			voters := r.placement.Replicas
+			present := slices.DeleteFunc(slices.Clone(voters), func(node string) bool { return !up[node] })
+			if len(present) <= len(voters)/2 {
+				return false
+			}
+			r.group.Campaign()
+			return true
+		})
+	}
+	cancel()
+	wg.Wait()
+}
+
+// standing is how long a group's preferred leader has kept up with this node.
+type standing struct {
+	term   uint64
+	goal   uint64 // the index applied here at the last check
+	checks int    // passed in a row
+}
+
+// handBack returns the lead of each group to its preferred node once that node
+// has kept up for a steady period. A node that flaps therefore never gets it.
+func (m *member) handBack(ctx context.Context) {
+	standings := make(map[uint32]standing)
+	for sleep(ctx, m.node.config.steadyPeriod/steadyChecks) {
+		for id, r := range m.replicas {
+			status, last := r.group.Status(), standings[id]
+			now := standing{term: status.Term, goal: status.Applied}
+			if status.Leading && status.Term == last.term && slices.ContainsFunc(status.Peers, func(p consensus.Peer) bool {
+				return p.Node == r.placement.Preferred && p.Reachable && p.Match >= last.goal
+			}) {
+				now.checks = last.checks + 1
+			}
+			if now.checks >= steadyChecks && m.returnLead(ctx, r, last.goal) {
+				now.checks = 0
+			}
+			standings[id] = now
+		}
+	}
+}
+
+// returnLead reports whether it tried. Having the log is not enough: a node that
+// is still applying it would keep clients waiting.
+func (m *member) returnLead(ctx context.Context, r *replica, goal uint64) bool {
+	to := r.placement.Preferred
+	asking, cancel := context.WithTimeout(ctx, m.node.config.steadyPeriod)
+	defer cancel()
+	p, err := m.call(asking, to, request{kind: reportGroups})
+	if err != nil || p.report.draining || p.report.groups[r.placement.ID].applied < goal {
+		return false
+	}
+	m.transfer(ctx, r, to)
+	return true
+}
+
+// handOver gives away every group that this node leads, spreading them over the
+// nodes that stay.
+func (m *member) handOver() {
+	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+	defer cancel()
+	heirs := make(map[*replica][]string)
+	var nodes []string
+	for _, r := range m.replicas {
+		for _, p := range r.group.Status().Peers {
+			if p.Voter && p.Reachable {
+				heirs[r], nodes = append(heirs[r], p.Node), append(nodes, p.Node)
+			}
+		}
+	}
+	asking, done := context.WithTimeout(ctx, reportTimeout)
+	defer done()
+	reports := m.gather(asking, slices.Compact(slices.Sorted(slices.Values(nodes))), reportGroups)
+	leads := make(map[string]int)
+	for node, p := range reports {
+		for id, g := range p.groups {
+			if g.leading && id != metadataGroup {
+				leads[node]++
+			}
+		}
+	}
+	var wg sync.WaitGroup
+	for r, candidates := range heirs {
+		candidates = slices.DeleteFunc(candidates, func(node string) bool {
+			p, answered := reports[node]
+			return !answered || p.draining
+		})
+		if len(candidates) == 0 {
+			continue
+		}
+		slices.SortFunc(candidates, func(a, b string) int { return cmp.Compare(leads[a], leads[b]) })
+		if r.placement.ID != metadataGroup {
+			leads[candidates[0]]++
+		}
+		wg.Go(func() {
+			for _, to := range candidates {
+				if ctx.Err() != nil || m.transfer(ctx, r, to) {
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func (m *member) transfer(ctx context.Context, r *replica, to string) bool {
+	if err := r.group.Transfer(ctx, to); err != nil {
+		m.logger.Debug("kept the lead", "group", groupName(r.placement.ID), "to", m.nameOf(to), "error", err)
+		return false
+	}
+	m.logger.Info("handed over the lead", "group", groupName(r.placement.ID), "to", m.nameOf(to))
+	return true
+}

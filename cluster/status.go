@@ -1,0 +1,201 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+)
+
+// Status is the cluster as one node sees it. Nodes are referred to by ID.
+type Status struct {
+	ID, Name  string // of that node
+	ClusterID string
+	Health    Health
+
+	Nodes          []NodeStatus      // in order of name
+	MetadataLeader string            // empty if none answered
+	Partitions     []PartitionStatus // in order of ID
+	Queues         []QueueStatus     // in order of name
+}
+
+// NodeStatus describes one node. Its addresses are empty if it was never seen.
+type NodeStatus struct {
+	ID, Name      string
+	Address       string // cluster port
+	ClientAddress string
+	Alive         bool // it answered just now
+}
+
+// PartitionStatus describes one partition.
+type PartitionStatus struct {
+	ID       uint32
+	Leader   string // empty if none answered
+	Term     uint64
+	Replicas []string
+	// Missing lists the Replicas that are alive but have lost their copy.
+	Missing []string
+}
+
+// QueueStatus describes one queue.
+type QueueStatus struct {
+	Name      string
+	Partition uint32
+	// Counted is false, and the numbers are zero, if the partition's leader did not answer.
+	Counted   bool
+	Ready     int64 // messages waiting for a consumer
+	Held      int64 // delivered and not acknowledged
+	Scheduled int64 // not due yet
+	Consumers int64
+	Bytes     int64
+}
+
+// NodeName returns the name of the node with this ID, or else the ID.
+func (s *Status) NodeName(id string) string {
+	if i := slices.IndexFunc(s.Nodes, func(n NodeStatus) bool { return n.ID == id }); i >= 0 {
+		return s.Nodes[i].Name
+	}
+	return id
+}
+
+const (
+	statusTimeout = 2 * time.Second
+	// absentTimeout is all that a node gets when gossip already sees it down.
+	absentTimeout = 250 * time.Millisecond
+)
+
+// Status asks every node about itself and returns, within about two seconds,
+// what those that answered know. It needs no quorum.
+func (n *Node) Status(ctx context.Context) Status {
+	s := Status{ID: n.ID(), Name: n.Name()}
+	s.Health, _ = n.Health()
+	self := NodeStatus{ID: s.ID, Name: s.Name, Address: n.self.Address, ClientAddress: n.self.ClientAddress, Alive: true}
+	m := n.joined()
+	if m == nil {
+		s.Nodes = []NodeStatus{self}
+		return s
+	}
+	s.ClusterID = m.founding.ClusterID
+	nodes := m.knownNodes()
+	nodes[self.ID] = self
+	reports, queues := m.survey(ctx, nodes)
+	for id, node := range nodes {
+		_, node.Alive = reports[id]
+		s.Nodes = append(s.Nodes, node)
+	}
+	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	groups := groupsOf(m.founding)
+	s.MetadataLeader = groupStatus(groups[0], reports).Leader
+	for _, p := range groups[1:] {
+		s.Partitions = append(s.Partitions, groupStatus(p, reports))
+	}
+	s.Queues = queueStatuses(queues, s.Partitions, reports)
+	return s
+}
+
+// knownNodes joins the recorded nodes with what gossip knows, which includes Alive.
+func (m *member) knownNodes() map[string]NodeStatus {
+	recorded := slices.Clone(m.founding.Nodes)
+	_ = m.catalog.read(func(s *meta.State) { recorded = append(recorded, s.Nodes()...) })
+	nodes := make(map[string]NodeStatus)
+	for _, n := range recorded {
+		nodes[n.ID] = NodeStatus{ID: n.ID, Name: n.Name}
+	}
+	peers, _ := m.gossip.Members()
+	for _, p := range peers {
+		nodes[p.ID] = NodeStatus{ID: p.ID, Name: p.Name, Address: p.Address, ClientAddress: p.ClientAddress, Alive: p.Alive}
+	}
+	return nodes
+}
+
+// survey returns the nodes' reports, and the recorded queues as the metadata
+// leader or else this node has them.
+func (m *member) survey(ctx context.Context, nodes map[string]NodeStatus) (map[string]report, []meta.Placement) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	var present, absent []string
+	for id, n := range nodes {
+		if n.Alive {
+			present = append(present, id)
+		} else {
+			absent = append(absent, id)
+		}
+	}
+	var (
+		wg   sync.WaitGroup
+		late map[string]report
+	)
+	wg.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, absentTimeout)
+		defer cancel()
+		late = m.gather(ctx, absent, reportQueues)
+	})
+	reports := m.gather(ctx, present, reportQueues)
+	wg.Wait()
+	maps.Copy(reports, late)
+
+	if leader := groupStatus(groupsOf(m.founding)[0], reports).Leader; leader != "" {
+		p, err := m.call(ctx, leader, request{kind: peekQueues})
+		if err == nil && p.outcome == served {
+			return reports, p.placements
+		}
+	}
+	return reports, m.recordedQueues()
+}
+
+func (m *member) recordedQueues() (queues []meta.Placement) {
+	_ = m.catalog.read(func(s *meta.State) { queues = s.Placements(message.Queue) })
+	return queues
+}
+
+// groupStatus names a leader only on that node's own word, and the one with the
+// latest term if a deposed one has yet to notice.
+func groupStatus(placement meta.Partition, reports map[string]report) PartitionStatus {
+	s := PartitionStatus{ID: placement.ID, Replicas: slices.Clone(placement.Replicas)}
+	var leaderTerm uint64
+	for _, node := range placement.Replicas {
+		p, answered := reports[node]
+		g, holds := p.groups[placement.ID]
+		if answered && !holds {
+			s.Missing = append(s.Missing, node)
+		}
+		if g.leading && g.term >= leaderTerm {
+			s.Leader, leaderTerm = node, g.term
+		}
+		s.Term = max(s.Term, g.term)
+	}
+	return s
+}
+
+// queueStatuses merges the recorded queues, some of which no partition has
+// heard of yet, with the leaders' counts, which include temporary queues.
+func queueStatuses(recorded []meta.Placement, partitions []PartitionStatus, reports map[string]report) []QueueStatus {
+	type key struct {
+		name      string
+		partition uint32
+	}
+	leaders := make(map[uint32]string)
+	for _, p := range partitions {
+		leaders[p.ID] = p.Leader
+	}
+	queues := make(map[key]QueueStatus)
+	for _, p := range recorded {
+		name := p.Destination.Name
+		queues[key{name, p.Partition}] = QueueStatus{Name: name, Partition: p.Partition, Counted: leaders[p.Partition] != ""}
+	}
+	for node, p := range reports {
+		for _, q := range p.queues {
+			if leaders[q.Partition] == node {
+				queues[key{q.Name, q.Partition}] = q
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(queues), func(a, b QueueStatus) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition))
+	})
+}
