@@ -41,34 +41,40 @@ func (in *instance) expireTimer() {
 	}
 }
 
+// reign is one node's leadership of one term.
+type reign struct {
+	leader string
+	term   uint64
+}
+
+// lacksSuccessor reports whether we follow, and nobody has won our vote or the
+// lead since the given reign.
+func (in *instance) lacksSuccessor(r reign) bool {
+	leader := in.leader()
+	vacant := leader == "" || leader == r.leader && in.raft.CurrentTerm() == r.term
+	return vacant && in.raft.State() == raft.Follower && in.votedIn.Load() <= r.term
+}
+
 // watchLeader starts an election as soon as the leader's process is known to
 // be gone. A host that goes silent is left to raft's timers.
 func (in *instance) watchLeader() {
 	for {
 		select {
-		case <-in.leaderLost:
+		case r := <-in.leaderLost:
+			if in.isOver(r) && in.succeed(r) {
+				sleep(in.ctx, in.group.timers.election) // a false alarm deposes a leader, so keep them rare
+			}
 		case <-in.ctx.Done():
 			return
-		}
-		term, leader := in.raft.CurrentTerm(), in.leader()
-		if leader == "" || !in.follows(term) {
-			continue
-		}
-		select {
-		case <-in.refused: // left from an earlier election
-		default:
-		}
-		if in.isGone(leader) && in.succeed(leader, term) {
-			sleep(in.ctx, in.group.timers.election) // a false alarm deposes a leader, so keep them rare
 		}
 	}
 }
 
-// isGone reports whether node refuses connections. A dying process may accept
-// one more and reset it, so any other failure is tried again.
-func (in *instance) isGone(node string) bool {
-	for pause := time.Millisecond; in.leader() == node || in.leader() == ""; pause *= 2 {
-		c, err := in.transport.peer(node).dial()
+// isOver reports whether the leader refuses connections. A dying process may
+// accept one more and reset it, so any other failure is tried again.
+func (in *instance) isOver(r reign) bool {
+	for pause := time.Millisecond; in.lacksSuccessor(r); pause *= 2 {
+		c, err := in.transport.peer(r.leader).dial()
 		if err == nil {
 			c.close()
 			return false
@@ -83,26 +89,19 @@ func (in *instance) isGone(node string) bool {
 	return false
 }
 
-// succeed stands for election in the place of the dead leader of term, and
-// reports whether it did. Survivors take turns, since standing together splits
-// the vote.
-func (in *instance) succeed(dead string, term uint64) bool {
+// succeed stands for election in the place of a dead leader, and reports
+// whether it did. Survivors take turns, since standing together splits the vote.
+func (in *instance) succeed(r reign) bool {
 	g := in.group
 	voters, _ := in.members()
-	rank := slices.Index(slices.DeleteFunc(voters, func(node string) bool { return node == dead }), g.config.Self)
-	for range rank {
-		select {
-		case <-time.After(g.timers.stagger):
-		case <-in.refused: // that candidate's log was too short, so its turn is over
-		case <-in.ctx.Done():
-			return false
-		}
+	rank := slices.Index(slices.DeleteFunc(voters, func(node string) bool { return node == r.leader }), g.config.Self)
+	for turn := range rank {
+		// A turn ends early if its candidate's log was shorter than ours.
+		ctx, cancel := context.WithTimeout(in.ctx, g.timers.stagger)
+		_ = in.refused.await(ctx, func() bool { return in.refusedIn.Load() > r.term+uint64(turn) })
+		cancel()
 	}
-	stood, _ := in.standIf(in.ctx, func() bool {
-		leader := in.leader()
-		unopposed := leader == "" || leader == dead && in.raft.CurrentTerm() == term
-		return unopposed && in.raft.State() == raft.Follower && in.votedIn.Load() <= term
-	})
+	stood, _ := in.standIf(in.ctx, func() bool { return in.lacksSuccessor(r) })
 	return stood
 }
 
@@ -131,7 +130,8 @@ func (in *instance) receiveVote(ctx context.Context, request *message) (*message
 	if err == nil && reply.ok {
 		in.votedIn.Store(request.term)
 	} else if err == nil {
-		offer(in.refused, struct{}{})
+		in.refusedIn.Store(request.term)
+		in.refused.notify()
 	}
 	return reply, err
 }

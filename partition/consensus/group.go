@@ -74,6 +74,7 @@ func Open(c Config) (*Group, error) {
 // supervise shuts each instance down when it stops, and replaces it unless the
 // whole group has stopped.
 func (g *Group) supervise(in *instance) {
+	defer g.changed.notify()
 	for {
 		<-in.ctx.Done()
 		g.refresh()

@@ -31,8 +31,9 @@ type instance struct {
 
 	voting     gate          // held while raft handles a vote
 	votedIn    atomic.Uint64 // the last term in which we voted for another
-	refused    chan struct{} // we turned a candidate down
-	leaderLost chan struct{} // a connection from the leader ended
+	refusedIn  atomic.Uint64 // the last term in which we turned a candidate down
+	refused    signal
+	leaderLost chan reign // a connection that served it has ended
 }
 
 func (g *Group) startInstance() (*instance, error) {
@@ -42,8 +43,7 @@ func (g *Group) startInstance() (*instance, error) {
 		appending:    newGate(),
 		snapshotting: newGate(),
 		voting:       newGate(),
-		refused:      make(chan struct{}, 1),
-		leaderLost:   make(chan struct{}, 1),
+		leaderLost:   make(chan reign, 1),
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
 	in.logger = newQuietLogger(in.ctx, g.config.Logger)

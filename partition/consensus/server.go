@@ -24,32 +24,35 @@ func (g *Group) Serve(socket net.Conn) {
 	}
 	defer g.workers.Done()
 
-	sender, err := g.answerAll(c)
+	served, err := g.answerAll(c)
 	if errors.Is(err, codec.ErrMalformed) {
 		g.instance.Load().logger.Error("refused a peer's message", "remote", socket.RemoteAddr(), "error", err)
 		_ = c.send(errorReply(err), g.timers.control)
 	}
-	if leader, _ := g.Leader(); leader != "" && leader == sender {
-		offer(g.instance.Load().leaderLost, struct{}{})
+	if in := g.instance.Load(); served.leader != "" && in.lacksSuccessor(served) {
+		offer(in.leaderLost, served)
 	}
 }
 
-// answerAll returns who used the connection, and why it ended.
-func (g *Group) answerAll(c *conn) (sender string, err error) {
+// answerAll returns the leader that last used the connection, and why it ended.
+func (g *Group) answerAll(c *conn) (reign, error) {
+	var served reign
 	for {
 		request, err := c.receiveRequest(g.timers.bulk)
 		if err != nil {
-			return sender, err
+			return served, err
 		}
-		sender = request.from
+		if request.kind == kindHeartbeat || request.kind == kindAppend {
+			served = reign{request.from, request.term}
+		}
 		reply, err := g.answer(c, request)
 		if err != nil {
 			// Part of a snapshot may be unread, so the connection is spent.
 			_ = c.send(errorReply(err), g.timers.control)
-			return sender, err
+			return served, err
 		}
 		if err := c.send(reply, g.timers.bulk); err != nil {
-			return sender, err
+			return served, err
 		}
 	}
 }
