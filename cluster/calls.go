@@ -82,7 +82,6 @@ type report struct {
 }
 
 type groupReport struct {
-	leader  string
 	term    uint64
 	leading bool
 	applied uint64
@@ -92,7 +91,7 @@ func (p *reply) encode() []byte {
 	dst := meta.AppendPlacements([]byte{byte(p.outcome)}, p.placements)
 	dst = codec.AppendCount(codec.AppendBool(dst, p.report.draining), len(p.report.groups))
 	for id, g := range p.report.groups {
-		dst = codec.AppendString(codec.AppendUint(dst, uint64(id)), g.leader)
+		dst = codec.AppendUint(dst, uint64(id))
 		dst = codec.AppendUint(codec.AppendBool(codec.AppendUint(dst, g.term), g.leading), g.applied)
 	}
 	dst = codec.AppendCount(dst, len(p.report.queues))
@@ -111,7 +110,7 @@ func decodeReply(data []byte) (reply, error) {
 	p.report = report{draining: r.Bool(), groups: make(map[uint32]groupReport)}
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 		id := r.Uint32()
-		p.report.groups[id] = groupReport{leader: r.Text(), term: r.Uint(), leading: r.Bool(), applied: r.Uint()}
+		p.report.groups[id] = groupReport{term: r.Uint(), leading: r.Bool(), applied: r.Uint()}
 	}
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 		p.report.queues = append(p.report.queues, QueueStatus{
@@ -166,7 +165,7 @@ func (m *member) report(withQueues bool) report {
 	p := report{draining: m.node.ctx.Err() != nil, groups: make(map[uint32]groupReport)}
 	for id, r := range m.replicas {
 		s := r.group.Status()
-		p.groups[id] = groupReport{leader: s.Leader, term: s.Term, leading: s.Leading, applied: s.Applied}
+		p.groups[id] = groupReport{term: s.Term, leading: s.Leading, applied: s.Applied}
 		if !withQueues || !s.Leading || r.partition == nil {
 			continue
 		}

@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace = patience })
+	nodes[1].awaitStatus("spread leaders", leadersSpread)
+	_, changed := nodes[1].Health()
+
+	gone := nodes[0].ID()
+	nodes[0].crash()
+	nodes[1].locate("a", true)
+	nodes[1].awaitStatus("new leaders", func(s Status) bool {
+		return !s.Nodes[0].Alive && !slices.ContainsFunc(s.Partitions, func(p PartitionStatus) bool { return p.Leader == "" || p.Leader == gone })
+	})
+	nodes[0].start(nodes[1])
+	nodes[1].awaitStatus("leaders back in place", func(s Status) bool { return leadersSpread(s) && s.MetadataLeader == gone })
+	select {
+	case <-changed:
+		t.Error("health changed")
+	default:
+	}
+}
+
+func TestCloseHandsLeadershipOver(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.ElectionTimeout = 6, 2*time.Second })
+	leads := func(s Status, n *testNode) int {
+		return len(slices.DeleteFunc(slices.Clone(s.Partitions), func(p PartitionStatus) bool { return p.Leader != n.ID() }))
+	}
+	nodes[0].awaitStatus("two leaders each, and followers that answer", func(s Status) bool {
+		for _, r := range nodes[0].member.replicas {
+			for _, p := range r.group.Status().Peers {
+				if !p.Reachable {
+					return false
+				}
+			}
+		}
+		return leads(s, nodes[0]) == 2 && leads(s, nodes[1]) == 2 && leads(s, nodes[2]) == 2 && s.MetadataLeader == nodes[0].ID()
+	})
+	before := len(nodes[0].log.String())
+	if err := nodes[0].Close(); err != nil {
+		t.Fatal(err)
+	}
+	if got := strings.Count(nodes[0].log.String()[before:], "handed over the lead"); got != 3 {
+		t.Errorf("%d groups were handed over, want 3", got)
+	}
+	nodes[1].awaitStatus("three leaders each", func(s Status) bool { return leads(s, nodes[1]) == 3 && leads(s, nodes[2]) == 3 })
+	nodes[1].await("the address withdrawn", func() bool { return slices.Equal(nodes[1].ClientAddresses(), []string{"n2:7676", "n1:7676"}) })
+}
+
+func TestNoQuorumNamesTheMissingNodes(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace = 500 * time.Millisecond })
+	n := nodes[0]
+	at := n.locate("known", true)
+	nodes[1].crash()
+	nodes[2].crash()
+	want := Health{Cause: CauseNoQuorum, Reason: fmt.Sprintf("no quorum: n0 cannot reach n1 (%s), n2 (%s)", nodes[1].Address(), nodes[2].Address())}
+	n.awaitHealth(func(h Health) bool { return h == want })
+
+	s := n.awaitStatus("no leaders", func(s Status) bool { return s.MetadataLeader == "" && s.Partitions[at-1].Leader == "" })
+	if !s.Nodes[0].Alive || s.Nodes[1].Alive || !slices.Equal(s.Queues, []QueueStatus{{Name: "known", Partition: at}}) {
+		t.Errorf("status is %+v", s)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if _, err := n.Locate(ctx, queue("unknown"), false); !errors.Is(err, context.DeadlineExceeded) || n.locate("known", false) != at {
+		t.Errorf("a minority answered a lookup: %v", err)
+	}
+
+	// A node that starts without quorum says so too.
+	n.crash()
+	n.start().awaitHealth(func(h Health) bool { return h == want })
+	awaitReady(nodes[2].start(n), n)
+}
+
+func TestAnUnreadableMetadataEntryFailsTheNode(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "solo", func(c *Config) { c.Partitions = 1 }).start()
+	n.locate("a", true)
+	if n.Err() != nil {
+		t.Fatal(n.Err())
+	}
+	if err := n.member.metadataTerm.Load().Propose(n.patient(), []byte{99}); err != nil {
+		t.Fatal(err)
+	}
+	<-n.Failed()
+	if !strings.Contains(n.Err().Error(), "unknown version 99") {
+		t.Error(n.Err())
+	}
+	if _, err := n.member.catalog.Snapshot(); err == nil {
+		t.Error("a state that skipped an entry can be saved")
+	}
+}

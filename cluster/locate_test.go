@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+)
+
+func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
+	t.Parallel()
+	const count = 30
+	nodes := startCluster(t, 3, func(c *Config) { c.destinations = count + 1 })
+	var (
+		found [3][count]uint32
+		wg    sync.WaitGroup
+	)
+	for i, n := range nodes {
+		for q := range count {
+			wg.Go(func() {
+				var err error
+				if found[i][q], err = n.Locate(n.patient(), queue(fmt.Sprintf("q%02d", q)), true); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+	wg.Wait()
+	var load [4]int
+	for _, partition := range found[0] {
+		load[partition]++
+	}
+	if found[0] != found[1] || found[0] != found[2] || load != [4]int{0, 10, 10, 10} {
+		t.Fatalf("found %v", found)
+	}
+
+	n, ctx := nodes[2], nodes[2].patient()
+	topic := message.Destination{Kind: message.Topic, Name: "q00"}
+	if _, err := n.Locate(ctx, topic, false); !errors.Is(err, ErrNoDestination) {
+		t.Errorf("a missing topic: %v", err)
+	}
+	if _, err := nodes[1].Locate(ctx, topic, true); err != nil {
+		t.Error(err)
+	}
+	if got, err := n.Destinations(ctx, message.Topic); !slices.Equal(got, []message.Destination{topic}) {
+		t.Errorf("topics are %v, %v", got, err)
+	}
+	if _, err := n.Locate(ctx, queue("extra"), true); !errors.Is(err, ErrTooManyDestinations) {
+		t.Errorf("one too many: %v", err)
+	}
+	for _, d := range []message.Destination{{}, queue("no spaces"), {Kind: message.Topic, Name: "a.*"}} {
+		if _, err := n.Locate(ctx, d, true); err == nil || errors.Is(err, ErrTooManyDestinations) {
+			t.Errorf("%q: %v", d, err)
+		}
+	}
+	if name := message.TemporaryPrefix + "x"; n.locate(name, true) != nodes[0].Home(name) {
+		t.Error("a temporary queue is not at its home")
+	}
+	n.awaitStatus("every queue counted", func(s Status) bool {
+		return len(s.Queues) == count && s.Queues[7] == QueueStatus{Name: "q07", Partition: found[0][7], Counted: true}
+	})
+}
+
+func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
+	t.Parallel()
+	const count = 2 * trailingEntries
+	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.snapshotBytes = 1, 1 })
+	n, lagging := nodes[0], nodes[2]
+	lagging.crash()
+	var wg sync.WaitGroup
+	for q := range count {
+		wg.Go(func() {
+			if _, err := n.Locate(n.patient(), queue(fmt.Sprint("q", q)), true); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	for _, n := range nodes[:2] {
+		n.await("its log compacted", func() bool {
+			first, _ := n.member.replicas[metadataGroup].store.Log.FirstIndex()
+			return first > 50
+		})
+	}
+	lagging.start().await("all queues applied", func() bool { return len(lagging.member.recordedQueues()) == count })
+
+	for _, n := range nodes {
+		n.crash()
+	}
+	if got := n.start().member.recordedQueues(); len(got) < trailingEntries {
+		t.Errorf("its own snapshot gave a node %d queues", len(got))
+	}
+	nodes[1].start(n)
+	if got, err := n.Destinations(n.patient(), message.Queue); len(got) != count {
+		t.Errorf("%d queues, %v", len(got), err)
+	}
+}
+
+func FuzzRequest(f *testing.F) {
+	f.Add(request{kind: createDestination, destination: queue("a")}.encode())
+	f.Add(request{kind: addNode, node: meta.Node{ID: "i", Name: "n"}}.encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		q, err := decodeRequest(data)
+		if err != nil {
+			return
+		}
+		if again, err := decodeRequest(q.encode()); err != nil || again != q {
+			t.Fatalf("%+v became %+v, %v", q, again, err)
+		}
+		command := map[requestKind]meta.Command{addNode: meta.AddNode{Node: q.node}, createDestination: meta.CreateDestination{Destination: q.destination}}[q.kind]
+		if command != nil {
+			if _, err := meta.Decode(command.Encode()); err != nil {
+				t.Fatalf("%+v would put an unreadable entry in the log: %v", q, err)
+			}
+		}
+	})
+}
+
+func FuzzReply(f *testing.F) {
+	sample := reply{placements: []meta.Placement{{Destination: queue("a"), Partition: 2}}, report: report{
+		draining: true,
+		groups:   map[uint32]groupReport{1: {term: 2, leading: true, applied: 3}},
+		queues:   []QueueStatus{{Name: "a", Partition: 2, Counted: true, Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5}},
+	}}
+	if got, err := decodeReply(sample.encode()); err != nil || !reflect.DeepEqual(got, sample) {
+		f.Fatalf("%+v became %+v, %v", sample, got, err)
+	}
+	f.Add(sample.encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if p, err := decodeReply(data); err == nil {
+			if again, err := decodeReply(p.encode()); err != nil || !reflect.DeepEqual(again, p) {
+				t.Fatalf("%+v became %+v, %v", p, again, err)
+			}
+		}
+	})
+}
