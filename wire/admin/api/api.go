@@ -23,7 +23,7 @@ const (
 
 const maxResponseSize = 64 << 20
 
-// Error is the body of every answer under /api/ whose status is not 200.
+// Error is the body with which a route under /api/ refuses a request.
 type Error struct {
 	Error string `json:"error"`
 }
