@@ -36,15 +36,21 @@ func startReclaimer(s *store, manual bool) *reclaimer {
 }
 
 func (r *reclaimer) run() {
-	var idle <-chan time.Time
+	var (
+		idle <-chan time.Time
+		err  error
+	)
 	for {
 		select {
 		case <-r.quit:
 			return
 		case <-idle:
 			r.dropSpares()
+			if err != nil && r.store.err() == nil { // a full disk may have room by now
+				r.store.wakeReclaimer()
+			}
 		case <-r.store.wake:
-			if err := r.reclaim(); err != nil && !errors.Is(err, ErrClosed) {
+			if err = r.reclaim(); err != nil && !errors.Is(err, ErrClosed) {
 				r.store.logger.Error("cannot reclaim disk space", "error", err)
 			}
 			idle = time.After(spareLifetime)

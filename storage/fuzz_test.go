@@ -1,0 +1,130 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// resum repairs the checksums of a file's frames, so that mutations reach the parsers behind them.
+func resum(p []byte) []byte {
+	p = bytes.Clone(p)
+	if len(p) < headerSize {
+		return p
+	}
+	salt := le.Uint64(p[20:])
+	le.PutUint32(p[28:], checksum(0, p[:28]))
+	for rest := p[headerSize:]; len(rest) >= frameHeaderSize; {
+		if bytes.HasPrefix(rest, []byte(magic)) && len(rest) >= headerSize {
+			rest = rest[headerSize:]
+			continue
+		}
+		size := frameSize(rest)
+		if size > int64(len(rest)) {
+			break
+		}
+		finishFrame(rest[:size], salt, nil)
+		rest = rest[size:]
+	}
+	return p
+}
+
+// FuzzReplicaFile replaces one file of a sound replica, which must then be refused or readable.
+func FuzzReplicaFile(f *testing.F) {
+	disk := vfs.NewMem()
+	must(f, makeDir(disk, testDir))
+	files := map[string][]byte{stableName: appendFrame(header{kind: kindSmall}.append(nil), 0, framePayload, encodeStable(nil))}
+	for path, content := range readDir(f, vfs.OS, "testdata/v1/replica") {
+		if name := filepath.Base(path); name != stableName {
+			files[name] = content
+		}
+	}
+	names := slices.Sorted(maps.Keys(files))
+	for i, name := range names {
+		overwrite(f, disk, filepath.Join(testDir, name), files[name])
+		f.Add(uint8(i), files[name])
+	}
+	f.Fuzz(func(t *testing.T, which uint8, content []byte) {
+		copied := disk.Crash(nil)
+		overwrite(t, copied, filepath.Join(testDir, names[int(which)%len(names)]), resum(content))
+		r, err := OpenReplica(testDir, smallOptions(copied))
+		if err != nil {
+			return
+		}
+		first, last := r.store.view.Load().bounds()
+		var got raft.Log
+		for index := first; first != 0 && index <= last; index++ {
+			if err := r.Log.GetLog(index, &got); err != nil {
+				wantError(t, err, ErrCorrupt)
+			}
+		}
+		if _, err := wireSnapshot(r.Snapshots); err != nil && !errors.Is(err, ErrBodyGone) {
+			wantError(t, err, ErrCorrupt)
+		}
+		must(t, r.Close())
+	})
+}
+
+// FuzzSnapshotStream checks that whatever a sink accepts can be restored and sent on after a restart.
+func FuzzSnapshotStream(f *testing.F) {
+	f.Add(leaderSnapshot(f, 9, 1, Ref{3, 0, 20}, Ref{3, 50, 20}, Ref{7, 0, 20}))
+	f.Add(leaderSnapshot(f, 9, 1))
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		stream = resum(stream)
+		want, stateErr := stateOf(stream)
+		disk := vfs.NewMem()
+		sink := newSink(t, openSmall(t, disk).Snapshots, 9, 1)
+		if _, err := sink.Write(stream); errors.Join(err, sink.Close()) != nil {
+			return
+		}
+		sent, err := wireSnapshot(openSmall(t, disk.Crash(nil)).Snapshots)
+		must(t, errors.Join(err, stateErr))
+		if got, err := stateOf(sent); got != want || err != nil {
+			t.Fatalf("got %q, %v; want %q", got, err, want)
+		}
+	})
+}
+
+// FuzzPayloads checks that whatever a parser accepts survives a round trip.
+func FuzzPayloads(f *testing.F) {
+	f.Add(manifest{role: roleReplica, first: 3, segments: []manifestFile{{id: 1, first: 2}}}.encode())
+	f.Add(encodeMeta(&raft.SnapshotMeta{Version: 1, Index: 4, Configuration: testServers}))
+	f.Add([]byte{1, 2, 0, 1, 3, 1, 'a', 'b'})
+	f.Fuzz(func(t *testing.T, p []byte) {
+		roundTrip(t, p, parseManifest, manifest.encode)
+		roundTrip(t, p, parseMeta, func(m raft.SnapshotMeta) []byte { return encodeMeta(&m) })
+		roundTrip(t, p, parseEntry, func(r record) []byte { return append(r.appendEntryHead(nil), r.data...) })
+		roundTrip(t, p, parseBody, func(r record) []byte { return append(r.append(nil), r.data...) })
+	})
+}
+
+func roundTrip[T any](t *testing.T, p []byte, parse func([]byte) (T, bool), encode func(T) []byte) {
+	if value, ok := parse(p); ok {
+		if again, ok := parse(encode(value)); !ok || !reflect.DeepEqual(value, again) {
+			t.Fatalf("%+v became %+v", value, again)
+		}
+	}
+}
+
+func FuzzBoltFile(f *testing.F) {
+	sound, err := os.ReadFile("testdata/v1/metadata/log.db")
+	must(f, err)
+	f.Add(uint32(2*4096+10), []byte{0xff})
+	f.Fuzz(func(t *testing.T, offset uint32, patch []byte) {
+		disk, content := vfs.NewMem(), bytes.Clone(sound)
+		copy(content[int(offset)%len(content):], patch)
+		overwrite(t, disk, "/log.db", content)
+		if err := checkBoltFile(disk, "/log.db"); err != nil {
+			wantError(t, err, ErrCorrupt)
+		}
+	})
+}
