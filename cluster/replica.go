@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"io"
 	"path/filepath"
 
+	"github.com/quoratemq/quorate/cluster/courier"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
@@ -60,6 +62,7 @@ func (m *member) openReplica(placement meta.Partition, cacheBytes int64) (*repli
 		r.partition, err = partition.Open(partition.Config{
 			ID: placement.ID, Self: m.node.ID(), Store: s.messages, Logger: logger,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease,
+			Duties: func(ctx context.Context, leader *partition.Leader) { courier.Run(ctx, leader, m.node, logger) },
 		})
 		if err == nil {
 			r.group = r.partition.Group()

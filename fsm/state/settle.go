@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -125,34 +126,33 @@ func (s *State) requeue(q *queue, r Record, how Disposition) {
 	s.observer.Requeued(q.id, r.Place)
 }
 
-// LateAck acknowledges messages of a consumer's queue by their IDs'
-// fingerprints, for a client whose deliveries ended with an earlier connection.
-// It succeeds for a message that is ready, held by this connection or gone,
-// and answers Stale if any has passed to someone else.
+// LateAck acknowledges messages by their IDs' fingerprints, for a client whose
+// deliveries ended with an earlier connection or consumer. It succeeds for a
+// message that is ready, held by this connection or gone, and answers Stale if
+// any has passed to someone else.
 type LateAck struct {
-	Consumer     uint64
-	Fingerprints []uint64
+	// Queue is a queue's name, or else Subscription is a subscription's key.
+	Queue, Subscription string
+	Fingerprints        []uint64
 }
 
 func (*LateAck) kind() byte { return kindLateAck }
 
 func (c *LateAck) append(dst []byte) []byte {
-	return appendList(codec.AppendUint(dst, c.Consumer), c.Fingerprints, appendWord)
+	return appendList(codec.AppendString(codec.AppendString(dst, c.Queue), c.Subscription), c.Fingerprints, appendWord)
 }
 
 func (c *LateAck) read(r *codec.Reader) {
-	c.Consumer, c.Fingerprints = r.Uint(), readList(r, (*codec.Reader).Word)
+	c.Queue, c.Subscription, c.Fingerprints = r.Text(), r.Text(), readList(r, (*codec.Reader).Word)
 }
 
 func (c *LateAck) apply(s *State, call invocation) Result {
-	through := call.conn.consumers[c.Consumer]
-	if through == nil {
-		return Result{Status: Stale}
-	}
 	var result Result
-	for _, fingerprint := range c.Fingerprints {
-		if !s.consumeReturned(call.conn, through.queue, fingerprint) {
-			result.Status = Stale
+	if q := cmp.Or(s.named[c.Queue], s.subscriptions[c.Subscription]); q != nil {
+		for _, fingerprint := range c.Fingerprints {
+			if !s.consumeReturned(call.conn, q, fingerprint) {
+				result.Status = Stale
+			}
 		}
 	}
 	return result

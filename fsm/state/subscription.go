@@ -97,15 +97,19 @@ func (s *State) subscribers(topic message.Destination) iter.Seq[*queue] {
 type Subscribe struct {
 	Consumer     uint64
 	Subscription Subscription
+	// DryRun only answers, so that a node can ask every partition before it changes any.
+	DryRun bool
 }
 
 func (*Subscribe) kind() byte { return kindSubscribe }
 
 func (c *Subscribe) append(dst []byte) []byte {
-	return c.Subscription.append(codec.AppendUint(dst, c.Consumer))
+	return codec.AppendBool(c.Subscription.append(codec.AppendUint(dst, c.Consumer)), c.DryRun)
 }
 
-func (c *Subscribe) read(r *codec.Reader) { c.Consumer, c.Subscription = r.Uint(), readSubscription(r) }
+func (c *Subscribe) read(r *codec.Reader) {
+	c.Consumer, c.Subscription, c.DryRun = r.Uint(), readSubscription(r), r.Bool()
+}
 
 func (c *Subscribe) apply(s *State, call invocation) Result {
 	want := c.Subscription
@@ -117,17 +121,17 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 		return Result{Status: status}
 	}
 	q := s.subscriptions[want.Key]
-	if q != nil {
-		same := q.subscription.Subscription == want
-		if q.subscription.Shared != want.Shared || q.active() && (!same || !want.Shared) {
-			return Result{Status: InUse}
-		}
-		if !same {
-			s.deleteQueue(q)
-			q = nil
-		}
+	same := q != nil && q.subscription.Subscription == want
+	if q != nil && (q.subscription.Shared != want.Shared || q.active() && (!same || !want.Shared)) {
+		return Result{Status: InUse}
 	}
-	if q == nil {
+	if c.DryRun {
+		return Result{}
+	}
+	if !same {
+		if q != nil {
+			s.deleteQueue(q)
+		}
 		q = s.createQueue("", &subscription{Subscription: want, selector: compiled, connection: call.conn.client.id})
 	}
 	s.addConsumer(call.conn, q, &consumer{id: c.Consumer})
@@ -135,29 +139,18 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 }
 
 // Unsubscribe deletes the subscription with a key, unless it has an open consumer.
-type Unsubscribe struct {
-	Key string
-	// Replacing is set, with Shared, when a subscription with this key is about to be made
-	// in another partition. As with Subscribe, it must be of the same kind.
-	Replacing, Shared bool
-}
+type Unsubscribe struct{ Key string }
 
-func (*Unsubscribe) kind() byte { return kindUnsubscribe }
-
-func (c *Unsubscribe) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendBool(codec.AppendString(dst, c.Key), c.Replacing), c.Shared)
-}
-
-func (c *Unsubscribe) read(r *codec.Reader) {
-	c.Key, c.Replacing, c.Shared = r.Text(), r.Bool(), r.Bool()
-}
+func (*Unsubscribe) kind() byte                 { return kindUnsubscribe }
+func (c *Unsubscribe) append(dst []byte) []byte { return codec.AppendString(dst, c.Key) }
+func (c *Unsubscribe) read(r *codec.Reader)     { c.Key = r.Text() }
 
 func (c *Unsubscribe) apply(s *State, _ invocation) Result {
 	q := s.subscriptions[c.Key]
 	switch {
 	case q == nil:
 		return Result{Status: NoSubscription}
-	case q.active() || c.Replacing && q.subscription.Shared != c.Shared:
+	case q.active():
 		return Result{Status: InUse}
 	}
 	s.deleteQueue(q)

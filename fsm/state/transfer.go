@@ -40,8 +40,10 @@ func (s *State) deadLetter(q *queue, r Record, reason Disposition) {
 	s.observer.Errand()
 }
 
-// Outbox yields the dead letters in order.
-func (s *State) Outbox() iter.Seq[DeadLetter] { return s.outbox.all() }
+// Outbox yields the dead letters after a position, in order.
+func (s *State) Outbox(after uint64) iter.Seq[DeadLetter] {
+	return s.outbox.from(key{minor: after + 1})
+}
 
 func (s *State) dropTransferred(position uint64) {
 	for d, ok := s.outbox.first(); ok && d.Position <= position; d, ok = s.outbox.first() {

@@ -1,0 +1,201 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+const (
+	// heartbeat is the longest that an attached node says nothing.
+	heartbeat = 500 * time.Millisecond
+	// silenceLimit is how long a remote leader may say nothing. A node with a
+	// replica hears of a new leader from Raft much sooner.
+	silenceLimit = 6 * heartbeat
+	// attachTimeout covers a dial and one commit.
+	attachTimeout = 5 * time.Second
+
+	firstRetry, lastRetry = 2 * time.Millisecond, 200 * time.Millisecond
+)
+
+var errLeaderChanged = errors.New("another node leads now")
+
+// stream is a partition.Stream, here or at the far end of a socket.
+type stream interface {
+	Session() state.SessionID
+	Lease() time.Duration
+	Submit(partition.Request) error
+	Next(ctx context.Context, events []partition.Event) ([]partition.Event, error)
+	Close()
+}
+
+// follow stays attached to whichever node leads.
+func (l *Link) follow(ctx context.Context) {
+	retry := firstRetry
+	for attempt := 0; ctx.Err() == nil; attempt++ {
+		node, changed := l.candidate(attempt)
+		if node != "" {
+			attached, err := l.converse(ctx, node)
+			l.config.Logger.Debug("not attached to a leader", "tried", node, "error", err)
+			if errors.Is(err, partition.ErrSessionLost) {
+				l.config.Logger.Warn("this node's session expired; its clients must reconnect")
+				l.reset(err)
+			}
+			if attached {
+				retry = firstRetry
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+			retry = firstRetry
+		case <-time.After(retry):
+			retry = min(2*retry, lastRetry)
+		}
+	}
+}
+
+// candidate names the node to try. Without a replica to ask, that is each in turn.
+func (l *Link) candidate(attempt int) (node string, changed <-chan struct{}) {
+	if local := l.config.Local; local != nil {
+		node, changed = local.Group().Leader()
+		// A replica that was removed, or is yet to be added, hears from no leader.
+		if node != "" || slices.Contains(l.config.Replicas(), l.config.Node) {
+			return node, changed
+		}
+	}
+	if replicas := l.config.Replicas(); len(replicas) > 0 {
+		node = replicas[attempt%len(replicas)]
+	}
+	return node, changed
+}
+
+// converse attaches to a node and exchanges commands and events until something fails.
+func (l *Link) converse(ctx context.Context, node string) (attached bool, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer cancel(nil)
+	workers.Go(func() { l.watchLeader(ctx, node, cancel) })
+
+	s, err := l.attach(ctx, node)
+	if err != nil {
+		return false, err
+	}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	l.resume(s.Session())
+	l.setLeader(node)
+	defer l.setLeader("")
+
+	workers.Go(func() { cancel(l.send(ctx, s)) })
+	cancel(l.receive(ctx, s))
+	return true, context.Cause(ctx)
+}
+
+// watchLeader ends a conversation as soon as the local replica knows of another leader.
+func (l *Link) watchLeader(ctx context.Context, node string, cancel context.CancelCauseFunc) {
+	for l.config.Local != nil {
+		leader, changed := l.config.Local.Group().Leader()
+		if leader != "" && leader != node {
+			cancel(errLeaderChanged)
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (l *Link) attach(ctx context.Context, node string) (stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, attachTimeout)
+	defer cancel()
+	if node == l.config.Node && l.config.Local != nil {
+		s, err := l.config.Local.Attach(ctx, l.attachment())
+		if err != nil {
+			return nil, err
+		}
+		return s, nil
+	}
+	socket, err := l.config.Dial(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	return attachRemote(ctx, socket, l.attachment())
+}
+
+func (l *Link) send(ctx context.Context, s stream) error {
+	ticker := time.NewTicker(min(heartbeat, s.Lease()/4))
+	defer ticker.Stop()
+	for due := true; ; {
+		if request := l.nextRequest(); due || len(request.Commands)+len(request.Credits) > 0 {
+			if err := s.Submit(request); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.wake:
+			due = false
+		case <-ticker.C:
+			due = true
+		}
+	}
+}
+
+func (l *Link) receive(ctx context.Context, s stream) error {
+	var events []partition.Event
+	for {
+		var err error
+		if events, err = s.Next(ctx, events[:0]); err != nil {
+			return err
+		}
+		for _, e := range events {
+			if e.Kind != partition.ResultEvent {
+				l.deliver(e)
+			} else if err := l.answer(e); err != nil {
+				return err
+			}
+		}
+		clear(events)
+	}
+}
+
+// Browse asks the leader for a page, and tries again through elections until ctx ends.
+func (l *Link) Browse(ctx context.Context, q partition.Query) (partition.Page, error) {
+	for {
+		l.mu.Lock()
+		node, changed := l.leader, l.changed
+		l.mu.Unlock()
+		if node != "" {
+			if page, err := l.browseAt(ctx, node, q); err == nil {
+				return page, nil
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return partition.Page{}, context.Cause(ctx)
+		case <-changed:
+		case <-time.After(lastRetry):
+		}
+	}
+}
+
+func (l *Link) browseAt(ctx context.Context, node string, q partition.Query) (partition.Page, error) {
+	if node == l.config.Node && l.config.Local != nil {
+		return l.config.Local.Browse(q)
+	}
+	socket, err := l.config.Dial(ctx, node)
+	if err != nil {
+		return partition.Page{}, err
+	}
+	return browseRemote(ctx, socket, q)
+}

@@ -1,0 +1,187 @@
+package link
+
+import (
+	"context"
+	"errors"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// ErrFenced means that the client has connected again, here or through another node.
+var ErrFenced = errors.New("a newer connection of the same client has taken over")
+
+// Lane is one client connection's way to a partition. No method blocks. The
+// caller bounds what it leaves waiting, since the lane itself refuses nothing.
+type Lane struct {
+	link   *Link
+	handle uint64
+
+	// Guarded by the link's mutex, and fixed once the lane is over.
+	lost  func(cause error)
+	queue []command
+	over  bool
+}
+
+// Connect opens a lane. lost is called, from another goroutine, if the node's
+// session ends or the link closes; no callback of the lane runs after it.
+// A lane whose connection is fenced gets state.Fenced for every command.
+func (l *Link) Connect(c state.Connect, lost func(cause error)) (*Lane, error) {
+	l.mu.Lock()
+	if l.closed {
+		l.mu.Unlock()
+		return nil, ErrClosed
+	}
+	l.lastHandle++
+	lane := &Lane{link: l, handle: l.lastHandle, lost: lost}
+	l.lanes[lane] = struct{}{}
+	l.mu.Unlock()
+	lane.Submit(&c, nil)
+	return lane, nil
+}
+
+// Submit queues a command. done, which may be nil, must not block.
+func (lane *Lane) Submit(c state.Command, done func(state.Result)) {
+	lane.SubmitEncoded(done, lane.Encode(c))
+}
+
+// Encode encodes a command for SubmitEncoded.
+func (lane *Lane) Encode(c state.Command) []byte {
+	return state.AppendCommand(make([]byte, 0, 48), lane.handle, c)
+}
+
+// EncodeSend appends the commands that store m, for SubmitEncoded.
+func (lane *Lane) EncodeSend(commands [][]byte, c state.Send, m *message.Message) [][]byte {
+	return state.AppendSend(commands, lane.handle, c, m)
+}
+
+// SubmitEncoded queues commands with none in between. done gets the result of the last.
+func (lane *Lane) SubmitEncoded(done func(state.Result), commands ...[]byte) {
+	l := lane.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if lane.over || len(commands) == 0 {
+		return
+	}
+	if len(lane.queue) == 0 {
+		l.waiting = append(l.waiting, lane)
+		l.wakeSender()
+	}
+	for _, data := range commands {
+		lane.queue = append(lane.queue, command{data: data})
+	}
+	lane.queue[len(lane.queue)-1].done = done
+}
+
+// Pending is a submitted command.
+type Pending chan state.Result
+
+// Start is Submit for a caller that will wait.
+func (lane *Lane) Start(c state.Command) Pending { return lane.StartEncoded(lane.Encode(c)) }
+
+// StartEncoded is SubmitEncoded for a caller that will wait.
+func (lane *Lane) StartEncoded(commands ...[]byte) Pending {
+	pending := make(Pending, 1)
+	lane.SubmitEncoded(func(r state.Result) { pending <- r }, commands...)
+	return pending
+}
+
+// Wait returns the command's result. ctx must end if the lane is lost. After
+// an error the command may have taken effect, or may yet.
+func (p Pending) Wait(ctx context.Context) (state.Result, error) {
+	select {
+	case r := <-p:
+		if r.Status == state.Fenced {
+			return r, ErrFenced
+		}
+		return r, nil
+	case <-ctx.Done():
+		return state.Result{}, context.Cause(ctx)
+	}
+}
+
+// Close ends the connection in the partition, after all that was submitted. It
+// must be the last call. closed runs once, maybe at once, in place of lost: with
+// nil, or with why the earlier commands may not have taken effect.
+func (lane *Lane) Close(final bool, closed func(error)) {
+	l := lane.link
+	l.mu.Lock()
+	over := lane.over
+	if !over {
+		lane.lost = closed
+	}
+	l.mu.Unlock()
+	if over {
+		closed(partition.ErrSessionLost)
+		return
+	}
+	lane.Submit(&state.Disconnect{Final: final}, func(r state.Result) {
+		l.mu.Lock()
+		delete(l.lanes, lane)
+		lane.over = true
+		l.mu.Unlock()
+		if r.Status == state.Fenced {
+			closed(ErrFenced)
+		} else {
+			closed(nil)
+		}
+	})
+}
+
+// tap is where one consumer's deliveries go.
+type tap struct {
+	consumer        uint64
+	receive         func(partition.Event)
+	received, limit state.Position
+	restated        bool
+}
+
+// Listen passes a consumer's delivery and position events to receive, which must not block.
+func (lane *Lane) Listen(consumer uint64, receive func(partition.Event)) {
+	l := lane.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !lane.over {
+		l.taps[consumer] = &tap{consumer: consumer, receive: receive}
+	}
+}
+
+// Mute undoes Listen. An event that is being handed over may still arrive.
+func (lane *Lane) Mute(consumer uint64) {
+	lane.link.mu.Lock()
+	defer lane.link.mu.Unlock()
+	delete(lane.link.taps, consumer)
+}
+
+// Credit asks for deliveries up to a limit. The command that adds the consumer must have been answered.
+func (lane *Lane) Credit(consumer uint64, limit state.Position) {
+	l := lane.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t := l.taps[consumer]; t != nil {
+		t.limit = limit
+		l.restate(t)
+	}
+}
+
+func (l *Link) restate(t *tap) {
+	if !t.restated && t.limit != (state.Position{}) {
+		t.restated = true
+		l.restated = append(l.restated, t)
+		l.wakeSender()
+	}
+}
+
+func (l *Link) deliver(e partition.Event) {
+	l.mu.Lock()
+	t := l.taps[e.Consumer]
+	fresh := t != nil && e.Position.Number > t.received.Number
+	if fresh {
+		t.received = e.Position
+	}
+	l.mu.Unlock()
+	if fresh {
+		t.receive(e)
+	}
+}

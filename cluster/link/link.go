@@ -1,0 +1,223 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// maxUnanswered bounds the numbered commands, as partition.Window bounds their bytes.
+const maxUnanswered = 32768
+
+// ErrClosed is why lanes are lost when the node shuts down.
+var ErrClosed = errors.New("the node is shutting down")
+
+// Config describes a node's link to one partition.
+type Config struct {
+	Partition uint32
+	Node      string
+	// Local is this node's replica, if it has one.
+	Local *partition.Partition
+	// Replicas returns the nodes that may lead.
+	Replicas func() []string
+	// Dial connects to another node, which hands its end to Serve.
+	Dial   func(ctx context.Context, node string) (net.Conn, error)
+	Logger hclog.Logger
+}
+
+// Link is a node's session with a partition. Its methods are safe for concurrent use.
+type Link struct {
+	config Config
+	stop   context.CancelFunc
+	done   chan struct{}
+	wake   chan struct{} // the sender has work
+
+	mu      sync.Mutex
+	leader  string // empty while not attached
+	changed chan struct{}
+	closed  bool
+
+	session    state.SessionID
+	lastHandle uint64
+	lanes      map[*Lane]struct{}
+	waiting    []*Lane // those with commands that have no number yet, in turn
+
+	// unanswered are the commands numbered from confirmed+1; the first sent have gone to this leader.
+	unanswered []command
+	confirmed  uint64
+	sent       int
+	bytes      int
+
+	taps     map[uint64]*tap
+	restated []*tap // those whose credit the leader has not heard
+}
+
+// command is an encoded command and where its result goes.
+type command struct {
+	data []byte
+	done func(state.Result)
+}
+
+// Open starts the link. It finds the leader in the background.
+func Open(c Config) *Link {
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	l := &Link{
+		config: c, stop: stop, done: make(chan struct{}), wake: make(chan struct{}, 1), changed: make(chan struct{}),
+		lanes: map[*Lane]struct{}{}, taps: map[uint64]*tap{},
+	}
+	go func() {
+		defer close(l.done)
+		l.follow(ctx)
+	}()
+	return l
+}
+
+// Close stops the link. Its lanes are lost.
+func (l *Link) Close() {
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+	l.stop()
+	<-l.done
+	l.reset(ErrClosed)
+}
+
+// Attached reports whether a leader with a quorum is taking commands. The channel closes at the next change.
+func (l *Link) Attached() (attached bool, changed <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.leader != "", l.changed
+}
+
+// Leader returns the node that the link is attached to, or "".
+func (l *Link) Leader() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.leader
+}
+
+func (l *Link) setLeader(node string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.leader = node
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+// reset forgets the session and all that depended on it.
+func (l *Link) reset(cause error) {
+	l.mu.Lock()
+	lanes := l.lanes
+	for lane := range lanes {
+		lane.over, lane.queue = true, nil
+	}
+	l.session, l.lanes, l.waiting = 0, map[*Lane]struct{}{}, nil
+	l.unanswered, l.confirmed, l.sent, l.bytes = nil, 0, 0, 0
+	l.taps, l.restated = map[uint64]*tap{}, nil
+	l.mu.Unlock()
+	for lane := range lanes {
+		lane.lost(cause)
+	}
+}
+
+func (l *Link) attachment() partition.Attachment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := partition.Attachment{Node: l.config.Node, Session: l.session, Confirmed: l.confirmed}
+	for id, t := range l.taps {
+		a.Received = append(a.Received, partition.ConsumerPosition{Consumer: id, Position: t.received})
+	}
+	return a
+}
+
+// resume makes the link say everything again to a leader that has just accepted it.
+func (l *Link) resume(session state.SessionID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.session, l.sent = session, 0
+	for _, t := range l.taps {
+		l.restate(t)
+	}
+}
+
+// nextRequest numbers what the window has room for and returns all that the leader has not been sent.
+func (l *Link) nextRequest() partition.Request {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.waiting) > 0 && l.bytes < partition.Window && len(l.unanswered) < maxUnanswered {
+		lane := l.waiting[0]
+		next := lane.queue[0]
+		l.unanswered, l.bytes = append(l.unanswered, next), l.bytes+len(next.data)
+		lane.queue[0], lane.queue = command{}, lane.queue[1:]
+		if len(lane.queue) == 0 {
+			l.waiting = l.waiting[1:]
+		} else if len(l.waiting) > 1 {
+			l.waiting = append(l.waiting[1:], lane)
+		}
+	}
+	request := partition.Request{First: l.confirmed + uint64(l.sent) + 1, Confirmed: l.confirmed}
+	if unsent := l.unanswered[l.sent:]; len(unsent) > 0 {
+		request.Commands = make([][]byte, len(unsent))
+		for i, c := range unsent {
+			request.Commands[i] = c.data
+		}
+	}
+	l.sent = len(l.unanswered)
+	for _, t := range l.restated {
+		t.restated = false
+		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: t.consumer, Position: t.limit})
+	}
+	l.restated = l.restated[:0]
+	return request
+}
+
+// answer hands out the results of the commands up to e.Sequence.
+func (l *Link) answer(e partition.Event) error {
+	l.mu.Lock()
+	if e.Sequence <= l.confirmed {
+		l.mu.Unlock()
+		return nil
+	}
+	if e.Sequence-l.confirmed > uint64(len(l.unanswered)) {
+		l.mu.Unlock()
+		return errors.New("the leader answered a command that was never sent")
+	}
+	n := int(e.Sequence - l.confirmed)
+	answered := l.unanswered[:n]
+	l.unanswered, l.confirmed, l.sent = l.unanswered[n:], e.Sequence, max(l.sent-n, 0)
+	for _, c := range answered {
+		l.bytes -= len(c.data)
+	}
+	if len(l.waiting) > 0 {
+		l.wakeSender()
+	}
+	l.mu.Unlock()
+
+	for i, c := range answered {
+		switch {
+		case c.done == nil:
+		case i == n-1:
+			c.done(e.Result)
+		default:
+			c.done(state.Result{})
+		}
+	}
+	clear(answered)
+	return nil
+}
+
+func (l *Link) wakeSender() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}

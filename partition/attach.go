@@ -1,0 +1,100 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+// maxAttaching bounds the nodes that wait for one commit.
+const maxAttaching = 1024
+
+// Attachment is what a node says to start or resume its session.
+type Attachment struct {
+	Node string
+	// Session is zero to start one, which ends the node's earlier session.
+	Session state.SessionID
+	// Confirmed is the last command whose result the node has.
+	Confirmed uint64
+	// Received holds the last delivery that each of the node's consumers got.
+	Received []ConsumerPosition
+}
+
+// ConsumerPosition is a position in one consumer's deliveries.
+type ConsumerPosition struct {
+	Consumer uint64
+	state.Position
+}
+
+type attachRequest struct {
+	Attachment
+	answer chan attachAnswer
+}
+
+type attachAnswer struct {
+	stream *Stream
+	err    error
+}
+
+func newSessionID() state.SessionID { return state.SessionID(max(rand.Uint64(), 1)) }
+
+// Attach opens a node's stream to this replica, replacing any that it had. The
+// stream starts with the results and the deliveries that the node has missed.
+// It fails with ErrNotLeader, or with ErrSessionLost.
+func (p *Partition) Attach(ctx context.Context, a Attachment) (*Stream, error) {
+	request := &attachRequest{Attachment: a, answer: make(chan attachAnswer, 1)}
+	p.mu.Lock()
+	l := p.leader
+	switch {
+	case l == nil:
+		p.mu.Unlock()
+		return nil, ErrNotLeader
+	case len(l.attaching) == maxAttaching:
+		p.mu.Unlock()
+		return nil, errors.New("too many nodes are attaching to the partition")
+	}
+	l.attaching = append(l.attaching, request)
+	signal(l.wake)
+	p.mu.Unlock()
+	select {
+	case answer := <-request.answer:
+		return answer.stream, answer.err
+	case <-ctx.Done():
+		// A stream that nobody takes has no credit, and ends with its lease or the next Attach.
+		return nil, ctx.Err()
+	}
+}
+
+func (l *Leader) attach(a Attachment) (*Stream, error) {
+	applied, kept, ok := l.p.state.Progress(a.Session)
+	if !ok {
+		return nil, ErrSessionLost
+	}
+	if old := l.streams[a.Session]; old != nil {
+		old.end(errReplaced)
+	}
+	s := &Stream{leader: l, session: a.Session, ready: make(chan struct{}, 1)}
+	l.streams[a.Session], l.silence[a.Session] = s, 0
+
+	// Results go first: a node discards deliveries until it has the result of
+	// a command that returned them, and what is still held came after that.
+	for _, k := range kept {
+		if k.Sequence > a.Confirmed {
+			s.pushResult(k.Sequence, k.Result)
+		}
+	}
+	s.pushResult(applied, state.Result{})
+	for _, received := range a.Received {
+		consumer := state.ConsumerKey{Session: a.Session, ID: received.Consumer}
+		for h := range l.p.state.Holdings(consumer, received.Number) {
+			s.pushDelivery(received.Consumer, h)
+		}
+		// Deliveries that were missed and have since ended would otherwise count against the consumer's credit.
+		if view, ok := l.p.state.Consumer(consumer); ok {
+			s.push(pendingEvent{Event: Event{Kind: PositionEvent, Consumer: received.Consumer, Position: view.Delivered}})
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,175 @@
+package partition
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// searchTime bounds what selectors may add to one round, so that a long
+	// search delays no other consumer by more than this.
+	searchTime = time.Millisecond
+	// maxGrants and maxChosen keep one queue's deliveries well inside an entry.
+	maxGrants = 8192
+	maxChosen = 16384
+)
+
+// dispatcher knows which consumers want messages, and which queues may have some for them.
+type dispatcher struct {
+	feeds  map[state.ConsumerKey]*feed
+	queues map[state.QueueID]*queueFeeds
+	dirty  []*queueFeeds
+}
+
+// feed is a consumer whose node has stated its credit.
+type feed struct {
+	consumer         state.ConsumerKey
+	queue            *queueFeeds
+	delivered, limit state.Position
+	search           *search // nil without a selector
+}
+
+func (f *feed) hungry() bool { return f.delivered.Below(f.limit) }
+
+type queueFeeds struct {
+	id               state.QueueID
+	plain, selective []*feed
+	// The consumers that go first in the next round.
+	plainTurn, selectiveTurn int
+	dirty                    bool
+	expected                 int // sends in the round being composed
+}
+
+// grant records a consumer's credit. Nodes may still state it for one that has closed.
+func (l *Leader) grant(consumer state.ConsumerKey, limit state.Position) {
+	f := l.feeds[consumer]
+	if f == nil {
+		if f = l.addFeed(consumer); f == nil {
+			return
+		}
+	}
+	if f.limit = limit; f.hungry() {
+		l.markDirty(f.queue)
+	}
+}
+
+func (l *Leader) addFeed(consumer state.ConsumerKey) *feed {
+	view, ok := l.p.state.Consumer(consumer)
+	if !ok || view.Closed {
+		return nil
+	}
+	compiled, err := selector.Compile(view.Selector)
+	if err != nil {
+		l.p.config.Logger.Error("a consumer's node accepted a selector that this node cannot read", "error", err)
+		return nil
+	}
+	q := l.queues[view.Queue]
+	if q == nil {
+		q = &queueFeeds{id: view.Queue}
+		l.queues[q.id] = q
+	}
+	f := &feed{consumer: consumer, queue: q, delivered: view.Delivered}
+	if l.feeds[consumer] = f; compiled == nil {
+		q.plain = append(q.plain, f)
+	} else {
+		f.search = newSearch(compiled)
+		q.selective = append(q.selective, f)
+	}
+	return f
+}
+
+func (d *dispatcher) dropFeed(consumer state.ConsumerKey) {
+	f := d.feeds[consumer]
+	if f == nil {
+		return
+	}
+	delete(d.feeds, consumer)
+	q, same := f.queue, func(other *feed) bool { return other == f }
+	q.plain, q.selective = slices.DeleteFunc(q.plain, same), slices.DeleteFunc(q.selective, same)
+	if len(q.plain)+len(q.selective) == 0 {
+		delete(d.queues, q.id)
+	}
+}
+
+func (d *dispatcher) markDirty(q *queueFeeds) {
+	if q != nil && !q.dirty {
+		q.dirty = true
+		d.dirty = append(d.dirty, q)
+	}
+}
+
+// expect notes that the round sends to a queue, so that a waiting consumer gets the message in the same commit.
+func (d *dispatcher) expect(queue state.QueueID) {
+	if q := d.queues[queue]; q != nil {
+		q.expected++
+		d.markDirty(q)
+	}
+}
+
+// dispatch adds deliveries for the queues that have changed. A queue that
+// delivers nothing stays clean until it changes again, so no state can spin.
+func (l *Leader) dispatch(r *round, now time.Time) {
+	queues := l.dirty
+	l.dirty = nil
+	deadline := now.Add(searchTime)
+	for _, q := range queues {
+		q.dirty = false
+		ready, grouped := l.p.state.Backlog(q.id)
+		var grants []state.Grant
+		if ready > 0 {
+			grants = l.choose(q, deadline)
+		}
+		if available := ready + q.expected; available > 0 {
+			grants = q.takeTurns(grants, available, grouped)
+		}
+		if q.expected = 0; len(grants) > 0 {
+			r.entry(0).Deliver(q.id, grants)
+		}
+	}
+}
+
+// takeTurns adds grants for consumers without a selector, in rotation.
+func (q *queueFeeds) takeTurns(grants []state.Grant, available int, grouped bool) []state.Grant {
+	first := len(grants)
+	var served []int
+	for i := range q.plain {
+		// With groups, any consumer may be the only one that can take a message.
+		if len(grants) == maxGrants || len(served) == available && !grouped {
+			break
+		}
+		if at := (q.plainTurn + i) % len(q.plain); q.plain[at].hungry() {
+			grants = append(grants, state.Grant{Consumer: q.plain[at].consumer, Limit: q.plain[at].limit})
+			served = append(served, at)
+		}
+	}
+	if len(grants) > first {
+		q.plainTurn = served[(available-1)%len(served)] + 1
+	}
+	return grants
+}
+
+// choose searches for the consumers with selectors, and returns grants for what it finds.
+func (l *Leader) choose(q *queueFeeds, deadline time.Time) []state.Grant {
+	var grants []state.Grant
+	chosen := map[state.Place]struct{}{}
+	q.selectiveTurn++
+	for i := range q.selective {
+		f := q.selective[(q.selectiveTurn+i)%len(q.selective)]
+		if !f.hungry() {
+			continue
+		}
+		want := int(min(f.limit.Number-f.delivered.Number, uint64(maxChosen-len(chosen))))
+		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, taken: chosen, deadline: deadline})
+		if len(places) > 0 {
+			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, Places: places})
+		}
+		if !complete || len(grants) == maxGrants {
+			l.markDirty(q)
+			break
+		}
+	}
+	return grants
+}

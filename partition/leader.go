@@ -1,0 +1,165 @@
+package partition
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/consensus"
+)
+
+// leaseTicks is how many ticks of silence end a session. Counting ticks, which
+// a ticker drops, keeps a leader that was itself paused from blaming its nodes.
+const leaseTicks = 10
+
+// Leader is the work of one term. The partition's mutex guards its fields.
+type Leader struct {
+	p        *Partition
+	wake     chan struct{}
+	errand   chan struct{}
+	resigned bool
+
+	streams   map[state.SessionID]*Stream
+	silence   map[state.SessionID]int // ticks since each session's node was heard
+	attaching []*attachRequest
+	inbox     []run
+	dispatcher
+
+	// Waiting for the next round.
+	lapsed      []state.SessionID
+	sweepDue    bool
+	transferred uint64
+
+	sinceSweep time.Duration
+}
+
+func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
+	l := &Leader{
+		p: p, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
+		streams: map[state.SessionID]*Stream{}, silence: map[state.SessionID]int{},
+		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},
+	}
+	p.mu.Lock()
+	for _, id := range p.state.Sessions() {
+		l.silence[id] = 0
+	}
+	p.leader = l
+	p.state.Observe(observer{l})
+	p.mu.Unlock()
+
+	ctx, cancel := context.WithCancel(ctx)
+	var duties sync.WaitGroup
+	if p.config.Duties != nil {
+		duties.Go(func() { p.config.Duties(ctx, l) })
+	}
+	l.run(ctx, term)
+	p.mu.Lock()
+	l.resign()
+	p.mu.Unlock()
+	cancel()
+	duties.Wait()
+}
+
+// resign ends the streams, so that their nodes look for the next leader.
+func (l *Leader) resign() {
+	if l.resigned {
+		return
+	}
+	l.resigned = true
+	l.p.leader = nil
+	l.p.state.Observe(nil)
+	for _, s := range l.streams {
+		s.end(ErrNotLeader)
+	}
+	for _, request := range l.attaching {
+		request.answer <- attachAnswer{err: ErrNotLeader}
+	}
+	l.attaching = nil
+}
+
+// run proposes rounds until the term ends.
+func (l *Leader) run(ctx context.Context, term *consensus.Term) {
+	interval := l.p.config.SessionLease / leaseTicks
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	due := time.NewTimer(0)
+	defer due.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			l.tick(interval)
+		case <-due.C:
+		case <-l.wake:
+		}
+		r := l.compose(time.Now())
+		if len(r.entries) > 0 {
+			if err := term.Propose(ctx, r.entries...); err != nil {
+				l.p.config.Logger.Debug("stopped proposing", "error", err)
+				return
+			}
+		}
+		if wait, ok := l.conclude(r, time.Now()); ok {
+			// Ticks look again, so a far-off time needs no timer, and cannot overflow one.
+			due.Reset(time.Duration(min(wait, interval.Milliseconds())) * time.Millisecond)
+		}
+	}
+}
+
+// tick ages the leases and the sweep.
+func (l *Leader) tick(interval time.Duration) {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	for id := range l.silence {
+		if l.silence[id]++; l.silence[id] > leaseTicks {
+			l.p.config.Logger.Info("a node's session lapsed; its consumers' messages return to their queues")
+			l.lapsed = append(l.lapsed, id)
+			delete(l.silence, id)
+		}
+	}
+	if l.sinceSweep += interval; l.sinceSweep >= state.SweepMillis*time.Millisecond {
+		l.sinceSweep, l.sweepDue = 0, l.p.state.NeedsSweep()
+	}
+}
+
+// observer turns what entries did into events for the streams and work for the dispatcher.
+type observer struct{ *Leader }
+
+func (o observer) Applied(session state.SessionID, sequence uint64, result state.Result) {
+	if s := o.streams[session]; s != nil {
+		s.pushResult(sequence, result)
+	}
+}
+
+func (o observer) Delivered(consumer state.ConsumerKey, h state.Holding) {
+	if f := o.feeds[consumer]; f != nil {
+		f.delivered = h.Position
+		o.markDirty(f.queue)
+	}
+	if s := o.streams[consumer.Session]; s != nil {
+		s.pushDelivery(consumer.ID, h)
+	}
+}
+
+func (o observer) SessionEnded(session state.SessionID) {
+	delete(o.silence, session)
+	if s := o.streams[session]; s != nil {
+		s.end(ErrSessionLost)
+	}
+}
+
+func (o observer) ConsumerClosed(consumer state.ConsumerKey) { o.dropFeed(consumer) }
+
+func (o observer) Deliverable(queue state.QueueID) { o.markDirty(o.queues[queue]) }
+
+func (o observer) Requeued(queue state.QueueID, place state.Place) {
+	if q := o.queues[queue]; q != nil {
+		for _, f := range q.selective {
+			f.search.revisit(place)
+		}
+	}
+}
+
+func (o observer) Errand() { signal(o.errand) }

@@ -1,0 +1,138 @@
+package partition
+
+import (
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// entryBytes is where an entry is closed. Raft replicates this size best.
+	entryBytes = 512 << 10
+	// roundBytes bounds the commands of one round, whose entries share a sync.
+	roundBytes = 4 * entryBytes
+	// entrySlack is room for what an entry holds besides its commands.
+	entrySlack = 256
+)
+
+// run is consecutive commands of one session.
+type run struct {
+	stream           *Stream
+	first, confirmed uint64
+	commands         [][]byte
+}
+
+// round is the entries that are proposed together.
+type round struct {
+	now       int64
+	entries   [][]byte
+	open      *state.Entry
+	attaching int // how many attach requests this round's commit vouches for
+}
+
+// entry returns the entry to add to, starting one with room for size bytes if need be.
+func (r *round) entry(size int) *state.Entry {
+	if r.open != nil && len(r.open.Bytes()) >= entryBytes {
+		r.seal()
+	}
+	if r.open == nil {
+		r.open = state.NewEntry(r.now, size+entrySlack)
+	}
+	return r.open
+}
+
+func (r *round) seal() {
+	if r.open != nil {
+		r.entries, r.open = append(r.entries, r.open.Bytes()), nil
+	}
+}
+
+// compose gathers all that is waiting into a round, which may be empty.
+func (l *Leader) compose(now time.Time) *round {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	r := &round{now: now.UnixMilli(), attaching: len(l.attaching)}
+	if l.resigned {
+		return r
+	}
+	l.packCommands(r)
+	for _, request := range l.attaching {
+		// A node that has its session still waits for a commit, even an empty one.
+		if entry := r.entry(0); request.Session == 0 {
+			request.Session = newSessionID()
+			entry.OpenSession(request.Session, request.Node)
+		}
+	}
+	for _, id := range l.lapsed {
+		r.entry(0).ExpireSession(id)
+	}
+	if l.sweepDue {
+		r.entry(0).Sweep()
+	}
+	if l.transferred > 0 {
+		r.entry(0).Transferred(l.transferred)
+	}
+	l.lapsed, l.sweepDue, l.transferred = nil, false, 0
+	if at, ok := l.p.state.NextDue(); ok && at <= r.now {
+		r.entry(0)
+	}
+	l.dispatch(r, now)
+	r.seal()
+	return r
+}
+
+// packCommands moves commands from the inbox into the round, in the order they came.
+func (l *Leader) packCommands(r *round) {
+	for packed := 0; len(l.inbox) > 0 && packed < roundBytes; {
+		entry := r.entry(l.nextEntrySize())
+		head := &l.inbox[0]
+		n, size := 0, 0
+		for room := entryBytes - len(entry.Bytes()); n < len(head.commands) && size < room; n++ {
+			size += len(head.commands[n])
+			for queue := range l.p.state.Feeds(head.commands[n]) {
+				l.expect(queue)
+			}
+		}
+		entry.Commands(head.stream.session, head.first, head.confirmed, head.commands[:n])
+		packed += size
+		head.stream.queued -= size
+		if head.first, head.commands = head.first+uint64(n), head.commands[n:]; len(head.commands) == 0 {
+			*head = run{}
+			l.inbox = l.inbox[1:]
+		}
+	}
+}
+
+// nextEntrySize estimates a new entry, so that it is allocated once and wastes little in the log's cache.
+func (l *Leader) nextEntrySize() int {
+	const perRun, perCommand = 32, 3
+	size := 0
+	for _, waiting := range l.inbox {
+		size += perRun
+		for _, command := range waiting.commands {
+			if size += len(command) + perCommand; size >= entryBytes {
+				return size + entryBytes/64
+			}
+		}
+	}
+	return size
+}
+
+// conclude follows a round's commit. It returns the milliseconds until a message is due.
+func (l *Leader) conclude(r *round, now time.Time) (wait int64, ok bool) {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	if l.resigned {
+		return 0, false
+	}
+	for _, request := range l.attaching[:r.attaching] {
+		stream, err := l.attach(request.Attachment)
+		request.answer <- attachAnswer{stream: stream, err: err}
+	}
+	l.attaching = l.attaching[r.attaching:]
+	if len(l.inbox)+len(l.dirty) > 0 {
+		signal(l.wake)
+	}
+	at, ok := l.p.state.NextDue()
+	return max(at-now.UnixMilli(), 0), ok
+}

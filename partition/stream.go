@@ -1,0 +1,206 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// MaxCommandSize bounds one encoded command.
+	MaxCommandSize = 1 << 20
+	// Window is how many bytes of commands a node may have unanswered, give or take one command.
+	Window = 4 << 20
+
+	// eventBytes is where Next stops reading bodies for one batch.
+	eventBytes = 512 << 10
+)
+
+var (
+	errReplaced     = errors.New("the node attached again")
+	errStreamClosed = errors.New("the stream was closed")
+)
+
+// Request is what a node sends on its stream. An empty one just renews its lease.
+type Request struct {
+	// Commands are encoded, and numbered from First. The leader keeps the slices.
+	First    uint64
+	Commands [][]byte
+	// Confirmed is the last command whose result the node has.
+	Confirmed uint64
+	// Credits say, in absolute terms, up to where each consumer wants deliveries.
+	Credits []ConsumerPosition
+}
+
+// EventKind tells events apart.
+type EventKind uint8
+
+// The kinds of event.
+const (
+	// ResultEvent gives the result of the command Sequence. Those since the last event succeeded plainly.
+	ResultEvent EventKind = iota + 1
+	// DeliveryEvent gives a message that Consumer now holds.
+	DeliveryEvent
+	// PositionEvent says that Consumer's deliveries up to Position have all been reported, or have ended.
+	PositionEvent
+)
+
+// Event is something that the log did to a node's session.
+type Event struct {
+	Kind     EventKind
+	Sequence uint64
+	Result   state.Result
+
+	Consumer uint64
+	Position state.Position
+	// Deliveries is 1 for a message that no application can have seen.
+	Deliveries uint32
+	// Data is the stored message. It is read-only and never reused.
+	Data []byte
+}
+
+type pendingEvent struct {
+	Event
+	body body
+}
+
+// Stream connects one node session to the leader, for as long as both last.
+// Submit and Next may run at the same time, each from one goroutine.
+type Stream struct {
+	leader  *Leader
+	session state.SessionID
+	ready   chan struct{}
+
+	// Guarded by the partition's mutex.
+	pending []pendingEvent
+	queued  int // bytes of commands in the leader's inbox
+	err     error
+
+	// Next's own: what it took from pending, and how far it has got.
+	taken []pendingEvent
+	done  int
+}
+
+// Session returns the session's ID, for the next Attachment.
+func (s *Stream) Session() state.SessionID { return s.session }
+
+// Lease returns how long the session survives without a Submit.
+func (s *Stream) Lease() time.Duration { return s.leader.p.config.SessionLease }
+
+// Submit queues commands and restates credit. It never waits for the log.
+func (s *Stream) Submit(request Request) error {
+	size := 0
+	for _, command := range request.Commands {
+		// A kind that the replicas do not know would stop them all.
+		if len(command) == 0 || len(command) > MaxCommandSize || !state.Known(command[0]) {
+			return fmt.Errorf("refused a command of %d bytes: it is empty, too large or of an unknown kind", len(command))
+		}
+		size += len(command)
+	}
+	l := s.leader
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	if s.err != nil {
+		return s.err
+	}
+	// Twice the window, because results may overtake a node's resends.
+	if s.queued += size; s.queued > 2*(Window+MaxCommandSize) {
+		return errors.New("the node sent more than its window")
+	}
+	l.silence[s.session] = 0
+	if len(request.Commands) > 0 {
+		l.inbox = append(l.inbox, run{stream: s, first: request.First, confirmed: request.Confirmed, commands: request.Commands})
+	}
+	for _, credit := range request.Credits {
+		l.grant(state.ConsumerKey{Session: s.session, ID: credit.Consumer}, credit.Position)
+	}
+	if len(l.inbox)+len(l.dirty) > 0 {
+		signal(l.wake)
+	}
+	return nil
+}
+
+// Next waits for events and appends some to events. After an error the node must attach again.
+func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
+	for s.done == len(s.taken) {
+		if err := s.take(); err != nil {
+			return nil, err
+		}
+		if len(s.taken) == 0 {
+			select {
+			case <-s.ready:
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
+	}
+	for size := 0; s.done < len(s.taken) && size < eventBytes; s.done++ {
+		e := s.taken[s.done]
+		if e.Kind == DeliveryEvent {
+			var err error
+			if e.Data, err = s.leader.p.read(e.body); err != nil {
+				return nil, err
+			}
+		}
+		size += len(e.Data) + len(e.Result.Data) + 16
+		events = append(events, e.Event)
+	}
+	return events, nil
+}
+
+// take swaps the two event buffers. It reports the stream's end only once they are empty.
+func (s *Stream) take() error {
+	clear(s.taken)
+	s.leader.p.mu.Lock()
+	defer s.leader.p.mu.Unlock()
+	s.taken, s.pending, s.done = s.pending, s.taken[:0], 0
+	if len(s.taken) == 0 {
+		return s.err
+	}
+	return nil
+}
+
+// Close stops deliveries to the node. Its session lives on until its lease lapses.
+func (s *Stream) Close() {
+	s.leader.p.mu.Lock()
+	defer s.leader.p.mu.Unlock()
+	s.end(errStreamClosed)
+}
+
+func (s *Stream) end(cause error) {
+	if s.err != nil {
+		return
+	}
+	s.err = cause
+	delete(s.leader.streams, s.session)
+	for consumer := range s.leader.feeds {
+		if consumer.Session == s.session {
+			s.leader.dropFeed(consumer)
+		}
+	}
+	signal(s.ready)
+}
+
+func (s *Stream) push(e pendingEvent) {
+	if s.pending = append(s.pending, e); len(s.pending) == 1 {
+		signal(s.ready)
+	}
+}
+
+func (s *Stream) pushResult(sequence uint64, result state.Result) {
+	if n := len(s.pending); n > 0 && s.pending[n-1].Kind == ResultEvent && s.pending[n-1].Result.Plain() {
+		s.pending[n-1].Sequence, s.pending[n-1].Result = sequence, result
+		return
+	}
+	s.push(pendingEvent{Event: Event{Kind: ResultEvent, Sequence: sequence, Result: result}})
+}
+
+func (s *Stream) pushDelivery(consumer uint64, h state.Holding) {
+	s.push(pendingEvent{
+		Event: Event{Kind: DeliveryEvent, Consumer: consumer, Position: h.Position, Deliveries: uint32(h.Record.Deliveries)},
+		body:  s.leader.p.bodyOf(h.Record),
+	})
+}

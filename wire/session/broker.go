@@ -1,0 +1,169 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// RequestTimeout bounds every call that waits for the cluster.
+	RequestTimeout = 30 * time.Second
+	// ResendWindow is how long a numbered send may be repeated, and a commit
+	// asked about. Partitions remember both for twice as long.
+	ResendWindow = state.MemorySweeps * state.SweepMillis * time.Millisecond / 2
+
+	// farewellTimeout is how long Close waits for connections to give their messages back.
+	farewellTimeout = time.Second
+)
+
+// Config describes a Broker.
+type Config struct {
+	Cluster *cluster.Node
+	Logger  hclog.Logger
+}
+
+// Broker makes the connections of one node.
+type Broker struct {
+	cluster *cluster.Node
+	log     hclog.Logger
+
+	lastID           atomic.Int64
+	transactionBytes atomic.Int64
+
+	mu          sync.Mutex
+	closed      bool
+	connections map[*Connection]struct{}
+	// leaving counts the lanes whose last command is unanswered; left hears when it falls.
+	leaving atomic.Int64
+	left    chan struct{}
+}
+
+// NewBroker returns a Broker on a running node.
+func NewBroker(c Config) *Broker {
+	if c.Logger == nil {
+		c.Logger = hclog.NewNullLogger()
+	}
+	b := &Broker{cluster: c.Cluster, log: c.Logger, connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1)}
+	// A client may quote an ID from another node, so nodes must not count from the same place.
+	b.lastID.Store(NewConnectionID() / 2)
+	return b
+}
+
+// Cluster returns the node that the broker runs on.
+func (b *Broker) Cluster() *cluster.Node { return b.cluster }
+
+// NewConnectionID returns a positive ID that nobody can guess, since quoting it takes a connection over.
+func NewConnectionID() int64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return max(int64(binary.BigEndian.Uint64(random[:])>>1), 1)
+}
+
+func (b *Broker) newID() int64 { return b.lastID.Add(1) }
+
+// Authenticate admits guest/guest from this machine, and nobody else.
+func (b *Broker) Authenticate(user, password string, remote net.Addr) error {
+	if user != "guest" || password != "guest" {
+		return fmt.Errorf("%w: wrong user name or password", ErrBadLogin)
+	}
+	if tcp, ok := remote.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
+		return fmt.Errorf("%w: guest may log in only from the broker's own machine", ErrBadLogin)
+	}
+	return nil
+}
+
+// ConnectOptions identify a connection.
+type ConnectOptions struct {
+	// ID stays the same across reconnects, and Epoch grows with each.
+	ID    int64
+	Epoch uint64
+	// Resumed says that the client has had this ID before.
+	Resumed bool
+	// Chunk is how many deliveries the client takes between calls of ResumeChunk. Zero or less is no limit.
+	Chunk int
+}
+
+// Connect starts a connection for a client that has logged in. A resumed one
+// fences its older epochs in every partition, ahead of any command of its own.
+func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
+	partitions := b.cluster.Partitions()
+	if len(partitions) == 0 {
+		return nil, fmt.Errorf("%w: it has not formed yet", ErrUnavailable)
+	}
+	c := &Connection{
+		broker: b, options: o, client: client, chunkLeft: o.Chunk,
+		lanes: map[uint32]*link.Lane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
+		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{},
+		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
+		firstSerial: serialAt(time.Now(), 0),
+	}
+	c.alive, c.cancel = context.WithCancelCause(context.Background())
+	b.mu.Lock()
+	if b.closed {
+		b.mu.Unlock()
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, link.ErrClosed)
+	}
+	b.connections[c] = struct{}{}
+	b.mu.Unlock()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if o.Resumed {
+		for _, partition := range partitions {
+			c.lane(partition)
+		}
+	}
+	return c, nil
+}
+
+func (b *Broker) forget(c *Connection) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.connections, c)
+}
+
+func (b *Broker) laneLeft() {
+	b.leaving.Add(-1)
+	select {
+	case b.left <- struct{}{}:
+	default:
+	}
+}
+
+// Close drops the remaining connections. It waits briefly for their messages to
+// return to their queues, which would otherwise take until the node's lease lapsed.
+func (b *Broker) Close() {
+	b.mu.Lock()
+	b.closed = true
+	connections := slices.Collect(maps.Keys(b.connections))
+	b.mu.Unlock()
+	for _, c := range connections {
+		c.drop(link.ErrClosed)
+	}
+	deadline := time.NewTimer(farewellTimeout)
+	defer deadline.Stop()
+	for b.leaving.Load() > 0 {
+		select {
+		case <-b.left:
+		case <-deadline.C:
+			return
+		}
+	}
+}
+
+var errClientLeft = errors.New("the connection was closed")

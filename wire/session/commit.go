@@ -1,0 +1,167 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+// Outcome is what has become of a transaction.
+type Outcome uint8
+
+// The outcomes that can be known.
+const (
+	Prepared Outcome = iota + 1
+	Committed
+	RolledBack
+)
+
+// Commit commits a local transaction on all its destinations or on none. Asked
+// about one from before a reconnect, it reports what became of that.
+func (c *Connection) Commit(ctx context.Context, id int64) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c.mu.Lock()
+	tx := c.transactions[id]
+	if tx == nil || tx.session == nil {
+		c.mu.Unlock()
+		outcome, err := c.Verify(ctx, id)
+		if outcome == RolledBack {
+			return fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
+		}
+		return err
+	}
+	if tx.doomed != nil {
+		c.rollBack(tx)
+		c.mu.Unlock()
+		return tx.doomed
+	}
+	participants := c.hand(tx)
+	c.removeTransaction(tx)
+	commit := state.Commit{Serial: tx.serial, Slot: uint64(tx.session.slot)}
+	if len(participants) <= 1 {
+		var pending answers
+		for _, only := range participants {
+			pending = c.start(pending, only, &commit)
+		}
+		c.mu.Unlock()
+		results, err := c.await(ctx, pending)
+		if err != nil {
+			return err
+		}
+		return firstRefusal(results)
+	}
+	// Varying the coordinator spreads the decisions.
+	first := int(commit.Serial % uint64(len(participants)))
+	participants[0], participants[first] = participants[first], participants[0]
+	c.mu.Unlock()
+	return c.commitAcross(ctx, commit, participants)
+}
+
+// commitAcross is two-phase commit, with the first participant as coordinator.
+func (c *Connection) commitAcross(ctx context.Context, commit state.Commit, participants []uint32) error {
+	coordinator, others := participants[0], participants[1:]
+	if err := c.prepare(ctx, commit.Serial, coordinator, participants); err != nil {
+		return err
+	}
+	if err := c.call(ctx, &state.Decide{Commit: commit, Others: others}, coordinator); err != nil {
+		c.abort(commit.Serial, others)
+		return err
+	}
+	// Waiting keeps the transaction's messages ahead of its producer's next, even if this node then dies.
+	c.finish(ctx, coordinator, []state.Branch{{Tx: c.txID(commit.Serial), Participants: others}}, state.Consumed)
+	return nil
+}
+
+func (c *Connection) txID(serial uint64) state.TxID {
+	return state.TxID{Connection: uint64(c.options.ID), Serial: serial}
+}
+
+// prepare has every participant shield its work, or else rolls all of it back.
+func (c *Connection) prepare(ctx context.Context, serial uint64, coordinator uint32, participants []uint32) error {
+	var pending answers
+	c.mu.Lock()
+	for _, partition := range participants {
+		pending = c.start(pending, partition, &state.Prepare{Serial: serial, Coordinator: coordinator})
+	}
+	c.mu.Unlock()
+	results, err := c.collect(ctx, pending)
+	switch {
+	case c.alive.Err() != nil:
+		return context.Cause(c.alive)
+	case err != nil:
+		// Only this node could decide to commit, so giving up is a known outcome.
+		err = fmt.Errorf("%w: %w", ErrRolledBack, err)
+	default:
+		err = firstRefusal(results)
+	}
+	if err != nil {
+		c.abort(serial, participants)
+	}
+	return err
+}
+
+// abort rolls back work that is certain not to commit. It does nothing on a
+// connection that is over, where the outcome may be unknown.
+func (c *Connection) abort(serial uint64, participants []uint32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, partition := range participants {
+		c.submit(partition, &state.Finish{Tx: c.txID(serial), Acks: state.Interrupted}, nil)
+	}
+}
+
+// finish tells participants of a decision. If that fails their leaders will ask, so there is no error.
+func (c *Connection) finish(ctx context.Context, coordinator uint32, branches []state.Branch, acks state.Disposition) {
+	var pending answers
+	c.mu.Lock()
+	for _, b := range branches {
+		for _, partition := range b.Participants {
+			pending = c.start(pending, partition, &state.Finish{Tx: b.Tx, Acks: acks})
+		}
+	}
+	c.mu.Unlock()
+	if results, err := c.collect(ctx, pending); err != nil || firstRefusal(results) != nil || acks != state.Consumed {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range branches {
+		if len(b.Participants) > 0 {
+			c.submit(coordinator, &state.Forget{Tx: b.Tx}, nil)
+		}
+	}
+}
+
+// Verify finds out what became of a local transaction whose commit was cut off
+// by a reconnect. Every partition has fenced the old epoch before it answers, so
+// RolledBack is final; and Committed comes only once all the work has taken effect.
+func (c *Connection) Verify(ctx context.Context, id int64) (Outcome, error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c.Rollback(id)
+	has := func(results []state.Result, status state.Status) bool {
+		return slices.ContainsFunc(results, func(r state.Result) bool { return r.Status == status })
+	}
+	for {
+		results, err := c.callEach(ctx, c.broker.cluster.Partitions(), &state.Verify{Serial: uint64(id)})
+		switch {
+		case err != nil:
+			return 0, err
+		case has(results, state.InDoubt):
+			if err := pause(ctx); err != nil {
+				c.drop(err)
+				return 0, context.Cause(c.alive)
+			}
+		case has(results, state.OK):
+			return Committed, nil
+		case id < serialAt(time.Now().Add(-ResendWindow), 0):
+			return 0, ErrForgotten
+		default:
+			return RolledBack, nil
+		}
+	}
+}

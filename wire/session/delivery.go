@@ -1,0 +1,167 @@
+package session
+
+import (
+	"math"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+const (
+	// consumerWindow bounds the bytes between a leader and one consumer's turn
+	// at the socket, whatever its credit. socketWindow bounds what the front end
+	// holds for a whole connection. Each may be passed by one message.
+	consumerWindow = 2 << 20
+	socketWindow   = 2 << 20
+)
+
+// Delivery is a message on its way to a client.
+type Delivery struct {
+	Consumer int64
+	Message  *message.Message
+	// Count is 1 unless an application may have seen the message before.
+	Count uint32
+	// Size is what to report to Written.
+	Size int
+	// LastOfCredit and LastOfChunk say that nothing more comes before Grant, or before ResumeChunk.
+	LastOfCredit, LastOfChunk bool
+}
+
+// arrival is a delivery that waits at this node.
+type arrival struct {
+	leg    *leg
+	number uint64
+	count  uint32
+	data   []byte
+}
+
+// Grant replaces a consumer's credit, in messages. Negative is unlimited.
+func (c *Connection) Grant(consumer int64, credit int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if con := c.consumers[consumer]; con != nil {
+		con.credit = credit
+		c.feed(con)
+	}
+}
+
+// ResumeChunk lets the next chunk of deliveries go.
+func (c *Connection) ResumeChunk() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.chunkLeft = c.options.Chunk
+	c.feedStarved()
+}
+
+// Written reports that deliveries of this total Size have left for the socket.
+func (c *Connection) Written(size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unwritten -= size
+	c.feedStarved()
+}
+
+func (c *Connection) arrive(l *leg, e partition.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	con := l.consumer
+	l.received = e.Position
+	if c.over || con.closed {
+		return
+	}
+	if e.Kind == partition.DeliveryEvent && l.returning == 0 {
+		con.buffer = append(con.buffer, arrival{leg: l, number: e.Position.Number, count: e.Deliveries, data: e.Data})
+		l.buffered += uint64(len(e.Data))
+	}
+	c.feed(con)
+}
+
+func (c *Connection) congested() bool {
+	return c.unwritten >= socketWindow || c.options.Chunk > 0 && c.chunkLeft == 0
+}
+
+func (c *Connection) flowing(con *consumer) bool {
+	return c.started && (con.session == nil || !con.session.stopped) && con.rollback == nil
+}
+
+// feed sends a consumer what it can take, and asks its partitions for what it could take next.
+func (c *Connection) feed(con *consumer) {
+	if c.over || con.closed {
+		return
+	}
+	sent := 0
+	for ; sent < len(con.buffer) && con.credit != 0 && c.flowing(con); sent++ {
+		if c.congested() {
+			if !con.starved {
+				con.starved, c.starved = true, append(c.starved, con)
+			}
+			break
+		}
+		c.write(con, con.buffer[sent])
+	}
+	clear(con.buffer[:sent])
+	if sent == len(con.buffer) {
+		con.buffer = con.buffer[:0]
+	} else {
+		con.buffer = con.buffer[sent:]
+	}
+	for _, l := range con.legs {
+		c.askForMore(l)
+	}
+}
+
+func (c *Connection) feedStarved() {
+	for len(c.starved) > 0 && !c.congested() {
+		con := c.starved[0]
+		con.starved, c.starved = false, c.starved[1:]
+		c.feed(con)
+	}
+}
+
+func (c *Connection) askForMore(l *leg) {
+	con := l.consumer
+	limit := state.Position{Number: l.received.Number, Bytes: l.received.Bytes - l.buffered + consumerWindow}
+	switch {
+	case !c.flowing(con) || l.returning > 0:
+	case con.credit < 0:
+		limit.Number = math.MaxUint64
+	case con.credit > len(con.buffer):
+		limit.Number += uint64(con.credit - len(con.buffer))
+	}
+	// The byte limit moves with every message; the leader need only hear before it runs out.
+	if limit.Number != l.limit.Number || limit.Bytes >= l.limit.Bytes+consumerWindow/4 {
+		l.limit = limit
+		l.lane.Credit(uint64(con.id), limit)
+	}
+}
+
+func (c *Connection) write(con *consumer, a arrival) {
+	l := a.leg
+	l.written, l.buffered = a.number, l.buffered-uint64(len(a.data))
+	h := &holding{leg: l, number: a.number}
+	if err := c.decoded.Decode(a.data); err != nil {
+		c.broker.log.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
+		con.held.add(h)
+		c.settle([]*holding{h}, state.Undeliverable, 0, nil)
+		return
+	}
+	h.id, h.priority = c.decoded.ID, min(c.decoded.Priority, state.Priorities-1)
+	con.held.add(h)
+	if con.credit > 0 {
+		con.credit--
+	}
+	if c.chunkLeft > 0 {
+		c.chunkLeft--
+	}
+	c.unwritten += len(a.data)
+	c.delivery = Delivery{
+		Consumer: con.id, Message: &c.decoded, Count: a.count, Size: len(a.data),
+		LastOfCredit: con.credit == 0, LastOfChunk: c.options.Chunk > 0 && c.chunkLeft == 0,
+	}
+	c.client.Deliver(&c.delivery)
+	c.decoded.Body = nil // or an idle connection would pin a whole batch
+	if con.session != nil && con.session.mode == NoAck {
+		c.settle([]*holding{h}, state.Consumed, 0, nil)
+	}
+}

@@ -1,0 +1,130 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+// retryPause separates attempts at something that another node is in the middle of.
+const retryPause = 20 * time.Millisecond
+
+// Keys are stored, so their form is fixed. Durable subscriptions share one namespace, shared or not.
+func durableKey(clientID, name string) string { return fmt.Sprintf("durable %+q %+q", clientID, name) }
+
+func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, error) {
+	sub := state.Subscription{
+		Topic: o.Destination.Name, Selector: o.Selector, NoLocal: o.NoLocal, Durable: o.Durable, Shared: o.Shared,
+	}
+	if !o.Durable && !o.Shared || o.Destination.Temporary() && !o.Durable && o.Subscription == "" {
+		sub.Shared = false
+		return sub, nil
+	}
+	c.mu.Lock()
+	sub.ClientID = c.clientID
+	c.mu.Unlock()
+	switch {
+	case o.Destination.Temporary():
+		return sub, fmt.Errorf("%w: a temporary topic cannot have a durable or shared subscription", ErrInvalid)
+	case o.Durable && o.Subscription == "":
+		return sub, fmt.Errorf("%w: a durable subscription needs a name", ErrInvalid)
+	case sub.ClientID == "" && (!o.Shared || o.NoLocal):
+		return sub, about(o.Subscription, ErrNeedsClientID)
+	case o.Durable:
+		sub.Key = durableKey(sub.ClientID, o.Subscription)
+	case o.Subscription != "":
+		sub.Key = fmt.Sprintf("shared %+q %+q", sub.ClientID, o.Subscription)
+	default:
+		sub.Key = fmt.Sprintf("shared %+q %+q %+q", sub.ClientID, sub.Topic, sub.Selector)
+	}
+	return sub, checkName("a subscription's name", o.Subscription)
+}
+
+// subscribe adds a consumer to its subscription in the given partitions. A key
+// is cluster-wide: the subscription that had it may be on another topic, anywhere.
+func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Subscription, partitions []uint32) error {
+	command := &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}
+	if sub.Key == "" {
+		return c.call(ctx, command, partitions...)
+	}
+	return c.exclusively(ctx, sub.Key, func(everywhere []uint32) error {
+		if err := c.call(ctx, &state.Subscribe{Consumer: command.Consumer, Subscription: sub, DryRun: true}, everywhere...); err != nil {
+			return err
+		}
+		var pending answers
+		c.mu.Lock()
+		for _, partition := range everywhere {
+			if slices.Contains(partitions, partition) {
+				pending = c.start(pending, partition, command)
+			} else {
+				pending = c.start(pending, partition, &state.Unsubscribe{Key: sub.Key})
+			}
+		}
+		c.mu.Unlock()
+		results, err := c.await(ctx, pending)
+		if err != nil {
+			return err
+		}
+		return firstRefusal(slices.DeleteFunc(results, absent))
+	})
+}
+
+func absent(r state.Result) bool { return r.Status == state.NoSubscription }
+
+// Unsubscribe deletes a durable subscription that has no open consumer, with its messages.
+func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	if err := checkName("a subscription's name", name); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	key := durableKey(c.clientID, name)
+	c.mu.Unlock()
+	return about(name, c.exclusively(ctx, key, func(everywhere []uint32) error {
+		results, err := c.callEach(ctx, everywhere, &state.Unsubscribe{Key: key})
+		if err != nil {
+			return err
+		}
+		if results = slices.DeleteFunc(results, absent); len(results) == 0 {
+			return ErrNoSubscription
+		}
+		return firstRefusal(results)
+	}))
+}
+
+// exclusively runs change, on all partitions, while no other connection changes the subscription with this key.
+func (c *Connection) exclusively(ctx context.Context, key string, change func(everywhere []uint32) error) error {
+	home := c.broker.cluster.Home(key)
+	for {
+		err := c.call(ctx, &state.Claim{Name: key}, home)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, ErrInUse) {
+			return err
+		}
+		if err := pause(ctx); err != nil {
+			return fmt.Errorf("%w: another connection is changing the subscription", ErrUnavailable)
+		}
+	}
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.submit(home, &state.Release{Name: key}, nil)
+	}()
+	return change(c.broker.cluster.Partitions())
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(retryPause):
+		return nil
+	}
+}

@@ -1,0 +1,197 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// MaxTransactionBytes bounds one transaction's messages, and MaxOpenTransactionBytes all those open on a node.
+	MaxTransactionBytes     = 256 << 20
+	MaxOpenTransactionBytes = 1 << 30
+
+	maxTransactions = 2 * maxSessions
+
+	// A serial is its start time in milliseconds above a counter. So it is
+	// unique across a connection's nodes, and tells how long ago it began.
+	serialCounterBits = 21
+)
+
+func serialAt(t time.Time, counter int64) int64 {
+	return t.UnixMilli()<<serialCounterBits | counter&(1<<serialCounterBits-1)
+}
+
+func (b *Broker) newSerial() int64 { return serialAt(time.Now(), b.newID()) }
+
+// transaction is work that waits at this node for its commit, or for its XA end.
+type transaction struct {
+	id      int64
+	session *jmsSession // nil for XA
+	// serial names the work in the partitions. It is id, but for the later parts of a joined XA branch.
+	serial uint64
+	xid    XID
+	starts int // the XA starts that have had no end
+
+	sends  map[uint32][][]byte // encoded commands, by partition
+	acks   []*holding
+	size   int
+	doomed error
+}
+
+func (tx *transaction) doom(cause error) {
+	if tx.doomed == nil {
+		tx.doomed = fmt.Errorf("%w: %s", ErrRolledBack, cause.Error())
+	}
+}
+
+// Begin starts a transacted session's next transaction.
+func (c *Connection) Begin(session int64) (int64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, err := c.session(session)
+	if err != nil {
+		return 0, err
+	}
+	if s.mode != Transacted {
+		return 0, fmt.Errorf("%w: the session is not transacted", ErrInvalid)
+	}
+	tx, err := c.addTransaction()
+	if err != nil {
+		return 0, err
+	}
+	tx.session = s
+	return tx.id, nil
+}
+
+func (c *Connection) addTransaction() (*transaction, error) {
+	if len(c.transactions) >= maxTransactions {
+		return nil, tooMany("open transactions", maxTransactions)
+	}
+	id := c.broker.newSerial()
+	tx := &transaction{id: id, serial: uint64(id)}
+	c.transactions[id] = tx
+	return tx, nil
+}
+
+func (c *Connection) removeTransaction(tx *transaction) {
+	delete(c.transactions, tx.id)
+	delete(c.branches, tx.xid)
+	c.clearWork(tx)
+}
+
+func (c *Connection) clearWork(tx *transaction) {
+	c.broker.transactionBytes.Add(-int64(tx.size))
+	tx.sends, tx.acks, tx.size = nil, nil, 0
+}
+
+// transactionFor finds the transaction that a send names, or nil if it is outside any.
+func (c *Connection) transactionFor(s *jmsSession, id int64) (*transaction, error) {
+	tx := c.transactions[id]
+	// A message object keeps the ID of the transaction that it was last sent in.
+	// Only after a reconnect can an unknown one be an XA branch that was lost.
+	lost := id != 0 && c.options.Resumed && id < c.firstSerial
+	switch {
+	case tx != nil && (tx.session == s || tx.session == nil):
+		return tx, nil
+	case s.mode == Transacted || lost:
+		return nil, fmt.Errorf("%w: the message names no open transaction of its session", ErrRolledBack)
+	}
+	return nil, nil
+}
+
+func (c *Connection) stageSend(tx *transaction, partition uint32, commands [][]byte) error {
+	size := sizeOf(commands)
+	var err error
+	if total := c.broker.transactionBytes.Add(int64(size)); tx.size+size > MaxTransactionBytes {
+		err = fmt.Errorf("%w: a transaction may hold %d MiB", ErrFull, MaxTransactionBytes>>20)
+	} else if total > MaxOpenTransactionBytes {
+		err = fmt.Errorf("%w: a node's open transactions may hold %d MiB", ErrFull, MaxOpenTransactionBytes>>20)
+	}
+	if err != nil {
+		c.broker.transactionBytes.Add(-int64(size))
+		tx.doom(err)
+		return err
+	}
+	if tx.sends == nil {
+		tx.sends = map[uint32][][]byte{}
+	}
+	tx.sends[partition], tx.size = append(tx.sends[partition], commands...), tx.size+size
+	return nil
+}
+
+// stageAcks adds acknowledgements to a transaction. A stale one is accepted, and fails the commit.
+func (c *Connection) stageAcks(refs []Ref, id int64) error {
+	tx := c.transactions[id]
+	if tx == nil {
+		return fmt.Errorf("%w: the acknowledgement names no open transaction", ErrRolledBack)
+	}
+	for _, ref := range refs {
+		con := c.consumerOf(ref)
+		if con == nil || con.held.unacknowledged(ref.ID) == nil {
+			tx.doom(ErrStale)
+			continue
+		}
+		h := con.held.unacknowledged(ref.ID)
+		con.held.noteAcknowledged(h)
+		h.tx, tx.acks = tx, append(tx.acks, h)
+	}
+	return nil
+}
+
+// hand submits a transaction's work and returns the partitions that have some, in order.
+func (c *Connection) hand(tx *transaction) []uint32 {
+	participants := map[uint32]bool{}
+	for _, h := range tx.acks {
+		participants[h.leg.partition] = true
+		h.leg.consumer.inXA = tx.session == nil
+	}
+	c.settle(tx.acks, state.Consumed, tx.serial, nil)
+	for partition, commands := range tx.sends {
+		if participants[partition] = true; !c.over {
+			c.submitEncoded(c.lanes[partition], nil, commands...)
+		}
+	}
+	c.clearWork(tx)
+	return slices.Sorted(maps.Keys(participants))
+}
+
+// discardWork drops a transaction's sends and gives back what it consumed.
+func (c *Connection) discardWork(tx *transaction) {
+	c.giveBack(slices.DeleteFunc(tx.acks, func(h *holding) bool { return h.settled }), state.Failed)
+	c.clearWork(tx)
+}
+
+func (c *Connection) rollBack(tx *transaction) {
+	c.discardWork(tx)
+	c.removeTransaction(tx)
+}
+
+// Rollback ends a local transaction. What it consumed comes again, unless Redeliver has seen to that.
+func (c *Connection) Rollback(id int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if tx := c.transactions[id]; tx != nil && tx.session != nil {
+		c.rollBack(tx)
+	}
+}
+
+// Check says whether a local transaction can still commit. If not, it is over.
+func (c *Connection) Check(id int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	tx := c.transactions[id]
+	switch {
+	case c.over:
+		return context.Cause(c.alive)
+	case tx == nil || tx.session == nil:
+		return fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
+	case tx.doomed != nil:
+		c.rollBack(tx)
+	}
+	return tx.doomed
+}
