@@ -263,7 +263,11 @@ func (c *Consumer) release(cause error) *request {
 	var r *request
 	if l.consumers[c.id] == c {
 		delete(l.consumers, c.id)
-		r = l.ask(c.deletePacket(), nil)
+		s.deleting++
+		r = l.ask(c.deletePacket(), func(*request) {
+			s.deleting--
+			s.changed.broadcast()
+		})
 	}
 	c.failAcks(cause)
 	s.conn.leaveSource(c)

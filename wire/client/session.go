@@ -40,7 +40,8 @@ type Session struct {
 	tx        *transaction
 	suspended map[XID]*transaction
 	settling  int    // commits and rewinds under way, which new work waits for
-	changed   signal // tx, settling or closed changed
+	deleting  int    // consumers that the broker has yet to remove
+	changed   signal // one of the above, or closed, changed
 }
 
 // registration is what the broker knows of a session, producer or consumer.
@@ -244,6 +245,14 @@ func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
 			errs = append(errs, consumer.backlog.flush(ctx, c))
 		}
 		errs = append(errs, s.settled(ctx))
+		for _, consumer := range slices.Clone(s.consumers) {
+			consumer.release(c.withOutage(ErrClosed))
+		}
+	}
+	for _, s := range sessions {
+		// The broker may work on requests side by side, and must learn which
+		// messages were never seen before the session returns them all.
+		_ = c.until(ctx, &s.changed, func() bool { return s.deleting == 0 })
 		if !s.released {
 			last = append(last, s.release())
 		}
