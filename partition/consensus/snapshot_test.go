@@ -30,6 +30,9 @@ func TestSnapshotOverAStaleTail(t *testing.T) {
 	b.accept(appendOf(2, 1, 1, 2, "1", "x", "x", "x", "x", "x"))
 	b.awaitItems("1")
 	b.install(3, 4, "1", "2", "3")
+	if last, _ := b.disk.LastIndex(); last != 0 {
+		t.Fatalf("the stale tail still runs to %d", last)
+	}
 	b.accept(appendOf(3, 4, 3, 5, "4"))
 	b.awaitItems("1", "2", "3", "4")
 }
@@ -107,7 +110,8 @@ func TestReceiverAbandonsASnapshotThatStandsStill(t *testing.T) {
 	if _, err := c.receiveReply(patience); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("got %v, want the receiver to give up", err)
 	}
-	b.install(2, 4, "1")
+	b.install(2, 5, "1", "2")
+	b.awaitItems("1", "2")
 }
 
 type zeros struct{}
