@@ -7,9 +7,13 @@ GOLANGCI_LINT ?= $(OWN_GOLANGCI_LINT)
 # The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
 RACE ?= $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)" >/dev/null && echo -race)
 
-# How long `make jepsen` injects faults, and the schedule to replay (0 picks one).
+# How long `make jepsen` injects faults, the schedule to replay (0 picks one) and the cluster's size.
 DURATION ?= 30s
 SEED ?= 0
+NODES ?= 3
+
+# How many runs `make bench` takes the median of.
+RUNS ?= 5
 
 .PHONY: build run test lint interop jepsen bench clean
 
@@ -36,10 +40,10 @@ interop:
 	$(GO) test -count=1 -tags interop -timeout 15m -v ./wire/interop/...
 
 jepsen:
-	$(GO) test -count=1 -timeout 0 -v ./jepsen -run '^TestRandomFaults$$' -faults $(DURATION) -seed $(SEED)
+	$(GO) test -count=1 -timeout 0 -v ./jepsen -run '^TestRandomFaults$$' -faults $(DURATION) -seed $(SEED) -nodes $(NODES)
 
 bench:
-	$(GO) run ./bench
+	$(GO) test -count=1 -timeout 30m -run '^$$' -bench . -benchtime $(RUNS)x ./bench
 
 clean:
 	rm -rf bin .tools

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+const (
+	maxBenchClients = 1000
+	maxBenchWindow  = 1 << 16
+)
+
+type benchOptions struct {
+	address              addressFlag
+	count                int
+	duration             time.Duration
+	size                 int
+	producers, consumers int
+	window               int
+	rate                 int
+	timeout              time.Duration
+}
+
+// benchReport is the output of `bench --json`. A released field never changes.
+type benchReport struct {
+	Queue     string `json:"queue"`
+	Messages  int64  `json:"messages"`
+	Size      int    `json:"size"`
+	Producers int    `json:"producers"`
+	Consumers int    `json:"consumers"`
+	Window    int    `json:"window"`
+
+	// Seconds runs from the first send until every acknowledgement is confirmed.
+	Seconds           float64 `json:"seconds"`
+	MessagesPerSecond float64 `json:"messages_per_second"`
+	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
+	Confirm  latencies `json:"confirm_ms"`
+	EndToEnd latencies `json:"end_to_end_ms"`
+}
+
+type latencies struct {
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p99_9"`
+	Max  float64 `json:"max"`
+}
+
+func latenciesOf(h *histogram) latencies {
+	ms := func(p float64) float64 { return float64(h.percentile(p).Microseconds()) / 1000 }
+	return latencies{P50: ms(50), P90: ms(90), P99: ms(99), P999: ms(99.9), Max: ms(100)}
+}
+
+func newBenchCommand() *cobra.Command {
+	var (
+		o      benchOptions
+		size   string
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure the end-to-end rate and latency",
+		Long: `Send persistent messages with random bodies through a new queue, receive and
+acknowledge them, and fail unless each arrived exactly once.
+
+At full speed, latency is mostly time spent waiting behind other messages. To measure
+latency, set --rate well below the full rate, or --window 1.`,
+		Example: `  quorate bench
+  quorate bench --duration 30s --producers 4 --consumers 4 --size 256
+  quorate bench --rate 1000 --duration 10s --json`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.complete(size, cmd.Flags().Changed("count")); err != nil {
+				return err
+			}
+			return withProfiles(func() error {
+				report, err := runBench(cmd.Context(), o)
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return writeIndentedJSON(cmd.OutOrStdout(), report)
+				}
+				return report.print(cmd.OutOrStdout())
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&o.count, "count", 100_000, "send `N` messages in all")
+	flags.DurationVar(&o.duration, "duration", 0, "send for this long, in place of --count")
+	flags.StringVar(&size, "size", "1KiB", "`SIZE` of each body")
+	flags.IntVar(&o.producers, "producers", 1, "`N` producers, each on its own connection")
+	flags.IntVar(&o.consumers, "consumers", 1, "`N` consumers, each on its own connection")
+	flags.IntVar(&o.window, "window", 1000, "each producer keeps up to `N` sends unconfirmed")
+	flags.IntVar(&o.rate, "rate", 0, "send `N` messages a second in all (default: as fast as possible)")
+	flags.DurationVar(&o.timeout, "timeout", defaultPatience, "give up after this long without progress")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	o.address.register(flags)
+	return cmd
+}
+
+func (o *benchOptions) complete(size string, countGiven bool) error {
+	bytes, err := parseSize(size)
+	switch {
+	case err != nil:
+		return usageErrorf("--size: %w", err)
+	case bytes < stampSize || bytes > client.MaxBodySize:
+		return usageErrorf("--size must be from %d bytes to %dMiB", stampSize, client.MaxBodySize>>20)
+	case countGiven && o.duration != 0:
+		return usageErrorf("give --count or --duration, not both")
+	case o.count < 1 || o.timeout <= 0:
+		return usageErrorf("--count and --timeout must be positive")
+	case o.duration < 0 || o.rate < 0:
+		return usageErrorf("--duration and --rate must not be negative")
+	case min(o.producers, o.consumers) < 1 || max(o.producers, o.consumers) > maxBenchClients:
+		return usageErrorf("--producers and --consumers must be from 1 to %d", maxBenchClients)
+	case o.window < 1 || o.window > maxBenchWindow:
+		return usageErrorf("--window must be from 1 to %d", maxBenchWindow)
+	}
+	o.size = int(bytes)
+	return nil
+}
+
+func (r benchReport) print(out io.Writer) error {
+	row := func(name string, l latencies) string {
+		return fmt.Sprintf("%-13s %8.2f %8.2f %8.2f %8.2f %8.2f\n", name, l.P50, l.P90, l.P99, l.P999, l.Max)
+	}
+	_, err := fmt.Fprint(out,
+		fmt.Sprintf("%s of %d bytes, each received once; %s with a window of %d, %s\n\n",
+			counted(int(r.Messages), "message"), r.Size, counted(r.Producers, "producer"), r.Window, counted(r.Consumers, "consumer")),
+		fmt.Sprintf("%.0f messages/s end to end (%.1f MiB/s) over %.2f s\n\n",
+			r.MessagesPerSecond, r.MessagesPerSecond*float64(r.Size)/(1<<20), r.Seconds),
+		fmt.Sprintf("%-13s %8s %8s %8s %8s %8s\n", "latency, ms", "p50", "p90", "p99", "p99.9", "max"),
+		row("confirm", r.Confirm), row("end to end", r.EndToEnd))
+	return err
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// stampSize is the bytes at the start of a bench body that hold its number and
+// the time at which it was sent.
+const stampSize = 16
+
+func stamp(body []byte, number int64, sent time.Duration) {
+	binary.BigEndian.PutUint64(body, uint64(number))
+	binary.BigEndian.PutUint64(body[8:], uint64(sent))
+}
+
+// tally numbers a bench's messages and checks that each comes back once. It
+// is safe for concurrent use. Times count from the start of the run.
+type tally struct {
+	size int
+	// complete is closed when sending has ended and everything has arrived.
+	complete chan struct{}
+
+	mu                        sync.Mutex
+	sent, confirmed, received int64
+	sendingEnded              bool
+	seen                      []uint64 // a bit for each message sent
+	confirmTimes, tripTimes   histogram
+}
+
+func newTally(size int) *tally { return &tally{size: size, complete: make(chan struct{})} }
+
+// issue returns the next message's number.
+func (t *tally) issue() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.sent%64 == 0 {
+		t.seen = append(t.seen, 0)
+	}
+	t.sent++
+	return t.sent - 1
+}
+
+func (t *tally) confirm(took time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.confirmed++
+	t.confirmTimes.record(took)
+}
+
+func (t *tally) receive(body []byte, now time.Duration) error {
+	if len(body) != t.size {
+		return fmt.Errorf("a body of %d bytes arrived in place of %d", len(body), t.size)
+	}
+	number, sent := binary.BigEndian.Uint64(body), time.Duration(binary.BigEndian.Uint64(body[8:]))
+	word, bit := number/64, uint64(1)<<(number%64)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case number >= uint64(t.sent):
+		return errors.New("a message arrived that was never sent")
+	case t.seen[word]&bit != 0:
+		return fmt.Errorf("message %d arrived twice", number)
+	}
+	t.seen[word] |= bit
+	t.received++
+	t.tripTimes.record(now - sent)
+	t.checkComplete()
+	return nil
+}
+
+func (t *tally) endSending() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sendingEnded = true
+	t.checkComplete()
+}
+
+func (t *tally) checkComplete() {
+	if t.sendingEnded && t.received == t.sent {
+		close(t.complete)
+	}
+}
+
+// progress is the counts of messages at one moment.
+type progress struct{ sent, confirmed, received int64 }
+
+func (t *tally) progress() progress {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return progress{t.sent, t.confirmed, t.received}
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/openmq"
+	"github.com/quoratemq/quorate/wire/port"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// node is the parts of a running node, from the outside in.
+type node struct {
+	port    *port.Server
+	admin   *admin.Server
+	openmq  *openmq.Server
+	broker  *session.Broker
+	cluster *cluster.Node
+	logger  hclog.Logger
+}
+
+func startNode(s *settings, logger hclog.Logger) (*node, error) {
+	name, advertise, err := identity(s)
+	if err != nil {
+		return nil, err
+	}
+	// The port comes first, so that a node that cannot have it leaves no data behind.
+	listener, err := listen("client", s.listen)
+	if err != nil {
+		return nil, err
+	}
+
+	n := &node{logger: logger}
+	n.cluster, err = cluster.Start(cluster.Config{
+		Name:            name,
+		DataDir:         s.data,
+		Listen:          s.cluster,
+		Advertise:       s.clusterAdvertise,
+		ClientAddress:   advertise,
+		Join:            s.join,
+		Expect:          s.expect,
+		Partitions:      s.partitions,
+		Replicas:        s.replicas,
+		Secret:          s.clusterSecret,
+		ElectionTimeout: s.electionTimeout,
+		SessionLease:    s.sessionLease,
+		CacheBytes:      s.cacheBytes,
+		Logger:          logger,
+	})
+	if err != nil {
+		_ = listener.Close()
+		return nil, err
+	}
+	n.broker = session.NewBroker(session.Config{Cluster: n.cluster, Logger: logger.Named("session")})
+	n.openmq = openmq.NewServer(openmq.Config{
+		Broker:    n.broker,
+		Logger:    logger.Named("openmq"),
+		Version:   version(),
+		Port:      portNumber(advertise),
+		DisableHA: !s.haClients,
+	})
+	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Version: version(), Logger: logger.Named("admin")})
+	n.port = port.Serve(listener, port.Config{
+		Logger: logger.Named("port"),
+		Protocols: []port.Protocol{
+			{Prefixes: port.PortMapperPrefixes, Serve: n.openmq.ServePortMapper},
+			{Prefixes: port.PacketPrefixes, Serve: n.openmq.ServePackets},
+			{Prefixes: port.HTTPPrefixes, Serve: n.admin.ServeConn},
+		},
+	})
+	logger.Info("listening", "name", name, "client", s.listen, "cluster", s.cluster, "data", s.data, "version", version())
+	return n, nil
+}
+
+func listen(role, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("cannot open the %s port %s: %w", role, address, op.Err)
+	}
+	return listener, err
+}
+
+// identity returns the node's name and the address that clients are told. The
+// host name stands in for what the settings leave open.
+func identity(s *settings) (name, address string, err error) {
+	name, address = s.name, cmp.Or(s.advertise, s.listen)
+	if name != "" && !isWildcard(address) {
+		return name, address, nil
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return "", "", fmt.Errorf("set --name and --advertise, since the host name is unknown: %w", err)
+	}
+	if isWildcard(address) {
+		address = net.JoinHostPort(host, strconv.Itoa(portNumber(address)))
+	}
+	return cmp.Or(name, host), address, nil
+}
+
+// portNumber returns the port of an address that parseHostPort has accepted.
+func portNumber(address string) int {
+	_, text, _ := net.SplitHostPort(address)
+	number, _ := strconv.Atoi(text)
+	return number
+}
+
+// watch logs changes of readiness until ctx ends or the node fails.
+func (n *node) watch(ctx context.Context) error {
+	wasReady := false
+	for {
+		health, changed := n.cluster.Health()
+		switch {
+		case health.Ready && !wasReady:
+			n.logger.Info("ready")
+		case !health.Ready && wasReady:
+			n.logger.Warn("not ready", "reason", health.Reason)
+		}
+		wasReady = health.Ready
+		select {
+		case <-changed:
+		case <-n.cluster.Failed():
+			return n.cluster.Err()
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// close stops the front ends while the cluster can still take back the
+// messages that their clients hold.
+func (n *node) close() error {
+	n.port.StopAccepting()
+	n.openmq.Close()
+	n.admin.Close()
+	n.port.Close()
+	n.broker.Close()
+	return n.cluster.Close()
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+)
+
+const (
+	// stopOnEOFFlag ties a node's life to its parent's: the parent holds the
+	// node's input open, and the kernel closes it however the parent ends.
+	stopOnEOFFlag = "stop-on-eof"
+
+	shutdownTimeout = 30 * time.Second
+)
+
+func newServeCommand() *cobra.Command {
+	var stopOnEOF bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run one node",
+		Long: `Run one node until SIGTERM or Ctrl-C. With no flags it is a cluster of one on loopback.
+
+Flags override QUORATE_* variables (QUORATE_CLUSTER_ADVERTISE for --cluster-advertise),
+which override the file. These settings have a key and a variable but no flag:
+partitions, replicas, election_timeout, session_lease, cache_bytes, cluster_secret,
+ha_clients and log_level. A cluster port beyond loopback needs cluster_secret.`,
+		Example: `  quorate serve
+  quorate serve --config /etc/quorate.toml
+
+  # One of three; the others differ in name and addresses.
+  QUORATE_CLUSTER_SECRET=$(cat secret) quorate serve --name a --cluster 10.0.0.1:7677 \
+      --join 10.0.0.1:7677,10.0.0.2:7677,10.0.0.3:7677 --expect 3`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := loadSettings(cmd.Flags(), os.Getenv)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithCancel(cmd.Context())
+			defer cancel()
+			if stopOnEOF {
+				go func() { // ends with the process
+					_, _ = io.Copy(io.Discard, cmd.InOrStdin())
+					cancel()
+				}()
+			}
+			return withProfiles(func() error { return serve(ctx, s, cmd.ErrOrStderr()) })
+		},
+	}
+	addSettingFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&stopOnEOF, stopOnEOFFlag, false, "shut down when standard input closes")
+	cmd.Flags().Lookup(stopOnEOFFlag).Hidden = true
+	return cmd
+}
+
+func noArguments(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q", args[0])
+	}
+	return nil
+}
+
+func serve(ctx context.Context, s *settings, log io.Writer) error {
+	logger := hclog.New(&hclog.LoggerOptions{Level: s.logLevel, Output: log})
+	n, err := startNode(s, logger)
+	if err != nil {
+		return err
+	}
+	failure := n.watch(ctx)
+
+	logger.Info("shutting down")
+	closed := make(chan error, 1)
+	go func() { closed <- n.close() }()
+	select {
+	case err = <-closed:
+	case <-time.After(shutdownTimeout):
+		// What was confirmed is on disk, so leaving now loses nothing.
+		err = fmt.Errorf("still busy after %v", shutdownTimeout)
+	}
+	switch {
+	case failure != nil:
+		return fmt.Errorf("the node failed: %w", failure)
+	case err != nil:
+		return fmt.Errorf("shut down: %w", err)
+	}
+	logger.Info("stopped")
+	return nil
+}
