@@ -123,6 +123,16 @@ func (c *Connection) Send(s Send, done Done) {
 	}
 }
 
+// Doom is for a send that the front end has refused itself. Its transaction, if
+// it names one, must not commit without it.
+func (c *Connection) Doom(transaction int64, cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if tx := c.transactions[transaction]; tx != nil {
+		tx.doom(cause)
+	}
+}
+
 func (c *Connection) checkSend(s Send) (*producer, *transaction, error) {
 	p := c.producers[s.Producer]
 	if p == nil {

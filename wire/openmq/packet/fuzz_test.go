@@ -21,7 +21,7 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		for r := packet.NewReader(bytes.NewReader(stream), 8<<10); ; {
 			var p packet.Packet
-			if err := r.Read(&p); errors.Is(err, message.ErrTooLarge) {
+			if err := r.Read(&p); errors.Is(err, message.ErrTooLarge) && r.ReadItems(&p) == nil {
 				continue
 			} else if err != nil {
 				return

@@ -40,6 +40,7 @@ type Reader struct {
 	start, end int  // the unread part of buffer
 	busy       bool // the last read filled the buffer
 	skip       int  // what is left of an oversized packet
+	itemsEnd   int  // where its variable items end
 	ownMemory  bool // the last packet is not in buffer
 	names      nameCache
 }
@@ -75,7 +76,7 @@ func (r *Reader) Read(p *Packet) error {
 		return err
 	}
 	if err := l.check(r.limit); err != nil {
-		r.skip = l.size
+		r.skip, r.itemsEnd = l.size, l.properties
 		return err
 	}
 	data, err := r.next(l.size)
@@ -83,6 +84,21 @@ func (r *Reader) Read(p *Packet) error {
 		return err
 	}
 	return p.decodeRest(data, l, &r.names)
+}
+
+// ReadItems adds the variable items to p, straight after Read has found it too
+// large. After an error the stream is of no further use.
+func (r *Reader) ReadItems(p *Packet) error {
+	if r.skip == 0 {
+		return errors.New("the last packet was not too large")
+	}
+	if r.itemsEnd > maxBufferSize {
+		return &SizeError{Part: "variable items", Size: r.itemsEnd, Limit: maxBufferSize}
+	}
+	if err := r.fill(r.itemsEnd); err != nil {
+		return err
+	}
+	return p.decodeItems(r.buffer[r.start+HeaderSize:r.start+r.itemsEnd], &r.names)
 }
 
 // KeepBody returns the body of the packet just read as memory that the caller

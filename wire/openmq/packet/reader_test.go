@@ -80,11 +80,16 @@ func TestReaderAllocatesForBytesNotClaims(t *testing.T) {
 
 func TestReaderSkipsAnOversizedPacket(t *testing.T) {
 	const size = 8 << 20
-	r := packet.NewReader(bytes.NewReader(append(encode(t, withBody(size)), encode(t, withBody(3))...)), 1<<20)
+	large := withBody(size)
+	large.TransactionID = 7
+	r := packet.NewReader(bytes.NewReader(append(encode(t, large), encode(t, withBody(3))...)), 1<<20)
 	n := allocatedBy(func() {
 		var p packet.Packet
 		if err := r.Read(&p); !errors.Is(err, message.ErrTooLarge) || p.CID != size || !p.WantsReply() {
 			t.Fatalf("read %+v, %v", p, err)
+		}
+		if err := r.ReadItems(&p); err != nil || p.TransactionID != 7 {
+			t.Fatalf("with its items, read %+v, %v", p, err)
 		}
 		if err := r.Read(&p); err != nil || p.CID != 3 {
 			t.Fatalf("then read %+v, %v", p, err)

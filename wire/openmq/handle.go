@@ -1,0 +1,148 @@
+package openmq
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// scratch is reused from one request to the next.
+type scratch struct {
+	message message.Message
+	pairs   []packet.Pair
+	refs    []session.Ref
+}
+
+// handle acts on one request. An error means that the packet broke the protocol,
+// and ends the connection; a request that is merely refused is answered.
+func (c *connection) handle(r request, p *packet.Packet) error {
+	switch p.Type {
+	case packet.TextMessage, packet.BytesMessage, packet.MapMessage,
+		packet.StreamMessage, packet.ObjectMessage, packet.PlainMessage:
+		c.send(r, p)
+	case packet.Acknowledge:
+		return c.acknowledge(r, p)
+	case packet.Redeliver:
+		return c.redeliver(r, p)
+	case packet.ResumeFlow:
+		c.resumeFlow(r, p)
+	case packet.AddConsumer:
+		c.addConsumer(r, p)
+	case packet.DeleteConsumer:
+		return c.deleteConsumer(r, p)
+	case packet.Browse:
+		c.browse(r, p)
+	case packet.Deliver:
+		return c.deliverBrowsed(r, p)
+
+	case packet.AddProducer:
+		owner, destination := p.Int(packet.JMQSessionID), p.Target()
+		r.wait(func(ctx context.Context) {
+			id, err := c.session.AddProducer(ctx, owner, destination)
+			r.finishWithID(packet.JMQProducerID, id, err)
+		})
+	case packet.DeleteProducer:
+		c.session.RemoveProducer(p.Int(packet.JMQProducerID))
+		r.finish(nil)
+
+	case packet.CreateDestination:
+		destination := p.Target()
+		r.await(func(ctx context.Context) error { return c.session.CreateDestination(ctx, destination) })
+	case packet.DestroyDestination:
+		destination := p.Target()
+		r.await(func(ctx context.Context) error { return c.session.DestroyDestination(ctx, destination) })
+	case packet.VerifyDestination:
+		destination, selector := p.Target(), p.Text(packet.JMQSelector)
+		r.await(func(ctx context.Context) error { return c.session.VerifyDestination(ctx, destination, selector) })
+
+	case packet.CreateSession:
+		c.createSession(r, p)
+	case packet.DestroySession:
+		id := p.Int(packet.JMQSessionID)
+		r.await(func(ctx context.Context) error { return c.session.DestroySession(ctx, id) })
+	case packet.Start:
+		c.session.Start(p.Int(packet.JMQSessionID))
+		r.finish(nil)
+	case packet.Stop:
+		c.session.Stop(p.Int(packet.JMQSessionID))
+		r.finish(nil)
+
+	case packet.StartTransaction, packet.EndTransaction, packet.PrepareTransaction,
+		packet.CommitTransaction, packet.RollbackTransaction, packet.VerifyTransaction:
+		return c.handleTransaction(r, p)
+	case packet.RecoverTransaction:
+		c.recoverXA(r, p)
+
+	case packet.SetClientID:
+		// An application server names a namespace when its instances share the ID.
+		id, shared := p.Text(packet.JMQClientID), p.Bool(packet.JMQShare) || p.Has(packet.JMQNamespace)
+		r.await(func(ctx context.Context) error { return c.session.SetClientID(ctx, id, shared) })
+	case packet.GenerateUID:
+		reply := r.success()
+		reply.Body = binary.BigEndian.AppendUint64(nil, uint64(session.NewConnectionID()))
+		r.finishWith(reply, nil)
+	case packet.Ping:
+		r.finish(nil)
+	case packet.Goodbye:
+		r.wait(func(ctx context.Context) {
+			r.finish(c.session.Close(ctx))
+			c.dismiss(nil, 0)
+		})
+	case packet.Hello, packet.Authenticate:
+		return errors.New("the client has already logged in")
+	default:
+		return c.handleUnsupported(r)
+	}
+	return nil
+}
+
+func (c *connection) handleUnsupported(r request) error {
+	isRequest := r.kind%2 == 0
+	switch {
+	case r.kind == packet.InfoRequest && !r.wantsReply:
+		c.logger.Warn("ignoring a consumer event listener: they are not supported")
+	case isRequest && r.wantsReply:
+		r.refuse(packet.StatusNotImplemented, fmt.Errorf("%v is not supported", r.kind))
+	default:
+		return errors.New("not a request that a client may send")
+	}
+	return nil
+}
+
+func (c *connection) createSession(r request, p *packet.Packet) {
+	var mode session.AckMode
+	switch wanted := p.Int(packet.JMQAckMode); wanted {
+	case 0:
+		mode = session.Transacted
+	case packet.AckModeAuto:
+		mode = session.AutoAck
+	case packet.AckModeClient:
+		mode = session.ClientAck
+	case packet.AckModeDupsOK:
+		mode = session.DupsOK
+	case packet.AckModeNone:
+		mode = session.NoAck
+	default:
+		r.refuse(packet.StatusBadRequest, fmt.Errorf("unknown acknowledgement mode %d", wanted))
+		return
+	}
+	id, err := c.session.CreateSession(mode)
+	r.finishWithID(packet.JMQSessionID, id, err)
+}
+
+func (c *connection) send(r request, p *packet.Packet) {
+	c.scratch.message = p.Message()
+	c.session.Send(session.Send{
+		Producer:    p.ProducerID,
+		Transaction: p.TransactionID,
+		Sequence:    p.Sequence,
+		Floor:       p.Floor,
+		Message:     &c.scratch.message,
+	}, r.done())
+	c.scratch.message.Body = nil // or an idle connection would pin it
+}

@@ -1,0 +1,174 @@
+package openmq
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// maxLoginPacketSize bounds what a client can make a node hold before it has logged in.
+const maxLoginPacketSize = 8 << 10
+
+// handshake takes a client from HELLO to a session.Connection. Nothing reaches
+// the cluster before the login, so an attempt that is abandoned leaves no trace.
+func (c *connection) handshake() error {
+	timeout := c.server.config.loginTimeout
+	_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // fails only if reading will
+	options, addresses, err := c.hello()
+	if err == nil {
+		err = c.logIn(options)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("no login within %v", timeout)
+	} else if err != nil {
+		return err
+	}
+	_ = c.socket.SetReadDeadline(time.Time{})
+	c.in.SetLimit(packet.MaxSize)
+	c.greeted.Store(&addresses)
+	return nil
+}
+
+func (c *connection) expect(want packet.Type) (*packet.Packet, error) {
+	p := new(packet.Packet)
+	if err := c.read(p); err != nil {
+		return nil, fmt.Errorf("expecting %v: %w", want, err)
+	}
+	if p.Type != want {
+		return nil, fmt.Errorf("expecting %v, got %v", want, p.Type)
+	}
+	return p, nil
+}
+
+func (c *connection) hello() (session.ConnectOptions, addressList, error) {
+	hello, err := c.expect(packet.Hello)
+	if err != nil {
+		return session.ConnectOptions{}, nil, err
+	}
+	if refusal := c.refusal(hello); refusal != nil {
+		c.dismiss(refusal, 0)
+		return session.ConnectOptions{}, nil, errLeaving
+	}
+	options := session.ConnectOptions{
+		ID:    hello.Int(packet.JMQConnectionID),
+		Epoch: uint64(max(hello.CID, 0)),
+		Chunk: int(hello.Int(packet.JMQRBufferSize)),
+	}
+	if options.Resumed = options.ID > 0; !options.Resumed {
+		options.ID = session.NewConnectionID()
+	}
+	config, addresses := &c.server.config, c.server.addresses()
+	c.highlyAvailable = !config.DisableHA && hello.Bool(packet.JMQHAClient)
+
+	reply := packet.NewReply(packet.Hello, hello.CID, packet.StatusOK).
+		SetLong(packet.JMQConnectionID, options.ID).
+		SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
+		SetText(packet.JMQVersion, config.Version).
+		// This decides XAResource.isSameRM. A branch can be joined only on the
+		// connection that holds its work, so each connection is its own manager.
+		SetLong(packet.JMQBrokerSessionID, options.ID).
+		SetBool(packet.JMQHA, c.highlyAvailable).
+		SetText(packet.JMQClusterID, config.node.ClusterID())
+	if len(addresses) > 0 {
+		reply.SetText(packet.JMQBrokerList, addresses.String())
+	}
+	if speaksQuorate(hello) {
+		reply.SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion).
+			SetLong(packet.QuorateResendWindow, session.ResendWindow.Milliseconds())
+	}
+	challenge := packet.New(packet.AuthenticateRequest).
+		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
+		SetText(packet.JMQAuthType, packet.AuthBasic).
+		SetBool(packet.JMQChallenge, true)
+	challenge.CID = hello.CID
+	c.out.send(reply)
+	c.out.send(challenge)
+	return options, addresses, nil
+}
+
+func speaksQuorate(hello *packet.Packet) bool {
+	return hello.Int(packet.QuorateProtocol) >= packet.QuorateProtocolVersion
+}
+
+// refusal returns the reply that turns a client away, or nil to welcome it.
+func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
+	if level := hello.Int(packet.JMQProtocolLevel); level != packet.ProtocolLevel {
+		return c.refuse(hello, packet.StatusBadVersion,
+			fmt.Sprintf("protocol level %d is not spoken, only %d (OpenMQ 5 and later)", level, packet.ProtocolLevel)).
+			SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel)
+	}
+	// On its first connect the Java client throws at any refusal, whatever other
+	// addresses it has. So it is served if that is at all possible.
+	canMove := speaksQuorate(hello) || hello.Has(packet.JMQConnectionID)
+	health, _ := c.server.config.node.Health()
+	if !speaksQuorate(hello) {
+		health = c.server.healthOnceStarted()
+	}
+	if !health.Ready && (canMove || health.Cause != cluster.CauseDraining) {
+		return c.turnAway(hello, health, canMove)
+	}
+	// Another cluster would call the client's transactions in doubt rolled back.
+	if theirs, ours := hello.Text(packet.JMQClusterID), c.server.config.node.ClusterID(); theirs != "" && theirs != ours {
+		return c.refuse(hello, packet.StatusBadRequest,
+			fmt.Sprintf("the connection belongs to cluster %.64q, and this is cluster %q", theirs, ours))
+	}
+	return nil
+}
+
+func (c *connection) refuse(p *packet.Packet, status packet.Status, reason string) *packet.Packet {
+	c.logger.Warn("refusing connection", "reason", reason)
+	return failure(p.Type, p.CID, status, reason)
+}
+
+// turnAway is quiet: clients retry all through an outage, which the node logs once.
+func (c *connection) turnAway(hello *packet.Packet, health cluster.Health, canMove bool) *packet.Packet {
+	cause := packet.CauseNoQuorum
+	if health.Cause == cluster.CauseDraining {
+		cause = packet.CauseDraining
+	}
+	reply := failure(packet.Hello, hello.CID, packet.StatusUnavailable, health.Reason).SetText(packet.QuorateCause, cause)
+	if other, ok := c.server.addresses().elsewhere(); ok && canMove {
+		reply.SetInt(packet.JMQStatus, int32(packet.StatusMoved)).SetText(packet.JMQStoreOwner, other)
+	}
+	return reply
+}
+
+func (c *connection) logIn(options session.ConnectOptions) error {
+	p, err := c.expect(packet.Authenticate)
+	if err != nil {
+		return err
+	}
+	broker := c.server.config.Broker
+	user, password, err := packet.ParseBasicLogin(p.Body)
+	if kind := p.Text(packet.JMQAuthType); kind != packet.AuthBasic {
+		err = fmt.Errorf("%w: the login is of type %.32q, not %q", session.ErrBadLogin, kind, packet.AuthBasic)
+	} else if err != nil {
+		return err
+	}
+	if err == nil {
+		err = broker.Authenticate(user, password, c.socket.RemoteAddr())
+	}
+	if err == nil {
+		c.session, err = broker.Connect(options, c)
+	}
+	if err != nil {
+		c.out.send(c.refuse(p, c.statusOf(err), err.Error()))
+		c.dismiss(goodbye(packet.GoodbyeError, err.Error()), 0)
+		return errLeaving
+	}
+	c.out.send(packet.NewReply(p.Type, p.CID, packet.StatusOK))
+	return nil
+}
+
+// goodbye returns a GOODBYE that leaves the client free to reconnect.
+func goodbye(code int32, reason string) *packet.Packet {
+	return packet.New(packet.Goodbye).
+		SetBool(packet.JMQExit, false).
+		SetInt(packet.JMQGoodbyeReason, code).
+		SetText(packet.JMQGoodbyeReasonString, shorten(reason))
+}

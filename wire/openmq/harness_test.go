@@ -1,0 +1,204 @@
+package openmq
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/port"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = 30 * time.Second
+
+// sharedBroker is a one-node cluster. Tests keep apart by their destinations' names.
+var sharedBroker *session.Broker
+
+func TestMain(m *testing.M) {
+	broker, stop, err := startBroker()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	sharedBroker = broker
+	code := m.Run()
+	stop()
+	if err := goleak.Find(); code == 0 && err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func startBroker() (_ *session.Broker, stop func(), _ error) {
+	dir, err := os.MkdirTemp("", "quorate-openmq-")
+	if err != nil {
+		return nil, nil, err
+	}
+	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Error})
+	n, err := cluster.Start(cluster.Config{
+		Name: "solo", DataDir: dir, Listen: "127.0.0.1:0", ClientAddress: "127.0.0.1:7676", Logger: logger,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	broker := session.NewBroker(session.Config{Cluster: n, Logger: logger})
+	stop = func() {
+		broker.Close()
+		_ = n.Close()
+		_ = os.RemoveAll(dir)
+	}
+	for deadline := time.After(patience); ; {
+		health, changed := n.Health()
+		if health.Ready {
+			return broker, stop, nil
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			stop()
+			return nil, nil, fmt.Errorf("the node is not ready: %s", health.Reason)
+		}
+	}
+}
+
+// frontEnd is a Server on a loopback port of its own.
+type frontEnd struct {
+	*Server
+	t       *testing.T
+	address string
+	log     logBuffer
+}
+
+func start(t *testing.T, config Config) *frontEnd {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &frontEnd{t: t, address: listener.Addr().String()}
+	if config.Broker == nil {
+		config.Broker = sharedBroker
+	}
+	config.Port, config.Version = listener.Addr().(*net.TCPAddr).Port, "test"
+	config.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &f.log})
+	f.Server = NewServer(config)
+	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
+		{Prefixes: port.PortMapperPrefixes, Serve: f.ServePortMapper},
+		{Prefixes: port.PacketPrefixes, Serve: f.ServePackets},
+	}})
+	t.Cleanup(func() {
+		f.Close()
+		clientPort.Close()
+		if t.Failed() {
+			t.Logf("log:\n%s", f.log.String())
+		}
+	})
+	return f
+}
+
+// connect returns a client of a new front end that has logged in and started.
+func connect(t *testing.T) *client {
+	t.Helper()
+	t.Parallel()
+	return start(t, Config{}).connect()
+}
+
+// awaitLog waits until the log has a line with text.
+func (f *frontEnd) awaitLog(text string) {
+	f.t.Helper()
+	eventually(f.t, "a log line with "+text, func() bool { return strings.Contains(f.log.String(), text) })
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+	}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// scriptedNode has whatever health and peers a test gives it.
+type scriptedNode struct {
+	mu        sync.Mutex
+	health    cluster.Health
+	addresses []string
+	changed   chan struct{}
+}
+
+var (
+	ready    = cluster.Health{Ready: true}
+	starting = cluster.Health{Cause: cluster.CauseStarting, Reason: "starting"}
+	cutOff   = cluster.Health{Cause: cluster.CauseNoQuorum, Reason: "no quorum: a cannot reach b, c"}
+	draining = cluster.Health{Cause: cluster.CauseDraining, Reason: "a is draining"}
+)
+
+func scripted(health cluster.Health, addresses ...string) *scriptedNode {
+	return &scriptedNode{health: health, addresses: addresses, changed: make(chan struct{})}
+}
+
+func (n *scriptedNode) set(health cluster.Health, addresses ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	close(n.changed)
+	n.health, n.addresses, n.changed = health, addresses, make(chan struct{})
+}
+
+func (n *scriptedNode) Health() (cluster.Health, <-chan struct{}) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.health, n.changed
+}
+
+func (n *scriptedNode) ClientAddresses() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.addresses
+}
+
+func (n *scriptedNode) ClusterID() string { return "scripted" }
+
+var uniqueCounter atomic.Int32
+
+func uniqueName() string { return fmt.Sprint("n", uniqueCounter.Add(1)) }
+
+func newQueue() message.Destination {
+	return message.Destination{Kind: message.Queue, Name: uniqueName()}
+}
+func newTopic() message.Destination {
+	return message.Destination{Kind: message.Topic, Name: uniqueName()}
+}
+
+func newTemporaryQueue() message.Destination {
+	return message.Destination{Kind: message.Queue, Name: message.TemporaryPrefix + "queue/127.0.0.1/1/" + uniqueName()}
+}

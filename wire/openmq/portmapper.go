@@ -1,0 +1,67 @@
+package openmq
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// startupWait is how long a node that is starting keeps a Java client waiting
+// before turning it away, which costs that client three seconds or an exception.
+const startupWait = 2 * time.Second
+
+// ServePortMapper answers one query and closes conn. The bytes in first have
+// already been read from conn.
+func (s *Server) ServePortMapper(conn net.Conn, first []byte) {
+	defer conn.Close()
+	if !s.enter(nil) {
+		return
+	}
+	defer s.leave(nil)
+	defer context.AfterFunc(s.closing, func() { conn.Close() })()
+	if err := s.mapPorts(conn, first); err != nil && s.closing.Err() == nil {
+		s.config.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)
+	}
+}
+
+func (s *Server) mapPorts(conn net.Conn, first []byte) error {
+	_ = conn.SetDeadline(time.Now().Add(s.config.loginTimeout)) // fails only if reading will
+	// Closing with the query unread would reset the connection and lose the answer.
+	query := make([]byte, len(packet.PortMapQuery))
+	if _, err := io.ReadFull(io.MultiReader(bytes.NewReader(first), conn), query); err != nil {
+		return fmt.Errorf("reading the port mapper query: %w", err)
+	}
+	if string(query) != packet.PortMapQuery && string(query) != "101\r" { // as typed into telnet
+		return fmt.Errorf("the port mapper query is %q, not %q", query, packet.PortMapQuery)
+	}
+	answer := packet.PortMap{Instance: "quorate"}
+	if s.healthOnceStarted().Ready {
+		answer.Services = append(answer.Services, packet.JMSService(s.config.Port))
+	}
+	answer.Services = append(answer.Services, packet.QuorateService(s.config.Port))
+	_, err := conn.Write(answer.Append(nil))
+	return err
+}
+
+// healthOnceStarted returns the node's health, waiting a little if it is starting.
+func (s *Server) healthOnceStarted() cluster.Health {
+	ctx, cancel := context.WithTimeout(s.closing, startupWait)
+	defer cancel()
+	for {
+		health, changed := s.config.node.Health()
+		if health.Cause != cluster.CauseStarting {
+			return health
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return health
+		}
+	}
+}

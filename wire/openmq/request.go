@@ -1,0 +1,145 @@
+package openmq
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// request is what it takes to answer a packet after the packet is gone. Exactly
+// one of its finishing methods must be called, once, unless the connection ends.
+type request struct {
+	c          *connection
+	cid        int64
+	kind       packet.Type
+	wantsReply bool
+}
+
+// accept reports false if the connection is leaving, and p must be ignored.
+func (c *connection) accept(p *packet.Packet) (request, bool) {
+	r := request{c, p.CID, p.Type, p.WantsReply()}
+	if r.wantsReply {
+		return r, c.out.owe()
+	}
+	return r, !c.out.leaving.Load()
+}
+
+// finish answers with a status alone.
+func (r request) finish(err error) {
+	switch {
+	case errors.Is(err, session.ErrUnknown) || errors.Is(err, context.Canceled):
+		r.c.end(err)
+	case err != nil:
+		r.refuse(r.c.statusOf(err), err)
+	case r.wantsReply:
+		r.c.out.answerOK(r.kind, r.cid)
+	}
+}
+
+// finishWithID answers with an ID if err is nil.
+func (r request) finishWithID(name string, id int64, err error) {
+	r.finishWith(r.success().SetLong(name, id), err)
+}
+
+// finishWith answers with reply if err is nil.
+func (r request) finishWith(reply *packet.Packet, err error) {
+	if err != nil {
+		r.finish(err)
+	} else if r.wantsReply {
+		r.c.out.answer(reply)
+	}
+}
+
+// refuse answers with a status of the caller's choosing.
+func (r request) refuse(status packet.Status, err error) {
+	r.finishWith(failure(r.kind, r.cid, status, err.Error()), nil)
+}
+
+func (r request) success() *packet.Packet { return packet.NewReply(r.kind, r.cid, packet.StatusOK) }
+
+// done returns finish as a callback, or nil if the client will not hear the outcome.
+func (r request) done() session.Done {
+	if !r.wantsReply {
+		return nil
+	}
+	return r.finish
+}
+
+// wait runs work that blocks. If the client awaits the reply, nothing that it
+// sends meanwhile depends on the work, which can so run beside the reader. The
+// work must not touch the packet.
+func (r request) wait(work func(ctx context.Context)) {
+	c := r.c
+	if !r.wantsReply {
+		work(c.ctx)
+		return
+	}
+	select {
+	case c.waiting <- struct{}{}:
+		c.helpers.Go(func() {
+			defer func() { <-c.waiting }()
+			work(c.ctx)
+		})
+	case <-c.ctx.Done():
+	}
+}
+
+// await is wait for work that is answered with a status alone.
+func (r request) await(work func(ctx context.Context) error) {
+	r.wait(func(ctx context.Context) { r.finish(work(ctx)) })
+}
+
+func failure(kind packet.Type, cid int64, status packet.Status, reason string) *packet.Packet {
+	return packet.NewReply(kind, cid, status).SetText(packet.JMQReason, shorten(reason))
+}
+
+// maxReasonSize keeps a reason that quotes the client within what a property holds.
+const maxReasonSize = 2 << 10
+
+func shorten(reason string) string {
+	if len(reason) <= maxReasonSize {
+		return reason
+	}
+	return strings.ToValidUTF8(reason[:maxReasonSize], "") + "..."
+}
+
+var statuses = []struct {
+	err    error
+	status packet.Status
+}{
+	{message.ErrTooLarge, packet.StatusTooLarge},
+	{session.ErrInvalid, packet.StatusBadRequest},
+	{session.ErrBadSelector, packet.StatusBadRequest},
+	{session.ErrBadLogin, packet.StatusInvalidLogin},
+	{session.ErrForbidden, packet.StatusForbidden},
+	{session.ErrNotOwner, packet.StatusNotAllowed},
+	{session.ErrNoDestination, packet.StatusNotFound},
+	{session.ErrNoSubscription, packet.StatusNotFound},
+	{session.ErrNoTransaction, packet.StatusNotFound},
+	{session.ErrNoSuchID, packet.StatusNotFound},
+	{session.ErrInUse, packet.StatusConflict},
+	{session.ErrNeedsClientID, packet.StatusPreconditionFailed},
+	{session.ErrStale, packet.StatusGone},
+	{session.ErrFull, packet.StatusResourceFull},
+	{session.ErrUnavailable, packet.StatusUnavailable},
+}
+
+func (c *connection) statusOf(err error) packet.Status {
+	// Only these statuses make the Java client move on to a new transaction.
+	if errors.Is(err, session.ErrRolledBack) {
+		if c.highlyAvailable {
+			return packet.StatusTimeout
+		}
+		return packet.StatusConflict
+	}
+	for _, s := range statuses {
+		if errors.Is(err, s.err) {
+			return s.status
+		}
+	}
+	return packet.StatusError
+}

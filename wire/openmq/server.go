@@ -1,0 +1,161 @@
+// Package openmq is the broker's front end for the OpenMQ client protocol. It
+// only translates between packets and wire/session, where the rules of JMS live.
+//
+// Each connection has one goroutine that reads and one that writes. Requests take
+// effect in the order read; those that must wait for the cluster run beside the
+// reader, so that they hold up no other session. Every request that wants a reply
+// gets exactly one, or else the socket closes: a client waits for ever, and an
+// outcome that is not known must not be reported. Bad input ends its own
+// connection, with one log line, and nothing else.
+package openmq
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// Config configures a Server.
+type Config struct {
+	Broker *session.Broker
+	Logger hclog.Logger
+	// Version is the broker's version, as clients are told it.
+	Version string
+	// Port is the client port, as clients reach it.
+	Port int
+	// DisableHA stops telling Java clients that the broker is highly available.
+	// They then reconnect only if set to, and cannot resolve a commit in doubt.
+	DisableHA bool
+
+	// Tests replace these.
+	node         node
+	loginTimeout time.Duration // for the port mapper's query, or hello and login together
+	stallTimeout time.Duration // for a client to take one write
+	listInterval time.Duration // between looks at the cluster's addresses
+}
+
+// node is what the front end asks of the cluster directly.
+type node interface {
+	Health() (cluster.Health, <-chan struct{})
+	ClientAddresses() []string
+	ClusterID() string
+}
+
+// Server serves the connections that it is handed. Its methods are safe for
+// concurrent use.
+type Server struct {
+	config  Config
+	closing context.Context // ends when Close is called
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+}
+
+// NewServer returns a Server, which must be closed before its Broker is.
+func NewServer(config Config) *Server {
+	if config.Logger == nil {
+		config.Logger = hclog.NewNullLogger()
+	}
+	if config.node == nil {
+		config.node = config.Broker.Cluster()
+	}
+	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
+	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
+	config.listInterval = cmp.Or(config.listInterval, 2*time.Second)
+	s := &Server{config: config, connections: make(map[*connection]struct{})}
+	s.closing, s.cancel = context.WithCancel(context.Background())
+	s.running.Go(s.watchCluster)
+	return s
+}
+
+// ServePackets serves one client until it leaves, and closes conn. The bytes in
+// first have already been read from conn.
+func (s *Server) ServePackets(conn net.Conn, first []byte) {
+	defer conn.Close()
+	c := newConnection(s, conn, first)
+	if !s.enter(c) {
+		return
+	}
+	defer s.leave(c)
+	c.serve()
+}
+
+// Close answers the requests that are under way, says GOODBYE to every client,
+// closes their sockets and waits. No client can hold it up for more than about
+// two seconds.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	for _, c := range s.snapshot() {
+		c.dismiss(goodbye(packet.GoodbyeShutdown, "the node is shutting down").
+			SetText(packet.QuorateCause, packet.CauseDraining), drainTimeout)
+	}
+	s.running.Wait()
+}
+
+// enter makes Close wait for a caller, and dismiss c if there is one. It reports
+// false if Close has been called.
+func (s *Server) enter(c *connection) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Err() != nil {
+		return false
+	}
+	s.running.Add(1)
+	if c != nil {
+		s.connections[c] = struct{}{}
+	}
+	return true
+}
+
+func (s *Server) leave(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.connections, c)
+	s.running.Done()
+}
+
+func (s *Server) snapshot() []*connection {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.connections))
+}
+
+// watchCluster sends clients away when the node is cut off, since they would
+// wait on it for ever, and otherwise keeps their lists of addresses fresh.
+func (s *Server) watchCluster() {
+	ticker := time.NewTicker(s.config.listInterval)
+	defer ticker.Stop()
+	for {
+		health, changed := s.config.node.Health()
+		addresses := s.addresses()
+		for _, c := range s.snapshot() {
+			switch greeted := c.greeted.Load(); {
+			case greeted == nil: // the handshake does its own refusing
+			case health.Cause == cluster.CauseNoQuorum:
+				c.dismiss(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
+			case !greeted.sameNodes(addresses):
+				c.advertise(addresses)
+			}
+		}
+		select {
+		case <-changed:
+		case <-ticker.C:
+		case <-s.closing.Done():
+			return
+		}
+	}
+}
