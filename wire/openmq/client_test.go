@@ -41,17 +41,18 @@ func quorateHello() *packet.Packet {
 	return hello().SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion)
 }
 
-func login(password string) *packet.Packet {
-	p := packet.New(packet.Authenticate).SetText(packet.JMQAuthType, packet.AuthBasic)
-	p.Body, _ = packet.BasicLogin("guest", password)
+// login answers the broker's challenge.
+func (c *client) login(password string) *packet.Packet {
+	c.t.Helper()
+	p := packet.New(packet.Authenticate).SetText(packet.JMQAuthType, packet.AuthDigest)
+	p.Body, _ = packet.DigestLogin("guest", password, c.await(packet.AuthenticateRequest).Body)
 	return p
 }
 
 func (c *client) logIn(hello *packet.Packet) *client {
 	c.t.Helper()
 	c.welcome = c.ok(hello)
-	c.await(packet.AuthenticateRequest)
-	c.ok(login("guest"))
+	c.ok(c.login("guest"))
 	return c
 }
 

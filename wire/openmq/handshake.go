@@ -1,6 +1,8 @@
 package openmq
 
 import (
+	"crypto/rand"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"os"
@@ -56,7 +58,7 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 	}
 	options := session.ConnectOptions{
 		ID:    hello.Int(packet.JMQConnectionID),
-		Epoch: uint64(max(hello.CID, 0)),
+		Epoch: uint64(hello.CID),
 		Chunk: int(hello.Int(packet.JMQRBufferSize)),
 	}
 	if options.Resumed = options.ID > 0; !options.Resumed {
@@ -81,13 +83,7 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 		reply.SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion).
 			SetLong(packet.QuorateResendWindow, session.ResendWindow.Milliseconds())
 	}
-	challenge := packet.New(packet.AuthenticateRequest).
-		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
-		SetText(packet.JMQAuthType, packet.AuthBasic).
-		SetBool(packet.JMQChallenge, true)
-	challenge.CID = hello.CID
 	c.out.send(reply)
-	c.out.send(challenge)
 	return options, addresses, nil
 }
 
@@ -138,21 +134,29 @@ func (c *connection) turnAway(hello *packet.Packet, health cluster.Health, canMo
 	return reply
 }
 
+// logIn asks for a digest, as OpenMQ does by default: some releases of the Java
+// client ship without a class that they need for a basic login.
 func (c *connection) logIn(options session.ConnectOptions) error {
+	challenge := packet.New(packet.AuthenticateRequest).
+		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
+		SetText(packet.JMQAuthType, packet.AuthDigest).
+		SetBool(packet.JMQChallenge, true)
+	nonce := []byte(rand.Text())
+	challenge.CID, challenge.Body = int64(options.Epoch), nonce // the number of the HELLO
+	c.out.send(challenge)
+
 	p, err := c.expect(packet.Authenticate)
 	if err != nil {
 		return err
 	}
-	broker := c.server.config.Broker
-	user, password, err := packet.ParseBasicLogin(p.Body)
-	if kind := p.Text(packet.JMQAuthType); kind != packet.AuthBasic {
-		err = fmt.Errorf("%w: the login is of type %.32q, not %q", session.ErrBadLogin, kind, packet.AuthBasic)
-	} else if err != nil {
+	user, secret, err := packet.ParseLogin(p.Body)
+	if err != nil {
 		return err
 	}
-	if err == nil {
-		err = broker.Authenticate(user, password, c.socket.RemoteAddr())
-	}
+	broker := c.server.config.Broker
+	err = broker.Authenticate(user, func(password string) bool {
+		return subtle.ConstantTimeCompare(secret, []byte(packet.Digest(user, password, nonce))) == 1
+	}, c.socket.RemoteAddr())
 	if err == nil {
 		c.session, err = broker.Connect(options, c)
 	}

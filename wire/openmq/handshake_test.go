@@ -49,7 +49,7 @@ func TestHelloIsAnsweredThenChallenged(t *testing.T) {
 		t.Errorf("reply is %v", reply.Properties)
 	}
 	challenge := c.await(packet.AuthenticateRequest)
-	if challenge.CID != 42 || challenge.Text(packet.JMQAuthType) != "basic" || !challenge.Bool(packet.JMQChallenge) {
+	if challenge.CID != 42 || challenge.Text(packet.JMQAuthType) != "digest" || !challenge.Bool(packet.JMQChallenge) {
 		t.Errorf("challenge is %+v", challenge)
 	}
 }
@@ -76,9 +76,12 @@ func TestHelloNegotiates(t *testing.T) {
 func TestBadLoginIsRefusedAndClosed(t *testing.T) {
 	t.Parallel()
 	f := start(t, Config{})
-	for _, attempt := range []*packet.Packet{login("wrong"), login("guest").SetText(packet.JMQAuthType, packet.AuthDigest)} {
-		c := f.dial()
-		c.ok(hello())
+	wrong, stale := f.dial(), f.dial()
+	wrong.ok(hello())
+	stale.ok(hello())
+	earlier := f.dial()
+	earlier.ok(hello())
+	for c, attempt := range map[*client]*packet.Packet{wrong: wrong.login("wrong"), stale: earlier.login("guest")} {
 		c.call(attempt, packet.StatusInvalidLogin)
 		c.await(packet.Goodbye)
 		c.awaitClose()
@@ -231,7 +234,8 @@ func TestReconnectTakesOverFromALingeringConnection(t *testing.T) {
 	after := c.subscribe(addConsumer(c.session(packet.AckModeClient), temporary).SetLong(packet.JMQOldConsumerID, before.id))
 	c.start()
 	after.receive("held", 2)
-	old.awaitClose()
+	old.inbox = nil
+	old.awaitCloseAfter(packet.New(packet.CreateDestination).SetTarget(temporary))
 }
 
 func TestGoodbyeFreesTheClientID(t *testing.T) {

@@ -71,12 +71,15 @@ func TestBadInputClosesOnlyItsConnection(t *testing.T) {
 func TestSilenceBeforeLoginIsCutShort(t *testing.T) {
 	t.Parallel()
 	f := start(t, Config{loginTimeout: 20 * time.Millisecond})
-	for opening, logged := range map[string]string{packet.Magic: "no login within 20ms", "101": "port mapper query"} {
-		c := f.dial()
-		c.write([]byte(opening))
-		c.awaitClose()
-		f.awaitLog(logged)
-	}
+	c := f.dial()
+	c.write([]byte(packet.Magic))
+	c.awaitClose()
+	f.awaitLog("no login within 20ms")
+
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	f.ServePortMapper(theirs, []byte("1"))
+	f.awaitLog("reading the port mapper query")
 }
 
 func TestMessageTooLargeIsRefusedAndTheConnectionGoesOn(t *testing.T) {

@@ -76,9 +76,10 @@ func NewConnectionID() int64 {
 
 func (b *Broker) newID() int64 { return b.lastID.Add(1) }
 
-// Authenticate admits guest/guest from this machine, and nobody else.
-func (b *Broker) Authenticate(user, password string, remote net.Addr) error {
-	if user != "guest" || password != "guest" {
+// Authenticate admits guest/guest from this machine, and nobody else. proves
+// reports whether the client has shown that it knows a password.
+func (b *Broker) Authenticate(user string, proves func(password string) bool, remote net.Addr) error {
+	if user != "guest" || !proves("guest") {
 		return fmt.Errorf("%w: wrong user name or password", ErrBadLogin)
 	}
 	if tcp, ok := remote.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {

@@ -1,7 +1,7 @@
 package packet
 
 import (
-	"crypto/md5" //nolint:gosec // the protocol's digest login is defined on MD5
+	"crypto/md5"
 	"encoding/base64"
 	"errors"
 	"math/big"
@@ -22,12 +22,17 @@ func BasicLogin(user, password string) ([]byte, error) {
 // DigestLogin returns the body of AUTHENTICATE for AuthDigest. The nonce is the
 // body of AUTHENTICATE_REQUEST.
 func DigestLogin(user, password string, nonce []byte) ([]byte, error) {
-	return loginBody(user, signedMD5(signedMD5(user+":"+password)+":"+string(nonce)))
+	return loginBody(user, Digest(user, password, nonce))
+}
+
+// Digest returns the secret in a digest login.
+func Digest(user, password string, nonce []byte) string {
+	return signedMD5(signedMD5(user+":"+password) + ":" + string(nonce))
 }
 
 // signedMD5 prints the hash as Java's BigInteger does: signed, and unpadded.
 func signedMD5(text string) string {
-	sum := md5.Sum([]byte(text)) //nolint:gosec // as above
+	sum := md5.Sum([]byte(text))
 	n := new(big.Int).SetBytes(sum[:])
 	if sum[0] >= 0x80 {
 		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), 8*md5.Size))
@@ -44,14 +49,21 @@ func loginBody(user, secret string) ([]byte, error) {
 	return body, nil
 }
 
-// ParseBasicLogin decodes what BasicLogin made.
-func ParseBasicLogin(body []byte) (user, password string, err error) {
+// ParseLogin splits the body of AUTHENTICATE, of either type.
+func ParseLogin(body []byte) (user string, secret []byte, err error) {
 	c := cursor{data: body}
 	name, secret := c.sized(2), c.sized(2)
 	if c.short {
-		return "", "", malformed("the login is cut short")
+		return "", nil, malformed("the login is cut short")
 	}
-	if user, err = DecodeModifiedUTF8(name); err != nil {
+	user, err = DecodeModifiedUTF8(name)
+	return user, secret, err
+}
+
+// ParseBasicLogin decodes what BasicLogin made.
+func ParseBasicLogin(body []byte) (user, password string, err error) {
+	user, secret, err := ParseLogin(body)
+	if err != nil {
 		return "", "", err
 	}
 	// The decoder skips the line breaks that Java puts in a long password.

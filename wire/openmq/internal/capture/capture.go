@@ -19,7 +19,7 @@ type Record struct {
 
 // Load returns the records of one file in order.
 func Load(path string) ([]Record, error) {
-	text, err := os.ReadFile(path) //nolint:gosec // tests name the file
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
