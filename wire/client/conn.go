@@ -40,7 +40,7 @@ type Conn struct {
 	temporaries []Destination
 
 	unsent   fifo[*send]
-	streams  map[message.Destination]*stream
+	streams  streams
 	sources  map[sourceKey]*source
 	withAcks []*Consumer // those with acknowledgements to write
 	handed   uint64      // counts messages handed to the application
@@ -90,7 +90,7 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 	}
 	c := &Conn{
 		config: config, configured: addresses,
-		streams: make(map[message.Destination]*stream), sources: make(map[sourceKey]*source),
+		streams: newStreams(), sources: make(map[sourceKey]*source),
 	}
 	c.life, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	l, err := c.connect(ctx, nil, new(backoff))

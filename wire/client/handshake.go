@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -241,7 +240,7 @@ func (l *link) adopt(welcome *packet.Packet) {
 	if id != c.id || !l.extended {
 		cause := fmt.Errorf("%w: the broker could not resume the connection", ErrDisconnected)
 		c.failUnsent(cause, func(s *send) bool { return s.written() })
-		c.streams = make(map[message.Destination]*stream)
+		c.streams = newStreams()
 		if !l.extended {
 			c.abandonDeliveries(cause)
 		}

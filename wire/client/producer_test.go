@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -225,4 +226,22 @@ func TestBadMessagesAreRefusedBeforeSending(t *testing.T) {
 	wantError(t, send(queue, new(client.Message), client.WithTTL(-1)), client.ErrInvalid)
 	wantError(t, send(queue, &client.Message{Properties: client.Properties{"p": client.CharValue('x')}}), client.ErrInvalid)
 	wantError(t, send(queue, client.NewBytesMessage(make([]byte, client.MaxBodySize+1))), client.ErrTooLarge)
+}
+
+func TestNumbersNeverGoBackAmongManyDestinations(t *testing.T) {
+	m, ctx := newMock(t), testContext(t)
+	session, p := m.session(client.AutoAck)
+	send := func(to client.Destination) received {
+		must(session.Send(ctx, to, client.NewTextMessage("a"), client.WithPersistence(false)))
+		r := p.expectText("a")
+		p.answer(r, packet.StatusOK)
+		return r
+	}
+	send(queue)
+	send(queue)
+	for i := range 1100 {
+		send(client.Queue(fmt.Sprint("temporary_destination://queue/", i)))
+	}
+	again := send(queue)
+	equal(t, "sequence and floor", [2]uint64{again.Sequence, again.Floor}, [2]uint64{3, 3})
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func (c *Conn) supervise(l *link) {
 		if l.age() > maxBackoff {
 			pause = backoff{}
 		} else if d := pause.next(); d > minBackoff {
-			sleep(c.life, d)
+			sleep(c.life, cmp.Or(c.config.interval, d))
 		}
 		l, err = c.connect(c.life, l, &pause)
 	}

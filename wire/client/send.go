@@ -38,6 +38,35 @@ type stream struct {
 	open fifo[*send] // from the oldest that has no outcome
 }
 
+// maxStreams is how many destinations are numbered before idle ones are
+// forgotten. A server may reply to any number of temporary queues.
+const maxStreams = 1024
+
+type streams struct {
+	byDestination map[message.Destination]*stream
+	// forgotten is the highest number in any forgotten stream. New streams start
+	// above it, and their floor tells the broker to skip ahead.
+	forgotten uint64
+}
+
+func newStreams() streams { return streams{byDestination: make(map[message.Destination]*stream)} }
+
+func (all *streams) to(d message.Destination) *stream {
+	if s := all.byDestination[d]; s != nil {
+		return s
+	}
+	if len(all.byDestination) >= maxStreams {
+		for other, s := range all.byDestination {
+			if s.open.len() == 0 {
+				all.forgotten = max(all.forgotten, s.last)
+				delete(all.byDestination, other)
+			}
+		}
+	}
+	all.byDestination[d] = &stream{last: all.forgotten}
+	return all.byDestination[d]
+}
+
 func (s *send) written() bool { return !s.firstWritten.IsZero() }
 
 func (s *send) finish(err error) {
@@ -114,10 +143,7 @@ func (l *link) number(s *send) {
 	if !l.extended || s.tx != nil {
 		return
 	}
-	if s.stream = l.conn.streams[s.message.Destination]; s.stream == nil {
-		s.stream = new(stream)
-		l.conn.streams[s.message.Destination] = s.stream
-	}
+	s.stream = l.conn.streams.to(s.message.Destination)
 	s.stream.last++
 	s.sequence = s.stream.last
 	s.stream.open.push(s)

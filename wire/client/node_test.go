@@ -1,0 +1,121 @@
+package client_test
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq"
+	"github.com/quoratemq/quorate/wire/port"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// address is that of a one-node cluster, which tests and examples share.
+var address string
+
+func TestMain(m *testing.M) {
+	n := startNode(cluster.Config{Name: "solo"})
+	address = n.address
+	goleak.VerifyTestMain(runner(func() int {
+		defer n.stop()
+		return m.Run()
+	}))
+}
+
+type runner func() int
+
+func (r runner) Run() int { return r() }
+
+// node is a broker in this process.
+type node struct {
+	*cluster.Node
+	address string
+	stop    func()
+}
+
+func startNode(config cluster.Config) *node {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	logger := hclog.NewNullLogger()
+	config.DataDir, config.Logger = must(os.MkdirTemp("", "quorate-client-")), logger
+	config.Listen, config.ClientAddress = "127.0.0.1:0", listener.Addr().String()
+	member := must(cluster.Start(config))
+	broker := session.NewBroker(session.Config{Cluster: member, Logger: logger})
+	server := openmq.NewServer(openmq.Config{Broker: broker, Logger: logger, Port: listener.Addr().(*net.TCPAddr).Port})
+	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
+		{Prefixes: port.PortMapperPrefixes, Serve: server.ServePortMapper},
+		{Prefixes: port.PacketPrefixes, Serve: server.ServePackets},
+	}})
+	return &node{Node: member, address: config.ClientAddress, stop: sync.OnceFunc(func() {
+		server.Close()
+		clientPort.Close()
+		broker.Close()
+		check(member.Close())
+		check(os.RemoveAll(config.DataDir))
+	})}
+}
+
+func dial(t testing.TB, list string, options ...client.Option) *client.Conn {
+	conn := must(client.Dial(testContext(t), list, append(options, client.WithConnectTimeout(patience))...))
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+var lastName atomic.Int64
+
+// uniqueName keeps repeated runs of a test apart.
+func uniqueName() string { return "n" + client.LongValue(lastName.Add(1)).String() }
+
+// cuttingProxy forwards to the shared node, and cuts each connection after a
+// random number of bytes in one direction: in the middle of a packet, as a rule.
+type cuttingProxy struct {
+	listener net.Listener
+	cuts     atomic.Int64
+}
+
+func newCuttingProxy(t *testing.T, atMost int64) *cuttingProxy {
+	p := &cuttingProxy{listener: must(net.Listen("tcp", "127.0.0.1:0"))}
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			near, err := p.listener.Accept()
+			if err != nil {
+				return
+			}
+			far := must(net.Dial("tcp", address))
+			pump := func(to, from net.Conn) {
+				if _, err := io.CopyN(to, from, 1+rand.N(atMost)); err == nil {
+					p.cuts.Add(1)
+				}
+				to.Close()
+				from.Close()
+			}
+			running.Go(func() { pump(near, far) })
+			running.Go(func() { pump(far, near) })
+		}
+	})
+	t.Cleanup(func() {
+		p.listener.Close()
+		running.Wait()
+	})
+	return p
+}
+
+// dial sends every socket through the proxy, those to learned addresses too.
+func (p *cuttingProxy) dial(t *testing.T, options ...client.Option) *client.Conn {
+	return dial(t, address, append(options,
+		client.WithAddressListIterations(client.Unlimited), client.WithReconnectInterval(time.Millisecond),
+		client.WithDialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, p.listener.Addr().String())
+		}))...)
+}
