@@ -2,12 +2,14 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // requestKind is the first byte of a call between members. Every kind is safe
@@ -78,13 +80,14 @@ type reply struct {
 type report struct {
 	draining bool
 	groups   map[uint32]groupReport // those that it holds
-	queues   []QueueStatus          // of the partitions that it leads
+	queues   []QueueStatus          // and subscriptions, of the partitions that it leads
 }
 
 type groupReport struct {
-	term    uint64
-	leading bool
-	applied uint64
+	term       uint64
+	leading    bool
+	applied    uint64
+	unfinished int // transactions; only with the queues
 }
 
 func (p *reply) encode() []byte {
@@ -93,13 +96,11 @@ func (p *reply) encode() []byte {
 	for id, g := range p.report.groups {
 		dst = codec.AppendUint(dst, uint64(id))
 		dst = codec.AppendUint(codec.AppendBool(codec.AppendUint(dst, g.term), g.leading), g.applied)
+		dst = codec.AppendCount(dst, g.unfinished)
 	}
 	dst = codec.AppendCount(dst, len(p.report.queues))
 	for _, q := range p.report.queues {
-		dst = codec.AppendUint(codec.AppendString(dst, q.Name), uint64(q.Partition))
-		for _, n := range []int64{q.Ready, q.Held, q.Scheduled, q.Consumers, q.Bytes} {
-			dst = codec.AppendInt(dst, n)
-		}
+		dst = appendQueue(dst, q)
 	}
 	return dst
 }
@@ -110,15 +111,41 @@ func decodeReply(data []byte) (reply, error) {
 	p.report = report{draining: r.Bool(), groups: make(map[uint32]groupReport)}
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 		id := r.Uint32()
-		p.report.groups[id] = groupReport{term: r.Uint(), leading: r.Bool(), applied: r.Uint()}
+		p.report.groups[id] = groupReport{term: r.Uint(), leading: r.Bool(), applied: r.Uint(), unfinished: int(r.Uint32())}
 	}
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		p.report.queues = append(p.report.queues, QueueStatus{
-			Name: r.Text(), Partition: r.Uint32(), Counted: true,
-			Ready: r.Int(), Held: r.Int(), Scheduled: r.Int(), Consumers: r.Int(), Bytes: r.Int(),
-		})
+		p.report.queues = append(p.report.queues, readQueue(r))
 	}
 	return p, r.Err()
+}
+
+// appendQueue puts a length first, so that a queue can gain fields.
+func appendQueue(dst []byte, q QueueStatus) []byte {
+	fields := codec.AppendUint(codec.AppendString(codec.AppendString(nil, q.Name), q.Topic), uint64(q.Partition))
+	for _, n := range []int64{q.Ready, q.Held, q.Scheduled, q.Consumers, q.Bytes} {
+		fields = codec.AppendInt(fields, n)
+	}
+	t := q.Totals
+	for _, n := range []uint64{t.Enqueued, t.Acknowledged, t.Redelivered, t.Expired, t.Dead, t.Duplicates, t.Dropped} {
+		fields = codec.AppendUint(fields, n)
+	}
+	return codec.AppendBytes(dst, fields)
+}
+
+func readQueue(outer *codec.Reader) QueueStatus {
+	r := codec.NewReader(outer.Bytes())
+	q := QueueStatus{
+		Name: r.Text(), Topic: r.Text(), Partition: r.Uint32(), Counted: true,
+		Ready: r.Int(), Held: r.Int(), Scheduled: r.Int(), Consumers: r.Int(), Bytes: r.Int(),
+		Totals: state.Totals{
+			Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(), Expired: r.Uint(),
+			Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
+		},
+	}
+	if r.Err() != nil {
+		outer.Fail("bad queue")
+	}
+	return q
 }
 
 // call makes one attempt at a request. The node may be this one.
@@ -165,16 +192,19 @@ func (m *member) report(withQueues bool) report {
 	p := report{draining: m.node.ctx.Err() != nil, groups: make(map[uint32]groupReport)}
 	for id, r := range m.replicas {
 		s := r.group.Status()
-		p.groups[id] = groupReport{term: s.Term, leading: s.Leading, applied: s.Applied}
-		if !withQueues || !s.Leading || r.partition == nil {
-			continue
+		g := groupReport{term: s.Term, leading: s.Leading, applied: s.Applied}
+		if withQueues && s.Leading && r.partition != nil {
+			stats := r.partition.Stats()
+			g.unfinished = stats.Unfinished
+			for _, q := range slices.Concat(stats.Queues, stats.Subscriptions) {
+				p.queues = append(p.queues, QueueStatus{
+					Name: q.Name, Topic: q.Topic, Partition: id, Counted: true,
+					Ready: int64(q.Ready), Held: int64(q.Held), Scheduled: int64(q.Scheduled),
+					Consumers: int64(q.Consumers), Bytes: int64(q.Bytes), Totals: q.Totals,
+				})
+			}
 		}
-		for _, q := range r.partition.Stats().Queues {
-			p.queues = append(p.queues, QueueStatus{
-				Name: q.Name, Partition: id, Counted: true,
-				Ready: int64(q.Ready), Held: int64(q.Held), Scheduled: int64(q.Scheduled), Consumers: int64(q.Consumers), Bytes: int64(q.Bytes),
-			})
-		}
+		p.groups[id] = g
 	}
 	return p
 }

@@ -12,7 +12,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/fsm/meta"
 )
+
+const defaultPartitions, defaultReplicas = 3, 3
 
 // Limits on settings. A name and two addresses must fit in one gossip record.
 const (
@@ -73,7 +77,7 @@ func (c *Config) complete() error {
 	if c.Expect == 0 && len(c.Join) == 0 {
 		c.Expect = 1
 	}
-	c.Partitions, c.Replicas = cmp.Or(c.Partitions, 3), cmp.Or(c.Replicas, 3)
+	c.Partitions, c.Replicas = cmp.Or(c.Partitions, defaultPartitions), cmp.Or(c.Replicas, defaultReplicas)
 	c.quorumGrace = cmp.Or(c.quorumGrace, max(5*time.Second, 5*c.ElectionTimeout))
 	c.steadyPeriod = cmp.Or(c.steadyPeriod, 3*time.Second)
 	c.snapshotBytes = cmp.Or(c.snapshotBytes, 1<<20)
@@ -171,4 +175,10 @@ func soleAddress(interfaces []net.Addr) net.IP {
 		}
 	}
 	return found
+}
+
+// overruledBy reports whether c asks for a shape other than the cluster's.
+func (c *Config) overruledBy(f *meta.Founding) bool {
+	return c.Partitions != defaultPartitions && c.Partitions != len(f.Partitions) ||
+		c.Replicas != defaultReplicas && min(c.Replicas, len(f.Nodes)) != len(f.Partitions[0].Replicas)
 }

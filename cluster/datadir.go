@@ -104,7 +104,7 @@ func bootstrap(dataDir, self string, f *meta.Founding) error {
 	return eachGroup(heldBy(self, f), func(g meta.Partition) error {
 		dir := filepath.Join(dataDir, groupName(g.ID))
 		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-			return err
+			return err // nil if it was made before a crash
 		}
 		return storage.PublishDir(vfs.OS, dir, func(building string) error {
 			s, err := openStore(building, g.ID, storage.Options{})

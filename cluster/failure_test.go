@@ -58,6 +58,22 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 	nodes[1].await("the address withdrawn", func() bool { return slices.Equal(nodes[1].ClientAddresses(), []string{"n2:7676", "n1:7676"}) })
 }
 
+func TestFiveNodesServeFromNodesWithoutAReplica(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 5, func(c *Config) { c.Partitions = 1 })
+	outsider := nodes[4]
+	if outsider.holds(1) || !outsider.holds(metadataGroup) {
+		t.Fatal("the last node should hold metadata only")
+	}
+	nodes[0].crash()
+	nodes[3].crash()
+	outsider.locate("a", true)
+	outsider.await("its link at a survivor", func() bool {
+		leader := outsider.Link(1).Leader()
+		return leader == nodes[1].ID() || leader == nodes[2].ID()
+	})
+}
+
 func TestNoQuorumNamesTheMissingNodes(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace = 500 * time.Millisecond })
@@ -100,5 +116,16 @@ func TestAnUnreadableMetadataEntryFailsTheNode(t *testing.T) {
 	}
 	if _, err := n.member.catalog.Snapshot(); err == nil {
 		t.Error("a state that skipped an entry can be saved")
+	}
+}
+
+func TestOneLeaderlessPartitionDoesNotKeepANodeStarting(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "solo", func(c *Config) { c.quorumGrace = 200 * time.Millisecond }).start()
+	n.crash()
+	n.remove("partition-2")
+	awaitReady(n.start())
+	if attached, _ := n.Link(2).Attached(); attached {
+		t.Error("a partition without a replica has a leader")
 	}
 }

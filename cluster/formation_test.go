@@ -40,6 +40,7 @@ func TestOneNodeKeepsItsIdentity(t *testing.T) {
 	}
 	n.settings.Partitions = 7
 	awaitReady(n.start())
+	n.awaitLog("count only when a cluster is founded")
 	if n.ID() != id || n.ClusterID() != cluster || n.locate("a", false) != at || n.Home("key") != home {
 		t.Error("the node changed with a restart")
 	}

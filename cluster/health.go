@@ -43,16 +43,15 @@ func (c *healthCell) get() (Health, <-chan struct{}) {
 	return c.value, c.changed
 }
 
-// set reports whether it changed the value. Draining is final.
-func (c *healthCell) set(h Health) bool {
+// set has no effect once the node is draining.
+func (c *healthCell) set(h Health) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.value == h || c.value.Cause == CauseDraining {
-		return false
+		return
 	}
 	close(c.changed)
 	c.value, c.changed = h, make(chan struct{})
-	return true
 }
 
 // diagnosisInterval is how often a node without quorum checks whom it can reach.
@@ -141,14 +140,13 @@ func (m *member) attachedLinks() (count int) {
 func (m *member) diagnose(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, diagnosisInterval/2)
 	defer cancel()
-	holders := m.founding.Nodes
-	ids := make([]string, len(holders))
-	for i, n := range holders {
+	ids := make([]string, len(m.founding.Nodes))
+	for i, n := range m.founding.Nodes {
 		ids[i] = n.ID
 	}
 	reports := m.gather(ctx, ids, reportGroups)
 	var silent []string
-	for _, n := range holders {
+	for _, n := range m.founding.Nodes {
 		if _, ok := reports[n.ID]; ok {
 			continue
 		}

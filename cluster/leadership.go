@@ -11,61 +11,70 @@ import (
 )
 
 const (
-	campaignPoll    = 10 * time.Millisecond
-	campaignWindow  = 2 * time.Second // after which Raft's own timers have taken over
-	reportTimeout   = 300 * time.Millisecond
-	handOverTimeout = 2 * time.Second
+	campaignPoll       = 10 * time.Millisecond
+	campaignWindow     = 2 * time.Second // after which Raft's own timers have taken over
+	preferredHeadStart = 150 * time.Millisecond
+	reportTimeout      = 300 * time.Millisecond
+	handOverTimeout    = 2 * time.Second
 	// steadyChecks is how often in a steady period a preferred leader is looked at.
 	steadyChecks = 6
 )
 
-// campaign starts the elections of the groups that this node should lead, which
-// spares a starting cluster the election timeout and spreads its leaders. It
-// waits until a majority is up, since a lost round costs that timeout after all.
+// campaign spares a starting cluster the election timeout, and spreads its
+// leaders by letting each group's preferred node go first. It waits until a
+// majority is up, since a lost round costs that timeout after all. A campaign
+// begins with a pre-vote, so it cannot disturb a group that has a leader.
 func (m *member) campaign(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, campaignWindow)
 	defer cancel()
-	var pending []*replica
-	up := make(map[string]bool)
+	var (
+		wg       sync.WaitGroup
+		mu       sync.Mutex
+		absent   = make(map[*replica]int) // how many more nodes make a majority
+		replicas = make(map[string][]*replica)
+	)
 	for _, r := range m.replicas {
-		if r.placement.Preferred == m.node.ID() {
-			pending = append(pending, r)
-			for _, node := range r.placement.Replicas {
-				up[node] = false
-			}
+		absent[r] = len(r.placement.Replicas)/2 + 1
+		for _, node := range r.placement.Replicas {
+			replicas[node] = append(replicas[node], r)
 		}
 	}
-	arrived := make(chan string, len(up))
-	var wg sync.WaitGroup
-	for node := range up {
+	for node, shared := range replicas {
 		wg.Go(func() {
-			for pause := campaignPoll; ctx.Err() == nil; pause += campaignPoll / 2 {
-				if _, err := m.call(ctx, node, request{kind: reportGroups}); err == nil {
-					arrived <- node
-					return
+			if !m.awaitNode(ctx, node) {
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for _, r := range shared {
+				if absent[r]--; absent[r] == 0 {
+					wg.Go(func() { m.stand(ctx, r) })
 				}
-				sleep(ctx, pause)
 			}
 		})
 	}
-	for len(pending) > 0 && ctx.Err() == nil {
-		select {
-		case node := <-arrived:
-			up[node] = true
-		case <-ctx.Done():
-		}
-		pending = slices.DeleteFunc(pending, func(r *replica) bool {
-			voters := r.placement.Replicas
-			present := slices.DeleteFunc(slices.Clone(voters), func(node string) bool { return !up[node] })
-			if len(present) <= len(voters)/2 {
-				return false
-			}
-			r.group.Campaign()
-			return true
-		})
-	}
-	cancel()
 	wg.Wait()
+}
+
+// awaitNode reports whether a node had its groups open before ctx ended.
+func (m *member) awaitNode(ctx context.Context, node string) bool {
+	for pause := campaignPoll; ; pause += campaignPoll / 2 {
+		if _, err := m.call(ctx, node, request{kind: reportGroups}); err == nil {
+			return true
+		}
+		if !sleep(ctx, pause) {
+			return false
+		}
+	}
+}
+
+// stand lets the other replicas follow the preferred one in a group that has run
+// before, where its log may be too short to win.
+func (m *member) stand(ctx context.Context, r *replica) {
+	hasRun := r.group.Status().LastIndex > 1
+	if r.placement.Preferred == m.node.ID() || hasRun && sleep(ctx, preferredHeadStart) {
+		r.group.Campaign()
+	}
 }
 
 // standing is how long a group's preferred leader has kept up with this node.

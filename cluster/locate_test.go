@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
@@ -101,6 +102,29 @@ func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
 	}
 }
 
+func TestStatusBelievesOnlyTheLatestLeader(t *testing.T) {
+	reports := map[string]report{
+		"deposed": {
+			groups: map[uint32]groupReport{1: {term: 4, leading: true, unfinished: 9}},
+			queues: []QueueStatus{{Name: "busy", Partition: 1, Counted: true, Ready: 9}},
+		},
+		"leader": {
+			groups: map[uint32]groupReport{1: {term: 5, leading: true, unfinished: 2}},
+			queues: []QueueStatus{{Name: "busy", Partition: 1, Counted: true, Ready: 3}, {Topic: "t", Partition: 1}, {Topic: "t", Partition: 1}},
+		},
+	}
+	p := groupStatus(meta.Partition{ID: 1, Replicas: []string{"leader", "deposed", "dead"}}, reports)
+	if p.Leader != "leader" || p.Term != 5 || p.Unfinished != 2 || p.Missing != nil {
+		t.Errorf("partition is %+v", p)
+	}
+	recorded := []meta.Placement{{Destination: queue("busy"), Partition: 1}, {Destination: queue("idle"), Partition: 1}, {Destination: queue("away"), Partition: 2}}
+	queues, subscriptions := queueStatuses(recorded, []PartitionStatus{p, {ID: 2}}, reports)
+	want := []QueueStatus{{Name: "away", Partition: 2}, {Name: "busy", Partition: 1, Counted: true, Ready: 3}, {Name: "idle", Partition: 1, Counted: true}}
+	if !slices.Equal(queues, want) || len(subscriptions) != 2 {
+		t.Errorf("queues are %+v and subscriptions %+v", queues, subscriptions)
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	f.Add(request{kind: createDestination, destination: queue("a")}.encode())
 	f.Add(request{kind: addNode, node: meta.Node{ID: "i", Name: "n"}}.encode())
@@ -124,8 +148,11 @@ func FuzzRequest(f *testing.F) {
 func FuzzReply(f *testing.F) {
 	sample := reply{placements: []meta.Placement{{Destination: queue("a"), Partition: 2}}, report: report{
 		draining: true,
-		groups:   map[uint32]groupReport{1: {term: 2, leading: true, applied: 3}},
-		queues:   []QueueStatus{{Name: "a", Partition: 2, Counted: true, Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5}},
+		groups:   map[uint32]groupReport{1: {term: 2, leading: true, applied: 3, unfinished: 4}},
+		queues: []QueueStatus{{
+			Name: "a", Topic: "t", Partition: 2, Counted: true, Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5,
+			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7},
+		}},
 	}}
 	if got, err := decodeReply(sample.encode()); err != nil || !reflect.DeepEqual(got, sample) {
 		f.Fatalf("%+v became %+v, %v", sample, got, err)

@@ -49,6 +49,10 @@ func openMember(n *Node, state formation.State) (*member, error) {
 	held := m.presentReplicas()
 	m.logger.Info("member of a cluster", "cluster", m.founding.ClusterID, "id", n.ID(),
 		"founders", len(m.founding.Nodes), "partitions", len(m.founding.Partitions), "groups_here", len(held))
+	if n.config.overruledBy(m.founding) {
+		m.logger.Warn("the partitions and replicas settings count only when a cluster is founded",
+			"partitions", len(m.founding.Partitions), "replicas", len(m.founding.Partitions[0].Replicas))
+	}
 	var err error
 	m.gossip, err = gossip.Start(gossip.Config{
 		Port: n.port, Cluster: m.founding.ClusterID, Self: n.self, Packets: n.packets,
@@ -118,8 +122,8 @@ func (m *member) run() {
 	for id, r := range m.replicas {
 		n.workers.Go(func() {
 			select {
-			case <-r.group.Failed():
-				n.fail(fmt.Errorf("%s: %w", groupName(id), r.group.Err()))
+			case <-r.running().Failed():
+				n.fail(fmt.Errorf("%s: %w", groupName(id), r.running().Err()))
 			case <-n.ctx.Done():
 			}
 		})

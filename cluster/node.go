@@ -255,8 +255,8 @@ func (n *Node) ClientAddresses() []string {
 	return addresses
 }
 
-// Failed is closed when a disk error has stopped a part of the node, which
-// should then be closed.
+// Failed is closed when a disk error or unreadable data has stopped a part of
+// the node, which should then be closed.
 func (n *Node) Failed() <-chan struct{} { return n.failed }
 
 // Err returns why Failed was closed, or nil.

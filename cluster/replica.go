@@ -75,9 +75,19 @@ func (m *member) openReplica(placement meta.Partition, cacheBytes int64) (*repli
 	return r, nil
 }
 
-func (r *replica) close() error {
-	if r.partition != nil {
-		return errors.Join(r.partition.Close(), r.store.Close())
-	}
-	return errors.Join(r.group.Close(), r.store.Close())
+// machinery is what a partition and a bare group have in common.
+type machinery interface {
+	Failed() <-chan struct{}
+	Err() error
+	Close() error
 }
+
+// running returns the outermost part of the replica, which answers for the rest.
+func (r *replica) running() machinery {
+	if r.partition != nil {
+		return r.partition
+	}
+	return r.group
+}
+
+func (r *replica) close() error { return errors.Join(r.running().Close(), r.store.Close()) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // Status is the cluster as one node sees it. Nodes are referred to by ID.
@@ -22,6 +23,9 @@ type Status struct {
 	MetadataLeader string            // empty if none answered
 	Partitions     []PartitionStatus // in order of ID
 	Queues         []QueueStatus     // in order of name
+	// Subscriptions is in order of topic and name. One with a wildcard appears
+	// once for each partition that it spans.
+	Subscriptions []QueueStatus
 }
 
 // NodeStatus describes one node. Its addresses are empty if it was never seen.
@@ -40,11 +44,14 @@ type PartitionStatus struct {
 	Replicas []string
 	// Missing lists the Replicas that are alive but have lost their copy.
 	Missing []string
+	// Unfinished counts transactions that are prepared, or decided and not yet finished everywhere.
+	Unfinished int
 }
 
-// QueueStatus describes one queue.
+// QueueStatus describes a queue, or a subscription if Topic is set.
 type QueueStatus struct {
-	Name      string
+	Name      string // a subscription's key, if it has one
+	Topic     string
 	Partition uint32
 	// Counted is false, and the numbers are zero, if the partition's leader did not answer.
 	Counted   bool
@@ -53,6 +60,7 @@ type QueueStatus struct {
 	Scheduled int64 // not due yet
 	Consumers int64
 	Bytes     int64
+	Totals    state.Totals
 }
 
 // NodeName returns the name of the node with this ID, or else the ID.
@@ -94,7 +102,7 @@ func (n *Node) Status(ctx context.Context) Status {
 	for _, p := range groups[1:] {
 		s.Partitions = append(s.Partitions, groupStatus(p, reports))
 	}
-	s.Queues = queueStatuses(queues, s.Partitions, reports)
+	s.Queues, s.Subscriptions = queueStatuses(queues, s.Partitions, reports)
 	return s
 }
 
@@ -165,7 +173,7 @@ func groupStatus(placement meta.Partition, reports map[string]report) PartitionS
 			s.Missing = append(s.Missing, node)
 		}
 		if g.leading && g.term >= leaderTerm {
-			s.Leader, leaderTerm = node, g.term
+			s.Leader, s.Unfinished, leaderTerm = node, g.unfinished, g.term
 		}
 		s.Term = max(s.Term, g.term)
 	}
@@ -174,28 +182,31 @@ func groupStatus(placement meta.Partition, reports map[string]report) PartitionS
 
 // queueStatuses merges the recorded queues, some of which no partition has
 // heard of yet, with the leaders' counts, which include temporary queues.
-func queueStatuses(recorded []meta.Placement, partitions []PartitionStatus, reports map[string]report) []QueueStatus {
-	type key struct {
-		name      string
-		partition uint32
-	}
-	leaders := make(map[uint32]string)
+func queueStatuses(recorded []meta.Placement, partitions []PartitionStatus, reports map[string]report) (queues, subscriptions []QueueStatus) {
+	led := make(map[uint32]bool)
+	counted := make(map[meta.Placement]bool)
 	for _, p := range partitions {
-		leaders[p.ID] = p.Leader
-	}
-	queues := make(map[key]QueueStatus)
-	for _, p := range recorded {
-		name := p.Destination.Name
-		queues[key{name, p.Partition}] = QueueStatus{Name: name, Partition: p.Partition, Counted: leaders[p.Partition] != ""}
-	}
-	for node, p := range reports {
-		for _, q := range p.queues {
-			if leaders[q.Partition] == node {
-				queues[key{q.Name, q.Partition}] = q
+		led[p.ID] = p.Leader != ""
+		for _, q := range reports[p.Leader].queues {
+			switch {
+			case q.Partition != p.ID:
+			case q.Topic != "":
+				subscriptions = append(subscriptions, q)
+			default:
+				queues = append(queues, q)
+				counted[meta.Placement{Destination: message.Destination{Kind: message.Queue, Name: q.Name}, Partition: p.ID}] = true
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(queues), func(a, b QueueStatus) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition))
-	})
+	for _, p := range recorded {
+		if !counted[p] {
+			queues = append(queues, QueueStatus{Name: p.Destination.Name, Partition: p.Partition, Counted: led[p.Partition]})
+		}
+	}
+	byName := func(a, b QueueStatus) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition))
+	}
+	slices.SortStableFunc(queues, byName)
+	slices.SortStableFunc(subscriptions, byName)
+	return queues, subscriptions
 }

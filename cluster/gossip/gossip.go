@@ -113,6 +113,7 @@ func (g *Gossip) Leave() {
 }
 
 // Close stops gossiping. Without Leave the other nodes see it as a failure.
+// A probe under way outlives it by up to eight seconds, and has no effect.
 func (g *Gossip) Close() error {
 	g.cancel()
 	err := g.list.Shutdown()

@@ -16,7 +16,10 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist cannot cut a probe short; it ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 type testNode struct {
 	*Gossip

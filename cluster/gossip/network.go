@@ -55,7 +55,7 @@ func (n *network) receive() {
 
 func (n *network) serve(conn net.Conn) {
 	s := n.newStream(conn)
-	defer s.Close()
+	defer s.cancel()
 	select {
 	case n.streams <- s:
 		<-s.closed
