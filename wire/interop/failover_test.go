@@ -19,7 +19,7 @@ func spreadQueues(t *testing.T, cluster *harness.Cluster) []string {
 		names = append(names, fmt.Sprintf("spread%d", i))
 	}
 	stock.run(t, "Failover.createQueues", cluster.AddressList(), names...)
-	byPartition := map[string]string{}
+	byPartition := map[uint32]string{}
 	harness.Eventually(t, "queues in three partitions", func() bool {
 		for _, queue := range cluster.Nodes[0].Status().Queues {
 			if slices.Contains(names, queue.Name) {
@@ -39,7 +39,7 @@ func leaderOf(t *testing.T, cluster *harness.Cluster, queue string) *harness.Nod
 		status := cluster.Nodes[0].Status()
 		for _, q := range status.Queues {
 			for _, partition := range status.Partitions {
-				if q.Name == queue && q.Partition == partition.Name {
+				if q.Name == queue && q.Partition == partition.ID {
 					leader = partition.Leader
 				}
 			}

@@ -80,7 +80,7 @@ final class Failover extends Scenarios {
         }
     }
 
-    private void receiveThroughFailures(Session session, Set<Integer> seen) throws JMSException {
+    private void receiveThroughFailures(Session session, Set<Integer> seen) throws Exception {
         MessageConsumer consumer = session.createConsumer(queue());
         int acknowledged = -1;
         while (true) {
@@ -93,7 +93,7 @@ final class Failover extends Scenarios {
                 acknowledged = n;
             } catch (JMSException e) {
                 System.err.println("recovering from: " + e);
-                session.recover();
+                retry("recover", session::recover);
             }
         }
     }

@@ -108,19 +108,10 @@ final class Mover extends Scenarios {
                 rolledBack.add(attempt);
             } catch (JMSException e) {
                 System.err.println("attempt " + attempt + ": " + e);
-                eventually("a rollback", () -> tryRollback(session));
+                retry("rollback", session::rollback);
             }
         }
         connection.close();
-    }
-
-    private static boolean tryRollback(Session session) {
-        try {
-            session.rollback();
-            return true;
-        } catch (JMSException e) {
-            return false;
-        }
     }
 
     /** Reads until every token has ended and each of its steps has come, once. */

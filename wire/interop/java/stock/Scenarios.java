@@ -144,6 +144,18 @@ abstract class Scenarios {
         }
     }
 
+    /** Repeats a call that fails until the client has noticed that its socket is dead. */
+    static void retry(String what, Action action) throws Exception {
+        eventually(what, () -> {
+            try {
+                action.run();
+                return true;
+            } catch (JMSException e) {
+                return false;
+            }
+        });
+    }
+
     /** Runs an action on a thread of its own. If it throws, the scenario fails. */
     static Thread background(Action action) {
         Thread thread = new Thread(() -> {
