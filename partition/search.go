@@ -14,7 +14,7 @@ const (
 	// maxCandidates bounds what a search remembers per priority.
 	maxCandidates = state.GroupLookahead
 	// clockStride is how many messages are examined between looks at the clock.
-	// A search always gets that far, so it cannot be starved.
+	// A search always gets to its next look, so it cannot be starved.
 	clockStride = 32
 )
 
@@ -24,6 +24,7 @@ type search struct {
 	selector *selector.Selector
 	lanes    [state.Priorities]searchLane
 	scratch  message.Message
+	examined int
 }
 
 type searchLane struct {
@@ -72,9 +73,8 @@ type hunt struct {
 	taken    map[state.Place]struct{}
 	deadline time.Time
 
-	found    []state.Place
-	examined int
-	late     bool
+	found []state.Place
+	late  bool
 }
 
 func (h *hunt) over() bool { return h.late || len(h.found) == h.want }
@@ -132,7 +132,7 @@ func (s *search) scan(h *hunt, number int) {
 }
 
 func (s *search) matches(h *hunt, r state.Record) bool {
-	if h.examined++; h.examined%clockStride == 0 && time.Now().After(h.deadline) {
+	if s.examined++; s.examined%clockStride == 0 && time.Now().After(h.deadline) {
 		h.late = true
 	}
 	// A ready message's body is never freed, so a failed read has stopped the replica.
