@@ -25,7 +25,7 @@ func WriteFile(fs vfs.FS, path string, payload []byte) error {
 	if err != nil {
 		return err
 	}
-	err = f.Write(0, appendFrame(header{kind: kindSmall}.append(nil), 0, framePayload, payload))
+	err = f.Write(0, appendFrame(header{kind: kindSmall}.append(nil), framePayload, payload))
 	if err == nil {
 		err = f.Sync()
 	}

@@ -135,10 +135,11 @@ func finishFrame(frame []byte, salt uint64, tail []byte) {
 	le.PutUint32(frame, checksum(checksum(uint32(salt), frame[4:]), tail))
 }
 
-func appendFrame(dst []byte, salt uint64, kind frameKind, payload []byte) []byte {
+// appendFrame appends a whole frame for a file without a salt.
+func appendFrame(dst []byte, kind frameKind, payload []byte) []byte {
 	start := len(dst)
 	dst = append(beginFrame(dst, kind), payload...)
-	finishFrame(dst[start:], salt, nil)
+	finishFrame(dst[start:], 0, nil)
 	return dst
 }
 

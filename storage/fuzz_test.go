@@ -42,7 +42,7 @@ func resum(p []byte) []byte {
 func FuzzReplicaFile(f *testing.F) {
 	disk := vfs.NewMem()
 	must(f, makeDir(disk, testDir))
-	files := map[string][]byte{stableName: appendFrame(header{kind: kindSmall}.append(nil), 0, framePayload, encodeStable(nil))}
+	files := map[string][]byte{stableName: appendFrame(header{kind: kindSmall}.append(nil), framePayload, encodeStable(nil))}
 	for path, content := range readDir(f, vfs.OS, "testdata/v1/replica") {
 		if name := filepath.Base(path); name != stableName {
 			files[name] = content

@@ -33,7 +33,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	if err != nil {
 		return nil, err
 	}
-	head := appendFrame(header{kind: kindSnapshot, id: snap.id}.append(nil), 0, frameMeta, encodeMeta(&snap.meta))
+	head := appendFrame(header{kind: kindSnapshot, id: snap.id}.append(nil), frameMeta, encodeMeta(&snap.meta))
 	snap.streamStart = int64(len(head))
 	return &snapshotSink{
 		store: st, snapshot: snap, out: fileWriter{file: f, buffer: head},

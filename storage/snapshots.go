@@ -168,7 +168,7 @@ type snapshotReader struct {
 
 func (r *snapshotReader) Read(p []byte) (n int, err error) {
 	if r.stored != nil {
-		if n, err = r.stored.Read(p); err != io.EOF { //nolint:errorlint // readers return io.EOF bare
+		if n, err = r.stored.Read(p); err != io.EOF {
 			return n, err
 		}
 		r.stored = nil
@@ -192,7 +192,7 @@ func (r *snapshotReader) nextFrame() (err error) {
 		if r.refs.err != nil {
 			return r.refs.err
 		}
-		r.unread = appendFrame(nil, 0, frameBodiesEnd, nil)
+		r.unread = appendFrame(nil, frameBodiesEnd, nil)
 		return io.EOF
 	}
 	if r.frame, err = r.store.appendBody(beginFrame(r.frame[:0], frameBody), &r.refs.entry, &r.loader); err != nil {

@@ -87,7 +87,7 @@ func encodeStable(values map[string][]byte) []byte {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		p = appendBytes(appendBytes(p, []byte(key)), values[key])
 	}
-	return appendFrame(header{kind: kindSmall}.append(nil), 0, framePayload, p)
+	return appendFrame(header{kind: kindSmall}.append(nil), framePayload, p)
 }
 
 func parseStable(path string, p []byte) (map[string][]byte, error) {
