@@ -18,6 +18,12 @@ import (
 
 const defaultPartitions, defaultReplicas = 3, 3
 
+// The orders of ClientAddresses. The first is the default.
+const (
+	ByPriority = "PRIORITY"
+	AtRandom   = "RANDOM"
+)
+
 // Limits on settings. A name and two addresses must fit in one gossip record.
 const (
 	maxNameSize    = 64
@@ -40,6 +46,18 @@ type Config struct {
 	Advertise string
 	// ClientAddress is the host:port at which clients reach this node.
 	ClientAddress string
+
+	// Zone names what fails together with this node. Replicas spread over zones.
+	Zone string
+	// Priority orders ClientAddresses, highest first, unless AddressListBehavior is AtRandom.
+	Priority            int
+	AddressListBehavior string
+
+	// RepairAfter is how long a node may be dead before its replicas are rebuilt
+	// elsewhere; zero means five minutes. NoRebalance stops the moves that serve
+	// only evenness. Both count on the node that leads the metadata group.
+	RepairAfter time.Duration
+	NoRebalance bool
 
 	// Join lists cluster ports of other nodes, and may include this one's.
 	Join []string

@@ -19,7 +19,12 @@ type Status struct {
 	ClusterID string
 	Health    Health
 
-	Nodes          []NodeStatus      // in order of name
+	Paused  bool   // the controller, by an operator
+	Settled bool   // every group has the replicas that it should
+	Waiting string // what holds the controller up, if anything
+
+	Nodes          []NodeStatus // in order of name
+	Metadata       PartitionStatus
 	MetadataLeader string            // empty if none answered
 	Partitions     []PartitionStatus // in order of ID
 	Queues         []QueueStatus     // in order of name
@@ -30,18 +35,48 @@ type Status struct {
 
 // NodeStatus describes one node. Its addresses are empty if it was never seen.
 type NodeStatus struct {
-	ID, Name      string
-	Address       string // cluster port
-	ClientAddress string
-	Alive         bool // it answered just now
+	ID, Name        string
+	Address         string // cluster port
+	ClientAddress   string
+	Alive           bool // it answered just now
+	Zone            string
+	Priority        int
+	State           string // one of the Node constants
+	Replicas, Leads int    // of partitions
+	Voter           bool   // of the metadata group
 }
+
+// The states of a node.
+const (
+	NodeActive   = "active"
+	NodeDraining = "draining"
+	NodeDrained  = "drained" // it has given up all that other nodes can take
+	NodeRemoving = "removing"
+)
+
+// JoiningReplica is a replica that has no vote yet.
+type JoiningReplica struct {
+	Node       string
+	Behind     uint64 // log entries
+	Installing bool   // it is being sent a snapshot
+}
+
+// ReplicaFault says why a node's replica is not running.
+type ReplicaFault struct{ Node, Reason string }
 
 // PartitionStatus describes one partition.
 type PartitionStatus struct {
-	ID       uint32
-	Leader   string // empty if none answered
-	Term     uint64
-	Replicas []string
+	ID        uint32
+	Leader    string // empty if none answered
+	Term      uint64
+	Name      string   // empty in the pool
+	Wanted    int      // replicas
+	Allowed   []string // names of nodes; none means any
+	Preferred string   // the node that should lead
+	Replicas  []string // the voters
+	Joining   []JoiningReplica
+	Leaving   []string
+	Faults    []ReplicaFault
 	// Missing lists the Replicas that are alive but have lost their copy.
 	Missing []string
 	// Unfinished counts transactions that are prepared, or decided and not yet finished everywhere.
