@@ -46,8 +46,8 @@ func (m *Message) beginAck(flushed bool) *Confirmation {
 	case !d.done:
 		d.flushed = flushed
 		d.acknowledge()
-	case flushed && d.consumer.backlog.failure == nil:
-		d.consumer.backlog.failure = d.err
+	case flushed:
+		d.consumer.backlog.note(d.err)
 	}
 	return &d.Confirmation
 }

@@ -15,11 +15,11 @@ func newSession(t testing.TB, mode client.AckMode, options ...client.Option) *cl
 	return must(dial(t, address, options...).NewSession(testContext(t), mode))
 }
 
-func sendTexts(t *testing.T, s *client.Session, to client.Destination, letters string, options ...client.SendOption) {
+func sendTexts(t *testing.T, s *client.Session, to client.Destination, letters string) {
 	for _, letter := range letters {
 		m := client.NewTextMessage(string(letter))
 		m.SetProperty("letter", client.StringValue(string(letter)))
-		must(s.Send(testContext(t), to, m, options...))
+		must(s.Send(testContext(t), to, m))
 	}
 }
 

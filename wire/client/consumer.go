@@ -222,7 +222,8 @@ func (c *Consumer) usable() error {
 func (c *Consumer) private() bool { return c.destination.IsTopic() && c.config.subscription == "" }
 
 // Flush waits until no acknowledgement is unconfirmed. It returns the first
-// failure since the last Flush among those begun by [Message.AckAsync].
+// failure since the last Flush among those begun by [Message.AckAsync], or the
+// first unknown outcome if there is one.
 func (c *Consumer) Flush(ctx context.Context) error {
 	c.session.conn.mu.Lock()
 	defer c.session.conn.mu.Unlock()
@@ -239,13 +240,11 @@ func (c *Consumer) Close() error {
 	defer cancel()
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	if c.closed {
-		return nil
-	}
 	c.closed = true
 	c.changed.broadcast()
 	err := c.backlog.flush(ctx, conn)
 	awaitRelease(ctx, c.release(conn.withOutage(ErrClosed)))
+	c.backlog.failure = nil // err covers what the release gave up
 	return err
 }
 

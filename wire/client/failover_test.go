@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -10,15 +11,22 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-// produce sends the numbers below count, and then "end".
-func produce(t *testing.T, conn *client.Conn, to client.Destination, count int) error {
-	ctx := testContext(t)
-	producer := must(must(conn.NewSession(ctx, client.AutoAck)).NewProducer(ctx, to))
-	for i := range count {
-		sendAsync(t, producer, strconv.Itoa(i))
+// produce sends the numbers below count, and then "end". It returns its errors,
+// since a panic in the background would hide why the test ended.
+func produce(ctx context.Context, conn *client.Conn, to client.Destination, count int) error {
+	session, err := conn.NewSession(ctx, client.AutoAck)
+	if err != nil {
+		return err
 	}
-	sendAsync(t, producer, "end")
-	return producer.Flush(ctx)
+	producer, err := session.NewProducer(ctx, to)
+	for i := 0; i < count && err == nil; i++ {
+		_, err = producer.SendAsync(ctx, client.NewTextMessage(strconv.Itoa(i)))
+	}
+	if err != nil {
+		return err
+	}
+	_, err = producer.Send(ctx, client.NewTextMessage("end"))
+	return errors.Join(err, producer.Flush(ctx))
 }
 
 func browse(t *testing.T, q client.Destination, selector string) (texts []string) {
@@ -45,7 +53,7 @@ func TestExactlyOnceThroughCutConnections(t *testing.T) {
 			ctx, q := testContext(t), client.Queue(uniqueName())
 			toProducer, toConsumer := newCuttingProxy(t, 20_000), newCuttingProxy(t, 20_000)
 			sender := toProducer.dial(t, client.WithSendWindow(50, 1<<20))
-			produced := background(func() error { return produce(t, sender, q, test.count) })
+			produced := background(func() error { return produce(ctx, sender, q, test.count) })
 
 			receiver := toConsumer.dial(t, client.WithConsumerFlowLimit(20))
 			consumer := must(must(receiver.NewSession(ctx, test.mode)).NewConsumer(ctx, q))
@@ -73,7 +81,7 @@ func TestTransactionsThroughCutConnections(t *testing.T) {
 	t.Parallel()
 	const count = 150
 	ctx, from, to := testContext(t), client.Queue(uniqueName()), client.Queue(uniqueName())
-	check(produce(t, dial(t, address), from, count))
+	check(produce(ctx, dial(t, address), from, count))
 	want := browse(t, from, "")
 
 	session := must(newCuttingProxy(t, 10_000).dial(t, client.WithConsumerFlowLimit(4)).NewSession(ctx, client.Transacted))
@@ -110,7 +118,7 @@ func TestFailoverToALearnedNode(t *testing.T) {
 	ctx := testContext(t)
 	conn := dial(t, first.address, client.WithSendWindow(100, 1<<20), client.WithConsumerFlowLimit(100))
 	consumer := must(must(conn.NewSession(ctx, client.DupsOKAck)).NewConsumer(ctx, queue))
-	produced := background(func() error { return produce(t, conn, queue, count) })
+	produced := background(func() error { return produce(ctx, conn, queue, count) })
 	for i := range count {
 		if receive(t, consumer, strconv.Itoa(i)); i == 200 {
 			first.stop()

@@ -124,7 +124,8 @@ func (p *Producer) SendAsync(ctx context.Context, m *Message, options ...SendOpt
 }
 
 // Flush waits until no send is unconfirmed. It returns the first failure since
-// the last Flush among the sends that no call of Send waited for.
+// the last Flush among the sends that no call of Send waited for, or the first
+// unknown outcome if there is one.
 func (p *Producer) Flush(ctx context.Context) error {
 	p.session.conn.mu.Lock()
 	defer p.session.conn.mu.Unlock()
@@ -139,13 +140,11 @@ func (p *Producer) Close() error {
 	defer cancel()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p.closed {
-		return nil
-	}
 	p.closed = true
 	p.changed.broadcast()
 	err := p.backlog.flush(ctx, c)
 	awaitRelease(ctx, p.release(c.withOutage(ErrClosed)))
+	p.backlog.failure = nil // err covers what the release gave up
 	return err
 }
 
@@ -263,6 +262,7 @@ func (s *Session) borrow(ctx context.Context, to Destination) (*Producer, error)
 		for _, idle := range s.borrowed {
 			if len(s.borrowed) >= maxBorrowed && idle.users == 0 && idle.backlog.count == 0 {
 				idle.release(ErrClosed)
+				s.orphans.note(idle.backlog.failure)
 			}
 		}
 		if s.borrowed[to] == nil {

@@ -200,6 +200,22 @@ func TestProducerThatCannotBeRestoredFailsAlone(t *testing.T) {
 	wantError(t, a.Wait(ctx), client.ErrOutcomeUnknown, client.ErrNotFound)
 	wantError(t, <-sendInBackground(ctx, producer, "b"), client.ErrNotFound)
 	must(session.NewConsumer(ctx, queue))
+	wantError(t, producer.Close(), client.ErrOutcomeUnknown)
+	check(producer.Close())
+	wantError(t, session.Close(), client.ErrOutcomeUnknown)
+}
+
+func TestRefusalDoesNotHideAnUnknownOutcomeFromFlush(t *testing.T) {
+	m, ctx := newMock(t), testContext(t)
+	session, p := m.session(client.AutoAck, client.WithReconnect(false))
+	producer := must(session.NewProducer(ctx, queue))
+	a := sendAsync(t, producer, "a")
+	sendAsync(t, producer, "b")
+	p.answer(p.expectText("a"), packet.StatusResourceFull)
+	p.expectText("b")
+	wantError(t, a.Wait(ctx), client.ErrFull)
+	p.cut()
+	wantError(t, producer.Flush(ctx), client.ErrOutcomeUnknown)
 }
 
 func TestCloseReportsUnconfirmedSends(t *testing.T) {

@@ -23,7 +23,7 @@ const (
 
 // outage is the latest failure at each address since the Conn was last
 // connected. Errors share it, so it is never changed in place.
-type outage []addressFailure //nolint:errname // a state first, an error second
+type outage []addressFailure
 
 type addressFailure struct {
 	address Address

@@ -36,6 +36,7 @@ type Session struct {
 	producers []*Producer
 	consumers []*Consumer
 	borrowed  map[Destination]*Producer // the producers that Send made
+	orphans   backlog                   // for Close to report the failures of those that ended by themselves
 
 	tx        *transaction
 	suspended map[XID]*transaction
@@ -109,6 +110,7 @@ func (s *Session) reopen(ctx context.Context, l *link) error {
 	for _, c := range slices.Clone(s.consumers) {
 		if err := c.open(ctx, l); l.lasting(ctx, err) {
 			c.release(err)
+			s.orphans.note(c.backlog.failure)
 		} else if err != nil && !c.released {
 			return err
 		}
@@ -116,6 +118,7 @@ func (s *Session) reopen(ctx context.Context, l *link) error {
 	for _, p := range slices.Clone(s.producers) {
 		if err := p.open(ctx, l); l.lasting(ctx, err) {
 			p.release(err)
+			s.orphans.note(p.backlog.failure)
 		} else if err != nil && !p.released {
 			return err
 		}
@@ -244,7 +247,7 @@ func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
 		for _, consumer := range slices.Clone(s.consumers) {
 			errs = append(errs, consumer.backlog.flush(ctx, c))
 		}
-		errs = append(errs, s.settled(ctx))
+		errs = append(errs, s.orphans.flush(ctx, c), s.settled(ctx))
 		for _, consumer := range slices.Clone(s.consumers) {
 			consumer.release(c.withOutage(ErrClosed))
 		}

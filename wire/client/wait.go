@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -124,14 +125,19 @@ func (f *Confirmation) settle(err error) {
 // backlog counts the sends or acknowledgements that await their outcome.
 type backlog struct {
 	count   int
-	failure error // the first since the last flush
+	failure error // since the last flush
 	drained signal
 }
 
-func (b *backlog) remove(failure error) {
-	if b.failure == nil {
+// note keeps the first failure, but never lets a certain one hide an unknown outcome.
+func (b *backlog) note(failure error) {
+	if b.failure == nil || errors.Is(failure, ErrOutcomeUnknown) && !errors.Is(b.failure, ErrOutcomeUnknown) {
 		b.failure = failure
 	}
+}
+
+func (b *backlog) remove(failure error) {
+	b.note(failure)
 	if b.count--; b.count == 0 {
 		b.drained.broadcast()
 	}

@@ -223,12 +223,12 @@ func (x *XAResource) decide(ctx context.Context, xid XID, p *packet.Packet, goal
 		question := packet.New(packet.VerifyTransaction).SetLong(packet.JMQTransactionID, 0)
 		question.Body = p.Body
 		// If VERIFY fails, the repeated request either succeeds or leaves the doubt.
-		switch state, _ := c.verify(ctx, question); {
-		case state == goal:
+		switch state, _ := c.verify(ctx, question); state {
+		case goal:
 			return nil
-		case state == packet.StateRolledBack:
+		case packet.StateRolledBack:
 			return rolledBack(r.err)
-		case state == packet.StateCommitted:
+		case packet.StateCommitted:
 			return invalid("the branch %q is already committed", xid.GlobalID)
 		}
 	}
