@@ -34,18 +34,19 @@ func (l addressList) elsewhere() (string, bool) {
 	return brokerAddress(l[0]), true
 }
 
-func (l addressList) sameNodes(other addressList) bool {
-	return len(l) == len(other) && !slices.ContainsFunc(l, func(a string) bool { return !slices.Contains(other, a) })
+func (l addressList) addsTo(other addressList) bool {
+	return slices.ContainsFunc(l, func(a string) bool { return !slices.Contains(other, a) })
 }
 
 // brokerRunning is the state in an INFO that reports nothing but a new list.
 const brokerRunning = 2
 
-// advertise tells an HA client of a changed list. It must have changed: the Java
-// client forgets a list that it is told twice.
+// advertise tells an HA client of a list that has gained a node. The Java client
+// forgets a list that it is told twice; and one that has only lost nodes may mean
+// that this node is being cut off, when the client will need them most.
 func (c *connection) advertise(addresses addressList) {
 	c.greeted.Store(&addresses)
-	if !c.highlyAvailable || len(addresses) == 0 {
+	if !c.highlyAvailable {
 		return
 	}
 	info := packet.New(packet.Info).

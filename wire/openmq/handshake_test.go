@@ -192,11 +192,13 @@ func (c *client) awaitCloseAfter(p *packet.Packet) {
 }
 
 // An INFO that repeats a list would cancel the Java client's adoption of it.
-func TestAddressListIsSentAgainOnlyWhenItChanges(t *testing.T) {
+func TestAddressListIsSentAgainOnlyWhenItGainsANode(t *testing.T) {
 	t.Parallel()
 	node := scripted(ready, "b:1", "c:1", "a:1")
 	c := start(t, Config{node: node}).connect()
 	node.set(ready, "c:1", "b:1", "a:1")
+	c.ok(packet.New(packet.Ping))
+	node.set(ready, "a:1")
 	c.ok(packet.New(packet.Ping))
 	node.set(ready, "d:1", "a:1")
 	info := c.await(packet.Info)
@@ -247,4 +249,13 @@ func TestGoodbyeFreesTheClientID(t *testing.T) {
 	if log := c.front.log.String(); strings.TrimSpace(log) != "" {
 		t.Errorf("an ordinary connection logged %q", log)
 	}
+}
+
+func TestShutdownReturnsHeldMessages(t *testing.T) {
+	c := connect(t)
+	queue := newQueue()
+	c.producer(queue).send("held")
+	c.consumer(queue).receive("held", 1)
+	c.front.Close()
+	start(t, Config{}).connect().consumer(queue).receive("held", 2)
 }

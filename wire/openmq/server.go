@@ -147,7 +147,7 @@ func (s *Server) watchCluster() {
 			case greeted == nil: // the handshake does its own refusing
 			case health.Cause == cluster.CauseNoQuorum:
 				c.dismiss(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
-			case !greeted.sameNodes(addresses):
+			case addresses.addsTo(*greeted):
 				c.advertise(addresses)
 			}
 		}
