@@ -40,22 +40,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	}
 
 	n := &node{logger: logger}
-	n.cluster, err = cluster.Start(cluster.Config{
-		Name:            name,
-		DataDir:         s.data,
-		Listen:          s.cluster,
-		Advertise:       s.clusterAdvertise,
-		ClientAddress:   advertise,
-		Join:            s.join,
-		Expect:          s.expect,
-		Partitions:      s.partitions,
-		Replicas:        s.replicas,
-		Secret:          s.clusterSecret,
-		ElectionTimeout: s.electionTimeout,
-		SessionLease:    s.sessionLease,
-		CacheBytes:      s.cacheBytes,
-		Logger:          logger,
-	})
+	n.cluster, err = cluster.Start(clusterConfig(s, name, advertise, logger))
 	if err != nil {
 		_ = listener.Close()
 		return nil, err
@@ -79,6 +64,25 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	})
 	logger.Info("listening", "name", name, "client", s.listen, "cluster", s.cluster, "data", s.data, "version", version())
 	return n, nil
+}
+
+func clusterConfig(s *settings, name, advertise string, logger hclog.Logger) cluster.Config {
+	return cluster.Config{
+		Name:            name,
+		DataDir:         s.data,
+		Listen:          s.cluster,
+		Advertise:       s.clusterAdvertise,
+		ClientAddress:   advertise,
+		Join:            s.join,
+		Expect:          s.expect,
+		Partitions:      s.partitions,
+		Replicas:        s.replicas,
+		Secret:          s.clusterSecret,
+		ElectionTimeout: s.electionTimeout,
+		SessionLease:    s.sessionLease,
+		CacheBytes:      s.cacheBytes,
+		Logger:          logger,
+	}
 }
 
 func listen(role, address string) (net.Listener, error) {

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// cli runs client commands against one address list.
+type cli struct {
+	t       *testing.T
+	address string
+}
+
+func startOne(t *testing.T) (*harness.Node, cli) {
+	t.Helper()
+	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
+	return node, cli{t, node.Address}
+}
+
+func (c cli) run(stdin string, args ...string) harness.Result {
+	c.t.Helper()
+	return harness.Run(c.t, stdin, append(args, "--address", c.address)...)
+}
+
+// ok returns the output of a command that must succeed quietly.
+func (c cli) ok(stdin string, args ...string) string {
+	c.t.Helper()
+	result := c.run(stdin, args...)
+	if result.Code != 0 || result.Stderr != "" {
+		c.t.Fatalf("%q exited with %d: %s", args, result.Code, result.Stderr)
+	}
+	return result.Stdout
+}
+
+// spawn passes the address by the variable, so that both ways get used.
+func (c cli) spawn(command harness.Command) *harness.Process {
+	c.t.Helper()
+	command.Env = append(command.Env, addressVariable+"="+c.address)
+	return harness.Spawn(c.t, command)
+}
+
+func (c cli) session() (context.Context, *client.Session) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	c.t.Cleanup(cancel)
+	conn, err := client.Dial(ctx, c.address, client.WithReconnect(false))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	c.t.Cleanup(func() { conn.Close() })
+	session, err := conn.NewSession(ctx, client.ClientAck)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return ctx, session
+}
+
+// wantFailure checks for an exit code and exactly one line, which holds the given words.
+func wantFailure(t *testing.T, result harness.Result, code int, words ...string) {
+	t.Helper()
+	if result.Code != code || strings.Count(result.Stderr, "\n") != 1 || !strings.HasPrefix(result.Stderr, "quorate: ") {
+		t.Errorf("want exit code %d and one line, got %d and %q", code, result.Code, result.Stderr)
+	}
+	for _, word := range words {
+		if !strings.Contains(result.Stderr, word) {
+			t.Errorf("%q does not say %q", result.Stderr, word)
+		}
+	}
+}
+
+func occupy(t *testing.T, network, address string) {
+	t.Helper()
+	if network == "udp" {
+		conn, err := net.ListenPacket(network, address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		return
+	}
+	listener, err := net.Listen(network, address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+}
+
+func TestBadCommandLineIsOneLine(t *testing.T) {
+	nowhere, dir := cli{t, harness.Loopback(harness.ReservePorts(t))}, t.TempDir()
+	for line, want := range map[string]string{
+		"sned":                              `unknown command "sned" for "quorate"; Did you mean this? send`,
+		"serve --colour red":                "unknown flag: --colour (see quorate serve --help)",
+		"serve extra":                       `unexpected argument "extra"`,
+		"serve --listen 7676":               `--listen: "7676" is not HOST:PORT`,
+		"serve --expect none":               `--expect: "none"`,
+		"dev --nodes 0":                     "--nodes must be",
+		"dev --port 65530":                  "--port must be",
+		"send":                              "DEST is missing",
+		"send a/b x":                        `"a/b"`,
+		"send q two words":                  "in quotes",
+		"send q x --lines":                  "cannot be combined",
+		"send q x --priority 10":            "--priority must be",
+		"send q x --ttl 5":                  "--ttl",
+		"send q x --property k":             "is not K=V",
+		"send q x --property k:byte=300":    `"300" is not a valid byte`,
+		"send q x --property k:date=1":      `the type "date"`,
+		"send q x --address amqp://a":       "--address: ",
+		"receive q --count 0":               "--count must be",
+		"receive q r":                       `unexpected argument "r"`,
+		"status --address localhost:0":      "--address: ",
+		"bench --size 1":                    "--size must be",
+		"bench --count 1 --duration 1s":     "not both",
+		"bench --producers 0 --consumers 1": "--producers",
+		"status --\x1b[2J":                  `--\x1b[2J`,
+	} {
+		wantFailure(t, nowhere.spawn(harness.Command{Args: strings.Fields(line), Dir: dir}).Wait(), exitUsage, want)
+	}
+	if left, _ := filepath.Glob(filepath.Join(dir, "*")); len(left) > 0 {
+		t.Errorf("refused commands left %v", left)
+	}
+}
+
+func TestUnreachableAddressIsOneLine(t *testing.T) {
+	port := harness.ReservePorts(t)
+	first, second := harness.Loopback(port), harness.Loopback(port+1)
+	for _, line := range []string{"send q x", "send q --lines", "receive q", "status", "bench"} {
+		result := cli{t, first + "," + second}.run("x\n", strings.Fields(line)...)
+		wantFailure(t, result, exitFailure, first, second, "connection refused")
+	}
+}
+
+func TestSilentAddressIsGivenUpOn(t *testing.T) {
+	address := harness.Loopback(harness.ReservePorts(t))
+	occupy(t, "tcp", address)
+	wantFailure(t, cli{t, address}.run("", "send", "q", "x", "--timeout", "200ms"), exitFailure, "nothing was sent", "gave up after 200ms")
+}
+
+func TestEveryCommandHasHelpWithExamples(t *testing.T) {
+	for _, cmd := range newRootCommand().Commands() {
+		result := harness.Run(t, "", cmd.Name(), "--help")
+		if _, examples, _ := strings.Cut(result.Stdout, "Examples:"); result.Code != 0 || !strings.Contains(examples, "quorate "+cmd.Name()) {
+			t.Errorf("%s: %+v", cmd.Name(), result)
+		}
+	}
+}
