@@ -198,10 +198,13 @@ func (p *parser) comparison(n *node, op operator) (*node, error) {
 	if err := p.operand(n, p.sum); err != nil {
 		return nil, err
 	}
-	if op == opEqual || op == opNotEqual {
-		return n, nil
+	if op != opEqual && op != opNotEqual {
+		return p.typed(n, aNumber)
 	}
-	return p.typed(n, aNumber)
+	if left := n.operands[0].staticType(); left != anIdentifier {
+		return p.typed(n, left)
+	}
+	return n, nil
 }
 
 func (p *parser) between(n *node) (*node, error) {

@@ -90,7 +90,7 @@ var verdicts = map[string][]string{
 	},
 	"false": {
 		"no", "no AND missing", "missing AND no", "NOT yes AND no", "(yes OR yes) AND no",
-		"digit = 7", "digit <> 7", "digit > 1", "yes = 1", "1 = 'a'", "blob = blob", "city >= city", "yes > no",
+		"digit = 7", "digit <> 7", "digit > 1", "yes = 1", "'a' = seven", "blob = blob", "city >= city", "yes > no",
 		"digit BETWEEN 1 AND 9", "digit NOT BETWEEN 1 AND 2", "seven BETWEEN 8 AND missing", "seven BETWEEN 9 AND 1",
 		"seven IN ('7')", "seven NOT IN ('8')", "seven LIKE '%'", "seven NOT LIKE 'x'",
 		"nan = nan", "nan < 1", "nan NOT BETWEEN 1 AND 2", "missing IS NOT NULL",
@@ -99,7 +99,7 @@ var verdicts = map[string][]string{
 	"unknown": {
 		"missing", "seven", "yes AND missing", "no OR missing", "missing = missing", "missing <> 1", "missing + 1 > 0",
 		"missing IN ('a')", "missing NOT IN ('a')", "missing LIKE '%'", "missing NOT LIKE 'a'", "seven BETWEEN 1 AND missing",
-		"seven / 0 = 1", "digit + 1 = 8", "+digit = '7'", "-yes = 1", "JMSCorrelationID = ''",
+		"seven / 0 = 1", "digit + 1 = 8", "+digit = digit", "-yes = 1", "JMSCorrelationID = ''",
 	},
 }
 
@@ -155,6 +155,8 @@ var refusals = []struct {
 	{"a AND 'x'", 7, "expected a condition, found a string"},
 	{"NOT 1", 5, "expected a condition"},
 	{"a > 'x'", 5, "expected a number, found a string"},
+	{"TRUE = 0", 8, "expected a condition, found a number"},
+	{"a + 1 <> 'x'", 10, "expected a number, found a string"},
 	{"TRUE < a", 1, "expected a number"},
 	{"a + 'x' = 1", 5, "expected a number"},
 	{"-'x' = 1", 2, "expected a number"},

@@ -101,6 +101,7 @@ final class Queues extends Scenarios {
         }
         Session other = session(1);
         refused(InvalidSelectorException.class, () -> other.createConsumer(queue(), "n >"));
+        refused(InvalidSelectorException.class, () -> other.createConsumer(queue(), "TRUE = 0"));
         refused(InvalidSelectorException.class, () -> other.createBrowser(queue(), "n >"));
         equal(List.of("4", "5"), browse(other.createBrowser(queue(), "n > 3")), "browsed");
         expect(other.createConsumer(queue(), "n / 2 * 2 <> n"), "1", "3", "5");
