@@ -1,7 +1,5 @@
 package state
 
-import "slices"
-
 const (
 	// SweepMillis is how much of a leader's monotonic time passes between sweeps.
 	SweepMillis = 30_000
@@ -63,6 +61,16 @@ func (s *State) advance(now int64) {
 	}
 }
 
+// mustWait reports whether a new message belongs in the schedule. One that is
+// already due does if it would overtake others that advance has yet to reach.
+func (s *State) mustWait(due int64) bool {
+	if due > s.now {
+		return true
+	}
+	first, ok := s.schedule.first()
+	return ok && first.due <= due
+}
+
 // expireIfDue dead-letters a ready record whose time has run out.
 func (s *State) expireIfDue(q *queue, r Record) bool {
 	if r.Expires == 0 || r.Expires > s.now {
@@ -74,14 +82,18 @@ func (s *State) expireIfDue(q *queue, r Record) bool {
 }
 
 func (s *State) unschedule(q *queue) {
-	if q.scheduled == 0 {
-		return
-	}
-	for _, m := range slices.Collect(s.schedule.all()) {
-		if m.queue == q.id {
-			s.schedule.remove(m.key())
-			s.discard(q, m.record)
+	own := make([]scheduled, 0, q.scheduled)
+	for m := range s.schedule.all() {
+		if len(own) == q.scheduled {
+			break
 		}
+		if m.queue == q.id {
+			own = append(own, m)
+		}
+	}
+	for _, m := range own {
+		s.schedule.remove(m.key())
+		s.discard(q, m.record)
 	}
 	q.scheduled = 0
 }
@@ -114,13 +126,13 @@ func (s *State) sweep() {
 		}
 	}
 	for xid, outcome := range s.concluded {
-		if s.aged(outcome.at, globalSweeps) {
+		if s.aged(outcome.at, MemorySweeps) || !outcome.untold && s.aged(outcome.at, globalSweeps) {
 			delete(s.concluded, xid)
 		}
 	}
 	for xid, g := range sorted(s.globals) {
 		if !g.prepared && s.aged(g.since, globalSweeps) {
-			s.conclude(xid, false, driver{})
+			s.conclude(xid, conclusion{untold: true}, driver{})
 		}
 	}
 	if len(s.prepared)+len(s.decisions) > 0 {

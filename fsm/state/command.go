@@ -161,7 +161,7 @@ func Extend(ranges []Range, n uint64) []Range {
 }
 
 func extendBy(ranges []Range, g Range) []Range {
-	if last := len(ranges) - 1; last >= 0 && ranges[last].Last+1 == g.First {
+	if last := len(ranges) - 1; last >= 0 && g.First > 0 && ranges[last].Last == g.First-1 {
 		ranges[last].Last = g.Last
 		return ranges
 	}

@@ -84,8 +84,10 @@ func (s *State) closeConsumer(c *consumer) {
 	s.reapConsumer(c)
 }
 
+func (c *consumer) gone() bool { return c.closed && c.held.count == 0 }
+
 func (s *State) reapConsumer(c *consumer) {
-	if c.closed && c.held.count == 0 {
+	if c.gone() {
 		delete(c.conn.consumers, c.id)
 		delete(c.conn.session.consumers, c.id)
 		c.queue.consumers = without(c.queue.consumers, c)

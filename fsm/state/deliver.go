@@ -37,10 +37,33 @@ func readGrant(r *codec.Reader) Grant {
 // Below reports whether a consumer at p may be given another message under limit.
 func (p Position) Below(limit Position) bool { return p.Number < limit.Number && p.Bytes < limit.Bytes }
 
-// group ties the messages of one JMSXGroupID to a consumer for as long as it holds any.
+// group ties the messages of one JMSXGroupID to a consumer for as long as any
+// can still come back: it is held, or acknowledged in an unfinished transaction.
+// If the owner goes first, nobody gets the group until that transaction ends.
 type group struct {
-	owner *consumer
-	held  int
+	owner    *consumer
+	inFlight int
+}
+
+func (q *queue) tie(c *consumer, r Record) {
+	if r.Group == 0 {
+		return
+	}
+	if q.groups[r.Group] == nil {
+		q.groups[r.Group] = &group{owner: c}
+	}
+	q.groups[r.Group].inFlight++
+}
+
+func (s *State) untie(q *queue, r Record) {
+	g := q.groups[r.Group]
+	if g == nil {
+		return
+	}
+	if g.inFlight--; g.inFlight == 0 {
+		delete(q.groups, r.Group)
+		s.observer.Deliverable(q.id)
+	}
 }
 
 // owner returns the only consumer that may be given r, or nil if any may.
@@ -122,35 +145,19 @@ func (s *State) hand(c *consumer, r Record) {
 	}
 	c.delivered.Number++
 	c.delivered.Bytes += s.size(r)
-	if q.tracks(r) {
-		q.returned[r.Fingerprint] = location{place: r.Place, consumer: c.key(), number: c.delivered.Number}
-	}
 	h := Holding{Position: c.delivered, Record: r}
 	c.hold(h)
+	q.tie(c, r)
 	s.observer.Delivered(c.key(), h)
 }
 
 func (c *consumer) hold(h Holding) {
 	c.held.insert(h)
-	if id := h.Record.Group; id != 0 {
-		if c.queue.groups[id] == nil {
-			c.queue.groups[id] = &group{owner: c}
-		}
-		c.queue.groups[id].held++
-	}
+	c.queue.track(h.Record, c.key(), h.Number)
 }
 
 // unhold ends a holding. The caller decides what becomes of its record.
-func (s *State) unhold(c *consumer, h Holding) {
-	q, r := c.queue, h.Record
+func (c *consumer) unhold(h Holding) {
 	c.held.remove(h.key())
-	if q.tracks(r) {
-		q.returned[r.Fingerprint] = location{place: r.Place}
-	}
-	if r.Group != 0 {
-		if q.groups[r.Group].held--; q.groups[r.Group].held == 0 {
-			delete(q.groups, r.Group)
-			s.observer.Deliverable(q.id)
-		}
-	}
+	c.queue.track(h.Record, ConsumerKey{}, 0)
 }

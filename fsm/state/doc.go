@@ -15,8 +15,13 @@
 //   - A record is in exactly one of: a queue's ready list, the schedule, one
 //     consumer's holdings, one transaction, or the dead-letter outbox.
 //   - A returned message takes its old place again.
+//   - A group changes owner only when none of its messages can come back.
 //   - A prepared transaction is out of reach of leases, expiry and deletion, so
 //     that finishing it cannot fail.
+//
+// The limits and periods in this package are part of what an entry means. A
+// release that changed one would replay the same log into another state, so a
+// new value must arrive through the log.
 //
 // A State is not safe for concurrent use, but a Snapshot taken from it is.
 package state

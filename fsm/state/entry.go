@@ -124,10 +124,15 @@ func (s *State) applyCommands(index uint64, r *codec.Reader) {
 // execute runs one encoded command, whose bytes stop at end.
 func (s *State) execute(sess *session, data []byte, end Ref) Result {
 	handle, command, err := DecodeCommand(data)
+	call := invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end}
 	if err != nil {
+		// Were the connection to go on, a transaction could commit without this
+		// command, and the next message could inherit its chunks.
+		if call.conn != nil {
+			s.disconnect(call.conn)
+		}
 		return Result{Status: Malformed}
 	}
-	call := invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end}
 	if _, connects := command.(*Connect); !connects && call.conn == nil {
 		return Result{Status: Fenced}
 	}

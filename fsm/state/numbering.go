@@ -27,6 +27,9 @@ func (n Numbering) append(dst []byte) []byte {
 
 func readNumbering(r *codec.Reader) Numbering {
 	span := readRange(r)
+	if span.Last == 0 {
+		r.Fail("sequences count from 1")
+	}
 	return Numbering{Floor: span.First, Sequence: span.Last, Via: r.Text()}
 }
 

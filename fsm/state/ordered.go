@@ -67,9 +67,14 @@ func (o *ordered[T]) get(k key) (T, bool) {
 	return item, ok && item.key() == k
 }
 
-// insert adds an item whose key is not in the set.
+// insert adds an item, or replaces the one with its key.
 func (o *ordered[T]) insert(item T) {
 	b, i := o.seek(item.key())
+	if b < len(o.blocks) && o.blocks[b].items[i].key() == item.key() {
+		o.blocks[b].own()
+		o.blocks[b].items[i] = item
+		return
+	}
 	o.count++
 	if i == 0 && b > 0 && len(o.blocks[b-1].items) < blockSize {
 		b, i = b-1, len(o.blocks[b-1].items)

@@ -16,7 +16,7 @@ type queue struct {
 	ready     ordered[Record]
 	consumers []*consumer // oldest first; closed ones too, while they hold messages
 	groups    map[uint32]*group
-	returned  map[uint64]location // by fingerprint, for late acknowledgements
+	returned  ordered[location] // the records that a late acknowledgement may name
 
 	scheduled int
 	depth     int // all records: ready, scheduled, held, or acknowledged in a transaction
@@ -31,15 +31,19 @@ type Totals struct {
 	Dropped uint64
 }
 
-// location says where a returned message is now. The consumer is zero unless one holds it.
+// location says where a returned message is now. The number is zero unless a consumer holds it.
+// Fingerprints repeat: a wildcard producer gives one ID to its message in every topic.
 type location struct {
-	place    Place
-	consumer ConsumerKey
-	number   uint64
+	fingerprint uint64
+	place       Place
+	consumer    ConsumerKey
+	number      uint64
 }
 
+func (at location) key() key { return key{major: at.fingerprint, minor: uint64(at.place)} }
+
 func newQueue(id QueueID, name string, sub *subscription) *queue {
-	return &queue{id: id, name: name, subscription: sub, groups: map[uint32]*group{}, returned: map[uint64]location{}}
+	return &queue{id: id, name: name, subscription: sub, groups: map[uint32]*group{}}
 }
 
 func (s *State) createQueue(name string, sub *subscription) *queue {
@@ -119,7 +123,7 @@ func (s *State) enqueue(q *queue, r Record, due int64) {
 	q.bytes += s.size(r)
 	s.serial++
 	r.Place = placeOf(r.Place.priority(), s.serial)
-	if due > s.now {
+	if s.mustWait(due) {
 		q.scheduled++
 		s.schedule.insert(scheduled{due: due, queue: q.id, record: r})
 		return
@@ -129,6 +133,7 @@ func (s *State) enqueue(q *queue, r Record, due int64) {
 
 func (s *State) makeReady(q *queue, r Record) {
 	q.ready.insert(r)
+	q.track(r, ConsumerKey{}, 0)
 	if r.Expires > 0 {
 		s.expiries.insert(expiry{at: r.Expires, queue: q.id, place: r.Place})
 	}
@@ -146,8 +151,8 @@ func (s *State) takeReady(q *queue, r Record) {
 func (s *State) leave(q *queue, r Record) {
 	q.depth--
 	q.bytes -= s.size(r)
-	if q.tracks(r) {
-		delete(q.returned, r.Fingerprint)
+	if r.flags&flagReturned != 0 {
+		q.returned.remove(location{fingerprint: r.Fingerprint, place: r.Place}.key())
 	}
 }
 
@@ -156,7 +161,9 @@ func (s *State) discard(q *queue, r Record) {
 	s.release(r)
 }
 
-// tracks reports whether the returned index is about r, and not about a twin with the same ID.
-func (q *queue) tracks(r Record) bool {
-	return r.flags&flagReturned != 0 && q.returned[r.Fingerprint].place == r.Place
+// track notes which delivery, if any, a returned record is out on.
+func (q *queue) track(r Record, holder ConsumerKey, number uint64) {
+	if r.flags&flagReturned != 0 {
+		q.returned.insert(location{fingerprint: r.Fingerprint, place: r.Place, consumer: holder, number: number})
+	}
 }

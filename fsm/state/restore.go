@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -15,6 +16,9 @@ import (
 // a checksum; Restore checks their form, not that every count adds up.
 func Restore(in io.Reader) (*State, error) {
 	s, err := restore(&frameReader{in: bufio.NewReader(in)})
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read partition snapshot: %w", err)
 	}

@@ -40,6 +40,13 @@ func (r headReader) state() {
 	r.each(r.session)
 	r.each(r.client)
 	r.each(r.queue)
+	for _, sess := range s.sessions {
+		for _, conn := range sess.connections {
+			for _, tx := range conn.open {
+				r.trackAcks(tx)
+			}
+		}
+	}
 	r.twoPhase()
 	r.xa()
 }
@@ -117,12 +124,28 @@ func (r headReader) queue() {
 		Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(),
 		Expired: r.Uint(), Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
 	}
-	r.each(func() {
-		fingerprint := r.Word()
-		q.returned[fingerprint] = location{consumer: readConsumerKey(r.Reader), place: Place(r.Uint()), number: r.Uint()}
-	})
 	r.s.register(q)
 	r.each(func() { r.consumer(q) })
+	r.each(func() { r.group(q) })
+}
+
+func (r headReader) group(q *queue) {
+	id, g := r.Uint32(), &group{inFlight: int(r.Uint()), owner: &consumer{closed: true}}
+	if r.Bool() {
+		if g.owner = r.s.consumer(readConsumerKey(r.Reader)); g.owner == nil {
+			r.Fail("a group has no consumer")
+		}
+	}
+	q.groups[id] = g
+}
+
+// trackAcks indexes the returned messages that a transaction has acknowledged.
+func (r headReader) trackAcks(tx *transaction) {
+	for _, m := range tx.acks {
+		if q := r.s.queues[m.queue]; q != nil {
+			q.track(m.record, ConsumerKey{}, 0)
+		}
+	}
 }
 
 func (r headReader) consumer(q *queue) {
@@ -140,6 +163,7 @@ func (r headReader) twoPhase() {
 	r.each(func() {
 		id := readTxID(r.Reader)
 		r.s.prepared[id] = r.transaction()
+		r.trackAcks(r.s.prepared[id])
 	})
 	r.each(func() {
 		b := readBranch(r.Reader)
@@ -162,6 +186,6 @@ func (r headReader) xa() {
 	})
 	r.each(func() {
 		xid := r.Text()
-		r.s.concluded[xid] = conclusion{committed: r.Bool(), at: r.Uint()}
+		r.s.concluded[xid] = conclusion{committed: r.Bool(), untold: r.Bool(), at: r.Uint()}
 	})
 }

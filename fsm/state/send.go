@@ -3,6 +3,7 @@ package state
 import (
 	"hash/fnv"
 	"iter"
+	"math/bits"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -104,6 +105,12 @@ func (c *Send) read(r *codec.Reader) {
 	parts := r.Byte()
 	if c.Priority >= Priorities || parts > allSendParts {
 		r.Fail("bad priority or flags")
+	}
+	if bits.OnesCount8(parts&(hasTransaction|hasNumbering|hasTransfer)) > 1 {
+		r.Fail("a send is at most one of transacted, numbered and transferred")
+	}
+	if parts&hasTransfer != 0 && (c.Destination.Kind != message.Queue || c.Destination.Temporary()) {
+		r.Fail("a transfer needs a lasting queue")
 	}
 	if parts&hasTimes != 0 {
 		c.Expires, c.Due = r.Int(), r.Int()

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -63,7 +62,8 @@ func (c *Settle) apply(s *State, call invocation) Result {
 	tx := call.conn.transaction(c.Transaction)
 	var named, settled uint64
 	for _, g := range c.Deliveries {
-		named += g.Last - g.First + 1
+		// Nobody holds this many, and the cap keeps the sum from wrapping.
+		named += min(g.Last-g.First, math.MaxUint32) + 1
 	}
 	if target := call.conn.consumers[c.Consumer]; target != nil {
 		settled = s.settle(target, c.Deliveries, c.Disposition, tx)
@@ -82,7 +82,10 @@ func (s *State) settle(c *consumer, deliveries []Range, how Disposition, tx *tra
 			if !ok || h.Number > g.Last {
 				break
 			}
-			s.unhold(c, h)
+			c.unhold(h)
+			if tx == nil {
+				s.untie(c.queue, h.Record)
+			}
 			s.dispose(c.queue, h.Record, how, tx)
 			settled++
 		}
@@ -117,7 +120,6 @@ func (s *State) requeue(q *queue, r Record, how Disposition) {
 		r.Deliveries--
 	} else {
 		r.flags |= flagReturned
-		q.returned[r.Fingerprint] = location{place: r.Place}
 	}
 	if how == Failed && r.Failures < math.MaxUint8 {
 		r.Failures++
@@ -147,32 +149,38 @@ func (c *LateAck) read(r *codec.Reader) {
 }
 
 func (c *LateAck) apply(s *State, call invocation) Result {
+	q := s.subscriptions[c.Subscription]
+	if c.Queue != "" {
+		q = s.named[c.Queue]
+	}
 	var result Result
-	if q := cmp.Or(s.named[c.Queue], s.subscriptions[c.Subscription]); q != nil {
-		for _, fingerprint := range c.Fingerprints {
-			if !s.consumeReturned(call.conn, q, fingerprint) {
-				result.Status = Stale
-			}
+	for _, fingerprint := range c.Fingerprints {
+		if q != nil && !s.consumeReturned(call.conn, q, fingerprint) {
+			result.Status = Stale
 		}
 	}
 	return result
 }
 
+// consumeReturned consumes the first returned message with a fingerprint that
+// is within conn's reach. It reports false if there are some and none is.
 func (s *State) consumeReturned(conn *connection, q *queue, fingerprint uint64) bool {
-	at, known := q.returned[fingerprint]
-	if !known {
-		return true
+	gone := true
+	for at := range q.returned.from(key{major: fingerprint}) {
+		if at.fingerprint != fingerprint {
+			break
+		}
+		if r, ready := q.ready.get(at.place.key()); ready {
+			s.takeReady(q, r)
+			s.dispose(q, r, Consumed, nil)
+			return true
+		}
+		if holder := s.consumer(at.consumer); at.number != 0 && holder.conn == conn {
+			s.settle(holder, []Range{{First: at.number, Last: at.number}}, Consumed, nil)
+			s.reapConsumer(holder)
+			return true
+		}
+		gone = false
 	}
-	if r, ready := q.ready.get(at.place.key()); ready {
-		s.takeReady(q, r)
-		s.dispose(q, r, Consumed, nil)
-		return true
-	}
-	holder := s.consumer(at.consumer)
-	if holder == nil || holder.conn != conn {
-		return false
-	}
-	s.settle(holder, []Range{{First: at.number, Last: at.number}}, Consumed, nil)
-	s.reapConsumer(holder)
-	return true
+	return gone
 }

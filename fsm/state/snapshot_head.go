@@ -126,14 +126,16 @@ func (w *headWriter) queue(q *queue) {
 	t := q.totals
 	w.uints(uint64(q.depth), q.bytes)
 	w.uints(t.Enqueued, t.Acknowledged, t.Redelivered, t.Expired, t.Dead, t.Duplicates, t.Dropped)
-	w.count(len(q.returned))
-	for fingerprint, at := range sorted(q.returned) {
-		w.data = at.consumer.append(codec.AppendWord(w.data, fingerprint))
-		w.uints(uint64(at.place), at.number)
-	}
 	w.count(len(q.consumers))
 	for _, c := range q.consumers {
 		w.consumer(c)
+	}
+	w.count(len(q.groups))
+	for id, g := range sorted(q.groups) {
+		w.uints(uint64(id), uint64(g.inFlight))
+		if w.flag(!g.owner.gone()); !g.owner.gone() {
+			w.data = g.owner.key().append(w.data)
+		}
 	}
 }
 
@@ -180,6 +182,7 @@ func (w *headWriter) xa(s *State) {
 	for xid, outcome := range sorted(s.concluded) {
 		w.text(xid)
 		w.flag(outcome.committed)
+		w.flag(outcome.untold)
 		w.uints(outcome.at)
 	}
 }

@@ -82,6 +82,7 @@ func (s *State) abortAs(tx *transaction, how Disposition) {
 func (s *State) disposeAcks(tx *transaction, how Disposition) {
 	for _, m := range tx.acks {
 		if q := s.queues[m.queue]; q != nil {
+			s.untie(q, m.record)
 			s.dispose(q, m.record, how, nil)
 		} else {
 			s.release(m.record)

@@ -22,17 +22,21 @@ type global struct {
 // conclusion lets a repeated commit or rollback get the same answer.
 type conclusion struct {
 	committed bool
-	at        uint64
+	// untold marks a rollback that the manager neither asked for nor has heard
+	// of. It may still join work to the XID, which must not commit on its own.
+	untold bool
+	at     uint64
 }
 
 // conclude decides an XA transaction and returns the branches to finish.
-func (s *State) conclude(xid string, commit bool, by driver) []Branch {
+func (s *State) conclude(xid string, outcome conclusion, by driver) []Branch {
 	g := s.globals[xid]
 	delete(s.globals, xid)
-	s.concluded[xid] = conclusion{committed: commit, at: s.sweeps}
+	outcome.at = s.sweeps
+	s.concluded[xid] = outcome
 	for _, b := range g.branches {
 		delete(s.enlisted, b.Tx)
-		if commit && len(b.Participants) > 0 {
+		if outcome.committed && len(b.Participants) > 0 {
 			s.decisions[b.Tx] = &decision{participants: b.Participants, driver: by}
 		}
 	}
@@ -40,6 +44,7 @@ func (s *State) conclude(xid string, commit bool, by driver) []Branch {
 }
 
 // Enlist adds a branch, which its participants have prepared, to an XA transaction.
+// It answers RolledBack if the branch or the whole has been given up, and OutOfOrder after a prepare.
 type Enlist struct {
 	XID          string
 	Serial       uint64
@@ -61,6 +66,13 @@ func (c *Enlist) read(r *codec.Reader) {
 }
 
 func (c *Enlist) apply(s *State, call invocation) Result {
+	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
+	if _, twice := s.enlisted[id]; twice {
+		return Result{Status: Malformed}
+	}
+	if s.concluded[c.XID].untold {
+		return Result{Status: RolledBack}
+	}
 	g := s.globals[c.XID]
 	if g == nil {
 		g = new(global)
@@ -71,7 +83,6 @@ func (c *Enlist) apply(s *State, call invocation) Result {
 		return Result{Status: OutOfOrder}
 	}
 	g.since = s.sweeps
-	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
 	if _, buried := s.tombstones[id]; buried || len(g.branches) == maxBranches {
 		g.rollbackOnly = true
 		return Result{Status: RolledBack}
@@ -121,16 +132,21 @@ func (c *Conclude) read(r *codec.Reader) {
 func (c *Conclude) apply(s *State, call invocation) Result {
 	g := s.globals[c.XID]
 	if g == nil {
-		switch outcome, known := s.concluded[c.XID]; {
+		outcome, known := s.concluded[c.XID]
+		switch {
 		case !known:
 			return Result{Status: NoTransaction}
 		case outcome.committed:
 			return Result{}
+		case outcome.untold && c.Step != StepVerify:
+			s.concluded[c.XID] = conclusion{at: s.sweeps}
 		}
 		return Result{Status: RolledBack}
 	}
 	decide := func(status Status) Result {
-		branches := s.conclude(c.XID, status == OK, s.driverOf(call.conn))
+		// It is a reconnecting client that verifies, not the manager.
+		outcome := conclusion{committed: status == OK, untold: c.Step == StepVerify}
+		branches := s.conclude(c.XID, outcome, s.driverOf(call.conn))
 		return Result{Status: status, Data: appendList(nil, branches, Branch.append)}
 	}
 	switch {
