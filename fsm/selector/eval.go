@@ -2,6 +2,7 @@ package selector
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -60,41 +61,53 @@ type node struct {
 	pattern *pattern   // opLike
 }
 
-// test evaluates n as a condition on m, whose JMSMessageID is id.
-func (n *node) test(m *message.Message, id string) truth {
+// test evaluates n as a condition on m.
+func (n *node) test(m *message.Message) truth {
 	switch n.op {
 	case opOr:
 		result := no
 		for i := 0; i < len(n.operands) && result != yes; i++ {
-			result = max(result, n.operands[i].test(m, id))
+			result = max(result, n.operands[i].test(m))
 		}
 		return result
 	case opAnd:
 		result := yes
 		for i := 0; i < len(n.operands) && result != no; i++ {
-			result = min(result, n.operands[i].test(m, id))
+			result = min(result, n.operands[i].test(m))
 		}
 		return result
 	case opNot:
-		return -n.operands[0].test(m, id)
+		return -n.operands[0].test(m)
 	case opEqual, opNotEqual, opLess, opLessOrEqual, opGreater, opGreaterOrEqual:
-		return compare(n.op, n.operands[0].eval(m, id), n.operands[1].eval(m, id))
+		return compare(n.op, n.operands[0].eval(m), n.operands[1].eval(m))
 	case opBetween:
-		v, low, high := n.operands[0].eval(m, id), n.operands[1].eval(m, id), n.operands[2].eval(m, id)
+		v, low, high := n.operands[0].eval(m), n.operands[1].eval(m), n.operands[2].eval(m)
 		if n.negated {
 			return max(compare(opLess, v, low), compare(opGreater, v, high))
 		}
 		return min(compare(opGreaterOrEqual, v, low), compare(opLessOrEqual, v, high))
 	case opIn, opLike:
-		return n.testString(n.operands[0].eval(m, id))
+		if n.op == opIn && n.operands[0].op == opMessageID {
+			return truthOf(n.lists(m.ID) != n.negated)
+		}
+		return n.testString(n.operands[0].eval(m))
 	case opIsNull:
-		return truthOf((n.operands[0].eval(m, id).kind == nullKind) != n.negated)
+		return truthOf((n.operands[0].eval(m).kind == nullKind) != n.negated)
 	default:
-		if v := n.eval(m, id); v.kind == boolKind {
+		if v := n.eval(m); v.kind == boolKind {
 			return truth(v.bits)
 		}
 		return unknown
 	}
+}
+
+// lists looks an ID up in n.set without making a string of it, since the search
+// for one message by its ID may pass over a whole queue.
+func (n *node) lists(id message.ID) bool {
+	var space [96]byte
+	text := id.AppendString(space[:0])
+	i := sort.Search(len(n.set), func(i int) bool { return n.set[i] >= string(text) })
+	return i < len(n.set) && n.set[i] == string(text)
 }
 
 func (n *node) testString(v value) truth {
@@ -111,7 +124,7 @@ func (n *node) testString(v value) truth {
 }
 
 // eval evaluates n as a value.
-func (n *node) eval(m *message.Message, id string) value {
+func (n *node) eval(m *message.Message) value {
 	switch n.op {
 	case opLiteral:
 		return n.literal
@@ -126,7 +139,7 @@ func (n *node) eval(m *message.Message, id string) value {
 	case opPriority:
 		return exact(intKind, int64(m.Priority))
 	case opMessageID:
-		return stringValue(id)
+		return stringValue(m.ID.String())
 	case opTimestamp:
 		return exact(longKind, m.ID.Timestamp())
 	case opCorrelationID:
@@ -134,19 +147,19 @@ func (n *node) eval(m *message.Message, id string) value {
 	case opType:
 		return optionalString(m.Type)
 	case opPlus:
-		if v := n.operands[0].eval(m, id); v.numeric() {
+		if v := n.operands[0].eval(m); v.numeric() {
 			return v
 		}
 		return value{}
 	case opMinus:
-		return negate(n.operands[0].eval(m, id))
+		return negate(n.operands[0].eval(m))
 	case opCalculate:
-		v := n.operands[0].eval(m, id)
+		v := n.operands[0].eval(m)
 		for i, step := range n.steps {
-			v = calculate(step, v, n.operands[i+1].eval(m, id))
+			v = calculate(step, v, n.operands[i+1].eval(m))
 		}
 		return v
 	default:
-		return n.test(m, id).value()
+		return n.test(m).value()
 	}
 }

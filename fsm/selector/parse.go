@@ -55,7 +55,6 @@ type parser struct {
 	tokens   []token // those not yet read; never empty
 	depth    int
 	patterns int
-	readsID  bool
 }
 
 type rule func() (*node, error)
@@ -201,6 +200,12 @@ func (p *parser) comparison(n *node, op operator) (*node, error) {
 	if op != opEqual && op != opNotEqual {
 		return p.typed(n, aNumber)
 	}
+	for i, side := range n.operands {
+		if other := n.operands[1-i].literal; side.op == opMessageID && other.kind == stringKind {
+			// The same test, in the form that does not allocate.
+			return &node{op: opIn, negated: op == opNotEqual, start: n.start, operands: []*node{side}, set: []string{other.text}}, nil
+		}
+	}
 	if left := n.operands[0].staticType(); left != anIdentifier {
 		return p.typed(n, left)
 	}
@@ -308,7 +313,6 @@ func (p *parser) primary() (*node, error) {
 		if !ok {
 			op = opProperty
 		}
-		p.readsID = p.readsID || op == opMessageID
 		return &node{op: op, start: t.start, name: p.next().text}, nil
 	case p.accept("TRUE"), p.accept("FALSE"):
 		return &node{start: t.start, literal: truthOf(t.text == "TRUE").value()}, nil

@@ -9,9 +9,7 @@ package selector
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"unicode/utf8"
-	"unsafe"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -30,17 +28,11 @@ const (
 	MaxPatternLength = 1023
 )
 
-// longestID is room for any JMSMessageID.
-const longestID = 96
-
-var idSpace = sync.Pool{New: func() any { return new([longestID]byte) }}
-
 // Selector is a compiled message selector. It is immutable, so any number of
 // goroutines may share it. A nil *Selector matches every message.
 type Selector struct {
-	text    string
-	root    *node
-	readsID bool
+	text string
+	root *node
 }
 
 // SyntaxError says why a selector was refused, and where.
@@ -80,23 +72,14 @@ func Compile(text string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selector{text: text, root: root, readsID: p.readsID}, nil
+	return &Selector{text: text, root: root}, nil
 }
 
 // Matches reports whether the selector is true of m: false and unknown both
-// reject it. It reads only m's header and properties, and does not allocate.
+// reject it. It reads only m's header and properties. It allocates only where
+// JMSMessageID is tested other than against a string or a list of them.
 func (s *Selector) Matches(m *message.Message) bool {
-	if s == nil {
-		return true
-	}
-	if s.readsID {
-		// The text is not kept past this call, so its bytes can be reused.
-		space := idSpace.Get().(*[longestID]byte)
-		defer idSpace.Put(space)
-		id := m.ID.AppendString(space[:0])
-		return s.root.test(m, unsafe.String(&id[0], len(id))) == yes
-	}
-	return s.root.test(m, "") == yes
+	return s == nil || s.root.test(m) == yes
 }
 
 // String returns the text that was compiled, or "" for a nil *Selector.

@@ -87,13 +87,14 @@ var verdicts = map[string][]string{
 
 		"JMSDeliveryMode = 'PERSISTENT'", "JMSPriority = 6", "JMSTimestamp = 1700000000000", "JMSType = 'order'",
 		"JMSMessageID = 'ID:7-127.0.0.1-4000-1700000000000'", "JMSCorrelationID IS NULL",
+		"'ID:8' <> JMSMessageID", "JMSMessageID IN ('z', 'ID:7-127.0.0.1-4000-1700000000000', 'A')",
 	},
 	"false": {
 		"no", "no AND missing", "missing AND no", "NOT yes AND no", "(yes OR yes) AND no",
 		"digit = 7", "digit <> 7", "digit > 1", "yes = 1", "'a' = seven", "blob = blob", "city >= city", "yes > no",
 		"digit BETWEEN 1 AND 9", "digit NOT BETWEEN 1 AND 2", "seven BETWEEN 8 AND missing", "seven BETWEEN 9 AND 1",
 		"seven IN ('7')", "seven NOT IN ('8')", "seven LIKE '%'", "seven NOT LIKE 'x'",
-		"nan = nan", "nan < 1", "nan NOT BETWEEN 1 AND 2", "missing IS NOT NULL",
+		"nan = nan", "nan < 1", "nan NOT BETWEEN 1 AND 2", "missing IS NOT NULL", "JMSMessageID = 'ID:7'",
 		"city LIKE 'Z__rich'", "city LIKE 'Zür'", "city LIKE ''", "empty LIKE '_'", "city LIKE 'Z%%' ESCAPE '%'",
 	},
 	"unknown": {
@@ -110,6 +111,12 @@ func TestVerdicts(t *testing.T) {
 				t.Errorf("%s is %s, want %s", text, got, want)
 			}
 		}
+	}
+}
+
+func TestMessageIDIsAString(t *testing.T) {
+	if !compile(t, "JMSMessageID LIKE 'ID:7-%' AND JMSMessageID <> city").Matches(sample()) {
+		t.Error("no match")
 	}
 }
 
