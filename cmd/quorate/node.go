@@ -53,7 +53,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		Port:      portNumber(advertise),
 		DisableHA: !s.haClients,
 	})
-	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Version: version(), Logger: logger.Named("admin")})
+	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Operator: n.cluster, Version: version(), Logger: logger.Named("admin")})
 	n.port = port.Serve(listener, port.Config{
 		Logger: logger.Named("port"),
 		Protocols: []port.Protocol{

@@ -1,8 +1,10 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,12 +18,20 @@ type Options struct {
 	Config string
 	// Args and Env are added to those of every node.
 	Args, Env []string
+	// Proxied puts a relay before each cluster port, so that Cut can work. A
+	// killed node's port then closes connections, and does not refuse them.
+	Proxied bool
 }
 
 // Cluster is a set of nodes that have joined each other.
 type Cluster struct {
 	Nodes []*Node
-	t     testing.TB
+
+	t         testing.TB
+	dir       string
+	base      int // of its block of ports
+	args, env []string
+	network   *network
 }
 
 // Start starts a cluster and waits until every node is ready. The nodes are
@@ -42,43 +52,84 @@ func New(t testing.TB, options Options) *Cluster {
 	if options.Nodes == 0 {
 		options.Nodes = 3
 	}
-	if options.Nodes > MaxNodes {
-		t.Fatalf("%d nodes asked for; the limit is %d", options.Nodes, MaxNodes)
-	}
-	dir, base := t.TempDir(), ReservePorts(t)
-	c := &Cluster{t: t}
-	var join []string
-	for i := range options.Nodes {
-		name, port := "node"+strconv.Itoa(i), base+i*portStride
-		c.Nodes = append(c.Nodes, &Node{
-			Name: name, Address: Loopback(port), Port: port, ClusterAddress: Loopback(port + 1),
-			DataDir: filepath.Join(dir, name), t: t,
-		})
-		join = append(join, Loopback(port+1))
-	}
-
-	shared := []string{"--stop-on-eof"}
-	if options.Nodes > 1 {
-		shared = append(shared, "--join", strings.Join(join, ","), "--expect", strconv.Itoa(options.Nodes))
-	}
+	c := &Cluster{t: t, dir: t.TempDir(), base: ReservePorts(t), env: options.Env, args: []string{"--stop-on-eof"}}
 	if options.Config != "" {
-		path := filepath.Join(dir, "quorate.toml")
+		path := filepath.Join(c.dir, "quorate.toml")
 		if err := os.WriteFile(path, []byte(options.Config), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		shared = append(shared, "--config", path)
+		c.args = append(c.args, "--config", path)
 	}
-	shared = append(shared, options.Args...)
-	for _, node := range c.Nodes {
-		args := []string{
-			"serve", "--name", node.Name, "--data", node.DataDir,
-			"--listen", node.Address, "--cluster", node.ClusterAddress,
+	c.args = append(c.args, options.Args...)
+	if options.Proxied {
+		c.network = newNetwork(t)
+	}
+	for range options.Nodes {
+		c.newNode()
+	}
+	if options.Nodes > 1 {
+		for _, node := range c.Nodes {
+			node.Join, node.expect = c.clusterAddresses(), options.Nodes
 		}
-		node.command = Command{Args: append(args, shared...), Env: options.Env}
 	}
 	t.Cleanup(c.finish)
 	return c
 }
+
+// Add returns one more node, which will join the others once it is started.
+func (c *Cluster) Add() *Node {
+	c.t.Helper()
+	join := c.clusterAddresses()
+	node := c.newNode()
+	node.Join = join
+	return node
+}
+
+func (c *Cluster) newNode() *Node {
+	c.t.Helper()
+	i := len(c.Nodes)
+	if i == MaxNodes {
+		c.t.Fatalf("a cluster has at most %d nodes", MaxNodes)
+	}
+	name, port := "node"+strconv.Itoa(i), c.base+i*portStride
+	node := &Node{
+		Name: name, Address: Loopback(port), Port: port, ClusterAddress: Loopback(port + 1),
+		DataDir: filepath.Join(c.dir, name), Args: slices.Clone(c.args), Env: slices.Clone(c.env), t: c.t,
+	}
+	if c.network != nil {
+		node.proxyAddress = Loopback(port + 2)
+		node.Args = append(node.Args, "--cluster-advertise", node.proxyAddress)
+		c.network.relay(node.proxyAddress, node.ClusterAddress)
+	}
+	c.Nodes = append(c.Nodes, node)
+	return node
+}
+
+func (c *Cluster) clusterAddresses() (addresses []string) {
+	for _, node := range c.Nodes {
+		addresses = append(addresses, cmp.Or(node.proxyAddress, node.ClusterAddress))
+	}
+	return addresses
+}
+
+// Others returns the nodes that are up, less the given ones.
+func (c *Cluster) Others(but ...*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.up || slices.Contains(but, n) })
+}
+
+// Cut silences all traffic between the given nodes and the rest, as a broken
+// switch would. Their client ports still work. It needs Options.Proxied.
+func (c *Cluster) Cut(side ...*Node) {
+	c.t.Helper()
+	var names []string
+	for _, node := range side {
+		names = append(names, node.ID(), node.ClusterAddress)
+	}
+	c.network.divide(names)
+}
+
+// Heal undoes Cut. What was written to open connections meanwhile arrives late.
+func (c *Cluster) Heal() { c.network.divide(nil) }
 
 // AddressList returns every node's client port, in imqAddressList syntax.
 func (c *Cluster) AddressList() string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,8 +15,7 @@ import (
 
 const requestTimeout = 10 * time.Second
 
-// Node is one `quorate serve`, with a name, ports and a data directory that
-// stay the same across restarts.
+// Node is one `quorate serve`. Changes to its fields count from its next Start.
 type Node struct {
 	Name string
 	// Address is the client port as HOST:PORT, and Port its number.
@@ -24,11 +24,14 @@ type Node struct {
 	// ClusterAddress is the cluster port as HOST:PORT.
 	ClusterAddress string
 	DataDir        string
+	// Join is its --join list. Args and Env come on top of the flags above.
+	Join, Args, Env []string
 
-	t       testing.TB
-	command Command
-	runs    []*Process
-	up      bool // it was started, and has not been killed or stopped since
+	t            testing.TB
+	expect       int
+	proxyAddress string
+	runs         []*Process
+	up           bool // it was started, and has not been killed or stopped since
 }
 
 func (n *Node) process() *Process { return n.runs[len(n.runs)-1] }
@@ -45,8 +48,33 @@ func (n *Node) Start() {
 	if n.up {
 		n.t.Fatalf("%s is already running", n.Name)
 	}
-	n.runs = append(n.runs, spawn(n.t, n.command))
+	n.runs = append(n.runs, spawn(n.t, n.command()))
 	n.up = true
+}
+
+func (n *Node) command() Command {
+	args := []string{"serve", "--name", n.Name, "--data", n.DataDir, "--listen", n.Address, "--cluster", n.ClusterAddress}
+	if len(n.Join) > 0 {
+		args = append(args, "--join", strings.Join(n.Join, ","))
+	}
+	if n.expect > 0 {
+		args = append(args, "--expect", strconv.Itoa(n.expect))
+	}
+	return Command{Args: append(args, n.Args...), Env: n.Env}
+}
+
+// ID asks the node for its identity.
+func (n *Node) ID() string {
+	n.t.Helper()
+	return n.Status().NodeID
+}
+
+// WaitExit waits for the node to end by itself.
+func (n *Node) WaitExit() Result {
+	n.t.Helper()
+	result := n.process().Wait()
+	n.up = false
+	return result
 }
 
 // Restart kills the node if it is up, starts it and waits until it is ready.

@@ -22,7 +22,7 @@ const (
 	portStride = 10
 )
 
-// ReservePorts returns a port p such that p+10i and p+10i+1 are free on
+// ReservePorts returns a port p such that p+10i to p+10i+2 are free on
 // loopback for i below MaxNodes, and stay reserved until the test ends.
 //
 // The reservation is a listener on the block's last port: every test process
@@ -54,7 +54,7 @@ func blockIsFree(base int) bool {
 	forking.Lock()
 	defer forking.Unlock()
 	for i := range MaxNodes {
-		if port := base + i*portStride; !portIsFree(port) || !portIsFree(port+1) {
+		if port := base + i*portStride; !portIsFree(port) || !portIsFree(port+1) || !portIsFree(port+2) {
 			return false
 		}
 	}

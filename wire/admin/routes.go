@@ -19,6 +19,7 @@ func (r routes) handler() http.Handler {
 	mux.HandleFunc("GET "+api.HealthPath, r.health)
 	mux.HandleFunc("GET "+api.ReadyPath, r.ready)
 	mux.HandleFunc("GET "+api.StatusPath, localOnly(r.status))
+	r.addOperations(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -50,14 +51,18 @@ func (r routes) status(w http.ResponseWriter, request *http.Request) {
 }
 
 // localOnly guards a route that has no login. The Host check keeps out a web
-// page whose own name has been pointed at loopback.
+// page whose own name has been pointed at loopback, and the Origin check one
+// that posts to loopback from elsewhere.
 func localOnly(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
+		origin := request.Header.Get("Origin")
 		switch {
 		case !isLoopback(request.RemoteAddr):
-			writeJSON(w, http.StatusForbidden, api.Error{Error: "status is given only to callers on the node's own machine, over loopback"})
+			writeJSON(w, http.StatusForbidden, api.Error{Error: "the API answers only callers on the node's own machine, over loopback"})
 		case !isLoopback(request.Host):
-			writeJSON(w, http.StatusForbidden, api.Error{Error: "status is given only when the node is addressed as localhost or by a loopback address"})
+			writeJSON(w, http.StatusForbidden, api.Error{Error: "the API answers only when the node is addressed as localhost or by a loopback address"})
+		case origin != "" && origin != "http://"+request.Host:
+			writeJSON(w, http.StatusForbidden, api.Error{Error: "the API does not answer web pages of another origin"})
 		default:
 			next(w, request)
 		}

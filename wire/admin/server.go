@@ -1,6 +1,6 @@
 // Package admin is a node's HTTP interface: health checks for anyone, and the
-// cluster's status for callers on the node's own machine. Its routes and
-// documents are in package api.
+// cluster's status and operations for callers on the node's own machine. Its
+// routes and documents are in package api.
 package admin
 
 import (
@@ -29,7 +29,8 @@ type Cluster interface {
 
 // Config configures a Server.
 type Config struct {
-	Cluster Cluster
+	Cluster  Cluster
+	Operator Operator
 	// Version is the broker's release.
 	Version string
 	Logger  hclog.Logger

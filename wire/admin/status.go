@@ -3,34 +3,62 @@ package admin
 import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 // statusDocument keeps the published JSON apart from the cluster's own types,
 // which are free to change.
 func statusDocument(s cluster.Status, version string) api.Status {
+	partition := func(p cluster.PartitionStatus) api.Partition { return partitionDocument(p, s.NodeName) }
 	return api.Status{
-		Node: s.Name, Version: version,
+		Node: s.Name, NodeID: s.ID, Version: version,
 		Ready: s.Health.Ready, Cause: s.Health.Cause, Reason: s.Health.Reason,
 		ClusterID: s.ClusterID, MetadataLeader: s.NodeName(s.MetadataLeader),
-		Nodes: convert(s.Nodes, func(n cluster.NodeStatus) api.Node {
-			return api.Node{Name: n.Name, ID: n.ID, Address: n.ClientAddress, ClusterAddress: n.Address, Alive: n.Alive}
+		Nodes:         convert(s.Nodes, nodeDocument),
+		Partitions:    convert(s.Partitions, partition),
+		Queues:        convert(s.Queues, queueDocument),
+		Subscriptions: convert(s.Subscriptions, subscriptionDocument),
+		Metadata:      partition(s.Metadata),
+		Controller:    api.Controller{Paused: s.Paused, Settled: s.Settled, Waiting: s.Waiting},
+	}
+}
+
+func nodeDocument(n cluster.NodeStatus) api.Node {
+	return api.Node{
+		Name: n.Name, ID: n.ID, Address: n.ClientAddress, ClusterAddress: n.Address, Alive: n.Alive,
+		State: n.State, Zone: n.Zone, Priority: n.Priority, Replicas: n.Replicas, Leads: n.Leads, MetadataVoter: n.Voter,
+	}
+}
+
+func partitionDocument(p cluster.PartitionStatus, name func(id string) string) api.Partition {
+	return api.Partition{
+		ID: p.ID, Leader: name(p.Leader), Term: p.Term,
+		Replicas: convert(p.Replicas, name), Missing: convert(p.Missing, name),
+		Name: p.Name, WantedReplicas: p.Wanted, AllowedNodes: append([]string{}, p.Allowed...), PreferredLeader: name(p.Preferred),
+		Joining: convert(p.Joining, func(j cluster.JoiningReplica) api.Joining {
+			return api.Joining{Node: name(j.Node), EntriesBehind: j.Behind, InstallingSnapshot: j.Installing}
 		}),
-		Partitions: convert(s.Partitions, func(p cluster.PartitionStatus) api.Partition {
-			return api.Partition{
-				ID: p.ID, Leader: s.NodeName(p.Leader), Term: p.Term,
-				Replicas: convert(p.Replicas, s.NodeName), Missing: convert(p.Missing, s.NodeName),
-			}
-		}),
-		Queues: convert(s.Queues, queueDocument),
+		Leaving: convert(p.Leaving, name),
+		Faults:  convert(p.Faults, func(f cluster.ReplicaFault) api.Fault { return api.Fault{Node: name(f.Node), Reason: f.Reason} }),
 	}
 }
 
 func queueDocument(q cluster.QueueStatus) api.Queue {
 	queue := api.Queue{Name: q.Name, Partition: q.Partition}
-	if q.Counted {
+	if t := q.Totals; q.Counted {
 		queue.Counts = &api.Counts{Ready: q.Ready, InProcess: q.Held, Scheduled: q.Scheduled, Bytes: q.Bytes, Consumers: q.Consumers}
+		queue.Totals = &api.Totals{
+			Enqueued: t.Enqueued, Acknowledged: t.Acknowledged, Redelivered: t.Redelivered,
+			Expired: t.Expired, Dead: t.Dead, Dropped: t.Dropped, Duplicates: t.Duplicates,
+		}
 	}
 	return queue
+}
+
+func subscriptionDocument(q cluster.QueueStatus) api.Subscription {
+	queue := queueDocument(q)
+	clientID, name := session.SubscriptionName(q.Name)
+	return api.Subscription{Topic: q.Topic, Name: name, ClientID: clientID, Partition: q.Partition, Counts: queue.Counts, Totals: queue.Totals}
 }
 
 // convert never returns nil, which JSON would show as null.

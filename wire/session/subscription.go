@@ -16,6 +16,17 @@ const retryPause = 20 * time.Millisecond
 // Keys are stored, so their form is fixed. Durable subscriptions share one namespace, shared or not.
 func durableKey(clientID, name string) string { return fmt.Sprintf("durable %+q %+q", clientID, name) }
 
+// SubscriptionName returns what the application calls the subscription with the
+// given key. Both are empty for one that has no key.
+func SubscriptionName(key string) (clientID, name string) {
+	var kind, selector string
+	// Only a shared subscription without a name has a fourth part, and its third is the topic.
+	if parts, _ := fmt.Sscanf(key, "%s %q %q %q", &kind, &clientID, &name, &selector); parts == 4 {
+		name = ""
+	}
+	return clientID, name
+}
+
 func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, error) {
 	sub := state.Subscription{
 		Topic: o.Destination.Name, Selector: o.Selector, NoLocal: o.NoLocal, Durable: o.Durable, Shared: o.Shared,

@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// The routes, all for GET.
+// The routes for GET.
 const (
 	HealthPath = "/healthz"
 	ReadyPath  = "/readyz"
@@ -70,6 +70,10 @@ func get(ctx context.Context, address, path string) (int, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
+	return exchange(request)
+}
+
+func exchange(request *http.Request) (int, []byte, error) {
 	response, err := httpClient.Do(request)
 	if err != nil {
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {
