@@ -77,6 +77,10 @@ type Config struct {
 	SessionLease    time.Duration
 	// CacheBytes is shared equally by the node's replicas; zero means the store's default.
 	CacheBytes int64
+	// DiskReserve is the free space below which sends are refused, and ScrubInterval
+	// how often all stored data is read back. Zero means their defaults.
+	DiskReserve   int64
+	ScrubInterval time.Duration
 
 	Logger hclog.Logger
 

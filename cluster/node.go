@@ -61,6 +61,9 @@ func Start(c Config) (*Node, error) {
 	if err := c.complete(); err != nil {
 		return nil, err
 	}
+	if err := storage.CheckFormat(c.DataDir); err != nil {
+		return nil, err
+	}
 	lock, err := storage.LockDir(c.DataDir)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ type replica struct {
 func (m *member) openReplica(placement meta.Partition, cacheBytes int64) (*replica, error) {
 	c, name := &m.node.config, groupName(placement.ID)
 	logger := c.Logger.Named(name)
-	s, err := openStore(filepath.Join(c.DataDir, name), placement.ID, storage.Options{Logger: logger, CacheBytes: cacheBytes})
+	s, err := openStore(filepath.Join(c.DataDir, name), placement.ID, storage.Options{Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval})
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (m *member) openReplica(placement meta.Partition, cacheBytes int64) (*repli
 	} else {
 		r.partition, err = partition.Open(partition.Config{
 			ID: placement.ID, Self: m.node.ID(), Store: s.messages, Logger: logger,
-			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease,
+			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: c.DiskReserve,
 			Duties: func(ctx context.Context, leader *partition.Leader) { courier.Run(ctx, leader, m.node, logger) },
 		})
 		if err == nil {

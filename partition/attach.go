@@ -86,6 +86,9 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 		}
 	}
 	s.pushResult(applied, state.Result{})
+	if l.refusing {
+		s.pushSpace(true)
+	}
 	for _, received := range a.Received {
 		consumer := state.ConsumerKey{Session: a.Session, ID: received.Consumer}
 		for h := range l.p.state.Holdings(consumer, received.Number) {

@@ -19,6 +19,7 @@ type Leader struct {
 	wake     chan struct{}
 	errand   chan struct{}
 	resigned bool
+	refusing bool // sends, for want of disk space
 
 	streams   map[state.SessionID]*Stream
 	silence   map[state.SessionID]int // ticks since each session's node was heard
@@ -44,7 +45,7 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 	for _, id := range p.state.Sessions() {
 		l.silence[id] = 0
 	}
-	p.leader = l
+	p.leader, l.refusing = l, p.disk.Room() != consensus.Ample
 	p.state.Observe(observer{l})
 	p.mu.Unlock()
 

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"errors"
 	"io"
 
 	"github.com/quoratemq/quorate/fsm/state"
@@ -22,9 +21,9 @@ func (m machine) Apply(index uint64, data []byte) {
 	if err := p.state.Apply(index, data); err != nil {
 		p.stop(err)
 	}
-	if p.grown += int64(len(data)); p.grown >= p.config.SnapshotBytes/4 {
+	if p.grown += int64(len(data)); p.grown >= p.disk.checkEvery {
 		p.grown = 0
-		signal(p.snapshotDue)
+		signal(p.disk.checkDue)
 	}
 }
 
@@ -34,6 +33,7 @@ func (m machine) Snapshot() (consensus.Snapshot, error) {
 	if err := m.p.Err(); err != nil {
 		return nil, err
 	}
+	_, m.p.snapshotLive = m.p.state.Usage()
 	return snapshot{m.p.state.Snapshot()}, nil
 }
 
@@ -60,36 +60,14 @@ func (m machine) replace(s *state.State) {
 		m.p.leader.resign()
 	}
 	m.p.state = s
+	_, m.p.snapshotLive = s.Usage()
 }
 
 type snapshot struct{ state *state.Snapshot }
 
 func (s snapshot) Persist(w io.Writer) error {
-	refs := s.state.Refs()
-	live := make([]storage.Ref, len(refs))
-	for i, ref := range refs {
-		live[i] = storage.Ref(ref)
+	live := func(yield func(storage.Ref) bool) {
+		s.state.EachRef(func(ref state.Ref) bool { return yield(storage.Ref(ref)) })
 	}
-	return storage.WriteSnapshot(w, live, s.state.Write)
-}
-
-// takeSnapshots snapshots once the log has outgrown the last snapshot, so that
-// a large backlog never spends more on snapshots than on its log.
-func (p *Partition) takeSnapshots() {
-	store := p.config.Store
-	for {
-		select {
-		case <-p.alive.Done():
-			return
-		case <-p.snapshotDue:
-		}
-		index, size := store.Snapshots.Newest()
-		if store.Log.BytesAfter(index) < max(p.config.SnapshotBytes, size) {
-			continue
-		}
-		err := p.group.Snapshot(p.alive, store.Log.EntriesWithin(p.config.TrailingBytes))
-		if err != nil && p.alive.Err() == nil && !errors.Is(err, consensus.ErrNothingToSnapshot) {
-			p.config.Logger.Warn("snapshot failed and will be tried again", "error", err)
-		}
-	}
+	return storage.WriteSnapshotSeq(w, live, s.state.Write)
 }

@@ -21,6 +21,9 @@ const (
 	// DefaultSessionLease is how long a silent node's consumers keep their messages.
 	DefaultSessionLease = 10 * time.Second
 
+	// DefaultDiskReserve leaves room for acknowledgements, a snapshot of ten million messages and compaction.
+	DefaultDiskReserve = 512 << 20
+
 	defaultSnapshotBytes = 64 << 20
 	defaultTrailingBytes = 128 << 20
 )
@@ -45,7 +48,9 @@ type Config struct {
 	SnapshotBytes int64
 	// TrailingBytes is how much log is kept behind a snapshot for absent followers.
 	TrailingBytes int64
-	Logger        hclog.Logger
+	// DiskReserve is the free space below which sends are refused.
+	DiskReserve int64
+	Logger      hclog.Logger
 	// Duties, if set, runs while this replica leads, and must return when ctx ends.
 	Duties func(ctx context.Context, leader *Leader)
 }
@@ -56,10 +61,13 @@ type Partition struct {
 	group  *consensus.Group
 
 	// mu guards the state, and the Leader with its streams and feeds.
-	mu     sync.Mutex
-	state  *state.State
-	leader *Leader
-	grown  int64 // bytes applied since a snapshot was last considered
+	mu           sync.Mutex
+	state        *state.State
+	leader       *Leader
+	grown        int64 // bytes applied since the disk was last checked
+	snapshotLive int64 // bytes of messages in the newest snapshot
+
+	disk *disk
 
 	snapshotDue chan struct{}
 	// alive ends, with the cause, when the replica fails or is closed.
@@ -76,16 +84,18 @@ func Open(c Config) (*Partition, error) {
 	c.SessionLease = cmp.Or(c.SessionLease, DefaultSessionLease)
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, defaultSnapshotBytes)
 	c.TrailingBytes = cmp.Or(c.TrailingBytes, defaultTrailingBytes)
+	c.DiskReserve = cmp.Or(c.DiskReserve, DefaultDiskReserve)
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
-	p := &Partition{config: c, state: state.New(), snapshotDue: make(chan struct{}, 1), failed: make(chan struct{})}
+	p := &Partition{config: c, state: state.New(), disk: newDisk(c), snapshotDue: make(chan struct{}, 1), failed: make(chan struct{})}
 	p.alive, p.stop = context.WithCancelCause(context.Background())
 	group, err := consensus.Open(consensus.Config{
 		Self:    c.Self,
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
 		Machine: machine{p},
 		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.lead,
+		Room: p.disk.Room, KeepLog: p.keepsLog,
 	})
 	if err != nil {
 		p.stop(err)
@@ -93,6 +103,7 @@ func Open(c Config) (*Partition, error) {
 	}
 	p.group = group
 	p.background.Go(p.takeSnapshots)
+	p.background.Go(p.watchDisk)
 	p.background.Go(p.supervise)
 	return p, nil
 }
@@ -102,6 +113,8 @@ func (p *Partition) supervise() {
 	select {
 	case <-p.group.Failed():
 		p.stop(p.group.Err())
+	case <-p.config.Store.Damaged():
+		p.stop(p.config.Store.Damage())
 	case <-p.alive.Done():
 	}
 	_ = p.group.Close() // it reports failures through Err
@@ -116,7 +129,7 @@ func (p *Partition) ID() uint32 { return p.config.ID }
 // Group returns the Raft group, for its network and its leadership.
 func (p *Partition) Group() *consensus.Group { return p.group }
 
-// Failed is closed when the replica has stopped itself: its disk failed, or its log holds what it cannot apply.
+// Failed is closed when the replica has stopped itself: its disk failed or is damaged, or its log holds what it cannot apply.
 func (p *Partition) Failed() <-chan struct{} { return p.failed }
 
 // Err returns why the replica stopped itself, or nil.

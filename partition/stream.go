@@ -46,6 +46,9 @@ const (
 	DeliveryEvent
 	// PositionEvent says that Consumer's deliveries up to Position have all been reported, or have ended.
 	PositionEvent
+	// NoSpaceEvent says that sends are being refused for want of disk space, and SpaceEvent that this is over.
+	NoSpaceEvent
+	SpaceEvent
 )
 
 // Event is something that the log did to a node's session.

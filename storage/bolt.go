@@ -51,17 +51,21 @@ func createBolt(path string, fill func(*raftboltdb.BoltStore) error) error {
 // openBolt opens a database for writing once verify has accepted it read-only,
 // because opening it for writing already changes it.
 func openBolt(path string, verify func(*raftboltdb.BoltStore) error) (*raftboltdb.BoltStore, error) {
-	if err := checkBoltFile(vfs.OS, path); err != nil {
-		return nil, err
-	}
-	db, err := newBolt(path, true)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(guardBolt(path, func() error { return verify(db) }), db.Close()); err != nil {
+	if err := verifyBolt(path, verify); err != nil {
 		return nil, err
 	}
 	return newBolt(path, false)
+}
+
+func verifyBolt(path string, verify func(*raftboltdb.BoltStore) error) error {
+	if err := checkBoltFile(vfs.ReadOnly, path); err != nil {
+		return err
+	}
+	db, err := newBolt(path, true)
+	if err != nil {
+		return err
+	}
+	return errors.Join(guardBolt(path, func() error { return verify(db) }), db.Close())
 }
 
 // guardBolt turns the panics and faults with which bbolt meets a damaged page into an error.

@@ -163,3 +163,11 @@ func (f *dataFile) loadIndex() error {
 	}
 	return nil
 }
+
+// indexAt returns the entry of the record with the given number.
+func (f *dataFile) indexAt(n int) uint64 {
+	if f.kind == kindPack {
+		return f.indexes[n]
+	}
+	return f.first + uint64(n)
+}

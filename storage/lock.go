@@ -26,7 +26,30 @@ func LockDir(path string) (*DirLock, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock data directory: %w", err)
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	held, err := lock(path, f, unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	// The pid only improves a message, so a full disk must not stop the start.
+	_, _ = f.WriteAt(fmt.Appendf(nil, "%-10d\n", os.Getpid()), 0)
+	return held, nil
+}
+
+// LockDirForReading keeps a node from starting in an existing directory, and changes nothing in it.
+// If one runs there, the error matches ErrLocked.
+func LockDirForReading(path string) (*DirLock, error) {
+	f, err := os.Open(filepath.Join(path, "lock"))
+	if errors.Is(err, os.ErrNotExist) {
+		f, err = os.Open(path) // a copy may lack the file; there is then nobody to keep out
+	}
+	if err != nil {
+		return nil, err
+	}
+	return lock(path, f, unix.LOCK_SH)
+}
+
+func lock(path string, f *os.File, how int) (*DirLock, error) {
+	if err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB); err != nil {
 		holder := lockHolder(f)
 		_ = f.Close()
 		if errors.Is(err, unix.EWOULDBLOCK) {
@@ -34,8 +57,6 @@ func LockDir(path string) (*DirLock, error) {
 		}
 		return nil, fmt.Errorf("lock data directory %s: %w", path, err)
 	}
-	// The pid only improves a message, so a full disk must not stop the start.
-	_, _ = f.WriteAt(fmt.Appendf(nil, "%-10d\n", os.Getpid()), 0)
 	return &DirLock{file: f}, nil
 }
 

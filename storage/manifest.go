@@ -27,6 +27,7 @@ type manifest struct {
 	snapshot uint64 // file ID; 0 for none
 	segments []manifestFile
 	packs    []manifestFile
+	received received
 }
 
 type manifestFile struct {
@@ -38,6 +39,9 @@ type manifestFile struct {
 
 func (v *view) manifest(r role, nextID uint64) manifest {
 	m := manifest{role: r, nextID: nextID, first: v.first}
+	if v.received.upTo > v.snapshotIndex() {
+		m.received = v.received
+	}
 	if v.snapshot != nil {
 		m.snapshot = v.snapshot.id
 	}
@@ -64,6 +68,9 @@ func (m manifest) encode() []byte {
 			p = appendUints(p, f.id, uint64(f.state), f.first, f.last, uint64(f.end))
 		}
 	}
+	if m.received.upTo > 0 {
+		p = appendUints(p, m.received.upTo, m.received.snapshot)
+	}
 	return p
 }
 
@@ -77,6 +84,9 @@ func parseManifest(p []byte) (manifest, bool) {
 				first: d.upTo(maxIndex), last: d.upTo(maxIndex), end: int64(d.upTo(math.MaxUint32)),
 			})
 		}
+	}
+	if len(d.rest) > 0 {
+		m.received = received{upTo: d.upTo(maxIndex), snapshot: d.upTo(maxIndex)}
 	}
 	return m, d.done() && m.logIsContiguous()
 }

@@ -6,6 +6,7 @@ import (
 	iofs "io/fs"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -17,6 +18,8 @@ const (
 	DefaultCacheBytes   = 16 << 20
 	DefaultSegmentBytes = 32 << 20
 	MaxSegmentBytes     = 1 << 30
+
+	DefaultScrubInterval = 24 * time.Hour
 )
 
 // Options configures a group's storage. Zero values mean the defaults.
@@ -29,6 +32,8 @@ type Options struct {
 	CacheBytes int64
 	// SegmentBytes is the size at which a segment or pack is closed.
 	SegmentBytes int64
+	// ScrubInterval is how often a replica reads all its files back, to find damage early.
+	ScrubInterval time.Duration
 
 	manualReclaim bool // no background goroutine, for repeatable tests
 }
@@ -42,6 +47,9 @@ func (o *Options) setDefaults() error {
 	}
 	if o.Logger == nil {
 		o.Logger = hclog.NewNullLogger()
+	}
+	if o.ScrubInterval <= 0 {
+		o.ScrubInterval = DefaultScrubInterval
 	}
 	if o.CacheBytes == 0 {
 		o.CacheBytes = DefaultCacheBytes
@@ -93,7 +101,9 @@ func OpenReplica(dir string, o Options) (*Replica, error) {
 		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
 		store: s, reclaimer: startReclaimer(s, o.manualReclaim), load: s.load,
 	}
+	scrubber := startScrubber(s, o)
 	r.close = sync.OnceValue(func() error {
+		scrubber.stop()
 		r.reclaimer.stop()
 		defer s.close()
 		return errors.Join(log.close(), stable.close())
@@ -108,7 +118,24 @@ func (r *Replica) ReadBody(ref Ref) ([]byte, error) { return r.store.readBody(re
 
 // Reclaim frees and compacts what it can before it returns. The same work runs
 // in the background after each snapshot and each deletion from the log.
-func (r *Replica) Reclaim() error { return r.reclaimer.reclaim() }
+func (r *Replica) Reclaim() error { return r.store.noteDamage(r.reclaimer.reclaim()) }
+
+// DropSpares deletes the freed segments that wait to be written over.
+func (r *Replica) DropSpares() { r.reclaimer.dropSpares() }
+
+// Free returns how many more bytes the replica's disk can take.
+func (r *Replica) Free() (int64, error) { return r.store.fs.Free(r.store.dir) }
+
+// Damaged is closed once the scrub, a compaction or a transfer to another replica has met damage.
+func (r *Replica) Damaged() <-chan struct{} { return r.store.damaged }
+
+// Damage returns nil until Damaged is closed, and then an error that matches ErrCorrupt.
+func (r *Replica) Damage() error {
+	if err := r.store.damage.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
 
 // Close stops background work and releases the files. Shut Raft down first.
 func (r *Replica) Close() error { return r.close() }
@@ -174,10 +201,10 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 	}
 	s := &store{
 		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cache: newCache(o.CacheBytes),
-		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
+		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares), damaged: make(chan struct{}),
 	}
 	s.nextID.Store(m.nextID)
-	v := &view{first: m.first}
+	v := &view{first: m.first, received: m.received}
 	s.view.Store(v)
 	if err := s.loadFiles(m, v); err != nil {
 		s.close()

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -50,7 +51,7 @@ func (r *reclaimer) run() {
 				r.store.wakeReclaimer()
 			}
 		case <-r.store.wake:
-			if err = r.reclaim(); err != nil && !errors.Is(err, ErrClosed) {
+			if err = r.store.noteDamage(r.reclaim()); err != nil && !errors.Is(err, ErrClosed) {
 				r.store.logger.Error("cannot reclaim disk space", "error", err)
 			}
 			idle = time.After(spareLifetime)
@@ -105,7 +106,7 @@ func (r *reclaimer) reclaim() error {
 // local snapshot lists no more of these files, and a received one brings its own.
 func (r *reclaimer) round() (again bool, err error) {
 	v, needed := r.dropSnapshots()
-	files := v.bodyFiles()
+	files := r.store.pins.spare(v.bodyFiles())
 	if len(files) == 0 {
 		return false, nil
 	}
@@ -217,14 +218,19 @@ func (v *view) servers(files []*dataFile, e *liveEntry, loader *bulkLoader) ([]*
 func (r *reclaimer) chooseSparse(files []*dataFile, live map[*dataFile]int64) []*dataFile {
 	var sparse, small []*dataFile
 	budget := roundSegments * r.store.segmentBytes
+	// Copies that filled the disk would make the log's next write fail.
+	room, err := r.store.fs.Free(r.store.dir)
+	if room /= 2; err != nil {
+		room = math.MaxInt64
+	}
 	for _, f := range files {
 		switch size := f.recordsEnd() - headerSize; {
-		case live[f] == 0:
+		case live[f] == 0 || live[f] > room:
 		case live[f] < size/2 && budget > 0:
 			sparse = append(sparse, f)
-			budget -= live[f]
+			budget, room = budget-live[f], room-live[f]
 		case f.kind == kindPack && size < r.store.segmentBytes/maxSmallPacks:
-			small = append(small, f)
+			small, room = append(small, f), room-live[f]
 		}
 	}
 	if len(small) > maxSmallPacks {

@@ -1,10 +1,8 @@
 package storage
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
-	"slices"
 	"sort"
 )
 
@@ -81,21 +79,12 @@ func (e *liveEntry) locate(ref Ref) (uint32, bool) {
 	return e.spans[i].packed + ref.Offset - e.spans[i].offset, true
 }
 
-// groupRefs sorts valid refs in place and yields them by entry, joining those
-// that repeat, overlap or touch. The yielded value is reused.
-func groupRefs(refs []Ref) iter.Seq[*liveEntry] {
-	slices.SortFunc(refs, func(a, b Ref) int {
-		if a.Index != b.Index {
-			return cmp.Compare(a.Index, b.Index)
-		}
-		return cmp.Compare(a.Offset, b.Offset)
-	})
+// groupRefs yields sorted refs by entry, joining those that repeat, overlap or
+// touch. The yielded value is reused.
+func groupRefs(refs iter.Seq[Ref]) iter.Seq[*liveEntry] {
 	return func(yield func(*liveEntry) bool) {
 		var e liveEntry
-		for _, r := range refs {
-			if r.Length == 0 {
-				continue
-			}
+		for r := range refs {
 			if r.Index != e.index {
 				if len(e.spans) > 0 && !yield(&e) {
 					return

@@ -66,12 +66,8 @@ func openStable(fs vfs.FS, dir string) (*Stable, error) {
 		}
 		return s, err
 	}
-	db, err := openBolt(path, func(db *raftboltdb.BoltStore) error {
-		encoded, err := db.Get(stableKey)
-		if err != nil {
-			return corrupt(path, 0, "the term and vote are missing")
-		}
-		s.values, err = parseStable(path, encoded)
+	db, err := openBolt(path, func(db *raftboltdb.BoltStore) (err error) {
+		s.values, err = readStable(path, db)
 		return err
 	})
 	if err != nil {
@@ -80,6 +76,14 @@ func openStable(fs vfs.FS, dir string) (*Stable, error) {
 	s.save = func(encoded []byte) error { return db.Set(stableKey, encoded) }
 	s.release = db.Close
 	return s, nil
+}
+
+func readStable(path string, db *raftboltdb.BoltStore) (map[string][]byte, error) {
+	encoded, err := db.Get(stableKey)
+	if err != nil {
+		return nil, corrupt(path, 0, "the term and vote are missing")
+	}
+	return parseStable(path, encoded)
 }
 
 func encodeStable(values map[string][]byte) []byte {

@@ -28,6 +28,11 @@ type store struct {
 	stopped atomic.Pointer[error] // why writes are refused
 	wake    chan struct{}         // tells the reclaimer that something may be free
 	spares  chan *dataFile        // closed segments waiting to be written over
+	pins    pins
+
+	damage    atomic.Pointer[error] // the first that work in the background met
+	damaged   chan struct{}
+	receiving sync.Mutex // held while bodies arrive
 
 	mu        sync.Mutex // held across manifest writes; guards the fields below
 	garbage   []*dataFile
@@ -57,6 +62,14 @@ func (s *store) err() error {
 func (s *store) fail(cause error) error {
 	err := fmt.Errorf("%w: %w", ErrFailed, cause)
 	s.stopped.CompareAndSwap(nil, &err)
+	return err
+}
+
+// noteDamage reports err through Replica.Damaged if it matches ErrCorrupt, and returns it.
+func (s *store) noteDamage(err error) error {
+	if errors.Is(err, ErrCorrupt) && s.damage.CompareAndSwap(nil, &err) {
+		close(s.damaged)
+	}
 	return err
 }
 

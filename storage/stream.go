@@ -2,8 +2,9 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"io"
+	"iter"
+	"slices"
 )
 
 // A snapshot stream is a header, then frames:
@@ -18,16 +19,20 @@ const (
 )
 
 // WriteSnapshot writes a state machine's snapshot: the refs that it needs, and
-// whatever state writes. live may be unsorted and may repeat; it is sorted in place.
+// whatever state writes. live may be unsorted and may repeat.
 func WriteSnapshot(sink io.Writer, live []Ref, state func(io.Writer) error) error {
-	for _, r := range live {
-		if r.Length > 0 && (r.Index == 0 || uint64(r.Offset)+uint64(r.Length) > MaxEntrySize) {
-			return fmt.Errorf("no entry can hold ref %+v", r)
-		}
+	return WriteSnapshotSeq(sink, slices.Values(live), state)
+}
+
+// WriteSnapshotSeq is WriteSnapshot for more refs than are worth copying. It needs about 5 bytes of memory for each.
+func WriteSnapshotSeq(sink io.Writer, live iter.Seq[Ref], state func(io.Writer) error) error {
+	sorted, err := sortRefs(live)
+	if err != nil {
+		return err
 	}
 	w := &streamWriter{sink: sink, frame: beginFrame(nil, frameRefs)}
 	_, w.err = sink.Write(header{kind: kindStream}.append(nil))
-	for e := range groupRefs(live) {
+	for e := range groupRefs(sorted) {
 		if w.frame = e.append(w.frame); len(w.frame) >= chunkSize {
 			w.flush(frameRefs)
 		}

@@ -13,6 +13,7 @@ type view struct {
 	segments []segment   // oldest first; those in the log come last
 	packs    []*dataFile // oldest first
 	snapshot *snapshot   // the newest; nil if there is none
+	received received
 }
 
 type segmentState uint8
@@ -36,7 +37,7 @@ func activeSegment(f *dataFile) segment {
 }
 
 func (v *view) clone() *view {
-	return &view{first: v.first, segments: slices.Clone(v.segments), packs: slices.Clone(v.packs), snapshot: v.snapshot}
+	return &view{first: v.first, segments: slices.Clone(v.segments), packs: slices.Clone(v.packs), snapshot: v.snapshot, received: v.received}
 }
 
 // bounds returns the log's first and last index, or zeros if it is empty.
@@ -101,9 +102,10 @@ func (v *view) files() []*dataFile {
 	return files
 }
 
-// bodyFiles returns the files that only live refs keep.
+// bodyFiles returns the files that only live refs keep. A pack that reaches
+// past the snapshot is not among them: it waits for the snapshot that it came with.
 func (v *view) bodyFiles() []*dataFile {
-	files := slices.Clone(v.packs)
+	files := slices.DeleteFunc(slices.Clone(v.packs), func(f *dataFile) bool { return f.lastStored() > v.snapshotIndex() })
 	for _, s := range v.segments {
 		if s.state == segmentRetired {
 			files = append(files, s.dataFile)

@@ -81,6 +81,7 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)
 		case partition.DeliveryEvent:
 			e.Consumer, e.Position, e.Deliveries, e.Data = r.Uint(), state.ReadPosition(r), r.Uint32(), r.Bytes()
+		case partition.NoSpaceEvent, partition.SpaceEvent:
 		default:
 			r.Fail("unknown event")
 		}

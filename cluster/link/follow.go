@@ -90,6 +90,7 @@ func (l *Link) converse(ctx context.Context, node string) (attached bool, err er
 	defer s.Close()
 	defer context.AfterFunc(ctx, s.Close)()
 	l.resume(s.Session())
+	l.noSpace.Store(false)
 	l.setLeader(node)
 	defer l.setLeader("")
 
@@ -159,10 +160,15 @@ func (l *Link) receive(ctx context.Context, s stream) error {
 			return err
 		}
 		for _, e := range events {
-			if e.Kind != partition.ResultEvent {
+			switch e.Kind {
+			case partition.ResultEvent:
+				if err := l.answer(e); err != nil {
+					return err
+				}
+			case partition.NoSpaceEvent, partition.SpaceEvent:
+				l.noSpace.Store(e.Kind == partition.NoSpaceEvent)
+			default:
 				l.deliver(e)
-			} else if err := l.answer(e); err != nil {
-				return err
 			}
 		}
 		clear(events)

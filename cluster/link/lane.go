@@ -46,6 +46,9 @@ func (lane *Lane) Submit(c state.Command, done func(state.Result)) {
 	lane.SubmitEncoded(done, lane.Encode(c))
 }
 
+// NoSpace reports whether the partition was refusing sends a moment ago. Only a command's result is certain.
+func (lane *Lane) NoSpace() bool { return lane.link.noSpace.Load() }
+
 // Encode encodes a command for SubmitEncoded.
 func (lane *Lane) Encode(c state.Command) []byte {
 	return state.AppendCommand(make([]byte, 0, 48), lane.handle, c)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -33,10 +34,11 @@ type Config struct {
 
 // Link is a node's session with a partition. Its methods are safe for concurrent use.
 type Link struct {
-	config Config
-	stop   context.CancelFunc
-	done   chan struct{}
-	wake   chan struct{} // the sender has work
+	config  Config
+	stop    context.CancelFunc
+	done    chan struct{}
+	wake    chan struct{} // the sender has work
+	noSpace atomic.Bool   // the leader last said that it refuses sends
 
 	mu      sync.Mutex
 	leader  string // empty while not attached

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -17,6 +18,10 @@ import (
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 )
+
+// spareConnections is the room that a full node keeps on its client port, for
+// HTTP and for telling clients where else to go.
+const spareConnections = 1000
 
 // node is the parts of a running node, from the outside in.
 type node struct {
@@ -47,15 +52,17 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	}
 	n.broker = session.NewBroker(session.Config{Cluster: n.cluster, Logger: logger.Named("session")})
 	n.openmq = openmq.NewServer(openmq.Config{
-		Broker:    n.broker,
-		Logger:    logger.Named("openmq"),
-		Version:   version(),
-		Port:      portNumber(advertise),
-		DisableHA: !s.haClients,
+		Broker:         n.broker,
+		Logger:         logger.Named("openmq"),
+		Version:        version(),
+		Port:           portNumber(advertise),
+		DisableHA:      !s.haClients,
+		MaxConnections: s.maxConnections,
 	})
 	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Operator: n.cluster, Version: version(), Logger: logger.Named("admin")})
 	n.port = port.Serve(listener, port.Config{
-		Logger: logger.Named("port"),
+		Logger:         logger.Named("port"),
+		MaxConnections: min(s.maxConnections, math.MaxInt-spareConnections) + spareConnections,
 		Protocols: []port.Protocol{
 			{Prefixes: port.PortMapperPrefixes, Serve: n.openmq.ServePortMapper},
 			{Prefixes: port.PacketPrefixes, Serve: n.openmq.ServePackets},
@@ -81,7 +88,15 @@ func clusterConfig(s *settings, name, advertise string, logger hclog.Logger) clu
 		ElectionTimeout: s.electionTimeout,
 		SessionLease:    s.sessionLease,
 		CacheBytes:      s.cacheBytes,
+		DiskReserve:     s.diskReserve,
+		ScrubInterval:   s.scrubInterval,
 		Logger:          logger,
+
+		Zone:                s.zone,
+		Priority:            s.priority,
+		AddressListBehavior: s.addressListBehavior,
+		RepairAfter:         s.repairAfter,
+		NoRebalance:         !s.rebalance,
 	}
 }
 

@@ -2,13 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cluster"
 )
 
 const (
@@ -28,8 +32,8 @@ func newServeCommand() *cobra.Command {
 
 Flags override QUORATE_* variables (QUORATE_CLUSTER_ADVERTISE for --cluster-advertise),
 which override the file. These settings have a key and a variable but no flag:
-partitions, replicas, election_timeout, session_lease, cache_bytes, cluster_secret,
-ha_clients and log_level. A cluster port beyond loopback needs cluster_secret.`,
+` + wrap(strings.Join(keysWithoutFlags(), ", ")) + `
+A cluster port beyond loopback needs cluster_secret.`,
 		Example: `  quorate serve
   quorate serve --config /etc/quorate.toml
 
@@ -73,6 +77,11 @@ func serve(ctx context.Context, s *settings, log io.Writer) error {
 		return err
 	}
 	failure := n.watch(ctx)
+
+	if errors.Is(failure, cluster.ErrRemoved) {
+		logger.Info("this node was removed from its cluster; its data directory is of no more use")
+		failure = nil
+	}
 
 	logger.Info("shutting down")
 	closed := make(chan error, 1)

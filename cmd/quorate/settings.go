@@ -34,9 +34,18 @@ type settings struct {
 	electionTimeout time.Duration
 	sessionLease    time.Duration
 	cacheBytes      int64
+	diskReserve     int64
+	scrubInterval   time.Duration
 	clusterSecret   string
 	haClients       bool
 	logLevel        hclog.Level
+
+	zone                string
+	priority            int
+	addressListBehavior string
+	repairAfter         time.Duration
+	rebalance           bool
+	maxConnections      int
 }
 
 // setting is one key of the TOML file, with its variable and perhaps a flag.
@@ -94,10 +103,27 @@ func (s *settings) table() []setting {
 		{key: "election_timeout", form: scalarForm, set: into(&s.electionTimeout, parseDuration)},
 		{key: "session_lease", form: scalarForm, set: into(&s.sessionLease, parseDuration)},
 		{key: "cache_bytes", form: scalarForm, set: into(&s.cacheBytes, parseSize)},
+		{key: "disk_reserve", form: scalarForm, set: into(&s.diskReserve, parseSize)},
+		{key: "scrub_interval", form: scalarForm, set: into(&s.scrubInterval, parseDuration)},
 		{key: "cluster_secret", set: into(&s.clusterSecret, parseText)},
 		{key: "ha_clients", initial: "true", form: scalarForm, set: into(&s.haClients, parseBool)},
+		{key: "zone", set: into(&s.zone, parseText)},
+		{key: "priority", form: scalarForm, set: into(&s.priority, parseInteger)},
+		{key: "address_list_behavior", set: into(&s.addressListBehavior, parseListBehavior)},
+		{key: "repair_after", form: scalarForm, set: into(&s.repairAfter, parseDuration)},
+		{key: "rebalance", initial: "true", form: scalarForm, set: into(&s.rebalance, parseBool)},
+		{key: "max_connections", initial: "10000", form: scalarForm, set: into(&s.maxConnections, parseCount)},
 		{key: "log_level", initial: "info", set: into(&s.logLevel, parseLogLevel)},
 	}
+}
+
+func keysWithoutFlags() (keys []string) {
+	for _, setting := range new(settings).table() {
+		if setting.usage == "" {
+			keys = append(keys, setting.key)
+		}
+	}
+	return keys
 }
 
 func addSettingFlags(flags *pflag.FlagSet) {

@@ -38,11 +38,13 @@ const (
 	NoTransaction
 	// OutOfOrder: the step does not follow from the one before.
 	OutOfOrder
+	// NoSpace: a disk of the partition was too full to take the message.
+	NoSpace
 )
 
 var statusNames = [...]string{
 	"ok", "malformed", "fenced", "no-destination", "no-subscription", "not-owner", "in-use", "stale",
-	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order",
+	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order", "no-space",
 }
 
 func (s Status) String() string {

@@ -38,6 +38,8 @@ type Send struct {
 	Transfer Transfer
 	// ClientID is the publisher's, for durable subscriptions with NoLocal.
 	ClientID string
+	// NoSpace means that the leader left Data out; see Refuse.
+	NoSpace bool
 
 	// Data is the stored message, or its start if Chunk commands have brought the rest.
 	// It is encoded last and without a length, so a caller may append more to the command.
@@ -64,7 +66,8 @@ const (
 	hasNumbering
 	hasTransfer
 	hasClientID
-	allSendParts = hasClientID<<1 - 1
+	hasNoSpace
+	allSendParts = hasNoSpace<<1 - 1
 )
 
 func (*Send) kind() byte { return kindSend }
@@ -96,6 +99,9 @@ func (c *Send) append(dst []byte) []byte {
 	if c.ClientID != "" {
 		dst[parts] |= hasClientID
 		dst = codec.AppendString(dst, c.ClientID)
+	}
+	if c.NoSpace {
+		dst[parts] |= hasNoSpace
 	}
 	return append(dst, c.Data...)
 }
@@ -130,7 +136,7 @@ func (c *Send) read(r *codec.Reader) {
 	if parts&hasClientID != 0 {
 		c.ClientID = r.Text()
 	}
-	c.Data = r.Next(r.Len())
+	c.NoSpace, c.Data = parts&hasNoSpace != 0, r.Next(r.Len())
 }
 
 func (c *Send) apply(s *State, call invocation) Result {
@@ -153,6 +159,8 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	switch {
 	case len(parts) > maxChunks:
 		return tx.doom(Malformed)
+	case c.NoSpace || lacksData(parts):
+		return tx.doom(NoSpace)
 	case s.missing(c.Destination):
 		if tx != nil {
 			// As if the transaction had committed just before the destination went.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"io"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 )
@@ -38,25 +39,33 @@ func (s *State) Snapshot() *Snapshot {
 	return snap
 }
 
-// Refs returns every part of the log that the snapshot points into, in no order and with repeats.
-func (snap *Snapshot) Refs() []Ref {
-	total := len(snap.headRefs) + snap.schedule.count + snap.outbox.count
-	for i := range snap.ready {
-		total += snap.ready[i].count
+// Refs returns all that EachRef yields.
+func (snap *Snapshot) Refs() []Ref { return slices.Collect(snap.EachRef) }
+
+// EachRef yields every part of the log that the snapshot points into, in no order and with repeats.
+func (snap *Snapshot) EachRef(yield func(Ref) bool) {
+	for _, ref := range snap.headRefs {
+		if !yield(ref) {
+			return
+		}
 	}
-	refs := append(make([]Ref, 0, total), snap.headRefs...)
 	for i := range snap.ready {
 		for r := range snap.ready[i].all() {
-			refs = append(refs, r.Body)
+			if !yield(r.Body) {
+				return
+			}
 		}
 	}
 	for m := range snap.schedule.all() {
-		refs = append(refs, m.record.Body)
+		if !yield(m.record.Body) {
+			return
+		}
 	}
 	for d := range snap.outbox.all() {
-		refs = append(refs, d.Record.Body)
+		if !yield(d.Record.Body) {
+			return
+		}
 	}
-	return refs
 }
 
 // Write writes the snapshot for Restore.

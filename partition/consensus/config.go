@@ -106,6 +106,12 @@ type Config struct {
 	// has applied everything committed earlier. ctx ends with the Term. The next
 	// call and Close wait for it to return; returning early does not end the Term.
 	Lead func(ctx context.Context, term *Term)
+	// Room, if set, says how full this node's disk is. It must not block.
+	Room func() Room
+	// KeepLog, if set, says whether a leader should keep its log from index on
+	// for a peer that is reachable but behind. Without it, the log is kept only
+	// for a peer that is being sent a snapshot.
+	KeepLog func(index uint64) bool
 }
 
 func (c *Config) complete() error {
@@ -114,6 +120,9 @@ func (c *Config) complete() error {
 	}
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
+	}
+	if c.Room == nil {
+		c.Room = func() Room { return Ample }
 	}
 	switch {
 	case c.Machine == nil || c.Dial == nil:

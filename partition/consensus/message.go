@@ -46,6 +46,7 @@ const (
 	kindVote
 	kindSnapshot
 	kindNominate // the leader of term asks the receiver to stand for election
+	kindBodies   // of the snapshot at index; they follow the reply, and get another
 	kindReply
 	kindError
 	kindWorking // a reply will follow
@@ -64,6 +65,7 @@ type message struct {
 	commit  uint64
 	ok      bool // a reply: success, or the vote is granted
 	urgent  bool // a vote: grant it despite a known leader; a reply: retry without back-off
+	room    Room // a reply to a heartbeat
 
 	size               int64 // of a snapshot
 	configurationIndex uint64
@@ -84,6 +86,7 @@ func (m *message) encode(scratch []byte) net.Buffers {
 	b = codec.AppendUint(b, m.commit)
 	b = codec.AppendBool(b, m.ok)
 	b = codec.AppendBool(b, m.urgent)
+	b = append(b, byte(m.room))
 	b = codec.AppendInt(b, m.size)
 	b = codec.AppendUint(b, m.configurationIndex)
 	b = codec.AppendBytes(b, m.detail)
@@ -148,7 +151,7 @@ func decodeFields(k kind, r *codec.Reader) *message {
 	m := &message{
 		kind: k, from: r.Text(), term: r.Uint(),
 		index: r.Uint(), logTerm: r.Uint(), commit: r.Uint(),
-		ok: r.Bool(), urgent: r.Bool(),
+		ok: r.Bool(), urgent: r.Bool(), room: Room(r.Byte()),
 		size: r.Int(), configurationIndex: r.Uint(), detail: r.Bytes(),
 	}
 	switch {

@@ -29,6 +29,8 @@ type peer struct {
 	appending  *conn // carries an append now
 	removed    bool
 	installing int
+	snapshot   uint64 // the index of the one that it is being sent
+	room       Room
 
 	term  uint64 // ours, when match was learned
 	match uint64
@@ -122,8 +124,9 @@ func (p *peer) closeIdle() {
 	}
 }
 
-func (p *peer) heartbeatAnswered() {
+func (p *peer) heartbeatAnswered(room Room) {
 	p.mu.Lock()
+	p.room = room
 	report := p.reported
 	p.reachable, p.missed, p.reported = true, 0, false
 	p.mu.Unlock()
@@ -191,16 +194,17 @@ func (p *peer) matched(term, index uint64) {
 	p.changed.notify()
 }
 
-func (p *peer) addInstalling(n int) {
+func (p *peer) addInstalling(n int, snapshot uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.installing += n
+	p.snapshot = snapshot
 }
 
 func (p *peer) status(term uint64) Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0}
+	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, Room: p.room}
 	if p.term == term {
 		s.Match = p.match
 	}

@@ -73,7 +73,11 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 	}
 	switch request.kind {
 	case kindHeartbeat:
-		return in.receiveHeartbeat(ctx, request)
+		reply, err := in.receiveHeartbeat(ctx, request)
+		if err == nil {
+			reply.room = g.config.Room()
+		}
+		return reply, err
 	case kindAppend:
 		return in.receiveAppend(ctx, request)
 	case kindPreVote:
@@ -82,6 +86,8 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 		return in.receiveVote(ctx, request)
 	case kindSnapshot:
 		return in.receiveSnapshot(ctx, c, request)
+	case kindBodies:
+		return in.receiveBodies(c, request)
 	case kindNominate:
 		stood, err := in.standIf(ctx, func() bool { return in.follows(request.term) })
 		return &message{kind: kindReply, term: in.raft.CurrentTerm(), ok: stood}, err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -14,8 +13,8 @@ import (
 const snapshotChunk = 256 << 10
 
 // Snapshot saves the Machine's state, then deletes the log up to it, except for
-// the last trailingEntries. While a peer is being sent a snapshot nothing is
-// deleted, or it would need another at once. Nothing else takes snapshots.
+// the last trailingEntries and for what a peer that is catching up still needs,
+// or it would need another snapshot at once. Nothing else takes snapshots.
 //
 // It fails with ErrNothingToSnapshot until something has been applied, and may
 // fail just after a change of members: try again later. If ctx ends first, the
@@ -47,9 +46,6 @@ func (g *Group) Snapshot(ctx context.Context, trailingEntries uint64) error {
 }
 
 func (in *instance) takeSnapshot(trailingEntries uint64) error {
-	if in.transport.sendingSnapshot() {
-		trailingEntries = math.MaxUint64
-	}
 	err := in.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = trailingEntries })
 	if err == nil {
 		err = in.raft.Snapshot().Error()
@@ -64,11 +60,17 @@ func (in *instance) takeSnapshot(trailingEntries uint64) error {
 // any time, as long as it never stands still for the bulk timeout.
 func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) {
 	limit := p.instance.group.timers.bulk
+	if err := p.checkRoom(); err != nil {
+		return nil, err
+	}
 	c, err := p.dial()
 	if err != nil {
 		return nil, err
 	}
 	defer c.close()
+	if data, err = sendBodies(c, request, data, limit); err != nil {
+		return nil, err
+	}
 	if err := c.send(request, limit); err != nil {
 		return nil, err
 	}

@@ -131,9 +131,10 @@ func TestSenderAbandonsASnapshotThatStandsStill(t *testing.T) {
 			&raft.InstallSnapshotResponse{}, zeros{})
 	})
 
-	eventually(t, "the snapshot is under way", transport.sendingSnapshot)
+	sending := func() bool { return transport.peer("b").status(0).Installing }
+	eventually(t, "the snapshot is under way", sending)
 	must(t, a.Snapshot(t.Context(), 0))
-	if first, _ := a.disk.FirstIndex(); first != 1 && transport.sendingSnapshot() {
+	if first, _ := a.disk.FirstIndex(); first != 1 && sending() {
 		t.Error("the log was compacted under a follower that is catching up")
 	}
 	wantError(t, result(t, sent), os.ErrDeadlineExceeded)

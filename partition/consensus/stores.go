@@ -34,6 +34,7 @@ func (g *Group) write(what string, write func() error) error {
 type guardedLog struct {
 	raft.LogStore
 	group        *Group
+	instance     *instance
 	writingSince atomic.Pointer[time.Time]
 }
 
@@ -73,6 +74,11 @@ func (l *guardedLog) stalled() bool {
 }
 
 func (l *guardedLog) DeleteRange(first, last uint64) error {
+	if needed, ok := l.instance.oldestNeeded(first); ok && needed <= last {
+		if last = needed - 1; needed <= first {
+			return nil
+		}
+	}
 	return l.group.write("delete from the log", func() error { return l.LogStore.DeleteRange(first, last) })
 }
 

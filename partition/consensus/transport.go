@@ -50,10 +50,6 @@ func (t *transport) allPeers() []*peer {
 	return slices.Collect(maps.Values(t.peers))
 }
 
-func (t *transport) sendingSnapshot() bool {
-	return slices.ContainsFunc(t.allPeers(), func(p *peer) bool { return p.status(0).Installing })
-}
-
 func (t *transport) Consumer() <-chan raft.RPC { return t.requests }
 
 func (t *transport) LocalAddr() raft.ServerAddress { return raft.ServerAddress(t.self) }
@@ -107,7 +103,7 @@ func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message
 		p.heartbeatMissed(err)
 		return nil, err
 	}
-	p.heartbeatAnswered()
+	p.heartbeatAnswered(reply.room)
 	return reply, nil
 }
 
@@ -127,7 +123,11 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 		commit: min(req.LeaderCommitIndex, last),
 	}
 	for {
-		reply, err := p.call(bulkLane, request)
+		var reply *message
+		err := p.checkRoom()
+		if err == nil {
+			reply, err = p.call(bulkLane, request)
+		}
 		if err == nil && reply.ok {
 			p.matched(req.Term, last)
 		}
@@ -150,7 +150,7 @@ func trim(entries []*raft.Log) []*raft.Log {
 
 func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	p := t.peer(string(id))
-	p.addInstalling(1)
+	p.addInstalling(1, req.LastLogIndex)
 	reply, err := p.sendSnapshot(&message{
 		kind: kindSnapshot, from: t.self, term: req.Term,
 		index: req.LastLogIndex, logTerm: req.LastLogTerm, size: req.Size,
@@ -159,13 +159,14 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 	if err == nil && reply.ok {
 		p.matched(req.Term, req.LastLogIndex)
 	}
-	p.addInstalling(-1)
+	p.addInstalling(-1, req.LastLogIndex)
 	if err != nil {
 		// Wait as an append does, but without pinning the snapshot's files.
 		if snapshot, ok := data.(*openSnapshot); ok {
 			_ = snapshot.Close()
 		}
-		p.awaitReturn(req.Term)
+		for p.awaitReturn(req.Term) && p.checkRoom() != nil {
+		}
 		return err
 	}
 	*resp = raft.InstallSnapshotResponse{Term: reply.term, Success: reply.ok}

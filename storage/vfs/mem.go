@@ -3,6 +3,7 @@ package vfs
 import (
 	"io/fs"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -36,6 +37,8 @@ type Mem struct {
 	hook atomic.Pointer[Hook]
 	mu   sync.Mutex
 	root *node
+	// capacity bounds the bytes of all files; zero means no bound.
+	capacity int64
 }
 
 // node is a file or a directory: its visible state, its durable state, and the
@@ -78,6 +81,42 @@ func NewMem() *Mem { return &Mem{root: newDir()} }
 // SetHook replaces the hook; nil removes it.
 func (m *Mem) SetHook(h Hook) { m.hook.Store(&h) }
 
+// SetCapacity makes a write fail with ENOSPC if the files would then hold more than the given bytes.
+func (m *Mem) SetCapacity(bytes int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.capacity = bytes
+}
+
+// Used returns the bytes that the files hold.
+func (m *Mem) Used() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.root.size()
+}
+
+// Free implements FS.
+func (m *Mem) Free(string) (int64, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.free(), nil
+}
+
+func (m *Mem) free() int64 {
+	if m.capacity == 0 {
+		return math.MaxInt64
+	}
+	return max(m.capacity-m.root.size(), 0)
+}
+
+func (n *node) size() int64 {
+	total := int64(len(n.data))
+	for _, child := range n.children {
+		total += child.size()
+	}
+	return total
+}
+
 // Crash returns what a power cut at this moment could leave: everything synced,
 // and a random part of the rest, with writes torn at sector boundaries and
 // sometimes garbled. A nil source keeps only what was synced. m is unaffected.
@@ -88,7 +127,7 @@ func (m *Mem) Crash(random *rand.Rand) *Mem {
 	if random != nil {
 		c.keep = []float64{0, 0.5, 0.9, 1}[random.IntN(4)]
 	}
-	return &Mem{root: c.survivor(m.root)}
+	return &Mem{root: c.survivor(m.root), capacity: m.capacity}
 }
 
 type crash struct {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"syscall"
 )
 
 const sectorSize = 512
@@ -86,17 +87,25 @@ func (f *memFile) ReadAt(p []byte, offset int64) (n int, err error) {
 }
 
 func (f *memFile) Write(offset int64, parts ...[]byte) error {
-	return f.do(OpWrite, func() {
-		if data := slices.Concat(parts...); len(data) > 0 {
+	return f.fs.do(OpWrite, f.path, func() error {
+		switch data := slices.Concat(parts...); {
+		case f.closed:
+			return fs.ErrClosed
+		case !f.fits(offset + int64(len(data))):
+			return syscall.ENOSPC
+		case len(data) > 0:
 			f.node.write(write{offset: offset, data: data})
 		}
+		return nil
 	})
 }
+
+func (f *memFile) fits(size int64) bool { return size-int64(len(f.node.data)) <= f.fs.free() }
 
 func (f *memFile) Reserve(offset, length int64) {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
-	if end := offset + length; !f.closed && end > int64(len(f.node.data)) {
+	if end := offset + length; !f.closed && end > int64(len(f.node.data)) && f.fits(end) {
 		f.node.write(write{offset: end, truncate: true})
 	}
 }

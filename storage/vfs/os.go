@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 	"io"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -13,12 +14,14 @@ var OS FS = osFS{}
 
 type osFS struct{}
 
-func (osFS) Create(path string) (File, error) { return openFile(path, os.O_CREATE|os.O_TRUNC) }
-func (osFS) Open(path string) (File, error)   { return openFile(path, 0) }
-func (osFS) Rename(from, to string) error     { return os.Rename(from, to) }
-func (osFS) Remove(path string) error         { return os.RemoveAll(path) }
-func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o700) }
-func (osFS) Native() bool                     { return true }
+func (osFS) Create(path string) (File, error) {
+	return openFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+}
+func (osFS) Open(path string) (File, error) { return openFile(path, os.O_RDWR) }
+func (osFS) Rename(from, to string) error   { return os.Rename(from, to) }
+func (osFS) Remove(path string) error       { return os.RemoveAll(path) }
+func (osFS) Mkdir(path string) error        { return os.Mkdir(path, 0o700) }
+func (osFS) Native() bool                   { return true }
 
 func (osFS) List(dir string) ([]Entry, error) {
 	found, err := os.ReadDir(dir)
@@ -40,13 +43,36 @@ func (osFS) SyncDir(dir string) error {
 	return errors.Join(d.Sync(), d.Close())
 }
 
+func (osFS) Free(dir string) (int64, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	return int64(min(stat.Bavail*uint64(stat.Bsize), math.MaxInt64)), nil
+}
+
+// ReadOnly is OS, but it needs no right to write and refuses every change.
+var ReadOnly FS = readOnlyFS{}
+
+type readOnlyFS struct{ osFS }
+
+func refuse(op Op, path string) error {
+	return &os.PathError{Op: string(op), Path: path, Err: unix.EROFS}
+}
+
+func (readOnlyFS) Create(path string) (File, error) { return nil, refuse(OpCreate, path) }
+func (readOnlyFS) Open(path string) (File, error)   { return openFile(path, os.O_RDONLY) }
+func (readOnlyFS) Rename(from, _ string) error      { return refuse(OpRename, from) }
+func (readOnlyFS) Remove(path string) error         { return refuse(OpRemove, path) }
+func (readOnlyFS) Mkdir(path string) error          { return refuse(OpMkdir, path) }
+
 type osFile struct {
 	file *os.File
 	fd   int // -1 once closed, so that a late write cannot reach another file
 }
 
 func openFile(path string, flags int) (File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
+	f, err := os.OpenFile(path, flags, 0o600)
 	if err != nil {
 		return nil, err
 	}

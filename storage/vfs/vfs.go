@@ -26,6 +26,8 @@ type FS interface {
 	List(dir string) ([]Entry, error)
 	// SyncDir makes a directory's entries durable.
 	SyncDir(dir string) error
+	// Free returns how many more bytes the disk that holds dir can take.
+	Free(dir string) (int64, error)
 	// Native reports whether paths name files of the operating system, so that
 	// a library which bypasses this interface finds them.
 	Native() bool

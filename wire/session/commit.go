@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -52,7 +53,7 @@ func (c *Connection) Commit(ctx context.Context, id int64) error {
 		if err != nil {
 			return err
 		}
-		return firstRefusal(results)
+		return c.explain(firstRefusal(results), participants)
 	}
 	// Varying the coordinator spreads the decisions.
 	first := int(commit.Serial % uint64(len(participants)))
@@ -96,10 +97,25 @@ func (c *Connection) prepare(ctx context.Context, serial uint64, coordinator uin
 		// Only this node could decide to commit, so giving up is a known outcome.
 		err = fmt.Errorf("%w: %w", ErrRolledBack, err)
 	default:
-		err = firstRefusal(results)
+		err = c.explain(firstRefusal(results), participants)
 	}
 	if err != nil {
 		c.abort(serial, participants)
+	}
+	return err
+}
+
+// explain names the disk as the cause of a rollback, if it filled after the transaction's sends were accepted.
+func (c *Connection) explain(err error, participants []uint32) error {
+	if !errors.Is(err, ErrRolledBack) {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, partition := range participants {
+		if lane := c.lanes[partition]; lane != nil && lane.NoSpace() {
+			return fmt.Errorf("%w: %s", err, errNoSpace.Error())
+		}
 	}
 	return err
 }

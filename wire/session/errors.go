@@ -34,6 +34,8 @@ var (
 
 var errRefusedBefore = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
 
+var errNoSpace = fmt.Errorf("%w: a node's disk is below its reserve, so sends are refused until space is freed", ErrFull)
+
 // refusal turns a partition's answer into an error, or nil.
 func refusal(status state.Status) error {
 	switch status {
@@ -53,6 +55,8 @@ func refusal(status state.Status) error {
 		return ErrStale
 	case state.Full:
 		return ErrFull
+	case state.NoSpace:
+		return errNoSpace
 	case state.RefusedBefore:
 		return errRefusedBefore
 	case state.RolledBack:

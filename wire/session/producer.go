@@ -113,6 +113,9 @@ func (c *Connection) Send(s Send, done Done) {
 		var room [1][]byte
 		commands := lane.EncodeSend(room[:0], c.sendCommand(s, p, t, tx), s.Message)
 		switch {
+		case tx != nil && lane.NoSpace():
+			err = errNoSpace
+			tx.doom(err)
 		case tx != nil:
 			err = errors.Join(err, c.stageSend(tx, t.partition, commands))
 		case all != nil:

@@ -1,0 +1,103 @@
+package state
+
+import "slices"
+
+// Refuse returns a command without its message data, if it has any. A leader
+// whose partition is short of disk logs this in the command's place. The send
+// then ends in NoSpace on every replica and in its turn, so that numbering,
+// transfers and transactions see it fail as they see any other refusal.
+func Refuse(command []byte) []byte {
+	if command[0] != kindSend && command[0] != kindChunk {
+		return command
+	}
+	handle, decoded, err := DecodeCommand(command)
+	if err != nil {
+		return command[:1] // just as malformed
+	}
+	if send, ok := decoded.(*Send); ok {
+		send.NoSpace, send.Data = true, nil
+		return AppendCommand(nil, handle, send)
+	}
+	return AppendCommand(nil, handle, new(Chunk))
+}
+
+// lacksData reports whether any of a message's chunks was refused.
+func lacksData(parts []Ref) bool {
+	return slices.ContainsFunc(parts, func(part Ref) bool { return part.Length == 0 })
+}
+
+// Usage counts the messages in all queues and subscriptions. One that several hold counts for each.
+func (s *State) Usage() (messages, bytes int64) {
+	for _, q := range s.queues {
+		messages, bytes = messages+int64(q.depth), bytes+int64(q.bytes)
+	}
+	return messages, bytes
+}
+
+// Loss counts the messages of one queue or subscription whose stored bytes are gone.
+type Loss struct {
+	// Name and Topic are as in QueueStats.
+	Name, Topic string
+	Messages    int
+}
+
+// Losses finds the messages that need a part for which lost is true. Those in
+// unfinished transactions count for their queue, and dead letters for the dead message queue.
+func (s *State) Losses(lost func(Ref) bool) []Loss {
+	counts := map[QueueID]int{}
+	hit := func(r Record) bool { return lost(r.Body) || slices.ContainsFunc(s.Parts(r), lost) }
+	check := func(queue QueueID, r Record) {
+		if hit(r) {
+			counts[queue]++
+		}
+	}
+	for m := range s.schedule.all() {
+		check(m.queue, m.record)
+	}
+	for _, tx := range s.unfinished() {
+		for _, m := range slices.Concat(tx.sends, tx.acks) {
+			check(m.queue, m.record)
+		}
+	}
+	var losses []Loss
+	for id, q := range sorted(s.queues) {
+		for r := range q.ready.all() {
+			check(id, r)
+		}
+		for _, c := range q.consumers {
+			for h := range c.held.all() {
+				check(id, h.Record)
+			}
+		}
+		loss := Loss{Name: q.name, Messages: counts[id]}
+		if q.subscription != nil {
+			loss.Name, loss.Topic = q.subscription.Key, q.subscription.Topic
+		}
+		losses = append(losses, loss)
+	}
+	dead := slices.IndexFunc(losses, func(l Loss) bool { return l.Name == DeadMessageQueue && l.Topic == "" })
+	if dead < 0 {
+		dead, losses = len(losses), append(losses, Loss{Name: DeadMessageQueue})
+	}
+	for d := range s.outbox.all() {
+		if hit(d.Record) {
+			losses[dead].Messages++
+		}
+	}
+	return slices.DeleteFunc(losses, func(l Loss) bool { return l.Messages == 0 })
+}
+
+// unfinished returns the open and the prepared transactions, in no order.
+func (s *State) unfinished() (all []*transaction) {
+	for _, tx := range s.prepared {
+		all = append(all, tx)
+	}
+	for _, sess := range s.sessions {
+		for _, conn := range sess.connections {
+			for _, tx := range conn.open {
+				all = append(all, tx)
+			}
+		}
+	}
+	return all
+}

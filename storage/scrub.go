@@ -1,0 +1,164 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// firstScrub lets a node finish starting before its disk is read.
+	firstScrub = time.Minute
+	// slowestScrub is in bytes a second. A pass goes faster only to end within half the interval.
+	slowestScrub = 1 << 20
+	// scrubStride is how much is read between pauses.
+	scrubStride = 1 << 20
+)
+
+// scrubber reads a replica's files back, so that damage is found while the
+// other replicas still have good copies. It ends at the first that matters.
+type scrubber struct {
+	store    *store
+	interval time.Duration
+	ctx      context.Context
+	cancel   context.CancelFunc
+	done     sync.WaitGroup
+
+	rate, unpaused int64
+}
+
+func startScrubber(s *store, o Options) *scrubber {
+	c := &scrubber{store: s, interval: o.ScrubInterval}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	if !o.manualReclaim {
+		c.done.Go(c.run)
+	}
+	return c
+}
+
+func (c *scrubber) stop() {
+	c.cancel()
+	c.done.Wait()
+}
+
+func (c *scrubber) run() {
+	for wait := min(firstScrub, c.interval); c.sleep(wait) == nil; {
+		start := time.Now()
+		switch err := c.store.noteDamage(c.pass()); {
+		case errors.Is(err, ErrCorrupt) || c.ctx.Err() != nil:
+			return
+		case err != nil:
+			c.store.logger.Warn("cannot check the stored files", "error", err)
+		}
+		wait = c.interval - time.Since(start)
+	}
+}
+
+func (c *scrubber) sleep(d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-c.ctx.Done():
+		return ErrClosed
+	}
+}
+
+func (c *scrubber) pace(bytes int64) error {
+	if c.unpaused += bytes; c.unpaused < scrubStride {
+		return nil
+	}
+	pause := time.Duration(float64(c.unpaused) / float64(c.rate) * float64(time.Second))
+	c.unpaused = 0
+	return c.sleep(pause)
+}
+
+func (c *scrubber) pass() error {
+	s := c.store
+	if snap := s.view.Load().snapshot; snap != nil {
+		if _, err := s.loadSnapshot(snap.id); err != nil && s.view.Load().snapshot == snap {
+			return err
+		}
+	}
+	files := s.view.Load().files()
+	var total int64
+	for _, f := range files {
+		total += f.recordsEnd()
+	}
+	c.rate = max(slowestScrub, int64(2*float64(total)/c.interval.Seconds()))
+	// A node that restarts more often than a pass takes still reaches every file.
+	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
+	for _, f := range files {
+		// A file may be freed, or written over, at any moment after it has left the view.
+		if err := c.file(f); err != nil && slices.Contains(s.view.Load().files(), f) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *scrubber) file(f *dataFile) error {
+	if err := c.reopen(f); err != nil {
+		return err
+	}
+	for n := range int(f.count.Load()) {
+		if _, err := f.read(f.indexAt(n)); err != nil {
+			if needed, cause := c.needs(f, f.indexAt(n)); needed || cause != nil {
+				return errors.Join(err, cause)
+			}
+		}
+		start, end := f.extent(n, n+1)
+		if err := c.pace(end - start); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reopen checks what the next start would: that the file has its name, its header and its index.
+func (c *scrubber) reopen(f *dataFile) error {
+	s := c.store
+	sealed := s.view.Load().active() != f
+	file, err := openRequired(s.fs, f.path)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(file)
+	if _, err := readHeader(f.path, file, f.kind, f.id); err != nil || !sealed {
+		return err
+	}
+	return (&dataFile{header: f.header, path: f.path, file: file, first: f.first, end: f.recordsEnd()}).loadIndex()
+}
+
+// needs reports whether anything may still read f's record for an entry. Giving
+// up a replica for bytes that were consumed long ago would only cost a copy.
+func (c *scrubber) needs(f *dataFile, index uint64) (bool, error) {
+	s := c.store
+	v := s.view.Load()
+	switch {
+	case !slices.Contains(slices.Collect(v.holders(index)), f):
+		return false, nil
+	case v.logSegment(index) == f || index > v.snapshotIndex():
+		return true, nil
+	}
+	_, r, err := (&Snapshots{store: s}).Open(v.snapshot.meta.ID)
+	if err != nil {
+		if s.view.Load().snapshot != v.snapshot {
+			return c.needs(f, index)
+		}
+		return false, err
+	}
+	defer func() { _ = r.Close() }() // it never fails
+	refs, err := v.snapshot.refs(r.(*snapshotReader).file)
+	if err != nil {
+		return false, err
+	}
+	for refs.next() {
+		if refs.entry.index >= index {
+			return refs.entry.index == index, nil
+		}
+	}
+	return false, refs.err
+}
