@@ -66,6 +66,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newDevCommand(), newServeCommand(),
 		newSendCommand(), newReceiveCommand(), newStatusCommand(), newBenchCommand(),
+		newNodeCommand(), newPartitionCommand(), newQueueCommand(), newControllerCommand(),
 	)
 	return root
 }

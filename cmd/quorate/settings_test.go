@@ -33,6 +33,12 @@ cache_bytes = "64MiB"
 cluster_secret = "open sesame"
 ha_clients = false
 log_level = "DEBUG"
+zone = "east"
+priority = -2
+address_list_behavior = "random"
+repair_after = "90s"
+rebalance = false
+max_connections = 50
 `
 
 func writeFile(t *testing.T, name, content string) string {
@@ -57,7 +63,7 @@ func load(t *testing.T, env map[string]string, args ...string) (*settings, error
 func TestDefaultsAreOneNodeOnLoopback(t *testing.T) {
 	want := &settings{
 		data: "quorate-data", listen: "127.0.0.1:7676", cluster: "127.0.0.1:7677",
-		expect: 1, haClients: true, logLevel: hclog.Info,
+		expect: 1, haClients: true, logLevel: hclog.Info, rebalance: true, maxConnections: 10_000,
 	}
 	if got, err := load(t, nil); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
@@ -73,6 +79,7 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 		advertise: "a.example:3", clusterAdvertise: "a.example:4", join: []string{"a.example:4", "b.example:4"},
 		expect: 5, partitions: 12, replicas: 5, electionTimeout: 750 * time.Millisecond, sessionLease: time.Minute,
 		cacheBytes: 64 << 20, clusterSecret: "open sesame", haClients: false, logLevel: hclog.Debug,
+		zone: "east", priority: -2, addressListBehavior: "RANDOM", repairAfter: 90 * time.Second, maxConnections: 50,
 	}
 	for form, text := range map[string]string{
 		"plain":        everyKey,

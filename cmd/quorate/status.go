@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,7 +24,7 @@ func newStatusCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the cluster's nodes, partitions and queues",
+		Short: "Show the cluster's nodes, partitions, queues and subscriptions",
 		Long: `Show the cluster as the first ready node in the address list sees it.
 
 If nodes answer but none is ready, the first one's view is shown and the exit code is 1.
@@ -82,54 +80,40 @@ func fetchStatus(ctx context.Context, addresses []client.Address) (api.Status, e
 }
 
 func printStatus(out io.Writer, s api.Status) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = cmp.Or(printable(cell), "-")
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
+	t := newTable(out)
 	state := "ready"
 	if !s.Ready {
 		state = "not ready"
 	}
-	row(fmt.Sprintf("As seen by %s, which is %s.", s.Node, state))
-
-	fmt.Fprintln(table)
-	row("NODE", "STATE", "ADDRESS", "CLUSTER ADDRESS")
-	for _, node := range s.Nodes {
-		state := "down"
-		if node.Alive {
-			state = "up"
-		}
-		row(node.Name, state, node.Address, node.ClusterAddress)
-	}
-
+	t.row(fmt.Sprintf("As seen by %s, which is %s.", s.Node, state))
+	t.gap()
+	t.nodes(s.Nodes)
 	if len(s.Partitions) > 0 {
-		fmt.Fprintln(table)
-		row("PARTITION", "LEADER", "REPLICAS")
-		row("metadata", s.MetadataLeader, "")
+		t.gap()
+		t.partitions(s)
 	}
-	for _, partition := range s.Partitions {
-		replicas := slices.Clone(partition.Replicas)
-		for i, name := range replicas {
-			if slices.Contains(partition.Missing, name) {
-				replicas[i] += " (copy lost)"
-			}
-		}
-		row(fmt.Sprint(partition.ID), partition.Leader, strings.Join(replicas, ", "))
-	}
-
 	if len(s.Queues) > 0 {
-		fmt.Fprintln(table)
-		row("QUEUE", "PARTITION", "READY", "IN PROCESS", "SCHEDULED", "BYTES", "CONSUMERS")
+		t.gap()
+		t.row(slices.Concat([]string{"QUEUE", "PARTITION"}, figureHeadings)...)
 	}
-	for _, queue := range s.Queues {
-		counts := slices.Repeat([]string{"?"}, 5)
-		if c := queue.Counts; c != nil {
-			counts = strings.Fields(fmt.Sprintln(c.Ready, c.InProcess, c.Scheduled, c.Bytes, c.Consumers))
-		}
-		row(append([]string{queue.Name, fmt.Sprint(queue.Partition)}, counts...)...)
+	for _, q := range s.Queues {
+		t.row(slices.Concat([]string{q.Name, partitionLabel(s, q.Partition)}, figures(q.Counts, q.Totals))...)
 	}
-	return table.Flush()
+	if len(s.Subscriptions) > 0 {
+		t.gap()
+		t.row(slices.Concat([]string{"TOPIC", "SUBSCRIPTION", "CLIENT ID", "PARTITION"}, figureHeadings)...)
+	}
+	for _, q := range s.Subscriptions {
+		t.row(slices.Concat([]string{q.Topic, q.Name, q.ClientID, partitionLabel(s, q.Partition)}, figures(q.Counts, q.Totals))...)
+	}
+	return t.Flush()
+}
+
+var figureHeadings = []string{"READY", "IN PROCESS", "SCHEDULED", "BYTES", "CONSUMERS", "EXPIRED", "DEAD", "DROPPED", "DUPLICATES"}
+
+func figures(c *api.Counts, t *api.Totals) []string {
+	if c == nil || t == nil {
+		return slices.Repeat([]string{"?"}, len(figureHeadings))
+	}
+	return strings.Fields(fmt.Sprintln(c.Ready, c.InProcess, c.Scheduled, c.Bytes, c.Consumers, t.Expired, t.Dead, t.Dropped, t.Duplicates))
 }

@@ -49,6 +49,11 @@ func shellWord(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
+var helpLine = regexp.MustCompile(`(.{1,80})(?: |$)`)
+
+// wrap breaks a text into indented lines for --help.
+func wrap(text string) string { return helpLine.ReplaceAllString(text, "  $1\n") }
+
 // counted returns "1 node", "2 nodes" and so on.
 func counted(n int, noun string) string {
 	if n != 1 {

@@ -12,6 +12,8 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
 )
 
 // The parsers here read a value the same way from a flag, a variable or a
@@ -68,6 +70,22 @@ func parseCount(text string) (int, error) {
 		return 0, fmt.Errorf("%q is not a whole number of at least 1", text)
 	}
 	return n, nil
+}
+
+func parseInteger(text string) (int, error) {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a whole number of at most 32 bits", text)
+	}
+	return int(n), nil
+}
+
+func parseListBehavior(text string) (string, error) {
+	behavior := strings.ToUpper(strings.TrimSpace(text))
+	if behavior != cluster.ByPriority && behavior != cluster.AtRandom {
+		return "", fmt.Errorf("%q is neither %s nor %s", text, cluster.ByPriority, cluster.AtRandom)
+	}
+	return behavior, nil
 }
 
 func parseBool(text string) (bool, error) {

@@ -27,6 +27,8 @@ var (
 	ErrNoQuorum = errors.New("no quorum")
 	// ErrDraining means that a node refused to serve because it is being taken out of use.
 	ErrDraining = errors.New("node is draining")
+	// ErrNodeFull means that a node refused to serve because it has all the connections it may.
+	ErrNodeFull = errors.New("node is full")
 
 	// ErrAuthentication means that the user name or password is wrong.
 	ErrAuthentication = errors.New("login refused")
@@ -84,6 +86,7 @@ var (
 	errorOfCause = map[string]error{
 		packet.CauseNoQuorum: ErrNoQuorum,
 		packet.CauseDraining: ErrDraining,
+		packet.CauseNodeFull: ErrNodeFull,
 	}
 )
 

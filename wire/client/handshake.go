@@ -162,6 +162,7 @@ func (l *link) hello() (welcome, challenge *packet.Packet, err error) {
 		}
 	}
 	if err := refusal(welcome); err != nil {
+		c.learnMore(welcome)
 		return nil, nil, err
 	}
 	challenge, err = l.expect(packet.AuthenticateRequest)

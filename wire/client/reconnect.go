@@ -146,7 +146,7 @@ func (c *Conn) finalError(ctx context.Context, first bool, err error) error {
 func (c *Conn) exhausted(first bool, pass int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	passing := errors.Is(c.outage, ErrNoQuorum) || errors.Is(c.outage, ErrDraining)
+	passing := errors.Is(c.outage, ErrNoQuorum) || errors.Is(c.outage, ErrDraining) || errors.Is(c.outage, ErrNodeFull)
 	if pass == c.config.iterations || c.config.iterations == 0 && first && !passing {
 		return c.outage
 	}
@@ -181,17 +181,29 @@ func (c *Conn) candidates(broken *link) []Address {
 	return list
 }
 
-// learn adopts the broker list in p, leaving out entries that cannot be used.
+// learn adopts the broker list in p.
 func (c *Conn) learn(p *packet.Packet) {
-	var learned []Address
-	for _, entry := range splitAddressList(p.Text(packet.JMQBrokerList)) {
-		if address, err := parseAddress(entry); err == nil && len(learned) < maxAddresses {
-			learned = append(learned, address)
-		}
-	}
-	if len(learned) > 0 {
+	if learned := addBrokers(nil, p); len(learned) > 0 {
 		c.learned = learned
 	}
+}
+
+// learnMore forgets nothing, since a node that refuses may see only a part of
+// its cluster. The caller does not hold the lock.
+func (c *Conn) learnMore(refusal *packet.Packet) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.learned = addBrokers(c.learned, refusal)
+}
+
+// addBrokers appends the new entries of p's broker list that can be used.
+func addBrokers(list []Address, p *packet.Packet) []Address {
+	for _, entry := range splitAddressList(p.Text(packet.JMQBrokerList)) {
+		if address, err := parseAddress(entry); err == nil && len(list) < maxAddresses && !slices.Contains(list, address) {
+			list = append(list, address)
+		}
+	}
+	return list
 }
 
 // attempt tries one address, and those that it redirects to.

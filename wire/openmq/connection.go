@@ -49,7 +49,10 @@ type connection struct {
 	// the client was last told.
 	session         *session.Connection
 	highlyAvailable bool
-	greeted         atomic.Pointer[addressList]
+	followsList     bool // it takes new address lists, and moves on when dismissed
+	seated          bool // it counts towards MaxConnections
+	tolerated       bool // it came while the node was draining, and cannot be redirected
+	greeted         atomic.Pointer[advice]
 
 	// These belong to the reader.
 	in      *packet.Reader

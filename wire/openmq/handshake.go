@@ -32,7 +32,7 @@ func (c *connection) handshake() error {
 	}
 	_ = c.socket.SetReadDeadline(time.Time{})
 	c.in.SetLimit(packet.MaxSize)
-	c.greeted.Store(&addresses)
+	c.greeted.Store(&advice{addresses, addresses})
 	return nil
 }
 
@@ -66,6 +66,10 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 	}
 	config, addresses := &c.server.config, c.server.addresses()
 	c.highlyAvailable = !config.DisableHA && hello.Bool(packet.JMQHAClient)
+	c.followsList = c.highlyAvailable || hello.Bool(packet.JMQReconnectable)
+	if speaksQuorate(hello) {
+		c.followsList = hello.Bool(packet.JMQReconnectable)
+	}
 
 	reply := packet.NewReply(packet.Hello, hello.CID, packet.StatusOK).
 		SetLong(packet.JMQConnectionID, options.ID).
@@ -105,8 +109,15 @@ func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
 	if !speaksQuorate(hello) {
 		health = c.server.healthOnceStarted()
 	}
-	if !health.Ready && (canMove || health.Cause != cluster.CauseDraining) {
-		return c.turnAway(hello, health, canMove)
+	c.tolerated = health.Cause == cluster.CauseDraining
+	switch {
+	case health.Cause == cluster.CauseDraining && canMove:
+		return c.turnAway(hello, packet.CauseDraining, health.Reason, canMove)
+	case !health.Ready && !c.tolerated:
+		return c.turnAway(hello, packet.CauseNoQuorum, health.Reason, canMove)
+	case !c.server.seat(c, !canMove):
+		reason := fmt.Sprintf("it has its limit of %d connections", c.server.config.MaxConnections)
+		return c.turnAway(hello, packet.CauseNodeFull, reason, canMove)
 	}
 	// Another cluster would call the client's transactions in doubt rolled back.
 	if theirs, ours := hello.Text(packet.JMQClusterID), c.server.config.node.ClusterID(); theirs != "" && theirs != ours {
@@ -122,14 +133,14 @@ func (c *connection) refuse(p *packet.Packet, status packet.Status, reason strin
 }
 
 // turnAway is quiet: clients retry all through an outage, which the node logs once.
-func (c *connection) turnAway(hello *packet.Packet, health cluster.Health, canMove bool) *packet.Packet {
-	cause := packet.CauseNoQuorum
-	if health.Cause == cluster.CauseDraining {
-		cause = packet.CauseDraining
-	}
-	reply := failure(packet.Hello, hello.CID, packet.StatusUnavailable, health.Reason).SetText(packet.QuorateCause, cause)
-	if other, ok := c.server.addresses().elsewhere(); ok && canMove {
+func (c *connection) turnAway(hello *packet.Packet, cause, reason string, canMove bool) *packet.Packet {
+	reply := failure(packet.Hello, hello.CID, packet.StatusUnavailable, reason).SetText(packet.QuorateCause, cause)
+	addresses := c.server.addresses()
+	if other, ok := addresses.elsewhere(); ok && canMove {
 		reply.SetInt(packet.JMQStatus, int32(packet.StatusMoved)).SetText(packet.JMQStoreOwner, other)
+		if speaksQuorate(hello) { // that node may refuse too
+			reply.SetText(packet.JMQBrokerList, addresses.String())
+		}
 	}
 	return reply
 }

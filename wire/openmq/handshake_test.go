@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -188,23 +187,6 @@ func (c *client) awaitCloseAfter(p *packet.Packet) {
 	c.post(c.number(p))
 	if c.awaitClose(); len(c.inbox) > 0 {
 		c.t.Errorf("got %v", c.inbox[0].Type)
-	}
-}
-
-// An INFO that repeats a list would cancel the Java client's adoption of it.
-func TestAddressListIsSentAgainOnlyWhenItGainsANode(t *testing.T) {
-	t.Parallel()
-	node := scripted(ready, "b:1", "c:1", "a:1")
-	c := start(t, Config{node: node}).connect()
-	node.set(ready, "c:1", "b:1", "a:1")
-	c.ok(packet.New(packet.Ping))
-	node.set(ready, "a:1")
-	c.ok(packet.New(packet.Ping))
-	node.set(ready, "d:1", "a:1")
-	info := c.await(packet.Info)
-	table, err := javaser.DecodeMap(info.Body)
-	if state, _ := javaser.Lookup(table, "State"); info.Text(packet.JMQBrokerList) != "mq://d:1/,mq://a:1/" || err != nil || state.Int() != 2 {
-		t.Errorf("INFO is %v with %v, %v", info.Properties, table, err)
 	}
 }
 

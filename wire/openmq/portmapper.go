@@ -41,7 +41,7 @@ func (s *Server) mapPorts(conn net.Conn, first []byte) error {
 		return fmt.Errorf("the port mapper query is %q, not %q", query, packet.PortMapQuery)
 	}
 	answer := packet.PortMap{Instance: "quorate"}
-	if s.healthOnceStarted().Ready {
+	if s.healthOnceStarted().Ready && !s.full() {
 		answer.Services = append(answer.Services, packet.JMSService(s.config.Port))
 	}
 	answer.Services = append(answer.Services, packet.QuorateService(s.config.Port))

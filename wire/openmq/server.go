@@ -36,6 +36,9 @@ type Config struct {
 	// DisableHA stops telling Java clients that the broker is highly available.
 	// They then reconnect only if set to, and cannot resolve a commit in doubt.
 	DisableHA bool
+	// MaxConnections is how many clients the node takes before it sends further
+	// ones on, if they can be redirected. 0 means no limit.
+	MaxConnections int
 
 	// Tests replace these.
 	node         node
@@ -61,6 +64,8 @@ type Server struct {
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
+	seated      int       // of those, the ones that were welcomed
+	warned      time.Time // of being at the limit
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
@@ -125,7 +130,36 @@ func (s *Server) leave(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.connections, c)
+	if c != nil && c.seated {
+		s.seated--
+	}
 	s.running.Done()
+}
+
+// seat counts a client towards MaxConnections. Unless forced, it reports false at the limit.
+func (s *Server) seat(c *connection, force bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.atLimit() && !force {
+		return false
+	}
+	s.seated++
+	c.seated = true
+	if s.seated == s.config.MaxConnections && time.Since(s.warned) > time.Minute {
+		s.warned = time.Now()
+		s.config.Logger.Warn("at the limit of connections; further clients are sent on", "limit", s.seated)
+	}
+	return true
+}
+
+func (s *Server) full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.atLimit()
+}
+
+func (s *Server) atLimit() bool {
+	return s.config.MaxConnections > 0 && s.seated >= s.config.MaxConnections
 }
 
 func (s *Server) snapshot() []*connection {
@@ -135,7 +169,8 @@ func (s *Server) snapshot() []*connection {
 }
 
 // watchCluster sends clients away when the node is cut off, since they would
-// wait on it for ever, and otherwise keeps their lists of addresses fresh.
+// wait on it for ever, and keeps their lists of addresses fresh. A draining node
+// sends on those that can move by themselves, if there is somewhere to go.
 func (s *Server) watchCluster() {
 	ticker := time.NewTicker(s.config.listInterval)
 	defer ticker.Stop()
@@ -143,12 +178,20 @@ func (s *Server) watchCluster() {
 		health, changed := s.config.node.Health()
 		addresses := s.addresses()
 		for _, c := range s.snapshot() {
-			switch greeted := c.greeted.Load(); {
-			case greeted == nil: // the handshake does its own refusing
+			greeted := c.greeted.Load()
+			if greeted == nil { // the handshake does its own refusing
+				continue
+			}
+			if !addresses.sameNodes(greeted.live) {
+				c.advertise(*greeted)
+			}
+			switch {
 			case health.Cause == cluster.CauseNoQuorum:
 				c.dismiss(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
-			case addresses.addsTo(*greeted):
-				c.advertise(addresses)
+			case health.Ready:
+				c.tolerated = false // the next drain applies to it too
+			case health.Cause == cluster.CauseDraining && c.followsList && !c.tolerated && len(addresses) > 1:
+				c.dismiss(goodbye(packet.GoodbyeShutdown, health.Reason).SetText(packet.QuorateCause, packet.CauseDraining), drainTimeout)
 			}
 		}
 		select {

@@ -140,4 +140,6 @@ const (
 	CauseNoQuorum = "no-quorum"
 	// CauseDraining is the QuorateCause of a node that is sending its clients elsewhere.
 	CauseDraining = "draining"
+	// CauseNodeFull is the QuorateCause of a node that has all the connections it may.
+	CauseNodeFull = "node-full"
 )

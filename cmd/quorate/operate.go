@@ -1,0 +1,296 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+const (
+	// orderTimeout outlasts a node's own wait, so that its reason is heard.
+	orderTimeout = 12 * time.Second
+	pollInterval = 200 * time.Millisecond
+	// progressInterval spaces the lines about work that changes all the time.
+	progressInterval = time.Second
+	// blindLimit is how long a wait goes on while no node gives its status.
+	blindLimit = 10 * time.Second
+
+	localNote = "\n\nA node takes these commands only from callers on its own machine."
+)
+
+// operator is one run of a command that shows or changes the cluster.
+type operator struct {
+	address addressFlag
+	asJSON  bool
+	yes     bool
+	noWait  bool
+	timeout time.Duration
+
+	cmd       *cobra.Command
+	addresses []client.Address
+	status    api.Status // the latest
+}
+
+// newGroupCommand returns a command that only holds others.
+func newGroupCommand(use, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: use, Short: short, Long: short + "." + localNote,
+		Args: noArguments, // with RunE, this makes a mistyped command an error
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	var examples []string
+	for _, command := range commands {
+		first, _, _ := strings.Cut(command.Example, "\n")
+		examples = append(examples, first)
+	}
+	group.Example = strings.Join(examples, "\n")
+	group.AddCommand(commands...)
+	return group
+}
+
+// command completes cmd. The words in its Use after the first are its arguments,
+// and run finds the cluster's status already fetched.
+func (o *operator) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	names := strings.Fields(cmd.Use)[1:]
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		for i, name := range names {
+			if i >= len(args) || args[i] == "" {
+				return fmt.Errorf("%s is missing", name)
+			}
+		}
+		return noArguments(cmd, args[len(names):])
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if o.timeout < 0 {
+			return usageErrorf("--timeout cannot be negative")
+		}
+		o.cmd = cmd
+		if o.addresses, err = o.address.parse(); err != nil {
+			return err
+		}
+		if err := o.refresh(cmd.Context()); err != nil {
+			return err
+		}
+		return run(cmd.Context(), args)
+	}
+	o.address.register(cmd.Flags())
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (o *operator) waits(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "return once the cluster has taken the order")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "stop waiting after `D`, and fail; the work goes on (default: no limit)")
+	return cmd
+}
+
+func (o *operator) asks(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "ask no question")
+	return cmd
+}
+
+// refresh also learns of the other nodes on this machine, which can stand in
+// for one that the command makes stop.
+func (o *operator) refresh(ctx context.Context) error {
+	status, err := fetchStatus(ctx, o.addresses)
+	if err != nil {
+		return err
+	}
+	if known := o.status.ClusterID; known != "" && status.ClusterID != known {
+		return fmt.Errorf("%s answered, which is not in cluster %s", status.Node, known)
+	}
+	o.status = status
+	for _, node := range status.Nodes {
+		if at, err := netip.ParseAddrPort(node.Address); err == nil && at.Addr().IsLoopback() && node.Alive && o.sameMachine() {
+			address := client.Address{Host: at.Addr().String(), Port: int(at.Port())}
+			if !slices.ContainsFunc(o.addresses, func(a client.Address) bool { return a.HostPort() == address.HostPort() }) {
+				o.addresses = append(o.addresses, address)
+			}
+		}
+	}
+	return nil
+}
+
+// sameMachine reports whether the node that answered was dialled at its own
+// port. Through a tunnel, its loopback addresses would mean other things here.
+func (o *operator) sameMachine() bool {
+	self, _ := o.node(o.status.NodeID)
+	return slices.ContainsFunc(o.addresses, func(a client.Address) bool { return a.Port == portNumber(self.Address) })
+}
+
+// node looks a node up by ID in the latest status.
+func (o *operator) node(id string) (api.Node, bool) {
+	if i := slices.IndexFunc(o.status.Nodes, func(n api.Node) bool { return n.ID == id }); i >= 0 {
+		return o.status.Nodes[i], true
+	}
+	return api.Node{}, false
+}
+
+// findNode takes a name or an ID. A node that lost its disk shares its name with its old self.
+func (o *operator) findNode(word string) (api.Node, error) {
+	if node, ok := o.node(word); ok {
+		return node, nil
+	}
+	var found api.Node
+	var names, choices []string
+	for _, node := range o.status.Nodes {
+		if names = append(names, node.Name); node.Name == word {
+			found, choices = node, append(choices, fmt.Sprintf("%s (%s)", node.ID, nodeState(node)))
+		}
+	}
+	switch {
+	case len(choices) == 0:
+		return found, fmt.Errorf("no node is called %q; there are %s", word, strings.Join(names, ", "))
+	case len(choices) > 1:
+		return found, fmt.Errorf("%d nodes are called %q; give an ID: %s", len(choices), word, strings.Join(choices, " or "))
+	}
+	return found, nil
+}
+
+// confirm asks a question on the terminal, unless --yes has answered it.
+func (o *operator) confirm(ctx context.Context, question string) error {
+	if o.yes {
+		return nil
+	}
+	fmt.Fprintf(o.cmd.ErrOrStderr(), "%s [y/N] ", printable(question))
+	answers := make(chan string, 1)
+	go func() { // ends with the process
+		line, _ := bufio.NewReader(io.LimitReader(o.cmd.InOrStdin(), 1<<10)).ReadString('\n')
+		answers <- line
+	}()
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-ctx.Done():
+	}
+	if !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(o.cmd.ErrOrStderr())
+	}
+	if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
+		return errors.New("nothing was done: answer y, or give --yes")
+	}
+	return nil
+}
+
+// order sends a request to one node of the cluster after another, until one knows its outcome.
+func order[Answer, Body any](ctx context.Context, o *operator, route, subject string, body Body) (answer Answer, err error) {
+	var failures []string
+	for _, address := range o.addresses {
+		err = within(ctx, orderTimeout, func(ctx context.Context) error {
+			if err := o.checkCluster(ctx, address); err != nil {
+				return err
+			}
+			answer, err = api.Call[Answer](ctx, address.HostPort(), route, subject, body)
+			return err
+		})
+		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused {
+			return answer, err
+		}
+		failures = append(failures, fmt.Sprintf("%s: %v", address.HostPort(), err))
+	}
+	return answer, fmt.Errorf("the outcome is unknown, and the command is safe to repeat: %s", strings.Join(failures, "; "))
+}
+
+// checkCluster keeps an order from a node of another cluster than the one that was shown.
+func (o *operator) checkCluster(ctx context.Context, address client.Address) error {
+	if len(o.addresses) == 1 {
+		return nil
+	}
+	status, err := fetchStatus(ctx, []client.Address{address})
+	if err == nil && status.ClusterID != o.status.ClusterID {
+		return errors.New("it is not in the same cluster")
+	}
+	return err
+}
+
+// follow shows progress until check says that the work is done, unless
+// --no-wait was given. check says what is left.
+func (o *operator) follow(ctx context.Context, check func() (left string, err error)) error {
+	if o.noWait {
+		return o.refresh(ctx)
+	}
+	var shown string
+	var shownAt time.Time
+	err := within(ctx, o.timeout, func(ctx context.Context) error {
+		for seen := time.Now(); ctx.Err() == nil; sleep(ctx, pollInterval) {
+			if err := o.refresh(ctx); err != nil {
+				if time.Since(seen) > blindLimit {
+					return err
+				}
+				continue
+			}
+			seen = time.Now()
+			left, err := check()
+			if left == "" || err != nil {
+				return err
+			}
+			if left += o.activity(); left != shown && time.Since(shownAt) >= progressInterval {
+				shown, shownAt = left, time.Now()
+				fmt.Fprintln(o.cmd.ErrOrStderr(), printable(left))
+			}
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return fmt.Errorf("the cluster took the order, but waiting for it failed: %w", err)
+	}
+	return nil
+}
+
+// activity says what the controller is doing, as the tail of a sentence.
+func (o *operator) activity() (text string) {
+	for _, p := range groupsOf(o.status) {
+		for _, j := range p.Joining {
+			text += fmt.Sprintf("; partition %s to %s", labelOf(p), describeJoining(j))
+		}
+	}
+	if c := o.status.Controller; c.Paused {
+		text += "; the controller is paused"
+	} else if c.Waiting != "" {
+		text += "; " + c.Waiting
+	}
+	return text
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// report prints a command's result, as a document or as a sentence.
+func report[T any](o *operator, document T, sentence string) error {
+	if o.asJSON {
+		return writeIndentedJSON(o.cmd.OutOrStdout(), document)
+	}
+	_, err := fmt.Fprintln(o.cmd.OutOrStdout(), printable(sentence))
+	return err
+}
+
+// list prints a document or a table, and fails if that is the view of a node without a cluster to see.
+func list[T any](o *operator, document T, fill func(table)) (err error) {
+	if o.asJSON {
+		err = writeIndentedJSON(o.cmd.OutOrStdout(), document)
+	} else {
+		t := newTable(o.cmd.OutOrStdout())
+		fill(t)
+		err = t.Flush()
+	}
+	if s := o.status; err == nil && !s.Ready && s.Cause != cluster.CauseDraining {
+		return fmt.Errorf("%s is not ready: %s", s.Node, s.Reason)
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+func newPartitionCommand() *cobra.Command {
+	return newGroupCommand("partition", "List and create partitions, and move their leaders",
+		newPartitionListCommand(), newPartitionCreateCommand(), newGrowPoolCommand(), newTransferLeaderCommand())
+}
+
+func newPartitionListCommand() *cobra.Command {
+	o := new(operator)
+	return o.command(&cobra.Command{
+		Use:   "list",
+		Short: "List the metadata group and the partitions, with their replicas",
+		Example: `  quorate partition list
+  quorate partition list --json | jq '.[] | {id, leader}'`,
+	}, func(context.Context, []string) error {
+		return list(o, groupsOf(o.status), func(t table) { t.partitions(o.status) })
+	})
+}
+
+func newPartitionCreateCommand() *cobra.Command {
+	o := new(operator)
+	var spec api.NewPartition
+	cmd := o.waits(o.command(&cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a partition outside the pool",
+		Long: `Create a named partition, and wait until it has a leader.
+
+It holds only the queues that "quorate queue create" puts there. A partition cannot be deleted.`,
+		Example: `  quorate partition create payments --replicas 5
+  quorate partition create audit --replicas 3 --allowed-nodes a,b,c,d`,
+	}, func(ctx context.Context, args []string) error {
+		spec.Name = args[0]
+		if o.cmd.Flags().Changed("replicas") && spec.Replicas < 1 {
+			return usageErrorf("--replicas must be at least 1")
+		}
+		created, err := order[api.Created](ctx, o, api.CreatePartitionRoute, "", spec)
+		if err != nil {
+			return err
+		}
+		find := func() api.Partition {
+			if i := slices.IndexFunc(o.status.Partitions, func(p api.Partition) bool { return p.ID == created.ID }); i >= 0 {
+				return o.status.Partitions[i]
+			}
+			return api.Partition{ID: created.ID, Name: spec.Name}
+		}
+		if err := o.follow(ctx, func() (string, error) { return unled(find()), nil }); err != nil {
+			return err
+		}
+		return report(o, find(), fmt.Sprintf("Partition %s exists, with the number %d.", spec.Name, created.ID))
+	}))
+	cmd.Flags().IntVar(&spec.Replicas, "replicas", 0, "keep `N` copies (default: as many as the pool's partitions)")
+	cmd.Flags().StringSliceVar(&spec.AllowedNodes, "allowed-nodes", nil, "only the nodes called `NAME,...` may hold it (default: any)")
+	return cmd
+}
+
+// unled says how many of the partitions have no leader, or nothing if all have one.
+func unled(partitions ...api.Partition) string {
+	left := slices.DeleteFunc(slices.Clone(partitions), func(p api.Partition) bool { return p.Leader != "" })
+	if len(left) == 0 {
+		return ""
+	}
+	return "waiting for the leader of " + counted(len(left), "partition")
+}
+
+func poolOf(s api.Status) []api.Partition {
+	return slices.DeleteFunc(slices.Clone(s.Partitions), func(p api.Partition) bool { return p.Name != "" })
+}
+
+func newGrowPoolCommand() *cobra.Command {
+	o := new(operator)
+	return o.asks(o.waits(o.command(&cobra.Command{
+		Use:   "grow-pool SIZE",
+		Short: "Add partitions to the pool that new destinations go to",
+		Long: `Add partitions until the pool has SIZE of them, and wait until each has a leader.
+
+New destinations go to the partitions that have the fewest; existing ones stay where
+they are. The pool cannot shrink.`,
+		Example: `  quorate partition grow-pool 6`,
+	}, func(ctx context.Context, args []string) error {
+		size, err := parseCount(args[0])
+		if err != nil {
+			return usageErrorf("SIZE: %w", err)
+		}
+		if now := len(poolOf(o.status)); size > now {
+			if err := o.confirm(ctx, fmt.Sprintf("The pool cannot shrink again. Grow it from %d partitions to %d?", now, size)); err != nil {
+				return err
+			}
+		}
+		if _, err := order[api.Empty](ctx, o, api.GrowPoolRoute, "", api.Pool{Size: size}); err != nil {
+			return err
+		}
+		err = o.follow(ctx, func() (string, error) {
+			pool := poolOf(o.status)
+			return unled(append(pool, make([]api.Partition, max(size-len(pool), 0))...)...), nil
+		})
+		if err != nil {
+			return err
+		}
+		return report(o, poolOf(o.status), fmt.Sprintf("The pool has %s.", counted(size, "partition")))
+	})))
+}
+
+func newTransferLeaderCommand() *cobra.Command {
+	o := new(operator)
+	return o.command(&cobra.Command{
+		Use:   "transfer-leader PARTITION NODE",
+		Short: "Make a node the leader of a partition",
+		Long: `Make NODE, which must hold a replica, the leader of PARTITION.
+
+PARTITION is a name, a number or "metadata". The choice lasts while the node is up and
+holds the replica. Clients see a short pause and no error.`,
+		Example: `  quorate partition transfer-leader 2 b
+  quorate partition transfer-leader payments a`,
+	}, func(ctx context.Context, args []string) error {
+		node, err := o.findNode(args[1])
+		if err != nil {
+			return err
+		}
+		if _, err := order[api.Empty](ctx, o, api.TransferLeaderRoute, args[0], api.Leader{Node: node.ID}); err != nil {
+			return err
+		}
+		if err := o.refresh(ctx); err != nil {
+			return err
+		}
+		return report(o, findPartition(o.status, args[0]), fmt.Sprintf("%s leads partition %s.", node.Name, args[0]))
+	})
+}
+
+func findPartition(s api.Status, word string) api.Partition {
+	for _, p := range groupsOf(s) {
+		if labelOf(p) == word || fmt.Sprint(p.ID) == word {
+			return p
+		}
+	}
+	return api.Partition{}
+}

@@ -1,0 +1,124 @@
+package openmq
+
+import (
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+func (f *frontEnd) greet(hello *packet.Packet) *client {
+	f.t.Helper()
+	c := f.dial()
+	c.ok(hello)
+	c.ok(c.login("guest"))
+	return c
+}
+
+func (f *frontEnd) offersJMS() bool {
+	c := f.dial()
+	c.write([]byte(packet.PortMapQuery))
+	answer, _ := io.ReadAll(c.socket)
+	return strings.Contains(string(answer), "\njms ")
+}
+
+// An INFO that repeats a list would cancel the Java client's adoption of it.
+func TestAddressListFollowsMembershipWithoutRepeating(t *testing.T) {
+	t.Parallel()
+	node := scripted(ready, "b:1", "c:1", "a:1")
+	c := start(t, Config{node: node}).connect()
+	for _, step := range []struct{ live, told string }{
+		{"c:1 b:1 a:1", ""},
+		{"c:1 a:1", "c:1 b:1 a:1"},
+		{"a:1", ""},
+		{"d:1 a:1", "d:1 c:1 b:1 a:1"},
+		{"b:1 d:1 a:1", "b:1 d:1 c:1 a:1"},
+	} {
+		node.set(ready, strings.Fields(step.live)...)
+		if step.told == "" {
+			c.ok(packet.New(packet.Ping))
+			continue
+		}
+		info := c.await(packet.Info)
+		table, err := javaser.DecodeMap(info.Body)
+		state, _ := javaser.Lookup(table, "State")
+		if info.Text(packet.JMQBrokerList) != addressList(strings.Fields(step.told)).String() || err != nil || state.Int() != 2 {
+			t.Errorf("with %s live, INFO is %v with %v, %v", step.live, info.Properties, table, err)
+		}
+	}
+}
+
+func TestAbsentAddressesAreBounded(t *testing.T) {
+	var a advice
+	for i := range 100 {
+		a = a.update(addressList{strconv.Itoa(i), "self"})
+	}
+	if len(a.told) != maxAbsent+2 || !slices.Equal(a.told[:2], addressList{"99", "98"}) || a.told[maxAbsent+1] != "self" {
+		t.Errorf("told %v", a.told)
+	}
+}
+
+func TestGoClientHearsOfNewNodesWithoutHA(t *testing.T) {
+	t.Parallel()
+	node := scripted(ready, "a:1")
+	c := start(t, Config{node: node, DisableHA: true}).greet(quorateHello().SetBool(packet.JMQReconnectable, true))
+	node.set(ready, "b:1", "a:1")
+	c.await(packet.Info)
+}
+
+func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
+	t.Parallel()
+	node := scripted(ready, "a:1")
+	f := start(t, Config{node: node})
+	mobile := f.connect()
+	fixed := f.greet(hello().SetBool(packet.JMQHAClient, false).SetBool(packet.JMQReconnectable, false))
+
+	node.set(draining, "a:1") // nowhere to go yet
+	late := f.connect()
+	mobile.ok(packet.New(packet.Ping))
+
+	node.set(draining, "b:1", "a:1")
+	mobile.await(packet.Info)
+	if farewell := mobile.await(packet.Goodbye); farewell.Bool(packet.JMQExit) || farewell.Text(packet.QuorateCause) != "draining" {
+		t.Errorf("GOODBYE is %v", farewell.Properties)
+	}
+	mobile.awaitClose()
+
+	// The second INFO shows that the first look at these connections is over.
+	late.await(packet.Info)
+	node.set(draining, "c:1", "b:1", "a:1")
+	late.await(packet.Info)
+	late.ok(packet.New(packet.Ping))
+	fixed.ok(packet.New(packet.Ping))
+}
+
+func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
+	t.Parallel()
+	f := start(t, Config{node: scripted(ready, "b:1", "c:1", "a:1"), MaxConnections: 2})
+	first := f.connect()
+	if !f.offersJMS() {
+		t.Error("jms is left out below the limit")
+	}
+	second := f.greet(quorateHello())
+	if f.offersJMS() {
+		t.Error("jms is offered at the limit")
+	}
+	f.awaitLog("limit of connections")
+	f.dial().call(reconnectHello(), packet.StatusMoved)
+	reply := f.dial().call(quorateHello(), packet.StatusMoved)
+	if reply.Text(packet.QuorateCause) != "node-full" || reply.Text(packet.JMQStoreOwner) != "mq://b:1/" ||
+		reply.Text(packet.JMQBrokerList) != "mq://b:1/,mq://c:1/,mq://a:1/" {
+		t.Errorf("reply is %v", reply.Properties)
+	}
+	direct := f.connect() // the Java client would throw at a refusal
+	second.ok(packet.New(packet.Ping))
+
+	first.socket.Close()
+	direct.socket.Close()
+	eventually(t, "room", f.offersJMS)
+	f.greet(quorateHello())
+}
