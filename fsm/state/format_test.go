@@ -1,0 +1,302 @@
+package state
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Released bytes never change, so -update leaves these files alone.
+var rewriteFormats = flag.Bool("rewrite-formats", false, "rewrite testdata/*.hex; only for a format that was never released")
+
+// goldenCommands has every kind, spelt out by hand: the kind, handle 9, and the fields.
+var goldenCommands = []struct {
+	command Command
+	hex     string
+}{
+	{&Connect{Connection: 1, Epoch: 300, Resumed: true}, "01 09 0000000000000001 ac02 01"},
+	{&Disconnect{Final: true}, "02 09 01"},
+	{&Send{Destination: queueNamed("q"), Priority: 4, Fingerprint: 2, Data: []byte("m")}, "03 09 010171 04 0000000000000002 00 6d"},
+	{
+		&Send{Destination: topicNamed("t"), Expires: 3, Due: -1, Group: 5, Transaction: 7, ClientID: "c", Data: []byte("m")},
+		"03 09 020174 00 0000000000000000 27 06 01 05 0000000000000007 0163 6d",
+	},
+	{
+		&Send{Destination: topicNamed("t"), Numbering: Numbering{Sequence: 8, Floor: 5, Via: "*"}, Data: []byte("m")},
+		"03 09 020174 00 0000000000000000 08 05 03 012a 6d",
+	},
+	{
+		&Send{Destination: queueNamed("q"), Transfer: Transfer{Source: 2, Position: 3, Expendable: true}, Data: []byte("m")},
+		"03 09 010171 00 0000000000000000 10 02 03 01 6d",
+	},
+	{&Chunk{Data: []byte("m")}, "04 09 6d"},
+	{&Consume{Consumer: 1, Queue: "q", Selector: "s"}, "05 09 01 0171 0173"},
+	{
+		&Subscribe{Consumer: 1, Subscription: Subscription{Key: "k", Topic: "t", Selector: "s", ClientID: "c", NoLocal: true, Shared: true}},
+		"06 09 01 016b 0174 0173 0163 01 00 01 00",
+	},
+	{&Subscribe{Subscription: Subscription{Durable: true, Shared: true}, DryRun: true}, "06 09 00 00 00 00 00 00 01 01 01"},
+	{&CloseConsumer{Consumer: 1}, "07 09 01"},
+	{&Settle{Consumer: 2, Disposition: Consumed, Deliveries: []Range{{3, 5}, {8, 8}}, Transaction: 7}, "08 09 02 01 02 0302 0800 07"},
+	{&LateAck{Queue: "q", Subscription: "k", Fingerprints: []uint64{2}}, "09 09 0171 016b 01 0000000000000002"},
+	{&Unsubscribe{Key: "k"}, "0a 09 016b"},
+	{&CreateTemporary{Target{queueNamed("q")}}, "0b 09 010171"},
+	{&DestroyTemporary{Target{topicNamed("t")}}, "0c 09 020174"},
+	{&Probe{Target{queueNamed("q")}}, "0d 09 010171"},
+	{&Claim{Name: "c", Shared: true}, "0e 09 0163 01"},
+	{&Release{Name: "c"}, "0f 09 0163"},
+	{&Commit{Serial: 7, Slot: 2}, "10 09 0000000000000007 02"},
+	{&Prepare{Serial: 7, Coordinator: 3}, "11 09 0000000000000007 03"},
+	{&Decide{Commit: Commit{Serial: 7, Slot: 2}, Others: []uint32{3, 4}}, "12 09 0000000000000007 02 020304"},
+	{&Finish{Tx: TxID{1, 7}, Acks: Failed}, "13 09 0000000000000001 0000000000000007 04"},
+	{&Forget{Tx: TxID{1, 7}}, "14 09 0000000000000001 0000000000000007"},
+	{&Resolve{Tx: TxID{1, 7}}, "15 09 0000000000000001 0000000000000007"},
+	{&Verify{Serial: 7}, "16 09 0000000000000007"},
+	{&Enlist{XID: "x", Serial: 7, Participants: []uint32{3}, RollbackOnly: true}, "17 09 0178 0000000000000007 0103 01"},
+	{&Conclude{XID: "x", Step: StepCommit}, "18 09 0178 03"},
+	{&ListPrepared{}, "19 09"},
+}
+
+func unhex(t reporter, text string) []byte {
+	data, err := hex.DecodeString(strings.Join(strings.Fields(text), ""))
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return data
+}
+
+func TestCommandFormat(t *testing.T) {
+	kinds := map[byte]bool{}
+	for _, golden := range goldenCommands {
+		want := unhex(t, golden.hex)
+		if got := AppendCommand(nil, 9, golden.command); !bytes.Equal(got, want) {
+			t.Errorf("%s encodes as %x, want %x", described{golden.command}, got, want)
+		}
+		if handle, got, err := DecodeCommand(want); err != nil || handle != 9 || !reflect.DeepEqual(got, golden.command) {
+			t.Errorf("%x decodes as %d, %s, %v", want, handle, described{got}, err)
+		}
+		kinds[want[0]] = true
+	}
+	for kind := range 256 {
+		if Known(byte(kind)) != kinds[byte(kind)] {
+			t.Errorf("kind %d is known or has golden bytes, but not both", kind)
+		}
+	}
+}
+
+func TestContradictoryCommandsAreRefused(t *testing.T) {
+	q, transfer := queueNamed("q"), Transfer{Position: 1}
+	for _, c := range []Command{
+		&Send{},
+		&Send{Destination: q, Priority: Priorities},
+		&Send{Destination: q, Transaction: 1, Numbering: Numbering{Sequence: 1}},
+		&Send{Destination: q, Transaction: 1, Transfer: transfer},
+		&Send{Destination: q, Numbering: Numbering{Sequence: 1, Floor: 2}},
+		&Send{Destination: topicNamed("t"), Transfer: transfer},
+		&Send{Destination: queueNamed(message.TemporaryPrefix), Transfer: transfer},
+		&Settle{},
+		&Settle{Disposition: Failed, Transaction: 1},
+		&Finish{Acks: Unseen},
+		&Conclude{Step: StepVerify + 1},
+	} {
+		if _, _, err := DecodeCommand(AppendCommand(nil, 1, c)); !errors.Is(err, codec.ErrMalformed) {
+			t.Errorf("%s: got %v", described{c}, err)
+		}
+	}
+}
+
+func TestEntryFormat(t *testing.T) {
+	e := NewEntry(1000, 0)
+	e.OpenSession(5, "n")
+	e.Commands(5, 3, 2, [][]byte{{0x19, 9}, {0x07, 9, 1}})
+	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, Places: []Place{placeOf(4, 7)}}})
+	e.Sweep()
+	e.Transferred(8)
+	e.ExpireSession(5)
+	want := unhex(t, `01 d00f
+		02 0000000000000005 016e
+		01 0000000000000005 03 02 02 021909 03070901
+		04 06 01 0000000000000005 01 02 03 01 5000000000000007
+		05
+		06 08
+		03 0000000000000005`)
+	if !bytes.Equal(e.Bytes(), want) {
+		t.Errorf("got  %x\nwant %x", e.Bytes(), want)
+	}
+}
+
+// TestStoredNumbers pins what logs and snapshots hold as bare numbers, and the limits that give entries their meaning.
+func TestStoredNumbers(t *testing.T) {
+	for i, status := range []Status{
+		OK, Malformed, Fenced, NoDestination, NoSubscription, NotOwner, InUse, Stale,
+		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder,
+	} {
+		if int(status) != i {
+			t.Errorf("%s is %d, want %d", status, status, i)
+		}
+	}
+	got := []int{
+		int(Consumed), int(Unseen), int(Interrupted), int(Failed), int(Expired), int(Undeliverable),
+		int(StepCheck), int(StepPrepare), int(StepCommit), int(StepCommitOnePhase), int(StepRollback), int(StepVerify),
+		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, DeadMessageLimit, DeadMessageBytes,
+	}
+	want := []int{1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30}
+	if !slices.Equal(got, want) {
+		t.Errorf("got  %v\nwant %v", got, want)
+	}
+	m, send := new(message.Message), new(Send)
+	m.Properties.Set("JMSXGroupID", message.String("a"))
+	if send.Describe(m); send.Group != 0xe40c292c {
+		t.Errorf("group a hashes to %x", send.Group)
+	}
+}
+
+func TestUnreadableEntriesAreErrors(t *testing.T) {
+	for text, cause := range map[string]string{
+		"":           "version 0",
+		"02 00":      "version 2",
+		"01 00 07":   "unknown operation 7",
+		"01 00 0300": "ends early",
+		"01 00 01 0000000000000005 01 00 01 027f01": "unknown command",
+	} {
+		if err := New().Apply(1, unhex(t, text)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("entry %q: got %v, want %q", text, err, cause)
+		}
+	}
+}
+
+// richLog leaves something in every part of a snapshot. Session 1 has connections under handles 1 and 2.
+func richLog() [][]byte {
+	var log [][]byte
+	next := uint64(1)
+	add := func(build func(*Entry)) {
+		e := NewEntry(int64(1000+len(log)), 0)
+		build(e)
+		log = append(log, e.Bytes())
+	}
+	run := func(handle uint64, commands ...Command) {
+		var encoded [][]byte
+		for _, c := range commands {
+			encoded = append(encoded, AppendCommand(nil, handle, c))
+		}
+		add(func(e *Entry) { e.Commands(1, next, 0, encoded) })
+		next += uint64(len(commands))
+	}
+	deliver := func(queue QueueID, consumer, limit uint64) {
+		add(func(e *Entry) {
+			e.Deliver(queue, []Grant{{Consumer: ConsumerKey{1, consumer}, Limit: Position{limit, 1000}}})
+		})
+	}
+	q, temporary, data := queueNamed("q"), queueNamed(message.TemporaryPrefix+"x"), []byte("body")
+	add(func(e *Entry) { e.OpenSession(1, "node") })
+	run(1, &Connect{Connection: 11, Epoch: 2, Resumed: true}, &Consume{Consumer: 1, Queue: "q", Selector: "a > 1"},
+		&Subscribe{Consumer: 2, Subscription: Subscription{Key: "k", Topic: "t.*", Selector: "a IS NULL", ClientID: "c", Durable: true}},
+		&Subscribe{Consumer: 3, Subscription: Subscription{Topic: "t.a"}}, &CreateTemporary{Target{temporary}}, &Claim{Name: "c", Shared: true})
+	for i := range uint64(7) {
+		run(1, &Send{Destination: q, Priority: 4, Fingerprint: i, Group: uint32(i), Expires: 9000, Numbering: Numbering{Sequence: 2*i + 1, Floor: 1}, Data: data})
+	}
+	run(1, &Chunk{Data: data}, &Send{Destination: topicNamed("t.a"), Data: data}, &Send{Destination: temporary, Due: 5000, Data: data},
+		&Send{Destination: queueNamed(DeadMessageQueue), Transfer: Transfer{Source: 2, Position: 1}, Data: data})
+	add(func(e *Entry) { e.Sweep() })
+	deliver(1, 1, 5)
+	deliver(3, 3, 1)
+	run(1, &CloseConsumer{Consumer: 3}, &Subscribe{Consumer: 5, Subscription: Subscription{Topic: "u", NoLocal: true}})
+	run(1, &Settle{Consumer: 1, Disposition: Failed, Deliveries: []Range{{1, 3}}},
+		&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: []Range{{4, 4}}})
+	deliver(1, 1, 7)
+	run(1, &Settle{Consumer: 1, Disposition: Consumed, Deliveries: []Range{{7, 7}}, Transaction: 1}, &Send{Destination: q, Transaction: 1, Data: data},
+		&Prepare{Serial: 1, Coordinator: 2}, &Prepare{Serial: 2}, &Decide{Commit: Commit{Serial: 2, Slot: 1}, Others: []uint32{3}},
+		&Resolve{Tx: TxID{12, 3}}, &Enlist{XID: "x", Serial: 1, Participants: []uint32{1, 2}}, &Conclude{XID: "x", Step: StepPrepare},
+		&Enlist{XID: "y", Serial: 4}, &Conclude{XID: "y", Step: StepVerify}, &Enlist{XID: "z", Serial: 5}, &Conclude{XID: "z", Step: StepCommitOnePhase})
+	run(3, &Connect{Connection: 13, Epoch: 5, Resumed: true}, &Consume{Consumer: 4, Queue: "r"}, &Send{Destination: queueNamed("r"), Group: 9, Data: data})
+	deliver(7, 4, 1)
+	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
+	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
+		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})
+	return log
+}
+
+func replay(t reporter, log [][]byte) *replica {
+	r := newReplica()
+	for _, entry := range log {
+		r.apply(t, entry)
+	}
+	return r
+}
+
+// golden reads a file of hexadecimal lines.
+func golden(t *testing.T, path string, fresh [][]byte) (lines [][]byte) {
+	if *rewriteFormats {
+		var text []byte
+		for _, line := range fresh {
+			text = append(hex.AppendEncode(text, line), '\n')
+		}
+		if err := os.WriteFile(path, text, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(text)) {
+		lines = append(lines, unhex(t, line))
+	}
+	return lines
+}
+
+// TestVersion1 checks that a stored log and the stored snapshot of it still mean the same state.
+func TestVersion1(t *testing.T) {
+	replayed := replay(t, golden(t, "testdata/log-v1.hex", richLog()))
+	audit(t, replayed.State)
+	got := written(t, replayed.Snapshot())
+	want := slices.Concat(golden(t, "testdata/snapshot-v1.hex", slices.Collect(slices.Chunk(got, 48)))...)
+	if !bytes.Equal(got, want) {
+		t.Errorf("the log replays to\n%x\nwant\n%x", got, want)
+	}
+	restored, err := Restore(bytes.NewReader(want))
+	if err != nil {
+		t.Fatal(err)
+	}
+	audit(t, restored)
+	if restored.Snapshot().Digest() != replayed.Snapshot().Digest() {
+		t.Error("the snapshot restores to another state")
+	}
+	// A part of the state that the fixture leaves empty has no golden bytes.
+	for field, value := range reflect.ValueOf(*restored).Fields() {
+		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
+			t.Errorf("the fixture has no %s", field.Name)
+		}
+	}
+}
+
+func TestRestoreRefusesWhatItCannotRead(t *testing.T) {
+	whole := written(t, replay(t, richLog()).Snapshot())
+	for n := range whole {
+		if s, err := Restore(bytes.NewReader(whole[:n])); s != nil || !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Fatalf("%d of %d bytes: got %v", n, len(whole), err)
+		}
+	}
+	whole[0]++
+	if _, err := Restore(bytes.NewReader(whole)); err == nil || !strings.Contains(err.Error(), "version 2") {
+		t.Errorf("a newer version: got %v", err)
+	}
+}
+
+func TestSnapshotReportsWriteError(t *testing.T) {
+	reader, writer := io.Pipe()
+	reader.Close()
+	if err := New().Snapshot().Write(writer); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,392 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+type modelSession struct {
+	id      SessionID
+	node    string
+	applied uint64
+	kept    []KeptResult
+}
+
+type modelClient struct {
+	id, epoch uint64
+	resumed   bool
+	leftAt    uint64
+	windows   []*modelWindow
+	commits   []modelCommit
+}
+
+// modelWindow lists the numbered sends that were stored.
+type modelWindow struct {
+	destination message.Destination
+	via         string
+	last, floor uint64
+	stored      []uint64
+	usedAt      uint64
+}
+
+// modelLink is a live connection.
+type modelLink struct {
+	session *modelSession
+	handle  uint64
+	client  *modelClient
+	chunks  []byte
+}
+
+type modelTemporary struct {
+	message.Destination
+	owner *modelClient
+}
+
+type modelClaim struct {
+	Claim
+	link *modelLink
+}
+
+func (m *model) linkOf(c *modelClient) *modelLink {
+	return find(m.links, func(l *modelLink) bool { return l.client == c })
+}
+
+func (m *model) endSessions(test func(*modelSession) bool) {
+	for _, l := range where(m.links, func(l *modelLink) bool { return test(l.session) }) {
+		m.disconnect(l)
+	}
+	m.sessions = slices.DeleteFunc(m.sessions, test)
+}
+
+func (m *model) disconnect(l *modelLink) {
+	for _, c := range where(m.consumers, func(c *modelConsumer) bool { return c.link == l }) {
+		for _, x := range m.heldBy(c) {
+			m.end(x, Interrupted)
+		}
+		m.closeConsumer(c)
+	}
+	for _, tx := range where(m.transactions, func(tx *modelTx) bool { return tx.link == l && !tx.prepared }) {
+		m.finish(tx, Interrupted)
+	}
+	m.consumers = where(m.consumers, func(c *modelConsumer) bool { return c.link != l })
+	m.claims = where(m.claims, func(c modelClaim) bool { return c.link != l })
+	m.links = without(m.links, l)
+	l.client.leftAt = m.sweeps
+}
+
+func (m *model) connect(sess *modelSession, handle uint64, c *Connect) Status {
+	client := find(m.clients, func(x *modelClient) bool { return x.id == c.Connection })
+	if client == nil {
+		client = &modelClient{id: c.Connection}
+		m.clients = append(m.clients, client)
+	} else if c.Epoch <= client.epoch {
+		return Fenced
+	}
+	if old := m.linkOf(client); old != nil {
+		m.disconnect(old)
+	}
+	client.epoch, client.resumed = c.Epoch, client.resumed || c.Resumed
+	m.links = append(m.links, &modelLink{session: sess, handle: handle, client: client})
+	return OK
+}
+
+func (m *model) owns(c *modelClient) []modelTemporary {
+	return where(m.temporaries, func(t modelTemporary) bool { return t.owner == c })
+}
+
+func (m *model) ownerOf(d message.Destination) *modelClient {
+	for _, t := range m.temporaries {
+		if t.Destination == d {
+			return t.owner
+		}
+	}
+	return nil
+}
+
+func (m *model) destroy(d message.Destination) {
+	m.temporaries = where(m.temporaries, func(t modelTemporary) bool { return t.Destination != d })
+	for _, q := range m.queues {
+		if d == queueNamed(q.name) || d == topicNamed(q.sub.Topic) {
+			m.deleteQueue(q)
+		}
+	}
+}
+
+func (m *model) access(l *modelLink, d message.Destination) Status {
+	switch owner := m.ownerOf(d); {
+	case !d.Temporary() || owner == l.client:
+		return OK
+	case owner == nil:
+		return NoDestination
+	}
+	return NotOwner
+}
+
+func (m *model) sweep() {
+	m.sweeps++
+	for _, c := range slices.Clone(m.clients) {
+		c.windows = where(c.windows, func(w *modelWindow) bool { return m.sweeps < w.usedAt+120 })
+		c.commits = where(c.commits, func(x modelCommit) bool { return m.sweeps < x.at+120 })
+		if m.linkOf(c) != nil || m.sweeps < c.leftAt+2 {
+			continue
+		}
+		for _, t := range m.owns(c) {
+			m.destroy(t.Destination)
+		}
+		if m.sweeps >= c.leftAt+120 {
+			m.clients = without(m.clients, c)
+		}
+	}
+	m.sweepTransactions()
+}
+
+// run applies a session's next command; nil stands for one that cannot be decoded.
+func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
+	l := find(m.links, func(l *modelLink) bool { return l.session == sess && l.handle == handle })
+	connect, connects := command.(*Connect)
+	switch {
+	case command == nil && l != nil:
+		m.disconnect(l)
+		return Result{Status: Malformed}
+	case command == nil || connects && l != nil:
+		return Result{Status: Malformed}
+	case connects:
+		return Result{Status: m.connect(sess, handle, connect)}
+	case l == nil:
+		return Result{Status: Fenced}
+	}
+	switch c := command.(type) {
+	case *Conclude:
+		return m.conclude(l, c)
+	case *ListPrepared:
+		return m.listPrepared()
+	}
+	return Result{Status: m.status(l, command)}
+}
+
+func (m *model) status(l *modelLink, command Command) Status {
+	switch c := command.(type) {
+	case *Disconnect:
+		m.leave(l, c.Final)
+	case *Chunk:
+		l.chunks = append(l.chunks, c.Data...)
+	case *Send:
+		whole := *c
+		whole.Data, l.chunks = slices.Concat(c.Data, l.chunks), nil
+		return m.send(l, &whole)
+	case *Consume:
+		return m.consume(l, c)
+	case *Subscribe:
+		return m.subscribe(l, c)
+	case *CloseConsumer:
+		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.link == l {
+			m.closeConsumer(target)
+		}
+	case *Settle:
+		return m.settle(l, c)
+	case *LateAck:
+		return m.lateAck(l, c)
+	case *Unsubscribe:
+		q := m.queueKeyed(c.Key)
+		if q == nil {
+			return NoSubscription
+		} else if len(m.openConsumers(q)) > 0 {
+			return InUse
+		}
+		m.deleteQueue(q)
+	case *CreateTemporary:
+		return m.create(l, c.Destination)
+	case *DestroyTemporary:
+		if !c.Destination.Temporary() {
+			return Malformed
+		} else if status := m.access(l, c.Destination); status != OK {
+			return status
+		}
+		m.destroy(c.Destination)
+	case *Probe:
+		if m.access(l, c.Destination) == NoDestination {
+			return NoDestination
+		}
+	case *Claim:
+		if slices.ContainsFunc(m.claims, func(x modelClaim) bool { return x.Name == c.Name && (!x.Shared || !c.Shared) }) {
+			return InUse
+		}
+		m.claims = append(m.claims, modelClaim{Claim: *c, link: l})
+	case *Release:
+		if i := slices.IndexFunc(m.claims, func(x modelClaim) bool { return x.Name == c.Name && x.link == l }); i >= 0 {
+			m.claims = slices.Delete(m.claims, i, i+1)
+		}
+	default:
+		return m.transact(l, command)
+	}
+	return OK
+}
+
+func (m *model) leave(l *modelLink, final bool) {
+	c := l.client
+	if m.disconnect(l); final {
+		for _, t := range m.owns(c) {
+			m.destroy(t.Destination)
+		}
+		c.windows, c.commits = nil, nil
+	}
+	if !c.resumed && len(m.owns(c))+len(c.windows)+len(c.commits) == 0 {
+		m.clients = without(m.clients, c)
+	}
+}
+
+func (m *model) create(l *modelLink, d message.Destination) Status {
+	switch owner := m.ownerOf(d); {
+	case !d.Temporary():
+		return Malformed
+	case owner == l.client:
+		return OK
+	case owner != nil && m.linkOf(owner) != nil:
+		return InUse
+	}
+	m.destroy(d)
+	m.temporaries = append(m.temporaries, modelTemporary{Destination: d, owner: l.client})
+	return OK
+}
+
+func (m *model) send(l *modelLink, c *Send) Status {
+	if t := c.Transfer; t.Position != 0 {
+		switch n := uint64(len(where(m.received, func(x Transfer) bool { return x.Source == t.Source }))); {
+		case t.Position <= n:
+			return OK
+		case t.Position != n+1:
+			return OutOfOrder
+		}
+		m.received = append(m.received, t)
+	}
+	n := c.Numbering
+	if n.Sequence == 0 {
+		return m.store(l, c)
+	}
+	w := l.client.window(c.Destination, n.Via)
+	if w == nil {
+		w = &modelWindow{destination: c.Destination, via: n.Via}
+		l.client.windows = append(l.client.windows, w)
+	}
+	if w.usedAt, w.floor = m.sweeps, n.Floor; n.Sequence > w.last {
+		status := m.store(l, c)
+		if w.last = n.Sequence; status == OK {
+			w.stored = append(w.stored, n.Sequence)
+		}
+		return status
+	}
+	if !slices.Contains(w.stored, n.Sequence) {
+		return RefusedBefore
+	}
+	if c.Destination.Kind == message.Queue && m.queueNamed(c.Destination.Name) != nil {
+		m.queueNamed(c.Destination.Name).totals.Duplicates++
+	}
+	return OK
+}
+
+func (c *modelClient) window(d message.Destination, via string) *modelWindow {
+	return find(c.windows, func(w *modelWindow) bool { return w.destination == d && w.via == via })
+}
+
+func (m *model) store(l *modelLink, c *Send) Status {
+	tx := m.open(l, c.Transaction)
+	var targets []*modelQueue
+	switch {
+	case m.access(l, c.Destination) == NoDestination:
+		if tx == nil {
+			return NoDestination
+		}
+	case c.Destination.Kind == message.Queue:
+		targets = append(targets, m.needQueue(c.Destination.Name))
+	default:
+		targets = m.subscribers(l.client, c)
+	}
+	for _, q := range targets {
+		x := &modelMessage{Send: *c, queue: q, phase: staged}
+		if m.messages = append(m.messages, x); tx != nil {
+			tx.work = append(tx.work, x)
+		} else {
+			m.enqueue(x)
+		}
+	}
+	return OK
+}
+
+func (m *model) consume(l *modelLink, c *Consume) Status {
+	k := ConsumerKey{l.session.id, c.Consumer}
+	if m.consumer(k) != nil {
+		return Malformed
+	}
+	status := m.access(l, queueNamed(c.Queue))
+	if status == OK {
+		m.consumers = append(m.consumers, &modelConsumer{key: k, link: l, queue: m.needQueue(c.Queue)})
+	}
+	return status
+}
+
+func (m *model) subscribe(l *modelLink, c *Subscribe) Status {
+	k, want := ConsumerKey{l.session.id, c.Consumer}, c.Subscription
+	if m.consumer(k) != nil || want.Selector == brokenSelector || want.Durable && want.Key == "" {
+		return Malformed
+	}
+	q := m.queueKeyed(want.Key)
+	joins := q != nil && q.sub == want
+	switch status := m.access(l, topicNamed(want.Topic)); {
+	case status != OK:
+		return status
+	case q != nil && q.sub.Shared != want.Shared:
+		return InUse
+	case q != nil && len(m.openConsumers(q)) > 0 && (!joins || !want.Shared):
+		return InUse
+	case c.DryRun:
+		return OK
+	case q != nil && !joins:
+		m.deleteQueue(q)
+	}
+	if !joins {
+		q = m.addQueue(&modelQueue{sub: want, creator: l.client.id})
+	}
+	m.consumers = append(m.consumers, &modelConsumer{key: k, link: l, queue: q})
+	return OK
+}
+
+func (m *model) settle(l *modelLink, c *Settle) Status {
+	tx, status := m.open(l, c.Transaction), OK
+	target := m.consumer(ConsumerKey{l.session.id, c.Consumer})
+	for _, g := range c.Deliveries {
+		named := where(m.heldBy(target), func(x *modelMessage) bool {
+			return target.link == l && g.First <= x.number && x.number <= g.Last
+		})
+		if c.Disposition == Consumed && (len(named) == 0 || uint64(len(named)-1) != g.Last-g.First) {
+			status = Stale
+		}
+		for _, x := range named {
+			if tx != nil {
+				x.phase, tx.work = acknowledged, append(tx.work, x)
+			} else {
+				m.end(x, c.Disposition)
+			}
+		}
+	}
+	if tx != nil && status != OK {
+		tx.doomed = true
+	}
+	return status
+}
+
+func (m *model) lateAck(l *modelLink, c *LateAck) Status {
+	q, status := m.queueKeyed(c.Subscription), OK
+	if c.Queue != "" {
+		q = m.queueNamed(c.Queue)
+	}
+	for _, id := range c.Fingerprints {
+		named := where(m.in(q, waiting, held, acknowledged), func(x *modelMessage) bool { return q != nil && x.seen && x.Fingerprint == id })
+		if x := find(named, func(x *modelMessage) bool { return x.phase == waiting || x.phase == held && x.holder.link == l }); x != nil {
+			m.end(x, Consumed)
+		} else if len(named) > 0 {
+			status = Stale
+		}
+	}
+	return status
+}

@@ -1,0 +1,341 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// model says what the state should do, as plainly as it can be said. Every
+// message is in one slice, nothing is indexed, figures are counted
+// when they are asked for, and what is remembered carries its age.
+type model struct {
+	now    int64
+	sweeps uint64
+	serial uint64
+
+	sessions    []*modelSession
+	clients     []*modelClient
+	links       []*modelLink
+	consumers   []*modelConsumer
+	queues      []*modelQueue
+	messages    []*modelMessage
+	temporaries []modelTemporary
+	claims      []modelClaim
+	deaths      uint64
+	received    []Transfer
+
+	transactions []*modelTx
+	decisions    []modelDecision
+	refusals     []modelRefusal
+	globals      []*modelGlobal
+
+	deliveries []modelDelivery // of the current entry
+}
+
+type phase int
+
+const (
+	ended phase = iota
+	staged
+	delayed
+	waiting
+	held
+	acknowledged // in a transaction
+	dead
+)
+
+type modelMessage struct {
+	Send
+	phase           phase
+	queue           *modelQueue
+	arrival         uint64
+	count, failures int
+	seen            bool // it has come back from an application
+	holder          *modelConsumer
+	number          uint64
+	death           DeadLetter
+}
+
+func (m *modelMessage) place() Place { return Place(uint64(9-m.Priority)<<60 + m.arrival) }
+
+type modelQueue struct {
+	id      QueueID
+	name    string
+	sub     Subscription
+	creator uint64
+	deleted bool
+	totals  Totals
+}
+
+type modelConsumer struct {
+	key    ConsumerKey
+	link   *modelLink
+	queue  *modelQueue
+	closed bool
+	Position
+}
+
+type modelDelivery struct {
+	consumer ConsumerKey
+	Position
+	modelMessage
+}
+
+func where[T any](list []T, test func(T) bool) (matches []T) {
+	for _, item := range list {
+		if test(item) {
+			matches = append(matches, item)
+		}
+	}
+	return matches
+}
+
+func find[T any](list []*T, test func(*T) bool) *T {
+	if i := slices.IndexFunc(list, test); i >= 0 {
+		return list[i]
+	}
+	return nil
+}
+
+// in returns the messages in some phases, of one queue or of all, in the order that they would leave.
+func (m *model) in(q *modelQueue, phases ...phase) []*modelMessage {
+	list := where(m.messages, func(x *modelMessage) bool { return slices.Contains(phases, x.phase) && (q == nil || x.queue == q) })
+	slices.SortFunc(list, func(a, b *modelMessage) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.arrival, b.arrival))
+	})
+	return list
+}
+
+func (m *model) heldBy(c *modelConsumer) []*modelMessage {
+	list := where(m.messages, func(x *modelMessage) bool { return x.phase == held && x.holder == c })
+	slices.SortFunc(list, func(a, b *modelMessage) int { return cmp.Compare(a.number, b.number) })
+	return list
+}
+
+func (m *model) consumer(k ConsumerKey) *modelConsumer {
+	return find(m.consumers, func(c *modelConsumer) bool { return c.key == k && (!c.closed || len(m.heldBy(c)) > 0) })
+}
+
+func (m *model) openConsumers(q *modelQueue) []*modelConsumer {
+	return where(m.consumers, func(c *modelConsumer) bool { return c.queue == q && !c.closed })
+}
+
+func (m *model) queueNamed(name string) *modelQueue {
+	return find(m.queues, func(q *modelQueue) bool { return !q.deleted && name != "" && q.name == name })
+}
+
+func (m *model) queueKeyed(key string) *modelQueue {
+	return find(m.queues, func(q *modelQueue) bool { return !q.deleted && key != "" && q.sub.Key == key })
+}
+
+func (m *model) addQueue(q *modelQueue) *modelQueue {
+	m.queues = append(m.queues, q)
+	q.id = QueueID(len(m.queues))
+	return q
+}
+
+func (m *model) needQueue(name string) *modelQueue {
+	if q := m.queueNamed(name); q != nil {
+		return q
+	}
+	return m.addQueue(&modelQueue{name: name})
+}
+
+func (m *model) deleteQueue(q *modelQueue) {
+	q.deleted = true
+	for _, x := range m.in(q, waiting, delayed) {
+		x.phase = ended
+	}
+	for _, c := range m.openConsumers(q) {
+		c.closed = true
+	}
+}
+
+func (m *model) closeConsumer(c *modelConsumer) {
+	c.closed = true
+	if q := c.queue; q.name == "" && !q.sub.Durable && len(m.openConsumers(q)) == 0 {
+		m.deleteQueue(q)
+	}
+}
+
+func (m *model) arrive(x *modelMessage) {
+	m.serial++
+	x.arrival, x.phase = m.serial, waiting
+	if x.Due > m.now {
+		x.phase = delayed
+	}
+}
+
+func (m *model) enqueue(x *modelMessage) {
+	if x.phase = ended; !x.queue.deleted {
+		x.queue.totals.Enqueued++
+		m.arrive(x)
+	}
+}
+
+func (m *model) kill(x *modelMessage, reason Disposition) {
+	m.deaths++
+	x.phase, x.death = dead, DeadLetter{Position: m.deaths, Reason: reason, At: m.now}
+	if reason == Expired {
+		x.queue.totals.Expired++
+	} else {
+		x.queue.totals.Dead++
+	}
+}
+
+func (m *model) stale(x *modelMessage) bool { return x.Expires > 0 && x.Expires <= m.now }
+
+func (m *model) advance(now int64) {
+	m.now, m.deliveries = max(m.now, now), nil
+	m.messages = where(m.messages, func(x *modelMessage) bool { return x.phase != ended })
+	due := where(m.in(nil, delayed), func(x *modelMessage) bool { return x.Due <= m.now })
+	slices.SortStableFunc(due, func(a, b *modelMessage) int { return cmp.Compare(a.Due, b.Due) })
+	for _, x := range due {
+		m.arrive(x)
+	}
+	expired := where(m.in(nil, waiting), m.stale)
+	slices.SortStableFunc(expired, func(a, b *modelMessage) int { return cmp.Compare(a.Expires, b.Expires) })
+	for _, x := range expired {
+		m.kill(x, Expired)
+	}
+}
+
+// end ends a delivery.
+func (m *model) end(x *modelMessage, how Disposition) {
+	fatal := how == Expired || how == Undeliverable || how == Failed && x.failures == 20
+	switch {
+	case how == Consumed:
+		x.phase = ended
+		x.queue.totals.Acknowledged++
+	case x.queue.deleted:
+		x.phase = ended
+	case fatal && x.queue.name != "mq.sys.dmq":
+		m.kill(x, how)
+	case how == Unseen:
+		x.phase = waiting
+		x.count--
+	default:
+		x.phase, x.seen = waiting, true
+		if how == Failed {
+			x.failures++
+		}
+	}
+}
+
+func (m *model) groupOwner(x *modelMessage) *modelConsumer {
+	for _, other := range m.messages {
+		if x.Group != 0 && other.Group == x.Group && other.queue == x.queue && (other.phase == held || other.phase == acknowledged) {
+			return other.holder
+		}
+	}
+	return nil
+}
+
+func (m *model) give(x *modelMessage, c *modelConsumer) {
+	if x.count++; x.count > 1 {
+		x.queue.totals.Redelivered++
+	}
+	c.Number++
+	c.Bytes += uint64(len(x.Data))
+	x.phase, x.holder, x.number = held, c, c.Number
+	m.deliveries = append(m.deliveries, modelDelivery{consumer: c.key, Position: c.Position, modelMessage: *x})
+}
+
+func (m *model) deliver(id QueueID, grants []Grant) {
+	var line []*modelConsumer
+	var q *modelQueue
+	limits := map[*modelConsumer]Position{}
+	wants := func(c *modelConsumer, limit Position) bool { return c.Number < limit.Number && c.Bytes < limit.Bytes }
+	for _, g := range grants {
+		c := m.consumer(g.Consumer)
+		if c == nil || c.closed || c.queue.id != id {
+			continue
+		}
+		if q = c.queue; len(g.Places) == 0 {
+			line, limits[c] = append(line, c), g.Limit
+		}
+		for _, place := range g.Places {
+			switch x := find(m.in(q, waiting), func(x *modelMessage) bool { return x.place() == place }); {
+			case x == nil || !wants(c, g.Limit):
+			case m.stale(x):
+				m.kill(x, Expired)
+			case cmp.Or(m.groupOwner(x), c) == c:
+				m.give(x, c)
+			}
+		}
+	}
+	for _, x := range m.in(q, waiting) {
+		line = where(line, func(c *modelConsumer) bool { return wants(c, limits[c]) })
+		switch owner := m.groupOwner(x); {
+		case len(line) == 0:
+			return
+		case m.stale(x):
+			m.kill(x, Expired)
+		case owner == nil:
+			m.give(x, line[0])
+			line = append(line[1:], line[0])
+		case slices.Contains(line, owner):
+			m.give(x, owner)
+		}
+	}
+}
+
+// subscribers knows only the patterns and the selector that the generator uses.
+func (m *model) subscribers(from *modelClient, c *Send) []*modelQueue {
+	var stored message.Message
+	_ = stored.Decode(c.Data) // what cannot be decoded has no properties
+	_, coloured := stored.Properties.Get("colour")
+	takes := func(q *modelQueue) bool {
+		local := q.creator == from.id
+		if q.sub.Key != "" {
+			local = q.sub.ClientID == c.ClientID
+		}
+		return !q.deleted && (!q.sub.NoLocal || !local) && (q.sub.Selector == "" || coloured)
+	}
+	topic := c.Destination.Name
+	exact := where(m.queues, func(q *modelQueue) bool { return q.sub.Topic == topic })
+	wild := where(m.queues, func(q *modelQueue) bool {
+		return q.sub.Topic == "t.*" && strings.HasPrefix(topic, "t.") || q.sub.Topic == ">" && !c.Destination.Temporary()
+	})
+	return where(append(exact, wild...), takes)
+}
+
+func (m *model) figures(subscriptions bool) (all []QueueStats) {
+	for _, q := range m.queues {
+		if q.deleted || subscriptions != (q.name == "") {
+			continue
+		}
+		stats := QueueStats{Name: q.name + q.sub.Key, Topic: q.sub.Topic, Consumers: len(m.openConsumers(q)), Totals: q.totals}
+		for _, x := range m.in(q, waiting, delayed, held, acknowledged) {
+			stats.Bytes += uint64(len(x.Data))
+			switch x.phase {
+			case waiting:
+				stats.Ready++
+			case delayed:
+				stats.Scheduled++
+			default:
+				stats.Held++
+			}
+		}
+		all = append(all, stats)
+	}
+	return all
+}
+
+func (m *model) nextDue() (at int64, ok bool) {
+	var times []int64
+	for _, x := range m.messages {
+		if x.phase == delayed {
+			times = append(times, x.Due)
+		} else if x.phase == waiting && x.Expires > 0 {
+			times = append(times, x.Expires)
+		}
+	}
+	if len(times) == 0 {
+		return 0, false
+	}
+	return slices.Min(times), true
+}

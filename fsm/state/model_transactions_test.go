@@ -1,0 +1,256 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+)
+
+type modelTx struct {
+	id               TxID
+	link             *modelLink
+	work             []*modelMessage
+	doomed, prepared bool
+	coordinator      uint32
+	driver           modelDriver
+}
+
+// modelDriver is who should take the next step, and since when.
+type modelDriver struct{ client, epoch, since uint64 }
+
+type modelCommit struct {
+	Commit
+	epoch, at uint64
+}
+
+type modelDecision struct {
+	Branch
+	driver modelDriver
+}
+
+type modelRefusal struct {
+	tx TxID
+	at uint64
+}
+
+// modelGlobal is an XA transaction. Its outcome is InDoubt until it has one.
+type modelGlobal struct {
+	xid                      string
+	branches                 []Branch
+	prepared, failed, untold bool
+	outcome                  Status
+	at                       uint64
+}
+
+func (m *model) driver(l *modelLink) modelDriver {
+	return modelDriver{client: l.client.id, epoch: l.client.epoch, since: m.sweeps}
+}
+
+func (m *model) open(l *modelLink, serial uint64) *modelTx {
+	tx := find(m.transactions, func(tx *modelTx) bool { return tx.link == l && tx.id.Serial == serial && !tx.prepared })
+	if tx == nil && serial != 0 {
+		tx = &modelTx{id: TxID{l.client.id, serial}, link: l}
+		m.transactions = append(m.transactions, tx)
+	}
+	return tx
+}
+
+func (m *model) prepared(id TxID) *modelTx {
+	return find(m.transactions, func(tx *modelTx) bool { return tx.id == id && tx.prepared })
+}
+
+func (m *model) finish(tx *modelTx, how Disposition) {
+	if tx == nil {
+		return
+	}
+	m.transactions = without(m.transactions, tx)
+	for _, x := range tx.work {
+		switch {
+		case x.phase == acknowledged:
+			m.end(x, how)
+		case how == Consumed:
+			m.enqueue(x)
+		default:
+			x.phase = ended
+		}
+	}
+}
+
+func (m *model) commit(l *modelLink, tx *modelTx, c Commit) {
+	m.finish(tx, Consumed)
+	me := l.client
+	me.commits = where(me.commits, func(x modelCommit) bool { return x.epoch != me.epoch || x.Slot != c.Slot })
+	me.commits = append(me.commits, modelCommit{Commit: c, epoch: me.epoch, at: m.sweeps})
+}
+
+func (m *model) forget(id TxID) {
+	m.decisions = where(m.decisions, func(d modelDecision) bool { return d.Tx != id })
+}
+
+func (m *model) decide(l *modelLink, b Branch) {
+	m.forget(b.Tx)
+	m.decisions = append(m.decisions, modelDecision{Branch: b, driver: m.driver(l)})
+}
+
+func (m *model) refused(id TxID) bool {
+	return slices.ContainsFunc(m.refusals, func(r modelRefusal) bool { return r.tx == id && m.sweeps < r.at+120 })
+}
+
+func (m *model) enlisted(id TxID) bool {
+	return slices.ContainsFunc(m.globals, func(g *modelGlobal) bool {
+		return g.outcome == InDoubt && slices.ContainsFunc(g.branches, func(b Branch) bool { return b.Tx == id })
+	})
+}
+
+func (m *model) transact(l *modelLink, command Command) Status {
+	switch c := command.(type) {
+	case *Commit:
+		tx := m.open(l, c.Serial)
+		if tx.doomed {
+			m.finish(tx, Interrupted)
+			return RolledBack
+		}
+		m.commit(l, tx, *c)
+	case *Prepare:
+		tx := m.open(l, c.Serial)
+		if tx.doomed || m.refused(tx.id) || m.prepared(tx.id) != nil {
+			m.finish(tx, Interrupted)
+			return RolledBack
+		}
+		tx.prepared, tx.coordinator, tx.driver = true, c.Coordinator, m.driver(l)
+	case *Decide:
+		tx := m.prepared(TxID{l.client.id, c.Serial})
+		if tx == nil {
+			return RolledBack
+		}
+		m.commit(l, tx, c.Commit)
+		m.decide(l, Branch{Tx: tx.id, Participants: c.Others})
+	case *Finish:
+		m.finish(m.prepared(c.Tx), c.Acks)
+	case *Forget:
+		m.forget(c.Tx)
+	case *Resolve:
+		if slices.ContainsFunc(m.decisions, func(d modelDecision) bool { return d.Tx == c.Tx }) {
+			return OK
+		} else if m.enlisted(c.Tx) {
+			return InDoubt
+		}
+		m.finish(m.prepared(c.Tx), Interrupted)
+		m.refusals = append(m.refusals, modelRefusal{tx: c.Tx, at: m.sweeps})
+		return RolledBack
+	case *Verify:
+		if m.prepared(TxID{l.client.id, c.Serial}) != nil {
+			return InDoubt
+		} else if !slices.ContainsFunc(l.client.commits, func(x modelCommit) bool { return x.Serial == c.Serial }) {
+			return NoTransaction
+		}
+	case *Enlist:
+		return m.enlist(TxID{l.client.id, c.Serial}, c)
+	default:
+		panic(fmt.Sprintf("the model does not know %T", command))
+	}
+	return OK
+}
+
+func (m *model) global(xid string) *modelGlobal {
+	return find(m.globals, func(g *modelGlobal) bool { return g.xid == xid })
+}
+
+func (m *model) enlist(id TxID, c *Enlist) Status {
+	g := m.global(c.XID)
+	switch {
+	case m.enlisted(id):
+		return Malformed
+	case g != nil && g.untold:
+		return RolledBack
+	case g == nil || g.outcome != InDoubt:
+		fresh := &modelGlobal{xid: c.XID, outcome: InDoubt}
+		g, m.globals = fresh, append(without(m.globals, g), fresh)
+	case g.prepared:
+		return OutOfOrder
+	}
+	if g.at = m.sweeps; m.refused(id) {
+		g.failed = true
+		return RolledBack
+	}
+	g.branches, g.failed = append(g.branches, Branch{Tx: id, Participants: c.Participants}), g.failed || c.RollbackOnly
+	return OK
+}
+
+func (m *model) conclude(l *modelLink, c *Conclude) Result {
+	g := m.global(c.XID)
+	if g == nil {
+		return Result{Status: NoTransaction}
+	}
+	if g.outcome != InDoubt {
+		if g.untold && c.Step != StepVerify {
+			g.untold, g.at = false, m.sweeps
+		}
+		return Result{Status: g.outcome}
+	}
+	outcomes := map[Step]Status{
+		StepCheck: InDoubt, StepPrepare: InDoubt, StepCommit: OutOfOrder,
+		StepCommitOnePhase: OK, StepRollback: RolledBack, StepVerify: RolledBack,
+	}
+	if g.prepared {
+		outcomes[StepCommit], outcomes[StepVerify] = OK, InDoubt
+	}
+	status := outcomes[c.Step]
+	if g.failed {
+		status = RolledBack
+	}
+	if status != OK && status != RolledBack {
+		g.prepared = g.prepared || c.Step == StepPrepare
+		return Result{Status: status}
+	}
+	g.outcome, g.untold, g.at = status, c.Step == StepVerify, m.sweeps
+	for _, b := range g.branches {
+		if status == OK && len(b.Participants) > 0 {
+			m.decide(l, b)
+		}
+	}
+	return Result{Status: status, Data: appendList(nil, g.branches, Branch.append)}
+}
+
+func (m *model) listPrepared() Result {
+	var xids []string
+	for _, g := range m.globals {
+		if g.prepared && g.outcome == InDoubt {
+			xids = append(xids, g.xid)
+		}
+	}
+	slices.Sort(xids)
+	return Result{Data: appendList(nil, xids, appendText)}
+}
+
+func (m *model) sweepTransactions() {
+	for _, g := range slices.Clone(m.globals) {
+		switch age := m.sweeps - g.at; {
+		case g.outcome == InDoubt:
+			if !g.prepared && age >= 20 {
+				g.outcome, g.untold, g.at = RolledBack, true, m.sweeps
+			}
+		case age >= 120 || age >= 20 && !g.untold:
+			m.globals = without(m.globals, g)
+		}
+	}
+}
+
+func (m *model) errands() (doubts []Doubt, committed []Branch) {
+	left := func(d modelDriver) bool {
+		return m.sweeps >= d.since+3 ||
+			find(m.links, func(l *modelLink) bool { return l.client.id == d.client && l.client.epoch == d.epoch }) == nil
+	}
+	for _, tx := range m.transactions {
+		if tx.prepared && left(tx.driver) {
+			doubts = append(doubts, Doubt{Tx: tx.id, Coordinator: tx.coordinator})
+		}
+	}
+	for _, d := range m.decisions {
+		if left(d.driver) {
+			committed = append(committed, d.Branch)
+		}
+	}
+	slices.SortFunc(doubts, func(a, b Doubt) int { return compareTxIDs(a.Tx, b.Tx) })
+	slices.SortFunc(committed, func(a, b Branch) int { return compareTxIDs(a.Tx, b.Tx) })
+	return doubts, committed
+}

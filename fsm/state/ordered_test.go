@@ -1,0 +1,84 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+type pair struct{ k, value uint64 }
+
+func (p pair) key() key { return key{major: p.k / 100, minor: p.k % 100} }
+
+// TestOrdered compares ordered with a sorted slice. It changes runs of keys, so that blocks fill, split and empty.
+func TestOrdered(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var list, frozen ordered[pair]
+		var want, wantFrozen []pair
+		var version uint64
+		search := func(k uint64) (int, bool) {
+			return slices.BinarySearchFunc(want, k, func(p pair, k uint64) int { return cmp.Compare(p.k, k) })
+		}
+		run := func(t *rapid.T) (keys []uint64) {
+			first, stride := rapid.Uint64Range(0, 3000).Draw(t, "first"), rapid.Uint64Range(1, 7).Draw(t, "stride")
+			for i := range rapid.SampledFrom([]uint64{1, 20, blockSize, 2*blockSize + 1}).Draw(t, "length") {
+				keys = append(keys, first+i*stride)
+			}
+			if rapid.Bool().Draw(t, "descending") {
+				slices.Reverse(keys)
+			}
+			return keys
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"insert": func(t *rapid.T) {
+				version++
+				for _, k := range run(t) {
+					p := pair{k: k, value: version}
+					list.insert(p)
+					if i, found := search(k); found {
+						want[i] = p
+					} else {
+						want = slices.Insert(want, i, p)
+					}
+				}
+			},
+			"remove": func(t *rapid.T) {
+				for _, k := range run(t) {
+					got, ok := list.remove(pair{k: k}.key())
+					i, found := search(k)
+					if ok != found || found && got != want[i] {
+						t.Fatalf("remove(%d) = %v, %t", k, got, ok)
+					} else if found {
+						want = slices.Delete(want, i, i+1)
+					}
+				}
+			},
+			"seek": func(t *rapid.T) {
+				k := rapid.Uint64Range(0, 7000).Draw(t, "key")
+				i, found := search(k)
+				got, ok := list.ceiling(pair{k: k}.key())
+				_, exact := list.get(pair{k: k}.key())
+				if exact != found || ok != (i < len(want)) || ok && got != want[i] ||
+					!slices.Equal(slices.Collect(list.from(pair{k: k}.key())), want[i:]) {
+					t.Fatalf("seeking %d found %v, %t", k, got, ok)
+				}
+			},
+			"freeze": func(*rapid.T) { frozen, wantFrozen = list.freeze(), slices.Clone(want) },
+			"": func(t *rapid.T) {
+				if list.count != len(want) || !slices.Equal(slices.Collect(list.all()), want) {
+					t.Fatalf("the list differs from the slice")
+				}
+				if frozen.count != len(wantFrozen) || !slices.Equal(slices.Collect(frozen.all()), wantFrozen) {
+					t.Fatalf("a frozen copy changed")
+				}
+				for _, b := range list.blocks {
+					if len(b.items) == 0 || len(b.items) > blockSize {
+						t.Fatalf("a block has %d items", len(b.items))
+					}
+				}
+			},
+		})
+	})
+}

@@ -1,0 +1,108 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// reporter is what *testing.T and *rapid.T have in common.
+type reporter interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// replica is a State with the log that its records point into, and notes what its observer hears.
+type replica struct {
+	*State
+	log [][]byte
+	heard
+}
+
+type heard struct {
+	results     []KeptResult
+	deliveries  []heardDelivery
+	closed      []ConsumerKey
+	ended       []SessionID
+	deliverable []QueueID
+	requeued    []Place
+	errand      bool
+}
+
+type heardDelivery struct {
+	consumer ConsumerKey
+	Holding
+}
+
+func (h *heard) Applied(_ SessionID, sequence uint64, result Result) {
+	h.results = append(h.results, KeptResult{Sequence: sequence, Result: result})
+}
+
+func (h *heard) Delivered(k ConsumerKey, held Holding) {
+	h.deliveries = append(h.deliveries, heardDelivery{consumer: k, Holding: held})
+}
+func (h *heard) SessionEnded(id SessionID)       { h.ended = append(h.ended, id) }
+func (h *heard) ConsumerClosed(k ConsumerKey)    { h.closed = append(h.closed, k) }
+func (h *heard) Deliverable(id QueueID)          { h.deliverable = append(h.deliverable, id) }
+func (h *heard) Requeued(_ QueueID, place Place) { h.requeued = append(h.requeued, place) }
+func (h *heard) Errand()                         { h.errand = true }
+
+func newReplica() *replica {
+	r := &replica{State: New()}
+	r.Observe(&r.heard)
+	return r
+}
+
+func (r *replica) apply(t reporter, entry []byte) {
+	t.Helper()
+	r.heard, r.log = heard{}, append(r.log, entry)
+	if err := r.Apply(uint64(len(r.log)), entry); err != nil {
+		t.Fatalf("apply: %v", err)
+	}
+}
+
+// restart replaces the state with what a snapshot of it restores to.
+func (r *replica) restart(t reporter) {
+	t.Helper()
+	restored, err := Restore(bytes.NewReader(written(t, r.Snapshot())))
+	if err != nil {
+		t.Fatalf("restore: %v", err)
+	}
+	r.State = restored
+	r.Observe(&r.heard)
+}
+
+func written(t reporter, snap *Snapshot) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	if err := snap.Write(&out); err != nil {
+		t.Fatalf("write snapshot: %v", err)
+	}
+	return out.Bytes()
+}
+
+func (r *replica) read(ref Ref) []byte { return r.log[ref.Index-1][ref.Offset:][:ref.Length] }
+
+// stored returns a record's message, as a leader would read it from the log.
+func (r *replica) stored(record Record) []byte {
+	data := slices.Clone(r.read(record.Body))
+	for _, part := range r.Parts(record) {
+		data = append(data, r.read(part)...)
+	}
+	return data
+}
+
+func queueNamed(name string) message.Destination {
+	return message.Destination{Kind: message.Queue, Name: name}
+}
+
+func topicNamed(name string) message.Destination {
+	return message.Destination{Kind: message.Topic, Name: name}
+}
+
+// described prints a command with its kind, and costs nothing unless it is printed.
+type described struct{ command Command }
+
+func (d described) String() string { return fmt.Sprintf("%T %+v", d.command, d.command) }

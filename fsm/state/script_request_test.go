@@ -1,0 +1,252 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+var (
+	dispositionNames = []string{"", "consumed", "unseen", "interrupted", "failed", "expired", "undeliverable"}
+	stepNames        = []string{"", "check", "prepare", "commit", "commit-one-phase", "rollback", "verify"}
+)
+
+// request runs a line that begins with a connection's name.
+func (s *script) request(who, verb string) {
+	if _, known := s.lanes[who]; !known {
+		s.lanes[who] = scriptLane{session: SessionID(cmp.Or(s.amount("session"), 1)), handle: uint64(len(s.lanes) + 1)}
+	}
+	lane := s.lanes[who]
+	switch verb {
+	case "send":
+		s.send(lane)
+	case "fill":
+		s.fill(lane)
+	case "churn":
+		s.churn(lane)
+	default:
+		command := s.command(who, verb)
+		result, applied := s.submit(lane, AppendCommand(nil, lane.handle, command))
+		s.report("", command, result, applied)
+	}
+}
+
+// submit proposes commands and returns the result of the last.
+func (s *script) submit(lane scriptLane, commands ...[]byte) (result Result, applied bool) {
+	last, _, _ := s.main.Progress(lane.session)
+	first, confirmed := cmp.Or(s.amount("at"), last+1), s.amount("confirmed")
+	s.propose(func(e *Entry) { e.Commands(lane.session, first, confirmed, commands) })
+	if n := len(s.main.results); n > 0 {
+		return s.main.results[n-1].Result, true
+	}
+	return Result{}, false
+}
+
+func (s *script) report(label string, command Command, result Result, applied bool) {
+	text := label + result.Status.String()
+	switch command.(type) {
+	case *Conclude:
+		for _, b := range result.Branches() {
+			text += fmt.Sprintf(", finish %s in %v", txName(b.Tx), b.Participants)
+		}
+	case *ListPrepared:
+		text = fmt.Sprint(result.XIDs())
+	case *Verify, *Resolve, *Commit, *Decide, *LateAck:
+	default:
+		if applied && result.Plain() {
+			return
+		}
+	}
+	if !applied {
+		text = label + "ignored"
+	}
+	s.say("%s", text)
+}
+
+func (s *script) destination() message.Destination {
+	name, topic := strings.CutPrefix(strings.Replace(s.word(), "~", message.TemporaryPrefix, 1), "topic:")
+	if topic {
+		return topicNamed(name)
+	}
+	return queueNamed(name)
+}
+
+// idOf gives names that differ only in trailing primes the same ID.
+func idOf(name string) (id message.ID) {
+	copy(id[:], strings.TrimRight(name, "'"))
+	return id
+}
+
+func (s *script) send(lane scriptLane) {
+	send := Send{
+		Destination: s.destination(), Transaction: s.amount("tx"), ClientID: s.option("client"),
+		Numbering: Numbering{Sequence: s.amount("number"), Floor: s.amount("floor"), Via: s.option("via")},
+		Transfer:  Transfer{Source: uint32(s.amount("from")), Position: s.amount("position"), Expendable: s.has("expendable")},
+	}
+	m := message.Message{
+		Destination: send.Destination, Priority: uint8(s.number(cmp.Or(s.option("priority"), "4"))),
+		Expiration: int64(s.amount("expires")), DeliveryTime: int64(s.amount("due")),
+		BodyKind: message.BytesBody, Body: make([]byte, s.amount("size")),
+	}
+	for i := range m.Body {
+		m.Body[i] = byte(i % 251)
+	}
+	if group := s.option("group"); group != "" {
+		m.Properties.Set(groupProperty, message.String(group))
+	}
+	if colour := s.option("colour"); colour != "" {
+		m.Properties.Set("colour", message.String(colour))
+	}
+	unfinished := s.has("unfinished")
+	for _, name := range s.rest() {
+		m.ID, m.CorrelationID = idOf(name), name
+		s.sent[name] = m.Append(nil)
+		commands := AppendSend(nil, lane.handle, send, &m)
+		if unfinished {
+			commands = commands[:len(commands)-1]
+		}
+		result, applied := s.submit(lane, commands...)
+		s.report(name+": ", &send, result, applied)
+		if send.Numbering.Sequence != 0 {
+			send.Numbering.Sequence++
+		}
+	}
+}
+
+// fill brings a queue to exactly DeadMessageBytes with 16 messages that cannot be read.
+// Their lengths are raised in place, since a gigabyte of log would only slow the test.
+func (s *script) fill(lane scriptLane) {
+	send := &Send{Destination: s.destination()}
+	s.submit(lane, slices.Repeat([][]byte{AppendCommand(nil, lane.handle, send)}, 16)...)
+	for _, r := range []*replica{s.main, s.twin} {
+		q := r.named[send.Destination.Name]
+		for _, filler := range slices.Collect(r.Ready(q.id, placeOf(0, 0))) {
+			filler.Body.Length = uint32(min(message.MaxBodySize, DeadMessageBytes-q.bytes))
+			q.ready.insert(filler)
+			q.bytes += uint64(filler.Body.Length)
+		}
+	}
+}
+
+// churn delivers one message to a consumer and returns it, again and again.
+func (s *script) churn(lane scriptLane) {
+	consumer, how := s.consumers[s.number(s.word())], s.disposition()
+	for range s.amount("times") {
+		view, _ := s.main.Consumer(consumer)
+		limit := Position{Number: view.Delivered.Number + 1, Bytes: 1 << 40}
+		s.propose(func(e *Entry) { e.Deliver(view.Queue, []Grant{{Consumer: consumer, Limit: limit}}) })
+		s.submit(lane, AppendCommand(nil, lane.handle, &Settle{Consumer: consumer.ID, Disposition: how, Deliveries: everything}))
+	}
+}
+
+func (s *script) oneOf(names []string) int {
+	i := slices.Index(names, s.word())
+	if i < 0 {
+		s.Fatalf("expected one of %v", names)
+	}
+	return i
+}
+
+func (s *script) disposition() Disposition { return Disposition(s.oneOf(dispositionNames)) }
+
+func (s *script) ranges() (ranges []Range) {
+	for _, word := range s.rest() {
+		first, last, span := strings.Cut(strings.TrimPrefix(word, "#"), "-")
+		g := Range{First: s.number(first), Last: s.number(cmp.Or(last, first))}
+		if span && last == "" {
+			g = Onwards(g.First)
+		}
+		ranges = append(ranges, g)
+	}
+	return ranges
+}
+
+func (s *script) partitions(option string) (ids []uint32) {
+	for id := range strings.FieldsFuncSeq(s.option(option), func(r rune) bool { return r == ',' }) {
+		ids = append(ids, uint32(s.number(id)))
+	}
+	return ids
+}
+
+func (s *script) txID() TxID {
+	who, serial, _ := strings.Cut(s.word(), "/")
+	return TxID{Connection: uint64(who[0]), Serial: s.number(serial)}
+}
+
+func (s *script) newConsumer(who string) uint64 {
+	id := s.number(s.word())
+	s.consumers[id] = ConsumerKey{Session: s.lanes[who].session, ID: id}
+	return id
+}
+
+func (s *script) command(who, verb string) Command {
+	switch verb {
+	case "connect":
+		epoch := cmp.Or(s.number(strings.TrimRight(who[1:], "'")), 1)
+		return &Connect{Connection: uint64(who[0]), Epoch: epoch, Resumed: epoch > 1}
+	case "disconnect":
+		return &Disconnect{Final: s.has("final")}
+	case "consume":
+		return &Consume{Consumer: s.newConsumer(who), Queue: s.destination().Name}
+	case "subscribe":
+		return &Subscribe{Consumer: s.newConsumer(who), DryRun: s.has("dry-run"), Subscription: Subscription{
+			Topic: s.destination().Name, Key: s.option("key"), Selector: s.option("selector"), ClientID: s.option("client"),
+			NoLocal: s.has("no-local"), Durable: s.has("durable"), Shared: s.has("shared"),
+		}}
+	case "close":
+		return &CloseConsumer{Consumer: s.number(s.word())}
+	case "ack":
+		return &Settle{Consumer: s.number(s.word()), Disposition: Consumed, Deliveries: s.ranges(), Transaction: s.amount("tx")}
+	case "return":
+		return &Settle{Consumer: s.number(s.word()), Disposition: s.disposition(), Deliveries: s.ranges()}
+	case "late-ack":
+		ack := &LateAck{Queue: s.option("queue"), Subscription: s.option("key")}
+		for _, name := range s.rest() {
+			ack.Fingerprints = append(ack.Fingerprints, idOf(name).Fingerprint())
+		}
+		return ack
+	case "unsubscribe":
+		return &Unsubscribe{Key: s.word()}
+	case "create":
+		return &CreateTemporary{Target{s.destination()}}
+	case "destroy":
+		return &DestroyTemporary{Target{s.destination()}}
+	case "probe":
+		return &Probe{Target{s.destination()}}
+	case "claim":
+		return &Claim{Name: s.word(), Shared: s.has("shared")}
+	case "release":
+		return &Release{Name: s.word()}
+	}
+	return s.transactionCommand(verb)
+}
+
+func (s *script) transactionCommand(verb string) Command {
+	switch verb {
+	case "commit":
+		return &Commit{Serial: s.number(s.word()), Slot: s.amount("slot")}
+	case "verify":
+		return &Verify{Serial: s.number(s.word())}
+	case "prepare":
+		return &Prepare{Serial: s.number(s.word()), Coordinator: uint32(s.amount("coordinator"))}
+	case "decide":
+		return &Decide{Commit: Commit{Serial: s.number(s.word())}, Others: s.partitions("others")}
+	case "finish":
+		return &Finish{Tx: s.txID(), Acks: s.disposition()}
+	case "forget":
+		return &Forget{Tx: s.txID()}
+	case "resolve":
+		return &Resolve{Tx: s.txID()}
+	case "enlist":
+		return &Enlist{XID: s.word(), Serial: s.number(s.word()), Participants: s.partitions("in"), RollbackOnly: s.has("failed")}
+	case "xa":
+		return &Conclude{Step: Step(s.oneOf(stepNames)), XID: s.word()}
+	case "recover":
+		return &ListPrepared{}
+	}
+	s.Fatalf("unknown verb")
+	return nil
+}
