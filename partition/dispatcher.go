@@ -91,6 +91,9 @@ func (d *dispatcher) dropFeed(consumer state.ConsumerKey) {
 	q.plain, q.selective = slices.DeleteFunc(q.plain, same), slices.DeleteFunc(q.selective, same)
 	if len(q.plain)+len(q.selective) == 0 {
 		delete(d.queues, q.id)
+	} else {
+		// The round in flight may have offered messages to this consumer alone.
+		d.markDirty(q)
 	}
 }
 
@@ -165,6 +168,8 @@ func (l *Leader) choose(q *queueFeeds, deadline time.Time) []state.Grant {
 		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, taken: chosen, deadline: deadline})
 		if len(places) > 0 {
 			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, Places: places})
+			// They may expire or be consumed before the grant applies, and the next matches must follow.
+			l.markDirty(q)
 		}
 		if !complete || len(grants) == maxGrants {
 			l.markDirty(q)
