@@ -74,7 +74,7 @@ func repeat(ctx context.Context, router Router, log hclog.Logger, changed <-chan
 		if done {
 			retry = firstRetry
 		} else {
-			later, retry = time.After(retry), min(2*retry, lastRetry)
+			later = time.After(retry)
 		}
 		if err != nil && ctx.Err() == nil {
 			log.Debug("an errand failed and will be tried again", "error", err)
@@ -85,6 +85,7 @@ func repeat(ctx context.Context, router Router, log hclog.Logger, changed <-chan
 			return
 		case <-wake:
 		case <-later:
+			retry = min(2*retry, lastRetry)
 		}
 	}
 }

@@ -2,25 +2,46 @@ package courier
 
 import (
 	"errors"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
 
+// askInterval is the least time between questions about a transaction that waits for
+// its XA manager. Asking counts as a change itself, so it must not lead straight to more.
+const askInterval = time.Second
+
 // resolver ends transactions that their drivers have left.
-type resolver struct{ leader *partition.Leader }
+type resolver struct {
+	leader *partition.Leader
+	// undecided holds when each coordinator last said that it waits.
+	undecided map[state.TxID]time.Time
+}
 
 func (r *resolver) resolve(t *trip) (done bool, err error) {
 	doubts, committed := r.leader.Errands()
-	done = true
+	began := time.Now()
 	for _, b := range committed {
 		err = errors.Join(err, r.announce(t, b))
 	}
+	var fresh []state.TxID
+	undecided := map[state.TxID]time.Time{}
 	for _, doubt := range doubts {
-		settled, failure := r.ask(t, doubt)
-		done, err = done && settled, errors.Join(err, failure)
+		if asked, ok := r.undecided[doubt.Tx]; ok && began.Sub(asked) < askInterval {
+			undecided[doubt.Tx] = asked
+		} else if settled, failure := r.ask(t, doubt); failure != nil {
+			err = errors.Join(err, failure)
+		} else if !settled {
+			fresh = append(fresh, doubt.Tx)
+		}
 	}
-	return done && err == nil, err
+	// Timed from the end, or a pass that outlasts the interval would start the next at once.
+	for _, id := range fresh {
+		undecided[id] = time.Now()
+	}
+	r.undecided = undecided
+	return len(undecided) == 0 && err == nil, err
 }
 
 // announce tells the participants of a commit, and then forgets it.
