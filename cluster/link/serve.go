@@ -68,13 +68,17 @@ func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {
 		f.fail(relayEvents(s, f))
 		_ = f.socket.Close()
 	})
-	err = relayRequests(f, s)
+	heard := make(chan struct{}, 1)
+	writer.Go(func() { answerHeartbeats(f, heard) })
+	err = relayRequests(f, s, heard)
+	close(heard)
 	s.Close()
 	writer.Wait()
 	return err
 }
 
-func relayRequests(f *framer, s *partition.Stream) error {
+// relayRequests never writes, so a long delivery holds up neither the node's commands nor its lease.
+func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error {
 	var answered time.Time
 	for {
 		r, err := f.expect(frameRequest, silenceLimit)
@@ -88,12 +92,22 @@ func relayRequests(f *framer, s *partition.Stream) error {
 		if err := s.Submit(request); err != nil {
 			return err
 		}
-		// A slow commit must not look like a dead leader.
 		if now := time.Now(); now.Sub(answered) > heartbeat/2 {
 			answered = now
-			if err := f.write(frameEvents, func(dst []byte) []byte { return dst }); err != nil {
-				return err
+			select {
+			case heard <- struct{}{}:
+			default:
 			}
+		}
+	}
+}
+
+// answerHeartbeats keeps a slow commit from looking like a dead leader.
+func answerHeartbeats(f *framer, heard <-chan struct{}) {
+	for range heard {
+		if f.write(frameEvents, func(dst []byte) []byte { return dst }) != nil {
+			_ = f.socket.Close() // part of the frame may have gone
+			return
 		}
 	}
 }
