@@ -93,7 +93,7 @@ func (c *Connection) withdraw(partition uint32, ack *state.LateAck, ids []messag
 			continue
 		}
 		for _, id := range ids {
-			if h := con.held.unacknowledged(id); h != nil && h.leg.partition == partition {
+			if h := con.held.unacknowledged(id); h != nil && h.repeat && h.leg.partition == partition {
 				con.held.remove(h)
 			}
 		}
@@ -113,8 +113,8 @@ func (c *Connection) withdraw(partition uint32, ack *state.LateAck, ids []messag
 func (c *Connection) take(refs []Ref) []*holding {
 	var taken []*holding
 	for _, ref := range refs {
-		if con := c.consumerOf(ref); con != nil && con.held.byID[ref.ID] != nil {
-			h := con.held.byID[ref.ID]
+		if con := c.consumerOf(ref); con != nil && con.held.find(ref.ID) != nil {
+			h := con.held.find(ref.ID)
 			if h.tx != nil {
 				h.tx.doom(ErrStale)
 			}
@@ -149,7 +149,7 @@ func (c *Connection) Redeliver(refs []Ref, seen bool) {
 	if seen {
 		how = state.Failed
 		for _, ref := range refs {
-			if con := c.consumerOf(ref); con != nil && con.inXA && con.held.byID[ref.ID] == nil {
+			if con := c.consumerOf(ref); con != nil && con.xid != "" && con.held.find(ref.ID) == nil {
 				c.awaitRollback(con)
 			}
 		}

@@ -111,8 +111,9 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 		lanes: map[uint32]*link.Lane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
 		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{},
 		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
-		firstSerial: serialAt(time.Now(), 0),
+		firstSerial: serialAt(time.Now()),
 	}
+	c.lastSerial = c.firstSerial | c.epochTag()
 	c.alive, c.cancel = context.WithCancelCause(context.Background())
 	b.mu.Lock()
 	if b.closed {

@@ -57,14 +57,16 @@ func (c *Connection) Commit(ctx context.Context, id int64) error {
 	// Varying the coordinator spreads the decisions.
 	first := int(commit.Serial % uint64(len(participants)))
 	participants[0], participants[first] = participants[first], participants[0]
+	// Under the same lock, or a Verify could find the transaction neither open nor prepared.
+	votes := c.prepare(commit.Serial, participants[0], participants)
 	c.mu.Unlock()
-	return c.commitAcross(ctx, commit, participants)
+	return c.commitAcross(ctx, commit, participants, votes)
 }
 
 // commitAcross is two-phase commit, with the first participant as coordinator.
-func (c *Connection) commitAcross(ctx context.Context, commit state.Commit, participants []uint32) error {
+func (c *Connection) commitAcross(ctx context.Context, commit state.Commit, participants []uint32, votes answers) error {
 	coordinator, others := participants[0], participants[1:]
-	if err := c.prepare(ctx, commit.Serial, coordinator, participants); err != nil {
+	if err := c.awaitPrepared(ctx, commit.Serial, participants, votes); err != nil {
 		return err
 	}
 	if err := c.call(ctx, &state.Decide{Commit: commit, Others: others}, coordinator); err != nil {
@@ -80,15 +82,17 @@ func (c *Connection) txID(serial uint64) state.TxID {
 	return state.TxID{Connection: uint64(c.options.ID), Serial: serial}
 }
 
-// prepare has every participant shield its work, or else rolls all of it back.
-func (c *Connection) prepare(ctx context.Context, serial uint64, coordinator uint32, participants []uint32) error {
-	var pending answers
-	c.mu.Lock()
+// prepare asks every participant to shield its work. The lock must be held.
+func (c *Connection) prepare(serial uint64, coordinator uint32, participants []uint32) (votes answers) {
 	for _, partition := range participants {
-		pending = c.start(pending, partition, &state.Prepare{Serial: serial, Coordinator: coordinator})
+		votes = c.start(votes, partition, &state.Prepare{Serial: serial, Coordinator: coordinator})
 	}
-	c.mu.Unlock()
-	results, err := c.collect(ctx, pending)
+	return votes
+}
+
+// awaitPrepared waits until every participant has prepared, or else rolls all the work back.
+func (c *Connection) awaitPrepared(ctx context.Context, serial uint64, participants []uint32, votes answers) error {
+	results, err := c.collect(ctx, votes)
 	switch {
 	case c.alive.Err() != nil:
 		return context.Cause(c.alive)
@@ -142,6 +146,9 @@ func (c *Connection) finish(ctx context.Context, coordinator uint32, branches []
 func (c *Connection) Verify(ctx context.Context, id int64) (Outcome, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
+	if id&serialXA != 0 {
+		return 0, fmt.Errorf("%w: transaction %d is not a local one, and must be named by its XID", ErrInvalid, id)
+	}
 	c.Rollback(id)
 	has := func(results []state.Result, status state.Status) bool {
 		return slices.ContainsFunc(results, func(r state.Result) bool { return r.Status == status })
@@ -158,7 +165,10 @@ func (c *Connection) Verify(ctx context.Context, id int64) (Outcome, error) {
 			}
 		case has(results, state.OK):
 			return Committed, nil
-		case id < serialAt(time.Now().Add(-ResendWindow), 0):
+		case id < serialAt(time.Now().Add(-ResendWindow)):
+			return 0, ErrForgotten
+		case !c.options.Resumed && id < c.firstSerial:
+			// It was another connection's, which is not fenced and whose commits are not ours to see.
 			return 0, ErrForgotten
 		default:
 			return RolledBack, nil

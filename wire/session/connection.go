@@ -51,11 +51,13 @@ type Connection struct {
 	producers map[int64]*producer
 	consumers map[int64]*consumer
 	replaced  map[int64]*consumer // by the ID that each had before a reconnect
+	lingering []*consumer         // closed ones that were kept for late acknowledgements, oldest first
 	browsers  []*browser          // oldest first
 
 	transactions map[int64]*transaction
 	branches     map[XID]*transaction
 	firstSerial  int64 // no transaction of this epoch has a lower one
+	lastSerial   int64
 
 	started   bool
 	chunkLeft int

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/link"
@@ -29,8 +30,8 @@ type consumer struct {
 	starved bool
 	held    holdings
 
-	// inXA says that some of its messages have passed into an XA transaction.
-	inXA     bool
+	// xid is the XA transaction that its messages last passed into, if any.
+	xid      XID
 	rollback *time.Timer // running while it waits for that transaction's rollback
 }
 
@@ -175,12 +176,25 @@ func (c *Connection) RemoveConsumer(ctx context.Context, id int64, seen Seen) er
 	unseen, uncertain := con.held.sort(seen, lazy)
 	c.settle(unseen, state.Unseen, 0, nil)
 	c.settle(uncertain, state.Interrupted, 0, nil)
-	con.lateAcks = len(uncertain) > 0
+	if len(uncertain) > 0 {
+		c.linger(con)
+	}
 	pending := c.returnRest(nil, con)
 	c.reap(con)
 	c.mu.Unlock()
 	_, err := c.await(ctx, pending)
 	return err
+}
+
+// linger keeps a closed consumer known for late acknowledgements. Nothing says
+// when the last has come, so the oldest make way, and theirs are answered ErrStale.
+func (c *Connection) linger(con *consumer) {
+	con.lateAcks, c.lingering = true, append(c.lingering, con)
+	if len(c.lingering) > maxLingering {
+		c.lingering[0].lateAcks = false
+		c.reap(c.lingering[0])
+		c.lingering = slices.Delete(c.lingering, 0, 1)
+	}
 }
 
 // shut ends deliveries to a consumer.

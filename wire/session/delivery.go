@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bytes"
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -14,6 +15,9 @@ const (
 	// holds for a whole connection. Each may be passed by one message.
 	consumerWindow = 2 << 20
 	socketWindow   = 2 << 20
+
+	// sharedSize is the size below which a message is only a small part of the batch that it came in.
+	sharedSize = 256 << 10
 )
 
 // Delivery is a message on its way to a client.
@@ -70,11 +74,16 @@ func (c *Connection) arrive(l *leg, e partition.Event) {
 	if c.over || con.closed {
 		return
 	}
-	if e.Kind == partition.DeliveryEvent && l.returning == 0 {
+	taken := e.Kind == partition.DeliveryEvent && l.returning == 0
+	if taken {
 		con.buffer = append(con.buffer, arrival{leg: l, number: e.Position.Number, count: e.Deliveries, data: e.Data})
 		l.buffered += uint64(len(e.Data))
 	}
 	c.feed(con)
+	// A message that has to wait must not pin its whole batch, which no window counts.
+	if waiting := len(con.buffer); taken && waiting > 0 && len(e.Data) < sharedSize {
+		con.buffer[waiting-1].data = bytes.Clone(e.Data)
+	}
 }
 
 func (c *Connection) congested() bool {
@@ -139,7 +148,7 @@ func (c *Connection) askForMore(l *leg) {
 func (c *Connection) write(con *consumer, a arrival) {
 	l := a.leg
 	l.written, l.buffered = a.number, l.buffered-uint64(len(a.data))
-	h := &holding{leg: l, number: a.number}
+	h := &holding{leg: l, number: a.number, repeat: a.count > 1}
 	if err := c.decoded.Decode(a.data); err != nil {
 		c.broker.log.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
 		con.held.add(h)

@@ -105,6 +105,6 @@ func (c *Connection) end(cause error, final bool) []chan error {
 		farewells = append(farewells, farewell)
 	}
 	c.lanes, c.consumers, c.replaced, c.producers, c.sessions = nil, nil, nil, nil, nil
-	c.starved, c.browsers = nil, nil
+	c.starved, c.browsers, c.lingering = nil, nil, nil
 	return farewells
 }

@@ -1,7 +1,9 @@
 package session
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -14,47 +16,78 @@ type holding struct {
 	number   uint64 // among the leg's deliveries
 	order    uint64 // among the consumer's
 	priority uint8
+	repeat   bool // it has been delivered before
 	settled  bool
 	// tx has acknowledged it, if set.
 	tx *transaction
-	// twin is a later holding with the same ID. Clients choose IDs, so they can repeat.
-	twin *holding
+	// previous and next are its ring of twins.
+	previous, next *holding
+}
+
+// twins holds, for each message ID, the oldest of a ring of holdings. Clients
+// choose IDs, so any number of messages can have the same.
+type twins map[message.ID]*holding
+
+func (t *twins) add(h *holding) {
+	if oldest := (*t)[h.id]; oldest != nil {
+		h.previous, h.next = oldest.previous, oldest
+		h.previous.next, oldest.previous = h, h
+		return
+	}
+	if *t == nil {
+		*t = twins{}
+	}
+	h.previous, h.next, (*t)[h.id] = h, h, h
+}
+
+func (t *twins) remove(h *holding) {
+	if h.next == h {
+		delete(*t, h.id)
+	} else if (*t)[h.id] == h {
+		(*t)[h.id] = h.next
+	}
+	h.previous.next, h.next.previous = h.next, h.previous
+	h.previous, h.next = nil, nil
+}
+
+// after returns the twin that follows h, or nil.
+func (t *twins) after(h *holding) *holding {
+	if h == nil || h.next == h || h.next == (*t)[h.id] {
+		return nil
+	}
+	return h.next
 }
 
 // holdings finds a consumer's deliveries by message ID, which is all that clients quote.
 type holdings struct {
-	byID      map[message.ID]*holding
-	lastOrder uint64
+	// staged are those that a transaction has acknowledged, and free the rest.
+	free, staged twins
+	lastOrder    uint64
+	lastStaged   *holding
 	// acknowledged is the latest acknowledged order of each priority.
 	acknowledged [state.Priorities]uint64
 }
 
-func (s *holdings) empty() bool { return len(s.byID) == 0 }
+func (s *holdings) empty() bool { return len(s.free)+len(s.staged) == 0 }
 
 func (s *holdings) add(h *holding) {
 	s.lastOrder++
 	h.order = s.lastOrder
-	if s.byID == nil {
-		s.byID = map[message.ID]*holding{}
-	}
-	last := s.byID[h.id]
-	if last == nil {
-		s.byID[h.id] = h
-		return
-	}
-	for last.twin != nil {
-		last = last.twin
-	}
-	last.twin = h
+	s.free.add(h)
 }
 
+// find returns the oldest holding with an ID, or nil.
+func (s *holdings) find(id message.ID) *holding { return cmp.Or(s.staged[id], s.free[id]) }
+
 // unacknowledged returns the oldest holding with an ID that no transaction has taken.
-func (s *holdings) unacknowledged(id message.ID) *holding {
-	h := s.byID[id]
-	for h != nil && h.tx != nil {
-		h = h.twin
-	}
-	return h
+func (s *holdings) unacknowledged(id message.ID) *holding { return s.free[id] }
+
+// stage gives an unacknowledged holding to a transaction.
+func (s *holdings) stage(h *holding, tx *transaction) {
+	s.free.remove(h)
+	s.staged.add(h)
+	s.lastStaged = h
+	h.tx, tx.acks = tx, append(tx.acks, h)
 }
 
 func (s *holdings) noteAcknowledged(h *holding) {
@@ -67,25 +100,22 @@ func (s *holdings) remove(h *holding) {
 		return
 	}
 	h.settled = true
-	switch before := s.byID[h.id]; {
-	case before == h && h.twin == nil:
-		delete(s.byID, h.id)
-	case before == h:
-		s.byID[h.id] = h.twin
-	default:
-		for before.twin != h {
-			before = before.twin
-		}
-		before.twin = h.twin
+	if h.tx != nil {
+		s.staged.remove(h)
+	} else {
+		s.free.remove(h)
 	}
 }
 
+// all yields the holdings, which must not change meanwhile.
 func (s *holdings) all() iter.Seq[*holding] {
 	return func(yield func(*holding) bool) {
-		for _, h := range s.byID {
-			for ; h != nil; h = h.twin {
-				if !yield(h) {
-					return
+		for _, set := range [...]twins{s.staged, s.free} {
+			for _, h := range set {
+				for ; h != nil; h = set.after(h) {
+					if !yield(h) {
+						return
+					}
 				}
 			}
 		}
@@ -105,13 +135,21 @@ func (s *holdings) oldest() (oldest *holding) {
 // which that cannot be told. A client's buffer hands out the highest priority
 // first, so its last message speaks only for some of the others.
 func (s *holdings) sort(seen Seen, lazy bool) (unseen, uncertain []*holding) {
+	// After a rollback a client still names the message that it saw last, though
+	// the copy that it holds by then is an unseen redelivery.
+	if !seen.Exact && s.lastStaged != nil && s.lastStaged.settled && slices.Contains(seen.IDs, s.lastStaged.id) {
+		seen.IDs = nil
+	}
 	named := map[*holding]bool{}
+	latest := map[message.ID]*holding{}
 	var last *holding
 	for _, id := range seen.IDs {
-		for last = s.unacknowledged(id); last != nil && named[last]; {
-			last = last.twin
+		if twin, again := latest[id]; again {
+			last = s.free.after(twin)
+		} else {
+			last = s.free[id]
 		}
-		named[last] = true
+		named[last], latest[id] = true, last
 	}
 	for h := range s.all() {
 		switch {

@@ -100,8 +100,12 @@ func (c *Connection) Send(s Send, done Done) {
 	s.Message.Properties.Delete("JMSXDeliveryCount")
 
 	var all *tally
+	var answered func(state.Result)
 	if len(p.targets) != 1 || tx != nil {
 		all = newTally(done)
+		if tx == nil {
+			answered = countCopies(all, len(p.targets))
+		}
 		defer func() { all.finish(err) }()
 	}
 	for _, t := range p.targets {
@@ -116,10 +120,25 @@ func (c *Connection) Send(s Send, done Done) {
 		case tx != nil:
 			err = errors.Join(err, c.stageSend(tx, t.partition, commands))
 		case all != nil:
-			c.submitEncoded(lane, all.expect(), commands...)
+			all.waiting++
+			c.submitEncoded(lane, answered, commands...)
 		default:
 			c.submitEncoded(lane, func(r state.Result) { done(refusal(r.Status)) }, commands...)
 		}
+	}
+}
+
+// countCopies takes the results of a wildcard send's copies. A topic that began to match
+// only after the send was first made takes the resend for one that was refused, so that
+// answer counts only if every topic gives it.
+func countCopies(all *tally, copies int) func(state.Result) {
+	return func(r state.Result) {
+		if r.Status == state.RefusedBefore {
+			if copies--; copies > 0 {
+				r.Status = state.OK
+			}
+		}
+		all.finish(refusal(r.Status))
 	}
 }
 
@@ -154,6 +173,12 @@ func (c *Connection) checkSend(s Send) (*producer, *transaction, error) {
 	}
 	if p.destination.Wildcard() {
 		c.expand(p)
+		// Every topic gets its own copy, and all are in memory at once.
+		size := s.Message.HeadSize() + len(s.Message.Body)
+		if len(p.targets) > MaxTransactionBytes/size {
+			return nil, nil, fmt.Errorf("%w: %q matches %d topics, and a message's copies may hold %d MiB",
+				ErrFull, p.destination, len(p.targets), MaxTransactionBytes>>20)
+		}
 	}
 	return p, tx, nil
 }

@@ -11,6 +11,7 @@ const (
 	maxSessions  = 4096
 	maxProducers = 65536
 	maxConsumers = 4096
+	maxLingering = 256
 )
 
 // AckMode says how a session's messages are acknowledged.

@@ -17,16 +17,32 @@ const (
 
 	maxTransactions = 2 * maxSessions
 
-	// A serial is its start time in milliseconds above a counter. So it is
-	// unique across a connection's nodes, and tells how long ago it began.
-	serialCounterBits = 21
+	// A serial is its start time in milliseconds, a counter, a mark if it is of
+	// XA, and the low bits of its epoch. So it is unique across a connection's
+	// nodes whatever their clocks say, and tells how long ago it began.
+	serialTimeShift = 21
+	serialStep      = 1 << 12
+	serialXA        = 1 << 11
+	serialEpochMask = serialXA - 1
 )
 
-func serialAt(t time.Time, counter int64) int64 {
-	return t.UnixMilli()<<serialCounterBits | counter&(1<<serialCounterBits-1)
+// serialAt returns the lowest serial of a time.
+func serialAt(t time.Time) int64 { return t.UnixMilli() << serialTimeShift }
+
+func (c *Connection) epochTag() int64 { return int64(c.options.Epoch & serialEpochMask) }
+
+func (c *Connection) newSerial(xa bool) int64 {
+	c.lastSerial = max(serialAt(time.Now())|c.epochTag(), c.lastSerial+serialStep)
+	if xa {
+		return c.lastSerial | serialXA
+	}
+	return c.lastSerial
 }
 
-func (b *Broker) newSerial() int64 { return serialAt(time.Now(), b.newID()) }
+// foreign reports whether this epoch cannot have given a serial out.
+func (c *Connection) foreign(serial int64) bool {
+	return serial < c.firstSerial || serial&serialEpochMask != c.epochTag()
+}
 
 // transaction is work that waits at this node for its commit, or for its XA end.
 type transaction struct {
@@ -60,7 +76,7 @@ func (c *Connection) Begin(session int64) (int64, error) {
 	if s.mode != Transacted {
 		return 0, fmt.Errorf("%w: the session is not transacted", ErrInvalid)
 	}
-	tx, err := c.addTransaction()
+	tx, err := c.addTransaction(false)
 	if err != nil {
 		return 0, err
 	}
@@ -68,11 +84,11 @@ func (c *Connection) Begin(session int64) (int64, error) {
 	return tx.id, nil
 }
 
-func (c *Connection) addTransaction() (*transaction, error) {
+func (c *Connection) addTransaction(xa bool) (*transaction, error) {
 	if len(c.transactions) >= maxTransactions {
 		return nil, tooMany("open transactions", maxTransactions)
 	}
-	id := c.broker.newSerial()
+	id := c.newSerial(xa)
 	tx := &transaction{id: id, serial: uint64(id)}
 	c.transactions[id] = tx
 	return tx, nil
@@ -94,7 +110,7 @@ func (c *Connection) transactionFor(s *jmsSession, id int64) (*transaction, erro
 	tx := c.transactions[id]
 	// A message object keeps the ID of the transaction that it was last sent in.
 	// Only after a reconnect can an unknown one be an XA branch that was lost.
-	lost := id != 0 && c.options.Resumed && id < c.firstSerial
+	lost := id&serialXA != 0 && c.options.Resumed && c.foreign(id)
 	switch {
 	case tx != nil && (tx.session == s || tx.session == nil):
 		return tx, nil
@@ -138,7 +154,7 @@ func (c *Connection) stageAcks(refs []Ref, id int64) error {
 		}
 		h := con.held.unacknowledged(ref.ID)
 		con.held.noteAcknowledged(h)
-		h.tx, tx.acks = tx, append(tx.acks, h)
+		con.held.stage(h, tx)
 	}
 	return nil
 }
@@ -148,7 +164,7 @@ func (c *Connection) hand(tx *transaction) []uint32 {
 	participants := map[uint32]bool{}
 	for _, h := range tx.acks {
 		participants[h.leg.partition] = true
-		h.leg.consumer.inXA = tx.session == nil
+		h.leg.consumer.xid = tx.xid
 	}
 	c.settle(tx.acks, state.Consumed, tx.serial, nil)
 	for partition, commands := range tx.sends {

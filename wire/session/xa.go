@@ -37,7 +37,7 @@ func (c *Connection) StartXA(xid XID, resume bool) (int64, error) {
 	tx := c.branches[xid]
 	if tx == nil {
 		var err error
-		if tx, err = c.addTransaction(); err != nil {
+		if tx, err = c.addTransaction(true); err != nil {
 			return 0, err
 		}
 		tx.xid, c.branches[xid] = xid, tx
@@ -71,21 +71,26 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	}
 	enlist := &state.Enlist{XID: string(xid), RollbackOnly: failed}
 	var doomed error
+	var votes answers
 	c.mu.Lock()
 	switch tx := c.branches[xid]; {
+	case c.over:
+		c.mu.Unlock()
+		return context.Cause(c.alive)
 	case tx == nil && !c.options.Resumed:
 		c.mu.Unlock()
 		return fmt.Errorf("%w: it was not started on this connection, or has ended", ErrNoTransaction)
 	case tx == nil:
 		// Its other branches must not commit without this one.
-		enlist.Serial = uint64(c.broker.newSerial())
+		enlist.Serial = uint64(c.newSerial(true))
 		doomed = fmt.Errorf("%w: its work was lost with an earlier connection", ErrRolledBack)
 	default:
 		if enlist.Serial, doomed = tx.serial, tx.doomed; failed || doomed != nil {
 			c.discardWork(tx)
 		}
 		enlist.Participants = c.hand(tx)
-		tx.serial = uint64(c.broker.newSerial())
+		votes = c.prepare(enlist.Serial, c.coordinator(xid), enlist.Participants)
+		tx.serial = uint64(c.newSerial(true))
 		if tx.starts--; tx.starts == 0 {
 			c.removeTransaction(tx)
 		}
@@ -93,7 +98,7 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	c.mu.Unlock()
 
 	if doomed == nil {
-		doomed = c.prepare(ctx, enlist.Serial, c.coordinator(xid), enlist.Participants)
+		doomed = c.awaitPrepared(ctx, enlist.Serial, enlist.Participants, votes)
 	}
 	enlist.RollbackOnly = failed || doomed != nil
 	if err := c.call(ctx, enlist, c.coordinator(xid)); err != nil {
@@ -185,9 +190,10 @@ func (c *Connection) RollbackXA(ctx context.Context, xid XID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, con := range c.consumers {
-		if con.rollback != nil {
+		if con.rollback != nil && con.xid == xid {
 			con.stopWaiting()
-			c.feed(con)
+			// A later message may have slipped in before the leader heard that the consumer waits.
+			c.flush(con)
 		}
 	}
 	if outcome == Committed {

@@ -1,0 +1,226 @@
+package session
+
+import (
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// relay moves messages, one to a transaction, from a source to some targets.
+type relay struct {
+	t       *testing.T
+	source  message.Destination
+	targets []message.Destination
+	moved   int
+	took    time.Duration // by the last commit that ran to its end
+}
+
+// attempt commits one move on c, and calls cut at a random moment of that. It
+// then asks through next, and checks the queues against the answer.
+func (r *relay) attempt(c *client, cut func(), next *node) *client {
+	t := r.t
+	t.Helper()
+	tx := c.id(c.Begin(c.own))
+	consumer := c.add(ConsumerOptions{Destination: r.source}, 1)
+	got := c.receive(consumer, 1)
+	if got[0].CorrelationID != strconv.Itoa(r.moved) {
+		t.Fatalf("after %d moves the source gave %q", r.moved, describe(got))
+	}
+	c.acknowledge(tx, got)
+	for _, target := range r.targets {
+		c.send(tx, target, got[0].CorrelationID)
+	}
+	told := make(chan error, 1)
+	began := time.Now()
+	go func() { told <- c.Commit(t.Context(), tx) }()
+	if r.took == 0 {
+		told <- <-told
+		r.took = time.Since(began)
+	}
+	for wait := rand.N(r.took); time.Since(began) < wait; {
+		time.Sleep(wait / 16)
+	}
+	cut()
+
+	resumed := next.resume(c, Transacted)
+	outcome, err := resumed.Verify(t.Context(), tx)
+	check(t, err)
+	if outcome == Committed {
+		r.moved++
+		// It has taken effect everywhere by the time that it is reported.
+		r.checkTargets(next)
+	}
+	if err := <-told; err == nil && outcome != Committed || err != nil && !errors.Is(err, ErrUnknown) && outcome != RolledBack {
+		t.Fatalf("Commit gave %v, and Verify outcome %d", err, outcome)
+	}
+	if again := resumed.Commit(t.Context(), tx); (again == nil) != (outcome == Committed) {
+		t.Fatalf("Verify gave outcome %d, and a second Commit %v", outcome, again)
+	}
+	r.checkTargets(next)
+	return resumed
+}
+
+func (r *relay) checkTargets(n *node) {
+	r.t.Helper()
+	for _, target := range r.targets {
+		if got := n.stats(target).Ready; got != int64(r.moved) {
+			r.t.Fatalf("after %d moves %v has %d messages", r.moved, target, got)
+		}
+	}
+	if got := n.stats(r.source).Totals.Acknowledged; got != uint64(r.moved) {
+		r.t.Fatalf("after %d moves the source has lost %d messages", r.moved, got)
+	}
+}
+
+func TestVerifyTellsTheTruthAboutACommitThatWasCutOff(t *testing.T) {
+	const attempts = 60
+	for _, name := range []string{"one partition", "three partitions"} {
+		t.Run(name, func(t *testing.T) {
+			n := startNode(t)
+			queues := n.spread(queue, "q")
+			r := &relay{t: t, source: queues[0], targets: queues[1:]}
+			if name == "one partition" {
+				r.targets = nil
+				for _, d := range n.spread(queue, "near") {
+					if n.partitionOf(d) == n.partitionOf(r.source) {
+						r.targets = append(r.targets, d)
+					}
+				}
+			}
+			n.connect(AutoAck).send(0, r.source, numbers(attempts)...)
+			c := n.connect(Transacted)
+			for i := range attempts {
+				cut := c.Evict
+				if i%2 == 1 {
+					cut = func() {} // the next epoch's fence does it
+				}
+				c = r.attempt(c, cut, n)
+			}
+			t.Logf("%d of %d committed", r.moved, attempts)
+			n.awaitFinished()
+			n.awaitDepth(r.source, int64(attempts-r.moved), 0)
+		})
+	}
+}
+
+func TestVerifyTellsTheTruthAfterTheCommittingNodeCloses(t *testing.T) {
+	t.Parallel()
+	const attempts = 4
+	nodes := startCluster(t, 3)
+	queues := nodes[0].spread(queue, "q")
+	r := &relay{t: t, source: queues[0], targets: queues[1:]}
+	nodes[0].connect(AutoAck).send(0, r.source, numbers(attempts+1)...)
+	c := nodes[0].connect(Transacted)
+	c = r.attempt(c, func() {}, nodes[0])
+	for i := range attempts {
+		victim := nodes[i%3]
+		c = r.attempt(c, func() {
+			// Closing a node hands its leaderships over first, which would let every commit finish.
+			var links sync.WaitGroup
+			for _, partition := range victim.cluster.Partitions() {
+				links.Go(victim.cluster.Link(partition).Close)
+			}
+			links.Wait()
+			victim.stop()
+		}, nodes[(i+1)%3])
+		victim.start(nodes...)
+		victim.awaitReady()
+	}
+	t.Logf("%d of %d committed", r.moved, attempts+1)
+	nodes[0].awaitFinished()
+	nodes[0].awaitDepth(r.source, int64(attempts+1-r.moved), 0)
+}
+
+func TestCommitsOfOneTransactionAgree(t *testing.T) {
+	n := startNode(t)
+	queues := n.spread(queue, "q")
+	c := n.connect(Transacted)
+	const rounds = 20
+	for range rounds {
+		tx := c.id(c.Begin(c.own))
+		for _, q := range queues {
+			c.send(tx, q, "a")
+		}
+		var commits sync.WaitGroup
+		for range 4 {
+			commits.Go(func() {
+				if err := c.Commit(t.Context(), tx); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		commits.Wait()
+	}
+	for _, q := range queues {
+		n.awaitDepth(q, rounds, 0)
+	}
+}
+
+func TestAnotherConnectionsCommitIsNotCalledRolledBack(t *testing.T) {
+	n := startNode(t)
+	c := n.connect(Transacted)
+	tx := c.id(c.Begin(c.own))
+	c.send(tx, queue("q"), "a")
+	check(t, c.Commit(t.Context(), tx))
+	await(t, "the clock to move", func() bool { return serialAt(time.Now()) > tx })
+	_, err := n.connect(Transacted).Verify(t.Context(), tx)
+	refused(t, err, ErrForgotten)
+}
+
+func TestTransactionLimits(t *testing.T) {
+	n := startNode(t)
+	c := n.connect(Transacted)
+	q := queue("q")
+	large := labelled(q, "large")
+	large.Body = make([]byte, MaxTransactionBytes/8)
+	tx := c.id(c.Begin(c.own))
+	for range 7 {
+		c.store(tx, large)
+	}
+	refused(t, c.try(Send{Transaction: tx, Message: large}), ErrFull)
+	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
+
+	// Other connections' transactions leave room for a small message only.
+	const others = MaxOpenTransactionBytes - 1<<20
+	n.transactionBytes.Add(others)
+	tx = c.id(c.Begin(c.own))
+	c.send(tx, q, "small")
+	refused(t, c.try(Send{Transaction: tx, Message: large}), ErrFull)
+	refused(t, c.Check(tx), ErrRolledBack)
+	if left := n.transactionBytes.Add(-others); left != 0 || n.stats(q).Totals.Enqueued != 0 {
+		t.Fatalf("%d bytes are still counted, and the queue is %+v", left, n.stats(q))
+	}
+}
+
+func TestEveryEndOfATransactionFreesItsBytes(t *testing.T) {
+	n := startNode(t)
+	ctx := t.Context()
+	for name, end := range map[string]func(c *client, tx int64){
+		"commit":          func(c *client, tx int64) { check(t, c.Commit(ctx, tx)) },
+		"rollback":        func(c *client, tx int64) { c.Rollback(tx) },
+		"destroy session": func(c *client, _ int64) { check(t, c.DestroySession(ctx, c.own)) },
+		"close":           func(c *client, _ int64) { check(t, c.Close(ctx)) },
+		"abandon":         func(c *client, _ int64) { c.Abandon() },
+		"xa end":          func(c *client, _ int64) { check(t, c.EndXA(ctx, "xa end", false)) },
+		"xa fail":         func(c *client, _ int64) { check(t, c.EndXA(ctx, "xa fail", true)) },
+		"xa rollback":     func(c *client, _ int64) { check(t, c.RollbackXA(ctx, "xa rollback")) },
+		"xa evict":        func(c *client, _ int64) { c.Evict() },
+	} {
+		c := n.connect(Transacted)
+		tx := c.id(c.Begin(c.own))
+		if name[:2] == "xa" {
+			tx = c.id(c.StartXA(XID(name), false))
+		}
+		c.send(tx, queue("q"), "a", "b")
+		during := n.transactionBytes.Load()
+		end(c, tx)
+		if after := n.transactionBytes.Load(); during == 0 || after != 0 {
+			t.Fatalf("%s: %d bytes were counted before and %d after", name, during, after)
+		}
+	}
+}
