@@ -14,8 +14,8 @@ import (
 const (
 	// heartbeat is the longest that an attached node says nothing.
 	heartbeat = 500 * time.Millisecond
-	// silenceLimit is how long a remote leader may say nothing. A node with a
-	// replica hears of a new leader from Raft much sooner.
+	// silenceLimit is how long a remote leader may say nothing. A node hears
+	// of a new leader much sooner, from Raft or from seekLeader.
 	silenceLimit = 6 * heartbeat
 	// attachTimeout covers a dial and one commit.
 	attachTimeout = 5 * time.Second
@@ -37,8 +37,8 @@ type stream interface {
 // follow stays attached to whichever node leads.
 func (l *Link) follow(ctx context.Context) {
 	retry := firstRetry
-	for attempt := 0; ctx.Err() == nil; attempt++ {
-		node, changed := l.candidate(attempt)
+	for ctx.Err() == nil {
+		node, changed := l.candidate(ctx)
 		if node != "" {
 			attached, err := l.converse(ctx, node)
 			l.config.Logger.Debug("not attached to a leader", "tried", node, "error", err)
@@ -60,8 +60,8 @@ func (l *Link) follow(ctx context.Context) {
 	}
 }
 
-// candidate names the node to try. Without a replica to ask, that is each in turn.
-func (l *Link) candidate(attempt int) (node string, changed <-chan struct{}) {
+// candidate names the node to try. Without a replica to ask, it asks the others.
+func (l *Link) candidate(ctx context.Context) (node string, changed <-chan struct{}) {
 	if local := l.config.Local; local != nil {
 		node, changed = local.Group().Leader()
 		// A replica that was removed, or is yet to be added, hears from no leader.
@@ -69,10 +69,7 @@ func (l *Link) candidate(attempt int) (node string, changed <-chan struct{}) {
 			return node, changed
 		}
 	}
-	if replicas := l.config.Replicas(); len(replicas) > 0 {
-		node = replicas[attempt%len(replicas)]
-	}
-	return node, changed
+	return l.seekLeader(ctx, ""), changed
 }
 
 // converse attaches to a node and exchanges commands and events until something fails.
@@ -82,6 +79,7 @@ func (l *Link) converse(ctx context.Context, node string) (attached bool, err er
 	defer workers.Wait()
 	defer cancel(nil)
 	workers.Go(func() { l.watchLeader(ctx, node, cancel) })
+	workers.Go(func() { l.watchSilence(ctx, node, cancel) })
 
 	s, err := l.attach(ctx, node)
 	if err != nil {
@@ -159,6 +157,7 @@ func (l *Link) receive(ctx context.Context, s stream) error {
 		if events, err = s.Next(ctx, events[:0]); err != nil {
 			return err
 		}
+		l.hear()
 		for _, e := range events {
 			switch e.Kind {
 			case partition.ResultEvent:

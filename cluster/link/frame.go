@@ -15,8 +15,8 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// A frame is a 32-bit length, a kind and a payload. A node opens with attach
-// or query. A change that older nodes cannot read takes a new kind.
+// A frame is a 32-bit length, a kind and a payload. A node opens with attach,
+// query or seek. A change that older nodes cannot read takes a new kind.
 const (
 	frameAttach byte = iota + 1
 	frameAttached
@@ -25,6 +25,8 @@ const (
 	frameQuery
 	framePage
 	frameFailure
+	frameSeek // answered by frameLeading once the replica leads
+	frameLeading
 )
 
 const (

@@ -39,6 +39,7 @@ type Link struct {
 	done    chan struct{}
 	wake    chan struct{} // the sender has work
 	noSpace atomic.Bool   // the leader last said that it refuses sends
+	heard   atomic.Int64  // when the leader last spoke
 
 	mu      sync.Mutex
 	leader  string // empty while not attached

@@ -23,6 +23,8 @@ func Serve(p *partition.Partition, socket net.Conn) {
 		err = serveStream(p, f, r)
 	case kind == frameQuery:
 		err = serveQuery(p, f, r)
+	case kind == frameSeek:
+		err = serveSeek(p, f)
 	default:
 		err = fmt.Errorf("a link cannot open with a frame of kind %d", kind)
 	}

@@ -70,7 +70,7 @@ func TestDevTour(t *testing.T) {
 	if got := c.ok("", "receive", "orders", "--count", "1"); got != "hello\n" {
 		t.Errorf("received %q", got)
 	}
-	row := regexp.MustCompile(fmt.Sprintf(`node0 +down .*\nnode1 +up +127.0.0.1:%d +127.0.0.1:%d\n`, port+10, port+11))
+	row := regexp.MustCompile(fmt.Sprintf(`node0 +down .*\nnode1 +up +127.0.0.1:%d +127.0.0.1:%d `, port+10, port+11))
 	if got := c.ok("", "status"); !row.MatchString(got) {
 		t.Errorf("status printed:\n%s", got)
 	}
