@@ -35,12 +35,13 @@ const (
 	Raft                         // one Raft group
 	Link                         // a node's link to one partition
 	Calls                        // calls between members
+	Backup                       // a copy of one Raft group, from its leader
 )
 
 // Route names the far end of a connection within a node.
 type Route struct {
 	Channel Channel
-	Group   uint32 // for Raft and Link
+	Group   uint32 // for Raft, Link and Backup
 }
 
 // Refusal is why a node turned a connection down.

@@ -12,6 +12,7 @@ import (
 // State is one partition's replicated state.
 type State struct {
 	observer Observer
+	history  *chronicle // nil unless Remember was called; not part of a snapshot
 
 	now       int64  // the latest entry's time, in epoch milliseconds
 	sweeps    uint64 // a coarse clock that no wall-clock jump can move

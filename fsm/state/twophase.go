@@ -132,6 +132,7 @@ func (c *Decide) apply(s *State, call invocation) Result {
 func (s *State) finish(id TxID, how Disposition) {
 	tx := s.prepared[id]
 	delete(s.prepared, id)
+	s.noteFinished(id, tx, how)
 	switch {
 	case tx == nil:
 	case how == Consumed:
@@ -172,6 +173,7 @@ func (c *Forget) append(dst []byte) []byte { return c.Tx.append(dst) }
 func (c *Forget) read(r *codec.Reader)     { c.Tx = readTxID(r) }
 
 func (c *Forget) apply(s *State, _ invocation) Result {
+	s.noteForgotten(c.Tx)
 	delete(s.decisions, c.Tx)
 	return Result{}
 }

@@ -1,0 +1,154 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Findings is what Reopen did, and what it could not make sure of.
+type Findings struct {
+	// Committed and RolledBack count the unfinished transactions that it ended.
+	Committed, RolledBack int
+	// Waiting counts the prepared XA transactions, which stay for their manager.
+	Waiting int
+	// Doubts and DeadLetters matter only if the states were not of one instant.
+	Doubts      []Suspect
+	DeadLetters []Mismatch
+}
+
+// Mismatch is a partition's outbox that disagrees with the dead message queue.
+type Mismatch struct {
+	Source uint32
+	// Lost dead letters had left the outbox and are not in the queue's copy.
+	// Doubled ones had reached the queue, and may still be in their own queue too.
+	Lost, Doubled uint64
+}
+
+// Reopen turns the states of all of a cluster's partitions, by number, into
+// those that a new cluster starts from. A nil state is a lost partition. The
+// states may stand at different points; then each should Remember as much of its log as it can.
+//
+// Afterwards no node or consumer holds anything, and no transaction is open but
+// prepared XA ones. Every message counts as delivered at least once, since the
+// old cluster may have gone on to deliver it.
+func Reopen(states map[uint32]*State) Findings {
+	var found Findings
+	present := map[uint32]*State{}
+	for id, s := range sorted(states) {
+		if s != nil {
+			present[id] = s
+			s.endSessions()
+		}
+	}
+	newInquest(states).settle(&found)
+	found.DeadLetters = realignOutboxes(present)
+	for _, s := range present {
+		s.history = nil
+		s.markDelivered()
+	}
+	return found
+}
+
+func (s *State) endSessions() {
+	for id := range sorted(s.sessions) {
+		s.endSession(id)
+	}
+	// Clients stay, so that one which reconnects gets the truth about its last sends and commits.
+	for _, c := range sorted(s.clients) {
+		s.destroyTemporaries(c)
+	}
+}
+
+// realignOutboxes drops the dead letters that their target has, and numbers the rest from 1.
+func realignOutboxes(states map[uint32]*State) (mismatches []Mismatch) {
+	received := map[uint32]uint64{}
+	for _, s := range states {
+		for source, position := range s.transferred {
+			received[source] = max(received[source], position)
+		}
+		clear(s.transferred)
+	}
+	for id, s := range sorted(states) {
+		switch handed := s.outboxTail - uint64(s.outbox.count); {
+		case received[id] < handed:
+			mismatches = append(mismatches, Mismatch{Source: id, Lost: handed - received[id]})
+		case received[id] > s.outboxTail:
+			mismatches = append(mismatches, Mismatch{Source: id, Doubled: received[id] - s.outboxTail})
+		}
+		s.dropTransferred(received[id])
+		s.outboxTail = 0
+		s.outbox.rewrite(func(d *DeadLetter) {
+			s.outboxTail++
+			d.Position = s.outboxTail
+		})
+	}
+	return mismatches
+}
+
+func (s *State) markDelivered() {
+	mark := func(r *Record) { r.Deliveries = max(r.Deliveries, 1) }
+	for _, q := range s.queues {
+		q.ready.rewrite(mark)
+	}
+	s.schedule.rewrite(func(m *scheduled) { mark(&m.record) })
+	for _, tx := range s.prepared {
+		for i := range tx.sends {
+			mark(&tx.sends[i].record)
+		}
+	}
+}
+
+// rewrite visits every item in order. The change must keep them in that order.
+func (o *ordered[T]) rewrite(change func(*T)) {
+	for b := range o.blocks {
+		o.blocks[b].own()
+		for i := range o.blocks[b].items {
+			change(&o.blocks[b].items[i])
+		}
+	}
+}
+
+// Time returns the time of the latest entry, in epoch milliseconds.
+func (s *State) Time() int64 { return s.now }
+
+// Messages counts the messages in lasting queues, durable subscriptions and the outbox.
+func (s *State) Messages() uint64 {
+	n := s.outbox.count
+	for _, q := range s.queues {
+		if q.lasting() {
+			n += q.depth
+		}
+	}
+	return uint64(n)
+}
+
+func (q *queue) lasting() bool {
+	if q.subscription != nil {
+		return !q.deleted && q.subscription.Durable
+	}
+	return !q.deleted && !message.Destination{Kind: message.Queue, Name: q.name}.Temporary()
+}
+
+// Destinations returns the lasting queues and the topics of durable subscriptions, wildcards aside.
+func (s *State) Destinations() []message.Destination {
+	var all []message.Destination
+	for _, q := range s.queues {
+		switch {
+		case !q.lasting():
+		case q.subscription == nil:
+			all = append(all, message.Destination{Kind: message.Queue, Name: q.name})
+		case !q.subscription.wildcard():
+			all = append(all, q.subscription.destination())
+		}
+	}
+	slices.SortFunc(all, compareDestinations)
+	return slices.Compact(all)
+}
+
+// DistinctRefs is Refs in the log's order, without repeats.
+func (snap *Snapshot) DistinctRefs() []Ref {
+	refs := snap.Refs()
+	slices.SortFunc(refs, compareRefs)
+	return slices.Compact(refs)
+}
