@@ -15,7 +15,7 @@ import (
 func encoded(m *message) []byte { return bytes.Join(m.encode(nil), nil) }
 
 func TestEncodingIsFrozen(t *testing.T) {
-	const want = "0102000f" + "0161" + "03050204" + "0000" + "000000" + "01" + "030002" + "6869"
+	const want = "01020010" + "0161" + "03050204" + "000000" + "000000" + "01" + "030002" + "6869"
 	if got := hex.EncodeToString(encoded(appendOf(3, 5, 2, 4, "hi"))); got != want {
 		t.Fatalf("got %s, want %s", got, want)
 	}

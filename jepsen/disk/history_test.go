@@ -1,0 +1,267 @@
+package disk
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// Messages for kept are never consumed, so that compaction has survivors to copy.
+const passing, kept = "passing", "kept"
+
+var (
+	errLost     = errors.New("a confirmed message is lost")
+	errReturned = errors.New("an acknowledged message is back")
+)
+
+type fate int
+
+const (
+	inDoubt fate = iota // its send or its acknowledgement had no answer
+	stored
+	consumed
+	refused
+)
+
+// history is what clients were told about each message, by its number.
+type history struct {
+	mu       sync.Mutex
+	fates    map[int]fate
+	sent     int
+	waiting  int // commands without an answer
+	returned error
+	clients  uint64
+}
+
+func newHistory() *history { return &history{fates: map[int]fate{}} }
+
+func (h *history) count(f fate) (n int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, other := range h.fates {
+		if other == f {
+			n++
+		}
+	}
+	return n
+}
+
+func bodyOf(number int) []byte {
+	body := make([]byte, 200+number*397%1600)
+	_, _ = rand.NewChaCha8([32]byte{byte(number), byte(number >> 8), byte(number >> 16)}).Read(body)
+	return body
+}
+
+func messageOf(queue string, number int) *message.Message {
+	m := &message.Message{
+		Destination: message.Destination{Kind: message.Queue, Name: queue}, Priority: 4,
+		CorrelationID: strconv.Itoa(number), BodyKind: message.BytesBody, Body: bodyOf(number),
+	}
+	copy(m.ID[:], m.CorrelationID)
+	return m
+}
+
+func numberOf(data []byte) (int, error) {
+	var m message.Message
+	err := m.Decode(data)
+	number, _ := strconv.Atoi(m.CorrelationID)
+	if err != nil || !bytes.Equal(m.Body, bodyOf(number)) {
+		return 0, fmt.Errorf("message %q has the wrong body", m.CorrelationID)
+	}
+	return number, nil
+}
+
+// client is one connection, on a node without a replica.
+type client struct {
+	*history
+	rig  *rig
+	link *link.Link
+	lane *link.Lane
+}
+
+func (h *history) connect(r *rig) *client {
+	c := &client{history: h, rig: r, link: link.Open(link.Config{
+		Partition: 1, Node: "outsider", Replicas: func() []string { return names },
+		Dial: func(_ context.Context, node string) (net.Conn, error) { return r.connect(node, link.Serve) },
+	})}
+	r.t.Cleanup(c.link.Close)
+	h.mu.Lock()
+	h.clients, h.waiting = h.clients+1, 0
+	h.mu.Unlock()
+	var err error
+	c.lane, err = c.link.Connect(state.Connect{Connection: h.clients, Epoch: 1}, func(error) {})
+	check(r.t, err)
+	return c
+}
+
+// send submits the next message.
+func (c *client) send(queue string) {
+	c.mu.Lock()
+	c.sent, c.waiting = c.sent+1, c.waiting+1
+	number := c.sent
+	c.fates[number] = inDoubt
+	c.mu.Unlock()
+	m := messageOf(queue, number)
+	c.lane.SubmitEncoded(func(r state.Result) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		switch c.waiting--; r.Status {
+		case state.OK:
+			c.fates[number] = stored
+		case state.NoSpace:
+			c.fates[number] = refused
+		default:
+			c.rig.t.Errorf("send %d: %v", number, r.Status)
+		}
+	}, c.lane.EncodeSend(nil, state.Send{Destination: m.Destination}, m)...)
+}
+
+func (c *client) unanswered() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.waiting
+}
+
+// topUp keeps a few commands under way.
+func (c *client) topUp() {
+	for n := c.unanswered(); n < 12; n++ {
+		if c.sent%9 == 0 {
+			c.send(kept)
+		} else {
+			c.send(passing)
+		}
+	}
+}
+
+// sendAll sends messages, a few at a time, and waits for their answers.
+func (c *client) sendAll(queue string, count int) {
+	c.rig.t.Helper()
+	for i := 1; i <= count; i++ {
+		if c.send(queue); i%32 == 0 || i == count {
+			await(c.rig.t, "answers", func() bool { return c.unanswered() == 0 })
+		}
+	}
+}
+
+// consume acknowledges all that arrives on a queue.
+func (c *client) consume(queue string) {
+	id := c.clients
+	c.lane.Listen(id, func(e partition.Event) {
+		if e.Kind == partition.DeliveryEvent {
+			c.acknowledge(id, e)
+		}
+	})
+	c.lane.Submit(&state.Consume{Consumer: id, Queue: queue}, func(state.Result) {
+		c.lane.Credit(id, state.Position{Number: 1 << 60, Bytes: 1 << 60})
+	})
+}
+
+func (c *client) acknowledge(consumer uint64, e partition.Event) {
+	number, err := numberOf(e.Data)
+	c.mu.Lock()
+	if f := c.fates[number]; f == consumed || f == refused {
+		err = fmt.Errorf("%w: %d was delivered", errReturned, number)
+	}
+	c.returned, c.fates[number] = errors.Join(c.returned, err), inDoubt
+	c.waiting++
+	c.mu.Unlock()
+	delivery := []state.Range{{First: e.Position.Number, Last: e.Position.Number}}
+	c.lane.Submit(&state.Settle{Consumer: consumer, Disposition: state.Consumed, Deliveries: delivery}, func(r state.Result) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.waiting--; r.Status == state.OK {
+			c.fates[number] = consumed
+		}
+	})
+}
+
+func (c *client) call(commands ...[]byte) state.Status {
+	c.rig.t.Helper()
+	ctx, cancel := context.WithTimeout(c.rig.t.Context(), patience)
+	defer cancel()
+	result, err := c.lane.StartEncoded(commands...).Wait(ctx)
+	check(c.rig.t, err)
+	return result.Status
+}
+
+// audit compares what the leader holds with what clients were told. No client may be at work.
+func (h *history) audit(r *rig) error {
+	var present map[int]bool
+	var err error
+	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
+		if err := r.failure(); err != nil {
+			return err
+		}
+		if leader := r.leading(); leader != "" {
+			if present, err = list(r.life(leader).Partition); !errors.Is(err, partition.ErrNotLeader) {
+				break
+			}
+		}
+		if time.Now().After(deadline) {
+			return errors.New("nobody leads")
+		}
+	}
+	h.mu.Lock()
+	fates := maps.Clone(h.fates)
+	err = errors.Join(err, h.returned)
+	h.mu.Unlock()
+	for number, f := range fates {
+		switch {
+		case err != nil:
+		case f == stored && !present[number]:
+			err = fmt.Errorf("%w: %d", errLost, number)
+		case (f == consumed || f == refused) && present[number]:
+			err = fmt.Errorf("%w: %d", errReturned, number)
+		}
+	}
+	return err
+}
+
+func list(p *partition.Partition) (map[int]bool, error) {
+	present := map[int]bool{}
+	for _, queue := range []string{passing, kept} {
+		for q, more := (partition.Query{Queue: queue}), true; more; {
+			page, err := p.Browse(q)
+			if err != nil {
+				return nil, err
+			}
+			q.From, more, q.Places = page.Next, page.More, nil
+			if err := fetch(p, queue, page.Items, present); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return present, nil
+}
+
+func fetch(p *partition.Partition, queue string, listed []partition.Item, present map[int]bool) error {
+	for _, item := range listed {
+		page, err := p.Browse(partition.Query{Queue: queue, Places: []state.Place{item.Place}})
+		if err != nil {
+			return err
+		}
+		for _, found := range page.Items { // none if an acknowledgement in doubt has just taken effect
+			number, err := numberOf(found.Data)
+			if present[number] {
+				err = fmt.Errorf("message %d is stored twice", number)
+			}
+			if err != nil {
+				return err
+			}
+			present[number] = true
+		}
+	}
+	return nil
+}

@@ -1,0 +1,277 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	patience   = 90 * time.Second
+	replicaDir = "replica"
+)
+
+var names = []string{"a", "b", "c"}
+
+func await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// settings are sizes at which a few hundred small messages go through every stage of storage.
+type settings struct {
+	partition partition.Config
+	storage   storage.Options
+	// wrap, if set, stands between a replica and its disk.
+	wrap func(vfs.FS) vfs.FS
+}
+
+func small() settings {
+	return settings{
+		partition: partition.Config{
+			ElectionTimeout: 150 * time.Millisecond, SessionLease: time.Hour, SnapshotBytes: 32 << 10, TrailingBytes: 16 << 10,
+		},
+		storage: storage.Options{SegmentBytes: 16 << 10, CacheBytes: 8 << 10},
+	}
+}
+
+// rig is three replicas, joined by loopback sockets.
+type rig struct {
+	t testing.TB
+	settings
+	disks    map[string]*vfs.Mem
+	listener net.Listener
+	dialing  sync.Mutex // pairs each Dial with its Accept
+	serving  sync.WaitGroup
+
+	mu    sync.Mutex
+	lives map[string]*life
+}
+
+// life is one run of a replica, from its start to its end.
+type life struct {
+	*partition.Partition
+	store *storage.Replica
+	// power ends when nothing more may leave the node.
+	power context.Context
+	cut   context.CancelFunc
+	// received counts the bytes read from connections that others opened, and onReceive hears of each new total.
+	received  atomic.Int64
+	onReceive func(total int64)
+}
+
+func newRig(t testing.TB, s settings) *rig {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	r := &rig{t: t, settings: s, listener: listener, disks: map[string]*vfs.Mem{}, lives: map[string]*life{}}
+	t.Cleanup(func() {
+		r.stop(names...)
+		_ = listener.Close()
+		r.serving.Wait()
+	})
+	for _, name := range names {
+		r.disks[name] = vfs.NewMem()
+		store, err := storage.OpenReplica(replicaDir, storage.Options{FS: r.disks[name]})
+		check(t, err)
+		stores := consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}
+		check(t, errors.Join(consensus.Bootstrap(stores, name, names), store.Close()))
+	}
+	check(t, r.start(nil, names...))
+	return r
+}
+
+func (r *rig) start(onReceive func(int64), nodes ...string) (err error) {
+	for _, name := range nodes {
+		l, o, c := &life{onReceive: onReceive}, r.storage, r.partition
+		if o.FS = r.disks[name]; r.wrap != nil {
+			o.FS = r.wrap(o.FS)
+		}
+		if l.store, err = storage.OpenReplica(replicaDir, o); err != nil {
+			return err
+		}
+		l.power, l.cut = context.WithCancel(context.Background())
+		c.ID, c.Self, c.Store = 1, name, l.store
+		c.Dial = func(_ context.Context, node string) (net.Conn, error) {
+			socket, err := r.connect(node, func(p *partition.Partition, socket net.Conn) { p.Group().Serve(socket) })
+			if err != nil {
+				return nil, err
+			}
+			return l.plug(socket, false), nil
+		}
+		if l.Partition, err = partition.Open(c); err != nil {
+			l.cut()
+			return errors.Join(err, l.store.Close())
+		}
+		r.mu.Lock()
+		r.lives[name] = l
+		r.mu.Unlock()
+	}
+	if len(nodes) == len(names) {
+		r.life(nodes[0]).Group().Campaign()
+	}
+	return nil
+}
+
+// stop ends replicas without a word to the others. Their disks keep all that was written.
+func (r *rig) stop(nodes ...string) {
+	var closing sync.WaitGroup
+	for _, name := range nodes {
+		r.mu.Lock()
+		l := r.lives[name]
+		delete(r.lives, name)
+		r.mu.Unlock()
+		if l != nil {
+			l.cut()
+			closing.Go(func() { _, _ = l.Close(), l.store.Close() })
+		}
+	}
+	closing.Wait()
+}
+
+// cutPower returns what the nodes' disks hold after a power cut at this moment.
+// The nodes fall silent first, so all that they ever said rests on what is kept.
+func (r *rig) cutPower(random *rand.Rand, nodes ...string) map[string]*vfs.Mem {
+	for _, name := range nodes {
+		r.life(name).cut()
+	}
+	images := map[string]*vfs.Mem{}
+	for _, name := range nodes {
+		images[name] = r.disks[name].Crash(random)
+	}
+	return images
+}
+
+func (r *rig) life(name string) *life {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lives[name]
+}
+
+func (r *rig) connect(node string, serve func(*partition.Partition, net.Conn)) (net.Conn, error) {
+	target := r.life(node)
+	if target == nil || target.power.Err() != nil {
+		return nil, syscall.ECONNREFUSED
+	}
+	r.dialing.Lock()
+	defer r.dialing.Unlock()
+	near, err := net.Dial("tcp", r.listener.Addr().String())
+	if err != nil {
+		return nil, err
+	}
+	far, err := r.listener.Accept()
+	if err != nil {
+		return nil, errors.Join(err, near.Close())
+	}
+	r.serving.Go(func() { serve(target.Partition, target.plug(far, true)) })
+	return near, nil
+}
+
+// cable is a socket that dies with its node.
+type cable struct {
+	net.Conn
+	life     *life
+	accepted bool
+	detach   func() bool
+}
+
+func (l *life) plug(socket net.Conn, accepted bool) net.Conn {
+	return &cable{socket, l, accepted, context.AfterFunc(l.power, func() { _ = socket.Close() })}
+}
+
+func (c *cable) Write(p []byte) (int, error) {
+	if c.life.power.Err() != nil {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *cable) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.accepted {
+		if total := c.life.received.Add(int64(n)); c.life.onReceive != nil {
+			c.life.onReceive(total)
+		}
+	}
+	return n, err
+}
+
+func (c *cable) Close() error {
+	c.detach()
+	return c.Conn.Close()
+}
+
+func (r *rig) leading() string {
+	for _, name := range names {
+		if l := r.life(name); l != nil && l.power.Err() == nil && l.Group().Status().Leading {
+			return name
+		}
+	}
+	return ""
+}
+
+func (r *rig) leader() (name string) {
+	r.t.Helper()
+	await(r.t, "a leader", func() bool { name = r.leading(); return name != "" })
+	return name
+}
+
+func (r *rig) follower() string { return after(r.leader()) }
+
+func after(name string) string { return map[string]string{"a": "b", "b": "c", "c": "a"}[name] }
+
+func (r *rig) moveLeader(to string) {
+	r.t.Helper()
+	await(r.t, to+" to lead", func() bool {
+		from := r.leader()
+		return from == to || r.life(from).Group().Transfer(r.t.Context(), to) == nil
+	})
+}
+
+// failure returns why a replica has stopped itself, if one has.
+func (r *rig) failure() (err error) {
+	for _, name := range names {
+		if l := r.life(name); l != nil {
+			err = errors.Join(err, l.Err())
+		}
+	}
+	return err
+}
+
+// auditEach has every replica lead in turn, so that the bodies are read from every disk.
+func (r *rig) auditEach(h *history) {
+	r.t.Helper()
+	for _, name := range names {
+		r.moveLeader(name)
+		check(r.t, h.audit(r))
+	}
+	await(r.t, "the replicas to agree", func() bool {
+		return r.life("a").Digest() == r.life("b").Digest() && r.life("b").Digest() == r.life("c").Digest()
+	})
+	check(r.t, r.failure())
+}

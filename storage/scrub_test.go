@@ -1,0 +1,72 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// aged returns a replica with a pack for entry 2, a retired segment in which
+// entry 30 is dead, and a log from entry 60 on.
+func aged(t *testing.T) (*Replica, *vfs.Mem) {
+	fs := vfs.NewMem()
+	r := openSmall(t, fs)
+	fill(t, r.Log, 1, 100, 1, 200)
+	takeSnapshot(t, r.Snapshots, 80, 1, "state", append(append(wholeEntries(2, 2), wholeEntries(18, 29)...), wholeEntries(31, 34)...)...)
+	must(t, errors.Join(r.Log.DeleteRange(1, 59), r.Reclaim()))
+	r.DropSpares()
+	must(t, scrub(t, r))
+	return r, fs
+}
+
+func scrub(t *testing.T, r *Replica) error {
+	return (&scrubber{store: r.store, interval: time.Hour, ctx: t.Context(), unpaused: math.MinInt64}).pass()
+}
+
+func TestScrubFindsRotThatMatters(t *testing.T) {
+	for index, want := range map[uint64]error{2: ErrCorrupt, 25: ErrCorrupt, 30: nil, 62: ErrCorrupt, 100: ErrCorrupt} {
+		r, fs := aged(t)
+		hits := 0
+		for path, content := range readDir(t, fs, testDir) {
+			if at := bytes.Index(content, entry(index, 1, 200).Data); at >= 0 {
+				overwrite(t, fs, path, flipped(content, at))
+				hits++
+			}
+		}
+		if err := scrub(t, r); hits != 1 || !errors.Is(err, want) {
+			t.Errorf("with entry %d damaged in %d files: got %v, want %v", index, hits, err, want)
+		}
+	}
+}
+
+func TestScrubFindsAFileThatTheNextStartWouldMiss(t *testing.T) {
+	for _, suffix := range []string{".seg", ".pack", ".snap"} {
+		for _, remove := range []bool{true, false} {
+			r, fs := aged(t)
+			for path, content := range readDir(t, fs, testDir) {
+				if strings.HasSuffix(path, suffix) && remove {
+					must(t, fs.Remove(path))
+				} else if strings.HasSuffix(path, suffix) {
+					overwrite(t, fs, path, content[:len(content)-1])
+				}
+			}
+			wantError(t, scrub(t, r), ErrCorrupt)
+		}
+	}
+}
+
+func TestScrubRaisesNoAlarmWhileFilesAreFreed(t *testing.T) {
+	r, err := OpenReplica(testDir, Options{FS: vfs.NewMem(), SegmentBytes: 1 << 10, ScrubInterval: time.Microsecond})
+	must(t, err)
+	for last := uint64(20); last <= 4000; last += 20 {
+		fill(t, r.Log, last-19, last, 1, 200)
+		takeSnapshot(t, r.Snapshots, last, 1, "state", Ref{1, 0, 9}, Ref{last - 10, 0, 9})
+		must(t, r.Log.DeleteRange(1, last-1))
+	}
+	must(t, errors.Join(r.Close(), r.Damage()))
+}
