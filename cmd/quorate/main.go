@@ -65,7 +65,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newDevCommand(), newServeCommand(),
-		newSendCommand(), newReceiveCommand(), newStatusCommand(), newBenchCommand(),
+		newSendCommand(), newReceiveCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(),
 		newNodeCommand(), newPartitionCommand(), newQueueCommand(), newControllerCommand(),
 	)
 	return root

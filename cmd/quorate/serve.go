@@ -48,6 +48,7 @@ A cluster port beyond loopback needs cluster_secret.`,
 			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
+			go paceCollector(ctx)
 			if stopOnEOF {
 				go func() { // ends with the process
 					_, _ = io.Copy(io.Discard, cmd.InOrStdin())

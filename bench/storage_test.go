@@ -1,0 +1,254 @@
+package bench
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+var scale = flag.Float64("scale", 0.05, "the storage benchmarks' size, as a share of that for which their targets are set")
+
+const mebibyte = 1 << 20
+
+func scaled(full int) int { return max(int(float64(full)**scale), 1) }
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// once runs a benchmark that takes too long to repeat.
+func once(b *testing.B, run func()) {
+	for done := false; b.Loop(); done = true {
+		if !done {
+			run()
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+func report(b *testing.B, unit string, value, target float64) {
+	b.ReportMetric(value, unit)
+	b.ReportMetric(target, unit+"-target")
+}
+
+func openSession(b *testing.B, address string) *client.Session {
+	b.Helper()
+	conn, err := client.Dial(b.Context(), address)
+	check(b, err)
+	b.Cleanup(func() { _ = conn.Close() }) // the cluster may be gone
+	session, err := conn.NewSession(b.Context(), client.ClientAck)
+	check(b, err)
+	return session
+}
+
+// fill sends to a queue and returns the messages a second.
+func fill(b *testing.B, session *client.Session, queue string, count, size int) float64 {
+	b.Helper()
+	producer, err := session.NewProducer(b.Context(), client.Queue(queue))
+	check(b, err)
+	body := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
+	start := time.Now()
+	for range count {
+		_, err := producer.SendAsync(b.Context(), client.NewBytesMessage(body))
+		check(b, err)
+	}
+	check(b, producer.Flush(b.Context()))
+	rate := float64(count) / time.Since(start).Seconds()
+	check(b, producer.Close())
+	return rate
+}
+
+func largest(c *harness.Cluster, measure func(*harness.Node) float64) (most float64) {
+	for _, node := range c.Nodes {
+		most = max(most, measure(node))
+	}
+	return most
+}
+
+func diskUse(node *harness.Node) (bytes float64) {
+	_ = filepath.WalkDir(node.DataDir, func(_ string, e fs.DirEntry, err error) error {
+		if err != nil {
+			return nil //nolint:nilerr // files come and go during the walk
+		}
+		if info, err := e.Info(); err == nil {
+			bytes += float64(info.Size())
+		}
+		return nil
+	})
+	return bytes
+}
+
+// procFields returns the words of a node's file under /proc that follow a label.
+func procFields(b *testing.B, node *harness.Node, file, label string) []string {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", node.Pid(), file))
+	_, rest, found := strings.Cut(string(text), label)
+	if err != nil || !found {
+		b.Skipf("this needs Linux's /proc/PID/%s: %v", file, err)
+	}
+	return strings.Fields(rest)
+}
+
+func number(b *testing.B, text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	check(b, err)
+	return value
+}
+
+// memory returns the most bytes that any node has resident: now for VmRSS, ever for VmHWM.
+func memory(b *testing.B, c *harness.Cluster, label string) float64 {
+	return largest(c, func(node *harness.Node) float64 { return 1024 * number(b, procFields(b, node, "status", label+":")[0]) })
+}
+
+// idleCPU returns the busiest node's percentage of a core over ten seconds.
+func idleCPU(b *testing.B, c *harness.Cluster) float64 {
+	const span, ticksPerSecond = 10 * time.Second, 100
+	ticks := func(node *harness.Node) float64 {
+		fields := procFields(b, node, "stat", ") ")
+		return number(b, fields[11]) + number(b, fields[12])
+	}
+	time.Sleep(2 * time.Second)
+	before := map[*harness.Node]float64{}
+	for _, node := range c.Nodes {
+		before[node] = ticks(node)
+	}
+	time.Sleep(span)
+	return largest(c, func(node *harness.Node) float64 {
+		return 100 * (ticks(node) - before[node]) / ticksPerSecond / span.Seconds()
+	})
+}
+
+// BenchmarkStorageOneSurvivor passes 10 GiB by one unacknowledged message, and reports the peak size of a data directory.
+func BenchmarkStorageOneSurvivor(b *testing.B) {
+	const size, window = 64 << 10, 256
+	once(b, func() {
+		c := harness.Start(b, harness.Options{})
+		fill(b, openSession(b, c.AddressList()), "busy", 1, size)
+		holder, err := openSession(b, c.AddressList()).NewConsumer(b.Context(), client.Queue("busy"))
+		check(b, err)
+		_, err = holder.Receive(b.Context())
+		check(b, err)
+		check(b, holder.Close()) // its session keeps the message
+
+		session, peak := openSession(b, c.AddressList()), 0.0
+		consumer, err := session.NewConsumer(b.Context(), client.Queue("busy"))
+		check(b, err)
+		for range scaled(10 << 30 / size / window) {
+			fill(b, session, "busy", window, size)
+			for range window {
+				m, err := consumer.Receive(b.Context())
+				check(b, err)
+				m.AckAsync()
+			}
+			peak = max(peak, largest(c, diskUse))
+		}
+		check(b, consumer.Flush(b.Context()))
+		if counts := c.Nodes[0].Status().Queues[0].Counts; counts == nil || counts.Ready+counts.InProcess != 1 {
+			b.Fatalf("the queue holds %+v, not one message", counts)
+		}
+		report(b, "disk-MiB", peak/mebibyte, 512)
+	})
+}
+
+// BenchmarkStorageBacklog reports a node's peak memory for each message of a
+// backlog, the send rate on top of it against that into a new cluster, and how
+// long it takes from killing all nodes until a message is sent and one received.
+func BenchmarkStorageBacklog(b *testing.B) {
+	const size = 256
+	for _, full := range []int{1_000_000, 10_000_000} {
+		b.Run(strconv.Itoa(scaled(full)), func(b *testing.B) {
+			once(b, func() {
+				c, count := harness.Start(b, harness.Options{}), scaled(full)
+				session := openSession(b, c.AddressList())
+				idle := memory(b, c, "VmRSS")
+				// A quarter is long enough to include its share of snapshots.
+				empty := fill(b, session, "backlog", min(count/4, 500_000), size)
+				fill(b, session, "backlog", count-min(count/4, 500_000), size)
+				report(b, "B/message", (memory(b, c, "VmHWM")-idle-storage.DefaultCacheBytes)/float64(count), 100)
+				report(b, "%-of-empty-rate", 100*fill(b, session, "backlog", count/4, size)/empty, 80)
+				b.ReportMetric(empty, "empty-msgs/s")
+				timeRestart(b, c)
+			})
+		})
+	}
+}
+
+func timeRestart(b *testing.B, c *harness.Cluster) {
+	stored := largest(c, diskUse)
+	c.KillAll()
+	start := time.Now()
+	c.RestartAll()
+	session := openSession(b, c.AddressList())
+	fill(b, session, "backlog", 1, 1)
+	consumer, err := session.NewConsumer(b.Context(), client.Queue("backlog"))
+	check(b, err)
+	ctx, cancel := context.WithTimeout(b.Context(), harness.Patience)
+	defer cancel()
+	_, err = consumer.Receive(ctx)
+	check(b, err)
+	report(b, "restart-s", time.Since(start).Seconds(), 10)
+	b.ReportMetric(stored/mebibyte, "stored-MiB")
+	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return number(b, procFields(b, node, "io", "rchar:")[0]) })/mebibyte, "restart-read-MiB")
+}
+
+// BenchmarkStorageIdle measures the nodes of an empty cluster.
+func BenchmarkStorageIdle(b *testing.B) {
+	once(b, func() {
+		c := harness.Start(b, harness.Options{})
+		report(b, "%-core", idleCPU(b, c), 2)
+		report(b, "MiB", memory(b, c, "VmRSS")/mebibyte, 30)
+	})
+}
+
+// BenchmarkStorageMany measures idle nodes with half and then all of 10,000
+// queues or 5,000 connections. Growth is linear if the second half costs no more than the first.
+func BenchmarkStorageMany(b *testing.B) {
+	b.Run("queues", func(b *testing.B) {
+		var session *client.Session
+		inHalves(b, scaled(10_000), func(c *harness.Cluster, i int) {
+			if session == nil {
+				session = openSession(b, c.AddressList())
+			}
+			fill(b, session, fmt.Sprint("queue", i), 1, 256)
+		})
+	})
+	b.Run("connections", func(b *testing.B) {
+		inHalves(b, scaled(5_000), func(c *harness.Cluster, _ int) {
+			_, err := openSession(b, c.Nodes[0].Address).NewConsumer(b.Context(), client.Queue("empty"))
+			check(b, err)
+		})
+	})
+}
+
+func inHalves(b *testing.B, count int, add func(c *harness.Cluster, i int)) {
+	once(b, func() {
+		c := harness.Start(b, harness.Options{})
+		add(c, -1)
+		before := memory(b, c, "VmRSS")
+		for half, name := range []string{"first", "second"} {
+			for i := range count / 2 {
+				add(c, half*count+i)
+			}
+			b.ReportMetric(idleCPU(b, c), "%-core-after-"+name+"-half")
+			after := memory(b, c, "VmRSS")
+			b.ReportMetric((after-before)/1024/float64(max(count/2, 1)), "KiB-each-in-"+name+"-half")
+			before = after
+		}
+		b.ReportMetric(before/mebibyte, "MiB")
+	})
+}
