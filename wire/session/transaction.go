@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// MaxTransactionBytes bounds one transaction's messages, and MaxOpenTransactionBytes all those open on a node.
-	MaxTransactionBytes     = 256 << 20
+	// MaxTransactionBytes bounds one transaction's messages, and the copies of one wildcard send.
+	MaxTransactionBytes = 256 << 20
+	// MaxOpenTransactionBytes bounds the messages of all transactions that are open on a node.
 	MaxOpenTransactionBytes = 1 << 30
 
 	maxTransactions = 2 * maxSessions
