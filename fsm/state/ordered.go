@@ -35,6 +35,13 @@ func (b *block[T]) own() {
 	}
 }
 
+// open reports whether to append to b. A large block that has used up its room
+// is left alone: one that loses items from its front as fast would be copied on every insert.
+func (b *block[T]) open() bool {
+	n := len(b.items)
+	return n < blockSize/2 || n < min(cap(b.items), blockSize)
+}
+
 // seek finds the first item that is not below k; b is len(o.blocks) if there is none.
 func (o *ordered[T]) seek(k key) (b, i int) {
 	if o.count == 0 || !o.blocks[0].items[0].key().less(k) {
@@ -76,7 +83,7 @@ func (o *ordered[T]) insert(item T) {
 		return
 	}
 	o.count++
-	if i == 0 && b > 0 && len(o.blocks[b-1].items) < blockSize {
+	if i == 0 && b > 0 && o.blocks[b-1].open() {
 		b, i = b-1, len(o.blocks[b-1].items)
 	}
 	if b == len(o.blocks) || i == 0 && len(o.blocks[b].items) >= blockSize {

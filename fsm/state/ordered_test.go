@@ -82,3 +82,22 @@ func TestOrdered(t *testing.T) {
 		})
 	})
 }
+
+// A consumer that acknowledges one message for each that it gets keeps its holdings at one length.
+func TestSteadyListIsNotCopiedOnEveryInsert(t *testing.T) {
+	for length := uint64(blockSize / 4); length <= 2*blockSize; length++ {
+		var list ordered[pair]
+		var next uint64
+		turn := func() {
+			for range 1000 {
+				list.insert(pair{k: next})
+				if next++; next > length {
+					list.remove(pair{k: next - length - 1}.key())
+				}
+			}
+		}
+		if allocations := testing.AllocsPerRun(1, turn); allocations > 100 {
+			t.Fatalf("at length %d, 1000 inserts allocated %v times", length, allocations)
+		}
+	}
+}

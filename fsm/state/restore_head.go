@@ -39,7 +39,8 @@ func (r headReader) state() {
 	})
 	r.each(r.session)
 	r.each(r.client)
-	r.each(r.queue)
+	var last QueueID
+	r.each(func() { last = r.queue(last) })
 	for _, sess := range s.sessions {
 		for _, conn := range sess.connections {
 			for _, tx := range conn.open {
@@ -109,8 +110,11 @@ func (r headReader) transaction() *transaction {
 	}
 }
 
-func (r headReader) queue() {
+func (r headReader) queue(after QueueID) QueueID {
 	q := newQueue(QueueID(r.Uint()), r.Text(), nil)
+	if q.id <= after {
+		r.Fail("queues are out of order")
+	}
 	if r.Bool() {
 		sub := &subscription{Subscription: readSubscription(r.Reader), connection: r.Uint()}
 		var err error
@@ -127,6 +131,7 @@ func (r headReader) queue() {
 	r.s.register(q)
 	r.each(func() { r.consumer(q) })
 	r.each(func() { r.group(q) })
+	return q.id
 }
 
 func (r headReader) group(q *queue) {

@@ -9,9 +9,10 @@ import (
 const (
 	// DeadMessageQueue receives the messages that expire or keep failing.
 	DeadMessageQueue = "mq.sys.dmq"
-	// DeadMessageLimit and DeadMessageBytes cap it. While it is full, failed
+	// DeadMessageLimit caps its messages. While it is full, failed
 	// messages wait at their source and expired ones are dropped and counted.
 	DeadMessageLimit = 1_000_000
+	// DeadMessageBytes caps it in the same way, by size.
 	DeadMessageBytes = 1 << 30
 )
 
