@@ -18,6 +18,8 @@ func TestModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seed := rapid.Uint64().Draw(t, "seed")
 		r := &trial{T: t, m: &model{now: 100}, steady: newReplica(), restarted: newReplica()}
+		r.steady.apply(t, NewEntry(r.m.now, 0).Bytes())
+		r.restarted.apply(t, NewEntry(r.m.now, 0).Bytes())
 		r.g = newGenerator(r.m, seed)
 		for i, step := range rapid.SliceOfN(rapid.Uint32(), 150, 150).Draw(t, "entries") {
 			if step != 0 {
