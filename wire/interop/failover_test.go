@@ -75,14 +75,19 @@ func TestLeaderKilledUnderClientOfAnotherNode(t *testing.T) {
 }
 
 // The client knows one address, so it must learn the others from the cluster.
-func TestOwnNodeKilled(t *testing.T) {
+func TestOwnNodeLost(t *testing.T) {
 	t.Parallel()
-	cluster := startCluster(t)
-	java := stock.start(t, "Failover.reconnect", cluster.Nodes[0].Address)
-	java.await("flowing")
-	cluster.Nodes[0].Kill()
-	java.answer("go on")
-	java.finish()
+	for name, end := range map[string]func(*harness.Node){"killed": (*harness.Node).Kill, "stopped": (*harness.Node).Stop} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := startCluster(t)
+			java := stock.start(t, "Failover.reconnect", cluster.Nodes[0].Address)
+			java.await("flowing")
+			end(cluster.Nodes[0])
+			java.answer("go on")
+			java.finish()
+		})
+	}
 }
 
 func TestPreparedXASurvivesFullRestart(t *testing.T) {

@@ -64,4 +64,14 @@ final class Connections extends Scenarios {
             }
         });
     }
+
+    public void addressForms() throws Exception {
+        String node = nodes.get(0);
+        for (String address : List.of("mq://" + node, "mq://" + node + "/jms", "mqtcp://" + node + "/jms")) {
+            Session session = session(0, "imqAddressList", address);
+            try (MessageConsumer consumer = session.createConsumer(queue())) {
+                expectNoMore(session, queue(), consumer);
+            }
+        }
+    }
 }

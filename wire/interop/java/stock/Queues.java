@@ -78,12 +78,8 @@ final class Queues extends Scenarios {
         Set<Integer> busy = ConcurrentHashMap.newKeySet();
         for (int node : List.of(0, 1, 2)) {
             session(node).createConsumer(queue()).setMessageListener(message -> {
-                try {
-                    busy.add(node);
-                    check(seen.add(message.getBody(String.class)), "a message came twice");
-                } catch (JMSException | AssertionError e) {
-                    Main.fail(e);
-                }
+                busy.add(node);
+                collectOnce(seen).onMessage(message);
             });
         }
         send(session(0), queue(), numbers(0, 60));
@@ -135,8 +131,39 @@ final class Queues extends Scenarios {
         Message message = session.createTextMessage("stale");
         message.setStringProperty("scenario", name);
         session.createProducer(queue()).send(message, DeliveryMode.PERSISTENT, 4, 100);
-        Message dead = expect(session(1).createConsumer(queue("mq.sys.dmq"), "scenario = '" + name + "'"), "stale");
-        equal("EXPIRED", dead.getStringProperty("JMS_SUN_DMQ_UNDELIVERED_REASON"), "reason");
+        expectDead("stale", "EXPIRED");
+        expectEmpty(queue());
+    }
+
+    public void connectionFlowLimit() throws Exception {
+        Session session = connect(0).createSession(Session.SESSION_TRANSACTED);
+        send(session, queue(), numbers(0, 200));
+        session.commit();
+        expect(connect(1, "imqConnectionFlowLimitEnabled", "true", "imqConnectionFlowLimit", "10", "imqConnectionFlowCount", "3")
+                .createSession(Session.DUPS_OK_ACKNOWLEDGE).createConsumer(queue()), numbers(0, 200));
+    }
+
+    /** How application servers consume. */
+    public void connectionConsumer() throws Exception {
+        Set<String> seen = ConcurrentHashMap.newKeySet();
+        try (Connection connection = connect(1)) {
+            Session session = connection.createSession();
+            session.setMessageListener(collectOnce(seen));
+            ServerSession worker = new ServerSession() {
+                @Override
+                public Session getSession() {
+                    return session;
+                }
+
+                @Override
+                public void start() {
+                    session.run();
+                }
+            };
+            connection.createConnectionConsumer(queue(), null, () -> worker, 1);
+            send(session(0), queue(), numbers(0, 20));
+            eventually("all messages", () -> seen.size() == 20);
+        }
         expectEmpty(queue());
     }
 

@@ -1,8 +1,12 @@
 import com.sun.messaging.ConnectionFactory;
+import com.sun.messaging.jmq.jmsclient.MessageConsumerImpl;
 import jakarta.jms.*;
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.concurrent.TimeUnit;
 
@@ -18,6 +22,10 @@ abstract class Scenarios {
 
     interface Action {
         void run() throws Exception;
+    }
+
+    interface Handler {
+        void handle(Message message) throws JMSException;
     }
 
     /** Points a factory at one node. Settings are names and values in turn. */
@@ -110,6 +118,37 @@ abstract class Scenarios {
             Session session = connection.createSession();
             expectNoMore(session, queue, session.createConsumer(queue));
         }
+    }
+
+    /** Receives from the dead message queue a message whose property "scenario" is this one's name. */
+    void expectDead(String text, String reason) throws JMSException {
+        Message dead = expect(session(2).createConsumer(queue("mq.sys.dmq"), "scenario = '" + name + "'"), text);
+        equal(reason, dead.getStringProperty("JMS_SUN_DMQ_UNDELIVERED_REASON"), "reason");
+    }
+
+    /** Waits until the client's buffer holds that many messages, which no public call reveals. */
+    static void awaitPrefetch(MessageConsumer consumer, int count) throws Exception {
+        Field field = MessageConsumerImpl.class.getDeclaredField("receiveQueue");
+        field.setAccessible(true);
+        Object buffer = field.get(consumer);
+        Method size = buffer.getClass().getSuperclass().getDeclaredMethod("size");
+        size.setAccessible(true);
+        eventually(count + " prefetched messages", () -> (int) size.invoke(buffer) >= count);
+    }
+
+    /** Returns a listener whose exceptions, which the client would swallow, fail the scenario. */
+    static MessageListener listener(Handler handler) {
+        return message -> {
+            try {
+                handler.handle(message);
+            } catch (JMSException | RuntimeException | AssertionError e) {
+                Main.fail(e);
+            }
+        };
+    }
+
+    static MessageListener collectOnce(Set<String> seen) {
+        return listener(message -> check(seen.add(message.getBody(String.class)), "a message came twice"));
     }
 
     static void check(boolean condition, String complaint) {

@@ -74,13 +74,7 @@ final class Topics extends Scenarios {
     public void sharedDeliversEachMessageOnce() throws Exception {
         Set<String> seen = ConcurrentHashMap.newKeySet();
         for (int node = 0; node < 3; node++) {
-            session(node).createSharedConsumer(topic(), name).setMessageListener(message -> {
-                try {
-                    check(seen.add(message.getBody(String.class)), "a message came twice");
-                } catch (JMSException | AssertionError e) {
-                    Main.fail(e);
-                }
-            });
+            session(node).createSharedConsumer(topic(), name).setMessageListener(collectOnce(seen));
         }
         Session session = session(0);
         refused(JMSException.class, () -> session.createSharedConsumer(topic(), name, "JMSPriority = 1"));
@@ -96,5 +90,31 @@ final class Topics extends Scenarios {
         send(session, topic(), "meanwhile");
         expect(session(1).createSharedDurableConsumer(topic(), name), "meanwhile");
         expectNoMore(session, topic(), session(2).createSharedConsumer(topic(), name));
+    }
+
+    public void rollbackRedeliversToThatSubscriberAlone() throws Exception {
+        Session publisher = session(0);
+        MessageConsumer other = publisher.createConsumer(topic());
+        Session session = connect(1).createSession(Session.SESSION_TRANSACTED);
+        MessageConsumer subscriber = session.createConsumer(topic());
+        send(publisher, topic(), "a", "b");
+        expect(subscriber, "a");
+        session.rollback();
+        expectDelivery(2, subscriber, "a");
+        expectDelivery(1, subscriber, "b");
+        subscriber.close();
+        session.commit();
+        expect(other, "a", "b");
+        expectNoMore(publisher, topic(), other);
+    }
+
+    public void connectionsThatShareAClientIdShareItsSubscription() throws Exception {
+        Set<String> seen = ConcurrentHashMap.newKeySet();
+        for (int node = 0; node < 3; node++) {
+            session(node, "imqEnableSharedClientID", "true", "imqConfiguredClientID", name)
+                    .createDurableConsumer(topic(), "s").setMessageListener(collectOnce(seen));
+        }
+        send(session(0), topic(), numbers(0, 30));
+        eventually("all messages", () -> seen.size() == 30);
     }
 }

@@ -1,5 +1,6 @@
 import com.sun.messaging.XAConnectionFactory;
 import jakarta.jms.*;
+import java.util.concurrent.CountDownLatch;
 import javax.transaction.xa.XAResource;
 
 /** Local and XA transactions on a healthy cluster. */
@@ -112,5 +113,119 @@ final class Transactions extends Scenarios {
         expectEmpty(queue());
         sessions[2].getXAResource().commit(branch, false);
         expect(session(0).createConsumer(queue()), "a");
+    }
+
+    /** What Spring does after a failure when it caches sessions but not consumers. */
+    public void consumerClosedAfterRollback() throws Exception {
+        send(session(0), queue(), "a", "b");
+        Session session = connect(1).createSession(Session.SESSION_TRANSACTED);
+        try (MessageConsumer consumer = session.createConsumer(queue())) {
+            expect(consumer, "a");
+            session.rollback();
+            awaitPrefetch(consumer, 2);
+        }
+        MessageConsumer consumer = session.createConsumer(queue());
+        expectDelivery(2, consumer, "a");
+        expectDelivery(1, consumer, "b");
+    }
+
+    public void xaConsumerClosedAfterRollback() throws Exception {
+        send(session(1), queue(), "a", "b");
+        XAConnection connection = configure(new XAConnectionFactory(), 0).createXAConnection();
+        connection.start();
+        XASession session = connection.createXASession();
+        Branch branch = new Branch(name);
+        try (MessageConsumer consumer = session.createConsumer(queue())) {
+            session.getXAResource().start(branch, XAResource.TMNOFLAGS);
+            expect(consumer, "a");
+            session.getXAResource().end(branch, XAResource.TMFAIL);
+            session.getXAResource().rollback(branch);
+            awaitPrefetch(consumer, 2);
+        }
+        expect(session(2).createConsumer(queue()), "a", "b");
+    }
+
+    public void listenerThatClosesItsConsumer() throws Exception {
+        send(session(0), queue(), "a", "b");
+        CountDownLatch committed = new CountDownLatch(1);
+        Session session = connect(1).createSession(Session.SESSION_TRANSACTED);
+        MessageConsumer consumer = session.createConsumer(queue());
+        consumer.setMessageListener(listener(message -> {
+            consumer.close();
+            session.commit();
+            committed.countDown();
+        }));
+        eventually("the commit", () -> committed.getCount() == 0);
+        expectDelivery(1, session(2).createConsumer(queue()), "b");
+    }
+
+    public void messageThatKeepsFailingIsDeadLettered() throws Exception {
+        Session session = connect(0).createSession(Session.SESSION_TRANSACTED);
+        Message message = session.createTextMessage("poison");
+        message.setStringProperty("scenario", name);
+        session.createProducer(queue()).send(message);
+        session.commit();
+        MessageConsumer consumer = session.createConsumer(queue());
+        for (int count = 1; count <= 21; count++) {
+            expectDelivery(count, consumer, "poison");
+            session.rollback();
+        }
+        expectDead("poison", "UNDELIVERABLE");
+    }
+
+    /** Such a client commits with no END or PREPARE. */
+    public void clientWithoutHighAvailability() throws Exception {
+        System.setProperty("imq.ha.disabled", "true");
+        check(!((com.sun.messaging.jms.Connection) connect(0)).isConnectedToHABroker(), "the client is in HA mode");
+        xaOnePhaseAndRollback();
+        sendsAppearOnlyAtCommit();
+    }
+
+    public void xaSuspendResumeAndJoin() throws Exception {
+        XAConnection connection = configure(new XAConnectionFactory(), 0).createXAConnection();
+        XASession first = connection.createXASession();
+        XASession second = connection.createXASession();
+        XAResource resource = first.getXAResource();
+        check(resource.isSameRM(second.getXAResource()), "sessions of one connection cannot join");
+        Branch branch = new Branch(name);
+        resource.start(branch, XAResource.TMNOFLAGS);
+        send(first, queue(), "a");
+        resource.end(branch, XAResource.TMSUSPEND);
+        resource.start(branch, XAResource.TMRESUME);
+        send(first, queue(), "b");
+        second.getXAResource().start(branch, XAResource.TMJOIN);
+        resource.end(branch, XAResource.TMSUCCESS);
+        send(second, queue(), "c");
+        second.getXAResource().end(branch, XAResource.TMSUCCESS);
+        resource.start(branch, XAResource.TMJOIN);
+        send(first, queue(), "d");
+        resource.end(branch, XAResource.TMSUCCESS);
+        resource.prepare(branch);
+        expectEmpty(queue());
+        resource.commit(branch, false);
+        expect(session(1).createConsumer(queue()), "a", "b", "c", "d");
+    }
+
+    public void xaConsumerClosedBeforeTheOutcome() throws Exception {
+        send(session(1), queue(), "a", "b");
+        XAConnection connection = configure(new XAConnectionFactory(), 0).createXAConnection();
+        connection.start();
+        XASession session = connection.createXASession();
+        XAResource resource = session.getXAResource();
+        for (int attempt = 1; attempt <= 3; attempt++) {
+            Branch branch = new Branch(name + attempt);
+            resource.start(branch, XAResource.TMNOFLAGS);
+            try (MessageConsumer consumer = session.createConsumer(queue())) {
+                expectDelivery(attempt, consumer, "a");
+            }
+            resource.end(branch, attempt == 1 ? XAResource.TMFAIL : XAResource.TMSUCCESS);
+            if (attempt < 3) {
+                resource.rollback(branch);
+            } else {
+                resource.prepare(branch);
+                resource.commit(branch, false);
+            }
+        }
+        expectDelivery(1, session(2).createConsumer(queue()), "b");
     }
 }
