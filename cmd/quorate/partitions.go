@@ -38,11 +38,14 @@ func newPartitionCreateCommand() *cobra.Command {
 It holds only the queues that "quorate queue create" puts there. A partition cannot be deleted.`,
 		Example: `  quorate partition create payments --replicas 5
   quorate partition create audit --replicas 3 --allowed-nodes a,b,c,d`,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("replicas") && spec.Replicas < 1 {
+				return usageErrorf("--replicas must be at least 1")
+			}
+			return nil
+		},
 	}, func(ctx context.Context, args []string) error {
 		spec.Name = args[0]
-		if o.cmd.Flags().Changed("replicas") && spec.Replicas < 1 {
-			return usageErrorf("--replicas must be at least 1")
-		}
 		created, err := order[api.Created](ctx, o, api.CreatePartitionRoute, "", spec)
 		if err != nil {
 			return err
@@ -78,6 +81,7 @@ func poolOf(s api.Status) []api.Partition {
 
 func newGrowPoolCommand() *cobra.Command {
 	o := new(operator)
+	var size int
 	return o.asks(o.waits(o.command(&cobra.Command{
 		Use:   "grow-pool SIZE",
 		Short: "Add partitions to the pool that new destinations go to",
@@ -86,11 +90,13 @@ func newGrowPoolCommand() *cobra.Command {
 New destinations go to the partitions that have the fewest; existing ones stay where
 they are. The pool cannot shrink.`,
 		Example: `  quorate partition grow-pool 6`,
-	}, func(ctx context.Context, args []string) error {
-		size, err := parseCount(args[0])
-		if err != nil {
-			return usageErrorf("SIZE: %w", err)
-		}
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			if size, err = parseCount(args[0]); err != nil {
+				return usageErrorf("SIZE: %w", err)
+			}
+			return nil
+		},
+	}, func(ctx context.Context, _ []string) error {
 		if now := len(poolOf(o.status)); size > now {
 			if err := o.confirm(ctx, fmt.Sprintf("The pool cannot shrink again. Grow it from %d partitions to %d?", now, size)); err != nil {
 				return err
@@ -99,7 +105,7 @@ they are. The pool cannot shrink.`,
 		if _, err := order[api.Empty](ctx, o, api.GrowPoolRoute, "", api.Pool{Size: size}); err != nil {
 			return err
 		}
-		err = o.follow(ctx, func() (string, error) {
+		err := o.follow(ctx, func() (string, error) {
 			pool := poolOf(o.status)
 			return unled(append(pool, make([]api.Partition, max(size-len(pool), 0))...)...), nil
 		})

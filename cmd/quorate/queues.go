@@ -24,10 +24,13 @@ func newQueueCreateCommand() *cobra.Command {
 
 Do so before any client uses the name: that would create the queue in the pool.`,
 		Example: `  quorate queue create invoices --partition payments`,
+		PreRunE: func(*cobra.Command, []string) error {
+			if partition == "" {
+				return usageErrorf("--partition is missing")
+			}
+			return nil
+		},
 	}, func(ctx context.Context, args []string) error {
-		if partition == "" {
-			return usageErrorf("--partition is missing")
-		}
 		if _, err := order[api.Empty](ctx, o, api.CreateQueueRoute, "", api.NewQueue{Name: args[0], Partition: partition}); err != nil {
 			return err
 		}

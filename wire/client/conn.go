@@ -76,7 +76,7 @@ type Event struct {
 // Dial connects to the first address that answers; see [ParseAddressList] for
 // the syntax. By default it tries each address once and then fails with
 // [ErrDisconnected], naming every cause. While a node answers that it has no
-// quorum or is draining, Dial keeps trying until ctx ends.
+// quorum, is draining or is full, Dial keeps trying until ctx ends.
 //
 // Messages flow to a consumer as soon as it is made: there is no Start.
 func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, error) {
