@@ -6,10 +6,10 @@ import (
 	"sync"
 
 	"github.com/quoratemq/quorate/cluster/transport"
-	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
-	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/partition/consensus"
 )
 
 // requestKind is the first byte of a call between members. Every kind is safe
@@ -21,45 +21,28 @@ const (
 	reportGroups requestKind = iota + 1
 	reportQueues             // the groups too
 	peekQueues               // the recorded queues, as far as the node has applied
+	takeStep                 // for the leader of a group
 	// The rest are for the metadata leader.
 	findDestination
 	createDestination
 	listDestinations
-	addNode
+	describeNode
+	awaitNews
+	confirmLayout
+	obeyOrder
 )
 
 type request struct {
-	kind        requestKind
+	kind    requestKind
+	version uint64 // of the caller's layout; call sets it
+
 	destination message.Destination // only its kind, for a list
-	node        meta.Node
-}
-
-func (q request) encode() []byte {
-	dst := []byte{byte(q.kind)}
-	switch q.kind {
-	case findDestination, createDestination, listDestinations:
-		dst = meta.AppendDestination(dst, q.destination)
-	case addNode:
-		dst = codec.AppendString(codec.AppendString(dst, q.node.ID), q.node.Name)
-	}
-	return dst
-}
-
-func decodeRequest(data []byte) (request, error) {
-	r := codec.NewReader(data)
-	q := request{kind: requestKind(r.Byte())}
-	switch q.kind {
-	case findDestination, createDestination, listDestinations:
-		if q.destination = meta.ReadDestination(r); len(q.destination.Name) > message.MaxNameSize {
-			r.Fail("name too long")
-		}
-	case addNode:
-		// An entry that replicas cannot decode would stop them all.
-		if q.node = (meta.Node{ID: r.Text(), Name: r.Text()}); q.node.ID == "" {
-			r.Fail("node without an ID")
-		}
-	}
-	return q, r.Err()
+	partition   uint32              // for a new destination, or a step
+	member      meta.Member
+	since       uint32 // how many destinations the caller has
+	step        placement.Step
+	basis       uint64 // the index of the group's configuration on which the step was decided
+	order       order
 }
 
 type outcome uint8
@@ -68,88 +51,49 @@ const (
 	served    outcome = iota
 	notLeader         // or no longer; a change may still take effect
 	unsupported
+	refused
+	notFound
 )
 
 type reply struct {
 	outcome    outcome
+	reason     string       // why it was not served
+	layout     *meta.Layout // if it is newer than the caller's
 	placements []meta.Placement
 	report     report
 }
 
 // report is a node's account of itself.
 type report struct {
-	draining bool
-	groups   map[uint32]groupReport // those that it holds
+	draining bool                   // it is shutting down
+	groups   map[uint32]groupReport // those in which it has a seat
 	queues   []QueueStatus          // and subscriptions, of the partitions that it leads
 }
 
 type groupReport struct {
+	seat  uint64
+	fault string // why the replica is not running
+	lost  bool   // for good
+
 	term       uint64
 	leading    bool
 	applied    uint64
 	unfinished int // transactions; only with the queues
+
+	// Only from a leader.
+	configuration uint64
+	peers         []peerReport
 }
 
-func (p *reply) encode() []byte {
-	dst := meta.AppendPlacements([]byte{byte(p.outcome)}, p.placements)
-	dst = codec.AppendCount(codec.AppendBool(dst, p.report.draining), len(p.report.groups))
-	for id, g := range p.report.groups {
-		dst = codec.AppendUint(dst, uint64(id))
-		dst = codec.AppendUint(codec.AppendBool(codec.AppendUint(dst, g.term), g.leading), g.applied)
-		dst = codec.AppendCount(dst, g.unfinished)
-	}
-	dst = codec.AppendCount(dst, len(p.report.queues))
-	for _, q := range p.report.queues {
-		dst = appendQueue(dst, q)
-	}
-	return dst
+type peerReport struct {
+	seat                         meta.Seat
+	voter, following, installing bool
+	behind                       uint64
 }
 
-func decodeReply(data []byte) (reply, error) {
-	r := codec.NewReader(data)
-	p := reply{outcome: outcome(r.Byte()), placements: meta.ReadPlacements(r)}
-	p.report = report{draining: r.Bool(), groups: make(map[uint32]groupReport)}
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		id := r.Uint32()
-		p.report.groups[id] = groupReport{term: r.Uint(), leading: r.Bool(), applied: r.Uint(), unfinished: int(r.Uint32())}
-	}
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		p.report.queues = append(p.report.queues, readQueue(r))
-	}
-	return p, r.Err()
-}
-
-// appendQueue puts a length first, so that a queue can gain fields.
-func appendQueue(dst []byte, q QueueStatus) []byte {
-	fields := codec.AppendUint(codec.AppendString(codec.AppendString(nil, q.Name), q.Topic), uint64(q.Partition))
-	for _, n := range []int64{q.Ready, q.Held, q.Scheduled, q.Consumers, q.Bytes} {
-		fields = codec.AppendInt(fields, n)
-	}
-	t := q.Totals
-	for _, n := range []uint64{t.Enqueued, t.Acknowledged, t.Redelivered, t.Expired, t.Dead, t.Duplicates, t.Dropped} {
-		fields = codec.AppendUint(fields, n)
-	}
-	return codec.AppendBytes(dst, fields)
-}
-
-func readQueue(outer *codec.Reader) QueueStatus {
-	r := codec.NewReader(outer.Bytes())
-	q := QueueStatus{
-		Name: r.Text(), Topic: r.Text(), Partition: r.Uint32(), Counted: true,
-		Ready: r.Int(), Held: r.Int(), Scheduled: r.Int(), Consumers: r.Int(), Bytes: r.Int(),
-		Totals: state.Totals{
-			Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(), Expired: r.Uint(),
-			Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
-		},
-	}
-	if r.Err() != nil {
-		outer.Fail("bad queue")
-	}
-	return q
-}
-
-// call makes one attempt at a request. The node may be this one.
+// call makes one attempt at a request, and learns the node's layout if that is newer. The node may be this one.
 func (m *member) call(ctx context.Context, node string, q request) (reply, error) {
+	q.version = m.layout().Version
 	if node == m.node.ID() {
 		return m.serve(ctx, q), nil
 	}
@@ -161,7 +105,11 @@ func (m *member) call(ctx context.Context, node string, q request) (reply, error
 	if err != nil {
 		return reply{}, err
 	}
-	return decodeReply(data)
+	p, err := decodeReply(data)
+	if err == nil {
+		m.adopt(p.layout)
+	}
+	return p, err
 }
 
 // answer is the far end of call.
@@ -173,6 +121,9 @@ func (m *member) answer(data []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(m.node.ctx, maxAttemptTimeout)
 	defer cancel()
 	p := m.serve(ctx, q)
+	if l := m.layout(); l.Version > q.version {
+		p.layout = l
+	}
 	return p.encode(), nil
 }
 
@@ -182,18 +133,39 @@ func (m *member) serve(ctx context.Context, q request) reply {
 		return reply{report: m.report(q.kind == reportQueues)}
 	case peekQueues:
 		return reply{placements: m.recordedQueues()}
-	case findDestination, createDestination, listDestinations, addNode:
+	case takeStep:
+		if err := m.takeStep(ctx, q.partition, q.basis, q.step); err != nil {
+			return reply{outcome: notLeader, reason: err.Error()}
+		}
+		return reply{}
+	case findDestination, createDestination, listDestinations, describeNode, awaitNews, confirmLayout, obeyOrder:
 		return m.serveAsLeader(ctx, q)
 	}
 	return reply{outcome: unsupported}
 }
 
 func (m *member) report(withQueues bool) report {
-	p := report{draining: m.node.ctx.Err() != nil, groups: make(map[uint32]groupReport)}
-	for id, r := range m.replicas {
+	p := report{draining: m.node.leaving.Load(), groups: make(map[uint32]groupReport)}
+	berths, _ := m.berths.get()
+	for id, b := range berths {
+		r := b.replica
+		if r == nil {
+			if b.fault != nil {
+				p.groups[id] = groupReport{seat: b.seat.Number, fault: b.fault.Error(), lost: b.lost()}
+			}
+			continue
+		}
 		s := r.group.Status()
-		g := groupReport{term: s.Term, leading: s.Leading, applied: s.Applied}
-		if withQueues && s.Leading && r.partition != nil {
+		g := groupReport{seat: b.seat.Number, term: s.Term, leading: s.Leading, applied: s.Applied, configuration: s.ConfigurationIndex}
+		g.peers = convert(s.Peers, func(p consensus.Peer) peerReport {
+			return peerReport{
+				seat: meta.ParseSeat(p.Node), voter: p.Voter, following: p.Reachable && p.Match > 0 && !p.Installing,
+				installing: p.Installing, behind: s.LastIndex - min(p.Match, s.LastIndex),
+			}
+		})
+		// A leader that has just lost its place still leads here, but has no peers.
+		g.leading = g.leading && len(s.Peers)+1 == len(s.Voters)+len(s.Nonvoters)
+		if withQueues && g.leading && r.partition != nil {
 			stats := r.partition.Stats()
 			g.unfinished = stats.Unfinished
 			for _, q := range slices.Concat(stats.Queues, stats.Subscriptions) {
@@ -209,16 +181,23 @@ func (m *member) report(withQueues bool) report {
 	return p
 }
 
-// gather returns the reports of those nodes that answer before ctx ends.
+// gather returns the reports of those nodes that answer before ctx ends. One
+// that gossip sees down gets less time.
 func (m *member) gather(ctx context.Context, nodes []string, kind requestKind) map[string]report {
 	var (
 		wg      sync.WaitGroup
 		mu      sync.Mutex
 		reports = make(map[string]report)
 	)
+	brief, cancel := context.WithTimeout(ctx, absentTimeout)
+	defer cancel()
 	for _, node := range nodes {
+		limit := ctx
+		if peer, _ := m.gossip.Member(node); !peer.Alive {
+			limit = brief
+		}
 		wg.Go(func() {
-			if p, err := m.call(ctx, node, request{kind: kind}); err == nil && p.outcome == served {
+			if p, err := m.call(limit, node, request{kind: kind}); err == nil && p.outcome == served {
 				mu.Lock()
 				defer mu.Unlock()
 				reports[node] = p.report

@@ -15,18 +15,22 @@ import (
 // consensus.Machine, and also holds what the group's leader has answered. It
 // may lag, but a destination never moves, so what it finds is right.
 type catalog struct {
-	fail func(error)
+	fail  func(error)
+	adopt func(*meta.Layout)
 
-	mu       sync.RWMutex
-	state    *meta.State // empty on a node without a replica
-	broken   error       // an entry could not be read, so nothing after it is applied
-	answered map[message.Destination]uint32
-	logged   int64 // bytes applied since the last snapshot
-	size     int64 // of the last snapshot
+	mu     sync.RWMutex
+	state  *meta.State // empty on a node without a replica
+	broken error       // an entry could not be read, so nothing after it is applied
+	logged int64       // bytes applied since the last snapshot
+	size   int64       // of the last snapshot
+
+	// known outlasts the replica. It holds at least the destinations that were created first.
+	known map[message.Destination]uint32
+	first watched[int] // how many those are
 }
 
-func newCatalog(fail func(error)) *catalog {
-	return &catalog{fail: fail, state: meta.New(), answered: make(map[message.Destination]uint32)}
+func newCatalog(fail func(error), adopt func(*meta.Layout)) *catalog {
+	return &catalog{fail: fail, adopt: adopt, state: meta.New(), known: make(map[message.Destination]uint32)}
 }
 
 func (c *catalog) Apply(index uint64, data []byte) {
@@ -40,7 +44,26 @@ func (c *catalog) Apply(index uint64, data []byte) {
 	if c.broken == nil {
 		c.state.Apply(command)
 		c.logged += int64(len(data))
+		c.publish()
 	}
+}
+
+// publish passes on what the state has gained. The caller holds mu.
+func (c *catalog) publish() {
+	c.adopt(c.state.Layout())
+	c.extend(0, c.state.Since(0))
+}
+
+// extend takes the destinations that were created after the first since. The caller holds mu.
+func (c *catalog) extend(since int, list []meta.Placement) {
+	first, _ := c.first.get()
+	if since > first || since+len(list) <= first {
+		return
+	}
+	for _, p := range list[first-since:] {
+		c.known[p.Destination] = p.Partition
+	}
+	c.first.set(since + len(list))
 }
 
 func (c *catalog) Snapshot() (consensus.Snapshot, error) {
@@ -79,6 +102,7 @@ func (c *catalog) Restore(r io.Reader) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state, c.logged, c.size = state, 0, int64(len(data))
+	c.publish()
 	return nil
 }
 
@@ -100,18 +124,15 @@ func (c *catalog) read(look func(*meta.State)) error {
 func (c *catalog) locate(d message.Destination) (uint32, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if partition, ok := c.state.Locate(d); ok {
-		return partition, true
-	}
-	partition, ok := c.answered[d]
+	partition, ok := c.known[d]
 	return partition, ok
 }
 
-func (c *catalog) remember(d message.Destination, partition uint32) {
+func (c *catalog) remember(list ...meta.Placement) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, applied := c.state.Locate(d); !applied {
-		c.answered[d] = partition
+	for _, p := range list {
+		c.known[p.Destination] = p.Partition
 	}
 }
 

@@ -14,9 +14,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 const defaultPartitions, defaultReplicas = 3, 3
+
+// DefaultRepairAfter is long enough for a host to restart.
+const DefaultRepairAfter = 5 * time.Minute
 
 // The orders of ClientAddresses. The first is the default.
 const (
@@ -89,6 +93,7 @@ type Config struct {
 	steadyPeriod  time.Duration // how long a preferred leader must keep up before it leads again
 	snapshotBytes int64         // the least growth of the metadata log between snapshots
 	destinations  uint32        // in place of MaxDestinations
+	fs            vfs.FS        // under the running replicas
 }
 
 // complete checks c and fills in its defaults.
@@ -100,6 +105,7 @@ func (c *Config) complete() error {
 		c.Expect = 1
 	}
 	c.Partitions, c.Replicas = cmp.Or(c.Partitions, defaultPartitions), cmp.Or(c.Replicas, defaultReplicas)
+	c.RepairAfter, c.AddressListBehavior = cmp.Or(c.RepairAfter, DefaultRepairAfter), cmp.Or(c.AddressListBehavior, ByPriority)
 	c.quorumGrace = cmp.Or(c.quorumGrace, max(5*time.Second, 5*c.ElectionTimeout))
 	c.steadyPeriod = cmp.Or(c.steadyPeriod, 3*time.Second)
 	c.snapshotBytes = cmp.Or(c.snapshotBytes, 1<<20)
@@ -108,6 +114,12 @@ func (c *Config) complete() error {
 	switch {
 	case c.Name == "" || len(c.Name) > maxNameSize || !printable(c.Name):
 		return fmt.Errorf("node name %q must be 1 to %d bytes of printable text", c.Name, maxNameSize)
+	case len(c.Zone) > maxNameSize || !printable(c.Zone):
+		return fmt.Errorf("zone %q must be at most %d bytes of printable text", c.Zone, maxNameSize)
+	case c.AddressListBehavior != ByPriority && c.AddressListBehavior != AtRandom:
+		return fmt.Errorf("address_list_behavior is %q and must be %s or %s", c.AddressListBehavior, ByPriority, AtRandom)
+	case c.RepairAfter < 0:
+		return errors.New("repair_after cannot be negative")
 	case c.DataDir == "":
 		return errors.New("no data directory is set")
 	case c.Expect < 0 || c.Expect > maxFounders:
@@ -200,7 +212,6 @@ func soleAddress(interfaces []net.Addr) net.IP {
 }
 
 // overruledBy reports whether c asks for a shape other than the cluster's.
-func (c *Config) overruledBy(f *meta.Founding) bool {
-	return c.Partitions != defaultPartitions && c.Partitions != len(f.Partitions) ||
-		c.Replicas != defaultReplicas && min(c.Replicas, len(f.Nodes)) != len(f.Partitions[0].Replicas)
+func (c *Config) overruledBy(l *meta.Layout) bool {
+	return c.Partitions != defaultPartitions && c.Partitions != poolSize(l) || c.Replicas != defaultReplicas && c.Replicas != l.Replicas
 }

@@ -7,10 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
-	"github.com/quoratemq/quorate/cluster/formation"
-	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
@@ -22,13 +23,17 @@ import (
 //	node          the record
 //	metadata/     the replica of the metadata group
 //	partition-N/  the replica of partition N
+//	set-aside/    what was damaged or unaccounted for; only an operator deletes it
+//	trash/        a replica that is being deleted
 const (
-	recordFile    = "node"
-	recordVersion = 1
+	recordFile = "node"
+	asideDir   = "set-aside"
+	trashDir   = "trash"
 )
 
-// metadataGroup is the metadata group's number among the partitions' IDs.
-const metadataGroup = 0
+const metadataGroup = meta.MetadataGroup
+
+var errFilesGone = errors.New("the replica's files are gone")
 
 func groupName(group uint32) string {
 	if group == metadataGroup {
@@ -37,107 +42,121 @@ func groupName(group uint32) string {
 	return fmt.Sprintf("partition-%d", group)
 }
 
-// groupsOf returns the metadata group and the partitions in one form.
-func groupsOf(f *meta.Founding) []meta.Partition {
-	return append([]meta.Partition{{ID: metadataGroup, Replicas: f.Voters, Preferred: f.Voters[0]}}, f.Partitions...)
-}
-
-// record is all that a node knows at start.
-type record struct {
-	id    string
-	boot  uint64
-	state formation.State
-}
-
-func (r *record) encode() []byte {
-	return r.state.Append(codec.AppendUint(codec.AppendString([]byte{recordVersion}, r.id), r.boot))
-}
-
-func decodeRecord(data []byte) (record, error) {
-	r := codec.NewReader(data)
-	if version := r.Byte(); version != recordVersion {
-		r.Fail(fmt.Sprintf("unknown version %d", version))
-	}
-	saved := record{id: r.Text(), boot: r.Uint(), state: formation.ReadState(r)}
-	return saved, r.Finish()
-}
-
-// loadRecord returns the stored record, or that of a new node.
-func loadRecord(dir string) (record, error) {
-	path := filepath.Join(dir, recordFile)
-	data, err := storage.ReadFile(vfs.OS, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return record{id: formation.NewID()}, checkNoReplicas(dir)
-	}
-	if err != nil {
-		return record{}, err
-	}
-	saved, err := decodeRecord(data)
-	if err != nil {
-		return record{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return saved, nil
-}
-
-// checkNoReplicas keeps a new node from taking another's replicas for its own.
-func checkNoReplicas(dir string) error {
-	entries, err := os.ReadDir(dir)
+// replicaDirs returns the groups that have a directory.
+func replicaDirs(dataDir string) (groups []uint32, err error) {
+	entries, err := os.ReadDir(dataDir)
 	for _, e := range entries {
-		if isPartition, _ := filepath.Match("partition-*", e.Name()); isPartition || e.Name() == groupName(metadataGroup) {
-			return fmt.Errorf("data directory %s holds %s but has lost its %q file; restore that, or start from an empty directory", dir, e.Name(), recordFile)
+		id, _ := strconv.ParseUint(strings.TrimPrefix(e.Name(), "partition-"), 10, 32)
+		if e.Name() == groupName(uint32(id)) {
+			groups = append(groups, uint32(id))
 		}
 	}
-	return err
+	return groups, err
 }
 
-// save replaces the record durably. Its callers take turns: the Former until
-// the node has a cluster, then form, then rememberPeers.
-func (n *Node) save(state formation.State) error {
-	r := record{id: n.self.ID, boot: n.self.Boot, state: state}
-	return storage.WriteFile(vfs.OS, filepath.Join(n.config.DataDir, recordFile), r.encode())
+// checkPresent keeps a replica from being opened empty, when it would vote as if it had promised nothing.
+func checkPresent(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
+		return fmt.Errorf("%s: %w", dir, errFilesGone)
+	}
+	return err
 }
 
 // bootstrap creates a founder's replicas. Each appears whole or not at all, so
 // after a crash it creates those that are missing. It must never be called once
 // a group has run: a replica made anew would have forgotten its votes.
 func bootstrap(dataDir, self string, f *meta.Founding) error {
-	return eachGroup(heldBy(self, f), func(g meta.Partition) error {
-		dir := filepath.Join(dataDir, groupName(g.ID))
-		if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+	return each(f.Layout().Groups, func(g meta.Group) error {
+		r, holds := g.On(self)
+		if !holds {
+			return nil
+		}
+		if _, err := os.Stat(filepath.Join(dataDir, groupName(g.ID))); !errors.Is(err, fs.ErrNotExist) {
 			return err // nil if it was made before a crash
 		}
-		return storage.PublishDir(vfs.OS, dir, func(building string) error {
-			s, err := openStore(building, g.ID, storage.Options{})
-			if err != nil {
-				return err
-			}
-			return errors.Join(consensus.Bootstrap(s.Stores, self, g.Replicas), s.Close())
-		})
+		var voters []meta.Seat
+		for _, r := range g.Replicas {
+			voters = append(voters, r.Seat)
+		}
+		return build(dataDir, g.ID, r.Seat, voters)
 	})
 }
 
-func heldBy(node string, f *meta.Founding) []meta.Partition {
-	return slices.DeleteFunc(groupsOf(f), func(g meta.Partition) bool { return !slices.Contains(g.Replicas, node) })
+// build creates a replica of a new group with these voters or, with none, an
+// empty one that waits for a leader to add it.
+func build(dataDir string, group uint32, self meta.Seat, voters []meta.Seat) error {
+	err := storage.PublishDir(vfs.OS, filepath.Join(dataDir, groupName(group)), func(building string) error {
+		s, err := openStore(building, group, storage.Options{})
+		if err != nil {
+			return err
+		}
+		if len(voters) > 0 {
+			err = consensus.Bootstrap(s.Stores, self.String(), convert(voters, meta.Seat.String))
+		}
+		return errors.Join(err, s.Close())
+	})
+	if err != nil {
+		return fmt.Errorf("create %s: %w", groupName(group), err)
+	}
+	return nil
 }
 
-// eachGroup works on several groups at once, since each mostly waits for the
-// disk. It returns one of the errors, which as a rule have one cause.
-func eachGroup(groups []meta.Partition, do func(meta.Partition) error) error {
+// setAside moves a file or directory out of the way and returns where to, or "" if there is none.
+func setAside(dataDir, name string) (string, error) {
+	from, aside := filepath.Join(dataDir, name), filepath.Join(dataDir, asideDir)
+	if _, err := os.Lstat(from); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	if err := os.MkdirAll(aside, 0o700); err != nil {
+		return "", err
+	}
+	to := filepath.Join(aside, name+"."+time.Now().UTC().Format("20060102T150405.000000Z"))
+	if err := os.Rename(from, to); err != nil {
+		return "", err
+	}
+	return to, errors.Join(vfs.OS.SyncDir(aside), vfs.OS.SyncDir(dataDir))
+}
+
+// discard deletes a replica. The rename keeps a crash from leaving half of one.
+func discard(dataDir, name string) error {
+	if err := emptyTrash(dataDir); err != nil {
+		return err
+	}
+	if err := os.Rename(filepath.Join(dataDir, name), filepath.Join(dataDir, trashDir)); err != nil {
+		return err
+	}
+	return errors.Join(vfs.OS.SyncDir(dataDir), emptyTrash(dataDir))
+}
+
+func emptyTrash(dataDir string) error { return os.RemoveAll(filepath.Join(dataDir, trashDir)) }
+
+// each works on several replicas at once, since each mostly waits for the disk.
+// It returns one of the errors, which as a rule have one cause.
+func each[T any](list []T, do func(T) error) error {
 	var (
 		wg    sync.WaitGroup
 		once  sync.Once
 		first error
 		slots = make(chan struct{}, 8)
 	)
-	for _, g := range groups {
+	for _, item := range list {
 		slots <- struct{}{}
 		wg.Go(func() {
-			if err := do(g); err != nil {
-				once.Do(func() { first = fmt.Errorf("%s: %w", groupName(g.ID), err) })
+			if err := do(item); err != nil {
+				once.Do(func() { first = err })
 			}
 			<-slots
 		})
 	}
 	wg.Wait()
 	return first
+}
+
+func convert[From, To any](list []From, one func(From) To) []To {
+	converted := slices.Grow([]To(nil), len(list))
+	for _, v := range list {
+		converted = append(converted, one(v))
+	}
+	return converted
 }

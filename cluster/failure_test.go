@@ -38,7 +38,7 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 		return len(slices.DeleteFunc(slices.Clone(s.Partitions), func(p PartitionStatus) bool { return p.Leader != n.ID() }))
 	}
 	nodes[0].awaitStatus("two leaders each, and followers that answer", func(s Status) bool {
-		for _, r := range nodes[0].member.replicas {
+		for _, r := range nodes[0].member.running() {
 			for _, p := range r.group.Status().Peers {
 				if !p.Reachable {
 					return false
@@ -48,6 +48,10 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 		return leads(s, nodes[0]) == 2 && leads(s, nodes[1]) == 2 && leads(s, nodes[2]) == 2 && s.MetadataLeader == nodes[0].ID()
 	})
 	before := len(nodes[0].log.String())
+	nodes[0].HandOver()
+	if h, _ := nodes[0].Health(); !h.Ready || leads(nodes[0].Status(t.Context()), nodes[0]) > 0 {
+		t.Errorf("after HandOver the node leads, or its health is %+v", h)
+	}
 	if err := nodes[0].Close(); err != nil {
 		t.Fatal(err)
 	}

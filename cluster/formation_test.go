@@ -149,60 +149,6 @@ func TestAllNodesReturnAtNewAddresses(t *testing.T) {
 	nodes[0].awaitStatus("spread leaders", leadersSpread)
 }
 
-func TestLateAndWipedNodesJoinWithoutReplicas(t *testing.T) {
-	t.Parallel()
-	nodes := startCluster(t, 3)
-	at := nodes[0].locate("old", true)
-	late := newNode(t, "late", func(c *Config) { c.Expect = 3 }).start(nodes[1])
-
-	// n0 has no seeds, so it must be found at its old address.
-	wiped, oldID := nodes[0], nodes[0].ID()
-	wiped.crash()
-	wiped.remove("")
-	wiped.settings.Listen = wiped.Address()
-	wiped.start()
-
-	for _, n := range []*testNode{late, wiped} {
-		awaitReady(n)
-		if n.ClusterID() != nodes[1].ClusterID() || n.ID() == oldID || n.holds(metadataGroup) || n.holds(1) {
-			t.Errorf("%s did not join as a new node", n.Name())
-		}
-		if n.locate("old", false) != at || n.locate(n.Name(), true) != nodes[2].locate(n.Name(), false) {
-			t.Errorf("%s disagrees about destinations", n.Name())
-		}
-	}
-	nodes[1].awaitStatus("five nodes, all alive but the old n0", func(s Status) bool {
-		return len(s.Nodes) == 5 && !slices.ContainsFunc(s.Nodes, func(n NodeStatus) bool { return n.Alive == (n.ID == oldID) })
-	})
-	nodes[1].await("the late node recorded", func() (recorded bool) {
-		_ = nodes[1].member.catalog.read(func(s *meta.State) { _, recorded = s.Node(late.ID()) })
-		return recorded
-	})
-}
-
-func TestAVanishedReplicaIsNotMadeAgain(t *testing.T) {
-	t.Parallel()
-	nodes := startCluster(t, 3)
-	n := nodes[1]
-	n.crash()
-	n.remove("partition-2")
-	n.remove("metadata")
-	awaitReady(n.start())
-	n.locate("a", true)
-	n.awaitStatus("the loss", func(s Status) bool {
-		return slices.Equal(s.Partitions[1].Missing, []string{n.ID()}) && s.Partitions[1].Leader != "" && s.Partitions[0].Missing == nil
-	})
-	if n.holds(2) || n.holds(metadataGroup) || !strings.Contains(n.log.String(), "files are gone") {
-		t.Error("a replica was made again, or its loss was not logged")
-	}
-
-	n.crash()
-	n.remove(recordFile)
-	if _, err := Start(n.settings); err == nil || !strings.Contains(err.Error(), `has lost its "node" file`) {
-		t.Errorf("start with replicas and no identity: %v", err)
-	}
-}
-
 func TestForeignNodesAreRefused(t *testing.T) {
 	t.Parallel()
 	small := func(c *Config) { c.Partitions, c.Secret = 1, "sixteen bytes or more" }
@@ -237,6 +183,9 @@ func TestStartExplainsFailuresInOneLine(t *testing.T) {
 		"expect is -1":                  func(c *Config) { c.Expect = -1 },
 		"partitions is 1000":            func(c *Config) { c.Partitions = 1000 },
 		"replicas is 8":                 func(c *Config) { c.Replicas = 8 },
+		"repair_after cannot":           func(c *Config) { c.RepairAfter = -1 },
+		"must be PRIORITY or RANDOM":    func(c *Config) { c.AddressListBehavior = "first" },
+		`zone "\n"`:                     func(c *Config) { c.Zone = "\n" },
 		"cannot be negative":            func(c *Config) { c.SessionLease = -1 },
 	} {
 		n, err := Start(newNode(t, "bad", adjust).settings)
@@ -267,7 +216,7 @@ func FuzzRecord(f *testing.F) {
 		if err != nil || !r.state.Formed() {
 			return
 		}
-		if home := r.state.Founding.Home("key"); groupsOf(&r.state.Founding)[home].ID != home {
+		if home := r.state.Founding.Home("key"); r.state.Founding.Layout().Groups[home].ID != home {
 			t.Fatalf("unusable layout %+v", r.state.Founding)
 		}
 	})

@@ -3,11 +3,13 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/meta"
 )
 
 // The causes of not being ready.
@@ -26,32 +28,47 @@ type Health struct {
 
 // Health returns the node's health and a channel that closes at its next change.
 //
-// A node is ready once it has a cluster and its links are attached. It stays so
-// through elections, and without a metadata leader. It turns to no-quorum when
-// no link has been attached for five seconds, and back as soon as one is.
-func (n *Node) Health() (Health, <-chan struct{}) { return n.health.get() }
+// A node is ready once it has a cluster and its links to the founding partitions
+// are attached. It stays so through elections, and without a metadata leader. It
+// turns to no-quorum when none has been attached for five seconds, and back as
+// soon as one is. A drained node is draining where it would be ready.
+func (n *Node) Health() (Health, <-chan struct{}) { return n.health.shown.get() }
 
 type healthCell struct {
+	shown watched[Health]
+
 	mu      sync.Mutex
-	value   Health
-	changed chan struct{}
+	own     Health
+	drained Health // shown in place of ready, if it has a Cause
 }
 
-func (c *healthCell) get() (Health, <-chan struct{}) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.value, c.changed
-}
-
-// set has no effect once the node is draining.
+// set has no effect once the node is shutting down.
 func (c *healthCell) set(h Health) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.value == h || c.value.Cause == CauseDraining {
-		return
+	if c.own.Cause != CauseDraining {
+		c.own = h
+		c.show()
 	}
-	close(c.changed)
-	c.value, c.changed = h, make(chan struct{})
+}
+
+func (c *healthCell) setDrained(drained bool, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.drained = (Health{}); drained {
+		c.drained = Health{Cause: CauseDraining, Reason: name + " is drained"}
+	}
+	c.show()
+}
+
+func (c *healthCell) show() {
+	h := c.own
+	if h.Ready && c.drained.Cause != "" {
+		h = c.drained
+	}
+	if old, _ := c.shown.get(); old != h {
+		c.shown.set(h)
+	}
 }
 
 // diagnosisInterval is how often a node without quorum checks whom it can reach.
@@ -63,8 +80,8 @@ func (m *member) watchHealth(ctx context.Context) {
 	changed := make(chan struct{}, 1)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	for _, l := range m.links {
-		helpers.Go(func() { relayChanges(ctx, l, changed) })
+	for _, p := range m.founding.Partitions {
+		helpers.Go(func() { relayChanges(ctx, m.link(p.ID), changed) })
 	}
 	// A diagnosis can take seconds, which must not delay a return to ready.
 	diagnosis := make(chan string, 1)
@@ -79,9 +96,9 @@ func (m *member) watchHealth(ctx context.Context) {
 	cutOff, overdue := true, false
 	for {
 		attached := m.attachedLinks()
-		current, _ := health.get()
+		current, _ := health.shown.get()
 		switch {
-		case attached == len(m.links) || attached > 0 && (overdue || current.Cause != CauseStarting):
+		case attached == len(m.founding.Partitions) || attached > 0 && (overdue || current.Cause != CauseStarting):
 			health.set(Health{Ready: true})
 			cutOff, overdue = false, false
 			timer.Stop()
@@ -127,8 +144,8 @@ func relayChanges(ctx context.Context, l *link.Link, to chan<- struct{}) {
 }
 
 func (m *member) attachedLinks() (count int) {
-	for _, l := range m.links {
-		if attached, _ := l.Attached(); attached {
+	for _, p := range m.founding.Partitions {
+		if attached, _ := m.link(p.ID).Attached(); attached {
 			count++
 		}
 	}
@@ -140,14 +157,13 @@ func (m *member) attachedLinks() (count int) {
 func (m *member) diagnose(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, diagnosisInterval/2)
 	defer cancel()
-	ids := make([]string, len(m.founding.Nodes))
-	for i, n := range m.founding.Nodes {
-		ids[i] = n.ID
+	s := m.survey(ctx, reportGroups)
+	if stranded := s.stranded(); stranded != "" {
+		return "no quorum: " + stranded
 	}
-	reports := m.gather(ctx, ids, reportGroups)
 	var silent []string
-	for _, n := range m.founding.Nodes {
-		if _, ok := reports[n.ID]; ok {
+	for _, n := range slices.SortedFunc(slices.Values(s.layout.Members), func(a, b meta.Member) int { return strings.Compare(a.Name, b.Name) }) {
+		if _, ok := s.reports[n.ID]; ok || !s.layout.Holds(n.ID) {
 			continue
 		}
 		if peer, known := m.gossip.Member(n.ID); known {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
@@ -33,9 +34,11 @@ func (m *member) campaign(ctx context.Context) {
 		absent   = make(map[*replica]int) // how many more nodes make a majority
 		replicas = make(map[string][]*replica)
 	)
-	for _, r := range m.replicas {
-		absent[r] = len(r.placement.Replicas)/2 + 1
-		for _, node := range r.placement.Replicas {
+	for _, r := range m.running() {
+		voters := r.group.Status().Voters
+		absent[r] = len(voters)/2 + 1
+		for _, voter := range voters {
+			node := meta.ParseSeat(voter).Node
 			replicas[node] = append(replicas[node], r)
 		}
 	}
@@ -72,7 +75,7 @@ func (m *member) awaitNode(ctx context.Context, node string) bool {
 // before, where its log may be too short to win.
 func (m *member) stand(ctx context.Context, r *replica) {
 	hasRun := r.group.Status().LastIndex > 1
-	if r.placement.Preferred == m.node.ID() || hasRun && sleep(ctx, preferredHeadStart) {
+	if m.layout().Groups[r.id].Preferred == m.node.ID() || hasRun && sleep(ctx, preferredHeadStart) {
 		r.group.Campaign()
 	}
 }
@@ -80,6 +83,7 @@ func (m *member) stand(ctx context.Context, r *replica) {
 // standing is how long a group's preferred leader has kept up with this node.
 type standing struct {
 	term   uint64
+	heir   meta.Seat
 	goal   uint64 // the index applied here at the last check
 	checks int    // passed in a row
 }
@@ -89,33 +93,34 @@ type standing struct {
 func (m *member) handBack(ctx context.Context) {
 	standings := make(map[uint32]standing)
 	for sleep(ctx, m.node.config.steadyPeriod/steadyChecks) {
-		for id, r := range m.replicas {
-			status, last := r.group.Status(), standings[id]
-			now := standing{term: status.Term, goal: status.Applied}
-			if status.Leading && status.Term == last.term && slices.ContainsFunc(status.Peers, func(p consensus.Peer) bool {
-				return p.Node == r.placement.Preferred && p.Reachable && p.Match >= last.goal
+		for _, r := range m.running() {
+			g := m.layout().Groups[r.id]
+			heir, _ := g.On(g.Preferred)
+			status, last := r.group.Status(), standings[r.id]
+			now := standing{term: status.Term, heir: heir.Seat, goal: status.Applied}
+			if status.Leading && status.Term == last.term && now.heir == last.heir && slices.ContainsFunc(status.Peers, func(p consensus.Peer) bool {
+				return p.Node == heir.String() && p.Voter && p.Reachable && p.Match >= last.goal
 			}) {
 				now.checks = last.checks + 1
 			}
-			if now.checks >= steadyChecks && m.returnLead(ctx, r, last.goal) {
+			if now.checks >= steadyChecks && m.returnLead(ctx, r, heir.Seat, last.goal) {
 				now.checks = 0
 			}
-			standings[id] = now
+			standings[r.id] = now
 		}
 	}
 }
 
 // returnLead reports whether it tried. Having the log is not enough: a node that
 // is still applying it would keep clients waiting.
-func (m *member) returnLead(ctx context.Context, r *replica, goal uint64) bool {
-	to := r.placement.Preferred
+func (m *member) returnLead(ctx context.Context, r *replica, to meta.Seat, goal uint64) bool {
 	asking, cancel := context.WithTimeout(ctx, m.node.config.steadyPeriod)
 	defer cancel()
-	p, err := m.call(asking, to, request{kind: reportGroups})
-	if err != nil || p.report.draining || p.report.groups[r.placement.ID].applied < goal {
+	p, err := m.call(asking, to.Node, request{kind: reportGroups})
+	if err != nil || p.report.draining || p.report.groups[r.id].applied < goal || m.layout().Groups[r.id].Preferred != to.Node {
 		return false
 	}
-	m.transfer(ctx, r, to)
+	_ = m.transfer(ctx, r, to.String()) // it is tried again after another steady period
 	return true
 }
 
@@ -124,12 +129,13 @@ func (m *member) returnLead(ctx context.Context, r *replica, goal uint64) bool {
 func (m *member) handOver() {
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
-	heirs := make(map[*replica][]string)
+	heirs := make(map[*replica][]meta.Seat)
 	var nodes []string
-	for _, r := range m.replicas {
+	for _, r := range m.running() {
 		for _, p := range r.group.Status().Peers {
 			if p.Voter && p.Reachable {
-				heirs[r], nodes = append(heirs[r], p.Node), append(nodes, p.Node)
+				seat := meta.ParseSeat(p.Node)
+				heirs[r], nodes = append(heirs[r], seat), append(nodes, seat.Node)
 			}
 		}
 	}
@@ -144,22 +150,28 @@ func (m *member) handOver() {
 			}
 		}
 	}
+	duty := func(s meta.Seat) meta.Duty {
+		n, _ := m.layout().Member(s.Node)
+		return n.Duty
+	}
 	var wg sync.WaitGroup
 	for r, candidates := range heirs {
-		candidates = slices.DeleteFunc(candidates, func(node string) bool {
-			p, answered := reports[node]
+		candidates = slices.DeleteFunc(candidates, func(s meta.Seat) bool {
+			p, answered := reports[s.Node]
 			return !answered || p.draining
 		})
 		if len(candidates) == 0 {
 			continue
 		}
-		slices.SortFunc(candidates, func(a, b string) int { return cmp.Compare(leads[a], leads[b]) })
-		if r.placement.ID != metadataGroup {
-			leads[candidates[0]]++
+		slices.SortFunc(candidates, func(a, b meta.Seat) int {
+			return cmp.Or(cmp.Compare(duty(a), duty(b)), cmp.Compare(leads[a.Node], leads[b.Node]))
+		})
+		if r.id != metadataGroup {
+			leads[candidates[0].Node]++
 		}
 		wg.Go(func() {
 			for _, to := range candidates {
-				if ctx.Err() != nil || m.transfer(ctx, r, to) {
+				if ctx.Err() != nil || m.transfer(ctx, r, to.String()) == nil {
 					return
 				}
 			}
@@ -168,11 +180,12 @@ func (m *member) handOver() {
 	wg.Wait()
 }
 
-func (m *member) transfer(ctx context.Context, r *replica, to string) bool {
-	if err := r.group.Transfer(ctx, to); err != nil {
-		m.logger.Debug("kept the lead", "group", groupName(r.placement.ID), "to", m.nameOf(to), "error", err)
-		return false
+func (m *member) transfer(ctx context.Context, r *replica, seat string) error {
+	err, to := r.group.Transfer(ctx, seat), m.nameOf(meta.ParseSeat(seat).Node)
+	if err != nil {
+		m.logger.Debug("kept the lead", "group", groupName(r.id), "to", to, "error", err)
+	} else {
+		m.logger.Info("handed over the lead", "group", groupName(r.id), "to", to)
 	}
-	m.logger.Info("handed over the lead", "group", groupName(r.placement.ID), "to", m.nameOf(to))
-	return true
+	return err
 }

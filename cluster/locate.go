@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -31,7 +32,7 @@ const (
 )
 
 // Locate returns the partition that holds d, which never changes. With create it
-// first gives a new destination to the partition that has the fewest.
+// first gives a new destination to the partition of the pool that has the fewest.
 //
 // A destination that this node has seen costs a map lookup. Any other is asked of
 // the metadata leader, through elections, until ctx ends or the node closes; after
@@ -57,17 +58,17 @@ func (n *Node) Locate(ctx context.Context, d message.Destination, create bool) (
 	if create {
 		q.kind = createDestination
 	}
-	placements, err := m.askLeader(ctx, q)
+	p, err := m.askLeader(ctx, q)
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("look up %s: %w", d, err)
-	case len(placements) == 0 && create:
+	case len(p.placements) == 0 && create:
 		return 0, fmt.Errorf("cannot create %s: %w (the limit is %d)", d, ErrTooManyDestinations, n.config.destinations)
-	case len(placements) == 0:
+	case len(p.placements) == 0:
 		return 0, fmt.Errorf("%s: %w", d, ErrNoDestination)
 	}
-	m.catalog.remember(d, placements[0].Partition)
-	return placements[0].Partition, nil
+	m.catalog.remember(p.placements[0])
+	return p.placements[0].Partition, nil
 }
 
 // Destinations returns, in order of name, all destinations of a kind that were
@@ -81,28 +82,38 @@ func (n *Node) Destinations(ctx context.Context, kind message.DestinationKind) (
 	if err != nil {
 		return nil, err
 	}
-	placements, err := m.askLeader(ctx, request{kind: listDestinations, destination: message.Destination{Kind: kind}})
+	p, err := m.askLeader(ctx, request{kind: listDestinations, destination: message.Destination{Kind: kind}})
 	if err != nil {
 		return nil, fmt.Errorf("list destinations: %w", err)
 	}
-	list := make([]message.Destination, len(placements))
-	for i, p := range placements {
-		list[i] = p.Destination
-		m.catalog.remember(p.Destination, p.Partition)
-	}
-	return list, nil
+	m.catalog.remember(p.placements...)
+	return convert(p.placements, func(p meta.Placement) message.Destination { return p.Destination }), nil
 }
 
-// register records a node that joined later, or the new name of a founder.
+// CurrentPartitions is Partitions with all that were created before the call.
+// It waits for the metadata leader as Locate does.
+func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := m.askLeader(ctx, request{kind: confirmLayout}); err != nil {
+		return nil, fmt.Errorf("list partitions: %w", err)
+	}
+	return n.Partitions(), nil
+}
+
+// register tells the metadata leader what this node is now.
 func (m *member) register(ctx context.Context) {
-	self := meta.Node{ID: m.node.ID(), Name: m.node.Name()}
-	if _, err := m.askLeader(ctx, request{kind: addNode, node: self}); err != nil && ctx.Err() == nil {
+	n := m.node
+	self := meta.Member{Node: meta.Node{ID: n.ID(), Name: n.Name()}, Address: n.Address(), Zone: n.config.Zone, Priority: int64(n.config.Priority)}
+	if _, err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
 		m.logger.Warn("cannot record this node in the metadata", "error", err)
 	}
 }
 
 // askLeader repeats a request until the metadata leader has carried it out.
-func (m *member) askLeader(caller context.Context, q request) ([]meta.Placement, error) {
+func (m *member) askLeader(caller context.Context, q request) (reply, error) {
 	ctx, cancel := context.WithCancel(caller)
 	defer cancel()
 	defer context.AfterFunc(m.node.ctx, cancel)()
@@ -114,39 +125,55 @@ func (m *member) askLeader(caller context.Context, q request) ([]meta.Placement,
 	timeout, pause := firstAttemptTimeout, firstRetryPause
 	for node := m.likelyLeader(""); ctx.Err() == nil; node = m.likelyLeader(node) {
 		attempt, done := context.WithTimeout(ctx, timeout)
-		reply, err := m.call(attempt, node, q)
+		p, err := m.call(attempt, node, q)
 		if attempt.Err() != nil {
 			timeout = min(2*timeout, maxAttemptTimeout)
 		}
 		done()
-		if err == nil && reply.outcome == served {
+		switch {
+		case err != nil:
+		case p.outcome == served:
 			m.metadataHint.Store(&node)
-			return reply.placements, nil
-		}
-		if err == nil && reply.outcome == unsupported {
-			return nil, fmt.Errorf("the metadata leader, %s, does not know this request", m.nameOf(node))
+			return p, nil
+		case p.outcome == refused || p.outcome == notFound:
+			return reply{}, &RefusedError{Reason: p.reason, NotFound: p.outcome == notFound}
+		case p.outcome == unsupported:
+			return reply{}, fmt.Errorf("the metadata leader, %s, does not know this request", m.nameOf(node))
 		}
 		sleep(ctx, pause)
 		pause = min(2*pause, maxRetryPause)
 	}
 	if caller.Err() == nil {
-		return nil, ErrClosed
+		return reply{}, ErrClosed
 	}
-	return nil, fmt.Errorf("no answer from a metadata leader: %w", caller.Err())
+	return reply{}, fmt.Errorf("no answer from a metadata leader: %w", caller.Err())
 }
 
 // likelyLeader returns the node to ask after the one that failed, if any. A
-// node whose own replica cannot say tries the voters in turn.
+// node whose own replica cannot say tries the voters in turn, and then some
+// other node, whose layout may name voters that this one has not heard of.
 func (m *member) likelyLeader(failed string) string {
-	if r := m.replicas[metadataGroup]; r != nil {
+	if r := m.replica(metadataGroup); r != nil {
 		if leader, _ := r.group.Leader(); leader != "" {
-			return leader
+			return meta.ParseSeat(leader).Node
 		}
-		return m.node.ID() // which declines at no cost until there is one
 	}
 	if hint := m.metadataHint.Load(); hint != nil && failed == "" {
 		return *hint
 	}
-	voters := m.founding.Voters
+	voters := m.layout().Groups[metadataGroup].Nodes()
+	peers, _ := m.gossip.Members()
+	var others []string
+	for _, p := range peers {
+		if p.Alive && !slices.Contains(voters, p.ID) {
+			others = append(others, p.ID)
+		}
+	}
+	if len(others) > 0 {
+		voters = append(voters, others[rand.IntN(len(others))])
+	}
+	if len(voters) == 0 {
+		return m.node.ID()
+	}
 	return voters[(slices.Index(voters, failed)+1)%len(voters)]
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/placement"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -84,7 +85,7 @@ func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
 	wg.Wait()
 	for _, n := range nodes[:2] {
 		n.await("its log compacted", func() bool {
-			first, _ := n.member.replicas[metadataGroup].store.Log.FirstIndex()
+			first, _ := n.member.replica(metadataGroup).store.Log.FirstIndex()
 			return first > 50
 		})
 	}
@@ -113,7 +114,9 @@ func TestStatusBelievesOnlyTheLatestLeader(t *testing.T) {
 			queues: []QueueStatus{{Name: "busy", Partition: 1, Counted: true, Ready: 3}, {Topic: "t", Partition: 1}, {Topic: "t", Partition: 1}},
 		},
 	}
-	p := groupStatus(meta.Partition{ID: 1, Replicas: []string{"leader", "deposed", "dead"}}, reports)
+	founding := meta.Plan("c", []meta.Node{{ID: "leader"}, {ID: "deposed"}, {ID: "dead"}}, 1, 3)
+	s := newSurvey(founding.Layout(), reports, nil)
+	p := s.groupStatus(s.layout.Groups[1])
 	if p.Leader != "leader" || p.Term != 5 || p.Unfinished != 2 || p.Missing != nil {
 		t.Errorf("partition is %+v", p)
 	}
@@ -127,16 +130,21 @@ func TestStatusBelievesOnlyTheLatestLeader(t *testing.T) {
 
 func FuzzRequest(f *testing.F) {
 	f.Add(request{kind: createDestination, destination: queue("a")}.encode())
-	f.Add(request{kind: addNode, node: meta.Node{ID: "i", Name: "n"}}.encode())
+	f.Add(request{kind: describeNode, member: meta.Member{Node: meta.Node{ID: "i", Name: "n"}, Zone: "z"}}.encode())
+	f.Add(request{kind: takeStep, version: 1, partition: 2, basis: 3, step: placement.Step{Action: placement.Add, Seat: meta.Seat{Node: "i", Number: 4}}}.encode())
+	f.Add(request{kind: obeyOrder, order: order{verb: createPartition, partition: "p", count: 1, allowed: []string{"n"}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		q, err := decodeRequest(data)
 		if err != nil {
 			return
 		}
-		if again, err := decodeRequest(q.encode()); err != nil || again != q {
+		if again, err := decodeRequest(q.encode()); err != nil || !reflect.DeepEqual(again, q) {
 			t.Fatalf("%+v became %+v, %v", q, again, err)
 		}
-		command := map[requestKind]meta.Command{addNode: meta.AddNode{Node: q.node}, createDestination: meta.CreateDestination{Destination: q.destination}}[q.kind]
+		command := map[requestKind]meta.Command{
+			describeNode:      meta.Amend{Members: []meta.Member{q.member}},
+			createDestination: meta.CreateDestination{Destination: q.destination, Partition: q.partition},
+		}[q.kind]
 		if command != nil {
 			if _, err := meta.Decode(command.Encode()); err != nil {
 				t.Fatalf("%+v would put an unreadable entry in the log: %v", q, err)
@@ -146,9 +154,13 @@ func FuzzRequest(f *testing.F) {
 }
 
 func FuzzReply(f *testing.F) {
-	sample := reply{placements: []meta.Placement{{Destination: queue("a"), Partition: 2}}, report: report{
+	founding := meta.Plan("c", []meta.Node{{ID: "i"}}, 1, 3)
+	sample := reply{reason: "r", layout: founding.Layout(), placements: []meta.Placement{{Destination: queue("a"), Partition: 2}}, report: report{
 		draining: true,
-		groups:   map[uint32]groupReport{1: {term: 2, leading: true, applied: 3, unfinished: 4}},
+		groups: map[uint32]groupReport{1: {
+			seat: 7, fault: "f", lost: true, term: 2, leading: true, applied: 3, unfinished: 4, configuration: 5,
+			peers: []peerReport{{seat: meta.Seat{Node: "i", Number: 1}, voter: true, installing: true, behind: 6}},
+		}},
 		queues: []QueueStatus{{
 			Name: "a", Topic: "t", Partition: 2, Counted: true, Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5,
 			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7},

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,129 +13,183 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster/formation"
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
-// member is the part of a Node that exists once it has a cluster. Its maps do
-// not change after openMember.
+// member is the part of a Node that exists once it has a cluster.
 type member struct {
-	node       *Node
-	logger     hclog.Logger
-	founding   *meta.Founding
-	remembered []gossip.Member // as in the record at start
-	gossip     *gossip.Gossip
-	replicas   map[uint32]*replica   // by group
-	links      map[uint32]*link.Link // by partition
+	node     *Node
+	logger   hclog.Logger
+	founding *meta.Founding
+	gossip   *gossip.Gossip
+	keeper   *keeper
+
+	known watched[*meta.Layout] // the newest that this node has seen
+	// berths holds the seats whose files are here, by group. Only the keeper sets it.
+	berths watched[map[uint32]berth]
+
+	mu       sync.RWMutex // guards links and orders changes of known
+	links    map[uint32]*link.Link
+	unlinked bool
 
 	catalog      *catalog
 	metadataTerm atomic.Pointer[consensus.Term] // set while this node leads the metadata group
 	metadataHint atomic.Pointer[string]         // the node that last answered as its leader
+	amending     sync.Mutex                     // held while the leader proposes an amendment
 	lookups      chan struct{}                  // bounds the requests under way to that leader
 }
 
-func openMember(n *Node, state formation.State) (*member, error) {
-	m := &member{
-		node: n, logger: n.config.Logger.Named("cluster"), founding: &state.Founding, remembered: state.Peers,
-		replicas: make(map[uint32]*replica), links: make(map[uint32]*link.Link),
-		catalog: newCatalog(n.fail), lookups: make(chan struct{}, maxLookups),
+// watched is a value that is replaced, never modified.
+type watched[T any] struct {
+	mu      sync.Mutex
+	value   T
+	changed chan struct{}
+}
+
+// get returns the value and a channel that closes at the next set.
+func (w *watched[T]) get() (T, <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.changed == nil {
+		w.changed = make(chan struct{})
 	}
-	held := m.presentReplicas()
-	m.logger.Info("member of a cluster", "cluster", m.founding.ClusterID, "id", n.ID(),
-		"founders", len(m.founding.Nodes), "partitions", len(m.founding.Partitions), "groups_here", len(held))
-	if n.config.overruledBy(m.founding) {
+	return w.value, w.changed
+}
+
+func (w *watched[T]) set(value T) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.changed != nil {
+		close(w.changed)
+	}
+	w.value, w.changed = value, nil
+}
+
+func openMember(n *Node, saved record) (*member, error) {
+	m := &member{
+		node: n, logger: n.config.Logger.Named("cluster"), founding: &saved.state.Founding,
+		links: make(map[uint32]*link.Link), lookups: make(chan struct{}, maxLookups),
+	}
+	if saved.layout == nil {
+		saved.layout = m.founding.Layout()
+	}
+	if saved.layout.HasRemoved(n.ID()) {
+		return nil, fmt.Errorf("%w; to join as a new node, empty %s", ErrRemoved, n.config.DataDir)
+	}
+	m.catalog = newCatalog(n.fail, m.adopt)
+	m.logger.Info("member of a cluster", "cluster", m.founding.ClusterID, "id", n.ID(), "partitions", len(saved.layout.Groups)-1)
+	if n.config.overruledBy(saved.layout) {
 		m.logger.Warn("the partitions and replicas settings count only when a cluster is founded",
-			"partitions", len(m.founding.Partitions), "replicas", len(m.founding.Partitions[0].Replicas))
+			"partitions", poolSize(saved.layout), "replicas", saved.layout.Replicas)
 	}
 	var err error
 	m.gossip, err = gossip.Start(gossip.Config{
 		Port: n.port, Cluster: m.founding.ClusterID, Self: n.self, Packets: n.packets,
-		Seeds: n.config.Join, Known: state.Peers, Invite: n.former.Invite, Logger: m.logger,
+		Seeds: n.config.Join, Known: saved.state.Peers, Invite: n.former.Invite, Logger: m.logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := m.openReplicas(held); err != nil {
+	m.adopt(saved.layout)
+	m.keeper = &keeper{member: m, saved: saved, built: make(map[uint32]meta.Seat), wake: make(chan struct{}, 1)}
+	if err := m.keeper.start(); err != nil {
 		_ = m.close()
 		return nil, err
-	}
-	for _, p := range m.founding.Partitions {
-		c := link.Config{
-			Partition: p.ID, Node: n.ID(), Logger: n.config.Logger.Named(groupName(p.ID)),
-			Replicas: func() []string { return slices.Clone(p.Replicas) },
-			Dial:     m.dialer(transport.Route{Channel: transport.Link, Group: p.ID}),
-		}
-		if r := m.replicas[p.ID]; r != nil {
-			c.Local = r.partition
-		}
-		m.links[p.ID] = link.Open(c)
 	}
 	return m, nil
 }
 
-// presentReplicas returns the groups to open. One whose directory has vanished
-// is left out: opened empty, it would vote as if it had promised nothing.
-func (m *member) presentReplicas() []meta.Partition {
-	return slices.DeleteFunc(heldBy(m.node.ID(), m.founding), func(g meta.Partition) bool {
-		dir := filepath.Join(m.node.config.DataDir, groupName(g.ID))
-		entries, err := os.ReadDir(dir)
-		gone := errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0
-		if gone {
-			m.logger.Error("a replica's files are gone; its group runs without this node", "directory", dir)
+func (m *member) layout() *meta.Layout {
+	l, _ := m.known.get()
+	return l
+}
+
+// adopt takes a committed layout, from whichever source, if it is newer. A
+// partition has its link before anyone can learn of it.
+func (m *member) adopt(l *meta.Layout) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if old := m.layout(); l == nil || old != nil && l.Version <= old.Version {
+		return
+	}
+	m.known.set(l)
+	for _, g := range l.Groups[1:] {
+		if m.links[g.ID] == nil && !m.unlinked {
+			m.links[g.ID] = m.openLink(g.ID)
 		}
-		return gone
+	}
+	for _, n := range l.Removed {
+		m.gossip.Forget(n.ID)
+	}
+	self, _ := l.Member(m.node.ID())
+	m.node.health.setDrained(self.Duty != meta.Active, m.node.Name())
+}
+
+func (m *member) openLink(id uint32) *link.Link {
+	return link.Open(link.Config{
+		Partition: id, Node: m.node.ID(), Logger: m.node.config.Logger.Named(groupName(id)),
+		Local: func() (*partition.Partition, <-chan struct{}) {
+			berths, changed := m.berths.get()
+			if r := berths[id].replica; r != nil {
+				return r.partition, changed
+			}
+			return nil, changed
+		},
+		Replicas: func() []string { return m.layout().Groups[id].Nodes() },
+		Dial: func(ctx context.Context, node string) (net.Conn, error) {
+			return m.dial(ctx, node, transport.Route{Channel: transport.Link, Group: id})
+		},
 	})
 }
 
-func (m *member) openReplicas(held []meta.Partition) error {
-	cacheBytes := m.node.config.CacheBytes
-	partitions := slices.DeleteFunc(slices.Clone(held), func(g meta.Partition) bool { return g.ID == metadataGroup })
-	if cacheBytes > 0 && len(partitions) > 0 {
-		cacheBytes = max(1, cacheBytes/int64(len(partitions)))
-	}
-	var mu sync.Mutex
-	return eachGroup(held, func(g meta.Partition) error {
-		r, err := m.openReplica(g, cacheBytes)
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			m.replicas[g.ID] = r
+func (m *member) link(id uint32) *link.Link {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.links[id]
+}
+
+// replica returns this node's replica of a group if it is running, or nil. It
+// may be closed at any moment, after which its calls fail.
+func (m *member) replica(group uint32) *replica {
+	berths, _ := m.berths.get()
+	return berths[group].replica
+}
+
+// running returns the replicas that are running, in order of group.
+func (m *member) running() (replicas []*replica) {
+	berths, _ := m.berths.get()
+	for _, id := range slices.Sorted(maps.Keys(berths)) {
+		if r := berths[id].replica; r != nil {
+			replicas = append(replicas, r)
 		}
-		return err
-	})
+	}
+	return replicas
 }
 
 // run starts the member's background work, which ends when Close begins.
 func (m *member) run() {
 	n := m.node
 	for _, work := range []func(context.Context){
-		m.watchHealth, m.rememberPeers, m.register, m.campaign, m.handBack, m.compactMetadata,
+		m.watchHealth, m.keeper.run, m.register, m.follow, m.campaign, m.handBack, m.compactMetadata,
 	} {
 		n.workers.Go(func() { work(n.ctx) })
-	}
-	for id, r := range m.replicas {
-		n.workers.Go(func() {
-			select {
-			case <-r.running().Failed():
-				n.fail(fmt.Errorf("%s: %w", groupName(id), r.running().Err()))
-			case <-n.ctx.Done():
-			}
-		})
 	}
 }
 
 func (m *member) route(r transport.Route) (func(net.Conn), error) {
-	replica := m.replicas[r.Group]
+	replica := m.replica(r.Group)
 	switch {
 	case r.Channel == transport.Gossip:
 		return m.gossip.Serve, nil
 	case r.Channel == transport.Calls:
 		return func(conn net.Conn) { transport.ServeCalls(conn, m.answer) }, nil
-	case r.Channel == transport.Raft && replica != nil:
+	// A rebuilt replica must not answer for the one that it replaced.
+	case r.Channel == transport.Raft && replica != nil && replica.seat.Number == r.Seat:
 		return replica.group.Serve, nil
 	case r.Channel == transport.Link && replica != nil && replica.partition != nil:
 		return func(conn net.Conn) { link.Serve(replica.partition, conn) }, nil
@@ -147,24 +199,26 @@ func (m *member) route(r transport.Route) (func(net.Conn), error) {
 
 // target resolves a node's ID, at each dial, since nodes change address.
 func (m *member) target(node string) (transport.Target, error) {
-	peer, ok := m.gossip.Member(node)
+	var address string
 	if node == m.node.ID() {
-		peer, ok = m.node.self, true
+		address = m.node.self.Address
+	} else if peer, ok := m.gossip.Member(node); ok {
+		address = peer.Address
+	} else if recorded, ok := m.layout().Member(node); ok {
+		address = recorded.Address
 	}
-	if !ok {
+	if address == "" {
 		return transport.Target{}, fmt.Errorf("the address of %s is not known", m.nameOf(node))
 	}
-	return transport.Target{Address: peer.Address, Node: node}, nil
+	return transport.Target{Address: address, Node: node}, nil
 }
 
-func (m *member) dialer(route transport.Route) func(context.Context, string) (net.Conn, error) {
-	return func(ctx context.Context, node string) (net.Conn, error) {
-		to, err := m.target(node)
-		if err != nil {
-			return nil, err
-		}
-		return m.node.port.Dial(ctx, to, route)
+func (m *member) dial(ctx context.Context, node string, route transport.Route) (net.Conn, error) {
+	to, err := m.target(node)
+	if err != nil {
+		return nil, err
 	}
+	return m.node.port.Dial(ctx, to, route)
 }
 
 // nameOf returns the latest known name of a node, or else its ID.
@@ -175,34 +229,10 @@ func (m *member) nameOf(node string) string {
 	if peer, ok := m.gossip.Member(node); ok {
 		return peer.Name
 	}
-	if i := slices.IndexFunc(m.founding.Nodes, func(n meta.Node) bool { return n.ID == node }); i >= 0 {
-		return m.founding.Nodes[i].Name
+	if recorded, ok := m.layout().Member(node); ok {
+		return recorded.Name
 	}
 	return node
-}
-
-// rememberPeers keeps the peers' addresses in the record, so that a restart
-// finds them even if the seeds are gone.
-func (m *member) rememberPeers(ctx context.Context) {
-	saved := m.remembered
-	for {
-		peers, changed := m.gossip.Members()
-		for i := range peers {
-			peers[i].Alive = false
-		}
-		if slices.ContainsFunc(peers, func(p gossip.Member) bool { return !slices.Contains(saved, p) }) {
-			if err := m.node.save(formation.State{Phase: formation.Member, Founding: *m.founding, Peers: peers}); err != nil {
-				m.logger.Warn("cannot store the other nodes' addresses", "error", err)
-			} else {
-				saved = peers
-			}
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // depart is the part of Close that needs the other nodes.
@@ -213,6 +243,9 @@ func (m *member) depart() {
 }
 
 func (m *member) closeLinks() {
+	m.mu.Lock()
+	m.unlinked = true
+	m.mu.Unlock()
 	var wg sync.WaitGroup
 	for _, l := range m.links {
 		wg.Go(func() { l.Close() })
@@ -222,9 +255,7 @@ func (m *member) closeLinks() {
 
 func (m *member) close() error {
 	m.closeLinks()
-	held := slices.DeleteFunc(groupsOf(m.founding), func(g meta.Partition) bool { return m.replicas[g.ID] == nil })
-	err := eachGroup(held, func(g meta.Partition) error { return m.replicas[g.ID].close() })
-	return errors.Join(err, m.gossip.Close())
+	return errors.Join(each(m.running(), (*replica).close), m.gossip.Close())
 }
 
 // sleep reports whether d passed before ctx ended.

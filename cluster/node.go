@@ -3,27 +3,34 @@
 //
 // Invariants:
 //   - A node is its data directory. An empty one is a new node, whatever its name.
-//   - A node belongs to one cluster for ever, and bootstraps a Raft group only
-//     as a founder, before it has run any.
+//   - A node belongs to one cluster for ever.
+//   - A replica votes under its seat, and the files of a seat are made once. When
+//     they are damaged or gone, the group gets a new, empty replica instead.
+//   - Only a group's own log changes its members, and a replica is deleted only
+//     after the metadata has committed that the group removed it.
 //   - Opening groups and finding peers needs only the node's own record, never
 //     the metadata group, whose state is unknown until it has a leader.
 //   - Gossip supplies addresses and hints. It decides nothing.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/formation"
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -39,6 +46,10 @@ type Node struct {
 	port    *transport.Port
 	former  *formation.Former
 	health  healthCell
+	loaded  record
+	// orphaned says how the data directory lost its identity. Its files are not
+	// touched until a cluster is found that this node can join as a new one.
+	orphaned error
 
 	formed chan struct{} // closed once member is set
 	member *member
@@ -51,6 +62,7 @@ type Node struct {
 	failed  chan struct{}
 	err     error
 
+	leaving  atomic.Bool
 	closing  sync.Once
 	closeErr error
 }
@@ -69,7 +81,7 @@ func Start(c Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: c, lock: lock, formed: make(chan struct{}), failed: make(chan struct{})}
-	n.health = healthCell{value: Health{Cause: CauseStarting, Reason: "looking for the other nodes"}, changed: make(chan struct{})}
+	n.health.set(Health{Cause: CauseStarting, Reason: "looking for the other nodes"})
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if err := n.start(); err != nil {
 		_ = n.Close()
@@ -81,9 +93,16 @@ func Start(c Config) (*Node, error) {
 func (n *Node) start() error {
 	c := &n.config
 	saved, err := loadRecord(c.DataDir)
-	if err != nil {
+	switch {
+	case errors.Is(err, errNoIdentity) && c.Expect == 1 && len(c.Join) == 0:
+		return fmt.Errorf("%w; no other node is named that could replace its data, so the files are left alone", err)
+	case errors.Is(err, errNoIdentity):
+		c.Logger.Named("cluster").Error("this node will join its cluster as a new one", "error", err)
+		n.orphaned, c.Expect = err, 0
+	case err != nil:
 		return err
 	}
+	n.loaded = saved
 	// The clock covers a data directory restored from an older copy.
 	boot := max(saved.boot+1, uint64(time.Now().UnixMilli()))
 	n.self = gossip.Member{ID: saved.id, Name: c.Name, ClientAddress: c.ClientAddress, Boot: boot}
@@ -119,12 +138,35 @@ func (n *Node) start() error {
 func (n *Node) waiting() func(reason string) {
 	started, logged := time.Now(), ""
 	return func(reason string) {
+		if n.orphaned != nil {
+			reason = fmt.Sprintf("%v; the files are left alone until a node of the cluster answers", n.orphaned)
+		}
 		n.health.set(Health{Cause: CauseStarting, Reason: reason})
 		if reason != logged && time.Since(started) > 2*time.Second {
 			logged = reason
 			n.config.Logger.Named("cluster").Warn("no cluster yet", "reason", reason)
 		}
 	}
+}
+
+func (n *Node) recordOf(state formation.State) record {
+	r := n.loaded
+	r.boot, r.state = n.self.Boot, state
+	return r
+}
+
+// save stores how far the node has come in finding its cluster.
+func (n *Node) save(state formation.State) error {
+	if n.orphaned != nil {
+		if !state.Formed() {
+			return nil
+		}
+		if _, err := setAside(n.config.DataDir, recordFile); err != nil {
+			return err
+		}
+	}
+	r := n.recordOf(state)
+	return r.write(n.config.DataDir)
 }
 
 // form waits until the node has a cluster, and starts to work in it.
@@ -143,7 +185,7 @@ func (n *Node) form() error {
 			return err
 		}
 	}
-	m, err := openMember(n, state)
+	m, err := openMember(n, n.recordOf(state))
 	if err != nil {
 		return err
 	}
@@ -209,16 +251,25 @@ func (n *Node) ClusterID() string {
 	return ""
 }
 
-// Partitions returns the partitions' IDs, ascending from 1. It is empty until
-// the node has a cluster.
+// Partitions returns the IDs of the partitions that this node has heard of,
+// ascending from 1. It is empty until the node has a cluster.
 func (n *Node) Partitions() []uint32 {
-	var ids []uint32
-	if m := n.joined(); m != nil {
-		for _, p := range m.founding.Partitions {
-			ids = append(ids, p.ID)
-		}
+	m := n.joined()
+	if m == nil {
+		return nil
 	}
-	return ids
+	m.mu.RLock() // so that each has its link
+	defer m.mu.RUnlock()
+	return convert(m.layout().Groups[1:], func(g meta.Group) uint32 { return g.ID })
+}
+
+// FoundingPartitions returns those that the cluster began with. They hold all
+// topics and all that Home places, and are the same on every node for ever.
+func (n *Node) FoundingPartitions() []uint32 {
+	if m := n.joined(); m != nil {
+		return convert(m.founding.Partitions, func(p meta.Partition) uint32 { return p.ID })
+	}
+	return nil
 }
 
 // Home returns the partition that keeps the state named by key, such as a
@@ -234,20 +285,32 @@ func (n *Node) Home(key string) uint32 {
 // Link returns the link to a partition's leader, or nil if Partitions lacks it.
 func (n *Node) Link(partition uint32) *link.Link {
 	if m := n.joined(); m != nil {
-		return m.links[partition]
+		return m.link(partition)
 	}
 	return nil
 }
 
 // ClientAddresses returns the client addresses of the nodes that gossip sees
-// alive, this node's last.
+// alive and that are not drained, ordered as AddressListBehavior says, and then
+// this node's.
 func (n *Node) ClientAddresses() []string {
 	var addresses []string
 	if m := n.joined(); m != nil {
+		l := m.layout()
+		recorded := func(p gossip.Member) meta.Member {
+			found, _ := l.Member(p.ID)
+			return found
+		}
 		peers, _ := m.gossip.Members()
+		if n.config.AddressListBehavior == AtRandom {
+			rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
+		} else {
+			slices.SortStableFunc(peers, func(a, b gossip.Member) int { return cmp.Compare(recorded(b).Priority, recorded(a).Priority) })
+		}
 		for _, p := range peers {
 			// A wiped node shares its address with its predecessor for a few seconds.
-			if a := p.ClientAddress; p.Alive && a != "" && a != n.self.ClientAddress && !slices.Contains(addresses, a) {
+			a := p.ClientAddress
+			if p.Alive && recorded(p).Duty == meta.Active && a != "" && a != n.self.ClientAddress && !slices.Contains(addresses, a) {
 				addresses = append(addresses, a)
 			}
 		}
@@ -258,8 +321,9 @@ func (n *Node) ClientAddresses() []string {
 	return addresses
 }
 
-// Failed is closed when a disk error or unreadable data has stopped a part of
-// the node, which should then be closed.
+// Failed is closed when the node cannot go on and should be closed: it was
+// removed, or cannot read the metadata, or could not store its first record. A
+// replica that fails is reopened or rebuilt instead.
 func (n *Node) Failed() <-chan struct{} { return n.failed }
 
 // Err returns why Failed was closed, or nil.
@@ -279,6 +343,15 @@ func (n *Node) fail(err error) {
 	})
 }
 
+// HandOver begins a shutdown while clients are still served: it gives this
+// node's leads away, for a bounded time, and no other node hands one back.
+func (n *Node) HandOver() {
+	n.leaving.Store(true)
+	if m := n.joined(); m != nil {
+		m.handOver()
+	}
+}
+
 // Close hands this node's leaderships over, for a bounded time, then leaves the
 // cluster's gossip and releases everything. It may be called again.
 func (n *Node) Close() error { return n.stop(true) }
@@ -286,7 +359,8 @@ func (n *Node) Close() error { return n.stop(true) }
 // stop without grace tells no other node, as a crash would not.
 func (n *Node) stop(graceful bool) error {
 	n.closing.Do(func() {
-		n.health.set(Health{Cause: CauseDraining, Reason: fmt.Sprintf("%s is shutting down", n.config.Name)})
+		n.health.set(Health{Cause: CauseDraining, Reason: n.config.Name + " is shutting down"})
+		n.leaving.Store(true)
 		n.cancel()
 		n.workers.Wait()
 		m := n.joined()

@@ -1,8 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/placement"
 )
 
 // ErrRemoved is why a node stops once the cluster has removed it.
@@ -27,34 +33,121 @@ type PartitionSpec struct {
 // Drain makes a node, given by name or ID, send its clients on and give up its
 // leads, and its replicas as far as other nodes can take them. Like the calls
 // below, it returns once the decision is committed; Status shows the progress.
-func (n *Node) Drain(ctx context.Context, node string) error { return n.order(ctx) }
+func (n *Node) Drain(ctx context.Context, node string) error {
+	return n.order(ctx, order{verb: drainNode, node: node})
+}
 
 // Undrain undoes Drain, or a RemoveNode that has not finished.
-func (n *Node) Undrain(ctx context.Context, node string) error { return n.order(ctx) }
+func (n *Node) Undrain(ctx context.Context, node string) error {
+	return n.order(ctx, order{verb: undrainNode, node: node})
+}
 
 // RemoveNode drains a node, alive or dead, takes all its replicas away and then forgets it.
-func (n *Node) RemoveNode(ctx context.Context, node string) error { return n.order(ctx) }
+func (n *Node) RemoveNode(ctx context.Context, node string) error {
+	return n.order(ctx, order{verb: removeNode, node: node})
+}
 
 // CreatePartition adds a named partition and returns its ID.
 func (n *Node) CreatePartition(ctx context.Context, spec PartitionSpec) (uint32, error) {
-	return 0, n.order(ctx)
+	if err := n.order(ctx, order{verb: createPartition, partition: spec.Name, count: spec.Replicas, allowed: spec.Nodes}); err != nil {
+		return 0, err
+	}
+	g, err := findGroup(n.member.layout(), spec.Name)
+	return g.ID, err
 }
 
-// CreateQueue creates a queue in a partition, given by name or number.
-func (n *Node) CreateQueue(ctx context.Context, queue, partition string) error { return n.order(ctx) }
+// CreateQueue creates a queue in a partition, given by name or number. A queue never moves, so one that exists elsewhere is refused.
+func (n *Node) CreateQueue(ctx context.Context, queue, partition string) error {
+	d := message.Destination{Kind: message.Queue, Name: queue}
+	if err := d.Validate(); err != nil {
+		return refuse("%v", err)
+	}
+	if d.Temporary() || strings.HasPrefix(queue, message.SystemPrefix) {
+		return refuse("the broker itself places %s", d)
+	}
+	if _, err := n.CurrentPartitions(ctx); err != nil {
+		return err
+	}
+	g, err := findGroup(n.member.layout(), partition)
+	if err != nil {
+		return err
+	}
+	if g.ID == metadataGroup {
+		return refuse("the metadata group holds no queues")
+	}
+	p, err := n.member.askLeader(ctx, request{kind: createDestination, destination: d, partition: g.ID})
+	switch {
+	case err != nil:
+		return err
+	case len(p.placements) == 0:
+		return refuse("cannot create %s: %v (the limit is %d)", d, ErrTooManyDestinations, n.config.destinations)
+	case p.placements[0].Partition != g.ID:
+		return refuse("%s is in partition %d and cannot move", d, p.placements[0].Partition)
+	}
+	return nil
+}
 
-// GrowPool adds partitions until the pool has size of them.
-func (n *Node) GrowPool(ctx context.Context, size int) error { return n.order(ctx) }
+// GrowPool adds partitions until the pool has size of them. They take new queues, and no topics.
+func (n *Node) GrowPool(ctx context.Context, size int) error {
+	return n.order(ctx, order{verb: growPool, count: size})
+}
 
-// TransferLeader returns once node leads a partition, given by name or number, or "metadata".
+// TransferLeader returns once node leads a partition, given by name or number,
+// or "metadata". The node stays its preferred leader until it is drained or dead.
 func (n *Node) TransferLeader(ctx context.Context, partition, node string) error {
-	return n.order(ctx)
+	o := order{verb: preferLeader, partition: partition, node: node}
+	if err := n.order(ctx, o); err != nil {
+		return err
+	}
+	m := n.member
+	var last error
+	for pause := firstRetryPause; ; pause = min(2*pause, maxRetryPause) {
+		asking, cancel := context.WithTimeout(ctx, surveyTimeout)
+		s := m.survey(asking, reportGroups)
+		cancel()
+		if a, err := pinLeader(s.layout, o); err != nil {
+			return err
+		} else if !a.Empty() {
+			return refuse("%s is dead, or another leader has been chosen meanwhile", node)
+		}
+		g, _ := findGroup(s.layout, partition)
+		heir, _ := g.On(g.Preferred)
+		switch leader, account := s.leader(&g); {
+		case leader == heir.Seat:
+			return nil
+		case account.leading:
+			last = m.askStep(ctx, leader.Node, g.ID, account.configuration, placement.Step{Action: placement.HandOver, Seat: heir.Seat})
+		}
+		if n.ctx.Err() != nil {
+			return ErrClosed
+		}
+		if !sleep(ctx, pause) {
+			return fmt.Errorf("%s will lead %s once it can: %w", node, groupName(g.ID), cmp.Or(last, ctx.Err()))
+		}
+	}
 }
 
-// PauseController stops all changes of replicas.
-func (n *Node) PauseController(ctx context.Context) error { return n.order(ctx) }
+// PauseController stops all changes of replicas, those under way included.
+func (n *Node) PauseController(ctx context.Context) error {
+	return n.order(ctx, order{verb: pauseController})
+}
 
 // ResumeController undoes PauseController.
-func (n *Node) ResumeController(ctx context.Context) error { return n.order(ctx) }
+func (n *Node) ResumeController(ctx context.Context) error {
+	return n.order(ctx, order{verb: resumeController})
+}
 
-func (n *Node) order(context.Context) error { return errors.ErrUnsupported }
+// maxOrderSize keeps an order well within what a call carries.
+const maxOrderSize = 64 << 10
+
+func (n *Node) order(ctx context.Context, o order) error {
+	q := request{kind: obeyOrder, order: o}
+	if len(q.encode()) > maxOrderSize {
+		return refuse("the request is longer than %d bytes", maxOrderSize)
+	}
+	m, err := n.awaitMember(ctx)
+	if err == nil {
+		_, err = m.askLeader(ctx, q)
+	}
+	return err
+}

@@ -3,8 +3,11 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"path/filepath"
+	"sync"
 
 	"github.com/quoratemq/quorate/cluster/courier"
 	"github.com/quoratemq/quorate/cluster/transport"
@@ -38,29 +41,40 @@ func openStore(dir string, group uint32, o storage.Options) (store, error) {
 
 // replica is this node's copy of the metadata group or of a partition.
 type replica struct {
-	placement meta.Partition
+	id        uint32
+	seat      meta.Seat
 	store     store
 	group     *consensus.Group
 	partition *partition.Partition // nil for the metadata group
+
+	closed  chan struct{}
+	watcher sync.WaitGroup
 }
 
-func (m *member) openReplica(placement meta.Partition, cacheBytes int64) (*replica, error) {
-	c, name := &m.node.config, groupName(placement.ID)
-	logger := c.Logger.Named(name)
-	s, err := openStore(filepath.Join(c.DataDir, name), placement.ID, storage.Options{Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval})
+func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*replica, error) {
+	c, name := &m.node.config, groupName(id)
+	logger, dir := c.Logger.Named(name), filepath.Join(c.DataDir, name)
+	if err := checkPresent(dir); err != nil {
+		return nil, err
+	}
+	s, err := openStore(dir, id, storage.Options{FS: c.fs, Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval})
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{placement: placement, store: s}
-	dial := m.dialer(transport.Route{Channel: transport.Raft, Group: placement.ID})
-	if placement.ID == metadataGroup {
+	r := &replica{id: id, seat: seat, store: s, closed: make(chan struct{})}
+	dial := func(ctx context.Context, peer string) (net.Conn, error) {
+		to := meta.ParseSeat(peer)
+		return m.dial(ctx, to.Node, transport.Route{Channel: transport.Raft, Group: id, Seat: to.Number})
+	}
+	if id == metadataGroup {
+		m.catalog.Reset()
 		r.group, err = consensus.Open(consensus.Config{
-			Self: m.node.ID(), Stores: s.Stores, Machine: m.catalog, Logger: logger,
+			Self: seat.String(), Stores: s.Stores, Machine: m.catalog, Logger: logger,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, Lead: m.leadMetadata,
 		})
 	} else {
 		r.partition, err = partition.Open(partition.Config{
-			ID: placement.ID, Self: m.node.ID(), Store: s.messages, Logger: logger,
+			ID: id, Self: seat.String(), Store: s.messages, Logger: logger,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: c.DiskReserve,
 			Duties: func(ctx context.Context, leader *partition.Leader) { courier.Run(ctx, leader, m.node, logger) },
 		})
@@ -90,4 +104,25 @@ func (r *replica) running() machinery {
 	return r.group
 }
 
-func (r *replica) close() error { return errors.Join(r.running().Close(), r.store.Close()) }
+// watch sends on failed, unless that is full, when the replica stops itself.
+func (r *replica) watch(failed chan<- struct{}) {
+	r.watcher.Go(func() {
+		select {
+		case <-r.running().Failed():
+			select {
+			case failed <- struct{}{}:
+			default:
+			}
+		case <-r.closed:
+		}
+	})
+}
+
+func (r *replica) close() error {
+	close(r.closed)
+	r.watcher.Wait()
+	if err := errors.Join(r.running().Close(), r.store.Close()); err != nil {
+		return fmt.Errorf("%s: %w", groupName(r.id), err)
+	}
+	return nil
+}

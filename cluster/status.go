@@ -3,13 +3,12 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/placement"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -77,7 +76,7 @@ type PartitionStatus struct {
 	Joining   []JoiningReplica
 	Leaving   []string
 	Faults    []ReplicaFault
-	// Missing lists the Replicas that are alive but have lost their copy.
+	// Missing lists the nodes whose copy is damaged or gone, until it has been replaced.
 	Missing []string
 	// Unfinished counts transactions that are prepared, or decided and not yet finished everywhere.
 	Unfinished int
@@ -117,102 +116,125 @@ const (
 func (n *Node) Status(ctx context.Context) Status {
 	s := Status{ID: n.ID(), Name: n.Name()}
 	s.Health, _ = n.Health()
-	self := NodeStatus{ID: s.ID, Name: s.Name, Address: n.self.Address, ClientAddress: n.self.ClientAddress, Alive: true}
+	self := NodeStatus{
+		ID: s.ID, Name: s.Name, Address: n.self.Address, ClientAddress: n.self.ClientAddress, Alive: true,
+		Zone: n.config.Zone, Priority: n.config.Priority, State: NodeActive,
+	}
 	m := n.joined()
 	if m == nil {
 		s.Nodes = []NodeStatus{self}
 		return s
 	}
-	s.ClusterID = m.founding.ClusterID
-	nodes := m.knownNodes()
-	nodes[self.ID] = self
-	reports, queues := m.survey(ctx, nodes)
-	for id, node := range nodes {
-		_, node.Alive = reports[id]
-		s.Nodes = append(s.Nodes, node)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	found := m.survey(ctx, reportQueues)
+	s.ClusterID, s.Paused = m.founding.ClusterID, found.layout.Paused
+	s.Settled, s.Waiting = found.settled(!n.config.NoRebalance), found.obstacle(&n.config)
+	groups := convert(found.layout.Groups, found.groupStatus)
+	s.Metadata, s.MetadataLeader, s.Partitions = groups[0], groups[0].Leader, groups[1:]
+	for _, node := range m.knownNodes(self, found.layout) {
+		s.Nodes = append(s.Nodes, found.nodeStatus(node, &s))
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	groups := groupsOf(m.founding)
-	s.MetadataLeader = groupStatus(groups[0], reports).Leader
-	for _, p := range groups[1:] {
-		s.Partitions = append(s.Partitions, groupStatus(p, reports))
+
+	var queues []meta.Placement
+	if p, err := m.call(ctx, s.MetadataLeader, request{kind: peekQueues}); err == nil && p.outcome == served {
+		queues = p.placements
+	} else {
+		queues = m.recordedQueues()
 	}
-	s.Queues, s.Subscriptions = queueStatuses(queues, s.Partitions, reports)
+	s.Queues, s.Subscriptions = queueStatuses(queues, s.Partitions, found.reports)
 	return s
 }
 
-// knownNodes joins the recorded nodes with what gossip knows, which includes Alive.
-func (m *member) knownNodes() map[string]NodeStatus {
-	recorded := slices.Clone(m.founding.Nodes)
-	_ = m.catalog.read(func(s *meta.State) { recorded = append(recorded, s.Nodes()...) })
+// knownNodes joins the recorded nodes with those that gossip sees.
+func (m *member) knownNodes(self NodeStatus, l *meta.Layout) map[string]NodeStatus {
 	nodes := make(map[string]NodeStatus)
-	for _, n := range recorded {
-		nodes[n.ID] = NodeStatus{ID: n.ID, Name: n.Name}
+	for _, n := range l.Members {
+		nodes[n.ID] = NodeStatus{ID: n.ID, Name: n.Name, Address: n.Address, Zone: n.Zone, Priority: int(n.Priority)}
 	}
 	peers, _ := m.gossip.Members()
 	for _, p := range peers {
-		nodes[p.ID] = NodeStatus{ID: p.ID, Name: p.Name, Address: p.Address, ClientAddress: p.ClientAddress, Alive: p.Alive}
+		if n, recorded := nodes[p.ID]; recorded || p.Alive && !l.HasRemoved(p.ID) {
+			n.ID, n.Name, n.Address, n.ClientAddress = p.ID, p.Name, p.Address, p.ClientAddress
+			nodes[p.ID] = n
+		}
 	}
+	nodes[self.ID] = self
 	return nodes
 }
 
-// survey returns the nodes' reports, and the recorded queues as the metadata
-// leader or else this node has them.
-func (m *member) survey(ctx context.Context, nodes map[string]NodeStatus) (map[string]report, []meta.Placement) {
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	var present, absent []string
-	for id, n := range nodes {
-		if n.Alive {
-			present = append(present, id)
-		} else {
-			absent = append(absent, id)
+// nodeStatus completes n from the survey and from the groups in the status.
+func (s *survey) nodeStatus(n NodeStatus, in *Status) NodeStatus {
+	_, n.Alive = s.reports[n.ID]
+	switch recorded, _ := s.layout.Member(n.ID); {
+	case recorded.Duty == meta.Removing || s.view.Nodes[n.ID] == placement.Replaced || s.layout.HasRemoved(n.ID):
+		n.State = NodeRemoving
+	case recorded.Duty == meta.Active:
+		n.State = NodeActive
+	case placement.Drained(s.layout, s.view, n.ID):
+		n.State = NodeDrained
+	default:
+		n.State = NodeDraining
+	}
+	n.Voter = slices.Contains(in.Metadata.Replicas, n.ID)
+	for _, p := range in.Partitions {
+		if _, holds := s.layout.Groups[p.ID].On(n.ID); holds {
+			n.Replicas++
+		}
+		if p.Leader == n.ID {
+			n.Leads++
 		}
 	}
-	var (
-		wg   sync.WaitGroup
-		late map[string]report
-	)
-	wg.Go(func() {
-		ctx, cancel := context.WithTimeout(ctx, absentTimeout)
-		defer cancel()
-		late = m.gather(ctx, absent, reportQueues)
-	})
-	reports := m.gather(ctx, present, reportQueues)
-	wg.Wait()
-	maps.Copy(reports, late)
-
-	if leader := groupStatus(groupsOf(m.founding)[0], reports).Leader; leader != "" {
-		p, err := m.call(ctx, leader, request{kind: peekQueues})
-		if err == nil && p.outcome == served {
-			return reports, p.placements
-		}
-	}
-	return reports, m.recordedQueues()
+	return n
 }
 
+// recordedQueues returns the queues that this node has heard of.
 func (m *member) recordedQueues() (queues []meta.Placement) {
-	_ = m.catalog.read(func(s *meta.State) { queues = s.Placements(message.Queue) })
+	m.catalog.mu.RLock()
+	defer m.catalog.mu.RUnlock()
+	for d, partition := range m.catalog.known {
+		if d.Kind == message.Queue {
+			queues = append(queues, meta.Placement{Destination: d, Partition: partition})
+		}
+	}
 	return queues
 }
 
-// groupStatus names a leader only on that node's own word, and the one with the
-// latest term if a deposed one has yet to notice.
-func groupStatus(placement meta.Partition, reports map[string]report) PartitionStatus {
-	s := PartitionStatus{ID: placement.ID, Replicas: slices.Clone(placement.Replicas)}
-	var leaderTerm uint64
-	for _, node := range placement.Replicas {
-		p, answered := reports[node]
-		g, holds := p.groups[placement.ID]
-		if answered && !holds {
-			s.Missing = append(s.Missing, node)
-		}
-		if g.leading && g.term >= leaderTerm {
-			s.Leader, s.Unfinished, leaderTerm = node, g.unfinished, g.term
-		}
-		s.Term = max(s.Term, g.term)
+// groupStatus takes every replica for a voter while no leader says otherwise.
+func (s *survey) groupStatus(g meta.Group) PartitionStatus {
+	leader, account := s.leader(&g)
+	p := PartitionStatus{
+		ID: g.ID, Name: g.Name, Wanted: g.Want, Allowed: slices.Clone(g.Allowed), Preferred: g.Preferred,
+		Leader: leader.Node, Unfinished: account.unfinished,
 	}
-	return s
+	for _, r := range g.Replicas {
+		own, _ := s.reportOn(g.ID, r.Seat)
+		p.Term = max(p.Term, own.term)
+		if own.fault != "" {
+			p.Faults = append(p.Faults, ReplicaFault{Node: r.Node, Reason: own.fault})
+		}
+		if own.lost || r.Course == meta.Lost {
+			p.Missing = append(p.Missing, r.Node)
+		} else if r.Course == meta.Leaving {
+			p.Leaving = append(p.Leaving, r.Node)
+		}
+		peer := peerReport{behind: account.applied}
+		if i := slices.IndexFunc(account.peers, func(p peerReport) bool { return p.seat == r.Seat }); i >= 0 {
+			peer = account.peers[i]
+		}
+		if r.Course == meta.Staying && g.ID == metadataGroup {
+			p.Wanted++
+		}
+		switch {
+		case r.Course == meta.Lost:
+		case !account.leading || r.Seat == leader || peer.voter:
+			p.Replicas = append(p.Replicas, r.Node)
+		case r.Course == meta.Staying:
+			p.Joining = append(p.Joining, JoiningReplica{Node: r.Node, Behind: peer.behind, Installing: peer.installing})
+		}
+	}
+	return p
 }
 
 // queueStatuses merges the recorded queues, some of which no partition has

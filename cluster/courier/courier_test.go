@@ -64,7 +64,7 @@ func start(t *testing.T) (*partition.Partition, *router) {
 	check(t, err)
 	t.Cleanup(func() { _ = p.Close() })
 	p.Group().Campaign()
-	r.link.Store(link.Open(link.Config{Partition: 1, Node: "a", Local: p, Replicas: func() []string { return []string{"a"} }}))
+	r.link.Store(link.Open(link.Config{Partition: 1, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
 	t.Cleanup(r.link.Load().Close)
 	return p, r
 }

@@ -66,7 +66,7 @@ func Start(c Config) (*Gossip, error) {
 	}
 	g := &Gossip{
 		config: c,
-		table:  table{self: c.Self.ID, logger: c.Logger, members: make(map[string]Member), changed: make(chan struct{})},
+		table:  table{self: c.Self.ID, logger: c.Logger, members: make(map[string]Member), forgotten: make(map[string]bool), changed: make(chan struct{})},
 	}
 	for _, m := range c.Known {
 		if m.Alive = false; m.ID != c.Self.ID {

@@ -64,9 +64,10 @@ type table struct {
 	self   string
 	logger hclog.Logger
 
-	mu      sync.Mutex
-	members map[string]Member
-	changed chan struct{}
+	mu        sync.Mutex
+	members   map[string]Member
+	forgotten map[string]bool
+	changed   chan struct{}
 }
 
 func (t *table) NotifyJoin(n *memberlist.Node)   { t.observe(n, true) }
@@ -82,7 +83,7 @@ func (t *table) observe(n *memberlist.Node, alive bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	old := t.members[m.ID]
-	if m.Boot < old.Boot || m == old {
+	if m.Boot < old.Boot || m == old || t.forgotten[m.ID] {
 		return
 	}
 	t.members[m.ID] = m
@@ -93,6 +94,14 @@ func (t *table) observe(n *memberlist.Node, alive bool) {
 	} else if old.Alive {
 		t.logger.Info("node is down", "node", m.Name, "address", m.Address)
 	}
+}
+
+// Forget stops listing and seeking a node that has left the cluster for good.
+func (g *Gossip) Forget(id string) {
+	g.table.mu.Lock()
+	defer g.table.mu.Unlock()
+	g.table.forgotten[id] = true
+	delete(g.table.members, id)
 }
 
 // Members returns every other node ever seen or remembered, in order of name,

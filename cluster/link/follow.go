@@ -3,10 +3,10 @@ package link
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -38,7 +38,11 @@ type stream interface {
 func (l *Link) follow(ctx context.Context) {
 	retry := firstRetry
 	for ctx.Err() == nil {
-		node, changed := l.candidate(ctx)
+		node, elected, moved := l.localLeader()
+		// A replica that was removed, or is yet to be added, hears from no leader, so it cannot be waited for.
+		if node == "" {
+			node = l.seekUntil(ctx, elected, moved)
+		}
 		if node != "" {
 			attached, err := l.converse(ctx, node)
 			l.config.Logger.Debug("not attached to a leader", "tried", node, "error", err)
@@ -52,7 +56,9 @@ func (l *Link) follow(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-changed:
+		case <-elected:
+			retry = firstRetry
+		case <-moved:
 			retry = firstRetry
 		case <-time.After(retry):
 			retry = min(2*retry, lastRetry)
@@ -60,16 +66,31 @@ func (l *Link) follow(ctx context.Context) {
 	}
 }
 
-// candidate names the node to try. Without a replica to ask, it asks the others.
-func (l *Link) candidate(ctx context.Context) (node string, changed <-chan struct{}) {
-	if local := l.config.Local; local != nil {
-		node, changed = local.Group().Leader()
-		// A replica that was removed, or is yet to be added, hears from no leader.
-		if node != "" || slices.Contains(l.config.Replicas(), l.config.Node) {
-			return node, changed
+// seekUntil asks the other replicas who leads, until this node's own has news.
+func (l *Link) seekUntil(ctx context.Context, elected, moved <-chan struct{}) string {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		select {
+		case <-elected:
+		case <-moved:
+		case <-ctx.Done():
 		}
+		cancel()
+	})
+	return l.seekLeader(ctx, "")
+}
+
+// localLeader returns the leader that this node's replica knows of, if there is
+// one. The channels close when the leader changes, and when the replica does.
+func (l *Link) localLeader() (node string, elected, moved <-chan struct{}) {
+	local, moved := l.config.Local()
+	if local != nil {
+		node, elected = local.Group().Leader()
 	}
-	return l.seekLeader(ctx, ""), changed
+	return meta.ParseSeat(node).Node, elected, moved
 }
 
 // converse attaches to a node and exchanges commands and events until something fails.
@@ -99,14 +120,15 @@ func (l *Link) converse(ctx context.Context, node string) (attached bool, err er
 
 // watchLeader ends a conversation as soon as the local replica knows of another leader.
 func (l *Link) watchLeader(ctx context.Context, node string, cancel context.CancelCauseFunc) {
-	for l.config.Local != nil {
-		leader, changed := l.config.Local.Group().Leader()
+	for {
+		leader, elected, moved := l.localLeader()
 		if leader != "" && leader != node {
 			cancel(errLeaderChanged)
 			return
 		}
 		select {
-		case <-changed:
+		case <-elected:
+		case <-moved:
 		case <-ctx.Done():
 			return
 		}
@@ -116,8 +138,8 @@ func (l *Link) watchLeader(ctx context.Context, node string, cancel context.Canc
 func (l *Link) attach(ctx context.Context, node string) (stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, attachTimeout)
 	defer cancel()
-	if node == l.config.Node && l.config.Local != nil {
-		s, err := l.config.Local.Attach(ctx, l.attachment())
+	if local, _ := l.config.Local(); node == l.config.Node && local != nil {
+		s, err := local.Attach(ctx, l.attachment())
 		if err != nil {
 			return nil, err
 		}
@@ -195,8 +217,8 @@ func (l *Link) Browse(ctx context.Context, q partition.Query) (partition.Page, e
 }
 
 func (l *Link) browseAt(ctx context.Context, node string, q partition.Query) (partition.Page, error) {
-	if node == l.config.Node && l.config.Local != nil {
-		return l.config.Local.Browse(q)
+	if local, _ := l.config.Local(); node == l.config.Node && local != nil {
+		return local.Browse(q)
 	}
 	socket, err := l.config.Dial(ctx, node)
 	if err != nil {

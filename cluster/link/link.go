@@ -23,8 +23,9 @@ var ErrClosed = errors.New("the node is shutting down")
 type Config struct {
 	Partition uint32
 	Node      string
-	// Local is this node's replica, if it has one.
-	Local *partition.Partition
+	// Local returns this node's replica, or nil while it has none, and a channel
+	// that closes when the answer may have changed. Local itself may be nil.
+	Local func() (*partition.Partition, <-chan struct{})
 	// Replicas returns the nodes that may lead.
 	Replicas func() []string
 	// Dial connects to another node, which hands its end to Serve.
@@ -71,6 +72,9 @@ type command struct {
 func Open(c Config) *Link {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
+	}
+	if c.Local == nil {
+		c.Local = func() (*partition.Partition, <-chan struct{}) { return nil, nil }
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Link{

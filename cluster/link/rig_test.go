@@ -162,7 +162,7 @@ func (r *rig) moveLeader(to string) {
 func (r *rig) link(node string) *Link {
 	c := Config{Partition: 1, Node: node, Replicas: func() []string { return r.names }}
 	if local := r.replica(node); local != nil {
-		c.Local = local.Partition
+		c.Local = func() (*partition.Partition, <-chan struct{}) { return local.Partition, nil }
 	}
 	c.Dial = func(_ context.Context, target string) (net.Conn, error) {
 		socket, err := r.connect(target, Serve)

@@ -42,6 +42,7 @@ const (
 type Route struct {
 	Channel Channel
 	Group   uint32 // for Raft, Link and Backup
+	Seat    uint64 // for Raft: the number of the replica's seat
 }
 
 // Refusal is why a node turned a connection down.
@@ -101,7 +102,7 @@ func (h hello) encode() []byte {
 	dst := codec.AppendString(nil, h.cluster)
 	dst = codec.AppendString(dst, h.from)
 	dst = codec.AppendString(dst, h.to)
-	return codec.AppendUint(append(dst, byte(h.route.Channel)), uint64(h.route.Group))
+	return codec.AppendUint(codec.AppendUint(append(dst, byte(h.route.Channel)), uint64(h.route.Group)), h.route.Seat)
 }
 
 func readHello(conn io.Reader) (hello, error) {
@@ -110,7 +111,7 @@ func readHello(conn io.Reader) (hello, error) {
 		return hello{}, err
 	}
 	r := codec.NewReader(data)
-	h := hello{cluster: r.Text(), from: r.Text(), to: r.Text(), route: Route{Channel(r.Byte()), r.Uint32()}}
+	h := hello{cluster: r.Text(), from: r.Text(), to: r.Text(), route: Route{Channel(r.Byte()), r.Uint32(), r.Uint()}}
 	return h, r.Err()
 }
 

@@ -63,7 +63,7 @@ func listen(t *testing.T, c Config, cluster string) *testPort {
 func TestRoutesReachTheirHandler(t *testing.T) {
 	for _, secret := range []string{"", secret} {
 		a, b := listen(t, Config{Node: "a", Secret: secret}, "c"), listen(t, Config{Node: "b", Secret: secret}, "c")
-		conn, err := a.Dial(t.Context(), b.target(), Route{Raft, 7})
+		conn, err := a.Dial(t.Context(), b.target(), Route{Raft, 7, 9})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -81,7 +81,7 @@ func TestRoutesReachTheirHandler(t *testing.T) {
 			t.Errorf("read after the peer closed: %v", err)
 		}
 		conn.Close()
-		if _, err := a.Dial(t.Context(), b.target(), Route{Raft, 7}); !errors.Is(err, syscall.ECONNREFUSED) {
+		if _, err := a.Dial(t.Context(), b.target(), Route{Raft, 7, 9}); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("dial of a closed port: %v", err)
 		}
 	}
@@ -94,15 +94,15 @@ func TestRefusals(t *testing.T) {
 		route             Route
 		want              Refusal
 	}{
-		"other cluster":          {clusters: [2]string{"x", "y"}, route: Route{Gossip, 0}, want: WrongCluster},
-		"other cluster, forming": {clusters: [2]string{"x", "y"}, route: Route{Formation, 0}, want: WrongCluster},
-		"dialler is fresh":       {clusters: [2]string{"", "x"}, route: Route{Raft, 1}, want: WrongCluster},
-		"listener is fresh":      {clusters: [2]string{"x", ""}, route: Route{Raft, 1}, want: Unavailable},
-		"other node":             {clusters: [2]string{"x", "x"}, node: "z", route: Route{Raft, 1}, want: WrongNode},
-		"no such group":          {clusters: [2]string{"x", "x"}, route: Route{Link, 404}, want: Unavailable},
-		"other secret":           {secrets: [2]string{secret, otherSecret}, route: Route{Formation, 0}, want: WrongSecret},
-		"dialler has no secret":  {secrets: [2]string{"", secret}, route: Route{Formation, 0}, want: WrongSecret},
-		"listener has no secret": {secrets: [2]string{secret, ""}, route: Route{Formation, 0}, want: WrongSecret},
+		"other cluster":          {clusters: [2]string{"x", "y"}, route: Route{Gossip, 0, 9}, want: WrongCluster},
+		"other cluster, forming": {clusters: [2]string{"x", "y"}, route: Route{Formation, 0, 9}, want: WrongCluster},
+		"dialler is fresh":       {clusters: [2]string{"", "x"}, route: Route{Raft, 1, 9}, want: WrongCluster},
+		"listener is fresh":      {clusters: [2]string{"x", ""}, route: Route{Raft, 1, 9}, want: Unavailable},
+		"other node":             {clusters: [2]string{"x", "x"}, node: "z", route: Route{Raft, 1, 9}, want: WrongNode},
+		"no such group":          {clusters: [2]string{"x", "x"}, route: Route{Link, 404, 9}, want: Unavailable},
+		"other secret":           {secrets: [2]string{secret, otherSecret}, route: Route{Formation, 0, 9}, want: WrongSecret},
+		"dialler has no secret":  {secrets: [2]string{"", secret}, route: Route{Formation, 0, 9}, want: WrongSecret},
+		"listener has no secret": {secrets: [2]string{secret, ""}, route: Route{Formation, 0, 9}, want: WrongSecret},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := listen(t, Config{Node: "a", Secret: c.secrets[0]}, c.clusters[0])
@@ -125,7 +125,7 @@ func TestListenerChecksTheSecretToo(t *testing.T) {
 		if !certificate {
 			a.keys.tls.Certificates = []tls.Certificate{}
 		}
-		if _, err := a.Dial(t.Context(), b.target(), Route{Formation, 0}); err == nil || b.admitted.Load() != 0 {
+		if _, err := a.Dial(t.Context(), b.target(), Route{Formation, 0, 9}); err == nil || b.admitted.Load() != 0 {
 			t.Fatalf("admitted without the secret (certificate %v)", certificate)
 		}
 	}
@@ -218,7 +218,7 @@ func TestDialOfASilentPeerEndsWithItsContext(t *testing.T) {
 	defer silent.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, err = listen(t, Config{Node: "a"}, "c").Dial(ctx, Target{Address: silent.Addr().String()}, Route{Raft, 1})
+	_, err = listen(t, Config{Node: "a"}, "c").Dial(ctx, Target{Address: silent.Addr().String()}, Route{Raft, 1, 9})
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatal(err)
 	}
@@ -233,7 +233,7 @@ func TestPortInUse(t *testing.T) {
 
 func FuzzHandshake(f *testing.F) {
 	seed := bytes.NewBuffer(preamble(false))
-	_ = writeFrame(seed, hello{"c", "a", "b", Route{Raft, 3}}.encode())
+	_ = writeFrame(seed, hello{"c", "a", "b", Route{Raft, 3, 9}}.encode())
 	_ = writeAnswer(seed, &RefusedError{WrongNode, "no"})
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {

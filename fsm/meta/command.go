@@ -12,7 +12,7 @@ const commandVersion = 1
 
 const (
 	kindFound = iota + 1
-	kindAddNode
+	kindAmend
 	kindCreateDestination
 )
 
@@ -27,27 +27,45 @@ type Command interface {
 // Found records the cluster's founding. Only the first one has an effect.
 type Found struct{ Founding Founding }
 
-// AddNode records a node, or the new name of a known one.
-type AddNode struct{ Node Node }
+// Amend changes the layout. It has no effect unless Basis is the layout's
+// Version, so it is always applied to the layout on which it was decided.
+type Amend struct {
+	Basis       uint64
+	Members     []Member // added or replaced
+	Groups      []Group  // replaced, or added under the next ID
+	Remove      []string // members, provided that they hold no replica
+	TogglePause bool
+}
 
-// CreateDestination gives a new destination the partition that has the fewest.
-// It has no effect once Limit destinations exist. The limit travels in the
+// Empty reports whether the amendment would change nothing.
+func (c Amend) Empty() bool {
+	return len(c.Members)+len(c.Groups)+len(c.Remove) == 0 && !c.TogglePause
+}
+
+// CreateDestination puts a new destination in Partition or, if that is zero, in
+// the one of the pool that has the fewest. A topic can be only in the founding
+// pool. It has no effect once Limit destinations exist. The limit travels in the
 // command so that replicas of different releases agree on the outcome.
 type CreateDestination struct {
 	Destination message.Destination
 	Limit       uint32
+	Partition   uint32
 }
 
 // Encode implements Command.
 func (c Found) Encode() []byte { return c.Founding.Append([]byte{commandVersion, kindFound}) }
 
 // Encode implements Command.
-func (c AddNode) Encode() []byte { return appendNode([]byte{commandVersion, kindAddNode}, c.Node) }
+func (c Amend) Encode() []byte {
+	dst := codec.AppendUint([]byte{commandVersion, kindAmend}, c.Basis)
+	dst = appendList(appendList(dst, c.Members, AppendMember), c.Groups, appendGroup)
+	return codec.AppendBool(appendList(dst, c.Remove, codec.AppendString), c.TogglePause)
+}
 
 // Encode implements Command.
 func (c CreateDestination) Encode() []byte {
 	dst := AppendDestination([]byte{commandVersion, kindCreateDestination}, c.Destination)
-	return codec.AppendUint(dst, uint64(c.Limit))
+	return codec.AppendUint(codec.AppendUint(dst, uint64(c.Limit)), uint64(c.Partition))
 }
 
 // Decode reads a log entry. The result does not alias data.
@@ -60,10 +78,13 @@ func Decode(data []byte) (Command, error) {
 	switch kind := r.Byte(); kind {
 	case kindFound:
 		c = Found{ReadFounding(r)}
-	case kindAddNode:
-		c = AddNode{readNode(r)}
+	case kindAmend:
+		c = Amend{
+			Basis: r.Uint(), Members: readList(r, ReadMember), Groups: readList(r, readGroup),
+			Remove: readList(r, (*codec.Reader).Text), TogglePause: r.Bool(),
+		}
 	case kindCreateDestination:
-		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32()}
+		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32(), Partition: r.Uint32()}
 	default:
 		r.Fail(fmt.Sprintf("unknown kind %d", kind))
 	}

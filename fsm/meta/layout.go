@@ -2,163 +2,211 @@ package meta
 
 import (
 	"cmp"
-	"hash/fnv"
 	"slices"
-
-	"github.com/quoratemq/quorate/fsm/codec"
+	"strconv"
+	"strings"
 )
 
-// Node is a member of the cluster. Its ID is its identity; names may repeat,
-// as when a node that lost its disk returns with its old settings.
-type Node struct {
-	ID   string
-	Name string
+// MetadataGroup is the metadata group's ID among those of the partitions.
+const MetadataGroup = 0
+
+// Seat is the identity of one replica in its Raft group. A replica that loses
+// its files loses its seat, and no seat is given out twice, so nothing ever
+// votes without knowing how it voted before.
+type Seat struct {
+	Node string
+	// Number is the Version of the layout that gave the seat out.
+	Number uint64
 }
 
-// Partition says where one Raft group of messages lives.
-type Partition struct {
-	ID        uint32
-	Replicas  []string // node IDs
-	Preferred string   // the replica that should lead
-}
-
-// Founding is the decision that creates a cluster. It is made once and never
-// changes. Its slices are shared and must not be modified.
-type Founding struct {
-	ClusterID  string
-	Nodes      []Node
-	Voters     []string    // of the metadata group; the first should lead
-	Partitions []Partition // the founding pool, with IDs from 1
-}
-
-// Plan lays a new cluster out over its founders, of which there must be at
-// least one. Replicas and leaders are spread evenly, and the order of founders
-// does not matter.
-func Plan(clusterID string, founders []Node, partitions, replicas int) Founding {
-	nodes := slices.SortedFunc(slices.Values(founders), func(a, b Node) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-	})
-	f := Founding{ClusterID: clusterID, Nodes: nodes}
-	for _, n := range nodes[:voterCount(len(nodes))] {
-		f.Voters = append(f.Voters, n.ID)
+// String returns the seat as a Raft member ID.
+func (s Seat) String() string {
+	if s.Number == 0 {
+		return s.Node
 	}
-	replicas = min(replicas, len(nodes))
-	leads := make(map[string]int, len(nodes))
-	for i := range partitions {
-		p := Partition{ID: uint32(i + 1)}
-		for r := range replicas {
-			p.Replicas = append(p.Replicas, nodes[(i*replicas+r)%len(nodes)].ID)
+	return s.Node + "/" + strconv.FormatUint(s.Number, 10)
+}
+
+// ParseSeat is the inverse of String.
+func ParseSeat(id string) Seat {
+	node, suffix, _ := strings.Cut(id, "/")
+	number, _ := strconv.ParseUint(suffix, 10, 64)
+	return Seat{Node: node, Number: number}
+}
+
+// Course is where a replica is headed. The values are stored.
+type Course uint8
+
+const (
+	// Staying is a replica that is or should become a voter.
+	Staying Course = iota
+	// Leaving is one that should be removed once the others can do without it. It may stay after all.
+	Leaving
+	// Lost is one whose files are damaged or gone. It never runs again.
+	Lost
+)
+
+// Replica is a seat in a group. It is listed until the group's own log has removed it.
+type Replica struct {
+	Seat
+	Course Course
+}
+
+// Group says where the metadata group or a partition lives.
+type Group struct {
+	ID      uint32
+	Name    string   // empty in the pool
+	Want    int      // replicas; zero for the metadata group, which follows the cluster's size
+	Allowed []string // names of nodes; none means any
+	// First are the voters with which a partition that was added later starts.
+	First     []Seat
+	Replicas  []Replica // on each node at most one that is not Lost
+	Preferred string    // the node that should lead
+	Pinned    bool      // an operator chose Preferred
+}
+
+// On returns the node's replica, unless that is Lost.
+func (g *Group) On(node string) (Replica, bool) {
+	for _, r := range g.Replicas {
+		if r.Node == node && r.Course != Lost {
+			return r, true
 		}
-		p.Preferred = slices.MinFunc(p.Replicas, func(a, b string) int { return cmp.Compare(leads[a], leads[b]) })
-		leads[p.Preferred]++
-		f.Partitions = append(f.Partitions, p)
 	}
-	return f
+	return Replica{}, false
 }
 
-// voterCount avoids four voters, which survive no more failures than three.
-func voterCount(nodes int) int {
-	switch {
-	case nodes >= 5:
-		return 5
-	case nodes == 4:
-		return 3
-	default:
-		return nodes
+// Lists reports whether the seat is among the replicas, whatever its course.
+func (g *Group) Lists(s Seat) bool {
+	return slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Seat == s })
+}
+
+// Nodes returns the nodes that may lead the group.
+func (g *Group) Nodes() (nodes []string) {
+	for _, r := range g.Replicas {
+		if r.Course != Lost {
+			nodes = append(nodes, r.Node)
+		}
 	}
+	return nodes
 }
 
-// Includes reports whether the node is a founder.
-func (f *Founding) Includes(node string) bool {
-	return slices.ContainsFunc(f.Nodes, func(n Node) bool { return n.ID == node })
+// Allows reports whether a node of this name may hold a replica.
+func (g *Group) Allows(name string) bool {
+	return len(g.Allowed) == 0 || slices.Contains(g.Allowed, name)
 }
 
-// Home returns the partition of the founding pool that keeps the state named
-// by key. Stored data depends on the result, so the hash must never change.
-func (f *Founding) Home(key string) uint32 {
-	h := fnv.New64a()
-	_, _ = h.Write([]byte(key))
-	// FNV's low bits depend only on the low bits of each byte.
-	x := h.Sum64()
-	x = (x ^ x>>32) * 0x9e3779b97f4a7c15
-	return f.Partitions[(x>>32)%uint64(len(f.Partitions))].ID
+// Duty is what an operator wants of a node. The values are stored.
+type Duty uint8
+
+const (
+	// Active is a node that takes its share.
+	Active Duty = iota
+	// Draining is one that gives up what others can take.
+	Draining
+	// Removing is one that gives up everything, and is then removed.
+	Removing
+)
+
+// Member is a node as it last described itself, and its duty.
+type Member struct {
+	Node
+	Address  string // of the cluster port; empty until the node has described itself
+	Zone     string
+	Priority int64
+	Duty     Duty
 }
 
-// Append appends the encoding of f. The enclosing format carries the version.
-func (f *Founding) Append(dst []byte) []byte {
-	dst = codec.AppendString(dst, f.ClusterID)
-	dst = appendList(dst, f.Nodes, appendNode)
-	dst = appendList(dst, f.Voters, codec.AppendString)
-	return appendList(dst, f.Partitions, appendPartition)
+// Layout is the cluster's nodes and groups at one moment. It never changes: an
+// Amend makes another. Any node's copy is committed, so the higher Version is the newer.
+type Layout struct {
+	Version uint64
+	// Homes is the size of the founding pool, and Replicas what a partition of the pool wants.
+	Homes    uint32
+	Replicas int
+	Paused   bool
+	Members  []Member // in order of ID
+	Removed  []Node   // for ever, so that none of them returns
+	Groups   []Group  // by ID
 }
 
-// ReadFounding reads what Append wrote and fails r unless it is a usable layout.
-func ReadFounding(r *codec.Reader) Founding {
-	f := Founding{
-		ClusterID:  r.Text(),
-		Nodes:      readList(r, readNode),
-		Voters:     readList(r, (*codec.Reader).Text),
-		Partitions: readList(r, readPartition),
-	}
-	founders := make(map[string]bool)
+// Layout returns the first layout of the cluster.
+func (f *Founding) Layout() *Layout {
+	l := &Layout{Homes: uint32(len(f.Partitions)), Replicas: f.Replicas}
 	for _, n := range f.Nodes {
-		founders[n.ID] = true
+		l.put(Member{Node: n})
 	}
-	if f.ClusterID == "" || len(f.Partitions) == 0 || len(founders) != len(f.Nodes) || !distinctAmong(f.Voters, founders) {
-		r.Fail("incomplete founding record")
+	add := func(nodes []string, preferred string, want int) {
+		g := Group{ID: uint32(len(l.Groups)), Want: want, Preferred: preferred}
+		for _, node := range nodes {
+			g.Replicas = append(g.Replicas, Replica{Seat: Seat{Node: node}})
+		}
+		l.Groups = append(l.Groups, g)
 	}
-	for i, p := range f.Partitions {
-		if p.ID != uint32(i+1) || !distinctAmong(p.Replicas, founders) {
-			r.Fail("bad founding partition")
+	add(f.Voters, f.Voters[0], 0)
+	for _, p := range f.Partitions {
+		add(p.Replicas, p.Preferred, f.Replicas)
+	}
+	return l
+}
+
+func (l *Layout) search(node string) (int, bool) {
+	return slices.BinarySearchFunc(l.Members, node, func(m Member, id string) int { return cmp.Compare(m.ID, id) })
+}
+
+// Member returns the node with this ID.
+func (l *Layout) Member(node string) (Member, bool) {
+	if i, ok := l.search(node); ok {
+		return l.Members[i], true
+	}
+	return Member{}, false
+}
+
+// HasRemoved reports whether the node once was a member.
+func (l *Layout) HasRemoved(node string) bool {
+	return slices.ContainsFunc(l.Removed, func(n Node) bool { return n.ID == node })
+}
+
+// Holds reports whether any group lists a replica on the node.
+func (l *Layout) Holds(node string) bool {
+	return slices.ContainsFunc(l.Groups, func(g Group) bool {
+		return slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Node == node })
+	})
+}
+
+func (l *Layout) put(m Member) {
+	if i, known := l.search(m.ID); known {
+		l.Members[i] = m
+	} else {
+		l.Members = slices.Insert(l.Members, i, m)
+	}
+}
+
+// With returns the layout after an amendment, or l itself if that was decided on another.
+func (l *Layout) With(a Amend) *Layout {
+	if a.Basis != l.Version {
+		return l
+	}
+	next := *l
+	next.Version++
+	next.Members, next.Removed, next.Groups = slices.Clone(l.Members), slices.Clone(l.Removed), slices.Clone(l.Groups)
+	next.Paused = l.Paused != a.TogglePause
+	for _, m := range a.Members {
+		if !next.HasRemoved(m.ID) {
+			next.put(m)
 		}
 	}
-	return f
-}
-
-// distinctAmong reports whether ids is a non-empty set of known nodes.
-func distinctAmong(ids []string, known map[string]bool) bool {
-	set := slices.Compact(slices.Sorted(slices.Values(ids)))
-	return len(ids) > 0 && len(set) == len(ids) && !slices.ContainsFunc(ids, func(id string) bool { return !known[id] })
-}
-
-func appendNode(dst []byte, n Node) []byte {
-	return codec.AppendString(codec.AppendString(dst, n.ID), n.Name)
-}
-
-func readNode(r *codec.Reader) Node {
-	n := Node{ID: r.Text(), Name: r.Text()}
-	if n.ID == "" {
-		r.Fail("node without an ID")
+	for _, g := range a.Groups {
+		if int(g.ID) < len(next.Groups) {
+			next.Groups[g.ID] = g
+		} else if int(g.ID) == len(next.Groups) {
+			next.Groups = append(next.Groups, g)
+		}
 	}
-	return n
-}
-
-func appendPartition(dst []byte, p Partition) []byte {
-	dst = codec.AppendUint(dst, uint64(p.ID))
-	dst = appendList(dst, p.Replicas, codec.AppendString)
-	return codec.AppendString(dst, p.Preferred)
-}
-
-func readPartition(r *codec.Reader) Partition {
-	p := Partition{ID: r.Uint32(), Replicas: readList(r, (*codec.Reader).Text), Preferred: r.Text()}
-	if !slices.Contains(p.Replicas, p.Preferred) {
-		r.Fail("preferred leader is not a replica")
+	for _, node := range a.Remove {
+		if i, known := next.search(node); known && !next.Holds(node) {
+			next.Removed = append(next.Removed, next.Members[i].Node)
+			next.Members = slices.Delete(next.Members, i, i+1)
+		}
 	}
-	return p
-}
-
-func appendList[T any](dst []byte, list []T, appendOne func([]byte, T) []byte) []byte {
-	dst = codec.AppendCount(dst, len(list))
-	for _, v := range list {
-		dst = appendOne(dst, v)
-	}
-	return dst
-}
-
-func readList[T any](r *codec.Reader, readOne func(*codec.Reader) T) []T {
-	var list []T
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		list = append(list, readOne(r))
-	}
-	return list
+	return &next
 }

@@ -94,9 +94,16 @@ func TestHomeIsEvenAndFrozen(t *testing.T) {
 func sample() []Command {
 	return []Command{
 		Found{Plan("c", nodes(2), 2, 2)},
-		AddNode{Node{ID: "i9", Name: "late"}},
-		CreateDestination{queue("a"), 9},
-		CreateDestination{message.Destination{Kind: message.Topic, Name: "a"}, 9},
+		Amend{
+			Members: []Member{{Node: Node{ID: "i9", Name: "late"}, Address: "h:1", Zone: "z", Priority: -1, Duty: Draining}},
+			Groups: []Group{{
+				ID: 3, Name: "p", Want: 1, Allowed: []string{"late"}, First: []Seat{{"i9", 1}},
+				Replicas: []Replica{{Seat{"i9", 1}, Leaving}}, Preferred: "i9", Pinned: true,
+			}},
+			Remove: []string{"i0"}, TogglePause: true,
+		},
+		CreateDestination{queue("a"), 9, 0},
+		CreateDestination{message.Destination{Kind: message.Topic, Name: "a"}, 9, 0},
 	}
 }
 
@@ -113,17 +120,17 @@ func TestStoredFormsAreFrozen(t *testing.T) {
 	for _, c := range sample() {
 		log = append(log, c.Encode()...)
 	}
-	if got, want := hex.EncodeToString(log), "0101016302026930026e30026931026e310202693002693102010202693002693102693002020269300269310269310102026939046c617465010301016109010302016109"; got != want {
+	if got, want := hex.EncodeToString(log), "0101016302026930026e30026931026e310202693002693102010202693002693102693002020269300269310269310201020001026939046c61746503683a31017a0101010301700101046c61746501026939010102693901010269390101026930010103010161090001030201610900"; got != want {
 		t.Errorf("commands encode as %s", got)
 	}
-	if got, want := hex.EncodeToString(stateOf(sample()).Snapshot()), "0101630203026930026e30026931026e31026939046c617465020269300269310201020269300269310269300202026930026931026931020101610102016102"; got != want {
+	if got, want := hex.EncodeToString(stateOf(sample()).Snapshot()), "0101630102020103026930026e3000000000026931026e3100000000026939046c61746503683a31017a010100040000000000020269300000026931000002693000010002000002026930000002693100000269300002000200000202693000000269310000026931000301700101046c617465010269390101026939010102693901020101610102016102"; got != want {
 		t.Errorf("the snapshot encodes as %s", got)
 	}
 }
 
 func TestOnlyTheFirstFoundingCounts(t *testing.T) {
-	s := stateOf([]Command{CreateDestination{queue("early"), 9}, sample()[0], Found{Plan("other", nodes(5), 5, 3)}})
-	if s.ClusterID() != "c" || len(s.Nodes()) != 2 || len(s.Voters()) != 2 || len(s.Partitions()) != 2 || s.DestinationCount() != 0 {
+	s := stateOf([]Command{CreateDestination{queue("early"), 9, 0}, sample()[0], Found{Plan("other", nodes(5), 5, 3)}})
+	if s.ClusterID() != "c" || len(s.Layout().Members) != 2 || len(s.Layout().Groups) != 3 || s.DestinationCount() != 0 {
 		t.Fatalf("state is %+v", s)
 	}
 }
@@ -136,7 +143,7 @@ func TestDestinationsStayPutAndEvenAcrossSnapshots(t *testing.T) {
 		placed, load := map[message.Destination]uint32{}, map[uint32]int{1: 0, 2: 0, 3: 0}
 		for _, n := range rapid.SliceOfN(rapid.IntRange(0, 30), 0, 80).Draw(t, "names") {
 			d := message.Destination{Kind: message.DestinationKind(1 + n%2), Name: fmt.Sprint("d", n/2)}
-			c, err := Decode(CreateDestination{d, limit}.Encode())
+			c, err := Decode(CreateDestination{d, limit, 0}.Encode())
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -159,6 +166,50 @@ func TestDestinationsStayPutAndEvenAcrossSnapshots(t *testing.T) {
 			t.Fatalf("load %v; snapshots %x and %x", load, s.Snapshot(), unbroken.Snapshot())
 		}
 	})
+}
+
+func TestAmendmentsApplyOnlyToTheirBasis(t *testing.T) {
+	s := stateOf(sample())
+	before := s.Layout()
+	if _, kept := before.Member("i0"); !kept || before.Version != 1 || !before.Paused {
+		t.Fatalf("a node that holds replicas was removed, or the rest was not applied: %+v", before)
+	}
+	if s.Apply(sample()[1]); s.Layout() != before {
+		t.Error("an amendment was applied twice")
+	}
+	idle := []Member{{Node: Node{ID: "i5"}}}
+	for i, a := range []Amend{{Members: idle}, {Remove: []string{"i5"}}, {Members: idle, Groups: []Group{{ID: 9}}}} {
+		a.Basis = uint64(i + 1)
+		s.Apply(a)
+	}
+	if l := s.Layout(); !l.HasRemoved("i5") || len(l.Members) != 3 || len(l.Groups) != 4 || before.HasRemoved("i5") {
+		t.Errorf("a removed node returned, a group left a gap, or an old layout changed: %+v", l)
+	}
+}
+
+func TestTopicsStayInTheFoundingPool(t *testing.T) {
+	s := stateOf([]Command{Found{Plan("c", nodes(1), 1, 1)}, Amend{Groups: []Group{{ID: 2, Name: "named"}, {ID: 3}}}})
+	topic := func(name string) message.Destination { return message.Destination{Kind: message.Topic, Name: name} }
+	for _, c := range []struct {
+		d           message.Destination
+		asked, want uint32
+	}{
+		{topic("a"), 0, 1}, {topic("b"), 0, 1}, {topic("c"), 2, 0}, {topic("d"), 3, 0},
+		{queue("a"), 0, 3}, {queue("b"), 0, 3}, {queue("c"), 2, 2}, {queue("c"), 1, 2}, {queue("d"), 4, 0},
+	} {
+		s.Apply(CreateDestination{c.d, 99, c.asked})
+		if got, _ := s.Locate(c.d); got != c.want {
+			t.Errorf("%s asked for partition %d and is in %d, want %d", c.d, c.asked, got, c.want)
+		}
+	}
+}
+
+func TestSeatsAsMemberIDs(t *testing.T) {
+	for id, seat := range map[string]Seat{"": {}, "n": {"n", 0}, "n/12": {"n", 12}} {
+		if ParseSeat(id) != seat || seat.String() != id {
+			t.Errorf("%q and %#v do not correspond", id, seat)
+		}
+	}
 }
 
 func TestDamagedInputIsRefused(t *testing.T) {
@@ -209,7 +260,7 @@ func FuzzRestore(f *testing.F) {
 	f.Add(stateOf(sample()).Snapshot())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if s, err := Restore(data); err == nil {
-			s.Apply(CreateDestination{queue("new"), 1000})
+			s.Apply(CreateDestination{queue("new"), 1000, 0})
 			checkRestores(t, s)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/message"
 )
 
 const snapshotVersion = 1
@@ -12,11 +11,10 @@ const snapshotVersion = 1
 // Snapshot returns the encoding of the whole state.
 func (s *State) Snapshot() []byte {
 	dst := codec.AppendString([]byte{snapshotVersion}, s.clusterID)
-	dst = codec.AppendUint(dst, uint64(s.pool))
-	dst = appendList(dst, s.Nodes(), appendNode)
-	dst = appendList(dst, s.voters, codec.AppendString)
-	dst = appendList(dst, s.partitions, appendPartition)
-	return AppendPlacements(dst, append(s.Placements(message.Queue), s.Placements(message.Topic)...))
+	if s.layout == nil {
+		return dst
+	}
+	return AppendPlacements(s.layout.Append(dst), s.created)
 }
 
 // Restore returns the state that a snapshot describes. It does not alias data.
@@ -26,21 +24,14 @@ func Restore(data []byte) (*State, error) {
 		r.Fail(fmt.Sprintf("unknown version %d", version))
 	}
 	s := New()
-	s.clusterID, s.pool = r.Text(), r.Uint32()
-	for _, n := range readList(r, readNode) {
-		s.nodes[n.ID] = n
-	}
-	s.voters = readList(r, (*codec.Reader).Text)
-	s.partitions = readList(r, readPartition)
-	known := make(map[uint32]bool)
-	for _, p := range s.partitions {
-		known[p.ID] = true
-	}
-	for _, p := range ReadPlacements(r) {
-		if _, repeated := s.destinations[p.Destination]; repeated || !known[p.Partition] {
-			r.Fail("misplaced destination")
+	if s.clusterID = r.Text(); s.clusterID != "" {
+		s.layout = ReadLayout(r)
+		for _, p := range ReadPlacements(r) {
+			if _, repeated := s.destinations[p.Destination]; repeated || p.Partition == MetadataGroup || int(p.Partition) >= len(s.layout.Groups) {
+				r.Fail("misplaced destination")
+			}
+			s.place(p.Destination, p.Partition)
 		}
-		s.place(p.Destination, p.Partition)
 	}
 	if err := r.Finish(); err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)

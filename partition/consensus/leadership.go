@@ -78,6 +78,9 @@ func (g *Group) beginTerm(serial uint64) *Term {
 	return t
 }
 
+// Leading returns this node's Term, or nil unless it leads and is past its barrier.
+func (g *Group) Leading() *Term { return g.leadingTerm() }
+
 // leadingTerm returns the Term that is past its barrier, or nil.
 func (g *Group) leadingTerm() *Term {
 	if t := g.term.Load(); t != nil && t.leading.Load() && t.ctx.Err() == nil {

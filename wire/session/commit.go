@@ -169,8 +169,14 @@ func (c *Connection) Verify(ctx context.Context, id int64) (Outcome, error) {
 	has := func(results []state.Result, status state.Status) bool {
 		return slices.ContainsFunc(results, func(r state.Result) bool { return r.Status == status })
 	}
+	// The commit may have gone through a node that knows of more partitions than this one.
+	partitions, err := c.broker.cluster.CurrentPartitions(ctx)
+	if err != nil {
+		c.drop(err)
+		return 0, context.Cause(c.alive)
+	}
 	for {
-		results, err := c.callEach(ctx, c.broker.cluster.Partitions(), &state.Verify{Serial: uint64(id)})
+		results, err := c.callEach(ctx, partitions, &state.Verify{Serial: uint64(id)})
 		switch {
 		case err != nil:
 			return 0, err

@@ -75,7 +75,12 @@ func (c *Connection) lane(partition uint32) *link.Lane {
 		return lane
 	}
 	connect := state.Connect{Connection: uint64(c.options.ID), Epoch: c.options.Epoch, Resumed: c.options.Resumed}
-	lane, err := c.broker.cluster.Link(partition).Connect(connect, c.drop)
+	l := c.broker.cluster.Link(partition)
+	if l == nil { // a branch that another node prepared can name one
+		c.dropLocked(fmt.Errorf("%w: this node has yet to hear of partition %d", ErrUnavailable, partition))
+		return nil
+	}
+	lane, err := l.Connect(connect, c.drop)
 	if err != nil {
 		c.dropLocked(err)
 		return nil

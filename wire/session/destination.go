@@ -42,7 +42,7 @@ func checkName(what, name string) error {
 	return nil
 }
 
-// locate returns the partitions that serve d: all of them for a wildcard, and else one.
+// locate returns the partitions that serve d: all that can hold a topic for a wildcard, and else one.
 func (c *Connection) locate(ctx context.Context, d message.Destination, create bool) ([]uint32, error) {
 	node := c.broker.cluster
 	if err := checkDestination(d); err != nil {
@@ -52,7 +52,7 @@ func (c *Connection) locate(ctx context.Context, d message.Destination, create b
 	case d.Temporary():
 		return []uint32{node.Home(d.Name)}, nil
 	case d.Wildcard():
-		return node.Partitions(), nil
+		return node.FoundingPartitions(), nil
 	}
 	partition, err := node.Locate(ctx, d, create)
 	switch {

@@ -213,7 +213,7 @@ func (c *Connection) VerifyXA(ctx context.Context, xid XID) (Outcome, error) {
 func (c *Connection) RecoverXA(ctx context.Context) ([]XID, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	results, err := c.callEach(ctx, c.broker.cluster.Partitions(), &state.ListPrepared{})
+	results, err := c.callEach(ctx, c.broker.cluster.FoundingPartitions(), &state.ListPrepared{})
 	var xids []XID
 	for _, r := range results {
 		for _, xid := range r.XIDs() {

@@ -1,0 +1,151 @@
+package cluster
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+func (q request) encode() []byte {
+	dst := codec.AppendUint([]byte{byte(q.kind)}, q.version)
+	switch q.kind {
+	case findDestination, createDestination, listDestinations:
+		dst = codec.AppendUint(meta.AppendDestination(dst, q.destination), uint64(q.partition))
+	case describeNode:
+		dst = meta.AppendMember(dst, q.member)
+	case awaitNews:
+		dst = codec.AppendUint(dst, uint64(q.since))
+	case takeStep:
+		dst = codec.AppendUint(codec.AppendUint(dst, uint64(q.partition)), q.basis)
+		dst = meta.AppendSeat(append(dst, byte(q.step.Action)), q.step.Seat)
+	case obeyOrder:
+		o := q.order
+		dst = codec.AppendString(codec.AppendString(append(dst, byte(o.verb)), o.node), o.partition)
+		dst = appendList(codec.AppendInt(dst, int64(o.count)), o.allowed, codec.AppendString)
+	}
+	return dst
+}
+
+// decodeRequest refuses what would become an entry that replicas cannot decode, and so stop them all.
+func decodeRequest(data []byte) (request, error) {
+	r := codec.NewReader(data)
+	q := request{kind: requestKind(r.Byte()), version: r.Uint()}
+	switch q.kind {
+	case findDestination, createDestination, listDestinations:
+		if q.destination, q.partition = meta.ReadDestination(r), r.Uint32(); len(q.destination.Name) > message.MaxNameSize {
+			r.Fail("name too long")
+		}
+	case describeNode:
+		q.member = meta.ReadMember(r)
+	case awaitNews:
+		q.since = r.Uint32()
+	case takeStep:
+		q.partition, q.basis = r.Uint32(), r.Uint()
+		q.step = placement.Step{Action: placement.Action(r.Byte()), Seat: meta.ReadSeat(r)}
+	case obeyOrder:
+		q.order = order{verb: verb(r.Byte()), node: r.Text(), partition: r.Text(), count: int(r.Int()), allowed: readList(r, (*codec.Reader).Text)}
+	}
+	return q, r.Err()
+}
+
+func (p *reply) encode() []byte {
+	dst := codec.AppendString([]byte{byte(p.outcome)}, p.reason)
+	if dst = codec.AppendBool(dst, p.layout != nil); p.layout != nil {
+		dst = p.layout.Append(dst)
+	}
+	dst = meta.AppendPlacements(dst, p.placements)
+	dst = codec.AppendCount(codec.AppendBool(dst, p.report.draining), len(p.report.groups))
+	for id, g := range p.report.groups {
+		dst = appendGroupReport(codec.AppendUint(dst, uint64(id)), g)
+	}
+	return appendList(dst, p.report.queues, appendQueue)
+}
+
+func decodeReply(data []byte) (reply, error) {
+	r := codec.NewReader(data)
+	p := reply{outcome: outcome(r.Byte()), reason: r.Text()}
+	if r.Bool() {
+		p.layout = meta.ReadLayout(r)
+	}
+	p.placements = meta.ReadPlacements(r)
+	p.report = report{draining: r.Bool(), groups: make(map[uint32]groupReport)}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		id := r.Uint32()
+		p.report.groups[id] = readGroupReport(r)
+	}
+	p.report.queues = readList(r, readQueue)
+	return p, r.Err()
+}
+
+// appendGroupReport puts a length first, so that a report can gain fields.
+func appendGroupReport(dst []byte, g groupReport) []byte {
+	fields := codec.AppendBool(codec.AppendString(codec.AppendUint(nil, g.seat), g.fault), g.lost)
+	fields = codec.AppendUint(codec.AppendBool(codec.AppendUint(fields, g.term), g.leading), g.applied)
+	fields = codec.AppendUint(codec.AppendCount(fields, g.unfinished), g.configuration)
+	fields = appendList(fields, g.peers, func(dst []byte, p peerReport) []byte {
+		dst = codec.AppendBool(codec.AppendBool(meta.AppendSeat(dst, p.seat), p.voter), p.following)
+		return codec.AppendUint(codec.AppendBool(dst, p.installing), p.behind)
+	})
+	return codec.AppendBytes(dst, fields)
+}
+
+func readGroupReport(outer *codec.Reader) groupReport {
+	r := codec.NewReader(outer.Bytes())
+	g := groupReport{
+		seat: r.Uint(), fault: r.Text(), lost: r.Bool(), term: r.Uint(), leading: r.Bool(), applied: r.Uint(),
+		unfinished: int(r.Uint32()), configuration: r.Uint(),
+		peers: readList(r, func(r *codec.Reader) peerReport {
+			return peerReport{seat: meta.ReadSeat(r), voter: r.Bool(), following: r.Bool(), installing: r.Bool(), behind: r.Uint()}
+		}),
+	}
+	if r.Err() != nil {
+		outer.Fail("bad report of a group")
+	}
+	return g
+}
+
+// appendQueue puts a length first, so that a queue can gain fields.
+func appendQueue(dst []byte, q QueueStatus) []byte {
+	fields := codec.AppendUint(codec.AppendString(codec.AppendString(nil, q.Name), q.Topic), uint64(q.Partition))
+	for _, n := range []int64{q.Ready, q.Held, q.Scheduled, q.Consumers, q.Bytes} {
+		fields = codec.AppendInt(fields, n)
+	}
+	t := q.Totals
+	for _, n := range []uint64{t.Enqueued, t.Acknowledged, t.Redelivered, t.Expired, t.Dead, t.Duplicates, t.Dropped} {
+		fields = codec.AppendUint(fields, n)
+	}
+	return codec.AppendBytes(dst, fields)
+}
+
+func readQueue(outer *codec.Reader) QueueStatus {
+	r := codec.NewReader(outer.Bytes())
+	q := QueueStatus{
+		Name: r.Text(), Topic: r.Text(), Partition: r.Uint32(), Counted: true,
+		Ready: r.Int(), Held: r.Int(), Scheduled: r.Int(), Consumers: r.Int(), Bytes: r.Int(),
+		Totals: state.Totals{
+			Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(), Expired: r.Uint(),
+			Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
+		},
+	}
+	if r.Err() != nil {
+		outer.Fail("bad queue")
+	}
+	return q
+}
+
+func appendList[T any](dst []byte, list []T, appendOne func([]byte, T) []byte) []byte {
+	dst = codec.AppendCount(dst, len(list))
+	for _, v := range list {
+		dst = appendOne(dst, v)
+	}
+	return dst
+}
+
+func readList[T any](r *codec.Reader, readOne func(*codec.Reader) T) (list []T) {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		list = append(list, readOne(r))
+	}
+	return list
+}

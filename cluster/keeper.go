@@ -1,0 +1,297 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster/gossip"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/storage"
+)
+
+const (
+	firstReopenPause, maxReopenPause = 250 * time.Millisecond, 15 * time.Second
+	keeperRetryPause                 = time.Second
+)
+
+// berth is a seat that this node holds, and the state of its replica.
+type berth struct {
+	seat    meta.Seat
+	replica *replica // nil unless running
+	fault   error    // why it is not
+	pause   time.Duration
+	since   time.Time // of the last opening or failure
+}
+
+// lost reports whether the replica must never run again.
+func (b berth) lost() bool {
+	return errors.Is(b.fault, storage.ErrCorrupt) || errors.Is(b.fault, errFilesGone)
+}
+
+// keeper makes the data directory and the running replicas follow the layout.
+// One goroutine runs it, and it alone writes the record of a member.
+//
+// The record says whose files a directory holds: those of this node's seat in
+// the record's layout, unless the group is listed as unbuilt. So an old seat's
+// files go before the record names a new one, the new files come after that,
+// and the replica runs only once the record says that they are there.
+type keeper struct {
+	member   *member
+	saved    record
+	wake     chan struct{}
+	built    map[uint32]meta.Seat // by this process
+	tidied   bool                 // the directory has been searched for strays
+	reported string               // the last failure that was logged
+}
+
+// start opens the replicas that the record lists. Only data from a newer release is an error.
+func (k *keeper) start() error {
+	k.berthSaved()
+	k.openDue()
+	berths, _ := k.member.berths.get()
+	for id, b := range berths {
+		if errors.Is(b.fault, storage.ErrNewerFormat) {
+			return fmt.Errorf("%s: %w", groupName(id), b.fault)
+		}
+	}
+	return nil
+}
+
+func (k *keeper) run(ctx context.Context) {
+	m := k.member
+	for {
+		l, amended := m.known.get()
+		peers, gossiped := m.gossip.Members()
+		k.closeFailed()
+		err := k.follow(l, peers)
+		if err != nil && err.Error() != k.reported {
+			k.reported = err.Error()
+			m.logger.Error("cannot update the data directory; trying again", "error", err)
+		}
+		if k.saved.layout.HasRemoved(m.node.ID()) {
+			m.node.fail(ErrRemoved)
+			return
+		}
+		var retry <-chan time.Time
+		if waiting := k.openDue(); waiting {
+			retry = time.After(firstReopenPause)
+		} else if err != nil {
+			retry = time.After(keeperRetryPause)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-amended:
+		case <-gossiped:
+		case <-k.wake:
+		case <-retry:
+		}
+	}
+}
+
+// follow gives up the seats that the layout has taken away, and builds those that it has given.
+func (k *keeper) follow(l *meta.Layout, peers []gossip.Member) error {
+	m := k.member
+	self := m.node.ID()
+	berths, _ := m.berths.get()
+	for id, b := range berths {
+		if r, _ := l.Groups[id].On(self); r.Seat != b.seat {
+			if err := k.vacate(&l.Groups[id], b); err != nil {
+				return err
+			}
+		}
+	}
+	berths, _ = m.berths.get()
+	if _, admitted := l.Member(self); admitted && !k.tidied {
+		if err := k.setStraysAside(berths); err != nil {
+			return err
+		}
+		k.tidied = true
+	}
+
+	next := k.saved
+	next.layout, next.unbuilt, next.state.Peers = l, nil, peers
+	for i := range peers {
+		peers[i].Alive = false
+	}
+	for _, g := range l.Groups {
+		if r, holds := g.On(self); holds && berths[g.ID].seat != r.Seat {
+			next.unbuilt = append(next.unbuilt, g.ID)
+		}
+	}
+	if err := k.save(next); err != nil || len(next.unbuilt) == 0 {
+		return err
+	}
+	for _, id := range next.unbuilt {
+		if err := k.build(&l.Groups[id]); err != nil {
+			return err
+		}
+	}
+	next.unbuilt = nil
+	err := k.save(next)
+	k.berthSaved()
+	return err
+}
+
+// build creates the files of this node's seat in a group, unless it has already.
+func (k *keeper) build(g *meta.Group) error {
+	r, _ := g.On(k.member.node.ID())
+	if k.built[g.ID] == r.Seat {
+		return nil
+	}
+	var first []meta.Seat
+	if slices.Contains(g.First, r.Seat) {
+		first = g.First
+	}
+	err := k.setAside(groupName(g.ID))
+	if err == nil {
+		err = build(k.member.node.config.DataDir, g.ID, r.Seat, first)
+	}
+	if err == nil {
+		k.built[g.ID] = r.Seat
+	}
+	return err
+}
+
+func (k *keeper) save(next record) error {
+	if next.layout == k.saved.layout && slices.Equal(next.unbuilt, k.saved.unbuilt) && slices.Equal(next.state.Peers, k.saved.state.Peers) {
+		return nil
+	}
+	err := next.write(k.member.node.config.DataDir)
+	if err == nil {
+		k.saved = next
+	}
+	return err
+}
+
+// berthSaved makes a berth for each seat whose files the record vouches for.
+func (k *keeper) berthSaved() {
+	k.update(func(berths map[uint32]berth) {
+		for _, g := range k.saved.layout.Groups {
+			r, holds := g.On(k.member.node.ID())
+			if _, berthed := berths[g.ID]; holds && !berthed && !slices.Contains(k.saved.unbuilt, g.ID) {
+				berths[g.ID] = berth{seat: r.Seat}
+			}
+		}
+	})
+}
+
+func (k *keeper) update(change func(map[uint32]berth)) {
+	old, _ := k.member.berths.get()
+	berths := make(map[uint32]berth, len(old))
+	maps.Copy(berths, old)
+	change(berths)
+	k.member.berths.set(berths)
+}
+
+// vacate deletes a sound replica that its group has removed. It keeps the files of any other.
+func (k *keeper) vacate(g *meta.Group, b berth) error {
+	m := k.member
+	dir, name := m.node.config.DataDir, groupName(g.ID)
+	sound := b.replica != nil && !g.Lists(b.seat)
+	if b.replica != nil {
+		k.update(func(berths map[uint32]berth) { berths[g.ID] = berth{seat: b.seat, fault: errFilesGone} })
+		sound = b.replica.close() == nil && b.replica.running().Err() == nil && sound
+	}
+	if sound {
+		if err := discard(dir, name); err != nil {
+			return err
+		}
+		m.logger.Info("deleted a replica that has moved", "group", name)
+	} else if err := k.setAside(name); err != nil {
+		return err
+	}
+	k.update(func(berths map[uint32]berth) { delete(berths, g.ID) })
+	return nil
+}
+
+func (k *keeper) setAside(name string) error {
+	to, err := setAside(k.member.node.config.DataDir, name)
+	if to != "" {
+		k.member.logger.Warn("set a replica's files aside; delete them when they are of no more interest", "group", name, "directory", to)
+	}
+	return err
+}
+
+// setStraysAside clears away the replicas that no seat accounts for, such as those of an identity that was lost.
+func (k *keeper) setStraysAside(berths map[uint32]berth) error {
+	dir := k.member.node.config.DataDir
+	found, err := replicaDirs(dir)
+	for _, id := range found {
+		if _, berthed := berths[id]; !berthed && err == nil {
+			err = k.setAside(groupName(id))
+		}
+	}
+	return errors.Join(err, emptyTrash(dir))
+}
+
+func (k *keeper) closeFailed() {
+	berths, _ := k.member.berths.get()
+	for id, b := range berths {
+		if r := b.replica; r != nil && r.running().Err() != nil {
+			if time.Since(b.since) > 2*maxReopenPause {
+				b.pause = 0
+			}
+			b = k.failed(id, b, r.running().Err())
+			k.update(func(berths map[uint32]berth) { berths[id] = b })
+			_ = r.close() // it has failed already
+		}
+	}
+}
+
+func (k *keeper) failed(id uint32, b berth, err error) berth {
+	repeated := b.fault != nil && b.fault.Error() == err.Error()
+	b.replica, b.fault, b.since = nil, err, time.Now()
+	b.pause = min(max(2*b.pause, firstReopenPause), maxReopenPause)
+	if logger := k.member.logger; b.lost() {
+		logger.Error("a replica is damaged or missing; its files stay as they are until a majority of good copies can replace it",
+			"group", groupName(id), "error", err)
+	} else if !repeated {
+		logger.Error("a replica has stopped and will be reopened", "group", groupName(id), "error", err)
+	}
+	return b
+}
+
+// openDue opens the replicas whose pause is over, and reports whether any still waits.
+func (k *keeper) openDue() (waiting bool) {
+	m := k.member
+	berths, _ := m.berths.get()
+	var due []uint32
+	for id, b := range berths {
+		if b.replica == nil && !b.lost() && time.Since(b.since) >= b.pause {
+			due = append(due, id)
+		}
+	}
+	cacheBytes := m.node.config.CacheBytes
+	if _, hasMetadata := berths[metadataGroup]; cacheBytes > 0 {
+		partitions := len(berths)
+		if hasMetadata {
+			partitions--
+		}
+		cacheBytes = max(1, cacheBytes/int64(max(1, partitions)))
+	}
+	var mu sync.Mutex
+	_ = each(due, func(id uint32) error {
+		b := berths[id]
+		if r, err := m.openReplica(id, b.seat, cacheBytes); err != nil {
+			b = k.failed(id, b, err)
+		} else {
+			b.replica, b.fault, b.since = r, nil, time.Now()
+			r.watch(k.wake)
+			if g := m.layout().Groups[id]; g.Preferred == b.seat.Node && slices.Contains(g.First, b.seat) {
+				r.group.Campaign()
+			}
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		k.update(func(berths map[uint32]berth) { berths[id] = b })
+		return nil
+	})
+	after, _ := m.berths.get()
+	return slices.ContainsFunc(slices.Collect(maps.Values(after)), func(b berth) bool { return b.replica == nil && !b.lost() })
+}

@@ -1,0 +1,81 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+const recordVersion = 1
+
+// record is all that a node knows at start.
+type record struct {
+	id    string
+	boot  uint64
+	state formation.State
+	// layout is nil while it is that of the founding.
+	layout *meta.Layout
+	// unbuilt lists the groups in which the layout gives this node a seat that has never run.
+	unbuilt []uint32
+}
+
+func (r *record) encode() []byte {
+	dst := r.state.Append(codec.AppendUint(codec.AppendString([]byte{recordVersion}, r.id), r.boot))
+	if dst = codec.AppendBool(dst, r.layout != nil); r.layout != nil {
+		dst = r.layout.Append(dst)
+	}
+	return appendList(dst, r.unbuilt, func(dst []byte, id uint32) []byte { return codec.AppendUint(dst, uint64(id)) })
+}
+
+func decodeRecord(data []byte) (record, error) {
+	r := codec.NewReader(data)
+	if version := r.Byte(); version != recordVersion {
+		r.Fail(fmt.Sprintf("unknown version %d", version))
+	}
+	saved := record{id: r.Text(), boot: r.Uint(), state: formation.ReadState(r)}
+	if r.Bool() {
+		saved.layout = meta.ReadLayout(r)
+	}
+	saved.unbuilt = readList(r, (*codec.Reader).Uint32)
+	return saved, r.Finish()
+}
+
+// write replaces the record durably. Its callers take turns: the Former until
+// the node has a cluster, then form, then the keeper.
+func (r *record) write(dataDir string) error {
+	return storage.WriteFile(vfs.OS, filepath.Join(dataDir, recordFile), r.encode())
+}
+
+// errNoIdentity marks a data directory that was in use and no longer says by which node.
+var errNoIdentity = errors.New("the node's identity is lost")
+
+// loadRecord returns the stored record, or that of a new node. The latter also
+// comes with an error that matches errNoIdentity.
+func loadRecord(dir string) (record, error) {
+	path, fresh := filepath.Join(dir, recordFile), record{id: formation.NewID()}
+	data, err := storage.ReadFile(vfs.OS, path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		groups, err := replicaDirs(dir)
+		if len(groups) > 0 {
+			err = fmt.Errorf("%w: %s holds replicas but has lost its %q file", errNoIdentity, dir, recordFile)
+		}
+		return fresh, err
+	case errors.Is(err, storage.ErrCorrupt):
+		return fresh, fmt.Errorf("%w: %w", errNoIdentity, err)
+	case err != nil:
+		return record{}, err
+	}
+	saved, err := decodeRecord(data)
+	if err != nil {
+		return record{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return saved, nil
+}

@@ -1,0 +1,166 @@
+package meta
+
+import (
+	"cmp"
+	"hash/fnv"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// Node is a member of the cluster. Its ID is its identity; names may repeat,
+// as when a node that lost its disk returns with its old settings.
+type Node struct {
+	ID   string
+	Name string
+}
+
+// Partition says where a partition of the founding pool starts out.
+type Partition struct {
+	ID        uint32
+	Replicas  []string // node IDs
+	Preferred string   // the replica that should lead
+}
+
+// Founding is the decision that creates a cluster. It is made once and never
+// changes. Its slices are shared and must not be modified.
+type Founding struct {
+	ClusterID  string
+	Nodes      []Node
+	Voters     []string    // of the metadata group; the first should lead
+	Partitions []Partition // the founding pool, with IDs from 1
+	Replicas   int         // that each partition should have, once there are enough nodes
+}
+
+// Plan lays a new cluster out over its founders, of which there must be at
+// least one. Replicas and leaders are spread evenly, and the order of founders
+// does not matter.
+func Plan(clusterID string, founders []Node, partitions, replicas int) Founding {
+	nodes := slices.SortedFunc(slices.Values(founders), func(a, b Node) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
+	f := Founding{ClusterID: clusterID, Nodes: nodes, Replicas: replicas}
+	for _, n := range nodes[:voterCount(len(nodes))] {
+		f.Voters = append(f.Voters, n.ID)
+	}
+	replicas = min(replicas, len(nodes))
+	leads := make(map[string]int, len(nodes))
+	for i := range partitions {
+		p := Partition{ID: uint32(i + 1)}
+		for r := range replicas {
+			p.Replicas = append(p.Replicas, nodes[(i*replicas+r)%len(nodes)].ID)
+		}
+		p.Preferred = slices.MinFunc(p.Replicas, func(a, b string) int { return cmp.Compare(leads[a], leads[b]) })
+		leads[p.Preferred]++
+		f.Partitions = append(f.Partitions, p)
+	}
+	return f
+}
+
+// voterCount avoids four voters, which survive no more failures than three.
+func voterCount(nodes int) int {
+	switch {
+	case nodes >= 5:
+		return 5
+	case nodes == 4:
+		return 3
+	default:
+		return nodes
+	}
+}
+
+// Includes reports whether the node is a founder.
+func (f *Founding) Includes(node string) bool {
+	return slices.ContainsFunc(f.Nodes, func(n Node) bool { return n.ID == node })
+}
+
+// Home returns the partition of the founding pool that keeps the state named
+// by key. Stored data depends on the result, so the hash must never change.
+func (f *Founding) Home(key string) uint32 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(key))
+	// FNV's low bits depend only on the low bits of each byte.
+	x := h.Sum64()
+	x = (x ^ x>>32) * 0x9e3779b97f4a7c15
+	return f.Partitions[(x>>32)%uint64(len(f.Partitions))].ID
+}
+
+// Append appends the encoding of f. The enclosing format carries the version.
+func (f *Founding) Append(dst []byte) []byte {
+	dst = codec.AppendString(dst, f.ClusterID)
+	dst = appendList(dst, f.Nodes, appendNode)
+	dst = appendList(dst, f.Voters, codec.AppendString)
+	return codec.AppendCount(appendList(dst, f.Partitions, appendPartition), f.Replicas)
+}
+
+// ReadFounding reads what Append wrote and fails r unless it is a usable layout.
+func ReadFounding(r *codec.Reader) Founding {
+	f := Founding{
+		ClusterID:  r.Text(),
+		Nodes:      readList(r, readNode),
+		Voters:     readList(r, (*codec.Reader).Text),
+		Partitions: readList(r, readPartition),
+		Replicas:   int(r.Uint32()),
+	}
+	founders := make(map[string]bool)
+	for _, n := range f.Nodes {
+		founders[n.ID] = true
+	}
+	if f.ClusterID == "" || f.Replicas == 0 || len(f.Partitions) == 0 || len(founders) != len(f.Nodes) || !distinctAmong(f.Voters, founders) {
+		r.Fail("incomplete founding record")
+	}
+	for i, p := range f.Partitions {
+		if p.ID != uint32(i+1) || !distinctAmong(p.Replicas, founders) {
+			r.Fail("bad founding partition")
+		}
+	}
+	return f
+}
+
+// distinctAmong reports whether ids is a non-empty set of known nodes.
+func distinctAmong(ids []string, known map[string]bool) bool {
+	set := slices.Compact(slices.Sorted(slices.Values(ids)))
+	return len(ids) > 0 && len(set) == len(ids) && !slices.ContainsFunc(ids, func(id string) bool { return !known[id] })
+}
+
+func appendNode(dst []byte, n Node) []byte {
+	return codec.AppendString(codec.AppendString(dst, n.ID), n.Name)
+}
+
+func readNode(r *codec.Reader) Node {
+	n := Node{ID: r.Text(), Name: r.Text()}
+	if n.ID == "" {
+		r.Fail("node without an ID")
+	}
+	return n
+}
+
+func appendPartition(dst []byte, p Partition) []byte {
+	dst = codec.AppendUint(dst, uint64(p.ID))
+	dst = appendList(dst, p.Replicas, codec.AppendString)
+	return codec.AppendString(dst, p.Preferred)
+}
+
+func readPartition(r *codec.Reader) Partition {
+	p := Partition{ID: r.Uint32(), Replicas: readList(r, (*codec.Reader).Text), Preferred: r.Text()}
+	if !slices.Contains(p.Replicas, p.Preferred) {
+		r.Fail("preferred leader is not a replica")
+	}
+	return p
+}
+
+func appendList[T any](dst []byte, list []T, appendOne func([]byte, T) []byte) []byte {
+	dst = codec.AppendCount(dst, len(list))
+	for _, v := range list {
+		dst = appendOne(dst, v)
+	}
+	return dst
+}
+
+func readList[T any](r *codec.Reader, readOne func(*codec.Reader) T) []T {
+	var list []T
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		list = append(list, readOne(r))
+	}
+	return list
+}
