@@ -145,6 +145,7 @@ func checkNodeID(node string) error {
 // timers are the group's time limits.
 type timers struct {
 	election time.Duration
+	beat     time.Duration // between heartbeats
 	control  time.Duration // a dial, a heartbeat or a vote
 	bulk     time.Duration // an append, or a pause in a snapshot
 	stall    time.Duration // a log write, before the leader gives way
@@ -154,6 +155,7 @@ type timers struct {
 func timersFor(election time.Duration) timers {
 	return timers{
 		election: election,
+		beat:     min(election/4, 250*time.Millisecond),
 		control:  max(2*election, time.Second),
 		bulk:     max(20*election, 2*time.Second),
 		stall:    max(10*election, 2*time.Second),

@@ -73,6 +73,7 @@ func TestCampaignCannotDeposeALeader(t *testing.T) {
 	b.Campaign()
 	eventually(t, "both were asked", func() bool { return asked.Load() == 2 })
 	b.accept(&message{kind: kindHeartbeat, from: "a", term: 1})
+	b.kill() // before the cleanup makes its leader look dead
 }
 
 func TestClosingLeaderHandsOver(t *testing.T) {

@@ -35,6 +35,8 @@ type peer struct {
 	term  uint64 // ours, when match was learned
 	match uint64
 
+	quiet idleness
+
 	reachable    bool
 	missed       int // heartbeats in a row
 	missingSince time.Time

@@ -98,7 +98,9 @@ func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message
 		t.instance.group.refresh()
 		return nil, errDiskStalled
 	}
+	p.awaitBeat(req.Term)
 	reply, err := p.call(controlLane, &message{kind: kindHeartbeat, from: t.self, term: req.Term})
+	p.noteBeat(req.Term, err == nil && reply.ok)
 	if err != nil {
 		p.heartbeatMissed(err)
 		return nil, err
@@ -122,6 +124,10 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 		// The peer would commit up to its own last index, checked or not.
 		commit: min(req.LeaderCommitIndex, last),
 	}
+	mark := appendMark{term: req.Term, last: last, commit: request.commit}
+	if len(req.Entries) == 0 && p.knows(mark) {
+		return &message{kind: kindReply, term: req.Term, index: last, ok: true}, nil
+	}
 	for {
 		var reply *message
 		err := p.checkRoom()
@@ -130,6 +136,7 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 		}
 		if err == nil && reply.ok {
 			p.matched(req.Term, last)
+			p.noteTold(mark)
 		}
 		if err == nil || !p.awaitReturn(req.Term) {
 			return reply, err

@@ -86,7 +86,7 @@ func TestAppendIsHeldUntilThePeerReturns(t *testing.T) {
 	a.cluster.add("b")
 	must(t, a.change(AddNonvoter, "b"))
 	term := a.awaitTerm().Number()
-	send := func() error { _, err := a.sendAs("b", appendOf(term, 1, 1, 1)); return err }
+	send := func() error { _, err := a.sendAs("b", appendOf(term, 1, 1, 1, "1")); return err }
 	held := func(call <-chan error) {
 		t.Helper()
 		select {
@@ -141,4 +141,34 @@ func TestMalformedRequestIsAnsweredWithItsCause(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	b.accept(appendOf(2, 1, 1, 0, "1"))
+}
+
+func TestRepeatedEmptyAppendIsSkippedOnlyWhileHeartbeatsAreAccepted(t *testing.T) {
+	all := newCluster(t, never, "a")
+	sender := startLoner(all, "s")
+	var appends atomic.Int32
+	var deposed atomic.Bool
+	all.add("b")
+	all.script("b", func(_ *conn, request *message) *message {
+		if request.kind == kindAppend {
+			appends.Add(1)
+		}
+		return &message{kind: kindReply, term: request.term, ok: !deposed.Load()}
+	})
+	// arrives reports whether an empty append that follows a heartbeat reaches the peer.
+	arrives := func(commit uint64) bool {
+		before := appends.Load()
+		for _, m := range []*message{{kind: kindHeartbeat, term: 1}, appendOf(1, 5, 1, commit)} {
+			_, err := sender.sendAs("b", m)
+			must(t, err)
+		}
+		return appends.Load() > before
+	}
+	if !arrives(4) || !arrives(5) {
+		t.Fatal("a new commit index was kept from the peer")
+	}
+	eventually(t, "a repeat is skipped", func() bool { return !arrives(5) })
+	if deposed.Store(true); !arrives(5) {
+		t.Fatal("the leader was not allowed to learn that it is deposed")
+	}
 }
