@@ -71,7 +71,10 @@ func TestRandomFaults(t *testing.T) {
 
 // sendSteadily keeps sends in flight without filling the disk in a long run.
 func (w *workload) sendSteadily(ctx context.Context) {
-	const burst, interval = 10, 2 * time.Millisecond
+	w.sendInBursts(ctx, 10, 2*time.Millisecond)
+}
+
+func (w *workload) sendInBursts(ctx context.Context, burst int, interval time.Duration) {
 	for range time.Tick(interval) {
 		for range burst {
 			if err := w.queueNext(ctx); err != nil {

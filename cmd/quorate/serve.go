@@ -86,7 +86,12 @@ func serve(ctx context.Context, s *settings, log io.Writer) error {
 
 	logger.Info("shutting down")
 	closed := make(chan error, 1)
-	go func() { closed <- n.close() }()
+	go func() {
+		// The leads go first, so that no client that is slow to leave holds them here.
+		n.cluster.HandOver()
+		logger.Info("sending clients on")
+		closed <- n.close()
+	}()
 	select {
 	case err = <-closed:
 	case <-time.After(shutdownTimeout):

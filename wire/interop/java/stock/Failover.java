@@ -15,6 +15,17 @@ final class Failover extends Scenarios {
         }
     }
 
+    /** The first node is full, so the client must go on to the second. */
+    public void passOver() throws Exception {
+        com.sun.messaging.ConnectionFactory factory = new com.sun.messaging.ConnectionFactory();
+        factory.setProperty("imqAddressList", String.join(",", nodes));
+        try (Connection connection = factory.createConnection()) {
+            connection.createSession();
+            String at = ((com.sun.messaging.jms.Connection) connection).getBrokerAddress();
+            check(at.contains(nodes.get(1)), "connected to " + at);
+        }
+    }
+
     /** Any exception, gap, repeat or redelivered flag fails this. */
     public void undisturbed() throws Exception {
         Queue queue = queue(args.get(0));

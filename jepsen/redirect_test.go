@@ -1,0 +1,185 @@
+package jepsen
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// advertised returns the address list in a node's answer to HELLO.
+func advertised(t *testing.T, node *harness.Node) []string {
+	t.Helper()
+	socket, err := net.Dial("tcp", node.Address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	_ = socket.SetDeadline(time.Now().Add(harness.Patience))
+	hello := packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).SetInt(packet.QuorateProtocol, 1)
+	hello.Flags, hello.CID = packet.FlagWantsReply, 1
+	data, err := hello.Append(nil)
+	if err == nil {
+		_, err = socket.Write(data)
+	}
+	var reply packet.Packet
+	if err == nil {
+		err = packet.NewReader(socket, packet.MaxHeadSize).Read(&reply)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Fields(strings.NewReplacer("mq://", "", "/", "", ",", " ").Replace(reply.Text(packet.JMQBrokerList)))
+}
+
+func awaitAdvertised(t *testing.T, node *harness.Node, order ...*harness.Node) {
+	t.Helper()
+	var want []string
+	for _, n := range order {
+		want = append(want, n.Address)
+	}
+	harness.Eventually(t, node.Name+" to advertise "+strings.Join(want, ", "), func() bool {
+		time.Sleep(40 * time.Millisecond) // gossip can take many seconds
+		return slices.Equal(advertised(t, node), want)
+	})
+}
+
+// connect returns a client and the address at which it ended up.
+func connect(t *testing.T, address string, options ...client.Option) (*client.Conn, string) {
+	t.Helper()
+	var at atomic.Value
+	conn, err := client.Dial(patiently(t), address, append(options, client.WithEventHook(func(event client.Event) {
+		if event.Kind == client.EventConnected {
+			at.Store(event.Address.HostPort())
+		}
+	}))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	return conn, at.Load().(string)
+}
+
+func TestAdvertisedOrder(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Options{Nodes: 4})
+	n := c.Nodes
+	n[0].Env = []string{"QUORATE_PRIORITY=-1"}
+	n[2].Env = []string{"QUORATE_PRIORITY=5"}
+	n[3].Env = []string{"QUORATE_ADDRESS_LIST_BEHAVIOR=RANDOM"}
+	startAll(n...)
+	awaitAdvertised(t, n[1], n[2], n[3], n[0], n[1])
+	awaitAdvertised(t, n[2], n[1], n[3], n[0], n[2])
+
+	orders := map[string]bool{}
+	harness.Eventually(t, "every random order", func() bool {
+		if list := advertised(t, n[3]); list[len(list)-1] != n[3].Address {
+			t.Fatalf("the answering node is not last in %v", list)
+		} else if len(list) == len(n) {
+			orders[strings.Join(list, " ")] = true
+		}
+		return len(orders) == 3*2
+	})
+
+	n[2].Stop()
+	awaitAdvertised(t, n[1], n[3], n[0], n[1])
+}
+
+func TestFullNodesSendClientsOn(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Config: "max_connections = 1"})
+	awaitAdvertised(t, c.Nodes[0], c.Nodes[1], c.Nodes[2], c.Nodes[0])
+
+	// The first two nodes name each other, so the third client must use the whole list.
+	seats := map[string]*client.Conn{}
+	for range c.Nodes {
+		conn, at := connect(t, c.Nodes[0].Address)
+		seats[at] = conn
+	}
+	if len(seats) != 3 {
+		t.Fatalf("three clients are on %d nodes", len(seats))
+	}
+
+	_, err := client.Dial(patiently(t), c.Nodes[0].Address, client.WithAddressListIterations(2))
+	if !errors.Is(err, client.ErrNodeFull) {
+		t.Errorf("a fourth client got %v", err)
+	}
+	operate(t, c.Nodes[0], "status") // HTTP has room of its own
+
+	seats[c.Nodes[2].Address].Close()
+	if _, at := connect(t, c.Nodes[0].Address); at != c.Nodes[2].Address {
+		t.Errorf("the free seat is on %s, and the client on %s", c.Nodes[2].Address, at)
+	}
+}
+
+// overhearing is a socket that notes when the broker mentions a word.
+type overhearing struct {
+	net.Conn
+	word  string
+	heard *atomic.Bool
+}
+
+func (o overhearing) Read(data []byte) (int, error) {
+	n, err := o.Conn.Read(data)
+	if strings.Contains(string(data[:n]), o.word) {
+		o.heard.Store(true)
+	}
+	return n, err
+}
+
+func TestClientLearnsOfNodesThatJoinAfterIt(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 1})
+	first, second, third := c.Nodes[0], c.Add(), c.Add()
+	var heard atomic.Bool
+	conn, _ := connect(t, first.Address, client.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		socket, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return overhearing{socket, third.Address, &heard}, nil
+	}))
+	session, err := conn.NewSession(patiently(t), client.AutoAck)
+	if err != nil {
+		t.Fatal(err)
+	}
+	send := func(body string) {
+		if _, err := session.Send(patiently(t), client.Queue("q"), client.NewTextMessage(body)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	send("before")
+	startAll(second, third)
+	awaitReplicas(t, c, 3, 3)
+	harness.Eventually(t, "the client to be told", heard.Load)
+	first.Kill()
+	send("after")
+	if got := operate(t, second, "receive", "q", "--count", "2").Stdout; got != "before\nafter\n" {
+		t.Errorf("received %q", got)
+	}
+}
+
+func TestShutdownHandsOverBeforeItSendsClientsOn(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	newWorkload(t, c, c.AddressList(), "q") // creates the queue
+	leader := leaderOf(t, c, "q")
+	awaitReplicas(t, c, 3, 3)
+	l := startLoad(t, c, leader.Address)
+	before := len(leader.Log())
+	leader.Stop()
+	log := leader.Log()[before:]
+	_, log, _ = strings.Cut(log, "shutting down")
+	if early, late, found := strings.Cut(log, "sending clients on"); !found || !strings.Contains(early, "handed over") || strings.Contains(late, "handed over") {
+		t.Errorf("the node logged:%s", log)
+	}
+	l.finish()
+}
