@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -250,5 +252,39 @@ func inHalves(b *testing.B, count int, add func(c *harness.Cluster, i int)) {
 			before = after
 		}
 		b.ReportMetric(before/mebibyte, "MiB")
+	})
+}
+
+// BenchmarkStorageWipedNode restarts a node with an empty directory, beside a
+// backlog of 2 GiB and under load. It reports the longest gap between confirmed sends.
+func BenchmarkStorageWipedNode(b *testing.B) {
+	const size = 4 << 10
+	once(b, func() {
+		s := setScene(b, harness.Options{Env: []string{"QUORATE_PARTITIONS=1"}})
+		fill(b, openSession(b, s.leader.Address), "backlog", scaled(2<<30/size), size)
+		load := harness.Spawn(b, harness.Command{Args: []string{"bench", "--address", s.leader.Address, "--duration", "1h", "--rate", "10000"}})
+		p := startProbe(b, s.leader.Address)
+		p.awaitMore()
+		p.forgetGaps()
+
+		former := s.follower.ID()
+		s.follower.Kill()
+		check(b, os.Rename(s.follower.DataDir, s.follower.DataDir+".wiped")) // deleting it would stall the disk that the nodes share here
+		start := time.Now()
+		s.follower.Start()
+		s.follower.WaitReady()
+		p.await("the node to catch up", func() bool {
+			time.Sleep(100 * time.Millisecond)
+			status := s.leader.Status()
+			return status.Controller.Settled && !slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.ID == former }) &&
+				len(status.Partitions[0].Replicas) == 3 && len(status.Partitions[0].Joining) == 0
+		})
+		b.ReportMetric(time.Since(start).Seconds(), "catch-up-s")
+		b.ReportMetric(diskUse(s.follower)/mebibyte, "rebuilt-MiB")
+		p.awaitMore()
+		if !load.Running() {
+			b.Fatalf("the load ended: %s", load.Stderr())
+		}
+		report(b, "longest-pause-ms", float64(p.finish().Milliseconds()), 1000)
 	})
 }
