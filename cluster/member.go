@@ -191,6 +191,8 @@ func (m *member) route(r transport.Route) (func(net.Conn), error) {
 	// A rebuilt replica must not answer for the one that it replaced.
 	case r.Channel == transport.Raft && replica != nil && replica.seat.Number == r.Seat:
 		return replica.group.Serve, nil
+	case r.Channel == transport.Backup && replica != nil:
+		return m.serveBackup(replica), nil
 	case r.Channel == transport.Link && replica != nil && replica.partition != nil:
 		return func(conn net.Conn) { link.Serve(replica.partition, conn) }, nil
 	}

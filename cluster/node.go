@@ -92,6 +92,9 @@ func Start(c Config) (*Node, error) {
 
 func (n *Node) start() error {
 	c := &n.config
+	if err := finishRebuild(c.DataDir); err != nil {
+		return err
+	}
 	saved, err := loadRecord(c.DataDir)
 	switch {
 	case errors.Is(err, errNoIdentity) && c.Expect == 1 && len(c.Join) == 0:

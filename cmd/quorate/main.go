@@ -67,6 +67,7 @@ func newRootCommand() *cobra.Command {
 		newDevCommand(), newServeCommand(),
 		newSendCommand(), newReceiveCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(),
 		newNodeCommand(), newPartitionCommand(), newQueueCommand(), newControllerCommand(),
+		newBackupCommand(), newRestoreCommand(), newRecoverCommand(),
 	)
 	return root
 }

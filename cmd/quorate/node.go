@@ -59,7 +59,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		DisableHA:      !s.haClients,
 		MaxConnections: s.maxConnections,
 	})
-	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Operator: n.cluster, Version: version(), Logger: logger.Named("admin")})
+	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Operator: n.cluster, Capturer: n.cluster, Version: version(), Logger: logger.Named("admin")})
 	n.port = port.Serve(listener, port.Config{
 		Logger:         logger.Named("port"),
 		MaxConnections: min(s.maxConnections, math.MaxInt-spareConnections) + spareConnections,

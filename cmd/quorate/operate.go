@@ -164,10 +164,15 @@ func (o *operator) confirm(ctx context.Context, question string) error {
 	if o.yes {
 		return nil
 	}
-	fmt.Fprintf(o.cmd.ErrOrStderr(), "%s [y/N] ", printable(question))
+	return askFirst(ctx, o.cmd, question)
+}
+
+// askFirst fails unless the user agrees.
+func askFirst(ctx context.Context, cmd *cobra.Command, question string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", printable(question))
 	answers := make(chan string, 1)
 	go func() { // ends with the process
-		line, _ := bufio.NewReader(io.LimitReader(o.cmd.InOrStdin(), 1<<10)).ReadString('\n')
+		line, _ := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 1<<10)).ReadString('\n')
 		answers <- line
 	}()
 	var answer string
@@ -176,7 +181,7 @@ func (o *operator) confirm(ctx context.Context, question string) error {
 	case <-ctx.Done():
 	}
 	if !strings.HasSuffix(answer, "\n") {
-		fmt.Fprintln(o.cmd.ErrOrStderr())
+		fmt.Fprintln(cmd.ErrOrStderr())
 	}
 	if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
 		return errors.New("nothing was done: answer y, or give --yes")

@@ -54,10 +54,10 @@ func (s *State) endSessions() {
 	for id := range sorted(s.sessions) {
 		s.endSession(id)
 	}
-	// Clients stay, so that one which reconnects gets the truth about its last sends and commits.
 	for _, c := range sorted(s.clients) {
 		s.destroyTemporaries(c)
 	}
+	clear(s.clients) // a connection cannot be resumed in another cluster
 }
 
 // realignOutboxes drops the dead letters that their target has, and numbers the rest from 1.

@@ -282,7 +282,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		next.Transfer = state.Transfer{Source: 1, Position: 1}
 		e := state.NewEntry(0, 0)
 		e.OpenSession(node, "node")
-		new(story).commands(2, e, &state.Connect{Connection: connection, Epoch: 2}, next)
+		new(story).commands(2, e, &state.Connect{Connection: connection, Epoch: 1}, next)
 		if err := states[2].Apply(100, e.Bytes()); err != nil {
 			t.Fatal(err)
 		}

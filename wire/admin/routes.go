@@ -20,6 +20,7 @@ func (r routes) handler() http.Handler {
 	mux.HandleFunc("GET "+api.ReadyPath, r.ready)
 	mux.HandleFunc("GET "+api.StatusPath, localOnly(r.status))
 	r.addOperations(mux)
+	r.addBackup(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("X-Content-Type-Options", "nosniff")

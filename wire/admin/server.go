@@ -31,6 +31,7 @@ type Cluster interface {
 type Config struct {
 	Cluster  Cluster
 	Operator Operator
+	Capturer Capturer
 	// Version is the broker's release.
 	Version string
 	Logger  hclog.Logger

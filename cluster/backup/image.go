@@ -1,0 +1,91 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/storage"
+)
+
+// Image is what a new cluster starts from, out of a backup or a survivor's files.
+type Image struct {
+	// Metadata is still the old cluster's.
+	Metadata *meta.State
+	// Partitions are in order, numbered from 1. Their states have been reopened.
+	Partitions []Copy
+	Findings   state.Findings
+
+	bodies bodySource
+}
+
+// Copy is one partition of an Image.
+type Copy struct {
+	// State is empty if the partition is Lost.
+	State *state.State
+	Lost  bool
+	// Index is the last log entry that it includes.
+	Index uint64
+}
+
+// bodySource supplies bodies in the order of partitions, and of the log within each.
+type bodySource interface {
+	read(partition uint32, ref storage.Ref) ([]byte, error)
+	// finish vouches for all that was read.
+	finish() error
+}
+
+// reopen settles what the partitions have left open between them.
+func (im *Image) reopen() (err error) {
+	defer func() {
+		// Decoding checks a state's form, not that its parts agree with each other.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a partition's state contradicts itself: %v", cause)
+		}
+	}()
+	states := map[uint32]*state.State{}
+	for i, c := range im.Partitions {
+		if states[uint32(i+1)] = c.State; c.Lost {
+			states[uint32(i+1)] = nil
+		}
+	}
+	im.Findings = state.Reopen(states)
+	return nil
+}
+
+// Store is given each partition in turn, with the function that writes it as a snapshot with its bodies.
+type Store func(partition uint32, index uint64, persist func(io.Writer) error) error
+
+// Unpack hands the partitions to store, once. What that has stored is to be trusted only after nil.
+func (im *Image) Unpack(ctx context.Context, store Store, progress Progress) error {
+	m := meter{report: progress}
+	snapshots := make([]*state.Snapshot, len(im.Partitions))
+	live := make([][]storage.Ref, len(im.Partitions))
+	for i, c := range im.Partitions {
+		snapshots[i] = c.State.Snapshot()
+		for _, ref := range snapshots[i].DistinctRefs() {
+			if ref.Index > c.Index {
+				return fmt.Errorf("partition %d refers to entry %d, beyond its last", i+1, ref.Index)
+			}
+			live[i], m.total = append(live[i], storage.Ref(ref)), m.total+uint64(ref.Length)
+		}
+	}
+	for i, c := range im.Partitions {
+		id := uint32(i + 1)
+		err := store(id, c.Index, func(w io.Writer) error {
+			return storage.WriteSnapshotWithBodies(w, live[i], snapshots[i].Write, func(ref storage.Ref) ([]byte, error) {
+				if err := ctx.Err(); err != nil {
+					return nil, err
+				}
+				m.add(int(ref.Length))
+				return im.bodies.read(id, ref)
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return im.bodies.finish()
+}

@@ -1,0 +1,263 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/meta"
+)
+
+// CaptureLimit is how long Capture tries to find all groups able to commit at once.
+const CaptureLimit = 30 * time.Second
+
+// Cluster is how a backup reaches the groups. Group 0 is the metadata.
+type Cluster interface {
+	// Partitions returns how many there are now.
+	Partitions(ctx context.Context) (int, error)
+	// DialLeader connects to the Source of the node that probably leads a group.
+	DialLeader(ctx context.Context, group uint32) (net.Conn, error)
+}
+
+// Cut is a cluster at one instant. Its leaders keep that for it until it is closed.
+type Cut struct {
+	Contents Contents
+	metadata []byte
+	leaders  []*leader // by group
+	prodded  time.Time
+}
+
+// leader is the near end of a conversation with a Source.
+type leader struct {
+	group uint32
+	conn  *patientConn
+	in    frameReader
+	out   frameWriter
+	part  Part
+	sent  bool // all that it has
+}
+
+// Capture cuts the cluster, trying again after an election or a slow answer.
+func Capture(ctx context.Context, cluster Cluster) (*Cut, error) {
+	trying, cancel := context.WithTimeout(ctx, CaptureLimit)
+	defer cancel()
+	var reason error
+	for {
+		cut := new(Cut)
+		held, err := cut.capture(trying, cluster)
+		if err == nil {
+			return cut, nil
+		}
+		cut.Close()
+		if reason == nil || trying.Err() == nil {
+			reason = err
+		}
+		// Writes get at least as long as they were held. Chance parts two backups that hold each other up.
+		select {
+		case <-time.After(held + holdLimit/10 + rand.N(holdLimit/2)):
+		case <-trying.Done():
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+			return nil, fmt.Errorf("a backup needs every partition, and %v of trying ended with: %w", CaptureLimit, reason)
+		}
+	}
+}
+
+func (c *Cut) capture(ctx context.Context, cluster Cluster) (held time.Duration, err error) {
+	partitions, err := cluster.Partitions(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for group := range 1 + partitions {
+		c.leaders = append(c.leaders, &leader{group: uint32(group)})
+	}
+	if err := c.each(func(l *leader) error { return l.connect(ctx, cluster) }); err != nil {
+		return 0, err
+	}
+	stop := context.AfterFunc(ctx, c.Close)
+	defer func() {
+		if !stop() {
+			err = ctx.Err()
+		}
+	}()
+	err = c.each(func(l *leader) error {
+		_, err := l.call(askReady, codec.AppendUint(nil, version), 2*readyLimit)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+
+	began := time.Now()
+	err = c.each(func(l *leader) error {
+		_, err := l.call(askHold, nil, holdLimit)
+		return err
+	})
+	c.Contents.Taken, held = time.Now(), time.Since(began)
+	c.Contents.Pause = held
+	if err != nil {
+		return held, err
+	}
+	err = c.each(func(l *leader) error {
+		answer, err := l.call(askRelease, nil, StallLimit)
+		l.part = readPart(codec.NewReader(answer))
+		return err
+	})
+	if err != nil {
+		return held, err
+	}
+	return held, c.describe()
+}
+
+// describe fetches the metadata and completes the contents.
+func (c *Cut) describe() (err error) {
+	l := c.leaders[0]
+	if err = l.out.write(askState, nil); err == nil {
+		c.metadata, err = l.in.section().all(maxMetadataSize)
+	}
+	if err != nil {
+		return l.blame(err)
+	}
+	l.sent = true
+	m, err := meta.Restore(c.metadata)
+	if err != nil {
+		return err
+	}
+	if m.PartitionCount() != len(c.leaders)-1 {
+		return errors.New("the partitions changed meanwhile")
+	}
+	c.Contents.ClusterID = m.ClusterID()
+	for _, l := range c.leaders[1:] {
+		c.Contents.Partitions = append(c.Contents.Partitions, l.part)
+	}
+	return nil
+}
+
+// each takes a step with all leaders at once, and returns the first group's error.
+func (c *Cut) each(step func(*leader) error) error {
+	var wg sync.WaitGroup
+	errs := make([]error, len(c.leaders))
+	for i, l := range c.leaders {
+		wg.Go(func() { errs[i] = step(l) })
+	}
+	wg.Wait()
+	for i, err := range errs {
+		if err != nil {
+			return c.leaders[i].blame(err)
+		}
+	}
+	return nil
+}
+
+func (l *leader) connect(ctx context.Context, cluster Cluster) error {
+	conn, err := cluster.DialLeader(ctx, l.group)
+	if err == nil {
+		l.conn = &patientConn{Conn: conn}
+		l.in.in, l.out.out = l.conn, l.conn
+	}
+	return err
+}
+
+func (l *leader) call(request frameKind, payload []byte, limit time.Duration) ([]byte, error) {
+	l.conn.limit = limit
+	if err := l.out.write(request, payload); err != nil {
+		return nil, err
+	}
+	return l.in.expect(frameDone)
+}
+
+func (l *leader) blame(err error) error {
+	if errors.Is(err, ErrTruncated) {
+		err = errors.New("its leader went away")
+	}
+	return fmt.Errorf("%s: %w", groupName(l.group), err)
+}
+
+func groupName(group uint32) string {
+	if group == meta.MetadataGroup {
+		return "the metadata group"
+	}
+	return fmt.Sprintf("partition %d", group)
+}
+
+// Write streams the backup, once. A write to out must return within StallLimit.
+// After an error the stream has no seal, and ends with the reason if it can.
+func (c *Cut) Write(ctx context.Context, out io.Writer) error {
+	defer context.AfterFunc(ctx, c.Close)()
+	w, err := newWriter(out, &c.Contents)
+	if err != nil {
+		return err
+	}
+	if err = c.writeSections(w); err != nil {
+		w.fail(fmt.Errorf("the backup was given up: %w", err))
+	}
+	return err
+}
+
+func (c *Cut) writeSections(w *writer) error {
+	if err := w.sectionOf(c.metadata); err != nil {
+		return err
+	}
+	for _, request := range []frameKind{askState, askBodies} {
+		for _, l := range c.leaders[1:] {
+			if err := c.relay(w, l, request); err != nil {
+				return err
+			}
+			l.sent = request == askBodies
+		}
+	}
+	return w.seal()
+}
+
+func (c *Cut) relay(w *writer, from *leader, request frameKind) error {
+	if err := from.out.write(request, nil); err != nil {
+		return from.blame(err)
+	}
+	s := from.in.section()
+	err := s.each(func(p []byte) error {
+		if err := c.prod(from); err != nil {
+			return err
+		}
+		return w.write(frameData, p)
+	})
+	switch {
+	case s.broken() != nil:
+		return from.blame(err)
+	case err != nil:
+		return err
+	}
+	return w.write(frameEnd, nil)
+}
+
+// prod tells the leaders that wait for their turn that it will come.
+func (c *Cut) prod(busy *leader) error {
+	if time.Since(c.prodded) < keepAliveInterval {
+		return nil
+	}
+	c.prodded = time.Now()
+	for _, l := range c.leaders {
+		if l == busy || l.sent {
+			continue
+		}
+		if err := l.out.write(keepAlive, nil); err != nil {
+			return l.blame(err)
+		}
+	}
+	return nil
+}
+
+// Close lets the leaders go. It may be called again, and during Write.
+func (c *Cut) Close() {
+	for _, l := range c.leaders {
+		if l.conn != nil {
+			_ = l.conn.Close()
+		}
+	}
+}
