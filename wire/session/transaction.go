@@ -52,7 +52,8 @@ type transaction struct {
 	// serial names the work in the partitions. It is id, but for the later parts of a joined XA branch.
 	serial uint64
 	xid    XID
-	starts int // the XA starts that have had no end
+	starts int       // the XA starts that have had no end
+	began  time.Time // of an XA branch
 
 	sends  map[uint32][][]byte // encoded commands, by partition
 	acks   []*holding

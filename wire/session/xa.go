@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
 )
@@ -11,7 +12,12 @@ import (
 // XID is an XA transaction's identity, in any form that is the same each time.
 type XID string
 
-const maxXIDSize = 256
+const (
+	maxXIDSize = 256
+	// maxBranchTime ends before a coordinator forgets that it timed out the
+	// XID's earlier branches, after which a later one could commit alone.
+	maxBranchTime = ResendWindow
+)
 
 func (x XID) check() error {
 	if len(x) == 0 || len(x) > maxXIDSize {
@@ -40,7 +46,7 @@ func (c *Connection) StartXA(xid XID, resume bool) (int64, error) {
 		if tx, err = c.addTransaction(true); err != nil {
 			return 0, err
 		}
-		tx.xid, c.branches[xid] = xid, tx
+		tx.xid, tx.began, c.branches[xid] = xid, time.Now(), tx
 		if resume && c.options.Resumed {
 			tx.doom(errors.New("its suspended work may have been lost with an earlier connection"))
 		}
@@ -85,6 +91,9 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 		enlist.Serial = uint64(c.newSerial(true))
 		doomed = fmt.Errorf("%w: its work was lost with an earlier connection", ErrRolledBack)
 	default:
+		if time.Since(tx.began) > maxBranchTime {
+			tx.doom(fmt.Errorf("it was at work for more than %v", maxBranchTime))
+		}
 		if enlist.Serial, doomed = tx.serial, tx.doomed; failed || doomed != nil {
 			c.discardWork(tx)
 		}

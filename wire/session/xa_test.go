@@ -142,3 +142,16 @@ func TestXABranchIsNotMistakenForALocalTransaction(t *testing.T) {
 	_, err := c.Verify(ctx, tx)
 	refused(t, err, ErrInvalid)
 }
+
+func TestXABranchAtWorkForTooLongRollsBack(t *testing.T) {
+	n := startNode(t)
+	q := n.spread(queue, "q")[0]
+	c := n.connect(AutoAck)
+	c.send(c.id(c.StartXA("slow", false)), q, "late")
+	c.Connection.mu.Lock()
+	c.branches["slow"].began = time.Now().Add(-maxBranchTime - time.Second)
+	c.Connection.mu.Unlock()
+	refused(t, c.EndXA(t.Context(), "slow", false), ErrRolledBack)
+	refused(t, c.CommitXA(t.Context(), "slow", true), ErrRolledBack)
+	n.awaitDepth(q, 0, 0)
+}
