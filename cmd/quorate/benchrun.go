@@ -60,8 +60,14 @@ func runBench(ctx context.Context, o benchOptions) (benchReport, error) {
 
 func (r *benchRun) elapsed() time.Duration { return time.Since(r.start) }
 
+const minBenchPrefetch, maxBenchPrefetch = 1000, 100_000
+
 func (r *benchRun) connect(ctx context.Context, consumes bool) error {
-	conn, session, err := r.address.open(ctx, client.WithSendWindow(r.window, benchWindowBytes))
+	// Credit takes two commits to come round where a send takes one, and is renewed at half.
+	// With less than four windows of it, the run would time a growing backlog.
+	prefetch := min(4*r.window*r.producers, maxBenchPrefetch)
+	conn, session, err := r.address.open(ctx,
+		client.WithSendWindow(r.window, benchWindowBytes), client.WithConsumerFlowLimit(max(prefetch, minBenchPrefetch)))
 	if err != nil {
 		return err
 	}
