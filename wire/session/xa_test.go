@@ -148,9 +148,9 @@ func TestXABranchAtWorkForTooLongRollsBack(t *testing.T) {
 	q := n.spread(queue, "q")[0]
 	c := n.connect(AutoAck)
 	c.send(c.id(c.StartXA("slow", false)), q, "late")
-	c.Connection.mu.Lock()
+	c.mu.Lock()
 	c.branches["slow"].began = time.Now().Add(-maxBranchTime - time.Second)
-	c.Connection.mu.Unlock()
+	c.mu.Unlock()
 	refused(t, c.EndXA(t.Context(), "slow", false), ErrRolledBack)
 	refused(t, c.CommitXA(t.Context(), "slow", true), ErrRolledBack)
 	n.awaitDepth(q, 0, 0)
