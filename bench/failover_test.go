@@ -89,8 +89,9 @@ func startSteady(b *testing.B, options harness.Options) *harness.Cluster {
 	b.Helper()
 	c := harness.Start(b, options)
 	harness.Eventually(b, "the leaders to settle", func() bool {
-		return !slices.ContainsFunc(c.Nodes[0].Status().Partitions, func(p api.Partition) bool {
-			return p.Leader == "" || p.PreferredLeader != "" && p.Leader != p.PreferredLeader
+		s := c.Nodes[0].Status()
+		return s.Controller.Settled && !slices.ContainsFunc(s.Partitions, func(p api.Partition) bool {
+			return p.Leader == "" || p.Leader != p.PreferredLeader
 		})
 	})
 	return c

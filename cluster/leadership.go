@@ -17,6 +17,8 @@ const (
 	preferredHeadStart = 150 * time.Millisecond
 	reportTimeout      = 300 * time.Millisecond
 	handOverTimeout    = 2 * time.Second
+	// routineLag is how many entries a follower that keeps up may have yet to apply.
+	routineLag = 32
 	// steadyChecks is how often in a steady period a preferred leader is looked at.
 	steadyChecks = 6
 )
@@ -130,8 +132,10 @@ func (m *member) handOver() {
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
 	heirs := make(map[*replica][]meta.Seat)
+	applied := make(map[*replica]uint64)
 	var nodes []string
 	for _, r := range m.running() {
+		applied[r] = r.group.Status().Applied
 		for _, p := range r.group.Status().Peers {
 			if p.Voter && p.Reachable {
 				seat := meta.ParseSeat(p.Node)
@@ -163,8 +167,12 @@ func (m *member) handOver() {
 		if len(candidates) == 0 {
 			continue
 		}
+		// A node that has just restarted has the fewest leads, but may still be applying its log.
+		backlog := func(s meta.Seat) uint64 {
+			return (applied[r] - min(applied[r], reports[s.Node].groups[r.id].applied)) / routineLag
+		}
 		slices.SortFunc(candidates, func(a, b meta.Seat) int {
-			return cmp.Or(cmp.Compare(duty(a), duty(b)), cmp.Compare(leads[a.Node], leads[b.Node]))
+			return cmp.Or(cmp.Compare(duty(a), duty(b)), cmp.Compare(backlog(a), backlog(b)), cmp.Compare(leads[a.Node], leads[b.Node]))
 		})
 		if r.id != metadataGroup {
 			leads[candidates[0].Node]++
