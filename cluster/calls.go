@@ -147,6 +147,13 @@ func (m *member) serve(ctx context.Context, q request) reply {
 func (m *member) report(withQueues bool) report {
 	p := report{draining: m.node.leaving.Load(), groups: make(map[uint32]groupReport)}
 	berths, _ := m.berths.get()
+	if trouble, _ := m.keeper.trouble.get(); trouble != "" {
+		for _, g := range m.layout().Groups {
+			if r, holds := g.On(m.node.ID()); holds {
+				p.groups[g.ID] = groupReport{seat: r.Number, fault: trouble} // unless it has a berth
+			}
+		}
+	}
 	for id, b := range berths {
 		r := b.replica
 		if r == nil {

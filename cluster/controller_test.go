@@ -43,6 +43,21 @@ func TestGrowthFromOneNodeToThreeAndFive(t *testing.T) {
 	load.verify(nodes[4])
 }
 
+func TestANodeJoinsAfterEveryFounderHasGone(t *testing.T) {
+	t.Parallel()
+	founder := newNode(t, "founder", func(c *Config) { c.Partitions = 1 }).start()
+	heir := founder.join("heir")
+	awaitReady(heir)
+	load := startTraffic(heir)
+	heir.awaitSettled(2, 2, founder, heir)
+	heir.must(heir.RemoveNode(heir.patient(), "founder"))
+	founder.await("its removal", func() bool { return errors.Is(founder.Err(), ErrRemoved) })
+	founder.crash()
+	late := heir.join("late")
+	heir.awaitSettled(2, 2, heir, late)
+	load.verifyCopies(late)
+}
+
 func TestARestartNeedsNoMetadataLeader(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
@@ -184,12 +199,16 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 		n.must(n.CreateQueue(ctx, "log", "audit"))
 		n.must(n.GrowPool(ctx, 2))
 	}
+	if got, err := outsider.CurrentPartitions(ctx); len(got) != 3 || outsider.Link(3) == nil {
+		t.Errorf("current partitions are %v, %v", got, err)
+	}
+	n.must(n.GrowPool(ctx, 3))
 	topic := message.Destination{Kind: message.Topic, Name: "news"}
 	_, err := n.Locate(ctx, topic, true)
 	n.must(err)
 	outsider.await("the news, unasked", func() bool {
 		topics, _ := outsider.KnownTopics(0)
-		return topics[topic] == 1 && len(outsider.Partitions()) == 3
+		return topics[topic] == 1 && len(outsider.Partitions()) == 4
 	})
 	if outsider.holds(metadataGroup) || outsider.locate("log", false) != 2 || n.locate("new", true) != 3 || len(n.FoundingPartitions()) != 1 {
 		t.Error("a queue is misplaced, or the fourth node has a vote")

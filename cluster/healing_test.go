@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"io/fs"
 	"maps"
 	"os"
@@ -133,6 +132,46 @@ func TestALostIdentityHealsAsANewNode(t *testing.T) {
 	load.verifyCopies(nodes[2])
 }
 
+func TestALostIdentityLeavesAnOnlyCopyAlone(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
+	n, hurt := nodes[0], nodes[2]
+	_, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "own", Nodes: []string{"n2"}})
+	n.must(err)
+	n.awaitSettled(3, 3, nodes...)
+	hurt.crash()
+	hurt.remove(recordFile)
+	before := hurt.files("partition-2")
+	hurt.settings.Listen = hurt.Address()
+	hurt.start(n)
+	n.awaitStatus("all else repaired", func(s Status) bool {
+		return hurt.in(s).Voter && slices.Contains(s.Partitions[0].Replicas, hurt.ID()) && strings.Contains(s.Waiting, "partition-2 has no majority")
+	})
+	if !maps.Equal(hurt.files("partition-2"), before) {
+		t.Error("the only copy was changed")
+	}
+}
+
+func TestAReplicaThatCannotBeCreatedIsReportedAndRetried(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "n0", func(c *Config) { c.Partitions = 1 }).start()
+	n.must(n.PauseController(n.patient()))
+	late := n.join("n1")
+	n.await("the new node's record", func() bool {
+		saved, _ := loadRecord(late.settings.DataDir)
+		return saved.layout != nil && len(saved.layout.Members) == 2
+	})
+	obstruction := filepath.Join(late.settings.DataDir, recordFile+".tmp")
+	n.await("its record blocked", func() bool { return os.Mkdir(obstruction, 0o700) == nil })
+	n.must(n.ResumeController(n.patient()))
+	n.awaitStatus("the reason", func(s Status) bool { return strings.Contains(s.Waiting, "n1 cannot run its replica") })
+	if late.holds(1) {
+		t.Error("a replica was made that the record does not know of")
+	}
+	n.must(os.Remove(obstruction))
+	n.awaitSettled(2, 2, n, late)
+}
+
 func TestALostIdentityWithoutAClusterLeavesTheFilesAlone(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "solo", func(c *Config) { c.Partitions = 1 }).start()
@@ -163,7 +202,7 @@ func TestADamagedMajorityIsNamedAndLeftAlone(t *testing.T) {
 	manifests, before := make(map[string][]byte), make([]map[string]string, 2)
 	for i, hurt := range nodes[1:] {
 		path := filepath.Join(hurt.settings.DataDir, "partition-2", "manifest")
-		manifests[path] = bytes.Clone([]byte(hurt.files("partition-2")[path]))
+		manifests[path] = []byte(hurt.files("partition-2")[path])
 		hurt.spoil("partition-2/manifest", "")
 		before[i] = hurt.files("partition-2")
 	}

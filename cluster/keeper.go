@@ -41,12 +41,12 @@ func (b berth) lost() bool {
 // files go before the record names a new one, the new files come after that,
 // and the replica runs only once the record says that they are there.
 type keeper struct {
-	member   *member
-	saved    record
-	wake     chan struct{}
-	built    map[uint32]meta.Seat // by this process
-	tidied   bool                 // the directory has been searched for strays
-	reported string               // the last failure that was logged
+	member  *member
+	saved   record
+	wake    chan struct{}
+	built   map[uint32]meta.Seat // by this process
+	tidied  bool                 // the directory holds no strays
+	trouble watched[string]      // why the directory cannot follow the layout, for any goroutine to read
 }
 
 // start opens the replicas that the record lists. Only data from a newer release is an error.
@@ -69,8 +69,9 @@ func (k *keeper) run(ctx context.Context) {
 		peers, gossiped := m.gossip.Members()
 		k.closeFailed()
 		err := k.follow(l, peers)
-		if err != nil && err.Error() != k.reported {
-			k.reported = err.Error()
+		if old, _ := k.trouble.get(); err == nil {
+			k.trouble.set("")
+		} else if k.trouble.set(err.Error()); old == "" {
 			m.logger.Error("cannot update the data directory; trying again", "error", err)
 		}
 		if k.saved.layout.HasRemoved(m.node.ID()) {
@@ -108,10 +109,9 @@ func (k *keeper) follow(l *meta.Layout, peers []gossip.Member) error {
 	}
 	berths, _ = m.berths.get()
 	if _, admitted := l.Member(self); admitted && !k.tidied {
-		if err := k.setStraysAside(berths); err != nil {
+		if err := k.setStraysAside(l, berths); err != nil {
 			return err
 		}
-		k.tidied = true
 	}
 
 	next := k.saved
@@ -218,16 +218,29 @@ func (k *keeper) setAside(name string) error {
 	return err
 }
 
-// setStraysAside clears away the replicas that no seat accounts for, such as those of an identity that was lost.
-func (k *keeper) setStraysAside(berths map[uint32]berth) error {
-	dir := k.member.node.config.DataDir
-	found, err := replicaDirs(dir)
+// setStraysAside clears away the replicas that no seat accounts for, such as
+// those of an identity that was lost. One stays for as long as its group lists
+// a node of this name, since the group may have no other copy.
+func (k *keeper) setStraysAside(l *meta.Layout, berths map[uint32]berth) error {
+	self := k.member.node
+	found, err := replicaDirs(self.config.DataDir)
+	waiting := false
 	for _, id := range found {
-		if _, berthed := berths[id]; !berthed && err == nil {
+		if _, berthed := berths[id]; berthed || err != nil || k.built[id] != (meta.Seat{}) {
+			continue
+		}
+		if int(id) < len(l.Groups) && slices.ContainsFunc(l.Groups[id].Replicas, func(r meta.Replica) bool {
+			n, _ := l.Member(r.Node)
+			return n.Name == self.Name()
+		}) {
+			waiting = true
+		} else {
 			err = k.setAside(groupName(id))
 		}
 	}
-	return errors.Join(err, emptyTrash(dir))
+	err = errors.Join(err, emptyTrash(self.config.DataDir))
+	k.tidied = err == nil && !waiting
+	return err
 }
 
 func (k *keeper) closeFailed() {

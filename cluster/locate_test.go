@@ -90,6 +90,10 @@ func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
 		})
 	}
 	lagging.start().await("all queues applied", func() bool { return len(lagging.member.recordedQueues()) == count })
+	lagging.crash()
+	lagging.remove("metadata")
+	lagging.start()
+	n.awaitSettled(3, 3, nodes...) // an empty replica starts from a snapshot too
 
 	for _, n := range nodes {
 		n.crash()

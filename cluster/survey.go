@@ -84,6 +84,8 @@ func (s *survey) groupView(g *meta.Group) (v placement.GroupView) {
 			v.Lost = append(v.Lost, r.Seat)
 		} else if ok && p.fault == "" {
 			v.Running = append(v.Running, r.Seat)
+		} else if ok {
+			v.Failing = append(v.Failing, r.Seat)
 		}
 	}
 	leader, account := s.leader(g)
@@ -175,7 +177,11 @@ func (s *survey) obstacle(c *Config) string {
 		if s.view.Groups[g.ID].Leader.Node == "" {
 			return groupName(g.ID) + " has no leader"
 		}
-		if n, _ := l.Member(g.Replicas[0].Node); len(g.Replicas) == 1 && n.Duty == meta.Removing && placement.Drained(l, s.view, n.ID) {
+		if failing := s.view.Groups[g.ID].Failing; len(failing) > 0 {
+			p, _ := s.reportOn(g.ID, failing[0])
+			return fmt.Sprintf("%s cannot run its replica of %s: %s", s.nameOf(failing[0].Node), groupName(g.ID), p.fault)
+		}
+		if n, _ := l.Member(s.view.Groups[g.ID].Leader.Node); len(g.Replicas) == 1 && n.Duty == meta.Removing && placement.Drained(l, s.view, n.ID) {
 			return fmt.Sprintf("%s has the only copy of %s, and no other node may take it", n.Name, groupName(g.ID))
 		}
 	}

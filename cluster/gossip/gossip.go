@@ -41,7 +41,9 @@ type Config struct {
 	Invite func(ctx context.Context, address string)
 	Logger hclog.Logger
 
+	// For tests.
 	probeInterval time.Duration // 0 = memberlist's default for a LAN
+	cutOff        func(address string) bool
 }
 
 // Gossip is this node's part in the gossip. Its methods are safe for concurrent use.
@@ -75,6 +77,7 @@ func Start(c Config) (*Gossip, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	g.cancel, g.network = cancel, newNetwork(ctx, c.Port, c.Packets)
+	g.network.cutOff = c.cutOff
 
 	mc := memberlist.DefaultLANConfig()
 	mc.Name = c.Self.gossipName()
@@ -90,6 +93,7 @@ func Start(c Config) (*Gossip, error) {
 	mc.EnableCompression = false
 	if c.probeInterval != 0 {
 		mc.ProbeInterval, mc.ProbeTimeout = c.probeInterval, c.probeInterval/2
+		mc.GossipToTheDeadTime = 0 // as after a long absence
 	}
 	var err error
 	if g.list, err = memberlist.Create(mc); err != nil {

@@ -120,6 +120,53 @@ func TestAMemberFoundDeadIsContactedAgain(t *testing.T) {
 	b.await(t, a, true)
 }
 
+func TestALongPartitionHeals(t *testing.T) {
+	var (
+		split atomic.Pointer[map[string]int] // the side of each address
+		nodes []*testNode
+		sides = make(map[string]int)
+	)
+	for i, id := range []string{"a", "b", "c", "d"} {
+		c := Config{cutOff: func(address string) bool {
+			sides := split.Load()
+			return sides != nil && (*sides)[address] != i/2
+		}}
+		if i == 1 || i == 3 {
+			c.Seeds = []string{nodes[i-1].address()}
+		}
+		nodes = append(nodes, start(t, id, anyPort, c))
+		sides[nodes[i].address()] = i / 2
+	}
+	// No seed leads across, so only the memory of members can heal the split.
+	if _, err := nodes[0].list.Join([]string{nodes[2].address()}); err != nil {
+		t.Fatal(err)
+	}
+	awaitAcross := func(alive bool) {
+		for _, near := range nodes[:2] {
+			for _, far := range nodes[2:] {
+				near.await(t, far, alive)
+				far.await(t, near, alive)
+			}
+		}
+	}
+	awaitAcross(true)
+	split.Store(&sides)
+	awaitAcross(false)
+	split.Store(nil)
+	awaitAcross(true)
+}
+
+func TestAForgottenMemberIsNotListedAgain(t *testing.T) {
+	a := start(t, "a", anyPort, Config{})
+	b := start(t, "b", anyPort, Config{Seeds: []string{a.address()}})
+	a.await(t, b, true)
+	a.Forget("b")
+	a.table.NotifyLeave(&memberlist.Node{Meta: b.config.Self.Append([]byte{metaVersion})})
+	if members, _ := a.Members(); len(members) != 0 {
+		t.Errorf("members are %+v", members)
+	}
+}
+
 func TestANodeThatIsNotReadyIsInvited(t *testing.T) {
 	a := start(t, "a", anyPort, Config{})
 	a.refusing.Store(true)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ type network struct {
 	advertised *net.UDPAddr
 	packets    chan *memberlist.Packet
 	streams    chan net.Conn
+	cutOff     func(address string) bool // nil outside tests
 
 	mu       sync.Mutex
 	refusals map[string]*transport.RefusedError // by address
@@ -82,6 +84,9 @@ func (s *stream) Close() error {
 }
 
 func (n *network) DialTimeout(address string, timeout time.Duration) (net.Conn, error) {
+	if n.cutOff != nil && n.cutOff(address) {
+		return nil, os.ErrDeadlineExceeded
+	}
 	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
 	conn, err := n.port.Dial(ctx, transport.Target{Address: address}, transport.Route{Channel: transport.Gossip})
@@ -106,7 +111,7 @@ func (n *network) takeRefusals() map[string]*transport.RefusedError {
 
 func (n *network) WriteTo(packet []byte, address string) (time.Time, error) {
 	to, err := net.ResolveUDPAddr("udp", address)
-	if err == nil {
+	if err == nil && (n.cutOff == nil || !n.cutOff(address)) {
 		_, err = n.port.Packets().WriteTo(packet, to)
 	}
 	return time.Now(), err

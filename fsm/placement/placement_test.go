@@ -35,7 +35,9 @@ func TestAHundredNodesStayBalancedThroughJoinsAndDeaths(t *testing.T) {
 				copied := w.settle()
 				w.checkWhole(5, zones)
 				loads, leads := w.shares()
-				if spread(loads) > 1 || spread(leads) > 1 || copied > needed+needed/10 {
+				// Zones limit where a dead node's replicas can go, so evenness takes further moves.
+				slack := map[bool]int{false: needed / 10, true: needed / 2}[zones > 0]
+				if spread(loads) > 1 || spread(leads) > 1 || copied > needed+slack {
 					t.Fatalf("event %d: replicas differ by %d and leaders by %d, after %d moves where %d were needed", event, spread(loads), spread(leads), copied, needed)
 				}
 			}
@@ -112,6 +114,35 @@ func TestTheGroupWithTheFewestCopiesGoesFirst(t *testing.T) {
 	w.lost[12] = []meta.Seat{last.Replicas[0].Seat}
 	if w.round(); w.layout.Groups[12].Replicas[0].Course != meta.Lost || w.moving() != MaxMoves(w.layout) {
 		t.Errorf("%d groups move, and the damaged one is %+v", w.moving(), w.layout.Groups[12])
+	}
+}
+
+func TestDamageIsNotGivenUpWithoutASoundMajority(t *testing.T) {
+	w := newWorld(t, 3, 1, 0)
+	v := w.view()
+	g := v.Groups[1]
+	g.Running, g.Lost = g.Running[:1], g.Running[1:]
+	v.Groups[1] = g
+	if a := Plan(w.layout, v, true); !a.Empty() {
+		t.Errorf("planned %+v", a)
+	}
+}
+
+func TestAMoveToAFailingDiskHoldsUpNoRepair(t *testing.T) {
+	w := newWorld(t, 3, 6, 0)
+	w.join("")
+	w.round()
+	w.lost[0] = []meta.Seat{{Node: "n002"}}
+	v := w.view()
+	if a := Plan(w.layout, v, true); !a.Empty() {
+		t.Fatalf("beyond the limit of moves: %+v", a)
+	}
+	for id, g := range v.Groups {
+		g.Failing = []meta.Seat{{Node: "n003", Number: w.layout.Version}}
+		v.Groups[id] = g
+	}
+	if a := Plan(w.layout, v, true); len(a.Groups) == 0 || a.Groups[0].Replicas[2].Course != meta.Lost {
+		t.Errorf("planned %+v", a)
 	}
 }
 

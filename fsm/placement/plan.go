@@ -78,6 +78,7 @@ func Drained(l *meta.Layout, v View, id string) bool {
 type node struct {
 	meta.Member
 	liveness    Liveness
+	failing     bool // one of its replicas is, so its disk probably is
 	load, leads int
 }
 
@@ -86,7 +87,7 @@ func (n *node) going() bool { return n.Duty == meta.Removing || n.liveness == Re
 
 // keeps reports whether the node keeps what it has, and takes whether it can be given more.
 func (n *node) keeps() bool { return n.Duty == meta.Active && n.liveness <= Up }
-func (n *node) takes() bool { return n.Duty == meta.Active && n.liveness == Up }
+func (n *node) takes() bool { return n.Duty == meta.Active && n.liveness == Up && !n.failing }
 
 // planner is a layout in the making.
 type planner struct {
@@ -111,6 +112,9 @@ func newPlanner(l *meta.Layout, v View) *planner {
 		if g.ID != meta.MetadataGroup {
 			p.node(g.Preferred).leads++
 		}
+		for _, s := range v.Groups[g.ID].Failing {
+			p.node(s.Node).failing = true
+		}
 		if p.advancing(g) {
 			p.moves++
 		}
@@ -134,11 +138,11 @@ func (p *planner) count(g *meta.Group, sign int) {
 	}
 }
 
-// advancing leaves out a move that waits for a node, so that it holds up no other.
+// advancing leaves out a move that waits for a node or its disk, so that it holds up no other.
 func (p *planner) advancing(g *meta.Group) bool {
 	v := p.view.Groups[g.ID]
 	return v.Led() && Moving(g, v) && !slices.ContainsFunc(g.Replicas, func(r meta.Replica) bool {
-		return r.Course == meta.Staying && p.node(r.Node).liveness != Up
+		return r.Course == meta.Staying && (p.node(r.Node).liveness != Up || slices.Contains(v.Failing, r.Seat))
 	})
 }
 
@@ -183,15 +187,21 @@ func (p *planner) repairAll(limit int) {
 	}
 }
 
+// markLost gives damaged copies up only while a majority of sound ones follows.
+// A leader takes a moment to notice that it has lost its own.
 func (p *planner) markLost(g *meta.Group) {
-	lost := p.view.Groups[g.ID].Lost
-	if len(lost) == 0 {
+	v := p.view.Groups[g.ID]
+	if len(v.Lost) == 0 {
+		return
+	}
+	sound := slices.DeleteFunc(slices.Clone(v.Voters), func(s meta.Seat) bool { return !v.follows(s) || !slices.Contains(v.Running, s) })
+	if 2*len(sound) <= len(v.Voters) {
 		return
 	}
 	p.count(g, -1)
 	g.Replicas = slices.Clone(g.Replicas)
 	for i, r := range g.Replicas {
-		if slices.Contains(lost, r.Seat) {
+		if slices.Contains(v.Lost, r.Seat) {
 			g.Replicas[i].Course = meta.Lost
 		}
 	}

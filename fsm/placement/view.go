@@ -35,8 +35,8 @@ type View struct {
 
 // GroupView is the state of one group.
 type GroupView struct {
-	// Running and Lost are on the word of each replica's own node.
-	Running, Lost []meta.Seat
+	// These are on the word of each replica's own node. A Failing one may run again.
+	Running, Failing, Lost []meta.Seat
 
 	// The rest is on the word of Leader, and empty if nobody leads.
 	Leader            meta.Seat

@@ -1,0 +1,34 @@
+package session
+
+import (
+	"testing"
+
+	"github.com/quoratemq/quorate/cluster"
+)
+
+func TestWildcardSubscriptionHearsTopicsCreatedAfterThePoolGrew(t *testing.T) {
+	n := startNode(t)
+	c := n.connect(ClientAck)
+	consumer := c.consume(topic("news.*"))
+	check(t, n.cluster.GrowPool(t.Context(), 6))
+	for _, label := range numbers(6) {
+		c.send(0, topic("news.t"+label), label)
+	}
+	c.expectAnyOrder(consumer, "0 1 2 3 4 5")
+}
+
+func TestVerifyFindsACommitInAPartitionAddedLater(t *testing.T) {
+	// The last of four nodes has no replica of the metadata.
+	nodes := startCluster(t, 4)
+	n := nodes[0]
+	c := n.connect(Transacted)
+	_, err := n.cluster.CreatePartition(t.Context(), cluster.PartitionSpec{Name: "late", Nodes: []string{"n0"}})
+	check(t, err)
+	check(t, n.cluster.CreateQueue(t.Context(), "q", "late"))
+	tx := c.id(c.Begin(c.own))
+	c.send(tx, queue("q"), "a")
+	check(t, c.Commit(t.Context(), tx))
+	if outcome, err := nodes[3].resume(c, Transacted).Verify(t.Context(), tx); outcome != Committed {
+		t.Errorf("got outcome %d, %v", outcome, err)
+	}
+}
