@@ -34,6 +34,7 @@ type Group struct {
 	term     atomic.Pointer[Term]     // the newest, which may have ended
 	changed  signal                   // of the instance, the leader or the Term
 	handover gate                     // held during a transfer
+	raftTerm atomic.Uint64            // raised before raft does anything in that term
 
 	mu         sync.Mutex
 	err        error

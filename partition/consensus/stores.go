@@ -104,6 +104,7 @@ func (s guardedStable) Set(key, value []byte) error {
 func (s guardedStable) SetUint64(key []byte, value uint64) error {
 	err := s.group.write("save the term", func() error { return s.StableStore.SetUint64(key, value) })
 	if string(key) == currentTermKey {
+		s.group.raftTerm.Store(value)
 		// Given the error, raft would panic. The group has stopped, so nobody
 		// hears of the term that was not saved.
 		return nil

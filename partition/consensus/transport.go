@@ -117,6 +117,11 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if t.instance.log.stalled() {
 		return nil, errDiskStalled
 	}
+	// A successor may have rewritten the log while raft read req from it. A peer
+	// still in the old term would take the mix of both logs, and keep it.
+	if req.Term < t.instance.group.raftTerm.Load() {
+		return nil, ErrNotLeader
+	}
 	// Raft learns how far the peer has come from what is left in req.
 	req.Entries = trim(req.Entries)
 	last := req.PrevLogEntry + uint64(len(req.Entries))
