@@ -23,6 +23,8 @@ const (
 	// maxWaiting bounds the requests of one connection that wait for the cluster
 	// side by side. A client has at most one for each of its sessions.
 	maxWaiting = 1024
+	// maxBrowsing bounds those of them that list or fetch a queue's messages.
+	maxBrowsing = 4
 	// maxSkippedSize is the largest oversized message that is worth reading past.
 	maxSkippedSize = 4 * packet.MaxSize
 	// maxWriteSize is how much a client must take within the stall timeout.
@@ -57,6 +59,7 @@ type connection struct {
 	waiting chan struct{} // holds a token for each request that runs beside the reader
 	helpers sync.WaitGroup
 
+	browsing  chan struct{}      // holds a token for each request that is browsing
 	dismissed chan time.Duration // carries the time allowed for the replies owed
 }
 
@@ -67,6 +70,7 @@ func newConnection(s *Server, socket net.Conn, first []byte) *connection {
 		logger:    s.config.Logger.With("remote", socket.RemoteAddr().String()),
 		in:        packet.NewReader(io.MultiReader(bytes.NewReader(first), socket), maxLoginPacketSize),
 		waiting:   make(chan struct{}, maxWaiting),
+		browsing:  make(chan struct{}, maxBrowsing),
 		dismissed: make(chan time.Duration, 1),
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())

@@ -141,9 +141,25 @@ func (s *scratch) parseRefs(body []byte) ([]session.Ref, error) {
 	return refs, err
 }
 
+// waitToBrowse is wait for work whose answer can be far larger than its request.
+// Only a few run at once, and none starts while the client is behind in reading.
+func (r request) waitToBrowse(work func(ctx context.Context)) {
+	r.wait(func(ctx context.Context) {
+		select {
+		case r.c.browsing <- struct{}{}:
+			defer func() { <-r.c.browsing }()
+		case <-ctx.Done():
+			return
+		}
+		if r.c.out.awaitRoom(ctx) == nil {
+			work(ctx)
+		}
+	})
+}
+
 func (c *connection) browse(r request, p *packet.Packet) {
 	destination, selector := p.Target(), p.Text(packet.JMQSelector)
-	r.wait(func(ctx context.Context) {
+	r.waitToBrowse(func(ctx context.Context) {
 		browser, ids, err := c.session.Browse(ctx, destination, selector)
 		reply := r.success().SetLong(packet.JMQConsumerID, browser)
 		reply.Body = packet.AppendIDs(nil, ids...)
@@ -157,7 +173,7 @@ func (c *connection) deliverBrowsed(r request, p *packet.Packet) error {
 		return err
 	}
 	browser := p.Int(packet.JMQConsumerID)
-	r.wait(func(ctx context.Context) {
+	r.waitToBrowse(func(ctx context.Context) {
 		answered := false
 		_, err := c.session.Fetch(ctx, browser, ids, func(m *message.Message, last bool) error {
 			if !answered {

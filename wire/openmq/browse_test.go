@@ -1,0 +1,35 @@
+package openmq
+
+import (
+	"bytes"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// Small requests have large answers, and all of them can be read before the first is answered.
+func TestBrowsingWithoutReadingIsBounded(t *testing.T) {
+	t.Parallel()
+	const depth, requests = 4000, 200
+	queue, filler := newQueue(), start(t, Config{}).connect()
+	p := filler.producer(queue)
+	for range depth - 1 {
+		filler.post(p.message(""))
+	}
+	p.send("last")
+
+	f := start(t, Config{stallTimeout: 2 * time.Second})
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go f.ServePackets(loopbackPipe{theirs}, nil)
+	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(hello())
+	served := f.snapshot()[0]
+
+	_, _ = ours.Write(bytes.Repeat(c.encode(c.number(packet.New(packet.Browse).SetTarget(queue))), requests))
+	f.awaitLog("stopped reading")
+	if held := served.out.backlog.Load(); held > 2*maxBacklog {
+		t.Fatalf("the broker held %d bytes of replies for a client that read none", held)
+	}
+}
