@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -97,6 +98,10 @@ func (l *Leader) run(ctx context.Context, term *consensus.Term) {
 		r := l.compose(time.Now())
 		if len(r.entries) > 0 {
 			if err := term.Propose(ctx, r.entries...); err != nil {
+				if errors.Is(err, consensus.ErrEntrySize) {
+					// The term would go on with nobody proposing in it.
+					l.p.stop(err)
+				}
 				l.p.config.Logger.Debug("stopped proposing", "error", err)
 				return
 			}

@@ -24,11 +24,12 @@ type Group struct {
 	config Config
 	timers timers
 
-	ctx     context.Context // ends on Close or failure
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	closing sync.Once
-	failed  chan struct{}
+	ctx      context.Context // ends on Close or failure
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+	closing  sync.Once
+	failed   chan struct{}
+	readOnly atomic.Bool // a store has failed
 
 	instance atomic.Pointer[instance] // the newest, which may have stopped
 	term     atomic.Pointer[Term]     // the newest, which may have ended
@@ -123,6 +124,8 @@ func (g *Group) enter() bool {
 
 // fail stops the group. Once it returns, nothing more is sent or applied.
 func (g *Group) fail(err error) {
+	// Even while closing: raft would take the stand-in for an unreadable entry as a conflict, and truncate.
+	g.readOnly.Store(true)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {

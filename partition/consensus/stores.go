@@ -18,10 +18,8 @@ const currentTermKey = "CurrentTerm"
 // write runs a store write, and stops the group if it fails: what the store
 // holds is then in doubt, and so is raft's cached view of it.
 func (g *Group) write(what string, write func() error) error {
-	select {
-	case <-g.failed:
+	if g.readOnly.Load() {
 		return ErrStopped
-	default:
 	}
 	err := write()
 	if err != nil {
