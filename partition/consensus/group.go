@@ -24,16 +24,18 @@ type Group struct {
 	config Config
 	timers timers
 
-	ctx     context.Context // ends on Close or failure
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	closing sync.Once
-	failed  chan struct{}
+	ctx      context.Context // ends on Close or failure
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+	closing  sync.Once
+	failed   chan struct{}
+	readOnly atomic.Bool // a store has failed
 
 	instance atomic.Pointer[instance] // the newest, which may have stopped
 	term     atomic.Pointer[Term]     // the newest, which may have ended
 	changed  signal                   // of the instance, the leader or the Term
 	handover gate                     // held during a transfer
+	raftTerm atomic.Uint64            // raised before raft does anything in that term
 
 	mu         sync.Mutex
 	err        error
@@ -122,6 +124,8 @@ func (g *Group) enter() bool {
 
 // fail stops the group. Once it returns, nothing more is sent or applied.
 func (g *Group) fail(err error) {
+	// Even while closing: raft would take the stand-in for an unreadable entry as a conflict, and truncate.
+	g.readOnly.Store(true)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {

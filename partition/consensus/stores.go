@@ -18,10 +18,8 @@ const currentTermKey = "CurrentTerm"
 // write runs a store write, and stops the group if it fails: what the store
 // holds is then in doubt, and so is raft's cached view of it.
 func (g *Group) write(what string, write func() error) error {
-	select {
-	case <-g.failed:
+	if g.readOnly.Load() {
 		return ErrStopped
-	default:
 	}
 	err := write()
 	if err != nil {
@@ -110,6 +108,7 @@ func (s guardedStable) Set(key, value []byte) error {
 func (s guardedStable) SetUint64(key []byte, value uint64) error {
 	err := s.group.write("save the term", func() error { return s.StableStore.SetUint64(key, value) })
 	if string(key) == currentTermKey {
+		s.group.raftTerm.Store(value)
 		// Given the error, raft would panic. The group has stopped, so nobody
 		// hears of the term that was not saved.
 		return nil
