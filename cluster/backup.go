@@ -24,6 +24,9 @@ type leaders struct{ *member }
 
 func (l leaders) Partitions(ctx context.Context) (int, error) {
 	all, err := l.node.CurrentPartitions(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("the metadata group has no leader")
+	}
 	return len(all), err
 }
 

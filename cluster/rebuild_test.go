@@ -85,3 +85,17 @@ func TestRestoreKeepsAddedPartitionsAndTheirRestrictions(t *testing.T) {
 		again.Close()
 	}
 }
+
+func TestBackupOutlastsAChangeOfLeaders(t *testing.T) {
+	nodes := startCluster(t, 3)
+	cut, err := nodes[0].Capture(t.Context())
+	succeeds(t, err)
+	defer cut.Close()
+	for _, partition := range []string{"1", "2", "3"} {
+		succeeds(t, nodes[0].TransferLeader(t.Context(), partition, "n1"))
+	}
+	var file bytes.Buffer
+	succeeds(t, cut.Write(t.Context(), &file))
+	_, err = backup.Check(t.Context(), &file, nil)
+	succeeds(t, err)
+}

@@ -30,7 +30,10 @@ func (r *Replica) Pin(index uint64) *Pin {
 }
 
 // ReadBody is Replica.ReadBody for refs in ascending order. It leaves the cache alone.
-func (p *Pin) ReadBody(ref Ref) ([]byte, error) { return p.store.readBody(ref, p.loader.load) }
+func (p *Pin) ReadBody(ref Ref) ([]byte, error) {
+	body, err := p.store.readBody(ref, p.loader.load)
+	return body, p.store.noteDamage(err)
+}
 
 // Close lets the bodies go.
 func (p *Pin) Close() {

@@ -61,6 +61,31 @@ func TestSoundFramesInAnotherOrderAreRefused(t *testing.T) {
 	}
 }
 
+func TestBackupHandledAsTextIsRefusedAsSuch(t *testing.T) {
+	good := string(smallBackup(t))
+	var wide, recoded strings.Builder
+	for _, b := range []byte(good) {
+		wide.Write([]byte{b, 0})
+		recoded.WriteRune(rune(b))
+	}
+	for name, c := range map[string]struct{ data, want string }{
+		"CRLF":            {strings.ReplaceAll(good, "\n", "\r\n"), "binary mode"},
+		"LF":              {strings.ReplaceAll(good, "\r\n", "\n"), "binary mode"},
+		"CR":              {strings.ReplaceAll(good, "\n", "\r"), "binary mode"},
+		"byte order mark": {"\xef\xbb\xbf" + good, "binary mode"},
+		"UTF-16":          {"\xff\xfe" + wide.String(), "binary mode"},
+		"blank line":      {"\n" + good, "binary mode"},
+		"UTF-8":           {recoded.String(), "damaged"},
+		"final newline":   {good + "\r\n", "something follows its end"},
+		"twice":           {good + good, "something follows its end"},
+		"greeting":        {"Welcome to this host. Last login: yesterday\n" + good, "does not begin as one"},
+	} {
+		if err := refusal(t, []byte(c.data)); !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestNewerVersionIsNotTakenForDamage(t *testing.T) {
 	if err := refusal(t, header(version+1)); !errors.Is(err, ErrNewer) {
 		t.Error(err)

@@ -37,8 +37,8 @@ func newBackupCommand() *cobra.Command {
 		Short: "Copy a running cluster into one file",
 		Long: `Copy the whole cluster, as it is at one instant, into FILE, or to standard output if FILE is "-".
 
-Clients keep working. FILE appears only once it is complete, verified and synced.
-Every partition needs a leader. Run it on the machine of any one node.`,
+Writes wait only while the instant is captured, not for the copy. FILE appears only once it
+is complete, verified and synced. Every partition needs a leader. Run it on any node's machine.`,
 		Example: `  quorate backup monday.qbk
   quorate backup - | zstd > monday.qbk.zst`,
 		Args: oneFile,
