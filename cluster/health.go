@@ -29,8 +29,9 @@ type Health struct {
 // Health returns the node's health and a channel that closes at its next change.
 //
 // A node is ready once it has a cluster and its links to the founding partitions
-// are attached. It stays so through elections, and without a metadata leader. It
-// turns to no-quorum when none has been attached for five seconds, and back as
+// are attached, and its replicas of them have caught up or had five seconds to.
+// It stays so through elections, and without a metadata leader. It turns to
+// no-quorum when no such link has been attached for five seconds, and back as
 // soon as one is. A drained node is draining where it would be ready.
 func (n *Node) Health() (Health, <-chan struct{}) { return n.health.shown.get() }
 
@@ -74,6 +75,9 @@ func (c *healthCell) show() {
 // diagnosisInterval is how often a node without quorum checks whom it can reach.
 const diagnosisInterval = time.Second
 
+// catchUpPoll is how often a starting node looks at how far its replicas have come.
+const catchUpPoll = 5 * time.Millisecond
+
 // watchHealth derives the node's health from its links until ctx ends.
 func (m *member) watchHealth(ctx context.Context) {
 	health := &m.node.health
@@ -97,7 +101,12 @@ func (m *member) watchHealth(ctx context.Context) {
 	for {
 		attached := m.attachedLinks()
 		current, _ := health.shown.get()
+		var recheck <-chan time.Time
 		switch {
+		case attached == len(m.founding.Partitions) && current.Cause == CauseStarting && !overdue && !m.replicasCurrent():
+			// In a rolling restart the next node goes at "ready", and majorities then need these replicas.
+			health.set(Health{Cause: CauseStarting, Reason: "waiting for this node's replicas to catch up"})
+			recheck = time.After(catchUpPoll)
 		case attached == len(m.founding.Partitions) || attached > 0 && (overdue || current.Cause != CauseStarting):
 			health.set(Health{Ready: true})
 			cutOff, overdue = false, false
@@ -110,6 +119,7 @@ func (m *member) watchHealth(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-changed:
+		case <-recheck:
 		case <-timer.C:
 			overdue = true
 			if !diagnosing && m.attachedLinks() == 0 {
@@ -141,6 +151,15 @@ func relayChanges(ctx context.Context, l *link.Link, to chan<- struct{}) {
 			return
 		}
 	}
+}
+
+func (m *member) replicasCurrent() bool {
+	for _, p := range m.founding.Partitions {
+		if !m.link(p.ID).ReplicaCurrent() {
+			return false
+		}
+	}
+	return true
 }
 
 func (m *member) attachedLinks() (count int) {

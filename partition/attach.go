@@ -67,6 +67,14 @@ func (p *Partition) Attach(ctx context.Context, a Attachment) (*Stream, error) {
 	}
 }
 
+// HasSession reports whether this replica has applied the start of a session, and not its end.
+func (p *Partition) HasSession(session state.SessionID) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, _, ok := p.state.Progress(session)
+	return ok
+}
+
 func (l *Leader) attach(a Attachment) (*Stream, error) {
 	applied, kept, ok := l.p.state.Progress(a.Session)
 	if !ok {

@@ -105,6 +105,16 @@ func (l *Link) Attached() (attached bool, changed <-chan struct{}) {
 	return l.leader != "", l.changed
 }
 
+// ReplicaCurrent reports whether this node's replica, if it has one, has applied
+// all that was committed before the link's session began.
+func (l *Link) ReplicaCurrent() bool {
+	l.mu.Lock()
+	session := l.session
+	l.mu.Unlock()
+	local, _ := l.config.Local()
+	return local == nil || local.HasSession(session)
+}
+
 // Leader returns the node that the link is attached to, or "".
 func (l *Link) Leader() string {
 	l.mu.Lock()

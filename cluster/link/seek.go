@@ -56,15 +56,25 @@ func (l *Link) comesToLead(ctx context.Context, node string) bool {
 func noPayload(dst []byte) []byte { return dst }
 
 func serveSeek(p *partition.Partition, f *framer) error {
-	for timeout := time.After(seekTimeout); ; {
+	// The asker says nothing more, so a read ends only with its patience or the socket.
+	over := make(chan struct{})
+	go func() {
+		defer close(over)
+		_, _, _ = f.read(seekTimeout)
+	}()
+	defer func() {
+		_ = f.socket.Close()
+		<-over
+	}()
+	for {
 		_, changed := p.Group().Leader()
 		if p.Group().Status().Leading {
 			return f.write(frameLeading, noPayload)
 		}
 		select {
 		case <-changed:
-		case <-timeout:
-			return partition.ErrNotLeader
+		case <-over:
+			return nil
 		}
 	}
 }
