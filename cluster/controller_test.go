@@ -174,6 +174,9 @@ func TestPauseDrainAndRemove(t *testing.T) {
 		t.Errorf("nodes are %+v", s.Nodes)
 	}
 	leaving.await("its removal", func() bool { return errors.Is(leaving.Err(), ErrRemoved) })
+	if h, _ := leaving.Health(); h.Ready {
+		t.Error("a removed node invites clients")
+	}
 	leaving.crash()
 	if found, _ := replicaDirs(leaving.settings.DataDir); found != nil {
 		t.Errorf("the removed node keeps replicas %v", found)

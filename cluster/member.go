@@ -127,7 +127,7 @@ func (m *member) adopt(l *meta.Layout) {
 		m.gossip.Forget(n.ID)
 	}
 	self, _ := l.Member(m.node.ID())
-	m.node.health.setDrained(self.Duty != meta.Active, m.node.Name())
+	m.node.health.setDrained(self.Duty != meta.Active || l.HasRemoved(m.node.ID()), m.node.Name())
 }
 
 func (m *member) openLink(id uint32) *link.Link {

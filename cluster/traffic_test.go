@@ -108,8 +108,8 @@ func (n *testNode) must(err error) {
 }
 
 // join starts another node with this one as its seed.
-func (n *testNode) join(name string, adjust ...func(*Config)) *testNode {
-	return newNode(n.t, name, adjust...).start(n)
+func (n *testNode) join(name string) *testNode {
+	return newNode(n.t, name).start(n)
 }
 
 // awaitSettled waits until every group is settled on some of these nodes, with the given numbers of voters.

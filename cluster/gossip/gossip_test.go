@@ -152,6 +152,7 @@ func TestALongPartitionHeals(t *testing.T) {
 	awaitAcross(true)
 	split.Store(&sides)
 	awaitAcross(false)
+	time.Sleep(10 * nodes[0].config.probeInterval) // the split outlasts the probes under way
 	split.Store(nil)
 	awaitAcross(true)
 }

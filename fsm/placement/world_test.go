@@ -63,12 +63,11 @@ func (w *world) amend(a meta.Amend) {
 	w.startGroups()
 }
 
-func (w *world) join(zone string) string {
+func (w *world) join(zone string) {
 	id := name(w.joined)
 	w.joined++
 	w.nodes[id] = Up
 	w.amend(meta.Amend{Members: []meta.Member{{Node: meta.Node{ID: id, Name: id}, Zone: zone}}})
-	return id
 }
 
 func (w *world) setDuty(id string, duty meta.Duty) {
