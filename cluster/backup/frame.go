@@ -30,9 +30,10 @@ var (
 	le         = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	// ErrTruncated and ErrDamaged are why a stream that began as a backup is refused.
+	// ErrTruncated refuses a backup that ends before its seal.
 	ErrTruncated = errors.New("the backup is cut short")
-	ErrDamaged   = errors.New("the backup is damaged")
+	// ErrDamaged refuses one whose checksums or outline are wrong.
+	ErrDamaged = errors.New("the backup is damaged")
 )
 
 // failureError is the reason in a failure frame.
