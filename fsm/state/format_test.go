@@ -274,6 +274,9 @@ func TestVersion1(t *testing.T) {
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	for field, value := range reflect.ValueOf(*restored).Fields() {
+		if field.Name == "history" {
+			continue // only an offline replay has one, and it is never stored
+		}
 		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
 			t.Errorf("the fixture has no %s", field.Name)
 		}
