@@ -117,13 +117,30 @@ func memory(b *testing.B, c *harness.Cluster, label string) float64 {
 	return largest(c, func(node *harness.Node) float64 { return 1024 * number(b, procFields(b, node, "status", label+":")[0]) })
 }
 
+const ticksPerSecond = 100
+
+func cpuTicks(b *testing.B, node *harness.Node) float64 {
+	fields := procFields(b, node, "stat", ") ")
+	return number(b, fields[11]) + number(b, fields[12])
+}
+
+// timedFill also returns the microseconds of CPU that the nodes spend on a message, which other load disturbs less.
+func timedFill(b *testing.B, c *harness.Cluster, session *client.Session, count, size int) (rate, cpu float64) {
+	total := func() (ticks float64) {
+		for _, node := range c.Nodes {
+			ticks += cpuTicks(b, node)
+		}
+		return ticks
+	}
+	before := total()
+	rate = fill(b, session, "backlog", count, size)
+	return rate, (total() - before) / ticksPerSecond * 1e6 / float64(count)
+}
+
 // idleCPU returns the busiest node's percentage of a core over ten seconds.
 func idleCPU(b *testing.B, c *harness.Cluster) float64 {
-	const span, ticksPerSecond = 10 * time.Second, 100
-	ticks := func(node *harness.Node) float64 {
-		fields := procFields(b, node, "stat", ") ")
-		return number(b, fields[11]) + number(b, fields[12])
-	}
+	const span = 10 * time.Second
+	ticks := func(node *harness.Node) float64 { return cpuTicks(b, node) }
 	time.Sleep(2 * time.Second)
 	before := map[*harness.Node]float64{}
 	for _, node := range c.Nodes {
@@ -168,8 +185,8 @@ func BenchmarkStorageOneSurvivor(b *testing.B) {
 }
 
 // BenchmarkStorageBacklog reports a node's peak memory for each message of a
-// backlog, the send rate on top of it against that into a new cluster, and how
-// long it takes from killing all nodes until a message is sent and one received.
+// backlog, how long it takes from killing all nodes until a message is sent and
+// one received, and the send rate on top of it against that into a new cluster.
 func BenchmarkStorageBacklog(b *testing.B) {
 	const size = 256
 	for _, full := range []int{1_000_000, 10_000_000} {
@@ -178,13 +195,15 @@ func BenchmarkStorageBacklog(b *testing.B) {
 				c, count := harness.Start(b, harness.Options{}), scaled(full)
 				session := openSession(b, c.AddressList())
 				idle := memory(b, c, "VmRSS")
-				// A quarter is long enough to include its share of snapshots.
-				empty := fill(b, session, "backlog", min(count/4, 500_000), size)
+				empty, emptyCPU := timedFill(b, c, session, min(count/4, 500_000), size)
 				fill(b, session, "backlog", count-min(count/4, 500_000), size)
 				report(b, "B/message", (memory(b, c, "VmHWM")-idle-storage.DefaultCacheBytes)/float64(count), 100)
-				report(b, "%-of-empty-rate", 100*fill(b, session, "backlog", count/4, size)/empty, 80)
-				b.ReportMetric(empty, "empty-msgs/s")
 				timeRestart(b, c)
+				rate, cpu := timedFill(b, c, openSession(b, c.AddressList()), count/4, size) // long enough for its share of snapshots
+				report(b, "%-of-empty-rate", 100*rate/empty, 80)
+				b.ReportMetric(emptyCPU, "empty-cpu-µs/msg")
+				b.ReportMetric(cpu, "cpu-µs/msg")
+				b.ReportMetric(empty, "empty-msgs/s")
 			})
 		})
 	}
@@ -204,6 +223,8 @@ func timeRestart(b *testing.B, c *harness.Cluster) {
 	_, err = consumer.Receive(ctx)
 	check(b, err)
 	report(b, "restart-s", time.Since(start).Seconds(), 10)
+	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return cpuTicks(b, node) })/ticksPerSecond, "restart-cpu-s")
+	b.ReportMetric(memory(b, c, "VmHWM")/mebibyte, "restart-peak-MiB")
 	b.ReportMetric(stored/mebibyte, "stored-MiB")
 	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return number(b, procFields(b, node, "io", "rchar:")[0]) })/mebibyte, "restart-read-MiB")
 }
@@ -240,7 +261,7 @@ func BenchmarkStorageMany(b *testing.B) {
 func inHalves(b *testing.B, count int, add func(c *harness.Cluster, i int)) {
 	once(b, func() {
 		c := harness.Start(b, harness.Options{})
-		add(c, -1)
+		add(c, 2*count) // so that one-off costs are not counted
 		before := memory(b, c, "VmRSS")
 		for half, name := range []string{"first", "second"} {
 			for i := range count / 2 {

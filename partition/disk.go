@@ -50,11 +50,11 @@ func (d *disk) measure(c Config) {
 	}
 	d.free.Store(free)
 	d.room.Store(uint32(room))
-	switch {
-	case room == was:
-	case room == consensus.Exhausted:
+	switch room {
+	case was:
+	case consensus.Exhausted:
 		c.Logger.Error("the disk is full; this replica stands aside until space is freed", "free_bytes", free)
-	case room == consensus.Low:
+	case consensus.Low:
 		c.Logger.Warn("the disk is below its reserve; sends are refused", "free_bytes", free, "disk_reserve", d.reserve)
 	default:
 		c.Logger.Info("the disk has room again", "free_bytes", free)

@@ -215,6 +215,16 @@ func (d *decoder) fail() { d.rest, d.failed = nil, true }
 func (d *decoder) done() bool { return !d.failed && len(d.rest) == 0 }
 
 func (d *decoder) uint() uint64 {
+	// A snapshot has millions of numbers that take one or two bytes.
+	if p := d.rest; len(p) >= 2 {
+		if p[0] < 0x80 {
+			d.rest = p[1:]
+			return uint64(p[0])
+		} else if p[1] < 0x80 {
+			d.rest = p[2:]
+			return uint64(p[0]&0x7f) | uint64(p[1])<<7
+		}
+	}
 	v, n := binary.Uvarint(d.rest)
 	if n <= 0 {
 		d.fail()

@@ -21,7 +21,9 @@ const ToTheEnd = math.MaxUint64
 
 // Damage is one place that fails its checks.
 type Damage struct {
-	CorruptError
+	Path   string
+	Offset int64
+	Reason string
 	// First and Last are the entries that cannot be read because of it, or zero if there are none.
 	First, Last uint64
 }
@@ -67,7 +69,7 @@ func (in *Inspection) note(err error, first, last uint64) error {
 	if n := len(in.Damage); n > 0 && first > 0 && in.Damage[n-1].Path == found.Path && in.Damage[n-1].Last == first-1 {
 		in.Damage[n-1].Last = last
 	} else {
-		in.Damage = append(in.Damage, Damage{CorruptError: *found, First: first, Last: last})
+		in.Damage = append(in.Damage, Damage{Path: found.Path, Offset: found.Offset, Reason: found.Reason, First: first, Last: last})
 	}
 	return nil
 }

@@ -21,17 +21,20 @@ func compareRefs(a, b Ref) int {
 // sortRefs is a merge sort whose runs are packed as varints. It drops empty refs.
 func sortRefs(refs iter.Seq[Ref]) (iter.Seq[Ref], error) {
 	var (
-		runs    runHeap
-		pending []Ref
-		scratch []byte
+		runs     runHeap
+		pending  []Ref
+		scratch  []byte
+		unsorted bool
 	)
 	flush := func() {
-		slices.SortFunc(pending, compareRefs)
+		if unsorted {
+			slices.SortFunc(pending, compareRefs)
+		}
 		scratch = packRun(scratch[:0], pending)
 		if r := (&refRun{rest: decoder{rest: slices.Clone(scratch)}}); r.advance() {
 			runs = append(runs, r)
 		}
-		pending = pending[:0]
+		pending, unsorted = pending[:0], false
 	}
 	for r := range refs {
 		if r.Length == 0 {
@@ -40,17 +43,23 @@ func sortRefs(refs iter.Seq[Ref]) (iter.Seq[Ref], error) {
 		if r.Index == 0 || uint64(r.Offset)+uint64(r.Length) > MaxEntrySize {
 			return nil, fmt.Errorf("no entry can hold ref %+v", r)
 		}
+		unsorted = unsorted || len(pending) > 0 && compareRefs(pending[len(pending)-1], r) > 0
 		if pending = append(pending, r); len(pending) == runRefs {
 			flush()
 		}
 	}
 	flush()
 	return func(yield func(Ref) bool) {
-		for heap.Init(&runs); len(runs) > 0 && yield(runs[0].head); {
-			if runs[0].advance() {
-				heap.Fix(&runs, 0)
-			} else {
-				heap.Pop(&runs)
+		for heap.Init(&runs); len(runs) > 0; {
+			run, more := heap.Pop(&runs).(*refRun), true
+			// A queue is mostly in order, so one run usually stays ahead to its end.
+			for ; more && (len(runs) == 0 || compareRefs(run.head, runs[0].head) <= 0); more = run.advance() {
+				if !yield(run.head) {
+					return
+				}
+			}
+			if more {
+				heap.Push(&runs, run)
 			}
 		}
 	}, nil

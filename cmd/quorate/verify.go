@@ -98,7 +98,7 @@ func verifyDir(ctx context.Context, dir string) (*verifyReport, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; stop the node first", err)
 	}
-	defer lock.Close()
+	defer func() { _ = lock.Close() }() // nothing was written
 	if err := storage.CheckFormat(dir); err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func verifyDir(ctx context.Context, dir string) (*verifyReport, error) {
 	_, err = storage.ReadFile(vfs.ReadOnly, filepath.Join(dir, nodeFile))
 	switch found, damaged := errors.AsType[*storage.CorruptError](err); {
 	case damaged:
-		report.Damage = append(report.Damage, describeDamage(dir, storage.Damage{CorruptError: *found}))
+		report.Damage = append(report.Damage, describeDamage(dir, storage.Damage{Path: found.Path, Offset: found.Offset, Reason: found.Reason}))
 	case errors.Is(err, fs.ErrNotExist) && len(entries) == 0:
 		return nil, fmt.Errorf("%s is not a node's data directory", dir)
 	case errors.Is(err, fs.ErrNotExist):

@@ -45,7 +45,7 @@ func TestCatchUpSendsOnlyTheMissingBodies(t *testing.T) {
 	t.Parallel()
 	r, h := newRig(t, small()), newHistory()
 	c := h.connect(r)
-	c.consume(passing)
+	c.consume()
 	c.sendAll(kept, backlog)
 	absent := r.leaveBehind(c, 100)
 	check(t, r.start(nil, absent))
@@ -62,7 +62,7 @@ func TestCatchUpResumesAfterPowerCutsAndFromAnotherLeader(t *testing.T) {
 	t.Parallel()
 	r, h := newRig(t, small()), newHistory()
 	c := h.connect(r)
-	c.consume(passing)
+	c.consume()
 	absent := r.leaveBehind(c, backlog)
 	var total int64
 	// No life gets a third of the backlog, so starting over would never end.
@@ -110,7 +110,7 @@ func TestCatchUpEndsUnderLoadWithOneSnapshot(t *testing.T) {
 	s.partition.ElectionTimeout = time.Second // a new leader would start another transfer
 	r, h := newRig(t, s), newHistory()
 	c := h.connect(r)
-	c.consume(passing)
+	c.consume()
 	absent := r.leaveBehind(c, backlog)
 	leader := r.life(r.leader())
 
@@ -154,7 +154,7 @@ func TestDrainedBacklogIsFreedWithoutFurtherTraffic(t *testing.T) {
 	r, h := newRig(t, s), newHistory()
 	c := h.connect(r)
 	c.sendAll(passing, backlog)
-	c.consume(passing)
+	c.consume()
 	await(t, "every disk to empty", func() bool {
 		return max(r.disks["a"].Used(), r.disks["b"].Used(), r.disks["c"].Used()) < backlogBytes/3
 	})

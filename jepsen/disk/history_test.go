@@ -155,15 +155,15 @@ func (c *client) sendAll(queue string, count int) {
 	}
 }
 
-// consume acknowledges all that arrives on a queue.
-func (c *client) consume(queue string) {
+// consume acknowledges all that arrives on the passing queue.
+func (c *client) consume() {
 	id := c.clients
 	c.lane.Listen(id, func(e partition.Event) {
 		if e.Kind == partition.DeliveryEvent {
 			c.acknowledge(id, e)
 		}
 	})
-	c.lane.Submit(&state.Consume{Consumer: id, Queue: queue}, func(state.Result) {
+	c.lane.Submit(&state.Consume{Consumer: id, Queue: passing}, func(state.Result) {
 		c.lane.Credit(id, state.Position{Number: 1 << 60, Bytes: 1 << 60})
 	})
 }

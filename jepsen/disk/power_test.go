@@ -50,7 +50,7 @@ type outage struct {
 // suffer works through an outage, restarts its victims, and returns any broken promise.
 func (r *rig) suffer(h *history, o outage) error {
 	c := h.connect(r)
-	c.consume(passing)
+	c.consume()
 	settled := h.count(consumed)
 	await(r.t, "traffic", func() bool { c.topUp(); return h.count(consumed) > settled || r.failure() != nil })
 
@@ -123,7 +123,7 @@ func TestStepsAreComplete(t *testing.T) {
 		defer disk.SetHook(nil)
 	}
 	c := h.connect(r)
-	c.consume(passing)
+	c.consume()
 	await(t, "traffic", func() bool { c.topUp(); return h.count(consumed) > 400 })
 }
 

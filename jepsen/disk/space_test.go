@@ -50,7 +50,7 @@ func TestFullDiskRefusesSendsUntilAcknowledgementsFreeIt(t *testing.T) {
 			c.sendAll(passing, 4000)
 			check(t, r.failure())
 
-			c.consume(passing)
+			c.consume()
 			await(t, "the queue to drain", func() bool { return h.count(stored) == 20 && c.unanswered() == 0 })
 			c.awaitRefusal(false)
 			await(t, "the space to be freed", func() bool { return r.disks[low[0]].Used() < 1<<20 })

@@ -95,8 +95,7 @@ func (r roomReader) Read(p []byte) (int, error) {
 
 // oldestNeeded returns the first entry that a leader keeps for its peers, in a
 // log that starts at first. A leader deletes entries only to compact its log.
-func (in *instance) oldestNeeded(first uint64) (oldest uint64, ok bool) {
-	g := in.group
+func (g *Group) oldestNeeded(first uint64) (oldest uint64, ok bool) {
 	g.mu.Lock()
 	term := g.won
 	g.mu.Unlock()
@@ -104,7 +103,11 @@ func (in *instance) oldestNeeded(first uint64) (oldest uint64, ok bool) {
 		return 0, false
 	}
 	oldest = math.MaxUint64
-	for _, p := range in.transport.allPeers() {
+	// A peer that is sent this snapshot later goes on with an append that names its last entry.
+	if newest, _ := (newestSnapshot{g.config.Stores.Snapshots}).List(); len(newest) > 0 && g.config.KeepLog != nil {
+		oldest = newest[0].Index
+	}
+	for _, p := range g.instance.Load().transport.allPeers() {
 		p.mu.Lock()
 		installing, snapshot := p.installing > 0, p.snapshot
 		p.mu.Unlock()

@@ -47,7 +47,7 @@ func (g *Group) startInstance() (*instance, error) {
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
 	in.logger = newQuietLogger(in.ctx, g.config.Logger)
-	in.log = &guardedLog{LogStore: g.config.Stores.Log, group: g, instance: in}
+	in.log = &guardedLog{LogStore: g.config.Stores.Log, group: g}
 	in.machine = &applier{instance: in}
 	in.transport = newTransport(in)
 

@@ -32,7 +32,6 @@ func (g *Group) write(what string, write func() error) error {
 type guardedLog struct {
 	raft.LogStore
 	group        *Group
-	instance     *instance
 	writingSince atomic.Pointer[time.Time]
 }
 
@@ -72,7 +71,7 @@ func (l *guardedLog) stalled() bool {
 }
 
 func (l *guardedLog) DeleteRange(first, last uint64) error {
-	if needed, ok := l.instance.oldestNeeded(first); ok && needed <= last {
+	if needed, ok := l.group.oldestNeeded(first); ok && needed <= last {
 		if last = needed - 1; needed <= first {
 			return nil
 		}

@@ -177,7 +177,8 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 		if snapshot, ok := data.(*openSnapshot); ok {
 			_ = snapshot.Close()
 		}
-		for p.awaitReturn(req.Term) && p.checkRoom() != nil {
+		for full := true; full && p.awaitReturn(req.Term); {
+			full = p.checkRoom() != nil
 		}
 		return err
 	}

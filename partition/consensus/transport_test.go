@@ -49,10 +49,10 @@ func TestAnsweredHeartbeatsReachRaft(t *testing.T) {
 	eventually(t, "b knows its leader", func() bool { return b.Status().Leader == "a" })
 }
 
-// sendAs makes a request of the node's transport, as raft would.
-func (n *node) sendAs(to string, m *message) (*raft.AppendEntriesRequest, error) {
+// sendToB makes a request of the node's transport, as raft would.
+func (n *node) sendToB(m *message) (*raft.AppendEntriesRequest, error) {
 	req := m.command().(*raft.AppendEntriesRequest)
-	return req, n.instance.Load().transport.AppendEntries(raft.ServerID(to), raft.ServerAddress(to), req, &raft.AppendEntriesResponse{})
+	return req, n.instance.Load().transport.AppendEntries("b", "b", req, &raft.AppendEntriesResponse{})
 }
 
 func TestTrimmedAppendCommitsOnlyWhatItCarries(t *testing.T) {
@@ -63,7 +63,7 @@ func TestTrimmedAppendCommitsOnlyWhatItCarries(t *testing.T) {
 	large := strings.Repeat("x", MaxEntrySize)
 	m := appendOf(3, 1, 1, 4, "1", large, "3")
 	m.entries[0].Term = 2
-	req, err := sender.sendAs("b", m)
+	req, err := sender.sendToB(m)
 	must(t, err)
 	if len(req.Entries) != 1 || b.instance.Load().raft.CommitIndex() != 2 {
 		t.Fatalf("raft was told that %d entries arrived, and b committed up to %d", len(req.Entries), b.instance.Load().raft.CommitIndex())
@@ -74,7 +74,7 @@ func TestStalePooledConnectionIsRedialled(t *testing.T) {
 	b := startFollower(t)
 	sender := startLoner(b.cluster, "a")
 	for range 2 {
-		_, err := sender.sendAs("b", &message{kind: kindHeartbeat, term: 1})
+		_, err := sender.sendToB(&message{kind: kindHeartbeat, term: 1})
 		must(t, err)
 		b.kill()
 		b.start()
@@ -86,7 +86,7 @@ func TestAppendIsHeldUntilThePeerReturns(t *testing.T) {
 	a.cluster.add("b")
 	must(t, a.change(AddNonvoter, "b"))
 	term := a.awaitTerm().Number()
-	send := func() error { _, err := a.sendAs("b", appendOf(term, 1, 1, 1, "1")); return err }
+	send := func() error { _, err := a.sendToB(appendOf(term, 1, 1, 1, "1")); return err }
 	held := func(call <-chan error) {
 		t.Helper()
 		select {
@@ -159,7 +159,7 @@ func TestRepeatedEmptyAppendIsSkippedOnlyWhileHeartbeatsAreAccepted(t *testing.T
 	arrives := func(commit uint64) bool {
 		before := appends.Load()
 		for _, m := range []*message{{kind: kindHeartbeat, term: 1}, appendOf(1, 5, 1, commit)} {
-			_, err := sender.sendAs("b", m)
+			_, err := sender.sendToB(m)
 			must(t, err)
 		}
 		return appends.Load() > before
