@@ -93,9 +93,9 @@ func awaitStatus(t *testing.T, c *harness.Cluster, what string, holds func(api.S
 	}
 }
 
-// awaitReplicas waits until the cluster is at rest, with the given number of
-// replicas of each partition and of the metadata group, all on nodes that are up.
-func awaitReplicas(t *testing.T, c *harness.Cluster, replicas, voters int) api.Status {
+// awaitReplicas waits until the cluster is at rest, with three replicas of each
+// partition and the given number of metadata voters, all on nodes that are up.
+func awaitReplicas(t *testing.T, c *harness.Cluster, voters int) api.Status {
 	t.Helper()
 	whole := func(p api.Partition, count int) bool {
 		return p.Leader != "" && len(p.Replicas) == count && len(p.Joining)+len(p.Leaving)+len(p.Missing) == 0 &&
@@ -103,7 +103,7 @@ func awaitReplicas(t *testing.T, c *harness.Cluster, replicas, voters int) api.S
 	}
 	return awaitStatus(t, c, "every replica to be in its place", func(s api.Status) bool {
 		return s.Controller.Settled && whole(s.Metadata, voters) &&
-			!slices.ContainsFunc(s.Partitions, func(p api.Partition) bool { return !whole(p, replicas) })
+			!slices.ContainsFunc(s.Partitions, func(p api.Partition) bool { return !whole(p, 3) })
 	})
 }
 

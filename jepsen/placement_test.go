@@ -19,11 +19,11 @@ func TestGrowsFromOneNodeToThreeToFive(t *testing.T) {
 	l := startLoad(t, c, c.AddressList())
 
 	startAll(c.Nodes[1:3]...)
-	awaitReplicas(t, c, 3, 3)
+	awaitReplicas(t, c, 3)
 	l.flows()
 
 	startAll(c.Nodes[3:]...)
-	awaitReplicas(t, c, 3, 5)
+	awaitReplicas(t, c, 5)
 	awaitStatus(t, c, "nine replicas and three leads to spread over five nodes", func(s api.Status) bool {
 		return !slices.ContainsFunc(s.Nodes, func(n api.Node) bool { return n.Replicas < 1 || n.Replicas > 2 || n.Leads > 1 })
 	})
@@ -45,13 +45,13 @@ func TestFiveNodesLoseTwoAndRepairThemselves(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: 5, Config: `repair_after = "1s"`})
 	l := startLoad(t, c, c.AddressList())
 
-	c.Node(awaitReplicas(t, c, 3, 5).MetadataLeader).Kill()
+	c.Node(awaitReplicas(t, c, 5).MetadataLeader).Kill()
 	status := awaitStatus(t, c, "the first repair", func(s api.Status) bool {
 		return s.Controller.Settled && !slices.ContainsFunc(s.Nodes, func(n api.Node) bool { return !n.Alive && n.Replicas > 0 })
 	})
 	l.flows()
 	busiest(c, status).Kill()
-	status = awaitReplicas(t, c, 3, 3)
+	status = awaitReplicas(t, c, 3)
 
 	busiest(c, status).Kill() // which only three true replicas can bear
 	l.finish()
@@ -62,7 +62,7 @@ func TestDrainAndRemove(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: 5})
 	first, last := c.Nodes[0], c.Nodes[4]
 	l := startLoad(t, c, first.Address)
-	awaitReplicas(t, c, 3, 5)
+	awaitReplicas(t, c, 5)
 
 	if result := operate(t, first, "node", "drain", first.Name); result.Stdout != "node0 is drained.\n" {
 		t.Errorf("drain: %+v", result)
@@ -90,7 +90,7 @@ func TestDrainAndRemove(t *testing.T) {
 	dead := busiest(c, last.Status())
 	dead.Kill()
 	operate(t, c.Others()[0], "node", "remove", dead.Name, "--yes") // long before repair_after
-	if status := awaitReplicas(t, c, 3, 3); len(status.Nodes) != 3 {
+	if status := awaitReplicas(t, c, 3); len(status.Nodes) != 3 {
 		t.Errorf("the nodes are %+v", status.Nodes)
 	}
 	l.finish()
@@ -98,7 +98,7 @@ func TestDrainAndRemove(t *testing.T) {
 
 func TestControllerDiesInTheMiddleOfAMove(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Config: "partitions = 9"})
+	c := harness.Start(t, harness.Options{Config: "partitions = 16"})
 	l := startLoad(t, c, c.AddressList())
 	operate(t, c.Nodes[0], "controller", "pause")
 	newcomer := c.Add()
@@ -132,7 +132,7 @@ func TestControllerDiesInTheMiddleOfAMove(t *testing.T) {
 		return nodeIn(s, leaver).State == api.NodeDrained && nodeIn(s, newcomer).Replicas == len(s.Partitions)
 	})
 	leaver.Kill()
-	awaitReplicas(t, c, 3, 3)
+	awaitReplicas(t, c, 3)
 	l.finish()
 }
 
