@@ -73,7 +73,7 @@ func TestRoutesReachTheirHandler(t *testing.T) {
 		if err := writeFrame(conn, []byte("hi")); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := readFrame(conn, 100); string(got) != "{3 7} hi" {
+		if got, err := readFrame(conn, 100); string(got) != "{3 7 9} hi" {
 			t.Errorf("got %q, %v", got, err)
 		}
 		b.Close()
@@ -198,7 +198,7 @@ func TestCallsShareAConnectionAndSurviveARestart(t *testing.T) {
 	a, b := listen(t, Config{Node: "a"}, "c"), listen(t, Config{Node: "b"}, "c")
 	for range 2 {
 		for range 5 {
-			if got, err := a.Call(t.Context(), b.target(), Calls, []byte("x")); string(got) != "{5 0} x" {
+			if got, err := a.Call(t.Context(), b.target(), Calls, []byte("x")); string(got) != "{5 0 0} x" {
 				t.Fatalf("got %q, %v", got, err)
 			}
 		}
