@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"crypto/tls"
 	"net"
 	"sync"
 )
@@ -37,6 +38,26 @@ type handedConn struct {
 	net.Conn
 	unread   []byte
 	finished chan struct{}
+	once     sync.Once
+}
+
+// Close is called by the HTTP server, or by a handler that has hijacked the connection.
+func (c *handedConn) Close() error {
+	defer c.once.Do(func() { close(c.finished) })
+	return c.Conn.Close()
+}
+
+type tlsStater interface{ ConnectionState() tls.ConnectionState }
+
+// withTLS keeps a TLS connection's state in view of net/http, which puts it in each request.
+func (c *handedConn) withTLS() net.Conn {
+	if secure, ok := c.Conn.(tlsStater); ok {
+		return struct {
+			*handedConn
+			tlsStater
+		}{c, secure}
+	}
+	return c
 }
 
 func (c *handedConn) Read(p []byte) (int, error) {

@@ -21,6 +21,9 @@ func (r routes) handler() http.Handler {
 	mux.HandleFunc("GET "+api.StatusPath, localOnly(r.status))
 	r.addOperations(mux)
 	r.addBackup(mux)
+	for pattern, handler := range r.Mounts {
+		mux.Handle(pattern, handler)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		w.Header().Set("X-Content-Type-Options", "nosniff")

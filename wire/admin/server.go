@@ -34,7 +34,12 @@ type Config struct {
 	Capturer Capturer
 	// Version is the broker's release.
 	Version string
-	Logger  hclog.Logger
+	// Mounts are other protocols' handlers on the client port, by their patterns
+	// of net/http. They check their callers themselves. One may hijack its
+	// connection, and must then close it, or move its deadlines with an
+	// http.ResponseController.
+	Mounts map[string]http.Handler
+	Logger hclog.Logger
 }
 
 // Server serves HTTP on the connections that it is handed. Its methods are
@@ -58,11 +63,6 @@ func NewServer(config Config) *Server {
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog:       config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				close(conn.(*handedConn).finished)
-			}
-		},
 	}
 	s.serving.Go(func() { _ = s.http.Serve(s.listener) }) // fails only by being closed
 	return s
@@ -74,13 +74,16 @@ func (s *Server) ServeConn(conn net.Conn, first []byte) {
 	defer conn.Close()
 	handed := &handedConn{Conn: conn, unread: first, finished: make(chan struct{})}
 	select {
-	case s.listener.conns <- handed:
-		<-handed.finished
+	case s.listener.conns <- handed.withTLS():
+	case <-s.listener.closed:
+	}
+	select {
+	case <-handed.finished:
 	case <-s.listener.closed:
 	}
 }
 
-// Close ends every connection, which makes each ServeConn return.
+// Close ends every connection, hijacked ones too, which makes each ServeConn return.
 func (s *Server) Close() {
 	_ = s.listener.Close()
 	s.serving.Wait() // so that no connection is taken after those that are closed next
