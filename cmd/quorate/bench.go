@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cmd/quorate/load"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -16,14 +19,8 @@ const (
 )
 
 type benchOptions struct {
-	address              addressFlag
-	count                int
-	duration             time.Duration
-	size                 int
-	producers, consumers int
-	window               int
-	rate                 int
-	timeout              time.Duration
+	address addressFlag
+	load.Shape
 }
 
 // benchReport is the output of `bench --json`. A released field never changes.
@@ -39,21 +36,8 @@ type benchReport struct {
 	Seconds           float64 `json:"seconds"`
 	MessagesPerSecond float64 `json:"messages_per_second"`
 	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
-	Confirm  latencies `json:"confirm_ms"`
-	EndToEnd latencies `json:"end_to_end_ms"`
-}
-
-type latencies struct {
-	P50  float64 `json:"p50"`
-	P90  float64 `json:"p90"`
-	P99  float64 `json:"p99"`
-	P999 float64 `json:"p99_9"`
-	Max  float64 `json:"max"`
-}
-
-func latenciesOf(h *histogram) latencies {
-	ms := func(p float64) float64 { return float64(h.percentile(p).Microseconds()) / 1000 }
-	return latencies{P50: ms(50), P90: ms(90), P99: ms(99), P999: ms(99.9), Max: ms(100)}
+	Confirm  load.Latencies `json:"confirm_ms"`
+	EndToEnd load.Latencies `json:"end_to_end_ms"`
 }
 
 func newBenchCommand() *cobra.Command {
@@ -91,14 +75,14 @@ latency, set --rate well below the full rate, or --window 1.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&o.count, "count", 100_000, "send `N` messages in all")
-	flags.DurationVar(&o.duration, "duration", 0, "send for this long, in place of --count")
+	flags.IntVar(&o.Count, "count", 100_000, "send `N` messages in all")
+	flags.DurationVar(&o.Duration, "duration", 0, "send for this long, in place of --count")
 	flags.StringVar(&size, "size", "1KiB", "`SIZE` of each body")
-	flags.IntVar(&o.producers, "producers", 1, "`N` producers, each on its own connection")
-	flags.IntVar(&o.consumers, "consumers", 1, "`N` consumers, each on its own connection")
-	flags.IntVar(&o.window, "window", 1000, "each producer keeps up to `N` sends unconfirmed")
-	flags.IntVar(&o.rate, "rate", 0, "send `N` messages a second in all (default: as fast as possible)")
-	flags.DurationVar(&o.timeout, "timeout", defaultPatience, "give up after this long without progress")
+	flags.IntVar(&o.Producers, "producers", 1, "`N` producers, each on its own connection")
+	flags.IntVar(&o.Consumers, "consumers", 1, "`N` consumers, each on its own connection")
+	flags.IntVar(&o.Window, "window", 1000, "each producer keeps up to `N` sends unconfirmed")
+	flags.IntVar(&o.Rate, "rate", 0, "send `N` messages a second in all (default: as fast as possible)")
+	flags.DurationVar(&o.Patience, "timeout", defaultPatience, "give up after this long without progress")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	o.address.register(flags)
 	return cmd
@@ -109,25 +93,49 @@ func (o *benchOptions) complete(size string, countGiven bool) error {
 	switch {
 	case err != nil:
 		return usageErrorf("--size: %w", err)
-	case bytes < stampSize || bytes > client.MaxBodySize:
-		return usageErrorf("--size must be from %d bytes to %dMiB", stampSize, client.MaxBodySize>>20)
-	case countGiven && o.duration != 0:
+	case bytes < load.MinSize || bytes > client.MaxBodySize:
+		return usageErrorf("--size must be from %d bytes to %dMiB", load.MinSize, client.MaxBodySize>>20)
+	case countGiven && o.Duration != 0:
 		return usageErrorf("give --count or --duration, not both")
-	case o.count < 1 || o.timeout <= 0:
+	case o.Count < 1 || o.Patience <= 0:
 		return usageErrorf("--count and --timeout must be positive")
-	case o.duration < 0 || o.rate < 0:
+	case o.Duration < 0 || o.Rate < 0:
 		return usageErrorf("--duration and --rate must not be negative")
-	case min(o.producers, o.consumers) < 1 || max(o.producers, o.consumers) > maxBenchClients:
+	case min(o.Producers, o.Consumers) < 1 || max(o.Producers, o.Consumers) > maxBenchClients:
 		return usageErrorf("--producers and --consumers must be from 1 to %d", maxBenchClients)
-	case o.window < 1 || o.window > maxBenchWindow:
+	case o.Window < 1 || o.Window > maxBenchWindow:
 		return usageErrorf("--window must be from 1 to %d", maxBenchWindow)
 	}
-	o.size = int(bytes)
+	o.Size = int(bytes)
 	return nil
 }
 
+func runBench(ctx context.Context, o benchOptions) (benchReport, error) {
+	queue := client.Queue("bench_" + strings.ToLower(rand.Text()[:10]))
+	result, err := load.Run(ctx, &load.Quorate{
+		Destination: queue,
+		Dial: func(ctx context.Context, options ...client.Option) (conn *client.Conn, err error) {
+			err = within(ctx, o.Patience, func(ctx context.Context) (err error) {
+				conn, _, err = o.address.open(ctx, options...)
+				return err
+			})
+			return conn, err
+		},
+	}, o.Shape)
+	switch {
+	case ctx.Err() != nil:
+		return benchReport{}, fmt.Errorf("on %s: %w", queue, errInterrupted)
+	case err != nil:
+		return benchReport{}, fmt.Errorf("on %s, %w", queue, err)
+	}
+	return benchReport{
+		Queue: queue.Name(), Messages: result.Messages, Size: o.Size, Producers: o.Producers, Consumers: o.Consumers, Window: o.Window,
+		Seconds: result.Seconds, MessagesPerSecond: result.Rate(), Confirm: result.Confirm, EndToEnd: result.EndToEnd,
+	}, nil
+}
+
 func (r benchReport) print(out io.Writer) error {
-	row := func(name string, l latencies) string {
+	row := func(name string, l load.Latencies) string {
 		return fmt.Sprintf("%-13s %8.2f %8.2f %8.2f %8.2f %8.2f\n", name, l.P50, l.P90, l.P99, l.P999, l.Max)
 	}
 	_, err := fmt.Fprint(out,

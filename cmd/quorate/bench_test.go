@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/quoratemq/quorate/cmd/quorate/load"
 )
 
 func TestBench(t *testing.T) {
@@ -14,7 +15,7 @@ func TestBench(t *testing.T) {
 		if err := json.Unmarshal([]byte(c.ok("", strings.Fields("bench --json "+flags)...)), &report); err != nil {
 			t.Fatal(err)
 		}
-		for _, l := range []latencies{report.Confirm, report.EndToEnd} {
+		for _, l := range []load.Latencies{report.Confirm, report.EndToEnd} {
 			if l.P50 <= 0 || l.P50 > l.P99 || l.P99 > l.Max || l.Max > report.Seconds*1000 {
 				t.Errorf("%s: latencies %+v in %v s", flags, l, report.Seconds)
 			}
@@ -36,40 +37,5 @@ func TestBench(t *testing.T) {
 	}
 	if got := c.ok("", "bench", "--count", "10"); !strings.Contains(got, "messages/s end to end") || !strings.Contains(got, "p99") {
 		t.Errorf("printed:\n%s", got)
-	}
-}
-
-func TestTallyAcceptsEachMessageOnce(t *testing.T) {
-	tally := newTally(stampSize)
-	body := func(number int64) []byte {
-		data := make([]byte, stampSize)
-		stamp(data, number, 0)
-		return data
-	}
-	first, second := body(tally.issue()), body(tally.issue())
-	tally.endSending()
-	if err := tally.receive(second, time.Second); err != nil {
-		t.Fatal(err)
-	}
-	for want, bad := range map[string][]byte{"twice": second, "never sent": body(2), "15 bytes": first[1:]} {
-		if err := tally.receive(bad, time.Second); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-	select {
-	case <-tally.complete:
-		t.Fatal("complete with a message missing")
-	default:
-	}
-	if err := tally.receive(first, time.Second); err != nil {
-		t.Fatal(err)
-	}
-	<-tally.complete
-}
-
-func TestPacerChargesAStallToTheMessagesThatItDelayed(t *testing.T) {
-	stalled := pacer{gap: float64(time.Millisecond), clock: func() time.Duration { return time.Second }}
-	if got := stalled.wait(t.Context(), 5); got != 5*time.Millisecond {
-		t.Errorf("latency counts from %v", got)
 	}
 }

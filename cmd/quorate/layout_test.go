@@ -26,7 +26,7 @@ var mayImport = map[string][]string{
 	"wire":      {"fsm", "storage", "partition", "cluster"},
 	"cmd":       {"fsm", "storage", "partition", "cluster", "wire"},
 	"jepsen":    {"fsm", "storage", "partition", "cluster", "wire", "bench"},
-	"bench":     {"fsm", "storage", "partition", "cluster", "wire", "jepsen"},
+	"bench":     {"fsm", "storage", "partition", "cluster", "wire", "cmd", "jepsen"},
 }
 
 var (

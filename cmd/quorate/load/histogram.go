@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"math"
@@ -36,4 +36,18 @@ func (h *histogram) percentile(p float64) time.Duration {
 		}
 	}
 	return h.max
+}
+
+// Latencies are percentiles, in milliseconds.
+type Latencies struct {
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p99_9"`
+	Max  float64 `json:"max"`
+}
+
+func (h *histogram) latencies() Latencies {
+	ms := func(p float64) float64 { return float64(h.percentile(p).Microseconds()) / 1000 }
+	return Latencies{P50: ms(50), P90: ms(90), P99: ms(99), P999: ms(99.9), Max: ms(100)}
 }

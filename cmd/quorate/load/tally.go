@@ -1,4 +1,4 @@
-package main
+package load
 
 import (
 	"encoding/binary"
@@ -8,39 +8,40 @@ import (
 	"time"
 )
 
-// stampSize is the bytes at the start of a bench body that hold its number and
-// the time at which it was sent.
-const stampSize = 16
+// MinSize is the bytes at the start of a body that hold its number and the time at which it was sent.
+const MinSize = 16
 
 func stamp(body []byte, number int64, sent time.Duration) {
 	binary.BigEndian.PutUint64(body, uint64(number))
 	binary.BigEndian.PutUint64(body[8:], uint64(sent))
 }
 
-// tally numbers a bench's messages and checks that each comes back once. It
+// tally numbers a run's messages and checks that each copy comes back once. It
 // is safe for concurrent use. Times count from the start of the run.
 type tally struct {
-	size int
+	size, copies int
 	// complete is closed when sending has ended and everything has arrived.
 	complete chan struct{}
 
 	mu                        sync.Mutex
 	sent, confirmed, received int64
 	sendingEnded              bool
-	seen                      []uint64 // a bit for each message sent
+	seen                      []uint64 // a bit for each copy of each message sent
 	confirmTimes, tripTimes   histogram
 }
 
-func newTally(size int) *tally { return &tally{size: size, complete: make(chan struct{})} }
+func newTally(size, copies int) *tally {
+	return &tally{size: size, copies: copies, complete: make(chan struct{})}
+}
 
 // issue returns the next message's number.
 func (t *tally) issue() int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.sent%64 == 0 {
+	t.sent++
+	for int64(len(t.seen))*64 < t.sent*int64(t.copies) {
 		t.seen = append(t.seen, 0)
 	}
-	t.sent++
 	return t.sent - 1
 }
 
@@ -51,12 +52,13 @@ func (t *tally) confirm(took time.Duration) {
 	t.confirmTimes.record(took)
 }
 
-func (t *tally) receive(body []byte, now time.Duration) error {
+func (t *tally) receive(subscriber int, body []byte, now time.Duration) error {
 	if len(body) != t.size {
 		return fmt.Errorf("a body of %d bytes arrived in place of %d", len(body), t.size)
 	}
 	number, sent := binary.BigEndian.Uint64(body), time.Duration(binary.BigEndian.Uint64(body[8:]))
-	word, bit := number/64, uint64(1)<<(number%64)
+	place := number*uint64(t.copies) + uint64(subscriber)
+	word, bit := place/64, uint64(1)<<(place%64)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -81,7 +83,7 @@ func (t *tally) endSending() {
 }
 
 func (t *tally) checkComplete() {
-	if t.sendingEnded && t.received == t.sent {
+	if t.sendingEnded && t.received == t.sent*int64(t.copies) {
 		close(t.complete)
 	}
 }

@@ -1,0 +1,125 @@
+package load
+
+import (
+	"context"
+
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+const (
+	// windowBytes bounds a producer's memory when bodies are large.
+	windowBytes = 256 << 20
+
+	minPrefetch, maxPrefetch = 1000, 100_000
+)
+
+// Quorate is a Target reached through the Go client.
+type Quorate struct {
+	Destination client.Destination
+	// Dial connects with the options that suit the load.
+	Dial func(ctx context.Context, options ...client.Option) (*client.Conn, error)
+	// Subscription, if set, gives a consumer its options.
+	Subscription func(index int) []client.ConsumerOption
+	// Label, if set, may change each message's properties before it is sent.
+	Label func(m *client.Message)
+}
+
+// Open connects one client and starts its session.
+func (q *Quorate) Open(ctx context.Context, shape Shape, mode client.AckMode) (*client.Conn, *client.Session, error) {
+	// Credit takes two commits to come round where a send takes one, and is renewed at half.
+	// With less than four windows of it, the run would time a growing backlog.
+	prefetch := min(max(4*shape.Window*shape.Producers, minPrefetch), maxPrefetch)
+	conn, err := q.Dial(ctx, client.WithSendWindow(shape.Window, windowBytes), client.WithConsumerFlowLimit(prefetch))
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
+	defer cancel()
+	session, err := conn.NewSession(ctx, mode)
+	if err != nil {
+		connection{conn}.Close()
+		return nil, nil, err
+	}
+	return conn, session, nil
+}
+
+// NewProducer implements Target.
+func (q *Quorate) NewProducer(ctx context.Context, shape Shape, _ int) (Producer, error) {
+	conn, session, err := q.Open(ctx, shape, client.ClientAck)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
+	defer cancel()
+	p := &quorateProducer{connection: connection{conn}, label: q.Label}
+	if p.producer, err = session.NewProducer(ctx, q.Destination); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// NewConsumer implements Target.
+func (q *Quorate) NewConsumer(ctx context.Context, shape Shape, index int) (Consumer, error) {
+	conn, session, err := q.Open(ctx, shape, client.ClientAck)
+	if err != nil {
+		return nil, err
+	}
+	var options []client.ConsumerOption
+	if q.Subscription != nil {
+		options = q.Subscription(index)
+	}
+	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
+	defer cancel()
+	c := &quorateConsumer{connection: connection{conn}}
+	if c.consumer, err = session.NewConsumer(ctx, q.Destination, options...); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+type connection struct{ *client.Conn }
+
+// Close drops the error, since the run has already waited for every outcome.
+func (c connection) Close() { _ = c.Conn.Close() }
+
+type quorateProducer struct {
+	connection
+	producer *client.Producer
+	label    func(*client.Message)
+}
+
+func (p *quorateProducer) Send(ctx context.Context, body []byte) (Confirmation, error) {
+	m := client.NewBytesMessage(body)
+	if p.label != nil {
+		p.label(m)
+	}
+	return p.producer.SendAsync(ctx, m)
+}
+
+func (p *quorateProducer) Flush(ctx context.Context) error { return p.producer.Flush(ctx) }
+
+type quorateConsumer struct {
+	connection
+	consumer *client.Consumer
+}
+
+func (c *quorateConsumer) Consume(ctx context.Context, take func([]byte) error) error {
+	for {
+		m, err := c.consumer.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		body, err := m.Body()
+		if err == nil {
+			err = take(body)
+		}
+		if err != nil {
+			return err
+		}
+		m.AckAsync() // Flush reports the outcome
+	}
+}
+
+func (c *quorateConsumer) Flush(ctx context.Context) error { return c.consumer.Flush(ctx) }

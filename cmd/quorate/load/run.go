@@ -1,0 +1,233 @@
+package load
+
+import (
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+type run struct {
+	Shape
+	tally *tally
+	start time.Time
+
+	producers []Producer
+	consumers []Consumer
+}
+
+// Run connects the clients, puts the load on the target and closes the clients.
+func Run(ctx context.Context, target Target, shape Shape) (Result, error) {
+	r := &run{Shape: shape}
+	r.tally = newTally(shape.Size, r.copies())
+	defer r.close()
+	if err := r.connect(ctx, target); err != nil {
+		return Result{}, fmt.Errorf("nothing was sent: %w", err)
+	}
+
+	r.start = time.Now()
+	err := r.exchange(ctx)
+	p := r.tally.progress()
+	if err != nil {
+		return Result{}, fmt.Errorf("%d sent, %d confirmed and %d received: %w", p.sent, p.confirmed, p.received, err)
+	}
+	return Result{
+		Messages: p.sent, Seconds: r.elapsed().Seconds(),
+		Confirm: r.tally.confirmTimes.latencies(), EndToEnd: r.tally.tripTimes.latencies(),
+	}, nil
+}
+
+func (r *run) elapsed() time.Duration { return time.Since(r.start) }
+
+func (r *run) copies() int {
+	if r.FanOut {
+		return r.Consumers
+	}
+	return 1
+}
+
+func (r *run) connect(ctx context.Context, target Target) error {
+	for i := range r.Consumers {
+		consumer, err := target.NewConsumer(ctx, r.Shape, i)
+		if err != nil {
+			return err
+		}
+		r.consumers = append(r.consumers, consumer)
+	}
+	for i := range r.Producers {
+		producer, err := target.NewProducer(ctx, r.Shape, i)
+		if err != nil {
+			return err
+		}
+		r.producers = append(r.producers, producer)
+	}
+	return nil
+}
+
+func (r *run) close() {
+	var closing sync.WaitGroup
+	for _, producer := range r.producers {
+		closing.Go(producer.Close)
+	}
+	for _, consumer := range r.consumers {
+		closing.Go(consumer.Close)
+	}
+	closing.Wait()
+}
+
+// exchange returns once every message is confirmed, received and acknowledged.
+func (r *run) exchange(parent context.Context) error {
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	receiving, stopReceiving := context.WithCancel(ctx)
+	var all, producers sync.WaitGroup
+	start := func(group *sync.WaitGroup, work func() error) {
+		group.Go(func() {
+			if err := work(); err != nil {
+				fail(err)
+			}
+		})
+	}
+	for i, consumer := range r.consumers {
+		start(&all, func() error { return r.consume(receiving, i%r.copies(), consumer) })
+	}
+	for i, producer := range r.producers {
+		w := window{room: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
+		start(&producers, func() error { return r.produce(ctx, i, producer, w) })
+		start(&producers, func() error { return r.confirm(ctx, w) })
+	}
+	all.Go(func() {
+		producers.Wait()
+		r.tally.endSending()
+	})
+
+	if err := r.watch(ctx); err != nil {
+		fail(err)
+	}
+	stopReceiving()
+	all.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	flushing, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	for _, consumer := range r.consumers {
+		if err := consumer.Flush(flushing); err != nil {
+			return fmt.Errorf("acknowledging: %w", err)
+		}
+	}
+	return nil
+}
+
+// watch waits until the run is complete, has failed or has stalled.
+func (r *run) watch(ctx context.Context) error {
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	last, lastChange := progress{}, time.Now()
+	for {
+		select {
+		case <-r.tally.complete:
+			return nil
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		now := r.tally.progress()
+		idle := now.confirmed == now.sent && now.received == now.sent*int64(r.copies())
+		if idle || now.confirmed != last.confirmed || now.received != last.received {
+			last, lastChange = now, time.Now()
+		}
+		if time.Since(lastChange) >= r.Patience {
+			return r.stalled()
+		}
+	}
+}
+
+// stalled adds what a client knows of the cause, if it knows anything.
+func (r *run) stalled() error {
+	for _, producer := range r.producers {
+		if p, ok := producer.(interface{ Err() error }); ok && p.Err() != nil {
+			return fmt.Errorf("no progress for %v: %w", r.Patience, p.Err())
+		}
+	}
+	return fmt.Errorf("no progress for %v", r.Patience)
+}
+
+// window is one producer's unconfirmed sends. Room is taken before a send's
+// clock starts, so that with a window of 1 the latency is one round trip.
+type window struct {
+	room    chan struct{}
+	pending chan pendingSend
+}
+
+type pendingSend struct {
+	confirmation Confirmation
+	sent         time.Duration
+}
+
+func noise() func([]byte) {
+	var seed [32]byte
+	_, _ = cryptorand.Read(seed[:]) // never fails
+	source := rand.NewChaCha8(seed)
+	return func(content []byte) { _, _ = source.Read(content) } // never fails
+}
+
+func (r *run) produce(ctx context.Context, index int, producer Producer, w window) error {
+	defer close(w.pending)
+	body, fill := make([]byte, r.Size), r.Fill
+	if fill == nil {
+		fill = noise()
+	}
+	limit := int64(r.Count)
+	if r.Duration > 0 {
+		limit = math.MaxInt64
+	}
+	pace := pacer{clock: r.elapsed}
+	if r.Rate > 0 {
+		pace.gap = float64(time.Second) / float64(r.Rate)
+	}
+
+	// The producers take turns in one even schedule.
+	for turn := int64(index); turn < limit; turn += int64(r.Producers) {
+		fill(body[MinSize:])
+		select {
+		case w.room <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if r.Duration > 0 && max(pace.due(turn), r.elapsed()) >= r.Duration {
+			break
+		}
+		sent := pace.wait(ctx, turn)
+		stamp(body, r.tally.issue(), sent)
+		confirmation, err := producer.Send(ctx, body)
+		if err != nil {
+			return err
+		}
+		w.pending <- pendingSend{confirmation, sent}
+	}
+	return producer.Flush(ctx)
+}
+
+func (r *run) confirm(ctx context.Context, w window) error {
+	for send := range w.pending {
+		if err := send.confirmation.Wait(ctx); err != nil {
+			return err
+		}
+		r.tally.confirm(r.elapsed() - send.sent)
+		<-w.room
+	}
+	return nil
+}
+
+func (r *run) consume(ctx context.Context, subscriber int, consumer Consumer) error {
+	err := consumer.Consume(ctx, func(body []byte) error { return r.tally.receive(subscriber, body, r.elapsed()) })
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
