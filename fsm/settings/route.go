@@ -1,0 +1,54 @@
+package settings
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Route is the far end of a bridge.
+type Route struct {
+	Kind     message.DestinationKind
+	Name     string // may hold ${variables}
+	Provider string // empty for this cluster
+}
+
+// String returns the route as in "queue:a@provider".
+func (r Route) String() string {
+	text := r.Kind.String() + ":" + r.Name
+	if r.Provider != "" {
+		text += "@" + r.Provider
+	}
+	return text
+}
+
+var variablePattern = regexp.MustCompile(`\$\{[A-Za-z0-9_][A-Za-z0-9_.-]*\}`)
+
+var routes = textual(KindList, func(text string) ([]Route, error) { return parseList(text, parseRoute) },
+	formatList[Route], slices.Equal[[]Route])
+
+func parseRoute(text string) (Route, error) {
+	name, provider, remote := strings.Cut(text, "@")
+	d := splitKind(name)
+	route := Route{Kind: d.Kind, Name: d.Name, Provider: provider}
+	d.Name = variablePattern.ReplaceAllLiteralString(d.Name, "x")
+	switch {
+	case strings.Contains(d.Name, "${"):
+		return route, fmt.Errorf("%q has a variable that is not written ${name}", text)
+	case len(route.Name) > message.MaxNameSize:
+		return route, fmt.Errorf("a name has %d bytes, and the limit is %d", len(route.Name), message.MaxNameSize)
+	case strings.ContainsFunc(d.Name, unicode.IsSpace):
+		return route, fmt.Errorf("%q has a space in its name", text)
+	case !remote:
+		return route, checkConcrete(d)
+	case d.Name == "" || !utf8.ValidString(d.Name) || strings.ContainsFunc(d.Name, unicode.IsControl):
+		// Beyond this, what a name may hold is the remote broker's business.
+		return route, fmt.Errorf("%q is not queue:NAME@PROVIDER or topic:NAME@PROVIDER", text)
+	}
+	return route, CheckName("provider", provider)
+}
