@@ -68,6 +68,7 @@ type Message struct {
 	Priority      uint8
 	Persistent    bool
 	Compressed    bool  // Body is a zlib stream
+	Packed        bool  // Body is in the form of package compress; no client sees that
 	Expiration    int64 // epoch milliseconds, 0 for never
 	DeliveryTime  int64 // epoch milliseconds, 0 for at once
 	Properties    Properties

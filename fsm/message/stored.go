@@ -21,7 +21,7 @@ const (
 	hasType
 	hasExpiration
 	hasDeliveryTime
-	knownFlags = 1<<iota - 1
+	isPacked // the last flag: a further one needs a new version
 )
 
 // Append appends the stored form of m.
@@ -101,6 +101,20 @@ func (m *Message) HeadSize() int {
 	return size
 }
 
+// BodySize returns the size of the body as its producer sent it. rest is how
+// many bytes of the stored form were left out when m was decoded.
+func (m *Message) BodySize(rest int) int {
+	if m.Packed {
+		return int(min(codec.NewReader(m.Body).Uint(), math.MaxInt32))
+	}
+	return len(m.Body) + rest
+}
+
+// Transient reports whether a stored message is not persistent, without decoding it.
+func Transient(stored []byte) bool {
+	return len(stored) > 1 && stored[0] == storedVersion && stored[1]&isPersistent == 0
+}
+
 func uintSize(v uint64) int   { return (bits.Len64(v|1) + 6) / 7 }
 func intSize(v int64) int     { return uintSize(uint64(v<<1) ^ uint64(v>>63)) }
 func stringSize(s string) int { return uintSize(uint64(len(s))) + len(s) }
@@ -108,6 +122,7 @@ func stringSize(s string) int { return uintSize(uint64(len(s))) + len(s) }
 func (m *Message) flags() byte {
 	return flagIf(m.Persistent, isPersistent) |
 		flagIf(m.Compressed, isCompressed) |
+		flagIf(m.Packed, isPacked) |
 		flagIf(m.ReplyTo != Destination{}, hasReplyTo) |
 		flagIf(m.CorrelationID != "", hasCorrelationID) |
 		flagIf(m.Type != "", hasType) |
@@ -138,10 +153,7 @@ func (m *Message) Decode(data []byte) error {
 		r.Fail(fmt.Sprintf("unknown version %d", version))
 	}
 	flags := r.Byte()
-	if flags&^knownFlags != 0 {
-		r.Fail("unknown flags")
-	}
-	m.Persistent, m.Compressed = flags&isPersistent != 0, flags&isCompressed != 0
+	m.Persistent, m.Compressed, m.Packed = flags&isPersistent != 0, flags&isCompressed != 0, flags&isPacked != 0
 	m.BodyKind, m.Priority = BodyKind(r.Byte()), r.Byte()
 	copy(m.ID[:], r.Next(len(m.ID)))
 	m.Destination = readDestination(r, true, m.Destination)
