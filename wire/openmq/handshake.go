@@ -1,14 +1,15 @@
 package openmq
 
 import (
+	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -20,10 +21,11 @@ const maxLoginPacketSize = 8 << 10
 // the cluster before the login, so an attempt that is abandoned leaves no trace.
 func (c *connection) handshake() error {
 	timeout := c.server.config.loginTimeout
-	_ = c.socket.SetReadDeadline(time.Now().Add(timeout)) // fails only if reading will
+	deadline := time.Now().Add(timeout)
+	_ = c.socket.SetReadDeadline(deadline) // fails only if reading will
 	options, addresses, err := c.hello()
 	if err == nil {
-		err = c.logIn(options)
+		err = c.logIn(options, deadline)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return fmt.Errorf("no login within %v", timeout)
@@ -60,6 +62,8 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 		ID:    hello.Int(packet.JMQConnectionID),
 		Epoch: uint64(hello.CID),
 		Chunk: int(hello.Int(packet.JMQRBufferSize)),
+
+		Peer: auth.PeerOf(c.socket), Protocol: "openmq", Agent: hello.Text(packet.JMQUserAgent),
 	}
 	if options.Resumed = options.ID > 0; !options.Resumed {
 		options.ID = session.NewConnectionID()
@@ -145,16 +149,17 @@ func (c *connection) turnAway(hello *packet.Packet, cause, reason string, canMov
 	return reply
 }
 
-// logIn asks for a digest, as OpenMQ does by default: some releases of the Java
-// client ship without a class that they need for a basic login.
-func (c *connection) logIn(options session.ConnectOptions) error {
+func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) error {
+	broker := c.server.config.Broker
 	challenge := packet.New(packet.AuthenticateRequest).
 		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
-		SetText(packet.JMQAuthType, packet.AuthDigest).
 		SetBool(packet.JMQChallenge, true)
-	nonce := []byte(rand.Text())
+	method, nonce := packet.AuthBasic, []byte(nil)
+	if broker.Guard().AsksDigest() {
+		method, nonce = packet.AuthDigest, []byte(rand.Text())
+	}
 	challenge.CID, challenge.Body = int64(options.Epoch), nonce // the number of the HELLO
-	c.out.send(challenge)
+	c.out.send(challenge.SetText(packet.JMQAuthType, method))
 
 	p, err := c.expect(packet.Authenticate)
 	if err != nil {
@@ -164,10 +169,17 @@ func (c *connection) logIn(options session.ConnectOptions) error {
 	if err != nil {
 		return err
 	}
-	broker := c.server.config.Broker
-	err = broker.Authenticate(user, func(password string) bool {
-		return subtle.ConstantTimeCompare(secret, []byte(packet.Digest(user, password, nonce))) == 1
-	}, c.socket.RemoteAddr())
+	if method == packet.AuthDigest {
+		options.Identity, err = broker.Guard().LoginDigest(options.Peer, user, nonce, secret)
+	} else {
+		var password string
+		if _, password, err = packet.ParseBasicLogin(p.Body); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithDeadline(c.ctx, deadline)
+		defer cancel()
+		options.Identity, err = broker.Guard().Login(ctx, options.Peer, user, password)
+	}
 	if err == nil {
 		c.session, err = broker.Connect(options, c)
 	}

@@ -42,7 +42,12 @@ func (s *Server) mapPorts(conn net.Conn, first []byte) error {
 	}
 	answer := packet.PortMap{Instance: "quorate"}
 	if s.healthOnceStarted().Ready && !s.full() {
-		answer.Services = append(answer.Services, packet.JMSService(s.config.Port))
+		if !s.config.TLSRequired {
+			answer.Services = append(answer.Services, packet.JMSService(s.config.Port))
+		}
+		if s.config.TLS {
+			answer.Services = append(answer.Services, packet.TLSService(s.config.Port))
+		}
 	}
 	answer.Services = append(answer.Services, packet.QuorateService(s.config.Port))
 	_, err := conn.Write(answer.Append(nil))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -114,7 +115,9 @@ var statuses = []struct {
 	{message.ErrTooLarge, packet.StatusTooLarge},
 	{session.ErrInvalid, packet.StatusBadRequest},
 	{session.ErrBadSelector, packet.StatusBadRequest},
-	{session.ErrBadLogin, packet.StatusInvalidLogin},
+	{auth.ErrBadLogin, packet.StatusInvalidLogin},
+	{auth.ErrThrottled, packet.StatusUnavailable},
+	{auth.ErrUnavailable, packet.StatusUnavailable},
 	{session.ErrForbidden, packet.StatusForbidden},
 	{session.ErrNotOwner, packet.StatusNotAllowed},
 	{session.ErrNoDestination, packet.StatusNotFound},

@@ -33,6 +33,8 @@ type Config struct {
 	Version string
 	// Port is the client port, as clients reach it.
 	Port int
+	// TLS says that the port speaks TLS, and TLSRequired that it refuses plain text.
+	TLS, TLSRequired bool
 	// DisableHA stops telling Java clients that the broker is highly available.
 	// They then reconnect only if set to, and cannot resolve a commit in doubt.
 	DisableHA bool

@@ -21,11 +21,13 @@ var (
 
 var (
 	errNothingSent = errors.New("closed before sending anything")
+	errTLS         = errors.New("the client began a TLS handshake, and this port speaks plain text")
 
 	tlsHandshake = []byte{0x16, 0x03}
 )
 
-// identify reads until the bytes match one protocol's prefix or can match none.
+// identify reads until the bytes match one protocol's prefix or can match none. It
+// returns them with errTLS too.
 func identify(r io.Reader, protocols []Protocol) (Protocol, []byte, error) {
 	first := make([]byte, 0, maxGreeting)
 	for {
@@ -44,7 +46,8 @@ func identify(r io.Reader, protocols []Protocol) (Protocol, []byte, error) {
 
 		switch {
 		case bytes.HasPrefix(first, tlsHandshake):
-			return Protocol{}, nil, errors.New("the client began a TLS handshake, and this port speaks plain text")
+			return Protocol{}, first, errTLS
+		case len(first) == 1 && first[0] == tlsHandshake[0] && err == nil:
 		case !undecided || len(first) == cap(first):
 			return Protocol{}, nil, fmt.Errorf("unknown protocol, first bytes %x", first)
 		case err == nil:

@@ -1,7 +1,7 @@
 // Package port is a node's client port: one listener for every protocol.
 //
 // In each protocol the client speaks first, so a connection's first bytes say
-// where it belongs. A connection that matches nothing, or stays silent, is
+// where it belongs, inside TLS or not. A connection that matches nothing, or stays silent, is
 // closed with one log line and affects no other. The number of connections is
 // bounded, and Close ends them all.
 package port
@@ -33,14 +33,18 @@ type Protocol struct {
 	// read from it. The connection is closed when Serve returns, and Serve must
 	// return once the connection is closed.
 	Serve func(conn net.Conn, first []byte)
+	// Public says that it carries nothing secret, and is served in plain text even where TLS is required.
+	Public bool
 }
 
 // Config configures a Server.
 type Config struct {
 	Protocols []Protocol
+	// TLS, if not nil, lets every protocol come inside TLS. Serve is then given a *tls.Conn.
+	TLS *TLS
 	// MaxConnections bounds open connections; further ones are closed at once. 0 means 10,000.
 	MaxConnections int
-	// GreetingTimeout bounds the wait for a connection's first bytes. 0 means 10 s.
+	// GreetingTimeout bounds the wait for a connection's first bytes, with any TLS handshake. 0 means 10 s.
 	GreetingTimeout time.Duration
 	Logger          hclog.Logger
 }
@@ -150,8 +154,8 @@ func (s *Server) release(conn net.Conn) {
 func (s *Server) handle(conn net.Conn) {
 	defer s.release(conn)
 	// Setting a deadline fails only on a closed connection, which reading reports.
-	_ = conn.SetReadDeadline(time.Now().Add(s.config.GreetingTimeout))
-	protocol, first, err := identify(conn, s.config.Protocols)
+	_ = conn.SetDeadline(time.Now().Add(s.config.GreetingTimeout))
+	protocol, stream, first, err := s.greet(conn)
 	if errors.Is(err, errNothingSent) {
 		return // load balancers check a port this way
 	}
@@ -159,6 +163,20 @@ func (s *Server) handle(conn net.Conn) {
 		s.config.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)
 		return
 	}
-	_ = conn.SetReadDeadline(time.Time{})
-	protocol.Serve(conn, first)
+	_ = conn.SetDeadline(time.Time{})
+	protocol.Serve(stream, first)
+}
+
+// greet finds a connection's protocol, and the stream on which it is spoken.
+func (s *Server) greet(conn net.Conn) (Protocol, net.Conn, []byte, error) {
+	protocol, first, err := identify(conn, s.config.Protocols)
+	switch {
+	case errors.Is(err, errTLS) && s.config.TLS != nil:
+		if conn, err = s.config.TLS.accept(conn, first); err == nil {
+			protocol, first, err = identify(conn, s.config.Protocols)
+		}
+	case err == nil && s.config.TLS.Required() && !protocol.Public:
+		err = errors.New("the client spoke plain text, and this port requires TLS")
+	}
+	return protocol, conn, first, err
 }

@@ -3,12 +3,10 @@ package session
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/wire/auth"
 )
 
 const (
@@ -35,12 +34,15 @@ const (
 type Config struct {
 	Cluster *cluster.Node
 	Logger  hclog.Logger
+	// DigestLogin has OpenMQ clients log in by digest even when there are users.
+	DigestLogin bool
 }
 
 // Broker makes the connections of one node.
 type Broker struct {
 	cluster *cluster.Node
 	log     hclog.Logger
+	guard   *auth.Guard
 
 	lastID           atomic.Int64
 	transactionBytes atomic.Int64
@@ -59,6 +61,7 @@ func NewBroker(c Config) *Broker {
 		c.Logger = hclog.NewNullLogger()
 	}
 	b := &Broker{cluster: c.Cluster, log: c.Logger, connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1)}
+	b.guard = auth.NewGuard(auth.Config{Users: b.users, Digest: c.DigestLogin})
 	// A client may quote an ID from another node, so nodes must not count from the same place.
 	b.lastID.Store(NewConnectionID() / 2)
 	return b
@@ -67,6 +70,16 @@ func NewBroker(c Config) *Broker {
 // Cluster returns the node that the broker runs on.
 func (b *Broker) Cluster() *cluster.Node { return b.cluster }
 
+// Guard returns what checks the logins of every protocol on this node.
+func (b *Broker) Guard() *auth.Guard { return b.guard }
+
+type noUsers struct{}
+
+func (noUsers) User(string) (auth.User, bool) { return auth.User{}, false }
+func (noUsers) Empty() bool                   { return true }
+
+func (b *Broker) users() auth.Users { return noUsers{} }
+
 // NewConnectionID returns a positive ID that nobody can guess, since quoting it takes a connection over.
 func NewConnectionID() int64 {
 	var random [8]byte
@@ -74,19 +87,15 @@ func NewConnectionID() int64 {
 	return max(int64(binary.BigEndian.Uint64(random[:])>>1), 1)
 }
 
-func (b *Broker) newID() int64 { return b.lastID.Add(1) }
-
-// Authenticate admits guest/guest from this machine, and nobody else. proves
-// reports whether the client has shown that it knows a password.
-func (b *Broker) Authenticate(user string, proves func(password string) bool, remote net.Addr) error {
-	if user != "guest" || !proves("guest") {
-		return fmt.Errorf("%w: wrong user name or password", ErrBadLogin)
-	}
-	if tcp, ok := remote.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
-		return fmt.Errorf("%w: guest may log in only from the broker's own machine", ErrBadLogin)
-	}
-	return nil
+// scopedID returns the ID by which the cluster knows a connection. It depends on
+// the user, so that quoting another user's ID takes nothing over, and it can be
+// shown, since the client's own ID cannot be worked out from it.
+func scopedID(o ConnectOptions) uint64 {
+	sum := sha256.Sum256(append(binary.BigEndian.AppendUint64(nil, uint64(o.ID)), o.Identity.Name...))
+	return max(binary.BigEndian.Uint64(sum[:])>>1, 1)
 }
+
+func (b *Broker) newID() int64 { return b.lastID.Add(1) }
 
 // ConnectOptions identify a connection.
 type ConnectOptions struct {
@@ -97,6 +106,11 @@ type ConnectOptions struct {
 	Resumed bool
 	// Chunk is how many deliveries the client takes between calls of ResumeChunk. Zero or less is no limit.
 	Chunk int
+
+	// Identity is from the Guard. The rest is for listings.
+	Identity        auth.Identity
+	Peer            auth.Peer
+	Protocol, Agent string
 }
 
 // Connect starts a connection for a client that has logged in. A resumed one
@@ -111,7 +125,7 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 		lanes: map[uint32]*link.Lane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
 		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{},
 		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
-		firstSerial: serialAt(time.Now()),
+		firstSerial: serialAt(time.Now()), id: scopedID(o), since: time.Now(),
 	}
 	c.lastSerial = c.firstSerial | c.epochTag()
 	c.alive, c.cancel = context.WithCancelCause(context.Background())
@@ -152,9 +166,8 @@ func (b *Broker) laneLeft() {
 func (b *Broker) Close() {
 	b.mu.Lock()
 	b.closed = true
-	connections := slices.Collect(maps.Keys(b.connections))
 	b.mu.Unlock()
-	for _, c := range connections {
+	for _, c := range b.snapshot() {
 		c.drop(link.ErrClosed)
 	}
 	deadline := time.NewTimer(farewellTimeout)

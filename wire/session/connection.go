@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -36,6 +37,8 @@ func (d Done) report(err error) {
 type Connection struct {
 	broker  *Broker
 	options ConnectOptions
+	id      uint64 // see scopedID
+	since   time.Time
 	client  Client
 	alive   context.Context
 	cancel  context.CancelCauseFunc
@@ -74,7 +77,7 @@ func (c *Connection) lane(partition uint32) *link.Lane {
 	if lane := c.lanes[partition]; lane != nil || c.over {
 		return lane
 	}
-	connect := state.Connect{Connection: uint64(c.options.ID), Epoch: c.options.Epoch, Resumed: c.options.Resumed}
+	connect := state.Connect{Connection: c.id, Epoch: c.options.Epoch, Resumed: c.options.Resumed}
 	l := c.broker.cluster.Link(partition)
 	if l == nil { // a branch that another node prepared can name one
 		c.dropLocked(fmt.Errorf("%w: this node has yet to hear of partition %d", ErrUnavailable, partition))

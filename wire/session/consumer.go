@@ -17,6 +17,7 @@ import (
 type consumer struct {
 	id, oldID int64
 	session   *jmsSession // nil for a connection consumer
+	options   ConsumerOptions
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 	// legs has one entry per partition: several only for a wildcard.
@@ -79,7 +80,7 @@ func (c *Connection) AddConsumer(ctx context.Context, o ConsumerOptions) (int64,
 	if err := checkSelector(o.Selector); err != nil {
 		return 0, err
 	}
-	con := &consumer{id: c.broker.newID(), oldID: o.Replaces}
+	con := &consumer{id: c.broker.newID(), oldID: o.Replaces, options: o}
 	var sub state.Subscription
 	var err error
 	switch {

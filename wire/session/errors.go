@@ -12,7 +12,6 @@ import (
 var (
 	ErrInvalid        = errors.New("invalid request")
 	ErrBadSelector    = errors.New("invalid selector")
-	ErrBadLogin       = errors.New("login refused")
 	ErrForbidden      = errors.New("forbidden")
 	ErrNotOwner       = errors.New("the temporary destination belongs to another connection")
 	ErrNoDestination  = errors.New("no such destination")

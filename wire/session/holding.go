@@ -62,6 +62,7 @@ func (t *twins) after(h *holding) *holding {
 type holdings struct {
 	// staged are those that a transaction has acknowledged, and free the rest.
 	free, staged twins
+	count        int
 	lastOrder    uint64
 	lastStaged   *holding
 	// acknowledged is the latest acknowledged order of each priority.
@@ -71,6 +72,7 @@ type holdings struct {
 func (s *holdings) empty() bool { return len(s.free)+len(s.staged) == 0 }
 
 func (s *holdings) add(h *holding) {
+	s.count++
 	s.lastOrder++
 	h.order = s.lastOrder
 	s.free.add(h)
@@ -100,6 +102,7 @@ func (s *holdings) remove(h *holding) {
 		return
 	}
 	h.settled = true
+	s.count--
 	if h.tx != nil {
 		s.staged.remove(h)
 	} else {

@@ -65,6 +65,9 @@ func (c *Connection) RemoveProducer(id int64) {
 	delete(c.producers, id)
 }
 
+// BodyLimit returns the largest body that d takes, so that a front end can refuse a larger one unread.
+func (c *Connection) BodyLimit(_ message.Destination) int { return message.MaxBodySize }
+
 // Send is a request to store a message.
 type Send struct {
 	Producer int64

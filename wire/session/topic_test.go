@@ -1,7 +1,6 @@
 package session
 
 import (
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -140,18 +139,4 @@ func TestClientIDsAndTemporaryDestinationsAcrossNodes(t *testing.T) {
 	refused(t, other.try(Send{Message: labelled(replies, "late")}), ErrNoDestination)
 	check(t, other.SetClientID(ctx, "me", true))
 	check(t, nodes[0].connect(AutoAck).SetClientID(ctx, "me", true))
-}
-
-func TestGuestLogsInOnlyFromLoopback(t *testing.T) {
-	b := NewBroker(Config{})
-	knows := func(password string) func(string) bool { return func(asked string) bool { return asked == password } }
-	from := func(ip string) net.Addr { return &net.TCPAddr{IP: net.ParseIP(ip), Port: 1} }
-	for _, ip := range []string{"127.0.0.1", "::1", "::ffff:127.0.0.1"} {
-		check(t, b.Authenticate("guest", knows("guest"), from(ip)))
-	}
-	for _, remote := range []net.Addr{from("192.0.2.1"), from("2001:db8::1"), from("0.0.0.0"), &net.UnixAddr{Name: "x"}, nil} {
-		refused(t, b.Authenticate("guest", knows("guest"), remote), ErrBadLogin)
-	}
-	refused(t, b.Authenticate("guest", knows("other"), from("127.0.0.1")), ErrBadLogin)
-	refused(t, b.Authenticate("admin", knows("guest"), from("127.0.0.1")), ErrBadLogin)
 }

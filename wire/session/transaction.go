@@ -52,13 +52,14 @@ type transaction struct {
 	// serial names the work in the partitions. It is id, but for the later parts of a joined XA branch.
 	serial uint64
 	xid    XID
-	starts int       // the XA starts that have had no end
-	began  time.Time // of an XA branch
+	starts int // the XA starts that have had no end
+	began  time.Time
 
-	sends  map[uint32][][]byte // encoded commands, by partition
-	acks   []*holding
-	size   int
-	doomed error
+	sends    map[uint32][][]byte // encoded commands, by partition
+	acks     []*holding
+	size     int
+	messages int
+	doomed   error
 }
 
 func (tx *transaction) doom(cause error) {
@@ -91,7 +92,7 @@ func (c *Connection) addTransaction(xa bool) (*transaction, error) {
 		return nil, tooMany("open transactions", maxTransactions)
 	}
 	id := c.newSerial(xa)
-	tx := &transaction{id: id, serial: uint64(id)}
+	tx := &transaction{id: id, serial: uint64(id), began: time.Now()}
 	c.transactions[id] = tx
 	return tx, nil
 }
@@ -104,7 +105,7 @@ func (c *Connection) removeTransaction(tx *transaction) {
 
 func (c *Connection) clearWork(tx *transaction) {
 	c.broker.transactionBytes.Add(-int64(tx.size))
-	tx.sends, tx.acks, tx.size = nil, nil, 0
+	tx.sends, tx.acks, tx.size, tx.messages = nil, nil, 0, 0
 }
 
 // transactionFor finds the transaction that a send names, or nil if it is outside any.
@@ -138,6 +139,7 @@ func (c *Connection) stageSend(tx *transaction, partition uint32, commands [][]b
 	if tx.sends == nil {
 		tx.sends = map[uint32][][]byte{}
 	}
+	tx.messages++
 	tx.sends[partition], tx.size = append(tx.sends[partition], commands...), tx.size+size
 	return nil
 }

@@ -46,7 +46,7 @@ func (c *Connection) StartXA(xid XID, resume bool) (int64, error) {
 		if tx, err = c.addTransaction(true); err != nil {
 			return 0, err
 		}
-		tx.xid, tx.began, c.branches[xid] = xid, time.Now(), tx
+		tx.xid, c.branches[xid] = xid, tx
 		if resume && c.options.Resumed {
 			tx.doom(errors.New("its suspended work may have been lost with an earlier connection"))
 		}

@@ -27,8 +27,14 @@ func DigestLogin(user, password string, nonce []byte) ([]byte, error) {
 
 // Digest returns the secret in a digest login.
 func Digest(user, password string, nonce []byte) string {
-	return signedMD5(signedMD5(user+":"+password) + ":" + string(nonce))
+	return DigestOfKey(DigestKey(user, password), nonce)
 }
+
+// DigestKey returns what a broker must keep to check a user's digests.
+func DigestKey(user, password string) string { return signedMD5(user + ":" + password) }
+
+// DigestOfKey is Digest for one who has the key and not the password.
+func DigestOfKey(key string, nonce []byte) string { return signedMD5(key + ":" + string(nonce)) }
 
 // signedMD5 prints the hash as Java's BigInteger does: signed, and unpadded.
 func signedMD5(text string) string {

@@ -29,11 +29,15 @@ type Service struct {
 // Names of services.
 const (
 	JMSServiceName     = "jms"
+	TLSServiceName     = "ssljms"
 	QuorateServiceName = "quorate"
 )
 
 // JMSService is the line that Java clients look for.
 func JMSService(port int) Service { return Service{JMSServiceName, "tcp", "NORMAL", port} }
+
+// TLSService is JMSService inside TLS.
+func TLSService(port int) Service { return Service{TLSServiceName, "tls", "NORMAL", port} }
 
 // QuorateService is the line by which a Quorate node says that the port which
 // answered speaks packets too, even if it offers no JMSService just now.

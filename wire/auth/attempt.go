@@ -1,0 +1,132 @@
+package auth
+
+import (
+	"context"
+	"fmt"
+)
+
+var errBusy = fmt.Errorf("%w: too many are waiting", ErrUnavailable)
+
+// attempt is one login, as a Guard's tables know it.
+type attempt struct {
+	address token
+	user    token // the name, from this address
+	proof   token // the name with the password
+	mistake token // both, from this address
+}
+
+func (g *Guard) attemptBy(peer Peer, name string) attempt {
+	from := source(peer)
+	return attempt{address: g.token(from), user: g.token(from, name)}
+}
+
+// judge gives the verdict on a login that was cheap to check.
+func (g *Guard) judge(a attempt, right bool) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := g.config.now()
+	switch {
+	case g.byUser.spent(a.user, now) || g.addressSpent(a):
+		return ErrThrottled
+	case right:
+		g.familiar.put(a.user, struct{}{})
+		return nil
+	}
+	g.byUser.charge(a.user, now)
+	g.byAddress.charge(a.address, now)
+	return errWrong
+}
+
+// addressSpent needs the lock.
+func (g *Guard) addressSpent(a attempt) bool {
+	_, familiar := g.familiar[a.user]
+	return !familiar && g.byAddress.spent(a.address, g.config.now())
+}
+
+// verify gives the verdict on a password, and hashes it only if nobody else has.
+func (g *Guard) verify(ctx context.Context, a attempt, stored, password string) error {
+	for {
+		another, mine, err := g.consult(a)
+		switch {
+		case mine:
+			return g.conclude(a, g.compare(ctx, a, stored, password))
+		case another == nil:
+			return err
+		}
+		select {
+		case <-another:
+		case <-ctx.Done():
+			return errBusy
+		}
+	}
+}
+
+// consult returns a verdict from memory, or another caller's hash to wait for,
+// or else makes the hash this caller's to do.
+func (g *Guard) consult(a attempt) (another <-chan struct{}, mine bool, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := g.config.now()
+	// A client that repeats an old password learns nothing, so it must not lock out those that have the new one.
+	if _, repeated := g.wrong[a.mistake]; repeated {
+		if g.repeats.spent(a.mistake, now) {
+			return nil, false, ErrThrottled
+		}
+		g.repeats.charge(a.mistake, now)
+		return nil, false, errWrong
+	}
+	// Before the cache, which would otherwise answer any number of guesses.
+	if g.byUser.spent(a.user, now) || g.addressSpent(a) {
+		return nil, false, ErrThrottled
+	}
+	if _, known := g.right[a.proof]; known {
+		g.familiar.put(a.user, struct{}{})
+		return nil, false, nil
+	}
+	if done := g.pending[a.proof]; done != nil {
+		return done, false, nil
+	}
+	// In advance, since guesses that are made together have all missed the cache before any has failed.
+	g.byUser.charge(a.user, now)
+	if len(g.pending) >= maxPending {
+		return nil, false, errBusy
+	}
+	g.pending[a.proof] = make(chan struct{})
+	return nil, true, nil
+}
+
+// compare hashes the password when its turn comes.
+func (g *Guard) compare(ctx context.Context, a attempt, stored, password string) error {
+	if err := g.awaitTurn(ctx); err != nil {
+		return err
+	}
+	defer g.endTurn()
+	g.mu.Lock()
+	spent := g.addressSpent(a)
+	g.mu.Unlock()
+	if spent {
+		return ErrThrottled
+	}
+	if g.hashOrDecoy(stored).matches(password) {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.byAddress.charge(a.address, g.config.now())
+	g.repeats.charge(a.mistake, g.config.now())
+	g.wrong.put(a.mistake, struct{}{})
+	return errWrong
+}
+
+func (g *Guard) conclude(a attempt, verdict error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if verdict == nil {
+		g.byUser.refund(a.user, g.config.now())
+		g.right.put(a.proof, struct{}{})
+		g.familiar.put(a.user, struct{}{})
+	}
+	close(g.pending[a.proof])
+	delete(g.pending, a.proof)
+	return verdict
+}

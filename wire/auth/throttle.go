@@ -1,0 +1,66 @@
+package auth
+
+import (
+	"net/netip"
+	"time"
+)
+
+// maxRemembered bounds each of a Guard's tables.
+const maxRemembered = 1 << 14
+
+// token is a keyed hash, so that tables hold no secret and nothing of a client's choosing.
+type token [32]byte
+
+// table is a bounded map. When it is full, an entry chosen at random makes way.
+type table[V any] map[token]V
+
+func (t table[V]) put(key token, value V) {
+	if _, present := t[key]; !present && len(t) >= maxRemembered {
+		for victim := range t {
+			delete(t, victim)
+			break
+		}
+	}
+	t[key] = value
+}
+
+// allowance lets each key fail burst times at once, and then once an interval.
+type allowance struct {
+	burst    int
+	interval time.Duration
+	// forgiven is when all of a key's failures will have been forgotten.
+	forgiven table[time.Time]
+}
+
+func newAllowance(burst int, interval time.Duration) allowance {
+	return allowance{burst: burst, interval: interval, forgiven: table[time.Time]{}}
+}
+
+func (a allowance) spent(key token, now time.Time) bool {
+	return a.forgiven[key].After(now.Add(time.Duration(a.burst-1) * a.interval))
+}
+
+func (a allowance) charge(key token, now time.Time) {
+	from := a.forgiven[key]
+	if from.Before(now) {
+		from = now
+	}
+	a.forgiven.put(key, from.Add(a.interval))
+}
+
+func (a allowance) refund(key token, now time.Time) {
+	if until := a.forgiven[key].Add(-a.interval); until.After(now) {
+		a.forgiven.put(key, until)
+	} else {
+		delete(a.forgiven, key)
+	}
+}
+
+// source names where a client is. One IPv6 host can have a whole /64.
+func source(p Peer) string {
+	ip := p.Address.Addr()
+	if ip.Is6() {
+		return netip.PrefixFrom(ip, 64).Masked().String()
+	}
+	return ip.String()
+}

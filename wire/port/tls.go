@@ -1,0 +1,138 @@
+package port
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"sync/atomic"
+)
+
+// ClientAuth says what is asked of clients' certificates.
+type ClientAuth uint8
+
+// The values of ClientAuth.
+const (
+	// NoClientCertificate asks for none.
+	NoClientCertificate ClientAuth = iota
+	// OptionalClientCertificate verifies one if the client has it.
+	OptionalClientCertificate
+	// RequiredClientCertificate refuses a client without a valid one.
+	RequiredClientCertificate
+)
+
+// ParseClientAuth reads "none", "optional" or "required", in any letter case.
+func ParseClientAuth(text string) (ClientAuth, error) {
+	for value, name := range []string{"none", "optional", "required"} {
+		if strings.EqualFold(text, name) {
+			return ClientAuth(value), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not none, optional or required", text)
+}
+
+// TLSSettings name the PEM files of a port that speaks TLS.
+type TLSSettings struct {
+	// Certificate holds the node's certificate and then any intermediate ones.
+	Certificate, Key string
+	// ClientCA holds the authorities that sign clients' certificates.
+	ClientCA   string
+	ClientAuth ClientAuth
+	// Required refuses plain text. RequiredClientCertificate implies it.
+	Required bool
+}
+
+// TLS is a port's certificates. Its methods are safe for concurrent use.
+type TLS struct {
+	settings TLSSettings
+	config   atomic.Pointer[tls.Config]
+}
+
+// LoadTLS reads the files. It returns nil if the settings are empty.
+func LoadTLS(s TLSSettings) (*TLS, error) {
+	switch {
+	case s == TLSSettings{}:
+		return nil, nil
+	case s.Certificate == "" || s.Key == "":
+		return nil, errors.New("TLS needs both tls.certificate and tls.key")
+	case (s.ClientAuth == NoClientCertificate) != (s.ClientCA == ""):
+		return nil, errors.New(`tls.client_ca goes with a tls.client_auth of "optional" or "required", and each needs the other`)
+	}
+	t := &TLS{settings: s}
+	if err := t.Reload(); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Reload reads the files again, for the connections still to come. After an error the old ones stay in use.
+func (t *TLS) Reload() error {
+	s := t.settings
+	pair, err := tls.LoadX509KeyPair(s.Certificate, s.Key)
+	if err != nil {
+		return fmt.Errorf("cannot load the certificate %s with the key %s: %w", s.Certificate, s.Key, err)
+	}
+	// Each Config has its own ticket keys, so no session outlives the authorities that admitted it.
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	if s.ClientAuth != NoClientCertificate {
+		authorities, err := os.ReadFile(s.ClientCA)
+		if err != nil {
+			return fmt.Errorf("cannot load tls.client_ca: %w", err)
+		}
+		config.ClientCAs, config.ClientAuth = x509.NewCertPool(), tls.VerifyClientCertIfGiven
+		if !config.ClientCAs.AppendCertsFromPEM(authorities) {
+			return fmt.Errorf("%s holds no certificate in PEM form", s.ClientCA)
+		}
+		if s.ClientAuth == RequiredClientCertificate {
+			config.ClientAuth = tls.RequireAndVerifyClientCert
+		}
+	}
+	t.config.Store(config)
+	return nil
+}
+
+// Required reports whether plain text is refused. A nil TLS refuses none.
+func (t *TLS) Required() bool {
+	return t != nil && (t.settings.Required || t.settings.ClientAuth == RequiredClientCertificate)
+}
+
+// maxHandshakeSize bounds what a client may send before its handshake is done.
+const maxHandshakeSize = 64 << 10
+
+// accept completes the handshake that first begins.
+func (t *TLS) accept(conn net.Conn, first []byte) (net.Conn, error) {
+	under := &rewound{Conn: conn, unread: first, allowance: maxHandshakeSize}
+	secure := tls.Server(under, t.config.Load())
+	if err := secure.Handshake(); err != nil {
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	under.established = true
+	return secure, nil
+}
+
+// rewound gives back the bytes that were read to recognise TLS.
+type rewound struct {
+	net.Conn
+	unread      []byte
+	allowance   int
+	established bool
+}
+
+func (c *rewound) Read(p []byte) (int, error) {
+	switch {
+	case len(c.unread) > 0:
+		n := copy(p, c.unread)
+		c.unread = c.unread[n:]
+		return n, nil
+	case c.established:
+		return c.Conn.Read(p)
+	case c.allowance <= 0:
+		return 0, fmt.Errorf("it is longer than %d KiB", maxHandshakeSize>>10)
+	}
+	n, err := c.Conn.Read(p)
+	c.allowance -= n
+	return n, err
+}

@@ -1,0 +1,110 @@
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// ErrEvicted is wrapped by the cause that Client.Drop is given when the broker
+// closes a connection on purpose. Its words may be passed on to the client.
+var ErrEvicted = errors.New("the broker closed the connection")
+
+// ConnectionInfo describes a connection at one moment.
+type ConnectionInfo struct {
+	// ID is the one that partitions know. It is safe to show.
+	ID                      uint64
+	User, ClientID          string
+	Protocol, Agent, Remote string
+	TLS                     bool
+	// Certificate is the subject of the client's, if it showed one.
+	Certificate         string
+	Since               time.Time
+	Sessions, Producers int
+	// Paused says that its sends are held back.
+	Paused       bool
+	Consumers    []ConsumerInfo
+	Transactions []TransactionInfo
+}
+
+// ConsumerInfo describes an open consumer.
+type ConsumerInfo struct {
+	ID                     int64
+	Destination            message.Destination
+	Selector, Subscription string
+	Durable, Shared        bool
+	// Started says that its connection and session let messages through.
+	Started bool
+	// Credit is negative for no limit. Buffered messages wait at the node, and Unacknowledged ones are with the client.
+	Credit, Buffered, Unacknowledged int
+}
+
+// TransactionInfo describes a transaction that has work waiting at this node.
+type TransactionInfo struct {
+	ID int64
+	// XID is empty for a local one.
+	XID                            XID
+	Began                          time.Time
+	Sends, Acknowledgements, Bytes int
+}
+
+func (b *Broker) snapshot() []*Connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.connections))
+}
+
+// Connections describes this node's connections, in order of ID.
+func (b *Broker) Connections() []ConnectionInfo {
+	var list []ConnectionInfo
+	for _, c := range b.snapshot() {
+		list = append(list, c.describe())
+	}
+	slices.SortFunc(list, func(a, b ConnectionInfo) int { return cmp.Compare(a.ID, b.ID) })
+	return list
+}
+
+// CloseConnection ends the connection with a ConnectionInfo's ID, and reports
+// whether this node had it. Its messages return, and its client may reconnect.
+func (b *Broker) CloseConnection(id uint64) (found bool) {
+	for _, c := range b.snapshot() {
+		if c.id == id {
+			c.drop(fmt.Errorf("%w: an administrator asked for it", ErrEvicted))
+			found = true
+		}
+	}
+	return found
+}
+
+func (c *Connection) describe() ConnectionInfo {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := &c.options
+	info := ConnectionInfo{
+		ID: c.id, User: o.Identity.Name, ClientID: c.clientID, Protocol: o.Protocol, Agent: o.Agent,
+		Remote: o.Peer.Address.String(), TLS: o.Peer.TLS != nil, Certificate: o.Peer.Certificate(),
+		Since: c.since, Sessions: len(c.sessions), Producers: len(c.producers), Paused: c.paused,
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.consumers)) {
+		if con := c.consumers[id]; !con.closed {
+			info.Consumers = append(info.Consumers, ConsumerInfo{
+				ID: id, Destination: con.options.Destination, Selector: con.options.Selector,
+				Subscription: con.options.Subscription, Durable: con.options.Durable, Shared: con.options.Shared,
+				Started: c.flowing(con), Credit: con.credit, Buffered: len(con.buffer), Unacknowledged: con.held.count,
+			})
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(c.transactions)) {
+		if tx := c.transactions[id]; tx.messages+len(tx.acks) > 0 {
+			info.Transactions = append(info.Transactions, TransactionInfo{
+				ID: id, XID: tx.xid, Began: tx.began, Sends: tx.messages, Acknowledgements: len(tx.acks), Bytes: tx.size,
+			})
+		}
+	}
+	return info
+}
