@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quoratemq/quorate/cmd/quorate/load"
+	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -20,7 +20,7 @@ const (
 
 type benchOptions struct {
 	address addressFlag
-	load.Shape
+	loadgen.Shape
 }
 
 // benchReport is the output of `bench --json`. A released field never changes.
@@ -36,8 +36,8 @@ type benchReport struct {
 	Seconds           float64 `json:"seconds"`
 	MessagesPerSecond float64 `json:"messages_per_second"`
 	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
-	Confirm  load.Latencies `json:"confirm_ms"`
-	EndToEnd load.Latencies `json:"end_to_end_ms"`
+	Confirm  loadgen.Latencies `json:"confirm_ms"`
+	EndToEnd loadgen.Latencies `json:"end_to_end_ms"`
 }
 
 func newBenchCommand() *cobra.Command {
@@ -93,8 +93,8 @@ func (o *benchOptions) complete(size string, countGiven bool) error {
 	switch {
 	case err != nil:
 		return usageErrorf("--size: %w", err)
-	case bytes < load.MinSize || bytes > client.MaxBodySize:
-		return usageErrorf("--size must be from %d bytes to %dMiB", load.MinSize, client.MaxBodySize>>20)
+	case bytes < loadgen.MinSize || bytes > client.MaxBodySize:
+		return usageErrorf("--size must be from %d bytes to %dMiB", loadgen.MinSize, client.MaxBodySize>>20)
 	case countGiven && o.Duration != 0:
 		return usageErrorf("give --count or --duration, not both")
 	case o.Count < 1 || o.Patience <= 0:
@@ -112,7 +112,7 @@ func (o *benchOptions) complete(size string, countGiven bool) error {
 
 func runBench(ctx context.Context, o benchOptions) (benchReport, error) {
 	queue := client.Queue("bench_" + strings.ToLower(rand.Text()[:10]))
-	result, err := load.Run(ctx, &load.Quorate{
+	result, err := loadgen.Run(ctx, &loadgen.Quorate{
 		Destination: queue,
 		Dial: func(ctx context.Context, options ...client.Option) (conn *client.Conn, err error) {
 			err = within(ctx, o.Patience, func(ctx context.Context) (err error) {
@@ -135,7 +135,7 @@ func runBench(ctx context.Context, o benchOptions) (benchReport, error) {
 }
 
 func (r benchReport) print(out io.Writer) error {
-	row := func(name string, l load.Latencies) string {
+	row := func(name string, l loadgen.Latencies) string {
 		return fmt.Sprintf("%-13s %8.2f %8.2f %8.2f %8.2f %8.2f\n", name, l.P50, l.P90, l.P99, l.P999, l.Max)
 	}
 	_, err := fmt.Fprint(out,

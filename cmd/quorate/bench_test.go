@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quoratemq/quorate/cmd/quorate/load"
+	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 )
 
 func TestBench(t *testing.T) {
@@ -15,7 +15,7 @@ func TestBench(t *testing.T) {
 		if err := json.Unmarshal([]byte(c.ok("", strings.Fields("bench --json "+flags)...)), &report); err != nil {
 			t.Fatal(err)
 		}
-		for _, l := range []load.Latencies{report.Confirm, report.EndToEnd} {
+		for _, l := range []loadgen.Latencies{report.Confirm, report.EndToEnd} {
 			if l.P50 <= 0 || l.P50 > l.P99 || l.P99 > l.Max || l.Max > report.Seconds*1000 {
 				t.Errorf("%s: latencies %+v in %v s", flags, l, report.Seconds)
 			}

@@ -1,4 +1,4 @@
-// Package load drives a broker with numbered messages and measures it. It knows
+// Package loadgen drives a broker with numbered messages and measures it. It knows
 // brokers only as a Target, so that all of them get the same load and the same clock.
 //
 // Invariants:
@@ -6,7 +6,7 @@
 //   - A run succeeds only if every message was confirmed, arrived exactly once
 //     wherever it was due, and had its acknowledgement taken.
 //   - A paced message's latency counts from when it was due, so a stall is not hidden.
-package load
+package loadgen
 
 import (
 	"context"
