@@ -1,8 +1,10 @@
 package main
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"os/exec"
 	"path/filepath"
@@ -31,7 +33,9 @@ var mayImport = map[string][]string{
 
 var (
 	// impure packages bring a clock, I/O, concurrency or chance.
-	impure = []string{"os", "net", "time", "sync", "math/rand", "crypto/rand", "hash/maphash", "syscall", "context", "log", "runtime"}
+	impure = []string{"os", "net", "sync", "math/rand", "crypto/rand", "hash/maphash", "syscall", "context", "log", "runtime"}
+	// timeless is what fsm may use of package time: lengths of time, and no clock.
+	timeless = []string{"Duration", "ParseDuration", "Nanosecond", "Microsecond", "Millisecond", "Second", "Minute", "Hour"}
 	// clientMayImport is the packet and body codecs and the message model.
 	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/openmq/javaser", "fsm/message", "fsm/codec"}
 )
@@ -53,10 +57,24 @@ func importFault(file, imported string) string {
 		return "imports point only downwards"
 	case test:
 		return ""
+	case under(file, "fsm/compress"):
+		return "" // it is part of the message model, and no state machine may call it
+	case folder == "fsm" && ours && under(target, "fsm/compress"):
+		return "replicas need not agree on what a library produces"
 	case folder == "fsm" && !ours && (under(imported, impure...) || strings.Contains(host, ".")):
 		return "fsm is pure and deterministic"
 	case under(file, "wire/client") && ours && !under(target, clientMayImport...):
 		return "the client uses only the codecs and the message model"
+	}
+	return ""
+}
+
+// clockUse returns a name from package time that is not timeless, or "".
+func clockUse(file *ast.File) string {
+	for node := range ast.Preorder(file) {
+		if use, ok := node.(*ast.SelectorExpr); ok && types.ExprString(use.X) == "time" && !slices.Contains(timeless, use.Sel.Name) {
+			return use.Sel.Name
+		}
 	}
 	return ""
 }
@@ -78,9 +96,12 @@ func TestLayoutAndDirectionOfImports(t *testing.T) {
 		if folder, _, _ := strings.Cut(file, "/"); mayImport[folder] == nil {
 			t.Errorf("%s is outside the folders that hold Go code", file)
 		}
-		parsed, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		parsed, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
 		if err != nil {
 			return err
+		}
+		if use := clockUse(parsed); use != "" && under(file, "fsm") && !strings.HasSuffix(file, "_test.go") {
+			t.Errorf("%s uses time.%s, but fsm has no clock", file, use)
 		}
 		for _, spec := range parsed.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
@@ -101,7 +122,7 @@ func TestImportRulesCatchFaults(t *testing.T) {
 		{"partition/group_test.go", module + "/cluster"},
 		{"wire/admin/admin.go", module + "/jepsen/harness"},
 		{"wire/client/conn.go", module + "/wire/openmq"},
-		{"fsm/state/state.go", "time"},
+		{"fsm/state/state.go", module + "/fsm/compress"},
 		{"fsm/state/state.go", "math/rand/v2"},
 		{"fsm/state/state.go", "sync/atomic"},
 		{"fsm/meta/meta.go", "github.com/hashicorp/raft"},
@@ -109,6 +130,10 @@ func TestImportRulesCatchFaults(t *testing.T) {
 		if importFault(pair[0], pair[1]) == "" {
 			t.Errorf("%s may import %s", pair[0], pair[1])
 		}
+	}
+	file, err := parser.ParseFile(token.NewFileSet(), "", "package p; var d, now = time.Second, time.Now()", 0)
+	if err != nil || clockUse(file) != "Now" {
+		t.Errorf("a clock went unnoticed: %v", err)
 	}
 }
 

@@ -30,11 +30,16 @@ type node struct {
 	openmq  *openmq.Server
 	broker  *session.Broker
 	cluster *cluster.Node
+	tls     *port.TLS // nil without TLS
 	logger  hclog.Logger
 }
 
 func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	name, advertise, err := identity(s)
+	if err != nil {
+		return nil, err
+	}
+	certificates, err := port.LoadTLS(s.tls)
 	if err != nil {
 		return nil, err
 	}
@@ -44,27 +49,30 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		return nil, err
 	}
 
-	n := &node{logger: logger}
+	n := &node{tls: certificates, logger: logger}
 	n.cluster, err = cluster.Start(clusterConfig(s, name, advertise, logger))
 	if err != nil {
 		_ = listener.Close()
 		return nil, err
 	}
-	n.broker = session.NewBroker(session.Config{Cluster: n.cluster, Logger: logger.Named("session")})
+	n.broker = session.NewBroker(session.Config{Cluster: n.cluster, Logger: logger.Named("session"), DigestLogin: s.digestLogin})
 	n.openmq = openmq.NewServer(openmq.Config{
 		Broker:         n.broker,
 		Logger:         logger.Named("openmq"),
 		Version:        version(),
 		Port:           portNumber(advertise),
+		TLS:            certificates != nil,
+		TLSRequired:    certificates.Required(),
 		DisableHA:      !s.haClients,
 		MaxConnections: s.maxConnections,
 	})
 	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Operator: n.cluster, Capturer: n.cluster, Version: version(), Logger: logger.Named("admin")})
 	n.port = port.Serve(listener, port.Config{
 		Logger:         logger.Named("port"),
+		TLS:            certificates,
 		MaxConnections: min(s.maxConnections, math.MaxInt-spareConnections) + spareConnections,
 		Protocols: []port.Protocol{
-			{Prefixes: port.PortMapperPrefixes, Serve: n.openmq.ServePortMapper},
+			{Prefixes: port.PortMapperPrefixes, Serve: n.openmq.ServePortMapper, Public: true},
 			{Prefixes: port.PacketPrefixes, Serve: n.openmq.ServePackets},
 			{Prefixes: port.HTTPPrefixes, Serve: n.admin.ServeConn},
 		},
@@ -132,8 +140,9 @@ func portNumber(address string) int {
 	return number
 }
 
-// watch logs changes of readiness until ctx ends or the node fails.
-func (n *node) watch(ctx context.Context) error {
+// watch logs changes of readiness, and reloads the certificates at each
+// signal, until ctx ends or the node fails.
+func (n *node) watch(ctx context.Context, reload <-chan os.Signal) error {
 	wasReady := false
 	for {
 		health, changed := n.cluster.Health()
@@ -146,12 +155,25 @@ func (n *node) watch(ctx context.Context) error {
 		wasReady = health.Ready
 		select {
 		case <-changed:
+		case <-reload:
+			n.reloadCertificates()
 		case <-n.cluster.Failed():
 			return n.cluster.Err()
 		case <-ctx.Done():
 			return nil
 		}
 	}
+}
+
+func (n *node) reloadCertificates() {
+	if n.tls == nil {
+		return
+	}
+	if err := n.tls.Reload(); err != nil {
+		n.logger.Error("cannot reload the TLS certificates; the old ones stay in use", "error", err)
+		return
+	}
+	n.logger.Info("reloaded the TLS certificates")
 }
 
 // close stops the front ends while the cluster can still take back the

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -73,11 +75,14 @@ func noArguments(_ *cobra.Command, args []string) error {
 
 func serve(ctx context.Context, s *settings, log io.Writer) error {
 	logger := hclog.New(&hclog.LoggerOptions{Level: s.logLevel, Output: log})
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	defer signal.Stop(reload)
 	n, err := startNode(s, logger)
 	if err != nil {
 		return err
 	}
-	failure := n.watch(ctx)
+	failure := n.watch(ctx, reload)
 
 	if errors.Is(failure, cluster.ErrRemoved) {
 		logger.Info("this node was removed from its cluster; its data directory is of no more use")

@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
+
+	"github.com/quoratemq/quorate/wire/port"
 )
 
 const (
@@ -46,6 +48,9 @@ type settings struct {
 	repairAfter         time.Duration
 	rebalance           bool
 	maxConnections      int
+
+	tls         port.TLSSettings
+	digestLogin bool
 }
 
 // setting is one key of the TOML file, with its variable and perhaps a flag.
@@ -69,8 +74,10 @@ const (
 	scalarForm      // also an integer or a boolean
 )
 
-func (s setting) flag() string     { return strings.ReplaceAll(s.key, "_", "-") }
-func (s setting) variable() string { return "QUORATE_" + strings.ToUpper(s.key) }
+func (s setting) flag() string { return strings.ReplaceAll(s.key, "_", "-") }
+func (s setting) variable() string {
+	return "QUORATE_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
+}
 
 func into[T any](field *T, parse func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
@@ -114,7 +121,21 @@ func (s *settings) table() []setting {
 		{key: "rebalance", initial: "true", form: scalarForm, set: into(&s.rebalance, parseBool)},
 		{key: "max_connections", initial: "10000", form: scalarForm, set: into(&s.maxConnections, parseCount)},
 		{key: "log_level", initial: "info", set: into(&s.logLevel, parseLogLevel)},
+
+		{key: "openmq_login", initial: "basic", set: into(&s.digestLogin, parseIsDigest)},
+		{key: "tls.certificate", form: pathForm, set: into(&s.tls.Certificate, parseText)},
+		{key: "tls.key", form: pathForm, set: into(&s.tls.Key, parseText)},
+		{key: "tls.client_ca", form: pathForm, set: into(&s.tls.ClientCA, parseText)},
+		{key: "tls.client_auth", initial: "none", set: into(&s.tls.ClientAuth, port.ParseClientAuth)},
+		{key: "tls.required", initial: "false", form: scalarForm, set: into(&s.tls.Required, parseBool)},
 	}
+}
+
+func parseIsDigest(text string) (bool, error) {
+	if digest := strings.EqualFold(text, "digest"); digest || strings.EqualFold(text, "basic") {
+		return digest, nil
+	}
+	return false, fmt.Errorf("%q is not basic or digest", text)
 }
 
 func keysWithoutFlags() (keys []string) {
