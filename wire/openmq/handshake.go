@@ -119,10 +119,11 @@ func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
 		return c.turnAway(hello, packet.CauseDraining, health.Reason, canMove)
 	case !health.Ready && !c.tolerated:
 		return c.turnAway(hello, packet.CauseNoQuorum, health.Reason, canMove)
-	case !c.server.seat(c, !canMove):
-		reason := fmt.Sprintf("it has its limit of %d connections", c.server.config.MaxConnections)
+	case !c.server.config.seats.Take(!canMove):
+		reason := fmt.Sprintf("it has its limit of %d connections", c.server.config.seats.Limit())
 		return c.turnAway(hello, packet.CauseNodeFull, reason, canMove)
 	}
+	c.seated = true
 	// Another cluster would call the client's transactions in doubt rolled back.
 	if theirs, ours := hello.Text(packet.JMQClusterID), c.server.config.node.ClusterID(); theirs != "" && theirs != ours {
 		return c.refuse(hello, packet.StatusBadRequest,

@@ -41,7 +41,7 @@ func (s *Server) mapPorts(conn net.Conn, first []byte) error {
 		return fmt.Errorf("the port mapper query is %q, not %q", query, packet.PortMapQuery)
 	}
 	answer := packet.PortMap{Instance: "quorate"}
-	if s.healthOnceStarted().Ready && !s.full() {
+	if s.healthOnceStarted().Ready && !s.config.seats.Full() {
 		if !s.config.TLSRequired {
 			answer.Services = append(answer.Services, packet.JMSService(s.config.Port))
 		}

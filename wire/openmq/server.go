@@ -44,6 +44,7 @@ type Config struct {
 
 	// Tests replace these.
 	node         node
+	seats        *session.Seats
 	loginTimeout time.Duration // for the port mapper's query, or hello and login together
 	stallTimeout time.Duration // for a client to take one write
 	listInterval time.Duration // between looks at the cluster's addresses
@@ -66,8 +67,6 @@ type Server struct {
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
-	seated      int       // of those, the ones that were welcomed
-	warned      time.Time // of being at the limit
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
@@ -77,6 +76,12 @@ func NewServer(config Config) *Server {
 	}
 	if config.node == nil {
 		config.node = config.Broker.Cluster()
+	}
+	if config.MaxConnections > 0 {
+		config.seats = session.NewSeats(config.MaxConnections, config.Logger)
+	}
+	if config.seats == nil {
+		config.seats = config.Broker.Seats()
 	}
 	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
 	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
@@ -133,35 +138,9 @@ func (s *Server) leave(c *connection) {
 	defer s.mu.Unlock()
 	delete(s.connections, c)
 	if c != nil && c.seated {
-		s.seated--
+		s.config.seats.Leave()
 	}
 	s.running.Done()
-}
-
-// seat counts a client towards MaxConnections. Unless forced, it reports false at the limit.
-func (s *Server) seat(c *connection, force bool) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.atLimit() && !force {
-		return false
-	}
-	s.seated++
-	c.seated = true
-	if s.seated == s.config.MaxConnections && time.Since(s.warned) > time.Minute {
-		s.warned = time.Now()
-		s.config.Logger.Warn("at the limit of connections; further clients are sent on", "limit", s.seated)
-	}
-	return true
-}
-
-func (s *Server) full() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.atLimit()
-}
-
-func (s *Server) atLimit() bool {
-	return s.config.MaxConnections > 0 && s.seated >= s.config.MaxConnections
 }
 
 func (s *Server) snapshot() []*connection {

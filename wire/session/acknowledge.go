@@ -100,7 +100,7 @@ func (c *Connection) withdraw(partition uint32, ack *state.LateAck, ids []messag
 		con.buffer = slices.DeleteFunc(con.buffer, func(a arrival) bool {
 			consumed := a.leg.partition == partition && a.count > 1 && c.decoded.Decode(a.data) == nil && gone[c.decoded.ID]
 			if consumed {
-				a.leg.buffered -= uint64(len(a.data))
+				c.unbuffer(a)
 			}
 			return consumed
 		})
@@ -176,9 +176,8 @@ func (c *Connection) flush(con *consumer) {
 	if con.closed {
 		return
 	}
-	con.buffer = nil
+	c.emptyBuffer(con)
 	for _, l := range con.legs {
-		l.buffered = 0
 		l.returning++
 		c.submit(l.partition, l.returnUnwritten(), func(state.Result) {
 			l.returning--

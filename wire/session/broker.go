@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -36,6 +37,18 @@ type Config struct {
 	Logger  hclog.Logger
 	// DigestLogin has OpenMQ clients log in by digest even when there are users.
 	DigestLogin bool
+	// MaxConnections is how many clients the node takes before it sends further ones on. 0 means no limit.
+	MaxConnections int
+
+	// For the rest, zero means the default.
+
+	// ClientMemory bounds the deliveries that wait at this node for their sockets.
+	// Half as much may be left by ended connections for partitions to answer.
+	ClientMemory int64
+	// TransactionMaxBytes bounds one transaction's messages, and TransactionMemory those of all open ones.
+	TransactionMaxBytes, TransactionMemory int64
+	// TransactionTimeout is how long a transaction may hold work at this node before it is rolled back.
+	TransactionTimeout time.Duration
 }
 
 // Broker makes the connections of one node.
@@ -43,6 +56,12 @@ type Broker struct {
 	cluster *cluster.Node
 	log     hclog.Logger
 	guard   *auth.Guard
+	config  Config
+	seats   *Seats
+	memory  memory
+
+	closing chan struct{}
+	running sync.WaitGroup
 
 	lastID           atomic.Int64
 	transactionBytes atomic.Int64
@@ -55,15 +74,23 @@ type Broker struct {
 	left    chan struct{}
 }
 
-// NewBroker returns a Broker on a running node.
+// NewBroker returns a Broker on a running node. It must be closed.
 func NewBroker(c Config) *Broker {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
-	b := &Broker{cluster: c.Cluster, log: c.Logger, connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1)}
+	c.TransactionMaxBytes = cmp.Or(c.TransactionMaxBytes, DefaultTransactionMaxBytes)
+	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
+	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
+	b := &Broker{
+		cluster: c.Cluster, log: c.Logger, config: c, seats: NewSeats(c.MaxConnections, c.Logger),
+		memory:  memory{limit: cmp.Or(c.ClientMemory, DefaultClientMemory), short: make(chan struct{}, 1), byPartition: map[uint32]int{}},
+		closing: make(chan struct{}), connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1),
+	}
 	b.guard = auth.NewGuard(auth.Config{Users: b.users, Digest: c.DigestLogin})
 	// A client may quote an ID from another node, so nodes must not count from the same place.
 	b.lastID.Store(NewConnectionID() / 2)
+	b.running.Go(b.relieve)
 	return b
 }
 
@@ -72,6 +99,9 @@ func (b *Broker) Cluster() *cluster.Node { return b.cluster }
 
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }
+
+// Seats returns the count that every protocol keeps of its clients.
+func (b *Broker) Seats() *Seats { return b.seats }
 
 type noUsers struct{}
 
@@ -122,10 +152,10 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 	}
 	c := &Connection{
 		broker: b, options: o, client: client, chunkLeft: o.Chunk,
-		lanes: map[uint32]*link.Lane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
+		lanes: map[uint32]*countedLane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
 		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{},
 		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
-		firstSerial: serialAt(time.Now()), id: scopedID(o), since: time.Now(),
+		firstSerial: serialAt(time.Now()), clusterID: scopedID(o), since: time.Now(),
 	}
 	c.lastSerial = c.firstSerial | c.epochTag()
 	c.alive, c.cancel = context.WithCancelCause(context.Background())
@@ -155,18 +185,19 @@ func (b *Broker) forget(c *Connection) {
 
 func (b *Broker) laneLeft() {
 	b.leaving.Add(-1)
-	select {
-	case b.left <- struct{}{}:
-	default:
-	}
+	notify(b.left)
 }
 
 // Close drops the remaining connections. It waits briefly for their messages to
 // return to their queues, which would otherwise take until the node's lease lapsed.
 func (b *Broker) Close() {
 	b.mu.Lock()
-	b.closed = true
+	if !b.closed {
+		b.closed = true
+		close(b.closing)
+	}
 	b.mu.Unlock()
+	b.running.Wait()
 	for _, c := range b.snapshot() {
 		c.drop(link.ErrClosed)
 	}

@@ -80,7 +80,7 @@ func (c *Connection) commitAcross(ctx context.Context, commit state.Commit, part
 }
 
 func (c *Connection) txID(serial uint64) state.TxID {
-	return state.TxID{Connection: c.id, Serial: serial}
+	return state.TxID{Connection: c.clusterID, Serial: serial}
 }
 
 // prepare asks every participant to shield its work. The lock must be held.

@@ -177,7 +177,7 @@ func TestTransactionLimits(t *testing.T) {
 	c := n.connect(Transacted)
 	q := queue("q")
 	large := labelled(q, "large")
-	large.Body = make([]byte, MaxTransactionBytes/8)
+	large.Body = make([]byte, DefaultTransactionMaxBytes/8)
 	tx := c.id(c.Begin(c.own))
 	for range 7 {
 		c.store(tx, large)
@@ -186,7 +186,7 @@ func TestTransactionLimits(t *testing.T) {
 	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
 
 	// Other connections' transactions leave room for a small message only.
-	const others = MaxOpenTransactionBytes - 1<<20
+	const others = DefaultTransactionMemory - 1<<20
 	n.transactionBytes.Add(others)
 	tx = c.id(c.Begin(c.own))
 	c.send(tx, q, "small")

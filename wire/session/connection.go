@@ -35,19 +35,20 @@ func (d Done) report(err error) {
 
 // Connection is one epoch of a client's connection. Its methods are safe for concurrent use.
 type Connection struct {
-	broker  *Broker
-	options ConnectOptions
-	id      uint64 // see scopedID
-	since   time.Time
-	client  Client
-	alive   context.Context
-	cancel  context.CancelCauseFunc
+	broker    *Broker
+	options   ConnectOptions
+	clusterID uint64 // see scopedID
+	since     time.Time
+	client    Client
+	alive     context.Context
+	cancel    context.CancelCauseFunc
 
 	mu       sync.Mutex
 	over     bool
 	clientID string
-	lanes    map[uint32]*link.Lane
+	lanes    map[uint32]*countedLane
 	backlog
+	share
 
 	sessions  map[int64]*jmsSession
 	slots     []bool // which are taken by transacted sessions
@@ -64,7 +65,6 @@ type Connection struct {
 
 	started   bool
 	chunkLeft int
-	unwritten int         // bytes of deliveries that the front end still holds
 	starved   []*consumer // those that wait for chunkLeft or unwritten, in turn
 	delivery  Delivery
 	decoded   message.Message
@@ -72,12 +72,18 @@ type Connection struct {
 	warned bool // of a refusal that the client did not ask to hear
 }
 
+// countedLane is a lane with its part of the connection's backlog.
+type countedLane struct {
+	*link.Lane
+	unanswered int
+}
+
 // lane returns the way to a partition, or nil once the connection is over.
-func (c *Connection) lane(partition uint32) *link.Lane {
+func (c *Connection) lane(partition uint32) *countedLane {
 	if lane := c.lanes[partition]; lane != nil || c.over {
 		return lane
 	}
-	connect := state.Connect{Connection: c.id, Epoch: c.options.Epoch, Resumed: c.options.Resumed}
+	connect := state.Connect{Connection: c.clusterID, Epoch: c.options.Epoch, Resumed: c.options.Resumed}
 	l := c.broker.cluster.Link(partition)
 	if l == nil { // a branch that another node prepared can name one
 		c.dropLocked(fmt.Errorf("%w: this node has yet to hear of partition %d", ErrUnavailable, partition))
@@ -88,8 +94,8 @@ func (c *Connection) lane(partition uint32) *link.Lane {
 		c.dropLocked(err)
 		return nil
 	}
-	c.lanes[partition] = lane
-	return lane
+	c.lanes[partition] = &countedLane{Lane: lane}
+	return c.lanes[partition]
 }
 
 // submit sends a command to a partition. then, which may be nil, runs under
@@ -100,9 +106,10 @@ func (c *Connection) submit(partition uint32, command state.Command, then func(s
 	}
 }
 
-func (c *Connection) submitEncoded(lane *link.Lane, then func(state.Result), commands ...[]byte) {
+func (c *Connection) submitEncoded(lane *countedLane, then func(state.Result), commands ...[]byte) {
 	size := sizeOf(commands)
 	c.grow(size)
+	lane.unanswered += size
 	lane.SubmitEncoded(func(r state.Result) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -111,6 +118,7 @@ func (c *Connection) submitEncoded(lane *link.Lane, then func(state.Result), com
 		}
 		if !c.over {
 			c.shrink(size)
+			lane.unanswered -= size
 			if then != nil {
 				then(r)
 			}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -30,6 +29,8 @@ type consumer struct {
 	buffer  []arrival
 	starved bool
 	held    holdings
+	// parkedFor, if not zero, is the size of a message that the node had no memory for.
+	parkedFor int
 
 	// xid is the XA transaction that its messages last passed into, if any.
 	xid      XID
@@ -40,7 +41,7 @@ type consumer struct {
 type leg struct {
 	consumer  *consumer
 	partition uint32
-	lane      *link.Lane
+	lane      *countedLane
 
 	received, limit state.Position
 	buffered        uint64 // bytes
@@ -200,7 +201,8 @@ func (c *Connection) linger(con *consumer) {
 
 // shut ends deliveries to a consumer.
 func (c *Connection) shut(con *consumer) {
-	con.closed, con.buffer = true, nil
+	con.closed = true
+	c.emptyBuffer(con)
 	con.stopWaiting()
 	for _, l := range con.legs {
 		l.lane.Mute(uint64(con.id))

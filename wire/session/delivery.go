@@ -62,8 +62,9 @@ func (c *Connection) ResumeChunk() {
 func (c *Connection) Written(size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.unwritten -= size
+	c.unwritten, c.idle = c.unwritten-size, 0
 	c.feedStarved()
+	c.account()
 }
 
 func (c *Connection) arrive(l *leg, e partition.Event) {
@@ -75,15 +76,31 @@ func (c *Connection) arrive(l *leg, e partition.Event) {
 		return
 	}
 	taken := e.Kind == partition.DeliveryEvent && l.returning == 0
+	if taken && !c.canHold(len(e.Data)) {
+		c.park(con, len(e.Data))
+		return
+	}
 	if taken {
 		con.buffer = append(con.buffer, arrival{leg: l, number: e.Position.Number, count: e.Deliveries, data: e.Data})
-		l.buffered += uint64(len(e.Data))
+		l.buffered, c.buffered = l.buffered+uint64(len(e.Data)), c.buffered+len(e.Data)
 	}
 	c.feed(con)
 	// A message that has to wait must not pin its whole batch, which no window counts.
 	if waiting := len(con.buffer); taken && waiting > 0 && len(e.Data) < sharedSize {
 		con.buffer[waiting-1].data = bytes.Clone(e.Data)
 	}
+}
+
+func (c *Connection) unbuffer(a arrival) {
+	a.leg.buffered, c.buffered = a.leg.buffered-uint64(len(a.data)), c.buffered-len(a.data)
+}
+
+func (c *Connection) emptyBuffer(con *consumer) {
+	for _, a := range con.buffer {
+		c.unbuffer(a)
+	}
+	con.buffer = nil
+	c.account()
 }
 
 func (c *Connection) congested() bool {
@@ -115,6 +132,7 @@ func (c *Connection) feed(con *consumer) {
 	} else {
 		con.buffer = con.buffer[sent:]
 	}
+	c.account()
 	for _, l := range con.legs {
 		c.askForMore(l)
 	}
@@ -129,17 +147,20 @@ func (c *Connection) feedStarved() {
 }
 
 func (c *Connection) askForMore(l *leg) {
-	con := l.consumer
-	limit := state.Position{Number: l.received.Number, Bytes: l.received.Bytes - l.buffered + consumerWindow}
+	con, window := l.consumer, uint64(consumerWindow)
+	if c.broker.memory.over() {
+		window = tightWindow
+	}
+	limit := state.Position{Number: l.received.Number, Bytes: l.received.Bytes - l.buffered + window}
 	switch {
-	case !c.flowing(con) || l.returning > 0:
+	case !c.flowing(con) || l.returning > 0 || con.parkedFor > 0:
 	case con.credit < 0:
 		limit.Number = math.MaxUint64
 	case con.credit > len(con.buffer):
 		limit.Number += uint64(con.credit - len(con.buffer))
 	}
 	// The byte limit moves with every message; the leader need only hear before it runs out.
-	if limit.Number != l.limit.Number || limit.Bytes >= l.limit.Bytes+consumerWindow/4 {
+	if limit.Number != l.limit.Number || limit.Bytes >= l.limit.Bytes+window/4 || limit.Bytes < l.limit.Bytes {
 		l.limit = limit
 		l.lane.Credit(uint64(con.id), limit)
 	}
@@ -147,7 +168,8 @@ func (c *Connection) askForMore(l *leg) {
 
 func (c *Connection) write(con *consumer, a arrival) {
 	l := a.leg
-	l.written, l.buffered = a.number, l.buffered-uint64(len(a.data))
+	l.written = a.number
+	c.unbuffer(a)
 	h := &holding{leg: l, number: a.number, repeat: a.count > 1}
 	if err := c.decoded.Decode(a.data); err != nil {
 		c.broker.log.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)

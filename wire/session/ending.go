@@ -82,6 +82,7 @@ func (c *Connection) end(cause error, final bool) []chan error {
 	c.over = true
 	c.cancel(fmt.Errorf("%w: %w", ErrUnknown, cause))
 	c.broker.forget(c)
+	c.account()
 	for _, tx := range c.transactions {
 		c.removeTransaction(tx)
 	}
@@ -95,10 +96,12 @@ func (c *Connection) end(cause error, final bool) []chan error {
 		}
 	}
 	var farewells []chan error
-	for _, lane := range c.lanes {
-		farewell := make(chan error, 1)
+	for partition, lane := range c.lanes {
+		farewell, orphaned := make(chan error, 1), lane.unanswered
+		c.broker.memory.orphan(partition, orphaned)
 		c.broker.leaving.Add(1)
 		lane.Close(final, func(err error) {
+			c.broker.memory.orphan(partition, -orphaned)
 			farewell <- err
 			c.broker.laneLeft()
 		})

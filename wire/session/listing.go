@@ -73,7 +73,7 @@ func (b *Broker) Connections() []ConnectionInfo {
 // whether this node had it. Its messages return, and its client may reconnect.
 func (b *Broker) CloseConnection(id uint64) (found bool) {
 	for _, c := range b.snapshot() {
-		if c.id == id {
+		if c.clusterID == id {
 			c.drop(fmt.Errorf("%w: an administrator asked for it", ErrEvicted))
 			found = true
 		}
@@ -86,7 +86,7 @@ func (c *Connection) describe() ConnectionInfo {
 	defer c.mu.Unlock()
 	o := &c.options
 	info := ConnectionInfo{
-		ID: c.id, User: o.Identity.Name, ClientID: c.clientID, Protocol: o.Protocol, Agent: o.Agent,
+		ID: c.clusterID, User: o.Identity.Name, ClientID: c.clientID, Protocol: o.Protocol, Agent: o.Agent,
 		Remote: o.Peer.Address.String(), TLS: o.Peer.TLS != nil, Certificate: o.Peer.Certificate(),
 		Since: c.since, Sessions: len(c.sessions), Producers: len(c.producers), Paused: c.paused,
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
+// maxCopyBytes bounds the copies of one wildcard send.
+const maxCopyBytes = 256 << 20
+
 type producer struct {
 	session     *jmsSession
 	destination message.Destination
@@ -181,9 +184,14 @@ func (c *Connection) checkSend(s Send) (*producer, *transaction, error) {
 		c.expand(p)
 		// Every topic gets its own copy, and all are in memory at once.
 		size := s.Message.HeadSize() + len(s.Message.Body)
-		if len(p.targets) > MaxTransactionBytes/size {
+		if len(p.targets) > maxCopyBytes/size {
 			return nil, nil, fmt.Errorf("%w: %q matches %d topics, and a message's copies may hold %d MiB",
-				ErrFull, p.destination, len(p.targets), MaxTransactionBytes>>20)
+				ErrFull, p.destination, len(p.targets), maxCopyBytes>>20)
+		}
+	}
+	for _, t := range p.targets {
+		if err := c.broker.memory.admit(t.partition); err != nil {
+			return nil, nil, err
 		}
 	}
 	return p, tx, nil

@@ -104,7 +104,7 @@ func TestWildcardSendIsRefusedBeforeItsCopiesAreMade(t *testing.T) {
 	n.spread(topic, "news.a")
 	n.spread(topic, "news.b")
 	m := labelled(topic("news.*"), "large")
-	m.Body = make([]byte, MaxTransactionBytes/6)
+	m.Body = make([]byte, maxCopyBytes/6)
 	refused(t, c.try(Send{Message: m}), ErrFull)
 }
 

@@ -7,15 +7,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
+// The defaults of Config's limits on transactions.
 const (
-	// MaxTransactionBytes bounds one transaction's messages, and the copies of one wildcard send.
-	MaxTransactionBytes = 256 << 20
-	// MaxOpenTransactionBytes bounds the messages of all transactions that are open on a node.
-	MaxOpenTransactionBytes = 1 << 30
+	DefaultTransactionMaxBytes = 256 << 20
+	DefaultTransactionMemory   = 1 << 30
+	DefaultTransactionTimeout  = 5 * time.Minute
+)
 
+const (
 	maxTransactions = 2 * maxSessions
 
 	// A serial is its start time in milliseconds, a counter, a mark if it is of
@@ -60,6 +63,7 @@ type transaction struct {
 	size     int
 	messages int
 	doomed   error
+	timeout  *time.Timer // runs while it holds work
 }
 
 func (tx *transaction) doom(cause error) {
@@ -106,6 +110,29 @@ func (c *Connection) removeTransaction(tx *transaction) {
 func (c *Connection) clearWork(tx *transaction) {
 	c.broker.transactionBytes.Add(-int64(tx.size))
 	tx.sends, tx.acks, tx.size, tx.messages = nil, nil, 0, 0
+	if tx.timeout != nil {
+		tx.timeout.Stop()
+		tx.timeout = nil
+	}
+}
+
+// startClock is for a transaction that takes work. Clients begin one as soon as
+// the last has ended, so its age says nothing.
+func (c *Connection) startClock(tx *transaction) {
+	if tx.timeout != nil {
+		return
+	}
+	limit := c.broker.config.TransactionTimeout
+	var timer *time.Timer
+	timer = time.AfterFunc(limit, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if tx.timeout == timer {
+			tx.doom(fmt.Errorf("it held work for longer than the transaction_timeout of %v", limit))
+			c.discardWork(tx)
+		}
+	})
+	tx.timeout = timer
 }
 
 // transactionFor finds the transaction that a send names, or nil if it is outside any.
@@ -126,10 +153,11 @@ func (c *Connection) transactionFor(s *jmsSession, id int64) (*transaction, erro
 func (c *Connection) stageSend(tx *transaction, partition uint32, commands [][]byte) error {
 	size := sizeOf(commands)
 	var err error
-	if total := c.broker.transactionBytes.Add(int64(size)); tx.size+size > MaxTransactionBytes {
-		err = fmt.Errorf("%w: a transaction may hold %d MiB", ErrFull, MaxTransactionBytes>>20)
-	} else if total > MaxOpenTransactionBytes {
-		err = fmt.Errorf("%w: a node's open transactions may hold %d MiB", ErrFull, MaxOpenTransactionBytes>>20)
+	limits := &c.broker.config
+	if total := c.broker.transactionBytes.Add(int64(size)); int64(tx.size+size) > limits.TransactionMaxBytes {
+		err = fmt.Errorf("%w: a transaction may hold %s (transaction_max_bytes)", ErrFull, settings.FormatSize(limits.TransactionMaxBytes))
+	} else if total > limits.TransactionMemory {
+		err = fmt.Errorf("%w: a node's open transactions may hold %s (transaction_memory)", ErrFull, settings.FormatSize(limits.TransactionMemory))
 	}
 	if err != nil {
 		c.broker.transactionBytes.Add(-int64(size))
@@ -139,6 +167,7 @@ func (c *Connection) stageSend(tx *transaction, partition uint32, commands [][]b
 	if tx.sends == nil {
 		tx.sends = map[uint32][][]byte{}
 	}
+	c.startClock(tx)
 	tx.messages++
 	tx.sends[partition], tx.size = append(tx.sends[partition], commands...), tx.size+size
 	return nil
@@ -159,6 +188,7 @@ func (c *Connection) stageAcks(refs []Ref, id int64) error {
 		h := con.held.unacknowledged(ref.ID)
 		con.held.noteAcknowledged(h)
 		con.held.stage(h, tx)
+		c.startClock(tx)
 	}
 	return nil
 }

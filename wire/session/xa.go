@@ -9,25 +9,9 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-// XID is an XA transaction's identity, in any form that is the same each time.
-type XID string
-
-const (
-	maxXIDSize = 256
-	// maxBranchTime ends before a coordinator forgets that it timed out the
-	// XID's earlier branches, after which a later one could commit alone.
-	maxBranchTime = ResendWindow
-)
-
-func (x XID) check() error {
-	if len(x) == 0 || len(x) > maxXIDSize {
-		return fmt.Errorf("%w: an XID has 1 to %d bytes", ErrInvalid, maxXIDSize)
-	}
-	return nil
-}
-
-// coordinator returns the partition that records an XA transaction. Any node can work it out.
-func (c *Connection) coordinator(xid XID) uint32 { return c.broker.cluster.Home(string(xid)) }
+// maxBranchTime ends before a coordinator forgets that it timed out the
+// XID's earlier branches, after which a later one could commit alone.
+const maxBranchTime = ResendWindow
 
 // StartXA starts or joins an XA transaction. Each start needs an EndXA, except
 // one that only resumes what was suspended without a word to the broker.
@@ -75,7 +59,7 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	if err := xid.check(); err != nil {
 		return err
 	}
-	enlist := &state.Enlist{XID: string(xid), RollbackOnly: failed}
+	enlist := &state.Enlist{XID: c.stored(xid), RollbackOnly: failed}
 	var doomed error
 	var votes answers
 	c.mu.Lock()
@@ -139,11 +123,11 @@ func (c *Connection) step(ctx context.Context, xid XID, step state.Step) (Outcom
 		c.mu.Unlock()
 	}
 	coordinator := c.coordinator(xid)
-	results, err := c.callEach(ctx, []uint32{coordinator}, &state.Conclude{XID: string(xid), Step: step})
+	r, err := c.conclude(ctx, xid, step)
 	if err != nil {
 		return 0, err
 	}
-	switch r := results[0]; r.Status {
+	switch r.Status {
 	case state.InDoubt:
 		return Prepared, nil
 	case state.OK:
@@ -216,18 +200,4 @@ func (c *Connection) VerifyXA(ctx context.Context, xid XID) (Outcome, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	return c.step(ctx, xid, state.StepVerify)
-}
-
-// RecoverXA lists the prepared XA transactions of the whole cluster.
-func (c *Connection) RecoverXA(ctx context.Context) ([]XID, error) {
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	results, err := c.callEach(ctx, c.broker.cluster.FoundingPartitions(), &state.ListPrepared{})
-	var xids []XID
-	for _, r := range results {
-		for _, xid := range r.XIDs() {
-			xids = append(xids, XID(xid))
-		}
-	}
-	return xids, err
 }
