@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // The defaults of Config's limits on transactions.
@@ -31,7 +32,7 @@ const (
 )
 
 // serialAt returns the lowest serial of a time.
-func serialAt(t time.Time) int64 { return t.UnixMilli() << serialTimeShift }
+func serialAt(t time.Time) int64 { return clock.Wall(t).UnixMilli() << serialTimeShift }
 
 func (c *Connection) epochTag() int64 { return int64(c.options.Epoch & serialEpochMask) }
 

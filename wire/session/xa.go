@@ -122,8 +122,7 @@ func (c *Connection) step(ctx context.Context, xid XID, step state.Step) (Outcom
 		}
 		c.mu.Unlock()
 	}
-	coordinator := c.coordinator(xid)
-	r, err := c.conclude(ctx, xid, step)
+	coordinator, r, err := c.conclude(ctx, xid, step)
 	if err != nil {
 		return 0, err
 	}

@@ -14,7 +14,7 @@ type XID string
 const (
 	maxXIDSize = 256
 	// A stored XID starts with its user's name between two of these, which no
-	// name can hold. So each user has XIDs of their own. Guest's name is empty.
+	// name can hold. So each user has XIDs of their own. Guest's are stored as they are.
 	ownerMark = "\xff"
 )
 
@@ -44,16 +44,19 @@ func (c *Connection) xidOwner() string {
 
 // stored returns the name under which partitions know one of this user's XIDs.
 func (c *Connection) stored(xid XID) string {
-	return ownerMark + c.xidOwner() + ownerMark + string(xid)
+	if owner := c.xidOwner(); owner != "" {
+		return ownerMark + owner + ownerMark + string(xid)
+	}
+	return string(xid)
 }
 
 // coordinator returns the partition that records an XA transaction. Any node can work it out.
-func (c *Connection) coordinator(xid XID) uint32 { return c.broker.cluster.Home(string(xid)) }
+func (c *Connection) coordinator(xid XID) uint32 { return c.broker.cluster.Home(c.stored(xid)) }
 
 // prepared lists, as stored, the prepared XA transactions that this user may
 // conclude. An admin may conclude anyone's, as a manager's recovery account must.
-func (c *Connection) prepared(ctx context.Context, partitions ...uint32) (list []string, err error) {
-	results, err := c.callEach(ctx, partitions, &state.ListPrepared{})
+func (c *Connection) prepared(ctx context.Context) (list []string, err error) {
+	results, err := c.callEach(ctx, c.broker.cluster.FoundingPartitions(), &state.ListPrepared{})
 	admin := c.isAdmin()
 	for _, r := range results {
 		for _, stored := range r.XIDs() {
@@ -66,30 +69,32 @@ func (c *Connection) prepared(ctx context.Context, partitions ...uint32) (list [
 }
 
 // conclude takes a step of this user's transaction or, if there is none, of another's that it may conclude.
-func (c *Connection) conclude(ctx context.Context, xid XID, step state.Step) (state.Result, error) {
-	at := []uint32{c.coordinator(xid)}
-	results, err := c.callEach(ctx, at, &state.Conclude{XID: c.stored(xid), Step: step})
-	if err == nil && results[0].Status == state.NoTransaction && c.isAdmin() {
+func (c *Connection) conclude(ctx context.Context, xid XID, step state.Step) (coordinator uint32, r state.Result, err error) {
+	try := func(stored string) {
+		var results []state.Result
+		coordinator = c.broker.cluster.Home(stored)
+		if results, err = c.callEach(ctx, []uint32{coordinator}, &state.Conclude{XID: stored, Step: step}); err == nil {
+			r = results[0]
+		}
+	}
+	if try(c.stored(xid)); r.Status == state.NoTransaction && c.isAdmin() {
 		var others []string
-		others, err = c.prepared(ctx, at...)
+		others, err = c.prepared(ctx)
 		for _, stored := range others {
-			if _, theirs := SplitXID(stored); theirs == xid {
-				results, err = c.callEach(ctx, at, &state.Conclude{XID: stored, Step: step})
+			if _, theirs := SplitXID(stored); theirs == xid && err == nil {
+				try(stored)
 				break
 			}
 		}
 	}
-	if err != nil {
-		return state.Result{}, err
-	}
-	return results[0], nil
+	return coordinator, r, err
 }
 
 // RecoverXA lists the user's prepared XA transactions in the whole cluster, or for an admin everyone's.
 func (c *Connection) RecoverXA(ctx context.Context) ([]XID, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	list, err := c.prepared(ctx, c.broker.cluster.FoundingPartitions()...)
+	list, err := c.prepared(ctx)
 	var xids []XID
 	for _, stored := range list {
 		_, xid := SplitXID(stored)
