@@ -1,23 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"math"
+	"slices"
 	"strings"
 	"time"
-
-	"github.com/spf13/pflag"
 
 	"github.com/quoratemq/quorate/wire/client"
 )
 
 const (
-	addressVariable = "QUORATE_ADDRESS"
-	defaultAddress  = "localhost:7676"
-
 	// defaultPatience outlasts a failover and the time a node takes to say that it has no quorum.
 	defaultPatience = 30 * time.Second
 	// closeTimeout is short because commands wait for confirmations before they close.
@@ -26,36 +21,16 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
-// addressFlag is the --address of a client command.
-type addressFlag struct{ given string }
-
-func (a *addressFlag) register(flags *pflag.FlagSet) {
-	flags.SortFlags = false
-	flags.StringVar(&a.given, "address", "",
-		"`LIST` of nodes, as in imqAddressList (default: $"+addressVariable+", else "+defaultAddress+")")
-}
-
-func (a *addressFlag) list() string {
-	return cmp.Or(a.given, os.Getenv(addressVariable), defaultAddress)
-}
-
-func (a *addressFlag) parse() ([]client.Address, error) {
-	addresses, err := client.ParseAddressList(a.list())
-	switch {
-	case err == nil:
-		return addresses, nil
-	case a.given != "":
-		return nil, usageErrorf("--address: %w", err)
-	}
-	return nil, fmt.Errorf("%s: %w", addressVariable, err)
-}
-
 // open connects and starts a session whose messages are acknowledged one by one.
+// What the user gave overrides the options.
 func (a *addressFlag) open(ctx context.Context, options ...client.Option) (*client.Conn, *client.Session, error) {
-	if _, err := a.parse(); err != nil {
+	list, given, err := a.options()
+	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := client.Dial(ctx, a.list(), append(options, client.WithCloseTimeout(closeTimeout))...)
+	// Commands have a --timeout of their own.
+	own := []client.Option{client.WithCloseTimeout(closeTimeout), client.WithAsyncSendTimeout(math.MaxInt64)}
+	conn, err := client.Dial(ctx, list, slices.Concat(own, options, given)...)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -26,13 +26,22 @@ const (
 //
 // Calling it again, or for a message that its session acknowledges by itself,
 // reports the outcome of the first acknowledgement.
-func (m *Message) Ack(ctx context.Context) error { return m.beginAck(false).Wait(ctx) }
+func (m *Message) Ack(ctx context.Context) error {
+	if d := m.delivery; d != nil && d.conn.config.ackWait == WaitNever {
+		return m.AckAsync().failureSoFar()
+	}
+	return m.beginAck(false, false).Wait(ctx)
+}
+
+// DeadLetter sends the message to the dead message queue in place of an
+// acknowledgement, and waits as Ack does. It is for a [ClientAck] session.
+func (m *Message) DeadLetter(ctx context.Context) error { return m.beginAck(false, true).Wait(ctx) }
 
 // AckAsync is Ack without the wait. Acknowledgements that are made close
 // together travel in one packet. [Consumer.Flush] waits for all of them.
-func (m *Message) AckAsync() *Confirmation { return m.beginAck(true) }
+func (m *Message) AckAsync() *Confirmation { return m.beginAck(true, false) }
 
-func (m *Message) beginAck(flushed bool) *Confirmation {
+func (m *Message) beginAck(flushed, dead bool) *Confirmation {
 	d := m.delivery
 	if d == nil {
 		return &Confirmation{id: m.ID, err: invalid("the message did not come from a consumer")}
@@ -42,9 +51,11 @@ func (m *Message) beginAck(flushed bool) *Confirmation {
 	switch {
 	case d.tx != nil:
 		return &Confirmation{id: m.ID, err: invalid("a message received in a transaction is acknowledged by its commit")}
+	case d.acked && dead && !d.dead:
+		return &Confirmation{id: m.ID, err: invalid("the message is already acknowledged")}
 	case d.acked:
 	case !d.done:
-		d.flushed = flushed
+		d.flushed, d.dead, d.alone = flushed, dead, dead
 		d.acknowledge()
 	case flushed:
 		d.consumer.backlog.note(d.err)
@@ -182,6 +193,9 @@ func (l *link) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packe
 	p.Flags, p.CID, p.Body = packet.FlagWantsReply, l.conn.nextRequest(), make([]byte, 0, count*packet.PairSize)
 	if first.tx != nil {
 		p.TransactionID = first.tx.id
+	}
+	if first.dead {
+		p.SetInt(packet.JMQAckType, packet.AckTypeDead).SetInt(packet.JMQDeadReason, packet.DeadReasonUndeliverable)
 	}
 	batch := &ackBatch{consumer: c, deliveries: make([]*delivery, count)}
 	for i := range count {

@@ -1,10 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,37 +16,90 @@ import (
 )
 
 const (
-	schemeMapped = "mq"
-	schemeDirect = "mqtcp"
-	defaultHost  = "localhost"
-	defaultPort  = 7676
+	schemeMapped       = "mq"
+	schemeMappedTLS    = "mq+ssl"
+	schemeDirect       = "mqtcp"
+	schemeDirectTLS    = "mqssl"
+	schemeTunnel       = "http"
+	schemeTunnelTLS    = "https"
+	schemeWebSocket    = "mqws"
+	schemeWebSocketTLS = "mqwss"
+
+	defaultHost = "localhost"
+	defaultPort = 7676
+	tlsService  = "ssljms"
+
+	trustedQuery   = "isHostTrusted=true"
+	untrustedQuery = "isHostTrusted=false"
 )
+
+// schemeDefaults has no port for the schemes whose addresses must give one.
+var schemeDefaults = map[string]Address{
+	schemeMapped:       {Port: defaultPort, Service: packet.JMSServiceName},
+	schemeMappedTLS:    {Port: defaultPort, Service: packet.JMSServiceName},
+	schemeDirect:       {Service: packet.JMSServiceName},
+	schemeDirectTLS:    {Service: tlsService},
+	schemeTunnel:       {Port: 80, Service: "imqhttp/tunnel"},
+	schemeTunnelTLS:    {Port: 443, Service: "imqhttps/tunnel"},
+	schemeWebSocket:    {Port: defaultPort, Service: "wsjms"},
+	schemeWebSocketTLS: {Port: defaultPort, Service: "wssjms"},
+}
 
 // Address is one entry of an address list, with its defaults filled in.
 type Address struct {
-	// Scheme is "mq", which asks the port mapper, or "mqtcp", which does not.
+	// Scheme is one of those that [ParseAddressList] lists, in lower case.
 	Scheme string
 	// Host is a name or an IP address, without brackets.
 	Host string
 	Port int
-	// Service is what the port mapper is asked for, normally "jms".
+	// Service is what follows the first slash: the name of a service, normally
+	// "jms", or the path of a tunnel.
 	Service string
+	// Query is what follows the question mark, if there is one.
+	Query string
 }
 
 // HostPort returns the address in the form that [net.Dial] takes.
 func (a Address) HostPort() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
 
 // String returns the address as [ParseAddressList] reads it.
-func (a Address) String() string { return a.Scheme + "://" + a.HostPort() + "/" + a.Service }
+func (a Address) String() string {
+	text := a.Scheme + "://" + a.HostPort() + "/" + a.Service
+	if a.Query != "" {
+		text += "?" + a.Query
+	}
+	return text
+}
+
+// TLS reports whether the address asks for TLS.
+func (a Address) TLS() bool {
+	switch a.Scheme {
+	case schemeMappedTLS, schemeDirectTLS, schemeTunnelTLS, schemeWebSocketTLS:
+		return true
+	}
+	return a.Scheme == schemeMapped && a.Service == tlsService
+}
+
+func (a Address) mapped() bool   { return a.Scheme == schemeMapped || a.Scheme == schemeMappedTLS }
+func (a Address) tunneled() bool { return a.Scheme == schemeTunnel || a.Scheme == schemeTunnelTLS }
+func (a Address) webSocket() bool {
+	return a.Scheme == schemeWebSocket || a.Scheme == schemeWebSocketTLS
+}
 
 // ParseAddressList reads OpenMQ's imqAddressList syntax. Commas or spaces part
 // the entries, each of which is one of
 //
-//	[mq://][host][:port][/service]
-//	mqtcp://host:port[/service]
+//	[mq://][host][:port][/service]   asks the port mapper; the service ssljms is TLS
+//	mq+ssl://host[:port][/service]   asks it through TLS
+//	mqtcp://host:port[/jms]          straight to the port
+//	mqssl://host:port[/ssljms]       the same with TLS
+//	http[s]://host[:port][/path]     the HTTP tunnel
+//	mqws[s]://host[:port][/service]  WebSocket
 //	port
 //
-// The defaults are localhost, 7676 and jms. An empty list is one default entry.
+// The defaults are localhost, 7676 and jms; a tunnel has the ports of HTTP. An
+// empty list is one default entry. Any entry but a tunnel's may end in
+// ?isHostTrusted=true or false, which overrides [WithHostTrusted].
 func ParseAddressList(list string) ([]Address, error) {
 	entries := splitAddressList(list)
 	if len(entries) == 0 {
@@ -68,18 +124,16 @@ func parseAddress(entry string) (Address, error) {
 	if !found {
 		scheme, rest = schemeMapped, entry
 	}
-	authority, service, _ := strings.Cut(rest, "/")
-	a := Address{Scheme: strings.ToLower(scheme), Host: defaultHost, Port: defaultPort, Service: strings.TrimSuffix(service, "/")}
-	if a.Scheme != schemeMapped && a.Scheme != schemeDirect {
-		return a, fmt.Errorf("the scheme %q is not supported; use mq or mqtcp", scheme)
+	scheme = strings.ToLower(scheme)
+	a, known := schemeDefaults[scheme]
+	if !known {
+		return a, fmt.Errorf("the scheme %q is not one of mq, mq+ssl, mqtcp, mqssl, http, https, mqws and mqwss", scheme)
 	}
-	switch {
-	case a.Service == "" || strings.EqualFold(a.Service, packet.JMSServiceName):
-		a.Service = packet.JMSServiceName
-	case strings.EqualFold(a.Service, "ssljms"):
-		return a, errors.New("the service ssljms needs TLS, which is not supported")
-	case !isName(a.Service):
-		return a, fmt.Errorf("%q is not the name of a service", a.Service)
+	a.Scheme, a.Host = scheme, defaultHost
+	rest, query, _ := strings.Cut(rest, "?")
+	authority, service, _ := strings.Cut(rest, "/")
+	if err := a.setTail(service, query); err != nil {
+		return a, err
 	}
 	host, port, err := splitAuthority(authority)
 	if err != nil {
@@ -89,8 +143,8 @@ func parseAddress(entry string) (Address, error) {
 		a.Host = host
 	}
 	if port == "" {
-		if a.Scheme == schemeDirect {
-			return a, errors.New("mqtcp needs a port")
+		if a.Port == 0 {
+			return a, fmt.Errorf("%s needs a port", a.Scheme)
 		}
 		return a, nil
 	}
@@ -100,6 +154,34 @@ func parseAddress(entry string) (Address, error) {
 	}
 	a.Port = int(number)
 	return a, nil
+}
+
+func (a *Address) setTail(service, query string) error {
+	if a.tunneled() {
+		a.Service, a.Query = cmp.Or(service, a.Service), query
+		if _, err := url.ParseRequestURI("/" + service + "?" + query); err != nil || strings.Contains(service+query, "#") {
+			return errors.New("the path or the query is not that of a URL")
+		}
+		return nil
+	}
+	if service = strings.TrimSuffix(service, "/"); !isName(service) {
+		return fmt.Errorf("%q is not the name of a service", service)
+	}
+	if lower := strings.ToLower(service); slices.Contains([]string{packet.JMSServiceName, tlsService, "wsjms", "wssjms"}, lower) {
+		service = lower
+	}
+	a.Service = cmp.Or(service, a.Service)
+	switch {
+	case a.Service == tlsService && a.Scheme == schemeDirect:
+		return errors.New("the service ssljms needs TLS: use mqssl")
+	case strings.EqualFold(query, trustedQuery):
+		a.Query = trustedQuery
+	case strings.EqualFold(query, untrustedQuery):
+		a.Query = untrustedQuery
+	case query != "":
+		return fmt.Errorf("%q is neither %s nor %s", query, trustedQuery, untrustedQuery)
+	}
+	return nil
 }
 
 func splitAuthority(authority string) (host, port string, err error) {

@@ -10,9 +10,6 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-// maxPage is the most messages that a browser fetches at once.
-const maxPage = 1000
-
 // Browser reads a queue without consuming from it. It needs no closing.
 type Browser struct {
 	session  *Session
@@ -53,7 +50,7 @@ func notCreatedYet(r *request) bool {
 // An error is yielded last, with a nil message.
 func (b *Browser) Messages(ctx context.Context) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
-		scan := scan{Browser: b, pageSize: probeCount}
+		scan := scan{Browser: b, pageSize: min(probeCount, b.session.conn.config.pageSize)}
 		for scan.link == nil || len(scan.remaining) > 0 {
 			messages, err := scan.next(ctx)
 			if err != nil {
@@ -143,20 +140,20 @@ func (s *scan) fetch(ctx context.Context, l *link) ([]*Message, error) {
 	count := min(s.pageSize, len(s.remaining))
 	p := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, s.id)
 	p.Body = packet.AppendIDs(nil, s.remaining[:count]...)
-	r := l.ask(p, nil)
-	if err := r.wait(ctx); r.status() == packet.StatusNotFound {
+	r := l.ask(p, func(*request) { page.changed.broadcast() })
+	err := l.conn.untilWithin(ctx, l.conn.config.pageTimeout, &page.changed, func() bool {
+		return page.complete || r.err != nil || l.err != nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case r.status() == packet.StatusNotFound:
 		s.remaining = s.remaining[count:]
 		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if err := l.conn.until(ctx, &page.changed, func() bool { return page.complete || l.err != nil }); err != nil {
-		return nil, err
-	}
-	if !page.complete {
-		return nil, l.err
+	case !page.complete:
+		return nil, cmp.Or(r.err, l.err)
 	}
 	s.remaining = s.remaining[count:]
-	s.pageSize = max(1, min(maxPage, l.conn.config.flowBytes/(page.bytes/len(page.messages))))
+	s.pageSize = max(1, min(l.conn.config.pageSize, l.conn.config.flowBytes/(page.bytes/len(page.messages))))
 	return page.messages, nil
 }

@@ -18,7 +18,8 @@ import (
 type Conn struct {
 	config     config
 	configured []Address
-	life       context.Context // ends with the Conn
+	stamps     message.Properties // set on every message; fixed once Dial returns
+	life       context.Context    // ends with the Conn
 	cancel     context.CancelFunc
 	goroutines sync.WaitGroup
 
@@ -74,17 +75,15 @@ type Event struct {
 }
 
 // Dial connects to the first address that answers; see [ParseAddressList] for
-// the syntax. By default it tries each address once and then fails with
+// the syntax. If the list is empty, [WithProperties] may supply it.
+//
+// By default it tries each address once and then fails with
 // [ErrDisconnected], naming every cause. While a node answers that it has no
 // quorum, is draining or is full, Dial keeps trying until ctx ends.
 //
 // Messages flow to a consumer as soon as it is made: there is no Start.
 func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, error) {
-	config, err := newConfig(options)
-	if err != nil {
-		return nil, err
-	}
-	addresses, err := ParseAddressList(addressList)
+	config, addresses, err := resolve(addressList, options)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +98,7 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 		c.goroutines.Wait()
 		return nil, err
 	}
+	c.stamps = config.stamps(l.socket.LocalAddr())
 	c.goroutines.Go(func() { c.supervise(l) })
 	return c, nil
 }

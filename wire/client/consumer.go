@@ -9,51 +9,6 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-// A ConsumerOption changes what a consumer receives.
-type ConsumerOption func(*consumerConfig)
-
-type consumerConfig struct {
-	selector                 string
-	subscription             string
-	durable, shared, noLocal bool
-}
-
-// WithSelector receives only the messages that match a JMS selector.
-func WithSelector(selector string) ConsumerOption {
-	return func(c *consumerConfig) { c.selector = selector }
-}
-
-// WithNoLocal leaves out what this connection itself sends to the topic.
-func WithNoLocal() ConsumerOption { return func(c *consumerConfig) { c.noLocal = true } }
-
-// WithDurableSubscription makes or resumes a subscription that collects a
-// topic's messages while nobody consumes. It needs [WithClientID].
-func WithDurableSubscription(name string) ConsumerOption { return withSubscription(name, true, false) }
-
-// WithSharedSubscription divides a topic's messages among all consumers that
-// give the same name and client ID. It ends with the last of them.
-func WithSharedSubscription(name string) ConsumerOption { return withSubscription(name, false, true) }
-
-// WithSharedDurableSubscription is a subscription both shared and durable.
-func WithSharedDurableSubscription(name string) ConsumerOption {
-	return withSubscription(name, true, true)
-}
-
-func withSubscription(name string, durable, shared bool) ConsumerOption {
-	return func(c *consumerConfig) { c.subscription, c.durable, c.shared = name, durable, shared }
-}
-
-func (c consumerConfig) validate(from Destination, clientID string) error {
-	named := c.durable || c.shared
-	return cmp.Or(
-		from.validate(),
-		require(from.IsTopic() || !named && !c.noLocal, "subscriptions and no-local are for topics, not queues"),
-		require(!named || c.subscription != "", "the subscription has no name"),
-		require(!c.durable || c.shared || clientID != "", "an unshared durable subscription needs a client ID"),
-		require(!c.shared || !c.noLocal, "a shared subscription cannot be no-local"),
-	)
-}
-
 // Consumer receives from one queue or topic, and fetches ahead into a buffer
 // that is ordered by priority. Several goroutines may receive from it at once.
 type Consumer struct {
@@ -77,7 +32,10 @@ type Consumer struct {
 // NewConsumer starts receiving from a destination, which the broker creates if
 // it is missing and its settings allow.
 func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...ConsumerOption) (*Consumer, error) {
-	c := &Consumer{session: s, destination: from}
+	c := &Consumer{session: s, destination: from, config: consumerConfig{threshold: s.conn.config.flowThreshold}}
+	if !s.conn.config.onDemand {
+		c.config.prefetch = s.conn.config.flowLimit
+	}
 	for _, option := range options {
 		option(&c.config)
 	}
@@ -104,7 +62,7 @@ func (c *Consumer) open(ctx context.Context, l *link) error {
 	if c.released || s.released {
 		return nil
 	}
-	credit := c.prefetch.restart(&s.conn.config)
+	credit := c.prefetch.restart(c.config.prefetch)
 	return l.ask(c.addPacket(credit), func(r *request) {
 		if r.err != nil {
 			return
@@ -130,7 +88,7 @@ func (c *Consumer) addPacket(credit int) *packet.Packet {
 		SetInt(packet.JMQSize, int32(credit)).
 		SetBool(packet.JMQNoLocal, c.config.noLocal).
 		SetBool(packet.JMQReconnect, false).
-		SetBool(packet.JMQShare, false)
+		SetBool(packet.JMQShare, c.sharesByClientID())
 	if c.link != nil {
 		p.SetLong(packet.JMQOldConsumerID, c.id)
 	}
@@ -179,7 +137,8 @@ func (c *Consumer) Receive(ctx context.Context) (*Message, error) {
 		if s.tx != nil || s.mode != ClientAck {
 			d.acknowledge()
 		}
-		if s.tx == nil && s.mode == AutoAck && m.Persistent {
+		s.conn.config.stampReceived(m, s.tx)
+		if s.tx == nil && s.mode == AutoAck && s.conn.config.ackWait.applies(m.Persistent) {
 			if d.await(ctx) == nil && errors.Is(d.err, ErrReturned) && !c.private() {
 				continue // whoever gets it next would see it a second time
 			}
@@ -205,7 +164,13 @@ func (c *Consumer) next(ctx context.Context) (*Message, error) {
 				}
 			}
 		}
-		if err := s.conn.wait(ctx, &c.changed); err != nil {
+		c.prefetch.waiting++
+		if c.prefetch.onDemand {
+			c.refill()
+		}
+		err := s.conn.wait(ctx, &c.changed)
+		c.prefetch.waiting--
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -219,15 +184,22 @@ func (c *Consumer) usable() error {
 }
 
 // private reports whether the consumer has a subscription that ends with it.
-func (c *Consumer) private() bool { return c.destination.IsTopic() && c.config.subscription == "" }
+func (c *Consumer) private() bool {
+	return c.destination.IsTopic() && c.config.subscription == "" && !c.sharesByClientID()
+}
+
+func (c *Consumer) sharesByClientID() bool {
+	return c.session.conn.config.sharedClientID && c.destination.IsTopic() && !c.destination.IsTemporary() && !c.config.shared
+}
 
 // Flush waits until no acknowledgement is unconfirmed. It returns the first
 // failure since the last Flush among those begun by [Message.AckAsync], or the
 // first unknown outcome if there is one.
 func (c *Consumer) Flush(ctx context.Context) error {
-	c.session.conn.mu.Lock()
-	defer c.session.conn.mu.Unlock()
-	return c.backlog.flush(ctx, c.session.conn)
+	conn := c.session.conn
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	return c.backlog.flushWithin(ctx, conn, conn.config.ackTimeout)
 }
 
 // Close flushes the consumer, for at most the close timeout, and returns what
@@ -268,6 +240,7 @@ func (c *Consumer) release(cause error) *request {
 			s.changed.broadcast()
 		})
 	}
+	l.resumeChunks()
 	c.failAcks(cause)
 	s.conn.leaveSource(c)
 	return r

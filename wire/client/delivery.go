@@ -26,6 +26,7 @@ type delivery struct {
 	acked   bool // its acknowledgement has begun
 	written bool
 	alone   bool // to be acknowledged in a packet of its own
+	dead    bool // its acknowledgement sends it to the dead message queue
 	flushed bool // Flush reports its failure
 }
 
@@ -41,6 +42,7 @@ func (d *delivery) superseded() bool {
 // has the same ID in every subscription, so IDs are compared only within one.
 type sourceKey struct {
 	queue, subscription string
+	topic, selector     string // of those that share by client ID
 	durable             bool
 	private             *Consumer
 }
@@ -56,10 +58,13 @@ type source struct {
 
 func (c *Conn) joinSource(consumer *Consumer) {
 	key := sourceKey{subscription: consumer.config.subscription, durable: consumer.config.durable}
-	if consumer.private() {
+	switch {
+	case consumer.private():
 		key.private = consumer
-	} else if consumer.destination.IsQueue() {
+	case consumer.destination.IsQueue():
 		key.queue = consumer.destination.Name()
+	case key.subscription == "":
+		key.topic, key.selector = consumer.destination.Name(), consumer.config.selector
 	}
 	if c.sources[key] == nil {
 		c.sources[key] = &source{conn: c, key: key, held: make(map[MessageID]*delivery)}

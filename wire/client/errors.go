@@ -23,6 +23,8 @@ var (
 	ErrClosed = errors.New("closed")
 	// ErrDisconnected means that no broker could be reached or that the socket broke.
 	ErrDisconnected = errors.New("not connected")
+	// ErrTimeout means that the broker did not answer within a limit that an [Option] sets.
+	ErrTimeout = errors.New("timed out")
 	// ErrNoQuorum means that a node refused to serve because it cannot reach a majority.
 	ErrNoQuorum = errors.New("no quorum")
 	// ErrDraining means that a node refused to serve because it is being taken out of use.

@@ -6,21 +6,22 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strconv"
 	"time"
 
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-// connectionCredit is large because each consumer's own credit is the real bound.
-const connectionCredit = 10_000
-
 // open dials and logs in. The link's goroutines do not run yet, and the caller
 // does not hold the lock.
 func (l *link) open(ctx context.Context) error {
 	var welcome, challenge *packet.Packet
-	err := l.step(ctx, func(ctx context.Context) (err error) {
-		if l.socket, err = l.dial(ctx); err != nil {
+	route, err := l.findRoute(ctx)
+	if err != nil {
+		return err
+	}
+	timeout := l.conn.config.connectTimeout
+	err = step(ctx, timeout, func(ctx context.Context) (err error) {
+		if l.socket, err = l.dial(ctx, route); err != nil {
 			return err
 		}
 		defer closeWhenDone(ctx, l.socket)()
@@ -29,7 +30,7 @@ func (l *link) open(ctx context.Context) error {
 		return err
 	})
 	if err == nil {
-		err = l.step(ctx, func(ctx context.Context) error {
+		err = step(ctx, timeout, func(ctx context.Context) error {
 			defer closeWhenDone(ctx, l.socket)()
 			return l.login(challenge)
 		})
@@ -45,10 +46,9 @@ func (l *link) open(ctx context.Context) error {
 	return nil
 }
 
-// step runs op within the connect timeout. Its expiry is not reported as a
+// step runs op within a timeout, where 0 is none. Its expiry is not reported as a
 // context's error, which callers would take for that of their own.
-func (l *link) step(ctx context.Context, op func(context.Context) error) error {
-	timeout := l.conn.config.connectTimeout
+func step(ctx context.Context, timeout time.Duration, op func(context.Context) error) error {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
@@ -100,44 +100,13 @@ func plainly(err error) error {
 	return err
 }
 
-func (l *link) dial(ctx context.Context) (net.Conn, error) {
-	target := l.address.HostPort()
-	if l.address.Scheme == schemeMapped {
-		services, err := l.askPortMapper(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if _, samePort := services.Find(packet.QuorateServiceName); !samePort || l.address.Service != packet.JMSServiceName {
-			service, ok := services.Find(l.address.Service)
-			if !ok || service.Protocol != "tcp" {
-				return nil, fmt.Errorf("the port mapper offers no service %q over TCP", l.address.Service)
-			}
-			target = net.JoinHostPort(l.address.Host, strconv.Itoa(service.Port))
-		}
-	}
-	return l.conn.config.dial(ctx, "tcp", target)
-}
-
-func (l *link) askPortMapper(ctx context.Context) (packet.PortMap, error) {
-	socket, err := l.conn.config.dial(ctx, "tcp", l.address.HostPort())
-	if err != nil {
-		return packet.PortMap{}, err
-	}
-	defer socket.Close()
-	defer closeWhenDone(ctx, socket)()
-	if _, err := io.WriteString(socket, packet.PortMapQuery); err != nil {
-		return packet.PortMap{}, err
-	}
-	return packet.ReadPortMap(socket)
-}
-
 func (l *link) hello() (welcome, challenge *packet.Packet, err error) {
 	c := l.conn
 	hello := packet.New(packet.Hello).
 		SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
 		SetText(packet.JMQVersion, "6.0").
 		SetText(packet.JMQUserAgent, "Quorate Go client").
-		SetInt(packet.JMQRBufferSize, connectionCredit).
+		SetInt(packet.JMQRBufferSize, int32(c.config.chunk)).
 		SetBool(packet.JMQReconnectable, c.config.reconnect).
 		SetBool(packet.JMQHAClient, true).
 		SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion)
@@ -157,12 +126,12 @@ func (l *link) hello() (welcome, challenge *packet.Packet, err error) {
 		return nil, nil, err
 	}
 	if welcome.Status() == packet.StatusMoved && welcome.Text(packet.JMQStoreOwner) != "" {
-		if owner, err := parseAddress(welcome.Text(packet.JMQStoreOwner)); err == nil {
+		if owner, ok := l.announced(welcome.Text(packet.JMQStoreOwner), welcome); ok {
 			l.redirect = owner
 		}
 	}
 	if err := refusal(welcome); err != nil {
-		c.learnMore(welcome)
+		l.learnMore(welcome)
 		return nil, nil, err
 	}
 	challenge, err = l.expect(packet.AuthenticateRequest)
@@ -253,7 +222,7 @@ func (l *link) adopt(welcome *packet.Packet) {
 	if c.clusterID == "" {
 		c.clusterID = welcome.Text(packet.JMQClusterID)
 	}
-	c.learn(welcome)
+	l.learn(welcome)
 }
 
 // creditIn returns how many sends p allows. A negative number means any.

@@ -43,6 +43,7 @@ type link struct {
 	err, cause error // err is cause with the address, and matches ErrDisconnected
 	farewell   error // what the broker said before it hung up
 	credit     int   // sends that the broker allows; negative for any
+	chunkSpent bool  // the broker delivers nothing until it is asked to
 	control    []*request
 
 	// What awaits a reply, by request number.

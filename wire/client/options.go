@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"math"
 	"net"
 	"time"
 )
@@ -26,42 +25,6 @@ const (
 // DialFunc opens a socket, as [net.Dialer.DialContext] does. It must return when ctx ends.
 type DialFunc func(ctx context.Context, network, hostPort string) (net.Conn, error)
 
-type config struct {
-	dial           DialFunc
-	user, password string
-	clientID       string
-	onEvent        func(Event)
-
-	behavior   AddressListBehavior
-	reconnect  bool
-	attempts   int
-	iterations int           // 0 when not set
-	interval   time.Duration // 0 for back-off
-
-	connectTimeout, closeTimeout time.Duration
-	pingInterval, pingTimeout    time.Duration
-
-	flowLimit, flowThreshold, flowBytes int
-	windowCount, windowBytes            int
-}
-
-func newConfig(options []Option) (config, error) {
-	c := config{
-		dial: new(net.Dialer).DialContext, user: "guest", password: "guest", onEvent: func(Event) {},
-		reconnect: true, attempts: 1,
-		connectTimeout: 5 * time.Second, closeTimeout: 10 * time.Second,
-		pingInterval: 30 * time.Second, pingTimeout: 10 * time.Second,
-		flowLimit: 1000, flowThreshold: 50, flowBytes: 64 << 20,
-		windowCount: 4096, windowBytes: 16 << 20,
-	}
-	for _, option := range options {
-		if err := option(&c); err != nil {
-			return c, err
-		}
-	}
-	return c, nil
-}
-
 func require(ok bool, rule string) error {
 	if ok {
 		return nil
@@ -80,9 +43,27 @@ func WithCredentials(user, password string) Option {
 
 // WithClientID names the connection, which an unshared durable subscription
 // needs. Dial fails with [ErrInUse] if another connection has the ID.
-// (imqConfiguredClientID)
 func WithClientID(id string) Option {
 	return func(c *config) error { c.clientID = id; return nil }
+}
+
+// WithPresetClientID sets the client ID that applies unless [WithClientID] gives
+// another. (imqConfiguredClientID)
+func WithPresetClientID(id string) Option {
+	return func(c *config) error { c.presetClientID = id; return nil }
+}
+
+// WithLockedClientID makes Dial refuse a [WithClientID] that differs from the
+// preset. (imqDisableSetClientID)
+func WithLockedClientID(locked bool) Option {
+	return func(c *config) error { c.lockedClientID = locked; return nil }
+}
+
+// WithSharedClientID lets connections that all set it have one client ID. Their
+// consumers of one durable subscription, or of one topic with one selector, then
+// divide its messages. (imqEnableSharedClientID)
+func WithSharedClientID(shared bool) Option {
+	return func(c *config) error { c.sharedClientID = shared; return nil }
 }
 
 // WithDialer sets the function that opens every socket. (imqConnectionHandler)
@@ -155,6 +136,35 @@ func WithConnectTimeout(timeout time.Duration) Option {
 	}
 }
 
+// WithPortMapperTimeout bounds the wait for a port mapper's answer. The default
+// is the connect timeout; 0 is no limit. (imqPortMapperSoTimeout)
+func WithPortMapperTimeout(timeout time.Duration) Option {
+	return func(c *config) error {
+		c.portMapperTimeout = timeout
+		return require(timeout >= 0, "the port mapper timeout is negative")
+	}
+}
+
+// WithAckTimeout bounds each wait for the broker's reply to a request, a Send or
+// an acknowledgement. The call then fails with [ErrTimeout], as it would if its
+// context ended. The default, 0, is no limit. (imqAckTimeout)
+func WithAckTimeout(timeout time.Duration) Option {
+	return func(c *config) error {
+		c.ackTimeout = timeout
+		return require(timeout >= 0, "the acknowledgement timeout is negative")
+	}
+}
+
+// WithAsyncSendTimeout bounds [Producer.Flush], and [Confirmation.Wait] for a
+// send. They then fail with [ErrTimeout] and [ErrOutcomeUnknown], and the sends
+// go on. The default is 3 minutes. (imqAsyncSendCompletionWaitTimeout)
+func WithAsyncSendTimeout(timeout time.Duration) Option {
+	return func(c *config) error {
+		c.asyncSendTimeout = timeout
+		return require(timeout > 0, "the asynchronous send timeout must be positive")
+	}
+}
+
 // WithCloseTimeout bounds how long any Close waits for the broker. The default is 10 s.
 func WithCloseTimeout(timeout time.Duration) Option {
 	return func(c *config) error {
@@ -174,49 +184,10 @@ func WithPingInterval(interval time.Duration) Option {
 }
 
 // WithPingTimeout sets how long after a ping a silent socket counts as broken.
-// The default is 10 s; 0 is no limit. (imqPingAckTimeout)
+// The default is 10 s; 0 is no limit. (imqPingAckTimeout, imqAbortOnPingAckTimeout)
 func WithPingTimeout(timeout time.Duration) Option {
 	return func(c *config) error {
-		c.pingTimeout = timeout
+		c.pingTimeout, c.outwaitPings = timeout, false
 		return require(timeout >= 0, "the ping timeout is negative")
-	}
-}
-
-// WithConsumerFlowLimit sets how many messages a consumer fetches ahead. The
-// default is 1,000. (imqConsumerFlowLimit)
-func WithConsumerFlowLimit(messages int) Option {
-	return func(c *config) error {
-		c.flowLimit = messages
-		return require(messages > 0 && messages <= math.MaxInt32, "the consumer flow limit must be from 1 to 2147483647")
-	}
-}
-
-// WithConsumerFlowThreshold sets how empty, as a percentage of its limits, a
-// consumer's buffer gets before it is refilled. The default is 50. (imqConsumerFlowThreshold)
-func WithConsumerFlowThreshold(percent int) Option {
-	return func(c *config) error {
-		c.flowThreshold = percent
-		return require(percent >= 0 && percent <= 100, "the consumer flow threshold must be from 0 to 100")
-	}
-}
-
-// WithConsumerFlowBytes sets how many bytes a consumer aims to fetch ahead, and
-// a browser to fetch at once. The default is 64 MiB. The protocol counts only
-// messages, so they are asked for by the size of recent ones, and a sudden run
-// of larger ones can overshoot.
-func WithConsumerFlowBytes(bytes int) Option {
-	return func(c *config) error {
-		c.flowBytes = bytes
-		return require(bytes > 0, "the consumer flow bytes must be positive")
-	}
-}
-
-// WithSendWindow sets how many messages and bytes one producer may have
-// unconfirmed before a send waits. The defaults are 4,096 and 16 MiB. A message
-// larger than the window is sent alone.
-func WithSendWindow(messages, bytes int) Option {
-	return func(c *config) error {
-		c.windowCount, c.windowBytes = messages, bytes
-		return require(messages > 0 && bytes > 0, "the send window must be positive")
 	}
 }

@@ -62,7 +62,7 @@ func (c sendConfig) with(options []SendOption) (sendConfig, error) {
 
 // outgoing returns a valid copy of m that shares no memory with it and lacks
 // only its ID and times.
-func (c sendConfig) outgoing(m *Message, to Destination) (message.Message, error) {
+func (c sendConfig) outgoing(m *Message, to Destination, stamps message.Properties) (message.Message, error) {
 	if m == nil {
 		return message.Message{}, invalid("the message is nil")
 	}
@@ -74,6 +74,9 @@ func (c sendConfig) outgoing(m *Message, to Destination) (message.Message, error
 	var err error
 	if out.Properties, err = outgoingProperties(m.Properties); err != nil {
 		return out, err
+	}
+	for _, stamp := range stamps {
+		out.Properties.Set(stamp.Name, stamp.Value)
 	}
 	body, err := m.Body()
 	switch {

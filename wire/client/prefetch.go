@@ -16,27 +16,30 @@ type prefetch struct {
 	count, bytes int
 
 	limit                      int
+	onDemand                   bool // credit is given only for a Receive that waits
+	waiting                    int  // calls of Receive that do
 	spent                      bool // the broker has used up the last grant
 	arrivedCount, arrivedBytes int  // what has arrived under it
 }
 
 // restart returns the first grant on a new link.
-func (f *prefetch) restart(config *config) int {
-	f.limit, f.spent, f.arrivedCount, f.arrivedBytes = config.flowLimit, false, 0, 0
+func (f *prefetch) restart(limit int) int {
+	f.limit, f.onDemand = max(limit, 1), limit == 0
+	f.spent, f.arrivedCount, f.arrivedBytes = false, 0, 0
 	return max(1, min(probeCount, f.limit-f.count))
 }
 
 // grant returns the credit to give now, or 0. A grant replaces the broker's
 // credit instead of adding to it, so it is exact only once the last is spent.
-func (f *prefetch) grant(config *config) int {
-	share := float64(config.flowThreshold) / 100
-	if !f.spent || f.count >= f.limit || f.bytes >= config.flowBytes ||
-		float64(f.count) > share*float64(f.limit) || float64(f.bytes) > share*float64(config.flowBytes) {
+func (f *prefetch) grant(threshold, maxBytes int) int {
+	share := float64(threshold) / 100
+	if !f.spent || f.onDemand && f.waiting == 0 || f.count >= f.limit || f.bytes >= maxBytes ||
+		float64(f.count) > share*float64(f.limit) || float64(f.bytes) > share*float64(maxBytes) {
 		return 0
 	}
 	typical := f.arrivedBytes / f.arrivedCount
 	f.spent, f.arrivedCount, f.arrivedBytes = false, 0, 0
-	return max(1, min(f.limit-f.count, (config.flowBytes-f.bytes)/typical))
+	return max(1, min(f.limit-f.count, (maxBytes-f.bytes)/typical))
 }
 
 func (f *prefetch) push(m *Message) {
@@ -60,7 +63,8 @@ func (c *Consumer) refill() {
 	if c.released || c.link.err != nil {
 		return
 	}
-	if credit := c.prefetch.grant(&c.session.conn.config); credit > 0 {
+	c.link.resumeChunks()
+	if credit := c.prefetch.grant(c.config.threshold, c.session.conn.config.flowBytes); credit > 0 {
 		c.link.post(packet.New(packet.ResumeFlow).SetLong(packet.JMQConsumerID, c.id).SetInt(packet.JMQSize, int32(credit)))
 	}
 }

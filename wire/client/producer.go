@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -84,7 +85,7 @@ func (p *Producer) Destination() Destination { return p.destination }
 // too. In a transaction, nothing is stored before Commit.
 //
 // As in OpenMQ, Send does not wait for a non-persistent message: Flush reports
-// its failure, and SendAsync gives its outcome.
+// its failure, and SendAsync gives its outcome. [WithSendWait] changes that.
 func (p *Producer) Send(ctx context.Context, m *Message, options ...SendOption) (MessageID, error) {
 	s, err := p.prepare(m, options)
 	if err != nil {
@@ -93,7 +94,7 @@ func (p *Producer) Send(ctx context.Context, m *Message, options ...SendOption) 
 	c := p.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s.watched = s.message.Persistent
+	s.watched = c.config.sendWait.applies(s.message.Persistent)
 	if err := p.admit(ctx, s); err != nil || !s.watched {
 		return s.id, err
 	}
@@ -115,6 +116,7 @@ func (p *Producer) SendAsync(ctx context.Context, m *Message, options ...SendOpt
 	if err != nil {
 		return nil, err
 	}
+	s.async = true
 	p.session.conn.mu.Lock()
 	defer p.session.conn.mu.Unlock()
 	if err := p.admit(ctx, s); err != nil {
@@ -127,9 +129,10 @@ func (p *Producer) SendAsync(ctx context.Context, m *Message, options ...SendOpt
 // the last Flush among the sends that no call of Send waited for, or the first
 // unknown outcome if there is one.
 func (p *Producer) Flush(ctx context.Context) error {
-	p.session.conn.mu.Lock()
-	defer p.session.conn.mu.Unlock()
-	return p.backlog.flush(ctx, p.session.conn)
+	c := p.session.conn
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return p.backlog.flushWithin(ctx, c, c.config.asyncSendTimeout)
 }
 
 // Close flushes the producer, for at most the close timeout, and returns what
@@ -154,8 +157,10 @@ func (p *Producer) prepare(m *Message, options []SendOption) (*send, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &send{Confirmation: Confirmation{conn: p.session.conn}, producer: p, ttl: config.ttl, delay: config.delay}
-	if s.message, err = config.outgoing(m, p.destination); err != nil {
+	c := p.session.conn
+	config = c.config.forced.over(config, p.destination)
+	s := &send{Confirmation: Confirmation{conn: c}, producer: p, ttl: config.ttl, delay: config.delay}
+	if s.message, err = config.outgoing(m, p.destination, c.stamps); err != nil {
 		return nil, err
 	}
 	s.size = s.message.HeadSize() + len(s.message.Body)
@@ -186,6 +191,9 @@ func (p *Producer) admit(ctx context.Context, s *send) error {
 	s.message.ID, s.message.Expiration, s.message.DeliveryTime = s.id.id, after(now, s.ttl), after(now, s.delay)
 	if s.tx = p.session.tx; s.tx != nil {
 		s.tx.add()
+		if c.config.jmsx&JMSXProducerTXID != 0 {
+			s.message.Properties.Set("JMSXProducerTXID", message.String(s.tx.name()))
+		}
 	}
 	if p.credit > 0 {
 		p.credit--

@@ -47,8 +47,28 @@ func (l *link) onMessage(p *packet.Packet, m *Message) {
 		page.accept(m, p.Flags.Has(packet.FlagLast))
 	}
 	if p.Flags.Has(packet.FlagConnectionFlow) {
-		l.post(packet.New(packet.ResumeFlow))
+		l.chunkSpent = true
+		l.resumeChunks()
 	}
+}
+
+// resumeChunks asks for the connection's next chunk of messages, if the broker
+// waits for that and there is room.
+func (l *link) resumeChunks() {
+	if !l.chunkSpent {
+		return
+	}
+	if config := &l.conn.config; config.limitBuffered {
+		buffered := 0
+		for _, consumer := range l.consumers {
+			buffered += consumer.prefetch.count
+		}
+		if buffered >= config.maxBuffered {
+			return
+		}
+	}
+	l.chunkSpent = false
+	l.post(packet.New(packet.ResumeFlow))
 }
 
 func (l *link) onControl(p *packet.Packet) {
@@ -76,7 +96,7 @@ func (l *link) onControl(p *packet.Packet) {
 			l.post(packet.NewReply(packet.Ping, p.CID, packet.StatusOK))
 		}
 	case packet.Info:
-		l.conn.learn(p)
+		l.learn(p)
 	case packet.Goodbye:
 		// The broker hangs up once it has answered what it can.
 		if l.farewell = farewell(p); p.Bool(packet.JMQExit) {

@@ -182,24 +182,25 @@ func (c *Conn) candidates(broken *link) []Address {
 }
 
 // learn adopts the broker list in p.
-func (c *Conn) learn(p *packet.Packet) {
-	if learned := addBrokers(nil, p); len(learned) > 0 {
-		c.learned = learned
+func (l *link) learn(p *packet.Packet) {
+	if learned := l.addBrokers(nil, p); len(learned) > 0 {
+		l.conn.learned = learned
 	}
 }
 
 // learnMore forgets nothing, since a node that refuses may see only a part of
 // its cluster. The caller does not hold the lock.
-func (c *Conn) learnMore(refusal *packet.Packet) {
+func (l *link) learnMore(refusal *packet.Packet) {
+	c := l.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.learned = addBrokers(c.learned, refusal)
+	c.learned = l.addBrokers(c.learned, refusal)
 }
 
 // addBrokers appends the new entries of p's broker list that can be used.
-func addBrokers(list []Address, p *packet.Packet) []Address {
+func (l *link) addBrokers(list []Address, p *packet.Packet) []Address {
 	for _, entry := range splitAddressList(p.Text(packet.JMQBrokerList)) {
-		if address, err := parseAddress(entry); err == nil && len(list) < maxAddresses && !slices.Contains(list, address) {
+		if address, ok := l.announced(entry, p); ok && len(list) < maxAddresses && !slices.Contains(list, address) {
 			list = append(list, address)
 		}
 	}
@@ -259,7 +260,7 @@ func (c *Conn) restore(ctx context.Context, l *link) error {
 
 func (c *Conn) reopen(ctx context.Context, l *link) error {
 	if id := c.config.clientID; id != "" {
-		claim := packet.New(packet.SetClientID).SetText(packet.JMQClientID, id).SetBool(packet.JMQShare, false)
+		claim := packet.New(packet.SetClientID).SetText(packet.JMQClientID, id).SetBool(packet.JMQShare, c.config.sharedClientID)
 		if err := l.ask(claim, nil).wait(ctx); err != nil {
 			return fmt.Errorf("client ID %q: %w", id, err)
 		}

@@ -162,7 +162,7 @@ func (s *Session) Recover(ctx context.Context) error {
 }
 
 func (s *Session) settled(ctx context.Context) error {
-	return s.conn.until(ctx, &s.changed, func() bool { return s.settling == 0 })
+	return s.conn.untilWithin(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return s.settling == 0 })
 }
 
 // rewind returns to the broker the seen messages and all prefetched ones, which

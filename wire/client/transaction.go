@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -28,6 +29,8 @@ type transaction struct {
 func (tx *transaction) packet(t packet.Type) *packet.Packet {
 	return packet.New(t).SetLong(packet.JMQTransactionID, tx.id)
 }
+
+func (tx *transaction) name() string { return strconv.FormatInt(tx.id, 10) }
 
 func (tx *transaction) add() {
 	tx.used = true
@@ -56,7 +59,7 @@ func (tx *transaction) failure() error {
 // drain waits for the replies to the transaction's work, and returns its failure.
 func (tx *transaction) drain(ctx context.Context) error {
 	s := tx.session
-	err := s.conn.until(ctx, &s.changed, func() bool { return tx.pending == 0 || tx.failure() != nil })
+	err := s.conn.untilWithin(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return tx.pending == 0 || tx.failure() != nil })
 	if err == nil {
 		err = s.conn.interrupted(ctx)
 	}

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // signal is a condition variable that can be selected on. It costs nothing
@@ -50,6 +52,20 @@ func (c *Conn) until(ctx context.Context, s *signal, condition func() bool) erro
 	return nil
 }
 
+// untilWithin is until with a limit of its own, where 0 is none. Its expiry is
+// not reported as a context's error, which callers would take for that of theirs.
+func (c *Conn) untilWithin(ctx context.Context, limit time.Duration, s *signal, condition func() bool) error {
+	if limit == 0 || condition() {
+		return c.until(ctx, s, condition)
+	}
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if c.until(limited, s, condition) == nil {
+		return nil
+	}
+	return cmp.Or(c.interrupted(ctx), c.withOutage(fmt.Errorf("%w after %v", ErrTimeout, limit)))
+}
+
 // interrupted returns nil while ctx lives.
 func (c *Conn) interrupted(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
@@ -71,6 +87,7 @@ type Confirmation struct {
 	conn *Conn // nil if it failed before it began
 	id   MessageID
 
+	async   bool // it is that of a SendAsync
 	done    bool
 	err     error
 	settled signal
@@ -98,7 +115,7 @@ func (f *Confirmation) Done() <-chan struct{} {
 	return f.settled.channel()
 }
 
-// Wait returns the outcome. If ctx ends first, the error matches
+// Wait returns the outcome. If ctx or a timeout ends first, the error matches
 // [ErrOutcomeUnknown], the operation goes on, and Wait may be called again.
 func (f *Confirmation) Wait(ctx context.Context) error {
 	if f.conn == nil {
@@ -112,9 +129,22 @@ func (f *Confirmation) Wait(ctx context.Context) error {
 	return f.err
 }
 
-// await fails only if ctx ends before the outcome is in.
+// failureSoFar returns the outcome if it is in, and else nil.
+func (f *Confirmation) failureSoFar() error {
+	if f.conn != nil {
+		f.conn.mu.Lock()
+		defer f.conn.mu.Unlock()
+	}
+	return f.err
+}
+
+// await fails only if ctx or the timeout ends before the outcome is in.
 func (f *Confirmation) await(ctx context.Context) error {
-	return f.conn.until(ctx, &f.settled, func() bool { return f.done })
+	limit := f.conn.config.ackTimeout
+	if f.async {
+		limit = f.conn.config.asyncSendTimeout
+	}
+	return f.conn.untilWithin(ctx, limit, &f.settled, func() bool { return f.done })
 }
 
 func (f *Confirmation) settle(err error) {
@@ -143,8 +173,10 @@ func (b *backlog) remove(failure error) {
 	}
 }
 
-func (b *backlog) flush(ctx context.Context, c *Conn) error {
-	if err := c.until(ctx, &b.drained, func() bool { return b.count == 0 }); err != nil {
+func (b *backlog) flush(ctx context.Context, c *Conn) error { return b.flushWithin(ctx, c, 0) }
+
+func (b *backlog) flushWithin(ctx context.Context, c *Conn, limit time.Duration) error {
+	if err := c.untilWithin(ctx, limit, &b.drained, func() bool { return b.count == 0 }); err != nil {
 		return unknown(fmt.Errorf("%d unconfirmed: %w", b.count, err))
 	}
 	failure := b.failure
