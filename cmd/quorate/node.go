@@ -17,6 +17,7 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/tunnel"
 )
 
 // spareConnections is the room that a full node keeps on its client port, for
@@ -27,6 +28,7 @@ const spareConnections = 1000
 type node struct {
 	port    *port.Server
 	admin   *admin.Server
+	tunnel  *tunnel.Server
 	openmq  *openmq.Server
 	broker  *session.Broker
 	cluster *cluster.Node
@@ -55,18 +57,34 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		_ = listener.Close()
 		return nil, err
 	}
-	n.broker = session.NewBroker(session.Config{Cluster: n.cluster, Logger: logger.Named("session"), DigestLogin: s.digestLogin})
-	n.openmq = openmq.NewServer(openmq.Config{
-		Broker:         n.broker,
-		Logger:         logger.Named("openmq"),
-		Version:        version(),
-		Port:           portNumber(advertise),
-		TLS:            certificates != nil,
-		TLSRequired:    certificates.Required(),
-		DisableHA:      !s.haClients,
-		MaxConnections: s.maxConnections,
+	n.broker = session.NewBroker(session.Config{
+		Cluster:             n.cluster,
+		Logger:              logger.Named("session"),
+		DigestLogin:         s.digestLogin,
+		MaxConnections:      s.maxConnections,
+		ClientMemory:        s.clientMemory,
+		TransactionMaxBytes: s.transactionMaxBytes,
+		TransactionMemory:   s.transactionMemory,
+		TransactionTimeout:  s.transactionTimeout,
 	})
-	n.admin = admin.NewServer(admin.Config{Cluster: n.cluster, Operator: n.cluster, Capturer: n.cluster, Version: version(), Logger: logger.Named("admin")})
+	n.openmq = openmq.NewServer(openmq.Config{
+		Broker:      n.broker,
+		Logger:      logger.Named("openmq"),
+		Version:     version(),
+		Port:        portNumber(advertise),
+		TLS:         certificates != nil,
+		TLSRequired: certificates.Required(),
+		DisableHA:   !s.haClients,
+	})
+	n.tunnel = tunnel.NewServer(n.openmq.ServePackets)
+	n.admin = admin.NewServer(admin.Config{
+		Cluster:  n.cluster,
+		Operator: n.cluster,
+		Capturer: n.cluster,
+		Version:  version(),
+		Mounts:   n.tunnel.Mounts(),
+		Logger:   logger.Named("admin"),
+	})
 	n.port = port.Serve(listener, port.Config{
 		Logger:         logger.Named("port"),
 		TLS:            certificates,
@@ -181,6 +199,7 @@ func (n *node) reloadCertificates() {
 func (n *node) close() error {
 	n.port.StopAccepting()
 	n.openmq.Close()
+	n.tunnel.Close()
 	n.admin.Close()
 	n.port.Close()
 	n.broker.Close()

@@ -49,6 +49,11 @@ type settings struct {
 	rebalance           bool
 	maxConnections      int
 
+	clientMemory        int64
+	transactionMaxBytes int64
+	transactionMemory   int64
+	transactionTimeout  time.Duration
+
 	tls         port.TLSSettings
 	digestLogin bool
 }
@@ -120,6 +125,10 @@ func (s *settings) table() []setting {
 		{key: "repair_after", form: scalarForm, set: into(&s.repairAfter, parseDuration)},
 		{key: "rebalance", initial: "true", form: scalarForm, set: into(&s.rebalance, parseBool)},
 		{key: "max_connections", initial: "10000", form: scalarForm, set: into(&s.maxConnections, parseCount)},
+		{key: "client_memory", form: scalarForm, set: into(&s.clientMemory, parseSize)},
+		{key: "transaction_max_bytes", form: scalarForm, set: into(&s.transactionMaxBytes, parseSize)},
+		{key: "transaction_memory", form: scalarForm, set: into(&s.transactionMemory, parseSize)},
+		{key: "transaction_timeout", form: scalarForm, set: into(&s.transactionTimeout, parseDuration)},
 		{key: "log_level", initial: "info", set: into(&s.logLevel, parseLogLevel)},
 
 		{key: "openmq_login", initial: "basic", set: into(&s.digestLogin, parseIsDigest)},
