@@ -1,0 +1,228 @@
+package listener
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+const (
+	urlPrefix  = "jms:/"
+	maxURLSize = 64 << 10
+
+	destinationParameter     = jms + "Destination"
+	destinationTypeParameter = jms + "DestinationType"
+	replyParameter           = jms + "DefaultReplyDestination"
+	replyTypeParameter       = jms + "DefaultReplyDestinationType"
+	jndiFactoryParameter     = jms + "ConnectionFactoryJNDIName"
+	factoryTypeParameter     = jms + "ConnectionFactoryType"
+	transactedParameter      = jms + "SessionTransacted"
+)
+
+var (
+	propertyOfParameter = map[string]string{
+		"java.naming.provider.url": "imqAddressList",
+		jms + "UserName":           "imqDefaultUsername",
+		jms + "Password":           "imqDefaultPassword",
+	}
+	// javaParameters say how a Java container finds its objects, and have nothing to act on here.
+	javaParameters = []string{
+		"java.naming.factory.initial", "java.naming.security.principal", "java.naming.security.credentials",
+		"transport.UserTxnJNDIName", "transport.CacheUserTxn", jms + "JMSSpecVersion",
+	}
+	// wso2Words are WSO2's for the choices that we name otherwise.
+	wso2Words = map[string]string{
+		"AUTO_ACKNOWLEDGE": string(AckAuto), "CLIENT_ACKNOWLEDGE": string(AckClient),
+		"DUPS_OK_ACKNOWLEDGE": string(AckDupsOK), "SESSION_TRANSACTED": string(AckTransacted),
+		"jta": string(TransactionsXA),
+	}
+)
+
+// ParseURL reads an endpoint URL of WSO2 or Axis2, such as
+//
+//	jms:/orders?transport.jms.DestinationType=queue&transport.jms.ConcurrentConsumers=4
+//
+// A parameter has WSO2's name, with times in milliseconds, or a key of
+// [Config.Set]. An error matches [client.ErrInvalid] and never repeats a password.
+func ParseURL(text string) (Config, error) {
+	if len(text) > maxURLSize {
+		return Config{}, invalid("the URL is longer than %d bytes", maxURLSize)
+	}
+	if len(text) < len(urlPrefix) || !strings.EqualFold(text[:len(urlPrefix)], urlPrefix) {
+		return Config{}, invalid("an endpoint URL begins with %s", urlPrefix)
+	}
+	path, query, _ := strings.Cut(text[len(urlPrefix):], "?")
+	name, err := url.PathUnescape(path)
+	if err != nil {
+		return Config{}, invalid("the URL's destination: %v", err)
+	}
+	parameters, err := parseQuery(query)
+	if err != nil {
+		return Config{}, err
+	}
+	c := NewConfig(client.Destination{})
+	if err := c.takeDestinations(name, parameters); err != nil {
+		return Config{}, err
+	}
+	if err := c.takeParameters(parameters); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+type parameter struct{ name, text string }
+
+type parameters []parameter
+
+// parseQuery keeps + as it is, since selectors and content types are written
+// with it, and reads a URL that was copied out of XML.
+func parseQuery(query string) (*parameters, error) {
+	var list parameters
+	seen := make(map[string]bool)
+	for pair := range strings.SplitSeq(strings.ReplaceAll(query, "&amp;", "&"), "&") {
+		if pair == "" {
+			continue
+		}
+		name, escaped, found := strings.Cut(pair, "=")
+		text, err := url.PathUnescape(escaped)
+		switch {
+		case !found:
+			return nil, invalid("parameter %d of the URL is not NAME=VALUE", len(list)+1)
+		case err != nil:
+			return nil, invalid("%q has a %% that two hexadecimal digits do not follow; write it as %%25", name)
+		case seen[name]:
+			return nil, invalid("%q is given twice", name)
+		}
+		seen[name] = true
+		list = append(list, parameter{name, text})
+	}
+	return &list, nil
+}
+
+// take removes a parameter and returns its text, or "".
+func (list *parameters) take(name string) (text string) {
+	if i := slices.IndexFunc(*list, func(p parameter) bool { return p.name == name }); i >= 0 {
+		text = (*list)[i].text
+		*list = slices.Delete(*list, i, i+1)
+	}
+	return text
+}
+
+func (c *Config) takeDestinations(path string, list *parameters) (err error) {
+	factoryType := list.take(factoryTypeParameter)
+	kind := cmp.Or(list.take(destinationTypeParameter), factoryType, "queue")
+	if c.Destination, err = destinationOf(kind, cmp.Or(list.take(destinationParameter), path)); err != nil {
+		return err
+	}
+	kind = cmp.Or(list.take(replyTypeParameter), kind)
+	if name := list.take(replyParameter); name != "" {
+		c.ReplyTo, err = destinationOf(kind, name)
+	}
+	return err
+}
+
+func destinationOf(kind, name string) (client.Destination, error) {
+	if kind = strings.ToLower(kind); kind != "queue" && kind != "topic" {
+		return client.Destination{}, invalid("the destination type %q is neither queue nor topic", kind)
+	}
+	return client.ParseDestination(kind + ":" + name)
+}
+
+func (c *Config) takeParameters(list *parameters) error {
+	jndiName := list.take(jndiFactoryParameter)
+	var transacted bool
+	if err := (boolValue{&transacted}).set(cmp.Or(list.take(transactedParameter), "false")); err != nil {
+		return invalid("%s: %v", transactedParameter, err)
+	}
+	for _, p := range *list {
+		if err := c.setParameter(p); err != nil {
+			return err
+		}
+	}
+	if transacted && c.Transactions == TransactionsNone {
+		c.Transactions = TransactionsLocal
+	}
+	// Next to an address or a factory, the JNDI name is only Java's way to reach that.
+	if jndiName != "" && c.Factory == DefaultFactory && c.Properties["imqAddressList"] == "" {
+		c.Factory = jndiName
+	}
+	return nil
+}
+
+func (c *Config) setParameter(p parameter) error {
+	if slices.Contains(javaParameters, p.name) {
+		return nil
+	}
+	for _, s := range c.settings() {
+		if s.wso2 == "" || s.wso2 != p.name {
+			continue
+		}
+		text := p.text
+		switch s.value.(type) {
+		case durationValue:
+			if _, err := strconv.ParseInt(text, 10, 64); err == nil {
+				text += "ms"
+			}
+		case choiceValue[Acknowledgement], choiceValue[Transactions]:
+			text = cmp.Or(wso2Words[text], text)
+		}
+		return s.set(p.name, text)
+	}
+	return c.Set(cmp.Or(propertyOfParameter[p.name], p.name), p.text)
+}
+
+// URL returns the endpoint URL of c, with each setting that is not the default.
+// It leaves out Properties, which may hold secrets, and the Coordinator.
+func (c Config) URL() string {
+	var text strings.Builder
+	text.WriteString(urlPrefix + escape(c.Destination.Name()) + "?" + destinationTypeParameter + "=" + kindOf(c.Destination))
+	add := func(name, value string) { text.WriteString("&" + name + "=" + escape(value)) }
+	if !c.ReplyTo.IsZero() {
+		add(replyParameter, c.ReplyTo.Name())
+		add(replyTypeParameter, kindOf(c.ReplyTo))
+	}
+	standard := NewConfig(c.Destination)
+	standard.ReplyTo = c.ReplyTo
+	defaults := standard.settings()
+	for i, s := range c.settings() {
+		if s.value.String() != defaults[i].value.String() {
+			add(s.inURL())
+		}
+	}
+	return text.String()
+}
+
+func (s setting) inURL() (name, text string) {
+	text = s.value.String()
+	if s.wso2 == "" {
+		return s.key, text
+	}
+	switch v := s.value.(type) {
+	case durationValue:
+		if *v.field%time.Millisecond != 0 {
+			return s.key, text
+		}
+		text = strconv.FormatInt(v.field.Milliseconds(), 10)
+	case choiceValue[Acknowledgement], choiceValue[Transactions]:
+		for theirs, ours := range wso2Words {
+			if ours == text {
+				return s.wso2, theirs
+			}
+		}
+	}
+	return s.wso2, text
+}
+
+func kindOf(d client.Destination) string {
+	if d.IsTopic() {
+		return "topic"
+	}
+	return "queue"
+}
+
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }

@@ -1,0 +1,73 @@
+package listener
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+// A Coordinator is the caller's XA transaction manager. A worker begins a
+// transaction for each poll, since a receipt must happen inside one.
+type Coordinator interface {
+	Begin(ctx context.Context) (Transaction, error)
+}
+
+// Transaction is one global transaction. The worker starts and ends the broker's
+// branch, and then calls one of Commit and Rollback. The handler finds the
+// transaction in [Delivery.Transaction], to enlist other resources.
+type Transaction interface {
+	// XID names the broker's branch.
+	XID() client.XID
+	// Commit prepares and commits the branch together with the other resources.
+	// The branch is the coordinator's from here on, to roll back or to recover,
+	// whatever Commit returns.
+	Commit(ctx context.Context, branch *client.XAResource) error
+	// Rollback undoes the other resources, after an empty poll or a failure. The
+	// worker rolls back the branch, which was never prepared.
+	Rollback(ctx context.Context) error
+}
+
+func (w *worker) pollInBranch() (got bool, err error) {
+	ctx, cancel := w.transactionContext()
+	defer cancel()
+	tx, err := w.config.Coordinator.Begin(ctx)
+	if err != nil {
+		return false, fmt.Errorf("begin: %w", err)
+	}
+	xid, branch := tx.XID(), w.session.XA()
+	if err := branch.Start(w.employed, xid, client.XANew); err != nil {
+		return false, errors.Join(err, tx.Rollback(w.work))
+	}
+	m, err := w.receive()
+	if m == nil {
+		_ = branch.End(w.work, xid, client.XAFail) // the rollback says what matters
+		return false, errors.Join(err, w.rollBack(tx))
+	}
+
+	w.occupy()
+	d := w.delivery(m)
+	d.Transaction = tx
+	if err = cmp.Or(w.callAndReply(ctx, m, d), context.Cause(ctx)); err != nil {
+		_ = branch.End(w.work, xid, client.XAFail) // likewise
+	} else {
+		err = branch.End(w.work, xid, client.XASuccess)
+	}
+	if err != nil {
+		err = errors.Join(err, w.rollBack(tx))
+	} else if err = tx.Commit(w.work, branch); err != nil {
+		err = fmt.Errorf("commit: %w", err)
+	}
+	w.finish(m, err)
+	return true, nil
+}
+
+func (w *worker) rollBack(tx Transaction) error {
+	err := w.session.XA().Rollback(w.work, tx.XID())
+	if errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrRolledBack) {
+		err = nil // a reconnect has seen to it
+	}
+	return errors.Join(err, tx.Rollback(w.work))
+}
