@@ -1,0 +1,229 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/client/listener"
+)
+
+// listenPlan is all that `quorate listen` is to run.
+type listenPlan struct {
+	pool      listenPool
+	factories map[string]listenFactory
+	listeners []*listenSpec
+}
+
+type listenPool struct {
+	connections, unused                                  int
+	unusedTimeout, sessionReapTime, sessionUnusedTimeout time.Duration
+}
+
+type listenFactory struct {
+	addressList string
+	options     []client.Option
+	properties  map[string]string // those behind the options, if it is from the file
+}
+
+func newListenPlan() *listenPlan {
+	return &listenPlan{
+		pool:      listenPool{connections: 10, unused: 10, unusedTimeout: 5 * time.Minute},
+		factories: make(map[string]listenFactory),
+	}
+}
+
+func (p *listenPlan) newContainer(options ...listener.Option) (*listener.Container, error) {
+	return listener.NewContainer(append(options,
+		listener.WithPool(p.pool.connections, p.pool.unused, p.pool.unusedTimeout),
+		listener.WithSessionReaping(p.pool.sessionReapTime, p.pool.sessionUnusedTimeout))...)
+}
+
+// check tries the plan on a container that never connects, so that a faulty one changes nothing.
+func (p *listenPlan) check() error {
+	c, err := p.newContainer()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }() // nothing was started
+	for name, f := range p.factories {
+		if err := c.SetFactory(name, f.addressList, f.options...); err != nil {
+			return err
+		}
+	}
+	for _, spec := range p.listeners {
+		if _, err := c.Add(spec.config, listenHandler{spec: spec}.handle); err != nil {
+			return fmt.Errorf("%s: %w", spec.name(), err)
+		}
+	}
+	return nil
+}
+
+type tomlTable = map[string]any
+
+func (p *listenPlan) readFile(path string) error {
+	data, err := readFileUpTo(path, maxConfigSize)
+	if err != nil {
+		return fmt.Errorf("read the configuration: %w", err)
+	}
+	if hasUTF16BOM(data) {
+		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", path)
+	}
+	var document tomlTable
+	if err := toml.Unmarshal(bytes.TrimPrefix(data, utf8BOM), &document); err != nil {
+		line := 1
+		if located, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ = located.Position()
+		}
+		return fmt.Errorf("%s:%d: not valid TOML: %s", path, line, strings.TrimPrefix(err.Error(), "toml: "))
+	}
+	for _, key := range slices.Sorted(maps.Keys(document)) {
+		if err := p.readSection(key, document[key], filepath.Dir(path)); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+func (p *listenPlan) readSection(key string, value any, dir string) error {
+	table, isTable := value.(tomlTable)
+	tables, isList := value.([]any)
+	switch {
+	case key == "pool" && isTable:
+		if err := eachListenKey(table, p.pool.set); err != nil {
+			return fmt.Errorf("[pool]: %w", err)
+		}
+	case key == "factory" && isTable:
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			if err := p.readFactory(name, table[name], dir); err != nil {
+				return fmt.Errorf("[factory.%s]: %w", name, err)
+			}
+		}
+	case key == "listener" && isList:
+		for i, table := range tables {
+			if err := p.readListener(table, dir); err != nil {
+				return fmt.Errorf("[[listener]] %d: %w", i+1, err)
+			}
+		}
+	default:
+		return fmt.Errorf("unexpected %q; the file holds [factory.NAME], [[listener]] and [pool]", key)
+	}
+	return nil
+}
+
+func (p *listenPlan) readFactory(name string, table any, dir string) error {
+	properties := make(map[string]string)
+	err := eachListenKey(table, func(key, text string) error {
+		properties[key] = besideFile(dir, key, text)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	options := []client.Option{client.WithProperties(properties)}
+	p.factories[name] = listenFactory{options: options, properties: properties}
+	_, err = client.ResolveSettings("", options...)
+	return err
+}
+
+// besideFile makes the one property that is a path relative to the file.
+func besideFile(dir, key, text string) string {
+	if key == "imqKeyStore" && text != "" && !filepath.IsAbs(text) {
+		return filepath.Join(dir, text)
+	}
+	return text
+}
+
+func (p *listenPlan) readListener(value any, dir string) error {
+	table, _ := value.(tomlTable)
+	destination, ok := table["destination"].(string)
+	if !ok {
+		return errors.New(`it needs a destination in quotes, such as destination = "orders"`)
+	}
+	spec, err := newListenSpec(destination)
+	if err != nil {
+		return fmt.Errorf("destination: %w", err)
+	}
+	delete(table, "destination")
+	spec.dir = dir
+	if err := eachListenKey(table, func(key, text string) error { return spec.set(key, besideFile(dir, key, text)) }); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(p.listeners, func(other *listenSpec) bool { return other.name() == spec.name() }) {
+		return fmt.Errorf("another listener is called %q; give each a name of its own", spec.name())
+	}
+	p.listeners = append(p.listeners, spec)
+	return spec.complete()
+}
+
+// eachListenKey gives set each value as it would stand in a flag. A list of
+// headers is given one by one, and a list of addresses as one text.
+func eachListenKey(value any, set func(key, text string) error) error {
+	table, ok := value.(tomlTable)
+	if !ok {
+		return errors.New("must be a table")
+	}
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		items, isList := table[key].([]any)
+		if !isList || key != "header" && key != "imqAddressList" {
+			items = []any{table[key]}
+		}
+		texts := make([]string, len(items))
+		for i, item := range items {
+			switch item.(type) {
+			case string, int64, float64, bool:
+				texts[i] = fmt.Sprint(item)
+			default:
+				return fmt.Errorf("%s: must be a number, a boolean or a string in quotes", key)
+			}
+		}
+		if key != "header" {
+			texts = []string{strings.Join(texts, ",")}
+		}
+		for _, text := range texts {
+			if err := set(key, text); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *listenPool) set(key, text string) (err error) {
+	signed := func(text string) (time.Duration, error) {
+		d, err := time.ParseDuration(text)
+		if err != nil {
+			return 0, fmt.Errorf(`%q is not a duration with a unit, such as "30s"`, text)
+		}
+		return d, nil
+	}
+	switch key {
+	case "connections":
+		p.connections, err = parseCount(text)
+	case "unused":
+		if p.unused, err = strconv.Atoi(text); err != nil || p.unused < 0 {
+			err = fmt.Errorf("%q is not a whole number of at least 0", text)
+		}
+	case "unused_timeout":
+		p.unusedTimeout, err = parseDuration(text)
+	case "session_reap_time":
+		p.sessionReapTime, err = signed(text)
+	case "session_unused_timeout":
+		p.sessionUnusedTimeout, err = signed(text)
+	default:
+		return fmt.Errorf("unknown key %q; the keys are connections, unused, unused_timeout, session_reap_time and session_unused_timeout", key)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}
