@@ -65,7 +65,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newDevCommand(), newServeCommand(),
-		newSendCommand(), newReceiveCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(),
+		newSendCommand(), newReceiveCommand(),
+		newListenCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(),
 		newNodeCommand(), newPartitionCommand(), newQueueCommand(), newControllerCommand(),
 		newBackupCommand(), newRestoreCommand(), newRecoverCommand(),
 	)
