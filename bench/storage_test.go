@@ -2,15 +2,10 @@ package bench
 
 import (
 	"context"
-	"flag"
 	"fmt"
-	"io/fs"
-	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -19,138 +14,6 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
-
-var scale = flag.Float64("scale", 0.05, "the storage benchmarks' size, as a share of that for which their targets are set")
-
-const mebibyte = 1 << 20
-
-func scaled(full int) int { return max(int(float64(full)**scale), 1) }
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
-// once runs a benchmark that takes too long to repeat.
-func once(b *testing.B, run func()) {
-	for done := false; b.Loop(); done = true {
-		if !done {
-			run()
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-}
-
-func report(b *testing.B, unit string, value, target float64) {
-	b.ReportMetric(value, unit)
-	b.ReportMetric(target, unit+"-target")
-}
-
-func openSession(b *testing.B, address string) *client.Session {
-	b.Helper()
-	conn, err := client.Dial(b.Context(), address)
-	check(b, err)
-	b.Cleanup(func() { _ = conn.Close() }) // the cluster may be gone
-	session, err := conn.NewSession(b.Context(), client.ClientAck)
-	check(b, err)
-	return session
-}
-
-// fill sends to a queue and returns the messages a second.
-func fill(b *testing.B, session *client.Session, queue string, count, size int) float64 {
-	b.Helper()
-	producer, err := session.NewProducer(b.Context(), client.Queue(queue))
-	check(b, err)
-	body := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
-	start := time.Now()
-	for range count {
-		_, err := producer.SendAsync(b.Context(), client.NewBytesMessage(body))
-		check(b, err)
-	}
-	check(b, producer.Flush(b.Context()))
-	rate := float64(count) / time.Since(start).Seconds()
-	check(b, producer.Close())
-	return rate
-}
-
-func largest(c *harness.Cluster, measure func(*harness.Node) float64) (most float64) {
-	for _, node := range c.Nodes {
-		most = max(most, measure(node))
-	}
-	return most
-}
-
-func diskUse(node *harness.Node) (bytes float64) {
-	_ = filepath.WalkDir(node.DataDir, func(_ string, e fs.DirEntry, err error) error {
-		if err != nil {
-			return nil //nolint:nilerr // files come and go during the walk
-		}
-		if info, err := e.Info(); err == nil {
-			bytes += float64(info.Size())
-		}
-		return nil
-	})
-	return bytes
-}
-
-// procFields returns the words of a node's file under /proc that follow a label.
-func procFields(b *testing.B, node *harness.Node, file, label string) []string {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", node.Pid(), file))
-	_, rest, found := strings.Cut(string(text), label)
-	if err != nil || !found {
-		b.Skipf("this needs Linux's /proc/PID/%s: %v", file, err)
-	}
-	return strings.Fields(rest)
-}
-
-func number(b *testing.B, text string) float64 {
-	value, err := strconv.ParseFloat(text, 64)
-	check(b, err)
-	return value
-}
-
-// memory returns the most bytes that any node has resident: now for VmRSS, ever for VmHWM.
-func memory(b *testing.B, c *harness.Cluster, label string) float64 {
-	return largest(c, func(node *harness.Node) float64 { return 1024 * number(b, procFields(b, node, "status", label+":")[0]) })
-}
-
-const ticksPerSecond = 100
-
-func cpuTicks(b *testing.B, node *harness.Node) float64 {
-	fields := procFields(b, node, "stat", ") ")
-	return number(b, fields[11]) + number(b, fields[12])
-}
-
-// timedFill also returns the microseconds of CPU that the nodes spend on a message, which other load disturbs less.
-func timedFill(b *testing.B, c *harness.Cluster, session *client.Session, count, size int) (rate, cpu float64) {
-	total := func() (ticks float64) {
-		for _, node := range c.Nodes {
-			ticks += cpuTicks(b, node)
-		}
-		return ticks
-	}
-	before := total()
-	rate = fill(b, session, "backlog", count, size)
-	return rate, (total() - before) / ticksPerSecond * 1e6 / float64(count)
-}
-
-// idleCPU returns the busiest node's percentage of a core over ten seconds.
-func idleCPU(b *testing.B, c *harness.Cluster) float64 {
-	const span = 10 * time.Second
-	ticks := func(node *harness.Node) float64 { return cpuTicks(b, node) }
-	time.Sleep(2 * time.Second)
-	before := map[*harness.Node]float64{}
-	for _, node := range c.Nodes {
-		before[node] = ticks(node)
-	}
-	time.Sleep(span)
-	return largest(c, func(node *harness.Node) float64 {
-		return 100 * (ticks(node) - before[node]) / ticksPerSecond / span.Seconds()
-	})
-}
 
 // BenchmarkStorageOneSurvivor passes 10 GiB by one unacknowledged message, and reports the peak size of a data directory.
 func BenchmarkStorageOneSurvivor(b *testing.B) {

@@ -1,0 +1,96 @@
+package bench
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+func largest(c *harness.Cluster, measure func(*harness.Node) float64) (most float64) {
+	for _, node := range c.Nodes {
+		most = max(most, measure(node))
+	}
+	return most
+}
+
+func diskUse(node *harness.Node) (bytes float64) {
+	_ = filepath.WalkDir(node.DataDir, func(_ string, e fs.DirEntry, err error) error {
+		if err != nil {
+			return nil //nolint:nilerr // files come and go during the walk
+		}
+		if info, err := e.Info(); err == nil {
+			bytes += float64(info.Size())
+		}
+		return nil
+	})
+	return bytes
+}
+
+// procFields returns the words of a node's file under /proc that follow a label.
+func procFields(b *testing.B, node *harness.Node, file, label string) []string {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", node.Pid(), file))
+	_, rest, found := strings.Cut(string(text), label)
+	if err != nil || !found {
+		b.Skipf("this needs Linux's /proc/PID/%s: %v", file, err)
+	}
+	return strings.Fields(rest)
+}
+
+func number(b *testing.B, text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	check(b, err)
+	return value
+}
+
+// memory returns the most bytes that any node has resident: now for VmRSS, ever for VmHWM.
+func memory(b *testing.B, c *harness.Cluster, label string) float64 {
+	return largest(c, func(node *harness.Node) float64 { return 1024 * number(b, procFields(b, node, "status", label+":")[0]) })
+}
+
+const ticksPerSecond = 100
+
+func cpuTicks(b *testing.B, node *harness.Node) float64 {
+	fields := procFields(b, node, "stat", ") ")
+	return number(b, fields[11]) + number(b, fields[12])
+}
+
+func clusterTicks(b *testing.B, c *harness.Cluster) (ticks float64) {
+	for _, node := range c.Nodes {
+		ticks += cpuTicks(b, node)
+	}
+	return ticks
+}
+
+func bytesWritten(b *testing.B, node *harness.Node) float64 {
+	return number(b, procFields(b, node, "io", "\nwrite_bytes:")[0])
+}
+
+// timedFill also returns the microseconds of CPU that the nodes spend on a message, which other load disturbs less.
+func timedFill(b *testing.B, c *harness.Cluster, session *client.Session, count, size int) (rate, cpu float64) {
+	before := clusterTicks(b, c)
+	rate = fill(b, session, "backlog", count, size)
+	return rate, (clusterTicks(b, c) - before) / ticksPerSecond * 1e6 / float64(count)
+}
+
+// idleCPU returns the busiest node's percentage of a core over the time between a client's pings.
+func idleCPU(b *testing.B, c *harness.Cluster) float64 {
+	const span = 30 * time.Second
+	ticks := func(node *harness.Node) float64 { return cpuTicks(b, node) }
+	time.Sleep(2 * time.Second)
+	before := map[*harness.Node]float64{}
+	for _, node := range c.Nodes {
+		before[node] = ticks(node)
+	}
+	time.Sleep(span)
+	return largest(c, func(node *harness.Node) float64 {
+		return 100 * (ticks(node) - before[node]) / ticksPerSecond / span.Seconds()
+	})
+}

@@ -1,0 +1,141 @@
+package bench
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+var runTime = flag.Duration("duration", 2*time.Second, "how long each run of a shape sends")
+
+var pipelined = loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1}
+
+func target(address string, d client.Destination) *loadgen.Quorate {
+	return &loadgen.Quorate{Destination: d, Dial: func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
+		return client.Dial(ctx, address, options...)
+	}}
+}
+
+func plainQueue(address, name string) loadgen.Target { return target(address, client.Queue(name)) }
+
+// BenchmarkShapes looks for cliffs: each case differs from the first in one way.
+// Clients connect to the first node, and each run has a new destination.
+func BenchmarkShapes(b *testing.B) {
+	oneAtATime, fanOut, selective, many, json := pipelined, pipelined, pipelined, pipelined, pipelined
+	oneAtATime.Window = 1
+	fanOut.Consumers, fanOut.FanOut, fanOut.Window = 100, true, 64
+	selective.Consumers = 100
+	many.Producers, many.Consumers, many.Window = 64, 64, 64
+	json.Fill = fillJSON
+
+	for _, c := range []struct {
+		name    string
+		shape   loadgen.Shape
+		target  func(address, name string) loadgen.Target
+		cluster harness.Options
+	}{
+		{name: "pipelined", shape: pipelined, target: plainQueue},
+		{name: "one-at-a-time", shape: oneAtATime, target: plainQueue},
+		{name: "fan-out-to-100", shape: fanOut, target: func(address, name string) loadgen.Target { return target(address, client.Topic(name)) }},
+		{name: "100-consumers", shape: selective, target: plainQueue},
+		{name: "100-selectors", shape: selective, target: selectiveQueue},
+		{name: "64-queues-in-3-partitions", shape: many, target: queueForEachClient},
+		{name: "64-queues-in-64-partitions", shape: many, target: queueForEachClient, cluster: harness.Options{Config: "partitions = 64"}},
+		{name: "json", shape: json, target: plainQueue},
+		{name: "json-compressed", shape: json, target: plainQueue, cluster: harness.Options{Config: "[[queue]]\nname = \">\"\ncompress = true"}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			cluster := harness.Start(b, c.cluster)
+			reportMedians(b, func(i int) figures {
+				return runShape(b, cluster, c.target(cluster.Nodes[0].Address, fmt.Sprint("d", i)), c.shape)
+			})
+		})
+	}
+}
+
+func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape) figures {
+	shape.Duration, shape.Patience = *runTime, harness.Patience
+	ticks, written := clusterTicks(b, c), bytesWritten(b, c.Nodes[0])
+	result, err := loadgen.Run(b.Context(), t, shape)
+	check(b, err)
+	return figures{
+		"msgs/s": result.Rate(), "p50-ms": result.EndToEnd.P50, "p99-ms": result.EndToEnd.P99,
+		"cpu-µs/msg": (clusterTicks(b, c) - ticks) / ticksPerSecond * 1e6 / float64(result.Messages),
+		"disk-B/msg": (bytesWritten(b, c.Nodes[0]) - written) / float64(result.Messages),
+	}
+}
+
+// selectiveQueue gives each of 100 consumers the hundredth of the messages that only it matches.
+func selectiveQueue(address, name string) loadgen.Target {
+	q := target(address, client.Queue(name))
+	q.Subscription = func(index int) []client.ConsumerOption {
+		return []client.ConsumerOption{client.WithSelector(fmt.Sprint("shard = ", index))}
+	}
+	q.Label = func(m *client.Message) { m.SetProperty("shard", client.IntValue(rand.Int32N(100))) }
+	return q
+}
+
+// manyQueues pairs each producer with a consumer on a queue of their own.
+type manyQueues struct{ address, prefix string }
+
+func queueForEachClient(address, prefix string) loadgen.Target { return manyQueues{address, prefix} }
+
+func (m manyQueues) queue(index int) loadgen.Target {
+	return plainQueue(m.address, fmt.Sprint(m.prefix, "_", index))
+}
+
+func (m manyQueues) NewProducer(ctx context.Context, shape loadgen.Shape, index int) (loadgen.Producer, error) {
+	return m.queue(index).NewProducer(ctx, shape, index)
+}
+
+func (m manyQueues) NewConsumer(ctx context.Context, shape loadgen.Shape, index int) (loadgen.Consumer, error) {
+	return m.queue(index).NewConsumer(ctx, shape, index)
+}
+
+// fillJSON writes order lines with random numbers in them.
+func fillJSON(content []byte) {
+	var line [128]byte
+	for len(content) > 0 {
+		n := rand.Uint32()
+		content = content[copy(content, fmt.Appendf(line[:0], `{"order":%d,"currency":"EUR","quantity":%d,"status":"accepted","warehouse":"north"},`, n, n%50)):]
+	}
+}
+
+// BenchmarkDrain receives a backlog of 16 times a replica's cache. The system's own cache may hold it.
+func BenchmarkDrain(b *testing.B) {
+	const count = 256 << 10
+	c := harness.Start(b, harness.Options{})
+	reportMedians(b, func(int) figures {
+		fill(b, openSession(b, c.Nodes[0].Address), "backlog", count, 1<<10)
+		start := time.Now()
+		drain(b, c, "backlog", count)
+		return figures{"msgs/s": count / time.Since(start).Seconds()}
+	})
+}
+
+func drain(b *testing.B, c *harness.Cluster, queue string, count int) {
+	shape := pipelined
+	shape.Patience = harness.Patience
+	consumer, err := plainQueue(c.Nodes[0].Address, queue).NewConsumer(b.Context(), shape, 0)
+	check(b, err)
+	defer consumer.Close()
+	ctx, stop := context.WithTimeout(b.Context(), harness.Patience)
+	defer stop()
+	err = consumer.Consume(ctx, func([]byte) error {
+		if count--; count == 0 {
+			stop()
+		}
+		return nil
+	})
+	if count != 0 {
+		b.Fatalf("%d messages are missing from %s: %v", count, queue, err)
+	}
+	check(b, consumer.Flush(b.Context()))
+}
