@@ -32,7 +32,7 @@ type Limits struct {
 	Body int
 }
 
-// Reader reads frames from a stream. Its fields may change between frames.
+// Reader reads frames from a stream. Its fields may change between calls.
 type Reader struct {
 	Version Version
 	Limits  Limits
@@ -50,17 +50,31 @@ func NewReader(stream io.Reader, limits Limits) *Reader {
 // until the next call. The error is io.EOF only between frames. After any error
 // f has the headers that came before it, and the Reader is of no further use.
 func (r *Reader) Read(f *Frame) error {
+	if err := r.ReadHead(f); err != nil {
+		return err
+	}
+	return r.ReadBody(f)
+}
+
+// ReadHead is the first half of Read, for a caller whose limit on the body depends on the headers.
+func (r *Reader) ReadHead(f *Frame) error {
 	clear(f.Headers)
 	*f = Frame{Headers: f.Headers[:0]}
 	if err := r.skipHeartBeats(); err != nil {
 		return err
 	}
-	err := r.readHead(f)
-	if err == nil {
-		f.Body, err = r.readBody(f)
-	}
+	return withinFrame(r.readHead(f))
+}
+
+// ReadBody is the second half of Read.
+func (r *Reader) ReadBody(f *Frame) (err error) {
+	f.Body, err = r.readBody(f)
+	return withinFrame(err)
+}
+
+func withinFrame(err error) error {
 	if errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
+		return fmt.Errorf("truncated frame: %w", io.ErrUnexpectedEOF)
 	}
 	return err
 }

@@ -1,0 +1,46 @@
+package stomp
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// namespace translates destinations for one connection. It is a word that no
+// other connection has, and keeps the names of its temporary destinations apart.
+type namespace string
+
+// temporaries returns how the names of the connection's own temporary destinations begin.
+func (n namespace) temporaries(kind message.DestinationKind) string {
+	return message.TemporaryPrefix + kind.String() + "/" + string(n) + "/"
+}
+
+func (n namespace) owns(d message.Destination) bool {
+	return d.Temporary() && strings.HasPrefix(d.Name, n.temporaries(d.Kind))
+}
+
+func (n namespace) parse(text string) (message.Destination, error) {
+	path, rooted := strings.CutPrefix(text, "/")
+	kind, name, _ := strings.Cut(path, "/")
+	kind, temporary := strings.CutPrefix(kind, "temp-")
+	d := message.Destination{Kind: message.Queue, Name: name}
+	if kind == "topic" {
+		d.Kind = message.Topic
+	}
+	if !rooted || kind != d.Kind.String() || name == "" {
+		return d, fmt.Errorf("destination %.64q is not /queue/, /topic/, /temp-queue/ or /temp-topic/ and a name", text)
+	}
+	if temporary && !d.Temporary() {
+		d.Name = n.temporaries(d.Kind) + name
+	}
+	return d, nil
+}
+
+// format gives another connection's temporary destination its full name, which any connection can send to.
+func (n namespace) format(d message.Destination) string {
+	if !d.Temporary() {
+		return "/" + d.Kind.String() + "/" + d.Name
+	}
+	return "/temp-" + d.Kind.String() + "/" + strings.TrimPrefix(d.Name, n.temporaries(d.Kind))
+}

@@ -1,0 +1,116 @@
+package stomp
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+// The headers of a SEND or a MESSAGE that are not properties.
+const (
+	headerDestination   = "destination"
+	headerReceipt       = "receipt"
+	headerTransaction   = "transaction"
+	headerMessageID     = "message-id"
+	headerSubscription  = "subscription"
+	headerAck           = "ack"
+	headerTimestamp     = "timestamp"
+	headerRedelivered   = "redelivered"
+	headerDeliveryCount = "JMSXDeliveryCount"
+	headerCorrelationID = "correlation-id"
+	headerReplyTo       = "reply-to"
+	headerType          = "type"
+	headerPersistent    = "persistent"
+	headerPriority      = "priority"
+	headerExpires       = "expires"
+	headerTTL           = "ttl"
+	headerDelay         = "AMQ_SCHEDULED_DELAY"
+	headerDeliveryTime  = "AMQ_SCHEDULED_TIME"
+	headerBodyKind      = "amq-msg-type"
+	headerBodyError     = "body-error"
+	headerPropertyTypes = "property-types"
+)
+
+const (
+	headerID          = "id"
+	headerContentType = "content-type"
+)
+
+// maxLabelSize bounds the names that a client gives to receipts, subscriptions and transactions.
+const maxLabelSize = 256
+
+func reserved(name string) bool {
+	switch name {
+	case frame.ContentLength, headerDestination, headerReceipt, headerTransaction, headerMessageID, headerSubscription,
+		headerAck, headerTimestamp, headerRedelivered, headerDeliveryCount, headerCorrelationID, headerReplyTo, headerType,
+		headerPersistent, headerPriority, headerExpires, headerTTL, headerDelay, headerDeliveryTime, headerBodyKind,
+		headerBodyError, headerPropertyTypes:
+		return true
+	}
+	return false
+}
+
+// trimPadding is for 1.0, whose clients may put spaces around a value. A message's properties keep theirs.
+func trimPadding(f *frame.Frame) {
+	for i, h := range f.Headers {
+		if f.Command != frame.Send || reserved(h.Name) {
+			f.Headers[i].Value = strings.Trim(h.Value, " ")
+		}
+	}
+}
+
+// fields reads a frame's headers and keeps the first fault, so that the caller checks once.
+type fields struct {
+	*frame.Frame
+	err error
+}
+
+func (f *fields) check(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}
+
+func (f *fields) required(name string) string {
+	value := f.Get(name)
+	if value == "" {
+		f.check(fmt.Errorf("the %s header is missing", name))
+	}
+	return value
+}
+
+// label returns a name that the connection will keep.
+func (f *fields) label(name string) string {
+	value := f.required(name)
+	if len(value) > maxLabelSize {
+		f.check(fmt.Errorf("the %s header has %d bytes, and the limit is %d", name, len(value), maxLabelSize))
+		return ""
+	}
+	return value
+}
+
+func (f *fields) number(name string, absent, low, high int64) int64 {
+	text, present := f.Lookup(name)
+	if !present {
+		return absent
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < low || n > high {
+		f.check(fmt.Errorf("%s is %.32q, and must be a whole number from %d to %d", name, text, low, high))
+	}
+	return n
+}
+
+func (f *fields) flag(name string, absent bool) bool {
+	text, present := f.Lookup(name)
+	if !present {
+		return absent
+	}
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		f.check(fmt.Errorf("%s is %.32q, and must be true or false", name, text))
+	}
+	return value
+}

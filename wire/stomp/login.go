@@ -1,0 +1,146 @@
+package stomp
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+// missedHeartBeats is how many intervals a client may be silent for.
+const missedHeartBeats = 3
+
+// loginLimits bound what a client can make a node hold before it has logged in.
+// Only a SEND has a body, but some clients end other frames with a blank line too many.
+var loginLimits = frame.Limits{Head: 8 << 10, Headers: 64, Body: 64}
+
+var errNoVersion = errors.New("the versions of STOMP spoken here are " + frame.Versions)
+
+// logIn takes a client from its CONNECT to a session.Connection.
+func (c *connection) logIn() error {
+	timeout := c.server.config.loginTimeout
+	deadline := time.Now().Add(timeout)
+	_ = c.socket.SetReadDeadline(deadline) // fails only if reading will
+
+	var f frame.Frame
+	err := c.in.Read(&f)
+	switch {
+	case err == nil:
+		ctx, cancel := context.WithDeadline(c.server.closing, deadline)
+		defer cancel()
+		err = c.connect(ctx, &f)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("no login within %v", timeout)
+	case !badFrame(err):
+		return err
+	}
+	if err == nil || errors.Is(err, errLeaving) {
+		return err
+	}
+	c.logger.Warn("refusing connection", "reason", err)
+	refusal := errorFrame(err, "")
+	if errors.Is(err, errNoVersion) {
+		refusal.Add("version", frame.Versions)
+	}
+	c.out.leave(refusal, 0)
+	return errLeaving
+}
+
+func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
+	config := &c.server.config
+	if f.Command != frame.Connect && f.Command != frame.Stomp {
+		return fmt.Errorf("the first frame must be CONNECT or STOMP, not %s", f.Command)
+	}
+	if accepted, stated := f.Lookup("accept-version"); stated {
+		var known bool
+		if c.version, known = frame.Negotiate(accepted); !known {
+			return errNoVersion
+		}
+	}
+	if c.version == frame.V10 {
+		trimPadding(f)
+	}
+	outgoing, incoming, err := c.agreeOnHeartBeats(f)
+	if err != nil {
+		return err
+	}
+	health, _ := config.node.Health()
+	if reason := c.server.unfit(health); reason != nil {
+		c.dismiss(reason, 0)
+		return errLeaving
+	}
+	identity, err := c.identify(ctx, f)
+	if err != nil {
+		return err
+	}
+	if err := c.openSession(ctx, identity, f); err != nil {
+		return err
+	}
+
+	connected := frame.New(frame.Connected, "version", c.version.String(), "server", "Quorate/"+config.Version, "session", rand.Text())
+	if c.version > frame.V10 {
+		connected.Add("heart-beat", fmt.Sprintf("%d,%d", outgoing.Milliseconds(), incoming.Milliseconds()))
+	}
+	c.out.greet(connected, c.version)
+	c.in.Version, c.in.Limits = c.version, frameLimits
+	c.heartBeat, c.socket.silence = outgoing, missedHeartBeats*incoming
+	_ = c.socket.SetReadDeadline(time.Time{})
+	return nil
+}
+
+// agreeOnHeartBeats grants what the client asks for, unless that is too often.
+func (c *connection) agreeOnHeartBeats(f *frame.Frame) (outgoing, incoming time.Duration, _ error) {
+	text, stated := f.Lookup("heart-beat")
+	if !stated || c.version == frame.V10 {
+		return 0, 0, nil
+	}
+	var intervals [2]time.Duration
+	offered, wanted, _ := strings.Cut(text, ",")
+	for i, part := range [...]string{wanted, offered} {
+		millis, err := strconv.ParseUint(strings.TrimSpace(part), 10, 32)
+		if err != nil {
+			return 0, 0, fmt.Errorf("heart-beat is %.32q, and must be two numbers of milliseconds, as in 10000,10000", text)
+		}
+		if millis > 0 {
+			intervals[i] = max(time.Duration(millis)*time.Millisecond, c.server.config.minHeartBeat)
+		}
+	}
+	return intervals[0], intervals[1], nil
+}
+
+func (c *connection) identify(ctx context.Context, f *frame.Frame) (auth.Identity, error) {
+	guard := c.server.config.Broker.Guard()
+	if login := f.Get("login"); login != "" {
+		return guard.Login(ctx, c.peer, login, f.Get("passcode"))
+	}
+	return guard.Guest(c.peer)
+}
+
+func (c *connection) openSession(ctx context.Context, identity auth.Identity, f *frame.Frame) (err error) {
+	broker := c.server.config.Broker
+	if c.seated = broker.Seats().Take(false); !c.seated {
+		c.dismiss(errors.New("the node has its limit of connections"), 0)
+		return errLeaving
+	}
+	c.names, c.ids = namespace(rand.Text()), newIdentifiers()
+	options := session.ConnectOptions{
+		ID: session.NewConnectionID(), Identity: identity, Peer: c.peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
+	}
+	if c.session, err = broker.Connect(options, c); err != nil {
+		return err
+	}
+	if err := c.session.SetClientID(ctx, f.Get("client-id"), false); err != nil {
+		return err
+	}
+	c.session.Start(0)
+	c.plain, err = c.newSender(session.AutoAck)
+	return err
+}

@@ -1,0 +1,100 @@
+package stomp
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+// maxMillis bounds times and spans, so that no sum of them overflows.
+const maxMillis = 1 << 53
+
+// repeatingSchedules are ActiveMQ's. To store a message once in spite of one would mislead.
+var repeatingSchedules = [...]string{"AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_CRON"}
+
+// identifiers makes a connection's message IDs, which STOMP leaves to the broker.
+type identifiers struct {
+	address  [16]byte
+	port     int32
+	sequence int32
+}
+
+func newIdentifiers() identifiers {
+	// This is OpenMQ's form for an address with six random bytes.
+	ids := identifiers{address: [16]byte{0: 0xFF, 10: 0xFF, 11: 0xFF}}
+	var random [10]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	copy(ids.address[4:10], random[4:])
+	ids.port = int32(binary.BigEndian.Uint32(random[:]) >> 1)
+	return ids
+}
+
+func (ids *identifiers) next(now time.Time) message.ID {
+	ids.sequence = ids.sequence%math.MaxInt32 + 1
+	return message.NewID(now.UnixMilli(), ids.address, ids.port, ids.sequence)
+}
+
+// readMessage replaces m with what a SEND holds. m shares the frame's body.
+func (n namespace) readMessage(m *message.Message, send *frame.Frame, id message.ID) error {
+	f, now := fields{Frame: send}, id.Timestamp()
+	*m = message.Message{
+		ID:            id,
+		CorrelationID: f.Get(headerCorrelationID),
+		Type:          f.Get(headerType),
+		Priority:      uint8(f.number(headerPriority, message.DefaultPriority, 0, message.MaxPriority)),
+		Persistent:    f.flag(headerPersistent, true),
+		Expiration:    f.number(headerExpires, 0, 0, maxMillis),
+		DeliveryTime:  f.number(headerDeliveryTime, 0, 0, maxMillis),
+		Properties:    m.Properties[:0],
+	}
+	if ttl := f.number(headerTTL, 0, 0, maxMillis); ttl > 0 {
+		m.Expiration = now + ttl
+	}
+	if delay := f.number(headerDelay, 0, 0, maxMillis); delay > 0 {
+		m.DeliveryTime = now + delay
+	}
+	for _, name := range repeatingSchedules {
+		if _, present := f.Lookup(name); present {
+			f.check(fmt.Errorf("%s is not supported: a message is delivered once", name))
+		}
+	}
+	var err error
+	m.Destination, err = n.parse(f.required(headerDestination))
+	f.check(err)
+	if replyTo := f.Get(headerReplyTo); replyTo != "" {
+		m.ReplyTo, err = n.parse(replyTo)
+		f.check(err)
+	}
+	m.Properties, err = readProperties(m.Properties, send)
+	f.check(err)
+	m.BodyKind, m.Body, err = readBody(send)
+	f.check(err)
+	return f.err
+}
+
+// addMessageHeaders adds all that a MESSAGE says of m but its ID and its body.
+func (n namespace) addMessageHeaders(f *frame.Frame, m *message.Message, deliveries uint32) {
+	f.Add(headerDestination, n.format(m.Destination))
+	f.Add(headerTimestamp, strconv.FormatInt(m.ID.Timestamp(), 10))
+	f.Add(headerExpires, strconv.FormatInt(m.Expiration, 10))
+	f.Add(headerPriority, strconv.Itoa(int(m.Priority)))
+	f.Add(headerPersistent, strconv.FormatBool(m.Persistent))
+	f.Add(headerRedelivered, strconv.FormatBool(deliveries > 1))
+	f.Add(headerDeliveryCount, strconv.FormatUint(uint64(deliveries), 10))
+	if m.CorrelationID != "" {
+		f.Add(headerCorrelationID, m.CorrelationID)
+	}
+	if m.Type != "" {
+		f.Add(headerType, m.Type)
+	}
+	if m.ReplyTo != (message.Destination{}) {
+		f.Add(headerReplyTo, n.format(m.ReplyTo))
+	}
+	addProperties(f, m.Properties)
+}

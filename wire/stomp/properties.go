@@ -1,0 +1,103 @@
+package stomp
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+const (
+	// propertyPrefix goes before a property's name where that alone would be a header of the protocol.
+	propertyPrefix = "property."
+	groupSequence  = "JMSXGroupSeq"
+)
+
+// readProperties appends the headers that the protocol has no use for.
+func readProperties(properties message.Properties, f *frame.Frame) (message.Properties, error) {
+	for _, h := range f.Headers {
+		if reserved(h.Name) {
+			continue
+		}
+		name := strings.TrimPrefix(h.Name, propertyPrefix)
+		if _, repeated := properties.Get(name); !repeated {
+			properties = append(properties, message.Property{Name: name, Value: message.String(h.Value)})
+		}
+	}
+	types := f.Get(headerPropertyTypes)
+	if _, present := properties.Get(groupSequence); present && !strings.Contains(types, groupSequence+"=") {
+		types += "," + groupSequence + "=int" // as JMS defines it
+	}
+	if strings.Count(types, ",") > frameLimits.Headers {
+		return nil, fmt.Errorf("%s has more than %d entries", headerPropertyTypes, frameLimits.Headers)
+	}
+	for entry := range strings.SplitSeq(types, ",") {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
+		name, kind, _ := strings.Cut(entry, "=")
+		text, present := properties.Get(name)
+		if !present {
+			return nil, fmt.Errorf("%s names %.64q, which the message does not have", headerPropertyTypes, name)
+		}
+		value, ok := parseValue(text.String(), kind)
+		if !ok {
+			return nil, fmt.Errorf("property %.64q is %.32q, which is not of type %.32q "+
+				"(the types are boolean, byte, short, int, long, float, double and string)", name, text, kind)
+		}
+		properties.Set(name, value)
+	}
+	return properties, nil
+}
+
+func parseValue(text, kind string) (message.Value, bool) {
+	switch kind {
+	case "boolean":
+		b, err := strconv.ParseBool(text)
+		return message.Bool(b), err == nil
+	case "byte":
+		n, err := strconv.ParseInt(text, 10, 8)
+		return message.Byte(int8(n)), err == nil
+	case "short":
+		n, err := strconv.ParseInt(text, 10, 16)
+		return message.Short(int16(n)), err == nil
+	case "int":
+		n, err := strconv.ParseInt(text, 10, 32)
+		return message.Int(int32(n)), err == nil
+	case "long":
+		n, err := strconv.ParseInt(text, 10, 64)
+		return message.Long(n), err == nil
+	case "float":
+		x, err := strconv.ParseFloat(text, 32)
+		return message.Float(float32(x)), err == nil
+	case "double":
+		x, err := strconv.ParseFloat(text, 64)
+		return message.Double(x), err == nil
+	}
+	return message.String(text), kind == "string"
+}
+
+// addProperties is the inverse of readProperties.
+func addProperties(f *frame.Frame, properties message.Properties) {
+	var types []string
+	for _, p := range properties {
+		name, text := p.Name, p.Value.String()
+		switch kind := p.Value.Kind(); {
+		case kind == message.ObjectKind:
+			text = base64.StdEncoding.EncodeToString(p.Value.Object())
+		case kind != message.StringKind && !strings.ContainsAny(name, ",= "):
+			types = append(types, name+"="+kind.String())
+		}
+		// Some clients trim names, and so would take " ack" for "ack".
+		if reserved(strings.TrimSpace(name)) || strings.HasPrefix(name, propertyPrefix) {
+			name = propertyPrefix + name
+		}
+		f.Add(name, text)
+	}
+	if len(types) > 0 {
+		f.Add(headerPropertyTypes, strings.Join(types, ","))
+	}
+}

@@ -1,0 +1,169 @@
+// Package stomp is the broker's front end for STOMP 1.0 to 1.2, on a socket or a
+// WebSocket. It only translates between frames and wire/session, where the rules
+// of JMS live.
+//
+// Each connection has one goroutine that reads and one that writes. Invariants:
+//
+//   - Frames take effect in the order read, and are answered in that order. A
+//     RECEIPT vouches for its frame and for every SEND and COMMIT before it.
+//   - An ERROR that names a receipt means that its frame was refused. A frame
+//     whose outcome is unknown gets no answer: the connection closes.
+//   - What a connection holds is bounded in bytes, whatever its client does, and
+//     bad input ends that connection alone.
+package stomp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// Prefixes are the bytes with which a STOMP connection begins.
+var Prefixes = []string{"CONNECT\n", "CONNECT\r\n", "STOMP\n", "STOMP\r\n"}
+
+// watchInterval is how soon a draining node notices that its clients have somewhere to go.
+const watchInterval = 2 * time.Second
+
+// Config configures a Server.
+type Config struct {
+	Broker *session.Broker
+	Logger hclog.Logger
+	// Version is the broker's version, as clients are told it.
+	Version string
+
+	// Tests replace these.
+	node         node
+	loginTimeout time.Duration
+	stallTimeout time.Duration // for a client to take one write
+	minHeartBeat time.Duration
+}
+
+// node is what the front end asks of the cluster directly.
+type node interface {
+	Health() (cluster.Health, <-chan struct{})
+	ClientAddresses() []string
+}
+
+// Server serves the connections that it is handed. Its methods are safe for
+// concurrent use.
+type Server struct {
+	config  Config
+	closing context.Context // ends when Close is called
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+}
+
+// NewServer returns a Server, which must be closed before its Broker is.
+func NewServer(config Config) *Server {
+	if config.Logger == nil {
+		config.Logger = hclog.NewNullLogger()
+	}
+	if config.node == nil {
+		config.node = config.Broker.Cluster()
+	}
+	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
+	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
+	config.minHeartBeat = cmp.Or(config.minHeartBeat, time.Second)
+	s := &Server{config: config, connections: map[*connection]struct{}{}}
+	s.closing, s.cancel = context.WithCancel(context.Background())
+	s.running.Go(s.watchCluster)
+	return s
+}
+
+// ServeConn serves one client until it leaves, and closes conn. The bytes in
+// first have already been read from conn.
+func (s *Server) ServeConn(conn net.Conn, first []byte) {
+	socket := s.newSocket(conn, first)
+	s.serve(socket, plainTransport{socket}, auth.PeerOf(conn))
+}
+
+func (s *Server) serve(socket *socket, t transport, peer auth.Peer) {
+	defer socket.close()
+	c := newConnection(s, socket, t, peer)
+	if !s.enter(c) {
+		return
+	}
+	defer s.leave(c)
+	c.serve()
+}
+
+// Close answers the frames that are under way, tells every client why it must
+// go, and waits. No client can hold it up for more than a few seconds.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	for _, c := range s.snapshot() {
+		c.dismiss(errors.New("the node is shutting down"), drainTimeout)
+	}
+	s.running.Wait()
+}
+
+// enter makes Close dismiss c and wait for it. It reports false if Close has been called.
+func (s *Server) enter(c *connection) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing.Err() != nil {
+		return false
+	}
+	s.running.Add(1)
+	s.connections[c] = struct{}{}
+	return true
+}
+
+func (s *Server) leave(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.connections, c)
+	s.running.Done()
+}
+
+func (s *Server) snapshot() []*connection {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.connections))
+}
+
+// unfit says why clients should use another node, or returns nil. A draining
+// node goes on serving while there is no other.
+func (s *Server) unfit(health cluster.Health) error {
+	if health.Ready || health.Cause == cluster.CauseDraining && len(s.config.node.ClientAddresses()) < 2 {
+		return nil
+	}
+	return errors.New(health.Reason)
+}
+
+// watchCluster sends clients away from a node that cannot serve. STOMP has no
+// redirect: only a closed connection makes a client try its next address.
+func (s *Server) watchCluster() {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	for {
+		health, changed := s.config.node.Health()
+		if reason := s.unfit(health); reason != nil {
+			for _, c := range s.snapshot() {
+				c.dismiss(reason, drainTimeout)
+			}
+		}
+		select {
+		case <-changed:
+		case <-ticker.C:
+		case <-s.closing.Done():
+			return
+		}
+	}
+}

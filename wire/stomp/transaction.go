@@ -1,0 +1,76 @@
+package stomp
+
+import (
+	"fmt"
+
+	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+// maxTransactions bounds those that one connection has open.
+const maxTransactions = 128
+
+// transaction has a transacted session to itself, since STOMP lets several be open at once.
+type transaction struct {
+	id       int64
+	sender   *sender
+	rejected []session.Ref // by NACK; they go back when it ends, either way
+}
+
+// transactionOf returns the transaction that a frame names, or nil if it names none.
+func (c *connection) transactionOf(f *fields) (*transaction, error) {
+	name, named := f.Lookup(headerTransaction)
+	if tx := c.transactions[name]; tx != nil || !named {
+		return tx, nil
+	}
+	return nil, fmt.Errorf("transaction %.64q is not open", name)
+}
+
+func (c *connection) begin(f *fields) (err error) {
+	name := f.label(headerTransaction)
+	switch {
+	case f.err != nil:
+		return f.err
+	case c.transactions[name] != nil:
+		return fmt.Errorf("transaction %q is already open", name)
+	case len(c.transactions) >= maxTransactions:
+		return fmt.Errorf("%w: a connection may have %d open transactions", session.ErrFull, maxTransactions)
+	case c.transactions == nil:
+		c.transactions = map[string]*transaction{}
+	}
+	tx := &transaction{}
+	if last := len(c.spare) - 1; last >= 0 {
+		tx.sender, c.spare = c.spare[last], c.spare[:last]
+	} else if tx.sender, err = c.newSender(session.Transacted); err != nil {
+		return err
+	}
+	tx.id, err = c.session.Begin(tx.sender.session)
+	c.transactions[name] = tx
+	return err
+}
+
+// conclude commits or aborts. The reader waits, so that later frames cannot overtake the work.
+func (c *connection) conclude(d *debt, f *fields) error {
+	name := f.label(headerTransaction)
+	tx, err := c.transactionOf(f)
+	if f.check(err); f.err != nil {
+		return f.err
+	}
+	delete(c.transactions, name)
+	c.spare = append(c.spare, tx.sender)
+	if f.Command == frame.Abort {
+		c.session.Rollback(tx.id)
+	} else {
+		// A refusal before this frame must keep the commit from happening, not only from being confirmed.
+		if err := c.out.awaitTurn(c.ctx, d); err != nil {
+			return err
+		}
+		if err := c.session.Commit(c.ctx, tx.id); err != nil {
+			return err
+		}
+	}
+	if len(tx.rejected) > 0 {
+		c.session.Redeliver(tx.rejected, true)
+	}
+	return nil
+}
