@@ -100,7 +100,7 @@ func setContentType(f *frame.Frame, contentType string) {
 
 func (b storedBody) convert() (body []byte, err error) {
 	if body = b.data; b.compressed && len(body) > 0 {
-		if body, err = inflate(body); err != nil {
+		if body, err = inflate(body, message.MaxBodySize); err != nil {
 			return nil, err
 		}
 	}
@@ -116,13 +116,13 @@ func (b storedBody) convert() (body []byte, err error) {
 
 var errGrowsTooLarge = fmt.Errorf("it grows to more than %d bytes", message.MaxBodySize)
 
-func inflate(data []byte) ([]byte, error) {
+func inflate(data []byte, limit int) ([]byte, error) {
 	inflater, err := zlib.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
-	body, err := io.ReadAll(io.LimitReader(inflater, message.MaxBodySize+1))
-	if len(body) > message.MaxBodySize {
+	body, err := io.ReadAll(io.LimitReader(inflater, int64(limit)+1))
+	if len(body) > limit {
 		return nil, errGrowsTooLarge
 	}
 	return body, err

@@ -1,0 +1,97 @@
+package stomp
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+// scriptedNode has whatever health and peers a test gives it.
+type scriptedNode struct {
+	mu        sync.Mutex
+	health    cluster.Health
+	addresses []string
+	changed   chan struct{}
+}
+
+func (n *scriptedNode) set(health cluster.Health, addresses ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	close(n.changed)
+	n.health, n.addresses, n.changed = health, addresses, make(chan struct{})
+}
+
+func (n *scriptedNode) Health() (cluster.Health, <-chan struct{}) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.health, n.changed
+}
+
+func (n *scriptedNode) ClientAddresses() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.addresses
+}
+
+func TestDrainingNodeSendsClientsOnIfThereIsAnother(t *testing.T) {
+	t.Parallel()
+	draining := cluster.Health{Cause: cluster.CauseDraining, Reason: "a is draining"}
+	node := &scriptedNode{health: draining, addresses: []string{"a"}, changed: make(chan struct{})}
+	f := start(t, setup{Config: Config{node: node}})
+	p := f.connect()
+	p.send(newQueue(), "served")
+	node.set(draining, "b", "a")
+	p.refused("a is draining")
+	p = f.dial()
+	p.post(frame.Connect)
+	p.refused("a is draining")
+}
+
+func TestShutdownAndEvictionSayWhy(t *testing.T) {
+	f := startPlain(t)
+	evicted := f.connect()
+	listed := f.config.Broker.Connections()
+	if len(listed) != 1 || listed[0].Protocol != "stomp" || !f.config.Broker.CloseConnection(listed[0].ID) {
+		t.Fatalf("listed as %+v", listed)
+	}
+	evicted.refused("an administrator")
+
+	p := f.connect()
+	var closing sync.WaitGroup
+	closing.Go(f.Close)
+	p.refused("shutting down")
+	closing.Wait()
+}
+
+func TestMinorityConfirmsNothing(t *testing.T) {
+	t.Parallel()
+	var nodes []*cluster.Node
+	var seeds []string
+	for i := range 3 {
+		n, err := cluster.Start(cluster.Config{Name: fmt.Sprint("n", i), DataDir: t.TempDir(), Listen: "127.0.0.1:0", Expect: 3, Join: seeds})
+		check(t, err)
+		t.Cleanup(func() { n.Close() })
+		nodes, seeds = append(nodes, n), append(seeds, n.Address())
+	}
+	f, queue := start(t, setup{broker: session.Config{Cluster: nodes[0]}}), newQueue()
+	sender, committer := f.connect(), f.connect()
+	sender.send(queue, "confirmed")
+	committer.do(frame.Begin, "transaction", "t")
+	committer.send(queue, "in doubt", "transaction", "t")
+	check(t, nodes[1].Close())
+	check(t, nodes[2].Close())
+
+	sender.write(sendFrame(queue, "in doubt", "receipt", "r"))
+	committer.post(frame.Commit, "transaction", "t", "receipt", "r")
+	for _, p := range []*peer{sender, committer} {
+		// Neither a RECEIPT nor an ERROR that names it, which would mean "refused".
+		p.has(p.refused("no quorum"), "receipt-id", "")
+	}
+	late := f.dial()
+	late.post(frame.Connect)
+	late.refused("no quorum")
+}

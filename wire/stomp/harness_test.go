@@ -1,0 +1,156 @@
+package stomp
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/openmq"
+	"github.com/quoratemq/quorate/wire/port"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = time.Minute
+
+// sharedNode is a one-node cluster. Tests keep apart by their destinations' names.
+var sharedNode *cluster.Node
+
+func TestMain(m *testing.M) {
+	code, err := runWithNode(m)
+	if err == nil && code == 0 {
+		// memberlist cannot cut a probe short; it ends by itself within seconds.
+		err = goleak.Find(goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func runWithNode(m *testing.M) (int, error) {
+	dir, err := os.MkdirTemp("", "quorate-stomp-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	if sharedNode, err = cluster.Start(cluster.Config{Name: "solo", DataDir: dir, Listen: "127.0.0.1:0"}); err != nil {
+		return 0, err
+	}
+	defer sharedNode.Close()
+	return m.Run(), nil
+}
+
+// frontEnd is a Server on a loopback port of its own, beside the other protocols.
+type frontEnd struct {
+	*Server
+	t       *testing.T
+	address string
+	log     logBuffer
+}
+
+type setup struct {
+	Config
+	broker session.Config
+	tls    *port.TLS
+}
+
+func start(t *testing.T, s setup) *frontEnd {
+	t.Helper()
+	if s.broker.Cluster == nil {
+		s.broker.Cluster = sharedNode
+	}
+	eventually(t, "the node to be ready", func() bool { health, _ := s.broker.Cluster.Health(); return health.Ready })
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	f := &frontEnd{t: t, address: listener.Addr().String()}
+	s.Broker, s.Version = session.NewBroker(s.broker), "test"
+	s.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &f.log})
+	f.Server = NewServer(s.Config)
+	packets := openmq.NewServer(openmq.Config{Broker: s.Broker})
+	mounts := map[string]http.Handler{}
+	for _, pattern := range WebSocketPatterns {
+		mounts[pattern] = f.Server
+	}
+	web := admin.NewServer(admin.Config{Mounts: mounts})
+	clientPort := port.Serve(listener, port.Config{TLS: s.tls, Protocols: []port.Protocol{
+		{Prefixes: Prefixes, Serve: f.ServeConn},
+		{Prefixes: port.PacketPrefixes, Serve: packets.ServePackets},
+		{Prefixes: port.HTTPPrefixes, Serve: web.ServeConn},
+	}})
+	t.Cleanup(func() {
+		f.Close()
+		packets.Close()
+		web.Close()
+		clientPort.Close()
+		s.Broker.Close()
+		if t.Failed() {
+			t.Logf("log:\n%s", f.log.String())
+		}
+	})
+	return f
+}
+
+// startPlain is how most tests begin.
+func startPlain(t *testing.T) *frontEnd {
+	t.Helper()
+	t.Parallel()
+	return start(t, setup{})
+}
+
+func (f *frontEnd) awaitLog(text string) {
+	f.t.Helper()
+	eventually(f.t, "a log line with "+text, func() bool { return strings.Contains(f.log.String(), text) })
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting for %s", what)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+var uniqueCounter atomic.Int32
+
+func uniqueName() string { return fmt.Sprint("n", uniqueCounter.Add(1)) }
+func newQueue() string   { return "/queue/" + uniqueName() }
+func newTopic() string   { return "/topic/" + uniqueName() }

@@ -1,0 +1,178 @@
+package stomp
+
+import (
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+func TestBadFramesAreRefusedWithTheirCause(t *testing.T) {
+	f := startPlain(t)
+	const send, subscribe = "SEND\nreceipt:r\ndestination:/queue/refused\n", "SUBSCRIBE\nreceipt:r\nid:s\ndestination:/topic/refused\n"
+	for input, reason := range map[string]string{
+		"SEND\nreceipt:r\n\n":                                                          "destination header is missing",
+		"SEND\nreceipt:r\ndestination:orders\n\n":                                      "is not /queue/",
+		"SEND\nreceipt:r\ndestination:/queue/a-b\n\n":                                  "cannot have '-'",
+		"SEND\nreceipt:r\ndestination:/queue/mq.sys.dmq\n\n":                           "forbidden",
+		send + "priority:10\n\n":                                                       "from 0 to 9",
+		send + "persistent:yes\n\n":                                                    "true or false",
+		send + "transaction:none\n\n":                                                  "is not open",
+		send + "AMQ_SCHEDULED_CRON:* * * * *\n\n":                                      "not supported",
+		send + "n:300\nproperty-types:n=byte\n\n":                                      "not of type",
+		send + "property-types:n=int\n\n":                                              "does not have",
+		send + "amq-msg-type:text\n\n\xff":                                             "UTF-8",
+		send + "amq-msg-type:map\n\n{\"a\":[]}":                                        "flat JSON object",
+		send + "a:\\t\n\n":                                                             "no escape",
+		send + "content-length:67108865\n\n":                                           "the limit is 67108864",
+		send + "a:" + strings.Repeat("x", 70_000) + "\n\n":                             "message too large",
+		send + "a:" + strings.Repeat("x", frameLimits.Head):                            "headers have more than",
+		send + strings.Repeat("a:\n", frameLimits.Headers):                             "more than 1024 headers",
+		subscribe + "selector:a =\n\n":                                                 "invalid selector",
+		subscribe + "ack:never\n\n":                                                    "must be auto",
+		subscribe + "prefetch-count:0\n\n":                                             "from 1 to",
+		subscribe + "browser:true\n\n":                                                 "not supported",
+		subscribe + "durable-subscriber-name:d\n\n":                                    "needs a client ID",
+		"UNSUBSCRIBE\nreceipt:r\nid:s\n\n":                                             "no subscription",
+		"ACK\nreceipt:r\nid:nonsense\n\n":                                              "ack header of a MESSAGE",
+		"COMMIT\nreceipt:r\ntransaction:t\n\n":                                         "is not open",
+		"BEGIN\nreceipt:r\ntransaction:t\n\n" + pad(100):                               "body has more than",
+		"BEGIN\nreceipt:r\ntransaction:" + pad(257) + "\n\n":                           "the limit is 256",
+		"CONNECT\nreceipt:r\n\n":                                                       "already logged in",
+		"MESSAGE\nreceipt:r\n\n":                                                       "only a server",
+		"BEGIN\ntransaction:t\n\n\x00" + "BEGIN\nreceipt:r\ntransaction:t\n\n":         "already open",
+		strings.Replace(subscribe, "receipt:r\n", "", 1) + "\n\x00" + subscribe + "\n": "already exists",
+	} {
+		p := f.connect()
+		p.raw(input + "\x00")
+		p.write(sendFrame("/queue/refused", "after the refusal"))
+		p.has(p.refused(reason), "receipt-id", "r")
+	}
+	f.holds("/queue/refused")
+}
+
+func pad(size int) string { return strings.Repeat("x", size) }
+
+func TestLogin(t *testing.T) {
+	f := startPlain(t)
+	p := f.dial()
+	p.post(frame.Stomp, "accept-version", "1.0,1.1,2.0", "login", "guest", "passcode", "guest", "heart-beat", "1,5000")
+	p.has(p.expect(frame.Connected), "version", "1.1", "heart-beat", "5000,1000")
+
+	for input, reason := range map[string]string{
+		"login:guest\npasscode:s3cret\n\n\x00":     "wrong user name or password",
+		"accept-version:2.0\n\n\x00":               "1.0,1.1,1.2",
+		"accept-version:1.2\nheart-beat:5\n\n\x00": "two numbers",
+		"passcode s3cret\n\n\x00":                  "name:value",
+		"login:" + pad(8<<10):                      "more than 8192 bytes",
+		"content-length:65\n\n":                    "the limit is 64",
+	} {
+		p := f.dial()
+		p.raw("CONNECT\n" + input)
+		p.refused(reason)
+	}
+	if log := f.log.String(); strings.Contains(log, "s3cret") {
+		t.Errorf("a password is in the log:\n%s", log)
+	}
+}
+
+func TestTricklingDoesNotProlongALogin(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{Config: Config{loginTimeout: 100 * time.Millisecond}})
+	p := f.dial()
+	p.raw("CONNECT\nlogin:")
+	eventually(t, "the socket to close", func() bool { _, err := io.WriteString(p.conn, "x"); return err != nil })
+	f.awaitLog("no login within")
+}
+
+func TestTricklerDelaysNobody(t *testing.T) {
+	f, queue := startPlain(t), newQueue()
+	slow, other := f.connect(), f.connect().subscribe(queue)
+	for _, b := range sendFrame(queue, "slow").Append(nil, frame.V12) {
+		other.send(queue, "quick")
+		other.receive("quick")
+		slow.raw(string([]byte{b}))
+	}
+	other.receive("slow")
+}
+
+func TestHeartBeats(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{Config: Config{minHeartBeat: time.Millisecond}})
+	listener := f.connect("heart-beat", "0,10")
+	beats := make([]byte, 3)
+	if _, err := io.ReadFull(listener.conn, beats); err != nil || string(beats) != "\n\n\n" {
+		t.Fatalf("got %q, %v", beats, err)
+	}
+
+	// Its own heart-beats, paced by the server's, keep a client connected for longer than it may be silent.
+	const interval = 700 * time.Millisecond
+	p := f.connect("heart-beat", "700,100")
+	for began := time.Now(); time.Since(began) < (missedHeartBeats+1)*interval; {
+		_, err := p.conn.Read(beats)
+		check(t, err)
+		p.raw(frame.HeartBeat)
+	}
+	p.send(newQueue(), "alive")
+	p.closed()
+	f.awaitLog("no heart-beat for 2.1s")
+}
+
+// The node and the kernel hold a few MiB for it, and the rest goes to a consumer that reads.
+func TestConsumerThatStopsReading(t *testing.T) {
+	f, queue := startPlain(t), newQueue()
+	stuck := f.connect()
+	check(t, stuck.conn.(*net.TCPConn).SetReadBuffer(64<<10))
+	stuck.subscribe(queue)
+	const count, mostHeld = 32, 20
+	p, body := f.connect(), pad(512<<10)
+	for range count {
+		p.send(queue, body)
+	}
+	p.subscribe(queue)
+	for range count - mostHeld {
+		p.receive(body, "redelivered", "false")
+	}
+}
+
+func TestStalledClientIsClosedAndItsMessageComesAgain(t *testing.T) {
+	t.Parallel()
+	f, queue, body := start(t, setup{Config: Config{stallTimeout: 50 * time.Millisecond}}), newQueue(), pad(8<<20)
+	stuck := f.connect()
+	check(t, stuck.conn.(*net.TCPConn).SetReadBuffer(64<<10))
+	stuck.subscribe(queue)
+	p := start(t, setup{}).connect()
+	p.send(queue, body)
+	f.awaitLog("stopped reading")
+	p.subscribe(queue).receive(body, "redelivered", "true")
+}
+
+func TestUnreadReceiptsStopTheReader(t *testing.T) {
+	o := outbox{wake: make(chan struct{}, 1)}
+	receipt := pad(maxLabelSize)
+	for range maxBacklog / maxLabelSize {
+		o.settle(o.owe(receipt), nil)
+	}
+	room := make(chan error)
+	go func() { room <- o.awaitRoom(t.Context()) }()
+	eventually(t, "the reader to wait", func() bool { o.mu.Lock(); defer o.mu.Unlock(); return o.changed != nil })
+	b, _ := o.take()
+	o.release(b)
+	check(t, <-room)
+}
+
+func TestConnectionLimitCountsEveryProtocol(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{broker: session.Config{MaxConnections: 2}})
+	f.goSession()
+	seated, extra := f.connect(), f.dial()
+	extra.post(frame.Connect)
+	extra.refused("limit of connections")
+	seated.conn.Close()
+	eventually(t, "a free seat", func() bool { return !f.config.Broker.Seats().Full() })
+	f.connect()
+}
