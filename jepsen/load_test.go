@@ -43,6 +43,19 @@ func startLoad(t *testing.T, c *harness.Cluster, addresses string) *load {
 	return l
 }
 
+func (w *workload) sendInBursts(ctx context.Context, burst int, interval time.Duration) {
+	for range time.Tick(interval) {
+		for range burst {
+			if err := w.queueNext(ctx); err != nil {
+				if ctx.Err() == nil {
+					w.t.Errorf("send %d to %s: %v", len(w.sends), w.queue, err)
+				}
+				return
+			}
+		}
+	}
+}
+
 // flows waits until messages have passed through every queue since the call.
 func (l *load) flows() {
 	l.t.Helper()

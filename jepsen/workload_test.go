@@ -2,7 +2,6 @@ package jepsen
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -146,32 +145,27 @@ func (w *workload) receiveAll(ctx context.Context) error {
 	}
 }
 
-// finish waits for every outcome and for the queue to empty, and checks the
-// history. No fault here outlasts the client's resends, so every send and
-// every acknowledgement must also end confirmed.
+// finish waits for every outcome and for the queue to empty, and checks that
+// each message came once and in order. No fault here outlasts the client's
+// resends, so every send and every acknowledgement must end confirmed.
 func (w *workload) finish() {
 	w.t.Helper()
-	history := History{Sent: make([]Outcome, len(w.sends))}
 	ctx, failures := patiently(w.t), 0
 	for number, send := range w.sends {
-		err := send.Wait(ctx)
-		switch {
-		case err == nil:
-			history.Sent[number] = Confirmed
-			continue
-		case !errors.Is(err, client.ErrOutcomeUnknown):
-			history.Sent[number] = Refused
-		}
-		if failures++; failures == 1 {
-			w.t.Errorf("send %d to %s: %v", number, w.queue, err)
+		if err := send.Wait(ctx); err != nil {
+			if failures++; failures == 1 {
+				w.t.Errorf("send %d to %s: %v", number, w.queue, err)
+			}
 		}
 	}
 
 	defer func() { // also when the queue never empties, to show what is missing
 		w.stopConsuming()
-		history.Received = w.received
-		if err := history.Check(); err != nil {
-			w.t.Errorf("%s: %v", w.queue, err)
+		for i := range max(len(w.received), len(w.sends)) {
+			if i >= min(len(w.received), len(w.sends)) || w.received[i] != i {
+				w.t.Errorf("%s: after %d messages in order came %v", w.queue, i, w.received[i:min(i+10, len(w.received))])
+				break
+			}
 		}
 		w.t.Logf("%s: %d sent, %d unconfirmed, %d received; the producer lost %d sockets and the consumer %d",
 			w.queue, len(w.sends), failures, len(w.received), w.producerBreaks.Load(), w.consumerBreaks.Load())

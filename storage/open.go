@@ -22,6 +22,9 @@ const (
 	DefaultScrubInterval = 24 * time.Hour
 )
 
+// A variable, so that a build for fault tests can shrink it.
+var defaultSegmentBytes int64 = DefaultSegmentBytes
+
 // Options configures a group's storage. Zero values mean the defaults.
 type Options struct {
 	// FS defaults to vfs.OS. On one that is not native, what bbolt would hold is
@@ -55,7 +58,7 @@ func (o *Options) setDefaults() error {
 		o.CacheBytes = DefaultCacheBytes
 	}
 	if o.SegmentBytes == 0 {
-		o.SegmentBytes = DefaultSegmentBytes
+		o.SegmentBytes = defaultSegmentBytes
 	}
 	return nil
 }

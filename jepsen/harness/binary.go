@@ -18,6 +18,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -27,7 +28,11 @@ import (
 const binaryVariable = "QUORATE_TEST_BINARY"
 
 var (
-	buildDir  string
+	buildDir     string
+	makeBuildDir = sync.OnceValues(func() (dir string, err error) {
+		buildDir, err = os.MkdirTemp("", "quorate-build-")
+		return buildDir, err
+	})
 	buildOnce = sync.OnceValues(build)
 )
 
@@ -53,6 +58,11 @@ func build() (string, error) {
 	if path := os.Getenv(binaryVariable); path != "" {
 		return filepath.Abs(path)
 	}
+	return Build("quorate")
+}
+
+// Build builds the binary under a name of its own, with further flags for `go build`. Main removes it.
+func Build(name string, flags ...string) (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
@@ -60,12 +70,13 @@ func build() (string, error) {
 	if err := dependOnSources(root); err != nil {
 		return "", err
 	}
-	if buildDir, err = os.MkdirTemp("", "quorate-build-"); err != nil {
+	dir, err := makeBuildDir()
+	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(buildDir, "quorate")
+	path := filepath.Join(dir, name)
 	// The same flags as `make build`, so that the two share the build cache.
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path, "./cmd/quorate")
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-trimpath", "-buildvcs=false", "-o", path}, flags, []string{"./cmd/quorate"})...)
 	cmd.Dir = root
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,9 +19,12 @@ type Options struct {
 	Config string
 	// Args and Env are added to those of every node.
 	Args, Env []string
-	// Proxied puts a relay before each cluster port, so that Cut can work. A
-	// killed node's port then closes connections, and does not refuse them.
+	// Proxied puts a relay before each cluster port, so that Cut and Impair can work.
 	Proxied bool
+	// Binary, if set, is what the nodes run.
+	Binary string
+	// Crashed, if set, hears of a node that exited by itself, panicked or raced, and the test does not fail.
+	Crashed func(what string)
 }
 
 // Cluster is a set of nodes that have joined each other.
@@ -32,6 +36,10 @@ type Cluster struct {
 	base      int // of its block of ports
 	args, env []string
 	network   *network
+	binary    string
+	crashed   func(what string)
+	heal      func()
+	closed    bool
 }
 
 // Start starts a cluster and waits until every node is ready. The nodes are
@@ -53,6 +61,9 @@ func New(t testing.TB, options Options) *Cluster {
 		options.Nodes = 3
 	}
 	c := &Cluster{t: t, dir: t.TempDir(), base: ReservePorts(t), env: options.Env, args: []string{"--stop-on-eof"}}
+	if c.binary, c.crashed = options.Binary, options.Crashed; c.crashed == nil {
+		c.crashed = func(what string) { t.Error(what) }
+	}
 	if options.Config != "" {
 		path := filepath.Join(c.dir, "quorate.toml")
 		if err := os.WriteFile(path, []byte(options.Config), 0o600); err != nil {
@@ -72,7 +83,7 @@ func New(t testing.TB, options Options) *Cluster {
 			node.Join, node.expect = c.clusterAddresses(), options.Nodes
 		}
 	}
-	t.Cleanup(c.finish)
+	t.Cleanup(c.Close)
 	return c
 }
 
@@ -94,12 +105,12 @@ func (c *Cluster) newNode() *Node {
 	name, port := "node"+strconv.Itoa(i), c.base+i*portStride
 	node := &Node{
 		Name: name, Address: Loopback(port), Port: port, ClusterAddress: Loopback(port + 1),
-		DataDir: filepath.Join(c.dir, name), Args: slices.Clone(c.args), Env: slices.Clone(c.env), t: c.t,
+		DataDir: filepath.Join(c.dir, name), Args: slices.Clone(c.args), Env: slices.Clone(c.env), t: c.t, cluster: c,
 	}
 	if c.network != nil {
 		node.proxyAddress = Loopback(port + 2)
 		node.Args = append(node.Args, "--cluster-advertise", node.proxyAddress)
-		c.network.relay(node.proxyAddress, node.ClusterAddress)
+		node.relay = c.network.newRelay(node)
 	}
 	c.Nodes = append(c.Nodes, node)
 	return node
@@ -120,16 +131,17 @@ func (c *Cluster) Others(but ...*Node) []*Node {
 // Cut silences all traffic between the given nodes and the rest, as a broken
 // switch would. Their client ports still work. It needs Options.Proxied.
 func (c *Cluster) Cut(side ...*Node) {
-	c.t.Helper()
-	var names []string
-	for _, node := range side {
-		names = append(names, node.ID(), node.ClusterAddress)
-	}
-	c.network.divide(names)
+	c.heal = c.Impair(func(from, to *Node) Link {
+		return Link{Cut: slices.Contains(side, from) != slices.Contains(side, to)}
+	})
 }
 
 // Heal undoes Cut. What was written to open connections meanwhile arrives late.
-func (c *Cluster) Heal() { c.network.divide(nil) }
+func (c *Cluster) Heal() { c.heal() }
+
+// Impair applies a rule to all traffic between nodes, on top of earlier rules, until
+// undo is called. Any goroutine may call either. It needs Options.Proxied.
+func (c *Cluster) Impair(rule func(from, to *Node) Link) (undo func()) { return c.network.impair(rule) }
 
 // AddressList returns every node's client port, in imqAddressList syntax.
 func (c *Cluster) AddressList() string {
@@ -187,14 +199,18 @@ func (c *Cluster) RestartAll() {
 	c.WaitReady()
 }
 
-func (c *Cluster) finish() {
+// Close kills the nodes and reports their crashes. The end of the test does that too.
+func (c *Cluster) Close() {
+	if c.closed {
+		return
+	}
+	c.closed = true
 	c.KillAll()
 	for _, node := range c.Nodes {
-		if _, report, found := strings.Cut(node.Log(), "WARNING: DATA RACE"); found {
-			c.t.Errorf("%s has a data race:%.6000s", node.Name, report)
-		}
-		if _, report, found := strings.Cut(node.Log(), "\npanic: "); found {
-			c.t.Errorf("%s panicked: %.6000s", node.Name, report)
+		for _, sign := range []string{"WARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
+			if _, report, found := strings.Cut(node.Log(), sign); found {
+				c.crashed(fmt.Sprintf("%s crashed: %s%.6000s", node.Name, sign, report))
+			}
 		}
 	}
 	if c.t.Failed() {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -26,8 +27,12 @@ type Node struct {
 	DataDir        string
 	// Join is its --join list. Args and Env come on top of the flags above.
 	Join, Args, Env []string
+	// MayExit says that the node may end by itself, as one does that is removed.
+	MayExit bool
 
 	t            testing.TB
+	cluster      *Cluster
+	relay        *relay // nil unless the cluster is Proxied
 	expect       int
 	proxyAddress string
 	runs         []*Process
@@ -48,6 +53,9 @@ func (n *Node) Start() {
 	if n.up {
 		n.t.Fatalf("%s is already running", n.Name)
 	}
+	if n.relay != nil {
+		n.relay.open()
+	}
 	n.runs = append(n.runs, spawn(n.t, n.command()))
 	n.up = true
 }
@@ -60,7 +68,7 @@ func (n *Node) command() Command {
 	if n.expect > 0 {
 		args = append(args, "--expect", strconv.Itoa(n.expect))
 	}
-	return Command{Args: append(args, n.Args...), Env: n.Env}
+	return Command{Binary: n.cluster.binary, Args: append(args, n.Args...), Env: n.Env}
 }
 
 // ID asks the node for its identity.
@@ -95,11 +103,24 @@ func (n *Node) Kill() {
 
 func (n *Node) signalKill() {
 	n.t.Helper()
-	if n.up && !n.process().Running() {
-		n.t.Errorf("%s exited by itself with code %d", n.Name, n.process().Wait().Code)
+	if n.relay != nil {
+		n.relay.close()
+	}
+	n.dismiss(syscall.SIGKILL)
+}
+
+// Terminate sends SIGTERM and does not wait. Call Kill before the next Start.
+func (n *Node) Terminate() { n.dismiss(syscall.SIGTERM) }
+
+func (n *Node) dismiss(signal syscall.Signal) {
+	n.t.Helper()
+	if n.up && !n.MayExit && !n.process().Running() {
+		result := n.process().Wait()
+		lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
+		n.cluster.crashed(fmt.Sprintf("%s exited by itself with code %d: %s", n.Name, result.Code, lines[len(lines)-1]))
 	}
 	n.up = false
-	n.process().Signal(syscall.SIGKILL)
+	n.process().Signal(signal)
 }
 
 // Stop sends SIGTERM, and fails the test unless the node then exits with 0.
@@ -150,11 +171,16 @@ func (n *Node) Status() api.Status {
 	n.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	status, err := api.FetchStatus(ctx, n.Address)
+	status, err := n.FetchStatus(ctx)
 	if err != nil {
 		n.t.Fatalf("status of %s: %v", n.Name, err)
 	}
 	return status
+}
+
+// FetchStatus is Status for a node that may not answer.
+func (n *Node) FetchStatus(ctx context.Context) (api.Status, error) {
+	return api.FetchStatus(ctx, n.Address)
 }
 
 var httpClient = &http.Client{Timeout: requestTimeout, Transport: &http.Transport{DisableKeepAlives: true}}

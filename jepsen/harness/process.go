@@ -19,7 +19,9 @@ const Patience = 90 * time.Second
 
 // Command describes one run of the quorate binary.
 type Command struct {
-	Args []string
+	// Binary, if set, is run in place of the one that the function Binary returns.
+	Binary string
+	Args   []string
 	// Env holds NAME=VALUE pairs. The test's own QUORATE_* variables are not passed on.
 	Env []string
 	Dir string
@@ -61,7 +63,10 @@ func Spawn(t testing.TB, command Command) *Process {
 
 func spawn(t testing.TB, command Command) *Process {
 	t.Helper()
-	cmd := exec.Command(Binary(t), command.Args...)
+	if command.Binary == "" {
+		command.Binary = Binary(t)
+	}
+	cmd := exec.Command(command.Binary, command.Args...)
 	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
 	cmd.Dir = command.Dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "QUORATE_") })

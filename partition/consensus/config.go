@@ -112,6 +112,15 @@ type Config struct {
 	// for a peer that is reachable but behind. Without it, the log is kept only
 	// for a peer that is being sent a snapshot.
 	KeepLog func(index uint64) bool
+	Observe Observer
+}
+
+// Observer hears how long things took. Either function may be nil, and neither may block.
+type Observer struct {
+	// Commit is from a call of Propose until its entries were applied.
+	Commit func(time.Duration)
+	// Sync is one append to the log.
+	Sync func(time.Duration)
 }
 
 func (c *Config) complete() error {

@@ -41,6 +41,8 @@ type Group struct {
 	err        error
 	leader     string
 	lastLeader string // the last one that was not ""
+	elections  uint64
+	ledTerm    uint64 // the last in which a leader was known
 	won        uint64 // the Raft term in which we lead, or zero
 	leaving    bool   // a successor was told to stand, so no Term may begin
 }
@@ -67,6 +69,7 @@ func Open(c Config) (*Group, error) {
 	}
 	g.workers.Go(func() { g.supervise(in) })
 	g.workers.Go(g.leadTerms)
+	g.enrol()
 	if voters, _ := in.members(); len(voters) == 1 {
 		g.Campaign()
 	}

@@ -40,6 +40,9 @@ func (g *Group) refresh() {
 	if leader != "" {
 		g.lastLeader = leader
 	}
+	if term := g.raftTerm.Load(); leader != "" && leader != g.leader && term != g.ledTerm {
+		g.elections, g.ledTerm = g.elections+1, term
+	}
 	g.leader, g.won = leader, won
 }
 

@@ -10,6 +10,8 @@ type Status struct {
 	Leading   bool   // this node leads and is past its barrier
 	Applied   uint64 // the Machine holds everything up to this index
 	LastIndex uint64
+	// Elections counts the terms in which this replica has seen a leader since it opened.
+	Elections uint64
 
 	// Voters and Nonvoters are sorted. They include a change that is in the log
 	// but not yet committed.
@@ -44,7 +46,9 @@ func (g *Group) Status() Status {
 		ConfigurationIndex: in.machine.configurationIndex.Load(),
 	}
 	s.Voters, s.Nonvoters = in.members()
-	s.Leader, _ = g.Leader()
+	g.mu.Lock()
+	s.Leader, s.Elections = g.leader, g.elections
+	g.mu.Unlock()
 	if s.Leader != g.config.Self {
 		return s
 	}

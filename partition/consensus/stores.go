@@ -57,7 +57,11 @@ func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
 	l.writingSince.Store(&start)
 	err := l.group.write("append to the log", func() error { return l.LogStore.StoreLogs(entries) })
 	l.writingSince.Store(nil)
-	if took := time.Since(start); took > l.group.timers.stall {
+	took := time.Since(start)
+	if observe := l.group.config.Observe.Sync; observe != nil && err == nil {
+		observe(took)
+	}
+	if took > l.group.timers.stall {
 		l.group.config.Logger.Warn("the disk stalled", "took", took.Round(time.Millisecond))
 		l.group.refresh()
 	}

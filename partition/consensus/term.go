@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -77,7 +78,12 @@ func (t *Term) Propose(ctx context.Context, entries ...[]byte) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	return t.commit(ctx, entries)
+	start := time.Now()
+	err := t.commit(ctx, entries)
+	if observe := t.instance.group.config.Observe.Commit; observe != nil && err == nil {
+		observe(time.Since(start))
+	}
+	return err
 }
 
 // Barrier commits an empty entry. Nil proves that this node led after the call

@@ -39,6 +39,7 @@ type Mem struct {
 	root *node
 	// capacity bounds the bytes of all files; zero means no bound.
 	capacity int64
+	volatile bool
 }
 
 // node is a file or a directory: its visible state, its durable state, and the
@@ -51,6 +52,7 @@ type node struct {
 
 	data, syncedData []byte
 	writes           []write
+	volatile         bool // it keeps no durable state
 }
 
 // link is one atomic change to a directory. Either name may be empty.
@@ -77,6 +79,10 @@ func (n *node) link(l link) {
 
 // NewMem returns an empty file system.
 func NewMem() *Mem { return &Mem{root: newDir()} }
+
+// NewVolatile returns a file system in memory that holds at most capacity bytes, each
+// of them once: it does not keep track of what was synced.
+func NewVolatile(capacity int64) FS { return &Mem{root: newDir(), capacity: capacity, volatile: true} }
 
 // SetHook replaces the hook; nil removes it.
 func (m *Mem) SetHook(h Hook) { m.hook.Store(&h) }
@@ -205,7 +211,7 @@ func (m *Mem) Create(path string) (File, error) {
 		}
 		switch f.node = dir.children[name]; {
 		case f.node == nil:
-			f.node = &node{}
+			f.node = &node{volatile: m.volatile}
 			dir.link(link{add: name, target: f.node})
 		case f.node.isDir:
 			return fs.ErrExist

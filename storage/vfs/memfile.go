@@ -30,7 +30,9 @@ func (w write) apply(file []byte) []byte {
 
 func (n *node) write(w write) {
 	n.data = w.apply(n.data)
-	n.writes = append(n.writes, w)
+	if !n.volatile {
+		n.writes = append(n.writes, w)
+	}
 }
 
 func (c *crash) survivingData(n *node) []byte {

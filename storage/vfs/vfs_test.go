@@ -83,3 +83,14 @@ func TestCrashKeepsWhatWasSyncedAndAnyPartOfTheRest(t *testing.T) {
 		t.Errorf("saw only %v", seen)
 	}
 }
+
+func TestVolatileKeepsOneCopyWithinItsCapacity(t *testing.T) {
+	disk := NewVolatile(8).(*Mem)
+	f, err := disk.Create("f")
+	if err != nil || f.Write(0, []byte("12345")) != nil || f.Sync() != nil || f.Write(5, []byte("6789")) == nil {
+		t.Fatal("it must take five bytes, and not nine")
+	}
+	if n := disk.find("f"); string(n.data) != "12345" || len(n.syncedData)+len(n.writes) > 0 {
+		t.Errorf("the file is %+v", n)
+	}
+}

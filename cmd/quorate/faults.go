@@ -1,0 +1,48 @@
+//go:build faults
+
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/storage/vfs"
+	"github.com/quoratemq/quorate/storage/vfs/faulty"
+)
+
+// A build with the tag "faults" lets a test break the node's disk and clock, and read its replicas' digests.
+func init() {
+	control := faulty.Control(os.Getenv(faulty.Variable))
+	if control == "" {
+		return
+	}
+	disk := faulty.New(vfs.OS, control.Journals())
+	vfs.OS = disk
+	surveyed := 0
+	obey := func() faulty.Orders {
+		orders, err := control.Orders()
+		if err == nil && orders.Survey != surveyed {
+			surveyed = orders.Survey
+			err = control.Report(faulty.Findings{Survey: surveyed, Replicas: consensus.Survey()})
+		}
+		if err != nil {
+			panic(err) // a run whose faults do not arrive must not pass
+		}
+		disk.Set(orders.Disk)
+		clock.SetSkew(orders.Skew)
+		return orders
+	}
+	if obey().SmallFiles {
+		storage.Shrink()
+		partition.Shrink()
+	}
+	go func() { // ends with the process
+		for range time.Tick(50 * time.Millisecond) {
+			obey()
+		}
+	}()
+}

@@ -1,0 +1,117 @@
+package fault
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/storage/vfs/faulty"
+)
+
+// host is a node and what ails it. Faults may overlap on one, so it counts them.
+type host struct {
+	*harness.Node
+	t          testing.TB
+	control    faulty.Control
+	smallFiles bool
+
+	outages, pauses, surveys int
+	disk                     []faulty.Condition // the last one counts
+	skew                     time.Duration
+}
+
+func (n *Nemesis) adopt(node *harness.Node) *host {
+	h := &host{Node: node, t: n.t, control: faulty.Control(node.DataDir + ".faults"), smallFiles: n.smallFiles}
+	h.must(os.MkdirAll(h.control.Journals(), 0o700))
+	h.Env = append(h.Env, faulty.Variable+"="+string(h.control))
+	h.publish()
+	h.Start()
+	n.hosts = append(n.hosts, h)
+	return h
+}
+
+func (h *host) must(err error) {
+	if err != nil {
+		h.t.Fatalf("a fault on %s went wrong: %v", h.Name, err)
+	}
+}
+
+func (h *host) publish() {
+	orders := faulty.Orders{Skew: h.skew, SmallFiles: h.smallFiles, Survey: h.surveys}
+	if len(h.disk) > 0 {
+		orders.Disk = h.disk[len(h.disk)-1]
+	}
+	h.must(h.control.Order(orders))
+}
+
+// takeDown kills the node, which stays down until every such call has been undone.
+func (h *host) takeDown() (undo func()) {
+	h.outages++
+	h.Kill()
+	return func() {
+		h.outages--
+		h.revive()
+	}
+}
+
+// revive starts the node if nothing keeps it down. A full disk does, since a node must record each start.
+func (h *host) revive() {
+	if h.outages == 0 && !h.Up() && !slices.Contains(h.disk, faulty.Full) {
+		h.Start()
+	}
+}
+
+func kill(s *strike) func() { return s.victim().takeDown() }
+
+func killAll(s *strike) func() {
+	s.Text = "every node"
+	s.cluster.KillAll()
+	var undos []func()
+	for _, h := range s.order {
+		undos = append(undos, h.takeDown())
+	}
+	return func() {
+		for _, undo := range undos {
+			undo()
+		}
+	}
+}
+
+// terminate kills a node that has not finished shutting down when it is to start again.
+func terminate(s *strike) func() {
+	h := s.victim()
+	h.outages++
+	h.Terminate()
+	return func() {
+		h.outages--
+		h.takeDown()()
+	}
+}
+
+func pause(s *strike) func() {
+	h := s.victim()
+	h.pauses++
+	h.Pause()
+	return func() {
+		if h.pauses--; h.pauses == 0 {
+			h.Resume()
+		}
+	}
+}
+
+func clockJump(s *strike) func() {
+	h := s.victim()
+	sizes := []time.Duration{100 * time.Millisecond, 3 * time.Second, time.Minute, 2 * time.Hour}
+	jump := sizes[s.random.IntN(len(sizes))] * time.Duration(1-2*s.random.IntN(2))
+	s.Text = fmt.Sprintf("%s by %v", h.Name, jump)
+	shift := func(by time.Duration) {
+		h.skew += by
+		s.MaxSkew = max(s.MaxSkew, h.skew)
+		h.publish()
+	}
+	shift(jump)
+	return func() { shift(-jump) }
+}

@@ -1,0 +1,122 @@
+// Package report shows one run as a page of HTML that needs nothing else: no script, font or picture.
+package report
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/checker"
+	"github.com/quoratemq/quorate/jepsen/fault"
+	"github.com/quoratemq/quorate/jepsen/history"
+)
+
+// Run is all that is known of one run.
+type Run struct {
+	Seed uint64
+	// Cluster describes the nodes in words, and Command repeats the run.
+	Cluster, Command string
+	// Began is the origin of all times below.
+	Began  time.Time
+	Faults []fault.Event
+	Ops    []history.Op
+	// Healed is when the last fault had ended, and End when the checks had.
+	Healed, End time.Duration
+	Findings    []Finding
+	// Replicas counts those whose digests were compared.
+	Replicas int
+}
+
+// Finding is an anomaly and where it was found: in a workload, or in the cluster.
+type Finding struct {
+	Where string
+	checker.Anomaly
+}
+
+// Passed reports whether nothing was found.
+func (r Run) Passed() bool { return len(r.Findings) == 0 }
+
+// shownPerKind bounds the examples of one kind of anomaly in one place.
+const shownPerKind = 3
+
+// Examples returns the first few findings of each kind and place.
+func (r Run) Examples() (shown []Finding) {
+	seen := map[[2]string]int{}
+	for _, f := range r.Findings {
+		key := [2]string{f.Where, string(f.Kind)}
+		if seen[key]++; seen[key] <= shownPerKind {
+			shown = append(shown, f)
+		}
+	}
+	return shown
+}
+
+type outcomes struct{ OK, Failed, Unknown int }
+
+func (o *outcomes) count(outcome history.Outcome) {
+	switch outcome {
+	case history.OK:
+		o.OK++
+	case history.Failed:
+		o.Failed++
+	case history.Unknown:
+		o.Unknown++
+	}
+}
+
+// tally is one workload's counts.
+type tally struct {
+	Name                            string
+	Sends, Acks                     outcomes
+	Received, Redelivered, Findings int
+}
+
+func (r Run) tallies() (all []*tally) {
+	of := func(name string) *tally {
+		at := slices.IndexFunc(all, func(t *tally) bool { return t.Name == name })
+		if at < 0 {
+			at, all = len(all), append(all, &tally{Name: name})
+		}
+		return all[at]
+	}
+	for _, op := range r.Ops {
+		switch t := of(op.Workload); op.Kind {
+		case history.Send:
+			t.Sends.count(op.Outcome)
+		case history.Ack:
+			t.Acks.count(op.Outcome)
+		case history.Receive:
+			if t.Received++; op.Redelivered {
+				t.Redelivered++
+			}
+		}
+	}
+	for _, t := range all {
+		for _, f := range r.Findings {
+			if f.Where == t.Name {
+				t.Findings++
+			}
+		}
+	}
+	return all
+}
+
+//go:embed page.html
+var pageSource string
+
+var page = template.Must(template.New("page").Funcs(template.FuncMap{
+	"seconds": func(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) },
+	"add":     func(a, b int) int { return a + b },
+}).Parse(pageSource))
+
+// Write writes the page.
+func (r Run) Write(w io.Writer) error {
+	return page.Execute(w, struct {
+		Run
+		Tallies []*tally
+		Plot    plot
+	}{r, r.tallies(), r.plot()})
+}

@@ -1,0 +1,126 @@
+// Package suite puts workloads, faults and checkers together into runs against real
+// nodes. It is in the style of Jepsen, and not an analysis by them.
+//
+// A run's seed decides its cluster, its faults and its clients' choices, though not the
+// timing inside the nodes. Only one verdict depends on time: a healed cluster must come
+// to rest within the run's patience.
+package suite
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/checker"
+	"github.com/quoratemq/quorate/jepsen/fault"
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/history"
+	"github.com/quoratemq/quorate/jepsen/report"
+	"github.com/quoratemq/quorate/jepsen/workload"
+)
+
+// Spec describes a run.
+type Spec struct {
+	Seed uint64
+	// Binary must be built with the tag "faults".
+	Binary string
+	// Faults is how many to inject, of the given kinds.
+	Faults   int
+	Kinds    []fault.Kind
+	Patience time.Duration
+}
+
+// timers are short, so that faults of a few seconds outlast them.
+const timers = `
+election_timeout = "250ms"
+session_lease = "2s"
+repair_after = "3s"
+scrub_interval = "4s"
+cache_bytes = "128KiB"
+`
+
+// shape is the cluster of a run.
+type shape struct {
+	nodes, replicas int
+	smallFiles      bool
+}
+
+func shapeOf(seed uint64) shape {
+	random := rand.New(rand.NewPCG(seed, 1))
+	s := shape{nodes: 3, replicas: 3, smallFiles: random.IntN(4) > 0}
+	if random.IntN(3) == 0 {
+		s.nodes, s.replicas = 5, 3+2*random.IntN(2)
+	}
+	return s
+}
+
+func (s shape) String() string {
+	text := fmt.Sprintf("%d nodes with %d replicas of each partition", s.nodes, s.replicas)
+	if s.smallFiles {
+		text += ", and a snapshot after every few kilobytes"
+	}
+	return text
+}
+
+type run struct {
+	report.Run
+	history   *history.Recorder
+	nemesis   *fault.Nemesis
+	workloads []workload.Workload
+	clients   *workload.Running
+}
+
+// Run carries out a run, and returns its result and its cluster, which has stopped. What
+// the checkers find does not fail the test; only a run that cannot be set up does.
+func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
+	shape := shapeOf(spec.Seed)
+	r := &run{Run: report.Run{Seed: spec.Seed, Began: time.Now(), Cluster: shape.String()}, history: history.NewRecorder(), workloads: workload.All()}
+	config := fmt.Sprint(timers, "replicas = ", shape.replicas, "\n")
+	for _, w := range r.workloads {
+		config += w.Config
+	}
+	c := harness.New(t, harness.Options{
+		Nodes: shape.nodes, Config: config, Proxied: true, Binary: spec.Binary,
+		Crashed: func(what string) { r.find("cluster", checker.Anomaly{Kind: checker.Crashed, Text: what}) },
+	})
+	r.nemesis = fault.New(t, c, r.history, shape.smallFiles)
+	c.WaitReady()
+
+	setup, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	var err error
+	r.clients, err = workload.Start(setup, workload.Config{
+		Addresses: strings.Split(c.AddressList(), ","), Dial: r.nemesis.Clients.Dial, History: r.history, Seed: spec.Seed,
+	}, r.workloads)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.clients.Close()
+
+	r.nemesis.Run(fault.Plan(spec.Seed, spec.Faults, spec.Kinds), r.clients.Rush)
+	r.Healed = r.history.Now()
+	r.await(spec.Patience, r.working, r.drained)
+	r.clients.Close()
+	r.await(spec.Patience, r.agreed)
+	r.Faults = r.nemesis.Events()
+	c.Close()
+
+	r.Ops, r.End = r.history.Ops(), r.history.Now()
+	for _, w := range r.workloads {
+		r.find(w.Name, r.check(w)...)
+	}
+	return r.Run, c
+}
+
+func (r *run) check(w workload.Workload) []checker.Anomaly {
+	return w.Check(r.nemesis.MaxSkew)(history.Of(r.history.Ops(), w.Name))
+}
+
+func (r *run) find(where string, anomalies ...checker.Anomaly) {
+	for _, a := range anomalies {
+		r.Findings = append(r.Findings, report.Finding{Where: where, Anomaly: a})
+	}
+}

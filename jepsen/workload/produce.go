@@ -1,0 +1,94 @@
+package workload
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/quoratemq/quorate/jepsen/history"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+// The properties of every message.
+const (
+	numberProperty = "number"
+	amountProperty = "amount"
+)
+
+// bodyOf varies in length and content, so that a body from the wrong place shows.
+// Now and then it is large enough to travel in chunks.
+func bodyOf(workload string, number int) string {
+	word := workload + strconv.Itoa(number) + " "
+	if workload == backlogName && number%40 == 0 {
+		return strings.Repeat(word, 300<<10/len(word))
+	}
+	return strings.Repeat(word, 1+number%47)
+}
+
+// letter is a message on its way out, with its record.
+type letter struct {
+	history.Op
+	message *client.Message
+	options []client.SendOption
+}
+
+func (p *process) newLetter(number int) *letter {
+	l := &letter{Op: p.begin(history.Send, number), message: client.NewTextMessage(bodyOf(p.team.name, number))}
+	l.message.SetProperty(numberProperty, client.IntValue(int32(number)))
+	return l
+}
+
+func (p *process) newProducer(to client.Destination) (producer *client.Producer) {
+	if p.err == nil {
+		producer, p.err = p.session.NewProducer(p.setup, to)
+	}
+	return producer
+}
+
+// pending is an operation that awaits its outcome.
+type pending struct {
+	history.Op
+	confirmation *client.Confirmation
+}
+
+// window bounds a process's pending operations.
+const window = 64
+
+// collect records outcomes as they come. Only the given error is excused: a
+// change of leader or of node must cost a client nothing but time.
+func (p *process) collect(operations <-chan pending, excused error) {
+	for op := range operations {
+		err := op.confirmation.Wait(p.alive)
+		if p.end(err, op.Op); err != nil && !errors.Is(err, excused) && !errors.Is(err, client.ErrClosed) {
+			p.mishap(op.Message, string(op.Kind), err)
+		}
+	}
+}
+
+// produce starts a producer that pipelines up to burst letters at each step.
+func (p *process) produce(to client.Destination, burst int, write func() *letter) {
+	producer, sends := p.newProducer(to), make(chan pending, window)
+	p.goProduce(func() { p.collect(sends, client.ErrFull) })
+	p.goProduce(func() {
+		defer close(sends)
+		for p.step() {
+			for range 1 + p.random.IntN(burst) {
+				l := write()
+				confirmation, err := producer.SendAsync(p.alive, l.message, l.options...)
+				if err != nil {
+					p.end(err, l.Op)
+					p.mishap(l.Message, "send", err)
+					return
+				}
+				sends <- pending{l.Op, confirmation}
+			}
+		}
+	})
+}
+
+// letterTo returns the workload's next letter, for the given sources and lane.
+func (p *process) letterTo(lane string, sources ...string) *letter {
+	l := p.newLetter(p.nextNumber())
+	l.To, l.Lane = sources, lane
+	return l
+}

@@ -1,0 +1,76 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/quoratemq/quorate/jepsen/checker"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+// queue is two pipelined producers with three priorities, and one consumer.
+var queue = Workload{Name: "queue", Check: always(checker.Delivery), start: func(t *team) {
+	const name = "orders"
+	for i := range 2 {
+		p := t.connect("producer"+strconv.Itoa(i), client.ClientAck)
+		p.produce(client.Queue(name), 12, func() *letter {
+			priority := 3 + p.random.IntN(3)
+			l := p.letterTo(fmt.Sprintf("%s priority %d", p.name, priority), name)
+			l.options = append(l.options, client.WithPriority(priority))
+			return l
+		})
+	}
+	t.connect("consumer", client.ClientAck).consume(subscription{source: name, from: client.Queue(name)})
+}}
+
+const backlogName = "backlog"
+
+// backlog has no consumer until the drain, so its messages must outlast every snapshot, compaction and rebuilt replica.
+var backlog = Workload{Name: backlogName, Check: always(checker.Delivery), start: func(t *team) {
+	p := t.connect("producer", client.ClientAck)
+	p.produce(client.Queue(backlogName), 5, func() *letter { return p.letterTo(p.name, backlogName) })
+	t.connect("consumer", client.ClientAck).consume(subscription{source: backlogName, from: client.Queue(backlogName), late: true})
+}}
+
+// competing is two consumers for each of two selectors on one queue, whose messages are mostly in groups.
+var competing = Workload{Name: "competing", Check: always(checker.Delivery), start: func(t *team) {
+	jobs, colours := client.Queue("jobs"), []string{"red", "blue"}
+	p := t.connect("producer", client.ClientAck)
+	p.produce(jobs, 12, func() *letter {
+		colour, group := colours[p.random.IntN(len(colours))], p.random.IntN(4)
+		l := p.letterTo("", colour)
+		l.message.SetProperty("colour", client.StringValue(colour))
+		if group > 0 {
+			l.Lane = colour + strconv.Itoa(group)
+			l.message.SetProperty("JMSXGroupID", client.StringValue(l.Lane))
+		}
+		return l
+	})
+	for _, colour := range colours {
+		for i := range 2 {
+			t.connect(colour+strconv.Itoa(i), client.ClientAck).consume(subscription{
+				source: colour, from: jobs, options: []client.ConsumerOption{client.WithSelector("colour = '" + colour + "'")}, fickle: i == 1,
+			})
+		}
+	}
+}}
+
+// fifo is three producers, on different nodes, that wait for each send. The order across them must be that of real time.
+var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checker.Linearizable), start: func(t *team) {
+	const name = "fifo"
+	for i := range 3 {
+		p := t.connect("producer"+strconv.Itoa(i), client.ClientAck)
+		producer := p.newProducer(client.Queue(name))
+		p.goProduce(func() {
+			for p.step() {
+				l := p.letterTo(p.name, name)
+				_, err := producer.Send(p.alive, l.message)
+				if p.end(err, l.Op); err != nil && !errors.Is(err, client.ErrFull) {
+					p.mishap(l.Message, "send", err)
+				}
+			}
+		})
+	}
+	t.connect("consumer", client.ClientAck).consume(subscription{source: name, from: client.Queue(name)})
+}}
