@@ -46,7 +46,7 @@ func (l leaders) DialLeader(ctx context.Context, group uint32) (net.Conn, error)
 // serveBackup answers a node that takes a backup, on behalf of a replica.
 func (m *member) serveBackup(r *replica) func(net.Conn) {
 	source := backup.Source{Group: r.group, Partition: r.partition, Metadata: func() (encoded []byte, err error) {
-		err = m.catalog.read(func(s *meta.State) { encoded = s.Snapshot() })
+		err = m.machine.read(func(s *meta.State) { encoded = s.Snapshot() })
 		return encoded, err
 	}}
 	return func(conn net.Conn) { source.Serve(m.node.ctx, conn) }

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -20,29 +22,34 @@ type requestKind uint8
 const (
 	reportGroups requestKind = iota + 1
 	reportQueues             // the groups too
-	peekQueues               // the recorded queues, as far as the node has applied
 	takeStep                 // for the leader of a group
+	runTask                  // for the leader of a partition
+	askNode
+	fetchNews // the reply is all that is wanted
+	takeNews  // fetch them from the caller
 	// The rest are for the metadata leader.
-	findDestination
+	confirm // that the reply's news are current
 	createDestination
-	listDestinations
+	autoCreate
+	editCatalog
 	describeNode
 	awaitNews
-	confirmLayout
 	obeyOrder
 )
 
 type request struct {
-	kind    requestKind
-	version uint64 // of the caller's layout; call sets it
+	kind requestKind
+	// These say what the caller has. call sets them.
+	version, revision uint64
 
-	destination message.Destination // only its kind, for a list
-	partition   uint32              // for a new destination, or a step
+	destination message.Destination
+	partition   uint32 // for a new destination, a step or a task
 	member      meta.Member
-	since       uint32 // how many destinations the caller has
 	step        placement.Step
 	basis       uint64 // the index of the group's configuration on which the step was decided
 	order       order
+	name        string // of a task or a handler, or the caller's ID for takeNews
+	payload     []byte
 }
 
 type outcome uint8
@@ -56,11 +63,41 @@ const (
 )
 
 type reply struct {
-	outcome    outcome
-	reason     string       // why it was not served
-	layout     *meta.Layout // if it is newer than the caller's
-	placements []meta.Placement
-	report     report
+	outcome outcome
+	reason  string       // why it was not served
+	layout  *meta.Layout // if it is newer than the caller's
+	news    []byte       // of the catalog, likewise
+	payload []byte
+	report  report
+}
+
+// replyOf takes any error but a refusal for one after which to try again.
+func replyOf(payload []byte, err error) reply {
+	refusal, isRefusal := errors.AsType[*RefusedError](err)
+	switch {
+	case err == nil:
+		return reply{payload: payload}
+	case isRefusal && refusal.NotFound:
+		return reply{outcome: notFound, reason: refusal.Reason}
+	case isRefusal:
+		return reply{outcome: refused, reason: refusal.Reason}
+	case errors.Is(err, errors.ErrUnsupported):
+		return reply{outcome: unsupported}
+	}
+	return reply{outcome: notLeader, reason: err.Error()}
+}
+
+// err is the inverse of replyOf.
+func (p *reply) err(from string) error {
+	switch p.outcome {
+	case served:
+		return nil
+	case refused, notFound:
+		return &RefusedError{Reason: p.reason, NotFound: p.outcome == notFound}
+	case unsupported:
+		return fmt.Errorf("%s does not know this request: %w", from, errors.ErrUnsupported)
+	}
+	return fmt.Errorf("%s declined: %s", from, p.reason)
 }
 
 // report is a node's account of itself.
@@ -91,9 +128,10 @@ type peerReport struct {
 	behind                       uint64
 }
 
-// call makes one attempt at a request, and learns the node's layout if that is newer. The node may be this one.
+// call makes one attempt at a request, and learns the node's layout and catalog if they are newer.
+// The node may be this one.
 func (m *member) call(ctx context.Context, node string, q request) (reply, error) {
-	q.version = m.layout().Version
+	q.version, q.revision = m.layout().Version, m.node.Catalog().Revision()
 	if node == m.node.ID() {
 		return m.serve(ctx, q), nil
 	}
@@ -108,6 +146,7 @@ func (m *member) call(ctx context.Context, node string, q request) (reply, error
 	p, err := decodeReply(data)
 	if err == nil {
 		m.adopt(p.layout)
+		err = m.learn(p.news, q.kind >= confirm && q.kind != awaitNews && p.outcome == served)
 	}
 	return p, err
 }
@@ -121,6 +160,10 @@ func (m *member) answer(data []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(m.node.ctx, maxAttemptTimeout)
 	defer cancel()
 	p := m.serve(ctx, q)
+	// The catalog comes first, so that the layout has every partition that it names.
+	if c := m.node.Catalog(); c.Revision() > q.revision && q.kind != reportGroups {
+		p.news = c.AppendSince(nil, q.revision)
+	}
 	if l := m.layout(); l.Version > q.version {
 		p.layout = l
 	}
@@ -131,14 +174,17 @@ func (m *member) serve(ctx context.Context, q request) reply {
 	switch q.kind {
 	case reportGroups, reportQueues:
 		return reply{report: m.report(q.kind == reportQueues)}
-	case peekQueues:
-		return reply{placements: m.recordedQueues()}
 	case takeStep:
-		if err := m.takeStep(ctx, q.partition, q.basis, q.step); err != nil {
-			return reply{outcome: notLeader, reason: err.Error()}
-		}
+		return replyOf(nil, m.takeStep(ctx, q.partition, q.basis, q.step))
+	case runTask:
+		return m.serveTask(ctx, q)
+	case askNode:
+		return m.serveQuestion(ctx, q)
+	case fetchNews:
 		return reply{}
-	case findDestination, createDestination, listDestinations, describeNode, awaitNews, confirmLayout, obeyOrder:
+	case takeNews:
+		return replyOf(nil, m.takeNews(ctx, q))
+	case confirm, createDestination, autoCreate, editCatalog, describeNode, awaitNews, obeyOrder:
 		return m.serveAsLeader(ctx, q)
 	}
 	return reply{outcome: unsupported}
@@ -188,29 +234,16 @@ func (m *member) report(withQueues bool) report {
 	return p
 }
 
-// gather returns the reports of those nodes that answer before ctx ends. One
-// that gossip sees down gets less time.
+// gather returns the reports of those nodes that answer in time.
 func (m *member) gather(ctx context.Context, nodes []string, kind requestKind) map[string]report {
-	var (
-		wg      sync.WaitGroup
-		mu      sync.Mutex
-		reports = make(map[string]report)
-	)
-	brief, cancel := context.WithTimeout(ctx, absentTimeout)
-	defer cancel()
-	for _, node := range nodes {
-		limit := ctx
-		if peer, _ := m.gossip.Member(node); !peer.Alive {
-			limit = brief
+	var mu sync.Mutex
+	reports := make(map[string]report)
+	m.visit(ctx, nodes, func(ctx context.Context, node string) {
+		if p, err := m.call(ctx, node, request{kind: kind}); err == nil && p.outcome == served {
+			mu.Lock()
+			defer mu.Unlock()
+			reports[node] = p.report
 		}
-		wg.Go(func() {
-			if p, err := m.call(limit, node, request{kind: kind}); err == nil && p.outcome == served {
-				mu.Lock()
-				defer mu.Unlock()
-				reports[node] = p.report
-			}
-		})
-	}
-	wg.Wait()
+	})
 	return reports
 }

@@ -1,144 +1,239 @@
 package cluster
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"io"
+	"io/fs"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
-	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// catalog is what this node knows of the metadata. It is the metadata group's
-// consensus.Machine, and also holds what the group's leader has answered. It
-// may lag, but a destination never moves, so what it finds is right.
-type catalog struct {
-	fail  func(error)
-	adopt func(*meta.Layout)
+// Catalog returns the newest catalog that this node has, for the cost of one
+// atomic load. It follows changes within moments, and outlasts the metadata
+// group and restarts. It is not Known only on a node that has never been ready,
+// or has lost its copy.
+func (n *Node) Catalog() *meta.Catalog { return n.catalog.current.Load() }
 
-	mu     sync.RWMutex
-	state  *meta.State // empty on a node without a replica
-	broken error       // an entry could not be read, so nothing after it is applied
-	logged int64       // bytes applied since the last snapshot
-	size   int64       // of the last snapshot
+// WatchCatalog is Catalog, with a channel that closes when there is a newer one.
+func (n *Node) WatchCatalog() (*meta.Catalog, <-chan struct{}) { return n.catalog.watched.get() }
 
-	// known outlasts the replica. It holds at least the destinations that were created first.
-	known map[message.Destination]uint32
-	first watched[int] // how many those are
+// Refresh returns a catalog with all that was changed before the call. It waits
+// for the metadata leader, through elections, until ctx ends.
+func (n *Node) Refresh(ctx context.Context) (*meta.Catalog, error) {
+	m, err := n.awaitMember(ctx)
+	if err == nil {
+		_, err = m.askLeader(ctx, request{kind: confirm})
+	}
+	return n.Catalog(), err
 }
 
-func newCatalog(fail func(error), adopt func(*meta.Layout)) *catalog {
-	return &catalog{fail: fail, adopt: adopt, state: meta.New(), known: make(map[message.Destination]uint32)}
+// KnownTopics returns the topics in Catalog, with their partitions.
+//
+// generation changes when the answer may have. If it still equals since, topics is nil.
+func (n *Node) KnownTopics(since int) (topics map[message.Destination]uint32, generation int) {
+	c := n.Catalog()
+	if generation = 1 + int(c.TopicsRevision()); generation == since {
+		return nil, since
+	}
+	topics = make(map[message.Destination]uint32)
+	for d := range c.Destinations(message.Topic, "") {
+		topics[d.Name] = d.Partition
+	}
+	return topics, generation
 }
 
-func (c *catalog) Apply(index uint64, data []byte) {
-	command, err := meta.Decode(data)
+// catalogCell holds the node's catalog, whose revision only grows.
+type catalogCell struct {
+	current atomic.Pointer[meta.Catalog]
+	watched watched[*meta.Catalog]
+	mu      sync.Mutex // orders changes
+}
+
+// update replaces the catalog with what next makes of it, if that is newer.
+func (c *catalogCell) update(next func(*meta.Catalog) *meta.Catalog) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err != nil && c.broken == nil {
-		c.broken = fmt.Errorf("metadata entry %d: %w", index, err)
-		c.fail(c.broken)
-	}
-	if c.broken == nil {
-		c.state.Apply(command)
-		c.logged += int64(len(data))
-		c.publish()
+	old := c.current.Load()
+	if newer := next(old); old == nil || newer.Revision() > old.Revision() {
+		c.current.Store(newer)
+		c.watched.set(newer)
 	}
 }
 
-// publish passes on what the state has gained. The caller holds mu.
-func (c *catalog) publish() {
-	c.adopt(c.state.Layout())
-	c.extend(0, c.state.Since(0))
+func (c *catalogCell) take(catalog *meta.Catalog) {
+	c.update(func(*meta.Catalog) *meta.Catalog { return catalog })
 }
 
-// extend takes the destinations that were created after the first since. The caller holds mu.
-func (c *catalog) extend(since int, list []meta.Placement) {
-	first, _ := c.first.get()
-	if since > first || since+len(list) <= first {
-		return
+// applied takes what the local replica has come to. That is never the node's
+// first catalog: a replica part-way through its log may show a cluster without
+// users, which lets guests in. The first comes from the leader or from the file.
+func (m *member) applied(s *meta.State) {
+	m.adopt(s.Layout())
+	if m.node.Catalog().Known() {
+		m.node.catalog.take(s.Catalog())
 	}
-	for _, p := range list[first-since:] {
-		c.known[p.Destination] = p.Partition
-	}
-	c.first.set(since + len(list))
 }
 
-func (c *catalog) Snapshot() (consensus.Snapshot, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.broken != nil {
-		return nil, c.broken
+// learn takes another node's news. It may be the first catalog only if it is current.
+func (m *member) learn(news []byte, current bool) error {
+	if len(news) == 0 || !current && !m.node.Catalog().Known() {
+		return nil
 	}
-	data := c.state.Snapshot()
-	c.logged, c.size = 0, int64(len(data))
-	return catalogSnapshot(data), nil
+	r := codec.NewReader(news)
+	m.node.catalog.update(func(c *meta.Catalog) *meta.Catalog { return c.ReadNews(r) })
+	if current {
+		_ = m.machine.read(m.applied) // it may have moved on while it did not count
+	}
+	return r.Err()
 }
 
-type catalogSnapshot []byte
-
-func (s catalogSnapshot) Persist(w io.Writer) error {
-	return storage.WriteSnapshot(w, nil, func(w io.Writer) error {
-		_, err := w.Write(s)
-		return err
-	})
-}
-
-func (c *catalog) Restore(r io.Reader) error {
-	r, err := storage.SnapshotState(r)
-	if err != nil {
-		return err
+// catchUp makes sure of a revision that another node has.
+func (m *member) catchUp(ctx context.Context, node string, revision uint64) error {
+	if m.node.Catalog().Revision() < revision {
+		if _, err := m.call(ctx, node, request{kind: fetchNews}); err != nil {
+			return err
+		}
 	}
-	data, err := io.ReadAll(r)
-	if err != nil {
-		return err
+	if m.node.Catalog().Revision() < revision {
+		return errors.New("this node has yet to hear from the metadata leader")
 	}
-	state, err := meta.Restore(data)
-	if err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.state, c.logged, c.size = state, 0, int64(len(data))
-	c.publish()
 	return nil
 }
 
-func (c *catalog) Reset() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.state, c.logged, c.size = meta.New(), 0, 0
-}
+// newsWait is how long the metadata leader holds a request for news when there is none.
+const newsWait = firstAttemptTimeout * 3 / 4
 
-// read calls look with the applied state, which it must not keep or change. It
-// fails if that state has stopped following the log.
-func (c *catalog) read(look func(*meta.State)) error {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	look(c.state)
-	return c.broken
-}
-
-func (c *catalog) locate(d message.Destination) (uint32, bool) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	partition, ok := c.known[d]
-	return partition, ok
-}
-
-func (c *catalog) remember(list ...meta.Placement) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range list {
-		c.known[p.Destination] = p.Partition
+// follow asks the metadata leader for news whenever no replica here gets them
+// from the log: the node has none, or it is damaged, or yet to be added, or removed.
+func (m *member) follow(ctx context.Context) {
+	for !m.informed.Load() && ctx.Err() == nil {
+		if _, err := m.askLeader(ctx, request{kind: confirm}); err == nil {
+			m.saveCatalog()
+			m.informed.Store(true)
+		} else {
+			sleep(ctx, time.Second)
+		}
+	}
+	for ctx.Err() == nil {
+		berths, moved := m.berths.get()
+		if r := berths[metadataGroup].replica; r != nil {
+			if leader, changed := r.group.Leader(); leader != "" {
+				select {
+				case <-changed:
+				case <-moved:
+				case <-ctx.Done():
+				}
+				continue
+			}
+		}
+		if _, err := m.askLeader(ctx, request{kind: awaitNews}); err != nil {
+			sleep(ctx, time.Second)
+		}
 	}
 }
 
-// growth returns the bytes applied since the last snapshot, and that snapshot's size.
-func (c *catalog) growth() (logged, size int64) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.logged, c.size
+// awaitNews is the leader's end of follow. The news go with any reply.
+func (m *member) awaitNews(ctx context.Context, q request) {
+	l, amended := m.known.get()
+	c, changed := m.node.WatchCatalog()
+	if l.Version <= q.version && c.Revision() <= q.revision {
+		select {
+		case <-amended:
+		case <-changed:
+		case <-ctx.Done():
+		case <-time.After(newsWait):
+		}
+	}
+}
+
+const (
+	catalogFileVersion = 1
+	// catalogSavePause, and ten times as long as a save took, pass before the next.
+	catalogSavePause = 250 * time.Millisecond
+)
+
+// catalogCopy is what the catalog file holds, as far as this process knows.
+type catalogCopy struct {
+	mu       sync.Mutex
+	revision uint64
+	failing  bool
+	rules    atomic.Uint64
+}
+
+// keepCatalog has the file follow the catalog.
+func (m *member) keepCatalog(ctx context.Context) {
+	defer m.saveCatalog()
+	for {
+		_, changed := m.node.WatchCatalog()
+		began := time.Now()
+		saved := m.saveCatalog()
+		if !sleep(ctx, catalogSavePause+10*time.Since(began)) {
+			return
+		}
+		if saved {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// saveCatalog reports whether the file is up to date. The layout goes with the
+// catalog, since the record's may not have all the partitions that it names.
+func (m *member) saveCatalog() bool {
+	f := &m.catalogCopy
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := m.node.Catalog()
+	if c.Revision() <= f.revision {
+		return true
+	}
+	err := writeCatalog(m.node.config.DataDir, m.founding.ClusterID, m.layout(), c)
+	if err == nil {
+		f.revision = c.Revision()
+		f.rules.Store(c.RulesRevision())
+	} else if !f.failing {
+		m.logger.Warn("cannot save this node's copy of the catalog; trying again", "error", err)
+	}
+	f.failing = err != nil
+	return err == nil
+}
+
+func writeCatalog(dataDir, clusterID string, l *meta.Layout, c *meta.Catalog) error {
+	data := c.AppendSince(l.Append(codec.AppendString([]byte{catalogFileVersion}, clusterID)), 0)
+	return storage.WriteFile(vfs.OS, filepath.Join(dataDir, catalogFile), data)
+}
+
+// loadCatalog returns a nil layout and the zero catalog unless there is a sound file of this cluster.
+func loadCatalog(dataDir, clusterID string) (*meta.Layout, *meta.Catalog, error) {
+	path, none := filepath.Join(dataDir, catalogFile), new(meta.Catalog)
+	data, err := storage.ReadFile(vfs.OS, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, none, nil
+	} else if err != nil {
+		return nil, none, err
+	}
+	r := codec.NewReader(data)
+	if version := r.Byte(); version != catalogFileVersion {
+		r.Fail(fmt.Sprintf("unknown version %d", version))
+	}
+	owner, l, c := r.Text(), meta.ReadLayout(r), none.ReadNews(r)
+	if err := r.Finish(); err != nil {
+		return nil, none, fmt.Errorf("%s: %w", path, err)
+	}
+	if owner != clusterID {
+		return nil, none, nil
+	}
+	return l, c, nil
 }

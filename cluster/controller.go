@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -71,6 +70,7 @@ func (c *controller) round(ctx context.Context) bool {
 
 func (c *controller) declareDead(s *survey) {
 	silent := make(map[string]time.Time)
+	s.view.Abandoned = make(map[string]bool)
 	for _, n := range s.layout.Members {
 		if _, answered := s.reports[n.ID]; answered || s.view.Nodes[n.ID] != placement.Silent {
 			continue
@@ -79,6 +79,7 @@ func (c *controller) declareDead(s *survey) {
 		if !known {
 			since = time.Now()
 		}
+		s.view.Abandoned[n.ID] = time.Since(since) >= 2*c.node.config.quorumGrace
 		if silent[n.ID] = since; time.Since(since) >= c.node.config.RepairAfter {
 			s.view.Nodes[n.ID] = placement.Dead
 		}
@@ -164,8 +165,8 @@ func (m *member) askStep(ctx context.Context, leader string, group uint32, basis
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	p, err := m.call(ctx, leader, request{kind: takeStep, partition: group, basis: basis, step: step})
-	if err == nil && p.outcome != served {
-		err = fmt.Errorf("%s declined: %s", m.nameOf(leader), p.reason)
+	if err == nil {
+		err = p.err(m.nameOf(leader))
 	}
 	return err
 }

@@ -21,14 +21,18 @@ import (
 // A data directory holds:
 //
 //	node          the record
+//	catalog       a copy of the destinations, settings and users
 //	metadata/     the replica of the metadata group
 //	partition-N/  the replica of partition N
 //	set-aside/    what was damaged or unaccounted for; only an operator deletes it
 //	trash/        a replica that is being deleted
+//
+// A partition with a Directory has the last three in Directory/NODE-ID instead.
 const (
-	recordFile = "node"
-	asideDir   = "set-aside"
-	trashDir   = "trash"
+	recordFile  = "node"
+	catalogFile = "catalog"
+	asideDir    = "set-aside"
+	trashDir    = "trash"
 )
 
 const metadataGroup = meta.MetadataGroup
@@ -40,6 +44,32 @@ func groupName(group uint32) string {
 		return "metadata"
 	}
 	return fmt.Sprintf("partition-%d", group)
+}
+
+// homeOf returns the directory in which a node builds its replica of a group.
+// Its ID keeps it apart from other nodes on the host, and from its own predecessors.
+func homeOf(g *meta.Group, dataDir, node string) string {
+	if g.Directory == "" {
+		return dataDir
+	}
+	return filepath.Join(g.Directory, node)
+}
+
+// whereIs is homeOf for a replica that exists. A restore leaves every one in the data directory.
+func whereIs(g *meta.Group, dataDir, node string) string {
+	if _, err := os.Lstat(filepath.Join(dataDir, groupName(g.ID))); err == nil {
+		return dataDir
+	}
+	return homeOf(g, dataDir, node)
+}
+
+// makeHome creates a node's directory in a partition's. That one must exist: it is
+// as a rule a mount point, and without it the messages would fill another disk.
+func makeHome(home string) error {
+	if err := os.Mkdir(home, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return vfs.OS.SyncDir(filepath.Dir(home))
 }
 
 // replicaDirs returns the groups that have a directory.

@@ -9,14 +9,14 @@ import (
 )
 
 func (q request) encode() []byte {
-	dst := codec.AppendUint([]byte{byte(q.kind)}, q.version)
+	dst := codec.AppendUint(codec.AppendUint([]byte{byte(q.kind)}, q.version), q.revision)
 	switch q.kind {
-	case findDestination, createDestination, listDestinations:
+	case createDestination, autoCreate:
 		dst = codec.AppendUint(meta.AppendDestination(dst, q.destination), uint64(q.partition))
 	case describeNode:
 		dst = meta.AppendMember(dst, q.member)
-	case awaitNews:
-		dst = codec.AppendUint(dst, uint64(q.since))
+	case runTask, askNode, takeNews, editCatalog:
+		dst = codec.AppendBytes(codec.AppendString(codec.AppendUint(dst, uint64(q.partition)), q.name), q.payload)
 	case takeStep:
 		dst = codec.AppendUint(codec.AppendUint(dst, uint64(q.partition)), q.basis)
 		dst = meta.AppendSeat(append(dst, byte(q.step.Action)), q.step.Seat)
@@ -24,6 +24,7 @@ func (q request) encode() []byte {
 		o := q.order
 		dst = codec.AppendString(codec.AppendString(append(dst, byte(o.verb)), o.node), o.partition)
 		dst = appendList(codec.AppendInt(dst, int64(o.count)), o.allowed, codec.AppendString)
+		dst = codec.AppendString(dst, o.directory)
 	}
 	return dst
 }
@@ -31,21 +32,22 @@ func (q request) encode() []byte {
 // decodeRequest refuses what would become an entry that replicas cannot decode, and so stop them all.
 func decodeRequest(data []byte) (request, error) {
 	r := codec.NewReader(data)
-	q := request{kind: requestKind(r.Byte()), version: r.Uint()}
+	q := request{kind: requestKind(r.Byte()), version: r.Uint(), revision: r.Uint()}
 	switch q.kind {
-	case findDestination, createDestination, listDestinations:
+	case createDestination, autoCreate:
 		if q.destination, q.partition = meta.ReadDestination(r), r.Uint32(); len(q.destination.Name) > message.MaxNameSize {
 			r.Fail("name too long")
 		}
 	case describeNode:
 		q.member = meta.ReadMember(r)
-	case awaitNews:
-		q.since = r.Uint32()
+	case runTask, askNode, takeNews, editCatalog:
+		q.partition, q.name, q.payload = r.Uint32(), r.Text(), r.Bytes()
 	case takeStep:
 		q.partition, q.basis = r.Uint32(), r.Uint()
 		q.step = placement.Step{Action: placement.Action(r.Byte()), Seat: meta.ReadSeat(r)}
 	case obeyOrder:
 		q.order = order{verb: verb(r.Byte()), node: r.Text(), partition: r.Text(), count: int(r.Int()), allowed: readList(r, (*codec.Reader).Text)}
+		q.order.directory = r.Text()
 	}
 	return q, r.Err()
 }
@@ -55,7 +57,7 @@ func (p *reply) encode() []byte {
 	if dst = codec.AppendBool(dst, p.layout != nil); p.layout != nil {
 		dst = p.layout.Append(dst)
 	}
-	dst = meta.AppendPlacements(dst, p.placements)
+	dst = codec.AppendBytes(codec.AppendBytes(dst, p.news), p.payload)
 	dst = codec.AppendCount(codec.AppendBool(dst, p.report.draining), len(p.report.groups))
 	for id, g := range p.report.groups {
 		dst = appendGroupReport(codec.AppendUint(dst, uint64(id)), g)
@@ -69,7 +71,7 @@ func decodeReply(data []byte) (reply, error) {
 	if r.Bool() {
 		p.layout = meta.ReadLayout(r)
 	}
-	p.placements = meta.ReadPlacements(r)
+	p.news, p.payload = r.Bytes(), r.Bytes()
 	p.report = report{draining: r.Bool(), groups: make(map[uint32]groupReport)}
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
 		id := r.Uint32()

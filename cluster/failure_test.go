@@ -118,7 +118,7 @@ func TestAnUnreadableMetadataEntryFailsTheNode(t *testing.T) {
 	if !strings.Contains(n.Err().Error(), "unknown version 99") {
 		t.Error(n.Err())
 	}
-	if _, err := n.member.catalog.Snapshot(); err == nil {
+	if _, err := n.member.machine.Snapshot(); err == nil {
 		t.Error("a state that skipped an entry can be saved")
 	}
 }

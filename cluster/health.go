@@ -30,6 +30,7 @@ type Health struct {
 //
 // A node is ready once it has a cluster and its links to the founding partitions
 // are attached, and its replicas of them have caught up or had five seconds to.
+// The metadata leader gets as long to confirm its catalog, which it must have.
 // It stays so through elections, and without a metadata leader. It turns to
 // no-quorum when no such link has been attached for five seconds, and back as
 // soon as one is. A drained node is draining where it would be ready.
@@ -103,6 +104,10 @@ func (m *member) watchHealth(ctx context.Context) {
 		current, _ := health.shown.get()
 		var recheck <-chan time.Time
 		switch {
+		case attached > 0 && (!m.node.Catalog().Known() || current.Cause == CauseStarting && !overdue && !m.informed.Load()):
+			// Without the users it could admit nobody, and with old ones it might admit the wrong.
+			health.set(Health{Cause: CauseStarting, Reason: "waiting for the users and settings from the metadata group"})
+			recheck = time.After(catchUpPoll)
 		case attached == len(m.founding.Partitions) && current.Cause == CauseStarting && !overdue && !m.replicasCurrent():
 			// In a rolling restart the next node goes at "ready", and majorities then need these replicas.
 			health.set(Health{Cause: CauseStarting, Reason: "waiting for this node's replicas to catch up"})

@@ -127,30 +127,36 @@ func (k *keeper) follow(l *meta.Layout, peers []gossip.Member) error {
 	if err := k.save(next); err != nil || len(next.unbuilt) == 0 {
 		return err
 	}
-	for _, id := range next.unbuilt {
-		if err := k.build(&l.Groups[id]); err != nil {
-			return err
-		}
-	}
-	next.unbuilt = nil
-	err := k.save(next)
+	// A directory that is missing for one partition must not hold up the others.
+	var errs []error
+	next.unbuilt = slices.DeleteFunc(slices.Clone(next.unbuilt), func(id uint32) bool {
+		err := k.build(&l.Groups[id])
+		errs = append(errs, err)
+		return err == nil
+	})
+	errs = append(errs, k.save(next))
 	k.berthSaved()
-	return err
+	return errors.Join(errs...)
 }
 
 // build creates the files of this node's seat in a group, unless it has already.
 func (k *keeper) build(g *meta.Group) error {
 	r, _ := g.On(k.member.node.ID())
-	if k.built[g.ID] == r.Seat {
+	if k.built[g.ID] == r.Seat || g.InMemory {
 		return nil
 	}
 	var first []meta.Seat
 	if slices.Contains(g.First, r.Seat) {
 		first = g.First
 	}
-	err := k.setAside(groupName(g.ID))
+	n := k.member.node
+	home := homeOf(g, n.config.DataDir, n.ID())
+	err := k.setAside(n.config.DataDir, groupName(g.ID))
+	if err == nil && g.Directory != "" {
+		err = errors.Join(makeHome(home), k.setAside(home, groupName(g.ID)))
+	}
 	if err == nil {
-		err = build(k.member.node.config.DataDir, g.ID, r.Seat, first)
+		err = build(home, g.ID, r.Seat, first)
 	}
 	if err == nil {
 		k.built[g.ID] = r.Seat
@@ -192,26 +198,26 @@ func (k *keeper) update(change func(map[uint32]berth)) {
 // vacate deletes a sound replica that its group has removed. It keeps the files of any other.
 func (k *keeper) vacate(g *meta.Group, b berth) error {
 	m := k.member
-	dir, name := m.node.config.DataDir, groupName(g.ID)
+	dir, name := whereIs(g, m.node.config.DataDir, m.node.ID()), groupName(g.ID)
 	sound := b.replica != nil && !g.Lists(b.seat)
 	if b.replica != nil {
 		k.update(func(berths map[uint32]berth) { berths[g.ID] = berth{seat: b.seat, fault: errFilesGone} })
 		sound = b.replica.close() == nil && b.replica.running().Err() == nil && sound
 	}
-	if sound {
+	if sound && !g.InMemory {
 		if err := discard(dir, name); err != nil {
 			return err
 		}
 		m.logger.Info("deleted a replica that has moved", "group", name)
-	} else if err := k.setAside(name); err != nil {
+	} else if err := k.setAside(dir, name); err != nil {
 		return err
 	}
 	k.update(func(berths map[uint32]berth) { delete(berths, g.ID) })
 	return nil
 }
 
-func (k *keeper) setAside(name string) error {
-	to, err := setAside(k.member.node.config.DataDir, name)
+func (k *keeper) setAside(dir, name string) error {
+	to, err := setAside(dir, name)
 	if to != "" {
 		k.member.logger.Warn("set a replica's files aside; delete them when they are of no more interest", "group", name, "directory", to)
 	}
@@ -235,7 +241,7 @@ func (k *keeper) setStraysAside(l *meta.Layout, berths map[uint32]berth) error {
 		}) {
 			waiting = true
 		} else {
-			err = k.setAside(groupName(id))
+			err = k.setAside(self.config.DataDir, groupName(id))
 		}
 	}
 	err = errors.Join(err, emptyTrash(self.config.DataDir))

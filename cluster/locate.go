@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // MaxDestinations bounds the queues and topics of a cluster, temporary ones aside.
@@ -31,73 +32,117 @@ const (
 	maxRetryPause       = 200 * time.Millisecond
 )
 
-// Locate returns the partition that holds d, which never changes. With create it
-// first gives a new destination to the partition of the pool that has the fewest.
+// Open returns a destination for a client to use, once its partition has its
+// settings. It follows aliases, so the caller goes on with the result's Name.
+// With create it makes a missing one, unless auto_create is off.
 //
-// A destination that this node has seen costs a map lookup. Any other is asked of
-// the metadata leader, through elections, until ctx ends or the node closes; after
-// those two errors it may or may not have been created. A temporary destination
-// is not recorded: it is at Home(d.Name). A wildcard is refused.
-func (n *Node) Locate(ctx context.Context, d message.Destination, create bool) (partition uint32, err error) {
-	m, err := n.awaitMember(ctx)
+// One that this node has seen needs no metadata group. Any other is asked of its
+// leader, through elections, until ctx ends or the node closes; after those two
+// errors it may or may not have been created. A temporary destination is not
+// recorded: it is at Home(d.Name). A wildcard is in all FoundingPartitions, and
+// its Partition is zero.
+func (n *Node) Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error) {
+	switch {
+	case !create:
+		return n.open(ctx, name, confirm)
+	case name == settings.DeadMessageQueue:
+		return n.open(ctx, name, createDestination)
+	}
+	return n.open(ctx, name, autoCreate)
+}
+
+// Reopen is Open after a partition has said that the destination is gone. It
+// asks the metadata leader, and waits for a move or a deletion to end.
+func (n *Node) Reopen(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error) {
+	if _, err := n.Refresh(ctx); err != nil {
+		return nil, fmt.Errorf("look up %s: %w", name, err)
+	}
+	if _, err := n.member.awaitRetirement(ctx, name); err != nil {
+		return nil, err
+	}
+	return n.Open(ctx, name, create)
+}
+
+// Locate is Open for the broker's own sends, which auto_create does not bind. A wildcard is refused.
+func (n *Node) Locate(ctx context.Context, name message.Destination, create bool) (partition uint32, err error) {
+	ifMissing := confirm
+	if create {
+		ifMissing = createDestination
+	}
+	if name.Wildcard() {
+		return 0, fmt.Errorf("%s is a wildcard, which no one partition holds", name)
+	}
+	d, err := n.open(ctx, name, ifMissing)
 	if err != nil {
 		return 0, err
 	}
-	if partition, ok := m.catalog.locate(d); ok {
-		return partition, nil
+	return d.Partition, nil
+}
+
+func (n *Node) open(ctx context.Context, name message.Destination, ifMissing requestKind) (*meta.Destination, error) {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return nil, err
 	}
-	switch err := d.Validate(); {
-	case err != nil:
-		return 0, err
-	case d.Wildcard():
-		return 0, fmt.Errorf("%s is a wildcard, which no one partition holds", d)
-	case d.Temporary():
-		return m.founding.Home(d.Name), nil
+	c := n.Catalog()
+	d := c.Lookup(name)
+	if d == nil {
+		switch err := name.Validate(); {
+		case err != nil:
+			return nil, err
+		case name.Temporary():
+			return &meta.Destination{Name: name, Partition: m.founding.Home(name.Name), Settings: c.SettingsOf(name), Plain: true}, nil
+		case name.Wildcard():
+			d = &meta.Destination{Name: name, Settings: c.SettingsOf(name), Version: c.Revision()}
+		default:
+			if d, err = m.lookUp(ctx, request{kind: ifMissing, destination: name}); err != nil {
+				return nil, err
+			}
+		}
 	}
-	q := request{kind: findDestination, destination: d}
-	if create {
-		q.kind = createDestination
+	if err := m.prepare(ctx, d); err != nil {
+		return nil, fmt.Errorf("the settings of %s have not reached it: %w", d.Name, err)
 	}
-	p, err := m.askLeader(ctx, q)
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("look up %s: %w", d, err)
-	case len(p.placements) == 0 && create:
-		return 0, fmt.Errorf("cannot create %s: %w (the limit is %d)", d, ErrTooManyDestinations, n.config.destinations)
-	case len(p.placements) == 0:
-		return 0, fmt.Errorf("%s: %w", d, ErrNoDestination)
+	return d, nil
+}
+
+// lookUp asks the metadata leader for a destination, or to create it.
+func (m *member) lookUp(ctx context.Context, q request) (*meta.Destination, error) {
+	_, err := m.askLeader(ctx, q)
+	c, limit := m.node.Catalog(), m.node.config.destinations
+	_, refused := errors.AsType[*RefusedError](err)
+	switch d := c.Lookup(q.destination); {
+	case d != nil:
+		return d, nil
+	case err != nil && !refused:
+		return nil, fmt.Errorf("look up %s: %w", q.destination, err)
+	case q.kind == autoCreate && !c.AutoCreate():
+		return nil, fmt.Errorf("%s: %w, and auto_create is off", q.destination, ErrNoDestination)
+	case q.kind != confirm && c.Count() >= int(limit):
+		return nil, fmt.Errorf("cannot create %s: %w (the limit is %d)", q.destination, ErrTooManyDestinations, limit)
+	case refused:
+		return nil, err
 	}
-	m.catalog.remember(p.placements[0])
-	return p.placements[0].Partition, nil
+	return nil, fmt.Errorf("%s: %w", q.destination, ErrNoDestination)
 }
 
 // Destinations returns, in order of name, all destinations of a kind that were
-// created before the call. It waits for the metadata leader as Locate does, and
-// makes Locate local for each of them.
-func (n *Node) Destinations(ctx context.Context, kind message.DestinationKind) ([]message.Destination, error) {
-	if kind != message.Queue && kind != message.Topic {
-		return nil, fmt.Errorf("cannot list destinations of kind %d", kind)
-	}
-	m, err := n.awaitMember(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p, err := m.askLeader(ctx, request{kind: listDestinations, destination: message.Destination{Kind: kind}})
+// created before the call. It waits for the metadata leader as Refresh does.
+func (n *Node) Destinations(ctx context.Context, kind message.DestinationKind) (names []message.Destination, err error) {
+	c, err := n.Refresh(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list destinations: %w", err)
 	}
-	m.catalog.remember(p.placements...)
-	return convert(p.placements, func(p meta.Placement) message.Destination { return p.Destination }), nil
+	for d := range c.Destinations(kind, "") {
+		names = append(names, d.Name)
+	}
+	return names, nil
 }
 
 // CurrentPartitions is Partitions with all that were created before the call.
-// It waits for the metadata leader as Locate does.
+// It waits for the metadata leader as Refresh does.
 func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {
-	m, err := n.awaitMember(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := m.askLeader(ctx, request{kind: confirmLayout}); err != nil {
+	if _, err := n.Refresh(ctx); err != nil {
 		return nil, fmt.Errorf("list partitions: %w", err)
 	}
 	return n.Partitions(), nil
@@ -107,6 +152,7 @@ func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {
 func (m *member) register(ctx context.Context) {
 	n := m.node
 	self := meta.Member{Node: meta.Node{ID: n.ID(), Name: n.Name()}, Address: n.Address(), Zone: n.config.Zone, Priority: int64(n.config.Priority)}
+	self.Knows = meta.Vocabulary{MetadataCommand: meta.LastKind, Setting: settings.LastTag}
 	if _, err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
 		m.logger.Warn("cannot record this node in the metadata", "error", err)
 	}
@@ -135,10 +181,8 @@ func (m *member) askLeader(caller context.Context, q request) (reply, error) {
 		case p.outcome == served:
 			m.metadataHint.Store(&node)
 			return p, nil
-		case p.outcome == refused || p.outcome == notFound:
-			return reply{}, &RefusedError{Reason: p.reason, NotFound: p.outcome == notFound}
-		case p.outcome == unsupported:
-			return reply{}, fmt.Errorf("the metadata leader, %s, does not know this request", m.nameOf(node))
+		case p.outcome != notLeader:
+			return reply{}, p.err("the metadata leader, " + m.nameOf(node) + ",")
 		}
 		sleep(ctx, pause)
 		pause = min(2*pause, maxRetryPause)

@@ -98,8 +98,11 @@ func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
 	for _, n := range nodes {
 		n.crash()
 	}
-	if got := n.start().member.recordedQueues(); len(got) < trailingEntries {
-		t.Errorf("its own snapshot gave a node %d queues", len(got))
+	n.remove(catalogFile)
+	var restored int
+	_ = n.start().member.machine.read(func(s *meta.State) { restored = s.Catalog().Count() })
+	if restored < trailingEntries || n.Catalog().Known() {
+		t.Errorf("its own snapshot gave a node %d queues, or was taken for current", restored)
 	}
 	nodes[1].start(n)
 	if got, err := n.Destinations(n.patient(), message.Queue); len(got) != count {
@@ -124,7 +127,7 @@ func TestStatusBelievesOnlyTheLatestLeader(t *testing.T) {
 	if p.Leader != "leader" || p.Term != 5 || p.Unfinished != 2 || p.Missing != nil {
 		t.Errorf("partition is %+v", p)
 	}
-	recorded := []meta.Placement{{Destination: queue("busy"), Partition: 1}, {Destination: queue("idle"), Partition: 1}, {Destination: queue("away"), Partition: 2}}
+	recorded := []*meta.Destination{{Name: queue("busy"), Partition: 1}, {Name: queue("idle"), Partition: 1}, {Name: queue("away"), Partition: 2}}
 	queues, subscriptions := queueStatuses(recorded, []PartitionStatus{p, {ID: 2}}, reports)
 	want := []QueueStatus{{Name: "away", Partition: 2}, {Name: "busy", Partition: 1, Counted: true, Ready: 3}, {Name: "idle", Partition: 1, Counted: true}}
 	if !slices.Equal(queues, want) || len(subscriptions) != 2 {
@@ -159,7 +162,7 @@ func FuzzRequest(f *testing.F) {
 
 func FuzzReply(f *testing.F) {
 	founding := meta.Plan("c", []meta.Node{{ID: "i"}}, 1, 3)
-	sample := reply{reason: "r", layout: founding.Layout(), placements: []meta.Placement{{Destination: queue("a"), Partition: 2}}, report: report{
+	sample := reply{reason: "r", layout: founding.Layout(), news: []byte("n"), payload: []byte("p"), report: report{
 		draining: true,
 		groups: map[uint32]groupReport{1: {
 			seat: 7, fault: "f", lost: true, term: 2, leading: true, applied: 3, unfinished: 4, configuration: 5,

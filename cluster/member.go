@@ -37,11 +37,16 @@ type member struct {
 	links    map[uint32]*link.Link
 	unlinked bool
 
-	catalog      *catalog
+	machine      *machine
 	metadataTerm atomic.Pointer[consensus.Term] // set while this node leads the metadata group
 	metadataHint atomic.Pointer[string]         // the node that last answered as its leader
 	amending     sync.Mutex                     // held while the leader proposes an amendment
+	editing      sync.RWMutex                   // held while it changes the catalog
 	lookups      chan struct{}                  // bounds the requests under way to that leader
+
+	informed    atomic.Bool // the metadata leader has confirmed the catalog since this node started
+	catalogCopy catalogCopy
+	tasks       []anyTask
 }
 
 // watched is a value that is replaced, never modified.
@@ -81,7 +86,7 @@ func openMember(n *Node, saved record) (*member, error) {
 	if saved.layout.HasRemoved(n.ID()) {
 		return nil, fmt.Errorf("%w; to join as a new node, empty %s", ErrRemoved, n.config.DataDir)
 	}
-	m.catalog = newCatalog(n.fail, m.adopt)
+	m.machine = &machine{fail: n.fail, publish: m.applied, state: meta.New()}
 	m.logger.Info("member of a cluster", "cluster", m.founding.ClusterID, "id", n.ID(), "partitions", len(saved.layout.Groups)-1)
 	if n.config.overruledBy(saved.layout) {
 		m.logger.Warn("the partitions and replicas settings count only when a cluster is founded",
@@ -96,6 +101,13 @@ func openMember(n *Node, saved record) (*member, error) {
 		return nil, err
 	}
 	m.adopt(saved.layout)
+	layout, catalog, err := loadCatalog(n.config.DataDir, m.founding.ClusterID)
+	if err != nil {
+		m.logger.Warn("this node's copy of the catalog is unreadable, and will be fetched again", "error", err)
+	}
+	m.adopt(layout)
+	n.catalog.take(catalog)
+	m.catalogCopy.revision = catalog.Revision()
 	m.keeper = &keeper{member: m, saved: saved, built: make(map[uint32]meta.Seat), wake: make(chan struct{}, 1)}
 	if err := m.keeper.start(); err != nil {
 		_ = m.close()
@@ -175,7 +187,7 @@ func (m *member) running() (replicas []*replica) {
 func (m *member) run() {
 	n := m.node
 	for _, work := range []func(context.Context){
-		m.watchHealth, m.keeper.run, m.register, m.follow, m.campaign, m.handBack, m.compactMetadata,
+		m.watchHealth, m.keeper.run, m.register, m.follow, m.keepCatalog, m.campaign, m.handBack, m.compactMetadata,
 	} {
 		n.workers.Go(func() { work(n.ctx) })
 	}

@@ -12,10 +12,13 @@ import (
 // leadMetadata runs for as long as this node leads the metadata group.
 func (m *member) leadMetadata(ctx context.Context, term *consensus.Term) {
 	founded := false
-	if m.catalog.read(func(s *meta.State) { founded = s.ClusterID() != "" }) != nil {
+	if m.machine.read(func(s *meta.State) { founded = s.ClusterID() != "" }) != nil {
 		return
 	}
 	if !founded && term.Propose(ctx, meta.Found{Founding: *m.founding}.Encode()) != nil {
+		return
+	}
+	if m.machine.read(func(s *meta.State) { m.node.catalog.take(s.Catalog()) }) != nil {
 		return
 	}
 	m.metadataTerm.Store(term)
@@ -32,9 +35,10 @@ func (m *member) leadMetadata(ctx context.Context, term *consensus.Term) {
 }
 
 // serveAsLeader carries out a request that only the metadata leader can. What
-// is already in the state is committed and final; any other answer follows a
-// commit in this term, so that a deposed leader cannot give it.
-func (m *member) serveAsLeader(ctx context.Context, q request) (p reply) {
+// is already in the state is committed; any other answer follows a commit in
+// this term, so that a deposed leader cannot give it. The answer proper is the
+// news that go with the reply.
+func (m *member) serveAsLeader(ctx context.Context, q request) reply {
 	term := m.metadataTerm.Load()
 	if term == nil {
 		return reply{outcome: notLeader}
@@ -42,56 +46,76 @@ func (m *member) serveAsLeader(ctx context.Context, q request) (p reply) {
 	var err error
 	switch q.kind {
 	case awaitNews:
-		p = m.serveNews(ctx, q)
-	case confirmLayout:
-		err = term.Barrier(ctx)
+		m.awaitNews(ctx, q)
 	case describeNode:
 		err = m.decide(ctx, term, func(l *meta.Layout) (meta.Amend, error) { return describe(l, q.member), nil })
 	case obeyOrder:
 		err = m.decide(ctx, term, func(l *meta.Layout) (meta.Amend, error) { return m.obey(ctx, l, q.order) })
-	default:
-		p.placements, err = m.serveDestinations(ctx, term, q)
-	}
-	if refusal, ok := errors.AsType[*RefusedError](err); ok {
-		p = reply{outcome: refused, reason: refusal.Reason}
-		if refusal.NotFound {
-			p.outcome = notFound
-		}
-	} else if errors.Is(err, errors.ErrUnsupported) {
-		p = reply{outcome: unsupported}
-	} else if err != nil {
-		p = reply{outcome: notLeader}
-	}
-	return p
-}
-
-func (m *member) serveDestinations(ctx context.Context, term *consensus.Term, q request) (found []meta.Placement, err error) {
-	var full bool
-	limit := m.node.config.destinations
-	look := func(s *meta.State) {
-		if partition, ok := s.Locate(q.destination); ok {
-			found = []meta.Placement{{Destination: q.destination, Partition: partition}}
-		}
-		full = s.DestinationCount() >= int(limit)
-	}
-	switch err = m.catalog.read(look); {
-	case err != nil || found != nil:
-	case q.kind == createDestination && !full:
-		err = term.Propose(ctx, meta.CreateDestination{Destination: q.destination, Limit: limit, Partition: q.partition}.Encode())
+	case createDestination, autoCreate:
+		err = m.create(ctx, term, q)
+	case editCatalog:
+		err = m.edit(ctx, term, q.payload)
 	default:
 		err = term.Barrier(ctx)
 	}
-	if q.kind == listDestinations {
-		look = func(s *meta.State) { found = s.Placements(q.destination.Kind) }
-	}
-	if err == nil {
-		err = m.catalog.read(look)
-	}
 	// A replica that has been closed meanwhile may have an empty state.
-	if err == nil && m.metadataTerm.Load() != term {
+	if m.metadataTerm.Load() != term {
 		err = consensus.ErrNotLeader
 	}
-	return found, err
+	if err == nil {
+		err = m.machine.read(func(*meta.State) {})
+	}
+	return replyOf(nil, err)
+}
+
+// create runs beside other creations, which share their commits. The caller
+// finds out from the news whether the destination exists.
+func (m *member) create(ctx context.Context, term *consensus.Term, q request) error {
+	m.editing.RLock()
+	defer m.editing.RUnlock()
+	c := meta.CreateDestination{Destination: q.destination, Limit: m.node.config.destinations, Partition: q.partition}
+	allowed := func() bool { return q.kind == createDestination || m.node.Catalog().AutoCreate() }
+	if changes, _ := m.try(c); !changes || !allowed() {
+		if err := term.Barrier(ctx); err != nil || !allowed() {
+			return err
+		}
+	}
+	return m.propose(ctx, term, c)
+}
+
+// edit runs alone, so that its trial is sure to foretell what the command does.
+func (m *member) edit(ctx context.Context, term *consensus.Term, encoded []byte) error {
+	c, err := meta.Decode(encoded)
+	if err != nil {
+		return errors.ErrUnsupported
+	}
+	m.editing.Lock()
+	defer m.editing.Unlock()
+	if changes, _ := m.try(c); !changes {
+		if err := term.Barrier(ctx); err != nil {
+			return err
+		}
+	}
+	return m.propose(ctx, term, c)
+}
+
+func (m *member) try(c meta.Command) (changes bool, refusal error) {
+	if err := m.machine.read(func(s *meta.State) { changes, refusal = s.Try(c) }); err != nil {
+		return false, err
+	}
+	if r, ok := errors.AsType[*meta.Refusal](refusal); ok {
+		return false, &RefusedError{Reason: r.Reason, NotFound: r.NotFound}
+	}
+	return changes, nil
+}
+
+// propose commits a command unless it would change nothing.
+func (m *member) propose(ctx context.Context, term *consensus.Term, c meta.Command) error {
+	if changes, err := m.try(c); !changes {
+		return err
+	}
+	// Only the end of the term may cut this short. An entry left in flight would falsify the next trial.
+	return term.Propose(context.WithoutCancel(ctx), c.Encode())
 }
 
 // describe records what a node says of itself, and keeps its duty.
@@ -134,7 +158,7 @@ func (m *member) amend(ctx context.Context, term *consensus.Term, a meta.Amend) 
 	if err := term.Propose(context.WithoutCancel(ctx), a.Encode()); err != nil {
 		return err
 	}
-	return m.catalog.read(func(*meta.State) {})
+	return m.machine.read(func(*meta.State) {})
 }
 
 const (
@@ -157,7 +181,7 @@ func (m *member) compactMetadata(ctx context.Context) {
 			last = snapshots[0].Index
 		}
 		applied := r.group.Status().Applied
-		logged, size := m.catalog.growth()
+		logged, size := m.machine.growth()
 		if applied <= last || logged+int64(applied-last)*entryOverhead < max(size, m.node.config.snapshotBytes) {
 			continue
 		}

@@ -46,10 +46,14 @@ type Node struct {
 	port    *transport.Port
 	former  *formation.Former
 	health  healthCell
+	catalog catalogCell
 	loaded  record
 	// orphaned says how the data directory lost its identity. Its files are not
 	// touched until a cluster is found that this node can join as a new one.
 	orphaned error
+
+	handlersMu sync.Mutex
+	handlers   map[string]Handler
 
 	formed chan struct{} // closed once member is set
 	member *member
@@ -80,7 +84,8 @@ func Start(c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: c, lock: lock, formed: make(chan struct{}), failed: make(chan struct{})}
+	n := &Node{config: c, lock: lock, formed: make(chan struct{}), failed: make(chan struct{}), handlers: make(map[string]Handler)}
+	n.catalog.take(new(meta.Catalog))
 	n.health.set(Health{Cause: CauseStarting, Reason: "looking for the other nodes"})
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	if err := n.start(); err != nil {
@@ -283,6 +288,16 @@ func (n *Node) Home(key string) uint32 {
 		return m.founding.Home(key)
 	}
 	return 0
+}
+
+// InMemory reports whether a partition forgets everything when its node stops.
+func (n *Node) InMemory(partition uint32) bool {
+	m := n.joined()
+	if m == nil {
+		return false
+	}
+	groups := m.layout().Groups
+	return int(partition) < len(groups) && groups[partition].InMemory
 }
 
 // Link returns the link to a partition's leader, or nil if Partitions lacks it.

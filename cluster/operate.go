@@ -18,7 +18,7 @@ var ErrRemoved = errors.New("this node was removed from its cluster")
 // error the request may yet take effect; each is safe to repeat.
 type RefusedError struct {
 	Reason   string
-	NotFound bool // it names a node or partition that does not exist
+	NotFound bool // it names something that does not exist
 }
 
 func (e *RefusedError) Error() string { return e.Reason }
@@ -28,6 +28,8 @@ type PartitionSpec struct {
 	Name     string
 	Replicas int      // zero means as many as the pool's partitions have
 	Nodes    []string // names of the nodes that may hold it; none means any
+	// Directory, if set, is an absolute path under which each of its nodes keeps it.
+	Directory string
 }
 
 // Drain makes a node, given by name or ID, send its clients on and give up its
@@ -49,14 +51,14 @@ func (n *Node) RemoveNode(ctx context.Context, node string) error {
 
 // CreatePartition adds a named partition and returns its ID.
 func (n *Node) CreatePartition(ctx context.Context, spec PartitionSpec) (uint32, error) {
-	if err := n.order(ctx, order{verb: createPartition, partition: spec.Name, count: spec.Replicas, allowed: spec.Nodes}); err != nil {
+	if err := n.order(ctx, order{verb: createPartition, partition: spec.Name, count: spec.Replicas, allowed: spec.Nodes, directory: spec.Directory}); err != nil {
 		return 0, err
 	}
 	g, err := findGroup(n.member.layout(), spec.Name)
 	return g.ID, err
 }
 
-// CreateQueue creates a queue in a partition, given by name or number. A queue never moves, so one that exists elsewhere is refused.
+// CreateQueue creates a queue in a partition, given by name or number. One that exists elsewhere is refused.
 func (n *Node) CreateQueue(ctx context.Context, queue, partition string) error {
 	d := message.Destination{Kind: message.Queue, Name: queue}
 	if err := d.Validate(); err != nil {
@@ -75,14 +77,14 @@ func (n *Node) CreateQueue(ctx context.Context, queue, partition string) error {
 	if g.ID == metadataGroup {
 		return refuse("the metadata group holds no queues")
 	}
-	p, err := n.member.askLeader(ctx, request{kind: createDestination, destination: d, partition: g.ID})
+	created, err := n.member.lookUp(ctx, request{kind: createDestination, destination: d, partition: g.ID})
 	switch {
+	case errors.Is(err, ErrTooManyDestinations):
+		return refuse("%v", err)
 	case err != nil:
 		return err
-	case len(p.placements) == 0:
-		return refuse("cannot create %s: %v (the limit is %d)", d, ErrTooManyDestinations, n.config.destinations)
-	case p.placements[0].Partition != g.ID:
-		return refuse("%s is in partition %d and cannot move", d, p.placements[0].Partition)
+	case created.Partition != g.ID:
+		return refuse("%s is in partition %d and cannot move by being created again", d, created.Partition)
 	}
 	return nil
 }

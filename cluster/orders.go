@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // verb is what an operator asks. The values are sent between nodes.
@@ -25,6 +27,7 @@ const (
 	preferLeader
 	pauseController
 	resumeController
+	provideMemory
 )
 
 // order is an operator's request, in the operator's own names for things.
@@ -34,11 +37,19 @@ type order struct {
 	partition string
 	count     int // replicas, or the size of the pool
 	allowed   []string
+	directory string
 }
 
 func refuse(format string, args ...any) error {
 	return &RefusedError{Reason: fmt.Sprintf(format, args...)}
 }
+
+func missing(format string, args ...any) error {
+	return &RefusedError{Reason: fmt.Sprintf(format, args...), NotFound: true}
+}
+
+// memoryPartition names the partition of the in_memory destinations.
+const memoryPartition = "memory"
 
 // obey returns the amendment that carries an order out, which is empty if it has been already.
 func (m *member) obey(ctx context.Context, l *meta.Layout, o order) (meta.Amend, error) {
@@ -62,6 +73,11 @@ func (m *member) obey(ctx context.Context, l *meta.Layout, o order) (meta.Amend,
 		}
 		added := min(o.count-poolSize(l), maxPartitions+1)
 		return addPartitions(l, look(), slices.Repeat([]meta.Group{{Want: l.Replicas}}, added))
+	case provideMemory:
+		if slices.ContainsFunc(l.Groups, func(g meta.Group) bool { return g.InMemory }) {
+			return meta.Amend{}, nil
+		}
+		return addPartitions(l, look(), []meta.Group{{Name: memoryPartition, Want: 1, InMemory: true}})
 	case preferLeader:
 		return pinLeader(l, o)
 	case pauseController, resumeController:
@@ -86,11 +102,16 @@ func setDuty(l *meta.Layout, name string, duty meta.Duty) (meta.Amend, error) {
 	return meta.Amend{Members: []meta.Member{n}}, nil
 }
 
+const maxDirectorySize = 1024
+
 // partitionName cannot be taken for a number.
 var partitionName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
 
 func namePartition(l *meta.Layout, o order, look func() placement.View) (meta.Amend, error) {
 	g := meta.Group{Name: o.partition, Want: o.count, Allowed: slices.Compact(slices.Sorted(slices.Values(o.allowed)))}
+	if o.directory != "" {
+		g.Directory = filepath.Clean(o.directory)
+	}
 	if g.Want == 0 {
 		if g.Want = l.Replicas; len(g.Allowed) > 0 {
 			g.Want = min(g.Want, len(g.Allowed))
@@ -99,22 +120,24 @@ func namePartition(l *meta.Layout, o order, look func() placement.View) (meta.Am
 	switch {
 	case !partitionName.MatchString(g.Name):
 		return meta.Amend{}, refuse("partition name %.80q must be a letter and up to 63 letters, digits, dots, dashes and underscores", g.Name)
-	case g.Name == "default" || g.Name == groupName(metadataGroup):
+	case strings.EqualFold(g.Name, settings.DefaultPartition) || g.Name == memoryPartition || g.Name == groupName(metadataGroup):
 		return meta.Amend{}, refuse("partition name %q is reserved", g.Name)
+	case g.Directory != "" && (!filepath.IsAbs(g.Directory) || len(g.Directory) > maxDirectorySize || !printable(g.Directory)):
+		return meta.Amend{}, refuse("directory %.80q must be an absolute path of at most %d bytes", g.Directory, maxDirectorySize)
 	case g.Want < 1 || g.Want > maxReplicas:
 		return meta.Amend{}, refuse("replicas is %d and must be from 1 to %d", g.Want, maxReplicas)
 	case len(g.Allowed) > 0 && len(g.Allowed) < g.Want:
 		return meta.Amend{}, refuse("%d replicas do not fit on %d allowed nodes", g.Want, len(g.Allowed))
 	}
 	if old, err := findGroup(l, g.Name); err == nil {
-		if old.Want != g.Want || !slices.Equal(old.Allowed, g.Allowed) {
+		if old.Want != g.Want || old.Directory != g.Directory || !slices.Equal(old.Allowed, g.Allowed) {
 			return meta.Amend{}, refuse("partition %s exists with other settings", g.Name)
 		}
 		return meta.Amend{}, nil
 	}
 	for _, name := range g.Allowed {
 		if !slices.ContainsFunc(l.Members, func(n meta.Member) bool { return n.Name == name }) {
-			return meta.Amend{}, &RefusedError{Reason: fmt.Sprintf("there is no node named %.80q", name), NotFound: true}
+			return meta.Amend{}, missing("there is no node named %.80q", name)
 		}
 	}
 	return addPartitions(l, look(), []meta.Group{g})
@@ -159,7 +182,7 @@ func findNode(l *meta.Layout, name string) (meta.Member, error) {
 	named := slices.DeleteFunc(slices.Clone(l.Members), func(n meta.Member) bool { return n.Name != name })
 	switch len(named) {
 	case 0:
-		return meta.Member{}, &RefusedError{Reason: fmt.Sprintf("there is no node %.80q", name), NotFound: true}
+		return meta.Member{}, missing("there is no node %.80q", name)
 	case 1:
 		return named[0], nil
 	}
@@ -177,7 +200,7 @@ func findGroup(l *meta.Layout, name string) (meta.Group, error) {
 			return g, nil
 		}
 	}
-	return meta.Group{}, &RefusedError{Reason: fmt.Sprintf("there is no partition %.80q", name), NotFound: true}
+	return meta.Group{}, missing("there is no partition %.80q", name)
 }
 
 func poolSize(l *meta.Layout) (size int) {

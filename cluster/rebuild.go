@@ -28,7 +28,7 @@ const (
 
 // Rebuild says how to make a new cluster of an image.
 type Rebuild struct {
-	// Anywhere lifts the partitions' restrictions to nodes of certain names.
+	// Anywhere lifts the partitions' restrictions to certain nodes and directories.
 	Anywhere bool
 	Progress backup.Progress
 }
@@ -71,13 +71,16 @@ func buildNode(ctx context.Context, dir string, image *backup.Image, how Rebuild
 	metadata, founding := image.Metadata.Reborn(clusterID, self, how.Anywhere)
 	err := storage.PublishDir(vfs.OS, filepath.Join(dir, rebuiltDir), func(building string) error {
 		seed := func(group uint32, index uint64, persist func(io.Writer) error) error {
+			if metadata.Layout().Groups[group].InMemory {
+				return persist(io.Discard) // its bodies must be read past
+			}
 			s, err := openStore(filepath.Join(building, groupName(group)), group, storage.Options{})
 			if err != nil {
 				return err
 			}
 			return errors.Join(consensus.Seed(s.Stores, self, index, persist), s.Close())
 		}
-		if err := seed(metadataGroup, 1, catalogSnapshot(metadata.Snapshot()).Persist); err != nil {
+		if err := seed(metadataGroup, 1, metadataSnapshot(metadata.Snapshot()).Persist); err != nil {
 			return err
 		}
 		if err := image.Unpack(ctx, seed, how.Progress); err != nil {

@@ -9,12 +9,15 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/quoratemq/quorate/cluster/courier"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 // store is the files of one replica.
@@ -39,6 +42,27 @@ func openStore(dir string, group uint32, o storage.Options) (store, error) {
 	return store{Stores: consensus.Stores{Log: s.Log, Stable: s.Stable, Snapshots: s.Snapshots}, Closer: s, messages: s}, nil
 }
 
+// The partition in memory refuses sends once its log has grown to within the reserve of the capacity.
+const (
+	memoryCapacity = 1 << 30
+	memoryReserve  = 128 << 20
+	memorySegment  = 4 << 20
+)
+
+// openMemory returns an empty group of one. Forgetting its votes is safe because it never has a peer.
+func openMemory(group uint32, seat meta.Seat, logger hclog.Logger) (store, error) {
+	memory := vfs.NewMem()
+	memory.SetCapacity(memoryCapacity)
+	s, err := openStore(groupName(group), group, storage.Options{FS: memory, Logger: logger, CacheBytes: memorySegment, SegmentBytes: memorySegment})
+	if err != nil {
+		return store{}, err
+	}
+	if err := consensus.Bootstrap(s.Stores, seat.String(), []string{seat.String()}); err != nil {
+		return store{}, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
 // replica is this node's copy of the metadata group or of a partition.
 type replica struct {
 	id        uint32
@@ -53,11 +77,18 @@ type replica struct {
 
 func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*replica, error) {
 	c, name := &m.node.config, groupName(id)
-	logger, dir := c.Logger.Named(name), filepath.Join(c.DataDir, name)
-	if err := checkPresent(dir); err != nil {
-		return nil, err
+	g, logger, reserve := &m.layout().Groups[id], c.Logger.Named(name), c.DiskReserve
+	var s store
+	var err error
+	if g.InMemory {
+		reserve = memoryReserve
+		s, err = openMemory(id, seat, logger)
+	} else {
+		dir := filepath.Join(whereIs(g, c.DataDir, m.node.ID()), name)
+		if err = checkPresent(dir); err == nil {
+			s, err = openStore(dir, id, storage.Options{FS: c.fs, Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval})
+		}
 	}
-	s, err := openStore(dir, id, storage.Options{FS: c.fs, Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval})
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +98,15 @@ func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*repl
 		return m.dial(ctx, to.Node, transport.Route{Channel: transport.Raft, Group: id, Seat: to.Number})
 	}
 	if id == metadataGroup {
-		m.catalog.Reset()
+		m.machine.Reset()
 		r.group, err = consensus.Open(consensus.Config{
-			Self: seat.String(), Stores: s.Stores, Machine: m.catalog, Logger: logger,
+			Self: seat.String(), Stores: s.Stores, Machine: m.machine, Logger: logger,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, Lead: m.leadMetadata,
 		})
 	} else {
 		r.partition, err = partition.Open(partition.Config{
 			ID: id, Self: seat.String(), Store: s.messages, Logger: logger,
-			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: c.DiskReserve,
+			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: reserve,
 			Duties: func(ctx context.Context, leader *partition.Leader) { courier.Run(ctx, leader, m.node, logger) },
 		})
 		if err == nil {

@@ -71,6 +71,8 @@ type PartitionStatus struct {
 	Name      string   // empty in the pool
 	Wanted    int      // replicas
 	Allowed   []string // names of nodes; none means any
+	Directory string   // where its nodes keep it, if not in their data directories
+	InMemory  bool
 	Preferred string   // the node that should lead
 	Replicas  []string // the voters
 	Joining   []JoiningReplica
@@ -137,13 +139,7 @@ func (n *Node) Status(ctx context.Context) Status {
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 
-	var queues []meta.Placement
-	if p, err := m.call(ctx, s.MetadataLeader, request{kind: peekQueues}); err == nil && p.outcome == served {
-		queues = p.placements
-	} else {
-		queues = m.recordedQueues()
-	}
-	s.Queues, s.Subscriptions = queueStatuses(queues, s.Partitions, found.reports)
+	s.Queues, s.Subscriptions = queueStatuses(m.recordedQueues(), s.Partitions, found.reports)
 	return s
 }
 
@@ -190,15 +186,8 @@ func (s *survey) nodeStatus(n NodeStatus, in *Status) NodeStatus {
 }
 
 // recordedQueues returns the queues that this node has heard of.
-func (m *member) recordedQueues() (queues []meta.Placement) {
-	m.catalog.mu.RLock()
-	defer m.catalog.mu.RUnlock()
-	for d, partition := range m.catalog.known {
-		if d.Kind == message.Queue {
-			queues = append(queues, meta.Placement{Destination: d, Partition: partition})
-		}
-	}
-	return queues
+func (m *member) recordedQueues() []*meta.Destination {
+	return slices.Collect(m.node.Catalog().Destinations(message.Queue, ""))
 }
 
 // groupStatus takes every replica for a voter while no leader says otherwise.
@@ -206,7 +195,7 @@ func (s *survey) groupStatus(g meta.Group) PartitionStatus {
 	leader, account := s.leader(&g)
 	p := PartitionStatus{
 		ID: g.ID, Name: g.Name, Wanted: g.Want, Allowed: slices.Clone(g.Allowed), Preferred: g.Preferred,
-		Leader: leader.Node, Unfinished: account.unfinished,
+		Directory: g.Directory, InMemory: g.InMemory, Leader: leader.Node, Unfinished: account.unfinished,
 	}
 	for _, r := range g.Replicas {
 		own, _ := s.reportOn(g.ID, r.Seat)
@@ -239,9 +228,13 @@ func (s *survey) groupStatus(g meta.Group) PartitionStatus {
 
 // queueStatuses merges the recorded queues, some of which no partition has
 // heard of yet, with the leaders' counts, which include temporary queues.
-func queueStatuses(recorded []meta.Placement, partitions []PartitionStatus, reports map[string]report) (queues, subscriptions []QueueStatus) {
+func queueStatuses(recorded []*meta.Destination, partitions []PartitionStatus, reports map[string]report) (queues, subscriptions []QueueStatus) {
 	led := make(map[uint32]bool)
-	counted := make(map[meta.Placement]bool)
+	type place struct {
+		queue     string
+		partition uint32
+	}
+	counted := make(map[place]bool)
 	for _, p := range partitions {
 		led[p.ID] = p.Leader != ""
 		for _, q := range reports[p.Leader].queues {
@@ -251,13 +244,13 @@ func queueStatuses(recorded []meta.Placement, partitions []PartitionStatus, repo
 				subscriptions = append(subscriptions, q)
 			default:
 				queues = append(queues, q)
-				counted[meta.Placement{Destination: message.Destination{Kind: message.Queue, Name: q.Name}, Partition: p.ID}] = true
+				counted[place{q.Name, p.ID}] = true
 			}
 		}
 	}
 	for _, p := range recorded {
-		if !counted[p] {
-			queues = append(queues, QueueStatus{Name: p.Destination.Name, Partition: p.Partition, Counted: led[p.Partition]})
+		if !counted[place{p.Name.Name, p.Partition}] {
+			queues = append(queues, QueueStatus{Name: p.Name.Name, Partition: p.Partition, Counted: led[p.Partition]})
 		}
 	}
 	byName := func(a, b QueueStatus) int {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/quoratemq/quorate/cluster/gossip"
@@ -20,14 +19,8 @@ type survey struct {
 
 // survey asks the members, and the nodes that gossip knows besides.
 func (m *member) survey(ctx context.Context, kind requestKind) survey {
-	nodes := append(convert(m.layout().Members, func(n meta.Member) string { return n.ID }), m.node.ID())
 	peers, _ := m.gossip.Members()
-	for _, p := range peers {
-		if p.Alive {
-			nodes = append(nodes, p.ID)
-		}
-	}
-	reports := m.gather(ctx, slices.Compact(slices.Sorted(slices.Values(nodes))), kind)
+	reports := m.gather(ctx, m.everyone(), kind)
 	return newSurvey(m.layout(), reports, peers)
 }
 

@@ -25,6 +25,8 @@ type Survivor struct {
 	Relearned   int
 
 	dir      string
+	node     string
+	groups   []meta.Group
 	lock     io.Closer
 	replicas []*storage.Replica // in order of partition; nil where it has none
 }
@@ -72,7 +74,11 @@ func (s *Survivor) read() error {
 		return &backup.ReplicaError{Group: metadataGroup, Err: err}
 	}
 	s.HasMetadata = metadata.Layout() != nil
-	metadata.CatchUp(s.ClusterID, cmp.Or(saved.layout, saved.state.Founding.Layout()))
+	layout, catalog, _ := loadCatalog(s.dir, s.ClusterID) // without it, the partitions say what they hold
+	s.HasMetadata = s.HasMetadata || catalog.Known()
+	metadata.CatchUp(s.ClusterID, cmp.Or(saved.layout, saved.state.Founding.Layout()), catalog)
+	metadata.CatchUp(s.ClusterID, cmp.Or(layout, metadata.Layout()), catalog)
+	s.node, s.groups = saved.id, metadata.Layout().Groups
 
 	s.replicas = make([]*storage.Replica, metadata.PartitionCount())
 	for i := range s.replicas {
@@ -95,9 +101,16 @@ func (s *Survivor) read() error {
 	return nil
 }
 
+func (s *Survivor) dirOf(group uint32) string {
+	if group == metadataGroup {
+		return filepath.Join(s.dir, groupName(group))
+	}
+	return filepath.Join(whereIs(&s.groups[group], s.dir, s.node), groupName(group))
+}
+
 // open returns the zero store if the node has no such replica.
 func (s *Survivor) open(group uint32) (store, error) {
-	dir := filepath.Join(s.dir, groupName(group))
+	dir := s.dirOf(group)
 	if errors.Is(checkPresent(dir), errFilesGone) {
 		return store{}, nil
 	}
@@ -116,7 +129,7 @@ func (s *Survivor) readMetadata() (*meta.State, error) {
 // advise leaves it to the operator to give up a damaged replica.
 func (s *Survivor) advise(err error) error {
 	if unreadable, ok := errors.AsType[*backup.ReplicaError](err); ok && errors.Is(err, storage.ErrCorrupt) {
-		return fmt.Errorf("%w; to recover without this copy, move %s elsewhere", err, filepath.Join(s.dir, groupName(unreadable.Group)))
+		return fmt.Errorf("%w; to recover without this copy, move %s elsewhere", err, s.dirOf(unreadable.Group))
 	}
 	return err
 }

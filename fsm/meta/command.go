@@ -5,6 +5,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // An encoded command is its version, its kind, and the fields of that kind.
@@ -14,6 +15,16 @@ const (
 	kindFound = iota + 1
 	kindAmend
 	kindCreateDestination
+	kindConfigure
+	kindDelete
+	kindConclude
+	kindPutUser
+	kindPutProvider
+	kindPutVariable
+	kindSetAutoCreate
+
+	// LastKind is the highest kind of command that this release knows.
+	LastKind = iota
 )
 
 // Command is a change to the State. Every command is idempotent, so one whose
@@ -21,7 +32,8 @@ const (
 type Command interface {
 	// Encode returns the command as a log entry.
 	Encode() []byte
-	apply(*State)
+	// apply leaves the state as it was if it returns an error.
+	apply(*State) error
 }
 
 // Found records the cluster's founding. Only the first one has an effect.
@@ -42,16 +54,6 @@ func (c Amend) Empty() bool {
 	return len(c.Members)+len(c.Groups)+len(c.Remove) == 0 && !c.TogglePause
 }
 
-// CreateDestination puts a new destination in Partition or, if that is zero, in
-// the one of the pool that has the fewest. A topic can be only in the founding
-// pool. It has no effect once Limit destinations exist. The limit travels in the
-// command so that replicas of different releases agree on the outcome.
-type CreateDestination struct {
-	Destination message.Destination
-	Limit       uint32
-	Partition   uint32
-}
-
 // Encode implements Command.
 func (c Found) Encode() []byte { return c.Founding.Append([]byte{commandVersion, kindFound}) }
 
@@ -66,6 +68,53 @@ func (c Amend) Encode() []byte {
 func (c CreateDestination) Encode() []byte {
 	dst := AppendDestination([]byte{commandVersion, kindCreateDestination}, c.Destination)
 	return codec.AppendUint(codec.AppendUint(dst, uint64(c.Limit)), uint64(c.Partition))
+}
+
+// Encode implements Command.
+func (c Configure) Encode() []byte {
+	dst := c.Set.Append(AppendDestination([]byte{commandVersion, kindConfigure}, c.Destination))
+	dst = codec.AppendBool(appendList(dst, c.Unset, codec.AppendString), c.Replace)
+	return codec.AppendUint(append(dst, byte(c.Mode)), uint64(c.Limit))
+}
+
+// Encode implements Command.
+func (c Delete) Encode() []byte {
+	dst := AppendDestination([]byte{commandVersion, kindDelete}, c.Destination)
+	return codec.AppendBool(codec.AppendUint(dst, c.Created), c.IfEmpty)
+}
+
+// Encode implements Command.
+func (c Conclude) Encode() []byte {
+	dst := AppendDestination([]byte{commandVersion, kindConclude}, c.Destination)
+	return codec.AppendBool(codec.AppendUint(dst, c.Version), c.Released)
+}
+
+// Encode implements Command.
+func (c PutUser) Encode() []byte {
+	return appendUser([]byte{commandVersion, kindPutUser, byte(c.Mode)}, c.User)
+}
+
+// Encode implements Command.
+func (c PutProvider) Encode() []byte {
+	return appendProvider([]byte{commandVersion, kindPutProvider, byte(c.Mode)}, c.Provider)
+}
+
+// Encode implements Command.
+func (c PutVariable) Encode() []byte {
+	return appendVariable([]byte{commandVersion, kindPutVariable, byte(c.Mode)}, c.Variable)
+}
+
+// Encode implements Command.
+func (c SetAutoCreate) Encode() []byte {
+	return codec.AppendBool([]byte{commandVersion, kindSetAutoCreate, byte(c.Mode)}, c.On)
+}
+
+func readMode(r *codec.Reader) Mode {
+	mode := Mode(r.Byte())
+	if mode > Remove {
+		r.Fail("unknown mode")
+	}
+	return mode
 }
 
 // Decode reads a log entry. The result does not alias data.
@@ -85,6 +134,23 @@ func Decode(data []byte) (Command, error) {
 		}
 	case kindCreateDestination:
 		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32(), Partition: r.Uint32()}
+	case kindConfigure:
+		c = Configure{
+			Destination: ReadDestination(r), Set: settings.ReadValues(r), Unset: readList(r, (*codec.Reader).Text),
+			Replace: r.Bool(), Mode: readMode(r), Limit: r.Uint32(),
+		}
+	case kindDelete:
+		c = Delete{Destination: ReadDestination(r), Created: r.Uint(), IfEmpty: r.Bool()}
+	case kindConclude:
+		c = Conclude{Destination: ReadDestination(r), Version: r.Uint(), Released: r.Bool()}
+	case kindPutUser:
+		c = PutUser{Mode: readMode(r), User: readUser(r)}
+	case kindPutProvider:
+		c = PutProvider{Mode: readMode(r), Provider: readProvider(r)}
+	case kindPutVariable:
+		c = PutVariable{Mode: readMode(r), Variable: readVariable(r)}
+	case kindSetAutoCreate:
+		c = SetAutoCreate{Mode: readMode(r), On: r.Bool()}
 	default:
 		r.Fail(fmt.Sprintf("unknown kind %d", kind))
 	}

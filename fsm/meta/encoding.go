@@ -40,12 +40,15 @@ func ReadLayout(r *codec.Reader) *Layout {
 // AppendMember appends the encoding of m.
 func AppendMember(dst []byte, m Member) []byte {
 	dst = codec.AppendString(codec.AppendString(appendNode(dst, m.Node), m.Address), m.Zone)
-	return append(codec.AppendInt(dst, m.Priority), byte(m.Duty))
+	dst = append(codec.AppendInt(dst, m.Priority), byte(m.Duty))
+	dst = codec.AppendUint(codec.AppendUint(dst, uint64(m.Knows.MetadataCommand)), uint64(m.Knows.PartitionCommand))
+	return codec.AppendUint(dst, uint64(m.Knows.Setting))
 }
 
 // ReadMember reads what AppendMember wrote.
 func ReadMember(r *codec.Reader) Member {
 	m := Member{Node: readNode(r), Address: r.Text(), Zone: r.Text(), Priority: r.Int(), Duty: Duty(r.Byte())}
+	m.Knows = Vocabulary{MetadataCommand: r.Uint32(), PartitionCommand: r.Uint32(), Setting: r.Uint32()}
 	if m.Duty > Removing {
 		r.Fail("unknown duty")
 	}
@@ -57,7 +60,8 @@ func appendGroup(dst []byte, g Group) []byte {
 	dst = appendList(dst, g.Allowed, codec.AppendString)
 	dst = appendList(dst, g.First, AppendSeat)
 	dst = appendList(dst, g.Replicas, func(dst []byte, r Replica) []byte { return append(AppendSeat(dst, r.Seat), byte(r.Course)) })
-	return codec.AppendBool(codec.AppendString(dst, g.Preferred), g.Pinned)
+	dst = codec.AppendBool(codec.AppendString(dst, g.Preferred), g.Pinned)
+	return codec.AppendBool(codec.AppendString(dst, g.Directory), g.InMemory)
 }
 
 func readGroup(r *codec.Reader) Group {
@@ -66,7 +70,7 @@ func readGroup(r *codec.Reader) Group {
 		Allowed:   readList(r, (*codec.Reader).Text),
 		First:     readList(r, ReadSeat),
 		Replicas:  readList(r, func(r *codec.Reader) Replica { return Replica{ReadSeat(r), Course(r.Byte())} }),
-		Preferred: r.Text(), Pinned: r.Bool(),
+		Preferred: r.Text(), Pinned: r.Bool(), Directory: r.Text(), InMemory: r.Bool(),
 	}
 	if slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Course > Lost }) {
 		r.Fail("unknown course of a replica")

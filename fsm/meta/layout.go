@@ -58,6 +58,11 @@ type Group struct {
 	Name    string   // empty in the pool
 	Want    int      // replicas; zero for the metadata group, which follows the cluster's size
 	Allowed []string // names of nodes; none means any
+	// Directory is where its nodes keep it, if not in their data directories.
+	Directory string
+	// InMemory marks the partition of the in_memory destinations. It has one
+	// replica and never adds another: in a new place it starts anew, empty.
+	InMemory bool
 	// First are the voters with which a partition that was added later starts.
 	First     []Seat
 	Replicas  []Replica // on each node at most one that is not Lost
@@ -114,6 +119,30 @@ type Member struct {
 	Zone     string
 	Priority int64
 	Duty     Duty
+	Knows    Vocabulary
+}
+
+// Vocabulary is the highest numbers that a release understands. A release must
+// not use a number of its own until Layout.Common includes it.
+type Vocabulary struct {
+	MetadataCommand  uint32
+	PartitionCommand uint32
+	Setting          uint32
+}
+
+// Common returns what every member knows. One that has yet to describe itself knows nothing.
+func (l *Layout) Common() (common Vocabulary) {
+	for i, m := range l.Members {
+		if i == 0 {
+			common = m.Knows
+		}
+		common = Vocabulary{
+			min(common.MetadataCommand, m.Knows.MetadataCommand),
+			min(common.PartitionCommand, m.Knows.PartitionCommand),
+			min(common.Setting, m.Knows.Setting),
+		}
+	}
+	return common
 }
 
 // Layout is the cluster's nodes and groups at one moment. It never changes: an
@@ -160,6 +189,8 @@ func (l *Layout) Member(node string) (Member, bool) {
 	}
 	return Member{}, false
 }
+
+func (l *Layout) hasPartition(id uint32) bool { return id != MetadataGroup && int(id) < len(l.Groups) }
 
 // HasRemoved reports whether the node once was a member.
 func (l *Layout) HasRemoved(node string) bool {

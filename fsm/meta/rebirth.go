@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // What a restore or a recovery does to the state, offline.
@@ -16,41 +17,75 @@ func (s *State) PartitionCount() int {
 	return len(s.layout.Groups) - 1
 }
 
-// CatchUp takes a layout of the cluster, unless the state has a newer one.
-func (s *State) CatchUp(clusterID string, l *Layout) {
+// CatchUp takes a layout and a catalog of the cluster, unless the state has newer ones.
+func (s *State) CatchUp(clusterID string, l *Layout, c *Catalog) {
 	if s.layout == nil || l.Version > s.layout.Version {
 		s.clusterID, s.layout = clusterID, l
+	}
+	if c.revision > s.catalog.revision {
+		s.catalog = c
 	}
 }
 
 // Relearn records a destination that a partition was found to hold, and reports whether that was news.
 func (s *State) Relearn(d message.Destination, partition uint32) bool {
-	_, known := s.destinations[d]
+	known := s.catalog.Lookup(d) != nil
 	if !known {
-		s.place(d, partition)
+		s.place(d, settings.Values{}, &s.layout.Groups[partition])
 	}
 	return !known
 }
 
+// rebirthGap is more revisions than a survivor can have missed.
+const rebirthGap = 1 << 32
+
+// reborn returns a catalog that outranks all that partitions have been told, and
+// in which nothing is retiring. It leaves out what is in unknown partitions.
+func (c *Catalog) reborn(l *Layout) *Catalog {
+	next := (&Catalog{revision: c.revision + rebirthGap, rules: c.rules}).draft()
+	next.removed, next.rules.revision = next.revision, next.revision
+	for old := range c.ChangedSince(0) {
+		if d := *old; l.hasPartition(d.Partition) {
+			d.Retirement, d.Version, d.Plain = nil, next.revision, false
+			next.put(d)
+		}
+	}
+	next.rederive(func(*Destination) bool { return true })
+	return next
+}
+
 // Reborn returns the state and the founding of a new cluster, whose only node
 // has every group. Destinations stay where they are, and partitions want as many
-// replicas as before. anywhere lifts their restrictions to nodes of certain names.
+// replicas as before. anywhere lifts their restrictions to certain nodes and directories.
 func (s *State) Reborn(clusterID, node string, anywhere bool) (*State, Founding) {
 	founding := Plan(clusterID, []Node{{ID: node}}, int(s.layout.Homes), max(s.layout.Replicas, 1))
 	layout := founding.Layout()
-	layout.Version++ // so that it outranks the founding's own, which lacks the partitions that were added
+	// It must outrank the founding's own, which lacks the partitions that were added.
+	layout.Version = s.layout.Version + 1
 	layout.Groups = slices.Clone(s.layout.Groups)
 	for i, old := range layout.Groups {
 		g := Group{ID: old.ID, Name: old.Name, Want: old.Want, Replicas: []Replica{{Seat: Seat{Node: node}}}, Preferred: node}
 		if !anywhere {
-			g.Allowed = old.Allowed
+			g.Allowed, g.Directory = old.Allowed, old.Directory
+		}
+		if g.InMemory = old.InMemory; g.InMemory {
+			g.Replicas[0].Number = layout.Version // other partitions know it by its seat
 		}
 		layout.Groups[i] = g
 	}
-	reborn := New()
-	reborn.clusterID, reborn.layout = clusterID, layout
-	for _, p := range s.created {
-		reborn.place(p.Destination, p.Partition)
+	return &State{clusterID: clusterID, layout: layout, catalog: s.catalog.reborn(layout)}, founding
+}
+
+// Placement is a destination and the partition that holds it.
+type Placement struct {
+	Destination message.Destination
+	Partition   uint32
+}
+
+// Placements returns the destinations of one kind in order of name.
+func (s *State) Placements(kind message.DestinationKind) (list []Placement) {
+	for d := range s.catalog.Destinations(kind, "") {
+		list = append(list, Placement{d.Name, d.Partition})
 	}
-	return reborn, founding
+	return list
 }

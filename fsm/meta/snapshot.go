@@ -14,7 +14,7 @@ func (s *State) Snapshot() []byte {
 	if s.layout == nil {
 		return dst
 	}
-	return AppendPlacements(s.layout.Append(dst), s.created)
+	return s.catalog.AppendSince(s.layout.Append(dst), 0)
 }
 
 // Restore returns the state that a snapshot describes. It does not alias data.
@@ -26,27 +26,17 @@ func Restore(data []byte) (*State, error) {
 	s := New()
 	if s.clusterID = r.Text(); s.clusterID != "" {
 		s.layout = ReadLayout(r)
-		for _, p := range ReadPlacements(r) {
-			if _, repeated := s.destinations[p.Destination]; repeated || p.Partition == MetadataGroup || int(p.Partition) >= len(s.layout.Groups) {
+		if s.catalog = s.catalog.ReadNews(r); !s.catalog.Known() {
+			r.Fail("a cluster without a catalog")
+		}
+		for d := range s.catalog.ChangedSince(0) {
+			if !s.layout.hasPartition(d.Partition) || d.Retirement != nil && int(d.Retirement.Partition) >= len(s.layout.Groups) {
 				r.Fail("misplaced destination")
 			}
-			s.place(p.Destination, p.Partition)
 		}
 	}
 	if err := r.Finish(); err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
 	return s, nil
-}
-
-// AppendPlacements appends the encoding of list.
-func AppendPlacements(dst []byte, list []Placement) []byte {
-	return appendList(dst, list, func(dst []byte, p Placement) []byte {
-		return codec.AppendUint(AppendDestination(dst, p.Destination), uint64(p.Partition))
-	})
-}
-
-// ReadPlacements reads what AppendPlacements wrote.
-func ReadPlacements(r *codec.Reader) []Placement {
-	return readList(r, func(r *codec.Reader) Placement { return Placement{ReadDestination(r), r.Uint32()} })
 }

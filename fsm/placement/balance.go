@@ -31,7 +31,7 @@ func (p *planner) improve() bool {
 	var best move
 	for i := range p.groups {
 		g := &p.groups[i]
-		if v := p.view.Groups[g.ID]; !v.Led() || Moving(g, v) || len(v.Following) < len(g.Replicas) {
+		if v := p.view.Groups[g.ID]; g.InMemory || !v.Led() || Moving(g, v) || len(v.Following) < len(g.Replicas) {
 			continue
 		}
 		holders := make([]*node, len(g.Replicas))

@@ -12,6 +12,9 @@ import (
 // With rebalance, moves for evenness follow once no node is down.
 func Plan(l *meta.Layout, v View, rebalance bool) meta.Amend {
 	p := newPlanner(l, v)
+	if !l.Paused {
+		p.restartInMemory()
+	}
 	if !Held(l, v) {
 		p.repairAll(MaxMoves(l))
 		if rebalance && len(Down(l, v)) == 0 {
@@ -67,7 +70,7 @@ func Drained(l *meta.Layout, v View, id string) bool {
 	for i := range p.groups {
 		g := &p.groups[i]
 		r, holds := g.On(id)
-		if holds && (r.Course == meta.Leaving || !slices.Contains(p.target(g), p.node(id)) || v.Groups[g.ID].Leader == r.Seat && g.Preferred != id) {
+		if holds && !g.InMemory && (r.Course == meta.Leaving || !slices.Contains(p.target(g), p.node(id)) || v.Groups[g.ID].Leader == r.Seat && g.Preferred != id) {
 			return false
 		}
 	}
@@ -164,12 +167,31 @@ func (p *planner) want(g *meta.Group) int {
 	return 3
 }
 
+// restartInMemory starts the partition in memory anew if its node is gone. Any
+// move loses its messages, so a drained node keeps it.
+func (p *planner) restartInMemory() {
+	for i := range p.groups {
+		g := &p.groups[i]
+		holder := p.node(g.Preferred)
+		if !g.InMemory || !holder.going() && holder.liveness != Dead && !p.view.Abandoned[holder.ID] {
+			continue
+		}
+		if heir := p.recruit(g, []*node{holder}); heir != nil {
+			p.count(g, -1)
+			seat := meta.Seat{Node: heir.ID, Number: p.number}
+			g.First, g.Replicas = []meta.Seat{seat}, []meta.Replica{{Seat: seat}}
+			p.count(g, +1)
+			p.prefer(g, heir)
+		}
+	}
+}
+
 // repairAll leaves a group without a leader alone, files and all: no change could commit.
 func (p *planner) repairAll(limit int) {
 	copies := make([]int, len(p.groups))
 	var led []*meta.Group
 	for i := range p.groups {
-		if v := p.view.Groups[uint32(i)]; v.Led() {
+		if v := p.view.Groups[uint32(i)]; v.Led() && !p.groups[i].InMemory {
 			led, copies[i] = append(led, &p.groups[i]), len(v.Following)
 		}
 	}

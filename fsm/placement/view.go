@@ -31,6 +31,8 @@ const (
 type View struct {
 	Nodes  map[string]Liveness
 	Groups map[uint32]GroupView
+	// Abandoned are the silent nodes that must have closed their clients' connections by now.
+	Abandoned map[string]bool
 }
 
 // GroupView is the state of one group.

@@ -55,14 +55,13 @@ func (e Entry) Validate() error {
 // the most specific policy that matches and gives it, or else is the default.
 // The policies must be sorted by Compare.
 //
-// A destination of the broker's own takes only roles from a policy that does
-// not start with "mq.", so that one for ">" guards the dead messages without
-// capping or suspending their queue.
+// Only a policy that starts with "mq." reaches the broker's own destinations. One
+// for ">" must neither suspend the dead message queue nor open it to more readers.
 func Resolve(d message.Destination, own Values, policies []Entry) Settings {
 	s := DefaultFor(d)
 	for i := range policies {
-		if given, applies := policies[i].valuesFor(d); applies {
-			given.applyTo(&s)
+		if policies[i].Covers(d) {
+			policies[i].Values.applyTo(&s)
 		}
 	}
 	own.applyTo(&s)
@@ -83,25 +82,18 @@ func Source(key string, d message.Destination, own Values, policies []Entry) mes
 		return d
 	}
 	for i := len(policies) - 1; i >= 0; i-- {
-		if values, applies := policies[i].valuesFor(d); applies {
-			if _, given := values.Get(key); given {
-				return policies[i].Destination
-			}
+		if _, given := policies[i].Values.Get(key); given && policies[i].Covers(d) {
+			return policies[i].Destination
 		}
 	}
 	return message.Destination{}
 }
 
-func (e *Entry) valuesFor(d message.Destination) (*Values, bool) {
+// Covers reports whether the policy applies to d.
+func (e *Entry) Covers(d message.Destination) bool {
 	pattern := e.Destination
-	if pattern.Kind != d.Kind || !message.MatchTopic(pattern.Name, d.Name) {
-		return nil, false
-	}
-	if strings.HasPrefix(d.Name, message.SystemPrefix) && !strings.HasPrefix(pattern.Name, message.SystemPrefix) {
-		roles, _ := Lookup("roles")
-		return &Values{given: e.Values.given & roles.bit(), values: Settings{Roles: e.Values.values.Roles}}, true
-	}
-	return &e.Values, true
+	return pattern.Kind == d.Kind && message.MatchTopic(pattern.Name, d.Name) &&
+		(!strings.HasPrefix(d.Name, message.SystemPrefix) || strings.HasPrefix(pattern.Name, message.SystemPrefix))
 }
 
 // Compare orders policies from the least specific to the most. The one with

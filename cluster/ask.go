@@ -1,0 +1,228 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// maxAskSize bounds what one node asks of another.
+const maxAskSize = 512 << 10
+
+// Handler answers a question from any node of the cluster, this one included.
+// It must be safe to repeat, and return when ctx ends.
+type Handler func(ctx context.Context, question []byte) ([]byte, error)
+
+// Handle makes this node answer the questions that are asked under a name.
+func (n *Node) Handle(name string, h Handler) {
+	n.handlersMu.Lock()
+	defer n.handlersMu.Unlock()
+	n.handlers[name] = h
+}
+
+// Ask puts a question of up to 512 KiB to one node, given by name or ID. Its
+// handler's error comes back as a RefusedError.
+func (n *Node) Ask(ctx context.Context, node, name string, question []byte) ([]byte, error) {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if node != n.ID() {
+		found, err := findNode(m.layout(), node)
+		if err != nil {
+			return nil, err
+		}
+		node = found.ID
+	}
+	return m.ask(ctx, node, request{kind: askNode, name: name, payload: question})
+}
+
+// Answer is what one node said to AskAll.
+type Answer struct {
+	Node, Name string // its ID and its name
+	Data       []byte
+	Err        error
+}
+
+// AskAll puts a question to every node at once. The answers are in order of
+// name. A node that gossip sees down is given little time.
+func (n *Node) AskAll(ctx context.Context, name string, question []byte) []Answer {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return []Answer{{Node: n.ID(), Name: n.Name(), Err: err}}
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxAttemptTimeout)
+	defer cancel()
+	var (
+		mu      sync.Mutex
+		answers []Answer
+	)
+	m.visit(ctx, m.everyone(), func(ctx context.Context, node string) {
+		data, err := m.ask(ctx, node, request{kind: askNode, name: name, payload: question})
+		mu.Lock()
+		defer mu.Unlock()
+		answers = append(answers, Answer{Node: node, Name: m.nameOf(node), Data: data, Err: err})
+	})
+	slices.SortFunc(answers, func(a, b Answer) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Node, b.Node)) })
+	return answers
+}
+
+// everyone returns the members, and the nodes that gossip sees alive besides.
+func (m *member) everyone() []string {
+	nodes := append(convert(m.layout().Members, func(n meta.Member) string { return n.ID }), m.node.ID())
+	peers, _ := m.gossip.Members()
+	for _, p := range peers {
+		if p.Alive {
+			nodes = append(nodes, p.ID)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(nodes)))
+}
+
+// visit runs do for all nodes at once. One that gossip sees down gets less time.
+func (m *member) visit(ctx context.Context, nodes []string, do func(ctx context.Context, node string)) {
+	brief, cancel := context.WithTimeout(ctx, absentTimeout)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, node := range nodes {
+		limit := ctx
+		if peer, _ := m.gossip.Member(node); !peer.Alive && node != m.node.ID() {
+			limit = brief
+		}
+		wg.Go(func() { do(limit, node) })
+	}
+	wg.Wait()
+}
+
+func (m *member) ask(ctx context.Context, node string, q request) ([]byte, error) {
+	if len(q.payload) > maxAskSize {
+		return nil, refuse("the request has %d bytes, and the limit is %d", len(q.payload), maxAskSize)
+	}
+	p, err := m.call(ctx, node, q)
+	if err != nil {
+		return nil, err
+	}
+	return p.payload, p.err(m.nameOf(node))
+}
+
+func (m *member) serveQuestion(ctx context.Context, q request) reply {
+	m.node.handlersMu.Lock()
+	h := m.node.handlers[q.name]
+	m.node.handlersMu.Unlock()
+	if h == nil {
+		return reply{outcome: unsupported}
+	}
+	data, err := h(ctx, q.payload)
+	if _, known := errors.AsType[*RefusedError](err); err != nil && !known {
+		err = refuse("%v", err)
+	}
+	return replyOf(data, err)
+}
+
+// task is something that a partition's leader does for any node. Its question
+// and answer travel as gob, which lets either gain fields.
+type task[Q, A any] struct {
+	name string
+	// run's error is final if it is a RefusedError. After any other the task is tried again.
+	run func(ctx context.Context, m *member, r *replica, question Q) (A, error)
+}
+
+type anyTask interface {
+	label() string
+	serve(ctx context.Context, m *member, r *replica, question []byte) ([]byte, error)
+}
+
+func (t task[Q, A]) label() string { return t.name }
+
+func (t task[Q, A]) serve(ctx context.Context, m *member, r *replica, data []byte) ([]byte, error) {
+	var question Q
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&question); err != nil {
+		return nil, refuse("%s: %v", t.name, err)
+	}
+	answer, err := t.run(ctx, m, r, question)
+	if err != nil {
+		return nil, err
+	}
+	return encodeGob(answer)
+}
+
+func encodeGob[T any](value T) ([]byte, error) {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(value); err != nil {
+		return nil, refuse("%v", err)
+	}
+	return data.Bytes(), nil
+}
+
+func (m *member) serveTask(ctx context.Context, q request) reply {
+	i := slices.IndexFunc(m.tasks, func(t anyTask) bool { return t.label() == q.name })
+	if i < 0 {
+		return reply{outcome: unsupported}
+	}
+	r := m.replica(q.partition)
+	if r == nil || r.partition == nil {
+		return replyOf(nil, partition.ErrNotLeader)
+	}
+	return replyOf(m.tasks[i].serve(ctx, m, r, q.payload))
+}
+
+// on has a partition's leader run the task, through elections, until ctx ends or the node closes.
+func (t task[Q, A]) on(ctx context.Context, m *member, id uint32, question Q) (answer A, err error) {
+	for pause := firstRetryPause; ; pause = min(2*pause, maxRetryPause) {
+		answer, err = t.attempt(ctx, m, id, question)
+		if _, final := errors.AsType[*RefusedError](err); err == nil || final || errors.Is(err, errors.ErrUnsupported) {
+			return answer, err
+		}
+		if m.node.ctx.Err() != nil {
+			return answer, ErrClosed
+		}
+		if !sleep(ctx, pause) {
+			return answer, fmt.Errorf("partition %d: %w: %w", id, err, ctx.Err())
+		}
+	}
+}
+
+// attempt ends as soon as the link leaves the node that was asked, which may have frozen.
+func (t task[Q, A]) attempt(ctx context.Context, m *member, id uint32, question Q) (answer A, err error) {
+	l := m.link(id)
+	if l == nil {
+		return answer, errors.New("this node has not heard of it")
+	}
+	_, changed := l.Attached()
+	node := l.Leader()
+	if r := m.replica(id); node == m.node.ID() && r != nil {
+		return t.run(ctx, m, r, question)
+	} else if node == "" {
+		return answer, errors.New("it has no leader")
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		select {
+		case <-changed:
+		case <-m.node.ctx.Done():
+		case <-ctx.Done():
+		}
+		cancel()
+	})
+	data, err := encodeGob(question)
+	if err == nil {
+		data, err = m.ask(ctx, node, request{kind: runTask, name: t.name, partition: id, payload: data})
+	}
+	if err == nil {
+		if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&answer); err != nil {
+			return answer, refuse("%s: %v", t.name, err)
+		}
+	}
+	return answer, err
+}

@@ -1,0 +1,194 @@
+package meta
+
+import (
+	"iter"
+	"maps"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
+)
+
+// Destination is a queue or a topic that exists. It never changes: a command makes another.
+type Destination struct {
+	Name      message.Destination
+	Partition uint32
+	Settings  *settings.Settings // resolved, with aliases among the targets replaced
+	// Version is the revision at which its partition last had to be told something.
+	Version uint64
+	// Created is the revision that tells it from an earlier one of its name.
+	Created uint64
+	// Plain means that its partition need be told nothing: it has always had the
+	// defaults, and no deleted namesake can have left a tombstone there.
+	Plain bool
+	// Retirement is set while its partition is being asked to give it up.
+	Retirement *Retirement
+
+	own     *settings.Values // nil if there are none
+	changed uint64
+}
+
+// Values returns what is set on the destination itself.
+func (d *Destination) Values() settings.Values {
+	if d.own == nil {
+		return settings.Values{}
+	}
+	return *d.own
+}
+
+// Catalog is the destinations, policies, users, providers and variables at one
+// moment. It never changes, and nothing that it returns may be modified. Any
+// node's copy is committed, so the higher Revision is the newer.
+//
+// The zero value is the catalog of a node that has not heard of its cluster's.
+type Catalog struct {
+	revision uint64
+	removed  uint64 // the revision that last removed a destination
+	rules    rules
+	byName   *tree
+
+	// Derived from byName.
+	byAlias *tree
+	load    map[uint32]int
+	count   int
+	topics  uint64 // the revision that last added a topic
+}
+
+// Known is false for the zero catalog, whose lack of users says nothing.
+func (c *Catalog) Known() bool { return c.revision > 0 }
+
+// Revision grows with every change.
+func (c *Catalog) Revision() uint64 { return c.revision }
+
+// TopicsRevision grows when the set of topics may have changed.
+func (c *Catalog) TopicsRevision() uint64 { return max(c.topics, c.removed) }
+
+// Count returns the number of destinations.
+func (c *Catalog) Count() int { return c.count }
+
+// Lookup finds a destination by its name or an alias, or returns nil.
+func (c *Catalog) Lookup(name message.Destination) *Destination {
+	if d := c.byName.get(name); d != nil {
+		return d
+	}
+	return c.byAlias.get(name)
+}
+
+// Destinations yields, in order, those of a kind whose names come after the given one.
+func (c *Catalog) Destinations(kind message.DestinationKind, after string) iter.Seq[*Destination] {
+	return func(yield func(*Destination) bool) {
+		c.byName.walk(message.Destination{Kind: kind, Name: after}, 0, func(d *Destination) bool { return d.Name.Kind == kind && yield(d) })
+	}
+}
+
+// ChangedSince yields, in order, the destinations that were created or changed after a revision.
+func (c *Catalog) ChangedSince(revision uint64) iter.Seq[*Destination] {
+	return func(yield func(*Destination) bool) { c.byName.walk(message.Destination{}, revision, yield) }
+}
+
+// SettingsOf returns the settings that a destination has, or would have if it
+// were created now. For a wildcard they are those of a subscription to it.
+func (c *Catalog) SettingsOf(name message.Destination) *settings.Settings {
+	if d := c.Lookup(name); d != nil {
+		return d.Settings
+	}
+	return share(c.resolve(name, settings.Values{}))
+}
+
+func (c *Catalog) resolve(name message.Destination, own settings.Values) settings.Settings {
+	s := settings.Resolve(name, own, c.rules.policies)
+	for _, target := range []*message.Destination{&s.DeadLetter, &s.ExpiryDestination} {
+		if d := c.byAlias.get(*target); d != nil && d.Name == name {
+			*target = settings.DeadMessageQueue
+		} else if d != nil {
+			*target = d.Name
+		}
+	}
+	return s
+}
+
+var defaultSettings = settings.Default()
+
+// share spares the many destinations without settings a copy each.
+func share(s settings.Settings) *settings.Settings {
+	if s.Equal(&defaultSettings) {
+		return &defaultSettings
+	}
+	return new(s)
+}
+
+// draft returns a copy with the next revision, which may be modified until it is published.
+func (c *Catalog) draft() *Catalog {
+	next := *c
+	next.revision++
+	next.load = make(map[uint32]int, len(c.load)+1)
+	maps.Copy(next.load, c.load)
+	return &next
+}
+
+// put records a change of a draft.
+func (c *Catalog) put(d Destination) {
+	d.changed = c.revision
+	c.index(&d)
+}
+
+func (c *Catalog) index(d *Destination) {
+	c.unindex(d.Name)
+	c.byName = c.byName.with(d.Name, d)
+	for _, alias := range d.aliases() {
+		c.byAlias = c.byAlias.with(alias, d)
+	}
+	c.load[d.Partition]++
+	c.count++
+	if d.Name.Kind == message.Topic {
+		c.topics = max(c.topics, d.Created)
+	}
+}
+
+// unindex takes a destination out of all that is derived.
+func (c *Catalog) unindex(name message.Destination) {
+	old := c.byName.get(name)
+	if old == nil {
+		return
+	}
+	for _, alias := range old.aliases() {
+		// In news, the alias's next owner may come first.
+		if c.byAlias.get(alias) == old {
+			c.byAlias = c.byAlias.without(alias)
+		}
+	}
+	c.load[old.Partition]--
+	c.count--
+}
+
+func (d *Destination) aliases() []message.Destination {
+	if d.own == nil {
+		return nil
+	}
+	var names []message.Destination
+	for _, alias := range d.own.Aliases() {
+		names = append(names, message.Destination{Kind: d.Name.Kind, Name: alias})
+	}
+	return names
+}
+
+// rederive brings up to date the settings of the destinations that may be affected.
+// One that is retiring is left alone: a newer Version would revive it in its partition.
+func (c *Catalog) rederive(affected func(*Destination) bool) {
+	for d := range c.ChangedSince(0) {
+		if d.Retirement == nil && affected(d) {
+			if next := c.derived(*d); next.Settings != d.Settings {
+				c.put(next)
+			}
+		}
+	}
+}
+
+// derived returns d with its settings resolved anew. They say where it is, not where a policy would put it.
+func (c *Catalog) derived(d Destination) Destination {
+	s := c.resolve(d.Name, d.Values())
+	s.Partition, s.InMemory = d.Settings.Partition, d.Settings.InMemory
+	if !s.Equal(d.Settings) {
+		d.Settings, d.Version, d.Plain = share(s), c.revision, false
+	}
+	return d
+}
