@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 
+	"github.com/quoratemq/quorate/fsm/compress"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -69,6 +70,9 @@ func (p *Partition) Browse(q Query) (Page, error) {
 		}
 		item := Item{Place: r.Place, ID: m.ID}
 		if len(q.Places) > 0 {
+			if m.Packed && compress.Unpack(&m) == nil {
+				data = m.Append(nil)
+			}
 			item.Data, size = data, size+len(data)
 		}
 		page.Items = append(page.Items, item)

@@ -109,14 +109,18 @@ func (p *Partition) refuseSends(refusing bool) {
 }
 
 // admit returns commands as they go into the log. Refused bodies stay out, or a
-// client that retries would use up the reserve.
+// client that retries would use up the reserve. So do those of known duplicates, where that is asked for.
 func (l *Leader) admit(commands [][]byte) [][]byte {
+	strip := state.Refuse
 	if !l.refusing {
-		return commands
+		if !l.p.state.Pessimistic() {
+			return commands
+		}
+		strip = l.p.state.Screen
 	}
 	admitted := make([][]byte, len(commands))
 	for i, command := range commands {
-		admitted[i] = state.Refuse(command)
+		admitted[i] = strip(command)
 	}
 	return admitted
 }

@@ -34,12 +34,16 @@ type feed struct {
 
 func (f *feed) hungry() bool { return f.delivered.Below(f.limit) }
 
+func (f *feed) eligible(supply state.Supply) bool {
+	return f.hungry() && (!supply.Exclusive || f.consumer == supply.Sole)
+}
+
 type queueFeeds struct {
 	id               state.QueueID
 	plain, selective []*feed
 	// The consumers that go first in the next round.
 	plainTurn, selectiveTurn int
-	dirty                    bool
+	dirty, cold              bool
 	expected                 int // sends in the round being composed
 }
 
@@ -120,51 +124,57 @@ func (l *Leader) dispatch(r *round, now time.Time) {
 	deadline := now.Add(searchTime)
 	for _, q := range queues {
 		q.dirty = false
-		ready, grouped := l.p.state.Backlog(q.id)
-		var grants []state.Grant
-		if ready > 0 {
-			grants = l.choose(q, deadline)
+		supply := l.p.state.Supply(q.id)
+		q.cold = supply.Cold
+		var chosen, turns []state.Grant
+		if supply.Ready > 0 && supply.Allowance > 0 {
+			chosen = l.choose(q, supply, deadline)
 		}
-		if available := ready + q.expected; available > 0 {
-			grants = q.takeTurns(grants, available, grouped)
+		if available := min(supply.Ready+q.expected, supply.Allowance); available > 0 {
+			turns = q.takeTurns(supply, available)
 		}
-		if q.expected = 0; len(grants) > 0 {
+		q.expected = 0
+		// Choices apply before turns, and could use up a small allowance every time.
+		if supply.Paced && len(chosen) > 0 && len(turns) > 0 && (supply.InOrder || q.selectiveTurn/len(q.selective)%2 == 0) {
+			r.entry(0).Deliver(q.id, turns)
+			turns = nil
+		}
+		if grants := append(chosen, turns...); len(grants) > 0 {
 			r.entry(0).Deliver(q.id, grants)
 		}
 	}
 }
 
-// takeTurns adds grants for consumers without a selector, in rotation.
-func (q *queueFeeds) takeTurns(grants []state.Grant, available int, grouped bool) []state.Grant {
-	first := len(grants)
+// takeTurns returns grants for consumers without a selector, in rotation.
+func (q *queueFeeds) takeTurns(supply state.Supply, available int) (grants []state.Grant) {
 	var served []int
 	for i := range q.plain {
 		// With groups, any consumer may be the only one that can take a message.
-		if len(grants) == maxGrants || len(served) == available && !grouped {
+		if len(grants) == maxGrants || len(served) == available && !supply.Grouped {
 			break
 		}
-		if at := (q.plainTurn + i) % len(q.plain); q.plain[at].hungry() {
+		if at := (q.plainTurn + i) % len(q.plain); q.plain[at].eligible(supply) {
 			grants = append(grants, state.Grant{Consumer: q.plain[at].consumer, Limit: q.plain[at].limit})
 			served = append(served, at)
 		}
 	}
-	if len(grants) > first {
+	if len(grants) > 0 {
 		q.plainTurn = served[(available-1)%len(served)] + 1
 	}
 	return grants
 }
 
 // choose searches for the consumers with selectors, and returns grants for what it finds.
-func (l *Leader) choose(q *queueFeeds, deadline time.Time) []state.Grant {
+func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) []state.Grant {
 	var grants []state.Grant
 	chosen := map[state.Place]struct{}{}
 	q.selectiveTurn++
 	for i := range q.selective {
 		f := q.selective[(q.selectiveTurn+i)%len(q.selective)]
-		if !f.hungry() {
+		if !f.eligible(supply) {
 			continue
 		}
-		want := int(min(f.limit.Number-f.delivered.Number, uint64(maxChosen-len(chosen))))
+		want := int(min(f.limit.Number-f.delivered.Number, uint64(min(maxChosen, supply.Allowance)-len(chosen))))
 		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, taken: chosen, deadline: deadline})
 		if len(places) > 0 {
 			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, Places: places})

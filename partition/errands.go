@@ -7,32 +7,65 @@ import "github.com/quoratemq/quorate/fsm/state"
 // ID returns the partition's number.
 func (l *Leader) ID() uint32 { return l.p.config.ID }
 
-// Changed receives when Errands or DeadLetters may have something new.
+// Partition returns the replica that leads.
+func (l *Leader) Partition() *Partition { return l.p }
+
+// Changed receives when Errands or Backlogs may have something new.
 func (l *Leader) Changed() <-chan struct{} { return l.errand }
 
 // Errands returns the transactions that their drivers have left unfinished.
 func (l *Leader) Errands() (doubts []state.Doubt, committed []state.Branch) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	return l.p.state.Errands()
+	doubts, committed = l.p.state.Errands()
+	// Only what is still unfinished keeps its count.
+	attempts := map[state.TxID]int64{}
+	for _, d := range doubts {
+		attempts[d.Tx] = l.attempts[d.Tx]
+	}
+	for _, b := range committed {
+		attempts[b.Tx] = l.attempts[b.Tx]
+	}
+	l.attempts = attempts
+	return doubts, committed
 }
 
-// DeadLetter is a message in the outbox, with its stored form.
-type DeadLetter struct {
-	state.DeadLetter
-	Data []byte
+// Unresolved notes a failed attempt to end a transaction, which counts towards recovery_retries.
+func (l *Leader) Unresolved(tx state.TxID) {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	l.attempts[tx]++
 }
 
-// DeadLetters returns a page of the outbox, after a position.
-func (l *Leader) DeadLetters(after uint64) ([]DeadLetter, error) {
-	var letters []DeadLetter
+// Backlogs describes the outboxes that hold letters.
+func (l *Leader) Backlogs() []state.Backlog {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	return l.p.state.Backlogs()
+}
+
+// Letter is a message in an outbox, with its stored form.
+type Letter struct {
+	state.Letter
+	// Transfer is what to send it under.
+	Transfer state.Transfer
+	Data     []byte
+}
+
+// Letters returns up to limit letters of an outbox, after a position up to which its target has committed it.
+func (l *Leader) Letters(route state.Route, after uint64, limit int) ([]Letter, error) {
+	var letters []Letter
 	var bodies []body
 	l.p.mu.Lock()
-	for letter := range l.p.state.Outbox(after) {
-		if len(letters) == MaxPageItems {
+	for letter := range l.p.state.Outbox(route, after) {
+		if len(letters) == limit {
 			break
 		}
-		letters, bodies = append(letters, DeadLetter{DeadLetter: letter}), append(bodies, l.p.bodyOf(letter.Record))
+		transfer := state.Transfer{
+			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Position: letter.Position,
+			First: len(letters) == 0, Subscription: route.Subscription, Expendable: route.Expendable,
+		}
+		letters, bodies = append(letters, Letter{Letter: letter, Transfer: transfer}), append(bodies, l.p.bodyOf(letter.Record))
 	}
 	l.p.mu.Unlock()
 
@@ -50,10 +83,10 @@ func (l *Leader) DeadLetters(after uint64) ([]DeadLetter, error) {
 	return letters, nil
 }
 
-// Transferred drops the outbox up to a position, with the next round.
-func (l *Leader) Transferred(position uint64) {
+// Transferred drops an outbox up to a position, with the next round.
+func (l *Leader) Transferred(route state.Route, position uint64) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	l.transferred = max(l.transferred, position)
+	l.transferred[route] = max(l.transferred[route], position)
 	signal(l.wake)
 }

@@ -31,7 +31,11 @@ type Leader struct {
 	// Waiting for the next round.
 	lapsed      []state.SessionID
 	sweepDue    bool
-	transferred uint64
+	transferred map[state.Route]uint64
+	operations  []*operation
+
+	proposed map[uint64]*operation // by token
+	attempts map[state.TxID]int64  // to end a transaction, in this term
 
 	sinceSweep time.Duration
 }
@@ -40,6 +44,7 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 	l := &Leader{
 		p: p, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
 		streams: map[state.SessionID]*Stream{}, silence: map[state.SessionID]int{},
+		transferred: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
 		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},
 	}
 	p.mu.Lock()
@@ -78,6 +83,7 @@ func (l *Leader) resign() {
 		request.answer <- attachAnswer{err: ErrNotLeader}
 	}
 	l.attaching = nil
+	l.abandonOperations()
 }
 
 // run proposes rounds until the term ends.
@@ -139,13 +145,22 @@ func (o observer) Applied(session state.SessionID, sequence uint64, result state
 	}
 }
 
+func (o observer) Operated(token uint64, result state.Result) {
+	if op := o.proposed[token]; op != nil {
+		delete(o.proposed, token)
+		op.answer <- result
+	}
+}
+
 func (o observer) Delivered(consumer state.ConsumerKey, h state.Holding) {
+	cold := false
 	if f := o.feeds[consumer]; f != nil {
+		cold = f.queue.cold
 		f.delivered = h.Position
 		o.markDirty(f.queue)
 	}
 	if s := o.streams[consumer.Session]; s != nil {
-		s.pushDelivery(consumer.ID, h)
+		s.pushDelivery(consumer.ID, h, cold)
 	}
 }
 

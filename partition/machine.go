@@ -21,6 +21,9 @@ func (m machine) Apply(index uint64, data []byte) {
 	if err := p.state.Apply(index, data); err != nil {
 		p.stop(err)
 	}
+	for _, cold := range p.state.Cold() {
+		p.config.Store.Evict(cold)
+	}
 	if p.grown += int64(len(data)); p.grown >= p.disk.checkEvery {
 		p.grown = 0
 		signal(p.disk.checkDue)

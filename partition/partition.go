@@ -23,10 +23,10 @@ const (
 
 	// DefaultDiskReserve leaves room for acknowledgements, a snapshot of ten million messages and compaction.
 	DefaultDiskReserve = 512 << 20
-
-	defaultSnapshotBytes = 64 << 20
-	defaultTrailingBytes = 128 << 20
 )
+
+// Variables, so that a build for fault tests can shrink them.
+var defaultSnapshotBytes, defaultTrailingBytes int64 = 64 << 20, 128 << 20
 
 var (
 	// ErrNotLeader means that this replica does not lead, or has stopped leading.
@@ -37,9 +37,11 @@ var (
 
 // Config describes one replica of a partition. Zero durations and sizes mean the defaults.
 type Config struct {
-	ID    uint32
-	Self  string
-	Store *storage.Replica
+	ID uint32
+	// Incarnation grows each time that the partition starts again, under its ID, with an empty log.
+	Incarnation uint64
+	Self        string
+	Store       *storage.Replica
 	// Dial connects to this partition's Raft group on another node.
 	Dial            func(ctx context.Context, node string) (net.Conn, error)
 	ElectionTimeout time.Duration
@@ -104,6 +106,7 @@ func Open(c Config) (*Partition, error) {
 	p.group = group
 	p.background.Go(p.takeSnapshots)
 	p.background.Go(p.watchDisk)
+	p.background.Go(p.releaseIdle)
 	p.background.Go(p.supervise)
 	return p, nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -51,7 +52,7 @@ func (r *round) seal() {
 func (l *Leader) compose(now time.Time) *round {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	r := &round{now: now.UnixMilli(), attaching: len(l.attaching)}
+	r := &round{now: clock.Wall(now).UnixMilli(), attaching: len(l.attaching)}
 	if l.resigned {
 		return r
 	}
@@ -69,10 +70,12 @@ func (l *Leader) compose(now time.Time) *round {
 	if l.sweepDue {
 		r.entry(0).Sweep()
 	}
-	if l.transferred > 0 {
-		r.entry(0).Transferred(l.transferred)
+	for route, position := range l.transferred {
+		r.entry(0).Transferred(route, position)
+		delete(l.transferred, route)
 	}
-	l.lapsed, l.sweepDue, l.transferred = nil, false, 0
+	l.lapsed, l.sweepDue = nil, false
+	l.packOperations(r)
 	if at, ok := l.p.state.NextDue(); ok && at <= r.now {
 		r.entry(0)
 	}
@@ -130,9 +133,9 @@ func (l *Leader) conclude(r *round, now time.Time) (wait int64, ok bool) {
 		request.answer <- attachAnswer{stream: stream, err: err}
 	}
 	l.attaching = l.attaching[r.attaching:]
-	if len(l.inbox)+len(l.dirty) > 0 {
+	if len(l.inbox)+len(l.dirty)+len(l.operations) > 0 {
 		signal(l.wake)
 	}
 	at, ok := l.p.state.NextDue()
-	return max(at-now.UnixMilli(), 0), ok
+	return max(at-clock.Wall(now).UnixMilli(), 0), ok
 }

@@ -141,3 +141,20 @@ func (s *search) matches(h *hunt, r state.Record) bool {
 	s.scratch.Body = nil // or an idle search would pin an entry
 	return matched
 }
+
+// progress reports whether a match is ready, and whether any ready message is still to be examined.
+func (s *search) progress(st *state.State, f *feed) (matched, searching bool) {
+	for number, lane := range s.lanes {
+		for _, c := range lane.candidates {
+			if _, ready, _ := st.Offer(f.consumer, c.place); ready {
+				matched, searching = matched || c.matched, searching || !c.matched
+				break
+			}
+		}
+		for r := range st.Ready(f.queue.id, lane.cursor) {
+			searching = searching || r.Place.Lane() == number
+			break
+		}
+	}
+	return matched, searching
+}

@@ -68,6 +68,7 @@ type Event struct {
 type pendingEvent struct {
 	Event
 	body body
+	cold bool // its queue has more messages than it may keep in memory
 }
 
 // Stream connects one node session to the leader, for as long as both last.
@@ -83,8 +84,9 @@ type Stream struct {
 	err     error
 
 	// Next's own: what it took from pending, and how far it has got.
-	taken []pendingEvent
-	done  int
+	taken    []pendingEvent
+	done     int
+	lastCold uint64 // the entry that the latest cold body was in
 }
 
 // Session returns the session's ID, for the next Attachment.
@@ -147,6 +149,9 @@ func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
 			if e.Data, err = s.leader.p.read(e.body); err != nil {
 				return nil, err
 			}
+			if e.cold {
+				s.cool(e.body)
+			}
 		}
 		size += len(e.Data) + len(e.Result.Data) + 16
 		events = append(events, e.Event)
@@ -201,9 +206,9 @@ func (s *Stream) pushResult(sequence uint64, result state.Result) {
 	s.push(pendingEvent{Event: Event{Kind: ResultEvent, Sequence: sequence, Result: result}})
 }
 
-func (s *Stream) pushDelivery(consumer uint64, h state.Holding) {
+func (s *Stream) pushDelivery(consumer uint64, h state.Holding, cold bool) {
 	s.push(pendingEvent{
 		Event: Event{Kind: DeliveryEvent, Consumer: consumer, Position: h.Position, Deliveries: uint32(h.Record.Deliveries)},
-		body:  s.leader.p.bodyOf(h.Record),
+		body:  s.leader.p.bodyOf(h.Record), cold: cold,
 	})
 }

@@ -91,3 +91,23 @@ func (it *cacheItem) unlink() {
 	it.newer.older, it.older.newer = it.older, it.newer
 	it.newer, it.older = nil, nil
 }
+
+// Evict drops an entry from the cache. Its bodies are then read from disk, which caches it again.
+func (r *Replica) Evict(index uint64) {
+	c := r.store.cache
+	for f := range r.store.view.Load().holders(index) {
+		c.mu.Lock()
+		if it := c.items[cacheKey{f.id, index}]; it != nil {
+			c.evict(it)
+		}
+		c.mu.Unlock()
+	}
+}
+
+// CachedBytes returns the memory that cached entries take.
+func (r *Replica) CachedBytes() int64 {
+	c := r.store.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.used
+}

@@ -1,6 +1,6 @@
 // Package courier runs a partition leader's errands to other partitions: it
-// carries dead letters to the dead message queue, and ends the transactions
-// whose client's node stopped half-way.
+// carries dead, moved and redriven messages to their targets, and ends the
+// transactions whose client's node stopped half-way.
 //
 // Every errand may be repeated, by this leader or the next, or by one that does
 // not know it has been deposed. The state machine makes repeats harmless.
@@ -25,7 +25,7 @@ const (
 	// errandTimeout bounds one attempt, so that a partition without quorum holds nothing up for long.
 	errandTimeout = 10 * time.Second
 
-	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
+	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
 )
 
 // Router finds other partitions.
@@ -36,9 +36,9 @@ type Router interface {
 
 // Run runs a leader's errands until ctx ends.
 func Run(ctx context.Context, leader *partition.Leader, router Router, log hclog.Logger) {
-	mover := &mover{leader: leader, router: router}
+	mover := &mover{leader: leader, router: router, log: log}
 	resolver := &resolver{leader: leader}
-	// Each has its own loop, so that a full dead message queue delays no transaction.
+	// Each has its own loop, so that a full target delays no transaction.
 	var loops sync.WaitGroup
 	var signals []chan struct{}
 	for _, work := range []func(*trip) (bool, error){mover.move, resolver.resolve} {

@@ -3,38 +3,81 @@ package courier
 import (
 	"context"
 	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster/link"
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
 
-var deadMessageQueue = message.Destination{Kind: message.Queue, Name: state.DeadMessageQueue}
-
-// mover carries the outbox to the dead message queue.
+// mover carries a partition's outboxes to their targets, a page of each in turn.
 type mover struct {
 	leader *partition.Leader
 	router Router
-	moved  uint64 // the last position that the target has committed
+	log    hclog.Logger
+	routes map[state.Route]*progress
 }
 
+// progress is how one outbox fares.
+type progress struct {
+	moved uint64 // the last position that the target has committed
+	// After a failure the route rests until a time, and then tries a single letter.
+	rest  time.Duration
+	until time.Time
+}
+
+// move returns no error: one route's trouble must not make the others wait for a retry.
 func (m *mover) move(t *trip) (done bool, err error) {
-	for {
-		letters, err := m.leader.DeadLetters(m.moved)
-		if err != nil || len(letters) == 0 {
-			return err == nil, err
+	for busy := true; busy && t.ctx.Err() == nil; {
+		busy, done = false, true
+		routes := map[state.Route]*progress{}
+		for _, backlog := range m.leader.Backlogs() {
+			p := m.routes[backlog.Route]
+			if p == nil {
+				p = new(progress)
+			}
+			routes[backlog.Route] = p
+			busy = m.attend(t, backlog.Route, p) || busy
+			done = done && p.rest == 0
 		}
-		if err := m.carry(t, letters); err != nil {
-			return false, err
-		}
+		m.routes = routes
 	}
+	return done && t.ctx.Err() == nil, nil
 }
 
-func (m *mover) carry(t *trip, letters []partition.DeadLetter) error {
+// attend carries a page unless the route rests, and reports whether there may be more to carry at once.
+func (m *mover) attend(t *trip, route state.Route, p *progress) bool {
+	if time.Now().Before(p.until) {
+		return false
+	}
+	limit := partition.MaxPageItems
+	if p.rest > 0 {
+		// A target logs even what it refuses.
+		limit = 1
+	}
+	before := p.moved
+	letters, err := m.leader.Letters(route, p.moved, limit)
+	if len(letters) > 0 {
+		err = m.carry(t, route, letters, p)
+	}
+	if p.moved > before {
+		p.rest = 0
+		m.leader.Transferred(route, p.moved)
+	}
+	if err != nil {
+		m.log.Debug("messages wait for their target", "target", route.Destination.String(), "error", err)
+		p.rest = min(max(2*p.rest, firstRetry/2), lastRetry/2)
+		p.until = time.Now().Add(p.rest)
+	}
+	return err == nil && len(letters) > 0
+}
+
+func (m *mover) carry(t *trip, route state.Route, letters []partition.Letter, p *progress) error {
 	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
 	defer cancel()
-	target, err := m.router.Locate(ctx, deadMessageQueue, true)
+	target, err := m.router.Locate(ctx, route.Destination, true)
 	if err != nil {
 		return err
 	}
@@ -44,46 +87,18 @@ func (m *mover) carry(t *trip, letters []partition.DeadLetter) error {
 	}
 	pending := make([]link.Pending, len(letters))
 	for i, letter := range letters {
-		send := state.Send{
-			Destination: deadMessageQueue,
-			Transfer:    state.Transfer{Source: m.leader.ID(), Position: letter.Position, Expendable: letter.Reason == state.Expired},
-		}
-		pending[i] = lane.StartEncoded(lane.EncodeSend(nil, send, epitaph(letter))...)
+		send := state.Send{Destination: route.Destination, Transfer: letter.Transfer}
+		pending[i] = lane.StartEncoded(lane.EncodeSend(nil, send, letter.Message(letter.Data, route.Destination))...)
 	}
-	defer func() { m.leader.Transferred(m.moved) }()
 	for i, answer := range pending {
 		result, err := answer.Wait(ctx)
 		if err != nil {
 			return err
 		}
 		if result.Status != state.OK {
-			return fmt.Errorf("the dead message queue answered %s", result.Status)
+			return fmt.Errorf("it answered %s", result.Status)
 		}
-		m.moved = letters[i].Position
+		p.moved = letters[i].Position
 	}
 	return nil
-}
-
-// epitaph returns the message as the dead message queue keeps it. Its
-// destination still names its origin, and it neither waits nor expires again.
-func epitaph(letter partition.DeadLetter) *message.Message {
-	m := new(message.Message)
-	if m.Decode(letter.Data) != nil {
-		*m = message.Message{Destination: deadMessageQueue, BodyKind: message.BytesBody, Body: letter.Data}
-	}
-	m.Expiration, m.DeliveryTime = 0, 0
-	reason, comment := "UNDELIVERABLE", "its consumer gave up on it"
-	switch letter.Reason {
-	case state.Expired:
-		reason, comment = "EXPIRED", "its time to live ran out"
-	case state.Failed:
-		comment = fmt.Sprintf("it failed after %d redeliveries", state.RedeliveryLimit)
-	default:
-	}
-	m.Properties.Set("JMS_SUN_DMQ_UNDELIVERED_REASON", message.String(reason))
-	m.Properties.Set("JMS_SUN_DMQ_UNDELIVERED_COMMENT", message.String(comment))
-	m.Properties.Set("JMS_SUN_DMQ_UNDELIVERED_TIMESTAMP", message.Long(letter.At))
-	m.Properties.Set("JMS_SUN_DMQ_DELIVERY_COUNT", message.Int(int32(letter.Record.Deliveries)))
-	m.Properties.Set("JMS_SUN_DMQ_BODY_TRUNCATED", message.Bool(false))
-	return m
 }

@@ -23,7 +23,10 @@ func (r *resolver) resolve(t *trip) (done bool, err error) {
 	doubts, committed := r.leader.Errands()
 	began := time.Now()
 	for _, b := range committed {
-		err = errors.Join(err, r.announce(t, b))
+		if failure := r.announce(t, b); failure != nil {
+			r.leader.Unresolved(b.Tx)
+			err = errors.Join(err, failure)
+		}
 	}
 	var fresh []state.TxID
 	undecided := map[state.TxID]time.Time{}
@@ -31,8 +34,10 @@ func (r *resolver) resolve(t *trip) (done bool, err error) {
 		if asked, ok := r.undecided[doubt.Tx]; ok && began.Sub(asked) < askInterval {
 			undecided[doubt.Tx] = asked
 		} else if settled, failure := r.ask(t, doubt); failure != nil {
+			r.leader.Unresolved(doubt.Tx)
 			err = errors.Join(err, failure)
 		} else if !settled {
+			r.leader.Unresolved(doubt.Tx)
 			fresh = append(fresh, doubt.Tx)
 		}
 	}

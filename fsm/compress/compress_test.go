@@ -17,8 +17,9 @@ func TestPackedBodySurvivesStorage(t *testing.T) {
 			t.Fatalf("%d bytes became %d", len(body), len(m.Body))
 		}
 		var read message.Message
-		if err := read.Decode(m.Append(nil)); err != nil || read.BodySize(0) != len(body) {
-			t.Fatalf("the stored form states %d bytes: %v", read.BodySize(0), err)
+		stored := m.Append(nil)
+		if err, size := read.Decode(stored), message.BodySize(stored, len(stored)); err != nil || size != len(body) {
+			t.Fatalf("the stored form states %d bytes: %v", size, err)
 		}
 		if err := Unpack(&read); err != nil || read.Packed || !bytes.Equal(read.Body, body) {
 			t.Fatalf("got %d bytes back: %v", len(read.Body), err)
@@ -52,7 +53,7 @@ func FuzzUnpack(f *testing.F) {
 	f.Add(m.Body)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		m := message.Message{Packed: true, Body: body}
-		if size := m.BodySize(0); Unpack(&m) == nil && len(m.Body) != size {
+		if size := message.BodySize(m.Append(nil), 0); Unpack(&m) == nil && len(m.Body) != size {
 			t.Fatalf("got %d bytes, and %d were stated", len(m.Body), size)
 		}
 	})

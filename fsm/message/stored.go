@@ -101,18 +101,30 @@ func (m *Message) HeadSize() int {
 	return size
 }
 
-// BodySize returns the size of the body as its producer sent it. rest is how
-// many bytes of the stored form were left out when m was decoded.
-func (m *Message) BodySize(rest int) int {
-	if m.Packed {
-		return int(min(codec.NewReader(m.Body).Uint(), math.MaxInt32))
+// BodySize returns the size of a stored message's body as its producer sent it, or 0 if it
+// cannot be read. start holds at least the head of a stored form of size bytes.
+func BodySize(start []byte, size int) int {
+	var m Message
+	switch {
+	case m.Decode(start) != nil:
+		return 0
+	case m.Packed:
+		return m.PackedSize()
 	}
-	return len(m.Body) + rest
+	return len(m.Body) + size - len(start)
 }
 
+// PackedSize returns the size that a packed body states for its content.
+func (m *Message) PackedSize() int { return int(min(codec.NewReader(m.Body).Uint(), math.MaxInt32)) }
+
 // Transient reports whether a stored message is not persistent, without decoding it.
-func Transient(stored []byte) bool {
-	return len(stored) > 1 && stored[0] == storedVersion && stored[1]&isPersistent == 0
+func Transient(stored []byte) bool { return flagsAre(stored, isPersistent, 0) }
+
+// Packed reports whether a stored message's body is packed, without decoding it.
+func Packed(stored []byte) bool { return flagsAre(stored, isPacked, isPacked) }
+
+func flagsAre(stored []byte, mask, want byte) bool {
+	return len(stored) > 1 && stored[0] == storedVersion && stored[1]&mask == want
 }
 
 func uintSize(v uint64) int   { return (bits.Len64(v|1) + 6) / 7 }

@@ -104,11 +104,13 @@ func (a *auditor) records() {
 		a.require(s.queues[m.queue] != nil, "a delayed record has a queue")
 		a.booked(s.queues[m.queue], m.record, ConsumerKey{}, 0).scheduled++
 	}
-	position := s.outboxTail - uint64(s.outbox.count)
-	for d := range s.outbox.all() {
-		position++
-		a.require(d.Position == position, "the outbox has no gaps")
-		a.placed(d.Record)
+	for _, box := range s.outboxes {
+		position := box.tail - uint64(box.letters.count)
+		for d := range box.letters.all() {
+			position++
+			a.require(d.Position == position, "an outbox has no gaps")
+			a.body(d.Record)
+		}
 	}
 	for _, tx := range s.prepared {
 		a.require(!tx.doomed, "a doomed transaction is never prepared")

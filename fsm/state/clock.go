@@ -36,18 +36,23 @@ func (e expiry) key() key { return key{major: uint64(e.at), minor: uint64(e.plac
 
 // advance moves time forward, never back, and handles what has come due.
 func (s *State) advance(now int64) {
+	if now/hourMillis > s.now/hourMillis {
+		s.closeHour(now)
+	}
 	s.now = max(s.now, now)
+	s.recoverOverdue()
 	for range timedPerEntry {
 		m, ok := s.schedule.first()
 		if !ok || m.due > s.now {
 			break
 		}
-		s.schedule.remove(m.key())
 		q := s.queues[m.queue]
-		q.scheduled--
-		// It joins the tail, behind the messages that became ready while it waited.
-		s.serial++
-		m.record.Place = placeOf(m.record.Place.priority(), s.serial)
+		if s.takeScheduled(q, m); m.record.Failures > 0 {
+			s.observer.Requeued(q.id, m.record.Place)
+		} else {
+			// It joins the tail, behind the messages that became ready while it waited.
+			m.record.Place = s.nextPlace(m.record)
+		}
 		s.makeReady(q, m.record)
 	}
 	for range timedPerEntry {
@@ -92,25 +97,33 @@ func (s *State) unschedule(q *queue) {
 		}
 	}
 	for _, m := range own {
-		s.schedule.remove(m.key())
+		s.takeScheduled(q, m)
 		s.discard(q, m.record)
 	}
-	q.scheduled = 0
 }
 
-// NextDue returns the time at which an entry, even an empty one, would release or expire a message.
+// NextDue returns the time at which an entry, even an empty one, would release, expire or recover a message.
 func (s *State) NextDue() (at int64, ok bool) {
-	m, delayed := s.schedule.first()
-	e, expiring := s.expiries.first()
-	if delayed && (!expiring || m.due < e.at) {
-		return m.due, true
+	if m, delayed := s.schedule.first(); delayed {
+		at, ok = m.due, true
 	}
-	return e.at, expiring
+	if e, expiring := s.expiries.first(); expiring && (!ok || e.at < at) {
+		at, ok = e.at, true
+	}
+	if a, set := s.alarms.first(); set && (!ok || a.at < at) {
+		at, ok = a.at, true
+	}
+	return at, ok
 }
 
 // NeedsSweep reports whether anything is waiting to age.
 func (s *State) NeedsSweep() bool {
-	return len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
+	for _, p := range s.policies {
+		if p.keys.arrivals.count > 0 {
+			return true
+		}
+	}
+	return len(s.retired)+len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
 }
 
 func (s *State) aged(since, sweeps uint64) bool { return s.sweeps-since >= sweeps }
@@ -119,6 +132,14 @@ func (s *State) sweep() {
 	s.sweeps++
 	for _, c := range sorted(s.clients) {
 		s.sweepClient(c)
+	}
+	for _, p := range s.policies {
+		p.forget(s.now, keysPerSweep)
+	}
+	for d, r := range s.retired {
+		if s.aged(r.at, retiredSweeps) {
+			delete(s.retired, d)
+		}
 	}
 	for id, since := range s.tombstones {
 		if s.aged(since, MemorySweeps) {

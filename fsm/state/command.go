@@ -56,8 +56,17 @@ const (
 	kindEnlist
 	kindConclude
 	kindListPrepared
+	kindRoom
+	kindConfigure
+	kindDelete
+	kindRemove
+	kindReset
+	kindLookUp
 	kindEnd
 )
+
+// LastKind is the highest kind of command that this release knows.
+const LastKind = kindEnd - 1
 
 var commandKinds = [kindEnd]func() Command{
 	kindConnect:          func() Command { return new(Connect) },
@@ -85,6 +94,12 @@ var commandKinds = [kindEnd]func() Command{
 	kindEnlist:           func() Command { return new(Enlist) },
 	kindConclude:         func() Command { return new(Conclude) },
 	kindListPrepared:     func() Command { return new(ListPrepared) },
+	kindRoom:             func() Command { return new(Room) },
+	kindConfigure:        func() Command { return new(Configure) },
+	kindDelete:           func() Command { return new(Delete) },
+	kindRemove:           func() Command { return new(Remove) },
+	kindReset:            func() Command { return new(Reset) },
+	kindLookUp:           func() Command { return new(LookUp) },
 }
 
 // Known reports whether this release can apply commands that begin with the byte kind.

@@ -34,6 +34,7 @@ type connection struct {
 	handle    uint64
 	consumers map[uint64]*consumer
 	claims    []string
+	blocked   []message.Destination   // where its sends are Blocked until it has asked for Room
 	chunks    []Ref                   // of the message that the next Send completes
 	open      map[uint64]*transaction // by serial; staged but not prepared
 }

@@ -38,6 +38,8 @@ func ReadPosition(r *codec.Reader) Position { return Position{Number: r.Uint(), 
 type Holding struct {
 	Position
 	Record Record
+	// At is when it was delivered, in epoch milliseconds.
+	At int64
 }
 
 func (h Holding) key() key { return key{minor: h.Number} }
@@ -75,7 +77,10 @@ func (s *State) addConsumer(conn *connection, q *queue, c *consumer) {
 
 func (s *State) closeConsumer(c *consumer) {
 	if q := c.queue; !c.closed {
-		c.closed = true
+		c.closed, q.lastClosed = true, s.now
+		if q.sole() != nil {
+			s.observer.Deliverable(q.id)
+		}
 		s.observer.ConsumerClosed(c.key())
 		if q.subscription != nil && !q.subscription.Durable && !q.deleted && !q.active() {
 			s.deleteQueue(q)

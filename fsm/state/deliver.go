@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // GroupLookahead is how many messages of busy groups one delivery looks past.
@@ -68,8 +69,41 @@ func (s *State) untie(q *queue, r Record) {
 
 // owner returns the only consumer that may be given r, or nil if any may.
 func (q *queue) owner(r Record) *consumer {
-	if r.Group != 0 && q.groups[r.Group] != nil {
+	switch {
+	case r.Group == 0:
+	case q.retryingGroups[r.Group] > 0:
+		return nobody
+	case q.groups[r.Group] != nil:
 		return q.groups[r.Group].owner
+	}
+	return nil
+}
+
+// paced reports whether the end of one delivery can allow another.
+func (p *policy) paced() bool { return p.InOrder || p.MaxUnacked > 0 }
+
+// allowance returns how many more messages q's settings let out.
+func (q *queue) allowance() int {
+	p, out := q.policy, q.depth-q.ready.count-q.scheduled
+	switch {
+	case p.Suspended:
+		return 0
+	case p.InOrder:
+		return max(1-out-q.retrying, 0)
+	case p.MaxUnacked > 0:
+		return max(int(p.MaxUnacked)-out, 0)
+	}
+	return math.MaxInt
+}
+
+// sole returns the only consumer that an exclusive queue serves, or nil if any may be served.
+func (q *queue) sole() *consumer {
+	if q.policy.Dispatch == settings.Exclusive {
+		for _, c := range q.consumers {
+			if !c.closed {
+				return c
+			}
+		}
 	}
 	return nil
 }
@@ -80,10 +114,11 @@ func (s *State) deliver(id QueueID, grants []Grant) {
 		return
 	}
 	var turns []*consumer
+	sole := q.sole()
 	limits := make(map[*consumer]Position, len(grants))
 	for _, g := range grants {
 		switch c := s.consumer(g.Consumer); {
-		case c == nil || c.closed || c.queue != q:
+		case c == nil || c.closed || c.queue != q || sole != nil && c != sole:
 		case len(g.Places) > 0:
 			s.deliverChosen(c, g)
 		default:
@@ -97,7 +132,7 @@ func (s *State) deliverChosen(c *consumer, g Grant) {
 	q := c.queue
 	for _, place := range g.Places {
 		r, ready := q.ready.get(place.key())
-		if !ready || !c.delivered.Below(g.Limit) || s.expireIfDue(q, r) {
+		if !ready || !c.delivered.Below(g.Limit) || q.allowance() == 0 || s.expireIfDue(q, r) {
 			continue
 		}
 		if owner := q.owner(r); owner == nil || owner == c {
@@ -109,7 +144,7 @@ func (s *State) deliverChosen(c *consumer, g Grant) {
 // deal gives the ready messages, in order, to the consumers in turn.
 func (s *State) deal(q *queue, turns []*consumer, limits map[*consumer]Position) {
 	var cursor Place
-	for turn, skipped := 0, 0; len(turns) > 0 && skipped < GroupLookahead; {
+	for turn, skipped := 0, 0; len(turns) > 0 && skipped < GroupLookahead && q.allowance() > 0; {
 		turn %= len(turns)
 		if next := turns[turn]; !next.delivered.Below(limits[next]) {
 			turns = append(turns[:turn], turns[turn+1:]...)
@@ -145,8 +180,12 @@ func (s *State) hand(c *consumer, r Record) {
 	}
 	c.delivered.Number++
 	c.delivered.Bytes += s.size(r)
-	h := Holding{Position: c.delivered, Record: r}
+	h := Holding{Position: c.delivered, Record: r, At: s.now}
 	c.hold(h)
+	q.lastDelivered = s.now
+	if q.policy.AckTimeout > 0 && q.alarm == 0 {
+		s.moveAlarm(q, s.now+q.policy.AckTimeout.Milliseconds())
+	}
 	q.tie(c, r)
 	s.observer.Delivered(c.key(), h)
 }

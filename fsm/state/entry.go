@@ -17,6 +17,7 @@ const (
 	opDeliver       = 4
 	opSweep         = 5
 	opTransferred   = 6
+	opOperate       = 7
 )
 
 // Entry builds the data of one Raft entry.
@@ -62,9 +63,14 @@ func (e *Entry) Deliver(id QueueID, grants []Grant) {
 // Sweep ages what is remembered for a limited time. Leaders propose one every SweepMillis.
 func (e *Entry) Sweep() { e.data = append(e.data, opSweep) }
 
-// Transferred drops the dead letters up to a position, which their target has committed.
-func (e *Entry) Transferred(position uint64) {
-	e.data = codec.AppendUint(append(e.data, opTransferred), position)
+// Transferred drops a route's letters up to a position, which their target has committed.
+func (e *Entry) Transferred(route Route, position uint64) {
+	e.data = codec.AppendUint(route.append(append(e.data, opTransferred)), position)
+}
+
+// Operate adds an operation of the leader's own. The observer hears its result under the token.
+func (e *Entry) Operate(token uint64, o Operation) {
+	e.data = codec.AppendBytes(codec.AppendWord(append(e.data, opOperate), token), AppendCommand(nil, 0, o))
 }
 
 // Apply applies the Raft entry at index. An error means that a newer release
@@ -75,6 +81,7 @@ func (s *State) Apply(index uint64, data []byte) error {
 	if version := r.Byte(); version != entryVersion {
 		return fmt.Errorf("entry %d has version %d, and this release reads %d", index, version, entryVersion)
 	}
+	s.pushedOut, s.cold = 0, s.cold[:0]
 	s.advance(r.Int())
 	for r.Len() > 0 {
 		switch op := r.Byte(); op {
@@ -89,7 +96,9 @@ func (s *State) Apply(index uint64, data []byte) error {
 		case opSweep:
 			s.sweep()
 		case opTransferred:
-			s.dropTransferred(r.Uint())
+			s.dropTransferred(readRoute(r), r.Uint())
+		case opOperate:
+			s.operate(r)
 		default:
 			r.Fail(fmt.Sprintf("unknown operation %d", op))
 		}
@@ -119,6 +128,20 @@ func (s *State) applyCommands(index uint64, r *codec.Reader) {
 			s.observer.Applied(sess.id, sequence, result)
 		}
 	}
+}
+
+func (s *State) operate(r *codec.Reader) {
+	token, data := r.Word(), r.Bytes()
+	if len(data) == 0 || !Known(data[0]) {
+		r.Fail("unknown operation")
+		return
+	}
+	result := Result{Status: Malformed}
+	_, command, err := DecodeCommand(data)
+	if o, ok := command.(Operation); ok && err == nil {
+		result = o.apply(s, invocation{})
+	}
+	s.observer.Operated(token, result)
 }
 
 // execute runs one encoded command, whose bytes stop at end.

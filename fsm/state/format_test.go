@@ -102,7 +102,7 @@ func TestContradictoryCommandsAreRefused(t *testing.T) {
 		&Send{Destination: q, Transaction: 1, Numbering: Numbering{Sequence: 1}},
 		&Send{Destination: q, Transaction: 1, Transfer: transfer},
 		&Send{Destination: q, Numbering: Numbering{Sequence: 1, Floor: 2}},
-		&Send{Destination: topicNamed("t"), Transfer: transfer},
+		&Send{Destination: topicNamed("t.*"), Transfer: transfer},
 		&Send{Destination: queueNamed(message.TemporaryPrefix), Transfer: transfer},
 		&Settle{},
 		&Settle{Disposition: Failed, Transaction: 1},
@@ -121,7 +121,7 @@ func TestEntryFormat(t *testing.T) {
 	e.Commands(5, 3, 2, [][]byte{{0x19, 9}, {0x07, 9, 1}})
 	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, Places: []Place{placeOf(4, 7)}}})
 	e.Sweep()
-	e.Transferred(8)
+	e.Transferred(failedRoute, 8)
 	e.ExpireSession(5)
 	want := unhex(t, `01 d00f
 		02 0000000000000005 016e
@@ -148,7 +148,7 @@ func TestStoredNumbers(t *testing.T) {
 	got := []int{
 		int(Consumed), int(Unseen), int(Interrupted), int(Failed), int(Expired), int(Undeliverable),
 		int(StepCheck), int(StepPrepare), int(StepCommit), int(StepCommitOnePhase), int(StepRollback), int(StepVerify),
-		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, DeadMessageLimit, DeadMessageBytes,
+		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, int(deadPolicy.MaxDepth), int(deadPolicy.MaxBytes),
 	}
 	want := []int{1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30}
 	if !slices.Equal(got, want) {

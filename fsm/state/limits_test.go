@@ -194,8 +194,8 @@ func TestLeaderIsWoken(t *testing.T) {
 	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Group: 1}}, 3)...)
 	b.feed(1, 1)
 	b.run(&Settle{Consumer: 1, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 7}, &Prepare{Serial: 7})
-	if ready, grouped := b.Backlog(1); ready != 2 || !grouped {
-		t.Errorf("backlog: %d, %t", ready, grouped)
+	if supply := b.Supply(1); supply.Ready != 2 || !supply.Grouped {
+		t.Errorf("supply: %+v", supply)
 	}
 	if b.run(&Decide{Commit: Commit{Serial: 7}}); !slices.Contains(b.deliverable, 1) {
 		t.Error("no word that a group came free")

@@ -56,7 +56,7 @@ type modelMessage struct {
 	seen            bool // it has come back from an application
 	holder          *modelConsumer
 	number          uint64
-	death           DeadLetter
+	death           Letter
 }
 
 func (m *modelMessage) place() Place { return Place(uint64(9-m.Priority)<<60 + m.arrival) }
@@ -178,7 +178,7 @@ func (m *model) enqueue(x *modelMessage) {
 
 func (m *model) kill(x *modelMessage, reason Disposition) {
 	m.deaths++
-	x.phase, x.death = dead, DeadLetter{Position: m.deaths, Reason: reason, At: m.now}
+	x.phase, x.death = dead, Letter{Position: m.deaths, Reason: reason, At: m.now}
 	if reason == Expired {
 		x.queue.totals.Expired++
 	} else {

@@ -107,7 +107,7 @@ func (r *trial) operate() {
 	case n < 16:
 		position := g.Uint64N(m.deaths + 1)
 		r.Logf("transferred %d", position)
-		r.entry.Transferred(position)
+		r.entry.Transferred(failedRoute, position)
 		for _, x := range where(m.messages, func(x *modelMessage) bool { return x.phase == dead && x.death.Position <= position }) {
 			x.phase = ended
 		}
@@ -206,7 +206,7 @@ func (r *trial) compareViews() {
 	var outbox []Record
 	letters := m.in(nil, dead)
 	slices.SortFunc(letters, func(a, b *modelMessage) int { return cmp.Compare(a.death.Position, b.death.Position) })
-	for d := range s.Outbox(0) {
+	for d := range s.Outbox(failedRoute, 0) {
 		if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(letters) {
 			expect(r, "dead letter", d, letters[len(outbox)-1].death)
 		}

@@ -81,7 +81,9 @@ func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
 	if len(w.refused) < maxRefusedRanges {
 		status = store()
 	}
-	if status != OK {
+	if status == Blocked {
+		w.last-- // it will come again
+	} else if status != OK {
 		w.refused = Extend(w.refused, n.Sequence)
 	}
 	return status

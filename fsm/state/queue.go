@@ -1,6 +1,11 @@
 package state
 
-import "slices"
+import (
+	"math"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/settings"
+)
 
 // QueueID names a queue or a subscription within its partition. It is never reused.
 type QueueID uint64
@@ -12,6 +17,7 @@ type queue struct {
 	subscription *subscription // nil for a point-to-point queue
 	// deleted queues linger, taking nothing in, until their consumers have settled.
 	deleted bool
+	policy  *policy
 
 	ready     ordered[Record]
 	consumers []*consumer // oldest first; closed ones too, while they hold messages
@@ -21,14 +27,19 @@ type queue struct {
 	scheduled int
 	depth     int // all records: ready, scheduled, held, or acknowledged in a transaction
 	bytes     uint64
-	totals    Totals
-}
+	// What transactions have staged for it.
+	reserved      int
+	reservedBytes uint64
+	// The scheduled records that wait to be redelivered.
+	retrying       int
+	retryingGroups map[uint32]int
+	alarm          int64 // zero if none is set
 
-// Totals count what has happened to a queue's messages.
-type Totals struct {
-	Enqueued, Acknowledged, Redelivered, Expired, Dead, Duplicates uint64
-	// Dropped counts expired messages that the full dead message queue had no room for.
-	Dropped uint64
+	totals   Totals
+	hours    []Hour
+	hourBase Totals // totals as the current hour began
+
+	lastEnqueued, lastDelivered, lastClosed int64
 }
 
 // location says where a returned message is now. The number is zero unless a consumer holds it.
@@ -43,7 +54,7 @@ type location struct {
 func (at location) key() key { return key{major: at.fingerprint, minor: uint64(at.place)} }
 
 func newQueue(id QueueID, name string, sub *subscription) *queue {
-	return &queue{id: id, name: name, subscription: sub, groups: map[uint32]*group{}}
+	return &queue{id: id, name: name, subscription: sub, groups: map[uint32]*group{}, retryingGroups: map[uint32]int{}}
 }
 
 func (s *State) createQueue(name string, sub *subscription) *queue {
@@ -57,9 +68,12 @@ func (s *State) createQueue(name string, sub *subscription) *queue {
 func (s *State) register(q *queue) {
 	s.queues[q.id] = q
 	sub := q.subscription
-	switch {
-	case q.deleted:
+	if q.deleted {
+		q.policy = ordinaryPolicy
 		return
+	}
+	q.policy = s.policyOf(q.address().Destination)
+	switch {
 	case sub == nil:
 		s.named[q.name] = q
 		return
@@ -98,7 +112,8 @@ func (s *State) namedQueue(name string) *queue {
 
 func (s *State) deleteQueue(q *queue) {
 	s.unregister(q)
-	q.deleted = true
+	q.deleted, q.policy = true, ordinaryPolicy
+	s.moveAlarm(q, 0)
 	for r, ok := q.ready.first(); ok; r, ok = q.ready.first() {
 		s.takeReady(q, r)
 		s.discard(q, r)
@@ -118,17 +133,26 @@ func (s *State) reap(q *queue) {
 
 // enqueue admits a new record, at once or when it is due.
 func (s *State) enqueue(q *queue, r Record, due int64) {
+	p, size := q.policy, s.size(r)
 	q.totals.Enqueued++
-	q.depth++
-	q.bytes += s.size(r)
-	s.serial++
-	r.Place = placeOf(r.Place.priority(), s.serial)
-	if s.mustWait(due) {
-		q.scheduled++
-		s.schedule.insert(scheduled{due: due, queue: q.id, record: r})
-		return
+	q.lastEnqueued = s.now
+	if p.MaxInMemory > 0 && int64(q.depth) >= p.MaxInMemory {
+		if s.noteCold(r); !p.StoreTransient && r.Transient() {
+			q.totals.Dropped++
+			s.release(r)
+			return
+		}
 	}
-	s.makeReady(q, r)
+	q.depth++
+	q.bytes += size
+	if r.Place = s.nextPlace(r); s.mustWait(due) {
+		s.postpone(q, r, due)
+	} else {
+		s.makeReady(q, r)
+	}
+	if p.WhenFull == settings.DropOldest {
+		s.pushOut(q, size)
+	}
 }
 
 func (s *State) makeReady(q *queue, r Record) {
@@ -149,6 +173,12 @@ func (s *State) takeReady(q *queue, r Record) {
 
 // leave takes a record off q's books. The caller releases it or passes it on.
 func (s *State) leave(q *queue, r Record) {
+	if q.policy.paced() {
+		s.observer.Deliverable(q.id)
+	}
+	if r.Failures == math.MaxUint8 {
+		delete(s.moreFailures, r.Place)
+	}
 	q.depth--
 	q.bytes -= s.size(r)
 	if r.flags&flagReturned != 0 {

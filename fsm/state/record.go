@@ -26,6 +26,9 @@ func LaneStart(lane int) Place { return Place(lane) << laneShift }
 // Lane returns the lane that p is in.
 func (p Place) Lane() int { return int(p >> laneShift) }
 
+// Serial returns the order of arrival, whatever the priority.
+func (p Place) Serial() uint64 { return uint64(p) & (1<<laneShift - 1) }
+
 func (p Place) priority() uint8 { return uint8(Priorities - 1 - p.Lane()) }
 
 func (p Place) key() key { return key{minor: uint64(p)} }
@@ -44,7 +47,7 @@ type Record struct {
 	Group uint32
 	// Deliveries counts the times that an application may have seen the message.
 	Deliveries uint16
-	// Failures counts the returns that were the message's own fault.
+	// Failures counts the returns that were the message's own fault, up to 255.
 	Failures uint8
 	flags    uint8
 }
@@ -54,7 +57,12 @@ const (
 	flagChunked = 1 << iota
 	// flagReturned marks a record that has an entry in its queue's returned index.
 	flagReturned
+	// flagTransient marks a message that is not persistent.
+	flagTransient
 )
+
+// Transient reports whether the message is not persistent.
+func (r Record) Transient() bool { return r.flags&flagTransient != 0 }
 
 func (r Record) key() key { return r.Place.key() }
 

@@ -17,7 +17,7 @@ type Findings struct {
 	DeadLetters []Mismatch
 }
 
-// Mismatch is a partition's outbox that disagrees with the dead message queue.
+// Mismatch is a partition whose outboxes disagree with their targets.
 type Mismatch struct {
 	Source uint32
 	// Lost dead letters had left the outbox and are not in the queue's copy.
@@ -46,6 +46,7 @@ func Reopen(states map[uint32]*State) Findings {
 	for _, s := range present {
 		s.history = nil
 		s.markDelivered()
+		s.forgetVersions()
 	}
 	return found
 }
@@ -60,30 +61,49 @@ func (s *State) endSessions() {
 	clear(s.clients) // a connection cannot be resumed in another cluster
 }
 
-// realignOutboxes drops the dead letters that their target has, and numbers the rest from 1.
+// realignOutboxes drops the letters that their targets have, and numbers the rest from 1.
 func realignOutboxes(states map[uint32]*State) (mismatches []Mismatch) {
-	received := map[uint32]uint64{}
+	received := map[inlet]uint64{}
 	for _, s := range states {
-		for source, position := range s.transferred {
-			received[source] = max(received[source], position)
+		for from, last := range s.transferred {
+			received[from] = max(received[from], last.position)
 		}
 		clear(s.transferred)
 	}
 	for id, s := range sorted(states) {
-		switch handed := s.outboxTail - uint64(s.outbox.count); {
-		case received[id] < handed:
-			mismatches = append(mismatches, Mismatch{Source: id, Lost: handed - received[id]})
-		case received[id] > s.outboxTail:
-			mismatches = append(mismatches, Mismatch{Source: id, Doubled: received[id] - s.outboxTail})
+		found := Mismatch{Source: id}
+		for from, position := range received {
+			if from.source == id && s.outboxes[from.route] == nil {
+				found.Doubled += position
+			}
 		}
-		s.dropTransferred(received[id])
-		s.outboxTail = 0
-		s.outbox.rewrite(func(d *DeadLetter) {
-			s.outboxTail++
-			d.Position = s.outboxTail
-		})
+		for route, box := range s.outboxes {
+			position := received[inlet{source: id, route: route}]
+			if handed := box.tail - uint64(box.letters.count); position < handed {
+				found.Lost += handed - position
+			} else if position > box.tail {
+				found.Doubled += position - box.tail
+			}
+			s.dropTransferred(route, position)
+			box.tail = 0
+			box.letters.rewrite(func(d *Letter) {
+				box.tail++
+				d.Position = box.tail
+			})
+		}
+		if found.Lost+found.Doubled > 0 {
+			mismatches = append(mismatches, found)
+		}
 	}
 	return mismatches
+}
+
+// forgetVersions lets the new cluster's settings in, whose versions count from the start again.
+func (s *State) forgetVersions() {
+	clear(s.retired)
+	for _, p := range s.policies {
+		p.version = 0
+	}
 }
 
 func (s *State) markDelivered() {
@@ -112,9 +132,12 @@ func (o *ordered[T]) rewrite(change func(*T)) {
 // Time returns the time of the latest entry, in epoch milliseconds.
 func (s *State) Time() int64 { return s.now }
 
-// Messages counts the messages in lasting queues, durable subscriptions and the outbox.
+// Messages counts the messages in lasting queues, durable subscriptions and outboxes.
 func (s *State) Messages() uint64 {
-	n := s.outbox.count
+	n := 0
+	for _, box := range s.outboxes {
+		n += box.letters.count
+	}
 	for _, q := range s.queues {
 		if q.lasting() {
 			n += q.depth

@@ -244,6 +244,7 @@ func TestReopeningSuspectsALostPartition(t *testing.T) {
 }
 
 func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
+	route := state.Route{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: state.DeadMessageQueue}}}
 	const letters = 3
 	s := newStory()
 	doomed := sendTo("q", 0)
@@ -254,7 +255,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		moved := sendTo(state.DeadMessageQueue, 0)
 		moved.Transfer = state.Transfer{Source: 1, Position: position}
 		s.run(2, moved)
-		s.log(1, func(e *state.Entry) { e.Transferred(position) })
+		s.log(1, func(e *state.Entry) { e.Transferred(route, position) })
 	}
 	for _, c := range s.anyCuts() {
 		states := s.states(t, c, true)
@@ -269,7 +270,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		queued, _ := depth(states[1], "q")
 		arrived, _ := depth(states[2], state.DeadMessageQueue)
 		onTheWay := 0
-		for letter := range states[1].Outbox(0) {
+		for letter := range states[1].Outbox(route, 0) {
 			if onTheWay++; letter.Position != uint64(onTheWay) {
 				t.Errorf("%v: the outbox has position %d in place %d", c, letter.Position, onTheWay)
 			}

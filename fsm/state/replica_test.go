@@ -40,6 +40,8 @@ func (h *heard) Applied(_ SessionID, sequence uint64, result Result) {
 	h.results = append(h.results, KeptResult{Sequence: sequence, Result: result})
 }
 
+func (h *heard) Operated(token uint64, result Result) { h.Applied(0, token, result) }
+
 func (h *heard) Delivered(k ConsumerKey, held Holding) {
 	h.deliveries = append(h.deliveries, heardDelivery{consumer: k, Holding: held})
 }
@@ -93,6 +95,12 @@ func (r *replica) stored(record Record) []byte {
 	}
 	return data
 }
+
+// The outboxes that the default settings use.
+var (
+	failedRoute  = Route{Address: Address{Destination: deadMessageQueue}}
+	expiredRoute = Route{Address: failedRoute.Address, Expendable: true}
+)
 
 func queueNamed(name string) message.Destination {
 	return message.Destination{Kind: message.Queue, Name: name}

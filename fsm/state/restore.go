@@ -51,16 +51,24 @@ func restore(frames *frameReader) (*State, error) {
 		if m := readScheduled(r); s.queues[m.queue] == nil {
 			r.Fail("a delayed message has no queue")
 		} else {
-			s.queues[m.queue].scheduled++
-			s.schedule.insert(m)
+			s.postpone(s.queues[m.queue], m.record, m.due)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return s, frames.items(func(r *codec.Reader) {
-		s.outbox.insert(DeadLetter{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Record: readRecord(r)})
-	})
+	for _, box := range sortedBy(s.outboxes, compareRoutes) {
+		if err := frames.items(func(r *codec.Reader) { box.letters.insert(readLetter(r)) }); err != nil {
+			return nil, err
+		}
+	}
+	for _, p := range sortedBy(s.policies, compareDestinations) {
+		err := frames.items(func(r *codec.Reader) { p.keys.add(remembered{serial: r.Uint(), digest: readDigest(r), at: r.Int()}) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
 }
 
 type frameReader struct {
@@ -113,4 +121,14 @@ func readRecord(r *codec.Reader) Record {
 
 func readScheduled(r *codec.Reader) scheduled {
 	return scheduled{due: r.Int(), queue: QueueID(r.Uint()), record: readRecord(r)}
+}
+
+func readLetter(r *codec.Reader) Letter {
+	return Letter{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
+}
+
+func readDigest(r *codec.Reader) digest { return digest{high: r.Word(), low: r.Word()} }
+
+func readStagedKey(r *codec.Reader) stagedKey {
+	return stagedKey{destination: readDestination(r), digest: readDigest(r), first: int(r.Uint32()), copies: int(r.Uint32())}
 }

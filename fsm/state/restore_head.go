@@ -3,6 +3,7 @@ package state
 import (
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // headReader mirrors headWriter, and rebuilds the indexes that a snapshot leaves out.
@@ -19,19 +20,22 @@ func (r headReader) each(readOne func()) {
 }
 
 func (r headReader) driver() driver {
-	return driver{connection: r.Uint(), epoch: r.Uint(), since: r.Uint()}
+	return driver{connection: r.Uint(), epoch: r.Uint(), since: r.Uint(), at: int64(r.Uint())}
 }
 
 func (r headReader) state() {
 	s := r.s
-	s.now, s.sweeps, s.serial, s.lastQueue, s.outboxTail = int64(r.Uint()), r.Uint(), r.Uint(), QueueID(r.Uint()), r.Uint()
+	s.now, s.sweeps, s.serial, s.lastQueue = int64(r.Uint()), r.Uint(), r.Uint(), QueueID(r.Uint())
+	s.marks = readList(r.Reader, readMark)
+	r.policies()
+	r.transfers()
+	r.each(func() {
+		place := Place(r.Uint())
+		s.moreFailures[place] = int64(r.Uint())
+	})
 	r.each(func() {
 		first := readRef(r.Reader)
 		s.chunked[first] = &chunkedBody{parts: readList(r.Reader, readRef), users: int(r.Uint())}
-	})
-	r.each(func() {
-		source := r.Uint32()
-		s.transferred[source] = r.Uint()
 	})
 	r.each(func() {
 		name := r.Text()
@@ -44,12 +48,36 @@ func (r headReader) state() {
 	for _, sess := range s.sessions {
 		for _, conn := range sess.connections {
 			for _, tx := range conn.open {
-				r.trackAcks(tx)
+				r.book(tx)
 			}
 		}
 	}
 	r.twoPhase()
 	r.xa()
+}
+
+func (r headReader) policies() {
+	r.each(func() {
+		d := readDestination(r.Reader)
+		r.s.setPolicy(d, &policy{
+			Settings: settings.ReadSettings(r.Reader), version: r.Uint(), keys: keyring{serial: r.Uint(), evicted: r.Uint()},
+		})
+	})
+	r.each(func() {
+		d := readDestination(r.Reader)
+		r.s.retired[d] = retirement{version: r.Uint(), at: r.Uint()}
+	})
+}
+
+func (r headReader) transfers() {
+	r.each(func() {
+		route := readRoute(r.Reader)
+		r.s.outboxes[route] = &outbox{tail: r.Uint()}
+	})
+	r.each(func() {
+		from := inlet{route: readRoute(r.Reader), source: r.Uint32()}
+		r.s.transferred[from] = receipt{incarnation: r.Uint(), position: r.Uint()}
+	})
 }
 
 func (r headReader) session() {
@@ -90,6 +118,7 @@ func (r headReader) connection(c *client) {
 	}
 	r.s.attach(c, sess, r.Uint())
 	c.conn.claims, c.conn.chunks = readList(r.Reader, (*codec.Reader).Text), readList(r.Reader, readRef)
+	c.conn.blocked = readList(r.Reader, readDestination)
 	for _, name := range c.conn.claims {
 		if r.s.claims[name] == nil {
 			r.Fail("a connection holds an unknown claim")
@@ -106,7 +135,7 @@ func (r headReader) connection(c *client) {
 func (r headReader) transaction() *transaction {
 	return &transaction{
 		sends: readList(r.Reader, readScheduled), acks: readList(r.Reader, readScheduled),
-		doomed: r.Bool(), coordinator: r.Uint32(), driver: r.driver(),
+		keys: readList(r.Reader, readStagedKey), doomed: r.Bool(), cause: Status(r.Uint()), coordinator: r.Uint32(), driver: r.driver(),
 	}
 }
 
@@ -124,10 +153,9 @@ func (r headReader) queue(after QueueID) QueueID {
 		q.subscription = sub
 	}
 	q.deleted, q.depth, q.bytes = r.Bool(), int(r.Uint()), r.Uint()
-	q.totals = Totals{
-		Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(),
-		Expired: r.Uint(), Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
-	}
+	q.lastEnqueued, q.lastDelivered, q.lastClosed = int64(r.Uint()), int64(r.Uint()), int64(r.Uint())
+	r.s.moveAlarm(q, int64(r.Uint()))
+	q.totals, q.hourBase, q.hours = ReadTotals(r.Reader), ReadTotals(r.Reader), readList(r.Reader, readHour)
 	r.s.register(q)
 	r.each(func() { r.consumer(q) })
 	r.each(func() { r.group(q) })
@@ -144,8 +172,15 @@ func (r headReader) group(q *queue) {
 	q.groups[id] = g
 }
 
-// trackAcks indexes the returned messages that a transaction has acknowledged.
-func (r headReader) trackAcks(tx *transaction) {
+// book reserves room for a transaction's sends, and indexes the returned messages that it has acknowledged.
+func (r headReader) book(tx *transaction) {
+	for _, m := range tx.sends {
+		if m.record.flags&flagChunked != 0 && r.s.chunked[m.record.Body] == nil {
+			r.Fail("a staged message lacks its parts")
+		} else if q := r.s.queues[m.queue]; q != nil {
+			r.s.reserve(q, m.record)
+		}
+	}
 	for _, m := range tx.acks {
 		if q := r.s.queues[m.queue]; q != nil {
 			q.track(m.record, ConsumerKey{}, 0)
@@ -161,14 +196,14 @@ func (r headReader) consumer(q *queue) {
 	}
 	c := &consumer{id: r.Uint(), selector: r.Text(), closed: r.Bool(), delivered: ReadPosition(r.Reader)}
 	r.s.addConsumer(owner.conn, q, c)
-	r.each(func() { c.hold(Holding{Position: ReadPosition(r.Reader), Record: readRecord(r.Reader)}) })
+	r.each(func() { c.hold(Holding{Position: ReadPosition(r.Reader), Record: readRecord(r.Reader), At: r.Int()}) })
 }
 
 func (r headReader) twoPhase() {
 	r.each(func() {
 		id := readTxID(r.Reader)
 		r.s.prepared[id] = r.transaction()
-		r.trackAcks(r.s.prepared[id])
+		r.book(r.s.prepared[id])
 	})
 	r.each(func() {
 		b := readBranch(r.Reader)
@@ -184,6 +219,7 @@ func (r headReader) xa() {
 	r.each(func() {
 		xid := r.Text()
 		g := &global{branches: readList(r.Reader, readBranch), prepared: r.Bool(), rollbackOnly: r.Bool(), since: r.Uint()}
+		g.began = int64(r.Uint())
 		r.s.globals[xid] = g
 		for _, b := range g.branches {
 			r.s.enlisted[b.Tx] = struct{}{}

@@ -40,11 +40,18 @@ const (
 	OutOfOrder
 	// NoSpace: a disk of the partition was too full to take the message.
 	NoSpace
+	// TooLarge: the message is more than its destination would ever take.
+	TooLarge
+	// Gone: the destination was deleted, or another partition now serves it.
+	Gone
+	// Blocked: the destination is full, and the send is to wait at its node; see Room.
+	Blocked
 )
 
 var statusNames = [...]string{
 	"ok", "malformed", "fenced", "no-destination", "no-subscription", "not-owner", "in-use", "stale",
 	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order", "no-space",
+	"too-large", "gone", "blocked",
 }
 
 func (s Status) String() string {
@@ -54,7 +61,7 @@ func (s Status) String() string {
 	return fmt.Sprintf("status-%d", uint8(s))
 }
 
-// Result is a command's answer. Only Conclude and ListPrepared have Data.
+// Result is a command's answer. Few commands give Data, and each has a method that decodes it.
 type Result struct {
 	Status Status
 	Data   []byte

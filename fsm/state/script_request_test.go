@@ -116,7 +116,7 @@ func (s *script) send(lane scriptLane) {
 	}
 }
 
-// fill brings a queue to exactly DeadMessageBytes with 16 messages that cannot be read.
+// fill brings a queue to exactly its max_bytes with 16 messages that cannot be read.
 // Their lengths are raised in place, since a gigabyte of log would only slow the test.
 func (s *script) fill(lane scriptLane) {
 	send := &Send{Destination: s.destination()}
@@ -124,7 +124,7 @@ func (s *script) fill(lane scriptLane) {
 	for _, r := range []*replica{s.main, s.twin} {
 		q := r.named[send.Destination.Name]
 		for _, filler := range slices.Collect(r.Ready(q.id, placeOf(0, 0))) {
-			filler.Body.Length = uint32(min(message.MaxBodySize, DeadMessageBytes-q.bytes))
+			filler.Body.Length = uint32(min(message.MaxBodySize, uint64(q.policy.MaxBytes)-q.bytes))
 			q.ready.insert(filler)
 			q.bytes += uint64(filler.Body.Length)
 		}

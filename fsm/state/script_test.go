@@ -195,7 +195,7 @@ func (s *script) lead(verb string) bool {
 			}
 		})
 	case "transferred":
-		s.propose(func(e *Entry) { e.Transferred(s.number(s.word())) })
+		s.propose(func(e *Entry) { e.Transferred(failedRoute, s.number(s.word())) })
 	case "deliver":
 		s.deliver()
 	default:
@@ -273,7 +273,7 @@ func (s *script) inspect(verb string) bool {
 			s.say("%s", s.name(r))
 		}
 	case "outbox":
-		for d := range s.main.Outbox(0) {
+		for d := range s.main.Outbox(failedRoute, 0) {
 			s.say("%d: %s %s at %d", d.Position, s.name(d.Record), dispositionNames[d.Reason], d.At)
 		}
 	case "errands":

@@ -38,8 +38,10 @@ type Send struct {
 	Transfer Transfer
 	// ClientID is the publisher's, for durable subscriptions with NoLocal.
 	ClientID string
-	// NoSpace means that the leader left Data out; see Refuse.
-	NoSpace bool
+	// CanWait says that the node will send it again if it is Blocked. It is not for transactions.
+	CanWait bool
+	// NoSpace and Duplicate mean that the leader left Data out; see Refuse and Screen.
+	NoSpace, Duplicate bool
 
 	// Data is the stored message, or its start if Chunk commands have brought the rest.
 	// It is encoded last and without a length, so a caller may append more to the command.
@@ -66,57 +68,60 @@ const (
 	hasNumbering
 	hasTransfer
 	hasClientID
+	hasCanWait
 	hasNoSpace
-	allSendParts = hasNoSpace<<1 - 1
+	hasDuplicate
+	allSendParts = hasDuplicate<<1 - 1
 )
+
+func partIf(present bool, part uint64) uint64 {
+	if present {
+		return part
+	}
+	return 0
+}
 
 func (*Send) kind() byte { return kindSend }
 
 func (c *Send) append(dst []byte) []byte {
+	parts := partIf(c.Expires != 0 || c.Due != 0, hasTimes) | partIf(c.Group != 0, hasGroup) |
+		partIf(c.Transaction != 0, hasTransaction) | partIf(c.Numbering.Sequence != 0, hasNumbering) |
+		partIf(c.Transfer.Position != 0, hasTransfer) | partIf(c.ClientID != "", hasClientID) |
+		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate)
 	dst = codec.AppendWord(append(appendDestination(dst, c.Destination), c.Priority), c.Fingerprint)
-	parts := len(dst)
-	dst = append(dst, 0)
-	if c.Expires != 0 || c.Due != 0 {
-		dst[parts] |= hasTimes
+	dst = codec.AppendUint(dst, parts)
+	if parts&hasTimes != 0 {
 		dst = codec.AppendInt(codec.AppendInt(dst, c.Expires), c.Due)
 	}
-	if c.Group != 0 {
-		dst[parts] |= hasGroup
+	if parts&hasGroup != 0 {
 		dst = codec.AppendUint(dst, uint64(c.Group))
 	}
-	if c.Transaction != 0 {
-		dst[parts] |= hasTransaction
+	if parts&hasTransaction != 0 {
 		dst = codec.AppendWord(dst, c.Transaction)
 	}
-	if c.Numbering.Sequence != 0 {
-		dst[parts] |= hasNumbering
+	if parts&hasNumbering != 0 {
 		dst = c.Numbering.append(dst)
 	}
-	if c.Transfer.Position != 0 {
-		dst[parts] |= hasTransfer
+	if parts&hasTransfer != 0 {
 		dst = c.Transfer.append(dst)
 	}
-	if c.ClientID != "" {
-		dst[parts] |= hasClientID
+	if parts&hasClientID != 0 {
 		dst = codec.AppendString(dst, c.ClientID)
-	}
-	if c.NoSpace {
-		dst[parts] |= hasNoSpace
 	}
 	return append(dst, c.Data...)
 }
 
 func (c *Send) read(r *codec.Reader) {
 	c.Destination, c.Priority, c.Fingerprint = readDestination(r), r.Byte(), r.Word()
-	parts := r.Byte()
+	parts := r.Uint()
 	if c.Priority >= Priorities || parts > allSendParts {
 		r.Fail("bad priority or flags")
 	}
-	if bits.OnesCount8(parts&(hasTransaction|hasNumbering|hasTransfer)) > 1 {
+	if bits.OnesCount64(parts&(hasTransaction|hasNumbering|hasTransfer)) > 1 {
 		r.Fail("a send is at most one of transacted, numbered and transferred")
 	}
-	if parts&hasTransfer != 0 && (c.Destination.Kind != message.Queue || c.Destination.Temporary()) {
-		r.Fail("a transfer needs a lasting queue")
+	if parts&hasCanWait != 0 && parts&(hasTransaction|hasTransfer) != 0 {
+		r.Fail("a transacted or transferred send cannot wait")
 	}
 	if parts&hasTimes != 0 {
 		c.Expires, c.Due = r.Int(), r.Int()
@@ -131,69 +136,15 @@ func (c *Send) read(r *codec.Reader) {
 		c.Numbering = readNumbering(r)
 	}
 	if parts&hasTransfer != 0 {
-		c.Transfer = readTransfer(r)
+		if c.Transfer = readTransfer(r); !c.address().Receives() {
+			r.Fail("a transfer needs a lasting destination")
+		}
 	}
 	if parts&hasClientID != 0 {
 		c.ClientID = r.Text()
 	}
-	c.NoSpace, c.Data = parts&hasNoSpace != 0, r.Next(r.Len())
-}
-
-func (c *Send) apply(s *State, call invocation) Result {
-	parts := call.conn.chunks
-	call.conn.chunks = nil
-	var status Status
-	switch {
-	case c.Transfer.Position != 0:
-		status = s.receiveTransfer(c, func() Status { return c.store(s, call, parts) })
-	case c.Numbering.Sequence != 0:
-		status = s.storeOnce(call.conn.client, c, func() Status { return c.store(s, call, parts) })
-	default:
-		status = c.store(s, call, parts)
-	}
-	return Result{Status: status}
-}
-
-func (c *Send) store(s *State, call invocation, parts []Ref) Status {
-	tx := call.conn.transaction(c.Transaction)
-	switch {
-	case len(parts) > maxChunks:
-		return tx.doom(Malformed)
-	case c.NoSpace || lacksData(parts):
-		return tx.doom(NoSpace)
-	case s.missing(c.Destination):
-		if tx != nil {
-			// As if the transaction had committed just before the destination went.
-			return OK
-		}
-		return NoDestination
-	}
-	r := Record{
-		Place: placeOf(c.Priority, 0), Body: call.tail(len(c.Data)),
-		Fingerprint: c.Fingerprint, Expires: max(c.Expires, 0), Group: c.Group,
-	}
-	if len(parts) > 0 {
-		r.flags = flagChunked
-	}
-	put := func(q *queue) {
-		s.retain(r, parts)
-		if tx != nil {
-			tx.sends = append(tx.sends, scheduled{due: c.Due, queue: q.id, record: r})
-		} else {
-			s.enqueue(q, r, c.Due)
-		}
-	}
-	if c.Destination.Kind == message.Queue {
-		put(s.namedQueue(c.Destination.Name))
-		return OK
-	}
-	published := publication{data: c.Data, connection: call.conn.client.id, clientID: c.ClientID}
-	for q := range s.subscribers(c.Destination) {
-		if q.subscription.selects(&published) {
-			put(q)
-		}
-	}
-	return OK
+	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
+	c.Data = r.Next(r.Len())
 }
 
 // Chunk carries a later part of the message that the connection's next Send completes.

@@ -6,10 +6,10 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 )
 
-// RedeliveryLimit is how often a message comes again after a failure before it is dead-lettered.
+// RedeliveryLimit is the default of redelivery_limit.
 const RedeliveryLimit = 20
 
-// Disposition says how a delivery ended.
+// Disposition says how a delivery ended, or why a message left its queue.
 type Disposition uint8
 
 // Dispositions are stored on disk: only ever add to the end.
@@ -20,12 +20,23 @@ const (
 	Unseen
 	// Interrupted: it may have been seen, and its return is not its fault.
 	Interrupted
-	// Failed: it was seen and not processed, which counts towards RedeliveryLimit.
+	// Failed: it was seen and not processed, which counts towards redelivery_limit.
 	Failed
 	// Expired: its time ran out in the client's buffer.
 	Expired
 	// Undeliverable: the client gave up on it.
 	Undeliverable
+
+	// The rest are not a consumer's to give.
+
+	// Overflowed: drop_oldest pushed it out.
+	Overflowed
+	// Shed: it was transient, and its queue fell idle.
+	Shed
+	// Purged, Moved and Redriven: an operator removed it.
+	Purged
+	Moved
+	Redriven
 )
 
 // Onwards is the range of all deliveries from first, including any not yet heard of.
@@ -103,29 +114,14 @@ func (s *State) dispose(q *queue, r Record, how Disposition, tx *transaction) {
 		s.discard(q, r)
 	case q.deleted:
 		s.discard(q, r)
-	case q.name == DeadMessageQueue:
+	case q.target(how) == q.address().Destination:
 		// There is nowhere further to send it.
 		s.requeue(q, r, how)
-	case how == Expired:
-		s.deadLetter(q, r, Expired)
-	case how == Undeliverable || how == Failed && r.Failures >= RedeliveryLimit:
+	case how == Expired || how == Undeliverable || how == Failed && s.exhausted(q, r):
 		s.deadLetter(q, r, how)
 	default:
 		s.requeue(q, r, how)
 	}
-}
-
-func (s *State) requeue(q *queue, r Record, how Disposition) {
-	if how == Unseen {
-		r.Deliveries--
-	} else {
-		r.flags |= flagReturned
-	}
-	if how == Failed && r.Failures < math.MaxUint8 {
-		r.Failures++
-	}
-	s.makeReady(q, r)
-	s.observer.Requeued(q.id, r.Place)
 }
 
 // LateAck acknowledges messages by their IDs' fingerprints, for a client whose

@@ -13,7 +13,8 @@ import (
 // A snapshot is a version byte and then frames, each a varint length and its
 // bytes. The first holds all but the long lists. Those follow in frames of up
 // to frameItems items, each list ended by an empty frame: every queue's ready
-// records, the schedule, the outbox. Equal states give equal bytes.
+// records, the schedule, every outbox, every destination's duplicate keys.
+// Equal states give equal bytes.
 const (
 	snapshotVersion = 1
 	frameItems      = 1024
@@ -25,16 +26,23 @@ type Snapshot struct {
 	headRefs []Ref
 	ready    []ordered[Record]
 	schedule ordered[scheduled]
-	outbox   ordered[DeadLetter]
+	outboxes []ordered[Letter]
+	keys     []ordered[remembered]
 }
 
 // Snapshot captures the state. Entries may be applied while the result is in use.
 func (s *State) Snapshot() *Snapshot {
 	w := headWriter{}
 	w.state(s)
-	snap := &Snapshot{head: w.data, headRefs: w.refs, schedule: s.schedule.freeze(), outbox: s.outbox.freeze()}
+	snap := &Snapshot{head: w.data, headRefs: w.refs, schedule: s.schedule.freeze()}
 	for _, q := range sorted(s.queues) {
 		snap.ready = append(snap.ready, q.ready.freeze())
+	}
+	for _, box := range sortedBy(s.outboxes, compareRoutes) {
+		snap.outboxes = append(snap.outboxes, box.letters.freeze())
+	}
+	for _, p := range sortedBy(s.policies, compareDestinations) {
+		snap.keys = append(snap.keys, p.keys.arrivals.freeze())
 	}
 	return snap
 }
@@ -61,9 +69,11 @@ func (snap *Snapshot) EachRef(yield func(Ref) bool) {
 			return
 		}
 	}
-	for d := range snap.outbox.all() {
-		if !yield(d.Record.Body) {
-			return
+	for i := range snap.outboxes {
+		for d := range snap.outboxes[i].all() {
+			if !yield(d.Record.Body) {
+				return
+			}
 		}
 	}
 }
@@ -78,7 +88,12 @@ func (snap *Snapshot) Write(out io.Writer) error {
 		writeItems(w, &snap.ready[i], Record.append)
 	}
 	writeItems(w, &snap.schedule, scheduled.append)
-	writeItems(w, &snap.outbox, DeadLetter.append)
+	for i := range snap.outboxes {
+		writeItems(w, &snap.outboxes[i], Letter.append)
+	}
+	for i := range snap.keys {
+		writeItems(w, &snap.keys[i], remembered.append)
+	}
 	return w.Flush()
 }
 
@@ -126,6 +141,18 @@ func (m scheduled) append(dst []byte) []byte {
 	return m.record.append(codec.AppendUint(codec.AppendInt(dst, m.due), uint64(m.queue)))
 }
 
-func (d DeadLetter) append(dst []byte) []byte {
-	return d.Record.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At))
+func (d Letter) append(dst []byte) []byte {
+	return d.Record.append(d.Origin.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)))
+}
+
+func (d digest) append(dst []byte) []byte {
+	return codec.AppendWord(codec.AppendWord(dst, d.high), d.low)
+}
+
+func (k remembered) append(dst []byte) []byte {
+	return codec.AppendInt(k.digest.append(codec.AppendUint(dst, k.serial)), k.at)
+}
+
+func (k stagedKey) append(dst []byte) []byte {
+	return codec.AppendCount(codec.AppendCount(k.digest.append(appendDestination(dst, k.destination)), k.first), k.copies)
 }

@@ -18,7 +18,7 @@ func (w *headWriter) uints(values ...uint64) {
 func (w *headWriter) count(n int)      { w.data = codec.AppendCount(w.data, n) }
 func (w *headWriter) text(text string) { w.data = codec.AppendString(w.data, text) }
 func (w *headWriter) flag(v bool)      { w.data = codec.AppendBool(w.data, v) }
-func (w *headWriter) driver(d driver)  { w.uints(d.connection, d.epoch, d.since) }
+func (w *headWriter) driver(d driver)  { w.uints(d.connection, d.epoch, d.since, uint64(d.at)) }
 
 func (w *headWriter) parts(refs []Ref) {
 	w.data = appendList(w.data, refs, Ref.append)
@@ -26,16 +26,19 @@ func (w *headWriter) parts(refs []Ref) {
 }
 
 func (w *headWriter) state(s *State) {
-	w.uints(uint64(s.now), s.sweeps, s.serial, uint64(s.lastQueue), s.outboxTail)
+	w.uints(uint64(s.now), s.sweeps, s.serial, uint64(s.lastQueue))
+	w.data = appendList(w.data, s.marks, mark.append)
+	w.policies(s)
+	w.transfers(s)
+	w.count(len(s.moreFailures))
+	for place, n := range sorted(s.moreFailures) {
+		w.uints(uint64(place), uint64(n))
+	}
 	w.count(len(s.chunked))
 	for first, body := range sortedBy(s.chunked, compareRefs) {
 		w.data = first.append(w.data)
 		w.parts(body.parts)
 		w.uints(uint64(body.users))
-	}
-	w.count(len(s.transferred))
-	for source, position := range sorted(s.transferred) {
-		w.uints(uint64(source), position)
 	}
 	w.count(len(s.claims))
 	for name, c := range sorted(s.claims) {
@@ -56,6 +59,32 @@ func (w *headWriter) state(s *State) {
 	}
 	w.twoPhase(s)
 	w.xa(s)
+}
+
+func (w *headWriter) policies(s *State) {
+	w.count(len(s.policies))
+	for d, p := range sortedBy(s.policies, compareDestinations) {
+		w.data = p.Append(appendDestination(w.data, d))
+		w.uints(p.version, p.keys.serial, p.keys.evicted)
+	}
+	w.count(len(s.retired))
+	for d, r := range sortedBy(s.retired, compareDestinations) {
+		w.data = appendDestination(w.data, d)
+		w.uints(r.version, r.at)
+	}
+}
+
+func (w *headWriter) transfers(s *State) {
+	w.count(len(s.outboxes))
+	for route, box := range sortedBy(s.outboxes, compareRoutes) {
+		w.data = route.append(w.data)
+		w.uints(box.tail)
+	}
+	w.count(len(s.transferred))
+	for from, last := range sortedBy(s.transferred, compareInlets) {
+		w.data = from.route.append(w.data)
+		w.uints(uint64(from.source), last.incarnation, last.position)
+	}
 }
 
 func (w *headWriter) session(sess *session) {
@@ -96,6 +125,10 @@ func (w *headWriter) connection(conn *connection) {
 	w.uints(uint64(conn.session.id), conn.handle)
 	w.data = appendList(w.data, conn.claims, appendText)
 	w.parts(conn.chunks)
+	w.count(len(conn.blocked))
+	for _, d := range conn.blocked {
+		w.data = appendDestination(w.data, d)
+	}
 	w.count(len(conn.open))
 	for serial, tx := range sorted(conn.open) {
 		w.uints(serial)
@@ -110,8 +143,9 @@ func (w *headWriter) transaction(tx *transaction) {
 			w.refs = append(w.refs, m.record.Body)
 		}
 	}
+	w.data = appendList(w.data, tx.keys, stagedKey.append)
 	w.flag(tx.doomed)
-	w.uints(uint64(tx.coordinator))
+	w.uints(uint64(tx.cause), uint64(tx.coordinator))
 	w.driver(tx.driver)
 }
 
@@ -123,9 +157,9 @@ func (w *headWriter) queue(q *queue) {
 		w.uints(q.subscription.connection)
 	}
 	w.flag(q.deleted)
-	t := q.totals
 	w.uints(uint64(q.depth), q.bytes)
-	w.uints(t.Enqueued, t.Acknowledged, t.Redelivered, t.Expired, t.Dead, t.Duplicates, t.Dropped)
+	w.uints(uint64(q.lastEnqueued), uint64(q.lastDelivered), uint64(q.lastClosed), uint64(q.alarm))
+	w.data = appendList(q.hourBase.Append(q.totals.Append(w.data)), q.hours, Hour.append)
 	w.count(len(q.consumers))
 	for _, c := range q.consumers {
 		w.consumer(c)
@@ -146,7 +180,7 @@ func (w *headWriter) consumer(c *consumer) {
 	w.data = c.delivered.Append(w.data)
 	w.count(c.held.count)
 	for h := range c.held.all() {
-		w.data = h.Record.append(h.Append(w.data))
+		w.data = codec.AppendInt(h.Record.append(h.Append(w.data)), h.At)
 		w.refs = append(w.refs, h.Record.Body)
 	}
 }
@@ -176,7 +210,7 @@ func (w *headWriter) xa(s *State) {
 		w.data = appendList(w.data, g.branches, Branch.append)
 		w.flag(g.prepared)
 		w.flag(g.rollbackOnly)
-		w.uints(g.since)
+		w.uints(g.since, uint64(g.began))
 	}
 	w.count(len(s.concluded))
 	for xid, outcome := range sorted(s.concluded) {

@@ -42,7 +42,7 @@ type Loss struct {
 }
 
 // Losses finds the messages that need a part for which lost is true. Those in
-// unfinished transactions count for their queue, and dead letters for the dead message queue.
+// unfinished transactions count for their queue, and those in outboxes for the dead message queue.
 func (s *State) Losses(lost func(Ref) bool) []Loss {
 	counts := map[QueueID]int{}
 	hit := func(r Record) bool { return lost(r.Body) || slices.ContainsFunc(s.Parts(r), lost) }
@@ -79,9 +79,11 @@ func (s *State) Losses(lost func(Ref) bool) []Loss {
 	if dead < 0 {
 		dead, losses = len(losses), append(losses, Loss{Name: DeadMessageQueue})
 	}
-	for d := range s.outbox.all() {
-		if hit(d.Record) {
-			losses[dead].Messages++
+	for _, box := range s.outboxes {
+		for d := range box.letters.all() {
+			if hit(d.Record) {
+				losses[dead].Messages++
+			}
 		}
 	}
 	return slices.DeleteFunc(losses, func(l Loss) bool { return l.Messages == 0 })

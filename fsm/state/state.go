@@ -18,6 +18,7 @@ type State struct {
 	sweeps    uint64 // a coarse clock that no wall-clock jump can move
 	serial    uint64 // the last one used in a Place
 	lastQueue QueueID
+	marks     []mark // oldest first
 
 	sessions map[SessionID]*session
 	clients  map[uint64]*client
@@ -30,13 +31,18 @@ type State struct {
 	wildcards     []*queue            // oldest first
 	temporaries   map[message.Destination]uint64
 
-	schedule ordered[scheduled]
-	expiries ordered[expiry]
-	chunked  map[Ref]*chunkedBody
+	policies   map[message.Destination]*policy
+	pessimists int // how many of them are pessimistic
+	retired    map[message.Destination]retirement
 
-	outbox      ordered[DeadLetter]
-	outboxTail  uint64            // the last position given out
-	transferred map[uint32]uint64 // the last position received from each partition
+	alarms       ordered[alarm]
+	moreFailures map[Place]int64 // beyond what a record can count
+	schedule     ordered[scheduled]
+	expiries     ordered[expiry]
+	chunked      map[Ref]*chunkedBody
+
+	outboxes    map[Route]*outbox
+	transferred map[inlet]receipt
 
 	prepared   map[TxID]*transaction
 	decisions  map[TxID]*decision
@@ -44,6 +50,11 @@ type State struct {
 	globals    map[string]*global
 	enlisted   map[TxID]struct{}
 	concluded  map[string]conclusion
+
+	// These last for one entry.
+	pushedOut int
+	cold      []uint64
+	scratch   message.Message
 }
 
 // New returns an empty state.
@@ -59,7 +70,11 @@ func New() *State {
 		topics:        map[string][]*queue{},
 		temporaries:   map[message.Destination]uint64{},
 		chunked:       map[Ref]*chunkedBody{},
-		transferred:   map[uint32]uint64{},
+		policies:      map[message.Destination]*policy{},
+		retired:       map[message.Destination]retirement{},
+		moreFailures:  map[Place]int64{},
+		outboxes:      map[Route]*outbox{},
+		transferred:   map[inlet]receipt{},
 		prepared:      map[TxID]*transaction{},
 		decisions:     map[TxID]*decision{},
 		tombstones:    map[TxID]uint64{},
@@ -73,6 +88,8 @@ func New() *State {
 type Observer interface {
 	// Applied reports the result of a session's command.
 	Applied(session SessionID, sequence uint64, result Result)
+	// Operated reports the result of a leader's own operation.
+	Operated(token uint64, result Result)
 	// Delivered reports that a consumer now holds a message.
 	Delivered(consumer ConsumerKey, holding Holding)
 	// SessionEnded reports that a session expired or was replaced.
@@ -98,6 +115,7 @@ func (s *State) Observe(o Observer) {
 type unobserved struct{}
 
 func (unobserved) Applied(SessionID, uint64, Result) {}
+func (unobserved) Operated(uint64, Result)           {}
 func (unobserved) Delivered(ConsumerKey, Holding)    {}
 func (unobserved) SessionEnded(SessionID)            {}
 func (unobserved) ConsumerClosed(ConsumerKey)        {}

@@ -141,6 +141,7 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 // Unsubscribe deletes the subscription with a key, unless it has an open consumer.
 type Unsubscribe struct{ Key string }
 
+func (*Unsubscribe) operation()                 {}
 func (*Unsubscribe) kind() byte                 { return kindUnsubscribe }
 func (c *Unsubscribe) append(dst []byte) []byte { return codec.AppendString(dst, c.Key) }
 func (c *Unsubscribe) read(r *codec.Reader)     { c.Key = r.Text() }
@@ -156,3 +157,21 @@ func (c *Unsubscribe) apply(s *State, _ invocation) Result {
 	s.deleteQueue(q)
 	return Result{}
 }
+
+// LookUp asks for the definition of the subscription with a key, and changes nothing.
+type LookUp struct{ Key string }
+
+func (*LookUp) kind() byte                 { return kindLookUp }
+func (c *LookUp) append(dst []byte) []byte { return codec.AppendString(dst, c.Key) }
+func (c *LookUp) read(r *codec.Reader)     { c.Key = r.Text() }
+
+func (c *LookUp) apply(s *State, _ invocation) Result {
+	q := s.subscriptions[c.Key]
+	if q == nil {
+		return Result{Status: NoSubscription}
+	}
+	return Result{Data: q.subscription.append(nil)}
+}
+
+// Subscription decodes the data of a LookUp's result.
+func (r Result) Subscription() Subscription { return readSubscription(codec.NewReader(r.Data)) }

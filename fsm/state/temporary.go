@@ -26,6 +26,8 @@ func (s *State) mayConsume(conn *connection, d message.Destination) Status {
 	switch {
 	case s.missing(d):
 		return NoDestination
+	case s.gone(d):
+		return Gone
 	case d.Temporary() && s.temporaries[d] != conn.client.id:
 		return NotOwner
 	}
@@ -35,6 +37,7 @@ func (s *State) mayConsume(conn *connection, d message.Destination) Status {
 func (s *State) destroyTemporary(d message.Destination) {
 	delete(s.clients[s.temporaries[d]].temporaries, d)
 	delete(s.temporaries, d)
+	s.setPolicy(d, nil)
 	if q := s.named[d.Name]; q != nil && d.Kind == message.Queue {
 		s.deleteQueue(q)
 	}

@@ -22,6 +22,8 @@ func readTxID(r *codec.Reader) TxID { return TxID{Connection: r.Word(), Serial: 
 // transaction is one partition's share of a transaction's work.
 type transaction struct {
 	sends, acks []scheduled
+	keys        []stagedKey // in the order of sends
+	cause       Status      // the setting, if any, that doomed it
 	doomed      bool
 
 	// Set once it is prepared.
@@ -44,28 +46,57 @@ func (conn *connection) transaction(serial uint64) *transaction {
 func (tx *transaction) doom(status Status) Status {
 	if tx != nil {
 		tx.doomed = true
+		if status == Full || status == TooLarge || status == Gone {
+			tx.cause = status
+		}
 	}
 	return status
 }
 
-// takeOpen removes an open transaction from its connection. A doomed one is aborted and gives nil.
-func (s *State) takeOpen(conn *connection, serial uint64) *transaction {
+// takeOpen removes an open transaction from its connection. A doomed one is aborted, and gives nil and the answer.
+func (s *State) takeOpen(conn *connection, serial uint64) (*transaction, Result) {
 	tx := cmp.Or(conn.open[serial], new(transaction))
 	delete(conn.open, serial)
-	if tx.doomed {
-		s.abort(tx)
-		return nil
+	if !tx.doomed {
+		return tx, Result{}
 	}
-	return tx
+	if s.abort(tx); tx.cause != OK {
+		return nil, Result{Status: RolledBack, Data: []byte{byte(tx.cause)}}
+	}
+	return nil, Result{Status: RolledBack}
+}
+
+// Cause says why a Commit or a Prepare answered RolledBack, if a destination
+// refused a send: Full, TooLarge or Gone. Otherwise it is OK.
+func (r Result) Cause() Status {
+	if r.Status == RolledBack && len(r.Data) == 1 {
+		return Status(r.Data[0])
+	}
+	return OK
 }
 
 func (s *State) commit(tx *transaction) {
 	s.disposeAcks(tx, Consumed)
-	for _, m := range tx.sends {
-		if q := s.queues[m.queue]; q != nil && !q.deleted {
-			s.enqueue(q, m.record, m.due)
-		} else {
+	next := 0
+	for _, k := range tx.keys {
+		s.commitSends(tx.sends[next:k.first], false)
+		next = k.first + k.copies
+		s.commitSends(tx.sends[k.first:next], s.repeats(k))
+	}
+	s.commitSends(tx.sends[next:], false)
+}
+
+func (s *State) commitSends(sends []scheduled, duplicates bool) {
+	for _, m := range sends {
+		s.unreserve(m)
+		switch q := s.queues[m.queue]; {
+		case q == nil || q.deleted:
 			s.release(m.record)
+		case duplicates:
+			q.totals.Duplicates++
+			s.release(m.record)
+		default:
+			s.enqueue(q, m.record, m.due)
 		}
 	}
 }
@@ -75,6 +106,7 @@ func (s *State) abort(tx *transaction) { s.abortAs(tx, Interrupted) }
 func (s *State) abortAs(tx *transaction, how Disposition) {
 	s.disposeAcks(tx, how)
 	for _, m := range tx.sends {
+		s.unreserve(m)
 		s.release(m.record)
 	}
 }
@@ -121,9 +153,9 @@ func (c *Commit) append(dst []byte) []byte {
 func (c *Commit) read(r *codec.Reader) { c.Serial, c.Slot = r.Word(), r.Uint() }
 
 func (c *Commit) apply(s *State, call invocation) Result {
-	tx := s.takeOpen(call.conn, c.Serial)
+	tx, refusal := s.takeOpen(call.conn, c.Serial)
 	if tx == nil {
-		return Result{Status: RolledBack}
+		return refusal
 	}
 	s.commit(tx)
 	s.markCommitted(call.conn.client, c.Slot, c.Serial)

@@ -1,54 +1,140 @@
 package state
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-const (
-	// DeadMessageQueue receives the messages that expire or keep failing.
-	DeadMessageQueue = "mq.sys.dmq"
-	// DeadMessageLimit caps its messages. While it is full, failed
-	// messages wait at their source and expired ones are dropped and counted.
-	DeadMessageLimit = 1_000_000
-	// DeadMessageBytes caps it in the same way, by size.
-	DeadMessageBytes = 1 << 30
-)
+// DeadMessageQueue receives, by default, the messages that expire or keep failing.
+const DeadMessageQueue = "mq.sys.dmq"
 
-// DeadLetter is a message in the outbox. It stays there until its target has committed it.
-type DeadLetter struct {
-	// Position counts the partition's dead letters from 1, without gaps.
+var deadMessageQueue = settings.DeadMessageQueue
+
+// Route names one of a partition's outboxes. Each has its own order, so a full
+// target holds up no other, and a letter that waits holds up none that need not.
+type Route struct {
+	Address
+	// Expendable letters are dropped and counted by a target that is full. The others wait.
+	Expendable bool
+}
+
+func compareRoutes(a, b Route) int {
+	return cmp.Or(compareDestinations(a.Destination, b.Destination), cmp.Compare(a.Subscription, b.Subscription),
+		compareFlags(a.Expendable, b.Expendable))
+}
+
+func compareFlags(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+func (route Route) append(dst []byte) []byte {
+	return codec.AppendBool(route.Address.append(dst), route.Expendable)
+}
+
+func readRoute(r *codec.Reader) Route { return Route{Address: readAddress(r), Expendable: r.Bool()} }
+
+// outbox holds the messages on their way to one target. It outlives them, to keep its count.
+type outbox struct {
+	letters ordered[Letter]
+	tail    uint64 // the last position given out
+}
+
+// Letter is a message in an outbox. It stays there until its target has committed it.
+type Letter struct {
+	// Position counts the outbox's letters from 1, without gaps.
 	Position uint64
-	// Reason is Expired, Failed or Undeliverable.
+	// Reason is Expired, Failed, Undeliverable, Overflowed, Moved or Redriven.
 	Reason Disposition
-	// At is when it died, in epoch milliseconds.
+	// At is when it left its Origin, in epoch milliseconds.
 	At     int64
+	Origin Address
 	Record Record
 }
 
-func (d DeadLetter) key() key { return key{minor: d.Position} }
+func (d Letter) key() key { return key{minor: d.Position} }
+
+// target returns where q's messages go when they die for a reason, or zero if they are dropped.
+func (q *queue) target(reason Disposition) message.Destination {
+	target := q.policy.DeadLetter
+	if reason == Expired {
+		target = q.policy.ExpiryDestination
+	}
+	if reason == Overflowed && target == q.address().Destination {
+		return message.Destination{}
+	}
+	return target
+}
 
 func (s *State) deadLetter(q *queue, r Record, reason Disposition) {
-	if reason == Expired {
+	target := q.target(reason)
+	drop := target == message.Destination{}
+	switch reason {
+	case Expired:
 		q.totals.Expired++
-	} else {
+	case Overflowed:
+	default:
 		q.totals.Dead++
 	}
-	s.leave(q, r)
-	s.outboxTail++
-	s.outbox.insert(DeadLetter{Position: s.outboxTail, Reason: reason, At: s.now, Record: r})
+	if drop || reason == Overflowed {
+		q.totals.Dropped++
+	}
+	if s.leave(q, r); drop {
+		s.release(r)
+		return
+	}
+	route := Route{Address: Address{Destination: target}, Expendable: reason == Expired || reason == Overflowed}
+	s.post(route, Letter{Reason: reason, Origin: q.address(), Record: r})
+}
+
+func (s *State) post(route Route, letter Letter) {
+	box := s.outboxes[route]
+	if box == nil {
+		box = new(outbox)
+		s.outboxes[route] = box
+	}
+	box.tail++
+	letter.Position, letter.At = box.tail, s.now
+	box.letters.insert(letter)
 	s.observer.Errand()
 }
 
-// Outbox yields the dead letters after a position, in order.
-func (s *State) Outbox(after uint64) iter.Seq[DeadLetter] {
-	return s.outbox.from(key{minor: after + 1})
+// Backlog is how many letters wait on a route.
+type Backlog struct {
+	Route
+	Letters int
+	// Since is when the first of them left its queue, in epoch milliseconds.
+	Since int64
 }
 
-func (s *State) dropTransferred(position uint64) {
-	for d, ok := s.outbox.first(); ok && d.Position <= position; d, ok = s.outbox.first() {
-		s.outbox.remove(d.key())
+// Backlogs describes the outboxes that are not empty.
+func (s *State) Backlogs() (all []Backlog) {
+	for route, box := range sortedBy(s.outboxes, compareRoutes) {
+		if first, ok := box.letters.first(); ok {
+			all = append(all, Backlog{Route: route, Letters: box.letters.count, Since: first.At})
+		}
+	}
+	return all
+}
+
+// Outbox yields a route's letters after a position, in order.
+func (s *State) Outbox(route Route, after uint64) iter.Seq[Letter] {
+	return cmp.Or(s.outboxes[route], new(outbox)).letters.from(key{minor: after + 1})
+}
+
+func (s *State) dropTransferred(route Route, position uint64) {
+	box := cmp.Or(s.outboxes[route], new(outbox))
+	for d, ok := box.letters.first(); ok && d.Position <= position; d, ok = box.letters.first() {
+		box.letters.remove(d.key())
 		s.release(d.Record)
 	}
 }
@@ -56,39 +142,68 @@ func (s *State) dropTransferred(position uint64) {
 // Transfer names a message by its position in another partition's outbox, so
 // that it is stored once however often, and by whichever leader, it is sent.
 type Transfer struct {
-	Source   uint32
-	Position uint64
-	// Expendable lets a full target drop and count the message instead of answering Full.
-	Expendable bool
+	Source uint32
+	// Incarnation grows when the source starts again with an empty log, and so from position 1.
+	Incarnation uint64
+	Position    uint64
+	// First says that every earlier position has been committed, if not here then
+	// where the target was before it moved or was deleted.
+	First bool
+	// Subscription and Expendable, with the send's destination, are the Route.
+	Subscription string
+	Expendable   bool
 }
 
 func (t Transfer) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendUint(appendPartition(t.Source, dst), t.Position), t.Expendable)
+	dst = codec.AppendUint(codec.AppendUint(appendPartition(t.Source, dst), t.Incarnation), t.Position)
+	return codec.AppendBool(codec.AppendString(codec.AppendBool(dst, t.First), t.Subscription), t.Expendable)
 }
 
 func readTransfer(r *codec.Reader) Transfer {
-	return Transfer{Source: r.Uint32(), Position: r.Uint(), Expendable: r.Bool()}
+	return Transfer{
+		Source: r.Uint32(), Incarnation: r.Uint(), Position: r.Uint(),
+		First: r.Bool(), Subscription: r.Text(), Expendable: r.Bool(),
+	}
+}
+
+// inlet is the receiving end of a route, and receipt the last letter that came through it.
+type (
+	inlet struct {
+		source uint32
+		route  Route
+	}
+	receipt struct{ incarnation, position uint64 }
+)
+
+func compareInlets(a, b inlet) int {
+	return cmp.Or(cmp.Compare(a.source, b.source), compareRoutes(a.route, b.route))
+}
+
+func (c *Send) address() Address {
+	return Address{Destination: c.Destination, Subscription: c.Transfer.Subscription}
 }
 
 func (s *State) receiveTransfer(send *Send, store func() Status) Status {
 	t := send.Transfer
-	switch last := s.transferred[t.Source]; {
-	case t.Position <= last:
+	from := inlet{source: t.Source, route: Route{Address: send.address(), Expendable: t.Expendable}}
+	last := s.transferred[from]
+	if t.Incarnation > last.incarnation {
+		last = receipt{incarnation: t.Incarnation}
+	}
+	switch {
+	case t.Incarnation < last.incarnation:
+		return OutOfOrder
+	case t.Position <= last.position:
 		return OK
-	case t.Position > last+1:
+	case t.Position > last.position+1 && !t.First:
 		return OutOfOrder
 	}
-	q := s.namedQueue(send.Destination.Name)
-	switch full := q.depth >= DeadMessageLimit || q.bytes >= DeadMessageBytes; {
-	case full && !t.Expendable:
-		return Full
-	case full:
-		q.totals.Dropped++
-	default:
-		if status := store(); status != OK {
-			return status
-		}
+	if status := store(); status != OK {
+		return status
 	}
-	s.transferred[t.Source] = t.Position
+	s.transferred[from] = receipt{incarnation: t.Incarnation, position: t.Position}
 	return OK
 }
+
+// Waiting returns how many letters wait on a route.
+func (s *State) Waiting(route Route) int { return cmp.Or(s.outboxes[route], new(outbox)).letters.count }

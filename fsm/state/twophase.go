@@ -16,10 +16,13 @@ import (
 const driverSweeps = 3
 
 // driver is the connection that is expected to take a transaction's next step.
-type driver struct{ connection, epoch, since uint64 }
+type driver struct {
+	connection, epoch, since uint64
+	at                       int64 // since, by the wall clock
+}
 
 func (s *State) driverOf(conn *connection) driver {
-	return driver{connection: conn.client.id, epoch: conn.client.epoch, since: s.sweeps}
+	return driver{connection: conn.client.id, epoch: conn.client.epoch, since: s.sweeps, at: s.now}
 }
 
 func (s *State) abandoned(d driver) bool {
@@ -86,9 +89,9 @@ func (c *Prepare) read(r *codec.Reader) { c.Serial, c.Coordinator = r.Word(), r.
 
 func (c *Prepare) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
-	tx := s.takeOpen(call.conn, c.Serial)
+	tx, refusal := s.takeOpen(call.conn, c.Serial)
 	if tx == nil {
-		return Result{Status: RolledBack}
+		return refusal
 	}
 	if _, buried := s.tombstones[id]; buried || s.prepared[id] != nil {
 		s.abort(tx)

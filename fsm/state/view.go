@@ -27,24 +27,27 @@ func (s *State) Subscriptions() []QueueStats { return s.stats(true) }
 func (s *State) stats(subscriptions bool) []QueueStats {
 	var all []QueueStats
 	for _, q := range sorted(s.queues) {
-		if q.deleted || subscriptions != (q.subscription != nil) {
-			continue
+		if !q.deleted && subscriptions == (q.subscription != nil) {
+			all = append(all, q.stats())
 		}
-		stats := QueueStats{
-			Name: q.name, Ready: q.ready.count, Scheduled: q.scheduled,
-			Held: q.depth - q.ready.count - q.scheduled, Bytes: q.bytes, Totals: q.totals,
-		}
-		if subscriptions {
-			stats.Name, stats.Topic = q.subscription.Key, q.subscription.Topic
-		}
-		for _, c := range q.consumers {
-			if !c.closed {
-				stats.Consumers++
-			}
-		}
-		all = append(all, stats)
 	}
 	return all
+}
+
+func (q *queue) stats() QueueStats {
+	stats := QueueStats{
+		Name: q.name, Ready: q.ready.count, Scheduled: q.scheduled,
+		Held: q.depth - q.ready.count - q.scheduled, Bytes: q.bytes, Totals: q.totals,
+	}
+	if q.subscription != nil {
+		stats.Name, stats.Topic = q.subscription.Key, q.subscription.Topic
+	}
+	for _, c := range q.consumers {
+		if !c.closed {
+			stats.Consumers++
+		}
+	}
+	return stats
 }
 
 // Transactions counts those prepared here, the commits that participants may
@@ -53,12 +56,33 @@ func (s *State) Transactions() (prepared, decided, global int) {
 	return len(s.prepared), len(s.decisions), len(s.globals)
 }
 
-// Backlog returns how many messages of a queue are ready, and whether any group is tied to a consumer.
-func (s *State) Backlog(id QueueID) (ready int, grouped bool) {
-	if q := s.queues[id]; q != nil {
-		return q.ready.count, len(q.groups) > 0
+// Supply is what a leader needs to know to plan a queue's deliveries.
+type Supply struct {
+	Ready int
+	// Allowance is how many more messages the settings let out, and Paced says that acknowledgements raise it.
+	Allowance      int
+	InOrder, Paced bool
+	// Grouped says that some group is tied to a consumer, or waits for a retry.
+	Grouped bool
+	// Cold says that it holds more messages than its max_in_memory.
+	Cold bool
+	// Sole is the only consumer to serve, if Exclusive is set.
+	Exclusive bool
+	Sole      ConsumerKey
+}
+
+// Supply describes what a queue could deliver.
+func (s *State) Supply(id QueueID) Supply {
+	q := s.queues[id]
+	if q == nil {
+		return Supply{}
 	}
-	return 0, false
+	supply := Supply{Ready: q.ready.count, Allowance: q.allowance(), Paced: q.policy.paced(), Grouped: len(q.groups)+len(q.retryingGroups) > 0}
+	supply.InOrder, supply.Cold = q.policy.InOrder, q.policy.MaxInMemory > 0 && int64(q.depth) > q.policy.MaxInMemory
+	if c := q.sole(); c != nil {
+		supply.Exclusive, supply.Sole = true, c.key()
+	}
+	return supply
 }
 
 // Ready yields a queue's ready messages in order, from a place on.

@@ -17,6 +17,7 @@ type global struct {
 	prepared     bool
 	rollbackOnly bool
 	since        uint64
+	began        int64
 }
 
 // conclusion lets a repeated commit or rollback get the same answer.
@@ -75,7 +76,7 @@ func (c *Enlist) apply(s *State, call invocation) Result {
 	}
 	g := s.globals[c.XID]
 	if g == nil {
-		g = new(global)
+		g = &global{began: s.now}
 		s.globals[c.XID] = g
 		delete(s.concluded, c.XID)
 	}

@@ -1,0 +1,168 @@
+package state
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
+)
+
+// keysPerSweep bounds how many lapsed keys one sweep forgets. Each new key forgets some too.
+const keysPerSweep = 1 << 16
+
+// digest is the first half of the SHA-256 of a duplicate key, so that a key of any length
+// takes the same memory and no two that differ can be expected to meet. Zero means no key.
+type digest struct{ high, low uint64 }
+
+// remembered is a key, in the order of arrival.
+type remembered struct {
+	serial uint64
+	digest digest
+	at     int64
+}
+
+func (k remembered) key() key { return key{minor: k.serial} }
+
+// keyring is the duplicate keys that one destination has seen.
+type keyring struct {
+	arrivals ordered[remembered]
+	latest   map[digest]int64 // when each arrived
+	serial   uint64
+	evicted  uint64 // forgotten within the window, for want of room
+}
+
+func (k *keyring) add(entry remembered) {
+	if k.latest == nil {
+		k.latest = map[digest]int64{}
+	}
+	k.arrivals.insert(entry)
+	k.latest[entry.digest] = entry.at
+}
+
+func (p *policy) detects() bool {
+	return p.DuplicateKey != "" && p.DuplicateDetection != settings.NoDetection
+}
+
+func (p *policy) pessimistic() bool {
+	return p.DuplicateKey != "" && p.DuplicateDetection == settings.Pessimistic
+}
+
+func (p *policy) lapsed(at, now int64) bool { return now-at >= p.DuplicateWindow.Milliseconds() }
+
+func (p *policy) seen(d digest, now int64) bool {
+	at, ok := p.keys.latest[d]
+	return ok && !p.lapsed(at, now)
+}
+
+func (p *policy) remember(d digest, now int64) {
+	p.keys.serial++
+	p.keys.add(remembered{serial: p.keys.serial, digest: d, at: now})
+	p.forget(now, 4)
+}
+
+// forget drops up to limit of the oldest keys, as far as they have lapsed or are too many.
+func (p *policy) forget(now int64, limit int) {
+	k := &p.keys
+	for range limit {
+		oldest, ok := k.arrivals.first()
+		if !ok || !p.lapsed(oldest.at, now) && int64(k.arrivals.count) <= p.DuplicateMaxKeys {
+			break
+		}
+		k.arrivals.remove(oldest.key())
+		if k.latest[oldest.digest] == oldest.at {
+			delete(k.latest, oldest.digest)
+			if !p.lapsed(oldest.at, now) {
+				k.evicted++
+			}
+		}
+	}
+	if k.arrivals.count == 0 {
+		k.latest = nil // a map never shrinks
+	}
+}
+
+// digestOf returns the duplicate key of a stored message. Whole numbers of any
+// width are compared by value, as are fractions, and neither equals a string.
+func (s *State) digestOf(p *policy, stored []byte) digest {
+	m := s.head(stored)
+	if m == nil {
+		return digest{}
+	}
+	var room [128]byte
+	text := room[:0]
+	switch v, ok := m.Properties.Get(p.DuplicateKey); {
+	case p.DuplicateKey == settings.MessageIDKey:
+		text = append(text, m.ID[:]...)
+	case !ok:
+		return digest{}
+	case v.Kind() == message.StringKind:
+		text = append(append(text, 's'), v.Text()...)
+	case v.Kind() == message.ObjectKind:
+		text = append(append(text, 'o'), v.Object()...)
+	case v.Kind() == message.BoolKind:
+		text = codec.AppendBool(append(text, 'b'), v.Bool())
+	case v.Kind() == message.FloatKind || v.Kind() == message.DoubleKind:
+		// Processors differ in which NaN a conversion gives.
+		if text = append(text, 'f'); !math.IsNaN(v.Float()) {
+			text = codec.AppendWord(text, math.Float64bits(v.Float()))
+		}
+	default:
+		text = codec.AppendInt(append(text, 'i'), v.Int())
+	}
+	sum := sha256.Sum256(text)
+	return digest{high: binary.BigEndian.Uint64(sum[:]), low: binary.BigEndian.Uint64(sum[8:])}
+}
+
+// head decodes a stored message's headers and properties, or returns nil. The result is valid until the next call.
+func (s *State) head(stored []byte) *message.Message {
+	err := s.scratch.Decode(stored)
+	if s.scratch.Body = nil; err != nil { // or it would pin an entry
+		return nil
+	}
+	return &s.scratch
+}
+
+// stagedKey is the duplicate key of a transaction's sends from first on. It counts as
+// seen only at the commit, so a rollback leaves no trace and the first of two rivals wins.
+type stagedKey struct {
+	destination   message.Destination
+	digest        digest
+	first, copies int
+}
+
+// repeats reports whether a staged key has been seen meanwhile, and else remembers it.
+func (s *State) repeats(k stagedKey) bool {
+	p := s.policyOf(k.destination)
+	if !p.detects() {
+		return false
+	}
+	if p.seen(k.digest, s.now) {
+		return true
+	}
+	p.remember(k.digest, s.now)
+	return false
+}
+
+// Pessimistic reports whether any destination wants its sends to pass through Screen.
+func (s *State) Pessimistic() bool { return s.pessimists > 0 }
+
+// Screen returns a command without its message if that is known to be a duplicate
+// for a pessimistic destination. A leader logs the result in the command's place.
+func (s *State) Screen(command []byte) []byte {
+	if command[0] != kindSend {
+		return command
+	}
+	handle, decoded, err := DecodeCommand(command)
+	send, ok := decoded.(*Send)
+	if err != nil || !ok || send.Transfer.Position != 0 {
+		return command
+	}
+	if p := s.policyOf(send.Destination); !p.pessimistic() || !p.seen(s.digestOf(p, send.Data), s.now) {
+		return command
+	}
+	send.Duplicate, send.Data = true, nil
+	return AppendCommand(nil, handle, send)
+}

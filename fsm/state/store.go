@@ -1,0 +1,136 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+func (c *Send) apply(s *State, call invocation) Result {
+	conn := call.conn
+	parts := conn.chunks
+	conn.chunks = nil
+	if c.CanWait && slices.Contains(conn.blocked, c.Destination) {
+		// It might fit by now, and would overtake the send that did not.
+		return Result{Status: Blocked}
+	}
+	var status Status
+	switch {
+	case c.Transfer.Position != 0:
+		status = s.receiveTransfer(c, func() Status { return c.store(s, call, parts) })
+	case c.Numbering.Sequence != 0:
+		status = s.storeOnce(conn.client, c, func() Status { return c.store(s, call, parts) })
+	default:
+		status = c.store(s, call, parts)
+	}
+	if status == Blocked {
+		conn.blocked = append(conn.blocked, c.Destination)
+	}
+	return Result{Status: status}
+}
+
+// store puts a message in all the queues that it is for, or in none.
+func (c *Send) store(s *State, call invocation, parts []Ref) Status {
+	tx := call.conn.transaction(c.Transaction)
+	switch {
+	case len(parts) > maxChunks:
+		return tx.doom(Malformed)
+	case c.NoSpace || lacksData(parts):
+		return tx.doom(NoSpace)
+	case s.missing(c.Destination):
+		if tx != nil {
+			// As if the transaction had committed just before the destination went.
+			return OK
+		}
+		return NoDestination
+	case s.gone(c.Destination):
+		return tx.doom(Gone)
+	}
+	var room [4]*queue
+	targets, p := c.route(s, call.conn, room[:0])
+	size := uint64(len(c.Data))
+	for _, part := range parts {
+		size += uint64(part.Length)
+	}
+	var id digest
+	// A transferred message was accepted once already, and may well be coming back.
+	if c.Transfer.Position == 0 {
+		if p.tooLarge(c.Data, size) {
+			return tx.doom(TooLarge)
+		}
+		if p.detects() {
+			id = s.digestOf(p, c.Data)
+		}
+		if c.Duplicate || id != (digest{}) && p.seen(id, s.now) {
+			for _, q := range targets {
+				q.totals.Duplicates++
+			}
+			return OK
+		}
+	}
+	for _, q := range targets {
+		if status := s.admits(q, c, size); status == Full && c.Transfer.Expendable {
+			q.totals.Dropped++
+			return OK
+		} else if status != OK {
+			return tx.doom(status)
+		}
+	}
+	switch {
+	case id == digest{}:
+	case tx != nil:
+		tx.keys = append(tx.keys, stagedKey{destination: c.Destination, digest: id, first: len(tx.sends), copies: len(targets)})
+	default:
+		p.remember(id, s.now)
+	}
+	c.put(s, tx, targets, c.record(call, parts), parts)
+	return OK
+}
+
+// route appends the queues that the message is for, and returns its destination's policy.
+func (c *Send) route(s *State, conn *connection, targets []*queue) ([]*queue, *policy) {
+	if c.Destination.Kind == message.Queue {
+		q := s.namedQueue(c.Destination.Name)
+		return append(targets, q), q.policy
+	}
+	if c.Transfer.Subscription != "" {
+		return append(targets, s.at(c.address())...), s.policyOf(c.Destination)
+	}
+	published := publication{data: c.Data, connection: conn.client.id, clientID: c.ClientID}
+	for q := range s.subscribers(c.Destination) {
+		if q.subscription.selects(&published) || c.Duplicate {
+			targets = append(targets, q)
+		}
+	}
+	return targets, s.policyOf(c.Destination)
+}
+
+func (c *Send) record(call invocation, parts []Ref) Record {
+	r := Record{
+		Place: placeOf(c.Priority, 0), Body: call.tail(len(c.Data)),
+		Fingerprint: c.Fingerprint, Expires: max(c.Expires, 0), Group: c.Group,
+	}
+	if len(parts) > 0 {
+		r.flags |= flagChunked
+	}
+	if message.Transient(c.Data) {
+		r.flags |= flagTransient
+	}
+	return r
+}
+
+func (c *Send) put(s *State, tx *transaction, targets []*queue, r Record, parts []Ref) {
+	if c.Transfer.Position != 0 && len(targets) == 0 {
+		// No subscription takes it, and it must not vanish.
+		s.retain(r, parts)
+		s.post(Route{Address: Address{Destination: deadMessageQueue}}, Letter{Reason: Undeliverable, Origin: c.address(), Record: r})
+	}
+	for _, q := range targets {
+		if s.retain(r, parts); tx != nil {
+			s.reserve(q, r)
+			tx.sends = append(tx.sends, scheduled{due: c.Due, queue: q.id, record: r})
+		} else {
+			s.enqueue(q, r, c.Due)
+		}
+	}
+}

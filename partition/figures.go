@@ -1,0 +1,180 @@
+package partition
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
+)
+
+const (
+	// StallTime is how long ready messages and idle consumers must stand side by side to count as Stalled.
+	StallTime = 10 * time.Second
+
+	// MaxTransactions bounds the answer of Transactions.
+	MaxTransactions = 10_000
+)
+
+// Reason is why a queue delivers nothing.
+type Reason string
+
+// The reasons.
+const (
+	ReasonEmpty      Reason = "empty"       // it has no message that is ready or scheduled
+	ReasonDelayed    Reason = "delayed"     // its messages, or the one that is next in order, wait for their time
+	ReasonSuspended  Reason = "suspended"   // the setting
+	ReasonNoConsumer Reason = "no-consumer" // none is open
+	ReasonNoCredit   Reason = "no-credit"   // none that may be served asks for more
+	ReasonMaxUnacked Reason = "max-unacked" // that many await acknowledgement
+	ReasonInOrder    Reason = "in-order"    // the one before has not been acknowledged
+	ReasonBusyGroup  Reason = "busy-group"  // the groups of the ready messages are with other consumers, or wait for a retry
+	ReasonNoMatch    Reason = "no-match"    // no selector matches a ready message
+)
+
+// FigureQuery chooses the queues and subscriptions to describe. The zero Address means all.
+type FigureQuery struct {
+	Address state.Address
+	History bool
+}
+
+// Figures describes one queue or subscription.
+type Figures struct {
+	state.QueueStats
+	state.QueueDetails
+	// Receivers counts the consumers that have credit.
+	Receivers int
+	History   []state.Hour
+	// Reasons is empty while messages flow, or should.
+	Reasons []Reason
+	// Stalled says that messages have been ready for StallTime and none was delivered, though a
+	// consumer holds nothing and no setting, selector or group stands in the way.
+	Stalled bool
+}
+
+// Figures describes queues and subscriptions, oldest first, or fails with ErrNotLeader.
+func (p *Partition) Figures(q FigureQuery) (all []Figures, err error) {
+	now := clock.Wall(time.Now()).UnixMilli()
+	err = p.leading(func(l *Leader) {
+		for _, id := range p.state.QueuesAt(q.Address) {
+			f := l.figures(id, now)
+			if q.History {
+				f.History = p.state.History(id, now)
+			}
+			all = append(all, f)
+		}
+	})
+	return all, err
+}
+
+// demand sums up a queue's open consumers.
+type demand struct {
+	receivers int
+	// Of those that may be served:
+	plain, selective, idle bool // one has credit and no selector; credit and a selector; holds nothing
+	matched                bool // a selector has found a message, which is not delivered yet
+	searching              bool // a selector has not seen every message
+}
+
+func (l *Leader) demand(id state.QueueID, supply state.Supply) (d demand) {
+	for _, s := range l.p.state.Subscribers(id) {
+		f := l.feeds[s.Key]
+		if f != nil && f.hungry() {
+			d.receivers++
+		}
+		if s.Closed || supply.Exclusive && s.Key != supply.Sole {
+			continue
+		}
+		d.idle = d.idle || s.Held == 0
+		switch {
+		case f == nil || !f.hungry():
+		case f.search == nil:
+			d.plain = true
+		default:
+			matched, searching := f.search.progress(l.p.state, f)
+			d.selective, d.matched, d.searching = true, d.matched || matched, d.searching || searching
+		}
+	}
+	return d
+}
+
+func (l *Leader) figures(id state.QueueID, now int64) (f Figures) {
+	s := l.p.state
+	f.QueueStats, f.QueueDetails = s.Describe(id)
+	supply := s.Supply(id)
+	d := l.demand(id, supply)
+	f.Receivers = d.receivers
+	because := func(reason Reason, holds bool) {
+		if holds {
+			f.Reasons = append(f.Reasons, reason)
+		}
+	}
+	config := s.Settings(id)
+	paused := supply.Allowance == 0 && !config.Suspended
+	offered := f.Ready > 0 && supply.Allowance > 0
+	because(ReasonSuspended, config.Suspended)
+	because(ReasonEmpty, f.Ready+f.Scheduled == 0)
+	because(ReasonDelayed, f.Ready == 0 && f.Scheduled > 0 || paused && f.Held == 0)
+	because(ReasonNoConsumer, f.Consumers == 0)
+	because(ReasonNoCredit, f.Consumers > 0 && !d.plain && !d.selective)
+	because(ReasonInOrder, paused && config.InOrder && f.Held > 0)
+	because(ReasonMaxUnacked, paused && !config.InOrder)
+	because(ReasonBusyGroup, offered && supply.Grouped && (d.plain || d.matched))
+	because(ReasonNoMatch, offered && d.selective && !d.plain && !d.matched && !d.searching)
+
+	// Credit that was lost on its way looks like none, so that reason excuses nothing.
+	excused := slices.ContainsFunc(f.Reasons, func(r Reason) bool { return r != ReasonNoCredit })
+	f.Stalled = d.idle && !excused && now-max(f.LastDelivered, s.ReadySince(id)) >= StallTime.Milliseconds()
+	return f
+}
+
+// Subscriber is a consumer. One with Credit is a receiver.
+type Subscriber struct {
+	state.Subscriber
+	// Subscription is the key of the one that it consumes from, if any.
+	Subscription string
+	// Credit is how many more messages its node asks for.
+	Credit uint64
+}
+
+// Subscribers lists the consumers at an address, or at all for the zero one. It fails with ErrNotLeader.
+func (p *Partition) Subscribers(a state.Address) (all []Subscriber, err error) {
+	err = p.leading(func(l *Leader) {
+		for _, id := range p.state.QueuesAt(a) {
+			for _, s := range p.state.Subscribers(id) {
+				listed := Subscriber{Subscriber: s, Subscription: p.state.Address(id).Subscription}
+				if f := l.feeds[s.Key]; f != nil && f.hungry() {
+					listed.Credit = f.limit.Number - f.delivered.Number
+				}
+				all = append(all, listed)
+			}
+		}
+	})
+	return all, err
+}
+
+// Transaction is this partition's part in a transaction that is past its prepare.
+type Transaction struct {
+	state.Unfinished
+	// Attempts counts how often the present leader has tried in vain to end it.
+	Attempts int64
+	// Stuck says that those have reached recovery_retries. The leader goes on trying.
+	Stuck bool
+}
+
+// Transactions lists the oldest MaxTransactions, or fails with ErrNotLeader.
+func (p *Partition) Transactions() (all []Transaction, err error) {
+	err = p.leading(func(l *Leader) {
+		for _, u := range p.state.Unfinished(MaxTransactions) {
+			attempts := l.attempts[u.Tx]
+			all = append(all, Transaction{Unfinished: u, Attempts: attempts, Stuck: attempts > 0 && attempts >= u.Retries})
+		}
+	})
+	return all, err
+}
+
+// Backlogs describes the messages on their way to other destinations, or fails with ErrNotLeader.
+func (p *Partition) Backlogs() (all []state.Backlog, err error) {
+	err = p.leading(func(*Leader) { all = p.state.Backlogs() })
+	return all, err
+}

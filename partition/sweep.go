@@ -1,0 +1,243 @@
+package partition
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// maxWaiting is how many letters may wait for a target before a sweep takes no more for it.
+	// So a full target leaves the messages in their queue, where they can be seen.
+	maxWaiting = 2 * MaxPageItems
+	// waitingPause keeps a caller that loops from spinning meanwhile.
+	waitingPause = 10 * time.Millisecond
+	// maxTargets bounds the origins that one step redrives to, each of which takes a round.
+	maxTargets = 16
+)
+
+// Action is what a Sweep does with the messages that it selects.
+type Action uint8
+
+// The actions.
+const (
+	// Purge discards them.
+	Purge Action = iota + 1
+	// Move sends them to the Target.
+	Move
+	// Redrive sends dead messages back to the queue or the subscription that they died in.
+	Redrive
+	// shed discards the transient ones.
+	shed
+)
+
+var reasons = [...]state.Disposition{Purge: state.Purged, Move: state.Moved, Redrive: state.Redriven, shed: state.Shed}
+
+// Sweep asks for one step of an action on the ready and scheduled messages at an
+// address. What consumers and transactions hold is left alone.
+type Sweep struct {
+	Address  state.Address
+	Action   Action
+	Selector string
+	// Target is a queue, for Move.
+	Target message.Destination
+	// Limit, if not zero, is the most messages for this step to take.
+	Limit int
+	// From is zero, or the Next of the step before, which another leader may have taken.
+	From Bookmark
+}
+
+// Bookmark is how far a sweep has come.
+type Bookmark struct {
+	// Queue is the first that is not done. Its scheduled messages go first.
+	Queue  state.QueueID
+	Cursor state.Cursor
+	// Horizon is zero until those are done. Then it keeps later arrivals out, so that a sweep ends.
+	Horizon uint64
+}
+
+// Swept is what one step did.
+type Swept struct {
+	Count int
+	// Skipped counts the selected messages that have no origin to be redriven to.
+	Skipped int
+	More    bool
+	// Waiting says that the step stopped because a target has yet to take what it was sent before.
+	Waiting bool
+	Next    Bookmark
+}
+
+func (s Sweep) check() error {
+	switch {
+	case s.Action < Purge || s.Action > shed || s.Limit < 0 || s.Address == state.Address{}:
+		return fmt.Errorf("%w: a sweep needs an address, an action and no negative limit", ErrInvalid)
+	case s.Action != Move:
+		return nil
+	case s.Target.Kind != message.Queue || s.Target.Temporary() || s.Target == s.Address.Destination:
+		return fmt.Errorf("%w: messages can be moved only to another queue that is not temporary, not to %q", ErrInvalid, s.Target)
+	}
+	if err := s.Target.Validate(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
+}
+
+// Sweep takes one step of bounded size, so that other work goes on between steps. It fails with
+// ErrNotLeader, ErrNoSubscription or ErrInvalid. A step may be repeated: no message is taken twice.
+func (p *Partition) Sweep(ctx context.Context, s Sweep) (Swept, error) {
+	compiled, err := selector.Compile(s.Selector)
+	if err != nil {
+		return Swept{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	} else if err := s.check(); err != nil {
+		return Swept{}, err
+	}
+	step := sweeper{p: p, Sweep: s, selector: compiled}
+	var ids []state.QueueID
+	err = p.leading(func(*Leader) {
+		ids = p.state.QueuesAt(s.Address)
+		step.locate(ids)
+	})
+	switch {
+	case err != nil:
+		return Swept{}, err
+	case len(ids) == 0 && s.Address.Subscription != "":
+		return Swept{}, ErrNoSubscription
+	case step.From.Queue == 0:
+		return Swept{}, nil
+	}
+	return step.take(ctx, ids[len(ids)-1])
+}
+
+func (p *Partition) sweepAll(ctx context.Context, s Sweep) error {
+	for {
+		swept, err := p.Sweep(ctx, s)
+		if s.From = swept.Next; err != nil || !swept.More {
+			return err
+		}
+	}
+}
+
+// sweeper is one step of a sweep.
+type sweeper struct {
+	p *Partition
+	Sweep
+	selector *selector.Selector
+
+	stretch  stretch
+	removals []*state.Remove
+	swept    Swept
+}
+
+// locate finds the step's messages, under the mutex. It leaves From.Queue zero if the sweep is over.
+func (s *sweeper) locate(ids []state.QueueID) {
+	at, same := slices.BinarySearch(ids, s.From.Queue)
+	if at == len(ids) {
+		s.From = Bookmark{}
+		return
+	} else if !same {
+		s.From = Bookmark{Queue: ids[at]}
+	}
+	if s.From.Horizon == 0 {
+		if s.stretch = s.p.stretch(s.From.Queue, state.PhaseScheduled, s.From.Cursor, MaxPageItems); len(s.stretch.messages) > 0 || s.stretch.more {
+			return
+		}
+		s.From.Cursor, s.From.Horizon = state.Cursor{}, s.p.state.Serial()+1
+	}
+	s.stretch = s.p.stretch(s.From.Queue, state.PhaseReady, s.From.Cursor, MaxPageItems)
+	if next := s.stretch.next.Place; s.stretch.more && next.Serial() >= s.From.Horizon {
+		s.stretch.next.Place = state.LaneStart(next.Lane() + 1)
+	}
+}
+
+func (s *sweeper) take(ctx context.Context, last state.QueueID) (Swept, error) {
+	if err := s.choose(); err != nil {
+		return Swept{}, err
+	}
+	for _, removal := range s.removals {
+		result, err := s.p.operate(ctx, removal)
+		if err == nil {
+			err = refusal(result.Status, ErrInUse)
+		}
+		if err != nil {
+			return Swept{}, err
+		}
+		s.swept.Count += result.Count()
+	}
+	s.swept.More, s.swept.Next = true, s.From
+	switch n := len(s.stretch.messages); {
+	case s.stretch.more:
+		s.swept.Next.Cursor = s.stretch.next
+	case s.From.Horizon == 0:
+		s.swept.Next.Cursor = s.stretch.messages[n-1].Cursor
+		s.swept.Next.Cursor.Place++
+	default:
+		s.swept.More, s.swept.Next = s.From.Queue < last, Bookmark{Queue: s.From.Queue + 1}
+	}
+	if s.swept.Waiting && s.swept.Count == 0 {
+		select {
+		case <-time.After(waitingPause):
+		case <-ctx.Done():
+			return Swept{}, ctx.Err()
+		}
+	}
+	return s.swept, nil
+}
+
+// choose sorts the selected messages into removals, and ends the stretch where the step must stop.
+func (s *sweeper) choose() error {
+	var m message.Message
+	chosen, scanned := 0, 0
+	for _, at := range s.stretch.messages {
+		if s.From.Horizon != 0 && at.Record.Place.Serial() >= s.From.Horizon || s.Action == shed && !at.Record.Transient() {
+			continue
+		}
+		if scanned >= scanBytes || chosen == s.Limit && s.Limit > 0 {
+			s.stretch.stopAt(at)
+			break
+		}
+		if s.selector != nil || s.Action == Redrive {
+			scanned += int(at.body.first.Length)
+			if present, err := s.p.readHead(at.body, &m); err != nil {
+				return err
+			} else if !present || !s.selector.Matches(&m) {
+				continue
+			}
+		}
+		target := state.Address{Destination: s.Target}
+		if s.Action == Redrive {
+			var known bool
+			if target, known = state.Origin(&m); !known {
+				s.swept.Skipped++
+				continue
+			}
+		}
+		removal := s.removal(target)
+		if removal == nil {
+			s.stretch.stopAt(at)
+			break
+		}
+		removal.Messages, chosen = append(removal.Messages, at.Cursor), chosen+1
+	}
+	return nil
+}
+
+// removal returns the step's command for a target, or nil if it can have none.
+func (s *sweeper) removal(target state.Address) *state.Remove {
+	if i := slices.IndexFunc(s.removals, func(r *state.Remove) bool { return r.Target == target }); i >= 0 {
+		return s.removals[i]
+	}
+	s.p.mu.Lock()
+	s.swept.Waiting = (s.Action == Move || s.Action == Redrive) && s.p.state.Waiting(state.Route{Address: target}) >= maxWaiting
+	s.p.mu.Unlock()
+	if s.swept.Waiting || len(s.removals) == maxTargets {
+		return nil
+	}
+	removal := &state.Remove{Queue: s.From.Queue, Reason: reasons[s.Action], Target: target}
+	s.removals = append(s.removals, removal)
+	return removal
+}
