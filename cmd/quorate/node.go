@@ -17,6 +17,7 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp"
 	"github.com/quoratemq/quorate/wire/tunnel"
 )
 
@@ -30,6 +31,7 @@ type node struct {
 	admin   *admin.Server
 	tunnel  *tunnel.Server
 	openmq  *openmq.Server
+	stomp   *stomp.Server
 	broker  *session.Broker
 	cluster *cluster.Node
 	tls     *port.TLS // nil without TLS
@@ -77,12 +79,17 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		DisableHA:   !s.haClients,
 	})
 	n.tunnel = tunnel.NewServer(n.openmq.ServePackets)
+	n.stomp = stomp.NewServer(stomp.Config{Broker: n.broker, Logger: logger.Named("stomp"), Version: version()})
+	mounts := n.tunnel.Mounts()
+	for _, pattern := range stomp.WebSocketPatterns {
+		mounts[pattern] = n.stomp
+	}
 	n.admin = admin.NewServer(admin.Config{
 		Cluster:  n.cluster,
 		Operator: n.cluster,
 		Capturer: n.cluster,
 		Version:  version(),
-		Mounts:   n.tunnel.Mounts(),
+		Mounts:   mounts,
 		Logger:   logger.Named("admin"),
 	})
 	n.port = port.Serve(listener, port.Config{
@@ -92,6 +99,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		Protocols: []port.Protocol{
 			{Prefixes: port.PortMapperPrefixes, Serve: n.openmq.ServePortMapper, Public: true},
 			{Prefixes: port.PacketPrefixes, Serve: n.openmq.ServePackets},
+			{Prefixes: stomp.Prefixes, Serve: n.stomp.ServeConn},
 			{Prefixes: port.HTTPPrefixes, Serve: n.admin.ServeConn},
 		},
 	})
@@ -199,6 +207,7 @@ func (n *node) reloadCertificates() {
 func (n *node) close() error {
 	n.port.StopAccepting()
 	n.openmq.Close()
+	n.stomp.Close()
 	n.tunnel.Close()
 	n.admin.Close()
 	n.port.Close()
