@@ -1,0 +1,52 @@
+import jakarta.jms.*;
+import java.util.List;
+import java.util.Map;
+
+/** The Java end of an exchange with a STOMP client. The argument is the queue. */
+final class StompPeer extends Scenarios {
+    private static final String HEADER_TEXT = "a:b\\d\nzwölf 😀";
+
+    public void send() throws Exception {
+        Session session = session(0);
+        BytesMessage bytes = session.createBytesMessage();
+        bytes.writeBytes(Samples.BYTES);
+        MapMessage map = session.createMapMessage();
+        map.setString("größe", Samples.TEXT);
+        map.setInt("count", 3);
+        MessageProducer producer = session.createProducer(queue(args.get(0)));
+        for (Message message : List.of(session.createTextMessage(Samples.TEXT), bytes, map)) {
+            message.setJMSCorrelationID("für 世界");
+            message.setJMSType("Prüfung");
+            message.setJMSReplyTo(session.createTopic("replies"));
+            message.setStringProperty("größe", HEADER_TEXT);
+            message.setIntProperty("amount", 12);
+            producer.send(message, DeliveryMode.PERSISTENT, 7, 0);
+        }
+    }
+
+    public void expect() throws Exception {
+        MessageConsumer consumer = session(0).createConsumer(queue(args.get(0)));
+        equal(Samples.TEXT, ((TextMessage) next(consumer)).getText(), "text");
+        equal(Samples.BYTES, ((BytesMessage) next(consumer)).getBody(byte[].class), "bytes");
+        equal(Map.of("größe", Samples.TEXT, "count", 3L), next(consumer).getBody(Map.class), "map");
+    }
+
+    public void answer() throws Exception {
+        Session session = session(0);
+        TextMessage question = (TextMessage) receive(session.createConsumer(queue(args.get(0))));
+        equal(true, question.getJMSReplyTo() instanceof TemporaryQueue, "the reply goes to a temporary queue");
+        session.createProducer(question.getJMSReplyTo()).send(session.createTextMessage("answer to " + question.getText()));
+    }
+
+    private static Message next(MessageConsumer consumer) throws JMSException {
+        Message message = receive(consumer);
+        equal("für 世界", message.getJMSCorrelationID(), "JMSCorrelationID");
+        equal("Prüfung", message.getJMSType(), "JMSType");
+        equal("replies", ((Topic) message.getJMSReplyTo()).getTopicName(), "JMSReplyTo");
+        equal(7, message.getJMSPriority(), "JMSPriority");
+        equal(HEADER_TEXT, message.getObjectProperty("größe"), "größe");
+        equal(12, message.getObjectProperty("amount"), "amount");
+        equal(true, message.getJMSMessageID().startsWith("ID:"), "the form of JMSMessageID");
+        return message;
+    }
+}
