@@ -88,7 +88,7 @@ func addProperties(f *frame.Frame, properties message.Properties) {
 		switch kind := p.Value.Kind(); {
 		case kind == message.ObjectKind:
 			text = base64.StdEncoding.EncodeToString(p.Value.Object())
-		case kind != message.StringKind && !strings.ContainsAny(name, ",= "):
+		case (kind != message.StringKind || name == groupSequence) && !strings.ContainsAny(name, ",= "):
 			types = append(types, name+"="+kind.String())
 		}
 		// Some clients trim names, and so would take " ack" for "ack".
