@@ -135,9 +135,9 @@ func (p *listenPlan) readFactory(name string, table any, dir string) error {
 	return err
 }
 
-// besideFile makes the one property that is a path relative to the file.
+// besideFile makes the properties that are paths relative to the file.
 func besideFile(dir, key, text string) string {
-	if key == "imqKeyStore" && text != "" && !filepath.IsAbs(text) {
+	if (key == "imqKeyStore" || key == "javax.net.ssl.trustStore") && text != "" && !filepath.IsAbs(text) {
 		return filepath.Join(dir, text)
 	}
 	return text
@@ -182,6 +182,8 @@ func eachListenKey(value any, set func(key, text string) error) error {
 			switch item.(type) {
 			case string, int64, float64, bool:
 				texts[i] = fmt.Sprint(item)
+			case tomlTable:
+				return fmt.Errorf("%s: is a table; put a key that has dots in quotes", key)
 			default:
 				return fmt.Errorf("%s: must be a number, a boolean or a string in quotes", key)
 			}

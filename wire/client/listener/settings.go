@@ -75,10 +75,10 @@ func (c *Config) settings() []setting {
 }
 
 // Set changes one setting, given as in a file: "max_workers" to "8", or
-// "reconnect_delay" to "250ms". docs/listener.md lists the keys. One that begins
-// with "imq" goes into Properties. An error matches [client.ErrInvalid].
+// "reconnect_delay" to "250ms". docs/listener.md lists the keys. A connection
+// property goes into Properties. An error matches [client.ErrInvalid].
 func (c *Config) Set(key, text string) error {
-	if strings.HasPrefix(key, "imq") {
+	if strings.HasPrefix(key, "imq") || slices.Contains(client.PropertyNames(), key) {
 		c.setProperty(key, text)
 		return nil
 	}
