@@ -161,7 +161,11 @@ func (o *listenOptions) run(cmd *cobra.Command, args []string) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	stops, reloads := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
-	signal.Notify(reloads, syscall.SIGHUP)
+	if o.file != "" {
+		signal.Notify(reloads, syscall.SIGHUP)
+	} else if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(stops, syscall.SIGHUP) // its terminal has gone
+	}
 	if cmd.Context().Err() != nil {
 		return nil // the signal came before there was anything to finish
 	}

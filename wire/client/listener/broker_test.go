@@ -214,6 +214,46 @@ func TestSubscriptions(t *testing.T) {
 	}
 }
 
+func TestFailureOnAPlainSubscriptionRedelivers(t *testing.T) {
+	for _, settings := range []string{"imqOnMessageExceptionRedeliveryIntervals=1", "transactions=local"} {
+		t.Run(settings, func(t *testing.T) {
+			s := newScene(t)
+			s.in = client.Topic(uniqueName())
+			s.start(s.config(settings), func(ctx context.Context, d *listener.Delivery) (*client.Message, error) {
+				if d.DeliveryCount == 1 {
+					return nil, errNo
+				}
+				return numbered(ctx, d)
+			})
+			s.send("ab")
+			s.want(s.out, "a2 b2")
+		})
+	}
+}
+
+func TestMessageOfAnAbortedHandlerComesBackMarked(t *testing.T) {
+	for _, settings := range []string{"", "transactions=local", "transactions=xa"} {
+		t.Run(settings, func(t *testing.T) {
+			s, begun := newScene(t), make(chan struct{})
+			config := s.config(settings)
+			if config.Transactions == listener.TransactionsXA {
+				config.Coordinator = new(coordinator)
+			}
+			l := s.start(config, func(ctx context.Context, _ *listener.Delivery) (*client.Message, error) {
+				close(begun)
+				<-ctx.Done()
+				return nil, ctx.Err()
+			})
+			s.send("a")
+			<-begun
+			now, cancel := context.WithCancel(s.ctx)
+			cancel()
+			equal(t, "stop", errors.Is(l.Stop(now), context.Canceled), true)
+			equal(t, "redelivered", s.take(s.in, 1)[0].Redelivered, true)
+		})
+	}
+}
+
 func TestNoLocal(t *testing.T) {
 	for settings, want := range map[string]string{"no_local=true": "b1", "": "own1"} {
 		t.Run(settings, func(t *testing.T) {

@@ -181,7 +181,10 @@ func (c *fakeConn) newSession(context.Context, client.AckMode) (session, error) 
 }
 
 // fakeSession records what becomes of a message, and never delivers it again.
-type fakeSession struct{ conn *fakeConn }
+type fakeSession struct {
+	conn      *fakeConn
+	consuming bool
+}
 
 func (s *fakeSession) did(what string) error {
 	s.conn.note(what)
@@ -191,9 +194,15 @@ func (s *fakeSession) did(what string) error {
 func (s *fakeSession) Recover(context.Context) error                     { return s.did("recover") }
 func (s *fakeSession) Commit(context.Context) error                      { return s.did("commit") }
 func (s *fakeSession) Rollback(context.Context) error                    { return s.did("rollback") }
-func (s *fakeSession) Close() error                                      { return s.did("-session") }
 func (s *fakeSession) deadLetter(context.Context, *client.Message) error { return s.did("dead") }
 func (s *fakeSession) XA() *client.XAResource                            { panic("XA is tested on a real broker") }
+
+func (s *fakeSession) Close() error {
+	if s.consuming {
+		_ = fakeConsumer{s}.Close()
+	}
+	return s.did("-session")
+}
 
 func (s *fakeSession) ack(_ context.Context, _ *client.Message, wait bool) error {
 	if wait {
@@ -212,12 +221,16 @@ func (s *fakeSession) send(
 }
 
 func (s *fakeSession) newConsumer(context.Context, client.Destination, []client.ConsumerOption) (consumer, error) {
+	s.consuming = true
 	return fakeConsumer{s}, s.did("+consumer")
 }
 
 type fakeConsumer struct{ session *fakeSession }
 
-func (c fakeConsumer) Close() error { return c.session.did("-consumer") }
+func (c fakeConsumer) Close() error {
+	c.session.consuming = false
+	return c.session.did("-consumer")
+}
 
 func (c fakeConsumer) Receive(ctx context.Context) (*client.Message, error) {
 	conn := c.session.conn

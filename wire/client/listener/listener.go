@@ -63,7 +63,7 @@ func (l *Listener) URL() string {
 }
 
 // Start starts the listener unless it is running, and waits until it has begun
-// to receive. If ctx ends first, the listener goes on trying.
+// to receive. If ctx ends first, or has already, the listener goes on trying.
 //
 // It fails with [ErrGaveUp] when [Config.RecoveryRetries] are used up, and at
 // once if the broker refuses the login, the user's rights or an argument such as

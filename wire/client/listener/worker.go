@@ -100,13 +100,13 @@ func (w *worker) open() (err error) {
 
 // keepOnly closes what the level does not keep.
 func (w *worker) keepOnly(level CacheLevel) {
+	if w.session != nil && !level.keeps(CacheSession) {
+		letGo(w.session)
+		w.session, w.consumer = nil, nil
+	}
 	if w.consumer != nil && !level.keeps(CacheConsumer) {
 		letGo(w.consumer)
 		w.consumer = nil
-	}
-	if w.session != nil && !level.keeps(CacheSession) {
-		letGo(w.session)
-		w.session = nil
 	}
 	if w.conn != nil && w.conn != w.shared && !level.keeps(CacheConnection) {
 		w.pool.release(w.conn)

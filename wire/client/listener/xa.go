@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/quoratemq/quorate/wire/client"
 )
+
+const rollbackTimeout = 10 * time.Second
 
 // A Coordinator is the caller's XA transaction manager. A worker begins a
 // transaction for each poll, since a receipt must happen inside one.
@@ -39,20 +42,17 @@ func (w *worker) pollInBranch() (got bool, err error) {
 	}
 	xid, branch := tx.XID(), w.session.XA()
 	if err := branch.Start(w.employed, xid, client.XANew); err != nil {
-		return false, errors.Join(err, tx.Rollback(w.work))
+		return false, errors.Join(err, w.rollBack(tx))
 	}
 	m, err := w.receive()
 	if m == nil {
-		_ = branch.End(w.work, xid, client.XAFail) // the rollback says what matters
 		return false, errors.Join(err, w.rollBack(tx))
 	}
 
 	w.occupy()
 	d := w.delivery(m)
 	d.Transaction = tx
-	if err = cmp.Or(w.callAndReply(ctx, m, d), context.Cause(ctx)); err != nil {
-		_ = branch.End(w.work, xid, client.XAFail) // likewise
-	} else {
+	if err = cmp.Or(w.callAndReply(ctx, m, d), context.Cause(ctx)); err == nil {
 		err = branch.End(w.work, xid, client.XASuccess)
 	}
 	if err != nil {
@@ -64,10 +64,16 @@ func (w *worker) pollInBranch() (got bool, err error) {
 	return true, nil
 }
 
+// rollBack outlasts an aborted run for a while, since the broker keeps a branch
+// that has ended, and its message, for minutes.
 func (w *worker) rollBack(tx Transaction) error {
-	err := w.session.XA().Rollback(w.work, tx.XID())
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.work), rollbackTimeout)
+	defer cancel()
+	branch := w.session.XA()
+	_ = branch.End(ctx, tx.XID(), client.XAFail) // it may have ended; the rollback says what matters
+	err := branch.Rollback(ctx, tx.XID())
 	if errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrRolledBack) {
 		err = nil // a reconnect has seen to it
 	}
-	return errors.Join(err, tx.Rollback(w.work))
+	return errors.Join(err, tx.Rollback(ctx))
 }

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+)
+
+func TestListenRefusesABadCommandLine(t *testing.T) {
+	nowhere := cli{t, harness.Loopback(harness.ReservePorts(t))}
+	for line, want := range map[string]string{
+		"":                                  "DEST is missing",
+		"q":                                 "one of exec and post",
+		"q --exec a --post http://[::1]":    "one of exec and post",
+		"q --exec echo hello":               "in quotes",
+		"q --post ftp://[::1]":              "--post",
+		"q --exec a --header A:b":           "header is for post",
+		"q --exec a --max-output 1GiB":      "at most 64 MiB",
+		"q --exec a --set workers":          "not KEY=VALUE",
+		"q --exec a --set idleLimit=1":      "did you mean idle_limit?",
+		"q --exec a --transactions xa":      "only a Go program",
+		"topic:t --exec a --workers 2":      "one worker",
+		"jms:/q?colour=red --exec a":        `"colour"`,
+		"q --exec a --factory f --user ann": "--user applies to the default factory",
+	} {
+		wantFailure(t, nowhere.spawn(harness.Command{Args: strings.Fields("listen " + line)}).Wait(), exitUsage, want)
+	}
+}
+
+func readListenText(t *testing.T, text string) (*listenPlan, error) {
+	path, plan := filepath.Join(t.TempDir(), "l.toml"), newListenPlan()
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := plan.readFile(path); err != nil {
+		return nil, err
+	}
+	return plan, plan.check()
+}
+
+func TestListenFileOfTheManual(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(moduleRoot, "docs", "listener.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, text, _ := strings.Cut(string(page), "```toml\n")
+	text, _, _ = strings.Cut(text, "```")
+	plan, err := readListenText(t, text+"session_reap_time = '1m'\nsession_unused_timeout = '-1s'\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := (listenPool{4, 2, time.Minute, time.Minute, -time.Second}); plan.pool != want {
+		t.Errorf("the pool is %+v, want %+v", plan.pool, want)
+	}
+	orders, audit := plan.listeners[0], plan.listeners[1]
+	if orders.config.MaxWorkers != 8 || orders.config.HandlerTimeout != 0 || audit.config.HandlerTimeout != time.Minute ||
+		audit.headers.Get("Authorization") == "" || plan.factories["shop"].properties["imqAddressList"] != "node1,node2,node3" {
+		t.Errorf("read %+v, %+v and %+v", orders, audit, plan.factories)
+	}
+}
+
+func TestListenFileFaults(t *testing.T) {
+	const entry = "[[listener]]\ndestination = 'q'\nexec = 'cat'\n"
+	for text, want := range map[string]string{
+		"\n[factory.a\n":                               "l.toml:2: not valid TOML",
+		"\xff\xfe[\x00":                                "UTF-16",
+		"[listener]\ndestination = 'q'":                "[[listener]]",
+		"[factory]\nimqAddressList = 'a'":              "must be a table",
+		"[factory.a]\nimqAdressList = 'a'":             "[factory.a]: invalid: unknown connection property",
+		"[factory.a]\njavax.net.ssl.trustStore = 'ca'": "in quotes",
+		"[pool]\nconnections = 0":                      "[pool]: connections",
+		"[pool]\nsize = 1":                             `unknown key "size"`,
+		"[[listener]]\nexec = 'cat'":                   "needs a destination",
+		entry + entry:                                  "[[listener]] 2: another listener",
+		entry + "handler_timeout = 5":                  "with a unit",
+		entry + "selector = ['a']":                     "selector: must be",
+		entry + "factory = 'b'":                        `no factory "b"`,
+		entry + "acknowledgement = 'client'":           "cannot acknowledge by itself",
+		entry + "header = \"A: b\\r\\nC: d\"":          "on one line",
+	} {
+		if _, err := readListenText(t, text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
