@@ -135,6 +135,9 @@ type task[Q, A any] struct {
 	run func(ctx context.Context, m *member, r *replica, question Q) (A, error)
 }
 
+// nothing stands for a question or an answer without content, since gob refuses an empty struct.
+type nothing bool
+
 type anyTask interface {
 	label() string
 	serve(ctx context.Context, m *member, r *replica, question []byte) ([]byte, error)

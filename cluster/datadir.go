@@ -162,13 +162,15 @@ func discard(dataDir, name string) error {
 func emptyTrash(dataDir string) error { return os.RemoveAll(filepath.Join(dataDir, trashDir)) }
 
 // each works on several replicas at once, since each mostly waits for the disk.
-// It returns one of the errors, which as a rule have one cause.
-func each[T any](list []T, do func(T) error) error {
+func each[T any](list []T, do func(T) error) error { return eachOf(8, list, do) }
+
+// eachOf works on up to limit items at once. It returns one of the errors, which as a rule have one cause.
+func eachOf[T any](limit int, list []T, do func(T) error) error {
 	var (
 		wg    sync.WaitGroup
 		once  sync.Once
 		first error
-		slots = make(chan struct{}, 8)
+		slots = make(chan struct{}, limit)
 	)
 	for _, item := range list {
 		slots <- struct{}{}

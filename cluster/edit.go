@@ -37,7 +37,6 @@ func (n *Node) Configure(ctx context.Context, c meta.Configure) error {
 			return err
 		}
 	}
-	before := n.Catalog().Revision()
 	m, err := n.commit(ctx, c, maxEntrySize)
 	if err != nil {
 		return err
@@ -53,7 +52,7 @@ func (n *Node) Configure(ctx context.Context, c meta.Configure) error {
 			return refuse("%s is not empty, so it stays in partition %d and nothing has changed", d.Name, d.Partition)
 		}
 	}
-	return m.takeEffect(ctx, c.Destination, before)
+	return m.takeEffect(ctx, c.Destination)
 }
 
 // DeleteDestination deletes a policy, or a destination with its settings,
@@ -90,7 +89,7 @@ func (n *Node) DeleteDestination(ctx context.Context, name message.Destination, 
 	case err != nil:
 		return err
 	case after == nil || after.Created != d.Created:
-		return m.takeEffect(ctx, name, c.Revision())
+		return m.takeEffect(ctx, name)
 	case ifEmpty:
 		return refuse("%s is not empty", name)
 	}

@@ -114,11 +114,7 @@ func appendQueue(dst []byte, q QueueStatus) []byte {
 	for _, n := range []int64{q.Ready, q.Held, q.Scheduled, q.Consumers, q.Bytes} {
 		fields = codec.AppendInt(fields, n)
 	}
-	t := q.Totals
-	for _, n := range []uint64{t.Enqueued, t.Acknowledged, t.Redelivered, t.Expired, t.Dead, t.Duplicates, t.Dropped} {
-		fields = codec.AppendUint(fields, n)
-	}
-	return codec.AppendBytes(dst, fields)
+	return codec.AppendBytes(dst, q.Totals.Append(fields))
 }
 
 func readQueue(outer *codec.Reader) QueueStatus {
@@ -126,10 +122,7 @@ func readQueue(outer *codec.Reader) QueueStatus {
 	q := QueueStatus{
 		Name: r.Text(), Topic: r.Text(), Partition: r.Uint32(), Counted: true,
 		Ready: r.Int(), Held: r.Int(), Scheduled: r.Int(), Consumers: r.Int(), Bytes: r.Int(),
-		Totals: state.Totals{
-			Enqueued: r.Uint(), Acknowledged: r.Uint(), Redelivered: r.Uint(), Expired: r.Uint(),
-			Dead: r.Uint(), Duplicates: r.Uint(), Dropped: r.Uint(),
-		},
+		Totals: state.ReadTotals(r),
 	}
 	if r.Err() != nil {
 		outer.Fail("bad queue")

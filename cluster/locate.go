@@ -11,6 +11,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // MaxDestinations bounds the queues and topics of a cluster, temporary ones aside.
@@ -152,7 +153,7 @@ func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {
 func (m *member) register(ctx context.Context) {
 	n := m.node
 	self := meta.Member{Node: meta.Node{ID: n.ID(), Name: n.Name()}, Address: n.Address(), Zone: n.config.Zone, Priority: int64(n.config.Priority)}
-	self.Knows = meta.Vocabulary{MetadataCommand: meta.LastKind, Setting: settings.LastTag}
+	self.Knows = meta.Vocabulary{MetadataCommand: meta.LastKind, PartitionCommand: uint32(state.LastKind), Setting: settings.LastTag}
 	if _, err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
 		m.logger.Warn("cannot record this node in the metadata", "error", err)
 	}

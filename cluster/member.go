@@ -46,6 +46,7 @@ type member struct {
 
 	informed    atomic.Bool // the metadata leader has confirmed the catalog since this node started
 	catalogCopy catalogCopy
+	assurances  assurances
 	tasks       []anyTask
 }
 
@@ -79,6 +80,7 @@ func openMember(n *Node, saved record) (*member, error) {
 	m := &member{
 		node: n, logger: n.config.Logger.Named("cluster"), founding: &saved.state.Founding,
 		links: make(map[uint32]*link.Link), lookups: make(chan struct{}, maxLookups),
+		tasks: leaderTasks(), assurances: assurances{byPartition: make(map[uint32]assurance)},
 	}
 	if saved.layout == nil {
 		saved.layout = m.founding.Layout()

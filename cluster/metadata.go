@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -28,7 +29,10 @@ func (m *member) leadMetadata(ctx context.Context, term *consensus.Term) {
 	defer context.AfterFunc(m.node.ctx, cancel)()
 	select {
 	case <-m.node.formed:
+		var retiring sync.WaitGroup
+		retiring.Go(func() { m.retire(controlling, term) })
 		m.control(controlling, term)
+		retiring.Wait()
 	case <-controlling.Done():
 	}
 	<-ctx.Done()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -51,8 +52,7 @@ const (
 
 // openMemory returns an empty group of one. Forgetting its votes is safe because it never has a peer.
 func openMemory(group uint32, seat meta.Seat, logger hclog.Logger) (store, error) {
-	memory := vfs.NewMem()
-	memory.SetCapacity(memoryCapacity)
+	memory := vfs.NewVolatile(memoryCapacity)
 	s, err := openStore(groupName(group), group, storage.Options{FS: memory, Logger: logger, CacheBytes: memorySegment, SegmentBytes: memorySegment})
 	if err != nil {
 		return store{}, err
@@ -63,6 +63,16 @@ func openMemory(group uint32, seat meta.Seat, logger hclog.Logger) (store, error
 	return s, nil
 }
 
+// incarnation grows each time that a partition in memory starts empty: with its
+// seat on another node, and with the clock on the same one.
+func incarnation(g *meta.Group, seat meta.Seat) uint64 {
+	const clockBits = 42
+	if !g.InMemory {
+		return 0
+	}
+	return seat.Number<<clockBits | uint64(time.Now().UnixMilli())&(1<<clockBits-1)
+}
+
 // replica is this node's copy of the metadata group or of a partition.
 type replica struct {
 	id        uint32
@@ -71,6 +81,10 @@ type replica struct {
 	group     *consensus.Group
 	partition *partition.Partition // nil for the metadata group
 
+	carrier        carrier
+	commits, syncs latencies
+
+	opened  chan struct{} // closed once the fields above are set
 	closed  chan struct{}
 	watcher sync.WaitGroup
 }
@@ -92,7 +106,9 @@ func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*repl
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{id: id, seat: seat, store: s, closed: make(chan struct{})}
+	r := &replica{id: id, seat: seat, store: s, opened: make(chan struct{}), closed: make(chan struct{})}
+	r.carrier.turn = make(chan struct{}, 1)
+	observer := consensus.Observer{Commit: r.commits.observe, Sync: r.syncs.observe}
 	dial := func(ctx context.Context, peer string) (net.Conn, error) {
 		to := meta.ParseSeat(peer)
 		return m.dial(ctx, to.Node, transport.Route{Channel: transport.Raft, Group: id, Seat: to.Number})
@@ -101,13 +117,14 @@ func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*repl
 		m.machine.Reset()
 		r.group, err = consensus.Open(consensus.Config{
 			Self: seat.String(), Stores: s.Stores, Machine: m.machine, Logger: logger,
-			Dial: dial, ElectionTimeout: c.ElectionTimeout, Lead: m.leadMetadata,
+			Dial: dial, ElectionTimeout: c.ElectionTimeout, Lead: m.leadMetadata, Observe: observer,
 		})
 	} else {
 		r.partition, err = partition.Open(partition.Config{
 			ID: id, Self: seat.String(), Store: s.messages, Logger: logger,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: reserve,
-			Duties: func(ctx context.Context, leader *partition.Leader) { courier.Run(ctx, leader, m.node, logger) },
+			Incarnation: incarnation(g, seat), Observe: observer,
+			Duties: func(ctx context.Context, leader *partition.Leader) { m.lead(ctx, r, leader, logger) },
 		})
 		if err == nil {
 			r.group = r.partition.Group()
@@ -117,7 +134,21 @@ func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*repl
 		_ = s.Close()
 		return nil, err
 	}
+	close(r.opened)
 	return r, nil
+}
+
+// lead runs the duties of a partition's leader.
+func (m *member) lead(ctx context.Context, r *replica, leader *partition.Leader, logger hclog.Logger) {
+	select {
+	case <-r.opened:
+	case <-ctx.Done():
+		return
+	}
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	duties.Go(func() { m.carrySettings(ctx, r) })
+	courier.Run(ctx, leader, m.node, logger)
 }
 
 // machinery is what a partition and a bare group have in common.

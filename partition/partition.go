@@ -53,6 +53,7 @@ type Config struct {
 	// DiskReserve is the free space below which sends are refused.
 	DiskReserve int64
 	Logger      hclog.Logger
+	Observe     consensus.Observer
 	// Duties, if set, runs while this replica leads, and must return when ctx ends.
 	Duties func(ctx context.Context, leader *Leader)
 }
@@ -97,7 +98,7 @@ func Open(c Config) (*Partition, error) {
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
 		Machine: machine{p},
 		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.lead,
-		Room: p.disk.Room, KeepLog: p.keepsLog,
+		Room: p.disk.Room, KeepLog: p.keepsLog, Observe: c.Observe,
 	})
 	if err != nil {
 		p.stop(err)

@@ -41,6 +41,7 @@ type Link struct {
 	wake    chan struct{} // the sender has work
 	noSpace atomic.Bool   // the leader last said that it refuses sends
 	heard   atomic.Int64  // when the leader last spoke
+	resets  atomic.Uint64
 
 	mu      sync.Mutex
 	leader  string // empty while not attached
@@ -115,6 +116,9 @@ func (l *Link) ReplicaCurrent() bool {
 	return local == nil || local.HasSession(session)
 }
 
+// Generation grows each time that the link loses its session.
+func (l *Link) Generation() uint64 { return l.resets.Load() }
+
 // Leader returns the node that the link is attached to, or "".
 func (l *Link) Leader() string {
 	l.mu.Lock()
@@ -132,6 +136,7 @@ func (l *Link) setLeader(node string) {
 
 // reset forgets the session and all that depended on it.
 func (l *Link) reset(cause error) {
+	l.resets.Add(1)
 	l.mu.Lock()
 	lanes := l.lanes
 	for lane := range lanes {

@@ -1,0 +1,237 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// leaderTasks is what a node does for others in the partitions that it leads.
+func leaderTasks() []anyTask {
+	return []anyTask{
+		carryTask, releaseTask, figuresTask, subscribersTask, transactionsTask, backlogsTask,
+		listTask, sweepTask, resetTask, unsubscribeTask,
+	}
+}
+
+var (
+	figuresTask = task[partition.FigureQuery, []partition.Figures]{"figures",
+		func(_ context.Context, _ *member, r *replica, q partition.FigureQuery) ([]partition.Figures, error) {
+			return r.partition.Figures(q)
+		}}
+	subscribersTask = task[state.Address, []partition.Subscriber]{"subscribers",
+		func(_ context.Context, _ *member, r *replica, a state.Address) ([]partition.Subscriber, error) {
+			return r.partition.Subscribers(a)
+		}}
+	transactionsTask = task[nothing, []partition.Transaction]{"transactions",
+		func(_ context.Context, _ *member, r *replica, _ nothing) ([]partition.Transaction, error) {
+			return r.partition.Transactions()
+		}}
+	backlogsTask = task[nothing, []state.Backlog]{"backlogs",
+		func(_ context.Context, _ *member, r *replica, _ nothing) ([]state.Backlog, error) {
+			return r.partition.Backlogs()
+		}}
+)
+
+// reach returns an address with its alias replaced, and the partitions that may
+// hold what it names. The zero address is in all.
+func (n *Node) reach(ctx context.Context, a state.Address) (*member, state.Address, []uint32, error) {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return nil, a, nil, err
+	}
+	name := a.Destination
+	switch {
+	case a == state.Address{}:
+		return m, a, n.Partitions(), nil
+	case name.Name == "" && a.Subscription != "" || name.Wildcard():
+		return m, a, n.FoundingPartitions(), nil
+	case name.Temporary():
+		return m, a, []uint32{n.Home(name.Name)}, nil
+	}
+	d := n.Catalog().Lookup(name)
+	if d == nil {
+		if err := name.Validate(); err != nil {
+			return nil, a, nil, refuse("%v", err)
+		}
+		if d, err = m.lookUp(ctx, request{kind: confirm, destination: name}); errors.Is(err, ErrNoDestination) {
+			return nil, a, nil, missing("there is no %s", name)
+		} else if err != nil {
+			return nil, a, nil, err
+		}
+	}
+	a.Destination = d.Name
+	return m, a, []uint32{d.Partition}, nil
+}
+
+// collect runs a task in several partitions at once. It returns the answers that came, and one of the errors.
+func collect[Q, A any](ctx context.Context, m *member, t task[Q, A], partitions []uint32, question Q) (map[uint32]A, error) {
+	var mu sync.Mutex
+	answers := make(map[uint32]A)
+	err := eachOf(maxPartitions, partitions, func(id uint32) error {
+		answer, err := t.on(ctx, m, id, question)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			answers[id] = answer
+		}
+		return err
+	})
+	return answers, err
+}
+
+// gatherRows joins the lists that a task returns, in order of partition. After an error it has those that came.
+func gatherRows[Q, A, Row any](ctx context.Context, m *member, t task[Q, []A], partitions []uint32, question Q, row func(uint32, A) Row) (rows []Row, err error) {
+	answers, err := collect(ctx, m, t, partitions, question)
+	for _, id := range partitions {
+		for _, item := range answers[id] {
+			rows = append(rows, row(id, item))
+		}
+	}
+	return rows, err
+}
+
+// Figures describes a queue or a subscription. One with a wildcard has a row for each partition that it spans.
+type Figures struct {
+	Partition uint32
+	// Counted is false, and only the name or the topic is set, if the partition's leader did not answer.
+	Counted bool
+	partition.Figures
+}
+
+// Figures describes what is at an address, or everything for the zero one, in
+// order of topic, name and partition. It gives the leaders two seconds.
+func (n *Node) Figures(ctx context.Context, q partition.FigureQuery) ([]Figures, error) {
+	m, address, partitions, err := n.reach(ctx, q.Address)
+	if err != nil {
+		return nil, err
+	}
+	q.Address = address
+	asking, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	answers, err := collect(asking, m, figuresTask, partitions, q)
+	if ctx.Err() != nil && err != nil {
+		return nil, err
+	}
+	recorded := slices.Collect(n.recordedAt(address))
+	rows := figureRows(answers, recorded)
+	if len(rows) == 0 && len(recorded) == 0 {
+		return nil, err // there is nothing on which to show that a leader was silent
+	}
+	return rows, nil
+}
+
+func (n *Node) recordedAt(a state.Address) iter.Seq[*meta.Destination] {
+	c := n.Catalog()
+	if a == (state.Address{}) {
+		return c.ChangedSince(0)
+	}
+	return func(yield func(*meta.Destination) bool) {
+		if d := c.Lookup(a.Destination); d != nil {
+			yield(d)
+		}
+	}
+}
+
+// LocalFigures is Figures for the partitions that this node leads. It asks no other node.
+func (n *Node) LocalFigures() []Figures {
+	m := n.joined()
+	if m == nil {
+		return nil
+	}
+	answers := make(map[uint32][]partition.Figures)
+	for _, r := range m.running() {
+		if r.partition != nil {
+			if figures, err := r.partition.Figures(partition.FigureQuery{}); err == nil {
+				answers[r.id] = figures
+			}
+		}
+	}
+	return slices.DeleteFunc(figureRows(answers, slices.Collect(n.recordedAt(state.Address{}))), func(f Figures) bool { return !f.Counted })
+}
+
+// figureRows adds to the leaders' answers the queues that have never been used, and what no leader has answered for.
+func figureRows(answers map[uint32][]partition.Figures, recorded []*meta.Destination) (rows []Figures) {
+	counted := make(map[meta.Placement]bool)
+	for id, figures := range answers {
+		for _, f := range figures {
+			rows = append(rows, Figures{Partition: id, Counted: true, Figures: f})
+			if f.Topic == "" {
+				counted[meta.Placement{Destination: message.Destination{Kind: message.Queue, Name: f.Name}, Partition: id}] = true
+			}
+		}
+	}
+	for _, d := range recorded {
+		row := Figures{Partition: d.Partition}
+		_, row.Counted = answers[d.Partition]
+		switch {
+		case counted[meta.Placement{Destination: d.Name, Partition: d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
+			continue
+		case d.Name.Kind == message.Topic:
+			row.Topic = d.Name.Name
+		case row.Counted:
+			row.Name, row.Reasons = d.Name.Name, []partition.Reason{partition.ReasonEmpty, partition.ReasonNoConsumer}
+		default:
+			row.Name = d.Name.Name
+		}
+		rows = append(rows, row)
+	}
+	slices.SortFunc(rows, func(a, b Figures) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.ID, b.ID))
+	})
+	return rows
+}
+
+// Subscriber is a consumer in one partition.
+type Subscriber struct {
+	Partition uint32
+	partition.Subscriber
+}
+
+// Subscribers lists the consumers at an address, or all for the zero one. Like the
+// calls below it waits for each leader until ctx ends, and after an error has the rest.
+func (n *Node) Subscribers(ctx context.Context, a state.Address) ([]Subscriber, error) {
+	m, a, partitions, err := n.reach(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	return gatherRows(ctx, m, subscribersTask, partitions, a, func(id uint32, s partition.Subscriber) Subscriber { return Subscriber{id, s} })
+}
+
+// Transaction is one partition's part in a transaction that is past its prepare.
+type Transaction struct {
+	Partition uint32
+	partition.Transaction
+}
+
+// Transactions lists the oldest of each partition.
+func (n *Node) Transactions(ctx context.Context) ([]Transaction, error) {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return gatherRows(ctx, m, transactionsTask, n.Partitions(), nothing(false), func(id uint32, t partition.Transaction) Transaction { return Transaction{id, t} })
+}
+
+// Backlog is the messages that are on their way from one partition to one target.
+type Backlog struct {
+	Partition uint32
+	state.Backlog
+}
+
+// Backlogs lists the dead, expired, moved and redriven messages that their targets have yet to take.
+func (n *Node) Backlogs(ctx context.Context) ([]Backlog, error) {
+	m, err := n.awaitMember(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return gatherRows(ctx, m, backlogsTask, n.Partitions(), nothing(false), func(id uint32, b state.Backlog) Backlog { return Backlog{id, b} })
+}
