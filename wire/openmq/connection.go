@@ -164,13 +164,17 @@ func (c *connection) readRequests() error {
 func (c *connection) readRequest(p *packet.Packet) error {
 	err := c.read(p)
 	oversized, _ := errors.AsType[*packet.SizeError](err)
-	if err != nil && oversized == nil {
+	screened, _ := errors.AsType[*packet.ScreenedError](err)
+	if err != nil && oversized == nil && screened == nil {
 		return err
 	}
 	r, ok := c.accept(p)
 	switch {
 	case !ok:
 		return errLeaving
+	case screened != nil:
+		c.session.Refuse(p.TransactionID, screened, r.done())
+		return nil
 	case oversized != nil:
 		err = c.refuseOversized(r, p, oversized)
 	default:
@@ -192,6 +196,15 @@ func (c *connection) refuseOversized(r request, p *packet.Packet, cause *packet.
 	}
 	c.session.Doom(p.TransactionID, cause)
 	r.finish(cause)
+	return nil
+}
+
+// screen refuses a large message that its destination would, before it is read.
+func (c *connection) screen(p *packet.Packet, bodySize int) error {
+	destination := p.Message().Destination
+	if limit := c.session.BodyLimit(destination); bodySize > limit {
+		return session.BodyTooLarge(destination, bodySize, limit)
+	}
 	return nil
 }
 
@@ -254,5 +267,12 @@ func (c *connection) Throttle(paused bool) {
 	c.out.send(packet.New(packet.ResumeFlow).SetInt(packet.JMQSize, credit))
 }
 
-// Drop closes the socket, leaving requests unanswered.
-func (c *connection) Drop(cause error) { c.end(cause) }
+// Drop closes the socket, leaving requests unanswered. A client that was evicted is told why.
+func (c *connection) Drop(cause error) {
+	if !errors.Is(cause, session.ErrEvicted) {
+		c.end(cause)
+		return
+	}
+	c.logger.Warn("closing connection", "error", cause)
+	c.dismiss(goodbye(packet.GoodbyeError, cause.Error()), 0)
+}

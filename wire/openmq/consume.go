@@ -36,8 +36,13 @@ func (c *connection) addConsumer(r request, p *packet.Packet) {
 	}
 	r.wait(func(ctx context.Context) {
 		id, err := c.session.AddConsumer(ctx, options)
+		reply := r.success().SetLong(packet.JMQConsumerID, id)
+		if limit := min(c.session.FlowLimit(id), math.MaxInt32); limit > 0 && (credit < 0 || credit > limit) {
+			credit = limit
+			reply.SetInt(packet.JMQSize, int32(limit))
+		}
 		// The reply goes first: the client drops messages for a consumer it does not know.
-		r.finishWithID(packet.JMQConsumerID, id, err)
+		r.finishWith(reply, err)
 		if err == nil {
 			c.session.Grant(id, credit)
 		}
@@ -63,10 +68,10 @@ func (c *connection) resumeFlow(r request, p *packet.Packet) {
 	switch consumer := p.Int(packet.JMQConsumerID); {
 	case consumer == 0:
 		c.session.ResumeChunk()
-	case p.Has(packet.JMQSize):
+	case p.Has(packet.JMQSize) && p.Int(packet.JMQSize) >= 0:
 		c.session.Grant(consumer, int(p.Int(packet.JMQSize)))
 	default:
-		c.session.Grant(consumer, packet.Unlimited)
+		c.session.Grant(consumer, cmp.Or(c.session.FlowLimit(consumer), packet.Unlimited))
 	}
 	r.finish(nil)
 }

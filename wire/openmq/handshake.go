@@ -34,6 +34,7 @@ func (c *connection) handshake() error {
 	}
 	_ = c.socket.SetReadDeadline(time.Time{})
 	c.in.SetLimit(packet.MaxSize)
+	c.in.SetScreen(c.screen)
 	c.greeted.Store(&advice{addresses, addresses})
 	return nil
 }

@@ -1,6 +1,9 @@
 package session
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A client is asked to pause when its unanswered commands pass pauseBytes. Only
 // one that goes on regardless is no longer read from.
@@ -11,13 +14,19 @@ const (
 
 	// commandOverhead makes many small commands count for the memory that they take.
 	commandOverhead = 160
+
+	// reminderInterval spaces the writes that find out whether a stalled client is still there.
+	reminderInterval = 10 * time.Second
 )
 
 // backlog is what a connection has submitted and had no answer to.
 type backlog struct {
 	backlogBytes int
-	paused       bool
-	drained      chan struct{} // closed when a stalled reader may go on
+	// excused is the largest send in a lobby. However large, it must not stop the
+	// reader, since the acknowledgements that would make room for it come that way.
+	excused int
+	paused  bool
+	drained chan struct{} // closed when a stalled reader may go on
 }
 
 func sizeOf(commands [][]byte) int {
@@ -40,7 +49,7 @@ func (c *Connection) shrink(size int) {
 		c.paused = false
 		c.client.Throttle(false)
 	}
-	if c.drained != nil && c.backlogBytes <= stallBytes {
+	if c.drained != nil && c.backlogBytes-c.excused <= stallBytes {
 		close(c.drained)
 		c.drained = nil
 	}
@@ -50,7 +59,7 @@ func (c *Connection) shrink(size int) {
 // unless the client has ignored Throttle, and then waits for its backlog to fall.
 func (c *Connection) Admit(ctx context.Context) error {
 	c.mu.Lock()
-	if c.backlogBytes > stallBytes && c.drained == nil {
+	if c.backlogBytes-c.excused > stallBytes && c.drained == nil {
 		c.drained = make(chan struct{})
 	}
 	drained := c.drained
@@ -58,12 +67,20 @@ func (c *Connection) Admit(ctx context.Context) error {
 	if drained == nil {
 		return nil
 	}
-	select {
-	case <-drained:
-		return nil
-	case <-c.alive.Done():
-		return context.Cause(c.alive)
-	case <-ctx.Done():
-		return ctx.Err()
+	for {
+		select {
+		case <-drained:
+			return nil
+		case <-c.alive.Done():
+			return context.Cause(c.alive)
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(reminderInterval):
+			c.mu.Lock()
+			if c.paused && len(c.lobbies) > 0 {
+				c.client.Throttle(true)
+			}
+			c.mu.Unlock()
+		}
 	}
 }

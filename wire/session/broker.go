@@ -16,6 +16,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -91,6 +92,7 @@ func NewBroker(c Config) *Broker {
 	// A client may quote an ID from another node, so nodes must not count from the same place.
 	b.lastID.Store(NewConnectionID() / 2)
 	b.running.Go(b.relieve)
+	b.running.Go(b.followCatalog)
 	return b
 }
 
@@ -102,13 +104,6 @@ func (b *Broker) Guard() *auth.Guard { return b.guard }
 
 // Seats returns the count that every protocol keeps of its clients.
 func (b *Broker) Seats() *Seats { return b.seats }
-
-type noUsers struct{}
-
-func (noUsers) User(string) (auth.User, bool) { return auth.User{}, false }
-func (noUsers) Empty() bool                   { return true }
-
-func (b *Broker) users() auth.Users { return noUsers{} }
 
 // NewConnectionID returns a positive ID that nobody can guess, since quoting it takes a connection over.
 func NewConnectionID() int64 {
@@ -155,9 +150,14 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 		lanes: map[uint32]*countedLane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
 		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{},
 		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
+		lobbies: map[message.Destination]*lobby{}, vacated: make(chan struct{}, 1),
+		gone: map[message.Destination]bool{}, temporaries: map[message.Destination]bool{},
 		firstSerial: serialAt(time.Now()), clusterID: scopedID(o), since: time.Now(),
 	}
 	c.lastSerial = c.firstSerial | c.epochTag()
+	if err := c.adopt(b.cluster.Catalog()); err != nil {
+		return nil, fmt.Errorf("%w: %w", auth.ErrBadLogin, err)
+	}
 	c.alive, c.cancel = context.WithCancelCause(context.Background())
 	b.mu.Lock()
 	if b.closed {
@@ -169,6 +169,7 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.review() // for a change that came before the connection was listed
 	if o.Resumed {
 		for _, partition := range partitions {
 			c.lane(partition)

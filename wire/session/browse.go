@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -21,7 +22,7 @@ const (
 // browser remembers where the messages of one listing are, until each has been fetched.
 type browser struct {
 	id        int64
-	queue     string
+	queue     place
 	partition uint32
 	places    map[message.ID][]state.Place
 }
@@ -36,19 +37,19 @@ func (c *Connection) Browse(ctx context.Context, d message.Destination, selector
 	if err := errors.Join(checkDestination(d), checkSelector(selector)); err != nil {
 		return 0, nil, err
 	}
-	b := &browser{id: c.broker.newID(), queue: d.Name, places: map[message.ID][]state.Place{}}
-	partitions, err := c.locate(ctx, d, false)
-	if errors.Is(err, ErrNoDestination) {
+	b := &browser{id: c.broker.newID(), places: map[message.ID][]state.Place{}}
+	at, partitions, err := c.open(ctx, d, opening{needs: settings.Read})
+	if errors.Is(err, ErrNoDestination) && c.broker.cluster.Catalog().AutoCreate() {
 		return b.id, nil, nil
 	} else if err != nil {
 		return 0, nil, err
 	}
-	b.partition = partitions[0]
-	if err := c.probe(ctx, d, b.partition); err != nil {
+	b.queue, b.partition = at, partitions[0]
+	if err := c.probe(ctx, at.name, b.partition); err != nil {
 		return 0, nil, err
 	}
 	var ids []message.ID
-	for query, more := (partition.Query{Queue: d.Name, Selector: selector}), true; more; {
+	for query, more := (partition.Query{Queue: at.name.Name, Selector: selector}), true; more; {
 		page, err := c.page(ctx, b, query)
 		if err != nil {
 			return 0, nil, err
@@ -68,11 +69,28 @@ func (c *Connection) Browse(ctx context.Context, d message.Destination, selector
 func (c *Connection) page(ctx context.Context, b *browser, q partition.Query) (partition.Page, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
+	if err := c.mayBrowse(b); err != nil {
+		return partition.Page{}, err
+	}
 	page, err := c.broker.cluster.Link(b.partition).Browse(ctx, q)
 	if err != nil {
 		return page, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return page, nil
+}
+
+// mayBrowse is asked for each page, since a browser can outlast its user's right.
+func (c *Connection) mayBrowse(b *browser) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.review()
+	switch name := b.queue.name; {
+	case c.over:
+		return context.Cause(c.alive)
+	case name.Temporary() && !c.admin && !c.temporaries[name]:
+		return about(name.String(), ErrNotOwner)
+	}
+	return c.reviewPlace(&b.queue, settings.Read)
 }
 
 func (c *Connection) remember(b *browser) {
@@ -113,7 +131,7 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 	}
 	for len(places) > 0 {
 		asked := places[:min(len(places), partition.MaxPageItems)]
-		page, err := c.page(ctx, b, partition.Query{Queue: b.queue, Places: asked})
+		page, err := c.page(ctx, b, partition.Query{Queue: b.queue.name.Name, Places: asked})
 		if err != nil {
 			return found, err
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/auth"
 )
 
 // client is a started connection with one session. It records what its front end would be told.
@@ -55,13 +56,17 @@ func (n *node) connect(mode AckMode) *client {
 // resume connects the next epoch of old.
 func (n *node) resume(old *client, mode AckMode) *client {
 	n.t.Helper()
-	return n.connectAs(ConnectOptions{ID: old.options.ID, Epoch: old.options.Epoch + 1, Resumed: true}, mode)
+	return n.connectAs(ConnectOptions{ID: old.options.ID, Epoch: old.options.Epoch + 1, Resumed: true, Identity: old.options.Identity}, mode)
 }
 
 func (n *node) connectAs(o ConnectOptions, mode AckMode) *client {
 	n.t.Helper()
 	c := &client{t: n.t, routes: map[message.Destination]int64{}, inbox: map[int64][]received{}}
 	var err error
+	if o.Identity.Name == "" {
+		o.Identity, err = n.Guard().Guest(auth.Peer{Local: true})
+		check(n.t, err)
+	}
 	c.Connection, err = n.Connect(o, c)
 	check(n.t, err)
 	c.own = c.id(c.CreateSession(mode))

@@ -8,7 +8,9 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/wire/auth"
 )
 
 // Client is a connection's front end. Its methods are called with the
@@ -49,6 +51,16 @@ type Connection struct {
 	lanes    map[uint32]*countedLane
 	backlog
 	share
+
+	// identity and admin are as of catalog; see review.
+	catalog  *meta.Catalog
+	identity auth.Identity
+	admin    bool
+
+	temporaries map[message.Destination]bool // those that this epoch created
+	gone        map[message.Destination]bool // see noteGone
+	lobbies     map[message.Destination]*lobby
+	vacated     chan struct{} // hears when the last lobby has emptied
 
 	sessions  map[int64]*jmsSession
 	slots     []bool // which are taken by transacted sessions
@@ -107,8 +119,13 @@ func (c *Connection) submit(partition uint32, command state.Command, then func(s
 }
 
 func (c *Connection) submitEncoded(lane *countedLane, then func(state.Result), commands ...[]byte) {
+	c.forward(lane, sizeOf(commands), then, commands)
+}
+
+// forward counts the commands as so much backlog until they are answered.
+func (c *Connection) forward(lane *countedLane, backlog int, then func(state.Result), commands [][]byte) {
 	size := sizeOf(commands)
-	c.grow(size)
+	c.grow(backlog)
 	lane.unanswered += size
 	lane.SubmitEncoded(func(r state.Result) {
 		c.mu.Lock()
@@ -117,7 +134,7 @@ func (c *Connection) submitEncoded(lane *countedLane, then func(state.Result), c
 			c.dropLocked(link.ErrFenced)
 		}
 		if !c.over {
-			c.shrink(size)
+			c.shrink(backlog)
 			lane.unanswered -= size
 			if then != nil {
 				then(r)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -17,6 +18,10 @@ type consumer struct {
 	id, oldID int64
 	session   *jmsSession // nil for a connection consumer
 	options   ConsumerOptions
+	place     place
+	// flowLimit caps its credit, unless zero. timesOut says that its destination has had an ack_timeout.
+	flowLimit int
+	timesOut  bool
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 	// legs has one entry per partition: several only for a wildcard.
@@ -81,9 +86,21 @@ func (c *Connection) AddConsumer(ctx context.Context, o ConsumerOptions) (int64,
 	if err := checkSelector(o.Selector); err != nil {
 		return 0, err
 	}
-	con := &consumer{id: c.broker.newID(), oldID: o.Replaces, options: o}
+	id, err := c.addConsumer(ctx, o, false)
+	if errors.Is(err, errDeleted) {
+		return c.addConsumer(ctx, o, true)
+	}
+	return id, err
+}
+
+func (c *Connection) addConsumer(ctx context.Context, o ConsumerOptions, afresh bool) (int64, error) {
+	at, partitions, err := c.open(ctx, o.Destination, opening{needs: settings.Read, create: true, afresh: afresh})
+	if err != nil {
+		return 0, err
+	}
+	o.Destination = at.name
+	con := &consumer{id: c.broker.newID(), oldID: o.Replaces, options: o, place: at}
 	var sub state.Subscription
-	var err error
 	switch {
 	case o.Destination.Kind == message.Topic:
 		if sub, err = c.subscriptionFor(o); err != nil {
@@ -94,10 +111,6 @@ func (c *Connection) AddConsumer(ctx context.Context, o ConsumerOptions) (int64,
 		return 0, fmt.Errorf("%w: only a topic has subscriptions, not %q", ErrInvalid, o.Destination)
 	default:
 		con.queue = o.Destination.Name
-	}
-	partitions, err := c.locate(ctx, o.Destination, true)
-	if err != nil {
-		return 0, err
 	}
 	if err := c.register(con, o.Session, partitions); err != nil {
 		return 0, err
@@ -115,6 +128,9 @@ func (c *Connection) AddConsumer(ctx context.Context, o ConsumerOptions) (int64,
 	}
 	if err != nil {
 		c.retire(nil, con)
+		if errors.Is(err, ErrForbidden) {
+			return 0, err
+		}
 		if errors.Is(err, ErrInUse) {
 			return 0, fmt.Errorf("subscription %w, or is of another kind", about(o.Subscription, err))
 		}
@@ -130,6 +146,10 @@ func (c *Connection) register(con *consumer, session int64, partitions []uint32)
 		if con.session, err = c.session(session); err != nil {
 			return err
 		}
+	}
+	c.review()
+	if err := c.reviewConsumer(con, 0); err != nil {
+		return err
 	}
 	if len(c.consumers) >= maxConsumers {
 		return tooMany("consumers", maxConsumers)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 
+	"github.com/quoratemq/quorate/fsm/compress"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -40,12 +41,25 @@ type arrival struct {
 	data   []byte
 }
 
-// Grant replaces a consumer's credit, in messages. Negative is unlimited.
+// FlowLimit returns the most messages that a consumer's client should buffer, or zero for any number.
+func (c *Connection) FlowLimit(consumer int64) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if con := c.consumers[consumer]; con != nil {
+		return con.flowLimit
+	}
+	return 0
+}
+
+// Grant replaces a consumer's credit, in messages, with FlowLimit at most.
+// Negative is unlimited, for a client that never renews its credit.
 func (c *Connection) Grant(consumer int64, credit int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if con := c.consumers[consumer]; con != nil {
-		con.credit = credit
+		if con.credit = credit; con.flowLimit > 0 {
+			con.credit = min(credit, con.flowLimit)
+		}
 		c.feed(con)
 	}
 }
@@ -76,9 +90,11 @@ func (c *Connection) arrive(l *leg, e partition.Event) {
 		return
 	}
 	taken := e.Kind == partition.DeliveryEvent && l.returning == 0
-	if taken && !c.canHold(len(e.Data)) {
-		c.park(con, len(e.Data))
-		return
+	if taken && c.broker.memory.over() {
+		if size := max(len(e.Data), message.BodySize(e.Data, len(e.Data))); !c.canHold(size) {
+			c.park(con, size)
+			return
+		}
 	}
 	if taken {
 		con.buffer = append(con.buffer, arrival{leg: l, number: e.Position.Number, count: e.Deliveries, data: e.Data})
@@ -171,13 +187,24 @@ func (c *Connection) write(con *consumer, a arrival) {
 	l.written = a.number
 	c.unbuffer(a)
 	h := &holding{leg: l, number: a.number, repeat: a.count > 1}
-	if err := c.decoded.Decode(a.data); err != nil {
+	err := c.decoded.Decode(a.data)
+	size := len(a.data) - len(c.decoded.Body)
+	if err == nil {
+		err = compress.Unpack(&c.decoded)
+	}
+	if size += len(c.decoded.Body); err != nil {
 		c.broker.log.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
 		con.held.add(h)
 		c.settle([]*holding{h}, state.Undeliverable, 0, nil)
 		return
 	}
 	h.id, h.priority = c.decoded.ID, min(c.decoded.Priority, state.Priorities-1)
+	if h.repeat && con.timesOut {
+		// The partition takes a delivery back without a word, and this may be the same message again.
+		if lapsed := con.held.unacknowledged(h.id); lapsed != nil && lapsed.leg == l {
+			con.held.remove(lapsed)
+		}
+	}
 	con.held.add(h)
 	if con.credit > 0 {
 		con.credit--
@@ -185,9 +212,9 @@ func (c *Connection) write(con *consumer, a arrival) {
 	if c.chunkLeft > 0 {
 		c.chunkLeft--
 	}
-	c.unwritten += len(a.data)
+	c.unwritten += size
 	c.delivery = Delivery{
-		Consumer: con.id, Message: &c.decoded, Count: a.count, Size: len(a.data),
+		Consumer: con.id, Message: &c.decoded, Count: a.count, Size: size,
 		LastOfCredit: con.credit == 0, LastOfChunk: c.options.Chunk > 0 && c.chunkLeft == 0,
 	}
 	c.client.Deliver(&c.delivery)

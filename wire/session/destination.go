@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -42,28 +43,66 @@ func checkName(what, name string) error {
 	return nil
 }
 
-// locate returns the partitions that serve d: all that can hold a topic for a wildcard, and else one.
-func (c *Connection) locate(ctx context.Context, d message.Destination, create bool) ([]uint32, error) {
+// opening says what a destination is opened for.
+type opening struct {
+	// needs is the rights that the user must have; with none, any will do.
+	needs settings.Rights
+	// create makes the destination if it is missing, and that is allowed.
+	create bool
+	// afresh distrusts what this node knows of it.
+	afresh bool
+}
+
+// open finds a destination and the partitions that serve it: all that can hold a topic for a
+// wildcard, and else one. A user without the right learns nothing of what exists.
+func (c *Connection) open(ctx context.Context, d message.Destination, o opening) (place, []uint32, error) {
 	node := c.broker.cluster
 	if err := checkDestination(d); err != nil {
-		return nil, err
+		return place{}, nil, err
 	}
+	rights, err := c.authorize(place{name: d}, o.needs)
 	switch {
-	case d.Temporary():
-		return []uint32{node.Home(d.Name)}, nil
-	case d.Wildcard():
-		return node.FoundingPartitions(), nil
-	}
-	partition, err := node.Locate(ctx, d, create)
-	switch {
-	case errors.Is(err, cluster.ErrNoDestination):
-		return nil, about(d.String(), ErrNoDestination)
-	case errors.Is(err, cluster.ErrTooManyDestinations):
-		return nil, fmt.Errorf("%w: %w", ErrFull, err)
 	case err != nil:
-		return nil, fmt.Errorf("%w: looking up %q: %w", ErrUnavailable, d, err)
+		return place{}, nil, err
+	case d.Temporary():
+		return place{name: d}, []uint32{node.Home(d.Name)}, nil
+	case d.Wildcard():
+		return place{name: d}, node.FoundingPartitions(), nil
 	}
-	return []uint32{partition}, nil
+	find, mayCreate := node.Open, rights&settings.Create != 0
+	if o.afresh {
+		find = node.Reopen
+	}
+	record, err := find(ctx, d, o.create && mayCreate)
+	switch missing := errors.Is(err, cluster.ErrNoDestination); {
+	case missing && o.create && !node.Catalog().AutoCreate():
+		return place{}, nil, fmt.Errorf("%w, and auto_create is off", about(d.String(), ErrNoDestination))
+	case missing && o.create && !mayCreate:
+		return place{}, nil, fmt.Errorf("%w: %q does not exist, and the roles of user %q have no right to create it",
+			ErrForbidden, d, c.options.Identity.Name)
+	case missing:
+		return place{}, nil, about(d.String(), ErrNoDestination)
+	case errors.Is(err, cluster.ErrTooManyDestinations):
+		return place{}, nil, fmt.Errorf("%w: %w", ErrFull, err)
+	case err != nil:
+		return place{}, nil, fmt.Errorf("%w: looking up %q: %w", ErrUnavailable, d, err)
+	case record.Name == deadMessageQueue && o.needs&settings.Write != 0:
+		return place{}, nil, fmt.Errorf("%w: only the broker sends to %q", ErrForbidden, record.Name)
+	}
+	// The record may be newer than the catalog by which the name was judged.
+	at := place{name: record.Name, record: record}
+	_, err = c.authorize(at, o.needs)
+	return at, []uint32{record.Partition}, err
+}
+
+// authorize is require, by the latest catalog, for a caller without the lock. It returns all the user's rights there.
+func (c *Connection) authorize(p place, wanted settings.Rights) (settings.Rights, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.review(); c.over {
+		return 0, context.Cause(c.alive)
+	}
+	return c.rightsOn(p), c.require(p, wanted)
 }
 
 // CreateDestination creates a destination unless it exists. A temporary one
@@ -71,11 +110,23 @@ func (c *Connection) locate(ctx context.Context, d message.Destination, create b
 func (c *Connection) CreateDestination(ctx context.Context, d message.Destination) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	partitions, err := c.locate(ctx, d, true)
+	_, partitions, err := c.open(ctx, d, opening{create: true})
 	if err != nil || !d.Temporary() {
 		return err
 	}
-	return about(d.String(), c.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: d}}, partitions...))
+	c.mu.Lock()
+	full := len(c.temporaries) >= maxTemporaries
+	c.mu.Unlock()
+	if full {
+		return tooMany("temporary destinations", maxTemporaries)
+	}
+	if err := c.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: d}}, partitions...); err != nil {
+		return about(d.String(), err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.temporaries[d] = true
+	return nil
 }
 
 // DestroyDestination deletes one of this connection's temporary destinations.
@@ -85,21 +136,31 @@ func (c *Connection) DestroyDestination(ctx context.Context, d message.Destinati
 	if !d.Temporary() {
 		return fmt.Errorf("%w: a client may delete only temporary destinations, not %q", ErrForbidden, d)
 	}
-	partitions, err := c.locate(ctx, d, false)
+	_, partitions, err := c.open(ctx, d, opening{})
 	if err != nil {
 		return err
 	}
+	c.mu.Lock()
+	delete(c.temporaries, d)
+	c.mu.Unlock()
 	return about(d.String(), c.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: d}}, partitions...))
 }
 
-// VerifyDestination checks that d and a selector can be used. An ordinary destination need not exist yet.
+// VerifyDestination checks that d and a selector can be used. With auto_create, an ordinary destination need not exist yet.
 func (c *Connection) VerifyDestination(ctx context.Context, d message.Destination, selector string) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	if err := errors.Join(checkDestination(d), checkSelector(selector)); err != nil || !d.Temporary() {
+	if err := errors.Join(checkDestination(d), checkSelector(selector)); err != nil {
 		return err
 	}
-	return c.probe(ctx, d, c.broker.cluster.Home(d.Name))
+	if d.Temporary() {
+		return c.probe(ctx, d, c.broker.cluster.Home(d.Name))
+	}
+	_, err := c.authorize(place{name: d}, 0)
+	if err == nil && !c.broker.cluster.Catalog().AutoCreate() {
+		_, _, err = c.open(ctx, d, opening{})
+	}
+	return err
 }
 
 // probe checks that d exists, and returns only after the connection's earlier commands to its partition.

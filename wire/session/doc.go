@@ -3,7 +3,8 @@
 // A front end translates packets into calls on a Connection, and implements Client.
 //
 // Calls without a context never block, and take effect in the order made. Calls
-// with one wait for the cluster, for RequestTimeout at most.
+// with one wait for the cluster, for RequestTimeout at most. Send and Commit say
+// where they are exceptions.
 //
 // Invariants:
 //
@@ -12,4 +13,6 @@
 //   - An outcome that cannot be known is never reported. The connection is
 //     dropped instead, and the call returns ErrUnknown.
 //   - What a connection has waiting, in either direction, is bounded in bytes.
+//   - Rights are checked here, on the real destination, by the node's latest
+//     catalog. What a user may no longer do stops on connections that are open.
 package session

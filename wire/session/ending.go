@@ -8,10 +8,12 @@ import (
 )
 
 // Close ends the connection at the client's request. It returns once all its
-// sends are stored, its messages are back and its client ID is free.
+// sends are stored, its messages are back and its client ID is free. ErrFull
+// means that it has ended without some sends, whose destination stayed full.
 func (c *Connection) Close(ctx context.Context) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
+	refused := c.emptyLobbies(ctx, RequestTimeout/2)
 	c.mu.Lock()
 	if c.over {
 		c.mu.Unlock()
@@ -33,7 +35,7 @@ func (c *Connection) Close(ctx context.Context) error {
 			return fmt.Errorf("%w: %w", ErrUnknown, err)
 		}
 	}
-	return nil
+	return refused
 }
 
 // Abandon ends a connection whose client has gone without a word. Each
@@ -83,6 +85,7 @@ func (c *Connection) end(cause error, final bool) []chan error {
 	c.cancel(fmt.Errorf("%w: %w", ErrUnknown, cause))
 	c.broker.forget(c)
 	c.account()
+	c.abandonLobbies()
 	for _, tx := range c.transactions {
 		c.removeTransaction(tx)
 	}

@@ -20,7 +20,7 @@ var (
 	ErrNoSuchID       = errors.New("unknown ID")
 	ErrInUse          = errors.New("in use")
 	ErrNeedsClientID  = errors.New("this subscription needs a client ID")
-	ErrStale          = errors.New("the delivery has ended, and the message may be delivered again")
+	ErrStale          = errors.New("the delivery has ended, by a reconnect or its ack_timeout, and the message may be delivered again")
 	ErrFull           = errors.New("limit reached")
 	ErrRolledBack     = errors.New("the transaction was rolled back")
 	ErrForgotten      = errors.New("the transaction's outcome is no longer known")
@@ -44,6 +44,8 @@ func refusal(status state.Status) error {
 		return fmt.Errorf("%w: %w", ErrUnknown, link.ErrFenced)
 	case state.NoDestination:
 		return ErrNoDestination
+	case state.Gone:
+		return errDeleted
 	case state.NoSubscription:
 		return ErrNoSubscription
 	case state.NotOwner:

@@ -8,10 +8,11 @@ import (
 
 // What one connection may have open.
 const (
-	maxSessions  = 4096
-	maxProducers = 65536
-	maxConsumers = 4096
-	maxLingering = 256
+	maxSessions    = 4096
+	maxProducers   = 65536
+	maxConsumers   = 4096
+	maxTemporaries = 65536
+	maxLingering   = 256
 )
 
 // AckMode says how a session's messages are acknowledged.

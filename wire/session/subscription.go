@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -63,6 +65,9 @@ func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Sub
 		return c.call(ctx, command, partitions...)
 	}
 	return c.exclusively(ctx, sub.Key, func(everywhere []uint32) error {
+		if err := c.mayChange(ctx, sub.Key, &sub, everywhere); err != nil {
+			return err
+		}
 		if err := c.call(ctx, &state.Subscribe{Consumer: command.Consumer, Subscription: sub, DryRun: true}, everywhere...); err != nil {
 			return err
 		}
@@ -84,6 +89,37 @@ func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Sub
 	})
 }
 
+// mayChange checks the right to make the subscription with a key into want, or to delete it if that is nil.
+// Any user can take any client ID, so what protects a durable subscription is the rights on its topic.
+func (c *Connection) mayChange(ctx context.Context, key string, want *state.Subscription, everywhere []uint32) error {
+	if c.isAdmin() {
+		return nil
+	}
+	results, err := c.callEach(ctx, everywhere, &state.LookUp{Key: key})
+	if err != nil {
+		return err
+	}
+	var changed []state.Subscription
+	for _, r := range results {
+		if r.Status == state.OK {
+			changed = append(changed, r.Subscription())
+		}
+	}
+	if want != nil {
+		if len(changed) > 0 && !slices.ContainsFunc(changed, func(old state.Subscription) bool { return old != *want }) {
+			return nil
+		}
+		changed = append(changed, *want)
+	}
+	for _, sub := range changed {
+		topic := place{name: message.Destination{Kind: message.Topic, Name: sub.Topic}}
+		if _, err := c.authorize(topic, settings.Read|settings.Create); err != nil && sub.Durable {
+			return fmt.Errorf("a durable subscription: %w", err)
+		}
+	}
+	return nil
+}
+
 func absent(r state.Result) bool { return r.Status == state.NoSubscription }
 
 // Unsubscribe deletes a durable subscription that has no open consumer, with its messages.
@@ -97,6 +133,9 @@ func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
 	key := durableKey(c.clientID, name)
 	c.mu.Unlock()
 	return about(name, c.exclusively(ctx, key, func(everywhere []uint32) error {
+		if err := c.mayChange(ctx, key, nil, everywhere); err != nil {
+			return err
+		}
 		results, err := c.callEach(ctx, everywhere, &state.Unsubscribe{Key: key})
 		if err != nil {
 			return err

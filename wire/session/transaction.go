@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
@@ -59,12 +60,22 @@ type transaction struct {
 	starts int // the XA starts that have had no end
 	began  time.Time
 
-	sends    map[uint32][][]byte // encoded commands, by partition
+	sends map[uint32][][]byte // encoded commands, by partition
+	loads map[message.Destination]*load
+	// limited says that a destination of its sends can be full, and refused is the first that was.
+	limited  bool
+	refused  error
 	acks     []*holding
 	size     int
 	messages int
 	doomed   error
 	timeout  *time.Timer // runs while it holds work
+}
+
+// load is a transaction's sends to one destination.
+type load struct {
+	target
+	messages, bytes uint64
 }
 
 func (tx *transaction) doom(cause error) {
@@ -110,7 +121,7 @@ func (c *Connection) removeTransaction(tx *transaction) {
 
 func (c *Connection) clearWork(tx *transaction) {
 	c.broker.transactionBytes.Add(-int64(tx.size))
-	tx.sends, tx.acks, tx.size, tx.messages = nil, nil, 0, 0
+	tx.sends, tx.loads, tx.acks, tx.size, tx.messages = nil, nil, nil, 0, 0
 	if tx.timeout != nil {
 		tx.timeout.Stop()
 		tx.timeout = nil
@@ -151,7 +162,7 @@ func (c *Connection) transactionFor(s *jmsSession, id int64) (*transaction, erro
 	return nil, nil
 }
 
-func (c *Connection) stageSend(tx *transaction, partition uint32, commands [][]byte) error {
+func (c *Connection) stageSend(tx *transaction, t *target, commands [][]byte) error {
 	size := sizeOf(commands)
 	var err error
 	limits := &c.broker.config
@@ -166,11 +177,17 @@ func (c *Connection) stageSend(tx *transaction, partition uint32, commands [][]b
 		return err
 	}
 	if tx.sends == nil {
-		tx.sends = map[uint32][][]byte{}
+		tx.sends, tx.loads = map[uint32][][]byte{}, map[message.Destination]*load{}
 	}
+	l := tx.loads[t.name]
+	if l == nil {
+		l = &load{target: *t}
+		tx.loads[t.name] = l
+	}
+	l.messages, l.bytes, tx.limited = l.messages+1, l.bytes+dataSize(commands), tx.limited || t.limited()
 	c.startClock(tx)
 	tx.messages++
-	tx.sends[partition], tx.size = append(tx.sends[partition], commands...), tx.size+size
+	tx.sends[t.partition], tx.size = append(tx.sends[t.partition], commands...), tx.size+size
 	return nil
 }
 
@@ -203,12 +220,29 @@ func (c *Connection) hand(tx *transaction) []uint32 {
 	}
 	c.settle(tx.acks, state.Consumed, tx.serial, nil)
 	for partition, commands := range tx.sends {
-		if participants[partition] = true; !c.over {
+		switch participants[partition] = true; {
+		case c.over:
+		case tx.limited:
+			for _, command := range commands {
+				c.submitEncoded(c.lanes[partition], func(r state.Result) { c.noteRefusal(tx, command, r.Status) }, command)
+			}
+		default:
 			c.submitEncoded(c.lanes[partition], nil, commands...)
 		}
 	}
 	c.clearWork(tx)
 	return slices.Sorted(maps.Keys(participants))
+}
+
+// noteRefusal keeps the reason why a partition will roll a transaction back, which its commit is not told.
+func (c *Connection) noteRefusal(tx *transaction, command []byte, status state.Status) {
+	if status == state.OK || tx.refused != nil {
+		return
+	}
+	_, decoded, _ := state.DecodeCommand(command)
+	if send, ok := decoded.(*state.Send); ok {
+		tx.refused = c.sendRefusal(send.Destination, status)
+	}
 }
 
 // discardWork drops a transaction's sends and gives back what it consumed.

@@ -54,6 +54,9 @@ func (c *Connection) XID(transaction int64) (XID, bool) {
 // EndXA writes this connection's work to its partitions and records it under
 // the XID, so that the remaining steps may come through any node.
 func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
+	if !failed {
+		c.awaitRoom(ctx, func() *transaction { return c.branches[xid] })
+	}
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if err := xid.check(); err != nil {
@@ -63,7 +66,8 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	var doomed error
 	var votes answers
 	c.mu.Lock()
-	switch tx := c.branches[xid]; {
+	tx := c.branches[xid]
+	switch {
 	case c.over:
 		c.mu.Unlock()
 		return context.Cause(c.alive)
@@ -91,7 +95,7 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	c.mu.Unlock()
 
 	if doomed == nil {
-		doomed = c.awaitPrepared(ctx, enlist.Serial, enlist.Participants, votes)
+		doomed = c.explain(tx, c.awaitPrepared(ctx, enlist.Serial, enlist.Participants, votes), enlist.Participants)
 	}
 	enlist.RollbackOnly = failed || doomed != nil
 	if err := c.call(ctx, enlist, c.coordinator(xid)); err != nil {

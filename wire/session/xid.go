@@ -103,4 +103,9 @@ func (c *Connection) RecoverXA(ctx context.Context) ([]XID, error) {
 	return xids, err
 }
 
-func (c *Connection) isAdmin() bool { return c.options.Identity.Admin() }
+func (c *Connection) isAdmin() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.review()
+	return c.admin
+}

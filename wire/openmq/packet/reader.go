@@ -43,6 +43,7 @@ type Reader struct {
 	itemsEnd   int  // where its variable items end
 	ownMemory  bool // the last packet is not in buffer
 	names      nameCache
+	screen     func(p *Packet, bodySize int) error
 }
 
 // NewReader returns a Reader that refuses packets of more than limit bytes.
@@ -52,6 +53,17 @@ func NewReader(source io.Reader, limit int) *Reader {
 
 // SetLimit changes the size limit for the packets still to be read.
 func (r *Reader) SetLimit(limit int) { r.limit = limit }
+
+// ScreenedError reports a message that the function given to SetScreen refused.
+type ScreenedError struct{ Cause error }
+
+func (e *ScreenedError) Error() string { return e.Cause.Error() }
+func (e *ScreenedError) Unwrap() error { return e.Cause }
+
+// SetScreen has Read ask about each message that is too large for its buffer, before
+// the message gets memory of its own. screen sees the fixed header and the variable
+// items. If it refuses, Read returns a *ScreenedError and the next Read skips the rest.
+func (r *Reader) SetScreen(screen func(p *Packet, bodySize int) error) { r.screen = screen }
 
 // Buffered returns how many bytes have arrived beyond the last packet read.
 func (r *Reader) Buffered() int { return r.end - r.start }
@@ -78,6 +90,17 @@ func (r *Reader) Read(p *Packet) error {
 	if err := l.check(r.limit); err != nil {
 		r.skip, r.itemsEnd = l.size, l.properties
 		return err
+	}
+	if l.size > maxBufferSize && r.screen != nil && p.Type.IsMessage() {
+		r.skip, r.itemsEnd = l.size, l.properties
+		head := *p
+		if err := r.ReadItems(p); err != nil {
+			return err
+		}
+		if err := r.screen(p, l.size-l.body); err != nil {
+			return &ScreenedError{err}
+		}
+		*p, r.skip = head, 0
 	}
 	data, err := r.next(l.size)
 	if err != nil {
