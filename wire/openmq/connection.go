@@ -52,7 +52,7 @@ type connection struct {
 	session         *session.Connection
 	highlyAvailable bool
 	followsList     bool // it takes new address lists, and moves on when dismissed
-	seated          bool // it counts towards MaxConnections
+	seated          bool // it has taken one of the node's seats
 	tolerated       bool // it came while the node was draining, and cannot be redirected
 	greeted         atomic.Pointer[advice]
 

@@ -7,8 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 func (f *frontEnd) greet(hello *packet.Packet) *client {
@@ -98,7 +101,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{node: scripted(ready, "b:1", "c:1", "a:1"), MaxConnections: 2})
+	f := start(t, Config{node: scripted(ready, "b:1", "c:1", "a:1"), seats: session.NewSeats(2, hclog.NewNullLogger())})
 	first := f.connect()
 	if !f.offersJMS() {
 		t.Error("jms is left out below the limit")

@@ -38,9 +38,6 @@ type Config struct {
 	// DisableHA stops telling Java clients that the broker is highly available.
 	// They then reconnect only if set to, and cannot resolve a commit in doubt.
 	DisableHA bool
-	// MaxConnections is how many clients the node takes before it sends further
-	// ones on, if they can be redirected. 0 means no limit.
-	MaxConnections int
 
 	// Tests replace these.
 	node         node
@@ -76,9 +73,6 @@ func NewServer(config Config) *Server {
 	}
 	if config.node == nil {
 		config.node = config.Broker.Cluster()
-	}
-	if config.MaxConnections > 0 {
-		config.seats = session.NewSeats(config.MaxConnections, config.Logger)
 	}
 	if config.seats == nil {
 		config.seats = config.Broker.Seats()

@@ -53,7 +53,10 @@ func start(t *testing.T, config Config) *fixture {
 		t.Fatal(err)
 	}
 	f := &fixture{t: t}
-	config.Protocols, config.Logger = protocols, hclog.New(&hclog.LoggerOptions{Output: f})
+	if config.Protocols == nil {
+		config.Protocols = protocols
+	}
+	config.Logger = hclog.New(&hclog.LoggerOptions{Output: f})
 	f.Server = Serve(listener, config)
 	t.Cleanup(f.Close)
 	return f

@@ -54,7 +54,7 @@ func (c *Connection) Commit(ctx context.Context, id int64) error {
 		if err != nil {
 			return err
 		}
-		return c.explain(tx, firstRefusal(results), participants)
+		return c.explain(firstRefusal(results), participants)
 	}
 	// Varying the coordinator spreads the decisions.
 	first := int(commit.Serial % uint64(len(participants)))
@@ -68,7 +68,7 @@ func (c *Connection) Commit(ctx context.Context, id int64) error {
 	// Under the same lock, or a Verify could find the transaction neither open nor prepared.
 	votes := c.prepare(commit.Serial, participants[0], participants)
 	c.mu.Unlock()
-	return c.explain(tx, c.commitAcross(ctx, commit, participants, votes), participants)
+	return c.commitAcross(ctx, commit, participants, votes)
 }
 
 // commitAcross is two-phase commit, with the first participant as coordinator.
@@ -108,7 +108,7 @@ func (c *Connection) awaitPrepared(ctx context.Context, serial uint64, participa
 		// Only this node could decide to commit, so giving up is a known outcome.
 		err = fmt.Errorf("%w: %w", ErrRolledBack, err)
 	default:
-		err = firstRefusal(results)
+		err = c.explain(firstRefusal(results), participants)
 	}
 	if err != nil {
 		c.abort(serial, participants)
@@ -116,16 +116,13 @@ func (c *Connection) awaitPrepared(ctx context.Context, serial uint64, participa
 	return err
 }
 
-// explain names the cause of a rollback, if it is a destination or a disk that was full.
-func (c *Connection) explain(tx *transaction, err error, participants []uint32) error {
+// explain names the disk as the cause of a rollback, if it filled after the transaction's sends were accepted.
+func (c *Connection) explain(err error, participants []uint32) error {
 	if !errors.Is(err, ErrRolledBack) {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if tx != nil && tx.refused != nil {
-		return fmt.Errorf("%w: %s", err, tx.refused.Error())
-	}
 	for _, partition := range participants {
 		if lane := c.lanes[partition]; lane != nil && lane.NoSpace() {
 			return fmt.Errorf("%w: %s", err, errNoSpace.Error())

@@ -200,7 +200,9 @@ func (c *Connection) call(ctx context.Context, command state.Command, partitions
 
 func firstRefusal(results []state.Result) error {
 	for _, r := range results {
-		if r.Status != state.OK {
+		if r.Status == state.RolledBack {
+			return rolledBack(r.Cause())
+		} else if r.Status != state.OK {
 			return refusal(r.Status)
 		}
 	}

@@ -67,6 +67,10 @@ func (c *Connection) open(ctx context.Context, d message.Destination, o opening)
 	case d.Temporary():
 		return place{name: d}, []uint32{node.Home(d.Name)}, nil
 	case d.Wildcard():
+		// This takes the pattern's settings to the partitions.
+		if _, err := node.Open(ctx, d, false); err != nil {
+			return place{}, nil, fmt.Errorf("%w: looking up %q: %w", ErrUnavailable, d, err)
+		}
 		return place{name: d}, node.FoundingPartitions(), nil
 	}
 	find, mayCreate := node.Open, rights&settings.Create != 0

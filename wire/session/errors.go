@@ -69,6 +69,19 @@ func refusal(status state.Status) error {
 	}
 }
 
+// rolledBack says why a partition rolled a transaction back.
+func rolledBack(cause state.Status) error {
+	switch cause {
+	case state.Full:
+		return fmt.Errorf("%w: one of its destinations is full (max_depth or max_bytes)", ErrRolledBack)
+	case state.TooLarge:
+		return fmt.Errorf("%w: one of its messages is too large for its destination", ErrRolledBack)
+	case state.Gone:
+		return fmt.Errorf("%w: one of its destinations was deleted, or moved to another partition", ErrRolledBack)
+	}
+	return ErrRolledBack
+}
+
 // about says what an error, if there is one, is about.
 func about(subject string, err error) error {
 	if err == nil {

@@ -60,11 +60,8 @@ type transaction struct {
 	starts int // the XA starts that have had no end
 	began  time.Time
 
-	sends map[uint32][][]byte // encoded commands, by partition
-	loads map[message.Destination]*load
-	// limited says that a destination of its sends can be full, and refused is the first that was.
-	limited  bool
-	refused  error
+	sends    map[uint32][][]byte // encoded commands, by partition
+	loads    map[message.Destination]*load
 	acks     []*holding
 	size     int
 	messages int
@@ -184,7 +181,7 @@ func (c *Connection) stageSend(tx *transaction, t *target, commands [][]byte) er
 		l = &load{target: *t}
 		tx.loads[t.name] = l
 	}
-	l.messages, l.bytes, tx.limited = l.messages+1, l.bytes+dataSize(commands), tx.limited || t.limited()
+	l.messages, l.bytes = l.messages+1, l.bytes+dataSize(commands)
 	c.startClock(tx)
 	tx.messages++
 	tx.sends[t.partition], tx.size = append(tx.sends[t.partition], commands...), tx.size+size
@@ -220,29 +217,12 @@ func (c *Connection) hand(tx *transaction) []uint32 {
 	}
 	c.settle(tx.acks, state.Consumed, tx.serial, nil)
 	for partition, commands := range tx.sends {
-		switch participants[partition] = true; {
-		case c.over:
-		case tx.limited:
-			for _, command := range commands {
-				c.submitEncoded(c.lanes[partition], func(r state.Result) { c.noteRefusal(tx, command, r.Status) }, command)
-			}
-		default:
+		if participants[partition] = true; !c.over {
 			c.submitEncoded(c.lanes[partition], nil, commands...)
 		}
 	}
 	c.clearWork(tx)
 	return slices.Sorted(maps.Keys(participants))
-}
-
-// noteRefusal keeps the reason why a partition will roll a transaction back, which its commit is not told.
-func (c *Connection) noteRefusal(tx *transaction, command []byte, status state.Status) {
-	if status == state.OK || tx.refused != nil {
-		return
-	}
-	_, decoded, _ := state.DecodeCommand(command)
-	if send, ok := decoded.(*state.Send); ok {
-		tx.refused = c.sendRefusal(send.Destination, status)
-	}
 }
 
 // discardWork drops a transaction's sends and gives back what it consumed.

@@ -66,8 +66,7 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	var doomed error
 	var votes answers
 	c.mu.Lock()
-	tx := c.branches[xid]
-	switch {
+	switch tx := c.branches[xid]; {
 	case c.over:
 		c.mu.Unlock()
 		return context.Cause(c.alive)
@@ -95,7 +94,7 @@ func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
 	c.mu.Unlock()
 
 	if doomed == nil {
-		doomed = c.explain(tx, c.awaitPrepared(ctx, enlist.Serial, enlist.Participants, votes), enlist.Participants)
+		doomed = c.awaitPrepared(ctx, enlist.Serial, enlist.Participants, votes)
 	}
 	enlist.RollbackOnly = failed || doomed != nil
 	if err := c.call(ctx, enlist, c.coordinator(xid)); err != nil {
