@@ -31,7 +31,9 @@ func TestPipelinedSendsArriveInOrderAndAreGoneOnceAcknowledged(t *testing.T) {
 			}
 			var received []*packet.Packet
 			for i := range count {
-				received = append(received, k.receive(fmt.Sprint(i), 1))
+				if received = append(received, k.receive(fmt.Sprint(i), 1)); received[i].Flags.Has(packet.FlagCreditSpent) {
+					c.post(packet.New(packet.ResumeFlow).SetLong(packet.JMQConsumerID, k.id))
+				}
 			}
 			for range count / 2 {
 				if reply := c.await(packet.SendReply); reply.Status() != packet.StatusOK {

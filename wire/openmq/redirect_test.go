@@ -101,7 +101,9 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{node: scripted(ready, "b:1", "c:1", "a:1"), seats: session.NewSeats(2, hclog.NewNullLogger())})
+	var log logBuffer
+	seats := session.NewSeats(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
+	f := start(t, Config{node: scripted(ready, "b:1", "c:1", "a:1"), seats: seats})
 	first := f.connect()
 	if !f.offersJMS() {
 		t.Error("jms is left out below the limit")
@@ -110,7 +112,9 @@ func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	if f.offersJMS() {
 		t.Error("jms is offered at the limit")
 	}
-	f.awaitLog("limit of connections")
+	if !strings.Contains(log.String(), "limit of connections") {
+		t.Error("reaching the limit is not logged")
+	}
 	f.dial().call(reconnectHello(), packet.StatusMoved)
 	reply := f.dial().call(quorateHello(), packet.StatusMoved)
 	if reply.Text(packet.QuorateCause) != "node-full" || reply.Text(packet.JMQStoreOwner) != "mq://b:1/" ||

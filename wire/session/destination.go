@@ -93,7 +93,7 @@ func (c *Connection) open(ctx context.Context, d message.Destination, o opening)
 	case record.Name == deadMessageQueue && o.needs&settings.Write != 0:
 		return place{}, nil, fmt.Errorf("%w: only the broker sends to %q", ErrForbidden, record.Name)
 	}
-	// The record may be newer than the catalog by which the name was judged.
+	// The look-up may have brought a newer catalog than the one by which the name was judged.
 	at := place{name: record.Name, record: record}
 	_, err = c.authorize(at, o.needs)
 	return at, []uint32{record.Partition}, err

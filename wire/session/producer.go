@@ -79,15 +79,15 @@ func (c *Connection) BodyLimit(d message.Destination) int {
 	return int(c.broker.cluster.Catalog().SettingsOf(d).MaxMessageSize)
 }
 
-// aim brings a producer up to date with the catalog. If its destination has gone,
-// it lets go of the lock while it looks for the one that now has the name.
+// aim brings a producer up to date with the catalog. If its destination has gone, or
+// its alias leads elsewhere, it lets go of the lock while it looks again.
 func (c *Connection) aim(p *producer) error {
 	p.catalog, p.replyTo = nil, message.Destination{}
 	if p.destination.Wildcard() {
 		return c.expand(p)
 	}
 	t := p.targets[0]
-	if gone := c.gone[t.name]; gone || !c.follow(&t.place) || c.renamed(p.destination, t.place) {
+	if gone := c.gone[t.name]; gone || !c.follow(&t.place) || c.catalog.Lookup(p.destination) != t.record {
 		ctx, cancel := bounded(c.alive)
 		defer cancel()
 		c.mu.Unlock()
@@ -105,11 +105,6 @@ func (c *Connection) aim(p *producer) error {
 	t.settings = c.settingsOf(t.place)
 	p.catalog, p.targets = c.catalog, []target{t}
 	return nil
-}
-
-// renamed reports whether an alias no longer leads to where it did.
-func (c *Connection) renamed(alias message.Destination, at place) bool {
-	return alias != at.name && c.catalog.Revision() >= at.record.Version && c.catalog.Lookup(alias) != at.record
 }
 
 // expand aims a wildcard producer at the topics that this node knows of.

@@ -106,7 +106,7 @@ func (c *Connection) reviewPlace(p *place, wanted settings.Rights) error {
 // follow gives a place its latest record, and reports whether it is still where it was.
 func (c *Connection) follow(p *place) bool {
 	old := p.record
-	if old == nil || c.catalog.Revision() < max(old.Created, old.Version) {
+	if old == nil {
 		return true
 	}
 	latest := c.catalog.Lookup(p.name)
