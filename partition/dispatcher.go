@@ -167,7 +167,7 @@ func (q *queueFeeds) takeTurns(supply state.Supply, available int) (grants []sta
 // choose searches for the consumers with selectors, and returns grants for what it finds.
 func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) []state.Grant {
 	var grants []state.Grant
-	chosen := map[state.Place]struct{}{}
+	chosen, groups := map[state.Place]struct{}{}, map[uint32]*feed{}
 	q.selectiveTurn++
 	for i := range q.selective {
 		f := q.selective[(q.selectiveTurn+i)%len(q.selective)]
@@ -175,7 +175,7 @@ func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) 
 			continue
 		}
 		want := int(min(f.limit.Number-f.delivered.Number, uint64(min(maxChosen, supply.Allowance)-len(chosen))))
-		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, taken: chosen, deadline: deadline})
+		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, taken: chosen, groups: groups, deadline: deadline})
 		if len(places) > 0 {
 			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, Places: places})
 			// They may expire or be consumed before the grant applies, and the next matches must follow.

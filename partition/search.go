@@ -70,7 +70,10 @@ type hunt struct {
 	feed *feed
 	want int
 	// taken holds the places chosen in this round, for any consumer.
-	taken    map[state.Place]struct{}
+	taken map[state.Place]struct{}
+	// groups says for whom each group was chosen in this round. Were a later message offered to
+	// another consumer, it would overtake the first whenever that grant came to nothing.
+	groups   map[uint32]*feed
 	deadline time.Time
 
 	found []state.Place
@@ -79,11 +82,18 @@ type hunt struct {
 
 func (h *hunt) over() bool { return h.late || len(h.found) == h.want }
 
-func (h *hunt) take(place state.Place) {
-	if _, taken := h.taken[place]; !taken {
-		h.taken[place] = struct{}{}
-		h.found = append(h.found, place)
+func (h *hunt) take(r state.Record) {
+	if _, taken := h.taken[r.Place]; taken {
+		return
 	}
+	if r.Group != 0 {
+		if owner := h.groups[r.Group]; owner != nil && owner != h.feed {
+			return
+		}
+		h.groups[r.Group] = h.feed
+	}
+	h.taken[r.Place] = struct{}{}
+	h.found = append(h.found, r.Place)
 }
 
 // find returns up to h.want matches in queue order. It is incomplete if time ran out.
@@ -108,7 +118,7 @@ func (s *search) review(h *hunt, lane *searchLane) {
 			continue
 		}
 		if kept = append(kept, candidate{place: c.place, matched: true}); !busy {
-			h.take(c.place)
+			h.take(r)
 		}
 	}
 	lane.candidates = kept
@@ -126,7 +136,7 @@ func (s *search) scan(h *hunt, number int) {
 		}
 		lane.candidates = append(lane.candidates, candidate{place: r.Place, matched: true})
 		if _, _, busy := h.p.state.Offer(h.feed.consumer, r.Place); !busy {
-			h.take(r.Place)
+			h.take(r)
 		}
 	}
 }
