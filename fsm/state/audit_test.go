@@ -2,23 +2,26 @@ package state
 
 import (
 	"maps"
+	"math"
 	"slices"
 )
 
 // auditor recounts a state from its records, and compares every counter and index with that.
 type auditor struct {
-	t        reporter
-	s        *State
-	books    map[QueueID]*books
-	places   map[Place]bool
-	users    map[Ref]int
-	refs     map[Ref]bool
-	expiries int
+	t                           reporter
+	s                           *State
+	books                       map[QueueID]*books
+	places                      map[Place]bool
+	users                       map[Ref]int
+	refs                        map[Ref]bool
+	expiries, alarms, saturated int
 }
 
 type books struct {
 	depth, scheduled, returned int
-	bytes                      uint64
+	reserved, retrying         int
+	bytes, reservedBytes       uint64
+	retryingGroups             map[uint32]int
 	inFlight                   map[uint32]int
 }
 
@@ -26,7 +29,7 @@ func audit(t reporter, s *State) {
 	t.Helper()
 	a := &auditor{t: t, s: s, books: map[QueueID]*books{}, places: map[Place]bool{}, users: map[Ref]int{}, refs: map[Ref]bool{}}
 	for id := range s.queues {
-		a.books[id] = &books{inFlight: map[uint32]int{}}
+		a.books[id] = &books{inFlight: map[uint32]int{}, retryingGroups: map[uint32]int{}}
 	}
 	a.records()
 	a.connections()
@@ -70,6 +73,9 @@ func (a *auditor) booked(q *queue, r Record, holder ConsumerKey, number uint64) 
 	a.placed(r)
 	b := a.books[q.id]
 	b.depth++
+	if r.Failures == math.MaxUint8 && a.s.moreFailures[r.Place] > 0 {
+		a.saturated++
+	}
 	b.bytes += a.s.size(r)
 	if r.flags&flagReturned != 0 {
 		want := location{fingerprint: r.Fingerprint, place: r.Place, consumer: holder, number: number}
@@ -95,14 +101,20 @@ func (a *auditor) records() {
 			for h := range c.held.all() {
 				a.booked(q, h.Record, c.key(), h.Number).inFlight[h.Record.Group]++
 				a.require(h.Number <= c.delivered.Number && h.Record.Deliveries > 0, "a holding was delivered")
-				a.require(h.Record.Group == 0 || q.owner(h.Record) == c, "a group is held by its owner alone")
+				a.require(h.Record.Group == 0 || q.groups[h.Record.Group].owner == c, "a group is held by its owner alone")
+				timeout := q.policy.AckTimeout.Milliseconds()
+				a.require(timeout == 0 || q.alarm != 0 && q.alarm <= h.At+timeout, "an alarm rings before a holding is overdue")
 			}
 		}
 	}
 	a.require(a.expiries == s.expiries.count, "only ready records await expiry")
 	for m := range s.schedule.all() {
 		a.require(s.queues[m.queue] != nil, "a delayed record has a queue")
-		a.booked(s.queues[m.queue], m.record, ConsumerKey{}, 0).scheduled++
+		b := a.booked(s.queues[m.queue], m.record, ConsumerKey{}, 0)
+		if b.scheduled++; m.record.Failures > 0 {
+			b.retrying++
+			b.retryingGroups[m.record.Group]++
+		}
 	}
 	for _, box := range s.outboxes {
 		position := box.tail - uint64(box.letters.count)
@@ -121,6 +133,9 @@ func (a *auditor) records() {
 func (a *auditor) transaction(tx *transaction) {
 	for _, m := range tx.sends {
 		a.body(m.record)
+		if b := a.books[m.queue]; b != nil {
+			b.reserved, b.reservedBytes = b.reserved+1, b.reservedBytes+a.s.size(m.record)
+		}
 	}
 	for _, m := range tx.acks {
 		if q := a.s.queues[m.queue]; q != nil {
@@ -188,6 +203,14 @@ func (a *auditor) queues() {
 		b, sub := a.books[id], q.subscription
 		a.require(q.depth == b.depth && q.bytes == b.bytes && q.scheduled == b.scheduled, "a queue's figures add up")
 		a.require(q.returned.count == b.returned, "only returned records are indexed")
+		a.require(q.reserved == b.reserved && q.reservedBytes == b.reservedBytes, "only staged sends reserve room")
+		delete(b.retryingGroups, 0)
+		a.require(q.retrying == b.retrying && maps.Equal(q.retryingGroups, b.retryingGroups), "retries are counted")
+		if _, set := s.alarms.get(alarm{at: q.alarm, queue: id}.key()); set {
+			a.alarms++
+		} else {
+			a.require(q.alarm == 0, "an alarm is indexed")
+		}
 		delete(b.inFlight, 0)
 		a.require(maps.EqualFunc(b.inFlight, q.groups, func(n int, g *group) bool { return n == g.inFlight }),
 			"groups count what is in flight")
@@ -195,8 +218,11 @@ func (a *auditor) queues() {
 			a.require(q.ready.count+q.scheduled == 0 && len(q.consumers) > 0 && !q.active(), "a deleted queue only lingers")
 			continue
 		}
+		a.require(q.policy == s.policyOf(q.address().Destination) && !s.gone(q.address().Destination), "a queue has its destination's settings")
+		// Dropped overlaps the other totals, and a Reset leaves the depth: only then can they add up to more.
 		n := q.totals
-		a.require(n.Enqueued == n.Acknowledged+n.Expired+n.Dead+uint64(q.depth), "no message vanishes")
+		accounted := n.Acknowledged + n.Expired + n.Dead + n.Dropped + n.Purged + n.Moved + uint64(q.depth)
+		a.require(n.Enqueued <= accounted, "no message vanishes")
 		if indexed--; sub == nil {
 			a.require(s.named[q.name] == q && !s.missing(queueNamed(q.name)), "a queue is found by its name")
 			continue
@@ -208,7 +234,8 @@ func (a *auditor) queues() {
 			indexed--
 		}
 	}
-	a.require(indexed == 0, "only live queues are indexed")
+	a.require(indexed == 0 && a.alarms == s.alarms.count, "only live queues are indexed")
+	a.require(a.saturated == len(s.moreFailures), "only live records have failures kept")
 }
 
 func (a *auditor) bodies() {

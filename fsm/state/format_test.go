@@ -37,8 +37,14 @@ var goldenCommands = []struct {
 	},
 	{
 		&Send{Destination: queueNamed("q"), Transfer: Transfer{Source: 2, Position: 3, Expendable: true}, Data: []byte("m")},
-		"03 09 010171 00 0000000000000000 10 02 03 01 6d",
+		"03 09 010171 00 0000000000000000 10 02 00 03 00 00 01 6d",
 	},
+	{
+		&Send{Destination: topicNamed("t"), Transfer: Transfer{Incarnation: 4, Position: 3, First: true, Subscription: "k"}, Data: []byte("m")},
+		"03 09 020174 00 0000000000000000 10 00 04 03 01 016b 00 6d",
+	},
+	{&Send{Destination: queueNamed("q"), CanWait: true, NoSpace: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 c001"},
+	{&Send{Destination: queueNamed("q"), Duplicate: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8002"},
 	{&Chunk{Data: []byte("m")}, "04 09 6d"},
 	{&Consume{Consumer: 1, Queue: "q", Selector: "s"}, "05 09 01 0171 0173"},
 	{
@@ -65,6 +71,13 @@ var goldenCommands = []struct {
 	{&Enlist{XID: "x", Serial: 7, Participants: []uint32{3}, RollbackOnly: true}, "17 09 0178 0000000000000007 0103 01"},
 	{&Conclude{XID: "x", Step: StepCommit}, "18 09 0178 03"},
 	{&ListPrepared{}, "19 09"},
+	{&Room{Destination: queueNamed("q"), Messages: 2, Bytes: 3}, "1a 09 010171 02 03"},
+	{&Configure{Destination: queueNamed("q"), Version: 2, Settings: set("suspended=true")}, "1b 09 010171 02 1701 00"},
+	{&Delete{Destination: queueNamed("q"), Version: 2, IfEmpty: true}, "1c 09 010171 02 01"},
+	{&Remove{Queue: 2, Reason: Purged, Messages: []Cursor{{Due: 1, Place: 3}}}, "1d 09 02 09 01 02 0000000000000003"},
+	{&Remove{Queue: 2, Reason: Redriven, Target: Address{topicNamed("t"), "k"}}, "1d 09 02 0b 020174 016b 00"},
+	{&Reset{Address: Address{Destination: queueNamed("q")}, History: true}, "1e 09 010171 00 00 01"},
+	{&LookUp{Key: "k"}, "1f 09 016b"},
 }
 
 func unhex(t reporter, text string) []byte {
@@ -104,6 +117,10 @@ func TestContradictoryCommandsAreRefused(t *testing.T) {
 		&Send{Destination: q, Numbering: Numbering{Sequence: 1, Floor: 2}},
 		&Send{Destination: topicNamed("t.*"), Transfer: transfer},
 		&Send{Destination: queueNamed(message.TemporaryPrefix), Transfer: transfer},
+		&Send{Destination: q, Transaction: 1, CanWait: true},
+		&Remove{Reason: Consumed},
+		&Remove{Reason: Moved, Target: Address{q, "k"}},
+		&Settle{Disposition: Purged},
 		&Settle{},
 		&Settle{Disposition: Failed, Transaction: 1},
 		&Finish{Acks: Unseen},
@@ -122,13 +139,15 @@ func TestEntryFormat(t *testing.T) {
 	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, Places: []Place{placeOf(4, 7)}}})
 	e.Sweep()
 	e.Transferred(failedRoute, 8)
+	e.Operate(2, &Unsubscribe{Key: "k"})
 	e.ExpireSession(5)
 	want := unhex(t, `01 d00f
 		02 0000000000000005 016e
 		01 0000000000000005 03 02 02 021909 03070901
 		04 06 01 0000000000000005 01 02 03 01 5000000000000007
 		05
-		06 08
+		06 010a6d712e7379732e646d71 00 00 08
+		07 0000000000000002 04 0a00016b
 		03 0000000000000005`)
 	if !bytes.Equal(e.Bytes(), want) {
 		t.Errorf("got  %x\nwant %x", e.Bytes(), want)
@@ -139,7 +158,7 @@ func TestEntryFormat(t *testing.T) {
 func TestStoredNumbers(t *testing.T) {
 	for i, status := range []Status{
 		OK, Malformed, Fenced, NoDestination, NoSubscription, NotOwner, InUse, Stale,
-		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder,
+		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder, NoSpace, TooLarge, Gone, Blocked,
 	} {
 		if int(status) != i {
 			t.Errorf("%s is %d, want %d", status, status, i)
@@ -149,8 +168,12 @@ func TestStoredNumbers(t *testing.T) {
 		int(Consumed), int(Unseen), int(Interrupted), int(Failed), int(Expired), int(Undeliverable),
 		int(StepCheck), int(StepPrepare), int(StepCommit), int(StepCommitOnePhase), int(StepRollback), int(StepVerify),
 		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, int(deadPolicy.MaxDepth), int(deadPolicy.MaxBytes),
+		int(Overflowed), int(Shed), int(Purged), int(Moved), int(Redriven), retiredSweeps, keysPerSweep, markMillis, markShare, maxMarks,
 	}
-	want := []int{1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30}
+	want := []int{
+		1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30,
+		7, 8, 9, 10, 11, 2880, 65_536, 100, 32, 2048,
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
 	}
@@ -165,7 +188,7 @@ func TestUnreadableEntriesAreErrors(t *testing.T) {
 	for text, cause := range map[string]string{
 		"":           "version 0",
 		"02 00":      "version 2",
-		"01 00 07":   "unknown operation 7",
+		"01 00 7f":   "unknown operation 127",
 		"01 00 0300": "ends early",
 		"01 00 01 0000000000000005 01 00 01 027f01": "unknown command",
 	} {
@@ -223,6 +246,21 @@ func richLog() [][]byte {
 	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
 	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
 		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})
+
+	keyed := func(id byte) []byte { return (&message.Message{ID: message.ID{id}}).Append(nil) }
+	configured := queueNamed("s")
+	run(4, &Connect{Connection: 14, Epoch: 1}, &Delete{Destination: queueNamed("old"), Version: 3},
+		&Configure{Destination: configured, Version: 2, Settings: set("max_depth=2", "when_full=block", "ack_timeout=1m",
+			"redelivery_limit=unlimited", "duplicate_key=JMSMessageID", "duplicate_detection=pessimistic")},
+		&Consume{Consumer: 6, Queue: "s"}, &Send{Destination: configured, Data: keyed(1)},
+		&Send{Destination: configured, Transaction: 1, Data: keyed(2)}, &Send{Destination: configured, CanWait: true, Data: keyed(3)})
+	add(func(e *Entry) {
+		fail := AppendCommand(nil, 4, &Settle{Consumer: 6, Disposition: Failed, Deliveries: []Range{{0, 256}}})
+		for n := range uint64(257) {
+			e.Deliver(8, []Grant{{Consumer: ConsumerKey{1, 6}, Limit: Position{n + 1, 1 << 20}}})
+			e.Commands(1, next+n, 0, [][]byte{fail})
+		}
+	})
 	return log
 }
 
@@ -274,8 +312,8 @@ func TestVersion1(t *testing.T) {
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	for field, value := range reflect.ValueOf(*restored).Fields() {
-		if field.Name == "history" {
-			continue // only an offline replay has one, and it is never stored
+		if slices.Contains([]string{"history", "pushedOut", "cold", "scratch"}, field.Name) {
+			continue // never stored
 		}
 		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
 			t.Errorf("the fixture has no %s", field.Name)

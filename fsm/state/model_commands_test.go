@@ -36,6 +36,7 @@ type modelLink struct {
 	handle  uint64
 	client  *modelClient
 	chunks  []byte
+	blocked []message.Destination
 }
 
 type modelTemporary struct {
@@ -115,6 +116,8 @@ func (m *model) destroy(d message.Destination) {
 
 func (m *model) access(l *modelLink, d message.Destination) Status {
 	switch owner := m.ownerOf(d); {
+	case m.config(d).deleted:
+		return Gone
 	case !d.Temporary() || owner == l.client:
 		return OK
 	case owner == nil:
@@ -161,6 +164,22 @@ func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
 		return m.conclude(l, c)
 	case *ListPrepared:
 		return m.listPrepared()
+	case *Remove:
+		return m.remove(c)
+	case *Room:
+		return m.room(l, c)
+	case *Commit:
+		return m.explained(l, c.Serial, c)
+	case *Prepare:
+		return m.explained(l, c.Serial, c)
+	}
+	return Result{Status: m.status(l, command)}
+}
+
+// explained ends an open transaction, and gives the setting that doomed it, if any.
+func (m *model) explained(l *modelLink, serial uint64, command Command) Result {
+	if cause := m.open(l, serial).cause; cause != OK {
+		return Result{Status: m.status(l, command), Data: []byte{byte(cause)}}
 	}
 	return Result{Status: m.status(l, command)}
 }
@@ -174,7 +193,22 @@ func (m *model) status(l *modelLink, command Command) Status {
 	case *Send:
 		whole := *c
 		whole.Data, l.chunks = slices.Concat(c.Data, l.chunks), nil
-		return m.send(l, &whole)
+		if c.CanWait && slices.Contains(l.blocked, c.Destination) {
+			return Blocked
+		}
+		status := m.send(l, &whole)
+		if status == Blocked {
+			l.blocked = append(l.blocked, c.Destination)
+		}
+		return status
+	case *Configure:
+		m.configure(c)
+	case *Delete:
+		return m.delete(c)
+	case *Reset:
+		for _, q := range m.at(c.Address.Destination) {
+			q.totals = Totals{}
+		}
 	case *Consume:
 		return m.consume(l, c)
 	case *Subscribe:
@@ -252,13 +286,18 @@ func (m *model) create(l *modelLink, d message.Destination) Status {
 
 func (m *model) send(l *modelLink, c *Send) Status {
 	if t := c.Transfer; t.Position != 0 {
-		switch n := uint64(len(where(m.received, func(x Transfer) bool { return x.Source == t.Source }))); {
+		from := inlet{source: t.Source, route: Route{Address: Address{Destination: c.Destination}, Expendable: t.Expendable}}
+		switch n := m.received[from]; {
 		case t.Position <= n:
 			return OK
-		case t.Position != n+1:
+		case t.Position != n+1 && !t.First:
 			return OutOfOrder
 		}
-		m.received = append(m.received, t)
+		status := m.store(l, c)
+		if status == OK {
+			m.received[from] = t.Position
+		}
+		return status
 	}
 	n := c.Numbering
 	if n.Sequence == 0 {
@@ -273,6 +312,8 @@ func (m *model) send(l *modelLink, c *Send) Status {
 		status := m.store(l, c)
 		if w.last = n.Sequence; status == OK {
 			w.stored = append(w.stored, n.Sequence)
+		} else if status == Blocked {
+			w.last--
 		}
 		return status
 	}
@@ -291,26 +332,66 @@ func (c *modelClient) window(d message.Destination, via string) *modelWindow {
 
 func (m *model) store(l *modelLink, c *Send) Status {
 	tx := m.open(l, c.Transaction)
-	var targets []*modelQueue
-	switch {
-	case m.access(l, c.Destination) == NoDestination:
-		if tx == nil {
-			return NoDestination
+	refuse := func(status Status) Status {
+		if tx != nil {
+			tx.doomed, tx.cause = true, status
 		}
+		return status
+	}
+	var targets []*modelQueue
+	switch status := m.access(l, c.Destination); {
+	case status == NoDestination && tx != nil:
+		return OK
+	case status == NoDestination || status == Gone:
+		return refuse(status)
 	case c.Destination.Kind == message.Queue:
 		targets = append(targets, m.needQueue(c.Destination.Name))
 	default:
 		targets = m.subscribers(l.client, c)
 	}
+	var stored message.Message
+	if c.Transfer.Position == 0 && stored.Decode(c.Data) == nil && int64(len(stored.Body)) > m.config(c.Destination).Settings.MaxMessageSize {
+		return refuse(TooLarge)
+	}
+	send := modelSend{destination: c.Destination, id: m.keyOf(c)}
+	duplicate := m.seen(c.Destination, send.id)
 	for _, q := range targets {
-		x := &modelMessage{Send: *c, queue: q, phase: staged}
-		if m.messages = append(m.messages, x); tx != nil {
-			tx.work = append(tx.work, x)
+		if status := m.admits(q, c); duplicate || status == OK {
+			send.copies = append(send.copies, &modelMessage{Send: *c, queue: q, phase: staged})
+		} else if c.Transfer.Expendable {
+			q.totals.Dropped++
+			return OK
+		} else {
+			return refuse(status)
+		}
+	}
+	if m.messages = append(m.messages, send.copies...); tx != nil && !duplicate {
+		tx.work, tx.sends = append(tx.work, send.copies...), append(tx.sends, send)
+	} else {
+		m.complete(send)
+	}
+	return OK
+}
+
+// modelSend is one message, with a copy for each queue that takes it.
+type modelSend struct {
+	destination message.Destination
+	id          string
+	copies      []*modelMessage
+}
+
+func (m *model) complete(send modelSend) {
+	duplicate := m.seen(send.destination, send.id)
+	if !duplicate {
+		m.remember(send.destination, send.id)
+	}
+	for _, x := range send.copies {
+		if x.phase = ended; duplicate {
+			x.queue.totals.Duplicates++
 		} else {
 			m.enqueue(x)
 		}
 	}
-	return OK
 }
 
 func (m *model) consume(l *modelLink, c *Consume) Status {
@@ -381,7 +462,7 @@ func (m *model) lateAck(l *modelLink, c *LateAck) Status {
 		q = m.queueNamed(c.Queue)
 	}
 	for _, id := range c.Fingerprints {
-		named := where(m.in(q, waiting, held, acknowledged), func(x *modelMessage) bool { return q != nil && x.seen && x.Fingerprint == id })
+		named := where(m.in(q, waiting, delayed, held, acknowledged), func(x *modelMessage) bool { return q != nil && x.seen && x.Fingerprint == id })
 		if x := find(named, func(x *modelMessage) bool { return x.phase == waiting || x.phase == held && x.holder.link == l }); x != nil {
 			m.end(x, Consumed)
 		} else if len(named) > 0 {

@@ -56,6 +56,10 @@ func newGenerator(m *model, seed uint64) *generator {
 	add(1, func(*modelLink) Command { return &Disconnect{Final: g.oneIn(3)} })
 	add(2, func(*modelLink) Command { return &Claim{Name: g.key(), Shared: g.oneIn(2)} })
 	add(1, func(*modelLink) Command { return &Release{Name: g.key()} })
+	if !g.oneIn(4) { // some runs keep to the defaults
+		add(3, g.configure)
+		add(3, g.operation)
+	}
 	return g
 }
 
@@ -134,6 +138,9 @@ func (g *generator) send(l *modelLink) Command {
 	if g.oneIn(2) {
 		m.Properties.Set("colour", message.String("red"))
 	}
+	if m.Persistent = g.oneIn(2); g.oneIn(2) {
+		m.Properties.Set("id", message.String(pick(g, "a", "b", "c")))
+	}
 	if c.Data = m.Append(nil); g.oneIn(30) {
 		c.Data = m.Body
 	}
@@ -149,11 +156,13 @@ func (g *generator) send(l *modelLink) Command {
 		}
 		c.Numbering = n
 	case 5:
-		source := g.Uint32N(2)
-		last := uint64(len(where(g.m.received, func(t Transfer) bool { return t.Source == source })))
-		c.Destination = queueNamed(DeadMessageQueue)
-		c.Transfer = Transfer{Source: source, Position: max(1, last+g.Uint64N(3)), Expendable: g.oneIn(2)}
+		c.Destination = queueNamed(pick(g, DeadMessageQueue, "r", "q"))
+		from := inlet{source: g.Uint32N(2), route: Route{Address: Address{Destination: c.Destination}, Expendable: g.oneIn(2)}}
+		c.Transfer = Transfer{
+			Source: from.source, Position: max(1, g.m.received[from]+g.Uint64N(3)), First: g.oneIn(4), Expendable: from.route.Expendable,
+		}
 	}
+	c.CanWait = c.Transaction == 0 && c.Transfer.Position == 0 && g.oneIn(2)
 	return c
 }
 

@@ -2,10 +2,12 @@ package state
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // model says what the state should do, as plainly as it can be said. Every
@@ -24,8 +26,9 @@ type model struct {
 	messages    []*modelMessage
 	temporaries []modelTemporary
 	claims      []modelClaim
-	deaths      uint64
-	received    []Transfer
+	deaths      map[Route]uint64
+	received    map[inlet]uint64
+	configs     map[message.Destination]*modelConfig
 
 	transactions []*modelTx
 	decisions    []modelDecision
@@ -34,6 +37,12 @@ type model struct {
 
 	deliveries []modelDelivery // of the current entry
 }
+
+func newModel() *model {
+	return &model{now: 100, deaths: map[Route]uint64{}, received: map[inlet]uint64{}, configs: map[message.Destination]*modelConfig{}}
+}
+
+func (m *model) routes() []Route { return slices.SortedFunc(maps.Keys(m.deaths), compareRoutes) }
 
 type phase int
 
@@ -56,6 +65,8 @@ type modelMessage struct {
 	seen            bool // it has come back from an application
 	holder          *modelConsumer
 	number          uint64
+	deliveredAt     int64
+	route           Route
 	death           Letter
 }
 
@@ -68,6 +79,7 @@ type modelQueue struct {
 	creator uint64
 	deleted bool
 	totals  Totals
+	alarm   int64
 }
 
 type modelConsumer struct {
@@ -164,26 +176,6 @@ func (m *model) closeConsumer(c *modelConsumer) {
 func (m *model) arrive(x *modelMessage) {
 	m.serial++
 	x.arrival, x.phase = m.serial, waiting
-	if x.Due > m.now {
-		x.phase = delayed
-	}
-}
-
-func (m *model) enqueue(x *modelMessage) {
-	if x.phase = ended; !x.queue.deleted {
-		x.queue.totals.Enqueued++
-		m.arrive(x)
-	}
-}
-
-func (m *model) kill(x *modelMessage, reason Disposition) {
-	m.deaths++
-	x.phase, x.death = dead, Letter{Position: m.deaths, Reason: reason, At: m.now}
-	if reason == Expired {
-		x.queue.totals.Expired++
-	} else {
-		x.queue.totals.Dead++
-	}
 }
 
 func (m *model) stale(x *modelMessage) bool { return x.Expires > 0 && x.Expires <= m.now }
@@ -191,10 +183,13 @@ func (m *model) stale(x *modelMessage) bool { return x.Expires > 0 && x.Expires 
 func (m *model) advance(now int64) {
 	m.now, m.deliveries = max(m.now, now), nil
 	m.messages = where(m.messages, func(x *modelMessage) bool { return x.phase != ended })
+	m.recoverOverdue()
 	due := where(m.in(nil, delayed), func(x *modelMessage) bool { return x.Due <= m.now })
 	slices.SortStableFunc(due, func(a, b *modelMessage) int { return cmp.Compare(a.Due, b.Due) })
 	for _, x := range due {
-		m.arrive(x)
+		if x.phase = waiting; x.failures == 0 {
+			m.arrive(x)
+		}
 	}
 	expired := where(m.in(nil, waiting), m.stale)
 	slices.SortStableFunc(expired, func(a, b *modelMessage) int { return cmp.Compare(a.Expires, b.Expires) })
@@ -205,14 +200,15 @@ func (m *model) advance(now int64) {
 
 // end ends a delivery.
 func (m *model) end(x *modelMessage, how Disposition) {
-	fatal := how == Expired || how == Undeliverable || how == Failed && x.failures == 20
+	s := m.settings(x.queue)
+	fatal := how == Expired || how == Undeliverable || how == Failed && s.RedeliveryLimit >= 0 && int64(x.failures) >= s.RedeliveryLimit
 	switch {
 	case how == Consumed:
 		x.phase = ended
 		x.queue.totals.Acknowledged++
 	case x.queue.deleted:
 		x.phase = ended
-	case fatal && x.queue.name != "mq.sys.dmq":
+	case fatal && m.target(x.queue, how) != x.queue.address().Destination:
 		m.kill(x, how)
 	case how == Unseen:
 		x.phase = waiting
@@ -222,10 +218,16 @@ func (m *model) end(x *modelMessage, how Disposition) {
 		if how == Failed {
 			x.failures++
 		}
+		if how == Failed && s.RedeliveryDelay > 0 {
+			m.postpone(x, m.now+min(4<<min(x.failures-1, 3), int64(12)))
+		}
 	}
 }
 
 func (m *model) groupOwner(x *modelMessage) *modelConsumer {
+	if x.Group != 0 && slices.ContainsFunc(m.retrying(x.queue), func(other *modelMessage) bool { return other.Group == x.Group }) {
+		return new(modelConsumer)
+	}
 	for _, other := range m.messages {
 		if x.Group != 0 && other.Group == x.Group && other.queue == x.queue && (other.phase == held || other.phase == acknowledged) {
 			return other.holder
@@ -240,7 +242,10 @@ func (m *model) give(x *modelMessage, c *modelConsumer) {
 	}
 	c.Number++
 	c.Bytes += uint64(len(x.Data))
-	x.phase, x.holder, x.number = held, c, c.Number
+	x.phase, x.holder, x.number, x.deliveredAt = held, c, c.Number, m.now
+	if x.queue.alarm == 0 {
+		m.setAlarm(x.queue)
+	}
 	m.deliveries = append(m.deliveries, modelDelivery{consumer: c.key, Position: c.Position, modelMessage: *x})
 }
 
@@ -251,7 +256,7 @@ func (m *model) deliver(id QueueID, grants []Grant) {
 	wants := func(c *modelConsumer, limit Position) bool { return c.Number < limit.Number && c.Bytes < limit.Bytes }
 	for _, g := range grants {
 		c := m.consumer(g.Consumer)
-		if c == nil || c.closed || c.queue.id != id {
+		if c == nil || c.closed || c.queue.id != id || m.settings(c.queue).Dispatch == settings.Exclusive && m.openConsumers(c.queue)[0] != c {
 			continue
 		}
 		if q = c.queue; len(g.Places) == 0 {
@@ -259,7 +264,7 @@ func (m *model) deliver(id QueueID, grants []Grant) {
 		}
 		for _, place := range g.Places {
 			switch x := find(m.in(q, waiting), func(x *modelMessage) bool { return x.place() == place }); {
-			case x == nil || !wants(c, g.Limit):
+			case x == nil || !wants(c, g.Limit) || !m.mayDeliver(q):
 			case m.stale(x):
 				m.kill(x, Expired)
 			case cmp.Or(m.groupOwner(x), c) == c:
@@ -270,7 +275,7 @@ func (m *model) deliver(id QueueID, grants []Grant) {
 	for _, x := range m.in(q, waiting) {
 		line = where(line, func(c *modelConsumer) bool { return wants(c, limits[c]) })
 		switch owner := m.groupOwner(x); {
-		case len(line) == 0:
+		case len(line) == 0 || !m.mayDeliver(q):
 			return
 		case m.stale(x):
 			m.kill(x, Expired)
@@ -332,6 +337,11 @@ func (m *model) nextDue() (at int64, ok bool) {
 			times = append(times, x.Due)
 		} else if x.phase == waiting && x.Expires > 0 {
 			times = append(times, x.Expires)
+		}
+	}
+	for _, q := range m.queues {
+		if !q.deleted && q.alarm != 0 {
+			times = append(times, q.alarm)
 		}
 	}
 	if len(times) == 0 {

@@ -17,7 +17,7 @@ import (
 func TestModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seed := rapid.Uint64().Draw(t, "seed")
-		r := &trial{T: t, m: &model{now: 100}, steady: newReplica(), restarted: newReplica()}
+		r := &trial{T: t, m: newModel(), steady: newReplica(), restarted: newReplica()}
 		r.steady.apply(t, NewEntry(r.m.now, 0).Bytes())
 		r.restarted.apply(t, NewEntry(r.m.now, 0).Bytes())
 		r.g = newGenerator(r.m, seed)
@@ -57,6 +57,7 @@ func (r *trial) step() {
 	r.entry, r.results = NewEntry(now, 0), nil
 	r.Logf("entry at %d", now)
 	waited := m.in(nil, waiting)
+	shut := where(m.queues, func(q *modelQueue) bool { return !m.mayDeliver(q) })
 	m.advance(now)
 	for range 1 + g.IntN(3) {
 		r.operate()
@@ -65,6 +66,11 @@ func (r *trial) step() {
 	r.restarted.apply(r, r.entry.Bytes())
 	expect(r, "what the restarted replica's observer heard", r.restarted.heard, r.steady.heard)
 	r.compareEvents(waited)
+	for _, q := range shut {
+		if !q.deleted && m.mayDeliver(q) && !slices.Contains(r.steady.deliverable, q.id) {
+			r.Fatalf("the observer did not hear that queue %d may deliver again", q.id)
+		}
+	}
 	r.compareViews()
 	audit(r, r.restarted.State)
 	if g.oneIn(12) {
@@ -105,10 +111,11 @@ func (r *trial) operate() {
 			m.sweep()
 		}
 	case n < 16:
-		position := g.Uint64N(m.deaths + 1)
-		r.Logf("transferred %d", position)
-		r.entry.Transferred(failedRoute, position)
-		for _, x := range where(m.messages, func(x *modelMessage) bool { return x.phase == dead && x.death.Position <= position }) {
+		route := cmp.Or(pick(g, m.routes()...), failedRoute)
+		position := g.Uint64N(m.deaths[route] + 1)
+		r.Logf("transferred %d to %v", position, route)
+		r.entry.Transferred(route, position)
+		for _, x := range where(m.messages, func(x *modelMessage) bool { return x.phase == dead && x.route == route && x.death.Position <= position }) {
 			x.phase = ended
 		}
 	case n < 70:
@@ -200,18 +207,27 @@ func (r *trial) compareViews() {
 	if q := pick(r.g, m.queues...); q != nil && q.name != "" && !q.deleted {
 		r.compareBrowsing(q)
 	}
+	if q := pick(r.g, m.queues...); q != nil && !q.deleted {
+		r.compareListings(q)
+	}
 	for _, c := range m.consumers {
 		r.compareConsumer(c.key)
 	}
-	var outbox []Record
-	letters := m.in(nil, dead)
-	slices.SortFunc(letters, func(a, b *modelMessage) int { return cmp.Compare(a.death.Position, b.death.Position) })
-	for d := range s.Outbox(failedRoute, 0) {
-		if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(letters) {
-			expect(r, "dead letter", d, letters[len(outbox)-1].death)
+	var backlogs []Backlog
+	for _, route := range m.routes() {
+		var outbox []Record
+		letters := where(m.in(nil, dead), func(x *modelMessage) bool { return x.route == route })
+		slices.SortFunc(letters, func(a, b *modelMessage) int { return cmp.Compare(a.death.Position, b.death.Position) })
+		for d := range s.Outbox(route, 0) {
+			if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(letters) {
+				expect(r, "letter", d, letters[len(outbox)-1].death)
+			}
+		}
+		if r.compareRecords("outbox", outbox, letters); len(letters) > 0 {
+			backlogs = append(backlogs, Backlog{Route: route, Letters: len(letters), Since: letters[0].death.At})
 		}
 	}
-	r.compareRecords("outbox", outbox, letters)
+	expect(r, "backlogs", s.Backlogs(), backlogs)
 
 	expect(r, "number of sessions", len(s.Sessions()), len(m.sessions))
 	for _, sess := range m.sessions {

@@ -9,7 +9,9 @@ type modelTx struct {
 	id               TxID
 	link             *modelLink
 	work             []*modelMessage
+	sends            []modelSend
 	doomed, prepared bool
+	cause            Status
 	coordinator      uint32
 	driver           modelDriver
 }
@@ -64,13 +66,15 @@ func (m *model) finish(tx *modelTx, how Disposition) {
 	}
 	m.transactions = without(m.transactions, tx)
 	for _, x := range tx.work {
-		switch {
-		case x.phase == acknowledged:
+		if x.phase == acknowledged {
 			m.end(x, how)
-		case how == Consumed:
-			m.enqueue(x)
-		default:
+		} else {
 			x.phase = ended
+		}
+	}
+	for _, send := range tx.sends {
+		if how == Consumed {
+			m.complete(send)
 		}
 	}
 }

@@ -244,7 +244,7 @@ func TestReopeningSuspectsALostPartition(t *testing.T) {
 }
 
 func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
-	route := state.Route{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: state.DeadMessageQueue}}}
+	route := state.Route{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: state.DeadMessageQueue}}, Expendable: true}
 	const letters = 3
 	s := newStory()
 	doomed := sendTo("q", 0)
@@ -253,7 +253,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		s.run(1, doomed)
 		s.run(1) // time passes
 		moved := sendTo(state.DeadMessageQueue, 0)
-		moved.Transfer = state.Transfer{Source: 1, Position: position}
+		moved.Transfer = state.Transfer{Source: 1, Position: position, Expendable: true}
 		s.run(2, moved)
 		s.log(1, func(e *state.Entry) { e.Transferred(route, position) })
 	}
@@ -280,7 +280,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		}
 
 		next := sendTo(state.DeadMessageQueue, 0)
-		next.Transfer = state.Transfer{Source: 1, Position: 1}
+		next.Transfer = state.Transfer{Source: 1, Position: 1, Expendable: true}
 		e := state.NewEntry(0, 0)
 		e.OpenSession(node, "node")
 		new(story).commands(2, e, &state.Connect{Connection: connection, Epoch: 1}, next)

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // reporter is what *testing.T and *rapid.T have in common.
@@ -101,6 +103,18 @@ var (
 	failedRoute  = Route{Address: Address{Destination: deadMessageQueue}}
 	expiredRoute = Route{Address: failedRoute.Address, Expendable: true}
 )
+
+// set returns the default settings with some changed, each as "key=value".
+func set(changes ...string) settings.Settings {
+	var values settings.Values
+	for _, change := range changes {
+		key, text, _ := strings.Cut(change, "=")
+		if err := values.Set(key, text); err != nil {
+			panic(err)
+		}
+	}
+	return values.Over(settings.Default())
+}
 
 func queueNamed(name string) message.Destination {
 	return message.Destination{Kind: message.Queue, Name: name}

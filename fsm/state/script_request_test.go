@@ -10,8 +10,11 @@ import (
 )
 
 var (
-	dispositionNames = []string{"", "consumed", "unseen", "interrupted", "failed", "expired", "undeliverable"}
-	stepNames        = []string{"", "check", "prepare", "commit", "commit-one-phase", "rollback", "verify"}
+	dispositionNames = []string{
+		"", "consumed", "unseen", "interrupted", "failed", "expired", "undeliverable",
+		"overflowed", "shed", "purged", "moved", "redriven",
+	}
+	stepNames = []string{"", "check", "prepare", "commit", "commit-one-phase", "rollback", "verify"}
 )
 
 // request runs a line that begins with a connection's name.
@@ -54,11 +57,20 @@ func (s *script) report(label string, command Command, result Result, applied bo
 		}
 	case *ListPrepared:
 		text = fmt.Sprint(result.XIDs())
+	case *Room:
+		if result.Status == OK {
+			text = fmt.Sprint("room for ", result.Room())
+		}
+	case *LookUp:
+		text = strings.TrimSpace(text + " " + result.Subscription().Topic)
 	case *Verify, *Resolve, *Commit, *Decide, *LateAck:
 	default:
 		if applied && result.Plain() {
 			return
 		}
+	}
+	if result.Cause() != OK {
+		text += ", " + result.Cause().String()
 	}
 	if !applied {
 		text = label + "ignored"
@@ -84,12 +96,16 @@ func (s *script) send(lane scriptLane) {
 	send := Send{
 		Destination: s.destination(), Transaction: s.amount("tx"), ClientID: s.option("client"),
 		Numbering: Numbering{Sequence: s.amount("number"), Floor: s.amount("floor"), Via: s.option("via")},
-		Transfer:  Transfer{Source: uint32(s.amount("from")), Position: s.amount("position"), Expendable: s.has("expendable")},
+		Transfer: Transfer{
+			Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Position: s.amount("position"),
+			First: s.has("is-first"), Subscription: s.option("key"), Expendable: s.has("expendable"),
+		},
+		CanWait: s.has("can-wait"),
 	}
 	m := message.Message{
 		Destination: send.Destination, Priority: uint8(s.number(cmp.Or(s.option("priority"), "4"))),
 		Expiration: int64(s.amount("expires")), DeliveryTime: int64(s.amount("due")),
-		BodyKind: message.BytesBody, Body: make([]byte, s.amount("size")),
+		BodyKind: message.BytesBody, Body: make([]byte, s.amount("size")), Persistent: !s.has("transient"),
 	}
 	for i := range m.Body {
 		m.Body[i] = byte(i % 251)
@@ -99,6 +115,9 @@ func (s *script) send(lane scriptLane) {
 	}
 	if colour := s.option("colour"); colour != "" {
 		m.Properties.Set("colour", message.String(colour))
+	}
+	if number := s.option("shade"); number != "" {
+		m.Properties.Set("colour", message.Long(int64(s.number(number))))
 	}
 	unfinished := s.has("unfinished")
 	for _, name := range s.rest() {
@@ -216,6 +235,10 @@ func (s *script) command(who, verb string) Command {
 		return &DestroyTemporary{Target{s.destination()}}
 	case "probe":
 		return &Probe{Target{s.destination()}}
+	case "room":
+		return &Room{Destination: s.destination(), Messages: cmp.Or(s.amount("messages"), 1), Bytes: s.amount("bytes")}
+	case "look-up":
+		return &LookUp{Key: s.word()}
 	case "claim":
 		return &Claim{Name: s.word(), Shared: s.has("shared")}
 	case "release":

@@ -72,6 +72,7 @@ type script struct {
 	now        int64
 	lanes      map[string]scriptLane
 	consumers  map[uint64]ConsumerKey
+	version    uint64
 	sent       map[string][]byte // stored forms, by message name
 
 	words   []string
@@ -195,9 +196,11 @@ func (s *script) lead(verb string) bool {
 			}
 		})
 	case "transferred":
-		s.propose(func(e *Entry) { e.Transferred(failedRoute, s.number(s.word())) })
+		s.propose(func(e *Entry) { e.Transferred(s.route(), s.number(s.word())) })
 	case "deliver":
 		s.deliver()
+	case "set", "delete", "remove", "clear":
+		s.operate(verb)
 	default:
 		return false
 	}
@@ -273,9 +276,9 @@ func (s *script) inspect(verb string) bool {
 			s.say("%s", s.name(r))
 		}
 	case "outbox":
-		for d := range s.main.Outbox(failedRoute, 0) {
-			s.say("%d: %s %s at %d", d.Position, s.name(d.Record), dispositionNames[d.Reason], d.At)
-		}
+		s.outboxes()
+	case "list", "details", "hours", "unfinished":
+		s.describe(verb)
 	case "errands":
 		doubts, committed := s.main.Errands()
 		for _, d := range doubts {
@@ -315,11 +318,11 @@ func figures(q QueueStats) string {
 		text = cmp.Or(q.Name, "private") + " on " + strings.Replace(q.Topic, message.TemporaryPrefix, "~", 1)
 	}
 	text += ":"
-	names := strings.Fields("ready held delayed consumers acknowledged redelivered expired dead duplicates dropped")
+	names := strings.Fields("ready held delayed consumers acknowledged redelivered expired dead duplicates dropped purged moved")
 	n := q.Totals
 	for i, value := range []uint64{
 		uint64(q.Ready), uint64(q.Held), uint64(q.Scheduled), uint64(q.Consumers),
-		n.Acknowledged, n.Redelivered, n.Expired, n.Dead, n.Duplicates, n.Dropped,
+		n.Acknowledged, n.Redelivered, n.Expired, n.Dead, n.Duplicates, n.Dropped, n.Purged, n.Moved,
 	} {
 		if value > 0 {
 			text += fmt.Sprintf(" %s=%d", names[i], value)

@@ -1,0 +1,92 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+var phaseNames = []string{"ready", "scheduled", "held"}
+
+func (s *script) route() Route {
+	return Route{Address: Address{Destination: queueNamed(cmp.Or(s.option("to"), DeadMessageQueue))}, Expendable: s.has("expendable")}
+}
+
+func (s *script) nextVersion() uint64 {
+	s.version++
+	return cmp.Or(s.amount("version"), s.version)
+}
+
+// operate runs the verbs that stand for an operator's requests.
+func (s *script) operate(verb string) {
+	var o Operation
+	switch d := s.destination(); verb {
+	case "set":
+		c := &Configure{Destination: d, Version: s.nextVersion()}
+		var changes []string
+		for key := range sorted(s.options) {
+			changes = append(changes, key+"="+s.option(key))
+		}
+		c.Settings, o = set(changes...), c
+	case "delete":
+		o = &Delete{Destination: d, Version: s.nextVersion(), IfEmpty: s.has("if-empty")}
+	case "clear":
+		o = &Reset{Address: Address{Destination: d}, Counters: s.has("counters"), History: s.has("history")}
+	default:
+		c := &Remove{Queue: s.main.named[d.Name].id, Reason: s.disposition(), Target: s.route().Address}
+		names := s.rest()
+		for phase := range phaseNames {
+			page, _, _ := s.main.List(c.Queue, Phase(phase), Cursor{}, 100)
+			for _, m := range page {
+				if slices.Contains(names, s.name(m.Record)) {
+					c.Messages = append(c.Messages, m.Cursor)
+				}
+			}
+		}
+		o = c
+	}
+	s.propose(func(e *Entry) { e.Operate(1, o) })
+	if result := s.main.results[0].Result; verb == "remove" {
+		s.say("%d removed", result.Count())
+	} else if !result.Plain() {
+		s.say("%s", result.Status)
+	}
+}
+
+func (s *script) outboxes() {
+	for _, backlog := range s.main.Backlogs() {
+		for d := range s.main.Outbox(backlog.Route, 0) {
+			to := ""
+			if backlog.Destination != deadMessageQueue {
+				to = ", for " + backlog.Destination.Name
+			}
+			s.say("%d: %s %s at %d%s", d.Position, s.name(d.Record), dispositionNames[d.Reason], d.At, to)
+		}
+	}
+}
+
+// describe runs the verbs that show what operators see.
+func (s *script) describe(verb string) {
+	if verb == "unfinished" {
+		for _, u := range s.main.Unfinished(100) {
+			s.say("%s %s since %d: %d sends, %d acks, %d retries", cmp.Or(u.XID, txName(u.Tx)), u.Stage, u.Since, u.Sends, u.Acks, u.Retries)
+		}
+		return
+	}
+	id := s.main.QueuesAt(Address{Destination: s.destination()})[0]
+	switch verb {
+	case "list":
+		page, _, _ := s.main.List(id, Phase(s.oneOf(phaseNames)), Cursor{}, 100)
+		for _, m := range page {
+			s.say("%s", strings.TrimSuffix(fmt.Sprint(s.name(m.Record), " due ", m.Cursor.Due), " due 0"))
+		}
+	case "details":
+		_, d := s.main.Describe(id)
+		s.say("oldest=%d in=%d out=%d keys=%d evicted=%d", d.Oldest, d.LastEnqueued, d.LastDelivered, d.DuplicateKeys, d.KeysEvicted)
+	default:
+		for _, h := range s.main.History(id, s.now) {
+			s.say("hour %d: in=%d out=%d", h.Start/hourMillis, h.Totals.Enqueued, h.Totals.Acknowledged)
+		}
+	}
+}
