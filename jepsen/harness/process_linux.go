@@ -1,9 +1,19 @@
 package harness
 
-import "syscall"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 // childAttributes has the kernel kill a child, even a paused one, when the
 // test binary dies.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
+
+// peerHasClosed looks past what a socket has yet to read.
+func peerHasClosed(fd int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+	return ready > 0
 }

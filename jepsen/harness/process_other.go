@@ -7,3 +7,6 @@ import "syscall"
 // childAttributes is empty: here a node relies on --stop-on-eof to notice that
 // the test binary has died.
 func childAttributes() *syscall.SysProcAttr { return nil }
+
+// peerHasClosed cannot be told here without reading.
+func peerHasClosed(int) bool { return false }

@@ -58,9 +58,20 @@ func (r *relay) open() {
 			if err != nil {
 				return
 			}
+			if abandoned(conn) {
+				_ = conn.Close()
+				continue
+			}
 			r.workers.Go(func() { r.relayStream(conn) })
 		}
 	})
+}
+
+// abandoned reports whether the dialler has already given up. A relay that is short of CPU
+// and serves such connections falls so far behind that every later dial gives up too.
+func abandoned(conn net.Conn) (gone bool) {
+	raw, err := conn.(*net.TCPConn).SyscallConn()
+	return err != nil || raw.Control(func(fd uintptr) { gone = peerHasClosed(int(fd)) }) != nil || gone
 }
 
 func (r *relay) close() {
@@ -113,11 +124,16 @@ func (r *relay) relayStream(dialler net.Conn) {
 	hangUp()
 }
 
+const bufferSize = 32 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
 // pump copies data, and the end of it, as admit lets them by.
 func pump(to, from net.Conn, admit func([]byte) bool) {
-	buffer := make([]byte, 32<<10)
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
 	for {
-		size, err := from.Read(buffer)
+		size, err := from.Read(buffer[:])
 		if !admit(buffer[:size]) {
 			return
 		}
@@ -133,7 +149,7 @@ func (s *stream) identify(written []byte) string {
 	const head = 7 + 4
 	s.greeted.Lock()
 	defer s.greeted.Unlock()
-	if s.dialler == "" {
+	if s.dialler == "" && len(written) > 0 {
 		s.greeting = append(s.greeting, written[:min(len(written), greetingSize-len(s.greeting))]...)
 		r := codec.NewReader(s.greeting[min(head, len(s.greeting)):])
 		if _, from, to := r.Text(), r.Text(), r.Text(); r.Err() == nil {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -26,7 +27,11 @@ var (
 	reports   = flag.String("reports", "", "the directory that keeps the reports; none are kept if empty")
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	// All traffic between nodes passes through this process, and waits while a busy machine keeps it collecting.
+	debug.SetGCPercent(800)
+	harness.Main(m)
+}
 
 var faultyBinary = sync.OnceValues(func() (string, error) { return harness.Build("quorate-faults", "-tags", "faults") })
 
@@ -60,6 +65,7 @@ func campaign(t *testing.T, specs []Spec) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	checkHooks(t, binary, true)
 	sum := totals{planned: len(specs), faults: map[fault.Kind]int{}}
 	t.Cleanup(sum.print)
 	for _, spec := range specs {

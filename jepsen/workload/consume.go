@@ -52,7 +52,9 @@ func (p *process) consume(s subscription) {
 		consumer = p.newConsumer(s.from, s.options...)
 	}
 	acks := make(chan pending, window)
-	p.goConsume(func() { p.collect(acks, client.ErrReturned) })
+	p.goConsume(func() {
+		p.collect(acks, func(err error) bool { return errors.Is(err, client.ErrReturned) || errors.Is(err, client.ErrClosed) })
+	})
 	p.goConsume(func() {
 		defer close(acks)
 		if s.late {

@@ -54,12 +54,17 @@ type pending struct {
 // window bounds a process's pending operations.
 const window = 64
 
-// collect records outcomes as they come. Only the given error is excused: a
+// lackedSpace reports whether a send, or the first attempt at it, was refused by a full disk.
+func lackedSpace(err error) bool {
+	return errors.Is(err, client.ErrFull) || strings.Contains(err.Error(), "not stored when it was first sent")
+}
+
+// collect records outcomes as they come. Hardly any error is excused: a
 // change of leader or of node must cost a client nothing but time.
-func (p *process) collect(operations <-chan pending, excused error) {
+func (p *process) collect(operations <-chan pending, excused func(error) bool) {
 	for op := range operations {
 		err := op.confirmation.Wait(p.alive)
-		if p.end(err, op.Op); err != nil && !errors.Is(err, excused) && !errors.Is(err, client.ErrClosed) {
+		if p.end(err, op.Op); err != nil && !excused(err) {
 			p.mishap(op.Message, string(op.Kind), err)
 		}
 	}
@@ -68,7 +73,7 @@ func (p *process) collect(operations <-chan pending, excused error) {
 // produce starts a producer that pipelines up to burst letters at each step.
 func (p *process) produce(to client.Destination, burst int, write func() *letter) {
 	producer, sends := p.newProducer(to), make(chan pending, window)
-	p.goProduce(func() { p.collect(sends, client.ErrFull) })
+	p.goProduce(func() { p.collect(sends, lackedSpace) })
 	p.goProduce(func() {
 		defer close(sends)
 		for p.step() {

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -66,10 +65,29 @@ var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checke
 			for p.step() {
 				l := p.letterTo(p.name, name)
 				_, err := producer.Send(p.alive, l.message)
-				if p.end(err, l.Op); err != nil && !errors.Is(err, client.ErrFull) {
+				if p.end(err, l.Op); err != nil && !lackedSpace(err) {
 					p.mishap(l.Message, "send", err)
 				}
 			}
+		})
+	}
+	t.connect("consumer", client.ClientAck).consume(subscription{source: name, from: client.Queue(name)})
+}}
+
+// duplicates is two producers, on different nodes, that send the same keys. Each key must be stored once.
+var duplicates = Workload{Name: "duplicate-keys", Check: always(checker.Delivery), Config: `
+[[queue]]
+name = "payments"
+duplicate_key = "` + numberProperty + `"
+`, start: func(t *team) {
+	const name = "payments"
+	for i := range 2 {
+		p, key := t.connect("producer"+strconv.Itoa(i), client.ClientAck), 0
+		p.produce(client.Queue(name), 4, func() *letter {
+			key++
+			l := p.newLetter(key)
+			l.To = []string{name}
+			return l
 		})
 	}
 	t.connect("consumer", client.ClientAck).consume(subscription{source: name, from: client.Queue(name)})

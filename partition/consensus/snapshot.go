@@ -111,7 +111,7 @@ func (in *instance) receiveSnapshot(ctx context.Context, c *conn, request *messa
 		return reply, err
 	}
 
-	staleTail := in.raft.LastIndex() >= request.index
+	in.log.deletedTo.Store(0)
 	stopReporting := reportWork(c, body.finished, in.group.timers.bulk)
 	reply, err := in.deliver(ctx, request, body)
 	stopReporting()
@@ -119,7 +119,8 @@ func (in *instance) receiveSnapshot(ctx context.Context, c *conn, request *messa
 		return reply, err
 	}
 	in.group.config.Logger.Info("caught up from a snapshot", "from", request.from, "index", request.index, "bytes", request.size)
-	if staleTail {
+	// Only the wipe can tell: until raft took the request, a deposed leader could still add to its log.
+	if in.log.deletedTo.Load() >= request.index {
 		// Raft still believes in the tail that it wiped, and would refuse what
 		// follows the snapshot for ever. The group starts a new instance.
 		in.stop()

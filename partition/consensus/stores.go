@@ -33,6 +33,7 @@ type guardedLog struct {
 	raft.LogStore
 	group        *Group
 	writingSince atomic.Pointer[time.Time]
+	deletedTo    atomic.Uint64 // the end of the last range deleted
 }
 
 // IsMonotonic makes raft empty the log after it installs a snapshot, rather
@@ -80,6 +81,7 @@ func (l *guardedLog) DeleteRange(first, last uint64) error {
 			return nil
 		}
 	}
+	l.deletedTo.Store(last)
 	return l.group.write("delete from the log", func() error { return l.LogStore.DeleteRange(first, last) })
 }
 

@@ -1,0 +1,124 @@
+package suite
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/jepsen/checker"
+	"github.com/quoratemq/quorate/jepsen/fault"
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/report"
+)
+
+var planted = flag.Bool("planted", false, "build the planted bugs, and check that the suite catches each")
+
+// plant is a bug that one edit brings about. The edit is an overlay for `go build`, so no bug
+// lies in the sources. None of them does harm in a cluster that is left alone.
+type plant struct {
+	name, file, sound, broken string
+	// kinds are the faults that can expose it, and signs the anomalies that count as catching it.
+	kinds []fault.Kind
+	signs []checker.Kind
+}
+
+var plants = []plant{
+	{
+		name: "confirm-before-commit", file: "wire/session/producer.go",
+		sound:  "\tif done == nil {\n",
+		broken: "\tif done != nil && s.Transaction == 0 {\n\t\tdone(nil)\n\t\tdone = nil\n\t}\n\tif done == nil {\n",
+		kinds:  []fault.Kind{fault.Kill, fault.KillLeader, fault.Isolate}, signs: []checker.Kind{checker.Lost},
+	},
+	{
+		name: "no-sync", file: "storage/append.go",
+		sound:  "\tclear(l.batch.parts)\n\tif err == nil {\n",
+		broken: "\tclear(l.batch.parts)\n\tif false {\n",
+		kinds:  []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost},
+	},
+	{
+		name: "no-retry-deduplication", file: "fsm/state/numbering.go",
+		sound: "if n.Sequence <= w.last {", broken: "if false {",
+		kinds: []fault.Kind{fault.CutClients, fault.Kill}, signs: []checker.Kind{checker.Duplicated, checker.Unflagged},
+	},
+	{
+		// A client's old connection stays in force beside its new one.
+		name: "no-fencing", file: "fsm/state/connection.go",
+		sound: "\tcase known.conn != nil:\n\t\ts.disconnect(known.conn)\n", broken: "",
+		kinds: []fault.Kind{fault.CutClients}, signs: []checker.Kind{checker.Phantom, checker.Torn, checker.Reordered},
+	},
+	{
+		// A coordinator commits its own share, and forgets that the others must follow.
+		name: "half-applied-transaction", file: "fsm/state/twophase.go",
+		sound: "\ts.decisions[id] = &decision{participants: c.Others", broken: "\t_ = &decision{participants: c.Others",
+		kinds: []fault.Kind{fault.CutClients, fault.Kill, fault.SlowLinks}, signs: []checker.Kind{checker.Torn},
+	},
+}
+
+// edit returns the path of the plant's file, and that file with the bug in it.
+func (p plant) edit(t *testing.T) (path string, source []byte) {
+	t.Helper()
+	root, err := harness.ModuleRoot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	path = filepath.Join(root, p.file)
+	if source, err = os.ReadFile(path); err != nil || strings.Count(string(source), p.sound) != 1 {
+		t.Fatalf("%s needs %q once in %s (%v)", p.name, p.sound, p.file, err)
+	}
+	return path, []byte(strings.Replace(string(source), p.sound, p.broken, 1))
+}
+
+func (p plant) build(t *testing.T) string {
+	t.Helper()
+	path, source := p.edit(t)
+	dir := t.TempDir()
+	edited, overlay := filepath.Join(dir, "edited.go"), filepath.Join(dir, "overlay.json")
+	mapping, _ := json.Marshal(map[string]map[string]string{"Replace": {path: edited}}) // strings always encode
+	for name, data := range map[string][]byte{edited: source, overlay: mapping} {
+		if err := os.WriteFile(name, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	binary, err := harness.Build("quorate-"+p.name, "-tags", "faults", "-overlay", overlay)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return binary
+}
+
+func TestPlantedBugsStillFitTheSources(t *testing.T) {
+	for _, p := range plants {
+		p.edit(t)
+	}
+}
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	if !*planted {
+		t.Skip("make jepsen-planted runs this")
+	}
+	const tries = 10
+	for _, p := range plants {
+		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
+			spec := Spec{Binary: p.build(t), Faults: *faults, Kinds: p.kinds, Patience: 10 * time.Second}
+			for spec.Seed = 1; spec.Seed <= tries; spec.Seed++ {
+				result, cluster := Run(t, spec)
+				result.Command = "make jepsen-planted"
+				if at := slices.IndexFunc(result.Findings, func(f report.Finding) bool { return slices.Contains(p.signs, f.Kind) }); at >= 0 {
+					t.Logf("caught in run %d, by %s: %v", spec.Seed, result.Findings[at].Where, result.Findings[at].Anomaly)
+					if err := keep(fmt.Sprint("planted-", p.name), result, cluster); err != nil {
+						t.Error(err)
+					}
+					return
+				}
+			}
+			t.Errorf("%d runs found none of %q", tries, p.signs)
+		})
+	}
+}
