@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 )
 
@@ -20,7 +21,7 @@ type host struct {
 
 	outages, pauses, surveys int
 	disk                     []faulty.Condition // the last one counts
-	skew                     time.Duration
+	skew, mostAhead          time.Duration
 }
 
 func (n *Nemesis) adopt(node *harness.Node) *host {
@@ -109,9 +110,19 @@ func clockJump(s *strike) func() {
 	s.Text = fmt.Sprintf("%s by %v", h.Name, jump)
 	shift := func(by time.Duration) {
 		h.skew += by
-		s.MaxSkew = max(s.MaxSkew, h.skew)
+		h.mostAhead = max(h.mostAhead, h.skew)
 		h.publish()
 	}
 	shift(jump)
 	return func() { shift(-jump) }
+}
+
+// Skew returns by how much the cluster may have been ahead of the true time. One clock
+// alone can put it ahead by no more than the little that a leader is allowed.
+func (n *Nemesis) Skew() time.Duration {
+	var first, second time.Duration
+	for _, h := range n.hosts {
+		first, second = max(first, h.mostAhead), max(second, min(first, h.mostAhead))
+	}
+	return max(min(first, consensus.MaxSkew), second)
 }

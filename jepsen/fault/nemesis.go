@@ -28,8 +28,6 @@ type Event struct {
 type Nemesis struct {
 	// Clients is the way by which clients must dial.
 	Clients Wires
-	// MaxSkew is the most by which a clock has been ahead.
-	MaxSkew time.Duration
 
 	t          testing.TB
 	cluster    *harness.Cluster

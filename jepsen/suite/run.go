@@ -116,7 +116,7 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 }
 
 func (r *run) check(w workload.Workload) []checker.Anomaly {
-	return w.Check(r.nemesis.MaxSkew)(history.Of(r.history.Ops(), w.Name))
+	return w.Check(r.nemesis.Skew())(history.Of(r.history.Ops(), w.Name))
 }
 
 func (r *run) find(where string, anomalies ...checker.Anomaly) {

@@ -78,6 +78,7 @@ var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checke
 var duplicates = Workload{Name: "duplicate-keys", Check: always(checker.Delivery), Config: `
 [[queue]]
 name = "payments"
+duplicate_window = "48h"
 duplicate_key = "` + numberProperty + `"
 `, start: func(t *team) {
 	const name = "payments"

@@ -25,7 +25,7 @@ type Workload struct {
 	Name string
 	// Config is TOML that the nodes must read.
 	Config string
-	// Check is given the most by which a node's clock was ever ahead.
+	// Check is given the most by which the cluster's time may have been ahead.
 	Check func(skew time.Duration) checker.Checker
 
 	start func(*team)

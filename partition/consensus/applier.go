@@ -38,6 +38,9 @@ func (a *applier) StoreConfiguration(index uint64, _ raft.Configuration) {
 	if a.instance.ctx.Err() == nil {
 		a.configurationIndex.Store(index)
 		a.applied.Store(index)
+		if t := a.instance.group.leadingTerm(); t != nil {
+			t.compareClocks()
+		}
 	}
 }
 

@@ -58,6 +58,7 @@ func (g *Group) leadTerms() {
 			return
 		}
 		if t.Barrier(t.ctx) == nil {
+			t.compareClocks() // a majority has just answered
 			t.leading.Store(true)
 			g.changed.notify()
 			if g.config.Lead != nil {

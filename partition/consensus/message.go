@@ -17,7 +17,8 @@ import (
 //	version  1 byte
 //	kind     1 byte
 //	length   2 bytes, big-endian, of the head
-//	head     the fields of message in order, then each entry's term, type and size
+//	head     the fields of message in order, then each entry's term, type and size,
+//	         then in a reply the clock
 //	data     of each entry
 //
 // A snapshot's bytes follow its message. A reader ignores the end of a head
@@ -72,6 +73,8 @@ type message struct {
 	detail             []byte // a snapshot's configuration, or an error's text
 
 	entries []*raft.Log // consecutive, from index+1
+
+	clock int64 // a reply: its sender's time of day, in Unix milliseconds
 }
 
 // encode returns the message's bytes. The first buffer is built on scratch;
@@ -95,6 +98,9 @@ func (m *message) encode(scratch []byte) net.Buffers {
 		b = codec.AppendUint(b, entry.Term)
 		b = append(b, byte(entry.Type))
 		b = codec.AppendCount(b, len(entry.Data))
+	}
+	if m.kind == kindReply {
+		b = codec.AppendInt(b, m.clock)
 	}
 	binary.BigEndian.PutUint16(b[2:], uint16(len(b)-prefixSize))
 
@@ -130,6 +136,9 @@ func readMessage(r io.Reader) (*message, error) {
 	fields := codec.NewReader(head)
 	m := decodeFields(kind(prefix[1]), fields)
 	sizes := m.decodeEntries(fields)
+	if m.kind == kindReply {
+		m.clock = fields.Int()
+	}
 	if err := fields.Err(); err != nil {
 		return nil, err
 	}

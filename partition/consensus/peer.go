@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,8 +22,9 @@ const (
 type peer struct {
 	instance *instance
 	node     string
-	changed  signal // of the match index
-	answered signal // a heartbeat
+	changed  signal       // of the match index
+	answered signal       // a heartbeat
+	clock    atomic.Int64 // as of its last reply; see clockAtEpoch
 
 	mu         sync.Mutex
 	idle       [laneCount]*conn
@@ -86,6 +88,9 @@ func (p *peer) exchange(l lane, c *conn, request *message) (*message, error) {
 		p.mu.Unlock()
 	}
 	reply, err := c.exchange(request, limit)
+	if err == nil && reply.clock != 0 {
+		p.clock.Store(clockAtEpoch(reply.clock, time.Now()))
+	}
 
 	p.mu.Lock()
 	if p.appending == c {

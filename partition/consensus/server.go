@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const protocolVersion = 3
@@ -51,6 +53,7 @@ func (g *Group) answerAll(c *conn) (reign, error) {
 			_ = c.send(errorReply(err), g.timers.control)
 			return served, err
 		}
+		reply.clock = clock.Wall(time.Now()).UnixMilli()
 		if err := c.send(reply, g.timers.bulk); err != nil {
 			return served, err
 		}

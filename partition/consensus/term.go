@@ -27,6 +27,9 @@ type Term struct {
 	end      context.CancelFunc
 	leading  atomic.Bool // past the first barrier
 
+	agreedClock   atomic.Int64 // the majority's, or zero; see clockAtEpoch
+	clockReported atomic.Bool
+
 	submitting gate
 	// queued mirrors raft's apply queue, one element an entry. It fills first,
 	// so that a caller waits here, where it can give up.

@@ -106,6 +106,9 @@ func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message
 		return nil, err
 	}
 	p.heartbeatAnswered(reply.room)
+	if term := t.instance.group.leadingTerm(); term != nil {
+		term.compareClocks()
+	}
 	return reply, nil
 }
 
