@@ -1,21 +1,31 @@
 GO ?= go
 
 GOLANGCI_LINT_VERSION := v2.15.0
-OWN_GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+OWN_GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GOLANGCI_LINT ?= $(OWN_GOLANGCI_LINT)
 
 # The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
 RACE ?= $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)" >/dev/null && echo -race)
 
-# How long `make jepsen` injects faults, the schedule to replay (0 picks one) and the cluster's size.
-DURATION ?= 30s
+NATS_VERSION := v2.15.3
+OWN_NATS_SERVER := $(CURDIR)/.tools/nats-server-$(NATS_VERSION)/nats-server
+export NATS_SERVER ?= $(OWN_NATS_SERVER)
+
+# `make jepsen` makes RUNS runs, PARALLEL at a time, from the seed SEED on (0 picks one).
+# Each has FAULTS faults, of the KINDS given or of all.
 SEED ?= 0
-NODES ?= 3
+PARALLEL ?= 3
+FAULTS ?= 11
+SUITE = $(GO) test -C jepsen/suite -count=1 -timeout 0 -parallel $(PARALLEL) -reports "$(CURDIR)/bin/jepsen" -faults $(FAULTS)
 
-# How many runs `make bench` takes the median of.
-RUNS ?= 5
+# `make fuzz` runs each target whose "package name" matches FUZZ.
+FUZZTIME ?= 10s
+FUZZ ?= .
 
-.PHONY: build run test lint interop jepsen bench clean
+# The benchmarks take the median of RUNS runs.
+BENCH = -count=1 -timeout 2h -run '^$$' -benchtime $(or $(RUNS),5)x
+
+.PHONY: build run test lint interop jepsen jepsen-regressions jepsen-planted fuzz bench bench-all clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/quorate ./cmd/quorate
@@ -25,25 +35,48 @@ run: build
 
 test:
 	$(GO) test $(RACE) -timeout 15m ./...
+	$(GO) test -C bench/peers ./report
 
 lint: $(filter $(OWN_GOLANGCI_LINT),$(GOLANGCI_LINT))
-	@unformatted=$$(gofmt -l $$($(GO) list -tags interop -f '{{.Dir}}' ./...) | sort -u); \
+	@unformatted=$$(gofmt -l */); \
 	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
-	$(GO) vet -tags interop ./...
+	$(GO) vet -tags interop,faults ./...
 	$(GOLANGCI_LINT) run ./...
+	cd bench/peers && $(GOLANGCI_LINT) run ./...
 
 $(OWN_GOLANGCI_LINT):
-	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	GOBIN="$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
 # -v, so that a test that skips for want of Java or the stock client says so.
 interop:
 	$(GO) test -count=1 -tags interop -timeout 15m -v ./wire/interop/...
 
 jepsen:
-	$(GO) test -count=1 -timeout 0 -v ./jepsen -run '^TestRandomFaults$$' -faults $(DURATION) -seed $(SEED) -nodes $(NODES)
+	$(SUITE) -run '^TestCampaign$$' -runs $(or $(RUNS),12) -seed $(SEED) -kinds '$(KINDS)'
 
-bench:
-	$(GO) test -count=1 -timeout 30m -run '^$$' -bench . -benchtime $(RUNS)x ./bench
+jepsen-regressions:
+	$(SUITE) -run '^TestRegressions$$' -regressions
+
+jepsen-planted:
+	$(SUITE) -v -run '^TestPlantedBugsAreCaught$$' -planted
+
+fuzz:
+	@grep -r --include='*_test.go' --exclude-dir='.?*' -o '^func Fuzz[A-Za-z0-9_]*' . | sed 's|/[^/]*:func | |' | sort | grep -E '$(FUZZ)' | { \
+		while read -r package name; do \
+			echo "==> $$package $$name"; \
+			$(GO) test -C $$package -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s || failed="$$failed $$package/$$name"; \
+		done; \
+		[ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }; }
+
+# A peer that cannot be had is skipped by name.
+bench: $(filter $(OWN_NATS_SERVER),$(NATS_SERVER))
+	$(GO) test -C bench/peers $(BENCH) -bench Peers -report "$(CURDIR)/bin/bench"
+
+bench-all: bench
+	$(GO) test ./bench $(BENCH) -bench .
+
+$(OWN_NATS_SERVER):
+	-GOBIN="$(@D)" $(GO) install github.com/nats-io/nats-server/v2@$(NATS_VERSION)
 
 clean:
 	rm -rf bin .tools
