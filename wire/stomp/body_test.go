@@ -137,6 +137,9 @@ func FuzzSend(f *testing.F) {
 	f.Add("destination:/temp-queue/a\nn:1\nproperty.ack:2\nproperty-types:n=byte,ack=float\nttl:5\nreply-to:/topic/r\n", "text")
 	f.Add("destination:/queue/a\namq-msg-type:map\nJMSXGroupSeq:1\n", `{"a":1e3,"b":null,"c":"\u0000"}`)
 	f.Add("destination:/topic/a\namq-msg-type:stream\n", `[1,true,-0.0]`)
+	f.Add("destination:/queue/a\na b:1\nJMSXGroupSeq:x\nproperty.AMQ_SCHEDULED_CRON:\ncontent-type:1\n"+
+		"property-types:a b =int,JMSXGroupSeq=string,content-type=int\namq-msg-type:object\n", "")
+	f.Add("destination:/queue/temporary_destination://queue/own/\n", "")
 	const names = namespace("own")
 	f.Fuzz(func(t *testing.T, headers, body string) {
 		var send frame.Frame

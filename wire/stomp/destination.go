@@ -42,5 +42,9 @@ func (n namespace) format(d message.Destination) string {
 	if !d.Temporary() {
 		return "/" + d.Kind.String() + "/" + d.Name
 	}
-	return "/temp-" + d.Kind.String() + "/" + strings.TrimPrefix(d.Name, n.temporaries(d.Kind))
+	name := strings.TrimPrefix(d.Name, n.temporaries(d.Kind))
+	if name == "" || strings.HasPrefix(name, message.TemporaryPrefix) { // parse would misread it
+		name = d.Name
+	}
+	return "/temp-" + d.Kind.String() + "/" + name
 }

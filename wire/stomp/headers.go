@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,7 +50,7 @@ func reserved(name string) bool {
 		headerBodyError, headerPropertyTypes:
 		return true
 	}
-	return false
+	return slices.Contains(repeatingSchedules[:], name)
 }
 
 // trimPadding is for 1.0, whose clients may put spaces around a value. A message's properties keep theirs.

@@ -28,29 +28,44 @@ func readProperties(properties message.Properties, f *frame.Frame) (message.Prop
 		}
 	}
 	types := f.Get(headerPropertyTypes)
-	if _, present := properties.Get(groupSequence); present && !strings.Contains(types, groupSequence+"=") {
-		types += "," + groupSequence + "=int" // as JMS defines it
-	}
 	if strings.Count(types, ",") > frameLimits.Headers {
 		return nil, fmt.Errorf("%s has more than %d entries", headerPropertyTypes, frameLimits.Headers)
 	}
+	_, untypedSequence := properties.Get(groupSequence)
 	for entry := range strings.SplitSeq(types, ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		if strings.TrimSpace(entry) == "" {
 			continue
 		}
 		name, kind, _ := strings.Cut(entry, "=")
-		text, present := properties.Get(name)
-		if !present {
-			return nil, fmt.Errorf("%s names %.64q, which the message does not have", headerPropertyTypes, name)
+		name = strings.TrimSpace(name)
+		if err := retype(properties, name, strings.TrimSpace(kind)); err != nil {
+			return nil, err
 		}
-		value, ok := parseValue(text.String(), kind)
-		if !ok {
-			return nil, fmt.Errorf("property %.64q is %.32q, which is not of type %.32q "+
-				"(the types are boolean, byte, short, int, long, float, double and string)", name, text, kind)
-		}
-		properties.Set(name, value)
+		untypedSequence = untypedSequence && name != groupSequence
+	}
+	if untypedSequence {
+		return properties, retype(properties, groupSequence, "int") // as JMS defines it
 	}
 	return properties, nil
+}
+
+func retype(properties message.Properties, name, kind string) error {
+	text, present := properties.Get(name)
+	if !present {
+		return fmt.Errorf("%s names %.64q, which the message does not have", headerPropertyTypes, name)
+	}
+	value, ok := parseValue(text.String(), kind)
+	if !ok {
+		return fmt.Errorf("property %.64q is %.32q, which is not of type %.32q "+
+			"(the types are boolean, byte, short, int, long, float, double and string)", name, text, kind)
+	}
+	properties.Set(name, value)
+	return nil
+}
+
+// typeable reports whether a property can be listed among the types. The body may replace its content type.
+func typeable(name string) bool {
+	return !strings.ContainsAny(name, ",=") && name == strings.TrimSpace(name) && name != headerContentType
 }
 
 func parseValue(text, kind string) (message.Value, bool) {
@@ -88,7 +103,7 @@ func addProperties(f *frame.Frame, properties message.Properties) {
 		switch kind := p.Value.Kind(); {
 		case kind == message.ObjectKind:
 			text = base64.StdEncoding.EncodeToString(p.Value.Object())
-		case (kind != message.StringKind || name == groupSequence) && !strings.ContainsAny(name, ",= "):
+		case (kind != message.StringKind || name == groupSequence) && typeable(name):
 			types = append(types, name+"="+kind.String())
 		}
 		// Some clients trim names, and so would take " ack" for "ack".
