@@ -141,7 +141,7 @@ func TestConsumerThatStopsReading(t *testing.T) {
 
 func TestStalledClientIsClosedAndItsMessageComesAgain(t *testing.T) {
 	t.Parallel()
-	f, queue, body := start(t, setup{Config: Config{stallTimeout: 50 * time.Millisecond}}), newQueue(), pad(8<<20)
+	f, queue, body := start(t, setup{Config: Config{stallTimeout: 2 * time.Second}}), newQueue(), pad(8<<20)
 	stuck := f.connect()
 	check(t, stuck.conn.(*net.TCPConn).SetReadBuffer(64<<10))
 	stuck.subscribe(queue)

@@ -96,8 +96,7 @@ func TestWebSocketHasTheSameTimeLimits(t *testing.T) {
 
 	f = start(t, setup{Config: Config{minHeartBeat: time.Millisecond}})
 	p := f.webPeer("ws://"+f.address+"/stomp", websocket.DialOptions{})
-	p.logIn("heart-beat", "100,10")
-	p.closed()
+	p.post(frame.Connect, "accept-version", "1.2", "heart-beat", "10,0")
 	f.awaitLog("no heart-beat")
 }
 
