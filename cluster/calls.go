@@ -25,6 +25,7 @@ const (
 	takeStep                 // for the leader of a group
 	runTask                  // for the leader of a partition
 	askNode
+	tryDirectory
 	fetchNews // the reply is all that is wanted
 	takeNews  // fetch them from the caller
 	// The rest are for the metadata leader.
@@ -48,7 +49,7 @@ type request struct {
 	step        placement.Step
 	basis       uint64 // the index of the group's configuration on which the step was decided
 	order       order
-	name        string // of a task or a handler, or the caller's ID for takeNews
+	name        string // of a task, a handler or a directory, or the caller's ID for takeNews
 	payload     []byte
 }
 
@@ -180,6 +181,8 @@ func (m *member) serve(ctx context.Context, q request) reply {
 		return m.serveTask(ctx, q)
 	case askNode:
 		return m.serveQuestion(ctx, q)
+	case tryDirectory:
+		return replyOf(nil, m.tryDirectory(q.name))
 	case fetchNews:
 		return reply{}
 	case takeNews:

@@ -15,7 +15,7 @@ func (q request) encode() []byte {
 		dst = codec.AppendUint(meta.AppendDestination(dst, q.destination), uint64(q.partition))
 	case describeNode:
 		dst = meta.AppendMember(dst, q.member)
-	case runTask, askNode, takeNews, editCatalog:
+	case runTask, askNode, tryDirectory, takeNews, editCatalog:
 		dst = codec.AppendBytes(codec.AppendString(codec.AppendUint(dst, uint64(q.partition)), q.name), q.payload)
 	case takeStep:
 		dst = codec.AppendUint(codec.AppendUint(dst, uint64(q.partition)), q.basis)
@@ -40,7 +40,7 @@ func decodeRequest(data []byte) (request, error) {
 		}
 	case describeNode:
 		q.member = meta.ReadMember(r)
-	case runTask, askNode, takeNews, editCatalog:
+	case runTask, askNode, tryDirectory, takeNews, editCatalog:
 		q.partition, q.name, q.payload = r.Uint32(), r.Text(), r.Bytes()
 	case takeStep:
 		q.partition, q.basis = r.Uint32(), r.Uint()

@@ -66,7 +66,11 @@ func (m *member) obey(ctx context.Context, l *meta.Layout, o order) (meta.Amend,
 	case removeNode:
 		return setDuty(l, o.node, meta.Removing)
 	case createPartition:
-		return namePartition(l, o, look)
+		a, err := namePartition(l, o, look)
+		if err == nil && !a.Empty() {
+			err = m.probeDirectory(ctx, &a.Groups[0])
+		}
+		return a, err
 	case growPool:
 		if size := poolSize(l); o.count < size {
 			return meta.Amend{}, refuse("the pool has %d partitions and cannot shrink to %d", size, o.count)
@@ -141,6 +145,26 @@ func namePartition(l *meta.Layout, o order, look func() placement.View) (meta.Am
 		}
 	}
 	return addPartitions(l, look(), []meta.Group{g})
+}
+
+// probeDirectory has a new partition's nodes make their homes in its directory.
+// A partition cannot be deleted, so one with a misspelt directory must not come to exist.
+func (m *member) probeDirectory(ctx context.Context, g *meta.Group) error {
+	if g.Directory == "" {
+		return nil
+	}
+	return each(g.Nodes(), func(node string) error {
+		_, err := m.ask(ctx, node, request{kind: tryDirectory, name: g.Directory})
+		return err
+	})
+}
+
+func (m *member) tryDirectory(directory string) error {
+	n := m.node
+	if err := makeHome(homeOf(&meta.Group{Directory: directory}, n.config.DataDir, n.ID())); err != nil {
+		return refuse("%s cannot use the directory %s, which must exist: %v", n.Name(), directory, err)
+	}
+	return nil
 }
 
 func addPartitions(l *meta.Layout, v placement.View, partitions []meta.Group) (meta.Amend, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/quoratemq/quorate/cluster/formation"
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -78,4 +79,24 @@ func loadRecord(dir string) (record, error) {
 		return record{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return saved, nil
+}
+
+// OutlyingReplicas returns the paths of a stopped node's replicas that are in
+// their partitions' own directories. It changes nothing.
+func OutlyingReplicas(dataDir string) (paths []string, err error) {
+	data, err := storage.ReadFile(vfs.ReadOnly, filepath.Join(dataDir, recordFile))
+	if err != nil {
+		return nil, err
+	}
+	saved, err := decodeRecord(data)
+	if err != nil || saved.layout == nil {
+		return nil, err
+	}
+	for _, g := range saved.layout.Groups {
+		_, holds := g.On(saved.id)
+		if home := whereIs(&g, dataDir, saved.id); holds && home != dataDir && !slices.Contains(saved.unbuilt, g.ID) {
+			paths = append(paths, filepath.Join(home, groupName(g.ID)))
+		}
+	}
+	return paths, nil
 }

@@ -142,7 +142,7 @@ func (s *survey) stranded() string {
 				losses = append(losses, fmt.Sprintf("%s has come back without its data", s.nameOf(r.Node)))
 			}
 		}
-		if !v.Led() && 2*len(losses) >= len(g.Replicas) {
+		if !v.Led() && !g.InMemory && 2*len(losses) >= len(g.Replicas) {
 			sentences = append(sentences, fmt.Sprintf("%s has no majority of good copies, so it is out of service and its files are left alone (%s)",
 				groupName(g.ID), strings.Join(losses, "; ")))
 		}

@@ -116,7 +116,8 @@ func newPlanner(l *meta.Layout, v View) *planner {
 			p.node(g.Preferred).leads++
 		}
 		for _, s := range v.Groups[g.ID].Failing {
-			p.node(s.Node).failing = true
+			// Trouble in a partition's own directory says nothing about the node's disk.
+			p.node(s.Node).failing = p.node(s.Node).failing || g.Directory == ""
 		}
 		if p.advancing(g) {
 			p.moves++

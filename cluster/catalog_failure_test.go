@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster/backup"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+func TestFailuresLeaveTheCatalogInForce(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.quorumGrace = 1, 500*time.Millisecond })
+	ctx := nodes[0].patient()
+	_, err := nodes[0].CreatePartition(ctx, PartitionSpec{Name: "solo", Nodes: []string{"n2"}})
+	nodes[0].must(err)
+	nodes[0].must(nodes[0].PutUser(ctx, meta.User{Name: "app"}, meta.Always))
+	nodes[0].set(queue("kept"), "max_depth=1", "partition=solo")
+	nodes[0].set(queue("doomed"), "partition=solo")
+
+	// A deletion waits for its partition, and outlives the leader that began it.
+	nodes[0].must(nodes[0].TransferLeader(ctx, "metadata", "n0"))
+	nodes[2].crash()
+	_, err = nodes[1].commit(ctx, meta.Delete{Destination: queue("doomed"), Created: nodes[1].Catalog().Lookup(queue("doomed")).Created}, maxRuleSize)
+	nodes[1].must(err)
+	if rows, err := nodes[1].Figures(ctx, partition.FigureQuery{Address: at("kept")}); err != nil || len(rows) != 1 || rows[0].Counted {
+		t.Errorf("without a leader: %+v, %v", rows, err)
+	}
+	nodes[0].crash()
+	nodes[2].start(nodes[1]).await("the deletion", func() bool { return nodes[2].Catalog().Lookup(queue("doomed")) == nil })
+
+	// Alone, and without its replica of the metadata, a node has only its copy.
+	nodes[1].crash()
+	n := nodes[2]
+	n.crash()
+	n.remove("metadata")
+	if _, known := n.start().Catalog().User("app"); !known {
+		t.Error("the node has forgotten its users")
+	}
+	n.send(n.open(queue("kept")), state.OK, state.Full)
+
+	// Without that too, it must not pass for a node of a cluster without users.
+	n.crash()
+	n.must(os.WriteFile(filepath.Join(n.settings.DataDir, catalogFile), []byte("rot"), 0o600))
+	nodes[1].remove("metadata")
+	nodes[1].start(n.start())
+	n.awaitHealth(func(h Health) bool { return strings.Contains(h.Reason, "users and settings") })
+	if n.Catalog().Known() {
+		t.Error("the node claims to know the catalog")
+	}
+}
+
+func TestAQueueInMemoryReappearsEmpty(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.quorumGrace = 1, time.Second })
+	nodes[0].set(queue("ram"), "in_memory=true", "max_depth=2")
+	id := nodes[0].open(queue("ram")).Partition
+	// A client is on another node than the holder.
+	cast := func() (holder, client *testNode) {
+		g := nodes[0].member.layout().Groups[id]
+		i := slices.IndexFunc(nodes, func(n *testNode) bool { return n.ID() == g.Preferred })
+		return nodes[i], nodes[(i+1)%len(nodes)]
+	}
+	for life := range 3 {
+		holder, n := cast()
+		if life > 0 {
+			n.send(n.open(queue("ram")), state.OK, state.Full)
+			before := n.Link(id).Generation()
+			if holder.crash(); life == 1 {
+				holder.start(n)
+			}
+			n.await("a new life", func() bool { return n.Link(id).Generation() > before })
+		}
+		n.send(n.open(queue("ram")), state.OK, state.OK, state.Full)
+		// Each life numbers its transfers from the start, and the target must not take them for repeats.
+		_, err := n.Sweep(n.patient(), partition.Sweep{Address: at("ram"), Action: partition.Move, Target: queue("disk"), Limit: 1})
+		n.must(err)
+		n.awaitDepth(at("disk"), life+1)
+		if !n.InMemory(id) || slices.ContainsFunc(nodes, func(n *testNode) bool { return n.holds(id) }) {
+			t.Fatal("the partition is on a disk")
+		}
+	}
+}
+
+func TestAMissingDirectoryHoldsUpNoOtherPartition(t *testing.T) {
+	t.Parallel()
+	n, disk := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0], filepath.Join(t.TempDir(), "disk")
+	n.must(n.member.decide(n.patient(), n.member.metadataTerm.Load(), func(l *meta.Layout) (meta.Amend, error) {
+		up := placement.View{Nodes: map[string]placement.Liveness{n.ID(): placement.Up}}
+		return addPartitions(l, up, []meta.Group{{Name: "ledger", Want: 1, Directory: disk}})
+	}))
+	n.awaitStatus("the directory named", func(s Status) bool { return strings.Contains(s.Waiting+fmt.Sprint(s.Partitions[1].Faults), disk) })
+	n.must(n.GrowPool(n.patient(), 2))
+	n.must(n.CreateQueue(n.patient(), "q", "3"))
+	n.send(n.open(queue("q")), state.OK)
+	n.must(os.Mkdir(disk, 0o700))
+	n.set(queue("payments"), "partition=ledger")
+}
+
+func TestADirectoryAndTheCatalogSurviveRestoreAndRecover(t *testing.T) {
+	t.Parallel()
+	old, disk := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0], filepath.Join(t.TempDir(), "disk")
+	ctx := old.patient()
+	_, err := old.CreatePartition(ctx, PartitionSpec{Name: "ledger", Directory: "relative"})
+	old.refuses(err, "absolute")
+	_, err = old.CreatePartition(ctx, PartitionSpec{Name: "ledger", Directory: disk})
+	old.refuses(err, "must exist")
+	old.must(os.Mkdir(disk, 0o700))
+	id, err := old.CreatePartition(ctx, PartitionSpec{Name: "ledger", Directory: disk})
+	old.must(err)
+	old.set(queue("ram"), "in_memory=true", "max_depth=1")
+	old.set(queue("payments"), "partition=ledger", "max_depth=2")
+	old.must(old.PutUser(ctx, meta.User{Name: "app"}, meta.Always))
+	old.send(old.open(queue("payments")), state.OK)
+	old.send(old.open(queue("ram")), state.OK)
+	paths, err := OutlyingReplicas(old.settings.DataDir)
+	if err != nil || len(paths) != 1 || !strings.HasPrefix(paths[0], disk) || checkPresent(paths[0]) != nil || old.holds(id) {
+		t.Fatalf("the partition is not in its directory, but in %v: %v", paths, err)
+	}
+	cut, err := old.Capture(ctx)
+	old.must(err)
+	var file bytes.Buffer
+	old.must(cut.Write(ctx, &file))
+	cut.Close()
+	old.crash()
+
+	restored := newNode(t, "n0", func(c *Config) { c.Expect = 1 })
+	image, _, err := backup.Open(&file)
+	succeeds(t, err)
+	_, err = Restore(ctx, restored.settings.DataDir, image, Rebuild{})
+	succeeds(t, err)
+
+	old.remove("metadata") // which leaves the node's copy of the catalog
+	survivor, err := OpenSurvivor(old.settings.DataDir)
+	succeeds(t, err)
+	_, _, err = survivor.Recover(ctx, Rebuild{})
+	survivor.Close()
+	succeeds(t, err)
+
+	for _, n := range []*testNode{restored, old} {
+		awaitReady(n.start())
+		if _, known := n.Catalog().User("app"); !known {
+			t.Error("the users are gone")
+		}
+		n.send(n.open(queue("payments")), state.OK, state.Full)
+		n.send(n.open(queue("ram")), state.OK, state.Full)
+		n.set(queue("payments"), "max_depth=3")
+		n.send(n.open(queue("payments")), state.OK, state.Full)
+	}
+}

@@ -1,0 +1,353 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+func topic(name string) message.Destination {
+	return message.Destination{Kind: message.Topic, Name: name}
+}
+
+// setting takes "key=value" to set, and "key" to unset.
+func setting(d message.Destination, pairs ...string) meta.Configure {
+	c := meta.Configure{Destination: d}
+	for _, pair := range pairs {
+		if key, text, given := strings.Cut(pair, "="); !given {
+			c.Unset = append(c.Unset, key)
+		} else if err := c.Set.Set(key, text); err != nil {
+			panic(err)
+		}
+	}
+	return c
+}
+
+func (n *testNode) set(d message.Destination, pairs ...string) {
+	n.t.Helper()
+	n.must(n.Configure(n.patient(), setting(d, pairs...)))
+}
+
+func (n *testNode) open(d message.Destination) *meta.Destination {
+	n.t.Helper()
+	found, err := n.Open(n.patient(), d, true)
+	n.must(err)
+	return found
+}
+
+func (n *testNode) connect(partition uint32) (*link.Lane, context.Context) {
+	n.t.Helper()
+	ctx, lost := context.WithCancelCause(n.patient())
+	lane, err := n.Link(partition).Connect(state.Connect{Connection: rand.Uint64(), Epoch: 1}, lost)
+	n.must(err)
+	return lane, ctx
+}
+
+func startSend(lane *link.Lane, c state.Send) link.Pending {
+	return lane.StartEncoded(lane.EncodeSend(nil, c, &message.Message{Destination: c.Destination, BodyKind: message.TextBody, Body: []byte("text")})...)
+}
+
+// send requires an answer to each of some sends to a destination that was opened at any time.
+func (n *testNode) send(d *meta.Destination, want ...state.Status) {
+	n.t.Helper()
+	lane, ctx := n.connect(d.Partition)
+	defer lane.Close(true, func(error) {})
+	for i, status := range want {
+		if r, err := startSend(lane, state.Send{Destination: d.Name}).Wait(ctx); err != nil || r.Status != status {
+			n.t.Fatalf("send %d to %s through %s: %v, %v; want %v", i, d.Name, n.Name(), r.Status, err, status)
+		}
+	}
+}
+
+func (n *testNode) awaitDepth(a state.Address, want int) {
+	n.t.Helper()
+	n.await(fmt.Sprint(want, " messages at ", a), func() bool {
+		rows, _ := n.Figures(n.patient(), partition.FigureQuery{Address: a, History: true})
+		ready := 0
+		for _, row := range rows {
+			ready += row.Ready
+		}
+		return len(rows) > 0 && rows[0].Counted && ready == want
+	})
+}
+
+func at(name string) state.Address { return state.Address{Destination: queue(name)} }
+
+func (n *testNode) refuses(err error, want string) {
+	n.t.Helper()
+	if _, ok := errors.AsType[*RefusedError](err); !ok || !strings.Contains(err.Error(), want) {
+		n.t.Fatalf("got %v, want a refusal with %q", err, want)
+	}
+}
+
+// The fourth node has no replica of the metadata, and hears of the catalog as news.
+func TestTheCatalogGovernsEveryNode(t *testing.T) {
+	t.Parallel()
+	shared := startCluster(t, 4, func(c *Config) { c.Partitions = 2 })
+	_, err := shared[0].CreatePartition(shared[0].patient(), PartitionSpec{Name: "ledger", Replicas: 1})
+	shared[0].must(err)
+	for _, test := range []struct {
+		name string
+		run  func(n, other *testNode)
+	}{
+		{"first sends", firstSendsObeyTheirPolicy}, {"users", usersChangeEverywhereAtOnce}, {"aliases", aliasesReachOneQueue},
+		{"auto_create", autoCreateBindsOnlyClients}, {"moves", onlyAnEmptyQueueMoves}, {"deletion", deletionIsFinal},
+		{"sweeps", sweepsCrossPartitions}, {"wildcards", wildcardSubscriptionsSpanPartitions}, {"XA", anOperatorDecidesXA},
+		{"questions", questionsReachEveryNode}, {"metrics", metricsFollowTheWork},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			test.run(&testNode{Node: shared[0].Node, t: t}, &testNode{Node: shared[3].Node, t: t})
+		})
+	}
+}
+
+func firstSendsObeyTheirPolicy(n, other *testNode) {
+	n.set(queue("capped.>"), "max_depth=1")
+	for i := range 10 {
+		other.send(other.open(queue(fmt.Sprint("capped.q", i))), state.OK, state.Full)
+	}
+	d := other.open(queue("capped.q0"))
+	n.set(queue("capped.*"), "max_depth=2")
+	other.send(d, state.OK, state.Full)
+	n.must(n.DeleteDestination(n.patient(), queue("capped.>"), false))
+	other.send(d, state.Full)
+	n.must(n.DeleteDestination(n.patient(), queue("capped.*"), false))
+	other.send(d, state.OK)
+	n.refuses(n.DeleteDestination(n.patient(), queue("capped.*"), false), "there is no")
+}
+
+func usersChangeEverywhereAtOnce(n, other *testNode) {
+	ctx := n.patient()
+	_, changed := other.WatchCatalog()
+	n.must(n.PutUser(ctx, meta.User{Name: "app", Roles: []string{"r"}, Credentials: []byte("h")}, meta.Always))
+	n.must(n.PutProvider(ctx, meta.Provider{Name: "far", Address: "h:1"}, meta.Always))
+	n.must(n.PutVariable(ctx, meta.Variable{Name: "v", Value: "x"}, meta.Always))
+	<-changed
+	if c := other.Catalog(); len(c.Users()) != 1 || len(c.Providers()) != 1 || len(c.Variables()) != 1 {
+		n.t.Fatalf("the other node has %v, %v and %v", c.Users(), c.Providers(), c.Variables())
+	}
+	n.must(errors.Join(other.DeleteUser(ctx, "app"), other.DeleteProvider(ctx, "far"), other.DeleteVariable(ctx, "v")))
+	_, saved, err := loadCatalog(n.config.DataDir, n.ClusterID())
+	if err != nil || saved.RulesRevision() != other.Catalog().RulesRevision() || len(saved.Users())+len(saved.Providers())+len(saved.Variables()) > 0 {
+		n.t.Fatalf("a restart would bring back %v: %v", saved.Users(), err)
+	}
+	n.refuses(other.DeleteUser(ctx, "app"), "there is no user")
+	n.refuses(other.PutUser(ctx, meta.User{Name: "app"}, meta.IfPresent), "there is no user")
+	n.refuses(n.PutUser(ctx, meta.User{Name: "a:b"}, meta.Always), "colon")
+	n.refuses(n.PutVariable(ctx, meta.Variable{Name: "v", Value: strings.Repeat("x", maxRuleSize)}, meta.Always), "longer than")
+}
+
+func aliasesReachOneQueue(n, other *testNode) {
+	n.set(queue("real"), "aliases=nick")
+	other.send(other.open(queue("nick")), state.OK)
+	n.awaitDepth(at("real"), 1)
+	n.awaitDepth(at("nick"), 1)
+	n.refuses(other.Configure(n.patient(), setting(queue("rival"), "aliases=nick")), "already names")
+	n.refuses(other.DeleteDestination(n.patient(), queue("nick"), false), "is an alias")
+}
+
+func autoCreateBindsOnlyClients(n, other *testNode) {
+	ctx := n.patient()
+	n.must(n.SetAutoCreate(ctx, false, meta.Always))
+	defer func() { n.must(n.SetAutoCreate(ctx, true, meta.Always)) }()
+	if _, err := other.Open(ctx, queue("declared"), true); !errors.Is(err, ErrNoDestination) || !strings.Contains(err.Error(), "auto_create") {
+		n.t.Fatal(err)
+	}
+	n.set(queue("declared"))
+	other.open(queue("declared"))
+	other.open(queue(state.DeadMessageQueue))
+	other.locate("target", true)
+	_, err := n.Sweep(ctx, partition.Sweep{Address: at("declared"), Action: partition.Move, Target: queue("misspelt")})
+	n.refuses(err, "auto_create")
+}
+
+func onlyAnEmptyQueueMoves(n, other *testNode) {
+	ctx, old := n.patient(), other.open(queue("mover"))
+	other.send(old, state.OK)
+	n.refuses(n.Configure(ctx, setting(old.Name, "partition=ledger", "max_depth=1")), "not empty")
+	n.refuses(n.Configure(ctx, setting(old.Name, "partition=nowhere")), "no partition named")
+	other.send(old, state.OK)
+	if swept, err := n.Sweep(ctx, partition.Sweep{Address: at("mover"), Action: partition.Purge}); err != nil || swept.Count != 2 {
+		n.t.Fatalf("purged %+v, %v", swept, err)
+	}
+	n.set(old.Name, "partition=ledger", "max_depth=1")
+	other.send(old, state.Gone)
+	moved, err := other.Reopen(ctx, old.Name, false)
+	if err != nil || moved.Partition != 3 {
+		n.t.Fatalf("it is %+v, %v", moved, err)
+	}
+	other.send(moved, state.OK, state.Full)
+}
+
+func deletionIsFinal(n, other *testNode) {
+	ctx := n.patient()
+	n.set(queue("doomed"), "max_depth=1")
+	old := other.open(queue("doomed"))
+	other.send(old, state.OK)
+	n.refuses(n.DeleteDestination(ctx, old.Name, true), "not empty")
+	n.must(other.DeleteDestination(ctx, old.Name, false))
+	other.send(old, state.Gone)
+	if _, err := n.Open(ctx, old.Name, false); !errors.Is(err, ErrNoDestination) {
+		n.t.Fatal(err)
+	}
+	// The next one of its name meets the tombstone.
+	n.must(n.CreateQueue(ctx, "doomed", fmt.Sprint(old.Partition)))
+	other.send(other.open(old.Name), state.OK, state.OK)
+	n.awaitDepth(at("doomed"), 2)
+	n.refuses(n.DeleteDestination(ctx, queue(state.DeadMessageQueue), false), "belongs to the broker")
+}
+
+func sweepsCrossPartitions(n, other *testNode) {
+	ctx := n.patient()
+	n.set(queue("far"), "partition=ledger", "aliases=yonder", "max_depth=2")
+	n.send(n.open(queue("near")), state.OK, state.OK, state.OK, state.OK)
+	for _, via := range []*testNode{n, other} {
+		page, err := via.List(ctx, Listing{Listing: partition.Listing{Address: at("near"), Limit: 3}})
+		if err != nil || len(page.Items) != 3 || !page.More {
+			n.t.Fatalf("listed %+v, %v", page, err)
+		}
+		_, err = via.List(ctx, Listing{Listing: partition.Listing{Address: at("near"), Selector: "(("}})
+		n.refuses(err, "invalid")
+	}
+	if swept, err := other.Sweep(ctx, partition.Sweep{Address: at("near"), Action: partition.Move, Target: queue("yonder"), Limit: 3}); err != nil || swept.Count != 3 {
+		n.t.Fatalf("moved %+v, %v", swept, err)
+	}
+	n.awaitDepth(at("far"), 2)
+	n.await("the letter that does not fit", func() bool {
+		backlogs, err := other.Backlogs(ctx)
+		return err == nil && len(backlogs) == 1 && backlogs[0].Letters == 1
+	})
+	n.set(queue("far"), "max_depth")
+	n.awaitDepth(at("far"), 3)
+	n.must(other.Reset(ctx, state.Reset{Address: at("far"), Counters: true}))
+	if rows, err := n.Figures(ctx, partition.FigureQuery{Address: at("far")}); err != nil || rows[0].Totals.Enqueued != 0 {
+		n.t.Fatalf("after a reset: %+v, %v", rows, err)
+	}
+	_, err := n.Figures(ctx, partition.FigureQuery{Address: at("absent")})
+	n.refuses(err, "there is no")
+}
+
+func wildcardSubscriptionsSpanPartitions(n, other *testNode) {
+	ctx, address := n.patient(), state.Address{Subscription: "key"}
+	n.set(topic("news.>"), "max_depth=1")
+	other.open(topic("news.*"))
+	var lanes []*link.Lane
+	for _, id := range n.FoundingPartitions() {
+		lane, ctx := other.connect(id)
+		r, err := lane.Start(&state.Subscribe{Consumer: uint64(id), Subscription: state.Subscription{Key: "key", Topic: "news.*", Durable: true}}).Wait(ctx)
+		if lanes = append(lanes, lane); err != nil || r.Status != state.OK {
+			n.t.Fatal(r.Status, err)
+		}
+	}
+	byPartition := make(map[uint32]*meta.Destination)
+	for i := 0; len(byPartition) < 2; i++ {
+		d := n.open(topic(fmt.Sprint("news.t", i)))
+		byPartition[d.Partition] = d
+	}
+	for _, d := range byPartition {
+		n.send(d, state.OK, state.Full)
+	}
+	n.set(topic("news.>"), "max_depth=2")
+	n.send(byPartition[2], state.OK, state.Full)
+	listed := 0
+	for page := (ListPage{ListPage: partition.ListPage{More: true}}); page.More; listed += len(page.Items) {
+		var err error
+		page, err = other.List(ctx, Listing{page.NextPartition, partition.Listing{Address: address, From: page.Next, Limit: 1}})
+		n.must(err)
+	}
+	if subscribers, err := n.Subscribers(ctx, address); err != nil || len(subscribers) != 2 || subscribers[0].Node != other.ID() || listed != 3 {
+		n.t.Fatalf("%d messages; subscribers %+v, %v", listed, subscribers, err)
+	}
+	n.refuses(n.Unsubscribe(ctx, "key"), "has a consumer")
+	for _, lane := range lanes {
+		closed := make(chan error, 1)
+		lane.Close(true, func(err error) { closed <- err })
+		n.must(<-closed)
+	}
+	n.must(n.Unsubscribe(ctx, "key"))
+	n.refuses(n.Unsubscribe(ctx, "key"), "no such subscription")
+	n.refuses(n.Configure(ctx, setting(topic("news.t0"), "partition=ledger")), "a topic stays")
+}
+
+func anOperatorDecidesXA(n, other *testNode) {
+	ctx, d := n.patient(), n.open(queue("xa"))
+	begin := func(xid string, prepare bool) {
+		connect, lanes := state.Connect{Connection: rand.Uint64(), Epoch: 1}, make(map[uint32]*link.Lane)
+		for _, id := range n.FoundingPartitions() {
+			lanes[id], _ = n.Link(id).Connect(connect, func(error) {})
+		}
+		startSend(lanes[d.Partition], state.Send{Destination: d.Name, Transaction: 1})
+		_, err := lanes[d.Partition].Start(&state.Prepare{Serial: 1, Coordinator: n.Home(xid)}).Wait(ctx)
+		n.must(err)
+		last := lanes[n.Home(xid)].Start(&state.Enlist{XID: xid, Serial: 1, Participants: []uint32{d.Partition}})
+		if prepare {
+			last = lanes[n.Home(xid)].Start(&state.Conclude{XID: xid, Step: state.StepPrepare})
+		}
+		_, err = last.Wait(ctx)
+		n.must(err)
+	}
+	begin("yes\xff", true)
+	begin("no", true)
+	begin("early", false)
+	if all, err := other.Transactions(ctx); err != nil || len(all) != 6 {
+		n.t.Fatalf("transactions are %+v, %v", all, err)
+	}
+	n.refuses(other.DeleteDestination(ctx, d.Name, false), "prepared transaction")
+	n.refuses(other.FinishXA(ctx, "early", true), "not been prepared")
+	for range 2 {
+		n.must(errors.Join(other.FinishXA(ctx, "yes\xff", true), other.FinishXA(ctx, "no", false), other.FinishXA(ctx, "early", false)))
+	}
+	n.refuses(other.FinishXA(ctx, "yes\xff", false), "has committed")
+	n.refuses(other.FinishXA(ctx, "no", true), "rolled back")
+	n.refuses(other.FinishXA(ctx, "unheard of", true), "no such")
+	n.awaitDepth(at("xa"), 1)
+	n.await("no transaction", func() bool { all, err := other.Transactions(ctx); return err == nil && len(all) == 0 })
+}
+
+func questionsReachEveryNode(n, other *testNode) {
+	ctx := n.patient()
+	n.Handle("echo", func(_ context.Context, question []byte) ([]byte, error) { return question, nil })
+	other.Handle("echo", func(context.Context, []byte) ([]byte, error) { return nil, errors.New("not today") })
+	answers := other.AskAll(ctx, "echo", []byte("hello"))
+	if len(answers) != 4 || string(answers[0].Data) != "hello" || !errors.Is(answers[1].Err, errors.ErrUnsupported) {
+		n.t.Fatalf("the answers are %+v", answers)
+	}
+	for want, node := range map[string]string{"not today": "n3", "there is no node": "n9"} {
+		_, err := n.Ask(ctx, node, "echo", nil)
+		n.refuses(err, want)
+	}
+	_, err := other.Ask(ctx, n.ID(), "echo", make([]byte, maxAskSize+1))
+	n.refuses(err, "the limit is")
+}
+
+func metricsFollowTheWork(n, _ *testNode) {
+	n.await("a leader's numbers", func() bool {
+		for _, r := range n.Metrics().Replicas {
+			if r.Leading && r.Group != metadataGroup && len(r.Followers) == 2 && r.Elections > 0 && r.LogBytes > 0 && r.DiskFree > 0 {
+				return r.Commit.Count > 0 && r.Commit.Sum > 0 && r.Sync.Count > 0 && len(n.LocalFigures()) > 0
+			}
+		}
+		return false
+	})
+	if n.member.layout().Common() != (meta.Vocabulary{MetadataCommand: meta.LastKind, PartitionCommand: uint32(state.LastKind), Setting: settings.LastTag}) {
+		n.t.Errorf("the nodes have %+v in common", n.member.layout().Common())
+	}
+	var l latencies
+	for _, d := range []time.Duration{0, time.Millisecond, time.Millisecond + 1, time.Hour} {
+		l.observe(d)
+	}
+	if h := l.read(); h.Count != 4 || h.Counts[2] != 1 || h.Counts[3] != 2 || h.Counts[len(h.Bounds)-1] != 3 {
+		n.t.Errorf("the histogram is %+v", h)
+	}
+}
