@@ -96,7 +96,10 @@ func (d *delivery) finish(err error) {
 	c := d.consumer
 	d.settle(err)
 	c.source.forget(d)
-	if d.tx != nil {
+	if d.withheld != nil && err != nil && d.tx == nil {
+		reveal(d.withheld)
+	}
+	if d.withheld = nil; d.tx != nil {
 		d.tx.remove(err)
 	}
 	if !d.acked {

@@ -252,7 +252,8 @@ func (c *Consumer) deletePacket() *packet.Packet {
 	switch {
 	case c.link.extended:
 		p.SetBool(packet.QuorateSeen, true)
-		for _, d := range slices.Concat(c.source.inOrder(), c.session.consumedInTransactions()) {
+		outside := slices.DeleteFunc(c.source.inOrder(), func(d *delivery) bool { return d.tx != nil })
+		for _, d := range slices.Concat(outside, c.session.consumedInTransactions()) {
 			if d.link == c.link && d.holder == c {
 				p.Body = packet.AppendIDs(p.Body, d.id.id)
 			}

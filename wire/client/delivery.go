@@ -22,20 +22,14 @@ type delivery struct {
 	// earlier is a copy that the broker took back, as after a time-out, while the
 	// application was at work on it.
 	earlier *delivery
+	// withheld is a later copy, which is due if the acknowledgement of this one fails.
+	withheld *Message
 
 	acked   bool // its acknowledgement has begun
 	written bool
 	alone   bool // to be acknowledged in a packet of its own
 	dead    bool // its acknowledgement sends it to the dead message queue
 	flushed bool // Flush reports its failure
-}
-
-// superseded reports whether the application has meanwhile acknowledged an
-// earlier copy, which settles this one too.
-func (d *delivery) superseded() bool {
-	e := d.earlier
-	d.earlier = nil
-	return e != nil && e.acked && e.err == nil
 }
 
 // sourceKey names the queue or subscription behind a consumer. A topic's message
@@ -91,39 +85,21 @@ func (s *source) forget(d *delivery) {
 	}
 }
 
-// absorb reports whether m must be kept from the application, because it has m
-// from before a reconnect or is acknowledging it.
-func (s *source) absorb(m *Message) bool {
-	fresh, held := m.delivery, s.held[m.ID]
-	switch {
-	case held == nil:
-		return false
-	case held.link != fresh.link || held.acked && m.Redelivered:
-		held.link, held.holder = fresh.link, fresh.holder
-		return true
-	case m.Redelivered:
-		fresh.earlier = held
-	}
-	return false
-}
-
 func (s *source) inOrder() []*delivery { return sortedBySerial(maps.Values(s.held)) }
 
 func sortedBySerial(deliveries iter.Seq[*delivery]) []*delivery {
 	return slices.SortedFunc(deliveries, func(a, b *delivery) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-// hand records that the application gets d. A transaction keeps its own record,
-// since a reconnect ends it and its messages must then come again.
+// hand records that the application gets d. The source forgets it once its
+// acknowledgement is answered, so a transaction keeps a record of its own.
 func (c *Consumer) hand(d *delivery) {
 	conn := c.session.conn
 	conn.handed++
 	d.serial, c.last = conn.handed, d
 	if d.tx = c.session.tx; d.tx != nil {
-		c.source.forget(d)
 		d.tx.add()
 		d.tx.consumed = append(d.tx.consumed, d)
-		return
 	}
 	c.source.held[d.id] = d
 }

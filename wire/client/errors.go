@@ -16,7 +16,8 @@ var (
 	// ErrRolledBack means that nothing in the transaction took effect.
 	ErrRolledBack = errors.New("transaction rolled back")
 	// ErrReturned means that an acknowledgement came too late: the message went
-	// back to its queue and is delivered again, perhaps to another connection.
+	// back to its queue and, unless it has been purged or dead-lettered, is
+	// delivered again, perhaps to another connection.
 	ErrReturned = errors.New("message returned for redelivery")
 
 	// ErrClosed means that the object, or the one it belongs to, was closed.

@@ -78,6 +78,7 @@ func background[T any](f func() T) <-chan T {
 type mock struct {
 	t        *testing.T
 	listener net.Listener
+	pipe     client.DialFunc // in place of listener
 	peers    chan *peer
 	lastID   atomic.Int64
 	// override can replace the reply to a routine request. Nil means no reply.
@@ -109,7 +110,12 @@ func newMock(t *testing.T) *mock {
 	return m
 }
 
-func (m *mock) address() string { return m.listener.Addr().String() }
+func (m *mock) address() string {
+	if m.pipe != nil {
+		return "mock"
+	}
+	return m.listener.Addr().String()
+}
 
 func (m *mock) replyWith(f func(request, reply *packet.Packet) *packet.Packet) { m.override.Store(&f) }
 
@@ -145,6 +151,9 @@ func (m *mock) actAsOpenMQ() {
 
 func (m *mock) dial(options ...client.Option) *client.Conn {
 	options = append([]client.Option{client.WithConnectTimeout(patience), client.WithCloseTimeout(time.Second)}, options...)
+	if m.pipe != nil {
+		options = append(options, client.WithDialer(m.pipe))
+	}
 	conn := must(client.Dial(testContext(m.t), m.address(), options...))
 	m.t.Cleanup(func() { conn.Close() })
 	return conn

@@ -14,6 +14,7 @@ const probeCount = 16
 type prefetch struct {
 	byPriority   [message.MaxPriority + 1]fifo[*Message]
 	count, bytes int
+	byID         map[MessageID]*Message // nil until a redelivery needs it, and again once the buffer is empty
 
 	limit                      int
 	onDemand                   bool // credit is given only for a Receive that waits
@@ -46,6 +47,30 @@ func (f *prefetch) push(m *Message) {
 	f.byPriority[min(m.Priority, message.MaxPriority)].push(m)
 	f.count++
 	f.bytes += m.delivery.size
+	if f.byID != nil {
+		f.byID[m.ID] = m
+	}
+}
+
+func (f *prefetch) removed(m *Message) {
+	f.bytes -= m.delivery.size
+	if f.count--; f.count == 0 {
+		f.byID = nil
+	} else if f.byID != nil {
+		delete(f.byID, m.ID)
+	}
+}
+
+func (f *prefetch) find(id MessageID) *Message {
+	if f.byID == nil && f.count > 0 {
+		f.byID = make(map[MessageID]*Message, f.count)
+		for priority := range f.byPriority {
+			for _, m := range f.byPriority[priority].items() {
+				f.byID[m.ID] = m
+			}
+		}
+	}
+	return f.byID[id]
 }
 
 func (f *prefetch) pop() *Message {
@@ -54,8 +79,7 @@ func (f *prefetch) pop() *Message {
 		priority--
 	}
 	m := f.byPriority[priority].pop()
-	f.count--
-	f.bytes -= m.delivery.size
+	f.removed(m)
 	return m
 }
 
@@ -93,7 +117,7 @@ func (c *Consumer) pop() *Message {
 		m = c.prefetch.pop()
 		d := m.delivery
 		switch {
-		case d.superseded():
+		case superseded(m):
 			m = nil
 		case !m.Expiration.IsZero() && time.Now().After(m.Expiration):
 			c.source.forget(d)
@@ -119,8 +143,7 @@ func (c *Consumer) discard(match func(*Message) bool) []*delivery {
 	var discarded []*delivery
 	for priority := message.MaxPriority; priority >= 0; priority-- {
 		for _, m := range c.prefetch.byPriority[priority].extract(match) {
-			c.prefetch.count--
-			c.prefetch.bytes -= m.delivery.size
+			c.prefetch.removed(m)
 			c.source.forget(m.delivery)
 			discarded = append(discarded, m.delivery)
 		}

@@ -21,7 +21,8 @@ type transaction struct {
 	id       int64 // 0 until the broker has begun it
 	xid      XID
 	used     bool
-	pending  int // sends and acknowledgements without a reply
+	givenUp  bool // it will not commit, so its messages are due again
+	pending  int  // sends and acknowledgements without a reply
 	consumed []*delivery
 	err      error
 }
@@ -69,7 +70,8 @@ func (tx *transaction) drain(ctx context.Context) error {
 	return tx.err
 }
 
-func (tx *transaction) dropSends() {
+func (tx *transaction) giveUp() {
+	tx.givenUp = true
 	tx.session.conn.dropTransactedSends(ErrRolledBack, func(s *send) bool { return s.tx == tx })
 }
 
@@ -138,7 +140,7 @@ func (s *Session) detach() (*transaction, error) {
 }
 
 func (s *Session) abort(tx *transaction) {
-	tx.dropSends()
+	tx.giveUp()
 	if tx.id != 0 && tx.link.err == nil {
 		s.rewind(tx.consumed, tx)
 	}

@@ -109,7 +109,7 @@ func (x *XAResource) End(ctx context.Context, xid XID, flag XAFlag) error {
 	}
 	failure := tx.drain(ctx)
 	if failure != nil {
-		tx.dropSends()
+		tx.giveUp()
 		flag = XAFail
 	}
 	if flag == XASuccess && c.inBranch(xid) {
@@ -178,7 +178,7 @@ func (x *XAResource) Rollback(ctx context.Context, xid XID) error {
 	s := x.session
 	s.conn.mu.Lock()
 	if tx := s.leave(xid); tx != nil {
-		tx.dropSends()
+		tx.giveUp()
 	}
 	s.conn.mu.Unlock()
 
