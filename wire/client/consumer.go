@@ -73,8 +73,8 @@ func (c *Consumer) open(ctx context.Context, l *link) error {
 		}
 		c.link, c.id = l, r.reply.Int(packet.JMQConsumerID)
 		l.consumers[c.id] = c
-		if allowed := creditIn(r.reply); allowed > 0 && allowed < credit {
-			c.prefetch.limit = allowed
+		if allowed := creditIn(r.reply); allowed > 0 && (l.extended || allowed < credit) { // OpenMQ may only echo the credit
+			c.prefetch.limit = min(c.prefetch.limit, allowed)
 		}
 		if c.released || s.released {
 			c.release(ErrClosed)
@@ -215,6 +215,9 @@ func (c *Consumer) Close() error {
 	c.closed = true
 	c.changed.broadcast()
 	err := c.backlog.flush(ctx, conn)
+	// A Recover or Rollback under way must first say which messages were seen.
+	// If it cannot in time, the link is as good as lost, and they all come back marked.
+	_ = c.session.settled(ctx)
 	awaitRelease(ctx, c.release(conn.withOutage(ErrClosed)))
 	c.backlog.failure = nil // err covers what the release gave up
 	return err

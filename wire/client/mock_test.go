@@ -86,8 +86,10 @@ type mock struct {
 	services atomic.Pointer[[]packet.Service]
 }
 
-func newMock(t *testing.T) *mock {
-	m := &mock{t: t, listener: must(net.Listen("tcp", "127.0.0.1:0")), peers: make(chan *peer, 1000)}
+func newMock(t *testing.T) *mock { return newMockOn(t, must(net.Listen("tcp", "127.0.0.1:0"))) }
+
+func newMockOn(t *testing.T, listener net.Listener) *mock {
+	m := &mock{t: t, listener: listener, peers: make(chan *peer, 1000)}
 	m.services.Store(&[]packet.Service{packet.QuorateService(1)})
 	m.replyWith(func(_, reply *packet.Packet) *packet.Packet { return reply })
 	var running sync.WaitGroup

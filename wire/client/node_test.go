@@ -2,6 +2,8 @@ package client_test
 
 import (
 	"context"
+	"flag"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -21,14 +23,18 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// address is that of a one-node cluster, which tests and examples share.
-var address string
+// solo is a one-node cluster, which tests and examples share. They reach it at
+// address, unless -broker puts another there, such as a fresh OpenMQ.
+var (
+	solo    *node
+	address string
+)
 
 func TestMain(m *testing.M) {
-	n := startNode(cluster.Config{Name: "solo"})
-	address = n.address
+	solo = startNode(cluster.Config{Name: "solo"})
+	flag.StringVar(&address, "broker", solo.address, "the `ADDRESS` of the broker for the tests that need only one")
 	goleak.VerifyTestMain(runner(func() int {
-		defer n.stop()
+		defer solo.stop()
 		return m.Run()
 	}))
 }
@@ -40,6 +46,7 @@ func (r runner) Run() int { return r() }
 // node is a broker in this process.
 type node struct {
 	*cluster.Node
+	server  *openmq.Server
 	address string
 	stop    func()
 }
@@ -56,7 +63,7 @@ func startNode(config cluster.Config) *node {
 		{Prefixes: port.PortMapperPrefixes, Serve: server.ServePortMapper},
 		{Prefixes: port.PacketPrefixes, Serve: server.ServePackets},
 	}})
-	return &node{Node: member, address: config.ClientAddress, stop: sync.OnceFunc(func() {
+	return &node{Node: member, server: server, address: config.ClientAddress, stop: sync.OnceFunc(func() {
 		server.Close()
 		clientPort.Close()
 		broker.Close()
@@ -74,7 +81,7 @@ func dial(t testing.TB, list string, options ...client.Option) *client.Conn {
 var lastName atomic.Int64
 
 // uniqueName keeps repeated runs of a test apart.
-func uniqueName() string { return "n" + client.LongValue(lastName.Add(1)).String() }
+func uniqueName() string { return fmt.Sprintf("n%d_%d", os.Getpid(), lastName.Add(1)) }
 
 // cuttingProxy forwards to the shared node, and cuts each connection after a
 // random number of bytes in one direction: in the middle of a packet, as a rule.
@@ -92,7 +99,7 @@ func newCuttingProxy(t *testing.T, atMost int64) *cuttingProxy {
 			if err != nil {
 				return
 			}
-			far := must(net.Dial("tcp", address))
+			far := must(net.Dial("tcp", solo.address))
 			pump := func(to, from net.Conn) {
 				if _, err := io.CopyN(to, from, 1+rand.N(atMost)); err == nil {
 					p.cuts.Add(1)
@@ -113,7 +120,7 @@ func newCuttingProxy(t *testing.T, atMost int64) *cuttingProxy {
 
 // dial sends every socket through the proxy, those to learned addresses too.
 func (p *cuttingProxy) dial(t *testing.T, options ...client.Option) *client.Conn {
-	return dial(t, address, append(options,
+	return dial(t, solo.address, append(options,
 		client.WithAddressListIterations(client.Unlimited), client.WithReconnectInterval(time.Millisecond),
 		client.WithDialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, p.listener.Addr().String())

@@ -18,6 +18,8 @@ import (
 func piped(test func(*testing.T, *mock)) func(*testing.T) {
 	return func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
+			// Pings keep the fake clock going, so a test that hangs would spin.
+			defer time.AfterFunc(24*time.Hour, func() { panic(t.Name() + " hangs") }).Stop()
 			m := &mock{t: t, peers: make(chan *peer, 1000)}
 			m.services.Store(&[]packet.Service{packet.QuorateService(1)})
 			m.heal()

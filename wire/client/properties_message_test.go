@@ -228,3 +228,14 @@ func TestRefusalsMatchTheirErrors(t *testing.T) {
 		}))
 	}
 }
+
+func TestLowerFlowLimitOfTheDestinationApplies(t *testing.T) {
+	piped(func(t *testing.T, m *mock) {
+		m.on(packet.AddConsumer, func(reply *packet.Packet) *packet.Packet { return reply.SetInt(packet.JMQSize, 50) })
+		for limit, want := range map[int]int64{30: 29, 1000: 49} {
+			_, _, p, id := m.consumer(client.ClientAck, queue, client.WithConsumerFlowLimit(limit))
+			p.deliver(id, "a", packet.FlagCreditSpent)
+			equal(t, "grant", p.expect(packet.ResumeFlow).Int(packet.JMQSize), want)
+		}
+	})(t)
+}

@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 
@@ -98,4 +99,16 @@ func TestCopyAfterARollbackComesThoughTheAckIsUnanswered(t *testing.T) {
 		p.answer(ack, packet.StatusOK)
 		receive(t, consumer, "a")
 	})(t)
+}
+
+func TestCloseWaitsForARecoverUnderWay(t *testing.T) {
+	ctx, q, s := testContext(t), client.Queue(uniqueName()), newSession(t, client.ClientAck)
+	sendTexts(t, s, q, "a")
+	consumer := must(s.NewConsumer(ctx, q))
+	receiveTexts(t, consumer, "a1")
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	wantError(t, s.Recover(ended), context.Canceled)
+	check(consumer.Close())
+	receiveTexts(t, must(s.NewConsumer(ctx, q)), "a2")
 }

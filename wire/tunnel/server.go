@@ -27,6 +27,8 @@ const (
 	// is longer than a login may take. The older ones count as connections.
 	maxNew = 1024
 	newFor = 15 * time.Second
+
+	maxQuery = 1 << 10
 )
 
 // Server serves tunnels and WebSockets. Its methods are safe for concurrent use.
@@ -105,8 +107,8 @@ func (s *Server) serveTunnel(w http.ResponseWriter, r *http.Request) {
 			t.push(f)
 		}
 		respond(w, carrier.Frame{Kind: carrier.NoOp})
-	case f.Kind != carrier.Connect:
-		http.Error(w, "A tunnel begins with a frame of type 1.", http.StatusBadRequest)
+	case f.Kind != carrier.Connect || len(r.URL.RawQuery) > maxQuery:
+		http.Error(w, "A tunnel begins with a frame of type 1 and a query of at most 1 KiB.", http.StatusBadRequest)
 	default:
 		if t := s.open(r); t != nil {
 			respond(w, carrier.Frame{Kind: carrier.Connect, Tunnel: t.id, Body: []byte(t.name)})

@@ -1,0 +1,100 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"testing"
+
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+// cutter is a dialer whose sockets the test can break.
+type cutter struct {
+	mu        sync.Mutex
+	sockets   []net.Conn
+	connected chan struct{}
+}
+
+func dialCuttable(t *testing.T, list string, options ...client.Option) (*client.Conn, *cutter) {
+	c := &cutter{connected: make(chan struct{}, 100)}
+	conn := dial(t, list, append(options, client.WithEventHook(func(e client.Event) {
+		if e.Kind == client.EventConnected {
+			c.connected <- struct{}{}
+		}
+	}), client.WithDialer(func(ctx context.Context, network, hostPort string) (net.Conn, error) {
+		socket, err := new(net.Dialer).DialContext(ctx, network, hostPort)
+		if err == nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.sockets = append(c.sockets, socket)
+		}
+		return socket, err
+	}))...)
+	<-c.connected
+	return conn, c
+}
+
+func (c *cutter) cut() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, socket := range c.sockets {
+		socket.Close()
+	}
+	c.sockets = nil
+}
+
+func (c *cutter) reconnect(t *testing.T) {
+	c.cut()
+	select {
+	case <-c.connected:
+	case <-testContext(t).Done():
+		t.Fatal("no reconnect")
+	}
+}
+
+// This holds with any broker, whether or not it has the extensions.
+func TestReconnectRestoresEverything(t *testing.T) {
+	ctx, q, topic := testContext(t), client.Queue(uniqueName()), client.Topic(uniqueName())
+	conn, socket := dialCuttable(t, address, client.WithClientID(uniqueName()))
+	s, transacted := must(conn.NewSession(ctx, client.ClientAck)), must(conn.NewSession(ctx, client.Transacted))
+	temporary := must(conn.NewTemporaryQueue(ctx))
+	consumers := map[client.Destination]*client.Consumer{
+		q:         must(s.NewConsumer(ctx, q)),
+		topic:     must(s.NewConsumer(ctx, topic, client.WithDurableSubscription("d"))),
+		temporary: must(s.NewConsumer(ctx, temporary)),
+	}
+	sendTexts(t, s, q, "a")
+	held := receive(t, consumers[q], "a")
+	sendTexts(t, transacted, q, "x")
+	socket.reconnect(t)
+
+	wantError(t, transacted.Commit(ctx), client.ErrRolledBack)
+	if err := held.Ack(ctx); errors.Is(err, client.ErrReturned) {
+		check(receive(t, consumers[q], "a").Ack(ctx))
+	} else {
+		check(err)
+	}
+	for to, consumer := range consumers {
+		sendTexts(t, transacted, to, "b")
+		check(transacted.Commit(ctx))
+		check(receive(t, consumer, "b").Ack(ctx))
+	}
+}
+
+// More messages than any of the credits of either side, which must all be renewed.
+func TestCreditsAreRenewed(t *testing.T) {
+	for _, properties := range []string{"imqConnectionFlowCount=0", "imqConnectionFlowLimitEnabled=true imqConnectionFlowLimit=200"} {
+		ctx, q, s := testContext(t), client.Queue(uniqueName()), newSession(t, client.DupsOKAck, with(properties))
+		producer, consumer := must(s.NewProducer(ctx, q)), must(s.NewConsumer(ctx, q))
+		const count = 2200
+		for i := range count {
+			sendAsync(t, producer, client.IntValue(int32(i)).String())
+		}
+		check(producer.Flush(ctx))
+		for i := range count {
+			receive(t, consumer, client.IntValue(int32(i)).String())
+		}
+	}
+}
