@@ -42,12 +42,11 @@ func (f *frontEnd) connect(headers ...string) *peer {
 	return p
 }
 
-func (p *peer) logIn(headers ...string) *frame.Frame {
+func (p *peer) logIn(headers ...string) {
 	p.t.Helper()
 	p.post(frame.Connect, append(headers, "accept-version", "1.2")...)
 	connected := p.expect(frame.Connected)
 	p.in.Version, _ = frame.Negotiate(connected.Get("version"))
-	return connected
 }
 
 func (p *peer) raw(text string) {

@@ -60,9 +60,9 @@ func TestWebSocketMessages(t *testing.T) {
 	}
 	bodies := []string{"é", "\xff", pad(spliceSize), "after a large one", pad(spliceSize) + "\xff"}
 	f.connect().sendAll(queue, bodies...)
-	check(t, conn.Write(ctx, websocket.MessageText, []byte("CONN")))
+	check(t, conn.Write(ctx, websocket.MessageText, []byte("CON")))
 	check(t, conn.Write(ctx, websocket.MessageText, nil))
-	check(t, conn.Write(ctx, websocket.MessageBinary, []byte("ECT\n\n\x00SUBSCRIBE\ndestination:"+queue+"\n\n\x00")))
+	check(t, conn.Write(ctx, websocket.MessageBinary, []byte("NECT\n\n\x00SUBSCRIBE\ndestination:"+queue+"\n\n\x00")))
 	_, _, err := conn.Read(ctx)
 	check(t, err)
 	for _, body := range bodies {
