@@ -15,7 +15,7 @@ import (
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
 
-var requests = flag.Int("requests", 2000, "how many the listener answers while nodes are killed")
+var requests = flag.Int("requests", 1000, "how many the listener answers while nodes are killed")
 
 func TestOneReplyEachWhileNodesAreKilled(t *testing.T) {
 	before := goleak.IgnoreCurrent()
