@@ -105,8 +105,9 @@ func (o *listenOptions) specFromFlags(args []string) (*listenSpec, error) {
 			texts = repeated.GetSlice()
 		}
 		for _, text := range texts {
-			key, found := strings.ReplaceAll(flag.Name, "-", "_"), true
+			key := strings.ReplaceAll(flag.Name, "-", "_")
 			if key == "set" {
+				var found bool
 				if key, text, found = strings.Cut(text, "="); !found {
 					return nil, fmt.Errorf("--set %q is not KEY=VALUE", key)
 				}

@@ -5,15 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/client"
@@ -124,7 +122,7 @@ func TestListen(t *testing.T) {
 		"output is the reply": testListenReplies, "failure redelivers": testListenRedelivers,
 		"message data stays data": testListenEnvironment, "limits": testListenLimits,
 		"shutdown": testListenShutdown, "second signal": testListenSecondSignal,
-		"post": testListenPost, "file and reload": testListenReload, "giving up": testListenGivesUp,
+		"post": testListenPost, "file and reload": testListenReload, "giving up": testListenGivesUp, "pool": testListenPool,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, node.Address) })
 	}
@@ -182,7 +180,6 @@ func testListenLimits(t *testing.T, address string) {
 	l.awaitLog("max_output of 4 bytes", 1)
 	l.stop()
 
-	// The child holds standard error open, so the process ends only if that is killed too.
 	l.Process = cli{t, address}.spawn(harness.Command{Args: []string{
 		"listen", l.queue, "--exec", "sleep 600; true", "--handler-timeout", "100ms", "--set", "rollback_on_failure=false",
 	}})
@@ -213,7 +210,12 @@ func testListenShutdown(t *testing.T, address string) {
 }
 
 func testListenSecondSignal(t *testing.T, address string) {
-	l := startListen(t, address, "--exec", gatedScript)
+	l := startListen(t, address, "--exec", "(echo begun >&2; sleep 600; true) > pipe; true")
+	// The pipe ends only when the command's children have.
+	l.must(syscall.Mkfifo(filepath.Join(l.dir, "pipe"), 0o600))
+	pipe, err := os.OpenFile(filepath.Join(l.dir, "pipe"), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	l.must(err)
+	defer pipe.Close()
 	l.send(l.queue, client.NewTextMessage("first"))
 	l.awaitLog("begun", 1)
 	l.Signal(syscall.SIGTERM)
@@ -222,109 +224,12 @@ func testListenSecondSignal(t *testing.T, address string) {
 	if result := l.Wait(); result.Code != exitFailure || !strings.Contains(result.Stderr, "will come again") {
 		t.Errorf("exit code %d: %s", result.Code, result.Stderr)
 	}
+	_ = pipe.SetReadDeadline(time.Now().Add(harness.Patience)) // where pipes have none, the read does not wait
+	_, err = io.ReadAll(pipe)
+	l.must(err)
 	if m, body := l.receive(l.queue); body != "first" || !m.Redelivered {
 		t.Errorf("left on the queue: %q, redelivered %v", body, m.Redelivered)
 	}
-}
-
-func testListenPost(t *testing.T, address string) {
-	requests := make(chan *http.Request, 10)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		switch {
-		case r.URL.Path != "/hook":
-			t.Errorf("a redirect was followed to %s", r.URL)
-		case r.Header.Get("JMS-Delivery-Count") == "1":
-			http.Redirect(w, r, "/elsewhere", http.StatusFound)
-		case r.Header.Get("JMS-Delivery-Count") == "2":
-			fmt.Fprint(w, strings.Repeat("x", 101))
-		default:
-			requests <- r
-			w.Header().Set("Content-Type", "text/csv")
-			fmt.Fprintf(w, "got %s", body)
-		}
-	}))
-	t.Cleanup(server.Close)
-	l := startListen(t, address, "--post", server.URL+"/hook", "--header", "Authorization: Bearer t",
-		"--max-output", "100", "--set", "content_type_property=type")
-	m := awkwardMessage()
-	if reply, body := l.ask(l.queue, m); !strings.HasPrefix(body, "got $(touch") || reply.Properties["type"].String() != "text/csv" {
-		t.Errorf("the reply is %q with %v", body, reply.Properties)
-	}
-	l.awaitLog("status 302", 1)
-	l.awaitLog("max_output", 1)
-	headers := (<-requests).Header
-	for name, want := range map[string]string{
-		"Authorization": "Bearer t", "Content-Type": "text/plain; charset=utf-8", "X-Extra": "", "X-Name": "", "X-Type": "",
-		"JMS-Correlation-ID": "c%0D%0AX-Extra:%201", "JMS-Destination": "queue:" + l.queue, "JMS-Redelivered": "true",
-	} {
-		if got := headers.Get(name); got != want {
-			t.Errorf("%s: got %q, want %q", name, got, want)
-		}
-	}
-	properties, err := url.ParseQuery(headers.Get("JMS-Properties"))
-	l.must(err)
-	for name, value := range m.Properties {
-		if properties.Get(name) != value.String() || len(properties) != len(m.Properties) {
-			t.Errorf("property %q is not among %q", name, properties)
-		}
-	}
-	m.SetProperty("type", client.StringValue("Text/XML; charset=utf-8"))
-	l.ask(l.queue, m)
-	if got := (<-requests).Header.Get("Content-Type"); got != "text/xml; charset=utf-8" {
-		t.Errorf("the content type is %q", got)
-	}
-}
-
-func testListenReload(t *testing.T, address string) {
-	l := prepareListen(t, address)
-	a, b := l.queue+".a", l.queue+".b"
-	entry := func(queue, more string) string {
-		return fmt.Sprintf("[[listener]]\ndestination = %q\nfactory = 'ours'\n%s\n", queue, more)
-	}
-	factory := fmt.Sprintf("\xef\xbb\xbf[factory.ours]\r\nimqAddressList = [%q]\nimqPingInterval = 5\n", address)
-	reloads := 0
-	reload := func(entries ...string) {
-		t.Helper()
-		l.write("l.toml", factory+strings.Join(entries, ""))
-		l.Signal(syscall.SIGHUP)
-		reloads++
-		l.awaitLog("reloaded", reloads)
-	}
-	l.write("answer", "beside the file")
-	l.write("l.toml", factory+entry(a, "exec = 'cat answer'"))
-	l.Process = cli{t, harness.Loopback(harness.ReservePorts(t))}.spawn(harness.Command{
-		Args: []string{"listen", "--config", filepath.Join(l.dir, "l.toml")},
-	})
-	l.wantReply(a, "", "beside the file")
-
-	gated := "exec = '" + gatedScript + "'"
-	reload(entry(a, "exec = 'cat answer'"), entry(b, gated))
-	l.send(b, new(client.Message))
-	l.send(b, new(client.Message))
-	l.awaitLog("begun", 1)
-	reload(entry(a, "exec = 'cat answer'"), entry(b, gated+"\nworkers = 2"))
-	l.awaitLog("begun", 2)
-	l.write("go", "")
-	if strings.Contains(l.Stderr(), "stopped") {
-		t.Errorf("adding and resizing stopped a listener: %s", l.Stderr())
-	}
-
-	l.write("l.toml", factory+entry(a, "exec = 'cat'\nworkers = 0"))
-	l.Signal(syscall.SIGHUP)
-	l.awaitLog("stays as it was", 1)
-	l.wantReply(a, "", "beside the file")
-
-	reload(entry(a, "exec = 'echo changed'"), entry(b, gated+"\nstopped = true"))
-	l.wantReply(a, "", "changed\n")
-	l.send(b, client.NewTextMessage("waits"))
-	reload(entry(b, gated+"\nstopped = true"))
-	l.send(a, client.NewTextMessage("waits"))
-	l.receive(a)
-	l.receive(b)
-	reload(entry(b, gated))
-	l.wantReply(b, "back", "back")
-	l.stop()
 }
 
 func testListenGivesUp(t *testing.T, address string) {
