@@ -23,6 +23,7 @@ type client struct {
 	inbox     map[int64][]received
 	unflushed int
 	throttles []bool
+	dropped   error
 }
 
 type received struct {
@@ -46,7 +47,17 @@ func (c *client) Throttle(paused bool) {
 	c.throttles = append(c.throttles, paused)
 }
 
-func (*client) Drop(error) {}
+func (c *client) Drop(cause error) {
+	c.record.Lock()
+	defer c.record.Unlock()
+	c.dropped = cause
+}
+
+func (c *client) cause() error {
+	c.record.Lock()
+	defer c.record.Unlock()
+	return c.dropped
+}
 
 func (n *node) connect(mode AckMode) *client {
 	n.t.Helper()

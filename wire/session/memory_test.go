@@ -1,0 +1,146 @@
+package session
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// with returns another broker on the same node.
+func (n *node) with(config Config) *node {
+	config.Cluster = n.cluster
+	b := NewBroker(config)
+	n.t.Cleanup(b.Close)
+	return &node{Broker: b, t: n.t}
+}
+
+func TestNodeLimits(t *testing.T) {
+	together(t, startNode(t), map[string]func(*testing.T, *node){
+		"client_memory": testClientMemory, "orphaned sends": testOrphans, "transaction sizes": testTransactionSizes,
+		"transaction_timeout": testTransactionTimeout, "listing": testListing,
+	})
+}
+
+// Without the bound, the stalled clients would hold all 36 MiB of their copies here.
+func testClientMemory(t *testing.T, n *node) {
+	const limit, size, count, stalledCount = 1 << 20, 64 << 10, 48, 12
+	n, news := n.with(Config{ClientMemory: limit}), topic("flood")
+	var stalled []*client
+	var consumers []int64
+	for range stalledCount {
+		c := n.connect(ClientAck)
+		stalled, consumers = append(stalled, c), append(consumers, c.consume(news))
+	}
+	healthy := n.connect(ClientAck)
+	consumer, labels := healthy.consume(news), numbers(count)
+	for _, label := range labels {
+		healthy.store(0, sized(news, label, size))
+		healthy.expect(consumer, label)
+		held := 0
+		for _, c := range stalled {
+			c.mu.Lock()
+			held += c.holds()
+			c.mu.Unlock()
+		}
+		if held > limit+stalledCount*(reserve+chargeStep) {
+			t.Fatalf("the stalled clients hold %d bytes", held)
+		}
+	}
+
+	// In the end the node closes those that hold the most, and no more than it must.
+	for i := 0; i <= idleBeforeClose; i++ {
+		n.relieveOnce()
+	}
+	if n.memory.over() || healthy.cause() != nil {
+		t.Fatalf("%d bytes are held, and the healthy client has %v", n.memory.delivering.Load(), healthy.cause())
+	}
+	survivors := 0
+	for i, c := range stalled {
+		if c.cause() == nil {
+			survivors++
+			c.expect(consumers[i], strings.Join(labels, " "))
+		}
+		c.Abandon()
+	}
+	if healthy.Abandon(); survivors == 0 || survivors == stalledCount || n.memory.delivering.Load() != 0 {
+		t.Fatalf("%d survived, and %d bytes are still counted", survivors, n.memory.delivering.Load())
+	}
+}
+
+func testOrphans(t *testing.T, n *node) {
+	n = n.with(Config{ClientMemory: 1 << 20})
+	q, leaver, c := queue("orphans"), n.connect(AutoAck), n.connect(AutoAck)
+	partition := n.partitionOf(q)
+	n.memory.orphan(partition+1, 1<<20)
+	c.send(0, q, "another partition's trouble")
+	n.memory.orphan(partition+1, -1<<20)
+
+	leaver.send(0, q, "opens the lane")
+	// The lock keeps the partition's answers from being taken, as an outage would.
+	leaver.mu.Lock()
+	lane := leaver.lanes[partition]
+	leaver.sendTo(&leaver.producers[leaver.routes[q]].targets[0], Send{Message: sized(q, "left", 1<<20)}, leaver.producers[leaver.routes[q]], nil, nil, func(error) {})
+	leaver.end(errClientLeft, false)
+	err := n.memory.admit(partition)
+	leaver.mu.Unlock()
+	if refusedFor(t, err, ErrUnavailable, "closed connections"); lane.unanswered < 1<<20 {
+		t.Fatalf("the lane counts %d bytes", lane.unanswered)
+	}
+	await(t, "the orphans to be answered", func() bool { return n.memory.orphaned.Load() == 0 })
+	c.send(0, q, "after")
+
+	n.memory.orphan(partition, 1<<20)
+	refused(t, c.try(Send{Message: labelled(q, "refused")}), ErrUnavailable)
+}
+
+func testTransactionSizes(t *testing.T, n *node) {
+	n = n.with(Config{TransactionMaxBytes: 8 << 10, TransactionMemory: 12 << 10})
+	q, first, second := queue("sizes"), n.connect(Transacted), n.connect(Transacted)
+	tx := first.id(first.Begin(first.own))
+	first.store(tx, sized(q, "a", 6<<10))
+	refusedFor(t, second.try(Send{Transaction: second.id(second.Begin(second.own)), Message: sized(q, "b", 7<<10)}), ErrFull, "transaction_memory")
+	refusedFor(t, first.try(Send{Transaction: tx, Message: sized(q, "c", 3<<10)}), ErrFull, "transaction_max_bytes")
+	refused(t, first.Commit(t.Context(), tx), ErrRolledBack)
+}
+
+func testTransactionTimeout(t *testing.T, n *node) {
+	n = n.with(Config{TransactionTimeout: 10 * time.Millisecond})
+	q, other, c := queue("slow"), n.connect(ClientAck), n.connect(Transacted)
+	other.send(0, q, "a")
+	idle, tx, branch := c.id(c.Begin(c.own)), c.id(c.Begin(c.own)), c.id(c.StartXA("slow", false))
+	c.acknowledge(tx, c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a"))
+	c.send(branch, q, "never")
+	other.expect(other.consume(q), "a*2")
+	await(t, "the sends to be let go", func() bool { return n.transactionBytes.Load() == 0 })
+	refusedFor(t, c.Commit(t.Context(), tx), ErrRolledBack, "transaction_timeout")
+	refusedFor(t, c.EndXA(t.Context(), "slow", false), ErrRolledBack, "transaction_timeout")
+	check(t, c.Commit(t.Context(), idle))
+}
+
+func testListing(t *testing.T, n *node) {
+	n = n.with(Config{})
+	q, c := queue("listed"), n.connect(Transacted)
+	check(t, c.SetClientID(t.Context(), "lister", false))
+	tx := c.id(c.Begin(c.own))
+	c.send(tx, q, "a", "b")
+	check(t, c.Commit(t.Context(), tx))
+	tx = c.id(c.Begin(c.own))
+	consumer := c.add(ConsumerOptions{Destination: q, Selector: "TRUE"}, 5)
+	c.acknowledge(tx, c.expect(consumer, "a b")[:1])
+	c.send(tx, message.Destination{Kind: message.Topic, Name: "listed"}, "c")
+
+	list := n.Connections()
+	info := list[0]
+	if len(list) != 1 || info.User != "guest" || info.ClientID != "lister" || info.ID == uint64(c.options.ID) || info.Producers != 2 ||
+		info.Consumers[0] != (ConsumerInfo{ID: consumer, Destination: q, Selector: "TRUE", Started: true, Credit: 3, Unacknowledged: 2}) ||
+		len(info.Transactions) != 1 || info.Transactions[0].Sends != 1 || info.Transactions[0].Acknowledgements != 1 {
+		t.Fatalf("got %+v", list)
+	}
+	if n.CloseConnection(info.ID+1) || !n.CloseConnection(info.ID) || len(n.Connections()) != 0 {
+		t.Fatal("the wrong connection was closed")
+	}
+	c.awaitEviction("administrator")
+	n.awaitDepth(q, 2, 0)
+}
