@@ -120,7 +120,8 @@ func (c *Connection) emptyBuffer(con *consumer) {
 }
 
 func (c *Connection) congested() bool {
-	return c.unwritten >= socketWindow || c.options.Chunk > 0 && c.chunkLeft == 0
+	return c.unwritten >= socketWindow || c.unwritten >= tightWindow && c.broker.memory.tight() ||
+		c.options.Chunk > 0 && c.chunkLeft == 0
 }
 
 func (c *Connection) flowing(con *consumer) bool {
@@ -164,7 +165,7 @@ func (c *Connection) feedStarved() {
 
 func (c *Connection) askForMore(l *leg) {
 	con, window := l.consumer, uint64(consumerWindow)
-	if c.broker.memory.over() {
+	if c.broker.memory.tight() {
 		window = tightWindow
 	}
 	limit := state.Position{Number: l.received.Number, Bytes: l.received.Bytes - l.buffered + window}

@@ -15,9 +15,9 @@ const (
 	// DefaultClientMemory is the default of Config.ClientMemory.
 	DefaultClientMemory = 512 << 20
 
-	// reserve is what a connection may hold whatever the others do, and
-	// tightWindow is a consumer's window while the node is over its bound.
-	reserve     = 128 << 10
+	// A connection that holds less than reserve may take a message of that size, whatever the others do.
+	reserve = 128 << 10
+	// tightWindow replaces consumerWindow and socketWindow while memory is short.
 	tightWindow = 32 << 10
 	// chargeStep keeps small changes off the counter that all connections share.
 	chargeStep = 16 << 10
@@ -43,7 +43,9 @@ type memory struct {
 	byPartition map[uint32]int
 }
 
-func (m *memory) over() bool { return m.delivering.Load() > m.limit }
+// tight says that memory is short, which only slows deliveries. Once it is over, they are turned back.
+func (m *memory) tight() bool { return m.delivering.Load() > m.limit-m.limit/4 }
+func (m *memory) over() bool  { return m.delivering.Load() > m.limit }
 
 func (m *memory) orphan(partition uint32, size int) {
 	m.mu.Lock()
@@ -87,7 +89,8 @@ func (c *Connection) account() {
 		return
 	}
 	c.charged = holds
-	if m := &c.broker.memory; m.delivering.Add(int64(change)) > m.limit && change > 0 {
+	m := &c.broker.memory
+	if m.delivering.Add(int64(change)); change > 0 && m.tight() {
 		notify(m.short)
 	}
 }
@@ -101,7 +104,7 @@ func notify(wake chan struct{}) {
 
 // canHold reports whether the node has the memory for one more delivery to this connection.
 func (c *Connection) canHold(size int) bool {
-	return c.holds()+size <= reserve || !c.broker.memory.over()
+	return c.holds() < reserve && size <= reserve || !c.broker.memory.over()
 }
 
 // park returns a consumer's waiting messages unseen, and asks for no more
@@ -142,7 +145,7 @@ func (b *Broker) relieveOnce() (busy bool) {
 	for _, c := range connections {
 		busy = c.relieve() || busy
 	}
-	return busy || b.memory.over()
+	return busy || b.memory.tight()
 }
 
 // relieve takes memory back from a connection that makes no progress, and lets
@@ -150,12 +153,12 @@ func (b *Broker) relieveOnce() (busy bool) {
 func (c *Connection) relieve() (parked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hoarding := c.holds() > reserve && c.broker.memory.over()
+	hoarding := c.holds() > reserve && c.broker.memory.tight()
 	if hoarding {
 		c.idle++
 	}
-	if hoarding && c.idle > idleBeforeClose {
-		c.dropLocked(fmt.Errorf("%w: it has stopped reading, and the node has reached client_memory", ErrEvicted))
+	if hoarding && c.idle > idleBeforeClose && c.unwritten > reserve {
+		c.dropLocked(fmt.Errorf("%w: it has stopped reading, and the node is short of client_memory", ErrEvicted))
 	}
 	for _, con := range c.consumers {
 		switch {

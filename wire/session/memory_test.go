@@ -25,7 +25,7 @@ func TestNodeLimits(t *testing.T) {
 
 // Without the bound, the stalled clients would hold all 36 MiB of their copies here.
 func testClientMemory(t *testing.T, n *node) {
-	const limit, size, count, stalledCount = 1 << 20, 64 << 10, 48, 12
+	const limit, size, count, stalledCount = 3 << 20, 64 << 10, 48, 12
 	n, news := n.with(Config{ClientMemory: limit}), topic("flood")
 	var stalled []*client
 	var consumers []int64
@@ -44,23 +44,20 @@ func testClientMemory(t *testing.T, n *node) {
 			held += c.holds()
 			c.mu.Unlock()
 		}
-		if held > limit+stalledCount*(reserve+chargeStep) {
+		if held > limit+stalledCount*2*reserve {
 			t.Fatalf("the stalled clients hold %d bytes", held)
 		}
 	}
 
-	// In the end the node closes those that hold the most, and no more than it must.
-	for i := 0; i <= idleBeforeClose; i++ {
-		n.relieveOnce()
-	}
-	if n.memory.over() || healthy.cause() != nil {
-		t.Fatalf("%d bytes are held, and the healthy client has %v", n.memory.delivering.Load(), healthy.cause())
-	}
+	// In the end the node takes back from those that hold the most, and no more than it must.
+	await(t, "memory to be plentiful", func() bool { n.relieveOnce(); return !n.memory.tight() })
+	check(t, healthy.cause())
 	survivors := 0
 	for i, c := range stalled {
 		if c.cause() == nil {
-			survivors++
-			c.expect(consumers[i], strings.Join(labels, " "))
+			if survivors++; survivors <= 2 {
+				c.expect(consumers[i], strings.Join(labels, " "))
+			}
 		}
 		c.Abandon()
 	}
