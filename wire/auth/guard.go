@@ -142,6 +142,16 @@ func (g *Guard) LoginDigest(peer Peer, name string, nonce, answer []byte) (Ident
 	return Identity{Name: name, Roles: user.Roles}, nil
 }
 
+// NameForLog returns a name that was given in a login if it is a user's. Any other may be a mistyped password.
+func (g *Guard) NameForLog(name string) string {
+	if users := g.config.Users(); users != nil {
+		if _, known := users.User(name); known {
+			return name
+		}
+	}
+	return "(unknown)"
+}
+
 // HashPassword is the function of that name, within the bound on hashing.
 func (g *Guard) HashPassword(ctx context.Context, user, password string, digest bool) (string, error) {
 	if err := g.awaitTurn(ctx); err != nil {

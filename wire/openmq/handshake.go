@@ -186,7 +186,8 @@ func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) e
 		c.session, err = broker.Connect(options, c)
 	}
 	if err != nil {
-		c.out.send(c.refuse(p, c.statusOf(err), err.Error()))
+		c.logger.Warn("refusing connection", "user", broker.Guard().NameForLog(user), "reason", err)
+		c.out.send(failure(p.Type, p.CID, c.statusOf(err), err.Error()))
 		c.dismiss(goodbye(packet.GoodbyeError, err.Error()), 0)
 		return errLeaving
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -79,7 +80,7 @@ type frontEnd struct {
 	*Server
 	t       *testing.T
 	address string
-	log     logBuffer
+	log     *logBuffer
 }
 
 func start(t *testing.T, config Config) *frontEnd {
@@ -88,19 +89,22 @@ func start(t *testing.T, config Config) *frontEnd {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &frontEnd{t: t, address: listener.Addr().String()}
+	f := &frontEnd{t: t, address: listener.Addr().String(), log: new(logBuffer)}
 	if config.Broker == nil {
 		config.Broker = sharedBroker
 	}
 	config.Port, config.Version = listener.Addr().(*net.TCPAddr).Port, "test"
-	config.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &f.log})
+	config.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: f.log})
 	f.Server = NewServer(config)
+	other := stomp.NewServer(stomp.Config{Broker: config.Broker, Logger: config.Logger})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
 		{Prefixes: port.PortMapperPrefixes, Serve: f.ServePortMapper},
 		{Prefixes: port.PacketPrefixes, Serve: f.ServePackets},
+		{Prefixes: stomp.Prefixes, Serve: other.ServeConn},
 	}})
 	t.Cleanup(func() {
 		f.Close()
+		other.Close()
 		clientPort.Close()
 		if t.Failed() {
 			t.Logf("log:\n%s", f.log.String())
