@@ -1,6 +1,7 @@
 package openmq
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,12 @@ func (o operation) allows(user string) bool {
 		return false
 	}
 	return o.needs == "?" || strings.Trim(o.needs, user) == ""
+}
+
+// spares reports whether a user has more than the operation needs, so that its success would show nothing.
+func (o operation) spares(user string) bool {
+	least := map[string]string{"": auth.MonitorRole, "?": "r w c"}[o.needs]
+	return o.allows(user) && user != o.needs && !slices.Contains(strings.Fields(least), user)
 }
 
 var operations = []operation{
@@ -164,7 +171,7 @@ func TestEveryOperationAsEveryUser(t *testing.T) {
 		t.Run(o.name, func(t *testing.T) {
 			f := f.in(t)
 			stage := f.stage()
-			for _, user := range users {
+			for _, user := range slices.DeleteFunc(slices.Clone(users), o.spares) {
 				c := &trial{client: f.connectAs(user)}
 				c.own = c.session(packet.AckModeClient)
 				o.openmq(c, stage.next(o.allows(user)))

@@ -51,6 +51,7 @@ type connection struct {
 	// the client was last told.
 	session         *session.Connection
 	highlyAvailable bool
+	extended        bool // it speaks Quorate's extensions
 	followsList     bool // it takes new address lists, and moves on when dismissed
 	seated          bool // it has taken one of the node's seats
 	tolerated       bool // it came while the node was draining, and cannot be redirected

@@ -40,6 +40,8 @@ func (c *connection) addConsumer(r request, p *packet.Packet) {
 		if limit := min(c.session.FlowLimit(id), math.MaxInt32); limit > 0 && (credit < 0 || credit > limit) {
 			credit = limit
 			reply.SetInt(packet.JMQSize, int32(limit))
+		} else if limit > 0 && c.extended { // the Java client would take it in place of its own, lower one
+			reply.SetInt(packet.JMQSize, int32(limit))
 		}
 		// The reply goes first: the client drops messages for a consumer it does not know.
 		r.finishWith(reply, err)

@@ -72,7 +72,7 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 	config, addresses := &c.server.config, c.server.addresses()
 	c.highlyAvailable = !config.DisableHA && hello.Bool(packet.JMQHAClient)
 	c.followsList = c.highlyAvailable || hello.Bool(packet.JMQReconnectable)
-	if speaksQuorate(hello) {
+	if c.extended = speaksQuorate(hello); c.extended {
 		c.followsList = hello.Bool(packet.JMQReconnectable)
 	}
 

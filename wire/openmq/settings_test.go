@@ -41,6 +41,10 @@ func TestClientIsToldTheLowerFlowLimit(t *testing.T) {
 		}
 		c.ok((&consumer{id: reply.Int(packet.JMQConsumerID)}).remove())
 	}
+	extended := c.front.dial().logIn(quorateHello())
+	if got := extended.ok(addConsumer(0, queue).SetInt(packet.JMQSize, 1)).Int(packet.JMQSize); got != 2 {
+		t.Errorf("the Go client is told %d", got)
+	}
 	c.producer(queue).send("a", "b", "c", "d", "e")
 	k := c.consumer(queue)
 	for _, pair := range [][2]string{{"a", "b"}, {"c", "d"}} {
