@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
-	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -54,8 +53,8 @@ type Figures struct {
 
 // Figures describes queues and subscriptions, oldest first, or fails with ErrNotLeader.
 func (p *Partition) Figures(q FigureQuery) (all []Figures, err error) {
-	now := clock.Wall(time.Now()).UnixMilli()
 	err = p.leading(func(l *Leader) {
+		now := l.term.Wall(time.Now()).UnixMilli()
 		for _, id := range p.state.QueuesAt(q.Address) {
 			f := l.figures(id, now)
 			if q.History {

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"context"
 	"maps"
 	"time"
 
@@ -9,10 +8,12 @@ import (
 	"github.com/quoratemq/quorate/partition/clock"
 )
 
-// releaseIdle enforces idle_timeout, as often as leases are looked at. Every
-// replica releases its own cache, and the leader sheds transient messages.
+// idleInterval is how often idle queues are looked for, and so how late idle_timeout may be.
+const idleInterval = 500 * time.Millisecond
+
+// releaseIdle enforces idle_timeout. Every replica releases its own cache, and the leader sheds transient messages.
 func (p *Partition) releaseIdle() {
-	ticker := time.NewTicker(p.config.SessionLease / leaseTicks)
+	ticker := time.NewTicker(idleInterval)
 	defer ticker.Stop()
 	// The last use of each idle queue that has been dealt with.
 	released, emptied := map[state.QueueID]int64{}, map[state.QueueID]int64{}
@@ -42,19 +43,35 @@ func (p *Partition) releaseIdle() {
 
 // release drops the entries that hold a queue's bodies from the cache, a page at a time.
 func (p *Partition) release(id state.QueueID) {
-	var last uint64
-	for _, phase := range []state.Phase{state.PhaseReady, state.PhaseScheduled} {
-		for s := (stretch{more: true}); s.more && p.alive.Err() == nil; {
-			p.mu.Lock()
-			s = p.stretch(id, phase, s.next, MaxPageItems)
-			p.mu.Unlock()
-			for _, m := range s.messages {
-				if m.body.first.Index != last {
-					last = m.body.first.Index
-					p.config.Store.Evict(last)
-				}
-				p.evictRest(m.body)
+	var entries []uint64
+	note := func(b body) {
+		if n := len(entries); n == 0 || entries[n-1] != b.first.Index {
+			entries = append(entries, b.first.Index)
+		}
+		for _, part := range b.rest {
+			entries = append(entries, part.Index)
+		}
+	}
+	scheduled := stretch{more: true}
+	for from, more := state.Place(0), true; (more || scheduled.more) && p.alive.Err() == nil; entries = entries[:0] {
+		p.mu.Lock()
+		// The ready ones may be millions, and are not copied.
+		seen := 0
+		for r := range p.state.Ready(id, from) {
+			note(p.bodyOf(r))
+			if from, seen = r.Place+1, seen+1; seen == MaxPageItems {
+				break
 			}
+		}
+		if more = seen == MaxPageItems; scheduled.more {
+			scheduled = p.stretch(id, state.PhaseScheduled, scheduled.next, MaxPageItems)
+			for _, m := range scheduled.messages {
+				note(m.body)
+			}
+		}
+		p.mu.Unlock()
+		for _, index := range entries {
+			p.config.Store.Evict(index)
 		}
 	}
 }
@@ -71,17 +88,16 @@ func (p *Partition) shedTransient(id state.QueueID) bool {
 	s := Sweep{Action: shed, From: Bookmark{Queue: id}}
 	for s.From.Queue == id {
 		step, due := sweeper{p: p, Sweep: s}, false
-		err := p.leading(func(*Leader) {
-			if due = p.state.Sheds(id, clock.Wall(time.Now()).UnixMilli()); due {
+		err := p.leading(func(l *Leader) {
+			if due = p.state.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
 				step.locate([]state.QueueID{id})
 			}
 		})
 		if err != nil || !due {
 			return false
 		}
-		ctx, cancel := context.WithTimeout(p.alive, p.config.SessionLease)
-		swept, err := step.take(ctx, id)
-		if cancel(); err != nil {
+		swept, err := step.take(p.alive, id)
+		if err != nil {
 			return false
 		}
 		s.From = swept.Next

@@ -17,6 +17,7 @@ const leaseTicks = 10
 // Leader is the work of one term. The partition's mutex guards its fields.
 type Leader struct {
 	p        *Partition
+	term     *consensus.Term
 	wake     chan struct{}
 	errand   chan struct{}
 	resigned bool
@@ -42,7 +43,7 @@ type Leader struct {
 
 func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 	l := &Leader{
-		p: p, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
+		p: p, term: term, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
 		streams: map[state.SessionID]*Stream{}, silence: map[state.SessionID]int{},
 		transferred: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
 		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
-	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -52,7 +51,7 @@ func (r *round) seal() {
 func (l *Leader) compose(now time.Time) *round {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	r := &round{now: clock.Wall(now).UnixMilli(), attaching: len(l.attaching)}
+	r := &round{now: l.term.Wall(now).UnixMilli(), attaching: len(l.attaching)}
 	if l.resigned {
 		return r
 	}
@@ -137,5 +136,5 @@ func (l *Leader) conclude(r *round, now time.Time) (wait int64, ok bool) {
 		signal(l.wake)
 	}
 	at, ok := l.p.state.NextDue()
-	return max(at-clock.Wall(now).UnixMilli(), 0), ok
+	return max(at-l.term.Wall(now).UnixMilli(), 0), ok
 }

@@ -113,15 +113,6 @@ func (p *Partition) Sweep(ctx context.Context, s Sweep) (Swept, error) {
 	return step.take(ctx, ids[len(ids)-1])
 }
 
-func (p *Partition) sweepAll(ctx context.Context, s Sweep) error {
-	for {
-		swept, err := p.Sweep(ctx, s)
-		if s.From = swept.Next; err != nil || !swept.More {
-			return err
-		}
-	}
-}
-
 // sweeper is one step of a sweep.
 type sweeper struct {
 	p *Partition

@@ -25,7 +25,7 @@ const (
 	// errandTimeout bounds one attempt, so that a partition without quorum holds nothing up for long.
 	errandTimeout = 10 * time.Second
 
-	firstRetry, lastRetry = 100 * time.Millisecond, 2 * time.Second
+	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 )
 
 // Router finds other partitions.
@@ -40,12 +40,9 @@ func Run(ctx context.Context, leader *partition.Leader, router Router, log hclog
 	resolver := &resolver{leader: leader}
 	// Each has its own loop, so that a full target delays no transaction.
 	var loops sync.WaitGroup
-	var signals []chan struct{}
-	for _, work := range []func(*trip) (bool, error){mover.move, resolver.resolve} {
-		changed := make(chan struct{}, 1)
-		signals = append(signals, changed)
-		loops.Go(func() { repeat(ctx, router, log, changed, work) })
-	}
+	signals := []chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
+	loops.Go(func() { mover.run(ctx, signals[0]) })
+	loops.Go(func() { repeat(ctx, router, log, signals[1], resolver.resolve) })
 	defer loops.Wait()
 	for {
 		select {

@@ -32,7 +32,13 @@ func (r *router) Link(uint32) *link.Link {
 	return r.link.Load()
 }
 
-func (*router) Locate(context.Context, message.Destination, bool) (uint32, error) { return 1, nil }
+// Locate never answers for the queue "unreachable".
+func (*router) Locate(ctx context.Context, d message.Destination, _ bool) (uint32, error) {
+	if d.Name == "unreachable" {
+		<-ctx.Done()
+	}
+	return 1, ctx.Err()
+}
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -3,6 +3,8 @@ package courier
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -12,66 +14,90 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// mover carries a partition's outboxes to their targets, a page of each in turn.
+const (
+	// maxCarriers bounds the pages that are on their way at once.
+	maxCarriers = 16
+	// longestRest bounds how long a target that has room again goes unnoticed.
+	longestRest = 2 * time.Second
+)
+
+// mover carries a partition's outboxes to their targets. Each goes at its own
+// pace, so a target that is full, or has no leader, delays no other.
 type mover struct {
 	leader *partition.Leader
 	router Router
 	log    hclog.Logger
-	routes map[state.Route]*progress
 }
 
-// progress is how one outbox fares.
+// progress is how one outbox fares. While it is busy, its carrier alone touches the rest.
 type progress struct {
+	busy  bool
 	moved uint64 // the last position that the target has committed
 	// After a failure the route rests until a time, and then tries a single letter.
 	rest  time.Duration
 	until time.Time
 }
 
-// move returns no error: one route's trouble must not make the others wait for a retry.
-func (m *mover) move(t *trip) (done bool, err error) {
-	for busy := true; busy && t.ctx.Err() == nil; {
-		busy, done = false, true
-		routes := map[state.Route]*progress{}
-		for _, backlog := range m.leader.Backlogs() {
-			p := m.routes[backlog.Route]
-			if p == nil {
-				p = new(progress)
+func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
+	var carriers sync.WaitGroup
+	defer carriers.Wait()
+	routes, active := map[state.Route]*progress{}, 0
+	finished := make(chan *progress, maxCarriers)
+	for {
+		var rested <-chan time.Time
+		backlogs := m.leader.Backlogs()
+		// So that no route waits for ever when there are more than carriers.
+		rand.Shuffle(len(backlogs), func(i, j int) { backlogs[i], backlogs[j] = backlogs[j], backlogs[i] })
+		for _, backlog := range backlogs {
+			if routes[backlog.Route] == nil {
+				routes[backlog.Route] = new(progress)
 			}
-			routes[backlog.Route] = p
-			busy = m.attend(t, backlog.Route, p) || busy
-			done = done && p.rest == 0
+			switch p := routes[backlog.Route]; {
+			case p.busy || p.moved >= backlog.Last || active == maxCarriers:
+			case time.Now().Before(p.until):
+				if rested == nil {
+					rested = time.After(firstRetry)
+				}
+			default:
+				p.busy, active = true, active+1
+				carriers.Go(func() {
+					m.attend(ctx, backlog.Route, p)
+					finished <- p
+				})
+			}
 		}
-		m.routes = routes
+		select {
+		case <-ctx.Done():
+			return
+		case p := <-finished:
+			p.busy, active = false, active-1
+		case <-changed:
+		case <-rested:
+		}
 	}
-	return done && t.ctx.Err() == nil, nil
 }
 
-// attend carries a page unless the route rests, and reports whether there may be more to carry at once.
-func (m *mover) attend(t *trip, route state.Route, p *progress) bool {
-	if time.Now().Before(p.until) {
-		return false
-	}
-	limit := partition.MaxPageItems
+// attend carries one page.
+func (m *mover) attend(ctx context.Context, route state.Route, p *progress) {
+	t := newTrip(ctx, m.router)
+	defer t.end()
+	limit, before := partition.MaxPageItems, p.moved
 	if p.rest > 0 {
-		// A target logs even what it refuses.
-		limit = 1
+		limit = 1 // a target logs even what it refuses
 	}
-	before := p.moved
 	letters, err := m.leader.Letters(route, p.moved, limit)
 	if len(letters) > 0 {
 		err = m.carry(t, route, letters, p)
 	}
 	if p.moved > before {
-		p.rest = 0
 		m.leader.Transferred(route, p.moved)
+		p.rest = 0
 	}
 	if err != nil {
 		m.log.Debug("messages wait for their target", "target", route.Destination.String(), "error", err)
-		p.rest = min(max(2*p.rest, firstRetry/2), lastRetry/2)
+		p.rest = min(max(2*p.rest, firstRetry), longestRest)
 		p.until = time.Now().Add(p.rest)
 	}
-	return err == nil && len(letters) > 0
 }
 
 func (m *mover) carry(t *trip, route state.Route, letters []partition.Letter, p *progress) error {

@@ -155,3 +155,19 @@ func BenchmarkSnapshotOfAMillion(b *testing.B) {
 		}
 	})
 }
+
+func BenchmarkDuplicateKeyMemory(b *testing.B) {
+	const keys = 1_000_000
+	for b.Loop() {
+		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&before)
+		p := &policy{Settings: set("duplicate_key=id")}
+		for i := range uint64(keys) {
+			p.remember(digest{high: i, low: 1}, 0)
+		}
+		runtime.GC()
+		runtime.ReadMemStats(&after)
+		b.ReportMetric(float64(after.HeapAlloc-before.HeapAlloc)/float64(p.keys.arrivals.count), "B/key")
+	}
+}

@@ -13,11 +13,12 @@
 //   - A client connection has one live epoch. A newer epoch fences the older:
 //     its holdings return and its late commands are refused.
 //   - A record is in exactly one of: a queue's ready list, the schedule, one
-//     consumer's holdings, one transaction, or the dead-letter outbox.
+//     consumer's holdings, one transaction, or one outbox.
 //   - A returned message takes its old place again.
 //   - A group changes owner only when none of its messages can come back.
-//   - A prepared transaction is out of reach of leases, expiry and deletion, so
-//     that finishing it cannot fail.
+//   - A prepared transaction is out of reach of leases, expiry, purging and deletion,
+//     and has reserved its room, so that finishing it cannot fail.
+//   - A destination's settings arrive through the log, and never go back a version.
 //
 // The limits and periods in this package are part of what an entry means. A
 // release that changed one would replay the same log into another state, so a

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -209,5 +210,52 @@ func TestLeaderIsWoken(t *testing.T) {
 	}
 	if b.run(&Disconnect{}); !b.errand || !slices.Equal(b.closed, []ConsumerKey{{1, 1}, {1, 2}}) {
 		t.Errorf("a disconnect reported %+v", b.heard)
+	}
+}
+
+func TestOverdueAndPushedOutMessagesTakeBoundedSteps(t *testing.T) {
+	b := newBulk(t)
+	const n = timedPerEntry + 10
+	q := queueNamed("q")
+	b.run(&Configure{Destination: q, Version: 1, Settings: set("ack_timeout=1ms")})
+	b.run(slices.Repeat([]Command{&Send{Destination: q}}, n)...)
+	b.feed(1, n)
+	b.now = 1
+	for _, held := range []int{10, 0} {
+		if b.propose(func(*Entry) {}); b.Queues()[0].Held != held {
+			t.Fatalf("want %d held: %+v", held, b.Queues())
+		}
+	}
+	b.run(&Configure{Destination: q, Version: 2, Settings: set("max_depth=1", "when_full=drop_oldest")})
+	for _, ready := range []int{11, 1} {
+		if b.run(&Send{Destination: q}); b.Queues()[0].Ready != ready {
+			t.Fatalf("want %d ready: %+v", ready, b.Queues())
+		}
+	}
+}
+
+func TestAgesStayCloseInBoundedMemory(t *testing.T) {
+	s := New()
+	var times []int64
+	for range 20 * maxMarks {
+		s.now += markMillis
+		times = append(times, s.now)
+		if s.nextPlace(Record{}); len(s.marks) > maxMarks {
+			t.Fatalf("there are %d marks", len(s.marks))
+		}
+	}
+	for i, at := range times {
+		if early := at - s.arrival(Place(i+1)); early < 0 || early > (s.now-at)/markShare {
+			t.Fatalf("a message of age %d is taken to be older by %d", s.now-at, early)
+		}
+	}
+}
+
+func TestPackedMessageIsMeasuredAsItWasSent(t *testing.T) {
+	b := newBulk(t)
+	b.run(&Configure{Destination: queueNamed("q"), Version: 1, Settings: set("max_message_size=1000")})
+	for size, want := range map[int]Status{1000: OK, 1001: TooLarge} {
+		m := message.Message{Packed: true, Body: codec.AppendCount(nil, size)}
+		b.want(want, &Send{Destination: queueNamed("q"), Data: m.Append(nil)})
 	}
 }

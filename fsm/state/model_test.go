@@ -224,7 +224,7 @@ func (r *trial) compareViews() {
 			}
 		}
 		if r.compareRecords("outbox", outbox, letters); len(letters) > 0 {
-			backlogs = append(backlogs, Backlog{Route: route, Letters: len(letters), Since: letters[0].death.At})
+			backlogs = append(backlogs, Backlog{Route: route, Letters: len(letters), Last: m.deaths[route], Since: letters[0].death.At})
 		}
 	}
 	expect(r, "backlogs", s.Backlogs(), backlogs)

@@ -11,7 +11,7 @@ const (
 	hourMillis = 3_600_000
 
 	// markMillis is how exactly the arrival of a young message is known. That of an old one
-	// is known to a few parts in markShare of its age, so that maxMarks cover any span.
+	// is known to one part in markShare of its age, so that maxMarks cover any span.
 	markMillis = 100
 	markShare  = 32
 	maxMarks   = 2048
@@ -119,14 +119,15 @@ func (s *State) nextPlace(r Record) Place {
 	return placeOf(r.Place.priority(), s.serial)
 }
 
+// thinMarks drops each mark whose neighbours are close enough for their age.
 func (s *State) thinMarks() {
-	kept := s.marks[:1]
-	for _, m := range s.marks[1:] {
-		if m.at-kept[len(kept)-1].at >= (s.now-m.at)/markShare {
-			kept = append(kept, m)
+	kept, last := s.marks[:1], len(s.marks)-1
+	for i := 1; i < last; i++ {
+		if next := s.marks[i+1]; next.at-kept[len(kept)-1].at > (s.now-next.at)/markShare {
+			kept = append(kept, s.marks[i])
 		}
 	}
-	s.marks = kept
+	s.marks = append(kept, s.marks[last])
 }
 
 // arrival returns about when a message took its place: never later than it did.

@@ -112,6 +112,8 @@ func (s *State) post(route Route, letter Letter) {
 type Backlog struct {
 	Route
 	Letters int
+	// Last is the position of the latest.
+	Last uint64
 	// Since is when the first of them left its queue, in epoch milliseconds.
 	Since int64
 }
@@ -120,7 +122,7 @@ type Backlog struct {
 func (s *State) Backlogs() (all []Backlog) {
 	for route, box := range sortedBy(s.outboxes, compareRoutes) {
 		if first, ok := box.letters.first(); ok {
-			all = append(all, Backlog{Route: route, Letters: box.letters.count, Since: first.At})
+			all = append(all, Backlog{Route: route, Letters: box.letters.count, Last: box.tail, Since: first.At})
 		}
 	}
 	return all

@@ -1,0 +1,203 @@
+package partition
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+var archive = message.Destination{Kind: message.Queue, Name: "archive"}
+
+// list follows a listing to its end, and returns the correlation IDs.
+func (n *node) list(q Listing) (ids []string) {
+	n.t.Helper()
+	for more := true; more; {
+		page, err := n.p.List(q)
+		if n.check(err); q.Limit > 0 && len(page.Items) > q.Limit {
+			n.t.Fatalf("a page has %d items", len(page.Items))
+		}
+		for _, item := range page.Items {
+			var m message.Message
+			n.check(m.Decode(item.Data))
+			ids = append(ids, m.CorrelationID)
+		}
+		q.From, more = page.Next, page.More
+	}
+	return ids
+}
+
+// sweep follows a sweep to its end, and calls between after each step.
+func (n *node) sweep(s Sweep, between func()) (total int) {
+	n.t.Helper()
+	for more := true; more; between() {
+		swept, err := n.p.Sweep(n.ctx, s)
+		if n.check(err); swept.Count > MaxPageItems {
+			n.t.Fatalf("one step took %d messages", swept.Count)
+		}
+		s.From, more, total = swept.Next, swept.More, total+swept.Count
+	}
+	return total
+}
+
+// numbered gives each message its number, and delays those from one on.
+func numbered(delayedFrom int) func(int, *message.Message) {
+	later := time.Now().Add(time.Hour).UnixMilli()
+	return func(number int, m *message.Message) {
+		if m.Properties.Set("n", message.Int(int32(number))); number >= delayedFrom {
+			m.DeliveryTime = later
+		}
+	}
+}
+
+func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
+	n := newNode(t)
+	const ready = 2*MaxPageItems + 10
+	n.send(0, ready+3, numbered(ready))
+	n.consume(1, "", 3)
+	n.expect(1, "0", "1", "2")
+	for phase, want := range [][]string{
+		state.PhaseReady:     {"3", strconv.Itoa(ready - 1)},
+		state.PhaseScheduled: {strconv.Itoa(ready), strconv.Itoa(ready + 1), strconv.Itoa(ready + 2)},
+		state.PhaseHeld:      {"0", "1", "2"},
+	} {
+		q := Listing{Address: ordersAddress, Phase: state.Phase(phase), Selector: "n < 4 OR n >= " + strconv.Itoa(ready-1), Limit: 2}
+		if got := n.list(q); !slices.Equal(got, want) {
+			t.Errorf("phase %d lists %v, want %v", phase, got, want)
+		}
+	}
+
+	swept, err := n.p.Sweep(n.ctx, Sweep{Address: ordersAddress, Action: Purge, Limit: 1})
+	if n.check(err); swept.Count != 1 || !swept.More {
+		t.Errorf("a limit of one: %+v", swept)
+	}
+	if got := n.sweep(Sweep{Address: ordersAddress, Action: Purge, Selector: "n < 10 OR n > " + strconv.Itoa(ready+1)}, func() {}); got != 8 {
+		t.Errorf("the selector purged %d", got)
+	}
+	// A sweep ends though messages keep coming, and spares those that come once it has begun on the ready ones.
+	arrivals := 0
+	n.sweep(Sweep{Address: ordersAddress, Action: Purge}, func() {
+		n.send(-1, 1, nil)
+		arrivals++
+	})
+	if f := n.figures(); f.Ready != arrivals-1 || f.Held != 3 || f.Scheduled != 0 || f.Totals.Purged != ready+1 {
+		t.Errorf("after %d arrivals: %+v", arrivals, f)
+	}
+}
+
+func TestMoveWaitsForItsTarget(t *testing.T) {
+	n := newNode(t)
+	n.send(0, maxWaiting+5, nil)
+	s := Sweep{Address: ordersAddress, Action: Move, Target: archive}
+	step := func() Swept {
+		swept, err := n.p.Sweep(n.ctx, s)
+		n.check(err)
+		s.From = swept.Next
+		return swept
+	}
+	step()
+	step()
+	if swept := step(); !swept.Waiting || !swept.More || n.figures().Ready != 5 {
+		t.Fatalf("nothing was carried, and yet: %+v", swept)
+	}
+	n.p.leader.Transferred(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
+	n.await("the rest to move", func() bool { return !step().More })
+	if backlogs, err := n.p.Backlogs(); err != nil || len(backlogs) != 1 || backlogs[0].Letters != 5 {
+		t.Errorf("%+v, %v", backlogs, err)
+	}
+}
+
+func TestSweepCoversEverySubscriptionOfATopic(t *testing.T) {
+	n := newNode(t)
+	topic := message.Destination{Kind: message.Topic, Name: "prices"}
+	for id, key := range []string{"a", "b", "c"} {
+		n.do(&state.Subscribe{Consumer: uint64(id + 1), Subscription: state.Subscription{Key: key, Topic: topic.Name, Durable: true}})
+	}
+	n.submit(state.AppendSend(nil, 1, state.Send{Destination: topic}, &message.Message{Destination: topic}))
+	one := state.Address{Destination: topic, Subscription: "b"}
+	if got := n.sweep(Sweep{Address: one, Action: Purge}, func() {}); got != 1 {
+		t.Errorf("purged %d from one subscription", got)
+	}
+	if got := n.sweep(Sweep{Address: state.Address{Destination: topic}, Action: Purge}, func() {}); got != 2 {
+		t.Errorf("purged %d from the others", got)
+	}
+	if err := n.p.Unsubscribe(n.ctx, "b"); !errors.Is(err, ErrInUse) {
+		t.Errorf("unsubscribing under a consumer: %v", err)
+	}
+	n.do(&state.CloseConsumer{Consumer: 2})
+	n.check(n.p.Unsubscribe(n.ctx, "b"))
+	if _, err := n.p.List(Listing{Address: one}); !errors.Is(err, ErrNoSubscription) {
+		t.Errorf("listing it afterwards: %v", err)
+	}
+}
+
+func TestRefusedDeleteTakesNothing(t *testing.T) {
+	n := newNode(t)
+	n.set()
+	n.send(0, MaxPageItems+1, nil)
+	n.do(&state.Send{Destination: orders, Transaction: 7})
+	n.do(&state.Prepare{Serial: 7})
+	for want, d := range map[error]state.Delete{
+		ErrStale:    {Destination: orders, Version: 1},
+		ErrNotEmpty: {Destination: orders, Version: 2, IfEmpty: true},
+		ErrPrepared: {Destination: orders, Version: 2},
+	} {
+		if err := n.p.Delete(n.ctx, d); !errors.Is(err, want) || n.figures().Ready != MaxPageItems+1 {
+			t.Errorf("got %v, want %v, and left %+v", err, want, n.figures())
+		}
+	}
+	n.do(&state.Finish{Tx: state.TxID{Connection: 1, Serial: 7}, Acks: state.Consumed})
+	before := n.entries()
+	n.check(n.p.Delete(n.ctx, state.Delete{Destination: orders, Version: 2}))
+	if all, err := n.p.Figures(FigureQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted || n.entries()-before < 3 {
+		t.Errorf("%d entries left %+v, %v", n.entries()-before, all, err)
+	}
+}
+
+func TestBadRequestsAreRefused(t *testing.T) {
+	n := newNode(t)
+	topic := message.Destination{Kind: message.Topic, Name: "t"}
+	for _, s := range []Sweep{
+		{Action: Purge},
+		{Address: ordersAddress},
+		{Address: ordersAddress, Action: Purge, Selector: "n >"},
+		{Address: ordersAddress, Action: Move},
+		{Address: ordersAddress, Action: Move, Target: orders},
+		{Address: ordersAddress, Action: Move, Target: topic},
+	} {
+		if _, err := n.p.Sweep(n.ctx, s); !errors.Is(err, ErrInvalid) {
+			t.Errorf("%+v: %v", s, err)
+		}
+	}
+	if _, err := n.p.List(Listing{Address: state.Address{Destination: topic}}); !errors.Is(err, ErrInvalid) {
+		t.Errorf("listing a topic: %v", err)
+	}
+	n.check(n.p.Close())
+	if err := n.p.Reset(n.ctx, state.Reset{Address: ordersAddress}); !errors.Is(err, ErrNotLeader) {
+		t.Errorf("an operation without a leader: %v", err)
+	}
+}
+
+// BenchmarkPurgeOfAMillion also reports the longest that another queue's send waited meanwhile.
+func BenchmarkPurgeOfAMillion(b *testing.B) {
+	n := newNode(b)
+	var longest time.Duration
+	for b.Loop() {
+		b.StopTimer()
+		n.send(0, 1_000_000, nil)
+		b.StartTimer()
+		done := make(chan error, 1)
+		go func() { done <- n.p.drain(n.ctx, ordersAddress, func(state.QueueStats) bool { return true }) }()
+		for len(done) == 0 {
+			began := time.Now()
+			n.do(&state.Send{Destination: archive})
+			longest = max(longest, time.Since(began))
+		}
+		n.check(<-done)
+	}
+	b.ReportMetric(float64(longest.Microseconds())/1000, "longest-ms")
+}

@@ -1,0 +1,259 @@
+package partition
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/fsm/compress"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+// The rules of each setting are tested in package state. These tests are of the leader's part.
+
+var ordersAddress = state.Address{Destination: orders}
+
+// set configures orders with some settings, each as "key=value", and the defaults for the rest.
+func (n *node) set(changes ...string) {
+	n.t.Helper()
+	var values settings.Values
+	for _, change := range changes {
+		key, text, _ := strings.Cut(change, "=")
+		n.check(values.Set(key, text))
+	}
+	version := n.p.Versions()[orders].Number + 1
+	n.check(n.p.Configure(n.ctx, state.Configure{Destination: orders, Version: version, Settings: values.Over(settings.Default())}))
+}
+
+func (n *node) figures() Figures {
+	n.t.Helper()
+	all, err := n.p.Figures(FigureQuery{Address: ordersAddress})
+	n.check(err)
+	return all[0]
+}
+
+func (n *node) await(what string, done func() bool) {
+	n.t.Helper()
+	for !done() {
+		select {
+		case <-n.ctx.Done():
+			n.t.Fatalf("gave up waiting for %s", what)
+		case <-time.After(2 * time.Millisecond):
+		}
+	}
+}
+
+func (n *node) why(want ...Reason) {
+	n.t.Helper()
+	n.await("the reasons "+string(want[0]), func() bool { return slices.Equal(n.figures().Reasons, want) })
+}
+
+// quiet checks that the leader proposes nothing of its own between two commands.
+func (n *node) quiet() {
+	n.t.Helper()
+	probe := &state.Probe{Target: state.Target{Destination: orders}}
+	n.do(probe)
+	n.await("the leader to rest", func() bool {
+		n.p.mu.Lock()
+		defer n.p.mu.Unlock()
+		return len(n.p.leader.dirty) == 0
+	})
+	before := n.entries()
+	if n.do(probe); n.entries()-before > 2 {
+		n.t.Fatalf("one command took %d entries", n.entries()-before)
+	}
+}
+
+func sized(size int) func(int, *message.Message) {
+	return func(_ int, m *message.Message) { m.BodyKind, m.Body = message.BytesBody, make([]byte, size) }
+}
+
+func TestPacedQueuesDeliverAsSoonAsTheyMay(t *testing.T) {
+	for _, selector := range []string{"", "colour IS NULL"} {
+		n := newNode(t)
+		n.set("suspended=true")
+		n.consume(1, selector, 100)
+		n.send(0, 5, nil)
+		n.why(ReasonSuspended)
+		n.quiet()
+		n.set("max_unacked=2")
+		n.expect(1, "0", "1")
+		n.why(ReasonMaxUnacked)
+		n.quiet()
+		n.settle(1, state.Consumed, 1, 1)
+		n.expect(1, "2")
+		n.set("in_order=true", "redelivery_delay=20ms")
+		n.settle(1, state.Consumed, 2, 2)
+		n.why(ReasonInOrder)
+		n.settle(1, state.Failed, 3, 3)
+		n.expect(1, "2")
+		n.set("in_order=true", "redelivery_delay=1h")
+		n.settle(1, state.Failed, 4, 4)
+		n.why(ReasonDelayed)
+		n.quiet()
+	}
+}
+
+func TestInOrderHoldsBesideASelector(t *testing.T) {
+	n := newNode(t)
+	n.set("suspended=true")
+	n.consume(1, "colour = 'red'", 100)
+	n.consume(2, "", 100)
+	n.send(0, 2, colour(func(number int) string { return []string{"blue", "red"}[number] }))
+	n.set("in_order=true")
+	n.until(func() bool { return len(n.received[1])+len(n.received[2]) > 0 })
+	n.expect(2, "0")
+}
+
+func TestExclusiveConsumerIsFollowedByTheNext(t *testing.T) {
+	n := newNode(t)
+	n.set("dispatch=exclusive")
+	n.consume(1, "", 3)
+	n.consume(2, "", 100)
+	for number := range 4 {
+		n.send(number, 1, nil)
+	}
+	n.expect(1, "0", "1", "2")
+	n.why(ReasonNoCredit)
+	n.do(&state.CloseConsumer{Consumer: 1})
+	n.expect(2, "3")
+}
+
+func TestAckTimeoutNeedsNoOtherTraffic(t *testing.T) {
+	n := newNode(t)
+	n.set("ack_timeout=20ms")
+	n.consume(1, "", 2)
+	n.send(0, 1, nil)
+	n.expect(1, "0", "0")
+}
+
+func TestOnlyPessimisticDetectionKeepsDuplicatesOffTheDisk(t *testing.T) {
+	n := newNode(t)
+	const size = 100_000
+	for i, detection := range []string{"pessimistic", "optimistic"} {
+		n.set("duplicate_key=JMSMessageID", "duplicate_detection="+detection)
+		n.send(0, 1, nil)
+		n.send(1, 1, sized(size))
+		var last raft.Log
+		n.check(n.p.config.Store.Log.GetLog(n.entries(), &last))
+		if written := len(last.Data); (written < size) != (detection == "pessimistic") {
+			t.Errorf("%s: a duplicate wrote %d bytes", detection, written)
+		}
+		if f := n.figures(); f.Ready != 1 || f.Totals.Duplicates != uint64(2*i+1) {
+			t.Errorf("%s: %+v", detection, f)
+		}
+	}
+}
+
+func TestMaxInMemoryBoundsTheCache(t *testing.T) {
+	n := newNode(t)
+	const size, count = 100_000, 20
+	cached := func(most int64) {
+		t.Helper()
+		if bodies := n.p.config.Store.CachedBytes() / size; bodies > most {
+			t.Fatalf("%d bodies are cached, want at most %d", bodies, most)
+		}
+	}
+	n.set("max_in_memory=3")
+	for number := range count {
+		n.send(number, 1, sized(size))
+	}
+	cached(3)
+	n.consume(1, "", count)
+	n.until(func() bool { return len(n.received[1]) == count })
+	cached(3 + 1)
+}
+
+func TestIdleQueueReleasesItsCacheAndItsTransientMessages(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	const size = 100_000
+	n.set("idle_timeout=1ms", "store_transient=false")
+	n.consume(1, "", 0)
+	n.send(0, 6, func(number int, m *message.Message) {
+		sized(size)(number, m)
+		m.Persistent, m.DeliveryTime = number%2 == 0, int64(number/4)*time.Now().Add(time.Hour).UnixMilli()
+	})
+	n.p.mu.Lock()
+	for id := range n.p.state.Idle(time.Now().Add(time.Hour).UnixMilli()) {
+		t.Errorf("queue %d is idle though it has a consumer", id)
+	}
+	n.p.mu.Unlock()
+	n.do(&state.CloseConsumer{Consumer: 1})
+	n.await("the transient messages to go", func() bool { return n.figures().Totals.Dropped == 3 })
+	n.await("the cache to be released", func() bool { return n.p.config.Store.CachedBytes() < size })
+	n.consume(2, "", 10)
+	n.expect(2, "0", "2")
+}
+
+func TestPackedBodiesAreSelectedBrowsedAndListedAsSent(t *testing.T) {
+	n := newNode(t)
+	body := bytes.Repeat([]byte("line "), 100_000)
+	n.send(0, 2, func(number int, m *message.Message) {
+		m.BodyKind, m.Body = message.TextBody, body
+		m.Properties.Set("n", message.Int(int32(number)))
+		compress.Pack(m)
+	})
+	if stored := n.figures().Bytes; stored > 2000 {
+		t.Errorf("%d bytes are stored", stored)
+	}
+	list, err := n.p.List(Listing{Address: ordersAddress, Selector: "n = 1", BodyBytes: 7})
+	n.check(err)
+	var m message.Message
+	if n.check(m.Decode(list.Items[0].Data)); len(list.Items) != 1 || string(m.Body) != "line li" || list.Items[0].BodySize != len(body) {
+		t.Errorf("listed %+v", list)
+	}
+	page, err := n.p.Browse(Query{Queue: orders.Name, Places: []state.Place{list.Items[0].Place}})
+	n.check(err)
+	if n.check(m.Decode(page.Items[0].Data)); m.Packed || !bytes.Equal(m.Body, body) {
+		t.Errorf("browsed %d bytes", len(m.Body))
+	}
+	n.consume(1, "n = 1", 1)
+	n.expect(1, "1")
+}
+
+func TestReasonsAndTheStallSignal(t *testing.T) {
+	n := newNode(t)
+	stalledLater := func(want bool) {
+		t.Helper()
+		n.p.mu.Lock()
+		f := n.p.leader.figures(1, time.Now().Add(StallTime).UnixMilli())
+		n.p.mu.Unlock()
+		if f.Stalled != want {
+			t.Fatalf("stalled is %t with %v", f.Stalled, f.Reasons)
+		}
+	}
+	n.set()
+	n.why(ReasonEmpty, ReasonNoConsumer)
+	n.send(0, 2, func(_ int, m *message.Message) { m.Properties.Set("JMSXGroupID", message.String("g")) })
+	n.why(ReasonNoConsumer)
+	stalledLater(false)
+
+	// A consumer whose credit never reaches the leader.
+	n.do(&state.Consume{Consumer: 1, Queue: orders.Name})
+	n.why(ReasonNoCredit)
+	stalledLater(true)
+
+	n.consume(2, "colour = 'red'", 5)
+	n.why(ReasonNoMatch)
+	stalledLater(false)
+	n.credit(1, 1)
+	n.expect(1, "0")
+	n.consume(3, "", 7)
+	n.why(ReasonBusyGroup)
+	stalledLater(false)
+
+	if f := n.figures(); f.Consumers != 3 || f.Receivers != 2 || f.Oldest == 0 || f.LastDelivered < f.LastEnqueued {
+		t.Errorf("%+v", f)
+	}
+	all, err := n.p.Subscribers(ordersAddress)
+	if n.check(err); len(all) != 3 || all[0].Held != 1 || all[0].Credit != 0 || all[1].Selector == "" || all[2].Credit != 7 || all[2].Node != "a" {
+		t.Errorf("%+v", all)
+	}
+}
