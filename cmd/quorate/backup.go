@@ -16,7 +16,6 @@ import (
 	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/storage/vfs"
 	"github.com/quoratemq/quorate/wire/admin/api"
-	"github.com/quoratemq/quorate/wire/client"
 )
 
 const (
@@ -38,19 +37,19 @@ func newBackupCommand() *cobra.Command {
 		Long: `Copy the whole cluster, as it is at one instant, into FILE, or to standard output if FILE is "-".
 
 Writes wait only while the instant is captured, not for the copy. FILE appears only once it
-is complete, verified and synced. Every partition needs a leader. Run it on any node's machine.`,
+is complete, verified and synced. Every partition needs a leader.`,
 		Example: `  quorate backup monday.qbk
   quorate backup - | zstd > monday.qbk.zst`,
 		Args: oneFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			addresses, err := address.parse()
+			nodes, err := address.clients()
 			if err != nil {
 				return err
 			}
 			var contents backup.Contents
 			fetch := func(out io.Writer) (err error) {
 				defer bar.end()
-				contents, err = fetchBackup(cmd.Context(), addresses, out, bar.step("Copying"))
+				contents, err = fetchBackup(cmd.Context(), nodes, out, bar.step("Copying"))
 				return err
 			}
 			report := cmd.OutOrStdout()
@@ -98,17 +97,17 @@ func describeBackup(c *backup.Contents) string {
 }
 
 // fetchBackup copies and verifies the backup of the first node that begins one.
-func fetchBackup(ctx context.Context, addresses []client.Address, out io.Writer, progress backup.Progress) (backup.Contents, error) {
+func fetchBackup(ctx context.Context, nodes []api.Client, out io.Writer, progress backup.Progress) (backup.Contents, error) {
 	var failures []string
-	for _, address := range addresses {
-		in, err := openBackup(ctx, address.HostPort())
+	for _, node := range nodes {
+		in, err := openBackup(ctx, node)
 		if err != nil {
-			failures = append(failures, fmt.Sprintf("%s: %v", address.HostPort(), err))
+			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
 			continue
 		}
 		contents, err := backup.Scan(io.TeeReader(in, out), progress)
 		if in.close(); errors.Is(err, backup.ErrTruncated) {
-			err = fmt.Errorf("%s stopped sending: %w", address.HostPort(), err)
+			err = fmt.Errorf("%s stopped sending: %w", node.Address, err)
 		}
 		return contents, err
 	}
@@ -122,12 +121,12 @@ type download struct {
 	cancel   context.CancelCauseFunc
 }
 
-func openBackup(ctx context.Context, address string) (d *download, err error) {
+func openBackup(ctx context.Context, node api.Client) (d *download, err error) {
 	d = new(download)
 	ctx, d.cancel = context.WithCancelCause(ctx)
 	d.watchdog = time.AfterFunc(backupSilence, func() { d.cancel(fmt.Errorf("the node was silent for %v", backupSilence)) })
 	defer d.watchdog.Stop()
-	if d.body, err = api.OpenBackup(ctx, address); err != nil {
+	if d.body, err = node.OpenBackup(ctx); err != nil {
 		d.cancel(nil)
 		return nil, err
 	}

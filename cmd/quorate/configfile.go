@@ -1,33 +1,27 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
+	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
 const maxConfigSize = 4 << 20
 
-var utf8BOM = []byte("\xef\xbb\xbf")
-
-func hasUTF16BOM(data []byte) bool {
-	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
-}
-
-func applyConfigFile(path string, table []setting) error {
+// readConfigFile gives the node's keys to their settings, and returns what the file declares for the whole cluster.
+func readConfigFile(path string, table []setting) (api.Config, error) {
 	data, err := readFileUpTo(path, maxConfigSize)
 	if err != nil {
-		return fmt.Errorf("read the configuration: %w", err)
+		return api.Config{}, fmt.Errorf("read the configuration: %w", err)
 	}
-	return applyConfig(path, data, table)
+	return readConfig(path, data, table)
 }
 
 func readFileUpTo(path string, limit int64) ([]byte, error) {
@@ -47,92 +41,64 @@ func readUpTo(r io.Reader, name string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// applyConfig gives each key of a TOML document to its setting. Errors begin
-// with the path and the line.
-func applyConfig(path string, data []byte, table []setting) error {
-	if hasUTF16BOM(data) {
-		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", path)
+// readConfig is readConfigFile for the file's bytes. Errors begin with the path and the line.
+func readConfig(path string, data []byte, table []setting) (api.Config, error) {
+	top, err := parseTOML(path, data)
+	if err != nil {
+		return api.Config{}, err
 	}
-	data = bytes.TrimPrefix(data, utf8BOM)
-
-	var values map[string]any
-	if err := toml.Unmarshal(data, &values); err != nil {
-		line := 1
-		if located, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ = located.Position()
+	d := declarations{seen: map[string]bool{}}
+	sections := d.sections()
+	table = append(slices.Clone(table), setting{key: "auto_create", form: scalarForm, set: func(text string) error {
+		on, err := parseBool(text)
+		d.AutoCreate = &on
+		return err
+	}})
+	err = top.each(func(v tomlValue) error {
+		if read := sections[v.key]; read != nil {
+			return read(v)
 		}
-		return fmt.Errorf("%s:%d: not valid TOML: %s", path, line, strings.TrimPrefix(err.Error(), "toml: "))
-	}
-
-	// Only the parser knows the order of the keys and their lines.
-	var parser unstable.Parser
-	parser.Reset(data)
-	for parser.NextExpression() {
-		parts := parser.Expression().Key()
-		parts.Next()
-		key, line := string(parts.Node().Data), parser.Shape(parts.Node().Raw).Start.Line
-		if err := applyKey(table, key, values[key], filepath.Dir(path)); err != nil {
-			return fmt.Errorf("%s:%d: %w", path, line, err)
-		}
-	}
-	return parser.Error()
+		return applyKey(v, table, slices.Sorted(maps.Keys(sections)))
+	})
+	return d.Config, err
 }
 
-func applyKey(table []setting, key string, value any, dir string) error {
-	i := slices.IndexFunc(table, func(s setting) bool { return s.key == key })
-	if i < 0 {
-		return unknownKey(table, key)
-	}
-	text, err := valueText(value, table[i].form)
-	if err == nil {
-		if table[i].form == pathForm && strings.TrimSpace(text) != "" && !filepath.IsAbs(text) {
-			text = filepath.Join(dir, text)
+// applyKey gives a value to its setting, or a table's values to the settings whose keys begin with its own.
+// others are further keys that would be valid here.
+func applyKey(v tomlValue, table []setting, others []string) error {
+	for _, s := range table {
+		if s.key == v.key {
+			text, err := v.text(s.form)
+			if err != nil {
+				return err
+			}
+			if s.form == pathForm && strings.TrimSpace(text) != "" && !filepath.IsAbs(text) {
+				text = filepath.Join(filepath.Dir(v.file.name), text)
+			}
+			return v.wrong(s.set(text))
 		}
-		err = table[i].set(text)
+		if strings.HasPrefix(s.key, v.key+".") {
+			return v.each(func(field tomlValue) error {
+				field.key = v.key + "." + field.key
+				return applyKey(field, table, nil)
+			})
+		}
+		if group, _, grouped := strings.Cut(s.key, "."); grouped {
+			others = append(others, group)
+		}
+		others = append(others, s.key)
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", key, err)
+	if err := misplaced(v); err != nil {
+		return err
+	}
+	return v.unknown(others)
+}
+
+// misplaced explains a top-level key that TOML has put in the table above it.
+func misplaced(v tomlValue) error {
+	key := v.key[strings.LastIndex(v.key, ".")+1:]
+	if key == "auto_create" || slices.ContainsFunc(new(settings).table(), func(s setting) bool { return s.key == key }) {
+		return v.wrong(errors.New("this key belongs at the top of the file, before the first [table]"))
 	}
 	return nil
-}
-
-// valueText writes a TOML value as it would stand in a flag.
-func valueText(value any, form form) (string, error) {
-	switch value := value.(type) {
-	case string:
-		return value, nil
-	case int64, bool:
-		if form == scalarForm {
-			return fmt.Sprint(value), nil
-		}
-	case []any:
-		if form != listForm {
-			break
-		}
-		var items []string
-		for _, item := range value {
-			text, ok := item.(string)
-			if !ok {
-				return "", errors.New("every item must be a string in quotes")
-			}
-			items = append(items, text)
-		}
-		return strings.Join(items, ","), nil
-	}
-	if form == scalarForm {
-		return "", errors.New("must be a whole number, a boolean or a string in quotes")
-	}
-	return "", errors.New("must be a string in quotes")
-}
-
-func unknownKey(table []setting, key string) error {
-	fold := strings.NewReplacer("_", "", "-", "").Replace
-	var keys []string
-	for _, setting := range table {
-		if strings.EqualFold(fold(setting.key), fold(key)) {
-			return fmt.Errorf("unknown key %q; did you mean %s?", key, setting.key)
-		}
-		keys = append(keys, setting.key)
-	}
-	return fmt.Errorf("unknown key %q; the keys are %s", key, strings.Join(keys, ", "))
 }

@@ -10,7 +10,7 @@ import (
 
 func newControllerCommand() *cobra.Command {
 	return newGroupCommand("controller", "Pause and resume the moving of replicas",
-		newControllerSwitch(api.PauseRoute, true, "The controller is paused.", &cobra.Command{
+		newControllerSwitch(api.PauseController, true, "The controller is paused.", &cobra.Command{
 			Use:   "pause",
 			Short: "Stop moving replicas",
 			Long: `Stop moving replicas until resume, through restarts too.
@@ -18,17 +18,17 @@ func newControllerCommand() *cobra.Command {
 No dead node's replicas are rebuilt meanwhile, and drains and removals wait. Elections go on.`,
 			Example: `  quorate controller pause`,
 		}),
-		newControllerSwitch(api.ResumeRoute, false, "The controller is running.", &cobra.Command{
+		newControllerSwitch(api.ResumeController, false, "The controller is running.", &cobra.Command{
 			Use:     "resume",
 			Short:   "Move replicas again",
 			Example: `  quorate controller resume`,
 		}))
 }
 
-func newControllerSwitch(route string, paused bool, sentence string, cmd *cobra.Command) *cobra.Command {
+func newControllerSwitch(route api.Route[api.Empty, api.Empty], paused bool, sentence string, cmd *cobra.Command) *cobra.Command {
 	o := new(operator)
 	return o.command(cmd, func(ctx context.Context, _ []string) error {
-		if _, err := order[api.Empty](ctx, o, route, "", api.Empty{}); err != nil {
+		if _, err := order(ctx, o, route, api.Empty{}); err != nil {
 			return err
 		}
 		if err := o.refresh(ctx); err != nil {

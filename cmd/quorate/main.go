@@ -67,7 +67,10 @@ func newRootCommand() *cobra.Command {
 		newDevCommand(), newServeCommand(),
 		newSendCommand(), newReceiveCommand(),
 		newListenCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(),
-		newNodeCommand(), newPartitionCommand(), newQueueCommand(), newControllerCommand(),
+		newOverviewCommand(), newQueueCommand(), newTopicCommand(), newSubscriptionCommand(),
+		newConnectionCommand(), newTransactionCommand(), newUserCommand(),
+		newProviderCommand(), newVariableCommand(), newConfigCommand(),
+		newNodeCommand(), newPartitionCommand(), newControllerCommand(),
 		newBackupCommand(), newRestoreCommand(), newRecoverCommand(),
 	)
 	return root

@@ -27,15 +27,16 @@ const spareConnections = 1000
 
 // node is the parts of a running node, from the outside in.
 type node struct {
-	port    *port.Server
-	admin   *admin.Server
-	tunnel  *tunnel.Server
-	openmq  *openmq.Server
-	stomp   *stomp.Server
-	broker  *session.Broker
-	cluster *cluster.Node
-	tls     *port.TLS // nil without TLS
-	logger  hclog.Logger
+	port      *port.Server
+	adminPort *port.Server // nil without admin_listen
+	admin     *admin.Server
+	tunnel    *tunnel.Server
+	openmq    *openmq.Server
+	stomp     *stomp.Server
+	broker    *session.Broker
+	cluster   *cluster.Node
+	tls       *port.TLS // nil without TLS
+	logger    hclog.Logger
 }
 
 func startNode(s *settings, logger hclog.Logger) (*node, error) {
@@ -52,11 +53,21 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	var adminListener net.Listener
+	if s.adminListen != "" {
+		if adminListener, err = listen("admin", s.adminListen); err != nil {
+			_ = listener.Close()
+			return nil, err
+		}
+	}
 
 	n := &node{tls: certificates, logger: logger}
 	n.cluster, err = cluster.Start(clusterConfig(s, name, advertise, logger))
 	if err != nil {
 		_ = listener.Close()
+		if adminListener != nil {
+			_ = adminListener.Close()
+		}
 		return nil, err
 	}
 	n.broker = session.NewBroker(session.Config{
@@ -85,12 +96,13 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		mounts[pattern] = n.stomp
 	}
 	n.admin = admin.NewServer(admin.Config{
-		Cluster:  n.cluster,
-		Operator: n.cluster,
-		Capturer: n.cluster,
-		Version:  version(),
-		Mounts:   mounts,
-		Logger:   logger.Named("admin"),
+		Broker:    n.broker,
+		Secret:    s.clusterSecret,
+		AdminPort: portNumber(s.adminListen),
+		Declared:  s.declared,
+		Version:   version(),
+		Mounts:    mounts,
+		Logger:    logger.Named("admin"),
 	})
 	n.port = port.Serve(listener, port.Config{
 		Logger:         logger.Named("port"),
@@ -103,6 +115,14 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 			{Prefixes: port.HTTPPrefixes, Serve: n.admin.ServeConn},
 		},
 	})
+	if adminListener != nil {
+		n.adminPort = port.Serve(adminListener, port.Config{
+			Logger:         logger.Named("port"),
+			TLS:            certificates,
+			MaxConnections: spareConnections,
+			Protocols:      []port.Protocol{{Prefixes: port.HTTPPrefixes, Serve: n.admin.ServeAdminConn}},
+		})
+	}
 	logger.Info("listening", "name", name, "client", s.listen, "cluster", s.cluster, "data", s.data, "version", version())
 	return n, nil
 }
@@ -211,6 +231,9 @@ func (n *node) close() error {
 	n.tunnel.Close()
 	n.admin.Close()
 	n.port.Close()
+	if n.adminPort != nil {
+		n.adminPort.Close()
+	}
 	n.broker.Close()
 	return n.cluster.Close()
 }

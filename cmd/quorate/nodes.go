@@ -45,7 +45,7 @@ drained, through restarts too, until undrain. A mere restart needs no drain.`,
 		if err != nil {
 			return err
 		}
-		if _, err := order[api.Empty](ctx, o, api.DrainRoute, node.ID, api.Empty{}); err != nil {
+		if _, err := order(ctx, o, api.DrainNode, api.NodeRef{Node: node.ID}); err != nil {
 			return err
 		}
 		err = o.followNode(ctx, &node, api.NodeDrained)
@@ -73,7 +73,7 @@ func newUndrainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err := order[api.Empty](ctx, o, api.UndrainRoute, node.ID, api.Empty{}); err != nil {
+		if _, err := order(ctx, o, api.UndrainNode, api.NodeRef{Node: node.ID}); err != nil {
 			return err
 		}
 		if err := o.followNode(ctx, &node, api.NodeActive); err != nil {
@@ -103,7 +103,7 @@ return with its data directory.`,
 		if err := o.confirm(ctx, removalQuestion(o.status, node)); err != nil {
 			return err
 		}
-		if _, err := order[api.Empty](ctx, o, api.RemoveNodeRoute, node.ID, api.Empty{}); err != nil {
+		if _, err := order(ctx, o, api.RemoveNode, api.NodeRef{Node: node.ID}); err != nil {
 			return err
 		}
 		if err := o.followNode(ctx, &node, nodeRemoved); err != nil {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
-	"github.com/quoratemq/quorate/wire/client"
 )
 
 const (
@@ -26,8 +25,6 @@ const (
 	progressInterval = time.Second
 	// blindLimit is how long a wait goes on while no node gives its status.
 	blindLimit = 10 * time.Second
-
-	localNote = "\n\nA node takes these commands only from callers on its own machine."
 )
 
 // operator is one run of a command that shows or changes the cluster.
@@ -38,15 +35,16 @@ type operator struct {
 	noWait  bool
 	timeout time.Duration
 
-	cmd       *cobra.Command
-	addresses []client.Address
-	status    api.Status // the latest
+	cmd *cobra.Command
+	// nodes are where requests go, in order of preference.
+	nodes  []api.Client
+	status api.Status // the latest
 }
 
 // newGroupCommand returns a command that only holds others.
 func newGroupCommand(use, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
-		Use: use, Short: short, Long: short + "." + localNote,
+		Use: use, Short: short, Long: short + ".",
 		Args: noArguments, // with RunE, this makes a mistyped command an error
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -60,27 +58,25 @@ func newGroupCommand(use, short string, commands ...*cobra.Command) *cobra.Comma
 	return group
 }
 
-// command completes cmd. The words in its Use after the first are its arguments,
-// and run finds the cluster's status already fetched.
+// command is plain for a command whose run finds the cluster's status already fetched.
 func (o *operator) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	names := strings.Fields(cmd.Use)[1:]
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		for i, name := range names {
-			if i >= len(args) || args[i] == "" {
-				return fmt.Errorf("%s is missing", name)
-			}
+	return o.plain(cmd, func(ctx context.Context, args []string) error {
+		if err := o.refresh(ctx); err != nil {
+			return err
 		}
-		return noArguments(cmd, args[len(names):])
-	}
+		return run(ctx, args)
+	})
+}
+
+// plain completes cmd. The words in its Use after the first are its arguments.
+func (o *operator) plain(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = argumentsOfUse, o.complete
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if o.timeout < 0 {
 			return usageErrorf("--timeout cannot be negative")
 		}
 		o.cmd = cmd
-		if o.addresses, err = o.address.parse(); err != nil {
-			return err
-		}
-		if err := o.refresh(cmd.Context()); err != nil {
+		if o.nodes, err = o.address.clients(); err != nil {
 			return err
 		}
 		return run(cmd.Context(), args)
@@ -88,6 +84,20 @@ func (o *operator) command(cmd *cobra.Command, run func(ctx context.Context, arg
 	o.address.register(cmd.Flags())
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+// argumentsOfUse checks the arguments against the command's Use, in which [X] may be left out and X... repeated.
+func argumentsOfUse(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	for i, name := range names {
+		if !strings.HasPrefix(name, "[") && (i >= len(args) || args[i] == "") {
+			return fmt.Errorf("%s is missing", strings.TrimSuffix(name, "..."))
+		}
+	}
+	if strings.Contains(cmd.Use, "...") || len(args) < len(names) {
+		return nil
+	}
+	return noArguments(cmd, args[len(names):])
 }
 
 func (o *operator) waits(cmd *cobra.Command) *cobra.Command {
@@ -104,7 +114,7 @@ func (o *operator) asks(cmd *cobra.Command) *cobra.Command {
 // refresh also learns of the other nodes on this machine, which can stand in
 // for one that the command makes stop.
 func (o *operator) refresh(ctx context.Context) error {
-	status, err := fetchStatus(ctx, o.addresses)
+	status, err := fetchStatus(ctx, o.nodes)
 	if err != nil {
 		return err
 	}
@@ -114,9 +124,9 @@ func (o *operator) refresh(ctx context.Context) error {
 	o.status = status
 	for _, node := range status.Nodes {
 		if at, err := netip.ParseAddrPort(node.Address); err == nil && at.Addr().IsLoopback() && node.Alive && o.sameMachine() {
-			address := client.Address{Host: at.Addr().String(), Port: int(at.Port())}
-			if !slices.ContainsFunc(o.addresses, func(a client.Address) bool { return a.HostPort() == address.HostPort() }) {
-				o.addresses = append(o.addresses, address)
+			other := o.nodes[0]
+			if other.Address = at.String(); !slices.ContainsFunc(o.nodes, func(c api.Client) bool { return c.Address == other.Address }) {
+				o.nodes = append(o.nodes, other)
 			}
 		}
 	}
@@ -127,7 +137,7 @@ func (o *operator) refresh(ctx context.Context) error {
 // port. Through a tunnel, its loopback addresses would mean other things here.
 func (o *operator) sameMachine() bool {
 	self, _ := o.node(o.status.NodeID)
-	return slices.ContainsFunc(o.addresses, func(a client.Address) bool { return a.Port == portNumber(self.Address) })
+	return slices.ContainsFunc(o.nodes, func(c api.Client) bool { return portNumber(c.Address) == portNumber(self.Address) })
 }
 
 // node looks a node up by ID in the latest status.
@@ -190,30 +200,30 @@ func askFirst(ctx context.Context, cmd *cobra.Command, question string) error {
 }
 
 // order sends a request to one node of the cluster after another, until one knows its outcome.
-func order[Answer, Body any](ctx context.Context, o *operator, route, subject string, body Body) (answer Answer, err error) {
+func order[Request, Answer any](ctx context.Context, o *operator, route api.Route[Request, Answer], request Request) (answer Answer, err error) {
 	var failures []string
-	for _, address := range o.addresses {
+	for _, node := range o.nodes {
 		err = within(ctx, orderTimeout, func(ctx context.Context) error {
-			if err := o.checkCluster(ctx, address); err != nil {
+			if err := o.checkCluster(ctx, node); err != nil {
 				return err
 			}
-			answer, err = api.Call[Answer](ctx, address.HostPort(), route, subject, body)
+			answer, err = route.Call(ctx, node, request)
 			return err
 		})
 		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused {
 			return answer, err
 		}
-		failures = append(failures, fmt.Sprintf("%s: %v", address.HostPort(), err))
+		failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
 	}
 	return answer, fmt.Errorf("the outcome is unknown, and the command is safe to repeat: %s", strings.Join(failures, "; "))
 }
 
 // checkCluster keeps an order from a node of another cluster than the one that was shown.
-func (o *operator) checkCluster(ctx context.Context, address client.Address) error {
-	if len(o.addresses) == 1 {
+func (o *operator) checkCluster(ctx context.Context, node api.Client) error {
+	if len(o.nodes) == 1 {
 		return nil
 	}
-	status, err := fetchStatus(ctx, []client.Address{address})
+	status, err := fetchStatus(ctx, []api.Client{node})
 	if err == nil && status.ClusterID != o.status.ClusterID {
 		return errors.New("it is not in the same cluster")
 	}

@@ -35,7 +35,7 @@ func newPartitionCreateCommand() *cobra.Command {
 		Short: "Create a partition outside the pool",
 		Long: `Create a named partition, and wait until it has a leader.
 
-It holds only the queues that "quorate queue create" puts there. A partition cannot be deleted.`,
+It holds only the queues whose setting "partition" names it. A partition cannot be deleted.`,
 		Example: `  quorate partition create payments --replicas 5
   quorate partition create audit --replicas 3 --allowed-nodes a,b,c,d`,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -46,7 +46,7 @@ It holds only the queues that "quorate queue create" puts there. A partition can
 		},
 	}, func(ctx context.Context, args []string) error {
 		spec.Name = args[0]
-		created, err := order[api.Created](ctx, o, api.CreatePartitionRoute, "", spec)
+		created, err := order(ctx, o, api.CreatePartition, spec)
 		if err != nil {
 			return err
 		}
@@ -63,6 +63,7 @@ It holds only the queues that "quorate queue create" puts there. A partition can
 	}))
 	cmd.Flags().IntVar(&spec.Replicas, "replicas", 0, "keep `N` copies (default: as many as the pool's partitions)")
 	cmd.Flags().StringSliceVar(&spec.AllowedNodes, "allowed-nodes", nil, "only the nodes called `NAME,...` may hold it (default: any)")
+	cmd.Flags().StringVar(&spec.Directory, "directory", "", "each node keeps its replica under this absolute `DIR` (default: its data directory)")
 	return cmd
 }
 
@@ -76,7 +77,7 @@ func unled(partitions ...api.Partition) string {
 }
 
 func poolOf(s api.Status) []api.Partition {
-	return slices.DeleteFunc(slices.Clone(s.Partitions), func(p api.Partition) bool { return p.Name != "" })
+	return slices.DeleteFunc(slices.Clone(s.Partitions), func(p api.Partition) bool { return p.Name != "" || p.InMemory })
 }
 
 func newGrowPoolCommand() *cobra.Command {
@@ -102,7 +103,7 @@ they are. The pool cannot shrink.`,
 				return err
 			}
 		}
-		if _, err := order[api.Empty](ctx, o, api.GrowPoolRoute, "", api.Pool{Size: size}); err != nil {
+		if _, err := order(ctx, o, api.GrowPool, api.Pool{Size: size}); err != nil {
 			return err
 		}
 		err := o.follow(ctx, func() (string, error) {
@@ -132,7 +133,7 @@ holds the replica. Clients see a short pause and no error.`,
 		if err != nil {
 			return err
 		}
-		if _, err := order[api.Empty](ctx, o, api.TransferLeaderRoute, args[0], api.Leader{Node: node.ID}); err != nil {
+		if _, err := order(ctx, o, api.TransferLeader, api.Leader{Partition: args[0], Node: node.ID}); err != nil {
 			return err
 		}
 		if err := o.refresh(ctx); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
 
+	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/port"
 )
 
@@ -56,6 +57,10 @@ type settings struct {
 
 	tls         port.TLSSettings
 	digestLogin bool
+	adminListen string
+
+	// declared is what the file says of the whole cluster.
+	declared api.Config
 }
 
 // setting is one key of the TOML file, with its variable and perhaps a flag.
@@ -131,6 +136,7 @@ func (s *settings) table() []setting {
 		{key: "transaction_timeout", form: scalarForm, set: into(&s.transactionTimeout, parseDuration)},
 		{key: "log_level", initial: "info", set: into(&s.logLevel, parseLogLevel)},
 
+		{key: "admin_listen", set: into(&s.adminListen, parseHostPort)},
 		{key: "openmq_login", initial: "basic", set: into(&s.digestLogin, parseIsDigest)},
 		{key: "tls.certificate", form: pathForm, set: into(&s.tls.Certificate, parseText)},
 		{key: "tls.key", form: pathForm, set: into(&s.tls.Key, parseText)},
@@ -179,7 +185,8 @@ func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, 
 		}
 	}
 	if path := cmp.Or(flags.Lookup(configFlag).Value.String(), getenv(configVariable)); path != "" {
-		if err := applyConfigFile(path, table); err != nil {
+		var err error
+		if s.declared, err = readConfigFile(path, table); err != nil {
 			return nil, err
 		}
 	}

@@ -125,7 +125,7 @@ func TestBadFileIsReportedWithItsLine(t *testing.T) {
 		"\nlog_level = 'loud'":              `q.toml:2: log_level: "loud" is not one of`,
 		"\xff\xfen\x00a\x00m\x00e\x00=\x00": `q.toml:1: the file is UTF-16`,
 	} {
-		if err := applyConfig("q.toml", []byte(text), new(settings).table()); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := readConfig("q.toml", []byte(text), new(settings).table()); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}
@@ -155,7 +155,7 @@ func FuzzConfigFile(f *testing.F) {
 	f.Add([]byte("name.first = 1\n[[join]]\n\"\" = {a = 1}"))
 	located := regexp.MustCompile(`^q\.toml:[1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if err := applyConfig("q.toml", data, new(settings).table()); err != nil && !located.MatchString(err.Error()) {
+		if _, err := readConfig("q.toml", data, new(settings).table()); err != nil && !located.MatchString(err.Error()) {
 			t.Errorf("no file and line in %q", err)
 		}
 	})

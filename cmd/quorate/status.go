@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
-	"github.com/quoratemq/quorate/wire/client"
 )
 
 // statusTimeout is how long one address has to answer.
@@ -27,17 +26,16 @@ func newStatusCommand() *cobra.Command {
 		Short: "Show the cluster's nodes, partitions, queues and subscriptions",
 		Long: `Show the cluster as the first ready node in the address list sees it.
 
-If nodes answer but none is ready, the first one's view is shown and the exit code is 1.
-A node gives its status only to callers on its own machine.`,
+If nodes answer but none is ready, the first one's view is shown and the exit code is 1.`,
 		Example: `  quorate status
   quorate status --json | jq '.queues[] | {name, ready: .counts.ready}'`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			addresses, err := address.parse()
+			nodes, err := address.clients()
 			if err != nil {
 				return err
 			}
-			status, err := fetchStatus(cmd.Context(), addresses)
+			status, err := fetchStatus(cmd.Context(), nodes)
 			if err != nil {
 				return err
 			}
@@ -57,16 +55,16 @@ A node gives its status only to callers on its own machine.`,
 	return cmd
 }
 
-func fetchStatus(ctx context.Context, addresses []client.Address) (api.Status, error) {
+func fetchStatus(ctx context.Context, nodes []api.Client) (api.Status, error) {
 	var unready []api.Status
 	var failures []string
-	for _, address := range addresses {
+	for _, node := range nodes {
 		attempt, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %v", statusTimeout))
-		status, err := api.FetchStatus(attempt, address.HostPort())
+		status, err := node.Status(attempt)
 		cancel()
 		switch {
 		case err != nil:
-			failures = append(failures, fmt.Sprintf("%s: %v", address.HostPort(), err))
+			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, advised(err)))
 		case status.Ready:
 			return status, nil
 		default:

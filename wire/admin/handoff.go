@@ -17,6 +17,20 @@ func newHandoff() *handoff {
 	return &handoff{conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
+// hand returns once conn or the listener is closed.
+func (h *handoff) hand(conn net.Conn, first []byte) {
+	defer conn.Close()
+	handed := &handedConn{Conn: conn, unread: first, finished: make(chan struct{})}
+	select {
+	case h.conns <- handed.withTLS():
+	case <-h.closed:
+	}
+	select {
+	case <-handed.finished:
+	case <-h.closed:
+	}
+}
+
 func (h *handoff) Accept() (net.Conn, error) {
 	select {
 	case conn := <-h.conns:

@@ -1,87 +1,108 @@
 package admin
 
 import (
-	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
-	"net/netip"
-	"net/url"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-type routes struct{ Config }
-
-func (r routes) handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", r.index)
-	mux.HandleFunc("GET "+api.HealthPath, r.health)
-	mux.HandleFunc("GET "+api.ReadyPath, r.ready)
-	mux.HandleFunc("GET "+api.StatusPath, localOnly(r.status))
-	r.addOperations(mux)
-	r.addBackup(mux)
-	for pattern, handler := range r.Mounts {
-		mux.Handle(pattern, handler)
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		mux.ServeHTTP(w, request)
-	})
+// service is what the routes share.
+type service struct {
+	Config
+	node     *cluster.Node
+	started  time.Time
+	tokenKey []byte
+	census   census
+	backups  chan struct{}
+	// seeding holds readiness back while the configuration file is first applied.
+	seeding atomic.Bool
+	// accounts makes this node's changes of users take turns, so that each sees the admins that are left.
+	accounts sync.Mutex
 }
 
-func (routes) index(w http.ResponseWriter, _ *http.Request) {
-	fmt.Fprintln(w, "This is a node of Quorate, a JMS message broker.")
-	fmt.Fprintln(w)
-	fmt.Fprintf(w, "GET %-16s 200 while the process lives\n", api.HealthPath)
-	fmt.Fprintf(w, "GET %-16s 200 while the node can serve, else 503 and the reason\n", api.ReadyPath)
-	fmt.Fprintf(w, "GET %-16s nodes, partitions and queues as JSON; from this machine only\n", api.StatusPath)
+func newService(config Config) *service {
+	s := &service{Config: config, node: config.Broker.Cluster(), started: time.Now(), tokenKey: newTokenKey(config.Secret), backups: make(chan struct{}, maxBackups)}
+	s.seeding.Store(declares(config.Declared))
+	s.answerPeers()
+	return s
 }
 
-func (routes) health(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
+func (s *service) endpoints() []Endpoint {
+	return slices.Concat(s.clusterEndpoints(), s.destinationEndpoints(), s.messageEndpoints(), s.settingsEndpoints(),
+		s.providerEndpoints(), s.configEndpoints(), s.userEndpoints(), s.loginEndpoints(), s.clientEndpoints(), s.Endpoints)
+}
 
-func (r routes) ready(w http.ResponseWriter, _ *http.Request) {
-	if health, _ := r.Cluster.Health(); !health.Ready {
-		http.Error(w, health.Reason, http.StatusServiceUnavailable)
+// addRoutes gives a port the health checks, and either the rest or a pointer to the port that has it.
+func (s *service) addRoutes(mux *http.ServeMux, all bool) {
+	mux.HandleFunc("GET "+api.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET "+api.ReadyPath, s.ready)
+	if !all {
+		mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+			writeJSON(w, http.StatusMisdirectedRequest, api.Error{
+				Error: fmt.Sprintf("the API, the metrics and the console are on port %d", s.AdminPort), AdminPort: s.AdminPort,
+			})
+		})
 		return
 	}
-	fmt.Fprintln(w, "ready")
+	for _, endpoint := range s.endpoints() {
+		mux.HandleFunc(endpoint.spec.Pattern(), s.guarded(endpoint))
+	}
+	mux.HandleFunc("GET "+api.MetricsPath, s.guarded(Endpoint{spec: metricsSpec, serve: s.metrics}))
+	mux.HandleFunc("GET "+api.OpenAPIPath, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, api.OpenAPI) // fails only if the caller has gone
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) { s.unmatched(mux, w, request) })
 }
 
-func (r routes) status(w http.ResponseWriter, request *http.Request) {
-	writeJSON(w, http.StatusOK, statusDocument(r.Cluster.Status(request.Context()), r.Version))
-}
-
-// localOnly guards a route that has no login. The Host check keeps out a web
-// page whose own name has been pointed at loopback, and the Origin check one
-// that posts to loopback from elsewhere.
-func localOnly(next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, request *http.Request) {
-		origin := request.Header.Get("Origin")
-		switch {
-		case !isLoopback(request.RemoteAddr):
-			writeJSON(w, http.StatusForbidden, api.Error{Error: "the API answers only callers on the node's own machine, over loopback"})
-		case !isLoopback(request.Host):
-			writeJSON(w, http.StatusForbidden, api.Error{Error: "the API answers only when the node is addressed as localhost or by a loopback address"})
-		case origin != "" && origin != "http://"+request.Host:
-			writeJSON(w, http.StatusForbidden, api.Error{Error: "the API does not answer web pages of another origin"})
-		default:
-			next(w, request)
+func (s *service) unmatched(mux *http.ServeMux, w http.ResponseWriter, request *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		other := *request
+		other.Method = method
+		if _, pattern := mux.Handler(&other); pattern != "/" {
+			allowed = append(allowed, method)
 		}
+	}
+	page := !strings.HasPrefix(request.URL.Path, "/api/") && (request.Method == http.MethodGet || request.Method == http.MethodHead)
+	switch {
+	case allowed != nil:
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		writeJSON(w, http.StatusMethodNotAllowed, api.Error{Error: "this path takes only " + strings.Join(allowed, ", ")})
+	case page && s.Console != nil:
+		w.Header().Del("Content-Type")
+		s.Console.ServeHTTP(w, request)
+	case page && request.URL.Path == "/":
+		index(w)
+	default:
+		writeJSON(w, http.StatusNotFound, api.Error{Error: "there is no such route; " + api.OpenAPIPath + " lists them"})
 	}
 }
 
-// isLoopback takes HOST or HOST:PORT, and looks up no name.
-func isLoopback(address string) bool {
-	host := (&url.URL{Host: address}).Hostname()
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+func index(w io.Writer) {
+	fmt.Fprintln(w, "This is a node of Quorate, a JMS message broker.")
+	fmt.Fprintln(w)
+	fmt.Fprintf(w, "GET %-22s 200 while the process lives\n", api.HealthPath)
+	fmt.Fprintf(w, "GET %-22s 200 while the node can serve, else 503 and the reason\n", api.ReadyPath)
+	fmt.Fprintf(w, "GET %-22s for Prometheus\n", api.MetricsPath)
+	fmt.Fprintf(w, "GET %-22s the routes of the API\n", api.OpenAPIPath)
 }
 
-func writeJSON[T any](w http.ResponseWriter, code int, document T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(document) // fails only if the caller has gone
+func (s *service) ready(w http.ResponseWriter, _ *http.Request) {
+	switch health, _ := s.node.Health(); {
+	case !health.Ready:
+		http.Error(w, health.Reason, http.StatusServiceUnavailable)
+	case s.seeding.Load():
+		http.Error(w, "it is creating what its configuration file declares", http.StatusServiceUnavailable)
+	default:
+		fmt.Fprintln(w, "ready")
+	}
 }

@@ -1,6 +1,13 @@
-// Package admin is a node's HTTP interface: health checks for anyone, and the
-// cluster's status and operations for callers on the node's own machine. Its
-// routes and documents are in package api.
+// Package admin is a node's HTTP interface: health checks, the JSON API and
+// Prometheus metrics. Its routes and documents are in package api.
+//
+// Invariants:
+//
+//   - Any node answers for the whole cluster, except in its metrics.
+//   - A route's caller is checked before its body is read, against the access in its api.Spec.
+//   - Every request that may change something is logged with its caller. No
+//     answer or log line holds a password, a hash or a provider's secret.
+//   - Nothing here runs, or is counted, on the way of a message.
 package admin
 
 import (
@@ -12,7 +19,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 const (
@@ -21,33 +29,48 @@ const (
 	maxHeaderBytes = 16 << 10
 )
 
-// Cluster is what the routes ask of a *cluster.Node.
-type Cluster interface {
-	Health() (cluster.Health, <-chan struct{})
-	Status(ctx context.Context) cluster.Status
-}
-
 // Config configures a Server.
 type Config struct {
-	Cluster  Cluster
-	Operator Operator
-	Capturer Capturer
+	// Broker is nil for a Server that has only its Mounts.
+	Broker *session.Broker
 	// Version is the broker's release.
 	Version string
+	// Secret is the cluster's. Nodes that share one accept each other's login tokens.
+	Secret string
+	// AdminPort, unless zero, is the number of the port that ServeAdminConn serves.
+	// The API, the metrics and the console are then on that port alone.
+	AdminPort int
+	// Declared is the configuration file's shared part. What the cluster lacks
+	// of it is created, and any other difference is logged.
+	Declared api.Config
+
 	// Mounts are other protocols' handlers on the client port, by their patterns
 	// of net/http. They check their callers themselves. One may hijack its
 	// connection, and must then close it, or move its deadlines with an
 	// http.ResponseController.
 	Mounts map[string]http.Handler
+	// Console gets the GET requests that match nothing else, from any caller.
+	Console http.Handler
+	// Endpoints are the routes of package api that other packages implement.
+	Endpoints []Endpoint
+	// Metrics add other packages' metrics to a scrape.
+	Metrics []func(*Exposition)
+
 	Logger hclog.Logger
 }
 
 // Server serves HTTP on the connections that it is handed. Its methods are
 // safe for concurrent use.
 type Server struct {
+	client, admin *front
+	stop          context.CancelFunc
+	running       sync.WaitGroup
+}
+
+// front is the HTTP server of one port.
+type front struct {
 	http     http.Server
 	listener *handoff
-	serving  sync.WaitGroup
 }
 
 // NewServer returns a Server, which must be closed.
@@ -55,37 +78,53 @@ func NewServer(config Config) *Server {
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	s := &Server{listener: newHandoff()}
-	s.http = http.Server{
-		Handler:        routes{config}.handler(),
+	s := new(Server)
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	client, admin := http.NewServeMux(), http.NewServeMux()
+	for pattern, handler := range config.Mounts {
+		client.Handle(pattern, handler)
+	}
+	if config.Broker != nil {
+		service := newService(config)
+		service.addRoutes(client, config.AdminPort == 0)
+		service.addRoutes(admin, true)
+		s.running.Go(func() { service.seed(ctx) })
+	}
+	s.client, s.admin = s.open(ctx, client, config.Logger), s.open(ctx, admin, config.Logger)
+	return s
+}
+
+func (s *Server) open(ctx context.Context, mux *http.ServeMux, logger hclog.Logger) *front {
+	f := &front{listener: newHandoff(), http: http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Cache-Control", "no-store")
+			mux.ServeHTTP(w, request)
+		}),
 		ReadTimeout:    requestTimeout,
 		WriteTimeout:   requestTimeout,
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       config.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
-	}
-	s.serving.Go(func() { _ = s.http.Serve(s.listener) }) // fails only by being closed
-	return s
+		ErrorLog:       logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+	}}
+	s.running.Go(func() { _ = f.http.Serve(f.listener) }) // fails only by being closed
+	return f
 }
 
-// ServeConn answers requests until conn ends, and closes it. The bytes in
-// first have already been read from conn.
-func (s *Server) ServeConn(conn net.Conn, first []byte) {
-	defer conn.Close()
-	handed := &handedConn{Conn: conn, unread: first, finished: make(chan struct{})}
-	select {
-	case s.listener.conns <- handed.withTLS():
-	case <-s.listener.closed:
-	}
-	select {
-	case <-handed.finished:
-	case <-s.listener.closed:
-	}
-}
+// ServeConn answers the requests on a connection of the client port until it
+// ends, and closes it. The bytes in first have already been read from conn.
+func (s *Server) ServeConn(conn net.Conn, first []byte) { s.client.listener.hand(conn, first) }
+
+// ServeAdminConn is ServeConn for the admin port.
+func (s *Server) ServeAdminConn(conn net.Conn, first []byte) { s.admin.listener.hand(conn, first) }
 
 // Close ends every connection, hijacked ones too, which makes each ServeConn return.
 func (s *Server) Close() {
-	_ = s.listener.Close()
-	s.serving.Wait() // so that no connection is taken after those that are closed next
-	_ = s.http.Close()
+	s.stop()
+	_, _ = s.client.listener.Close(), s.admin.listener.Close()
+	s.running.Wait() // so that no connection is taken after those that are closed next
+	_, _ = s.client.http.Close(), s.admin.http.Close()
 }

@@ -38,8 +38,9 @@ func partitionDocument(p cluster.PartitionStatus, name func(id string) string) a
 		Joining: convert(p.Joining, func(j cluster.JoiningReplica) api.Joining {
 			return api.Joining{Node: name(j.Node), EntriesBehind: j.Behind, InstallingSnapshot: j.Installing}
 		}),
-		Leaving: convert(p.Leaving, name),
-		Faults:  convert(p.Faults, func(f cluster.ReplicaFault) api.Fault { return api.Fault{Node: name(f.Node), Reason: f.Reason} }),
+		Leaving:   convert(p.Leaving, name),
+		Faults:    convert(p.Faults, func(f cluster.ReplicaFault) api.Fault { return api.Fault{Node: name(f.Node), Reason: f.Reason} }),
+		Directory: p.Directory, InMemory: p.InMemory,
 	}
 }
 
@@ -47,10 +48,7 @@ func queueDocument(q cluster.QueueStatus) api.Queue {
 	queue := api.Queue{Name: q.Name, Partition: q.Partition}
 	if t := q.Totals; q.Counted {
 		queue.Counts = &api.Counts{Ready: q.Ready, InProcess: q.Held, Scheduled: q.Scheduled, Bytes: q.Bytes, Consumers: q.Consumers}
-		queue.Totals = &api.Totals{
-			Enqueued: t.Enqueued, Acknowledged: t.Acknowledged, Redelivered: t.Redelivered,
-			Expired: t.Expired, Dead: t.Dead, Dropped: t.Dropped, Duplicates: t.Duplicates,
-		}
+		queue.Totals = new(totalsDocument(t))
 	}
 	return queue
 }

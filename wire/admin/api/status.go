@@ -1,5 +1,42 @@
 package api
 
+import "time"
+
+// The routes that show the whole cluster. Both answer without a quorum.
+var (
+	// GetStatus shows nodes, partitions and every queue, in one document.
+	GetStatus = route[Empty, Status]("get-status", "GET /status", Monitor)
+	// GetOverview shows nodes, partitions and the sums over all destinations. It suits polling.
+	GetOverview = route[Empty, Overview]("get-overview", "GET /overview", Monitor)
+)
+
+// Overview is the cluster at a glance.
+type Overview struct {
+	Time time.Time `json:"time"`
+	// Status has its lists of queues and subscriptions left empty.
+	Status Status `json:"status"`
+
+	Queues        int `json:"queues"`
+	Topics        int `json:"topics"`
+	Subscriptions int `json:"subscriptions"`
+	Connections   int `json:"connections"`
+	// DeadMessages is the depth of mq.sys.dmq.
+	DeadMessages int64 `json:"dead_messages"`
+	// Counts, Totals and Rates are summed over queues and subscriptions.
+	Counts Counts `json:"counts"`
+	Totals Totals `json:"totals"`
+	Rates  *Rates `json:"rates"`
+	// Warnings say what is missing because a node or a partition did not answer.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Rates are messages a second, over the last second or so of polling. They are
+// null if the node was not asked in the minute before.
+type Rates struct {
+	Enqueued     float64 `json:"enqueued"`
+	Acknowledged float64 `json:"acknowledged"`
+}
+
 // Status is the cluster as one node sees it. Nodes are referred to by name.
 // Lists are never null.
 type Status struct {
@@ -83,6 +120,11 @@ type Partition struct {
 	Joining []Joining `json:"joining"`
 	Leaving []string  `json:"leaving"`
 	Faults  []Fault   `json:"faults"`
+
+	// Directory is where each node keeps its replica, if not in its data directory.
+	Directory string `json:"directory,omitempty"`
+	// InMemory says that it serves in_memory destinations, and touches no disk.
+	InMemory bool `json:"in_memory,omitempty"`
 }
 
 // Joining is a new replica's progress.
@@ -118,17 +160,20 @@ type Subscription struct {
 	Totals    *Totals `json:"totals"`
 }
 
-// Totals counts what has happened to a queue's messages since it was created.
+// Totals counts what has happened to a queue's messages since it was created, or its counters were reset.
 type Totals struct {
 	Enqueued     uint64 `json:"enqueued"`
 	Acknowledged uint64 `json:"acknowledged"`
 	Redelivered  uint64 `json:"redelivered"`
 	Expired      uint64 `json:"expired"`
 	Dead         uint64 `json:"dead"`
-	// Dropped messages expired while the dead message queue was full.
+	// Dropped messages were discarded under a setting, or expired while the dead message queue was full.
 	Dropped uint64 `json:"dropped"`
 	// Duplicates are resends that were recognised, and not stored again.
 	Duplicates uint64 `json:"duplicates"`
+	// Purged and Moved messages were taken by an operator.
+	Purged uint64 `json:"purged"`
+	Moved  uint64 `json:"moved"`
 }
 
 // Counts says what a queue holds.

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/port"
+)
+
+func newConfigCommand() *cobra.Command {
+	return newGroupCommand("config", "Check a configuration file, and compare the cluster with it",
+		newConfigCheckCommand(), newConfigApplyCommand(), newConfigShowCommand(), newConfigDescribeCommand(),
+		newListCommand(&cobra.Command{Use: "policies", Short: "List the settings that are given to wildcards", Example: "  quorate config policies"},
+			api.ListPolicies, "POLICY, SETTINGS", func(e api.Entry) []string { return []string{e.Destination, assignments(e.Settings)} }))
+}
+
+// readGivenConfig reads the file that a command was given, or the one that the variable names.
+func readGivenConfig(args []string) (*settings, api.Config, error) {
+	path := cmp.Or(strings.Join(args, ""), os.Getenv(configVariable))
+	if path == "" {
+		return nil, api.Config{}, usageErrorf("FILE is missing, and $%s is not set", configVariable)
+	}
+	s := new(settings)
+	declared, err := readConfigFile(path, s.table())
+	return s, declared, err
+}
+
+func newConfigCheckCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "check [FILE]",
+		Short:   "Check a configuration file",
+		Long:    "Check FILE, or $" + configVariable + ", as a node would at its start, and load its certificates.\nIt needs no cluster.",
+		Example: "  quorate config check /etc/quorate.toml",
+		Args:    argumentsOfUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, c, err := readGivenConfig(args)
+			if err != nil {
+				return err
+			}
+			if _, err := port.LoadTLS(s.tls); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "The file is valid. It has %d [[queue]] or [[topic]], %d [[partition]], %d [[provider]] and %d [[user]].\n",
+				len(c.Entries), len(c.Partitions), len(c.Providers), len(c.Users))
+			return err
+		},
+	}
+}
+
+func newConfigApplyCommand() *cobra.Command {
+	o, wanted := new(operator), api.Application{}
+	cmd := o.asks(o.plain(&cobra.Command{
+		Use:   "apply [FILE]",
+		Short: "Make the cluster match a configuration file",
+		Long: `Make the cluster's destinations, policies, providers, variables and users match FILE, or $` + configVariable + `.
+
+Each gets exactly what the file gives it. What only the cluster has is listed, and removed
+only with --prune. No message is ever deleted. Before it changes or removes anything that
+exists, it shows the changes and asks. A node's own keys are checked and otherwise ignored.`,
+		Example: `  quorate config apply quorate.toml --dry-run
+  quorate config apply quorate.toml --prune --yes`,
+	}, func(ctx context.Context, args []string) (err error) {
+		if _, wanted.Config, err = readGivenConfig(args); err != nil {
+			return err
+		}
+		if !wanted.DryRun && !o.yes {
+			if err := confirmChanges(ctx, o, wanted); err != nil {
+				return err
+			}
+		}
+		applied, err := callWithin(ctx, 0, o, api.ApplyConfig, wanted)
+		if err != nil {
+			return err
+		}
+		return showChanges(o, applied, wanted.DryRun)
+	}))
+	cmd.Flags().BoolVar(&wanted.DryRun, "dry-run", false, "only show what would change")
+	cmd.Flags().BoolVar(&wanted.Prune, "prune", false, "also remove the policies, settings, providers, variables and users that the file lacks")
+	return cmd
+}
+
+func confirmChanges(ctx context.Context, o *operator, wanted api.Application) error {
+	wanted.DryRun = true
+	plan, err := callWithin(ctx, 0, o, api.ApplyConfig, wanted)
+	if err != nil || !slices.ContainsFunc(plan.Changes, func(c api.Change) bool { return c.Action == api.Update || c.Action == api.Remove }) {
+		return err
+	}
+	t := newTable(o.cmd.ErrOrStderr())
+	t.changes(plan.Changes)
+	return cmp.Or(t.Flush(), o.confirm(ctx, "Make these changes?"))
+}
+
+func (t table) changes(changes []api.Change) {
+	for _, c := range changes {
+		if c.Error != "" {
+			c.Action, c.Details = "FAILED", []string{c.Error}
+		}
+		t.row(c.Action, c.Subject, strings.Join(c.Details, "; "))
+	}
+}
+
+func showChanges(o *operator, applied api.Applied, dryRun bool) error {
+	made := 0
+	var failures []error
+	for _, c := range applied.Changes {
+		if c.Error != "" {
+			failures = append(failures, fmt.Errorf("%s: %s", c.Subject, c.Error))
+		} else if c.Action != api.Keep {
+			made++
+		}
+	}
+	err := show(o, applied, nil, func(t table) {
+		if t.changes(applied.Changes); dryRun {
+			t.row(fmt.Sprintf("This would make %s.", counted(made, "change")))
+		} else {
+			t.row(fmt.Sprintf("Made %s.", counted(made, "change")))
+		}
+	})
+	return cmp.Or(err, errors.Join(failures...))
+}
+
+func newConfigShowCommand() *cobra.Command {
+	o := new(operator)
+	return o.plain(&cobra.Command{
+		Use:   "show",
+		Short: "Print the cluster's configuration as a file",
+		Long: `Print all that has been configured in the cluster, as a file that "config apply" takes.
+
+It holds no secret: applied to the same cluster, it leaves passwords as they are.`,
+		Example: "  quorate config show > cluster.toml",
+	}, func(ctx context.Context, _ []string) error {
+		config, err := call(ctx, o, api.GetConfig, api.Empty{})
+		if err != nil {
+			return err
+		}
+		if o.asJSON {
+			return writeIndentedJSON(o.cmd.OutOrStdout(), config)
+		}
+		_, err = fmt.Fprint(o.cmd.OutOrStdout(), formatConfig(config))
+		return err
+	})
+}
+
+func newConfigDescribeCommand() *cobra.Command {
+	o := new(operator)
+	return o.plain(&cobra.Command{Use: "describe", Short: "List the settings that a destination can have", Example: "  quorate config describe"},
+		func(ctx context.Context, _ []string) error {
+			page, err := gather(ctx, o, api.ListDescriptors, api.Paging{}, func(p api.Paging) api.Paging { return p })
+			if err != nil {
+				return err
+			}
+			return showRows(o, page, "SETTING, DEFAULT, MEANING", func(d api.Descriptor) []string {
+				if d.Kind == "choice" {
+					d.Meaning += " (" + strings.Join(d.Choices, ", ") + ")"
+				}
+				return []string{d.Key, d.Default, d.Meaning}
+			})
+		})
+}

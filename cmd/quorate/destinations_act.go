@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+// act makes a command that sends one request, after a question if there is one. Both texts are formats for the subject's label.
+func (k kind) act(cmd *cobra.Command, route api.Route[api.DestinationRef, api.Empty], question, done string) *cobra.Command {
+	o := new(operator)
+	k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+		if question != "" {
+			if err := o.confirm(ctx, fmt.Sprintf(question, s.label)); err != nil {
+				return err
+			}
+		}
+		answer, err := call(ctx, o, route, s.DestinationRef)
+		if err != nil {
+			return err
+		}
+		return report(o, answer, fmt.Sprintf(done, s.label))
+	})
+	if question != "" {
+		o.asks(cmd)
+	}
+	return cmd
+}
+
+func (k kind) suspend() *cobra.Command {
+	return k.act(k.describe("suspend NAME", "Stop a KIND's deliveries; sends are still accepted", "", "SAMPLE"), api.Suspend, "", "The %s is suspended.")
+}
+
+func (k kind) resume() *cobra.Command {
+	return k.act(k.describe("resume NAME", "Start a KIND's deliveries again", "", "SAMPLE"), api.Resume, "", "The %s delivers again.")
+}
+
+func (k kind) resetCounters() *cobra.Command {
+	return k.act(k.describe("reset-counters NAME", "Set a KIND's totals to zero", "", "SAMPLE"), api.ResetCounters,
+		"Set the totals of the %s to zero?", "The totals of the %s are reset.")
+}
+
+func (k kind) resetHistory() *cobra.Command {
+	return k.act(k.describe("reset-history NAME", "Forget a KIND's hourly counts", "", "SAMPLE"), api.ResetHistory,
+		"Forget the history of the %s?", "The history of the %s is forgotten.")
+}
+
+func (k kind) delete() *cobra.Command {
+	o := new(operator)
+	long := map[kind]string{api.KindSubscription: "It must have no consumer."}[k]
+	cmd := k.describe("delete NAME", "Delete a KIND with its messages",
+		cmp.Or(long, "Its settings go too, and its consumers' connections are closed. A name with * or > deletes\nthat policy, and no KIND."),
+		"SAMPLE", "SAMPLE --yes")
+	return o.asks(k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+		question := "Delete the policy for %s?"
+		if k == api.KindSubscription || !strings.ContainsAny(s.Destination, "*>") {
+			held, err := o.holdings(ctx, s)
+			if err != nil {
+				return err
+			}
+			question = held + " Delete the %s for good?"
+		}
+		if err := o.confirm(ctx, fmt.Sprintf(question, s.label)); err != nil {
+			return err
+		}
+		answer, err := callWithin(ctx, 0, o, api.DeleteDestination, s.DestinationRef)
+		if err != nil {
+			return err
+		}
+		return report(o, answer, fmt.Sprintf("The %s is deleted.", s.label))
+	}))
+}
+
+// holdings says what is at stake, for a question.
+func (o *operator) holdings(ctx context.Context, s subject) (string, error) {
+	if o.yes {
+		return "", nil
+	}
+	d, err := call(ctx, o, api.GetDestination, s.DestinationRef)
+	if d.Counts == nil {
+		return "What it holds is unknown.", err
+	}
+	return fmt.Sprintf("It holds %s and has %s.", counted(int(d.Depth), "message"), counted(int(d.Counts.Consumers), "consumer")), err
+}

@@ -1,0 +1,173 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+const (
+	maxConfigSize = 16 << 20
+	// seedPause separates attempts at creating what the configuration file declares.
+	seedPause = 2 * time.Second
+)
+
+func (s *service) configEndpoints() []Endpoint {
+	return []Endpoint{
+		Implement(api.GetConfig, s.config),
+		implementWithin(limits{body: maxConfigSize, time: lengthy.time}, api.ApplyConfig, s.apply),
+	}
+}
+
+func (s *service) config(c *Call, _ api.Empty) (api.Config, error) {
+	catalog := s.node.Catalog()
+	return api.Config{
+		AutoCreate: new(catalog.AutoCreate()),
+		Partitions: s.namedPartitions(c),
+		Entries:    convert(entriesOf(catalog), entryDocument),
+		Providers:  convert(catalog.Providers(), providerDocument),
+		Variables:  convert(catalog.Variables(), variableDocument),
+		Users:      convert(catalog.Users(), func(u meta.User) api.NewUser { return api.NewUser{Name: u.Name, Roles: u.Roles} }),
+	}, nil
+}
+
+// entriesOf returns the policies, and the destinations on which something is set.
+func entriesOf(catalog *meta.Catalog) []settings.Entry {
+	entries := slices.Clone(catalog.Policies())
+	for _, kind := range []message.DestinationKind{message.Queue, message.Topic} {
+		for d := range catalog.Destinations(kind, "") {
+			if values := d.Values(); !values.Empty() {
+				entries = append(entries, settings.Entry{Destination: d.Name, Values: values})
+			}
+		}
+	}
+	return entries
+}
+
+func (s *service) namedPartitions(ctx context.Context) (named []api.NewPartition) {
+	for _, p := range s.node.Status(ctx).Partitions {
+		if p.Name != "" && !p.InMemory {
+			named = append(named, api.NewPartition{Name: p.Name, Replicas: p.Wanted, AllowedNodes: p.Allowed, Directory: p.Directory})
+		}
+	}
+	return named
+}
+
+func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
+	if a.DryRun {
+		c.Note("dry_run", "true")
+	}
+	refresh, cancel := context.WithTimeout(c, usual.time)
+	defer cancel()
+	catalog, err := s.node.Refresh(refresh)
+	if err != nil {
+		return api.Applied{}, err
+	}
+	p, err := s.makePlan(c, catalog, a.Config, a.Prune)
+	if err != nil {
+		return api.Applied{}, err
+	}
+	if !administered(p.users) {
+		return api.Applied{}, errNoAdmin
+	}
+	for i := range p.steps {
+		if step := &p.steps[i]; step.do != nil && !a.DryRun {
+			if err := s.take(c, step, meta.Always, c.Caller.Name); err != nil {
+				return api.Applied{}, err
+			}
+		}
+	}
+	return api.Applied{Changes: convert(p.steps, func(s step) api.Change { return s.Change })}, nil
+}
+
+// take carries a step out and logs it. A refusal goes in the step; the error is for an unknown outcome.
+func (s *service) take(ctx context.Context, step *step, mode meta.Mode, user string) error {
+	ctx, cancel := context.WithTimeout(ctx, usual.time)
+	defer cancel()
+	log := s.Logger.With("user", logText(user), "action", step.Action, "subject", logText(step.Subject))
+	switch err := step.do(ctx, mode); {
+	case err == nil:
+		log.Info("configured", "details", logText(strings.Join(step.Details, "; ")))
+	case statusOf(err) < http.StatusInternalServerError:
+		step.Error = err.Error()
+		log.Error("a change of the configuration was refused", "reason", logText(step.Error))
+	default:
+		return err
+	}
+	return nil
+}
+
+func declares(c api.Config) bool {
+	return c.AutoCreate != nil || len(c.Partitions)+len(c.Entries)+len(c.Providers)+len(c.Variables)+len(c.Users) > 0
+}
+
+// seed creates what the node's file declares and the cluster lacks. It tries until it has an answer for each.
+func (s *service) seed(ctx context.Context) {
+	for declares(s.Declared) && s.awaitReady(ctx) {
+		err := s.seedOnce(ctx)
+		s.seeding.Store(false) // messages can flow while the metadata group is down
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return
+		case statusOf(err) < http.StatusInternalServerError:
+			s.Logger.Error("nothing in the configuration file was created", "reason", err)
+			return
+		}
+		s.Logger.Warn("cannot yet create what the configuration file declares", "error", err)
+		select {
+		case <-time.After(seedPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *service) awaitReady(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		health, changed := s.node.Health()
+		if health.Ready {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func (s *service) seedOnce(ctx context.Context) error {
+	p, err := s.makePlan(ctx, s.node.Catalog(), s.Declared, false)
+	if err != nil {
+		return err
+	}
+	if !administered(p.users) {
+		s.Logger.Warn("no user has the role admin, so nobody can manage the cluster; add one to the file and restart a node")
+	}
+	for _, step := range p.steps {
+		differs := step.Action != api.Create && p.named[step.Subject]
+		switch {
+		case step.Action == api.Create:
+			err = s.take(ctx, &step, meta.IfAbsent, "(configuration file)")
+		case step.Subject == autoCreateKey:
+			attempt, cancel := context.WithTimeout(ctx, usual.time)
+			err = step.do(attempt, meta.IfAbsent)
+			cancel()
+			differs = s.node.Catalog().AutoCreate() != *s.Declared.AutoCreate
+		}
+		if err != nil {
+			return err
+		}
+		if differs {
+			s.Logger.Warn("the cluster differs from the configuration file, and stays as it is until `quorate config apply`",
+				"subject", logText(step.Subject), "details", logText(strings.Join(step.Details, "; ")))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,228 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+func (s *service) destinationEndpoints() []Endpoint {
+	reset := func(what state.Reset) func(*Call, api.DestinationRef) error {
+		return func(c *Call, r api.DestinationRef) error {
+			t, err := s.holder(c, r)
+			if err != nil {
+				return err
+			}
+			return s.node.Reset(c, state.Reset{Address: t.Address, Counters: what.Counters, History: what.History})
+		}
+	}
+	return []Endpoint{
+		Implement(api.ListDestinations, s.listDestinations),
+		Implement(api.GetDestination, s.destination),
+		implementWithin(lengthy, api.DeleteDestination, s.deleteDestination),
+		Implement(api.GetHistory, s.history),
+		action(api.ResetHistory, reset(state.Reset{History: true})),
+		action(api.ResetCounters, reset(state.Reset{Counters: true})),
+		Implement(api.ListConsumers, s.listConsumers),
+		Implement(api.GetWhy, s.why),
+	}
+}
+
+// measures are what a list can be sorted by, the greatest first. Names decide between equals.
+var measures = map[string]func(*api.Destination) int64{
+	"name":      func(*api.Destination) int64 { return 0 },
+	"depth":     func(d *api.Destination) int64 { return d.Depth },
+	"oldest":    func(d *api.Destination) int64 { return d.OldestAgeMillis },
+	"bytes":     func(d *api.Destination) int64 { return cmp.Or(d.Counts, &api.Counts{}).Bytes },
+	"consumers": func(d *api.Destination) int64 { return cmp.Or(d.Counts, &api.Counts{}).Consumers },
+	"rate":      func(d *api.Destination) int64 { return int64(1000 * cmp.Or(d.Rates, &api.Rates{}).Enqueued) },
+}
+
+func oneOf(parameter, given string, valid ...string) error {
+	if slices.Contains(valid, given) {
+		return nil
+	}
+	return invalid(fmt.Errorf("%s: %.80q is not one of %s", parameter, given, strings.Join(valid, ", ")))
+}
+
+func (s *service) listDestinations(c *Call, q api.DestinationQuery) (page api.Page[api.Destination], err error) {
+	sort := cmp.Or(q.Sort, "name")
+	err = cmp.Or(oneOf("sort", sort, slices.Sorted(maps.Keys(measures))...),
+		oneOf("kind", cmp.Or(q.Kind, api.KindQueue), api.KindQueue, api.KindTopic, api.KindSubscription))
+	if err != nil {
+		return page, err
+	}
+	all := s.count(c)
+	var chosen []*api.Destination
+	for i := range all.destinations {
+		d := &all.destinations[i]
+		receives := q.Topic == "" || d.Topic == q.Topic || d.Topic != "" && message.MatchTopic(d.Topic, q.Topic)
+		if (q.Kind == "" || q.Kind == d.Kind) && receives && found(q.Search.Search, d.Name, d.Topic, d.ClientID) {
+			chosen = append(chosen, d)
+		}
+	}
+	part, err := PageOf(chosen, q.Paging, func(at **api.Destination) string {
+		d := *at
+		return fmt.Sprintf("%016x%s\x00%s\x00%s", math.MaxInt64-measures[sort](d), cmp.Or(d.Topic, d.Name), d.Topic+d.Name, d.ID)
+	})
+	items := convert(part.Items, func(d *api.Destination) api.Destination { return *d })
+	return api.Page[api.Destination]{Items: items, Next: part.Next, Total: part.Total, Warnings: all.warnings}, err
+}
+
+// figuresOf returns the figures of a destination's parts: a topic's subscriptions, or a subscription in each partition.
+func (s *service) figuresOf(ctx context.Context, r api.DestinationRef, history bool) (target, []cluster.Figures, error) {
+	t, err := s.find(ctx, r)
+	if err != nil {
+		return t, nil, err
+	}
+	figures, err := s.node.Figures(ctx, partition.FigureQuery{Address: t.Address, History: history})
+	if t.queue != 0 {
+		figures = slices.DeleteFunc(figures, func(f cluster.Figures) bool { return f.Partition != t.partition || f.Counted && f.ID != t.queue })
+	}
+	switch {
+	case err != nil || len(figures) > 0:
+	case t.subscription():
+		err = noSuch(api.KindSubscription, r.Destination)
+	case t.Destination.Kind == message.Queue:
+		err = noSuch(api.KindQueue, t.Destination.Name)
+	}
+	return t, figures, err
+}
+
+func (s *service) destination(c *Call, r api.DestinationRef) (api.Destination, error) {
+	t, figures, err := s.figuresOf(c, r, false)
+	if err != nil {
+		return api.Destination{}, err
+	}
+	catalog := s.node.Catalog()
+	parts := describeAll(catalog, figures, time.Now())
+	var d api.Destination
+	if t.Destination.Kind == message.Queue || t.subscription() {
+		if d = parts[0]; t.subscription() && d.Counts == nil {
+			return d, errSilent(d.Partition)
+		}
+	} else if topic := catalog.Lookup(t.Destination); topic == nil {
+		return d, noSuch(api.KindTopic, t.Destination.Name)
+	} else {
+		d = describeTopic(topic)
+		for i := range parts {
+			adopt(&d, &parts[i])
+		}
+	}
+	for _, counted := range s.count(c).destinations {
+		if counted.ID == d.ID {
+			d.Rates = counted.Rates
+		}
+	}
+	return d, nil
+}
+
+func (s *service) deleteDestination(c *Call, r api.DestinationRef) (api.Empty, error) {
+	t, err := parseTarget(r.Destination)
+	if err != nil {
+		return api.Empty{}, err
+	}
+	if !t.subscription() {
+		return api.Empty{}, s.patiently(c, func(ctx context.Context) error { return s.node.DeleteDestination(ctx, t.Destination, false) })
+	}
+	if t, err = s.holder(c, r); err != nil {
+		return api.Empty{}, err
+	}
+	c.Note("subscription", t.Subscription)
+	return api.Empty{}, s.patiently(c, func(ctx context.Context) error { return s.node.Unsubscribe(ctx, t.Subscription) })
+}
+
+// patiently runs work that may take long, but gives up once this node has been unready for an operation's usual time.
+func (s *service) patiently(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
+	var unready <-chan time.Time
+	for {
+		health, changed := s.node.Health()
+		if health.Ready || health.Cause == cluster.CauseDraining {
+			unready = nil
+		} else if unready == nil {
+			unready = time.After(usual.time)
+		}
+		select {
+		case err := <-done:
+			return err
+		case <-changed:
+		case <-unready:
+			cancel()
+			if <-done == nil {
+				return nil
+			}
+			return fmt.Errorf("the work may be partly done: %s", health.Reason)
+		}
+	}
+}
+
+func errSilent(id uint32) error { return fmt.Errorf("the leader of partition %d did not answer", id) }
+
+func (s *service) history(c *Call, r api.DestinationRef) (api.History, error) {
+	_, figures, err := s.figuresOf(c, r, true)
+	hours := map[int64]api.Totals{}
+	for _, f := range figures {
+		if !f.Counted {
+			return api.History{}, errSilent(f.Partition)
+		}
+		for _, hour := range f.History {
+			hours[hour.Start] = addTotals(hours[hour.Start], totalsDocument(hour.Totals))
+		}
+	}
+	return api.History{Hours: convert(slices.Sorted(maps.Keys(hours)), func(start int64) api.Hour {
+		return api.Hour{Start: timeOf(start), Totals: hours[start]}
+	})}, err
+}
+
+func consumerID(key state.ConsumerKey) string { return fmt.Sprintf("%x", key.ID) }
+
+func (s *service) listConsumers(c *Call, q api.ConsumerQuery) (api.Page[api.Consumer], error) {
+	t, err := s.find(c, q.DestinationRef)
+	if err != nil {
+		return api.Page[api.Consumer]{}, err
+	}
+	subscribers, err := s.node.Subscribers(c, t.Address)
+	if err != nil {
+		return api.Page[api.Consumer]{}, err
+	}
+	var consumers []api.Consumer
+	places, names := map[uint64]int{}, s.node.Status(c)
+	for _, sub := range subscribers {
+		if t.queue != 0 && (sub.Queue != t.queue || sub.Partition != t.partition) {
+			continue
+		}
+		// A wildcard's consumer is in several partitions.
+		at, seen := places[sub.Key.ID]
+		if !seen {
+			_, subscription := session.SubscriptionName(sub.Subscription)
+			at, places[sub.Key.ID] = len(consumers), len(consumers)
+			consumers = append(consumers, api.Consumer{
+				ID: consumerID(sub.Key), Subscription: subscription, Connection: connectionID(sub.Connection),
+				Node: names.NodeName(sub.Node), Selector: sub.Selector, Closed: sub.Closed,
+			})
+		}
+		whole := &consumers[at]
+		whole.InProcess, whole.Delivered, whole.Receiver = whole.InProcess+int64(sub.Held), whole.Delivered+sub.Delivered, whole.Receiver || sub.Credit > 0
+		if since := timeOf(sub.HeldSince); sub.Held > 0 && (whole.InProcessSince.IsZero() || since.Before(whole.InProcessSince)) {
+			whole.InProcessSince = since
+		}
+	}
+	consumers = slices.DeleteFunc(consumers, func(c api.Consumer) bool { return q.Receivers && !c.Receiver })
+	return PageOf(consumers, q.Paging, func(c *api.Consumer) string { return c.ID })
+}

@@ -1,0 +1,207 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/auth"
+)
+
+const (
+	// answerTime is left after an operation's own limit, to say that the outcome is unknown.
+	answerTime = 2 * time.Second
+	// maxLoggedText bounds each text from a caller in the log.
+	maxLoggedText = 1 << 10
+)
+
+// limits bound one request.
+type limits struct {
+	body int64
+	time time.Duration
+}
+
+var (
+	usual = limits{body: 64 << 10, time: requestTimeout - answerTime}
+	// lengthy is for work that grows with a queue.
+	lengthy = limits{body: usual.body, time: time.Hour}
+)
+
+// Endpoint is a route with its implementation.
+type Endpoint struct {
+	spec api.Spec
+	// serve answers, unless it fails.
+	serve func(http.ResponseWriter, *Call) error
+}
+
+// Call is a request whose caller has the access that its route needs.
+type Call struct {
+	// Context ends when the caller goes, or the request's time is up.
+	context.Context
+	// Caller is nobody on a public route.
+	Caller auth.Identity
+
+	peer    auth.Peer
+	request *http.Request
+	notes   []string
+	// changed makes the figures that the caller asks for next show its change.
+	changed func()
+}
+
+// Note adds to the request's line in the log, which has the path but nothing of the body.
+func (c *Call) Note(key, value string) {
+	if value != "" {
+		c.notes = append(c.notes, key, value)
+	}
+}
+
+// Implement makes an Endpoint. An error of do is the answer: a refusal if it is
+// an *api.RefusedError or a *cluster.RefusedError, and else an unknown outcome.
+func Implement[Request, Answer any](route api.Route[Request, Answer], do func(*Call, Request) (Answer, error)) Endpoint {
+	return implementWithin(usual, route, do)
+}
+
+// action implements a route that has nothing to report.
+func action[Request any](route api.Route[Request, api.Empty], do func(*Call, Request) error) Endpoint {
+	return Implement(route, func(c *Call, request Request) (api.Empty, error) { return api.Empty{}, do(c, request) })
+}
+
+func implementWithin[Request, Answer any](limit limits, route api.Route[Request, Answer], do func(*Call, Request) (Answer, error)) Endpoint {
+	return Endpoint{spec: route.Spec, serve: func(w http.ResponseWriter, c *Call) error {
+		var request Request
+		if c.request.ContentLength > limit.body {
+			return refuse(http.StatusRequestEntityTooLarge, "the request's body is larger than the limit of %d KiB", limit.body>>10)
+		}
+		if err := decodeBody(http.MaxBytesReader(w, c.request.Body, limit.body), &request); err != nil {
+			return invalid(fmt.Errorf("the request's body: %w", err))
+		}
+		if err := route.ReadParameters(c.request, &request); err != nil {
+			return invalid(err)
+		}
+		var cancel context.CancelFunc
+		c.Context, cancel = context.WithTimeout(c.Context, limit.time)
+		defer cancel()
+		answer, err := do(c, request)
+		if route.Method != http.MethodGet && route.Access == api.Admin {
+			c.changed()
+		}
+		if err == nil {
+			writeJSON(patientWriter{w, requestTimeout}, http.StatusOK, answer)
+		}
+		return err
+	}}
+}
+
+// decodeBody refuses unknown fields: a misspelt one must not fall back to a default.
+func decodeBody[Body any](r io.Reader, body *Body) error {
+	decoder := json.NewDecoder(r)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(body); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("it holds more than one JSON object")
+	}
+	return nil
+}
+
+// guarded checks the caller, serves the request and logs it if it may have changed something.
+func (s *service) guarded(e Endpoint) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, changed: s.census.expire}
+		err := s.admit(c, e.spec)
+		if err == nil {
+			err = e.serve(w, c)
+		}
+		// A stranger leaves no line, and so cannot fill the log.
+		if e.spec.Method != http.MethodGet && c.Caller.Name != "" {
+			s.audit(c, e.spec, err)
+		}
+		if err != nil {
+			code := statusOf(err)
+			if code == http.StatusUnauthorized {
+				w.Header().Set("WWW-Authenticate", "Bearer") // Basic would make a browser open its own dialog
+			}
+			writeJSON(patientWriter{w, requestTimeout}, code, api.Error{Error: err.Error()})
+		}
+	}
+}
+
+func (s *service) audit(c *Call, spec api.Spec, err error) {
+	outcome := "done"
+	if err != nil {
+		c.Note("reason", err.Error())
+		if outcome = "refused"; statusOf(err) >= http.StatusInternalServerError {
+			outcome = "unknown"
+		}
+	}
+	texts := []string{"act", spec.Name, "user", c.Caller.Name, "remote", c.peer.Address.String(), "path", c.request.URL.Path, "outcome", outcome}
+	var fields []any
+	for i, text := range append(texts, c.notes...) {
+		if i%2 == 0 {
+			fields = append(fields, text)
+		} else {
+			fields = append(fields, logText(text))
+		}
+	}
+	s.Logger.Info("administrative act", fields...)
+}
+
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*api.RefusedError](err); ok {
+		return refused.Code
+	}
+	switch refused, ok := errors.AsType[*cluster.RefusedError](err); {
+	case ok && refused.NotFound:
+		return http.StatusNotFound
+	case ok:
+		return http.StatusConflict
+	case errors.Is(err, auth.ErrBadLogin):
+		return http.StatusUnauthorized
+	case errors.Is(err, auth.ErrThrottled):
+		return http.StatusTooManyRequests
+	}
+	return http.StatusServiceUnavailable
+}
+
+func refuse(code int, format string, args ...any) error {
+	return &api.RefusedError{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+// invalid blames the request for an error, if there is one.
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &api.RefusedError{Code: http.StatusBadRequest, Reason: err.Error()}
+}
+
+func writeJSON[T any](w http.ResponseWriter, code int, document T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(document) // fails only if the caller has gone
+}
+
+// patientWriter gives each write its own time limit, in place of the server's for the whole response.
+type patientWriter struct {
+	http.ResponseWriter
+	limit time.Duration
+}
+
+func (w patientWriter) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(w.limit)) // the write reports a closed connection
+	return w.ResponseWriter.Write(p)
+}
+
+func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// logText keeps a caller's text short, and on one line.
+func logText(text string) hclog.Quote { return hclog.Quote(text[:min(len(text), maxLoggedText)]) }

@@ -1,0 +1,216 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+const (
+	defaultListedBytes, maxListedBytes = 1 << 10, 64 << 10
+	defaultShownBytes                  = 1 << 20
+	// leastFetchedBytes lets a list decode a map or a stream that is longer than what it shows.
+	leastFetchedBytes = 8 << 10
+	// scanTime is how long one page looks for messages that match.
+	scanTime = time.Second
+	// maxPageBytes is where a page of messages ends, however many were asked for.
+	maxPageBytes = 4 << 20
+)
+
+var phases = map[string]state.Phase{api.Ready: state.PhaseReady, api.Scheduled: state.PhaseScheduled, api.InProcess: state.PhaseHeld}
+
+func (s *service) messageEndpoints() []Endpoint {
+	sweep := func(action partition.Action) func(*Call, api.Selection) (api.Affected, error) {
+		return func(c *Call, chosen api.Selection) (api.Affected, error) {
+			return s.sweep(c, chosen, partition.Sweep{Action: action})
+		}
+	}
+	return []Endpoint{
+		Implement(api.ListMessages, s.listMessages),
+		Implement(api.GetMessage, s.message),
+		implementWithin(limits{body: maxSendSize, time: usual.time}, api.SendMessage, s.send),
+		implementWithin(lengthy, api.Purge, sweep(partition.Purge)),
+		implementWithin(lengthy, api.Redrive, sweep(partition.Redrive)),
+		implementWithin(lengthy, api.Move, s.move),
+		Implement(api.ListDeadGroups, s.listDeadGroups),
+	}
+}
+
+// position is a place among a destination's messages. A wildcard subscription has them in several partitions.
+type position struct {
+	partition uint32
+	state.Cursor
+}
+
+func (p position) String() string {
+	return fmt.Sprintf("%x-%x-%x", p.partition, uint64(p.Due), uint64(p.Place))
+}
+
+func parsePosition(text string) (p position, ok bool) {
+	var due uint64
+	_, err := fmt.Sscanf(text, "%x-%x-%x", &p.partition, &due, &p.Place)
+	p.Due = int64(due)
+	return p, err == nil && p.String() == text
+}
+
+func checkSelector(text string) error {
+	if _, err := selector.Compile(text); err != nil {
+		return invalid(fmt.Errorf("selector: %w", err))
+	}
+	return nil
+}
+
+// scan passes messages to take, from a cursor on, until it has had q.Limit or enough, or the time is up.
+// It returns the cursor to go on from, which is empty at the end.
+func (s *service) scan(ctx context.Context, r api.DestinationRef, cursor string, q partition.Listing, take func(cluster.ListPage) (enough bool)) (string, error) {
+	t, err := s.holder(ctx, r)
+	if err = cmp.Or(err, checkSelector(q.Selector)); err != nil {
+		return "", err
+	}
+	at, ok := parsePosition(cursor)
+	if !ok && cursor != "" {
+		return "", errBadCursor
+	}
+	q.Address = t.Address
+	for began, limited := time.Now(), q.Limit > 0; ; {
+		q.From = at.Cursor
+		page, err := s.node.List(ctx, cluster.Listing{Partition: at.partition, Listing: q})
+		if err != nil {
+			return "", err
+		}
+		enough := take(page)
+		if at = (position{page.NextPartition, page.Next}); limited {
+			q.Limit -= len(page.Items)
+		}
+		if !page.More {
+			return "", nil
+		} else if enough || limited && q.Limit <= 0 || time.Since(began) > scanTime {
+			return at.String(), nil
+		}
+	}
+}
+
+func (s *service) listMessages(c *Call, q api.MessageQuery) (page api.Page[api.Message], err error) {
+	phase, shown := cmp.Or(q.State, api.Ready), cmp.Or(q.BodyBytes, defaultListedBytes)
+	limit, err := limitOf(q.Paging)
+	if err = cmp.Or(err, oneOf("state", phase, api.Ready, api.Scheduled, api.InProcess)); err != nil {
+		return page, err
+	}
+	if shown > maxListedBytes {
+		return page, invalid(fmt.Errorf("body_bytes: a list shows at most %d bytes of a body", maxListedBytes))
+	}
+	page.Items = []api.Message{}
+	size := 0
+	listing := partition.Listing{Phase: phases[phase], Selector: q.Selector, Limit: limit, BodyBytes: max(shown, leastFetchedBytes)}
+	page.Next, err = s.scan(c, q.DestinationRef, q.Cursor, listing, func(part cluster.ListPage) bool {
+		for _, item := range part.Items {
+			page.Items, size = append(page.Items, messageDocument(part.Partition, item, shown)), size+len(item.Data)
+		}
+		return size >= maxPageBytes
+	})
+	return page, err
+}
+
+// message looks in every state, since the message may have moved on since it was listed.
+func (s *service) message(c *Call, r api.MessageRef) (api.Message, error) {
+	t, err := s.holder(c, r.DestinationRef)
+	if err != nil {
+		return api.Message{}, err
+	}
+	shown := min(cmp.Or(r.BodyBytes, defaultShownBytes), message.MaxBodySize)
+	at, ok := parsePosition(r.Message)
+	if !ok {
+		return api.Message{}, noSuch("message", r.Message)
+	}
+	for _, phase := range []state.Phase{state.PhaseReady, state.PhaseHeld, state.PhaseScheduled} {
+		q := partition.Listing{Address: t.Address, Phase: phase, From: at.Cursor, Limit: 1, BodyBytes: max(shown, leastFetchedBytes)}
+		page, err := s.node.List(c, cluster.Listing{Partition: at.partition, Listing: q})
+		if err != nil {
+			return api.Message{}, err
+		}
+		if len(page.Items) > 0 && page.Partition == at.partition && page.Items[0].Place == at.Place {
+			return messageDocument(page.Partition, page.Items[0], shown), nil
+		}
+	}
+	return api.Message{}, noSuch("message", r.Message)
+}
+
+func (s *service) move(c *Call, transfer api.Transfer) (api.Affected, error) {
+	c.Note("to", transfer.To)
+	// The target must exist, so that a misspelt one cannot hide the messages.
+	to, err := s.find(c, api.DestinationRef{Destination: transfer.To})
+	if err != nil {
+		return api.Affected{}, err
+	}
+	return s.sweep(c, transfer.Selection, partition.Sweep{Action: partition.Move, Target: to.Destination})
+}
+
+func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.Sweep) (api.Affected, error) {
+	c.Note("selector", chosen.Selector)
+	var swept partition.Swept
+	err := s.patiently(c, func(ctx context.Context) error {
+		t, err := s.holder(ctx, chosen.DestinationRef)
+		if err = cmp.Or(err, checkSelector(chosen.Selector)); err != nil {
+			return err
+		}
+		sweep.Address, sweep.Selector = t.Address, chosen.Selector
+		swept, err = s.node.Sweep(ctx, sweep)
+		return err
+	})
+	c.Note("messages", strconv.Itoa(swept.Count))
+	return api.Affected{Messages: int64(swept.Count), Skipped: int64(swept.Skipped)}, err
+}
+
+const (
+	deadReasonProperty = "JMS_SUN_DMQ_UNDELIVERED_REASON"
+	deadTimeProperty   = "JMS_SUN_DMQ_UNDELIVERED_TIMESTAMP"
+)
+
+func (s *service) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[api.DeadGroup], err error) {
+	groups := map[[2]string]api.DeadGroup{}
+	var m message.Message
+	page.Next, err = s.scan(c, q.DestinationRef, q.Cursor, partition.Listing{}, func(part cluster.ListPage) bool {
+		for _, item := range part.Items {
+			if m.Decode(item.Data) != nil {
+				continue
+			}
+			origin, dead := m.Properties.Get(state.OriginProperty)
+			if !dead {
+				continue
+			}
+			reason, _ := m.Properties.Get(deadReasonProperty)
+			stamp, _ := m.Properties.Get(deadTimeProperty)
+			key, died := [2]string{strings.Clone(origin.Text()), strings.Clone(reason.Text())}, timeOf(stamp.Int())
+			g := groups[key]
+			if g.Messages++; g.Messages == 1 || died.Before(g.First) {
+				g.First = died
+			}
+			if died.After(g.Last) {
+				g.Last = died
+			}
+			groups[key] = g
+		}
+		return len(groups) >= api.MaxLimit
+	})
+	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+	keys := slices.SortedFunc(maps.Keys(groups), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
+	page.Items = convert(keys, func(key [2]string) api.DeadGroup {
+		g := groups[key]
+		g.Origin, g.Reason = key[0], key[1]
+		g.Selector = fmt.Sprintf("%s = %s AND %s = %s", state.OriginProperty, quote(g.Origin), deadReasonProperty, quote(g.Reason))
+		return g
+	})
+	return page, err
+}

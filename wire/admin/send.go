@@ -1,0 +1,160 @@
+package admin
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// maxSendSize bounds the JSON of a message. Larger ones are for a messaging client.
+const maxSendSize = 8 << 20
+
+// sender is the client of a connection that makes one send.
+type sender chan error
+
+func (sender) Deliver(*session.Delivery) {}
+func (sender) Throttle(bool)             {}
+func (s sender) Drop(cause error)        { s.report(fmt.Errorf("%w: %w", session.ErrUnknown, cause)) }
+
+func (s sender) report(err error) {
+	select {
+	case s <- err:
+	default:
+	}
+}
+
+// send goes through a connection of its own, so that every rule of a destination applies as to any client.
+func (s *service) send(c *Call, given api.NewMessage) (api.Sent, error) {
+	m, err := newMessage(given, time.Now().UnixMilli())
+	if err != nil {
+		return api.Sent{}, invalid(err)
+	}
+	sent := api.Sent{ID: m.ID.String()}
+	c.Note("id", sent.ID)
+	outcome := make(sender, 1)
+	conn, err := s.Broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: c.Caller, Peer: c.peer, Protocol: "http"}, outcome)
+	if err != nil {
+		return api.Sent{}, err
+	}
+	defer conn.Abandon()
+	jms, err := conn.CreateSession(session.AutoAck)
+	if err != nil {
+		return api.Sent{}, err
+	}
+	producer, err := conn.AddProducer(c, jms, m.Destination)
+	if err != nil {
+		return api.Sent{}, sendRefusal(err)
+	}
+	conn.Send(session.Send{Producer: producer, Message: m}, outcome.report)
+	select {
+	case err = <-outcome:
+	case <-c.Done():
+		err = fmt.Errorf("%w: no majority confirmed the message in time", session.ErrUnknown)
+	}
+	return sent, sendRefusal(err)
+}
+
+func sendRefusal(err error) error {
+	switch {
+	case err == nil || errors.Is(err, session.ErrUnknown) || errors.Is(err, session.ErrUnavailable):
+		return err
+	case errors.Is(err, session.ErrNoDestination):
+		return refuse(http.StatusNotFound, "%v", err)
+	case errors.Is(err, session.ErrInvalid):
+		return invalid(err)
+	case errors.Is(err, message.ErrTooLarge):
+		return refuse(http.StatusRequestEntityTooLarge, "%v", err)
+	}
+	return refuse(http.StatusConflict, "%v", err)
+}
+
+func newMessage(given api.NewMessage, now int64) (m *message.Message, err error) {
+	var source [16]byte
+	_, _ = rand.Read(source[:]) // it never fails
+	m = &message.Message{
+		ID: message.NewID(now, source, 0, 1), CorrelationID: given.CorrelationID, Type: given.Type,
+		Persistent: true, BodyKind: message.TextBody, Body: []byte(given.Body),
+	}
+	if m.Destination, err = parseName(given.Destination); err != nil {
+		return nil, err
+	}
+	if given.ReplyTo != "" {
+		if m.ReplyTo, err = parseName(given.ReplyTo); err != nil {
+			return nil, fmt.Errorf("reply_to: %w", err)
+		}
+	}
+	priority := *cmp.Or(given.Priority, new(message.DefaultPriority))
+	switch {
+	case priority < 0 || priority > message.MaxPriority:
+		return nil, fmt.Errorf("priority: %d is not from 0 to %d", priority, message.MaxPriority)
+	case min(given.TTLMillis, given.DelayMillis) < 0 || max(given.TTLMillis, given.DelayMillis) > lastMillisecond:
+		return nil, errors.New("ttl_ms and delay_ms can be neither negative nor thousands of years")
+	case given.BodyBase64 != nil && given.Body != "":
+		return nil, errors.New("give body or body_base64, not both")
+	case given.BodyBase64 != nil:
+		m.BodyKind, m.Body = message.BytesBody, given.BodyBase64
+	}
+	if m.Priority = uint8(priority); given.TTLMillis > 0 {
+		m.Expiration = now + given.TTLMillis
+	}
+	if given.DelayMillis > 0 {
+		m.DeliveryTime = now + given.DelayMillis
+	}
+	seen := map[string]bool{}
+	for _, p := range given.Properties {
+		value, err := propertyValue(p)
+		if err == nil && seen[p.Name] {
+			err = errors.New("it is given twice")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("property %.80q: %w", p.Name, err)
+		}
+		m.Properties, seen[p.Name] = append(m.Properties, message.Property{Name: p.Name, Value: value}), true
+	}
+	return m, nil
+}
+
+func propertyValue(p api.Property) (value message.Value, err error) {
+	integer := func(bits int) (n int64) {
+		n, err = strconv.ParseInt(p.Value, 10, bits)
+		return n
+	}
+	float := func(bits int) (f float64) {
+		f, err = strconv.ParseFloat(p.Value, bits)
+		return f
+	}
+	switch p.Type {
+	case "", "string":
+		value = message.String(p.Value)
+	case "boolean":
+		var truth bool
+		truth, err = strconv.ParseBool(p.Value)
+		value = message.Bool(truth)
+	case "byte":
+		value = message.Byte(int8(integer(8)))
+	case "short":
+		value = message.Short(int16(integer(16)))
+	case "int":
+		value = message.Int(int32(integer(32)))
+	case "long":
+		value = message.Long(integer(64))
+	case "float":
+		value = message.Float(float32(float(32)))
+	case "double":
+		value = message.Double(float(64))
+	default:
+		return value, fmt.Errorf("the type %.80q is not one of string, boolean, byte, short, int, long, float and double", p.Type)
+	}
+	if err != nil {
+		return value, fmt.Errorf("%.80q is not a valid %s", p.Value, p.Type)
+	}
+	return value, nil
+}

@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+// target is what a destination's ID names: a queue, a topic or a subscription.
+type target struct {
+	state.Address
+	// partition and queue find a subscription that has no key.
+	partition uint32
+	queue     state.QueueID
+}
+
+func (t target) subscription() bool { return t.Subscription != "" || t.queue != 0 }
+
+func (t target) id() string {
+	if !t.subscription() {
+		return t.Destination.String()
+	}
+	data := codec.AppendString(codec.AppendString(nil, t.Destination.Name), t.Subscription)
+	data = codec.AppendUint(codec.AppendUint(data, uint64(t.partition)), uint64(t.queue))
+	return api.KindSubscription + ":" + base64.RawURLEncoding.EncodeToString(data)
+}
+
+// parseName reads "queue:NAME" or "topic:NAME".
+func parseName(text string) (message.Destination, error) {
+	kind, name, _ := strings.Cut(text, ":")
+	switch kind {
+	case api.KindQueue:
+		return message.Destination{Kind: message.Queue, Name: name}, nil
+	case api.KindTopic:
+		return message.Destination{Kind: message.Topic, Name: name}, nil
+	case api.KindSubscription:
+		return message.Destination{}, errors.New("this takes a queue or a topic, not a subscription")
+	}
+	return message.Destination{}, fmt.Errorf("%.200q is neither queue:NAME nor topic:NAME", text)
+}
+
+func parseTarget(id string) (t target, err error) {
+	if text, ok := strings.CutPrefix(id, api.KindSubscription+":"); ok {
+		data, err := base64.RawURLEncoding.DecodeString(text)
+		r := codec.NewReader(data)
+		t.Destination = message.Destination{Kind: message.Topic, Name: r.Text()}
+		t.Subscription, t.partition, t.queue = r.Text(), r.Uint32(), state.QueueID(r.Uint())
+		if err != nil || r.Err() != nil || !t.subscription() {
+			return target{}, noSuch(api.KindSubscription, text)
+		}
+	} else if t.Destination, err = parseName(id); err != nil {
+		return target{}, invalid(err)
+	}
+	return t, invalid(t.Destination.Validate())
+}
+
+// find reads an ID and follows an alias. It fails if the catalog would have the destination and lacks it.
+func (s *service) find(ctx context.Context, r api.DestinationRef) (target, error) {
+	t, err := parseTarget(r.Destination)
+	if err != nil || t.subscription() || t.Destination.Temporary() {
+		return t, err
+	}
+	d := s.node.Catalog().Lookup(t.Destination)
+	if d == nil && t.Destination == settings.DeadMessageQueue { // it comes to be when it is first needed
+		_, err := s.node.Open(ctx, t.Destination, true)
+		return t, err
+	}
+	if d == nil { // a client of another node may have just created it
+		catalog, err := s.node.Refresh(ctx)
+		if err != nil {
+			return t, err
+		}
+		if d = catalog.Lookup(t.Destination); d == nil {
+			return t, noSuch(t.Destination.Kind.String(), t.Destination.Name)
+		}
+	}
+	t.Destination = d.Name
+	return t, nil
+}
+
+// holder is find for what holds messages that an operator can get at.
+func (s *service) holder(ctx context.Context, r api.DestinationRef) (target, error) {
+	t, err := s.find(ctx, r)
+	if err == nil && t.queue != 0 {
+		err = refuse(http.StatusConflict, "a subscription that is neither durable nor shared belongs to its consumer; close its connection to end it")
+	}
+	return t, err
+}

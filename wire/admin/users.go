@@ -1,0 +1,173 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/auth"
+)
+
+const maxUserNameSize = 128
+
+var errNoAdmin = refuse(http.StatusConflict,
+	"that would leave users of whom none has the role %s, and so nobody who could manage the cluster", auth.AdminRole)
+
+func (s *service) userEndpoints() []Endpoint {
+	return []Endpoint{
+		Implement(api.ListUsers, func(_ *Call, q api.Search) (api.Page[api.User], error) {
+			return searchPage(convert(s.node.Catalog().Users(), userDocument), q, func(u *api.User) string { return u.Name })
+		}),
+		Implement(api.CreateUser, s.createUser),
+		Implement(api.ChangeUser, s.changeUser),
+		action(api.DeleteUser, func(c *Call, r api.NameRef) error { return s.removeUser(c, r.Name) }),
+	}
+}
+
+func noSuch(what, name string) error {
+	return refuse(http.StatusNotFound, "there is no %s %q", what, name)
+}
+
+func userDocument(u meta.User) api.User {
+	return api.User{Name: u.Name, Roles: append([]string{}, u.Roles...), Digest: auth.ServesDigest(string(u.Credentials))}
+}
+
+// CheckUser says what is wrong with a user, without quoting its secret. The password may be absent.
+func CheckUser(u api.NewUser) error {
+	unfit := func(r rune) bool { return r == ':' || r == ' ' || !unicode.IsPrint(r) }
+	switch {
+	case u.Name == "" || len(u.Name) > maxUserNameSize || !utf8.ValidString(u.Name) || strings.ContainsFunc(u.Name, unfit):
+		return fmt.Errorf("%.200q cannot name a user: use 1 to %d bytes, with no space or colon", u.Name, maxUserNameSize)
+	case u.Password != "" && u.PasswordHash != "":
+		return errors.New("give a password or its hash, not both")
+	case len(u.Password) > auth.MaxPasswordSize:
+		return fmt.Errorf("a password has at most %d bytes", auth.MaxPasswordSize)
+	case u.Digest && u.Password == "" && !auth.ServesDigest(u.PasswordHash):
+		return errors.New("digest needs the password itself, or a hash that was made with --digest")
+	}
+	for _, role := range u.Roles {
+		if err := settings.CheckName("role", role); err != nil {
+			return err
+		}
+	}
+	if u.PasswordHash != "" {
+		return auth.CheckHash(u.PasswordHash)
+	}
+	return nil
+}
+
+func sortedSet(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }
+
+func isAdmin(u meta.User) bool { return slices.Contains(u.Roles, auth.AdminRole) }
+
+// administered reports whether somebody can use the API: an admin, or guest.
+func administered(users []meta.User) bool {
+	return len(users) == 0 || slices.ContainsFunc(users, isAdmin)
+}
+
+func without(users []meta.User, name string) []meta.User {
+	return slices.DeleteFunc(slices.Clone(users), func(u meta.User) bool { return u.Name == name })
+}
+
+// withUsers runs change on the current users.
+func (s *service) withUsers(ctx context.Context, change func([]meta.User) error) error {
+	s.accounts.Lock()
+	defer s.accounts.Unlock()
+	catalog, err := s.node.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	return change(catalog.Users())
+}
+
+// credentials returns what to store of a secret, or kept if none is given.
+func (s *service) credentials(ctx context.Context, user string, secret api.Secret, kept []byte) ([]byte, error) {
+	switch {
+	case secret.PasswordHash != "":
+		return []byte(secret.PasswordHash), nil
+	case secret.Password == "" && kept == nil:
+		return nil, invalid(errors.New("a new user needs a password or its hash"))
+	case secret.Password == "":
+		return kept, nil
+	}
+	hash, err := s.Broker.Guard().HashPassword(ctx, user, secret.Password, secret.Digest)
+	return []byte(hash), err
+}
+
+func (s *service) createUser(c *Call, given api.NewUser) (_ api.User, err error) {
+	c.Note("name", given.Name)
+	c.Note("roles", strings.Join(given.Roles, ","))
+	if err := CheckUser(given); err != nil {
+		return api.User{}, invalid(err)
+	}
+	user := meta.User{Name: given.Name, Roles: sortedSet(given.Roles)}
+	if user.Credentials, err = s.credentials(c, user.Name, given.Secret, nil); err != nil {
+		return api.User{}, err
+	}
+	exists := refuse(http.StatusConflict, "the user %q exists already", user.Name)
+	return userDocument(user), s.withUsers(c, func(users []meta.User) error {
+		switch {
+		case len(without(users, user.Name)) < len(users):
+			return exists
+		case len(users) == 0 && !isAdmin(user):
+			return refuse(http.StatusConflict, "the first user needs the role %s, since it ends guest's access", auth.AdminRole)
+		}
+		if err := s.node.PutUser(c, user, meta.IfAbsent); err != nil {
+			return err
+		}
+		if stored, ok := s.node.Catalog().User(user.Name); ok && !slices.Equal(stored.Credentials, user.Credentials) {
+			return exists // another node was first
+		}
+		return nil
+	})
+}
+
+func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
+	if given.Roles != nil {
+		c.Note("roles", "["+strings.Join(given.Roles, ",")+"]")
+	}
+	if given.Secret != (api.Secret{}) {
+		c.Note("password", "changed")
+	}
+	if err := CheckUser(api.NewUser{Name: given.Name, Roles: given.Roles, Secret: given.Secret}); err != nil {
+		return api.User{}, invalid(err)
+	}
+	var user meta.User
+	err := s.withUsers(c, func(users []meta.User) (err error) {
+		i := slices.IndexFunc(users, func(u meta.User) bool { return u.Name == given.Name })
+		if i < 0 {
+			return noSuch("user", given.Name)
+		}
+		if user = users[i]; given.Roles != nil {
+			user.Roles = sortedSet(given.Roles)
+		}
+		if !administered(append(without(users, user.Name), user)) {
+			return errNoAdmin
+		}
+		if user.Credentials, err = s.credentials(c, user.Name, given.Secret, user.Credentials); err != nil {
+			return err
+		}
+		return s.node.PutUser(c, user, meta.IfPresent)
+	})
+	return userDocument(user), err
+}
+
+func (s *service) removeUser(ctx context.Context, name string) error {
+	return s.withUsers(ctx, func(users []meta.User) error {
+		switch rest := without(users, name); {
+		case len(rest) == len(users):
+			return noSuch("user", name)
+		case !administered(rest):
+			return errNoAdmin
+		}
+		return s.node.DeleteUser(ctx, name)
+	})
+}
