@@ -1,0 +1,24 @@
+package suite
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/fault"
+)
+
+var replay = flag.Bool("regressions", false, "replay the runs that once failed")
+
+// regressions are runs that found a fault. A seed does not replay the timing inside
+// the nodes, so each fault also has a test of its own, next to its fix.
+var regressions = []Spec{
+	// Two consumers with one selector were each offered a message of one group, and the later overtook.
+	{Seed: 2, Faults: 11, Kinds: fault.Kinds()},
+}
+
+func TestRegressions(t *testing.T) {
+	if !*replay {
+		t.Skip("make jepsen-regressions runs this")
+	}
+	campaign(t, regressions)
+}
