@@ -33,6 +33,9 @@ const (
 	Crashed         Kind = "node crashed"
 )
 
+// NeedsDrain reports whether a message that merely still waits in its queue can look like this anomaly.
+func (k Kind) NeedsDrain() bool { return k == Lost || k == Torn || k == Unbalanced }
+
 // Anomaly is one broken promise.
 type Anomaly struct {
 	Kind Kind

@@ -110,7 +110,7 @@ func TestCheckersNameExactlyWhatIsWrong(t *testing.T) {
 		"unknown transfer does not":    {Transfers, told("unknown") + take1, nil},
 		"unknown transfer only takes":  {Transfers, told("unknown"), []Kind{Lost, Unbalanced}},
 		"half of the sends":            {Transfers, told("unknown") + take2, []Kind{Lost, Torn, Unbalanced}},
-		"sends without the ack":        {Transfers, told("") + take2 + take3 + take1, []Kind{Torn, Unbalanced, Duplicated}},
+		"sends without the ack":        {Transfers, told("") + take2 + take3 + take1, []Kind{Unbalanced, Duplicated}},
 		"failed transfer takes effect": {Transfers, told("failed") + take2 + take3, []Kind{Phantom, Lost}},
 		"concurrent sends":             {Linearizable, "p send 1 until=3; r send 2; a receive 2; a receive 1", nil},
 		"unknown send comes late":      {Linearizable, "p send 1 unknown; r send 2; a receive 2; a receive 1", nil},

@@ -75,7 +75,7 @@ func doubleSpending(ops []history.Op) (found []Anomaly) {
 	all, _ := trails(ops)
 	for _, t := range all {
 		if acks := filter(t.acks, confirmed); len(acks) > 1 {
-			found = append(found, anomaly(Torn, acks, "message %d was consumed by %d transactions that committed", t.message, len(acks)))
+			found = append(found, anomaly(Duplicated, acks, "message %d was consumed by %d transactions that committed", t.message, len(acks)))
 		}
 	}
 	return found

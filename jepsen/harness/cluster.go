@@ -21,6 +21,9 @@ type Options struct {
 	Args, Env []string
 	// Proxied puts a relay before each cluster port, so that Cut and Impair can work.
 	Proxied bool
+	// Nice has the nodes yield the CPU to the test. On an overloaded machine they would
+	// otherwise retry faster than its relays can serve them, and never recover.
+	Nice bool
 	// Binary, if set, is what the nodes run.
 	Binary string
 	// Crashed, if set, hears of a node that exited by itself, panicked or raced, and the test does not fail.
@@ -31,15 +34,15 @@ type Options struct {
 type Cluster struct {
 	Nodes []*Node
 
-	t         testing.TB
-	dir       string
-	base      int // of its block of ports
-	args, env []string
-	network   *network
-	binary    string
-	crashed   func(what string)
-	heal      func()
-	closed    bool
+	t            testing.TB
+	dir          string
+	base         int // of its block of ports
+	args, env    []string
+	network      *network
+	binary       string
+	crashed      func(what string)
+	heal         func()
+	nice, closed bool
 }
 
 // Start starts a cluster and waits until every node is ready. The nodes are
@@ -60,7 +63,7 @@ func New(t testing.TB, options Options) *Cluster {
 	if options.Nodes == 0 {
 		options.Nodes = 3
 	}
-	c := &Cluster{t: t, dir: t.TempDir(), base: ReservePorts(t), env: options.Env, args: []string{"--stop-on-eof"}}
+	c := &Cluster{t: t, dir: t.TempDir(), base: ReservePorts(t), env: options.Env, nice: options.Nice, args: []string{"--stop-on-eof"}}
 	if c.binary, c.crashed = options.Binary, options.Crashed; c.crashed == nil {
 		c.crashed = func(what string) { t.Error(what) }
 	}

@@ -68,7 +68,7 @@ func (n *Node) command() Command {
 	if n.expect > 0 {
 		args = append(args, "--expect", strconv.Itoa(n.expect))
 	}
-	return Command{Binary: n.cluster.binary, Args: append(args, n.Args...), Env: n.Env}
+	return Command{Binary: n.cluster.binary, Nice: n.cluster.nice, Args: append(args, n.Args...), Env: n.Env}
 }
 
 // ID asks the node for its identity.

@@ -30,6 +30,8 @@ type Command struct {
 	Stdin io.Reader
 	// Stdout, if set, takes the output in place of Process.Stdout.
 	Stdout io.Writer
+	// Nice lowers the process's claim on the CPU.
+	Nice bool
 }
 
 // Process is a running or finished quorate process.
@@ -87,9 +89,12 @@ func spawn(t testing.TB, command Command) *Process {
 	started := make(chan error)
 	go func() {
 		// The parent-death signal follows the thread that forked, not the process.
+		// The thread is never unlocked, and so ends here along with its priority.
 		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
 		defer close(p.exited)
+		if command.Nice {
+			lowerThreadPriority()
+		}
 		forking.Lock()
 		err := cmd.Start()
 		forking.Unlock()

@@ -17,3 +17,8 @@ func peerHasClosed(fd int) bool {
 	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
 	return ready > 0
 }
+
+// lowerThreadPriority is inherited by a process that the thread starts.
+func lowerThreadPriority() {
+	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 8) // fails only if it is lower already
+}

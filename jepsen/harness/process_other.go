@@ -10,3 +10,6 @@ func childAttributes() *syscall.SysProcAttr { return nil }
 
 // peerHasClosed cannot be told here without reading.
 func peerHasClosed(int) bool { return false }
+
+// lowerThreadPriority does nothing, since here only a whole process has a priority.
+func lowerThreadPriority() {}

@@ -24,6 +24,7 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first run; 0 picks one")
 	faults    = flag.Int("faults", 11, "the faults in each run")
 	only      = flag.String("kinds", "", "the kinds of fault to use, parted by commas; all if empty")
+	ready     = flag.String("binary", "", "a binary built with the tag faults, in place of building one")
 	reports   = flag.String("reports", "", "the directory that keeps the reports; none are kept if empty")
 )
 
@@ -33,7 +34,12 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
-var faultyBinary = sync.OnceValues(func() (string, error) { return harness.Build("quorate-faults", "-tags", "faults") })
+var faultyBinary = sync.OnceValues(func() (string, error) {
+	if *ready != "" {
+		return filepath.Abs(*ready)
+	}
+	return harness.Build("quorate-faults", "-tags", "faults")
+})
 
 func TestCampaign(t *testing.T) {
 	if *runs == 0 {

@@ -50,7 +50,7 @@ var plants = []plant{
 		// A client's old connection stays in force beside its new one.
 		name: "no-fencing", file: "fsm/state/connection.go",
 		sound: "\tcase known.conn != nil:\n\t\ts.disconnect(known.conn)\n", broken: "",
-		kinds: []fault.Kind{fault.CutClients}, signs: []checker.Kind{checker.Phantom, checker.Torn, checker.Reordered},
+		kinds: []fault.Kind{fault.CutClients}, signs: []checker.Kind{checker.Phantom, checker.Duplicated, checker.Reordered},
 	},
 	{
 		// A coordinator commits its own share, and forgets that the others must follow.

@@ -14,6 +14,8 @@ var replay = flag.Bool("regressions", false, "replay the runs that once failed")
 var regressions = []Spec{
 	// Two consumers with one selector were each offered a message of one group, and the later overtook.
 	{Seed: 2, Faults: 11, Kinds: fault.Kinds()},
+	// One leader's clock jumped ahead, and delayed messages came early.
+	{Seed: 4, Faults: 11, Kinds: fault.Kinds()},
 }
 
 func TestRegressions(t *testing.T) {

@@ -14,19 +14,14 @@ import (
 // A stage is something that a healed cluster must reach. It returns why it has not yet.
 type stage func(context.Context) []checker.Anomaly
 
-// await goes through the stages, and reports the first that is not reached in time.
-func (r *run) await(patience time.Duration, stages ...stage) {
-	for _, reached := range stages {
-		for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
-			ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-			obstacles := reached(ctx)
-			if cancel(); len(obstacles) == 0 {
-				break
-			}
-			if time.Now().After(deadline) {
-				r.find("cluster", obstacles...)
-				return
-			}
+// await reports whether a stage is reached in time, and if not, records why.
+func (r *run) await(patience time.Duration, reached stage) bool {
+	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		obstacles := reached(ctx)
+		if cancel(); len(obstacles) == 0 || time.Now().After(deadline) {
+			r.find("cluster", obstacles...)
+			return len(obstacles) == 0
 		}
 	}
 }
@@ -42,10 +37,8 @@ func (r *run) working(ctx context.Context) []checker.Anomaly {
 		if !slices.ContainsFunc(ops, func(op history.Op) bool {
 			return op.Workload == w.Name && op.Kind == history.Send && op.Outcome == history.OK && op.Start > r.Healed
 		}) {
-			if r.history.Now() > r.Healed+5*time.Second {
-				_, _ = r.status(ctx) // for the sake of a node that is still drained
-			}
-			return stuck("%s has had no send confirmed since the faults ended", w.Name)
+			_, obstacles := r.status(ctx)
+			return append(obstacles, stuck("%s has had no send confirmed since the faults ended", w.Name)...)
 		}
 	}
 	return nil
@@ -57,7 +50,8 @@ func (r *run) drained(ctx context.Context) []checker.Anomaly {
 		return stuck("a producer still waits for an outcome")
 	}
 	status, obstacles := r.status(ctx)
-	if obstacles = append(obstacles, leftovers(status)...); len(obstacles) > 0 {
+	obstacles = append(obstacles, leftovers(status)...)
+	if r.emptied = len(obstacles) == 0; !r.emptied {
 		return obstacles
 	}
 	// Messages between two partitions are in no queue.
