@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [interop]
+  build-tags: [interop, release]
   timeout: 10m
 
 linters:

@@ -22,10 +22,12 @@ SUITE = $(GO) test -C jepsen/suite -count=1 -timeout 0 -parallel $(PARALLEL) -re
 FUZZTIME ?= 10s
 FUZZ ?= .
 
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
 # The benchmarks take the median of RUNS runs.
 BENCH = -count=1 -timeout 2h -run '^$$' -benchtime $(or $(RUNS),5)x
 
-.PHONY: build run test lint interop jepsen jepsen-regressions jepsen-planted fuzz bench bench-all clean
+.PHONY: build run test lint interop jepsen jepsen-regressions jepsen-planted fuzz bench bench-all dist release-test clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/quorate ./cmd/quorate
@@ -40,7 +42,7 @@ test:
 lint: $(filter $(OWN_GOLANGCI_LINT),$(GOLANGCI_LINT))
 	@unformatted=$$(gofmt -l */); \
 	if [ -n "$$unformatted" ]; then echo "gofmt would change:"; echo "$$unformatted"; exit 1; fi
-	$(GO) vet -tags interop,faults ./...
+	$(GO) vet -tags interop,faults,release ./...
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && $(GOLANGCI_LINT) run ./...
 
@@ -78,5 +80,19 @@ bench-all: bench
 $(OWN_NATS_SERVER):
 	-GOBIN="$(@D)" $(GO) install github.com/nats-io/nats-server/v2@$(NATS_VERSION)
 
+dist: build
+	rm -rf dist
+	@set -e; version=$$(bin/quorate version | sed -n '1s/.* //p'); \
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=quorate_$${version}_$${os}_$$arch; echo "dist/$$name.tar.gz"; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -trimpath -o dist/$$name/quorate ./cmd/quorate; \
+		git ls-files README.md docs | tar -cf - -T - | tar -xf - -C dist/$$name; \
+		tar -czf dist/$$name.tar.gz -C dist $$name; rm -r dist/$$name; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz > SHA256SUMS
+
+release-test: dist
+	$(GO) test -count=1 -tags release -timeout 15m -v ./cmd/quorate/release
+
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

@@ -1,0 +1,32 @@
+//go:build release
+
+package release
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+)
+
+func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
+	c := harness.Start(t, harness.Options{})
+	run(t, "", harness.Binary(t), "send", "q", "hello", "--address", c.AddressList())
+	var exposed string
+	for _, node := range c.Nodes {
+		_, text := harness.Get(node.Address, "/metrics")
+		exposed += text
+	}
+	for _, file := range []string{"alerts.yaml", "grafana.json"} {
+		used := regexp.MustCompile(`quorate_\w+`).FindAllString(read(t, inCheckout(t, "docs/deploy/"+file)), -1)
+		if len(used) == 0 {
+			t.Errorf("%s uses no metric", file)
+		}
+		for _, name := range used {
+			if !strings.Contains(exposed, "\n"+name+"{") && !strings.Contains(exposed, "\n"+name+" ") {
+				t.Errorf("%s uses %s, which no node exposes", file, name)
+			}
+		}
+	}
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/storage"
+)
+
+// buildReport is the output of `version --json`. A released field never changes.
+type buildReport struct {
+	Version string `json:"version"`
+	// Commit is empty if the binary was built outside a git clone.
+	Commit     string `json:"commit"`
+	Go         string `json:"go"`
+	Platform   string `json:"platform"`
+	DataFormat int    `json:"data_format"`
+}
+
+func describeBuild() buildReport {
+	r := buildReport{Version: version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, DataFormat: storage.FormatVersion}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				r.Commit = setting.Value
+			}
+		}
+	}
+	return r
+}
+
+func newVersionCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Say what this binary is",
+		Example: "  quorate version\n  quorate version --json",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			r := describeBuild()
+			if asJSON {
+				return writeIndentedJSON(cmd.OutOrStdout(), r)
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "quorate %s\ncommit       %s\nbuilt with   %s for %s\ndata format  %d\n",
+				r.Version, cmp.Or(r.Commit, "unknown"), r.Go, r.Platform, r.DataFormat)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

@@ -1,0 +1,57 @@
+# Prometheus rules for one cluster, scraped as the job "quorate".
+groups:
+  - name: quorate
+    rules:
+      - alert: QuorateNodeDown
+        expr: up{job="quorate"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} does not answer; the cluster may not bear another loss" }
+      - alert: QuorateNodeNotReady
+        expr: quorate_ready == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} takes no clients; its /readyz says why" }
+      - alert: QuoratePartitionWithoutLeader
+        expr: sum by (partition) (quorate_partition_leader) == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations: { summary: "Partition {{ $labels.partition }} has no leader, so its destinations wait" }
+      - alert: QuorateFrequentElections
+        expr: max by (partition) (increase(quorate_partition_elections_total[15m])) > 10
+        labels: { severity: warning }
+        annotations: { summary: "Partition {{ $labels.partition }} keeps changing its leader; check the network and election_timeout" }
+      - alert: QuorateReplicaBehind
+        expr: quorate_replica_lag_entries > 10000 or quorate_replica_reachable == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "A replica of partition {{ $labels.partition }} does not keep up" }
+      - alert: QuorateDiskNearlyFull
+        expr: min by (instance) (quorate_disk_free_bytes) < 4 * max by (instance) (quorate_disk_reserve_bytes)
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} is near its disk reserve, at which sends are refused" }
+      - alert: QuorateSlowDisk
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(quorate_sync_duration_seconds_bucket[5m]))) > 0.25
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Syncs on {{ $labels.instance }} are slow" }
+      - alert: QuorateDeliveryStalled
+        expr: quorate_stalled == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.destination }} has ready messages and idle consumers; run quorate queue why" }
+      - alert: QuorateOldMessages
+        expr: quorate_oldest_message_age_seconds{destination!="queue:mq.sys.dmq"} > 3600 and quorate_messages_ready > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "A message has waited in {{ $labels.destination }} for over an hour" }
+      # Only a partition's leader reports its destinations, so these leave out the node before they look for growth.
+      - alert: QuorateDeadLetters
+        expr: delta((max by (destination, subscription) (quorate_messages_dead_total))[15m:1m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: "Messages of {{ $labels.destination }} have failed for good" }
+      - alert: QuorateMessagesDropped
+        expr: delta((max by (destination, subscription) (quorate_messages_dropped_total))[15m:1m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: "A setting of {{ $labels.destination }} has discarded messages" }
