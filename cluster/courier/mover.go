@@ -33,9 +33,11 @@ type mover struct {
 type progress struct {
 	busy  bool
 	moved uint64 // the last position that the target has committed
-	// After a failure the route rests until a time, and then tries a single letter.
+	// After a failure the route rests until a time.
 	rest  time.Duration
 	until time.Time
+	// page follows what the target has been taking, since it logs even what it refuses.
+	page int
 }
 
 func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
@@ -50,7 +52,7 @@ func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
 		rand.Shuffle(len(backlogs), func(i, j int) { backlogs[i], backlogs[j] = backlogs[j], backlogs[i] })
 		for _, backlog := range backlogs {
 			if routes[backlog.Route] == nil {
-				routes[backlog.Route] = new(progress)
+				routes[backlog.Route] = &progress{page: partition.MaxPageItems}
 			}
 			switch p := routes[backlog.Route]; {
 			case p.busy || p.moved >= backlog.Last || active == maxCarriers:
@@ -81,11 +83,8 @@ func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
 func (m *mover) attend(ctx context.Context, route state.Route, p *progress) {
 	t := newTrip(ctx, m.router)
 	defer t.end()
-	limit, before := partition.MaxPageItems, p.moved
-	if p.rest > 0 {
-		limit = 1 // a target logs even what it refuses
-	}
-	letters, err := m.leader.Letters(route, p.moved, limit)
+	before := p.moved
+	letters, err := m.leader.Letters(route, p.moved, p.page)
 	if len(letters) > 0 {
 		err = m.carry(t, route, letters, p)
 	}
@@ -93,7 +92,8 @@ func (m *mover) attend(ctx context.Context, route state.Route, p *progress) {
 		m.leader.Transferred(route, p.moved)
 		p.rest = 0
 	}
-	if err != nil {
+	if p.page = min(2*p.page, partition.MaxPageItems); err != nil {
+		p.page = max(int(p.moved-before), 1)
 		m.log.Debug("messages wait for their target", "target", route.Destination.String(), "error", err)
 		p.rest = min(max(2*p.rest, firstRetry), longestRest)
 		p.until = time.Now().Add(p.rest)

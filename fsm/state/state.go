@@ -53,6 +53,7 @@ type State struct {
 
 	// These last for one entry.
 	pushedOut int
+	targets   []*queue
 	cold      []uint64
 	scratch   message.Message
 }

@@ -46,8 +46,9 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	case s.gone(c.Destination):
 		return tx.doom(Gone)
 	}
-	var room [4]*queue
-	targets, p := c.route(s, call.conn, room[:0])
+	targets, p := c.route(s, call.conn, s.targets[:0])
+	s.targets = targets
+	defer clear(targets)
 	size := uint64(len(c.Data))
 	for _, part := range parts {
 		size += uint64(part.Length)
