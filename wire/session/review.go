@@ -82,12 +82,13 @@ func (c *Connection) adopt(latest *meta.Catalog) error {
 
 // reviewConsumer takes it that a wildcard's topics have been checked up to a revision.
 func (c *Connection) reviewConsumer(con *consumer, checked uint64) error {
-	if con.closed {
-		return nil
+	at := &con.place
+	// A closed consumer can still acknowledge, so it needs the right, though not its destination.
+	if present := c.follow(at); !present && !con.closed {
+		return about(at.name.String(), errDeleted)
 	}
-	wildcard := con.place.name.Wildcard()
-	if !wildcard || !c.admin && c.rightsOnPattern(con.place.name.Name, checked)&settings.Read == 0 {
-		if err := c.reviewPlace(&con.place, settings.Read); err != nil {
+	if !at.name.Wildcard() || !c.admin && c.rightsOnPattern(at.name.Name, checked)&settings.Read == 0 {
+		if err := c.require(*at, settings.Read); err != nil {
 			return err
 		}
 	}

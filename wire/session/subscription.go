@@ -99,25 +99,29 @@ func (c *Connection) mayChange(ctx context.Context, key string, want *state.Subs
 	if err != nil {
 		return err
 	}
-	var changed []state.Subscription
-	for _, r := range results {
-		if r.Status == state.OK {
-			changed = append(changed, r.Subscription())
+	mayMake := func(sub state.Subscription) (err error) {
+		if sub.Durable {
+			_, err = c.authorize(place{name: message.Destination{Kind: message.Topic, Name: sub.Topic}}, settings.Read|settings.Create)
+		}
+		return err
+	}
+	unchanged := false
+	for _, r := range slices.DeleteFunc(results, absent) {
+		if r.Status != state.OK {
+			return refusal(r.Status)
+		}
+		if want != nil && r.Subscription() == *want {
+			unchanged = true
+		} else if err := mayMake(r.Subscription()); errors.Is(err, ErrForbidden) {
+			return fmt.Errorf("%w: replacing or deleting a durable subscription needs the rights to read and create on its topic", ErrForbidden)
+		} else if err != nil {
+			return err
 		}
 	}
-	if want != nil {
-		if len(changed) > 0 && !slices.ContainsFunc(changed, func(old state.Subscription) bool { return old != *want }) {
-			return nil
-		}
-		changed = append(changed, *want)
+	if want == nil || unchanged {
+		return nil
 	}
-	for _, sub := range changed {
-		topic := place{name: message.Destination{Kind: message.Topic, Name: sub.Topic}}
-		if _, err := c.authorize(topic, settings.Read|settings.Create); err != nil && sub.Durable {
-			return fmt.Errorf("a durable subscription: %w", err)
-		}
-	}
-	return nil
+	return mayMake(*want)
 }
 
 func absent(r state.Result) bool { return r.Status == state.NoSubscription }
