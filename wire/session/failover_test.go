@@ -15,7 +15,7 @@ func TestRightsAndBlockedSendsHoldThroughFailoverAndRestart(t *testing.T) {
 	check(t, nodes[0].cluster.PutUser(t.Context(), meta.User{Name: "ann", Roles: []string{"app"}}, meta.Always))
 	partitions, number := nodes[0].status().Partitions, nodes[0].partitionOf(q)
 	leads := partitions[slices.IndexFunc(partitions, func(p cluster.PartitionStatus) bool { return p.ID == number })].Leader
-	first := slices.IndexFunc(nodes, func(n *node) bool { return n.settings.Name == leads })
+	first := slices.IndexFunc(nodes, func(n *node) bool { return n.cluster.ID() == leads })
 	leader, own, third := nodes[first], nodes[(first+1)%3], nodes[(first+2)%3]
 
 	c := own.connectAs(ConnectOptions{ID: NewConnectionID(), Epoch: 1, Identity: auth.Identity{Name: "ann"}}, ClientAck)

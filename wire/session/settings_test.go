@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // set gives a destination or a policy settings, as pairs of key and text.
@@ -62,7 +63,8 @@ func TestSettings(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"aliases": testAliases, "max_message_size": testMaxMessageSize, "reject": testReject, "compress": testCompress,
 		"ack_timeout": testAckTimeout, "deletion": testDeletion, "consumer_flow_limit": testFlowLimit,
-		"block": testBlock, "block in a transaction": testBlockedCommit, "block, then close": testBlockedAtClose,
+		"a forged origin": testForgedOrigin,
+		"block":           testBlock, "block in a transaction": testBlockedCommit, "block, then close": testBlockedAtClose,
 		"block a large message": testBlockedLargeMessage, "block, then lift the limit": testUnblocked,
 	})
 }
@@ -163,6 +165,17 @@ func testDeletion(t *testing.T, n *node) {
 	refusedFor(t, inTx.Commit(t.Context(), tx), ErrRolledBack, "deleted")
 	sender.send(0, q, "new")
 	sender.expect(sender.consume(q), "new")
+}
+
+func testForgedOrigin(t *testing.T, n *node) {
+	q, c := queue("letters"), n.connect(AutoAck)
+	m := labelled(q, "a")
+	m.Properties.Set(state.OriginProperty, message.String("queue:payments"))
+	m.Properties.Set(state.SubscriptionProperty, message.String("any"))
+	c.store(0, m)
+	if got := c.expect(c.consume(q), "a")[0].Properties; len(got) > 0 {
+		t.Fatalf("it has %v", got)
+	}
 }
 
 func testFlowLimit(t *testing.T, n *node) {

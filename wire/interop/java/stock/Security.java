@@ -1,0 +1,53 @@
+import jakarta.jms.*;
+
+/** Runs as the user "app", whose role has every right on the queues under "app.". */
+public final class Security extends Scenarios {
+    private Session login(String... settings) throws JMSException {
+        Connection connection = factory(0, settings).createConnection("app", args.get(0));
+        connection.start();
+        return connection.createSession();
+    }
+
+    public void rights() throws Exception {
+        refused(JMSSecurityException.class, () -> connect(0));
+        refused(JMSSecurityException.class, () -> factory(0).createConnection("app", "wrong"));
+        Session session = login();
+        send(session, queue("app.rights"), "mine");
+        expect(session.createConsumer(queue("app.rights")), "mine");
+        refused(JMSSecurityException.class, () -> session.createProducer(queue("other")));
+        refused(JMSSecurityException.class, () -> session.createConsumer(queue("other")));
+    }
+
+    public void overTls() throws Exception {
+        String address = nodes.get(0).replaceFirst("^.*://", "").replaceFirst("/.*", "");
+        Session session = login("imqAddressList", "mq://" + address + "/ssljms", "imqSSLIsHostTrusted", "true");
+        send(session, queue("app.tls"), "secret");
+        expect(session.createConsumer(queue("app.tls")), "secret");
+    }
+
+    /** The queue has a consumer_flow_limit of 4. */
+    public void flowLimit() throws Exception {
+        Queue queue = queue("app.measured");
+        for (String own : new String[] {"1000", "0"}) {
+            Session session = login("imqConsumerFlowLimit", own);
+            send(session, queue, numbers(0, 40));
+            try (MessageConsumer first = session.createConsumer(queue)) {
+                awaitPrefetch(first, 4);
+                try (MessageConsumer second = session.createConsumer(queue)) {
+                    expect(second, numbers(4, 40));
+                }
+                expect(first, numbers(0, 4));
+            }
+        }
+    }
+
+    /** The queue holds two messages of up to 1 KiB, and blocks. */
+    public void block() throws Exception {
+        Queue queue = queue("app.narrow");
+        Session sender = login();
+        refused(JMSException.class, () -> send(sender, queue, "x".repeat(1 << 20)));
+        Thread sending = background(() -> send(sender, queue, numbers(0, 30)));
+        expect(login().createConsumer(queue), numbers(0, 30));
+        sending.join();
+    }
+}
