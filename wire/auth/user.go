@@ -34,6 +34,9 @@ type Identity struct {
 	Roles []string
 	// Guest is the built-in user, as opposed to one who was given that name.
 	Guest bool
+	// Internal is a part of the broker itself, such as a bridge. It has no account, and no login
+	// yields it. Its name should have a colon, which no user's can.
+	Internal bool
 }
 
 func guest() Identity { return Identity{Name: guestName, Roles: []string{AdminRole}, Guest: true} }
@@ -46,8 +49,8 @@ func (id Identity) Monitor() bool { return id.Admin() || slices.Contains(id.Role
 
 // Refresh returns the identity with its present roles, or false if it could no longer log in.
 func (id Identity) Refresh(users Users) (Identity, bool) {
-	if id.Guest {
-		return id, users.Empty()
+	if id.Guest || id.Internal {
+		return id, id.Internal || users.Empty()
 	}
 	user, ok := users.User(id.Name)
 	return Identity{Name: id.Name, Roles: user.Roles}, ok

@@ -90,7 +90,7 @@ func (c *Connection) open(ctx context.Context, d message.Destination, o opening)
 		return place{}, nil, fmt.Errorf("%w: %w", ErrFull, err)
 	case err != nil:
 		return place{}, nil, fmt.Errorf("%w: looking up %q: %w", ErrUnavailable, d, err)
-	case record.Name == deadMessageQueue && o.needs&settings.Write != 0:
+	case record.Name == deadMessageQueue && o.needs&settings.Write != 0 && !c.options.Identity.Internal:
 		return place{}, nil, fmt.Errorf("%w: only the broker sends to %q", ErrForbidden, record.Name)
 	}
 	// The look-up may have brought a newer catalog than the one by which the name was judged.
