@@ -155,6 +155,8 @@ func aliasesReachOneQueue(n, other *testNode) {
 	n.awaitDepth(at("nick"), 1)
 	n.refuses(other.Configure(n.patient(), setting(queue("rival"), "aliases=nick")), "already names")
 	n.refuses(other.DeleteDestination(n.patient(), queue("nick"), false), "is an alias")
+	other.set(queue("nick"), "aliases", "max_depth=1")
+	n.send(n.open(queue("real")), state.Full)
 }
 
 func autoCreateBindsOnlyClients(n, other *testNode) {

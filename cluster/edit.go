@@ -32,6 +32,16 @@ func (n *Node) Configure(ctx context.Context, c meta.Configure) error {
 		return refuse("%v", err)
 	}
 	c.Limit = n.config.destinations
+	if d := n.Catalog().Lookup(c.Destination); d != nil && d.Name != c.Destination {
+		// The change may take away the very alias by which it was asked for.
+		current, err := n.Refresh(ctx)
+		if err != nil {
+			return err
+		}
+		if d = current.Lookup(c.Destination); d != nil {
+			c.Destination = d.Name
+		}
+	}
 	if c.Set.Over(settings.Default()).InMemory && c.Destination.Kind == message.Queue {
 		if err := n.order(ctx, order{verb: provideMemory}); err != nil {
 			return err

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -76,8 +77,10 @@ var settingCases = []struct {
 		p.drain("a", "c")
 	}},
 	{"idle", "idle_timeout=1ms store_transient=false", func(p *probe) {
+		began := time.Now()
 		p.must(errors.Join(p.try("a", client.WithPersistence(false)), p.try("b")))
 		p.await("a drop", func(d api.Destination) bool { return d.Totals.Dropped > p.before.Totals.Dropped })
+		p.require(time.Since(began) < destination.Default().IdleTimeout, "the drop came no sooner than by default")
 		p.drain("b")
 	}},
 	{"packed", "compress=true", func(p *probe) {
@@ -170,9 +173,11 @@ var settingCases = []struct {
 		abandonXA(p.at(".patient"))
 		abandonXA(p)
 		var page api.Page[api.Transaction]
-		harness.Eventually(p.t, "one of two to be stuck", func() bool {
+		harness.Eventually(p.t, "only the later of two to be stuck", func() bool {
 			page, _ = api.ListTransactions.Call(p.ctx, p.admin, api.Search{})
-			return len(page.Items) == 2 && page.Items[0].Stuck != page.Items[1].Stuck
+			return len(page.Items) == 2 && !slices.ContainsFunc(page.Items, func(tx api.Transaction) bool {
+				return tx.Stuck == strings.Contains(strings.ToLower(tx.XID), hex.EncodeToString([]byte(".patient")))
+			})
 		})
 		for _, tx := range page.Items {
 			_, err := api.CommitTransaction.Call(p.ctx, p.admin, api.IDRef{ID: tx.ID})

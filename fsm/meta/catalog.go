@@ -3,6 +3,7 @@ package meta
 import (
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -42,15 +43,42 @@ func (d *Destination) Values() settings.Values {
 // The zero value is the catalog of a node that has not heard of its cluster's.
 type Catalog struct {
 	revision uint64
-	removed  uint64 // the revision that last removed a destination
 	rules    rules
 	byName   *tree
+	// removals are the latest, oldest first. They are all since the revision forgotten.
+	removals  []removal
+	forgotten uint64
 
 	// Derived from byName.
 	byAlias *tree
 	load    map[uint32]int
 	count   int
 	topics  uint64 // the revision that last added a topic
+}
+
+// removal lets a node that follows by news hear of a deletion without fetching the whole catalog.
+type removal struct {
+	name     message.Destination
+	revision uint64
+}
+
+const keptRemovals = 128
+
+// removed returns the revision that last removed a destination, or zero.
+func (c *Catalog) removed() uint64 {
+	if len(c.removals) == 0 {
+		return c.forgotten
+	}
+	return c.removals[len(c.removals)-1].revision
+}
+
+// remove takes a destination, if it is there, out of a draft.
+func (c *Catalog) remove(r removal) {
+	c.unindex(r.name)
+	c.byName = c.byName.without(r.name)
+	if c.removals = append(slices.Clip(c.removals), r); len(c.removals) > keptRemovals {
+		c.forgotten, c.removals = c.removals[0].revision, c.removals[1:]
+	}
 }
 
 // Known is false for the zero catalog, whose lack of users says nothing.
@@ -60,7 +88,7 @@ func (c *Catalog) Known() bool { return c.revision > 0 }
 func (c *Catalog) Revision() uint64 { return c.revision }
 
 // TopicsRevision grows when the set of topics may have changed.
-func (c *Catalog) TopicsRevision() uint64 { return max(c.topics, c.removed) }
+func (c *Catalog) TopicsRevision() uint64 { return max(c.topics, c.removed()) }
 
 // Count returns the number of destinations.
 func (c *Catalog) Count() int { return c.count }

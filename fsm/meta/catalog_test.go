@@ -207,6 +207,25 @@ func TestCatalogsAgreeThroughLogSnapshotsAndNews(t *testing.T) {
 	})
 }
 
+func TestAFollowerHearsOfRemovalsHoweverFarBehind(t *testing.T) {
+	s := furnished()
+	for i := range keptRemovals + 2 {
+		s.Apply(set(fmt.Sprint("q", i)))
+	}
+	var followers []*Catalog
+	for d := range s.Catalog().ChangedSince(0) {
+		followers = append(followers, s.Catalog())
+		s.Apply(Delete{d.Name, d.Created, false})
+		s.Apply(Conclude{d.Name, s.Catalog().Revision(), true})
+	}
+	for i, c := range followers {
+		c = c.ReadNews(codec.NewReader(s.Catalog().AppendSince(nil, c.Revision())))
+		if c.Count() != 0 || !bytes.Equal(c.AppendSince(nil, 0), s.Catalog().AppendSince(nil, 0)) {
+			t.Fatalf("one that had seen %d removals is left with %d destinations", i, c.Count())
+		}
+	}
+}
+
 func TestTheTreeStaysOrderedAndShallow(t *testing.T) {
 	const count = 2000
 	var root *tree

@@ -193,7 +193,7 @@ func (s *State) place(name message.Destination, own settings.Values, g *Group) {
 	c := s.catalog.draft()
 	d := Destination{
 		Name: name, Settings: share(settings.DefaultFor(name)),
-		Version: c.revision, Created: c.revision, Plain: c.removed == 0,
+		Version: c.revision, Created: c.revision, Plain: c.removed() == 0,
 	}
 	c.setOwn(d.in(g), own)
 	s.catalog = c

@@ -9,44 +9,67 @@ import (
 )
 
 // AppendSince appends the news that bring a catalog of an earlier revision up to
-// c. Since zero, or since before a removal, that is all of c. The enclosing
-// format carries the version.
+// c. Since zero, or since before a removal that c has forgotten, that is all of
+// c. The enclosing format carries the version.
 func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
-	if since < c.removed {
+	if since < c.forgotten {
 		since = 0
 	}
-	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, since), c.revision), c.removed)
+	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, since), c.revision), c.forgotten)
 	if dst = codec.AppendBool(dst, c.rules.revision > since); c.rules.revision > since {
 		dst = c.rules.append(dst)
 	}
+	removals := c.removals
+	for len(removals) > 0 && removals[0].revision <= since {
+		removals = removals[1:]
+	}
+	dst = appendList(dst, removals, func(dst []byte, r removal) []byte {
+		return codec.AppendUint(AppendDestination(dst, r.name), r.revision)
+	})
 	return appendList(dst, slices.Collect(c.ChangedSince(since)), appendRecord)
 }
 
-// ReadNews reads what AppendSince wrote and returns the newer of the two
-// catalogs. It fails r if the news begin after c ends.
+// ReadNews reads what AppendSince wrote, which must be the rest of r, and returns
+// the newer of the two catalogs. It fails r if the news begin after c ends.
 func (c *Catalog) ReadNews(r *codec.Reader) *Catalog {
-	since, base := r.Uint(), c
-	if since == 0 {
-		base = new(Catalog)
-	} else if since > c.revision {
+	since, revision, forgotten := r.Uint(), r.Uint(), r.Uint()
+	if since > c.revision {
 		r.Fail("news of a later catalog")
 	}
+	if revision <= c.revision {
+		r.Next(r.Len())
+		return c
+	}
+	base := c
+	if since == 0 {
+		base = &Catalog{forgotten: forgotten}
+	}
 	next := base.draft()
-	next.revision, next.removed = r.Uint(), r.Uint()
+	next.revision = revision
 	if r.Bool() {
 		next.rules = readRules(r)
 	}
-	if next.removed > next.revision || next.rules.revision > max(next.revision, c.revision) {
-		r.Fail("a catalog older than its parts")
-	}
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		d := readRecord(r)
-		if d.changed == 0 || d.changed > next.revision {
+	// Answers to calls that overlap repeat much of what the base has.
+	fresh := func(changed uint64) bool {
+		if changed == 0 || changed > revision {
 			r.Fail("a catalog older than its parts")
 		}
-		next.index(d)
+		return changed > base.revision
 	}
-	if r.Err() != nil || next.revision <= c.revision {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		if gone := (removal{ReadDestination(r), r.Uint()}); fresh(gone.revision) {
+			next.remove(gone)
+		}
+	}
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		if d := readRecord(r); fresh(d.changed) {
+			next.index(d)
+		}
+	}
+	if max(next.forgotten, next.rules.revision) > revision {
+		r.Fail("a catalog older than its parts")
+	}
+	if r.Err() != nil {
 		return c
 	}
 	return next
@@ -55,7 +78,11 @@ func (c *Catalog) ReadNews(r *codec.Reader) *Catalog {
 func appendRecord(dst []byte, d *Destination) []byte {
 	dst = codec.AppendUint(AppendDestination(dst, d.Name), uint64(d.Partition))
 	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, d.Version), d.Created), d.changed)
-	dst = d.Values().Append(d.Settings.Append(codec.AppendBool(dst, d.Plain)))
+	// Most destinations have the defaults and nothing of their own.
+	usual := d.Settings == &defaultSettings && d.own == nil
+	if dst = codec.AppendBool(codec.AppendBool(dst, d.Plain), usual); !usual {
+		dst = d.Values().Append(d.Settings.Append(dst))
+	}
 	r := d.Retirement
 	if dst = codec.AppendBool(dst, r != nil); r != nil {
 		dst = codec.AppendBool(codec.AppendUint(dst, r.Version), r.IfEmpty)
@@ -67,10 +94,13 @@ func appendRecord(dst []byte, d *Destination) []byte {
 func readRecord(r *codec.Reader) *Destination {
 	d := &Destination{
 		Name: ReadDestination(r), Partition: r.Uint32(), Version: r.Uint(), Created: r.Uint(), changed: r.Uint(),
-		Plain: r.Bool(), Settings: share(settings.ReadSettings(r)),
+		Plain: r.Bool(), Settings: &defaultSettings,
 	}
-	if own := settings.ReadValues(r); !own.Empty() {
-		d.own = new(own)
+	if usual := r.Bool(); !usual {
+		d.Settings = share(settings.ReadSettings(r))
+		if own := settings.ReadValues(r); !own.Empty() {
+			d.own = new(own)
+		}
 	}
 	if r.Bool() {
 		d.Retirement = &Retirement{Version: r.Uint(), IfEmpty: r.Bool(), Partition: r.Uint32(), Values: settings.ReadValues(r)}

@@ -43,7 +43,7 @@ const rebirthGap = 1 << 32
 // in which nothing is retiring. It leaves out what is in unknown partitions.
 func (c *Catalog) reborn(l *Layout) *Catalog {
 	next := (&Catalog{revision: c.revision + rebirthGap, rules: c.rules}).draft()
-	next.removed, next.rules.revision = next.revision, next.revision
+	next.forgotten, next.rules.revision = next.revision, next.revision
 	for old := range c.ChangedSince(0) {
 		if d := *old; l.hasPartition(d.Partition) {
 			d.Retirement, d.Version, d.Plain = nil, next.revision, false

@@ -67,8 +67,7 @@ func (c Conclude) apply(s *State) error {
 	next, r := s.catalog.draft(), old.Retirement
 	s.catalog = next
 	if c.Released && r.Partition == 0 {
-		next.unindex(old.Name)
-		next.byName, next.removed = next.byName.without(old.Name), next.revision
+		next.remove(removal{old.Name, next.revision})
 		if len(old.aliases()) > 0 {
 			next.retarget(old.Name, nil)
 		}

@@ -11,7 +11,6 @@
 package settings
 
 import (
-	"slices"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -136,5 +135,10 @@ func DefaultFor(d message.Destination) Settings {
 
 // Equal reports whether every setting is the same in both.
 func (s *Settings) Equal(other *Settings) bool {
-	return !slices.ContainsFunc(table, func(d Descriptor) bool { return !d.field.equal(s, other) })
+	for i := range table {
+		if !table[i].field.equal(s, other) {
+			return false
+		}
+	}
+	return true
 }

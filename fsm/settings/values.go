@@ -134,8 +134,8 @@ func ReadValues(r *codec.Reader) Values {
 // an earlier release.
 func (s *Settings) Append(dst []byte) []byte {
 	v := Values{values: *s}
-	for _, d := range table {
-		if !d.field.equal(s, &defaults) {
+	for i := range table {
+		if d := &table[i]; !d.field.equal(s, &defaults) {
 			v.given |= d.bit()
 		}
 	}
