@@ -265,6 +265,9 @@ func testAnonymous(f *frontEnd) {
 			s.conn.Close()
 		}
 	}
+	if hints := strings.Count(f.log.String(), "imqutil.jar"); hints != 1 {
+		f.t.Errorf("the log has %d hints for Java clients that cannot log in", hints)
+	}
 	if log := f.log.String(); strings.Contains(log, "wrong password") || strings.Contains(log, password) || strings.Contains(log, "argon2") {
 		f.t.Errorf("the log has a secret:\n%s", log)
 	}

@@ -17,6 +17,9 @@ import (
 // maxLoginPacketSize bounds what a client can make a node hold before it has logged in.
 const maxLoginPacketSize = 8 << 10
 
+const basicLoginHint = "a Java client did not answer the basic login: imq.jar 6.3.0 to 6.9.0 needs imqutil.jar " +
+	"on its class path for that; or else set openmq_login to digest, and the passwords again"
+
 // handshake takes a client from HELLO to a session.Connection. Nothing reaches
 // the cluster before the login, so an attempt that is abandoned leaves no trace.
 func (c *connection) handshake() error {
@@ -165,6 +168,9 @@ func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) e
 
 	p, err := c.expect(packet.Authenticate)
 	if err != nil {
+		if method == packet.AuthBasic && !c.extended {
+			c.server.hintAtBasic.Do(func() { c.logger.Warn(basicLoginHint) })
+		}
 		return err
 	}
 	user, secret, err := packet.ParseLogin(p.Body)

@@ -62,6 +62,8 @@ type Server struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	hintAtBasic sync.Once
+
 	mu          sync.Mutex
 	connections map[*connection]struct{}
 }
