@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -43,6 +44,9 @@ func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...
 	defer s.conn.mu.Unlock()
 	if err := cmp.Or(c.config.validate(from, s.conn.config.clientID), s.usable()); err != nil {
 		return nil, err
+	}
+	if from.IsTemporary() && !slices.Contains(s.conn.temporaries, from) { // OpenMQ leaves this to its clients
+		return nil, fmt.Errorf("%w: only the connection that made a temporary destination can consume from it", ErrForbidden)
 	}
 	err := s.conn.retry(ctx, func(l *link) error { return c.open(ctx, l) })
 	if err = cmp.Or(s.usable(), err); err != nil {

@@ -6,8 +6,10 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 // cutter is a dialer whose sockets the test can break.
@@ -97,4 +99,43 @@ func TestCreditsAreRenewed(t *testing.T) {
 			receive(t, consumer, client.IntValue(int32(i)).String())
 		}
 	}
+}
+
+// OpenMQ puts what is returned at the head of the queue, so the order matters there.
+func TestXARollbackReturnsThePrefetchFirst(t *testing.T) {
+	piped(func(t *testing.T, m *mock) {
+		session, consumer, p, id := m.consumer(client.AutoAck, queue)
+		p.deliver(id, "b", 0)
+		awaitBuffered(t, consumer, 1)
+		ended := background(func() error { return session.XA().Rollback(t.Context(), client.XID{GlobalID: "x"}) })
+		p.expectPairs(packet.Redeliver, id, "b")
+		synctest.Wait()
+		rollback := <-p.received
+		equal(t, "next request", rollback.Type, packet.RollbackTransaction)
+		equal(t, "starts before the reply", len(p.unread(packet.Start)), 0)
+		p.answer(rollback, packet.StatusOK)
+		check(<-ended)
+		p.expect(packet.Start)
+	})(t)
+}
+
+func TestClosingAsOpenMQNeedsIt(t *testing.T) {
+	piped(func(t *testing.T, m *mock) {
+		m.actAsOpenMQ()
+		session, consumer, p, id := m.consumer(client.Transacted, queue)
+		p.deliver(id, "a", 0)
+		receive(t, consumer, "a")
+		p.answer(p.expectPairs(packet.Acknowledge, id, "a"), packet.StatusOK)
+		check(session.Close())
+		p.expect(packet.RollbackTransaction)
+		p.expect(packet.DeleteConsumer)
+
+		session, consumer, p, id = m.consumer(client.ClientAck, queue)
+		p.deliver(id, "a", 0)
+		receive(t, consumer, "a")
+		check(session.Recover(t.Context()))
+		p.expectPairs(packet.Redeliver, id, "a")
+		check(consumer.Close())
+		equal(t, "nothing counts as seen", p.expect(packet.DeleteConsumer).Bool(packet.JMQRedeliverAll), true)
+	})(t)
 }

@@ -41,6 +41,7 @@ type Session struct {
 	tx        *transaction
 	suspended map[XID]*transaction
 	settling  int    // commits and rewinds under way, which new work waits for
+	halts     int    // XA rollbacks under way, which keep deliveries stopped
 	deleting  int    // consumers that the broker has yet to remove
 	changed   signal // one of the above, or closed, changed
 }
@@ -193,9 +194,12 @@ func (s *Session) rewind(seen []*delivery, tx *transaction) {
 			l.post(tx.packet(packet.RollbackTransaction))
 		}
 		for _, c := range s.consumers {
+			c.last = nil // or OpenMQ would take what it delivers again for seen
 			c.refill()
 		}
-		l.post(s.packet(packet.Start))
+		if s.halts == 0 {
+			l.post(s.packet(packet.Start))
+		}
 	})
 }
 
@@ -248,6 +252,9 @@ func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
 			errs = append(errs, consumer.backlog.flush(ctx, c))
 		}
 		errs = append(errs, s.orphans.flush(ctx, c), s.settled(ctx))
+		if tx := s.tx; tx != nil && !tx.link.extended {
+			s.rollBackForGood() // OpenMQ counts a delivery twice if its consumer goes first
+		}
 		for _, consumer := range slices.Clone(s.consumers) {
 			consumer.release(c.withOutage(ErrClosed))
 		}
@@ -290,10 +297,7 @@ func (s *Session) release() *request {
 	for _, consumer := range slices.Clone(s.consumers) {
 		consumer.release(cause)
 	}
-	if tx := s.tx; tx != nil && tx.link == l && tx.id != 0 && s.mode == Transacted {
-		l.post(tx.packet(packet.RollbackTransaction).SetBool(packet.JMQUpdateConsumed, true))
-	}
-	s.tx = nil
+	s.rollBackForGood()
 	// After a reconnect, one session's message can be held in another's name.
 	l.redeliver(slices.DeleteFunc(s.disown(cause), func(d *delivery) bool { return d.holder.session == s }), true, nil)
 	for d := range c.deliveries() {

@@ -146,6 +146,14 @@ func (s *Session) abort(tx *transaction) {
 	}
 }
 
+// rollBackForGood ends the transaction of a session that is closing.
+func (s *Session) rollBackForGood() {
+	if tx := s.tx; tx != nil && tx.link == s.link && tx.id != 0 && s.mode == Transacted {
+		tx.link.post(tx.packet(packet.RollbackTransaction).SetBool(packet.JMQUpdateConsumed, true))
+	}
+	s.tx = nil
+}
+
 // Rollback undoes the session's sends and has its receipts delivered again.
 // This happens even if ctx ends first.
 func (s *Session) Rollback(ctx context.Context) error {

@@ -180,14 +180,23 @@ func (x *XAResource) Rollback(ctx context.Context, xid XID) error {
 	if tx := s.leave(xid); tx != nil {
 		tx.giveUp()
 	}
+	// What was fetched ahead goes back first, and deliveries resume only after the
+	// rollback, so that its messages come before those.
+	consuming := len(s.consumers) > 0
+	if consuming {
+		s.halts++
+		s.rewind(nil, nil)
+		_ = s.settled(ctx) // decide reports a context that has ended
+	}
 	s.conn.mu.Unlock()
 
 	err = x.decide(ctx, xid, p.SetBool(packet.JMQRedeliver, true).SetBool(packet.JMQSetRedelivered, true), packet.StateRolledBack)
 
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	if len(s.consumers) > 0 {
-		s.rewind(nil, nil) // so that the returned messages come before those fetched ahead
+	if consuming {
+		s.halts--
+		s.rewind(nil, nil)
 	}
 	return err
 }

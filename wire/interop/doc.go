@@ -8,4 +8,6 @@
 //
 // The tests need a JDK, 17 or later. The client is taken from IMQ_CLASSPATH if
 // that is set. Otherwise Maven fetches it into .tools/, as it does Spring.
+// The STOMP tests need Python with pip, and Node with npm. Their scripts and
+// pinned packages are under python/ and node/.
 package interop

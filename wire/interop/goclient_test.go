@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -60,42 +59,28 @@ func sampleMessages(t *testing.T) []*client.Message {
 	return messages
 }
 
-func TestGoClient(t *testing.T) {
-	cluster := startCluster(t)
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
-	defer cancel()
-	conn, err := client.Dial(ctx, cluster.Nodes[0].Address)
-	check(t, err)
-	defer conn.Close()
-	session, err := conn.NewSession(ctx, client.AutoAck)
-	check(t, err)
+func sendSamples(ctx context.Context, t *testing.T, session *client.Session, queue string, compress bool) {
+	t.Helper()
+	for _, m := range sampleMessages(t) {
+		_, err := session.Send(ctx, client.Queue(queue), m, client.WithPriority(7), client.WithCompression(compress))
+		check(t, err)
+	}
+}
 
-	for form, compress := range map[string]bool{"Plain": false, "Compressed": true} {
-		t.Run("toJava"+form, func(t *testing.T) {
-			queue := client.Queue("toJava" + form)
-			for _, m := range sampleMessages(t) {
-				_, err := session.Send(ctx, queue, m, client.WithPriority(7), client.WithCompression(compress))
-				check(t, err)
-			}
-			stock.run(t, "Peer.expect", cluster.Nodes[1].Address, queue.Name())
-		})
-		t.Run("fromJava"+form, func(t *testing.T) {
-			queue := client.Queue("fromJava" + form)
-			stock.run(t, "Peer.send"+form, cluster.Nodes[2].Address, queue.Name())
-			consumer, err := session.NewConsumer(ctx, queue)
-			check(t, err)
-			for _, want := range sampleMessages(t) {
-				got, err := consumer.Receive(ctx)
-				check(t, err)
-				checkHeader(t, got, want)
-				if !sameBody(t, got, want) {
-					t.Errorf("%s message: the body differs", want.Kind())
-				}
-				if want.Kind() != client.NoBody && got.Compressed() != compress {
-					t.Errorf("%s message: Compressed() = %t", want.Kind(), got.Compressed())
-				}
-			}
-		})
+func expectSamples(ctx context.Context, t *testing.T, session *client.Session, queue string, compressed bool) {
+	t.Helper()
+	consumer, err := session.NewConsumer(ctx, client.Queue(queue))
+	check(t, err)
+	for _, want := range sampleMessages(t) {
+		got, err := consumer.Receive(ctx)
+		check(t, err)
+		checkHeader(t, got, want)
+		if !sameBody(t, got, want) {
+			t.Errorf("%s message: the body differs", want.Kind())
+		}
+		if want.Kind() != client.NoBody && got.Compressed() != compressed {
+			t.Errorf("%s message: Compressed() = %t", want.Kind(), got.Compressed())
+		}
 	}
 }
 

@@ -78,7 +78,7 @@ func clientClassPath() (string, error) {
 	if path := os.Getenv("IMQ_CLASSPATH"); path != "" {
 		return path, nil
 	}
-	dir, err := cached("openmq-"+clientVersion, func(dir string) error {
+	dir, err := cached("openmq-client-"+clientVersion, func(dir string) error {
 		artifact := "org.glassfish.mq:mq-distribution:" + clientVersion + ":zip"
 		if err := maven("dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir); err != nil {
 			return fmt.Errorf("the OpenMQ client is %w; set IMQ_CLASSPATH to its jars: %w", errUnavailable, err)
@@ -94,7 +94,7 @@ func extractClient(distribution, dir string) error {
 		return err
 	}
 	defer archive.Close()
-	for _, jar := range []string{"imq.jar", "jms.jar", "jakarta.transaction-api.jar"} {
+	for _, jar := range []string{"imq.jar", "jms.jar", "jakarta.transaction-api.jar", "tyrus-standalone-client.jar"} {
 		data, err := fs.ReadFile(archive, "mq/lib/"+jar)
 		if err != nil {
 			return err

@@ -1,14 +1,40 @@
-/** The Java end of an exchange with the Go client. The argument is the queue. */
+import jakarta.jms.*;
+import java.util.concurrent.atomic.AtomicInteger;
+
+/** The Java end of exchanges with the Go client. The arguments are a trust store and a user. */
 final class Peer extends Scenarios {
-    public void sendPlain() throws Exception {
-        Samples.send(session(0), queue(args.get(0)), false);
+    private String password;
+
+    private Connection login(String addresses) throws JMSException {
+        System.setProperty("javax.net.ssl.trustStore", args.get(0));
+        System.setProperty("javax.net.ssl.trustStorePassword", "trust");
+        return factory(0, "imqAddressList", addresses).createConnection(args.get(1), password);
     }
 
-    public void sendCompressed() throws Exception {
-        Samples.send(session(0), queue(args.get(0)), true);
+    /** Obeys "ADDRESS QUEUE COMPRESS": expects the samples at QUEUE, and sends its own to QUEUE.back. */
+    public void exchange() throws Exception {
+        password = Main.stopAt("password");
+        for (String order; !(order = Main.stopAt("ready")).equals("end");) {
+            String[] words = order.split(" ");
+            Connection connection = login(words[0]);
+            connection.start();
+            Session session = connection.createSession();
+            Samples.expect(session, queue(words[1]));
+            Samples.send(session, queue(words[1] + ".back"), Boolean.parseBoolean(words[2]));
+            background(connection::close); // a tunnel takes seconds over it
+        }
+        refused(JMSSecurityException.class, () -> factory(0).createConnection(args.get(1), "wrong"));
+        refused(JMSSecurityException.class, () -> factory(0).createConnection());
+        failOver(Main.stopAt("where"));
     }
 
-    public void expect() throws Exception {
-        Samples.expect(session(0), queue(args.get(0)));
+    /** A tunnel has no socket whose end would show that its node is dead. */
+    private void failOver(String tunnels) throws Exception {
+        Connection connection = login(tunnels);
+        connection.start();
+        AtomicInteger received = new AtomicInteger();
+        connection.createSession().createConsumer(queue("failover")).setMessageListener(message -> received.incrementAndGet());
+        Main.stopAt("listening");
+        eventually("a message through the second node", () -> received.get() > 0);
     }
 }

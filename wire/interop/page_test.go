@@ -1,0 +1,54 @@
+//go:build interop
+
+package interop
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+)
+
+// TestProgramsOfTheClientsPage runs those for Go, Java and Spring, changed only in their address.
+func TestProgramsOfTheClientsPage(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/clients.md")
+	check(t, err)
+	address := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0].Address
+	java := func(p program) func(*testing.T) []string {
+		return func(t *testing.T) []string {
+			return []string{"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", p.classPath(t)}
+		}
+	}
+	for _, language := range []struct {
+		name, file string
+		command    func(*testing.T) []string
+	}{
+		{"Go", "main.go", func(*testing.T) []string { return []string{"go", "run"} }},
+		{"Java", "Hello.java", java(stock)},
+		{"Spring", "Hello.java", java(spring)},
+	} {
+		t.Run(language.name, func(t *testing.T) {
+			found := regexp.MustCompile("(?s)\n## " + language.name + "\n.*?```\\w+\n(.*?)```").FindSubmatch(page)
+			if found == nil || !strings.Contains(string(found[1]), "localhost:7676") {
+				t.Fatal("the page has no such program for localhost:7676")
+			}
+			path := filepath.Join(t.TempDir(), language.file)
+			check(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(found[1]), "localhost:7676", address)), 0o600))
+			args := append(language.command(t), path)
+			ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+			defer cancel()
+			var log strings.Builder
+			command := exec.CommandContext(ctx, args[0], args[1:]...)
+			command.Stderr = &log
+			if output, err := command.Output(); err != nil || string(output) != "hello from "+language.name+"\n" {
+				t.Errorf("printed %q and ended with %v:\n%s", output, err, &log)
+			}
+		})
+	}
+}

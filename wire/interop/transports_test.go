@@ -1,0 +1,96 @@
+//go:build interop
+
+package interop
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+func writeTrustStore(t *testing.T, ca *harness.Authority) string {
+	t.Helper()
+	text, err := os.ReadFile(ca.File)
+	check(t, err)
+	block, _ := pem.Decode(text)
+	root, err := x509.ParseCertificate(block.Bytes)
+	check(t, err)
+	store, err := pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{root}, "trust")
+	check(t, err)
+	path := filepath.Join(t.TempDir(), "trust.p12")
+	check(t, os.WriteFile(path, store, 0o600))
+	return path
+}
+
+// Both clients log in as a user, and reach different nodes by each transport in turn.
+func TestGoAndJavaOverEveryTransport(t *testing.T) {
+	t.Parallel()
+	const user, password = "zoe", "Grüße, 世界 and a tail that makes Java break its Base64 into two lines"
+	stock.classPath(t)
+	ca := harness.NewAuthority(t)
+	certificate, trustStore := ca.Issue("node"), writeTrustStore(t, ca)
+	nodes := harness.Start(t, harness.Options{Nodes: 3, Env: []string{
+		"QUORATE_TLS_CERTIFICATE=" + certificate.File, "QUORATE_TLS_KEY=" + certificate.KeyFile,
+	}}).Nodes
+	if added := harness.Run(t, password+"\n", "user", "add", user, "--roles", "admin", "--address", nodes[0].Address); added.Code != 0 {
+		t.Fatal(added.Stderr)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
+	defer cancel()
+	options := []client.Option{client.WithCredentials(user, password), client.WithTrustStore(trustStore, "trust"), client.WithConnectTimeout(harness.Patience)}
+	open := func(t *testing.T, address string) *client.Session {
+		conn, err := client.Dial(ctx, address, options...)
+		check(t, err)
+		t.Cleanup(func() { conn.Close() })
+		session, err := conn.NewSession(ctx, client.AutoAck)
+		check(t, err)
+		return session
+	}
+	for _, node := range nodes {
+		harness.Eventually(t, "the user on every node", func() bool {
+			conn, err := client.Dial(ctx, node.Address, options...)
+			return err == nil && conn.Close() == nil
+		})
+	}
+
+	forms := []string{
+		"mq://NODE", "mqtcp://NODE/jms", "mqssl://NODE/ssljms", "mq://NODE/ssljms",
+		"http://NODE/imqhttp/tunnel", "http://NODE/imq/tunnel?ServerName=named", "https://NODE/imqhttps/tunnel",
+	}
+	if os.Getenv("IMQ_CLASSPATH") == "" { // which may lack a WebSocket library
+		forms = append(forms, "mqws://NODE/wsjms", "mqwss://NODE/wssjms")
+	}
+	java := stock.start(t, "Peer.exchange", nodes[0].Address, trustStore, user)
+	java.await("password")
+	java.answer(password) // the JVM's arguments depend on the locale
+	java.await("ready")
+	for i, form := range forms {
+		t.Log(form)
+		queue, compress := fmt.Sprint("samples", i), i == 1
+		session := open(t, strings.Replace(form, "NODE", nodes[1].Address, 1))
+		sendSamples(ctx, t, session, queue, compress)
+		java.answer(fmt.Sprint(strings.Replace(form, "NODE", nodes[2].Address, 1), " ", queue, " ", compress))
+		java.await("ready")
+		expectSamples(ctx, t, session, queue+".back", compress)
+	}
+	java.answer("end")
+
+	java.await("where")
+	java.answer("http://" + nodes[0].Address + "/imqhttp/tunnel,http://" + nodes[2].Address + "/imqhttp/tunnel")
+	java.await("listening")
+	nodes[0].Kill()
+	java.answer("killed")
+	_, err := open(t, nodes[1].Address).Send(ctx, client.Queue("failover"), client.NewTextMessage("after"))
+	check(t, err)
+	java.finish()
+}
