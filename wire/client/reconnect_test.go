@@ -115,7 +115,7 @@ func TestXARollbackReturnsThePrefetchFirst(t *testing.T) {
 		equal(t, "starts before the reply", len(p.unread(packet.Start)), 0)
 		p.answer(rollback, packet.StatusOK)
 		check(<-ended)
-		p.expect(packet.Start)
+		equal(t, "starts, one for each stop", len(p.unread(packet.Start)), 2)
 	})(t)
 }
 

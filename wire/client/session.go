@@ -42,6 +42,7 @@ type Session struct {
 	suspended map[XID]*transaction
 	settling  int    // commits and rewinds under way, which new work waits for
 	halts     int    // XA rollbacks under way, which keep deliveries stopped
+	stops     int    // STOPs on this link that lack their START, since OpenMQ counts them
 	deleting  int    // consumers that the broker has yet to remove
 	changed   signal // one of the above, or closed, changed
 }
@@ -81,7 +82,7 @@ func (s *Session) open(ctx context.Context, l *link) error {
 		if s.link == nil {
 			s.conn.sessions = append(s.conn.sessions, s)
 		}
-		if s.link, s.id = l, r.reply.Int(packet.JMQSessionID); s.released {
+		if s.link, s.id, s.stops = l, r.reply.Int(packet.JMQSessionID), 0; s.released {
 			s.release()
 		}
 	}).wait(ctx)
@@ -142,84 +143,6 @@ func (s *Session) wake() {
 	}
 	for _, c := range s.consumers {
 		c.changed.broadcast()
-	}
-}
-
-// Recover gives back every message that the session has received and not
-// acknowledged. They are delivered again in order and marked as redelivered,
-// and acknowledging the old copies fails with [ErrReturned]. This happens even
-// if ctx ends first.
-func (s *Session) Recover(ctx context.Context) error {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	if err := s.usable(); err != nil {
-		return err
-	}
-	if s.mode == Transacted || s.tx != nil {
-		return invalid("a session in a transaction cannot recover; roll back instead")
-	}
-	s.rewind(s.disown(ErrReturned), nil)
-	return s.settled(ctx)
-}
-
-func (s *Session) settled(ctx context.Context) error {
-	return s.conn.untilWithin(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return s.settling == 0 })
-}
-
-// rewind returns to the broker the seen messages and all prefetched ones, which
-// would otherwise overtake them, and rolls back tx if it is not nil. Deliveries
-// are stopped meanwhile, so that none is in flight.
-func (s *Session) rewind(seen []*delivery, tx *transaction) {
-	l := s.link
-	if s.released {
-		return
-	}
-	s.settling++
-	l.ask(s.packet(packet.Stop), func(*request) {
-		s.settling--
-		s.wake()
-		if l.err != nil || s.released {
-			return
-		}
-		if tx != nil && tx.link != l {
-			tx = nil
-		}
-		var unseen []*delivery
-		for _, c := range s.consumers {
-			unseen = append(unseen, c.discardFrom(l)...)
-		}
-		l.redeliver(unseen, false, tx)
-		l.redeliver(seen, true, tx)
-		if tx != nil {
-			l.post(tx.packet(packet.RollbackTransaction))
-		}
-		for _, c := range s.consumers {
-			c.last = nil // or OpenMQ would take what it delivers again for seen
-			c.refill()
-		}
-		if s.halts == 0 {
-			l.post(s.packet(packet.Start))
-		}
-	})
-}
-
-// redeliver returns those of the deliveries that this link holds.
-func (l *link) redeliver(deliveries []*delivery, seen bool, tx *transaction) {
-	p := packet.New(packet.Redeliver).SetBool(packet.JMQSetRedelivered, seen)
-	if tx != nil {
-		p.TransactionID = tx.id
-		p.SetLong(packet.JMQTransactionID, tx.id)
-	}
-	for chunk := range slices.Chunk(deliveries, maxAckBatch) {
-		p.Body = p.Body[:0]
-		for _, d := range chunk {
-			if d.link == l {
-				p.Body = packet.Pair{ConsumerID: d.holder.id, MessageID: d.id.id}.Append(p.Body)
-			}
-		}
-		if len(p.Body) > 0 {
-			l.post(p)
-		}
 	}
 }
 
