@@ -21,6 +21,8 @@ import (
 const (
 	clientVersion = "6.5.1"
 	cacheDir      = "../../.tools/interop"
+	// utilitiesFile is imqutil.jar, under a name that keeps it off the usual class path.
+	utilitiesFile = "imqutil.zip"
 	springPOM     = "java/spring/pom.xml"
 )
 
@@ -46,6 +48,13 @@ var (
 		}
 		return compile("java/stock", client)
 	})
+
+	// stockWithUtilities has the class for a basic login, which imq.jar lacks.
+	stockWithUtilities program = func() (string, error) {
+		base, err := stock()
+		client, _ := clientClassPath() // stock has reported any failure
+		return joinPaths(base, filepath.Join(filepath.Dir(client), utilitiesFile)), err
+	}
 
 	spring program = sync.OnceValues(func() (string, error) {
 		base, err := stock()
@@ -103,7 +112,11 @@ func extractClient(distribution, dir string) error {
 			return err
 		}
 	}
-	return os.Remove(distribution)
+	utilities, err := fs.ReadFile(archive, "mq/lib/imqutil.jar")
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(filepath.Join(dir, utilitiesFile), utilities, 0o644), os.Remove(distribution))
 }
 
 func springClassPath() (string, error) {

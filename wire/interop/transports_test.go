@@ -18,6 +18,33 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
+const user, password = "zoe", "Grüße, 世界 and a tail that makes Java break its Base64 into two lines"
+
+// addUser returns once every node knows the user.
+func addUser(t *testing.T, nodes []*harness.Node) {
+	t.Helper()
+	if added := harness.Run(t, password+"\n", "user", "add", user, "--roles", "admin", "--address", nodes[0].Address); added.Code != 0 {
+		t.Fatal(added.Stderr)
+	}
+	for _, node := range nodes {
+		harness.Eventually(t, "the user on "+node.Name, func() bool {
+			conn, err := client.Dial(t.Context(), node.Address, client.WithCredentials(user, password))
+			return err == nil && conn.Close() == nil
+		})
+	}
+}
+
+func TestBasicLogin(t *testing.T) {
+	t.Parallel()
+	stock.classPath(t)
+	nodes := harness.Start(t, harness.Options{Nodes: 1, Env: []string{"QUORATE_OPENMQ_LOGIN=basic"}}).Nodes
+	addUser(t, nodes)
+	java := stockWithUtilities.start(t, "Peer.logIn", nodes[0].Address, user)
+	java.await("password")
+	java.answer(password) // how the JVM reads its arguments depends on the locale
+	java.finish()
+}
+
 func writeTrustStore(t *testing.T, ca *harness.Authority) string {
 	t.Helper()
 	text, err := os.ReadFile(ca.File)
@@ -35,16 +62,13 @@ func writeTrustStore(t *testing.T, ca *harness.Authority) string {
 // Both clients log in as a user, and reach different nodes by each transport in turn.
 func TestGoAndJavaOverEveryTransport(t *testing.T) {
 	t.Parallel()
-	const user, password = "zoe", "Grüße, 世界 and a tail that makes Java break its Base64 into two lines"
 	stock.classPath(t)
 	ca := harness.NewAuthority(t)
 	certificate, trustStore := ca.Issue("node"), writeTrustStore(t, ca)
 	nodes := harness.Start(t, harness.Options{Nodes: 3, Env: []string{
-		"QUORATE_TLS_CERTIFICATE=" + certificate.File, "QUORATE_TLS_KEY=" + certificate.KeyFile,
+		"QUORATE_TLS_CERTIFICATE=" + certificate.File, "QUORATE_TLS_KEY=" + certificate.KeyFile, "QUORATE_OPENMQ_LOGIN=digest",
 	}}).Nodes
-	if added := harness.Run(t, password+"\n", "user", "add", user, "--roles", "admin", "--address", nodes[0].Address); added.Code != 0 {
-		t.Fatal(added.Stderr)
-	}
+	addUser(t, nodes)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
 	defer cancel()
 	options := []client.Option{client.WithCredentials(user, password), client.WithTrustStore(trustStore, "trust"), client.WithConnectTimeout(harness.Patience)}
@@ -56,12 +80,6 @@ func TestGoAndJavaOverEveryTransport(t *testing.T) {
 		check(t, err)
 		return session
 	}
-	for _, node := range nodes {
-		harness.Eventually(t, "the user on every node", func() bool {
-			conn, err := client.Dial(ctx, node.Address, options...)
-			return err == nil && conn.Close() == nil
-		})
-	}
 
 	forms := []string{
 		"mq://NODE", "mqtcp://NODE/jms", "mqssl://NODE/ssljms", "mq://NODE/ssljms",
@@ -70,9 +88,9 @@ func TestGoAndJavaOverEveryTransport(t *testing.T) {
 	if os.Getenv("IMQ_CLASSPATH") == "" { // which may lack a WebSocket library
 		forms = append(forms, "mqws://NODE/wsjms", "mqwss://NODE/wssjms")
 	}
-	java := stock.start(t, "Peer.exchange", nodes[0].Address, trustStore, user)
+	java := stock.start(t, "Peer.exchange", nodes[0].Address, user, trustStore)
 	java.await("password")
-	java.answer(password) // the JVM's arguments depend on the locale
+	java.answer(password)
 	java.await("ready")
 	for i, form := range forms {
 		t.Log(form)

@@ -1,19 +1,26 @@
 import jakarta.jms.*;
 import java.util.concurrent.atomic.AtomicInteger;
 
-/** The Java end of exchanges with the Go client. The arguments are a trust store and a user. */
+/** The Java end of exchanges with the Go client. The arguments are a user and a trust store. */
 final class Peer extends Scenarios {
     private String password;
 
     private Connection login(String addresses) throws JMSException {
-        System.setProperty("javax.net.ssl.trustStore", args.get(0));
-        System.setProperty("javax.net.ssl.trustStorePassword", "trust");
-        return factory(0, "imqAddressList", addresses).createConnection(args.get(1), password);
+        return factory(0, "imqAddressList", addresses).createConnection(args.get(0), password);
+    }
+
+    public void logIn() throws Exception {
+        password = Main.stopAt("password");
+        login(nodes.get(0)).createSession();
+        refused(JMSSecurityException.class, () -> factory(0).createConnection(args.get(0), "wrong"));
+        refused(JMSSecurityException.class, () -> factory(0).createConnection());
     }
 
     /** Obeys "ADDRESS QUEUE COMPRESS": expects the samples at QUEUE, and sends its own to QUEUE.back. */
     public void exchange() throws Exception {
-        password = Main.stopAt("password");
+        System.setProperty("javax.net.ssl.trustStore", args.get(1));
+        System.setProperty("javax.net.ssl.trustStorePassword", "trust");
+        logIn();
         for (String order; !(order = Main.stopAt("ready")).equals("end");) {
             String[] words = order.split(" ");
             Connection connection = login(words[0]);
@@ -23,8 +30,6 @@ final class Peer extends Scenarios {
             Samples.send(session, queue(words[1] + ".back"), Boolean.parseBoolean(words[2]));
             background(connection::close); // a tunnel takes seconds over it
         }
-        refused(JMSSecurityException.class, () -> factory(0).createConnection(args.get(1), "wrong"));
-        refused(JMSSecurityException.class, () -> factory(0).createConnection());
         failOver(Main.stopAt("where"));
     }
 
