@@ -21,8 +21,6 @@ import (
 const (
 	clientVersion = "6.5.1"
 	cacheDir      = "../../.tools/interop"
-	// utilitiesFile is imqutil.jar, under a name that keeps it off the usual class path.
-	utilitiesFile = "imqutil.zip"
 	springPOM     = "java/spring/pom.xml"
 )
 
@@ -48,13 +46,6 @@ var (
 		}
 		return compile("java/stock", client)
 	})
-
-	// stockWithUtilities has the class for a basic login, which imq.jar lacks.
-	stockWithUtilities program = func() (string, error) {
-		base, err := stock()
-		client, _ := clientClassPath() // stock has reported any failure
-		return joinPaths(base, filepath.Join(filepath.Dir(client), utilitiesFile)), err
-	}
 
 	spring program = sync.OnceValues(func() (string, error) {
 		base, err := stock()
@@ -103,8 +94,14 @@ func extractClient(distribution, dir string) error {
 		return err
 	}
 	defer archive.Close()
-	for _, jar := range []string{"imq.jar", "jms.jar", "jakarta.transaction-api.jar", "tyrus-standalone-client.jar"} {
-		data, err := fs.ReadFile(archive, "mq/lib/"+jar)
+	if err := os.Mkdir(filepath.Join(dir, "extra"), 0o755); err != nil {
+		return err
+	}
+	for _, jar := range []string{
+		"imq.jar", "jms.jar", "jakarta.transaction-api.jar",
+		"extra/imqutil.jar", "extra/imqbroker.jar", "extra/tyrus-standalone-client.jar",
+	} {
+		data, err := fs.ReadFile(archive, "mq/lib/"+filepath.Base(jar))
 		if err != nil {
 			return err
 		}
@@ -112,11 +109,23 @@ func extractClient(distribution, dir string) error {
 			return err
 		}
 	}
-	utilities, err := fs.ReadFile(archive, "mq/lib/imqutil.jar")
-	if err != nil {
-		return err
+	return os.Remove(distribution)
+}
+
+// with adds jars of OpenMQ that the client needs only for some features.
+// IMQ_CLASSPATH, if it is set, must name them itself.
+func (p program) with(jars ...string) program {
+	return func() (string, error) {
+		path, err := p()
+		if err != nil || os.Getenv("IMQ_CLASSPATH") != "" {
+			return path, err
+		}
+		client, err := clientClassPath()
+		for _, jar := range jars {
+			path = joinPaths(path, filepath.Join(filepath.Dir(client), "extra", jar))
+		}
+		return path, err
 	}
-	return errors.Join(os.WriteFile(filepath.Join(dir, utilitiesFile), utilities, 0o644), os.Remove(distribution))
 }
 
 func springClassPath() (string, error) {

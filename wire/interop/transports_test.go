@@ -18,7 +18,7 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-const user, password = "zoe", "Grüße, 世界 and a tail that makes Java break its Base64 into two lines"
+const user, password = "zoe", "Grüße, 世界 und 😀"
 
 // addUser returns once every node knows the user.
 func addUser(t *testing.T, nodes []*harness.Node) {
@@ -39,7 +39,7 @@ func TestBasicLogin(t *testing.T) {
 	stock.classPath(t)
 	nodes := harness.Start(t, harness.Options{Nodes: 1, Env: []string{"QUORATE_OPENMQ_LOGIN=basic"}}).Nodes
 	addUser(t, nodes)
-	java := stockWithUtilities.start(t, "Peer.logIn", nodes[0].Address, user)
+	java := stock.with("imqutil.jar").start(t, "Peer.logIn", nodes[0].Address, user)
 	java.await("password")
 	java.answer(password) // how the JVM reads its arguments depends on the locale
 	java.finish()
@@ -84,11 +84,9 @@ func TestGoAndJavaOverEveryTransport(t *testing.T) {
 	forms := []string{
 		"mq://NODE", "mqtcp://NODE/jms", "mqssl://NODE/ssljms", "mq://NODE/ssljms",
 		"http://NODE/imqhttp/tunnel", "http://NODE/imq/tunnel?ServerName=named", "https://NODE/imqhttps/tunnel",
+		"mqws://NODE/wsjms", "mqwss://NODE/wssjms",
 	}
-	if os.Getenv("IMQ_CLASSPATH") == "" { // which may lack a WebSocket library
-		forms = append(forms, "mqws://NODE/wsjms", "mqwss://NODE/wssjms")
-	}
-	java := stock.start(t, "Peer.exchange", nodes[0].Address, user, trustStore)
+	java := stock.with("imqbroker.jar", "tyrus-standalone-client.jar").start(t, "Peer.exchange", nodes[0].Address, user, trustStore)
 	java.await("password")
 	java.answer(password)
 	java.await("ready")

@@ -231,3 +231,24 @@ func FuzzRequests(f *testing.F) {
 		}
 	})
 }
+
+// A broker ends a client that does not log in by a deadline.
+func TestDeadlineEndsASilentWebSocket(t *testing.T) {
+	ended := make(chan error, 1)
+	s := NewServer(func(conn net.Conn, _ []byte) {
+		_ = conn.SetReadDeadline(time.Now().Add(20 * time.Millisecond))
+		_, err := conn.Read(make([]byte, 1))
+		ended <- err
+	})
+	defer s.Close()
+	web := httptest.NewServer(http.HandlerFunc(s.serveWebSocket))
+	defer web.Close()
+	conn, err := carrier.Dialer{Dial: new(net.Dialer).DialContext}.DialWebSocket(t.Context(), web.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) || <-ended == nil {
+		t.Errorf("the client read %v", err)
+	}
+}
