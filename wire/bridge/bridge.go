@@ -1,0 +1,164 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/bridge/provider"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+const (
+	// A batch is what has arrived while the last one crossed, within these limits. One message may pass the second.
+	batchMessages = 1000
+	batchBytes    = 4 << 20
+	// maxProducers bounds what a bridge keeps open at one broker for names that vary.
+	maxProducers = 1024
+
+	// stepTime bounds a batch, and each step of starting.
+	stepTime = 2 * time.Minute
+	// idleTime is how long a bridge waits for a message before it looks for stray branches.
+	idleTime     = 20 * time.Second
+	gatherTime   = 250 * time.Millisecond
+	closeTime    = 2 * time.Second
+	pingInterval = 5 * time.Second
+
+	firstPause = 25 * time.Millisecond
+	maxPause   = 2 * time.Second
+	// maxLead bounds how far ahead of the clock an epoch gets.
+	maxLead = 50 * 365 * 24 * time.Hour
+)
+
+var errSlow = fmt.Errorf("there was no answer for %v", stepTime)
+
+func step(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, stepTime, errSlow)
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// bridge is what outlasts the runs of one spec on one node.
+type bridge struct {
+	broker *session.Broker
+	node   *cluster.Node
+	log    hclog.Logger
+	spec   *spec
+	status *status
+	// retiring means that the setting is gone.
+	retiring bool
+
+	connections map[string]remote
+	// lead is added to the clock to make an epoch. It grows until a predecessor whose clock was ahead is outbid.
+	lead  time.Duration
+	pause time.Duration
+	// limit is the size of the next batch. It starts again from one after a failure, since a full target may have room for few.
+	limit int
+	// refused has the verdict on messages that failed a batch, by ID, for when they come again.
+	refused map[string]error
+	// blocked is the fetched message that this cluster last failed to store.
+	blocked []shipment
+}
+
+// serve runs the bridge until ctx ends or it has retired.
+func (b *bridge) serve(ctx context.Context) {
+	b.connections, b.refused, b.limit, b.pause = map[string]remote{}, map[string]error{}, batchMessages, firstPause
+	defer func() {
+		for _, far := range b.connections {
+			far.close()
+		}
+	}()
+	for {
+		err := b.runOnce(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, link.ErrFenced) {
+			b.lead = min(max(4*b.lead, time.Second), maxLead)
+		}
+		b.status.failed(b.log, err)
+		if !sleep(ctx, b.pause) {
+			return
+		}
+		b.pause = min(2*b.pause, maxPause)
+	}
+}
+
+func (b *bridge) runOnce(ctx context.Context) (err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	r := &run{bridge: b, stop: stop, remotes: map[string]remote{}, variables: b.spec.variables(), places: map[target]string{}}
+	if r.local, err = connectLocal(b.broker, b.spec, uint64(time.Now().Add(b.lead).UnixMicro()), stop); err != nil {
+		return err
+	}
+	defer r.close()
+	switch {
+	case b.retiring:
+		err = r.retire(ctx)
+	case b.spec.pushes():
+		routes := make([]template, len(b.spec.routes))
+		for i, route := range b.spec.routes {
+			routes[i] = parseTemplate(route)
+		}
+		err = r.push(ctx, b.spec.name(), routes)
+	default:
+		err = r.pull(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx) // what else failed, failed because of that
+	}
+	return err
+}
+
+// outcome learns from how a batch ended.
+func (b *bridge) outcome(ctx context.Context, err error) error {
+	refused, ok := errors.AsType[*refusal](err)
+	switch {
+	case err == nil:
+		b.limit, b.pause = min(2*b.limit, batchMessages), firstPause
+		if b.limit == batchMessages {
+			clear(b.refused)
+		}
+	case ok && refused.final && refused.parcel != nil && refused.parcel.fault == nil:
+		if len(b.refused) >= batchMessages {
+			clear(b.refused)
+		}
+		b.refused[refused.parcel.id], b.limit, b.pause = err, 1, firstPause
+	case ok || ctx.Err() == nil:
+		b.limit = 1
+	}
+	return err
+}
+
+// remoteFor returns a provider's end, as it was when the bridge first used it.
+func (b *bridge) remoteFor(name string) (remote, error) {
+	if far := b.connections[name]; far != nil {
+		return far, nil
+	}
+	p, exists := b.node.Catalog().Provider(name)
+	if !exists {
+		return nil, fmt.Errorf("there is no provider %q", name)
+	}
+	if err := provider.Check(p); err != nil {
+		return nil, at(name, err)
+	}
+	if p.Protocol == api.STOMP {
+		b.connections[name] = &stompRemote{provider: p, spec: b.spec}
+	} else {
+		b.connections[name] = &openMQ{provider: p, spec: b.spec}
+	}
+	return b.connections[name], nil
+}

@@ -1,0 +1,193 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// identity is who bridges are to this cluster. No user can have its name, and only an admin can configure a bridge.
+var identity = auth.Identity{Name: "quorate:bridge", Roles: []string{auth.AdminRole}, Internal: true}
+
+// local is a bridge's connection to its own cluster, for one run.
+type local struct {
+	*session.Connection
+	session   int64
+	consumer  int64
+	producers map[message.Destination]int64
+	ids       identifiers
+	drop      context.CancelCauseFunc
+
+	mu      sync.Mutex
+	waiting []*parcel
+	sizes   []int // what to report to Written for each
+	arrived chan struct{}
+}
+
+// connectLocal fences every run of the bridge that has a lower epoch. drop hears if the connection ends.
+func connectLocal(broker *session.Broker, s *spec, epoch uint64, drop context.CancelCauseFunc) (*local, error) {
+	l := &local{producers: map[message.Destination]int64{}, ids: newIdentifiers(), drop: drop, arrived: make(chan struct{}, 1)}
+	var err error
+	l.Connection, err = broker.Connect(session.ConnectOptions{
+		ID: s.connectionID(), Epoch: epoch, Resumed: true, Identity: identity,
+		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction, s.name()),
+	}, l)
+	if err != nil {
+		return nil, err
+	}
+	if l.session, err = l.CreateSession(session.AutoAck); err != nil {
+		l.Evict()
+		return nil, err
+	}
+	l.Start(0)
+	return l, nil
+}
+
+// Deliver implements session.Client.
+func (l *local) Deliver(d *session.Delivery) {
+	m := new(*d.Message)
+	m.Properties = append(make(message.Properties, 0, len(m.Properties)+2), m.Properties...)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiting = append(l.waiting, &parcel{Message: m, ref: session.Ref{Consumer: d.Consumer, ID: m.ID}})
+	l.sizes = append(l.sizes, d.Size)
+	notify(l.arrived)
+}
+
+// Throttle implements session.Client. A bridge sends only in transactions, one at a time.
+func (l *local) Throttle(bool) {}
+
+// Drop implements session.Client.
+func (l *local) Drop(cause error) { l.drop(cause) }
+
+func notify(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// subscribe starts a consumer without credit. A topic's subscription is shared
+// because that needs no client ID, for which a successor would have to wait.
+func (l *local) subscribe(ctx context.Context, d message.Destination, name string) (err error) {
+	o := session.ConsumerOptions{Session: l.session, Destination: d}
+	if d.Kind == message.Topic {
+		o.Subscription, o.Durable, o.Shared = name, true, true
+	}
+	l.consumer, err = l.AddConsumer(ctx, o)
+	return err
+}
+
+// take returns up to limit messages, or none once ctx ends. More arrive while those cross.
+func (l *local) take(ctx context.Context, limit int) []*parcel {
+	for ctx.Err() == nil {
+		l.mu.Lock()
+		count, size := 0, 0
+		for ; count < min(limit, len(l.waiting)) && size < batchBytes; count++ {
+			size += l.sizes[count]
+		}
+		parcels := slices.Clone(l.waiting[:count])
+		l.waiting, l.sizes = slices.Delete(l.waiting, 0, count), slices.Delete(l.sizes, 0, count)
+		credit := max(min(2*limit, batchMessages)-len(l.waiting), 0)
+		l.mu.Unlock()
+		l.Written(size)
+		l.Grant(l.consumer, credit)
+		if count > 0 {
+			for _, p := range parcels {
+				p.id = p.ID.String()
+			}
+			return parcels
+		}
+		select {
+		case <-l.arrived:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (l *local) aim(ctx context.Context, d message.Destination) error {
+	if l.producers[d] != 0 {
+		return nil
+	}
+	if len(l.producers) >= maxProducers {
+		for _, id := range l.producers {
+			l.RemoveProducer(id)
+		}
+		clear(l.producers)
+	}
+	id, err := l.AddProducer(ctx, l.session, d)
+	if errors.Is(err, session.ErrInvalid) || errors.Is(err, session.ErrForbidden) || errors.Is(err, session.ErrNoDestination) {
+		return &refusal{cause: err, final: true}
+	} else if err == nil {
+		l.producers[d] = id
+	}
+	return err
+}
+
+// await returns the outcome of a request that takes a session.Done.
+func await(ctx context.Context, request func(session.Done)) error {
+	outcome := make(chan error, 1)
+	request(func(err error) { outcome <- err })
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// stage records the local branch of a batch, with its sends and acknowledgements.
+func (l *local) stage(ctx context.Context, batch batchID, sends []shipment, acks []session.Ref) error {
+	tx, err := l.StartXA(batch.local(), false)
+	if err != nil {
+		return err
+	}
+	for _, s := range sends {
+		if err := l.aim(ctx, s.to); err != nil {
+			return err
+		}
+		m := new(*s.Message)
+		m.ID, m.Destination = l.ids.next(), s.to
+		err := await(ctx, func(done session.Done) {
+			l.Send(session.Send{Producer: l.producers[s.to], Transaction: tx, Message: m}, done)
+		})
+		if errors.Is(err, message.ErrTooLarge) || errors.Is(err, session.ErrInvalid) {
+			return &refusal{parcel: s.parcel, cause: err, final: true}
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(acks) > 0 {
+		if err := await(ctx, func(done session.Done) { l.Acknowledge(acks, tx, done) }); err != nil {
+			return err
+		}
+	}
+	return l.EndXA(ctx, batch.local(), false)
+}
+
+// doom keeps a batch from ever being prepared, and fails if it has been. Unlike
+// a rollback it leaves the record, which is how a successor finds the remote branches.
+func (l *local) doom(ctx context.Context, batch batchID) error {
+	if _, err := l.StartXA(batch.local(), false); err != nil {
+		return err
+	}
+	if err := l.EndXA(ctx, batch.local(), true); !errors.Is(err, session.ErrRolledBack) {
+		return err
+	}
+	return nil
+}
+
+// discard rolls back a batch that is not prepared. Unlike RollbackXA it counts no failure against its messages.
+func (l *local) discard(ctx context.Context, batch batchID) error {
+	if _, err := l.VerifyXA(ctx, batch.local()); !errors.Is(err, session.ErrNoTransaction) {
+		return err
+	}
+	return nil
+}

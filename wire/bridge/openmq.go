@@ -1,0 +1,238 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/wire/bridge/provider"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+// resumeTime is how long a broken connection is given to reconnect before a new
+// one is dialled. Only a reconnect takes over at once what the old socket held.
+const resumeTime = 30 * time.Second
+
+// openMQ is a provider that speaks OpenMQ's protocol, and so has XA.
+type openMQ struct {
+	provider meta.Provider
+	spec     *spec
+
+	conn     *client.Conn
+	openedAt time.Time // when conn was last known to work
+	lost     atomic.Pointer[context.CancelCauseFunc]
+
+	session   *client.Session
+	producers map[message.Destination]*client.Producer
+	consumer  *client.Consumer
+	started   batchID // the branch that has not been ended, if any
+}
+
+func (o *openMQ) open(ctx context.Context, lost context.CancelCauseFunc) (err error) {
+	if o.conn != nil {
+		if err := o.conn.Err(); err != nil && !errors.Is(err, client.ErrClosed) && time.Since(o.openedAt) < resumeTime {
+			return err
+		} else if err != nil {
+			o.close()
+		}
+	}
+	if o.conn == nil {
+		options := append([]client.Option{
+			client.WithCloseTimeout(closeTime), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
+			client.WithEventHook(o.onEvent),
+		}, provider.ClientOptions(o.provider)...)
+		if !o.spec.pushes() { // while a predecessor is connected it may hold earlier messages
+			options = append(options, client.WithClientID(o.spec.clientName()))
+		}
+		if o.conn, err = client.Dial(ctx, o.provider.Address, options...); err != nil {
+			return err
+		}
+		o.openedAt = time.Now()
+	}
+	o.lost.Store(&lost)
+	o.producers = map[message.Destination]*client.Producer{}
+	o.session, err = o.conn.NewSession(ctx, client.AutoAck)
+	return err
+}
+
+func (o *openMQ) onEvent(e client.Event) {
+	if lost := o.lost.Load(); lost != nil && e.Kind == client.EventDisconnected {
+		(*lost)(e.Err)
+	}
+}
+
+func (o *openMQ) reset() {
+	o.lost.Store(nil)
+	if o.session == nil {
+		return
+	}
+	if o.started != "" && o.conn.Err() == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), stepTime)
+		defer cancel()
+		if o.rollBack(ctx, o.started) != nil {
+			defer o.close() // which rolls it back too
+		}
+	}
+	_ = o.session.Close() // it has no work left whose outcome matters
+	o.session, o.consumer, o.started, o.openedAt = nil, nil, "", time.Now()
+}
+
+func (o *openMQ) close() {
+	if o.conn != nil {
+		_ = o.conn.Close() // whatever is unsettled, the next run settles
+		o.conn = nil
+	}
+}
+
+func (o *openMQ) broker() string { return o.conn.ClusterID() }
+
+func (o *openMQ) xid(batch batchID) client.XID { return batch.remote(o.provider.Name) }
+
+func (o *openMQ) aim(ctx context.Context, d message.Destination) error {
+	if o.producers[d] != nil {
+		return nil
+	}
+	if len(o.producers) >= maxProducers {
+		for _, p := range o.producers {
+			_ = p.Close() // its sends' own confirmations tell how they ended
+		}
+		clear(o.producers)
+	}
+	p, err := o.session.NewProducer(ctx, clientDestination(d))
+	if errors.Is(err, client.ErrInvalid) || errors.Is(err, client.ErrForbidden) || errors.Is(err, client.ErrNotFound) {
+		return &refusal{cause: err, final: true}
+	} else if err == nil {
+		o.producers[d] = p
+	}
+	return err
+}
+
+func (o *openMQ) start(ctx context.Context, batch batchID) error {
+	o.started = batch
+	return o.session.XA().Start(ctx, o.xid(batch), client.XANew)
+}
+
+func (o *openMQ) send(ctx context.Context, batch batchID, shipments []shipment) (err error) {
+	if err := o.start(ctx, batch); err != nil {
+		return err
+	}
+	confirmations := make([]*client.Confirmation, 0, len(shipments))
+	for _, s := range shipments {
+		if err = o.aim(ctx, s.to); err != nil {
+			break
+		}
+		m, options := outgoing(s.Message)
+		var confirmation *client.Confirmation
+		if confirmation, err = o.producers[s.to].SendAsync(ctx, m, options...); err != nil {
+			err = blame(s.parcel, err)
+			break
+		}
+		confirmations = append(confirmations, confirmation)
+	}
+	// The first refusal is the cause of any that follow it.
+	for i, confirmation := range confirmations {
+		if err := confirmation.Wait(ctx); err != nil {
+			return blame(shipments[i].parcel, err)
+		}
+	}
+	return err
+}
+
+// blame makes a send's error a refusal if the message itself is the cause.
+func blame(p *parcel, err error) error {
+	replyForbidden := errors.Is(err, client.ErrForbidden) && strings.Contains(err.Error(), "reply-to: ")
+	if !errors.Is(err, client.ErrRolledBack) && (errors.Is(err, client.ErrTooLarge) || errors.Is(err, client.ErrInvalid) || replyForbidden) {
+		return &refusal{parcel: p, cause: err, final: true}
+	}
+	return err
+}
+
+func (o *openMQ) subscribe(ctx context.Context, d message.Destination) (err error) {
+	var options []client.ConsumerOption
+	if d.Kind == message.Topic {
+		options = append(options, client.WithDurableSubscription(o.spec.clientName()))
+	}
+	o.consumer, err = o.session.NewConsumer(ctx, clientDestination(d), options...)
+	return err
+}
+
+func (o *openMQ) unsubscribe(ctx context.Context, _ message.Destination) error {
+	return unlessNotFound(o.session.Unsubscribe(ctx, o.spec.clientName()))
+}
+
+func unlessNotFound(err error) error {
+	if errors.Is(err, client.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (o *openMQ) receive(ctx context.Context, batch batchID, limit int) (parcels []*parcel, _ error) {
+	if err := o.start(ctx, batch); err != nil {
+		return nil, err
+	}
+	// Only the first is waited for, but one that was buffered may have expired.
+	wait, cancel := context.WithTimeout(ctx, idleTime)
+	defer cancel()
+	for size := 0; len(parcels) == 0 || len(parcels) < limit && size < batchBytes && o.consumer.Buffered() > 0; {
+		m, err := o.consumer.Receive(wait)
+		if err != nil && wait.Err() != nil && ctx.Err() == nil {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if len(parcels) == 0 {
+			defer time.AfterFunc(gatherTime, cancel).Stop()
+		}
+		p := incoming(m)
+		parcels, size = append(parcels, p), size+p.size()
+	}
+	if len(parcels) > 0 {
+		return parcels, nil
+	}
+	if err := o.end(ctx, batch); err != nil {
+		return nil, err
+	}
+	return nil, o.session.XA().Commit(ctx, o.xid(batch), true)
+}
+
+func (o *openMQ) end(ctx context.Context, batch batchID) error {
+	err := o.session.XA().End(ctx, o.xid(batch), client.XASuccess)
+	if err == nil {
+		o.started = ""
+	}
+	return err
+}
+
+func (o *openMQ) prepare(ctx context.Context, batch batchID) error {
+	if err := o.end(ctx, batch); err != nil {
+		return err
+	}
+	return o.session.XA().Prepare(ctx, o.xid(batch))
+}
+
+func (o *openMQ) commit(ctx context.Context, batch batchID) error {
+	err := o.session.XA().Commit(ctx, o.xid(batch), false)
+	if errors.Is(err, client.ErrRolledBack) {
+		return errOverruled
+	}
+	return unlessNotFound(err)
+}
+
+func (o *openMQ) rollBack(ctx context.Context, batch batchID) error {
+	return unlessNotFound(o.session.XA().Rollback(ctx, o.xid(batch)))
+}
+
+func (o *openMQ) prepared(ctx context.Context) (batches []batchID, _ error) {
+	xids, err := o.session.XA().Recover(ctx)
+	for _, xid := range xids {
+		if batch, ours := batchOf(o.spec.id, xid.Format, xid.GlobalID); ours && xid == o.xid(batch) {
+			batches = append(batches, batch)
+		}
+	}
+	return batches, err
+}

@@ -1,0 +1,108 @@
+package bridge
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+const (
+	// pathProperty lists, with commas, the places from which bridges have taken a message.
+	pathProperty = "JMS_QUORATE_BRIDGE_PATH"
+	// firstIDProperty is the JMSMessageID that a message had before its first bridge.
+	firstIDProperty = "JMS_QUORATE_BRIDGE_MESSAGE_ID"
+
+	placeSize = 12
+	// maxHops cuts a loop whose names change with each round.
+	maxHops = 32
+)
+
+var errLoop = errors.New("it has come round in a loop")
+
+// parcel is a message that a bridge has taken from its source.
+type parcel struct {
+	*message.Message
+	// id is its ID at the source, and ref names a local delivery of it.
+	id  string
+	ref session.Ref
+	// fault, if not nil, is why it cannot cross.
+	fault error
+}
+
+func (p *parcel) size() int { return p.HeadSize() + len(p.Body) }
+
+// place names a destination among all brokers.
+func place(broker string, d message.Destination) string { return digest(placeSize, broker, d.String()) }
+
+func (p *parcel) path() string {
+	path, _ := p.Properties.Get(pathProperty)
+	return path.Text()
+}
+
+// depart readies a message for its next broker, and reports whether it has left this place before.
+func (p *parcel) depart(from string) (looped bool) {
+	path := p.path()
+	if strings.Contains(path, from) || strings.Count(path, ",") >= maxHops-1 {
+		return true
+	}
+	if path != "" {
+		from = path + "," + from
+	}
+	p.Properties.Set(pathProperty, message.String(from))
+	if _, has := p.Properties.Get(firstIDProperty); !has && p.id != "" {
+		p.Properties.Set(firstIDProperty, message.String(p.id))
+	}
+	for _, name := range [...]string{"JMSXDeliveryCount", state.OriginProperty, state.SubscriptionProperty} {
+		p.Properties.Delete(name) // these are true only where the message was
+	}
+	if p.ReplyTo.Temporary() { // it exists only where it was made
+		p.ReplyTo = message.Destination{}
+	}
+	p.DeliveryTime = 0
+	return false
+}
+
+func (p *parcel) visited(place string) bool { return strings.Contains(p.path(), place) }
+
+// shipment is one copy of a parcel on its way to one destination.
+type shipment struct {
+	*parcel
+	to message.Destination
+}
+
+// refusal is a target's verdict on one message, as opposed to a failure of the target.
+type refusal struct {
+	parcel *parcel
+	cause  error
+	// final means that it would never be taken.
+	final bool
+}
+
+func (r *refusal) Error() string { return r.cause.Error() }
+func (r *refusal) Unwrap() error { return r.cause }
+
+// identifiers makes the IDs of the messages that a bridge stores in this cluster.
+type identifiers struct {
+	random   [10]byte
+	sequence int32
+}
+
+func newIdentifiers() (ids identifiers) {
+	_, _ = rand.Read(ids.random[:]) // it never fails
+	return ids
+}
+
+func (ids *identifiers) next() message.ID {
+	ids.sequence = ids.sequence%math.MaxInt32 + 1
+	// This is OpenMQ's form for an address with six random bytes.
+	address := slices.Concat([]byte{0xFF, 0, 0, 0}, ids.random[4:], []byte{0xFF, 0xFF, 0, 0, 0, 0})
+	return message.NewID(time.Now().UnixMilli(), [16]byte(address), int32(binary.BigEndian.Uint32(ids.random[:])>>1), ids.sequence)
+}

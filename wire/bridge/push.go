@@ -1,0 +1,132 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// push forwards the messages of a local destination until something fails.
+func (r *run) push(ctx context.Context, from message.Destination, routes []template) error {
+	// A topic's subscription must collect messages even if the provider is down.
+	if err := r.local.subscribe(ctx, from, r.spec.clientName()); err != nil {
+		return err
+	}
+	if err := r.connect(ctx); err != nil {
+		return err
+	}
+	return r.loop(ctx, func(ctx context.Context) error {
+		idle, cancel := context.WithTimeout(ctx, idleTime)
+		defer cancel()
+		parcels := r.local.take(idle, r.limit)
+		if len(parcels) == 0 {
+			return nil
+		}
+		err := r.pushBatch(ctx, from, routes, parcels)
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.parcel != nil && !refused.final && len(parcels) == 1 {
+			r.local.Redeliver([]session.Ref{refused.parcel.ref}, true) // so that redelivery_limit applies
+		}
+		return r.outcome(ctx, err)
+	})
+}
+
+func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []template, parcels []*parcel) error {
+	ctx, cancel := step(ctx)
+	defer cancel()
+	var (
+		counts     counts
+		acks, dead []session.Ref
+		shipments  = map[string][]shipment{}
+		here       = r.placeOf(target{Destination: from})
+	)
+	for _, p := range parcels {
+		targets, looped, err := r.route(ctx, p, here, routes)
+		if err != nil {
+			return err
+		}
+		if looped {
+			counts.looped++
+		}
+		if p.fault == nil && len(targets) == 0 && from.Kind == message.Queue {
+			p.fault = errLoop // this is its only copy
+		}
+		if p.fault != nil {
+			if r.node.Catalog().SettingsOf(from).DeadLetter == from || from == deadMessageQueue {
+				return fmt.Errorf("message %s cannot cross, and has no further dead message queue: %w", p.id, p.fault)
+			}
+			counts.noteDead(p)
+			dead = append(dead, p.ref)
+			continue
+		}
+		for _, t := range targets {
+			shipments[t.provider] = append(shipments[t.provider], shipment{p, t.Destination})
+		}
+		if acks = append(acks, p.ref); len(targets) > 0 {
+			counts.forwarded++
+		}
+	}
+	if len(acks) > 0 {
+		sends := shipments[""]
+		delete(shipments, "")
+		providers := slices.Sorted(maps.Keys(shipments))
+		batch := newBatchID(r.spec.id, providers)
+		for _, name := range providers {
+			if err := r.remotes[name].send(ctx, batch, shipments[name]); err != nil {
+				return at(name, err)
+			}
+		}
+		if err := r.complete(ctx, batch, providers, sends, acks); err != nil {
+			return err
+		}
+	}
+	if len(dead) > 0 {
+		if err := await(ctx, func(done session.Done) { r.local.DeadLetter(dead, false, done) }); err != nil {
+			return err
+		}
+	}
+	r.status.add(r.log, counts)
+	return nil
+}
+
+// route returns where a message goes, less the places where it has been. If it
+// cannot go to one of them it goes to none, and has a fault.
+func (r *run) route(ctx context.Context, p *parcel, here string, routes []template) (targets []target, looped bool, _ error) {
+	if p.fault = r.refused[p.id]; p.fault != nil {
+		return nil, false, nil
+	}
+	if p.depart(here) {
+		return nil, true, nil
+	}
+	for i := range routes {
+		t := target{provider: routes[i].Provider}
+		var chosen bool
+		if t.Destination, chosen, p.fault = routes[i].expand(p.Properties, r.variables); p.fault != nil {
+			return nil, false, nil
+		}
+		if p.visited(r.placeOf(t)) {
+			looped = true
+			continue
+		}
+		aim := r.local.aim
+		if t.provider != "" {
+			aim = r.remotes[t.provider].aim
+		}
+		// A refused name that the message had no part in is the operator's to mend.
+		err := at(t.provider, aim(ctx, t.Destination))
+		if _, refused := errors.AsType[*refusal](err); refused && chosen {
+			p.fault = err
+			return nil, false, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+		if !slices.Contains(targets, t) {
+			targets = append(targets, t)
+		}
+	}
+	return targets, looped, nil
+}

@@ -1,0 +1,41 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// errOverruled means that somebody at the provider rolled back a prepared branch.
+var errOverruled = errors.New("its branch was rolled back at the provider, after it had been prepared")
+
+// remote is a provider's end of a bridge. One goroutine uses it, in runs: each
+// begins with open and ends with reset.
+type remote interface {
+	// open connects if need be. lost hears if the connection breaks during the run.
+	open(ctx context.Context, lost context.CancelCauseFunc) error
+	// reset gives up the work of a run that cannot have been prepared, and what was fetched ahead.
+	reset()
+	close()
+	// broker returns the ID of the provider's cluster, if it tells one.
+	broker() string
+
+	// aim readies a destination for send. A *refusal is about that destination.
+	aim(ctx context.Context, d message.Destination) error
+	// send begins a branch with messages in it.
+	send(ctx context.Context, batch batchID, shipments []shipment) error
+
+	subscribe(ctx context.Context, d message.Destination) error
+	// unsubscribe deletes the durable subscription to a topic, if there is one.
+	unsubscribe(ctx context.Context, d message.Destination) error
+	// receive begins a branch with up to limit messages in it. If none comes for idleTime there is no branch.
+	receive(ctx context.Context, batch batchID, limit int) ([]*parcel, error)
+
+	prepare(ctx context.Context, batch batchID) error
+	// commit and rollBack succeed for a branch that the provider does not have.
+	commit(ctx context.Context, batch batchID) error
+	rollBack(ctx context.Context, batch batchID) error
+	// prepared lists the bridge's batches that have a prepared branch there.
+	prepared(ctx context.Context) ([]batchID, error)
+}

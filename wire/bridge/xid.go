@@ -1,0 +1,68 @@
+package bridge
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"strings"
+
+	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+const (
+	// xidFormat, "QBRG", marks a bridge's branches wherever they are listed.
+	xidFormat = 0x51425247
+	nonceSize = 12
+	tagSize   = 4
+	// maxProviders is how many tags fit in a global ID.
+	maxProviders = (64 - idSize - nonceSize) / tagSize
+)
+
+// batchID is the global ID of a batch's transaction: its bridge's ID, random
+// bytes, and a tag for each provider. So it can be settled after the routes have changed.
+type batchID string
+
+func tagOf(provider string) string {
+	sum := sha256.Sum256([]byte(provider))
+	return string(sum[:tagSize])
+}
+
+func newBatchID(bridge string, providers []string) batchID {
+	id := make([]byte, idSize+nonceSize, 64)
+	_, _ = rand.Read(id[copy(id, bridge):]) // it never fails
+	for _, name := range providers {
+		id = append(id, tagOf(name)...)
+	}
+	return batchID(id)
+}
+
+// batchOf recognises a branch of a bridge.
+func batchOf(bridge string, format int32, global string) (batchID, bool) {
+	return batchID(global), format == xidFormat && len(global) >= idSize+nonceSize && strings.HasPrefix(global, bridge)
+}
+
+// tags returns those of the providers that may have a branch.
+func (b batchID) tags() (tags []string) {
+	for rest := string(b[idSize+nonceSize:]); len(rest) >= tagSize; rest = rest[tagSize:] {
+		tags = append(tags, rest[:tagSize])
+	}
+	return tags
+}
+
+// remote returns the XID of a provider's branch. Two providers may be one broker.
+func (b batchID) remote(provider string) client.XID {
+	return client.XID{Format: xidFormat, GlobalID: string(b), Branch: tagOf(provider)}
+}
+
+// local returns the XID of this cluster's branch, in the form that listings can show.
+func (b batchID) local() session.XID {
+	encoded, _ := packet.XID{Format: xidFormat, Global: string(b)}.Append(nil) // maxProviders keeps it short enough
+	return session.XID(encoded)
+}
+
+func localBatchOf(bridge string, xid session.XID) (batchID, bool) {
+	parsed, err := packet.ParseXID([]byte(xid))
+	batch, ok := batchOf(bridge, parsed.Format, parsed.Global)
+	return batch, ok && err == nil && parsed.Branch == ""
+}

@@ -1,0 +1,19 @@
+package client
+
+// NewEncodedMessage returns a message that refers to a body as it travels, for
+// code that passes messages on without reading them. A compressed body is a zlib stream.
+func NewEncodedMessage(kind BodyKind, body []byte, compressed bool) *Message {
+	return &Message{kind: kind, body: body, compressed: compressed}
+}
+
+// ClusterID returns the ID of the cluster, which is the same through all its
+// nodes. It is empty for a broker that has none.
+func (c *Conn) ClusterID() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.clusterID
+}
+
+// EncodedBody returns the body as it travels: a zlib stream if the message is
+// [Message.Compressed]. It is the message's own memory.
+func (m *Message) EncodedBody() []byte { return m.body }
