@@ -139,8 +139,8 @@ func (l *Leader) dispatch(r *round, now time.Time) {
 			r.entry(0).Deliver(q.id, turns)
 			turns = nil
 		}
-		if grants := append(chosen, turns...); len(grants) > 0 {
-			r.entry(0).Deliver(q.id, grants)
+		if chosen = append(chosen, turns...); len(chosen) > 0 {
+			r.entry(0).Deliver(q.id, chosen)
 		}
 	}
 }

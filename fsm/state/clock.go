@@ -149,6 +149,9 @@ func (s *State) sweep() {
 	for xid, outcome := range s.concluded {
 		if s.aged(outcome.at, MemorySweeps) || !outcome.untold && s.aged(outcome.at, globalSweeps) {
 			delete(s.concluded, xid)
+		} else if outcome.committed && len(outcome.branches) > 0 {
+			outcome.branches = s.unfinishedBranches(outcome)
+			s.concluded[xid] = outcome
 		}
 	}
 	for xid, g := range sorted(s.globals) {

@@ -189,6 +189,9 @@ func (m *model) conclude(l *modelLink, c *Conclude) Result {
 		if g.untold && c.Step != StepVerify {
 			g.untold, g.at = false, m.sweeps
 		}
+		if open := m.unfinished(g); len(open) > 0 {
+			return Result{Status: g.outcome, Data: appendList(nil, open, Branch.append)}
+		}
 		return Result{Status: g.outcome}
 	}
 	outcomes := map[Step]Status{
@@ -215,6 +218,12 @@ func (m *model) conclude(l *modelLink, c *Conclude) Result {
 	return Result{Status: status, Data: appendList(nil, g.branches, Branch.append)}
 }
 
+func (m *model) unfinished(g *modelGlobal) []Branch {
+	return where(g.branches, func(b Branch) bool {
+		return g.outcome != OK || slices.ContainsFunc(m.decisions, func(d modelDecision) bool { return d.Tx == b.Tx })
+	})
+}
+
 func (m *model) listPrepared() Result {
 	var xids []string
 	for _, g := range m.globals {
@@ -228,6 +237,7 @@ func (m *model) listPrepared() Result {
 
 func (m *model) sweepTransactions() {
 	for _, g := range slices.Clone(m.globals) {
+		g.branches = m.unfinished(g)
 		switch age := m.sweeps - g.at; {
 		case g.outcome == InDoubt:
 			if !g.prepared && age >= 20 {

@@ -47,6 +47,10 @@ func Reopen(states map[uint32]*State) Findings {
 		s.history = nil
 		s.markDelivered()
 		s.forgetVersions()
+		for xid, outcome := range s.concluded {
+			outcome.branches = nil // the inquest has finished them
+			s.concluded[xid] = outcome
+		}
 	}
 	return found
 }

@@ -98,11 +98,8 @@ func (r *replica) stored(record Record) []byte {
 	return data
 }
 
-// The outboxes that the default settings use.
-var (
-	failedRoute  = Route{Address: Address{Destination: deadMessageQueue}}
-	expiredRoute = Route{Address: failedRoute.Address, Expendable: true}
-)
+// failedRoute is the outbox of failed messages under the default settings.
+var failedRoute = Route{Address: Address{Destination: deadMessageQueue}}
 
 // set returns the default settings with some changed, each as "key=value".
 func set(changes ...string) settings.Settings {

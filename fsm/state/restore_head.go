@@ -227,6 +227,6 @@ func (r headReader) xa() {
 	})
 	r.each(func() {
 		xid := r.Text()
-		r.s.concluded[xid] = conclusion{committed: r.Bool(), untold: r.Bool(), at: r.Uint()}
+		r.s.concluded[xid] = conclusion{committed: r.Bool(), untold: r.Bool(), at: r.Uint(), branches: readList(r.Reader, readBranch)}
 	})
 }

@@ -218,5 +218,6 @@ func (w *headWriter) xa(s *State) {
 		w.flag(outcome.committed)
 		w.flag(outcome.untold)
 		w.uints(outcome.at)
+		w.data = appendList(w.data, outcome.branches, Branch.append)
 	}
 }

@@ -127,7 +127,8 @@ func (s *State) thinMarks() {
 			kept = append(kept, s.marks[i])
 		}
 	}
-	s.marks = append(kept, s.marks[last])
+	kept = append(kept, s.marks[last])
+	s.marks = kept
 }
 
 // arrival returns about when a message took its place: never later than it did.

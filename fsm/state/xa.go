@@ -27,13 +27,27 @@ type conclusion struct {
 	// of. It may still join work to the XID, which must not commit on its own.
 	untold bool
 	at     uint64
+	// branches let whoever asks again finish them before it answers. The node that
+	// first asked may have died, and the client's next transaction would overtake them.
+	branches []Branch
+}
+
+// unfinishedBranches leaves out those of a commit that is known to be finished everywhere.
+func (s *State) unfinishedBranches(outcome conclusion) []Branch {
+	var open []Branch
+	for _, b := range outcome.branches {
+		if !outcome.committed || s.decisions[b.Tx] != nil {
+			open = append(open, b)
+		}
+	}
+	return open
 }
 
 // conclude decides an XA transaction and returns the branches to finish.
 func (s *State) conclude(xid string, outcome conclusion, by driver) []Branch {
 	g := s.globals[xid]
 	delete(s.globals, xid)
-	outcome.at = s.sweeps
+	outcome.at, outcome.branches = s.sweeps, g.branches
 	s.concluded[xid] = outcome
 	for _, b := range g.branches {
 		delete(s.enlisted, b.Tx)
@@ -112,7 +126,7 @@ const (
 // Conclude takes a step of an XA transaction. The status is the transaction's
 // state after it: InDoubt if prepared (or able to be), OK if committed, or
 // RolledBack; else NoTransaction, or OutOfOrder for a commit before its prepare.
-// If this step decided the outcome, the data holds the branches to finish.
+// Once there is an outcome, the data holds the branches that may still need finishing.
 type Conclude struct {
 	XID  string
 	Step Step
@@ -134,15 +148,20 @@ func (c *Conclude) apply(s *State, call invocation) Result {
 	g := s.globals[c.XID]
 	if g == nil {
 		outcome, known := s.concluded[c.XID]
+		var again Result
+		if open := s.unfinishedBranches(outcome); len(open) > 0 {
+			again.Data = appendList(nil, open, Branch.append)
+		}
 		switch {
 		case !known:
 			return Result{Status: NoTransaction}
 		case outcome.committed:
-			return Result{}
+			return again
 		case outcome.untold && c.Step != StepVerify:
-			s.concluded[c.XID] = conclusion{at: s.sweeps}
+			s.concluded[c.XID] = conclusion{at: s.sweeps, branches: outcome.branches}
 		}
-		return Result{Status: RolledBack}
+		again.Status = RolledBack
+		return again
 	}
 	decide := func(status Status) Result {
 		// It is a reconnecting client that verifies, not the manager.
