@@ -2,9 +2,11 @@ package fault
 
 import (
 	"context"
-	"net/http"
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
 func join(s *strike) func() {
@@ -14,13 +16,13 @@ func join(s *strike) func() {
 
 // drain orders the victim out of use, and back when the fault ends.
 func drain(s *strike) func() {
-	path := nodePath(s.victim().Name)
+	node := s.victim().Name
 	ctx, cancel := context.WithCancel(s.operating)
 	hosts := s.order
 	s.operators.Go(func() {
-		s.Missed = !insist(ctx, hosts, http.MethodPost, path+"/drain")
+		s.Missed = !insist(ctx, hosts, api.DrainNode, node)
 		<-ctx.Done()
-		insist(s.operating, hosts, http.MethodPost, path+"/undrain")
+		insist(s.operating, hosts, api.UndrainNode, node)
 	})
 	return cancel
 }
@@ -32,32 +34,23 @@ func remove(s *strike) func() {
 		s.Text += ", replaced by " + s.adopt(s.cluster.Add()).Name
 	}
 	h.MayExit = true
-	s.operators.Go(func() { s.Missed = !insist(s.operating, hosts[1:], http.MethodDelete, nodePath(h.Name)) })
+	s.operators.Go(func() { s.Missed = !insist(s.operating, hosts[1:], api.RemoveNode, h.Name) })
 	return func() {}
 }
 
 // Undrain takes back a drain. One whose outcome was unknown can take effect after its fault has ended.
 func (n *Nemesis) Undrain(ctx context.Context, node string) {
-	insist(ctx, slices.Clone(n.hosts), http.MethodPost, nodePath(node)+"/undrain")
+	insist(ctx, n.hosts, api.UndrainNode, node)
 }
 
-func nodePath(name string) string { return "/api/v1/nodes/" + name }
-
-var operatorClient = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-
 // insist gives an order through one node after another, until the cluster takes or refuses it. It reports which.
-func insist(ctx context.Context, hosts []*host, method, path string) bool {
+func insist(ctx context.Context, hosts []*host, order api.Route[api.NodeRef, api.Empty], node string) bool {
 	for i := 0; ctx.Err() == nil; i++ {
-		request, err := http.NewRequestWithContext(ctx, method, "http://"+hosts[i%len(hosts)].Address+path, nil)
-		if err != nil {
-			return false
-		}
-		request.Header.Set("Content-Type", "application/json")
-		if response, err := operatorClient.Do(request); err == nil {
-			_ = response.Body.Close()
-			if response.StatusCode < http.StatusInternalServerError {
-				return response.StatusCode == http.StatusOK
-			}
+		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
+		_, err := order.Call(attempt, api.Client{Address: hosts[i%len(hosts)].Address}, api.NodeRef{Node: node})
+		cancel()
+		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused {
+			return !refused
 		}
 		time.Sleep(50 * time.Millisecond)
 	}

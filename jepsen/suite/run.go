@@ -81,9 +81,6 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	shape := shapeOf(spec.Seed)
 	r := &run{Run: report.Run{Seed: spec.Seed, Began: time.Now(), Cluster: shape.String()}, history: history.NewRecorder(), workloads: workload.All()}
 	config := fmt.Sprint(timers, "replicas = ", shape.replicas, "\n")
-	for _, w := range r.workloads {
-		config += w.Config
-	}
 	c := harness.New(t, harness.Options{
 		Nodes: shape.nodes, Config: config, Proxied: true, Nice: true, Binary: spec.Binary,
 		Crashed: func(what string) { r.find("cluster", checker.Anomaly{Kind: checker.Crashed, Text: what}) },

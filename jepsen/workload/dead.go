@@ -9,17 +9,10 @@ import (
 
 // dead is messages that always fail and messages that expire. Each must reach its
 // dead message queue, which lies in another partition, exactly once.
-var dead = Workload{Name: "dead-letters", Check: punctualDelivery, Config: `
-[[queue]]
-name = "poison"
-redelivery_limit = 1
-dead_letter = "morgue"
-
-[[queue]]
-name = "perishable"
-expiry_destination = "morgue"
-`, start: func(t *team) {
+var dead = Workload{Name: "dead-letters", Check: punctualDelivery, start: func(t *team) {
 	const morgue = "morgue"
+	t.create("poison", map[string]string{"redelivery_limit": "1", "dead_letter": morgue})
+	t.create("perishable", map[string]string{"expiry_destination": morgue})
 	poison := client.Queue("poison")
 	poisoner := t.connect("poisoner", client.ClientAck)
 	poisoner.produce(poison, 2, func() *letter { return poisoner.letterTo("", morgue) })

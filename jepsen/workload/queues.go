@@ -75,13 +75,9 @@ var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checke
 }}
 
 // duplicates is two producers, on different nodes, that send the same keys. Each key must be stored once.
-var duplicates = Workload{Name: "duplicate-keys", Check: always(checker.Delivery), Config: `
-[[queue]]
-name = "payments"
-duplicate_window = "48h"
-duplicate_key = "` + numberProperty + `"
-`, start: func(t *team) {
+var duplicates = Workload{Name: "duplicate-keys", Check: always(checker.Delivery), start: func(t *team) {
 	const name = "payments"
+	t.create(name, map[string]string{"duplicate_key": numberProperty, "duplicate_window": "48h"})
 	for i := range 2 {
 		p, key := t.connect("producer"+strconv.Itoa(i), client.ClientAck), 0
 		p.produce(client.Queue(name), 4, func() *letter {

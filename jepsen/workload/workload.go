@@ -1,5 +1,5 @@
 // Package workload is the applications that use a cluster while it suffers. They
-// use only the public Go client, and record every operation.
+// use only the public Go client and the HTTP API, and record every operation.
 //
 // Each has destinations of its own, and keeps to a slow pace that quickens just before
 // a fault. No verdict depends on that pace being kept.
@@ -7,6 +7,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,14 +18,13 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/history"
+	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
 // Workload is one application and the checker of its history.
 type Workload struct {
 	Name string
-	// Config is TOML that the nodes must read.
-	Config string
 	// Check is given the most by which the cluster's time may have been ahead.
 	Check func(skew time.Duration) checker.Checker
 
@@ -33,7 +33,7 @@ type Workload struct {
 
 // All returns every workload.
 func All() []Workload {
-	return []Workload{queue, backlog, competing, topics, transfers, xa, fifo, timed}
+	return []Workload{queue, backlog, competing, topics, transfers, xa, fifo, timed, dead, duplicates}
 }
 
 func always(checkers ...checker.Checker) func(time.Duration) checker.Checker {
@@ -57,22 +57,26 @@ type Running struct {
 	producers, consumers sync.WaitGroup
 	producing            atomic.Int64
 	conns                []*client.Conn
+	begun                chan struct{} // closed when all are set up
 	rush                 atomic.Pointer[chan struct{}]
 }
 
 // Start returns once every producer and subscription exists. ctx bounds that wait.
 func Start(ctx context.Context, c Config, workloads []Workload) (*Running, error) {
-	r := &Running{Config: c}
+	r := &Running{Config: c, begun: make(chan struct{})}
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.working, r.stopWorking = context.WithCancel(r.alive)
 	r.rush.Store(new(make(chan struct{})))
 	for _, w := range workloads {
 		t := &team{Running: r, name: w.Name, setup: ctx}
 		if w.start(t); t.err != nil {
+			r.kill()
+			close(r.begun)
 			r.Close()
 			return nil, fmt.Errorf("start %s: %w", w.Name, t.err)
 		}
 	}
+	close(r.begun)
 	return r, nil
 }
 
@@ -108,6 +112,18 @@ type team struct {
 
 func (t *team) nextNumber() int { return int(t.numbers.Add(1)) }
 
+// create makes a queue with settings, as an operator would.
+func (t *team) create(queue string, settings map[string]string) {
+	request := api.NewDestination{DestinationRef: api.DestinationRef{Destination: "queue:" + queue}, Settings: settings}
+	for t.err == nil {
+		_, err := api.CreateDestination.Call(t.setup, api.Client{Address: t.Addresses[0]}, request)
+		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused || t.setup.Err() != nil {
+			t.err = err
+			return
+		}
+	}
+}
+
 // process is one connection with one session, used by one goroutine.
 type process struct {
 	*team
@@ -139,6 +155,7 @@ func (t *team) goProduce(work func()) {
 		t.producing.Add(1)
 		t.producers.Go(func() {
 			defer t.producing.Add(-1)
+			<-t.begun
 			work()
 		})
 	}

@@ -58,3 +58,29 @@ func TestBarrierDoesNotCountNonvoters(t *testing.T) {
 		t.Fatal("a leader and a non-voter passed for a majority")
 	}
 }
+
+func TestRemovalDuringAPartitionLosesNothing(t *testing.T) {
+	a, b, c := startTrio(t, steady)
+	a.propose("before")
+	term, basis := a.awaitTerm(), a.Status().ConfigurationIndex
+	a.cluster.isolate("a")
+
+	// The minority cannot shrink the group until it is a majority itself.
+	for _, node := range []string{"b", "c"} {
+		if term.ChangeMembers(t.Context(), basis, Remove, node) == nil {
+			t.Fatalf("a removed %s on its own", node)
+		}
+	}
+	if result(t, proposing(t, term, "lost")) == nil {
+		t.Fatal("a confirmed an entry on its own")
+	}
+
+	leader, _ := awaitLeader(b, c)
+	must(t, leader.change(Remove, "a"))
+	leader.propose("during")
+	a.cluster.heal("a")
+	leader, _ = awaitLeader(b, c)
+	leader.propose("after")
+	b.awaitItems("before", "during", "after")
+	c.awaitItems("before", "during", "after")
+}

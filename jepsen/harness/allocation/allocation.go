@@ -1,0 +1,30 @@
+// Package allocation lets a fuzz target notice a parser that allocates what its
+// input merely claims. It imports nothing of ours, so any package's tests may use it.
+package allocation
+
+import "runtime/metrics"
+
+// Usual is far more than a fuzzer's input of a few kilobytes can honestly need.
+const Usual = 16 << 20
+
+// Test is the part of a testing.T that Bound needs.
+type Test interface {
+	Cleanup(func())
+	Errorf(format string, args ...any)
+}
+
+// Bound fails the test if the process allocates more than limit bytes before it ends.
+func Bound(t Test, limit uint64) {
+	before := allocated()
+	t.Cleanup(func() {
+		if spent := allocated() - before; spent > limit {
+			t.Errorf("this input had %d bytes allocated, and the limit is %d", spent, limit)
+		}
+	})
+}
+
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
