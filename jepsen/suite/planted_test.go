@@ -30,9 +30,9 @@ type plant struct {
 
 var plants = []plant{
 	{
-		name: "confirm-before-commit", file: "wire/session/producer.go",
-		sound:  "\tif done == nil {\n",
-		broken: "\tif done != nil && s.Transaction == 0 {\n\t\tdone(nil)\n\t\tdone = nil\n\t}\n\tif done == nil {\n",
+		name: "confirm-before-commit", file: "wire/session/send.go",
+		sound:  "Send(s Send, done Done) {\n",
+		broken: "Send(s Send, done Done) {\nif tell := done; tell != nil && s.Transaction == 0 {\ndone = func(error) {}\ndefer tell(nil)\n}\n",
 		kinds:  []fault.Kind{fault.Kill, fault.KillLeader, fault.Isolate}, signs: []checker.Kind{checker.Lost},
 	},
 	{
