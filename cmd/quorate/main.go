@@ -66,7 +66,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newDevCommand(), newServeCommand(),
 		newSendCommand(), newReceiveCommand(),
-		newListenCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(),
+		newListenCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(), newVersionCommand(),
 		newOverviewCommand(), newQueueCommand(), newTopicCommand(), newSubscriptionCommand(),
 		newConnectionCommand(), newTransactionCommand(), newUserCommand(),
 		newProviderCommand(), newVariableCommand(), newConfigCommand(),

@@ -3,9 +3,13 @@ package main
 import (
 	"context"
 	"net"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/client"
@@ -144,10 +148,21 @@ func TestSilentAddressIsGivenUpOn(t *testing.T) {
 }
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
-	for _, cmd := range newRootCommand().Commands() {
-		result := harness.Run(t, "", cmd.Name(), "--help")
-		if _, examples, _ := strings.Cut(result.Stdout, "Examples:"); result.Code != 0 || !strings.Contains(examples, "quorate "+cmd.Name()) {
-			t.Errorf("%s: %+v", cmd.Name(), result)
+	manual, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var visit func(parent *cobra.Command)
+	visit = func(parent *cobra.Command) {
+		for _, cmd := range parent.Commands() {
+			if _, examples, _ := strings.Cut(cmd.UsageString(), "Examples:"); !strings.Contains(examples, cmd.CommandPath()) {
+				t.Errorf("%s has no example", cmd.CommandPath())
+			}
+			if !regexp.MustCompile("`([a-z]+ )?" + cmd.Name() + "[` ]").Match(manual) {
+				t.Errorf("docs/cli.md does not have %s", cmd.CommandPath())
+			}
+			visit(cmd)
 		}
 	}
+	visit(newRootCommand())
 }

@@ -39,7 +39,7 @@ func TestPartitionCommands(t *testing.T) {
 	if slices.Sort(created.Replicas); created.Name != "payments" || created.Leader == "" || !slices.Equal(created.Replicas, []string{"node1", "node2"}) {
 		t.Errorf("created %+v", created)
 	}
-	if queue := document[api.Queue](c, "queue", "create", "invoices", "--partition", "payments"); queue.Partition != created.ID {
+	if queue := document[api.Destination](c, "queue", "create", "invoices", "--partition", "payments"); queue.Partition != created.ID {
 		t.Errorf("created %+v", queue)
 	}
 	c.ok("", "send", "invoices", "first")
@@ -57,7 +57,7 @@ func TestPartitionCommands(t *testing.T) {
 	wantFailure(t, c.run("", "partition", "transfer-leader", "payments", "node0"), exitFailure, "node0")
 	wantFailure(t, c.run("", "partition", "transfer-leader", "nowhere", "node0"), exitFailure, "nowhere")
 	wantFailure(t, c.run("", "partition", "create", "payments", "--replicas", "1"), exitFailure, "payments")
-	wantFailure(t, c.run("", "queue", "create", "invoices", "--partition", "1"), exitFailure, "invoices")
+	wantFailure(t, c.run("", "queue", "create", "invoices", "--partition", "default"), exitFailure, "invoices", "not empty")
 
 	if result := c.run("n\n", "partition", "grow-pool", "6"); result.Code != exitFailure || !strings.Contains(result.Stderr, "from 3 partitions to 6?") {
 		t.Errorf("answering no: %+v", result)
@@ -130,7 +130,10 @@ func TestOperatorMistakesNeedNoCluster(t *testing.T) {
 	wantFailure(t, c.run("", "partition", "transfer-leader", "1"), exitUsage, "NODE is missing")
 	wantFailure(t, c.run("", "partition", "grow-pool", "many"), exitUsage, "SIZE")
 	wantFailure(t, c.run("", "partition", "create", "p", "--replicas", "0"), exitUsage, "--replicas")
-	wantFailure(t, c.run("", "queue", "create", "q"), exitUsage, "partition")
+	wantFailure(t, c.run("", "queue", "create", "q", "max_depth"), exitUsage, "KEY=VALUE")
+	wantFailure(t, c.run("", "queue", "set", "q"), exitUsage, "KEY=VALUE is missing")
+	wantFailure(t, c.run("", "queue", "list", "--limit", "0"), exitUsage, "--limit")
+	wantFailure(t, c.run("", "queue", "purge", "q", "--yes"), exitFailure, "quorate: "+c.address, "refused")
 	wantFailure(t, c.run("", "node", "list"), exitFailure, c.address, "refused")
 }
 

@@ -103,9 +103,8 @@ func TestDataInAFileIsRelativeToThatFile(t *testing.T) {
 
 func TestBadFileIsReportedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"name = 'a'\n\ncolour = 'red'":      `q.toml:3: unknown key "colour"; the keys are name, data`,
+		"name = 'a'\n\ncolour = 'red'":      `q.toml:3: unknown key "colour"; did you mean`,
 		"\r\nelectionTimeout = '1s'\r\n":    `q.toml:2: unknown key "electionTimeout"; did you mean election_timeout?`,
-		"\n[[queue]]\nname = 'a'":           `q.toml:2: unknown key "queue"`,
 		"\n[cluster]\nname = 'a'":           `q.toml:2: cluster: must be a string`,
 		"\nname = a":                        `q.toml:2: not valid TOML`,
 		"name = 'a'\nname = 'b'":            `q.toml:2: not valid TOML`,
@@ -143,15 +142,30 @@ func TestEverySettingIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	nodeKeys, _, _ := strings.Cut(string(page), "\n## What the cluster shares")
+	defaults := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\| ([^|]*) \\|").FindAllStringSubmatch(nodeKeys, -1) {
+		defaults[row[1]] = strings.Trim(row[2], "`\"")
+	}
 	for _, setting := range new(settings).table() {
-		if !strings.Contains(string(page), "| `"+setting.key+"` |") {
-			t.Errorf("docs/configuration.md has no row for %s", setting.key)
+		if given, ok := defaults[setting.key]; !ok || setting.initial != "" && given != setting.initial {
+			t.Errorf("docs/configuration.md has no row for %s with the default %q", setting.key, setting.initial)
+		}
+		delete(defaults, setting.key)
+	}
+	if len(defaults) > 0 {
+		t.Errorf("docs/configuration.md has rows for keys that do not exist: %v", defaults)
+	}
+	for _, example := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllSubmatch(page, -1) {
+		if _, err := readConfig("the example", example[1], new(settings).table()); err != nil {
+			t.Error(err)
 		}
 	}
 }
 
 func FuzzConfigFile(f *testing.F) {
 	f.Add([]byte(everyKey))
+	f.Add([]byte(everyTable))
 	f.Add([]byte("name.first = 1\n[[join]]\n\"\" = {a = 1}"))
 	located := regexp.MustCompile(`^q\.toml:[1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -57,6 +57,11 @@ func (t table) partitions(s api.Status) {
 	}
 	var notes []string
 	for _, p := range groupsOf(s) {
+		if p.InMemory {
+			notes = append(notes, fmt.Sprintf("Partition %s is in memory.", labelOf(p)))
+		} else if p.Directory != "" {
+			notes = append(notes, fmt.Sprintf("Partition %s is kept under %s.", labelOf(p), p.Directory))
+		}
 		for _, fault := range p.Faults {
 			notes = append(notes, fmt.Sprintf("Partition %s on %s: %s", labelOf(p), fault.Node, fault.Reason))
 		}

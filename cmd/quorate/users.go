@@ -15,7 +15,10 @@ import (
 	"github.com/quoratemq/quorate/wire/auth"
 )
 
-const passwordNote = "The password is asked for on a terminal, and else is the first line of standard input."
+const (
+	passwordNote  = "The password is asked for on a terminal, and else is the first line of standard input."
+	firstUserNote = `guest no longer works. To log in, OpenMQ's Java client 6.3 to 6.9 needs imqutil.jar beside imq.jar, or openmq_login = "digest" on the nodes.`
+)
 
 func newUserCommand() *cobra.Command {
 	return newGroupCommand("user", "Manage users and their roles",
@@ -93,6 +96,9 @@ read figures. Any other role has the rights that a destination's setting "roles"
 		added, err := call(ctx, o, api.CreateUser, user)
 		if err != nil {
 			return err
+		}
+		if o.nodes[0].User == "" {
+			fmt.Fprintln(o.cmd.ErrOrStderr(), firstUserNote)
 		}
 		return report(o, added, describeUser(added))
 	})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
@@ -116,20 +117,31 @@ func verifyDir(ctx context.Context, dir string) (*verifyReport, error) {
 	case err != nil:
 		return nil, err
 	}
-	report.Sound = len(report.Damage) == 0
+	var paths []string
 	for _, e := range entries {
-		replica, err := verifyReplica(ctx, dir, e.Name())
+		paths = append(paths, filepath.Join(dir, e.Name()))
+	}
+	if report.Sound = len(report.Damage) == 0; report.Sound {
+		outlying, err := cluster.OutlyingReplicas(dir)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", e.Name(), err)
+			return nil, err
+		}
+		paths = append(paths, outlying...)
+	}
+	for _, path := range paths {
+		replica, err := verifyReplica(ctx, dir, path)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", filepath.Base(path), err)
 		}
 		report.Replicas, report.Sound = append(report.Replicas, replica), report.Sound && len(replica.Damage) == 0
 	}
 	return report, nil
 }
 
-func verifyReplica(ctx context.Context, dir, name string) (replicaReport, error) {
+func verifyReplica(ctx context.Context, dir, path string) (replicaReport, error) {
+	name := filepath.Base(path)
 	report := replicaReport{Name: name, Damage: []damageReport{}, Messages: []lossReport{}}
-	in, err := storage.Inspect(ctx, filepath.Join(dir, name))
+	in, err := storage.Inspect(ctx, path)
 	if err != nil {
 		return report, err
 	}
@@ -154,7 +166,7 @@ func verifyReplica(ctx context.Context, dir, name string) (replicaReport, error)
 
 func describeDamage(dir string, d storage.Damage) damageReport {
 	report := damageReport{File: d.Path, Offset: d.Offset, Reason: d.Reason, FirstEntry: d.First}
-	if relative, err := filepath.Rel(dir, d.Path); err == nil {
+	if relative, err := filepath.Rel(dir, d.Path); err == nil && filepath.IsLocal(relative) {
 		report.File = relative
 	}
 	if d.Last != storage.ToTheEnd {

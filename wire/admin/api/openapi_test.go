@@ -168,7 +168,7 @@ func (d *describer) operation(spec Spec) object {
 	}
 	var list []object
 	unfilled := spec.Path
-	for p := range parameters(spec.Request) {
+	for _, p := range parameters(spec.Request) {
 		in := "query"
 		if p.inPath {
 			in, unfilled = "path", strings.Replace(unfilled, "{"+p.name+"}", "", 1)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"net/http"
 	"net/url"
@@ -19,21 +18,25 @@ type parameter struct {
 	field  reflect.StructField
 }
 
-func parameters(request reflect.Type) iter.Seq[parameter] {
-	return func(yield func(parameter) bool) {
-		for _, field := range reflect.VisibleFields(request) {
-			path, query := field.Tag.Get("path"), field.Tag.Get("query")
-			if path+query != "" && !yield(parameter{path + query, path != "", field}) {
-				return
+// parameters also finds a field that has the name of the struct that it is embedded with, which Go hides.
+func parameters(request reflect.Type) (all []parameter) {
+	for field := range request.Fields() {
+		if path, query := field.Tag.Get("path"), field.Tag.Get("query"); path+query != "" {
+			all = append(all, parameter{path + query, path != "", field})
+		} else if field.Anonymous {
+			for _, inner := range parameters(field.Type) {
+				inner.field.Index = slices.Concat(field.Index, inner.field.Index)
+				all = append(all, inner)
 			}
 		}
 	}
+	return all
 }
 
 // Target returns the path and the query of a request.
 func (r Route[Request, Answer]) Target(request Request) string {
 	path, query := r.Path, url.Values{}
-	for p := range parameters(r.Request) {
+	for _, p := range parameters(r.Request) {
 		value := reflect.ValueOf(request).FieldByIndex(p.field.Index)
 		if text := fmt.Sprint(value); p.inPath {
 			// A name of dots would otherwise be taken for a step in the path.
@@ -55,7 +58,7 @@ func (r Route[Request, Answer]) ReadParameters(from *http.Request, request *Requ
 	if err != nil {
 		return fmt.Errorf("the query: %w", err)
 	}
-	for p := range parameters(r.Request) {
+	for _, p := range parameters(r.Request) {
 		text := from.PathValue(p.name)
 		if !p.inPath {
 			if len(query[p.name]) > 1 {

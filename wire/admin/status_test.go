@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+var cutOff = cluster.Status{
+	ID: "1", Name: "a", ClusterID: "c", MetadataLeader: "2",
+	Health: cluster.Health{Cause: cluster.CauseNoQuorum, Reason: "a cannot reach <b>"},
+	Nodes: []cluster.NodeStatus{
+		{ID: "1", Name: "a", Address: "a:7677", ClientAddress: "a:7676", Alive: true,
+			State: cluster.NodeDraining, Zone: "z", Priority: -1, Replicas: 2, Leads: 1, Voter: true},
+		{ID: "2", Name: "b", State: cluster.NodeActive},
+	},
+	Partitions: []cluster.PartitionStatus{
+		{ID: 1, Leader: "1", Term: 4, Replicas: []string{"1", "2"}, Missing: []string{"2"},
+			Name: "p", Wanted: 3, Allowed: []string{"a", "b"}, Preferred: "2", Leaving: []string{"1"},
+			Joining: []cluster.JoiningReplica{{Node: "2", Behind: 7, Installing: true}},
+			Faults:  []cluster.ReplicaFault{{Node: "2", Reason: "damaged"}}},
+		{ID: 2},
+	},
+	Queues: []cluster.QueueStatus{
+		{Name: "q", Partition: 1, Counted: true, Ready: 5, Held: 6, Scheduled: 7, Consumers: 8, Bytes: 9,
+			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7}},
+		{Name: "r", Partition: 2},
+	},
+	Subscriptions: []cluster.QueueStatus{
+		{Topic: "t", Name: `durable "c" "a \"b\""`, Partition: 2},
+		{Topic: "t", Name: `shared "c" "t" "x > 1"`, Partition: 2},
+		{Topic: "t", Partition: 2},
+	},
+	Metadata: cluster.PartitionStatus{Leader: "2", Term: 2},
+	Paused:   true, Waiting: "paused",
+}
+
+// Programs depend on these names: add to the document, and change nothing in it.
+func TestStatusDocument(t *testing.T) {
+	const published = `{
+		"node": "a", "node_id": "1", "version": "v1", "ready": false, "cause": "no-quorum", "reason": "a cannot reach \u003cb\u003e",
+		"cluster_id": "c", "metadata_leader": "b",
+		"nodes": [
+			{"name": "a", "id": "1", "address": "a:7676", "cluster_address": "a:7677", "alive": true,
+				"state": "draining", "zone": "z", "priority": -1, "replicas": 2, "leads": 1, "metadata_voter": true},
+			{"name": "b", "id": "2", "address": "", "cluster_address": "", "alive": false,
+				"state": "active", "zone": "", "priority": 0, "replicas": 0, "leads": 0, "metadata_voter": false}],
+		"partitions": [
+			{"id": 1, "leader": "a", "term": 4, "replicas": ["a", "b"], "missing": ["b"],
+				"name": "p", "wanted_replicas": 3, "allowed_nodes": ["a", "b"], "preferred_leader": "b",
+				"joining": [{"node": "b", "entries_behind": 7, "installing_snapshot": true}], "leaving": ["a"],
+				"faults": [{"node": "b", "reason": "damaged"}]},
+			{"id": 2, "leader": "", "term": 0, "replicas": [], "missing": [],
+				"name": "", "wanted_replicas": 0, "allowed_nodes": [], "preferred_leader": "", "joining": [], "leaving": [], "faults": []}],
+		"queues": [
+			{"name": "q", "partition": 1, "counts": {"ready": 5, "in_process": 6, "scheduled": 7, "bytes": 9, "consumers": 8},
+				"totals": {"enqueued": 1, "acknowledged": 2, "redelivered": 3, "expired": 4, "dead": 5, "dropped": 7, "duplicates": 6, "purged": 0, "moved": 0}},
+			{"name": "r", "partition": 2, "counts": null, "totals": null}],
+		"subscriptions": [
+			{"topic": "t", "name": "a \"b\"", "client_id": "c", "partition": 2, "counts": null, "totals": null},
+			{"topic": "t", "name": "", "client_id": "c", "partition": 2, "counts": null, "totals": null},
+			{"topic": "t", "name": "", "client_id": "", "partition": 2, "counts": null, "totals": null}],
+		"metadata": {"id": 0, "leader": "b", "term": 2, "replicas": [], "missing": [],
+			"name": "", "wanted_replicas": 0, "allowed_nodes": [], "preferred_leader": "", "joining": [], "leaving": [], "faults": []},
+		"controller": {"paused": true, "settled": false, "waiting": "paused"}}`
+	var want bytes.Buffer
+	if err := json.Compact(&want, []byte(published)); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := json.Marshal(statusDocument(cutOff, "v1")); err != nil || !bytes.Equal(got, want.Bytes()) {
+		t.Errorf("got  %s\nwant %s\n%v", got, &want, err)
+	}
+}
