@@ -52,7 +52,7 @@ func ReadProperties(source io.Reader) (map[string]string, error) {
 	properties := make(map[string]string)
 	for i := 0; i < len(lines); i++ {
 		first, line := i+1, strings.TrimLeft(lines[i], blanks)
-		if line == "" || line[0] == '#' || line[0] == '!' {
+		if line == "" || line == `\` || line[0] == '#' || line[0] == '!' {
 			continue
 		}
 		var entry strings.Builder
@@ -62,10 +62,7 @@ func ReadProperties(source io.Reader) (map[string]string, error) {
 				line = strings.TrimLeft(lines[i], blanks)
 			}
 		}
-		if entry.WriteString(line); entry.Len() == 0 {
-			continue
-		}
-		rawName, rawValue := splitEntry(entry.String())
+		rawName, rawValue := splitEntry(entry.String() + line)
 		name, nameOK := unescape(rawName)
 		value, valueOK := unescape(rawValue)
 		if !nameOK || !valueOK {

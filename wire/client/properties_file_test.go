@@ -19,7 +19,7 @@ var propertiesSamples = map[string]map[string]string{
 	"#a=1\\\nb=2 # too\n  !c=3\n\n \t\nb2=\\#":     {"b": "2 # too", "b2": "#"},
 	"a=1\r\nb=2\rc=3\r\n":                          {"a": "1", "b": "2", "c": "3"},
 	"a=x,\\\r\n    y,\\\n  #z\nb=\\\\\nc=\\":       {"a": "x,y,#z", "b": `\`, "c": ""},
-	"a=\\\n\nb=1\n\\\n":                            {"a": "", "b": "1"},
+	"a=\\\n\nb=1\n\\\n#c":                          {"a": "", "b": "1"},
 	`a\ b\=c\:d=\ \t\n\r\f\q`:                      {"a b=c:d": " \t\n\r\fq"},
 	`a=mq\://h\:1 \u00e9\uD83D\uDE00`:              {"a": "mq://h:1 é😀"},
 	"a=1\na=2":                                     {"a": "2"},

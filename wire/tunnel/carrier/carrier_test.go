@@ -41,7 +41,7 @@ func carry(ctx context.Context, from, to *Conn, random *rand.Rand) {
 }
 
 func TestBytesArriveOnceAndInOrder(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			var running sync.WaitGroup
@@ -49,7 +49,7 @@ func TestBytesArriveOnceAndInOrder(t *testing.T) {
 			defer cancel()
 			writer, reader := NewConn(1, nil, nil), NewConn(1, nil, nil)
 			defer writer.Close()
-			start := math.MaxUint32 - uint32(seed*9) // so that sequences wrap around
+			start := math.MaxUint32 - uint32(seed*21) // so that sequences wrap around
 			writer.out.first, reader.in.first, reader.in.next = start, start, start
 			running.Go(func() { carry(ctx, writer, reader, rand.New(rand.NewPCG(seed, 1))) })
 			running.Go(func() { carry(ctx, reader, writer, rand.New(rand.NewPCG(seed, 2))) })

@@ -34,7 +34,7 @@ type Conn struct {
 
 // NewConn returns an end of the tunnel with that ID.
 func NewConn(id int32, local, remote net.Addr) *Conn {
-	return &Conn{id: id, local: local, remote: remote, out: sender{window: firstWindow}}
+	return &Conn{id: id, local: local, remote: remote, in: receiver{offered: firstWindow}, out: sender{window: firstWindow}}
 }
 
 func (c *Conn) broadcast() {
