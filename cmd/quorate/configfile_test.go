@@ -141,3 +141,13 @@ func TestMigrationPageHasEveryOldName(t *testing.T) {
 		}
 	}
 }
+
+func TestInvisibleMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"name = 'a'\rzone = 'b'": "CR alone", "\nname =\u00a0'a'": "no-break space", "\r\nname = “a”\r\n": "curly quotes",
+	} {
+		if _, err := readConfig("q.toml", []byte(text), new(settings).table()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}

@@ -69,7 +69,7 @@ func newRootCommand() *cobra.Command {
 		newListenCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(), newVersionCommand(),
 		newOverviewCommand(), newQueueCommand(), newTopicCommand(), newSubscriptionCommand(),
 		newConnectionCommand(), newTransactionCommand(), newUserCommand(),
-		newProviderCommand(), newVariableCommand(), newConfigCommand(),
+		newBridgeCommand(), newProviderCommand(), newVariableCommand(), newConfigCommand(),
 		newNodeCommand(), newPartitionCommand(), newControllerCommand(),
 		newBackupCommand(), newRestoreCommand(), newRecoverCommand(),
 	)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/bridge"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
@@ -33,6 +34,7 @@ type node struct {
 	tunnel    *tunnel.Server
 	openmq    *openmq.Server
 	stomp     *stomp.Server
+	bridges   *bridge.Manager
 	broker    *session.Broker
 	cluster   *cluster.Node
 	tls       *port.TLS // nil without TLS
@@ -95,6 +97,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	for _, pattern := range stomp.WebSocketPatterns {
 		mounts[pattern] = n.stomp
 	}
+	n.bridges = bridge.Start(n.broker, logger.Named("bridge"))
 	n.admin = admin.NewServer(admin.Config{
 		Broker:    n.broker,
 		Secret:    s.clusterSecret,
@@ -102,6 +105,8 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		Declared:  s.declared,
 		Version:   version(),
 		Mounts:    mounts,
+		Endpoints: n.bridges.Endpoints(),
+		Metrics:   []func(*admin.Exposition){n.bridges.Metrics},
 		Logger:    logger.Named("admin"),
 	})
 	n.port = port.Serve(listener, port.Config{
@@ -234,6 +239,7 @@ func (n *node) close() error {
 	if n.adminPort != nil {
 		n.adminPort.Close()
 	}
+	n.bridges.Close()
 	n.broker.Close()
 	return n.cluster.Close()
 }

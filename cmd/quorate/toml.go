@@ -52,7 +52,7 @@ func parseTOML(name string, data []byte) (tomlValue, error) {
 		if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ = located.Position()
 		}
-		return tomlValue{}, fmt.Errorf("%s:%d: not valid TOML: %s", name, line, strings.TrimPrefix(err.Error(), "toml: "))
+		return tomlValue{}, fmt.Errorf("%s:%d: not valid TOML: %s%s", name, line, strings.TrimPrefix(err.Error(), "toml: "), hiddenCause(f.data, line))
 	}
 
 	// Only the parser knows the order of the keys and their lines.
@@ -66,6 +66,25 @@ func parseTOML(name string, data []byte) (tomlValue, error) {
 		}
 	}
 	return tomlValue{file: f, value: values}, parser.Error()
+}
+
+// hiddenCause names what an editor or a web page has put in a line, and the eye misses.
+func hiddenCause(data []byte, line int) string {
+	for text := range bytes.Lines(data) {
+		if line--; line > 0 {
+			continue
+		}
+		switch text = bytes.TrimRight(text, "\r\n"); {
+		case bytes.ContainsRune(text, '\r'):
+			return "; lines must end in LF or CRLF, not in CR alone"
+		case bytes.ContainsRune(text, '\u00a0'):
+			return "; the line has a no-break space"
+		case bytes.ContainsAny(text, "“”‘’„"):
+			return "; the line has curly quotes"
+		}
+		break
+	}
+	return ""
 }
 
 func childPath(parent, step string) string { return parent + "\x00" + step }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -26,6 +27,9 @@ const (
 
 // census is the figures of every destination, taken only when somebody asks.
 type census struct {
+	// changed makes the next count show a change that this node has made.
+	changed atomic.Bool
+
 	mu     sync.Mutex
 	latest *count
 	reuse  time.Time
@@ -45,23 +49,17 @@ type baseline struct {
 	totals map[string][2]uint64 // enqueued and acknowledged, by ID
 }
 
-// expire makes the next count show a change that this node has made.
-func (c *census) expire() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.reuse = time.Time{}
-}
-
 func (s *service) count(ctx context.Context) *count {
 	c := &s.census
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	began := time.Now()
-	if began.Before(c.reuse) {
+	if !c.changed.Swap(false) && began.Before(c.reuse) {
 		return c.latest
 	}
 	// Others share the result, so it does not end with this caller.
 	c.latest = s.takeCount(context.WithoutCancel(ctx))
+	c.reuse = began
 	if cost := time.Since(began); cost > cheapCount {
 		c.reuse = time.Now().Add(min(reuseFactor*cost, maxReuse))
 	}

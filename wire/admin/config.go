@@ -64,6 +64,9 @@ func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
 	if a.DryRun {
 		c.Note("dry_run", "true")
 	}
+	if a.Prune && !declares(a.Config) {
+		return api.Applied{}, refuse(http.StatusBadRequest, "the configuration is empty, as after a failed export, and pruning would remove everything")
+	}
 	refresh, cancel := context.WithTimeout(c, usual.time)
 	defer cancel()
 	catalog, err := s.node.Refresh(refresh)

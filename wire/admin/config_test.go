@@ -76,6 +76,7 @@ update auto_create false -> true
 	changed.Entries = nil
 	r.want("an entry pruned", r.apply(api.Application{Config: changed, Prune: true}), "update queue:pay.eu max_depth: 20 -> (not set)")
 	r.want("its message", do(r, api.GetDestination, queue("pay.eu")).Depth, 1)
+	refused(r, api.ApplyConfig, api.Application{Prune: true}, http.StatusBadRequest, "empty")
 	changed.Users = []api.NewUser{newUser("mo", auth.MonitorRole)}
 	refused(r, api.ApplyConfig, api.Application{Config: changed, Prune: true}, http.StatusConflict, "nobody")
 

@@ -52,8 +52,7 @@ type Call struct {
 	peer    auth.Peer
 	request *http.Request
 	notes   []string
-	// changed makes the figures that the caller asks for next show its change.
-	changed func()
+	census  *census
 }
 
 // Note adds to the request's line in the log, which has the path but nothing of the body.
@@ -91,7 +90,7 @@ func implementWithin[Request, Answer any](limit limits, route api.Route[Request,
 		defer cancel()
 		answer, err := do(c, request)
 		if route.Method != http.MethodGet && route.Access == api.Admin {
-			c.changed()
+			c.census.changed.Store(true) // before the answer, so that the caller's next list shows it
 		}
 		if err == nil {
 			writeJSON(patientWriter{w, requestTimeout}, http.StatusOK, answer)
@@ -116,7 +115,7 @@ func decodeBody[Body any](r io.Reader, body *Body) error {
 // guarded checks the caller, serves the request and logs it if it may have changed something.
 func (s *service) guarded(e Endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, changed: s.census.expire}
+		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, census: &s.census}
 		err := s.admit(c, e.spec)
 		if err == nil {
 			err = e.serve(w, c)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -62,15 +63,25 @@ func (s *service) identify(c *Call) (auth.Identity, error) {
 	if !ok {
 		return auth.Identity{}, fmt.Errorf("%w: the Authorization header is neither Basic nor Bearer", auth.ErrBadLogin)
 	}
+	return s.checkPassword(c, user, password)
+}
+
+// checkPassword logs the failures that are throttled, and so cannot fill the log. A name that is no user's may be a password.
+func (s *service) checkPassword(c *Call, user, password string) (auth.Identity, error) {
 	ctx, cancel := context.WithTimeout(c, usual.time)
 	defer cancel()
-	return s.Broker.Guard().Login(ctx, c.peer, user, password)
+	id, err := s.Broker.Guard().Login(ctx, c.peer, user, password)
+	if catalog := s.node.Catalog(); errors.Is(err, auth.ErrBadLogin) && len(catalog.Users()) > 0 {
+		account, _ := catalog.User(user)
+		s.Logger.Warn("login refused", "user", logText(account.Name), "remote", c.peer.Address.String())
+	}
+	return id, err
 }
 
 func (s *service) login(c *Call, given api.Credentials) (_ api.Token, err error) {
 	// Read first, so that a token for an old password is never signed with the new one.
 	account, _ := s.node.Catalog().User(given.User)
-	if c.Caller, err = s.Broker.Guard().Login(c, c.peer, given.User, given.Password); err != nil {
+	if c.Caller, err = s.checkPassword(c, given.User, given.Password); err != nil {
 		return api.Token{}, err
 	}
 	expires := time.Now().Add(tokenLifetime).Truncate(time.Second).UTC()

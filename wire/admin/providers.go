@@ -11,7 +11,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
-	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/bridge/provider"
 )
 
 // secretOption matches the names of the options that are hidden like a password.
@@ -77,12 +77,8 @@ func CheckProvider(p api.Provider) error {
 		return errors.New("address: a provider needs one")
 	case strings.Contains(p.Address, "@"):
 		return errors.New("address: it is shown to monitors, so give the credentials as user and password")
-	case protocol == api.OpenMQ:
-		if _, err := client.ParseAddressList(p.Address); err != nil {
-			return fmt.Errorf("address: %w", err)
-		}
 	}
-	return nil
+	return provider.Check(meta.Provider{Protocol: protocolOf(p), Address: p.Address, Options: p.Options})
 }
 
 func protocolOf(p api.Provider) string { return cmp.Or(strings.ToLower(p.Protocol), api.OpenMQ) }

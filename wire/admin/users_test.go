@@ -53,12 +53,17 @@ func TestUsersAndTokens(t *testing.T) {
 	do(r, api.ChangeUser, api.UserChange{NameRef: mo, Secret: api.Secret{Password: "new-secret"}})
 	r.want("a token whose password has gone", r.withToken(login.Token), http.StatusUnauthorized)
 	refused(guest, api.Login, api.Credentials{User: "mo", Password: "mo-secret"}, http.StatusUnauthorized, "wrong")
+	r.eventually("guesses to be throttled", func() bool {
+		code := r.raw(http.MethodGet, api.WhoAmI.Path, "", func(request *http.Request) { request.SetBasicAuth("typed-secret", "x") }).Code
+		return code == http.StatusTooManyRequests
+	})
 	do(r, api.DeleteUser, mo)
 	do(r, api.DeleteUser, api.NameRef{Name: "ana"})
 	r.want("with no user left", do(guest, api.WhoAmI, api.Empty{}).Guest, true)
 
 	log := r.log.String()
-	if strings.Contains(log, "secret") || strings.Contains(log, "argon2") || !strings.Contains(log, `act="delete-user" user="ana"`) {
+	if strings.Contains(log, "secret") || strings.Contains(log, "argon2") || !strings.Contains(log, `act="delete-user" user="ana"`) ||
+		!strings.Contains(log, `login refused: user="mo"`) {
 		t.Errorf("the log is:\n%s", log)
 	}
 }
