@@ -12,7 +12,8 @@
 //     transaction is the exception: it waits in this node's memory until commit.
 //   - An outcome that cannot be known is never reported. The connection is
 //     dropped instead, and the call returns ErrUnknown.
-//   - What a connection has waiting, in either direction, is bounded in bytes.
+//   - What a connection has waiting, in either direction, is bounded in bytes,
+//     and so are the deliveries of all connections together.
 //   - Rights are checked here, on the real destination, by the node's latest
 //     catalog. What a user may no longer do stops on connections that are open.
 package session

@@ -103,7 +103,7 @@ func testBlockedLargeMessage(t *testing.T, n *node) {
 	}
 }
 
-func testUnblocked(t *testing.T, n *node) {
+func testUnblocked(_ *testing.T, n *node) {
 	q, c := n.set(queue("narrow.lifted"), "max_depth", "1", "when_full", "block"), n.connect(AutoAck)
 	labels := numbers(20)
 	for _, label := range labels[:19] {

@@ -1,7 +1,7 @@
 package session
 
 import (
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -19,7 +19,7 @@ func (n *node) with(config Config) *node {
 func TestNodeLimits(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"client_memory": testClientMemory, "orphaned sends": testOrphans, "transaction sizes": testTransactionSizes,
-		"transaction_timeout": testTransactionTimeout, "listing": testListing,
+		"transaction_timeout": testTransactionTimeout, "listing": testListing, "many consumers": testManyConsumers,
 	})
 }
 
@@ -28,10 +28,10 @@ func testClientMemory(t *testing.T, n *node) {
 	const limit, size, count, stalledCount = 3 << 20, 64 << 10, 48, 12
 	n, news := n.with(Config{ClientMemory: limit}), topic("flood")
 	var stalled []*client
-	var consumers []int64
 	for range stalledCount {
 		c := n.connect(ClientAck)
-		stalled, consumers = append(stalled, c), append(consumers, c.consume(news))
+		c.consume(news)
+		stalled = append(stalled, c)
 	}
 	healthy := n.connect(ClientAck)
 	consumer, labels := healthy.consume(news), numbers(count)
@@ -49,20 +49,47 @@ func testClientMemory(t *testing.T, n *node) {
 		}
 	}
 
-	// In the end the node takes back from those that hold the most, and no more than it must.
-	await(t, "memory to be plentiful", func() bool { n.relieveOnce(); return !n.memory.tight() })
+	closed := -1
+	await(t, "a stalled client to be closed", func() bool {
+		n.relieveOnce()
+		closed = slices.IndexFunc(stalled, func(c *client) bool { return c.cause() != nil })
+		return closed >= 0
+	})
+	stalled[closed].awaitEviction("client_memory")
 	check(t, healthy.cause())
-	survivors := 0
-	for i, c := range stalled {
-		if c.cause() == nil {
-			if survivors++; survivors <= 2 {
-				c.expect(consumers[i], strings.Join(labels, " "))
-			}
-		}
+	for _, c := range append(stalled, healthy) {
 		c.Abandon()
 	}
-	if healthy.Abandon(); survivors == 0 || survivors == stalledCount || n.memory.delivering.Load() != 0 {
-		t.Fatalf("%d survived, and %d bytes are still counted", survivors, n.memory.delivering.Load())
+	if counted := n.memory.delivering.Load(); counted != 0 {
+		t.Fatalf("%d bytes are still counted", counted)
+	}
+}
+
+// Every consumer has asked for a message before memory is short, so only turning them back bounds it.
+func testManyConsumers(t *testing.T, n *node) {
+	const limit, size = 1 << 20, 64 << 10
+	n, news := n.with(Config{ClientMemory: limit}), topic("crowd")
+	c := n.connectAs(ConnectOptions{ID: NewConnectionID(), Epoch: 1, Chunk: 1}, ClientAck)
+	var consumers []int64
+	for range 48 {
+		consumers = append(consumers, c.consume(news))
+	}
+	c.store(0, sized(news, "a", size), sized(news, "b", size))
+	await(t, "every consumer to be offered a message", func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.holds() > limit+2*size {
+			t.Fatalf("it holds %d bytes", c.holds())
+		}
+		return !slices.ContainsFunc(consumers, func(id int64) bool { return c.consumers[id].legs[0].received.Number == 0 })
+	})
+	await(t, "every message", func() bool {
+		c.receive(consumers[0], 0)
+		c.ResumeChunk()
+		return !slices.ContainsFunc(consumers, func(id int64) bool { return c.waiting(id) < 2 })
+	})
+	for _, consumer := range consumers {
+		c.expect(consumer, "a b")
 	}
 }
 
@@ -78,7 +105,8 @@ func testOrphans(t *testing.T, n *node) {
 	// The lock keeps the partition's answers from being taken, as an outage would.
 	leaver.mu.Lock()
 	lane := leaver.lanes[partition]
-	leaver.sendTo(&leaver.producers[leaver.routes[q]].targets[0], Send{Message: sized(q, "left", 1<<20)}, leaver.producers[leaver.routes[q]], nil, nil, func(error) {})
+	p := leaver.producers[leaver.routes[q]]
+	leaver.sendTo(&p.targets[0], Send{Message: sized(q, "left", 1<<20)}, p, nil, nil, func(error) {})
 	leaver.end(errClientLeft, false)
 	err := n.memory.admit(partition)
 	leaver.mu.Unlock()

@@ -44,9 +44,11 @@ func (c *Connection) Send(s Send, done Done) {
 	if err == nil {
 		// A received message that is sent on still says how often it was delivered.
 		s.Message.Properties.Delete("JMSXDeliveryCount")
-		// Or a sender could choose where a redrive takes its message.
-		s.Message.Properties.Delete(state.OriginProperty)
-		s.Message.Properties.Delete(state.SubscriptionProperty)
+		if !c.options.Identity.Internal {
+			// Or a sender could choose where a redrive takes its message.
+			s.Message.Properties.Delete(state.OriginProperty)
+			s.Message.Properties.Delete(state.SubscriptionProperty)
+		}
 		targets = p.targets
 		packed = c.pack(targets, s.Message)
 		tx, err = c.transactionFor(p.session, s.Transaction)

@@ -70,19 +70,19 @@ func TestSettings(t *testing.T) {
 }
 
 func testAliases(t *testing.T, n *node) {
-	real, alias := n.set(queue("real"), "aliases", "nick"), queue("nick")
+	named, alias := n.set(queue("real"), "aliases", "nick"), queue("nick")
 	c := n.connect(ClientAck)
 	// Each name has its own numbering.
 	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: labelled(alias, "a")}))
-	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: labelled(real, "b")}))
+	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: labelled(named, "b")}))
 	if _, ids, err := c.Browse(t.Context(), alias, ""); err != nil || len(ids) != 2 {
 		t.Fatalf("browsing the alias lists %d, %v", len(ids), err)
 	}
-	if got := c.expect(c.consume(alias), "a b"); got[0].Destination != real {
+	if got := c.expect(c.consume(alias), "a b"); got[0].Destination != named {
 		t.Fatalf("the message names %v", got[0].Destination)
 	}
 
-	n.set(real, "aliases", "")
+	n.set(named, "aliases", "")
 	other := n.set(queue("other"), "aliases", "nick")
 	c.send(0, alias, "c")
 	c.expect(c.consume(other), "c")
@@ -178,7 +178,7 @@ func testForgedOrigin(t *testing.T, n *node) {
 	}
 }
 
-func testFlowLimit(t *testing.T, n *node) {
+func testFlowLimit(_ *testing.T, n *node) {
 	q, c := n.set(queue("measured"), "consumer_flow_limit", "2"), n.connect(ClientAck)
 	c.send(0, q, numbers(4)...)
 	consumer := c.add(ConsumerOptions{Destination: q}, 100)
