@@ -14,6 +14,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/admin/console"
 	"github.com/quoratemq/quorate/wire/bridge"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
@@ -105,6 +106,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		Declared:  s.declared,
 		Version:   version(),
 		Mounts:    mounts,
+		Console:   console.Handler(),
 		Endpoints: n.bridges.Endpoints(),
 		Metrics:   []func(*admin.Exposition){n.bridges.Metrics},
 		Logger:    logger.Named("admin"),

@@ -11,12 +11,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/admin/console"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
 func TestOneNode(t *testing.T) {
 	t.Parallel()
-	start(t, Config{Version: "v1"}).each(map[string]func(rig){
+	start(t, Config{Version: "v1", Console: console.Handler()}).each(map[string]func(rig){
 		"list": testList, "figures": testFigures, "rates": testRates, "why": testWhy, "settings": testSettings,
 		"subscriptions": testSubscriptions, "temporaries": testTemporaries, "metrics": testMetrics,
 		"messages": testMessages, "bodies": testBodies, "send": testSend, "sweeps": testSweeps, "dead": testDead,

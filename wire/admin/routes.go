@@ -80,20 +80,9 @@ func (s *service) unmatched(mux *http.ServeMux, w http.ResponseWriter, request *
 	case page && s.Console != nil:
 		w.Header().Del("Content-Type")
 		s.Console.ServeHTTP(w, request)
-	case page && request.URL.Path == "/":
-		index(w)
 	default:
 		writeJSON(w, http.StatusNotFound, api.Error{Error: "there is no such route; " + api.OpenAPIPath + " lists them"})
 	}
-}
-
-func index(w io.Writer) {
-	fmt.Fprintln(w, "This is a node of Quorate, a JMS message broker.")
-	fmt.Fprintln(w)
-	fmt.Fprintf(w, "GET %-22s 200 while the process lives\n", api.HealthPath)
-	fmt.Fprintf(w, "GET %-22s 200 while the node can serve, else 503 and the reason\n", api.ReadyPath)
-	fmt.Fprintf(w, "GET %-22s for Prometheus\n", api.MetricsPath)
-	fmt.Fprintf(w, "GET %-22s the routes of the API\n", api.OpenAPIPath)
 }
 
 func (s *service) ready(w http.ResponseWriter, _ *http.Request) {

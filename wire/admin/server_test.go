@@ -17,7 +17,7 @@ func testPaths(r rig) {
 		code         int
 		kind, body   string
 	}{
-		{"GET", "/", 200, "text/plain", api.OpenAPIPath},
+		{"GET", "/", 200, "text/html", "<title>"},
 		{"GET", "/healthz", 200, "text/plain", "ok\n"},
 		{"GET", "/readyz", 200, "text/plain", "ready\n"},
 		{"GET", api.OpenAPIPath, 200, "application/json", api.OpenAPI},
