@@ -325,6 +325,9 @@ func questionsReachEveryNode(n, other *testNode) {
 	if len(answers) != 4 || string(answers[0].Data) != "hello" || !errors.Is(answers[1].Err, errors.ErrUnsupported) {
 		n.t.Fatalf("the answers are %+v", answers)
 	}
+	if s := n.Outline(ctx); len(s.Nodes) != 4 || s.Queues != nil || n.NodeName(other.ID()) != "n3" {
+		n.t.Errorf("the outline is %+v", s)
+	}
 	for want, node := range map[string]string{"not today": "n3", "there is no node": "n9"} {
 		_, err := n.Ask(ctx, node, "echo", nil)
 		n.refuses(err, want)

@@ -115,7 +115,20 @@ const (
 
 // Status asks every node about itself and returns, within about two seconds,
 // what those that answered know. It needs no quorum.
-func (n *Node) Status(ctx context.Context) Status {
+func (n *Node) Status(ctx context.Context) Status { return n.status(ctx, reportQueues) }
+
+// Outline is Status without Queues, Subscriptions and Unfinished, so its cost does not grow with them.
+func (n *Node) Outline(ctx context.Context) Status { return n.status(ctx, reportGroups) }
+
+// NodeName returns the latest known name of the node with this ID, or else the ID.
+func (n *Node) NodeName(id string) string {
+	if m := n.joined(); m != nil {
+		return m.nameOf(id)
+	}
+	return id
+}
+
+func (n *Node) status(ctx context.Context, kind requestKind) Status {
 	s := Status{ID: n.ID(), Name: n.Name()}
 	s.Health, _ = n.Health()
 	self := NodeStatus{
@@ -129,7 +142,7 @@ func (n *Node) Status(ctx context.Context) Status {
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	found := m.survey(ctx, reportQueues)
+	found := m.survey(ctx, kind)
 	s.ClusterID, s.Paused = m.founding.ClusterID, found.layout.Paused
 	s.Settled, s.Waiting = found.settled(!n.config.NoRebalance), found.obstacle(&n.config)
 	groups := convert(found.layout.Groups, found.groupStatus)
@@ -139,7 +152,9 @@ func (n *Node) Status(ctx context.Context) Status {
 	}
 	slices.SortFunc(s.Nodes, func(a, b NodeStatus) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 
-	s.Queues, s.Subscriptions = queueStatuses(m.recordedQueues(), s.Partitions, found.reports)
+	if kind == reportQueues {
+		s.Queues, s.Subscriptions = queueStatuses(m.recordedQueues(), s.Partitions, found.reports)
+	}
 	return s
 }
 
