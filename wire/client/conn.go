@@ -88,9 +88,11 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 		return nil, err
 	}
 	c := &Conn{
-		config: config, configured: addresses,
+		config: config, configured: addresses, id: config.connectionID, lastRequest: config.epoch,
 		streams: newStreams(), sources: make(map[sourceKey]*source),
 	}
+	// A predecessor has numbered fewer sends than requests, so these follow its own.
+	c.streams.forgotten = uint64(config.epoch)
 	c.life, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	l, err := c.connect(ctx, nil, new(backoff))
 	if err != nil {

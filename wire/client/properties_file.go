@@ -99,7 +99,7 @@ func continued(line string) bool { return (len(line)-len(strings.TrimRight(line,
 // splitEntry cuts at the first =, : or blank that is not escaped.
 func splitEntry(entry string) (name, value string) {
 	end := 0
-	for ; end < len(entry) && !strings.Contains("=:"+blanks, entry[end:end+1]); end++ {
+	for ; end < len(entry) && strings.IndexByte("=:"+blanks, entry[end]) < 0; end++ {
 		if entry[end] == '\\' {
 			end++ // an entry never ends in a lone one
 		}

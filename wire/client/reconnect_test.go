@@ -3,6 +3,8 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"testing"
@@ -138,4 +140,13 @@ func TestClosingAsOpenMQNeedsIt(t *testing.T) {
 		check(consumer.Close())
 		equal(t, "nothing counts as seen", p.expect(packet.DeleteConsumer).Bool(packet.JMQRedeliverAll), true)
 	})(t)
+}
+
+func TestSendsOfASuccessorAreNotTakenForResends(t *testing.T) {
+	ctx, q, id := testContext(t), client.Queue(uniqueName()), 1+rand.Int64N(1<<60)
+	for i, letters := range []string{"ab", "cd"} {
+		conn := dial(t, solo.address, client.WithTakeover(id, int64(i)*1000), client.WithReconnect(false))
+		sendTexts(t, must(conn.NewSession(ctx, client.AutoAck)), q, letters)
+	}
+	equal(t, "stored", fmt.Sprint(browse(t, q, "")), "[a b c d]")
 }

@@ -126,7 +126,7 @@ func (t *tunnel) pull(w http.ResponseWriter, r *http.Request) {
 
 // end gives the client a while to fetch what is left.
 func (t *tunnel) end() {
-	t.conn.Close()
+	_ = t.conn.Close() // never fails
 	ctx, cancel := context.WithTimeout(context.Background(), linger)
 	defer cancel()
 	t.conn.Drain(ctx)

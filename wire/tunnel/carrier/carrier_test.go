@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -70,7 +71,7 @@ func TestBytesArriveOnceAndInOrder(t *testing.T) {
 			_, _ = io.ReadFull(reader, got)
 			time.Sleep(time.Minute) // the window shuts
 			rest, err := io.ReadAll(reader)
-			if err != nil || !bytes.Equal(append(got, rest...), want) {
+			if err != nil || !bytes.Equal(slices.Concat(got, rest), want) {
 				t.Errorf("seed %d: read %d more bytes: %v", seed, len(rest), err)
 			}
 		})
