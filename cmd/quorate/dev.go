@@ -188,7 +188,7 @@ func (o *devOptions) introduce(out io.Writer, nodes []*devNode) error {
 		return err
 	}
 	list, self := strings.Join(addresses, ","), shellWord(os.Args[0])
-	fmt.Fprintf(&text, "\nAddress list: %s\n\nTry this in another terminal:\n", list)
+	fmt.Fprintf(&text, "\nAddress list: %s\nConsole:      http://%s/\n\nTry this in another terminal:\n", list, addresses[0])
 	fmt.Fprintf(&text, "  export %s=%s\n  %s send orders hello\n", addressVariable, list, self)
 	survivesLoss := len(nodes) >= 3
 	if survivesLoss {

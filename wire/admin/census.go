@@ -125,11 +125,7 @@ func (s *service) overview(c *Call, _ api.Empty) (api.Overview, error) {
 	var o api.Overview
 	var warnings []string
 	var asking sync.WaitGroup
-	asking.Go(func() {
-		status := s.node.Status(c)
-		status.Queues, status.Subscriptions = nil, nil
-		o.Status = statusDocument(status, s.Version)
-	})
+	asking.Go(func() { o.Status = statusDocument(s.node.Outline(c), s.Version) })
 	if !s.node.Catalog().Known() {
 		asking.Wait()
 		o.Time = time.Now().UTC()

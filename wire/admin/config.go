@@ -52,7 +52,7 @@ func entriesOf(catalog *meta.Catalog) []settings.Entry {
 }
 
 func (s *service) namedPartitions(ctx context.Context) (named []api.NewPartition) {
-	for _, p := range s.node.Status(ctx).Partitions {
+	for _, p := range s.node.Outline(ctx).Partitions {
 		if p.Name != "" && !p.InMemory {
 			named = append(named, api.NewPartition{Name: p.Name, Replicas: p.Wanted, AllowedNodes: p.Allowed, Directory: p.Directory})
 		}

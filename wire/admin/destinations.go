@@ -197,12 +197,14 @@ func (s *service) listConsumers(c *Call, q api.ConsumerQuery) (api.Page[api.Cons
 	if err != nil {
 		return api.Page[api.Consumer]{}, err
 	}
-	subscribers, err := s.node.Subscribers(c, t.Address)
+	ctx, cancel := context.WithTimeout(c, countTimeout)
+	defer cancel()
+	subscribers, err := s.node.Subscribers(ctx, t.Address)
 	if err != nil {
 		return api.Page[api.Consumer]{}, err
 	}
 	var consumers []api.Consumer
-	places, names := map[uint64]int{}, s.node.Status(c)
+	places := map[uint64]int{}
 	for _, sub := range subscribers {
 		if t.queue != 0 && (sub.Queue != t.queue || sub.Partition != t.partition) {
 			continue
@@ -214,7 +216,7 @@ func (s *service) listConsumers(c *Call, q api.ConsumerQuery) (api.Page[api.Cons
 			at, places[sub.Key.ID] = len(consumers), len(consumers)
 			consumers = append(consumers, api.Consumer{
 				ID: consumerID(sub.Key), Subscription: subscription, Connection: connectionID(sub.Connection),
-				Node: names.NodeName(sub.Node), Selector: sub.Selector, Closed: sub.Closed,
+				Node: s.node.NodeName(sub.Node), Selector: sub.Selector, Closed: sub.Closed,
 			})
 		}
 		whole := &consumers[at]
