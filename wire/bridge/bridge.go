@@ -10,8 +10,6 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/link"
-	"github.com/quoratemq/quorate/wire/admin/api"
-	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -61,7 +59,7 @@ type bridge struct {
 	// retiring means that the setting is gone.
 	retiring bool
 
-	connections map[string]remote
+	runs int
 	// lead is added to the clock to make an epoch. It grows until a predecessor whose clock was ahead is outbid.
 	lead  time.Duration
 	pause time.Duration
@@ -75,13 +73,8 @@ type bridge struct {
 
 // serve runs the bridge until ctx ends or it has retired.
 func (b *bridge) serve(ctx context.Context) {
-	b.connections, b.refused, b.limit, b.pause = map[string]remote{}, map[string]error{}, batchMessages, firstPause
-	defer func() {
-		for _, far := range b.connections {
-			far.close()
-		}
-	}()
-	for {
+	b.refused, b.limit, b.pause = map[string]error{}, batchMessages, firstPause
+	for ; ; b.runs++ {
 		err := b.runOnce(ctx)
 		if err == nil || ctx.Err() != nil {
 			return
@@ -100,8 +93,11 @@ func (b *bridge) serve(ctx context.Context) {
 func (b *bridge) runOnce(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	r := &run{bridge: b, stop: stop, remotes: map[string]remote{}, variables: b.spec.variables(), places: map[target]string{}}
-	if r.local, err = connectLocal(b.broker, b.spec, uint64(time.Now().Add(b.lead).UnixMicro()), stop); err != nil {
+	r := &run{
+		bridge: b, epoch: time.Now().Add(b.lead).UnixMicro(), stop: stop,
+		remotes: map[string]remote{}, variables: b.spec.variables(), places: map[target]string{},
+	}
+	if r.local, err = connectLocal(b.broker, b.spec, r.epoch, stop); err != nil {
 		return err
 	}
 	defer r.close()
@@ -141,24 +137,4 @@ func (b *bridge) outcome(ctx context.Context, err error) error {
 		b.limit = 1
 	}
 	return err
-}
-
-// remoteFor returns a provider's end, as it was when the bridge first used it.
-func (b *bridge) remoteFor(name string) (remote, error) {
-	if far := b.connections[name]; far != nil {
-		return far, nil
-	}
-	p, exists := b.node.Catalog().Provider(name)
-	if !exists {
-		return nil, fmt.Errorf("there is no provider %q", name)
-	}
-	if err := provider.Check(p); err != nil {
-		return nil, at(name, err)
-	}
-	if p.Protocol == api.STOMP {
-		b.connections[name] = &stompRemote{provider: p, spec: b.spec}
-	} else {
-		b.connections[name] = &openMQ{provider: p, spec: b.spec}
-	}
-	return b.connections[name], nil
 }

@@ -31,11 +31,11 @@ type local struct {
 }
 
 // connectLocal fences every run of the bridge that has a lower epoch. drop hears if the connection ends.
-func connectLocal(broker *session.Broker, s *spec, epoch uint64, drop context.CancelCauseFunc) (*local, error) {
+func connectLocal(broker *session.Broker, s *spec, epoch int64, drop context.CancelCauseFunc) (*local, error) {
 	l := &local{producers: map[message.Destination]int64{}, ids: newIdentifiers(), drop: drop, arrived: make(chan struct{}, 1)}
 	var err error
 	l.Connection, err = broker.Connect(session.ConnectOptions{
-		ID: s.connectionID(), Epoch: epoch, Resumed: true, Identity: identity,
+		ID: s.connectionID(""), Epoch: uint64(epoch), Resumed: true, Identity: identity,
 		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction, s.name()),
 	}, l)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -13,80 +12,42 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-// resumeTime is how long a broken connection is given to reconnect before a new
-// one is dialled. Only a reconnect takes over at once what the old socket held.
-const resumeTime = 30 * time.Second
-
 // openMQ is a provider that speaks OpenMQ's protocol, and so has XA.
 type openMQ struct {
-	provider meta.Provider
-	spec     *spec
-
-	conn     *client.Conn
-	openedAt time.Time // when conn was last known to work
-	lost     atomic.Pointer[context.CancelCauseFunc]
-
+	provider  meta.Provider
+	spec      *spec
+	conn      *client.Conn
 	session   *client.Session
 	producers map[message.Destination]*client.Producer
 	consumer  *client.Consumer
-	started   batchID // the branch that has not been ended, if any
 }
 
-func (o *openMQ) open(ctx context.Context, lost context.CancelCauseFunc) (err error) {
-	if o.conn != nil {
-		if err := o.conn.Err(); err != nil && !errors.Is(err, client.ErrClosed) && time.Since(o.openedAt) < resumeTime {
-			return err
-		} else if err != nil {
-			o.close()
-		}
+// dialOpenMQ fences the bridge's runs with a lower epoch, if the provider is Quorate. lost hears if the connection breaks.
+func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost func(error)) (_ remote, err error) {
+	options := append([]client.Option{
+		client.WithTakeover(s.connectionID(p.Name), epoch), client.WithReconnect(false), client.WithAddressListIterations(1),
+		client.WithCloseTimeout(closeTime), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
+		client.WithEventHook(func(e client.Event) {
+			if e.Kind == client.EventDisconnected {
+				lost(e.Err)
+			}
+		}),
+	}, provider.ClientOptions(p)...)
+	if !s.pushes() { // while a predecessor is connected it may hold earlier messages
+		options = append(options, client.WithClientID(s.clientName()))
 	}
-	if o.conn == nil {
-		options := append([]client.Option{
-			client.WithCloseTimeout(closeTime), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
-			client.WithEventHook(o.onEvent),
-		}, provider.ClientOptions(o.provider)...)
-		if !o.spec.pushes() { // while a predecessor is connected it may hold earlier messages
-			options = append(options, client.WithClientID(o.spec.clientName()))
-		}
-		if o.conn, err = client.Dial(ctx, o.provider.Address, options...); err != nil {
-			return err
-		}
-		o.openedAt = time.Now()
+	o := &openMQ{provider: p, spec: s, producers: map[message.Destination]*client.Producer{}}
+	if o.conn, err = client.Dial(ctx, p.Address, options...); err != nil {
+		return nil, err
 	}
-	o.lost.Store(&lost)
-	o.producers = map[message.Destination]*client.Producer{}
-	o.session, err = o.conn.NewSession(ctx, client.AutoAck)
-	return err
+	if o.session, err = o.conn.NewSession(ctx, client.AutoAck); err != nil {
+		o.close()
+		return nil, err
+	}
+	return o, nil
 }
 
-func (o *openMQ) onEvent(e client.Event) {
-	if lost := o.lost.Load(); lost != nil && e.Kind == client.EventDisconnected {
-		(*lost)(e.Err)
-	}
-}
-
-func (o *openMQ) reset() {
-	o.lost.Store(nil)
-	if o.session == nil {
-		return
-	}
-	if o.started != "" && o.conn.Err() == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), stepTime)
-		defer cancel()
-		if o.rollBack(ctx, o.started) != nil {
-			defer o.close() // which rolls it back too
-		}
-	}
-	_ = o.session.Close() // it has no work left whose outcome matters
-	o.session, o.consumer, o.started, o.openedAt = nil, nil, "", time.Now()
-}
-
-func (o *openMQ) close() {
-	if o.conn != nil {
-		_ = o.conn.Close() // whatever is unsettled, the next run settles
-		o.conn = nil
-	}
-}
+func (o *openMQ) close() { _ = o.conn.Close() } // whatever is unsettled, the next run settles
 
 func (o *openMQ) broker() string { return o.conn.ClusterID() }
 
@@ -112,7 +73,6 @@ func (o *openMQ) aim(ctx context.Context, d message.Destination) error {
 }
 
 func (o *openMQ) start(ctx context.Context, batch batchID) error {
-	o.started = batch
 	return o.session.XA().Start(ctx, o.xid(batch), client.XANew)
 }
 
@@ -201,11 +161,7 @@ func (o *openMQ) receive(ctx context.Context, batch batchID, limit int) (parcels
 }
 
 func (o *openMQ) end(ctx context.Context, batch batchID) error {
-	err := o.session.XA().End(ctx, o.xid(batch), client.XASuccess)
-	if err == nil {
-		o.started = ""
-	}
-	return err
+	return o.session.XA().End(ctx, o.xid(batch), client.XASuccess)
 }
 
 func (o *openMQ) prepare(ctx context.Context, batch batchID) error {

@@ -10,13 +10,9 @@ import (
 // errOverruled means that somebody at the provider rolled back a prepared branch.
 var errOverruled = errors.New("its branch was rolled back at the provider, after it had been prepared")
 
-// remote is a provider's end of a bridge. One goroutine uses it, in runs: each
-// begins with open and ends with reset.
+// remote is one run's connection to a provider.
 type remote interface {
-	// open connects if need be. lost hears if the connection breaks during the run.
-	open(ctx context.Context, lost context.CancelCauseFunc) error
-	// reset gives up the work of a run that cannot have been prepared, and what was fetched ahead.
-	reset()
+	// close gives up a branch that has not ended, and what was fetched ahead.
 	close()
 	// broker returns the ID of the provider's cluster, if it tells one.
 	broker() string

@@ -95,9 +95,10 @@ func (s *spec) variables() map[string]string {
 	return values
 }
 
-// connectionID is the same on every node, so that each run fences the last.
-func (s *spec) connectionID() int64 {
-	id, _ := strconv.ParseUint(s.id, 16, 64) // digest made it
+// connectionID is the bridge's at a provider, or with none in this cluster. It is
+// the same on every node, so that each run fences the last.
+func (s *spec) connectionID(provider string) int64 {
+	id, _ := strconv.ParseUint(digest(16, s.id, provider), 16, 64) // it is hex
 	return int64(id>>1) | 1
 }
 

@@ -25,55 +25,44 @@ const (
 type stompRemote struct {
 	provider meta.Provider
 	spec     *spec
-	next     int // the address to try first
-
-	socket  *stompSocket
-	unwatch func() bool
-	sent    []shipment     // in the open transaction
-	acks    []*frame.Frame // for the batch in hand
-	batch   batchID
+	socket   *stompSocket
+	sent     []shipment     // in the open transaction
+	acks     []*frame.Frame // for the batch in hand
+	batch    batchID
 }
 
-func (r *stompRemote) open(ctx context.Context, lost context.CancelCauseFunc) error {
-	addresses, err := provider.STOMPAddresses(r.provider)
+// dialSTOMP tries each address once, from the given one on. lost hears if the connection breaks.
+func dialSTOMP(ctx context.Context, p meta.Provider, s *spec, first int, lost func(error)) (remote, error) {
+	addresses, err := provider.STOMPAddresses(p)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	settings, err := client.ResolveSettings("localhost", provider.ClientOptions(r.provider)...)
+	settings, err := client.ResolveSettings("localhost", provider.ClientOptions(p)...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var failures []error
-	for range addresses {
-		a := addresses[r.next%len(addresses)]
-		r.next++
+	for i := range addresses {
+		a := addresses[(first+i)%len(addresses)]
 		connect := frame.New(frame.Connect, "host", a.VirtualHost)
-		if r.provider.User != "" {
-			connect.Add("login", r.provider.User)
-			connect.Add("passcode", r.provider.Password)
+		if p.User != "" {
+			connect.Add("login", p.User)
+			connect.Add("passcode", p.Password)
 		}
-		if !r.spec.pushes() {
-			connect.Add("client-id", r.spec.clientName())
+		if !s.pushes() && s.routes[0].Kind == message.Topic {
+			connect.Add("client-id", s.clientName())
 		}
-		socket, err := dialSTOMP(ctx, a, settings.TLSConfig(a.Address), connect)
+		socket, err := openSTOMPSocket(ctx, a, settings.TLSConfig(a.Address), connect)
 		if err == nil {
-			r.socket, r.unwatch = socket, context.AfterFunc(socket.alive, func() { lost(context.Cause(socket.alive)) })
-			return nil
+			context.AfterFunc(socket.alive, func() { lost(context.Cause(socket.alive)) })
+			return &stompRemote{provider: p, spec: s, socket: socket}, nil
 		}
 		failures = append(failures, err)
 	}
-	return errors.Join(failures...)
+	return nil, errors.Join(failures...)
 }
 
-func (r *stompRemote) reset() {
-	if r.socket != nil {
-		r.unwatch()
-		r.socket.close()
-	}
-	r.socket, r.sent, r.acks = nil, nil, nil
-}
-
-func (r *stompRemote) close()                                         {}
+func (r *stompRemote) close()                                         { r.socket.close() }
 func (r *stompRemote) broker() string                                 { return "" }
 func (r *stompRemote) aim(context.Context, message.Destination) error { return nil }
 func (r *stompRemote) rollBack(context.Context, batchID) error        { return nil }

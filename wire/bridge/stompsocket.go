@@ -61,7 +61,7 @@ type stompSocket struct {
 	running sync.WaitGroup
 }
 
-func dialSTOMP(ctx context.Context, a provider.STOMPAddress, secure *tls.Config, connect *frame.Frame) (*stompSocket, error) {
+func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.Config, connect *frame.Frame) (*stompSocket, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", a.HostPort())
