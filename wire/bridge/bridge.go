@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -65,6 +66,8 @@ type bridge struct {
 	pause time.Duration
 	// limit is the size of the next batch. It starts again from one after a failure, since a full target may have room for few.
 	limit int
+	// refusing means that a target turned the last batch down, so that connecting proves nothing.
+	refusing bool
 	// refused has the verdict on messages that failed a batch, by ID, for when they come again.
 	refused map[string]error
 	// blocked is the fetched message that this cluster last failed to store.
@@ -91,10 +94,14 @@ func (b *bridge) serve(ctx context.Context) {
 }
 
 func (b *bridge) runOnce(ctx context.Context) (err error) {
+	// Opening a destination that is being deleted would create it again.
+	if d := b.node.Catalog().Lookup(b.spec.name()); !b.retiring && (d == nil || d.Retirement != nil) {
+		return fmt.Errorf("%v is being deleted or moved", b.spec.name())
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r := &run{
-		bridge: b, epoch: time.Now().Add(b.lead).UnixMicro(), stop: stop,
+		bridge: b, epoch: clock.Wall(time.Now()).Add(b.lead).UnixMicro(), stop: stop,
 		remotes: map[string]remote{}, variables: b.spec.variables(), places: map[target]string{},
 	}
 	if r.local, err = connectLocal(b.broker, b.spec, r.epoch, stop); err != nil {
@@ -134,7 +141,7 @@ func (b *bridge) outcome(ctx context.Context, err error) error {
 		}
 		b.refused[refused.parcel.id], b.limit, b.pause = err, 1, firstPause
 	case ok || ctx.Err() == nil:
-		b.limit = 1
+		b.limit, b.refusing = 1, true
 	}
 	return err
 }

@@ -54,6 +54,8 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 			"too large":        testTooLarge,
 			"wrong password":   testWrongPassword,
 			"cut at each step": testCutAtEachStep,
+			"deleted":          testDeleted,
+			"STOMP repeats":    testSTOMPRepeats,
 			"overruled":        testOverruled,
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -294,6 +296,18 @@ func testTooLarge(t *testing.T, near, far site) {
 		t.Errorf("the dead message has %v", dead.Properties)
 	}
 	far.awaitDepth("queue:tiny", 0)
+}
+
+func testDeleted(t *testing.T, near, _ site) {
+	near.create("queue:brief", "push_to=queue:brief_out@far", "pull_from=queue:brief_in@far")
+	for _, direction := range []string{api.BridgePush, api.BridgePull} {
+		near.bridge("queue:brief", "to run", func(b api.Bridge) bool { return b.Direction == direction && b.State == api.BridgeRunning })
+	}
+	call(near, api.DeleteDestination, ref("queue:brief"))
+	harness.Eventually(t, "the bridges to go", func() bool { return len(near.bridges("queue:brief")) == 0 })
+	if left := call(near, api.ListDestinations, api.DestinationQuery{Search: api.Search{Search: "brief"}}).Items; len(left) > 0 {
+		t.Errorf("a bridge brought back %+v", left)
+	}
 }
 
 func testWrongPassword(t *testing.T, near, far site) {

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"encoding/binary"
 	"flag"
 	"fmt"
@@ -65,6 +66,23 @@ func cutAtEachStep(t *testing.T, near, far site, port, name string) {
 			}
 		}
 	}
+}
+
+// Lost acknowledgements repeat messages, which a duplicate key can remove.
+func testSTOMPRepeats(t *testing.T, near, far site) {
+	line := newLine(t, far.address)
+	line.mu.Lock()
+	line.tap = func(data []byte) bool { return !bytes.HasPrefix(data, []byte("ACK\n")) }
+	line.mu.Unlock()
+	near.provide("lossy", api.Remote{Protocol: api.STOMP, Address: line.addresses[0], User: far.user, Password: password})
+	far.send("queue:repeated", numbered(0, 10)...)
+	near.create("queue:repeated", "pull_from=queue:repeated@lossy", "duplicate_key="+firstIDProperty)
+	line.awaitCut(t)
+	line.heal()
+	far.send("queue:repeated", numbered(10, 11)...)
+	near.listen("queue:repeated").expectNumbers(0, 11)
+	far.awaitDepth("queue:repeated", 0)
+	near.bridge("queue:repeated", "to have repeated some", func(b api.Bridge) bool { return b.Forwarded > 11 })
 }
 
 // An operator who rolls back the far branch of a decided batch causes no loss.

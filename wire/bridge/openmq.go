@@ -12,11 +12,15 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
+// stockReceives is the default of OpenMQ's imq.transaction.consumer.maxNumMsgs. For sends it is batchMessages.
+const stockReceives = 100
+
 // openMQ is a provider that speaks OpenMQ's protocol, and so has XA.
 type openMQ struct {
 	provider  meta.Provider
 	spec      *spec
 	conn      *client.Conn
+	clusterID string
 	session   *client.Session
 	producers map[message.Destination]*client.Producer
 	consumer  *client.Consumer
@@ -40,6 +44,7 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost
 	if o.conn, err = client.Dial(ctx, p.Address, options...); err != nil {
 		return nil, err
 	}
+	o.clusterID = o.conn.ClusterID()
 	if o.session, err = o.conn.NewSession(ctx, client.AutoAck); err != nil {
 		o.close()
 		return nil, err
@@ -49,7 +54,7 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost
 
 func (o *openMQ) close() { _ = o.conn.Close() } // whatever is unsettled, the next run settles
 
-func (o *openMQ) broker() string { return o.conn.ClusterID() }
+func (o *openMQ) broker() string { return o.clusterID }
 
 func (o *openMQ) xid(batch batchID) client.XID { return batch.remote(o.provider.Name) }
 
@@ -134,6 +139,9 @@ func unlessNotFound(err error) error {
 func (o *openMQ) receive(ctx context.Context, batch batchID, limit int) (parcels []*parcel, _ error) {
 	if err := o.start(ctx, batch); err != nil {
 		return nil, err
+	}
+	if o.clusterID == "" {
+		limit = min(limit, stockReceives)
 	}
 	// Only the first is waited for, but one that was buffered may have expired.
 	wait, cancel := context.WithTimeout(ctx, idleTime)

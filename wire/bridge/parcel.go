@@ -57,9 +57,7 @@ func (p *parcel) depart(from string) (looped bool) {
 		from = path + "," + from
 	}
 	p.Properties.Set(pathProperty, message.String(from))
-	if _, has := p.Properties.Get(firstIDProperty); !has && p.id != "" {
-		p.Properties.Set(firstIDProperty, message.String(p.id))
-	}
+	p.keepID()
 	for _, name := range [...]string{"JMSXDeliveryCount", state.OriginProperty, state.SubscriptionProperty} {
 		p.Properties.Delete(name) // these are true only where the message was
 	}
@@ -68,6 +66,12 @@ func (p *parcel) depart(from string) (looped bool) {
 	}
 	p.DeliveryTime = 0
 	return false
+}
+
+func (p *parcel) keepID() {
+	if _, has := p.Properties.Get(firstIDProperty); !has && p.id != "" {
+		p.Properties.Set(firstIDProperty, message.String(p.id))
+	}
 }
 
 func (p *parcel) visited(place string) bool { return strings.Contains(p.path(), place) }

@@ -103,6 +103,7 @@ func (r *run) sort(parcels []*parcel, from target) (sends []shipment, counts cou
 
 // markDead gives a message that never was in its destination what it would have gained by dying there.
 func markDead(p *parcel, origin message.Destination) {
+	p.keepID()
 	if p.Destination = origin; p.Validate() != nil { // only its body can be kept
 		p.Message = &message.Message{
 			Destination: origin, Priority: message.DefaultPriority, Persistent: true, BodyKind: p.BodyKind, Body: p.Body, Compressed: p.Compressed,

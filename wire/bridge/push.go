@@ -23,7 +23,7 @@ func (r *run) push(ctx context.Context, from message.Destination, routes []templ
 	return r.loop(ctx, func(ctx context.Context) error {
 		idle, cancel := context.WithTimeout(ctx, idleTime)
 		defer cancel()
-		parcels := r.local.take(idle, r.limit)
+		parcels := r.local.take(idle, min(r.limit, batchMessages/len(routes)))
 		if len(parcels) == 0 {
 			return nil
 		}

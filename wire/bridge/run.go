@@ -142,10 +142,16 @@ func (r *run) commit(ctx context.Context, batch batchID, providers []string) err
 
 // loop carries batches until one fails.
 func (r *run) loop(ctx context.Context, carry func(context.Context) error) error {
-	r.status.running(r.log, r.limit == batchMessages)
+	if !r.refusing {
+		r.status.running(r.log)
+	}
 	for swept := time.Now(); ctx.Err() == nil; {
 		if err := carry(ctx); err != nil {
 			return err
+		}
+		if ctx.Err() == nil {
+			r.refusing = false
+			r.status.running(r.log)
 		}
 		if time.Since(swept) >= idleTime {
 			if err := r.sweep(ctx); err != nil {

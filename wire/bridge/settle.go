@@ -71,6 +71,11 @@ func (r *run) settle(ctx context.Context) error {
 // unfinished lists the batches to settle, and whether each is decided. finishing
 // says that this cluster is still carrying out the end of some.
 func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishing bool, _ error) {
+	// This comes first. It goes through the logs, behind the fence, so no predecessor can decide or finish a batch after it.
+	decided, err := r.local.RecoverXA(ctx)
+	if err != nil {
+		return nil, false, err
+	}
 	batches = map[batchID]bool{}
 	for name, far := range r.remotes {
 		prepared, err := far.prepared(ctx)
@@ -80,11 +85,6 @@ func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishi
 		for _, batch := range prepared {
 			batches[batch] = false
 		}
-	}
-	// This goes through the logs, behind the fence, so that no predecessor can add to it.
-	decided, err := r.local.RecoverXA(ctx)
-	if err != nil {
-		return nil, false, err
 	}
 	transactions, err := r.node.Transactions(ctx)
 	if err != nil {

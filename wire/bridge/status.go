@@ -47,16 +47,9 @@ func (s *status) describe(spec *spec, state string) {
 	s.warnedDown = time.Time{}
 }
 
-// running notes that both ends are connected. After a failed batch that proves nothing, until one has crossed.
-func (s *status) running(log hclog.Logger, proven bool) {
+func (s *status) running(log hclog.Logger) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if proven {
-		s.recovered(log)
-	}
-}
-
-func (s *status) recovered(log hclog.Logger) {
 	if s.owesRecovery {
 		log.Info("the bridge is running again")
 	}
@@ -86,7 +79,6 @@ func (s *status) failed(log hclog.Logger, err error) {
 func (s *status) add(log hclog.Logger, c counts) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.recovered(log)
 	s.row.Forwarded, s.row.Dead, s.row.Looped = s.row.Forwarded+c.forwarded, s.row.Dead+c.dead, s.row.Looped+c.looped
 	if c.lastDead == nil {
 		return

@@ -7,10 +7,13 @@ func NewEncodedMessage(kind BodyKind, body []byte, compressed bool) *Message {
 }
 
 // ClusterID returns the ID of the cluster, which is the same through all its
-// nodes. It is empty for a broker that has none.
+// nodes. It is empty while the Conn is connected to OpenMQ.
 func (c *Conn) ClusterID() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.link != nil && !c.link.extended {
+		return ""
+	}
 	return c.clusterID
 }
 
