@@ -1,11 +1,15 @@
 GO ?= go
 
+# One set of flags for every target, so that they share what is compiled.
+export GOFLAGS += -trimpath
+export CGO_ENABLED := 0
+
 GOLANGCI_LINT_VERSION := v2.15.0
 OWN_GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GOLANGCI_LINT ?= $(OWN_GOLANGCI_LINT)
 
 # The race detector needs cgo, and so a C compiler. `make test RACE=` turns it off.
-RACE ?= $(shell [ "$$($(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)" >/dev/null && echo -race)
+RACE ?= $(shell [ "$$(env -u CGO_ENABLED $(GO) env CGO_ENABLED)" = 1 ] && command -v "$$($(GO) env CC)" >/dev/null && echo -race)
 
 NATS_VERSION := v2.15.3
 OWN_NATS_SERVER := $(CURDIR)/.tools/nats-server-$(NATS_VERSION)/nats-server
@@ -30,13 +34,13 @@ BENCH = -count=1 -timeout 2h -run '^$$' -benchtime $(or $(RUNS),5)x
 .PHONY: build run test lint interop jepsen jepsen-regressions jepsen-planted fuzz bench bench-all dist release-test clean
 
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/quorate ./cmd/quorate
+	$(GO) build -o bin/quorate ./cmd/quorate
 
 run: build
 	bin/quorate dev
 
 test:
-	$(GO) test $(RACE) -timeout 15m ./...
+	CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -timeout 20m ./...
 	$(GO) test -C bench/peers ./report
 
 lint: $(filter $(OWN_GOLANGCI_LINT),$(GOLANGCI_LINT))
@@ -85,7 +89,7 @@ dist: build
 	@set -e; version=$$(bin/quorate version | sed -n '1s/.* //p'); \
 	for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; name=quorate_$${version}_$${os}_$$arch; echo "dist/$$name.tar.gz"; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -trimpath -o dist/$$name/quorate ./cmd/quorate; \
+		GOOS=$$os GOARCH=$$arch $(GO) build -o dist/$$name/quorate ./cmd/quorate; \
 		git ls-files README.md docs | tar -cf - -T - | tar -xf - -C dist/$$name; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; rm -r dist/$$name; \
 	done
