@@ -131,3 +131,16 @@ func FuzzReader(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkRoundTrip(b *testing.B) {
+	var data []byte
+	body := make([]byte, 100)
+	b.ReportAllocs()
+	for b.Loop() {
+		data = codec.AppendBytes(codec.AppendInt(codec.AppendWord(codec.AppendUint(data[:0], 300), 7), -1<<40), body)
+		r := codec.NewReader(data)
+		if r.Uint() != 300 || r.Word() != 7 || r.Int() != -1<<40 || len(r.Bytes()) != len(body) || r.Finish() != nil {
+			b.Fatal("it read something else")
+		}
+	}
+}

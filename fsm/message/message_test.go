@@ -182,3 +182,23 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkStoredForm(b *testing.B) {
+	m := everyField()
+	data := m.Append(nil)
+	b.Run("append", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			data = m.Append(data[:0])
+		}
+	})
+	b.Run("decode", func(b *testing.B) {
+		var decoded message.Message
+		b.ReportAllocs()
+		for b.Loop() {
+			if err := decoded.Decode(data); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
