@@ -110,13 +110,13 @@ func (p *Partition) refuseSends(refusing bool) {
 
 // admit returns commands as they go into the log. Refused bodies stay out, or a
 // client that retries would use up the reserve. So do those of known duplicates, where that is asked for.
-func (l *Leader) admit(commands [][]byte) [][]byte {
+func (l *Leader) admit(commands [][]byte, now int64) [][]byte {
 	strip := state.Refuse
 	if !l.refusing {
 		if !l.p.state.Pessimistic() {
 			return commands
 		}
-		strip = l.p.state.Screen
+		strip = func(command []byte) []byte { return l.p.state.Screen(command, now) }
 	}
 	admitted := make([][]byte, len(commands))
 	for i, command := range commands {

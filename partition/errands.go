@@ -1,6 +1,10 @@
 package partition
 
-import "github.com/quoratemq/quorate/fsm/state"
+import (
+	"context"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
 
 // What a leader's Duties use to finish work that involves other partitions.
 
@@ -52,17 +56,35 @@ type Letter struct {
 	Data     []byte
 }
 
-// Letters returns up to limit letters of an outbox, after a position up to which its target has committed it.
-func (l *Leader) Letters(route state.Route, after uint64, limit int) ([]Letter, error) {
+// Leg says where an outbox may be sent.
+func (l *Leader) Leg(route state.Route) state.Leg {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	return l.p.state.Leg(route)
+}
+
+// Seal returns the command that ends a leg in its partition.
+func (l *Leader) Seal(route state.Route, leg state.Leg) *state.Seal {
+	return &state.Seal{Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Leg: leg.Number, Route: route}
+}
+
+// Steer begins an outbox's next leg. It fails with ErrStale or ErrNotLeader.
+func (l *Leader) Steer(ctx context.Context, s state.Steer) error {
+	return l.p.perform(ctx, &s, ErrInUse)
+}
+
+// Letters returns up to limit letters of an outbox, after a position up to which its target
+// has committed it. They are for the partition of a leg, and there are none once that is over.
+func (l *Leader) Letters(route state.Route, leg state.Leg, after uint64, limit int) ([]Letter, error) {
 	var letters []Letter
 	var bodies []body
 	l.p.mu.Lock()
 	for letter := range l.p.state.Outbox(route, after) {
-		if len(letters) == limit {
+		if len(letters) == limit || l.p.state.Leg(route) != leg {
 			break
 		}
 		transfer := state.Transfer{
-			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Position: letter.Position,
+			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Leg: leg.Number, Position: letter.Position,
 			First: len(letters) == 0, Subscription: route.Subscription, Expendable: route.Expendable,
 		}
 		letters, bodies = append(letters, Letter{Letter: letter, Transfer: transfer}), append(bodies, l.p.bodyOf(letter.Record))

@@ -12,7 +12,7 @@ import (
 	"github.com/quoratemq/quorate/storage"
 )
 
-// scanBytes is where a page stops reading heads, however few of them matched.
+// scanBytes is where a page stops reading, however few of them matched.
 const scanBytes = 16 << 20
 
 // Listing asks for a page of the messages of one queue or subscription.
@@ -129,6 +129,9 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 			return ListPage{}, err
 		} else if !present || !compiled.Matches(&m) {
 			continue
+		}
+		if m.Packed && q.BodyBytes > 0 {
+			scanned += m.PackedSize() // a few bytes of it cost as much as all
 		}
 		item, err := p.listed(at, &m, max(q.BodyBytes, 0))
 		if errors.Is(err, storage.ErrBodyGone) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -142,38 +141,10 @@ func (p *Partition) Reset(ctx context.Context, r state.Reset) error {
 
 // Unsubscribe deletes the subscription with a key. It fails with ErrNoSubscription or ErrInUse.
 func (p *Partition) Unsubscribe(ctx context.Context, key string) error {
-	err := p.drain(ctx, state.Address{Subscription: key}, func(q state.QueueStats) bool { return q.Consumers == 0 })
-	if err != nil {
-		return err
-	}
 	return p.perform(ctx, &state.Unsubscribe{Key: key}, ErrInUse)
 }
 
 // Delete deletes a destination with its messages. It fails with ErrNotEmpty, ErrPrepared or ErrStale.
 func (p *Partition) Delete(ctx context.Context, d state.Delete) error {
-	err := p.drain(ctx, state.Address{Destination: d.Destination}, func(state.QueueStats) bool {
-		return !d.IfEmpty && p.state.MayDelete(&d) == state.OK
-	})
-	if err != nil {
-		return err
-	}
 	return p.perform(ctx, &d, ErrNotEmpty)
-}
-
-// drain purges a large backlog in steps, ahead of a deletion that would do it in one. doomed says, under the
-// mutex, whether that would succeed now. If it then fails all the same, the backlog is still gone.
-func (p *Partition) drain(ctx context.Context, a state.Address, doomed func(state.QueueStats) bool) error {
-	large := false
-	err := p.leading(func(*Leader) {
-		large = a != state.Address{} && slices.ContainsFunc(p.state.QueuesAt(a), func(id state.QueueID) bool {
-			stats, _ := p.state.Describe(id)
-			return stats.Ready+stats.Scheduled > MaxPageItems && doomed(stats)
-		})
-	})
-	for s := (Sweep{Address: a, Action: Purge}); err == nil && large; {
-		var swept Swept
-		swept, err = p.Sweep(ctx, s)
-		s.From, large = swept.Next, swept.More
-	}
-	return err
 }

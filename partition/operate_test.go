@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/compress"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 )
@@ -89,6 +90,17 @@ func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
 	}
 }
 
+func TestListingUnpacksABoundedAmount(t *testing.T) {
+	n := newNode(t)
+	packed := message.Message{Body: make([]byte, scanBytes/2)}
+	compress.Pack(&packed)
+	n.send(0, 3, func(_ int, m *message.Message) { m.BodyKind, m.Body, m.Packed = message.BytesBody, packed.Body, true })
+	page, err := n.p.List(Listing{Address: ordersAddress, BodyBytes: 1})
+	if n.check(err); len(page.Items) != 2 || !page.More {
+		t.Errorf("one page unpacked %d bodies", len(page.Items))
+	}
+}
+
 func TestMoveWaitsForItsTarget(t *testing.T) {
 	n := newNode(t)
 	n.send(0, maxWaiting+5, nil)
@@ -151,11 +163,16 @@ func TestRefusedDeleteTakesNothing(t *testing.T) {
 		}
 	}
 	n.do(&state.Finish{Tx: state.TxID{Connection: 1, Serial: 7}, Acks: state.Consumed})
-	before := n.entries()
 	n.check(n.p.Delete(n.ctx, state.Delete{Destination: orders, Version: 2}))
-	if all, err := n.p.Figures(FigureQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted || n.entries()-before < 3 {
-		t.Errorf("%d entries left %+v, %v", n.entries()-before, all, err)
+	if all, err := n.p.Figures(FigureQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted {
+		t.Errorf("it left %+v, %v", all, err)
 	}
+	n.await("the backlog to go without further traffic", func() bool {
+		n.p.mu.Lock()
+		defer n.p.mu.Unlock()
+		left, _ := n.p.state.Usage()
+		return left == 0
+	})
 }
 
 func TestBadRequestsAreRefused(t *testing.T) {
@@ -191,7 +208,13 @@ func BenchmarkPurgeOfAMillion(b *testing.B) {
 		n.send(0, 1_000_000, nil)
 		b.StartTimer()
 		done := make(chan error, 1)
-		go func() { done <- n.p.drain(n.ctx, ordersAddress, func(state.QueueStats) bool { return true }) }()
+		go func() {
+			var err error
+			for swept := (Swept{More: true}); swept.More && err == nil; {
+				swept, err = n.p.Sweep(n.ctx, Sweep{Address: ordersAddress, Action: Purge, From: swept.Next})
+			}
+			done <- err
+		}()
 		for len(done) == 0 {
 			began := time.Now()
 			n.do(&state.Send{Destination: archive})
@@ -200,4 +223,24 @@ func BenchmarkPurgeOfAMillion(b *testing.B) {
 		n.check(<-done)
 	}
 	b.ReportMetric(float64(longest.Microseconds())/1000, "longest-ms")
+}
+
+// BenchmarkListPage takes a page from the middle of a queue. What it allocates does not depend on the depth.
+func BenchmarkListPage(b *testing.B) {
+	n, sent := newNode(b), 0
+	for _, depth := range []int{1000, 1_000_000} {
+		b.Run("depth="+strconv.Itoa(depth), func(b *testing.B) {
+			n.send(sent, depth-sent, nil)
+			sent = depth
+			first, err := n.p.List(Listing{Address: ordersAddress, Limit: 1})
+			n.check(err)
+			q := Listing{Address: ordersAddress, From: state.Cursor{Place: first.Items[0].Place + state.Place(depth/2)}, Limit: 100, BodyBytes: 100}
+			b.ReportAllocs()
+			for b.Loop() {
+				if page, err := n.p.List(q); err != nil || len(page.Items) != q.Limit {
+					b.Fatalf("%d items, %v", len(page.Items), err)
+				}
+			}
+		})
+	}
 }

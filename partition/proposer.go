@@ -95,7 +95,7 @@ func (l *Leader) packCommands(r *round) {
 				l.expect(queue)
 			}
 		}
-		entry.Commands(head.stream.session, head.first, head.confirmed, l.admit(head.commands[:n]))
+		entry.Commands(head.stream.session, head.first, head.confirmed, l.admit(head.commands[:n], r.now))
 		packed += size
 		head.stream.queued -= size
 		if head.first, head.commands = head.first+uint64(n), head.commands[n:]; len(head.commands) == 0 {

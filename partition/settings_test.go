@@ -151,6 +151,17 @@ func TestOnlyPessimisticDetectionKeepsDuplicatesOffTheDisk(t *testing.T) {
 	}
 }
 
+func TestPessimisticDetectionForgetsWhileNothingIsLogged(t *testing.T) {
+	n := newNode(t)
+	n.set("duplicate_key=JMSMessageID", "duplicate_detection=pessimistic", "duplicate_window=20ms")
+	n.send(0, 1, nil)
+	lapsed := n.figures().LastEnqueued + 25
+	n.await("the window to pass", func() bool { return time.Now().UnixMilli() > lapsed })
+	if n.send(1, 1, nil); n.figures().Ready != 2 {
+		t.Errorf("a message was dropped after its window: %+v", n.figures())
+	}
+}
+
 func TestMaxInMemoryBoundsTheCache(t *testing.T) {
 	n := newNode(t)
 	const size, count = 100_000, 20

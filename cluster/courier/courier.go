@@ -17,6 +17,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -32,6 +33,7 @@ const (
 type Router interface {
 	Link(partition uint32) *link.Link
 	Locate(ctx context.Context, d message.Destination, create bool) (uint32, error)
+	Open(ctx context.Context, d message.Destination, create bool) (*meta.Destination, error)
 }
 
 // Run runs a leader's errands until ctx ends.

@@ -1,6 +1,7 @@
 package courier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
@@ -21,15 +23,20 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// router leads to a single partition, and counts the trips that go there.
+// router counts the trips that it directs. Destinations are in partition 1, but for those in elsewhere.
 type router struct {
-	link  atomic.Pointer[link.Link]
-	trips atomic.Int64
+	links     [3]atomic.Pointer[link.Link]
+	elsewhere map[string]*meta.Destination
+	trips     atomic.Int64
 }
 
-func (r *router) Link(uint32) *link.Link {
+func (r *router) Link(number uint32) *link.Link {
 	r.trips.Add(1)
-	return r.link.Load()
+	return r.links[number].Load()
+}
+
+func (r *router) Open(_ context.Context, d message.Destination, _ bool) (*meta.Destination, error) {
+	return cmp.Or(r.elsewhere[d.Name], &meta.Destination{Name: d, Partition: 1}), nil
 }
 
 // Locate never answers for the queue "unreachable".
@@ -40,14 +47,14 @@ func (*router) Locate(ctx context.Context, d message.Destination, _ bool) (uint3
 	return 1, ctx.Err()
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func await(t *testing.T, what string, done func() bool) {
+func await(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -56,28 +63,33 @@ func await(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func start(t *testing.T) (*partition.Partition, *router) {
+// start runs partition 1 with its courier.
+func start(t testing.TB) (*partition.Partition, *router) {
 	r := new(router)
+	return r.open(t, 1, func(ctx context.Context, leader *partition.Leader) { Run(ctx, leader, r, hclog.NewNullLogger()) }), r
+}
+
+func (r *router) open(t testing.TB, id uint32, duties func(context.Context, *partition.Leader)) *partition.Partition {
 	store, err := storage.OpenReplica(t.TempDir(), storage.Options{})
 	check(t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	check(t, consensus.Bootstrap(consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}, "a", []string{"a"}))
 	p, err := partition.Open(partition.Config{
-		ID: 1, Self: "a", Store: store,
+		ID: id, Self: "a", Store: store,
 		Dial:   func(context.Context, string) (net.Conn, error) { return nil, errors.New("no peers") },
-		Duties: func(ctx context.Context, leader *partition.Leader) { Run(ctx, leader, r, hclog.NewNullLogger()) },
+		Duties: duties,
 	})
 	check(t, err)
 	t.Cleanup(func() { _ = p.Close() })
 	p.Group().Campaign()
-	r.link.Store(link.Open(link.Config{Partition: 1, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
-	t.Cleanup(r.link.Load().Close)
-	return p, r
+	r.links[id].Store(link.Open(link.Config{Partition: id, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
+	t.Cleanup(r.links[id].Load().Close)
+	return p
 }
 
 // visit runs commands on a connection that then leaves.
-func (r *router) visit(t *testing.T, connection uint64, commands ...state.Command) {
-	lane, err := r.link.Load().Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
+func (r *router) visit(t testing.TB, connection uint64, commands ...state.Command) {
+	lane, err := r.links[1].Load().Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
 	check(t, err)
 	for _, command := range commands {
 		_, err := lane.Start(command).Wait(t.Context())

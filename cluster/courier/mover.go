@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -19,6 +20,8 @@ const (
 	maxCarriers = 16
 	// longestRest bounds how long a target that has room again goes unnoticed.
 	longestRest = 2 * time.Second
+	// slowestRate, in bytes a second, gives a large message longer than errandTimeout.
+	slowestRate = 1 << 20
 )
 
 // mover carries a partition's outboxes to their targets. Each goes at its own
@@ -38,6 +41,8 @@ type progress struct {
 	until time.Time
 	// page follows what the target has been taking, since it logs even what it refuses.
 	page int
+	// sealed says that the present leg was ended in its partition, by a leader that got no further.
+	sealed bool
 }
 
 func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
@@ -79,15 +84,12 @@ func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
 	}
 }
 
-// attend carries one page.
+// attend carries one page, and records how far it got.
 func (m *mover) attend(ctx context.Context, route state.Route, p *progress) {
 	t := newTrip(ctx, m.router)
 	defer t.end()
 	before := p.moved
-	letters, err := m.leader.Letters(route, p.moved, p.page)
-	if len(letters) > 0 {
-		err = m.carry(t, route, letters, p)
-	}
+	err := m.carry(t, route, p)
 	if p.moved > before {
 		m.leader.Transferred(route, p.moved)
 		p.rest = 0
@@ -100,31 +102,68 @@ func (m *mover) attend(ctx context.Context, route state.Route, p *progress) {
 	}
 }
 
-func (m *mover) carry(t *trip, route state.Route, letters []partition.Letter, p *progress) error {
-	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
-	defer cancel()
-	target, err := m.router.Locate(ctx, route.Destination, true)
+func (m *mover) carry(t *trip, route state.Route, p *progress) error {
+	target, leg, err := m.steer(t, route, p)
 	if err != nil {
 		return err
 	}
-	lane, err := t.lane(target)
+	lane, err := t.lane(leg.Partition)
 	if err != nil {
 		return err
 	}
-	pending := make([]link.Pending, len(letters))
+	letters, err := m.leader.Letters(route, leg, p.moved, p.page)
+	if err != nil {
+		return err
+	}
+	pending, size := make([]link.Pending, len(letters)), 0
 	for i, letter := range letters {
-		send := state.Send{Destination: route.Destination, Transfer: letter.Transfer}
-		pending[i] = lane.StartEncoded(lane.EncodeSend(nil, send, letter.Message(letter.Data, route.Destination))...)
+		send := state.Send{Destination: target.Name, Transfer: letter.Transfer}
+		if target.Name != route.Destination {
+			send.Transfer.Alias = route.Destination.Name
+		}
+		pending[i] = lane.StartEncoded(lane.EncodeSend(nil, send, letter.Message(letter.Data, target.Name))...)
+		size += len(letter.Data)
 	}
+	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout+time.Duration(size/slowestRate)*time.Second)
+	defer cancel()
 	for i, answer := range pending {
 		result, err := answer.Wait(ctx)
 		if err != nil {
 			return err
 		}
 		if result.Status != state.OK {
+			p.sealed = result.Status == state.Stale
 			return fmt.Errorf("it answered %s", result.Status)
 		}
 		p.moved = letters[i].Position
 	}
 	return nil
+}
+
+// steer finds a route's target, and returns a leg that leads there. If letters
+// may have gone elsewhere before, it first learns which of them arrived.
+func (m *mover) steer(t *trip, route state.Route, p *progress) (*meta.Destination, state.Leg, error) {
+	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
+	defer cancel()
+	// Locate creates it whatever auto_create says, and Open tells its own name.
+	if _, err := m.router.Locate(ctx, route.Destination, true); err != nil {
+		return nil, state.Leg{}, err
+	}
+	target, err := m.router.Open(ctx, route.Destination, false)
+	leg := m.leader.Leg(route)
+	if err != nil || leg.Partition == target.Partition && !p.sealed {
+		return target, leg, err
+	}
+	if leg.Partition != 0 {
+		result, err := t.call(leg.Partition, m.leader.Seal(route, leg))
+		if err != nil {
+			return nil, leg, err
+		} else if result.Status != state.OK {
+			return nil, leg, fmt.Errorf("partition %d, where it was, answered %s", leg.Partition, result.Status)
+		}
+		p.moved = max(p.moved, result.Position())
+	}
+	p.sealed = false
+	err = m.leader.Steer(ctx, state.Steer{Route: route, Ends: leg.Number, Position: p.moved, Partition: target.Partition})
+	return target, state.Leg{Number: leg.Number + 1, Partition: target.Partition}, err
 }

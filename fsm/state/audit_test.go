@@ -215,7 +215,8 @@ func (a *auditor) queues() {
 		a.require(maps.EqualFunc(b.inFlight, q.groups, func(n int, g *group) bool { return n == g.inFlight }),
 			"groups count what is in flight")
 		if q.deleted {
-			a.require(q.ready.count+q.scheduled == 0 && len(q.consumers) > 0 && !q.active(), "a deleted queue only lingers")
+			_, listed := s.clearing.get(id.key())
+			a.require(listed == (q.waiting() > 0) && (listed || len(q.consumers) > 0) && !q.active(), "a deleted queue only lingers")
 			continue
 		}
 		a.require(q.policy == s.policyOf(q.address().Destination) && !s.gone(q.address().Destination), "a queue has its destination's settings")
@@ -233,6 +234,9 @@ func (a *auditor) queues() {
 			a.require(s.subscriptions[sub.Key] == q, "a subscription is found by its key")
 			indexed--
 		}
+	}
+	for id := range s.clearing.all() {
+		a.require(s.queues[id] != nil && s.queues[id].deleted, "only deleted queues are cleared")
 	}
 	a.require(indexed == 0 && a.alarms == s.alarms.count, "only live queues are indexed")
 	a.require(a.saturated == len(s.moreFailures), "only live records have failures kept")

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 )
 
 // load drives a state without keeping a log. Consumer n is on queue n.
@@ -156,18 +158,39 @@ func BenchmarkSnapshotOfAMillion(b *testing.B) {
 	})
 }
 
-func BenchmarkDuplicateKeyMemory(b *testing.B) {
-	const keys = 1_000_000
-	for b.Loop() {
-		var before, after runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&before)
-		p := &policy{Settings: set("duplicate_key=id")}
-		for i := range uint64(keys) {
-			p.remember(digest{high: i, low: 1}, 0)
+// BenchmarkDuplicateKeys looks for new keys and remembers them, with a million in the ring and as many gone.
+func BenchmarkDuplicateKeys(b *testing.B) {
+	before := liveHeap()
+	p, random := &policy{Settings: set("duplicate_key=id", fmt.Sprint("duplicate_max_keys=", backlog))}, rand.NewPCG(1, 2)
+	step := func() {
+		if d := (digest{high: random.Uint64(), low: random.Uint64()}); !p.seen(d, 0) {
+			p.remember(d, 0)
 		}
-		runtime.GC()
-		runtime.ReadMemStats(&after)
-		b.ReportMetric(float64(after.HeapAlloc-before.HeapAlloc)/float64(p.keys.arrivals.count), "B/key")
 	}
+	for range 2 * backlog {
+		step()
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		step()
+	}
+	b.ReportMetric((liveHeap()-before)/float64(p.keys.count), "B/key")
+}
+
+// BenchmarkUnsubscribeOfAMillion also reports the longest that one entry took.
+func BenchmarkUnsubscribeOfAMillion(b *testing.B) {
+	var longest time.Duration
+	b.ReportAllocs()
+	for b.Loop() {
+		b.StopTimer()
+		l := newLoad(b, &Subscribe{Consumer: 1, Subscription: Subscription{Key: "k", Topic: "t", Durable: true}}, &CloseConsumer{Consumer: 1})
+		l.fill(backlog, Send{Destination: topicNamed("t"), Expires: 1}).begin().Operate(1, &Unsubscribe{Key: "k"})
+		b.StartTimer()
+		for ; len(l.queues) > 0; l.begin() {
+			began := time.Now()
+			l.apply()
+			longest = max(longest, time.Since(began))
+		}
+	}
+	b.ReportMetric(float64(longest.Microseconds())/1000, "longest-ms")
 }

@@ -55,10 +55,10 @@ func (s *State) pushOut(q *queue, size uint64) {
 	p := q.policy
 	for freed := uint64(0); p.MaxDepth > 0 && int64(q.depth) > p.MaxDepth || p.MaxBytes > 0 && q.bytes > uint64(p.MaxBytes); {
 		r, ok := q.oldestReady()
-		if !ok || freed > size && s.pushedOut >= timedPerEntry {
+		if !ok || freed > size && s.spent.pushedOut >= timedPerEntry {
 			return
 		}
-		freed, s.pushedOut = freed+s.size(r)+1, s.pushedOut+1
+		freed, s.spent.pushedOut = freed+s.size(r)+1, s.spent.pushedOut+1
 		s.takeReady(q, r)
 		s.deadLetter(q, r, Overflowed)
 	}

@@ -12,7 +12,7 @@ const (
 	// prepare, and how long its outcome is remembered.
 	globalSweeps = 20
 
-	// timedPerEntry bounds the delays and the expiries that one entry handles.
+	// timedPerEntry bounds the delays, the expiries and the deleted messages that one entry handles.
 	timedPerEntry = 4096
 )
 
@@ -40,6 +40,7 @@ func (s *State) advance(now int64) {
 		s.closeHour(now)
 	}
 	s.now = max(s.now, now)
+	s.clearDeleted()
 	s.recoverOverdue()
 	for range timedPerEntry {
 		m, ok := s.schedule.first()
@@ -47,7 +48,11 @@ func (s *State) advance(now int64) {
 			break
 		}
 		q := s.queues[m.queue]
-		if s.takeScheduled(q, m); m.record.Failures > 0 {
+		if s.takeScheduled(q, m); q.deleted {
+			s.discardWaiting(q, m.record)
+			continue
+		}
+		if m.record.Failures > 0 {
 			s.observer.Requeued(q.id, m.record.Place)
 		} else {
 			// It joins the tail, behind the messages that became ready while it waited.
@@ -81,29 +86,19 @@ func (s *State) expireIfDue(q *queue, r Record) bool {
 	if r.Expires == 0 || r.Expires > s.now {
 		return false
 	}
-	s.takeReady(q, r)
-	s.deadLetter(q, r, Expired)
+	if s.takeReady(q, r); q.deleted {
+		s.discardWaiting(q, r)
+	} else {
+		s.deadLetter(q, r, Expired)
+	}
 	return true
 }
 
-func (s *State) unschedule(q *queue) {
-	own := make([]scheduled, 0, q.scheduled)
-	for m := range s.schedule.all() {
-		if len(own) == q.scheduled {
-			break
-		}
-		if m.queue == q.id {
-			own = append(own, m)
-		}
-	}
-	for _, m := range own {
-		s.takeScheduled(q, m)
-		s.discard(q, m.record)
-	}
-}
-
-// NextDue returns the time at which an entry, even an empty one, would release, expire or recover a message.
+// NextDue returns the time at which an entry, even an empty one, would release, expire, recover or discard a message.
 func (s *State) NextDue() (at int64, ok bool) {
+	if s.clearing.count > 0 {
+		return 0, true
+	}
 	if m, delayed := s.schedule.first(); delayed {
 		at, ok = m.due, true
 	}
@@ -119,7 +114,7 @@ func (s *State) NextDue() (at int64, ok bool) {
 // NeedsSweep reports whether anything is waiting to age.
 func (s *State) NeedsSweep() bool {
 	for _, p := range s.policies {
-		if p.keys.arrivals.count > 0 {
+		if p.keys.count > 0 {
 			return true
 		}
 	}

@@ -62,6 +62,8 @@ const (
 	kindRemove
 	kindReset
 	kindLookUp
+	kindSteer
+	kindSeal
 	kindEnd
 )
 
@@ -100,6 +102,8 @@ var commandKinds = [kindEnd]func() Command{
 	kindRemove:           func() Command { return new(Remove) },
 	kindReset:            func() Command { return new(Reset) },
 	kindLookUp:           func() Command { return new(LookUp) },
+	kindSteer:            func() Command { return new(Steer) },
+	kindSeal:             func() Command { return new(Seal) },
 }
 
 // Known reports whether this release can apply commands that begin with the byte kind.

@@ -156,6 +156,10 @@ func (s *State) deal(q *queue, turns []*consumer, limits map[*consumer]Position)
 		}
 		switch owner := q.owner(r); {
 		case s.expireIfDue(q, r):
+			if s.spent.expired++; s.spent.expired >= timedPerEntry {
+				s.observer.Deliverable(q.id)
+				return
+			}
 		case owner == nil:
 			s.hand(turns[turn], r)
 			turn++

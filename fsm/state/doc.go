@@ -18,6 +18,7 @@
 //   - A group changes owner only when none of its messages can come back.
 //   - A prepared transaction is out of reach of leases, expiry, purging and deletion,
 //     and has reserved its room, so that finishing it cannot fail.
+//   - An outbox is sent to one partition at a time, and to the next only once that one is sealed.
 //   - A destination's settings arrive through the log, and never go back a version.
 //
 // The limits and periods in this package are part of what an entry means. A

@@ -17,31 +17,6 @@ const keysPerSweep = 1 << 16
 // takes the same memory and no two that differ can be expected to meet. Zero means no key.
 type digest struct{ high, low uint64 }
 
-// remembered is a key, in the order of arrival.
-type remembered struct {
-	serial uint64
-	digest digest
-	at     int64
-}
-
-func (k remembered) key() key { return key{minor: k.serial} }
-
-// keyring is the duplicate keys that one destination has seen.
-type keyring struct {
-	arrivals ordered[remembered]
-	latest   map[digest]int64 // when each arrived
-	serial   uint64
-	evicted  uint64 // forgotten within the window, for want of room
-}
-
-func (k *keyring) add(entry remembered) {
-	if k.latest == nil {
-		k.latest = map[digest]int64{}
-	}
-	k.arrivals.insert(entry)
-	k.latest[entry.digest] = entry.at
-}
-
 func (p *policy) detects() bool {
 	return p.DuplicateKey != "" && p.DuplicateDetection != settings.NoDetection
 }
@@ -53,34 +28,25 @@ func (p *policy) pessimistic() bool {
 func (p *policy) lapsed(at, now int64) bool { return now-at >= p.DuplicateWindow.Milliseconds() }
 
 func (p *policy) seen(d digest, now int64) bool {
-	at, ok := p.keys.latest[d]
+	at, ok := p.keys.latest(d)
 	return ok && !p.lapsed(at, now)
 }
 
 func (p *policy) remember(d digest, now int64) {
-	p.keys.serial++
-	p.keys.add(remembered{serial: p.keys.serial, digest: d, at: now})
+	p.keys.add(remembered{digest: d, at: now})
 	p.forget(now, 4)
 }
 
 // forget drops up to limit of the oldest keys, as far as they have lapsed or are too many.
 func (p *policy) forget(now int64, limit int) {
-	k := &p.keys
-	for range limit {
-		oldest, ok := k.arrivals.first()
-		if !ok || !p.lapsed(oldest.at, now) && int64(k.arrivals.count) <= p.DuplicateMaxKeys {
-			break
-		}
-		k.arrivals.remove(oldest.key())
-		if k.latest[oldest.digest] == oldest.at {
-			delete(k.latest, oldest.digest)
-			if !p.lapsed(oldest.at, now) {
-				k.evicted++
+	for k := &p.keys; limit > 0 && k.count > 0; limit-- {
+		if !p.lapsed(k.oldest().at, now) {
+			if int64(k.count) <= p.DuplicateMaxKeys {
+				return
 			}
+			k.evicted++
 		}
-	}
-	if k.arrivals.count == 0 {
-		k.latest = nil // a map never shrinks
+		k.dropOldest()
 	}
 }
 
@@ -92,7 +58,8 @@ func (s *State) digestOf(p *policy, stored []byte) digest {
 		return digest{}
 	}
 	var room [128]byte
-	text := room[:0]
+	// The name is part of it, since a transaction can carry a key past a change of the setting.
+	text := codec.AppendString(room[:0], p.DuplicateKey)
 	switch v, ok := m.Properties.Get(p.DuplicateKey); {
 	case p.DuplicateKey == settings.MessageIDKey:
 		text = append(text, m.ID[:]...)
@@ -150,8 +117,9 @@ func (s *State) repeats(k stagedKey) bool {
 func (s *State) Pessimistic() bool { return s.pessimists > 0 }
 
 // Screen returns a command without its message if that is known to be a duplicate
-// for a pessimistic destination. A leader logs the result in the command's place.
-func (s *State) Screen(command []byte) []byte {
+// for a pessimistic destination. A leader logs the result in the command's place,
+// in an entry of the time now: the state's own clock stands still between entries.
+func (s *State) Screen(command []byte, now int64) []byte {
 	if command[0] != kindSend {
 		return command
 	}
@@ -160,7 +128,7 @@ func (s *State) Screen(command []byte) []byte {
 	if err != nil || !ok || send.Transfer.Position != 0 {
 		return command
 	}
-	if p := s.policyOf(send.Destination); !p.pessimistic() || !p.seen(s.digestOf(p, send.Data), s.now) {
+	if p := s.policyOf(send.Destination); !p.pessimistic() || !p.seen(s.digestOf(p, send.Data), max(now, s.now)) {
 		return command
 	}
 	send.Duplicate, send.Data = true, nil

@@ -37,11 +37,11 @@ var goldenCommands = []struct {
 	},
 	{
 		&Send{Destination: queueNamed("q"), Transfer: Transfer{Source: 2, Position: 3, Expendable: true}, Data: []byte("m")},
-		"03 09 010171 00 0000000000000000 10 02 00 03 00 00 01 6d",
+		"03 09 010171 00 0000000000000000 10 02 00 00 03 00 00 01 00 6d",
 	},
 	{
-		&Send{Destination: topicNamed("t"), Transfer: Transfer{Incarnation: 4, Position: 3, First: true, Subscription: "k"}, Data: []byte("m")},
-		"03 09 020174 00 0000000000000000 10 00 04 03 01 016b 00 6d",
+		&Send{Destination: topicNamed("t"), Transfer: Transfer{Incarnation: 4, Leg: 5, Position: 3, First: true, Subscription: "k", Alias: "a"}, Data: []byte("m")},
+		"03 09 020174 00 0000000000000000 10 00 04 05 03 01 016b 00 0161 6d",
 	},
 	{&Send{Destination: queueNamed("q"), CanWait: true, NoSpace: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 c001"},
 	{&Send{Destination: queueNamed("q"), Duplicate: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8002"},
@@ -78,6 +78,8 @@ var goldenCommands = []struct {
 	{&Remove{Queue: 2, Reason: Redriven, Target: Address{topicNamed("t"), "k"}}, "1d 09 02 0b 020174 016b 00"},
 	{&Reset{Address: Address{Destination: queueNamed("q")}, History: true}, "1e 09 010171 00 00 01"},
 	{&LookUp{Key: "k"}, "1f 09 016b"},
+	{&Steer{Route: Route{Address{queueNamed("q"), ""}, true}, Ends: 2, Position: 3, Partition: 4}, "20 09 010171 00 01 02 03 04"},
+	{&Seal{Source: 2, Incarnation: 3, Leg: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
 }
 
 func unhex(t reporter, text string) []byte {
@@ -168,11 +170,11 @@ func TestStoredNumbers(t *testing.T) {
 		int(Consumed), int(Unseen), int(Interrupted), int(Failed), int(Expired), int(Undeliverable),
 		int(StepCheck), int(StepPrepare), int(StepCommit), int(StepCommitOnePhase), int(StepRollback), int(StepVerify),
 		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, int(deadPolicy.MaxDepth), int(deadPolicy.MaxBytes),
-		int(Overflowed), int(Shed), int(Purged), int(Moved), int(Redriven), retiredSweeps, keysPerSweep, markMillis, markShare, maxMarks,
+		int(Overflowed), int(Shed), int(Purged), int(Moved), int(Redriven), retiredSweeps, keysPerSweep, markMillis, markShare, maxMarks, scheduleStride,
 	}
 	want := []int{
 		1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30,
-		7, 8, 9, 10, 11, 2880, 65_536, 100, 32, 2048,
+		7, 8, 9, 10, 11, 2880, 65_536, 100, 32, 2048, 65_536,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
@@ -244,6 +246,7 @@ func richLog() [][]byte {
 	run(3, &Connect{Connection: 13, Epoch: 5, Resumed: true}, &Consume{Consumer: 4, Queue: "r"}, &Send{Destination: queueNamed("r"), Group: 9, Data: data})
 	deliver(7, 4, 1)
 	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
+	run(1, &Steer{Route: failedRoute, Partition: 3}, &Seal{Source: 2, Leg: 6, Route: failedRoute})
 	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
 		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})
 
@@ -312,7 +315,7 @@ func TestVersion1(t *testing.T) {
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	for field, value := range reflect.ValueOf(*restored).Fields() {
-		if slices.Contains([]string{"history", "pushedOut", "targets", "cold", "scratch"}, field.Name) {
+		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "scratch"}, field.Name) {
 			continue // never stored
 		}
 		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {

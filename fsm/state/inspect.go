@@ -11,7 +11,8 @@ import (
 
 // What operators are shown. Times are in epoch milliseconds, and zero means never.
 
-// scheduleStride bounds how much of the schedule, which all queues share, one listing looks at.
+// scheduleStride bounds how much of the schedule, which all queues share, one listing looks at,
+// or one entry that clears deleted queues.
 const scheduleStride = 1 << 16
 
 // QueueDetails is what QueueStats leaves out.
@@ -48,7 +49,7 @@ func (s *State) Describe(id QueueID) (QueueStats, QueueDetails) {
 	q := s.queues[id]
 	d := QueueDetails{
 		ID: id, LastEnqueued: q.lastEnqueued, LastDelivered: q.lastDelivered,
-		DuplicateKeys: len(q.policy.keys.latest), KeysEvicted: q.policy.keys.evicted,
+		DuplicateKeys: q.policy.keys.count, KeysEvicted: q.policy.keys.evicted,
 	}
 	if sub := q.subscription; sub != nil {
 		d.Durable, d.Shared, d.Selector, d.ClientID = sub.Durable, sub.Shared, sub.Selector, sub.ClientID

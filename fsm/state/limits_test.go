@@ -259,3 +259,15 @@ func TestPackedMessageIsMeasuredAsItWasSent(t *testing.T) {
 		b.want(want, &Send{Destination: queueNamed("q"), Data: m.Append(nil)})
 	}
 }
+
+func TestNextExclusiveConsumerIsServedWhenTheOverdueMessageDies(t *testing.T) {
+	b := newBulk(t)
+	q := queueNamed("q")
+	b.run(&Configure{Destination: q, Version: 1, Settings: set("dispatch=exclusive", "ack_timeout=1ms", "redelivery_limit=0")},
+		&Send{Destination: q}, &Send{Destination: q})
+	b.feed(1, 1)
+	b.now = 1
+	if b.propose(func(*Entry) {}); b.Supply(1).Sole.ID != 2 || !slices.Contains(b.deliverable, 1) {
+		t.Errorf("consumer %d is next, and the leader heard of %v", b.Supply(1).Sole.ID, b.deliverable)
+	}
+}

@@ -68,7 +68,7 @@ func (a Address) Receives() bool {
 
 func (c *Remove) apply(s *State, _ invocation) Result {
 	q, removed := s.queues[c.Queue], 0
-	if q == nil {
+	if q == nil || q.deleted {
 		return counted(0)
 	}
 	for _, at := range c.Messages {

@@ -183,8 +183,8 @@ func (c *Delete) read(r *codec.Reader) {
 	c.Destination, c.Version, c.IfEmpty = readDestination(r), r.Uint(), r.Bool()
 }
 
-// MayDelete returns what a Delete would answer now.
-func (s *State) MayDelete(c *Delete) Status {
+// mayDelete returns what a Delete would answer now.
+func (s *State) mayDelete(c *Delete) Status {
 	d := c.Destination
 	switch {
 	case d.Temporary():
@@ -210,7 +210,7 @@ func (s *State) MayDelete(c *Delete) Status {
 }
 
 func (c *Delete) apply(s *State, _ invocation) Result {
-	if status := s.MayDelete(c); status != OK {
+	if status := s.mayDelete(c); status != OK {
 		return Result{Status: status}
 	}
 	d := c.Destination

@@ -2,7 +2,6 @@ package state
 
 import (
 	"math"
-	"slices"
 
 	"github.com/quoratemq/quorate/fsm/settings"
 )
@@ -15,9 +14,10 @@ type queue struct {
 	id           QueueID
 	name         string        // empty for a subscription
 	subscription *subscription // nil for a point-to-point queue
-	// deleted queues linger, taking nothing in, until their consumers have settled.
-	deleted bool
-	policy  *policy
+	// deleted queues linger, taking nothing in, until they are cleared and their consumers have settled.
+	deleted  bool
+	searched Cursor // how far clearing has come in the schedule
+	policy   *policy
 
 	ready     ordered[Record]
 	consumers []*consumer // oldest first; closed ones too, while they hold messages
@@ -108,27 +108,6 @@ func (s *State) namedQueue(name string) *queue {
 		return q
 	}
 	return s.createQueue(name, nil)
-}
-
-func (s *State) deleteQueue(q *queue) {
-	s.unregister(q)
-	q.deleted, q.policy = true, ordinaryPolicy
-	s.moveAlarm(q, 0)
-	for r, ok := q.ready.first(); ok; r, ok = q.ready.first() {
-		s.takeReady(q, r)
-		s.discard(q, r)
-	}
-	s.unschedule(q)
-	for _, c := range slices.Clone(q.consumers) {
-		s.closeConsumer(c)
-	}
-	s.reap(q)
-}
-
-func (s *State) reap(q *queue) {
-	if q.deleted && len(q.consumers) == 0 {
-		delete(s.queues, q.id)
-	}
 }
 
 // enqueue admits a new record, at once or when it is due.

@@ -89,7 +89,7 @@ func realignOutboxes(states map[uint32]*State) (mismatches []Mismatch) {
 				found.Doubled += position - box.tail
 			}
 			s.dropTransferred(route, position)
-			box.tail = 0
+			box.tail, box.leg = 0, Leg{}
 			box.letters.rewrite(func(d *Letter) {
 				box.tail++
 				d.Position = box.tail

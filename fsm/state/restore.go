@@ -57,13 +57,18 @@ func restore(frames *frameReader) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	for id, q := range s.queues {
+		if q.deleted && q.waiting() > 0 {
+			s.clearing.insert(id)
+		}
+	}
 	for _, box := range sortedBy(s.outboxes, compareRoutes) {
 		if err := frames.items(func(r *codec.Reader) { box.letters.insert(readLetter(r)) }); err != nil {
 			return nil, err
 		}
 	}
 	for _, p := range sortedBy(s.policies, compareDestinations) {
-		err := frames.items(func(r *codec.Reader) { p.keys.add(remembered{serial: r.Uint(), digest: readDigest(r), at: r.Int()}) })
+		err := frames.items(func(r *codec.Reader) { p.keys.add(remembered{digest: readDigest(r), at: r.Int()}) })
 		if err != nil {
 			return nil, err
 		}

@@ -60,7 +60,7 @@ func (r headReader) policies() {
 	r.each(func() {
 		d := readDestination(r.Reader)
 		r.s.setPolicy(d, &policy{
-			Settings: settings.ReadSettings(r.Reader), version: r.Uint(), keys: keyring{serial: r.Uint(), evicted: r.Uint()},
+			Settings: settings.ReadSettings(r.Reader), version: r.Uint(), keys: keyring{evicted: r.Uint()},
 		})
 	})
 	r.each(func() {
@@ -72,11 +72,11 @@ func (r headReader) policies() {
 func (r headReader) transfers() {
 	r.each(func() {
 		route := readRoute(r.Reader)
-		r.s.outboxes[route] = &outbox{tail: r.Uint()}
+		r.s.outboxes[route] = &outbox{tail: r.Uint(), leg: Leg{Number: r.Uint(), Partition: r.Uint32()}}
 	})
 	r.each(func() {
 		from := inlet{route: readRoute(r.Reader), source: r.Uint32()}
-		r.s.transferred[from] = receipt{incarnation: r.Uint(), position: r.Uint()}
+		r.s.transferred[from] = receipt{incarnation: r.Uint(), position: r.Uint(), firstLeg: r.Uint()}
 	})
 }
 
@@ -152,7 +152,10 @@ func (r headReader) queue(after QueueID) QueueID {
 		}
 		q.subscription = sub
 	}
-	q.deleted, q.depth, q.bytes = r.Bool(), int(r.Uint()), r.Uint()
+	if q.deleted = r.Bool(); q.deleted {
+		q.searched = readCursor(r.Reader)
+	}
+	q.depth, q.bytes = int(r.Uint()), r.Uint()
 	q.lastEnqueued, q.lastDelivered, q.lastClosed = int64(r.Uint()), int64(r.Uint()), int64(r.Uint())
 	r.s.moveAlarm(q, int64(r.Uint()))
 	q.totals, q.hourBase, q.hours = ReadTotals(r.Reader), ReadTotals(r.Reader), readList(r.Reader, readHour)

@@ -136,6 +136,7 @@ func (s *State) recoverOverdue() {
 				// An exclusive consumer that hangs must make way for the next.
 				q.consumers = append(without(q.consumers, c), c)
 				s.reapConsumer(c)
+				s.observer.Deliverable(q.id)
 			}
 		}
 		s.setAlarm(q)

@@ -61,6 +61,10 @@ func (s *script) report(label string, command Command, result Result, applied bo
 		if result.Status == OK {
 			text = fmt.Sprint("room for ", result.Room())
 		}
+	case *Seal:
+		if result.Status == OK {
+			text = fmt.Sprint("took ", result.Position())
+		}
 	case *LookUp:
 		text = strings.TrimSpace(text + " " + result.Subscription().Topic)
 	case *Verify, *Resolve, *Commit, *Decide, *LateAck:
@@ -98,6 +102,7 @@ func (s *script) send(lane scriptLane) {
 		Numbering: Numbering{Sequence: s.amount("number"), Floor: s.amount("floor"), Via: s.option("via")},
 		Transfer: Transfer{
 			Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Position: s.amount("position"),
+			Leg: s.amount("leg"), Alias: s.option("alias"),
 			First: s.has("is-first"), Subscription: s.option("key"), Expendable: s.has("expendable"),
 		},
 		CanWait: s.has("can-wait"),
@@ -237,6 +242,10 @@ func (s *script) command(who, verb string) Command {
 		return &Probe{Target{s.destination()}}
 	case "room":
 		return &Room{Destination: s.destination(), Messages: cmp.Or(s.amount("messages"), 1), Bytes: s.amount("bytes")}
+	case "seal":
+		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Leg: s.amount("leg"), Route: s.route()}
+	case "steer":
+		return &Steer{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), Partition: uint32(s.amount("partition"))}
 	case "look-up":
 		return &LookUp{Key: s.word()}
 	case "claim":

@@ -301,6 +301,8 @@ func (s *script) inspect(verb string) bool {
 		if at, ok := s.main.NextDue(); ok {
 			s.say("%d", at)
 		}
+	case "leg":
+		s.say("%+v", s.main.Leg(s.route()))
 	case "ageing":
 		s.say("%t", s.main.NeedsSweep())
 	default:

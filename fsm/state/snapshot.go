@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"io"
+	"iter"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -27,7 +28,7 @@ type Snapshot struct {
 	ready    []ordered[Record]
 	schedule ordered[scheduled]
 	outboxes []ordered[Letter]
-	keys     []ordered[remembered]
+	keys     []iter.Seq[remembered]
 }
 
 // Snapshot captures the state. Entries may be applied while the result is in use.
@@ -42,7 +43,7 @@ func (s *State) Snapshot() *Snapshot {
 		snap.outboxes = append(snap.outboxes, box.letters.freeze())
 	}
 	for _, p := range sortedBy(s.policies, compareDestinations) {
-		snap.keys = append(snap.keys, p.keys.arrivals.freeze())
+		snap.keys = append(snap.keys, p.keys.freeze())
 	}
 	return snap
 }
@@ -85,14 +86,14 @@ func (snap *Snapshot) Write(out io.Writer) error {
 	_ = w.WriteByte(snapshotVersion)
 	writeFrame(w, snap.head)
 	for i := range snap.ready {
-		writeItems(w, &snap.ready[i], Record.append)
+		writeItems(w, snap.ready[i].all(), Record.append)
 	}
-	writeItems(w, &snap.schedule, scheduled.append)
+	writeItems(w, snap.schedule.all(), scheduled.append)
 	for i := range snap.outboxes {
-		writeItems(w, &snap.outboxes[i], Letter.append)
+		writeItems(w, snap.outboxes[i].all(), Letter.append)
 	}
 	for i := range snap.keys {
-		writeItems(w, &snap.keys[i], remembered.append)
+		writeItems(w, snap.keys[i], remembered.append)
 	}
 	return w.Flush()
 }
@@ -109,15 +110,18 @@ func writeFrame(w *bufio.Writer, frame []byte) {
 	_, _ = w.Write(frame)
 }
 
-func writeItems[T keyed](w *bufio.Writer, list *ordered[T], appendOne func(T, []byte) []byte) {
+func writeItems[T any](w *bufio.Writer, items iter.Seq[T], appendOne func(T, []byte) []byte) {
 	var frame []byte
 	n := 0
-	for item := range list.all() {
+	for item := range items {
 		frame = appendOne(item, frame)
-		if n++; n%frameItems == 0 || n == list.count {
+		if n++; n%frameItems == 0 {
 			writeFrame(w, frame)
 			frame = frame[:0]
 		}
+	}
+	if len(frame) > 0 {
+		writeFrame(w, frame)
 	}
 	writeFrame(w, nil)
 }
@@ -150,7 +154,7 @@ func (d digest) append(dst []byte) []byte {
 }
 
 func (k remembered) append(dst []byte) []byte {
-	return codec.AppendInt(k.digest.append(codec.AppendUint(dst, k.serial)), k.at)
+	return codec.AppendInt(k.digest.append(dst), k.at)
 }
 
 func (k stagedKey) append(dst []byte) []byte {

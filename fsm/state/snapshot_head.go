@@ -65,7 +65,7 @@ func (w *headWriter) policies(s *State) {
 	w.count(len(s.policies))
 	for d, p := range sortedBy(s.policies, compareDestinations) {
 		w.data = p.Append(appendDestination(w.data, d))
-		w.uints(p.version, p.keys.serial, p.keys.evicted)
+		w.uints(p.version, p.keys.evicted)
 	}
 	w.count(len(s.retired))
 	for d, r := range sortedBy(s.retired, compareDestinations) {
@@ -78,12 +78,12 @@ func (w *headWriter) transfers(s *State) {
 	w.count(len(s.outboxes))
 	for route, box := range sortedBy(s.outboxes, compareRoutes) {
 		w.data = route.append(w.data)
-		w.uints(box.tail)
+		w.uints(box.tail, box.leg.Number, uint64(box.leg.Partition))
 	}
 	w.count(len(s.transferred))
 	for from, last := range sortedBy(s.transferred, compareInlets) {
 		w.data = from.route.append(w.data)
-		w.uints(uint64(from.source), last.incarnation, last.position)
+		w.uints(uint64(from.source), last.incarnation, last.position, last.firstLeg)
 	}
 }
 
@@ -156,7 +156,9 @@ func (w *headWriter) queue(q *queue) {
 		w.data = q.subscription.append(w.data)
 		w.uints(q.subscription.connection)
 	}
-	w.flag(q.deleted)
+	if w.flag(q.deleted); q.deleted {
+		w.data = q.searched.append(w.data)
+	}
 	w.uints(uint64(q.depth), q.bytes)
 	w.uints(uint64(q.lastEnqueued), uint64(q.lastDelivered), uint64(q.lastClosed), uint64(q.alarm))
 	w.data = appendList(q.hourBase.Append(q.totals.Append(w.data)), q.hours, Hour.append)

@@ -39,6 +39,7 @@ type State struct {
 	moreFailures map[Place]int64 // beyond what a record can count
 	schedule     ordered[scheduled]
 	expiries     ordered[expiry]
+	clearing     ordered[QueueID] // deleted queues that still have a backlog
 	chunked      map[Ref]*chunkedBody
 
 	outboxes    map[Route]*outbox
@@ -52,11 +53,14 @@ type State struct {
 	concluded  map[string]conclusion
 
 	// These last for one entry.
-	pushedOut int
-	targets   []*queue
-	cold      []uint64
-	scratch   message.Message
+	spent   effort
+	targets []*queue
+	cold    []uint64
+	scratch message.Message
 }
+
+// effort counts the records that one entry has dealt with, where their number has a bound.
+type effort struct{ pushedOut, discarded, searched, expired int }
 
 // New returns an empty state.
 func New() *State {

@@ -47,6 +47,7 @@ func readRoute(r *codec.Reader) Route { return Route{Address: readAddress(r), Ex
 type outbox struct {
 	letters ordered[Letter]
 	tail    uint64 // the last position given out
+	leg     Leg
 }
 
 // Letter is a message in an outbox. It stays there until its target has committed it.
@@ -139,72 +140,10 @@ func (s *State) dropTransferred(route Route, position uint64) {
 		box.letters.remove(d.key())
 		s.release(d.Record)
 	}
-}
-
-// Transfer names a message by its position in another partition's outbox, so
-// that it is stored once however often, and by whichever leader, it is sent.
-type Transfer struct {
-	Source uint32
-	// Incarnation grows when the source starts again with an empty log, and so from position 1.
-	Incarnation uint64
-	Position    uint64
-	// First says that every earlier position has been committed, if not here then
-	// where the target was before it moved or was deleted.
-	First bool
-	// Subscription and Expendable, with the send's destination, are the Route.
-	Subscription string
-	Expendable   bool
-}
-
-func (t Transfer) append(dst []byte) []byte {
-	dst = codec.AppendUint(codec.AppendUint(appendPartition(t.Source, dst), t.Incarnation), t.Position)
-	return codec.AppendBool(codec.AppendString(codec.AppendBool(dst, t.First), t.Subscription), t.Expendable)
-}
-
-func readTransfer(r *codec.Reader) Transfer {
-	return Transfer{
-		Source: r.Uint32(), Incarnation: r.Uint(), Position: r.Uint(),
-		First: r.Bool(), Subscription: r.Text(), Expendable: r.Bool(),
+	if box.letters.count == 0 {
+		// Nothing is in doubt, so later letters need not wait for this partition.
+		box.leg.Partition = 0
 	}
-}
-
-// inlet is the receiving end of a route, and receipt the last letter that came through it.
-type (
-	inlet struct {
-		source uint32
-		route  Route
-	}
-	receipt struct{ incarnation, position uint64 }
-)
-
-func compareInlets(a, b inlet) int {
-	return cmp.Or(cmp.Compare(a.source, b.source), compareRoutes(a.route, b.route))
-}
-
-func (c *Send) address() Address {
-	return Address{Destination: c.Destination, Subscription: c.Transfer.Subscription}
-}
-
-func (s *State) receiveTransfer(send *Send, store func() Status) Status {
-	t := send.Transfer
-	from := inlet{source: t.Source, route: Route{Address: send.address(), Expendable: t.Expendable}}
-	last := s.transferred[from]
-	if t.Incarnation > last.incarnation {
-		last = receipt{incarnation: t.Incarnation}
-	}
-	switch {
-	case t.Incarnation < last.incarnation:
-		return OutOfOrder
-	case t.Position <= last.position:
-		return OK
-	case t.Position > last.position+1 && !t.First:
-		return OutOfOrder
-	}
-	if status := store(); status != OK {
-		return status
-	}
-	s.transferred[from] = receipt{incarnation: t.Incarnation, position: t.Position}
-	return OK
 }
 
 // Waiting returns how many letters wait on a route.

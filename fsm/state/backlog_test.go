@@ -1,0 +1,73 @@
+package state
+
+import (
+	"slices"
+	"testing"
+)
+
+// No entry does work in proportion to a backlog.
+
+func TestDeletedBacklogGoesInSteps(t *testing.T) {
+	const n = 2*timedPerEntry + 10
+	topic := topicNamed("t")
+	replacement := &Subscribe{Consumer: 4, Subscription: Subscription{Key: "k", Topic: "u", Durable: true}}
+	for _, deletion := range []Command{&Unsubscribe{Key: "k"}, &Delete{Destination: topic, Version: 1}, replacement} {
+		b := newBulk(t)
+		b.run(&Subscribe{Consumer: 3, Subscription: Subscription{Key: "k", Topic: "t", Durable: true}}, &CloseConsumer{Consumer: 3})
+		b.run(&Send{Destination: queueNamed("q"), Due: 1000})
+		// Some expire, and some come due, while they wait to be discarded.
+		b.run(series(n, func(i uint64) Command {
+			return &Send{Destination: topic, Expires: []int64{0, 1, 0, 0}[i%4], Due: []int64{0, 0, 1, 2000}[i%4]}
+		})...)
+		last := b.queues[2].ready.blocks[len(b.queues[2].ready.blocks)-1].items[0].Place
+		b.want(OK, deletion)
+		if left, _ := b.Usage(); left != 1+n-timedPerEntry {
+			t.Fatalf("%s left %d of %d messages", described{deletion}, left, n)
+		}
+		if moved := b.remove(2, last); moved != 0 {
+			t.Errorf("%d deleted messages were moved", moved)
+		}
+		for at, _ := b.NextDue(); at <= b.now; at, _ = b.NextDue() {
+			audit(t, b.State)
+			b.restart(t)
+			b.now = 1
+			b.propose(func(*Entry) {})
+		}
+		if left, _ := b.Usage(); left != 1 || b.queues[2] != nil || len(b.Backlogs()) > 0 {
+			t.Errorf("%s left %d messages and %+v", described{deletion}, left, b.Backlogs())
+		}
+		audit(t, b.State)
+	}
+}
+
+// remove moves one message without an entry, in which time would pass.
+func (b *bulk) remove(id QueueID, place Place) int {
+	c := &Remove{Queue: id, Reason: Moved, Target: Address{Destination: queueNamed("q")}, Messages: []Cursor{{Place: place}}}
+	return c.apply(b.State, invocation{}).Count()
+}
+
+func TestDeletionSearchesTheScheduleInSteps(t *testing.T) {
+	b := newBulk(t)
+	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Due: 100}}, scheduleStride+1)...)
+	b.run(&Send{Destination: queueNamed("r"), Due: 200}, &Delete{Destination: queueNamed("r"), Version: 1})
+	if b.queues[2] == nil {
+		t.Fatal("one entry searched the whole schedule")
+	}
+	b.restart(t)
+	if b.propose(func(*Entry) {}); b.queues[2] != nil || b.schedule.count != scheduleStride+1 {
+		t.Errorf("the next entry left %d scheduled", b.schedule.count)
+	}
+}
+
+func TestDeliveryExpiresABacklogInSteps(t *testing.T) {
+	b := newBulk(t)
+	const n = 3 * timedPerEntry
+	b.run(append(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Expires: 100}}, n), &Send{Destination: queueNamed("q")})...)
+	b.now = 100
+	if got := b.feed(1, 1); got != 0 || b.Queues()[0].Totals.Expired != 2*timedPerEntry || !slices.Contains(b.deliverable, 1) {
+		t.Fatalf("one entry delivered %d, left %+v and woke %v", got, b.Queues(), b.deliverable)
+	}
+	if got := b.feed(1, 1); got != 1 {
+		t.Errorf("the next delivered %d", got)
+	}
+}
