@@ -146,6 +146,9 @@ func (s *service) awaitReady(ctx context.Context) bool {
 }
 
 func (s *service) seedOnce(ctx context.Context) error {
+	refresh, cancel := context.WithTimeout(ctx, countTimeout)
+	defer cancel()
+	_, _ = s.node.Refresh(refresh) // without the metadata group, the node's own copy shows whether anything is missing
 	p, err := s.makePlan(ctx, s.node.Catalog(), s.Declared, false)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -82,5 +83,22 @@ update auto_create false -> true
 
 	if all := answers + log.String() + r.log.String(); strings.Contains(all, "-secret") || strings.Contains(all, "argon2") {
 		t.Errorf("a secret is in:\n%s", all)
+	}
+}
+
+func testSeedRacingAClient(r rig) {
+	s := &service{node: r.broker.Cluster()}
+	p, err := s.makePlan(r.Context(), s.node.Catalog(), api.Config{Entries: []api.Entry{
+		{Destination: "queue:seed.used", Settings: map[string]string{"max_depth": "1"}},
+		{Destination: "queue:seed.configured", Settings: map[string]string{"max_depth": "1"}},
+	}}, false)
+	r.check(err)
+	do(r, api.SendMessage, api.NewMessage{DestinationRef: queue("seed.used")})
+	do(r, api.CreateDestination, api.NewDestination{DestinationRef: queue("seed.configured"), Settings: map[string]string{"max_depth": "2"}})
+	for i, name := range []string{"seed.used", "seed.configured"} {
+		r.check(p.steps[i].do(r.Context(), meta.IfAbsent))
+		d, err := parseName("queue:" + name)
+		r.check(err)
+		r.want(name, s.node.Catalog().SettingsOf(d).MaxDepth, i+1)
 	}
 }

@@ -18,7 +18,7 @@ import (
 func TestOneNode(t *testing.T) {
 	t.Parallel()
 	start(t, Config{Version: "v1", Console: console.Handler()}).each(map[string]func(rig){
-		"list": testList, "figures": testFigures, "rates": testRates, "why": testWhy, "settings": testSettings,
+		"list": testList, "figures": testFigures, "rates": testRates, "why": testWhy, "seed": testSeedRacingAClient, "settings": testSettings,
 		"subscriptions": testSubscriptions, "temporaries": testTemporaries, "metrics": testMetrics,
 		"messages": testMessages, "bodies": testBodies, "send": testSend, "sweeps": testSweeps, "dead": testDead,
 		"connections": testConnections, "transactions": testTransactions,

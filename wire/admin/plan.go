@@ -34,10 +34,11 @@ type plan struct {
 	users []meta.User
 }
 
-// makePlan puts each thing before those that may refer to it, and removals last.
+// makePlan puts each thing before those that may refer to it, and removals last. Users
+// come late, so that a new cluster's clients can log in only once their destinations are set up.
 func (s *service) makePlan(ctx context.Context, catalog *meta.Catalog, config api.Config, prune bool) (*plan, error) {
 	p := &plan{service: s, catalog: catalog, prune: prune, named: map[string]bool{}, users: catalog.Users()}
-	for _, part := range []func(context.Context, api.Config) error{p.planUsers, p.planPartitions, p.planBridges, p.planEntries} {
+	for _, part := range []func(context.Context, api.Config) error{p.planPartitions, p.planBridges, p.planEntries} {
 		if err := part(ctx, config); err != nil {
 			return nil, err
 		}
@@ -47,6 +48,9 @@ func (s *service) makePlan(ctx context.Context, catalog *meta.Catalog, config ap
 		p.add(api.Update, autoCreateKey, []string{fmt.Sprintf("%t -> %t", !*wanted, *wanted)}, func(ctx context.Context, mode meta.Mode) error {
 			return s.node.SetAutoCreate(ctx, *wanted, mode)
 		})
+	}
+	if err := p.planUsers(ctx, config); err != nil {
+		return nil, err
 	}
 	p.planRemovals()
 	return p, nil
@@ -234,7 +238,13 @@ func (p *plan) planEntries(_ context.Context, config api.Config) error {
 
 func (p *plan) replace(entry settings.Entry) func(context.Context, meta.Mode) error {
 	return func(ctx context.Context, mode meta.Mode) error {
-		return p.node.Configure(ctx, meta.Configure{Destination: entry.Destination, Set: entry.Values, Replace: true, Mode: mode})
+		command := meta.Configure{Destination: entry.Destination, Set: entry.Values, Replace: true, Mode: mode}
+		err := p.node.Configure(ctx, command)
+		if now, _ := ownValues(p.node.Catalog(), entry.Destination); err == nil && now.Values.Empty() && !entry.Values.Empty() {
+			command.Mode = meta.Always // a client has created it since the plan was made
+			return p.node.Configure(ctx, command)
+		}
+		return err
 	}
 }
 
