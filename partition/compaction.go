@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// indexBytes is about what a message adds to a snapshot.
+	// indexBytes is about what a message, or a duplicate key, adds to a snapshot.
 	indexBytes = 32
 	// quietPeriod is how long little must have changed for a snapshot to cost nobody anything.
 	quietPeriod = 2 * time.Second
@@ -58,9 +58,9 @@ func (plan *planner) next(p *Partition) (trailingBytes int64, due bool) {
 	}
 	p.mu.Lock()
 	messages, live := p.state.Usage()
-	drained := max(p.snapshotLive-live, 0)
+	items, drained := messages+p.state.DuplicateKeys(), max(p.snapshotLive-live, 0)
 	p.mu.Unlock()
-	cost, changed, little := messages*indexBytes, c.Store.Log.BytesAfter(index)+drained, c.SnapshotBytes/littleShare
+	cost, changed, little := items*indexBytes, c.Store.Log.BytesAfter(index)+drained, c.SnapshotBytes/littleShare
 	if changed < plan.changed || changed-plan.changed > little {
 		plan.busyAt, plan.changed = time.Now(), changed
 	}

@@ -117,12 +117,14 @@ func (a *auditor) records() {
 		}
 	}
 	for _, box := range s.outboxes {
-		position := box.tail - uint64(box.letters.count)
+		position, bytes := box.tail-uint64(box.letters.count), uint64(0)
 		for d := range box.letters.all() {
 			position++
 			a.require(d.Position == position, "an outbox has no gaps")
 			a.body(d.Record)
+			bytes += s.size(d.Record)
 		}
+		a.require(bytes == box.bytes, "an outbox's bytes add up")
 	}
 	for _, tx := range s.prepared {
 		a.require(!tx.doomed, "a doomed transaction is never prepared")

@@ -3,6 +3,8 @@ package state
 import (
 	"slices"
 	"testing"
+
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // No entry does work in proportion to a backlog.
@@ -44,6 +46,22 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 func (b *bulk) remove(id QueueID, place Place) int {
 	c := &Remove{Queue: id, Reason: Moved, Target: Address{Destination: queueNamed("q")}, Messages: []Cursor{{Place: place}}}
 	return c.apply(b.State, invocation{}).Count()
+}
+
+// A leader weighs a snapshot's cost, and the disk that it would free, by these.
+func TestUsageCoversLettersAndKeys(t *testing.T) {
+	b := newBulk(t)
+	q, data := queueNamed("q"), new(message.Message).Append(nil)
+	b.run(&Configure{Destination: q, Version: 1, Settings: set("duplicate_key=JMSMessageID")}, &Send{Destination: q, Data: data})
+	b.feed(1, 1)
+	b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything})
+	if messages, bytes := b.Usage(); messages != 1 || bytes != int64(len(data)) || b.DuplicateKeys() != 1 {
+		t.Errorf("%d messages, %d bytes and %d keys", messages, bytes, b.DuplicateKeys())
+	}
+	b.propose(func(e *Entry) { e.Transferred(failedRoute, 1) })
+	if messages, bytes := b.Usage(); messages != 0 || bytes != 0 {
+		t.Errorf("%d messages and %d bytes are left", messages, bytes)
+	}
 }
 
 func TestDeletionSearchesTheScheduleInSteps(t *testing.T) {

@@ -63,7 +63,14 @@ func restore(frames *frameReader) (*State, error) {
 		}
 	}
 	for _, box := range sortedBy(s.outboxes, compareRoutes) {
-		if err := frames.items(func(r *codec.Reader) { box.letters.insert(readLetter(r)) }); err != nil {
+		err := frames.items(func(r *codec.Reader) {
+			if d := readLetter(r); d.Record.flags&flagChunked != 0 && s.chunked[d.Record.Body] == nil {
+				r.Fail("a letter lacks its parts")
+			} else {
+				s.file(box, d)
+			}
+		})
+		if err != nil {
 			return nil, err
 		}
 	}

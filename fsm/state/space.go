@@ -26,12 +26,23 @@ func lacksData(parts []Ref) bool {
 	return slices.ContainsFunc(parts, func(part Ref) bool { return part.Length == 0 })
 }
 
-// Usage counts the messages in all queues and subscriptions. One that several hold counts for each.
+// Usage counts the messages in all queues, subscriptions and outboxes. One that several hold counts for each.
 func (s *State) Usage() (messages, bytes int64) {
 	for _, q := range s.queues {
 		messages, bytes = messages+int64(q.depth), bytes+int64(q.bytes)
 	}
+	for _, box := range s.outboxes {
+		messages, bytes = messages+int64(box.letters.count), bytes+int64(box.bytes)
+	}
 	return messages, bytes
+}
+
+// DuplicateKeys counts the keys that all destinations remember.
+func (s *State) DuplicateKeys() (keys int64) {
+	for _, p := range s.policies {
+		keys += int64(p.keys.count)
+	}
+	return keys
 }
 
 // Loss counts the messages of one queue or subscription whose stored bytes are gone.

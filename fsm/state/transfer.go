@@ -46,6 +46,7 @@ func readRoute(r *codec.Reader) Route { return Route{Address: readAddress(r), Ex
 // outbox holds the messages on their way to one target. It outlives them, to keep its count.
 type outbox struct {
 	letters ordered[Letter]
+	bytes   uint64
 	tail    uint64 // the last position given out
 	leg     Leg
 }
@@ -105,8 +106,13 @@ func (s *State) post(route Route, letter Letter) {
 	}
 	box.tail++
 	letter.Position, letter.At = box.tail, s.now
-	box.letters.insert(letter)
+	s.file(box, letter)
 	s.observer.Errand()
+}
+
+func (s *State) file(box *outbox, letter Letter) {
+	box.letters.insert(letter)
+	box.bytes += s.size(letter.Record)
 }
 
 // Backlog is how many letters wait on a route.
@@ -138,6 +144,7 @@ func (s *State) dropTransferred(route Route, position uint64) {
 	box := cmp.Or(s.outboxes[route], new(outbox))
 	for d, ok := box.letters.first(); ok && d.Position <= position; d, ok = box.letters.first() {
 		box.letters.remove(d.key())
+		box.bytes -= s.size(d.Record)
 		s.release(d.Record)
 	}
 	if box.letters.count == 0 {
