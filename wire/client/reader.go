@@ -76,7 +76,7 @@ func (l *link) onControl(p *packet.Packet) {
 	case packet.SendReply:
 		if s := l.sends[p.CID]; s != nil {
 			delete(l.sends, p.CID)
-			s.finish(refusal(p))
+			s.finish(s.outcome(p))
 		}
 	case packet.AcknowledgeReply:
 		if batch := l.acks[p.CID]; batch != nil {

@@ -150,3 +150,22 @@ func TestSendsOfASuccessorAreNotTakenForResends(t *testing.T) {
 	}
 	equal(t, "stored", fmt.Sprint(browse(t, q, "")), "[a b c d]")
 }
+
+func TestRefusedResendMayHaveBeenStored(t *testing.T) {
+	for status, want := range map[packet.Status][]error{
+		packet.StatusResourceFull: {client.ErrFull},
+		packet.StatusTooLarge:     {client.ErrTooLarge, client.ErrOutcomeUnknown},
+		packet.StatusForbidden:    {client.ErrForbidden, client.ErrOutcomeUnknown},
+		packet.StatusUnavailable:  {client.ErrOutcomeUnknown},
+	} {
+		t.Run(fmt.Sprint(status), piped(func(t *testing.T, m *mock) {
+			session, p := m.session(client.AutoAck)
+			sent := sendAsync(t, must(session.NewProducer(t.Context(), queue)), "a")
+			p.expectText("a")
+			p.cut()
+			p = m.accept()
+			p.answer(p.expectText("a"), status)
+			wantError(t, sent.Wait(t.Context()), want...)
+		}))
+	}
+}

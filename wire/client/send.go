@@ -27,6 +27,7 @@ type send struct {
 	lastCredit bool
 
 	firstWritten time.Time
+	resent       bool
 	stream       *stream // nil unless it is numbered
 	sequence     uint64
 }
@@ -68,6 +69,17 @@ func (all *streams) to(d message.Destination) *stream {
 }
 
 func (s *send) written() bool { return !s.firstWritten.IsZero() }
+
+// outcome reads the reply. A node makes most refusals without asking the
+// partition, so for a resend they say nothing of the first copy.
+func (s *send) outcome(reply *packet.Packet) error {
+	err := refusal(reply)
+	if err == nil {
+		return nil
+	}
+	status := reply.Status()
+	return unknownIf(s.resent && status != packet.StatusBadRequest && status != packet.StatusResourceFull, err)
+}
 
 func (s *send) finish(err error) {
 	p := s.producer
@@ -114,6 +126,8 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 		} else if s.firstWritten.Before(oldest) {
 			s.finish(unknown(errResendWindow))
 			continue
+		} else {
+			s.resent = true
 		}
 		p := packet.FromMessage(&s.message)
 		p.Flags |= packet.FlagWantsReply
