@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -168,4 +169,29 @@ func TestRefusedResendMayHaveBeenStored(t *testing.T) {
 			wantError(t, sent.Wait(t.Context()), want...)
 		}))
 	}
+}
+
+// A commit across partitions that is cut off keeps its messages until it is
+// resolved, while later ones are delivered.
+func TestPrefetchGoesBackWhenACommitInDoubtWasRolledBack(t *testing.T) {
+	piped(func(t *testing.T, m *mock) {
+		session, consumer, p, id := m.consumer(client.Transacted, queue)
+		p.deliver(id, "a", 0)
+		receive(t, consumer, "a")
+		p.answer(p.expectPairs(packet.Acknowledge, id, "a"), packet.StatusOK)
+		ended := background(func() error { return session.Commit(t.Context()) })
+		p.expect(packet.CommitTransaction)
+		p.cut()
+
+		p = m.accept()
+		id = p.consumerID()
+		verdict := packet.NewReply(packet.VerifyTransaction, p.expect(packet.VerifyTransaction).CID, packet.StatusOK)
+		verdict.Body = javaser.AppendMap(nil, []javaser.Entry{{Key: packet.StateKey, Value: javaser.Int(packet.StateRolledBack)}})
+		p.deliver(id, "b", 0)
+		p.write(verdict)
+		wantError(t, <-ended, client.ErrRolledBack)
+		p.expectPairs(packet.Redeliver, id, "b")
+		p.deliver(id, "ab", packet.FlagRedelivered)
+		receive(t, consumer, "a")
+	})(t)
 }

@@ -212,6 +212,10 @@ func (s *Session) Commit(ctx context.Context) error {
 	case state == packet.StateCommitted:
 		return nil
 	case state == packet.StateRolledBack:
+		// Prepared messages return only now, so what was fetched meanwhile must go back behind them.
+		if len(tx.consumed) > 0 {
+			s.rewind(nil, nil)
+		}
 		return rolledBack(r.err)
 	default:
 		return unknown(fmt.Errorf("the broker reports the transaction in state %d", state))
