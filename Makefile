@@ -26,12 +26,14 @@ SUITE = $(GO) test -C jepsen/suite -count=1 -timeout 0 -parallel $(PARALLEL) -re
 FUZZTIME ?= 10s
 FUZZ ?= .
 
+BROWSER_TEST := wire/admin/console/browsertest
+
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # The benchmarks take the median of RUNS runs.
 BENCH = -count=1 -timeout 2h -run '^$$' -benchtime $(or $(RUNS),5)x
 
-.PHONY: build run test lint interop jepsen jepsen-regressions jepsen-planted fuzz bench bench-all dist release-test clean
+.PHONY: build run test lint interop console-test jepsen jepsen-regressions jepsen-planted fuzz bench bench-all dist release-test clean
 
 build:
 	$(GO) build -o bin/quorate ./cmd/quorate
@@ -49,6 +51,7 @@ lint: $(filter $(OWN_GOLANGCI_LINT),$(GOLANGCI_LINT))
 	$(GO) vet -tags interop,faults,release ./...
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && $(GOLANGCI_LINT) run ./...
+	cd $(BROWSER_TEST) && $(GOLANGCI_LINT) run ./...
 
 $(OWN_GOLANGCI_LINT):
 	GOBIN="$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
@@ -56,6 +59,11 @@ $(OWN_GOLANGCI_LINT):
 # -v, so that a test that skips for want of Java or the stock client says so.
 interop:
 	$(GO) test -count=1 -tags interop -timeout 15m -v ./wire/interop/...
+
+# Needs npm, and chromium on the PATH or named in CHROMIUM.
+console-test:
+	cd $(BROWSER_TEST) && npm ci --ignore-scripts --no-audit --no-fund && npm run --silent check
+	$(GO) test -C $(BROWSER_TEST) -count=1 -timeout 15m -screenshots "$(CURDIR)/bin/console"
 
 jepsen:
 	$(SUITE) -run '^TestCampaign$$' -runs $(or $(RUNS),12) -seed $(SEED) -kinds '$(KINDS)'
@@ -99,4 +107,4 @@ release-test: dist
 	$(GO) test -count=1 -tags release -timeout 15m -v ./cmd/quorate/release
 
 clean:
-	rm -rf bin dist .tools
+	rm -rf bin dist .tools $(BROWSER_TEST)/node_modules
