@@ -50,6 +50,8 @@ type Config struct {
 	TransactionMaxBytes, TransactionMemory int64
 	// TransactionTimeout is how long a transaction may hold work at this node before it is rolled back.
 	TransactionTimeout time.Duration
+
+	roomTimeout time.Duration // for a commit to find room; tests replace it
 }
 
 // Broker makes the connections of one node.
@@ -83,9 +85,13 @@ func NewBroker(c Config) *Broker {
 	c.TransactionMaxBytes = cmp.Or(c.TransactionMaxBytes, DefaultTransactionMaxBytes)
 	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
+	c.roomTimeout = cmp.Or(c.roomTimeout, RequestTimeout)
 	b := &Broker{
 		cluster: c.Cluster, log: c.Logger, config: c, seats: NewSeats(c.MaxConnections, c.Logger),
-		memory:  memory{limit: cmp.Or(c.ClientMemory, DefaultClientMemory), short: make(chan struct{}, 1), byPartition: map[uint32]int{}},
+		memory: memory{
+			limit: cmp.Or(c.ClientMemory, DefaultClientMemory), short: make(chan struct{}, 1),
+			expanding: make(chan struct{}, maxExpanding), byPartition: map[uint32]int{},
+		},
 		closing: make(chan struct{}), connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1),
 	}
 	b.guard = auth.NewGuard(auth.Config{Users: b.users, Digest: c.DigestLogin})

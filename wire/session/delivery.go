@@ -73,6 +73,7 @@ func (c *Connection) ResumeChunk() {
 }
 
 // Written reports that deliveries of this total Size have left for the socket.
+// Zero says only that the client is still reading.
 func (c *Connection) Written(size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

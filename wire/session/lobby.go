@@ -203,51 +203,6 @@ func (c *Connection) emptyLobbies(ctx context.Context, patience time.Duration) (
 	return refused
 }
 
-// awaitRoom holds a transaction back, for RequestTimeout at most, while a destination
-// that blocks has no room for its sends. It reserves nothing: the partition decides.
-func (c *Connection) awaitRoom(ctx context.Context, find func() *transaction) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.review()
-	tx := find()
-	if tx == nil || tx.doomed != nil {
-		return
-	}
-	var blocking []*load
-	for _, load := range tx.loads {
-		if load.blocks() {
-			blocking = append(blocking, load)
-		}
-	}
-	if len(blocking) == 0 {
-		return
-	}
-	waiters, answered := map[*waiter]*lobby{}, make(chan struct{}, 1)
-	for _, load := range blocking {
-		l, w := c.lobbyFor(load.place, load.partition), &waiter{messages: load.messages, bytes: load.bytes}
-		w.done = func(error) {
-			delete(waiters, w)
-			notify(answered)
-		}
-		waiters[w], l.held, l.blocked = l, append(l.held, w), true
-		c.attend(l)
-	}
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	for len(waiters) > 0 && ctx.Err() == nil && !c.over {
-		c.mu.Unlock()
-		select {
-		case <-answered:
-		case <-ctx.Done():
-		case <-c.alive.Done():
-		}
-		c.mu.Lock()
-	}
-	for w, l := range waiters {
-		l.held = slices.DeleteFunc(l.held, func(other *waiter) bool { return other == w })
-	}
-}
-
 func fullError(d message.Destination) error {
 	return fmt.Errorf("%w: %q is full (max_depth or max_bytes)", ErrFull, d)
 }

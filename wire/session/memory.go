@@ -36,6 +36,9 @@ type memory struct {
 	delivering atomic.Int64
 	// short wakes the goroutine that brings delivering down.
 	short chan struct{}
+	// expanded is the part of delivering that came from Expand, and expanding has a token for each call under way.
+	expanded  atomic.Int64
+	expanding chan struct{}
 
 	// orphaned is the bytes of ended connections' unanswered commands.
 	orphaned    atomic.Int64

@@ -20,6 +20,7 @@ func TestNodeLimits(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"client_memory": testClientMemory, "orphaned sends": testOrphans, "transaction sizes": testTransactionSizes,
 		"transaction_timeout": testTransactionTimeout, "listing": testListing, "many consumers": testManyConsumers,
+		"expanded bodies": testExpansion,
 	})
 }
 
@@ -90,6 +91,26 @@ func testManyConsumers(t *testing.T, n *node) {
 	})
 	for _, consumer := range consumers {
 		c.expect(consumer, "a b")
+	}
+}
+
+func testExpansion(t *testing.T, n *node) {
+	const limit = 1 << 20
+	n = n.with(Config{ClientMemory: limit})
+	first, second := n.connect(AutoAck), n.connect(AutoAck)
+	release, err := first.Expand(func() int { return 2 * limit })
+	if check(t, err); n.memory.beginExpanding() {
+		t.Fatal("another body may grow while the node is over its limit")
+	}
+	expanded := make(chan error, 1)
+	go func() {
+		_, err := second.Expand(func() int { return 3 * limit })
+		expanded <- err
+	}()
+	release()
+	check(t, second.awaitOutcome(expanded))
+	if counted := n.memory.expanded.Load(); counted != 3*limit {
+		t.Fatalf("%d bytes are counted", counted)
 	}
 }
 

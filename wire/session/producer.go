@@ -28,9 +28,9 @@ type target struct {
 	settings  *settings.Settings
 }
 
-func (t *target) blocks() bool {
-	return t.settings.WhenFull == settings.Block && (t.settings.MaxDepth > 0 || t.settings.MaxBytes > 0)
-}
+func (t *target) limited() bool { return t.settings.MaxDepth > 0 || t.settings.MaxBytes > 0 }
+func (t *target) blocks() bool  { return t.settings.WhenFull == settings.Block && t.limited() }
+func (t *target) rejects() bool { return t.settings.WhenFull == settings.Reject && t.limited() }
 
 // AddProducer starts a producer, and creates its destination if that is an ordinary one.
 func (c *Connection) AddProducer(ctx context.Context, session int64, d message.Destination) (int64, error) {

@@ -70,6 +70,7 @@ func (c *Connection) adopt(latest *meta.Catalog) error {
 			if err := c.reviewPlace(&load.place, settings.Write); err != nil {
 				tx.doom(err)
 			}
+			load.settings = c.settingsOf(load.place)
 		}
 	}
 	for _, l := range c.lobbies {

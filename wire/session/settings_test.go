@@ -66,6 +66,8 @@ func TestSettings(t *testing.T) {
 		"a forged origin": testForgedOrigin,
 		"block":           testBlock, "block in a transaction": testBlockedCommit, "block, then close": testBlockedAtClose,
 		"block a large message": testBlockedLargeMessage, "block, then lift the limit": testUnblocked,
+		"block competing commits": testCompetingCommits, "block a commit for too long": testBlockedCommitGivesUp,
+		"block, then roll back": testRollbackFreesReservedRoom, "block an XA branch": testBlockedBranch,
 	})
 }
 

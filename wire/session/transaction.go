@@ -61,6 +61,7 @@ type transaction struct {
 	began  time.Time
 
 	sends    map[uint32][][]byte // encoded commands, by partition
+	ahead    map[uint32]int      // how many of them are in their partitions already; see awaitRoom
 	loads    map[message.Destination]*load
 	acks     []*holding
 	size     int
@@ -118,7 +119,7 @@ func (c *Connection) removeTransaction(tx *transaction) {
 
 func (c *Connection) clearWork(tx *transaction) {
 	c.broker.transactionBytes.Add(-int64(tx.size))
-	tx.sends, tx.loads, tx.acks, tx.size, tx.messages = nil, nil, nil, 0, 0
+	tx.sends, tx.ahead, tx.loads, tx.acks, tx.size, tx.messages = nil, nil, nil, nil, 0, 0
 	if tx.timeout != nil {
 		tx.timeout.Stop()
 		tx.timeout = nil
@@ -218,7 +219,7 @@ func (c *Connection) hand(tx *transaction) []uint32 {
 	c.settle(tx.acks, state.Consumed, tx.serial, nil)
 	for partition, commands := range tx.sends {
 		if participants[partition] = true; !c.over {
-			c.submitEncoded(c.lanes[partition], nil, commands...)
+			c.submitEncoded(c.lanes[partition], nil, commands[tx.ahead[partition]:]...)
 		}
 	}
 	c.clearWork(tx)
@@ -228,6 +229,7 @@ func (c *Connection) hand(tx *transaction) []uint32 {
 // discardWork drops a transaction's sends and gives back what it consumed.
 func (c *Connection) discardWork(tx *transaction) {
 	c.giveBack(slices.DeleteFunc(tx.acks, func(h *holding) bool { return h.settled }), state.Failed)
+	c.recall(tx)
 	c.clearWork(tx)
 }
 
