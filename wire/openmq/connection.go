@@ -53,6 +53,7 @@ type connection struct {
 	highlyAvailable bool
 	extended        bool // it speaks Quorate's extensions
 	followsList     bool // it takes new address lists, and moves on when dismissed
+	mustSeat        bool // it cannot be sent on from a full node
 	seated          bool // it has taken one of the node's seats
 	tolerated       bool // it came while the node was draining, and cannot be redirected
 	greeted         atomic.Pointer[advice]
@@ -253,6 +254,9 @@ func (c *connection) write(data []byte) error {
 			return fmt.Errorf("the client has stopped reading for %v", timeout)
 		} else if err != nil {
 			return err
+		}
+		if len(piece) == maxWriteSize && c.greeted.Load() != nil {
+			c.session.Written(0) // or a slow reader of a large message would pass for a stalled one
 		}
 	}
 	return nil

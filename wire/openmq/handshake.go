@@ -123,17 +123,20 @@ func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
 		return c.turnAway(hello, packet.CauseDraining, health.Reason, canMove)
 	case !health.Ready && !c.tolerated:
 		return c.turnAway(hello, packet.CauseNoQuorum, health.Reason, canMove)
-	case !c.server.config.seats.Take(!canMove):
-		reason := fmt.Sprintf("it has its limit of %d connections", c.server.config.seats.Limit())
-		return c.turnAway(hello, packet.CauseNodeFull, reason, canMove)
+	case canMove && c.server.config.seats.Full():
+		return c.turnAway(hello, packet.CauseNodeFull, c.server.fullness(), canMove)
 	}
-	c.seated = true
+	c.mustSeat = !canMove
 	// Another cluster would call the client's transactions in doubt rolled back.
 	if theirs, ours := hello.Text(packet.JMQClusterID), c.server.config.node.ClusterID(); theirs != "" && theirs != ours {
 		return c.refuse(hello, packet.StatusBadRequest,
 			fmt.Sprintf("the connection belongs to cluster %.64q, and this is cluster %q", theirs, ours))
 	}
 	return nil
+}
+
+func (s *Server) fullness() string {
+	return fmt.Sprintf("it has its limit of %d connections", s.config.seats.Limit())
 }
 
 func (c *connection) refuse(p *packet.Packet, status packet.Status, reason string) *packet.Packet {
@@ -189,6 +192,11 @@ func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) e
 		options.Identity, err = broker.Guard().Login(ctx, options.Peer, user, password)
 	}
 	if err == nil {
+		// Only now, so that strangers cannot fill the node. Others may have done so since the HELLO.
+		if c.seated = c.server.config.seats.Take(c.mustSeat); !c.seated {
+			c.dismiss(failure(p.Type, p.CID, packet.StatusUnavailable, c.server.fullness()).SetText(packet.QuorateCause, packet.CauseNodeFull), 0)
+			return errLeaving
+		}
 		c.session, err = broker.Connect(options, c)
 	}
 	if err != nil {

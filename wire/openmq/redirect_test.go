@@ -99,6 +99,17 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 	fixed.ok(packet.New(packet.Ping))
 }
 
+func TestSeatIsTakenByTheLogin(t *testing.T) {
+	t.Parallel()
+	f := start(t, Config{node: scripted(ready, "b:1", "a:1"), seats: session.NewSeats(1, hclog.NewNullLogger())})
+	stranger := f.dial()
+	stranger.ok(quorateHello())
+	f.greet(quorateHello())
+	if reply := stranger.call(stranger.login("guest"), packet.StatusUnavailable); reply.Text(packet.QuorateCause) != "node-full" {
+		t.Errorf("reply is %v", reply.Properties)
+	}
+}
+
 func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
 	var log logBuffer
