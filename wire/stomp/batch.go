@@ -47,6 +47,11 @@ func (b *batch) add(f *frame.Frame) int {
 	return len(b.data) - start
 }
 
+func (b *batch) addHeartBeat() {
+	b.data = append(b.data, frame.HeartBeat...)
+	b.ends = append(b.ends, len(b.data))
+}
+
 // addMessage keeps nothing of head, which it may change.
 func (b *batch) addMessage(head *frame.Frame, body storedBody) {
 	if len(body.data) < spliceSize {
@@ -62,7 +67,7 @@ func (b *batch) addMessage(head *frame.Frame, body storedBody) {
 }
 
 // writeTo spoils the batch's offsets.
-func (b *batch) writeTo(t transport) error {
+func (b *batch) writeTo(t transport, writeSplice func(splice) error) error {
 	frames, offset := 0, 0
 	writeUpTo := func(count int) error {
 		if count == frames {
@@ -79,8 +84,7 @@ func (b *batch) writeTo(t transport) error {
 		if err := writeUpTo(s.after); err != nil {
 			return err
 		}
-		s.body.addTo(&s.head)
-		if err := t.writeLarge(s.head.AppendHead(nil, b.version), s.head.Body); err != nil {
+		if err := writeSplice(s); err != nil {
 			return err
 		}
 	}

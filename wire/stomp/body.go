@@ -74,8 +74,25 @@ func (b storedBody) verbatim() bool {
 // addTo completes a MESSAGE. A body that cannot be converted goes as it is
 // stored, with the reason, so that the consumer decides what becomes of it.
 func (b storedBody) addTo(f *frame.Frame) {
+	body, err := b.convert(message.MaxBodySize)
+	b.addConverted(f, body, err)
+}
+
+// addWithin is addTo for a body that is sure to stay within a limit. For any other it reports false.
+func (b storedBody) addWithin(f *frame.Frame, limit int) bool {
+	if len(b.data) > limit && !b.verbatim() {
+		return false
+	}
+	body, err := b.convert(limit)
+	if errors.Is(err, errGrowsTooLarge) {
+		return false
+	}
+	b.addConverted(f, body, err)
+	return true
+}
+
+func (b storedBody) addConverted(f *frame.Frame, body []byte, err error) {
 	kind := b.kind
-	body, err := b.convert()
 	switch {
 	case err != nil:
 		kind, body = message.BytesBody, b.data
@@ -98,17 +115,17 @@ func setContentType(f *frame.Frame, contentType string) {
 	f.Add(headerContentType, contentType)
 }
 
-func (b storedBody) convert() (body []byte, err error) {
+func (b storedBody) convert(limit int) (body []byte, err error) {
 	if body = b.data; b.compressed && len(body) > 0 {
-		if body, err = inflate(body, message.MaxBodySize); err != nil {
+		if body, err = inflate(body, limit); err != nil {
 			return nil, err
 		}
 	}
 	switch b.kind {
 	case message.MapBody:
-		return mapToJSON(body)
+		return mapToJSON(body, limit)
 	case message.StreamBody:
-		return streamToJSON(body)
+		return streamToJSON(body, limit)
 	default:
 		return body, nil
 	}

@@ -102,7 +102,7 @@ func TestKindOfABodyThatNamesNone(t *testing.T) {
 func TestValuesThatJSONLacks(t *testing.T) {
 	got, err := streamToJSON(javaser.AppendStream(nil, []javaser.Value{
 		javaser.Char('世'), javaser.Bytes([]byte{0xFF}), javaser.Float(0.1), javaser.Double(math.NaN()), javaser.Byte(-1),
-	}))
+	}), message.MaxBodySize)
 	if want := `["世","/w==",0.1,"NaN",-1]`; string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
@@ -127,7 +127,7 @@ func TestConversionIsBounded(t *testing.T) {
 	if _, err := inflate(bomb.Bytes(), len(megabyte)-1); !errors.Is(err, errGrowsTooLarge) {
 		t.Errorf("inflating: %v", err)
 	}
-	if _, err := toJSON("[]", math.MaxInt, func(dst []byte, _ int) []byte { return append(dst, megabyte...) }); !errors.Is(err, errGrowsTooLarge) {
+	if _, err := toJSON("[]", math.MaxInt, 4<<20, func(dst []byte, _ int) []byte { return append(dst, megabyte...) }); !errors.Is(err, errGrowsTooLarge) {
 		t.Errorf("JSON: %v", err)
 	}
 }

@@ -61,8 +61,9 @@ type connection struct {
 	subscriptions subscriptions
 	head          frame.Frame // belongs to Deliver
 
-	dismissed atomic.Bool // for reasons that are not the client's
-	refused   atomic.Bool
+	dismissed   atomic.Bool // for reasons that are not the client's
+	refused     atomic.Bool
+	missedReply atomic.Bool
 }
 
 func newConnection(s *Server, socket *socket, t transport, peer auth.Peer) *connection {

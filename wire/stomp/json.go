@@ -16,7 +16,7 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 )
 
-func mapToJSON(body []byte) ([]byte, error) {
+func mapToJSON(body []byte, limit int) ([]byte, error) {
 	if len(body) == 0 {
 		return []byte("{}"), nil
 	}
@@ -24,12 +24,12 @@ func mapToJSON(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return toJSON("{}", len(entries), func(dst []byte, i int) []byte {
+	return toJSON("{}", len(entries), limit, func(dst []byte, i int) []byte {
 		return appendJSON(append(appendJSONString(dst, entries[i].Key), ':'), entries[i].Value)
 	})
 }
 
-func streamToJSON(body []byte) ([]byte, error) {
+func streamToJSON(body []byte, limit int) ([]byte, error) {
 	if len(body) == 0 {
 		return []byte("[]"), nil
 	}
@@ -37,17 +37,17 @@ func streamToJSON(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return toJSON("[]", len(values), func(dst []byte, i int) []byte { return appendJSON(dst, values[i]) })
+	return toJSON("[]", len(values), limit, func(dst []byte, i int) []byte { return appendJSON(dst, values[i]) })
 }
 
 // toJSON checks the size as it goes: a small body can refer to one long string many times.
-func toJSON(brackets string, count int, appendItem func(dst []byte, i int) []byte) ([]byte, error) {
+func toJSON(brackets string, count, limit int, appendItem func(dst []byte, i int) []byte) ([]byte, error) {
 	text := []byte{brackets[0]}
 	for i := range count {
 		if i > 0 {
 			text = append(text, ',')
 		}
-		if text = appendItem(text, i); len(text) >= message.MaxBodySize {
+		if text = appendItem(text, i); len(text) >= limit {
 			return nil, errGrowsTooLarge
 		}
 	}
@@ -86,7 +86,7 @@ func appendJSONFloat(dst []byte, x float64, bits int) []byte {
 	return append(dst, text...)
 }
 
-// appendJSONString gives up past the size that toJSON refuses.
+// appendJSONString gives up past the largest size that toJSON allows.
 func appendJSONString(dst []byte, text string) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')

@@ -140,6 +140,7 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 	if err := c.session.SetClientID(ctx, f.Get("client-id"), false); err != nil {
 		return err
 	}
+	c.socket.session.Store(c.session)
 	c.session.Start(0)
 	c.plain, err = c.newSender(session.AutoAck)
 	return err

@@ -105,13 +105,10 @@ func TestOneReceiptVouchesForEarlierSends(t *testing.T) {
 	f.holds(queues[0], bodies[:count-2]...)
 
 	// The refusal comes from a partition, and late; the receipt behind it is ready at once.
-	owner := f.connect().subscribe("/temp-queue/gone")
-	owner.send(queues[0], "", "reply-to", "/temp-queue/gone")
-	gone := p.subscribe(queues[0]).receive("").Get("reply-to")
-	p.send(gone, "")
-	owner.do(frame.Disconnect)
-	p.raw(string(frame.New(frame.Begin, "transaction", "t", "receipt", "later").Append(sendFrame(gone, "").Append(nil, frame.V12), frame.V12)))
-	p.has(p.refused("no such destination"), "receipt-id", "")
+	full := f.set(newQueue(), "max_depth", "1")
+	p.send(full, "")
+	p.raw(string(frame.New(frame.Begin, "transaction", "t", "receipt", "later").Append(sendFrame(full, "").Append(nil, frame.V12), frame.V12)))
+	p.has(p.refused("is full"), "receipt-id", "")
 }
 
 func TestTransactions(t *testing.T) {
@@ -228,6 +225,27 @@ func TestRequestAndReply(t *testing.T) {
 		server.post(frame.Subscribe, "id", "eavesdrop", "destination", theirs)
 		server.refused("belongs to another connection")
 	}
+}
+
+func TestReplyToAnAskerThatHasGone(t *testing.T) {
+	f, queue := startPlain(t), newQueue()
+	asker, earlier, later := f.connect(), f.connect().subscribe(queue), f.connect()
+	asker.send(queue, "question", "reply-to", "/temp-queue/gone")
+	gone := earlier.receive("question").Get("reply-to")
+	earlier.send(gone, "in time")
+	asker.do(frame.Disconnect)
+	for _, server := range []*peer{earlier, later} {
+		out := newQueue()
+		server.write(sendFrame(gone, "too late"))
+		server.do(frame.Begin, "transaction", "t")
+		server.send(gone, "too late", "transaction", "t")
+		server.send(out, "the rest", "transaction", "t")
+		server.do(frame.Commit, "transaction", "t")
+		f.holds(out, "the rest")
+		server.write(sendFrame(gone, "too late", "receipt", "r"))
+		server.has(server.refused("no such destination"), "receipt-id", "r")
+	}
+	f.awaitLog("dropped a reply")
 }
 
 func TestPriorityExpiryAndDelay(t *testing.T) {

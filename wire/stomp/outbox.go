@@ -44,6 +44,7 @@ type outbox struct {
 	next            *batch
 	opened, written int // batches
 	oldest, newest  *debt
+	probed          bool // oldest has not changed since the last probe
 	backlog         int
 	changed         chan struct{} // closed when any of these does; nil if nobody waits
 
@@ -98,7 +99,7 @@ func (o *outbox) settle(d *debt, refusal *frame.Frame) {
 			o.seal()
 			return
 		}
-		o.backlog -= debtOverhead + len(o.oldest.receipt)
+		o.backlog, o.probed = o.backlog-debtOverhead-len(o.oldest.receipt), false
 		if o.oldest.receipt != "" {
 			o.add(&frame.Frame{Command: frame.Receipt, Headers: []frame.Header{{Name: "receipt-id", Value: o.oldest.receipt}}})
 		}
@@ -122,6 +123,17 @@ func (o *outbox) deliver(head *frame.Frame, d *session.Delivery, automatic bool)
 	if automatic {
 		b.automatic = append(b.automatic, session.Ref{Consumer: d.Consumer, ID: m.ID})
 	}
+}
+
+// probe sends a heart-beat if the client has waited for one answer since the last call.
+// Its frames may be going unread, and then only a write finds out that it has died.
+func (o *outbox) probe() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.probed && !o.sealed && o.next == nil {
+		o.open().addHeartBeat()
+	}
+	o.probed = o.oldest != nil
 }
 
 // leave seals the outbox once nothing is owed, or patience has run out. The

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -76,17 +77,34 @@ func (c *connection) send(d *debt, f *fields) (err error) {
 	if tx != nil {
 		s, request.Transaction = tx.sender, tx.id
 	}
-	if request.Producer, err = c.producer(s, m.Destination); err != nil {
+	// A responder cannot know that its asker has gone. That is not worth its connection,
+	// and the request with it, unless the client would rely on the reply being stored.
+	expendable := m.Destination.Temporary() && (d.receipt == "" || tx != nil)
+	if request.Producer, err = c.producer(s, m.Destination); expendable && c.missedAsker(err) {
+		c.answer(d, nil)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if err := c.createIfOwn(m.ReplyTo); err != nil {
 		return err
 	}
 	c.session.Send(request, func(err error) {
-		if err != nil {
+		if expendable && c.missedAsker(err) {
+			err = nil
+		} else if err != nil {
 			err = fmt.Errorf("SEND: %w", err)
 		}
 		c.answer(d, err)
 	})
 	return nil
+}
+
+// missedAsker reports whether a reply was refused because its temporary destination has gone.
+func (c *connection) missedAsker(err error) bool {
+	missed := errors.Is(err, session.ErrNoDestination)
+	if missed && !c.missedReply.Swap(true) {
+		c.logger.Warn("dropped a reply to a temporary destination that does not exist; later ones of its connection are not logged")
+	}
+	return missed
 }

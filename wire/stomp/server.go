@@ -32,9 +32,6 @@ import (
 // Prefixes are the bytes with which a STOMP connection begins.
 var Prefixes = []string{"CONNECT\n", "CONNECT\r\n", "STOMP\n", "STOMP\r\n"}
 
-// watchInterval is how soon a draining node notices that its clients have somewhere to go.
-const watchInterval = 2 * time.Second
-
 // Config configures a Server.
 type Config struct {
 	Broker *session.Broker
@@ -43,10 +40,12 @@ type Config struct {
 	Version string
 
 	// Tests replace these.
-	node         node
-	loginTimeout time.Duration
-	stallTimeout time.Duration // for a client to take one write
-	minHeartBeat time.Duration
+	node          node
+	loginTimeout  time.Duration
+	stallTimeout  time.Duration // for a client to take one write
+	minHeartBeat  time.Duration
+	turnTimeout   time.Duration // for the frames before a COMMIT to be answered
+	watchInterval time.Duration // between looks at the node's health and its waiting clients
 }
 
 // node is what the front end asks of the cluster directly.
@@ -78,6 +77,8 @@ func NewServer(config Config) *Server {
 	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
 	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
 	config.minHeartBeat = cmp.Or(config.minHeartBeat, time.Second)
+	config.turnTimeout = cmp.Or(config.turnTimeout, session.RequestTimeout)
+	config.watchInterval = cmp.Or(config.watchInterval, 2*time.Second)
 	s := &Server{config: config, connections: map[*connection]struct{}{}}
 	s.closing, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(s.watchCluster)
@@ -149,8 +150,9 @@ func (s *Server) unfit(health cluster.Health) error {
 
 // watchCluster sends clients away from a node that cannot serve. STOMP has no
 // redirect: only a closed connection makes a client try its next address.
+// It also probes the clients that are kept waiting.
 func (s *Server) watchCluster() {
-	ticker := time.NewTicker(watchInterval)
+	ticker := time.NewTicker(s.config.watchInterval)
 	defer ticker.Stop()
 	for {
 		health, changed := s.config.node.Health()
@@ -162,6 +164,9 @@ func (s *Server) watchCluster() {
 		select {
 		case <-changed:
 		case <-ticker.C:
+			for _, c := range s.snapshot() {
+				c.out.probe()
+			}
 		case <-s.closing.Done():
 			return
 		}

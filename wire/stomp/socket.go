@@ -7,7 +7,10 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 // maxWriteSize is how much a client must take within the stall timeout.
@@ -17,6 +20,8 @@ const maxWriteSize = 1 << 20
 type socket struct {
 	net.Conn
 	stallTimeout time.Duration
+	// session, once there is one, hears that a long write is getting on.
+	session atomic.Pointer[session.Connection]
 
 	// These belong to the reader.
 	unread  []byte
@@ -52,6 +57,9 @@ func (s *socket) Write(data []byte) (written int, _ error) {
 			return written, fmt.Errorf("the client has stopped reading for %v", s.stallTimeout)
 		} else if err != nil {
 			return written, err
+		}
+		if owner := s.session.Load(); owner != nil && n == maxWriteSize {
+			owner.Written(0)
 		}
 	}
 	return written, nil

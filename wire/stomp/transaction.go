@@ -1,6 +1,8 @@
 package stomp
 
 import (
+	"context"
+	"errors"
 	"fmt"
 
 	"github.com/quoratemq/quorate/wire/session"
@@ -61,8 +63,7 @@ func (c *connection) conclude(d *debt, f *fields) error {
 	if f.Command == frame.Abort {
 		c.session.Rollback(tx.id)
 	} else {
-		// A refusal before this frame must keep the commit from happening, not only from being confirmed.
-		if err := c.out.awaitTurn(c.ctx, d); err != nil {
+		if err := c.awaitTurnToCommit(d); err != nil {
 			return err
 		}
 		if err := c.session.Commit(c.ctx, tx.id); err != nil {
@@ -73,4 +74,21 @@ func (c *connection) conclude(d *debt, f *fields) error {
 		c.session.Redeliver(tx.rejected, true)
 	}
 	return nil
+}
+
+// awaitTurnToCommit lets a refusal before a COMMIT keep it from happening, not only from being
+// confirmed. It gives up, since a blocked SEND may be waiting for an ACK that is still unread.
+func (c *connection) awaitTurnToCommit(d *debt) error {
+	timeout := c.server.config.turnTimeout
+	ctx, cancel := context.WithTimeout(c.ctx, timeout)
+	defer cancel()
+	err := c.out.awaitTurn(ctx, d)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		reason := fmt.Errorf("COMMIT: %w: a frame before it had no outcome for %v, as when a destination is full and blocks",
+			session.ErrRolledBack, timeout)
+		c.logger.Warn("closing connection", "error", reason)
+		c.dismissed.Store(true)
+		c.out.leave(errorFrame(reason, d.receipt), 0)
+	}
+	return err
 }

@@ -47,7 +47,7 @@ func (c *connection) writeBatch() (last bool, _ error) {
 	if b == nil {
 		return last, nil
 	}
-	if err := b.writeTo(c.transport); err != nil {
+	if err := b.writeTo(c.transport, c.writeSplice); err != nil {
 		return last, err
 	}
 	if len(b.automatic) > 0 {
@@ -59,6 +59,20 @@ func (c *connection) writeBatch() (last bool, _ error) {
 	}
 	c.out.release(b)
 	return last, nil
+}
+
+func (c *connection) writeSplice(s splice) error {
+	if !s.body.addWithin(&s.head, session.FreeExpansion) {
+		release, err := c.session.Expand(func() int {
+			s.body.addTo(&s.head)
+			return len(s.head.Body)
+		})
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return c.transport.writeLarge(s.head.AppendHead(nil, c.version), s.head.Body)
 }
 
 // replenish lets one more message come for each that has been settled.
