@@ -115,13 +115,13 @@ const newsWait = firstAttemptTimeout * 3 / 4
 // follow asks the metadata leader for news whenever no replica here gets them
 // from the log: the node has none, or it is damaged, or yet to be added, or removed.
 func (m *member) follow(ctx context.Context) {
-	for !m.informed.Load() && ctx.Err() == nil {
+	for ctx.Err() == nil {
 		if _, err := m.askLeader(ctx, request{kind: confirm}); err == nil {
 			m.saveCatalog()
-			m.informed.Store(true)
-		} else {
-			sleep(ctx, time.Second)
+			m.informed.set(true)
+			break
 		}
+		sleep(ctx, time.Second)
 	}
 	for ctx.Err() == nil {
 		berths, moved := m.berths.get()

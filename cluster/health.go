@@ -102,12 +102,12 @@ func (m *member) watchHealth(ctx context.Context) {
 	for {
 		attached := m.attachedLinks()
 		current, _ := health.shown.get()
+		informed, heard := m.informed.get()
 		var recheck <-chan time.Time
 		switch {
-		case attached > 0 && (!m.node.Catalog().Known() || current.Cause == CauseStarting && !overdue && !m.informed.Load()):
+		case attached > 0 && (!m.node.Catalog().Known() || current.Cause == CauseStarting && !overdue && !informed):
 			// Without the users it could admit nobody, and with old ones it might admit the wrong.
 			health.set(Health{Cause: CauseStarting, Reason: "waiting for the users and settings from the metadata group"})
-			recheck = time.After(catchUpPoll)
 		case attached == len(m.founding.Partitions) && current.Cause == CauseStarting && !overdue && !m.replicasCurrent():
 			// In a rolling restart the next node goes at "ready", and majorities then need these replicas.
 			health.set(Health{Cause: CauseStarting, Reason: "waiting for this node's replicas to catch up"})
@@ -124,6 +124,7 @@ func (m *member) watchHealth(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-changed:
+		case <-heard:
 		case <-recheck:
 		case <-timer.C:
 			overdue = true

@@ -44,7 +44,7 @@ type member struct {
 	editing      sync.RWMutex                   // held while it changes the catalog
 	lookups      chan struct{}                  // bounds the requests under way to that leader
 
-	informed    atomic.Bool // the metadata leader has confirmed the catalog since this node started
+	informed    watched[bool] // the metadata leader has confirmed the catalog since this node started
 	catalogCopy catalogCopy
 	assurances  assurances
 	tasks       []anyTask
