@@ -75,7 +75,7 @@ var injectors = map[Kind]func(*strike) (cure func()){
 	Join: join, Drain: drain, Remove: remove, CutClients: cutClients,
 }
 
-// Run carries out a plan, and calls warn a moment before each fault. When it returns,
+// Run carries out a plan, and calls warn just before each fault. When it returns,
 // every fault has ended, though orders to the cluster may still be under way.
 func (n *Nemesis) Run(plan []Fault, warn func()) {
 	type action struct {
@@ -104,7 +104,6 @@ func (n *Nemesis) inject(f Fault, warn func()) (cure func()) {
 		s.aimAtLeader(group)
 	}
 	warn()
-	time.Sleep(time.Duration(s.random.Int64N(int64(25 * time.Millisecond))))
 	s.Start, s.Text = n.history.Now(), s.victim().Name
 	n.events = append(n.events, s.Event)
 	end := injectors[f.Kind](s)

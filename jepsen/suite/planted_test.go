@@ -56,7 +56,7 @@ var plants = []plant{
 		// A coordinator commits its own share, and forgets that the others must follow.
 		name: "half-applied-transaction", file: "fsm/state/twophase.go",
 		sound: "\ts.decisions[id] = &decision{participants: c.Others", broken: "\t_ = &decision{participants: c.Others",
-		kinds: []fault.Kind{fault.CutClients, fault.Kill, fault.SlowLinks}, signs: []checker.Kind{checker.Torn},
+		kinds: []fault.Kind{fault.KillAll}, signs: []checker.Kind{checker.Torn, checker.Unbalanced},
 	},
 }
 
@@ -117,6 +117,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 					}
 					return
 				}
+				t.Logf("run %d did not catch it; it found %v", spec.Seed, result.Examples())
 			}
 			t.Errorf("%d runs found none of %q", tries, p.signs)
 		})

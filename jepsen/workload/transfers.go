@@ -61,6 +61,7 @@ func (l local) end(doom error) error {
 type teller struct {
 	*process
 	transactor transactor
+	lastCommit time.Duration
 	producers  [accounts]*client.Producer
 	consumers  [accounts]*client.Consumer
 }
@@ -97,7 +98,15 @@ func (t *teller) transact(work func() ([]history.Op, error)) bool {
 	for i := range ops {
 		ops[i].Transaction = id
 	}
+	select {
+	case t.committing <- t.lastCommit:
+	default:
+	}
+	began := time.Now()
 	err := t.transactor.end(doom)
+	if err == nil {
+		t.lastCommit = time.Since(began)
+	}
 	t.end(err, ops...)
 	return err == nil
 }

@@ -56,6 +56,7 @@ type Running struct {
 	stopWorking, kill    context.CancelFunc
 	producers, consumers sync.WaitGroup
 	producing            atomic.Int64
+	committing           chan time.Duration // a teller begins a commit, and says how long its last one took
 	conns                []*client.Conn
 	begun                chan struct{} // closed when all are set up
 	rush                 atomic.Pointer[chan struct{}]
@@ -63,7 +64,7 @@ type Running struct {
 
 // Start returns once every producer and subscription exists. ctx bounds that wait.
 func Start(ctx context.Context, c Config, workloads []Workload) (*Running, error) {
-	r := &Running{Config: c, begun: make(chan struct{})}
+	r := &Running{Config: c, begun: make(chan struct{}), committing: make(chan time.Duration)}
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.working, r.stopWorking = context.WithCancel(r.alive)
 	r.rush.Store(new(make(chan struct{})))
@@ -80,8 +81,20 @@ func Start(ctx context.Context, c Config, workloads []Workload) (*Running, error
 	return r, nil
 }
 
-// Rush has every producer act at once, so that a fault finds work in flight.
-func (r *Running) Rush() { close(*r.rush.Swap(new(make(chan struct{})))) }
+// Rush has every producer act at once, and returns at a bad moment for a fault: while
+// their sends are in flight, or somewhere in the middle of a commit.
+func (r *Running) Rush() {
+	const longest = 300 * time.Millisecond
+	close(*r.rush.Swap(new(make(chan struct{}))))
+	span := 20 * time.Millisecond
+	if rand.IntN(2) == 0 {
+		select {
+		case span = <-r.committing:
+		case <-time.After(longest):
+		}
+	}
+	time.Sleep(rand.N(1 + min(span, longest)))
+}
 
 // Drain has the producers stop, and the consumers take all that is left.
 func (r *Running) Drain() { r.stopWorking() }
