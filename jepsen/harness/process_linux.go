@@ -20,5 +20,5 @@ func peerHasClosed(fd int) bool {
 
 // lowerThreadPriority is inherited by a process that the thread starts.
 func lowerThreadPriority() {
-	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 8) // fails only if it is lower already
+	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 5) // fails only if it is lower already
 }

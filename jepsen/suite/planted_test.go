@@ -36,9 +36,10 @@ var plants = []plant{
 		kinds:  []fault.Kind{fault.Kill, fault.KillLeader, fault.Isolate}, signs: []checker.Kind{checker.Lost},
 	},
 	{
+		// With no sync at all, a cluster would not even start again.
 		name: "no-sync", file: "storage/append.go",
 		sound:  "\tclear(l.batch.parts)\n\tif err == nil {\n",
-		broken: "\tclear(l.batch.parts)\n\tif false {\n",
+		broken: "\tclear(l.batch.parts)\n\tif err == nil && logs[0].Index%64 == 1 {\n",
 		kinds:  []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost},
 	},
 	{

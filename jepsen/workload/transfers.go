@@ -18,8 +18,10 @@ const (
 	coinsPerAccount = 10
 	coinWorth       = 100
 
-	// impatience is how long a teller waits for a coin or for a commit, so that outages leave outcomes unknown.
-	impatience = time.Second
+	// impatience is how long a teller waits for some of its commits, so that outages leave outcomes unknown.
+	impatience = 500 * time.Millisecond
+	// coinWait bounds the wait for a coin, all of which the other teller may have.
+	coinWait = 5 * time.Second
 )
 
 var errChangedMind = errors.New("the teller changed its mind")
@@ -50,6 +52,9 @@ func (l local) end(doom error) error {
 	}
 	ctx, cancel := context.WithTimeout(l.alive, impatience)
 	defer cancel()
+	if l.oneIn(2) {
+		ctx = l.alive
+	}
 	err := l.session.Commit(ctx)
 	if err != nil && !errors.Is(err, client.ErrRolledBack) && !errors.Is(err, client.ErrOutcomeUnknown) {
 		l.mishap(0, "commit", err)
@@ -122,7 +127,7 @@ func (t *teller) pay(ops []history.Op, account, amount int) ([]history.Op, error
 
 // take receives up to limit coins, of those that an account has at hand.
 func (t *teller) take(account, limit int) (ops []history.Op, sum int, _ error) {
-	ctx, cancel := context.WithTimeout(t.alive, impatience)
+	ctx, cancel := context.WithTimeout(t.alive, coinWait)
 	defer cancel()
 	for len(ops) == 0 || len(ops) < limit && t.consumers[account].Buffered() > 0 {
 		_, ack, err := t.receive(ctx, t.consumers[account], t.account(account))
