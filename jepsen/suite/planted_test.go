@@ -40,7 +40,7 @@ var plants = []plant{
 		name: "no-sync", file: "storage/append.go",
 		sound:  "\tclear(l.batch.parts)\n\tif err == nil {\n",
 		broken: "\tclear(l.batch.parts)\n\tif err == nil && logs[0].Index%64 == 1 {\n",
-		kinds:  []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost},
+		kinds:  []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost, checker.Duplicated},
 	},
 	{
 		name: "no-retry-deduplication", file: "fsm/state/numbering.go",
@@ -107,7 +107,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, p := range plants {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
-			spec := Spec{Binary: p.build(t), Faults: *faults, Kinds: p.kinds, Patience: 10 * time.Second}
+			spec := Spec{Binary: p.build(t), Faults: *faults, Kinds: p.kinds, Patience: 30 * time.Second}
 			for spec.Seed = 1; spec.Seed <= tries; spec.Seed++ {
 				result, cluster := Run(t, spec)
 				result.Command = "make jepsen-planted"

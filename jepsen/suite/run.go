@@ -101,8 +101,8 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 
 	r.nemesis.Run(fault.Plan(spec.Seed, spec.Faults, spec.Kinds), r.clients.Rush)
 	r.Healed = r.history.Now()
-	drained := r.await(spec.Patience, r.working) && r.await(spec.Patience, r.drained)
-	if r.clients.Close(); drained {
+	working, drained := r.await(spec.Patience, r.working), r.await(spec.Patience, r.drained)
+	if r.clients.Close(); working && drained {
 		r.await(spec.Patience, r.agreed)
 	}
 	r.Faults = r.nemesis.Events()
