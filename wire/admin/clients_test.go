@@ -22,7 +22,7 @@ func testConnections(r rig) {
 	q.Cursor = first.Next
 	second := do(r, api.ListConnections, q)
 	r.want("pages", []any{len(first.Items), *first.Total, len(second.Items), second.Next}, []any{2, 3, 1, ""})
-	all := append(first.Items, second.Items...)
+	all := slices.Concat(first.Items, second.Items)
 	holder := all[slices.IndexFunc(all, func(c api.Connection) bool { return c.ClientID == "conn-c" })]
 	r.want("the holder", []any{holder.Node, holder.User, holder.Protocol, holder.Consumers, holder.InProcess}, []any{"solo", "guest", "openmq", 1, 1})
 

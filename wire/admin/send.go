@@ -57,7 +57,7 @@ func (s *service) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	select {
 	case err = <-outcome:
 	case <-c.Done():
-		err = fmt.Errorf("%w: no majority confirmed the message in time", session.ErrUnknown)
+		err = fmt.Errorf("%w: no majority confirmed the message in time, or the destination is full and blocks", session.ErrUnknown)
 	}
 	return sent, sendRefusal(err)
 }
