@@ -37,7 +37,7 @@ var (
 	// timeless is what fsm may use of package time: lengths of time, and no clock.
 	timeless = []string{"Duration", "ParseDuration", "Nanosecond", "Microsecond", "Millisecond", "Second", "Minute", "Hour"}
 	// clientMayImport is the packet, body and transport codecs and the message model.
-	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/openmq/javaser", "wire/tunnel/carrier", "fsm/message", "fsm/codec"}
+	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/openmq/javaser", "wire/tunnel/carrier", "wire/internal/takeover", "fsm/message", "fsm/codec"}
 )
 
 func under(path string, roots ...string) bool {
