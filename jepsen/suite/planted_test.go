@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -26,6 +27,8 @@ type plant struct {
 	// kinds are the faults that can expose it, and signs the anomalies that count as catching it.
 	kinds []fault.Kind
 	signs []checker.Kind
+	// faults, if set, is how many a run has.
+	faults int
 }
 
 var plants = []plant{
@@ -36,10 +39,10 @@ var plants = []plant{
 		kinds:  []fault.Kind{fault.Kill, fault.KillLeader, fault.Isolate}, signs: []checker.Kind{checker.Lost},
 	},
 	{
-		// With no sync at all, a cluster would not even start again.
-		name: "no-sync", file: "storage/append.go",
-		sound:  "\tclear(l.batch.parts)\n\tif err == nil {\n",
-		broken: "\tclear(l.batch.parts)\n\tif err == nil && logs[0].Index%64 == 1 {\n",
+		// With no sync at all, or after many cuts, the nodes would find their logs damaged and refuse to serve.
+		name: "no-sync", file: "storage/append.go", faults: 1,
+		sound:  "\tclear(l.batch.parts)\n",
+		broken: "clear(l.batch.parts)\nif err == nil && logs[0].Index%64 != 1 {\nf.extend(l.batch.offsets, end)\nreturn nil\n}\n",
 		kinds:  []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost, checker.Duplicated},
 	},
 	{
@@ -107,7 +110,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, p := range plants {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
-			spec := Spec{Binary: p.build(t), Faults: *faults, Kinds: p.kinds, Patience: 30 * time.Second}
+			spec := Spec{Binary: p.build(t), Faults: cmp.Or(p.faults, *faults), Kinds: p.kinds, Patience: 30 * time.Second}
 			for spec.Seed = 1; spec.Seed <= tries; spec.Seed++ {
 				result, cluster := Run(t, spec)
 				result.Command = "make jepsen-planted"
