@@ -18,6 +18,8 @@ const (
 	debtOverhead = 64
 	// lingerTimeout is how long a client has to read its last frames.
 	lingerTimeout = 2 * time.Second
+	// probePatience outlasts an election, since a write to a client that has closed loses its unread frames.
+	probePatience = 5
 )
 
 // errLeaving ends a connection whose last frame has been chosen.
@@ -44,7 +46,7 @@ type outbox struct {
 	next            *batch
 	opened, written int // batches
 	oldest, newest  *debt
-	probed          bool // oldest has not changed since the last probe
+	waited          int // calls of probe since oldest changed
 	backlog         int
 	changed         chan struct{} // closed when any of these does; nil if nobody waits
 
@@ -99,7 +101,7 @@ func (o *outbox) settle(d *debt, refusal *frame.Frame) {
 			o.seal()
 			return
 		}
-		o.backlog, o.probed = o.backlog-debtOverhead-len(o.oldest.receipt), false
+		o.backlog, o.waited = o.backlog-debtOverhead-len(o.oldest.receipt), 0
 		if o.oldest.receipt != "" {
 			o.add(&frame.Frame{Command: frame.Receipt, Headers: []frame.Header{{Name: "receipt-id", Value: o.oldest.receipt}}})
 		}
@@ -125,15 +127,17 @@ func (o *outbox) deliver(head *frame.Frame, d *session.Delivery, automatic bool)
 	}
 }
 
-// probe sends a heart-beat if the client has waited for one answer since the last call.
+// probe sends a heart-beat if the client has waited for one answer through several calls.
 // Its frames may be going unread, and then only a write finds out that it has died.
 func (o *outbox) probe() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.probed && !o.sealed && o.next == nil {
+	if o.oldest == nil || o.sealed {
+		return
+	}
+	if o.waited++; o.waited%probePatience == 0 && o.next == nil {
 		o.open().addHeartBeat()
 	}
-	o.probed = o.oldest != nil
 }
 
 // leave seals the outbox once nothing is owed, or patience has run out. The

@@ -104,6 +104,10 @@ func TestRights(t *testing.T) {
 	}
 
 	p := as("clerk").subscribe(queue)
+	hash, err = auth.HashPassword("", "another", false)
+	check(t, err)
+	check(t, node.PutUser(t.Context(), meta.User{Name: "clerk", Roles: []string{"billing"}, Credentials: []byte(hash)}, meta.Always))
+	p.send(topic, "a new password leaves open connections alone")
 	check(t, node.DeleteUser(t.Context(), "clerk"))
 	p.refused("the broker closed the connection")
 }

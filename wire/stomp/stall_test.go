@@ -100,6 +100,7 @@ func TestSlowReadersAreNotTakenForStalledOnes(t *testing.T) {
 	body := pad(22 << 20)
 	f.connect().send("/topic/"+name, body)
 	p.receive(body)
+	p.send(newQueue(), "still connected")
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err = consumer.Receive(ctx)
