@@ -56,6 +56,7 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 			"cut at each step": testCutAtEachStep,
 			"deleted":          testDeleted,
 			"STOMP repeats":    testSTOMPRepeats,
+			"rights":           testRights,
 			"overruled":        testOverruled,
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -258,7 +259,7 @@ func testDeadRemote(t *testing.T, near, far site) {
 }
 
 // With redelivery_limit=0, one failure counted against a message would dead-letter it.
-func testFullTarget(t *testing.T, near, far site) {
+func testFullTarget(_ *testing.T, near, far site) {
 	const count = 12
 	far.create("queue:narrow_far", "max_depth=5")
 	near.send("queue:wide_near", numbered(0, count)...)
@@ -288,9 +289,9 @@ func testTooLarge(t *testing.T, near, far site) {
 	}
 
 	far.send("queue:tiny", messages...)
-	near.create("queue:tiny", "max_message_size=1000", "pull_from=queue:tiny@far", "dead_letter=queue:tiny_dead")
+	near.create("queue:tiny", "max_message_size=1000", "pull_from=queue:tiny@far")
 	near.listen("queue:tiny").expect("before", "after")
-	dead := near.listen("queue:tiny_dead").expect(large)
+	dead := near.listen("queue:mq.sys.dmq").expect(large)
 	if comment := dead.Properties["JMS_SUN_DMQ_UNDELIVERED_COMMENT"].String(); !strings.Contains(comment, "max_message_size") ||
 		dead.Properties[state.OriginProperty].String() != "queue:tiny" {
 		t.Errorf("the dead message has %v", dead.Properties)
@@ -310,7 +311,20 @@ func testDeleted(t *testing.T, near, _ site) {
 	}
 }
 
-func testWrongPassword(t *testing.T, near, far site) {
+// A name that the provider refuses is the operator's to mend, and no message's fault.
+func testRights(_ *testing.T, near, far site) {
+	call(far, api.CreateUser, api.NewUser{Name: "partner", Roles: []string{"partner"}, Secret: api.Secret{Password: password}})
+	far.create("queue:guarded", "roles=partner=read")
+	near.provide("partner", api.Remote{Address: far.address, User: "partner", Password: password})
+	near.create("queue:offered", "push_to=queue:guarded@partner", "redelivery_limit=0")
+	near.create("queue:returned", "pull_from=queue:guarded@partner")
+	near.send("queue:offered", client.NewTextMessage("allowed"))
+	near.bridge("queue:offered", "to be refused", func(b api.Bridge) bool { return strings.Contains(b.LastError, "no right to write") })
+	far.create("queue:guarded", "roles=partner=read+write")
+	near.listen("queue:returned").expect("allowed")
+}
+
+func testWrongPassword(_ *testing.T, near, far site) {
 	near.provide("locked", api.Remote{Address: near.address, User: "nobody", Password: password})
 	near.create("queue:locked", "push_to=queue:unlocked@locked")
 	near.send("queue:locked", client.NewTextMessage("waited"))

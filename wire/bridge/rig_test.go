@@ -115,9 +115,9 @@ func (s site) bridges(destination string) []api.Bridge {
 	return slices.DeleteFunc(rows, func(b api.Bridge) bool { return b.Destination != destination })
 }
 
-func (s site) running(destination string) api.Bridge {
+func (s site) running(destination string) {
 	s.t.Helper()
-	return s.bridge(destination, "to run", func(b api.Bridge) bool { return b.State == api.BridgeRunning })
+	s.bridge(destination, "to run", func(b api.Bridge) bool { return b.State == api.BridgeRunning })
 }
 
 func (s site) awaitDepth(destination string, want int) {
