@@ -47,9 +47,8 @@ func (r *run) pull(ctx context.Context) error {
 		completing, cancel := step(ctx)
 		defer cancel()
 		sends, counts := r.sort(parcels, from)
-		if err = r.complete(completing, batch, providers, sends, nil); err == nil {
-			r.status.add(r.log, counts)
-		} else if refused, ok := errors.AsType[*refusal](err); len(sends) > 0 && (!ok || refused.parcel == nil || refused.parcel.fault != nil) {
+		err = r.complete(completing, batch, providers, sends, nil, counts)
+		if refused, ok := errors.AsType[*refusal](err); err != nil && len(sends) > 0 && (!ok || refused.parcel == nil || refused.parcel.fault != nil) {
 			r.blocked = sends[:1:1]
 		}
 		return r.outcome(ctx, err)

@@ -39,27 +39,31 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 	ctx, cancel := step(ctx)
 	defer cancel()
 	var (
-		counts     counts
-		acks, dead []session.Ref
-		shipments  = map[string][]shipment{}
-		here       = r.placeOf(target{Destination: from})
+		crossing, dying counts
+		acks, dead      []session.Ref
+		shipments       = map[string][]shipment{}
+		here            = r.placeOf(target{Destination: from})
 	)
 	for _, p := range parcels {
 		targets, looped, err := r.route(ctx, p, here, routes)
 		if err != nil {
 			return err
 		}
-		if looped {
-			counts.looped++
-		}
 		if p.fault == nil && len(targets) == 0 && from.Kind == message.Queue {
 			p.fault = errLoop // this is its only copy
+		}
+		tally := &crossing
+		if p.fault != nil {
+			tally = &dying
+		}
+		if looped {
+			tally.looped++
 		}
 		if p.fault != nil {
 			if r.node.Catalog().SettingsOf(from).DeadLetter == from || from == deadMessageQueue {
 				return fmt.Errorf("message %s cannot cross, and has no further dead message queue: %w", p.id, p.fault)
 			}
-			counts.noteDead(p)
+			dying.noteDead(p)
 			dead = append(dead, p.ref)
 			continue
 		}
@@ -67,7 +71,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 			shipments[t.provider] = append(shipments[t.provider], shipment{p, t.Destination})
 		}
 		if acks = append(acks, p.ref); len(targets) > 0 {
-			counts.forwarded++
+			crossing.forwarded++
 		}
 	}
 	if len(acks) > 0 {
@@ -80,7 +84,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 				return at(name, err)
 			}
 		}
-		if err := r.complete(ctx, batch, providers, sends, acks); err != nil {
+		if err := r.complete(ctx, batch, providers, sends, acks, crossing); err != nil {
 			return err
 		}
 	}
@@ -89,7 +93,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 			return err
 		}
 	}
-	r.status.add(r.log, counts)
+	r.status.add(r.log, dying)
 	return nil
 }
 

@@ -102,13 +102,18 @@ func (r *run) connect(ctx context.Context) error {
 	return r.settle(ctx)
 }
 
-// complete takes a batch from its local end to its commit. The branches at the providers have their work.
-func (r *run) complete(ctx context.Context, batch batchID, providers []string, sends []shipment, acks []session.Ref) error {
+// complete takes a batch from its local end to its commit. The branches at the providers have
+// their work. It is counted once it is decided, since a later run may be the one that commits it.
+func (r *run) complete(ctx context.Context, batch batchID, providers []string, sends []shipment, acks []session.Ref, c counts) error {
 	if err := r.local.stage(ctx, batch, sends, acks); err != nil {
 		return err
 	}
 	if len(providers) == 0 {
-		return r.local.CommitXA(ctx, batch.local(), true)
+		err := r.local.CommitXA(ctx, batch.local(), true)
+		if err == nil {
+			r.status.add(r.log, c)
+		}
+		return err
 	}
 	for _, name := range providers {
 		if err := r.remotes[name].prepare(ctx, batch); err != nil {
@@ -118,6 +123,7 @@ func (r *run) complete(ctx context.Context, batch batchID, providers []string, s
 	if err := r.local.PrepareXA(ctx, batch.local(), false); err != nil {
 		return err
 	}
+	r.status.add(r.log, c)
 	return r.commit(ctx, batch, providers)
 }
 
