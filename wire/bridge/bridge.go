@@ -94,6 +94,13 @@ func (b *bridge) serve(ctx context.Context) {
 }
 
 func (b *bridge) runOnce(ctx context.Context) (err error) {
+	if b.retiring { // this node may have been away while the setting came back
+		refreshing, cancel := step(ctx)
+		defer cancel()
+		if catalog, err := b.node.Refresh(refreshing); err != nil || specsOf(b.node.ClusterID(), catalog)[b.spec.id] != nil {
+			return err
+		}
+	}
 	// Opening a destination that is being deleted would create it again.
 	if d := b.node.Catalog().Lookup(b.spec.name()); !b.retiring && (d == nil || d.Retirement != nil) {
 		return fmt.Errorf("%v is being deleted or moved", b.spec.name())
@@ -126,15 +133,19 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 	return err
 }
 
+// forget drops the verdicts on messages that are dealt with, so that a redriven one is tried afresh.
+func (b *bridge) forget(parcels []*parcel) {
+	for _, p := range parcels {
+		delete(b.refused, p.id)
+	}
+}
+
 // outcome learns from how a batch ended.
 func (b *bridge) outcome(ctx context.Context, err error) error {
 	refused, ok := errors.AsType[*refusal](err)
 	switch {
 	case err == nil:
 		b.limit, b.pause = min(2*b.limit, batchMessages), firstPause
-		if b.limit == batchMessages {
-			clear(b.refused)
-		}
 	case ok && refused.final && refused.parcel != nil && refused.parcel.fault == nil:
 		if len(b.refused) >= batchMessages {
 			clear(b.refused)

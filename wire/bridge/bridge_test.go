@@ -57,6 +57,7 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 			"deleted":          testDeleted,
 			"STOMP repeats":    testSTOMPRepeats,
 			"rights":           testRights,
+			"repointed":        testRepointed,
 			"overruled":        testOverruled,
 		} {
 			t.Run(name, func(t *testing.T) {

@@ -85,6 +85,20 @@ func testSTOMPRepeats(t *testing.T, near, far site) {
 	near.bridge("queue:repeated", "to have repeated some", func(b api.Bridge) bool { return b.Forwarded > 11 })
 }
 
+func testRepointed(t *testing.T, near, far site) {
+	line := newLine(t, far.address)
+	line.cutAt(packet.CommitTransaction)
+	near.provide("moved", api.Remote{Address: line.direct(), User: far.user, Password: password})
+	near.create("queue:moved", "push_to=queue:moved_there@moved")
+	near.send("queue:moved", client.NewTextMessage("decided"))
+	line.awaitCut(t)
+	near.provide("moved", api.Remote{Address: near.address})
+	near.bridge("queue:moved", "to miss its branch", func(b api.Bridge) bool { return strings.Contains(b.LastError, "in doubt") })
+	near.provide("moved", api.Remote{Address: far.address, User: far.user, Password: password})
+	near.send("queue:moved", client.NewTextMessage("next"))
+	far.listen("queue:moved_there").expect("decided", "next")
+}
+
 // An operator who rolls back the far branch of a decided batch causes no loss.
 func testOverruled(t *testing.T, near, far site) {
 	line := newLine(t, far.address)

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -55,6 +56,10 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost
 func (o *openMQ) close() { _ = o.conn.Close() } // whatever is unsettled, the next run settles
 
 func (o *openMQ) broker() string { return o.clusterID }
+
+func (o *openMQ) custodian() string {
+	return o.provider.User + "@" + cmp.Or(o.clusterID, o.provider.Address)
+}
 
 func (o *openMQ) xid(batch batchID) client.XID { return batch.remote(o.provider.Name) }
 

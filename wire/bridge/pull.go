@@ -37,7 +37,7 @@ func (r *run) pull(ctx context.Context) error {
 		return at(from.provider, err)
 	}
 	return r.loop(ctx, func(ctx context.Context) error {
-		batch := newBatchID(r.spec.id, providers)
+		batch := r.newBatch(providers)
 		receiving, cancel := context.WithTimeoutCause(ctx, idleTime+stepTime, errSlow)
 		defer cancel()
 		parcels, err := far.receive(receiving, batch, r.limit)
@@ -51,6 +51,9 @@ func (r *run) pull(ctx context.Context) error {
 		if refused, ok := errors.AsType[*refusal](err); err != nil && len(sends) > 0 && (!ok || refused.parcel == nil || refused.parcel.fault != nil) {
 			r.blocked = sends[:1:1]
 		}
+		if err == nil {
+			r.forget(parcels)
+		}
 		return r.outcome(ctx, err)
 	})
 }
@@ -62,7 +65,7 @@ func (r *run) rehearse(ctx context.Context) error {
 	if r.blocked == nil {
 		return nil
 	}
-	batch := newBatchID(r.spec.id, nil)
+	batch := r.newBatch(nil)
 	err := r.local.stage(ctx, batch, r.blocked, nil)
 	if refused, ok := errors.AsType[*refusal](err); err == nil || ok && refused.parcel != nil && refused.parcel.fault == nil {
 		r.blocked = nil

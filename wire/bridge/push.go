@@ -78,7 +78,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 		sends := shipments[""]
 		delete(shipments, "")
 		providers := slices.Sorted(maps.Keys(shipments))
-		batch := newBatchID(r.spec.id, providers)
+		batch := r.newBatch(providers)
 		for _, name := range providers {
 			if err := r.remotes[name].send(ctx, batch, shipments[name]); err != nil {
 				return at(name, err)
@@ -94,6 +94,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 		}
 	}
 	r.status.add(r.log, dying)
+	r.forget(parcels)
 	return nil
 }
 

@@ -16,6 +16,8 @@ type remote interface {
 	close()
 	// broker returns the ID of the provider's cluster, if it tells one.
 	broker() string
+	// custodian names who keeps its prepared branches. Another would know nothing of them.
+	custodian() string
 
 	// aim readies a destination for send. A *refusal is about that destination.
 	aim(ctx context.Context, d message.Destination) error

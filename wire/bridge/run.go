@@ -87,6 +87,18 @@ func (r *run) placeOf(t target) string {
 	return r.places[t]
 }
 
+func (r *run) tagOf(provider string) string {
+	return markOf(provider) + markOf(r.remotes[provider].custodian())
+}
+
+func (r *run) newBatch(providers []string) batchID {
+	tags := make([]string, len(providers))
+	for i, name := range providers {
+		tags[i] = r.tagOf(name)
+	}
+	return newBatchID(r.spec.id, tags)
+}
+
 // connect opens every provider of the routes, and settles what earlier runs left.
 func (r *run) connect(ctx context.Context) error {
 	ctx, cancel := step(ctx)

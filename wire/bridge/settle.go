@@ -28,15 +28,19 @@ func (r *run) rollBack(ctx context.Context, batch batchID, providers []string) e
 }
 
 // participants opens the providers that may have a branch of a batch.
-func (r *run) participants(ctx context.Context, batch batchID) (names []string, _ error) {
+func (r *run) participants(ctx context.Context, batch batchID, decided bool) (names []string, _ error) {
 	providers := r.node.Catalog().Providers()
 	for _, tag := range batch.tags() {
-		i := slices.IndexFunc(providers, func(p meta.Provider) bool { return tagOf(p.Name) == tag })
+		i := slices.IndexFunc(providers, func(p meta.Provider) bool { return markOf(p.Name) == tag[:markSize] })
 		if i < 0 {
 			return nil, errors.New("a batch is in doubt at a provider that has been deleted: create it again, or see quorate tx list")
 		}
 		if _, err := r.remote(ctx, providers[i].Name); err != nil {
 			return nil, err
+		}
+		// To another broker the branch would be unknown, which is how a committed one looks.
+		if name := providers[i].Name; decided && r.tagOf(name) != tag {
+			return nil, at(name, errors.New("a batch is in doubt at the broker or user that it had before: change it back, or see quorate tx list"))
 		}
 		names = append(names, providers[i].Name)
 	}
@@ -51,7 +55,7 @@ func (r *run) settle(ctx context.Context) error {
 			return err
 		}
 		for _, batch := range slices.Sorted(maps.Keys(batches)) {
-			providers, err := r.participants(ctx, batch)
+			providers, err := r.participants(ctx, batch, batches[batch])
 			if err == nil && batches[batch] {
 				err = r.commit(ctx, batch, providers)
 			} else if err == nil {

@@ -63,6 +63,7 @@ func dialSTOMP(ctx context.Context, p meta.Provider, s *spec, first int, lost fu
 }
 
 func (r *stompRemote) close()                                         { r.socket.close() }
+func (r *stompRemote) custodian() string                              { return "" }
 func (r *stompRemote) broker() string                                 { return "" }
 func (r *stompRemote) aim(context.Context, message.Destination) error { return nil }
 func (r *stompRemote) rollBack(context.Context, batchID) error        { return nil }

@@ -39,11 +39,11 @@ func TestALoopWithEverNewNamesIsCut(t *testing.T) {
 func TestABatchNamesItsBridgeAndProviders(t *testing.T) {
 	var providers []string
 	for i := range maxProviders {
-		providers = append(providers, strconv.Itoa(i))
+		providers = append(providers, markOf(strconv.Itoa(i))+markOf("broker"))
 	}
 	bridge := digest(idSize, "one")
 	batch := newBatchID(bridge, providers)
-	if got, ours := localBatchOf(bridge, batch.local()); !ours || got != batch || len(got.tags()) != maxProviders || got.tags()[2] != tagOf("2") {
+	if got, ours := localBatchOf(bridge, batch.local()); !ours || got != batch || len(got.tags()) != maxProviders || got.tags()[2] != providers[2] {
 		t.Errorf("%q came back as %q, %v", batch, got, ours)
 	}
 	if _, ours := localBatchOf(digest(idSize, "other"), batch.local()); ours {

@@ -14,7 +14,9 @@ const (
 	// xidFormat, "QBRG", marks a bridge's branches wherever they are listed.
 	xidFormat = 0x51425247
 	nonceSize = 12
-	tagSize   = 4
+	// A tag is a mark of a provider's name, and one of the broker that the name stood for.
+	markSize = 3
+	tagSize  = 2 * markSize
 	// maxProviders is how many tags fit in a global ID.
 	maxProviders = (64 - idSize - nonceSize) / tagSize
 )
@@ -23,18 +25,15 @@ const (
 // bytes, and a tag for each provider. So it can be settled after the routes have changed.
 type batchID string
 
-func tagOf(provider string) string {
-	sum := sha256.Sum256([]byte(provider))
-	return string(sum[:tagSize])
+func markOf(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return string(sum[:markSize])
 }
 
-func newBatchID(bridge string, providers []string) batchID {
-	id := make([]byte, idSize+nonceSize, 64)
+func newBatchID(bridge string, tags []string) batchID {
+	id := make([]byte, idSize+nonceSize)
 	_, _ = rand.Read(id[copy(id, bridge):]) // it never fails
-	for _, name := range providers {
-		id = append(id, tagOf(name)...)
-	}
-	return batchID(id)
+	return batchID(string(id) + strings.Join(tags, ""))
 }
 
 // batchOf recognises a branch of a bridge.
@@ -52,7 +51,7 @@ func (b batchID) tags() (tags []string) {
 
 // remote returns the XID of a provider's branch. Two providers may be one broker.
 func (b batchID) remote(provider string) client.XID {
-	return client.XID{Format: xidFormat, GlobalID: string(b), Branch: tagOf(provider)}
+	return client.XID{Format: xidFormat, GlobalID: string(b), Branch: markOf(provider)}
 }
 
 // local returns the XID of this cluster's branch, in the form that listings can show.
