@@ -16,6 +16,8 @@ export function settingsTab({ signal, caller }, id) {
   const problem = h('div', { class: 'problem' });
   /** @type {Edits} */
   const edits = new Map();
+  // The answer that the form was made from. The same one again must not disturb somebody who is typing.
+  let madeFrom = '';
   /** @param {AbortSignal} s @returns {Promise<[Page<Api['Descriptor']>, Api['Settings']]>} */
   const load = (s) => Promise.all([get('/descriptors', s, { limit: 1000 }), get(path`/destinations/${id}/settings`, s)]);
 
@@ -33,11 +35,14 @@ export function settingsTab({ signal, caller }, id) {
 
   function forget() {
     edits.clear();
+    madeFrom = '';
     patch(problem);
   }
 
   /** @param {[Page<Api['Descriptor']>, Api['Settings']]} answer */
   function show(answer) {
+    if (madeFrom === JSON.stringify(answer)) return;
+    madeFrom = JSON.stringify(answer);
     const [descriptors, { destination, settings }] = answer;
     const pending = h('span');
     const discard = button('Discard', () => {
@@ -59,7 +64,14 @@ export function settingsTab({ signal, caller }, id) {
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   }
 
-  poll({ signal, every: 0, load, loaded: show, failed: (error) => edits.size || element.replaceChildren(failure(error)) });
+  /** @param {unknown} error */
+  function failed(error) {
+    if (edits.size) return;
+    madeFrom = '';
+    element.replaceChildren(failure(error));
+  }
+
+  poll({ signal, every: 0, load, loaded: show, failed });
   return element;
 }
 

@@ -18,7 +18,10 @@ export function summaryTab({ signal, caller }, id, samples) {
     open() {
       const why = live(signal, (s) => /** @type {Promise<Api['Why']>} */ (get(path`/destinations/${id}/why`, s)), ({ reasons }) => {
         const tone = tones[reasons[0].cause] ?? 'warn';
-        return notice(tone, tone !== 'good' && h('b', {}, 'Why nothing is delivered: '), reasons.map(({ text }) => text).join(' '));
+        const text = reasons.map((reason) => reason.text).join(' ');
+        // The reasons are those of one instant, and a busy queue has one in most instants.
+        if (tone !== 'bad' && samples.at(-1)?.acknowledged) return notice('good', h('b', {}, 'Messages are flowing. '), tone === 'warn' && `What sets the pace: ${text}`);
+        return notice(tone, tone !== 'good' && h('b', {}, 'Why nothing is delivered: '), text);
       });
       const history = live(signal, (s) => /** @type {Promise<Api['History']>} */ (get(path`/destinations/${id}/history`, s)), ({ hours }) => historyChart(hours), 10_000);
       return [why.element, figures, h('div', { class: 'columns' }, history.element, totals)];

@@ -15,18 +15,19 @@ export function clusterMap(status, admin) {
   return card('Nodes and partitions',
     controller.paused ? badge('Moves are paused', 'warn') : !controller.settled && status.ready && badge('Moving', 'accent'),
     h('div', { class: 'map', role: 'table', 'aria-label': 'Replicas by partition and node', '--nodes': nodes.length },
-      h('div', { role: 'row', class: 'nodes' }, h('div', { role: 'columnheader' }, h('span', { class: 'unseen' }, 'Partition')), nodes.map((node) => nodeHeader(node, admin))),
+      h('div', { role: 'row', class: 'nodes' }, h('div', { role: 'columnheader' }, h('span', { class: 'unseen' }, 'Partition')), nodes.map((node) => nodeHeader(node, groups, admin))),
       groups.map((group) => groupRow(group, nodes, admin))),
     controller.waiting && h('p', { class: 'footnote' }, sentence(controller.waiting)));
 }
 
-/** @param {Api['Node']} node @param {boolean} admin */
-function nodeHeader(node, admin) {
+/** @param {Api['Node']} node @param {Api['Partition'][]} groups @param {boolean} admin */
+function nodeHeader(node, groups, admin) {
+  const leads = groups.filter((group) => group.leader === node.name).length;
   const active = node.state === 'active';
   const name = h('b', { class: `dot ${!node.alive ? 'bad' : active ? 'good' : 'warn'}` }, node.name);
   return h('div', { role: 'columnheader', 'data-key': node.id, 'data-node': node.name, title: node.address },
     admin ? h('button', { type: 'button', class: 'plain', title: `${active ? 'Drain' : 'Undrain'} ${node.name}`, onclick: () => askToDrain(node) }, name) : name,
-    detail([!node.alive ? 'down' : active ? `leads ${node.leads} of ${node.replicas}` : node.state, node.zone && ` · ${node.zone}`]));
+    detail([!node.alive ? 'down' : active ? `leads ${leads}` : node.state, node.zone && ` · ${node.zone}`]));
 }
 
 /** @param {Api['Partition']} group @param {Api['Node'][]} nodes @param {boolean} admin */
