@@ -118,7 +118,7 @@ func (p page) until(body string, args ...string) {
 	p.t.Helper()
 	tick := time.NewTicker(25 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(25 * time.Second); !evaluate[bool](p, "return Boolean((() => {"+body+"})())", args...); <-tick.C {
+	for deadline := time.Now().Add(harness.Patience); !evaluate[bool](p, "return Boolean((() => {"+body+"})())", args...); <-tick.C {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("waited in vain for %.60s with %q. The page says:\n%.3000s", body, args, evaluate[string](p, "return document.body.innerText"))
 		}

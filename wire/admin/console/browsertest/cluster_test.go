@@ -80,6 +80,8 @@ func failures(s scene) {
 	s.see(cell(partition, victim), "Down")
 	s.until(`return args.slice(1).includes(find(args[0], '').dataset.leader)`, row(partition), server.Name, other.Name)
 	s.see(".happenings", victim.Name+" is down")
+	call(s, api.SendMessage, api.NewMessage{DestinationRef: ref("queue:survivor")})
+	s.until(`return /^[0-9]/.test(find('.stat', 'Depth').querySelector('strong').textContent)`) // and so not a lower bound
 	s.picture("node-down")
 
 	// A slow link keeps the copying in view for longer than the page's pause between polls.
@@ -122,6 +124,6 @@ func failures(s scene) {
 	other.Start()
 	spare.Start()
 	s.cluster.WaitReady()
-	s.see(".notice", "It is empty.")
+	s.see(".notice", "It has no consumer.")
 	s.see(".banner", "Every partition has a leader.")
 }

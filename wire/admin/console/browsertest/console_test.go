@@ -41,8 +41,8 @@ func TestConsole(t *testing.T) {
 		{"Transactions", transactions},
 		{"Bridges", bridges},
 		{"KeyboardAndTheme", keyboardAndTheme},
-		{"TenThousandDestinations", tenThousandDestinations},
 		{"Failures", failures},
+		{"TenThousandDestinations", tenThousandDestinations},
 		{"UsersAndLogin", usersAndLogin},
 	} {
 		t.Run(part.name, func(t *testing.T) {

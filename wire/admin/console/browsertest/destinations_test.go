@@ -181,13 +181,14 @@ func subscriptions(s scene) {
 }
 
 func tenThousandDestinations(s scene) {
-	const total, workers = 10_000, 100
-	ctx := s.context()
+	const total, workers = 10_000, 50
+	ctx := s.t.Context()
 	var creating sync.WaitGroup
 	for worker := range workers {
+		session := s.session(client.AutoAck)
 		creating.Go(func() {
 			for i := worker; i < total; i += workers {
-				if _, err := api.CreateDestination.Call(ctx, s.api(), api.NewDestination{DestinationRef: ref(fmt.Sprintf("queue:many.%05d", i))}); err != nil {
+				if _, err := session.NewProducer(ctx, client.Queue(fmt.Sprintf("many.%05d", i))); err != nil {
 					s.t.Error(err)
 					return
 				}

@@ -22,7 +22,7 @@ export function health() {
   }
   if (!status) return { tone: '', word: 'Connecting' };
   const reason = sentence(status.reason ?? '');
-  if (status.cause === 'no-quorum') return alarmed('bad', 'No quorum', reason, ' What was confirmed is kept, and work resumes when a majority is back.');
+  if (status.cause === 'no-quorum') return alarmed('bad', 'No quorum', reason.replace(/^No quorum: /, ''), ' What was confirmed is kept, and work resumes when a majority is back.');
   if (!status.ready) return alarmed('warn', status.cause === 'draining' ? 'Draining' : 'Not ready', reason);
   const groups = groupsOf(status);
   const leaderless = groups.filter((p) => !p.leader).map(partitionName);

@@ -42,8 +42,11 @@ export function followCluster(signal) {
   });
 }
 
+/** A silent node takes only its connections from the sums, since others lead its partitions. @param {Api['Overview']} overview */
+export const missingFigures = (overview) => overview.warnings?.filter((warning) => !warning.startsWith('node ')) ?? [];
+
 /** @param {Api['Overview']} overview */
-export const isPartial = (overview) => Boolean(overview.warnings?.length) || overview.status.partitions.some((p) => !p.leader);
+export const isPartial = (overview) => missingFigures(overview).length > 0 || overview.status.partitions.some((p) => !p.leader);
 
 /** @param {Sample[]} samples @param {{rates?: Api['Rates'] | null, counts?: Api['Counts'] | null}} figures */
 export function addSample(samples, { rates, counts }) {

@@ -37,7 +37,8 @@ export function duration(millis) {
 export function relative(time) {
   if (!time) return unknown;
   const millis = Date.now() - Date.parse(time);
-  return millis > -1000 ? `${duration(millis)} ago` : `in ${duration(-millis)}`;
+  if (Math.abs(millis) < 2000) return 'just now';
+  return millis > 0 ? `${duration(millis)} ago` : `in ${duration(-millis)}`;
 }
 
 /** @param {string | number} time */

@@ -59,7 +59,7 @@ export function deadPage({ signal, query, caller }) {
     ];
   }, 0);
   view.element.classList.add('card');
-  const queue = input('queue', { type: 'search', value: query.queue, placeholder: usualQueue, 'aria-label': 'Dead message queue' });
+  const queue = input('queue', { type: 'search', value: query.queue, placeholder: usualQueue, id: 'queue' });
   /** @param {Event} event */
   function onsubmit(event) {
     event.preventDefault();
@@ -68,8 +68,8 @@ export function deadPage({ signal, query, caller }) {
     view.reload();
   }
   return [
-    heading('Dead messages', 'What could not be delivered, by origin and reason.'),
-    h('form', { class: 'toolbar', onsubmit }, queue, h('button', {}, 'Count')),
+    heading('Dead messages', 'What could not be delivered, by origin and reason.',
+      h('form', { class: 'toolbar', onsubmit }, h('label', { for: 'queue' }, 'In the queue'), queue, h('button', {}, 'Count'))),
     view.element,
   ];
 }

@@ -41,7 +41,7 @@ const stats = (d) => h('div', { class: 'stats' },
   stat('In process', count(d.counts?.in_process), 'not yet acknowledged'),
   stat('Scheduled', count(d.counts?.scheduled), 'not yet due'),
   stat('Consumers', count(d.counts?.consumers), `${count(d.counts && d.receivers)} with credit`),
-  stat('Oldest message', d.oldest_age_ms ? duration(d.oldest_age_ms) : unknown, d.last_message ? ['the last came ', when(d.last_message)] : 'none has come'));
+  stat('Oldest message', d.oldest_age_ms ? duration(d.oldest_age_ms) : unknown, d.last_message ? ['the last came ', when(d.last_message)] : d.counts && 'none has come'));
 
 /** @param {Api['Destination']} d */
 const totalsOf = ({ totals: t, duplicate_keys: keys, duplicate_keys_evicted: evicted }) => h('div', { class: 'totals' }, facts([

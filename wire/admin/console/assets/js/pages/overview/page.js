@@ -1,6 +1,6 @@
 // The cluster at a glance.
 import { get } from '../../core/api.js';
-import { cluster, isPartial, watchCluster } from '../../core/cluster.js';
+import { cluster, isPartial, missingFigures, watchCluster } from '../../core/cluster.js';
 import { h, patch } from '../../core/dom.js';
 import { bytes, clock, count, plural, rate, unknown } from '../../core/format.js';
 import { liveCharts } from '../../ui/chart.js';
@@ -24,8 +24,9 @@ export function overviewPage({ signal, caller }) {
         `${count(status.nodes.filter((node) => node.alive).length)} of ${plural(status.nodes.length, 'node')} up`,
         plural(status.partitions.length, 'partition'), plural(overview.queues, 'queue'), plural(overview.topics, 'topic'),
       ].join(' · ')),
-      status.ready && partial(overview.warnings), stats(overview), liveCharts(samples),
-      h('div', { class: 'columns uneven' }, clusterMap(status, caller.admin), happenings()));
+      stats(overview), liveCharts(samples),
+      h('div', { class: 'columns uneven' }, clusterMap(status, caller.admin), happenings()),
+      status.ready && partial(missingFigures(overview)));
   });
   const deepest = live(signal,
     (s) => /** @type {Promise<Page<Api['Destination']>>} */ (get('/destinations', s, { sort: 'depth', limit: deepestShown })),
