@@ -219,8 +219,7 @@ func (c *Consumer) Close() error {
 	c.closed = true
 	c.changed.broadcast()
 	err := c.backlog.flush(ctx, conn)
-	// A Recover or Rollback under way must first say which messages were seen.
-	// If it cannot in time, the link is as good as lost, and they all come back marked.
+	// A Recover or Rollback under way returns its messages first, which keeps their order.
 	_ = c.session.settled(ctx)
 	awaitRelease(ctx, c.release(conn.withOutage(ErrClosed)))
 	c.backlog.failure = nil // err covers what the release gave up
@@ -260,7 +259,7 @@ func (c *Consumer) deletePacket() *packet.Packet {
 	case c.link.extended:
 		p.SetBool(packet.QuorateSeen, true)
 		outside := slices.DeleteFunc(c.source.inOrder(), func(d *delivery) bool { return d.tx != nil })
-		for _, d := range slices.Concat(outside, c.session.consumedInTransactions()) {
+		for _, d := range slices.Concat(c.session.returning, outside, c.session.consumedInTransactions()) {
 			if d.link == c.link && d.holder == c {
 				p.Body = packet.AppendIDs(p.Body, d.id.id)
 			}

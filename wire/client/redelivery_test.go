@@ -112,3 +112,24 @@ func TestCloseWaitsForARecoverUnderWay(t *testing.T) {
 	check(consumer.Close())
 	receiveTexts(t, must(s.NewConsumer(ctx, q)), "a2")
 }
+
+func TestCloseNamesWhatARecoverHasYetToReturn(t *testing.T) {
+	for _, closed := range []string{"consumer", "session"} {
+		t.Run(closed, piped(func(t *testing.T, m *mock) {
+			session, consumer, p, id := m.consumer(client.ClientAck, queue)
+			p.deliver(id, "ab", 0)
+			receive(t, consumer, "a")
+			m.ignore(packet.Stop)
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			wantError(t, session.Recover(ended), context.Canceled)
+			if closed == "consumer" {
+				check(consumer.Close())
+			} else {
+				wantError(t, session.Close(), context.DeadlineExceeded)
+			}
+			seen := p.unread(packet.DeleteConsumer)[0].Body
+			equal(t, "seen", string(seen), string(packet.AppendIDs(nil, idOf("a"))))
+		}))
+	}
+}

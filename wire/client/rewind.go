@@ -37,8 +37,10 @@ func (s *Session) rewind(seen []*delivery, tx *transaction) {
 		return
 	}
 	s.settling++
+	s.returning = append(s.returning, seen...)
 	l.ask(s.packet(packet.Stop), func(*request) {
 		s.settling--
+		s.returning = slices.Delete(s.returning, 0, len(seen))
 		s.wake()
 		if l.err != nil || s.released {
 			return

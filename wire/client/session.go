@@ -40,11 +40,12 @@ type Session struct {
 
 	tx        *transaction
 	suspended map[XID]*transaction
-	settling  int    // commits and rewinds under way, which new work waits for
-	halts     int    // XA rollbacks under way, which keep deliveries stopped
-	stops     int    // STOPs on this link that lack their START, since OpenMQ counts them
-	deleting  int    // consumers that the broker has yet to remove
-	changed   signal // one of the above, or closed, changed
+	settling  int         // commits and rewinds under way, which new work waits for
+	returning []*delivery // seen, and not yet named to the broker by their rewind
+	halts     int         // XA rollbacks under way, which keep deliveries stopped
+	stops     int         // STOPs on this link that lack their START, since OpenMQ counts them
+	deleting  int         // consumers that the broker has yet to remove
+	changed   signal      // one of the above, or closed, changed
 }
 
 // registration is what the broker knows of a session, producer or consumer.
