@@ -293,3 +293,23 @@ func TestHyphensAndContentType(t *testing.T) {
 		})
 	}
 }
+
+// Nothing else would tell of the refusal, and the request would be acknowledged.
+func TestARefusedSendFailsThoughItIsNotPersistent(t *testing.T) {
+	s := newScene(t)
+	gone, refusals := must(s.conn.NewTemporaryQueue(s.ctx)), make(chan error, 1)
+	s.start(s.config(""), func(ctx context.Context, d *listener.Delivery) (*client.Message, error) {
+		must(d.Send(ctx, gone, new(client.Message)))
+		check(s.conn.DeleteTemporary(ctx, gone))
+		_, err := d.Send(ctx, gone, new(client.Message), client.WithPersistence(false))
+		refusals <- err
+		return nil, nil
+	})
+	s.send("a")
+	select {
+	case err := <-refusals:
+		equal(t, "the handler hears of it", errors.Is(err, client.ErrNotFound), true)
+	case <-s.ctx.Done():
+		t.Fatal("the handler did not finish")
+	}
+}

@@ -100,7 +100,9 @@ func NewContainer(options ...Option) (*Container, error) {
 // listeners that are added from now on.
 //
 // A connection that breaks tries each node once, unless the options say how
-// often. If none answers, [Config.Reconnect] takes over.
+// often. If none answers, [Config.Reconnect] takes over. Replies and a handler's
+// sends wait for the broker even if they are not persistent, unless
+// [client.WithSendWait] says otherwise; their refusal then goes unreported.
 func (c *Container) SetFactory(name, addressList string, options ...client.Option) error {
 	if _, err := client.ResolveSettings(addressList, options...); err != nil {
 		return fmt.Errorf("factory %q: %w", name, err)
@@ -145,7 +147,7 @@ func (c *Container) connect(l *Listener) (err error) {
 	if config.Properties["imqAddressList"] != "" {
 		addressList = ""
 	}
-	options := slices.Concat([]client.Option{client.WithAddressListIterations(1)}, f.options)
+	options := slices.Concat([]client.Option{client.WithAddressListIterations(1), client.WithSendWait(client.WaitAlways)}, f.options)
 	options = append(options, client.WithProperties(config.Properties))
 	if config.ClientID != "" {
 		options = append(options, client.WithClientID(config.ClientID))
