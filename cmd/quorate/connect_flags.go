@@ -146,8 +146,3 @@ func (a *addressFlag) settings() (client.Settings, error) {
 	}
 	return client.ResolveSettings(list, options...)
 }
-
-func (a *addressFlag) parse() ([]client.Address, error) {
-	settings, err := a.settings()
-	return settings.Addresses, err
-}
