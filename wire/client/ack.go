@@ -26,6 +26,8 @@ const (
 //
 // Calling it again, or for a message that its session acknowledges by itself,
 // reports the outcome of the first acknowledgement.
+//
+// Under [WithAckWait]([WaitNever]) it does not wait, and nil promises nothing.
 func (m *Message) Ack(ctx context.Context) error {
 	if d := m.delivery; d != nil && d.conn.config.ackWait == WaitNever {
 		return m.AckAsync().failureSoFar()

@@ -1,7 +1,8 @@
 package client
 
 // NewEncodedMessage returns a message that refers to a body as it travels, for
-// code that passes messages on without reading them. A compressed body is a zlib stream.
+// code that passes messages on without parsing them. A compressed body is a zlib
+// stream, and is sent inflated unless the send has [WithCompression].
 func NewEncodedMessage(kind BodyKind, body []byte, compressed bool) *Message {
 	return &Message{kind: kind, body: body, compressed: compressed}
 }
