@@ -11,6 +11,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/internal/takeover"
 )
 
 // stockReceives is the default of OpenMQ's imq.transaction.consumer.maxNumMsgs. For sends it is batchMessages.
@@ -30,7 +31,7 @@ type openMQ struct {
 // dialOpenMQ fences the bridge's runs with a lower epoch, if the provider is Quorate. lost hears if the connection breaks.
 func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost func(error)) (_ remote, err error) {
 	options := append([]client.Option{
-		client.WithTakeover(s.connectionID(p.Name), epoch), client.WithReconnect(false), client.WithAddressListIterations(1),
+		client.WithReconnect(false), client.WithAddressListIterations(1),
 		client.WithCloseTimeout(closeTime), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
 		client.WithEventHook(func(e client.Event) {
 			if e.Kind == client.EventDisconnected {
@@ -42,7 +43,8 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost
 		options = append(options, client.WithClientID(s.clientName()))
 	}
 	o := &openMQ{provider: p, spec: s, producers: map[message.Destination]*client.Producer{}}
-	if o.conn, err = client.Dial(ctx, p.Address, options...); err != nil {
+	claimed := takeover.With(ctx, takeover.Claim{ID: s.connectionID(p.Name), Epoch: epoch})
+	if o.conn, err = client.Dial(claimed, p.Address, options...); err != nil {
 		return nil, err
 	}
 	o.clusterID = o.conn.ClusterID()

@@ -21,7 +21,6 @@ type config struct {
 
 	clientID, presetClientID       string
 	lockedClientID, sharedClientID bool
-	connectionID, epoch            int64
 
 	behavior   AddressListBehavior
 	reconnect  bool

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/takeover"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -87,12 +88,13 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 	if err != nil {
 		return nil, err
 	}
+	claim := takeover.From(ctx)
 	c := &Conn{
-		config: config, configured: addresses, id: config.connectionID, lastRequest: config.epoch,
+		config: config, configured: addresses, id: claim.ID, lastRequest: claim.Epoch,
 		streams: newStreams(), sources: make(map[sourceKey]*source),
 	}
 	// A predecessor has numbered fewer sends than requests, so these follow its own.
-	c.streams.forgotten = uint64(config.epoch)
+	c.streams.forgotten = uint64(claim.Epoch)
 	c.life, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	l, err := c.connect(ctx, nil, new(backoff))
 	if err != nil {

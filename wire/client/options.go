@@ -66,21 +66,6 @@ func WithSharedClientID(shared bool) Option {
 	return func(c *config) error { c.sharedClientID = shared; return nil }
 }
 
-// WithTakeover makes the Conn the successor of all that the same user has dialled
-// with that ID and a lower epoch. Quorate fences those at once, even if their
-// process is frozen: their messages return, and their client ID is free. OpenMQ
-// takes over nothing.
-//
-// The epoch must exceed each earlier one by more than the number of requests and
-// sends made under it; the time in microseconds suits. With a lower one the Conn
-// is disconnected, or its sends are taken for repeats and not stored.
-func WithTakeover(id, epoch int64) Option {
-	return func(c *config) error {
-		c.connectionID, c.epoch = id, epoch
-		return require(id > 0 && epoch >= 0 && epoch < 1<<62, "a takeover needs a positive ID, and an epoch from 0 to 2^62")
-	}
-}
-
 // WithDialer sets the function that opens every socket. (imqConnectionHandler)
 func WithDialer(dial DialFunc) Option {
 	return func(c *config) error {

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/internal/takeover"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -146,7 +147,9 @@ func TestClosingAsOpenMQNeedsIt(t *testing.T) {
 func TestSendsOfASuccessorAreNotTakenForResends(t *testing.T) {
 	ctx, q, id := testContext(t), client.Queue(uniqueName()), 1+rand.Int64N(1<<60)
 	for i, letters := range []string{"ab", "cd"} {
-		conn := dial(t, solo.address, client.WithTakeover(id, int64(i)*1000), client.WithReconnect(false))
+		claimed := takeover.With(ctx, takeover.Claim{ID: id, Epoch: int64(i) * 1000})
+		conn := must(client.Dial(claimed, solo.address, client.WithReconnect(false), client.WithConnectTimeout(patience)))
+		t.Cleanup(func() { conn.Close() })
 		sendTexts(t, must(conn.NewSession(ctx, client.AutoAck)), q, letters)
 	}
 	equal(t, "stored", fmt.Sprint(browse(t, q, "")), "[a b c d]")
