@@ -58,6 +58,7 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 			"STOMP repeats":    testSTOMPRepeats,
 			"rights":           testRights,
 			"repointed":        testRepointed,
+			"redriven":         testRedriven,
 			"overruled":        testOverruled,
 		} {
 			t.Run(name, func(t *testing.T) {

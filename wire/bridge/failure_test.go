@@ -218,3 +218,16 @@ func TestFailover(t *testing.T) {
 		t.Error("no fault left a batch in doubt")
 	}
 }
+
+// A verdict on a message must not outlast its cause.
+func testRedriven(_ *testing.T, near, far site) {
+	large := strings.Repeat("x", 2000)
+	far.create("queue:grown", "max_message_size=1000")
+	near.create("queue:grown", "push_to=queue:grown@far", "dead_letter=queue:grown_dead")
+	near.send("queue:grown", client.NewTextMessage(large))
+	near.bridge("queue:grown", "to count", func(b api.Bridge) bool { return b.Dead == 1 })
+	near.awaitDepth("queue:grown_dead", 1)
+	far.create("queue:grown", "max_message_size=3000")
+	call(near, api.Redrive, api.Selection{DestinationRef: ref("queue:grown_dead")})
+	far.listen("queue:grown").expect(large)
+}
