@@ -15,6 +15,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/formation"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -212,6 +213,7 @@ func FuzzRecord(f *testing.F) {
 	saved := record{id: "i", boot: 1, state: formation.State{Phase: formation.Member, Founding: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1)}}
 	f.Add(saved.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		r, err := decodeRecord(data)
 		if err != nil || !r.state.Formed() {
 			return

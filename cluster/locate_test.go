@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/placement"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
@@ -141,6 +142,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(request{kind: takeStep, version: 1, partition: 2, basis: 3, step: placement.Step{Action: placement.Add, Seat: meta.Seat{Node: "i", Number: 4}}}.encode())
 	f.Add(request{kind: obeyOrder, order: order{verb: createPartition, partition: "p", count: 1, allowed: []string{"n"}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		q, err := decodeRequest(data)
 		if err != nil {
 			return
@@ -178,6 +180,7 @@ func FuzzReply(f *testing.F) {
 	}
 	f.Add(sample.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if p, err := decodeReply(data); err == nil {
 			if again, err := decodeReply(p.encode()); err != nil || !reflect.DeepEqual(again, p) {
 				t.Fatalf("%+v became %+v, %v", p, again, err)

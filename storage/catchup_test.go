@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -79,6 +80,7 @@ func FuzzReceiveBodies(f *testing.F) {
 	bodies, _ := shipment(f, 9, 0, Ref{2, 0, 9}, Ref{2, 20, 1}, Ref{7, 5, 5})
 	f.Add(bodies[headerSize+frameHeaderSize : headerSize+frameSize(bodies[headerSize:])])
 	f.Fuzz(func(t *testing.T, payload []byte) {
+		allocation.Bound(t, 8*allocation.Usual)
 		fs := vfs.NewMem()
 		stream := appendFrame(appendFrame(bytes.Clone(bodies[:headerSize]), frameBody, payload), frameBodiesEnd, nil)
 		if err := openSmall(t, fs).Snapshots.ReceiveBodies(9, bytes.NewReader(stream)); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -54,6 +55,7 @@ func FuzzReplicaFile(f *testing.F) {
 		f.Add(uint8(i), files[name])
 	}
 	f.Fuzz(func(t *testing.T, which uint8, content []byte) {
+		allocation.Bound(t, 8*allocation.Usual)
 		copied := disk.Crash(nil)
 		overwrite(t, copied, filepath.Join(testDir, names[int(which)%len(names)]), resum(content))
 		r, err := OpenReplica(testDir, smallOptions(copied))
@@ -79,6 +81,7 @@ func FuzzSnapshotStream(f *testing.F) {
 	f.Add(leaderSnapshot(f, 9, 1, Ref{3, 0, 20}, Ref{3, 50, 20}, Ref{7, 0, 20}))
 	f.Add(leaderSnapshot(f, 9, 1))
 	f.Fuzz(func(t *testing.T, stream []byte) {
+		allocation.Bound(t, 8*allocation.Usual)
 		stream = resum(stream)
 		want, stateErr := stateOf(stream)
 		disk := vfs.NewMem()
@@ -100,6 +103,7 @@ func FuzzPayloads(f *testing.F) {
 	f.Add(encodeMeta(&raft.SnapshotMeta{Version: 1, Index: 4, Configuration: testServers}))
 	f.Add([]byte{1, 2, 0, 1, 3, 1, 'a', 'b'})
 	f.Fuzz(func(t *testing.T, p []byte) {
+		allocation.Bound(t, allocation.Usual)
 		roundTrip(t, p, parseManifest, manifest.encode)
 		roundTrip(t, p, parseMeta, func(m raft.SnapshotMeta) []byte { return encodeMeta(&m) })
 		roundTrip(t, p, parseEntry, func(r record) []byte { return append(r.appendEntryHead(nil), r.data...) })
@@ -120,6 +124,7 @@ func FuzzBoltFile(f *testing.F) {
 	must(f, err)
 	f.Add(uint32(2*4096+10), []byte{0xff})
 	f.Fuzz(func(t *testing.T, offset uint32, patch []byte) {
+		allocation.Bound(t, allocation.Usual)
 		disk, content := vfs.NewMem(), bytes.Clone(sound)
 		copy(content[int(offset)%len(content):], patch)
 		overwrite(t, disk, "/log.db", content)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 // refusal returns why both readers refuse data.
@@ -126,6 +128,7 @@ func TestSealedBackupThatLacksABodyIsRefused(t *testing.T) {
 func FuzzStream(f *testing.F) {
 	f.Add(smallBackup(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		_, scanned := Scan(bytes.NewReader(data), nil)
 		if _, err := Check(t.Context(), bytes.NewReader(data), nil); err == nil && scanned != nil {
 			t.Errorf("Check passes what Scan refuses: %v", scanned)
@@ -138,6 +141,7 @@ func FuzzSections(f *testing.F) {
 	contents, s := sectionsOf(f, smallBackup(f))
 	f.Add(s[0], s[1], s[2], s[3], s[4])
 	f.Fuzz(func(t *testing.T, metadata, state1, state2, bodies1, bodies2 []byte) {
+		allocation.Bound(t, 8*allocation.Usual)
 		im, _, err := Open(sealed(t, contents, metadata, state1, state2, bodies1, bodies2))
 		if err != nil {
 			return

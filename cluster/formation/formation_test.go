@@ -19,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -315,6 +316,7 @@ func FuzzView(f *testing.F) {
 	state := State{Phase: Pledged, Founding: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1), Proposer: "i", Peers: []gossip.Member{from}}
 	f.Add((&view{from, Settings{3, 3, 3}, state}).encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if v, err := decodeView(data); err == nil {
 			if again, err := decodeView(v.encode()); err != nil || !reflect.DeepEqual(again, v) {
 				t.Fatalf("%+v became %+v, %v", v, again, err)

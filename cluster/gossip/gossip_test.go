@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestMain(m *testing.M) {
@@ -208,6 +209,7 @@ func TestOtherClustersAndStrayPacketsAreIgnored(t *testing.T) {
 func FuzzMeta(f *testing.F) {
 	f.Add(Member{ID: "i", Name: "n", Address: "h:1", ClientAddress: "h:2", Boot: 7}.Append([]byte{metaVersion}))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if m, err := decodeMeta(data); err == nil {
 			if again, err := decodeMeta(append(m.Append([]byte{metaVersion}), "later fields"...)); err != nil || again != m {
 				t.Fatalf("%+v became %+v, %v", m, again, err)

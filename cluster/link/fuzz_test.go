@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/partition"
 )
 
@@ -35,6 +36,7 @@ func FuzzPayloads(f *testing.F) {
 	f.Add(appendQuery(nil, partition.Query{Queue: "q", Selector: "a = 1", From: 2, Places: []state.Place{3}}))
 	f.Add(appendPage(nil, partition.Page{More: true, Next: 4, Items: []partition.Item{{Place: 3, Data: []byte("body")}}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		stable(t, data, readAttachment, appendAttachment)
 		stable(t, data, readRequest, appendRequest)
 		stable(t, data, func(r *codec.Reader) []partition.Event { return readEvents(r, nil) }, appendEvents)

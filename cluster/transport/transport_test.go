@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -237,6 +239,7 @@ func FuzzHandshake(f *testing.F) {
 	_ = writeAnswer(seed, &RefusedError{WrongNode, "no"})
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		r := bytes.NewReader(data)
 		_ = readPreamble(r, false)
 		h, err := readHello(r)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func readLines(input io.Reader, limit int) ([]string, error) {
@@ -73,6 +75,7 @@ func TestEndlessLineIsRefused(t *testing.T) {
 func FuzzLineReader(f *testing.F) {
 	f.Add("\ufeffa\r\n\nb\r")
 	f.Fuzz(func(t *testing.T, input string) {
+		allocation.Bound(t, allocation.Usual)
 		got, err := readLines(iotest.HalfReader(strings.NewReader(input)), len(input))
 		if hasUTF16BOM([]byte(input)) {
 			return

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 const everyKey = `# Every key.
@@ -169,6 +171,7 @@ func FuzzConfigFile(f *testing.F) {
 	f.Add([]byte("name.first = 1\n[[join]]\n\"\" = {a = 1}"))
 	located := regexp.MustCompile(`^q\.toml:[1-9]\d*: `)
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if _, err := readConfig("q.toml", data, new(settings).table()); err != nil && !located.MatchString(err.Error()) {
 			t.Errorf("no file and line in %q", err)
 		}

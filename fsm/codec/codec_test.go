@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 type values struct {
@@ -108,6 +109,7 @@ func FuzzReader(f *testing.F) {
 	}
 	f.Add([]byte{0, 1, 2, 3, 4, 5, 6, 7, 8}, values{unsigned: 300, signed: -2, text: "text"}.encode())
 	f.Fuzz(func(t *testing.T, order, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		r, original := codec.NewReader(data), bytes.Clone(data)
 		for _, which := range order {
 			before, offset := r.Err(), r.Offset()

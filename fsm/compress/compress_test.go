@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestPackedBodySurvivesStorage(t *testing.T) {
@@ -52,6 +53,7 @@ func FuzzUnpack(f *testing.F) {
 	Pack(&m)
 	f.Add(m.Body)
 	f.Fuzz(func(t *testing.T, body []byte) {
+		allocation.Bound(t, 2*message.MaxBodySize)
 		m := message.Message{Packed: true, Body: body}
 		if size := message.BodySize(m.Append(nil), 0); Unpack(&m) == nil && len(m.Body) != size {
 			t.Fatalf("got %d bytes, and %d were stated", len(m.Body), size)

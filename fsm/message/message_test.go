@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 var randomisedAddress = [16]byte{0xFF, 0, 0, 0, 0xBF, 0xCB, 0x5D, 0x0A, 0x38, 0x41, 0xFF, 0xFF, 127, 0, 0, 1}
@@ -168,6 +169,7 @@ func TestPropertiesAndValues(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(everyField().Append(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		var first, second message.Message
 		if first.Decode(data) != nil {
 			return

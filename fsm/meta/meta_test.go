@@ -14,6 +14,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func nodes(n int) (list []Node) {
@@ -265,6 +266,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(c.Encode())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if c, err := Decode(data); err == nil {
 			checkRestores(t, stateOf(slices.Concat([]Command{c}, sample(), []Command{c})))
 		}
@@ -274,6 +276,7 @@ func FuzzDecode(f *testing.F) {
 func FuzzRestore(f *testing.F) {
 	f.Add(stateOf(sample()).Snapshot())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if s, err := Restore(data); err == nil {
 			s.Apply(CreateDestination{queue("new"), 1000, 0})
 			checkRestores(t, s)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func sample() *message.Message {
@@ -254,6 +255,7 @@ func FuzzCompile(f *testing.F) {
 		f.Add(c.text, "")
 	}
 	f.Fuzz(func(t *testing.T, text, city string) {
+		allocation.Bound(t, allocation.Usual)
 		s, err := selector.Compile(text)
 		if err != nil {
 			var syntax *selector.SyntaxError

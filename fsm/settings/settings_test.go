@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 // samples gives each setting a value other than its default, as it is formatted.
@@ -217,6 +218,7 @@ func FuzzSet(f *testing.F) {
 		f.Add(uint8(i), samples[d.Key])
 	}
 	f.Fuzz(func(t *testing.T, i uint8, text string) {
+		allocation.Bound(t, allocation.Usual)
 		var v Values
 		key := table[int(i)%len(table)].Key
 		if v.Set(key, text) != nil {
@@ -231,5 +233,8 @@ func FuzzSet(f *testing.F) {
 
 func FuzzReadValues(f *testing.F) {
 	f.Add(everything(f).Append(nil))
-	f.Fuzz(func(t *testing.T, data []byte) { survives(t, ReadValues(codec.NewReader(data))) })
+	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
+		survives(t, ReadValues(codec.NewReader(data)))
+	})
 }

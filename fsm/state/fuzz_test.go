@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 // checkSurvives audits a replica, and then ends all that can end, which walks every structure once more.
@@ -33,6 +34,7 @@ func FuzzEntry(f *testing.F) {
 		f.Add(uint8(i), entry)
 	}
 	f.Fuzz(func(t *testing.T, after uint8, entry []byte) {
+		allocation.Bound(t, allocation.Usual)
 		r := replay(t, log[:min(int(after), len(log))])
 		r.log = append(r.log, entry)
 		if r.Apply(uint64(len(r.log)), entry) == nil {
@@ -54,6 +56,7 @@ func FuzzCommands(f *testing.F) {
 	f.Add(all)
 	log := richLog()
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		r := replay(t, log)
 		var commands [][]byte
 		for in := codec.NewReader(data); in.Len() > 0; {
@@ -88,6 +91,7 @@ func FuzzRestore(f *testing.F) {
 	f.Add(written(f, New().Snapshot()))
 	f.Add(written(f, replay(f, richLog()).Snapshot()))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		s, err := Restore(bytes.NewReader(data))
 		if err != nil {
 			return

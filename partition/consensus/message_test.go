@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func encoded(m *message) []byte { return bytes.Join(m.encode(nil), nil) }
@@ -57,6 +58,7 @@ func FuzzReadMessage(f *testing.F) {
 	f.Add(encoded(&message{kind: kindVote, from: "a", term: 2, urgent: true}))
 	f.Add(encoded(&message{kind: kindError, detail: []byte("no")}))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		m, err := readMessage(bytes.NewReader(data))
 		if err != nil {
 			return

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
@@ -71,6 +72,7 @@ func FuzzMessageDocument(f *testing.F) {
 		f.Add((&message.Message{BodyKind: kind, Compressed: kind == message.BytesBody, Expiration: 1 << 62, Body: []byte("\xac\xed\x00\x05é")}).Append(nil), uint8(5))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, limit uint8) {
+		allocation.Bound(t, allocation.Usual)
 		d := messageDocument(1, partition.Listed{Data: data}, int(limit))
 		if len(d.Body)+len(d.BodyBase64) > int(limit) || !utf8.ValidString(d.Body) || len(plainJSON(d)) == 0 {
 			t.Errorf("got %+v", d)

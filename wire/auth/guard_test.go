@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -272,6 +273,7 @@ func FuzzParseHash(f *testing.F) {
 	f.Add(cheapHash("x").text())
 	f.Add(cheapHash("x").text() + "$md5=-2c3c")
 	f.Fuzz(func(t *testing.T, text string) {
+		allocation.Bound(t, allocation.Usual)
 		h, err := parseHash(text)
 		if err != nil {
 			return

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func FuzzExpand(f *testing.F) {
@@ -15,6 +16,7 @@ func FuzzExpand(f *testing.F) {
 		f.Add("a.${v}.${v}${", value)
 	}
 	f.Fuzz(func(t *testing.T, name, value string) {
+		allocation.Bound(t, allocation.Usual)
 		route := parseTemplate(settings.Route{Kind: message.Topic, Name: name, Provider: "far"})
 		d, chosen, err := route.expand(message.Properties{{Name: "v", Value: message.String(value)}}, nil)
 		if err != nil || !chosen {

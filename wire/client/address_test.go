@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -48,6 +49,7 @@ func TestParseAddressList(t *testing.T) {
 func FuzzParseAddressList(f *testing.F) {
 	f.Add("a, b:1 mqtcp://[::1]:9/jms 1012 https://h/a/b?c=d mqssl://h:1/ssljms?isHostTrusted=true")
 	f.Fuzz(func(t *testing.T, list string) {
+		allocation.Bound(t, allocation.Usual)
 		addresses, _ := client.ParseAddressList(list)
 		for _, a := range addresses {
 			if again, err := client.ParseAddressList(a.String()); err != nil || !slices.Equal(again, []client.Address{a}) {

@@ -11,6 +11,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -83,6 +84,7 @@ func FuzzReadProperties(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		allocation.Bound(t, allocation.Usual)
 		properties, err := client.ReadProperties(strings.NewReader(text))
 		if err != nil || len(text) > 100_000 {
 			return
@@ -106,6 +108,7 @@ func FuzzPropertyValues(f *testing.F) {
 		f.Add(uint8(7*i), value)
 	}
 	f.Fuzz(func(t *testing.T, pick uint8, value string) {
+		allocation.Bound(t, allocation.Usual)
 		name := names[int(pick)%len(names)]
 		if _, err := client.ResolveSettings("", client.WithProperties(map[string]string{name: value})); err != nil && !strings.Contains(err.Error(), name) {
 			t.Fatalf("%s=%q: %v", name, value, err)

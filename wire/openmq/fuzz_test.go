@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -17,6 +18,7 @@ func FuzzRequests(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
+		allocation.Bound(t, 8*allocation.Usual)
 		m := &muddler{
 			client: start(t, Config{}).connect(),
 			random: rand.New(rand.NewPCG(seed, 0)),

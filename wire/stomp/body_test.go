@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -142,6 +143,7 @@ func FuzzSend(f *testing.F) {
 	f.Add("destination:/queue/temporary_destination://queue/own/\n", "")
 	const names = namespace("own")
 	f.Fuzz(func(t *testing.T, headers, body string) {
+		allocation.Bound(t, allocation.Usual)
 		var send frame.Frame
 		var first, second message.Message
 		in := frame.NewReader(strings.NewReader("SEND\n"+headers+"\n"+body+"\x00"), frameLimits)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/tunnel/carrier"
 )
@@ -225,6 +226,7 @@ func FuzzRequests(f *testing.F) {
 	}
 	f.Add("Type=push", carrier.Frame{Kind: carrier.Data, Body: make([]byte, carrier.MaxData+1)}.Append(nil))
 	f.Fuzz(func(t *testing.T, query string, body []byte) {
+		allocation.Bound(t, allocation.Usual)
 		status, frames := caller{fixture: newFixture(t)}.request("POST", query, body)
 		if status != http.StatusBadRequest && (status != http.StatusOK || len(frames) != 1 || !strings.Contains(query, "=")) {
 			t.Fatalf("got status %d and %v", status, frames)

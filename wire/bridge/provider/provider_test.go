@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestCheck(t *testing.T) {
@@ -39,6 +40,7 @@ func TestSTOMPOptions(t *testing.T) {
 func FuzzSTOMPAddresses(f *testing.F) {
 	f.Add("a:1,stomp+ssl://[::1] b")
 	f.Fuzz(func(t *testing.T, list string) {
+		allocation.Bound(t, allocation.Usual)
 		addresses, _ := STOMPAddresses(meta.Provider{Address: list})
 		for _, a := range addresses {
 			if a.Host == "" || a.Port < 1 || a.Port > 65535 {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -129,6 +130,7 @@ func FuzzParseURL(f *testing.F) {
 	f.Add("jms:/a.*?transport.jms.DestinationType=topic&reply_to=r&reconnect_delay=1.5ms&reconnect_factor=1e9&name=%26amp;%00")
 	f.Add("jms:/q?transport.Transactionality=jta&recovery_retries=unlimited&factory=&hyphens=replace")
 	f.Fuzz(func(t *testing.T, text string) {
+		allocation.Bound(t, allocation.Usual)
 		config, err := ParseURL(text)
 		if err != nil {
 			wantInvalid(t, text, err, "")

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 // recorded returns a body from testdata. The OpenMQ 6.9.0 Java client wrote the
@@ -108,6 +110,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(recorded(f, name))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		if values, err := DecodeStream(data); err == nil {
 			if again, err := DecodeStream(AppendStream(nil, values)); err != nil || !reflect.DeepEqual(again, values) {
 				t.Fatalf("%v became %v, %v", values, again, err)

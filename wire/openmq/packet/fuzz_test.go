@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -19,6 +20,7 @@ func FuzzReader(f *testing.F) {
 		seen[r.Name] = true
 	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
+		allocation.Bound(t, allocation.Usual)
 		for r := packet.NewReader(bytes.NewReader(stream), 8<<10); ; {
 			var p packet.Packet
 			if err := r.Read(&p); errors.Is(err, message.ErrTooLarge) && r.ReadItems(&p) == nil {
@@ -40,6 +42,7 @@ func FuzzReader(f *testing.F) {
 func FuzzModifiedUTF8(f *testing.F) {
 	f.Add("a\x00é😀\xed\xa0\xbd\xff" + javaEmoji)
 	f.Fuzz(func(t *testing.T, text string) {
+		allocation.Bound(t, allocation.Usual)
 		_, _ = packet.DecodeModifiedUTF8([]byte(text))
 		java := packet.AppendModifiedUTF8(nil, text)
 		decoded, err := packet.DecodeModifiedUTF8(java)
@@ -54,6 +57,7 @@ func FuzzBodies(f *testing.F) {
 	f.Add(first(f, "06*", packet.Acknowledge).Body)
 	f.Add(first(f, "07*", packet.StartTransaction).Body)
 	f.Fuzz(func(t *testing.T, body []byte) {
+		allocation.Bound(t, allocation.Usual)
 		_, _, _ = packet.ParseBasicLogin(body)
 		if pairs, err := packet.ParsePairs(nil, body); err == nil && len(pairs)*packet.PairSize != len(body) {
 			t.Fatalf("%d pairs in %d bytes", len(pairs), len(body))
@@ -74,6 +78,7 @@ func FuzzBodies(f *testing.F) {
 func FuzzPortMap(f *testing.F) {
 	f.Add(recorded(f, "01*")[1].Data)
 	f.Fuzz(func(t *testing.T, text []byte) {
+		allocation.Bound(t, allocation.Usual)
 		m, err := packet.ReadPortMap(bytes.NewReader(text))
 		if err != nil {
 			return

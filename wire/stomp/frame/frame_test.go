@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"unicode/utf8"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 var testLimits = Limits{Head: 128, Headers: 4, Body: 16}
@@ -123,6 +125,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("SEND\na\\c:\\n\ncontent-length:1\n\n\x00\x00\nACK\r\nid:1\r\n\r\n\x00"), uint8(V12))
 	f.Add([]byte("CONNECT\nlogin:a\n\n\x00SEND\n\nbody\x00"), uint8(V10))
 	f.Fuzz(func(t *testing.T, data []byte, version uint8) {
+		allocation.Bound(t, allocation.Usual)
 		v := Version(version % 3)
 		frames, err := readAll(bytes.NewReader(data), v, testLimits)
 		trickled, trickledErr := readAll(iotest.OneByteReader(bytes.NewReader(data)), v, testLimits)
@@ -144,6 +147,7 @@ func FuzzWrite(f *testing.F) {
 		f.Add("größe\r", " \\n:\r", []byte("body"), v)
 	}
 	f.Fuzz(func(t *testing.T, name, value string, body []byte, version uint8) {
+		allocation.Bound(t, allocation.Usual)
 		if name == "" || name == ContentLength {
 			t.Skip()
 		}

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 // carry moves frames as a bad proxy would: it loses, repeats and delays some.
@@ -124,6 +126,7 @@ func FuzzFrames(f *testing.F) {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
 	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
 		c := NewConn(1, nil, nil)
 		_, _ = c.Write(make([]byte, 5*MaxData))
 		for source := bytes.NewReader(data); ; {
