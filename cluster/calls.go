@@ -44,7 +44,7 @@ type request struct {
 	version, revision uint64
 
 	destination message.Destination
-	partition   uint32 // for a new destination, a step or a task
+	partition   uint32 // for a step or a task
 	member      meta.Member
 	step        placement.Step
 	basis       uint64 // the index of the group's configuration on which the step was decided

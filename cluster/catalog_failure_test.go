@@ -100,7 +100,10 @@ func TestAMissingDirectoryHoldsUpNoOtherPartition(t *testing.T) {
 	}))
 	n.awaitStatus("the directory named", func(s Status) bool { return strings.Contains(s.Waiting+fmt.Sprint(s.Partitions[1].Faults), disk) })
 	n.must(n.GrowPool(n.patient(), 2))
-	n.must(n.CreateQueue(n.patient(), "q", "3"))
+	n.open(queue("filler"))
+	if got := n.locate("q", true); got != 3 {
+		t.Fatalf("the queue is in partition %d", got)
+	}
 	n.send(n.open(queue("q")), state.OK)
 	n.must(os.Mkdir(disk, 0o700))
 	n.set(queue("payments"), "partition=ledger")
@@ -155,5 +158,50 @@ func TestADirectoryAndTheCatalogSurviveRestoreAndRecover(t *testing.T) {
 		n.send(n.open(queue("ram")), state.OK, state.Full)
 		n.set(queue("payments"), "max_depth=3")
 		n.send(n.open(queue("payments")), state.OK, state.Full)
+	}
+}
+
+func TestRecoverFollowsAMoveThatItsCatalogMissed(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
+	_, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "ledger"})
+	n.must(err)
+	n.set(queue("ram"), "in_memory=true")
+	n.set(queue("pooled"), "max_depth=1")
+	layout, stale := n.member.layout(), n.Catalog()
+	for _, name := range []string{"ram", "pooled"} {
+		n.set(queue(name), "in_memory", "partition=ledger")
+		n.send(n.open(queue(name)), state.OK)
+	}
+	n.crash()
+	n.remove("metadata")
+	n.must(writeCatalog(n.settings.DataDir, n.ClusterID(), layout, stale))
+	survivor, err := OpenSurvivor(n.settings.DataDir)
+	n.must(err)
+	_, _, err = survivor.Recover(n.patient(), Rebuild{})
+	survivor.Close()
+	n.must(err)
+	awaitReady(n.start())
+	for _, name := range []string{"ram", "pooled"} {
+		if d := n.open(queue(name)); d.Settings.Partition != "ledger" || d.Settings.InMemory {
+			t.Fatalf("%s is in partition %d, and its message in the ledger", name, d.Partition)
+		}
+		n.awaitDepth(at(name), 1)
+	}
+}
+
+func TestANodeThatStartedAloneStillWaitsToHearOfItsUsers(t *testing.T) {
+	t.Parallel()
+	const grace = 2 * time.Second
+	nodes := startCluster(t, 2, func(c *Config) { c.Partitions, c.quorumGrace = 1, grace })
+	n, late := nodes[0], nodes[1]
+	n.crash()
+	late.crash()
+	late.remove("metadata") // so that no leader can confirm the catalog
+	n.start().awaitHealth(func(h Health) bool { return h.Cause == CauseNoQuorum })
+	began := time.Now()
+	late.start(n)
+	if awaitReady(n); time.Since(began) < grace {
+		t.Errorf("it was ready with its old catalog after %v", time.Since(began))
 	}
 }

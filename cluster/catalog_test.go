@@ -104,7 +104,7 @@ func TestTheCatalogGovernsEveryNode(t *testing.T) {
 		{"first sends", firstSendsObeyTheirPolicy}, {"users", usersChangeEverywhereAtOnce}, {"aliases", aliasesReachOneQueue},
 		{"auto_create", autoCreateBindsOnlyClients}, {"moves", onlyAnEmptyQueueMoves}, {"deletion", deletionIsFinal},
 		{"sweeps", sweepsCrossPartitions}, {"wildcards", wildcardSubscriptionsSpanPartitions}, {"XA", anOperatorDecidesXA},
-		{"questions", questionsReachEveryNode}, {"metrics", metricsFollowTheWork},
+		{"edits of users", noEditOfAUserIsLost}, {"questions", questionsReachEveryNode}, {"metrics", metricsFollowTheWork},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			test.run(&testNode{Node: shared[0].Node, t: t}, &testNode{Node: shared[3].Node, t: t})
@@ -146,6 +146,23 @@ func usersChangeEverywhereAtOnce(n, other *testNode) {
 	n.refuses(other.PutUser(ctx, meta.User{Name: "app"}, meta.IfPresent), "there is no user")
 	n.refuses(n.PutUser(ctx, meta.User{Name: "a:b"}, meta.Always), "colon")
 	n.refuses(n.PutVariable(ctx, meta.Variable{Name: "v", Value: strings.Repeat("x", maxRuleSize)}, meta.Always), "longer than")
+}
+
+func noEditOfAUserIsLost(n, other *testNode) {
+	ctx := n.patient()
+	n.must(n.PutUser(ctx, meta.User{Name: "ann", Credentials: []byte("old")}, meta.Always))
+	overtaken := false
+	n.must(other.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
+		if !overtaken {
+			overtaken = true
+			n.must(n.PutUser(ctx, meta.User{Name: "ann", Credentials: []byte("new")}, meta.Always))
+		}
+		return meta.User{Name: "ann", Roles: []string{"r"}, Credentials: users[0].Credentials}, meta.IfPresent, nil
+	}))
+	if ann, _ := other.Catalog().User("ann"); string(ann.Credentials) != "new" || len(ann.Roles) != 1 {
+		n.t.Errorf("after both changes she has %q and %v", ann.Credentials, ann.Roles)
+	}
+	n.must(n.DeleteUser(ctx, "ann"))
 }
 
 func aliasesReachOneQueue(n, other *testNode) {
@@ -194,7 +211,7 @@ func onlyAnEmptyQueueMoves(n, other *testNode) {
 
 func deletionIsFinal(n, other *testNode) {
 	ctx := n.patient()
-	n.set(queue("doomed"), "max_depth=1")
+	n.set(queue("doomed"), "max_depth=1", "partition=ledger")
 	old := other.open(queue("doomed"))
 	other.send(old, state.OK)
 	n.refuses(n.DeleteDestination(ctx, old.Name, true), "not empty")
@@ -204,7 +221,7 @@ func deletionIsFinal(n, other *testNode) {
 		n.t.Fatal(err)
 	}
 	// The next one of its name meets the tombstone.
-	n.must(n.CreateQueue(ctx, "doomed", fmt.Sprint(old.Partition)))
+	n.set(queue("doomed"), "partition=ledger")
 	other.send(other.open(old.Name), state.OK, state.OK)
 	n.awaitDepth(at("doomed"), 2)
 	n.refuses(n.DeleteDestination(ctx, queue(state.DeadMessageQueue), false), "belongs to the broker")

@@ -199,7 +199,7 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 		if id, err := n.CreatePartition(ctx, spec); id != 2 || err != nil {
 			t.Fatalf("created partition %d: %v", id, err)
 		}
-		n.must(n.CreateQueue(ctx, "log", "audit"))
+		n.set(queue("log"), "partition=audit")
 		n.must(n.GrowPool(ctx, 2))
 	}
 	if got, err := outsider.CurrentPartitions(ctx); len(got) != 3 || outsider.Link(3) == nil {
@@ -238,9 +238,6 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 		"longer than":             create(PartitionSpec{Name: strings.Repeat("p", 2<<20)}),
 		"cannot shrink":           n.GrowPool(ctx, 1),
 		"at most 256":             n.GrowPool(ctx, 1<<40),
-		"cannot move":             n.CreateQueue(ctx, "new", "audit"),
-		"there is no partition":   n.CreateQueue(ctx, "q", ""),
-		"holds no queues":         n.CreateQueue(ctx, "q", "metadata"),
 		"keeps no replica":        n.TransferLeader(ctx, "audit", "n0"),
 		"last node":               n.RemoveNode(ctx, "n0"),
 		`there is no node "none"`: outsider.Drain(ctx, "none"),

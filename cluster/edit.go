@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -108,6 +109,30 @@ func (n *Node) DeleteDestination(ctx context.Context, name message.Destination, 
 
 // PutUser adds or replaces a user.
 func (n *Node) PutUser(ctx context.Context, u meta.User, mode meta.Mode) error {
+	return n.putUser(ctx, meta.PutUser{User: u, Mode: mode})
+}
+
+// EditUser makes the change that decide chooses, given the current users. If a
+// change through any node comes first, it asks again, so none is overwritten unseen.
+func (n *Node) EditUser(ctx context.Context, decide func([]meta.User) (meta.User, meta.Mode, error)) error {
+	for {
+		c, err := n.Refresh(ctx)
+		if err != nil {
+			return err
+		}
+		user, mode, err := decide(c.Users())
+		if err != nil {
+			return err
+		}
+		err = n.putUser(ctx, meta.PutUser{User: user, Mode: mode, Basis: c.Revision()})
+		if _, refused := errors.AsType[*RefusedError](err); !refused || n.Catalog().RulesRevision() <= c.Revision() {
+			return err
+		}
+	}
+}
+
+func (n *Node) putUser(ctx context.Context, c meta.PutUser) error {
+	u := c.User
 	if u.Name == "" || len(u.Name) > maxUserNameSize || !printable(u.Name) || strings.Contains(u.Name, ":") {
 		return refuse("user name %.160q must be 1 to %d bytes of printable text without a colon", u.Name, maxUserNameSize)
 	}
@@ -116,7 +141,7 @@ func (n *Node) PutUser(ctx context.Context, u meta.User, mode meta.Mode) error {
 			return refuse("%v", err)
 		}
 	}
-	return n.putRule(ctx, meta.PutUser{User: u, Mode: mode})
+	return n.putRule(ctx, c)
 }
 
 // PutProvider adds or replaces a provider.

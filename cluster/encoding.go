@@ -12,7 +12,7 @@ func (q request) encode() []byte {
 	dst := codec.AppendUint(codec.AppendUint([]byte{byte(q.kind)}, q.version), q.revision)
 	switch q.kind {
 	case createDestination, autoCreate:
-		dst = codec.AppendUint(meta.AppendDestination(dst, q.destination), uint64(q.partition))
+		dst = meta.AppendDestination(dst, q.destination)
 	case describeNode:
 		dst = meta.AppendMember(dst, q.member)
 	case runTask, askNode, tryDirectory, takeNews, editCatalog:
@@ -35,7 +35,7 @@ func decodeRequest(data []byte) (request, error) {
 	q := request{kind: requestKind(r.Byte()), version: r.Uint(), revision: r.Uint()}
 	switch q.kind {
 	case createDestination, autoCreate:
-		if q.destination, q.partition = meta.ReadDestination(r), r.Uint32(); len(q.destination.Name) > message.MaxNameSize {
+		if q.destination = meta.ReadDestination(r); len(q.destination.Name) > message.MaxNameSize {
 			r.Fail("name too long")
 		}
 	case describeNode:

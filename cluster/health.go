@@ -30,7 +30,7 @@ type Health struct {
 //
 // A node is ready once it has a cluster and its links to the founding partitions
 // are attached, and its replicas of them have caught up or had five seconds to.
-// The metadata leader gets as long to confirm its catalog, which it must have.
+// From its first link, the metadata leader gets as long to confirm its catalog, which it must have.
 // It stays so through elections, and without a metadata leader. It turns to
 // no-quorum when no such link has been attached for five seconds, and back as
 // soon as one is. A drained node is draining where it would be ready.
@@ -99,15 +99,24 @@ func (m *member) watchHealth(ctx context.Context) {
 	// cutOff is whether no link was attached at the last look, and overdue whether
 	// the grace has run out, counted from the start or from the loss of the last link.
 	cutOff, overdue := true, false
+	// The wait for the catalog counts from the first link: until then there may have been nobody to ask.
+	var confirmBy time.Time
 	for {
 		attached := m.attachedLinks()
 		current, _ := health.shown.get()
 		informed, heard := m.informed.get()
 		var recheck <-chan time.Time
-		switch {
-		case attached > 0 && (!m.node.Catalog().Known() || current.Cause == CauseStarting && !overdue && !informed):
+		if attached > 0 && confirmBy.IsZero() {
+			confirmBy = time.Now().Add(grace)
+		}
+		switch left := time.Until(confirmBy); {
+		case attached > 0 && (!m.node.Catalog().Known() || !informed && left > 0):
+			cutOff = cutOff && !overdue // so that losing the link again is noticed
 			// Without the users it could admit nobody, and with old ones it might admit the wrong.
 			health.set(Health{Cause: CauseStarting, Reason: "waiting for the users and settings from the metadata group"})
+			if left > 0 {
+				recheck = time.After(left)
+			}
 		case attached == len(m.founding.Partitions) && current.Cause == CauseStarting && !overdue && !m.replicasCurrent():
 			// In a rolling restart the next node goes at "ready", and majorities then need these replicas.
 			health.set(Health{Cause: CauseStarting, Reason: "waiting for this node's replicas to catch up"})

@@ -152,7 +152,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		command := map[requestKind]meta.Command{
 			describeNode:      meta.Amend{Members: []meta.Member{q.member}},
-			createDestination: meta.CreateDestination{Destination: q.destination, Partition: q.partition},
+			createDestination: meta.CreateDestination{Destination: q.destination},
 		}[q.kind]
 		if command != nil {
 			if _, err := meta.Decode(command.Encode()); err != nil {

@@ -77,7 +77,7 @@ func (m *member) serveAsLeader(ctx context.Context, q request) reply {
 func (m *member) create(ctx context.Context, term *consensus.Term, q request) error {
 	m.editing.RLock()
 	defer m.editing.RUnlock()
-	c := meta.CreateDestination{Destination: q.destination, Limit: m.node.config.destinations, Partition: q.partition}
+	c := meta.CreateDestination{Destination: q.destination, Limit: m.node.config.destinations}
 	allowed := func() bool { return q.kind == createDestination || m.node.Catalog().AutoCreate() }
 	if changes, _ := m.try(c); !changes || !allowed() {
 		if err := term.Barrier(ctx); err != nil || !allowed() {

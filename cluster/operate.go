@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/placement"
 )
 
@@ -56,37 +54,6 @@ func (n *Node) CreatePartition(ctx context.Context, spec PartitionSpec) (uint32,
 	}
 	g, err := findGroup(n.member.layout(), spec.Name)
 	return g.ID, err
-}
-
-// CreateQueue creates a queue in a partition, given by name or number. One that exists elsewhere is refused.
-func (n *Node) CreateQueue(ctx context.Context, queue, partition string) error {
-	d := message.Destination{Kind: message.Queue, Name: queue}
-	if err := d.Validate(); err != nil {
-		return refuse("%v", err)
-	}
-	if d.Temporary() || strings.HasPrefix(queue, message.SystemPrefix) {
-		return refuse("the broker itself places %s", d)
-	}
-	if _, err := n.CurrentPartitions(ctx); err != nil {
-		return err
-	}
-	g, err := findGroup(n.member.layout(), partition)
-	if err != nil {
-		return err
-	}
-	if g.ID == metadataGroup {
-		return refuse("the metadata group holds no queues")
-	}
-	created, err := n.member.lookUp(ctx, request{kind: createDestination, destination: d, partition: g.ID})
-	switch {
-	case errors.Is(err, ErrTooManyDestinations):
-		return refuse("%v", err)
-	case err != nil:
-		return err
-	case created.Partition != g.ID:
-		return refuse("%s is in partition %d and cannot move by being created again", d, created.Partition)
-	}
-	return nil
 }
 
 // GrowPool adds partitions until the pool has size of them. They take new queues, and no topics.

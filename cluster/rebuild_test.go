@@ -59,7 +59,7 @@ func TestRestoreKeepsAddedPartitionsAndTheirRestrictions(t *testing.T) {
 	old := startCluster(t, 1)[0]
 	id, err := old.CreatePartition(t.Context(), PartitionSpec{Name: "ledger", Replicas: 1, Nodes: []string{"n0"}})
 	succeeds(t, err)
-	succeeds(t, old.CreateQueue(t.Context(), "payments", "ledger"))
+	old.set(queue("payments"), "partition=ledger")
 	cut, err := old.Capture(t.Context())
 	succeeds(t, err)
 	defer cut.Close()

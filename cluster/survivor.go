@@ -20,7 +20,7 @@ type Survivor struct {
 	ClusterID string
 	Image     *backup.Image
 	// HasMetadata says whether the node had a copy of the metadata. Relearned
-	// counts the destinations that only its partitions knew.
+	// counts the destinations whose place only its partitions knew.
 	HasMetadata bool
 	Relearned   int
 
@@ -93,7 +93,7 @@ func (s *Survivor) read() error {
 	}
 	for i, c := range s.Image.Partitions {
 		for _, d := range c.State.Destinations() {
-			if metadata.Relearn(d, uint32(i+1)) {
+			if metadata.Relearn(d, uint32(i+1), c.Versions[d].Number) {
 				s.Relearned++
 			}
 		}

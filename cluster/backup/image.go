@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/storage"
@@ -28,6 +29,8 @@ type Copy struct {
 	Lost  bool
 	// Index is the last log entry that it includes.
 	Index uint64
+	// Versions are those that a salvaged State had before it was reopened.
+	Versions map[message.Destination]state.Version
 }
 
 // bodySource supplies bodies in the order of partitions, and of the log within each.

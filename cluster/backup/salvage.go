@@ -48,6 +48,7 @@ func Salvage(metadata *meta.State, replicas []*storage.Replica) (*Image, error) 
 				return nil, &ReplicaError{Group: uint32(i + 1), Err: err}
 			}
 		}
+		c.Versions = c.State.Versions()
 		c.Lost = c.Index == 0 // a replica that was still waiting for its first entry has nothing either
 		im.Partitions = append(im.Partitions, c)
 	}

@@ -71,6 +71,50 @@ func TestAPolicyPlacesOnlyNewDestinations(t *testing.T) {
 	}
 }
 
+func TestAChangeOfAUserHoldsOnlyOnItsBasisAndMayBeRepeated(t *testing.T) {
+	s := furnished()
+	basis := s.Catalog().Revision()
+	first := PutUser{User: User{Name: "a"}, Basis: basis}
+	s.Apply(set("q"))
+	s.Apply(first)
+	if changes, err := s.Try(first); changes || err != nil {
+		t.Errorf("a repeat gives %v, %v", changes, err)
+	}
+	for _, late := range []PutUser{{User{Name: "b"}, IfAbsent, basis}, {User{Name: "a"}, Remove, basis}} {
+		if changes, err := s.Try(late); changes || err == nil {
+			t.Errorf("%+v gives %v, %v", late, changes, err)
+		}
+	}
+}
+
+func TestAPolicyNeverPutsInMemoryWhatWasMeantForADisk(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after []Command // the policy for memory
+		want          uint32
+	}{
+		"created in a partition": {after: []Command{set("a.q", "partition=ledger")}, want: 2},
+		"a more specific policy": {after: []Command{set("a.*", "partition=ledger"), set("a.q")}, want: 2},
+		"moved to a partition":   {[]Command{set("a.q")}, []Command{set("a.q", "partition=ledger")}, 2},
+		"moved out of memory":    {after: []Command{set("a.q"), set("a.q", "partition=ledger")}, want: 2},
+		"told to stay":           {[]Command{set("a.q")}, []Command{set("a.q", "partition=default")}, 1},
+		"back to the pool":       {[]Command{set("a.q", "partition=ledger")}, []Command{set("a.q", "partition")}, 1},
+		"no longer told":         {[]Command{set("a.q", "in_memory=false")}, []Command{set("a.q", "in_memory")}, 1},
+		"asked for":              {[]Command{set("a.q")}, []Command{set("a.q", "in_memory=true")}, 3},
+		"a less specific policy": {[]Command{set(">", "partition=ledger")}, []Command{set("a.q")}, 3},
+	} {
+		s := furnished()
+		for _, command := range slices.Concat(c.before, []Command{set("a.>", "in_memory=true")}, c.after) {
+			s.Apply(command)
+		}
+		if r := s.Catalog().Lookup(queue("a.q")).Retirement; r != nil {
+			s.Apply(Conclude{queue("a.q"), r.Version, true})
+		}
+		if got := s.Catalog().Lookup(queue("a.q")).Partition; got != c.want {
+			t.Errorf("%s: the queue is in partition %d, want %d", name, got, c.want)
+		}
+	}
+}
+
 func TestRefusalsChangeNothing(t *testing.T) {
 	s := furnished()
 	s.Apply(set("a", "aliases=x", "in_memory=true"))
@@ -83,8 +127,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		"cannot also be":      set("a", "partition=ledger"),
 		"a topic stays":       topic,
 		"there is no queue:b": Configure{Destination: queue("b"), Mode: IfPresent},
-		"no room":             CreateDestination{queue("b"), 1, 0},
-		"there is no user":    PutUser{User{Name: "u"}, IfPresent},
+		"no room":             CreateDestination{queue("b"), 1},
+		"there is no user":    PutUser{User: User{Name: "u"}, Mode: IfPresent},
 	} {
 		if changes, err := s.Try(c); changes || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: %v, want %q", c, err, want)
@@ -119,11 +163,11 @@ func randomCommand(t *rapid.T, c *Catalog) Command {
 		policy.Mode = Mode(rapid.IntRange(0, 3).Draw(t, "mode"))
 		return policy
 	case kind == 1:
-		return PutUser{User{Name: name, Roles: []string{setting}}, Mode(rapid.IntRange(0, 3).Draw(t, "mode"))}
+		return PutUser{User: User{Name: name, Roles: []string{setting}}, Mode: Mode(rapid.IntRange(0, 3).Draw(t, "mode"))}
 	case kind == 2 && d != nil:
 		return Delete{d.Name, d.Created, false}
 	case kind == 3:
-		return CreateDestination{queue(name), 99, 0}
+		return CreateDestination{queue(name), 99}
 	case kind == 4:
 		return set(name, pick("aliases=x", "aliases=y", "aliases=x,y", "aliases"), setting)
 	}

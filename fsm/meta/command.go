@@ -67,7 +67,7 @@ func (c Amend) Encode() []byte {
 // Encode implements Command.
 func (c CreateDestination) Encode() []byte {
 	dst := AppendDestination([]byte{commandVersion, kindCreateDestination}, c.Destination)
-	return codec.AppendUint(codec.AppendUint(dst, uint64(c.Limit)), uint64(c.Partition))
+	return codec.AppendUint(dst, uint64(c.Limit))
 }
 
 // Encode implements Command.
@@ -91,7 +91,7 @@ func (c Conclude) Encode() []byte {
 
 // Encode implements Command.
 func (c PutUser) Encode() []byte {
-	return appendUser([]byte{commandVersion, kindPutUser, byte(c.Mode)}, c.User)
+	return codec.AppendUint(appendUser([]byte{commandVersion, kindPutUser, byte(c.Mode)}, c.User), c.Basis)
 }
 
 // Encode implements Command.
@@ -133,7 +133,7 @@ func Decode(data []byte) (Command, error) {
 			Remove: readList(r, (*codec.Reader).Text), TogglePause: r.Bool(),
 		}
 	case kindCreateDestination:
-		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32(), Partition: r.Uint32()}
+		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32()}
 	case kindConfigure:
 		c = Configure{
 			Destination: ReadDestination(r), Set: settings.ReadValues(r), Unset: readList(r, (*codec.Reader).Text),
@@ -144,7 +144,7 @@ func Decode(data []byte) (Command, error) {
 	case kindConclude:
 		c = Conclude{Destination: ReadDestination(r), Version: r.Uint(), Released: r.Bool()}
 	case kindPutUser:
-		c = PutUser{Mode: readMode(r), User: readUser(r)}
+		c = PutUser{Mode: readMode(r), User: readUser(r), Basis: r.Uint()}
 	case kindPutProvider:
 		c = PutProvider{Mode: readMode(r), Provider: readProvider(r)}
 	case kindPutVariable:

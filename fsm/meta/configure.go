@@ -8,14 +8,13 @@ import (
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// CreateDestination gives a new destination its partition: Partition or, if that
-// is zero, the one that its policies name, or the one of the pool that has the
-// fewest. It is refused once Limit destinations exist. The limit travels in the
+// CreateDestination gives a new destination its partition: the one that its
+// policies name, or else the one of the pool that has the fewest
+// destinations. It is refused once Limit destinations exist. The limit travels in the
 // command so that replicas of different releases agree on the outcome.
 type CreateDestination struct {
 	Destination message.Destination
 	Limit       uint32
-	Partition   uint32
 }
 
 // Configure changes what is set on a destination, creating it if need be, or on a policy.
@@ -64,7 +63,7 @@ func (c CreateDestination) apply(s *State) error {
 	if s.catalog.Lookup(c.Destination) != nil {
 		return nil
 	}
-	return s.create(c.Destination, settings.Values{}, c.Limit, c.Partition)
+	return s.create(c.Destination, settings.Values{}, c.Limit)
 }
 
 func (c Configure) apply(s *State) error {
@@ -78,7 +77,7 @@ func (c Configure) apply(s *State) error {
 	case old == nil && c.Mode == IfPresent:
 		return missing("there is no %s", c.Destination)
 	case old == nil:
-		return s.create(c.Destination, c.over(settings.Values{}), c.Limit, 0)
+		return s.create(c.Destination, c.over(settings.Values{}), c.Limit)
 	case c.Mode == IfAbsent:
 		return nil
 	}
@@ -92,7 +91,10 @@ func (c Configure) apply(s *State) error {
 	if err := s.catalog.checkOwn(old.Name, own); err != nil || own.Equal(old.Values()) {
 		return err
 	}
-	if wanted := s.catalog.resolve(old.Name, own); placeOf(own) != placeOf(old.Values()) && !samePlace(&wanted, old.Settings) {
+	wanted := s.catalog.resolve(old.Name, own)
+	// A queue that is on disk leaves it only on its own word, never on a policy's.
+	wanted.InMemory = wanted.InMemory && (old.Settings.InMemory || own.Over(defaultSettings).InMemory)
+	if placeOf(own) != placeOf(old.Values()) && !samePlace(&wanted, old.Settings) {
 		return s.beginMove(old, own, &wanted)
 	}
 	s.catalog = s.catalog.draft()
@@ -116,7 +118,7 @@ func (c Configure) applyPolicy(s *State) error {
 		if err := policy.Validate(); err != nil {
 			return refuse("%v", err)
 		}
-		if _, err := s.choose(c.Destination, new(policy.Values.Over(defaultSettings)), 0); err != nil {
+		if _, err := s.choose(c.Destination, new(policy.Values.Over(defaultSettings))); err != nil {
 			return err
 		}
 	}
@@ -174,14 +176,14 @@ func (c *Catalog) retarget(name message.Destination, aliases []string) {
 	})
 }
 
-func (s *State) create(name message.Destination, own settings.Values, limit, partition uint32) error {
+func (s *State) create(name message.Destination, own settings.Values, limit uint32) error {
 	if s.catalog.count >= int(limit) {
 		return refuse("there is no room for %s: the limit is %d destinations", name, limit)
 	}
 	if err := s.catalog.checkOwn(name, own); err != nil {
 		return err
 	}
-	g, err := s.choose(name, new(s.catalog.resolve(name, own)), partition)
+	g, err := s.choose(name, new(s.catalog.resolve(name, own)))
 	if err != nil {
 		return err
 	}
@@ -211,18 +213,15 @@ func (d Destination) in(g *Group) Destination {
 	return d
 }
 
-// choose returns the partition with this ID or, for zero, the one that the settings ask for.
-func (s *State) choose(name message.Destination, wanted *settings.Settings, id uint32) (*Group, error) {
+// choose returns the partition that the settings ask for.
+func (s *State) choose(name message.Destination, wanted *settings.Settings) (*Group, error) {
 	partitions := s.layout.Groups[1:]
 	if name.Kind == message.Topic {
 		// A wildcard subscription exists only in the partitions that there were when it was made.
 		partitions = partitions[:s.layout.Homes]
 	}
 	suits := func(g *Group) bool {
-		switch {
-		case id != 0:
-			return g.ID == id
-		case wanted.InMemory || g.InMemory:
+		if wanted.InMemory || g.InMemory {
 			return wanted.InMemory == g.InMemory
 		}
 		return cmp.Or(g.Name, settings.DefaultPartition) == wanted.Partition
@@ -238,8 +237,6 @@ func (s *State) choose(name message.Destination, wanted *settings.Settings, id u
 		return best, nil
 	case name.Kind == message.Topic:
 		return nil, refuse("%s: a topic stays in the pool, where wildcard subscriptions find it, so it can have neither partition nor in_memory", name)
-	case id != 0:
-		return nil, refuse("there is no partition %d", id)
 	case wanted.InMemory:
 		return nil, refuse("in_memory: the cluster has no partition in memory")
 	}

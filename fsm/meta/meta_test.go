@@ -110,13 +110,13 @@ func sample() []Command {
 			}},
 			Remove: []string{"i0"}, TogglePause: true,
 		},
-		CreateDestination{queue("a"), 9, 0},
-		CreateDestination{message.Destination{Kind: message.Topic, Name: "a"}, 9, 0},
+		CreateDestination{queue("a"), 9},
+		CreateDestination{message.Destination{Kind: message.Topic, Name: "a"}, 9},
 		set("b", "aliases=c", "compress"),
 		set("b.>", "max_depth=1"),
 		Delete{queue("b"), 4, true},
 		Conclude{queue("a"), 1, true},
-		PutUser{User{"u", []string{"r"}, []byte("h")}, IfAbsent},
+		PutUser{User: User{"u", []string{"r"}, []byte("h")}, Mode: IfAbsent, Basis: 99},
 		PutProvider{Provider{"p", "stomp", "h:2", "u", "w", map[string]string{"k": "v"}}, Always},
 		PutVariable{Variable{"v", "x"}, Always},
 		SetAutoCreate{false, Always},
@@ -136,7 +136,7 @@ func TestStoredFormsAreFrozen(t *testing.T) {
 	for _, c := range sample() {
 		log = append(log, c.Encode()...)
 	}
-	if got, want := hex.EncodeToString(log), "0101016302026930026e30026931026e310202693002693102010202693002693102693002020269300269310269310201020001026939046c61746503683a31017a0101010203010301700101046c617465010269390101026939010102693901022f6400010269300101030101610900010302016109000104010162010163000108636f6d707265737300006301040103622e3e0302000000006301050101620401010601016101010107010175010172016801080001700573746f6d7003683a320175017701016b017601090001760178010a0000"; got != want {
+	if got, want := hex.EncodeToString(log), "0101016302026930026e30026931026e310202693002693102010202693002693102693002020269300269310269310201020001026939046c61746503683a31017a0101010203010301700101046c617465010269390101026939010102693901022f640001026930010103010161090103020161090104010162010163000108636f6d707265737300006301040103622e3e030200000000630105010162040101060101610101010701017501017201686301080001700573746f6d7003683a320175017701016b017601090001760178010a0000"; got != want {
 		t.Errorf("commands encode as %s", got)
 	}
 	if got, want := hex.EncodeToString(stateOf(sample()).Snapshot()), "0101630102020103026930026e3000000000000000026931026e3100000000000000026939046c61746503683a31017a010101020300040000000000020269300000026931000002693000000001000200000202693000000269310000026930000000020002000002026930000002693100000269310000000301700101046c617465010269390101026939010102693901022f6400000a00010a02010103622e3e03020001017501017201680101700573746f6d7003683a320175017701016b017601017601780003010161010202020101000101620104040600000101630001016300010601000002016102030303010100"; got != want {
@@ -145,7 +145,7 @@ func TestStoredFormsAreFrozen(t *testing.T) {
 }
 
 func TestOnlyTheFirstFoundingCounts(t *testing.T) {
-	s := stateOf([]Command{CreateDestination{queue("early"), 9, 0}, sample()[0], Found{Plan("other", nodes(5), 5, 3)}})
+	s := stateOf([]Command{CreateDestination{queue("early"), 9}, sample()[0], Found{Plan("other", nodes(5), 5, 3)}})
 	if s.ClusterID() != "c" || len(s.Layout().Members) != 2 || len(s.Layout().Groups) != 3 || s.Catalog().Count() != 0 {
 		t.Fatalf("state is %+v", s)
 	}
@@ -159,7 +159,7 @@ func TestDestinationsStayPutAndEvenAcrossSnapshots(t *testing.T) {
 		placed, load := map[message.Destination]uint32{}, map[uint32]int{1: 0, 2: 0, 3: 0}
 		for _, n := range rapid.SliceOfN(rapid.IntRange(0, 30), 0, 80).Draw(t, "names") {
 			d := message.Destination{Kind: message.DestinationKind(1 + n%2), Name: fmt.Sprint("d", n/2)}
-			c, err := Decode(CreateDestination{d, limit, 0}.Encode())
+			c, err := Decode(CreateDestination{d, limit}.Encode())
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -207,15 +207,18 @@ func TestTopicsStayInTheFoundingPool(t *testing.T) {
 	s := stateOf([]Command{Found{Plan("c", nodes(1), 1, 1)}, Amend{Groups: []Group{{ID: 2, Name: "named"}, {ID: 3}}}})
 	topic := func(name string) message.Destination { return message.Destination{Kind: message.Topic, Name: name} }
 	for _, c := range []struct {
-		d           message.Destination
-		asked, want uint32
+		d     message.Destination
+		asked string
+		want  uint32
 	}{
-		{topic("a"), 0, 1}, {topic("b"), 0, 1}, {topic("c"), 2, 0}, {topic("d"), 3, 0},
-		{queue("a"), 0, 3}, {queue("b"), 0, 3}, {queue("c"), 2, 2}, {queue("c"), 1, 2}, {queue("d"), 4, 0},
+		{topic("a"), "default", 1}, {topic("b"), "default", 1}, {topic("c"), "named", 0},
+		{queue("a"), "default", 3}, {queue("b"), "default", 3}, {queue("c"), "named", 2}, {queue("d"), "none", 0},
 	} {
-		s.Apply(CreateDestination{c.d, 99, c.asked})
+		create := set("", "partition="+c.asked)
+		create.Destination = c.d
+		s.Apply(create)
 		if got, _ := locate(s, c.d); got != c.want {
-			t.Errorf("%s asked for partition %d and is in %d, want %d", c.d, c.asked, got, c.want)
+			t.Errorf("%s asked for partition %s and is in %d, want %d", c.d, c.asked, got, c.want)
 		}
 	}
 }
@@ -278,7 +281,7 @@ func FuzzRestore(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		if s, err := Restore(data); err == nil {
-			s.Apply(CreateDestination{queue("new"), 1000, 0})
+			s.Apply(CreateDestination{queue("new"), 1000})
 			checkRestores(t, s)
 		}
 	})

@@ -27,13 +27,30 @@ func (s *State) CatchUp(clusterID string, l *Layout, c *Catalog) {
 	}
 }
 
-// Relearn records a destination that a partition was found to hold, and reports whether that was news.
-func (s *State) Relearn(d message.Destination, partition uint32) bool {
-	known := s.catalog.Lookup(d) != nil
-	if !known {
-		s.place(d, settings.Values{}, &s.layout.Groups[partition])
+// Relearn records a destination that a partition was found to hold, with settings
+// of some Version, and reports whether that was news. A later Version in another
+// partition shows a move that the catalog has missed.
+func (s *State) Relearn(name message.Destination, partition uint32, version uint64) bool {
+	g := &s.layout.Groups[partition]
+	switch known := s.catalog.Lookup(name); {
+	case known == nil:
+		s.place(name, settings.Values{}, g)
+	case known.Name != name || known.Partition == partition || known.Version >= version:
+		return false
+	default:
+		own := known.Values()
+		_, _ = own.Unset("in_memory"), own.Unset("partition") // the keys exist
+		if g.Name != "" {
+			_ = own.Set("partition", g.Name) // it was checked when the partition was made
+		}
+		s.catalog = s.catalog.draft()
+		s.catalog.setOwn(known.in(g), own)
 	}
-	return !known
+	// It may be found in yet another partition, and the later Version must win.
+	d := *s.catalog.Lookup(name)
+	d.Version = version
+	s.catalog.put(d)
+	return true
 }
 
 // rebirthGap is more revisions than a survivor can have missed.

@@ -46,7 +46,7 @@ func (c Delete) apply(s *State) error {
 }
 
 func (s *State) beginMove(d *Destination, own settings.Values, wanted *settings.Settings) error {
-	g, err := s.choose(d.Name, wanted, 0)
+	g, err := s.choose(d.Name, wanted)
 	if err == nil {
 		s.retire(*d, Retirement{IfEmpty: true, Partition: g.ID, Values: own})
 	}

@@ -116,6 +116,9 @@ const (
 type PutUser struct {
 	User User
 	Mode Mode
+	// Basis, unless zero, is the Revision on which the change was decided. It is
+	// refused if the RulesRevision has passed that, and there is something to change.
+	Basis uint64
 }
 
 // PutProvider adds, replaces or removes a provider.
@@ -136,7 +139,22 @@ type SetAutoCreate struct {
 	Mode Mode
 }
 
+// done reports whether the users are as c would leave them.
+func (c PutUser) done(catalog *Catalog) bool {
+	old, exists := catalog.User(c.User.Name)
+	if c.Mode == Remove {
+		return !exists
+	}
+	return exists && slices.Equal(old.Roles, c.User.Roles) && slices.Equal(old.Credentials, c.User.Credentials)
+}
+
 func (c PutUser) apply(s *State) error {
+	switch {
+	case c.done(s.catalog):
+		return nil
+	case c.Basis != 0 && s.catalog.rules.revision > c.Basis:
+		return refuse("the users may have changed meanwhile")
+	}
 	return putKeyed(s, "user", func(r *rules) *[]User { return &r.users }, c.User, c.Mode)
 }
 

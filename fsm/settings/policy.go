@@ -36,7 +36,7 @@ func (e Entry) Validate() error {
 		return fmt.Errorf("dead_letter: %s cannot be its own target", d)
 	case own.ExpiryDestination == d:
 		return fmt.Errorf("expiry_destination: %s cannot be its own target", d)
-	case own.InMemory && own.Partition != "" && own.Partition != DefaultPartition:
+	case own.InMemory && e.Values.namesPartition():
 		return fmt.Errorf("in_memory: %s cannot also be in the partition %q", d, own.Partition)
 	case !IsPolicy(d):
 		return nil
@@ -61,10 +61,10 @@ func Resolve(d message.Destination, own Values, policies []Entry) Settings {
 	s := DefaultFor(d)
 	for i := range policies {
 		if policies[i].Covers(d) {
-			policies[i].Values.applyTo(&s)
+			policies[i].Values.overrule(&s)
 		}
 	}
-	own.applyTo(&s)
+	own.overrule(&s)
 	// A policy for "orders.>" that names orders.dead must not make that one feed itself.
 	if s.DeadLetter == d {
 		s.DeadLetter = DeadMessageQueue
@@ -73,6 +73,17 @@ func Resolve(d message.Destination, own Values, policies []Entry) Settings {
 		s.ExpiryDestination = DeadMessageQueue
 	}
 	return s
+}
+
+// overrule puts v over less specific values. To name a partition is to ask for its disks.
+func (v *Values) overrule(s *Settings) {
+	if v.applyTo(s); v.namesPartition() {
+		s.InMemory = false
+	}
+}
+
+func (v *Values) namesPartition() bool {
+	return v.values.Partition != "" && v.values.Partition != DefaultPartition
 }
 
 // Source returns the entry or policy from which Resolve takes a setting. It is

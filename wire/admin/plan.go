@@ -120,11 +120,14 @@ func (p *plan) planUsers(ctx context.Context, config api.Config) error {
 			details = append(details, "password: "+api.Hidden)
 		}
 		p.users = append(without(p.users, user.Name), user)
-		err := p.want(subject, exists, details, func(ctx context.Context, mode meta.Mode) (err error) {
-			if user.Credentials, err = p.credentials(ctx, user.Name, given.Secret, old.Credentials); err != nil {
-				return err
-			}
-			return p.node.PutUser(ctx, user, mode)
+		err := p.want(subject, exists, details, func(ctx context.Context, mode meta.Mode) error {
+			return p.node.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
+				if kept, exists := findUser(users, user.Name); exists && mode == meta.IfAbsent {
+					return kept, mode, nil
+				}
+				revised, err := p.revised(ctx, users, user, given.Secret)
+				return revised, mode, err
+			})
 		})
 		if err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,8 +23,6 @@ type service struct {
 	backups  chan struct{}
 	// seeding holds readiness back while the configuration file is first applied.
 	seeding atomic.Bool
-	// accounts makes this node's changes of users take turns, so that each sees the admins that are left.
-	accounts sync.Mutex
 }
 
 func newService(config Config) *service {

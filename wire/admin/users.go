@@ -77,15 +77,11 @@ func without(users []meta.User, name string) []meta.User {
 	return slices.DeleteFunc(slices.Clone(users), func(u meta.User) bool { return u.Name == name })
 }
 
-// withUsers runs change on the current users.
-func (s *service) withUsers(ctx context.Context, change func([]meta.User) error) error {
-	s.accounts.Lock()
-	defer s.accounts.Unlock()
-	catalog, err := s.node.Refresh(ctx)
-	if err != nil {
-		return err
+func findUser(users []meta.User, name string) (meta.User, bool) {
+	if i := slices.IndexFunc(users, func(u meta.User) bool { return u.Name == name }); i >= 0 {
+		return users[i], true
 	}
-	return change(catalog.Users())
+	return meta.User{}, false
 }
 
 // credentials returns what to store of a secret, or kept if none is given.
@@ -112,21 +108,13 @@ func (s *service) createUser(c *Call, given api.NewUser) (_ api.User, err error)
 	if user.Credentials, err = s.credentials(c, user.Name, given.Secret, nil); err != nil {
 		return api.User{}, err
 	}
-	exists := refuse(http.StatusConflict, "the user %q exists already", user.Name)
-	return userDocument(user), s.withUsers(c, func(users []meta.User) error {
-		switch {
-		case len(without(users, user.Name)) < len(users):
-			return exists
-		case len(users) == 0 && !isAdmin(user):
-			return refuse(http.StatusConflict, "the first user needs the role %s, since it ends guest's access", auth.AdminRole)
+	return userDocument(user), s.node.EditUser(c, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+		if _, exists := findUser(users, user.Name); exists {
+			err = refuse(http.StatusConflict, "the user %q exists already", user.Name)
+		} else if len(users) == 0 && !isAdmin(user) {
+			err = refuse(http.StatusConflict, "the first user needs the role %s, since it ends guest's access", auth.AdminRole)
 		}
-		if err := s.node.PutUser(c, user, meta.IfAbsent); err != nil {
-			return err
-		}
-		if stored, ok := s.node.Catalog().User(user.Name); ok && !slices.Equal(stored.Credentials, user.Credentials) {
-			return exists // another node was first
-		}
-		return nil
+		return user, meta.IfAbsent, err
 	})
 }
 
@@ -141,33 +129,37 @@ func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
 		return api.User{}, invalid(err)
 	}
 	var user meta.User
-	err := s.withUsers(c, func(users []meta.User) (err error) {
-		i := slices.IndexFunc(users, func(u meta.User) bool { return u.Name == given.Name })
-		if i < 0 {
-			return noSuch("user", given.Name)
+	err := s.node.EditUser(c, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+		var exists bool
+		if user, exists = findUser(users, given.Name); !exists {
+			return user, 0, noSuch("user", given.Name)
 		}
-		if user = users[i]; given.Roles != nil {
+		if given.Roles != nil {
 			user.Roles = sortedSet(given.Roles)
 		}
-		if !administered(append(without(users, user.Name), user)) {
-			return errNoAdmin
-		}
-		if user.Credentials, err = s.credentials(c, user.Name, given.Secret, user.Credentials); err != nil {
-			return err
-		}
-		return s.node.PutUser(c, user, meta.IfPresent)
+		user, err = s.revised(c, users, user, given.Secret)
+		return user, meta.IfPresent, err
 	})
 	return userDocument(user), err
 }
 
+// revised returns user with the secret or, without one, with the credentials that it has among users.
+func (s *service) revised(ctx context.Context, users []meta.User, user meta.User, secret api.Secret) (_ meta.User, err error) {
+	if !administered(append(without(users, user.Name), user)) {
+		return user, errNoAdmin
+	}
+	old, _ := findUser(users, user.Name)
+	user.Credentials, err = s.credentials(ctx, user.Name, secret, old.Credentials)
+	return user, err
+}
+
 func (s *service) removeUser(ctx context.Context, name string) error {
-	return s.withUsers(ctx, func(users []meta.User) error {
-		switch rest := without(users, name); {
-		case len(rest) == len(users):
-			return noSuch("user", name)
-		case !administered(rest):
-			return errNoAdmin
+	return s.node.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+		if rest := without(users, name); len(rest) == len(users) {
+			err = noSuch("user", name)
+		} else if !administered(rest) {
+			err = errNoAdmin
 		}
-		return s.node.DeleteUser(ctx, name)
+		return meta.User{Name: name}, meta.Remove, err
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/meta"
 )
 
 func TestWildcardSubscriptionHearsTopicsCreatedAfterThePoolGrew(t *testing.T) {
@@ -24,7 +25,9 @@ func TestVerifyFindsACommitInAPartitionAddedLater(t *testing.T) {
 	c := n.connect(Transacted)
 	_, err := n.cluster.CreatePartition(t.Context(), cluster.PartitionSpec{Name: "late", Nodes: []string{"n0"}})
 	check(t, err)
-	check(t, n.cluster.CreateQueue(t.Context(), "q", "late"))
+	place := meta.Configure{Destination: queue("q")}
+	check(t, place.Set.Set("partition", "late"))
+	check(t, n.cluster.Configure(t.Context(), place))
 	tx := c.id(c.Begin(c.own))
 	c.send(tx, queue("q"), "a")
 	check(t, c.Commit(t.Context(), tx))
