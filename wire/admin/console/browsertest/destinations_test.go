@@ -213,6 +213,6 @@ func tenThousandDestinations(s scene) {
 	s.seeRows(10)
 	s.do(chromedp.Reload())
 	s.seeRows(10)
-	s.fill("search", markup)
+	s.fill("search", "absent"+markup)
 	s.see(".state", "No match", markup)
 }
