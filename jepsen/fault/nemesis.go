@@ -120,7 +120,7 @@ func (s *strike) aimAtLeader(pick uint32) {
 	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
 	defer cancel()
 	if status, err := s.Status(ctx); err == nil {
-		s.groups = append(status.Partitions, status.Metadata)
+		s.groups = append(slices.Clone(status.Partitions), status.Metadata)
 	}
 	for i := range s.groups {
 		leader := s.groups[(int(pick>>8)+i)%len(s.groups)].Leader

@@ -120,13 +120,14 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 	oldest := now.Add(-(l.resendWindow - l.resendWindow/10))
 	for size := 0; size < writeSize && c.unsent.len() > 0 && l.credit != 0; {
 		s := c.unsent.pop()
-		if !s.written() {
+		switch {
+		case !s.written():
 			s.firstWritten = now
 			l.number(s)
-		} else if s.firstWritten.Before(oldest) {
+		case s.firstWritten.Before(oldest):
 			s.finish(unknown(errResendWindow))
 			continue
-		} else {
+		default:
 			s.resent = true
 		}
 		p := packet.FromMessage(&s.message)
