@@ -31,7 +31,7 @@ func (n *Node) WatchCatalog() (*meta.Catalog, <-chan struct{}) { return n.catalo
 func (n *Node) Refresh(ctx context.Context) (*meta.Catalog, error) {
 	m, err := n.awaitMember(ctx)
 	if err == nil {
-		_, err = m.askLeader(ctx, request{kind: confirm})
+		err = m.askLeader(ctx, request{kind: confirm})
 	}
 	return n.Catalog(), err
 }
@@ -116,7 +116,7 @@ const newsWait = firstAttemptTimeout * 3 / 4
 // from the log: the node has none, or it is damaged, or yet to be added, or removed.
 func (m *member) follow(ctx context.Context) {
 	for ctx.Err() == nil {
-		if _, err := m.askLeader(ctx, request{kind: confirm}); err == nil {
+		if err := m.askLeader(ctx, request{kind: confirm}); err == nil {
 			m.saveCatalog()
 			m.informed.set(true)
 			break
@@ -135,7 +135,7 @@ func (m *member) follow(ctx context.Context) {
 				continue
 			}
 		}
-		if _, err := m.askLeader(ctx, request{kind: awaitNews}); err != nil {
+		if err := m.askLeader(ctx, request{kind: awaitNews}); err != nil {
 			sleep(ctx, time.Second)
 		}
 	}

@@ -211,7 +211,7 @@ func (n *Node) commit(ctx context.Context, c meta.Command, limit int) (*member, 
 	}
 	m, err := n.awaitMember(ctx)
 	if err == nil {
-		_, err = m.askLeader(ctx, q)
+		err = m.askLeader(ctx, q)
 	}
 	return m, err
 }

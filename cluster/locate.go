@@ -109,7 +109,7 @@ func (n *Node) open(ctx context.Context, name message.Destination, ifMissing req
 
 // lookUp asks the metadata leader for a destination, or to create it.
 func (m *member) lookUp(ctx context.Context, q request) (*meta.Destination, error) {
-	_, err := m.askLeader(ctx, q)
+	err := m.askLeader(ctx, q)
 	c, limit := m.node.Catalog(), m.node.config.destinations
 	_, refused := errors.AsType[*RefusedError](err)
 	switch d := c.Lookup(q.destination); {
@@ -154,13 +154,13 @@ func (m *member) register(ctx context.Context) {
 	n := m.node
 	self := meta.Member{Node: meta.Node{ID: n.ID(), Name: n.Name()}, Address: n.Address(), Zone: n.config.Zone, Priority: int64(n.config.Priority)}
 	self.Knows = meta.Vocabulary{MetadataCommand: meta.LastKind, PartitionCommand: uint32(state.LastKind), Setting: settings.LastTag}
-	if _, err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
+	if err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
 		m.logger.Warn("cannot record this node in the metadata", "error", err)
 	}
 }
 
 // askLeader repeats a request until the metadata leader has carried it out.
-func (m *member) askLeader(caller context.Context, q request) (reply, error) {
+func (m *member) askLeader(caller context.Context, q request) error {
 	ctx, cancel := context.WithCancel(caller)
 	defer cancel()
 	defer context.AfterFunc(m.node.ctx, cancel)()
@@ -181,17 +181,17 @@ func (m *member) askLeader(caller context.Context, q request) (reply, error) {
 		case err != nil:
 		case p.outcome == served:
 			m.metadataHint.Store(&node)
-			return p, nil
+			return nil
 		case p.outcome != notLeader:
-			return reply{}, p.err("the metadata leader, " + m.nameOf(node) + ",")
+			return p.err("the metadata leader, " + m.nameOf(node) + ",")
 		}
 		sleep(ctx, pause)
 		pause = min(2*pause, maxRetryPause)
 	}
 	if caller.Err() == nil {
-		return reply{}, ErrClosed
+		return ErrClosed
 	}
-	return reply{}, fmt.Errorf("no answer from a metadata leader: %w", caller.Err())
+	return fmt.Errorf("no answer from a metadata leader: %w", caller.Err())
 }
 
 // likelyLeader returns the node to ask after the one that failed, if any. A

@@ -107,7 +107,7 @@ func (m *member) try(c meta.Command) (changes bool, refusal error) {
 	if err := m.machine.read(func(s *meta.State) { changes, refusal = s.Try(c) }); err != nil {
 		return false, err
 	}
-	if r, ok := errors.AsType[*meta.Refusal](refusal); ok {
+	if r, ok := errors.AsType[*meta.RefusedError](refusal); ok {
 		return false, &RefusedError{Reason: r.Reason, NotFound: r.NotFound}
 	}
 	return changes, nil

@@ -116,7 +116,7 @@ func (n *Node) order(ctx context.Context, o order) error {
 	}
 	m, err := n.awaitMember(ctx)
 	if err == nil {
-		_, err = m.askLeader(ctx, q)
+		err = m.askLeader(ctx, q)
 	}
 	return err
 }

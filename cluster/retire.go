@@ -44,7 +44,10 @@ func (m *member) retire(ctx context.Context, term *consensus.Term) {
 					defer func() { <-slot }()
 				case <-ctx.Done():
 				}
-				for m.conclude(ctx, term, d) != nil && sleep(ctx, maxRoundPause) {
+				for m.conclude(ctx, term, d) != nil {
+					if !sleep(ctx, maxRoundPause) {
+						return
+					}
 				}
 			})
 		}

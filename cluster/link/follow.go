@@ -36,12 +36,17 @@ type stream interface {
 
 // follow stays attached to whichever node leads.
 func (l *Link) follow(ctx context.Context) {
-	retry := firstRetry
+	retry, patience := firstRetry, seekTimeout
 	for ctx.Err() == nil {
 		node, elected, moved := l.localLeader()
 		// A replica that was removed, or is yet to be added, hears from no leader, so it cannot be waited for.
 		if node == "" {
-			node = l.seekUntil(ctx, elected, moved)
+			node = l.seekUntil(ctx, patience, elected, moved)
+			// A replica here is all but sure to hear of a leader. Were every link to dial
+			// each second meanwhile, the handshakes could keep a busy host from electing one.
+			if patience = min(2*patience, longestSeek); elected == nil {
+				patience = seekTimeout
+			}
 		}
 		if node != "" {
 			attached, err := l.converse(ctx, node)
@@ -51,7 +56,7 @@ func (l *Link) follow(ctx context.Context) {
 				l.reset(err)
 			}
 			if attached {
-				retry = firstRetry
+				retry, patience = firstRetry, seekTimeout
 			}
 		}
 		select {
@@ -67,7 +72,7 @@ func (l *Link) follow(ctx context.Context) {
 }
 
 // seekUntil asks the other replicas who leads, until this node's own has news.
-func (l *Link) seekUntil(ctx context.Context, elected, moved <-chan struct{}) string {
+func (l *Link) seekUntil(ctx context.Context, patience time.Duration, elected, moved <-chan struct{}) string {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -80,7 +85,7 @@ func (l *Link) seekUntil(ctx context.Context, elected, moved <-chan struct{}) st
 		}
 		cancel()
 	})
-	return l.seekLeader(ctx, "")
+	return l.seekLeader(ctx, "", patience)
 }
 
 // localLeader returns the leader that this node's replica knows of, if there is

@@ -11,15 +11,17 @@ import (
 const (
 	// doubtAfter is how long a leader may say nothing before the node asks whether another leads.
 	doubtAfter = heartbeat + heartbeat/5
-	// seekTimeout is how long a replica holds that question.
-	seekTimeout = time.Second
+	// seekTimeout is how long it waits for an answer before it dials again.
+	seekTimeout = time.Second + heartbeat
+	// longestSeek is how long a replica holds that question.
+	longestSeek = 24 * time.Second
 )
 
 // seekLeader asks all replicas but one to speak up as soon as they lead, and
 // returns the first that does, or "". A node without a replica thus hears of an
 // election as it ends, and waits on no replica that is silent.
-func (l *Link) seekLeader(ctx context.Context, except string) string {
-	ctx, cancel := context.WithTimeout(ctx, seekTimeout+heartbeat)
+func (l *Link) seekLeader(ctx context.Context, except string, patience time.Duration) string {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var (
 		askers sync.WaitGroup
@@ -49,7 +51,9 @@ func (l *Link) comesToLead(ctx context.Context, node string) bool {
 	s := &remoteStream{framer: newFramer(socket)}
 	defer s.Close()
 	defer context.AfterFunc(ctx, s.Close)()
-	_, err = s.ask(frameSeek, frameLeading, noPayload)
+	if err = s.write(frameSeek, noPayload); err == nil {
+		_, err = s.expect(frameLeading, longestSeek)
+	}
 	return err == nil
 }
 
@@ -60,7 +64,7 @@ func serveSeek(p *partition.Partition, f *framer) error {
 	over := make(chan struct{})
 	go func() {
 		defer close(over)
-		_, _, _ = f.read(seekTimeout)
+		_, _, _ = f.read(longestSeek)
 	}()
 	defer func() {
 		_ = f.socket.Close()
@@ -91,7 +95,7 @@ func (l *Link) watchSilence(ctx context.Context, node string, cancel context.Can
 		if wait = doubtAfter - l.silence(); wait > 0 {
 			continue
 		}
-		if l.seekLeader(ctx, node) != "" {
+		if l.seekLeader(ctx, node, seekTimeout) != "" {
 			cancel(errLeaderChanged)
 			return
 		}

@@ -30,7 +30,7 @@ func TestSeekFindsEachLeaderPastASilentReplica(t *testing.T) {
 	l := r.bystander()
 	for _, name := range slices.Backward(r.names) {
 		r.moveLeader(name)
-		await(t, name+" to be found", func() bool { return l.seekLeader(t.Context(), "") == name && r.leader() == name })
+		await(t, name+" to be found", func() bool { return l.seekLeader(t.Context(), "", seekTimeout) == name && r.leader() == name })
 	}
 }
 

@@ -16,6 +16,7 @@ const (
 	// The caller gives up an idle connection before the callee does.
 	callerIdleTimeout = 30 * time.Second
 	calleeIdleTimeout = 2 * callerIdleTimeout
+	lateReplyTimeout  = handshakeTimeout
 )
 
 type callee struct {
@@ -30,8 +31,11 @@ type idleConn struct {
 
 // Call sends a request to the ServeCalls of another node and returns the reply.
 // The request must be safe to repeat: it may be delivered twice, and after an
-// error it may or may not have been carried out.
+// error it may or may not be carried out. It must not be modified afterwards.
 func (p *Port) Call(ctx context.Context, to Target, channel Channel, request []byte) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	key := callee{to, channel}
 	if conn := p.takeIdle(key); conn != nil {
 		// A failure here may only mean that the peer has restarted since.
@@ -46,23 +50,43 @@ func (p *Port) Call(ctx context.Context, to Target, channel Channel, request []b
 	return p.exchange(ctx, key, conn, request)
 }
 
-// exchange takes conn over.
+// exchange takes conn over. A reply that comes too late for its caller is still
+// awaited for a while, since to close the connection would cost a handshake.
 func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request []byte) ([]byte, error) {
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var reply []byte
-	err := writeFrame(conn, request)
-	if err == nil {
-		reply, err = readFrame(conn, maxReplySize)
-	}
-	if !stop() {
-		err = ctx.Err()
-	}
-	if err != nil {
+	done := make(chan error, 1)
+	awaited, giveUp := context.WithCancel(p.ctx)
+	started := p.spawn(func() {
+		defer giveUp()
+		err := within(awaited, conn, func() (err error) {
+			if err = writeFrame(conn, request); err == nil {
+				reply, err = readFrame(conn, maxReplySize)
+			}
+			return err
+		})
+		if err != nil {
+			_ = conn.Close()
+		} else {
+			p.putIdle(key, conn)
+		}
+		done <- err
+	})
+	if !started {
+		giveUp()
 		_ = conn.Close()
-		return nil, fmt.Errorf("call to %s: %w", key.to.Address, err)
+		return nil, net.ErrClosed
 	}
-	p.putIdle(key, conn)
-	return reply, nil
+	var err error
+	select {
+	case err = <-done:
+		if err == nil {
+			return reply, nil
+		}
+	case <-ctx.Done():
+		err = ctx.Err()
+		time.AfterFunc(lateReplyTimeout, giveUp)
+	}
+	return nil, fmt.Errorf("call to %s: %w", key.to.Address, err)
 }
 
 func (p *Port) takeIdle(key callee) net.Conn {

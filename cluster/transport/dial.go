@@ -2,7 +2,6 @@ package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 )
@@ -23,37 +22,60 @@ func (p *Port) Dial(ctx context.Context, to Target, route Route) (net.Conn, erro
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", to.Address)
+	want := purpose{to.Address, hello{cluster: p.clusterID(), from: p.node, to: to.Node, route: route}}
+	a := p.takeOver(want)
+	if a == nil {
+		var err error
+		if a, err = p.begin(ctx, want); err != nil {
+			return nil, err
+		}
+	}
+	select {
+	case conn := <-a.ready:
+		return conn, nil
+	case <-a.over:
+		return nil, handshakeError(to.Address, a.err)
+	case <-ctx.Done():
+		p.leave(a)
+		return nil, handshakeError(to.Address, ctx.Err())
+	}
+}
+
+func handshakeError(address string, err error) error {
+	return fmt.Errorf("handshake with %s: %w", address, err)
+}
+
+// begin starts an attempt only once the peer has answered, so that no caller
+// takes over one that was begun while the peer was out of reach.
+func (p *Port) begin(ctx context.Context, want purpose) (*attempt, error) {
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", want.address)
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn, err := p.greet(ctx, raw, hello{cluster: p.clusterID(), from: p.node, to: to.Node, route: route})
-	if !stop() {
-		err = ctx.Err()
+	err = within(ctx, raw, func() error {
+		if _, err := raw.Write(preamble(p.keys != nil)); err != nil {
+			return err
+		}
+		return readPreamble(raw, p.keys != nil)
+	})
+	var a *attempt
+	if err == nil {
+		a, err = p.launch(ctx, raw, want)
 	}
 	if err != nil {
 		_ = raw.Close()
-		return nil, fmt.Errorf("handshake with %s: %w", to.Address, err)
+		return nil, handshakeError(want.address, err)
 	}
-	return conn, nil
+	return a, nil
 }
 
-func (p *Port) greet(ctx context.Context, raw net.Conn, greeting hello) (net.Conn, error) {
-	if _, err := raw.Write(preamble(p.keys != nil)); err != nil {
-		return nil, err
+// within cuts a conversation short, by closing conn, when ctx ends.
+func within(ctx context.Context, conn net.Conn, converse func() error) error {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err := converse(); stop() {
+		return err
 	}
-	if err := readPreamble(raw, p.keys != nil); err != nil {
-		return nil, err
-	}
-	conn, err := p.keys.secure(ctx, raw, tls.Client)
-	if err != nil {
-		return nil, err
-	}
-	if err := writeFrame(conn, greeting.encode()); err != nil {
-		return nil, err
-	}
-	return conn, readAnswer(conn)
+	return ctx.Err()
 }
 
 // Resolve returns every ip:port that a host:port stands for.

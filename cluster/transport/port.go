@@ -62,11 +62,13 @@ type Port struct {
 	mu            sync.Mutex
 	lastComplaint time.Time
 	idle          map[callee][]idleConn
+	gates         map[string]*gate // by address
+	unclaimed     []*attempt
 }
 
 // Listen binds the port. Connections wait until Serve is called.
 func Listen(c Config) (*Port, error) {
-	p := &Port{node: c.Node, logger: c.Logger, joined: make(chan struct{}), idle: make(map[callee][]idleConn)}
+	p := &Port{node: c.Node, logger: c.Logger, joined: make(chan struct{}), idle: make(map[callee][]idleConn), gates: make(map[string]*gate)}
 	if p.logger == nil {
 		p.logger = hclog.NewNullLogger()
 	}
@@ -181,8 +183,6 @@ func routine(err error) bool {
 }
 
 func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error) {
-	ctx, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
-	defer cancel()
 	_ = raw.SetDeadline(time.Now().Add(handshakeTimeout))
 	err := readPreamble(raw, p.keys != nil)
 	if _, refused := errors.AsType[*RefusedError](err); err == nil || refused {
@@ -193,7 +193,9 @@ func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error)
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := p.keys.secure(ctx, raw, tls.Server)
+	// The dialler may wait for its turn now, and its own clock starts after that.
+	_ = raw.SetDeadline(time.Now().Add(2 * handshakeTimeout))
+	conn, err := p.keys.secure(p.ctx, raw, tls.Server)
 	if err != nil {
 		return nil, nil, fmt.Errorf("TLS failed, as it does when cluster secrets differ: %w", err)
 	}
@@ -201,6 +203,8 @@ func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error)
 	if err != nil {
 		return nil, nil, err
 	}
+	ctx, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
+	defer cancel()
 	serve, refused := p.admit(ctx, greeting, h)
 	if err := writeAnswer(conn, refused); err != nil {
 		return nil, nil, err
@@ -254,10 +258,23 @@ func (p *Port) complain(what string, peer net.Addr, err error) {
 	p.logger.Log(level, what, "address", peer.String(), "error", err)
 }
 
+// spawn runs work that Close waits for, unless the port is closed already.
+func (p *Port) spawn(work func()) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return false
+	}
+	p.wg.Go(work)
+	return true
+}
+
 // Close frees the port, closes the connections that it accepted and waits for
 // their handlers. Connections returned by Dial stay their callers' to close.
 func (p *Port) Close() error {
+	p.mu.Lock() // so that nothing is spawned after the wait below has begun
 	p.cancel()
+	p.mu.Unlock()
 	err := errors.Join(p.tcp.Close(), p.udp.Close())
 	p.wg.Wait()
 	p.closeIdle(time.Now())

@@ -20,24 +20,24 @@ type State struct {
 // New returns the state before any command.
 func New() *State { return &State{catalog: new(Catalog)} }
 
-// Refusal is why a command had no effect.
-type Refusal struct {
+// RefusedError is why a command had no effect.
+type RefusedError struct {
 	Reason   string
 	NotFound bool // what it would change does not exist
 }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *RefusedError) Error() string { return r.Reason }
 
-func refuse(format string, args ...any) error { return &Refusal{Reason: fmt.Sprintf(format, args...)} }
+func refuse(format string, args ...any) error { return &RefusedError{Reason: fmt.Sprintf(format, args...)} }
 
 func missing(format string, args ...any) error {
-	return &Refusal{Reason: fmt.Sprintf(format, args...), NotFound: true}
+	return &RefusedError{Reason: fmt.Sprintf(format, args...), NotFound: true}
 }
 
 // Apply carries out a committed command.
 func (s *State) Apply(c Command) { _ = s.apply(c) } // its proposer learns of a refusal from Try
 
-// Try reports whether a command would change the state, or returns its Refusal.
+// Try reports whether a command would change the state, or returns its RefusedError.
 func (s *State) Try(c Command) (changes bool, err error) {
 	trial := *s
 	err = trial.apply(c)

@@ -20,11 +20,12 @@ const (
 
 // peer holds our connections to another node and what we know of it.
 type peer struct {
-	instance *instance
-	node     string
-	changed  signal       // of the match index
-	answered signal       // a heartbeat
-	clock    atomic.Int64 // as of its last reply; see clockAtEpoch
+	instance   *instance
+	node       string
+	changed    signal        // of the match index
+	answered   signal        // a heartbeat
+	canvassing chan struct{} // held while it is asked for a pre-vote
+	clock      atomic.Int64  // as of its last reply; see clockAtEpoch
 
 	mu         sync.Mutex
 	idle       [laneCount]*conn
@@ -77,6 +78,22 @@ func (p *peer) call(l lane, request *message) (*message, error) {
 		return nil, err
 	}
 	return p.exchange(l, c, request)
+}
+
+var errStillAsking = errors.New("the peer has yet to answer an earlier pre-vote")
+
+// askPreVote waits its turn. Raft begins new rounds whether or not the last has been
+// answered, and a connection for each would keep a slow peer busy with handshakes.
+func (p *peer) askPreVote(request *message) (*message, error) {
+	select {
+	case p.canvassing <- struct{}{}:
+		defer func() { <-p.canvassing }()
+		return p.call(controlLane, request)
+	case <-time.After(p.instance.group.timers.election):
+		return nil, errStillAsking
+	case <-p.instance.ctx.Done():
+		return nil, ErrStopped
+	}
 }
 
 func (p *peer) exchange(l lane, c *conn, request *message) (*message, error) {

@@ -38,7 +38,7 @@ func (t *transport) peer(node string) *peer {
 	defer t.mu.Unlock()
 	p := t.peers[node]
 	if p == nil {
-		p = &peer{instance: t.instance, node: node}
+		p = &peer{instance: t.instance, node: node, canvassing: make(chan struct{}, 1)}
 		t.peers[node] = p
 	}
 	return p
@@ -205,8 +205,8 @@ func (t *transport) canvass(node string, request *message) (*message, error) {
 	const attempts = 4
 	g := t.instance.group
 	for attempt := 1; ; attempt++ {
-		reply, err := t.peer(node).call(controlLane, request)
-		if err == nil || attempt == attempts || !sleep(t.instance.ctx, g.timers.election>>(attempts-attempt)) {
+		reply, err := t.peer(node).askPreVote(request)
+		if err == nil || errors.Is(err, errStillAsking) || attempt == attempts || !sleep(t.instance.ctx, g.timers.election>>(attempts-attempt)) {
 			return reply, err
 		}
 		if leader, _ := g.Leader(); leader != "" {
