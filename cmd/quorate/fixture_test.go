@@ -3,6 +3,7 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"flag"
 	"os"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 // fixturePath is a data directory that every later release must open. Once its
 // format is released it is never written again: a new format gets a new file.
 const fixturePath = "testdata/data-v1.zip"
+
+const fixturePassword = "only for this fixture"
 
 var (
 	rewriteFixture = flag.Bool("rewrite-fixture", false, "write "+fixturePath+" anew with this build")
@@ -41,7 +44,17 @@ func TestOpensDataOfFormatVersion1(t *testing.T) {
 	node.WaitReady()
 
 	c := cli{t, node.Address}
+	wantFailure(t, c.run("", "send", "in_log", "as guest"), 1, "--user")
+	password := filepath.Join(t.TempDir(), "password")
+	if err := os.WriteFile(password, []byte(fixturePassword), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.ok("", "user", "remove", "operator", "--yes", "--user", "operator", "--password-file", password)
+	if providers := c.ok("", "provider", "list"); !strings.Contains(providers, "mq://127.0.0.1:1") {
+		t.Errorf("the providers are %s", providers)
+	}
 	for _, queue := range []string{"in_snapshot", "in_log"} {
+		checkFixtureSettings(c, queue)
 		m := c.receiveJSON(queue, 4)
 		m[0].want(t, "body", `"seen"`, "priority", "9", "redelivered", "true", "delivery_count", "2")
 		m[1].want(t, "body", `"urgent"`, "priority", "7", "redelivered", "false", "properties", `{"amount":250,"region":"eu"}`)
@@ -62,6 +75,7 @@ func writeFixture(t *testing.T) {
 	node := harness.Start(t, harness.Options{Nodes: 1, Config: "partitions = 1"}).Nodes[0]
 	c := cli{t, node.Address}
 	fillFixtureQueue(c, "in_snapshot")
+	fillFixtureSettings(c, "in_snapshot")
 	filler := strings.Repeat(strings.Repeat("-", 1<<20)+"\n", 8)
 	harness.Eventually(t, "the log to grow enough for a snapshot", func() bool {
 		c.ok(filler, "send", "filler", "--lines")
@@ -70,6 +84,11 @@ func writeFixture(t *testing.T) {
 		return len(snapshots) > 0
 	})
 	fillFixtureQueue(c, "in_log")
+	fillFixtureSettings(c, "in_log")
+	c.ok("", "provider", "set", "unused", "mq://127.0.0.1:1")
+	if r := c.run(fixturePassword, "user", "add", "operator", "--roles", "admin"); r.Code != 0 {
+		t.Fatal(r.Stderr)
+	}
 	node.Stop()
 
 	var packed bytes.Buffer
@@ -82,6 +101,54 @@ func writeFixture(t *testing.T) {
 	}
 	if err := os.WriteFile(fixturePath, packed.Bytes(), 0o600); err != nil {
 		t.Fatal(err)
+	}
+}
+
+// fillFixtureSettings leaves a policy, an alias, a packed body, a duplicate key, an expired
+// message and a durable subscription, all with names that begin with prefix.
+func fillFixtureSettings(c cli, prefix string) {
+	c.t.Helper()
+	c.ok("", "queue", "set", prefix+".>", "compress=true", "duplicate_key=key", "duplicate_window=87600h")
+	c.ok("", "queue", "create", prefix+".keyed", "aliases="+prefix+"_alias", "expiry_destination="+prefix+"_expired")
+	c.ok(largeBody, "send", prefix+".keyed", "--property", "key=1")
+	c.ok("", "send", prefix+".keyed", "late", "--ttl", "1ms")
+	harness.Eventually(c.t, "the message to expire", func() bool {
+		return c.run("", "queue", "show", prefix+"_expired").Code == 0 && c.counts(prefix+"_expired").Ready == 1
+	})
+	if err := subscribeFixture(c, prefix).Close(); err != nil {
+		c.t.Fatal(err)
+	}
+	c.ok("", "send", "topic:"+prefix, "published")
+}
+
+func subscribeFixture(c cli, topic string) *client.Consumer {
+	c.t.Helper()
+	ctx, session := c.session()
+	consumer, err := session.NewConsumer(ctx, client.Topic(topic), client.WithSharedDurableSubscription(topic))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return consumer
+}
+
+func checkFixtureSettings(c cli, prefix string) {
+	c.t.Helper()
+	if got := c.ok("", "receive", prefix+"_alias", "--count", "1"); got != largeBody+"\n" {
+		c.t.Errorf("%s: the packed body has changed", prefix)
+	}
+	c.ok("", "send", prefix+".keyed", "again", "--property", "key=1")
+	c.ok("", "send", prefix+".keyed", "new", "--property", "key=2")
+	c.receiveJSON(prefix+".keyed", 1)[0].want(c.t, "body", `"new"`)
+	c.receiveJSON(prefix+"_expired", 1)[0].want(c.t, "body", `"late"`)
+
+	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	defer cancel()
+	m, err := subscribeFixture(c, prefix).Receive(ctx)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	if text, _ := m.Text(); text != "published" {
+		c.t.Errorf("%s: the subscription holds %q", prefix, text)
 	}
 }
 

@@ -64,6 +64,10 @@ func TestRecoverNamesWhatTheNodeHasNoCopyOf(t *testing.T) {
 		"everything: this node has no copy", "Its destinations: queue:second.", "1 transaction may be torn")
 
 	fatalIf(t, os.RemoveAll(filepath.Join(node.DataDir, "metadata")))
+	if plan := harness.Run(t, "", "recover", "--data", node.DataDir).Stdout; !strings.Contains(plan, "queue:second") || strings.Contains(plan, "no copy of the metadata") {
+		t.Errorf("the saved catalog did not stand in for the metadata:\n%s", plan)
+	}
+	fatalIf(t, os.Remove(filepath.Join(node.DataDir, "catalog")))
 	wantWords(t, succeed(t, "", "recover", "--data", node.DataDir, "--yes").Stdout, "no copy of the metadata", "2 destinations")
 	node.Start()
 	node.WaitReady()
