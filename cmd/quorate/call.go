@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/client"
 )
 
 // clients returns a client of the API for each address.
@@ -36,7 +37,8 @@ const guestLogin = "guest"
 
 // advised adds what to do about a refused login.
 func advised(err error) error {
-	if refused, ok := errors.AsType[*api.RefusedError](err); ok && refused.Code == http.StatusUnauthorized {
+	refused, ok := errors.AsType[*api.RefusedError](err)
+	if ok && refused.Code == http.StatusUnauthorized || errors.Is(err, client.ErrAuthentication) {
 		return fmt.Errorf("%w (give --user, and --password-file or $%s)", err, passwordVariable)
 	}
 	return err

@@ -32,7 +32,7 @@ func (a *addressFlag) open(ctx context.Context, options ...client.Option) (*clie
 	own := []client.Option{client.WithCloseTimeout(closeTimeout), client.WithAsyncSendTimeout(math.MaxInt64)}
 	conn, err := client.Dial(ctx, list, slices.Concat(own, options, given)...)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, advised(err)
 	}
 	session, err := conn.NewSession(ctx, client.ClientAck)
 	if err != nil {

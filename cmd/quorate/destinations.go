@@ -130,8 +130,8 @@ func (k kind) list() *cobra.Command {
 		})
 	})
 	addSearchFlags(cmd, &q.Search)
-	cmd.Flags().StringVar(&q.Sort, "sort", "", "by `WHAT`: name, depth, bytes, consumers or oldest (default: name)")
-	offer(cmd, "sort", "name", "depth", "bytes", "consumers", "oldest")
+	cmd.Flags().StringVar(&q.Sort, "sort", "", "by `WHAT`: name, depth, bytes, consumers, oldest or rate (default: name)")
+	offer(cmd, "sort", "name", "depth", "bytes", "consumers", "oldest", "rate")
 	if k == api.KindSubscription {
 		cmd.Flags().StringVar(&q.Topic, "topic", "", "list only those that receive from `TOPIC`")
 	}

@@ -57,13 +57,13 @@ func (k kind) delete() *cobra.Command {
 		cmp.Or(long, "Its settings go too, and its consumers' connections are closed. A name with * or > deletes\nthat policy, and no KIND."),
 		"SAMPLE", "SAMPLE --yes")
 	return o.asks(k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
-		question := "Delete the policy for %s?"
+		question, done := "Delete the policy for %s?", "The policy for %s is deleted."
 		if k == api.KindSubscription || !strings.ContainsAny(s.Destination, "*>") {
 			held, err := o.holdings(ctx, s)
 			if err != nil {
 				return err
 			}
-			question = held + " Delete the %s for good?"
+			question, done = held+" Delete the %s for good?", "The %s is deleted."
 		}
 		if err := o.confirm(ctx, fmt.Sprintf(question, s.label)); err != nil {
 			return err
@@ -72,7 +72,7 @@ func (k kind) delete() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return report(o, answer, fmt.Sprintf("The %s is deleted.", s.label))
+		return report(o, answer, fmt.Sprintf(done, s.label))
 	}))
 }
 

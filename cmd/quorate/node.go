@@ -39,6 +39,7 @@ type node struct {
 	broker    *session.Broker
 	cluster   *cluster.Node
 	tls       *port.TLS // nil without TLS
+	remote    bool      // the client port is open to other hosts
 	logger    hclog.Logger
 }
 
@@ -65,6 +66,9 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	}
 
 	n := &node{tls: certificates, logger: logger}
+	if address, ok := listener.Addr().(*net.TCPAddr); ok {
+		n.remote = !address.IP.IsLoopback()
+	}
 	n.cluster, err = cluster.Start(clusterConfig(s, name, advertise, logger))
 	if err != nil {
 		_ = listener.Close()
@@ -202,6 +206,9 @@ func (n *node) watch(ctx context.Context, reload <-chan os.Signal) error {
 		switch {
 		case health.Ready && !wasReady:
 			n.logger.Info("ready")
+			if n.remote && len(n.cluster.Catalog().Users()) == 0 {
+				n.logger.Warn("there are no users, so only clients on loopback are admitted; put a [[user]] into the configuration file")
+			}
 		case !health.Ready && wasReady:
 			n.logger.Warn("not ready", "reason", health.Reason)
 		}

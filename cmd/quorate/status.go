@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -62,9 +64,12 @@ func fetchStatus(ctx context.Context, nodes []api.Client) (api.Status, error) {
 		attempt, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %v", statusTimeout))
 		status, err := node.Status(attempt)
 		cancel()
+		refused, _ := errors.AsType[*api.RefusedError](err)
 		switch {
+		case refused != nil && refused.Code == http.StatusUnauthorized:
+			return api.Status{}, advised(err) // every node has the same users
 		case err != nil:
-			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, advised(err)))
+			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
 		case status.Ready:
 			return status, nil
 		default:

@@ -75,7 +75,7 @@ func (c Configure) apply(s *State) error {
 	case c.Mode == Remove:
 		return refuse("only a policy can be removed this way")
 	case old == nil && c.Mode == IfPresent:
-		return missing("there is no %s", c.Destination)
+		return missing("there is no %s: create it first", c.Destination)
 	case old == nil:
 		return s.create(c.Destination, c.over(settings.Values{}), c.Limit)
 	case c.Mode == IfAbsent:

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -67,6 +68,9 @@ func (e *BrokerError) Error() string {
 	}
 	if e.Reason == "" {
 		return text
+	}
+	if opening, _, _ := strings.Cut(e.Reason, ":"); strings.Contains(opening, text) {
+		return e.Reason
 	}
 	return text + ": " + e.Reason
 }

@@ -256,6 +256,7 @@ func TestDeliveriesAreFitForTheJavaClient(t *testing.T) {
 	misnamed.ReplyTo = "a-b"
 	c.call(misnamed, packet.StatusBadRequest)
 	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a-b"}), packet.StatusBadRequest)
+	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a.*"}), packet.StatusBadRequest)
 }
 
 func TestBrowse(t *testing.T) {

@@ -23,6 +23,10 @@ func checkDestination(d message.Destination) error {
 	if err := d.Validate(); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	// Such a name is a policy's, so an operator could neither configure nor delete the queue.
+	if d.Kind == message.Queue && !d.Temporary() && strings.ContainsAny(d.Name, "*>") {
+		return fmt.Errorf("%w: queue name %q has a wildcard, which only topics take", ErrInvalid, d.Name)
+	}
 	if strings.HasPrefix(d.Name, message.SystemPrefix) && d != deadMessageQueue {
 		return fmt.Errorf("%w: %q, and names under %q are the broker's", ErrNoDestination, d, message.SystemPrefix)
 	}
@@ -31,10 +35,15 @@ func checkDestination(d message.Destination) error {
 
 func checkSelector(text string) error {
 	if _, err := selector.Compile(text); err != nil {
-		return fmt.Errorf("%w: %w", ErrBadSelector, err)
+		return badSelector{err}
 	}
 	return nil
 }
+
+// badSelector matches ErrBadSelector without repeating it: the compiler's error begins with the same words.
+type badSelector struct{ error }
+
+func (e badSelector) Unwrap() []error { return []error{ErrBadSelector, e.error} }
 
 func checkName(what, name string) error {
 	if len(name) > maxNameSize || !utf8.ValidString(name) {
