@@ -54,6 +54,11 @@ func TestRecoverNamesWhatTheNodeHasNoCopyOf(t *testing.T) {
 	for _, q := range node.Status().Queues {
 		homes[q.Name] = q.Partition
 	}
+	catalog := filepath.Join(node.DataDir, "catalog")
+	harness.Eventually(t, "the node to save its catalog", func() bool {
+		saved, _ := os.ReadFile(catalog) // it may not be there yet
+		return strings.Contains(string(saved), "third")
+	})
 	node.Kill()
 
 	lost := filepath.Join(node.DataDir, fmt.Sprint("partition-", homes["second"]))
@@ -67,7 +72,7 @@ func TestRecoverNamesWhatTheNodeHasNoCopyOf(t *testing.T) {
 	if plan := harness.Run(t, "", "recover", "--data", node.DataDir).Stdout; !strings.Contains(plan, "queue:second") || strings.Contains(plan, "no copy of the metadata") {
 		t.Errorf("the saved catalog did not stand in for the metadata:\n%s", plan)
 	}
-	fatalIf(t, os.Remove(filepath.Join(node.DataDir, "catalog")))
+	fatalIf(t, os.Remove(catalog))
 	wantWords(t, succeed(t, "", "recover", "--data", node.DataDir, "--yes").Stdout, "no copy of the metadata", "2 destinations")
 	node.Start()
 	node.WaitReady()
