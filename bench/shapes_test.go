@@ -15,6 +15,9 @@ import (
 
 var runTime = flag.Duration("duration", 2*time.Second, "how long each run of a shape sends")
 
+// widePrefetch lets one consumer keep up with a full window of sends.
+const widePrefetch = "\n[[queue]]\nname = \">\"\nconsumer_flow_limit = 4096\n"
+
 var pipelined = loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1}
 
 func target(address string, d client.Destination) *loadgen.Quorate {
@@ -36,10 +39,10 @@ func BenchmarkShapes(b *testing.B) {
 	json.Fill = fillJSON
 
 	for _, c := range []struct {
-		name    string
-		shape   loadgen.Shape
-		target  func(address, name string) loadgen.Target
-		cluster harness.Options
+		name              string
+		shape             loadgen.Shape
+		target            func(address, name string) loadgen.Target
+		nodeKey, queueKey string
 	}{
 		{name: "pipelined", shape: pipelined, target: plainQueue},
 		{name: "one-at-a-time", shape: oneAtATime, target: plainQueue},
@@ -47,12 +50,12 @@ func BenchmarkShapes(b *testing.B) {
 		{name: "100-consumers", shape: selective, target: plainQueue},
 		{name: "100-selectors", shape: selective, target: selectiveQueue},
 		{name: "64-queues-in-3-partitions", shape: many, target: queueForEachClient},
-		{name: "64-queues-in-64-partitions", shape: many, target: queueForEachClient, cluster: harness.Options{Config: "partitions = 64"}},
+		{name: "64-queues-in-64-partitions", shape: many, target: queueForEachClient, nodeKey: "partitions = 64"},
 		{name: "json", shape: json, target: plainQueue},
-		{name: "json-compressed", shape: json, target: plainQueue, cluster: harness.Options{Config: "[[queue]]\nname = \">\"\ncompress = true"}},
+		{name: "json-compressed", shape: json, target: plainQueue, queueKey: "compress = true"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			cluster := harness.Start(b, c.cluster)
+			cluster := harness.Start(b, harness.Options{Config: c.nodeKey + widePrefetch + c.queueKey})
 			reportMedians(b, func(i int) figures {
 				return runShape(b, cluster, c.target(cluster.Nodes[0].Address, fmt.Sprint("d", i)), c.shape)
 			})

@@ -13,7 +13,7 @@ import (
 func BenchmarkSteady(b *testing.B) {
 	const parts = 10
 	once(b, func() {
-		c, shape := harness.Start(b, harness.Options{}), pipelined
+		c, shape := harness.Start(b, harness.Options{Config: widePrefetch}), pipelined
 		shape.Duration, shape.Patience = time.Duration(scaled(int(time.Minute))), harness.Patience
 		var rates, resident []float64
 		for range parts {

@@ -13,14 +13,16 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-// quorate runs with its default settings.
+// quorateConfig allows the prefetch that NATS gets. All else is the default.
+const quorateConfig = "[[queue]]\nname = \">\"\nconsumer_flow_limit = 4096"
+
 type quorate struct {
 	t       testing.TB
 	cluster *harness.Cluster
 }
 
 func startQuorate(t testing.TB) system {
-	return &quorate{t, harness.Start(t, harness.Options{Nodes: nodes})}
+	return &quorate{t, harness.Start(t, harness.Options{Nodes: nodes, Config: quorateConfig})}
 }
 
 func (q *quorate) pids() (pids []int) {

@@ -20,7 +20,7 @@ type Shape struct {
 	Duration time.Duration
 	// Size is the bytes of each body, at least MinSize.
 	Size int
-	// Fill writes a body's content. The default is random bytes, which cannot be compressed.
+	// Fill writes a body's content, for several producers at once. The default is random bytes, which cannot be compressed.
 	Fill func(content []byte)
 
 	Producers, Consumers int

@@ -23,6 +23,9 @@ type run struct {
 // Run connects the clients, puts the load on the target and closes the clients.
 func Run(ctx context.Context, target Target, shape Shape) (Result, error) {
 	r := &run{Shape: shape}
+	if r.Fill == nil {
+		r.Fill = noise()
+	}
 	r.tally = newTally(shape.Size, r.copies())
 	defer r.close()
 	if err := r.connect(ctx, target); err != nil {
@@ -169,19 +172,21 @@ type pendingSend struct {
 	sent         time.Duration
 }
 
+// noise fills bodies from a pool of random bytes that is larger than a compressor's
+// window. Making each body anew would take a fifth of the client's time.
 func noise() func([]byte) {
-	var seed [32]byte
-	_, _ = cryptorand.Read(seed[:]) // never fails
-	source := rand.NewChaCha8(seed)
-	return func(content []byte) { _, _ = source.Read(content) } // never fails
+	pool := make([]byte, 16<<20)
+	_, _ = cryptorand.Read(pool) // never fails
+	return func(content []byte) {
+		for len(content) > 0 {
+			content = content[copy(content, pool[rand.IntN(len(pool)):]):]
+		}
+	}
 }
 
 func (r *run) produce(ctx context.Context, index int, producer Producer, w window) error {
 	defer close(w.pending)
-	body, fill := make([]byte, r.Size), r.Fill
-	if fill == nil {
-		fill = noise()
-	}
+	body := make([]byte, r.Size)
 	limit := int64(r.Count)
 	if r.Duration > 0 {
 		limit = math.MaxInt64
@@ -193,7 +198,7 @@ func (r *run) produce(ctx context.Context, index int, producer Producer, w windo
 
 	// The producers take turns in one even schedule.
 	for turn := int64(index); turn < limit; turn += int64(r.Producers) {
-		fill(body[MinSize:])
+		r.Fill(body[MinSize:])
 		select {
 		case w.room <- struct{}{}:
 		case <-ctx.Done():
