@@ -81,7 +81,7 @@ func (c *natsCluster) newQueue(name string, seat seat) queue {
 	q := &natsQueue{natsCluster: c, name: name}
 	var consumer jetstream.Consumer
 	harness.Eventually(c.t, "a NATS stream and its consumer", func() bool {
-		ctx, cancel := context.WithTimeout(c.t.Context(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(c.t.Context(), 15*time.Second)
 		defer cancel()
 		var err error
 		q.stream, err = c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
@@ -91,6 +91,9 @@ func (c *natsCluster) newQueue(name string, seat seat) queue {
 			consumer, err = q.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
 				Durable: name, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, AckWait: harness.Patience,
 			})
+		}
+		if err != nil {
+			c.t.Log("NATS:", err)
 		}
 		return err == nil
 	})
