@@ -69,10 +69,6 @@ func clusterTicks(b *testing.B, c *harness.Cluster) (ticks float64) {
 	return ticks
 }
 
-func bytesWritten(b *testing.B, node *harness.Node) float64 {
-	return number(b, procFields(b, node, "io", "\nwrite_bytes:")[0])
-}
-
 // timedFill also returns the microseconds of CPU that the nodes spend on a message, which other load disturbs less.
 func timedFill(b *testing.B, c *harness.Cluster, session *client.Session, count, size int) (rate, cpu float64) {
 	before := clusterTicks(b, c)

@@ -65,13 +65,12 @@ func BenchmarkShapes(b *testing.B) {
 
 func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape) figures {
 	shape.Duration, shape.Patience = *runTime, harness.Patience
-	ticks, written := clusterTicks(b, c), bytesWritten(b, c.Nodes[0])
+	ticks := clusterTicks(b, c)
 	result, err := loadgen.Run(b.Context(), t, shape)
 	check(b, err)
 	return figures{
 		"msgs/s": result.Rate(), "p50-ms": result.EndToEnd.P50, "p99-ms": result.EndToEnd.P99,
 		"cpu-µs/msg": (clusterTicks(b, c) - ticks) / ticksPerSecond * 1e6 / float64(result.Messages),
-		"disk-B/msg": (bytesWritten(b, c.Nodes[0]) - written) / float64(result.Messages),
 	}
 }
 

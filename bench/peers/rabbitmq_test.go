@@ -44,6 +44,7 @@ func startRabbitMQ(t testing.TB, program string) system {
 	path := filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH") // Erlang may lie beside it
 	shared := []string{
 		"PATH=" + path, "HOME=" + home, "RABBITMQ_SCHEDULER_BIND_TYPE=u",
+		"RUNNING_UNDER_SYSTEMD=true", // its script then becomes the broker, which dies with the benchmark
 		"ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("ERL_EPMD_PORT=", base+2),
 		// ERL_FLAGS also reaches the short-lived Erlang nodes that RabbitMQ starts to find its peers.
 		"ERL_FLAGS=-kernel inet_dist_use_interface {127,0,0,1}",

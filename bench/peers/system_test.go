@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -63,10 +64,23 @@ func spawn(t testing.TB, dir string, env []string, program string, args ...strin
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), env...), output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	check(t, cmd.Start())
+	started, reap, exited := make(chan error), make(chan struct{}), make(chan struct{})
+	go func() {
+		// Pdeathsig follows the thread that started the process, so that thread must outlive it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(exited)
+		err := cmd.Start()
+		if started <- err; err == nil {
+			<-reap
+			_ = cmd.Wait() // reports the kill
+		}
+	}()
+	check(t, <-started)
 	t.Cleanup(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may have gone
-		_ = cmd.Wait()                                      // reports the kill
+		close(reap)
+		<-exited
 		if text, _ := os.ReadFile(output.Name()); t.Failed() {
 			t.Logf("%s:\n%s", filepath.Base(program), text[max(len(text)-2000, 0):])
 		}

@@ -88,7 +88,7 @@ func Start(c Config) (*Gossip, error) {
 	mc.Events = &g.table
 	mc.Logger = log.New(debugWriter{c.Logger}, "", 0)
 	mc.TCPTimeout = streamTimeout
-	mc.GossipInterval = 50 * time.Millisecond // sends only when there is news
+	mc.GossipInterval = 200 * time.Millisecond // sends only when there is news, but wakes an idle node each time
 	mc.PushPullInterval = 10 * time.Second
 	mc.EnableCompression = false
 	if c.probeInterval != 0 {
