@@ -28,7 +28,9 @@ type RefusedError struct {
 
 func (r *RefusedError) Error() string { return r.Reason }
 
-func refuse(format string, args ...any) error { return &RefusedError{Reason: fmt.Sprintf(format, args...)} }
+func refuse(format string, args ...any) error {
+	return &RefusedError{Reason: fmt.Sprintf(format, args...)}
+}
 
 func missing(format string, args ...any) error {
 	return &RefusedError{Reason: fmt.Sprintf(format, args...), NotFound: true}
