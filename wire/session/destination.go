@@ -35,15 +35,15 @@ func checkDestination(d message.Destination) error {
 
 func checkSelector(text string) error {
 	if _, err := selector.Compile(text); err != nil {
-		return badSelector{err}
+		return selectorError{err}
 	}
 	return nil
 }
 
-// badSelector matches ErrBadSelector without repeating it: the compiler's error begins with the same words.
-type badSelector struct{ error }
+// selectorError matches ErrBadSelector without repeating it: the compiler's error begins with the same words.
+type selectorError struct{ error }
 
-func (e badSelector) Unwrap() []error { return []error{ErrBadSelector, e.error} }
+func (e selectorError) Unwrap() []error { return []error{ErrBadSelector, e.error} }
 
 func checkName(what, name string) error {
 	if len(name) > maxNameSize || !utf8.ValidString(name) {

@@ -86,7 +86,7 @@ func failures(s scene) {
 
 	// A slow link keeps the copying in view for longer than the page's pause between polls.
 	spare := s.cluster.Add()
-	mend := s.cluster.Impair(func(from, to *harness.Node) harness.Link {
+	mend := s.cluster.Impair(func(_, to *harness.Node) harness.Link {
 		if to == spare {
 			return harness.Link{Delay: 150 * time.Millisecond}
 		}
