@@ -75,6 +75,10 @@ func (p *listenPlan) readFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("read the configuration: %w", err)
 	}
+	return p.read(path, data)
+}
+
+func (p *listenPlan) read(path string, data []byte) error {
 	if hasUTF16BOM(data) {
 		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", path)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
 func TestListenRefusesABadCommandLine(t *testing.T) {
@@ -86,4 +87,19 @@ func TestListenFileFaults(t *testing.T) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
+}
+
+func FuzzListenFile(f *testing.F) {
+	f.Add("[pool]\nconnections = 2\nunused_timeout = '1m'\n[factory.f]\nimqAddressList = ['a:1', 'b:2']\n")
+	f.Add("[[listener]]\ndestination = 'q'\nexec = 'cat'\nworkers = 2\nmax_output = '1MiB'\nstopped = true\n")
+	f.Add("[[listener]]\ndestination = 'jms:/q'\npost = 'http://h/p'\nheader = ['A: b']\nhandler_timeout = '1s'\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		allocation.Bound(t, allocation.Usual)
+		if strings.Contains(text, "Store") {
+			t.Skip("these properties open files")
+		}
+		if err := newListenPlan().read("l.toml", []byte(text)); err != nil && !strings.HasPrefix(err.Error(), "l.toml:") {
+			t.Errorf("no file in %q", err)
+		}
+	})
 }

@@ -286,3 +286,25 @@ func FuzzRestore(f *testing.F) {
 		}
 	})
 }
+
+// FuzzNews covers what FuzzRestore cannot: news that change a catalog which has contents.
+func FuzzNews(f *testing.F) {
+	later := furnished()
+	since := later.Catalog().Revision()
+	later.Apply(CreateDestination{queue("later"), 1000})
+	f.Add(later.Catalog().AppendSince(nil, since))
+	f.Add(later.Catalog().AppendSince(nil, 0))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		allocation.Bound(t, allocation.Usual)
+		base := furnished().Catalog()
+		before := base.AppendSince(nil, 0)
+		next := base.ReadNews(codec.NewReader(data))
+		if !bytes.Equal(base.AppendSince(nil, 0), before) {
+			t.Fatal("the news changed the catalog that others still read")
+		}
+		saved := codec.NewReader(next.AppendSince(nil, 0))
+		if new(Catalog).ReadNews(saved); saved.Finish() != nil {
+			t.Fatalf("the new catalog cannot be passed on: %v", saved.Err())
+		}
+	})
+}

@@ -164,3 +164,21 @@ func FuzzSend(f *testing.F) {
 		}
 	})
 }
+
+func FuzzRelayedMessage(f *testing.F) {
+	f.Add("priority:200\nreply-to:/queue/a\nexpires:1\nmessage-id:m\ncolour:red\n", "text")
+	f.Add("priority:x\nreply-to:/temp-queue/a\ncontent-length:1\n", "b")
+	f.Fuzz(func(t *testing.T, headers, body string) {
+		allocation.Bound(t, allocation.Usual)
+		var received frame.Frame
+		in := frame.NewReader(strings.NewReader("MESSAGE\n"+headers+"\n"+body+"\x00"), frameLimits)
+		in.Version = frame.V12
+		if in.Read(&received) != nil {
+			return
+		}
+		m, err := ReadMessage(&received)
+		if err == nil && (m.Priority > message.MaxPriority || m.ReplyTo != message.Destination{} && m.ReplyTo.Validate() != nil) {
+			t.Fatalf("%q became %+v", headers, m)
+		}
+	})
+}
