@@ -18,7 +18,11 @@ var runTime = flag.Duration("duration", 2*time.Second, "how long each run of a s
 // widePrefetch lets one consumer keep up with a full window of sends.
 const widePrefetch = "\n[[queue]]\nname = \">\"\nconsumer_flow_limit = 4096\n"
 
-var pipelined = loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1}
+var (
+	pipelined  = loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1}
+	blocking   = loadgen.Shape{Size: 1 << 10, Producers: 64, Window: 1, Consumers: 4}
+	oneAtATime = loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1, Consumers: 1}
+)
 
 func target(address string, d client.Destination) *loadgen.Quorate {
 	return &loadgen.Quorate{Destination: d, Dial: func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
@@ -31,8 +35,7 @@ func plainQueue(address, name string) loadgen.Target { return target(address, cl
 // BenchmarkShapes looks for cliffs: each case differs from the first in one way.
 // Clients connect to the first node, and each run has a new destination.
 func BenchmarkShapes(b *testing.B) {
-	oneAtATime, fanOut, selective, many, json := pipelined, pipelined, pipelined, pipelined, pipelined
-	oneAtATime.Window = 1
+	fanOut, selective, many, json := pipelined, pipelined, pipelined, pipelined
 	fanOut.Consumers, fanOut.FanOut, fanOut.Window = 100, true, 64
 	selective.Consumers = 100
 	many.Producers, many.Consumers, many.Window = 64, 64, 64
@@ -46,6 +49,7 @@ func BenchmarkShapes(b *testing.B) {
 	}{
 		{name: "pipelined", shape: pipelined, target: plainQueue},
 		{name: "one-at-a-time", shape: oneAtATime, target: plainQueue},
+		{name: "64-blocking-producers", shape: blocking, target: plainQueue},
 		{name: "fan-out-to-100", shape: fanOut, target: func(address, name string) loadgen.Target { return target(address, client.Topic(name)) }},
 		{name: "100-consumers", shape: selective, target: plainQueue},
 		{name: "100-selectors", shape: selective, target: selectiveQueue},

@@ -14,8 +14,15 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 )
 
-// A build with the tag "faults" lets a test break the node's disk and clock, and read its replicas' digests.
+// A build with the tag "faults" lets a test slow or break the node's disk, skew its clock, and read its replicas' digests.
 func init() {
+	if text := os.Getenv(faulty.SyncTimeVariable); text != "" {
+		syncTime, err := time.ParseDuration(text)
+		if err != nil {
+			panic(err)
+		}
+		vfs.OS = faulty.Slow{FS: vfs.OS, SyncTime: syncTime}
+	}
 	control := faulty.Control(os.Getenv(faulty.Variable))
 	if control == "" {
 		return

@@ -10,4 +10,7 @@
 // that is set. Otherwise Maven fetches it into .tools/, as it does Spring.
 // The STOMP tests need Python with pip, and Node with npm. Their scripts and
 // pinned packages are under python/ and node/.
+//
+// BenchmarkStockClient also runs a real OpenMQ broker, if OPENMQ_HOME names the
+// folder mq of its distribution.
 package interop

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ import (
 // jvm is one running scenario. Its standard output carries only the lines that
 // it says to the test, and it halts when its standard input closes.
 type jvm struct {
-	t      *testing.T
+	t      testing.TB
 	input  io.Writer
 	output *os.File
 	lines  *bufio.Scanner
@@ -28,10 +29,15 @@ type jvm struct {
 // start runs a scenario, named Class.method, against a list of addresses.
 func (p program) start(t *testing.T, scenario, addresses string, args ...string) *jvm {
 	t.Helper()
-	command := exec.Command("java", append([]string{
-		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m", "-Dfile.encoding=UTF-8",
-		"-cp", p.classPath(t), "Main", scenario, addresses,
-	}, args...)...)
+	return p.startWith(t, quickStart, scenario, addresses, args...)
+}
+
+// quickStart are JVM flags for a scenario that is over before the best compiler would pay.
+var quickStart = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"}
+
+func (p program) startWith(t testing.TB, flags []string, scenario, addresses string, args ...string) *jvm {
+	t.Helper()
+	command := exec.Command("java", slices.Concat(flags, []string{"-Dfile.encoding=UTF-8", "-cp", p.classPath(t), "Main", scenario, addresses}, args)...)
 	input, err := command.StdinPipe()
 	check(t, err)
 	output, childOutput, err := os.Pipe()
@@ -101,7 +107,7 @@ func (j *jvm) finish() {
 	j.await("passed")
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

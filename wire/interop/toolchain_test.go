@@ -61,7 +61,7 @@ var (
 )
 
 // classPath skips the test if something that the program needs cannot be had.
-func (p program) classPath(t *testing.T) string {
+func (p program) classPath(t testing.TB) string {
 	t.Helper()
 	path, err := p()
 	if errors.Is(err, errUnavailable) {
