@@ -94,11 +94,35 @@ func TestSortRefsMergesItsRuns(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	refs := make([]Ref, 3*runRefs+5)
 	for i := range refs {
-		refs[i] = Ref{Index: 1 + random.Uint64N(500), Offset: uint32(i), Length: 1 + random.Uint32N(1000)}
+		refs[i] = Ref{Index: 1 + random.Uint64N(500), Offset: random.Uint32N(20_000), Length: 1 + random.Uint32N(100)}
+		if i > 2*runRefs { // entries that one run holds alone
+			refs[i].Index += uint64(i)
+		}
 	}
 	sorted, err := sortRefs(slices.Values(refs))
 	must(t, err)
-	if !slices.Equal(slices.Collect(sorted), slices.SortedFunc(slices.Values(refs), compareRefs)) {
-		t.Fatal("the refs differ from those that were put in, or are out of order")
+	var want []Ref
+	for _, r := range slices.SortedFunc(slices.Values(refs), compareRefs) {
+		if n := len(want) - 1; n >= 0 && want[n].Index == r.Index && r.Offset <= want[n].Offset+want[n].Length {
+			want[n].Length = max(want[n].Length, r.Offset+r.Length-want[n].Offset)
+		} else {
+			want = append(want, r)
+		}
+	}
+	var (
+		got []Ref
+		e   liveEntry
+	)
+	for encoded := range sorted {
+		previous, d := e.index, decoder{rest: encoded}
+		if e.decode(&d); !d.done() || e.index <= previous {
+			t.Fatalf("entry %d is malformed, or does not follow entry %d", e.index, previous)
+		}
+		for _, s := range e.spans {
+			got = append(got, e.ref(s))
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Fatal("the ranges differ from those that were put in")
 	}
 }

@@ -16,7 +16,7 @@ func WriteSnapshotWithBodies(sink io.Writer, live []Ref, state func(io.Writer) e
 	}
 	var frame []byte
 	unread := live
-	for e := range groupRefs(slices.Values(live)) {
+	for e := range groupRefs(live) {
 		frame = e.append(beginFrame(frame[:0], frameBody))
 		start := len(frame)
 		frame = append(frame, make([]byte, e.liveBytes())...)

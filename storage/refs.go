@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"sort"
@@ -44,7 +45,7 @@ func (e *liveEntry) append(dst []byte) []byte {
 	dst = appendUints(dst, e.index, uint64(len(e.spans)))
 	var end uint32
 	for _, s := range e.spans {
-		dst = appendUints(dst, uint64(s.offset-end), uint64(s.length))
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(s.offset-end)), uint64(s.length))
 		end = s.end()
 	}
 	return dst
@@ -53,18 +54,27 @@ func (e *liveEntry) append(dst []byte) []byte {
 // decode reuses e's spans and returns the bytes that it consumed.
 func (e *liveEntry) decode(d *decoder) []byte {
 	start := d.rest
-	e.index, e.spans = d.uint(), e.spans[:0]
-	var end uint32
-	for i := range d.count() {
-		gap, length := uint32(d.upTo(MaxEntrySize)), uint32(d.upTo(MaxEntrySize))
-		if length == 0 || (gap == 0 && i > 0) || end+gap+length > MaxEntrySize {
-			d.fail()
+	e.index = d.uint()
+	count := d.count()
+	// A snapshot has millions of spans, so the usual ones are read without d.
+	p, at, spans := d.rest, 0, e.spans[:0]
+	var end, packed uint64
+	for len(spans) < count {
+		var gap, length uint64
+		if at+2 < len(p) && p[at] < 0x80 && p[at+1] >= 0x80 && p[at+2] < 0x80 { // a small message behind its command
+			gap, length, at = uint64(p[at]), uint64(p[at+1]&0x7f)|uint64(p[at+2])<<7, at+3
+		} else {
+			d.rest = p[at:]
+			gap, length = d.upTo(MaxEntrySize), d.upTo(MaxEntrySize)
+			at = len(p) - len(d.rest)
+		}
+		if length == 0 || gap == 0 && len(spans) > 0 || end+gap+length > MaxEntrySize {
 			break
 		}
-		e.spans = append(e.spans, span{offset: end + gap, length: length, packed: e.liveBytes()})
-		end += gap + length
+		spans = append(spans, span{offset: uint32(end + gap), length: uint32(length), packed: uint32(packed)})
+		end, packed = end+gap+length, packed+length
 	}
-	if e.index == 0 || len(e.spans) == 0 {
+	if e.spans, d.rest = spans, p[at:]; e.index == 0 || count == 0 || len(spans) < count {
 		d.fail()
 	}
 	return start[:len(start)-len(d.rest)]
@@ -81,25 +91,22 @@ func (e *liveEntry) locate(ref Ref) (uint32, bool) {
 
 // groupRefs yields sorted refs by entry, joining those that repeat, overlap or
 // touch. The yielded value is reused.
-func groupRefs(refs iter.Seq[Ref]) iter.Seq[*liveEntry] {
+func groupRefs(refs []Ref) iter.Seq[*liveEntry] {
 	return func(yield func(*liveEntry) bool) {
 		var e liveEntry
-		for r := range refs {
-			if r.Index != e.index {
-				if len(e.spans) > 0 && !yield(&e) {
-					return
+		for i := 0; i < len(refs); {
+			index, spans, packed := refs[i].Index, e.spans[:0], uint32(0)
+			for i < len(refs) && refs[i].Index == index {
+				start, end := refs[i].Offset, refs[i].Offset+refs[i].Length
+				for i++; i < len(refs) && refs[i].Index == index && refs[i].Offset <= end; i++ {
+					end = max(end, refs[i].Offset+refs[i].Length)
 				}
-				e.index, e.spans = r.Index, e.spans[:0]
+				spans = append(spans, span{offset: start, length: end - start, packed: packed})
+				packed += end - start
 			}
-			if n := len(e.spans); n > 0 && r.Offset <= e.spans[n-1].end() {
-				last := &e.spans[n-1]
-				last.length = max(last.end(), r.Offset+r.Length) - last.offset
-			} else {
-				e.spans = append(e.spans, span{offset: r.Offset, length: r.Length, packed: e.liveBytes()})
+			if e.index, e.spans = index, spans; !yield(&e) {
+				return
 			}
-		}
-		if len(e.spans) > 0 {
-			yield(&e)
 		}
 	}
 }

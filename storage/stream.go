@@ -32,8 +32,8 @@ func WriteSnapshotSeq(sink io.Writer, live iter.Seq[Ref], state func(io.Writer) 
 	}
 	w := &streamWriter{sink: sink, frame: beginFrame(nil, frameRefs)}
 	_, w.err = sink.Write(header{kind: kindStream}.append(nil))
-	for e := range groupRefs(sorted) {
-		if w.frame = e.append(w.frame); len(w.frame) >= chunkSize {
+	for encoded := range sorted {
+		if w.frame = append(w.frame, encoded...); len(w.frame) >= chunkSize {
 			w.flush(frameRefs)
 		}
 	}

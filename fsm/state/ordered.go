@@ -42,6 +42,15 @@ func (b *block[T]) open() bool {
 	return n < blockSize/2 || n < min(cap(b.items), blockSize)
 }
 
+// extend appends item if that takes no copying.
+func (b *block[T]) extend(item T) bool {
+	if b.shared || len(b.items) >= min(cap(b.items), blockSize) {
+		return false
+	}
+	b.items = append(b.items, item)
+	return true
+}
+
 // seek finds the first item that is not below k; b is len(o.blocks) if there is none.
 func (o *ordered[T]) seek(k key) (b, i int) {
 	if o.count == 0 || !o.blocks[0].items[0].key().less(k) {
@@ -77,6 +86,10 @@ func (o *ordered[T]) get(k key) (T, bool) {
 // insert adds an item, or replaces the one with its key.
 func (o *ordered[T]) insert(item T) {
 	b, i := o.seek(item.key())
+	if b == len(o.blocks) && b > 0 && o.blocks[b-1].extend(item) {
+		o.count++
+		return
+	}
 	if b < len(o.blocks) && o.blocks[b].items[i].key() == item.key() {
 		o.blocks[b].own()
 		o.blocks[b].items[i] = item
@@ -87,7 +100,11 @@ func (o *ordered[T]) insert(item T) {
 		b, i = b-1, len(o.blocks[b-1].items)
 	}
 	if b == len(o.blocks) || i == 0 && len(o.blocks[b].items) >= blockSize {
-		o.blocks = slices.Insert(o.blocks, b, block[T]{items: []T{item}})
+		room := 1
+		if b == len(o.blocks) && o.count > 4*blockSize { // a backlog, which is likely to fill it
+			room = blockSize
+		}
+		o.blocks = slices.Insert(o.blocks, b, block[T]{items: append(make([]T, 0, room), item)})
 		return
 	}
 	if items := o.blocks[b].items; len(items) >= blockSize {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"crypto/sha256"
+	"encoding/binary"
 	"io"
 	"iter"
 	"slices"
@@ -59,9 +60,11 @@ func (snap *Snapshot) EachRef(yield func(Ref) bool) {
 		}
 	}
 	for i := range snap.ready {
-		for r := range snap.ready[i].all() {
-			if !yield(r.Body) {
-				return
+		for _, b := range snap.ready[i].blocks {
+			for n := range b.items {
+				if !yield(b.items[n].Body) {
+					return
+				}
 			}
 		}
 	}
@@ -85,8 +88,9 @@ func (snap *Snapshot) Write(out io.Writer) error {
 	w := bufio.NewWriter(out)
 	_ = w.WriteByte(snapshotVersion)
 	writeFrame(w, snap.head)
+	var frame []byte
 	for i := range snap.ready {
-		writeItems(w, snap.ready[i].all(), Record.append)
+		frame = writeRecords(w, &snap.ready[i], frame[:0])
 	}
 	writeItems(w, snap.schedule.all(), scheduled.append)
 	for i := range snap.outboxes {
@@ -126,6 +130,26 @@ func writeItems[T any](w *bufio.Writer, items iter.Seq[T], appendOne func(T, []b
 	writeFrame(w, nil)
 }
 
+// writeRecords is writeItems without the copies and indirect calls, which take
+// most of a backlog's time. It returns the buffer that it was given.
+func writeRecords(w *bufio.Writer, records *ordered[Record], frame []byte) []byte {
+	n := 0
+	for _, b := range records.blocks {
+		for i := range b.items {
+			frame = appendRecord(frame, &b.items[i])
+			if n++; n%frameItems == 0 {
+				writeFrame(w, frame)
+				frame = frame[:0]
+			}
+		}
+	}
+	if len(frame) > 0 {
+		writeFrame(w, frame)
+	}
+	writeFrame(w, nil)
+	return frame
+}
+
 func (ref Ref) append(dst []byte) []byte {
 	return codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, ref.Index), uint64(ref.Offset)), uint64(ref.Length))
 }
@@ -134,11 +158,27 @@ func compareRefs(a, b Ref) int {
 	return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Length, b.Length))
 }
 
-func (r Record) append(dst []byte) []byte {
-	dst = codec.AppendUint(append(dst, byte(r.Place.Lane())), uint64(r.Place-LaneStart(r.Place.Lane())))
-	dst = codec.AppendInt(codec.AppendWord(r.Body.append(dst), r.Fingerprint), r.Expires)
-	dst = codec.AppendUint(codec.AppendUint(dst, uint64(r.Group)), uint64(r.Deliveries))
-	return append(dst, r.Failures, r.flags)
+func (r Record) append(dst []byte) []byte { return appendRecord(dst, &r) }
+
+// appendRecord makes room once, since a snapshot has millions.
+func appendRecord(dst []byte, r *Record) []byte {
+	const longest = 3 + 8 + 7*binary.MaxVarintLen64
+	start := len(dst)
+	dst = slices.Grow(dst, longest)
+	p := (*[longest]byte)(dst[start : start+longest])
+	put := func(n int, v uint64) int {
+		for ; v >= 0x80; n, v = n+1, v>>7 {
+			p[n] = byte(v) | 0x80
+		}
+		p[n] = byte(v)
+		return n + 1
+	}
+	p[0] = byte(r.Place.Lane())
+	n := put(put(put(put(1, r.Place.Serial()), r.Body.Index), uint64(r.Body.Offset)), uint64(r.Body.Length))
+	binary.BigEndian.PutUint64(p[n:], r.Fingerprint)
+	n = put(put(put(n+8, uint64(r.Expires<<1^r.Expires>>63)), uint64(r.Group)), uint64(r.Deliveries))
+	p[n], p[n+1] = r.Failures, r.flags
+	return dst[:start+n+2]
 }
 
 func (m scheduled) append(dst []byte) []byte {
