@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
@@ -37,13 +38,13 @@ func (m *member) control(ctx context.Context, term *consensus.Term) {
 		if c.round(ctx) {
 			pause = firstRoundPause
 		}
-		if !sleep(ctx, firstRoundPause) {
+		if pause < maxRoundPause && !sleep(ctx, firstRoundPause) {
 			return
 		}
 		select {
 		case <-amended:
 			pause = firstRoundPause
-		case <-time.After(pause - firstRoundPause):
+		case <-clock.Next(pause):
 		case <-ctx.Done():
 		}
 	}

@@ -94,7 +94,7 @@ type standing struct {
 // has kept up for a steady period. A node that flaps therefore never gets it.
 func (m *member) handBack(ctx context.Context) {
 	standings := make(map[uint32]standing)
-	for sleep(ctx, m.node.config.steadyPeriod/steadyChecks) {
+	for awaitBeat(ctx, m.node.config.steadyPeriod/steadyChecks) {
 		for _, r := range m.running() {
 			g := m.layout().Groups[r.id]
 			heir, _ := g.On(g.Preferred)

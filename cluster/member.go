@@ -18,6 +18,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
@@ -278,6 +279,16 @@ func (m *member) close() error {
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// awaitBeat is sleep for periodic work, until the next multiple of period.
+func awaitBeat(ctx context.Context, period time.Duration) bool {
+	select {
+	case <-clock.Next(period):
 		return true
 	case <-ctx.Done():
 		return false

@@ -175,7 +175,7 @@ const (
 // compactMetadata takes a snapshot whenever the log has grown by more than the
 // last one's size, so that snapshots cost no more than the writes between them.
 func (m *member) compactMetadata(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for awaitBeat(ctx, time.Second) {
 		r := m.replica(metadataGroup)
 		if r == nil {
 			continue

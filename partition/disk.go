@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
@@ -63,13 +63,12 @@ func (d *disk) measure(c Config) {
 
 // watchDisk keeps the replica, and the sends that it leads, within the disks of the group.
 func (p *Partition) watchDisk() {
-	ticker := time.NewTicker(cmp.Or(p.config.ElectionTimeout, consensus.DefaultElectionTimeout))
-	defer ticker.Stop()
+	interval := cmp.Or(p.config.ElectionTimeout, consensus.DefaultElectionTimeout)
 	for {
 		select {
 		case <-p.alive.Done():
 			return
-		case <-ticker.C:
+		case <-clock.Next(interval):
 		case <-p.disk.checkDue:
 		}
 		signal(p.snapshotDue)

@@ -13,15 +13,13 @@ const idleInterval = 500 * time.Millisecond
 
 // releaseIdle enforces idle_timeout. Every replica releases its own cache, and the leader sheds transient messages.
 func (p *Partition) releaseIdle() {
-	ticker := time.NewTicker(idleInterval)
-	defer ticker.Stop()
 	// The last use of each idle queue that has been dealt with.
 	released, emptied := map[state.QueueID]int64{}, map[state.QueueID]int64{}
 	for {
 		select {
 		case <-p.alive.Done():
 			return
-		case <-ticker.C:
+		case <-clock.Next(idleInterval):
 		}
 		p.mu.Lock()
 		idle := maps.Collect(p.state.Idle(clock.Wall(time.Now()).UnixMilli()))

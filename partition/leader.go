@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
 // leaseTicks is how many ticks of silence end a session. Counting ticks, which
-// a ticker drops, keeps a leader that was itself paused from blaming its nodes.
+// are not made up for, keeps a leader that was itself paused from blaming its nodes.
 const leaseTicks = 10
 
 // Leader is the work of one term. The partition's mutex guards its fields.
@@ -90,15 +91,15 @@ func (l *Leader) resign() {
 // run proposes rounds until the term ends.
 func (l *Leader) run(ctx context.Context, term *consensus.Term) {
 	interval := l.p.config.SessionLease / leaseTicks
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	tick := clock.Next(interval)
 	due := time.NewTimer(0)
 	defer due.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-tick:
+			tick = clock.Next(interval)
 			l.tick(interval)
 		case <-due.C:
 		case <-l.wake:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -43,7 +44,7 @@ func (g *Gossip) rejoin(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-clock.Next(pause):
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -158,8 +159,8 @@ func (l *Link) attach(ctx context.Context, node string) (stream, error) {
 }
 
 func (l *Link) send(ctx context.Context, s stream) error {
-	ticker := time.NewTicker(min(heartbeat, s.Lease()/4))
-	defer ticker.Stop()
+	interval := min(heartbeat, s.Lease()/4)
+	tick := clock.Next(interval)
 	for due := true; ; {
 		if request := l.nextRequest(); due || len(request.Commands)+len(request.Credits) > 0 {
 			if err := s.Submit(request); err != nil {
@@ -171,8 +172,8 @@ func (l *Link) send(ctx context.Context, s stream) error {
 			return ctx.Err()
 		case <-l.wake:
 			due = false
-		case <-ticker.C:
-			due = true
+		case <-tick:
+			due, tick = true, clock.Next(interval)
 		}
 	}
 }

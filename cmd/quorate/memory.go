@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -22,14 +24,12 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	ticker := time.NewTicker(time.Second / 2)
-	defer ticker.Stop()
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for percent := 100; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.Next(time.Second / 2):
 		}
 		metrics.Read(live)
 		if want := gcPercent(live[0].Value.Uint64()); want != percent {

@@ -30,7 +30,7 @@ func (g *Group) Campaign() {
 }
 
 // expireTimer makes a follower check now whether it has heard from a leader.
-// Raft does that when its heartbeat timeout is lowered, however slightly.
+// A leader sends its heartbeats instead. Raft does that when its heartbeat timeout is lowered, however slightly.
 func (in *instance) expireTimer() {
 	election := in.group.timers.election
 	for _, timeout := range []time.Duration{election + 1, election} {

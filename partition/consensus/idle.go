@@ -1,12 +1,13 @@
 package consensus
 
-import "time"
+import (
+	"time"
+
+	"github.com/quoratemq/quorate/partition/clock"
+)
 
 // An idle group costs only the wake-ups of its heartbeats, and of the empty
 // appends with which raft repeats the commit index. Both are thinned out here.
-
-// epoch anchors the beat, so that all groups of a process wake together.
-var epoch = time.Now()
 
 // idleness is what a peer last agreed to. The peer's mutex guards it.
 type idleness struct {
@@ -26,17 +27,26 @@ func (p *peer) awaitBeat(term uint64) {
 	steady := p.quiet.term == term && time.Since(p.quiet.beatAt) < p.instance.group.timers.beat
 	p.mu.Unlock()
 	if beat := p.instance.group.timers.beat; steady {
-		sleep(p.instance.ctx, beat-time.Since(epoch)%beat)
+		select {
+		case <-clock.Next(beat):
+		case <-p.instance.ctx.Done():
+		}
 	}
 }
 
 func (p *peer) noteBeat(term uint64, accepted bool) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	if accepted {
 		p.quiet.term, p.quiet.beatAt = term, time.Now()
 	} else {
 		p.quiet = idleness{}
+	}
+	p.mu.Unlock()
+	if accepted {
+		// Raft then hands over the next heartbeat at once, and does not wake at a random time to do so.
+		p.instance.expireTimer()
+	} else {
+		p.instance.log.stirred.notify()
 	}
 }
 
@@ -53,4 +63,25 @@ func (p *peer) knows(mark appendMark) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.quiet.told == mark && p.quiet.term == mark.term && time.Since(p.quiet.beatAt) < t.beat && time.Since(p.quiet.toldAt) < 2*t.election
+}
+
+// skips reports whether an empty append need not be sent. One that repeats all
+// there is to say is first held, since raft would soon wake to offer it again.
+func (p *peer) skips(mark appendMark) bool {
+	in := p.instance
+	stirred, changed := in.log.stirred.next(), in.group.changed.next()
+	if !p.knows(mark) {
+		return false
+	}
+	if mark.commit != mark.last || in.log.offered.Load() != mark.last || !in.group.leads(mark.term) {
+		return true
+	}
+	select {
+	case <-stirred:
+	case <-changed:
+	case <-in.ctx.Done():
+	case <-clock.Next(2 * in.group.timers.election):
+		return false
+	}
+	return p.knows(mark)
 }

@@ -34,6 +34,8 @@ type guardedLog struct {
 	group        *Group
 	writingSince atomic.Pointer[time.Time]
 	deletedTo    atomic.Uint64 // the end of the last range deleted
+	offered      atomic.Uint64 // the end of the last append, finished or not
+	stirred      signal        // by an append, or a peer that needs one
 }
 
 // IsMonotonic makes raft empty the log after it installs a snapshot, rather
@@ -43,6 +45,8 @@ func (*guardedLog) IsMonotonic() bool { return true }
 func (l *guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
 func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
+	l.offered.Store(entries[len(entries)-1].Index)
+	l.stirred.notify()
 	for _, entry := range entries {
 		if entry.Extensions == nil {
 			continue

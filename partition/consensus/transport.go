@@ -133,7 +133,7 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 		commit: min(req.LeaderCommitIndex, last),
 	}
 	mark := appendMark{term: req.Term, last: last, commit: request.commit}
-	if len(req.Entries) == 0 && p.knows(mark) {
+	if len(req.Entries) == 0 && p.skips(mark) {
 		return &message{kind: kindReply, term: req.Term, index: last, ok: true}, nil
 	}
 	for {

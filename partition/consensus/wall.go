@@ -10,6 +10,8 @@ import (
 // MaxSkew is how far a leader's clock may be from the majority's and still be believed.
 const MaxSkew = time.Second
 
+var epoch = time.Now()
+
 // A clock is kept as what it showed at epoch, in Unix milliseconds, which no jump of our own can change.
 func clockAtEpoch(shows int64, at time.Time) int64 { return shows - at.Sub(epoch).Milliseconds() }
 

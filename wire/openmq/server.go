@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -149,8 +150,6 @@ func (s *Server) snapshot() []*connection {
 // wait on it for ever, and keeps their lists of addresses fresh. A draining node
 // sends on those that can move by themselves, if there is somewhere to go.
 func (s *Server) watchCluster() {
-	ticker := time.NewTicker(s.config.listInterval)
-	defer ticker.Stop()
 	for {
 		health, changed := s.config.node.Health()
 		addresses := s.addresses()
@@ -173,7 +172,7 @@ func (s *Server) watchCluster() {
 		}
 		select {
 		case <-changed:
-		case <-ticker.C:
+		case <-clock.Next(s.config.listInterval):
 		case <-s.closing.Done():
 			return
 		}

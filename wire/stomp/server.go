@@ -25,6 +25,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -152,8 +153,6 @@ func (s *Server) unfit(health cluster.Health) error {
 // redirect: only a closed connection makes a client try its next address.
 // It also probes the clients that are kept waiting.
 func (s *Server) watchCluster() {
-	ticker := time.NewTicker(s.config.watchInterval)
-	defer ticker.Stop()
 	for {
 		health, changed := s.config.node.Health()
 		if reason := s.unfit(health); reason != nil {
@@ -163,7 +162,7 @@ func (s *Server) watchCluster() {
 		}
 		select {
 		case <-changed:
-		case <-ticker.C:
+		case <-clock.Next(s.config.watchInterval):
 			for _, c := range s.snapshot() {
 				c.out.probe()
 			}
