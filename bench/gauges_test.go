@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/wire/client"
 )
 
 func largest(c *harness.Cluster, measure func(*harness.Node) float64) (most float64) {
@@ -67,13 +66,6 @@ func clusterTicks(b *testing.B, c *harness.Cluster) (ticks float64) {
 		ticks += cpuTicks(b, node)
 	}
 	return ticks
-}
-
-// timedFill also returns the microseconds of CPU that the nodes spend on a message, which other load disturbs less.
-func timedFill(b *testing.B, c *harness.Cluster, session *client.Session, count, size int) (rate, cpu float64) {
-	before := clusterTicks(b, c)
-	rate = fill(b, session, "backlog", count, size)
-	return rate, (clusterTicks(b, c) - before) / ticksPerSecond * 1e6 / float64(count)
 }
 
 // idleCPU returns the busiest node's percentage of a core over the time between a client's pings.

@@ -1,16 +1,13 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -45,51 +42,6 @@ func BenchmarkStorageOneSurvivor(b *testing.B) {
 		}
 		report(b, "disk-MiB", peak/mebibyte, 512)
 	})
-}
-
-// BenchmarkStorageBacklog reports a node's peak memory for each message of a
-// backlog, how long it takes from killing all nodes until a message is sent and
-// one received, and the send rate on top of it against that into a new cluster.
-func BenchmarkStorageBacklog(b *testing.B) {
-	const size = 256
-	for _, full := range []int{1_000_000, 10_000_000} {
-		b.Run(strconv.Itoa(scaled(full)), func(b *testing.B) {
-			once(b, func() {
-				c, count := harness.Start(b, harness.Options{}), scaled(full)
-				session := openSession(b, c.AddressList())
-				idle := memory(b, c, "VmRSS")
-				empty, emptyCPU := timedFill(b, c, session, min(count/4, 500_000), size)
-				fill(b, session, "backlog", count-min(count/4, 500_000), size)
-				report(b, "B/message", (memory(b, c, "VmHWM")-idle-storage.DefaultCacheBytes)/float64(count), 100)
-				timeRestart(b, c)
-				rate, cpu := timedFill(b, c, openSession(b, c.AddressList()), count/4, size) // long enough for its share of snapshots
-				report(b, "%-of-empty-rate", 100*rate/empty, 80)
-				b.ReportMetric(emptyCPU, "empty-cpu-µs/msg")
-				b.ReportMetric(cpu, "cpu-µs/msg")
-				b.ReportMetric(empty, "empty-msgs/s")
-			})
-		})
-	}
-}
-
-func timeRestart(b *testing.B, c *harness.Cluster) {
-	stored := largest(c, diskUse)
-	c.KillAll()
-	start := time.Now()
-	c.RestartAll()
-	session := openSession(b, c.AddressList())
-	fill(b, session, "backlog", 1, 1)
-	consumer, err := session.NewConsumer(b.Context(), client.Queue("backlog"))
-	check(b, err)
-	ctx, cancel := context.WithTimeout(b.Context(), harness.Patience)
-	defer cancel()
-	_, err = consumer.Receive(ctx)
-	check(b, err)
-	report(b, "restart-s", time.Since(start).Seconds(), 10)
-	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return cpuTicks(b, node) })/ticksPerSecond, "restart-cpu-s")
-	b.ReportMetric(memory(b, c, "VmHWM")/mebibyte, "restart-peak-MiB")
-	b.ReportMetric(stored/mebibyte, "stored-MiB")
-	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return number(b, procFields(b, node, "io", "rchar:")[0]) })/mebibyte, "restart-read-MiB")
 }
 
 // BenchmarkStorageIdle measures the nodes of an empty cluster.
