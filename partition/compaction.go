@@ -14,6 +14,8 @@ const (
 	quietPeriod = 2 * time.Second
 	// littleShare divides SnapshotBytes into a change that a quiet partition may see, and that is worth a snapshot on a low disk.
 	littleShare = 64
+	// outlineShare divides SnapshotBytes into the size of snapshot from which entries are outlined.
+	outlineShare = 8
 	// catchUpShare multiplies the trailing log for a follower that is present and behind.
 	catchUpShare = 16
 )
@@ -59,8 +61,12 @@ func (plan *planner) next(p *Partition) (trailingBytes int64, due bool) {
 	p.mu.Lock()
 	messages, live := p.state.Usage()
 	items, drained := messages+p.state.DuplicateKeys(), max(p.snapshotLive-live, 0)
+	cost, grown, doubled := items*indexBytes, max(live-p.snapshotLive, 0), messages >= 2*p.snapshotMessages
+	outlining := cost >= c.SnapshotBytes/outlineShare && p.disk.Room() == consensus.Ample
+	p.outlining = outlining
 	p.mu.Unlock()
-	cost, changed, little := items*indexBytes, c.Store.Log.BytesAfter(index)+drained, c.SnapshotBytes/littleShare
+	changed, little := c.Store.Log.BytesAfter(index)+drained, c.SnapshotBytes/littleShare
+	first, _ := c.Store.Log.FirstIndex() // it never fails
 	if changed < plan.changed || changed-plan.changed > little {
 		plan.busyAt, plan.changed = time.Now(), changed
 	}
@@ -68,8 +74,12 @@ func (plan *planner) next(p *Partition) (trailingBytes int64, due bool) {
 	case p.disk.Room() != consensus.Ample:
 		fits := cost < p.disk.free.Load()-p.disk.floor/2
 		return little / 2, fits && c.Store.Log.BytesAfter(0)+drained >= max(little, cost)
-	case time.Since(plan.busyAt) > quietPeriod:
+	// Outlines are of no use behind a snapshot that came from another replica.
+	case time.Since(plan.busyAt) > quietPeriod, index > 0 && first > index:
 		return c.TrailingBytes, changed >= c.SnapshotBytes
+	case outlining && !doubled:
+		// A snapshot would not free these bytes, and a restart does not read them.
+		changed -= grown
 	}
 	return c.TrailingBytes, changed >= max(c.SnapshotBytes, 2*cost)
 }

@@ -20,7 +20,9 @@ func (m machine) Apply(index uint64, data []byte) {
 	}
 	if err := p.state.Apply(index, data); err != nil {
 		p.stop(err)
+		return
 	}
+	p.saveOutline(index, data)
 	for _, cold := range p.state.Cold() {
 		p.config.Store.Evict(cold)
 	}
@@ -36,7 +38,7 @@ func (m machine) Snapshot() (consensus.Snapshot, error) {
 	if err := m.p.Err(); err != nil {
 		return nil, err
 	}
-	_, m.p.snapshotLive = m.p.state.Usage()
+	m.p.snapshotMessages, m.p.snapshotLive = m.p.state.Usage()
 	return snapshot{m.p.state.Snapshot()}, nil
 }
 
@@ -63,7 +65,8 @@ func (m machine) replace(s *state.State) {
 		m.p.leader.resign()
 	}
 	m.p.state = s
-	_, m.p.snapshotLive = s.Usage()
+	m.p.snapshotMessages, m.p.snapshotLive = s.Usage()
+	m.p.outlining = false // what is replayed next has its outlines already
 }
 
 type snapshot struct{ state *state.Snapshot }

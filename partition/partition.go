@@ -64,11 +64,14 @@ type Partition struct {
 	group  *consensus.Group
 
 	// mu guards the state, and the Leader with its streams and feeds.
-	mu           sync.Mutex
-	state        *state.State
-	leader       *Leader
-	grown        int64 // bytes applied since the disk was last checked
-	snapshotLive int64 // bytes of messages in the newest snapshot
+	mu               sync.Mutex
+	state            *state.State
+	leader           *Leader
+	grown            int64 // bytes applied since the disk was last checked
+	snapshotLive     int64 // bytes of messages in the newest snapshot
+	snapshotMessages int64 // and their number
+	outlining        bool
+	outline          []byte // a buffer
 
 	disk *disk
 

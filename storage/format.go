@@ -29,6 +29,7 @@ const (
 	kindSegment   fileKind = 'L'
 	kindWatermark fileKind = 'M'
 	kindSnapshot  fileKind = 'N'
+	kindOutlines  fileKind = 'O'
 	kindPack      fileKind = 'P'
 	kindStream    fileKind = 'W'
 )
@@ -115,6 +116,7 @@ const (
 	frameStateEnd  frameKind = 'E'
 	frameBody      frameKind = 'B' // the live ranges of one entry, with their bytes
 	frameBodiesEnd frameKind = 'Z'
+	frameOutline   frameKind = 'O' // stands in for an entry in a replay
 )
 
 const (

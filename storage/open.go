@@ -71,6 +71,7 @@ type Replica struct {
 
 	store     *store
 	reclaimer *reclaimer
+	outliner  *outliner
 	load      recordLoader
 	close     func() error
 }
@@ -102,11 +103,12 @@ func OpenReplica(dir string, o Options) (*Replica, error) {
 	}
 	r := &Replica{
 		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
-		store: s, reclaimer: startReclaimer(s, o.manualReclaim), load: s.load,
+		store: s, reclaimer: startReclaimer(s, o.manualReclaim), outliner: newOutliner(s), load: s.load,
 	}
 	scrubber := startScrubber(s, o)
 	r.close = sync.OnceValue(func() error {
 		scrubber.stop()
+		r.outliner.stop()
 		r.reclaimer.stop()
 		defer s.close()
 		return errors.Join(log.close(), stable.close())

@@ -90,6 +90,9 @@ func (r *reclaimer) dropSpares() {
 func (r *reclaimer) reclaim() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.interrupted() == nil {
+		r.store.pruneOutlines()
+	}
 	for {
 		if err := r.interrupted(); err != nil {
 			return err

@@ -18,10 +18,12 @@ func (q *queue) fits(messages, bytes uint64) bool {
 
 // tooLarge reports whether the body of a stored message of a size, as its producer sent it, passes max_message_size.
 func (p *policy) tooLarge(start []byte, size uint64) bool {
-	if size <= uint64(p.MaxMessageSize) && (p.MaxMessageSize == settings.LargestMessage || !message.Packed(start)) {
-		return false
-	}
-	return int64(message.BodySize(start, int(size))) > p.MaxMessageSize
+	return !p.plainlyFits(start, size) && int64(message.BodySize(start, int(size))) > p.MaxMessageSize
+}
+
+// plainlyFits reports whether a message's size and flags alone show that it is not too large.
+func (p *policy) plainlyFits(start []byte, size uint64) bool {
+	return size <= uint64(p.MaxMessageSize) && (p.MaxMessageSize == settings.LargestMessage || !message.Packed(start))
 }
 
 // admits says whether q takes a message of a size.

@@ -81,7 +81,7 @@ func (s *State) Apply(index uint64, data []byte) error {
 	if version := r.Byte(); version != entryVersion {
 		return fmt.Errorf("entry %d has version %d, and this release reads %d", index, version, entryVersion)
 	}
-	s.spent, s.cold = effort{}, s.cold[:0]
+	s.spent, s.cold, s.unread = effort{}, s.cold[:0], s.unread[:0]
 	s.advance(r.Int())
 	for r.Len() > 0 {
 		switch op := r.Byte(); op {

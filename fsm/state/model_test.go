@@ -12,7 +12,7 @@ import (
 )
 
 // TestModel runs random entries through the model and two replicas, one of which
-// restarts from snapshots. Each entry comes from a seed of its own, and a seed of
+// restarts from snapshots and is given only outlines. Each entry comes from a seed of its own, and a seed of
 // zero does nothing, so that a failure shrinks to the entries that matter.
 func TestModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -63,7 +63,7 @@ func (r *trial) step() {
 		r.operate()
 	}
 	r.steady.apply(r, r.entry.Bytes())
-	r.restarted.apply(r, r.entry.Bytes())
+	r.restarted.apply(r, outlined(r, r.steady.State, r.entry.Bytes()))
 	expect(r, "what the restarted replica's observer heard", r.restarted.heard, r.steady.heard)
 	r.compareEvents(waited)
 	for _, q := range shut {

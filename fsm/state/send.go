@@ -154,7 +154,8 @@ func (*Chunk) kind() byte                 { return kindChunk }
 func (c *Chunk) append(dst []byte) []byte { return append(dst, c.Data...) }
 func (c *Chunk) read(r *codec.Reader)     { c.Data = r.Next(r.Len()) }
 
-func (c *Chunk) apply(_ *State, call invocation) Result {
+func (c *Chunk) apply(s *State, call invocation) Result {
+	s.noteUnread(call.tail(len(c.Data)), readNothing)
 	if len(call.conn.chunks) <= maxChunks {
 		call.conn.chunks = append(call.conn.chunks, call.tail(len(c.Data)))
 	}

@@ -56,6 +56,7 @@ type State struct {
 	spent   effort
 	targets []*queue
 	cold    []uint64
+	unread  []unread
 	scratch message.Message
 }
 

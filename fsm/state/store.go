@@ -84,8 +84,18 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	default:
 		p.remember(id, s.now)
 	}
-	c.put(s, tx, targets, c.record(call, parts), parts)
+	r := c.record(call, parts)
+	s.noteUnread(r.Body, c.extentRead(p, size))
+	c.put(s, tx, targets, r, parts)
 	return OK
+}
+
+// extentRead says how far store may look into the message: selectors, duplicate keys and size limits need its head.
+func (c *Send) extentRead(p *policy, size uint64) readExtent {
+	if c.Destination.Kind == message.Queue && !p.detects() && p.plainlyFits(c.Data, size) {
+		return readFlags
+	}
+	return readHead
 }
 
 // route appends the queues that the message is for, and returns its destination's policy.

@@ -49,8 +49,8 @@ type Group struct {
 
 // Open starts a replica on stores that were bootstrapped, were used before, or
 // are empty and wait for a leader to add this node. The Machine must be empty.
-// It holds the newest snapshot on return, and learns the rest once a leader
-// commits. Lead may be called before Open returns.
+// It holds the newest snapshot and what it has outlined on return, and learns the
+// rest once a leader commits. Lead may be called before Open returns.
 func Open(c Config) (*Group, error) {
 	if err := c.complete(); err != nil {
 		return nil, err

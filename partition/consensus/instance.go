@@ -82,8 +82,14 @@ func (in *instance) startRaft() (err error) {
 			err = fmt.Errorf("read the log: %v", cause)
 		}
 	}()
-	in.raft, err = raft.NewRaft(raftConfig(g.config, in.logger),
-		in.machine, in.log, guardedStable{g.config.Stores.Stable, g}, snapshots, in.transport)
+	replayed, err := in.replayOutlines(snapshots)
+	if err != nil {
+		return err
+	}
+	config := raftConfig(g.config, in.logger)
+	config.NoSnapshotRestoreOnStart = replayed != nil
+	in.raft, err = raft.NewRaft(config,
+		in.machine, in.log, guardedStable{g.config.Stores.Stable, g}, &replayedSnapshots{snapshots, replayed}, in.transport)
 	return err
 }
 

@@ -1,0 +1,230 @@
+package storage
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// An outline stands in for a committed entry when the log is replayed, and is
+// much shorter. A segment's outlines lie in a file beside it, under its ID and
+// salt, so they cannot be taken for those of another log. They are a cache: no
+// manifest lists them, and what is missing or damaged is read from the log.
+const (
+	outlineSuffix = ".outline"
+	// outlineStrides is how often, at least, the outlines of one segment are written.
+	outlineStrides = 32
+	// maxPendingOutlines bounds the bytes that wait for a slow disk. Further outlines are dropped.
+	maxPendingOutlines = 8 << 20
+)
+
+func outlineName(segment uint64) string { return fmt.Sprintf("%016x%s", segment, outlineSuffix) }
+
+func outlineHeader(segment *dataFile) header {
+	return header{kind: kindOutlines, id: segment.id, salt: segment.salt}
+}
+
+// Outlines yields, in order, the outlines that are at hand for the log's entries above index.
+// Each is valid until the next.
+func (r *Replica) Outlines(after uint64) iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		s, more := r.store, true
+		for _, seg := range s.view.Load().segments {
+			if !more || seg.state == segmentRetired || seg.last() <= after {
+				continue
+			}
+			file, err := s.fs.Open(filepath.Join(s.dir, outlineName(seg.id)))
+			if err != nil {
+				continue
+			}
+			scanOutlines(file, seg.dataFile, func(index uint64, outline []byte) bool {
+				if index > after && index <= seg.last() {
+					after, more = index, yield(index, outline)
+				}
+				return more
+			})
+			closeQuietly(file)
+		}
+	}
+}
+
+// scanOutlines visits the sound outlines that a file starts with. It returns
+// where they end, or zero if the file is not the segment's.
+func scanOutlines(file vfs.File, segment *dataFile, visit func(index uint64, outline []byte) bool) (end int64) {
+	if h, err := readHeader("", file, kindOutlines, segment.id); err != nil || h != outlineHeader(segment) {
+		return 0
+	}
+	source := bufio.NewReaderSize(io.NewSectionReader(file, headerSize, math.MaxUint32), scanBufferSize)
+	frames := frameReader{source: source, salt: segment.salt, offset: headerSize}
+	for {
+		end = frames.offset
+		f, err := frames.next()
+		if err != nil || f.kind() != frameOutline {
+			return end
+		}
+		d := decoder{rest: f.payload()}
+		if index := d.uint(); index < segment.first || !visit(index, d.rest) {
+			return end
+		}
+	}
+}
+
+// pruneOutlines deletes the outlines that the snapshot has overtaken, and those of segments that are gone.
+func (s *store) pruneOutlines() {
+	// Listed first, so that the view knows the segment of every file.
+	entries, _ := s.fs.List(s.dir) // the next pass tries again
+	v, needed := s.view.Load(), map[string]bool{}
+	for _, seg := range v.segments {
+		if seg.state == segmentActive || seg.state == segmentSealed && seg.last() > v.snapshotIndex() {
+			needed[outlineName(seg.id)] = true
+		}
+	}
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name, outlineSuffix) && !needed[e.Name] {
+			s.remove(filepath.Join(s.dir, e.Name))
+		}
+	}
+}
+
+// AddOutline saves a copy of the outline of a committed entry, in the
+// background and unless the disk fails or lags. It never waits for the disk.
+func (r *Replica) AddOutline(index uint64, outline []byte) { r.outliner.add(index, outline) }
+
+// outlineRun is the frames of some entries of one segment.
+type outlineRun struct {
+	segment *dataFile
+	frames  []byte
+}
+
+// outliner writes outlines.
+type outliner struct {
+	store *store
+	wake  chan struct{}
+	start sync.Once // most replicas never need the writer
+	done  sync.WaitGroup
+
+	mu      sync.Mutex // guards the fields below
+	pending []outlineRun
+	size    int    // of the pending frames
+	covered int64  // the bytes of log that they stand for
+	spare   []byte // a buffer that has been written
+	stopped bool
+
+	// The writer's own.
+	segment *dataFile
+	file    vfs.File // nil after a failure, until the next segment
+	end     int64
+}
+
+func newOutliner(s *store) *outliner { return &outliner{store: s, wake: make(chan struct{}, 1)} }
+
+func (o *outliner) run() {
+	for range o.wake {
+		o.flush()
+	}
+	o.flush()
+	o.leaveFile()
+}
+
+func (o *outliner) stop() {
+	o.mu.Lock()
+	o.stopped = true
+	close(o.wake)
+	o.mu.Unlock()
+	o.done.Wait()
+}
+
+func (o *outliner) add(index uint64, outline []byte) {
+	segment := o.store.view.Load().logSegment(index)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if segment == nil || o.stopped || o.size > maxPendingOutlines {
+		return
+	}
+	o.start.Do(func() { o.done.Go(o.run) })
+	if n := len(o.pending); n == 0 || o.pending[n-1].segment != segment {
+		o.pending, o.spare = append(o.pending, outlineRun{segment: segment, frames: o.spare}), nil
+	}
+	run := &o.pending[len(o.pending)-1]
+	start := len(run.frames)
+	run.frames = append(appendUints(beginFrame(run.frames, frameOutline), index), outline...)
+	finishFrame(run.frames[start:], segment.salt, nil)
+	o.size += len(run.frames) - start
+
+	n, _ := segment.position(index)
+	from, to := segment.extent(n, n+1)
+	if o.covered += to - from; o.covered >= o.store.segmentBytes/outlineStrides {
+		select {
+		case o.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (o *outliner) flush() {
+	o.mu.Lock()
+	runs := o.pending
+	o.pending, o.size, o.covered = nil, 0, 0
+	o.mu.Unlock()
+	for _, run := range runs {
+		if err := o.write(run); err != nil {
+			o.store.logger.Debug("cannot save outlines; a restart will read the entries", "error", err)
+			o.leaveFile()
+		}
+	}
+	if len(runs) > 0 && cap(runs[0].frames) <= writeBufferSize {
+		o.mu.Lock()
+		o.spare = runs[0].frames[:0]
+		o.mu.Unlock()
+	}
+}
+
+func (o *outliner) write(run outlineRun) error {
+	if run.segment != o.segment {
+		o.leaveFile()
+		if err := o.enterFile(run.segment); err != nil {
+			return err
+		}
+	}
+	if o.file == nil {
+		return nil
+	}
+	// An entry that is applied a second time is outlined again. Readers pass over the repeat.
+	err := o.file.Write(o.end, run.frames)
+	o.end += int64(len(run.frames))
+	return err
+}
+
+// enterFile goes on behind what an earlier process has left.
+func (o *outliner) enterFile(segment *dataFile) error {
+	fs, path := o.store.fs, filepath.Join(o.store.dir, outlineName(segment.id))
+	o.segment = segment
+	file, err := fs.Open(path)
+	if err != nil {
+		if file, err = fs.Create(path); err != nil {
+			return err
+		}
+	}
+	o.file, o.end = file, scanOutlines(file, segment, func(uint64, []byte) bool { return true })
+	if o.end == 0 {
+		o.end, err = headerSize, file.Write(0, outlineHeader(segment).append(nil))
+	}
+	return errors.Join(err, file.Truncate(o.end))
+}
+
+// leaveFile syncs, so that a power cut loses the outlines of about one segment.
+func (o *outliner) leaveFile() {
+	if o.file != nil {
+		_ = o.file.Sync() // the log has all that is lost
+		closeQuietly(o.file)
+		o.file = nil
+	}
+}
