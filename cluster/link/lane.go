@@ -21,6 +21,7 @@ type Lane struct {
 	// Guarded by the link's mutex, and fixed once the lane is over.
 	lost  func(cause error)
 	queue []command
+	later []lingering
 	over  bool
 }
 
@@ -67,14 +68,20 @@ func (lane *Lane) SubmitEncoded(done func(state.Result), commands ...[]byte) {
 	if lane.over || len(commands) == 0 {
 		return
 	}
-	if len(lane.queue) == 0 {
-		l.waiting = append(l.waiting, lane)
-		l.wakeSender()
-	}
+	lane.release()
+	lane.enlist()
 	for _, data := range commands {
 		lane.queue = append(lane.queue, command{data: data})
 	}
 	lane.queue[len(lane.queue)-1].done = done
+}
+
+// enlist gives the lane a turn, for commands that are about to be queued.
+func (lane *Lane) enlist() {
+	if l := lane.link; len(lane.queue) == 0 {
+		l.waiting = append(l.waiting, lane)
+		l.wakeSender()
+	}
 }
 
 // Pending is a submitted command.

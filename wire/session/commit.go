@@ -41,6 +41,7 @@ func (c *Connection) Commit(ctx context.Context, id int64) error {
 		c.mu.Unlock()
 		return tx.doomed
 	}
+	urgencies := tx.urgencies()
 	participants := c.hand(tx)
 	c.removeTransaction(tx)
 	commit := state.Commit{Serial: tx.serial, Slot: uint64(tx.session.slot)}
@@ -56,34 +57,11 @@ func (c *Connection) Commit(ctx context.Context, id int64) error {
 		}
 		return c.explain(firstRefusal(results), participants)
 	}
-	// Varying the coordinator spreads the decisions.
-	first := int(commit.Serial % uint64(len(participants)))
-	for range participants {
-		// A decision kept only in memory could be lost with its node.
-		if c.broker.cluster.InMemory(participants[first]) {
-			first = (first + 1) % len(participants)
-		}
-	}
-	participants[0], participants[first] = participants[first], participants[0]
+	c.chooseCoordinator(commit.Serial, participants, urgencies)
 	// Under the same lock, or a Verify could find the transaction neither open nor prepared.
 	votes := c.prepare(commit.Serial, participants[0], participants)
 	c.mu.Unlock()
-	return c.commitAcross(ctx, commit, participants, votes)
-}
-
-// commitAcross is two-phase commit, with the first participant as coordinator.
-func (c *Connection) commitAcross(ctx context.Context, commit state.Commit, participants []uint32, votes answers) error {
-	coordinator, others := participants[0], participants[1:]
-	if err := c.awaitPrepared(ctx, commit.Serial, participants, votes); err != nil {
-		return err
-	}
-	if err := c.call(ctx, &state.Decide{Commit: commit, Others: others}, coordinator); err != nil {
-		c.abort(commit.Serial, others)
-		return err
-	}
-	// Waiting keeps the transaction's messages ahead of its producer's next, even if this node then dies.
-	c.finish(ctx, coordinator, []state.Branch{{Tx: c.txID(commit.Serial), Participants: others}}, state.Consumed)
-	return nil
+	return c.commitAcross(ctx, commit, participants, urgencies, votes)
 }
 
 func (c *Connection) txID(serial uint64) state.TxID {

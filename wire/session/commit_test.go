@@ -224,3 +224,63 @@ func TestEveryEndOfATransactionFreesItsBytes(t *testing.T) {
 		}
 	}
 }
+
+func TestCommitThatIsAnsweredBeforeItsAcknowledgementsFinishNeverRepeatsThem(t *testing.T) {
+	n := startNode(t)
+	queues := n.spread(queue, "q")
+	source, target := queues[0], queues[1]
+	ends := []func(*client){
+		func(c *client) { c.Abandon() },
+		func(c *client) { c.Evict() },
+		func(c *client) { check(t, c.Close(t.Context())) },
+		func(c *client) { n.awaitFinished(); c.Abandon() },
+	}
+	// With a credit of 2 the consumer has a message to get on with, so the Finish lingers.
+	for _, credit := range []int{1, 2} {
+		n.connect(AutoAck).send(0, source, numbers(len(ends)+1)...)
+		for i, end := range ends {
+			c := n.connect(Transacted)
+			tx := c.id(c.Begin(c.own))
+			got := c.receive(c.add(ConsumerOptions{Destination: source}, credit), credit)[:1]
+			if got[0].CorrelationID != strconv.Itoa(i) {
+				t.Fatalf("after %d commits the source gave %q", i, describe(got))
+			}
+			c.acknowledge(tx, got)
+			c.send(tx, target, "moved")
+			before := n.stats(target).Ready
+			check(t, c.Commit(t.Context(), tx))
+			end(c)
+			if now := n.stats(target).Ready; now != before+1 {
+				t.Fatalf("the commit took the target from %d to %d messages", before, now)
+			}
+			n.awaitDepth(source, int64(len(ends)-i), 0)
+		}
+		n.awaitFinished()
+		c := n.connect(ClientAck)
+		c.acknowledge(0, c.receive(c.consume(source), 1))
+		check(t, c.Close(t.Context()))
+	}
+}
+
+func TestSendsInEveryPartitionPrecedeTheAnswerToTheirCommit(t *testing.T) {
+	n := startNode(t)
+	queues := n.spread(queue, "q")
+	c, later := n.connect(Transacted), n.connect(AutoAck)
+	for range 10 {
+		tx := c.id(c.Begin(c.own))
+		for _, q := range queues {
+			c.send(tx, q, "first")
+		}
+		check(t, c.Commit(t.Context(), tx))
+		for _, q := range queues {
+			later.send(0, q, "second")
+		}
+	}
+	for _, q := range queues {
+		for i, m := range later.receive(later.consume(q), 20) {
+			if m.CorrelationID != []string{"first", "second"}[i%2] {
+				t.Fatalf("message %d of %v is the %s", i, q, m.CorrelationID)
+			}
+		}
+	}
+}
