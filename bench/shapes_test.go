@@ -52,7 +52,8 @@ func BenchmarkShapes(b *testing.B) {
 		{name: "64-blocking-producers", shape: blocking, target: plainQueue},
 		{name: "fan-out-to-100", shape: fanOut, target: func(address, name string) loadgen.Target { return target(address, client.Topic(name)) }},
 		{name: "100-consumers", shape: selective, target: plainQueue},
-		{name: "100-selectors", shape: selective, target: selectiveQueue},
+		{name: "100-selectors", shape: selective, target: selectiveQueue("shard = %d")},
+		{name: "100-range-selectors", shape: selective, target: selectiveQueue("shard BETWEEN %[1]d AND %[1]d")},
 		{name: "64-queues-in-3-partitions", shape: many, target: queueForEachClient},
 		{name: "64-queues-in-64-partitions", shape: many, target: queueForEachClient, nodeKey: "partitions = 64"},
 		{name: "json", shape: json, target: plainQueue},
@@ -79,13 +80,15 @@ func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.
 }
 
 // selectiveQueue gives each of 100 consumers the hundredth of the messages that only it matches.
-func selectiveQueue(address, name string) loadgen.Target {
-	q := target(address, client.Queue(name))
-	q.Subscription = func(index int) []client.ConsumerOption {
-		return []client.ConsumerOption{client.WithSelector(fmt.Sprint("shard = ", index))}
+func selectiveQueue(format string) func(address, name string) loadgen.Target {
+	return func(address, name string) loadgen.Target {
+		q := target(address, client.Queue(name))
+		q.Subscription = func(index int) []client.ConsumerOption {
+			return []client.ConsumerOption{client.WithSelector(fmt.Sprintf(format, index))}
+		}
+		q.Label = func(m *client.Message) { m.SetProperty("shard", client.IntValue(rand.Int32N(100))) }
+		return q
 	}
-	q.Label = func(m *client.Message) { m.SetProperty("shard", client.IntValue(rand.Int32N(100))) }
-	return q
 }
 
 // manyQueues pairs each producer with a consumer on a queue of their own.

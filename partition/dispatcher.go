@@ -12,6 +12,9 @@ const (
 	// searchTime bounds what selectors may add to one round, so that a long
 	// search delays no other consumer by more than this.
 	searchTime = time.Millisecond
+	// A round that brings selectors many messages is long anyway. It gives them more time, or they would fall behind.
+	searchTimePerSend = 10 * time.Microsecond
+	maxSearchTime     = 8 * time.Millisecond
 	// maxGrants and maxChosen keep one queue's deliveries well inside an entry.
 	maxGrants = 8192
 	maxChosen = 16384
@@ -41,6 +44,7 @@ func (f *feed) eligible(supply state.Supply) bool {
 type queueFeeds struct {
 	id               state.QueueID
 	plain, selective []*feed
+	searches         selector.Index[*search]
 	// The consumers that go first in the next round.
 	plainTurn, selectiveTurn int
 	dirty, cold              bool
@@ -81,6 +85,7 @@ func (l *Leader) addFeed(consumer state.ConsumerKey) *feed {
 	} else {
 		f.search = newSearch(compiled)
 		q.selective = append(q.selective, f)
+		q.searches.Add(compiled, f.search)
 	}
 	return f
 }
@@ -93,6 +98,9 @@ func (d *dispatcher) dropFeed(consumer state.ConsumerKey) {
 	delete(d.feeds, consumer)
 	q, same := f.queue, func(other *feed) bool { return other == f }
 	q.plain, q.selective = slices.DeleteFunc(q.plain, same), slices.DeleteFunc(q.selective, same)
+	if f.search != nil {
+		q.searches.Remove(f.search.selector, f.search)
+	}
 	if len(q.plain)+len(q.selective) == 0 {
 		delete(d.queues, q.id)
 	} else {
@@ -121,14 +129,15 @@ func (d *dispatcher) expect(queue state.QueueID) {
 func (l *Leader) dispatch(r *round, now time.Time) {
 	queues := l.dirty
 	l.dirty = nil
-	deadline := now.Add(searchTime)
+	allowed := searchTime
 	for _, q := range queues {
 		q.dirty = false
 		supply := l.p.state.Supply(q.id)
 		q.cold = supply.Cold
 		var chosen, turns []state.Grant
-		if supply.Ready > 0 && supply.Allowance > 0 {
-			chosen = l.choose(q, supply, deadline)
+		if len(q.selective) > 0 && supply.Ready > 0 && supply.Allowance > 0 {
+			allowed = min(allowed+time.Duration(q.expected)*searchTimePerSend, maxSearchTime)
+			chosen = l.choose(q, supply, now.Add(allowed))
 		}
 		if available := min(supply.Ready+q.expected, supply.Allowance); available > 0 {
 			turns = q.takeTurns(supply, available)
@@ -168,6 +177,7 @@ func (q *queueFeeds) takeTurns(supply state.Supply, available int) (grants []sta
 func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) []state.Grant {
 	var grants []state.Grant
 	chosen, groups := map[state.Place]struct{}{}, map[uint32]*feed{}
+	occupied := occupiedLanes(l.p.state, q.id)
 	q.selectiveTurn++
 	for i := range q.selective {
 		f := q.selective[(q.selectiveTurn+i)%len(q.selective)]
@@ -175,7 +185,7 @@ func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) 
 			continue
 		}
 		want := int(min(f.limit.Number-f.delivered.Number, uint64(min(maxChosen, supply.Allowance)-len(chosen))))
-		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, taken: chosen, groups: groups, deadline: deadline})
+		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, occupied: &occupied, taken: chosen, groups: groups, deadline: deadline})
 		if len(places) > 0 {
 			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, Places: places})
 			// They may expire or be consumed before the grant applies, and the next matches must follow.

@@ -13,18 +13,24 @@ import (
 const (
 	// maxCandidates bounds what a search remembers per priority.
 	maxCandidates = state.GroupLookahead
-	// clockStride is how many messages are examined between looks at the clock.
+	// maxCarried bounds what a queue's searches remember, per priority, from each other's reading.
+	maxCarried = 1 << 20
+	// clockStride is how many steps a search takes between looks at the clock.
 	// A search always gets to its next look, so it cannot be starved.
 	clockStride = 32
 )
 
 // search finds one consumer's matches. It keeps a cursor per priority, so a
 // message that does not match is read once, however long it stays in the queue.
+// A search takes along the others whose cursors it passes, so that they share that read.
 type search struct {
 	selector *selector.Selector
 	lanes    [state.Priorities]searchLane
 	scratch  message.Message
-	examined int
+	examined int // messages that it has read itself
+	steps    int // since it looked at the clock
+	// dropped says that the scan under way has left this search behind.
+	dropped bool
 }
 
 type searchLane struct {
@@ -69,6 +75,8 @@ type hunt struct {
 	p    *Partition
 	feed *feed
 	want int
+	// occupied says which lanes have ready messages.
+	occupied *[state.Priorities]bool
 	// taken holds the places chosen in this round, for any consumer.
 	taken map[state.Place]struct{}
 	// groups says for whom each group was chosen in this round. Were a later message offered to
@@ -99,6 +107,10 @@ func (h *hunt) take(r state.Record) {
 // find returns up to h.want matches in queue order. It is incomplete if time ran out.
 func (s *search) find(h hunt) (places []state.Place, complete bool) {
 	for lane := 0; lane < state.Priorities && !h.over(); lane++ {
+		if !h.occupied[lane] {
+			s.lanes[lane].candidates = nil
+			continue
+		}
 		s.review(&h, &s.lanes[lane])
 		s.scan(&h, lane)
 	}
@@ -107,49 +119,103 @@ func (s *search) find(h hunt) (places []state.Place, complete bool) {
 
 // review offers a lane's candidates, and forgets those that have gone or do not match.
 func (s *search) review(h *hunt, lane *searchLane) {
-	kept := lane.candidates[:0]
-	for i, c := range lane.candidates {
-		if h.over() {
-			kept = append(kept, lane.candidates[i:]...)
+	kept, seen := 0, 0
+	for ; seen < len(lane.candidates) && !h.over(); seen++ {
+		c := lane.candidates[seen]
+		r, ready, busy := h.p.state.Offer(h.feed.consumer, c.place)
+		// Only what will not be done again counts, or a long line of busy matches would use up every round.
+		if !ready || !c.matched {
+			s.step(h)
+		}
+		if c.matched = ready && (c.matched || s.read(h, r) && s.selector.Matches(&s.scratch)); !c.matched {
+			continue
+		}
+		if lane.candidates[kept], kept = c, kept+1; !busy {
+			h.take(r)
+		}
+	}
+	// Closing the gap from the front leaves a long tail where it is.
+	copy(lane.candidates[seen-kept:], lane.candidates[:kept])
+	lane.candidates = lane.candidates[seen-kept:]
+}
+
+// scan moves a lane's cursor over messages that it has not seen, and with it the cursors that it meets.
+func (s *search) scan(h *hunt, number int) {
+	lane, q := &s.lanes[number], h.feed.queue
+	start := lane.cursor
+	for r := range h.p.state.Ready(q.id, start) {
+		if r.Place.Lane() != number || h.over() || len(lane.candidates) >= maxCandidates {
 			break
 		}
-		r, ready, busy := h.p.state.Offer(h.feed.consumer, c.place)
-		if !ready || !c.matched && !s.matches(h, r) {
-			continue
-		}
-		if kept = append(kept, candidate{place: c.place, matched: true}); !busy {
-			h.take(r)
+		lane.cursor = r.Place + 1
+		if s.step(h); s.read(h, r) {
+			s.sort(h, r, start)
 		}
 	}
-	lane.candidates = kept
-}
-
-// scan moves a lane's cursor over messages that it has not seen.
-func (s *search) scan(h *hunt, number int) {
-	lane := &s.lanes[number]
-	for r := range h.p.state.Ready(h.feed.queue.id, lane.cursor) {
-		if r.Place.Lane() != number || h.over() || len(lane.candidates) >= maxCandidates {
-			return
+	if lane.cursor == start {
+		return
+	}
+	for _, f := range q.selective {
+		if other := &f.search.lanes[number]; f.search.carried(other, start, lane.cursor) {
+			other.cursor = lane.cursor
 		}
-		if lane.cursor = r.Place + 1; !s.matches(h, r) {
-			continue
-		}
-		lane.candidates = append(lane.candidates, candidate{place: r.Place, matched: true})
-		if _, _, busy := h.p.state.Offer(h.feed.consumer, r.Place); !busy {
-			h.take(r)
-		}
+		f.search.dropped = false
 	}
 }
 
-func (s *search) matches(h *hunt, r state.Record) bool {
-	if s.examined++; s.examined%clockStride == 0 && time.Now().After(h.deadline) {
-		h.late = true
+// carried reports whether a scan that has come from one place to another has taken a lane of s along.
+func (s *search) carried(lane *searchLane, from, to state.Place) bool {
+	return from <= lane.cursor && lane.cursor <= to && !s.dropped
+}
+
+// sort makes the message that was just read a candidate of the searches that it matches, in a scan from start.
+func (s *search) sort(h *hunt, r state.Record, start state.Place) {
+	q, match := h.feed.queue, candidate{place: r.Place, matched: true}
+	for other := range q.searches.Candidates(&s.scratch) {
+		lane := &other.lanes[r.Place.Lane()]
+		if other != s && !other.carried(lane, start, r.Place) {
+			continue
+		}
+		switch s.step(h); {
+		case !other.selector.Matches(&s.scratch):
+		case other == s:
+			lane.candidates = append(lane.candidates, match)
+			if _, _, busy := h.p.state.Offer(h.feed.consumer, r.Place); !busy {
+				h.take(r)
+			}
+		case len(lane.candidates) < min(maxCandidates, maxCarried/len(q.selective)):
+			lane.candidates = append(lane.candidates, match)
+		default:
+			lane.cursor, other.dropped = r.Place, true
+		}
 	}
+}
+
+// read decodes a message's head into scratch.
+func (s *search) read(h *hunt, r state.Record) bool {
+	s.examined++
 	// A ready message's body is never freed, so a failed read has stopped the replica.
 	head, err := h.p.readPart(r.Body)
-	matched := err == nil && s.scratch.Decode(head) == nil && s.selector.Matches(&s.scratch)
+	ok := err == nil && s.scratch.Decode(head) == nil
 	s.scratch.Body = nil // or an idle search would pin an entry
-	return matched
+	return ok
+}
+
+func (s *search) step(h *hunt) {
+	if s.steps++; s.steps == clockStride {
+		s.steps, h.late = 0, h.late || time.Now().After(h.deadline)
+	}
+}
+
+// occupiedLanes says which priorities of a queue have ready messages.
+func occupiedLanes(st *state.State, queue state.QueueID) (occupied [state.Priorities]bool) {
+	for lane := range occupied {
+		for r := range st.Ready(queue, state.LaneStart(lane)) {
+			occupied[r.Place.Lane()] = true
+			break
+		}
+	}
+	return occupied
 }
 
 // progress reports whether a match is ready, and whether any ready message is still to be examined.
