@@ -27,6 +27,11 @@ type peer struct {
 	canvassing chan struct{} // held while it is asked for a pre-vote
 	clock      atomic.Int64  // as of its last reply; see clockAtEpoch
 
+	sending    gate // held during an append; it guards accepted
+	ahead      chan *message
+	startAhead sync.Once
+	accepted   sentAhead
+
 	mu         sync.Mutex
 	idle       [laneCount]*conn
 	appending  *conn // carries an append now

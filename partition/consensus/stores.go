@@ -47,16 +47,22 @@ func (l *guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raf
 func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
 	l.offered.Store(entries[len(entries)-1].Index)
 	l.stirred.notify()
+	admitted := 0
 	for _, entry := range entries {
 		if entry.Extensions == nil {
 			continue
 		}
 		// An entry can outlast its Term in raft's queue. It was decided on a
 		// state that is gone, and its proposer was told that it failed.
-		if !l.group.term.Load().admit(entry) {
+		if l.group.term.Load().admit(entry) {
+			admitted++
+		} else {
 			entry.Data = nil
 		}
 		entry.Extensions = nil
+	}
+	if admitted > 0 && admitted == len(entries) {
+		l.group.instance.Load().transport.sendAhead(entries)
 	}
 	start := time.Now()
 	l.writingSince.Store(&start)

@@ -38,7 +38,7 @@ func (t *transport) peer(node string) *peer {
 	defer t.mu.Unlock()
 	p := t.peers[node]
 	if p == nil {
-		p = &peer{instance: t.instance, node: node, canvassing: make(chan struct{}, 1)}
+		p = &peer{instance: t.instance, node: node, canvassing: make(chan struct{}, 1), sending: newGate(), ahead: make(chan *message, 1)}
 		t.peers[node] = p
 	}
 	return p
@@ -123,7 +123,15 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if req.Term < t.instance.group.raftTerm.Load() {
 		return nil, ErrNotLeader
 	}
+	if p.sending.lock(t.instance.ctx) != nil {
+		return nil, ErrStopped
+	}
+	defer p.sending.unlock()
 	// Raft learns how far the peer has come from what is left in req.
+	if reply := p.answeredAhead(req); reply != nil {
+		p.matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)))
+		return reply, nil
+	}
 	req.Entries = trim(req.Entries)
 	last := req.PrevLogEntry + uint64(len(req.Entries))
 	request := &message{
