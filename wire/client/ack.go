@@ -39,8 +39,9 @@ func (m *Message) Ack(ctx context.Context) error {
 // acknowledgement, and waits as Ack does. It is for a [ClientAck] session.
 func (m *Message) DeadLetter(ctx context.Context) error { return m.beginAck(false, true).Wait(ctx) }
 
-// AckAsync is Ack without the wait. Acknowledgements that are made close
-// together travel in one packet. [Consumer.Flush] waits for all of them.
+// AckAsync is Ack without the wait. Acknowledgements that are made within 10 ms
+// travel in one packet, or sooner if anything waits for one. [Consumer.Flush]
+// waits for all of them.
 func (m *Message) AckAsync() *Confirmation { return m.beginAck(true, false) }
 
 func (m *Message) beginAck(flushed, dead bool) *Confirmation {
@@ -58,20 +59,24 @@ func (m *Message) beginAck(flushed, dead bool) *Confirmation {
 	case d.acked:
 	case !d.done:
 		d.flushed, d.dead, d.alone = flushed, dead, dead
-		d.acknowledge()
+		d.acknowledge(!flushed)
 	case flushed:
 		d.consumer.backlog.note(d.err)
 	}
 	return &d.Confirmation
 }
 
-func (d *delivery) acknowledge() {
+// acknowledge queues d's acknowledgement. An urgent one takes along any that are gathering.
+func (d *delivery) acknowledge(urgent bool) {
 	c := d.consumer
-	d.acked = true
+	d.acked, d.ofAck = true, true
 	c.backlog.count++
 	if c.session.released || d.conn.err != nil {
 		d.finish(ErrClosed)
 		return
+	}
+	if c.gather.wanted = !urgent; urgent {
+		c.gather.holding = false
 	}
 	c.unsentAcks.push(d)
 	c.scheduleAcks()
@@ -91,7 +96,7 @@ func (c *Consumer) scheduleAcks() {
 }
 
 func (c *Consumer) acksDue() bool {
-	return c.ackRequests < maxAckRequests || c.unsentAcks.len() >= maxAckBatch || c.unsentAcks.first().alone
+	return c.ackRequests < maxAckRequests && !c.gather.holding || c.unsentAcks.len() >= maxAckBatch || c.unsentAcks.first().alone
 }
 
 func (d *delivery) finish(err error) {
@@ -171,8 +176,12 @@ func (d *delivery) consumerOn(l *link) int64 {
 // to merge, since a control packet that follows may depend on them.
 func (l *link) takeAcks(packets []packet.Packet, all bool) []packet.Packet {
 	l.conn.withAcks = slices.DeleteFunc(l.conn.withAcks, func(c *Consumer) bool {
+		before := len(packets)
 		for c.unsentAcks.len() > 0 && (all || c.acksDue()) {
 			packets = l.takeAckBatch(packets, c)
+		}
+		if len(packets) > before && c.unsentAcks.len() == 0 {
+			c.holdAcks()
 		}
 		c.listed = c.unsentAcks.len() > 0
 		return !c.listed

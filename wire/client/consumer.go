@@ -28,6 +28,7 @@ type Consumer struct {
 	unsentAcks  fifo[*delivery]
 	ackRequests int  // packets that await their reply
 	listed      bool // in Conn.withAcks
+	gather      gather
 }
 
 // NewConsumer starts receiving from a destination, which the broker creates if
@@ -76,7 +77,7 @@ func (c *Consumer) open(ctx context.Context, l *link) error {
 			s.conn.joinSource(c)
 		}
 		c.link, c.id = l, r.reply.Int(packet.JMQConsumerID)
-		l.consumers[c.id] = c
+		l.consumers[c.id], c.gather.allowed = c, r.reply.Bool(packet.QuorateGatherAcks)
 		if allowed := creditIn(r.reply); allowed > 0 && (l.extended || allowed < credit) { // OpenMQ may only echo the credit
 			c.prefetch.limit = min(c.prefetch.limit, allowed)
 		}
@@ -138,14 +139,13 @@ func (c *Consumer) Receive(ctx context.Context) (*Message, error) {
 		}
 		d := m.delivery
 		c.hand(d)
+		awaited := s.tx == nil && s.mode == AutoAck && s.conn.config.ackWait.applies(m.Persistent)
 		if s.tx != nil || s.mode != ClientAck {
-			d.acknowledge()
+			d.acknowledge(awaited || s.tx != nil)
 		}
 		s.conn.config.stampReceived(m, s.tx)
-		if s.tx == nil && s.mode == AutoAck && s.conn.config.ackWait.applies(m.Persistent) {
-			if d.await(ctx) == nil && errors.Is(d.err, ErrReturned) && !c.private() {
-				continue // whoever gets it next would see it a second time
-			}
+		if awaited && d.await(ctx) == nil && errors.Is(d.err, ErrReturned) && !c.private() {
+			continue // whoever gets it next would see it a second time
 		}
 		return m, nil
 	}
@@ -248,6 +248,7 @@ func (c *Consumer) release(cause error) *request {
 	}
 	l.resumeChunks()
 	c.failAcks(cause)
+	c.gather.stop()
 	s.conn.leaveSource(c)
 	return r
 }

@@ -88,6 +88,7 @@ type Confirmation struct {
 	id   MessageID
 
 	async   bool // it is that of a SendAsync
+	ofAck   bool // it is that of an acknowledgement that has begun
 	done    bool
 	err     error
 	settled signal
@@ -112,6 +113,7 @@ func (f *Confirmation) Done() <-chan struct{} {
 	if f.done {
 		return closedChannel
 	}
+	f.hurry()
 	return f.settled.channel()
 }
 
@@ -144,7 +146,14 @@ func (f *Confirmation) await(ctx context.Context) error {
 	if f.async {
 		limit = f.conn.config.asyncSendTimeout
 	}
+	f.hurry()
 	return f.conn.untilWithin(ctx, limit, &f.settled, func() bool { return f.done })
+}
+
+func (f *Confirmation) hurry() {
+	if f.ofAck && !f.done {
+		f.conn.hurryAcks()
+	}
 }
 
 func (f *Confirmation) settle(err error) {
@@ -176,6 +185,7 @@ func (b *backlog) remove(failure error) {
 func (b *backlog) flush(ctx context.Context, c *Conn) error { return b.flushWithin(ctx, c, 0) }
 
 func (b *backlog) flushWithin(ctx context.Context, c *Conn, limit time.Duration) error {
+	c.hurryAcks()
 	if err := c.untilWithin(ctx, limit, &b.drained, func() bool { return b.count == 0 }); err != nil {
 		return unknown(fmt.Errorf("%d unconfirmed: %w", b.count, err))
 	}

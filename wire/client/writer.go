@@ -54,6 +54,9 @@ func (l *link) take(b *batch) bool {
 	}
 	l.pingQueued.Store(false)
 	if l.conn.link == l {
+		if l.conn.unsent.len() > 0 {
+			l.conn.hurryAcks() // they can share this write and its commit
+		}
 		b.acks = l.takeAcks(b.acks, len(b.control) > 0)
 		b.sends = l.takeSends(b.sends)
 	}

@@ -43,6 +43,9 @@ func (c *connection) addConsumer(r request, p *packet.Packet) {
 		} else if limit > 0 && c.extended { // the Java client would take it in place of its own, lower one
 			reply.SetInt(packet.JMQSize, int32(limit))
 		}
+		if c.extended && c.session.AcksMayGather(id) {
+			reply.SetBool(packet.QuorateGatherAcks, true)
+		}
 		// The reply goes first: the client drops messages for a consumer it does not know.
 		r.finishWith(reply, err)
 		if err == nil {

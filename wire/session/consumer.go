@@ -22,6 +22,8 @@ type consumer struct {
 	// flowLimit caps its credit, unless zero. timesOut says that its destination has had an ack_timeout.
 	flowLimit int
 	timesOut  bool
+	// pacedByAcks says that its destination's settings can make a delivery or a send wait for an acknowledgement.
+	pacedByAcks bool
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 	// legs has one entry per partition: several only for a wildcard.

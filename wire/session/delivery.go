@@ -51,6 +51,15 @@ func (c *Connection) FlowLimit(consumer int64) int {
 	return 0
 }
 
+// AcksMayGather reports whether nothing in the broker waits for a consumer's
+// acknowledgements, so that its client may hold them briefly and send them together.
+func (c *Connection) AcksMayGather(consumer int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	con := c.consumers[consumer]
+	return con != nil && !con.pacedByAcks
+}
+
 // Grant replaces a consumer's credit, in messages, with FlowLimit at most.
 // Negative is unlimited, for a client that never renews its credit.
 func (c *Connection) Grant(consumer int64, credit int) {

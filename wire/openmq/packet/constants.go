@@ -135,6 +135,8 @@ const (
 	// QuorateSeen (bool) in DELETE_CONSUMER says that the body lists the IDs of the
 	// messages that the application has seen and not acknowledged.
 	QuorateSeen = "QuorateSeen"
+	// QuorateGatherAcks (bool) in ADD_CONSUMER_REPLY says that no delivery or send waits for this consumer's acknowledgements.
+	QuorateGatherAcks = "QuorateGatherAcks"
 
 	// CauseNoQuorum is the QuorateCause of a node that cannot reach a majority.
 	CauseNoQuorum = "no-quorum"
