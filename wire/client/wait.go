@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,15 +31,23 @@ func (c *Conn) wait(ctx context.Context, s *signal) error {
 	if err := c.interrupted(ctx); err != nil {
 		return err
 	}
+	c.sleep(ctx, s, nil)
+	return nil
+}
+
+// sleep reports whether it was alarm that woke it.
+func (c *Conn) sleep(ctx context.Context, s *signal, alarm <-chan time.Time) (rang bool) {
 	own, shared := s.channel(), c.changed.channel()
 	c.mu.Unlock()
+	defer c.mu.Lock()
 	select {
 	case <-own:
 	case <-shared:
 	case <-ctx.Done():
+	case <-alarm:
+		return true
 	}
-	c.mu.Lock()
-	return nil
+	return false
 }
 
 func (c *Conn) until(ctx context.Context, s *signal, condition func() bool) error {
@@ -58,12 +65,17 @@ func (c *Conn) untilWithin(ctx context.Context, limit time.Duration, s *signal, 
 	if limit == 0 || condition() {
 		return c.until(ctx, s, condition)
 	}
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	if c.until(limited, s, condition) == nil {
-		return nil
+	alarm := time.NewTimer(limit)
+	defer alarm.Stop()
+	for expired := false; !condition(); expired = c.sleep(ctx, s, alarm.C) {
+		if err := c.interrupted(ctx); err != nil {
+			return err
+		}
+		if expired {
+			return c.withOutage(fmt.Errorf("%w after %v", ErrTimeout, limit))
+		}
 	}
-	return cmp.Or(c.interrupted(ctx), c.withOutage(fmt.Errorf("%w after %v", ErrTimeout, limit)))
+	return nil
 }
 
 // interrupted returns nil while ctx lives.

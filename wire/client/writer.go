@@ -18,20 +18,24 @@ type batch struct {
 	sends   []packet.Packet
 }
 
+func (b *batch) len() int { return len(b.acks) + len(b.control) + len(b.sends) }
+
 // writeLoop is the only writer of the socket. A batch is whatever was queued
 // while the last was being written, so an idle link adds no delay.
 func (l *link) writeLoop() error {
 	var b batch
 	var buffer []byte
-	for {
+	for written := 0; ; {
 		select {
 		case <-l.done:
 			return nil
 		case <-l.wake:
 		}
-		// Whoever woke us is likely to queue more, and a system call costs more than a yield.
-		runtime.Gosched()
-		for l.take(&b) {
+		// Whoever queued several packets last time is likely to now, and a system call costs more than a yield.
+		if written > 1 {
+			runtime.Gosched()
+		}
+		for written = 0; l.take(&b); written += b.len() {
 			var err error
 			if buffer, err = l.writeBatch(&b, buffer[:0]); err != nil {
 				return err
@@ -60,7 +64,7 @@ func (l *link) take(b *batch) bool {
 		b.acks = l.takeAcks(b.acks, len(b.control) > 0)
 		b.sends = l.takeSends(b.sends)
 	}
-	return len(b.acks)+len(b.control)+len(b.sends) > 0
+	return b.len() > 0
 }
 
 func (l *link) writeBatch(b *batch, buffer []byte) (_ []byte, err error) {
