@@ -10,8 +10,10 @@ import (
 
 const (
 	// maxSpares freed segments are kept for reuse, but only for spareLifetime.
-	maxSpares     = 2
-	spareLifetime = 10 * time.Second
+	maxSpares     = 3
+	spareLifetime = 5 * time.Minute
+	// retryPause follows a pass that failed.
+	retryPause = 10 * time.Second
 	// maxSmallPacks bounds the files that a trickle of survivors leaves behind.
 	maxSmallPacks = 8
 	// roundSegments bounds, in segments, what is copied before the sources are freed.
@@ -54,7 +56,9 @@ func (r *reclaimer) run() {
 			if err = r.store.noteDamage(r.reclaim()); err != nil && !errors.Is(err, ErrClosed) {
 				r.store.logger.Error("cannot reclaim disk space", "error", err)
 			}
-			idle = time.After(spareLifetime)
+			if idle = time.After(spareLifetime); err != nil {
+				idle = time.After(retryPause)
+			}
 		}
 	}
 }

@@ -51,6 +51,7 @@ A cluster port beyond loopback needs cluster_secret.`,
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
 			go paceCollector(ctx)
+			relaxTimers()
 			if stopOnEOF {
 				go func() { // ends with the process
 					_, _ = io.Copy(io.Discard, cmd.InOrStdin())

@@ -33,9 +33,9 @@ func (t *transport) sendAhead(entries []*raft.Log) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range t.peers {
-		if p.expects(request) && p.sending.tryLock() {
+		if p.expects(request) {
 			p.startAhead.Do(func() { t.instance.workers.Go(p.runAhead) })
-			p.ahead <- request // never waits: the gate admits one at a time
+			offer(p.ahead, request)
 		}
 	}
 }
@@ -46,18 +46,28 @@ func (p *peer) expects(request *message) bool {
 	return !p.removed && p.reachable && p.room != Exhausted && p.term == request.term && p.match == request.index
 }
 
-// runAhead leaves failures to raft's own append, which follows in any case.
 func (p *peer) runAhead() {
 	for {
 		select {
 		case request := <-p.ahead:
-			if reply, err := p.call(bulkLane, request); err == nil && reply.ok {
-				p.accepted = sentAhead{request.term, request.index, len(request.entries), reply}
-			}
-			p.sending.unlock()
+			p.appendAhead(request)
 		case <-p.instance.ctx.Done():
 			return
 		}
+	}
+}
+
+// appendAhead leaves failures to raft's own append, which follows in any case, and may have come first.
+func (p *peer) appendAhead(request *message) {
+	if p.sending.lock(p.instance.ctx) != nil {
+		return
+	}
+	defer p.sending.unlock()
+	if !p.expects(request) {
+		return
+	}
+	if reply, err := p.call(bulkLane, request); err == nil && reply.ok {
+		p.accepted = sentAhead{request.term, request.index, len(request.entries), reply}
 	}
 }
 

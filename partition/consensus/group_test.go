@@ -212,13 +212,11 @@ func TestLeaderWithAHungDiskGivesWay(t *testing.T) {
 	a, b, c := startTrio(t, 2*brisk)
 	term := a.awaitTerm()
 	a.disk.appends.hang()
-	if result(t, proposing(t, term, "stuck")) == nil {
-		t.Fatal("an entry was confirmed without being written")
-	}
+	wantError(t, result(t, proposing(t, term, "stuck")), ErrUnknown)
 	leader, _ := awaitLeader(b, c)
 	leader.propose("1")
 	a.disk.appends.clear()
-	a.awaitItems("1")
+	a.awaitItems(leader.machine.get()...) // with "stuck", if that reached the followers
 }
 
 func TestAbsentPeerCostsTwoLogLines(t *testing.T) {

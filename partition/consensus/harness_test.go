@@ -108,18 +108,28 @@ func (f *fault) clear() {
 	f.held, f.err = nil, nil
 }
 
+// endWith fails the calls that hang, and later ones.
+func (f *fault) endWith(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.held)
+	f.held, f.err = nil, err
+}
+
 func (f *fault) reached() bool { return f.waiting.Load() > 0 }
 
 func (f *fault) pass() error {
 	f.mu.Lock()
-	held, err := f.held, f.err
+	held := f.held
 	f.mu.Unlock()
 	if held != nil {
 		f.waiting.Add(1)
 		<-held
 		f.waiting.Add(-1)
 	}
-	return err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.err
 }
 
 // disk is a log and a stable store that can go wrong.

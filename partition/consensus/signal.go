@@ -59,15 +59,6 @@ func (g gate) lock(ctx context.Context) error {
 	}
 }
 
-func (g gate) tryLock() bool {
-	select {
-	case g <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
 func (g gate) unlock() { <-g }
 
 // offer sends v unless the channel is full.

@@ -123,15 +123,7 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if req.Term < t.instance.group.raftTerm.Load() {
 		return nil, ErrNotLeader
 	}
-	if p.sending.lock(t.instance.ctx) != nil {
-		return nil, ErrStopped
-	}
-	defer p.sending.unlock()
 	// Raft learns how far the peer has come from what is left in req.
-	if reply := p.answeredAhead(req); reply != nil {
-		p.matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)))
-		return reply, nil
-	}
 	req.Entries = trim(req.Entries)
 	last := req.PrevLogEntry + uint64(len(req.Entries))
 	request := &message{
@@ -143,6 +135,14 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	mark := appendMark{term: req.Term, last: last, commit: request.commit}
 	if len(req.Entries) == 0 && p.skips(mark) {
 		return &message{kind: kindReply, term: req.Term, index: last, ok: true}, nil
+	}
+	if p.sending.lock(t.instance.ctx) != nil {
+		return nil, ErrStopped
+	}
+	defer p.sending.unlock()
+	if reply := p.answeredAhead(req); reply != nil {
+		p.matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)))
+		return reply, nil
 	}
 	for {
 		var reply *message

@@ -56,6 +56,19 @@ func TestClientIsToldTheLowerFlowLimit(t *testing.T) {
 	}
 }
 
+func TestAcksMayGatherOnlyWhereNothingWaitsForThem(t *testing.T) {
+	c := connect(t)
+	extended := c.front.dial().logIn(quorateHello())
+	if !extended.ok(addConsumer(0, c.front.set(newQueue(), "consumer_flow_limit", "2"))).Bool(packet.QuorateGatherAcks) {
+		t.Error("they may not gather for an ordinary queue")
+	}
+	for key, value := range map[string]string{"in_order": "true", "max_unacked": "5", "ack_timeout": "1m", "max_depth": "5", "max_bytes": "1MiB"} {
+		if extended.ok(addConsumer(0, c.front.set(newQueue(), key, value))).Bool(packet.QuorateGatherAcks) {
+			t.Errorf("they may gather in spite of %s", key)
+		}
+	}
+}
+
 func TestPortMapperListsWhatThePortSpeaks(t *testing.T) {
 	t.Parallel()
 	for _, required := range []bool{false, true} {
@@ -86,7 +99,7 @@ func TestStalledAndTricklingClientsDelayNobody(t *testing.T) {
 	}
 	for _, info := range f.config.Broker.Connections() {
 		if info.Remote == stalled.socket.LocalAddr().String() {
-			if got := info.Consumers[0]; got.Buffered > 5 || got.Unacknowledged > count/2 {
+			if got := info.Consumers[0]; got.Buffered > 8<<20/len(body)+1 || got.Unacknowledged > count/2 {
 				t.Errorf("the stalled consumer has %+v", got)
 			}
 			stalled.socket.Close()

@@ -14,7 +14,8 @@ const (
 	// consumerWindow bounds the bytes between a leader and one consumer's turn
 	// at the socket, whatever its credit. socketWindow bounds what the front end
 	// holds for a whole connection. Each may be passed by one message.
-	consumerWindow = 2 << 20
+	// Credit takes two commits to come round, so the first holds more than two full ones.
+	consumerWindow = 8 << 20
 	socketWindow   = 2 << 20
 
 	// sharedSize is the size below which a message is only a small part of the batch that it came in.
