@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/client"
@@ -73,20 +72,17 @@ func openSession(b *testing.B, address string) *client.Session {
 	return session
 }
 
-// fill sends to a queue and returns the messages a second.
-func fill(b *testing.B, session *client.Session, queue string, count, size int) float64 {
+// fill sends to a queue and waits for the confirmations.
+func fill(b *testing.B, session *client.Session, queue string, count, size int) {
 	b.Helper()
 	producer, err := session.NewProducer(b.Context(), client.Queue(queue))
 	check(b, err)
 	body := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
-	start := time.Now()
 	for range count {
 		_, err := producer.SendAsync(b.Context(), client.NewBytesMessage(body))
 		check(b, err)
 	}
 	check(b, producer.Flush(b.Context()))
-	rate := float64(count) / time.Since(start).Seconds()
 	check(b, producer.Close())
-	return rate
 }

@@ -71,3 +71,22 @@ func TestRestartAfterAPowerCutDoesNotReadTheBacklogsBodies(t *testing.T) {
 	}
 	r.auditEach(h)
 }
+
+func TestGrowingBacklogTakesASnapshotOnlyAsItDoubles(t *testing.T) {
+	t.Parallel()
+	r, h := newRig(t, small()), newHistory()
+	c := h.connect(r)
+	c.sendAll(kept, backlog/4)
+	var snapshots atomic.Int32
+	r.disks[r.leader()].SetHook(func(op vfs.Op, path string) error {
+		if op == vfs.OpCreate && strings.HasSuffix(path, ".snap") {
+			snapshots.Add(1)
+		}
+		return nil
+	})
+	c.sendAll(kept, backlog)
+	// Five times the messages take two or three. By the growth of the log alone they would take more than twenty.
+	if got := snapshots.Load(); got < 1 || got > 8 {
+		t.Errorf("%d snapshots were taken", got)
+	}
+}
