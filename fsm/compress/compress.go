@@ -17,28 +17,43 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// smallest is the body size below which a frame's own overhead eats the gain.
-const smallest = 64
+const (
+	// smallest is the body size below which a frame's own overhead eats the gain.
+	smallest = 64
+	// small is the body size up to which a Huffman table takes more time, to build
+	// and to read, than all the rest. Such a body gets one only if it needs it.
+	small = 2 << 10
+)
 
-// The options are constant and valid, so neither constructor fails.
+// The options are constant and valid, so no constructor fails.
 var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		// The log has checksums of its own.
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false))
-		return e
-	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
+	encoder      = sync.OnceValue(func() *zstd.Encoder { return newEncoder(true) })
+	quickEncoder = sync.OnceValue(func() *zstd.Encoder { return newEncoder(false) })
+	decoder      = sync.OnceValue(func() *zstd.Decoder {
 		d, _ := zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(message.MaxBodySize))
 		return d
 	})
 )
+
+func newEncoder(huffman bool) *zstd.Encoder {
+	// The log has checksums of its own.
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithNoEntropyCompression(!huffman))
+	return e
+}
 
 // Pack gives m a packed body, unless that would save nothing. The old body's bytes are not changed.
 func Pack(m *message.Message) {
 	if m.Packed || m.Compressed || len(m.Body) < smallest {
 		return
 	}
-	packed := encoder().EncodeAll(m.Body, codec.AppendCount(make([]byte, 0, len(m.Body)/2), len(m.Body)))
+	head := codec.AppendCount(make([]byte, 0, len(m.Body)/2), len(m.Body))
+	var packed []byte
+	if len(m.Body) <= small {
+		packed = quickEncoder().EncodeAll(m.Body, head)
+	}
+	if packed == nil || len(packed) > len(m.Body)*2/3 {
+		packed = encoder().EncodeAll(m.Body, head)
+	}
 	if len(packed) < len(m.Body) {
 		m.Body, m.Packed = packed, true
 	}

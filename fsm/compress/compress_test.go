@@ -2,6 +2,7 @@ package compress
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -36,6 +37,41 @@ func TestPackSkipsWhatItCannotShrink(t *testing.T) {
 		if Pack(&m); m.Packed || !bytes.Equal(m.Body, body) {
 			t.Errorf("a body of %d bytes was changed", len(body))
 		}
+	}
+}
+
+func TestSmallBodyWithFewRepeatsIsStillPacked(t *testing.T) {
+	noise := make([]byte, 450)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	body := fmt.Appendf(nil, "%s%x", bytes.Repeat([]byte("key "), 25), noise)
+	m := message.Message{Body: body}
+	if Pack(&m); len(m.Body) > len(body)*6/10 {
+		t.Errorf("%d bytes, most of them hexadecimal digits, became %d", len(body), len(m.Body))
+	}
+	if err := Unpack(&m); err != nil || !bytes.Equal(m.Body, body) {
+		t.Errorf("got %d bytes back: %v", len(m.Body), err)
+	}
+}
+
+func BenchmarkPackAndUnpackJSON(b *testing.B) {
+	for _, size := range []int{1 << 10, 16 << 10} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			var body []byte
+			for random := rand.New(rand.NewPCG(1, 1)); len(body) < size; {
+				body = fmt.Appendf(body, `{"order":%d,"currency":"EUR","quantity":%d,"status":"accepted"},`, random.Uint32(), random.IntN(50))
+			}
+			b.ReportAllocs()
+			packed := 0
+			for b.Loop() {
+				m := message.Message{Body: body}
+				Pack(&m)
+				packed = len(m.Body)
+				if err := Unpack(&m); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(100*float64(packed)/float64(len(body)), "%-of-size")
+		})
 	}
 }
 
