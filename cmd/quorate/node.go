@@ -112,7 +112,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		Mounts:    mounts,
 		Console:   console.Handler(),
 		Endpoints: n.bridges.Endpoints(),
-		Metrics:   []func(*admin.Exposition){n.bridges.Metrics},
+		Metrics:   []func(*admin.Exposition){n.bridges.Metrics, n.stompMetrics},
 		Logger:    logger.Named("admin"),
 	})
 	n.port = port.Serve(listener, port.Config{
@@ -136,6 +136,11 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	}
 	logger.Info("listening", "name", name, "client", s.listen, "cluster", s.cluster, "data", s.data, "version", version())
 	return n, nil
+}
+
+func (n *node) stompMetrics(e *admin.Exposition) {
+	e.Family("quorate_stomp_replies_dropped_total", admin.Counter, "STOMP sends dropped because their temporary destination had gone.")
+	e.Sample(float64(n.stomp.DroppedReplies()))
 }
 
 func clusterConfig(s *settings, name, advertise string, logger hclog.Logger) cluster.Config {

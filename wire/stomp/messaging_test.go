@@ -246,6 +246,9 @@ func TestReplyToAnAskerThatHasGone(t *testing.T) {
 		server.has(server.refused("no such destination"), "receipt-id", "r")
 	}
 	f.awaitLog("dropped a reply")
+	if got := f.DroppedReplies(); got != 4 {
+		t.Errorf("%d replies are counted as dropped, want the 4 that were not refused", got)
+	}
 }
 
 func TestPriorityExpiryAndDelay(t *testing.T) {

@@ -100,11 +100,14 @@ func (c *connection) send(d *debt, f *fields) (err error) {
 	return nil
 }
 
-// missedAsker reports whether a reply was refused because its temporary destination has gone.
+// missedAsker reports whether a reply was refused because its temporary destination has gone, and counts it if so.
 func (c *connection) missedAsker(err error) bool {
 	missed := errors.Is(err, session.ErrNoDestination)
+	if missed {
+		c.server.droppedReplies.Add(1)
+	}
 	if missed && !c.missedReply.Swap(true) {
-		c.logger.Warn("dropped a reply to a temporary destination that does not exist; later ones of its connection are not logged")
+		c.logger.Warn("dropped a reply to a temporary destination that does not exist; later ones of its connection are only counted")
 	}
 	return missed
 }

@@ -20,6 +20,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -63,6 +64,8 @@ type Server struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	droppedReplies atomic.Uint64
+
 	mu          sync.Mutex
 	connections map[*connection]struct{}
 }
@@ -102,6 +105,9 @@ func (s *Server) serve(socket *socket, t transport, peer auth.Peer) {
 	defer s.leave(c)
 	c.serve()
 }
+
+// DroppedReplies counts the messages that were dropped because their temporary destination had gone.
+func (s *Server) DroppedReplies() uint64 { return s.droppedReplies.Load() }
 
 // Close answers the frames that are under way, tells every client why it must
 // go, and waits. No client can hold it up for more than a few seconds.
