@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -199,9 +200,7 @@ func (o *listenOptions) run(cmd *cobra.Command, args []string) error {
 		case <-patience.Done():
 		}
 	}()
-	if host.container.Shutdown(patience) != nil {
-		err = errors.New("interrupted; the messages of the handlers that were killed will come again")
-	}
+	err = cmp.Or(host.shutDown(patience), err)
 	<-reloaded
 	return err
 }

@@ -10,9 +10,11 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
 
@@ -25,6 +27,8 @@ type listenHost struct {
 
 	plan      *listenPlan
 	listeners map[string]*listener.Listener
+
+	killed atomic.Bool // a handler was cut short since the shutdown began
 
 	mu      sync.Mutex
 	running map[*listener.Listener]bool // or about to be
@@ -131,7 +135,7 @@ func (h *listenHost) apply(ctx context.Context, plan *listenPlan) error {
 // place adds or resizes a listener, and stops it if it is not to run.
 func (h *listenHost) place(ctx context.Context, spec *listenSpec) (l *listener.Listener, err error) {
 	if l = h.listeners[spec.name()]; l == nil {
-		if l, err = h.container.Add(spec.config, listenHandler{spec, h.stdout, h.stderr}.handle); err != nil {
+		if l, err = h.container.Add(spec.config, h.handler(spec)); err != nil {
 			return nil, err
 		}
 		h.listeners[spec.name()] = l
@@ -140,6 +144,28 @@ func (h *listenHost) place(ctx context.Context, spec *listenSpec) (l *listener.L
 		err = l.Stop(ctx)
 	}
 	return l, err
+}
+
+func (h *listenHost) handler(spec *listenSpec) listener.Handler {
+	return func(ctx context.Context, d *listener.Delivery) (*client.Message, error) {
+		reply, err := listenHandler{spec, h.stdout, h.stderr}.handle(ctx, d)
+		if err != nil && errors.Is(context.Cause(ctx), context.Canceled) {
+			h.killed.Store(true)
+		}
+		return reply, err
+	}
+}
+
+// shutDown lets the running handlers finish, and kills them if patience ends first.
+func (h *listenHost) shutDown(patience context.Context) error {
+	h.killed.Store(false)
+	switch err := h.container.Shutdown(patience); {
+	case err == nil:
+		return nil
+	case h.killed.Load():
+		return errors.New("interrupted; the messages of the handlers that were killed will come again")
+	}
+	return errInterrupted
 }
 
 // start does not wait for the listeners to connect: their events tell how that goes.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -103,5 +104,22 @@ func testListenPool(t *testing.T, address string) {
 	}
 	if sockets.Load() != 2 {
 		t.Errorf("three listeners opened %d connections", sockets.Load())
+	}
+}
+
+func TestHurriedShutdownBlamesNoHandlerIfNoneRan(t *testing.T) {
+	plan, err := readListenText(t, fmt.Sprintf("[factory.default]\nimqAddressList = %q\n[[listener]]\ndestination = 'q'\nexec = 'true'",
+		harness.Loopback(harness.ReservePorts(t))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	hurried, hurry := context.WithCancel(t.Context())
+	hurry()
+	host, err := newListenHost(plan, hclog.NewNullLogger(), io.Discard, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := host.shutDown(hurried); err != nil && !errors.Is(err, errInterrupted) {
+		t.Errorf("with no handler running: %v", err)
 	}
 }
