@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 const (
@@ -104,8 +105,12 @@ func reportTransactions(r *strings.Builder, f state.Findings) {
 
 func describeSuspect(d state.Suspect) string {
 	name := fmt.Sprintf("%d of connection %d", d.Tx.Serial, d.Tx.Connection)
-	if xid, err := packet.ParseXID([]byte(d.XID)); err == nil {
+	user, own := session.SplitXID(d.XID)
+	if xid, err := packet.ParseXID([]byte(own)); err == nil {
 		name = fmt.Sprintf("XID %d %+q %+q", xid.Format, xid.Global, xid.Branch)
+		if user != "" {
+			name += " of " + printable(user)
+		}
 	}
 	present, absent := partitionList(d.Present), partitionList(d.Absent)
 	switch d.Outcome {
