@@ -60,6 +60,10 @@ func (o *devOptions) run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if inheritedTLS().RefusePlainText() {
+		return errors.New("dev needs its nodes to accept plain text too: unset QUORATE_TLS_REQUIRED, " +
+			"and do not set QUORATE_TLS_CLIENT_AUTH to required; or run nodes with quorate serve")
+	}
 	lock, err := o.claimDirectory()
 	if err != nil {
 		return err

@@ -126,3 +126,18 @@ func TestDevThatCannotStartSaysWhy(t *testing.T) {
 	}
 	wantFailure(t, harness.Run(t, "", "dev", "--data", file, "--port", strconv.Itoa(harness.ReservePorts(t))), exitFailure, "not a directory")
 }
+
+func TestDevRefusesNodesThatItCouldNotReach(t *testing.T) {
+	authority := harness.NewAuthority(t)
+	own := authority.Issue("node")
+	for _, strict := range [][]string{
+		{"QUORATE_TLS_REQUIRED=true"},
+		{"QUORATE_TLS_CLIENT_AUTH=required", "QUORATE_TLS_CLIENT_CA=" + authority.File},
+	} {
+		wantFailure(t, harness.Spawn(t, harness.Command{
+			Args: []string{"dev", "--nodes", "1", "--port", strconv.Itoa(harness.ReservePorts(t))},
+			Env:  append(strict, "QUORATE_TLS_CERTIFICATE="+own.File, "QUORATE_TLS_KEY="+own.KeyFile),
+			Dir:  t.TempDir(),
+		}).Wait(), exitFailure, "plain text", "QUORATE_TLS_REQUIRED")
+	}
+}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/quoratemq/quorate/wire/port"
 )
 
 // devStopTimeout is how long a child has between SIGTERM and SIGKILL.
@@ -113,6 +115,17 @@ func (n *devNode) environment() []string {
 		}
 	}
 	return env
+}
+
+// inheritedTLS returns what the variables tell every node about TLS.
+func inheritedTLS() port.TLSSettings {
+	s := new(settings)
+	for _, setting := range s.table() {
+		if text := os.Getenv(setting.variable()); text != "" {
+			_ = setting.set(text) // a node reports a bad value itself
+		}
+	}
+	return s.tls
 }
 
 // lastWords says why the node ended: its own error if it gave one.

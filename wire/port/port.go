@@ -2,7 +2,7 @@
 //
 // In each protocol the client speaks first, so a connection's first bytes say
 // where it belongs, inside TLS or not. A connection that matches nothing, or stays silent, is
-// closed with one log line and affects no other. The number of connections is
+// closed and affects no other. The number of connections is
 // bounded, and Close ends them all.
 package port
 
@@ -20,8 +20,6 @@ const (
 	defaultGreetingTimeout = 10 * time.Second
 
 	acceptRetryPause = 50 * time.Millisecond
-	// complaintInterval spaces the log lines about connections not being taken.
-	complaintInterval = 5 * time.Second
 )
 
 // Protocol is one of the protocols that share the port.
@@ -55,9 +53,10 @@ type Server struct {
 	config   Config
 	listener net.Listener
 
-	acceptDone    chan struct{}
-	lastComplaint time.Time // belongs to the accepting goroutine
-	handlers      sync.WaitGroup
+	acceptDone chan struct{}
+	handlers   sync.WaitGroup
+
+	aboutAccepting, aboutGreetings complaints
 
 	mu    sync.Mutex
 	conns map[net.Conn]struct{}
@@ -111,27 +110,15 @@ func (s *Server) accept() {
 			return
 		case err != nil:
 			// Usually out of file descriptors, which passes when connections end.
-			if s.mayComplain() {
-				s.config.Logger.Error("cannot accept connections", "error", err)
-			}
+			s.aboutAccepting.log(s.config.Logger, hclog.Error, "cannot accept connections", "error", err)
 			time.Sleep(acceptRetryPause)
 		case !s.track(conn):
-			if s.mayComplain() {
-				s.config.Logger.Warn("refusing connections: at the limit", "limit", s.config.MaxConnections)
-			}
+			s.aboutAccepting.log(s.config.Logger, hclog.Warn, "refusing connections: at the limit", "limit", s.config.MaxConnections)
 			_ = conn.Close()
 		default:
 			s.handlers.Go(func() { s.handle(conn) })
 		}
 	}
-}
-
-func (s *Server) mayComplain() bool {
-	if time.Since(s.lastComplaint) < complaintInterval {
-		return false
-	}
-	s.lastComplaint = time.Now()
-	return true
 }
 
 func (s *Server) track(conn net.Conn) bool {
@@ -160,7 +147,7 @@ func (s *Server) handle(conn net.Conn) {
 		return // load balancers check a port this way
 	}
 	if err != nil {
-		s.config.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)
+		s.aboutGreetings.log(s.config.Logger, hclog.Warn, "closing connection", "remote", conn.RemoteAddr().String(), "error", err)
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})

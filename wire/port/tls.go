@@ -45,6 +45,11 @@ type TLSSettings struct {
 	Required bool
 }
 
+// RefusePlainText reports whether a port with these settings serves only TLS.
+func (s TLSSettings) RefusePlainText() bool {
+	return s.Required || s.ClientAuth == RequiredClientCertificate
+}
+
 // TLS is a port's certificates. Its methods are safe for concurrent use.
 type TLS struct {
 	settings TLSSettings
@@ -95,9 +100,7 @@ func (t *TLS) Reload() error {
 }
 
 // Required reports whether plain text is refused. A nil TLS refuses none.
-func (t *TLS) Required() bool {
-	return t != nil && (t.settings.Required || t.settings.ClientAuth == RequiredClientCertificate)
-}
+func (t *TLS) Required() bool { return t != nil && t.settings.RefusePlainText() }
 
 // maxHandshakeSize bounds what a client may send before its handshake is done.
 const maxHandshakeSize = 64 << 10
