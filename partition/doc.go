@@ -7,7 +7,8 @@
 // Invariants:
 //
 //   - One round of entries is in flight at a time, and holds whatever arrived
-//     while the last was committing. There is no batching timer.
+//     while the last was committing. It waits for more only just after a
+//     commit of many sends; see muster.
 //   - A Stream reports only what has been applied, in log order. So a consumer
 //     gets a message only once the log says that it holds it.
 //   - A Leader keeps nothing that the next cannot rebuild from the state and

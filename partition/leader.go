@@ -28,6 +28,7 @@ type Leader struct {
 	silence   map[state.SessionID]int // ticks since each session's node was heard
 	attaching []*attachRequest
 	inbox     []run
+	muster    muster
 	dispatcher
 
 	// Waiting for the next round.
@@ -104,7 +105,8 @@ func (l *Leader) run(ctx context.Context, term *consensus.Term) {
 		case <-due.C:
 		case <-l.wake:
 		}
-		r := l.compose(time.Now())
+		began := time.Now()
+		r := l.compose(began)
 		if len(r.entries) > 0 {
 			if err := term.Propose(ctx, r.entries...); err != nil {
 				if errors.Is(err, consensus.ErrEntrySize) {
@@ -115,9 +117,9 @@ func (l *Leader) run(ctx context.Context, term *consensus.Term) {
 				return
 			}
 		}
-		if wait, ok := l.conclude(r, time.Now()); ok {
-			// Ticks look again, so a far-off time needs no timer, and cannot overflow one.
-			due.Reset(time.Duration(min(wait, interval.Milliseconds())) * time.Millisecond)
+		// Ticks look again, so a far-off time needs no timer, and cannot overflow one.
+		if wait, ok := l.conclude(r, began, interval); ok {
+			due.Reset(wait)
 		}
 	}
 }

@@ -55,6 +55,7 @@ func (l *Leader) compose(now time.Time) *round {
 	if l.resigned {
 		return r
 	}
+	l.muster.propose()
 	l.packCommands(r)
 	for _, request := range l.attaching {
 		// A node that has its session still waits for a commit, even an empty one.
@@ -120,8 +121,8 @@ func (l *Leader) nextEntrySize() int {
 	return size
 }
 
-// conclude follows a round's commit. It returns the milliseconds until a message is due.
-func (l *Leader) conclude(r *round, now time.Time) (wait int64, ok bool) {
+// conclude follows a round's commit. If the next is due at some time, it returns how long that is, up to limit.
+func (l *Leader) conclude(r *round, began time.Time, limit time.Duration) (wait time.Duration, ok bool) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	if l.resigned {
@@ -132,9 +133,17 @@ func (l *Leader) conclude(r *round, now time.Time) (wait int64, ok bool) {
 		request.answer <- attachAnswer{stream: stream, err: err}
 	}
 	l.attaching = l.attaching[r.attaching:]
+	now := time.Now()
+	if patience := l.muster.patience(now.Sub(began)); patience > 0 {
+		select {
+		case <-l.wake: // whatever asked for a round gets the next
+		default:
+		}
+		return patience, true
+	}
 	if len(l.inbox)+len(l.dirty)+len(l.operations) > 0 {
 		signal(l.wake)
 	}
 	at, ok := l.p.state.NextDue()
-	return max(at-l.term.Wall(now).UnixMilli(), 0), ok
+	return time.Duration(min(max(at-l.term.Wall(now).UnixMilli(), 0), limit.Milliseconds())) * time.Millisecond, ok
 }

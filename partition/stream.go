@@ -119,10 +119,13 @@ func (s *Stream) Submit(request Request) error {
 	if len(request.Commands) > 0 {
 		l.inbox = append(l.inbox, run{stream: s, first: request.First, confirmed: request.Confirmed, commands: request.Commands})
 	}
+	for _, command := range request.Commands {
+		l.muster.arrive(command)
+	}
 	for _, credit := range request.Credits {
 		l.grant(state.ConsumerKey{Session: s.session, ID: credit.Consumer}, credit.Position)
 	}
-	if len(l.inbox)+len(l.dirty) > 0 {
+	if len(l.inbox)+len(l.dirty) > 0 && l.muster.complete() {
 		signal(l.wake)
 	}
 	return nil

@@ -1,0 +1,91 @@
+package partition
+
+import (
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+// Producers that each wait for a confirmation come back just after their round has committed.
+// A round that started at once would leave most of them to wait for two, and they would stay
+// split over several small rounds that each cost a sync. So the leader waits until they are back.
+//
+// That only delays senders who do not wait for confirmations. They show themselves by arriving
+// during the commit, and the leader then gives up waiting for longer and longer.
+const (
+	// Fewer sends than leastMuster are not worth a wait, and a round of fullMuster or musterBytes is large enough.
+	leastMuster, fullMuster = 8, 128
+	musterBytes             = 256 << 10
+	// A wait lasts musterCommits times as long as the last commit at most.
+	musterCommits = 3
+	longestMuster = 10 * time.Millisecond
+	// After musterStrikes waits in a row that did not bring the senders together, rounds go without.
+	musterStrikes          = 3
+	shortestRest, longRest = 4, 1024
+)
+
+// tally describes the commands of a round.
+type tally struct {
+	sends, bytes int
+	prompt       bool // some other command is waited for
+}
+
+// muster decides whether the next round waits for more sends. The partition's mutex guards it.
+type muster struct {
+	waiting, proposed tally
+	wanted            int  // sends that end the wait; zero outside one
+	waited            bool // for the proposed round
+	strikes           int
+	rest, lastRest    int // in rounds
+}
+
+func (m *muster) arrive(command []byte) {
+	m.waiting.bytes += len(command)
+	switch state.UrgencyOf(command) {
+	case state.Sending:
+		m.waiting.sends++
+	case state.Prompt:
+		m.waiting.prompt = true
+	case state.Gathered:
+	}
+}
+
+// complete reports whether the next round may start.
+func (m *muster) complete() bool {
+	return m.waiting.sends >= m.wanted || m.waiting.prompt || m.waiting.bytes >= musterBytes
+}
+
+func (m *muster) propose() {
+	m.proposed, m.waiting, m.waited, m.wanted = m.waiting, tally{}, m.wanted > 0, 0
+}
+
+// patience follows a commit that took the given time, and returns how long to wait for complete.
+func (m *muster) patience(commit time.Duration) time.Duration {
+	m.judge()
+	if m.rest > 0 {
+		m.rest--
+		return 0
+	}
+	if last := m.proposed; last.sends < leastMuster || last.prompt || last.bytes >= musterBytes {
+		return 0
+	}
+	all := min(m.proposed.sends+m.waiting.sends, fullMuster)
+	if m.wanted = all - all/16; m.complete() { // a straggler can take the round after
+		m.wanted = 0
+		return 0
+	}
+	return min(musterCommits*commit, longestMuster)
+}
+
+func (m *muster) judge() {
+	switch {
+	case !m.waited:
+	case m.waiting.sends <= m.proposed.sends/8:
+		m.strikes, m.lastRest = 0, 0
+	default:
+		if m.strikes++; m.strikes == musterStrikes {
+			m.lastRest = min(max(2*m.lastRest, shortestRest), longRest)
+			m.strikes, m.rest = 0, m.lastRest
+		}
+	}
+}
