@@ -68,6 +68,20 @@ func clusterTicks(b *testing.B, c *harness.Cluster) (ticks float64) {
 	return ticks
 }
 
+// logSyncs returns how many writes a node has made to its logs, each with a sync.
+func logSyncs(b *testing.B, node *harness.Node) (syncs float64) {
+	_, metrics := harness.Get(node.Address, "/metrics")
+	for line := range strings.Lines(metrics) {
+		if strings.HasPrefix(line, "quorate_sync_duration_seconds_count") {
+			syncs += number(b, strings.Fields(line)[1])
+		}
+	}
+	if syncs == 0 {
+		b.Fatalf("%s reports no syncs: %.200s", node.Name, metrics)
+	}
+	return syncs
+}
+
 // idleCPU returns the busiest node's percentage of a core over the time between a client's pings.
 func idleCPU(b *testing.B, c *harness.Cluster) float64 {
 	const span = 30 * time.Second

@@ -1,32 +1,43 @@
 package bench
 
 import (
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
 )
 
-// BenchmarkSteady keeps one queue at full load for ten minutes (at -scale 1),
-// through snapshots and compaction, and prints each tenth of that.
+// BenchmarkSteady keeps one queue at full load for ten minutes (at -scale 1), through snapshots and
+// compaction. It prints each tenth of that, and compares the last three with the three after the first.
 func BenchmarkSteady(b *testing.B) {
-	const parts = 10
+	const parts, survivors = 10, 100
 	once(b, func() {
-		c, shape := harness.Start(b, harness.Options{Config: widePrefetch}), pipelined
-		shape.Duration, shape.Patience = time.Duration(scaled(int(time.Minute))), harness.Patience
-		var rates, resident []float64
+		// One partition, so that the survivors lie among the load.
+		c := harness.Start(b, harness.Options{Config: "partitions = 1" + widePrefetch})
+		session, series := openSession(b, c.Nodes[0].Address), map[string][]float64{}
 		for range parts {
 			// These stay, so that compaction has something to move.
-			fill(b, openSession(b, c.Nodes[0].Address), "survivors", 100, 1<<10)
-			result, err := loadgen.Run(b.Context(), plainQueue(c.Nodes[0].Address, "steady"), shape)
-			check(b, err)
-			rates, resident = append(rates, result.Rate()), append(resident, memory(b, c, "VmRSS")/mebibyte)
+			fill(b, session, "survivors", survivors, 1<<10)
+			part := runShapeFor(b, c, plainQueue(c.Nodes[0].Address, "steady"), pipelined, time.Duration(scaled(int(time.Minute))))
+			part["disk-MiB"] = largest(c, diskUse) / mebibyte
+			for unit, value := range part {
+				series[unit] = append(series[unit], value)
+			}
 		}
-		b.Logf("messages a second: %.0f", rates)
-		b.Logf("resident MiB: %.0f", resident)
-		b.ReportMetric(largest(c, diskUse)/mebibyte, "disk-MiB")
-		b.ReportMetric(100*median(rates[parts/2:])/median(rates[:parts/2]), "%-of-first-half-rate")
-		b.ReportMetric(100*median(resident[parts/2:])/median(resident[:parts/2]), "%-of-first-half-memory")
+		for _, unit := range []string{"msgs/s", "cpu-µs/msg", "resident-MiB", "disk-MiB"} {
+			values := series[unit]
+			b.Logf("%s: %.1f", unit, values)
+			b.ReportMetric(100*median(slices.Clone(values[parts-3:]))/median(slices.Clone(values[1:4])), "%-of-early-"+unit)
+			b.ReportMetric(median(values), unit)
+		}
+		for _, node := range c.Nodes {
+			// A pack is made only after a snapshot.
+			if packs, _ := filepath.Glob(filepath.Join(node.DataDir, "*", "*.pack")); len(packs) == 0 {
+				b.Errorf("%s never compacted its log; raise -scale", node.Name)
+			}
+		}
+		drain(b, c, "survivors", parts*survivors)
 	})
 }
