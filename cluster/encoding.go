@@ -23,7 +23,7 @@ func (q request) encode() []byte {
 	case obeyOrder:
 		o := q.order
 		dst = codec.AppendString(codec.AppendString(append(dst, byte(o.verb)), o.node), o.partition)
-		dst = appendList(codec.AppendInt(dst, int64(o.count)), o.allowed, codec.AppendString)
+		dst = codec.AppendList(codec.AppendInt(dst, int64(o.count)), o.allowed, codec.AppendString)
 		dst = codec.AppendString(dst, o.directory)
 	}
 	return dst
@@ -46,7 +46,7 @@ func decodeRequest(data []byte) (request, error) {
 		q.partition, q.basis = r.Uint32(), r.Uint()
 		q.step = placement.Step{Action: placement.Action(r.Byte()), Seat: meta.ReadSeat(r)}
 	case obeyOrder:
-		q.order = order{verb: verb(r.Byte()), node: r.Text(), partition: r.Text(), count: int(r.Int()), allowed: readList(r, (*codec.Reader).Text)}
+		q.order = order{verb: verb(r.Byte()), node: r.Text(), partition: r.Text(), count: int(r.Int()), allowed: codec.ReadList(r, (*codec.Reader).Text)}
 		q.order.directory = r.Text()
 	}
 	return q, r.Err()
@@ -62,7 +62,7 @@ func (p *reply) encode() []byte {
 	for id, g := range p.report.groups {
 		dst = appendGroupReport(codec.AppendUint(dst, uint64(id)), g)
 	}
-	return appendList(dst, p.report.queues, appendQueue)
+	return codec.AppendList(dst, p.report.queues, appendQueue)
 }
 
 func decodeReply(data []byte) (reply, error) {
@@ -77,7 +77,7 @@ func decodeReply(data []byte) (reply, error) {
 		id := r.Uint32()
 		p.report.groups[id] = readGroupReport(r)
 	}
-	p.report.queues = readList(r, readQueue)
+	p.report.queues = codec.ReadList(r, readQueue)
 	return p, r.Err()
 }
 
@@ -86,7 +86,7 @@ func appendGroupReport(dst []byte, g groupReport) []byte {
 	fields := codec.AppendBool(codec.AppendString(codec.AppendUint(nil, g.seat), g.fault), g.lost)
 	fields = codec.AppendUint(codec.AppendBool(codec.AppendUint(fields, g.term), g.leading), g.applied)
 	fields = codec.AppendUint(codec.AppendCount(fields, g.unfinished), g.configuration)
-	fields = appendList(fields, g.peers, func(dst []byte, p peerReport) []byte {
+	fields = codec.AppendList(fields, g.peers, func(dst []byte, p peerReport) []byte {
 		dst = codec.AppendBool(codec.AppendBool(meta.AppendSeat(dst, p.seat), p.voter), p.following)
 		return codec.AppendUint(codec.AppendBool(dst, p.installing), p.behind)
 	})
@@ -98,7 +98,7 @@ func readGroupReport(outer *codec.Reader) groupReport {
 	g := groupReport{
 		seat: r.Uint(), fault: r.Text(), lost: r.Bool(), term: r.Uint(), leading: r.Bool(), applied: r.Uint(),
 		unfinished: int(r.Uint32()), configuration: r.Uint(),
-		peers: readList(r, func(r *codec.Reader) peerReport {
+		peers: codec.ReadList(r, func(r *codec.Reader) peerReport {
 			return peerReport{seat: meta.ReadSeat(r), voter: r.Bool(), following: r.Bool(), installing: r.Bool(), behind: r.Uint()}
 		}),
 	}
@@ -128,19 +128,4 @@ func readQueue(outer *codec.Reader) QueueStatus {
 		outer.Fail("bad queue")
 	}
 	return q
-}
-
-func appendList[T any](dst []byte, list []T, appendOne func([]byte, T) []byte) []byte {
-	dst = codec.AppendCount(dst, len(list))
-	for _, v := range list {
-		dst = appendOne(dst, v)
-	}
-	return dst
-}
-
-func readList[T any](r *codec.Reader, readOne func(*codec.Reader) T) (list []T) {
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		list = append(list, readOne(r))
-	}
-	return list
 }

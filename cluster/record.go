@@ -32,7 +32,7 @@ func (r *record) encode() []byte {
 	if dst = codec.AppendBool(dst, r.layout != nil); r.layout != nil {
 		dst = r.layout.Append(dst)
 	}
-	return appendList(dst, r.unbuilt, func(dst []byte, id uint32) []byte { return codec.AppendUint(dst, uint64(id)) })
+	return codec.AppendList(dst, r.unbuilt, func(dst []byte, id uint32) []byte { return codec.AppendUint(dst, uint64(id)) })
 }
 
 func decodeRecord(data []byte) (record, error) {
@@ -44,7 +44,7 @@ func decodeRecord(data []byte) (record, error) {
 	if r.Bool() {
 		saved.layout = meta.ReadLayout(r)
 	}
-	saved.unbuilt = readList(r, (*codec.Reader).Uint32)
+	saved.unbuilt = codec.ReadList(r, (*codec.Reader).Uint32)
 	return saved, r.Finish()
 }
 

@@ -42,6 +42,15 @@ func AppendBytes(dst, v []byte) []byte { return append(AppendCount(dst, len(v)),
 // AppendString appends v after its length.
 func AppendString(dst []byte, v string) []byte { return append(AppendCount(dst, len(v)), v...) }
 
+// AppendList appends the items after their count.
+func AppendList[T any](dst []byte, list []T, appendOne func([]byte, T) []byte) []byte {
+	dst = AppendCount(dst, len(list))
+	for _, item := range list {
+		dst = appendOne(dst, item)
+	}
+	return dst
+}
+
 // Reader decodes a byte slice from its start.
 type Reader struct {
 	data []byte
@@ -160,3 +169,11 @@ func (r *Reader) Bytes() []byte { return r.Next(r.Count()) }
 
 // Text reads what AppendString wrote.
 func (r *Reader) Text() string { return string(r.Bytes()) }
+
+// ReadList reads what AppendList wrote. It grows with the items read, not with the count claimed.
+func ReadList[T any](r *Reader, readOne func(*Reader) T) (list []T) {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		list = append(list, readOne(r))
+	}
+	return list
+}

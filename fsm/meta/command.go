@@ -60,8 +60,8 @@ func (c Found) Encode() []byte { return c.Founding.Append([]byte{commandVersion,
 // Encode implements Command.
 func (c Amend) Encode() []byte {
 	dst := codec.AppendUint([]byte{commandVersion, kindAmend}, c.Basis)
-	dst = appendList(appendList(dst, c.Members, AppendMember), c.Groups, appendGroup)
-	return codec.AppendBool(appendList(dst, c.Remove, codec.AppendString), c.TogglePause)
+	dst = codec.AppendList(codec.AppendList(dst, c.Members, AppendMember), c.Groups, appendGroup)
+	return codec.AppendBool(codec.AppendList(dst, c.Remove, codec.AppendString), c.TogglePause)
 }
 
 // Encode implements Command.
@@ -73,7 +73,7 @@ func (c CreateDestination) Encode() []byte {
 // Encode implements Command.
 func (c Configure) Encode() []byte {
 	dst := c.Set.Append(AppendDestination([]byte{commandVersion, kindConfigure}, c.Destination))
-	dst = codec.AppendBool(appendList(dst, c.Unset, codec.AppendString), c.Replace)
+	dst = codec.AppendBool(codec.AppendList(dst, c.Unset, codec.AppendString), c.Replace)
 	return codec.AppendUint(append(dst, byte(c.Mode)), uint64(c.Limit))
 }
 
@@ -129,14 +129,14 @@ func Decode(data []byte) (Command, error) {
 		c = Found{ReadFounding(r)}
 	case kindAmend:
 		c = Amend{
-			Basis: r.Uint(), Members: readList(r, ReadMember), Groups: readList(r, readGroup),
-			Remove: readList(r, (*codec.Reader).Text), TogglePause: r.Bool(),
+			Basis: r.Uint(), Members: codec.ReadList(r, ReadMember), Groups: codec.ReadList(r, readGroup),
+			Remove: codec.ReadList(r, (*codec.Reader).Text), TogglePause: r.Bool(),
 		}
 	case kindCreateDestination:
 		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32()}
 	case kindConfigure:
 		c = Configure{
-			Destination: ReadDestination(r), Set: settings.ReadValues(r), Unset: readList(r, (*codec.Reader).Text),
+			Destination: ReadDestination(r), Set: settings.ReadValues(r), Unset: codec.ReadList(r, (*codec.Reader).Text),
 			Replace: r.Bool(), Mode: readMode(r), Limit: r.Uint32(),
 		}
 	case kindDelete:

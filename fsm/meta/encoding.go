@@ -10,16 +10,16 @@ import (
 func (l *Layout) Append(dst []byte) []byte {
 	dst = codec.AppendUint(codec.AppendUint(dst, l.Version), uint64(l.Homes))
 	dst = codec.AppendBool(codec.AppendCount(dst, l.Replicas), l.Paused)
-	dst = appendList(dst, l.Members, AppendMember)
-	dst = appendList(dst, l.Removed, appendNode)
-	return appendList(dst, l.Groups, appendGroup)
+	dst = codec.AppendList(dst, l.Members, AppendMember)
+	dst = codec.AppendList(dst, l.Removed, appendNode)
+	return codec.AppendList(dst, l.Groups, appendGroup)
 }
 
 // ReadLayout reads what Append wrote and fails r unless it is usable.
 func ReadLayout(r *codec.Reader) *Layout {
 	l := &Layout{
 		Version: r.Uint(), Homes: r.Uint32(), Replicas: int(r.Uint32()), Paused: r.Bool(),
-		Members: readList(r, ReadMember), Removed: readList(r, readNode), Groups: readList(r, readGroup),
+		Members: codec.ReadList(r, ReadMember), Removed: codec.ReadList(r, readNode), Groups: codec.ReadList(r, readGroup),
 	}
 	if l.Homes == 0 || int(l.Homes) >= len(l.Groups) {
 		r.Fail("a layout without its founding pool")
@@ -57,9 +57,9 @@ func ReadMember(r *codec.Reader) Member {
 
 func appendGroup(dst []byte, g Group) []byte {
 	dst = codec.AppendCount(codec.AppendString(codec.AppendUint(dst, uint64(g.ID)), g.Name), g.Want)
-	dst = appendList(dst, g.Allowed, codec.AppendString)
-	dst = appendList(dst, g.First, AppendSeat)
-	dst = appendList(dst, g.Replicas, func(dst []byte, r Replica) []byte { return append(AppendSeat(dst, r.Seat), byte(r.Course)) })
+	dst = codec.AppendList(dst, g.Allowed, codec.AppendString)
+	dst = codec.AppendList(dst, g.First, AppendSeat)
+	dst = codec.AppendList(dst, g.Replicas, func(dst []byte, r Replica) []byte { return append(AppendSeat(dst, r.Seat), byte(r.Course)) })
 	dst = codec.AppendBool(codec.AppendString(dst, g.Preferred), g.Pinned)
 	return codec.AppendBool(codec.AppendString(dst, g.Directory), g.InMemory)
 }
@@ -67,9 +67,9 @@ func appendGroup(dst []byte, g Group) []byte {
 func readGroup(r *codec.Reader) Group {
 	g := Group{
 		ID: r.Uint32(), Name: r.Text(), Want: int(r.Uint32()),
-		Allowed:   readList(r, (*codec.Reader).Text),
-		First:     readList(r, ReadSeat),
-		Replicas:  readList(r, func(r *codec.Reader) Replica { return Replica{ReadSeat(r), Course(r.Byte())} }),
+		Allowed:   codec.ReadList(r, (*codec.Reader).Text),
+		First:     codec.ReadList(r, ReadSeat),
+		Replicas:  codec.ReadList(r, func(r *codec.Reader) Replica { return Replica{ReadSeat(r), Course(r.Byte())} }),
 		Preferred: r.Text(), Pinned: r.Bool(), Directory: r.Text(), InMemory: r.Bool(),
 	}
 	if slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Course > Lost }) {

@@ -88,18 +88,18 @@ func (f *Founding) Home(key string) uint32 {
 // Append appends the encoding of f. The enclosing format carries the version.
 func (f *Founding) Append(dst []byte) []byte {
 	dst = codec.AppendString(dst, f.ClusterID)
-	dst = appendList(dst, f.Nodes, appendNode)
-	dst = appendList(dst, f.Voters, codec.AppendString)
-	return codec.AppendCount(appendList(dst, f.Partitions, appendPartition), f.Replicas)
+	dst = codec.AppendList(dst, f.Nodes, appendNode)
+	dst = codec.AppendList(dst, f.Voters, codec.AppendString)
+	return codec.AppendCount(codec.AppendList(dst, f.Partitions, appendPartition), f.Replicas)
 }
 
 // ReadFounding reads what Append wrote and fails r unless it is a usable layout.
 func ReadFounding(r *codec.Reader) Founding {
 	f := Founding{
 		ClusterID:  r.Text(),
-		Nodes:      readList(r, readNode),
-		Voters:     readList(r, (*codec.Reader).Text),
-		Partitions: readList(r, readPartition),
+		Nodes:      codec.ReadList(r, readNode),
+		Voters:     codec.ReadList(r, (*codec.Reader).Text),
+		Partitions: codec.ReadList(r, readPartition),
 		Replicas:   int(r.Uint32()),
 	}
 	founders := make(map[string]bool)
@@ -137,30 +137,14 @@ func readNode(r *codec.Reader) Node {
 
 func appendPartition(dst []byte, p Partition) []byte {
 	dst = codec.AppendUint(dst, uint64(p.ID))
-	dst = appendList(dst, p.Replicas, codec.AppendString)
+	dst = codec.AppendList(dst, p.Replicas, codec.AppendString)
 	return codec.AppendString(dst, p.Preferred)
 }
 
 func readPartition(r *codec.Reader) Partition {
-	p := Partition{ID: r.Uint32(), Replicas: readList(r, (*codec.Reader).Text), Preferred: r.Text()}
+	p := Partition{ID: r.Uint32(), Replicas: codec.ReadList(r, (*codec.Reader).Text), Preferred: r.Text()}
 	if !slices.Contains(p.Replicas, p.Preferred) {
 		r.Fail("preferred leader is not a replica")
 	}
 	return p
-}
-
-func appendList[T any](dst []byte, list []T, appendOne func([]byte, T) []byte) []byte {
-	dst = codec.AppendCount(dst, len(list))
-	for _, v := range list {
-		dst = appendOne(dst, v)
-	}
-	return dst
-}
-
-func readList[T any](r *codec.Reader, readOne func(*codec.Reader) T) []T {
-	var list []T
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		list = append(list, readOne(r))
-	}
-	return list
 }

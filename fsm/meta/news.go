@@ -23,10 +23,10 @@ func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
 	for len(removals) > 0 && removals[0].revision <= since {
 		removals = removals[1:]
 	}
-	dst = appendList(dst, removals, func(dst []byte, r removal) []byte {
+	dst = codec.AppendList(dst, removals, func(dst []byte, r removal) []byte {
 		return codec.AppendUint(AppendDestination(dst, r.name), r.revision)
 	})
-	return appendList(dst, slices.Collect(c.ChangedSince(since)), appendRecord)
+	return codec.AppendList(dst, slices.Collect(c.ChangedSince(since)), appendRecord)
 }
 
 // ReadNews reads what AppendSince wrote, which must be the rest of r, and returns
@@ -110,20 +110,20 @@ func readRecord(r *codec.Reader) *Destination {
 
 func (u *rules) append(dst []byte) []byte {
 	dst = append(codec.AppendUint(dst, u.revision), byte(u.autoCreate))
-	dst = appendList(dst, u.policies, func(dst []byte, e settings.Entry) []byte {
+	dst = codec.AppendList(dst, u.policies, func(dst []byte, e settings.Entry) []byte {
 		return e.Values.Append(AppendDestination(dst, e.Destination))
 	})
-	dst = appendList(appendList(dst, u.users, appendUser), u.providers, appendProvider)
-	return appendList(dst, u.variables, appendVariable)
+	dst = codec.AppendList(codec.AppendList(dst, u.users, appendUser), u.providers, appendProvider)
+	return codec.AppendList(dst, u.variables, appendVariable)
 }
 
 func readRules(r *codec.Reader) rules {
 	u := rules{
 		revision: r.Uint(), autoCreate: choice(r.Byte()),
-		policies: readList(r, func(r *codec.Reader) settings.Entry {
+		policies: codec.ReadList(r, func(r *codec.Reader) settings.Entry {
 			return settings.Entry{Destination: ReadDestination(r), Values: settings.ReadValues(r)}
 		}),
-		users: readList(r, readUser), providers: readList(r, readProvider), variables: readList(r, readVariable),
+		users: codec.ReadList(r, readUser), providers: codec.ReadList(r, readProvider), variables: codec.ReadList(r, readVariable),
 	}
 	if u.revision == 0 || u.autoCreate > chosenOff || !slices.IsSortedFunc(u.policies, settings.Compare) ||
 		!inOrder(u.users) || !inOrder(u.providers) || !inOrder(u.variables) {
@@ -133,25 +133,25 @@ func readRules(r *codec.Reader) rules {
 }
 
 func appendUser(dst []byte, u User) []byte {
-	return codec.AppendBytes(appendList(codec.AppendString(dst, u.Name), u.Roles, codec.AppendString), u.Credentials)
+	return codec.AppendBytes(codec.AppendList(codec.AppendString(dst, u.Name), u.Roles, codec.AppendString), u.Credentials)
 }
 
 func readUser(r *codec.Reader) User {
-	return User{Name: r.Text(), Roles: readList(r, (*codec.Reader).Text), Credentials: slices.Clone(r.Bytes())}
+	return User{Name: r.Text(), Roles: codec.ReadList(r, (*codec.Reader).Text), Credentials: slices.Clone(r.Bytes())}
 }
 
 func appendProvider(dst []byte, p Provider) []byte {
 	for _, field := range []string{p.Name, p.Protocol, p.Address, p.User, p.Password} {
 		dst = codec.AppendString(dst, field)
 	}
-	return appendList(dst, slices.Sorted(maps.Keys(p.Options)), func(dst []byte, key string) []byte {
+	return codec.AppendList(dst, slices.Sorted(maps.Keys(p.Options)), func(dst []byte, key string) []byte {
 		return appendVariable(dst, Variable{key, p.Options[key]})
 	})
 }
 
 func readProvider(r *codec.Reader) Provider {
 	p := Provider{Name: r.Text(), Protocol: r.Text(), Address: r.Text(), User: r.Text(), Password: r.Text()}
-	for _, option := range readList(r, readVariable) {
+	for _, option := range codec.ReadList(r, readVariable) {
 		if p.Options == nil {
 			p.Options = make(map[string]string)
 		}
