@@ -24,23 +24,6 @@ func (n *Node) Handle(name string, h Handler) {
 	n.handlers[name] = h
 }
 
-// Ask puts a question of up to 512 KiB to one node, given by name or ID. Its
-// handler's error comes back as a RefusedError.
-func (n *Node) Ask(ctx context.Context, node, name string, question []byte) ([]byte, error) {
-	m, err := n.awaitMember(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if node != n.ID() {
-		found, err := findNode(m.layout(), node)
-		if err != nil {
-			return nil, err
-		}
-		node = found.ID
-	}
-	return m.ask(ctx, node, request{kind: askNode, name: name, payload: question})
-}
-
 // Answer is what one node said to AskAll.
 type Answer struct {
 	Node, Name string // its ID and its name
@@ -48,8 +31,9 @@ type Answer struct {
 	Err        error
 }
 
-// AskAll puts a question to every node at once. The answers are in order of
-// name. A node that gossip sees down is given little time.
+// AskAll puts a question of up to 512 KiB to every node at once. The answers are in
+// order of name, and a handler's error comes back as a RefusedError. A node that
+// gossip sees down is given little time.
 func (n *Node) AskAll(ctx context.Context, name string, question []byte) []Answer {
 	m, err := n.awaitMember(ctx)
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
@@ -34,21 +33,6 @@ func (n *Node) Refresh(ctx context.Context) (*meta.Catalog, error) {
 		err = m.askLeader(ctx, request{kind: confirm})
 	}
 	return n.Catalog(), err
-}
-
-// KnownTopics returns the topics in Catalog, with their partitions.
-//
-// generation changes when the answer may have. If it still equals since, topics is nil.
-func (n *Node) KnownTopics(since int) (topics map[message.Destination]uint32, generation int) {
-	c := n.Catalog()
-	if generation = 1 + int(c.TopicsRevision()); generation == since {
-		return nil, since
-	}
-	topics = make(map[message.Destination]uint32)
-	for d := range c.Destinations(message.Topic, "") {
-		topics[d.Name] = d.Partition
-	}
-	return topics, generation
 }
 
 // catalogCell holds the node's catalog, whose revision only grows.

@@ -23,7 +23,7 @@ func TestFailuresLeaveTheCatalogInForce(t *testing.T) {
 	ctx := nodes[0].patient()
 	_, err := nodes[0].CreatePartition(ctx, PartitionSpec{Name: "solo", Nodes: []string{"n2"}})
 	nodes[0].must(err)
-	nodes[0].must(nodes[0].PutUser(ctx, meta.User{Name: "app"}, meta.Always))
+	nodes[0].must(nodes[0].setUser(ctx, meta.User{Name: "app"}, meta.Always))
 	nodes[0].set(queue("kept"), "max_depth=1", "partition=solo")
 	nodes[0].set(queue("doomed"), "partition=solo")
 
@@ -122,7 +122,7 @@ func TestADirectoryAndTheCatalogSurviveRestoreAndRecover(t *testing.T) {
 	old.must(err)
 	old.set(queue("ram"), "in_memory=true", "max_depth=1")
 	old.set(queue("payments"), "partition=ledger", "max_depth=2")
-	old.must(old.PutUser(ctx, meta.User{Name: "app"}, meta.Always))
+	old.must(old.setUser(ctx, meta.User{Name: "app"}, meta.Always))
 	old.send(old.open(queue("payments")), state.OK)
 	old.send(old.open(queue("ram")), state.OK)
 	paths, err := OutlyingReplicas(old.settings.DataDir)

@@ -39,6 +39,10 @@ func (n *testNode) set(d message.Destination, pairs ...string) {
 	n.must(n.Configure(n.patient(), setting(d, pairs...)))
 }
 
+func (n *testNode) setUser(ctx context.Context, u meta.User, mode meta.Mode) error {
+	return n.EditUser(ctx, func([]meta.User) (meta.User, meta.Mode, error) { return u, mode, nil })
+}
+
 func (n *testNode) open(d message.Destination) *meta.Destination {
 	n.t.Helper()
 	found, err := n.Open(n.patient(), d, true)
@@ -130,39 +134,39 @@ func firstSendsObeyTheirPolicy(n, other *testNode) {
 func usersChangeEverywhereAtOnce(n, other *testNode) {
 	ctx := n.patient()
 	_, changed := other.WatchCatalog()
-	n.must(n.PutUser(ctx, meta.User{Name: "app", Roles: []string{"r"}, Credentials: []byte("h")}, meta.Always))
+	n.must(n.setUser(ctx, meta.User{Name: "app", Roles: []string{"r"}, Credentials: []byte("h")}, meta.Always))
 	n.must(n.PutProvider(ctx, meta.Provider{Name: "far", Address: "h:1"}, meta.Always))
 	n.must(n.PutVariable(ctx, meta.Variable{Name: "v", Value: "x"}, meta.Always))
 	<-changed
 	if c := other.Catalog(); len(c.Users()) != 1 || len(c.Providers()) != 1 || len(c.Variables()) != 1 {
 		n.t.Fatalf("the other node has %v, %v and %v", c.Users(), c.Providers(), c.Variables())
 	}
-	n.must(errors.Join(other.DeleteUser(ctx, "app"), other.DeleteProvider(ctx, "far"), other.DeleteVariable(ctx, "v")))
+	n.must(errors.Join(other.setUser(ctx, meta.User{Name: "app"}, meta.Remove), other.DeleteProvider(ctx, "far"), other.DeleteVariable(ctx, "v")))
 	_, saved, err := loadCatalog(n.config.DataDir, n.ClusterID())
 	if err != nil || saved.RulesRevision() != other.Catalog().RulesRevision() || len(saved.Users())+len(saved.Providers())+len(saved.Variables()) > 0 {
 		n.t.Fatalf("a restart would bring back %v: %v", saved.Users(), err)
 	}
-	n.refuses(other.DeleteUser(ctx, "app"), "there is no user")
-	n.refuses(other.PutUser(ctx, meta.User{Name: "app"}, meta.IfPresent), "there is no user")
-	n.refuses(n.PutUser(ctx, meta.User{Name: "a:b"}, meta.Always), "colon")
+	n.refuses(other.DeleteProvider(ctx, "far"), "there is no provider")
+	n.refuses(other.setUser(ctx, meta.User{Name: "app"}, meta.IfPresent), "there is no user")
+	n.refuses(n.setUser(ctx, meta.User{Name: "a:b"}, meta.Always), "colon")
 	n.refuses(n.PutVariable(ctx, meta.Variable{Name: "v", Value: strings.Repeat("x", maxRuleSize)}, meta.Always), "longer than")
 }
 
 func noEditOfAUserIsLost(n, other *testNode) {
 	ctx := n.patient()
-	n.must(n.PutUser(ctx, meta.User{Name: "ann", Credentials: []byte("old")}, meta.Always))
+	n.must(n.setUser(ctx, meta.User{Name: "ann", Credentials: []byte("old")}, meta.Always))
 	overtaken := false
 	n.must(other.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
 		if !overtaken {
 			overtaken = true
-			n.must(n.PutUser(ctx, meta.User{Name: "ann", Credentials: []byte("new")}, meta.Always))
+			n.must(n.setUser(ctx, meta.User{Name: "ann", Credentials: []byte("new")}, meta.Always))
 		}
 		return meta.User{Name: "ann", Roles: []string{"r"}, Credentials: users[0].Credentials}, meta.IfPresent, nil
 	}))
 	if ann, _ := other.Catalog().User("ann"); string(ann.Credentials) != "new" || len(ann.Roles) != 1 {
 		n.t.Errorf("after both changes she has %q and %v", ann.Credentials, ann.Roles)
 	}
-	n.must(n.DeleteUser(ctx, "ann"))
+	n.must(n.setUser(ctx, meta.User{Name: "ann"}, meta.Remove))
 }
 
 func aliasesReachOneQueue(n, other *testNode) {
@@ -345,12 +349,8 @@ func questionsReachEveryNode(n, other *testNode) {
 	if s := n.Outline(ctx); len(s.Nodes) != 4 || s.Queues != nil || n.NodeName(other.ID()) != "n3" {
 		n.t.Errorf("the outline is %+v", s)
 	}
-	for want, node := range map[string]string{"not today": "n3", "there is no node": "n9"} {
-		_, err := n.Ask(ctx, node, "echo", nil)
-		n.refuses(err, want)
-	}
-	_, err := other.Ask(ctx, n.ID(), "echo", make([]byte, maxAskSize+1))
-	n.refuses(err, "the limit is")
+	n.refuses(answers[3].Err, "not today")
+	n.refuses(other.AskAll(ctx, "echo", make([]byte, maxAskSize+1))[0].Err, "the limit is")
 }
 
 func metricsFollowTheWork(n, _ *testNode) {

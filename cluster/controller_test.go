@@ -210,8 +210,8 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 	_, err := n.Locate(ctx, topic, true)
 	n.must(err)
 	outsider.await("the news, unasked", func() bool {
-		topics, _ := outsider.KnownTopics(0)
-		return topics[topic] == 1 && len(outsider.Partitions()) == 4
+		d := outsider.Catalog().Lookup(topic)
+		return d != nil && d.Partition == 1 && len(outsider.Partitions()) == 4
 	})
 	if outsider.holds(metadataGroup) || outsider.locate("log", false) != 2 || n.locate("new", true) != 3 || len(n.FoundingPartitions()) != 1 {
 		t.Error("a queue is misplaced, or the fourth node has a vote")

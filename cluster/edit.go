@@ -107,11 +107,6 @@ func (n *Node) DeleteDestination(ctx context.Context, name message.Destination, 
 	return refuse("%s has work of a prepared transaction: commit that or roll it back first", name)
 }
 
-// PutUser adds or replaces a user.
-func (n *Node) PutUser(ctx context.Context, u meta.User, mode meta.Mode) error {
-	return n.putUser(ctx, meta.PutUser{User: u, Mode: mode})
-}
-
 // EditUser makes the change that decide chooses, given the current users. If a
 // change through any node comes first, it asks again, so none is overwritten unseen.
 func (n *Node) EditUser(ctx context.Context, decide func([]meta.User) (meta.User, meta.Mode, error)) error {
@@ -166,11 +161,6 @@ func (n *Node) PutVariable(ctx context.Context, v meta.Variable, mode meta.Mode)
 // SetAutoCreate says whether clients create destinations by using them.
 func (n *Node) SetAutoCreate(ctx context.Context, on bool, mode meta.Mode) error {
 	return n.putRule(ctx, meta.SetAutoCreate{On: on, Mode: mode})
-}
-
-// DeleteUser removes a user.
-func (n *Node) DeleteUser(ctx context.Context, name string) error {
-	return deleteRule(ctx, n, "user", name, (*meta.Catalog).User, meta.PutUser{User: meta.User{Name: name}, Mode: meta.Remove})
 }
 
 // DeleteProvider removes a provider.

@@ -127,19 +127,6 @@ func (m *member) lookUp(ctx context.Context, q request) (*meta.Destination, erro
 	return nil, fmt.Errorf("%s: %w", q.destination, ErrNoDestination)
 }
 
-// Destinations returns, in order of name, all destinations of a kind that were
-// created before the call. It waits for the metadata leader as Refresh does.
-func (n *Node) Destinations(ctx context.Context, kind message.DestinationKind) (names []message.Destination, err error) {
-	c, err := n.Refresh(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("list destinations: %w", err)
-	}
-	for d := range c.Destinations(kind, "") {
-		names = append(names, d.Name)
-	}
-	return names, nil
-}
-
 // CurrentPartitions is Partitions with all that were created before the call.
 // It waits for the metadata leader as Refresh does.
 func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {

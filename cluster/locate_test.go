@@ -15,6 +15,14 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
+func (n *testNode) destinations(kind message.DestinationKind) (names []message.Destination, _ error) {
+	c, err := n.Refresh(n.patient())
+	for d := range c.Destinations(kind, "") {
+		names = append(names, d.Name)
+	}
+	return names, err
+}
+
 func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
 	t.Parallel()
 	const count = 30
@@ -50,7 +58,7 @@ func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
 	if _, err := nodes[1].Locate(ctx, topic, true); err != nil {
 		t.Error(err)
 	}
-	if got, err := n.Destinations(ctx, message.Topic); !slices.Equal(got, []message.Destination{topic}) {
+	if got, err := n.destinations(message.Topic); !slices.Equal(got, []message.Destination{topic}) {
 		t.Errorf("topics are %v, %v", got, err)
 	}
 	if _, err := n.Locate(ctx, queue("extra"), true); !errors.Is(err, ErrTooManyDestinations) {
@@ -106,7 +114,7 @@ func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
 		t.Errorf("its own snapshot gave a node %d queues, or was taken for current", restored)
 	}
 	nodes[1].start(n)
-	if got, err := n.Destinations(n.patient(), message.Queue); len(got) != count {
+	if got, err := n.destinations(message.Queue); len(got) != count {
 		t.Errorf("%d queues, %v", len(got), err)
 	}
 }

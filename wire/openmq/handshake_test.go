@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -19,7 +20,7 @@ func reconnectHello() *packet.Packet {
 func TestPortMapperOffersJMSOnlyWhenReady(t *testing.T) {
 	t.Parallel()
 	for health, offered := range map[cluster.Health]bool{ready: true, cutOff: false, draining: false} {
-		f := start(t, Config{node: scripted(health)})
+		f := start(t, Config{node: nodetest.Script(health)})
 		c := f.dial()
 		c.write([]byte(packet.PortMapQuery))
 		got, err := io.ReadAll(c.socket)
@@ -36,7 +37,7 @@ func TestPortMapperOffersJMSOnlyWhenReady(t *testing.T) {
 
 func TestHelloIsAnsweredThenChallenged(t *testing.T) {
 	t.Parallel()
-	c := start(t, Config{node: scripted(ready, "b:1", "[::1]:2", "a:3")}).dial()
+	c := start(t, Config{node: nodetest.Script(ready, "b:1", "[::1]:2", "a:3")}).dial()
 	c.lastCID = 41
 	reply := c.ok(hello())
 	if len(c.inbox) > 0 {
@@ -109,7 +110,7 @@ func TestRefusalAndRedirection(t *testing.T) {
 		"starting redirects the Go client": {starting, peers, quorateHello(), packet.StatusMoved, "no-quorum"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := start(t, Config{node: scripted(c.health, c.addresses...)}).dial()
+			client := start(t, Config{node: nodetest.Script(c.health, c.addresses...)}).dial()
 			reply := client.call(c.hello, c.status)
 			if reply.Text(packet.QuorateCause) != c.cause || (reply.Text(packet.JMQStoreOwner) == "mq://b:1/") != (c.status == packet.StatusMoved) {
 				t.Errorf("reply is %v", reply.Properties)
@@ -124,16 +125,16 @@ func TestRefusalAndRedirection(t *testing.T) {
 }
 
 // becomesReady is a node that is starting when first asked, and ready from then on.
-type becomesReady struct{ *scriptedNode }
+type becomesReady struct{ *nodetest.Scripted }
 
 func (n becomesReady) Health() (cluster.Health, <-chan struct{}) {
-	defer n.set(ready)
-	return n.scriptedNode.Health()
+	defer n.Set(ready)
+	return n.Scripted.Health()
 }
 
 func TestStartingNodeIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	s := &Server{config: Config{node: becomesReady{scripted(starting)}}, closing: t.Context()}
+	s := &Server{config: Config{node: becomesReady{nodetest.Script(starting)}}, closing: t.Context()}
 	if health := s.healthOnceStarted(); !health.Ready {
 		t.Errorf("health is %+v", health)
 	}
@@ -142,9 +143,9 @@ func TestStartingNodeIsWaitedFor(t *testing.T) {
 // GOODBYE alone does not make the Java client reconnect: the socket must close.
 func TestCutOffNodeSendsClientsAway(t *testing.T) {
 	t.Parallel()
-	node := scripted(ready)
+	node := nodetest.Script(ready)
 	c := start(t, Config{node: node}).connect()
-	node.set(cutOff)
+	node.Set(cutOff)
 	farewell := c.await(packet.Goodbye)
 	if farewell.Bool(packet.JMQExit) || farewell.Text(packet.QuorateCause) != "no-quorum" ||
 		farewell.Text(packet.JMQGoodbyeReasonString) != cutOff.Reason {

@@ -152,45 +152,12 @@ func (l *logBuffer) String() string {
 	return l.text.String()
 }
 
-// scriptedNode has whatever health and peers a test gives it.
-type scriptedNode struct {
-	mu        sync.Mutex
-	health    cluster.Health
-	addresses []string
-	changed   chan struct{}
-}
-
 var (
 	ready    = cluster.Health{Ready: true}
 	starting = cluster.Health{Cause: cluster.CauseStarting, Reason: "starting"}
 	cutOff   = cluster.Health{Cause: cluster.CauseNoQuorum, Reason: "no quorum: a cannot reach b, c"}
 	draining = cluster.Health{Cause: cluster.CauseDraining, Reason: "a is draining"}
 )
-
-func scripted(health cluster.Health, addresses ...string) *scriptedNode {
-	return &scriptedNode{health: health, addresses: addresses, changed: make(chan struct{})}
-}
-
-func (n *scriptedNode) set(health cluster.Health, addresses ...string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	close(n.changed)
-	n.health, n.addresses, n.changed = health, addresses, make(chan struct{})
-}
-
-func (n *scriptedNode) Health() (cluster.Health, <-chan struct{}) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.health, n.changed
-}
-
-func (n *scriptedNode) ClientAddresses() []string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.addresses
-}
-
-func (n *scriptedNode) ClusterID() string { return "scripted" }
 
 var uniqueCounter atomic.Int32
 

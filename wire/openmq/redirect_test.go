@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
@@ -32,7 +33,7 @@ func (f *frontEnd) offersJMS() bool {
 // An INFO that repeats a list would cancel the Java client's adoption of it.
 func TestAddressListFollowsMembershipWithoutRepeating(t *testing.T) {
 	t.Parallel()
-	node := scripted(ready, "b:1", "c:1", "a:1")
+	node := nodetest.Script(ready, "b:1", "c:1", "a:1")
 	c := start(t, Config{node: node}).connect()
 	for _, step := range []struct{ live, told string }{
 		{"c:1 b:1 a:1", ""},
@@ -41,7 +42,7 @@ func TestAddressListFollowsMembershipWithoutRepeating(t *testing.T) {
 		{"d:1 a:1", "d:1 c:1 b:1 a:1"},
 		{"b:1 d:1 a:1", "b:1 d:1 c:1 a:1"},
 	} {
-		node.set(ready, strings.Fields(step.live)...)
+		node.Set(ready, strings.Fields(step.live)...)
 		if step.told == "" {
 			c.ok(packet.New(packet.Ping))
 			continue
@@ -67,24 +68,24 @@ func TestAbsentAddressesAreBounded(t *testing.T) {
 
 func TestGoClientHearsOfNewNodesWithoutHA(t *testing.T) {
 	t.Parallel()
-	node := scripted(ready, "a:1")
+	node := nodetest.Script(ready, "a:1")
 	c := start(t, Config{node: node, DisableHA: true}).greet(quorateHello().SetBool(packet.JMQReconnectable, true))
-	node.set(ready, "b:1", "a:1")
+	node.Set(ready, "b:1", "a:1")
 	c.await(packet.Info)
 }
 
 func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 	t.Parallel()
-	node := scripted(ready, "a:1")
+	node := nodetest.Script(ready, "a:1")
 	f := start(t, Config{node: node})
 	mobile := f.connect()
 	fixed := f.greet(hello().SetBool(packet.JMQHAClient, false).SetBool(packet.JMQReconnectable, false))
 
-	node.set(draining, "a:1") // nowhere to go yet
+	node.Set(draining, "a:1") // nowhere to go yet
 	late := f.connect()
 	mobile.ok(packet.New(packet.Ping))
 
-	node.set(draining, "b:1", "a:1")
+	node.Set(draining, "b:1", "a:1")
 	mobile.await(packet.Info)
 	if farewell := mobile.await(packet.Goodbye); farewell.Bool(packet.JMQExit) || farewell.Text(packet.QuorateCause) != "draining" {
 		t.Errorf("GOODBYE is %v", farewell.Properties)
@@ -93,7 +94,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 	// The second INFO shows that the first look at these connections is over.
 	late.await(packet.Info)
-	node.set(draining, "c:1", "b:1", "a:1")
+	node.Set(draining, "c:1", "b:1", "a:1")
 	late.await(packet.Info)
 	late.ok(packet.New(packet.Ping))
 	fixed.ok(packet.New(packet.Ping))
@@ -101,7 +102,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 func TestSeatIsTakenByTheLogin(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{node: scripted(ready, "b:1", "a:1"), seats: session.NewSeats(1, hclog.NewNullLogger())})
+	f := start(t, Config{node: nodetest.Script(ready, "b:1", "a:1"), seats: session.NewSeats(1, hclog.NewNullLogger())})
 	stranger := f.dial()
 	stranger.ok(quorateHello())
 	f.greet(quorateHello())
@@ -114,7 +115,7 @@ func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
 	var log logBuffer
 	seats := session.NewSeats(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
-	f := start(t, Config{node: scripted(ready, "b:1", "c:1", "a:1"), seats: seats})
+	f := start(t, Config{node: nodetest.Script(ready, "b:1", "c:1", "a:1"), seats: seats})
 	first := f.connect()
 	if !f.offersJMS() {
 		t.Error("jms is left out below the limit")

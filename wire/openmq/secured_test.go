@@ -11,6 +11,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -47,7 +48,7 @@ func (f *frontEnd) cluster() *cluster.Node { return f.config.Broker.Cluster() }
 
 func (f *frontEnd) putUser(name string, roles ...string) string {
 	f.t.Helper()
-	check(f.t, f.cluster().PutUser(f.t.Context(), meta.User{Name: name, Roles: roles, Credentials: []byte(cheapHash)}, meta.Always))
+	nodetest.PutUser(f.t, f.cluster(), meta.User{Name: name, Roles: roles, Credentials: []byte(cheapHash)})
 	return name
 }
 

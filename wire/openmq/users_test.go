@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -50,7 +51,7 @@ func testRemovedUser(f *frontEnd) {
 	user := f.newUser()
 	c, s := f.connectAs(user), f.dialStomp()
 	s.do(frame.Connect, "login", user, "passcode", password)
-	check(f.t, f.cluster().DeleteUser(f.t.Context(), user))
+	nodetest.DeleteUser(f.t, f.cluster(), user)
 	c.awaitEviction("has been removed")
 	if s.read(); !strings.Contains(s.refusal, "has been removed") {
 		f.t.Errorf("STOMP was told %q", s.refusal)
@@ -179,7 +180,7 @@ func testDigest(f *frontEnd) {
 	digesting, with, without := start(f.t, Config{Broker: broker}), uniqueName(), f.newUser()
 	hash, err := broker.Guard().HashPassword(f.t.Context(), with, password, false)
 	check(f.t, err)
-	check(f.t, f.cluster().PutUser(f.t.Context(), meta.User{Name: with, Credentials: []byte(hash)}, meta.Always))
+	nodetest.PutUser(f.t, f.cluster(), meta.User{Name: with, Credentials: []byte(hash)})
 	for user, want := range map[string]packet.Status{with: packet.StatusOK, without: packet.StatusInvalidLogin} {
 		c := digesting.dial()
 		c.ok(hello())

@@ -7,12 +7,13 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 )
 
 func TestRightsAndBlockedSendsHoldThroughFailoverAndRestart(t *testing.T) {
 	nodes := startCluster(t, 3)
 	q := nodes[0].set(queue("q"), "max_depth", "2", "when_full", "block", "compress", "true", "roles", "app=read+write")
-	check(t, nodes[0].cluster.PutUser(t.Context(), meta.User{Name: "ann", Roles: []string{"app"}}, meta.Always))
+	nodetest.PutUser(t, nodes[0].cluster, meta.User{Name: "ann", Roles: []string{"app"}})
 	partitions, number := nodes[0].status().Partitions, nodes[0].partitionOf(q)
 	leads := partitions[slices.IndexFunc(partitions, func(p cluster.PartitionStatus) bool { return p.ID == number })].Leader
 	first := slices.IndexFunc(nodes, func(n *node) bool { return n.cluster.ID() == leads })
@@ -34,7 +35,7 @@ func TestRightsAndBlockedSendsHoldThroughFailoverAndRestart(t *testing.T) {
 		check(t, c.awaitOutcome(outcomes[i]))
 	}
 	c.expectNothing(consumer)
-	check(t, third.cluster.DeleteUser(t.Context(), "ann"))
+	nodetest.DeleteUser(t, third.cluster, "ann")
 	c.awaitEviction("removed")
 
 	// Alone, with nobody to ask, a restarted node must not take the cluster for one without users.

@@ -6,45 +6,19 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-// scriptedNode has whatever health and peers a test gives it.
-type scriptedNode struct {
-	mu        sync.Mutex
-	health    cluster.Health
-	addresses []string
-	changed   chan struct{}
-}
-
-func (n *scriptedNode) set(health cluster.Health, addresses ...string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	close(n.changed)
-	n.health, n.addresses, n.changed = health, addresses, make(chan struct{})
-}
-
-func (n *scriptedNode) Health() (cluster.Health, <-chan struct{}) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.health, n.changed
-}
-
-func (n *scriptedNode) ClientAddresses() []string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.addresses
-}
-
 func TestDrainingNodeSendsClientsOnIfThereIsAnother(t *testing.T) {
 	t.Parallel()
 	draining := cluster.Health{Cause: cluster.CauseDraining, Reason: "a is draining"}
-	node := &scriptedNode{health: draining, addresses: []string{"a"}, changed: make(chan struct{})}
+	node := nodetest.Script(draining, "a")
 	f := start(t, setup{Config: Config{node: node}})
 	p := f.connect()
 	p.send(newQueue(), "served")
-	node.set(draining, "b", "a")
+	node.Set(draining, "b", "a")
 	p.refused("a is draining")
 	p = f.dial()
 	p.post(frame.Connect)

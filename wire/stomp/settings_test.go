@@ -6,6 +6,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -77,7 +78,7 @@ func TestRights(t *testing.T) {
 	hash, err := auth.HashPassword("", password, false)
 	check(t, err)
 	for name, role := range map[string]string{"root": "admin", "clerk": "billing", "visitor": "other"} {
-		check(t, node.PutUser(t.Context(), meta.User{Name: name, Roles: []string{role}, Credentials: []byte(hash)}, meta.Always))
+		nodetest.PutUser(t, node, meta.User{Name: name, Roles: []string{role}, Credentials: []byte(hash)})
 	}
 	as := func(user string) *peer { return f.connect("login", user, "passcode", password) }
 	for _, login := range [][]string{nil, {"login", "guest", "passcode", "guest"}} {
@@ -106,8 +107,8 @@ func TestRights(t *testing.T) {
 	p := as("clerk").subscribe(queue)
 	hash, err = auth.HashPassword("", "another", false)
 	check(t, err)
-	check(t, node.PutUser(t.Context(), meta.User{Name: "clerk", Roles: []string{"billing"}, Credentials: []byte(hash)}, meta.Always))
+	nodetest.PutUser(t, node, meta.User{Name: "clerk", Roles: []string{"billing"}, Credentials: []byte(hash)})
 	p.send(topic, "a new password leaves open connections alone")
-	check(t, node.DeleteUser(t.Context(), "clerk"))
+	nodetest.DeleteUser(t, node, "clerk")
 	p.refused("the broker closed the connection")
 }
