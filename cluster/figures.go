@@ -6,21 +6,12 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
-
-// leaderTasks is what a node does for others in the partitions that it leads.
-func leaderTasks() []anyTask {
-	return []anyTask{
-		carryTask, releaseTask, figuresTask, subscribersTask, transactionsTask, backlogsTask,
-		listTask, sweepTask, resetTask, unsubscribeTask,
-	}
-}
 
 var (
 	figuresTask = task[partition.FigureQuery, []partition.Figures]{"figures",
@@ -70,33 +61,6 @@ func (n *Node) reach(ctx context.Context, a state.Address) (*member, state.Addre
 	}
 	a.Destination = d.Name
 	return m, a, []uint32{d.Partition}, nil
-}
-
-// collect runs a task in several partitions at once. It returns the answers that came, and one of the errors.
-func collect[Q, A any](ctx context.Context, m *member, t task[Q, A], partitions []uint32, question Q) (map[uint32]A, error) {
-	var mu sync.Mutex
-	answers := make(map[uint32]A)
-	err := eachOf(maxPartitions, partitions, func(id uint32) error {
-		answer, err := t.on(ctx, m, id, question)
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			answers[id] = answer
-		}
-		return err
-	})
-	return answers, err
-}
-
-// gatherRows joins the lists that a task returns, in order of partition. After an error it has those that came.
-func gatherRows[Q, A, Row any](ctx context.Context, m *member, t task[Q, []A], partitions []uint32, question Q, row func(uint32, A) Row) (rows []Row, err error) {
-	answers, err := collect(ctx, m, t, partitions, question)
-	for _, id := range partitions {
-		for _, item := range answers[id] {
-			rows = append(rows, row(id, item))
-		}
-	}
-	return rows, err
 }
 
 // Figures describes a queue or a subscription. One with a wildcard has a row for each partition that it spans.

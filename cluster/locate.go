@@ -127,15 +127,6 @@ func (m *member) lookUp(ctx context.Context, q request) (*meta.Destination, erro
 	return nil, fmt.Errorf("%s: %w", q.destination, ErrNoDestination)
 }
 
-// CurrentPartitions is Partitions with all that were created before the call.
-// It waits for the metadata leader as Refresh does.
-func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {
-	if _, err := n.Refresh(ctx); err != nil {
-		return nil, fmt.Errorf("list partitions: %w", err)
-	}
-	return n.Partitions(), nil
-}
-
 // register tells the metadata leader what this node is now.
 func (m *member) register(ctx context.Context) {
 	n := m.node

@@ -20,6 +20,14 @@ type task[Q, A any] struct {
 	run func(ctx context.Context, m *member, r *replica, question Q) (A, error)
 }
 
+// leaderTasks is what a node does for others in the partitions that it leads.
+func leaderTasks() []anyTask {
+	return []anyTask{
+		carryTask, releaseTask, figuresTask, subscribersTask, transactionsTask, backlogsTask,
+		listTask, sweepTask, resetTask, unsubscribeTask,
+	}
+}
+
 // nothing stands for a question or an answer without content, since gob refuses an empty struct.
 type nothing bool
 
@@ -121,4 +129,31 @@ func (t task[Q, A]) attempt(ctx context.Context, m *member, id uint32, question 
 		}
 	}
 	return answer, err
+}
+
+// collect runs a task in several partitions at once. It returns the answers that came, and one of the errors.
+func collect[Q, A any](ctx context.Context, m *member, t task[Q, A], partitions []uint32, question Q) (map[uint32]A, error) {
+	var mu sync.Mutex
+	answers := make(map[uint32]A)
+	err := eachOf(maxPartitions, partitions, func(id uint32) error {
+		answer, err := t.on(ctx, m, id, question)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			answers[id] = answer
+		}
+		return err
+	})
+	return answers, err
+}
+
+// gatherRows joins the lists that a task returns, in order of partition. After an error it has those that came.
+func gatherRows[Q, A, Row any](ctx context.Context, m *member, t task[Q, []A], partitions []uint32, question Q, row func(uint32, A) Row) (rows []Row, err error) {
+	answers, err := collect(ctx, m, t, partitions, question)
+	for _, id := range partitions {
+		for _, item := range answers[id] {
+			rows = append(rows, row(id, item))
+		}
+	}
+	return rows, err
 }
