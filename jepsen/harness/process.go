@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -9,9 +8,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 )
 
 // Patience bounds every wait. It is long so that a loaded machine fails nothing.
@@ -39,7 +39,7 @@ type Process struct {
 	t              testing.TB
 	cmd            *exec.Cmd
 	input          io.WriteCloser
-	stdout, stderr output
+	stdout, stderr transcript.Buffer
 	exited         chan struct{}
 }
 
@@ -179,24 +179,6 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-}
-
-// output is a buffer that can be read while a process writes to it.
-type output struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (o *output) Write(data []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buffer.Write(data)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.buffer.String()
 }
 
 func tail(log string) string {

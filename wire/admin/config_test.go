@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -61,7 +62,7 @@ update auto_create false -> true
 	r.want("a dry run", r.apply(api.Application{Config: changed, DryRun: true}), differences+kept)
 
 	// Another node starts with the changed file.
-	var log logBuffer
+	var log transcript.Buffer
 	other := newService(Config{Broker: r.broker, Declared: changed, Logger: log.logger()})
 	r.check(other.seedOnce(t.Context()))
 	r.want("differences logged at a start", strings.Count(log.String(), "the cluster differs"), 3)

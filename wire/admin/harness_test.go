@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -9,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq"
@@ -38,27 +37,10 @@ type rig struct {
 	api.Client
 	server *Server
 	broker *session.Broker
-	log    *logBuffer
+	log    *transcript.Buffer
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) logger() hclog.Logger { return hclog.New(&hclog.LoggerOptions{Output: l}) }
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
+func (l *transcript.Buffer) logger() hclog.Logger { return hclog.New(&hclog.LoggerOptions{Output: l}) }
 
 func start(t *testing.T, config Config) rig {
 	t.Helper()
@@ -70,7 +52,7 @@ func start(t *testing.T, config Config) rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := rig{T: t, Client: api.Client{Address: listener.Addr().String()}, log: new(logBuffer)}
+	r := rig{T: t, Client: api.Client{Address: listener.Addr().String()}, log: new(transcript.Buffer)}
 	config.Broker, config.Logger = session.NewBroker(session.Config{Cluster: node}), r.log.logger()
 	r.server, r.broker = NewServer(config), config.Broker
 	packets := openmq.NewServer(openmq.Config{Broker: config.Broker})

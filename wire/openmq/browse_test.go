@@ -25,7 +25,7 @@ func TestBrowsingWithoutReadingIsBounded(t *testing.T) {
 	defer ours.Close()
 	go f.ServePackets(loopbackPipe{theirs}, nil)
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(hello())
-	served := f.snapshot()[0]
+	served := f.connections.All()[0]
 
 	_, _ = ours.Write(bytes.Repeat(c.encode(c.number(packet.New(packet.Browse).SetTarget(queue))), requests))
 	f.awaitLog("stopped reading")

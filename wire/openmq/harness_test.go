@@ -1,12 +1,10 @@
 package openmq
 
 import (
-	"bytes"
 	"fmt"
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp"
@@ -80,7 +79,7 @@ type frontEnd struct {
 	*Server
 	t       *testing.T
 	address string
-	log     *logBuffer
+	log     *transcript.Buffer
 }
 
 func start(t *testing.T, config Config) *frontEnd {
@@ -89,7 +88,7 @@ func start(t *testing.T, config Config) *frontEnd {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &frontEnd{t: t, address: listener.Addr().String(), log: new(logBuffer)}
+	f := &frontEnd{t: t, address: listener.Addr().String(), log: new(transcript.Buffer)}
 	if config.Broker == nil {
 		config.Broker = sharedBroker
 	}
@@ -133,23 +132,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 			t.Fatalf("timed out waiting for %s", what)
 		}
 	}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 var (

@@ -20,10 +20,9 @@ const startupWait = 2 * time.Second
 // already been read from conn.
 func (s *Server) ServePortMapper(conn net.Conn, first []byte) {
 	defer conn.Close()
-	if !s.enter(nil) {
+	if s.closing.Err() != nil {
 		return
 	}
-	defer s.leave(nil)
 	defer context.AfterFunc(s.closing, func() { conn.Close() })()
 	if err := s.mapPorts(conn, first); err != nil && s.closing.Err() == nil {
 		s.config.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -113,7 +114,7 @@ func TestSeatIsTakenByTheLogin(t *testing.T) {
 
 func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
-	var log logBuffer
+	var log transcript.Buffer
 	seats := session.NewSeats(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
 	f := start(t, Config{node: nodetest.Script(ready, "b:1", "c:1", "a:1"), seats: seats})
 	first := f.connect()

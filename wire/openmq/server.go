@@ -12,9 +12,7 @@ package openmq
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +20,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/wire/internal/roster"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -58,15 +57,11 @@ type node interface {
 // Server serves the connections that it is handed. Its methods are safe for
 // concurrent use.
 type Server struct {
-	config  Config
-	closing context.Context // ends when Close is called
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	config      Config
+	closing     context.Context // ends when Close is called
+	connections *roster.Roster[*connection]
 
 	hintAtBasic sync.Once
-
-	mu          sync.Mutex
-	connections map[*connection]struct{}
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
@@ -83,9 +78,9 @@ func NewServer(config Config) *Server {
 	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
 	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
 	config.listInterval = cmp.Or(config.listInterval, 2*time.Second)
-	s := &Server{config: config, connections: make(map[*connection]struct{})}
-	s.closing, s.cancel = context.WithCancel(context.Background())
-	s.running.Go(s.watchCluster)
+	s := &Server{config: config}
+	s.connections, s.closing = roster.New[*connection]()
+	s.connections.Go(s.watchCluster)
 	return s
 }
 
@@ -94,56 +89,22 @@ func NewServer(config Config) *Server {
 func (s *Server) ServePackets(conn net.Conn, first []byte) {
 	defer conn.Close()
 	c := newConnection(s, conn, first)
-	if !s.enter(c) {
-		return
-	}
-	defer s.leave(c)
-	c.serve()
+	s.connections.Serve(c, func() {
+		c.serve()
+		if c.seated {
+			s.config.seats.Leave()
+		}
+	})
 }
 
 // Close answers the requests that are under way, says GOODBYE to every client,
 // closes their sockets and waits. No client can hold it up for more than about
 // two seconds.
 func (s *Server) Close() {
-	s.mu.Lock()
-	s.cancel()
-	s.mu.Unlock()
-	for _, c := range s.snapshot() {
+	s.connections.Close(func(c *connection) {
 		c.dismiss(goodbye(packet.GoodbyeShutdown, "the node is shutting down").
 			SetText(packet.QuorateCause, packet.CauseDraining), drainTimeout)
-	}
-	s.running.Wait()
-}
-
-// enter makes Close wait for a caller, and dismiss c if there is one. It reports
-// false if Close has been called.
-func (s *Server) enter(c *connection) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closing.Err() != nil {
-		return false
-	}
-	s.running.Add(1)
-	if c != nil {
-		s.connections[c] = struct{}{}
-	}
-	return true
-}
-
-func (s *Server) leave(c *connection) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.connections, c)
-	if c != nil && c.seated {
-		s.config.seats.Leave()
-	}
-	s.running.Done()
-}
-
-func (s *Server) snapshot() []*connection {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.connections))
+	})
 }
 
 // watchCluster sends clients away when the node is cut off, since they would
@@ -153,7 +114,7 @@ func (s *Server) watchCluster() {
 	for {
 		health, changed := s.config.node.Health()
 		addresses := s.addresses()
-		for _, c := range s.snapshot() {
+		for _, c := range s.connections.All() {
 			greeted := c.greeted.Load()
 			if greeted == nil { // the handshake does its own refusing
 				continue

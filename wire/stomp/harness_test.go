@@ -1,13 +1,11 @@
 package stomp
 
 import (
-	"bytes"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
@@ -59,7 +58,7 @@ type frontEnd struct {
 	*Server
 	t       *testing.T
 	address string
-	log     logBuffer
+	log     transcript.Buffer
 }
 
 type setup struct {
@@ -130,23 +129,6 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 var uniqueCounter atomic.Int32

@@ -16,10 +16,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"net"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +25,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/roster"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -59,15 +57,11 @@ type node interface {
 // Server serves the connections that it is handed. Its methods are safe for
 // concurrent use.
 type Server struct {
-	config  Config
-	closing context.Context // ends when Close is called
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	config      Config
+	closing     context.Context // ends when Close is called
+	connections *roster.Roster[*connection]
 
 	droppedReplies atomic.Uint64
-
-	mu          sync.Mutex
-	connections map[*connection]struct{}
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
@@ -83,9 +77,9 @@ func NewServer(config Config) *Server {
 	config.minHeartBeat = cmp.Or(config.minHeartBeat, time.Second)
 	config.turnTimeout = cmp.Or(config.turnTimeout, session.RequestTimeout)
 	config.watchInterval = cmp.Or(config.watchInterval, 2*time.Second)
-	s := &Server{config: config, connections: map[*connection]struct{}{}}
-	s.closing, s.cancel = context.WithCancel(context.Background())
-	s.running.Go(s.watchCluster)
+	s := &Server{config: config}
+	s.connections, s.closing = roster.New[*connection]()
+	s.connections.Go(s.watchCluster)
 	return s
 }
 
@@ -99,11 +93,7 @@ func (s *Server) ServeConn(conn net.Conn, first []byte) {
 func (s *Server) serve(socket *socket, t transport, peer auth.Peer) {
 	defer socket.close()
 	c := newConnection(s, socket, t, peer)
-	if !s.enter(c) {
-		return
-	}
-	defer s.leave(c)
-	c.serve()
+	s.connections.Serve(c, c.serve)
 }
 
 // DroppedReplies counts the messages that were dropped because their temporary destination had gone.
@@ -112,38 +102,9 @@ func (s *Server) DroppedReplies() uint64 { return s.droppedReplies.Load() }
 // Close answers the frames that are under way, tells every client why it must
 // go, and waits. No client can hold it up for more than a few seconds.
 func (s *Server) Close() {
-	s.mu.Lock()
-	s.cancel()
-	s.mu.Unlock()
-	for _, c := range s.snapshot() {
+	s.connections.Close(func(c *connection) {
 		c.dismiss(errors.New("the node is shutting down"), drainTimeout)
-	}
-	s.running.Wait()
-}
-
-// enter makes Close dismiss c and wait for it. It reports false if Close has been called.
-func (s *Server) enter(c *connection) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closing.Err() != nil {
-		return false
-	}
-	s.running.Add(1)
-	s.connections[c] = struct{}{}
-	return true
-}
-
-func (s *Server) leave(c *connection) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.connections, c)
-	s.running.Done()
-}
-
-func (s *Server) snapshot() []*connection {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.connections))
+	})
 }
 
 // unfit says why clients should use another node, or returns nil. A draining
@@ -162,14 +123,14 @@ func (s *Server) watchCluster() {
 	for {
 		health, changed := s.config.node.Health()
 		if reason := s.unfit(health); reason != nil {
-			for _, c := range s.snapshot() {
+			for _, c := range s.connections.All() {
 				c.dismiss(reason, drainTimeout)
 			}
 		}
 		select {
 		case <-changed:
 		case <-clock.Next(s.config.watchInterval):
-			for _, c := range s.snapshot() {
+			for _, c := range s.connections.All() {
 				c.out.probe()
 			}
 		case <-s.closing.Done():
