@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +8,6 @@ import (
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
@@ -113,112 +110,4 @@ func gather[Request, Item any](ctx context.Context, o *operator, route api.Route
 			return all, nil
 		}
 	}
-}
-
-// show prints a document or a table. It fails if that lacks something, so that no script takes a part for the whole.
-func show[T any](o *operator, document T, warnings []string, fill func(table)) (err error) {
-	if o.asJSON {
-		err = writeIndentedJSON(o.cmd.OutOrStdout(), document)
-	} else {
-		t := newTable(o.cmd.OutOrStdout())
-		fill(t)
-		err = t.Flush()
-	}
-	if err == nil && len(warnings) > 0 {
-		return fmt.Errorf("this is incomplete: %s", strings.Join(warnings, "; "))
-	}
-	return err
-}
-
-// showRows prints a list as an array, or as a table with a row for each item.
-func showRows[Item any](o *operator, page api.Page[Item], headings string, row func(Item) []string) error {
-	return show(o, page.Items, page.Warnings, func(t table) {
-		t.row(strings.Split(headings, ", ")...)
-		for _, item := range page.Items {
-			t.row(row(item)...)
-		}
-	})
-}
-
-// newListCommand makes a command that lists what a route finds.
-func newListCommand[Item any](cmd *cobra.Command, route api.Route[api.Search, api.Page[Item]], headings string, row func(Item) []string) *cobra.Command {
-	o := new(operator)
-	var q api.Search
-	o.plain(cmd, func(ctx context.Context, _ []string) error {
-		page, err := gather(ctx, o, route, q.Paging, func(p api.Paging) api.Search { return api.Search{Paging: p, Search: q.Search} })
-		if err != nil {
-			return err
-		}
-		return showRows(o, page, headings, row)
-	})
-	addSearchFlags(cmd, &q)
-	return cmd
-}
-
-func addSearchFlags(cmd *cobra.Command, q *api.Search) {
-	cmd.Flags().StringVar(&q.Search, "search", "", "list only those that contain `TEXT`")
-	cmd.Flags().Var((*limitFlag)(&q.Limit), "limit", "list at most `N` (default: all)")
-}
-
-// limitFlag is a count of at least 1.
-type limitFlag int
-
-func (l *limitFlag) String() string { return fmt.Sprint(int(*l)) }
-func (l *limitFlag) Type() string   { return "int" }
-
-func (l *limitFlag) Set(text string) error {
-	n, err := parseCount(text)
-	*l = limitFlag(n)
-	return err
-}
-
-// newActionCommand makes a command that sends one request about its argument. With a question, it asks that first.
-// Both texts are formats for the argument.
-func newActionCommand[Request any](cmd *cobra.Command, route api.Route[Request, api.Empty], request func(string) Request, question, done string) *cobra.Command {
-	o := new(operator)
-	o.plain(cmd, func(ctx context.Context, args []string) error {
-		if question != "" {
-			if err := o.confirm(ctx, fmt.Sprintf(question, args[0])); err != nil {
-				return err
-			}
-		}
-		answer, err := call(ctx, o, route, request(args[0]))
-		if err != nil {
-			return err
-		}
-		return report(o, answer, fmt.Sprintf(done, args[0]))
-	})
-	if question != "" {
-		o.asks(cmd)
-	}
-	return cmd
-}
-
-func byName(name string) api.NameRef { return api.NameRef{Name: name} }
-func byID(id string) api.IDRef       { return api.IDRef{ID: id} }
-
-// number writes a figure for a table.
-func number[N int | int64 | uint32 | uint64](n N) string { return fmt.Sprint(n) }
-
-func yesOrNo(truth bool) string {
-	if truth {
-		return "yes"
-	}
-	return "no"
-}
-
-// moment writes a time for a table, in the local zone.
-func moment(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Local().Format(time.DateTime)
-}
-
-// age writes a span in milliseconds for a table.
-func age(millis int64) string {
-	if span := time.Duration(millis) * time.Millisecond; millis > 0 {
-		return cmp.Or(span.Round(time.Second), span).String()
-	}
-	return ""
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,62 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/quoratemq/quorate/wire/client"
-	"github.com/quoratemq/quorate/wire/client/listener"
 )
-
-// listenPlan is all that `quorate listen` is to run.
-type listenPlan struct {
-	pool      listenPool
-	factories map[string]listenFactory
-	listeners []*listenSpec
-}
-
-type listenPool struct {
-	connections, unused                                  int
-	unusedTimeout, sessionReapTime, sessionUnusedTimeout time.Duration
-}
-
-type listenFactory struct {
-	addressList string
-	options     []client.Option
-	properties  map[string]string // those behind the options, if it is from the file
-}
-
-func newListenPlan() *listenPlan {
-	return &listenPlan{
-		pool:      listenPool{connections: 10, unused: 10, unusedTimeout: 5 * time.Minute},
-		factories: make(map[string]listenFactory),
-	}
-}
-
-func (p *listenPlan) newContainer(options ...listener.Option) (*listener.Container, error) {
-	return listener.NewContainer(append(options,
-		listener.WithPool(p.pool.connections, p.pool.unused, p.pool.unusedTimeout),
-		listener.WithSessionReaping(p.pool.sessionReapTime, p.pool.sessionUnusedTimeout))...)
-}
-
-// check tries the plan on a container that never connects, so that a faulty one changes nothing.
-func (p *listenPlan) check() error {
-	c, err := p.newContainer()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = c.Close() }() // nothing was started
-	for name, f := range p.factories {
-		if err := c.SetFactory(name, f.addressList, f.options...); err != nil {
-			return err
-		}
-	}
-	for _, spec := range p.listeners {
-		if _, err := c.Add(spec.config, listenHandler{spec: spec}.handle); err != nil {
-			return fmt.Errorf("%s: %w", spec.name(), err)
-		}
-	}
-	return nil
-}
 
 type tomlTable = map[string]any
 
@@ -79,17 +24,11 @@ func (p *listenPlan) readFile(path string) error {
 }
 
 func (p *listenPlan) read(path string, data []byte) error {
-	if hasUTF16BOM(data) {
-		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", path)
+	top, err := parseTOML(path, data)
+	if err != nil {
+		return err
 	}
-	var document tomlTable
-	if err := toml.Unmarshal(bytes.TrimPrefix(data, utf8BOM), &document); err != nil {
-		line := 1
-		if located, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ = located.Position()
-		}
-		return fmt.Errorf("%s:%d: not valid TOML: %s", path, line, strings.TrimPrefix(err.Error(), "toml: "))
-	}
+	document, _ := top.value.(tomlTable)
 	for _, key := range slices.Sorted(maps.Keys(document)) {
 		if err := p.readSection(key, document[key], filepath.Dir(path)); err != nil {
 			return fmt.Errorf("%s: %w", path, err)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -37,23 +36,6 @@ type operator struct {
 	// nodes are where requests go, in order of preference.
 	nodes  []api.Client
 	status api.Status // the latest
-}
-
-// newGroupCommand returns a command that only holds others.
-func newGroupCommand(use, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use: use, Short: short, Long: short + ".",
-		Args: noArguments, // with RunE, this makes a mistyped command an error
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	var examples []string
-	for _, command := range commands {
-		first, _, _ := strings.Cut(command.Example, "\n")
-		examples = append(examples, first)
-	}
-	group.Example = strings.Join(examples, "\n")
-	group.AddCommand(commands...)
-	return group
 }
 
 // command is plain for a command whose run finds the cluster's status already fetched.
@@ -82,20 +64,6 @@ func (o *operator) plain(cmd *cobra.Command, run func(ctx context.Context, args 
 	o.address.register(cmd.Flags())
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-// argumentsOfUse checks the arguments against the command's Use, in which [X] may be left out and X... repeated.
-func argumentsOfUse(cmd *cobra.Command, args []string) error {
-	names := strings.Fields(cmd.Use)[1:]
-	for i, name := range names {
-		if !strings.HasPrefix(name, "[") && (i >= len(args) || args[i] == "") {
-			return fmt.Errorf("%s is missing", strings.TrimSuffix(name, "..."))
-		}
-	}
-	if strings.Contains(cmd.Use, "...") || len(args) < len(names) {
-		return nil
-	}
-	return noArguments(cmd, args[len(names):])
 }
 
 func (o *operator) waits(cmd *cobra.Command) *cobra.Command {
@@ -252,28 +220,4 @@ func sleep(ctx context.Context, d time.Duration) {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
-}
-
-// report prints a command's result, as a document or as a sentence.
-func report[T any](o *operator, document T, sentence string) error {
-	if o.asJSON {
-		return writeIndentedJSON(o.cmd.OutOrStdout(), document)
-	}
-	_, err := fmt.Fprintln(o.cmd.OutOrStdout(), printable(sentence))
-	return err
-}
-
-// list prints a document or a table, and fails if that is the view of a node without a cluster to see.
-func list[T any](o *operator, document T, fill func(table)) (err error) {
-	if o.asJSON {
-		err = writeIndentedJSON(o.cmd.OutOrStdout(), document)
-	} else {
-		t := newTable(o.cmd.OutOrStdout())
-		fill(t)
-		err = t.Flush()
-	}
-	if s := o.status; err == nil && !s.Ready && s.Cause != cluster.CauseDraining {
-		return fmt.Errorf("%s is not ready: %s", s.Node, s.Reason)
-	}
-	return err
 }

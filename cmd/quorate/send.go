@@ -127,7 +127,7 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("stopped after %s: %w", counted(confirmed, "confirmed line"), err)
 	case err != nil:
 		return fmt.Errorf("not confirmed: %w", err)
-	case isTerminal(os.Stderr):
+	case isTTY(os.Stderr):
 		fmt.Fprintf(os.Stderr, "%s confirmed.\n", counted(confirmed, "message"))
 	}
 	return nil
@@ -142,11 +142,6 @@ func once(read bodySource) bodySource {
 		done = true
 		return read()
 	}
-}
-
-func isTerminal(file *os.File) bool {
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
 type sender struct {

@@ -67,13 +67,6 @@ A cluster port beyond loopback needs cluster_secret.`,
 	return cmd
 }
 
-func noArguments(_ *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("unexpected argument %q", args[0])
-	}
-	return nil
-}
-
 func serve(ctx context.Context, s *settings, log io.Writer) error {
 	logger := hclog.New(&hclog.LoggerOptions{Level: s.logLevel, Output: log})
 	reload := make(chan os.Signal, 1)

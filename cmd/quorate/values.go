@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"regexp"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
+	destination "github.com/quoratemq/quorate/fsm/settings"
 )
 
 // The parsers here read a value the same way from a flag, a variable or a
@@ -104,21 +104,9 @@ func parseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
-var (
-	sizePattern = regexp.MustCompile(`^(\d+) ?([a-z]*)$`)
-	sizeUnits   = map[string]int64{
-		"": 1, "b": 1,
-		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-		"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
-	}
-)
-
 func parseSize(text string) (int64, error) {
-	if match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); match != nil {
-		n, err := strconv.ParseInt(match[1], 10, 64)
-		if unit := sizeUnits[match[2]]; err == nil && unit > 0 && n > 0 && n <= math.MaxInt64/unit {
-			return n * unit, nil
-		}
+	if size, err := destination.ParseSize(strings.TrimSpace(text)); err == nil && size > 0 {
+		return size, nil
 	}
 	return 0, fmt.Errorf(`%q is not a positive size, such as 4096, "512KiB" or "64MiB"`, text)
 }
