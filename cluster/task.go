@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -60,7 +61,7 @@ func encodeGob[T any](value T) ([]byte, error) {
 
 func decodeGob[T any](data []byte) (value T, err error) {
 	// gob allocates up to 10 MiB for each list on the word of its length, unless it is only skipping it.
-	if err = gob.NewDecoder(bytes.NewReader(data)).Decode(nil); err == nil {
+	if err = gob.NewDecoder(bytes.NewReader(data)).DecodeValue(reflect.Value{}); err == nil {
 		err = gob.NewDecoder(bytes.NewReader(data)).Decode(&value)
 	}
 	return value, err

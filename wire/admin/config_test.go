@@ -63,7 +63,7 @@ update auto_create false -> true
 
 	// Another node starts with the changed file.
 	var log transcript.Buffer
-	other := newService(Config{Broker: r.broker, Declared: changed, Logger: log.logger()})
+	other := newService(Config{Broker: r.broker, Declared: changed, Logger: loggerTo(&log)})
 	r.check(other.seedOnce(t.Context()))
 	r.want("differences logged at a start", strings.Count(log.String(), "the cluster differs"), 3)
 

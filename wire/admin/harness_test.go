@@ -40,7 +40,7 @@ type rig struct {
 	log    *transcript.Buffer
 }
 
-func (l *transcript.Buffer) logger() hclog.Logger { return hclog.New(&hclog.LoggerOptions{Output: l}) }
+func loggerTo(l *transcript.Buffer) hclog.Logger { return hclog.New(&hclog.LoggerOptions{Output: l}) }
 
 func start(t *testing.T, config Config) rig {
 	t.Helper()
@@ -53,7 +53,7 @@ func start(t *testing.T, config Config) rig {
 		t.Fatal(err)
 	}
 	r := rig{T: t, Client: api.Client{Address: listener.Addr().String()}, log: new(transcript.Buffer)}
-	config.Broker, config.Logger = session.NewBroker(session.Config{Cluster: node}), r.log.logger()
+	config.Broker, config.Logger = session.NewBroker(session.Config{Cluster: node}), loggerTo(r.log)
 	r.server, r.broker = NewServer(config), config.Broker
 	packets := openmq.NewServer(openmq.Config{Broker: config.Broker})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{

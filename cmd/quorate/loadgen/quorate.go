@@ -24,8 +24,8 @@ type Quorate struct {
 	Label func(m *client.Message)
 }
 
-// Open connects one client and starts its session.
-func (q *Quorate) Open(ctx context.Context, shape Shape, mode client.AckMode) (*client.Conn, *client.Session, error) {
+// open connects one client and starts its session.
+func (q *Quorate) open(ctx context.Context, shape Shape) (*client.Conn, *client.Session, error) {
 	// Credit takes two commits to come round where a send takes one, and is renewed at half.
 	// With less than four windows of it, the run would time a growing backlog.
 	prefetch := min(max(4*shape.Window*shape.Producers, minPrefetch), maxPrefetch)
@@ -35,7 +35,7 @@ func (q *Quorate) Open(ctx context.Context, shape Shape, mode client.AckMode) (*
 	}
 	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
 	defer cancel()
-	session, err := conn.NewSession(ctx, mode)
+	session, err := conn.NewSession(ctx, client.ClientAck)
 	if err != nil {
 		connection{conn}.Close()
 		return nil, nil, err
@@ -45,7 +45,7 @@ func (q *Quorate) Open(ctx context.Context, shape Shape, mode client.AckMode) (*
 
 // NewProducer implements Target.
 func (q *Quorate) NewProducer(ctx context.Context, shape Shape, _ int) (Producer, error) {
-	conn, session, err := q.Open(ctx, shape, client.ClientAck)
+	conn, session, err := q.open(ctx, shape)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (q *Quorate) NewProducer(ctx context.Context, shape Shape, _ int) (Producer
 
 // NewConsumer implements Target.
 func (q *Quorate) NewConsumer(ctx context.Context, shape Shape, index int) (Consumer, error) {
-	conn, session, err := q.Open(ctx, shape, client.ClientAck)
+	conn, session, err := q.open(ctx, shape)
 	if err != nil {
 		return nil, err
 	}
