@@ -122,13 +122,13 @@ func TestHeartBeats(t *testing.T) {
 	f.awaitLog("no heart-beat for 2.1s")
 }
 
-// The node and the kernel hold a few MiB for it, and the rest goes to a consumer that reads.
+// The node holds 10 MiB for it and the kernel a few, and the rest goes to a consumer that reads.
 func TestConsumerThatStopsReading(t *testing.T) {
 	f, queue := startPlain(t), newQueue()
 	stuck := f.connect()
 	check(t, stuck.conn.(*net.TCPConn).SetReadBuffer(64<<10))
 	stuck.subscribe(queue)
-	const count, mostHeld = 32, 20
+	const count, mostHeld = 44, 32
 	p, body := f.connect(), pad(512<<10)
 	for range count {
 		p.send(queue, body)
