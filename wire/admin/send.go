@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -122,38 +121,12 @@ func newMessage(given api.NewMessage, now int64) (m *message.Message, err error)
 	return m, nil
 }
 
-func propertyValue(p api.Property) (value message.Value, err error) {
-	integer := func(bits int) (n int64) {
-		n, err = strconv.ParseInt(p.Value, 10, bits)
-		return n
-	}
-	float := func(bits int) (f float64) {
-		f, err = strconv.ParseFloat(p.Value, bits)
-		return f
-	}
-	switch p.Type {
-	case "", "string":
-		value = message.String(p.Value)
-	case "boolean":
-		var truth bool
-		truth, err = strconv.ParseBool(p.Value)
-		value = message.Bool(truth)
-	case "byte":
-		value = message.Byte(int8(integer(8)))
-	case "short":
-		value = message.Short(int16(integer(16)))
-	case "int":
-		value = message.Int(int32(integer(32)))
-	case "long":
-		value = message.Long(integer(64))
-	case "float":
-		value = message.Float(float32(float(32)))
-	case "double":
-		value = message.Double(float(64))
-	default:
-		return value, fmt.Errorf("the type %.80q is not one of string, boolean, byte, short, int, long, float and double", p.Type)
-	}
-	if err != nil {
+func propertyValue(p api.Property) (message.Value, error) {
+	value, err := message.ParseValue(cmp.Or(p.Type, "string"), p.Value)
+	switch {
+	case errors.Is(err, message.ErrUnknownType):
+		return value, fmt.Errorf("the type %.80q is %w", p.Type, err)
+	case err != nil:
 		return value, fmt.Errorf("%.80q is not a valid %s", p.Value, p.Type)
 	}
 	return value, nil

@@ -3,7 +3,6 @@ package stomp
 import (
 	"encoding/base64"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -54,8 +53,8 @@ func retype(properties message.Properties, name, kind string) error {
 	if !present {
 		return fmt.Errorf("%s names %.64q, which the message does not have", headerPropertyTypes, name)
 	}
-	value, ok := parseValue(text.String(), kind)
-	if !ok {
+	value, err := message.ParseValue(kind, text.String())
+	if err != nil {
 		return fmt.Errorf("property %.64q is %.32q, which is not of type %.32q "+
 			"(the types are boolean, byte, short, int, long, float, double and string)", name, text, kind)
 	}
@@ -66,33 +65,6 @@ func retype(properties message.Properties, name, kind string) error {
 // typeable reports whether a property can be listed among the types. The body may replace its content type.
 func typeable(name string) bool {
 	return !strings.ContainsAny(name, ",=") && name == strings.TrimSpace(name) && name != headerContentType
-}
-
-func parseValue(text, kind string) (message.Value, bool) {
-	switch kind {
-	case "boolean":
-		b, err := strconv.ParseBool(text)
-		return message.Bool(b), err == nil
-	case "byte":
-		n, err := strconv.ParseInt(text, 10, 8)
-		return message.Byte(int8(n)), err == nil
-	case "short":
-		n, err := strconv.ParseInt(text, 10, 16)
-		return message.Short(int16(n)), err == nil
-	case "int":
-		n, err := strconv.ParseInt(text, 10, 32)
-		return message.Int(int32(n)), err == nil
-	case "long":
-		n, err := strconv.ParseInt(text, 10, 64)
-		return message.Long(n), err == nil
-	case "float":
-		x, err := strconv.ParseFloat(text, 32)
-		return message.Float(float32(x)), err == nil
-	case "double":
-		x, err := strconv.ParseFloat(text, 64)
-		return message.Double(x), err == nil
-	}
-	return message.String(text), kind == "string"
 }
 
 // addProperties is the inverse of readProperties.
