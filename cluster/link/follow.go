@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -171,7 +172,10 @@ func (l *Link) send(ctx context.Context, s stream) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-l.wake:
-			due = false
+			if due = false; l.crowded() {
+				// Other connections' commands are probably ready too, and should share the request.
+				runtime.Gosched()
+			}
 		case <-tick:
 			due, tick = true, clock.Next(interval)
 		}

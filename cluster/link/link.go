@@ -202,6 +202,13 @@ func (l *Link) nextRequest() partition.Request {
 	return request
 }
 
+// crowded reports whether several commands are under way.
+func (l *Link) crowded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.unanswered) >= 4
+}
+
 // answer hands out the results of the commands up to e.Sequence.
 func (l *Link) answer(e partition.Event) error {
 	l.mu.Lock()
