@@ -81,6 +81,7 @@ func (s *State) Apply(index uint64, data []byte) error {
 	if version := r.Byte(); version != entryVersion {
 		return fmt.Errorf("entry %d has version %d, and this release reads %d", index, version, entryVersion)
 	}
+	defer func() { s.send = Send{} }() // it would pin the entry
 	s.spent, s.cold, s.unread = effort{}, s.cold[:0], s.unread[:0]
 	s.advance(r.Int())
 	for r.Len() > 0 {
@@ -144,9 +145,20 @@ func (s *State) operate(r *codec.Reader) {
 	s.observer.Operated(token, result)
 }
 
+// decode is DecodeCommand, but a Send, which is most of what there is, is valid only until the next call.
+func (s *State) decode(data []byte) (handle uint64, c Command, err error) {
+	if data[0] != kindSend {
+		return DecodeCommand(data)
+	}
+	r := codec.NewReader(data[1:])
+	handle, s.send = r.Uint(), Send{}
+	s.send.read(r)
+	return handle, &s.send, r.Finish()
+}
+
 // execute runs one encoded command, whose bytes stop at end.
 func (s *State) execute(sess *session, data []byte, end Ref) Result {
-	handle, command, err := DecodeCommand(data)
+	handle, command, err := s.decode(data)
 	call := invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end}
 	if err != nil {
 		// Were the connection to go on, a transaction could commit without this

@@ -58,6 +58,7 @@ type State struct {
 	cold    []uint64
 	unread  []unread
 	scratch message.Message
+	send    Send
 }
 
 // effort counts the records that one entry has dealt with, where their number has a bound.

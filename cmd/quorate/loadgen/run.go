@@ -99,9 +99,12 @@ func (r *run) exchange(parent context.Context) error {
 		start(&all, func() error { return r.consume(receiving, i%r.copies(), consumer) })
 	}
 	for i, producer := range r.producers {
-		w := window{room: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
+		var w *window
+		if r.Window > 1 {
+			w = &window{room: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
+			start(&producers, func() error { return r.confirmAll(ctx, w) })
+		}
 		start(&producers, func() error { return r.produce(ctx, i, producer, w) })
-		start(&producers, func() error { return r.confirm(ctx, w) })
 	}
 	all.Go(func() {
 		producers.Wait()
@@ -161,10 +164,22 @@ func (r *run) stalled() error {
 }
 
 // window is one producer's unconfirmed sends. Room is taken before a send's
-// clock starts, so that with a window of 1 the latency is one round trip.
+// clock starts. A blocking producer has no window, and waits for each send itself.
 type window struct {
 	room    chan struct{}
 	pending chan pendingSend
+}
+
+func (w *window) takeRoom(ctx context.Context) error {
+	if w == nil {
+		return ctx.Err()
+	}
+	select {
+	case w.room <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 type pendingSend struct {
@@ -184,8 +199,10 @@ func noise() func([]byte) {
 	}
 }
 
-func (r *run) produce(ctx context.Context, index int, producer Producer, w window) error {
-	defer close(w.pending)
+func (r *run) produce(ctx context.Context, index int, producer Producer, w *window) error {
+	if w != nil {
+		defer close(w.pending)
+	}
 	body := make([]byte, r.Size)
 	limit := int64(r.Count)
 	if r.Duration > 0 {
@@ -199,10 +216,8 @@ func (r *run) produce(ctx context.Context, index int, producer Producer, w windo
 	// The producers take turns in one even schedule.
 	for turn := int64(index); turn < limit; turn += int64(r.Producers) {
 		r.Fill(body[MinSize:])
-		select {
-		case w.room <- struct{}{}:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := w.takeRoom(ctx); err != nil {
+			return err
 		}
 		if r.Duration > 0 && max(pace.due(turn), r.elapsed()) >= r.Duration {
 			break
@@ -213,19 +228,30 @@ func (r *run) produce(ctx context.Context, index int, producer Producer, w windo
 		if err != nil {
 			return err
 		}
-		w.pending <- pendingSend{confirmation, sent}
+		if send := (pendingSend{confirmation, sent}); w != nil {
+			w.pending <- send
+		} else if err := r.confirm(ctx, send); err != nil {
+			return err
+		}
 	}
 	return producer.Flush(ctx)
 }
 
-func (r *run) confirm(ctx context.Context, w window) error {
+func (r *run) confirmAll(ctx context.Context, w *window) error {
 	for send := range w.pending {
-		if err := send.confirmation.Wait(ctx); err != nil {
+		if err := r.confirm(ctx, send); err != nil {
 			return err
 		}
-		r.tally.confirm(r.elapsed() - send.sent)
 		<-w.room
 	}
+	return nil
+}
+
+func (r *run) confirm(ctx context.Context, send pendingSend) error {
+	if err := send.confirmation.Wait(ctx); err != nil {
+		return err
+	}
+	r.tally.confirm(r.elapsed() - send.sent)
 	return nil
 }
 
