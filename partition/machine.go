@@ -38,7 +38,7 @@ func (m machine) Snapshot() (consensus.Snapshot, error) {
 	if err := m.p.Err(); err != nil {
 		return nil, err
 	}
-	m.p.snapshotMessages, m.p.snapshotLive = m.p.state.Usage()
+	m.p.noteSnapshot()
 	return snapshot{m.p.state.Snapshot()}, nil
 }
 
@@ -65,7 +65,7 @@ func (m machine) replace(s *state.State) {
 		m.p.leader.resign()
 	}
 	m.p.state = s
-	m.p.snapshotMessages, m.p.snapshotLive = s.Usage()
+	m.p.noteSnapshot()
 	m.p.outlining = false // what is replayed next has its outlines already
 }
 

@@ -70,6 +70,7 @@ type Partition struct {
 	grown            int64 // bytes applied since the disk was last checked
 	snapshotLive     int64 // bytes of messages in the newest snapshot
 	snapshotMessages int64 // and their number
+	snapshotStored   int64 // what their bodies take at least
 	outlining        bool
 	outline          []byte // a buffer
 

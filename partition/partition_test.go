@@ -34,7 +34,9 @@ type node struct {
 	received        map[uint64][]string // each consumer's correlation IDs
 }
 
-func newNode(t testing.TB) *node {
+func newNode(t testing.TB) *node { return newNodeSnapshotting(t, 0) }
+
+func newNodeSnapshotting(t testing.TB, snapshotBytes int64) *node {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	n := &node{t: t, ctx: ctx, received: map[uint64][]string{}}
@@ -43,7 +45,7 @@ func newNode(t testing.TB) *node {
 	t.Cleanup(func() { _ = store.Close() })
 	n.check(consensus.Bootstrap(consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}, "a", []string{"a"}))
 	n.p, err = Open(Config{
-		ID: 1, Self: "a", Store: store, SessionLease: time.Hour,
+		ID: 1, Self: "a", Store: store, SessionLease: time.Hour, SnapshotBytes: snapshotBytes,
 		Dial: func(context.Context, string) (net.Conn, error) { return nil, errors.New("no peers") },
 	})
 	n.check(err)

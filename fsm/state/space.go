@@ -37,6 +37,19 @@ func (s *State) Usage() (messages, bytes int64) {
 	return messages, bytes
 }
 
+// LeastStored is a lower bound on the bytes of live bodies. Subscriptions may share theirs, so only the largest counts.
+func (s *State) LeastStored() int64 {
+	var queued, subscribed uint64
+	for _, q := range s.queues {
+		if q.subscription == nil {
+			queued += q.bytes
+		} else {
+			subscribed = max(subscribed, q.bytes)
+		}
+	}
+	return int64(queued + subscribed)
+}
+
 // DuplicateKeys counts the keys that all destinations remember.
 func (s *State) DuplicateKeys() (keys int64) {
 	for _, p := range s.policies {
