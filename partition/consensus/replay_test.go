@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"io"
 	"iter"
 	"slices"
 	"sync"
@@ -39,7 +40,7 @@ func (l *outlinedList) ApplyOutline(index uint64, outline []byte) bool {
 	return true
 }
 
-func (n *node) startOutlined(machine *outlinedList) {
+func (n *node) startOutlined(machine Machine) {
 	n.machine.Reset()
 	config := n.config()
 	config.Machine = machine
@@ -78,5 +79,55 @@ func TestReplayOfOutlinesKeepsMembersAndStillServesSnapshots(t *testing.T) {
 			}
 			b.start().awaitItems("early", "one", "not outlined", "unreadable", "two", "not outlined", "late")
 		})
+	}
+}
+
+// slowSnapshots has something happen while each snapshot is written.
+type slowSnapshots struct {
+	*outlinedList
+	meanwhile func()
+}
+
+func (m slowSnapshots) Snapshot() (Snapshot, error) {
+	snapshot, err := m.outlinedList.Snapshot()
+	return slowSnapshot{snapshot, m.meanwhile}, err
+}
+
+type slowSnapshot struct {
+	Snapshot
+	meanwhile func()
+}
+
+func (s slowSnapshot) Persist(w io.Writer) error {
+	s.meanwhile()
+	return s.Snapshot.Persist(w)
+}
+
+func TestFollowerWhoseSnapshotOutlastsItsTrailingLogStillReplaysOutlines(t *testing.T) {
+	a, b, _ := startTrio(t, steady)
+	writing, written := make(chan struct{}), make(chan struct{})
+	machine := slowSnapshots{&outlinedList{list: b.machine}, func() {
+		close(writing)
+		select {
+		case <-written:
+		case <-t.Context().Done():
+		}
+	}}
+	b.kill()
+	b.startOutlined(machine)
+	a.propose("early")
+	b.awaitItems("early")
+
+	taken := background(func() error { return b.Snapshot(t.Context(), 1) })
+	<-writing
+	a.propose("one", "two")
+	b.awaitItems("early", "one", "two")
+	close(written)
+	must(t, result(t, taken))
+
+	b.kill()
+	b.startOutlined(machine)
+	if got, want := b.machine.get(), []string{"early", "~one", "~two"}; !slices.Equal(got, want) {
+		t.Errorf("it opened with %q, want %q", got, want)
 	}
 }

@@ -46,6 +46,8 @@ func (g *Group) Snapshot(ctx context.Context, trailingEntries uint64) error {
 }
 
 func (in *instance) takeSnapshot(trailingEntries uint64) error {
+	in.log.trailing.Store(trailingEntries > 0)
+	defer in.log.trailing.Store(false)
 	err := in.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = trailingEntries })
 	if err == nil {
 		err = in.raft.Snapshot().Error()

@@ -35,6 +35,7 @@ type guardedLog struct {
 	writingSince atomic.Pointer[time.Time]
 	deletedTo    atomic.Uint64 // the end of the last range deleted
 	offered      atomic.Uint64 // the end of the last append, finished or not
+	trailing     atomic.Bool   // a snapshot is being taken that is to leave some log behind it
 	stirred      signal        // by an append, or a peer that needs one
 }
 
@@ -86,6 +87,12 @@ func (l *guardedLog) stalled() bool {
 }
 
 func (l *guardedLog) DeleteRange(first, last uint64) error {
+	if l.trailing.Load() && l.endsSnapshot(last) {
+		// The trailing entries all came while the snapshot was written. Outlines need its last entry too.
+		if last--; last < first {
+			return nil
+		}
+	}
 	if needed, ok := l.group.oldestNeeded(first); ok && needed <= last {
 		if last = needed - 1; needed <= first {
 			return nil
@@ -93,6 +100,11 @@ func (l *guardedLog) DeleteRange(first, last uint64) error {
 	}
 	l.deletedTo.Store(last)
 	return l.group.write("delete from the log", func() error { return l.LogStore.DeleteRange(first, last) })
+}
+
+func (l *guardedLog) endsSnapshot(index uint64) bool {
+	newest, _ := newestSnapshot{l.group.config.Stores.Snapshots}.List() // without one, nothing more is kept
+	return len(newest) > 0 && newest[0].Index == index
 }
 
 func (l *guardedLog) GetLog(index uint64, entry *raft.Log) error {
