@@ -284,3 +284,19 @@ func TestSendsInEveryPartitionPrecedeTheAnswerToTheirCommit(t *testing.T) {
 		}
 	}
 }
+
+func TestRoomThatACommitMakesIsThereWhenItIsAnswered(t *testing.T) {
+	n := startNode(t)
+	queues := n.spread(queue, "q")
+	source, target := n.set(queues[0], "max_depth", "3", "when_full", "reject"), queues[1]
+	c, producer := n.connect(Transacted), n.connect(AutoAck)
+	producer.send(0, source, numbers(3)...)
+	got := c.receive(c.add(ConsumerOptions{Destination: source}, 3), 3)
+	for i := range got {
+		tx := c.id(c.Begin(c.own))
+		c.acknowledge(tx, got[i:i+1])
+		c.send(tx, target, "moved")
+		check(t, c.Commit(t.Context(), tx))
+		producer.send(0, source, "next")
+	}
+}

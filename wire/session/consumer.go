@@ -24,6 +24,8 @@ type consumer struct {
 	timesOut  bool
 	// pacedByAcks says that its destination's settings can make a delivery or a send wait for an acknowledgement.
 	pacedByAcks bool
+	// makesRoom says that its destination can be full.
+	makesRoom bool
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 	// legs has one entry per partition: several only for a wildcard.

@@ -95,7 +95,8 @@ func (c *Connection) reviewConsumer(con *consumer, checked uint64) error {
 	}
 	s := c.settingsOf(con.place)
 	con.flowLimit, con.timesOut = int(s.ConsumerFlowLimit), con.timesOut || s.AckTimeout > 0
-	con.pacedByAcks = s.InOrder || s.MaxUnacked > 0 || s.MaxDepth > 0 || s.MaxBytes > 0 || s.AckTimeout > 0
+	con.makesRoom = s.MaxDepth > 0 || s.MaxBytes > 0
+	con.pacedByAcks = s.InOrder || s.MaxUnacked > 0 || con.makesRoom || s.AckTimeout > 0
 	return nil
 }
 

@@ -24,6 +24,7 @@ const (
 	// It has only acknowledgements, and a consumer's next delivery may depend on them.
 	atOnce
 	// It has sends, which must be ahead of their producer's next even if this node then dies.
+	// Or it makes room in a destination with a limit, on which whoever hears of the commit may count.
 	beforeAnswer
 )
 
@@ -31,8 +32,11 @@ const (
 func (tx *transaction) urgencies() map[uint32]urgency {
 	urgencies := map[uint32]urgency{}
 	for _, h := range tx.acks {
-		if len(h.leg.consumer.held.free) == 0 {
-			urgencies[h.leg.partition] = atOnce
+		switch con, partition := h.leg.consumer, h.leg.partition; {
+		case con.makesRoom:
+			urgencies[partition] = beforeAnswer
+		case len(con.held.free) == 0:
+			urgencies[partition] = max(urgencies[partition], atOnce)
 		}
 	}
 	for partition := range tx.sends {
