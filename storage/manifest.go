@@ -86,7 +86,9 @@ func parseManifest(p []byte) (manifest, bool) {
 		}
 	}
 	if len(d.rest) > 0 {
-		m.received = received{upTo: d.upTo(maxIndex), snapshot: d.upTo(maxIndex)}
+		if m.received = (received{upTo: d.upTo(maxIndex), snapshot: d.upTo(maxIndex)}); m.received.upTo == 0 {
+			return m, false // a catch-up that has received nothing is not written
+		}
 	}
 	return m, d.done() && m.logIsContiguous()
 }

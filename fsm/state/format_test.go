@@ -315,7 +315,7 @@ func TestVersion1(t *testing.T) {
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	for field, value := range reflect.ValueOf(*restored).Fields() {
-		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch"}, field.Name) {
+		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch", "send"}, field.Name) {
 			continue // never stored
 		}
 		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
