@@ -39,6 +39,8 @@ func BenchmarkShapes(b *testing.B) {
 	fanOut.Consumers, fanOut.FanOut, fanOut.Window = 100, true, 64
 	selective.Consumers = 100
 	many.Producers, many.Consumers, many.Window = 64, 64, 64
+	deep := many
+	deep.Window = 512
 	json.Fill = fillJSON
 
 	for _, c := range []struct {
@@ -56,6 +58,8 @@ func BenchmarkShapes(b *testing.B) {
 		{name: "100-range-selectors", shape: selective, target: selectiveQueue("shard BETWEEN %[1]d AND %[1]d")},
 		{name: "64-queues-in-3-partitions", shape: many, target: queueForEachClient},
 		{name: "64-queues-in-64-partitions", shape: many, target: queueForEachClient, nodeKey: "partitions = 64"},
+		{name: "64-deep-queues-in-3-partitions", shape: deep, target: queueForEachClient},
+		{name: "64-deep-queues-in-64-partitions", shape: deep, target: queueForEachClient, nodeKey: "partitions = 64"},
 		{name: "json", shape: json, target: plainQueue},
 		{name: "json-compressed", shape: json, target: plainQueue, queueKey: "compress = true"},
 	} {
