@@ -38,8 +38,9 @@ func TestAdministration(t *testing.T) {
 	run("configuration", testConfigCommands)
 	run("without a quorum", func(t *testing.T, c, _ cli) {
 		_, metrics := harness.Get(nodes.Node(nodes.Nodes[0].Status().Partitions[0].Leader).Address, api.MetricsPath)
-		if !strings.Contains(metrics, `quorate_replica_lag_entries{partition="1",replica="node`) {
-			t.Error("a leader shows no follower's lag")
+		if !strings.Contains(metrics, `quorate_replica_lag_entries{partition="1",replica="node`) ||
+			!strings.Contains(metrics, "\nquorate_stomp_replies_dropped_total 0\n") {
+			t.Error("a leader shows no follower's lag, or no count of dropped replies")
 		}
 		nodes.Nodes[1].Kill()
 		c.address = nodes.Nodes[1].Address + "," + c.address

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -21,7 +23,7 @@ type local struct {
 	session   int64
 	consumer  int64
 	producers map[message.Destination]int64
-	ids       identifiers
+	ids       messageid.Source
 	drop      context.CancelCauseFunc
 
 	mu      sync.Mutex
@@ -32,7 +34,7 @@ type local struct {
 
 // connectLocal fences every run of the bridge that has a lower epoch. drop hears if the connection ends.
 func connectLocal(broker *session.Broker, s *spec, epoch int64, drop context.CancelCauseFunc) (*local, error) {
-	l := &local{producers: map[message.Destination]int64{}, ids: newIdentifiers(), drop: drop, arrived: make(chan struct{}, 1)}
+	l := &local{producers: map[message.Destination]int64{}, ids: messageid.NewSource(), drop: drop, arrived: make(chan struct{}, 1)}
 	var err error
 	l.Connection, err = broker.Connect(session.ConnectOptions{
 		ID: s.connectionID(""), Epoch: uint64(epoch), Resumed: true, Identity: identity,
@@ -154,7 +156,7 @@ func (l *local) stage(ctx context.Context, batch batchID, sends []shipment, acks
 			return err
 		}
 		m := new(*s.Message)
-		m.ID, m.Destination = l.ids.next(), s.to
+		m.ID, m.Destination = l.ids.Next(time.Now()), s.to
 		err := await(ctx, func(done session.Done) {
 			l.Send(session.Send{Producer: l.producers[s.to], Transaction: tx, Message: m}, done)
 		})

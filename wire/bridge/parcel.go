@@ -1,13 +1,8 @@
 package bridge
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
-	"math"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -92,21 +87,3 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.cause.Error() }
 func (r *refusal) Unwrap() error { return r.cause }
-
-// identifiers makes the IDs of the messages that a bridge stores in this cluster.
-type identifiers struct {
-	random   [10]byte
-	sequence int32
-}
-
-func newIdentifiers() (ids identifiers) {
-	_, _ = rand.Read(ids.random[:]) // it never fails
-	return ids
-}
-
-func (ids *identifiers) next() message.ID {
-	ids.sequence = ids.sequence%math.MaxInt32 + 1
-	// This is OpenMQ's form for an address with six random bytes.
-	address := slices.Concat([]byte{0xFF, 0, 0, 0}, ids.random[4:], []byte{0xFF, 0xFF, 0, 0, 0, 0})
-	return message.NewID(time.Now().UnixMilli(), [16]byte(address), int32(binary.BigEndian.Uint32(ids.random[:])>>1), ids.sequence)
-}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -51,7 +52,7 @@ type connection struct {
 
 	// These belong to the reader.
 	in           *frame.Reader
-	ids          identifiers
+	ids          messageid.Source
 	message      message.Message
 	plain        *sender
 	transactions map[string]*transaction

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -130,7 +131,7 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 		c.dismiss(errors.New("the node has its limit of connections"), 0)
 		return errLeaving
 	}
-	c.names, c.ids = namespace(rand.Text()), newIdentifiers()
+	c.names, c.ids = namespace(rand.Text()), messageid.NewSource()
 	options := session.ConnectOptions{
 		ID: session.NewConnectionID(), Identity: identity, Peer: c.peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
 	}

@@ -1,12 +1,8 @@
 package stomp
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"fmt"
-	"math"
 	"strconv"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -17,28 +13,6 @@ const maxMillis = 1 << 53
 
 // repeatingSchedules are ActiveMQ's. To store a message once in spite of one would mislead.
 var repeatingSchedules = [...]string{"AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_CRON"}
-
-// identifiers makes a connection's message IDs, which STOMP leaves to the broker.
-type identifiers struct {
-	address  [16]byte
-	port     int32
-	sequence int32
-}
-
-func newIdentifiers() identifiers {
-	// This is OpenMQ's form for an address with six random bytes.
-	ids := identifiers{address: [16]byte{0: 0xFF, 10: 0xFF, 11: 0xFF}}
-	var random [10]byte
-	_, _ = rand.Read(random[:]) // it never fails
-	copy(ids.address[4:10], random[4:])
-	ids.port = int32(binary.BigEndian.Uint32(random[:]) >> 1)
-	return ids
-}
-
-func (ids *identifiers) next(now time.Time) message.ID {
-	ids.sequence = ids.sequence%math.MaxInt32 + 1
-	return message.NewID(now.UnixMilli(), ids.address, ids.port, ids.sequence)
-}
 
 // readMessage replaces m with what a SEND holds. m shares the frame's body.
 func (n namespace) readMessage(m *message.Message, send *frame.Frame, id message.ID) error {

@@ -66,7 +66,7 @@ func (c *connection) createIfOwn(d message.Destination) error {
 func (c *connection) send(d *debt, f *fields) (err error) {
 	m := &c.message
 	defer func() { m.Body = nil }() // or an idle connection would pin it
-	if err := c.names.readMessage(m, f.Frame, c.ids.next(time.Now())); err != nil {
+	if err := c.names.readMessage(m, f.Frame, c.ids.Next(time.Now())); err != nil {
 		return err
 	}
 	tx, err := c.transactionOf(f)

@@ -1,0 +1,35 @@
+// Package messageid makes the IDs of messages that come without one, as from STOMP or over a bridge.
+package messageid
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"math"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Source makes one connection's IDs. It is not safe for concurrent use.
+type Source struct {
+	address  [16]byte
+	port     int32
+	sequence int32
+}
+
+// NewSource returns a Source whose IDs differ from any other's.
+func NewSource() Source {
+	// This is OpenMQ's form for an address with six random bytes.
+	ids := Source{address: [16]byte{0: 0xFF, 10: 0xFF, 11: 0xFF}}
+	var random [10]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	copy(ids.address[4:10], random[4:])
+	ids.port = int32(binary.BigEndian.Uint32(random[:]) >> 1)
+	return ids
+}
+
+// Next returns a new ID, which is also the message's timestamp.
+func (ids *Source) Next(now time.Time) message.ID {
+	ids.sequence = ids.sequence%math.MaxInt32 + 1
+	return message.NewID(now.UnixMilli(), ids.address, ids.port, ids.sequence)
+}
