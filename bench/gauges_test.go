@@ -54,18 +54,15 @@ func memory(b *testing.B, c *harness.Cluster, label string) float64 {
 	return largest(c, func(node *harness.Node) float64 { return 1024 * number(b, procFields(b, node, "status", label+":")[0]) })
 }
 
-const ticksPerSecond = 100
-
-func cpuTicks(b *testing.B, node *harness.Node) float64 {
-	fields := procFields(b, node, "stat", ") ")
-	return number(b, fields[11]) + number(b, fields[12])
+func cpuSeconds(b *testing.B, node *harness.Node) float64 {
+	return harness.CPUTime(b, node.Pid()).Seconds()
 }
 
-func clusterTicks(b *testing.B, c *harness.Cluster) (ticks float64) {
+func clusterCPU(b *testing.B, c *harness.Cluster) (busy float64) {
 	for _, node := range c.Nodes {
-		ticks += cpuTicks(b, node)
+		busy += cpuSeconds(b, node)
 	}
-	return ticks
+	return busy
 }
 
 // logSyncs returns how many writes a node has made to its logs, each with a sync.
@@ -85,14 +82,14 @@ func logSyncs(b *testing.B, node *harness.Node) (syncs float64) {
 // idleCPU returns the busiest node's percentage of a core over the time between a client's pings.
 func idleCPU(b *testing.B, c *harness.Cluster) float64 {
 	const span = 30 * time.Second
-	ticks := func(node *harness.Node) float64 { return cpuTicks(b, node) }
+	busy := func(node *harness.Node) float64 { return cpuSeconds(b, node) }
 	time.Sleep(2 * time.Second)
 	before := map[*harness.Node]float64{}
 	for _, node := range c.Nodes {
-		before[node] = ticks(node)
+		before[node] = busy(node)
 	}
 	time.Sleep(span)
 	return largest(c, func(node *harness.Node) float64 {
-		return 100 * (ticks(node) - before[node]) / ticksPerSecond / span.Seconds()
+		return 100 * (busy(node) - before[node]) / span.Seconds()
 	})
 }

@@ -78,12 +78,12 @@ func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.
 
 func runShapeFor(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape, duration time.Duration) figures {
 	shape.Duration, shape.Patience = duration, harness.Patience
-	ticks, syncs := clusterTicks(b, c), logSyncs(b, c.Nodes[0])
+	busy, syncs := clusterCPU(b, c), logSyncs(b, c.Nodes[0])
 	result, err := loadgen.Run(b.Context(), t, shape)
 	check(b, err)
 	return figures{
 		"msgs/s": result.Rate(), "p50-ms": result.EndToEnd.P50, "p99-ms": result.EndToEnd.P99,
-		"cpu-µs/msg": (clusterTicks(b, c) - ticks) / ticksPerSecond * 1e6 / float64(result.Messages),
+		"cpu-µs/msg": (clusterCPU(b, c) - busy) * 1e6 / float64(result.Messages),
 		"msgs/sync":  float64(result.Messages) / (logSyncs(b, c.Nodes[0]) - syncs), "resident-MiB": memory(b, c, "VmRSS") / mebibyte,
 	}
 }

@@ -74,7 +74,7 @@ func timeRestart(b *testing.B, c *harness.Cluster) {
 	_, err = consumer.Receive(ctx)
 	check(b, err)
 	report(b, "restart-s", time.Since(start).Seconds(), 10)
-	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return cpuTicks(b, node) })/ticksPerSecond, "restart-cpu-s")
+	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return cpuSeconds(b, node) }), "restart-cpu-s")
 	check(b, consumer.Close())
 	c.WaitReady() // so that the slowest node's reading counts too
 	read := func(node *harness.Node) float64 { return number(b, procFields(b, node, "io", "rchar:")[0]) }
@@ -89,13 +89,13 @@ type sender struct {
 	cluster *harness.Cluster
 	session *client.Session
 
-	messages, seconds, ticks float64
+	messages, seconds, busy float64
 }
 
 func (s *sender) rate() float64 { return s.messages / s.seconds }
 
 // cpu returns the microseconds that the nodes spend on a message, which other load disturbs less.
-func (s *sender) cpu() float64 { return s.ticks / ticksPerSecond * 1e6 / s.messages }
+func (s *sender) cpu() float64 { return s.busy * 1e6 / s.messages }
 
 // compareRates sends in short turns to the cluster with the backlog and to one whose queue
 // is purged after each, since a machine's speed drifts. It runs from the end of one
@@ -115,7 +115,7 @@ func compareRates(b *testing.B, c *harness.Cluster, count int) {
 	time.Sleep(3 * time.Second) // a partition that has gone quiet starts its snapshot by then
 	awaitSnapshots(b, c)
 
-	ticksAtStart := clusterTicks(b, c)
+	busyAtStart := clusterCPU(b, c)
 	for before, done := snapshotNames(b, c), false; !done; {
 		start := time.Now()
 		send(&full)
@@ -126,18 +126,18 @@ func compareRates(b *testing.B, c *harness.Cluster, count int) {
 			before, done = now, full.messages >= float64(count/4)
 		}
 
-		ticks := clusterTicks(b, other)
+		busy := clusterCPU(b, other)
 		start = time.Now()
 		send(&empty)
 		seconds := time.Since(start).Seconds()
-		ticks = clusterTicks(b, other) - ticks
+		busy = clusterCPU(b, other) - busy
 		if purge(); slices.EqualFunc(now, snapshotNames(b, c), slices.Equal) {
-			empty.messages, empty.seconds, empty.ticks = empty.messages+float64(turn), empty.seconds+seconds, empty.ticks+ticks
+			empty.messages, empty.seconds, empty.busy = empty.messages+float64(turn), empty.seconds+seconds, empty.busy+busy
 		} else { // the backlog took the turn for a snapshot
 			full.seconds += time.Since(start).Seconds()
 		}
 	}
-	full.ticks = clusterTicks(b, c) - ticksAtStart
+	full.busy = clusterCPU(b, c) - busyAtStart
 	report(b, "%-of-empty-rate", 100*full.rate()/empty.rate(), 80)
 	b.ReportMetric(full.messages, "compared-msgs")
 	b.ReportMetric(full.cpu(), "cpu-µs/msg")

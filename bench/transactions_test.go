@@ -23,14 +23,14 @@ func BenchmarkTransactions(b *testing.B) {
 				commits := c.sessions * c.commitsEach
 				reportMedians(b, func(int) figures {
 					fill(b, openSession(b, cluster.Nodes[0].Address), "from", commits*c.batch, 1<<10)
-					ticks, start, failures := clusterTicks(b, cluster), time.Now(), make([]error, c.sessions)
+					busy, start, failures := clusterCPU(b, cluster), time.Now(), make([]error, c.sessions)
 					var movers sync.WaitGroup
 					for i := range c.sessions {
 						movers.Go(func() { failures[i] = move(b.Context(), cluster.Nodes[0].Address, c.batch, c.commitsEach) })
 					}
 					movers.Wait()
 					rate := float64(commits) / time.Since(start).Seconds()
-					cpu := (clusterTicks(b, cluster) - ticks) / ticksPerSecond * 1e6 / float64(commits)
+					cpu := (clusterCPU(b, cluster) - busy) * 1e6 / float64(commits)
 					check(b, errors.Join(failures...))
 					drain(b, cluster, "to", commits*c.batch)
 					return figures{"commits/s": rate, "msgs/s": rate * float64(c.batch), "cpu-µs/commit": cpu}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // Catalog returns the newest catalog that this node has, for the cost of one
@@ -100,7 +101,7 @@ func (m *member) follow(ctx context.Context) {
 			m.informed.set(true)
 			break
 		}
-		sleep(ctx, time.Second)
+		clock.Sleep(ctx, time.Second)
 	}
 	for ctx.Err() == nil {
 		berths, moved := m.berths.get()
@@ -115,7 +116,7 @@ func (m *member) follow(ctx context.Context) {
 			}
 		}
 		if err := m.askLeader(ctx, request{kind: awaitNews}); err != nil {
-			sleep(ctx, time.Second)
+			clock.Sleep(ctx, time.Second)
 		}
 	}
 }

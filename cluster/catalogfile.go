@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -37,7 +38,7 @@ func (m *member) keepCatalog(ctx context.Context) {
 		_, changed := m.node.WatchCatalog()
 		began := time.Now()
 		saved := m.saveCatalog()
-		if !sleep(ctx, catalogSavePause+10*time.Since(began)) {
+		if !clock.Sleep(ctx, catalogSavePause+10*time.Since(began)) {
 			return
 		}
 		if saved {

@@ -38,7 +38,7 @@ func (m *member) control(ctx context.Context, term *consensus.Term) {
 		if c.round(ctx) {
 			pause = firstRoundPause
 		}
-		if pause < maxRoundPause && !sleep(ctx, firstRoundPause) {
+		if pause < maxRoundPause && !clock.Sleep(ctx, firstRoundPause) {
 			return
 		}
 		select {

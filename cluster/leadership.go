@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
@@ -67,7 +68,7 @@ func (m *member) awaitNode(ctx context.Context, node string) bool {
 		if _, err := m.call(ctx, node, request{kind: reportGroups}); err == nil {
 			return true
 		}
-		if !sleep(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return false
 		}
 	}
@@ -77,7 +78,7 @@ func (m *member) awaitNode(ctx context.Context, node string) bool {
 // before, where its log may be too short to win.
 func (m *member) stand(ctx context.Context, r *replica) {
 	hasRun := r.group.Status().LastIndex > 1
-	if m.layout().Groups[r.id].Preferred == m.node.ID() || hasRun && sleep(ctx, preferredHeadStart) {
+	if m.layout().Groups[r.id].Preferred == m.node.ID() || hasRun && clock.Sleep(ctx, preferredHeadStart) {
 		r.group.Campaign()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // MaxDestinations bounds the queues and topics of a cluster, temporary ones aside.
@@ -163,7 +164,7 @@ func (m *member) askLeader(caller context.Context, q request) error {
 		case p.outcome != notLeader:
 			return p.err("the metadata leader, " + m.nameOf(node) + ",")
 		}
-		sleep(ctx, pause)
+		clock.Sleep(ctx, pause)
 		pause = min(2*pause, maxRetryPause)
 	}
 	if caller.Err() == nil {

@@ -249,17 +249,7 @@ func (m *member) close() error {
 	return errors.Join(each(m.running(), (*replica).close), m.gossip.Close())
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// awaitBeat is sleep for periodic work, until the next multiple of period.
+// awaitBeat is clock.Sleep for periodic work, until the next multiple of period.
 func awaitBeat(ctx context.Context, period time.Duration) bool {
 	select {
 	case <-clock.Next(period):

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // ErrRemoved is why a node stops once the cluster has removed it.
@@ -90,7 +91,7 @@ func (n *Node) TransferLeader(ctx context.Context, partition, node string) error
 		if n.ctx.Err() != nil {
 			return ErrClosed
 		}
-		if !sleep(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return fmt.Errorf("%s will lead %s once it can: %w", node, groupName(g.ID), cmp.Or(last, ctx.Err()))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
@@ -45,7 +46,7 @@ func (m *member) retire(ctx context.Context, term *consensus.Term) {
 				case <-ctx.Done():
 				}
 				for m.conclude(ctx, term, d) != nil {
-					if !sleep(ctx, maxRoundPause) {
+					if !clock.Sleep(ctx, maxRoundPause) {
 						return
 					}
 				}

@@ -11,6 +11,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // Settings reach a state machine only through its own log. Each partition's
@@ -32,7 +33,7 @@ func (m *member) carrySettings(ctx context.Context, r *replica) {
 	for {
 		_, changed := m.node.WatchCatalog()
 		if _, err := m.carry(ctx, r); err != nil {
-			if !sleep(ctx, maxRetryPause) {
+			if !clock.Sleep(ctx, maxRetryPause) {
 				return
 			}
 			continue

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // task is something that a partition's leader does for any node. Its question
@@ -89,7 +90,7 @@ func (t task[Q, A]) on(ctx context.Context, m *member, id uint32, question Q) (a
 		if m.node.ctx.Err() != nil {
 			return answer, ErrClosed
 		}
-		if !sleep(ctx, pause) {
+		if !clock.Sleep(ctx, pause) {
 			return answer, fmt.Errorf("partition %d: %w: %w", id, err, ctx.Err())
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // traffic sends numbered messages to some queues through one node. Any refusal or break fails the test.
@@ -52,7 +53,7 @@ func startTraffic(via *testNode, names ...string) *traffic {
 		tr.sent[name] = sent
 		send()
 		tr.senders.Go(func() {
-			for sleep(ctx, 25*time.Millisecond) && send() {
+			for clock.Sleep(ctx, 25*time.Millisecond) && send() {
 				continue
 			}
 		})

@@ -113,13 +113,13 @@ func measure(b *testing.B, e entrant, shape loadgen.Shape, seat seat) report.Sam
 	// What one system left unsynced must not be written during the next one's run.
 	syscall.Sync()
 	shape.Duration, shape.Patience = *duration, harness.Patience
-	before := cpuTime(b, e.pids())
+	before := harness.CPUTime(b, e.pids()...)
 	result, err := loadgen.Run(b.Context(), q, shape)
 	if err != nil {
 		b.Fatalf("%s with %+v: %v", e.name, shape, err)
 	}
 	harness.Eventually(b, e.name+"'s queue to be empty", func() bool { return q.depth() == 0 })
-	cpu := cpuTime(b, e.pids()) - before
+	cpu := harness.CPUTime(b, e.pids()...) - before
 	q.remove()
 	return report.Sample{
 		Rate: result.Rate(), P50: result.EndToEnd.P50, P99: result.EndToEnd.P99,

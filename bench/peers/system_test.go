@@ -8,11 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 )
@@ -86,23 +83,6 @@ func spawn(t testing.TB, dir string, env []string, program string, args ...strin
 		}
 	})
 	return cmd.Process.Pid
-}
-
-// cpuTime returns what the processes have used so far, in the kernel too.
-func cpuTime(t testing.TB, pids []int) (total time.Duration) {
-	t.Helper()
-	const tick = 10 * time.Millisecond
-	for _, pid := range pids {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		check(t, err)
-		_, rest, _ := strings.Cut(string(stat), ") ")
-		for _, field := range strings.Fields(rest)[11:13] {
-			ticks, err := strconv.Atoi(field)
-			check(t, err)
-			total += time.Duration(ticks) * tick
-		}
-	}
-	return total
 }
 
 // find returns the program that a variable names, or else the one on the PATH.

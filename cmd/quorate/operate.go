@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -175,7 +176,7 @@ func (o *operator) follow(ctx context.Context, check func() (left string, err er
 	var shown string
 	var shownAt time.Time
 	err := within(ctx, o.timeout, func(ctx context.Context) error {
-		for seen := time.Now(); ctx.Err() == nil; sleep(ctx, pollInterval) {
+		for seen := time.Now(); ctx.Err() == nil; clock.Sleep(ctx, pollInterval) {
 			if err := o.refresh(ctx); err != nil {
 				if time.Since(seen) > blindLimit {
 					return err
@@ -213,11 +214,4 @@ func (o *operator) activity() (text string) {
 		text += "; " + c.Waiting
 	}
 	return text
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

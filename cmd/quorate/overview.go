@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -22,7 +23,7 @@ func newOverviewCommand() *cobra.Command {
 	}, func(ctx context.Context, _ []string) error {
 		v, err := call(ctx, o, api.GetOverview, api.Empty{})
 		if err == nil && v.Rates == nil && v.Queues+v.Subscriptions > 0 {
-			sleep(ctx, rateSpan)
+			clock.Sleep(ctx, rateSpan)
 			v, err = call(ctx, o, api.GetOverview, api.Empty{})
 		}
 		if err != nil {

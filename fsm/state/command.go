@@ -126,20 +126,13 @@ func DecodeCommand(data []byte) (handle uint64, c Command, err error) {
 	return handle, c, r.Finish()
 }
 
+// appendList is codec.AppendList for items that have an append method.
 func appendList[T any](dst []byte, list []T, appendOne func(T, []byte) []byte) []byte {
 	dst = codec.AppendCount(dst, len(list))
 	for _, item := range list {
 		dst = appendOne(item, dst)
 	}
 	return dst
-}
-
-func readList[T any](r *codec.Reader, readOne func(*codec.Reader) T) []T {
-	var list []T
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		list = append(list, readOne(r))
-	}
-	return list
 }
 
 func appendPartition(id uint32, dst []byte) []byte { return codec.AppendUint(dst, uint64(id)) }

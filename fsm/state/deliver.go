@@ -31,7 +31,7 @@ func readGrant(r *codec.Reader) Grant {
 	return Grant{
 		Consumer: readConsumerKey(r),
 		Limit:    ReadPosition(r),
-		Places:   readList(r, func(r *codec.Reader) Place { return Place(r.Word()) }),
+		Places:   codec.ReadList(r, func(r *codec.Reader) Place { return Place(r.Word()) }),
 	}
 }
 

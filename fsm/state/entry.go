@@ -93,7 +93,7 @@ func (s *State) Apply(index uint64, data []byte) error {
 		case opExpireSession:
 			s.endSession(SessionID(r.Word()))
 		case opDeliver:
-			s.deliver(QueueID(r.Uint()), readList(r, readGrant))
+			s.deliver(QueueID(r.Uint()), codec.ReadList(r, readGrant))
 		case opSweep:
 			s.sweep()
 		case opTransferred:

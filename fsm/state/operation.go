@@ -57,7 +57,7 @@ func (c *Remove) read(r *codec.Reader) {
 	case c.Reason != Purged && c.Reason != Shed:
 		r.Fail("bad disposition")
 	}
-	c.Messages = readList(r, readCursor)
+	c.Messages = codec.ReadList(r, readCursor)
 }
 
 // Receives reports whether messages can be transferred to a: a lasting queue or topic, or a subscription to one.

@@ -26,7 +26,7 @@ func (r headReader) driver() driver {
 func (r headReader) state() {
 	s := r.s
 	s.now, s.sweeps, s.serial, s.lastQueue = int64(r.Uint()), r.Uint(), r.Uint(), QueueID(r.Uint())
-	s.marks = readList(r.Reader, readMark)
+	s.marks = codec.ReadList(r.Reader, readMark)
 	r.policies()
 	r.transfers()
 	r.each(func() {
@@ -35,7 +35,7 @@ func (r headReader) state() {
 	})
 	r.each(func() {
 		first := readRef(r.Reader)
-		s.chunked[first] = &chunkedBody{parts: readList(r.Reader, readRef), users: int(r.Uint())}
+		s.chunked[first] = &chunkedBody{parts: codec.ReadList(r.Reader, readRef), users: int(r.Uint())}
 	})
 	r.each(func() {
 		name := r.Text()
@@ -95,7 +95,7 @@ func (r headReader) client() {
 	r.s.clients[c.id] = c
 	r.each(func() {
 		k := windowKey{destination: readDestination(r.Reader), via: r.Text()}
-		c.windows[k] = &window{last: r.Uint(), usedAt: r.Uint(), refused: readList(r.Reader, readRange)}
+		c.windows[k] = &window{last: r.Uint(), usedAt: r.Uint(), refused: codec.ReadList(r.Reader, readRange)}
 	})
 	r.each(func() {
 		k := slotKey{epoch: r.Uint(), slot: r.Uint()}
@@ -117,8 +117,8 @@ func (r headReader) connection(c *client) {
 		return
 	}
 	r.s.attach(c, sess, r.Uint())
-	c.conn.claims, c.conn.chunks = readList(r.Reader, (*codec.Reader).Text), readList(r.Reader, readRef)
-	c.conn.blocked = readList(r.Reader, readDestination)
+	c.conn.claims, c.conn.chunks = codec.ReadList(r.Reader, (*codec.Reader).Text), codec.ReadList(r.Reader, readRef)
+	c.conn.blocked = codec.ReadList(r.Reader, readDestination)
 	for _, name := range c.conn.claims {
 		if r.s.claims[name] == nil {
 			r.Fail("a connection holds an unknown claim")
@@ -134,8 +134,8 @@ func (r headReader) connection(c *client) {
 
 func (r headReader) transaction() *transaction {
 	return &transaction{
-		sends: readList(r.Reader, readScheduled), acks: readList(r.Reader, readScheduled),
-		keys: readList(r.Reader, readStagedKey), doomed: r.Bool(), cause: Status(r.Uint()), coordinator: r.Uint32(), driver: r.driver(),
+		sends: codec.ReadList(r.Reader, readScheduled), acks: codec.ReadList(r.Reader, readScheduled),
+		keys: codec.ReadList(r.Reader, readStagedKey), doomed: r.Bool(), cause: Status(r.Uint()), coordinator: r.Uint32(), driver: r.driver(),
 	}
 }
 
@@ -158,7 +158,7 @@ func (r headReader) queue(after QueueID) QueueID {
 	q.depth, q.bytes = int(r.Uint()), r.Uint()
 	q.lastEnqueued, q.lastDelivered, q.lastClosed = int64(r.Uint()), int64(r.Uint()), int64(r.Uint())
 	r.s.moveAlarm(q, int64(r.Uint()))
-	q.totals, q.hourBase, q.hours = ReadTotals(r.Reader), ReadTotals(r.Reader), readList(r.Reader, readHour)
+	q.totals, q.hourBase, q.hours = ReadTotals(r.Reader), ReadTotals(r.Reader), codec.ReadList(r.Reader, readHour)
 	r.s.register(q)
 	r.each(func() { r.consumer(q) })
 	r.each(func() { r.group(q) })
@@ -221,7 +221,7 @@ func (r headReader) twoPhase() {
 func (r headReader) xa() {
 	r.each(func() {
 		xid := r.Text()
-		g := &global{branches: readList(r.Reader, readBranch), prepared: r.Bool(), rollbackOnly: r.Bool(), since: r.Uint()}
+		g := &global{branches: codec.ReadList(r.Reader, readBranch), prepared: r.Bool(), rollbackOnly: r.Bool(), since: r.Uint()}
 		g.began = int64(r.Uint())
 		r.s.globals[xid] = g
 		for _, b := range g.branches {
@@ -230,6 +230,6 @@ func (r headReader) xa() {
 	})
 	r.each(func() {
 		xid := r.Text()
-		r.s.concluded[xid] = conclusion{committed: r.Bool(), untold: r.Bool(), at: r.Uint(), branches: readList(r.Reader, readBranch)}
+		r.s.concluded[xid] = conclusion{committed: r.Bool(), untold: r.Bool(), at: r.Uint(), branches: codec.ReadList(r.Reader, readBranch)}
 	})
 }

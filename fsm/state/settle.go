@@ -63,7 +63,7 @@ func (c *Settle) append(dst []byte) []byte {
 
 func (c *Settle) read(r *codec.Reader) {
 	c.Consumer, c.Disposition = r.Uint(), Disposition(r.Byte())
-	c.Deliveries, c.Transaction = readList(r, readRange), r.Uint()
+	c.Deliveries, c.Transaction = codec.ReadList(r, readRange), r.Uint()
 	if c.Disposition < Consumed || c.Disposition > Undeliverable || c.Transaction != 0 && c.Disposition != Consumed {
 		r.Fail("bad disposition")
 	}
@@ -141,7 +141,7 @@ func (c *LateAck) append(dst []byte) []byte {
 }
 
 func (c *LateAck) read(r *codec.Reader) {
-	c.Queue, c.Subscription, c.Fingerprints = r.Text(), r.Text(), readList(r, (*codec.Reader).Word)
+	c.Queue, c.Subscription, c.Fingerprints = r.Text(), r.Text(), codec.ReadList(r, (*codec.Reader).Word)
 }
 
 func (c *LateAck) apply(s *State, call invocation) Result {

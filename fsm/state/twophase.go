@@ -47,7 +47,7 @@ func (b Branch) append(dst []byte) []byte {
 }
 
 func readBranch(r *codec.Reader) Branch {
-	return Branch{Tx: readTxID(r), Participants: readList(r, (*codec.Reader).Uint32)}
+	return Branch{Tx: readTxID(r), Participants: codec.ReadList(r, (*codec.Reader).Uint32)}
 }
 
 // Doubt is a prepared transaction whose outcome its coordinator must be asked for.
@@ -118,7 +118,7 @@ func (c *Decide) append(dst []byte) []byte {
 
 func (c *Decide) read(r *codec.Reader) {
 	c.Commit.read(r)
-	c.Others = readList(r, (*codec.Reader).Uint32)
+	c.Others = codec.ReadList(r, (*codec.Reader).Uint32)
 }
 
 func (c *Decide) apply(s *State, call invocation) Result {

@@ -77,7 +77,7 @@ func (c *Enlist) append(dst []byte) []byte {
 
 func (c *Enlist) read(r *codec.Reader) {
 	c.XID, c.Serial = r.Text(), r.Word()
-	c.Participants, c.RollbackOnly = readList(r, (*codec.Reader).Uint32), r.Bool()
+	c.Participants, c.RollbackOnly = codec.ReadList(r, (*codec.Reader).Uint32), r.Bool()
 }
 
 func (c *Enlist) apply(s *State, call invocation) Result {
@@ -187,7 +187,7 @@ func (r Result) Branches() []Branch {
 	if len(r.Data) == 0 {
 		return nil
 	}
-	return readList(codec.NewReader(r.Data), readBranch)
+	return codec.ReadList(codec.NewReader(r.Data), readBranch)
 }
 
 // ListPrepared asks for the XIDs that wait for their transaction manager's decision.
@@ -208,4 +208,4 @@ func (*ListPrepared) apply(s *State, _ invocation) Result {
 }
 
 // XIDs decodes the data of a ListPrepared's result.
-func (r Result) XIDs() []string { return readList(codec.NewReader(r.Data), (*codec.Reader).Text) }
+func (r Result) XIDs() []string { return codec.ReadList(codec.NewReader(r.Data), (*codec.Reader).Text) }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // Campaign starts an election without waiting for the timeout, if this node is
@@ -23,7 +25,7 @@ func (g *Group) Campaign() {
 	}
 	go func() {
 		defer g.workers.Done()
-		if sleep(in.ctx, time.Duration(rank)*min(g.timers.stagger, 25*time.Millisecond)) && in.leader() == "" {
+		if clock.Sleep(in.ctx, time.Duration(rank)*min(g.timers.stagger, 25*time.Millisecond)) && in.leader() == "" {
 			in.expireTimer()
 		}
 	}()
@@ -62,7 +64,7 @@ func (in *instance) watchLeader() {
 		select {
 		case r := <-in.leaderLost:
 			if in.isOver(r) && in.succeed(r) {
-				sleep(in.ctx, in.group.timers.election) // a false alarm deposes a leader, so keep them rare
+				clock.Sleep(in.ctx, in.group.timers.election) // a false alarm deposes a leader, so keep them rare
 			}
 		case <-in.ctx.Done():
 			return
@@ -82,7 +84,7 @@ func (in *instance) isOver(r reign) bool {
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			return true
 		}
-		if pause > in.group.timers.stagger || !sleep(in.ctx, pause) {
+		if pause > in.group.timers.stagger || !clock.Sleep(in.ctx, pause) {
 			break
 		}
 	}

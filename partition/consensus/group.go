@@ -15,7 +15,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // Group is this node's replica of a Raft group. Its methods are safe for
@@ -165,14 +164,4 @@ func (g *Group) Close() error {
 		g.workers.Wait()
 	})
 	return nil
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const snapshotChunk = 256 << 10
@@ -151,7 +153,7 @@ func reportWork(c *conn, arrived <-chan struct{}, limit time.Duration) (stop fun
 		case <-ctx.Done():
 			return
 		}
-		for sleep(ctx, limit/4) {
+		for clock.Sleep(ctx, limit/4) {
 			if c.send(&message{kind: kindWorking}, limit) != nil {
 				return
 			}

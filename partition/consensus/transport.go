@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 var errDiskStalled = errors.New("the disk has stalled")
@@ -214,7 +216,7 @@ func (t *transport) canvass(node string, request *message) (*message, error) {
 	g := t.instance.group
 	for attempt := 1; ; attempt++ {
 		reply, err := t.peer(node).askPreVote(request)
-		if err == nil || errors.Is(err, errStillAsking) || attempt == attempts || !sleep(t.instance.ctx, g.timers.election>>(attempts-attempt)) {
+		if err == nil || errors.Is(err, errStillAsking) || attempt == attempts || !clock.Sleep(t.instance.ctx, g.timers.election>>(attempts-attempt)) {
 			return reply, err
 		}
 		if leader, _ := g.Leader(); leader != "" {

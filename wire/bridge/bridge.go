@@ -41,15 +41,6 @@ func step(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, stepTime, errSlow)
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // bridge is what outlasts the runs of one spec on one node.
 type bridge struct {
 	broker *session.Broker
@@ -86,7 +77,7 @@ func (b *bridge) serve(ctx context.Context) {
 			b.lead = min(max(4*b.lead, time.Second), maxLead)
 		}
 		b.status.failed(b.log, err)
-		if !sleep(ctx, b.pause) {
+		if !clock.Sleep(ctx, b.pause) {
 			return
 		}
 		b.pause = min(2*b.pause, maxPause)

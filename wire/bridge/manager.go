@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -61,7 +62,7 @@ func (m *Manager) follow(ctx context.Context) {
 		catalog, changed := m.node.WatchCatalog()
 		clusterID, began := m.node.ClusterID(), time.Now()
 		if clusterID == "" {
-			sleep(ctx, leadershipPoll)
+			clock.Sleep(ctx, leadershipPoll)
 			continue
 		}
 		specs := specsOf(clusterID, catalog)
@@ -79,7 +80,7 @@ func (m *Manager) follow(ctx context.Context) {
 				return
 			}
 		}
-		sleep(ctx, rest-time.Since(began))
+		clock.Sleep(ctx, rest-time.Since(began))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -66,7 +67,7 @@ func (r *run) settle(ctx context.Context) error {
 			}
 			r.log.Debug("settled a batch that was in doubt", "committed", batches[batch])
 		}
-		if len(batches) == 0 && !sleep(ctx, pause) {
+		if len(batches) == 0 && !clock.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/stomp"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -179,7 +180,7 @@ func (s *stompSocket) taken(f *frame.Frame) {
 }
 
 func (s *stompSocket) beat(interval time.Duration) {
-	for sleep(s.alive, interval) {
+	for clock.Sleep(s.alive, interval) {
 		_ = s.writeBytes([]byte(frame.HeartBeat), true) // the reader reports a broken socket
 	}
 }

@@ -3,7 +3,9 @@ package client_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -105,14 +107,21 @@ func TestConnectionFlowProperties(t *testing.T) {
 			m.dial(with(properties))
 			equal(t, properties, m.accept().expect(packet.Hello).Int(packet.JMQRBufferSize), want)
 		}
-		for enabled, want := range map[string][2]int{"false": {1, 0}, "true": {0, 1}} {
-			session, first, p, id := m.consumer(client.ClientAck, queue, with("imqConnectionFlowLimit=3 imqConnectionFlowLimitEnabled="+enabled))
+		for _, c := range []struct {
+			limit client.Option
+			want  [2]int
+		}{
+			{with("imqConnectionFlowLimit=3 imqConnectionFlowLimitEnabled=false"), [2]int{1, 0}},
+			{with("imqConnectionFlowLimit=3 imqConnectionFlowLimitEnabled=true"), [2]int{0, 1}},
+			{client.WithConnectionFlowLimit(3), [2]int{0, 1}},
+		} {
+			session, first, p, id := m.consumer(client.ClientAck, queue, c.limit)
 			must(session.NewConsumer(t.Context(), client.Queue("other")))
 			p.deliver(id, "ab", 0)
 			p.deliver(p.consumerID(), "c", packet.FlagConnectionFlow)
-			equal(t, "requests at the limit", len(p.unread(packet.ResumeFlow)), want[0])
+			equal(t, "requests at the limit", len(p.unread(packet.ResumeFlow)), c.want[0])
 			receive(t, first, "a")
-			equal(t, "requests below the limit", len(p.unread(packet.ResumeFlow)), want[1])
+			equal(t, "requests below the limit", len(p.unread(packet.ResumeFlow)), c.want[1])
 		}
 	})(t)
 }
@@ -189,6 +198,13 @@ func TestJMSXProperties(t *testing.T) {
 	}
 }
 
+func TestJMSXOption(t *testing.T) {
+	s, q := newSession(t, client.AutoAck, client.WithJMSXProperties(client.JMSXUserID|client.JMSXAppID)), client.Queue(uniqueName())
+	must(s.Send(testContext(t), q, client.NewTextMessage("a")))
+	got := receive(t, must(s.NewConsumer(testContext(t), q)), "a").Properties
+	equal(t, "properties", fmt.Sprint(slices.Sorted(maps.Keys(got))), "[JMSXAppID JMSXUserID]")
+}
+
 // The listener's own tests show what it does with these.
 func TestHandlerProperties(t *testing.T) {
 	for properties, want := range map[string]string{
@@ -198,6 +214,8 @@ func TestHandlerProperties(t *testing.T) {
 		s := dial(t, address, with(properties)).Settings()
 		equal(t, properties, fmt.Sprint(s.HandlerRetries, s.HandlerRetryInterval, s.HandlerBatches), want)
 	}
+	s := dial(t, address, client.WithHandlerRetries(3, time.Second)).Settings()
+	equal(t, "WithHandlerRetries", fmt.Sprint(s.HandlerRetries, s.HandlerRetryInterval), "3 1s")
 }
 
 func TestDeadLetter(t *testing.T) {
