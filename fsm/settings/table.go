@@ -100,7 +100,7 @@ var table = []Descriptor{
 		"With no client for this long, its cached bodies are released.",
 		"EAServer Idle Connection Timeout"),
 	describe(11, "compress", boolean, func(s *Settings) *bool { return &s.Compress },
-		"Bodies are stored and replicated with zstd, where that saves space.",
+		"Bodies are stored and replicated with zstd, where that saves space. Up to 2 KiB, a quicker form is kept if it saves a third.",
 		"EAServer Compress Stored Messages"),
 	describe(12, "redelivery_limit", count(0, math.MaxInt32, word{"unlimited", Unlimited}), func(s *Settings) *int64 { return &s.RedeliveryLimit },
 		"Redeliveries after failure before a message is dead-lettered; 0 never redelivers.",

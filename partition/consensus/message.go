@@ -7,6 +7,7 @@ import (
 	"math"
 	"net"
 
+	msgpack "github.com/hashicorp/go-msgpack/v2/codec"
 	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -204,7 +205,10 @@ func (m *message) decodeEntries(r *codec.Reader) []uint32 {
 	return sizes
 }
 
-func isConfiguration(data []byte) (ok bool) {
-	defer func() { _ = recover() }() // raft's decoder has no other way to refuse
-	return len(data) <= maxConfiguration && len(raft.DecodeConfiguration(data).Servers) > 0
+// isConfiguration does not use raft's decoder, which allocates whatever a length claims and refuses only by a panic.
+func isConfiguration(data []byte) bool {
+	var handle msgpack.MsgpackHandle
+	handle.ErrorIfNoField = true
+	var decoded raft.Configuration
+	return len(data) <= maxConfiguration && msgpack.NewDecoderBytes(data, &handle).Decode(&decoded) == nil && len(decoded.Servers) > 0
 }
