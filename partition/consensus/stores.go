@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -64,6 +65,7 @@ func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
 	}
 	if admitted > 0 && admitted == len(entries) {
 		l.group.instance.Load().transport.sendAhead(entries)
+		runtime.Gosched() // the followers' way is the longer, so their senders go first
 	}
 	start := time.Now()
 	l.writingSince.Store(&start)
