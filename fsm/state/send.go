@@ -136,8 +136,8 @@ func (c *Send) read(r *codec.Reader) {
 		c.Numbering = readNumbering(r)
 	}
 	if parts&hasTransfer != 0 {
-		if c.Transfer = readTransfer(r); !c.address().Receives() {
-			r.Fail("a transfer needs a lasting destination")
+		if c.Transfer = readTransfer(r); c.Transfer.Position == 0 || !c.address().Receives() {
+			r.Fail("a transfer needs a position and a lasting destination")
 		}
 	}
 	if parts&hasClientID != 0 {
