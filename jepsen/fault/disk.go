@@ -13,6 +13,9 @@ import (
 func ailingDisk(condition faulty.Condition) func(*strike) func() {
 	return func(s *strike) func() {
 		h := s.victim()
+		if condition == faulty.Full && h.Starting() {
+			h.Kill() // it would refuse to start; see revive
+		}
 		h.disk = append(h.disk, condition)
 		h.publish()
 		return func() {

@@ -149,6 +149,11 @@ func (n *Node) Log() string {
 	return strings.Join(logs, "---- restarted ----\n")
 }
 
+// Starting reports whether the node is up and has yet to take its place in a cluster.
+func (n *Node) Starting() bool {
+	return n.up && !strings.Contains(n.process().Stderr(), "member of a cluster")
+}
+
 // WaitReady waits until the node answers /readyz with 200.
 func (n *Node) WaitReady() {
 	n.t.Helper()
