@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +18,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
 	"go.uber.org/goleak"
+
+	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 )
 
 func TestMain(m *testing.M) {
@@ -204,22 +206,9 @@ type listSnapshot struct {
 func (s listSnapshot) Persist(w io.Writer) error { return json.NewEncoder(w).Encode(s.items) }
 func (s listSnapshot) Release()                  { s.list.released.Add(1) }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
+type logBuffer struct{ transcript.Buffer }
 
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) lines() []string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Collect(strings.Lines(b.text.String()))
-}
+func (b *logBuffer) lines() []string { return slices.Collect(strings.Lines(b.String())) }
 
 // cluster is a set of nodes on loopback sockets.
 type cluster struct {
