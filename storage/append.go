@@ -11,6 +11,7 @@ import (
 // appends buy it by writing zeros ahead; for large ones that would double the
 // traffic, so they only allocate ahead.
 const (
+	block        = 4 << 10
 	smallAppend  = 32 << 10
 	fillAhead    = 256 << 10
 	reserveAhead = 4 << 20
@@ -99,9 +100,10 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 // further than the segment is long, so that an idle replica stays small.
 func (l *Log) prepareSpace(f *dataFile, start, end int64) {
 	if end <= l.filled {
+		// To write part of a block that has left the system's cache, the system would first read it.
+		l.batch.parts = append(l.batch.parts, zeros[:min((block-end%block)%block, l.filled-end)])
 		return
 	}
-	const block = 4096
 	ahead := max(0, min(end+block-end%block, l.store.segmentBytes-end))
 	l.filled = end
 	if end-start < smallAppend {

@@ -1,0 +1,68 @@
+package storage
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// watchedFS reports where each write ends.
+type watchedFS struct {
+	vfs.FS
+	wrote func(path string, end int64)
+}
+
+type watchedFile struct {
+	vfs.File
+	wrote func(end int64)
+}
+
+// Open alone is watched, since that is how a segment is reused.
+func (fs watchedFS) Open(path string) (vfs.File, error) {
+	f, err := fs.FS.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return watchedFile{f, func(end int64) { fs.wrote(path, end) }}, nil
+}
+
+func (f watchedFile) Write(offset int64, parts ...[]byte) error {
+	end := offset
+	for _, part := range parts {
+		end += int64(len(part))
+	}
+	f.wrote(end)
+	return f.File.Write(offset, parts...)
+}
+
+func TestAppendsToAReusedSegmentEndOnABlock(t *testing.T) {
+	const segmentBytes, size = 64 << 10, 5000
+	var ends []int64
+	options := smallOptions(watchedFS{vfs.NewMem(), func(path string, end int64) {
+		if strings.HasSuffix(path, ".seg") && end > headerSize && end < segmentBytes {
+			ends = append(ends, end)
+		}
+	}})
+	options.SegmentBytes = segmentBytes
+	r, err := OpenReplica(testDir, options)
+	must(t, err)
+	defer func() { must(t, r.Close()) }()
+	fill(t, r.Log, 1, 40, 1, size)
+	takeSnapshot(t, r.Snapshots, 40, 1, "state")
+	must(t, r.Log.DeleteRange(1, 39))
+	must(t, r.Reclaim())
+
+	fill(t, r.Log, 41, 70, 1, size)
+	if len(ends) < 10 {
+		t.Fatalf("only %d appends went to a reused segment", len(ends))
+	}
+	for _, end := range ends {
+		if end%block != 0 {
+			t.Fatalf("appends ended at %v", ends)
+		}
+	}
+	for index := uint64(41); index <= 70; index++ {
+		wantBody(t, r, Ref{Index: index, Length: size}, 1)
+	}
+}
