@@ -25,8 +25,9 @@ type Conn struct {
 	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
-	changed signal // link, closing or err changed
-	link    *link  // nil while disconnected, and while a new link is being restored
+	changed signal // link, closing or err changed, or the alarm rang
+	alarm   alarm
+	link    *link // nil while disconnected, and while a new link is being restored
 	outage  outage
 	closing bool
 	err     error // why the Conn ended
@@ -169,6 +170,7 @@ func (c *Conn) end(cause error) {
 	}
 	c.failUnsent(cause, func(*send) bool { return true })
 	c.abandonDeliveries(cause)
+	c.alarm.stop()
 	c.changed.broadcast()
 }
 

@@ -22,6 +22,6 @@
 // flight ends with [ErrOutcomeUnknown].
 package client
 
-// Inside, Conn.mu guards the mutable state of a Conn and of all that belongs to
-// it. It is never held across I/O. Unexported methods expect it to be held
+// Inside, Conn.mu guards the mutable state of a Conn and of all that belongs to it.
+// It is never held across I/O that can wait. Unexported methods expect it to be held
 // unless they take it themselves; those with a context release it while they wait.

@@ -36,6 +36,8 @@ type link struct {
 	extended     bool // Quorate's extensions were agreed
 	resendWindow time.Duration
 
+	output
+
 	heardAt    atomic.Int64 // the link's age at the last read
 	pingQueued atomic.Bool
 	wroteAt    atomic.Int64 // its age at the last write that a ping had to wait for
@@ -68,6 +70,7 @@ func newLink(c *Conn, address Address) *link {
 func (l *link) age() time.Duration { return time.Since(l.born) }
 
 func (l *link) start() {
+	l.tryWrite = immediateWriter(l.socket)
 	l.conn.goroutines.Go(func() { l.broke(l.readLoop()) })
 	l.conn.goroutines.Go(func() { l.broke(l.writeLoop()) })
 	l.conn.goroutines.Go(func() {

@@ -203,7 +203,7 @@ func (p *Producer) admit(ctx context.Context, s *send) error {
 	p.bytes += s.size
 	c.unsent.push(s)
 	if c.link != nil {
-		c.link.wakeWriter()
+		c.link.dispatch(s)
 	}
 	return nil
 }

@@ -31,12 +31,6 @@ func (c *Conn) wait(ctx context.Context, s *signal) error {
 	if err := c.interrupted(ctx); err != nil {
 		return err
 	}
-	c.sleep(ctx, s, nil)
-	return nil
-}
-
-// sleep reports whether it was alarm that woke it.
-func (c *Conn) sleep(ctx context.Context, s *signal, alarm <-chan time.Time) (rang bool) {
 	own, shared := s.channel(), c.changed.channel()
 	c.mu.Unlock()
 	defer c.mu.Lock()
@@ -44,10 +38,38 @@ func (c *Conn) sleep(ctx context.Context, s *signal, alarm <-chan time.Time) (ra
 	case <-own:
 	case <-shared:
 	case <-ctx.Done():
-	case <-alarm:
-		return true
 	}
-	return false
+	return nil
+}
+
+// alarm wakes all of a Conn's waiters by the earliest of their deadlines. It is left set
+// when they finish early, so that a run of short waits does not start a timer each.
+type alarm struct {
+	timer *time.Timer
+	due   time.Time // zero unless it is set
+}
+
+func (c *Conn) wakeBy(deadline time.Time) {
+	a := &c.alarm
+	if !a.due.IsZero() && !deadline.Before(a.due) {
+		return
+	}
+	if a.due = deadline; a.timer != nil {
+		a.timer.Reset(time.Until(deadline))
+		return
+	}
+	a.timer = time.AfterFunc(time.Until(deadline), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		a.due = time.Time{}
+		c.changed.broadcast()
+	})
+}
+
+func (a *alarm) stop() {
+	if a.due = (time.Time{}); a.timer != nil {
+		a.timer.Stop()
+	}
 }
 
 func (c *Conn) until(ctx context.Context, s *signal, condition func() bool) error {
@@ -65,17 +87,16 @@ func (c *Conn) untilWithin(ctx context.Context, limit time.Duration, s *signal, 
 	if limit == 0 || condition() {
 		return c.until(ctx, s, condition)
 	}
-	alarm := time.NewTimer(limit)
-	defer alarm.Stop()
-	for expired := false; !condition(); expired = c.sleep(ctx, s, alarm.C) {
-		if err := c.interrupted(ctx); err != nil {
+	deadline := time.Now().Add(limit)
+	for {
+		c.wakeBy(deadline)
+		if err := c.wait(ctx, s); err != nil || condition() {
 			return err
 		}
-		if expired {
+		if time.Until(deadline) <= 0 && ctx.Err() == nil {
 			return c.withOutage(fmt.Errorf("%w after %v", ErrTimeout, limit))
 		}
 	}
-	return nil
 }
 
 // interrupted returns nil while ctx lives.

@@ -11,6 +11,16 @@ import (
 // long control packets wait behind a stream of small sends.
 const writeSize = 256 << 10
 
+// output is the writing side of a link. While writing is set it is the writer's
+// alone, and otherwise the Conn's lock guards it.
+type output struct {
+	writing  bool // guarded by the lock
+	batch    batch
+	buffer   []byte
+	leftover []byte           // of buffer, after a direct write
+	tryWrite func([]byte) int // nil if every write must be the writer's
+}
+
 // batch is what the writer takes under the lock, to encode and write without it.
 type batch struct {
 	acks    []packet.Packet
@@ -20,11 +30,16 @@ type batch struct {
 
 func (b *batch) len() int { return len(b.acks) + len(b.control) + len(b.sends) }
 
-// writeLoop is the only writer of the socket. A batch is whatever was queued
+func (b *batch) reset() {
+	clear(b.acks)
+	clear(b.control)
+	clear(b.sends)
+	b.acks, b.control, b.sends = b.acks[:0], b.control[:0], b.sends[:0]
+}
+
+// writeLoop writes all that dispatch does not. A batch is whatever was queued
 // while the last was being written, so an idle link adds no delay.
 func (l *link) writeLoop() error {
-	var b batch
-	var buffer []byte
 	for written := 0; ; {
 		select {
 		case <-l.done:
@@ -35,23 +50,25 @@ func (l *link) writeLoop() error {
 		if written > 1 {
 			runtime.Gosched()
 		}
-		for written = 0; l.take(&b); written += b.len() {
-			var err error
-			if buffer, err = l.writeBatch(&b, buffer[:0]); err != nil {
+		for written = 0; l.take(); written += l.batch.len() {
+			if err := l.writeBatch(); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (l *link) take(b *batch) bool {
-	clear(b.acks)
-	clear(b.control)
-	clear(b.sends)
-	b.acks, b.control, b.sends = b.acks[:0], b.control[:0], b.sends[:0]
-
+// take reports whether there is anything to write, and if so makes the output the writer's.
+func (l *link) take() bool {
 	l.conn.mu.Lock()
 	defer l.conn.mu.Unlock()
+	l.batch.reset()
+	l.fill(&l.batch)
+	l.writing = l.batch.len() > 0 || len(l.leftover) > 0
+	return l.writing
+}
+
+func (l *link) fill(b *batch) {
 	b.control, l.control = l.control, b.control
 	for _, r := range b.control {
 		r.written = true
@@ -64,10 +81,21 @@ func (l *link) take(b *batch) bool {
 		b.acks = l.takeAcks(b.acks, len(b.control) > 0)
 		b.sends = l.takeSends(b.sends)
 	}
-	return b.len() > 0
 }
 
-func (l *link) writeBatch(b *batch, buffer []byte) (_ []byte, err error) {
+func (l *link) writeBatch() (err error) {
+	if err := l.write(l.leftover); err != nil {
+		return err
+	}
+	l.leftover = nil
+	if l.buffer, err = l.encode(&l.batch, l.buffer[:0]); err != nil {
+		return err
+	}
+	return l.write(l.buffer)
+}
+
+// encode appends b to buffer. A body of writeSize or more is not copied, but written with all before it.
+func (l *link) encode(b *batch, buffer []byte) (_ []byte, err error) {
 	for i := range b.acks {
 		if buffer, err = b.acks[i].Append(buffer); err != nil {
 			return nil, err
@@ -90,7 +118,7 @@ func (l *link) writeBatch(b *batch, buffer []byte) (_ []byte, err error) {
 		}
 		buffer = buffer[:0]
 	}
-	return buffer, l.write(buffer)
+	return buffer, nil
 }
 
 func (l *link) write(parts ...[]byte) error {

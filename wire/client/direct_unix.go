@@ -1,0 +1,33 @@
+//go:build unix
+
+package client
+
+import (
+	"net"
+	"syscall"
+)
+
+// immediateWriter returns a function that writes as much as the socket takes without waiting,
+// or nil if the socket has none. It reports no errors, since the next ordinary write meets them too.
+func immediateWriter(socket net.Conn) func([]byte) int {
+	// Not an interface: whatever wraps a socket must see all its writes.
+	tcp, ok := socket.(*net.TCPConn)
+	if !ok {
+		return nil
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	var pending []byte
+	var written int
+	attempt := func(fd uintptr) bool {
+		written, _ = syscall.Write(int(fd), pending)
+		return true
+	}
+	return func(data []byte) int {
+		pending, written = data, 0
+		_ = raw.Write(attempt)
+		return max(written, 0)
+	}
+}
