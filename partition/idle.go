@@ -11,7 +11,7 @@ import (
 // idleInterval is how often idle queues are looked for, and so how late idle_timeout may be.
 const idleInterval = 500 * time.Millisecond
 
-// releaseIdle enforces idle_timeout. Every replica releases its own cache, and the leader sheds transient messages.
+// releaseIdle trims the cache and enforces idle_timeout. Every replica releases its own cache, and the leader sheds transient messages.
 func (p *Partition) releaseIdle() {
 	// The last use of each idle queue that has been dealt with.
 	released, emptied := map[state.QueueID]int64{}, map[state.QueueID]int64{}
@@ -23,7 +23,10 @@ func (p *Partition) releaseIdle() {
 		}
 		p.mu.Lock()
 		idle := maps.Collect(p.state.Idle(clock.Wall(time.Now()).UnixMilli()))
+		_, live := p.state.Usage()
 		p.mu.Unlock()
+		// Consumed messages are not read again, and in many partitions would fill the node's memory.
+		p.config.Store.TrimCache(2 * live)
 		for _, done := range []map[state.QueueID]int64{released, emptied} {
 			maps.DeleteFunc(done, func(id state.QueueID, used int64) bool { return idle[id] != used })
 		}

@@ -181,6 +181,26 @@ func TestMaxInMemoryBoundsTheCache(t *testing.T) {
 	cached(3 + 1)
 }
 
+func TestCacheFollowsTheLiveMessages(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	const size, count, left = 100_000, 20, 2
+	for number := range count {
+		n.send(number, 1, sized(size))
+	}
+	cached := n.p.config.Store.CachedBytes
+	if cached() < count*size/2 {
+		t.Fatalf("only %d bytes of a backlog are cached", cached())
+	}
+	n.consume(1, "", count)
+	n.until(func() bool { return len(n.received[1]) == count })
+	n.do(&state.Settle{Consumer: 1, Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: count - left}}})
+	n.await("consumed bodies to leave the cache", func() bool { return cached() < (2*left+1)*size })
+	if cached() < left*size {
+		t.Errorf("only %d bytes are cached for %d messages", cached(), left)
+	}
+}
+
 func TestIdleQueueReleasesItsCacheAndItsTransientMessages(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)

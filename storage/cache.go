@@ -25,6 +25,7 @@ func (it *cacheItem) cost() int64 {
 type cache struct {
 	mu           sync.Mutex
 	budget, used int64
+	added        int64 // since the last trim
 	items        map[cacheKey]*cacheItem
 	ring         cacheItem // ring.older is the newest item, ring.newer the oldest
 }
@@ -56,6 +57,7 @@ func (c *cache) put(file uint64, r record) *record {
 	}
 	c.items[key] = it
 	c.used += it.cost()
+	c.added += it.cost()
 	c.linkNewest(it)
 	for c.used > c.budget && c.ring.newer != it {
 		c.evict(c.ring.newer)
@@ -102,6 +104,17 @@ func (r *Replica) Evict(index uint64) {
 		}
 		c.mu.Unlock()
 	}
+}
+
+// TrimCache drops the least recently used entries, down to keep bytes plus what was cached since the last call.
+func (r *Replica) TrimCache(keep int64) {
+	c := r.store.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.used > keep+c.added {
+		c.evict(c.ring.newer)
+	}
+	c.added = 0
 }
 
 // CachedBytes returns the memory that cached entries take.

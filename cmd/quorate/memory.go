@@ -11,34 +11,41 @@ import (
 )
 
 const (
-	// leastHeadroom is the garbage that a heap of this size or more may gather between collections.
+	// leastHeadroom is the garbage that a large or busy heap may gather between collections.
 	leastHeadroom = 32 << 20
+	// smallestHeap is what Go takes any smaller one for.
+	smallestHeap = 4 << 20
 	// leastGCPercent takes over for large heaps.
 	leastGCPercent = 20
 )
 
-// paceCollector shrinks the garbage collector's headroom as the heap grows, until
-// ctx ends. By default a backlog would take twice its size; but it holds no
-// pointers, so collecting more often costs little. GOGC turns this off.
+// paceCollector sets the garbage collector's headroom until ctx ends. By default a backlog
+// would take twice its size; but it holds no pointers, so collecting more often costs little.
+// A small heap under load would be collected many times a second, and gets more. GOGC turns this off.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(heap)
 	for percent := 100; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-clock.Next(time.Second / 2):
 		}
-		metrics.Read(live)
-		if want := gcPercent(live[0].Value.Uint64()); want != percent {
+		before := heap[1].Value.Uint64()
+		metrics.Read(heap)
+		if want := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64()-before); want != percent {
 			percent = want
 			debug.SetGCPercent(percent)
 		}
 	}
 }
 
-func gcPercent(live uint64) int {
-	return max(int(100*leastHeadroom/max(live, leastHeadroom)), leastGCPercent)
+// gcPercent is for a heap of live bytes that has lately allocated so many more.
+func gcPercent(live, allocated uint64) int {
+	live = max(live, smallestHeap)
+	headroom := min(max(live, allocated), leastHeadroom)
+	return max(int(100*headroom/live), leastGCPercent)
 }
