@@ -18,10 +18,12 @@ func BenchmarkSlowDisk(b *testing.B) {
 	cluster := harness.Start(b, harness.Options{
 		Binary: binary, Config: widePrefetch, Env: []string{faulty.SyncTimeVariable + "=" + syncTime.String()},
 	})
+	few := oneAtATime
+	few.Producers = 4
 	for _, c := range []struct {
 		name  string
 		shape loadgen.Shape
-	}{{"pipelined", pipelined}, {"64-blocking-producers", blocking}, {"one-at-a-time", oneAtATime}} {
+	}{{"pipelined", pipelined}, {"64-blocking-producers", blocking}, {"4-blocking-producers", few}, {"one-at-a-time", oneAtATime}} {
 		b.Run(c.name, func(b *testing.B) {
 			reportMedians(b, func(i int) figures {
 				measured := runShape(b, cluster, plainQueue(cluster.Nodes[0].Address, fmt.Sprint("d", i)), c.shape)

@@ -27,16 +27,20 @@ const (
 // tally describes the commands of a round.
 type tally struct {
 	sends, bytes int
-	prompt       bool // some other command is waited for
+	prompts      int // other commands that are waited for
 }
 
-// muster decides whether the next round waits for more sends. The partition's mutex guards it.
+// muster decides whether the next round waits for more commands. The partition's mutex guards it.
 type muster struct {
 	waiting, proposed tally
 	wanted            int  // sends that end the wait; zero outside one
 	waited            bool // for the proposed round
 	strikes           int
 	rest, lastRest    int // in rounds
+
+	// These are for rounds that are not mustered.
+	senders, others regulars
+	lastCommit      time.Duration
 }
 
 func (m *muster) arrive(command []byte) {
@@ -45,36 +49,55 @@ func (m *muster) arrive(command []byte) {
 	case state.Sending:
 		m.waiting.sends++
 	case state.Prompt:
-		m.waiting.prompt = true
+		m.waiting.prompts++
 	case state.Gathered:
 	}
 }
 
 // complete reports whether the next round may start.
 func (m *muster) complete() bool {
-	return m.waiting.sends >= m.wanted || m.waiting.prompt || m.waiting.bytes >= musterBytes
+	w := m.waiting
+	switch {
+	case w.bytes >= musterBytes:
+		return true
+	case m.wanted > 0:
+		return w.sends >= m.wanted || w.prompts > 0
+	default:
+		return w.sends >= m.senders.wanted && w.prompts >= m.others.wanted
+	}
 }
 
 func (m *muster) propose() {
+	m.senders.depart(m.waiting.sends)
+	m.others.depart(m.waiting.prompts)
 	m.proposed, m.waiting, m.waited, m.wanted = m.waiting, tally{}, m.wanted > 0, 0
 }
 
 // patience follows a commit that took the given time, and returns how long to wait for complete.
 func (m *muster) patience(commit time.Duration) time.Duration {
 	m.judge()
-	if m.rest > 0 {
+	last, usual := m.proposed, min(commit, m.lastCommit) // one stall does not make a slow disk
+	if last.bytes > 0 {
+		m.lastCommit = commit
+	}
+	switch {
+	case m.rest > 0:
 		m.rest--
-		return 0
-	}
-	if last := m.proposed; last.sends < leastMuster || last.prompt || last.bytes >= musterBytes {
-		return 0
-	}
-	all := min(m.proposed.sends+m.waiting.sends, fullMuster)
-	if m.wanted = all - all/16; m.complete() { // a straggler can take the round after
+	case last.bytes >= musterBytes:
+	case last.sends >= leastMuster && last.prompts == 0:
+		all := min(last.sends+m.waiting.sends, fullMuster)
+		if m.wanted = all - all/16; !m.complete() { // a straggler can take the round after
+			return min(musterCommits*commit, longestMuster)
+		}
 		m.wanted = 0
-		return 0
+	case usual >= slowCommit:
+		m.senders.expect(last.sends, m.waiting.sends)
+		m.others.expect(last.prompts, m.waiting.prompts)
+		if !m.complete() {
+			return min(usual/momentsInCommit, longestMuster)
+		}
 	}
-	return min(musterCommits*commit, longestMuster)
+	return 0
 }
 
 func (m *muster) judge() {

@@ -46,6 +46,17 @@ func TestMusterWaitsOnlyForManySmallSends(t *testing.T) {
 	}
 }
 
+func TestOneStallDoesNotMakeTheLeaderWait(t *testing.T) {
+	var m muster
+	for i, commit := range []time.Duration{time.Millisecond, time.Second, time.Millisecond} {
+		m.arrive(sendOf(0))
+		m.propose()
+		if wait := m.patience(commit); wait > 0 || !m.complete() {
+			t.Fatalf("it waits %v after commit %d", wait, i)
+		}
+	}
+}
+
 func TestMusterEndsForACommandThatIsWaitedOn(t *testing.T) {
 	var m muster
 	m.arriveAll(64, sendOf(0))
