@@ -69,19 +69,22 @@ func (lane *Lane) SubmitEncoded(done func(state.Result), commands ...[]byte) {
 		return
 	}
 	lane.release()
-	lane.enlist()
 	for _, data := range commands {
-		lane.queue = append(lane.queue, command{data: data})
+		lane.enqueue(command{data: data})
 	}
 	lane.queue[len(lane.queue)-1].done = done
 }
 
-// enlist gives the lane a turn, for commands that are about to be queued.
-func (lane *Lane) enlist() {
-	if l := lane.link; len(lane.queue) == 0 {
+// enqueue gives the lane a turn for c. The link's mutex must be held.
+func (lane *Lane) enqueue(c command) {
+	l := lane.link
+	if len(lane.queue) == 0 {
 		l.waiting = append(l.waiting, lane)
 		l.wakeSender()
 	}
+	c.urgency = state.UrgencyOf(c.data)
+	lane.queue = append(lane.queue, c)
+	l.joinRally(c)
 }
 
 // Pending is a submitted command.

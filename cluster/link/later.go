@@ -33,8 +33,7 @@ type lingering struct {
 func (lane *Lane) release() {
 	for _, c := range lane.later {
 		if c.timer.Stop(); !lane.over {
-			lane.enlist()
-			lane.queue = append(lane.queue, c.command)
+			lane.enqueue(c.command)
 		}
 	}
 	lane.later = nil

@@ -58,6 +58,7 @@ type Link struct {
 	confirmed  uint64
 	sent       int
 	bytes      int
+	rally      rally
 
 	taps     map[uint64]*tap
 	restated []*tap // those whose credit the leader has not heard
@@ -65,8 +66,9 @@ type Link struct {
 
 // command is an encoded command and where its result goes.
 type command struct {
-	data []byte
-	done func(state.Result)
+	data    []byte
+	urgency state.Urgency
+	done    func(state.Result)
 }
 
 // Open starts the link. It finds the leader in the background.
@@ -145,6 +147,7 @@ func (l *Link) reset(cause error) {
 	l.session, l.lanes, l.waiting = 0, map[*Lane]struct{}{}, nil
 	l.unanswered, l.confirmed, l.sent, l.bytes = nil, 0, 0, 0
 	l.taps, l.restated = map[uint64]*tap{}, nil
+	l.endRally()
 	l.mu.Unlock()
 	for lane := range lanes {
 		lane.lost(cause)
@@ -179,10 +182,9 @@ func (l *Link) nextRequest() partition.Request {
 		lane := l.waiting[0]
 		next := lane.queue[0]
 		l.unanswered, l.bytes = append(l.unanswered, next), l.bytes+len(next.data)
-		lane.queue[0], lane.queue = command{}, lane.queue[1:]
-		if len(lane.queue) == 0 {
-			l.waiting = l.waiting[1:]
-		} else if len(l.waiting) > 1 {
+		if lane.queue[0] = (command{}); len(lane.queue) == 1 {
+			lane.queue, l.waiting = lane.queue[:0], l.waiting[1:]
+		} else if lane.queue = lane.queue[1:]; len(l.waiting) > 1 {
 			l.waiting = append(l.waiting[1:], lane)
 		}
 	}
@@ -229,6 +231,7 @@ func (l *Link) answer(e partition.Event) error {
 	if len(l.waiting) > 0 {
 		l.wakeSender()
 	}
+	l.beginRally(answered)
 	l.mu.Unlock()
 
 	for i, c := range answered {
@@ -245,6 +248,9 @@ func (l *Link) answer(e partition.Event) error {
 }
 
 func (l *Link) wakeSender() {
+	if l.rally.awaited > 0 {
+		return
+	}
 	select {
 	case l.wake <- struct{}{}:
 	default:
