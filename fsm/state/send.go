@@ -168,7 +168,7 @@ func AppendSend(commands [][]byte, handle uint64, c Send, m *message.Message) []
 	const envelope = 192 // a guess at the fixed fields, to spare a second allocation
 	c.Describe(m)
 	size := envelope + 2*len(c.Destination.Name) + 32*len(m.Properties) + min(len(m.Body), ChunkSize)
-	first := AppendCommand(make([]byte, 0, size), handle, &c)
+	first := c.append(codec.AppendUint(append(make([]byte, 0, size), kindSend), handle)) // through AppendCommand, c would escape
 	start := len(first)
 	first = m.AppendHead(first)
 	room := min(len(m.Body), max(ChunkSize-(len(first)-start), 0))

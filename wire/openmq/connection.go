@@ -64,6 +64,8 @@ type connection struct {
 	waiting chan struct{} // holds a token for each request that runs beside the reader
 	helpers sync.WaitGroup
 
+	writeDeadline time.Time // the writer's
+
 	browsing  chan struct{}      // holds a token for each request that is browsing
 	dismissed chan time.Duration // carries the time allowed for the replies owed
 }
@@ -128,6 +130,7 @@ func (c *connection) dismiss(farewell *packet.Packet, patience time.Duration) {
 
 // closeSocketAtEnd is what interrupts a reader or a writer that is blocked.
 func (c *connection) closeSocketAtEnd() {
+	defer c.out.wakeWriter() // to see that the connection has ended
 	defer c.socket.Close()
 	select {
 	case patience := <-c.dismissed:
@@ -220,9 +223,7 @@ func (c *connection) read(p *packet.Packet) error {
 
 func (c *connection) writePackets() {
 	for {
-		select {
-		case <-c.out.wake:
-		case <-c.ctx.Done():
+		if <-c.out.wake; c.ctx.Err() != nil {
 			return
 		}
 		b, last := c.out.take()
@@ -249,7 +250,11 @@ func (c *connection) writePackets() {
 func (c *connection) write(data []byte) error {
 	timeout := c.server.config.stallTimeout
 	for piece := range slices.Chunk(data, maxWriteSize) {
-		_ = c.socket.SetWriteDeadline(time.Now().Add(timeout)) // fails only if writing will
+		// Moving a deadline costs a good part of a small write, so it is set a little late and seldom.
+		if time.Until(c.writeDeadline) < timeout {
+			c.writeDeadline = time.Now().Add(timeout + timeout/32)
+			_ = c.socket.SetWriteDeadline(c.writeDeadline) // fails only if writing will
+		}
 		if _, err := c.socket.Write(piece); errors.Is(err, os.ErrDeadlineExceeded) {
 			return fmt.Errorf("the client has stopped reading for %v", timeout)
 		} else if err != nil {
