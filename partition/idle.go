@@ -25,7 +25,7 @@ func (p *Partition) releaseIdle() {
 		idle := maps.Collect(p.state.Idle(clock.Wall(time.Now()).UnixMilli()))
 		_, live := p.state.Usage()
 		p.mu.Unlock()
-		// Consumed messages are not read again, and in many partitions would fill the node's memory.
+		// Consumed messages would fill the memory of a node with many partitions. The live ones are mostly the newest.
 		p.config.Store.TrimCache(2 * live)
 		for _, done := range []map[state.QueueID]int64{released, emptied} {
 			maps.DeleteFunc(done, func(id state.QueueID, used int64) bool { return idle[id] != used })

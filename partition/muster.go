@@ -26,8 +26,8 @@ const (
 
 // tally describes the commands of a round.
 type tally struct {
-	sends, bytes int
-	prompts      int // other commands that are waited for
+	commands, sends, bytes int
+	prompts                int // other commands that are waited for
 }
 
 // muster decides whether the next round waits for more commands. The partition's mutex guards it.
@@ -44,6 +44,7 @@ type muster struct {
 }
 
 func (m *muster) arrive(command []byte) {
+	m.waiting.commands++
 	m.waiting.bytes += len(command)
 	switch state.UrgencyOf(command) {
 	case state.Sending:
@@ -68,8 +69,9 @@ func (m *muster) complete() bool {
 }
 
 func (m *muster) propose() {
-	m.senders.depart(m.waiting.sends)
-	m.others.depart(m.waiting.prompts)
+	shared := m.waiting.commands > 1
+	m.senders.depart(m.waiting.sends, shared)
+	m.others.depart(m.waiting.prompts, shared)
 	m.proposed, m.waiting, m.waited, m.wanted = m.waiting, tally{}, m.wanted > 0, 0
 }
 
@@ -77,7 +79,7 @@ func (m *muster) propose() {
 func (m *muster) patience(commit time.Duration) time.Duration {
 	m.judge()
 	last, usual := m.proposed, min(commit, m.lastCommit) // one stall does not make a slow disk
-	if last.bytes > 0 {
+	if last.commands > 0 {
 		m.lastCommit = commit
 	}
 	switch {

@@ -16,8 +16,8 @@ const (
 // regulars are the clients of one kind of command, who are expected back after a commit.
 type regulars struct {
 	wanted int // commands that end the wait; zero outside one
-	// doubt doubles when they do not come and halves when they do. After a
-	// wait in vain, so many rounds go without one.
+	// doubt doubles when they do not come, and halves when they come and have company.
+	// After a wait in vain, so many rounds go without one.
 	doubt, rest int
 }
 
@@ -31,15 +31,15 @@ func (r *regulars) expect(answered, waiting int) {
 	}
 }
 
-// depart ends the wait, if there is one, with so many commands present.
-func (r *regulars) depart(present int) {
+// depart ends the wait, if there is one, with so many commands of this kind present.
+func (r *regulars) depart(present int, shared bool) {
 	switch {
 	case r.wanted == 0:
-	case present >= r.wanted:
-		r.doubt /= 2
-	default:
+	case present < r.wanted:
 		r.doubt = min(2*r.doubt+1, mostDoubt)
 		r.rest = r.doubt
+	case shared:
+		r.doubt /= 2
 	}
 	r.wanted = 0
 }

@@ -75,6 +75,22 @@ func TestQuickCallersShareRoundsOnASlowDisk(t *testing.T) {
 	}
 }
 
+func TestLoneCallerThatMixesCommandsIsSeldomDelayed(t *testing.T) {
+	const count = 10_000
+	var m muster
+	delayed, cycle := 0, [][]byte{sendOf(0), sendOf(0), sendOf(0), ackOf(1)}
+	for i := range count {
+		if m.arrive(cycle[i%len(cycle)]); !m.complete() {
+			delayed++
+		}
+		m.propose()
+		m.patience(slowDisk)
+	}
+	if delayed > count/50 {
+		t.Fatalf("%d of %d commands were delayed", delayed, count)
+	}
+}
+
 func TestCallersThatStayAwayAreSeldomWaitedFor(t *testing.T) {
 	const rounds = 10_000
 	var r regulars
@@ -83,14 +99,14 @@ func TestCallersThatStayAwayAreSeldomWaitedFor(t *testing.T) {
 		if r.expect(1, 1); r.wanted > 0 {
 			waits++
 		}
-		r.depart(1)
+		r.depart(1, false)
 	}
 	if waits == 0 || waits > rounds/100 {
 		t.Fatalf("%d of %d rounds waited", waits, rounds)
 	}
 	for range 2 * mostDoubt {
 		r.expect(1, 1)
-		r.depart(2)
+		r.depart(2, true)
 	}
 	if r.expect(1, 1); r.wanted != 2 || r.doubt != 0 {
 		t.Fatalf("now that they come, the state is %+v", r)

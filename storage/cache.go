@@ -12,6 +12,7 @@ type cacheItem struct {
 	record
 	file         uint64
 	newer, older *cacheItem
+	touched      bool // since the last trim
 }
 
 // cost counts capacity, since that is what the item keeps alive.
@@ -20,12 +21,11 @@ func (it *cacheItem) cost() int64 {
 	return int64(overhead + cap(it.data) + cap(it.extensions) + cap(it.spans)*int(unsafe.Sizeof(span{})))
 }
 
-// cache keeps the most recently used records within a byte budget. It always
-// keeps one, so that draining an oversized entry reads it only once.
+// cache keeps the most recently used records within a byte budget. One
+// may exceed it, so that draining an oversized entry reads it only once.
 type cache struct {
 	mu           sync.Mutex
 	budget, used int64
-	added        int64 // since the last trim
 	items        map[cacheKey]*cacheItem
 	ring         cacheItem // ring.older is the newest item, ring.newer the oldest
 }
@@ -57,7 +57,6 @@ func (c *cache) put(file uint64, r record) *record {
 	}
 	c.items[key] = it
 	c.used += it.cost()
-	c.added += it.cost()
 	c.linkNewest(it)
 	for c.used > c.budget && c.ring.newer != it {
 		c.evict(c.ring.newer)
@@ -85,7 +84,7 @@ func (c *cache) evict(it *cacheItem) {
 }
 
 func (c *cache) linkNewest(it *cacheItem) {
-	it.newer, it.older = &c.ring, c.ring.older
+	it.newer, it.older, it.touched = &c.ring, c.ring.older, true
 	it.older.newer, c.ring.older = it, it
 }
 
@@ -106,15 +105,20 @@ func (r *Replica) Evict(index uint64) {
 	}
 }
 
-// TrimCache drops the least recently used entries, down to keep bytes plus what was cached since the last call.
+// TrimCache drops the entries that lie before the log's last keep bytes, unless they were used since the last call.
 func (r *Replica) TrimCache(keep int64) {
+	last, _ := r.Log.LastIndex() // it never fails
+	newestDropped := last - min(r.Log.EntriesWithin(keep), last)
 	c := r.store.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.used > keep+c.added {
-		c.evict(c.ring.newer)
+	for it := c.ring.newer; it != &c.ring; {
+		next := it.newer
+		if !it.touched && it.index <= newestDropped {
+			c.evict(it)
+		}
+		it.touched, it = false, next
 	}
-	c.added = 0
 }
 
 // CachedBytes returns the memory that cached entries take.

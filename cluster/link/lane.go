@@ -173,6 +173,9 @@ func (lane *Lane) Credit(consumer uint64, limit state.Position) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if t := l.taps[consumer]; t != nil {
+		if !t.received.Below(t.limit) {
+			l.endRally() // the consumer has run out
+		}
 		t.limit = limit
 		l.restate(t)
 	}

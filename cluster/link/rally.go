@@ -16,6 +16,8 @@ const (
 	// It waits for fewer sends than the leader does.
 	fullRally    = 96
 	longestRally = 2 * time.Millisecond
+	// After so many in a row that ran out of time, the next restRallies are left out.
+	rallyStrikes, restRallies = 3, 64
 )
 
 // rally is the state of that wait. The link's mutex guards it.
@@ -23,6 +25,8 @@ type rally struct {
 	awaited int // sends; zero outside a rally
 	room    int // bytes
 	timer   *time.Timer
+
+	strikes, rest int
 }
 
 // beginRally follows the answer to some commands.
@@ -45,6 +49,10 @@ func (l *Link) beginRally(answered []command) {
 		return
 	}
 	r := &l.rally
+	if r.rest > 0 {
+		r.rest--
+		return
+	}
 	if r.awaited, r.room = min(sends*3/4, fullRally), rallyBytes; r.timer != nil {
 		r.timer.Reset(longestRally)
 		return
@@ -52,6 +60,9 @@ func (l *Link) beginRally(answered []command) {
 	r.timer = time.AfterFunc(longestRally, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
+		if r.strikes++; r.strikes >= rallyStrikes {
+			r.rest = restRallies
+		}
 		l.endRally()
 	})
 }
@@ -63,7 +74,10 @@ func (l *Link) joinRally(c command) {
 		return
 	}
 	switch r.room -= len(c.data); {
-	case c.urgency == state.Prompt, r.room <= 0, c.urgency == state.Sending && r.awaited == 1:
+	case c.urgency == state.Prompt, r.room <= 0:
+		l.endRally()
+	case c.urgency == state.Sending && r.awaited == 1:
+		r.strikes = 0
 		l.endRally()
 	case c.urgency == state.Sending:
 		r.awaited--

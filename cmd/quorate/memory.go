@@ -13,8 +13,8 @@ import (
 const (
 	// leastHeadroom is the garbage that a large or busy heap may gather between collections.
 	leastHeadroom = 32 << 20
-	// smallestHeap is what Go takes any smaller one for.
-	smallestHeap = 4 << 20
+	// mostGrowth is a multiple of the live heap. It is low because the heap may leap before the next look at it.
+	mostGrowth = 3
 	// leastGCPercent takes over for large heaps.
 	leastGCPercent = 20
 )
@@ -45,7 +45,9 @@ func paceCollector(ctx context.Context) {
 
 // gcPercent is for a heap of live bytes that has lately allocated so many more.
 func gcPercent(live, allocated uint64) int {
-	live = max(live, smallestHeap)
-	headroom := min(max(live, allocated), leastHeadroom)
-	return max(int(100*headroom/live), leastGCPercent)
+	if live < leastHeadroom {
+		// In whole steps, since each change stops the world.
+		return 100 * int(min(max((min(allocated, leastHeadroom)+live/2)/max(live, 1), 1), mostGrowth))
+	}
+	return max(int(100*leastHeadroom/live), leastGCPercent)
 }

@@ -12,7 +12,8 @@ func TestCollectorHeadroom(t *testing.T) {
 		{"before the first collection", 0, 0, 100},
 		{"small and idle", 8, 0, 100},
 		{"small and lightly loaded", 8, 16, 200},
-		{"small and busy", 8, 500, 400},
+		{"small and busy", 8, 500, 300},
+		{"nearly large and busy", 18, 500, 200},
 		{"larger", 64, 500, 50},
 		{"a backlog", 1000, 0, leastGCPercent},
 	} {

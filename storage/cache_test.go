@@ -1,0 +1,46 @@
+package storage
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+func TestTrimKeepsTheNewestEntriesAndThoseInUse(t *testing.T) {
+	const size = 10_000
+	fs := vfs.NewMem()
+	r, err := OpenReplica(testDir, Options{FS: fs, manualReclaim: true})
+	must(t, err)
+	defer func() { must(t, r.Close()) }()
+	var reads atomic.Int64
+	fs.SetHook(func(op vfs.Op, _ string) error {
+		if op == vfs.OpRead {
+			reads.Add(1)
+		}
+		return nil
+	})
+	cached := func(index uint64) bool {
+		before := reads.Load()
+		wantBody(t, r, Ref{Index: index, Length: size}, 1)
+		return reads.Load() == before
+	}
+
+	fill(t, r.Log, 1, 20, 1, size)
+	r.TrimCache(0)
+	// Draining makes the consumed entries the most recently used.
+	for index := uint64(1); index <= 15; index++ {
+		if !cached(index) {
+			t.Fatalf("entry %d was dropped just after it was written", index)
+		}
+	}
+	const keep = 5*size + size/2
+	r.TrimCache(keep)
+	cached(3)
+	r.TrimCache(keep)
+	for index := uint64(1); index <= 20; index++ {
+		if got, want := cached(index), index == 3 || index > 15; got != want {
+			t.Errorf("entry %d is cached: %v, want %v", index, got, want)
+		}
+	}
+}
