@@ -184,7 +184,7 @@ func TestMaxInMemoryBoundsTheCache(t *testing.T) {
 func TestCacheFollowsTheLiveMessages(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	const size, count, left = 100_000, 20, 2
+	const size, count, left = 50_000, 20, 2
 	for number := range count {
 		n.send(number, 1, sized(size))
 	}
