@@ -16,6 +16,8 @@ var regressions = []Spec{
 	{Seed: 2, Faults: 11, Kinds: fault.Kinds()},
 	// One leader's clock jumped ahead, and delayed messages came early.
 	{Seed: 4, Faults: 11, Kinds: fault.Kinds()},
+	// A replica with a full disk missed a move, and then refused its vote to the only other voter that lived.
+	{Seed: 42, Faults: 11, Kinds: fault.Kinds()},
 	// A disk filled up just as its node was starting, and the suite took the refusal to start for a crash.
 	{Seed: 44, Faults: 11, Kinds: fault.Kinds()},
 }

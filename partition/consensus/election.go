@@ -122,18 +122,3 @@ func (in *instance) standIf(ctx context.Context, condition func() bool) (bool, e
 	_, err := in.deliver(ctx, &message{kind: kindNominate, from: self}, nil)
 	return err == nil, err
 }
-
-func (in *instance) receiveVote(ctx context.Context, request *message) (*message, error) {
-	if err := in.voting.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer in.voting.unlock()
-	reply, err := in.deliver(ctx, request, nil)
-	if err == nil && reply.ok {
-		in.votedIn.Store(request.term)
-	} else if err == nil {
-		in.refusedIn.Store(request.term)
-		in.refused.notify()
-	}
-	return reply, err
-}

@@ -84,7 +84,7 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 	case kindAppend:
 		return in.receiveAppend(ctx, request)
 	case kindPreVote:
-		return in.deliver(ctx, request, nil)
+		return in.receivePreVote(ctx, request)
 	case kindVote:
 		return in.receiveVote(ctx, request)
 	case kindSnapshot:
@@ -143,9 +143,13 @@ func (in *instance) receiveAppend(ctx context.Context, request *message) (*messa
 // deliver has raft's main loop handle a request. ctx bounds only the wait for
 // raft to take it.
 func (in *instance) deliver(ctx context.Context, request *message, body io.Reader) (*message, error) {
+	return in.deliverCommand(ctx, request.command(), body)
+}
+
+func (in *instance) deliverCommand(ctx context.Context, command raft.WithRPCHeader, body io.Reader) (*message, error) {
 	answer := make(chan raft.RPCResponse, 1)
 	select {
-	case in.transport.requests <- raft.RPC{Command: request.command(), Reader: body, RespChan: answer}:
+	case in.transport.requests <- raft.RPC{Command: command, Reader: body, RespChan: answer}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-in.ctx.Done():
@@ -161,21 +165,20 @@ func (in *instance) deliver(ctx context.Context, request *message, body io.Reade
 	return nil, ErrStopped
 }
 
-// command returns the request in raft's terms.
-func (m *message) command() raft.WithRPCHeader {
+func (m *message) header() raft.RPCHeader {
 	from := []byte(m.from)
-	header := raft.RPCHeader{ProtocolVersion: protocolVersion, ID: from, Addr: from}
+	return raft.RPCHeader{ProtocolVersion: protocolVersion, ID: from, Addr: from}
+}
+
+// command returns a leader's request in raft's terms.
+func (m *message) command() raft.WithRPCHeader {
+	header := m.header()
 	switch m.kind {
 	case kindHeartbeat:
 		return &raft.AppendEntriesRequest{RPCHeader: header, Term: m.term}
 	case kindAppend:
 		return &raft.AppendEntriesRequest{RPCHeader: header, Term: m.term,
 			PrevLogEntry: m.index, PrevLogTerm: m.logTerm, Entries: m.entries, LeaderCommitIndex: m.commit}
-	case kindPreVote:
-		return &raft.RequestPreVoteRequest{RPCHeader: header, Term: m.term, LastLogIndex: m.index, LastLogTerm: m.logTerm}
-	case kindVote:
-		return &raft.RequestVoteRequest{RPCHeader: header, Term: m.term, LastLogIndex: m.index, LastLogTerm: m.logTerm,
-			LeadershipTransfer: m.urgent}
 	case kindSnapshot:
 		return &raft.InstallSnapshotRequest{RPCHeader: header, SnapshotVersion: 1, Term: m.term,
 			LastLogIndex: m.index, LastLogTerm: m.logTerm, Size: m.size,

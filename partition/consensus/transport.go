@@ -125,6 +125,9 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if req.Term < t.instance.group.raftTerm.Load() {
 		return nil, ErrNotLeader
 	}
+	if removes(req, p.node) {
+		return nil, errors.New("the peer is being removed")
+	}
 	// Raft learns how far the peer has come from what is left in req.
 	req.Entries = trim(req.Entries)
 	last := req.PrevLogEntry + uint64(len(req.Entries))

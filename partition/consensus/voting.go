@@ -1,0 +1,55 @@
+package consensus
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hashicorp/raft"
+)
+
+// Raft refuses a candidate that is no voter in the receiver's own configuration. But a
+// receiver that missed a change of members learns of it only from a leader, who may
+// need its vote. Safety rests on the comparison of logs alone, so here a candidate is
+// passed off as a voter, and raft makes its other checks.
+
+func (in *instance) receivePreVote(ctx context.Context, request *message) (*message, error) {
+	command := &raft.RequestPreVoteRequest{RPCHeader: request.header(),
+		Term: request.term, LastLogIndex: request.index, LastLogTerm: request.logTerm}
+	if voters, _ := in.members(); len(voters) > 0 && !slices.Contains(voters, request.from) {
+		command.ID = []byte(voters[0])
+	}
+	return in.deliverCommand(ctx, command, nil)
+}
+
+func (in *instance) receiveVote(ctx context.Context, request *message) (*message, error) {
+	if err := in.voting.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer in.voting.unlock()
+	command := &raft.RequestVoteRequest{RPCHeader: request.header(),
+		Term: request.term, LastLogIndex: request.index, LastLogTerm: request.logTerm, LeadershipTransfer: request.urgent}
+	if !in.isVoter(request.from) {
+		// Even a refused vote raises our term, so a removed member is tried with a pre-vote first.
+		if trial, err := in.receivePreVote(ctx, request); err == nil && trial.ok {
+			command.ID = nil // raft then goes by the address, and does not look it up
+		}
+	}
+	reply, err := in.deliverCommand(ctx, command, nil)
+	if err == nil && reply.ok {
+		in.votedIn.Store(request.term)
+	} else if err == nil {
+		in.refusedIn.Store(request.term)
+		in.refused.notify()
+	}
+	return reply, err
+}
+
+// removes reports whether an append tells a node of its removal before that is committed.
+// The node would stop standing for election, yet refuse its vote to the shorter logs of
+// the others, who might need it.
+func removes(req *raft.AppendEntriesRequest, node string) bool {
+	return slices.ContainsFunc(req.Entries, func(entry *raft.Log) bool {
+		return entry.Type == raft.LogConfiguration && entry.Term == req.Term && entry.Index > req.LeaderCommitIndex &&
+			!slices.ContainsFunc(raft.DecodeConfiguration(entry.Data).Servers, func(s raft.Server) bool { return string(s.ID) == node })
+	})
+}
