@@ -85,6 +85,8 @@ type Config struct {
 	// how often all stored data is read back. Zero means their defaults.
 	DiskReserve   int64
 	ScrubInterval time.Duration
+	// CachedWrites is the stores' option of that name.
+	CachedWrites bool
 
 	Logger hclog.Logger
 

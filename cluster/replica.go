@@ -100,7 +100,9 @@ func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*repl
 	} else {
 		dir := filepath.Join(whereIs(g, c.DataDir, m.node.ID()), name)
 		if err = checkPresent(dir); err == nil {
-			s, err = openStore(dir, id, storage.Options{FS: c.fs, Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval})
+			s, err = openStore(dir, id, storage.Options{
+				FS: c.fs, Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval, CachedWrites: c.CachedWrites,
+			})
 		}
 	}
 	if err != nil {

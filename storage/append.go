@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 // A sync is cheapest over blocks that were written before, since no file-system
@@ -11,13 +13,10 @@ import (
 // appends buy it by writing zeros ahead; for large ones that would double the
 // traffic, so they only allocate ahead.
 const (
-	block        = 4 << 10
 	smallAppend  = 32 << 10
 	fillAhead    = 256 << 10
 	reserveAhead = 4 << 20
 )
-
-var zeros [fillAhead]byte
 
 const (
 	// maxBatchBytes keeps offsets within 32 bits, even after a segment of MaxSegmentBytes.
@@ -76,8 +75,12 @@ func (b *batch) encode(salt uint64, offset int64, logs []*raft.Log) int64 {
 func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 	start := f.recordsEnd()
 	end := l.batch.encode(f.salt, start, logs)
-	l.prepareSpace(f, start, end)
-	err := f.file.Write(start, l.batch.parts...)
+	var err error
+	if padding := l.prepareSpace(f, start, end); l.store.cachedWrites {
+		err = f.file.Write(start, vfs.Padded(l.batch.parts, padding)...)
+	} else {
+		err = f.file.Append(start, padding, l.batch.parts...)
+	}
 	clear(l.batch.parts)
 	if err == nil {
 		err = f.file.Sync()
@@ -96,25 +99,25 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 	return nil
 }
 
-// prepareSpace readies the disk for the appends after this one. It looks ahead no
-// further than the segment is long, so that an idle replica stays small.
-func (l *Log) prepareSpace(f *dataFile, start, end int64) {
-	if end <= l.filled {
-		// To write part of a block that has left the system's cache, the system would first read it.
-		l.batch.parts = append(l.batch.parts, zeros[:min((block-end%block)%block, l.filled-end)])
-		return
+// prepareSpace readies the disk for the appends after this one, and returns how many zeros
+// to write behind it. It looks ahead no further than the segment is long, so that an idle
+// replica stays small. To write part of a block, the system might first have to read it.
+func (l *Log) prepareSpace(f *dataFile, start, end int64) (padding int) {
+	stop := blockEnd(end)
+	if stop > l.filled {
+		ahead := max(0, min(stop, l.store.segmentBytes-stop))
+		if end-start < smallAppend {
+			stop = blockEnd(stop + min(ahead, fillAhead))
+		} else if stop > l.reserved {
+			l.reserved = stop + min(ahead, reserveAhead)
+			f.file.Reserve(start, l.reserved-start)
+		}
+		l.filled = stop
 	}
-	ahead := max(0, min(end+block-end%block, l.store.segmentBytes-end))
-	l.filled = end
-	if end-start < smallAppend {
-		ahead = min(ahead, fillAhead)
-		l.batch.parts = append(l.batch.parts, zeros[:ahead])
-		l.filled += ahead
-	} else if end > l.reserved {
-		l.reserved = end + min(ahead, reserveAhead)
-		f.file.Reserve(start, l.reserved-start)
-	}
+	return int(stop - end)
 }
+
+func blockEnd(offset int64) int64 { return (offset + vfs.Block - 1) / vfs.Block * vfs.Block }
 
 // seal gives the active segment its index. Until the manifest says so, recovery
 // takes the index for a torn tail and cuts it.

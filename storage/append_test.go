@@ -7,7 +7,7 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// watchedFS reports where each write ends.
+// watchedFS reports where each append ends.
 type watchedFS struct {
 	vfs.FS
 	wrote func(path string, end int64)
@@ -27,13 +27,13 @@ func (fs watchedFS) Open(path string) (vfs.File, error) {
 	return watchedFile{f, func(end int64) { fs.wrote(path, end) }}, nil
 }
 
-func (f watchedFile) Write(offset int64, parts ...[]byte) error {
-	end := offset
+func (f watchedFile) Append(offset int64, padding int, parts ...[]byte) error {
+	end := offset + int64(padding)
 	for _, part := range parts {
 		end += int64(len(part))
 	}
 	f.wrote(end)
-	return f.File.Write(offset, parts...)
+	return f.File.Append(offset, padding, parts...)
 }
 
 func TestAppendsToAReusedSegmentEndOnABlock(t *testing.T) {
@@ -58,7 +58,7 @@ func TestAppendsToAReusedSegmentEndOnABlock(t *testing.T) {
 		t.Fatalf("only %d appends went to a reused segment", len(ends))
 	}
 	for _, end := range ends {
-		if end%block != 0 {
+		if end%vfs.Block != 0 {
 			t.Fatalf("appends ended at %v", ends)
 		}
 	}

@@ -37,6 +37,8 @@ type Options struct {
 	SegmentBytes int64
 	// ScrubInterval is how often a replica reads all its files back, to find damage early.
 	ScrubInterval time.Duration
+	// CachedWrites sends the log's appends through the system's cache, where reads then find them.
+	CachedWrites bool
 
 	manualReclaim bool // no background goroutine, for repeatable tests
 }
@@ -205,7 +207,7 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 		return nil, fmt.Errorf("%s holds another kind of Raft group", dir)
 	}
 	s := &store{
-		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cache: newCache(o.CacheBytes),
+		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cachedWrites: o.CachedWrites, cache: newCache(o.CacheBytes),
 		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares), damaged: make(chan struct{}),
 	}
 	s.nextID.Store(m.nextID)

@@ -21,6 +21,7 @@ type store struct {
 	role         role
 	logger       hclog.Logger
 	segmentBytes int64
+	cachedWrites bool
 	cache        *cache
 
 	view    atomic.Pointer[view]

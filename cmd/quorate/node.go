@@ -160,6 +160,7 @@ func clusterConfig(s *settings, name, advertise string, logger hclog.Logger) clu
 		CacheBytes:      s.cacheBytes,
 		DiskReserve:     s.diskReserve,
 		ScrubInterval:   s.scrubInterval,
+		CachedWrites:    !s.directWrites,
 		Logger:          logger,
 
 		Zone:                s.zone,

@@ -39,6 +39,7 @@ type settings struct {
 	cacheBytes      int64
 	diskReserve     int64
 	scrubInterval   time.Duration
+	directWrites    bool
 	clusterSecret   string
 	haClients       bool
 	logLevel        hclog.Level
@@ -122,6 +123,7 @@ func (s *settings) table() []setting {
 		{key: "cache_bytes", form: scalarForm, set: into(&s.cacheBytes, parseSize)},
 		{key: "disk_reserve", form: scalarForm, set: into(&s.diskReserve, parseSize)},
 		{key: "scrub_interval", form: scalarForm, set: into(&s.scrubInterval, parseDuration)},
+		{key: "direct_writes", initial: "true", form: scalarForm, set: into(&s.directWrites, parseBool)},
 		{key: "cluster_secret", set: into(&s.clusterSecret, parseText)},
 		{key: "ha_clients", initial: "true", form: scalarForm, set: into(&s.haClients, parseBool)},
 		{key: "zone", set: into(&s.zone, parseText)},

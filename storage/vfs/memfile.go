@@ -102,6 +102,10 @@ func (f *memFile) Write(offset int64, parts ...[]byte) error {
 	})
 }
 
+func (f *memFile) Append(offset int64, padding int, parts ...[]byte) error {
+	return f.Write(offset, Padded(parts, padding)...)
+}
+
 func (f *memFile) fits(size int64) bool { return size-int64(len(f.node.data)) <= f.fs.free() }
 
 func (f *memFile) Reserve(offset, length int64) {

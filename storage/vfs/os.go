@@ -69,6 +69,9 @@ func (readOnlyFS) Mkdir(path string) error          { return refuse(OpMkdir, pat
 type osFile struct {
 	file *os.File
 	fd   int // -1 once closed, so that a late write cannot reach another file
+
+	direct     *direct
+	cachedOnly bool // direct writes have been refused
 }
 
 func openFile(path string, flags int) (File, error) {
@@ -80,9 +83,14 @@ func openFile(path string, flags int) (File, error) {
 }
 
 func (f *osFile) ReadAt(p []byte, offset int64) (int, error) { return f.file.ReadAt(p, offset) }
-func (f *osFile) Truncate(size int64) error                  { return f.file.Truncate(size) }
+
+func (f *osFile) Truncate(size int64) error {
+	f.endDirect()
+	return f.file.Truncate(size)
+}
 
 func (f *osFile) Close() error {
+	f.endDirect()
 	f.fd = -1
 	return f.file.Close()
 }
@@ -99,6 +107,7 @@ func (f *osFile) Size() (int64, error) {
 const maxParts = 1024
 
 func (f *osFile) Write(offset int64, parts ...[]byte) error {
+	f.endDirect()
 	for len(parts) > 0 {
 		n, err := unix.Pwritev(f.fd, parts[:min(len(parts), maxParts)], offset)
 		if errors.Is(err, unix.EINTR) {

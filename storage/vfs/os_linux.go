@@ -22,3 +22,24 @@ func (f *osFile) Sync() error {
 func (f *osFile) Reserve(offset, length int64) {
 	_ = unix.Fallocate(f.fd, 0, offset, length) // a full disk is reported by the write
 }
+
+// reopenDirect returns the same file, opened to bypass the system's cache, or nil. Only
+// these file systems are known to keep such writes coherent with cached reads beside them.
+func reopenDirect(cached *os.File) *os.File {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(int(cached.Fd()), &stat) != nil || stat.Type != unix.EXT4_SUPER_MAGIC && stat.Type != unix.XFS_SUPER_MAGIC {
+		return nil
+	}
+	f, err := os.OpenFile(cached.Name(), os.O_WRONLY|unix.O_DIRECT, 0)
+	if err != nil {
+		return nil
+	}
+	// The name may have passed to another file.
+	was, errWas := cached.Stat()
+	is, errIs := f.Stat()
+	if errWas != nil || errIs != nil || !os.SameFile(was, is) {
+		_ = f.Close()
+		return nil
+	}
+	return f
+}

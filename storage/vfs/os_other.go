@@ -2,7 +2,11 @@
 
 package vfs
 
+import "os"
+
 // Sync uses F_FULLFSYNC on macOS, where a plain fsync leaves data in the drive's cache.
 func (f *osFile) Sync() error { return f.file.Sync() }
 
 func (f *osFile) Reserve(_, _ int64) {}
+
+func reopenDirect(*os.File) *os.File { return nil }

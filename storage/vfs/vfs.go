@@ -7,7 +7,13 @@
 // rest, but a rename within one directory is atomic and synced bytes stay intact.
 package vfs
 
-import "io"
+import (
+	"io"
+	"slices"
+)
+
+// Block is the unit in which disks are written.
+const Block = 4 << 10
 
 // FS is a file system. It is safe for concurrent use, and its errors match
 // fs.ErrNotExist and fs.ErrExist where those apply.
@@ -46,10 +52,23 @@ type File interface {
 	io.Closer
 	// Write stores the parts back to back, starting at offset.
 	Write(offset int64, parts ...[]byte) error
+	// Append is Write followed by so many zeros, for a log whose appends are each synced and
+	// seldom read back. It is fastest if it starts where the last one's parts ended and ends on a Block.
+	Append(offset int64, padding int, parts ...[]byte) error
 	// Reserve hints that a range will be written. It may extend the file with zeros.
 	Reserve(offset, length int64)
 	Truncate(size int64) error
 	Size() (int64, error)
 	// Sync makes the file's bytes and size durable.
 	Sync() error
+}
+
+var zeros [64 * Block]byte
+
+// Padded returns parts followed by so many zeros, for Write.
+func Padded(parts [][]byte, padding int) [][]byte {
+	for parts = slices.Clip(parts); padding > 0; padding -= len(zeros) {
+		parts = append(parts, zeros[:min(padding, len(zeros))])
+	}
+	return parts
 }

@@ -129,17 +129,28 @@ type file struct {
 }
 
 func (f *file) Write(offset int64, parts ...[]byte) error {
-	if err := f.disk.admit(vfs.OpWrite, f.path); err != nil {
-		return err
-	}
-	end := offset
-	for _, part := range parts {
-		end += int64(len(part))
-	}
-	if err := f.journal.note(f.File, offset, end); err != nil {
+	if err := f.beforeWrite(offset, 0, parts); err != nil {
 		return err
 	}
 	return f.File.Write(offset, parts...)
+}
+
+func (f *file) Append(offset int64, padding int, parts ...[]byte) error {
+	if err := f.beforeWrite(offset, padding, parts); err != nil {
+		return err
+	}
+	return f.File.Append(offset, padding, parts...)
+}
+
+func (f *file) beforeWrite(offset int64, padding int, parts [][]byte) error {
+	if err := f.disk.admit(vfs.OpWrite, f.path); err != nil {
+		return err
+	}
+	end := offset + int64(padding)
+	for _, part := range parts {
+		end += int64(len(part))
+	}
+	return f.journal.note(f.File, offset, end)
 }
 
 func (f *file) Reserve(offset, length int64) {

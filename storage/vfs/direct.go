@@ -1,0 +1,110 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"math/bits"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+)
+
+// An append that is synced at once gains nothing from the system's cache, and pays for its
+// pages: to find them, to write them back, and to push out what other readers need. So it
+// goes straight to the disk, in whole blocks. Reads still use the cache, which the system
+// keeps coherent, and Sync is needed as before, for the drive's own cache and the file's size.
+
+// direct is a file's state during a run of appends.
+type direct struct {
+	file *os.File // opened to bypass the cache
+	end  int64    // of the last append's parts
+	tail []byte   // the bytes from the start of end's block
+}
+
+// Append falls back to Write where the file system has no direct writes, or refuses ours.
+func (f *osFile) Append(offset int64, padding int, parts ...[]byte) error {
+	size := int64(padding)
+	for _, part := range parts {
+		size += int64(len(part))
+	}
+	if (offset+size)%Block == 0 && f.beginDirect(offset) {
+		err := f.direct.write(size, parts)
+		if err != nil {
+			f.endDirect()
+		}
+		if f.cachedOnly = errors.Is(err, syscall.EINVAL); !f.cachedOnly {
+			return err
+		}
+	}
+	return f.Write(offset, Padded(parts, padding)...)
+}
+
+// beginDirect reports whether a direct append at offset is possible.
+func (f *osFile) beginDirect(offset int64) bool {
+	if f.direct != nil && f.direct.end == offset {
+		return true
+	}
+	if f.endDirect(); f.cachedOnly || f.fd < 0 {
+		return false
+	}
+	tail := make([]byte, offset%Block, Block)
+	if _, err := f.ReadAt(tail, offset-offset%Block); err != nil && !errors.Is(err, io.EOF) {
+		return false
+	}
+	file := reopenDirect(f.file)
+	if f.cachedOnly = file == nil; !f.cachedOnly {
+		f.direct = &direct{file: file, end: offset, tail: tail}
+	}
+	return !f.cachedOnly
+}
+
+// endDirect precedes any other change, which could make the tail stale.
+func (f *osFile) endDirect() {
+	if f.direct != nil {
+		_ = f.direct.file.Close() // it holds nothing that Sync would not report
+		f.direct = nil
+	}
+}
+
+// write stores size bytes at d.end: the parts, and then zeros.
+func (d *direct) write(size int64, parts [][]byte) error {
+	at, stop := d.end-int64(len(d.tail)), d.end+size
+	pool, buffer := alignedBuffer(stop - at)
+	defer pool.Put(buffer)
+	pending := d.tail
+	for at < stop {
+		chunk := (*buffer)[:min(int64(len(*buffer)), stop-at)]
+		filled := 0
+		for filled < len(chunk) && (len(pending) > 0 || len(parts) > 0) {
+			if len(pending) == 0 {
+				pending, parts = parts[0], parts[1:]
+			}
+			n := copy(chunk[filled:], pending)
+			pending, filled = pending[n:], filled+n
+		}
+		clear(chunk[filled:])
+		if _, err := d.file.WriteAt(chunk, at); err != nil {
+			return err
+		}
+		if filled > 0 {
+			d.end, d.tail = at+int64(filled), append(d.tail[:0], chunk[filled-filled%Block:filled]...)
+		}
+		at += int64(len(chunk))
+	}
+	return nil
+}
+
+// alignedBuffers[i] holds buffers of Block<<i bytes. A longer append is written in pieces.
+var alignedBuffers [11]sync.Pool
+
+func alignedBuffer(size int64) (*sync.Pool, *[]byte) {
+	class := min(bits.Len64(uint64(max(size-1, 0)/Block)), len(alignedBuffers)-1)
+	pool := &alignedBuffers[class]
+	if buffer, ok := pool.Get().(*[]byte); ok {
+		return pool, buffer
+	}
+	room := make([]byte, Block<<class+Block)
+	skip := -uintptr(unsafe.Pointer(&room[0])) % Block
+	return pool, new(room[skip:][:Block<<class])
+}
