@@ -286,18 +286,14 @@ func (k *keeper) openDue() (waiting bool) {
 			due = append(due, id)
 		}
 	}
-	cacheBytes := m.node.config.CacheBytes
-	if _, hasMetadata := berths[metadataGroup]; cacheBytes > 0 {
-		partitions := len(berths)
-		if hasMetadata {
-			partitions--
-		}
-		cacheBytes = max(1, cacheBytes/int64(max(1, partitions)))
+	partitions := len(berths)
+	if _, hasMetadata := berths[metadataGroup]; hasMetadata {
+		partitions--
 	}
 	var mu sync.Mutex
 	_ = each(due, func(id uint32) error {
 		b := berths[id]
-		if r, err := m.openReplica(id, b.seat, cacheBytes); err != nil {
+		if r, err := m.openReplica(id, b.seat, max(1, partitions)); err != nil {
 			b = k.failed(id, b, err)
 		} else {
 			b.replica, b.fault, b.since = r, nil, time.Now()

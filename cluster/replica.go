@@ -89,9 +89,14 @@ type replica struct {
 	watcher sync.WaitGroup
 }
 
-func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*replica, error) {
+// openReplica opens one of the node's replicas, whose partitions share its cache and its disk.
+func (m *member) openReplica(id uint32, seat meta.Seat, partitions int) (*replica, error) {
 	c, name := &m.node.config, groupName(id)
 	g, logger, reserve := &m.layout().Groups[id], c.Logger.Named(name), c.DiskReserve
+	cacheBytes := c.CacheBytes
+	if cacheBytes > 0 {
+		cacheBytes = max(1, cacheBytes/int64(partitions))
+	}
 	var s store
 	var err error
 	if g.InMemory {
@@ -101,7 +106,8 @@ func (m *member) openReplica(id uint32, seat meta.Seat, cacheBytes int64) (*repl
 		dir := filepath.Join(whereIs(g, c.DataDir, m.node.ID()), name)
 		if err = checkPresent(dir); err == nil {
 			s, err = openStore(dir, id, storage.Options{
-				FS: c.fs, Logger: logger, CacheBytes: cacheBytes, ScrubInterval: c.ScrubInterval, CachedWrites: c.CachedWrites,
+				FS: c.fs, Logger: logger, CacheBytes: cacheBytes, CachedWrites: c.CachedWrites,
+				ScrubInterval: c.ScrubInterval, Replicas: partitions,
 			})
 		}
 	}

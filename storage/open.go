@@ -37,6 +37,8 @@ type Options struct {
 	SegmentBytes int64
 	// ScrubInterval is how often a replica reads all its files back, to find damage early.
 	ScrubInterval time.Duration
+	// Replicas is how many share the disk. Their scrubs share the least rate.
+	Replicas int
 	// CachedWrites sends the log's appends through the system's cache, where reads then find them.
 	CachedWrites bool
 

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// firstScrub lets a node finish starting before its disk is read.
+	// firstScrub lets a node finish starting before its disk is read. Its replicas begin within as long again.
 	firstScrub = time.Minute
-	// slowestScrub is in bytes a second. A pass goes faster only to end within half the interval.
+	// slowestScrub is in bytes a second, for all of a node's replicas. A pass goes faster only to end within half the interval.
 	slowestScrub = 1 << 20
-	// scrubStride is how much is read between pauses.
+	// scrubStride is the most that is read between pauses.
 	scrubStride = 1 << 20
 )
 
@@ -27,11 +27,11 @@ type scrubber struct {
 	cancel   context.CancelFunc
 	done     sync.WaitGroup
 
-	rate, unpaused int64
+	slowest, rate, unpaused int64
 }
 
 func startScrubber(s *store, o Options) *scrubber {
-	c := &scrubber{store: s, interval: o.ScrubInterval}
+	c := &scrubber{store: s, interval: o.ScrubInterval, slowest: max(1, slowestScrub/int64(max(1, o.Replicas)))}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if !o.manualReclaim {
 		c.done.Go(c.run)
@@ -45,7 +45,7 @@ func (c *scrubber) stop() {
 }
 
 func (c *scrubber) run() {
-	for wait := min(firstScrub, c.interval); c.sleep(wait) == nil; {
+	for wait := min(firstScrub+rand.N(firstScrub), c.interval); c.sleep(wait) == nil; {
 		start := time.Now()
 		switch err := c.store.noteDamage(c.pass()); {
 		case errors.Is(err, ErrCorrupt) || c.ctx.Err() != nil:
@@ -67,7 +67,7 @@ func (c *scrubber) sleep(d time.Duration) error {
 }
 
 func (c *scrubber) pace(bytes int64) error {
-	if c.unpaused += bytes; c.unpaused < scrubStride {
+	if c.unpaused += bytes; c.unpaused < min(c.rate, scrubStride) {
 		return nil
 	}
 	pause := time.Duration(float64(c.unpaused) / float64(c.rate) * float64(time.Second))
@@ -87,7 +87,7 @@ func (c *scrubber) pass() error {
 	for _, f := range files {
 		total += f.recordsEnd()
 	}
-	c.rate = max(slowestScrub, int64(2*float64(total)/c.interval.Seconds()))
+	c.rate = max(c.slowest, int64(2*float64(total)/c.interval.Seconds()))
 	// A node that restarts more often than a pass takes still reaches every file.
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, f := range files {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quoratemq/quorate/storage/vfs"
@@ -69,4 +70,21 @@ func TestScrubRaisesNoAlarmWhileFilesAreFreed(t *testing.T) {
 		must(t, r.Log.DeleteRange(1, last-1))
 	}
 	must(t, errors.Join(r.Close(), r.Damage()))
+}
+
+func TestReplicasShareTheSlowestScrub(t *testing.T) {
+	for replicas, want := range map[int]time.Duration{1: time.Second, 64: 64 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			options := Options{FS: vfs.NewMem(), ScrubInterval: time.Hour, Replicas: replicas, manualReclaim: true}
+			r, err := OpenReplica(testDir, options)
+			must(t, err)
+			defer func() { must(t, r.Close()) }()
+			fill(t, r.Log, 1, 256, 1, slowestScrub/256)
+			began := time.Now()
+			must(t, startScrubber(r.store, options).pass())
+			if took := time.Since(began); took < want*9/10 || took > want*11/10 {
+				t.Errorf("one of %d replicas read a MiB in %v, want %v", replicas, took, want)
+			}
+		})
+	}
 }
