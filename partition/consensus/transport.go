@@ -125,8 +125,8 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if req.Term < t.instance.group.raftTerm.Load() {
 		return nil, ErrNotLeader
 	}
-	if removes(req, p.node) {
-		return nil, errors.New("the peer is being removed")
+	if t.instance.premature(req, p.node) {
+		return nil, errors.New("the voters must store these entries first")
 	}
 	// Raft learns how far the peer has come from what is left in req.
 	req.Entries = trim(req.Entries)

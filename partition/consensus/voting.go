@@ -44,12 +44,18 @@ func (in *instance) receiveVote(ctx context.Context, request *message) (*message
 	return reply, err
 }
 
-// removes reports whether an append tells a node of its removal before that is committed.
-// The node would stop standing for election, yet refuse its vote to the shorter logs of
-// the others, who might need it.
-func removes(req *raft.AppendEntriesRequest, node string) bool {
+// premature reports whether an append must wait for a commit. A node that does not stand for
+// election still refuses its vote to shorter logs, so it must not get ahead of those who may
+// need it: by hearing of its own removal, or of a term that the voters have yet to store.
+func (in *instance) premature(req *raft.AppendEntriesRequest, node string) bool {
 	return slices.ContainsFunc(req.Entries, func(entry *raft.Log) bool {
-		return entry.Type == raft.LogConfiguration && entry.Term == req.Term && entry.Index > req.LeaderCommitIndex &&
-			!slices.ContainsFunc(raft.DecodeConfiguration(entry.Data).Servers, func(s raft.Server) bool { return string(s.ID) == node })
+		switch {
+		case entry.Term != req.Term || entry.Index <= req.LeaderCommitIndex:
+			return false
+		case entry.Type == raft.LogConfiguration:
+			return !slices.ContainsFunc(raft.DecodeConfiguration(entry.Data).Servers, func(s raft.Server) bool { return string(s.ID) == node })
+		default:
+			return entry.Type == raft.LogNoop && !in.isVoter(node)
+		}
 	})
 }

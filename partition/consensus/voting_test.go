@@ -95,3 +95,29 @@ func TestLeaderMayDieWhileItRemovesAVoter(t *testing.T) {
 	leader.propose("2")
 	b.awaitItems("1", "2")
 }
+
+func TestNonvoterDoesNotGetAheadInANewTerm(t *testing.T) {
+	a, b, c := startTrio(t, never)
+	old := a.Status().Term
+	first := make(chan *message, 1)
+	a.cluster.script("d", func(link *conn, request *message) *message {
+		if request.term > old && len(request.entries) > 0 {
+			offer(first, request)
+		}
+		return agree(link, request)
+	})
+	defer a.cluster.unplug("d")
+	must(t, a.change(AddNonvoter, "d"))
+	last := a.Status().LastIndex
+	eventually(t, "all have caught up", func() bool { return b.Status().LastIndex == last && c.Status().LastIndex == last })
+
+	c.disk.appends.hang()
+	a.kill()
+	eventually(t, "b's term has reached c's disk", c.disk.appends.reached)
+	c.disk.appends.clear()
+	b.propose("1")
+	eventually(t, "d is sent the new term's entries", func() bool { return len(first) > 0 })
+	if request := <-first; request.commit <= last {
+		t.Fatalf("d was sent entry %d when %d was the last committed", request.entries[0].Index, request.commit)
+	}
+}
