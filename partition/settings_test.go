@@ -175,7 +175,7 @@ func TestMaxInMemoryBoundsTheCache(t *testing.T) {
 	for number := range count {
 		n.send(number, 1, sized(size))
 	}
-	cached(3)
+	cached(3 + 1) // and the log's last entry, which Raft is about to read
 	n.consume(1, "", count)
 	n.until(func() bool { return len(n.received[1]) == count })
 	cached(3 + 1)

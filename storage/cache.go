@@ -2,6 +2,7 @@ package storage
 
 import (
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -27,7 +28,8 @@ type cache struct {
 	mu           sync.Mutex
 	budget, used int64
 	items        map[cacheKey]*cacheItem
-	ring         cacheItem // ring.older is the newest item, ring.newer the oldest
+	ring         cacheItem     // ring.older is the newest item, ring.newer the oldest
+	spared       atomic.Uint64 // the last entry that Evict put off
 }
 
 func newCache(budget int64) *cache {
@@ -94,8 +96,14 @@ func (it *cacheItem) unlink() {
 }
 
 // Evict drops an entry from the cache. Its bodies are then read from disk, which caches it again.
+// The log's last entry waits for the next such call, since Raft reads it to replicate the one after.
 func (r *Replica) Evict(index uint64) {
 	c := r.store.cache
+	if last, _ := r.Log.LastIndex(); index == last {
+		if index = c.spared.Swap(last); index == last {
+			return
+		}
+	}
 	for f := range r.store.view.Load().holders(index) {
 		c.mu.Lock()
 		if it := c.items[cacheKey{f.id, index}]; it != nil {
@@ -106,9 +114,10 @@ func (r *Replica) Evict(index uint64) {
 }
 
 // TrimCache drops the entries that lie before the log's last keep bytes, unless they were used since the last call.
+// It keeps the last entry, as Evict does.
 func (r *Replica) TrimCache(keep int64) {
 	last, _ := r.Log.LastIndex() // it never fails
-	newestDropped := last - min(r.Log.EntriesWithin(keep), last)
+	newestDropped := last - min(max(r.Log.EntriesWithin(keep), 1), last)
 	c := r.store.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -44,3 +44,23 @@ func TestTrimKeepsTheNewestEntriesAndThoseInUse(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastEntryStaysCachedUntilItHasASuccessor(t *testing.T) {
+	const size = 10_000
+	r, err := OpenReplica(testDir, Options{FS: vfs.NewMem(), manualReclaim: true})
+	must(t, err)
+	defer func() { must(t, r.Close()) }()
+	for index := uint64(1); index <= 3; index++ {
+		fill(t, r.Log, index, index, 1, size)
+		r.Evict(index)
+		r.Evict(index)
+		if cached := r.CachedBytes(); cached < size || cached >= 2*size {
+			t.Fatalf("%d bytes are cached after entry %d was evicted, want one entry's", cached, index)
+		}
+	}
+	r.TrimCache(0)
+	r.TrimCache(0)
+	if cached := r.CachedBytes(); cached < size {
+		t.Fatalf("%d bytes are cached after a trim, want the last entry's", cached)
+	}
+}
