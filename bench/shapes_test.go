@@ -129,7 +129,7 @@ func fillJSON(content []byte) {
 	}
 }
 
-// BenchmarkDrain receives a backlog of 16 times a replica's cache. The system's own cache may hold it.
+// BenchmarkDrain receives a backlog of 16 times a replica's cache, from the disk unless writes go through the system's cache.
 func BenchmarkDrain(b *testing.B) {
 	const count = 256 << 10
 	c := harness.Start(b, harness.Options{})

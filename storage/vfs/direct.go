@@ -19,6 +19,7 @@ import (
 type direct struct {
 	file *os.File // opened to bypass the cache
 	end  int64    // of the last append's parts
+	size int64    // of the file, when the run began
 	tail []byte   // the bytes from the start of end's block
 }
 
@@ -28,7 +29,7 @@ func (f *osFile) Append(offset int64, padding int, parts ...[]byte) error {
 	for _, part := range parts {
 		size += int64(len(part))
 	}
-	if (offset+size)%Block == 0 && f.beginDirect(offset) {
+	if (offset+size)%Block == 0 && f.beginDirect(offset) && !f.direct.extendsPartialBlock(offset+size) {
 		err := f.direct.write(size, parts)
 		if err != nil {
 			f.endDirect()
@@ -52,9 +53,13 @@ func (f *osFile) beginDirect(offset int64) bool {
 	if _, err := f.ReadAt(tail, offset-offset%Block); err != nil && !errors.Is(err, io.EOF) {
 		return false
 	}
+	size, err := f.Size()
+	if err != nil {
+		return false
+	}
 	file := reopenDirect(f.file)
 	if f.cachedOnly = file == nil; !f.cachedOnly {
-		f.direct = &direct{file: file, end: offset, tail: tail}
+		f.direct = &direct{file: file, end: offset, size: size, tail: tail}
 	}
 	return !f.cachedOnly
 }
@@ -66,6 +71,9 @@ func (f *osFile) endDirect() {
 		f.direct = nil
 	}
 }
+
+// extendsPartialBlock is where ext4, in some kernels before 5.13, could let a reader cache zeros for the new bytes.
+func (d *direct) extendsPartialBlock(stop int64) bool { return stop > d.size && d.size%Block != 0 }
 
 // write stores size bytes at d.end: the parts, and then zeros.
 func (d *direct) write(size int64, parts [][]byte) error {

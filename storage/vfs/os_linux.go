@@ -26,6 +26,9 @@ func (f *osFile) Reserve(offset, length int64) {
 // reopenDirect returns the same file, opened to bypass the system's cache, or nil. Only
 // these file systems are known to keep such writes coherent with cached reads beside them.
 func reopenDirect(cached *os.File) *os.File {
+	if os.Getpagesize() != Block {
+		return nil
+	}
 	var stat unix.Statfs_t
 	if unix.Fstatfs(int(cached.Fd()), &stat) != nil || stat.Type != unix.EXT4_SUPER_MAGIC && stat.Type != unix.XFS_SUPER_MAGIC {
 		return nil
