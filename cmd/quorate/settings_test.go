@@ -32,6 +32,7 @@ replicas = 5
 election_timeout = "750ms"
 session_lease = "1m"
 cache_bytes = "64MiB"
+direct_writes = false
 cluster_secret = "open sesame"
 ha_clients = false
 log_level = "DEBUG"
@@ -65,7 +66,7 @@ func load(t *testing.T, env map[string]string, args ...string) (*settings, error
 func TestDefaultsAreOneNodeOnLoopback(t *testing.T) {
 	want := &settings{
 		data: "quorate-data", listen: "127.0.0.1:7676", cluster: "127.0.0.1:7677",
-		expect: 1, haClients: true, logLevel: hclog.Info, rebalance: true, maxConnections: 10_000,
+		expect: 1, directWrites: true, haClients: true, logLevel: hclog.Info, rebalance: true, maxConnections: 10_000,
 	}
 	if got, err := load(t, nil); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
