@@ -91,10 +91,11 @@ type quorateProducer struct {
 }
 
 func (p *quorateProducer) Send(ctx context.Context, body []byte) (Confirmation, error) {
-	m := client.NewBytesMessage(body)
-	if p.label != nil {
-		p.label(m)
+	if p.label == nil { // a message that is not passed to it stays off the heap
+		return p.producer.SendAsync(ctx, client.NewBytesMessage(body))
 	}
+	m := client.NewBytesMessage(body)
+	p.label(m)
 	return p.producer.SendAsync(ctx, m)
 }
 

@@ -2,14 +2,15 @@ package loadgen
 
 import (
 	"context"
-	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 )
+
+const applicationHeap = 16 << 20
 
 type run struct {
 	Shape
@@ -22,9 +23,13 @@ type run struct {
 
 // Run connects the clients, puts the load on the target and closes the clients.
 func Run(ctx context.Context, target Target, shape Shape) (Result, error) {
+	// An application has a heap. Without one, the clients would be collected a hundred times a second.
+	heap := make([]byte, applicationHeap)
+	defer runtime.KeepAlive(heap)
+
 	r := &run{Shape: shape}
 	if r.Fill == nil {
-		r.Fill = noise()
+		r.Fill = noise
 	}
 	r.tally = newTally(shape.Size, r.copies())
 	defer r.close()
@@ -174,6 +179,10 @@ func (w *window) takeRoom(ctx context.Context) error {
 	if w == nil {
 		return ctx.Err()
 	}
+	if len(w.room) < cap(w.room) { // only the producer takes room, so this cannot wait
+		w.room <- struct{}{}
+		return ctx.Err()
+	}
 	select {
 	case w.room <- struct{}{}:
 		return nil
@@ -185,18 +194,6 @@ func (w *window) takeRoom(ctx context.Context) error {
 type pendingSend struct {
 	confirmation Confirmation
 	sent         time.Duration
-}
-
-// noise fills bodies from a pool of random bytes that is larger than a compressor's
-// window. Making each body anew would take a fifth of the client's time.
-func noise() func([]byte) {
-	pool := make([]byte, 16<<20)
-	_, _ = cryptorand.Read(pool) // never fails
-	return func(content []byte) {
-		for len(content) > 0 {
-			content = content[copy(content, pool[rand.IntN(len(pool)):]):]
-		}
-	}
 }
 
 func (r *run) produce(ctx context.Context, index int, producer Producer, w *window) error {
@@ -219,10 +216,11 @@ func (r *run) produce(ctx context.Context, index int, producer Producer, w *wind
 		if err := w.takeRoom(ctx); err != nil {
 			return err
 		}
-		if r.Duration > 0 && max(pace.due(turn), r.elapsed()) >= r.Duration {
+		now := r.elapsed()
+		if r.Duration > 0 && max(pace.due(turn), now) >= r.Duration {
 			break
 		}
-		sent := pace.wait(ctx, turn)
+		sent := pace.wait(ctx, turn, now)
 		stamp(body, r.tally.issue(), sent)
 		confirmation, err := producer.Send(ctx, body)
 		if err != nil {

@@ -36,7 +36,7 @@ func TestTallyAcceptsEachMessageOnce(t *testing.T) {
 
 func TestPacerChargesAStallToTheMessagesThatItDelayed(t *testing.T) {
 	stalled := pacer{gap: float64(time.Millisecond), clock: func() time.Duration { return time.Second }}
-	if got := stalled.wait(t.Context(), 5); got != 5*time.Millisecond {
+	if got := stalled.wait(t.Context(), 5, stalled.clock()); got != 5*time.Millisecond {
 		t.Errorf("latency counts from %v", got)
 	}
 }
