@@ -78,13 +78,13 @@ func (d *delivery) acknowledge(urgent bool) {
 	if c.gather.wanted = !urgent; urgent {
 		c.gather.holding = false
 	}
-	c.unsentAcks.push(d)
+	c.unsentAcks.Push(d)
 	c.scheduleAcks()
 }
 
 func (c *Consumer) scheduleAcks() {
 	conn := c.session.conn
-	if c.unsentAcks.len() == 0 {
+	if c.unsentAcks.Len() == 0 {
 		return
 	}
 	if !c.listed {
@@ -96,7 +96,7 @@ func (c *Consumer) scheduleAcks() {
 }
 
 func (c *Consumer) acksDue() bool {
-	return c.ackRequests < maxAckRequests && !c.gather.holding || c.unsentAcks.len() >= maxAckBatch || c.unsentAcks.first().alone
+	return c.ackRequests < maxAckRequests && !c.gather.holding || c.unsentAcks.Len() >= maxAckBatch || c.unsentAcks.First().alone
 }
 
 func (d *delivery) finish(err error) {
@@ -134,8 +134,8 @@ func returned(cause error) error { return fmt.Errorf("%w: %w", ErrReturned, caus
 
 // failAcks ends the consumer's acknowledgements, written or not.
 func (c *Consumer) failAcks(cause error) {
-	for c.unsentAcks.len() > 0 {
-		c.unsentAcks.pop().fail(cause)
+	for c.unsentAcks.Len() > 0 {
+		c.unsentAcks.Pop().fail(cause)
 	}
 	l := c.session.conn.link
 	if l == nil {
@@ -177,27 +177,27 @@ func (d *delivery) consumerOn(l *link) int64 {
 func (l *link) takeAcks(packets []packet.Packet, all bool) []packet.Packet {
 	l.conn.withAcks = slices.DeleteFunc(l.conn.withAcks, func(c *Consumer) bool {
 		before := len(packets)
-		for c.unsentAcks.len() > 0 && (all || c.acksDue()) {
+		for c.unsentAcks.Len() > 0 && (all || c.acksDue()) {
 			packets = l.takeAckBatch(packets, c)
 		}
-		if len(packets) > before && c.unsentAcks.len() == 0 {
+		if len(packets) > before && c.unsentAcks.Len() == 0 {
 			c.holdAcks()
 		}
-		c.listed = c.unsentAcks.len() > 0
+		c.listed = c.unsentAcks.Len() > 0
 		return !c.listed
 	})
 	return packets
 }
 
 func (l *link) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packet {
-	first := c.unsentAcks.first()
+	first := c.unsentAcks.First()
 	id := first.consumerOn(l)
 	if id == 0 {
-		c.unsentAcks.pop().fail(errors.New("its consumer did not outlast a reconnect"))
+		c.unsentAcks.Pop().fail(errors.New("its consumer did not outlast a reconnect"))
 		return packets
 	}
 	count := 1
-	for _, d := range c.unsentAcks.items()[1:] {
+	for _, d := range c.unsentAcks.Items()[1:] {
 		if count == maxAckBatch || first.alone || d.alone || d.tx != first.tx || d.consumerOn(l) != id {
 			break
 		}
@@ -213,7 +213,7 @@ func (l *link) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packe
 	}
 	batch := &ackBatch{consumer: c, deliveries: make([]*delivery, count)}
 	for i := range count {
-		d := c.unsentAcks.pop()
+		d := c.unsentAcks.Pop()
 		d.written, batch.deliveries[i] = true, d
 		p.Body = packet.Pair{ConsumerID: id, MessageID: d.id.id}.Append(p.Body)
 	}
@@ -239,7 +239,7 @@ func (l *link) onAckReply(batch *ackBatch, err error) {
 		}
 	}
 	if ambiguous && l.extended {
-		c.unsentAcks.prepend(batch.deliveries)
+		c.unsentAcks.Prepend(batch.deliveries)
 	}
 	c.scheduleAcks()
 }
@@ -250,11 +250,11 @@ func (l *link) requeueAcks() {
 	for _, number := range slices.Backward(slices.Sorted(maps.Keys(l.acks))) {
 		batch := l.acks[number]
 		batch.consumer.ackRequests--
-		batch.consumer.unsentAcks.prepend(batch.deliveries)
+		batch.consumer.unsentAcks.Prepend(batch.deliveries)
 		batch.consumer.scheduleAcks()
 	}
 	for _, c := range l.conn.withAcks {
-		for _, d := range c.unsentAcks.extract(func(d *delivery) bool { return d.tx != nil }) {
+		for _, d := range c.unsentAcks.Extract(func(d *delivery) bool { return d.tx != nil }) {
 			d.finish(rolledBack(l.err))
 		}
 	}

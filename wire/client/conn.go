@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/internal/takeover"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -42,7 +43,7 @@ type Conn struct {
 	sessions    []*Session
 	temporaries []Destination
 
-	unsent   fifo[*send]
+	unsent   fifo.Queue[*send]
 	streams  streams
 	sources  map[sourceKey]*source
 	withAcks []*Consumer // those with acknowledgements to write

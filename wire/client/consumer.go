@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -25,7 +26,7 @@ type Consumer struct {
 	changed  signal    // a message may now be taken, or Receive must now fail
 
 	backlog     backlog
-	unsentAcks  fifo[*delivery]
+	unsentAcks  fifo.Queue[*delivery]
 	ackRequests int  // packets that await their reply
 	listed      bool // in Conn.withAcks
 	gather      gather

@@ -47,7 +47,9 @@ type source struct {
 	conn      *Conn
 	key       sourceKey
 	consumers []*Consumer
-	held      map[MessageID]*delivery
+	held      ledger[MessageID, *delivery]
+	// recentLink delivered all that held has not indexed.
+	recentLink *link
 }
 
 func (c *Conn) joinSource(consumer *Consumer) {
@@ -61,7 +63,7 @@ func (c *Conn) joinSource(consumer *Consumer) {
 		key.topic, key.selector = consumer.destination.Name(), consumer.config.selector
 	}
 	if c.sources[key] == nil {
-		c.sources[key] = &source{conn: c, key: key, held: make(map[MessageID]*delivery)}
+		c.sources[key] = &source{conn: c, key: key}
 	}
 	consumer.source = c.sources[key]
 	consumer.source.consumers = append(consumer.source.consumers, consumer)
@@ -73,19 +75,34 @@ func (c *Conn) leaveSource(consumer *Consumer) {
 }
 
 func (s *source) prune() {
-	if len(s.consumers) == 0 && len(s.held) == 0 && s.conn.sources[s.key] == s {
+	if len(s.consumers) == 0 && s.held.len() == 0 && s.conn.sources[s.key] == s {
 		delete(s.conn.sources, s.key)
 	}
 }
 
+func (s *source) remember(d *delivery) {
+	if d.link != s.recentLink {
+		s.held.all()
+		s.recentLink = d.link
+	}
+	s.held.put(d.id, d)
+}
+
+// earlierCopy returns the held delivery that m may repeat. A link marks what it delivers a second time.
+func (s *source) earlierCopy(m *Message) *delivery {
+	if m.Redelivered || m.delivery.link != s.recentLink {
+		return s.held.all()[m.ID]
+	}
+	return s.held.older[m.ID]
+}
+
 func (s *source) forget(d *delivery) {
-	if s.held[d.id] == d {
-		delete(s.held, d.id)
+	if s.held.remove(d.id, d) {
 		s.prune()
 	}
 }
 
-func (s *source) inOrder() []*delivery { return sortedBySerial(maps.Values(s.held)) }
+func (s *source) inOrder() []*delivery { return sortedBySerial(maps.Values(s.held.all())) }
 
 func sortedBySerial(deliveries iter.Seq[*delivery]) []*delivery {
 	return slices.SortedFunc(deliveries, func(a, b *delivery) int { return cmp.Compare(a.serial, b.serial) })
@@ -101,14 +118,14 @@ func (c *Consumer) hand(d *delivery) {
 		d.tx.add()
 		d.tx.consumed = append(d.tx.consumed, d)
 	}
-	c.source.held[d.id] = d
+	c.source.remember(d)
 }
 
 // deliveries yields every held delivery. They may be forgotten meanwhile.
 func (c *Conn) deliveries() iter.Seq[*delivery] {
 	return func(yield func(*delivery) bool) {
 		for _, s := range c.sources {
-			for _, d := range s.held {
+			for _, d := range s.held.all() {
 				if !yield(d) {
 					return
 				}

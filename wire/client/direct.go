@@ -8,7 +8,7 @@ const maxDirectSize = 16 << 10
 // way there is nothing to batch it with, so the caller writes it and spares the writer a
 // turn. That never waits: what the socket does not take at once is left to the writer.
 func (l *link) dispatch(s *send) {
-	if l.tryWrite == nil || l.writing || len(l.sends) > 0 || len(l.control) > 0 || l.conn.unsent.len() > 1 || s.size > maxDirectSize {
+	if l.tryWrite == nil || l.writing || l.sends.len() > 0 || len(l.control) > 0 || l.conn.unsent.Len() > 1 || s.size > maxDirectSize {
 		l.wakeWriter()
 		return
 	}

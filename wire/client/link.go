@@ -50,7 +50,7 @@ type link struct {
 
 	// What awaits a reply, by request number.
 	requests map[int64]*request
-	sends    map[int64]*send
+	sends    ledger[int64, *send]
 	acks     map[int64]*ackBatch
 
 	// What is open here, by the broker's ID.
@@ -62,7 +62,7 @@ type link struct {
 func newLink(c *Conn, address Address) *link {
 	return &link{
 		conn: c, address: address, born: time.Now(), wake: make(chan struct{}, 1), done: make(chan struct{}),
-		requests: make(map[int64]*request), sends: make(map[int64]*send), acks: make(map[int64]*ackBatch),
+		requests: make(map[int64]*request), acks: make(map[int64]*ackBatch),
 		producers: make(map[int64]*Producer), consumers: make(map[int64]*Consumer), pages: make(map[int64]*page),
 	}
 }
@@ -108,7 +108,8 @@ func (l *link) fail(cause error) {
 		r.finish(nil, l.err)
 	}
 	// Deliveries that the application still has refer to the link.
-	l.control, l.requests, l.sends, l.acks, l.producers, l.consumers, l.pages = nil, nil, nil, nil, nil, nil, nil
+	l.control, l.requests, l.acks, l.producers, l.consumers, l.pages = nil, nil, nil, nil, nil, nil
+	l.sends = ledger[int64, *send]{}
 	c.changed.broadcast()
 }
 
@@ -154,7 +155,7 @@ func (l *link) watch() error {
 func (l *link) pingIfDue(silence time.Duration) bool {
 	l.conn.mu.Lock()
 	defer l.conn.mu.Unlock()
-	busy := len(l.requests)+len(l.sends)+len(l.acks)+l.conn.unsent.len() > 0
+	busy := len(l.requests)+l.sends.len()+len(l.acks)+l.conn.unsent.Len() > 0
 	if silence < l.conn.config.pingInterval && (!busy || silence < busyPingInterval) {
 		return false
 	}

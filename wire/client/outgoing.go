@@ -60,20 +60,22 @@ func (c sendConfig) with(options []SendOption) (sendConfig, error) {
 	return changed, nil
 }
 
-// outgoing returns a valid copy of m that shares no memory with it and lacks
+// fill makes p a valid copy of m that shares no memory with it and lacks
 // only its ID and times.
-func (c sendConfig) outgoing(m *Message, to Destination, stamps message.Properties) (message.Message, error) {
+func (c sendConfig) fill(p *payload, m *Message, to Destination, stamps message.Properties) error {
 	if m == nil {
-		return message.Message{}, invalid("the message is nil")
+		return invalid("the message is nil")
 	}
-	out := message.Message{
+	p.ttl, p.delay = c.ttl, c.delay
+	out := &p.message
+	*out = message.Message{
 		Destination: to.d, ReplyTo: m.ReplyTo.d, CorrelationID: m.CorrelationID, Type: m.Type,
 		Priority: uint8(c.priority), Persistent: c.persistent,
 		BodyKind: cmp.Or(message.BodyKind(m.kind), message.NoBody),
 	}
 	var err error
 	if out.Properties, err = outgoingProperties(m.Properties); err != nil {
-		return out, err
+		return err
 	}
 	for _, stamp := range stamps {
 		out.Properties.Set(stamp.Name, stamp.Value)
@@ -81,23 +83,23 @@ func (c sendConfig) outgoing(m *Message, to Destination, stamps message.Properti
 	body, err := m.Body()
 	switch {
 	case err != nil:
-		return out, err
+		return err
 	case len(body) > MaxBodySize:
-		return out, fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxBodySize)
+		return fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxBodySize)
 	case c.compress && len(body) > 0:
-		out.Compressed, out.Body = true, deflate(body)
+		out.Compressed, out.Body, p.room = true, deflate(body), nil
 		out.Properties.Set(packet.CompressProperty, message.Bool(true))
 		out.Properties.Set(packet.UncompressedSizeProperty, message.Int(int32(len(body))))
 		out.Properties.Set(packet.CompressedSizeProperty, message.Int(int32(len(out.Body))))
 	default:
-		out.Body = bytes.Clone(body)
+		p.copyBody(body)
 	}
 	if err := out.Validate(); errors.Is(err, message.ErrTooLarge) {
-		return out, fmt.Errorf("%w: %s", ErrTooLarge, err.Error())
+		return fmt.Errorf("%w: %s", ErrTooLarge, err.Error())
 	} else if err != nil {
-		return out, invalid("%v", err)
+		return invalid("%v", err)
 	}
-	return out, nil
+	return nil
 }
 
 func outgoingProperties(properties Properties) (message.Properties, error) {

@@ -3,6 +3,7 @@ package client
 import (
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -12,7 +13,7 @@ const probeCount = 16
 
 // prefetch is a consumer's buffer and the credit that feeds it.
 type prefetch struct {
-	byPriority   [message.MaxPriority + 1]fifo[*Message]
+	byPriority   [message.MaxPriority + 1]fifo.Queue[*Message]
 	count, bytes int
 	byID         map[MessageID]*Message // nil until a redelivery needs it, and again once the buffer is empty
 
@@ -44,7 +45,7 @@ func (f *prefetch) grant(threshold, maxBytes int) int {
 }
 
 func (f *prefetch) push(m *Message) {
-	f.byPriority[min(m.Priority, message.MaxPriority)].push(m)
+	f.byPriority[min(m.Priority, message.MaxPriority)].Push(m)
 	f.count++
 	f.bytes += m.delivery.size
 	if f.byID != nil {
@@ -65,7 +66,7 @@ func (f *prefetch) find(id MessageID) *Message {
 	if f.byID == nil && f.count > 0 {
 		f.byID = make(map[MessageID]*Message, f.count)
 		for priority := range f.byPriority {
-			for _, m := range f.byPriority[priority].items() {
+			for _, m := range f.byPriority[priority].Items() {
 				f.byID[m.ID] = m
 			}
 		}
@@ -75,10 +76,10 @@ func (f *prefetch) find(id MessageID) *Message {
 
 func (f *prefetch) pop() *Message {
 	priority := message.MaxPriority
-	for f.byPriority[priority].len() == 0 {
+	for f.byPriority[priority].Len() == 0 {
 		priority--
 	}
-	m := f.byPriority[priority].pop()
+	m := f.byPriority[priority].Pop()
 	f.removed(m)
 	return m
 }
@@ -142,7 +143,7 @@ func (c *Consumer) pop() *Message {
 func (c *Consumer) discard(match func(*Message) bool) []*delivery {
 	var discarded []*delivery
 	for priority := message.MaxPriority; priority >= 0; priority-- {
-		for _, m := range c.prefetch.byPriority[priority].extract(match) {
+		for _, m := range c.prefetch.byPriority[priority].Extract(match) {
 			c.prefetch.removed(m)
 			c.source.forget(m.delivery)
 			discarded = append(discarded, m.delivery)
@@ -165,8 +166,9 @@ func (c *Consumer) dropPrefetch(l *link) {
 		return
 	}
 	for priority := range c.prefetch.byPriority {
-		for _, m := range c.prefetch.byPriority[priority].items() {
-			c.source.held[m.ID] = m.delivery
+		for _, m := range c.prefetch.byPriority[priority].Items() {
+			c.source.remember(m.delivery)
 		}
 	}
+	c.source.held.all() // so that handing one over replaces its entry
 }

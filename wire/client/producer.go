@@ -19,6 +19,7 @@ type Producer struct {
 	registration
 	err error // why it was released
 
+	stream  *stream // that of its latest numbered send
 	backlog backlog
 	bytes   int    // in the backlog
 	credit  int    // sends that the broker allows; negative for any
@@ -159,8 +160,8 @@ func (p *Producer) prepare(m *Message, options []SendOption) (*send, error) {
 	}
 	c := p.session.conn
 	config = c.config.forced.over(config, p.destination)
-	s := &send{Confirmation: Confirmation{conn: c}, producer: p, ttl: config.ttl, delay: config.delay}
-	if s.message, err = config.outgoing(m, p.destination, c.stamps); err != nil {
+	s := &send{Confirmation: Confirmation{conn: c}, producer: p, payload: newPayload()}
+	if err := config.fill(s.payload, m, p.destination, c.stamps); err != nil {
 		return nil, err
 	}
 	s.size = s.message.HeadSize() + len(s.message.Body)
@@ -201,7 +202,7 @@ func (p *Producer) admit(ctx context.Context, s *send) error {
 	}
 	p.backlog.count++
 	p.bytes += s.size
-	c.unsent.push(s)
+	c.unsent.Push(s)
 	if c.link != nil {
 		c.link.dispatch(s)
 	}
@@ -231,9 +232,9 @@ func (p *Producer) release(cause error) *request {
 	if l == nil || l.producers[p.id] != p {
 		return nil
 	}
-	for number, inFlight := range l.sends {
+	for number, inFlight := range l.sends.all() {
 		if inFlight.producer == p {
-			delete(l.sends, number)
+			l.sends.take(number)
 			inFlight.finish(unknown(cause))
 		}
 	}

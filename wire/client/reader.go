@@ -74,10 +74,7 @@ func (l *link) resumeChunks() {
 func (l *link) onControl(p *packet.Packet) {
 	switch p.Type {
 	case packet.SendReply:
-		if s := l.sends[p.CID]; s != nil {
-			delete(l.sends, p.CID)
-			s.finish(s.outcome(p))
-		}
+		l.onSendReply(p)
 	case packet.AcknowledgeReply:
 		if batch := l.acks[p.CID]; batch != nil {
 			delete(l.acks, p.CID)

@@ -7,7 +7,7 @@ package client
 
 // absorb reports whether m, which has just arrived, stays out of the buffer.
 func (s *source) absorb(m *Message) bool {
-	fresh, held := m.delivery, s.held[m.ID]
+	fresh, held := m.delivery, s.earlierCopy(m)
 	switch {
 	case held == nil || held.tx != nil && held.tx.givenUp:
 	case held.link != fresh.link || held.acked && m.Redelivered:

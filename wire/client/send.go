@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -16,27 +17,26 @@ var errResendWindow = errors.New("the outage lasted longer than the broker remem
 // either in Conn.unsent or in the current link's sends.
 type send struct {
 	Confirmation
-	producer   *Producer
-	message    message.Message
-	ttl, delay time.Duration
-	size       int
-	tx         *transaction
-	watched    bool // a call of Send reports the outcome
-
-	creditOn   *link // where it took a unit of the producer's credit
-	lastCredit bool
+	*payload // nil once it has its outcome
+	producer *Producer
+	size     int
+	tx       *transaction
+	creditOn *link // where it took a unit of the producer's credit
 
 	firstWritten time.Time
-	resent       bool
 	stream       *stream // nil unless it is numbered
 	sequence     uint64
+
+	watched    bool // a call of Send reports the outcome
+	lastCredit bool
+	resent     bool
 }
 
 // stream numbers a Conn's sends to one destination. A number is given at the
 // first write, so that a send withdrawn before then leaves no gap.
 type stream struct {
 	last uint64
-	open fifo[*send] // from the oldest that has no outcome
+	open fifo.Queue[*send] // from the oldest that has no outcome
 }
 
 // maxStreams is how many destinations are numbered before idle ones are
@@ -58,7 +58,7 @@ func (all *streams) to(d message.Destination) *stream {
 	}
 	if len(all.byDestination) >= maxStreams {
 		for other, s := range all.byDestination {
-			if s.open.len() == 0 {
+			if s.open.Len() == 0 {
 				all.forgotten = max(all.forgotten, s.last)
 				delete(all.byDestination, other)
 			}
@@ -81,12 +81,24 @@ func (s *send) outcome(reply *packet.Packet) error {
 	return unknownIf(s.resent && status != packet.StatusBadRequest && status != packet.StatusResourceFull, err)
 }
 
+func (l *link) onSendReply(reply *packet.Packet) {
+	s, ok := l.sends.take(reply.CID)
+	if !ok {
+		return
+	}
+	// A reply can come before all of the body has left, and an earlier link's writer may not have noticed its failure.
+	if !s.resent && !l.isWriting(reply.CID) {
+		s.recycle()
+	}
+	s.finish(s.outcome(reply))
+}
+
 func (s *send) finish(err error) {
 	p := s.producer
 	s.settle(err)
-	s.message = message.Message{}
-	for s.stream != nil && s.stream.open.len() > 0 && s.stream.open.first().done {
-		s.stream.open.pop()
+	s.payload = nil
+	for s.stream != nil && s.stream.open.Len() > 0 && s.stream.open.First().done {
+		s.stream.open.Pop()
 	}
 	if s.tx != nil {
 		s.tx.remove(err)
@@ -104,7 +116,7 @@ func (s *send) finish(err error) {
 
 // failUnsent ends the queued sends that match.
 func (c *Conn) failUnsent(cause error, match func(*send) bool) {
-	for _, s := range c.unsent.extract(match) {
+	for _, s := range c.unsent.Extract(match) {
 		s.finish(unknownIf(s.written(), cause))
 	}
 }
@@ -112,14 +124,14 @@ func (c *Conn) failUnsent(cause error, match func(*send) bool) {
 // takeSends appends the next sends to write.
 func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 	c := l.conn
-	if c.unsent.len() == 0 {
+	if c.unsent.Len() == 0 {
 		return packets
 	}
 	now := time.Now()
 	// The margin is for the resend's way through the cluster.
 	oldest := now.Add(-(l.resendWindow - l.resendWindow/10))
-	for size := 0; size < writeSize && c.unsent.len() > 0 && l.credit != 0; {
-		s := c.unsent.pop()
+	for size := 0; size < writeSize && c.unsent.Len() > 0 && l.credit != 0; {
+		s := c.unsent.Pop()
 		switch {
 		case !s.written():
 			s.firstWritten = now
@@ -130,14 +142,16 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 		default:
 			s.resent = true
 		}
-		p := packet.FromMessage(&s.message)
+		packets = slices.Grow(packets, 1)[:len(packets)+1]
+		p := &packets[len(packets)-1]
+		p.SetMessage(&s.message)
 		p.Flags |= packet.FlagWantsReply
 		p.CID, p.ProducerID = c.nextRequest(), s.producer.id
 		if s.tx != nil {
 			p.TransactionID = s.tx.id
 		}
 		if s.stream != nil {
-			p.Sequence, p.Floor = s.sequence, s.stream.open.first().sequence
+			p.Sequence, p.Floor = s.sequence, s.stream.open.First().sequence
 		}
 		if s.lastCredit && s.creditOn == l {
 			p.Flags |= packet.FlagCreditSpent
@@ -147,8 +161,7 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 				p.Flags |= packet.FlagConnectionFlow
 			}
 		}
-		l.sends[p.CID] = s
-		packets = append(packets, p)
+		l.sends.put(p.CID, s)
 		size += s.size
 	}
 	return packets
@@ -158,21 +171,26 @@ func (l *link) number(s *send) {
 	if !l.extended || s.tx != nil {
 		return
 	}
-	s.stream = l.conn.streams.to(s.message.Destination)
+	// A stream with open sends is not forgotten, so it is still the destination's.
+	if p := s.producer; p.stream == nil || p.stream.open.Len() == 0 {
+		p.stream = l.conn.streams.to(s.message.Destination)
+	}
+	s.stream = s.producer.stream
 	s.stream.last++
 	s.sequence = s.stream.last
-	s.stream.open.push(s)
+	s.stream.open.Push(s)
 }
 
 // requeueSends puts the numbered sends of a failed link back at the front of
 // the queue, in order, and ends the others.
 func (l *link) requeueSends() {
 	c := l.conn
-	inFlight := make([]*send, 0, len(l.sends))
-	for _, number := range slices.Sorted(maps.Keys(l.sends)) {
-		inFlight = append(inFlight, l.sends[number])
+	byNumber := l.sends.all()
+	inFlight := make([]*send, 0, len(byNumber))
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		inFlight = append(inFlight, byNumber[number])
 	}
-	c.unsent.prepend(inFlight)
+	c.unsent.Prepend(inFlight)
 	c.dropTransactedSends(l.err, func(s *send) bool { return s.tx != nil })
 	if !l.extended {
 		// Unwritten ones too, lest they be stored after a gap.
@@ -183,7 +201,7 @@ func (l *link) requeueSends() {
 // dropTransactedSends ends queued sends whose transaction cannot commit, which
 // makes their outcome certain.
 func (c *Conn) dropTransactedSends(cause error, match func(*send) bool) {
-	for _, s := range c.unsent.extract(match) {
+	for _, s := range c.unsent.Extract(match) {
 		s.finish(rolledBack(cause))
 	}
 }

@@ -232,3 +232,7 @@ func (s *Session) release() *request {
 	s.wake()
 	return l.ask(s.packet(packet.DestroySession), nil)
 }
+
+func without[T comparable](items []T, item T) []T {
+	return slices.DeleteFunc(items, func(other T) bool { return other == item })
+}

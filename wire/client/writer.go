@@ -68,6 +68,11 @@ func (l *link) take() bool {
 	return l.writing
 }
 
+// isWriting reports whether the writer has the send with this request number in hand.
+func (l *link) isWriting(request int64) bool {
+	return l.writing && len(l.batch.sends) > 0 && request >= l.batch.sends[0].CID
+}
+
 func (l *link) fill(b *batch) {
 	b.control, l.control = l.control, b.control
 	for _, r := range b.control {
@@ -75,7 +80,7 @@ func (l *link) fill(b *batch) {
 	}
 	l.pingQueued.Store(false)
 	if l.conn.link == l {
-		if l.conn.unsent.len() > 0 {
+		if l.conn.unsent.Len() > 0 {
 			l.conn.hurryAcks() // they can share this write and its commit
 		}
 		b.acks = l.takeAcks(b.acks, len(b.control) > 0)

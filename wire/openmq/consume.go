@@ -83,7 +83,8 @@ func (c *connection) resumeFlow(r request, p *packet.Packet) {
 
 // Deliver queues a message for a consumer.
 func (c *connection) Deliver(d *session.Delivery) {
-	p := messagePacket(d.Message, d.Consumer)
+	var p packet.Packet
+	address(&p, d.Message, d.Consumer)
 	p.DeliveryCount = int32(min(d.Count, math.MaxInt32))
 	if d.Count > 1 {
 		p.Flags |= packet.FlagRedelivered
@@ -99,14 +100,14 @@ func (c *connection) Deliver(d *session.Delivery) {
 
 var emptyMap = javaser.AppendMap(nil, nil)
 
-func messagePacket(m *message.Message, consumer int64) packet.Packet {
-	p := packet.FromMessage(m)
+// address makes p the packet that brings m to a consumer.
+func address(p *packet.Packet, m *message.Message, consumer int64) {
+	p.SetMessage(m)
 	p.CID = consumer
 	// The Java client would drop a map message without a body, and never acknowledge it.
 	if m.BodyKind == message.MapBody && len(m.Body) == 0 && !m.Compressed {
 		p.Body = emptyMap
 	}
-	return p
 }
 
 func (c *connection) acknowledge(r request, p *packet.Packet) error {
@@ -190,7 +191,8 @@ func (c *connection) deliverBrowsed(r request, p *packet.Packet) error {
 				r.finish(nil)
 				answered = true
 			}
-			browsed := messagePacket(m, browser)
+			var browsed packet.Packet
+			address(&browsed, m, browser)
 			if len(browsed.Body) >= spliceSize { // the outbox would keep it, which Fetch forbids
 				browsed.Body = bytes.Clone(browsed.Body)
 			}

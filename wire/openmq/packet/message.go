@@ -60,22 +60,20 @@ func (p *Packet) replyToKind(fallback message.DestinationKind) message.Destinati
 
 // FromMessage returns the packet that carries m, sharing its Properties and Body.
 // The caller adds what belongs to one send or delivery, such as CID.
-func FromMessage(m *message.Message) Packet {
-	p := Packet{
-		Type:             Type(m.BodyKind),
-		Priority:         m.Priority,
-		ID:               m.ID,
-		Expiration:       m.Expiration,
-		Destination:      m.Destination.Name,
-		DestinationClass: classOf(m.Destination),
-		ReplyTo:          m.ReplyTo.Name,
-		ReplyToClass:     classOf(m.ReplyTo),
-		CorrelationID:    m.CorrelationID,
-		JMSType:          m.Type,
-		DeliveryTime:     m.DeliveryTime,
-		Properties:       m.Properties,
-		Body:             m.Body,
-	}
+func FromMessage(m *message.Message) (p Packet) {
+	p.SetMessage(m)
+	return p
+}
+
+// SetMessage is FromMessage in place, which spares copying a packet.
+func (p *Packet) SetMessage(m *message.Message) {
+	*p = Packet{}
+	p.Type, p.Priority, p.ID = Type(m.BodyKind), m.Priority, m.ID
+	p.Expiration, p.DeliveryTime = m.Expiration, m.DeliveryTime
+	p.Destination, p.DestinationClass = m.Destination.Name, classOf(m.Destination)
+	p.ReplyTo, p.ReplyToClass = m.ReplyTo.Name, classOf(m.ReplyTo)
+	p.CorrelationID, p.JMSType = m.CorrelationID, m.Type
+	p.Properties, p.Body = m.Properties, m.Body
 	if m.Destination.Kind == message.Queue {
 		p.Flags |= FlagQueue
 	}
@@ -85,7 +83,6 @@ func FromMessage(m *message.Message) Packet {
 	if m.Compressed {
 		p.Flags |= FlagCompressed
 	}
-	return p
 }
 
 func classOf(d message.Destination) string {
