@@ -16,6 +16,8 @@ import (
 // ErrMalformed is wrapped by every error that a Reader reports.
 var ErrMalformed = errors.New("malformed encoding")
 
+const endsEarly = "input ends early"
+
 // AppendUint appends v as an unsigned varint.
 func AppendUint(dst []byte, v uint64) []byte { return binary.AppendUvarint(dst, v) }
 
@@ -89,7 +91,7 @@ func (r *Reader) Offset() int { return r.pos }
 // Next returns the next n bytes without copying them.
 func (r *Reader) Next(n int) []byte {
 	if n < 0 || n > r.Len() {
-		r.Fail("input ends early")
+		r.Fail(endsEarly)
 		return nil
 	}
 	r.pos += n
@@ -98,9 +100,11 @@ func (r *Reader) Next(n int) []byte {
 
 // Byte reads one byte.
 func (r *Reader) Byte() byte {
-	if b := r.Next(1); len(b) == 1 {
-		return b[0]
+	if r.pos < len(r.data) {
+		r.pos++
+		return r.data[r.pos-1]
 	}
+	r.Fail(endsEarly)
 	return 0
 }
 

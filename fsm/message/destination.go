@@ -69,6 +69,8 @@ func (d Destination) Validate() error {
 		return fmt.Errorf("the %s has no name", d.Kind)
 	case len(d.Name) > MaxNameSize:
 		return fmt.Errorf("%s name has %d bytes, and the limit is %d", d.Kind, len(d.Name), MaxNameSize)
+	case plainName(d.Name):
+		return nil
 	case !utf8.ValidString(d.Name):
 		return fmt.Errorf("%s name %q is not valid UTF-8", d.Kind, d.Name)
 	case d.Temporary():
@@ -88,6 +90,23 @@ func (d Destination) Validate() error {
 	}
 	return nil
 }
+
+// plainName is a quick test that most valid names pass. Every message's is checked, twice.
+func plainName(name string) bool {
+	for _, b := range []byte(name) {
+		if !inPlainName[b] {
+			return false
+		}
+	}
+	return startsName(rune(name[0]))
+}
+
+var inPlainName = func() (plain [256]bool) {
+	for r := range rune(utf8.RuneSelf) {
+		plain[r] = (startsName(r) || continuesName(r)) && r != '*' && r != '>'
+	}
+	return plain
+}()
 
 // Java checks names one UTF-16 unit at a time, so nothing above this passes.
 const maxNameRune = 0xFFFF

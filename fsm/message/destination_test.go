@@ -31,6 +31,7 @@ func TestDestinationNames(t *testing.T) {
 		queue(""):                        "no name",
 		queue("a-b"):                     "starts with a letter",
 		queue("9a"):                      "starts with a letter",
+		queue(".a"):                      "starts with a letter",
 		queue("a\n"):                     `'\n'`,
 		queue("mq.\xff"):                 "UTF-8",
 		queue(strings.Repeat("a", 1025)): "limit is 1024",

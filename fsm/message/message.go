@@ -117,7 +117,7 @@ func validateHeaderText(what, text string) error {
 	if len(text) > MaxHeaderTextSize {
 		return tooLarge(what, len(text), MaxHeaderTextSize)
 	}
-	if !utf8.ValidString(text) {
+	if text != "" && !utf8.ValidString(text) {
 		return fmt.Errorf("%s is not valid UTF-8", what)
 	}
 	return nil

@@ -163,6 +163,7 @@ func (s *State) sweepClient(c *client) {
 	for k, w := range c.windows {
 		if s.aged(w.usedAt, MemorySweeps) {
 			delete(c.windows, k)
+			c.latest = nil
 		}
 	}
 	for k, mark := range c.commits {

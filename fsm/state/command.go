@@ -143,8 +143,14 @@ func appendDestination(dst []byte, d message.Destination) []byte {
 	return codec.AppendString(append(dst, byte(d.Kind)), d.Name)
 }
 
-func readDestination(r *codec.Reader) message.Destination {
-	d := message.Destination{Kind: message.DestinationKind(r.Byte()), Name: r.Text()}
+func readDestination(r *codec.Reader) message.Destination { return rereadDestination(r, "") }
+
+// rereadDestination allocates nothing if the name is the likely one.
+func rereadDestination(r *codec.Reader, likely string) message.Destination {
+	d := message.Destination{Kind: message.DestinationKind(r.Byte()), Name: likely}
+	if name := r.Bytes(); string(name) != likely {
+		d.Name = string(name)
+	}
 	if d.Kind != message.Queue && d.Kind != message.Topic {
 		r.Fail("unknown kind of destination")
 	}

@@ -16,6 +16,10 @@ type client struct {
 	windows     map[windowKey]*window
 	commits     map[slotKey]commitMark
 	temporaries map[message.Destination]struct{}
+
+	// latest is windows[latestKey], or nil. Most clients send to one destination.
+	latest    *window
+	latestKey windowKey
 }
 
 func newClient(id uint64) *client {
@@ -119,6 +123,7 @@ func (d *Disconnect) apply(s *State, call invocation) Result {
 	if d.Final {
 		s.destroyTemporaries(c)
 		clear(c.windows)
+		c.latest = nil
 		clear(c.commits)
 	}
 	if !c.resumed && len(c.temporaries)+len(c.windows)+len(c.commits) == 0 {

@@ -151,7 +151,9 @@ func (s *State) decode(data []byte) (handle uint64, c Command, err error) {
 		return DecodeCommand(data)
 	}
 	r := codec.NewReader(data[1:])
-	handle, s.send = r.Uint(), Send{}
+	likely := s.send.Destination.Name
+	s.send = Send{}
+	handle, s.send.Destination.Name = r.Uint(), likely
 	s.send.read(r)
 	return handle, &s.send, r.Finish()
 }

@@ -50,14 +50,20 @@ type window struct {
 	usedAt  uint64
 }
 
+func (c *client) window(k windowKey) *window {
+	if c.latest == nil || c.latestKey != k {
+		if c.windows[k] == nil {
+			c.windows[k] = new(window)
+		}
+		c.latest, c.latestKey = c.windows[k], k
+	}
+	return c.latest
+}
+
 // storeOnce calls store unless the send is a repeat, which gets its first outcome again.
 func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
-	n, k := send.Numbering, windowKey{destination: send.Destination, via: send.Numbering.Via}
-	w := c.windows[k]
-	if w == nil {
-		w = new(window)
-		c.windows[k] = w
-	}
+	n := &send.Numbering
+	w := c.window(windowKey{destination: send.Destination, via: n.Via})
 	w.usedAt = s.sweeps
 	w.last = max(w.last, max(n.Floor, 1)-1)
 	for len(w.refused) > 0 && w.refused[0].Last < n.Floor {

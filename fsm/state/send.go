@@ -112,7 +112,7 @@ func (c *Send) append(dst []byte) []byte {
 }
 
 func (c *Send) read(r *codec.Reader) {
-	c.Destination, c.Priority, c.Fingerprint = readDestination(r), r.Byte(), r.Word()
+	c.Destination, c.Priority, c.Fingerprint = rereadDestination(r, c.Destination.Name), r.Byte(), r.Word()
 	parts := r.Uint()
 	if c.Priority >= Priorities || parts > allSendParts {
 		r.Fail("bad priority or flags")
@@ -162,16 +162,24 @@ func (c *Chunk) apply(s *State, call invocation) Result {
 	return Result{}
 }
 
+// SizeWith returns about the size of the one command that would store m, and seldom less.
+func (c *Send) SizeWith(m *message.Message) int {
+	const fixedFields = 64
+	return fixedFields + len(c.Destination.Name) + len(c.Numbering.Via) + len(c.ClientID) + m.HeadSize() + len(m.Body)
+}
+
+// AppendWithHead encodes the command that stores m, but for the body, which follows as it is.
+// The head and the body together must not pass ChunkSize.
+func (c *Send) AppendWithHead(dst []byte, handle uint64, m *message.Message) []byte {
+	c.Describe(m)
+	return m.AppendHead(c.append(codec.AppendUint(append(dst, kindSend), handle))) // through AppendCommand, c would escape
+}
+
 // AppendSend encodes the commands that store m, with c saying where and how:
 // one Send, after as many Chunks as m needs.
 func AppendSend(commands [][]byte, handle uint64, c Send, m *message.Message) [][]byte {
-	const envelope = 192 // a guess at the fixed fields, to spare a second allocation
-	c.Describe(m)
-	size := envelope + 2*len(c.Destination.Name) + 32*len(m.Properties) + min(len(m.Body), ChunkSize)
-	first := c.append(codec.AppendUint(append(make([]byte, 0, size), kindSend), handle)) // through AppendCommand, c would escape
-	start := len(first)
-	first = m.AppendHead(first)
-	room := min(len(m.Body), max(ChunkSize-(len(first)-start), 0))
+	room := min(len(m.Body), max(ChunkSize-m.HeadSize(), 0))
+	first := c.AppendWithHead(make([]byte, 0, c.SizeWith(m)-len(m.Body)+room), handle, m)
 	for rest := m.Body[room:]; len(rest) > 0; {
 		n := min(len(rest), ChunkSize)
 		commands = append(commands, AppendCommand(make([]byte, 0, n+16), handle, &Chunk{Data: rest[:n]}))
