@@ -190,16 +190,16 @@ func (l *Link) receive(ctx context.Context, s stream) error {
 			return err
 		}
 		l.hear()
-		for _, e := range events {
-			switch e.Kind {
+		for i := range events {
+			switch e := &events[i]; e.Kind {
 			case partition.ResultEvent:
-				if err := l.answer(e); err != nil {
+				if err := l.answer(*e); err != nil {
 					return err
 				}
 			case partition.NoSpaceEvent, partition.SpaceEvent:
 				l.noSpace.Store(e.Kind == partition.NoSpaceEvent)
 			default:
-				l.deliver(e)
+				l.deliver(*e)
 			}
 		}
 		clear(events)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -19,10 +20,11 @@ type Lane struct {
 	handle uint64
 
 	// Guarded by the link's mutex, and fixed once the lane is over.
-	lost  func(cause error)
-	queue []command
-	later []lingering
-	over  bool
+	lost   func(cause error)
+	queue  fifo.Queue[command]
+	later  []lingering
+	parcel *parcel // for its next send
+	over   bool
 }
 
 // Connect opens a lane. lost is called, from another goroutine, if the node's
@@ -69,21 +71,22 @@ func (lane *Lane) SubmitEncoded(done func(state.Result), commands ...[]byte) {
 		return
 	}
 	lane.release()
-	for _, data := range commands {
+	last := len(commands) - 1
+	for _, data := range commands[:last] {
 		lane.enqueue(command{data: data})
 	}
-	lane.queue[len(lane.queue)-1].done = done
+	lane.enqueue(command{data: commands[last], done: done})
 }
 
 // enqueue gives the lane a turn for c. The link's mutex must be held.
 func (lane *Lane) enqueue(c command) {
 	l := lane.link
-	if len(lane.queue) == 0 {
-		l.waiting = append(l.waiting, lane)
+	if lane.queue.Len() == 0 {
+		l.waiting.Push(lane)
 		l.wakeSender()
 	}
 	c.urgency = state.UrgencyOf(c.data)
-	lane.queue = append(lane.queue, c)
+	lane.queue.Push(c)
 	l.joinRally(c)
 }
 

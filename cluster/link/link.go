@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -42,6 +43,8 @@ type Link struct {
 	noSpace atomic.Bool   // the leader last said that it refuses sends
 	heard   atomic.Int64  // when the leader last spoke
 	resets  atomic.Uint64
+	// answered is the receiver's own room for the commands whose results it is handing out.
+	answered []command
 
 	mu      sync.Mutex
 	leader  string // empty while not attached
@@ -51,10 +54,10 @@ type Link struct {
 	session    state.SessionID
 	lastHandle uint64
 	lanes      map[*Lane]struct{}
-	waiting    []*Lane // those with commands that have no number yet, in turn
+	waiting    fifo.Queue[*Lane] // those with commands that have no number yet, in turn
 
 	// unanswered are the commands numbered from confirmed+1; the first sent have gone to this leader.
-	unanswered []command
+	unanswered fifo.Queue[command]
 	confirmed  uint64
 	sent       int
 	bytes      int
@@ -67,6 +70,7 @@ type Link struct {
 // command is an encoded command and where its result goes.
 type command struct {
 	data    []byte
+	parcel  *parcel // holds data, if that can be used again after the result
 	urgency state.Urgency
 	done    func(state.Result)
 }
@@ -142,10 +146,10 @@ func (l *Link) reset(cause error) {
 	l.mu.Lock()
 	lanes := l.lanes
 	for lane := range lanes {
-		lane.over, lane.queue = true, nil
+		lane.over, lane.queue = true, fifo.Queue[command]{}
 	}
-	l.session, l.lanes, l.waiting = 0, map[*Lane]struct{}{}, nil
-	l.unanswered, l.confirmed, l.sent, l.bytes = nil, 0, 0, 0
+	l.session, l.lanes, l.waiting = 0, map[*Lane]struct{}{}, fifo.Queue[*Lane]{}
+	l.unanswered, l.confirmed, l.sent, l.bytes = fifo.Queue[command]{}, 0, 0, 0
 	l.taps, l.restated = map[uint64]*tap{}, nil
 	l.endRally()
 	l.mu.Unlock()
@@ -169,6 +173,14 @@ func (l *Link) resume(session state.SessionID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.session, l.sent = session, 0
+	// A result may now come of the first copy, while the leader has yet to read the second.
+	unanswered := l.unanswered.Items()
+	for i := range unanswered {
+		if c := &unanswered[i]; c.parcel != nil {
+			c.parcel.abandon()
+			c.parcel = nil
+		}
+	}
 	for _, t := range l.taps {
 		l.restate(t)
 	}
@@ -178,24 +190,22 @@ func (l *Link) resume(session state.SessionID) {
 func (l *Link) nextRequest() partition.Request {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.waiting) > 0 && l.bytes < partition.Window && len(l.unanswered) < maxUnanswered {
-		lane := l.waiting[0]
-		next := lane.queue[0]
-		l.unanswered, l.bytes = append(l.unanswered, next), l.bytes+len(next.data)
-		if lane.queue[0] = (command{}); len(lane.queue) == 1 {
-			lane.queue, l.waiting = lane.queue[:0], l.waiting[1:]
-		} else if lane.queue = lane.queue[1:]; len(l.waiting) > 1 {
-			l.waiting = append(l.waiting[1:], lane)
+	for l.waiting.Len() > 0 && l.bytes < partition.Window && l.unanswered.Len() < maxUnanswered {
+		lane := l.waiting.Pop()
+		next := lane.queue.Pop()
+		l.unanswered.Push(next)
+		if l.bytes += len(next.data); lane.queue.Len() > 0 {
+			l.waiting.Push(lane)
 		}
 	}
 	request := partition.Request{First: l.confirmed + uint64(l.sent) + 1, Confirmed: l.confirmed}
-	if unsent := l.unanswered[l.sent:]; len(unsent) > 0 {
+	if unsent := l.unanswered.Items()[l.sent:]; len(unsent) > 0 {
 		request.Commands = make([][]byte, len(unsent))
 		for i, c := range unsent {
 			request.Commands[i] = c.data
 		}
 	}
-	l.sent = len(l.unanswered)
+	l.sent = l.unanswered.Len()
 	for _, t := range l.restated {
 		t.restated = false
 		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: t.consumer, Position: t.limit})
@@ -208,7 +218,7 @@ func (l *Link) nextRequest() partition.Request {
 func (l *Link) crowded() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.unanswered) >= 4
+	return l.unanswered.Len() >= 4
 }
 
 // answer hands out the results of the commands up to e.Sequence.
@@ -218,17 +228,20 @@ func (l *Link) answer(e partition.Event) error {
 		l.mu.Unlock()
 		return nil
 	}
-	if e.Sequence-l.confirmed > uint64(len(l.unanswered)) {
+	if e.Sequence-l.confirmed > uint64(l.unanswered.Len()) {
 		l.mu.Unlock()
 		return errors.New("the leader answered a command that was never sent")
 	}
 	n := int(e.Sequence - l.confirmed)
-	answered := l.unanswered[:n]
-	l.unanswered, l.confirmed, l.sent = l.unanswered[n:], e.Sequence, max(l.sent-n, 0)
+	answered := append(l.answered[:0], l.unanswered.Items()[:n]...)
+	l.unanswered.Drop(n)
+	l.answered, l.confirmed, l.sent = answered, e.Sequence, max(l.sent-n, 0)
 	for _, c := range answered {
-		l.bytes -= len(c.data)
+		if l.bytes -= len(c.data); c.parcel != nil {
+			c.parcel.leave()
+		}
 	}
-	if len(l.waiting) > 0 {
+	if l.waiting.Len() > 0 {
 		l.wakeSender()
 	}
 	l.beginRally(answered)

@@ -32,7 +32,7 @@ type rally struct {
 // beginRally follows the answer to some commands.
 func (l *Link) beginRally(answered []command) {
 	// Senders that wait for no answer went on during the commit, and waiting would only delay them.
-	if l.leader == l.config.Node || len(answered) < leastRally || len(l.waiting)+len(l.unanswered) > len(answered)/8 {
+	if l.leader == l.config.Node || len(answered) < leastRally || l.waiting.Len()+l.unanswered.Len() > len(answered)/8 {
 		return
 	}
 	sends, size := 0, 0

@@ -239,14 +239,17 @@ func (c *client) call(command state.Command) {
 func (c *client) send(number int, body []byte) {
 	m := &message.Message{Destination: orders, Priority: 4, CorrelationID: strconv.Itoa(number), BodyKind: message.BytesBody, Body: body}
 	copy(m.ID[:], fmt.Sprint(c.id, "-", number))
-	c.lane.SubmitEncoded(func(r state.Result) {
+	done := func(r state.Result) {
 		if r.Status != state.OK {
 			c.t.Errorf("send %d: %v", number, r.Status)
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.confirmed++
-	}, c.lane.EncodeSend(nil, state.Send{Destination: orders}, m)...)
+	}
+	if c.lane.SubmitSend(done, &state.Send{Destination: orders}, m) == 0 {
+		c.lane.SubmitEncoded(done, c.lane.EncodeSend(nil, state.Send{Destination: orders}, m)...)
+	}
 }
 
 func (c *client) consume(limit state.Position) {

@@ -212,8 +212,10 @@ func (con *consumer) stopWaiting() {
 // settle ends holdings, with as few commands as their numbers allow. all, if not nil, counts the results.
 func (c *Connection) settle(list []*holding, how state.Disposition, serial uint64, all *tally) {
 	slices.SortFunc(list, func(a, b *holding) int {
-		return cmp.Or(cmp.Compare(a.leg.consumer.id, b.leg.consumer.id),
-			cmp.Compare(a.leg.partition, b.leg.partition), cmp.Compare(a.number, b.number))
+		if a.leg == b.leg {
+			return cmp.Compare(a.number, b.number)
+		}
+		return cmp.Or(cmp.Compare(a.leg.consumer.id, b.leg.consumer.id), cmp.Compare(a.leg.partition, b.leg.partition))
 	})
 	var ranges []state.Range
 	for i, h := range list {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -82,65 +81,6 @@ type Connection struct {
 	decoded   message.Message
 
 	warned bool // of a refusal that the client did not ask to hear
-}
-
-// countedLane is a lane with its part of the connection's backlog.
-type countedLane struct {
-	*link.Lane
-	unanswered int
-}
-
-// lane returns the way to a partition, or nil once the connection is over.
-func (c *Connection) lane(partition uint32) *countedLane {
-	if lane := c.lanes[partition]; lane != nil || c.over {
-		return lane
-	}
-	connect := state.Connect{Connection: c.clusterID, Epoch: c.options.Epoch, Resumed: c.options.Resumed}
-	l := c.broker.cluster.Link(partition)
-	if l == nil { // a branch that another node prepared can name one
-		c.dropLocked(fmt.Errorf("%w: this node has yet to hear of partition %d", ErrUnavailable, partition))
-		return nil
-	}
-	lane, err := l.Connect(connect, c.drop)
-	if err != nil {
-		c.dropLocked(err)
-		return nil
-	}
-	c.lanes[partition] = &countedLane{Lane: lane}
-	return c.lanes[partition]
-}
-
-// submit sends a command to a partition. then, which may be nil, runs under
-// the lock, and only if the connection is still alive.
-func (c *Connection) submit(partition uint32, command state.Command, then func(state.Result)) {
-	if lane := c.lane(partition); lane != nil {
-		c.submitEncoded(lane, then, lane.Encode(command))
-	}
-}
-
-func (c *Connection) submitEncoded(lane *countedLane, then func(state.Result), commands ...[]byte) {
-	c.forward(lane, sizeOf(commands), then, commands)
-}
-
-// forward counts the commands as so much backlog until they are answered.
-func (c *Connection) forward(lane *countedLane, backlog int, then func(state.Result), commands [][]byte) {
-	size := sizeOf(commands)
-	c.grow(backlog)
-	lane.unanswered += size
-	lane.SubmitEncoded(func(r state.Result) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if r.Status == state.Fenced {
-			c.dropLocked(link.ErrFenced)
-		}
-		if !c.over {
-			c.shrink(backlog)
-			lane.unanswered -= size
-			if then != nil {
-				then(r)
-			}
-		}
-	}, commands...)
 }
 
 // answers collects the results of commands that were started together.

@@ -20,48 +20,14 @@ type holding struct {
 	settled  bool
 	// tx has acknowledged it, if set.
 	tx *transaction
-	// previous and next are its ring of twins.
+	// previous and next are its ring of twins. Until it has one, next follows it in its lineup.
 	previous, next *holding
-}
-
-// twins holds, for each message ID, the oldest of a ring of holdings. Clients
-// choose IDs, so any number of messages can have the same.
-type twins map[message.ID]*holding
-
-func (t *twins) add(h *holding) {
-	if oldest := (*t)[h.id]; oldest != nil {
-		h.previous, h.next = oldest.previous, oldest
-		h.previous.next, oldest.previous = h, h
-		return
-	}
-	if *t == nil {
-		*t = twins{}
-	}
-	h.previous, h.next, (*t)[h.id] = h, h, h
-}
-
-func (t *twins) remove(h *holding) {
-	if h.next == h {
-		delete(*t, h.id)
-	} else if (*t)[h.id] == h {
-		(*t)[h.id] = h.next
-	}
-	h.previous.next, h.next.previous = h.next, h.previous
-	h.previous, h.next = nil, nil
-}
-
-// after returns the twin that follows h, or nil.
-func (t *twins) after(h *holding) *holding {
-	if h == nil || h.next == h || h.next == (*t)[h.id] {
-		return nil
-	}
-	return h.next
 }
 
 // holdings finds a consumer's deliveries by message ID, which is all that clients quote.
 type holdings struct {
 	// staged are those that a transaction has acknowledged, and free the rest.
-	free, staged twins
+	free, staged lineup
 	count        int
 	lastOrder    uint64
 	lastStaged   *holding
@@ -69,7 +35,7 @@ type holdings struct {
 	acknowledged [state.Priorities]uint64
 }
 
-func (s *holdings) empty() bool { return len(s.free)+len(s.staged) == 0 }
+func (s *holdings) empty() bool { return s.count == 0 }
 
 func (s *holdings) add(h *holding) {
 	s.count++
@@ -79,10 +45,10 @@ func (s *holdings) add(h *holding) {
 }
 
 // find returns the oldest holding with an ID, or nil.
-func (s *holdings) find(id message.ID) *holding { return cmp.Or(s.staged[id], s.free[id]) }
+func (s *holdings) find(id message.ID) *holding { return cmp.Or(s.staged.find(id), s.free.find(id)) }
 
 // unacknowledged returns the oldest holding with an ID that no transaction has taken.
-func (s *holdings) unacknowledged(id message.ID) *holding { return s.free[id] }
+func (s *holdings) unacknowledged(id message.ID) *holding { return s.free.find(id) }
 
 // stage gives an unacknowledged holding to a transaction.
 func (s *holdings) stage(h *holding, tx *transaction) {
@@ -113,15 +79,7 @@ func (s *holdings) remove(h *holding) {
 // all yields the holdings, which must not change meanwhile.
 func (s *holdings) all() iter.Seq[*holding] {
 	return func(yield func(*holding) bool) {
-		for _, set := range [...]twins{s.staged, s.free} {
-			for _, h := range set {
-				for ; h != nil; h = set.after(h) {
-					if !yield(h) {
-						return
-					}
-				}
-			}
-		}
+		_ = s.staged.each(yield) && s.free.each(yield)
 	}
 }
 
@@ -145,12 +103,13 @@ func (s *holdings) sort(seen Seen, lazy bool) (unseen, uncertain []*holding) {
 	}
 	named := map[*holding]bool{}
 	latest := map[message.ID]*holding{}
+	free := s.free.indexAll()
 	var last *holding
 	for _, id := range seen.IDs {
 		if twin, again := latest[id]; again {
-			last = s.free.after(twin)
+			last = free.after(twin)
 		} else {
-			last = s.free[id]
+			last = free[id]
 		}
 		named[last], latest[id] = true, last
 	}

@@ -115,9 +115,12 @@ func (c *Connection) sendTo(t *target, s Send, p *producer, tx *transaction, pac
 		// Sends that wait under an earlier setting must not be overtaken.
 		command.CanWait = t.blocks() || len(c.lobbies) > 0 && c.lobbies[t.name] != nil
 	}
+	defer func() { m.Destination = p.destination }()
+	if tx == nil && !command.CanWait && c.submitSend(lane, &command, m, t, done) {
+		return
+	}
 	var room [1][]byte
 	commands := lane.EncodeSend(room[:0], command, m)
-	m.Destination = p.destination
 	switch {
 	case tx != nil && lane.NoSpace():
 		tx.doom(errNoSpace)

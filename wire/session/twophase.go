@@ -35,7 +35,7 @@ func (tx *transaction) urgencies() map[uint32]urgency {
 		switch con, partition := h.leg.consumer, h.leg.partition; {
 		case con.makesRoom:
 			urgencies[partition] = beforeAnswer
-		case len(con.held.free) == 0:
+		case con.held.free.empty():
 			urgencies[partition] = max(urgencies[partition], atOnce)
 		}
 	}
