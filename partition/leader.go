@@ -29,6 +29,7 @@ type Leader struct {
 	attaching []*attachRequest
 	inbox     []run
 	muster    muster
+	stride    stride
 	dispatcher
 
 	// Waiting for the next round.

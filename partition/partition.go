@@ -188,8 +188,11 @@ func (p *Partition) bodyOf(r state.Record) body { return body{first: r.Body, res
 
 // read returns a stored message, which is read-only. The error matches
 // storage.ErrBodyGone if the message was consumed meanwhile; any other stops the replica.
-func (p *Partition) read(b body) ([]byte, error) {
-	data, err := p.readPart(b.first)
+func (p *Partition) read(b body) ([]byte, error) { return p.readWith(new(p.config.Store.Bodies()), b) }
+
+// readWith is read for one of a run of messages.
+func (p *Partition) readWith(bodies *storage.BodyReader, b body) ([]byte, error) {
+	data, err := p.checked(bodies.ReadBody(storage.Ref(b.first)))
 	if err != nil || len(b.rest) == 0 {
 		return data, err
 	}
@@ -209,7 +212,10 @@ func (p *Partition) read(b body) ([]byte, error) {
 }
 
 func (p *Partition) readPart(ref state.Ref) ([]byte, error) {
-	data, err := p.config.Store.ReadBody(storage.Ref(ref))
+	return p.checked(p.config.Store.ReadBody(storage.Ref(ref)))
+}
+
+func (p *Partition) checked(data []byte, err error) ([]byte, error) {
 	if err != nil && !errors.Is(err, storage.ErrBodyGone) {
 		p.stop(err)
 	}

@@ -159,8 +159,8 @@ func TestEntriesAreCutNearTheirLimit(t *testing.T) {
 	n := newNode(t)
 	before := n.entries()
 	n.send(0, 3000, func(_ int, m *message.Message) { m.BodyKind, m.Body = message.BytesBody, make([]byte, 1000) })
-	if used := n.entries() - before; used != 7 {
-		t.Errorf("3.2 MB of commands took %d entries, want 7 of 512 KiB", used)
+	if used := n.entries() - before; used != 7 && used != 8 {
+		t.Errorf("3.2 MB of commands took %d entries, want 7 of 512 KiB, or 8 if the first of two rounds ends within one", used)
 	}
 }
 

@@ -86,11 +86,12 @@ func (l *Leader) compose(now time.Time) *round {
 
 // packCommands moves commands from the inbox into the round, in the order they came.
 func (l *Leader) packCommands(r *round) {
-	for packed := 0; len(l.inbox) > 0 && packed < roundBytes; {
-		entry := r.entry(l.nextEntrySize())
+	packed, limit := 0, l.stride.limit()
+	for len(l.inbox) > 0 && packed < limit {
+		entry := r.entry(l.nextEntrySize(min(limit-packed, entryBytes)))
 		head := &l.inbox[0]
 		n, size := 0, 0
-		for room := entryBytes - len(entry.Bytes()); n < len(head.commands) && size < room; n++ {
+		for room := min(limit-packed, entryBytes-len(entry.Bytes())); n < len(head.commands) && size < room; n++ {
 			size += len(head.commands[n])
 			for queue := range l.p.state.Feeds(head.commands[n]) {
 				l.expect(queue)
@@ -104,17 +105,18 @@ func (l *Leader) packCommands(r *round) {
 			l.inbox = l.inbox[1:]
 		}
 	}
+	l.stride.propose(packed)
 }
 
 // nextEntrySize estimates a new entry, so that it is allocated once and wastes little in the log's cache.
-func (l *Leader) nextEntrySize() int {
+func (l *Leader) nextEntrySize(limit int) int {
 	const perRun, perCommand = 32, 3
 	size := 0
 	for _, waiting := range l.inbox {
 		size += perRun
 		for _, command := range waiting.commands {
-			if size += len(command) + perCommand; size >= entryBytes {
-				return size + entryBytes/64
+			if size += len(command) + perCommand; size >= limit {
+				return size + limit/64
 			}
 		}
 	}
@@ -134,6 +136,7 @@ func (l *Leader) conclude(r *round, began time.Time, limit time.Duration) (wait 
 	}
 	l.attaching = l.attaching[r.attaching:]
 	now := time.Now()
+	l.stride.commit(now.Sub(began))
 	if patience := l.muster.patience(now.Sub(began)); patience > 0 {
 		select {
 		case <-l.wake: // whatever asked for a round gets the next

@@ -116,6 +116,7 @@ func (s *Stream) Submit(request Request) error {
 		return errors.New("the node sent more than its window")
 	}
 	l.silence[s.session] = 0
+	l.stride.waiting += size
 	if len(request.Commands) > 0 {
 		l.inbox = append(l.inbox, run{stream: s, first: request.First, confirmed: request.Confirmed, commands: request.Commands})
 	}
@@ -145,11 +146,12 @@ func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
 			}
 		}
 	}
+	bodies := s.leader.p.config.Store.Bodies()
 	for size := 0; s.done < len(s.taken) && size < eventBytes; s.done++ {
-		e := s.taken[s.done]
+		e := &s.taken[s.done]
 		if e.Kind == DeliveryEvent {
 			var err error
-			if e.Data, err = s.leader.p.read(e.body); err != nil {
+			if e.Data, err = s.leader.p.readWith(&bodies, e.body); err != nil {
 				return nil, err
 			}
 			if e.cold {
@@ -157,7 +159,7 @@ func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
 			}
 		}
 		size += len(e.Data) + len(e.Result.Data) + 16
-		events = append(events, e.Event)
+		events, e.Data = append(events, e.Event), nil // a long backlog of events must not pin its bodies
 	}
 	return events, nil
 }
