@@ -78,7 +78,7 @@ func (l *load) cycle(batch int, send Send, queues uint64) {
 
 func BenchmarkSendDeliverAck(b *testing.B) {
 	send := Send{Destination: queueNamed("orders")}
-	for _, c := range []struct{ batch, backlog int }{{1, 0}, {1, blockSize - 1}, {100, 0}, {100, 1_000_000}} {
+	for _, c := range []struct{ batch, backlog int }{{1, 0}, {1, blockSize - 1}, {100, 0}, {500, 0}, {100, 1_000_000}} {
 		b.Run(fmt.Sprintf("batch=%d/backlog=%d", c.batch, c.backlog), func(b *testing.B) {
 			newLoad(b, &Consume{Consumer: 1, Queue: "orders"}).fill(c.backlog, send).cycle(c.batch, send, 1)
 		})

@@ -195,12 +195,16 @@ func (s *State) hand(c *consumer, r Record) {
 }
 
 func (c *consumer) hold(h Holding) {
-	c.held.insert(h)
+	c.held.insertAt(key{minor: h.Number}, &h)
 	c.queue.track(h.Record, c.key(), h.Number)
 }
 
 // unhold ends a holding. The caller decides what becomes of its record.
 func (c *consumer) unhold(h Holding) {
-	c.held.remove(h.key())
+	if first := c.held.front(); first != nil && first.Number == h.Number {
+		c.held.dropFront()
+	} else {
+		c.held.remove(h.key())
+	}
 	c.queue.track(h.Record, ConsumerKey{}, 0)
 }

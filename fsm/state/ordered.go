@@ -21,6 +21,8 @@ type keyed interface{ key() key }
 type ordered[T keyed] struct {
 	blocks []block[T]
 	count  int
+	// top is no lower than any key, so that an ascending insert need look at no item.
+	top key
 }
 
 // block is never empty. A shared one is also in a frozen copy, and is cloned before it changes.
@@ -43,17 +45,17 @@ func (b *block[T]) open() bool {
 }
 
 // extend appends item if that takes no copying.
-func (b *block[T]) extend(item T) bool {
+func (b *block[T]) extend(item *T) bool {
 	if b.shared || len(b.items) >= min(cap(b.items), blockSize) {
 		return false
 	}
-	b.items = append(b.items, item)
+	b.items = append(b.items, *item)
 	return true
 }
 
 // seek finds the first item that is not below k; b is len(o.blocks) if there is none.
 func (o *ordered[T]) seek(k key) (b, i int) {
-	if o.count == 0 || !o.blocks[0].items[0].key().less(k) {
+	if o.count == 0 || k == (key{}) || !o.blocks[0].items[0].key().less(k) {
 		return 0, 0
 	}
 	if last := o.blocks[len(o.blocks)-1].items; last[len(last)-1].key().less(k) {
@@ -84,13 +86,22 @@ func (o *ordered[T]) get(k key) (T, bool) {
 }
 
 // insert adds an item, or replaces the one with its key.
-func (o *ordered[T]) insert(item T) {
-	b, i := o.seek(item.key())
-	if b == len(o.blocks) && b > 0 && o.blocks[b-1].extend(item) {
+func (o *ordered[T]) insert(item T) { o.insertAt(item.key(), &item) }
+
+// insertAt is insert for the paths that every message takes, where copies of an item count. k must be its key.
+func (o *ordered[T]) insertAt(k key, added *T) {
+	b, i := len(o.blocks), 0
+	if o.top.less(k) {
+		o.top = k
+	} else {
+		b, i = o.seek(k)
+	}
+	if b == len(o.blocks) && b > 0 && o.blocks[b-1].extend(added) {
 		o.count++
 		return
 	}
-	if b < len(o.blocks) && o.blocks[b].items[i].key() == item.key() {
+	item := *added
+	if b < len(o.blocks) && o.blocks[b].items[i].key() == k {
 		o.blocks[b].own()
 		o.blocks[b].items[i] = item
 		return
@@ -101,7 +112,7 @@ func (o *ordered[T]) insert(item T) {
 	}
 	if b == len(o.blocks) || i == 0 && len(o.blocks[b].items) >= blockSize {
 		room := 1
-		if b == len(o.blocks) && o.count > 4*blockSize { // a backlog, which is likely to fill it
+		if b == len(o.blocks) && o.count > blockSize { // a long run, which is likely to fill it
 			room = blockSize
 		}
 		o.blocks = slices.Insert(o.blocks, b, block[T]{items: append(make([]T, 0, room), item)})
@@ -124,14 +135,30 @@ func (o *ordered[T]) insert(item T) {
 	target.items = slices.Insert(target.items, i, item)
 }
 
+// front returns the first item, or nil. It is valid until the set changes, and must not be changed.
+func (o *ordered[T]) front() *T {
+	if o.count == 0 {
+		return nil
+	}
+	return &o.blocks[0].items[0]
+}
+
+// dropFront removes the first item.
+func (o *ordered[T]) dropFront() { o.removeAt(0, 0) }
+
 // remove takes out the item with key k.
 func (o *ordered[T]) remove(k key) (item T, ok bool) {
 	b, i := o.seek(k)
 	if b == len(o.blocks) || o.blocks[b].items[i].key() != k {
 		return item, false
 	}
+	item = o.blocks[b].items[i]
+	o.removeAt(b, i)
+	return item, true
+}
+
+func (o *ordered[T]) removeAt(b, i int) {
 	target := &o.blocks[b]
-	item = target.items[i]
 	o.count--
 	switch {
 	case len(target.items) == 1 && b == 0 && len(o.blocks) > 1:
@@ -148,7 +175,6 @@ func (o *ordered[T]) remove(k key) (item T, ok bool) {
 			target.items = slices.Clone(target.items)
 		}
 	}
-	return item, true
 }
 
 // from yields the items that are not below k. The set must not change meanwhile.
@@ -171,5 +197,5 @@ func (o *ordered[T]) freeze() ordered[T] {
 	for i := range o.blocks {
 		o.blocks[i].shared = true
 	}
-	return ordered[T]{blocks: slices.Clone(o.blocks), count: o.count}
+	return ordered[T]{blocks: slices.Clone(o.blocks), count: o.count, top: o.top}
 }

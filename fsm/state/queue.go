@@ -135,7 +135,7 @@ func (s *State) enqueue(q *queue, r Record, due int64) {
 }
 
 func (s *State) makeReady(q *queue, r Record) {
-	q.ready.insert(r)
+	q.ready.insertAt(r.Place.key(), &r)
 	q.track(r, ConsumerKey{}, 0)
 	if r.Expires > 0 {
 		s.expiries.insert(expiry{at: r.Expires, queue: q.id, place: r.Place})
@@ -144,7 +144,11 @@ func (s *State) makeReady(q *queue, r Record) {
 }
 
 func (s *State) takeReady(q *queue, r Record) {
-	q.ready.remove(r.key())
+	if first := q.ready.front(); first != nil && first.Place == r.Place {
+		q.ready.dropFront()
+	} else {
+		q.ready.remove(r.key())
+	}
 	if r.Expires > 0 {
 		s.expiries.remove(expiry{at: r.Expires, place: r.Place}.key())
 	}

@@ -129,6 +129,7 @@ func (o *ordered[T]) rewrite(change func(*T)) {
 		o.blocks[b].own()
 		for i := range o.blocks[b].items {
 			change(&o.blocks[b].items[i])
+			o.top = o.blocks[b].items[i].key()
 		}
 	}
 }
