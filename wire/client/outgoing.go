@@ -60,8 +60,8 @@ func (c sendConfig) with(options []SendOption) (sendConfig, error) {
 	return changed, nil
 }
 
-// fill makes p a valid copy of m that shares no memory with it and lacks
-// only its ID and times.
+// fill makes p a valid copy of m that lacks only its ID and times, and shares
+// no memory with it but a small body.
 func (c sendConfig) fill(p *payload, m *Message, to Destination, stamps message.Properties) error {
 	if m == nil {
 		return invalid("the message is nil")
@@ -87,12 +87,14 @@ func (c sendConfig) fill(p *payload, m *Message, to Destination, stamps message.
 	case len(body) > MaxBodySize:
 		return fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxBodySize)
 	case c.compress && len(body) > 0:
-		out.Compressed, out.Body, p.room = true, deflate(body), nil
+		out.Compressed, out.Body = true, deflate(body)
 		out.Properties.Set(packet.CompressProperty, message.Bool(true))
 		out.Properties.Set(packet.UncompressedSizeProperty, message.Int(int32(len(body))))
 		out.Properties.Set(packet.CompressedSizeProperty, message.Int(int32(len(out.Body))))
+	case len(body) > largestCrated:
+		out.Body = bytes.Clone(body)
 	default:
-		p.copyBody(body)
+		out.Body, p.borrowed = body, true
 	}
 	if err := out.Validate(); errors.Is(err, message.ErrTooLarge) {
 		return fmt.Errorf("%w: %s", ErrTooLarge, err.Error())

@@ -19,6 +19,7 @@ type Producer struct {
 	registration
 	err error // why it was released
 
+	crate   *crate  // for its next message
 	stream  *stream // that of its latest numbered send
 	backlog backlog
 	bytes   int    // in the backlog
@@ -88,15 +89,16 @@ func (p *Producer) Destination() Destination { return p.destination }
 // As in OpenMQ, Send does not wait for a non-persistent message: Flush reports
 // its failure, and SendAsync gives its outcome. [WithSendWait] changes that.
 func (p *Producer) Send(ctx context.Context, m *Message, options ...SendOption) (MessageID, error) {
-	s, err := p.prepare(m, options)
+	var draft payload
+	s, err := p.prepare(&draft, m, options)
 	if err != nil {
 		return MessageID{}, err
 	}
 	c := p.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s.watched = c.config.sendWait.applies(s.message.Persistent)
-	if err := p.admit(ctx, s); err != nil || !s.watched {
+	s.watched = c.config.sendWait.applies(draft.message.Persistent)
+	if err := p.admit(ctx, s, &draft); err != nil || !s.watched {
 		return s.id, err
 	}
 	if err := s.await(ctx); err != nil {
@@ -113,14 +115,15 @@ func (p *Producer) Send(ctx context.Context, m *Message, options ...SendOption) 
 // ctx bounds only that. After an error nothing was sent. A send that fails does
 // not stop those queued behind it.
 func (p *Producer) SendAsync(ctx context.Context, m *Message, options ...SendOption) (*Confirmation, error) {
-	s, err := p.prepare(m, options)
+	var draft payload
+	s, err := p.prepare(&draft, m, options)
 	if err != nil {
 		return nil, err
 	}
 	s.async = true
 	p.session.conn.mu.Lock()
 	defer p.session.conn.mu.Unlock()
-	if err := p.admit(ctx, s); err != nil {
+	if err := p.admit(ctx, s, &draft); err != nil {
 		return nil, err
 	}
 	return &s.Confirmation, nil
@@ -153,23 +156,23 @@ func (p *Producer) Close() error {
 }
 
 // prepare does the part of a send that needs no lock.
-func (p *Producer) prepare(m *Message, options []SendOption) (*send, error) {
+func (p *Producer) prepare(draft *payload, m *Message, options []SendOption) (*send, error) {
 	config, err := p.defaults.with(options)
 	if err != nil {
 		return nil, err
 	}
 	c := p.session.conn
 	config = c.config.forced.over(config, p.destination)
-	s := &send{Confirmation: Confirmation{conn: c}, producer: p, payload: newPayload()}
-	if err := config.fill(s.payload, m, p.destination, c.stamps); err != nil {
+	s := &send{Confirmation: Confirmation{conn: c}, producer: p}
+	if err := config.fill(draft, m, p.destination, c.stamps); err != nil {
 		return nil, err
 	}
-	s.size = s.message.HeadSize() + len(s.message.Body)
+	s.size = draft.message.HeadSize() + len(draft.message.Body)
 	return s, nil
 }
 
 // admit waits until s fits the window, and queues it.
-func (p *Producer) admit(ctx context.Context, s *send) error {
+func (p *Producer) admit(ctx context.Context, s *send, draft *payload) error {
 	c := p.session.conn
 	for {
 		if err := cmp.Or(p.usable(), c.interrupted(ctx)); err != nil {
@@ -188,6 +191,7 @@ func (p *Producer) admit(ctx context.Context, s *send) error {
 		}
 	}
 	now := time.Now()
+	s.payload = p.keep(draft)
 	s.id.id = c.ids.next(now)
 	s.message.ID, s.message.Expiration, s.message.DeliveryTime = s.id.id, after(now, s.ttl), after(now, s.delay)
 	if s.tx = p.session.tx; s.tx != nil {

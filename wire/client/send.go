@@ -88,7 +88,7 @@ func (l *link) onSendReply(reply *packet.Packet) {
 	}
 	// A reply can come before all of the body has left, and an earlier link's writer may not have noticed its failure.
 	if !s.resent && !l.isWriting(reply.CID) {
-		s.recycle()
+		s.producer.recycle(s.payload)
 	}
 	s.finish(s.outcome(reply))
 }
@@ -110,7 +110,9 @@ func (s *send) finish(err error) {
 	if s.watched {
 		err = nil
 	}
-	p.backlog.remove(err)
+	if p.backlog.remove(err); p.backlog.count == 0 {
+		p.crate = nil
+	}
 	p.changed.broadcast()
 }
 
