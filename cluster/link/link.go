@@ -233,9 +233,10 @@ func (l *Link) answer(e partition.Event) error {
 		return errors.New("the leader answered a command that was never sent")
 	}
 	n := int(e.Sequence - l.confirmed)
-	answered := append(l.answered[:0], l.unanswered.Items()[:n]...)
+	l.answered = append(l.answered[:0], l.unanswered.Items()[:n]...)
+	answered := l.answered
 	l.unanswered.Drop(n)
-	l.answered, l.confirmed, l.sent = answered, e.Sequence, max(l.sent-n, 0)
+	l.confirmed, l.sent = e.Sequence, max(l.sent-n, 0)
 	for _, c := range answered {
 		if l.bytes -= len(c.data); c.parcel != nil {
 			c.parcel.leave()

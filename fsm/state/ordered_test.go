@@ -65,6 +65,21 @@ func TestOrdered(t *testing.T) {
 					t.Fatalf("seeking %d found %v, %t", k, got, ok)
 				}
 			},
+			"take from the front": func(t *rapid.T) {
+				for range min(len(run(t)), len(want)) {
+					if got := *list.front(); got != want[0] {
+						t.Fatalf("the front is %v, not %v", got, want[0])
+					}
+					list.dropFront()
+					want = want[1:]
+				}
+			},
+			"renumber": func(*rapid.T) {
+				list.rewrite(func(p *pair) { p.k += 50 })
+				for i := range want {
+					want[i].k += 50
+				}
+			},
 			"freeze": func(*rapid.T) { frozen, wantFrozen = list.freeze(), slices.Clone(want) },
 			"": func(t *rapid.T) {
 				if list.count != len(want) || !slices.Equal(slices.Collect(list.all()), want) {
