@@ -7,8 +7,8 @@
 // Invariants:
 //
 //   - One round of entries is in flight at a time, and holds whatever arrived
-//     while the last was committing. It waits for more only just after a
-//     commit of many sends or a slow one; see muster.
+//     while the last was committing, or a part if that is much; see stride. It waits
+//     for more only just after a commit of many sends or a slow one; see muster.
 //   - A Stream reports only what has been applied, in log order. So a consumer
 //     gets a message only once the log says that it holds it.
 //   - A Leader keeps nothing that the next cannot rebuild from the state and

@@ -47,7 +47,7 @@ func (r *round) seal() {
 	}
 }
 
-// compose gathers all that is waiting into a round, which may be empty.
+// compose gathers what is waiting into a round, as far as the stride allows. The round may be empty.
 func (l *Leader) compose(now time.Time) *round {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()

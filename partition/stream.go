@@ -26,7 +26,8 @@ var (
 
 // Request is what a node sends on its stream. An empty one just renews its lease.
 type Request struct {
-	// Commands are encoded, and numbered from First. The leader keeps the slices.
+	// Commands are encoded, and numbered from First. The leader keeps the slices. It does not
+	// read one after it has reported its result, unless that command has been submitted more than once.
 	First    uint64
 	Commands [][]byte
 	// Confirmed is the last command whose result the node has.

@@ -55,7 +55,7 @@ func (lane *Lane) SubmitSend(done func(state.Result), c *state.Send, m *message.
 		p = newParcel(lane, max(size, smallestParcel))
 	} else if len(p.data)+size > cap(p.data) {
 		// They grow with what is unanswered, so that a slow sender holds little.
-		p = newParcel(lane, min(max(4*p.users*size, size, smallestParcel), largestParcel))
+		p = newParcel(lane, min(max(4*min(p.users*size, len(p.data)), size, smallestParcel), largestParcel))
 	}
 	data := append(c.AppendWithHead(p.data[len(p.data):], lane.handle, m), m.Body...)
 	lane.parcel, p.data = p, p.data[:min(len(p.data)+len(data), cap(p.data))]

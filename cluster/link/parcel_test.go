@@ -63,3 +63,13 @@ func TestParcelOfARepeatedSendIsNotUsedAgain(t *testing.T) {
 		t.Errorf("the leader's copy became %q", atTheLeader)
 	}
 }
+
+func TestParcelsAreInProportionToWhatIsUnanswered(t *testing.T) {
+	lane, unanswered := &Lane{link: &Link{}}, 0
+	for _, size := range []int{10, 10, 10, 16_000, 10, 16_000} {
+		unanswered += lane.SubmitSend(nil, &state.Send{Destination: orders}, &message.Message{Body: make([]byte, size)})
+		if room := cap(lane.parcel.data); room > max(4*unanswered, smallestParcel) {
+			t.Errorf("%d bytes are unanswered, and the parcel has %d", unanswered, room)
+		}
+	}
+}

@@ -6,8 +6,8 @@ package fifo
 
 import "slices"
 
-// keptSlots is the most room that an empty queue keeps, so that one burst pins no memory.
-const keptSlots = 8192
+// keptSlots is the most room that a drained queue keeps, which bounds what a burst leaves behind.
+const keptSlots = 2048
 
 // Queue is empty as its zero value.
 type Queue[T any] struct {

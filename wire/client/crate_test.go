@@ -1,0 +1,37 @@
+package client
+
+import (
+	"testing"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+func TestCrateIsKeptWhileAWriterMayReadIt(t *testing.T) {
+	const request = 7
+	for name, c := range map[string]struct {
+		resent    bool
+		writing   int64 // the first request of the batch that is being written
+		wantUsers int
+	}{
+		"written":                {},
+		"a later batch":          {writing: request + 1},
+		"an early reply":         {writing: request, wantUsers: 1},
+		"later in the batch":     {writing: request - 1, wantUsers: 1},
+		"sent on an earlier one": {resent: true, wantUsers: 1},
+	} {
+		p := &Producer{}
+		s := &send{producer: p, resent: c.resent, payload: p.keep(&payload{message: message.Message{Body: []byte("body")}, borrowed: true})}
+		p.backlog.count++
+		held := s.crate
+		var l link
+		if l.writing = c.writing != 0; l.writing {
+			l.batch.sends = []packet.Packet{{CID: c.writing}}
+		}
+		l.sends.put(request, s)
+		l.onSendReply(packet.NewReply(packet.TextMessage, request, packet.StatusOK))
+		if !s.done || held.users != c.wantUsers || p.crate != nil {
+			t.Errorf("%s: done is %v, the crate has %d users, and the idle producer has %p", name, s.done, held.users, p.crate)
+		}
+	}
+}
