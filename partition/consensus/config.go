@@ -155,6 +155,7 @@ func checkNodeID(node string) error {
 type timers struct {
 	election time.Duration
 	beat     time.Duration // between heartbeats
+	overdue  time.Duration // after a heartbeat, until the first follower stands
 	control  time.Duration // a dial, a heartbeat or a vote
 	bulk     time.Duration // an append, or a pause in a snapshot
 	stall    time.Duration // a log write, before the leader gives way
@@ -165,6 +166,7 @@ func timersFor(election time.Duration) timers {
 	return timers{
 		election: election,
 		beat:     min(election/4, 250*time.Millisecond),
+		overdue:  election + election/2,
 		control:  max(2*election, time.Second),
 		bulk:     max(20*election, 2*time.Second),
 		stall:    max(10*election, 2*time.Second),

@@ -58,7 +58,7 @@ func (in *instance) lacksSuccessor(r reign) bool {
 }
 
 // watchLeader starts an election as soon as the leader's process is known to
-// be gone. A host that goes silent is left to raft's timers.
+// be gone. A host that goes silent is left to watchSilence.
 func (in *instance) watchLeader() {
 	for {
 		select {
@@ -95,9 +95,7 @@ func (in *instance) isOver(r reign) bool {
 // whether it did. Survivors take turns, since standing together splits the vote.
 func (in *instance) succeed(r reign) bool {
 	g := in.group
-	voters, _ := in.members()
-	rank := slices.Index(slices.DeleteFunc(voters, func(node string) bool { return node == r.leader }), g.config.Self)
-	for turn := range rank {
+	for turn := range in.rankAfter(r.leader) {
 		// A turn ends early if its candidate's log was shorter than ours.
 		ctx, cancel := context.WithTimeout(in.ctx, g.timers.stagger)
 		_ = in.refused.await(ctx, func() bool { return in.refusedIn.Load() > r.term+uint64(turn) })
@@ -105,6 +103,12 @@ func (in *instance) succeed(r reign) bool {
 	}
 	stood, _ := in.standIf(in.ctx, func() bool { return in.lacksSuccessor(r) })
 	return stood
+}
+
+// rankAfter is our place among the voters who may succeed a leader, or -1.
+func (in *instance) rankAfter(leader string) int {
+	voters, _ := in.members()
+	return slices.Index(slices.DeleteFunc(voters, func(node string) bool { return node == leader }), in.group.config.Self)
 }
 
 // standIf makes this node a candidate at once, if it is a voter and the

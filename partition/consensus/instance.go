@@ -34,6 +34,7 @@ type instance struct {
 	refusedIn  atomic.Uint64 // the last term in which we turned a candidate down
 	refused    signal
 	leaderLost chan reign // a connection that served it has ended
+	hearing    *hearing
 }
 
 func (g *Group) startInstance() (*instance, error) {
@@ -44,6 +45,7 @@ func (g *Group) startInstance() (*instance, error) {
 		snapshotting: newGate(),
 		voting:       newGate(),
 		leaderLost:   make(chan reign, 1),
+		hearing:      newHearing(),
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
 	in.logger = newQuietLogger(in.ctx, g.config.Logger)
@@ -64,6 +66,7 @@ func (g *Group) startInstance() (*instance, error) {
 	in.raft.RegisterObserver(raft.NewObserver(nil, false, in.observe))
 	in.workers.Go(in.forwardHeartbeats)
 	in.workers.Go(in.watchLeader)
+	in.workers.Go(in.watchSilence)
 	g.instance.Store(in)
 	g.refresh()
 	g.changed.notify()

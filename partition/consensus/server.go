@@ -103,8 +103,13 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 // a follower's slow disk does not depose the leader. All others need the main loop.
 func (in *instance) receiveHeartbeat(ctx context.Context, request *message) (*message, error) {
 	if !in.follows(request.term) {
-		return in.deliver(ctx, request, nil)
+		reply, err := in.deliver(ctx, request, nil)
+		if err == nil && reply.ok {
+			in.hearing.note(in.group.timers.overdue)
+		}
+		return reply, err
 	}
+	in.hearing.note(in.group.timers.overdue)
 	offer(in.heartbeats, raft.RPC{Command: request.command(), RespChan: make(chan raft.RPCResponse, 1)})
 	return &message{kind: kindReply, term: request.term, index: in.raft.LastIndex(), ok: true}, nil
 }

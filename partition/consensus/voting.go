@@ -18,6 +18,9 @@ func (in *instance) receivePreVote(ctx context.Context, request *message) (*mess
 	if voters, _ := in.members(); len(voters) > 0 && !slices.Contains(voters, request.from) {
 		command.ID = []byte(voters[0])
 	}
+	if leader, silent := in.silentLeader(); silent {
+		command.Addr = []byte(leader) // the one candidate that raft hears while it has a leader; it only logs the address
+	}
 	return in.deliverCommand(ctx, command, nil)
 }
 
@@ -26,8 +29,9 @@ func (in *instance) receiveVote(ctx context.Context, request *message) (*message
 		return nil, err
 	}
 	defer in.voting.unlock()
+	_, silent := in.silentLeader()
 	command := &raft.RequestVoteRequest{RPCHeader: request.header(),
-		Term: request.term, LastLogIndex: request.index, LastLogTerm: request.logTerm, LeadershipTransfer: request.urgent}
+		Term: request.term, LastLogIndex: request.index, LastLogTerm: request.logTerm, LeadershipTransfer: request.urgent || silent}
 	if !in.isVoter(request.from) {
 		// Even a refused vote raises our term, so a removed member is tried with a pre-vote first.
 		if trial, err := in.receivePreVote(ctx, request); err == nil && trial.ok {
