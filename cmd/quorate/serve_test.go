@@ -72,9 +72,14 @@ func TestNodeWaitingForOthersSaysSoAndStops(t *testing.T) {
 		code, _ := harness.Get(node.Address, api.HealthPath)
 		return code == http.StatusOK
 	})
-	if code, reason := harness.Get(node.Address, api.ReadyPath); code != http.StatusServiceUnavailable || !strings.Contains(reason, "waiting") {
-		t.Errorf("/readyz: %d %s", code, reason)
-	}
+	// It is "looking" until it has tried each of the others once.
+	harness.Eventually(t, "/readyz to say what the node waits for", func() bool {
+		code, reason := harness.Get(node.Address, api.ReadyPath)
+		if code != http.StatusServiceUnavailable {
+			t.Fatalf("/readyz: %d %s", code, reason)
+		}
+		return strings.Contains(reason, "waiting")
+	})
 	wantFailure(t, cli{t, node.Address}.run("", "status"), exitFailure, "node0 is not ready", "waiting")
 	wantFailure(t, cli{t, node.Address}.run("", "send", "q", "x", "--timeout", "4s"), exitFailure, "nothing was sent", "waiting")
 	node.Stop()
