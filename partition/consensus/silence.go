@@ -39,10 +39,16 @@ func (in *instance) silence() time.Duration {
 	return min(time.Since(in.hearing.last), time.Since(in.raft.LastContact()))
 }
 
+// followed names the leader that we follow, if any.
+func (in *instance) followed() (name string, ok bool) {
+	name = in.leader()
+	return name, name != "" && in.raft.State() == raft.Follower
+}
+
 // silentLeader names the leader that we follow if it has been silent for an election timeout.
 func (in *instance) silentLeader() (name string, silent bool) {
-	name = in.leader()
-	return name, name != "" && in.raft.State() == raft.Follower && in.silence() >= in.group.timers.election
+	name, ok := in.followed()
+	return name, ok && in.silence() >= in.group.timers.election
 }
 
 // watchSilence starts a pre-vote when the leader is overdue. Followers miss the
@@ -55,8 +61,8 @@ func (in *instance) watchSilence() {
 		case <-in.ctx.Done():
 			return
 		}
-		leader := in.leader()
-		if leader == "" || in.raft.State() != raft.Follower {
+		leader, ok := in.followed()
+		if !ok {
 			continue
 		}
 		turn := t.overdue + time.Duration(max(in.rankAfter(leader), 0))*t.stagger

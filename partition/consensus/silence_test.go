@@ -40,16 +40,6 @@ func TestLoyaltyEndsAfterAnElectionTimeout(t *testing.T) {
 	}
 }
 
-func TestFollowerOfALivingLeaderRefusesCandidates(t *testing.T) {
-	b := startFollower(t)
-	b.accept(appendOf(2, 1, 1, 0, "1"))
-	for _, k := range []kind{kindPreVote, kindVote} {
-		if reply := b.ask(&message{kind: k, from: "c", term: 7, index: 9, logTerm: 6}); reply.ok || b.Status().Term != 2 {
-			t.Errorf("kind %d got %+v, and b is in term %d", k, reply, b.Status().Term)
-		}
-	}
-}
-
 func TestFollowersStandInTurnWhenTheLeaderIsOverdue(t *testing.T) {
 	timers := timersFor(brisk)
 	for turn, names := range [][2]string{{"b", "c"}, {"c", "b"}} {

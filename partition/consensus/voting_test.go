@@ -60,13 +60,17 @@ func TestStrangerWithoutANewerLogChangesNothing(t *testing.T) {
 	}
 }
 
-func TestStrangerCannotDeposeALeader(t *testing.T) {
-	b := startFollower(t)
-	b.accept(appendOf(2, 1, 1, 0, "1"))
-	for _, k := range []kind{kindPreVote, kindVote} {
-		if reply := b.ask(&message{kind: k, from: "d", term: 7, index: 9, logTerm: 6}); reply.ok || b.Status().Term != 2 {
-			t.Errorf("kind %d got %+v, and b is in term %d", k, reply, b.Status().Term)
-		}
+func TestCandidateCannotDeposeALivingLeader(t *testing.T) {
+	for name, from := range map[string]string{"a voter": "c", "a stranger": "d"} {
+		t.Run(name, func(t *testing.T) {
+			b := startFollower(t)
+			b.accept(appendOf(2, 1, 1, 0, "1"))
+			for _, k := range []kind{kindPreVote, kindVote} {
+				if reply := b.ask(&message{kind: k, from: from, term: 7, index: 9, logTerm: 6}); reply.ok || b.Status().Term != 2 {
+					t.Errorf("kind %d got %+v, and b is in term %d", k, reply, b.Status().Term)
+				}
+			}
+		})
 	}
 }
 
