@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
 
 // openMQVariable names the folder mq of an unpacked OpenMQ distribution.
@@ -95,7 +96,7 @@ func startOpenMQ(b *testing.B, home string) (address string) {
 	port, lib := harness.ReservePorts(b), filepath.Join(home, "lib")
 	broker := harness.Spawn(b, harness.Command{Binary: "java", Args: []string{
 		"-Xms192m", "-Xmx192m", "-Xss256k", "-XX:MaxGCPauseMillis=5000",
-		"-cp", joinPaths(filepath.Join(lib, "imqbroker.jar"), filepath.Join(lib, "imqutil.jar")),
+		"-cp", toolchain.JoinPaths(filepath.Join(lib, "imqbroker.jar"), filepath.Join(lib, "imqutil.jar")),
 		"-Dimq.home=" + home, "-Dimq.libhome=" + lib, "-Dimq.etchome=" + filepath.Join(home, "etc"), "-Dimq.varhome=" + b.TempDir(),
 		"com.sun.messaging.jmq.jmsserver.Broker", "-port", strconv.Itoa(port),
 		"-Dimq.hostname=127.0.0.1", "-Dimq.jmx.hostname=127.0.0.1",

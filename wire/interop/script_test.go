@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
 
 // script is a language with a STOMP client.
@@ -28,7 +29,7 @@ var (
 	python = script{"Python", "python3", "python/peer.py", "python", sync.OnceValues(func() (string, error) {
 		const requirements = "python/requirements.txt"
 		return installPackages("pip", []string{requirements}, func(dir string) error {
-			return runTool("python3", "-m", "pip", "install", "--quiet", "--no-deps", "--target", dir, "-r", requirements)
+			return toolchain.Run("python3", "-m", "pip", "install", "--quiet", "--no-deps", "--target", dir, "-r", requirements)
 		}, "python3", "-m", "pip", "--version")
 	})}
 
@@ -37,23 +38,23 @@ var (
 			if err := os.CopyFS(dir, os.DirFS("node")); err != nil {
 				return err
 			}
-			return runTool("npm", "ci", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
+			return toolchain.Run("npm", "ci", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
 		}, "npm", "--version")
 	})}
 )
 
 // installPackages caches what the manifests pin. probe is a command that works if the installer is there.
 func installPackages(installer string, manifests []string, install func(dir string) error, probe ...string) (string, error) {
-	if err := runTool(probe[0], probe[1:]...); err != nil {
-		return "", fmt.Errorf("%s is %w: %w", installer, errUnavailable, err)
+	if err := toolchain.Run(probe[0], probe[1:]...); err != nil {
+		return "", fmt.Errorf("%s is %w: %w", installer, toolchain.ErrUnavailable, err)
 	}
-	version, err := digest("", manifests...)
+	version, err := toolchain.Digest("", manifests...)
 	if err != nil {
 		return "", err
 	}
-	return cached(installer+"-"+version, func(dir string) error {
+	return toolchain.Cached(installer+"-"+version, func(dir string) error {
 		if err := install(dir); err != nil {
-			return fmt.Errorf("the STOMP client is %w from %s: %w", errUnavailable, installer, err)
+			return fmt.Errorf("the STOMP client is %w from %s: %w", toolchain.ErrUnavailable, installer, err)
 		}
 		return nil
 	})

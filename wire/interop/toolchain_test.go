@@ -4,28 +4,21 @@ package interop
 
 import (
 	"archive/zip"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
 
 const (
 	clientVersion = "6.5.1"
-	cacheDir      = "../../.tools/interop"
 	springPOM     = "java/spring/pom.xml"
 )
-
-// errUnavailable marks what this machine lacks, as opposed to what is broken.
-var errUnavailable = errors.New("unavailable")
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -35,16 +28,14 @@ type program func() (string, error)
 
 var (
 	stock program = sync.OnceValues(func() (string, error) {
-		for _, tool := range []string{"java", "javac"} {
-			if _, err := exec.LookPath(tool); err != nil {
-				return "", fmt.Errorf("a JDK is %w: %w", errUnavailable, err)
-			}
+		if err := toolchain.FindJDK(); err != nil {
+			return "", err
 		}
 		client, err := clientClassPath()
 		if err != nil {
 			return "", err
 		}
-		return compile("java/stock", client)
+		return toolchain.Compile("java/stock", client)
 	})
 
 	spring program = sync.OnceValues(func() (string, error) {
@@ -52,11 +43,11 @@ var (
 		if err != nil {
 			return "", err
 		}
-		libraries, err := springClassPath()
+		libraries, err := toolchain.Dependencies("Spring", springPOM)
 		if err != nil {
 			return "", err
 		}
-		return compile("java/spring", joinPaths(base, libraries))
+		return toolchain.Compile("java/spring", toolchain.JoinPaths(base, libraries))
 	})
 )
 
@@ -64,24 +55,18 @@ var (
 func (p program) classPath(t testing.TB) string {
 	t.Helper()
 	path, err := p()
-	if errors.Is(err, errUnavailable) {
-		t.Skipf("*** SKIPPED, NOTHING WAS TESTED *** %v", err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
+	toolchain.Require(t, err)
 	return path
 }
-
-func joinPaths(paths ...string) string { return strings.Join(paths, string(os.PathListSeparator)) }
 
 func clientClassPath() (string, error) {
 	if path := os.Getenv("IMQ_CLASSPATH"); path != "" {
 		return path, nil
 	}
-	dir, err := cached("openmq-client-"+clientVersion, func(dir string) error {
+	dir, err := toolchain.Cached("openmq-client-"+clientVersion, func(dir string) error {
 		artifact := "org.glassfish.mq:mq-distribution:" + clientVersion + ":zip"
-		if err := maven("dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir); err != nil {
-			return fmt.Errorf("the OpenMQ client is %w; set IMQ_CLASSPATH to its jars: %w", errUnavailable, err)
+		if err := toolchain.Maven("dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir); err != nil {
+			return fmt.Errorf("the OpenMQ client is %w; set IMQ_CLASSPATH to its jars: %w", toolchain.ErrUnavailable, err)
 		}
 		return extractClient(filepath.Join(dir, "mq-distribution-"+clientVersion+".zip"), dir)
 	})
@@ -122,92 +107,8 @@ func (p program) with(jars ...string) program {
 		}
 		client, err := clientClassPath()
 		for _, jar := range jars {
-			path = joinPaths(path, filepath.Join(filepath.Dir(client), "extra", jar))
+			path = toolchain.JoinPaths(path, filepath.Join(filepath.Dir(client), "extra", jar))
 		}
 		return path, err
 	}
-}
-
-func springClassPath() (string, error) {
-	version, err := digest("", springPOM)
-	if err != nil {
-		return "", err
-	}
-	dir, err := cached("spring-"+version, func(dir string) error {
-		if err := maven("-f", springPOM, "dependency:copy-dependencies", "-DoutputDirectory="+dir); err != nil {
-			return fmt.Errorf("the Spring libraries are %w: %w", errUnavailable, err)
-		}
-		return nil
-	})
-	return filepath.Join(dir, "*"), err
-}
-
-func compile(sourceDir, classPath string) (string, error) {
-	sources, err := filepath.Glob(filepath.Join(sourceDir, "*.java"))
-	if err != nil {
-		return "", err
-	}
-	version, err := digest(classPath, sources...)
-	if err != nil {
-		return "", err
-	}
-	dir, err := cached("classes-"+version, func(dir string) error {
-		return runTool("javac", append([]string{"--release", "17", "-encoding", "UTF-8", "-cp", classPath, "-d", dir}, sources...)...)
-	})
-	return joinPaths(dir, classPath), err
-}
-
-func digest(salt string, files ...string) (string, error) {
-	all := []byte(salt)
-	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if err != nil {
-			return "", err
-		}
-		all = append(all, data...)
-	}
-	return fmt.Sprintf("%.6x", sha256.Sum256(all)), nil
-}
-
-// cached returns a folder that fill has filled, in this run or an earlier one.
-// The folder appears whole or not at all.
-func cached(name string, fill func(dir string) error) (string, error) {
-	dir, err := filepath.Abs(filepath.Join(cacheDir, name))
-	if err != nil {
-		return "", err
-	}
-	if exists(dir) {
-		return dir, nil
-	}
-	if err := os.MkdirAll(cacheDir, 0o755); err != nil {
-		return "", err
-	}
-	partial, err := os.MkdirTemp(filepath.Dir(dir), "partial-")
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = os.RemoveAll(partial) }()
-	if err := fill(partial); err != nil {
-		return "", err
-	}
-	if err := os.Rename(partial, dir); err != nil && !exists(dir) {
-		return "", err
-	}
-	return dir, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func maven(args ...string) error {
-	return runTool("mvn", append([]string{"--quiet", "--batch-mode"}, args...)...)
-}
-
-func runTool(name string, args ...string) error {
-	if output, err := exec.Command(name, args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", name, err, output)
-	}
-	return nil
 }

@@ -1,0 +1,29 @@
+package toolchain
+
+import (
+	"archive/zip"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// OpenMQHome returns the folder mq of a release of OpenMQ, which has its broker and its client.
+func OpenMQHome(version string) (string, error) {
+	dir, err := Cached("openmq-"+version, func(dir string) error {
+		artifact := "org.glassfish.mq:mq-distribution:" + version + ":zip"
+		if err := Maven("dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir); err != nil {
+			return fmt.Errorf("OpenMQ %s is %w: %w", version, ErrUnavailable, err)
+		}
+		distribution := filepath.Join(dir, "mq-distribution-"+version+".zip")
+		archive, err := zip.OpenReader(distribution)
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		if err := os.CopyFS(dir, archive); err != nil {
+			return err
+		}
+		return os.Remove(distribution)
+	})
+	return filepath.Join(dir, "mq"), err
+}

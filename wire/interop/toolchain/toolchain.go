@@ -1,0 +1,137 @@
+// Package toolchain fetches and compiles what the interoperability tests need,
+// and keeps it under .tools/interop. Only tests import it.
+package toolchain
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// ErrUnavailable marks what this machine lacks, as opposed to what is broken.
+var ErrUnavailable = errors.New("unavailable")
+
+// Require skips the test if err is ErrUnavailable, and fails it on any other error.
+func Require(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, ErrUnavailable) {
+		t.Skipf("*** SKIPPED, NOTHING WAS TESTED *** %v", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// FindJDK returns ErrUnavailable unless java and javac are on the PATH.
+func FindJDK() error {
+	for _, tool := range []string{"java", "javac"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			return fmt.Errorf("a JDK is %w: %w", ErrUnavailable, err)
+		}
+	}
+	return nil
+}
+
+// JoinPaths makes a class path.
+func JoinPaths(paths ...string) string { return strings.Join(paths, string(os.PathListSeparator)) }
+
+// Dependencies returns the class path of the libraries that a POM names. name labels them in the cache and in errors.
+func Dependencies(name, pom string) (string, error) {
+	version, err := Digest("", pom)
+	if err != nil {
+		return "", err
+	}
+	dir, err := Cached(strings.ToLower(name)+"-"+version, func(dir string) error {
+		if err := Maven("-f", pom, "dependency:copy-dependencies", "-DoutputDirectory="+dir); err != nil {
+			return fmt.Errorf("the %s libraries are %w: %w", name, ErrUnavailable, err)
+		}
+		return nil
+	})
+	return filepath.Join(dir, "*"), err
+}
+
+// Compile compiles a folder of Java sources, and returns the class path to run them with.
+func Compile(sourceDir, classPath string) (string, error) {
+	sources, err := filepath.Glob(filepath.Join(sourceDir, "*.java"))
+	if err != nil {
+		return "", err
+	}
+	version, err := Digest(classPath, sources...)
+	if err != nil {
+		return "", err
+	}
+	dir, err := Cached("classes-"+version, func(dir string) error {
+		return Run("javac", append([]string{"--release", "17", "-encoding", "UTF-8", "-cp", classPath, "-d", dir}, sources...)...)
+	})
+	return JoinPaths(dir, classPath), err
+}
+
+// Digest returns a short name for the contents of some files.
+func Digest(salt string, files ...string) (string, error) {
+	all := []byte(salt)
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return "", err
+		}
+		all = append(all, data...)
+	}
+	return fmt.Sprintf("%.6x", sha256.Sum256(all)), nil
+}
+
+var cacheDir = sync.OnceValues(func() (string, error) {
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("go env GOMOD: %w", err)
+	}
+	dir := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), ".tools", "interop")
+	return dir, os.MkdirAll(dir, 0o755)
+})
+
+// Cached returns a folder that fill has filled, in this run or an earlier one.
+// The folder appears whole or not at all.
+func Cached(name string, fill func(dir string) error) (string, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, name)
+	if exists(dir) {
+		return dir, nil
+	}
+	partial, err := os.MkdirTemp(cache, "partial-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(partial) }()
+	if err := fill(partial); err != nil {
+		return "", err
+	}
+	if err := os.Rename(partial, dir); err != nil && !exists(dir) {
+		return "", err
+	}
+	return dir, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Maven runs mvn.
+func Maven(args ...string) error {
+	return Run("mvn", append([]string{"--quiet", "--batch-mode"}, args...)...)
+}
+
+// Run runs a program. If it fails, the error has its output.
+func Run(name string, args ...string) error {
+	if output, err := exec.Command(name, args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", name, err, output)
+	}
+	return nil
+}
