@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
-	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -362,9 +362,7 @@ func metricsFollowTheWork(n, _ *testNode) {
 		}
 		return false
 	})
-	if n.member.layout().Common() != (meta.Vocabulary{MetadataCommand: meta.LastKind, PartitionCommand: uint32(state.LastKind), Setting: settings.LastTag}) {
-		n.t.Errorf("the nodes have %+v in common", n.member.layout().Common())
-	}
+	n.await("the cluster version", func() bool { return n.member.layout().ClusterVersion == format.Latest })
 	var l latencies
 	for _, d := range []time.Duration{0, time.Millisecond, time.Millisecond + 1, time.Hour} {
 		l.observe(d)

@@ -17,11 +17,8 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-const (
-	catalogFileVersion = 1
-	// catalogSavePause, and ten times as long as a save took, pass before the next.
-	catalogSavePause = 250 * time.Millisecond
-)
+// catalogSavePause, and ten times as long as a save took, pass before the next.
+const catalogSavePause = 250 * time.Millisecond
 
 // catalogCopy is what the catalog file holds, as far as this process knows.
 type catalogCopy struct {
@@ -73,7 +70,7 @@ func (m *member) saveCatalog() bool {
 }
 
 func writeCatalog(dataDir, clusterID string, l *meta.Layout, c *meta.Catalog) error {
-	data := c.AppendSince(l.Append(codec.AppendString([]byte{catalogFileVersion}, clusterID)), 0)
+	data := c.AppendSince(l.Append(codec.AppendString([]byte{byte(l.Format())}, clusterID), l.Format()), 0)
 	return storage.WriteFile(vfs.OS, filepath.Join(dataDir, catalogFile), data)
 }
 
@@ -87,9 +84,7 @@ func loadCatalog(dataDir, clusterID string) (*meta.Layout, *meta.Catalog, error)
 		return nil, none, err
 	}
 	r := codec.NewReader(data)
-	if version := r.Byte(); version != catalogFileVersion {
-		r.Fail(fmt.Sprintf("unknown version %d", version))
-	}
+	r.ReadVersion()
 	owner, l, c := r.Text(), meta.ReadLayout(r), none.ReadNews(r)
 	if err := r.Finish(); err != nil {
 		return nil, none, fmt.Errorf("%s: %w", path, err)

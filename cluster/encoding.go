@@ -55,7 +55,7 @@ func decodeRequest(data []byte) (request, error) {
 func (p *reply) encode() []byte {
 	dst := codec.AppendString([]byte{byte(p.outcome)}, p.reason)
 	if dst = codec.AppendBool(dst, p.layout != nil); p.layout != nil {
-		dst = p.layout.Append(dst)
+		dst = p.layout.Append(append(dst, byte(p.layout.Format())), p.layout.Format())
 	}
 	dst = codec.AppendBytes(codec.AppendBytes(dst, p.news), p.payload)
 	dst = codec.AppendCount(codec.AppendBool(dst, p.report.draining), len(p.report.groups))
@@ -69,6 +69,7 @@ func decodeReply(data []byte) (reply, error) {
 	r := codec.NewReader(data)
 	p := reply{outcome: outcome(r.Byte()), reason: r.Text()}
 	if r.Bool() {
+		r.ReadVersion()
 		p.layout = meta.ReadLayout(r)
 	}
 	p.news, p.payload = r.Bytes(), r.Bytes()

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
-	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
 )
 
@@ -132,7 +132,7 @@ func (m *member) lookUp(ctx context.Context, q request) (*meta.Destination, erro
 func (m *member) register(ctx context.Context) {
 	n := m.node
 	self := meta.Member{Node: meta.Node{ID: n.ID(), Name: n.Name()}, Address: n.Address(), Zone: n.config.Zone, Priority: int64(n.config.Priority)}
-	self.Knows = meta.Vocabulary{MetadataCommand: meta.LastKind, PartitionCommand: uint32(state.LastKind), Setting: settings.LastTag}
+	self.Supports = format.Latest
 	if err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
 		m.logger.Warn("cannot record this node in the metadata", "error", err)
 	}

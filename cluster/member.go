@@ -112,6 +112,9 @@ func (m *member) adopt(l *meta.Layout) {
 			m.links[g.ID] = m.openLink(g.ID)
 		}
 	}
+	for _, link := range m.links {
+		link.SetClusterVersion(l.Format())
+	}
 	for _, n := range l.Removed {
 		m.gossip.Forget(n.ID)
 	}

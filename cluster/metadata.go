@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -52,7 +53,7 @@ func (m *member) serveAsLeader(ctx context.Context, q request) reply {
 	case awaitNews:
 		m.awaitNews(ctx, q)
 	case describeNode:
-		err = m.decide(ctx, term, func(l *meta.Layout) (meta.Amend, error) { return describe(l, q.member), nil })
+		err = m.decide(ctx, term, func(l *meta.Layout) (meta.Amend, error) { return describe(l, q.member) })
 	case obeyOrder:
 		err = m.decide(ctx, term, func(l *meta.Layout) (meta.Amend, error) { return m.obey(ctx, l, q.order) })
 	case createDestination, autoCreate:
@@ -118,17 +119,29 @@ func (m *member) propose(ctx context.Context, term *consensus.Term, c meta.Comma
 	if changes, err := m.try(c); !changes {
 		return err
 	}
-	// Only the end of the term may cut this short. An entry left in flight would falsify the next trial.
-	return term.Propose(context.WithoutCancel(ctx), c.Encode())
+	return m.commitCommand(ctx, term, c)
+}
+
+// commitCommand proposes a command if every member can apply it. Only the end of the term cuts
+// it short, since an entry left in flight could falsify the next trial or overtake the next amendment.
+func (m *member) commitCommand(ctx context.Context, term *consensus.Term, c meta.Command) error {
+	data := c.Encode()
+	if err := meta.Vet(data, m.layout().Format()); err != nil {
+		return &RefusedError{Reason: err.Error()}
+	}
+	return term.Propose(context.WithoutCancel(ctx), data)
 }
 
 // describe records what a node says of itself, and keeps its duty.
-func describe(l *meta.Layout, n meta.Member) meta.Amend {
+func describe(l *meta.Layout, n meta.Member) (meta.Amend, error) {
+	if l.Outgrew(n) {
+		return meta.Amend{}, &RefusedError{Reason: fmt.Sprintf("the cluster has version %d, and the release of %s supports only up to %d", l.ClusterVersion, n.Name, n.Supports)}
+	}
 	known, _ := l.Member(n.ID)
 	if n.Duty = known.Duty; n == known || l.HasRemoved(n.ID) {
-		return meta.Amend{}
+		return meta.Amend{}, nil
 	}
-	return meta.Amend{Members: []meta.Member{n}}
+	return meta.Amend{Members: []meta.Member{n}}, nil
 }
 
 // decide commits what a function makes of the current layout, and asks it again if another amendment came first.
@@ -158,8 +171,7 @@ func (m *member) amend(ctx context.Context, term *consensus.Term, a meta.Amend) 
 	if m.layout().Version != a.Basis {
 		return errOvertaken
 	}
-	// Only the end of the term may cut this short. An entry left in flight could overtake the next.
-	if err := term.Propose(context.WithoutCancel(ctx), a.Encode()); err != nil {
+	if err := m.commitCommand(ctx, term, a); err != nil {
 		return err
 	}
 	return m.machine.read(func(*meta.State) {})

@@ -9,12 +9,11 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/formation"
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
-
-const recordVersion = 1
 
 // record is all that a node knows at start.
 type record struct {
@@ -27,19 +26,23 @@ type record struct {
 	unbuilt []uint32
 }
 
+// encode uses the cluster's committed version, so a node can go back to its
+// earlier release for as long as that version has not risen.
 func (r *record) encode() []byte {
-	dst := r.state.Append(codec.AppendUint(codec.AppendString([]byte{recordVersion}, r.id), r.boot))
+	version := format.V1
+	if r.layout != nil {
+		version = r.layout.ClusterVersion
+	}
+	dst := r.state.Append(codec.AppendUint(codec.AppendString([]byte{byte(version)}, r.id), r.boot))
 	if dst = codec.AppendBool(dst, r.layout != nil); r.layout != nil {
-		dst = r.layout.Append(dst)
+		dst = r.layout.Append(dst, version)
 	}
 	return codec.AppendList(dst, r.unbuilt, func(dst []byte, id uint32) []byte { return codec.AppendUint(dst, uint64(id)) })
 }
 
 func decodeRecord(data []byte) (record, error) {
 	r := codec.NewReader(data)
-	if version := r.Byte(); version != recordVersion {
-		r.Fail(fmt.Sprintf("unknown version %d", version))
-	}
+	r.ReadVersion()
 	saved := record{id: r.Text(), boot: r.Uint(), state: formation.ReadState(r)}
 	if r.Bool() {
 		saved.layout = meta.ReadLayout(r)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
@@ -23,6 +24,8 @@ type Leader struct {
 	errand   chan struct{}
 	resigned bool
 	refusing bool // sends, for want of disk space
+	// version is that of its entries: the highest cluster version that the log or a node has shown to be committed.
+	version format.Version
 
 	streams   map[state.SessionID]*Stream
 	silence   map[state.SessionID]int // ticks since each session's node was heard
@@ -55,6 +58,7 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 	for _, id := range p.state.Sessions() {
 		l.silence[id] = 0
 	}
+	l.version = max(p.state.Version(), format.V2)
 	p.leader, l.refusing = l, p.disk.Room() != consensus.Ample
 	p.state.Observe(observer{l})
 	p.mu.Unlock()

@@ -47,11 +47,16 @@ func (p *Partition) leading(f func(l *Leader)) error {
 
 // operate proposes an operation and waits until it is applied. After an error it may have been, or may yet be.
 func (p *Partition) operate(ctx context.Context, o state.Operation) (state.Result, error) {
-	if size := len(state.AppendCommand(nil, 0, o)); size > MaxCommandSize {
+	encoded := state.AppendCommand(nil, 0, o)
+	if size := len(encoded); size > MaxCommandSize {
 		return state.Result{}, fmt.Errorf("%w: it takes %d bytes, and the limit is %d", ErrInvalid, size, MaxCommandSize)
 	}
 	op, queued := &operation{Operation: o, answer: make(chan state.Result, 1)}, false
+	var invalid error
 	err := p.leading(func(l *Leader) {
+		if _, invalid = new(state.Decoder).Vet(encoded, l.version); invalid != nil {
+			return
+		}
 		if queued = len(l.operations) < maxOperations; queued {
 			l.operations = append(l.operations, op)
 			signal(l.wake)
@@ -59,6 +64,8 @@ func (p *Partition) operate(ctx context.Context, o state.Operation) (state.Resul
 	})
 	if err != nil {
 		return state.Result{}, err
+	} else if invalid != nil {
+		return state.Result{}, fmt.Errorf("%w: %w", ErrInvalid, invalid)
 	} else if !queued {
 		return state.Result{}, errors.New("too many operations wait for the partition")
 	}

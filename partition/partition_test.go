@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
@@ -320,10 +321,25 @@ func TestBrowsePages(t *testing.T) {
 
 func TestStreamRefusesWhatWouldStopTheReplicas(t *testing.T) {
 	n := newNode(t)
-	for _, command := range [][]byte{{}, {200, 1}, append([]byte{1}, make([]byte, MaxCommandSize)...)} {
-		if err := n.stream.Submit(Request{First: n.sent + 1, Commands: [][]byte{command}}); err == nil {
-			t.Errorf("a command of %d bytes was accepted", len(command))
+	for what, request := range map[string]Request{
+		"a large command": {First: n.sent + 1, Commands: [][]byte{append([]byte{1}, make([]byte, MaxCommandSize)...)}},
+		"a later version": {Version: format.Latest + 1},
+	} {
+		if n.stream.Submit(request) == nil {
+			t.Errorf("%s was accepted", what)
 		}
+	}
+	whole := state.AppendCommand(nil, 2, &state.Connect{Connection: 2, Epoch: 1})
+	for _, command := range [][]byte{{}, {200, 2}, whole[:len(whole)-1], append(whole, 0)} {
+		n.sent++
+		n.check(n.stream.Submit(Request{First: n.sent, Commands: [][]byte{command}}))
+		events, err := n.stream.Next(n.ctx, nil)
+		if n.check(err); len(events) != 1 || events[0].Sequence != n.sent || events[0].Result.Status != state.Malformed {
+			t.Errorf("the command %x gave %+v", command, events)
+		}
+	}
+	if err := n.p.Reset(n.ctx, state.Reset{}); !errors.Is(err, ErrInvalid) {
+		t.Errorf("an operation without a destination gave %v", err)
 	}
 	n.send(0, 1, nil)
 	n.check(n.p.Err())

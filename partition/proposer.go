@@ -3,6 +3,7 @@ package partition
 import (
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -24,6 +25,7 @@ type run struct {
 
 // round is the entries that are proposed together.
 type round struct {
+	version   format.Version
 	now       int64
 	entries   [][]byte
 	open      *state.Entry
@@ -36,7 +38,7 @@ func (r *round) entry(size int) *state.Entry {
 		r.seal()
 	}
 	if r.open == nil {
-		r.open = state.NewEntry(r.now, size+entrySlack)
+		r.open = state.NewVersionedEntry(r.version, r.now, size+entrySlack)
 	}
 	return r.open
 }
@@ -51,7 +53,7 @@ func (r *round) seal() {
 func (l *Leader) compose(now time.Time) *round {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	r := &round{now: l.term.Wall(now).UnixMilli(), attaching: len(l.attaching)}
+	r := &round{version: l.version, now: l.term.Wall(now).UnixMilli(), attaching: len(l.attaching)}
 	if l.resigned {
 		return r
 	}

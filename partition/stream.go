@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -34,6 +35,8 @@ type Request struct {
 	Confirmed uint64
 	// Credits say, in absolute terms, up to where each consumer wants deliveries.
 	Credits []ConsumerPosition
+	// Version is the committed cluster version, as far as the node knows. Its commands need none higher.
+	Version format.Version
 }
 
 // EventKind tells events apart.
@@ -78,6 +81,7 @@ type Stream struct {
 	leader  *Leader
 	session state.SessionID
 	ready   chan struct{}
+	decoder state.Decoder // Submit's own
 
 	// Guarded by the partition's mutex.
 	pending []pendingEvent
@@ -96,15 +100,29 @@ func (s *Stream) Session() state.SessionID { return s.session }
 // Lease returns how long the session survives without a Submit.
 func (s *Stream) Lease() time.Duration { return s.leader.p.config.SessionLease }
 
+// vet replaces each command that the replicas could not decode, and returns the size of all.
+func (s *Stream) vet(request *Request) (size int, err error) {
+	config := &s.leader.p.config
+	if request.Version = max(request.Version, format.V2); request.Version > format.Latest {
+		return 0, fmt.Errorf("the cluster has version %d, and this release supports only up to %d", request.Version, format.Latest)
+	}
+	for i, command := range request.Commands {
+		if len(command) > MaxCommandSize {
+			return 0, fmt.Errorf("refused a command of %d bytes; the limit is %d", len(command), MaxCommandSize)
+		}
+		if request.Commands[i], err = s.decoder.Vet(command, request.Version); err != nil {
+			config.Logger.Error("rejected a node's command, and ended the connection that it came from", "error", err)
+		}
+		size += len(request.Commands[i])
+	}
+	return size, nil
+}
+
 // Submit queues commands and restates credit. It never waits for the log.
 func (s *Stream) Submit(request Request) error {
-	size := 0
-	for _, command := range request.Commands {
-		// A kind that the replicas do not know would stop them all.
-		if len(command) == 0 || len(command) > MaxCommandSize || !state.Known(command[0]) {
-			return fmt.Errorf("refused a command of %d bytes: it is empty, too large or of an unknown kind", len(command))
-		}
-		size += len(command)
+	size, err := s.vet(&request)
+	if err != nil {
+		return err
 	}
 	l := s.leader
 	l.p.mu.Lock()
@@ -116,6 +134,7 @@ func (s *Stream) Submit(request Request) error {
 	if s.queued += size; s.queued > 2*(Window+MaxCommandSize) {
 		return errors.New("the node sent more than its window")
 	}
+	l.version = max(l.version, request.Version)
 	l.silence[s.session] = 0
 	l.stride.waiting += size
 	if len(request.Commands) > 0 {

@@ -2,6 +2,7 @@ package link
 
 import (
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -34,7 +35,7 @@ func readAttachment(r *codec.Reader) partition.Attachment {
 
 func appendRequest(dst []byte, request partition.Request) []byte {
 	dst = appendPositions(codec.AppendUint(codec.AppendUint(dst, request.First), request.Confirmed), request.Credits)
-	dst = codec.AppendCount(dst, len(request.Commands))
+	dst = codec.AppendCount(append(dst, byte(request.Version)), len(request.Commands))
 	for _, c := range request.Commands {
 		dst = codec.AppendBytes(dst, c)
 	}
@@ -42,7 +43,7 @@ func appendRequest(dst []byte, request partition.Request) []byte {
 }
 
 func readRequest(r *codec.Reader) partition.Request {
-	request := partition.Request{First: r.Uint(), Confirmed: r.Uint(), Credits: readPositions(r)}
+	request := partition.Request{First: r.Uint(), Confirmed: r.Uint(), Credits: readPositions(r), Version: format.Version(r.Byte())}
 	n := r.Count()
 	if n > maxUnanswered {
 		r.Fail("too many commands")

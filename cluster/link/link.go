@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/fsm/fifo"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -48,6 +49,7 @@ type Link struct {
 
 	mu      sync.Mutex
 	leader  string // empty while not attached
+	version format.Version
 	changed chan struct{}
 	closed  bool
 
@@ -198,7 +200,7 @@ func (l *Link) nextRequest() partition.Request {
 			l.waiting.Push(lane)
 		}
 	}
-	request := partition.Request{First: l.confirmed + uint64(l.sent) + 1, Confirmed: l.confirmed}
+	request := partition.Request{First: l.confirmed + uint64(l.sent) + 1, Confirmed: l.confirmed, Version: l.version}
 	if unsent := l.unanswered.Items()[l.sent:]; len(unsent) > 0 {
 		request.Commands = make([][]byte, len(unsent))
 		for i, c := range unsent {
@@ -269,4 +271,11 @@ func (l *Link) wakeSender() {
 	case l.wake <- struct{}{}:
 	default:
 	}
+}
+
+// SetClusterVersion passes the committed cluster version on to the leader, with the next request.
+func (l *Link) SetClusterVersion(v format.Version) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.version = v
 }

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // ErrMalformed is wrapped by every error that a Reader reports.
@@ -58,10 +60,12 @@ type Reader struct {
 	data []byte
 	pos  int
 	err  error
+
+	version format.Version
 }
 
 // NewReader returns a Reader over data, which it does not copy.
-func NewReader(data []byte) *Reader { return &Reader{data: data} }
+func NewReader(data []byte) *Reader { return &Reader{data: data, version: format.Latest} }
 
 // Err returns the first failure, if any.
 func (r *Reader) Err() error { return r.err }

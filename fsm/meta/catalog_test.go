@@ -307,10 +307,3 @@ func TestRebirthKeepsTheCatalogAndOutranksIt(t *testing.T) {
 	}
 	checkRestores(t, reborn)
 }
-
-func TestTheCommonVocabularyIsTheOldestMembers(t *testing.T) {
-	l := Layout{Members: []Member{{Knows: Vocabulary{2, 5, 9}}, {Knows: Vocabulary{3, 4, 9}}}}
-	if got := l.Common(); got != (Vocabulary{2, 4, 9}) {
-		t.Errorf("in common: %+v", got)
-	}
-}

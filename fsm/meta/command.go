@@ -4,12 +4,13 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// An encoded command is its version, its kind, and the fields of that kind.
-const commandVersion = 1
+// An encoded command is the version that it needs, its kind, and the fields of that kind.
+const commandVersion = byte(format.V2)
 
 const (
 	kindFound = iota + 1
@@ -22,9 +23,6 @@ const (
 	kindPutProvider
 	kindPutVariable
 	kindSetAutoCreate
-
-	// LastKind is the highest kind of command that this release knows.
-	LastKind = iota
 )
 
 // Command is a change to the State. Every command is idempotent, so one whose
@@ -117,12 +115,21 @@ func readMode(r *codec.Reader) Mode {
 	return mode
 }
 
+// Vet returns why a leader must not propose an encoded command to a cluster of this version, or nil.
+func Vet(data []byte, cluster format.Version) error {
+	if _, err := Decode(data); err != nil {
+		return err
+	}
+	if needs := format.Version(data[0]); needs > cluster {
+		return refuse("this needs cluster version %d, and the cluster has version %d: upgrade every node first", needs, cluster)
+	}
+	return nil
+}
+
 // Decode reads a log entry. The result does not alias data.
 func Decode(data []byte) (Command, error) {
 	r := codec.NewReader(data)
-	if version := r.Byte(); version != commandVersion {
-		r.Fail(fmt.Sprintf("unknown version %d", version))
-	}
+	r.ReadVersion()
 	var c Command
 	switch kind := r.Byte(); kind {
 	case kindFound:

@@ -1,24 +1,38 @@
 package meta
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
-// Append appends the encoding of l. The enclosing format carries the version.
-func (l *Layout) Append(dst []byte) []byte {
+// Append appends the encoding of l in a version, which the enclosing format
+// carries. It must not be below ClusterVersion.
+func (l *Layout) Append(dst []byte, version format.Version) []byte {
+	if version >= format.V2 {
+		dst = append(dst, byte(l.ClusterVersion))
+	}
 	dst = codec.AppendUint(codec.AppendUint(dst, l.Version), uint64(l.Homes))
 	dst = codec.AppendBool(codec.AppendCount(dst, l.Replicas), l.Paused)
-	dst = codec.AppendList(dst, l.Members, AppendMember)
+	dst = codec.AppendList(dst, l.Members, func(dst []byte, m Member) []byte { return appendMember(dst, m, version) })
 	dst = codec.AppendList(dst, l.Removed, appendNode)
 	return codec.AppendList(dst, l.Groups, appendGroup)
 }
 
 // ReadLayout reads what Append wrote and fails r unless it is usable.
 func ReadLayout(r *codec.Reader) *Layout {
+	cluster := format.V1
+	if r.Version() >= format.V2 {
+		cluster = format.Version(r.Byte())
+	}
+	if cluster < format.V1 || cluster > r.Version() {
+		r.Fail(fmt.Sprintf("a layout of cluster version %d", cluster))
+	}
 	l := &Layout{
-		Version: r.Uint(), Homes: r.Uint32(), Replicas: int(r.Uint32()), Paused: r.Bool(),
+		ClusterVersion: cluster,
+		Version:        r.Uint(), Homes: r.Uint32(), Replicas: int(r.Uint32()), Paused: r.Bool(),
 		Members: codec.ReadList(r, ReadMember), Removed: codec.ReadList(r, readNode), Groups: codec.ReadList(r, readGroup),
 	}
 	if l.Homes == 0 || int(l.Homes) >= len(l.Groups) {
@@ -38,17 +52,26 @@ func ReadLayout(r *codec.Reader) *Layout {
 }
 
 // AppendMember appends the encoding of m.
-func AppendMember(dst []byte, m Member) []byte {
+func AppendMember(dst []byte, m Member) []byte { return appendMember(dst, m, format.V2) }
+
+// Version 1 has three numbers in the place of Supports, which nothing ever read.
+func appendMember(dst []byte, m Member, version format.Version) []byte {
 	dst = codec.AppendString(codec.AppendString(appendNode(dst, m.Node), m.Address), m.Zone)
 	dst = append(codec.AppendInt(dst, m.Priority), byte(m.Duty))
-	dst = codec.AppendUint(codec.AppendUint(dst, uint64(m.Knows.MetadataCommand)), uint64(m.Knows.PartitionCommand))
-	return codec.AppendUint(dst, uint64(m.Knows.Setting))
+	if version == format.V1 {
+		return append(dst, 0, 0, 0)
+	}
+	return append(dst, byte(m.Supports))
 }
 
 // ReadMember reads what AppendMember wrote.
 func ReadMember(r *codec.Reader) Member {
 	m := Member{Node: readNode(r), Address: r.Text(), Zone: r.Text(), Priority: r.Int(), Duty: Duty(r.Byte())}
-	m.Knows = Vocabulary{MetadataCommand: r.Uint32(), PartitionCommand: r.Uint32(), Setting: r.Uint32()}
+	if r.Version() == format.V1 {
+		_, _, _ = r.Uint32(), r.Uint32(), r.Uint32()
+	} else {
+		m.Supports = format.Version(r.Byte())
+	}
 	if m.Duty > Removing {
 		r.Fail("unknown duty")
 	}

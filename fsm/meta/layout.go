@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // MetadataGroup is the metadata group's ID among those of the partitions.
@@ -119,36 +121,16 @@ type Member struct {
 	Zone     string
 	Priority int64
 	Duty     Duty
-	Knows    Vocabulary
-}
-
-// Vocabulary is the highest numbers that a release understands. A release must
-// not use a number of its own until Layout.Common includes it.
-type Vocabulary struct {
-	MetadataCommand  uint32
-	PartitionCommand uint32
-	Setting          uint32
-}
-
-// Common returns what every member knows. One that has yet to describe itself knows nothing.
-func (l *Layout) Common() (common Vocabulary) {
-	for i, m := range l.Members {
-		if i == 0 {
-			common = m.Knows
-		}
-		common = Vocabulary{
-			min(common.MetadataCommand, m.Knows.MetadataCommand),
-			min(common.PartitionCommand, m.Knows.PartitionCommand),
-			min(common.Setting, m.Knows.Setting),
-		}
-	}
-	return common
+	// Supports is the highest cluster version of its release, or zero if it has not said.
+	Supports format.Version
 }
 
 // Layout is the cluster's nodes and groups at one moment. It never changes: an
 // Amend makes another. Any node's copy is committed, so the higher Version is the newer.
 type Layout struct {
 	Version uint64
+	// ClusterVersion never falls. It is the lowest that the members support; see Format.
+	ClusterVersion format.Version
 	// Homes is the size of the founding pool, and Replicas what a partition of the pool wants.
 	Homes    uint32
 	Replicas int
@@ -160,7 +142,7 @@ type Layout struct {
 
 // Layout returns the first layout of the cluster.
 func (f *Founding) Layout() *Layout {
-	l := &Layout{Homes: uint32(len(f.Partitions)), Replicas: f.Replicas}
+	l := &Layout{ClusterVersion: format.V1, Homes: uint32(len(f.Partitions)), Replicas: f.Replicas}
 	for _, n := range f.Nodes {
 		l.put(Member{Node: n})
 	}
@@ -222,7 +204,7 @@ func (l *Layout) With(a Amend) *Layout {
 	next.Members, next.Removed, next.Groups = slices.Clone(l.Members), slices.Clone(l.Removed), slices.Clone(l.Groups)
 	next.Paused = l.Paused != a.TogglePause
 	for _, m := range a.Members {
-		if !next.HasRemoved(m.ID) {
+		if !next.HasRemoved(m.ID) && !l.Outgrew(m) {
 			next.put(m)
 		}
 	}
@@ -239,5 +221,6 @@ func (l *Layout) With(a Amend) *Layout {
 			next.Members = slices.Delete(next.Members, i, i+1)
 		}
 	}
+	next.raiseVersion()
 	return &next
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
@@ -114,7 +115,7 @@ func (u *rules) append(dst []byte) []byte {
 		return e.Values.Append(AppendDestination(dst, e.Destination))
 	})
 	dst = codec.AppendList(codec.AppendList(dst, u.users, appendUser), u.providers, appendProvider)
-	return codec.AppendList(dst, u.variables, appendVariable)
+	return codec.AppendSections(codec.AppendList(dst, u.variables, appendVariable), ruleSections, u)
 }
 
 func readRules(r *codec.Reader) rules {
@@ -124,6 +125,9 @@ func readRules(r *codec.Reader) rules {
 			return settings.Entry{Destination: ReadDestination(r), Values: settings.ReadValues(r)}
 		}),
 		users: codec.ReadList(r, readUser), providers: codec.ReadList(r, readProvider), variables: codec.ReadList(r, readVariable),
+	}
+	if r.Version() >= format.V2 {
+		codec.ReadSections(r, ruleSections, &u)
 	}
 	if u.revision == 0 || u.autoCreate > chosenOff || !slices.IsSortedFunc(u.policies, settings.Compare) ||
 		!inOrder(u.users) || !inOrder(u.providers) || !inOrder(u.variables) {

@@ -79,6 +79,7 @@ func (s *State) Reborn(clusterID, node string, anywhere bool) (*State, Founding)
 	layout := founding.Layout()
 	// It must outrank the founding's own, which lacks the partitions that were added.
 	layout.Version = s.layout.Version + 1
+	layout.ClusterVersion = s.layout.Format()
 	layout.Groups = slices.Clone(s.layout.Groups)
 	for i, old := range layout.Groups {
 		g := Group{ID: old.ID, Name: old.Name, Want: old.Want, Replicas: []Replica{{Seat: Seat{Node: node}}}, Preferred: node}

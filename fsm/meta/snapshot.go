@@ -4,25 +4,22 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
-const snapshotVersion = 1
-
-// Snapshot returns the encoding of the whole state.
+// Snapshot returns the encoding of the whole state, in the cluster's version.
 func (s *State) Snapshot() []byte {
-	dst := codec.AppendString([]byte{snapshotVersion}, s.clusterID)
 	if s.layout == nil {
-		return dst
+		return codec.AppendString([]byte{byte(format.V2)}, s.clusterID)
 	}
-	return s.catalog.AppendSince(s.layout.Append(dst), 0)
+	version := s.layout.Format()
+	return s.catalog.AppendSince(s.layout.Append(codec.AppendString([]byte{byte(version)}, s.clusterID), version), 0)
 }
 
 // Restore returns the state that a snapshot describes. It does not alias data.
 func Restore(data []byte) (*State, error) {
 	r := codec.NewReader(data)
-	if version := r.Byte(); version != snapshotVersion {
-		r.Fail(fmt.Sprintf("unknown version %d", version))
-	}
+	r.ReadVersion()
 	s := New()
 	if s.clusterID = r.Text(); s.clusterID != "" {
 		s.layout = ReadLayout(r)

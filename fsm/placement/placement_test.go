@@ -225,8 +225,8 @@ func TestPlanIsRepeatableAndChangesNothing(t *testing.T) {
 	w := newWorld(t, 9, 40, 2)
 	w.nodes["n004"] = Dead
 	for w.join("2"); w.round(); {
-		before := w.layout.Append(nil)
-		if !reflect.DeepEqual(Plan(w.layout, w.view(), true), Plan(w.layout, w.view(), true)) || !slices.Equal(before, w.layout.Append(nil)) {
+		before := w.layout.Append(nil, w.layout.Format())
+		if !reflect.DeepEqual(Plan(w.layout, w.view(), true), Plan(w.layout, w.view(), true)) || !slices.Equal(before, w.layout.Append(nil, w.layout.Format())) {
 			t.Fatal("two plans differ, or the layout was modified")
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // load drives a state without keeping a log. Consumer n is on queue n.
@@ -30,7 +32,7 @@ func newLoad(b *testing.B, consumers ...Command) *load {
 }
 
 func (l *load) begin() *Entry {
-	l.entry.data = append(l.entry.data[:0], entryVersion, 0)
+	l.entry.data = append(l.entry.data[:0], byte(format.Latest), 0)
 	return &l.entry
 }
 

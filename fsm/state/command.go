@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -64,11 +65,9 @@ const (
 	kindLookUp
 	kindSteer
 	kindSeal
+	kindReject
 	kindEnd
 )
-
-// LastKind is the highest kind of command that this release knows.
-const LastKind = kindEnd - 1
 
 var commandKinds = [kindEnd]func() Command{
 	kindConnect:          func() Command { return new(Connect) },
@@ -104,10 +103,8 @@ var commandKinds = [kindEnd]func() Command{
 	kindLookUp:           func() Command { return new(LookUp) },
 	kindSteer:            func() Command { return new(Steer) },
 	kindSeal:             func() Command { return new(Seal) },
+	kindReject:           func() Command { return new(Reject) },
 }
-
-// Known reports whether this release can apply commands that begin with the byte kind.
-func Known(kind byte) bool { return kind >= kindConnect && kind < kindEnd }
 
 // AppendCommand appends the encoding of a connection's command.
 func AppendCommand(dst []byte, handle uint64, c Command) []byte {
@@ -116,9 +113,14 @@ func AppendCommand(dst []byte, handle uint64, c Command) []byte {
 
 // DecodeCommand reverses AppendCommand. The command may alias data.
 func DecodeCommand(data []byte) (handle uint64, c Command, err error) {
+	return decodeCommand(data, format.Latest)
+}
+
+func decodeCommand(data []byte, version format.Version) (handle uint64, c Command, err error) {
 	r := codec.NewReader(data)
+	r.SetVersion(version)
 	kind := r.Byte()
-	if !Known(kind) {
+	if kind < kindConnect || kind >= kindEnd {
 		return 0, nil, fmt.Errorf("%w: unknown command %d", codec.ErrMalformed, kind)
 	}
 	handle, c = r.Uint(), commandKinds[kind]()

@@ -4,10 +4,8 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
-
-// An entry is a version byte, the leader's time, and operations up to its end.
-const entryVersion = 1
 
 // Operation codes are stored on disk: never renumber them.
 const (
@@ -20,12 +18,15 @@ const (
 	opOperate       = 7
 )
 
-// Entry builds the data of one Raft entry.
+// Entry builds the data of one Raft entry: a version byte, the leader's time, and operations up to its end.
 type Entry struct{ data []byte }
 
-// NewEntry starts an entry at the given time, in epoch milliseconds, with room for size bytes.
-func NewEntry(now int64, size int) *Entry {
-	return &Entry{data: codec.AppendInt(append(make([]byte, 0, size), entryVersion), now)}
+// NewEntry starts an entry of the latest version at the given time, in epoch milliseconds, with room for size bytes.
+func NewEntry(now int64, size int) *Entry { return NewVersionedEntry(format.Latest, now, size) }
+
+// NewVersionedEntry is NewEntry for a leader, which writes the cluster's version.
+func NewVersionedEntry(version format.Version, now int64, size int) *Entry {
+	return &Entry{data: codec.AppendInt(append(make([]byte, 0, size), byte(version)), now)}
 }
 
 // Bytes returns the entry so far.
@@ -78,10 +79,12 @@ func (e *Entry) Operate(token uint64, o Operation) {
 // peers and must stop. What a client sent never causes one.
 func (s *State) Apply(index uint64, data []byte) error {
 	r := codec.NewReader(data)
-	if version := r.Byte(); version != entryVersion {
-		return fmt.Errorf("entry %d has version %d, and this release reads %d", index, version, entryVersion)
+	version := r.ReadVersion()
+	if err := r.Err(); err != nil {
+		return fmt.Errorf("entry %d: %w", index, err)
 	}
-	defer func() { s.send = Send{} }() // it would pin the entry
+	s.entryVersion = version
+	defer func() { s.decoder = Decoder{} }() // it would pin the entry
 	s.spent, s.cold, s.unread = effort{}, s.cold[:0], s.unread[:0]
 	s.advance(r.Int())
 	for r.Len() > 0 {
@@ -118,13 +121,11 @@ func (s *State) applyCommands(index uint64, r *codec.Reader) {
 	}
 	for n := r.Count(); n > 0 && r.Err() == nil; n, sequence = n-1, sequence+1 {
 		data := r.Bytes()
-		if len(data) == 0 || !Known(data[0]) {
-			r.Fail("unknown command")
-			return
-		}
+		handle, command := s.decodeCommitted(r, data)
 		// Anything but the next is a repeat, or follows a lost one; the node sends it again.
-		if sess != nil && sequence == sess.applied+1 {
-			result := s.execute(sess, data, Ref{Index: index, Offset: uint32(r.Offset())})
+		if command != nil && sess != nil && sequence == sess.applied+1 {
+			end := Ref{Index: index, Offset: uint32(r.Offset())}
+			result := s.execute(command, invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end})
 			sess.record(result)
 			s.observer.Applied(sess.id, sequence, result)
 		}
@@ -132,46 +133,42 @@ func (s *State) applyCommands(index uint64, r *codec.Reader) {
 }
 
 func (s *State) operate(r *codec.Reader) {
-	token, data := r.Word(), r.Bytes()
-	if len(data) == 0 || !Known(data[0]) {
-		r.Fail("unknown operation")
+	token := r.Word()
+	_, command := s.decodeCommitted(r, r.Bytes())
+	if command == nil {
 		return
 	}
 	result := Result{Status: Malformed}
-	_, command, err := DecodeCommand(data)
-	if o, ok := command.(Operation); ok && err == nil {
+	if o, ok := command.(Operation); ok {
 		result = o.apply(s, invocation{})
 	}
 	s.observer.Operated(token, result)
 }
 
-// decode is DecodeCommand, but a Send, which is most of what there is, is valid only until the next call.
-func (s *State) decode(data []byte) (handle uint64, c Command, err error) {
-	if data[0] != kindSend {
-		return DecodeCommand(data)
+// decodeCommitted returns a nil command, and fails the entry's reader, if data does not decode.
+func (s *State) decodeCommitted(entry *codec.Reader, data []byte) (uint64, Command) {
+	handle, command, err := s.decoder.Decode(data, s.entryVersion)
+	switch {
+	case err == nil:
+		return handle, command
+	case s.entryVersion == format.V1 && len(data) > 0 && data[0] >= kindConnect && data[0] <= kindSeal:
+		// Leaders of version 1 checked only the kind, and their replicas rejected the rest.
+		return handle, &Reject{}
 	}
-	r := codec.NewReader(data[1:])
-	likely := s.send.Destination.Name
-	s.send = Send{}
-	handle, s.send.Destination.Name = r.Uint(), likely
-	s.send.read(r)
-	return handle, &s.send, r.Finish()
+	entry.Fail(fmt.Sprintf("a command cannot be read (%v)", err))
+	return 0, nil
 }
 
-// execute runs one encoded command, whose bytes stop at end.
-func (s *State) execute(sess *session, data []byte, end Ref) Result {
-	handle, command, err := s.decode(data)
-	call := invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end}
-	if err != nil {
-		// Were the connection to go on, a transaction could commit without this
-		// command, and the next message could inherit its chunks.
-		if call.conn != nil {
-			s.disconnect(call.conn)
+func (s *State) execute(command Command, call invocation) Result {
+	if call.conn == nil {
+		switch command.(type) {
+		case *Connect, *Reject:
+		default:
+			return Result{Status: Fenced}
 		}
-		return Result{Status: Malformed}
-	}
-	if _, connects := command.(*Connect); !connects && call.conn == nil {
-		return Result{Status: Fenced}
 	}
 	return command.apply(s, call)
 }
+
+// Version returns the version of the latest entry, or of the snapshot if none has followed it.
+func (s *State) Version() format.Version { return s.entryVersion }

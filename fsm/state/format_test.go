@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"reflect"
@@ -13,11 +14,12 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // Released bytes never change, so -update leaves these files alone.
-var rewriteFormats = flag.Bool("rewrite-formats", false, "rewrite testdata/*.hex; only for a format that was never released")
+var rewriteFormats = flag.Bool("rewrite-formats", false, "rewrite the latest testdata/*.hex; only while that version is not released")
 
 // goldenCommands has every kind, spelt out by hand: the kind, handle 9, and the fields.
 var goldenCommands = []struct {
@@ -80,6 +82,7 @@ var goldenCommands = []struct {
 	{&LookUp{Key: "k"}, "1f 09 016b"},
 	{&Steer{Route: Route{Address{queueNamed("q"), ""}, true}, Ends: 2, Position: 3, Partition: 4}, "20 09 010171 00 01 02 03 04"},
 	{&Seal{Source: 2, Incarnation: 3, Leg: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
+	{&Reject{}, "22 09"},
 }
 
 func unhex(t reporter, text string) []byte {
@@ -103,7 +106,7 @@ func TestCommandFormat(t *testing.T) {
 		kinds[want[0]] = true
 	}
 	for kind := range 256 {
-		if Known(byte(kind)) != kinds[byte(kind)] {
+		if known := kind < len(commandKinds) && commandKinds[kind] != nil; known != kinds[byte(kind)] {
 			t.Errorf("kind %d is known or has golden bytes, but not both", kind)
 		}
 	}
@@ -143,7 +146,7 @@ func TestEntryFormat(t *testing.T) {
 	e.Transferred(failedRoute, 8)
 	e.Operate(2, &Unsubscribe{Key: "k"})
 	e.ExpireSession(5)
-	want := unhex(t, `01 d00f
+	want := unhex(t, `02 d00f
 		02 0000000000000005 016e
 		01 0000000000000005 03 02 02 021909 03070901
 		04 06 01 0000000000000005 01 02 03 01 5000000000000007
@@ -188,15 +191,30 @@ func TestStoredNumbers(t *testing.T) {
 
 func TestUnreadableEntriesAreErrors(t *testing.T) {
 	for text, cause := range map[string]string{
-		"":           "version 0",
-		"02 00":      "version 2",
+		"":           "ends early",
+		"7f 00":      "version 127",
 		"01 00 7f":   "unknown operation 127",
 		"01 00 0300": "ends early",
 		"01 00 01 0000000000000005 01 00 01 027f01": "unknown command",
+		"02 00 01 0000000000000005 01 00 01 020101": "cannot be read",
+		"02 00 01 0000000000000005 01 00 01 020301": "cannot be read",
+		"02 00 07 0000000000000005 020a00":          "cannot be read",
+		"01 00 01 0000000000000005 01 00 01 022201": "needs version 2",
 	} {
 		if err := New().Apply(1, unhex(t, text)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("entry %q: got %v, want %q", text, err, cause)
 		}
+	}
+}
+
+func TestVersion1RejectedWhatItCouldNotDecode(t *testing.T) {
+	r := newReplica()
+	e := NewVersionedEntry(format.V1, 0, 0)
+	e.OpenSession(1, "node")
+	e.Commands(1, 1, 0, [][]byte{AppendCommand(nil, 1, &Connect{Connection: 1, Epoch: 1}), {kindSend, 1}, AppendCommand(nil, 1, &Chunk{Data: []byte("x")})})
+	r.apply(t, e.Bytes())
+	if len(r.results) != 3 || r.results[1].Result.Status != Malformed || r.results[2].Result.Status != Fenced {
+		t.Errorf("the results are %+v", r.results)
 	}
 }
 
@@ -276,8 +294,9 @@ func replay(t reporter, log [][]byte) *replica {
 }
 
 // golden reads a file of hexadecimal lines.
-func golden(t *testing.T, path string, fresh [][]byte) (lines [][]byte) {
-	if *rewriteFormats {
+func golden(t *testing.T, name string, version format.Version, fresh [][]byte) (lines [][]byte) {
+	path := fmt.Sprintf("testdata/%s-v%d.hex", name, version)
+	if *rewriteFormats && version == format.Latest {
 		var text []byte
 		for _, line := range fresh {
 			text = append(hex.AppendEncode(text, line), '\n')
@@ -296,26 +315,29 @@ func golden(t *testing.T, path string, fresh [][]byte) (lines [][]byte) {
 	return lines
 }
 
-// TestVersion1 checks that a stored log and the stored snapshot of it still mean the same state.
-func TestVersion1(t *testing.T) {
-	replayed := replay(t, golden(t, "testdata/log-v1.hex", richLog()))
-	audit(t, replayed.State)
-	got := written(t, replayed.Snapshot())
-	want := slices.Concat(golden(t, "testdata/snapshot-v1.hex", slices.Collect(slices.Chunk(got, 48)))...)
-	if !bytes.Equal(got, want) {
-		t.Errorf("the log replays to\n%x\nwant\n%x", got, want)
-	}
-	restored, err := Restore(bytes.NewReader(want))
-	if err != nil {
-		t.Fatal(err)
-	}
-	audit(t, restored)
-	if restored.Snapshot().Digest() != replayed.Snapshot().Digest() {
-		t.Error("the snapshot restores to another state")
+// TestStoredLogsAndSnapshotsAgree checks that each version's stored log, and the stored snapshot of it, still mean the same state.
+func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
+	var restored *State
+	for version := format.V1; version <= format.Latest; version++ {
+		replayed := replay(t, golden(t, "log", version, richLog()))
+		audit(t, replayed.State)
+		got := written(t, replayed.Snapshot())
+		stored := slices.Concat(golden(t, "snapshot", version, slices.Collect(slices.Chunk(got, 48)))...)
+		if version == format.Latest && !bytes.Equal(got, stored) {
+			t.Errorf("the log replays to\n%x\nwant\n%x", got, stored)
+		}
+		var err error
+		if restored, err = Restore(bytes.NewReader(stored)); err != nil {
+			t.Fatalf("version %d: %v", version, err)
+		}
+		audit(t, restored)
+		if restored.Snapshot().Digest() != replayed.Snapshot().Digest() {
+			t.Errorf("version %d: the snapshot restores to another state", version)
+		}
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	for field, value := range reflect.ValueOf(*restored).Fields() {
-		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch", "send"}, field.Name) {
+		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch", "decoder"}, field.Name) {
 			continue // never stored
 		}
 		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
@@ -331,8 +353,8 @@ func TestRestoreRefusesWhatItCannotRead(t *testing.T) {
 			t.Fatalf("%d of %d bytes: got %v", n, len(whole), err)
 		}
 	}
-	whole[0]++
-	if _, err := Restore(bytes.NewReader(whole)); err == nil || !strings.Contains(err.Error(), "version 2") {
+	whole[0] = 127
+	if _, err := Restore(bytes.NewReader(whole)); err == nil || !strings.Contains(err.Error(), "version 127") {
 		t.Errorf("a newer version: got %v", err)
 	}
 }

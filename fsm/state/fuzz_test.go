@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
@@ -43,7 +44,16 @@ func FuzzEntry(f *testing.F) {
 	})
 }
 
-// FuzzCommands runs length-prefixed commands. If their kinds are known, no bytes may stop a replica.
+// vetted returns what a leader would propose for the commands.
+func vetted(commands [][]byte) [][]byte {
+	proposed := make([][]byte, len(commands))
+	for i, command := range commands {
+		proposed[i], _ = new(Decoder).Vet(command, format.Latest)
+	}
+	return proposed
+}
+
+// FuzzCommands runs length-prefixed commands. Once a leader has vetted them, no bytes may stop a replica.
 func FuzzCommands(f *testing.F) {
 	var all []byte
 	for _, golden := range goldenCommands {
@@ -72,13 +82,11 @@ func FuzzCommands(f *testing.F) {
 					t.Fatalf("%s comes back as %s, %v", described{decoded}, described{same}, err)
 				}
 			}
-			if len(command) > 0 && Known(command[0]) {
-				commands = append(commands, command)
-			}
+			commands = append(commands, command)
 		}
 		applied, _, _ := r.Progress(1)
 		e := NewEntry(2000, 0)
-		e.Commands(1, applied+1, 0, commands)
+		e.Commands(1, applied+1, 0, vetted(commands))
 		if r.apply(t, e.Bytes()); len(r.results) != len(commands) {
 			t.Fatalf("%d commands had %d results", len(commands), len(r.results))
 		}

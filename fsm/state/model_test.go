@@ -153,7 +153,7 @@ func (r *trial) commands(sess *modelSession) {
 			sess.kept = append(sess.kept, result)
 		}
 	}
-	r.entry.Commands(sess.id, first, confirmed, encoded)
+	r.entry.Commands(sess.id, first, confirmed, vetted(encoded))
 }
 
 func (r *trial) compareRecords(what string, got []Record, want []*modelMessage) {

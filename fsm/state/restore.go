@@ -10,6 +10,7 @@ import (
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // Restore reads what Snapshot.Write wrote. Its caller vouches for the bytes with
@@ -30,14 +31,16 @@ func restore(frames *frameReader) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	if version != snapshotVersion {
-		return nil, fmt.Errorf("it has version %d, and this release reads %d", version, snapshotVersion)
+	header := codec.NewReader([]byte{version})
+	if frames.version = header.ReadVersion(); header.Err() != nil {
+		return nil, header.Err()
 	}
 	head, err := frames.next()
 	if err != nil {
 		return nil, err
 	}
 	s := New()
+	s.entryVersion = frames.version
 	headReader{Reader: head, s: s}.state()
 	if err := head.Finish(); err != nil {
 		return nil, err
@@ -80,12 +83,21 @@ func restore(frames *frameReader) (*State, error) {
 			return nil, err
 		}
 	}
-	return s, nil
+	if frames.version == format.V1 {
+		return s, nil
+	}
+	last, err := frames.next()
+	if err != nil {
+		return nil, err
+	}
+	codec.ReadSections(last, sections, s)
+	return s, last.Finish()
 }
 
 type frameReader struct {
-	in     *bufio.Reader
-	buffer bytes.Buffer
+	version format.Version
+	in      *bufio.Reader
+	buffer  bytes.Buffer
 }
 
 // next returns a reader that is valid until the next call. Memory grows only as bytes arrive.
@@ -98,7 +110,9 @@ func (f *frameReader) next() (*codec.Reader, error) {
 	if _, err := io.CopyN(&f.buffer, f.in, int64(min(size, math.MaxInt64))); err != nil {
 		return nil, err
 	}
-	return codec.NewReader(f.buffer.Bytes()), nil
+	r := codec.NewReader(f.buffer.Bytes())
+	r.SetVersion(f.version)
+	return r, nil
 }
 
 func (f *frameReader) items(readOne func(*codec.Reader)) error {

@@ -12,7 +12,7 @@ type Status uint8
 // Statuses are stored in snapshots: only ever add to the end.
 const (
 	OK Status = iota
-	// Malformed: the command contradicts itself, or could not be decoded, which also ends its connection.
+	// Malformed: the command contradicts itself, or the leader could not decode it, which also ends its connection.
 	Malformed
 	// Fenced: a newer epoch of the connection has taken over.
 	Fenced

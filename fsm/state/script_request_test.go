@@ -41,7 +41,7 @@ func (s *script) request(who, verb string) {
 func (s *script) submit(lane scriptLane, commands ...[]byte) (result Result, applied bool) {
 	last, _, _ := s.main.Progress(lane.session)
 	first, confirmed := cmp.Or(s.amount("at"), last+1), s.amount("confirmed")
-	s.propose(func(e *Entry) { e.Commands(lane.session, first, confirmed, commands) })
+	s.propose(func(e *Entry) { e.Commands(lane.session, first, confirmed, vetted(commands)) })
 	if n := len(s.main.results); n > 0 {
 		return s.main.results[n-1].Result, true
 	}

@@ -10,21 +10,21 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // A snapshot is a version byte and then frames, each a varint length and its
 // bytes. The first holds all but the long lists. Those follow in frames of up
 // to frameItems items, each list ended by an empty frame: every queue's ready
 // records, the schedule, every outbox, every destination's duplicate keys.
-// Equal states give equal bytes.
-const (
-	snapshotVersion = 1
-	frameItems      = 1024
-)
+// From version 2 on, a last frame holds the tagged sections. Equal states give equal bytes.
+const frameItems = 1024
 
 // Snapshot is the state at one moment. Taking it does not copy the backlog.
 type Snapshot struct {
+	version  format.Version
 	head     []byte
+	sections []byte
 	headRefs []Ref
 	ready    []ordered[Record]
 	schedule ordered[scheduled]
@@ -36,7 +36,10 @@ type Snapshot struct {
 func (s *State) Snapshot() *Snapshot {
 	w := headWriter{}
 	w.state(s)
-	snap := &Snapshot{head: w.data, headRefs: w.refs, schedule: s.schedule.freeze()}
+	snap := &Snapshot{
+		version: max(s.entryVersion, format.V2), head: w.data, headRefs: w.refs, schedule: s.schedule.freeze(),
+		sections: codec.AppendSections(nil, sections, s),
+	}
 	for _, q := range sorted(s.queues) {
 		snap.ready = append(snap.ready, q.ready.freeze())
 	}
@@ -86,7 +89,7 @@ func (snap *Snapshot) EachRef(yield func(Ref) bool) {
 func (snap *Snapshot) Write(out io.Writer) error {
 	// A bufio.Writer's first error sticks, so Flush reports it.
 	w := bufio.NewWriter(out)
-	_ = w.WriteByte(snapshotVersion)
+	_ = w.WriteByte(byte(snap.version))
 	writeFrame(w, snap.head)
 	var frame []byte
 	for i := range snap.ready {
@@ -99,6 +102,7 @@ func (snap *Snapshot) Write(out io.Writer) error {
 	for i := range snap.keys {
 		writeItems(w, snap.keys[i], remembered.append)
 	}
+	writeFrame(w, snap.sections)
 	return w.Flush()
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -13,6 +14,10 @@ import (
 type State struct {
 	observer Observer
 	history  *chronicle // nil unless Remember was called; not part of a snapshot
+
+	// entryVersion is that of the entry being applied. An entry keeps the meaning that its
+	// version gave it, so a change to what an existing command does depends on this.
+	entryVersion format.Version
 
 	now       int64  // the latest entry's time, in epoch milliseconds
 	sweeps    uint64 // a coarse clock that no wall-clock jump can move
@@ -58,7 +63,7 @@ type State struct {
 	cold    []uint64
 	unread  []unread
 	scratch message.Message
-	send    Send
+	decoder Decoder
 }
 
 // effort counts the records that one entry has dealt with, where their number has a bound.
@@ -68,6 +73,7 @@ type effort struct{ pushedOut, discarded, searched, expired int }
 func New() *State {
 	return &State{
 		observer:      unobserved{},
+		entryVersion:  format.V2,
 		sessions:      map[SessionID]*session{},
 		clients:       map[uint64]*client{},
 		claims:        map[string]*claim{},

@@ -1,0 +1,9 @@
+package meta
+
+import "github.com/quoratemq/quorate/fsm/codec"
+
+// ruleSections hold the rules that version 1 did not have, in order of their tags.
+//
+// Commands of version 1 must leave them empty. Replicas start from snapshots that
+// were taken at different entries, so they would otherwise disagree.
+var ruleSections = []codec.Section[*rules]{}
