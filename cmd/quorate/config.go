@@ -30,7 +30,7 @@ func readGivenConfig(args []string) (*settings, api.Config, error) {
 	}
 	s := new(settings)
 	declared, err := readConfigFile(path, s.table())
-	return s, declared, err
+	return s, declared.Config, err
 }
 
 func newConfigCheckCommand() *cobra.Command {

@@ -9,17 +9,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
 const maxConfigSize = 4 << 20
 
 // readConfigFile gives the node's keys to their settings, and returns what the file declares for the whole cluster.
-func readConfigFile(path string, table []setting) (api.Config, error) {
+func readConfigFile(path string, table []setting) (declarations, error) {
 	data, err := readFileUpTo(path, maxConfigSize)
 	if err != nil {
-		return api.Config{}, fmt.Errorf("read the configuration: %w", err)
+		return declarations{}, fmt.Errorf("read the configuration: %w", err)
 	}
 	return readConfig(path, data, table)
 }
@@ -42,12 +40,12 @@ func readUpTo(r io.Reader, name string, limit int64) ([]byte, error) {
 }
 
 // readConfig is readConfigFile for the file's bytes. Errors begin with the path and the line.
-func readConfig(path string, data []byte, table []setting) (api.Config, error) {
+func readConfig(path string, data []byte, table []setting) (declarations, error) {
 	top, err := parseTOML(path, data)
 	if err != nil {
-		return api.Config{}, err
+		return declarations{}, err
 	}
-	d := declarations{seen: map[string]bool{}}
+	d := declarations{seen: map[string]bool{}, expanded: top.file.expanded}
 	sections := d.sections()
 	table = append(slices.Clone(table), setting{key: "auto_create", form: scalarForm, set: func(text string) error {
 		on, err := parseBool(text)
@@ -60,7 +58,7 @@ func readConfig(path string, data []byte, table []setting) (api.Config, error) {
 		}
 		return applyKey(v, table, slices.Sorted(maps.Keys(sections)))
 	})
-	return d.Config, err
+	return d, err
 }
 
 // applyKey gives a value to its setting, or a table's values to the settings whose keys begin with its own.
@@ -68,7 +66,7 @@ func readConfig(path string, data []byte, table []setting) (api.Config, error) {
 func applyKey(v tomlValue, table []setting, others []string) error {
 	for _, s := range table {
 		if s.key == v.key {
-			text, err := v.text(s.form)
+			text, err := v.expandedText(s.form)
 			if err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	destination "github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 var (
@@ -47,9 +48,12 @@ func (w *tomlWriter) line(key, value string) {
 
 func (w *tomlWriter) text(key, value string) {
 	if value != "" {
-		w.line(key, tomlString(value))
+		w.literal(key, value)
 	}
 }
+
+// literal writes a value in which readConfig would otherwise expand ${NAME}.
+func (w *tomlWriter) literal(key, value string) { w.line(key, tomlString(envsubst.Escape(value))) }
 
 func (w *tomlWriter) list(key string, items []string) {
 	var quoted []string
@@ -71,7 +75,7 @@ func formatConfig(c api.Config) string {
 		if i == 0 {
 			w.table("[variables]")
 		}
-		w.line(v.Name, tomlString(v.Value))
+		w.literal(v.Name, v.Value)
 	}
 	for _, p := range c.Partitions {
 		w.table("[[partition]]")
@@ -95,7 +99,7 @@ func formatConfig(c api.Config) string {
 			if i == 0 {
 				w.table("[provider.options]")
 			}
-			w.line(name, tomlString(p.Options[name]))
+			w.literal(name, p.Options[name])
 		}
 	}
 	for _, u := range c.Users {
@@ -109,7 +113,7 @@ func formatConfig(c api.Config) string {
 func (w *tomlWriter) entry(e api.Entry) {
 	kind, name, _ := strings.Cut(e.Destination, ":")
 	w.table("[[" + kind + "]]")
-	w.text("name", name)
+	w.line("name", tomlString(name))
 	place := func(key string) int {
 		return slices.IndexFunc(destination.Descriptors(), func(d destination.Descriptor) bool { return d.Key == key })
 	}

@@ -135,6 +135,9 @@ func readPasswordFile(path string) (string, error) {
 	if errors.Is(err, io.EOF) {
 		return "", fmt.Errorf("%s is empty", path)
 	}
+	if err == nil && len(line) == 0 {
+		return "", fmt.Errorf("the first line of %s is empty, and the password must be there", path)
+	}
 	return string(line), err
 }
 

@@ -10,12 +10,15 @@ import (
 	destination "github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 // declarations gathers the tables of a configuration file that the whole cluster shares.
 type declarations struct {
 	api.Config
 	seen map[string]bool
+	// expanded is as in tomlFile.
+	expanded map[string]string
 }
 
 func (d *declarations) sections() map[string]func(tomlValue) error {
@@ -136,7 +139,16 @@ func passwordKeys(password *string) []setting {
 			return err
 		}
 	}
-	return []setting{{key: "password", set: once(parseText)}, {key: "password_file", form: pathForm, set: once(readPasswordFile)}}
+	return []setting{{key: "password", set: once(parseText)}, {key: "password_file", form: pathForm, set: once(readNewPasswordFile)}}
+}
+
+// readNewPasswordFile is readPasswordFile for a password that the cluster is to store.
+func readNewPasswordFile(path string) (string, error) {
+	password, err := readPasswordFile(path)
+	if err == nil && envsubst.IsPlaceholder(password) {
+		return "", fmt.Errorf("%s holds a variable's name, but a password file is taken as it is; put the password itself there", path)
+	}
+	return password, err
 }
 
 func (d *declarations) readUser(v tomlValue) error {
@@ -165,7 +177,7 @@ func (d *declarations) readProvider(v tomlValue) error {
 			return applyKey(field, table, []string{"options"})
 		}
 		return field.each(func(option tomlValue) (err error) {
-			p.Options[option.key], err = option.text(scalarForm)
+			p.Options[option.key], err = option.expandedText(scalarForm)
 			return err
 		})
 	})
@@ -192,7 +204,7 @@ func (d *declarations) readPartition(v tomlValue) error {
 }
 
 func (d *declarations) readVariable(v tomlValue) error {
-	value, err := v.text(scalarForm)
+	value, err := v.expandedText(scalarForm)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 type tomlTable = map[string]any
@@ -92,6 +94,10 @@ func (p *listenPlan) readListener(value any, dir string) error {
 	if !ok {
 		return errors.New(`it needs a destination in quotes, such as destination = "orders"`)
 	}
+	destination, err := expandDestination(destination)
+	if err != nil {
+		return fmt.Errorf("destination: %w", err)
+	}
 	spec, err := newListenSpec(destination)
 	if err != nil {
 		return fmt.Errorf("destination: %w", err)
@@ -106,6 +112,17 @@ func (p *listenPlan) readListener(value any, dir string) error {
 	}
 	p.listeners = append(p.listeners, spec)
 	return spec.complete()
+}
+
+// expandDestination expands the parameters of a jms:/ URL, which may hold a password.
+// A name is left alone, since it may begin with $.
+func expandDestination(text string) (string, error) {
+	name, query, isURL := strings.Cut(text, "?")
+	if !isURL {
+		return text, nil
+	}
+	query, err := envsubst.ExpandQuoted(query, func(value string) string { return strings.ReplaceAll(url.QueryEscape(value), "+", "%20") })
+	return name + "?" + query, err
 }
 
 // eachListenKey gives set each value as it would stand in a flag. A list of
@@ -135,6 +152,13 @@ func eachListenKey(value any, set func(key, text string) error) error {
 			texts = []string{strings.Join(texts, ",")}
 		}
 		for _, text := range texts {
+			var err error
+			// In a command ${NAME} is the shell's, and in a selector it is part of a string.
+			if key != "exec" && key != "selector" {
+				if text, err = envsubst.Expand(text); err != nil {
+					return fmt.Errorf("%s: %w", key, err)
+				}
+			}
 			if err := set(key, text); err != nil {
 				return err
 			}

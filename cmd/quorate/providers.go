@@ -46,7 +46,7 @@ func newProviderSetCommand() *cobra.Command {
 			return err
 		}
 		if passwordFile != "" {
-			if provider.Password, err = readPasswordFile(passwordFile); err != nil {
+			if provider.Password, err = readNewPasswordFile(passwordFile); err != nil {
 				return fmt.Errorf("--remote-password-file: %w", err)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/envsubst"
 	"github.com/quoratemq/quorate/wire/port"
 )
 
@@ -62,6 +63,8 @@ type settings struct {
 
 	// declared is what the file says of the whole cluster.
 	declared api.Config
+	// expanded has the file's values that took something from the environment, by their text in the file.
+	expanded map[string]string
 }
 
 // setting is one key of the TOML file, with its variable and perhaps a flag.
@@ -187,13 +190,19 @@ func loadSettings(flags *pflag.FlagSet, getenv func(string) string) (*settings, 
 		}
 	}
 	if path := cmp.Or(flags.Lookup(configFlag).Value.String(), getenv(configVariable)); path != "" {
-		var err error
-		if s.declared, err = readConfigFile(path, table); err != nil {
+		file, err := readConfigFile(path, table)
+		if err != nil {
 			return nil, err
+		}
+		if s.declared = file.Config; len(file.expanded) > 0 {
+			s.expanded = file.expanded
 		}
 	}
 	for _, setting := range table {
 		if text := getenv(setting.variable()); text != "" {
+			if envsubst.IsPlaceholder(text) {
+				return nil, fmt.Errorf("%s holds another variable's name, which whatever started the node did not replace", setting.variable())
+			}
 			if err := setting.set(text); err != nil {
 				return nil, fmt.Errorf("%s: %w", setting.variable(), err)
 			}

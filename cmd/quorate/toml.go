@@ -13,6 +13,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	destination "github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 var utf8BOM = []byte("\xef\xbb\xbf")
@@ -29,6 +30,8 @@ type tomlFile struct {
 	offsets map[string]int
 	// tables counts the tables so far of each [[array]].
 	tables map[string]int
+	// expanded has the values that took something from the environment, by their text in the file.
+	expanded map[string]string
 }
 
 // tomlValue is a value with its place in a file.
@@ -45,7 +48,7 @@ func parseTOML(name string, data []byte) (tomlValue, error) {
 	if hasUTF16BOM(data) {
 		return tomlValue{}, fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", name)
 	}
-	f := &tomlFile{name: name, data: bytes.TrimPrefix(data, utf8BOM), offsets: map[string]int{}, tables: map[string]int{}}
+	f := &tomlFile{name: name, data: bytes.TrimPrefix(data, utf8BOM), offsets: map[string]int{}, tables: map[string]int{}, expanded: map[string]string{}}
 	values := map[string]any{}
 	if err := toml.Unmarshal(f.data, &values); err != nil {
 		line := 1
@@ -176,6 +179,19 @@ func (v tomlValue) eachTable(read func(tomlValue) error) (err error) {
 		err = read(v.child(v.key, strconv.Itoa(i), items[i]))
 	}
 	return err
+}
+
+// expandedText is text, with the environment's variables in place of ${NAME}.
+func (v tomlValue) expandedText(form form) (string, error) {
+	written, err := v.text(form)
+	if err != nil {
+		return "", err
+	}
+	text, err := envsubst.Expand(written)
+	if err == nil && envsubst.Escape(text) != written {
+		v.file.expanded[written] = text
+	}
+	return text, v.wrong(err)
 }
 
 // text writes a value as it would stand in a flag.

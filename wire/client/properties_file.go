@@ -5,11 +5,15 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 const (
@@ -19,6 +23,7 @@ const (
 )
 
 // WithPropertiesFile is [WithProperties] for a file that [ReadProperties] reads.
+// In its values ${NAME} stands for that environment variable, which must be set, and $${ for ${.
 func WithPropertiesFile(path string) Option {
 	return func(c *config) error {
 		file, err := os.Open(path)
@@ -28,6 +33,9 @@ func WithPropertiesFile(path string) Option {
 		defer func() { _ = file.Close() }() // nothing was written
 		properties, err := ReadProperties(file)
 		if err == nil {
+			err = expandProperties(properties)
+		}
+		if err == nil {
 			err = WithProperties(properties)(c)
 		}
 		if err != nil {
@@ -35,6 +43,15 @@ func WithPropertiesFile(path string) Option {
 		}
 		return nil
 	}
+}
+
+func expandProperties(properties map[string]string) (err error) {
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if properties[name], err = envsubst.Expand(properties[name]); err != nil {
+			return invalid("connection property %.80s: %v", name, err)
+		}
+	}
+	return nil
 }
 
 // ReadProperties reads up to 1 MiB in the format of Java's .properties files. The
