@@ -10,7 +10,6 @@ import (
 	destination "github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
-	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 // declarations gathers the tables of a configuration file that the whole cluster shares.
@@ -140,15 +139,6 @@ func passwordKeys(password *string) []setting {
 		}
 	}
 	return []setting{{key: "password", set: once(parseText)}, {key: "password_file", form: pathForm, set: once(readNewPasswordFile)}}
-}
-
-// readNewPasswordFile is readPasswordFile for a password that the cluster is to store.
-func readNewPasswordFile(path string) (string, error) {
-	password, err := readPasswordFile(path)
-	if err == nil && envsubst.IsPlaceholder(password) {
-		return "", fmt.Errorf("%s holds a variable's name, but a password file is taken as it is; put the password itself there", path)
-	}
-	return password, err
 }
 
 func (d *declarations) readUser(v tomlValue) error {

@@ -90,12 +90,14 @@ header = ["Authorization: Bearer ${TEST_PASSWORD}"]
 	}
 }
 
-func TestAPlaceholderIsNeverASecret(t *testing.T) {
+func TestAMisreadTextIsNeverASecret(t *testing.T) {
 	t.Parallel()
 	if _, err := load(t, map[string]string{"QUORATE_CLUSTER_SECRET": "${THE_CLUSTER_SECRET}"}); err == nil || !strings.Contains(err.Error(), "did not replace") {
 		t.Errorf("in a variable: %v", err)
 	}
-	for content, want := range map[string]string{"${ADMIN_PASSWORD}\n": "holds a variable's name", "\nsecret\n": "first line"} {
+	for content, want := range map[string]string{
+		"${ADMIN_PASSWORD}\n": "holds a variable's name", "\nsecret\n": "first line", "secret \r\n": "a space", "secret\r": "CR alone", "s\xe9cret\n": "not UTF-8",
+	} {
 		text := "[[user]]\nname = 'a'\npassword_file = " + tomlString(writeFile(t, "password", content))
 		if _, err := readConfig("q.toml", []byte(text), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("a password file of %q: %v", content, err)

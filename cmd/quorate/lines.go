@@ -47,6 +47,8 @@ func (r *lineReader) next() ([]byte, error) {
 		return nil, fmt.Errorf("read line %d: %w", r.number, err)
 	case len(line) == 0:
 		return nil, io.EOF
+	case r.number == 1 && bytes.ContainsRune(line, '\r'):
+		return nil, errors.New(`the input's lines end in CR alone; convert them to LF, for instance with tr '\r' '\n'`)
 	}
 	if len(line) > r.limit {
 		return nil, r.tooLong()

@@ -38,6 +38,7 @@ func TestLineReader(t *testing.T) {
 		"unterminated":        {"a\nb", []string{"a", "b"}, ""},
 		"CRLF":                {"a\r\nb\r\n", []string{"a", "b"}, ""},
 		"inner CR and spaces": {" a\rb \n", []string{" a\rb "}, ""},
+		"CR alone":            {"a\rb\r", nil, "CR alone"},
 		"empty lines":         {"\n\r\na\n", []string{"", "", "a"}, ""},
 		"BOM only at start":   {"\ufeffa\n\ufeffb\n", []string{"a", "\ufeffb"}, ""},
 		"not UTF-8":           {"caf\xe9\x00\n", []string{"caf\xe9\x00"}, ""},
@@ -77,7 +78,7 @@ func FuzzLineReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input string) {
 		allocation.Bound(t, allocation.Usual)
 		got, err := readLines(iotest.HalfReader(strings.NewReader(input)), len(input))
-		if hasUTF16BOM([]byte(input)) {
+		if hasUTF16BOM([]byte(input)) || strings.Contains(input, "\r") && !strings.Contains(input, "\n") {
 			return
 		}
 		want := strings.Split(strings.ReplaceAll(strings.TrimPrefix(input, "\ufeff"), "\r\n", "\n"), "\n")

@@ -1,18 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
 const (
@@ -46,7 +49,26 @@ func readNewPassword(cmd *cobra.Command, user string) (string, error) {
 	if errors.Is(err, io.EOF) || err == nil && len(line) == 0 {
 		return "", errors.New("standard input has no password")
 	}
-	return string(line), err
+	return string(line), cmp.Or(err, checkNewPassword("standard input", string(line)))
+}
+
+// readNewPasswordFile is readPasswordFile for a password that the cluster is to store.
+func readNewPasswordFile(path string) (string, error) {
+	password, err := readPasswordFile(path)
+	return password, cmp.Or(err, checkNewPassword(path, password))
+}
+
+// checkNewPassword refuses a line that its writer probably did not mean as the password.
+func checkNewPassword(source, password string) error {
+	switch {
+	case envsubst.IsPlaceholder(password):
+		return fmt.Errorf("%s holds a variable's name, which is not replaced there; give the password itself", source)
+	case !utf8.ValidString(password):
+		return fmt.Errorf("the password in %s is not UTF-8; convert it", source)
+	case password != strings.TrimSpace(password):
+		return fmt.Errorf("the password in %s begins or ends with a space; remove that", source)
+	}
+	return nil
 }
 
 // promptHidden gives the terminal its echo back even after Ctrl-C.
