@@ -36,8 +36,8 @@ var (
 	impure = []string{"os", "net", "sync", "math/rand", "crypto/rand", "hash/maphash", "syscall", "context", "log", "runtime"}
 	// timeless is what fsm may use of package time: lengths of time, and no clock.
 	timeless = []string{"Duration", "ParseDuration", "Nanosecond", "Microsecond", "Millisecond", "Second", "Minute", "Hour"}
-	// clientMayImport is the packet, body and transport codecs, the message model and a plain queue.
-	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/openmq/javaser", "wire/tunnel/carrier", "wire/internal/takeover", "fsm/message", "fsm/codec", "fsm/format", "fsm/fifo"}
+	// clientMayImport is the packet, body and transport codecs, the message model, a plain queue and ${NAME} in files.
+	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/openmq/javaser", "wire/tunnel/carrier", "wire/internal/takeover", "wire/envsubst", "fsm/message", "fsm/codec", "fsm/format", "fsm/fifo"}
 )
 
 func under(path string, roots ...string) bool {
