@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -68,6 +69,8 @@ type Connection struct {
 	replaced  map[int64]*consumer // by the ID that each had before a reconnect
 	lingering []*consumer         // closed ones that were kept for late acknowledgements, oldest first
 	browsers  []*browser          // oldest first
+
+	replyProducers fifo.Queue[int64] // the IDs of the latest producers for temporary destinations
 
 	transactions map[int64]*transaction
 	branches     map[XID]*transaction

@@ -36,19 +36,12 @@ func (t *target) rejects() bool { return t.settings.WhenFull == settings.Reject 
 func (c *Connection) AddProducer(ctx context.Context, session int64, d message.Destination) (int64, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	at, partitions, err := c.open(ctx, d, opening{needs: settings.Write, create: true})
+	p, err := c.openProducer(ctx, d)
+	if err == nil && d.Temporary() {
+		err = c.probe(ctx, d, p.targets[0].partition)
+	}
 	if err != nil {
 		return 0, err
-	}
-	p := &producer{destination: d, targets: []target{{place: at, partition: partitions[0]}}}
-	if d.Wildcard() {
-		if _, err := c.broker.cluster.Refresh(ctx); err != nil {
-			return 0, fmt.Errorf("%w: listing the topics: %w", ErrUnavailable, err)
-		}
-	} else if d.Temporary() {
-		if err := c.probe(ctx, d, partitions[0]); err != nil {
-			return 0, err
-		}
 	}
 
 	c.mu.Lock()
@@ -56,12 +49,23 @@ func (c *Connection) AddProducer(ctx context.Context, session int64, d message.D
 	if p.session, err = c.session(session); err != nil {
 		return 0, err
 	}
-	if len(c.producers) >= maxProducers {
-		return 0, tooMany("producers", maxProducers)
-	}
-	id := c.broker.newID()
-	c.producers[id] = p
+	id := c.newProducerID(p.session)
+	c.cacheProducer(id, p)
 	return id, nil
+}
+
+// openProducer returns a producer that has no session yet. The lock must not be held.
+func (c *Connection) openProducer(ctx context.Context, d message.Destination) (*producer, error) {
+	at, partitions, err := c.open(ctx, d, opening{needs: settings.Write, create: true})
+	if err != nil {
+		return nil, err
+	}
+	if d.Wildcard() {
+		if _, err := c.broker.cluster.Refresh(ctx); err != nil {
+			return nil, fmt.Errorf("%w: listing the topics: %w", ErrUnavailable, err)
+		}
+	}
+	return &producer{destination: d, targets: []target{{place: at, partition: partitions[0]}}}, nil
 }
 
 // RemoveProducer ends a producer. Its sends still take effect.
@@ -121,11 +125,17 @@ func (c *Connection) expand(p *producer) error {
 	return nil
 }
 
+// maxGone bounds what noteGone remembers. To forget a destination costs at most one more refused send.
+const maxGone = 1024
+
 // noteGone has the producers of a destination look for it again, since its
 // partition has heard of a change before this node's catalog.
 func (c *Connection) noteGone(d message.Destination) {
 	if c.gone[d] {
 		return
+	}
+	if len(c.gone) >= maxGone {
+		clear(c.gone)
 	}
 	for _, p := range c.producers {
 		if !p.destination.Wildcard() && p.targets[0].name == d {

@@ -29,7 +29,7 @@ type Send struct {
 // Send stores a message. done hears once a majority has synced it or, in a
 // transaction, at once. If the destination is full and blocks, that may take for ever.
 //
-// The call itself waits only if the producer's destination has been deleted or moved.
+// The call itself waits only if the producer's destination has been deleted or moved, or the producer was evicted.
 func (c *Connection) Send(s Send, done Done) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -190,7 +190,10 @@ func (c *Connection) refuse(transaction int64, cause error, done Done) {
 func (c *Connection) checkSend(s Send) (*producer, error) {
 	p, m := c.producers[s.Producer], s.Message
 	if p == nil {
-		return nil, unknownID("producer", s.Producer)
+		var err error
+		if p, err = c.restoreProducer(s.Producer, m.Destination); err != nil {
+			return nil, err
+		}
 	}
 	switch err := m.Validate(); {
 	case errors.Is(err, message.ErrTooLarge):

@@ -9,7 +9,6 @@ import (
 // What one connection may have open.
 const (
 	maxSessions    = 4096
-	maxProducers   = 65536
 	maxConsumers   = 4096
 	maxTemporaries = 65536
 	maxLingering   = 256
@@ -33,6 +32,9 @@ type jmsSession struct {
 	mode    AckMode
 	stopped bool
 	slot    int // if transacted
+	// tag is part of its producers' IDs, and evicted says that some of them have left the cache.
+	tag     int64
+	evicted bool
 }
 
 // CreateSession starts a session, whose own gate is open.
