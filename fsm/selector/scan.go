@@ -19,7 +19,7 @@ const (
 
 type token struct {
 	kind       tokenKind
-	text       string // for a string, without its quoting
+	text       string // for a string or a name, without its quoting
 	start, end int
 }
 
@@ -48,7 +48,9 @@ func scanToken(text string, at int) (token, error) {
 	first, _ := utf8.DecodeRuneInString(rest)
 	switch {
 	case first == '\'':
-		return scanString(text, at)
+		return scanQuoted(text, at, stringToken, "string")
+	case strings.HasPrefix(rest, nameQuote):
+		return scanQuoted(text, at, nameToken, "name")
 	case isDigit(first), first == '.' && len(rest) > 1 && isDigit(rune(rest[1])):
 		return take(numberToken, numberLength(rest))
 	case isNamePart(first):
@@ -71,17 +73,19 @@ func scanToken(text string, at int) (token, error) {
 	return token{}, errorAt(text, at, "unexpected character %+q", first)
 }
 
-func scanString(text string, start int) (token, error) {
+// scanQuoted reads up to the quote that matches the one at start. A doubled quote stands for itself.
+func scanQuoted(text string, start int, kind tokenKind, what string) (token, error) {
+	quote := text[start : start+1]
 	for at := start + 1; at < len(text); at++ {
-		if text[at] != '\'' {
+		if text[at] != text[start] {
 			continue
 		}
-		if !strings.HasPrefix(text[at:], "''") {
-			return token{stringToken, strings.ReplaceAll(text[start+1:at], "''", "'"), start, at + 1}, nil
+		if !strings.HasPrefix(text[at+1:], quote) {
+			return token{kind, strings.ReplaceAll(text[start+1:at], quote+quote, quote), start, at + 1}, nil
 		}
 		at++
 	}
-	return token{}, errorAt(text, start, "the string has no closing quote")
+	return token{}, errorAt(text, start, "the %s has no closing quote", what)
 }
 
 // numberLength takes all that could belong to a number, so that 12abc is one
