@@ -32,7 +32,7 @@ type feed struct {
 	consumer         state.ConsumerKey
 	queue            *queueFeeds
 	delivered, limit state.Position
-	search           *search // nil without a selector
+	search           *search // nil if it takes whatever is next
 }
 
 func (f *feed) hungry() bool { return f.delivered.Below(f.limit) }
@@ -49,6 +49,20 @@ type queueFeeds struct {
 	plainTurn, selectiveTurn int
 	dirty, cold              bool
 	expected                 int // sends in the round being composed
+	// suspended is the state's SuspendedTopics, as of its count of suspensions.
+	suspended   []string
+	suspensions uint64
+}
+
+// add files a feed. It needs a search if it has a selector, or must pass over a suspended topic's messages.
+func (q *queueFeeds) add(f *feed, compiled *selector.Selector) {
+	if f.search = nil; compiled == nil && len(q.suspended) == 0 {
+		q.plain = append(q.plain, f)
+		return
+	}
+	f.search = newSearch(compiled)
+	q.selective = append(q.selective, f)
+	q.searches.Add(compiled, f.search)
 }
 
 // grant records a consumer's credit. Nodes may still state it for one that has closed.
@@ -80,13 +94,8 @@ func (l *Leader) addFeed(consumer state.ConsumerKey) *feed {
 		l.queues[q.id] = q
 	}
 	f := &feed{consumer: consumer, queue: q, delivered: view.Delivered}
-	if l.feeds[consumer] = f; compiled == nil {
-		q.plain = append(q.plain, f)
-	} else {
-		f.search = newSearch(compiled)
-		q.selective = append(q.selective, f)
-		q.searches.Add(compiled, f.search)
-	}
+	l.feeds[consumer] = f
+	q.add(f, compiled)
 	return f
 }
 
@@ -132,6 +141,7 @@ func (l *Leader) dispatch(r *round, now time.Time) {
 	allowed := searchTime
 	for _, q := range queues {
 		q.dirty = false
+		l.followSuspensions(q)
 		supply := l.p.state.Supply(q.id)
 		q.cold = supply.Cold
 		var chosen, turns []state.Grant

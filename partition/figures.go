@@ -20,15 +20,16 @@ type Reason string
 
 // The reasons.
 const (
-	ReasonEmpty      Reason = "empty"       // it has no message that is ready or scheduled
-	ReasonDelayed    Reason = "delayed"     // its messages, or the one that is next in order, wait for their time
-	ReasonSuspended  Reason = "suspended"   // the setting
-	ReasonNoConsumer Reason = "no-consumer" // none is open
-	ReasonNoCredit   Reason = "no-credit"   // none that may be served asks for more
-	ReasonMaxUnacked Reason = "max-unacked" // that many await acknowledgement
-	ReasonInOrder    Reason = "in-order"    // the one before has not been acknowledged
-	ReasonBusyGroup  Reason = "busy-group"  // the groups of the ready messages are with other consumers, or wait for a retry
-	ReasonNoMatch    Reason = "no-match"    // no selector matches a ready message
+	ReasonEmpty          Reason = "empty"           // it has no message that is ready or scheduled
+	ReasonDelayed        Reason = "delayed"         // its messages, or the one that is next in order, wait for their time
+	ReasonSuspended      Reason = "suspended"       // the setting
+	ReasonTopicSuspended Reason = "topic-suspended" // its ready messages came through a wildcard, from suspended topics
+	ReasonNoConsumer     Reason = "no-consumer"     // none is open
+	ReasonNoCredit       Reason = "no-credit"       // none that may be served asks for more
+	ReasonMaxUnacked     Reason = "max-unacked"     // that many await acknowledgement
+	ReasonInOrder        Reason = "in-order"        // the one before has not been acknowledged
+	ReasonBusyGroup      Reason = "busy-group"      // the groups of the ready messages are with other consumers, or wait for a retry
+	ReasonNoMatch        Reason = "no-match"        // no selector matches a ready message
 )
 
 // FigureQuery chooses the queues and subscriptions to describe. The zero Address means all.
@@ -119,7 +120,9 @@ func (l *Leader) figures(id state.QueueID, now int64) (f Figures) {
 	because(ReasonInOrder, paused && config.InOrder && f.Held > 0)
 	because(ReasonMaxUnacked, paused && !config.InOrder)
 	because(ReasonBusyGroup, offered && supply.Grouped && (d.plain || d.matched))
-	because(ReasonNoMatch, offered && d.selective && !d.plain && !d.matched && !d.searching)
+	passedOver := offered && d.selective && !d.plain && !d.matched && !d.searching
+	because(ReasonNoMatch, passedOver && f.Topic == "")
+	because(ReasonTopicSuspended, passedOver && f.Topic != "")
 
 	// Credit that was lost on its way looks like none, so that reason excuses nothing.
 	excused := slices.ContainsFunc(f.Reasons, func(r Reason) bool { return r != ReasonNoCredit })

@@ -191,14 +191,15 @@ func (s *search) sort(h *hunt, r state.Record, start state.Place) {
 	}
 }
 
-// read decodes a message's head into scratch.
+// read decodes a message's head into scratch, and reports whether the message may be delivered.
 func (s *search) read(h *hunt, r state.Record) bool {
 	s.examined++
 	// A ready message's body is never freed, so a failed read has stopped the replica.
 	head, err := h.p.readPart(r.Body)
 	ok := err == nil && s.scratch.Decode(head) == nil
 	s.scratch.Body = nil // or an idle search would pin an entry
-	return ok
+	q := h.feed.queue
+	return ok && (len(q.suspended) == 0 || !q.withholds(h.p.state.TopicOf(r, s.scratch.Destination)))
 }
 
 func (s *search) step(h *hunt) {

@@ -123,6 +123,13 @@ func Transient(stored []byte) bool { return flagsAre(stored, isPersistent, 0) }
 // Packed reports whether a stored message's body is packed, without decoding it.
 func Packed(stored []byte) bool { return flagsAre(stored, isPacked, isPacked) }
 
+// SentTo reports whether d is a stored message's destination, without decoding the rest.
+func SentTo(stored []byte, d Destination) bool {
+	r := codec.NewReader(stored)
+	r.Next(4 + len(ID{}))
+	return DestinationKind(r.Byte()) == d.Kind && string(r.Bytes()) == d.Name
+}
+
 func flagsAre(stored []byte, mask, want byte) bool {
 	return len(stored) > 1 && stored[0] == storedVersion && stored[1]&mask == want
 }

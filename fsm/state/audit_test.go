@@ -13,6 +13,7 @@ type auditor struct {
 	books                       map[QueueID]*books
 	places                      map[Place]bool
 	users                       map[Ref]int
+	noted                       map[uint64]int
 	refs                        map[Ref]bool
 	expiries, alarms, saturated int
 }
@@ -27,7 +28,7 @@ type books struct {
 
 func audit(t reporter, s *State) {
 	t.Helper()
-	a := &auditor{t: t, s: s, books: map[QueueID]*books{}, places: map[Place]bool{}, users: map[Ref]int{}, refs: map[Ref]bool{}}
+	a := &auditor{t: t, s: s, books: map[QueueID]*books{}, places: map[Place]bool{}, users: map[Ref]int{}, noted: map[uint64]int{}, refs: map[Ref]bool{}}
 	for id := range s.queues {
 		a.books[id] = &books{inFlight: map[uint32]int{}, retryingGroups: map[uint32]int{}}
 	}
@@ -56,6 +57,9 @@ func (a *auditor) require(ok bool, rule string) {
 
 func (a *auditor) body(r Record) {
 	a.refs[r.Body] = true
+	if r.flags&flagNoted != 0 {
+		a.noted[r.Body.position()]++
+	}
 	if r.flags&flagChunked != 0 {
 		a.require(a.s.chunked[r.Body] != nil, "a chunked record has its parts")
 		a.users[r.Body]++
@@ -245,6 +249,10 @@ func (a *auditor) queues() {
 }
 
 func (a *auditor) bodies() {
+	for note := range a.s.topicNotes.all() {
+		a.require(a.noted[note.body] == note.users, "a topic's note counts its records")
+	}
+	a.require(len(a.noted) == a.s.topicNotes.count, "a noted record has its note")
 	a.require(maps.EqualFunc(a.users, a.s.chunked, func(n int, b *chunkedBody) bool { return n == b.users }),
 		"chunked bodies count their records")
 	for _, body := range a.s.chunked {

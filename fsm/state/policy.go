@@ -68,7 +68,7 @@ func (s *State) setPolicy(d message.Destination, p *policy) {
 	if old := s.policies[d]; old != nil && old.pessimistic() {
 		s.pessimists--
 	}
-	if p == nil {
+	if s.noteSuspension(d, p != nil && p.Suspended); p == nil {
 		delete(s.policies, d)
 		return
 	}

@@ -6,6 +6,9 @@ type Ref struct {
 	Offset, Length uint32
 }
 
+// position orders the bodies in the log. No entry is as long as maxOutlined.
+func (ref Ref) position() uint64 { return ref.Index*maxOutlined + uint64(ref.Offset) }
+
 // Place is a message's position in its queue: lower leaves first. It is unique in the partition.
 type Place uint64
 
@@ -59,6 +62,8 @@ const (
 	flagReturned
 	// flagTransient marks a message that is not persistent.
 	flagTransient
+	// flagNoted marks a record whose topic is in State.topicNotes.
+	flagNoted
 )
 
 // Transient reports whether the message is not persistent.
@@ -100,6 +105,9 @@ func (s *State) retain(r Record, parts []Ref) {
 }
 
 func (s *State) release(r Record) {
+	if r.flags&flagNoted != 0 {
+		s.releaseTopicNote(r)
+	}
 	if r.flags&flagChunked == 0 {
 		return
 	}

@@ -7,4 +7,6 @@ import "github.com/quoratemq/quorate/fsm/codec"
 //
 // Entries of version 1 must leave them empty. Replicas start from snapshots that
 // were taken at different entries, so they would otherwise disagree.
-var sections = []codec.Section[*State]{}
+var sections = []codec.Section[*State]{
+	{Tag: 10, Append: appendTopicNotes, Read: readTopicNotes},
+}

@@ -40,6 +40,10 @@ type State struct {
 	pessimists int // how many of them are pessimistic
 	retired    map[message.Destination]retirement
 
+	suspended   []string // the suspended topics, in order
+	suspensions uint64   // counts the changes of that; not part of a snapshot
+	topicNotes  ordered[topicNote]
+
 	alarms       ordered[alarm]
 	moreFailures map[Place]int64 // beyond what a record can count
 	schedule     ordered[scheduled]

@@ -136,6 +136,7 @@ func (c *Send) put(s *State, tx *transaction, targets []*queue, r Record, parts 
 		s.retain(r, parts)
 		s.post(Route{Address: Address{Destination: deadMessageQueue}}, Letter{Reason: Undeliverable, Origin: c.address(), Record: r})
 	}
+	s.noteTopic(c, targets, &r)
 	for _, q := range targets {
 		if s.retain(r, parts); tx != nil {
 			s.reserve(q, r)

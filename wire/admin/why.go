@@ -27,6 +27,9 @@ func (s *service) why(c *Call, r api.DestinationRef) (api.Why, error) {
 		}
 	}
 	config := s.node.Catalog().SettingsOf(t.Destination)
+	if config.Suspended && len(figures) == 0 {
+		add(string(partition.ReasonSuspended), explain(partition.ReasonSuspended, nil, config))
+	}
 	for i := range figures {
 		f := &figures[i]
 		if !f.Counted {
@@ -59,6 +62,8 @@ func explain(reason partition.Reason, f *cluster.Figures, config *settings.Setti
 		return fmt.Sprintf("Its next messages wait for a delivery delay or a redelivery delay (%d scheduled).", f.Scheduled)
 	case partition.ReasonSuspended:
 		return "It is suspended: it accepts sends, and delivers nothing until it is resumed."
+	case partition.ReasonTopicSuspended:
+		return "Its ready messages are from topics that are suspended, and wait until those are resumed."
 	case partition.ReasonNoConsumer:
 		return "It has no consumer."
 	case partition.ReasonNoCredit:
