@@ -264,6 +264,7 @@ func richLog() [][]byte {
 	run(3, &Connect{Connection: 13, Epoch: 5, Resumed: true}, &Consume{Consumer: 4, Queue: "r"}, &Send{Destination: queueNamed("r"), Group: 9, Data: data})
 	deliver(7, 4, 1)
 	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
+	run(1, &Configure{Destination: topicNamed("t.b"), Version: 1, Settings: set("suspended=true")})
 	run(1, &Steer{Route: failedRoute, Partition: 3}, &Seal{Source: 2, Leg: 6, Route: failedRoute})
 	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
 		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})
