@@ -25,12 +25,15 @@ import (
 //	set-aside/    what was damaged or unaccounted for; only an operator deletes it
 //	trash/        a replica that is being deleted
 //
-// A partition with a Directory has the last three in Directory/NODE-ID instead.
+// A partition with a Directory has the last three in Directory/NODE-ID instead. The file
+// partition-N.format then keeps a release that cannot read that replica from starting.
 const (
 	recordFile  = "node"
 	catalogFile = "catalog"
 	asideDir    = "set-aside"
 	trashDir    = "trash"
+
+	formatSuffix = ".format"
 )
 
 const metadataGroup = meta.MetadataGroup

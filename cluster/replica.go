@@ -53,7 +53,9 @@ const (
 // openMemory returns an empty group of one. Forgetting its votes is safe because it never has a peer.
 func openMemory(group uint32, seat meta.Seat, logger hclog.Logger) (store, error) {
 	memory := vfs.NewVolatile(memoryCapacity)
-	s, err := openStore(groupName(group), group, storage.Options{FS: memory, Logger: logger, CacheBytes: memorySegment, SegmentBytes: memorySegment})
+	s, err := openStore(groupName(group), group, storage.Options{
+		FS: memory, Volatile: true, Logger: logger, CacheBytes: memorySegment, SegmentBytes: memorySegment,
+	})
 	if err != nil {
 		return store{}, err
 	}
@@ -103,11 +105,15 @@ func (m *member) openReplica(id uint32, seat meta.Seat, partitions int) (*replic
 		reserve = memoryReserve
 		s, err = openMemory(id, seat, logger)
 	} else {
-		dir := filepath.Join(whereIs(g, c.DataDir, m.node.ID()), name)
+		home, marker := whereIs(g, c.DataDir, m.node.ID()), ""
+		if home != c.DataDir {
+			marker = filepath.Join(c.DataDir, name+formatSuffix)
+		}
+		dir := filepath.Join(home, name)
 		if err = checkPresent(dir); err == nil {
 			s, err = openStore(dir, id, storage.Options{
 				FS: c.fs, Logger: logger, CacheBytes: cacheBytes, CachedWrites: c.CachedWrites,
-				ScrubInterval: c.ScrubInterval, Replicas: partitions,
+				ScrubInterval: c.ScrubInterval, Replicas: partitions, FormatMarker: marker,
 			})
 		}
 	}

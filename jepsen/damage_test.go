@@ -24,6 +24,9 @@ var damages = []struct {
 		if strings.HasSuffix(path, ".db") {
 			at = 32 // most of such a file is unused
 		}
+		for data[at] == 0 && strings.HasSuffix(path, ".seg") {
+			at-- // padding means nothing
+		}
 		data[at] ^= 4
 		return os.WriteFile(path, data, 0o600)
 	}},

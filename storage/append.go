@@ -91,6 +91,7 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 		_ = f.file.Truncate(start)
 		return l.store.fail(err)
 	}
+	end = f.padded(end)
 	l.watermark.raise(f.id, uint64(end))
 	for _, entry := range logs {
 		l.store.cache.put(f.id, recordOf(entry))
@@ -101,13 +102,13 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 
 // prepareSpace readies the disk for the appends after this one, and returns how many zeros
 // to write behind it. It looks ahead no further than the segment is long, so that an idle
-// replica stays small. To write part of a block, the system might first have to read it.
+// replica stays small.
 func (l *Log) prepareSpace(f *dataFile, start, end int64) (padding int) {
-	stop := blockEnd(end)
+	stop := vfs.BlockEnd(end)
 	if stop > l.filled {
 		ahead := max(0, min(stop, l.store.segmentBytes-stop))
 		if end-start < smallAppend {
-			stop = blockEnd(stop + min(ahead, fillAhead))
+			stop = vfs.BlockEnd(stop + min(ahead, fillAhead))
 		} else if stop > l.reserved {
 			l.reserved = stop + min(ahead, reserveAhead)
 			f.file.Reserve(start, l.reserved-start)
@@ -117,13 +118,12 @@ func (l *Log) prepareSpace(f *dataFile, start, end int64) (padding int) {
 	return int(stop - end)
 }
 
-func blockEnd(offset int64) int64 { return (offset + vfs.Block - 1) / vfs.Block * vfs.Block }
-
 // seal gives the active segment its index. Until the manifest says so, recovery
-// takes the index for a torn tail and cuts it.
+// takes the index for a torn tail and cuts it. A segment of format 1 gets none,
+// because the index would share a block with its last entries.
 func (l *Log) seal() error {
 	f := l.store.view.Load().active()
-	if err := l.store.err(); err != nil || f == nil {
+	if err := l.store.upgrade(); err != nil || f == nil || f.version != l.store.segmentVersion {
 		return err
 	}
 	index, end := f.indexFrame(), f.recordsEnd()
@@ -146,12 +146,12 @@ func (l *Log) roll(first uint64) (*dataFile, error) {
 		return nil, err
 	}
 	s := l.store
-	f := &dataFile{header: header{kind: kindSegment, id: s.newID(), salt: newSalt()}, first: first, end: headerSize}
-	f.path = s.path(kindSegment, f.id)
+	f := &dataFile{header: header{kind: kindSegment, version: s.segmentVersion, id: s.newID(), salt: newSalt()}, first: first}
+	f.path, f.end = s.path(kindSegment, f.id), f.recordsStart()
 	if err := l.createOrRecycle(f); err != nil {
 		return nil, s.fail(err)
 	}
-	err := f.file.Write(0, f.append(nil))
+	err := f.file.Write(0, f.append(nil), make([]byte, f.end-headerSize))
 	if err == nil {
 		err = f.file.Sync()
 	}

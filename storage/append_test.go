@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -64,5 +65,18 @@ func TestAppendsToAReusedSegmentEndOnABlock(t *testing.T) {
 	}
 	for index := uint64(41); index <= 70; index++ {
 		wantBody(t, r, Ref{Index: index, Length: size}, 1)
+	}
+}
+
+func TestSmallAppendTakesABlockUnlessItIsVolatile(t *testing.T) {
+	for volatile, most := range map[bool]int64{false: vfs.Block, true: 160} {
+		r, err := OpenReplica(testDir, Options{FS: vfs.NewMem(), Volatile: volatile, SegmentBytes: 8 << 10, CacheBytes: 1})
+		must(t, err)
+		fill(t, r.Log, 1, 100, 1, 100)
+		wantBody(t, r, Ref{1, 0, 100}, 1)
+		if size := r.Log.BytesAfter(0); size > 100*most {
+			t.Errorf("100 appends take %d bytes (volatile: %v)", size, volatile)
+		}
+		must(t, errors.Join(scrub(t, r), r.Close()))
 	}
 }

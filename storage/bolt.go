@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
@@ -48,13 +50,82 @@ func createBolt(path string, fill func(*raftboltdb.BoltStore) error) error {
 	return errors.Join(err, db.Close())
 }
 
+// boltDB is a database that is open for writing.
+//
+// bbolt commits by overwriting the older of two meta pages, and falls back to the other
+// if one is bad. That is right after a power cut in a commit, and loses a confirmed
+// transaction after damage. To tell the two apart, a synced watermark beside the
+// database names the last confirmed transaction for as long as it is open.
+type boltDB struct {
+	*raftboltdb.BoltStore
+	pages     boltChecker
+	watermark *watermark
+	confirmed uint64 // the transaction that the watermark names
+	failed    bool   // a commit may be half done
+}
+
+const boltWatermarkSuffix = ".watermark"
+
 // openBolt opens a database for writing once verify has accepted it read-only,
 // because opening it for writing already changes it.
-func openBolt(path string, verify func(*raftboltdb.BoltStore) error) (*raftboltdb.BoltStore, error) {
+func openBolt(path string, logger hclog.Logger, verify func(*raftboltdb.BoltStore) error) (*boltDB, error) {
 	if err := verifyBolt(path, verify); err != nil {
 		return nil, err
 	}
-	return newBolt(path, false)
+	file, err := vfs.OS.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	db := &boltDB{pages: boltChecker{path: path, file: file}, confirmed: readWatermark(vfs.OS, path+boltWatermarkSuffix, boltWatermarkID)}
+	if _, torn, _ := db.pages.newestMeta(); torn != nil {
+		logger.Warn("dropping a transaction that a crash tore before it was confirmed", "file", path)
+	}
+	if db.watermark, err = openWatermark(vfs.OS, path+boltWatermarkSuffix); err != nil {
+		closeQuietly(file)
+		return nil, err
+	}
+	// A killed process can leave its last transaction unsynced, or the watermark behind it.
+	err = db.commit(func() error { return errors.Join(file.Sync(), vfs.OS.SyncDir(filepath.Dir(path))) })
+	if err == nil {
+		err = db.commit(func() (err error) {
+			db.BoltStore, err = newBolt(path, false)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.close())
+	}
+	return db, nil
+}
+
+// commit runs a function that makes at most one transaction. Calls must not overlap.
+func (db *boltDB) commit(transaction func() error) (err error) {
+	defer func() { db.failed = db.failed || err != nil }()
+	if err := transaction(); err != nil {
+		return err
+	}
+	meta, _, err := db.pages.newestMeta()
+	if err != nil {
+		return err
+	}
+	if meta.transaction() == db.confirmed {
+		return db.watermark.file.Sync() // a write could garble it while a page is still torn
+	}
+	db.confirmed = meta.transaction()
+	return db.watermark.set(boltWatermarkID, db.confirmed)
+}
+
+// close removes the watermark, since no page can be torn in a database that was closed.
+func (db *boltDB) close() (err error) {
+	if db.BoltStore != nil {
+		err = db.Close()
+	}
+	closeQuietly(db.pages.file)
+	closeQuietly(db.watermark.file)
+	if err != nil || db.failed {
+		return err
+	}
+	return vfs.OS.Remove(db.pages.path + boltWatermarkSuffix)
 }
 
 func verifyBolt(path string, verify func(*raftboltdb.BoltStore) error) error {

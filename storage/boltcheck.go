@@ -2,6 +2,7 @@ package storage
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/fnv"
 	"slices"
 
@@ -14,6 +15,7 @@ const (
 	boltElement      = 16
 	boltBucketHeader = 16 // root page u64, 0 if the page follows inline | sequence u64
 	boltMetaSize     = 64
+	boltMaxPageSize  = 64 << 10
 	boltBranchPage   = 1
 	boltLeafPage     = 2
 	boltMetaPage     = 4
@@ -41,19 +43,16 @@ func checkBoltFile(fs vfs.FS, path string) error {
 	}
 	defer closeQuietly(f)
 	c := boltChecker{path: path, file: f, seen: map[uint64]bool{}}
-	meta, err := c.meta(0)
+	meta, torn, err := c.newestMeta()
 	if err != nil {
 		return err
 	}
-	c.pageSize = int64(native.Uint32(meta[8:]))
-	other, err := c.meta(1)
-	if err != nil {
-		return err
+	// The sound page holds the confirmed transaction, or the next if the watermark was about to follow.
+	confirmed := readWatermark(fs, path+boltWatermarkSuffix, boltWatermarkID)
+	if torn != nil && (confirmed == 0 || meta.transaction() != confirmed && meta.transaction() != confirmed+1) {
+		return torn
 	}
-	if transaction := 48; native.Uint64(other[transaction:]) > native.Uint64(meta[transaction:]) {
-		meta = other
-	}
-	c.pages = native.Uint64(meta[40:])
+	c.pageSize, c.pages = meta.pageSize(), native.Uint64(meta[40:])
 	size, err := f.Size()
 	if err != nil {
 		return err
@@ -70,15 +69,44 @@ func checkBoltFile(fs vfs.FS, path string) error {
 	return nil
 }
 
-func (c *boltChecker) meta(id int64) ([]byte, error) {
-	p, err := readAt(c.path, c.file, id*c.pageSize, boltPageHeader+boltMetaSize)
+// boltMeta is a verified meta page, less its page header.
+type boltMeta []byte
+
+func (m boltMeta) pageSize() int64     { return int64(native.Uint32(m[8:])) }
+func (m boltMeta) transaction() uint64 { return native.Uint64(m[48:]) }
+
+// newestMeta returns the meta page that bbolt will use, and what is wrong with the other, if anything.
+func (c *boltChecker) newestMeta() (meta boltMeta, otherErr, err error) {
+	first, firstErr := c.meta(0)
+	if errors.Is(firstErr, ErrCorrupt) {
+		// Only a meta page gives the page size, and so the place of the second.
+		for size := int64(vfs.Block); size <= boltMaxPageSize; size *= 2 {
+			if second, err := c.meta(size); err == nil && second.pageSize() == size {
+				return second, firstErr, nil
+			}
+		}
+	}
+	if firstErr != nil {
+		return nil, nil, firstErr
+	}
+	switch second, err := c.meta(first.pageSize()); {
+	case errors.Is(err, ErrCorrupt):
+		return first, err, nil
+	case err != nil || second.transaction() > first.transaction():
+		return second, nil, err
+	}
+	return first, nil, nil
+}
+
+func (c *boltChecker) meta(offset int64) (boltMeta, error) {
+	p, err := readAt(c.path, c.file, offset, boltPageHeader+boltMetaSize)
 	if err != nil {
 		return nil, err
 	}
 	meta, sum := p[boltPageHeader:], fnv.New64a()
 	_, _ = sum.Write(meta[:boltMetaSize-8])
 	if native.Uint16(p[8:]) != boltMetaPage || sum.Sum64() != native.Uint64(meta[boltMetaSize-8:]) {
-		return nil, corrupt(c.path, id*c.pageSize, "bad meta page")
+		return nil, corrupt(c.path, offset, "bad meta page")
 	}
 	return meta, nil
 }

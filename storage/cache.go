@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -113,12 +115,12 @@ func (r *Replica) Evict(index uint64) {
 	}
 }
 
-// TrimCache drops the entries that lie before the log's last keep bytes, unless they were used since the last call.
+// TrimCache drops all but the newest keep bytes of cached entries, unless they were used since the last call.
 // It keeps the last entry, as Evict does.
 func (r *Replica) TrimCache(keep int64) {
 	last, _ := r.Log.LastIndex() // it never fails
-	newestDropped := last - min(max(r.Log.EntriesWithin(keep), 1), last)
 	c := r.store.cache
+	newestDropped := min(c.newestBeyond(keep), max(last, 1)-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for it := c.ring.newer; it != &c.ring; {
@@ -128,6 +130,28 @@ func (r *Replica) TrimCache(keep int64) {
 		}
 		it.touched, it = false, next
 	}
+}
+
+// newestBeyond returns the newest entry that is not among the cache's newest keep bytes, or zero.
+// Sizes on disk would not do, since those of small entries are mostly padding.
+func (c *cache) newestBeyond(keep int64) uint64 {
+	type size struct {
+		index uint64
+		bytes int64
+	}
+	var sizes []size
+	c.mu.Lock()
+	for it := c.ring.newer; it != &c.ring && c.used > keep; it = it.newer {
+		sizes = append(sizes, size{it.index, int64(len(it.data))})
+	}
+	c.mu.Unlock()
+	slices.SortFunc(sizes, func(a, b size) int { return cmp.Compare(a.index, b.index) })
+	for _, s := range slices.Backward(sizes) {
+		if keep -= s.bytes; keep <= 0 {
+			return s.index
+		}
+	}
+	return 0
 }
 
 // CachedBytes returns the memory that cached entries take.

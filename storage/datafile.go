@@ -2,6 +2,7 @@ package storage
 
 import (
 	"crypto/rand"
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -26,8 +27,24 @@ type dataFile struct {
 
 	mu      sync.Mutex // guards the two fields below, which grow with the active segment
 	offsets []uint32   // where each record's frame starts
-	end     int64      // where the records end, and the index frame starts
+	end     int64      // where the records and their padding end, and the index frame starts
 }
+
+// aligned reports whether f is a segment whose header, appends and index each have
+// blocks of their own. A power cut can garble any block that is being written, so
+// no write or truncation may touch one that holds confirmed bytes.
+func (f *dataFile) aligned() bool { return f.kind == kindSegment && f.version > firstVersion }
+
+// padded returns where the next write starts after one whose frames end at offset.
+func (f *dataFile) padded(offset int64) int64 {
+	if f.aligned() {
+		return vfs.BlockEnd(offset)
+	}
+	return offset
+}
+
+// recordsStart returns the offset of the first frame.
+func (f *dataFile) recordsStart() int64 { return f.padded(headerSize) }
 
 func newSalt() uint64 {
 	var p [8]byte
@@ -97,6 +114,9 @@ func (f *dataFile) read(index uint64) (record, error) {
 	if !ok {
 		return record{}, corrupt(f.path, start, "checksum mismatch")
 	}
+	if len(p)-len(fr) > len(fr)/8 {
+		fr = slices.Clone(fr) // or the cache would keep the padding alive, uncounted
+	}
 	kind, parse := frameEntry, parseEntry
 	if f.kind == kindPack {
 		kind, parse = frameBody, parseBody
@@ -144,8 +164,23 @@ func (f *dataFile) parseIndex(payload []byte) bool {
 	return d.done() && len(f.offsets) > 0
 }
 
-// loadIndex reads a sealed file's index and none of its records.
+// loadIndex finds a sealed file's records. It reads them only in a segment of
+// format 1 that has no index, such as the one that was active at the upgrade.
 func (f *dataFile) loadIndex() error {
+	err := f.readIndex()
+	if f.kind != kindSegment || f.aligned() || !errors.Is(err, ErrCorrupt) {
+		return err
+	}
+	end := f.end
+	f.offsets = nil
+	f.count.Store(0)
+	if scanErr := f.scan(end); scanErr != nil || f.end == end {
+		return scanErr
+	}
+	return err
+}
+
+func (f *dataFile) readIndex() error {
 	size, err := f.file.Size()
 	if err != nil {
 		return err

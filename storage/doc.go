@@ -8,6 +8,8 @@
 //   - The manifest alone says which files count and which entries are in the log.
 //     A file is durable before the manifest names it, and is removed only after
 //     a durable manifest has stopped naming it.
+//   - No write or truncation touches a block that holds confirmed bytes, since a
+//     power cut can garble any block that is being written.
 //   - A Ref never changes. It is readable while its entry is in the log, or while
 //     the newest snapshot or an open snapshot reader lists it. So a state machine
 //     need not pin bodies, provided that it never revives a Ref which one of its

@@ -3,4 +3,4 @@
 package storage
 
 // Shrink has kilobytes of log seal a segment. Call it before opening a store.
-func Shrink() { defaultSegmentBytes = 24 << 10 }
+func Shrink() { defaultSegmentBytes = 96 << 10 }

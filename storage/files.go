@@ -17,7 +17,33 @@ const (
 // WriteFile replaces the file at path, atomically and durably, with a versioned
 // and checksummed copy of payload (at most 64 MiB). After an error the file
 // holds the old or the new payload. Calls for one path must not overlap.
+//
+// The file keeps the version that it has, since its layout is the same in all. So
+// a node that has only started can still go back to the release that it came from.
 func WriteFile(fs vfs.FS, path string, payload []byte) error {
+	return writeFile(fs, path, versionOf(fs, path), payload)
+}
+
+// versionOf returns a small file's version, or zero if it cannot be read.
+func versionOf(fs vfs.FS, path string) uint32 {
+	h, _ := headerOf(fs, path, kindSmall)
+	return h.version
+}
+
+func headerOf(fs vfs.FS, path string, kind fileKind) (header, error) {
+	f, err := fs.Open(path)
+	if err != nil {
+		return header{}, err
+	}
+	defer closeQuietly(f)
+	p, err := readAt(path, f, 0, headerSize)
+	if err != nil {
+		return header{}, err
+	}
+	return parseHeader(path, p, kind)
+}
+
+func writeFile(fs vfs.FS, path string, version uint32, payload []byte) error {
 	if len(payload) > maxSmallFile {
 		return fmt.Errorf("write %s: %d bytes exceed the limit of %d", path, len(payload), maxSmallFile)
 	}
@@ -25,7 +51,7 @@ func WriteFile(fs vfs.FS, path string, payload []byte) error {
 	if err != nil {
 		return err
 	}
-	err = f.Write(0, appendFrame(header{kind: kindSmall}.append(nil), framePayload, payload))
+	err = f.Write(0, appendFrame(header{kind: kindSmall, version: version}.append(nil), framePayload, payload))
 	if err == nil {
 		err = f.Sync()
 	}

@@ -32,7 +32,7 @@ func atEachCut(disk *vfs.Mem, check func(*vfs.Mem)) {
 	random := rand.New(rand.NewPCG(1, 1))
 	disk.SetHook(func(vfs.Op, string) error {
 		for range 20 {
-			check(disk.Crash(random))
+			check(disk.CrashGarbling(random))
 		}
 		return nil
 	})

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,8 +10,12 @@ import (
 	"slices"
 )
 
-// FormatVersion is the version of the files and snapshot streams that this release writes.
-const FormatVersion = 1
+// FormatVersion is the newest version of files and snapshot streams, which this release writes.
+const FormatVersion = 2
+
+// firstVersion is that of the first release. Packs, outlines, watermarks and votes
+// have not changed since and still carry it, so writing one shuts no release out.
+const firstVersion = 1
 
 // MaxEntrySize bounds the Data and Extensions of one log entry together.
 const MaxEntrySize = 8 << 20
@@ -45,13 +50,14 @@ const (
 //	"QUORATE" | kind u8 | version u32 | id u64 | salt u64 | crc u32
 type header struct {
 	kind     fileKind
+	version  uint32 // zero stands for FormatVersion
 	id, salt uint64
 }
 
 func (h header) append(dst []byte) []byte {
 	start := len(dst)
 	dst = append(append(dst, magic...), byte(h.kind))
-	dst = le.AppendUint32(dst, FormatVersion)
+	dst = le.AppendUint32(dst, cmp.Or(h.version, FormatVersion))
 	dst = le.AppendUint64(le.AppendUint64(dst, h.id), h.salt)
 	return le.AppendUint32(dst, checksum(0, dst[start:]))
 }
@@ -68,7 +74,7 @@ func parseHeader(path string, p []byte, kind fileKind) (header, error) {
 	if version == 0 || fileKind(p[7]) != kind {
 		return header{}, corrupt(path, 0, "wrong kind of file")
 	}
-	return header{kind: kind, id: le.Uint64(p[12:]), salt: le.Uint64(p[20:])}, nil
+	return header{kind: kind, version: version, id: le.Uint64(p[12:]), salt: le.Uint64(p[20:])}, nil
 }
 
 // readHeader reads the header of the file that the manifest knows by id.
@@ -192,6 +198,14 @@ func (r *frameReader) next() (frame, error) {
 	}
 	r.offset += size
 	return f, nil
+}
+
+// skipTo passes over padding, which must be there but may hold anything.
+func (r *frameReader) skipTo(offset int64) error {
+	r.buffer = r.buffer[:0]
+	err := r.fill(int(offset - r.offset))
+	r.offset = offset
+	return err
 }
 
 func (r *frameReader) fill(n int) error {

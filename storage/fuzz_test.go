@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
@@ -29,6 +28,10 @@ func resum(p []byte) []byte {
 			rest = rest[headerSize:]
 			continue
 		}
+		if offset := int64(len(p) - len(rest)); rest[frameHeaderSize-1] == 0 { // padding
+			rest = rest[min(vfs.BlockEnd(offset+1)-offset, int64(len(rest))):]
+			continue
+		}
 		size := frameSize(rest)
 		if size > int64(len(rest)) {
 			break
@@ -41,23 +44,25 @@ func resum(p []byte) []byte {
 
 // FuzzReplicaFile replaces one file of a sound replica, which must then be refused or readable.
 func FuzzReplicaFile(f *testing.F) {
-	disk := vfs.NewMem()
-	must(f, makeDir(disk, testDir))
-	files := map[string][]byte{stableName: appendFrame(header{kind: kindSmall}.append(nil), framePayload, encodeStable(nil))}
-	for path, content := range readDir(f, vfs.OS, "testdata/v1/replica") {
-		if name := filepath.Base(path); name != stableName {
-			files[name] = content
-		}
+	current := vfs.NewMem()
+	must(f, buildSample(f, current, testDir).Close())
+	type target struct {
+		disk *vfs.Mem
+		path string
 	}
-	names := slices.Sorted(maps.Keys(files))
-	for i, name := range names {
-		overwrite(f, disk, filepath.Join(testDir, name), files[name])
-		f.Add(uint8(i), files[name])
+	var targets []target
+	for _, disk := range []*vfs.Mem{format1InMemory(f), current} {
+		files := readDir(f, disk, testDir)
+		for _, path := range slices.Sorted(maps.Keys(files)) {
+			f.Add(uint8(len(targets)), files[path])
+			targets = append(targets, target{disk, path})
+		}
 	}
 	f.Fuzz(func(t *testing.T, which uint8, content []byte) {
 		allocation.Bound(t, 8*allocation.Usual)
-		copied := disk.Crash(nil)
-		overwrite(t, copied, filepath.Join(testDir, names[int(which)%len(names)]), resum(content))
+		chosen := targets[int(which)%len(targets)]
+		copied := chosen.disk.Crash(nil)
+		overwrite(t, copied, chosen.path, resum(content))
 		r, err := OpenReplica(testDir, smallOptions(copied))
 		if err != nil {
 			return

@@ -57,7 +57,7 @@ func eventually(t *testing.T, what string, happened func() bool) {
 }
 
 func smallOptions(fs vfs.FS) Options {
-	return Options{FS: fs, SegmentBytes: 4 << 10, CacheBytes: 2 << 10, manualReclaim: true}
+	return Options{FS: fs, SegmentBytes: 3 * vfs.Block, CacheBytes: 2 << 10, manualReclaim: true}
 }
 
 func openSmall(t *testing.T, fs vfs.FS) *Replica {
@@ -91,6 +91,16 @@ func fill(t failer, log raft.LogStore, from, to, term uint64, size int) {
 	for i := from; i <= to; i++ {
 		must(t, log.StoreLog(entry(i, term, size)))
 	}
+}
+
+// fillAtOnce stores the entries with one append, so that no padding lies between them.
+func fillAtOnce(t failer, log raft.LogStore, from, to, term uint64, size int) {
+	t.Helper()
+	var logs []*raft.Log
+	for i := from; i <= to; i++ {
+		logs = append(logs, entry(i, term, size))
+	}
+	must(t, log.StoreLogs(logs))
 }
 
 func wantBounds(t failer, log raft.LogStore, wantFirst, wantLast uint64) {
@@ -173,7 +183,7 @@ func leaderSnapshot(t failer, index, term uint64, live ...Ref) []byte {
 	t.Helper()
 	leader, err := OpenReplica(testDir, smallOptions(vfs.NewMem()))
 	must(t, err)
-	fill(t, leader.Log, 1, index, term, 200)
+	fillAtOnce(t, leader.Log, 1, index, term, 200)
 	takeSnapshot(t, leader.Snapshots, index, term, "leader", live...)
 	stream, err := wireSnapshot(leader.Snapshots)
 	must(t, errors.Join(err, leader.Close()))

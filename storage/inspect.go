@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -156,7 +155,7 @@ func (in *Inspection) file(ctx context.Context, kind fileKind, listed manifestFi
 		v.segments = append(v.segments, segment{dataFile: f, state: listed.state, limit: listed.last})
 	}
 	if active {
-		err = f.scan(int64(readWatermark(s.fs, s.dir, f.id)))
+		err = f.scan(s.syncedBytes(f))
 		err = in.note(err, f.lastStored()+1, ToTheEnd)
 	} else {
 		err = in.records(f)
@@ -167,12 +166,7 @@ func (in *Inspection) file(ctx context.Context, kind fileKind, listed manifestFi
 
 // records checks every frame of a sealed file, and after damage finds out which entries it hits.
 func (in *Inspection) records(f *dataFile) error {
-	source := bufio.NewReaderSize(io.NewSectionReader(f.file, headerSize, f.end-headerSize), scanBufferSize)
-	frames := frameReader{source: source, path: f.path, salt: f.salt, offset: headerSize}
-	var damage error
-	for damage == nil && frames.offset < f.end {
-		_, damage = frames.next()
-	}
+	damage := f.checkFrames()
 	if !errors.Is(damage, ErrCorrupt) {
 		return damage
 	}
@@ -260,21 +254,11 @@ func checkFormat(dir string, depth int) error {
 		case e.IsDir && depth > 0:
 			err = checkFormat(path, depth-1)
 		case !e.IsDir:
-			err = checkVersion(path)
+			_, err = headerOf(vfs.ReadOnly, path, kindSmall) // the version is checked before the kind
 		}
 		if errors.Is(err, ErrNewerFormat) {
 			return err
 		}
 	}
 	return nil
-}
-
-func checkVersion(path string) error {
-	f, err := vfs.ReadOnly.Open(path)
-	if err != nil {
-		return err
-	}
-	defer closeQuietly(f)
-	_, err = readHeader(path, f, kindSmall, 0) // the version is checked before the kind
-	return err
 }

@@ -82,8 +82,11 @@ func (l *Log) StoreLogs(logs []*raft.Log) error {
 	if err := errors.Join(checkAppend(last, logs), checkBatchSize(logs)); err != nil {
 		return err
 	}
+	if err := l.store.upgrade(); err != nil {
+		return err
+	}
 	f := v.active()
-	if f == nil || f.recordsEnd() >= l.store.segmentBytes && f.count.Load() > 0 {
+	if f == nil || f.version != l.store.segmentVersion || f.recordsEnd() >= l.store.segmentBytes && f.count.Load() > 0 {
 		var err error
 		if f, err = l.roll(logs[0].Index); err != nil {
 			return err
@@ -172,7 +175,7 @@ func (l *Log) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var err error
-	if f := l.store.view.Load().active(); f != nil && l.store.err() == nil {
+	if f := l.store.view.Load().active(); f != nil && f.aligned() && l.store.err() == nil {
 		err = f.file.Truncate(f.recordsEnd())
 	}
 	l.store.stopped.Store(&ErrClosed)

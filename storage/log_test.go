@@ -23,7 +23,7 @@ type group struct {
 func eachGroup(t *testing.T, test func(t *testing.T, open func() group)) {
 	for _, kind := range []string{"replica/os", "replica/mem", "metadata/os", "metadata/mem"} {
 		t.Run(kind, func(t *testing.T) {
-			dir, o := t.TempDir(), Options{SegmentBytes: 4 << 10}
+			dir, o := t.TempDir(), Options{SegmentBytes: 48 << 10}
 			if strings.HasSuffix(kind, "mem") {
 				o.FS = vfs.NewMem()
 			}
@@ -128,8 +128,9 @@ func TestSizesOfTheTail(t *testing.T) {
 	fill(t, log, 1, 40, 1, 1000)
 	must(t, errors.Join(log.DeleteRange(1, 10), log.DeleteRange(38, 40)))
 	for index, entries := range map[uint64]int64{0: 27, 10: 27, 20: 17, 36: 1, 37: 0, 99: 0} {
+		// Padding counts, or small appends would fill the disk long before a snapshot is due.
 		size := log.BytesAfter(index)
-		if size < entries*1000 || size > entries*1070 {
+		if size < entries*(vfs.Block-frameHeaderSize-batchPayloadSize) || size > entries*vfs.Block {
 			t.Errorf("BytesAfter(%d) = %d for %d entries", index, size, entries)
 		}
 		if fit, less := log.EntriesWithin(size), log.EntriesWithin(size-1); int64(fit) != entries || int64(less) != max(0, entries-1) {
@@ -165,7 +166,7 @@ func TestFailedWriteStopsTheLog(t *testing.T) {
 func TestAppendSyncsOnceAndBlocksNoReader(t *testing.T) {
 	disk := vfs.NewMem()
 	r := openSmall(t, disk)
-	fill(t, r.Log, 1, 10, 1, 300)
+	fillAtOnce(t, r.Log, 1, 10, 1, 300)
 	stalled, resume, done := make(chan struct{}), make(chan struct{}), make(chan error)
 	var syncs, writes int
 	disk.SetHook(func(op vfs.Op, path string) error {
@@ -213,7 +214,7 @@ func TestCacheIsBoundedAndAHitAllocatesNothing(t *testing.T) {
 }
 
 func TestReadsDuringAppendsAndCompaction(t *testing.T) {
-	r, err := OpenReplica(t.TempDir(), Options{SegmentBytes: 8 << 10, CacheBytes: 1})
+	r, err := OpenReplica(t.TempDir(), Options{SegmentBytes: 32 << 10, CacheBytes: 1})
 	must(t, err)
 	var (
 		last    atomic.Uint64

@@ -12,7 +12,7 @@ import (
 
 const (
 	metadataLogName = "log.db"
-	// boltWatermarkID stands in for a file ID; the position is an entry's index.
+	// boltWatermarkID stands in for a file ID; the position is an entry's index or a transaction's number.
 	boltWatermarkID = 0
 )
 
@@ -56,16 +56,17 @@ func openMetadataLog(s *store) (*MetadataLog, error) {
 type boltLog struct {
 	store *store
 	path  string
-	db    *raftboltdb.BoltStore
+	db    *raftboltdb.BoltStore // for reading
 
 	mu        sync.Mutex // held by writers
+	writer    *boltDB
 	watermark *watermark
 }
 
 func openBoltLog(s *store) (*boltLog, error) {
 	l := &boltLog{store: s, path: filepath.Join(s.dir, metadataLogName)}
 	var stale bool
-	db, err := openBolt(l.path, func(db *raftboltdb.BoltStore) (err error) {
+	db, err := openBolt(l.path, s.logger, func(db *raftboltdb.BoltStore) (err error) {
 		l.db = db
 		stale, err = l.verify()
 		return err
@@ -73,9 +74,9 @@ func openBoltLog(s *store) (*boltLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.db = db
-	if l.watermark, err = openWatermark(s.fs, s.dir); err != nil {
-		return nil, errors.Join(err, db.Close())
+	l.db, l.writer = db.BoltStore, db
+	if l.watermark, err = openWatermark(s.fs, s.watermarkPath()); err != nil {
+		return nil, errors.Join(err, db.close())
 	}
 	if err = s.removeStrays(); err == nil && stale {
 		s.logger.Info("emptying a log that the newest snapshot replaces")
@@ -92,7 +93,7 @@ func (l *boltLog) verify() (stale bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if synced := readWatermark(l.store.fs, l.store.dir, boltWatermarkID); last < synced || first > last {
+	if synced := readWatermark(l.store.fs, l.store.watermarkPath(), boltWatermarkID); last < synced || first > last {
 		return false, corrupt(l.path, 0, fmt.Sprintf("the log runs from entry %d to %d, but had reached %d", first, last, synced))
 	}
 	var entry raft.Log
@@ -155,13 +156,16 @@ func (l *boltLog) StoreLogs(logs []*raft.Log) error {
 	if err := checkAppend(last, logs); err != nil {
 		return err
 	}
+	if err := l.store.upgrade(); err != nil {
+		return err
+	}
 	summed := make([]*raft.Log, len(logs))
 	for i, entry := range logs {
 		stored := *entry
 		stored.Extensions = append(le.AppendUint32(nil, entryChecksum(entry)), entry.Extensions...)
 		summed[i] = &stored
 	}
-	if err := l.db.StoreLogs(summed); err != nil {
+	if err := l.writer.commit(func() error { return l.writer.StoreLogs(summed) }); err != nil {
 		return l.store.fail(err)
 	}
 	l.watermark.raise(boltWatermarkID, logs[len(logs)-1].Index)
@@ -181,12 +185,12 @@ func (l *boltLog) DeleteRange(from, to uint64) error {
 	case to < last && from > first:
 		return fmt.Errorf("cannot delete entries %d to %d from the middle of a log of %d to %d", from, to, first, last)
 	case from <= first && to >= last:
-		err = l.watermark.lower(boltWatermarkID, 0)
+		err = l.watermark.set(boltWatermarkID, 0)
 	case to >= last:
-		err = l.watermark.lower(boltWatermarkID, from-1)
+		err = l.watermark.set(boltWatermarkID, from-1)
 	}
 	if err == nil {
-		err = l.db.DeleteRange(from, to)
+		err = l.writer.commit(func() error { return l.writer.DeleteRange(from, to) })
 	}
 	if err != nil {
 		return l.store.fail(err)
@@ -198,5 +202,5 @@ func (l *boltLog) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.store.stopped.Store(&ErrClosed)
-	return errors.Join(l.db.Close(), l.watermark.close())
+	return errors.Join(l.writer.close(), l.watermark.close())
 }

@@ -259,7 +259,7 @@ func cutPower(t *testing.T, seed uint64, wrap func(*vfs.Mem) vfs.FS) (failure er
 	w := newWorld(t, wrap(disk), rand.New(rand.NewPCG(seed, 2)).IntN)
 	disk.SetHook(func(op vfs.Op, path string) error {
 		if op != vfs.OpRead && failure == nil {
-			if err := w.survives(disk.Crash(random)); err != nil {
+			if err := w.survives(disk.CrashGarbling(random)); err != nil {
 				failure = fmt.Errorf("seed %d, before %s %s: %w", seed, op, path, err)
 			}
 		}

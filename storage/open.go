@@ -41,6 +41,11 @@ type Options struct {
 	Replicas int
 	// CachedWrites sends the log's appends through the system's cache, where reads then find them.
 	CachedWrites bool
+	// Volatile says that the files end with the process. No power cut can harm them, so appends share blocks.
+	Volatile bool
+	// FormatMarker is for a replica outside its node's data directory. It names a file in
+	// that directory which takes the replica's version, so that CheckFormat finds it there.
+	FormatMarker string
 
 	manualReclaim bool // no background goroutine, for repeatable tests
 }
@@ -93,7 +98,7 @@ func OpenReplica(dir string, o Options) (*Replica, error) {
 		s.close()
 		return nil, err
 	}
-	stable, err := openStable(s.fs, dir)
+	stable, err := openStable(s)
 	if err != nil {
 		s.close()
 		return nil, err
@@ -164,7 +169,7 @@ func OpenMetadata(dir string, o Options) (*Metadata, error) {
 	if err != nil {
 		return nil, err
 	}
-	stable, err := openStable(s.fs, dir)
+	stable, err := openStable(s)
 	if err != nil {
 		s.close()
 		return nil, err
@@ -211,6 +216,10 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 	s := &store{
 		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cachedWrites: o.CachedWrites, cache: newCache(o.CacheBytes),
 		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares), damaged: make(chan struct{}),
+		version: versionOf(o.FS, path), segmentVersion: FormatVersion, formatMarker: o.FormatMarker,
+	}
+	if o.Volatile {
+		s.segmentVersion = firstVersion
 	}
 	s.nextID.Store(m.nextID)
 	v := &view{first: m.first, received: m.received}
@@ -289,7 +298,7 @@ func (s *store) loadFile(kind fileKind, listed manifestFile) (f *dataFile, err e
 	switch f.header, err = readHeader(f.path, f.file, kind, listed.id); {
 	case err != nil:
 	case kind == kindSegment && listed.state == segmentActive:
-		err = f.scan(int64(readWatermark(s.fs, s.dir, f.id)))
+		err = f.scan(s.syncedBytes(f))
 	default:
 		if err = f.loadIndex(); err == nil && f.lastStored() < listed.last {
 			err = corrupt(f.path, f.end, "the index lacks entries")

@@ -29,7 +29,7 @@ const (
 func outlineName(segment uint64) string { return fmt.Sprintf("%016x%s", segment, outlineSuffix) }
 
 func outlineHeader(segment *dataFile) header {
-	return header{kind: kindOutlines, id: segment.id, salt: segment.salt}
+	return header{kind: kindOutlines, version: firstVersion, id: segment.id, salt: segment.salt}
 }
 
 // Outlines yields, in order, the outlines that are at hand for the log's entries above index.

@@ -34,7 +34,7 @@ func (w *packWriter) add(index uint64, payload []byte) error {
 }
 
 func (w *packWriter) start(first uint64) (err error) {
-	f := &dataFile{header: header{kind: kindPack, id: w.store.newID(), salt: newSalt()}, first: first}
+	f := &dataFile{header: header{kind: kindPack, version: firstVersion, id: w.store.newID(), salt: newSalt()}, first: first}
 	f.path = w.store.path(kindPack, f.id)
 	if f.file, err = w.store.fs.Create(f.path); err != nil {
 		return err

@@ -64,7 +64,7 @@ func (kept) Release() {}
 func TestRaftSendsBodiesToANewFollower(t *testing.T) {
 	const commands = 60
 	start := func(id string, disk vfs.FS) (*raft.Raft, *raft.InmemTransport, *Replica, *keeper) {
-		r, err := OpenReplica(testDir, Options{FS: disk, SegmentBytes: 4 << 10})
+		r, err := OpenReplica(testDir, Options{FS: disk, SegmentBytes: 32 << 10})
 		must(t, err)
 		config := raft.DefaultConfig()
 		config.LocalID, config.Logger, config.TrailingLogs = raft.ServerID(id), hclog.NewNullLogger(), 2

@@ -231,7 +231,7 @@ func (r *reclaimer) chooseSparse(files []*dataFile, live map[*dataFile]int64) []
 		room = math.MaxInt64
 	}
 	for _, f := range files {
-		switch size := f.recordsEnd() - headerSize; {
+		switch size := f.recordsEnd() - f.recordsStart(); {
 		case live[f] == 0 || live[f] > room:
 		case live[f] < size/2 && budget > 0:
 			sparse = append(sparse, f)

@@ -18,15 +18,12 @@ const scanBufferSize = 64 << 10
 // beyond it, or because a later batch exists, which was only written once this
 // one was durable.
 func (f *dataFile) scan(watermark int64) error {
-	f.end = headerSize
-	frames := frameReader{
-		source: bufio.NewReaderSize(io.NewSectionReader(f.file, headerSize, math.MaxUint32-headerSize), scanBufferSize),
-		path:   f.path, salt: f.salt, offset: headerSize,
-	}
+	f.end = f.recordsStart()
+	frames := f.frames(math.MaxUint32)
 	var offsets []uint32
 	for {
 		var damage error
-		if offsets, damage = f.scanBatch(&frames, offsets[:0]); damage == nil {
+		if offsets, damage = f.scanBatch(frames, offsets[:0]); damage == nil {
 			f.extend(offsets, frames.offset)
 			continue
 		}
@@ -61,7 +58,32 @@ func (f *dataFile) scanBatch(frames *frameReader, offsets []uint32) ([]uint32, e
 		}
 		offsets = append(offsets, uint32(offset))
 	}
-	return offsets, nil
+	return offsets, frames.skipTo(f.padded(frames.offset))
+}
+
+// frames reads the file's frames up to an offset.
+func (f *dataFile) frames(end int64) *frameReader {
+	start := f.recordsStart()
+	return &frameReader{
+		source: bufio.NewReaderSize(io.NewSectionReader(f.file, start, end-start), scanBufferSize),
+		path:   f.path, salt: f.salt, offset: start,
+	}
+}
+
+// checkFrames verifies every frame before a sealed file's index.
+func (f *dataFile) checkFrames() (err error) {
+	frames := f.frames(f.end)
+	walked := &dataFile{header: f.header, path: f.path, first: f.first, end: frames.offset}
+	for err == nil && frames.offset < f.end {
+		if f.kind == kindPack {
+			_, err = frames.next()
+		} else {
+			var offsets []uint32
+			offsets, err = walked.scanBatch(frames, nil)
+			walked.extend(offsets, frames.offset)
+		}
+	}
+	return err
 }
 
 func (f *dataFile) parseBatch(fr frame, offset int64) (count uint32, ok bool) {
@@ -129,7 +151,7 @@ func isStale(log raft.LogStore, first, last uint64, snap *snapshot) (bool, error
 // repair makes a checked log ready for appends.
 func (l *Log) repair(stale bool) (err error) {
 	s := l.store
-	if l.watermark, err = openWatermark(s.fs, s.dir); err != nil {
+	if l.watermark, err = openWatermark(s.fs, s.watermarkPath()); err != nil {
 		return err
 	}
 	if err = l.cutTail(); err == nil && stale {
@@ -147,6 +169,9 @@ func (l *Log) cutTail() error {
 	if f == nil {
 		return nil
 	}
+	if err := l.logTail(f); err != nil {
+		return err
+	}
 	if f.count.Load() == 0 {
 		return l.store.commit(func(v *view) error {
 			v.segments = v.segments[:len(v.segments)-1]
@@ -156,13 +181,37 @@ func (l *Log) cutTail() error {
 			return nil
 		})
 	}
-	if err := f.file.Truncate(f.end); err != nil {
-		return err
+	// A segment of format 1 keeps its tail and takes no more appends: a truncation would rewrite its last block.
+	if f.aligned() {
+		if err := f.file.Truncate(f.end); err != nil {
+			return err
+		}
 	}
 	// A killed process can leave a whole batch unsynced, and Raft is about to rely on it.
 	if err := f.file.Sync(); err != nil {
 		return err
 	}
 	l.watermark.raise(f.id, uint64(f.end))
+	return nil
+}
+
+// logTail reports what lies behind the last whole append. Only a crash leaves anything there.
+func (l *Log) logTail(f *dataFile) error {
+	size, err := f.file.Size()
+	if err != nil || size <= f.end {
+		return err
+	}
+	fields := []any{"file", f.path, "offset", f.end, "bytes", size - f.end, "last_entry", f.lastStored()}
+	for offset := f.end; offset < size; offset += scanBufferSize {
+		p, err := readAt(f.path, f.file, offset, min(scanBufferSize, size-offset))
+		if err != nil {
+			return err
+		}
+		if bytes.Count(p, []byte{0}) < len(p) {
+			l.store.logger.Warn("cutting the log's tail: a torn append, or what a reused file held before", fields...)
+			return nil
+		}
+	}
+	l.store.logger.Info("cutting the log's tail, which holds only zeros", fields...)
 	return nil
 }

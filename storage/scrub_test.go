@@ -17,7 +17,10 @@ import (
 func aged(t *testing.T) (*Replica, *vfs.Mem) {
 	fs := vfs.NewMem()
 	r := openSmall(t, fs)
-	fill(t, r.Log, 1, 100, 1, 200)
+	r.store.segmentBytes = 2 * vfs.Block // so that each append fills a segment
+	for _, entries := range [][2]uint64{{1, 17}, {18, 34}, {35, 51}, {52, 68}, {69, 100}} {
+		fillAtOnce(t, r.Log, entries[0], entries[1], 1, 200)
+	}
 	takeSnapshot(t, r.Snapshots, 80, 1, "state", append(append(wholeEntries(2, 2), wholeEntries(18, 29)...), wholeEntries(31, 34)...)...)
 	must(t, errors.Join(r.Log.DeleteRange(1, 59), r.Reclaim()))
 	r.DropSpares()
@@ -62,7 +65,7 @@ func TestScrubFindsAFileThatTheNextStartWouldMiss(t *testing.T) {
 }
 
 func TestScrubRaisesNoAlarmWhileFilesAreFreed(t *testing.T) {
-	r, err := OpenReplica(testDir, Options{FS: vfs.NewMem(), SegmentBytes: 1 << 10, ScrubInterval: time.Microsecond})
+	r, err := OpenReplica(testDir, Options{FS: vfs.NewMem(), SegmentBytes: 6 * vfs.Block, ScrubInterval: time.Microsecond})
 	must(t, err)
 	for last := uint64(20); last <= 4000; last += 20 {
 		fill(t, r.Log, last-19, last, 1, 200)
@@ -79,7 +82,7 @@ func TestReplicasShareTheSlowestScrub(t *testing.T) {
 			r, err := OpenReplica(testDir, options)
 			must(t, err)
 			defer func() { must(t, r.Close()) }()
-			fill(t, r.Log, 1, 256, 1, slowestScrub/256)
+			fill(t, r.Log, 1, 260, 1, slowestScrub/256-100) // a block each
 			began := time.Now()
 			must(t, startScrubber(r.store, options).pass())
 			if took := time.Since(began); took < want*9/10 || took > want*11/10 {

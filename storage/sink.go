@@ -18,7 +18,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	configuration raft.Configuration, configurationIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
 	st := s.store
-	if err := st.err(); err != nil {
+	if err := st.upgrade(); err != nil {
 		return nil, err
 	}
 	if version != 1 || index > maxIndex {

@@ -52,8 +52,8 @@ func createStable(fs vfs.FS, dir string) error {
 	return createBolt(path, func(db *raftboltdb.BoltStore) error { return db.Set(stableKey, empty) })
 }
 
-func openStable(fs vfs.FS, dir string) (*Stable, error) {
-	path, s := filepath.Join(dir, stableName), &Stable{}
+func openStable(st *store) (*Stable, error) {
+	fs, path, s := st.fs, filepath.Join(st.dir, stableName), &Stable{}
 	if !fs.Native() {
 		s.save = func(encoded []byte) error { return WriteFile(fs, path, encoded) }
 		s.release = func() error { return nil }
@@ -66,15 +66,17 @@ func openStable(fs vfs.FS, dir string) (*Stable, error) {
 		}
 		return s, err
 	}
-	db, err := openBolt(path, func(db *raftboltdb.BoltStore) (err error) {
+	db, err := openBolt(path, st.logger, func(db *raftboltdb.BoltStore) (err error) {
 		s.values, err = readStable(path, db)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.save = func(encoded []byte) error { return db.Set(stableKey, encoded) }
-	s.release = db.Close
+	s.save = func(encoded []byte) error {
+		return db.commit(func() error { return db.Set(stableKey, encoded) })
+	}
+	s.release = db.close
 	return s, nil
 }
 
@@ -91,7 +93,7 @@ func encodeStable(values map[string][]byte) []byte {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		p = appendBytes(appendBytes(p, []byte(key)), values[key])
 	}
-	return appendFrame(header{kind: kindSmall}.append(nil), framePayload, p)
+	return appendFrame(header{kind: kindSmall, version: firstVersion}.append(nil), framePayload, p)
 }
 
 func parseStable(path string, p []byte) (map[string][]byte, error) {

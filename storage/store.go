@@ -16,26 +16,30 @@ import (
 //
 // Lock order: reclaimer.mu, Log.mu, store.mu.
 type store struct {
-	fs           vfs.FS
-	dir          string
-	role         role
-	logger       hclog.Logger
-	segmentBytes int64
-	cachedWrites bool
-	cache        *cache
+	fs             vfs.FS
+	dir            string
+	role           role
+	logger         hclog.Logger
+	segmentBytes   int64
+	cachedWrites   bool
+	segmentVersion uint32 // of the segments that take appends
+	formatMarker   string
+	cache          *cache
 
-	view    atomic.Pointer[view]
-	nextID  atomic.Uint64
-	stopped atomic.Pointer[error] // why writes are refused
-	wake    chan struct{}         // tells the reclaimer that something may be free
-	spares  chan *dataFile        // closed segments waiting to be written over
-	pins    pins
+	view     atomic.Pointer[view]
+	nextID   atomic.Uint64
+	upgraded atomic.Bool
+	stopped  atomic.Pointer[error] // why writes are refused
+	wake     chan struct{}         // tells the reclaimer that something may be free
+	spares   chan *dataFile        // closed segments waiting to be written over
+	pins     pins
 
 	damage    atomic.Pointer[error] // the first that work in the background met
 	damaged   chan struct{}
 	receiving sync.Mutex // held while bodies arrive
 
 	mu        sync.Mutex // held across manifest writes; guards the fields below
+	version   uint32     // of the manifest
 	garbage   []*dataFile
 	snapshots []*snapshot // all that are on disk
 	// installed is the last snapshot received from a leader. The state machine
@@ -91,7 +95,7 @@ func (s *store) commitLocked(edit func(*view) error) error {
 		return err
 	}
 	payload := next.manifest(s.role, s.nextID.Load()).encode()
-	if err := WriteFile(s.fs, filepath.Join(s.dir, manifestName), payload); err != nil {
+	if err := writeFile(s.fs, filepath.Join(s.dir, manifestName), s.version, payload); err != nil {
 		return s.fail(err)
 	}
 	s.view.Store(next)

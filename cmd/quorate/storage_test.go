@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -72,7 +74,7 @@ func TestDataOfANewerVersionIsRefusedUntouched(t *testing.T) {
 		})
 		before := contents(t, node.DataDir)
 		wantFailure(t, harness.Run(t, "", "serve", "--data", node.DataDir, "--listen", node.Address, "--cluster", node.ClusterAddress),
-			1, "newer version", "format 2")
+			1, "newer version", fmt.Sprint("format ", storage.FormatVersion+1))
 		wantFailure(t, harness.Run(t, "", "verify", node.DataDir), 1, "newer version")
 		if !maps.Equal(before, contents(t, node.DataDir)) {
 			t.Errorf("with a newer %s, the directory was changed", pattern)

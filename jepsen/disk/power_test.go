@@ -191,3 +191,14 @@ func TestPowerCutWithoutAnyOtherSyncIsNoticed(t *testing.T) {
 		})
 	}
 }
+
+// Only when every replica garbles its last block at once can no other make up for it.
+func TestPowerCutsDuringAppendsOnAllNodes(t *testing.T) {
+	s := small()
+	s.storage.SegmentBytes, s.partition.SnapshotBytes = 0, 0
+	r, h := newRig(t, s), newHistory()
+	for seed := range uint64(12) {
+		check(t, r.suffer(h, outage{step{vfs.OpSync, ".seg"}, 5, true, rand.New(rand.NewPCG(seed, 0))}))
+	}
+	r.auditEach(h)
+}

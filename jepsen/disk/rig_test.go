@@ -162,7 +162,7 @@ func (r *rig) cutPower(random *rand.Rand, nodes ...string) map[string]*vfs.Mem {
 	}
 	images := map[string]*vfs.Mem{}
 	for _, name := range nodes {
-		images[name] = r.disks[name].Crash(random)
+		images[name] = r.disks[name].CrashGarbling(random)
 	}
 	return images
 }

@@ -42,7 +42,8 @@ func TestFullDiskRefusesSendsUntilAcknowledgementsFreeIt(t *testing.T) {
 			}
 			c := h.connect(r)
 			c.sendAll(kept, 20)
-			await(t, "a refusal", func() bool { c.sendAll(passing, 4); return h.count(refused) > 0 })
+			// Many at once, since each append is padded to a block.
+			await(t, "a refusal", func() bool { c.sendAll(passing, 32); return h.count(refused) > 0 })
 			if h.count(stored) < 800 {
 				t.Fatalf("only %d messages fitted in the first MiB", h.count(stored))
 			}

@@ -30,7 +30,7 @@ func ailingDisk(condition faulty.Condition) func(*strike) func() {
 func (s *strike) dropUnsynced(hosts ...*host) {
 	total := 0
 	for _, h := range hosts {
-		lost, err := faulty.CutPower(h.control.Journals(), s.random)
+		lost, err := faulty.CutPowerGarbling(h.control.Journals(), s.random)
 		h.must(err)
 		total += lost
 	}

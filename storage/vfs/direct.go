@@ -2,7 +2,6 @@ package vfs
 
 import (
 	"errors"
-	"io"
 	"math/bits"
 	"os"
 	"sync"
@@ -18,9 +17,7 @@ import (
 // direct is a file's state during a run of appends.
 type direct struct {
 	file *os.File // opened to bypass the cache
-	end  int64    // of the last append's parts
 	size int64    // of the file, when the run began
-	tail []byte   // the bytes from the start of end's block
 }
 
 // Append falls back to Write where the file system has no direct writes, or refuses ours.
@@ -29,8 +26,8 @@ func (f *osFile) Append(offset int64, padding int, parts ...[]byte) error {
 	for _, part := range parts {
 		size += int64(len(part))
 	}
-	if (offset+size)%Block == 0 && f.beginDirect(offset) && !f.direct.extendsPartialBlock(offset+size) {
-		err := f.direct.write(size, parts)
+	if offset%Block == 0 && size%Block == 0 && f.beginDirect() && !f.direct.extendsPartialBlock(offset+size) {
+		err := f.direct.write(offset, size, parts)
 		if err != nil {
 			f.endDirect()
 		}
@@ -41,17 +38,10 @@ func (f *osFile) Append(offset int64, padding int, parts ...[]byte) error {
 	return f.Write(offset, Padded(parts, padding)...)
 }
 
-// beginDirect reports whether a direct append at offset is possible.
-func (f *osFile) beginDirect(offset int64) bool {
-	if f.direct != nil && f.direct.end == offset {
-		return true
-	}
-	if f.endDirect(); f.cachedOnly || f.fd < 0 {
-		return false
-	}
-	tail := make([]byte, offset%Block, Block)
-	if _, err := f.ReadAt(tail, offset-offset%Block); err != nil && !errors.Is(err, io.EOF) {
-		return false
+// beginDirect reports whether direct appends are possible.
+func (f *osFile) beginDirect() bool {
+	if f.direct != nil || f.cachedOnly || f.fd < 0 {
+		return f.direct != nil
 	}
 	size, err := f.Size()
 	if err != nil {
@@ -59,12 +49,12 @@ func (f *osFile) beginDirect(offset int64) bool {
 	}
 	file := reopenDirect(f.file)
 	if f.cachedOnly = file == nil; !f.cachedOnly {
-		f.direct = &direct{file: file, end: offset, size: size, tail: tail}
+		f.direct = &direct{file: file, size: size}
 	}
 	return !f.cachedOnly
 }
 
-// endDirect precedes any other change, which could make the tail stale.
+// endDirect precedes any other change, which could make the size stale.
 func (f *osFile) endDirect() {
 	if f.direct != nil {
 		_ = f.direct.file.Close() // it holds nothing that Sync would not report
@@ -75,13 +65,12 @@ func (f *osFile) endDirect() {
 // extendsPartialBlock is where ext4, in some kernels before 5.13, could let a reader cache zeros for the new bytes.
 func (d *direct) extendsPartialBlock(stop int64) bool { return stop > d.size && d.size%Block != 0 }
 
-// write stores size bytes at d.end: the parts, and then zeros.
-func (d *direct) write(size int64, parts [][]byte) error {
-	at, stop := d.end-int64(len(d.tail)), d.end+size
-	pool, buffer := alignedBuffer(stop - at)
+// write stores size bytes at an offset: the parts, and then zeros.
+func (d *direct) write(at, size int64, parts [][]byte) error {
+	pool, buffer := alignedBuffer(size)
 	defer pool.Put(buffer)
-	pending := d.tail
-	for at < stop {
+	var pending []byte
+	for stop := at + size; at < stop; {
 		chunk := (*buffer)[:min(int64(len(*buffer)), stop-at)]
 		filled := 0
 		for filled < len(chunk) && (len(pending) > 0 || len(parts) > 0) {
@@ -94,9 +83,6 @@ func (d *direct) write(size int64, parts [][]byte) error {
 		clear(chunk[filled:])
 		if _, err := d.file.WriteAt(chunk, at); err != nil {
 			return err
-		}
-		if filled > 0 {
-			d.end, d.tail = at+int64(filled), append(d.tail[:0], chunk[filled-filled%Block:filled]...)
 		}
 		at += int64(len(chunk))
 	}

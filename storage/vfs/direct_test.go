@@ -48,6 +48,9 @@ func TestAppendsMixedWithOtherChangesMatchAModel(t *testing.T) {
 			case 2:
 				end = max(at, end-2*Block)
 			default:
+				if step == 60 || random.IntN(4) > 0 {
+					end += toBlock(end)
+				}
 				parts := [][]byte{some(100), some(3 * Block), some(100)}
 				if step == 60 {
 					// The first piece ends before, at or after the end of the parts.
@@ -74,6 +77,7 @@ func TestAppendsMixedWithOtherChangesMatchAModel(t *testing.T) {
 func TestReadersBesideAppendsSeeAllThatWasWritten(t *testing.T) {
 	const size, count = 700, 1500
 	f, _ := createOS(t)
+	must(t, f.Append(0, count*Block))
 	record := func(i int64) []byte { return bytes.Repeat([]byte{byte(i%255 + 1)}, size) }
 	var written atomic.Int64
 	var readers sync.WaitGroup
@@ -89,10 +93,10 @@ func TestReadersBesideAppendsSeeAllThatWasWritten(t *testing.T) {
 					return
 				case <-wrote:
 				}
-				// Each read brings the last block into the system's cache while the next append replaces it.
+				// Each read may read ahead into the block that the next append replaces.
 				for range 20 {
 					last := written.Load() - 1
-					if _, err := f.ReadAt(got, last*size); err != nil || !bytes.Equal(got, record(last)) {
+					if _, err := f.ReadAt(got, last*Block); err != nil || !bytes.Equal(got, record(last)) {
 						t.Errorf("record %d reads as %v… (%v)", last, got[size-4:], err)
 						return
 					}
@@ -101,7 +105,7 @@ func TestReadersBesideAppendsSeeAllThatWasWritten(t *testing.T) {
 		})
 	}
 	for i := range int64(count) {
-		must(t, f.Append(i*size, toBlock(int(i+1)*size), record(i)))
+		must(t, f.Append(i*Block, Block-size, record(i)))
 		written.Add(1)
 		for len(wrote) < cap(wrote) {
 			wrote <- struct{}{}
@@ -121,7 +125,7 @@ func TestAppendFollowsTheFileAndNotItsName(t *testing.T) {
 func TestClosedFileTakesNoAppend(t *testing.T) {
 	f, _ := createOS(t)
 	must(t, f.Append(0, Block-1, []byte("a")), f.Close())
-	if f.Append(1, Block-2, []byte("b")) == nil {
+	if f.Append(Block, Block-1, []byte("b")) == nil {
 		t.Error("a closed file was written")
 	}
 }

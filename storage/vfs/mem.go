@@ -126,10 +126,16 @@ func (n *node) size() int64 {
 // Crash returns what a power cut at this moment could leave: everything synced,
 // and a random part of the rest, with writes torn at sector boundaries and
 // sometimes garbled. A nil source keeps only what was synced. m is unaffected.
-func (m *Mem) Crash(random *rand.Rand) *Mem {
+func (m *Mem) Crash(random *rand.Rand) *Mem { return m.crash(random, false) }
+
+// CrashGarbling is Crash on a disk that does not protect the blocks that it is
+// writing: any of them may be garbled as a whole, with the synced bytes in it.
+func (m *Mem) CrashGarbling(random *rand.Rand) *Mem { return m.crash(random, true) }
+
+func (m *Mem) crash(random *rand.Rand, garbling bool) *Mem {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c := crash{random: random, copies: map[*node]*node{}}
+	c := crash{random: random, garbling: garbling, copies: map[*node]*node{}}
 	if random != nil {
 		c.keep = []float64{0, 0.5, 0.9, 1}[random.IntN(4)]
 	}
@@ -137,9 +143,10 @@ func (m *Mem) Crash(random *rand.Rand) *Mem {
 }
 
 type crash struct {
-	random *rand.Rand
-	keep   float64
-	copies map[*node]*node
+	random   *rand.Rand
+	keep     float64
+	garbling bool
+	copies   map[*node]*node
 }
 
 func (c *crash) keeps() bool { return c.random != nil && c.random.Float64() < c.keep }

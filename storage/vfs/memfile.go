@@ -56,6 +56,18 @@ func (c *crash) survivingData(n *node) []byte {
 			w.offset, w.data = w.offset+int64(size), w.data[size:]
 		}
 	}
+	if c.garbling {
+		changes, size := make([]Change, len(n.writes)), int64(len(n.syncedData))
+		for i, w := range n.writes {
+			changes[i] = Change{Size: size, From: w.offset, To: w.offset + int64(len(w.data))}
+			if size = max(size, changes[i].To); w.truncate {
+				size = w.offset
+			}
+		}
+		for offset, block := range Garble(c.random, changes, int64(len(file))) {
+			copy(file[offset:], block)
+		}
+	}
 	return file
 }
 

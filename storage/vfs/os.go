@@ -48,7 +48,7 @@ func (osFS) Free(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	return int64(min(stat.Bavail*uint64(stat.Bsize), math.MaxInt64)), nil
+	return int64(min(freeBytes(&stat), math.MaxInt64)), nil
 }
 
 // ReadOnly is OS, but it needs no right to write and refuses every change.

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"cmp"
 	"errors"
 	"os"
 
@@ -45,4 +46,10 @@ func reopenDirect(cached *os.File) *os.File {
 		return nil
 	}
 	return f
+}
+
+// freeBytes counts in fragments. Bsize is only the best size for a transfer, which
+// can be far larger on FUSE and network file systems. Frsize is 0 where one does not set it.
+func freeBytes(stat *unix.Statfs_t) uint64 {
+	return stat.Bavail * uint64(cmp.Or(stat.Frsize, stat.Bsize))
 }

@@ -4,7 +4,8 @@
 // The contract is the weakest that real file systems give. Nothing written to a
 // file is durable before File.Sync, and no creation, rename or removal is
 // durable before SyncDir on its directory. A crash keeps any subset of the
-// rest, but a rename within one directory is atomic and synced bytes stay intact.
+// rest, but a rename within one directory is atomic. It may also garble the whole
+// of any Block that an unsynced change touches, synced bytes included. Other blocks stay intact.
 package vfs
 
 import (
@@ -14,6 +15,9 @@ import (
 
 // Block is the unit in which disks are written.
 const Block = 4 << 10
+
+// BlockEnd rounds an offset up to a multiple of Block.
+func BlockEnd(offset int64) int64 { return (offset + Block - 1) / Block * Block }
 
 // FS is a file system. It is safe for concurrent use, and its errors match
 // fs.ErrNotExist and fs.ErrExist where those apply.
@@ -53,7 +57,7 @@ type File interface {
 	// Write stores the parts back to back, starting at offset.
 	Write(offset int64, parts ...[]byte) error
 	// Append is Write followed by so many zeros, for a log whose appends are each synced and
-	// seldom read back. It is fastest if it starts where the last one's parts ended and ends on a Block.
+	// seldom read back. It is fastest if it starts and ends on a Block.
 	Append(offset int64, padding int, parts ...[]byte) error
 	// Reserve hints that a range will be written. It may extend the file with zeros.
 	Reserve(offset, length int64)

@@ -94,3 +94,30 @@ func TestVolatileKeepsOneCopyWithinItsCapacity(t *testing.T) {
 		t.Errorf("the file is %+v", n)
 	}
 }
+
+func TestCrashGarblesOnlyTheBlocksBeingWritten(t *testing.T) {
+	synced := bytes.Repeat([]byte("s"), Block+100)
+	for name, c := range map[string]struct {
+		change func(File) error
+		intact int
+	}{
+		"append":              {func(f File) error { return f.Write(Block+100, []byte("u")) }, Block},
+		"write further on":    {func(f File) error { return f.Write(3*Block, []byte("u")) }, Block},
+		"reserve":             {func(f File) error { f.Reserve(2*Block, Block); return nil }, Block},
+		"truncate in a block": {func(f File) error { return f.Truncate(Block + 50) }, Block},
+		"nothing":             {func(f File) error { return f.Truncate(Block + 100) }, Block + 50},
+	} {
+		disk := NewMem()
+		f, err := disk.Create("/file")
+		must(t, err)
+		must(t, f.Write(0, synced), f.Sync(), disk.SyncDir("/"), c.change(f))
+		intact := Block + 50
+		for seed := range uint64(20) {
+			left := content(t, disk.CrashGarbling(rand.New(rand.NewPCG(seed, 0))), "/file")
+			intact = min(intact, len(left)-len(bytes.TrimLeft(left, "s")))
+		}
+		if intact != c.intact {
+			t.Errorf("%s: the first %d bytes are safe, want %d", name, intact, c.intact)
+		}
+	}
+}

@@ -154,7 +154,7 @@ func (f *file) beforeWrite(offset int64, padding int, parts [][]byte) error {
 }
 
 func (f *file) Reserve(offset, length int64) {
-	if f.disk.await() != Full && f.journal.note(f.File, 0, 0) == nil {
+	if f.disk.await() != Full && f.journal.note(f.File, offset+length, offset+length) == nil {
 		f.File.Reserve(offset, length)
 	}
 }

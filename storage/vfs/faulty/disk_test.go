@@ -69,6 +69,25 @@ func TestPowerCutTearsWritesAndSparesSyncedBytes(t *testing.T) {
 	}
 }
 
+func TestPowerCutGarblesSyncedBytesInTheBlockBeingWritten(t *testing.T) {
+	d, f, path := create(t)
+	synced := bytes.Repeat([]byte("s"), vfs.Block+700)
+	garbled := false
+	for seed := range uint64(20) {
+		must(t, f.Write(0, synced), f.Sync(), f.Append(int64(len(synced)), 0, []byte("unsynced")))
+		_, err := CutPowerGarbling(d.journals, rand.New(rand.NewPCG(seed, 0)))
+		must(t, err)
+		got, _ := os.ReadFile(path)
+		if !bytes.HasPrefix(got, synced[:vfs.Block]) {
+			t.Fatalf("seed %d damaged a block that was not being written", seed)
+		}
+		garbled = garbled || !bytes.HasPrefix(got, synced)
+	}
+	if !garbled {
+		t.Error("no block was garbled")
+	}
+}
+
 func TestFullDiskRefusesAndStalledDiskWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, f, _ := create(t)

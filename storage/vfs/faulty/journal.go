@@ -82,6 +82,16 @@ func parseJournal(data []byte) (changes []change) {
 // moment could have done. Each file loses all that was not synced, or random
 // sectors of it; with a nil source, always all. It returns the bytes taken back.
 func CutPower(journals string, random *rand.Rand) (lost int, _ error) {
+	return cutPower(journals, random, nil)
+}
+
+// CutPowerGarbling is CutPower on a disk that does not protect the blocks that it is
+// writing: any of them may be garbled as a whole, with the synced bytes in it.
+func CutPowerGarbling(journals string, random *rand.Rand) (lost int, _ error) {
+	return cutPower(journals, random, random)
+}
+
+func cutPower(journals string, random, garbling *rand.Rand) (lost int, _ error) {
 	entries, err := os.ReadDir(journals)
 	if err != nil {
 		return 0, err
@@ -102,8 +112,12 @@ func CutPower(journals string, random *rand.Rand) (lost int, _ error) {
 		if random != nil && random.IntN(3) > 0 {
 			torn = nil
 		}
-		n, err := undo(link, parseJournal(data), torn)
+		changes := parseJournal(data)
+		n, err := undo(link, changes, torn)
 		if lost += n; err != nil {
+			return lost, err
+		}
+		if err := garble(link, changes, garbling); err != nil {
 			return lost, err
 		}
 		if err := os.Truncate(link+journalSuffix, 0); err != nil {
@@ -136,4 +150,26 @@ func undo(path string, changes []change, torn *rand.Rand) (lost int, err error) 
 		err = f.Truncate(changes[0].size)
 	}
 	return lost, err
+}
+
+func garble(path string, changes []change, random *rand.Rand) (err error) {
+	f, err := vfs.OS.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	size, err := f.Size()
+	if err != nil {
+		return err
+	}
+	ranges := make([]vfs.Change, len(changes))
+	for i, c := range changes {
+		ranges[i] = vfs.Change{Size: c.size, From: c.offset, To: c.offset + int64(len(c.replaced))}
+	}
+	for offset, block := range vfs.Garble(random, ranges, size) {
+		if err := f.Write(offset, block); err != nil {
+			return err
+		}
+	}
+	return nil
 }

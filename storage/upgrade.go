@@ -1,0 +1,29 @@
+package storage
+
+// upgrade shuts older releases out. It comes before the first entry, truncation or
+// snapshot, which they would misread. Opening a group does not upgrade it, so a node
+// that never reached a quorum can go back to its old release.
+func (s *store) upgrade() error {
+	if s.upgraded.Load() {
+		return s.err()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.err(); err != nil {
+		return err
+	}
+	if s.formatMarker != "" && versionOf(s.fs, s.formatMarker) != FormatVersion {
+		if err := writeFile(s.fs, s.formatMarker, FormatVersion, nil); err != nil {
+			return s.fail(err)
+		}
+	}
+	if s.version != FormatVersion {
+		s.logger.Info("upgrading the stored format; older releases will refuse this data", "from", s.version, "to", FormatVersion)
+		s.version = FormatVersion
+		if err := s.commitLocked(func(*view) error { return nil }); err != nil {
+			return err
+		}
+	}
+	s.upgraded.Store(true)
+	return nil
+}
