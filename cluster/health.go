@@ -189,6 +189,9 @@ func (m *member) attachedLinks() (count int) {
 // diagnose says why no partition has a leader. It asks the nodes themselves,
 // since gossip on a node that is cut off takes tens of seconds to notice.
 func (m *member) diagnose(ctx context.Context) string {
+	if reason := m.gossip.Incompatibility(); reason != "" {
+		return "no quorum: " + reason
+	}
 	ctx, cancel := context.WithTimeout(ctx, diagnosisInterval/2)
 	defer cancel()
 	s := m.survey(ctx, reportGroups)

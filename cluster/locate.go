@@ -133,7 +133,10 @@ func (m *member) register(ctx context.Context) {
 	n := m.node
 	self := meta.Member{Node: meta.Node{ID: n.ID(), Name: n.Name()}, Address: n.Address(), Zone: n.config.Zone, Priority: int64(n.config.Priority)}
 	self.Supports = format.Latest
-	if err := m.askLeader(ctx, request{kind: describeNode, member: self}); err != nil && ctx.Err() == nil {
+	err := m.askLeader(ctx, request{kind: describeNode, member: self})
+	if _, tooOld := errors.AsType[*RefusedError](err); tooOld {
+		n.fail(err) // the version rose after its handshakes
+	} else if err != nil && ctx.Err() == nil {
 		m.logger.Warn("cannot record this node in the metadata", "error", err)
 	}
 }

@@ -112,6 +112,7 @@ func (m *member) adopt(l *meta.Layout) {
 			m.links[g.ID] = m.openLink(g.ID)
 		}
 	}
+	m.node.port.SetClusterVersion(l.Format())
 	for _, link := range m.links {
 		link.SetClusterVersion(l.Format())
 	}

@@ -90,9 +90,9 @@ func (m *member) create(ctx context.Context, term *consensus.Term, q request) er
 
 // edit runs alone, so that its trial is sure to foretell what the command does.
 func (m *member) edit(ctx context.Context, term *consensus.Term, encoded []byte) error {
-	c, err := meta.Decode(encoded)
+	c, err := meta.Vet(encoded, m.layout().Format())
 	if err != nil {
-		return errors.ErrUnsupported
+		return &RefusedError{Reason: err.Error()}
 	}
 	m.editing.Lock()
 	defer m.editing.Unlock()
@@ -126,7 +126,7 @@ func (m *member) propose(ctx context.Context, term *consensus.Term, c meta.Comma
 // it short, since an entry left in flight could falsify the next trial or overtake the next amendment.
 func (m *member) commitCommand(ctx context.Context, term *consensus.Term, c meta.Command) error {
 	data := c.Encode()
-	if err := meta.Vet(data, m.layout().Format()); err != nil {
+	if _, err := meta.Vet(data, m.layout().Format()); err != nil {
 		return &RefusedError{Reason: err.Error()}
 	}
 	return term.Propose(context.WithoutCancel(ctx), data)

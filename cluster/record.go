@@ -41,6 +41,9 @@ func (r *record) encode() []byte {
 }
 
 func decodeRecord(data []byte) (record, error) {
+	if len(data) > 0 && format.Version(data[0]) > format.Latest {
+		return record{}, fmt.Errorf("this node is too old: the cluster has version %d, and this release supports only up to %d", data[0], format.Latest)
+	}
 	r := codec.NewReader(data)
 	r.ReadVersion()
 	saved := record{id: r.Text(), boot: r.Uint(), state: formation.ReadState(r)}

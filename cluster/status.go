@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/placement"
@@ -14,9 +15,10 @@ import (
 
 // Status is the cluster as one node sees it. Nodes are referred to by ID.
 type Status struct {
-	ID, Name  string // of that node
-	ClusterID string
-	Health    Health
+	ID, Name       string // of that node
+	ClusterID      string
+	ClusterVersion format.Version // zero until it has a cluster
+	Health         Health
 
 	Paused  bool   // the controller, by an operator
 	Settled bool   // every group has the replicas that it should
@@ -40,9 +42,10 @@ type NodeStatus struct {
 	Alive           bool // it answered just now
 	Zone            string
 	Priority        int
-	State           string // one of the Node constants
-	Replicas, Leads int    // of partitions
-	Voter           bool   // of the metadata group
+	State           string         // one of the Node constants
+	Replicas, Leads int            // of partitions
+	Voter           bool           // of the metadata group
+	Supports        format.Version // the highest cluster version, or zero if it has not said
 }
 
 // The states of a node.
@@ -144,6 +147,7 @@ func (n *Node) status(ctx context.Context, kind requestKind) Status {
 	defer cancel()
 	found := m.survey(ctx, kind)
 	s.ClusterID, s.Paused = m.founding.ClusterID, found.layout.Paused
+	s.ClusterVersion = found.layout.ClusterVersion
 	s.Settled, s.Waiting = found.settled(!n.config.NoRebalance), found.obstacle(&n.config)
 	groups := convert(found.layout.Groups, found.groupStatus)
 	s.Metadata, s.MetadataLeader, s.Partitions = groups[0], groups[0].Leader, groups[1:]
@@ -178,7 +182,9 @@ func (m *member) knownNodes(self NodeStatus, l *meta.Layout) map[string]NodeStat
 // nodeStatus completes n from the survey and from the groups in the status.
 func (s *survey) nodeStatus(n NodeStatus, in *Status) NodeStatus {
 	_, n.Alive = s.reports[n.ID]
-	switch recorded, _ := s.layout.Member(n.ID); {
+	recorded, _ := s.layout.Member(n.ID)
+	n.Supports = recorded.Supports
+	switch {
 	case recorded.Duty == meta.Removing || s.view.Nodes[n.ID] == placement.Replaced || s.layout.HasRemoved(n.ID):
 		n.State = NodeRemoving
 	case recorded.Duty == meta.Active:

@@ -11,17 +11,18 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // A backup is a header, then sections, then a seal:
 //
 //	contents  metadata  state of each partition  bodies of each partition
 //
+// The header has the cluster's version, which no state inside exceeds.
 // All states come first, because a restore needs them all before it can write any.
 const (
 	// The line endings show a transfer that took the file for text.
 	magic      = "QUORATEB\r\n\x1a\n"
-	version    = 1
 	headerSize = len(magic) + 4 + checksumSize
 
 	maxContentsSize = 16 << 20
@@ -101,10 +102,10 @@ type writer struct {
 	hash hash.Hash
 }
 
-func newWriter(out io.Writer, c *Contents) (*writer, error) {
+func newWriter(out io.Writer, version format.Version, c *Contents) (*writer, error) {
 	w := &writer{hash: sha256.New()}
 	w.out = io.MultiWriter(w.hash, out)
-	if _, err := w.out.Write(header(version)); err != nil {
+	if _, err := w.out.Write(header(uint32(version))); err != nil {
 		return nil, err
 	}
 	return w, w.sectionOf(c.encode())
@@ -149,8 +150,8 @@ func (r *reader) readHeader() error {
 	switch found := le.Uint32(r.frame[len(magic):]); {
 	case found == 0 || !bytes.Equal(r.frame, header(found)):
 		return r.damaged("checksum mismatch in the header")
-	case found > version:
-		return fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewer, found, version)
+	case found > uint32(format.Latest):
+		return fmt.Errorf("%w: it has version %d, and this release reads %d", ErrNewer, found, format.Latest)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
@@ -50,7 +51,7 @@ func framesOf(t *testing.T, data []byte) (frames [][]byte) {
 
 func TestSoundFramesInAnotherOrderAreRefused(t *testing.T) {
 	frames := framesOf(t, smallBackup(t))
-	join := func(frames [][]byte) []byte { return append(header(version), bytes.Join(frames, nil)...) }
+	join := func(frames [][]byte) []byte { return append(header(uint32(format.Latest)), bytes.Join(frames, nil)...) }
 	for i := range frames {
 		_ = refusal(t, join(slices.Delete(slices.Clone(frames), i, i+1)))
 		_ = refusal(t, join(slices.Insert(slices.Clone(frames), i, frames[i])))
@@ -89,7 +90,7 @@ func TestBackupHandledAsTextIsRefusedAsSuch(t *testing.T) {
 }
 
 func TestNewerVersionIsNotTakenForDamage(t *testing.T) {
-	if err := refusal(t, header(version+1)); !errors.Is(err, ErrNewer) {
+	if err := refusal(t, header(uint32(format.Latest)+1)); !errors.Is(err, ErrNewer) {
 		t.Error(err)
 	}
 }
@@ -108,7 +109,7 @@ func sectionsOf(t testing.TB, data []byte) (contents Contents, sections [][]byte
 
 func sealed(t testing.TB, contents Contents, sections ...[]byte) io.Reader {
 	var out bytes.Buffer
-	w, err := newWriter(&out, &contents)
+	w, err := newWriter(&out, format.Latest, &contents)
 	must(t, err)
 	for _, s := range sections {
 		must(t, w.sectionOf(s))

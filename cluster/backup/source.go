@@ -18,7 +18,7 @@ import (
 // The node that takes a backup has one conversation with each group's leader.
 // It sends these in order, and each gets a done frame, a section or a failure.
 const (
-	askReady   frameKind = 'r' // with the version of the backup
+	askReady   frameKind = 'r'
 	askHold    frameKind = 'h'
 	askRelease frameKind = 'l' // the answer holds a Part
 	askState   frameKind = 's'
@@ -73,11 +73,11 @@ func (s Source) Serve(ctx context.Context, conn net.Conn) {
 	defer c.release()
 	for _, step := range []struct {
 		request frameKind
-		answer  func(context.Context, []byte) error
+		answer  func(context.Context) error
 	}{{askReady, c.ready}, {askHold, c.capture}, {askRelease, c.confirm}, {askState, c.sendState}, {askBodies, c.sendBodies}} {
-		payload, err := c.await(step.request)
+		err := c.await(step.request)
 		if err == nil {
-			err = step.answer(ctx, payload)
+			err = step.answer(ctx)
 		}
 		if err != nil {
 			c.release() // first, since the other node may not be reading
@@ -109,22 +109,19 @@ func (c *serving) release() {
 	}
 }
 
-func (c *serving) await(request frameKind) ([]byte, error) {
+func (c *serving) await(request frameKind) error {
 	for {
-		switch kind, payload, err := c.in.next(); {
+		switch kind, _, err := c.in.next(); {
 		case err != nil || kind == request:
-			return payload, err
+			return err
 		case kind != keepAlive:
-			return nil, fmt.Errorf("unexpected request %q", kind)
+			return fmt.Errorf("unexpected request %q", kind)
 		}
 	}
 }
 
 // ready commits something, so that no group is held for one that has no quorum.
-func (c *serving) ready(ctx context.Context, payload []byte) error {
-	if wanted := codec.NewReader(payload).Uint(); wanted != version {
-		return fmt.Errorf("its leader writes backups of version %d, not %d", version, wanted)
-	}
+func (c *serving) ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
 	if err := c.Group.Barrier(ctx); err != nil {
@@ -133,7 +130,7 @@ func (c *serving) ready(ctx context.Context, payload []byte) error {
 	return c.out.write(frameDone, nil)
 }
 
-func (c *serving) capture(ctx context.Context, _ []byte) (err error) {
+func (c *serving) capture(ctx context.Context) (err error) {
 	if c.hold, err = c.Group.Hold(ctx, holdLimit); err != nil {
 		return err
 	}
@@ -148,7 +145,7 @@ func (c *serving) capture(ctx context.Context, _ []byte) (err error) {
 	return c.out.write(frameDone, nil)
 }
 
-func (c *serving) confirm(ctx context.Context, _ []byte) error {
+func (c *serving) confirm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
 	if err := c.hold.Release(ctx); err != nil {
@@ -162,7 +159,7 @@ func (c *serving) confirm(ctx context.Context, _ []byte) error {
 	return c.out.write(frameDone, part.append(nil))
 }
 
-func (c *serving) sendState(context.Context, []byte) error {
+func (c *serving) sendState(context.Context) error {
 	if c.Partition == nil {
 		return c.out.sectionOf(c.metadata)
 	}
@@ -171,7 +168,7 @@ func (c *serving) sendState(context.Context, []byte) error {
 	return c.out.section(snapshot.Write)
 }
 
-func (c *serving) sendBodies(context.Context, []byte) error {
+func (c *serving) sendBodies(context.Context) error {
 	if c.Partition == nil {
 		return errors.New("the metadata has no bodies")
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/meta"
 )
 
@@ -28,6 +29,7 @@ type Cluster interface {
 // Cut is a cluster at one instant. Its leaders keep that for it until it is closed.
 type Cut struct {
 	Contents Contents
+	version  format.Version
 	metadata []byte
 	leaders  []*leader // by group
 	prodded  time.Time
@@ -88,7 +90,7 @@ func (c *Cut) capture(ctx context.Context, cluster Cluster) (held time.Duration,
 		}
 	}()
 	err = c.each(func(l *leader) error {
-		_, err := l.call(askReady, codec.AppendUint(nil, version), 2*readyLimit)
+		_, err := l.call(askReady, 2*readyLimit)
 		return err
 	})
 	if err != nil {
@@ -97,7 +99,7 @@ func (c *Cut) capture(ctx context.Context, cluster Cluster) (held time.Duration,
 
 	began := time.Now()
 	err = c.each(func(l *leader) error {
-		_, err := l.call(askHold, nil, holdLimit)
+		_, err := l.call(askHold, holdLimit)
 		return err
 	})
 	c.Contents.Taken, held = time.Now(), time.Since(began)
@@ -106,7 +108,7 @@ func (c *Cut) capture(ctx context.Context, cluster Cluster) (held time.Duration,
 		return held, err
 	}
 	err = c.each(func(l *leader) error {
-		answer, err := l.call(askRelease, nil, StallLimit)
+		answer, err := l.call(askRelease, StallLimit)
 		l.part = readPart(codec.NewReader(answer))
 		return err
 	})
@@ -130,6 +132,7 @@ func (c *Cut) describe() (err error) {
 	if err != nil {
 		return err
 	}
+	c.version = format.Version(c.metadata[0])
 	if m.PartitionCount() != len(c.leaders)-1 {
 		return errors.New("the partitions changed meanwhile")
 	}
@@ -165,9 +168,9 @@ func (l *leader) connect(ctx context.Context, cluster Cluster) error {
 	return err
 }
 
-func (l *leader) call(request frameKind, payload []byte, limit time.Duration) ([]byte, error) {
+func (l *leader) call(request frameKind, limit time.Duration) ([]byte, error) {
 	l.conn.limit = limit
-	if err := l.out.write(request, payload); err != nil {
+	if err := l.out.write(request, nil); err != nil {
 		return nil, err
 	}
 	return l.in.expect(frameDone)
@@ -191,7 +194,7 @@ func groupName(group uint32) string {
 // After an error the stream has no seal, and ends with the reason if it can.
 func (c *Cut) Write(ctx context.Context, out io.Writer) error {
 	defer context.AfterFunc(ctx, c.Close)()
-	w, err := newWriter(out, &c.Contents)
+	w, err := newWriter(out, c.version, &c.Contents)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/storage"
 )
@@ -64,9 +63,9 @@ func TestBackupThatDiesLeavesNothingHeld(t *testing.T) {
 		l := &leader{group: 1}
 		eventually(t, "the partition is held", func() bool {
 			must(t, l.connect(t.Context(), r))
-			_, err := l.call(askReady, codec.AppendUint(nil, version), patience)
+			_, err := l.call(askReady, patience)
 			if err == nil {
-				_, err = l.call(askHold, nil, patience)
+				_, err = l.call(askHold, patience)
 			}
 			return err == nil
 		})
@@ -74,7 +73,7 @@ func TestBackupThatDiesLeavesNothingHeld(t *testing.T) {
 			l.conn.Close()
 		}
 		r.send(1, orders, "goes through")
-		if _, err := l.call(askRelease, nil, patience); err == nil {
+		if _, err := l.call(askRelease, patience); err == nil {
 			t.Error("the hold was confirmed although a send went through")
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -54,6 +55,8 @@ type Gossip struct {
 	list    *memberlist.Memberlist
 	cancel  context.CancelFunc
 	wg      sync.WaitGroup
+
+	refusals atomic.Pointer[map[string]*transport.RefusedError] // of the last attempt to rejoin, by address
 }
 
 // Start begins to gossip and returns without waiting for other nodes. The
@@ -81,7 +84,8 @@ func Start(c Config) (*Gossip, error) {
 
 	mc := memberlist.DefaultLANConfig()
 	mc.Name = c.Self.gossipName()
-	mc.Label = c.Cluster
+	// Packets pass no handshake. Releases of data format 1 have the bare ID as their label, so each side drops the other's.
+	mc.Label = c.Cluster + "/2"
 	mc.SecretKey = c.Port.PacketKey()
 	mc.Transport = g.network
 	mc.Delegate = delegate(meta)

@@ -2,6 +2,8 @@ package gossip
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +33,9 @@ func (g *Gossip) rejoin(ctx context.Context) {
 			})
 		}
 		round.Wait()
-		for address, refused := range g.network.takeRefusals() {
+		refusals := g.network.takeRefusals()
+		g.refusals.Store(&refusals)
+		for address, refused := range refusals {
 			if refused.Refusal == transport.Unavailable {
 				if g.config.Invite != nil {
 					g.config.Invite(ctx, address)
@@ -47,6 +51,18 @@ func (g *Gossip) rejoin(ctx context.Context) {
 		case <-clock.Next(pause):
 		}
 	}
+}
+
+// Incompatibility says why nodes that are running cannot work with this one's release, or is empty.
+func (g *Gossip) Incompatibility() string {
+	if refusals := g.refusals.Load(); refusals != nil {
+		for _, address := range slices.Sorted(maps.Keys(*refusals)) {
+			if refused := (*refusals)[address]; refused.Refusal == transport.WrongVersion {
+				return address + ": " + refused.Reason
+			}
+		}
+	}
+	return ""
 }
 
 // missing returns the addresses of seeds and members where no node is seen alive.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 func TestAHandshakeThatIsSlowerThanItsCallersStillGivesAConnection(t *testing.T) {
@@ -102,7 +104,7 @@ func TestABusyPeerGetsFewTLSHandshakesAtOnce(t *testing.T) {
 				return
 			}
 			defer conn.Close()
-			_, _ = conn.Write(preamble(true))
+			_, _ = conn.Write(preamble(format.V2, true))
 			if n, _ := io.Copy(io.Discard, conn); n > int64(preambleSize) {
 				begun.Add(1)
 			}

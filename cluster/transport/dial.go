@@ -53,10 +53,10 @@ func (p *Port) begin(ctx context.Context, want purpose) (*attempt, error) {
 		return nil, err
 	}
 	err = within(ctx, raw, func() error {
-		if _, err := raw.Write(preamble(p.keys != nil)); err != nil {
+		if _, err := raw.Write(preamble(p.clusterVersion(), p.keys != nil)); err != nil {
 			return err
 		}
-		return readPreamble(raw, p.keys != nil)
+		return readPreamble(raw, p.clusterVersion(), p.keys != nil)
 	})
 	var a *attempt
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // A connection opens with these steps, the dialler speaking first in each:
@@ -16,11 +17,13 @@ import (
 //	TLS 1.3   only if secured
 //	hello     one frame; answered by one frame with a Refusal and a sentence
 //
+// The versions are those of the cluster that the node can work with: from the
+// one that it knows to be committed, up to the latest that its release supports.
+//
 // A frame is a 32-bit big-endian length and that many bytes. Bytes after the
 // known fields of a hello or its answer are ignored, so fields can be added.
 const (
 	magic        = "QRTC"
-	version      = 1
 	preambleSize = len(magic) + 3
 	maxHelloSize = 4 << 10
 )
@@ -68,22 +71,26 @@ func (e *RefusedError) Error() string { return e.Reason }
 
 var errNotClusterPort = errors.New("the other end does not speak the cluster protocol")
 
-func preamble(secured bool) []byte {
-	return codec.AppendBool(append([]byte(magic), version, version), secured)
+func preamble(cluster format.Version, secured bool) []byte {
+	return codec.AppendBool(append([]byte(magic), byte(cluster), byte(format.Latest)), secured)
 }
 
 // readPreamble returns a *RefusedError if the peer is a node that we cannot talk to.
-func readPreamble(r io.Reader, secured bool) error {
+func readPreamble(r io.Reader, cluster format.Version, secured bool) error {
 	var b [preambleSize]byte
 	if _, err := io.ReadFull(r, b[:]); err != nil {
 		return err
 	}
-	oldest, newest, peerSecured := b[len(magic)], b[len(magic)+1], b[len(magic)+2] != 0
+	oldest, newest, peerSecured := format.Version(b[len(magic)]), format.Version(b[len(magic)+1]), b[len(magic)+2] != 0
 	switch {
 	case string(b[:len(magic)]) != magic:
 		return errNotClusterPort
-	case version < oldest || version > newest:
-		return &RefusedError{WrongVersion, fmt.Sprintf("that node speaks cluster protocol %d to %d and this one %d", oldest, newest, version)}
+	case newest == format.V1:
+		return &RefusedError{WrongVersion, "that node runs a release of data format 1, which cannot work with later ones: stop all nodes, upgrade them, and start them again"}
+	case newest < cluster:
+		return &RefusedError{WrongVersion, fmt.Sprintf("that node is too old: the cluster has version %d, and its release supports only up to %d", cluster, newest)}
+	case oldest > format.Latest:
+		return &RefusedError{WrongVersion, fmt.Sprintf("this node is too old: the cluster has version %d, and this release supports only up to %d", oldest, format.Latest)}
 	case peerSecured && !secured:
 		return &RefusedError{WrongSecret, "that node has a cluster secret and this one has none"}
 	case secured && !peerSecured:

@@ -15,10 +15,13 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 const (
@@ -58,6 +61,7 @@ type Port struct {
 
 	joined  chan struct{} // closed once cluster is set
 	cluster string
+	version atomic.Uint32 // a format.Version
 
 	mu            sync.Mutex
 	lastComplaint time.Time
@@ -131,6 +135,13 @@ func (p *Port) SetCluster(id string) {
 	close(p.joined)
 }
 
+// SetClusterVersion has the port refuse nodes whose release does not support v.
+func (p *Port) SetClusterVersion(v format.Version) { p.version.Store(uint32(v)) }
+
+func (p *Port) clusterVersion() format.Version {
+	return max(format.Version(p.version.Load()), format.V2)
+}
+
 func (p *Port) clusterID() string {
 	select {
 	case <-p.joined:
@@ -184,10 +195,10 @@ func routine(err error) bool {
 
 func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error) {
 	_ = raw.SetDeadline(time.Now().Add(handshakeTimeout))
-	err := readPreamble(raw, p.keys != nil)
+	err := readPreamble(raw, p.clusterVersion(), p.keys != nil)
 	if _, refused := errors.AsType[*RefusedError](err); err == nil || refused {
 		// Our own preamble lets a refused dialler work out why.
-		_, writeErr := raw.Write(preamble(p.keys != nil))
+		_, writeErr := raw.Write(preamble(p.clusterVersion(), p.keys != nil))
 		err = errors.Join(err, writeErr)
 	}
 	if err != nil {

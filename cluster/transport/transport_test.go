@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
@@ -188,11 +189,22 @@ func TestGarbageClosesOnlyItsConnection(t *testing.T) {
 }
 
 func TestVersionRanges(t *testing.T) {
-	if err := readPreamble(strings.NewReader("QRTC\x01\x05\x00"), false); err != nil {
-		t.Errorf("a newer node that still speaks ours: %v", err)
-	}
-	if refused, ok := errors.AsType[*RefusedError](readPreamble(strings.NewReader("QRTC\x02\x05\x00"), false)); !ok || refused.Refusal != WrongVersion {
-		t.Errorf("a node that does not: %v", refused)
+	const latest = format.Latest
+	for _, c := range []struct {
+		oldest, newest, cluster format.Version
+		refusal                 string
+	}{
+		{latest, latest, latest, ""},
+		{latest, latest + 3, latest, ""},
+		{format.V1, format.V1, latest, "stop all nodes"},
+		{latest + 1, latest + 3, latest, "this node is too old"},
+		{latest, latest, latest + 1, "that node is too old"},
+	} {
+		err := readPreamble(bytes.NewReader(append([]byte(magic), byte(c.oldest), byte(c.newest), 0)), c.cluster, false)
+		refused, _ := errors.AsType[*RefusedError](err)
+		if c.refusal == "" && err != nil || c.refusal != "" && (refused == nil || refused.Refusal != WrongVersion || !strings.Contains(refused.Reason, c.refusal)) {
+			t.Errorf("%+v: got %v", c, err)
+		}
 	}
 }
 
@@ -234,14 +246,14 @@ func TestPortInUse(t *testing.T) {
 }
 
 func FuzzHandshake(f *testing.F) {
-	seed := bytes.NewBuffer(preamble(false))
+	seed := bytes.NewBuffer(preamble(format.V2, false))
 	_ = writeFrame(seed, hello{"c", "a", "b", Route{Raft, 3, 9}}.encode())
 	_ = writeAnswer(seed, &RefusedError{WrongNode, "no"})
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		r := bytes.NewReader(data)
-		_ = readPreamble(r, false)
+		_ = readPreamble(r, format.V2, false)
 		h, err := readHello(r)
 		_ = readAnswer(r)
 		if err != nil {

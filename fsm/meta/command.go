@@ -115,15 +115,12 @@ func readMode(r *codec.Reader) Mode {
 	return mode
 }
 
-// Vet returns why a leader must not propose an encoded command to a cluster of this version, or nil.
-func Vet(data []byte, cluster format.Version) error {
-	if _, err := Decode(data); err != nil {
-		return err
+// Vet is Decode for a leader. It also refuses a command that some member could not read.
+func Vet(data []byte, cluster format.Version) (Command, error) {
+	if len(data) > 0 && format.Version(data[0]) > cluster {
+		return nil, refuse("this needs cluster version %d, and the cluster has version %d: upgrade every node first", data[0], cluster)
 	}
-	if needs := format.Version(data[0]); needs > cluster {
-		return refuse("this needs cluster version %d, and the cluster has version %d: upgrade every node first", needs, cluster)
-	}
-	return nil
+	return Decode(data)
 }
 
 // Decode reads a log entry. The result does not alias data.

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -27,6 +28,8 @@ type Node struct {
 	DataDir        string
 	// Join is its --join list. Args and Env come on top of the flags above.
 	Join, Args, Env []string
+	// Binary, if set, is what this node runs in place of the cluster's.
+	Binary string
 	// MayExit says that the node may end by itself, as one does that is removed.
 	MayExit bool
 
@@ -68,7 +71,7 @@ func (n *Node) command() Command {
 	if n.expect > 0 {
 		args = append(args, "--expect", strconv.Itoa(n.expect))
 	}
-	return Command{Binary: n.cluster.binary, Nice: n.cluster.nice, Args: append(args, n.Args...), Env: n.Env}
+	return Command{Binary: cmp.Or(n.Binary, n.cluster.binary), Nice: n.cluster.nice, Args: append(args, n.Args...), Env: n.Env}
 }
 
 // ID asks the node for its identity.

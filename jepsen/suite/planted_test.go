@@ -2,13 +2,9 @@ package suite
 
 import (
 	"cmp"
-	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -64,32 +60,14 @@ var plants = []plant{
 	},
 }
 
-// edit returns the path of the plant's file, and that file with the bug in it.
-func (p plant) edit(t *testing.T) (path string, source []byte) {
+func (p plant) overlay(t *testing.T) string {
 	t.Helper()
-	root, err := harness.ModuleRoot()
-	if err != nil {
-		t.Fatal(err)
-	}
-	path = filepath.Join(root, p.file)
-	if source, err = os.ReadFile(path); err != nil || strings.Count(string(source), p.sound) != 1 {
-		t.Fatalf("%s needs %q once in %s (%v)", p.name, p.sound, p.file, err)
-	}
-	return path, []byte(strings.Replace(string(source), p.sound, p.broken, 1))
+	return harness.Overlay(t, harness.Edit{File: p.file, Old: p.sound, New: p.broken})
 }
 
 func (p plant) build(t *testing.T) string {
 	t.Helper()
-	path, source := p.edit(t)
-	dir := t.TempDir()
-	edited, overlay := filepath.Join(dir, "edited.go"), filepath.Join(dir, "overlay.json")
-	mapping, _ := json.Marshal(map[string]map[string]string{"Replace": {path: edited}}) // strings always encode
-	for name, data := range map[string][]byte{edited: source, overlay: mapping} {
-		if err := os.WriteFile(name, data, 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	binary, err := harness.Build("quorate-"+p.name, "-tags", "faults", "-overlay", overlay)
+	binary, err := harness.Build("quorate-"+p.name, "-tags", "faults", p.overlay(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,7 +76,7 @@ func (p plant) build(t *testing.T) string {
 
 func TestPlantedBugsStillFitTheSources(t *testing.T) {
 	for _, p := range plants {
-		p.edit(t)
+		p.overlay(t)
 	}
 }
 

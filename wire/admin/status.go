@@ -13,7 +13,7 @@ func statusDocument(s cluster.Status, version string) api.Status {
 	return api.Status{
 		Node: s.Name, NodeID: s.ID, Version: version,
 		Ready: s.Health.Ready, Cause: s.Health.Cause, Reason: s.Health.Reason,
-		ClusterID: s.ClusterID, MetadataLeader: s.NodeName(s.MetadataLeader),
+		ClusterID: s.ClusterID, ClusterVersion: int(s.ClusterVersion), MetadataLeader: s.NodeName(s.MetadataLeader),
 		Nodes:         convert(s.Nodes, nodeDocument),
 		Partitions:    convert(s.Partitions, partition),
 		Queues:        convert(s.Queues, queueDocument),
@@ -27,6 +27,7 @@ func nodeDocument(n cluster.NodeStatus) api.Node {
 	return api.Node{
 		Name: n.Name, ID: n.ID, Address: n.ClientAddress, ClusterAddress: n.Address, Alive: n.Alive,
 		State: n.State, Zone: n.Zone, Priority: n.Priority, Replicas: n.Replicas, Leads: n.Leads, MetadataVoter: n.Voter,
+		MaxClusterVersion: int(n.Supports),
 	}
 }
 

@@ -10,11 +10,11 @@ import (
 )
 
 var cutOff = cluster.Status{
-	ID: "1", Name: "a", ClusterID: "c", MetadataLeader: "2",
+	ID: "1", Name: "a", ClusterID: "c", ClusterVersion: 2, MetadataLeader: "2",
 	Health: cluster.Health{Cause: cluster.CauseNoQuorum, Reason: "a cannot reach <b>"},
 	Nodes: []cluster.NodeStatus{
 		{ID: "1", Name: "a", Address: "a:7677", ClientAddress: "a:7676", Alive: true,
-			State: cluster.NodeDraining, Zone: "z", Priority: -1, Replicas: 2, Leads: 1, Voter: true},
+			State: cluster.NodeDraining, Zone: "z", Priority: -1, Replicas: 2, Leads: 1, Voter: true, Supports: 3},
 		{ID: "2", Name: "b", State: cluster.NodeActive},
 	},
 	Partitions: []cluster.PartitionStatus{
@@ -42,12 +42,12 @@ var cutOff = cluster.Status{
 func TestStatusDocument(t *testing.T) {
 	const published = `{
 		"node": "a", "node_id": "1", "version": "v1", "ready": false, "cause": "no-quorum", "reason": "a cannot reach \u003cb\u003e",
-		"cluster_id": "c", "metadata_leader": "b",
+		"cluster_id": "c", "cluster_version": 2, "metadata_leader": "b",
 		"nodes": [
 			{"name": "a", "id": "1", "address": "a:7676", "cluster_address": "a:7677", "alive": true,
-				"state": "draining", "zone": "z", "priority": -1, "replicas": 2, "leads": 1, "metadata_voter": true},
+				"state": "draining", "zone": "z", "priority": -1, "replicas": 2, "leads": 1, "metadata_voter": true, "max_cluster_version": 3},
 			{"name": "b", "id": "2", "address": "", "cluster_address": "", "alive": false,
-				"state": "active", "zone": "", "priority": 0, "replicas": 0, "leads": 0, "metadata_voter": false}],
+				"state": "active", "zone": "", "priority": 0, "replicas": 0, "leads": 0, "metadata_voter": false, "max_cluster_version": 0}],
 		"partitions": [
 			{"id": 1, "leader": "a", "term": 4, "replicas": ["a", "b"], "missing": ["b"],
 				"name": "p", "wanted_replicas": 3, "allowed_nodes": ["a", "b"], "preferred_leader": "b",

@@ -52,6 +52,8 @@ type Status struct {
 
 	// ClusterID is empty until the cluster has formed.
 	ClusterID string `json:"cluster_id"`
+	// ClusterVersion rises once every node supports a higher one. It is 0 until the cluster has formed.
+	ClusterVersion int `json:"cluster_version"`
 	// MetadataLeader is empty while there is none.
 	MetadataLeader string `json:"metadata_leader"`
 
@@ -98,6 +100,8 @@ type Node struct {
 	Replicas      int  `json:"replicas"`
 	Leads         int  `json:"leads"`
 	MetadataVoter bool `json:"metadata_voter"`
+	// MaxClusterVersion is the highest that its release supports, or 0 if it has not said.
+	MaxClusterVersion int `json:"max_cluster_version"`
 }
 
 // Partition is one Raft group.
