@@ -65,6 +65,7 @@ type Event struct {
 	Position state.Position
 	// Deliveries is 1 for a message that no application can have seen.
 	Deliveries uint32
+	Suspicion  state.Suspicion
 	// Data is the stored message. It is read-only and never reused.
 	Data []byte
 }
@@ -233,7 +234,10 @@ func (s *Stream) pushResult(sequence uint64, result state.Result) {
 
 func (s *Stream) pushDelivery(consumer uint64, h state.Holding, cold bool) {
 	s.push(pendingEvent{
-		Event: Event{Kind: DeliveryEvent, Consumer: consumer, Position: h.Position, Deliveries: uint32(h.Record.Deliveries)},
-		body:  s.leader.p.bodyOf(h.Record), cold: cold,
+		Event: Event{
+			Kind: DeliveryEvent, Consumer: consumer, Position: h.Position,
+			Deliveries: uint32(h.Record.Deliveries), Suspicion: h.Record.Suspicion(),
+		},
+		body: s.leader.p.bodyOf(h.Record), cold: cold,
 	})
 }

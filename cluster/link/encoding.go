@@ -66,7 +66,7 @@ func appendEvents(dst []byte, events []partition.Event) []byte {
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
 		case partition.DeliveryEvent:
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
-			dst = codec.AppendBytes(codec.AppendUint(dst, uint64(e.Deliveries)), e.Data)
+			dst = codec.AppendBytes(append(codec.AppendUint(dst, uint64(e.Deliveries)), byte(e.Suspicion)), e.Data)
 		}
 	}
 	return dst
@@ -81,7 +81,8 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 		case partition.PositionEvent:
 			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)
 		case partition.DeliveryEvent:
-			e.Consumer, e.Position, e.Deliveries, e.Data = r.Uint(), state.ReadPosition(r), r.Uint32(), r.Bytes()
+			e.Consumer, e.Position, e.Deliveries = r.Uint(), state.ReadPosition(r), r.Uint32()
+			e.Suspicion, e.Data = state.Suspicion(r.Byte()), r.Bytes()
 		case partition.NoSpaceEvent, partition.SpaceEvent:
 		default:
 			r.Fail("unknown event")

@@ -66,6 +66,10 @@ const (
 	kindSteer
 	kindSeal
 	kindReject
+	kindDemote
+	kindCountDropped
+	kindDecideSend
+	kindRecall
 	kindEnd
 )
 
@@ -104,6 +108,10 @@ var commandKinds = [kindEnd]func() Command{
 	kindSteer:            func() Command { return new(Steer) },
 	kindSeal:             func() Command { return new(Seal) },
 	kindReject:           func() Command { return new(Reject) },
+	kindDemote:           func() Command { return new(Demote) },
+	kindCountDropped:     func() Command { return new(CountDropped) },
+	kindDecideSend:       func() Command { return new(DecideSend) },
+	kindRecall:           func() Command { return new(Recall) },
 }
 
 // AppendCommand appends the encoding of a connection's command.

@@ -47,6 +47,7 @@ var goldenCommands = []struct {
 	},
 	{&Send{Destination: queueNamed("q"), CanWait: true, NoSpace: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 c001"},
 	{&Send{Destination: queueNamed("q"), Duplicate: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8002"},
+	{&Send{Destination: queueNamed("q"), Unwatched: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8004"},
 	{&Chunk{Data: []byte("m")}, "04 09 6d"},
 	{&Consume{Consumer: 1, Queue: "q", Selector: "s"}, "05 09 01 0171 0173"},
 	{
@@ -81,6 +82,11 @@ var goldenCommands = []struct {
 	{&Reset{Address: Address{Destination: queueNamed("q")}, History: true}, "1e 09 010171 00 00 01"},
 	{&LookUp{Key: "k"}, "1f 09 016b"},
 	{&Steer{Route: Route{Address{queueNamed("q"), ""}, true}, Ends: 2, Position: 3, Partition: 4}, "20 09 010171 00 01 02 03 04"},
+	{&Demote{Consumer: 2}, "23 09 02"},
+	{&CountDropped{Destination: queueNamed("q"), Messages: 3}, "24 09 010171 03"},
+	{&DecideSend{Serial: 7, Others: []uint32{3}, Refused: true}, "25 09 0000000000000007 0103 01 00"},
+	{&DecideSend{Serial: 7, Pattern: "*", Numbering: Numbering{Sequence: 8, Floor: 5}}, "25 09 0000000000000007 00 00 01 012a 05 03 00"},
+	{&Recall{Target{queueNamed("q")}}, "26 09 010171"},
 	{&Seal{Source: 2, Incarnation: 3, Leg: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
 	{&Reject{}, "22 09"},
 }
@@ -174,10 +180,12 @@ func TestStoredNumbers(t *testing.T) {
 		int(StepCheck), int(StepPrepare), int(StepCommit), int(StepCommitOnePhase), int(StepRollback), int(StepVerify),
 		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, int(deadPolicy.MaxDepth), int(deadPolicy.MaxBytes),
 		int(Overflowed), int(Shed), int(Purged), int(Moved), int(Redriven), retiredSweeps, keysPerSweep, markMillis, markShare, maxMarks, scheduleStride,
+		int(Suspected), int(Accused), int(Cleared), int(FailedTogether), MaxSuspicion, ProvenSuspicion, batchRetries, sharedFailureMargin,
 	}
 	want := []int{
 		1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30,
 		7, 8, 9, 10, 11, 2880, 65_536, 100, 32, 2048, 65_536,
+		12, 13, 14, 15, 6, 2, 2, 16,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

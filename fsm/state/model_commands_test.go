@@ -164,6 +164,8 @@ func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
 		return m.conclude(l, c)
 	case *ListPrepared:
 		return m.listPrepared()
+	case *DecideSend:
+		return m.decideSend(l, c)
 	case *Remove:
 		return m.remove(c)
 	case *Room:
@@ -217,6 +219,15 @@ func (m *model) status(l *modelLink, command Command) Status {
 		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.link == l {
 			m.closeConsumer(target)
 		}
+	case *Demote:
+		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.link == l {
+			m.consumers = append(without(m.consumers, target), target)
+		}
+	case *CountDropped:
+		if status := m.access(l, c.Destination); status == Gone || status == NoDestination {
+			return NoDestination
+		}
+		m.needQueue(c.Destination.Name).totals.Dropped += c.Messages
 	case *Settle:
 		return m.settle(l, c)
 	case *LateAck:
@@ -303,27 +314,33 @@ func (m *model) send(l *modelLink, c *Send) Status {
 	if n.Sequence == 0 {
 		return m.store(l, c)
 	}
-	w := l.client.window(c.Destination, n.Via)
+	status, repeat := m.once(l, c.Destination, n, func() Status { return m.store(l, c) })
+	if repeat && status == OK && c.Destination.Kind == message.Queue && m.queueNamed(c.Destination.Name) != nil {
+		m.queueNamed(c.Destination.Name).totals.Duplicates++
+	}
+	return status
+}
+
+// once calls store, or gives a repeat its first outcome.
+func (m *model) once(l *modelLink, d message.Destination, n Numbering, store func() Status) (_ Status, repeat bool) {
+	w := l.client.window(d, n.Via)
 	if w == nil {
-		w = &modelWindow{destination: c.Destination, via: n.Via}
+		w = &modelWindow{destination: d, via: n.Via}
 		l.client.windows = append(l.client.windows, w)
 	}
 	if w.usedAt, w.floor = m.sweeps, n.Floor; n.Sequence > w.last {
-		status := m.store(l, c)
+		status := store()
 		if w.last = n.Sequence; status == OK {
 			w.stored = append(w.stored, n.Sequence)
 		} else if status == Blocked {
 			w.last--
 		}
-		return status
+		return status, false
 	}
 	if !slices.Contains(w.stored, n.Sequence) {
-		return RefusedBefore
+		return RefusedBefore, true
 	}
-	if c.Destination.Kind == message.Queue && m.queueNamed(c.Destination.Name) != nil {
-		m.queueNamed(c.Destination.Name).totals.Duplicates++
-	}
-	return OK
+	return OK, true
 }
 
 func (c *modelClient) window(d message.Destination, via string) *modelWindow {
@@ -332,13 +349,18 @@ func (c *modelClient) window(d message.Destination, via string) *modelWindow {
 
 func (m *model) store(l *modelLink, c *Send) Status {
 	tx := m.open(l, c.Transaction)
+	var targets []*modelQueue
 	refuse := func(status Status) Status {
+		for _, q := range targets {
+			if c.Unwatched && status != Blocked {
+				q.totals.Dropped++
+			}
+		}
 		if tx != nil {
 			tx.doomed, tx.cause = true, status
 		}
 		return status
 	}
-	var targets []*modelQueue
 	switch status := m.access(l, c.Destination); {
 	case status == NoDestination && tx != nil:
 		return OK
@@ -444,7 +466,7 @@ func (m *model) settle(l *modelLink, c *Settle) Status {
 		}
 		for _, x := range named {
 			if tx != nil {
-				x.phase, tx.work = acknowledged, append(tx.work, x)
+				x.phase, tx.work, tx.acks = acknowledged, append(tx.work, x), tx.acks+1
 			} else {
 				m.end(x, c.Disposition)
 			}

@@ -52,6 +52,9 @@ func newGenerator(m *model, seed uint64) *generator {
 	add(5, func(*modelLink) Command { return &Consume{Consumer: g.newConsumer(), Queue: g.queue().Name} })
 	add(2, func(l *modelLink) Command { return &CloseConsumer{Consumer: g.consumer(l).key.ID} })
 	add(2, func(*modelLink) Command { return &Chunk{Data: fmt.Append(nil, "part ", g.fresh())} })
+	add(2, g.decideSend)
+	add(1, func(l *modelLink) Command { return &Demote{Consumer: g.consumer(l).key.ID} })
+	add(1, func(*modelLink) Command { return &CountDropped{Destination: g.queue(), Messages: 2} })
 	add(1, func(*modelLink) Command { return &Unsubscribe{Key: g.key()} })
 	add(1, func(*modelLink) Command { return &Disconnect{Final: g.oneIn(3)} })
 	add(2, func(*modelLink) Command { return &Claim{Name: g.key(), Shared: g.oneIn(2)} })
@@ -148,13 +151,7 @@ func (g *generator) send(l *modelLink) Command {
 	case 0, 1:
 		c.Transaction = g.serial(l, false)
 	case 2, 3, 4:
-		// Like a client, it never goes below its floor.
-		n := Numbering{Floor: 1, Sequence: 1, Via: pick(g, "", "", "", "t.*")}
-		if w := l.client.window(c.Destination, n.Via); w != nil {
-			n.Floor = min(w.floor+pick[uint64](g, 0, 0, 0, 1, 3), w.last+2)
-			n.Sequence = max(n.Floor, pick(g, w.last+1, w.last+1, w.last+3, w.last, g.Uint64N(w.last+1)))
-		}
-		c.Numbering = n
+		c.Numbering = g.numbering(l, c.Destination, pick(g, "", "", "", "t.*"))
 	case 5:
 		c.Destination = queueNamed(pick(g, DeadMessageQueue, "r", "q"))
 		from := inlet{source: g.Uint32N(2), route: Route{Address: Address{Destination: c.Destination}, Expendable: g.oneIn(2)}}
@@ -162,13 +159,36 @@ func (g *generator) send(l *modelLink) Command {
 			Source: from.source, Position: max(1, g.m.received[from]+g.Uint64N(3)), First: g.oneIn(4), Expendable: from.route.Expendable,
 		}
 	}
-	c.CanWait = c.Transaction == 0 && c.Transfer.Position == 0 && g.oneIn(2)
+	if c.Transaction == 0 && c.Transfer.Position == 0 {
+		c.CanWait, c.Unwatched = g.oneIn(2), g.oneIn(2)
+	}
+	return c
+}
+
+// numbering, like a client's, never goes below its floor.
+func (g *generator) numbering(l *modelLink, d message.Destination, via string) Numbering {
+	n := Numbering{Floor: 1, Sequence: 1, Via: via}
+	if w := l.client.window(d, via); w != nil {
+		n.Floor = min(w.floor+pick[uint64](g, 0, 0, 0, 1, 3), w.last+2)
+		n.Sequence = max(n.Floor, pick(g, w.last+1, w.last+1, w.last+3, w.last, g.Uint64N(w.last+1)))
+	}
+	return n
+}
+
+func (g *generator) decideSend(l *modelLink) Command {
+	c := &DecideSend{Serial: g.serial(l, true), Others: g.participants(), Refused: g.oneIn(4)}
+	if !g.oneIn(4) {
+		c.Pattern, c.Numbering = "t.*", g.numbering(l, topicNamed("t.*"), "")
+	}
 	return c
 }
 
 func (g *generator) settle(l *modelLink) Command {
 	target := g.consumer(l)
 	c := &Settle{Consumer: target.key.ID, Disposition: pick(g, Consumed, Consumed, Consumed, Unseen, Interrupted, Failed, Failed, Expired, Undeliverable)}
+	if g.oneIn(4) {
+		c.Disposition = pick(g, Suspected, Accused, Cleared, FailedTogether)
+	}
 	if c.Disposition == Consumed && g.oneIn(2) {
 		c.Transaction = g.serial(l, false)
 	}

@@ -62,6 +62,8 @@ type modelMessage struct {
 	queue           *modelQueue
 	arrival         uint64
 	count, failures int
+	suspicion       int
+	accused         bool
 	seen            bool // it has come back from an application
 	holder          *modelConsumer
 	number          uint64
@@ -201,7 +203,13 @@ func (m *model) advance(now int64) {
 // end ends a delivery.
 func (m *model) end(x *modelMessage, how Disposition) {
 	s := m.settings(x.queue)
-	fatal := how == Expired || how == Undeliverable || how == Failed && s.RedeliveryLimit >= 0 && int64(x.failures) >= s.RedeliveryLimit
+	limit := s.RedeliveryLimit
+	if how >= Suspected {
+		if how = m.suspect(x, how); limit >= 0 {
+			limit += 16
+		}
+	}
+	fatal := how == Expired || how == Undeliverable || how == Failed && limit >= 0 && int64(x.failures) >= limit
 	switch {
 	case how == Consumed:
 		x.phase = ended
@@ -222,6 +230,23 @@ func (m *model) end(x *modelMessage, how Disposition) {
 			m.postpone(x, m.now+min(4<<min(x.failures-1, 3), int64(12)))
 		}
 	}
+}
+
+// suspect notes a failure that x shared, and says whether that counts as Failed.
+func (m *model) suspect(x *modelMessage, how Disposition) Disposition {
+	was, limit := x.suspicion, m.settings(x.queue).RedeliveryLimit
+	switch x.accused = how == Accused; {
+	case how == Cleared:
+		x.suspicion = 0
+	case how != FailedTogether:
+		x.suspicion = min(was+1, 6)
+	case x.failures >= 2 || limit >= 0 && int64(x.failures) >= limit:
+		x.suspicion = max(was, 2)
+	}
+	if how == Suspected && was < 6 {
+		return Interrupted
+	}
+	return Failed
 }
 
 func (m *model) groupOwner(x *modelMessage) *modelConsumer {

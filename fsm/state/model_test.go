@@ -173,6 +173,8 @@ func (r *trial) compareRecord(what string, got Record, x *modelMessage) {
 		Place: x.place(), Fingerprint: x.Fingerprint, Expires: x.Expires, Group: x.Group,
 		Deliveries: uint16(x.count), Failures: uint8(x.failures), Body: got.Body, flags: got.flags,
 	}
+	expect(r, what+": suspicion", got.Suspicion().Level(), x.suspicion)
+	expect(r, what+": accusation", got.Suspicion().Accused(), x.accused)
 	if got != want || !bytes.HasPrefix(x.Data, r.steady.read(got.Body)) {
 		r.Fatalf("%s:\n got %+v\nwant %+v with body %q", what, got, want, x.Data)
 	}

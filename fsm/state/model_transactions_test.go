@@ -10,6 +10,7 @@ type modelTx struct {
 	link             *modelLink
 	work             []*modelMessage
 	sends            []modelSend
+	acks             int
 	doomed, prepared bool
 	cause            Status
 	coordinator      uint32
@@ -65,6 +66,9 @@ func (m *model) finish(tx *modelTx, how Disposition) {
 		return
 	}
 	m.transactions = without(m.transactions, tx)
+	if how == Failed && tx.acks > 1 {
+		how = FailedTogether
+	}
 	for _, x := range tx.work {
 		if x.phase == acknowledged {
 			m.end(x, how)
@@ -153,6 +157,34 @@ func (m *model) transact(l *modelLink, command Command) Status {
 		panic(fmt.Sprintf("the model does not know %T", command))
 	}
 	return OK
+}
+
+func (m *model) decideSend(l *modelLink, c *DecideSend) Result {
+	tx, status := m.prepared(TxID{l.client.id, c.Serial}), OK
+	if tx == nil || c.Refused {
+		status = RolledBack
+	}
+	repeat := false
+	if c.Numbering.Sequence != 0 {
+		status, repeat = m.once(l, topicNamed(c.Pattern), c.Numbering, func() Status { return status })
+	}
+	if status == OK && !repeat {
+		if m.finish(tx, Consumed); len(c.Others) > 0 {
+			m.decide(l, Branch{Tx: tx.id, Participants: c.Others})
+		}
+		return Result{}
+	}
+	if m.finish(tx, Interrupted); status != OK {
+		return Result{Status: status}
+	}
+	var unfinished []Branch
+	for _, d := range m.decisions {
+		if d.Tx.Connection == l.client.id && d.driver.epoch != l.client.epoch {
+			unfinished = append(unfinished, d.Branch)
+		}
+	}
+	slices.SortFunc(unfinished, func(a, b Branch) int { return compareTxIDs(a.Tx, b.Tx) })
+	return Result{Data: appendList(nil, unfinished, Branch.append)}
 }
 
 func (m *model) global(xid string) *modelGlobal {

@@ -60,6 +60,10 @@ func (c *client) window(k windowKey) *window {
 	return c.latest
 }
 
+func covers(ranges []Range, n uint64) bool {
+	return slices.ContainsFunc(ranges, func(g Range) bool { return g.First <= n && n <= g.Last })
+}
+
 // storeOnce calls store unless the send is a repeat, which gets its first outcome again.
 func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
 	n := &send.Numbering
@@ -70,7 +74,7 @@ func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
 		w.refused = w.refused[1:]
 	}
 	if n.Sequence <= w.last {
-		if slices.ContainsFunc(w.refused, func(g Range) bool { return g.First <= n.Sequence && n.Sequence <= g.Last }) {
+		if covers(w.refused, n.Sequence) {
 			return RefusedBefore
 		}
 		if q := s.named[send.Destination.Name]; q != nil && send.Destination.Kind == message.Queue {

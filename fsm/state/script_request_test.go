@@ -12,7 +12,7 @@ import (
 var (
 	dispositionNames = []string{
 		"", "consumed", "unseen", "interrupted", "failed", "expired", "undeliverable",
-		"overflowed", "shed", "purged", "moved", "redriven",
+		"overflowed", "shed", "purged", "moved", "redriven", "suspected", "accused", "cleared", "failed-together",
 	}
 	stepNames = []string{"", "check", "prepare", "commit", "commit-one-phase", "rollback", "verify"}
 )
@@ -51,7 +51,19 @@ func (s *script) submit(lane scriptLane, commands ...[]byte) (result Result, app
 func (s *script) report(label string, command Command, result Result, applied bool) {
 	text := label + result.Status.String()
 	switch command.(type) {
-	case *Conclude:
+	case *Recall:
+		text = "stored:"
+		for _, h := range result.Histories() {
+			for n := range h.last {
+				if h.Stored(n + 1) {
+					text += fmt.Sprintf(" %d in %s", n+1, h.Destination.Name)
+				}
+			}
+		}
+	case *Conclude, *DecideSend:
+		if _, decides := command.(*DecideSend); decides && result.Repeat() {
+			text = "repeat"
+		}
 		for _, b := range result.Branches() {
 			text += fmt.Sprintf(", finish %s in %v", txName(b.Tx), b.Participants)
 		}
@@ -105,7 +117,7 @@ func (s *script) send(lane scriptLane) {
 			Leg: s.amount("leg"), Alias: s.option("alias"),
 			First: s.has("is-first"), Subscription: s.option("key"), Expendable: s.has("expendable"),
 		},
-		CanWait: s.has("can-wait"),
+		CanWait: s.has("can-wait"), Unwatched: s.has("unwatched"),
 	}
 	m := message.Message{
 		Destination: send.Destination, Priority: uint8(s.number(cmp.Or(s.option("priority"), "4"))),
@@ -246,6 +258,12 @@ func (s *script) command(who, verb string) Command {
 		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Leg: s.amount("leg"), Route: s.route()}
 	case "steer":
 		return &Steer{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), Partition: uint32(s.amount("partition"))}
+	case "demote":
+		return &Demote{Consumer: s.number(s.word())}
+	case "dropped":
+		return &CountDropped{Destination: s.destination(), Messages: s.amount("messages")}
+	case "recall":
+		return &Recall{Target{s.destination()}}
 	case "look-up":
 		return &LookUp{Key: s.word()}
 	case "claim":
@@ -266,6 +284,11 @@ func (s *script) transactionCommand(verb string) Command {
 		return &Prepare{Serial: s.number(s.word()), Coordinator: uint32(s.amount("coordinator"))}
 	case "decide":
 		return &Decide{Commit: Commit{Serial: s.number(s.word())}, Others: s.partitions("others")}
+	case "decide-send":
+		return &DecideSend{
+			Serial: s.number(s.word()), Others: s.partitions("others"), Refused: s.has("refused"),
+			Pattern: s.option("via"), Numbering: Numbering{Sequence: s.amount("number"), Floor: s.amount("floor")},
+		}
 	case "finish":
 		return &Finish{Tx: s.txID(), Acks: s.disposition()}
 	case "forget":

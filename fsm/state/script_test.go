@@ -245,7 +245,11 @@ func (s *script) deliver() {
 }
 
 func history(r Record) string {
-	switch {
+	switch suspicion := r.Suspicion(); {
+	case suspicion.Accused():
+		return fmt.Sprintf(" (count %d, failed %d, accused %d)", r.Deliveries, r.Failures, suspicion.Level())
+	case suspicion != 0:
+		return fmt.Sprintf(" (count %d, failed %d, suspect %d)", r.Deliveries, r.Failures, suspicion.Level())
 	case r.Failures > 0:
 		return fmt.Sprintf(" (count %d, failed %d)", r.Deliveries, r.Failures)
 	case r.Deliveries > 1:

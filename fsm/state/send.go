@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -40,6 +41,8 @@ type Send struct {
 	ClientID string
 	// CanWait says that the node will send it again if it is Blocked. It is not for transactions.
 	CanWait bool
+	// Unwatched says that the sender does not wait for the outcome, so a refusal is counted as a drop.
+	Unwatched bool
 	// NoSpace and Duplicate mean that the leader left Data out; see Refuse and Screen.
 	NoSpace, Duplicate bool
 
@@ -71,7 +74,8 @@ const (
 	hasCanWait
 	hasNoSpace
 	hasDuplicate
-	allSendParts = hasDuplicate<<1 - 1
+	hasUnwatched
+	allSendParts = hasUnwatched<<1 - 1
 )
 
 func partIf(present bool, part uint64) uint64 {
@@ -87,7 +91,8 @@ func (c *Send) append(dst []byte) []byte {
 	parts := partIf(c.Expires != 0 || c.Due != 0, hasTimes) | partIf(c.Group != 0, hasGroup) |
 		partIf(c.Transaction != 0, hasTransaction) | partIf(c.Numbering.Sequence != 0, hasNumbering) |
 		partIf(c.Transfer.Position != 0, hasTransfer) | partIf(c.ClientID != "", hasClientID) |
-		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate)
+		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate) |
+		partIf(c.Unwatched, hasUnwatched)
 	dst = codec.AppendWord(append(appendDestination(dst, c.Destination), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
@@ -144,6 +149,9 @@ func (c *Send) read(r *codec.Reader) {
 		c.ClientID = r.Text()
 	}
 	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
+	if c.Unwatched = parts&hasUnwatched != 0; c.Unwatched {
+		r.Require(format.V2)
+	}
 	c.Data = r.Next(r.Len())
 }
 

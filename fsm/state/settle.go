@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // RedeliveryLimit is the default of redelivery_limit.
@@ -37,6 +38,17 @@ const (
 	Purged
 	Moved
 	Redriven
+
+	// These are a node's to give, for deliveries that failed at once. See Suspicion.
+
+	// Suspected: its consumer died or hung, and may not have seen it.
+	Suspected
+	// Accused: it was the last to be delivered before the failure.
+	Accused
+	// Cleared: another message was found to be the cause.
+	Cleared
+	// FailedTogether: it was seen, and then recovered or rolled back with others.
+	FailedTogether
 )
 
 // Onwards is the range of all deliveries from first, including any not yet heard of.
@@ -64,7 +76,11 @@ func (c *Settle) append(dst []byte) []byte {
 func (c *Settle) read(r *codec.Reader) {
 	c.Consumer, c.Disposition = r.Uint(), Disposition(r.Byte())
 	c.Deliveries, c.Transaction = codec.ReadList(r, readRange), r.Uint()
-	if c.Disposition < Consumed || c.Disposition > Undeliverable || c.Transaction != 0 && c.Disposition != Consumed {
+	if c.Disposition.shared() {
+		r.Require(format.V2)
+	}
+	known := c.Disposition >= Consumed && c.Disposition <= Undeliverable || c.Disposition.shared()
+	if !known || c.Transaction != 0 && c.Disposition != Consumed {
 		r.Fail("bad disposition")
 	}
 }
@@ -114,6 +130,8 @@ func (s *State) dispose(q *queue, r Record, how Disposition, tx *transaction) {
 		s.discard(q, r)
 	case q.deleted:
 		s.discard(q, r)
+	case how.shared():
+		s.shareFailure(q, r, how)
 	case q.target(how) == q.address().Destination:
 		// There is nowhere further to send it.
 		s.requeue(q, r, how)

@@ -25,6 +25,8 @@ func (c *Send) apply(s *State, call invocation) Result {
 	}
 	if status == Blocked {
 		conn.blocked = append(conn.blocked, c.Destination)
+	} else if c.Unwatched && status.CountedAsDropped() {
+		c.countRefusal(s, conn)
 	}
 	return Result{Status: status}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // TxID names a transaction across partitions. A connection never uses a serial twice.
@@ -104,6 +105,9 @@ func (s *State) commitSends(sends []scheduled, duplicates bool) {
 func (s *State) abort(tx *transaction) { s.abortAs(tx, Interrupted) }
 
 func (s *State) abortAs(tx *transaction, how Disposition) {
+	if how == Failed && len(tx.acks) > 1 && s.entryVersion >= format.V2 {
+		how = FailedTogether
+	}
 	s.disposeAcks(tx, how)
 	for _, m := range tx.sends {
 		s.unreserve(m)

@@ -1,0 +1,67 @@
+package state
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// CountedAsDropped reports whether the partition counts an Unwatched send that ends so.
+// After NoDestination and Gone it has no queue to count in, and leaves that to the node.
+func (s Status) CountedAsDropped() bool {
+	return s == Full || s == TooLarge || s == NoSpace || s == Malformed
+}
+
+// absent reports whether the partition has no place for d's messages, or for their counts.
+func (s *State) absent(d message.Destination) bool { return s.missing(d) || s.gone(d) }
+
+// countRefusal counts a send in every queue that would have had it.
+func (c *Send) countRefusal(s *State, conn *connection) {
+	switch {
+	case s.absent(c.Destination):
+	case c.NoSpace:
+		s.countDropped(c.Destination, 1)
+	default:
+		targets, _ := c.route(s, conn, nil)
+		for _, q := range targets {
+			q.totals.Dropped++
+		}
+	}
+}
+
+// countDropped is for messages whose bytes are not at hand, so every subscription counts them whatever its selector.
+func (s *State) countDropped(d message.Destination, messages uint64) {
+	if d.Kind == message.Queue {
+		s.namedQueue(d.Name).totals.Dropped += messages
+		return
+	}
+	for q := range s.subscribers(d) {
+		q.totals.Dropped += messages
+	}
+}
+
+// CountDropped counts messages that a node refused itself, and whose senders
+// do not hear of it. It answers NoDestination if the destination is not here.
+type CountDropped struct {
+	Destination message.Destination
+	Messages    uint64
+}
+
+func (*CountDropped) kind() byte { return kindCountDropped }
+
+func (c *CountDropped) append(dst []byte) []byte {
+	return codec.AppendUint(appendDestination(dst, c.Destination), c.Messages)
+}
+
+func (c *CountDropped) read(r *codec.Reader) {
+	r.Require(format.V2)
+	c.Destination, c.Messages = readDestination(r), uint64(r.Uint32())
+}
+
+func (c *CountDropped) apply(s *State, _ invocation) Result {
+	if s.absent(c.Destination) {
+		return Result{Status: NoDestination}
+	}
+	s.countDropped(c.Destination, c.Messages)
+	return Result{}
+}

@@ -1,0 +1,81 @@
+package state
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// DecideSend is Decide for the copies of one send to a wildcard, which are a transaction of
+// their own. The send's number is used up in the same step, so it has one outcome for all topics.
+//
+// It answers RolledBack if the copies are not stored. A resend's copies never are: it gets the
+// first outcome again, as RefusedBefore or as OK with Repeat. The other participants must be told.
+type DecideSend struct {
+	Serial uint64
+	Others []uint32
+	// Pattern and Numbering name the send, if the client numbered it.
+	Pattern   string
+	Numbering Numbering
+	// Refused says that a participant has not prepared, or that the node itself refuses the send.
+	Refused bool
+}
+
+func (*DecideSend) kind() byte { return kindDecideSend }
+
+func (c *DecideSend) append(dst []byte) []byte {
+	dst = codec.AppendBool(appendList(codec.AppendWord(dst, c.Serial), c.Others, appendPartition), c.Refused)
+	if dst = codec.AppendBool(dst, c.Numbering.Sequence != 0); c.Numbering.Sequence != 0 {
+		dst = c.Numbering.append(codec.AppendString(dst, c.Pattern))
+	}
+	return dst
+}
+
+func (c *DecideSend) read(r *codec.Reader) {
+	r.Require(format.V2)
+	c.Serial, c.Others, c.Refused = r.Word(), codec.ReadList(r, (*codec.Reader).Uint32), r.Bool()
+	if r.Bool() {
+		c.Pattern, c.Numbering = r.Text(), readNumbering(r)
+	}
+}
+
+func (c *DecideSend) apply(s *State, call invocation) Result {
+	me := call.conn.client
+	id, committed := TxID{Connection: me.id, Serial: c.Serial}, false
+	decide := func() Status {
+		if committed = !c.Refused && s.prepared[id] != nil; !committed {
+			return RolledBack
+		}
+		if s.finish(id, Consumed); len(c.Others) > 0 {
+			s.decisions[id] = &decision{participants: c.Others, driver: s.driverOf(call.conn)}
+		}
+		return OK
+	}
+	var status Status
+	if c.Numbering.Sequence == 0 {
+		status = decide()
+	} else {
+		status = s.storeOnce(me, &Send{Destination: message.Destination{Kind: message.Topic, Name: c.Pattern}, Numbering: c.Numbering}, decide)
+	}
+	if committed {
+		return Result{}
+	}
+	if s.finish(id, Interrupted); status != OK {
+		return Result{Status: status}
+	}
+	return Result{Data: appendList(nil, s.leftUnfinished(me), Branch.append)}
+}
+
+// leftUnfinished returns the commits of a client's earlier epochs that participants may not have heard of, oldest first.
+func (s *State) leftUnfinished(c *client) (branches []Branch) {
+	for id, d := range sortedBy(s.decisions, compareTxIDs) {
+		if id.Connection == c.id && d.driver.epoch != c.epoch {
+			branches = append(branches, Branch{Tx: id, Participants: d.participants})
+		}
+	}
+	return branches
+}
+
+// Repeat reports whether a DecideSend found its send stored already. The first copies may then still
+// be prepared in other partitions: Branches lists what must be finished before any later send is.
+func (r Result) Repeat() bool { return r.Status == OK && len(r.Data) > 0 }
