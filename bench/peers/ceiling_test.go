@@ -17,6 +17,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/peer"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -42,7 +43,7 @@ func measureCeiling(b *testing.B, duration time.Duration) float64 {
 	scope.Cleanup(func() { check(b, os.RemoveAll(dir)) })
 	base := harness.ReservePorts(scope)
 	for i := range nodes {
-		spawn(scope, dir, []string{ceilingVariable + "=" + fmt.Sprintf(ceilingFormat, base, i, duration)}, self)
+		peer.Spawn(scope, dir, []string{ceilingVariable + "=" + fmt.Sprintf(ceilingFormat, base, i, duration)}, self)
 	}
 	var rate float64
 	harness.Eventually(b, "the bare Raft group's result", func() bool {

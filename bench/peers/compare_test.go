@@ -15,6 +15,7 @@ import (
 	"github.com/quoratemq/quorate/bench/peers/report"
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/peer"
 )
 
 var (
@@ -57,14 +58,14 @@ type entrant struct {
 // startSystems starts those that are installed, with Quorate first.
 func startSystems(b *testing.B) (entrants []entrant, skipped []string) {
 	entrants = []entrant{{"Quorate", startQuorate(b)}}
-	if program, err := find("NATS_SERVER", "nats-server"); err != nil {
+	if program, err := peer.Find("NATS_SERVER", "nats-server"); err != nil {
 		skipped = append(skipped, "NATS: "+err.Error())
 	} else {
 		entrants = append(entrants,
 			entrant{"NATS default", startNATS(b, program, "")},
 			entrant{"NATS synced", startNATS(b, program, "sync_interval: always")})
 	}
-	if program, err := find("RABBITMQ_SERVER", "rabbitmq-server"); err != nil {
+	if program, err := peer.FindRabbitMQ(); err != nil {
 		skipped = append(skipped, "RabbitMQ: "+err.Error())
 	} else {
 		entrants = append(entrants, entrant{"RabbitMQ", startRabbitMQ(b, program)})

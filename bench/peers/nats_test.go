@@ -18,6 +18,7 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/peer"
 )
 
 const natsConfig = `server_name: %s
@@ -50,7 +51,7 @@ func startNATS(t testing.TB, program, setting string) system {
 		dir := t.TempDir()
 		config := fmt.Sprintf(natsConfig, c.names[i], c.addresses[i], dir, setting, harness.Loopback(base+10*i+1), strings.Join(routes, ", "))
 		check(t, os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o600))
-		c.processes = append(c.processes, spawn(t, dir, nil, program, "-c", "nats.conf"))
+		c.processes = append(c.processes, peer.Spawn(t, dir, nil, program, "-c", "nats.conf").Pid)
 	}
 	harness.Eventually(t, "NATS to listen", func() bool {
 		var err error

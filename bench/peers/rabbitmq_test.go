@@ -4,7 +4,6 @@ package peers
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/peer"
 )
 
 // rabbitPrefetch is the most that a quorum queue allows.
@@ -25,7 +25,6 @@ const rabbitPrefetch = 2000
 const consumerTag = "bench"
 
 const rabbitConfig = `listeners.tcp.1 = %s
-distribution.listener.interface = 127.0.0.1
 cluster_formation.peer_discovery_backend = classic_config
 cluster_formation.classic_config.nodes.1 = rabbit0@localhost
 cluster_formation.classic_config.nodes.2 = rabbit1@localhost
@@ -40,32 +39,14 @@ type rabbitCluster struct {
 }
 
 func startRabbitMQ(t testing.TB, program string) system {
-	c, base, home := &rabbitCluster{t: t}, harness.ReservePorts(t), t.TempDir()
-	path := filepath.Dir(program) + string(os.PathListSeparator) + os.Getenv("PATH") // Erlang may lie beside it
-	shared := []string{
-		"PATH=" + path, "HOME=" + home, "RABBITMQ_SCHEDULER_BIND_TYPE=u",
-		"RUNNING_UNDER_SYSTEMD=true", // its script then becomes the broker, which dies with the benchmark
-		"ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("ERL_EPMD_PORT=", base+2),
-		// ERL_FLAGS also reaches the short-lived Erlang nodes that RabbitMQ starts to find its peers.
-		"ERL_FLAGS=-kernel inet_dist_use_interface {127,0,0,1}",
-	}
-	// The nodes would race to write it.
-	check(t, os.WriteFile(filepath.Join(home, ".erlang.cookie"), []byte(rand.Text()), 0o400))
-	// An epmd that Erlang started would outlive the benchmark.
-	spawn(t, home, shared, "env", "epmd")
+	c, rabbit := &rabbitCluster{t: t}, peer.NewRabbitMQ(t, program)
 	var dirs []string
 	for i := range nodes {
-		dir, address := t.TempDir(), harness.Loopback(base+10*i)
-		dirs = append(dirs, dir)
-		check(t, os.WriteFile(filepath.Join(dir, "rabbitmq.conf"), fmt.Appendf(nil, rabbitConfig, address), 0o600))
-		spawn(t, dir, append([]string{
-			fmt.Sprintf("RABBITMQ_NODENAME=rabbit%d@localhost", i), fmt.Sprint("RABBITMQ_DIST_PORT=", base+10*i+1),
-			"RABBITMQ_CONFIG_FILE=" + filepath.Join(dir, "rabbitmq.conf"), "RABBITMQ_ENABLED_PLUGINS_FILE=" + filepath.Join(dir, "plugins"),
-			"RABBITMQ_MNESIA_BASE=" + filepath.Join(dir, "data"), "RABBITMQ_LOGS=-", "RABBITMQ_PID_FILE=" + filepath.Join(dir, "pid"),
-		}, shared...), program)
+		dirs = append(dirs, t.TempDir())
+		rabbit.Start(i, dirs[i], fmt.Sprintf(rabbitConfig, rabbit.Address(i)))
 	}
 	for i := range nodes {
-		dir, address := dirs[i], harness.Loopback(base+10*i)
+		dir, address := dirs[i], rabbit.Address(i)
 		harness.Eventually(t, "RabbitMQ to listen", func() bool {
 			conn, _, err := connectRabbit(address)
 			return err == nil && conn.Close() == nil

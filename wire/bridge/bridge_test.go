@@ -4,13 +4,23 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+type site = bridgetest.Site
+
+func with(text, property, value string) *client.Message {
+	m := client.NewTextMessage(text)
+	m.SetProperty(property, client.StringValue(value))
+	return m
+}
 
 const password = "a password for the far site"
 
@@ -19,10 +29,10 @@ func TestBridges(t *testing.T) {
 	t.Parallel()
 	authority := harness.NewAuthority(t)
 	certificate := authority.Issue("far")
-	far := startSite(t, harness.Options{Nodes: 1, Config: fmt.Sprintf("[tls]\ncertificate = %q\nkey = %q\n", certificate.File, certificate.KeyFile)})
-	call(far, api.CreateUser, api.NewUser{Name: "link", Roles: []string{"admin"}, Secret: api.Secret{Password: password}})
-	far.user, far.password = "link", password
-	near := startSite(t, harness.Options{Nodes: 1, Config: fmt.Sprintf(`
+	far := bridgetest.Start(t, harness.Options{Nodes: 1, Config: fmt.Sprintf("[tls]\ncertificate = %q\nkey = %q\n", certificate.File, certificate.KeyFile)})
+	bridgetest.Call(far, api.CreateUser, api.NewUser{Name: "link", Roles: []string{"admin"}, Secret: api.Secret{Password: password}})
+	far.User, far.Password = "link", password
+	near := bridgetest.Start(t, harness.Options{Nodes: 1, Config: fmt.Sprintf(`
 log_level = "debug"
 [variables]
 region = "eu"
@@ -39,8 +49,8 @@ address = "stomp+ssl://%[1]s"
 user = "link"
 password = %[2]q
 options = { "javax.net.ssl.trustStore" = %[3]q }
-`, far.address, password, authority.File)})
-	far.provide("near", api.Remote{Address: near.address})
+`, far.Address, password, authority.File)})
+	far.Provide("near", api.Remote{Address: near.Address})
 
 	t.Run("cases", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, site, site){
@@ -63,13 +73,13 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				test(t, near.in(t), far.in(t))
+				test(t, near.In(t), far.In(t))
 			})
 		}
 	})
 
-	listed := harness.Run(t, "", "bridge", "list", "--address", near.address)
-	_, metrics := harness.Get(near.address, api.MetricsPath)
+	listed := harness.Run(t, "", "bridge", "list", "--address", near.Address)
+	_, metrics := harness.Get(near.Address, api.MetricsPath)
 	if !strings.Contains(listed.Stdout, "queue:fan_a@far,queue:fan_b@stomp,queue:fan_c") {
 		t.Errorf("bridge list printed %+v", listed)
 	}
@@ -84,62 +94,29 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 func testContents(t *testing.T, near, far site) {
 	for _, provider := range []string{"far", "stomp"} {
 		out, there, back := "queue:out_"+provider, "queue:there_"+provider, "queue:back_"+provider
-		near.create(out, "push_to="+there+"@"+provider)
-		far.create("queue:further_"+provider, "pull_from="+there)
-		near.create(back, "pull_from=queue:further_"+provider+"@"+provider)
-		checkContents(t, near, out, back)
-	}
-}
-
-// checkContents sends every kind of message, and compares what arrives.
-func checkContents(t *testing.T, s site, out, back string) {
-	table, err := client.NewMapMessage(map[string]client.Value{"n": client.LongValue(7)})
-	check(t, err)
-	stream, err := client.NewStreamMessage(client.StringValue("é"), client.BoolValue(true))
-	check(t, err)
-	session, in := s.session(client.AutoAck), s.listen(back)
-	for i, sent := range []*client.Message{
-		client.NewTextMessage("zwölf 十二"), client.NewBytesMessage([]byte{0, 255, 10}), table, stream,
-		client.NewObjectMessage([]byte{0xAC, 0xED, 0, 5, 0x70}), {}, client.NewTextMessage(strings.Repeat("long ", 200_000)),
-	} {
-		sent.CorrelationID, sent.Type, sent.ReplyTo = "c:1", "order", client.Queue("replies")
-		sent.Properties = client.Properties{
-			"b": client.BoolValue(true), "y": client.ByteValue(-1), "h": client.ShortValue(2), "i": client.IntValue(3), "l": client.LongValue(1 << 40),
-			"f": client.FloatValue(1.5), "d": client.DoubleValue(0.1), "s": client.StringValue("a:b\nc"),
-		}
-		id, err := session.Send(patient(t), destination(t, out), sent, client.WithPriority(7), client.WithTTL(time.Hour), client.WithCompression(i == 0))
-		check(t, err)
-		want, _ := sent.Body()
-		got := in.expect(string(want))
-		if left := time.Until(got.Expiration); got.Kind() != sent.Kind() || got.CorrelationID != "c:1" || got.Type != "order" ||
-			got.ReplyTo != sent.ReplyTo || got.Priority != 7 || !got.Persistent || left < 50*time.Minute || left > 61*time.Minute {
-			t.Errorf("a %v message arrived as %v, with %+v", sent.Kind(), got.Kind(), got)
-		}
-		sent.SetProperty(firstIDProperty, client.StringValue(id.String()))
-		for name, value := range sent.Properties {
-			if got.Properties[name] != value {
-				t.Errorf("property %s of a %v message is %v, want %v", name, sent.Kind(), got.Properties[name], value)
-			}
-		}
+		near.Create(out, "push_to="+there+"@"+provider)
+		far.Create("queue:further_"+provider, "pull_from="+there)
+		near.Create(back, "pull_from=queue:further_"+provider+"@"+provider)
+		bridgetest.CheckContents(t, near, out, back)
 	}
 }
 
 func testSeveralRoutes(t *testing.T, near, far site) {
 	const count = 2500
-	near.send("queue:fan", numbered(0, count)...)
-	near.create("queue:fan", "push_to=queue:fan_a@far,queue:fan_b@stomp,queue:fan_c")
-	far.listen("queue:fan_a").expectNumbers(0, count)
-	far.listen("queue:fan_b").expectNumbers(0, count)
-	near.listen("queue:fan_c").expectNumbers(0, count)
-	near.awaitDepth("queue:fan", 0)
-	if b := near.bridge("queue:fan", "to count", func(b api.Bridge) bool { return b.Forwarded == count }); b.ExactlyOnce || b.Node != "node0" {
+	near.Send("queue:fan", bridgetest.Numbered(0, count)...)
+	near.Create("queue:fan", "push_to=queue:fan_a@far,queue:fan_b@stomp,queue:fan_c")
+	far.Listen("queue:fan_a").ExpectNumbers(0, count)
+	far.Listen("queue:fan_b").ExpectNumbers(0, count)
+	near.Listen("queue:fan_c").ExpectNumbers(0, count)
+	near.AwaitDepth("queue:fan", 0)
+	if b := near.Bridge("queue:fan", "to count", func(b api.Bridge) bool { return b.Forwarded == count }); b.ExactlyOnce || b.Node != "node0" {
 		t.Errorf("the bridge is listed as %+v", b)
 	}
 }
 
 func testVariables(t *testing.T, near, far site) {
-	near.create("queue:routed", "push_to=topic:routed.${region}.${kind}@far", "dead_letter=queue:routed_dead")
-	all := far.listen("topic:routed.>")
+	near.Create("queue:routed", "push_to=topic:routed.${region}.${kind}@far", "dead_letter=queue:routed_dead")
+	all := far.Listen("topic:routed.>")
 	own := with("own region", "kind", "b")
 	own.SetProperty("region", client.StringValue("us"))
 	bad := []string{"a,queue:b", "a@near", "*", ">", "a b", "a-b", ""}
@@ -147,28 +124,28 @@ func testVariables(t *testing.T, near, far site) {
 	for _, value := range bad {
 		messages = append(messages, with(value, "kind", value))
 	}
-	near.send("queue:routed", append(messages, own)...)
+	near.Send("queue:routed", append(messages, own)...)
 	got := map[string]string{}
 	for range 2 { // two topics have no order between them
-		m := all.next()
+		m := all.Next()
 		got[m.Destination.Name()], _ = m.Text()
 	}
 	if got["routed.eu.a"] != "configured region" || got["routed.us.b"] != "own region" {
 		t.Errorf("the messages went to %v", got)
 	}
-	near.listen("queue:routed_dead").expect(append([]string{"no kind"}, bad...)...)
-	b := near.bridge("queue:routed", "to count", func(b api.Bridge) bool { return b.Forwarded == 2 && b.Dead == uint64(1+len(bad)) })
+	near.Listen("queue:routed_dead").Expect(append([]string{"no kind"}, bad...)...)
+	b := near.Bridge("queue:routed", "to count", func(b api.Bridge) bool { return b.Forwarded == 2 && b.Dead == uint64(1+len(bad)) })
 	if !strings.Contains(b.LastError, "${kind}") {
 		t.Errorf("the last error is %q", b.LastError)
 	}
 
-	near.create("queue:shifted", "pull_from=queue:shift.${shift}@far")
-	near.bridge("queue:shifted", "to miss its variable", func(b api.Bridge) bool { return strings.Contains(b.LastError, "${shift} has no value") })
-	in := near.listen("queue:shifted")
+	near.Create("queue:shifted", "pull_from=queue:shift.${shift}@far")
+	near.Bridge("queue:shifted", "to miss its variable", func(b api.Bridge) bool { return strings.Contains(b.LastError, "${shift} has no value") })
+	in := near.Listen("queue:shifted")
 	for _, shift := range []string{"day", "night"} {
-		far.send("queue:shift."+shift, client.NewTextMessage(shift))
-		call(near, api.PutVariable, api.NewVariable{NameRef: api.NameRef{Name: "shift"}, Value: shift})
-		in.expect(shift)
+		far.Send("queue:shift."+shift, client.NewTextMessage(shift))
+		bridgetest.Call(near, api.PutVariable, api.NewVariable{NameRef: api.NameRef{Name: "shift"}, Value: shift})
+		in.Expect(shift)
 	}
 }
 
@@ -176,106 +153,106 @@ func testTopics(t *testing.T, near, far site) {
 	subscriptions := func(s site, topic string, want int) {
 		t.Helper()
 		harness.Eventually(t, fmt.Sprint(topic, " to have subscriptions: ", want), func() bool {
-			return len(call(s, api.ListDestinations, api.DestinationQuery{Kind: "subscription", Topic: topic}).Items) == want
+			return len(bridgetest.Call(s, api.ListDestinations, api.DestinationQuery{Kind: "subscription", Topic: topic}).Items) == want
 		})
 	}
 	remove := func(destination, key string) {
-		call(near, api.ChangeSettings, api.SettingsChange{DestinationRef: ref(destination), Unset: []string{key}})
-		harness.Eventually(t, "the bridge to go", func() bool { return len(near.bridges(destination)) == 0 })
+		bridgetest.Call(near, api.ChangeSettings, api.SettingsChange{DestinationRef: bridgetest.Ref(destination), Unset: []string{key}})
+		harness.Eventually(t, "the bridge to go", func() bool { return len(near.Bridges(destination)) == 0 })
 	}
-	line := newLine(t, far.address)
-	line.cut()
-	near.provide("news", api.Remote{Address: line.direct(), User: far.user, Password: password})
-	near.create("topic:news", "push_to=topic:news_copy@news")
+	line := bridgetest.NewLine(t, far.Address)
+	line.Cut()
+	near.Provide("news", api.Remote{Address: line.Direct(), User: far.User, Password: password})
+	near.Create("topic:news", "push_to=topic:news_copy@news")
 	subscriptions(near, "news", 1)
-	here, there := near.listen("topic:news"), far.listen("topic:news_copy")
-	near.send("topic:news", numbered(0, 50)...)
-	here.expectNumbers(0, 50)
-	line.heal()
-	there.expectNumbers(0, 50)
+	here, there := near.Listen("topic:news"), far.Listen("topic:news_copy")
+	near.Send("topic:news", bridgetest.Numbered(0, 50)...)
+	here.ExpectNumbers(0, 50)
+	line.Heal()
+	there.ExpectNumbers(0, 50)
 	remove("topic:news", "push_to")
 	subscriptions(near, "news", 1) // the listener's
 
 	for _, provider := range []string{"news", "stomp"} {
 		topic := "prices_" + provider
-		far.create("topic:" + topic)
-		near.create("queue:"+topic, "pull_from=topic:"+topic+"@"+provider)
+		far.Create("topic:" + topic)
+		near.Create("queue:"+topic, "pull_from=topic:"+topic+"@"+provider)
 		subscriptions(far, topic, 1)
-		line.cut()
-		far.send("topic:"+topic, numbered(0, 50)...)
-		line.heal()
-		near.listen("queue:"+topic).expectNumbers(0, 50)
+		line.Cut()
+		far.Send("topic:"+topic, bridgetest.Numbered(0, 50)...)
+		line.Heal()
+		near.Listen("queue:"+topic).ExpectNumbers(0, 50)
 		remove("queue:"+topic, "pull_from")
 		subscriptions(far, topic, 0)
 	}
 }
 
 func testLoops(t *testing.T, near, far site) {
-	near.create("topic:chat", "push_to=topic:chat@far")
-	far.create("topic:chat", "push_to=topic:chat@near")
-	near.create("topic:mirror", "push_to=topic:mirror@stomp", "pull_from=topic:mirror@stomp")
-	near.running("topic:chat")
-	far.running("topic:chat")
+	near.Create("topic:chat", "push_to=topic:chat@far")
+	far.Create("topic:chat", "push_to=topic:chat@near")
+	near.Create("topic:mirror", "push_to=topic:mirror@stomp", "pull_from=topic:mirror@stomp")
+	near.Running("topic:chat")
+	far.Running("topic:chat")
 	harness.Eventually(t, "both ends of the mirror to subscribe", func() bool {
 		query := api.DestinationQuery{Kind: "subscription", Topic: "mirror"}
-		return len(call(near, api.ListDestinations, query).Items) == 1 && len(call(far, api.ListDestinations, query).Items) == 1
+		return len(bridgetest.Call(near, api.ListDestinations, query).Items) == 1 && len(bridgetest.Call(far, api.ListDestinations, query).Items) == 1
 	})
 	for _, topic := range []string{"topic:chat", "topic:mirror"} {
-		here, there := near.listen(topic), far.listen(topic)
+		here, there := near.Listen(topic), far.Listen(topic)
 		// An echo of one would come before the next.
 		for i, from := range []site{near, far, near, far} {
-			from.send(topic, numbered(i, i+1)...)
-			here.expectNumbers(i, i+1)
-			there.expectNumbers(i, i+1)
+			from.Send(topic, bridgetest.Numbered(i, i+1)...)
+			here.ExpectNumbers(i, i+1)
+			there.ExpectNumbers(i, i+1)
 		}
-		near.bridge(topic, "to count", func(b api.Bridge) bool { return b.Looped == 2 && b.Forwarded == 2 && b.Dead == 0 })
+		near.Bridge(topic, "to count", func(b api.Bridge) bool { return b.Looped == 2 && b.Forwarded == 2 && b.Dead == 0 })
 	}
 
-	near.create("queue:ring", "push_to=queue:ring@far")
-	far.create("queue:ring", "push_to=queue:ring@near", "dead_letter=queue:ring_dead")
-	near.send("queue:ring", client.NewTextMessage("round"))
-	far.listen("queue:ring_dead").expect("round")
-	far.bridge("queue:ring", "to count", func(b api.Bridge) bool { return b.Looped == 1 && b.Dead == 1 })
+	near.Create("queue:ring", "push_to=queue:ring@far")
+	far.Create("queue:ring", "push_to=queue:ring@near", "dead_letter=queue:ring_dead")
+	near.Send("queue:ring", client.NewTextMessage("round"))
+	far.Listen("queue:ring_dead").Expect("round")
+	far.Bridge("queue:ring", "to count", func(b api.Bridge) bool { return b.Looped == 1 && b.Dead == 1 })
 
-	near.create("queue:yoyo", "push_to=queue:yoyo@far", "pull_from=queue:yoyo@far", "dead_letter=queue:yoyo_dead")
-	near.send("queue:yoyo", client.NewTextMessage("back"))
-	near.listen("queue:yoyo_dead").expect("back")
+	near.Create("queue:yoyo", "push_to=queue:yoyo@far", "pull_from=queue:yoyo@far", "dead_letter=queue:yoyo_dead")
+	near.Send("queue:yoyo", client.NewTextMessage("back"))
+	near.Listen("queue:yoyo_dead").Expect("back")
 }
 
 func testDeadRemote(t *testing.T, near, far site) {
-	near.create("queue:patient", "push_to=queue:patient@later", "redelivery_limit=0")
-	near.send("queue:patient", numbered(0, 100)...)
-	near.bridge("queue:patient", "to miss its provider", func(b api.Bridge) bool { return b.LastError == `there is no provider "later"` })
-	line := newLine(t, far.address)
-	line.cut()
-	near.provide("later", api.Remote{Address: line.direct(), User: far.user, Password: password})
-	near.bridge("queue:patient", "to fail", func(b api.Bridge) bool {
-		return b.State == api.BridgeRetrying && strings.Contains(b.LastError, line.addresses[0])
+	near.Create("queue:patient", "push_to=queue:patient@later", "redelivery_limit=0")
+	near.Send("queue:patient", bridgetest.Numbered(0, 100)...)
+	near.Bridge("queue:patient", "to miss its provider", func(b api.Bridge) bool { return b.LastError == `there is no provider "later"` })
+	line := bridgetest.NewLine(t, far.Address)
+	line.Cut()
+	near.Provide("later", api.Remote{Address: line.Direct(), User: far.User, Password: password})
+	near.Bridge("queue:patient", "to fail", func(b api.Bridge) bool {
+		return b.State == api.BridgeRetrying && strings.Contains(b.LastError, line.Addresses[0])
 	})
-	near.awaitDepth("queue:patient", 100)
-	line.heal()
-	far.listen("queue:patient").expectNumbers(0, 100)
-	near.running("queue:patient")
-	line.cut()
-	near.bridge("queue:patient", "to notice while idle", func(b api.Bridge) bool { return b.State == api.BridgeRetrying })
+	near.AwaitDepth("queue:patient", 100)
+	line.Heal()
+	far.Listen("queue:patient").ExpectNumbers(0, 100)
+	near.Running("queue:patient")
+	line.Cut()
+	near.Bridge("queue:patient", "to notice while idle", func(b api.Bridge) bool { return b.State == api.BridgeRetrying })
 }
 
 // With redelivery_limit=0, one failure counted against a message would dead-letter it.
 func testFullTarget(_ *testing.T, near, far site) {
 	const count = 12
-	far.create("queue:narrow_far", "max_depth=5")
-	near.send("queue:wide_near", numbered(0, count)...)
-	near.create("queue:wide_near", "push_to=queue:narrow_far@far", "redelivery_limit=0")
-	far.create("queue:wide_far", "redelivery_limit=0")
-	far.send("queue:wide_far", numbered(0, count)...)
-	near.create("queue:narrow_near", "max_depth=5", "pull_from=queue:wide_far@far")
-	far.awaitDepth("queue:narrow_far", 5)
-	near.awaitDepth("queue:narrow_near", 5)
+	far.Create("queue:narrow_far", "max_depth=5")
+	near.Send("queue:wide_near", bridgetest.Numbered(0, count)...)
+	near.Create("queue:wide_near", "push_to=queue:narrow_far@far", "redelivery_limit=0")
+	far.Create("queue:wide_far", "redelivery_limit=0")
+	far.Send("queue:wide_far", bridgetest.Numbered(0, count)...)
+	near.Create("queue:narrow_near", "max_depth=5", "pull_from=queue:wide_far@far")
+	far.AwaitDepth("queue:narrow_far", 5)
+	near.AwaitDepth("queue:narrow_near", 5)
 	for _, d := range []string{"queue:wide_near", "queue:narrow_near"} {
-		near.bridge(d, "to find it full", func(b api.Bridge) bool { return b.State == api.BridgeRetrying && strings.Contains(b.LastError, "full") })
+		near.Bridge(d, "to find it full", func(b api.Bridge) bool { return b.State == api.BridgeRetrying && strings.Contains(b.LastError, "full") })
 	}
-	far.listen("queue:narrow_far").expectNumbers(0, count)
-	near.listen("queue:narrow_near").expectNumbers(0, count)
+	far.Listen("queue:narrow_far").ExpectNumbers(0, count)
+	near.Listen("queue:narrow_near").ExpectNumbers(0, count)
 }
 
 func testTooLarge(t *testing.T, near, far site) {
@@ -283,54 +260,54 @@ func testTooLarge(t *testing.T, near, far site) {
 	messages := []*client.Message{client.NewTextMessage("before"), client.NewTextMessage(large), client.NewTextMessage("after")}
 	for _, provider := range []string{"far", "stomp"} {
 		name := "queue:small_" + provider
-		far.create(name, "max_message_size=1000")
-		near.send(name, messages...)
-		near.create(name, "push_to="+name+"@"+provider, "dead_letter="+name+"_dead", "redelivery_limit=1")
-		far.listen(name).expect("before", "after")
-		near.listen(name + "_dead").expect(large)
+		far.Create(name, "max_message_size=1000")
+		near.Send(name, messages...)
+		near.Create(name, "push_to="+name+"@"+provider, "dead_letter="+name+"_dead", "redelivery_limit=1")
+		far.Listen(name).Expect("before", "after")
+		near.Listen(name + "_dead").Expect(large)
 	}
 
-	far.send("queue:tiny", messages...)
-	near.create("queue:tiny", "max_message_size=1000", "pull_from=queue:tiny@far")
-	near.listen("queue:tiny").expect("before", "after")
-	dead := near.listen("queue:mq.sys.dmq").expect(large)
+	far.Send("queue:tiny", messages...)
+	near.Create("queue:tiny", "max_message_size=1000", "pull_from=queue:tiny@far")
+	near.Listen("queue:tiny").Expect("before", "after")
+	dead := near.Listen("queue:mq.sys.dmq").Expect(large)
 	if comment := dead.Properties["JMS_SUN_DMQ_UNDELIVERED_COMMENT"].String(); !strings.Contains(comment, "max_message_size") ||
 		dead.Properties[state.OriginProperty].String() != "queue:tiny" {
 		t.Errorf("the dead message has %v", dead.Properties)
 	}
-	far.awaitDepth("queue:tiny", 0)
+	far.AwaitDepth("queue:tiny", 0)
 }
 
 func testDeleted(t *testing.T, near, _ site) {
-	near.create("queue:brief", "push_to=queue:brief_out@far", "pull_from=queue:brief_in@far")
+	near.Create("queue:brief", "push_to=queue:brief_out@far", "pull_from=queue:brief_in@far")
 	for _, direction := range []string{api.BridgePush, api.BridgePull} {
-		near.bridge("queue:brief", "to run", func(b api.Bridge) bool { return b.Direction == direction && b.State == api.BridgeRunning })
+		near.Bridge("queue:brief", "to run", func(b api.Bridge) bool { return b.Direction == direction && b.State == api.BridgeRunning })
 	}
-	call(near, api.DeleteDestination, ref("queue:brief"))
-	harness.Eventually(t, "the bridges to go", func() bool { return len(near.bridges("queue:brief")) == 0 })
-	if left := call(near, api.ListDestinations, api.DestinationQuery{Search: api.Search{Search: "brief"}}).Items; len(left) > 0 {
+	bridgetest.Call(near, api.DeleteDestination, bridgetest.Ref("queue:brief"))
+	harness.Eventually(t, "the bridges to go", func() bool { return len(near.Bridges("queue:brief")) == 0 })
+	if left := bridgetest.Call(near, api.ListDestinations, api.DestinationQuery{Search: api.Search{Search: "brief"}}).Items; len(left) > 0 {
 		t.Errorf("a bridge brought back %+v", left)
 	}
 }
 
 // A name that the provider refuses is the operator's to mend, and no message's fault.
 func testRights(_ *testing.T, near, far site) {
-	call(far, api.CreateUser, api.NewUser{Name: "partner", Roles: []string{"partner"}, Secret: api.Secret{Password: password}})
-	far.create("queue:guarded", "roles=partner=read")
-	near.provide("partner", api.Remote{Address: far.address, User: "partner", Password: password})
-	near.create("queue:offered", "push_to=queue:guarded@partner", "redelivery_limit=0")
-	near.create("queue:returned", "pull_from=queue:guarded@partner")
-	near.send("queue:offered", client.NewTextMessage("allowed"))
-	near.bridge("queue:offered", "to be refused", func(b api.Bridge) bool { return strings.Contains(b.LastError, "no right to write") })
-	far.create("queue:guarded", "roles=partner=read+write")
-	near.listen("queue:returned").expect("allowed")
+	bridgetest.Call(far, api.CreateUser, api.NewUser{Name: "partner", Roles: []string{"partner"}, Secret: api.Secret{Password: password}})
+	far.Create("queue:guarded", "roles=partner=read")
+	near.Provide("partner", api.Remote{Address: far.Address, User: "partner", Password: password})
+	near.Create("queue:offered", "push_to=queue:guarded@partner", "redelivery_limit=0")
+	near.Create("queue:returned", "pull_from=queue:guarded@partner")
+	near.Send("queue:offered", client.NewTextMessage("allowed"))
+	near.Bridge("queue:offered", "to be refused", func(b api.Bridge) bool { return strings.Contains(b.LastError, "no right to write") })
+	far.Create("queue:guarded", "roles=partner=read+write")
+	near.Listen("queue:returned").Expect("allowed")
 }
 
 func testWrongPassword(_ *testing.T, near, far site) {
-	near.provide("locked", api.Remote{Address: near.address, User: "nobody", Password: password})
-	near.create("queue:locked", "push_to=queue:unlocked@locked")
-	near.send("queue:locked", client.NewTextMessage("waited"))
-	near.bridge("queue:locked", "to be refused", func(b api.Bridge) bool { return strings.Contains(b.LastError, "login refused") })
-	near.provide("locked", api.Remote{Address: far.address, User: far.user, Password: password})
-	far.listen("queue:unlocked").expect("waited")
+	near.Provide("locked", api.Remote{Address: near.Address, User: "nobody", Password: password})
+	near.Create("queue:locked", "push_to=queue:unlocked@locked")
+	near.Send("queue:locked", client.NewTextMessage("waited"))
+	near.Bridge("queue:locked", "to be refused", func(b api.Bridge) bool { return strings.Contains(b.LastError, "login refused") })
+	near.Provide("locked", api.Remote{Address: far.Address, User: far.User, Password: password})
+	far.Listen("queue:unlocked").Expect("waited")
 }

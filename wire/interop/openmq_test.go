@@ -6,15 +6,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/wire/interop/toolchain"
+	"github.com/quoratemq/quorate/jepsen/harness/peer"
 )
 
 // openMQVariable names the folder mq of an unpacked OpenMQ distribution.
@@ -90,23 +88,15 @@ func (l loadedBroker) run(b *testing.B, w workload) (sends, messages float64) {
 	return float64(*runMessages) / sent.Seconds(), float64(*runMessages) / consumed.Seconds()
 }
 
-// startOpenMQ runs a broker on loopback, with the JVM flags that imqbrokerd gives it.
-// That script is not used, because the JVM would outlive it.
 func startOpenMQ(b *testing.B, home string) (address string) {
-	port, lib := harness.ReservePorts(b), filepath.Join(home, "lib")
-	broker := harness.Spawn(b, harness.Command{Binary: "java", Args: []string{
-		"-Xms192m", "-Xmx192m", "-Xss256k", "-XX:MaxGCPauseMillis=5000",
-		"-cp", toolchain.JoinPaths(filepath.Join(lib, "imqbroker.jar"), filepath.Join(lib, "imqutil.jar")),
-		"-Dimq.home=" + home, "-Dimq.libhome=" + lib, "-Dimq.etchome=" + filepath.Join(home, "etc"), "-Dimq.varhome=" + b.TempDir(),
-		"com.sun.messaging.jmq.jmsserver.Broker", "-port", strconv.Itoa(port),
-		"-Dimq.hostname=127.0.0.1", "-Dimq.jmx.hostname=127.0.0.1",
-	}})
+	port := harness.ReservePorts(b)
+	broker := harness.Spawn(b, harness.Command{Binary: "java", Args: peer.OpenMQArguments(home, b.TempDir(), port)})
 	address = harness.Loopback(port)
 	harness.Eventually(b, "OpenMQ to be ready", func() bool {
 		if !broker.Running() {
 			b.Fatalf("OpenMQ has ended:\n%s%s", broker.Stdout(), broker.Stderr())
 		}
-		return strings.Contains(broker.Stdout()+broker.Stderr(), " ready.")
+		return strings.Contains(broker.Stdout()+broker.Stderr(), peer.OpenMQReady)
 	})
 	return address
 }
