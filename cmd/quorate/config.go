@@ -64,7 +64,8 @@ func newConfigApplyCommand() *cobra.Command {
 
 Each gets exactly what the file gives it. What only the cluster has is listed, and removed
 only with --prune. No message is ever deleted. Before it changes or removes anything that
-exists, it shows the changes and asks. A node's own keys are checked and otherwise ignored.`,
+exists, or brings back a user who was removed, it shows the changes and asks. A node's own
+keys are checked and otherwise ignored.`,
 		Example: `  quorate config apply quorate.toml --dry-run
   quorate config apply quorate.toml --prune --yes`,
 	}, func(ctx context.Context, args []string) (err error) {
@@ -90,7 +91,9 @@ exists, it shows the changes and asks. A node's own keys are checked and otherwi
 func confirmChanges(ctx context.Context, o *operator, wanted api.Application) error {
 	wanted.DryRun = true
 	plan, err := callWithin(ctx, 0, o, api.ApplyConfig, wanted)
-	if err != nil || !slices.ContainsFunc(plan.Changes, func(c api.Change) bool { return c.Action == api.Update || c.Action == api.Remove }) {
+	if err != nil || !slices.ContainsFunc(plan.Changes, func(c api.Change) bool {
+		return c.Action == api.Update || c.Action == api.Remove || c.WasRemoved && strings.HasPrefix(c.Subject, "user:")
+	}) {
 		return err
 	}
 	t := newTable(o.cmd.ErrOrStderr())
@@ -100,6 +103,9 @@ func confirmChanges(ctx context.Context, o *operator, wanted api.Application) er
 
 func (t table) changes(changes []api.Change) {
 	for _, c := range changes {
+		if c.WasRemoved {
+			c.Details = append([]string{"was removed, and comes back"}, c.Details...)
+		}
 		if c.Error != "" {
 			c.Action, c.Details = "FAILED", []string{c.Error}
 		}

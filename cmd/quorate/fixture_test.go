@@ -27,10 +27,9 @@ var (
 	largeBody = strings.Repeat("0123456789abcdef", 100_000)
 )
 
-func TestOpensDataOfFormatVersion1(t *testing.T) {
-	if *rewriteFixture {
-		writeFixture(t)
-	}
+// fixtureNode returns a node, not yet started, with the fixture as its data directory.
+func fixtureNode(t *testing.T) *harness.Node {
+	t.Helper()
 	archive, err := zip.OpenReader(fixturePath)
 	if err != nil {
 		t.Fatal(err)
@@ -40,16 +39,20 @@ func TestOpensDataOfFormatVersion1(t *testing.T) {
 	if err := os.CopyFS(node.DataDir, archive); err != nil {
 		t.Fatal(err)
 	}
+	return node
+}
+
+func TestOpensDataOfFormatVersion1(t *testing.T) {
+	if *rewriteFixture {
+		writeFixture(t)
+	}
+	node := fixtureNode(t)
 	node.Start()
 	node.WaitReady()
 
 	c := cli{t, node.Address}
 	wantFailure(t, c.run("", "send", "in_log", "as guest"), 1, "--user")
-	password := filepath.Join(t.TempDir(), "password")
-	if err := os.WriteFile(password, []byte(fixturePassword), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	c.ok("", "user", "remove", "operator", "--yes", "--user", "operator", "--password-file", password)
+	c = c.as("operator", fixturePassword)
 	if providers := c.ok("", "provider", "list"); !strings.Contains(providers, "mq://127.0.0.1:1") {
 		t.Errorf("the providers are %s", providers)
 	}

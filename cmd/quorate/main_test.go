@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -19,7 +20,8 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 // cli runs client commands against one address list.
 type cli struct {
-	t       *testing.T
+	t *testing.T
+	// address is HOST:PORT, after USER:PASSWORD@ if the commands are to log in; see as.
 	address string
 }
 
@@ -29,9 +31,28 @@ func startOne(t *testing.T) (*harness.Node, cli) {
 	return node, cli{t, node.Address}
 }
 
+// as returns a cli whose commands and sessions log in.
+func (c cli) as(user, password string) cli {
+	_, _, address := c.parts()
+	return cli{c.t, user + ":" + password + "@" + address}
+}
+
+func (c cli) parts() (user, password, address string) {
+	login, address, found := strings.Cut(c.address, "@")
+	if !found {
+		return "", "", c.address
+	}
+	user, password, _ = strings.Cut(login, ":")
+	return user, password, address
+}
+
 func (c cli) run(stdin string, args ...string) harness.Result {
 	c.t.Helper()
-	return harness.Run(c.t, stdin, append(args, "--address", c.address)...)
+	user, password, address := c.parts()
+	if user != "" {
+		args = append(args, "--user", user, "--connection", "imqDefaultPassword="+password)
+	}
+	return harness.Run(c.t, stdin, append(args, "--address", address)...)
 }
 
 // ok returns the output of a command that must succeed quietly.
@@ -47,7 +68,10 @@ func (c cli) ok(stdin string, args ...string) string {
 // spawn passes the address by the variable, so that both ways get used.
 func (c cli) spawn(command harness.Command) *harness.Process {
 	c.t.Helper()
-	command.Env = append(command.Env, addressVariable+"="+c.address)
+	user, password, address := c.parts()
+	if command.Env = append(command.Env, addressVariable+"="+address); user != "" {
+		command.Env = append(command.Env, userVariable+"="+user, passwordVariable+"="+password)
+	}
 	return harness.Spawn(c.t, command)
 }
 
@@ -55,7 +79,8 @@ func (c cli) session() (context.Context, *client.Session) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
 	c.t.Cleanup(cancel)
-	conn, err := client.Dial(ctx, c.address, client.WithReconnect(false))
+	user, password, address := c.parts()
+	conn, err := client.Dial(ctx, address, client.WithReconnect(false), client.WithCredentials(cmp.Or(user, guestLogin), cmp.Or(password, guestLogin)))
 	if err != nil {
 		c.t.Fatal(err)
 	}

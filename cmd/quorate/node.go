@@ -108,6 +108,7 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 		Secret:    s.clusterSecret,
 		AdminPort: portNumber(s.adminListen),
 		Declared:  s.declared,
+		Expanded:  s.expanded,
 		Version:   version(),
 		Mounts:    mounts,
 		Console:   console.Handler(),

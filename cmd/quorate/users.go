@@ -132,13 +132,16 @@ read figures. Any other role has the rights that a destination's setting "roles"
 
 func newPasswdCommand() *cobra.Command {
 	o, change := new(operator), api.UserChange{}
+	var digest bool
 	cmd := o.plain(&cobra.Command{
 		Use:     "passwd USER",
 		Short:   "Give a user a new password",
-		Long:    "Give a user a new password. " + passwordNote,
+		Long:    "Give a user a new password. A key for digest logins is renewed too, unless --digest=false.\n" + passwordNote,
 		Example: `  quorate user passwd ana`,
 	}, func(ctx context.Context, args []string) (err error) {
-		change.Name = args[0]
+		if change.Name = args[0]; o.cmd.Flags().Changed("digest") {
+			change.Digest = &digest
+		}
 		if change.Password, err = readNewPassword(o.cmd, change.Name); err != nil {
 			return err
 		}
@@ -148,7 +151,7 @@ func newPasswdCommand() *cobra.Command {
 		}
 		return report(o, user, fmt.Sprintf("The user %s has a new password.", user.Name))
 	})
-	addDigestFlag(cmd, &change.Digest)
+	addDigestFlag(cmd, &digest)
 	return cmd
 }
 

@@ -23,6 +23,8 @@ const (
 	kindPutProvider
 	kindPutVariable
 	kindSetAutoCreate
+	kindDeclare
+	kindRevokeToken
 )
 
 // Command is a change to the State. Every command is idempotent, so one whose
@@ -155,13 +157,31 @@ func Decode(data []byte) (Command, error) {
 		c = PutVariable{Mode: readMode(r), Variable: readVariable(r)}
 	case kindSetAutoCreate:
 		c = SetAutoCreate{Mode: readMode(r), On: r.Bool()}
+	case kindDeclare:
+		r.Require(format.V2)
+		c = Declare{Subjects: codec.ReadList(r, (*codec.Reader).Text)}
+	case kindRevokeToken:
+		r.Require(format.V2)
+		c = RevokeToken{User: r.Text(), Token: readToken(r), Now: r.Int()}
 	default:
 		r.Fail(fmt.Sprintf("unknown kind %d", kind))
 	}
 	if err := r.Finish(); err != nil {
 		return nil, fmt.Errorf("metadata command: %w", err)
 	}
+	if r.Version() == format.V1 {
+		c = version1{c}
+	}
 	return c, nil
+}
+
+// version1 is a command from a log of that version. It leaves alone the state that later versions added.
+type version1 struct{ Command }
+
+func (c version1) apply(s *State) error {
+	s.version1 = true
+	defer func() { s.version1 = false }()
+	return s.apply(c.Command)
 }
 
 // AppendDestination appends the encoding of d.

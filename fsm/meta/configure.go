@@ -122,7 +122,9 @@ func (c Configure) applyPolicy(s *State) error {
 			return err
 		}
 	}
-	s.draftRules().policies = list
+	if s.draftRules().policies = list; c.Mode == Remove {
+		s.noteRemoval(c.Destination.String())
+	}
 	s.catalog.rederive(func(d *Destination) bool { return policy.Covers(d.Name) })
 	return nil
 }

@@ -44,6 +44,9 @@ type rules struct {
 	users      []User           // these in order of name
 	providers  []Provider
 	variables  []Variable
+	tokens     []Tokens
+	declared   []string // subjects, in order
+	removed    []string // subjects, oldest first
 }
 
 // choice is a switch that knows whether anybody has set it. The values are stored.
@@ -155,7 +158,13 @@ func (c PutUser) apply(s *State) error {
 	case c.Basis != 0 && s.catalog.rules.revision > c.Basis:
 		return refuse("the users may have changed meanwhile")
 	}
-	return putKeyed(s, "user", func(r *rules) *[]User { return &r.users }, c.User, c.Mode)
+	before := s.catalog
+	err := putKeyed(s, "user", func(r *rules) *[]User { return &r.users }, c.User, c.Mode)
+	if old, existed := before.User(c.User.Name); s.catalog != before && !s.version1 &&
+		(c.Mode == Remove || !existed || !slices.Equal(old.Credentials, c.User.Credentials)) {
+		s.catalog.rules.putTokens(Tokens{user: c.User.Name, Generation: s.catalog.revision}, c.Mode)
+	}
+	return err
 }
 
 func (c PutProvider) apply(s *State) error {
@@ -188,7 +197,9 @@ func putKeyed[T keyed](s *State, what string, at func(*rules) *[]T, item T, mode
 	i, exists := search(list, item.key())
 	list, changed, err := edited(list, i, exists, item, mode, what, item.key())
 	if changed {
-		*at(s.draftRules()) = list
+		if *at(s.draftRules()) = list; mode == Remove {
+			s.noteRemoval(what + ":" + item.key())
+		}
 	}
 	return err
 }

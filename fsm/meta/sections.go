@@ -6,4 +6,7 @@ import "github.com/quoratemq/quorate/fsm/codec"
 //
 // Commands of version 1 must leave them empty. Replicas start from snapshots that
 // were taken at different entries, so they would otherwise disagree.
-var ruleSections = []codec.Section[*rules]{}
+var ruleSections = []codec.Section[*rules]{
+	{Tag: 20, Append: appendDeclared, Read: readDeclared},
+	{Tag: 21, Append: appendTokens, Read: readTokens},
+}

@@ -15,6 +15,8 @@ type State struct {
 	clusterID string
 	layout    *Layout
 	catalog   *Catalog
+	// version1 is true only while such a command is applied.
+	version1 bool
 }
 
 // New returns the state before any command.
@@ -47,8 +49,12 @@ func (s *State) Try(c Command) (changes bool, err error) {
 }
 
 func (s *State) apply(c Command) error {
-	if _, founds := c.(Found); s.layout == nil && !founds {
-		return refuse("the cluster has not been founded")
+	switch c.(type) {
+	case Found, version1:
+	default:
+		if s.layout == nil {
+			return refuse("the cluster has not been founded")
+		}
 	}
 	return c.apply(s)
 }

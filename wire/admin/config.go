@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -13,11 +12,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-const (
-	maxConfigSize = 16 << 20
-	// seedPause separates attempts at creating what the configuration file declares.
-	seedPause = 2 * time.Second
-)
+const maxConfigSize = 16 << 20
 
 func (s *service) configEndpoints() []Endpoint {
 	return []Endpoint{
@@ -77,7 +72,7 @@ func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
 	if err != nil {
 		return api.Applied{}, err
 	}
-	if !administered(p.users) {
+	if len(p.users)+len(catalog.Users()) > 0 && !administered(p.users) {
 		return api.Applied{}, errNoAdmin
 	}
 	for i := range p.steps {
@@ -85,6 +80,11 @@ func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
 			if err := s.take(c, step, meta.Always, c.Caller.Name); err != nil {
 				return api.Applied{}, err
 			}
+		}
+	}
+	if !a.DryRun {
+		if err := s.node.Declare(c, p.declared()); err != nil {
+			return api.Applied{}, err
 		}
 	}
 	return api.Applied{Changes: convert(p.steps, func(s step) api.Change { return s.Change })}, nil
@@ -109,71 +109,4 @@ func (s *service) take(ctx context.Context, step *step, mode meta.Mode, user str
 
 func declares(c api.Config) bool {
 	return c.AutoCreate != nil || len(c.Partitions)+len(c.Entries)+len(c.Providers)+len(c.Variables)+len(c.Users) > 0
-}
-
-// seed creates what the node's file declares and the cluster lacks. It tries until it has an answer for each.
-func (s *service) seed(ctx context.Context) {
-	for declares(s.Declared) && s.awaitReady(ctx) {
-		err := s.seedOnce(ctx)
-		s.seeding.Store(false) // messages can flow while the metadata group is down
-		switch {
-		case err == nil || ctx.Err() != nil:
-			return
-		case statusOf(err) < http.StatusInternalServerError:
-			s.Logger.Error("nothing in the configuration file was created", "reason", err)
-			return
-		}
-		s.Logger.Warn("cannot yet create what the configuration file declares", "error", err)
-		select {
-		case <-time.After(seedPause):
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (s *service) awaitReady(ctx context.Context) bool {
-	for ctx.Err() == nil {
-		health, changed := s.node.Health()
-		if health.Ready {
-			return true
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	return false
-}
-
-func (s *service) seedOnce(ctx context.Context) error {
-	refresh, cancel := context.WithTimeout(ctx, countTimeout)
-	defer cancel()
-	_, _ = s.node.Refresh(refresh) // without the metadata group, the node's own copy shows whether anything is missing
-	p, err := s.makePlan(ctx, s.node.Catalog(), s.Declared, false)
-	if err != nil {
-		return err
-	}
-	if !administered(p.users) {
-		s.Logger.Warn("no user has the role admin, so nobody can manage the cluster; add one to the file and restart a node")
-	}
-	for _, step := range p.steps {
-		differs := step.Action != api.Create && p.named[step.Subject]
-		switch {
-		case step.Action == api.Create:
-			err = s.take(ctx, &step, meta.IfAbsent, "(configuration file)")
-		case step.Subject == autoCreateKey:
-			attempt, cancel := context.WithTimeout(ctx, usual.time)
-			err = step.do(attempt, meta.IfAbsent)
-			cancel()
-			differs = s.node.Catalog().AutoCreate() != *s.Declared.AutoCreate
-		}
-		if err != nil {
-			return err
-		}
-		if differs {
-			s.Logger.Warn("the cluster differs from the configuration file, and stays as it is until `quorate config apply`",
-				"subject", logText(step.Subject), "details", logText(strings.Join(step.Details, "; ")))
-		}
-	}
-	return nil
 }

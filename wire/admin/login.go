@@ -2,28 +2,21 @@ package admin
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/session"
 )
-
-const tokenLifetime = 12 * time.Hour
-
-var errBadToken = fmt.Errorf("%w: the token has expired or is not valid here; log in again", auth.ErrBadLogin)
 
 func (s *service) loginEndpoints() []Endpoint {
 	return []Endpoint{
 		implementWithin(limits{body: 8 << 10, time: usual.time}, api.Login, s.login),
+		action(api.Logout, s.logout),
 		Implement(api.WhoAmI, func(c *Call, _ api.Empty) (api.Caller, error) { return callerDocument(c.Caller), nil }),
 	}
 }
@@ -56,8 +49,8 @@ func (s *service) identify(c *Call) (auth.Identity, error) {
 	if header == "" {
 		return s.Broker.Guard().Guest(c.peer)
 	}
-	if scheme, token, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") {
-		return s.redeem(c.peer, token, time.Now())
+	if token, ok := bearerToken(c.request); ok {
+		return s.redeem(c, c.peer, token, time.Now())
 	}
 	user, password, ok := c.request.BasicAuth()
 	if !ok {
@@ -80,47 +73,23 @@ func (s *service) checkPassword(c *Call, user, password string) (auth.Identity, 
 
 func (s *service) login(c *Call, given api.Credentials) (_ api.Token, err error) {
 	// Read first, so that a token for an old password is never signed with the new one.
-	account, _ := s.node.Catalog().User(given.User)
+	catalog := s.node.Catalog()
 	if c.Caller, err = s.checkPassword(c, given.User, given.Password); err != nil {
 		return api.Token{}, err
 	}
 	expires := time.Now().Add(tokenLifetime).Truncate(time.Second).UTC()
-	claim := append(binary.BigEndian.AppendUint64(nil, uint64(expires.Unix())), c.Caller.Name...)
-	token := base64.RawURLEncoding.EncodeToString(append(s.sign(claim, account.Credentials), claim...))
+	token := s.issue(catalog, claim{user: c.Caller.Name, Token: meta.Token{ID: uint64(session.NewConnectionID()), Expires: expires.Unix()}})
 	return api.Token{Token: token, Expires: expires, Caller: callerDocument(c.Caller)}, nil
 }
 
-// redeem reads a token: a signature, the time of expiry and the user's name.
-func (s *service) redeem(peer auth.Peer, token string, now time.Time) (auth.Identity, error) {
-	data, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || len(data) < sha256.Size+8 {
-		return auth.Identity{}, errBadToken
+func (s *service) logout(c *Call, _ api.Empty) error {
+	token, ok := bearerToken(c.request)
+	if !ok {
+		return invalid(errors.New("only a token can be logged out, and the request has none"))
 	}
-	signature, claim := data[:sha256.Size], data[sha256.Size:]
-	account, exists := s.node.Catalog().User(string(claim[8:]))
-	switch {
-	case !hmac.Equal(signature, s.sign(claim, account.Credentials)) || now.Unix() >= int64(binary.BigEndian.Uint64(claim)):
-		return auth.Identity{}, errBadToken
-	case !exists: // only guest's is signed without a hash
-		return s.Broker.Guard().Guest(peer)
+	_, claim, err := parseToken(token)
+	if err != nil {
+		return err
 	}
-	return auth.Identity{Name: account.Name, Roles: account.Roles}, nil
-}
-
-// sign covers the password's hash, so that a new password ends the user's tokens on every node.
-func (s *service) sign(claim, hash []byte) []byte {
-	mac := hmac.New(sha256.New, s.tokenKey)
-	digest := sha256.Sum256(hash)
-	mac.Write(digest[:])
-	mac.Write(claim)
-	return mac.Sum(nil)
-}
-
-func newTokenKey(secret string) []byte {
-	if secret == "" {
-		secret = rand.Text()
-	}
-	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write([]byte("quorate login token"))
-	return mac.Sum(nil)
+	return s.node.RevokeToken(c, meta.RevokeToken{User: claim.user, Token: claim.Token, Now: time.Now().Unix()})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,6 +70,7 @@ func (p *plan) want(subject string, exists bool, details []string, do func(conte
 		return invalid(fmt.Errorf("%s is given twice", subject))
 	case !exists:
 		p.add(api.Create, subject, details, do)
+		p.steps[len(p.steps)-1].WasRemoved = p.catalog.Had(subject)
 	case len(details) > 0 && do == nil:
 		p.add(api.Keep, subject, details, nil)
 	case len(details) > 0:
@@ -76,6 +78,17 @@ func (p *plan) want(subject string, exists bool, details []string, do func(conte
 	}
 	p.named[subject] = true
 	return nil
+}
+
+// declared returns the configuration's subjects, but for those that could not be created.
+func (p *plan) declared() []string {
+	subjects := maps.Clone(p.named)
+	for _, step := range p.steps {
+		if step.Action == api.Create && step.Error != "" {
+			delete(subjects, step.Subject)
+		}
+	}
+	return slices.Sorted(maps.Keys(subjects))
 }
 
 // differences words how two sets of values differ, in order of key.
@@ -124,6 +137,8 @@ func (p *plan) planUsers(ctx context.Context, config api.Config) error {
 			return p.node.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
 				if kept, exists := findUser(users, user.Name); exists && mode == meta.IfAbsent {
 					return kept, mode, nil
+				} else if mode == meta.IfAbsent && p.node.Catalog().Had(subject) {
+					return user, mode, refuse(http.StatusConflict, "%s has been removed meanwhile", subject)
 				}
 				revised, err := p.revised(ctx, users, user, given.Secret)
 				return revised, mode, err

@@ -23,6 +23,8 @@ type service struct {
 	backups  chan struct{}
 	// seeding holds readiness back while the configuration file is first applied.
 	seeding atomic.Bool
+	// confirmed says that the catalog has been up to date at some time since the start.
+	confirmed atomic.Bool
 }
 
 func newService(config Config) *service {

@@ -40,9 +40,11 @@ type Config struct {
 	// AdminPort, unless zero, is the number of the port that ServeAdminConn serves.
 	// The API, the metrics and the console are then on that port alone.
 	AdminPort int
-	// Declared is the configuration file's shared part. What the cluster lacks
-	// of it is created, and any other difference is logged.
+	// Declared is the configuration file's shared part. What the cluster has
+	// never had of it is created, and any other difference is logged.
 	Declared api.Config
+	// Expanded has the file's values that took something from the environment, by their text in the file.
+	Expanded map[string]string
 
 	// Mounts are other protocols' handlers on the client port, by their patterns
 	// of net/http. They check their callers themselves. One may hijack its

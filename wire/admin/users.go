@@ -19,7 +19,7 @@ import (
 const maxUserNameSize = 128
 
 var errNoAdmin = refuse(http.StatusConflict,
-	"that would leave users of whom none has the role %s, and so nobody who could manage the cluster", auth.AdminRole)
+	"that would leave no user with the role %s, and so nobody who could manage the cluster; add another first", auth.AdminRole)
 
 func (s *service) userEndpoints() []Endpoint {
 	return []Endpoint{
@@ -68,10 +68,8 @@ func sortedSet(words []string) []string { return slices.Compact(slices.Sorted(sl
 
 func isAdmin(u meta.User) bool { return slices.Contains(u.Roles, auth.AdminRole) }
 
-// administered reports whether somebody can use the API: an admin, or guest.
-func administered(users []meta.User) bool {
-	return len(users) == 0 || slices.ContainsFunc(users, isAdmin)
-}
+// administered must stay true once there are users. Without any, guest would have every right again.
+func administered(users []meta.User) bool { return slices.ContainsFunc(users, isAdmin) }
 
 func without(users []meta.User, name string) []meta.User {
 	return slices.DeleteFunc(slices.Clone(users), func(u meta.User) bool { return u.Name == name })
@@ -122,10 +120,11 @@ func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
 	if given.Roles != nil {
 		c.Note("roles", "["+strings.Join(given.Roles, ",")+"]")
 	}
-	if given.Secret != (api.Secret{}) {
+	secret := api.Secret{Password: given.Password, PasswordHash: given.PasswordHash, Digest: given.Digest != nil && *given.Digest}
+	if secret != (api.Secret{}) {
 		c.Note("password", "changed")
 	}
-	if err := CheckUser(api.NewUser{Name: given.Name, Roles: given.Roles, Secret: given.Secret}); err != nil {
+	if err := CheckUser(api.NewUser{Name: given.Name, Roles: given.Roles, Secret: secret}); err != nil {
 		return api.User{}, invalid(err)
 	}
 	var user meta.User
@@ -134,10 +133,16 @@ func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
 		if user, exists = findUser(users, given.Name); !exists {
 			return user, 0, noSuch("user", given.Name)
 		}
+		if given.IfRoles != nil && !slices.Equal(sortedSet(given.IfRoles), sortedSet(user.Roles)) {
+			return user, 0, refuse(http.StatusConflict, "the roles of %q have been changed meanwhile, to [%s]", user.Name, strings.Join(user.Roles, ", "))
+		}
 		if given.Roles != nil {
 			user.Roles = sortedSet(given.Roles)
 		}
-		user, err = s.revised(c, users, user, given.Secret)
+		if given.Digest == nil {
+			secret.Digest = auth.ServesDigest(string(user.Credentials))
+		}
+		user, err = s.revised(c, users, user, secret)
 		return user, meta.IfPresent, err
 	})
 	return userDocument(user), err
@@ -151,6 +156,21 @@ func (s *service) revised(ctx context.Context, users []meta.User, user meta.User
 	old, _ := findUser(users, user.Name)
 	user.Credentials, err = s.credentials(ctx, user.Name, secret, old.Credentials)
 	return user, err
+}
+
+// replacePassword gives a user a new secret, unless its credentials are no longer those of old.
+func (s *service) replacePassword(ctx context.Context, old meta.User, secret api.Secret) error {
+	secret.Digest = secret.Digest || auth.ServesDigest(string(old.Credentials))
+	return s.node.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+		user, exists := findUser(users, old.Name)
+		if !exists {
+			return user, 0, noSuch("user", old.Name)
+		}
+		if slices.Equal(user.Credentials, old.Credentials) {
+			user.Credentials, err = s.credentials(ctx, user.Name, secret, nil)
+		}
+		return user, meta.IfPresent, err
+	})
 }
 
 func (s *service) removeUser(ctx context.Context, name string) error {

@@ -50,7 +50,7 @@ func TestUsersAndTokens(t *testing.T) {
 	r.want("a token with another name", r.withToken(renamed), http.StatusUnauthorized)
 	do(r, api.ChangeUser, api.UserChange{NameRef: mo, Roles: []string{}})
 	r.want("a token whose role has gone", r.withToken(login.Token), http.StatusForbidden)
-	do(r, api.ChangeUser, api.UserChange{NameRef: mo, Secret: api.Secret{Password: "new-secret"}})
+	do(r, api.ChangeUser, api.UserChange{NameRef: mo, Password: "new-secret"})
 	r.want("a token whose password has gone", r.withToken(login.Token), http.StatusUnauthorized)
 	refused(guest, api.Login, api.Credentials{User: "mo", Password: "mo-secret"}, http.StatusUnauthorized, "wrong")
 	r.eventually("guesses to be throttled", func() bool {
@@ -58,8 +58,9 @@ func TestUsersAndTokens(t *testing.T) {
 		return code == http.StatusTooManyRequests
 	})
 	do(r, api.DeleteUser, mo)
-	do(r, api.DeleteUser, api.NameRef{Name: "ana"})
-	r.want("with no user left", do(guest, api.WhoAmI, api.Empty{}).Guest, true)
+	refused(r, api.DeleteUser, api.NameRef{Name: "ana"}, http.StatusConflict, "nobody")
+	refused(r, api.ApplyConfig, api.Application{Config: api.Config{AutoCreate: new(true)}, Prune: true}, http.StatusConflict, "nobody")
+	refused(guest, api.WhoAmI, api.Empty{}, http.StatusUnauthorized, "needed")
 
 	log := r.log.String()
 	if strings.Contains(log, "secret") || strings.Contains(log, "argon2") || !strings.Contains(log, `act="delete-user" user="ana"`) ||
@@ -81,7 +82,7 @@ func TestTokensExpireAndNeedTheSameSecret(t *testing.T) {
 		{config.Secret, token.Expires.Add(-time.Second), true}, {config.Secret, token.Expires, false}, {"another", time.Now(), false}, {"", time.Now(), false},
 	} {
 		other := service{Config: Config{Broker: r.broker}, node: r.broker.Cluster(), tokenKey: newTokenKey(c.secret)}
-		if _, err := other.redeem(local, token.Token, c.at); (err == nil) != c.good {
+		if _, err := other.redeem(t.Context(), local, token.Token, c.at); (err == nil) != c.good {
 			t.Errorf("%+v: %v", c, err)
 		}
 	}

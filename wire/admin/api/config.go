@@ -170,6 +170,8 @@ type Change struct {
 	Subject string `json:"subject"`
 	// Details are such as "max_depth: 10 -> 20". They hold no secret.
 	Details []string `json:"details"`
+	// WasRemoved says that what is created was in the cluster before, and was removed.
+	WasRemoved bool `json:"was_removed,omitempty"`
 	// Error says why the change failed. The others are tried all the same.
 	Error string `json:"error,omitempty"`
 }

@@ -7,6 +7,8 @@ var (
 	// Login trades a password for a token, to be sent as "Authorization: Bearer TOKEN". It suits a
 	// browser: there is no cookie. Other callers may as well use basic authentication on each request.
 	Login = route[Credentials, Token]("login", "POST /login", Public)
+	// Logout ends the token that the request carries, on every node.
+	Logout = route[Empty, Empty]("logout", "POST /logout", AnyUser)
 	// WhoAmI says as whom the caller is known. It answers 401 if a login is needed.
 	WhoAmI = route[Empty, Caller]("who-am-i", "GET /whoami", AnyUser)
 
@@ -16,7 +18,7 @@ var (
 	CreateUser = route[NewUser, User]("create-user", "POST /users", Admin)
 	// ChangeUser changes a user's password or roles.
 	ChangeUser = route[UserChange, User]("change-user", "PATCH /users/{name}", Admin)
-	// DeleteUser removes a user and closes its connections. The last admin goes only as the last user.
+	// DeleteUser removes a user and closes its connections. The last admin cannot be removed.
 	DeleteUser = route[NameRef, Empty]("delete-user", "DELETE /users/{name}", Admin)
 )
 
@@ -74,5 +76,11 @@ type UserChange struct {
 	NameRef
 	// Roles, unless absent, replace all that the user has.
 	Roles []string `json:"roles,omitzero"`
-	Secret
+	// IfRoles, unless absent, are the roles that the user must have now, or nothing is changed.
+	IfRoles []string `json:"if_roles,omitzero"`
+	// Password and PasswordHash are as for a new user.
+	Password     string `json:"password,omitempty"`
+	PasswordHash string `json:"password_hash,omitempty"`
+	// Digest says whether a new password also serves OpenMQ's digest login. If it is absent, that stays as it is.
+	Digest *bool `json:"digest,omitempty"`
 }

@@ -1,6 +1,7 @@
 package browsertest
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -148,20 +149,27 @@ func usersAndLogin(s scene) {
 	s.fill("password", "another")
 	s.confirm("Save", "Saved")
 
+	root := s.api()
+	root.User, root.Password = "root", password
+	staleDialogs(s, root)
+
+	token := evaluate[string](s.page, `return sessionStorage.getItem('quorate.token')`)
 	logOut()
+	s.see(".login")
+	if code := harness.WithToken(s.t, http.MethodGet, root.Address, api.WhoAmI.Path, token); code != http.StatusUnauthorized {
+		s.t.Errorf("after Log out, the token is answered with %d", code)
+	}
 	s.do(chromedp.Reload())
 	logIn(markup, "another")
 	s.see(".state", "needs the role admin")
 	s.seeNo("aside nav a", "Users")
-	root := s.api()
-	root.User, root.Password = "root", password
 	must(api.CreateDestination.Call(s.context(), root, api.NewDestination{DestinationRef: ref("queue:watched")}))(s.t)
 	s.open("destinations/queue:watched/settings")
 	s.see("h1", "watched")
 	s.see("fieldset:disabled", "max_depth")
 	s.seeNo(".heading button", "")
 	s.seeNo(".tabs a", "Messages")
-	must(api.ChangeUser.Call(s.context(), root, api.UserChange{NameRef: api.NameRef{Name: markup}, Secret: api.Secret{Password: "a third"}}))(s.t)
+	must(api.ChangeUser.Call(s.context(), root, api.UserChange{NameRef: api.NameRef{Name: markup}, Password: "a third"}))(s.t)
 	s.see(".login", "Your login has ended.")
 
 	logIn("root", password)
@@ -169,4 +177,38 @@ func usersAndLogin(s scene) {
 	s.click("tr:not([data-key=root]) button", "Delete")
 	s.confirm("Delete", "Deleted "+markup)
 	s.seeRows(1)
+}
+
+// staleDialogs edits a user whom somebody else demotes while the dialog is open.
+func staleDialogs(s scene, root api.Client) {
+	eve := api.NameRef{Name: "eve"}
+	setRoles := func(roles ...string) {
+		must(api.ChangeUser.Call(s.context(), root, api.UserChange{NameRef: eve, Roles: roles}))(s.t)
+	}
+	wantMonitor := func(password string) {
+		caller := must(api.WhoAmI.Call(s.context(), api.Client{Address: root.Address, User: eve.Name, Password: password}, api.Empty{}))(s.t)
+		if !slices.Equal(caller.Roles, []string{"monitor"}) {
+			s.t.Fatalf("the demoted user has the roles %v", caller.Roles)
+		}
+	}
+	editWhileDemoted := func(field, text string) {
+		setRoles("admin")
+		s.do(chromedp.Reload())
+		s.see("tr[data-key=eve]", "admin")
+		s.click("tr[data-key=eve] button", "Edit")
+		setRoles("monitor")
+		s.fill(field, text)
+	}
+	must(api.CreateUser.Call(s.context(), root, api.NewUser{Name: eve.Name, Secret: api.Secret{Password: "old"}}))(s.t)
+
+	editWhileDemoted("password", "new")
+	s.confirm("Save", "Saved eve")
+	wantMonitor("new")
+
+	editWhileDemoted("roles", "admin, audit")
+	s.click("dialog footer button", "Save")
+	s.see("dialog .notice.bad", "changed meanwhile")
+	s.click("dialog button", "Cancel")
+	wantMonitor("new")
+	must(api.DeleteUser.Call(s.context(), root, eve))(s.t)
 }

@@ -1,11 +1,11 @@
 // Finds out who is there, and shows the login or the console.
-import { ApiError, apiEvents, get, keepToken } from './core/api.js';
+import { ApiError, apiEvents, change, get, keepToken } from './core/api.js';
 import { h } from './core/dom.js';
 import { poll } from './core/poll.js';
 import { applyTheme } from './core/theme.js';
 import { loginPage } from './pages/login.js';
 import { openShell } from './shell.js';
-import { closeDialogs, toasts } from './ui/dialog.js';
+import { closeDialogs, perform, toasts } from './ui/dialog.js';
 import { failure, loading } from './ui/parts.js';
 
 const screen = h('div', { class: 'screen' }, loading());
@@ -28,11 +28,18 @@ function showLogin(note) {
   screen.querySelector('input')?.focus();
 }
 
+/** If the cluster cannot end the token, the page says so and stays: a copy of the token would go on working. */
+const logOut = () => perform(async () => {
+  await change('POST', '/logout');
+  showLogin('');
+  return 'Logged out.';
+});
+
 /** @param {Api['Caller']} caller */
 function enter(caller) {
   const signal = clearScreen();
   apiEvents.addEventListener('unauthorized', () => showLogin(caller.guest ? 'The cluster now has users.' : 'Your login has ended.'), { signal });
-  openShell(screen, caller, signal, () => showLogin(''));
+  openShell(screen, caller, signal, logOut);
 }
 
 applyTheme();

@@ -58,7 +58,11 @@ function askToEdit(user) {
     verb: 'Save',
     async action() {
       if (!password.value && Boolean(digest.value) !== user.digest) throw new Error('The digest login changes only together with the password.');
-      await change('PATCH', path`/users/${user.name}`, { roles: rolesOf(roles), ...(password.value && { password: password.value, digest: Boolean(digest.value) }) });
+      // Only what was edited is sent, since somebody else may have changed the rest since the dialog opened.
+      await change('PATCH', path`/users/${user.name}`, {
+        ...(rolesOf(roles).join() !== user.roles.join() && { roles: rolesOf(roles), if_roles: user.roles }),
+        ...(password.value && { password: password.value, ...(Boolean(digest.value) !== user.digest && { digest: Boolean(digest.value) }) }),
+      });
       return `Saved ${user.name}.`;
     },
   });

@@ -1,0 +1,194 @@
+package admin
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+// seedPause separates attempts at creating what the configuration file declares.
+const seedPause = 2 * time.Second
+
+// seed creates what the node's file declares and the cluster has never had. It tries until it has an answer for each.
+func (s *service) seed(ctx context.Context) {
+	for s.awaitReady(ctx) {
+		err := s.seedOnce(ctx)
+		s.seeding.Store(false) // messages can flow while the metadata group is down
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return
+		case statusOf(err) < http.StatusInternalServerError:
+			s.Logger.Error("nothing in the configuration file was created", "reason", err)
+			return
+		}
+		if declares(s.Declared) {
+			s.Logger.Warn("cannot yet create what the configuration file declares", "error", err)
+		}
+		select {
+		case <-time.After(seedPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *service) awaitReady(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		health, changed := s.node.Health()
+		if health.Ready {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func (s *service) seedOnce(ctx context.Context) error {
+	self := "node:" + s.node.ID()
+	// An old copy of the catalog may lack both a user and the record of its removal.
+	refresh, cancel := context.WithTimeout(ctx, usual.time)
+	defer cancel()
+	catalog, err := s.node.Refresh(refresh)
+	if err != nil {
+		return err
+	}
+	s.confirmed.Store(true)
+	config, removed := withoutRemoved(s.Declared, catalog, upgrading(catalog, self))
+	for _, subject := range removed {
+		s.Logger.Warn("the configuration file names what was removed from the cluster; take it out of the file, or bring it back with `quorate config apply`",
+			"subject", logText(subject))
+	}
+	if err := s.replaceUnexpanded(ctx, config); err != nil {
+		return err
+	}
+	p, err := s.makePlan(ctx, s.node.Catalog(), config, false)
+	if err != nil {
+		return err
+	}
+	for i := range p.steps {
+		if err := s.seedStep(ctx, p, &p.steps[i]); err != nil {
+			return err
+		}
+	}
+	subjects := append(p.declared(), removed...)
+	if upgrading(catalog, self) {
+		subjects = append(subjects, self)
+	}
+	attempt, cancel := context.WithTimeout(ctx, usual.time)
+	defer cancel()
+	return s.node.Declare(attempt, subjects)
+}
+
+func (s *service) seedStep(ctx context.Context, p *plan, step *step) (err error) {
+	differs := step.Action != api.Create && p.named[step.Subject]
+	switch {
+	case step.Action == api.Create && !s.node.Catalog().Had(step.Subject):
+		err = s.take(ctx, step, meta.IfAbsent, fileUser)
+	case step.Subject == autoCreateKey:
+		attempt, cancel := context.WithTimeout(ctx, usual.time)
+		defer cancel()
+		err = step.do(attempt, meta.IfAbsent)
+		differs = s.node.Catalog().AutoCreate() != *s.Declared.AutoCreate
+	}
+	if differs && err == nil {
+		s.Logger.Warn("the cluster differs from the configuration file, and stays as it is until `quorate config apply`",
+			"subject", logText(step.Subject), "details", logText(strings.Join(step.Details, "; ")))
+	}
+	return err
+}
+
+// fileUser stands in the log for who makes a start's changes.
+const fileUser = "(configuration file)"
+
+// upgrading reports whether this is the node's first start among users of format 1. That format
+// kept no record of removals, so any user whom the file names and the cluster lacks may have been removed.
+func upgrading(catalog *meta.Catalog, self string) bool {
+	return !catalog.Declared(self) && slices.ContainsFunc(catalog.Users(), func(u meta.User) bool { return catalog.TokensOf(u.Name).Generation == 0 })
+}
+
+// withoutRemoved returns a configuration less what the cluster once had, and the subjects that it left out.
+func withoutRemoved(c api.Config, catalog *meta.Catalog, upgrading bool) (_ api.Config, removed []string) {
+	gone := func(subject string, exists, presumed bool) bool {
+		if exists || !presumed && !catalog.Had(subject) {
+			return false
+		}
+		removed = append(removed, subject)
+		return true
+	}
+	c.Users = slices.DeleteFunc(slices.Clone(c.Users), func(u api.NewUser) bool {
+		_, exists := catalog.User(u.Name)
+		return gone("user:"+u.Name, exists, upgrading)
+	})
+	c.Providers = slices.DeleteFunc(slices.Clone(c.Providers), func(p api.Provider) bool {
+		_, exists := catalog.Provider(p.Name)
+		return gone("provider:"+p.Name, exists, false)
+	})
+	c.Variables = slices.DeleteFunc(slices.Clone(c.Variables), func(v api.Variable) bool {
+		_, exists := catalog.Variable(v.Name)
+		return gone("variable:"+v.Name, exists, false)
+	})
+	c.Entries = slices.DeleteFunc(slices.Clone(c.Entries), func(e api.Entry) bool {
+		entry, err := ParseEntry(e)
+		if err != nil {
+			return false // the plan says what is wrong
+		}
+		old, exists := ownValues(catalog, entry.Destination)
+		return gone(entry.Destination.String(), exists && old.Destination == entry.Destination, false)
+	})
+	return c, removed
+}
+
+// replaceUnexpanded mends the secrets that the cluster has stored as the text ${NAME}, which
+// a release that did not read the environment took from this file. Anybody could guess such a password.
+func (s *service) replaceUnexpanded(ctx context.Context, config api.Config) error {
+	const detail = ": was the text of a variable, and is now its value"
+	var steps []step
+	for written, value := range s.Expanded {
+		for _, given := range config.Users {
+			old, exists := s.node.Catalog().User(given.Name)
+			if !exists || given.Password != value {
+				continue
+			}
+			if literal, err := s.Broker.Guard().Matches(ctx, string(old.Credentials), written); err != nil {
+				return err
+			} else if literal {
+				change := api.Change{Action: api.Update, Subject: "user:" + given.Name, Details: []string{"password" + detail}}
+				steps = append(steps, step{change, func(ctx context.Context, _ meta.Mode) error { return s.replacePassword(ctx, old, given.Secret) }})
+			}
+		}
+	}
+	for _, given := range config.Providers {
+		old, _ := s.node.Catalog().Provider(given.Name)
+		mended, details := old, []string(nil)
+		mend := func(key, stored, declared string) string {
+			if value, expanded := s.Expanded[stored]; !expanded || value != declared {
+				return stored
+			}
+			details = append(details, key+detail)
+			return declared
+		}
+		mended.User, mended.Password = mend("user", old.User, given.User), mend("password", old.Password, given.Password)
+		mended.Options = maps.Clone(old.Options)
+		for name, stored := range old.Options {
+			mended.Options[name] = mend("options."+name, stored, given.Options[name])
+		}
+		if details != nil {
+			change := api.Change{Action: api.Update, Subject: "provider:" + given.Name, Details: details}
+			steps = append(steps, step{change, func(ctx context.Context, mode meta.Mode) error { return s.node.PutProvider(ctx, mended, mode) }})
+		}
+	}
+	for i := range steps {
+		if err := s.take(ctx, &steps[i], meta.IfPresent, fileUser); err != nil {
+			return err
+		}
+	}
+	return nil
+}
