@@ -190,6 +190,64 @@ func TestRecoverFollowsAMoveThatItsCatalogMissed(t *testing.T) {
 	}
 }
 
+func TestRecoverFindsAQueueThatItsCatalogHasAsAnAlias(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Partitions = 2 })[0]
+	n.set(queue("orders"), "aliases=refunds,purchases,sales")
+	layout, stale := n.member.layout(), n.Catalog()
+	n.set(queue("orders"), "aliases=purchases,sales")
+	n.send(n.open(queue("refunds")), state.OK, state.OK)
+	n.crash()
+	n.remove("metadata")
+	n.must(writeCatalog(n.settings.DataDir, n.ClusterID(), layout, stale))
+	survivor, err := OpenSurvivor(n.settings.DataDir)
+	n.must(err)
+	_, _, err = survivor.Recover(n.patient(), Rebuild{})
+	survivor.Close()
+	n.must(err)
+	awaitReady(n.start())
+	for name, want := range map[string]string{"refunds": "refunds", "purchases": "orders", "sales": "orders"} {
+		if got := n.open(queue(name)).Name; got != queue(want) {
+			t.Fatalf("%s leads to %s", name, got)
+		}
+	}
+	n.awaitDepth(at("refunds"), 2)
+}
+
+func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
+	_, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "ledger"})
+	n.must(err)
+	unused, news, before := n.open(queue("unused")), n.open(topic("news")), n.open(queue("mover"))
+	n.set(before.Name, "partition=ledger")
+	doomed := n.open(queue("doomed"))
+	n.must(n.DeleteDestination(n.patient(), doomed.Name, false))
+	pool := n.member.replica(before.Partition)
+	n.await("the pool to be told of the others", func() bool { return len(pool.partition.Versions()) >= 4 })
+
+	day := state.NewEntry(0, 0)
+	for range 24 * state.MemorySweeps {
+		day.Sweep()
+	}
+	n.must(pool.group.Leading().Propose(n.patient(), day.Bytes()))
+	if _, kept := pool.partition.Versions()[before.Name]; kept {
+		t.Fatal("the tombstone is still there")
+	}
+	for range 2 {
+		n.send(before, state.Gone)
+		n.send(doomed, state.Gone)
+		n.send(unused, state.OK)
+		n.send(news, state.OK)
+		n.send(n.open(queue("new")), state.OK)
+		n.must(n.member.replica(before.Partition).group.Snapshot(n.patient(), 0))
+		n.crash()
+		awaitReady(n.start())
+	}
+	n.set(before.Name, "partition")
+	n.send(n.open(before.Name), state.OK)
+}
+
 func TestANodeThatStartedAloneStillWaitsToHearOfItsUsers(t *testing.T) {
 	t.Parallel()
 	const grace = 2 * time.Second

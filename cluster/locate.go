@@ -62,7 +62,12 @@ func (n *Node) Reopen(ctx context.Context, name message.Destination, create bool
 	if _, err := n.member.awaitRetirement(ctx, name); err != nil {
 		return nil, err
 	}
-	return n.Open(ctx, name, create)
+	d, err := n.Open(ctx, name, create)
+	if err == nil && d.Plain && !name.Temporary() {
+		// A partition that has forgotten a tombstone must be told even of these.
+		err = n.member.assure(ctx, d.Partition, d.Version)
+	}
+	return d, err
 }
 
 // Locate is Open for the broker's own sends, which auto_create does not bind. A wildcard is refused.
@@ -104,6 +109,10 @@ func (n *Node) open(ctx context.Context, name message.Destination, ifMissing req
 	}
 	if err := m.prepare(ctx, d); err != nil {
 		return nil, fmt.Errorf("the settings of %s have not reached it: %w", d.Name, err)
+	}
+	// Asking the partition may have brought a newer catalog. One in memory keeps no tombstones, so only this shows a move.
+	if now := n.Catalog().Lookup(name); !name.Wildcard() && (now == nil || now.Partition != d.Partition) {
+		return n.open(ctx, name, ifMissing)
 	}
 	return d, nil
 }

@@ -26,6 +26,7 @@ const maxConfiguring = 256
 type carrier struct {
 	turn     chan struct{} // held while carrying
 	revision uint64
+	plain    bool // that includes the destinations with default settings
 }
 
 // carrySettings is a duty of a partition's leader.
@@ -55,7 +56,15 @@ func (m *member) carry(ctx context.Context, r *replica) (*meta.Catalog, error) {
 		return nil, ctx.Err()
 	}
 	c := m.node.Catalog()
-	err := eachOf(maxConfiguring, outstanding(c, r), func(d *meta.Destination) error { return r.configure(ctx, d) })
+	retired, lapsed := r.partition.Retirements()
+	if c.Revision() < lapsed {
+		// Without their tombstones, this catalog would bring back destinations that have left.
+		return nil, errors.New("this node's catalog is older than the partition's")
+	}
+	if retired && !r.carrier.plain {
+		r.carrier.revision, r.carrier.plain = 0, true
+	}
+	err := eachOf(maxConfiguring, outstanding(c, r, lapsed), func(d *meta.Destination) error { return r.configure(ctx, d) })
 	if err == nil {
 		r.carrier.revision = c.Revision()
 	}
@@ -63,7 +72,7 @@ func (m *member) carry(ctx context.Context, r *replica) (*meta.Catalog, error) {
 }
 
 // outstanding returns what the partition may not have been told.
-func outstanding(c *meta.Catalog, r *replica) (due []*meta.Destination) {
+func outstanding(c *meta.Catalog, r *replica, lapsed uint64) (due []*meta.Destination) {
 	since := r.carrier.revision
 	var held map[message.Destination]state.Version
 	if since == 0 || c.RulesRevision() > since {
@@ -76,7 +85,8 @@ func outstanding(c *meta.Catalog, r *replica) (due []*meta.Destination) {
 		}
 	}
 	for d := range c.ChangedSince(since) {
-		if d.Partition == r.id && !d.Plain && d.Version > max(since, held[d.Name].Number) {
+		left := d.Retirement != nil && d.Retirement.Version <= lapsed
+		if d.Partition == r.id && !left && (!d.Plain || r.carrier.plain) && d.Version > max(since, held[d.Name].Number) {
 			due = append(due, d)
 		}
 	}

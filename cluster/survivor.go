@@ -93,7 +93,7 @@ func (s *Survivor) read() error {
 	}
 	for i, c := range s.Image.Partitions {
 		for _, d := range c.State.Destinations() {
-			if metadata.Relearn(d, uint32(i+1), c.Versions[d].Number) {
+			if metadata.Relearn(d, uint32(i+1), c.Versions[d].Number, c.State.Empty(d)) {
 				s.Relearned++
 			}
 		}

@@ -141,6 +141,13 @@ func (p *Partition) Versions() map[message.Destination]state.Version {
 	return p.state.Versions()
 }
 
+// Retirements is state.State.Retirements, as far as this replica has applied.
+func (p *Partition) Retirements() (some bool, lapsed uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.Retirements()
+}
+
 // Reset clears totals or history. It fails with ErrNoSubscription.
 func (p *Partition) Reset(ctx context.Context, r state.Reset) error {
 	return p.perform(ctx, &r, ErrInUse)

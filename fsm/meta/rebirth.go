@@ -2,6 +2,7 @@ package meta
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -30,10 +31,22 @@ func (s *State) CatchUp(clusterID string, l *Layout, c *Catalog) {
 // Relearn records a destination that a partition was found to hold, with settings
 // of some Version, and reports whether that was news. A later Version in another
 // partition shows a move that the catalog has missed.
-func (s *State) Relearn(name message.Destination, partition uint32, version uint64) bool {
+//
+// Where the catalog has the name as an alias, either side may be the older. The
+// alias gives way if the destination is later, or if it would strand messages.
+func (s *State) Relearn(name message.Destination, partition uint32, version uint64, empty bool) bool {
 	g := &s.layout.Groups[partition]
 	switch known := s.catalog.Lookup(name); {
 	case known == nil:
+		s.place(name, settings.Values{}, g)
+	case known.Name != name && (!empty || version > known.changed):
+		own := known.Values()
+		aliases := slices.DeleteFunc(slices.Clone(own.Aliases()), func(alias string) bool { return alias == name.Name })
+		if _ = own.Unset("aliases"); len(aliases) > 0 {
+			_ = own.Set("aliases", strings.Join(aliases, ",")) // they were checked once already
+		}
+		s.catalog = s.catalog.draft()
+		s.catalog.setOwn(*known, own)
 		s.place(name, settings.Values{}, g)
 	case known.Name != name || known.Partition == partition || known.Version >= version:
 		return false

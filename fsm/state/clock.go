@@ -131,11 +131,7 @@ func (s *State) sweep() {
 	for _, p := range s.policies {
 		p.forget(s.now, keysPerSweep)
 	}
-	for d, r := range s.retired {
-		if s.aged(r.at, retiredSweeps) {
-			delete(s.retired, d)
-		}
-	}
+	s.sweepRetired()
 	for id, since := range s.tombstones {
 		if s.aged(since, MemorySweeps) {
 			delete(s.tombstones, id)

@@ -349,6 +349,9 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch", "decoder"}, field.Name) {
 			continue // never stored
 		}
+		if field.Name == "lapsed" {
+			continue // it takes a day of sweeps, which would empty the rest; see TestLapsedTombstones
+		}
 		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
 			t.Errorf("the fixture has no %s", field.Name)
 		}

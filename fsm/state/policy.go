@@ -8,9 +8,6 @@ import (
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// retiredSweeps, a day, is how long a deleted destination refuses the nodes that have not heard.
-const retiredSweeps = 24 * MemorySweeps
-
 // policy is a destination's settings, as the log last gave them. A topic's subscriptions share it.
 type policy struct {
 	settings.Settings
@@ -24,9 +21,6 @@ var (
 	deadPolicy     = &policy{Settings: settings.DefaultFor(settings.DeadMessageQueue)}
 )
 
-// retirement marks a destination that was deleted, or has moved to another partition.
-type retirement struct{ version, at uint64 }
-
 func (s *State) policyOf(d message.Destination) *policy {
 	if p := s.policies[d]; p != nil {
 		return p
@@ -35,11 +29,6 @@ func (s *State) policyOf(d message.Destination) *policy {
 		return deadPolicy
 	}
 	return ordinaryPolicy
-}
-
-func (s *State) gone(d message.Destination) bool {
-	_, retired := s.retired[d]
-	return retired
 }
 
 func (s *State) version(d message.Destination) uint64 {

@@ -105,6 +105,7 @@ func realignOutboxes(states map[uint32]*State) (mismatches []Mismatch) {
 // forgetVersions lets the new cluster's settings in, whose versions count from the start again.
 func (s *State) forgetVersions() {
 	clear(s.retired)
+	s.lapsed = 0
 	for _, p := range s.policies {
 		p.version = 0
 	}
@@ -172,6 +173,11 @@ func (s *State) Destinations() []message.Destination {
 	}
 	slices.SortFunc(all, compareDestinations)
 	return slices.Compact(all)
+}
+
+// Empty reports whether d is a queue without messages, or a topic without subscriptions.
+func (s *State) Empty(d message.Destination) bool {
+	return !slices.ContainsFunc(s.at(Address{Destination: d}), func(q *queue) bool { return q.depth+q.reserved > 0 || q.subscription != nil })
 }
 
 // DistinctRefs is Refs in the log's order, without repeats.

@@ -39,6 +39,7 @@ type State struct {
 	policies   map[message.Destination]*policy
 	pessimists int // how many of them are pessimistic
 	retired    map[message.Destination]retirement
+	lapsed     uint64 // the highest version that has left retired
 
 	suspended   []string // the suspended topics, in order
 	suspensions uint64   // counts the changes of that; not part of a snapshot
