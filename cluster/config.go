@@ -132,10 +132,19 @@ func (c *Config) complete() error {
 		return fmt.Errorf("replicas is %d and must be from 1 to %d", c.Replicas, maxReplicas)
 	case c.ElectionTimeout < 0 || c.SessionLease < 0 || c.CacheBytes < 0:
 		return errors.New("the election timeout, session lease and cache size cannot be negative")
-	case c.Secret != "" && len(c.Secret) < minSecretSize:
-		return fmt.Errorf("the cluster secret has %d bytes and needs at least %d", len(c.Secret), minSecretSize)
+	}
+	if err := CheckSecret(c.Secret); err != nil {
+		return err
 	}
 	return c.checkAddresses()
+}
+
+// CheckSecret says why a cluster secret is too weak, without quoting it. An empty one is none.
+func CheckSecret(secret string) error {
+	if secret != "" && len(secret) < minSecretSize {
+		return fmt.Errorf("the cluster secret has %d bytes and needs at least %d", len(secret), minSecretSize)
+	}
+	return nil
 }
 
 func (c *Config) checkAddresses() error {

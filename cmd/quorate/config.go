@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/port"
 )
@@ -43,6 +44,9 @@ func newConfigCheckCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, c, err := readGivenConfig(args)
 			if err != nil {
+				return err
+			}
+			if err := cluster.CheckSecret(s.clusterSecret); err != nil {
 				return err
 			}
 			if _, err := port.LoadTLS(s.tls); err != nil {

@@ -24,6 +24,7 @@ func TestSecretsComeFromTheEnvironment(t *testing.T) {
 	}
 	wantFailure(t, check(nil), exitFailure, "q.toml:1: cluster_secret: the environment variable TEST_SECRET is not set")
 	wantFailure(t, check(env[:1]), exitFailure, "q.toml:5: password: the environment variable TEST_PASSWORD is not set")
+	wantFailure(t, check([]string{"TEST_SECRET=short", env[1]}), exitFailure, "needs at least 16")
 
 	node := harness.Start(t, harness.Options{Nodes: 1, Config: fileWithVariables, Env: env}).Nodes[0]
 	for password, right := range map[string]bool{"from the environment": true, "${TEST_PASSWORD}": false} {

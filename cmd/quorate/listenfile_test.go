@@ -44,6 +44,8 @@ func readListenText(t *testing.T, text string) (*listenPlan, error) {
 }
 
 func TestListenFileOfTheManual(t *testing.T) {
+	t.Setenv("SHOP_PASSWORD", "secret")
+	t.Setenv("AUDIT_TOKEN", "secret")
 	page, err := os.ReadFile(filepath.Join(moduleRoot, "docs", "listener.md"))
 	if err != nil {
 		t.Fatal(err)

@@ -141,6 +141,7 @@ func TestBadVariableIsNamed(t *testing.T) {
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {
+	t.Setenv("CLUSTER_SECRET", "the same long random text")
 	page, err := os.ReadFile("../../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)
