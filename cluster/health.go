@@ -37,7 +37,8 @@ type Health struct {
 func (n *Node) Health() (Health, <-chan struct{}) { return n.health.shown.get() }
 
 type healthCell struct {
-	shown watched[Health]
+	shown   watched[Health]
+	catchUp watched[catchUp]
 
 	mu      sync.Mutex
 	own     Health
@@ -118,7 +119,7 @@ func (m *member) watchHealth(ctx context.Context) {
 				recheck = time.After(left)
 			}
 		case attached == len(m.founding.Partitions) && current.Cause == CauseStarting && !overdue && !m.replicasCurrent():
-			// In a rolling restart the next node goes at "ready", and majorities then need these replicas.
+			// As a rule this is brief. A longer wait would keep clients out for nothing, and is left to AwaitCaughtUp.
 			health.set(Health{Cause: CauseStarting, Reason: "waiting for this node's replicas to catch up"})
 			recheck = time.After(catchUpPoll)
 		case attached == len(m.founding.Partitions) || attached > 0 && (overdue || current.Cause != CauseStarting):

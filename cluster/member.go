@@ -168,7 +168,7 @@ func (m *member) running() (replicas []*replica) {
 func (m *member) run() {
 	n := m.node
 	for _, work := range []func(context.Context){
-		m.watchHealth, m.keeper.run, m.register, m.follow, m.keepCatalog, m.campaign, m.handBack, m.compactMetadata,
+		m.watchHealth, m.watchCatchUp, m.keeper.run, m.register, m.follow, m.keepCatalog, m.campaign, m.handBack, m.compactMetadata,
 	} {
 		n.workers.Go(func() { work(n.ctx) })
 	}

@@ -83,6 +83,7 @@ spec:
             - { name: QUORATE_JOIN, value: "quorate-0.quorate-nodes:7677,quorate-1.quorate-nodes:7677,quorate-2.quorate-nodes:7677" }
           ports:
             - { name: client, containerPort: 7676 }
+          # Ready means that the node's replicas have caught up, so a rollout may take the next.
           readinessProbe:
             httpGet: { path: /readyz, port: client }
             periodSeconds: 2

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -84,13 +85,22 @@ func (s *service) unmatched(mux *http.ServeMux, w http.ResponseWriter, request *
 	}
 }
 
-func (s *service) ready(w http.ResponseWriter, _ *http.Request) {
+// catchUpWait is how long /readyz waits for replicas that may be about to catch up. Kubernetes gives a probe a second.
+const catchUpWait = 300 * time.Millisecond
+
+func (s *service) ready(w http.ResponseWriter, request *http.Request) {
 	switch health, _ := s.node.Health(); {
 	case !health.Ready:
 		http.Error(w, health.Reason, http.StatusServiceUnavailable)
 	case s.seeding.Load():
 		http.Error(w, "it is creating what its configuration file declares", http.StatusServiceUnavailable)
 	default:
+		ctx, cancel := context.WithTimeout(request.Context(), catchUpWait)
+		defer cancel()
+		if err := s.node.AwaitCaughtUp(ctx); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
 		fmt.Fprintln(w, "ready")
 	}
 }

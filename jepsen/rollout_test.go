@@ -1,0 +1,46 @@
+package jepsen
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+// A rollout stops the next node as soon as /readyz allows it. The paused controller keeps the replica from being rebuilt.
+func TestNodeIsNotReadyWhileAPartitionLacksItsReplica(t *testing.T) {
+	c := harness.Start(t, harness.Options{Config: "partitions = 1\n"})
+	restarted, next := c.Nodes[0], c.Nodes[1]
+	run := func(node *harness.Node, args ...string) {
+		t.Helper()
+		if result := harness.Run(t, "", append(args, "--address", node.Address)...); result.Code != 0 {
+			t.Fatalf("%v: %+v", args, result)
+		}
+	}
+	run(next, "controller", "pause")
+	restarted.Stop()
+	if err := os.RemoveAll(filepath.Join(restarted.DataDir, "partition-1")); err != nil {
+		t.Fatal(err)
+	}
+	restarted.Start()
+	harness.Eventually(t, "/readyz to name the partition", func() bool {
+		code, reason := harness.Get(restarted.Address, api.ReadyPath)
+		if code == http.StatusOK {
+			t.Fatal("the node is ready, so stopping the next would stall the partition")
+		}
+		return strings.Contains(reason, "partition-1")
+	})
+	run(restarted, "send", "orders", "served meanwhile")
+	if !next.Ready() {
+		t.Error("a healthy node is out of service")
+	}
+
+	run(next, "controller", "resume")
+	restarted.WaitReady()
+	next.Kill()
+	run(restarted, "send", "orders", "committed by the rebuilt replica")
+}
