@@ -14,6 +14,10 @@ import (
 // Metrics are this node's own numbers. Counts start again when a replica is opened.
 type Metrics struct {
 	Replicas []ReplicaMetrics // those that are running, in order of group
+	// Stopped are the node's other replicas, with only Group and DiskFree. A full disk may be why.
+	Stopped []ReplicaMetrics
+	// Groups counts the cluster's partitions and its metadata group, wherever they are.
+	Groups uint32
 	// DiskReserve is the free space below which sends are refused.
 	DiskReserve int64
 }
@@ -26,7 +30,7 @@ type ReplicaMetrics struct {
 	Elections uint64 // the terms in which it has seen a leader
 	Applied   uint64
 	LogBytes  int64 // zero for the metadata
-	DiskFree  int64 // -1 if it cannot be told
+	DiskFree  int64 // -1 if it cannot be told, or the partition is in memory
 	// Commit is from a leader's proposal until that is applied, and Sync each write to the log.
 	Commit, Sync Histogram
 	Followers    []FollowerMetrics // only on the leader
@@ -58,17 +62,10 @@ func (n *Node) Metrics() Metrics {
 		s := r.group.Status()
 		one := ReplicaMetrics{
 			Group: r.id, Leading: s.Leading, Term: s.Term, Elections: s.Elections, Applied: s.Applied,
-			Commit: r.commits.read(), Sync: r.syncs.read(),
+			Commit: r.commits.read(), Sync: r.syncs.read(), DiskFree: m.diskFree(r.id),
 		}
-		var err error
 		if files := r.store.messages; files != nil {
 			one.LogBytes = files.Log.BytesAfter(0)
-			one.DiskFree, err = files.Free()
-		} else {
-			one.DiskFree, err = vfs.OS.Free(n.config.DataDir)
-		}
-		if err != nil {
-			one.DiskFree = -1
 		}
 		for _, p := range s.Peers {
 			one.Followers = append(one.Followers, FollowerMetrics{
@@ -77,7 +74,22 @@ func (n *Node) Metrics() Metrics {
 		}
 		all.Replicas = append(all.Replicas, one)
 	}
+	for _, g := range m.layout().Groups {
+		all.Groups++
+		if _, holds := g.On(n.ID()); holds && !slices.ContainsFunc(all.Replicas, func(r ReplicaMetrics) bool { return r.Group == g.ID }) {
+			all.Stopped = append(all.Stopped, ReplicaMetrics{Group: g.ID, DiskFree: m.diskFree(g.ID)})
+		}
+	}
 	return all
+}
+
+func (m *member) diskFree(group uint32) int64 {
+	c, g := &m.node.config, &m.layout().Groups[group]
+	free, err := cmp.Or(c.fs, vfs.OS).Free(whereIs(g, c.DataDir, m.node.ID()))
+	if err != nil || g.InMemory {
+		return -1
+	}
+	return free
 }
 
 var latencyBounds = [...]time.Duration{

@@ -3,7 +3,7 @@ name: quorate
 
 x-node: &node
   build: { context: ../.., dockerfile: docs/deploy/Dockerfile }
-  restart: on-failure
+  restart: unless-stopped
   stop_grace_period: 40s
   configs: [{ source: users, target: /users.toml }]
 

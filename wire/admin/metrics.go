@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -60,26 +61,34 @@ func exposeProcess(e *Exposition, started time.Time) {
 
 func exposeReplicas(e *Exposition, m cluster.Metrics) {
 	type replica = cluster.ReplicaMetrics
-	label := func(r replica) string {
-		if r.Group == 0 {
+	groupLabel := func(group uint32) string {
+		if group == 0 {
 			return "metadata"
 		}
-		return strconv.Itoa(int(r.Group))
+		return strconv.Itoa(int(group))
 	}
+	label := func(r replica) string { return groupLabel(r.Group) }
 	each := func(name string, kind MetricType, help string, value func(replica) float64) {
 		e.Family(name, kind, help)
 		for _, r := range m.Replicas {
-			if v := value(r); v >= 0 {
-				e.Sample(v, "partition", label(r))
-			}
+			e.Sample(value(r), "partition", label(r))
 		}
+	}
+	e.Family("quorate_partition_info", Gauge, "1 for each partition of the cluster, wherever its replicas are.")
+	for group := range m.Groups {
+		e.Sample(1, "partition", groupLabel(group))
 	}
 	each("quorate_partition_leader", Gauge, "1 while this node leads the partition.", func(r replica) float64 { return truth(r.Leading) })
 	each("quorate_partition_term", Gauge, "The Raft term.", func(r replica) float64 { return float64(r.Term) })
 	each("quorate_partition_elections_total", Counter, "Terms in which this replica has seen a leader.", func(r replica) float64 { return float64(r.Elections) })
 	each("quorate_partition_applied_index", Gauge, "The last log entry that this replica has applied.", func(r replica) float64 { return float64(r.Applied) })
 	each("quorate_partition_log_bytes", Gauge, "The size of this replica's log.", func(r replica) float64 { return float64(r.LogBytes) })
-	each("quorate_disk_free_bytes", Gauge, "Free space on this replica's disk.", func(r replica) float64 { return float64(r.DiskFree) })
+	e.Family("quorate_disk_free_bytes", Gauge, "Free space on this replica's disk.")
+	for _, r := range slices.Concat(m.Replicas, m.Stopped) {
+		if r.DiskFree >= 0 {
+			e.Sample(float64(r.DiskFree), "partition", label(r))
+		}
+	}
 	e.single("quorate_disk_reserve_bytes", Gauge, "The free space below which sends are refused.", float64(m.DiskReserve))
 
 	followers := func(name, help string, value func(cluster.FollowerMetrics) float64) {

@@ -3,6 +3,7 @@
 package release
 
 import (
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -29,4 +30,14 @@ func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAlertsFireWhenSeriesVanish(t *testing.T) {
+	promtool, err := exec.LookPath(inCheckout(t, ".tools/promtool"))
+	if err != nil {
+		if promtool, err = exec.LookPath("promtool"); err != nil {
+			t.Skip("promtool is not installed; .ci/run fetches it")
+		}
+	}
+	run(t, "", promtool, "test", "rules", "testdata/alerts_test.yaml")
 }
