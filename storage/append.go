@@ -81,6 +81,7 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 	} else {
 		err = f.file.Append(start, padding, l.batch.parts...)
 	}
+	end = f.padded(end)
 	clear(l.batch.parts)
 	if err == nil {
 		err = f.file.Sync()
@@ -91,7 +92,6 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 		_ = f.file.Truncate(start)
 		return l.store.fail(err)
 	}
-	end = f.padded(end)
 	l.watermark.raise(f.id, uint64(end))
 	for _, entry := range logs {
 		l.store.cache.put(f.id, recordOf(entry))

@@ -90,6 +90,9 @@ func damage(s *strike) func() {
 	case 1:
 		s.Text, err = fmt.Sprintf("cut to %d bytes", at), os.Truncate(path, int64(at))
 	default:
+		for data[at] == 0 { // a flip in padding would test nothing
+			at++
+		}
 		data[at] ^= 1 << s.random.IntN(8)
 		s.Text, err = fmt.Sprintf("a bit flipped in byte %d", at), os.WriteFile(path, data, 0o600)
 	}

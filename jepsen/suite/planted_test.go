@@ -42,6 +42,11 @@ var plants = []plant{
 		kinds:  []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost, checker.Duplicated},
 	},
 	{
+		name: "shared-blocks", file: "storage/datafile.go",
+		sound: "return vfs.BlockEnd(offset)", broken: "return offset",
+		kinds: []fault.Kind{fault.PowerCutAll}, signs: []checker.Kind{checker.Lost, checker.Duplicated, checker.Stuck},
+	},
+	{
 		name: "no-retry-deduplication", file: "fsm/state/numbering.go",
 		sound: "if n.Sequence <= w.last {", broken: "if false {",
 		kinds: []fault.Kind{fault.CutClients, fault.Kill}, signs: []checker.Kind{checker.Duplicated, checker.Unflagged},

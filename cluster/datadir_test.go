@@ -1,0 +1,21 @@
+package cluster
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/quoratemq/quorate/storage"
+	"github.com/quoratemq/quorate/storage/vfs"
+)
+
+// A release checks only its data directory before it starts.
+func TestReplicaInItsOwnDirectoryLeavesItsFormatInTheDataDirectory(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
+	id, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "ledger", Directory: t.TempDir()})
+	n.must(err)
+	n.await("the file with the format", func() bool {
+		_, err := storage.ReadFile(vfs.OS, filepath.Join(n.settings.DataDir, groupName(id)+formatSuffix))
+		return err == nil
+	})
+}
