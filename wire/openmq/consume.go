@@ -22,7 +22,7 @@ func (c *connection) addConsumer(r request, p *packet.Packet) {
 	options := session.ConsumerOptions{
 		Session:      p.Int(packet.JMQSessionID),
 		Destination:  destination,
-		Selector:     p.Text(packet.JMQSelector),
+		Selector:     c.selectorIn(p),
 		NoLocal:      p.Bool(packet.JMQNoLocal),
 		Subscription: cmp.Or(durableName, p.Text(packet.JMQSharedSubscriptionName)),
 		Durable:      durableName != "",
@@ -84,7 +84,7 @@ func (c *connection) resumeFlow(r request, p *packet.Packet) {
 // Deliver queues a message for a consumer.
 func (c *connection) Deliver(d *session.Delivery) {
 	var p packet.Packet
-	address(&p, d.Message, d.Consumer)
+	c.address(&p, d.Message, d.Consumer)
 	p.DeliveryCount = int32(min(d.Count, math.MaxInt32))
 	if d.Count > 1 {
 		p.Flags |= packet.FlagRedelivered
@@ -101,9 +101,9 @@ func (c *connection) Deliver(d *session.Delivery) {
 var emptyMap = javaser.AppendMap(nil, nil)
 
 // address makes p the packet that brings m to a consumer.
-func address(p *packet.Packet, m *message.Message, consumer int64) {
+func (c *connection) address(p *packet.Packet, m *message.Message, consumer int64) {
 	p.SetMessage(m)
-	p.CID = consumer
+	p.CID, p.Properties = consumer, c.clientProperties(m.Properties)
 	// The Java client would drop a map message without a body, and never acknowledge it.
 	if m.BodyKind == message.MapBody && len(m.Body) == 0 && !m.Compressed {
 		p.Body = emptyMap
@@ -169,7 +169,7 @@ func (r request) waitToBrowse(work func(ctx context.Context)) {
 }
 
 func (c *connection) browse(r request, p *packet.Packet) {
-	destination, selector := p.Target(), p.Text(packet.JMQSelector)
+	destination, selector := p.Target(), c.selectorIn(p)
 	r.waitToBrowse(func(ctx context.Context) {
 		browser, ids, err := c.session.Browse(ctx, destination, selector)
 		reply := r.success().SetLong(packet.JMQConsumerID, browser)
@@ -192,7 +192,7 @@ func (c *connection) deliverBrowsed(r request, p *packet.Packet) error {
 				answered = true
 			}
 			var browsed packet.Packet
-			address(&browsed, m, browser)
+			c.address(&browsed, m, browser)
 			if len(browsed.Body) >= spliceSize { // the outbox would keep it, which Fetch forbids
 				browsed.Body = bytes.Clone(browsed.Body)
 			}
