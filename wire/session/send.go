@@ -22,6 +22,8 @@ type Send struct {
 	// Sequence, if not zero, numbers the connection's sends to this destination,
 	// so that a resend is stored once. Floor is the lowest that may still be resent.
 	Sequence, Floor uint64
+	// DuplicateID, if not empty, makes the send a duplicate of any to its destination that had the same.
+	DuplicateID string
 	// Message may be changed by the call, and is not kept.
 	Message *message.Message
 }

@@ -10,36 +10,67 @@ import (
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-// ackSeparator joins a consumer and a message ID into an ack header. Consumers
-// are numbered uniquely, so one from an earlier connection names nothing here.
-const ackSeparator = "/"
-
 var errNotAwaited = errors.New("no such message awaits acknowledgement on this connection; if it was delivered, it may come again")
+
+// ackID returns the ack header of a MESSAGE. Consumers are numbered uniquely, so one
+// from an earlier connection names nothing here.
+func ackID(consumer, aborts int64, messageID string) string {
+	if aborts > 0 {
+		return fmt.Sprintf("%d.%d/%s", consumer, aborts, messageID)
+	}
+	return strconv.FormatInt(consumer, 10) + "/" + messageID
+}
+
+// readClaim also takes a message's ID in place of its ack header, as programs written for 1.1 send it.
+func (c *connection) readClaim(f *fields) claim {
+	if _, byMessageID := f.Lookup(headerMessageID); c.version < frame.V12 || byMessageID && f.Get(headerID) == "" {
+		return claim{subscription: f.Get(headerSubscription), messageID: f.required(headerMessageID)}
+	}
+	id := f.required(headerID)
+	numbers, messageID, _ := strings.Cut(id, "/")
+	consumer, aborts, _ := strings.Cut(numbers, ".")
+	named := claim{messageID: messageID}
+	var err error
+	if named.consumer, err = strconv.ParseInt(consumer, 10, 64); err == nil && aborts != "" {
+		named.aborts, err = strconv.ParseInt(aborts, 10, 64)
+	}
+	if err == nil {
+		return named
+	}
+	if !strings.HasPrefix(id, "ID:") && !c.misnamedAck {
+		c.misnamedAck = true
+		c.logger.Warn("the id of an ACK or NACK is not the ack header of a MESSAGE, so it settles nothing; later ones of its connection are not logged")
+	}
+	return claim{subscription: f.Get(headerSubscription), messageID: id}
+}
 
 // claimed returns the deliveries that an ACK or a NACK settles, and its transaction.
 //
-// One that comes too late, as after a reconnect, is not worth a connection: the
+// One that names nothing, as after a reconnect, is not worth a connection: the
 // message comes again. It is refused only if the client would rely on it.
 func (c *connection) claimed(d *debt, f *fields) ([]session.Ref, *transaction, error) {
 	tx, err := c.transactionOf(f)
 	f.check(err)
-	var named claim
-	if _, byMessageID := f.Lookup(headerMessageID); c.version < frame.V12 || byMessageID && f.Get(headerID) == "" {
-		named = claim{subscription: f.Get(headerSubscription), messageID: f.required(headerMessageID)}
-	} else {
-		id := f.required(headerID)
-		consumer, messageID, _ := strings.Cut(id, ackSeparator)
-		if named.consumer, err = strconv.ParseInt(consumer, 10, 64); err != nil {
-			f.check(fmt.Errorf("id is %.64q, and must be the ack header of a MESSAGE", id))
-		}
-		named.messageID = messageID
-	}
+	named := c.readClaim(f)
 	if f.err != nil {
 		return nil, nil, f.err
 	}
-	refs := c.subscriptions.settle(named)
-	if refs == nil && (tx != nil || d.receipt != "") {
+	s, refs := c.subscriptions.settle(named)
+	joins := s != nil && s.transacted && f.Command == frame.Ack
+	if joins && tx == nil {
+		tx = s.tx
+	}
+	switch {
+	case refs == nil && (tx != nil || d.receipt != ""):
 		return nil, nil, errNotAwaited
+	case refs == nil:
+	case s.browsing:
+		s.browser.wake()
+		return nil, nil, nil
+	case joins && tx == nil:
+		return nil, nil, fmt.Errorf("subscription %q was made in a transaction, so its ACK needs one: send BEGIN first", s.id)
+	case joins:
+		s.acked = true
 	}
 	return refs, tx, nil
 }

@@ -182,3 +182,19 @@ func FuzzRelayedMessage(f *testing.F) {
 		}
 	})
 }
+
+func TestGoClientKeepsNamesThatJavaCannotSet(t *testing.T) {
+	f, name := startPlain(t), uniqueName()
+	p, session := f.connect(), f.goSession()
+	p.send("/queue/"+name, "a", "content-type", "text/csv", "a_$2D_b", "1")
+	consumer, err := session.NewConsumer(t.Context(), client.Queue(name), client.WithSelector("`content-type` = 'text/csv' AND a_$2D_b = '1'"))
+	check(t, err)
+	m, err := consumer.Receive(t.Context())
+	check(t, err)
+	if want := (client.Properties{"content-type": client.StringValue("text/csv"), "a_$2D_b": client.StringValue("1")}); !maps.Equal(m.Properties, want) {
+		t.Errorf("the properties are %v", m.Properties)
+	}
+	_, err = session.Send(t.Context(), client.Queue(name+"back"), m)
+	check(t, err)
+	p.subscribe("/queue/"+name+"back").receive("a", "content-type", "text/csv", "a_$2D_b", "1")
+}

@@ -48,6 +48,7 @@ type connection struct {
 	session   *session.Connection
 	version   frame.Version
 	names     namespace
+	user      string
 	heartBeat time.Duration // the longest that the client will go without bytes, if not zero
 
 	// These belong to the reader.
@@ -57,10 +58,14 @@ type connection struct {
 	plain        *sender
 	transactions map[string]*transaction
 	spare        []*sender // of transactions that have ended
-	temporaries  map[message.Destination]bool
+	transacted   []*subscription
+	temporaries  temporaries
+	misnamedAck  bool // has been logged
 
 	subscriptions subscriptions
 	head          frame.Frame // belongs to Deliver
+	browsers      sync.WaitGroup
+	listings      atomic.Int32 // the browsers that are under way
 
 	dismissed   atomic.Bool // for reasons that are not the client's
 	refused     atomic.Bool
@@ -100,6 +105,7 @@ func (c *connection) serve() {
 	}
 	writer.Wait()
 	c.end(err)
+	c.browsers.Wait()
 	c.endSession()
 	if c.seated {
 		c.server.config.Broker.Seats().Leave()
@@ -210,7 +216,7 @@ func (c *connection) readFrame(f *frame.Frame) error {
 	c.in.Limits.Body = loginLimits.Body
 	if f.Command == frame.Send {
 		c.in.Limits.Body = frameLimits.Body
-		if d, err := c.names.parse(f.Get(headerDestination)); err == nil {
+		if d, err := c.names.parse((&fields{Frame: f}).qualifiedDestination(headerDestinationType)); err == nil {
 			c.in.Limits.Body = c.session.BodyLimit(d)
 		}
 	}
@@ -230,7 +236,7 @@ func (c *connection) handle(d *debt, received *frame.Frame) (err error) {
 	case frame.Subscribe:
 		return c.subscribe(d, f)
 	case frame.Unsubscribe:
-		err = c.unsubscribe(f)
+		err = c.unsubscribe(d, f)
 	case frame.Begin:
 		err = c.begin(f)
 	case frame.Commit, frame.Abort:

@@ -37,6 +37,37 @@ func (n namespace) parse(text string) (message.Destination, error) {
 	return d, nil
 }
 
+// destination parses the text of the named header.
+func (f *fields) destination(n namespace, header, text string) message.Destination {
+	d, err := n.parse(text)
+	if err != nil && header != headerDestination {
+		err = fmt.Errorf("%s: %w", header, err)
+	}
+	f.check(err)
+	return d
+}
+
+// routingTypes are Artemis's words for the kinds of destination.
+var routingTypes = map[string]message.DestinationKind{"ANYCAST": message.Queue, "MULTICAST": message.Topic}
+
+// qualifiedDestination returns the destination header, with a prefix if the name is bare and its routing type is given.
+func (f *fields) qualifiedDestination(typeHeader string) string {
+	text := f.required(headerDestination)
+	if text == "" || text[0] == '/' {
+		return text
+	}
+	if kind, known := routingTypes[f.Get(typeHeader)]; known {
+		return "/" + kind.String() + "/" + text
+	}
+	return text
+}
+
+func (f *fields) checkRoutingType(header string, d message.Destination) {
+	if text, present := f.Lookup(header); present && routingTypes[text] != d.Kind {
+		f.check(fmt.Errorf("%s is %.32q, and must be ANYCAST for a queue or MULTICAST for a topic", header, text))
+	}
+}
+
 // format gives another connection's temporary destination its full name, which any connection can send to.
 func (n namespace) format(d message.Destination) string {
 	if !d.Temporary() {

@@ -56,7 +56,7 @@ func reserved(name string) bool {
 // trimPadding is for 1.0, whose clients may put spaces around a value. A message's properties keep theirs.
 func trimPadding(f *frame.Frame) {
 	for i, h := range f.Headers {
-		if f.Command != frame.Send || reserved(h.Name) {
+		if f.Command != frame.Send || reserved(h.Name) || isSendControl(h.Name) {
 			f.Headers[i].Value = strings.Trim(h.Value, " ")
 		}
 	}
@@ -72,6 +72,21 @@ func (f *fields) check(err error) {
 	if f.err == nil {
 		f.err = err
 	}
+}
+
+// refuse notes that a header asks for what cannot be done.
+func (f *fields) refuse(name, reason string) {
+	f.check(fmt.Errorf("%.64s is %.64q, which is not supported: %s", name, f.Get(name), reason))
+}
+
+// first returns the first of several names for one thing that the frame has, or else the last.
+func (f *fields) first(names ...string) string {
+	for _, name := range names {
+		if _, present := f.Lookup(name); present {
+			return name
+		}
+	}
+	return names[len(names)-1]
 }
 
 func (f *fields) required(name string) string {

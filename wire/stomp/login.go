@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -90,6 +91,9 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	if c.version > frame.V10 {
 		connected.Add("heart-beat", fmt.Sprintf("%d,%d", outgoing.Milliseconds(), incoming.Milliseconds()))
 	}
+	if id, asked := f.Lookup("request-id"); asked {
+		connected.Add("response-id", id)
+	}
 	c.out.greet(connected, c.version)
 	c.in.Version, c.in.Limits = c.version, frameLimits
 	c.heartBeat, c.socket.silence = outgoing, missedHeartBeats*incoming
@@ -131,14 +135,14 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 		c.dismiss(errors.New("the node has its limit of connections"), 0)
 		return errLeaving
 	}
-	c.names, c.ids = namespace(rand.Text()), messageid.NewSource()
+	c.names, c.ids, c.user = namespace(rand.Text()), messageid.NewSource(), identity.Name
 	options := session.ConnectOptions{
 		ID: session.NewConnectionID(), Identity: identity, Peer: c.peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
 	}
 	if c.session, err = broker.Connect(options, c); err != nil {
 		return err
 	}
-	if err := c.session.SetClientID(ctx, f.Get("client-id"), false); err != nil {
+	if err := c.session.SetClientID(ctx, cmp.Or(f.Get("client-id"), f.Get("activemq.client-id"), f.Get("activemq.clientId")), false); err != nil {
 		return err
 	}
 	c.socket.session.Store(c.session)

@@ -38,13 +38,11 @@ func (n namespace) readMessage(m *message.Message, send *frame.Frame, id message
 			f.check(fmt.Errorf("%s is not supported: a message is delivered once", name))
 		}
 	}
-	var err error
-	m.Destination, err = n.parse(f.required(headerDestination))
-	f.check(err)
+	m.Destination = f.destination(n, headerDestination, f.qualifiedDestination(headerDestinationType))
 	if replyTo := f.Get(headerReplyTo); replyTo != "" {
-		m.ReplyTo, err = n.parse(replyTo)
-		f.check(err)
+		m.ReplyTo = f.destination(n, headerReplyTo, replyTo)
 	}
+	var err error
 	m.Properties, err = readProperties(m.Properties, send)
 	f.check(err)
 	m.BodyKind, m.Body, err = readBody(send)

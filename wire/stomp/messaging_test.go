@@ -181,7 +181,7 @@ func TestTopics(t *testing.T) {
 
 func TestDurableSubscription(t *testing.T) {
 	f := startPlain(t)
-	for _, header := range []string{"durable-subscriber-name", "activemq.subscriptionName"} {
+	for _, header := range []string{"durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName", "activemq.subcriptionName"} {
 		topic, id := newTopic(), uniqueName()
 		p := f.connect("client-id", id).subscribe(topic, header, "d")
 		rival := f.dial()
@@ -255,7 +255,7 @@ func TestPriorityExpiryAndDelay(t *testing.T) {
 	f, queue := startPlain(t), newQueue()
 	p := f.connect()
 	hourHence := fmt.Sprint(time.Now().Add(time.Hour).UnixMilli())
-	p.send(queue, "expired", "expires", "1")
+	p.send(queue, "expired", "expires", "1000000000000")
 	p.send(queue, "delayed", "AMQ_SCHEDULED_DELAY", "3600000")
 	p.send(queue, "scheduled", "AMQ_SCHEDULED_TIME", hourHence)
 	p.send(queue, "low", "priority", "1", "expires", hourHence, "persistent", "false", "type", "t")

@@ -127,6 +127,15 @@ func (o *outbox) deliver(head *frame.Frame, d *session.Delivery, automatic bool)
 	}
 }
 
+// send queues a frame that answers nothing.
+func (o *outbox) send(f *frame.Frame) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.sealed {
+		o.add(f)
+	}
+}
+
 // probe sends a heart-beat if the client has waited for one answer through several calls.
 // Its frames may be going unread, and then only a write finds out that it has died.
 func (o *outbox) probe() {

@@ -81,6 +81,8 @@ func addProperties(f *frame.Frame, properties message.Properties) {
 		// Some clients trim names, and so would take " ack" for "ack".
 		if reserved(strings.TrimSpace(name)) || strings.HasPrefix(name, propertyPrefix) {
 			name = propertyPrefix + name
+		} else if isSendControl(name) { // see takeControls
+			f.Add(propertyPrefix+name, text)
 		}
 		f.Add(name, text)
 	}

@@ -9,12 +9,8 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-const (
-	// maxProducers is how many a sender keeps. STOMP has no frame that closes one.
-	maxProducers = 256
-	// maxTemporaries bounds the temporary destinations of one connection.
-	maxTemporaries = 1024
-)
+// maxProducers is how many a sender keeps. STOMP has no frame that closes one.
+const maxProducers = 256
 
 // sender is a JMS session with a producer for each destination that it has lately sent to.
 type sender struct {
@@ -28,6 +24,9 @@ func (c *connection) newSender(mode session.AckMode) (*sender, error) {
 }
 
 func (c *connection) producer(s *sender, d message.Destination) (int64, error) {
+	if err := c.createIfOwn(d); err != nil {
+		return 0, err
+	}
 	if id, known := s.producers[d]; known {
 		return id, nil
 	}
@@ -38,9 +37,6 @@ func (c *connection) producer(s *sender, d message.Destination) (int64, error) {
 			break
 		}
 	}
-	if err := c.createIfOwn(d); err != nil {
-		return 0, err
-	}
 	id, err := c.session.AddProducer(c.ctx, s.session, d)
 	if err == nil {
 		s.producers[d] = id
@@ -48,34 +44,23 @@ func (c *connection) producer(s *sender, d message.Destination) (int64, error) {
 	return id, err
 }
 
-// createIfOwn makes one of the connection's temporary destinations, the first time that it is named.
-func (c *connection) createIfOwn(d message.Destination) error {
-	if !c.names.owns(d) || c.temporaries[d] {
-		return nil
-	}
-	if len(c.temporaries) >= maxTemporaries {
-		return fmt.Errorf("%w: a connection may have %d temporary destinations", session.ErrFull, maxTemporaries)
-	}
-	if c.temporaries == nil {
-		c.temporaries = map[message.Destination]bool{}
-	}
-	c.temporaries[d] = true
-	return c.session.CreateDestination(c.ctx, d)
-}
-
-func (c *connection) send(d *debt, f *fields) (err error) {
+func (c *connection) send(d *debt, f *fields) error {
 	m := &c.message
 	defer func() { m.Body = nil }() // or an idle connection would pin it
-	if err := c.names.readMessage(m, f.Frame, c.ids.Next(time.Now())); err != nil {
+	duplicateID, err := c.readSend(f.Frame, c.ids.Next(time.Now()))
+	if err != nil {
 		return err
 	}
 	tx, err := c.transactionOf(f)
 	if err != nil {
 		return err
 	}
-	s, request := c.plain, session.Send{Message: m}
+	s, request := c.plain, session.Send{Message: m, DuplicateID: duplicateID}
 	if tx != nil {
 		s, request.Transaction = tx.sender, tx.id
+		if request.DuplicateID, err = tx.duplicateID(duplicateID); err != nil {
+			return err
+		}
 	}
 	// A responder cannot know that its asker has gone. That is not worth its connection,
 	// and the request with it, unless the client would rely on the reply being stored.

@@ -1,40 +1,31 @@
 package stomp
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
+	"slices"
+	"strings"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-const (
-	defaultPrefetch = 1000
-	maxPrefetch     = 1 << 16
-)
-
-// ackMode is the ack header of a SUBSCRIBE.
-type ackMode string
-
-const (
-	ackAuto       ackMode = "auto"
-	ackClient     ackMode = "client"
-	ackIndividual ackMode = "client-individual"
-)
-
 // subscription has a JMS session to itself, so that ending it gives back what it holds.
 type subscription struct {
-	id, destination   string // as the client wrote them
-	mode              ackMode
+	id, destination string // as the client wrote them
+	terms
 	session, consumer int64
-	unsettled         unsettled
-}
+	browser           *browser // nil unless it is browsing
 
-func durableName(f *fields) string {
-	return cmp.Or(f.Get("durable-subscriber-name"), f.Get("activemq.subscriptionName"))
+	// These belong to the reader, and are for a transacted one.
+	tx    *transaction // nil between transactions
+	acked bool         // in tx
+
+	// The lock of subscriptions guards these.
+	unsettled unsettled
+	aborts    int64 // how often ABORT has taken its messages back
+	credited  bool  // with a window: its next message may already come
 }
 
 // subscriptionID allows for 1.0, where a subscription needs no ID and is then known by its destination.
@@ -45,98 +36,134 @@ func (c *connection) subscriptionID(f *fields) string {
 	return f.label(headerID)
 }
 
-func (c *connection) consumerOptions(f *fields) session.ConsumerOptions {
-	destination, err := c.names.parse(f.required(headerDestination))
-	f.check(err)
-	durable, shared := durableName(f), f.Get("shared-subscription-name")
-	if durable != "" && shared != "" {
-		f.check(errors.New("a subscription has one name: use shared:true to share a durable one"))
-	}
-	if f.flag("browser", false) {
-		f.check(errors.New("browser is not supported: a subscription consumes its messages"))
-	}
-	return session.ConsumerOptions{
-		Destination:  destination,
-		Selector:     f.Get("selector"),
-		NoLocal:      f.flag("no-local", f.flag("activemq.noLocal", false)),
-		Subscription: cmp.Or(durable, shared),
-		Durable:      durable != "",
-		Shared:       f.flag("shared", false) || shared != "",
-	}
-}
-
-func (c *connection) subscribe(d *debt, f *fields) (err error) {
-	options := c.consumerOptions(f)
-	s := &subscription{id: c.subscriptionID(f), destination: f.Get(headerDestination), mode: cmp.Or(ackMode(f.Get(headerAck)), ackAuto)}
-	prefetch := f.number("activemq.prefetchSize", f.number("prefetch-count", defaultPrefetch, 1, math.MaxInt32), 1, math.MaxInt32)
-	switch {
-	case f.err != nil:
+func (c *connection) subscribe(d *debt, f *fields) error {
+	s := &subscription{terms: c.readTerms(f), id: c.subscriptionID(f), destination: f.Get(headerDestination)}
+	tx, err := c.transactionOf(f)
+	if f.check(err); f.err != nil {
 		return f.err
-	case s.mode != ackAuto && s.mode != ackClient && s.mode != ackIndividual:
-		return fmt.Errorf("ack is %.32q, and must be %s, %s or %s", s.mode, ackAuto, ackClient, ackIndividual)
-	case c.subscriptions.named(s.id) != nil:
-		return fmt.Errorf("subscription %q already exists", s.id)
 	}
-	if err := c.createIfOwn(options.Destination); err != nil {
+	if old := c.subscriptions.named(s.id); old != nil {
+		if old.terms != s.terms || s.browsing {
+			return fmt.Errorf("subscription %q already exists", s.id)
+		}
+		c.answer(d, nil) // the client has what it asks for
+		return nil
+	}
+	if err := c.createIfOwn(s.options.Destination); err != nil {
 		return err
 	}
 	// In auto mode too: a message is acknowledged once it has been written, and not before.
 	if s.session, err = c.session.CreateSession(session.ClientAck); err != nil {
 		return err
 	}
+	if s.browsing {
+		return c.browse(d, s)
+	}
+	options := s.options
 	options.Session = s.session
 	if s.consumer, err = c.session.AddConsumer(c.ctx, options); err != nil {
 		return err
 	}
+	if s.tx = tx; s.transacted {
+		c.transacted = append(c.transacted, s)
+	}
+	credit := s.prefetch
+	if limit := c.session.FlowLimit(s.consumer); s.window > 0 {
+		credit, s.credited, s.unsettled.limit = 1, true, s.prefetch
+		if limit > 0 {
+			s.unsettled.limit = min(s.prefetch, limit)
+		}
+	}
 	c.subscriptions.add(s)
 	c.answer(d, nil)
-	c.session.Grant(s.consumer, int(min(prefetch, maxPrefetch)))
+	c.session.Grant(s.consumer, credit)
 	return nil
 }
 
 // unsubscribe ends a subscription. Naming a durable one deletes that, whether or not it is open.
-func (c *connection) unsubscribe(f *fields) error {
-	durable, id := durableName(f), c.subscriptionID(f)
-	s := c.subscriptions.named(id)
-	if s == nil && c.version == frame.V10 && f.Get(headerID) == "" {
-		s = c.subscriptions.to(id)
+// To end one that does not exist is no fault: the client has what it asks for.
+func (c *connection) unsubscribe(d *debt, f *fields) error {
+	s := c.subscriptions.named(f.Get(headerID))
+	if destination := f.Get(headerDestination); f.Get(headerID) == "" && destination != "" {
+		if s = c.subscriptions.named(destination); s == nil {
+			s = c.subscriptions.find(func(s *subscription) bool { return s.destination == destination })
+		}
+	} else if durableName(f) == "" {
+		f.required(headerID)
 	}
-	switch {
-	case s == nil && durable == "":
-		return cmp.Or(f.err, fmt.Errorf("there is no subscription %q", id))
-	case s != nil:
+	durable := c.durableToDelete(d, f, s)
+	if f.err != nil {
+		return f.err
+	}
+	usesDurable := func(s *subscription) bool { return s.options.Durable && s.options.Subscription == durable }
+	if s == nil {
+		s = c.subscriptions.find(usesDurable)
+	}
+	for ; s != nil; s = c.subscriptions.find(usesDurable) {
 		if err := c.endSubscription(s); err != nil {
 			return err
 		}
 	}
-	if durable != "" {
-		return c.session.Unsubscribe(c.ctx, durable)
+	if durable == "" {
+		return nil
+	}
+	// A receipt would hide a wrong name or client ID, while the real subscription goes on growing.
+	if err := c.session.Unsubscribe(c.ctx, durable); d.receipt != "" || !errors.Is(err, session.ErrNoSubscription) {
+		return err
 	}
 	return nil
 }
 
+// durableToDelete returns the name of the durable subscription that an UNSUBSCRIBE deletes, or "". s may be nil.
+func (c *connection) durableToDelete(d *debt, f *fields, s *subscription) string {
+	if name := durableName(f); name != "" || !f.flag(headerDurable, false) && !f.flag(headerPersistent, false) {
+		return name
+	}
+	// RabbitMQ's form, which must not delete a subscription that was named in another way.
+	if s != nil {
+		if s.options.Durable && s.options.Shared && strings.HasSuffix(s.options.Subscription, "@"+s.options.Destination.Name) {
+			return s.options.Subscription
+		}
+		return ""
+	}
+	destination, err := c.names.parse(f.Get(headerDestination))
+	switch {
+	case err == nil && destination.Kind == message.Topic:
+		return backingName(f, destination)
+	case err != nil && d.receipt != "":
+		f.refuse(f.first(headerDurable, headerPersistent), "to delete a subscription that is not open, give its destination too")
+	}
+	return ""
+}
+
 func (c *connection) endSubscription(s *subscription) error {
 	c.session.Stop(s.session)
-	if s.mode == ackAuto { // or what is about to be written would also go back
+	if s.browsing {
+		s.browser.stop()
+	} else if s.mode == ackAuto { // or what is about to be written would also go back
 		if err := c.out.awaitWritten(c.ctx); err != nil {
 			return err
 		}
 	}
 	c.subscriptions.remove(s)
+	c.transacted = slices.DeleteFunc(c.transacted, func(other *subscription) bool { return other == s })
+	c.noteUnsubscribed(s.options.Destination)
 	return c.session.DestroySession(c.ctx, s.session)
 }
 
 // Deliver queues a message for a subscription.
-func (c *connection) Deliver(d *session.Delivery) {
+func (c *connection) Deliver(d *session.Delivery) { c.deliver(&c.head, d) }
+
+// deliver builds the frame in head, whose memory it uses again.
+func (c *connection) deliver(head *frame.Frame, d *session.Delivery) {
 	id := d.Message.ID.String()
-	s := c.subscriptions.deliver(d, id)
-	head := &c.head
+	s, aborts := c.subscriptions.deliver(d, id)
 	head.Command, head.Headers = frame.Message, head.Headers[:0]
 	head.Add(headerSubscription, s.id)
 	head.Add(headerMessageID, id)
 	if s.mode != ackAuto && c.version >= frame.V12 {
-		head.Add(headerAck, strconv.FormatInt(s.consumer, 10)+ackSeparator+id)
+		head.Add(headerAck, ackID(s.consumer, aborts, id))
 	}
 	c.names.addMessageHeaders(head, d.Message, d.Count)
-	c.out.deliver(head, d, s.mode == ackAuto)
+	c.out.deliver(head, d, s.mode == ackAuto && !s.browsing)
 }

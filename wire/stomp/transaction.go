@@ -17,6 +17,26 @@ type transaction struct {
 	id       int64
 	sender   *sender
 	rejected []session.Ref // by NACK; they go back when it ends, either way
+
+	// lastID is the latest duplicate ID among its sends, and since counts the sends after that one.
+	lastID string
+	since  int
+}
+
+// duplicateID returns the duplicate ID for the transaction's next send, which gave this one or "".
+// On Artemis one ID stands for a whole transaction, so a send without one gets the last, numbered.
+func (tx *transaction) duplicateID(given string) (string, error) {
+	switch {
+	case given == "":
+		if tx.since++; tx.lastID == "" {
+			return "", nil
+		}
+		return fmt.Sprintf("%s\x00%d", tx.lastID, tx.since), nil
+	case tx.lastID == "" && tx.since > 0:
+		return "", fmt.Errorf("%s must be on the first SEND of a transaction too, or a repeat would store that one again", headerDuplicateID)
+	}
+	tx.lastID, tx.since = given, 0
+	return given, nil
 }
 
 // transactionOf returns the transaction that a frame names, or nil if it names none.
@@ -46,18 +66,25 @@ func (c *connection) begin(f *fields) (err error) {
 	} else if tx.sender, err = c.newSender(session.Transacted); err != nil {
 		return err
 	}
-	tx.id, err = c.session.Begin(tx.sender.session)
+	if tx.id, err = c.session.Begin(tx.sender.session); err != nil {
+		return err
+	}
 	c.transactions[name] = tx
-	return err
+	c.resumeTransacted(tx)
+	return nil
 }
 
 // conclude commits or aborts. The reader waits, so that later frames cannot overtake the work.
 func (c *connection) conclude(d *debt, f *fields) error {
 	name := f.label(headerTransaction)
 	tx, err := c.transactionOf(f)
+	if f.err == nil && tx == nil && f.Command == frame.Abort && d.receipt == "" {
+		return nil // as after a reconnect. A receipt could vouch for the rollback of one that has committed.
+	}
 	if f.check(err); f.err != nil {
 		return f.err
 	}
+	c.pauseTransacted(tx, f.Command == frame.Abort)
 	delete(c.transactions, name)
 	c.spare = append(c.spare, tx.sender)
 	if f.Command == frame.Abort {
@@ -91,4 +118,38 @@ func (c *connection) awaitTurnToCommit(d *debt) error {
 		c.out.leave(errorFrame(reason, d.receipt), 0)
 	}
 	return err
+}
+
+// A subscription whose SUBSCRIBE named a transaction is transacted, as on OpenMQ. It gets messages only while
+// it has a transaction: first that one, and then each time the next to begin.
+
+func (c *connection) resumeTransacted(tx *transaction) {
+	for _, s := range c.transacted {
+		if s.tx == nil {
+			s.tx, s.acked = tx, false
+			c.session.Start(s.session)
+		}
+	}
+}
+
+// pauseTransacted is for a transaction that ends. If it is aborted, unacknowledged messages go back too.
+func (c *connection) pauseTransacted(tx *transaction, aborted bool) {
+	for _, s := range c.transacted {
+		if s.tx != tx {
+			continue
+		}
+		s.tx = nil
+		if c.session.Stop(s.session); !aborted {
+			continue
+		}
+		// Most were only prefetched. A failure counts against those that were acknowledged, or else the oldest.
+		refs := c.subscriptions.takeBack(s)
+		if blamed := min(len(refs), 1); s.acked {
+			c.session.Interrupt(refs)
+		} else {
+			c.session.Redeliver(refs[:blamed], true)
+			c.session.Interrupt(refs[blamed:])
+		}
+		c.replenish(refs)
+	}
 }

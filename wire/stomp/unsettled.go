@@ -14,15 +14,19 @@ type subscriptions struct {
 	mu         sync.Mutex
 	byID       map[string]*subscription
 	byConsumer map[int64]*subscription
+	windowed   map[int64]*subscription // those of byConsumer that count bytes
 }
 
 func (all *subscriptions) add(s *subscription) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byID == nil {
-		all.byID, all.byConsumer = map[string]*subscription{}, map[int64]*subscription{}
+		all.byID, all.byConsumer, all.windowed = map[string]*subscription{}, map[int64]*subscription{}, map[int64]*subscription{}
 	}
 	all.byID[s.id], all.byConsumer[s.consumer] = s, s
+	if s.window > 0 && !s.browsing {
+		all.windowed[s.consumer] = s
+	}
 }
 
 func (all *subscriptions) remove(s *subscription) {
@@ -30,6 +34,7 @@ func (all *subscriptions) remove(s *subscription) {
 	defer all.mu.Unlock()
 	delete(all.byID, s.id)
 	delete(all.byConsumer, s.consumer)
+	delete(all.windowed, s.consumer)
 }
 
 func (all *subscriptions) named(id string) *subscription {
@@ -38,12 +43,12 @@ func (all *subscriptions) named(id string) *subscription {
 	return all.byID[id]
 }
 
-// to returns the subscription to a destination with the lowest ID, or nil.
-func (all *subscriptions) to(destination string) (found *subscription) {
+// find returns the matching subscription with the lowest ID, or nil.
+func (all *subscriptions) find(matches func(*subscription) bool) (found *subscription) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, s := range all.byID {
-		if s.destination == destination && (found == nil || s.id < found.id) {
+		if matches(s) && (found == nil || s.id < found.id) {
 			found = s
 		}
 	}
@@ -51,39 +56,80 @@ func (all *subscriptions) to(destination string) (found *subscription) {
 }
 
 // deliver notes a delivery. A consumer has credit only while its subscription is here.
-func (all *subscriptions) deliver(d *session.Delivery, messageID string) *subscription {
+func (all *subscriptions) deliver(d *session.Delivery, messageID string) (s *subscription, aborts int64) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	s := all.byConsumer[d.Consumer]
-	if s.mode != ackAuto {
-		s.unsettled.add(d.Message.ID, messageID)
+	s = all.byConsumer[d.Consumer]
+	if s.credited = false; s.mode != ackAuto {
+		s.unsettled.add(delivered{id: d.Message.ID, text: messageID, size: d.Size})
 	}
-	return s
+	return s, s.aborts
 }
 
-// claim is how an ACK or a NACK names a message. Only in 1.0 may both consumer and subscription be missing.
+// awaiting counts a subscription's unsettled deliveries.
+func (all *subscriptions) awaiting(s *subscription) int {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return s.unsettled.order.Len()
+}
+
+func (all *subscriptions) hasWindow(consumer int64) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.windowed[consumer] != nil
+}
+
+// creditWindows returns the consumers whose windows have room for a message that they have no credit for yet.
+func (all *subscriptions) creditWindows() (consumers []int64) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, s := range all.windowed {
+		if u := &s.unsettled; !s.credited && u.bytes < s.window && u.order.Len() < u.limit {
+			s.credited, consumers = true, append(consumers, s.consumer)
+		}
+	}
+	return consumers
+}
+
+// takeBack forgets all of a subscription's deliveries, and returns them in order.
+func (all *subscriptions) takeBack(s *subscription) (refs []session.Ref) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for s.aborts++; s.unsettled.order.Len() > 0; {
+		refs = append(refs, session.Ref{Consumer: s.consumer, ID: s.unsettled.remove(s.unsettled.order.Front())})
+	}
+	return refs
+}
+
+// claim is how an ACK or a NACK names a message. It may lack both consumer and subscription.
 type claim struct {
-	consumer     int64
-	subscription string
-	messageID    string
+	consumer, aborts int64
+	subscription     string
+	messageID        string
 }
 
-// settle forgets the deliveries that a claim covers, and returns them.
-func (all *subscriptions) settle(c claim) []session.Ref {
+// settle forgets the deliveries that a claim covers, and returns them with their subscription.
+func (all *subscriptions) settle(c claim) (*subscription, []session.Ref) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	switch {
 	case c.consumer != 0:
-		return all.byConsumer[c.consumer].settle(c.messageID)
+		// An ACK of a delivery from before an ABORT must not cover the messages that have come again since.
+		s := all.byConsumer[c.consumer]
+		if s != nil && s.aborts != c.aborts {
+			return s, nil
+		}
+		return s, s.settle(c.messageID)
 	case c.subscription != "":
-		return all.byID[c.subscription].settle(c.messageID)
+		s := all.byID[c.subscription]
+		return s, s.settle(c.messageID)
 	}
 	for _, s := range all.byID {
 		if refs := s.settle(c.messageID); refs != nil {
-			return refs
+			return s, refs
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // settle takes one message or, in client mode, all up to it. s may be nil.
@@ -106,24 +152,29 @@ func (s *subscription) settle(messageID string) (refs []session.Ref) {
 type unsettled struct {
 	order list.List // of delivered
 	// byID has each list oldest first. Producers choose IDs, so several messages can have the same.
-	byID map[string][]*list.Element
+	byID  map[string][]*list.Element
+	bytes int
+	limit int // of their number, for a subscription with a window
 }
 
 type delivered struct {
 	id   message.ID
 	text string
+	size int
 }
 
-func (u *unsettled) add(id message.ID, text string) {
+func (u *unsettled) add(d delivered) {
 	if u.byID == nil {
 		u.byID = map[string][]*list.Element{}
 	}
-	u.byID[text] = append(u.byID[text], u.order.PushBack(delivered{id, text}))
+	u.byID[d.text] = append(u.byID[d.text], u.order.PushBack(d))
+	u.bytes += d.size
 }
 
 // remove takes an element that is the oldest with its ID.
 func (u *unsettled) remove(e *list.Element) message.ID {
 	d := u.order.Remove(e).(delivered)
+	u.bytes -= d.size
 	if twins := u.byID[d.text]; len(twins) > 1 {
 		u.byID[d.text] = twins[1:]
 	} else {

@@ -56,6 +56,7 @@ func (c *connection) writeBatch() (last bool, _ error) {
 	}
 	if b.delivered > 0 {
 		c.session.Written(b.delivered)
+		c.refillWindows()
 	}
 	c.out.release(b)
 	return last, nil
@@ -80,8 +81,19 @@ func (c *connection) replenish(settled []session.Ref) {
 	start := 0
 	for i, ref := range settled {
 		if i+1 == len(settled) || settled[i+1].Consumer != ref.Consumer {
-			c.session.Replenish(ref.Consumer, i+1-start)
+			if !c.subscriptions.hasWindow(ref.Consumer) {
+				c.session.Replenish(ref.Consumer, i+1-start)
+			}
 			start = i + 1
 		}
+	}
+	c.refillWindows()
+}
+
+// refillWindows gives credit to the subscriptions that count bytes. They get one message at a time,
+// since nobody knows the size of the next.
+func (c *connection) refillWindows() {
+	for _, consumer := range c.subscriptions.creditWindows() {
+		c.session.Replenish(consumer, 1)
 	}
 }
