@@ -183,7 +183,8 @@ func dialRaw(t *testing.T, address string, data []byte) *net.TCPConn {
 
 func helloPacket(t *testing.T) []byte {
 	t.Helper()
-	hello := packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).SetBool(packet.JMQHAClient, true)
+	hello := packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
+		SetBool(packet.JMQHAClient, true).SetBool(packet.JMQReconnectable, true)
 	hello.Flags, hello.CID = packet.FlagWantsReply, 1
 	data, err := hello.Append(nil)
 	if err != nil {

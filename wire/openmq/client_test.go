@@ -33,9 +33,14 @@ func (f *frontEnd) dial() *client {
 	return &client{t: f.t, front: f, socket: socket, in: packet.NewReader(socket, packet.MaxSize)}
 }
 
-func hello() *packet.Packet {
-	return packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).SetBool(packet.JMQHAClient, true)
+// defaultHello is that of a Java client with its default settings.
+func defaultHello() *packet.Packet {
+	return packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
+		SetBool(packet.JMQHAClient, true).SetBool(packet.JMQReconnectable, false)
 }
+
+// hello is that of a Java client with imqReconnectEnabled.
+func hello() *packet.Packet { return defaultHello().SetBool(packet.JMQReconnectable, true) }
 
 func quorateHello() *packet.Packet {
 	return hello().SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion)

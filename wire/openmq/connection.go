@@ -55,7 +55,9 @@ type connection struct {
 	followsList     bool // it takes new address lists, and moves on when dismissed
 	mustSeat        bool // it cannot be sent on from a full node
 	seated          bool // it has taken one of the node's seats
+	acksEarly       bool // see session.AcknowledgeEarly
 	tolerated       bool // it came while the node was draining, and cannot be redirected
+	loggedIn        atomic.Pointer[time.Time]
 	greeted         atomic.Pointer[advice]
 
 	// These belong to the reader.
@@ -63,6 +65,8 @@ type connection struct {
 	scratch scratch
 	waiting chan struct{} // holds a token for each request that runs beside the reader
 	helpers sync.WaitGroup
+
+	sessionsCreated int // the reader's too
 
 	writeDeadline time.Time // the writer's
 
@@ -94,7 +98,7 @@ func (c *connection) serve() {
 		err = c.readRequests()
 	}
 	if errors.Is(err, errLeaving) {
-		_, _ = io.Copy(io.Discard, c.socket) // until the client, or the linger timeout, closes
+		c.readToEnd()
 	}
 	c.end(err)
 	switch {
@@ -106,6 +110,17 @@ func (c *connection) serve() {
 	}
 	c.helpers.Wait()
 	c.logEnd(context.Cause(c.ctx))
+}
+
+// readToEnd reads until the client, or the linger timeout, closes. It takes no more
+// requests, but still hears which acknowledged messages have reached the application.
+func (c *connection) readToEnd() {
+	for p := new(packet.Packet); c.session != nil && c.read(p) == nil; {
+		if p.Type == packet.PingReply {
+			c.session.AnswerArrived(p.CID)
+		}
+	}
+	_, _ = io.Copy(io.Discard, c.socket)
 }
 
 // errLeaving ends a connection whose last packet has been chosen.
@@ -172,6 +187,10 @@ func (c *connection) readRequest(p *packet.Packet) error {
 	screened, _ := errors.AsType[*packet.ScreenedError](err)
 	if err != nil && oversized == nil && screened == nil {
 		return err
+	}
+	if p.Type == packet.PingReply && err == nil { // which counts even while the connection is leaving
+		c.session.AnswerArrived(p.CID)
+		return nil
 	}
 	r, ok := c.accept(p)
 	switch {

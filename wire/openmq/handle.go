@@ -26,7 +26,9 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 		packet.StreamMessage, packet.ObjectMessage, packet.PlainMessage:
 		c.send(r, p)
 	case packet.Acknowledge:
-		return c.acknowledge(r, p)
+		if !c.acknowledgeEarly(r, p) {
+			return c.acknowledge(r, p)
+		}
 	case packet.Redeliver:
 		return c.redeliver(r, p)
 	case packet.ResumeFlow:
@@ -86,13 +88,12 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 		reply := r.success()
 		reply.Body = binary.BigEndian.AppendUint64(nil, uint64(session.NewConnectionID()))
 		r.finishWith(reply, nil)
+	case packet.GetLicense: // Java clients before 6.1 ask at every connect
+		r.finishWith(r.success().SetText(packet.EnableFailover, "true"), nil)
 	case packet.Ping:
 		r.finish(nil)
 	case packet.Goodbye:
-		r.wait(func(ctx context.Context) {
-			r.finish(c.session.Close(ctx))
-			c.dismiss(nil, 0)
-		})
+		c.closeOnRequest(r)
 	case packet.Hello, packet.Authenticate:
 		return errors.New("the client has already logged in")
 	default:
@@ -131,6 +132,7 @@ func (c *connection) createSession(r request, p *packet.Packet) {
 		r.refuse(packet.StatusBadRequest, fmt.Errorf("unknown acknowledgement mode %d", wanted))
 		return
 	}
+	c.sessionsCreated++
 	id, err := c.session.CreateSession(mode)
 	r.finishWithID(packet.JMQSessionID, id, err)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster"
@@ -73,11 +74,13 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 		options.ID = session.NewConnectionID()
 	}
 	config, addresses := &c.server.config, c.server.addresses()
-	c.highlyAvailable = !config.DisableHA && hello.Bool(packet.JMQHAClient)
-	c.followsList = c.highlyAvailable || hello.Bool(packet.JMQReconnectable)
-	if c.extended = speaksQuorate(hello); c.extended {
-		c.followsList = hello.Bool(packet.JMQReconnectable)
-	}
+	c.extended, c.followsList = speaksQuorate(hello), hello.Bool(packet.JMQReconnectable)
+	// JMQHA turns the Java client's own recovery on, whatever its settings. That recovery hangs if a
+	// producer is closed meanwhile, and hides a failed XA commit. So a client must ask to reconnect.
+	c.highlyAvailable = c.followsList && hello.Bool(packet.JMQHAClient) && !config.DisableHA
+	// The Go client's Receive returns its message whatever becomes of the acknowledgement.
+	// OpenMQ's C client ignores a PING, so it cannot show that it has read a reply.
+	c.acksEarly = !c.extended && !strings.Contains(options.Agent, " (C; ")
 
 	reply := packet.NewReply(packet.Hello, hello.CID, packet.StatusOK).
 		SetLong(packet.JMQConnectionID, options.ID).
@@ -205,14 +208,7 @@ func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) e
 		c.dismiss(goodbye(packet.GoodbyeError, err.Error()), 0)
 		return errLeaving
 	}
+	c.loggedIn.Store(new(time.Now()))
 	c.out.send(packet.NewReply(p.Type, p.CID, packet.StatusOK))
 	return nil
-}
-
-// goodbye returns a GOODBYE that leaves the client free to reconnect.
-func goodbye(code int32, reason string) *packet.Packet {
-	return packet.New(packet.Goodbye).
-		SetBool(packet.JMQExit, false).
-		SetInt(packet.JMQGoodbyeReason, code).
-		SetText(packet.JMQGoodbyeReasonString, shorten(reason))
 }

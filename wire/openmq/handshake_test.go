@@ -54,12 +54,21 @@ func TestHelloIsAnsweredThenChallenged(t *testing.T) {
 	}
 }
 
+func TestOldClientIsLicensedToReconnect(t *testing.T) {
+	if reply := connect(t).ok(packet.New(76)); reply.Type != 77 || reply.Text("imq.enable_failover") != "true" {
+		t.Errorf("the reply is %v with %v", reply.Type, reply.Properties)
+	}
+}
+
 func TestHelloNegotiates(t *testing.T) {
 	t.Parallel()
 	f := start(t, Config{})
 	if reply := f.dial().ok(quorateHello()); reply.Int(packet.QuorateProtocol) != 1 ||
 		reply.Int(packet.QuorateResendWindow) != session.ResendWindow.Milliseconds() {
 		t.Errorf("reply to the Go client is %v", reply.Properties)
+	}
+	if f.dial().ok(defaultHello()).Bool(packet.JMQHA) {
+		t.Error("HA was pressed on a client that did not ask to reconnect")
 	}
 	if f.dial().ok(hello().SetBool(packet.JMQHAClient, false)).Bool(packet.JMQHA) {
 		t.Error("HA was pressed on a client that has it turned off")

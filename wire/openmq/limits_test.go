@@ -110,7 +110,7 @@ func TestMessageTooLargeIsRefusedAndTheConnectionGoesOn(t *testing.T) {
 func TestRefusedRequestsAreAnswered(t *testing.T) {
 	c := connect(t)
 	queue, session := newQueue(), c.session(packet.AckModeAuto)
-	c.call(packet.New(76), packet.StatusNotImplemented)
+	c.call(packet.New(80), packet.StatusNotImplemented)
 	c.call(packet.New(packet.CreateSession).SetInt(packet.JMQAckMode, 7), packet.StatusBadRequest)
 	c.call(packet.New(packet.CreateDestination), packet.StatusBadRequest)
 	c.call(inSession(packet.AddProducer, session+1).SetTarget(queue), packet.StatusNotFound)

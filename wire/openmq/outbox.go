@@ -94,14 +94,27 @@ func (o *outbox) owe() bool {
 	return true
 }
 
+// unanswered returns the number of replies that are owed.
+func (o *outbox) unanswered() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.owed
+}
+
 // answerOK settles a debt with a bare success.
-func (o *outbox) answerOK(request packet.Type, cid int64) {
+func (o *outbox) answerOK(request packet.Type, cid int64) { o.answerOKThen(request, cid, nil) }
+
+// answerOKThen is answerOK with a packet, if not nil, that goes in the same write.
+func (o *outbox) answerOKThen(request packet.Type, cid int64, next *packet.Packet) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if b := o.open(); b != nil {
 		start := len(b.data)
 		b.data = packet.AppendOK(b.data, request, cid)
 		o.count(b, len(b.data)-start)
+	}
+	if next != nil {
+		o.add(next)
 	}
 	o.settle()
 }

@@ -80,7 +80,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 	node := nodetest.Script(ready, "a:1")
 	f := start(t, Config{node: node})
 	mobile := f.connect()
-	fixed := f.greet(hello().SetBool(packet.JMQHAClient, false).SetBool(packet.JMQReconnectable, false))
+	fixed := f.greet(defaultHello())
 
 	node.Set(draining, "a:1") // nowhere to go yet
 	late := f.connect()

@@ -35,8 +35,8 @@ type Config struct {
 	Port int
 	// TLS says that the port speaks TLS, and TLSRequired that it refuses plain text.
 	TLS, TLSRequired bool
-	// DisableHA stops telling Java clients that the broker is highly available.
-	// They then reconnect only if set to, and cannot resolve a commit in doubt.
+	// DisableHA stops telling the Java clients that ask to reconnect that the broker
+	// is highly available. They then cannot resolve a commit in doubt.
 	DisableHA bool
 
 	// Tests replace these.
@@ -61,7 +61,7 @@ type Server struct {
 	closing     context.Context // ends when Close is called
 	connections *roster.Roster[*connection]
 
-	hintAtBasic sync.Once
+	hintAtBasic, hintAtRecovery sync.Once
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
@@ -102,7 +102,7 @@ func (s *Server) ServePackets(conn net.Conn, first []byte) {
 // two seconds.
 func (s *Server) Close() {
 	s.connections.Close(func(c *connection) {
-		c.dismiss(goodbye(packet.GoodbyeShutdown, "the node is shutting down").
+		c.sendAway(goodbye(packet.GoodbyeShutdown, "the node is shutting down").
 			SetText(packet.QuorateCause, packet.CauseDraining), drainTimeout)
 	})
 }
@@ -124,7 +124,7 @@ func (s *Server) watchCluster() {
 			}
 			switch {
 			case health.Cause == cluster.CauseNoQuorum:
-				c.dismiss(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
+				c.sendAway(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
 			case health.Ready:
 				c.tolerated = false // the next drain applies to it too
 			case health.Cause == cluster.CauseDraining && c.followsList && !c.tolerated && len(addresses) > 1:

@@ -93,6 +93,9 @@ func (c *connection) handleXA(r request, p *packet.Packet, xid session.XID) {
 	}
 }
 
+const recoveryHint = "a Java client with imqReconnectEnabled is recovering XA transactions, and would hide a commit that fails: " +
+	"turn that setting off in its XA factory, or start its JVM with -Dimq.ra.turnOffXATracking=true"
+
 func (c *connection) recoverXA(r request, p *packet.Packet) {
 	// The first call of a scan gets the whole list, and the others nothing.
 	if p.Has(packet.JMQXAFlags) && p.Int(packet.JMQXAFlags)&packet.XAStartScan == 0 {
@@ -101,6 +104,9 @@ func (c *connection) recoverXA(r request, p *packet.Packet) {
 	}
 	r.wait(func(ctx context.Context) {
 		xids, err := c.session.RecoverXA(ctx)
+		if len(xids) > 0 && c.highlyAvailable && !c.extended {
+			c.server.hintAtRecovery.Do(func() { c.logger.Warn(recoveryHint) })
+		}
 		reply := r.success()
 		for _, xid := range xids {
 			if len(xid) == packet.XIDSize { // others were not made through this protocol

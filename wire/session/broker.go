@@ -154,7 +154,7 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 	c := &Connection{
 		broker: b, options: o, client: client, chunkLeft: o.Chunk,
 		lanes: map[uint32]*countedLane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
-		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{},
+		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{}, receipts: map[int64]*jmsSession{},
 		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
 		lobbies: map[message.Destination]*lobby{}, vacated: make(chan struct{}, 1),
 		gone: map[message.Destination]bool{}, temporaries: map[message.Destination]bool{},

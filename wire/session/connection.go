@@ -66,9 +66,10 @@ type Connection struct {
 	slots     []bool // which are taken by transacted sessions
 	producers map[int64]*producer
 	consumers map[int64]*consumer
-	replaced  map[int64]*consumer // by the ID that each had before a reconnect
-	lingering []*consumer         // closed ones that were kept for late acknowledgements, oldest first
-	browsers  []*browser          // oldest first
+	replaced  map[int64]*consumer   // by the ID that each had before a reconnect
+	lingering []*consumer           // closed ones that were kept for late acknowledgements, oldest first
+	receipts  map[int64]*jmsSession // see EarlyDone
+	browsers  []*browser            // oldest first
 
 	replyProducers fifo.Queue[int64] // the IDs of the latest producers for temporary destinations
 

@@ -225,6 +225,7 @@ func (c *Connection) linger(con *consumer) {
 
 // shut ends deliveries to a consumer.
 func (c *Connection) shut(con *consumer) {
+	c.endEarlyAckOf(con)
 	con.closed = true
 	c.emptyBuffer(con)
 	con.stopWaiting()

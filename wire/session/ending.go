@@ -19,6 +19,9 @@ func (c *Connection) Close(ctx context.Context) error {
 		c.mu.Unlock()
 		return context.Cause(c.alive)
 	}
+	for _, s := range c.sessions {
+		c.endEarlyAck(s)
+	}
 	farewells := c.end(errClientLeft, true)
 	c.mu.Unlock()
 	for _, farewell := range farewells {
@@ -40,7 +43,8 @@ func (c *Connection) Close(ctx context.Context) error {
 
 // Abandon ends a connection whose client has gone without a word. Each
 // consumer's oldest message counts a failure, since it may be what killed the
-// client; the prefetched ones behind it do not.
+// client; the prefetched ones behind it do not. None does if the client was
+// still busy acknowledging the one before.
 func (c *Connection) Abandon() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -48,7 +52,7 @@ func (c *Connection) Abandon() {
 		return
 	}
 	for _, con := range c.consumers {
-		if oldest := con.held.oldest(); oldest != nil {
+		if oldest := con.held.oldest(); oldest != nil && !con.ackedEarly() {
 			c.settle([]*holding{oldest}, state.Failed, 0, nil)
 		}
 	}

@@ -35,6 +35,10 @@ type jmsSession struct {
 	// tag is part of its producers' IDs, and evicted says that some of them have left the cache.
 	tag     int64
 	evicted bool
+	// early is its last message, if that was acknowledged early. consuming counts
+	// those before it whose consumption is not yet committed.
+	early     *earlyAck
+	consuming int
 }
 
 // CreateSession starts a session, whose own gate is open.

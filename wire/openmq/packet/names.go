@@ -6,6 +6,9 @@ const (
 	JMQReason = "JMQReason"
 )
 
+// EnableFailover is the text property of GET_LICENSE_REPLY that allows a Java client to reconnect.
+const EnableFailover = "imq.enable_failover"
+
 // Properties of connecting, logging in and leaving.
 const (
 	JMQProtocolLevel       = "JMQProtocolLevel"

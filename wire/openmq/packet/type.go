@@ -70,6 +70,8 @@ const (
 	DestroySessionReply      Type = 71
 	InfoRequest              Type = 72
 	Info                     Type = 73
+	GetLicense               Type = 76
+	GetLicenseReply          Type = 77
 	VerifyTransaction        Type = 78
 	VerifyTransactionReply   Type = 79
 )
@@ -138,6 +140,8 @@ var typeNames = [...]string{
 	DestroySessionReply:      "DESTROY_SESSION_REPLY",
 	InfoRequest:              "INFO_REQUEST",
 	Info:                     "INFO",
+	GetLicense:               "GET_LICENSE",
+	GetLicenseReply:          "GET_LICENSE_REPLY",
 	VerifyTransaction:        "VERIFY_TRANSACTION",
 	VerifyTransactionReply:   "VERIFY_TRANSACTION_REPLY",
 }
