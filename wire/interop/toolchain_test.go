@@ -4,10 +4,11 @@ package interop
 
 import (
 	"archive/zip"
-	"fmt"
+	"bytes"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -17,7 +18,7 @@ import (
 
 const (
 	clientVersion = "6.5.1"
-	springPOM     = "java/spring/pom.xml"
+	stockSources  = "java/stock"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -31,70 +32,59 @@ var (
 		if err := toolchain.FindJDK(); err != nil {
 			return "", err
 		}
-		client, err := clientClassPath()
-		if err != nil {
-			return "", err
+		if path := os.Getenv("IMQ_CLASSPATH"); path != "" {
+			return toolchain.Compile(stockSources, path)
 		}
-		return toolchain.Compile("java/stock", client)
+		return stockOf(clientVersion)()
 	})
 
-	spring program = sync.OnceValues(func() (string, error) {
-		base, err := stock()
+	spring = stock.extend("Spring", "java/spring")
+
+	// managed has Narayana, and the resource adapter.
+	managed = program(func() (string, error) {
+		path, err := stock()
 		if err != nil {
 			return "", err
 		}
-		libraries, err := toolchain.Dependencies("Spring", springPOM)
-		if err != nil {
-			return "", err
-		}
-		return toolchain.Compile("java/spring", toolchain.JoinPaths(base, libraries))
-	})
+		adapter, err := resourceAdapter()
+		return toolchain.JoinPaths(path, adapter), err
+	}).extend("Narayana", "java/managed")
 )
 
-// classPath skips the test if something that the program needs cannot be had.
-func (p program) classPath(t testing.TB) string {
-	t.Helper()
-	path, err := p()
-	toolchain.Require(t, err)
-	return path
-}
-
-func clientClassPath() (string, error) {
-	if path := os.Getenv("IMQ_CLASSPATH"); path != "" {
-		return path, nil
-	}
-	dir, err := toolchain.Cached("openmq-client-"+clientVersion, func(dir string) error {
-		artifact := "org.glassfish.mq:mq-distribution:" + clientVersion + ":zip"
-		if err := toolchain.Maven("dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir); err != nil {
-			return fmt.Errorf("the OpenMQ client is %w; set IMQ_CLASSPATH to its jars: %w", toolchain.ErrUnavailable, err)
+// stockOf is the stock scenarios, with one release of the client.
+func stockOf(version string) program {
+	return sync.OnceValues(func() (string, error) {
+		if err := toolchain.FindJDK(); err != nil {
+			return "", err
 		}
-		return extractClient(filepath.Join(dir, "mq-distribution-"+clientVersion+".zip"), dir)
-	})
-	return filepath.Join(dir, "*"), err
-}
-
-func extractClient(distribution, dir string) error {
-	archive, err := zip.OpenReader(distribution)
-	if err != nil {
-		return err
-	}
-	defer archive.Close()
-	if err := os.Mkdir(filepath.Join(dir, "extra"), 0o755); err != nil {
-		return err
-	}
-	for _, jar := range []string{
-		"imq.jar", "jms.jar", "jakarta.transaction-api.jar",
-		"extra/imqutil.jar", "extra/imqbroker.jar", "extra/tyrus-standalone-client.jar",
-	} {
-		data, err := fs.ReadFile(archive, "mq/lib/"+filepath.Base(jar))
+		var err error
+		sources, jars := stockSources, []string{"imq.jar", "jms.jar"}
+		if !strings.HasPrefix(version, "5.") {
+			jars = append(jars, "jakarta.transaction-api.jar")
+		} else if sources, err = forJavax(sources); err != nil {
+			return "", err
+		}
+		client, err := openMQJars(version, jars...)
 		if err != nil {
-			return err
+			return "", err
 		}
-		if err := os.WriteFile(filepath.Join(dir, jar), data, 0o644); err != nil {
-			return err
+		return toolchain.Compile(sources, client)
+	})
+}
+
+// extend adds a folder of sources, and the libraries that its POM names.
+func (p program) extend(name, folder string) program {
+	return sync.OnceValues(func() (string, error) {
+		base, err := p()
+		if err != nil {
+			return "", err
 		}
-	}
-	return os.Remove(distribution)
+		libraries, err := toolchain.Dependencies(name, filepath.Join(folder, "pom.xml"))
+		if err != nil {
+			return "", err
+		}
+		return toolchain.Compile(folder, toolchain.JoinPaths(base, libraries))
+	})
 }
 
 // with adds jars of OpenMQ that the client needs only for some features.
@@ -105,10 +95,75 @@ func (p program) with(jars ...string) program {
 		if err != nil || os.Getenv("IMQ_CLASSPATH") != "" {
 			return path, err
 		}
-		client, err := clientClassPath()
-		for _, jar := range jars {
-			path = toolchain.JoinPaths(path, filepath.Join(filepath.Dir(client), "extra", jar))
-		}
-		return path, err
+		more, err := openMQJars(clientVersion, jars...)
+		return toolchain.JoinPaths(path, more), err
 	}
+}
+
+// classPath skips the test if something that the program needs cannot be had.
+func (p program) classPath(t testing.TB) string {
+	t.Helper()
+	path, err := p()
+	toolchain.Require(t, err)
+	return path
+}
+
+// openMQJars returns the class path of some jars of a release. They are copied
+// apart, since a jar's manifest would bring in others that lie beside it.
+func openMQJars(version string, jars ...string) (string, error) {
+	home, err := toolchain.OpenMQHome(version)
+	if err != nil {
+		return "", err
+	}
+	return copyJars("openmq-"+version, os.DirFS(filepath.Join(home, "lib")), jars...)
+}
+
+func resourceAdapter() (string, error) {
+	home, err := toolchain.OpenMQHome(clientVersion)
+	if err != nil {
+		return "", err
+	}
+	archive, err := zip.OpenReader(filepath.Join(home, "lib", "imqjmsra.rar"))
+	if err != nil {
+		return "", err
+	}
+	defer archive.Close()
+	return copyJars("adapter-"+clientVersion, archive, "imqjmsra.jar", "imqbroker.jar", "imqjmx.jar")
+}
+
+func copyJars(name string, from fs.FS, jars ...string) (string, error) {
+	dir, err := toolchain.Cached(name+"-"+strings.Join(jars, "-"), func(dir string) error {
+		return copyFiles(dir, from, jars, bytes.Clone)
+	})
+	return filepath.Join(dir, "*"), err
+}
+
+// forJavax returns a copy of a folder of sources that uses javax.jms in place of jakarta.jms.
+func forJavax(folder string) (string, error) {
+	sources, err := filepath.Glob(filepath.Join(folder, "*.java"))
+	if err != nil {
+		return "", err
+	}
+	version, err := toolchain.Digest("", sources...)
+	if err != nil {
+		return "", err
+	}
+	return toolchain.Cached("javax-"+version, func(dir string) error {
+		return copyFiles(dir, os.DirFS("."), sources, func(text []byte) []byte {
+			return bytes.ReplaceAll(text, []byte("jakarta.jms"), []byte("javax.jms"))
+		})
+	})
+}
+
+func copyFiles(dir string, from fs.FS, names []string, change func([]byte) []byte) error {
+	for _, name := range names {
+		data, err := fs.ReadFile(from, name)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(name)), change(data), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // OpenMQHome returns the folder mq of a release of OpenMQ, which has its broker and its client.
@@ -20,6 +21,13 @@ func OpenMQHome(version string) (string, error) {
 			return err
 		}
 		defer archive.Close()
+		// Some releases have a file twice, which CopyFS refuses.
+		seen := map[string]bool{}
+		archive.File = slices.DeleteFunc(archive.File, func(f *zip.File) bool {
+			again := seen[f.Name]
+			seen[f.Name] = true
+			return again
+		})
 		if err := os.CopyFS(dir, archive); err != nil {
 			return err
 		}

@@ -58,9 +58,9 @@ final class Failover extends Scenarios {
         expectEmpty(queue);
     }
 
-    /** Calls may fail, but what was confirmed holds, and the client ID and temporary queue move too. */
+    /** With reconnection on, calls may fail, but what was confirmed holds, and the client ID and temporary queue move too. */
     public void reconnect() throws Exception {
-        Connection connection = connect(0, "imqConfiguredClientID", name);
+        Connection connection = connect(0, "imqReconnectEnabled", "true", "imqConfiguredClientID", name);
         Session idle = connection.createSession();
         TemporaryQueue temporary = idle.createTemporaryQueue();
         MessageConsumer replies = idle.createConsumer(temporary);

@@ -49,7 +49,7 @@ final class Mover extends Scenarios {
         List<Thread> workers = new ArrayList<>();
         List<AtomicInteger> commits = new ArrayList<>();
         for (int node = 0; node < nodes.size(); node++) {
-            Connection connection = connect(node, "imqConsumerFlowLimit", "2");
+            Connection connection = connect(node, "imqReconnectEnabled", "true", "imqConsumerFlowLimit", "2");
             AtomicInteger count = new AtomicInteger();
             commits.add(count);
             workers.add(background(() -> work(connection, count)));

@@ -35,7 +35,7 @@ final class Peer extends Scenarios {
 
     /** A tunnel has no socket whose end would show that its node is dead. */
     private void failOver(String tunnels) throws Exception {
-        Connection connection = login(tunnels);
+        Connection connection = factory(0, "imqAddressList", tunnels, "imqReconnectEnabled", "true").createConnection(args.get(0), password);
         connection.start();
         AtomicInteger received = new AtomicInteger();
         connection.createSession().createConsumer(queue("failover")).setMessageListener(message -> received.incrementAndGet());

@@ -5,6 +5,13 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** Subscriptions of every kind, made and used through different nodes. */
 final class Topics extends Scenarios {
+    public void metricsTopicsAreRefused() throws Exception {
+        Session session = session(0);
+        for (String topic : new String[] {"mq.metrics.broker", "mq.metrics.destination.queue.orders", "mq.metrics.>"}) {
+            refused(InvalidDestinationException.class, () -> session.createConsumer(session.createTopic(topic)));
+        }
+    }
+
     public void everySubscriberGetsWhatFollowsItsArrival() throws Exception {
         Session publisher = session(0);
         send(publisher, topic(), "too early");
