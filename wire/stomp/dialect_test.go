@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -120,5 +121,14 @@ func TestPropertiesDoNotBecomeInstructions(t *testing.T) {
 	p := f.connect().subscribe("/queue/" + name)
 	for range 3 {
 		p.sendOn(p.receive("a", append(headers, "expires", "0", "type", "")...), "/queue/"+name)
+	}
+}
+
+func TestPropertiesDoNotInstructAnotherBroker(t *testing.T) {
+	m := &message.Message{BodyKind: message.TextBody, Properties: message.Properties{{Name: "expiration", Value: message.String("1")}}}
+	f, err := SendFrame("/queue/a", m)
+	check(t, err)
+	if _, instructs := f.Lookup("expiration"); instructs || f.Get("property.expiration") != "1" {
+		t.Errorf("the frame is %q", f)
 	}
 }

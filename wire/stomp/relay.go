@@ -18,7 +18,9 @@ func SendFrame(destination string, m *message.Message) (*frame.Frame, error) {
 	f := frame.New(frame.Send, headerDestination, destination)
 	namespace("").addMessageHeaders(f, m, 1)
 	f.Headers = append(f.Headers[:1], slices.DeleteFunc(f.Headers[1:], func(h frame.Header) bool {
-		return h.Name == headerDestination || h.Name == headerTimestamp || h.Name == headerRedelivered || h.Name == headerDeliveryCount
+		// A property that the other broker would obey goes only as property.NAME.
+		return h.Name == headerDestination || h.Name == headerTimestamp || h.Name == headerRedelivered || h.Name == headerDeliveryCount ||
+			isSendControl(h.Name)
 	})...)
 	body.addTo(f)
 	if fault, failed := f.Lookup(headerBodyError); failed {
