@@ -73,6 +73,15 @@ func TestAutomaticAcknowledgementLetsTheNextMessageOut(t *testing.T) {
 	}
 }
 
+func TestBrowserOmitsWhatItsConnectionHasReceived(t *testing.T) {
+	c, queue := connect(t), newQueue()
+	c.producer(queue).send("a", "b")
+	c.ok(ack(c.autoConsumer(queue).receive("a", 1)))
+	if listed := len(c.ok(packet.New(packet.Browse).SetTarget(queue)).Body) / packet.IDSize; listed != 1 {
+		t.Errorf("%d messages are listed", listed)
+	}
+}
+
 func TestAutomaticAcknowledgementOfOtherClientsConsumesAtOnce(t *testing.T) {
 	t.Parallel()
 	for name, hello := range map[string]*packet.Packet{
@@ -83,7 +92,7 @@ func TestAutomaticAcknowledgementOfOtherClientsConsumesAtOnce(t *testing.T) {
 			c, queue := start(t, Config{}).dial().logIn(hello).start(), newQueue()
 			c.producer(queue).send("a")
 			c.ok(ack(c.autoConsumer(queue).receive("a", 1)))
-			if listed := c.ok(packet.New(packet.Browse).SetTarget(queue)).Body; len(listed) > 0 {
+			if listed := c.front.connect().ok(packet.New(packet.Browse).SetTarget(queue)).Body; len(listed) > 0 {
 				t.Error("the message is still in its queue")
 			}
 		})

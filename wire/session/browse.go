@@ -45,6 +45,7 @@ func (c *Connection) Browse(ctx context.Context, d message.Destination, selector
 		return 0, nil, err
 	}
 	b.queue, b.partition = at, partitions[0]
+	received, _ := c.receivedEarly(at.name.Name)
 	if err := c.probe(ctx, at.name, b.partition); err != nil {
 		return 0, nil, err
 	}
@@ -58,12 +59,31 @@ func (c *Connection) Browse(ctx context.Context, d message.Destination, selector
 			return 0, nil, fmt.Errorf("%w: a browser may list %d messages; use a selector", ErrFull, MaxBrowsed)
 		}
 		for _, item := range page.Items {
+			if received[item.ID] {
+				delete(received, item.ID) // another message may have the same ID
+				continue
+			}
 			ids, b.places[item.ID] = append(ids, item.ID), append(b.places[item.ID], item.Place)
 		}
 		query.From, more = page.Next, page.More
 	}
 	c.remember(b)
 	return b.id, ids, nil
+}
+
+// receivedEarly keeps a browser from showing the application what it has received. It returns the messages
+// of a queue that are acknowledged and not yet consumed (see earlyAck), and whether any more are being consumed.
+func (c *Connection) receivedEarly(queue string) (ids map[message.ID]bool, consuming bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ids = map[message.ID]bool{}
+	for _, s := range c.sessions {
+		if s.early != nil && s.early.holding.leg.consumer.queue == queue {
+			ids[s.early.holding.id] = true
+		}
+		consuming = consuming || s.consuming > 0
+	}
+	return ids, consuming
 }
 
 func (c *Connection) page(ctx context.Context, b *browser, q partition.Query) (partition.Page, error) {
@@ -114,6 +134,14 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 	if b == nil {
 		return 0, unknownID("browser", id)
 	}
+	received, consuming := c.receivedEarly(b.queue.name.Name)
+	if consuming {
+		ctx, cancel := bounded(ctx)
+		defer cancel()
+		if err := c.probe(ctx, b.queue.name, b.partition); err != nil {
+			return 0, err
+		}
+	}
 	// One message is held back, since only the next page can tell whether it is the last.
 	var held []byte
 	var m message.Message
@@ -136,6 +164,9 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 			return found, err
 		}
 		for _, item := range page.Items {
+			if received[item.ID] {
+				continue
+			}
 			if err := pass(item.Data); err != nil {
 				return found, err
 			}
