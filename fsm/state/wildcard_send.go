@@ -6,6 +6,10 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
+// WildcardSerial marks the serial of a transaction that is one send to a wildcard. Such a send is for the
+// topics that exist, so a topic's deletion neither waits for it nor refuses it.
+const WildcardSerial = 1 << 63
+
 // DecideSend is Decide for the copies of one send to a wildcard, which are a transaction of
 // their own. The send's number is used up in the same step, so it has one outcome for all topics.
 //

@@ -155,6 +155,9 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 		if s.stream != nil {
 			p.Sequence, p.Floor = s.sequence, s.stream.open.First().sequence
 		}
+		if l.extended && !s.watched && !s.async {
+			p.Flags |= packet.FlagUnwatched
+		}
 		if s.lastCredit && s.creditOn == l {
 			p.Flags |= packet.FlagCreditSpent
 		}

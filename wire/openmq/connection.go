@@ -197,7 +197,7 @@ func (c *connection) readRequest(p *packet.Packet) error {
 	case !ok:
 		return errLeaving
 	case screened != nil:
-		c.session.Refuse(p.TransactionID, screened, r.done())
+		c.session.Refuse(c.sendOf(p), screened, r.done())
 		return nil
 	case oversized != nil:
 		err = c.refuseOversized(r, p, oversized)
@@ -218,8 +218,7 @@ func (c *connection) refuseOversized(r request, p *packet.Packet, cause *packet.
 	if err := c.in.ReadItems(p); err != nil {
 		return fmt.Errorf("%w: %w", cause, err)
 	}
-	c.session.Doom(p.TransactionID, cause)
-	r.finish(cause)
+	c.session.Refuse(c.sendOf(p), cause, r.finish)
 	return nil
 }
 

@@ -137,14 +137,20 @@ func (c *connection) createSession(r request, p *packet.Packet) {
 	r.finishWithID(packet.JMQSessionID, id, err)
 }
 
-func (c *connection) send(r request, p *packet.Packet) {
+// sendOf returns a request whose message is valid until the next call.
+func (c *connection) sendOf(p *packet.Packet) session.Send {
 	c.scratch.message = p.Message()
-	c.session.Send(session.Send{
+	return session.Send{
 		Producer:    p.ProducerID,
 		Transaction: p.TransactionID,
 		Sequence:    p.Sequence,
 		Floor:       p.Floor,
+		Unwatched:   c.extended && p.Flags.Has(packet.FlagUnwatched),
 		Message:     &c.scratch.message,
-	}, r.done())
+	}
+}
+
+func (c *connection) send(r request, p *packet.Packet) {
+	c.session.Send(c.sendOf(p), r.done())
 	c.scratch.message.Body = nil // or an idle connection would pin it
 }

@@ -67,6 +67,7 @@ func (c *Connection) Acknowledge(refs []Ref, transaction int64, done Done) {
 
 // acknowledgeLate consumes messages that the consumer had before a reconnect, or before it closed.
 func (c *Connection) acknowledgeLate(con *consumer, ids []message.ID, all *tally) {
+	con.thread.restart()
 	for batch := range slices.Chunk(ids, itemsPerCommand) {
 		command := &state.LateAck{Queue: con.queue, Subscription: con.subscription}
 		for _, id := range batch {
@@ -141,7 +142,7 @@ func (c *Connection) DeadLetter(refs []Ref, expired bool, done Done) {
 	all.finish(nil)
 }
 
-// Redeliver puts messages back in their old places. Seen ones count a failure.
+// Redeliver puts messages back in their old places. Seen ones have failed.
 func (c *Connection) Redeliver(refs []Ref, seen bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -159,16 +160,27 @@ func (c *Connection) Redeliver(refs []Ref, seen bool) {
 
 // giveBack returns holdings, and with them all that waits behind them, so that they come again in order.
 func (c *Connection) giveBack(list []*holding, how state.Disposition) {
-	var consumers []*consumer
+	if how == state.Failed {
+		c.settleAll(c.blame(list, state.FailedTogether))
+		for _, h := range list { // those that had timed out
+			h.leg.consumer.held.remove(h)
+			c.reap(h.leg.consumer)
+		}
+	} else {
+		c.settle(list, how, 0, nil)
+	}
+	for _, con := range consumersOf(list) {
+		c.flush(con)
+	}
+}
+
+func consumersOf(list []*holding) (consumers []*consumer) {
 	for _, h := range list {
 		if con := h.leg.consumer; !slices.Contains(consumers, con) {
 			consumers = append(consumers, con)
 		}
 	}
-	c.settle(list, how, 0, nil)
-	for _, con := range consumers {
-		c.flush(con)
-	}
+	return consumers
 }
 
 // flush returns a consumer's deliveries that have not reached its client.
@@ -209,8 +221,16 @@ func (con *consumer) stopWaiting() {
 	}
 }
 
-// settle ends holdings, with as few commands as their numbers allow. all, if not nil, counts the results.
+// settle ends holdings. all, if not nil, counts the results.
 func (c *Connection) settle(list []*holding, how state.Disposition, serial uint64, all *tally) {
+	for _, h := range list {
+		h.leg.consumer.held.remove(h)
+	}
+	c.endDeliveries(list, how, serial, all)
+}
+
+// endDeliveries tells the partitions, with as few commands as the deliveries' numbers allow.
+func (c *Connection) endDeliveries(list []*holding, how state.Disposition, serial uint64, all *tally) {
 	slices.SortFunc(list, func(a, b *holding) int {
 		if a.leg == b.leg {
 			return cmp.Compare(a.number, b.number)
@@ -220,7 +240,9 @@ func (c *Connection) settle(list []*holding, how state.Disposition, serial uint6
 	var ranges []state.Range
 	for i, h := range list {
 		con := h.leg.consumer
-		con.held.remove(h)
+		if h.suspicion != 0 {
+			c.endIsolation(h)
+		}
 		ranges = state.Extend(ranges, h.number)
 		if i+1 < len(list) && list[i+1].leg == h.leg && len(ranges) < itemsPerCommand {
 			continue

@@ -62,6 +62,7 @@ type Broker struct {
 	config  Config
 	seats   *Seats
 	memory  memory
+	drops   *dropCounts
 
 	closing chan struct{}
 	running sync.WaitGroup
@@ -92,12 +93,14 @@ func NewBroker(c Config) *Broker {
 			limit: cmp.Or(c.ClientMemory, DefaultClientMemory), short: make(chan struct{}, 1),
 			expanding: make(chan struct{}, maxExpanding), byPartition: map[uint32]int{},
 		},
+		drops:   newDropCounts(),
 		closing: make(chan struct{}), connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1),
 	}
 	b.guard = auth.NewGuard(auth.Config{Users: b.users, Digest: c.DigestLogin})
 	// A client may quote an ID from another node, so nodes must not count from the same place.
 	b.lastID.Store(NewConnectionID() / 2)
 	b.running.Go(b.relieve)
+	b.running.Go(b.reportDrops)
 	b.running.Go(b.followCatalog)
 	return b
 }
@@ -137,6 +140,8 @@ type ConnectOptions struct {
 	Resumed bool
 	// Chunk is how many deliveries the client takes between calls of ResumeChunk. Zero or less is no limit.
 	Chunk int
+	// SingleThreaded says that the client may take the deliveries of all its sessions one after another.
+	SingleThreaded bool
 
 	// Identity is from the Guard. The rest is for listings.
 	Identity        auth.Identity

@@ -60,7 +60,9 @@ type Connection struct {
 	temporaries map[message.Destination]bool // those that this epoch created
 	gone        map[message.Destination]bool // see noteGone
 	lobbies     map[message.Destination]*lobby
-	vacated     chan struct{} // hears when the last lobby has emptied
+	vacated     chan struct{} // hears when the last lobby has emptied, or a wildcard send has ended
+	wildcards   wildcardSends
+	recalled    recollection
 
 	sessions  map[int64]*jmsSession
 	slots     []bool // which are taken by transacted sessions
@@ -83,6 +85,16 @@ type Connection struct {
 	starved   []*consumer // those that wait for chunkLeft or unwritten, in turn
 	delivery  Delivery
 	decoded   message.Message
+
+	// isolations are the suspects that are out. hasFailed says that several of its deliveries have failed at once.
+	isolations []*isolation
+	hasFailed  bool
+
+	// thread is for the consumers that have no session's. shortestTimeout is
+	// the least ack_timeout that any has had, and excusedUntil is from noteWait.
+	thread          clientThread
+	shortestTimeout time.Duration
+	excusedUntil    time.Time
 
 	warned bool // of a refusal that the client did not ask to hear
 }

@@ -20,8 +20,12 @@ type consumer struct {
 	options   ConsumerOptions
 	place     place
 	// flowLimit caps its credit, unless zero. timesOut says that its destination has had an ack_timeout.
-	flowLimit int
-	timesOut  bool
+	flowLimit  int
+	timesOut   bool
+	ackTimeout time.Duration
+	thread     *clientThread
+	// batches says that it has kept a suspect to the end of its isolation, so it probably waits for more.
+	batches bool
 	// pacedByAcks says that its destination's settings can make a delivery or a send wait for an acknowledgement.
 	pacedByAcks bool
 	// makesRoom says that its destination can be full.
@@ -151,6 +155,7 @@ func (c *Connection) register(con *consumer, session int64, partitions []uint32)
 			return err
 		}
 	}
+	con.thread = c.threadOf(con.session)
 	c.review()
 	if err := c.reviewConsumer(con, 0); err != nil {
 		return err

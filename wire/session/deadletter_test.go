@@ -88,29 +88,30 @@ func TestLargeMessageIsDeadLetteredWhole(t *testing.T) {
 	}
 }
 
-func TestOnlyTheOldestMessageIsBlamedForADeath(t *testing.T) {
+func TestOnlyTheCauseIsBlamedForADeath(t *testing.T) {
 	n := startNode(t)
 	watcher := n.connect(ClientAck)
 	q := queue("q")
 	watcher.send(0, q, "poison", "innocent")
-	endHolding := func(end func(*Connection)) {
-		for range state.RedeliveryLimit + 1 {
+	endHolding := func(times, messages int, end func(*Connection)) {
+		for range times {
 			c := n.connect(ClientAck)
-			c.receive(c.consume(q), 2)
+			c.receive(c.consume(q), messages)
 			end(c.Connection)
 			await(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
 		}
 	}
-	endHolding((*Connection).Evict)
+	endHolding(state.RedeliveryLimit+1, 2, (*Connection).Evict)
 	if got := n.stats(q); got.Ready != 2 || got.Totals.Dead != 0 {
 		t.Fatalf("after evictions the queue is %+v", got)
 	}
-	endHolding((*Connection).Abandon)
+	endHolding(1, 2, (*Connection).Abandon)
+	endHolding(state.RedeliveryLimit+1, 1, (*Connection).Abandon)
 	watcher.expect(watcher.consume(deadMessageQueue), "poison")
 	// It still has all its chances.
 	consumer := watcher.consume(q)
 	watcher.fail(consumer, state.RedeliveryLimit)
-	watcher.expect(consumer, fmt.Sprint("innocent*", 3*(state.RedeliveryLimit+1)))
+	watcher.expect(consumer, fmt.Sprint("innocent*", 2*state.RedeliveryLimit+3))
 }
 
 func TestDeadLettersArriveOnceThroughChangesOfLeader(t *testing.T) {

@@ -36,10 +36,11 @@ type Delivery struct {
 
 // arrival is a delivery that waits at this node.
 type arrival struct {
-	leg    *leg
-	number uint64
-	count  uint32
-	data   []byte
+	leg       *leg
+	number    uint64
+	count     uint32
+	suspicion state.Suspicion
+	data      []byte
 }
 
 // FlowLimit returns the most messages that a consumer's client should buffer, or zero for any number.
@@ -108,7 +109,7 @@ func (c *Connection) arrive(l *leg, e partition.Event) {
 		}
 	}
 	if taken {
-		con.buffer = append(con.buffer, arrival{leg: l, number: e.Position.Number, count: e.Deliveries, data: e.Data})
+		con.buffer = append(con.buffer, arrival{leg: l, number: e.Position.Number, count: e.Deliveries, suspicion: e.Suspicion, data: e.Data})
 		l.buffered, c.buffered = l.buffered+uint64(len(e.Data)), c.buffered+len(e.Data)
 	}
 	c.feed(con)
@@ -127,6 +128,7 @@ func (c *Connection) emptyBuffer(con *consumer) {
 		c.unbuffer(a)
 	}
 	con.buffer = nil
+	delete(con.thread.backedUp, con)
 	c.account()
 }
 
@@ -146,6 +148,9 @@ func (c *Connection) feed(con *consumer) {
 	}
 	sent := 0
 	for ; sent < len(con.buffer) && con.credit != 0 && c.flowing(con); sent++ {
+		if len(c.isolations) > 0 && c.mustWait(con.buffer[sent]) {
+			break
+		}
 		if c.congested() {
 			if !con.starved {
 				con.starved, c.starved = true, append(c.starved, con)
@@ -159,6 +164,9 @@ func (c *Connection) feed(con *consumer) {
 		con.buffer = con.buffer[:0]
 	} else {
 		con.buffer = con.buffer[sent:]
+	}
+	if con.ackTimeout > 0 {
+		c.watchBuffer(con, sent > 0)
 	}
 	c.account()
 	for _, l := range con.legs {
@@ -198,7 +206,7 @@ func (c *Connection) write(con *consumer, a arrival) {
 	l := a.leg
 	l.written = a.number
 	c.unbuffer(a)
-	h := &holding{leg: l, number: a.number, repeat: a.count > 1}
+	h := &holding{leg: l, number: a.number, repeat: a.count > 1, suspicion: a.suspicion}
 	err := c.decoded.Decode(a.data)
 	size := len(a.data) - len(c.decoded.Body)
 	if err == nil {
@@ -212,12 +220,19 @@ func (c *Connection) write(con *consumer, a arrival) {
 	}
 	h.id, h.priority = c.decoded.ID, min(c.decoded.Priority, state.Priorities-1)
 	if h.repeat && con.timesOut {
-		// The partition takes a delivery back without a word, and this may be the same message again.
-		if lapsed := con.held.unacknowledged(h.id); lapsed != nil && lapsed.leg == l {
+		// A delivery that has timed out is still held, and this may be the same message again.
+		if lapsed := con.held.unacknowledged(h.id); lapsed != nil && lapsed.lapsed && lapsed.leg == l {
+			lapsed.clock = nil // this is not the client's doing
 			con.held.remove(lapsed)
 		}
 	}
 	con.held.add(h)
+	if con.thread.timed {
+		c.startAckClock(h)
+	}
+	if h.suspicion != 0 && c.isolates() {
+		c.isolate(h)
+	}
 	if con.credit > 0 {
 		con.credit--
 	}

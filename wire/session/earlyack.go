@@ -37,6 +37,9 @@ func (c *Connection) AcknowledgeEarly(ref Ref, done EarlyDone) bool {
 		return false
 	}
 	s, h := con.session, con.held.unacknowledged(ref.ID)
+	if h != nil && h.lapsed {
+		return false // it must hear that it is too late
+	}
 	if h == nil || s.early != nil && s.early.answer != nil { // such a client does not wait for answers
 		return false
 	}

@@ -41,21 +41,14 @@ func (c *Connection) Close(ctx context.Context) error {
 	return refused
 }
 
-// Abandon ends a connection whose client has gone without a word. Each
-// consumer's oldest message counts a failure, since it may be what killed the
-// client; the prefetched ones behind it do not. None does if the client was
-// still busy acknowledging the one before.
+// Abandon ends a connection whose client has gone without a word. One of the messages that it holds may be what killed it.
 func (c *Connection) Abandon() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.over {
+	if c.awaitWildcards(); c.over {
 		return
 	}
-	for _, con := range c.consumers {
-		if oldest := con.held.oldest(); oldest != nil && !con.ackedEarly() {
-			c.settle([]*holding{oldest}, state.Failed, 0, nil)
-		}
-	}
+	c.settleAll(c.blameDeath())
 	c.end(errClientLeft, false)
 }
 
@@ -63,6 +56,7 @@ func (c *Connection) Abandon() {
 func (c *Connection) Evict() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.awaitWildcards()
 	c.end(errClientLeft, false)
 }
 
@@ -90,11 +84,16 @@ func (c *Connection) end(cause error, final bool) []chan error {
 	c.broker.forget(c)
 	c.account()
 	c.abandonLobbies()
+	c.abandonWildcards()
+	for _, i := range c.isolations {
+		i.timer.Stop()
+	}
 	for _, tx := range c.transactions {
 		c.removeTransaction(tx)
 	}
 	for _, con := range c.consumers {
 		con.stopWaiting()
+		con.thread.stop()
 		for _, l := range con.legs {
 			l.lane.Mute(uint64(con.id))
 			// Closed first, or the leader could hand the returned messages straight back.

@@ -33,6 +33,8 @@ var (
 
 var errRefusedBefore = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
 
+var errWildcardGivenUp = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
+
 var errNoSpace = fmt.Errorf("%w: a node's disk is below its reserve, so sends are refused until space is freed", ErrFull)
 
 // refusal turns a partition's answer into an error, or nil.

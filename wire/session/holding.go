@@ -11,13 +11,17 @@ import (
 
 // holding is a delivery that the client has been sent and has not settled.
 type holding struct {
-	id       message.ID
-	leg      *leg
-	number   uint64 // among the leg's deliveries
-	order    uint64 // among the consumer's
-	priority uint8
-	repeat   bool // it has been delivered before
-	settled  bool
+	id        message.ID
+	leg       *leg
+	number    uint64 // among the leg's deliveries
+	order     uint64 // among the consumer's
+	priority  uint8
+	repeat    bool // it has been delivered before
+	settled   bool
+	suspicion state.Suspicion
+	// lapsed says that it passed its ack_timeout, and its partition has taken it back.
+	lapsed bool
+	clock  *ackClock // nil unless its thread is timed
 	// tx has acknowledged it, if set.
 	tx *transaction
 	// previous and next are its ring of twins. Until it has one, next follows it in its lineup.
@@ -55,6 +59,9 @@ func (s *holdings) stage(h *holding, tx *transaction) {
 	s.free.remove(h)
 	s.staged.add(h)
 	s.lastStaged = h
+	if h.clock != nil {
+		h.noteReached()
+	}
 	h.tx, tx.acks = tx, append(tx.acks, h)
 }
 
@@ -69,6 +76,9 @@ func (s *holdings) remove(h *holding) {
 	}
 	h.settled = true
 	s.count--
+	if h.clock != nil {
+		h.noteReached()
+	}
 	if h.tx != nil {
 		s.staged.remove(h)
 	} else {
@@ -81,15 +91,6 @@ func (s *holdings) all() iter.Seq[*holding] {
 	return func(yield func(*holding) bool) {
 		_ = s.staged.each(yield) && s.free.each(yield)
 	}
-}
-
-func (s *holdings) oldest() (oldest *holding) {
-	for h := range s.all() {
-		if oldest == nil || h.order < oldest.order {
-			oldest = h
-		}
-	}
-	return oldest
 }
 
 // sort returns the holdings that a closing consumer has not seen, and those of

@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/fifo"
@@ -16,6 +17,8 @@ type countedLane struct {
 	// awaited are the submissions, in the order in which their results come to answer.
 	awaited fifo.Queue[submission]
 	answer  func(state.Result)
+	// awaitedSince is when the wait for the next result began. Only a connection with an ack_timeout keeps it.
+	awaitedSince time.Time
 }
 
 // submission is what it takes to act on a result.
@@ -23,8 +26,9 @@ type submission struct {
 	size, backlog int
 	then          func(state.Result)
 	// A plain send has these in place of then, which spares it a closure.
-	target *target
-	done   Done
+	target    *target
+	done      Done
+	unwatched unwatched
 }
 
 // lane returns the way to a partition, or nil once the connection is over.
@@ -58,22 +62,23 @@ func (c *Connection) submit(partition uint32, command state.Command, then func(s
 }
 
 func (c *Connection) submitEncoded(lane *countedLane, then func(state.Result), commands ...[]byte) {
-	c.forward(lane, sizeOf(commands), then, commands)
+	c.forward(lane, submission{backlog: sizeOf(commands), then: then}, commands)
 }
 
-// forward counts the commands as so much backlog until they are answered.
-func (c *Connection) forward(lane *countedLane, backlog int, then func(state.Result), commands [][]byte) {
+// forward counts the commands as the submission's backlog until they are answered.
+func (c *Connection) forward(lane *countedLane, s submission, commands [][]byte) {
 	if len(commands) > 0 {
-		c.expect(lane, submission{size: sizeOf(commands), backlog: backlog, then: then})
+		s.size = sizeOf(commands)
+		c.expect(lane, s)
 		lane.SubmitEncoded(lane.answer, commands...)
 	}
 }
 
 // submitSend is the short way for a small send. It reports whether it took it.
-func (c *Connection) submitSend(lane *countedLane, command *state.Send, m *message.Message, t *target, done Done) bool {
+func (c *Connection) submitSend(lane *countedLane, command *state.Send, m *message.Message, t *target, u unwatched, done Done) bool {
 	size := lane.SubmitSend(lane.answer, command, m) // its answer waits for our lock
 	if size > 0 {
-		c.expect(lane, submission{size: size + commandOverhead, backlog: size + commandOverhead, target: t, done: done})
+		c.expect(lane, submission{size: size + commandOverhead, backlog: size + commandOverhead, target: t, done: done, unwatched: u})
 	}
 	return size > 0
 }
@@ -81,6 +86,9 @@ func (c *Connection) submitSend(lane *countedLane, command *state.Send, m *messa
 func (c *Connection) expect(lane *countedLane, s submission) {
 	c.grow(s.backlog)
 	lane.unanswered += s.size
+	if c.shortestTimeout > 0 && lane.awaited.Len() == 0 {
+		lane.awaitedSince = time.Now()
+	}
 	lane.awaited.Push(s)
 }
 
@@ -91,8 +99,16 @@ func (c *Connection) answer(lane *countedLane, r state.Result) {
 	if r.Status == state.Fenced {
 		c.dropLocked(link.ErrFenced)
 	}
+	if s.unwatched.target != nil {
+		c.countAnswer(s.unwatched, r.Status)
+	}
 	if c.over {
 		return
+	}
+	if c.shortestTimeout > 0 {
+		now := time.Now()
+		c.noteWait(lane, now)
+		lane.awaitedSince = now
 	}
 	c.shrink(s.backlog)
 	switch lane.unanswered -= s.size; {

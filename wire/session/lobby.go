@@ -43,7 +43,10 @@ type lobby struct {
 type waiter struct {
 	commands        [][]byte
 	messages, bytes uint64
+	unwatched       unwatched
 	done            Done
+	// waited says that the partition has had no room when asked for it.
+	waited bool
 }
 
 func (c *Connection) lobbyFor(p place, partition uint32) *lobby {
@@ -60,11 +63,11 @@ func dataSize(commands [][]byte) uint64 {
 }
 
 // sendWhenRoom submits a send that was encoded with CanWait.
-func (c *Connection) sendWhenRoom(t target, commands [][]byte, done Done) {
+func (c *Connection) sendWhenRoom(t target, commands [][]byte, u unwatched, done Done) {
 	l, size := c.lobbyFor(t.place, t.partition), sizeOf(commands)
 	c.grow(size)
 	c.excused = max(c.excused, size)
-	w := &waiter{commands: slices.Clone(commands), messages: 1, bytes: dataSize(commands), done: func(err error) {
+	w := &waiter{commands: slices.Clone(commands), messages: 1, bytes: dataSize(commands), unwatched: u, done: func(err error) {
 		c.shrink(size)
 		done(err)
 	}}
@@ -75,20 +78,29 @@ func (c *Connection) sendWhenRoom(t target, commands [][]byte, done Done) {
 	}
 }
 
+// joinLobby queues a waiter that wants only room.
+func (c *Connection) joinLobby(t *target, w *waiter) *lobby {
+	l := c.lobbyFor(t.place, t.partition)
+	l.held, l.blocked = append(l.held, w), true
+	c.attend(l)
+	return l
+}
+
 func (c *Connection) launch(l *lobby, w *waiter) {
 	l.flying++
-	c.forward(c.lanes[l.partition], 0, func(r state.Result) {
+	c.forward(c.lanes[l.partition], submission{unwatched: w.unwatched, then: func(r state.Result) {
 		l.flying--
 		switch {
 		case r.Status != state.Blocked:
 			w.done(c.sendRefusal(l.place.name, r.Status))
 		case l.refusal != nil:
+			c.countRefused(w.unwatched)
 			w.done(l.refusal)
 		default:
 			l.returned, l.blocked, l.batch = append(l.returned, w), true, 1
 		}
 		c.attend(l)
-	}, w.commands)
+	}}, w.commands)
 }
 
 // attend asks for room if that is the next step, or forgets a lobby that is empty.
@@ -107,6 +119,7 @@ func (c *Connection) attend(l *lobby) {
 	l.asking = true
 	c.submit(l.partition, &state.Room{Destination: l.place.name, Messages: first.messages, Bytes: first.bytes}, func(r state.Result) {
 		if r.Status == state.Blocked {
+			first.waited = true
 			c.askLater(l)
 			return
 		}
@@ -157,6 +170,7 @@ func (c *Connection) turnOut(l *lobby, cause error) {
 	waiters := slices.Concat(l.returned, l.held)
 	l.returned, l.held, l.refusal = nil, nil, cause
 	for _, w := range waiters {
+		c.countRefused(w.unwatched)
 		w.done(cause)
 	}
 	c.attend(l)
@@ -168,7 +182,11 @@ func (c *Connection) abandonLobbies() {
 		if l.timer != nil {
 			l.timer.Stop()
 		}
-		if waiting := len(l.returned) + len(l.held); waiting > 0 {
+		waiters := slices.Concat(l.returned, l.held)
+		for _, w := range waiters {
+			c.countCutOff(w.unwatched)
+		}
+		if waiting := len(waiters); waiting > 0 {
 			c.broker.log.Warn("a connection ended while its sends waited for a full destination; they are not stored",
 				"destination", name.String(), "sends", waiting)
 		}
@@ -181,13 +199,13 @@ func (c *Connection) emptyLobbies(ctx context.Context, patience time.Duration) (
 	giveUp := time.After(patience)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.lobbies) > 0 {
+	for expired := false; len(c.lobbies)+c.wildcards.unanswered > 0 && !c.over; {
 		c.mu.Unlock()
-		expired := false
 		select {
 		case <-c.vacated:
 		case <-giveUp:
-			expired = true
+			// A wildcard send that was behind a refused one may only now come to wait.
+			expired, giveUp = true, time.After(firstPoll)
 		case <-c.alive.Done():
 		case <-ctx.Done():
 			c.drop(context.Cause(ctx))

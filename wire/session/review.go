@@ -95,6 +95,7 @@ func (c *Connection) reviewConsumer(con *consumer, checked uint64) error {
 	}
 	s := c.settingsOf(con.place)
 	con.flowLimit, con.timesOut = int(s.ConsumerFlowLimit), con.timesOut || s.AckTimeout > 0
+	c.setAckTimeout(con, s.AckTimeout)
 	con.makesRoom = s.MaxDepth > 0 || s.MaxBytes > 0
 	con.pacedByAcks = s.InOrder || s.MaxUnacked > 0 || con.makesRoom || s.AckTimeout > 0
 	return nil

@@ -92,13 +92,12 @@ func (c *Connection) queueUp(ctx context.Context, tx *transaction, partition uin
 		if load.partition != partition || !load.blocks() {
 			continue
 		}
-		l, w := c.lobbyFor(load.place, partition), &waiter{messages: load.messages, bytes: load.bytes}
+		w := &waiter{messages: load.messages, bytes: load.bytes}
 		w.done = func(error) {
 			delete(waiters, w)
 			notify(answered)
 		}
-		waiters[w], l.held, l.blocked = l, append(l.held, w), true
-		c.attend(l)
+		waiters[w] = c.joinLobby(&load.target, w)
 	}
 	for len(waiters) > 0 && ctx.Err() == nil && !c.over {
 		c.waitUnlocked(ctx, answered)

@@ -11,9 +11,6 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-// maxCopyBytes bounds the copies of one wildcard send.
-const maxCopyBytes = 256 << 20
-
 // Send is a request to store a message.
 type Send struct {
 	Producer int64
@@ -24,6 +21,9 @@ type Send struct {
 	Sequence, Floor uint64
 	// DuplicateID, if not empty, makes the send a duplicate of any to its destination that had the same.
 	DuplicateID string
+	// Unwatched says that the application does not wait for the outcome, as one without a Done
+	// cannot. Outside a transaction, a refusal is then counted as a dropped message.
+	Unwatched bool
 	// Message may be changed by the call, and is not kept.
 	Message *message.Message
 }
@@ -36,7 +36,7 @@ func (c *Connection) Send(s Send, done Done) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if done == nil {
-		done = c.warnOfLoss
+		done, s.Unwatched = c.warnOfLoss, true
 	}
 	c.review()
 	p, err := c.checkSend(s)
@@ -53,13 +53,23 @@ func (c *Connection) Send(s Send, done Done) {
 		}
 		targets = p.targets
 		packed = c.pack(targets, s.Message)
+		if c.options.Resumed && s.Sequence != 0 && !p.destination.Wildcard() && c.storedElsewhere(p, s.Sequence) {
+			done(nil)
+			return
+		}
 		tx, err = c.transactionFor(p.session, s.Transaction)
 	}
 	if c.over {
 		return
 	}
 	if err != nil {
-		c.refuse(s.Transaction, err, done)
+		c.refuse(s, err, done)
+		return
+	}
+	// One copy is all or none anyway, but its resend might find other topics.
+	alone := len(targets) <= 1 && s.Sequence == 0 && c.wildcards.unanswered == 0
+	if tx == nil && p.destination.Wildcard() && !alone {
+		c.sendToWildcard(s, targets, packed, nil, done)
 		return
 	}
 	if len(targets) == 1 {
@@ -67,10 +77,9 @@ func (c *Connection) Send(s Send, done Done) {
 		return
 	}
 	all := newTally(done)
-	copied := countCopies(all, len(targets))
 	for i := range targets {
 		all.waiting++
-		c.sendTo(&targets[i], s, p, tx, packed, copied)
+		c.sendTo(&targets[i], s, p, tx, packed, all.finish)
 	}
 	all.finish(nil)
 }
@@ -90,49 +99,72 @@ func (c *Connection) pack(targets []target, m *message.Message) *message.Message
 	return nil
 }
 
+// stored returns the form of a message that the target keeps.
+func (t *target) stored(m, packed *message.Message) *message.Message {
+	if t.settings.Compress {
+		return packed
+	}
+	return m
+}
+
+// sendCommand returns what all the ways of storing a message in a target have in common.
+func (c *Connection) sendCommand(s Send, t *target) state.Send {
+	command := state.Send{Destination: t.name}
+	if t.name.Kind == message.Topic {
+		command.ClientID = c.clientID
+	}
+	return command
+}
+
 func (c *Connection) sendTo(t *target, s Send, p *producer, tx *transaction, packed *message.Message, done Done) {
 	lane := c.lane(t.partition)
 	if lane == nil {
 		done(context.Cause(c.alive))
 		return
 	}
-	m := s.Message
-	if t.settings.Compress {
-		m = packed
-	}
+	m := t.stored(s.Message, packed)
 	if !p.destination.Wildcard() {
 		m.Destination = t.name
 	}
-	command := state.Send{Destination: t.name}
-	if t.name.Kind == message.Topic {
-		command.ClientID = c.clientID
-	}
+	defer func() { m.Destination = p.destination }()
+	command := c.sendCommand(s, t)
 	if tx != nil {
 		command.Transaction = tx.serial
-	} else {
-		command.Numbering = state.Numbering{Sequence: s.Sequence, Floor: s.Floor}
-		if t.name != p.destination {
-			command.Numbering.Via = p.destination.Name
+		if lane.NoSpace() {
+			tx.doom(errNoSpace)
+			done(errNoSpace)
+			return
 		}
-		// Sends that wait under an earlier setting must not be overtaken.
-		command.CanWait = t.blocks() || len(c.lobbies) > 0 && c.lobbies[t.name] != nil
-	}
-	defer func() { m.Destination = p.destination }()
-	if tx == nil && !command.CanWait && c.submitSend(lane, &command, m, t, done) {
+		var room [1][]byte
+		done(c.stageSend(tx, t, lane.EncodeSend(room[:0], command, m)))
 		return
 	}
-	var room [1][]byte
-	commands := lane.EncodeSend(room[:0], command, m)
-	switch {
-	case tx != nil && lane.NoSpace():
-		tx.doom(errNoSpace)
-		done(errNoSpace)
-	case tx != nil:
-		done(c.stageSend(tx, t, commands))
-	case command.CanWait:
-		c.sendWhenRoom(*t, commands, done)
-	default:
-		c.submitEncoded(lane, func(r state.Result) { done(c.sendRefusal(t.name, r.Status)) }, commands...)
+	command.Numbering = state.Numbering{Sequence: s.Sequence, Floor: s.Floor}
+	if t.name != p.destination {
+		command.Numbering.Via = p.destination.Name
+	}
+	command.Unwatched = s.Unwatched
+	u := s.unwatchedAt(t)
+	// Sends that wait under an earlier setting must not be overtaken.
+	canWait := t.blocks() || len(c.lobbies) > 0 && c.lobbies[t.name] != nil
+	command.CanWait = canWait
+	behind := c.wildcards.ahead(t.name)
+	if !behind && !canWait && c.submitSend(lane, &command, m, t, u, done) {
+		return
+	}
+	commands := lane.EncodeSend(nil, command, m)
+	submit := func() {
+		if canWait {
+			c.sendWhenRoom(*t, commands, u, done)
+			return
+		}
+		answer := func(r state.Result) { done(c.sendRefusal(t.name, r.Status)) }
+		c.forward(lane, submission{backlog: sizeOf(commands), then: answer, unwatched: u}, commands)
+	}
+	if behind {
+		c.followWildcards(t, s, sizeOf(commands), submit)
+	} else {
+		submit()
 	}
 }
 
@@ -150,42 +182,40 @@ func (c *Connection) sendRefusal(d message.Destination, status state.Status) err
 	return refusal(status)
 }
 
-// countCopies takes the results of a wildcard send's copies. A topic that began to match
-// only after the send was first made takes the resend for one that was refused, so that
-// answer counts only if every topic gives it.
-func countCopies(all *tally, copies int) Done {
-	return func(err error) {
-		if errors.Is(err, errRefusedBefore) {
-			if copies--; copies > 0 {
-				err = nil
-			}
-		}
-		all.finish(err)
-	}
-}
-
-// Doom is for a send that the front end has refused itself. Its transaction, if
-// it names one, must not commit without it.
-func (c *Connection) Doom(transaction int64, cause error) {
-	c.Refuse(transaction, cause, func(error) {})
-}
-
-// Refuse is Doom that also answers the send as Send would.
-func (c *Connection) Refuse(transaction int64, cause error, done Done) {
+// Refuse is for a send that the front end has refused itself, whose Message needs only its
+// destination. It answers as Send would, and the send's transaction cannot commit.
+func (c *Connection) Refuse(s Send, cause error, done Done) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if done == nil {
-		done = c.warnOfLoss
+		done, s.Unwatched = c.warnOfLoss, true
 	}
-	c.refuse(transaction, cause, done)
+	if !c.over {
+		c.refuse(s, cause, done)
+	}
 }
 
-func (c *Connection) refuse(transaction int64, cause error, done Done) {
-	// Whether or not the client hears of it, a commit must not go ahead without this message.
-	if tx := c.transactions[transaction]; tx != nil {
+func (c *Connection) refuse(s Send, cause error, done Done) {
+	to := s.Message.Destination
+	switch tx := c.transactions[s.Transaction]; {
+	case tx != nil:
+		// Whether or not the client hears of it, a commit must not go ahead without this message.
 		tx.doom(cause)
+	case c.options.Resumed && s.Sequence != 0 && s.Floor <= s.Sequence && to.Wildcard() && to.Validate() == nil:
+		c.sendToWildcard(s, c.targetsOf(s), nil, cause, done)
+		return
+	case s.Unwatched && !errors.Is(cause, ErrRolledBack):
+		c.countUnsent(s)
 	}
 	done(cause)
+}
+
+// targetsOf returns where a send that is being refused would have gone, as far as that is known.
+func (c *Connection) targetsOf(s Send) []target {
+	if p := c.producers[s.Producer]; p != nil {
+		return p.targets
+	}
+	return nil
 }
 
 // checkSend may let go of the lock, as aim does.

@@ -32,6 +32,7 @@ type jmsSession struct {
 	mode    AckMode
 	stopped bool
 	slot    int // if transacted
+	thread  clientThread
 	// tag is part of its producers' IDs, and evicted says that some of them have left the cache.
 	tag     int64
 	evicted bool

@@ -138,6 +138,7 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 	c.names, c.ids, c.user = namespace(rand.Text()), messageid.NewSource(), identity.Name
 	options := session.ConnectOptions{
 		ID: session.NewConnectionID(), Identity: identity, Peer: c.peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
+		SingleThreaded: true,
 	}
 	if c.session, err = broker.Connect(options, c); err != nil {
 		return err

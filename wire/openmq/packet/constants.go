@@ -16,6 +16,8 @@ const (
 	FlagConnectionFlow Flags = 0x0040 // F: used up the connection's credit
 	FlagCreditSpent    Flags = 0x0100 // C: used up the producer's or consumer's credit
 	FlagCompressed     Flags = 0x0400 // Z
+	// FlagUnwatched is Quorate's own: the client wants the reply to a send, but its application does not wait for it.
+	FlagUnwatched Flags = 0x8000
 )
 
 // Has reports whether all of flags are set.

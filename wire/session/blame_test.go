@@ -1,0 +1,134 @@
+package session
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+func TestBlame(t *testing.T) {
+	together(t, startNode(t), map[string]func(*testing.T, *node){
+		"suspects come one at a time":          testSuspectsComeOneAtATime,
+		"only the oldest become suspects":      testOnlyTheOldestBecomeSuspects,
+		"a consumer that needs a full batch":   testFullBatchConsumer,
+		"a death takes other consumers too":    testDeathOfSeveralConsumers,
+		"a client that reconnects is not dead": testReconnectIsNoDeath,
+	})
+}
+
+// die ends a connection without a word, and waits until its queues have heard.
+func (n *node) die(c *client, queues ...message.Destination) {
+	n.t.Helper()
+	c.Abandon()
+	for _, q := range queues {
+		await(n.t, "the consumer to go", func() bool { s := n.stats(q); return s.Consumers+s.Held == 0 })
+	}
+}
+
+// dieHolding has a new consumer take some messages and die.
+func (n *node) dieHolding(q message.Destination, count int) {
+	n.t.Helper()
+	c := n.connect(ClientAck)
+	c.receive(c.consume(q), count)
+	n.die(c, q)
+}
+
+// isolated reports whether a consumer has a suspect in isolation.
+func (c *client) isolated(consumer int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.mustWait(arrival{leg: c.consumers[consumer].legs[0]})
+}
+
+func testSuspectsComeOneAtATime(t *testing.T, n *node) {
+	q := n.set(queue("fragile"), "redelivery_limit", "0", "dead_letter", "fragile.dead")
+	n.connect(AutoAck).send(0, q, "a", "poison", "c")
+	n.dieHolding(q, 3)
+
+	c := n.connect(ClientAck)
+	consumer := c.consume(q)
+	first := c.expect(consumer, "a*2")
+	c.expectNothing(consumer)
+	c.acknowledge(0, first)
+	c.expect(consumer, "poison*2")
+	n.die(c, q)
+
+	c = n.connect(ClientAck)
+	c.expect(c.consume(queue("fragile.dead")), "poison")
+	c.expect(c.consume(q), "c*2")
+}
+
+func testOnlyTheOldestBecomeSuspects(t *testing.T, n *node) {
+	q := queue("long")
+	n.connect(AutoAck).send(0, q, numbers(100)...)
+	n.dieHolding(q, 100)
+	c := n.connect(ClientAck)
+	consumer := c.consume(q)
+	for range firstSuspects {
+		c.acknowledge(0, c.receive(consumer, 1))
+	}
+	if c.receive(consumer, 1); c.isolated(consumer) {
+		t.Fatal("a message that was only prefetched is a suspect")
+	}
+}
+
+// The consumer acknowledges nothing until it has five messages, so the isolations must run out.
+func testFullBatchConsumer(t *testing.T, n *node) {
+	// An ack_timeout shortens the isolations, and must not take the batch away meanwhile.
+	q := n.set(queue("batches"), "redelivery_limit", "2", "dead_letter", "batches.dead", "ack_timeout", "8s")
+	n.connect(AutoAck).send(0, q, "a", "b", "poison", "d", "e", "f")
+	for deaths := 0; ; deaths++ {
+		c := n.connect(ClientAck)
+		consumer := c.consume(q)
+		batch := c.receive(consumer, 3)
+		if batch[2].CorrelationID != "poison" {
+			c.acknowledge(0, append(batch, c.receive(consumer, 2)...))
+			c.expect(c.consume(queue("batches.dead")), "poison")
+			break
+		}
+		if n.die(c, q); deaths == 10 {
+			t.Fatal("the poison message is still there")
+		}
+	}
+	if totals := n.stats(q).Totals; totals.Dead != 1 || totals.Acknowledged != 5 {
+		t.Fatalf("the totals are %+v", totals)
+	}
+}
+
+func testDeathOfSeveralConsumers(t *testing.T, n *node) {
+	n.set(queue("shared.>"), "redelivery_limit", "0", "dead_letter", "shared_dead")
+	slow, fatal, sender := queue("shared.slow"), queue("shared.fatal"), n.connect(AutoAck)
+	sender.send(0, slow, "innocent")
+	sender.send(0, fatal, "poison")
+	for count := 1; count <= 2; count++ {
+		c := n.connect(ClientAck)
+		c.receive(c.consume(slow), 1)
+		c.receive(c.consume(fatal), 1)
+		n.die(c, slow, fatal)
+	}
+	// By now only one of the two is out at a time.
+	c := n.connect(ClientAck)
+	innocent := c.expect(c.consume(slow), "innocent*3")
+	consumer := c.consume(fatal)
+	c.expectNothing(consumer)
+	c.acknowledge(0, innocent)
+	c.expect(consumer, "poison*3")
+	n.die(c, slow, fatal)
+	sender.expect(sender.consume(queue("shared_dead")), "poison")
+}
+
+func testReconnectIsNoDeath(t *testing.T, n *node) {
+	q, c := n.set(queue("flaky"), "redelivery_limit", "0"), n.connect(ClientAck)
+	c.send(0, q, "a", "b")
+	c.expect(c.consume(q), "a b")
+	for count := 2; count < 8; count++ {
+		n.die(c, q)
+		c = n.resume(c, ClientAck)
+		consumer := c.consume(q)
+		if c.expect(consumer, strings.ReplaceAll("a*# b*#", "#", fmt.Sprint(count))); c.isolated(consumer) {
+			t.Fatal("a client that came back gets its messages one at a time")
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package session
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// subscribeAll returns a consumer for each of three topics in three partitions, and their wildcard.
+func (c *client) subscribeAll(n *node, prefix string) (all message.Destination, topics []message.Destination, consumers []int64) {
+	topics = n.spread(topic, prefix+".t")
+	for _, d := range topics {
+		consumers = append(consumers, c.consume(d))
+	}
+	return topic(prefix + ".*"), topics, consumers
+}
+
+func TestWildcardSendsOfABrokenConnectionReachAllTopicsOrNone(t *testing.T) {
+	n := startNode(t)
+	reader := n.connect(NoAck)
+	all, topics, consumers := reader.subscribeAll(n, "w")
+	for round := range 20 {
+		c := n.connect(AutoAck)
+		outcomes := make([]chan error, 20)
+		for i := range outcomes {
+			outcomes[i] = c.post(Send{Message: labelled(all, fmt.Sprint(round, "/", i))})
+		}
+		check(t, <-outcomes[0])
+		// More are under way at every step when the connection ends.
+		for i := range 20 {
+			c.post(Send{Message: labelled(all, fmt.Sprint(round, "+", i))})
+			if i%5 == round%5 {
+				c.producer(topic(fmt.Sprint("pause", round, "_", i)))
+			}
+		}
+		c.drop(errClientLeft)
+		await(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
+		n.awaitFinished()
+	}
+	var got []string
+	for i, consumer := range consumers {
+		reader.send(0, topics[i], "end")
+		var list []received
+		for len(list) == 0 || list[len(list)-1].CorrelationID != "end" {
+			list = append(list, reader.receive(consumer, 1)...)
+		}
+		if got = append(got, describe(list)); got[i] != got[0] {
+			t.Fatalf("one topic has\n%s\nand another\n%s", got[0], got[i])
+		}
+	}
+}
+
+func TestUnconfirmedWildcardSendsOutlastTheirConnectionInOrder(t *testing.T) {
+	n := startNode(t)
+	reader := n.connect(NoAck)
+	all, topics, consumers := reader.subscribeAll(n, "w")
+	for _, end := range []func(*client){(*client).Abandon, func(c *client) { check(t, c.Close(t.Context())) }} {
+		c, labels := n.connect(AutoAck), numbers(30)
+		for i, label := range labels {
+			to := []message.Destination{all, topic("w.>"), all, topics[1], topic("w.>")}[i%5]
+			c.Send(Send{Producer: c.producer(to), Message: labelled(to, label)}, nil)
+		}
+		end(c)
+		reader.expect(consumers[1], strings.Join(labels, " "))
+	}
+}
+
+func TestNodesRefusalOfAResentWildcardSendYieldsToItsFirstOutcome(t *testing.T) {
+	n := startNode(t)
+	c := n.connect(AutoAck)
+	all, topics, _ := n.connect(NoAck).subscribeAll(n, "w")
+	m := sized(all, "a", 2048)
+	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: m}))
+	n.set(topics[2], "max_message_size", "1KiB")
+	c = n.resume(c, AutoAck)
+	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: m}))
+	refused(t, c.try(Send{Sequence: 2, Floor: 1, Message: sized(all, "b", 2048)}), message.ErrTooLarge)
+}
+
+func TestWildcardSendGivesUpOnAFullSubscriptionThatDoesNotBlock(t *testing.T) {
+	n := startNode(t)
+	c := n.connect(ClientAck)
+	all, topics, _ := c.subscribeAll(n, "w")
+	n.set(topics[0], "max_depth", "10", "when_full", "block")
+	c.consume(n.set(topic("*.t0"), "max_depth", "1"))
+	c.send(0, all, "a")
+	refused(t, c.try(Send{Message: labelled(all, "b")}), ErrFull)
+}
