@@ -94,4 +94,4 @@ groups:
             and on (partition) quorate_partition_leader offset 15m == 1
           )
         labels: { severity: warning }
-        annotations: { summary: "A setting of {{ $labels.destination }} has discarded messages" }
+        annotations: { summary: "Messages for {{ $labels.destination }} were discarded under a setting, or refused unheard" }

@@ -22,7 +22,7 @@ type Totals struct {
 	Enqueued, Acknowledged, Redelivered, Expired, Dead, Duplicates uint64
 	// Dropped counts what a setting gave up: messages that drop_oldest pushed out, transient ones
 	// that were not kept, expired or dead ones whose target is "drop", and expired or pushed-out
-	// ones from elsewhere that this queue had no room for.
+	// ones from elsewhere that this queue had no room for. It also counts the refused sends that were Unwatched.
 	Dropped uint64
 	// Purged and Moved count what an operator removed. Moved includes redriven messages.
 	Purged, Moved uint64

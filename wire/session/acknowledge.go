@@ -96,6 +96,7 @@ func (c *Connection) withdraw(partition uint32, ack *state.LateAck, ids []messag
 		for _, id := range ids {
 			if h := con.held.unacknowledged(id); h != nil && h.repeat && h.leg.partition == partition {
 				con.held.remove(h)
+				c.endIsolation(h)
 			}
 		}
 		con.buffer = slices.DeleteFunc(con.buffer, func(a arrival) bool {
@@ -151,7 +152,8 @@ func (c *Connection) Redeliver(refs []Ref, seen bool) {
 		how = state.Failed
 		for _, ref := range refs {
 			if con := c.consumerOf(ref); con != nil && con.xid != "" && con.held.find(ref.ID) == nil {
-				c.awaitRollback(con)
+				// Clients recover a session before they roll back its XA transaction, and later messages would overtake that one's.
+				c.holdBack(con, rollbackWait)
 			}
 		}
 	}
@@ -199,13 +201,12 @@ func (c *Connection) flush(con *consumer) {
 	c.feed(con)
 }
 
-// awaitRollback holds a consumer back. Clients recover a session before they
-// roll back its XA transaction, and later messages would overtake that one's.
-func (c *Connection) awaitRollback(con *consumer) {
-	if con.rollback != nil || con.closed {
+// holdBack returns a consumer's waiting deliveries, and gives it no more for a time.
+func (c *Connection) holdBack(con *consumer, wait time.Duration) {
+	if con.heldBack != nil || con.closed {
 		return
 	}
-	con.rollback = time.AfterFunc(rollbackWait, func() {
+	con.heldBack = time.AfterFunc(wait, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		con.stopWaiting()
@@ -215,9 +216,9 @@ func (c *Connection) awaitRollback(con *consumer) {
 }
 
 func (con *consumer) stopWaiting() {
-	if con.rollback != nil {
-		con.rollback.Stop()
-		con.rollback = nil
+	if con.heldBack != nil {
+		con.heldBack.Stop()
+		con.heldBack = nil
 	}
 }
 

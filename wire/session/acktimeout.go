@@ -240,7 +240,8 @@ func (c *Connection) timeOut(t *clientThread, overdue []*holding, now time.Time)
 		for _, l := range con.legs {
 			c.submit(l.partition, &state.Demote{Consumer: uint64(con.id)}, nil)
 		}
-		c.flush(con)
+		// Other consumers get the first chance, or the messages might wait out another time-out here.
+		c.holdBack(con, min(con.ackTimeout/4, maxSlack))
 	}
 	for how, list := range v {
 		for _, h := range list {

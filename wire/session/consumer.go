@@ -47,7 +47,7 @@ type consumer struct {
 
 	// xid is the XA transaction that its messages last passed into, if any.
 	xid      XID
-	rollback *time.Timer // running while it waits for that transaction's rollback
+	heldBack *time.Timer // running while it waits for that transaction's rollback, or after a time-out
 }
 
 // leg is a consumer's part in one partition.

@@ -138,7 +138,7 @@ func (c *Connection) congested() bool {
 }
 
 func (c *Connection) flowing(con *consumer) bool {
-	return c.started && (con.session == nil || !con.session.stopped) && con.rollback == nil
+	return c.started && (con.session == nil || !con.session.stopped) && con.heldBack == nil
 }
 
 // feed sends a consumer what it can take, and asks its partitions for what it could take next.

@@ -52,6 +52,29 @@ func TestWildcardSendsOfABrokenConnectionReachAllTopicsOrNone(t *testing.T) {
 	}
 }
 
+func TestWildcardSendsAreStoredOnceAndInOrderThoughTheirNodeStops(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	reader, c, labels := nodes[1].connect(NoAck), nodes[0].connect(AutoAck), numbers(400)
+	all, _, consumers := reader.subscribeAll(nodes[1], "w")
+	sendAll := func() (outcomes []chan error) {
+		for i, label := range labels {
+			outcomes = append(outcomes, c.post(Send{Sequence: uint64(i + 1), Floor: 1, Message: labelled(all, label)}))
+		}
+		return outcomes
+	}
+	check(t, <-sendAll()[0])
+	nodes[0].stop()
+	c = nodes[2].resume(c, AutoAck)
+	for _, outcome := range sendAll() {
+		check(t, <-outcome)
+	}
+	for _, consumer := range consumers {
+		reader.expect(consumer, strings.Join(labels, " "))
+		reader.expectNothing(consumer)
+	}
+}
+
 func TestUnconfirmedWildcardSendsOutlastTheirConnectionInOrder(t *testing.T) {
 	n := startNode(t)
 	reader := n.connect(NoAck)

@@ -185,7 +185,7 @@ func (c *Connection) RollbackXA(ctx context.Context, xid XID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, con := range c.consumers {
-		if con.rollback != nil && con.xid == xid {
+		if con.heldBack != nil && con.xid == xid {
 			con.stopWaiting()
 			// A later message may have slipped in before the leader heard that the consumer waits.
 			c.flush(con)

@@ -59,7 +59,7 @@ func (c *client) holdBack(seen, unseen []received) {
 	c.Redeliver(refs(unseen), false)
 	c.Redeliver(refs(seen), true)
 	c.mu.Lock()
-	if timer := c.consumers[seen[0].ref.Consumer].rollback; timer != nil {
+	if timer := c.consumers[seen[0].ref.Consumer].heldBack; timer != nil {
 		timer.Reset(2 * patience)
 	}
 	c.mu.Unlock()
