@@ -122,13 +122,17 @@ func (a *auditor) records() {
 	}
 	for _, box := range s.outboxes {
 		position, bytes := box.tail-uint64(box.letters.count), uint64(0)
+		senders := map[sender]int{}
 		for d := range box.letters.all() {
+			senders[d.sender()]++
+			a.require(d.Job == 0 || s.jobs[d.Job] != nil && s.Job(d.Job).Done >= 0, "a job lasts as long as its letters, and counts them")
 			position++
 			a.require(d.Position == position, "an outbox has no gaps")
 			a.body(d.Record)
 			bytes += s.size(d.Record)
 		}
 		a.require(bytes == box.bytes, "an outbox's bytes add up")
+		a.require(maps.Equal(senders, box.senders), "every letter is counted by its sender")
 	}
 	for _, tx := range s.prepared {
 		a.require(!tx.doomed, "a doomed transaction is never prepared")

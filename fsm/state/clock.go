@@ -118,7 +118,7 @@ func (s *State) NeedsSweep() bool {
 			return true
 		}
 	}
-	return len(s.retired)+len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
+	return len(s.jobs)+len(s.retired)+len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
 }
 
 func (s *State) aged(since, sweeps uint64) bool { return s.sweeps-since >= sweeps }
@@ -132,6 +132,7 @@ func (s *State) sweep() {
 		p.forget(s.now, keysPerSweep)
 	}
 	s.sweepRetired()
+	s.sweepJobs()
 	for id, since := range s.tombstones {
 		if s.aged(since, MemorySweeps) {
 			delete(s.tombstones, id)

@@ -70,6 +70,8 @@ const (
 	kindCountDropped
 	kindDecideSend
 	kindRecall
+	kindCancelJob
+	kindWithdraw
 	kindEnd
 )
 
@@ -112,6 +114,8 @@ var commandKinds = [kindEnd]func() Command{
 	kindCountDropped:     func() Command { return new(CountDropped) },
 	kindDecideSend:       func() Command { return new(DecideSend) },
 	kindRecall:           func() Command { return new(Recall) },
+	kindCancelJob:        func() Command { return new(CancelJob) },
+	kindWithdraw:         func() Command { return new(Withdraw) },
 }
 
 // AppendCommand appends the encoding of a connection's command.

@@ -19,6 +19,7 @@
 //   - A prepared transaction is out of reach of leases, expiry, purging and deletion,
 //     and has reserved its room, so that finishing it cannot fail.
 //   - An outbox is sent to one partition at a time, and to the next only once that one is sealed.
+//     Letters are taken back only after such a seal, so none both arrives and returns.
 //   - A destination's settings arrive through the log, and never go back a version.
 //
 // The limits and periods in this package are part of what an entry means. A

@@ -79,6 +79,7 @@ var goldenCommands = []struct {
 	{&Delete{Destination: queueNamed("q"), Version: 2, IfEmpty: true}, "1c 09 010171 02 01"},
 	{&Remove{Queue: 2, Reason: Purged, Messages: []Cursor{{Due: 1, Place: 3}}}, "1d 09 02 09 01 02 0000000000000003"},
 	{&Remove{Queue: 2, Reason: Redriven, Target: Address{topicNamed("t"), "k"}}, "1d 09 02 0b 020174 016b 00"},
+	{&Remove{Queue: 2, Reason: Purged, Job: 5}, "1d 09 02 09 00 0000000000000005"},
 	{&Reset{Address: Address{Destination: queueNamed("q")}, History: true}, "1e 09 010171 00 00 01"},
 	{&LookUp{Key: "k"}, "1f 09 016b"},
 	{&Steer{Route: Route{Address{queueNamed("q"), ""}, true}, Ends: 2, Position: 3, Partition: 4}, "20 09 010171 00 01 02 03 04"},
@@ -87,6 +88,8 @@ var goldenCommands = []struct {
 	{&DecideSend{Serial: 7, Others: []uint32{3}, Refused: true}, "25 09 0000000000000007 0103 01 00"},
 	{&DecideSend{Serial: 7, Pattern: "*", Numbering: Numbering{Sequence: 8, Floor: 5}}, "25 09 0000000000000007 00 00 01 012a 05 03 00"},
 	{&Recall{Target{queueNamed("q")}}, "26 09 010171"},
+	{&CancelJob{Job: 5}, "27 09 0000000000000005"},
+	{&Withdraw{Route: Route{Address: Address{Destination: queueNamed("q")}}, Ends: 2, Position: 3, TargetGone: true}, "28 09 010171 00 00 02 03 01"},
 	{&Seal{Source: 2, Incarnation: 3, Leg: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
 	{&Reject{}, "22 09"},
 }
@@ -273,6 +276,7 @@ func richLog() [][]byte {
 	deliver(7, 4, 1)
 	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
 	run(1, &Configure{Destination: topicNamed("t.b"), Version: 1, Settings: set("suspended=true")})
+	run(1, &Remove{Queue: 1, Reason: Moved, Target: Address{Destination: queueNamed("r")}, Messages: []Cursor{{Place: placeOf(4, 7)}}, Job: 5}, &CancelJob{Job: 5})
 	run(1, &Steer{Route: failedRoute, Partition: 3}, &Seal{Source: 2, Leg: 6, Route: failedRoute})
 	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
 		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})

@@ -139,10 +139,13 @@ func (s *State) Subscribers(id QueueID) (all []Subscriber) {
 type Phase uint8
 
 // The phases. A held message is with a consumer, or acknowledged in a transaction that has not finished.
+// An outgoing one is in an outbox and has left the queue, and an incoming one is in an outbox for it.
 const (
 	PhaseReady Phase = iota
 	PhaseScheduled
 	PhaseHeld
+	PhaseOutgoing
+	PhaseIncoming
 )
 
 // Standing is a message in a listing.
@@ -154,6 +157,8 @@ type Standing struct {
 	// Holder and DeliveredAt are set while a consumer holds it.
 	Holder      ConsumerKey
 	DeliveredAt int64
+	// Origin and Target are set while it is in an outbox.
+	Origin, Target Address
 }
 
 // List returns up to limit of a queue's messages in a phase, from a cursor on: scheduled ones by

@@ -30,11 +30,15 @@ func (d Letter) Message(stored []byte, target message.Destination) *message.Mess
 			return strings.HasPrefix(p.Name, openMQPrefix) || p.Name == OriginProperty || p.Name == SubscriptionProperty
 		})
 	}
-	if d.Reason == Redriven || d.Reason == Moved {
+	if d.Reason.byOperator() {
 		m.Destination = target
 		return m
 	}
 	m.Expiration, m.DeliveryTime = 0, 0
+	stranded := d.Reason == Undeliverable && d.Record.Deliveries == 0
+	if _, dead := m.Properties.Get(OriginProperty); dead && stranded {
+		return m // it keeps where and why it died
+	}
 	reason, comment := "UNDELIVERABLE", "its consumer gave up on it"
 	switch {
 	case d.Reason == Expired:
@@ -43,8 +47,8 @@ func (d Letter) Message(stored []byte, target message.Destination) *message.Mess
 		reason, comment = "REMOVE_OLDEST", "it was the oldest message of a full destination"
 	case d.Reason == Failed:
 		comment = fmt.Sprintf("it failed after %d redeliveries", max(d.Record.Deliveries, 1)-1)
-	case d.Record.Deliveries == 0:
-		comment = "no subscription was there to take it"
+	case stranded:
+		comment = "no queue or subscription was there to take it"
 	}
 	origin := d.Origin.Destination
 	if origin.Wildcard() {

@@ -141,6 +141,7 @@ func (m *model) sweep() {
 			m.clients = without(m.clients, c)
 		}
 	}
+	m.sweepJobs()
 	m.sweepTransactions()
 }
 
@@ -205,6 +206,10 @@ func (m *model) status(l *modelLink, command Command) Status {
 		return status
 	case *Configure:
 		m.configure(c)
+	case *CancelJob:
+		m.job(c.Job).cancelled, m.job(c.Job).usedAt = true, m.sweeps
+	case *Withdraw:
+		return m.withdraw(c)
 	case *Delete:
 		return m.delete(c)
 	case *Reset:

@@ -93,10 +93,14 @@ func (m *model) remove(c *Remove) Result {
 		x := find(m.messages, func(x *modelMessage) bool {
 			return x.queue.id == c.Queue && x.place() == at.Place && (x.phase == waiting || x.phase == delayed && x.Due == at.Due)
 		})
-		if x == nil {
+		if x == nil || m.jobs[c.Job] != nil && m.jobs[c.Job].cancelled {
 			continue
 		}
 		removed++
+		var due int64
+		if m.job(c.Job).taken++; x.phase == delayed {
+			due = x.Due
+		}
 		switch x.phase = ended; c.Reason {
 		case Purged:
 			x.queue.totals.Purged++
@@ -105,7 +109,12 @@ func (m *model) remove(c *Remove) Result {
 		default:
 			x.queue.totals.Moved++
 			m.post(x, Route{Address: c.Target}, c.Reason)
+			x.death.Job, x.death.Due = c.Job, due
 		}
+	}
+	live := slices.ContainsFunc(m.queues, func(q *modelQueue) bool { return q.id == c.Queue && !q.deleted })
+	if live && (m.jobs[c.Job] == nil || !m.jobs[c.Job].cancelled) {
+		m.job(c.Job).usedAt = m.sweeps
 	}
 	return Result{Data: []byte{byte(removed)}}
 }
@@ -302,15 +311,19 @@ func (g *generator) configure(*modelLink) Command {
 
 func (g *generator) operation(*modelLink) Command {
 	d := g.configurable()
-	switch g.IntN(8) {
+	switch g.IntN(12) {
 	case 0:
 		return &Delete{Destination: d, Version: g.version(d), IfEmpty: g.oneIn(2)}
 	case 1:
 		return &Reset{Address: Address{Destination: d}, Counters: true}
 	case 2, 3, 4:
 		return &Room{Destination: queueNamed(pick(g, "q", "r")), Messages: 1}
+	case 5:
+		return &CancelJob{Job: JobID(1 + g.IntN(modelJobs))}
+	case 6, 7:
+		return g.withdraw()
 	}
-	c := &Remove{Queue: QueueID(1 + g.IntN(len(g.m.queues)+1)), Reason: pick(g, Purged, Shed, Moved, Redriven)}
+	c := &Remove{Queue: QueueID(1 + g.IntN(len(g.m.queues)+1)), Reason: pick(g, Purged, Shed, Moved, Redriven), Job: JobID(g.IntN(modelJobs + 1))}
 	if c.transfers() {
 		c.Target = Address{Destination: queueNamed("r")}
 	}

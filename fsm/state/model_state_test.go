@@ -28,6 +28,8 @@ type model struct {
 	claims      []modelClaim
 	deaths      map[Route]uint64
 	received    map[inlet]uint64
+	jobs        map[JobID]*modelJob
+	legs        map[Route]uint64
 	configs     map[message.Destination]*modelConfig
 
 	transactions []*modelTx
@@ -39,7 +41,10 @@ type model struct {
 }
 
 func newModel() *model {
-	return &model{now: 100, deaths: map[Route]uint64{}, received: map[inlet]uint64{}, configs: map[message.Destination]*modelConfig{}}
+	return &model{
+		now: 100, deaths: map[Route]uint64{}, received: map[inlet]uint64{}, configs: map[message.Destination]*modelConfig{},
+		jobs: map[JobID]*modelJob{}, legs: map[Route]uint64{},
+	}
 }
 
 func (m *model) routes() []Route { return slices.SortedFunc(maps.Keys(m.deaths), compareRoutes) }

@@ -43,6 +43,10 @@ type trial struct {
 	// A snapshot that is written only after later entries, and what it held when it was taken.
 	frozen      *Snapshot
 	frozenBytes []byte
+
+	// A selection from some entries ago, and the messages that were waiting then.
+	selection Selection
+	selected  []*modelMessage
 }
 
 func expect[T any](r *trial, what string, got, want T) {
@@ -218,18 +222,22 @@ func (r *trial) compareViews() {
 	var backlogs []Backlog
 	for _, route := range m.routes() {
 		var outbox []Record
-		letters := where(m.in(nil, dead), func(x *modelMessage) bool { return x.route == route })
-		slices.SortFunc(letters, func(a, b *modelMessage) int { return cmp.Compare(a.death.Position, b.death.Position) })
+		letters := m.letters(route)
 		for d := range s.Outbox(route, 0) {
 			if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(letters) {
 				expect(r, "letter", d, letters[len(outbox)-1].death)
 			}
 		}
 		if r.compareRecords("outbox", outbox, letters); len(letters) > 0 {
-			backlogs = append(backlogs, Backlog{Route: route, Letters: len(letters), Last: m.deaths[route], Since: letters[0].death.At})
+			backlogs = append(backlogs, Backlog{
+				Route: route, Letters: len(letters), Last: m.deaths[route], Since: letters[0].death.At,
+				Alive: slices.ContainsFunc(letters, (*modelMessage).alive), Cancelled: slices.ContainsFunc(letters, m.cancelled),
+			})
 		}
 	}
 	expect(r, "backlogs", s.Backlogs(), backlogs)
+	r.compareJobs()
+	r.compareSelection()
 
 	expect(r, "number of sessions", len(s.Sessions()), len(m.sessions))
 	for _, sess := range m.sessions {

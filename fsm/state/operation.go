@@ -2,6 +2,7 @@ package state
 
 import (
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -34,18 +35,23 @@ type Remove struct {
 	Reason   Disposition
 	Target   Address
 	Messages []Cursor
+	// Job, if not zero, counts what is taken. Once it is cancelled, nothing is.
+	Job JobID
 }
 
 func (*Remove) kind() byte { return kindRemove }
 func (*Remove) operation() {}
 
-func (c *Remove) transfers() bool { return c.Reason == Moved || c.Reason == Redriven }
+func (c *Remove) transfers() bool { return c.Reason.byOperator() }
 
 func (c *Remove) append(dst []byte) []byte {
 	if dst = append(codec.AppendUint(dst, uint64(c.Queue)), byte(c.Reason)); c.transfers() {
 		dst = c.Target.append(dst)
 	}
-	return appendList(dst, c.Messages, Cursor.append)
+	if dst = appendList(dst, c.Messages, Cursor.append); c.Job != 0 {
+		dst = codec.AppendWord(dst, uint64(c.Job))
+	}
+	return dst
 }
 
 func (c *Remove) read(r *codec.Reader) {
@@ -57,7 +63,12 @@ func (c *Remove) read(r *codec.Reader) {
 	case c.Reason != Purged && c.Reason != Shed:
 		r.Fail("bad disposition")
 	}
-	c.Messages = codec.ReadList(r, readCursor)
+	if c.Messages = codec.ReadList(r, readCursor); r.Len() > 0 {
+		r.Require(format.V2)
+		if c.Job = JobID(r.Word()); c.Job == 0 {
+			r.Fail("bad job")
+		}
+	}
 }
 
 // Receives reports whether messages can be transferred to a: a lasting queue or topic, or a subscription to one.
@@ -68,11 +79,11 @@ func (a Address) Receives() bool {
 
 func (c *Remove) apply(s *State, _ invocation) Result {
 	q, removed := s.queues[c.Queue], 0
-	if q == nil || q.deleted {
+	if q == nil || q.deleted || s.cancelled(c.Job) {
 		return counted(0)
 	}
 	for _, at := range c.Messages {
-		r, ok := s.takeAt(q, at)
+		r, due, ok := s.takeAt(q, at)
 		if !ok {
 			continue
 		}
@@ -86,25 +97,30 @@ func (c *Remove) apply(s *State, _ invocation) Result {
 			s.release(r)
 		default:
 			q.totals.Moved++
-			s.post(Route{Address: c.Target}, Letter{Reason: c.Reason, Origin: q.address(), Record: r})
+			letter := Letter{Reason: c.Reason, Origin: q.address(), Record: r, Job: c.Job}
+			if s.entryVersion >= format.V2 {
+				letter.Due = due
+			}
+			s.post(Route{Address: c.Target}, letter)
 		}
 	}
+	s.touchJob(c.Job).taken += uint64(removed)
 	// A group may have been waiting for one of them.
 	s.observer.Deliverable(q.id)
 	return counted(removed)
 }
 
-func (s *State) takeAt(q *queue, at Cursor) (Record, bool) {
+func (s *State) takeAt(q *queue, at Cursor) (r Record, due int64, ok bool) {
 	if r, ok := q.ready.get(at.Place.key()); ok {
 		s.takeReady(q, r)
-		return r, true
+		return r, 0, true
 	}
 	m, ok := s.schedule.get(at.key())
 	if !ok || m.queue != q.id {
-		return Record{}, false
+		return Record{}, 0, false
 	}
 	s.takeScheduled(q, m)
-	return m.record, true
+	return m.record, m.due, true
 }
 
 // Reset sets the totals at an address to zero, or clears their history, or both. Neither changes the other.

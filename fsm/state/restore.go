@@ -150,7 +150,11 @@ func readScheduled(r *codec.Reader) scheduled {
 }
 
 func readLetter(r *codec.Reader) Letter {
-	return Letter{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
+	d := Letter{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
+	if r.Version() >= format.V2 {
+		d.Job, d.Due = JobID(r.Uint()), r.Int()
+	}
+	return d
 }
 
 func readDigest(r *codec.Reader) digest { return digest{high: r.Word(), low: r.Word()} }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
-var phaseNames = []string{"ready", "scheduled", "held"}
+var phaseNames = []string{"ready", "scheduled", "held", "outgoing", "incoming"}
 
 func (s *script) route() Route {
 	return Route{Address: Address{Destination: queueNamed(cmp.Or(s.option("to"), DeadMessageQueue))}, Expendable: s.has("expendable")}
@@ -21,7 +23,15 @@ func (s *script) nextVersion() uint64 {
 // operate runs the verbs that stand for an operator's requests.
 func (s *script) operate(verb string) {
 	var o Operation
-	switch d := s.destination(); verb {
+	var d message.Destination
+	if verb != "cancel" && verb != "withdraw" {
+		d = s.destination()
+	}
+	switch verb {
+	case "cancel":
+		o = &CancelJob{Job: JobID(s.number(s.word()))}
+	case "withdraw":
+		o = &Withdraw{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), TargetGone: s.has("gone")}
 	case "set":
 		c := &Configure{Destination: d, Version: s.nextVersion()}
 		var changes []string
@@ -34,10 +44,10 @@ func (s *script) operate(verb string) {
 	case "clear":
 		o = &Reset{Address: Address{Destination: d}, Counters: s.has("counters"), History: s.has("history")}
 	default:
-		c := &Remove{Queue: s.main.named[d.Name].id, Reason: s.disposition(), Target: s.route().Address}
+		c := &Remove{Queue: s.main.named[d.Name].id, Reason: s.disposition(), Target: s.route().Address, Job: JobID(s.amount("job"))}
 		names := s.rest()
-		for phase := range phaseNames {
-			page, _, _ := s.main.List(c.Queue, Phase(phase), Cursor{}, 100)
+		for phase := range PhaseOutgoing {
+			page, _, _ := s.main.List(c.Queue, phase, Cursor{}, 100)
 			for _, m := range page {
 				if slices.Contains(names, s.name(m.Record)) {
 					c.Messages = append(c.Messages, m.Cursor)
@@ -74,7 +84,19 @@ func (s *script) describe(verb string) {
 		}
 		return
 	}
-	id := s.main.QueuesAt(Address{Destination: s.destination()})[0]
+	a := Address{Destination: s.destination()}
+	if verb == "list" && slices.Index(phaseNames, s.words[0]) >= int(PhaseOutgoing) {
+		phase := Phase(s.oneOf(phaseNames))
+		for from, more := (Cursor{}), true; more; {
+			var page []Standing
+			page, from, more = s.main.ListLetters(a, phase, from, 1)
+			for _, m := range page {
+				s.say("%s from %s to %s", s.name(m.Record), m.Origin.Destination.Name, m.Target.Destination.Name)
+			}
+		}
+		return
+	}
+	id := s.main.QueuesAt(a)[0]
 	switch verb {
 	case "list":
 		page, _, _ := s.main.List(id, Phase(s.oneOf(phaseNames)), Cursor{}, 100)
@@ -87,6 +109,35 @@ func (s *script) describe(verb string) {
 	default:
 		for _, h := range s.main.History(id, s.now) {
 			s.say("hour %d: in=%d out=%d", h.Start/hourMillis, h.Totals.Enqueued, h.Totals.Acknowledged)
+		}
+	}
+}
+
+// account runs the verbs that show what an operator's action takes, and where messages wait.
+func (s *script) account(verb string) {
+	switch verb {
+	case "job":
+		p := s.main.Job(JobID(s.number(s.word())))
+		s.say("done=%d waiting=%d returned=%d cancelled=%t", p.Done, p.Waiting, p.Returned, p.Cancelled)
+	case "transits":
+		for _, t := range s.main.Transits() {
+			s.say("%s to %s: %d %s", t.Origin.Destination.Name, t.Target.Destination.Name, t.Letters, dispositionNames[t.Reason])
+		}
+		slices.Sort(s.output)
+	case "select":
+		s.selection = s.main.Inventory(s.main.QueuesAt(Address{Destination: s.destination()})).Selections()[0]
+		s.say("%d ranges", len(s.selection.Bodies))
+	case "selected":
+		for _, r := range s.main.Inventory([]QueueID{s.selection.Queue}).Waiting() {
+			if s.selection.Has(r) {
+				s.say("%s", s.name(r))
+			}
+		}
+	default:
+		id := s.main.subscriptions[s.word()].id
+		s.say("suspended: %v", s.main.SuspendedTopics(id))
+		for r := range s.main.Ready(id, 0) {
+			s.say("%s from %s", s.name(r), s.main.TopicOf(r, s.main.head(s.main.stored(r)).Destination).Name)
 		}
 	}
 }

@@ -124,6 +124,9 @@ func (s *script) send(lane scriptLane) {
 		Expiration: int64(s.amount("expires")), DeliveryTime: int64(s.amount("due")),
 		BodyKind: message.BytesBody, Body: make([]byte, s.amount("size")), Persistent: !s.has("transient"),
 	}
+	if pattern := s.option("sent-to"); pattern != "" {
+		m.Destination = topicNamed(pattern)
+	}
 	for i := range m.Body {
 		m.Body[i] = byte(i % 251)
 	}

@@ -73,6 +73,7 @@ type script struct {
 	lanes      map[string]scriptLane
 	consumers  map[uint64]ConsumerKey
 	version    uint64
+	selection  Selection
 	sent       map[string][]byte // stored forms, by message name
 
 	words   []string
@@ -199,7 +200,7 @@ func (s *script) lead(verb string) bool {
 		s.propose(func(e *Entry) { e.Transferred(s.route(), s.number(s.word())) })
 	case "deliver":
 		s.deliver()
-	case "set", "delete", "remove", "clear":
+	case "set", "delete", "remove", "clear", "cancel", "withdraw":
 		s.operate(verb)
 	default:
 		return false
@@ -283,6 +284,8 @@ func (s *script) inspect(verb string) bool {
 		s.outboxes()
 	case "list", "details", "hours", "unfinished":
 		s.describe(verb)
+	case "job", "transits", "select", "selected", "topics":
+		s.account(verb)
 	case "errands":
 		doubts, committed := s.main.Errands()
 		for _, d := range doubts {

@@ -9,5 +9,6 @@ import "github.com/quoratemq/quorate/fsm/codec"
 // were taken at different entries, so they would otherwise disagree.
 var sections = []codec.Section[*State]{
 	{Tag: 10, Append: appendTopicNotes, Read: readTopicNotes},
+	{Tag: 11, Append: appendJobs, Read: readJobs},
 	{Tag: 50, Append: appendLapsed, Read: readLapsed},
 }

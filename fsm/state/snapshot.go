@@ -190,7 +190,8 @@ func (m scheduled) append(dst []byte) []byte {
 }
 
 func (d Letter) append(dst []byte) []byte {
-	return d.Record.append(d.Origin.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)))
+	dst = d.Record.append(d.Origin.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)))
+	return codec.AppendInt(codec.AppendUint(dst, uint64(d.Job)), d.Due)
 }
 
 func (d digest) append(dst []byte) []byte {

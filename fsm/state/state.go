@@ -54,6 +54,7 @@ type State struct {
 
 	outboxes    map[Route]*outbox
 	transferred map[inlet]receipt
+	jobs        map[JobID]*job
 
 	prepared   map[TxID]*transaction
 	decisions  map[TxID]*decision
@@ -93,6 +94,7 @@ func New() *State {
 		moreFailures:  map[Place]int64{},
 		outboxes:      map[Route]*outbox{},
 		transferred:   map[inlet]receipt{},
+		jobs:          map[JobID]*job{},
 		prepared:      map[TxID]*transaction{},
 		decisions:     map[TxID]*decision{},
 		tombstones:    map[TxID]uint64{},

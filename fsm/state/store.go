@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -47,6 +48,9 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 		return NoDestination
 	case s.gone(c.Destination):
 		return tx.doom(Gone)
+	case c.Transfer.Subscription != "" && s.entryVersion >= format.V2 && !s.Subscribed(c.address()):
+		// Its source takes it back, as it was.
+		return NoSubscription
 	}
 	targets, p := c.route(s, call.conn, s.targets[:0])
 	s.targets = targets

@@ -49,6 +49,25 @@ type outbox struct {
 	bytes   uint64
 	tail    uint64 // the last position given out
 	leg     Leg
+	senders map[sender]int // counts the letters
+}
+
+// sender is what an outbox counts its letters by.
+type sender struct {
+	origin Address
+	reason Disposition
+	job    JobID
+}
+
+func (d Letter) sender() sender { return sender{origin: d.Origin, reason: d.Reason, job: d.Job} }
+
+func (box *outbox) has(test func(sender) bool) bool {
+	for from := range box.senders {
+		if test(from) {
+			return true
+		}
+	}
+	return false
 }
 
 // Letter is a message in an outbox. It stays there until its target has committed it.
@@ -61,6 +80,9 @@ type Letter struct {
 	At     int64
 	Origin Address
 	Record Record
+	// Job moved or redrove it, and Due is set if it was scheduled then.
+	Job JobID
+	Due int64
 }
 
 func (d Letter) key() key { return key{minor: d.Position} }
@@ -99,19 +121,31 @@ func (s *State) deadLetter(q *queue, r Record, reason Disposition) {
 }
 
 func (s *State) post(route Route, letter Letter) {
-	box := s.outboxes[route]
-	if box == nil {
-		box = new(outbox)
-		s.outboxes[route] = box
-	}
-	box.tail++
-	letter.Position, letter.At = box.tail, s.now
-	s.file(box, letter)
+	letter.At = s.now
+	s.enter(s.outbox(route), letter)
 	s.observer.Errand()
 }
 
+func (s *State) outbox(route Route) *outbox {
+	if s.outboxes[route] == nil {
+		s.outboxes[route] = new(outbox)
+	}
+	return s.outboxes[route]
+}
+
+// enter gives a letter the next position of an outbox.
+func (s *State) enter(box *outbox, letter Letter) {
+	box.tail++
+	letter.Position = box.tail
+	s.file(box, letter)
+}
+
 func (s *State) file(box *outbox, letter Letter) {
+	if box.senders == nil {
+		box.senders = map[sender]int{}
+	}
 	box.letters.insert(letter)
+	box.senders[letter.sender()]++
 	box.bytes += s.size(letter.Record)
 }
 
@@ -123,13 +157,19 @@ type Backlog struct {
 	Last uint64
 	// Since is when the first of them left its queue, in epoch milliseconds.
 	Since int64
+	// Alive says that some were moved or redriven, and Cancelled that some of those are due for a Withdraw.
+	Alive, Cancelled bool
 }
 
 // Backlogs describes the outboxes that are not empty.
 func (s *State) Backlogs() (all []Backlog) {
 	for route, box := range sortedBy(s.outboxes, compareRoutes) {
 		if first, ok := box.letters.first(); ok {
-			all = append(all, Backlog{Route: route, Letters: box.letters.count, Last: box.tail, Since: first.At})
+			all = append(all, Backlog{
+				Route: route, Letters: box.letters.count, Last: box.tail, Since: first.At,
+				Alive:     box.has(func(from sender) bool { return from.reason.byOperator() }),
+				Cancelled: box.has(func(from sender) bool { return s.cancelled(from.job) }),
+			})
 		}
 	}
 	return all
@@ -144,6 +184,9 @@ func (s *State) dropTransferred(route Route, position uint64) {
 	box := cmp.Or(s.outboxes[route], new(outbox))
 	for d, ok := box.letters.first(); ok && d.Position <= position; d, ok = box.letters.first() {
 		box.letters.remove(d.key())
+		if box.senders[d.sender()]--; box.senders[d.sender()] == 0 {
+			delete(box.senders, d.sender())
+		}
 		box.bytes -= s.size(d.Record)
 		s.release(d.Record)
 	}

@@ -1,0 +1,72 @@
+package state
+
+import (
+	"cmp"
+	"hash/fnv"
+	"slices"
+)
+
+// What operators are shown of the messages in outboxes.
+
+// Transit counts the letters that are on their way from one place to another for one reason.
+type Transit struct {
+	Origin, Target Address
+	Reason         Disposition
+	Job            JobID
+	Letters        int
+}
+
+// Transits accounts for every letter, in no order.
+func (s *State) Transits() (all []Transit) {
+	for route, box := range s.outboxes {
+		for from, letters := range box.senders {
+			all = append(all, Transit{Origin: from.origin, Target: route.Address, Reason: from.reason, Job: from.job, Letters: letters})
+		}
+	}
+	return all
+}
+
+// Covers reports whether a names other, or is the topic of which other is a subscription.
+func (a Address) Covers(other Address) bool {
+	if a.Subscription != "" {
+		return a.Subscription == other.Subscription
+	}
+	return a.Destination == other.Destination
+}
+
+// rank orders the outboxes in a listing. It is a Cursor's Due, and is negative so that it is no time.
+func (route Route) rank() int64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write(route.append(nil)) // a hash never fails
+	return int64(hash.Sum64() | 1<<63)
+}
+
+// ListLetters is List for PhaseOutgoing and PhaseIncoming. The queue at the address need not exist.
+func (s *State) ListLetters(a Address, phase Phase, from Cursor, limit int) (page []Standing, next Cursor, more bool) {
+	var routes []Route
+	for route, box := range s.outboxes {
+		concerned := phase == PhaseIncoming && a.Covers(route.Address) ||
+			phase == PhaseOutgoing && box.has(func(from sender) bool { return a.Covers(from.origin) })
+		if concerned && (from.Due == 0 || route.rank() >= from.Due) {
+			routes = append(routes, route)
+		}
+	}
+	slices.SortFunc(routes, func(a, b Route) int { return cmp.Compare(a.rank(), b.rank()) })
+	examined := 0
+	for _, route := range routes {
+		rank, start := route.rank(), key{}
+		if rank == from.Due {
+			start.minor = uint64(from.Place)
+		}
+		for letter := range s.outboxes[route].letters.from(start) {
+			at := Cursor{Due: rank, Place: Place(letter.Position)}
+			if examined++; examined > scheduleStride || len(page) == limit {
+				return page, at, true
+			}
+			if phase == PhaseIncoming || a.Covers(letter.Origin) {
+				page = append(page, Standing{Cursor: at, Record: letter.Record, Arrived: letter.At, Origin: letter.Origin, Target: route.Address})
+			}
+		}
+	}
+	return page, Cursor{}, false
+}
