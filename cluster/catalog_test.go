@@ -248,8 +248,8 @@ func sweepsCrossPartitions(n, other *testNode) {
 	}
 	n.awaitDepth(at("far"), 2)
 	n.await("the letter that does not fit", func() bool {
-		backlogs, err := other.Backlogs(ctx)
-		return err == nil && len(backlogs) == 1 && backlogs[0].Letters == 1
+		transits, err := other.Transits(ctx)
+		return err == nil && len(transits) == 1 && transits[0].Letters == 1
 	})
 	n.set(queue("far"), "max_depth")
 	n.awaitDepth(at("far"), 3)

@@ -26,9 +26,9 @@ var (
 		func(_ context.Context, _ *member, r *replica, _ nothing) ([]partition.Transaction, error) {
 			return r.partition.Transactions()
 		}}
-	backlogsTask = task[nothing, []state.Backlog]{"backlogs",
-		func(_ context.Context, _ *member, r *replica, _ nothing) ([]state.Backlog, error) {
-			return r.partition.Backlogs()
+	transitsTask = task[nothing, []state.Transit]{"transits",
+		func(_ context.Context, _ *member, r *replica, _ nothing) ([]state.Transit, error) {
+			return r.partition.Transits()
 		}}
 )
 
@@ -185,17 +185,34 @@ func (n *Node) Transactions(ctx context.Context) ([]Transaction, error) {
 	return gatherRows(ctx, m, transactionsTask, n.Partitions(), nothing(false), func(id uint32, t partition.Transaction) Transaction { return Transaction{id, t} })
 }
 
-// Backlog is the messages that are on their way from one partition to one target.
-type Backlog struct {
+// Transit counts messages that wait in one partition's outbox.
+type Transit struct {
 	Partition uint32
-	state.Backlog
+	state.Transit
 }
 
-// Backlogs lists the dead, expired, moved and redriven messages that their targets have yet to take.
-func (n *Node) Backlogs(ctx context.Context) ([]Backlog, error) {
+// Transits accounts for the dead, expired, moved and redriven messages that their targets have yet to take.
+func (n *Node) Transits(ctx context.Context) ([]Transit, error) {
 	m, err := n.awaitMember(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return gatherRows(ctx, m, backlogsTask, n.Partitions(), nothing(false), func(id uint32, b state.Backlog) Backlog { return Backlog{id, b} })
+	return gatherRows(ctx, m, transitsTask, n.Partitions(), nothing(false), func(id uint32, t state.Transit) Transit { return Transit{id, t} })
+}
+
+// LocalTransits is Transits for the partitions that this node leads. It asks no other node.
+func (n *Node) LocalTransits() (all []Transit) {
+	m := n.joined()
+	if m == nil {
+		return nil
+	}
+	for _, r := range m.running() {
+		if r.partition != nil {
+			transits, _ := r.partition.Transits() // there are none if another node leads
+			for _, t := range transits {
+				all = append(all, Transit{r.id, t})
+			}
+		}
+	}
+	return all
 }

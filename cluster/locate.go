@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster/courier"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -20,7 +21,7 @@ const MaxDestinations = 100_000
 
 var (
 	// ErrNoDestination means that the destination did not exist at some moment during the call.
-	ErrNoDestination = errors.New("no such destination")
+	ErrNoDestination = courier.ErrNoDestination
 	// ErrTooManyDestinations refuses a new destination beyond MaxDestinations.
 	ErrTooManyDestinations = errors.New("too many destinations")
 )

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -15,11 +14,6 @@ var (
 		func(_ context.Context, _ *member, r *replica, q partition.Listing) (partition.ListPage, error) {
 			page, err := r.partition.List(q)
 			return page, final(err)
-		}}
-	sweepTask = task[partition.Sweep, partition.Swept]{"sweep",
-		func(ctx context.Context, _ *member, r *replica, s partition.Sweep) (partition.Swept, error) {
-			swept, err := r.partition.Sweep(ctx, s)
-			return swept, final(err)
 		}}
 	resetTask = task[state.Reset, nothing]{"reset",
 		func(ctx context.Context, _ *member, r *replica, q state.Reset) (nothing, error) {
@@ -73,11 +67,15 @@ type ListPage struct {
 	partition.ListPage
 }
 
-// List returns a page of a queue or a subscription. One with a wildcard is listed a partition at a time.
+// List returns a page of a queue or a subscription. One with a wildcard,
+// and what is on its way to any, is listed a partition at a time.
 func (n *Node) List(ctx context.Context, q Listing) (page ListPage, err error) {
 	m, address, partitions, err := n.holders(ctx, q.Address)
 	if err != nil {
 		return page, err
+	}
+	if q.Phase == state.PhaseIncoming {
+		partitions = n.Partitions()
 	}
 	at, _ := slices.BinarySearch(partitions, q.Partition)
 	if at == len(partitions) {
@@ -89,62 +87,6 @@ func (n *Node) List(ctx context.Context, q Listing) (page ListPage, err error) {
 		page.More, page.Next, page.NextPartition = true, state.Cursor{}, partitions[at+1]
 	}
 	return page, err
-}
-
-// Sweep purges, moves or redrives the messages that are there when it begins, up
-// to its Limit, in steps between which other work goes on. While a target is
-// full it waits. The counts hold after an error too, except that they miss a
-// step whose answer was lost with its leader.
-func (n *Node) Sweep(ctx context.Context, s partition.Sweep) (total partition.Swept, err error) {
-	m, address, partitions, err := n.holders(ctx, s.Address)
-	if err != nil {
-		return total, err
-	}
-	if s.Address = address; s.Action == partition.Move {
-		if s.Target, err = n.moveTarget(ctx, s.Target); err != nil {
-			return total, err
-		}
-	}
-	limit := s.Limit
-	for _, id := range partitions {
-		step := partition.Swept{More: true}
-		for step.More && (limit <= 0 || total.Count < limit) {
-			if s.From = step.Next; limit > 0 {
-				s.Limit = limit - total.Count
-			}
-			if err = ctx.Err(); err == nil {
-				total.Waiting = step.Waiting
-				step, err = sweepTask.on(ctx, m, id, s)
-			}
-			if err != nil {
-				total.More = true
-				return total, err
-			}
-			total.Count, total.Skipped = total.Count+step.Count, total.Skipped+step.Skipped
-		}
-	}
-	total.Waiting = false
-	return total, nil
-}
-
-// moveTarget follows an alias. It creates a queue only as a client would, so that a misspelt name can be refused.
-func (n *Node) moveTarget(ctx context.Context, name message.Destination) (message.Destination, error) {
-	if err := name.Validate(); err != nil {
-		return name, refuse("%v", err)
-	}
-	if name.Kind != message.Queue {
-		return name, refuse("messages can be moved only to a queue, not to %s", name)
-	}
-	d, err := n.Open(ctx, name, true)
-	switch {
-	case errors.Is(err, ErrNoDestination):
-		return name, missing("%v", err)
-	case errors.Is(err, ErrTooManyDestinations):
-		return name, refuse("%v", err)
-	case err != nil:
-		return name, err
-	}
-	return d.Name, nil
 }
 
 // Reset clears the totals or the history at an address.

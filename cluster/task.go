@@ -25,8 +25,8 @@ type task[Q, A any] struct {
 // leaderTasks is what a node does for others in the partitions that it leads.
 func leaderTasks() []anyTask {
 	return []anyTask{
-		carryTask, releaseTask, figuresTask, subscribersTask, transactionsTask, backlogsTask,
-		listTask, sweepTask, resetTask, unsubscribeTask,
+		carryTask, releaseTask, figuresTask, subscribersTask, transactionsTask, transitsTask,
+		listTask, sweepTask, resetTask, unsubscribeTask, countTask, unsubscribedTask, jobTask, cancelTask,
 	}
 }
 

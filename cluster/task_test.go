@@ -31,9 +31,13 @@ func FuzzTaskQuestions(f *testing.F) {
 	f.Add(figuresTask.name, gobOf(f, partition.FigureQuery{Address: at("a"), History: true}))
 	f.Add(subscribersTask.name, gobOf(f, at("a")))
 	f.Add(transactionsTask.name, gobOf(f, nothing(false)))
-	f.Add(backlogsTask.name, gobOf(f, nothing(false)))
+	f.Add(transitsTask.name, gobOf(f, nothing(false)))
 	f.Add(listTask.name, gobOf(f, partition.Listing{Address: at("a"), Selector: "n = 1", Limit: 2, BodyBytes: 9}))
 	f.Add(sweepTask.name, gobOf(f, partition.Sweep{Address: at("b"), Action: partition.Move, Target: queue("a"), Limit: 1}))
+	f.Add(countTask.name, gobOf(f, partition.Sweep{Address: at("a"), Action: partition.Redrive, Selector: "n = 1"}))
+	f.Add(unsubscribedTask.name, gobOf(f, []state.Address{{Destination: topic("t"), Subscription: "s"}}))
+	f.Add(jobTask.name, gobOf(f, state.JobID(1)))
+	f.Add(cancelTask.name, gobOf(f, state.JobID(1)))
 	f.Add(resetTask.name, gobOf(f, state.Reset{Address: at("a"), Counters: true}))
 	f.Add(resetTask.name, gobOf(f, state.Reset{Address: state.Address{Subscription: "s"}, History: true}))
 	f.Add(unsubscribeTask.name, gobOf(f, "s"))
@@ -58,11 +62,11 @@ func FuzzTaskAnswers(f *testing.F) {
 	f.Add(uint8(0), boastingFigures(f))
 	f.Add(uint8(1), gobOf(f, []partition.Subscriber{{Subscription: "s", Credit: 1}}))
 	f.Add(uint8(2), gobOf(f, []partition.Transaction{{Attempts: 1}}))
-	f.Add(uint8(3), gobOf(f, []state.Backlog{{}}))
+	f.Add(uint8(3), gobOf(f, []state.Transit{{}}))
 	f.Add(uint8(4), gobOf(f, partition.ListPage{Items: []partition.Listed{{Data: []byte("m")}}, More: true}))
 	f.Add(uint8(5), gobOf(f, partition.Swept{Count: 1}))
 	readers := []func(*testing.T, []byte){
-		passOn(figuresTask), passOn(subscribersTask), passOn(transactionsTask), passOn(backlogsTask), passOn(listTask), passOn(sweepTask),
+		passOn(figuresTask), passOn(subscribersTask), passOn(transactionsTask), passOn(transitsTask), passOn(listTask), passOn(sweepTask),
 	}
 	f.Fuzz(func(t *testing.T, pick uint8, data []byte) {
 		allocation.Bound(t, allocation.Usual)

@@ -73,6 +73,29 @@ func (l *Leader) Steer(ctx context.Context, s state.Steer) error {
 	return l.p.perform(ctx, &s, ErrInUse)
 }
 
+// Withdraw takes letters out of an outbox again. It fails with ErrStale or ErrNotLeader.
+func (l *Leader) Withdraw(ctx context.Context, w state.Withdraw) error {
+	return l.p.perform(ctx, &w, ErrInUse)
+}
+
+// refusedLetter is the one that a route's target last had no room for.
+type refusedLetter struct{ leg, position uint64 }
+
+// NoRoom notes that a target was too full for a letter.
+func (l *Leader) NoRoom(route state.Route, t state.Transfer) {
+	l.p.mu.Lock()
+	defer l.p.mu.Unlock()
+	l.noRoom[route] = refusedLetter{leg: t.Leg, position: t.Position}
+}
+
+// awaitsRoom reports whether a route's first letter was refused for want of room.
+func (l *Leader) awaitsRoom(route state.Route) bool {
+	for first := range l.p.state.Outbox(route, 0) {
+		return l.noRoom[route] == refusedLetter{leg: l.p.state.Leg(route).Number, position: first.Position}
+	}
+	return false
+}
+
 // Letters returns up to limit letters of an outbox, after a position up to which its target
 // has committed it. They are for the partition of a leg, and there are none once that is over.
 func (l *Leader) Letters(route state.Route, leg state.Leg, after uint64, limit int) ([]Letter, error) {
@@ -82,6 +105,9 @@ func (l *Leader) Letters(route state.Route, leg state.Leg, after uint64, limit i
 	for letter := range l.p.state.Outbox(route, after) {
 		if len(letters) == limit || l.p.state.Leg(route) != leg {
 			break
+		}
+		if letter.Origin.Destination.Wildcard() {
+			letter.Origin.Destination = l.p.state.TopicOf(letter.Record, letter.Origin.Destination)
 		}
 		transfer := state.Transfer{
 			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Leg: leg.Number, Position: letter.Position,

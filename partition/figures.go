@@ -174,9 +174,3 @@ func (p *Partition) Transactions() (all []Transaction, err error) {
 	})
 	return all, err
 }
-
-// Backlogs describes the messages on their way to other destinations, or fails with ErrNotLeader.
-func (p *Partition) Backlogs() (all []state.Backlog, err error) {
-	err = p.leading(func(*Leader) { all = p.state.Backlogs() })
-	return all, err
-}

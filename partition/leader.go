@@ -43,6 +43,7 @@ type Leader struct {
 
 	proposed map[uint64]*operation // by token
 	attempts map[state.TxID]int64  // to end a transaction, in this term
+	noRoom   map[state.Route]refusedLetter
 
 	sinceSweep time.Duration
 }
@@ -52,6 +53,7 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 		p: p, term: term, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
 		streams: map[state.SessionID]*Stream{}, silence: map[state.SessionID]int{},
 		transferred: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
+		noRoom:     map[state.Route]refusedLetter{},
 		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},
 	}
 	p.mu.Lock()

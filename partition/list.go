@@ -48,6 +48,8 @@ type Listed struct {
 	Due         int64
 	Holder      state.ConsumerKey
 	DeliveredAt int64
+	// Origin and Target are set for one in an outbox. Its Place and Due only say where it is in the listing.
+	Origin, Target state.Address
 }
 
 // located is a message with what it takes to read it without the partition's mutex.
@@ -65,7 +67,10 @@ type stretch struct {
 
 // stretch must be called under the mutex.
 func (p *Partition) stretch(id state.QueueID, phase state.Phase, from state.Cursor, limit int) stretch {
-	page, next, more := p.state.List(id, phase, from, limit)
+	return p.stretchOf(p.state.List(id, phase, from, limit))
+}
+
+func (p *Partition) stretchOf(page []state.Standing, next state.Cursor, more bool) stretch {
 	s := stretch{messages: make([]located, len(page)), next: next, more: more}
 	for i, m := range page {
 		s.messages[i] = located{Standing: m, body: p.bodyOf(m.Record)}
@@ -96,7 +101,8 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 	if err != nil {
 		return ListPage{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if q.Address.Subscription == "" && q.Address.Destination.Kind != message.Queue || q.Phase > state.PhaseHeld {
+	inTransit := q.Phase == state.PhaseOutgoing || q.Phase == state.PhaseIncoming
+	if !inTransit && (q.Address.Subscription == "" && q.Address.Destination.Kind != message.Queue || q.Phase > state.PhaseHeld) {
 		return ListPage{}, fmt.Errorf("%w: a listing needs a phase, and a queue or a subscription", ErrInvalid)
 	}
 	limit := min(cmp.Or(max(q.Limit, 0), MaxPageItems), MaxPageItems)
@@ -107,13 +113,15 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 	var s stretch
 	var ids []state.QueueID
 	err = p.leading(func(*Leader) {
-		if ids = p.state.QueuesAt(q.Address); len(ids) > 0 {
+		if inTransit {
+			s = p.stretchOf(p.state.ListLetters(q.Address, q.Phase, q.From, examined))
+		} else if ids = p.state.QueuesAt(q.Address); len(ids) > 0 {
 			s = p.stretch(ids[0], q.Phase, q.From, examined)
 		}
 	})
 	if err != nil {
 		return ListPage{}, err
-	} else if len(ids) == 0 && q.Address.Subscription != "" {
+	} else if len(ids) == 0 && q.Address.Subscription != "" && !inTransit {
 		return ListPage{}, ErrNoSubscription
 	}
 	var items []Listed
@@ -147,8 +155,8 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 // listed completes an item from its head, and reads the rest of the body only if that is needed.
 func (p *Partition) listed(at located, m *message.Message, bodyBytes int) (Listed, error) {
 	item := Listed{
-		Place: at.Record.Place, BodySize: len(m.Body), Deliveries: int(at.Record.Deliveries), Failures: int(at.Record.Failures),
-		Arrived: at.Arrived, Due: at.Cursor.Due, Holder: at.Holder, DeliveredAt: at.DeliveredAt,
+		Place: at.Cursor.Place, BodySize: len(m.Body), Deliveries: int(at.Record.Deliveries), Failures: int(at.Record.Failures),
+		Arrived: at.Arrived, Due: at.Cursor.Due, Holder: at.Holder, DeliveredAt: at.DeliveredAt, Origin: at.Origin, Target: at.Target,
 	}
 	for _, part := range at.body.rest {
 		item.BodySize += int(part.Length)

@@ -118,8 +118,8 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	}
 	n.p.leader.Transferred(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
 	n.await("the rest to move", func() bool { return !step().More })
-	if backlogs, err := n.p.Backlogs(); err != nil || len(backlogs) != 1 || backlogs[0].Letters != 5 {
-		t.Errorf("%+v, %v", backlogs, err)
+	if transits, err := n.p.Transits(); err != nil || len(transits) != 1 || transits[0].Letters != 5 {
+		t.Errorf("%+v, %v", transits, err)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxWaiting is how many letters may wait for a target before a sweep takes no more for it.
-	// So a full target leaves the messages in their queue, where they can be seen.
+	// So a full target leaves the messages in their queue, and a cancel has few to take back.
 	maxWaiting = 2 * MaxPageItems
 	// waitingPause keeps a caller that loops from spinning meanwhile.
 	waitingPause = 10 * time.Millisecond
@@ -46,6 +46,12 @@ type Sweep struct {
 	Selector string
 	// Target is a queue, for Move.
 	Target message.Destination
+	// Only, unless nil, keeps the sweep to a selection that Count gave.
+	Only *Selection
+	// Gone is the origins whose messages a redrive leaves.
+	Gone []state.Address
+	// Job, if not zero, counts what is taken. The sweep is over once that is cancelled.
+	Job state.JobID
 	// Limit, if not zero, is the most messages for this step to take.
 	Limit int
 	// From is zero, or the Next of the step before, which another leader may have taken.
@@ -64,7 +70,7 @@ type Bookmark struct {
 // Swept is what one step did.
 type Swept struct {
 	Count int
-	// Skipped counts the selected messages that have no origin to be redriven to.
+	// Skipped counts the selected messages that have no origin to be redriven to, or whose origin is Gone.
 	Skipped int
 	More    bool
 	// Waiting says that the step stopped because a target has yet to take what it was sent before.
@@ -72,7 +78,21 @@ type Swept struct {
 	Next    Bookmark
 }
 
-func (s Sweep) check() error {
+// Check fails with ErrInvalid if the request could never succeed.
+func (s Sweep) Check() error {
+	_, err := s.compile()
+	return err
+}
+
+func (s Sweep) compile() (*selector.Selector, error) {
+	compiled, err := selector.Compile(s.Selector)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return compiled, s.checkAction()
+}
+
+func (s Sweep) checkAction() error {
 	switch {
 	case s.Action < Purge || s.Action > shed || s.Limit < 0 || s.Address == state.Address{}:
 		return fmt.Errorf("%w: a sweep needs an address, an action and no negative limit", ErrInvalid)
@@ -90,27 +110,36 @@ func (s Sweep) check() error {
 // Sweep takes one step of bounded size, so that other work goes on between steps. It fails with
 // ErrNotLeader, ErrNoSubscription or ErrInvalid. A step may be repeated: no message is taken twice.
 func (p *Partition) Sweep(ctx context.Context, s Sweep) (Swept, error) {
-	compiled, err := selector.Compile(s.Selector)
+	compiled, err := s.compile()
 	if err != nil {
-		return Swept{}, fmt.Errorf("%w: %w", ErrInvalid, err)
-	} else if err := s.check(); err != nil {
 		return Swept{}, err
 	}
 	step := sweeper{p: p, Sweep: s, selector: compiled}
 	var ids []state.QueueID
 	err = p.leading(func(*Leader) {
-		ids = p.state.QueuesAt(s.Address)
+		ids = p.queuesOf(s)
 		step.locate(ids)
 	})
 	switch {
 	case err != nil:
 		return Swept{}, err
-	case len(ids) == 0 && s.Address.Subscription != "":
+	case len(ids) == 0 && s.Address.Subscription != "" && s.Only == nil:
 		return Swept{}, ErrNoSubscription
 	case step.From.Queue == 0:
 		return Swept{}, nil
 	}
 	return step.take(ctx, ids[len(ids)-1])
+}
+
+// queuesOf returns the queues that a sweep has left to take from. It must be called under the mutex.
+func (p *Partition) queuesOf(s Sweep) []state.QueueID {
+	// A move whose messages come back has lost its target.
+	if job := p.state.Job(s.Job); job.Cancelled || s.Action == Move && job.Returned > 0 {
+		return nil
+	}
+	return slices.DeleteFunc(p.state.QueuesAt(s.Address), func(id state.QueueID) bool {
+		return s.Only != nil && (s.Only.Queue != id || s.Only.Incarnation != p.config.Incarnation)
+	})
 }
 
 // sweeper is one step of a sweep.
@@ -182,9 +211,15 @@ func (s *sweeper) take(ctx context.Context, last state.QueueID) (Swept, error) {
 // choose sorts the selected messages into removals, and ends the stretch where the step must stop.
 func (s *sweeper) choose() error {
 	var m message.Message
-	chosen, scanned := 0, 0
+	chosen, scanned, nowhere := 0, 0, map[state.Address]bool{{}: true}
+	for _, origin := range s.Gone {
+		nowhere[origin] = true
+	}
 	for _, at := range s.stretch.messages {
 		if s.From.Horizon != 0 && at.Record.Place.Serial() >= s.From.Horizon || s.Action == shed && !at.Record.Transient() {
+			continue
+		}
+		if s.Only != nil && !s.Only.Has(at.Record) {
 			continue
 		}
 		if scanned >= scanBytes || chosen == s.Limit && s.Limit > 0 {
@@ -201,8 +236,7 @@ func (s *sweeper) choose() error {
 		}
 		target := state.Address{Destination: s.Target}
 		if s.Action == Redrive {
-			var known bool
-			if target, known = state.Origin(&m); !known {
+			if target = originOf(&m); nowhere[target] {
 				s.swept.Skipped++
 				continue
 			}
@@ -228,7 +262,7 @@ func (s *sweeper) removal(target state.Address) *state.Remove {
 	if s.swept.Waiting || len(s.removals) == maxTargets {
 		return nil
 	}
-	removal := &state.Remove{Queue: s.From.Queue, Reason: reasons[s.Action], Target: target}
+	removal := &state.Remove{Queue: s.From.Queue, Reason: reasons[s.Action], Target: target, Job: s.Job}
 	s.removals = append(s.removals, removal)
 	return removal
 }

@@ -8,6 +8,7 @@ package courier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -28,6 +29,9 @@ const (
 
 	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 )
+
+// ErrNoDestination is how a Router says that a destination does not exist.
+var ErrNoDestination = errors.New("no such destination")
 
 // Router finds other partitions.
 type Router interface {

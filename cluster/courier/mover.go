@@ -2,6 +2,7 @@ package courier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/link"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -43,6 +45,8 @@ type progress struct {
 	page int
 	// sealed says that the present leg was ended in its partition, by a leader that got no further.
 	sealed bool
+	// alive and cancelled are the backlog's, as the present attempt began.
+	alive, cancelled bool
 }
 
 func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
@@ -61,12 +65,12 @@ func (m *mover) run(ctx context.Context, changed <-chan struct{}) {
 			}
 			switch p := routes[backlog.Route]; {
 			case p.busy || p.moved >= backlog.Last || active == maxCarriers:
-			case time.Now().Before(p.until):
+			case time.Now().Before(p.until) && backlog.Cancelled == p.cancelled: // a cancel need not wait for the rest to end
 				if rested == nil {
 					rested = time.After(firstRetry)
 				}
 			default:
-				p.busy, active = true, active+1
+				p.busy, p.alive, p.cancelled, active = true, backlog.Alive, backlog.Cancelled, active+1
 				carriers.Go(func() {
 					m.attend(ctx, backlog.Route, p)
 					finished <- p
@@ -103,8 +107,13 @@ func (m *mover) attend(ctx context.Context, route state.Route, p *progress) {
 }
 
 func (m *mover) carry(t *trip, route state.Route, p *progress) error {
+	if p.cancelled {
+		return m.withdraw(t, route, p, false)
+	}
 	target, leg, err := m.steer(t, route, p)
-	if err != nil {
+	if errors.Is(err, ErrNoDestination) {
+		return m.withdraw(t, route, p, true)
+	} else if err != nil {
 		return err
 	}
 	lane, err := t.lane(leg.Partition)
@@ -131,6 +140,12 @@ func (m *mover) carry(t *trip, route state.Route, p *progress) error {
 		if err != nil {
 			return err
 		}
+		switch result.Status {
+		case state.NoSubscription:
+			return m.withdraw(t, route, p, true)
+		case state.Full, state.NoSpace:
+			m.leader.NoRoom(route, letters[i].Transfer)
+		}
 		if result.Status != state.OK {
 			p.sealed = result.Status == state.Stale
 			return fmt.Errorf("it answered %s", result.Status)
@@ -145,25 +160,48 @@ func (m *mover) carry(t *trip, route state.Route, p *progress) error {
 func (m *mover) steer(t *trip, route state.Route, p *progress) (*meta.Destination, state.Leg, error) {
 	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
 	defer cancel()
-	// Locate creates it whatever auto_create says, and Open tells its own name.
-	if _, err := m.router.Locate(ctx, route.Destination, true); err != nil {
-		return nil, state.Leg{}, err
-	}
-	target, err := m.router.Open(ctx, route.Destination, false)
+	// A setting may name a target that does not exist yet, and Locate creates it whatever auto_create says.
+	// But one that an operator chose, or that letters have been waiting for, is missing only if it was deleted.
 	leg := m.leader.Leg(route)
+	create := leg.Partition == 0 && !p.alive || route.Destination == settings.DeadMessageQueue
+	if _, err := m.router.Locate(ctx, route.Destination, create); err != nil {
+		return nil, leg, err
+	}
+	target, err := m.router.Open(ctx, route.Destination, false) // it tells the target's own name
+	leg = m.leader.Leg(route)
 	if err != nil || leg.Partition == target.Partition && !p.sealed {
 		return target, leg, err
 	}
+	if err := m.seal(t, route, leg, p); err != nil {
+		return nil, leg, err
+	}
+	err = m.leader.Steer(ctx, state.Steer{Route: route, Ends: leg.Number, Position: p.moved, Partition: target.Partition})
+	return target, state.Leg{Number: leg.Number + 1, Partition: target.Partition}, err
+}
+
+// seal makes sure that no more letters arrive in a leg, and learns how many have.
+func (m *mover) seal(t *trip, route state.Route, leg state.Leg, p *progress) error {
 	if leg.Partition != 0 {
 		result, err := t.call(leg.Partition, m.leader.Seal(route, leg))
 		if err != nil {
-			return nil, leg, err
+			return err
 		} else if result.Status != state.OK {
-			return nil, leg, fmt.Errorf("partition %d, where it was, answered %s", leg.Partition, result.Status)
+			return fmt.Errorf("partition %d, where it was, answered %s", leg.Partition, result.Status)
 		}
 		p.moved = max(p.moved, result.Position())
 	}
 	p.sealed = false
-	err = m.leader.Steer(ctx, state.Steer{Route: route, Ends: leg.Number, Position: p.moved, Partition: target.Partition})
-	return target, state.Leg{Number: leg.Number + 1, Partition: target.Partition}, err
+	return nil
+}
+
+// withdraw takes back the letters of cancelled jobs, or all if their target has gone.
+func (m *mover) withdraw(t *trip, route state.Route, p *progress, targetGone bool) error {
+	leg := m.leader.Leg(route)
+	if err := m.seal(t, route, leg, p); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
+	defer cancel()
+	p.rest, p.until = 0, time.Time{}
+	return m.leader.Withdraw(ctx, state.Withdraw{Route: route, Ends: leg.Number, Position: p.moved, TargetGone: targetGone})
 }

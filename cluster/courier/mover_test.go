@@ -113,7 +113,7 @@ func TestTransactionIsReportedStuckAndNotDecided(t *testing.T) {
 	t.Parallel()
 	p, r := start(t)
 	eager, patient := queue("eager"), queue("patient")
-	await(t, "a leader", func() bool { _, err := p.Backlogs(); return err == nil })
+	await(t, "a leader", func() bool { _, err := p.Transits(); return err == nil })
 	configure(t, p, eager, func(s *settings.Settings) { s.RecoveryRetries = 1 })
 	configure(t, p, patient, func(s *settings.Settings) { s.RecoveryRetries = 1000 })
 	for serial, a := range map[uint64]state.Address{1: eager, 2: patient} {

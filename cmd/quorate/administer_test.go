@@ -73,7 +73,7 @@ func testQueueCommands(t *testing.T, c, far cli) {
 	c.declines("It holds 3 messages", "queue", "move", "orders", "parked")
 	c.says("Moved 3 messages", "queue", "move", "orders", "parked", "--selector", "region = 'eu'", "--yes")
 	harness.Eventually(t, "them to arrive", func() bool { return document[api.Destination](c, "queue", "show", "parked").Depth == 3 })
-	c.declines("Delete all the messages", "queue", "purge", "parked")
+	c.declines("Delete for good 3 messages of the queue parked?", "queue", "purge", "parked")
 	if result := c.run("y\n", "queue", "purge", "parked"); result.Stdout != "Purged 3 messages.\n" {
 		t.Errorf("purge: %+v", result)
 	}

@@ -19,7 +19,7 @@ func newQueueCommand() *cobra.Command {
 	return newGroupCommand("queue", "Inspect, configure and repair queues",
 		k.list(), k.show(), k.why(), k.consumers(), k.history(), k.messages(), k.message(),
 		k.create(), k.settings(), k.set(), k.unset(), k.suspend(), k.resume(),
-		k.purge(), k.move(), newDeadCommand(), newRedriveCommand(), k.resetCounters(), k.resetHistory(), k.delete())
+		k.purge(), k.move(), newDeadCommand(), newRedriveCommand(), newTransfersCommand(), k.cancel(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
 func newTopicCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func newSubscriptionCommand() *cobra.Command {
 	k := kind(api.KindSubscription)
 	return newGroupCommand("subscription", "Inspect and repair the subscriptions to topics",
 		k.list(), k.show(), k.why(), k.consumers(), k.history(), k.messages(), k.message(),
-		k.purge(), k.move(), k.resetCounters(), k.resetHistory(), k.delete())
+		k.purge(), k.move(), k.cancel(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
 // subject is the destination that a command is about.
@@ -142,6 +142,7 @@ func destinationState(d api.Destination) string {
 	var words []string
 	for word, holds := range map[string]bool{
 		"no leader": d.Counts == nil, "stalled": d.Stalled, "suspended": d.Suspended, "temporary": d.Temporary, "durable": d.Durable, "shared": d.Shared,
+		number(d.Outgoing) + " outgoing": d.Outgoing > 0, number(d.Incoming) + " incoming": d.Incoming > 0,
 	} {
 		if holds {
 			words = append(words, word)
@@ -171,7 +172,7 @@ func (k kind) show() *cobra.Command {
 				t.pairs("Subscriptions", number(d.Subscriptions))
 			}
 			if d.Counts != nil {
-				t.pairs("Depth", number(d.Depth))
+				t.pairs("Depth", number(d.Depth), "Outgoing", number(d.Outgoing), "Incoming", number(d.Incoming))
 				t.figures(*d.Counts, *d.Totals)
 				t.pairs("Receivers", number(d.Receivers), "Oldest", age(d.OldestAgeMillis), "Last message", moment(d.LastMessage),
 					"Duplicate keys", fmt.Sprintf("%d (%d evicted early)", d.DuplicateKeys, d.DuplicateKeysEvicted))

@@ -85,5 +85,9 @@ func (o *operator) holdings(ctx context.Context, s subject) (string, error) {
 	if d.Counts == nil {
 		return "What it holds is unknown.", err
 	}
-	return fmt.Sprintf("It holds %s and has %s.", counted(int(d.Depth), "message"), counted(int(d.Counts.Consumers), "consumer")), err
+	held := fmt.Sprintf("It holds %s and has %s.", counted(int(d.Depth), "message"), counted(int(d.Counts.Consumers), "consumer"))
+	if d.Incoming > 0 {
+		held += fmt.Sprintf(" Waiting to enter it, and not deleted with it: %d.", d.Incoming)
+	}
+	return held, err
 }

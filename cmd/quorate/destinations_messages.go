@@ -48,8 +48,8 @@ func (k kind) messages() *cobra.Command {
 			}
 		})
 	})
-	cmd.Flags().StringVar(&q.State, "state", api.Ready, "list those that are ready, scheduled or in_process")
-	offer(cmd, "state", api.Ready, api.Scheduled, api.InProcess)
+	cmd.Flags().StringVar(&q.State, "state", api.Ready, "list those that are ready, scheduled, in_process, outgoing or incoming")
+	offer(cmd, "state", api.Ready, api.Scheduled, api.InProcess, api.Outgoing, api.Incoming)
 	addSelectorFlag(cmd, &q.Selector)
 	cmd.Flags().Var((*limitFlag)(&q.Limit), "limit", "list at most `N`")
 	cmd.Flags().StringVar(&q.Cursor, "cursor", "", "go on from the `CURSOR` that a listing ended with")
@@ -104,58 +104,6 @@ func (k kind) message() *cobra.Command {
 	return cmd
 }
 
-// sweepNote is true of purge, move and redrive.
-const sweepNote = "It takes the ready and scheduled messages that are there when it starts, and leaves those in process."
-
-// confirmSweep asks before a verb is done to messages.
-func (o *operator) confirmSweep(ctx context.Context, s subject, selector, verb, tail string) error {
-	held, err := o.holdings(ctx, s)
-	if err != nil {
-		return err
-	}
-	which := "all the messages of the " + s.label
-	if selector != "" {
-		which = fmt.Sprintf("the messages of the %s that match %s", s.label, selector)
-	}
-	return o.confirm(ctx, fmt.Sprintf("%s %s %s%s?", held, verb, which, tail))
-}
-
-func (k kind) purge() *cobra.Command {
-	o, selector := new(operator), ""
-	cmd := k.describe("purge NAME", "Delete a KIND's messages", sweepNote, "SAMPLE", `SAMPLE --selector "JMSType = 'test'" --yes`)
-	o.asks(k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
-		if err := o.confirmSweep(ctx, s, selector, "Delete", " for good"); err != nil {
-			return err
-		}
-		affected, err := callWithin(ctx, 0, o, api.Purge, api.Selection{DestinationRef: s.DestinationRef, Selector: selector})
-		if err != nil {
-			return err
-		}
-		return report(o, affected, fmt.Sprintf("Purged %s.", counted(int(affected.Messages), "message")))
-	}))
-	addSelectorFlag(cmd, &selector)
-	return cmd
-}
-
-func (k kind) move() *cobra.Command {
-	o, selector := new(operator), ""
-	cmd := k.describe("move NAME TARGET", "Move a KIND's messages to a queue", "TARGET is a queue that exists. No message is lost or repeated.\n"+sweepNote,
-		"SAMPLE parked", `SAMPLE urgent --selector "JMSPriority > 6"`)
-	o.asks(k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
-		to := strings.TrimPrefix(args[0], "queue:")
-		if err := o.confirmSweep(ctx, s, selector, "Move", " to the queue "+to); err != nil {
-			return err
-		}
-		affected, err := callWithin(ctx, 0, o, api.Move, api.Transfer{Selection: api.Selection{DestinationRef: s.DestinationRef, Selector: selector}, To: "queue:" + to})
-		if err != nil {
-			return err
-		}
-		return report(o, affected, fmt.Sprintf("Moved %s to %s.", counted(int(affected.Messages), "message"), to))
-	}))
-	addSelectorFlag(cmd, &selector)
-	return cmd
-}
-
 // deadQueue returns the queue that a command about dead messages was given, or the default one.
 func deadQueue(args []string) subject {
 	name := state.DeadMessageQueue
@@ -200,46 +148,4 @@ func joinDeadGroups(parts []api.DeadGroup) []api.DeadGroup {
 		}
 	}
 	return groups
-}
-
-func newRedriveCommand() *cobra.Command {
-	o := new(operator)
-	var selector, origin string
-	cmd := o.asks(o.plain(&cobra.Command{
-		Use:   "redrive [QUEUE]",
-		Short: "Send dead messages back to where they died",
-		Long: "Send the dead messages in QUEUE, or in " + state.DeadMessageQueue + `, back to where they died.
-
-One from a topic returns to its own subscription alone. One whose origin has gone stays.`,
-		Example: `  quorate queue redrive --origin orders
-  quorate queue redrive --selector "JMS_SUN_DMQ_UNDELIVERED_REASON = 'EXPIRED'"`,
-	}, func(ctx context.Context, args []string) error {
-		if origin != "" {
-			d, err := parseDestination([]string{origin})
-			if err != nil {
-				return err
-			}
-			from := fmt.Sprintf("%s = '%s'", state.OriginProperty, strings.ReplaceAll(d.String(), "'", "''"))
-			if selector != "" {
-				from += " AND (" + selector + ")"
-			}
-			selector = from
-		}
-		s := deadQueue(args)
-		if err := o.confirmSweep(ctx, s, selector, "Redrive", ""); err != nil {
-			return err
-		}
-		affected, err := callWithin(ctx, 0, o, api.Redrive, api.Selection{DestinationRef: s.DestinationRef, Selector: selector})
-		if err != nil {
-			return err
-		}
-		sentence := fmt.Sprintf("Redrove %s.", counted(int(affected.Messages), "message"))
-		if affected.Skipped > 0 {
-			sentence += fmt.Sprintf(" Left %d with no origin to return to.", affected.Skipped)
-		}
-		return report(o, affected, sentence)
-	}))
-	addSelectorFlag(cmd, &selector)
-	cmd.Flags().StringVar(&origin, "origin", "", "take only those that died in `DEST`")
-	return cmd
 }

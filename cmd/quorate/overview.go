@@ -40,7 +40,8 @@ func newOverviewCommand() *cobra.Command {
 				}
 			}
 			t.pairs("Nodes up", fmt.Sprintf("%d of %d", up, len(v.Status.Nodes)), "Connections", number(v.Connections),
-				"Queues", number(v.Queues), "Topics", number(v.Topics), "Subscriptions", number(v.Subscriptions), "Dead message queue", number(v.DeadMessages))
+				"Queues", number(v.Queues), "Topics", number(v.Topics), "Subscriptions", number(v.Subscriptions), "Dead message queue", number(v.DeadMessages),
+				"In transfer", number(v.InTransfer))
 			if v.Rates != nil {
 				t.pairs("In a second", fmt.Sprintf("%.1f", v.Rates.Enqueued), "Out a second", fmt.Sprintf("%.1f", v.Rates.Acknowledged))
 			}

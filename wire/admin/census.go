@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/partition"
@@ -41,6 +42,7 @@ type census struct {
 type count struct {
 	time         time.Time
 	destinations []api.Destination
+	inTransfer   int64
 	warnings     []string
 }
 
@@ -70,7 +72,12 @@ func (s *service) count(ctx context.Context) *count {
 func (s *service) takeCount(ctx context.Context) *count {
 	ctx, cancel := context.WithTimeout(ctx, 2*countTimeout)
 	defer cancel()
+	var transits []cluster.Transit
+	var incomplete []string
+	var asking sync.WaitGroup
+	asking.Go(func() { transits, incomplete = s.transits(ctx) })
 	figures, err := s.node.Figures(ctx, partition.FigureQuery{})
+	asking.Wait()
 	catalog, now := s.node.Catalog(), time.Now()
 	c := &count{time: now, destinations: describeAll(catalog, figures, now)}
 	if err != nil {
@@ -93,6 +100,9 @@ func (s *service) takeCount(ctx context.Context) *count {
 	}
 	// A silent leader's subscriptions are unknown: one that stands for them has made its topic's figures so.
 	c.destinations = slices.DeleteFunc(c.destinations, func(d api.Destination) bool { return d.Kind == api.KindSubscription && d.Counts == nil })
+	if c.addTransits(catalog, figures, transits); len(c.warnings) == 0 {
+		c.warnings = incomplete // any other already says that a leader is silent
+	}
 	return c
 }
 
@@ -134,7 +144,7 @@ func (s *service) overview(c *Call, _ api.Empty) (api.Overview, error) {
 	asking.Go(func() { o.Connections, warnings = s.countConnections(c) })
 	all := s.count(c)
 	asking.Wait()
-	o.Time, o.Warnings = all.time.UTC(), slices.Concat(all.warnings, warnings)
+	o.Time, o.InTransfer, o.Warnings = all.time.UTC(), all.inTransfer, slices.Concat(all.warnings, warnings)
 	for _, d := range all.destinations {
 		switch d.Kind {
 		case api.KindTopic:

@@ -123,7 +123,7 @@ func (s *service) destination(c *Call, r api.DestinationRef) (api.Destination, e
 	}
 	for _, counted := range s.count(c).destinations {
 		if counted.ID == d.ID {
-			d.Rates = counted.Rates
+			d.Rates, d.Outgoing, d.Incoming = counted.Rates, counted.Outgoing, counted.Incoming
 		}
 	}
 	return d, nil

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -29,23 +28,18 @@ const (
 	maxPageBytes = 4 << 20
 )
 
-var phases = map[string]state.Phase{api.Ready: state.PhaseReady, api.Scheduled: state.PhaseScheduled, api.InProcess: state.PhaseHeld}
+var phases = map[string]state.Phase{
+	api.Ready: state.PhaseReady, api.Scheduled: state.PhaseScheduled, api.InProcess: state.PhaseHeld,
+	api.Outgoing: state.PhaseOutgoing, api.Incoming: state.PhaseIncoming,
+}
 
 func (s *service) messageEndpoints() []Endpoint {
-	sweep := func(action partition.Action) func(*Call, api.Selection) (api.Affected, error) {
-		return func(c *Call, chosen api.Selection) (api.Affected, error) {
-			return s.sweep(c, chosen, partition.Sweep{Action: action})
-		}
-	}
-	return []Endpoint{
+	return append(s.jobEndpoints(),
 		Implement(api.ListMessages, s.listMessages),
 		Implement(api.GetMessage, s.message),
 		implementWithin(limits{body: maxSendSize, time: usual.time}, api.SendMessage, s.send),
-		implementWithin(lengthy, api.Purge, sweep(partition.Purge)),
-		implementWithin(lengthy, api.Redrive, sweep(partition.Redrive)),
-		implementWithin(lengthy, api.Move, s.move),
 		Implement(api.ListDeadGroups, s.listDeadGroups),
-	}
+	)
 }
 
 // position is a place among a destination's messages. A wildcard subscription has them in several partitions.
@@ -105,7 +99,7 @@ func (s *service) scan(ctx context.Context, r api.DestinationRef, cursor string,
 func (s *service) listMessages(c *Call, q api.MessageQuery) (page api.Page[api.Message], err error) {
 	phase, shown := cmp.Or(q.State, api.Ready), cmp.Or(q.BodyBytes, defaultListedBytes)
 	limit, err := limitOf(q.Paging)
-	if err = cmp.Or(err, oneOf("state", phase, api.Ready, api.Scheduled, api.InProcess)); err != nil {
+	if err = cmp.Or(err, oneOf("state", phase, api.Ready, api.Scheduled, api.InProcess, api.Outgoing, api.Incoming)); err != nil {
 		return page, err
 	}
 	if shown > maxListedBytes {
@@ -134,54 +128,34 @@ func (s *service) message(c *Call, r api.MessageRef) (api.Message, error) {
 	if !ok {
 		return api.Message{}, noSuch("message", r.Message)
 	}
-	for _, phase := range []state.Phase{state.PhaseReady, state.PhaseHeld, state.PhaseScheduled} {
+	likely := []state.Phase{state.PhaseReady, state.PhaseHeld, state.PhaseScheduled}
+	if at.Due < 0 { // a position in an outbox
+		likely = []state.Phase{state.PhaseOutgoing, state.PhaseIncoming}
+	}
+	for _, phase := range likely {
 		q := partition.Listing{Address: t.Address, Phase: phase, From: at.Cursor, Limit: 1, BodyBytes: max(shown, leastFetchedBytes)}
 		page, err := s.node.List(c, cluster.Listing{Partition: at.partition, Listing: q})
 		if err != nil {
 			return api.Message{}, err
 		}
-		if len(page.Items) > 0 && page.Partition == at.partition && page.Items[0].Place == at.Place {
+		if len(page.Items) > 0 && page.Partition == at.partition && page.Items[0].Place == at.Place && (at.Due >= 0 || page.Items[0].Due == at.Due) {
 			return messageDocument(page.Partition, page.Items[0], shown), nil
 		}
 	}
 	return api.Message{}, noSuch("message", r.Message)
 }
 
-func (s *service) move(c *Call, transfer api.Transfer) (api.Affected, error) {
-	c.Note("to", transfer.To)
-	// The target must exist, so that a misspelt one cannot hide the messages.
-	to, err := s.find(c, api.DestinationRef{Destination: transfer.To})
-	if err != nil {
-		return api.Affected{}, err
-	}
-	return s.sweep(c, transfer.Selection, partition.Sweep{Action: partition.Move, Target: to.Destination})
-}
-
-func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.Sweep) (api.Affected, error) {
-	c.Note("selector", chosen.Selector)
-	var swept partition.Swept
-	err := s.patiently(c, func(ctx context.Context) error {
-		t, err := s.holder(ctx, chosen.DestinationRef)
-		if err = cmp.Or(err, checkSelector(chosen.Selector)); err != nil {
-			return err
-		}
-		sweep.Address, sweep.Selector = t.Address, chosen.Selector
-		swept, err = s.node.Sweep(ctx, sweep)
-		return err
-	})
-	c.Note("messages", strconv.Itoa(swept.Count))
-	return api.Affected{Messages: int64(swept.Count), Skipped: int64(swept.Skipped)}, err
-}
-
 const (
 	deadReasonProperty = "JMS_SUN_DMQ_UNDELIVERED_REASON"
 	deadTimeProperty   = "JMS_SUN_DMQ_UNDELIVERED_TIMESTAMP"
+	// scheduledCursor begins a cursor that has passed the ready messages.
+	scheduledCursor = "s"
 )
 
 func (s *service) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[api.DeadGroup], err error) {
 	groups := map[[2]string]api.DeadGroup{}
 	var m message.Message
-	page.Next, err = s.scan(c, q.DestinationRef, q.Cursor, partition.Listing{}, func(part cluster.ListPage) bool {
+	add := func(part cluster.ListPage) bool {
 		for _, item := range part.Items {
 			if m.Decode(item.Data) != nil {
 				continue
@@ -203,7 +177,18 @@ func (s *service) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[a
 			groups[key] = g
 		}
 		return len(groups) >= api.MaxLimit
-	})
+	}
+	// The scheduled ones follow the ready ones: a purge or a redrive of a group takes both.
+	cursor, scheduled := strings.CutPrefix(q.Cursor, scheduledCursor)
+	if !scheduled {
+		page.Next, err = s.scan(c, q.DestinationRef, cursor, partition.Listing{}, add)
+		cursor = ""
+	}
+	if err == nil && page.Next == "" {
+		if cursor, err = s.scan(c, q.DestinationRef, cursor, partition.Listing{Phase: state.PhaseScheduled}, add); cursor != "" {
+			page.Next = scheduledCursor + cursor
+		}
+	}
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 	keys := slices.SortedFunc(maps.Keys(groups), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
 	page.Items = convert(keys, func(key [2]string) api.DeadGroup {

@@ -30,6 +30,7 @@ func (s *service) metrics(w http.ResponseWriter, _ *Call) error {
 	exposeProcess(e, s.started)
 	exposeReplicas(e, s.node.Metrics())
 	s.exposeDestinations(e)
+	s.exposeTransfers(e)
 	for _, more := range s.Metrics {
 		more(e)
 	}

@@ -30,6 +30,7 @@ func messageDocument(partitionID uint32, item partition.Listed, limit int) api.M
 		Properties: convert(m.Properties, func(p message.Property) api.Property {
 			return api.Property{Name: p.Name, Type: p.Value.Kind().String(), Value: p.Value.String()}
 		}),
+		Origin: item.Origin.Destination.String(), Target: item.Target.Destination.String(),
 		BodyType: m.BodyKind.String(), BodySize: item.BodySize,
 	}
 	if item.Holder != (state.ConsumerKey{}) {

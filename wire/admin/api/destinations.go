@@ -86,6 +86,10 @@ type Destination struct {
 
 	// Depth counts the messages that it holds, in any state.
 	Depth int64 `json:"depth"`
+	// Outgoing counts the moved, redriven and dead messages that have left it and wait for their target, and
+	// Incoming those that wait to enter it. Neither is part of its depth.
+	Outgoing int64 `json:"outgoing"`
+	Incoming int64 `json:"incoming"`
 	// Receivers are the consumers that have credit and wait for a message.
 	Receivers int `json:"receivers"`
 	// Counts and Totals are null if the partition's leader did not answer.

@@ -10,12 +10,6 @@ var (
 	GetMessage = route[MessageRef, Message]("get-message", "GET /destinations/{destination}/messages/{message}", Admin)
 	// SendMessage sends a message, and answers once a majority has synced it. Repeating it sends another.
 	SendMessage = route[NewMessage, Sent]("send-message", "POST /destinations/{destination}/messages", Admin)
-	// Purge deletes the messages that no consumer holds.
-	Purge = route[Selection, Affected]("purge", "POST /destinations/{destination}/purge", Admin)
-	// Move puts the messages that no consumer holds in another queue.
-	Move = route[Transfer, Affected]("move", "POST /destinations/{destination}/move", Admin)
-	// Redrive returns dead messages to where they came from.
-	Redrive = route[Selection, Affected]("redrive", "POST /destinations/{destination}/redrive", Admin)
 	// ListDeadGroups counts a queue's dead messages by origin and reason. Each page covers a stretch
 	// of the queue, so a group may recur on later pages: add its counts up.
 	ListDeadGroups = route[DeadGroupQuery, Page[DeadGroup]]("list-dead-groups", "GET /destinations/{destination}/dead-groups", Monitor)
@@ -26,13 +20,15 @@ const (
 	Ready     = "ready"
 	Scheduled = "scheduled"
 	InProcess = "in_process"
+	Outgoing  = "outgoing"
+	Incoming  = "incoming"
 )
 
 // MessageQuery chooses messages.
 type MessageQuery struct {
 	DestinationRef
 	Paging
-	// State is "ready" (the default), "scheduled" or "in_process".
+	// State is "ready" (the default), "scheduled", "in_process", or for those in transfer "outgoing" or "incoming".
 	State string `json:"-" query:"state"`
 	// Selector is a JMS selector.
 	Selector string `json:"-" query:"selector"`
@@ -58,6 +54,9 @@ type Message struct {
 	Due     time.Time `json:"due,omitzero"`
 	// Consumer is the ID of the one that holds it.
 	Consumer string `json:"consumer,omitempty"`
+	// Origin and Target are the two ends of its way, while it is in transfer.
+	Origin string `json:"origin,omitempty"`
+	Target string `json:"target,omitempty"`
 
 	// ID is JMSMessageID.
 	ID string `json:"id"`
@@ -117,27 +116,6 @@ type NewMessage struct {
 // Sent identifies a message that was stored.
 type Sent struct {
 	ID string `json:"id"`
-}
-
-// Selection is some of a destination's messages.
-type Selection struct {
-	DestinationRef
-	// Selector is a JMS selector, or absent for all.
-	Selector string `json:"selector,omitempty"`
-}
-
-// Transfer is messages and where they are to go.
-type Transfer struct {
-	Selection
-	// To is "queue:NAME".
-	To string `json:"to"`
-}
-
-// Affected counts the messages that an operation took.
-type Affected struct {
-	Messages int64 `json:"messages"`
-	// Skipped counts those that a redrive left, because they have no origin.
-	Skipped int64 `json:"skipped"`
 }
 
 // DeadGroupQuery asks for the groups in one stretch of a queue.

@@ -22,6 +22,8 @@ type Overview struct {
 	Connections   int `json:"connections"`
 	// DeadMessages is the depth of mq.sys.dmq.
 	DeadMessages int64 `json:"dead_messages"`
+	// InTransfer counts the moved, redriven and dead messages that wait for their target, and are in no queue.
+	InTransfer int64 `json:"in_transfer"`
 	// Counts, Totals and Rates are summed over queues and subscriptions.
 	Counts Counts `json:"counts"`
 	Totals Totals `json:"totals"`

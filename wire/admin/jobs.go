@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+// jobLimits leave room for a token, which grows with the messages that were in process when it was made.
+var jobLimits = limits{body: 8 << 20, time: lengthy.time}
+
+var actions = map[string]partition.Action{api.ActionPurge: partition.Purge, api.ActionMove: partition.Move, api.ActionRedrive: partition.Redrive}
+
+func (s *service) jobEndpoints() []Endpoint {
+	sweep := func(action partition.Action) func(*Call, api.Selection) (api.Affected, error) {
+		return func(c *Call, chosen api.Selection) (api.Affected, error) {
+			return s.sweep(c, chosen, partition.Sweep{Action: action})
+		}
+	}
+	return []Endpoint{
+		implementWithin(lengthy, api.CountMessages, s.countMessages),
+		implementWithin(jobLimits, api.Purge, sweep(partition.Purge)),
+		implementWithin(jobLimits, api.Redrive, sweep(partition.Redrive)),
+		implementWithin(jobLimits, api.Move, s.move),
+		Implement(api.GetJob, func(c *Call, r api.JobRef) (api.Affected, error) { return s.job(c, r, s.node.Job) }),
+		Implement(api.CancelJob, func(c *Call, r api.JobRef) (api.Affected, error) { return s.job(c, r, s.node.CancelJob) }),
+		Implement(api.ListTransfers, s.listTransfers),
+	}
+}
+
+func jobID(id state.JobID) string {
+	if id == 0 {
+		return ""
+	}
+	return strconv.FormatUint(uint64(id), 16)
+}
+
+// aim gives a sweep its address and its selector.
+func (s *service) aim(ctx context.Context, sweep *partition.Sweep, r api.DestinationRef, selector string) error {
+	if int64(len(selector)) >= usual.body {
+		return refuse(http.StatusRequestEntityTooLarge, "the selector reaches the limit of %d KiB", usual.body>>10)
+	}
+	t, err := s.holder(ctx, r)
+	sweep.Address, sweep.Selector = t.Address, selector
+	return cmp.Or(err, checkSelector(selector))
+}
+
+func (s *service) countMessages(c *Call, q api.CountQuery) (answer api.Counted, _ error) {
+	if err := oneOf("action", q.Action, api.ActionPurge, api.ActionMove, api.ActionRedrive); err != nil {
+		return answer, err
+	}
+	err := s.patiently(c, func(ctx context.Context) error {
+		sweep := partition.Sweep{Action: actions[q.Action]}
+		if err := s.aim(ctx, &sweep, q.DestinationRef, q.Selector); err != nil {
+			return err
+		}
+		counted, err := s.node.Count(ctx, sweep)
+		answer = api.Counted{
+			Messages: int64(counted.Messages), Skipped: int64(counted.Skipped),
+			Job: jobID(counted.Job), Token: countToken(s.purposeOf(sweep), counted.Plan),
+		}
+		return err
+	})
+	return answer, err
+}
+
+func (s *service) move(c *Call, transfer api.Transfer) (api.Affected, error) {
+	c.Note("to", transfer.To)
+	// The target must exist, so that a misspelt one cannot hide the messages.
+	to, err := s.find(c, api.DestinationRef{Destination: transfer.To})
+	if err != nil {
+		return api.Affected{}, err
+	}
+	return s.sweep(c, transfer.Selection, partition.Sweep{Action: partition.Move, Target: to.Destination})
+}
+
+func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.Sweep) (api.Affected, error) {
+	c.Note("selector", chosen.Selector)
+	var report cluster.JobReport
+	err := s.patiently(c, func(ctx context.Context) (err error) {
+		if err = s.aim(ctx, &sweep, chosen.DestinationRef, chosen.Selector); err != nil {
+			return err
+		}
+		if chosen.Token == "" {
+			report, err = s.node.Sweep(ctx, sweep)
+			return err
+		}
+		plan, ok := parseCountToken(chosen.Token, s.purposeOf(sweep))
+		if !ok {
+			return invalid(errors.New("token: it is not from a count of this destination, action and selector"))
+		}
+		report, err = s.node.Run(ctx, sweep, plan)
+		return err
+	})
+	return reportJob(c, report), err
+}
+
+func (s *service) job(c *Call, r api.JobRef, ask func(context.Context, state.Address, state.JobID) (cluster.JobReport, error)) (api.Affected, error) {
+	id, err := strconv.ParseUint(r.Job, 16, 64)
+	if err != nil || id == 0 {
+		return api.Affected{}, invalid(fmt.Errorf("job: %.80q is not the ID of one", r.Job))
+	}
+	t, err := s.holder(c, r.DestinationRef)
+	if err != nil {
+		return api.Affected{}, err
+	}
+	report, err := ask(c, t.Address, state.JobID(id))
+	return reportJob(c, report), err
+}
+
+// reportJob also adds the report to the request's line in the log.
+func reportJob(c *Call, r cluster.JobReport) api.Affected {
+	a := api.Affected{
+		Messages: int64(r.Count - r.Waiting), Waiting: int64(r.Waiting), Returned: int64(r.Returned), Skipped: int64(r.Skipped), Cancelled: r.Cancelled,
+	}
+	if c.Note("messages", strconv.FormatInt(a.Messages, 10)); a.Waiting > 0 {
+		a.Job = jobID(r.Job)
+		c.Note("waiting", strconv.Itoa(r.Waiting))
+	}
+	if a.Skipped > 0 {
+		c.Note("skipped", strconv.Itoa(r.Skipped))
+	}
+	if a.Returned > 0 {
+		c.Note("returned", strconv.Itoa(r.Returned))
+	}
+	if a.Cancelled {
+		c.Note("cancelled", "true")
+	}
+	return a
+}

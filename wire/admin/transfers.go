@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// The messages in outboxes, which have left one destination and are not in the next yet.
+
+var transferReasons = map[state.Disposition]string{
+	state.Moved: "moved", state.Redriven: "redriven", state.Expired: "expired", state.Overflowed: "overflowed",
+}
+
+func transferReason(d state.Disposition) string { return cmp.Or(transferReasons[d], "dead") }
+
+// transits asks every partition. If one is silent it has the others' and a warning.
+func (s *service) transits(ctx context.Context) (all []cluster.Transit, warnings []string) {
+	ctx, cancel := context.WithTimeout(ctx, countTimeout)
+	defer cancel()
+	all, err := s.node.Transits(ctx)
+	if err != nil {
+		warnings = []string{"not all messages in transfer are counted: " + err.Error()}
+	}
+	return all, warnings
+}
+
+func (s *service) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTransfer], error) {
+	transits, warnings := s.transits(c)
+	counts := map[api.PendingTransfer]int64{} // a wildcard subscription has them in several partitions
+	for _, t := range transits {
+		row := api.PendingTransfer{
+			Origin: t.Origin.Destination.String(), OriginID: target{Address: t.Origin}.id(), Target: t.Target.Destination.String(),
+			Reason: transferReason(t.Reason), Job: jobID(t.Job),
+		}
+		_, row.OriginSubscription = session.SubscriptionName(t.Origin.Subscription)
+		_, row.TargetSubscription = session.SubscriptionName(t.Target.Subscription)
+		counts[row] += int64(t.Letters)
+	}
+	page, err := PageOf(slices.Collect(maps.Keys(counts)), p, func(t *api.PendingTransfer) string {
+		return fmt.Sprintf("%q", []string{t.Origin, t.OriginID, t.Target, t.TargetSubscription, t.Reason, t.Job})
+	})
+	for i, row := range page.Items {
+		page.Items[i].Messages = counts[row]
+	}
+	page.Warnings = warnings
+	return page, err
+}
+
+// addTransits counts the messages in transfer at both their ends. A subscription's also count for its topic.
+func (c *count) addTransits(catalog *meta.Catalog, figures []cluster.Figures, transits []cluster.Transit) {
+	if len(transits) == 0 {
+		return
+	}
+	byID, idOfKey := map[string]*api.Destination{}, map[string]string{}
+	for i := range c.destinations {
+		byID[c.destinations[i].ID] = &c.destinations[i]
+	}
+	for i := range figures {
+		if t := targetOf(&figures[i]); t.Subscription != "" {
+			idOfKey[t.Subscription] = t.id()
+		}
+	}
+	at := func(a state.Address) []*api.Destination {
+		if d := catalog.Lookup(a.Destination); d != nil {
+			a.Destination = d.Name
+		}
+		return slices.DeleteFunc([]*api.Destination{byID[a.Destination.String()], byID[idOfKey[a.Subscription]]}, func(d *api.Destination) bool { return d == nil })
+	}
+	for _, t := range transits {
+		c.inTransfer += int64(t.Letters)
+		for _, d := range at(t.Origin) {
+			d.Outgoing += int64(t.Letters)
+		}
+		for _, d := range at(t.Target) {
+			d.Incoming += int64(t.Letters)
+		}
+	}
+}
+
+// exposeTransfers gives all temporary origins one name, or each would begin a series of its own.
+func (s *service) exposeTransfers(e *Exposition) {
+	counts := map[[4]string]int{}
+	for _, t := range s.node.LocalTransits() {
+		origin := t.Origin.Destination.String()
+		if t.Origin.Destination.Temporary() {
+			origin = "temporary"
+		}
+		counts[[...]string{origin, strconv.Itoa(int(t.Partition)), t.Target.Destination.String(), transferReason(t.Reason)}] += t.Letters
+	}
+	e.Family("quorate_messages_in_transfer", Gauge, "Moved, redriven or dead messages that wait for their target to take them.")
+	for _, k := range slices.SortedFunc(maps.Keys(counts), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {
+		e.Sample(float64(counts[k]), "destination", k[0], "partition", k[1], "target", k[2], "reason", k[3])
+	}
+}
