@@ -65,7 +65,7 @@ func createSendAndDelete(s scene) {
 	s.see(".state", "No history")
 
 	s.click(".heading button", "Delete")
-	s.see("dialog", "with its 2 messages")
+	s.see("dialog", "It holds 2 messages now.")
 	s.fill("confirm", "other")
 	s.click("dialog footer button", "Delete")
 	s.see("dialog .notice.bad", "That is not its name.")

@@ -59,6 +59,12 @@ export const get = (target, signal, query = {}) =>
   request(target + queryText(query), { signal: AbortSignal.any([signal, AbortSignal.timeout(readTimeout)]) });
 
 /**
+ * Is get without a time limit, for what takes as long as a queue is deep.
+ * @template T @param {string} target @param {AbortSignal} signal @param {Query} query @returns {Promise<T>}
+ */
+export const getPatiently = (target, signal, query) => request(target + queryText(query), { signal });
+
+/**
  * Asks for a change. It has no time limit, since a purge takes as long as its queue is deep.
  * @template T @param {'POST' | 'PUT' | 'PATCH' | 'DELETE'} method @param {string} target @param {object} [body] @returns {Promise<T>}
  */

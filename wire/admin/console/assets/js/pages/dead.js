@@ -1,14 +1,14 @@
 // Dead messages, grouped by where they came from and why they died.
-import { change, get, path } from '../core/api.js';
+import { get, path } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { count, plural } from '../core/format.js';
+import { count } from '../core/format.js';
 import { destinationLink, keepQuery } from '../core/router.js';
-import { ask } from '../ui/dialog.js';
 import { input } from '../ui/fields.js';
 import { live } from '../ui/live.js';
 import { badge, button, empty, heading, notice, when } from '../ui/parts.js';
 import { table } from '../ui/table.js';
-import { purge } from './destination/actions.js';
+import { askForJob } from './destination/jobs.js';
+import { transfersCard } from './transfers.js';
 
 /** @typedef {Api['DeadGroup']} Group */
 
@@ -37,13 +37,12 @@ async function countGroups(id, signal) {
 }
 
 /** @param {import('../core/router.js').Visit} visit */
-export function deadPage({ signal, query, caller }) {
+export function deadPage(visit) {
+  const { signal, query, caller } = visit;
   const view = live(signal, (s) => countGroups(`queue:${query.queue || usualQueue}`, s), ({ id, groups, more }) => {
     if (!groups.length && !more) return empty('No dead messages', 'A message comes here when it has failed too often or has expired.');
-    /** @param {Group} g */
-    const size = (g) => `${more ? 'at least ' : ''}${plural(g.messages, 'message')}`;
     return [
-      more && notice('warn', 'The queue is long, and only its beginning was counted. An action covers the whole of its group.'),
+      more && notice('warn', 'The queue is long, and only its beginning was counted. Redrive and Purge count the whole of their group before they ask.'),
       table([
         ['Origin', (g) => h('a', { href: destinationLink(g.origin) }, g.origin), 'wide'],
         ['Reason', (g) => badge(g.reason || 'Unknown', g.reason === 'EXPIRED' ? 'warn' : 'bad')],
@@ -52,8 +51,8 @@ export function deadPage({ signal, query, caller }) {
         ['Last', (g) => when(g.last), 'number'],
         ['Actions', (g) => caller.admin && [
           h('a', { class: 'button small', href: destinationLink(id, 'messages', { selector: g.selector }) }, 'View'),
-          button('Redrive', () => askToRedrive(id, g, size(g)), { class: 'small' }),
-          button('Purge', () => askToPurge(id, g, size(g)), { class: 'small danger' }),
+          button('Redrive', () => askToRedrive(id, g), { class: 'small' }),
+          button('Purge', () => askToPurge(id, g), { class: 'small danger' }),
         ], 'buttons'],
       ], groups, (g) => g.selector),
     ];
@@ -71,26 +70,16 @@ export function deadPage({ signal, query, caller }) {
     heading('Dead messages', 'What could not be delivered, by origin and reason.',
       h('form', { class: 'toolbar', onsubmit }, h('label', { for: 'queue' }, 'In the queue'), queue, h('button', {}, 'Count'))),
     view.element,
+    transfersCard(visit),
   ];
 }
 
-/** @param {string} id @param {Group} group @param {string} size */
-const askToRedrive = (id, { origin, selector }, size) => ask({
-  title: 'Redrive these messages?',
-  text: `This returns ${size} to ${origin}, to be delivered again.`,
-  verb: 'Redrive',
-  async action() {
-    /** @type {Api['Affected']} */
-    const { messages, skipped } = await change('POST', path`/destinations/${id}/redrive`, { selector });
-    return `Redrove ${plural(messages, 'message')}${skipped ? `, and left ${count(skipped)} with nowhere to go` : ''}.`;
-  },
+/** @param {string} id @param {Group} group */
+const askToRedrive = (id, { origin, selector }) => askForJob({
+  id, action: 'redrive', title: 'Redrive these messages?', selector, effect: (size) => `This returns ${size} to ${origin}, to be delivered again.`,
 });
 
-/** @param {string} id @param {Group} group @param {string} size */
-const askToPurge = (id, { origin, reason, selector }, size) => ask({
-  title: 'Purge these messages?',
-  text: `This deletes ${size} from ${origin} (${reason}) for good.`,
-  verb: 'Purge',
-  destroys: true,
-  action: () => purge(id, selector),
+/** @param {string} id @param {Group} group */
+const askToPurge = (id, { origin, reason, selector }) => askForJob({
+  id, action: 'purge', title: 'Purge these messages?', selector, effect: (size) => `This deletes ${size} from ${origin} (${reason}) for good.`,
 });

@@ -4,6 +4,8 @@ import { ApiError, apiEvents } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
 import { button, iconButton, notice, reasonOf } from './parts.js';
 
+/** What to tell the user. A string is good news. @typedef {{tone: string, text: string}} Report */
+
 const toastMillis = 6000;
 
 export const toasts = h('div', { class: 'toasts', role: 'status' });
@@ -21,13 +23,15 @@ const outcomeOf = (error) => reasonOf(error) + (error instanceof ApiError && !er
 
 /**
  * Runs an action, and has the page load its figures again.
- * @param {() => Promise<string>} action returns what to tell the user.
+ * @param {() => Promise<string | Report>} action returns what to tell the user.
  * @param {(text: string) => void} failed
  * @returns {Promise<boolean>} whether it succeeded.
  */
 export async function perform(action, failed = (text) => toast('bad', text)) {
   try {
-    toast('good', await action());
+    const report = await action();
+    if (typeof report === 'string') toast('good', report);
+    else toast(report.tone, report.text);
     return true;
   } catch (error) {
     failed(outcomeOf(error));
@@ -60,21 +64,29 @@ export function closeDialogs() {
  * @param {Content} [question.fields]
  * @param {string} question.verb
  * @param {boolean} [question.destroys] makes Cancel the button that has the focus.
- * @param {() => Promise<string>} question.action
+ * @param {() => Promise<string | Report>} question.action
+ * @param {() => Promise<unknown> | undefined} [question.stop] ends the action early, if the dialog is closed while it runs.
  */
-export function ask({ title, text, fields, verb, destroys, action }) {
+export function ask({ title, text, fields, verb, destroys, action, stop }) {
   const problem = h('div', { class: 'problem' });
   const submit = h('button', { class: destroys ? 'danger solid' : 'primary', autofocus: !destroys && !fields }, verb);
-  const form = h('form', {}, text && h('p', {}, text), fields, problem,
-    h('footer', {}, button('Cancel', () => dialog.close(), { autofocus: destroys }), submit));
+  const cancel = button('Cancel', () => dialog.close(), { autofocus: destroys });
+  const form = h('form', {}, text && h('p', {}, text), fields, problem, h('footer', {}, cancel, submit));
   if (!destroys) form.querySelector('input, textarea')?.setAttribute('autofocus', '');
   const dialog = openDialog(title, '', form);
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (submit.ariaBusy) return;
     submit.ariaBusy = 'true';
+    if (!stop) cancel.textContent = 'Close'; // what was asked for can no longer be called off
     patch(problem);
-    if (await perform(action, (reason) => (dialog.open ? patch(problem, notice('bad', reason)) : toast('bad', reason)))) dialog.close();
+    const done = await perform(action, (reason) => (dialog.open ? patch(problem, notice('bad', reason)) : toast('bad', reason)));
     submit.ariaBusy = null;
+    cancel.textContent = 'Cancel';
+    if (done) dialog.close();
   };
+  dialog.addEventListener('close', () => {
+    if (submit.ariaBusy) stop?.()?.catch((error) => toast('bad', `It may not have stopped. ${reasonOf(error)}`));
+  });
+  return { dialog, submit };
 }

@@ -1,51 +1,8 @@
 // What an admin can do to a destination as a whole.
 import { change, path } from '../../core/api.js';
-import { destinationName, plural } from '../../core/format.js';
+import { count, destinationName, plural } from '../../core/format.js';
 import { ask, perform } from '../../ui/dialog.js';
 import { field, input, select } from '../../ui/fields.js';
-
-/** @param {string | undefined} value */
-const selectorInput = (value) => input('selector', { value, class: 'code', placeholder: 'All messages' });
-
-/** @param {Api['Destination']} d */
-const waiting = (d) => (d.counts ? `It has ${plural(d.counts.ready + d.counts.scheduled, 'such message')} in all.` : '');
-
-/** @param {string} id @param {string} selector */
-export async function purge(id, selector) {
-  /** @type {Api['Affected']} */
-  const { messages } = await change('POST', path`/destinations/${id}/purge`, { selector });
-  return `Purged ${plural(messages, 'message')}.`;
-}
-
-/** @param {Api['Destination']} d @param {string | undefined} chosen */
-export function askToPurge(d, chosen) {
-  const selector = selectorInput(chosen);
-  ask({
-    title: `Purge ${destinationName(d)}?`,
-    text: `This deletes ready and scheduled messages for good. ${waiting(d)}`,
-    fields: field('Only those that match', selector),
-    verb: 'Purge',
-    destroys: true,
-    action: () => purge(d.id, selector.value),
-  });
-}
-
-/** @param {Api['Destination']} d @param {string | undefined} chosen */
-export function askToMove(d, chosen) {
-  const to = input('to', { required: true });
-  const selector = selectorInput(chosen);
-  ask({
-    title: `Move messages from ${destinationName(d)}`,
-    text: `This moves ready and scheduled messages. ${waiting(d)}`,
-    fields: [field('To the queue', to, 'It must exist.'), field('Only those that match', selector)],
-    verb: 'Move',
-    async action() {
-      /** @type {Api['Affected']} */
-      const { messages } = await change('POST', path`/destinations/${d.id}/move`, { to: `queue:${to.value.trim().replace(/^queue:/, '')}`, selector: selector.value });
-      return `Moved ${plural(messages, 'message')} to ${to.value}.`;
-    },
-  });
-}
 
 /** @param {Api['Destination']} d */
 export function toggleSuspended(d) {
@@ -61,10 +18,11 @@ export function toggleSuspended(d) {
 export function askToDelete(d) {
   const name = destinationName(d);
   const typed = input('confirm', { required: true });
-  const held = d.counts ? plural(d.depth, 'message') : 'messages';
+  const held = d.counts ? ` It holds ${plural(d.depth, 'message')} now.` : '';
+  const spared = d.incoming > 0 ? ` Waiting to enter it, and not deleted with it: ${count(d.incoming)}.` : '';
   ask({
     title: `Delete ${name}?`,
-    text: `This deletes the ${d.kind} with its ${held}${d.kind === 'topic' ? ' and its subscriptions' : ''}, for good.`,
+    text: `This deletes the ${d.kind} with all its messages${d.kind === 'topic' ? ' and its subscriptions' : ''}, for good.${held}${spared}`,
     fields: field('Type its name to confirm', typed),
     verb: 'Delete',
     destroys: true,

@@ -31,7 +31,7 @@ export async function showMessage(id, listed) {
     facts([
       ['Message ID', code(m.id)], ['Sent to', m.destination], ['Sent', moment(m.timestamp)], ['Due', moment(m.due ?? m.delivery_time)], ['Expires', moment(m.expiration)],
       ['Correlation ID', code(m.correlation_id)], ['Type', m.type], ['Reply to', m.reply_to], ['Priority', m.priority], ['Persistent', m.persistent ? 'yes' : 'no'],
-      ['Deliveries', m.delivery_count], ['Held by consumer', code(m.consumer)], ['Body', `${m.body_type}, ${bytes(m.body_size)}`],
+      ['Deliveries', m.delivery_count], ['In transfer', m.target && `from ${m.origin} to ${m.target}`], ['Held by consumer', code(m.consumer)], ['Body', `${m.body_type}, ${bytes(m.body_size)}`],
     ])));
 }
 

@@ -12,7 +12,7 @@ import { showMessage } from './message.js';
 const previewBytes = 160;
 
 /** @type {[string, string][]} */
-const states = [['ready', 'Ready'], ['scheduled', 'Scheduled'], ['in_process', 'In process']];
+const states = [['ready', 'Ready'], ['scheduled', 'Scheduled'], ['in_process', 'In process'], ['outgoing', 'Outgoing'], ['incoming', 'Incoming']];
 
 /** @param {Api['Message']} m */
 const preview = (m) => (bodyText(m) ?? hexPairs(bodyBytes(m))).trim() || '(no body)';
@@ -32,7 +32,7 @@ export function messagesTab({ signal, query }, id) {
       ['Body', (m) => [bytes(m.body_size), detail(m.body_type)], 'number'],
       ['Priority', (m) => m.priority, 'number'],
       ['Deliveries', (m) => count(m.delivery_count), 'number'],
-      ['Time', (m) => (m.due ? [when(m.due), detail('due')] : [when(m.arrived ?? m.timestamp), detail('arrived')]), 'number'],
+      ['Time', (m) => (m.due ? [when(m.due), detail('due')] : [when(m.arrived ?? m.timestamp), detail(m.target ? `left for ${m.target}` : 'arrived')]), 'number'],
     ],
     none: () => empty(`No ${(query.state ?? 'ready').replace('_', '-')} messages`, query.selector ? 'None matches the selector.' : 'Looking at messages here never consumes them.'),
   });

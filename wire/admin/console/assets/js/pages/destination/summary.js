@@ -40,6 +40,8 @@ const stats = (d) => h('div', { class: 'stats' },
   stat('Ready', count(d.counts?.ready), `${bytes(d.counts?.bytes)} held in all`),
   stat('In process', count(d.counts?.in_process), 'not yet acknowledged'),
   stat('Scheduled', count(d.counts?.scheduled), 'not yet due'),
+  d.outgoing > 0 && stat('Outgoing', count(d.outgoing), h('a', { href: '#/dead' }, 'wait for their target'), 'warn'),
+  d.incoming > 0 && stat('Incoming', count(d.incoming), h('a', { href: '#/dead' }, 'wait to enter'), 'warn'),
   stat('Consumers', count(d.counts?.consumers), `${count(d.counts && d.receivers)} with credit`),
   stat('Oldest message', d.oldest_age_ms ? duration(d.oldest_age_ms) : unknown, d.last_message ? ['the last came ', when(d.last_message)] : d.counts && 'none has come'));
 

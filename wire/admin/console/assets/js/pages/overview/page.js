@@ -48,6 +48,7 @@ function stats(overview) {
     stat('Out, a second', sum(rates?.acknowledged ?? idle, rate), `${sum(totals.acknowledged)} in all`),
     stat('Depth', sum(counts.ready + counts.in_process + counts.scheduled), sum(counts.bytes, (n) => bytes(n ?? 0))),
     stat('Consumers', sum(counts.consumers), plural(overview.connections, 'connection')),
+    overview.in_transfer > 0 && stat('In transfer', sum(overview.in_transfer), h('a', { href: '#/dead' }, 'See where'), 'warn'),
     stat('Dead messages', sum(dead), dead ? h('a', { href: '#/dead' }, 'See why') : 'in mq.sys.dmq', dead ? 'warn' : ''));
 }
 
