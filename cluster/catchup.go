@@ -108,9 +108,10 @@ func (j *catchUpJudge) obstacle(s *survey, now time.Time) (reason string) {
 }
 
 // answersFor reports whether a member is this node, or the one that it was before it lost its disk.
+// A paused controller hands the latter's replicas to nobody, so the node has nothing to wait for.
 func (j *catchUpJudge) answersFor(s *survey, member string) bool {
 	_, answered := s.reports[member]
-	return member == j.node || !answered && s.nameOf(member) == j.name
+	return member == j.node || !answered && !s.layout.Paused && s.nameOf(member) == j.name
 }
 
 // lag says what a group with a leader still lacks from the node, or returns "".

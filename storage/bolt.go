@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -25,7 +26,7 @@ func newBolt(path string, readOnly bool) (*raftboltdb.BoltStore, error) {
 			Timeout: boltLockTimeout, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, ReadOnly: readOnly,
 		},
 	})
-	if errors.Is(err, bbolt.ErrTimeout) {
+	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is %w", path, ErrLocked)
 	}
 	if err != nil {
