@@ -59,7 +59,7 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 		destination := p.Target()
 		r.await(func(ctx context.Context) error { return c.session.DestroyDestination(ctx, destination) })
 	case packet.VerifyDestination:
-		destination, selector := p.Target(), p.Text(packet.JMQSelector)
+		destination, selector := p.Target(), c.selectorIn(p)
 		r.await(func(ctx context.Context) error { return c.session.VerifyDestination(ctx, destination, selector) })
 
 	case packet.CreateSession:
@@ -140,6 +140,7 @@ func (c *connection) createSession(r request, p *packet.Packet) {
 // sendOf returns a request whose message is valid until the next call.
 func (c *connection) sendOf(p *packet.Packet) session.Send {
 	c.scratch.message = p.Message()
+	c.restoreNames(c.scratch.message.Properties)
 	return session.Send{
 		Producer:    p.ProducerID,
 		Transaction: p.TransactionID,
