@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // Only the partition that stored a letter knows it for a repeat, and a target can change
@@ -88,6 +89,7 @@ type (
 	receipt struct {
 		incarnation, position uint64
 		firstLeg              uint64 // the earlier ones are sealed
+		leg                   uint64 // the one that the letter came in
 	}
 )
 
@@ -126,7 +128,9 @@ func (s *State) receiveTransfer(send *Send, store func() Status) Status {
 	if status := store(); status != OK {
 		return status
 	}
-	last.position = t.Position
+	if last.position = t.Position; s.entryVersion >= format.V2 {
+		last.leg = t.Leg
+	}
 	s.transferred[from] = last
 	return OK
 }

@@ -67,24 +67,29 @@ func (s *State) endSessions() {
 
 // realignOutboxes drops the letters that their targets have, and numbers the rest from 1.
 func realignOutboxes(states map[uint32]*State) (mismatches []Mismatch) {
-	received := map[inlet]uint64{}
+	received := map[inlet]receipt{}
 	for _, s := range states {
 		for from, last := range s.transferred {
-			received[from] = max(received[from], last.position)
+			other := received[from]
+			received[from] = receipt{position: max(other.position, last.position), firstLeg: max(other.firstLeg, last.firstLeg), leg: max(other.leg, last.leg)}
 		}
 		clear(s.transferred)
 	}
 	for id, s := range sorted(states) {
 		found := Mismatch{Source: id}
-		for from, position := range received {
+		for from, last := range received {
 			if from.source == id && s.outboxes[from.route] == nil {
-				found.Doubled += position
+				found.Doubled += last.position
 			}
 		}
 		for route, box := range s.outboxes {
-			position := received[inlet{source: id, route: route}]
+			last := received[inlet{source: id, route: route}]
+			position := last.position
 			if handed := box.tail - uint64(box.letters.count); position < handed {
 				found.Lost += handed - position
+			} else if min(last.firstLeg, last.leg) > box.leg.Number {
+				// Letters came after a seal that this copy has not seen. A Withdraw may have given them the positions of these.
+				found.Doubled, position = found.Doubled+position-handed, handed
 			} else if position > box.tail {
 				found.Doubled += position - box.tail
 			}

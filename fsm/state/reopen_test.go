@@ -293,6 +293,33 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 	}
 }
 
+// A withdrawal gives its letters' positions to others, so a target that is ahead of the source may know another letter by one.
+func TestReopeningLosesNoLetterThatWasWithdrawn(t *testing.T) {
+	route := state.Route{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: "r"}}}
+	move := func(job state.JobID, serial state.Place) *state.Remove {
+		return &state.Remove{Queue: 1, Reason: state.Moved, Target: route.Address, Job: job, Messages: []state.Cursor{{Place: state.LaneStart(9) + serial}}}
+	}
+	s := newStory()
+	s.run(1, sendTo("q", 0), sendTo("q", 0), move(5, 1), &state.Steer{Route: route, Partition: 2})
+	s.run(2, &state.Seal{Source: 1, Leg: 1, Route: route})
+	s.run(1, &state.CancelJob{Job: 5}, &state.Withdraw{Route: route, Ends: 1}, move(6, 2), &state.Steer{Route: route, Ends: 2, Partition: 2})
+	second := sendTo("r", 0)
+	second.Transfer = state.Transfer{Source: 1, Leg: 3, Position: 1}
+	s.run(2, second)
+	for _, c := range s.anyCuts() {
+		if c[1] < 2 {
+			continue // before the sends
+		}
+		states := s.states(t, c, true)
+		found := state.Reopen(states)
+		queued, _ := depth(states[1], "q")
+		arrived, _ := depth(states[2], "r")
+		if queued+states[1].Waiting(route)+arrived < 2 || c[1] == 2 && states[1].Waiting(route) != 1 || slices.Contains(s.instants(), c) && len(found.DeadLetters) > 0 {
+			t.Errorf("%v: %d are queued, %d on the way and %d there, with %+v", c, queued, states[1].Waiting(route), arrived, found.DeadLetters)
+		}
+	}
+}
+
 func TestReopeningReleasesAndMarksEverything(t *testing.T) {
 	s := newStory()
 	temporary := message.Destination{Kind: message.Queue, Name: "temporary_destination://queue/host/1/1"}

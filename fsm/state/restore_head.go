@@ -2,6 +2,7 @@ package state
 
 import (
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
@@ -76,7 +77,11 @@ func (r headReader) transfers() {
 	})
 	r.each(func() {
 		from := inlet{route: readRoute(r.Reader), source: r.Uint32()}
-		r.s.transferred[from] = receipt{incarnation: r.Uint(), position: r.Uint(), firstLeg: r.Uint()}
+		last := receipt{incarnation: r.Uint(), position: r.Uint(), firstLeg: r.Uint()}
+		if r.Version() >= format.V2 {
+			last.leg = r.Uint()
+		}
+		r.s.transferred[from] = last
 	})
 }
 

@@ -83,7 +83,7 @@ func (w *headWriter) transfers(s *State) {
 	w.count(len(s.transferred))
 	for from, last := range sortedBy(s.transferred, compareInlets) {
 		w.data = from.route.append(w.data)
-		w.uints(uint64(from.source), last.incarnation, last.position, last.firstLeg)
+		w.uints(uint64(from.source), last.incarnation, last.position, last.firstLeg, last.leg)
 	}
 }
 
