@@ -21,7 +21,7 @@ func TestJavaKnowsPropertiesUnderNamesThatItCanSet(t *testing.T) {
 			t.Fatalf("%s arrived as %v, want %s", sent, got.Properties, received)
 		}
 		to.ok(ack(got))
-		consumer.remove()
+		to.ok(consumer.remove())
 	}
 	cross(other, java, "content-type", "content_$2D_type")
 	cross(java, other, "content_$2D_type", "content-type")
