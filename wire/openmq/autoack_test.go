@@ -73,6 +73,16 @@ func TestAutomaticAcknowledgementLetsTheNextMessageOut(t *testing.T) {
 	}
 }
 
+func TestSessionSendsIntoTheRoomThatItHasMade(t *testing.T) {
+	c := connect(t)
+	queue := c.front.set(newQueue(), "max_depth", "1")
+	k := c.autoConsumer(queue)
+	p := c.producerIn(k.session, queue)
+	p.send("a")
+	c.ok(ack(k.receive("a", 1)))
+	p.send("b")
+}
+
 func TestBrowserOmitsWhatItsConnectionHasReceived(t *testing.T) {
 	c, queue := connect(t), newQueue()
 	c.producer(queue).send("a", "b")

@@ -95,6 +95,14 @@ func (c *Connection) endEarlyAck(s *jmsSession) {
 	consumed.finish(nil)
 }
 
+// makeRoomForSend lets a session send into the room that its last message leaves in a full
+// destination. One thread uses a session, so a send shows that its receive has returned.
+func (c *Connection) makeRoomForSend(s *jmsSession) {
+	if s != nil && s.early != nil && s.early.answer == nil && s.early.holding.leg.consumer.makesRoom {
+		c.endEarlyAck(s)
+	}
+}
+
 // endEarlyAckOf is endEarlyAck for a consumer that is closing.
 func (c *Connection) endEarlyAckOf(con *consumer) {
 	if con.ackedEarly() {

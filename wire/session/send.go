@@ -44,6 +44,7 @@ func (c *Connection) Send(s Send, done Done) {
 	var targets []target
 	var packed *message.Message
 	if err == nil {
+		c.makeRoomForSend(p.session)
 		// A received message that is sent on still says how often it was delivered.
 		s.Message.Properties.Delete("JMSXDeliveryCount")
 		if !c.options.Identity.Internal {
