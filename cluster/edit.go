@@ -185,6 +185,11 @@ func deleteRule[T any](ctx context.Context, n *Node, what, name string, find fun
 	return n.putRule(ctx, removal)
 }
 
+// ForgetBridge ends a removed bridge that has finished its work.
+func (n *Node) ForgetBridge(ctx context.Context, b meta.Bridge) error {
+	return n.putRule(ctx, meta.ForgetBridge{ID: b.ID(n.ClusterID()), Removed: b.Removed})
+}
+
 func (n *Node) putRule(ctx context.Context, c meta.Command) error {
 	m, err := n.commit(ctx, c, maxRuleSize)
 	if err == nil {

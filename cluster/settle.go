@@ -64,7 +64,7 @@ func (m *member) carry(ctx context.Context, r *replica) (*meta.Catalog, error) {
 	if retired && !r.carrier.plain {
 		r.carrier.revision, r.carrier.plain = 0, true
 	}
-	err := eachOf(maxConfiguring, outstanding(c, r, lapsed), func(d *meta.Destination) error { return r.configure(ctx, d) })
+	err := eachOf(maxConfiguring, outstanding(c, r, lapsed), func(d *meta.Destination) error { return m.configure(ctx, r, d) })
 	if err == nil {
 		r.carrier.revision = c.Revision()
 	}
@@ -112,8 +112,12 @@ func patternsIn(r *replica, held map[message.Destination]state.Version) (pattern
 
 func isDefault(s *settings.Settings) bool { return s.Equal(new(settings.Default())) }
 
-func (r *replica) configure(ctx context.Context, d *meta.Destination) error {
-	return r.partition.Configure(ctx, state.Configure{Destination: d.Name, Version: d.Version, Settings: *d.Settings})
+func (m *member) configure(ctx context.Context, r *replica, d *meta.Destination) error {
+	c := state.Configure{Destination: d.Name, Version: d.Version, Settings: *d.Settings}
+	if d.Name.Kind == message.Topic && !d.Name.Wildcard() {
+		c.Bridge = state.DurableKey("", meta.Bridge{Destination: d.Name}.ClientName(m.node.ClusterID()))
+	}
+	return r.partition.Configure(ctx, c)
 }
 
 // carryRequest names a node that has a revision and, perhaps, a wildcard that is about to get a subscription.
@@ -132,7 +136,7 @@ var carryTask = task[carryRequest, uint64]{"carry", func(ctx context.Context, m 
 		return 0, err
 	}
 	if q.Pattern.Wildcard() && r.partition.Versions()[q.Pattern].Number < c.RulesRevision() {
-		err = r.configure(ctx, &meta.Destination{Name: q.Pattern, Settings: c.SettingsOf(q.Pattern), Version: c.Revision()})
+		err = m.configure(ctx, r, &meta.Destination{Name: q.Pattern, Settings: c.SettingsOf(q.Pattern), Version: c.Revision()})
 	}
 	return c.Revision(), err
 }}

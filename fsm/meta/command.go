@@ -25,6 +25,7 @@ const (
 	kindSetAutoCreate
 	kindDeclare
 	kindRevokeToken
+	kindForgetBridge
 )
 
 // Command is a change to the State. Every command is idempotent, so one whose
@@ -163,6 +164,9 @@ func Decode(data []byte) (Command, error) {
 	case kindRevokeToken:
 		r.Require(format.V2)
 		c = RevokeToken{User: r.Text(), Token: readToken(r), Now: r.Int()}
+	case kindForgetBridge:
+		r.Require(format.V2)
+		c = ForgetBridge{ID: r.Text(), Removed: r.Uint()}
 	default:
 		r.Fail(fmt.Sprintf("unknown kind %d", kind))
 	}

@@ -47,6 +47,8 @@ type rules struct {
 	tokens     []Tokens
 	declared   []string // subjects, in order
 	removed    []string // subjects, oldest first
+
+	removedBridges []Bridge // oldest first
 }
 
 // choice is a switch that knows whether anybody has set it. The values are stored.

@@ -9,4 +9,5 @@ import "github.com/quoratemq/quorate/fsm/codec"
 var ruleSections = []codec.Section[*rules]{
 	{Tag: 20, Append: appendDeclared, Read: readDeclared},
 	{Tag: 21, Append: appendTokens, Read: readTokens},
+	{Tag: 60, Append: appendRemovedBridges, Read: readRemovedBridges},
 }

@@ -56,6 +56,10 @@ func (s *State) apply(c Command) error {
 			return refuse("the cluster has not been founded")
 		}
 	}
+	switch c.(type) {
+	case Configure, Conclude, PutVariable:
+		defer s.noteRemovedBridges(s.catalog, c)
+	}
 	return c.apply(s)
 }
 

@@ -29,6 +29,15 @@ func (r Route) String() string {
 
 var variablePattern = regexp.MustCompile(`\$\{[A-Za-z0-9_][A-Za-z0-9_.-]*\}`)
 
+// Variables returns the names of those in the route's name.
+func (r Route) Variables() []string {
+	names := variablePattern.FindAllString(r.Name, -1)
+	for i, name := range names {
+		names[i] = name[len("${") : len(name)-len("}")]
+	}
+	return names
+}
+
 var routes = textual(KindList, func(text string) ([]Route, error) { return parseList(text, parseRoute) },
 	formatList[Route], slices.Equal[[]Route])
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
@@ -113,17 +114,26 @@ type Configure struct {
 	Destination message.Destination
 	Version     uint64
 	Settings    settings.Settings
+	// Bridge is the key that the subscription of a topic's push_to has, or would have.
+	Bridge string
 }
 
 func (*Configure) kind() byte { return kindConfigure }
 func (*Configure) operation() {}
 
 func (c *Configure) append(dst []byte) []byte {
-	return c.Settings.Append(codec.AppendUint(appendDestination(dst, c.Destination), c.Version))
+	dst = c.Settings.Append(codec.AppendUint(appendDestination(dst, c.Destination), c.Version))
+	if c.Destination.Kind == message.Topic {
+		dst = codec.AppendString(dst, c.Bridge)
+	}
+	return dst
 }
 
 func (c *Configure) read(r *codec.Reader) {
 	c.Destination, c.Version, c.Settings = readDestination(r), r.Uint(), settings.ReadSettings(r)
+	if c.Destination.Kind == message.Topic && r.Version() >= format.V2 {
+		c.Bridge = r.Text()
+	}
 }
 
 func (c *Configure) apply(s *State, _ invocation) Result {
@@ -141,6 +151,8 @@ func (c *Configure) apply(s *State, _ invocation) Result {
 	delete(s.retired, d)
 	if s.setPolicy(d, p); d.Kind == message.Queue {
 		s.namedQueue(d.Name)
+	} else if c.Bridge != "" && !d.Wildcard() && !d.Temporary() {
+		s.configureBridge(d, c.Bridge)
 	}
 	for _, q := range s.at(Address{Destination: d}) {
 		q.policy = p

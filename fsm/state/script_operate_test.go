@@ -33,7 +33,7 @@ func (s *script) operate(verb string) {
 	case "withdraw":
 		o = &Withdraw{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), TargetGone: s.has("gone")}
 	case "set":
-		c := &Configure{Destination: d, Version: s.nextVersion()}
+		c := &Configure{Destination: d, Version: s.nextVersion(), Bridge: s.option("bridge")}
 		var changes []string
 		for key := range sorted(s.options) {
 			changes = append(changes, key+"="+s.option(key))

@@ -11,4 +11,5 @@ var sections = []codec.Section[*State]{
 	{Tag: 10, Append: appendTopicNotes, Read: readTopicNotes},
 	{Tag: 11, Append: appendJobs, Read: readJobs},
 	{Tag: 50, Append: appendLapsed, Read: readLapsed},
+	{Tag: 60, Append: appendBridges, Read: readBridges},
 }

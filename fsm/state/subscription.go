@@ -1,6 +1,7 @@
 package state
 
 import (
+	"fmt"
 	"iter"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -22,6 +23,9 @@ type Subscription struct {
 	Durable  bool
 	Shared   bool
 }
+
+// DurableKey returns the key of a durable subscription, shared or not. Keys are stored, so their form is fixed.
+func DurableKey(clientID, name string) string { return fmt.Sprintf("durable %+q %+q", clientID, name) }
 
 func (d Subscription) destination() message.Destination {
 	return message.Destination{Kind: message.Topic, Name: d.Topic}
@@ -47,6 +51,7 @@ type subscription struct {
 	Subscription
 	selector   *selector.Selector
 	connection uint64 // the one that created it
+	bridge     bool   // it is that of its topic's push_to
 }
 
 // publication is a message on its way to subscriptions. It is decoded only if a selector asks.
@@ -77,7 +82,7 @@ func (sub *subscription) selects(p *publication) bool {
 func (s *State) subscribers(topic message.Destination) iter.Seq[*queue] {
 	return func(yield func(*queue) bool) {
 		for _, q := range s.topics[topic.Name] {
-			if !yield(q) {
+			if !q.draining() && !yield(q) {
 				return
 			}
 		}
@@ -138,7 +143,7 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 	return Result{}
 }
 
-// Unsubscribe deletes the subscription with a key, unless it has an open consumer.
+// Unsubscribe deletes the subscription with a key, unless it has an open consumer or a bridge needs it.
 type Unsubscribe struct{ Key string }
 
 func (*Unsubscribe) operation()                 {}
@@ -151,7 +156,7 @@ func (c *Unsubscribe) apply(s *State, _ invocation) Result {
 	switch {
 	case q == nil:
 		return Result{Status: NoSubscription}
-	case q.active():
+	case q.active() || q.neededByBridge():
 		return Result{Status: InUse}
 	}
 	s.deleteQueue(q)

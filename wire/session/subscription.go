@@ -15,9 +15,6 @@ import (
 // retryPause separates attempts at something that another node is in the middle of.
 const retryPause = 20 * time.Millisecond
 
-// Keys are stored, so their form is fixed. Durable subscriptions share one namespace, shared or not.
-func durableKey(clientID, name string) string { return fmt.Sprintf("durable %+q %+q", clientID, name) }
-
 // SubscriptionName returns what the application calls the subscription with the
 // given key. Both are empty for one that has no key.
 func SubscriptionName(key string) (clientID, name string) {
@@ -48,7 +45,7 @@ func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, err
 	case sub.ClientID == "" && (!o.Shared || o.NoLocal):
 		return sub, about(o.Subscription, ErrNeedsClientID)
 	case o.Durable:
-		sub.Key = durableKey(sub.ClientID, o.Subscription)
+		sub.Key = state.DurableKey(sub.ClientID, o.Subscription)
 	case o.Subscription != "":
 		sub.Key = fmt.Sprintf("shared %+q %+q", sub.ClientID, o.Subscription)
 	default:
@@ -134,7 +131,7 @@ func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
 		return err
 	}
 	c.mu.Lock()
-	key := durableKey(c.clientID, name)
+	key := state.DurableKey(c.clientID, name)
 	c.mu.Unlock()
 	return about(name, c.exclusively(ctx, key, func(everywhere []uint32) error {
 		if err := c.mayChange(ctx, key, nil, everywhere); err != nil {
