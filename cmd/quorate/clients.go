@@ -51,5 +51,17 @@ func newTransactionCommand() *cobra.Command {
 		newActionCommand(&cobra.Command{
 			Use: "rollback TRANSACTION", Short: "Roll an XA transaction back", Long: "Roll back an XA transaction that has ended or is prepared.\n\n" + warning,
 			Example: "  quorate tx rollback xa-5d41402abc4b2a76b971",
-		}, api.RollBackTransaction, byID, "Its transaction manager will not know. Roll %s back?", "The transaction %s is rolled back."))
+		}, api.RollBackTransaction, byID, "Its transaction manager will not know. Roll %s back?", "The transaction %s is rolled back."),
+		newGroupCommand("force", "End a branch of a bridge that can never finish",
+			newForceCommand("commit", "Commit", "committed"), newForceCommand("rollback", "Roll back", "rolled back")))
+}
+
+func newForceCommand(outcome, verb, done string) *cobra.Command {
+	return newActionCommand(&cobra.Command{
+		Use: outcome + " TRANSACTION", Short: verb + " a bridge's branch",
+		Long: verb + " a branch of a bridge that has been removed, or is another cluster's.\n\n" +
+			"If the branch in the bridge's own cluster is prepared, commit the providers' branches and then that one.\nOtherwise roll them all back.",
+		Example: "  quorate tx force " + outcome + " xa-5d41402abc4b2a76b971",
+	}, api.ForceTransaction, func(id string) api.ForcedOutcome { return api.ForcedOutcome{IDRef: byID(id), Outcome: outcome} },
+		"If its other branches end differently, messages are lost or doubled. "+verb+" %s?", "The transaction %s is "+done+".")
 }

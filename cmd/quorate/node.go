@@ -104,17 +104,18 @@ func startNode(s *settings, logger hclog.Logger) (*node, error) {
 	}
 	n.bridges = bridge.Start(n.broker, logger.Named("bridge"))
 	n.admin = admin.NewServer(admin.Config{
-		Broker:    n.broker,
-		Secret:    s.clusterSecret,
-		AdminPort: portNumber(s.adminListen),
-		Declared:  s.declared,
-		Expanded:  s.expanded,
-		Version:   version(),
-		Mounts:    mounts,
-		Console:   console.Handler(),
-		Endpoints: n.bridges.Endpoints(),
-		Metrics:   []func(*admin.Exposition){n.bridges.Metrics, n.stompMetrics},
-		Logger:    logger.Named("admin"),
+		Broker:      n.broker,
+		Secret:      s.clusterSecret,
+		AdminPort:   portNumber(s.adminListen),
+		Declared:    s.declared,
+		Expanded:    s.expanded,
+		Version:     version(),
+		Mounts:      mounts,
+		Console:     console.Handler(),
+		Endpoints:   n.bridges.Endpoints(),
+		CheckFinish: n.bridges.CheckFinish,
+		Metrics:     []func(*admin.Exposition){n.bridges.Metrics, n.stompMetrics},
+		Logger:      logger.Named("admin"),
 	})
 	n.port = port.Serve(listener, port.Config{
 		Logger:         logger.Named("port"),

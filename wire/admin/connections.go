@@ -74,8 +74,9 @@ func (s *service) clientEndpoints() []Endpoint {
 		Implement(api.ListConnections, s.listConnections),
 		action(api.CloseConnection, s.closeConnection),
 		Implement(api.ListTransactions, s.listTransactions),
-		action(api.CommitTransaction, func(c *Call, r api.IDRef) error { return s.finishTransaction(c, r.ID, true) }),
-		action(api.RollBackTransaction, func(c *Call, r api.IDRef) error { return s.finishTransaction(c, r.ID, false) }),
+		action(api.CommitTransaction, func(c *Call, r api.IDRef) error { return s.finishTransaction(c, r.ID, true, false) }),
+		action(api.RollBackTransaction, func(c *Call, r api.IDRef) error { return s.finishTransaction(c, r.ID, false, false) }),
+		action(api.ForceTransaction, s.forceTransaction),
 	}
 }
 

@@ -55,6 +55,8 @@ type Config struct {
 	Console http.Handler
 	// Endpoints are the routes of package api that other packages implement.
 	Endpoints []Endpoint
+	// CheckFinish, if set, says why an operator must not commit or roll back an XA branch.
+	CheckFinish func(ctx context.Context, xid session.XID, force bool) error
 	// Metrics add other packages' metrics to a scrape.
 	Metrics []func(*Exposition)
 

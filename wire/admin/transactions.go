@@ -105,7 +105,15 @@ func (s *service) listTransactions(c *Call, q api.Search) (api.Page[api.Transact
 	return page, err
 }
 
-func (s *service) finishTransaction(c *Call, id string, commit bool) error {
+func (s *service) forceTransaction(c *Call, r api.ForcedOutcome) error {
+	if r.Outcome != "commit" && r.Outcome != "rollback" {
+		return refuse(http.StatusBadRequest, "outcome: %.32q is neither commit nor rollback", r.Outcome)
+	}
+	c.Note("outcome", r.Outcome)
+	return s.finishTransaction(c, r.ID, r.Outcome == "commit", true)
+}
+
+func (s *service) finishTransaction(c *Call, id string, commit, force bool) error {
 	parts, err := s.node.Transactions(c)
 	i := slices.IndexFunc(parts, func(part cluster.Transaction) bool { return part.XID != "" && globalID(part.XID) == id })
 	switch {
@@ -118,5 +126,10 @@ func (s *service) finishTransaction(c *Call, id string, commit bool) error {
 	}
 	_, xid := session.SplitXID(parts[i].XID)
 	c.Note("xid", xidText(xid))
+	if s.CheckFinish != nil {
+		if err := s.CheckFinish(c, xid, force); err != nil {
+			return refuse(http.StatusConflict, "%v", err)
+		}
+	}
 	return s.node.FinishXA(c, parts[i].XID, commit)
 }

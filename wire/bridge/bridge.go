@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -24,7 +27,11 @@ const (
 	// stepTime bounds a batch, and each step of starting.
 	stepTime = 2 * time.Minute
 	// idleTime is how long a bridge waits for a message before it looks for stray branches.
-	idleTime     = 20 * time.Second
+	idleTime = 20 * time.Second
+	// quietTime without a message shows that there is no backlog.
+	quietTime = 5 * time.Second
+	// stallTime is how long a batch may take before its bridge is shown as stalled.
+	stallTime    = 10 * time.Second
 	gatherTime   = 250 * time.Millisecond
 	closeTime    = 2 * time.Second
 	pingInterval = 5 * time.Second
@@ -48,8 +55,9 @@ type bridge struct {
 	log    hclog.Logger
 	spec   *spec
 	status *status
-	// retiring means that the setting is gone.
-	retiring bool
+	began  time.Time
+	// drained means that a removed pull has caught up with its topic.
+	drained bool
 
 	runs int
 	// lead is added to the clock to make an epoch. It grows until a predecessor whose clock was ahead is outbid.
@@ -57,25 +65,37 @@ type bridge struct {
 	pause time.Duration
 	// limit is the size of the next batch. It starts again from one after a failure, since a full target may have room for few.
 	limit int
-	// refusing means that a target turned the last batch down, so that connecting proves nothing.
-	refusing bool
-	// refused has the verdict on messages that failed a batch, by ID, for when they come again.
+	// failing means that the last run could not move its messages, so that connecting proves nothing.
+	failing bool
+	// refused has the verdict on messages that failed a batch, by key, for when they come again.
 	refused map[string]error
 	// blocked is the fetched message that this cluster last failed to store.
-	blocked []shipment
+	blocked  []shipment
+	declared declaredQueues
 }
 
-// serve runs the bridge until ctx ends or it has retired.
+// serve runs the bridge until ctx ends or, if it has been removed, it has finished.
 func (b *bridge) serve(ctx context.Context) {
 	b.refused, b.limit, b.pause = map[string]error{}, batchMessages, firstPause
-	for ; ; b.runs++ {
+	b.declared = declaredQueues{}
+	for b.began = time.Now(); ; b.runs++ {
+		failing := b.failing
 		err := b.runOnce(ctx)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errDrained) {
+			b.drained = true
+			continue
+		}
+		if b.declared.learn(err) {
+			b.failing = failing
+			continue
+		}
 		if errors.Is(err, link.ErrFenced) {
 			b.lead = min(max(4*b.lead, time.Second), maxLead)
 		}
+		b.failing = b.failing || refused(err)
 		b.status.failed(b.log, err)
 		if !clock.Sleep(ctx, b.pause) {
 			return
@@ -85,16 +105,17 @@ func (b *bridge) serve(ctx context.Context) {
 }
 
 func (b *bridge) runOnce(ctx context.Context) (err error) {
-	if b.retiring { // this node may have been away while the setting came back
+	if b.spec.removed() { // this node may have been away while the setting came back
 		refreshing, cancel := step(ctx)
 		defer cancel()
-		if catalog, err := b.node.Refresh(refreshing); err != nil || specsOf(b.node.ClusterID(), catalog)[b.spec.id] != nil {
+		catalog, err := b.node.Refresh(refreshing)
+		if err != nil || !slices.ContainsFunc(catalog.RemovedBridges(), func(other meta.Bridge) bool {
+			return other.Removed == b.spec.Removed && other.ID(b.node.ClusterID()) == b.spec.id
+		}) {
 			return err
 		}
-	}
-	// Opening a destination that is being deleted would create it again.
-	if d := b.node.Catalog().Lookup(b.spec.name()); !b.retiring && (d == nil || d.Retirement != nil) {
-		return fmt.Errorf("%v is being deleted or moved", b.spec.name())
+	} else if err := b.checkOpen(b.spec.name()); err != nil {
+		return err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -107,16 +128,17 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 	}
 	defer r.close()
 	switch {
-	case b.retiring:
+	case b.spec.removed():
 		err = r.retire(ctx)
 	case b.spec.pushes():
-		routes := make([]template, len(b.spec.routes))
-		for i, route := range b.spec.routes {
-			routes[i] = parseTemplate(route)
-		}
-		err = r.push(ctx, b.spec.name(), routes)
+		err = r.push(ctx)
 	default:
 		err = r.pull(ctx)
+	}
+	if errors.Is(err, errHeld) {
+		b.failing = true
+		b.status.failed(b.log, err)
+		<-ctx.Done()
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx) // what else failed, failed because of that
@@ -124,15 +146,23 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 	return err
 }
 
+// checkOpen keeps a bridge from opening a destination that is being deleted, which would create it again.
+func (b *bridge) checkOpen(name message.Destination) error {
+	if d := b.node.Catalog().Lookup(name); d == nil || d.Retirement != nil {
+		return fmt.Errorf("%v is being deleted or moved", name)
+	}
+	return nil
+}
+
 // forget drops the verdicts on messages that are dealt with, so that a redriven one is tried afresh.
 func (b *bridge) forget(parcels []*parcel) {
 	for _, p := range parcels {
-		delete(b.refused, p.id)
+		delete(b.refused, p.key)
 	}
 }
 
 // outcome learns from how a batch ended.
-func (b *bridge) outcome(ctx context.Context, err error) error {
+func (b *bridge) outcome(err error) error {
 	refused, ok := errors.AsType[*refusal](err)
 	switch {
 	case err == nil:
@@ -141,9 +171,9 @@ func (b *bridge) outcome(ctx context.Context, err error) error {
 		if len(b.refused) >= batchMessages {
 			clear(b.refused)
 		}
-		b.refused[refused.parcel.id], b.limit, b.pause = err, 1, firstPause
-	case ok || ctx.Err() == nil:
-		b.limit, b.refusing = 1, true
+		b.refused[refused.parcel.key], b.limit, b.pause = err, 1, firstPause
+	default:
+		b.limit, b.failing = 1, true
 	}
 	return err
 }

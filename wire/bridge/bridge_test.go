@@ -54,22 +54,31 @@ options = { "javax.net.ssl.trustStore" = %[3]q }
 
 	t.Run("cases", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, site, site){
-			"contents":         testContents,
-			"several routes":   testSeveralRoutes,
-			"variables":        testVariables,
-			"topics":           testTopics,
-			"loops":            testLoops,
-			"dead remote":      testDeadRemote,
-			"full target":      testFullTarget,
-			"too large":        testTooLarge,
-			"wrong password":   testWrongPassword,
-			"cut at each step": testCutAtEachStep,
-			"deleted":          testDeleted,
-			"STOMP repeats":    testSTOMPRepeats,
-			"rights":           testRights,
-			"repointed":        testRepointed,
-			"redriven":         testRedriven,
-			"overruled":        testOverruled,
+			"contents":            testContents,
+			"several routes":      testSeveralRoutes,
+			"variables":           testVariables,
+			"topics":              testTopics,
+			"loops":               testLoops,
+			"dead remote":         testDeadRemote,
+			"full target":         testFullTarget,
+			"too large":           testTooLarge,
+			"wrong password":      testWrongPassword,
+			"cut at each step":    testCutAtEachStep,
+			"deleted":             testDeleted,
+			"STOMP repeats":       testSTOMPRepeats,
+			"rights":              testRights,
+			"repointed":           testRepointed,
+			"redriven":            testRedriven,
+			"overruled":           testOverruled,
+			"topic moved":         testTopicMoved,
+			"operator is refused": testOperatorIsRefused,
+			"settled by hand":     testSettledByHand,
+			"policy":              testPolicy,
+			"given up":            testGivenUp,
+			"removed local pull":  testRemovedLocalPull,
+			"stalled":             testStalled,
+			"STOMP refuses all":   testSTOMPRefusesAll,
+			"foreign user":        testForeignUser,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -190,6 +199,9 @@ func testTopics(t *testing.T, near, far site) {
 func testLoops(t *testing.T, near, far site) {
 	near.Create("topic:chat", "push_to=topic:chat@far")
 	far.Create("topic:chat", "push_to=topic:chat@near")
+	far.Provide("near_stomp", api.Remote{Protocol: api.STOMP, Address: near.Address})
+	near.Create("topic:echo", "push_to=topic:echo@stomp")
+	far.Create("topic:echo", "push_to=topic:echo@near_stomp")
 	near.Create("topic:mirror", "push_to=topic:mirror@stomp", "pull_from=topic:mirror@stomp")
 	near.Running("topic:chat")
 	far.Running("topic:chat")
@@ -197,7 +209,7 @@ func testLoops(t *testing.T, near, far site) {
 		query := api.DestinationQuery{Kind: "subscription", Topic: "mirror"}
 		return len(bridgetest.Call(near, api.ListDestinations, query).Items) == 1 && len(bridgetest.Call(far, api.ListDestinations, query).Items) == 1
 	})
-	for _, topic := range []string{"topic:chat", "topic:mirror"} {
+	for _, topic := range []string{"topic:chat", "topic:mirror", "topic:echo"} {
 		here, there := near.Listen(topic), far.Listen(topic)
 		// An echo of one would come before the next.
 		for i, from := range []site{near, far, near, far} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 func clientDestination(d message.Destination) client.Destination {
@@ -19,12 +20,15 @@ func clientDestination(d message.Destination) client.Destination {
 	return client.Destination{}
 }
 
-// outgoing returns m as the Go client sends it.
-func outgoing(m *message.Message) (*client.Message, []client.SendOption) {
+// outgoing returns m as the Go client sends it. OpenMQ's applications can use only javaNames for properties.
+func outgoing(m *message.Message, javaNames bool) (*client.Message, []client.SendOption) {
 	out := client.NewEncodedMessage(client.BodyKind(m.BodyKind%message.NoBody), m.Body, m.Compressed)
 	out.CorrelationID, out.Type, out.ReplyTo = m.CorrelationID, m.Type, clientDestination(m.ReplyTo)
 	out.Properties = make(client.Properties, len(m.Properties))
 	for _, p := range m.Properties {
+		if javaNames {
+			p.Name = packet.JavaName(p.Name)
+		}
 		out.Properties[p.Name] = clientValue(p.Value)
 	}
 	var ttl time.Duration
@@ -37,7 +41,7 @@ func outgoing(m *message.Message) (*client.Message, []client.SendOption) {
 }
 
 // incoming returns what the Go client has received.
-func incoming(in *client.Message) *parcel {
+func incoming(in *client.Message, javaNames bool) *parcel {
 	m := &message.Message{
 		CorrelationID: in.CorrelationID, Type: in.Type, BodyKind: message.BodyKind(in.Kind()),
 		Priority: uint8(min(max(in.Priority, 0), message.MaxPriority)), Persistent: in.Persistent,
@@ -60,7 +64,11 @@ func incoming(in *client.Message) *parcel {
 			m.Properties = append(m.Properties, message.Property{Name: name, Value: value})
 		}
 	}
-	return &parcel{Message: m, id: in.ID.String()}
+	if javaNames {
+		packet.RestoreNames(m.Properties)
+	}
+	id := in.ID.String()
+	return &parcel{Message: m, id: id, key: id, published: in.Timestamp.UnixMilli()}
 }
 
 func clientValue(v message.Value) client.Value {

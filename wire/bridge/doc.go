@@ -17,5 +17,7 @@
 //   - A bridge fences its predecessor and settles all that it left before it takes a message.
 //   - A message leaves its source only by crossing, by being dead-lettered, or as a
 //     topic's copy that has come round in a loop. Each is counted.
+//   - Only the broker that was given a branch can say that it has been committed.
+//   - A message that may not have arrived whole is never acknowledged.
 //   - A failure at the far end is never blamed on the messages.
 package bridge

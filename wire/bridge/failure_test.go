@@ -54,28 +54,41 @@ func testRepointed(t *testing.T, near, far site) {
 	far.Listen("queue:moved_there").Expect("decided", "next")
 }
 
-// An operator who rolls back the far branch of a decided batch causes no loss.
-func testOverruled(t *testing.T, near, far site) {
-	line := bridgetest.NewLine(t, far.Address)
-	line.CutAt(packet.CommitTransaction)
-	near.Provide("overruled", api.Remote{Address: line.Direct(), User: far.User, Password: password})
-	near.Create("queue:overruled", "push_to=queue:overruled@overruled")
-	near.Send("queue:overruled", client.NewTextMessage("once"))
-	line.AwaitCut(t)
-	id := near.Bridges("queue:overruled")[0].ID
-	rolledBack := 0
-	for _, tx := range bridgetest.Call(far, api.ListTransactions, api.Search{}).Items {
-		if strings.Contains(tx.XID, fmt.Sprintf("%x", id)) {
-			bridgetest.Call(far, api.RollBackTransaction, api.IDRef{ID: tx.ID})
-			rolledBack++
+// A target that takes nothing, and does not say so, must not leave the bridge looking well.
+func testStalled(_ *testing.T, near, far site) {
+	far.Create("queue:blocked", "max_depth=1", "when_full=block")
+	far.Send("queue:blocked", bridgetest.Numbered(0, 1)...)
+	near.Create("queue:blocked", "push_to=queue:blocked@stomp")
+	near.Running("queue:blocked")
+	near.Send("queue:blocked", bridgetest.Numbered(1, 2)...)
+	near.Bridge("queue:blocked", "to stall", func(b api.Bridge) bool { return b.State == api.BridgeStalled })
+	far.Listen("queue:blocked").ExpectNumbers(0, 2)
+	near.Running("queue:blocked")
+}
+
+// An ERROR for a destination that is full, or takes nothing from this user, is no message's fault.
+func testSTOMPRefusesAll(t *testing.T, near, far site) {
+	bridgetest.Call(far, api.CreateUser, api.NewUser{Name: "limited", Roles: []string{"limited"}, Secret: api.Secret{Password: password}})
+	near.Provide("limited", api.Remote{Protocol: api.STOMP, Address: far.Address, User: "limited", Password: password})
+	far.Create("queue:closed", "roles=limited=read")
+	far.Create("queue:crowded", "roles=limited=write", "max_depth=1")
+	for _, queue := range []string{"queue:closed", "queue:crowded"} {
+		near.Send(queue, bridgetest.Numbered(0, 3)...)
+		near.Create(queue, "push_to="+queue+"@limited", "redelivery_limit=0")
+		if b := near.Bridge(queue, "to try again", func(b api.Bridge) bool { return b.Failures >= 5 }); b.State != api.BridgeRetrying {
+			t.Errorf("a bridge that moves nothing is listed as %+v", b)
 		}
+		far.Create(queue, "roles=limited=write")
+		far.Listen(queue).ExpectNumbers(0, 3)
 	}
-	if rolledBack != 1 {
-		t.Fatalf("the far site lists %d branches of the bridge", rolledBack)
+}
+
+func testForeignUser(t *testing.T, near, far site) {
+	far.Send("queue:signed", with("signed", userProperty, "link"))
+	near.Create("queue:signed", "pull_from=queue:signed@far")
+	if user := near.Listen("queue:signed").Expect("signed").Properties[userProperty].String(); user != "far:link" {
+		t.Errorf("a user of the provider arrives as %q", user)
 	}
-	line.Heal()
-	near.Send("queue:overruled", client.NewTextMessage("next"))
-	far.Listen("queue:overruled").Expect("once", "next")
 }
 
 // TestFailover pushes one queue and pulls another between two clusters, and strikes while batches are under way.

@@ -38,7 +38,7 @@ func connectLocal(broker *session.Broker, s *spec, epoch int64, drop context.Can
 	var err error
 	l.Connection, err = broker.Connect(session.ConnectOptions{
 		ID: s.connectionID(""), Epoch: uint64(epoch), Resumed: true, Identity: identity,
-		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction, s.name()),
+		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction(), s.name()),
 	}, l)
 	if err != nil {
 		return nil, err
@@ -102,7 +102,8 @@ func (l *local) take(ctx context.Context, limit int) []*parcel {
 		l.Grant(l.consumer, credit)
 		if count > 0 {
 			for _, p := range parcels {
-				p.id = p.ID.String()
+				p.id, p.published = p.ID.String(), p.ID.Timestamp()
+				p.key = p.id
 			}
 			return parcels
 		}
@@ -112,6 +113,12 @@ func (l *local) take(ctx context.Context, limit int) []*parcel {
 		}
 	}
 	return nil
+}
+
+func (l *local) buffered() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.waiting)
 }
 
 func (l *local) aim(ctx context.Context, d message.Destination) error {

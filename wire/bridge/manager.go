@@ -9,7 +9,6 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/partition/clock"
-	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -36,9 +35,8 @@ type Manager struct {
 // worker is a bridge with its goroutine.
 type worker struct {
 	*bridge
-	stop    context.CancelFunc
-	stopped bool
-	done    chan struct{}
+	stop context.CancelFunc
+	done chan struct{}
 }
 
 // Start returns a Manager, which must be closed before its broker.
@@ -85,7 +83,7 @@ func (m *Manager) follow(ctx context.Context) {
 }
 
 func (m *Manager) leads(s *spec) bool {
-	l := m.node.Link(s.destination.Partition)
+	l := m.node.Link(s.Partition)
 	return l != nil && l.Leader() == m.node.ID()
 }
 
@@ -95,18 +93,15 @@ func (m *Manager) reconcile(ctx context.Context, specs map[string]*spec) int {
 	defer m.mu.Unlock()
 	for id, w := range m.workers {
 		wanted := specs[id]
-		fits := w.retiring && wanted == nil || !w.retiring && wanted != nil && m.leads(wanted) && (wanted == w.spec || w.spec.same(wanted))
+		fits := wanted != nil && m.leads(wanted) && (wanted == w.spec || w.spec.same(wanted))
 		select {
 		case <-w.done:
 			delete(m.workers, id)
 			if wanted != nil && m.leads(wanted) {
-				m.start(ctx, wanted, w.status, false)
-			} else if wanted == nil && (!w.retiring || w.stopped) {
-				m.start(ctx, w.spec, w.status, true)
+				m.start(ctx, wanted, w.status)
 			}
 		default:
 			if !fits {
-				w.stopped = true
 				w.stop()
 			}
 		}
@@ -115,22 +110,20 @@ func (m *Manager) reconcile(ctx context.Context, specs map[string]*spec) int {
 		if m.workers[id] == nil && m.leads(s) {
 			row := s.document()
 			row.Node, row.Since = m.node.Name(), time.Now().UTC().Truncate(time.Millisecond)
-			m.start(ctx, s, &status{row: row}, false)
+			m.start(ctx, s, &status{row: row})
 		}
 	}
 	return len(m.workers)
 }
 
-func (m *Manager) start(ctx context.Context, s *spec, status *status, retiring bool) {
-	log := m.log.With("id", s.id, "direction", s.direction, "destination", s.name().String())
-	if retiring {
-		status.describe(s, api.BridgeStopping)
+func (m *Manager) start(ctx context.Context, s *spec, status *status) {
+	log := m.log.With("id", s.id, "direction", s.direction(), "destination", s.name().String())
+	if status.describe(s); s.removed() {
 		log.Info("removing the bridge")
 	} else {
-		status.describe(s, api.BridgeStarting)
 		log.Info("starting the bridge")
 	}
-	w := &worker{bridge: &bridge{broker: m.broker, node: m.node, log: log, spec: s, status: status, retiring: retiring}, done: make(chan struct{})}
+	w := &worker{bridge: &bridge{broker: m.broker, node: m.node, log: log, spec: s, status: status}, done: make(chan struct{})}
 	ctx, w.stop = context.WithCancel(ctx)
 	m.workers[s.id] = w
 	m.running.Go(func() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,42 +12,35 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/client"
-	"github.com/quoratemq/quorate/wire/internal/takeover"
 )
 
 // stockReceives is the default of OpenMQ's imq.transaction.consumer.maxNumMsgs. For sends it is batchMessages.
 const stockReceives = 100
 
-// openMQ is a provider that speaks OpenMQ's protocol, and so has XA.
+// openMQ is a connection to a broker that speaks OpenMQ's protocol, and so has XA.
 type openMQ struct {
 	provider  meta.Provider
 	spec      *spec
 	conn      *client.Conn
+	address   client.Address
 	clusterID string
 	session   *client.Session
 	producers map[message.Destination]*client.Producer
 	consumer  *client.Consumer
 }
 
-// dialOpenMQ fences the bridge's runs with a lower epoch, if the provider is Quorate. lost hears if the connection breaks.
-func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, lost func(error)) (_ remote, err error) {
-	options := append([]client.Option{
+// dialBroker connects to the first of some addresses that answers.
+func dialBroker(ctx context.Context, p meta.Provider, s *spec, addresses string, more ...client.Option) (_ *openMQ, err error) {
+	options := slices.Concat([]client.Option{
 		client.WithReconnect(false), client.WithAddressListIterations(1),
 		client.WithCloseTimeout(closeTime), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
-		client.WithEventHook(func(e client.Event) {
-			if e.Kind == client.EventDisconnected {
-				lost(e.Err)
-			}
-		}),
-	}, provider.ClientOptions(p)...)
-	if !s.pushes() { // while a predecessor is connected it may hold earlier messages
-		options = append(options, client.WithClientID(s.clientName()))
-	}
+	}, provider.ClientOptions(p), more)
 	o := &openMQ{provider: p, spec: s, producers: map[message.Destination]*client.Producer{}}
-	claimed := takeover.With(ctx, takeover.Claim{ID: s.connectionID(p.Name), Epoch: epoch})
-	if o.conn, err = client.Dial(claimed, p.Address, options...); err != nil {
+	if o.conn, err = client.Dial(ctx, addresses, options...); err != nil {
 		return nil, err
 	}
+	// If the connection has broken already, NewSession says so.
+	o.address, _ = o.conn.Address()
 	o.clusterID = o.conn.ClusterID()
 	if o.session, err = o.conn.NewSession(ctx, client.AutoAck); err != nil {
 		o.close()
@@ -59,8 +53,9 @@ func (o *openMQ) close() { _ = o.conn.Close() } // whatever is unsettled, the ne
 
 func (o *openMQ) broker() string { return o.clusterID }
 
+// custodian is a whole cluster of Quorate, but one broker of OpenMQ, which has no ID but its address.
 func (o *openMQ) custodian() string {
-	return o.provider.User + "@" + cmp.Or(o.clusterID, o.provider.Address)
+	return o.provider.User + "@" + cmp.Or(o.clusterID, o.address.String())
 }
 
 func (o *openMQ) xid(batch batchID) client.XID { return batch.remote(o.provider.Name) }
@@ -97,7 +92,7 @@ func (o *openMQ) send(ctx context.Context, batch batchID, shipments []shipment) 
 		if err = o.aim(ctx, s.to); err != nil {
 			break
 		}
-		m, options := outgoing(s.Message)
+		m, options := outgoing(s.Message, o.clusterID == "")
 		var confirmation *client.Confirmation
 		if confirmation, err = o.producers[s.to].SendAsync(ctx, m, options...); err != nil {
 			err = blame(s.parcel, err)
@@ -126,14 +121,19 @@ func blame(p *parcel, err error) error {
 func (o *openMQ) subscribe(ctx context.Context, d message.Destination) (err error) {
 	var options []client.ConsumerOption
 	if d.Kind == message.Topic {
-		options = append(options, client.WithDurableSubscription(o.spec.clientName()))
+		options = append(options, client.WithDurableSubscription(o.spec.clientName))
 	}
 	o.consumer, err = o.session.NewConsumer(ctx, clientDestination(d), options...)
 	return err
 }
 
 func (o *openMQ) unsubscribe(ctx context.Context, _ message.Destination) error {
-	return unlessNotFound(o.session.Unsubscribe(ctx, o.spec.clientName()))
+	if o.consumer != nil {
+		if err := o.consumer.Close(); err != nil {
+			return err
+		}
+	}
+	return unlessNotFound(o.session.Unsubscribe(ctx, o.spec.clientName))
 }
 
 func unlessNotFound(err error) error {
@@ -143,7 +143,7 @@ func unlessNotFound(err error) error {
 	return err
 }
 
-func (o *openMQ) receive(ctx context.Context, batch batchID, limit int) (parcels []*parcel, _ error) {
+func (o *openMQ) receive(ctx context.Context, batch batchID, limit int, timeout time.Duration) (parcels []*parcel, _ error) {
 	if err := o.start(ctx, batch); err != nil {
 		return nil, err
 	}
@@ -151,7 +151,7 @@ func (o *openMQ) receive(ctx context.Context, batch batchID, limit int) (parcels
 		limit = min(limit, stockReceives)
 	}
 	// Only the first is waited for, but one that was buffered may have expired.
-	wait, cancel := context.WithTimeout(ctx, idleTime)
+	wait, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for size := 0; len(parcels) == 0 || len(parcels) < limit && size < batchBytes && o.consumer.Buffered() > 0; {
 		m, err := o.consumer.Receive(wait)
@@ -163,7 +163,7 @@ func (o *openMQ) receive(ctx context.Context, batch batchID, limit int) (parcels
 		if len(parcels) == 0 {
 			defer time.AfterFunc(gatherTime, cancel).Stop()
 		}
-		p := incoming(m)
+		p := incoming(m, o.clusterID == "")
 		parcels, size = append(parcels, p), size+p.size()
 	}
 	if len(parcels) > 0 {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -14,6 +15,7 @@ const (
 	pathProperty = "JMS_QUORATE_BRIDGE_PATH"
 	// firstIDProperty is the JMSMessageID that a message had before its first bridge.
 	firstIDProperty = "JMS_QUORATE_BRIDGE_MESSAGE_ID"
+	userProperty    = "JMSXUserID"
 
 	placeSize = 12
 	// maxHops cuts a loop whose names change with each round.
@@ -25,9 +27,13 @@ var errLoop = errors.New("it has come round in a loop")
 // parcel is a message that a bridge has taken from its source.
 type parcel struct {
 	*message.Message
-	// id is its ID at the source, and ref names a local delivery of it.
-	id  string
-	ref session.Ref
+	// id is its ID at the source, if it has one. key recognises it when it comes again, and ref names a local delivery of it.
+	id, key string
+	ref     session.Ref
+	// published is its timestamp at the source, or zero.
+	published int64
+	// choseRoute means that its properties had a part in the name of a target.
+	choseRoute bool
 	// fault, if not nil, is why it cannot cross.
 	fault error
 }
@@ -35,7 +41,9 @@ type parcel struct {
 func (p *parcel) size() int { return p.HeadSize() + len(p.Body) }
 
 // place names a destination among all brokers.
-func place(broker string, d message.Destination) string { return digest(placeSize, broker, d.String()) }
+func place(broker string, d message.Destination) string {
+	return meta.Digest(placeSize, broker, d.String())
+}
 
 func (p *parcel) path() string {
 	path, _ := p.Properties.Get(pathProperty)

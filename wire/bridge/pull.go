@@ -15,14 +15,14 @@ var deadMessageQueue = settings.DeadMessageQueue
 
 // pull fetches the messages of the bridge's route until something fails.
 func (r *run) pull(ctx context.Context) error {
-	route, here := parseTemplate(r.spec.routes[0]), r.spec.name()
+	route, here := parseTemplate(r.spec.Routes[0]), r.spec.name()
 	from := target{provider: route.Provider}
 	var err error
 	if from.Destination, _, err = route.expand(nil, r.variables); err != nil {
 		return err
 	}
 	if from.provider == "" {
-		return r.push(ctx, from.Destination, []template{{Route: settings.Route{Kind: here.Kind, Name: here.Name}, texts: []string{here.Name}}})
+		return r.forward(ctx, from.Destination, []template{{Route: settings.Route{Kind: here.Kind, Name: here.Name}, texts: []string{here.Name}}})
 	}
 	if err := r.connect(ctx); err != nil {
 		return err
@@ -36,14 +36,18 @@ func (r *run) pull(ctx context.Context) error {
 	if err := far.subscribe(subscribing, from.Destination); err != nil {
 		return at(from.provider, err)
 	}
-	return r.loop(ctx, func(ctx context.Context) error {
+	return r.loop(ctx, func(ctx context.Context, wait time.Duration) error {
 		batch := r.newBatch(providers)
-		receiving, cancel := context.WithTimeoutCause(ctx, idleTime+stepTime, errSlow)
+		receiving, cancel := context.WithTimeoutCause(ctx, wait+stepTime, errSlow)
 		defer cancel()
-		parcels, err := far.receive(receiving, batch, r.limit)
-		if err != nil || len(parcels) == 0 {
+		parcels, err := far.receive(receiving, batch, r.limit, wait)
+		last := r.caughtUp(parcels)
+		if err == nil && last && len(parcels) == 0 {
+			return errDrained
+		} else if err != nil || len(parcels) == 0 {
 			return at(from.provider, err)
 		}
+		defer r.status.watch(r.log)()
 		completing, cancel := step(ctx)
 		defer cancel()
 		sends, counts := r.sort(parcels, from)
@@ -54,7 +58,10 @@ func (r *run) pull(ctx context.Context) error {
 		if err == nil {
 			r.forget(parcels)
 		}
-		return r.outcome(ctx, err)
+		if err = r.outcome(err); err == nil && last {
+			return errDrained
+		}
+		return err
 	})
 }
 
@@ -80,8 +87,12 @@ func (r *run) rehearse(ctx context.Context) error {
 func (r *run) sort(parcels []*parcel, from target) (sends []shipment, counts counts) {
 	here, there := target{Destination: r.spec.name()}, r.placeOf(from)
 	for _, p := range parcels {
+		// The provider's word for who sent it must not pass for a user of this cluster, whose names have no colon.
+		if user, claimed := p.Properties.Get(userProperty); claimed {
+			p.Properties.Set(userProperty, message.String(from.provider+":"+user.String()))
+		}
 		if p.fault == nil {
-			p.fault = r.refused[p.id]
+			p.fault = r.refused[p.key]
 		}
 		if p.fault == nil && (p.visited(r.placeOf(here)) || p.depart(there)) {
 			if counts.looped++; from.Kind == message.Topic {

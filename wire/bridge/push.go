@@ -6,32 +6,48 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// push forwards the messages of a local destination until something fails.
-func (r *run) push(ctx context.Context, from message.Destination, routes []template) error {
+func (r *run) push(ctx context.Context) error {
+	routes := make([]template, len(r.spec.Routes))
+	for i, route := range r.spec.Routes {
+		routes[i] = parseTemplate(route)
+	}
+	return r.forward(ctx, r.spec.name(), routes)
+}
+
+// forward takes the messages of a local destination to some routes, until something fails.
+func (r *run) forward(ctx context.Context, from message.Destination, routes []template) error {
 	// A topic's subscription must collect messages even if the provider is down.
-	if err := r.local.subscribe(ctx, from, r.spec.clientName()); err != nil {
+	if err := r.local.subscribe(ctx, from, r.spec.clientName); err != nil {
 		return err
 	}
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	return r.loop(ctx, func(ctx context.Context) error {
-		idle, cancel := context.WithTimeout(ctx, idleTime)
+	return r.loop(ctx, func(ctx context.Context, wait time.Duration) error {
+		idle, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
 		parcels := r.local.take(idle, min(r.limit, batchMessages/len(routes)))
 		if len(parcels) == 0 {
-			return nil
+			return r.checkEmptied(ctx, from)
 		}
+		defer r.status.watch(r.log)()
+		last := r.caughtUp(parcels)
 		err := r.pushBatch(ctx, from, routes, parcels)
 		if refused, ok := errors.AsType[*refusal](err); ok && refused.parcel != nil && !refused.final && len(parcels) == 1 {
 			r.local.Redeliver([]session.Ref{refused.parcel.ref}, true) // so that redelivery_limit applies
 		}
-		return r.outcome(ctx, err)
+		if err = r.outcome(err); err == nil && last {
+			return errDrained
+		} else if err != nil || r.local.buffered() > 0 {
+			return err
+		}
+		return r.checkEmptied(ctx, from)
 	})
 }
 
@@ -101,7 +117,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 // route returns where a message goes, less the places where it has been. If it
 // cannot go to one of them it goes to none, and has a fault.
 func (r *run) route(ctx context.Context, p *parcel, here string, routes []template) (targets []target, looped bool, _ error) {
-	if p.fault = r.refused[p.id]; p.fault != nil {
+	if p.fault = r.refused[p.key]; p.fault != nil {
 		return nil, false, nil
 	}
 	if p.depart(here) {
@@ -113,7 +129,7 @@ func (r *run) route(ctx context.Context, p *parcel, here string, routes []templa
 		if t.Destination, chosen, p.fault = routes[i].expand(p.Properties, r.variables); p.fault != nil {
 			return nil, false, nil
 		}
-		if p.visited(r.placeOf(t)) {
+		if p.choseRoute = p.choseRoute || chosen; p.visited(r.placeOf(t)) {
 			looped = true
 			continue
 		}

@@ -50,7 +50,7 @@ func (r *run) remote(ctx context.Context, name string) (remote, error) {
 	var far remote
 	lost, err := func(cause error) { r.stop(at(name, cause)) }, provider.Check(p)
 	if err == nil && p.Protocol == api.STOMP {
-		far, err = dialSTOMP(ctx, p, r.spec, r.runs, lost) // a broker that takes sockets may yet serve nobody
+		far, err = dialSTOMP(ctx, p, r.spec, r.runs, r.declared, lost) // a broker that takes sockets may yet serve nobody
 	} else if err == nil {
 		far, err = dialOpenMQ(ctx, p, r.spec, r.epoch, lost)
 	}
@@ -87,14 +87,10 @@ func (r *run) placeOf(t target) string {
 	return r.places[t]
 }
 
-func (r *run) tagOf(provider string) string {
-	return markOf(provider) + markOf(r.remotes[provider].custodian())
-}
-
 func (r *run) newBatch(providers []string) batchID {
 	tags := make([]string, len(providers))
 	for i, name := range providers {
-		tags[i] = r.tagOf(name)
+		tags[i] = tagOf(name, r.remotes[name].custodian())
 	}
 	return newBatchID(r.spec.id, tags)
 }
@@ -127,9 +123,14 @@ func (r *run) complete(ctx context.Context, batch batchID, providers []string, s
 		}
 		return err
 	}
-	for _, name := range providers {
-		if err := r.remotes[name].prepare(ctx, batch); err != nil {
-			return at(name, err)
+	// Those without XA commit here, so they come last: after that, a failure repeats their messages.
+	for _, hasXA := range [...]bool{true, false} {
+		for _, name := range providers {
+			if far := r.remotes[name]; hasXA == (far.custodian() != noCustodian) {
+				if err := far.prepare(ctx, batch); err != nil {
+					return at(name, err)
+				}
+			}
 		}
 	}
 	if err := r.local.PrepareXA(ctx, batch.local(), false); err != nil {
@@ -158,17 +159,21 @@ func (r *run) commit(ctx context.Context, batch batchID, providers []string) err
 	return nil
 }
 
-// loop carries batches until one fails.
-func (r *run) loop(ctx context.Context, carry func(context.Context) error) error {
-	if !r.refusing {
+// loop carries batches until one fails. carry waits so long for a batch's first message.
+func (r *run) loop(ctx context.Context, carry func(ctx context.Context, wait time.Duration) error) error {
+	if !r.failing {
 		r.status.running(r.log)
 	}
 	for swept := time.Now(); ctx.Err() == nil; {
-		if err := carry(ctx); err != nil {
+		wait := idleTime
+		if r.failing || r.spec.removed() {
+			wait = quietTime
+		}
+		if err := carry(ctx, wait); err != nil {
 			return err
 		}
 		if ctx.Err() == nil {
-			r.refusing = false
+			r.failing = false
 			r.status.running(r.log)
 		}
 		if time.Since(swept) >= idleTime {

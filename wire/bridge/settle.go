@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
@@ -29,19 +28,18 @@ func (r *run) rollBack(ctx context.Context, batch batchID, providers []string) e
 }
 
 // participants opens the providers that may have a branch of a batch.
-func (r *run) participants(ctx context.Context, batch batchID, decided bool) (names []string, _ error) {
+func (r *run) participants(ctx context.Context, batch batchID) (names []string, _ error) {
 	providers := r.node.Catalog().Providers()
 	for _, tag := range batch.tags() {
+		if tag[markSize:] == markOf(noCustodian) {
+			continue
+		}
 		i := slices.IndexFunc(providers, func(p meta.Provider) bool { return markOf(p.Name) == tag[:markSize] })
 		if i < 0 {
-			return nil, errors.New("a batch is in doubt at a provider that has been deleted: create it again, or see quorate tx list")
+			return nil, errors.New("a batch is in doubt at a provider that has been deleted: create it again")
 		}
 		if _, err := r.remote(ctx, providers[i].Name); err != nil {
 			return nil, err
-		}
-		// To another broker the branch would be unknown, which is how a committed one looks.
-		if name := providers[i].Name; decided && r.tagOf(name) != tag {
-			return nil, at(name, errors.New("a batch is in doubt at the broker or user that it had before: change it back, or see quorate tx list"))
 		}
 		names = append(names, providers[i].Name)
 	}
@@ -56,7 +54,7 @@ func (r *run) settle(ctx context.Context) error {
 			return err
 		}
 		for _, batch := range slices.Sorted(maps.Keys(batches)) {
-			providers, err := r.participants(ctx, batch, batches[batch])
+			providers, err := r.participants(ctx, batch)
 			if err == nil && batches[batch] {
 				err = r.commit(ctx, batch, providers)
 			} else if err == nil {
@@ -122,34 +120,4 @@ func (r *run) sweep(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// retire ends a bridge whose setting is gone.
-func (r *run) retire(ctx context.Context) error {
-	ctx, cancel := step(ctx)
-	defer cancel()
-	route := r.spec.routes[0]
-	if r.spec.pushes() && r.spec.name().Kind == message.Topic || !r.spec.pushes() && route.Kind == message.Topic && route.Provider == "" {
-		if err := r.settle(ctx); err != nil {
-			return err
-		}
-		if err := r.local.Unsubscribe(ctx, r.spec.clientName()); !errors.Is(err, session.ErrNoSubscription) {
-			return err
-		}
-		return nil
-	}
-	if err := r.settle(ctx); err != nil || r.spec.pushes() || route.Kind != message.Topic {
-		return err
-	}
-	if _, exists := r.node.Catalog().Provider(route.Provider); !exists {
-		r.log.Warn("the provider is gone, so the bridge's subscription there remains", "subscription", r.spec.clientName())
-		return nil
-	}
-	far, err := r.remote(ctx, route.Provider)
-	if err != nil {
-		return err
-	}
-	t := parseTemplate(route)
-	topic, _, _ := t.expand(nil, r.variables) // the subscription's name is what counts
-	return at(route.Provider, far.unsubscribe(ctx, topic))
 }

@@ -14,6 +14,8 @@ import (
 // logInterval is the least time between a bridge's warnings of one kind.
 const logInterval = time.Minute
 
+var errStalled = fmt.Errorf("a batch has been waiting for %v: its target may be full, or may not be answering", stallTime)
+
 // counts is what became of one batch's messages.
 type counts struct {
 	forwarded, dead, looped uint64
@@ -39,11 +41,11 @@ func (s *status) document() api.Bridge {
 }
 
 // describe shows another spec of the same bridge, and keeps the counts.
-func (s *status) describe(spec *spec, state string) {
+func (s *status) describe(spec *spec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := spec.document()
-	s.row.Routes, s.row.ExactlyOnce, s.row.State = d.Routes, d.ExactlyOnce, state
+	s.row.Routes, s.row.ExactlyOnce, s.row.State = d.Routes, d.ExactlyOnce, d.State
 	s.warnedDown = time.Time{}
 }
 
@@ -53,7 +55,31 @@ func (s *status) running(log hclog.Logger) {
 	if s.owesRecovery {
 		log.Info("the bridge is running again")
 	}
-	s.row.State, s.owesRecovery = api.BridgeRunning, false
+	if s.owesRecovery = false; s.row.State != api.BridgeStopping {
+		s.row.State = api.BridgeRunning
+	}
+}
+
+// watch shows the bridge as stalled if the batch that it has in hand takes too long. done ends the watch.
+func (s *status) watch(log hclog.Logger) (done func()) {
+	finished := false
+	timer := time.AfterFunc(stallTime, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if finished {
+			return
+		}
+		if s.note(errStalled); s.row.State == api.BridgeRunning {
+			s.row.State = api.BridgeStalled
+		}
+		s.warn(log, "the bridge has stalled")
+	})
+	return func() {
+		timer.Stop()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		finished = true
+	}
 }
 
 func (s *status) note(err error) {
@@ -68,12 +94,15 @@ func (s *status) failed(log hclog.Logger, err error) {
 	if s.row.Failures++; s.row.State != api.BridgeStopping {
 		s.row.State = api.BridgeRetrying
 	}
-	if time.Since(s.warnedDown) < logInterval {
-		log.Debug("the bridge failed again", "error", hclog.Quote(s.row.LastError))
-		return
+	s.warn(log, "the bridge failed, and keeps trying")
+}
+
+func (s *status) warn(log hclog.Logger, what string) {
+	level := hclog.Debug
+	if time.Since(s.warnedDown) >= logInterval {
+		level, s.warnedDown, s.owesRecovery = hclog.Warn, time.Now(), true
 	}
-	s.warnedDown, s.owesRecovery = time.Now(), true
-	log.Warn("the bridge failed, and keeps trying", "error", hclog.Quote(s.row.LastError))
+	log.Log(level, what, "error", hclog.Quote(s.row.LastError))
 }
 
 func (s *status) add(log hclog.Logger, c counts) {

@@ -3,18 +3,22 @@ package bridge
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/wire/bridge/dialect"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/stomp"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -24,39 +28,52 @@ const (
 	connectTime = 5 * time.Second
 	// missedBeats is how many heart-beats may be missed before a socket counts as broken.
 	missedBeats = 3
+	pingName    = "ping"
 )
 
-// stompError is an ERROR frame, which ends its connection.
+// errNUL is about a text that was sent without its length.
+var errNUL = errors.New("its body has a NUL, at which this broker's STOMP cuts it short")
+
+// stompError is an ERROR frame, after which its connection is of no more use.
 type stompError struct{ text, receipt string }
 
 func (e *stompError) Error() string { return e.text }
 
 func errorIn(f *frame.Frame) *stompError {
+	// RabbitMQ explains in the body, where the Java brokers repeat the message and add a stack trace.
 	text := f.Get("message")
-	if text == "" {
-		text = string(f.Body)
+	if detail, _, _ := strings.Cut(string(f.Body), "\n"); text == "" || !strings.Contains(detail, text) && !strings.Contains(detail, "Exception") {
+		text = strings.Trim(text+": "+detail, ": ")
 	}
-	return &stompError{fmt.Sprintf("the broker answered %.256q", text), f.Get("receipt-id")}
+	return &stompError{fmt.Sprintf("the broker answered %.384q", text), f.Get("receipt-id")}
 }
 
 // stompSocket is one STOMP connection, as its client.
 type stompSocket struct {
 	conn    net.Conn
 	reader  *frame.Reader
-	silence time.Duration // how long the broker may be silent; zero for ever
+	product dialect.Product
+	// clusterID is what Quorate says.
+	clusterID string
+	silence   time.Duration // how long the broker may be silent; zero for ever
 
 	writing sync.Mutex
 	out     *bufio.Writer
 
+	// messages is closed after the last that could be read. The connection stays
+	// open for their ACKs, if the broker lets it. fault is set before that.
 	messages chan *frame.Frame
+	stopped  chan struct{} // closed with messages
+	fault    error
 	held     atomic.Int64 // the bytes in messages
+	dropping atomic.Bool
 	room     chan struct{}
-	// awaited is the receipt whose arrival confirmed hears of.
-	awaited   atomic.Pointer[string]
-	confirmed chan struct{}
-	receipts  int
+	receipts chan string
+	calls    int
+	// ping has the writer ask the broker for a frame.
+	ping chan struct{}
 
-	// alive ends with the reader, whose error is the cause.
+	// alive ends with the connection.
 	alive   context.Context
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
@@ -71,7 +88,8 @@ func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.C
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	s := &stompSocket{
-		conn: conn, messages: make(chan *frame.Frame, batchMessages), room: make(chan struct{}, 1), confirmed: make(chan struct{}, 1),
+		conn: conn, messages: make(chan *frame.Frame, batchMessages), stopped: make(chan struct{}), room: make(chan struct{}, 1),
+		receipts: make(chan string, 2*batchMessages), ping: make(chan struct{}, 1),
 	}
 	if a.Secure {
 		s.conn = tls.Client(conn, secure)
@@ -84,17 +102,15 @@ func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.C
 	}
 	s.alive, s.end = context.WithCancelCause(context.Background())
 	context.AfterFunc(s.alive, func() { _ = conn.Close() })
-	s.running.Go(func() { s.end(s.readFrames()) })
-	if beat > 0 {
-		s.running.Go(func() { s.beat(beat) })
-	}
+	s.running.Go(s.read)
+	s.running.Go(func() { s.keepAlive(beat) })
 	return s, nil
 }
 
 // greet logs in, and returns how often the broker wants a heart-beat.
 func (s *stompSocket) greet(connect *frame.Frame) (time.Duration, error) {
 	millis := strconv.FormatInt(pingInterval.Milliseconds(), 10)
-	connect.Add("accept-version", frame.Versions)
+	connect.Add("accept-version", "1.2,1.1,1.0") // OpenMQ takes the first that it knows
 	connect.Add("heart-beat", millis+","+millis)
 	var answer frame.Frame
 	if err := s.write(connect, true); err != nil {
@@ -107,6 +123,7 @@ func (s *stompSocket) greet(connect *frame.Frame) (time.Duration, error) {
 		return 0, errorIn(&answer)
 	}
 	s.reader.Version, _ = frame.Negotiate(answer.Get("version"))
+	s.product, s.clusterID = dialect.Recognize(answer.Get("server")), answer.Get("quorate-cluster")
 	sends, wants, _ := strings.Cut(answer.Get("heart-beat"), ",")
 	s.silence = missedBeats * agreedBeat(sends)
 	return agreedBeat(wants), nil
@@ -127,23 +144,63 @@ func (s *stompSocket) Read(p []byte) (int, error) {
 	return s.conn.Read(p)
 }
 
+func (s *stompSocket) read() {
+	s.fault = s.readFrames()
+	close(s.stopped)
+	close(s.messages)
+	if refused(s.fault) {
+		_, _ = io.Copy(io.Discard, s) // the fault is the cause of whatever ends it
+	}
+	s.end(s.fault)
+}
+
+// refused reports whether err is about what a broker has sent, as opposed to a broken connection.
+func refused(err error) bool {
+	_, answer := errors.AsType[*stompError](err)
+	return answer || errors.Is(err, errIncomplete)
+}
+
+// failure returns why nothing more can be read, once that is so.
+func (s *stompSocket) failure() error {
+	<-s.stopped
+	return s.fault
+}
+
+// readFrames holds back a MESSAGE that may have been cut short until another
+// frame has followed it. The rest of its body would not be a frame.
 func (s *stompSocket) readFrames() error {
-	for {
+	var unsure *frame.Frame
+	for pinged := false; ; {
 		f := new(frame.Frame)
-		if err := s.reader.Read(f); err != nil {
+		switch err := s.reader.Read(f); {
+		case errors.Is(err, frame.ErrMalformed) && unsure != nil && f.Command == "":
+			return incomplete(unsure, errNUL)
+		case errors.Is(err, frame.ErrMalformed) || errors.Is(err, frame.ErrTooLarge):
+			s.hold(unsure)
+			return incomplete(f, err)
+		case err != nil:
 			return fmt.Errorf("the connection broke: %w", err)
 		}
-		switch f.Command {
-		case frame.Receipt:
-			if awaited := s.awaited.Load(); awaited != nil && *awaited == f.Get("receipt-id") {
-				notify(s.confirmed)
+		f.Body = bytes.Clone(f.Body)
+		s.hold(unsure)
+		unsure = nil
+		switch _, sized := f.Lookup(frame.ContentLength); {
+		case f.Command == frame.Receipt && f.Get("receipt-id") == pingName:
+			pinged = false
+		case f.Command == frame.Receipt:
+			select {
+			case s.receipts <- f.Get("receipt-id"):
+			default: // nobody asked for so many
 			}
-		case frame.Message:
-			if err := s.hold(f); err != nil {
-				return err
-			}
-		default:
+		case f.Command != frame.Message:
 			return errorIn(f)
+		case sized || !s.product.CutsAtNUL():
+			s.hold(f)
+		default:
+			if unsure = f; !pinged {
+				pinged = true
+				notify(s.ping)
+			}
 		}
 	}
 }
@@ -157,36 +214,60 @@ func frameSize(f *frame.Frame) int {
 }
 
 // hold queues a MESSAGE, and stops reading while too many wait, whatever the broker makes of the prefetch.
-func (s *stompSocket) hold(f *frame.Frame) error {
-	f.Body = bytes.Clone(f.Body)
-	s.held.Add(int64(frameSize(f)))
-	select {
-	case s.messages <- f:
-	case <-s.alive.Done():
-	}
-	for s.held.Load() > 2*batchBytes && s.alive.Err() == nil {
+func (s *stompSocket) hold(f *frame.Frame) {
+	for f != nil && !s.dropping.Load() && s.alive.Err() == nil {
+		if len(s.messages) < cap(s.messages) && s.held.Load() <= 2*batchBytes {
+			s.held.Add(int64(frameSize(f)))
+			s.messages <- f
+			return
+		}
 		select {
 		case <-s.room:
 		case <-s.alive.Done():
 		}
 	}
-	return context.Cause(s.alive)
 }
 
-// taken makes room for the frames behind one that has left messages.
-func (s *stompSocket) taken(f *frame.Frame) {
-	s.held.Add(-int64(frameSize(f)))
+// taken makes room for the frames behind one that has left messages, and returns its size.
+func (s *stompSocket) taken(f *frame.Frame) int {
+	size := frameSize(f)
+	s.held.Add(-int64(size))
+	notify(s.room)
+	return size
+}
+
+// dropMessages leaves all further messages unacknowledged, so that the receipts behind them are read.
+func (s *stompSocket) dropMessages() {
+	s.dropping.Store(true)
 	notify(s.room)
 }
 
-func (s *stompSocket) beat(interval time.Duration) {
-	for clock.Sleep(s.alive, interval) {
-		_ = s.writeBytes([]byte(frame.HeartBeat), true) // the reader reports a broken socket
+// keepAlive writes the heart-beats and the pings. The reader reports a broken socket.
+func (s *stompSocket) keepAlive(interval time.Duration) {
+	var beats <-chan time.Time
+	if interval > 0 {
+		beats = time.Tick(interval)
+	}
+	for {
+		select {
+		case <-beats:
+			_ = s.writeBytes([]byte(frame.HeartBeat), true)
+		case <-s.ping: // STOMP has no ping, but an empty transaction changes nothing
+			_ = s.write(frame.New(frame.Begin, "transaction", pingName), false)
+			_ = s.write(frame.New(frame.Abort, "transaction", pingName, "receipt", pingName), true)
+		case <-s.alive.Done():
+			return
+		}
 	}
 }
 
+// write gives a body its length only if the frame has that header, since JMS brokers tell bytes from text by it.
 func (s *stompSocket) write(f *frame.Frame, flush bool) error {
-	return s.writeBytes(f.Append(nil, s.reader.Version), flush)
+	if _, sized := f.Lookup(frame.ContentLength); sized {
+		return s.writeBytes(f.Append(nil, s.reader.Version), flush)
+	}
+	head := frame.Frame{Command: f.Command, Headers: f.Headers}
+	return s.writeBytes(append(append(head.AppendHead(nil, s.reader.Version), f.Body...), 0), flush)
 }
 
 func (s *stompSocket) writeBytes(data []byte, flush bool) error {
@@ -200,33 +281,51 @@ func (s *stompSocket) writeBytes(data []byte, flush bool) error {
 	return err
 }
 
-// call sends a frame and waits for its receipt. After a failed write too it
-// waits, since an ERROR that explains it may be on its way.
-func (s *stompSocket) call(ctx context.Context, f *frame.Frame) error {
-	s.receipts++
-	receipt := "call-" + strconv.Itoa(s.receipts)
-	s.awaited.Store(&receipt)
-	f.Add("receipt", receipt)
-	if s.write(f, true) != nil {
+// call sends frames and waits for the receipt of each. With an error it returns which frame
+// that is about: the one that an ERROR names, or else the first without a receipt.
+func (s *stompSocket) call(ctx context.Context, frames ...*frame.Frame) (failed int, err error) {
+	// A broker that has stopped reading would block the writes.
+	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
+	awaited := make(map[string]int, len(frames))
+	for i, f := range frames {
+		s.calls++
+		receipt := strconv.Itoa(s.calls)
+		awaited[receipt] = i
+		f.Add("receipt", receipt)
+		err = s.write(f, i == len(frames)-1) // the writer keeps its first error
+	}
+	if err != nil { // an ERROR that explains it may be on its way
 		defer time.AfterFunc(closeTime, func() { s.end(errors.New("the broker does not read")) }).Stop()
 	}
-	select {
-	case <-s.confirmed:
-		return nil
-	case <-s.alive.Done():
-	case <-ctx.Done():
+	for stopped := false; len(awaited) > 0 && (!stopped || len(s.receipts) > 0); {
+		select {
+		case receipt := <-s.receipts:
+			delete(awaited, receipt)
+		case <-s.stopped:
+			stopped = true
+		}
 	}
-	if s.alive.Err() != nil {
-		return context.Cause(s.alive)
+	if len(awaited) == 0 {
+		return 0, nil
 	}
-	return context.Cause(ctx)
+	failed = slices.Min(slices.Collect(maps.Values(awaited)))
+	answer, ok := errors.AsType[*stompError](s.fault)
+	if !ok {
+		return failed, cmp.Or(context.Cause(s.alive), s.fault)
+	}
+	if named, ok := awaited[answer.receipt]; ok {
+		failed = named
+	}
+	return failed, answer
 }
 
 // close says goodbye, which lets the broker apply the acknowledgements before it.
 func (s *stompSocket) close() {
-	defer time.AfterFunc(closeTime, func() { s.end(net.ErrClosed) }).Stop()
-	if s.alive.Err() == nil {
-		_ = s.call(s.alive, frame.New(frame.Disconnect)) // at worst some messages come again
+	ctx, cancel := context.WithTimeout(s.alive, closeTime)
+	defer cancel()
+	s.dropMessages()
+	if _, err := s.call(ctx, frame.New(frame.Disconnect)); err != nil {
+		<-ctx.Done() // no receipt can be read, but the broker closes the connection. At worst some messages come again
 	}
 	s.end(net.ErrClosed)
 	s.running.Wait()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
@@ -43,12 +44,12 @@ func TestABatchNamesItsBridgeAndProviders(t *testing.T) {
 	for i := range maxProviders {
 		providers = append(providers, markOf(strconv.Itoa(i))+markOf("broker"))
 	}
-	bridge := digest(idSize, "one")
+	bridge := meta.Digest(idSize, "one")
 	batch := newBatchID(bridge, providers)
 	if got, ours := localBatchOf(bridge, batch.local()); !ours || got != batch || len(got.tags()) != maxProviders || got.tags()[2] != providers[2] {
 		t.Errorf("%q came back as %q, %v", batch, got, ours)
 	}
-	if _, ours := localBatchOf(digest(idSize, "other"), batch.local()); ours {
+	if _, ours := localBatchOf(meta.Digest(idSize, "other"), batch.local()); ours {
 		t.Error("another bridge took the batch for its own")
 	}
 }

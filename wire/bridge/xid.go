@@ -3,14 +3,17 @@ package bridge
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"slices"
 	"strings"
 
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
 const (
+	idSize = meta.BridgeIDSize
 	// xidFormat, "QBRG", marks a bridge's branches wherever they are listed.
 	xidFormat = 0x51425247
 	nonceSize = 12
@@ -39,6 +42,13 @@ func newBatchID(bridge string, tags []string) batchID {
 // batchOf recognises a branch of a bridge.
 func batchOf(bridge string, format int32, global string) (batchID, bool) {
 	return batchID(global), format == xidFormat && len(global) >= idSize+nonceSize && strings.HasPrefix(global, bridge)
+}
+
+func tagOf(provider, custodian string) string { return markOf(provider) + markOf(custodian) }
+
+// madeAt reports whether the batch's branch at a provider was given to this custodian.
+func (b batchID) madeAt(provider, custodian string) bool {
+	return slices.Contains(b.tags(), tagOf(provider, custodian))
 }
 
 // tags returns those of the providers that may have a branch.

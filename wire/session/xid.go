@@ -54,13 +54,14 @@ func (c *Connection) stored(xid XID) string {
 func (c *Connection) coordinator(xid XID) uint32 { return c.broker.cluster.Home(c.stored(xid)) }
 
 // prepared lists, as stored, the prepared XA transactions that this user may
-// conclude. An admin may conclude anyone's, as a manager's recovery account must.
+// conclude. An admin may conclude any user's, as a manager's recovery account must.
+// Those of a part of the broker, whose name has a colon, are its own: no manager knows their outcome.
 func (c *Connection) prepared(ctx context.Context) (list []string, err error) {
 	results, err := c.callEach(ctx, c.broker.cluster.FoundingPartitions(), &state.ListPrepared{})
 	admin := c.isAdmin()
 	for _, r := range results {
 		for _, stored := range r.XIDs() {
-			if user, _ := SplitXID(stored); admin || user == c.xidOwner() {
+			if user, _ := SplitXID(stored); admin && !strings.Contains(user, ":") || user == c.xidOwner() {
 				list = append(list, stored)
 			}
 		}

@@ -91,6 +91,7 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	if c.version > frame.V10 {
 		connected.Add("heart-beat", fmt.Sprintf("%d,%d", outgoing.Milliseconds(), incoming.Milliseconds()))
 	}
+	connected.Add("quorate-cluster", config.Broker.Cluster().ClusterID()) // by which a bridge cuts loops
 	if id, asked := f.Lookup("request-id"); asked {
 		connected.Add("response-id", id)
 	}

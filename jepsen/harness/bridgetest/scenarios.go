@@ -1,6 +1,7 @@
 package bridgetest
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +48,7 @@ func CheckContents(t *testing.T, s Site, out, back string) {
 	stream, err := client.NewStreamMessage(client.StringValue("é"), client.BoolValue(true))
 	Check(t, err)
 	session, in := s.Session(client.AutoAck), s.Listen(back)
+	defer func() { Check(t, errors.Join(in.Flush(Patient(t)), in.Close())) }()
 	for i, sent := range []*client.Message{
 		client.NewTextMessage("zwölf 十二"), client.NewBytesMessage([]byte{0, 255, 10}), table, stream,
 		client.NewObjectMessage([]byte{0xAC, 0xED, 0, 5, 0x70}), {}, client.NewTextMessage(strings.Repeat("long ", 200_000)),

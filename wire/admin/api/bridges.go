@@ -18,6 +18,7 @@ const (
 const (
 	BridgeStarting = "starting"
 	BridgeRunning  = "running"
+	BridgeStalled  = "stalled"
 	BridgeRetrying = "retrying"
 	BridgeStopping = "stopping"
 )
@@ -34,8 +35,8 @@ type Bridge struct {
 	Routes []string `json:"routes"`
 	// ExactlyOnce is false if a route's provider speaks STOMP, where a failure may repeat messages.
 	ExactlyOnce bool `json:"exactly_once"`
-	// State is "starting", "running", "retrying" (LastError says why), or "stopping" (its
-	// setting is gone, and it has yet to settle its last batch or delete its subscription).
+	// State is "starting", "running", "stalled" (a batch is waiting for its target), "retrying" (LastError
+	// says why), or "stopping" (its setting is gone, and it has yet to drain its subscription or settle its last batch).
 	State string `json:"state"`
 	// Node runs it, and is empty while none does.
 	Node string `json:"node"`

@@ -14,7 +14,16 @@ var (
 	CommitTransaction = route[IDRef, Empty]("commit-transaction", "POST /transactions/{id}/commit", Admin)
 	// RollBackTransaction rolls an XA transaction back in place of its transaction manager.
 	RollBackTransaction = route[IDRef, Empty]("roll-back-transaction", "POST /transactions/{id}/rollback", Admin)
+	// ForceTransaction also ends a branch of a bridge that has been removed, or is another cluster's. The two routes above refuse that.
+	ForceTransaction = route[ForcedOutcome, Empty]("force-transaction", "POST /transactions/{id}/force", Admin)
 )
+
+// ForcedOutcome says how an XA transaction is to end.
+type ForcedOutcome struct {
+	IDRef
+	// Outcome is "commit" or "rollback".
+	Outcome string `json:"outcome"`
+}
 
 // IDRef names a connection or a transaction.
 type IDRef struct {

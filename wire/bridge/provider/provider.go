@@ -24,6 +24,8 @@ const (
 	hostOption        = "stomp.host"
 	queuePrefixOption = "stomp.queuePrefix"
 	topicPrefixOption = "stomp.topicPrefix"
+	// EmptyBodiesOption says that a message without a body had none at the broker either.
+	EmptyBodiesOption = "stomp.acceptEmptyBodies"
 
 	defaultSTOMPPort = 61613
 )
@@ -37,7 +39,7 @@ var (
 		"imqAddressListBehavior", "imqSocketConnectTimeout", "imqPortMapperSoTimeout", "imqPingInterval", "imqPingAckTimeout",
 		"imqConsumerFlowLimit",
 	})
-	stompOptions = slices.Concat(tlsOptions, []string{hostOption, queuePrefixOption, topicPrefixOption})
+	stompOptions = slices.Concat(tlsOptions, []string{hostOption, queuePrefixOption, topicPrefixOption, EmptyBodiesOption})
 )
 
 // Check says what is wrong with a provider's addresses or options. It reads no file.
@@ -57,6 +59,9 @@ func Check(p meta.Provider) error {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("options: %.80q is not one of %s", name, strings.Join(known, ", "))
 		}
+	}
+	if value, set := p.Options[EmptyBodiesOption]; set && value != "true" && value != "false" {
+		return fmt.Errorf("options: %s is %.32q, and must be true or false", EmptyBodiesOption, value)
 	}
 	p.Options = maps.Clone(p.Options)
 	maps.DeleteFunc(p.Options, func(name, _ string) bool { return slices.Contains(fileOptions, name) })
@@ -83,6 +88,8 @@ type STOMPAddress struct {
 	Secure bool
 	// VirtualHost is the host header of CONNECT.
 	VirtualHost string
+	// VirtualHostChosen means that an option gave it.
+	VirtualHostChosen bool
 }
 
 // STOMPAddresses reads a list of [stomp://]host[:port] and stomp+ssl://host[:port].
@@ -103,7 +110,8 @@ func STOMPAddresses(p meta.Provider) ([]STOMPAddress, error) {
 			return nil, fmt.Errorf("%.80q is neither stomp://HOST:PORT nor stomp+ssl://HOST:PORT", entry)
 		}
 		addresses = append(addresses, STOMPAddress{
-			Address: client.Address{Host: host, Port: int(port)}, Secure: secure, VirtualHost: cmp.Or(p.Options[hostOption], host),
+			Address: client.Address{Host: host, Port: int(port)}, Secure: secure,
+			VirtualHost: cmp.Or(p.Options[hostOption], host), VirtualHostChosen: p.Options[hostOption] != "",
 		})
 	}
 	if len(addresses) == 0 {
@@ -112,14 +120,15 @@ func STOMPAddresses(p meta.Provider) ([]STOMPAddress, error) {
 	return addresses, nil
 }
 
-// STOMPName returns what a STOMP provider calls a destination.
-func STOMPName(p meta.Provider, d message.Destination) string {
+// STOMPPrefix returns what an option puts before the names of a kind of destination.
+func STOMPPrefix(p meta.Provider, kind message.DestinationKind) (prefix string, set bool) {
 	option := queuePrefixOption
-	if d.Kind == message.Topic {
+	if kind == message.Topic {
 		option = topicPrefixOption
 	}
-	if prefix, set := p.Options[option]; set {
-		return prefix + d.Name
-	}
-	return "/" + d.Kind.String() + "/" + d.Name
+	prefix, set = p.Options[option]
+	return prefix, set
 }
+
+// AcceptsEmptyBodies reads EmptyBodiesOption.
+func AcceptsEmptyBodies(p meta.Provider) bool { return p.Options[EmptyBodiesOption] == "true" }

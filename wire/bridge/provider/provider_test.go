@@ -30,10 +30,11 @@ func TestCheck(t *testing.T) {
 
 func TestSTOMPOptions(t *testing.T) {
 	p := meta.Provider{Address: "a", Options: map[string]string{hostOption: "/", queuePrefixOption: ""}}
-	queue, topic := STOMPName(p, message.Destination{Kind: message.Queue, Name: "q"}), STOMPName(p, message.Destination{Kind: message.Topic, Name: "t"})
+	prefix, queue := STOMPPrefix(p, message.Queue)
+	_, topic := STOMPPrefix(p, message.Topic)
 	addresses, err := STOMPAddresses(p)
-	if err != nil || queue != "q" || topic != "/topic/t" || addresses[0].VirtualHost != "/" || addresses[0].HostPort() != "a:61613" {
-		t.Errorf("got %q, %q, %+v, %v", queue, topic, addresses, err)
+	if err != nil || prefix != "" || !queue || topic || addresses[0].VirtualHost != "/" || addresses[0].HostPort() != "a:61613" {
+		t.Errorf("got %q, %v, %v, %+v, %v", prefix, queue, topic, addresses, err)
 	}
 }
 

@@ -6,7 +6,7 @@ import { badge, code, detail, empty, heading, when } from '../ui/parts.js';
 import { searchableTable } from '../ui/search.js';
 
 /** @type {Record<string, string | undefined>} */
-const tones = { running: 'good', retrying: 'bad', stopping: 'warn' };
+const tones = { running: 'good', stalled: 'bad', retrying: 'bad', stopping: 'warn' };
 
 /** @param {import('../core/router.js').Visit} visit */
 export const bridgesPage = (visit) => [
@@ -17,7 +17,7 @@ export const bridgesPage = (visit) => [
     columns: [
       ['Bridge', (b) => [
         h('a', { href: destinationLink(b.destination, 'settings') }, b.destination), b.direction === 'push' ? ' pushes to ' : ' pulls from ', code(b.routes.join(', ')),
-        b.last_error && h('small', { class: b.state === 'retrying' ? 'bad' : '' }, when(b.last_error_at), `: ${b.last_error}`),
+        b.last_error && h('small', { class: tones[b.state] === 'bad' ? 'bad' : '' }, when(b.last_error_at), `: ${b.last_error}`),
       ], 'wide'],
       ['State', (b) => [badge(b.state, tones[b.state]), detail(b.node && `on ${b.node}`)]],
       ['Delivery', (b) => (b.exactly_once ? 'exactly once' : 'at least once')],

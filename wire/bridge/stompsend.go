@@ -1,0 +1,105 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/bridge/dialect"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+const stompTransaction = "batch"
+
+// lacksRoom matches how brokers say that they cannot take messages just now. STOMP has no codes for errors.
+var lacksRoom = regexp.MustCompile(`(?i)\bfull\b|capacity|memory|usage|unavailable|shutting down`)
+
+// stompSending is the batch that is being pushed: a SEND for each shipment.
+type stompSending struct {
+	shipments []shipment
+	frames    []*frame.Frame
+}
+
+// send stores nothing at the broker yet, since another route may refuse the batch.
+func (r *stompRemote) send(ctx context.Context, _ batchID, shipments []shipment) error {
+	r.sending = stompSending{shipments: shipments}
+	for _, s := range shipments {
+		if err := r.aim(ctx, s.to); err != nil {
+			return err
+		}
+		f, err := r.product.Send(s.Message, s.to.Kind, r.names[s.to], time.Now())
+		if err != nil {
+			return &refusal{parcel: s.parcel, cause: err, final: true}
+		}
+		if r.product.Transacts() {
+			f.Add("transaction", stompTransaction)
+		}
+		r.sending.frames = append(r.sending.frames, f)
+	}
+	if !r.product.Transacts() {
+		return nil
+	}
+	_ = r.socket.write(frame.New(frame.Begin, "transaction", stompTransaction), false) // the sends report a broken socket
+	return r.writeSends(ctx)
+}
+
+// prepare returns once the broker has confirmed that it has stored every message.
+func (r *stompRemote) prepare(ctx context.Context, _ batchID) error {
+	defer func() { r.sending = stompSending{} }()
+	switch {
+	case len(r.sending.frames) == 0:
+		return nil
+	case r.product.Transacts():
+		_, err := r.socket.call(ctx, frame.New(frame.Commit, "transaction", stompTransaction))
+		return err
+	}
+	return r.writeSends(ctx)
+}
+
+// writeSends makes an ERROR a refusal if one message is its cause. STOMP does not say whether that could ever be taken.
+func (r *stompRemote) writeSends(ctx context.Context) error {
+	failed, err := r.socket.call(ctx, r.sending.frames...)
+	answer, ok := errors.AsType[*stompError](err)
+	if !ok || lacksRoom.MatchString(answer.text) {
+		return err
+	}
+	s := r.sending.shipments[failed]
+	if r.product == dialect.RabbitMQ { // its errors come late, and name no message
+		if len(r.sending.shipments) == 1 && answered(err, "message size") {
+			return &refusal{parcel: s.parcel, cause: err, final: true}
+		}
+		return err
+	}
+	// A destination that takes no message at all is the operator's to mend, unless the message chose it.
+	if !s.choseRoute && r.trySend(context.WithoutCancel(ctx), s.to.Kind, r.names[s.to]) != nil {
+		return err
+	}
+	return &refusal{parcel: s.parcel, cause: err}
+}
+
+// trySend finds out whether a destination takes an empty message, in a transaction that it aborts.
+func (r *stompRemote) trySend(ctx context.Context, kind message.DestinationKind, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*connectTime)
+	defer cancel()
+	send, err := r.product.Send(&message.Message{Persistent: true, BodyKind: message.BytesBody}, kind, name, time.Now())
+	if err != nil {
+		return err
+	}
+	socket, err := r.dialAgain(ctx)
+	if err != nil {
+		return err
+	}
+	defer socket.close()
+	send.Add("transaction", stompTransaction)
+	awaited := []*frame.Frame{frame.New(frame.Abort, "transaction", stompTransaction)}
+	_ = socket.write(frame.New(frame.Begin, "transaction", stompTransaction), false) // the call reports a broken socket
+	if r.product.Transacts() {
+		awaited = []*frame.Frame{send, awaited[0]}
+	} else {
+		_ = socket.write(send, false)
+	}
+	_, err = socket.call(ctx, awaited...)
+	return err
+}
