@@ -176,12 +176,7 @@ func TestRecoverFollowsAMoveThatItsCatalogMissed(t *testing.T) {
 	n.crash()
 	n.remove("metadata")
 	n.must(writeCatalog(n.settings.DataDir, n.ClusterID(), layout, stale))
-	survivor, err := OpenSurvivor(n.settings.DataDir)
-	n.must(err)
-	_, _, err = survivor.Recover(n.patient(), Rebuild{})
-	survivor.Close()
-	n.must(err)
-	awaitReady(n.start())
+	n.recover()
 	for _, name := range []string{"ram", "pooled"} {
 		if d := n.open(queue(name)); d.Settings.Partition != "ledger" || d.Settings.InMemory {
 			t.Fatalf("%s is in partition %d, and its message in the ledger", name, d.Partition)
@@ -200,18 +195,41 @@ func TestRecoverFindsAQueueThatItsCatalogHasAsAnAlias(t *testing.T) {
 	n.crash()
 	n.remove("metadata")
 	n.must(writeCatalog(n.settings.DataDir, n.ClusterID(), layout, stale))
-	survivor, err := OpenSurvivor(n.settings.DataDir)
-	n.must(err)
-	_, _, err = survivor.Recover(n.patient(), Rebuild{})
-	survivor.Close()
-	n.must(err)
-	awaitReady(n.start())
+	n.recover()
 	for name, want := range map[string]string{"refunds": "refunds", "purchases": "orders", "sales": "orders"} {
 		if got := n.open(queue(name)).Name; got != queue(want) {
 			t.Fatalf("%s leads to %s", name, got)
 		}
 	}
 	n.awaitDepth(at("refunds"), 2)
+}
+
+func TestAWildcardSubscriptionOutlivesALostPartition(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Partitions = 2 })[0]
+	sub := state.Subscription{Key: "k", Topic: "news.>", Durable: true}
+	for _, id := range n.FoundingPartitions() {
+		lane, ctx := n.connect(id)
+		if result, err := lane.Start(&state.Subscribe{Consumer: 1, Subscription: sub}).Wait(ctx); err != nil || result.Status != state.OK {
+			t.Fatal(result, err)
+		}
+	}
+	news := n.open(topic("news.eu"))
+	n.crash()
+	n.remove(groupName(news.Partition))
+	n.recover()
+	n.send(n.open(news.Name), state.OK)
+	n.awaitDepth(state.Address{Destination: topic(sub.Topic), Subscription: sub.Key}, 1)
+}
+
+// recover makes a stopped node the first of a new cluster, and starts it.
+func (n *testNode) recover() {
+	survivor, err := OpenSurvivor(n.settings.DataDir)
+	n.must(err)
+	_, _, err = survivor.Recover(n.patient(), Rebuild{})
+	survivor.Close()
+	n.must(err)
+	awaitReady(n.start())
 }
 
 func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {

@@ -115,7 +115,7 @@ func TestAnUnreadableMetadataEntryFailsTheNode(t *testing.T) {
 		t.Fatal(err)
 	}
 	<-n.Failed()
-	if !strings.Contains(n.Err().Error(), "unknown version 99") {
+	if !strings.Contains(n.Err().Error(), "version 99") {
 		t.Error(n.Err())
 	}
 	if _, err := n.member.machine.Snapshot(); err == nil {

@@ -52,7 +52,18 @@ func Salvage(metadata *meta.State, replicas []*storage.Replica) (*Image, error) 
 		c.Lost = c.Index == 0 // a replica that was still waiting for its first entry has nothing either
 		im.Partitions = append(im.Partitions, c)
 	}
-	return im, im.reopen()
+	if err := im.reopen(); err != nil {
+		return nil, err
+	}
+	founding := im.Partitions[:metadata.Layout().Homes]
+	for _, lost := range founding {
+		for _, kept := range founding {
+			if lost.Lost && !kept.Lost {
+				lost.State.CopyWildcardsFrom(kept.State)
+			}
+		}
+	}
+	return im, nil
 }
 
 // ReplicaError is a replica that cannot be read.

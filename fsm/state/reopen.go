@@ -180,6 +180,16 @@ func (s *State) Destinations() []message.Destination {
 	return slices.Compact(all)
 }
 
+// CopyWildcardsFrom gives the stand-in for a lost partition the durable wildcard subscriptions
+// that another has, without their messages. They would otherwise miss what its topics get from now on.
+func (s *State) CopyWildcardsFrom(other *State) {
+	for _, q := range other.wildcards {
+		if q.lasting() && s.subscriptions[q.subscription.Key] == nil {
+			s.createQueue("", new(*q.subscription))
+		}
+	}
+}
+
 // Empty reports whether d is a queue without messages, or a topic without subscriptions.
 func (s *State) Empty(d message.Destination) bool {
 	return !slices.ContainsFunc(s.at(Address{Destination: d}), func(q *queue) bool { return q.depth+q.reserved > 0 || q.subscription != nil })
