@@ -14,7 +14,7 @@ import (
 )
 
 // adminOnlyReads are the routes that change nothing, and yet show what a monitor may not see.
-var adminOnlyReads = []string{"list-messages", "get-message", "list-users", "get-config"}
+var adminOnlyReads = []string{"list-messages", "count-messages", "get-message", "list-users", "get-config"}
 
 // TestSecuredNode has users from its file, TLS, and an admin port.
 func TestSecuredNode(t *testing.T) {
@@ -55,7 +55,7 @@ user = [
 			switch {
 			case spec == api.Login.Spec:
 				continue
-			case spec == api.WhoAmI.Spec:
+			case spec == api.WhoAmI.Spec || spec == api.Logout.Spec:
 				allowed = []string{"ana", "mo", "app"}
 			case spec.Method == http.MethodGet && !slices.Contains(adminOnlyReads, spec.Name):
 				allowed = []string{"ana", "mo"}

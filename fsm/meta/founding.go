@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // Node is a member of the cluster. Its ID is its identity; names may repeat,
@@ -77,6 +78,9 @@ func (f *Founding) Includes(node string) bool {
 // Home returns the partition of the founding pool that keeps the state named
 // by key. Stored data depends on the result, so the hash must never change.
 func (f *Founding) Home(key string) uint32 {
+	// All users' temporary destinations of one name share a partition, which can then tell whose the name is.
+	unscoped, _ := message.Destination{Name: key}.Unscoped()
+	key = unscoped.Name
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(key))
 	// FNV's low bits depend only on the low bits of each byte.

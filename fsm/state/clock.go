@@ -118,13 +118,14 @@ func (s *State) NeedsSweep() bool {
 			return true
 		}
 	}
-	return len(s.jobs)+len(s.retired)+len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
+	return len(s.jobs)+len(s.namesakes.former)+len(s.retired)+len(s.clients)+len(s.prepared)+len(s.decisions)+len(s.tombstones)+len(s.globals)+len(s.concluded) > 0
 }
 
 func (s *State) aged(since, sweeps uint64) bool { return s.sweeps-since >= sweeps }
 
 func (s *State) sweep() {
 	s.sweeps++
+	s.sweepNames()
 	for _, c := range sorted(s.clients) {
 		s.sweepClient(c)
 	}

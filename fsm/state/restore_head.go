@@ -109,6 +109,7 @@ func (r headReader) client() {
 	r.each(func() {
 		d := readDestination(r.Reader)
 		c.temporaries[d], r.s.temporaries[d] = struct{}{}, c.id
+		r.s.namesakes.created(d)
 	})
 	if r.Bool() {
 		r.connection(c)

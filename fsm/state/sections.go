@@ -10,6 +10,7 @@ import "github.com/quoratemq/quorate/fsm/codec"
 var sections = []codec.Section[*State]{
 	{Tag: 10, Append: appendTopicNotes, Read: readTopicNotes},
 	{Tag: 11, Append: appendJobs, Read: readJobs},
+	{Tag: 20, Append: appendFormerNames, Read: readFormerNames},
 	{Tag: 50, Append: appendLapsed, Read: readLapsed},
 	{Tag: 60, Append: appendBridges, Read: readBridges},
 }

@@ -35,6 +35,7 @@ type State struct {
 	topics        map[string][]*queue // subscriptions by exact topic, oldest first
 	wildcards     []*queue            // oldest first
 	temporaries   map[message.Destination]uint64
+	namesakes     namesakes
 
 	policies   map[message.Destination]*policy
 	pessimists int // how many of them are pessimistic
@@ -88,6 +89,7 @@ func New() *State {
 		subscriptions: map[string]*queue{},
 		topics:        map[string][]*queue{},
 		temporaries:   map[message.Destination]uint64{},
+		namesakes:     newNamesakes(),
 		chunked:       map[Ref]*chunkedBody{},
 		policies:      map[message.Destination]*policy{},
 		retired:       map[message.Destination]retirement{},

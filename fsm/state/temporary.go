@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -37,6 +38,7 @@ func (s *State) mayConsume(conn *connection, d message.Destination) Status {
 func (s *State) destroyTemporary(d message.Destination) {
 	delete(s.clients[s.temporaries[d]].temporaries, d)
 	delete(s.temporaries, d)
+	s.rememberName(d)
 	s.setPolicy(d, nil)
 	if q := s.named[d.Name]; q != nil && d.Kind == message.Queue {
 		s.deleteQueue(q)
@@ -75,6 +77,9 @@ func (c *CreateTemporary) apply(s *State, call invocation) Result {
 		// Clients build these names from their local port, so a dead owner's name can come again.
 		s.destroyTemporary(c.Destination)
 	}
+	if s.missing(c.Destination) {
+		s.namesakes.created(c.Destination)
+	}
 	s.temporaries[c.Destination] = me.id
 	me.temporaries[c.Destination] = struct{}{}
 	return Result{}
@@ -97,13 +102,17 @@ func (c *DestroyTemporary) apply(s *State, call invocation) Result {
 }
 
 // Probe answers NoDestination for a temporary destination that does not exist, and changes nothing.
+// If the name is unscoped and leads to a user's destination, that user's name is the Data.
 type Probe struct{ Target }
 
 func (*Probe) kind() byte { return kindProbe }
 
 func (c *Probe) apply(s *State, _ invocation) Result {
-	if s.missing(c.Destination) {
-		return Result{Status: NoDestination}
+	if !s.missing(c.Destination) {
+		return Result{}
 	}
-	return Result{}
+	if user := s.soleUser(c.Destination); user != "" && s.entryVersion >= format.V2 {
+		return Result{Status: NoDestination, Data: []byte(user)}
+	}
+	return Result{Status: NoDestination}
 }

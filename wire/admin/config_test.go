@@ -103,3 +103,10 @@ func testSeedRacingAClient(r rig) {
 		r.want(name, s.node.Catalog().SettingsOf(d).MaxDepth, i+1)
 	}
 }
+
+func TestGuestIsNotAdmittedBeforeTheFilesAdminExists(t *testing.T) {
+	t.Parallel()
+	// A user without a password makes the start create nothing.
+	guest := start(t, Config{Declared: api.Config{Users: []api.NewUser{newUser("ana", auth.AdminRole), {Name: "bo"}}}})
+	guest.want("guest's request", guest.raw(http.MethodGet, api.ListUsers.Path, "", nil).Code, http.StatusServiceUnavailable)
+}

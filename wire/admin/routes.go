@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/auth"
 )
 
 // service is what the routes share.
@@ -31,6 +32,9 @@ type service struct {
 func newService(config Config) *service {
 	s := &service{Config: config, node: config.Broker.Cluster(), started: time.Now(), tokenKey: newTokenKey(config.Secret), backups: make(chan struct{}, maxBackups)}
 	s.seeding.Store(declares(config.Declared))
+	if slices.ContainsFunc(config.Declared.Users, func(u api.NewUser) bool { return slices.Contains(u.Roles, auth.AdminRole) && u.Secret != api.Secret{} }) {
+		config.Broker.ExpectUsers()
+	}
 	s.answerPeers()
 	return s
 }

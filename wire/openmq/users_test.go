@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
@@ -119,7 +120,8 @@ func testDeadMessages(f *frontEnd) {
 }
 
 func testAnothersConnection(f *frontEnd) {
-	owner, temporary := f.connectAs(f.newUser()), newTemporaryQueue()
+	user := f.newUser()
+	owner, temporary := f.connectAs(user), newTemporaryQueue()
 	k, p := owner.consumer(temporary), owner.producer(temporary)
 	p.send("private")
 	held := k.receive("private", 1)
@@ -128,10 +130,13 @@ func testAnothersConnection(f *frontEnd) {
 	other := f.dial()
 	other.lastCID = 1000
 	other.logInAs(f.newUser(), hello().SetLong(packet.JMQConnectionID, owner.welcome.Int(packet.JMQConnectionID)))
-	other.call(packet.New(packet.CreateDestination).SetTarget(temporary), packet.StatusConflict)
-	other.call(addConsumer(0, temporary), packet.StatusNotAllowed)
-	other.call(packet.New(packet.Browse).SetTarget(temporary), packet.StatusNotAllowed)
-	other.call(packet.New(packet.DestroyDestination).SetTarget(temporary), packet.StatusNotAllowed)
+	inReplyTo := temporary.ScopedTo(user)
+	other.call(packet.New(packet.CreateDestination).SetTarget(inReplyTo), packet.StatusForbidden)
+	for name, status := range map[message.Destination]packet.Status{inReplyTo: packet.StatusNotAllowed, temporary: packet.StatusNotFound} {
+		other.call(addConsumer(0, name), status)
+		other.call(packet.New(packet.Browse).SetTarget(name), status)
+		other.call(packet.New(packet.DestroyDestination).SetTarget(name), status)
+	}
 	other.call(packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, listed.Int(packet.JMQConsumerID)), packet.StatusNotFound)
 	other.call(p.message("forged"), packet.StatusNotFound)
 	other.call(ack(held), packet.StatusGone)

@@ -67,6 +67,7 @@ type Broker struct {
 	closing chan struct{}
 	running sync.WaitGroup
 
+	expectsUsers     atomic.Bool
 	lastID           atomic.Int64
 	transactionBytes atomic.Int64
 

@@ -155,6 +155,9 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 			return err
 		}
 		found++
+		c.mu.Lock()
+		c.unscope(&m)
+		c.mu.Unlock()
 		return each(&m, next == nil)
 	}
 	for len(places) > 0 {

@@ -240,6 +240,7 @@ func (c *Connection) write(con *consumer, a arrival) {
 		c.chunkLeft--
 	}
 	c.unwritten += size
+	c.unscope(&c.decoded)
 	c.delivery = Delivery{
 		Consumer: con.id, Message: &c.decoded, Count: a.count, Size: size,
 		LastOfCredit: con.credit == 0, LastOfChunk: c.options.Chunk > 0 && c.chunkLeft == 0,

@@ -66,6 +66,7 @@ type opening struct {
 // wildcard, and else one. A user without the right learns nothing of what exists.
 func (c *Connection) open(ctx context.Context, d message.Destination, o opening) (place, []uint32, error) {
 	node := c.broker.cluster
+	d = c.scoped(d)
 	if err := checkDestination(d); err != nil {
 		return place{}, nil, err
 	}
@@ -123,7 +124,10 @@ func (c *Connection) authorize(p place, wanted settings.Rights) (settings.Rights
 func (c *Connection) CreateDestination(ctx context.Context, d message.Destination) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	_, partitions, err := c.open(ctx, d, opening{create: true})
+	if err := checkNewTemporary(d); err != nil {
+		return err
+	}
+	at, partitions, err := c.open(ctx, d, opening{create: true})
 	if err != nil || !d.Temporary() {
 		return err
 	}
@@ -133,12 +137,12 @@ func (c *Connection) CreateDestination(ctx context.Context, d message.Destinatio
 	if full {
 		return tooMany("temporary destinations", maxTemporaries)
 	}
-	if err := c.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: d}}, partitions...); err != nil {
+	if err := c.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: at.name}}, partitions...); err != nil {
 		return about(d.String(), err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.temporaries[d] = true
+	c.temporaries[at.name] = true
 	return nil
 }
 
@@ -149,14 +153,14 @@ func (c *Connection) DestroyDestination(ctx context.Context, d message.Destinati
 	if !d.Temporary() {
 		return fmt.Errorf("%w: a client may delete only temporary destinations, not %q", ErrForbidden, d)
 	}
-	_, partitions, err := c.open(ctx, d, opening{})
+	at, partitions, err := c.open(ctx, d, opening{})
 	if err != nil {
 		return err
 	}
 	c.mu.Lock()
-	delete(c.temporaries, d)
+	delete(c.temporaries, at.name)
 	c.mu.Unlock()
-	return about(d.String(), c.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: d}}, partitions...))
+	return about(d.String(), c.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: at.name}}, partitions...))
 }
 
 // VerifyDestination checks that d and a selector can be used. With auto_create, an ordinary destination need not exist yet.
@@ -167,7 +171,11 @@ func (c *Connection) VerifyDestination(ctx context.Context, d message.Destinatio
 		return err
 	}
 	if d.Temporary() {
-		return c.probe(ctx, d, c.broker.cluster.Home(d.Name))
+		meant, err := c.resolveTemporary(ctx, d)
+		if err != nil {
+			return err
+		}
+		return c.probe(ctx, meant, c.broker.cluster.Home(d.Name))
 	}
 	_, err := c.authorize(place{name: d}, 0)
 	if err == nil && !c.broker.cluster.Catalog().AutoCreate() {

@@ -38,7 +38,7 @@ func (c *Connection) AddProducer(ctx context.Context, session int64, d message.D
 	defer cancel()
 	p, err := c.openProducer(ctx, d)
 	if err == nil && d.Temporary() {
-		err = c.probe(ctx, d, p.targets[0].partition)
+		err = c.probe(ctx, p.targets[0].name, p.targets[0].partition)
 	}
 	if err != nil {
 		return 0, err
@@ -56,7 +56,11 @@ func (c *Connection) AddProducer(ctx context.Context, session int64, d message.D
 
 // openProducer returns a producer that has no session yet. The lock must not be held.
 func (c *Connection) openProducer(ctx context.Context, d message.Destination) (*producer, error) {
-	at, partitions, err := c.open(ctx, d, opening{needs: settings.Write, create: true})
+	meant, err := c.resolveTemporary(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	at, partitions, err := c.open(ctx, meant, opening{needs: settings.Write, create: true})
 	if err != nil {
 		return nil, err
 	}

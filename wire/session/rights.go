@@ -21,8 +21,11 @@ func (a accounts) User(name string) (auth.User, bool) {
 	return auth.User{Name: user.Name, Hash: string(user.Credentials), Roles: user.Roles}, ok
 }
 
+// ExpectUsers says that the cluster is about to get its first users. Until then this node admits nobody, not even guest.
+func (b *Broker) ExpectUsers() { b.expectsUsers.Store(true) }
+
 func (b *Broker) users() auth.Users {
-	if catalog := b.cluster.Catalog(); catalog.Known() {
+	if catalog := b.cluster.Catalog(); catalog.Known() && (len(catalog.Users()) > 0 || !b.expectsUsers.Load()) {
 		return accounts{catalog}
 	}
 	return nil

@@ -39,6 +39,8 @@ func (c *Connection) Send(s Send, done Done) {
 		done, s.Unwatched = c.warnOfLoss, true
 	}
 	c.review()
+	c.stampUser(s.Message)
+	s.Message.ReplyTo = c.scoped(s.Message.ReplyTo)
 	p, err := c.checkSend(s)
 	var tx *transaction
 	var targets []target
