@@ -66,15 +66,15 @@ func TestThreeHostGuide(t *testing.T) {
 	succeed("echo 'a long secret' > admin.password; echo 'another secret' > shop.password\n" + prepare)
 
 	unit := regexp.MustCompile("(?m)^ExecStart=(.*)").FindStringSubmatch(read(t, inCheckout(t, "docs/deploy/quorate.service")))[1]
-	var nodes []*harness.Process
-	for i, host := range hosts {
+	start := func(i int) *harness.Process {
 		etc := filepath.Join(dir, fmt.Sprint("10.0.0.", i+1))
-		command := strings.NewReplacer("/usr/local/bin/quorate", binary, "/etc/quorate", etc, "/var/lib/quorate", t.TempDir()).Replace(unit)
-		nodes = append(nodes, harness.Spawn(t, harness.Command{
-			Binary: "ip", Args: append([]string{"netns", "exec", host}, strings.Fields(command)...),
+		command := strings.NewReplacer("/usr/local/bin/quorate", binary, "/etc/quorate", etc, "/var/lib/quorate", filepath.Join(etc, "data")).Replace(unit)
+		return harness.Spawn(t, harness.Command{
+			Binary: "ip", Args: append([]string{"netns", "exec", hosts[i]}, strings.Fields(command)...),
 			Env: strings.Fields(read(t, filepath.Join(etc, "node.env"))),
-		}))
+		})
 	}
+	nodes := []*harness.Process{start(0), start(1), start(2)}
 	exports := strings.Join(regexp.MustCompile("(?m)^export .*\n").FindAllString(use, -1), "")
 	harness.Eventually(t, "every node to admit the administrator and be ready", func() bool {
 		return shell(exports+"for i in 1 2 3; do quorate send ready x --address mqssl://10.0.0.$i:7676 --timeout 2s; done").Code == 0
@@ -94,5 +94,13 @@ func TestThreeHostGuide(t *testing.T) {
 	nodes[0].Signal(syscall.SIGKILL)
 	if got := succeed(exports + "quorate receive orders --count 1 --user shop --password-file shop.password"); got != "first order\n" {
 		t.Errorf("with a host down, received %q", got)
+	}
+
+	succeed(exports + "quorate user add ana --roles admin < admin.password; quorate user remove admin --yes")
+	nodes[0].Wait()
+	restarted := start(0)
+	harness.Eventually(t, "the host to read its file again", func() bool { return strings.Contains(restarted.Stderr(), `subject="user:admin"`) })
+	if got := succeed(exports + "quorate user list --user ana"); strings.Contains(got, "\nadmin") {
+		t.Errorf("the file's admin is back:\n%s", got)
 	}
 }
