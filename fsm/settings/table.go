@@ -121,7 +121,7 @@ var table = []Descriptor{
 		"Where an expired message goes, or drop.",
 		"JBossMQ ExpiryDestination"),
 	describe(18, "ack_timeout", duration(0, "off"), func(s *Settings) *time.Duration { return &s.AckTimeout },
-		"A message unacknowledged this long after delivery is recovered. The clock also runs in the client's prefetch buffer.",
+		"A message unacknowledged this long is recovered. Time behind others in a working consumer's prefetch buffer does not count.",
 		"EAServer Automatic Recovery Timeout"),
 	describe(19, "max_unacked", count(1, math.MaxInt32, word{"none", 0}), func(s *Settings) *int64 { return &s.MaxUnacked },
 		"Nothing more is delivered while this many messages await acknowledgement.",

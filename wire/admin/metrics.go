@@ -134,7 +134,7 @@ var destinationMetrics = []struct {
 	{"messages_redelivered_total", Counter, "Repeated deliveries.", func(d *api.Destination) float64 { return float64(d.Totals.Redelivered) }},
 	{"messages_expired_total", Counter, "Messages whose time ran out.", func(d *api.Destination) float64 { return float64(d.Totals.Expired) }},
 	{"messages_dead_total", Counter, "Messages that failed for good.", func(d *api.Destination) float64 { return float64(d.Totals.Dead) }},
-	{"messages_dropped_total", Counter, "Messages discarded under a setting.", func(d *api.Destination) float64 { return float64(d.Totals.Dropped) }},
+	{"messages_dropped_total", Counter, "Messages discarded under a setting, or refused to a sender that did not wait.", func(d *api.Destination) float64 { return float64(d.Totals.Dropped) }},
 	{"messages_duplicate_total", Counter, "Sends that were recognised, and not stored again.", func(d *api.Destination) float64 { return float64(d.Totals.Duplicates) }},
 	{"messages_removed_total", Counter, "Messages that an operator purged, moved or redrove.", func(d *api.Destination) float64 { return float64(d.Totals.Purged + d.Totals.Moved) }},
 }

@@ -173,7 +173,7 @@ type Totals struct {
 	Redelivered  uint64 `json:"redelivered"`
 	Expired      uint64 `json:"expired"`
 	Dead         uint64 `json:"dead"`
-	// Dropped messages were discarded under a setting, or expired while the dead message queue was full.
+	// Dropped messages were discarded under a setting, refused to a sender that did not wait, or expired while the dead message queue was full.
 	Dropped uint64 `json:"dropped"`
 	// Duplicates are resends that were recognised, and not stored again.
 	Duplicates uint64 `json:"duplicates"`
