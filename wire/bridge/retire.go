@@ -20,13 +20,13 @@ var errDrained = errors.New("the subscription has been drained")
 // a topic's copies are only in the bridge's subscription, so they cross first.
 func (r *run) retire(ctx context.Context) error {
 	topic, subscribes := r.source()
-	due, err := r.mustDrain(ctx, topic, subscribes)
-	if due && r.spec.pushes() {
-		return r.push(ctx)
-	} else if due {
-		return r.pull(ctx)
-	} else if err != nil {
+	switch due, err := r.mustDrain(ctx, topic, subscribes); {
+	case err != nil:
 		return err
+	case due && r.spec.pushes():
+		return r.push(ctx)
+	case due:
+		return r.pull(ctx)
 	}
 	ctx, cancel := step(ctx)
 	defer cancel()

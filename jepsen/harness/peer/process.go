@@ -26,7 +26,7 @@ func Spawn(t testing.TB, dir string, env []string, program string, args ...strin
 	t.Helper()
 	output, err := os.CreateTemp(dir, "output")
 	check(t, err)
-	defer output.Close()
+	defer func() { _ = output.Close() }() // the process has its own copy
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), env...), output, output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}

@@ -20,7 +20,7 @@ func OpenMQHome(version string) (string, error) {
 		if err != nil {
 			return err
 		}
-		defer archive.Close()
+		defer func() { _ = archive.Close() }()
 		// Some releases have a file twice, which CopyFS refuses.
 		seen := map[string]bool{}
 		archive.File = slices.DeleteFunc(archive.File, func(f *zip.File) bool {
