@@ -21,7 +21,8 @@ func TestJobs(t *testing.T) {
 	t.Parallel()
 	start(t, Config{}).each(map[string]func(rig){
 		"what was counted": testOnlyWhatWasCountedIsTaken, "full target": testMoveIntoAFullQueue, "cancel": testCancel,
-		"caller goes": testJobEndsWithItsCaller, "dead letters": testDeadLettersForAFullQueue, "deleted origins": testRedriveToWhatHasGone,
+		"cancel in flight": testCancelWhileMessagesArrive,
+		"caller goes":      testJobEndsWithItsCaller, "dead letters": testDeadLettersForAFullQueue, "deleted origins": testRedriveToWhatHasGone,
 		"full subscription": testSubscriptionDeletedUnderARedrive, "scheduled dead": testDeadGroupsCountScheduledMessages, "topic as target": testDeadLetterForATopicWithoutSubscriptions,
 	})
 }
@@ -155,6 +156,36 @@ func testCancel(r rig) {
 	do(r, api.CancelJob, api.JobRef{DestinationRef: to, Job: early.Job})
 	r.want("cancelled before it began", do(r, api.Purge, api.Selection{DestinationRef: to, Token: early.Token}), api.Affected{Cancelled: true})
 	refused(r, api.CancelJob, api.JobRef{DestinationRef: to, Job: "0"}, http.StatusBadRequest, "job")
+}
+
+func testCancelWhileMessagesArrive(r rig) {
+	const total = 5 * partition.MaxPageItems
+	from, to := queue("racing"), queue("racing.to")
+	r.create(to)
+	r.fill(client.Queue("racing"), total)
+	var arrived int64
+	for round := 0; round < 4 && arrived < total; round++ {
+		counted, done := do(r, api.CountMessages, api.CountQuery{DestinationRef: from, Action: api.ActionMove}), make(chan error, 1)
+		go func() {
+			_, err := api.Move.Call(r.Context(), r.Client, api.Transfer{Selection: api.Selection{DestinationRef: from, Token: counted.Token}, To: to.Destination})
+			done <- err
+		}()
+		job := api.JobRef{DestinationRef: from, Job: counted.Job}
+		r.eventually("the move to begin", func() bool { return do(r, api.GetJob, job) != api.Affected{} })
+		do(r, api.CancelJob, job)
+		r.check(<-done)
+		r.eventually("all to have arrived or returned", func() bool { return do(r, api.GetJob, job).Waiting == 0 })
+		arrived += do(r, api.GetJob, job).Messages
+		r.want("the depths", []int64{do(r, api.GetDestination, from).Depth, do(r, api.GetDestination, to).Depth}, []int64{total - arrived, arrived})
+	}
+	all := func(d api.DestinationRef) string {
+		return r.bodies(api.MessageQuery{DestinationRef: d, Paging: api.Paging{Limit: api.MaxLimit}})
+	}
+	for i, body := range strings.Fields(all(to) + " " + all(from)) {
+		if body != fmt.Sprint(i) {
+			r.Fatalf("message %s is in place %d", body, i)
+		}
+	}
 }
 
 func testJobEndsWithItsCaller(r rig) {
