@@ -25,9 +25,12 @@ func (s *State) configureBridge(topic message.Destination, key string) {
 		q = s.createQueue("", &subscription{Subscription: Subscription{Key: key, Topic: topic.Name, Durable: true, Shared: true}})
 	}
 	if q != nil && q.subscription.Topic == topic.Name {
-		q.subscription.bridge = true
+		q.subscription.bridge, q.subscription.Owner = true, bridgeOwner
 	}
 }
+
+// bridgeOwner keeps the topic's readers from joining that subscription. No user's name has a colon.
+const bridgeOwner = "quorate:bridge"
 
 // draining reports whether q is the subscription of a bridge that has been removed.
 func (q *queue) draining() bool { return q.subscription.bridge && len(q.policy.PushTo) == 0 }

@@ -3,8 +3,10 @@ package state
 import (
 	"fmt"
 	"iter"
+	"strings"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 )
@@ -22,6 +24,20 @@ type Subscription struct {
 	ClientID string
 	Durable  bool
 	Shared   bool
+	// Owner, unless empty, is the user whom it is kept for. The nodes check that, like every right.
+	Owner string
+}
+
+// PerUser begins a client ID that a node completes with the user's name.
+const PerUser = "${u}"
+
+// Resumes reports whether d takes over the messages of old, as opposed to replacing it.
+// The owner may change, and so may a client ID that version 1 stored without completing it.
+func (d Subscription) Resumes(old Subscription) bool {
+	if old.Owner = d.Owner; strings.HasPrefix(old.ClientID, PerUser) {
+		old.ClientID = d.ClientID
+	}
+	return d == old
 }
 
 // DurableKey returns the key of a durable subscription, shared or not. Keys are stored, so their form is fixed.
@@ -34,17 +50,29 @@ func (d Subscription) destination() message.Destination {
 func (d Subscription) wildcard() bool { return d.destination().Wildcard() }
 
 func (d Subscription) append(dst []byte) []byte {
+	return codec.AppendString(d.appendVersion1(dst), d.Owner)
+}
+
+func (d Subscription) appendVersion1(dst []byte) []byte {
 	for _, text := range [...]string{d.Key, d.Topic, d.Selector, d.ClientID} {
 		dst = codec.AppendString(dst, text)
 	}
 	return codec.AppendBool(codec.AppendBool(codec.AppendBool(dst, d.NoLocal), d.Durable), d.Shared)
 }
 
-func readSubscription(r *codec.Reader) Subscription {
+func readSubscriptionVersion1(r *codec.Reader) Subscription {
 	return Subscription{
 		Key: r.Text(), Topic: r.Text(), Selector: r.Text(), ClientID: r.Text(),
 		NoLocal: r.Bool(), Durable: r.Bool(), Shared: r.Bool(),
 	}
+}
+
+func readSubscription(r *codec.Reader) Subscription {
+	d := readSubscriptionVersion1(r)
+	if r.Version() >= format.V2 {
+		d.Owner = r.Text()
+	}
+	return d
 }
 
 type subscription struct {
@@ -106,14 +134,38 @@ type Subscribe struct {
 	DryRun bool
 }
 
+// The flags of a Subscribe are stored.
+const (
+	subscribeDryRun byte = 1 << iota
+	subscribeOwned
+)
+
 func (*Subscribe) kind() byte { return kindSubscribe }
 
 func (c *Subscribe) append(dst []byte) []byte {
-	return codec.AppendBool(c.Subscription.append(codec.AppendUint(dst, c.Consumer)), c.DryRun)
+	dst = c.Subscription.appendVersion1(codec.AppendUint(dst, c.Consumer))
+	var flags byte
+	if c.DryRun {
+		flags |= subscribeDryRun
+	}
+	if c.Subscription.Owner == "" {
+		return append(dst, flags)
+	}
+	return codec.AppendString(append(dst, flags|subscribeOwned), c.Subscription.Owner)
 }
 
 func (c *Subscribe) read(r *codec.Reader) {
-	c.Consumer, c.Subscription, c.DryRun = r.Uint(), readSubscription(r), r.Bool()
+	c.Consumer, c.Subscription = r.Uint(), readSubscriptionVersion1(r)
+	flags := r.Byte()
+	if flags > subscribeDryRun|subscribeOwned {
+		r.Fail("unknown flags")
+	}
+	if c.DryRun = flags&subscribeDryRun != 0; flags&subscribeOwned != 0 {
+		r.Require(format.V2)
+		if c.Subscription.Owner = r.Text(); c.Subscription.Owner == "" {
+			r.Fail("an owner without a name")
+		}
+	}
 }
 
 func (c *Subscribe) apply(s *State, call invocation) Result {
@@ -126,7 +178,7 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 		return Result{Status: status}
 	}
 	q := s.subscriptions[want.Key]
-	same := q != nil && q.subscription.Subscription == want
+	same := q != nil && (q.subscription.Subscription == want || s.entryVersion >= format.V2 && want.Resumes(q.subscription.Subscription))
 	if q != nil && (q.subscription.Shared != want.Shared || q.active() && (!same || !want.Shared)) {
 		return Result{Status: InUse}
 	}
@@ -139,6 +191,7 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 		}
 		q = s.createQueue("", &subscription{Subscription: want, selector: compiled, connection: call.conn.client.id})
 	}
+	q.subscription.Subscription = want
 	s.addConsumer(call.conn, q, &consumer{id: c.Consumer})
 	return Result{}
 }
@@ -174,6 +227,9 @@ func (c *LookUp) apply(s *State, _ invocation) Result {
 	q := s.subscriptions[c.Key]
 	if q == nil {
 		return Result{Status: NoSubscription}
+	}
+	if s.entryVersion == format.V1 { // snapshots keep results
+		return Result{Data: q.subscription.appendVersion1(nil)}
 	}
 	return Result{Data: q.subscription.append(nil)}
 }

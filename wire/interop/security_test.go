@@ -20,6 +20,8 @@ func TestStockClientAsAUser(t *testing.T) {
 	for _, command := range []string{
 		"user add root --roles admin",
 		"user add app --roles app",
+		"user add other --roles app",
+		"topic set app.> roles=app=read+write+create",
 		"queue set app.> roles=app=read+write+create",
 		"queue create app.measured consumer_flow_limit=4",
 		"queue create app.narrow max_depth=2 when_full=block max_message_size=1KiB",
@@ -30,7 +32,7 @@ func TestStockClientAsAUser(t *testing.T) {
 		}
 		env = append(env[:1], "QUORATE_USER=root", "QUORATE_PASSWORD="+password)
 	}
-	for _, scenario := range []string{"rights", "overTls", "flowLimit", "block"} {
+	for _, scenario := range []string{"rights", "overTls", "flowLimit", "block", "perUserClientId", "durableOfAnotherUser", "userId"} {
 		t.Run(scenario, func(t *testing.T) { stock.run(t, "Security."+scenario, cluster.AddressList(), password) })
 	}
 }

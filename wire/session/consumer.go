@@ -114,7 +114,6 @@ func (c *Connection) addConsumer(ctx context.Context, o ConsumerOptions, afresh 
 		if sub, err = c.subscriptionFor(o); err != nil {
 			return 0, err
 		}
-		con.subscription = sub.Key
 	case o.Durable || o.Subscription != "":
 		return 0, fmt.Errorf("%w: only a topic has subscriptions, not %q", ErrInvalid, o.Destination)
 	default:

@@ -190,11 +190,15 @@ func (c *Connection) probe(ctx context.Context, d message.Destination, partition
 }
 
 // SetClientID takes an ID that no other connection in the cluster has, unless
-// all that have it share it. An empty ID gives the old one up.
+// all that have it share it. An empty ID gives the old one up. A leading ${u} gets the user's name.
 func (c *Connection) SetClientID(ctx context.Context, id string, shared bool) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if err := checkName("a client ID", id); err != nil {
+		return err
+	}
+	id, err := c.completeClientID(id)
+	if err != nil {
 		return err
 	}
 	const prefix = "client:"

@@ -1,14 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -57,19 +56,17 @@ func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, err
 // subscribe adds a consumer to its subscription in the given partitions. A key
 // is cluster-wide: the subscription that had it may be on another topic, anywhere.
 func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Subscription, partitions []uint32) error {
-	command := &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}
 	if sub.Key == "" {
-		return c.call(ctx, command, partitions...)
+		return c.call(ctx, &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}, partitions...)
 	}
-	return c.exclusively(ctx, sub.Key, func(everywhere []uint32) error {
-		if err := c.mayChange(ctx, sub.Key, &sub, everywhere); err != nil {
-			return err
-		}
+	return c.changeSubscription(ctx, sub.Key, &sub, func(_ string, everywhere []uint32) error {
+		command := &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}
 		if err := c.call(ctx, &state.Subscribe{Consumer: command.Consumer, Subscription: sub, DryRun: true}, everywhere...); err != nil {
 			return err
 		}
 		var pending answers
 		c.mu.Lock()
+		con.subscription = sub.Key // only now, since it lets the consumer acknowledge there
 		for _, partition := range everywhere {
 			if slices.Contains(partitions, partition) {
 				pending = c.start(pending, partition, command)
@@ -86,41 +83,6 @@ func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Sub
 	})
 }
 
-// mayChange checks the right to make the subscription with a key into want, or to delete it if that is nil.
-// Any user can take any client ID, so what protects a durable subscription is the rights on its topic.
-func (c *Connection) mayChange(ctx context.Context, key string, want *state.Subscription, everywhere []uint32) error {
-	if c.isAdmin() {
-		return nil
-	}
-	results, err := c.callEach(ctx, everywhere, &state.LookUp{Key: key})
-	if err != nil {
-		return err
-	}
-	mayMake := func(sub state.Subscription) (err error) {
-		if sub.Durable {
-			_, err = c.authorize(place{name: message.Destination{Kind: message.Topic, Name: sub.Topic}}, settings.Read|settings.Create)
-		}
-		return err
-	}
-	unchanged := false
-	for _, r := range slices.DeleteFunc(results, absent) {
-		if r.Status != state.OK {
-			return refusal(r.Status)
-		}
-		if want != nil && r.Subscription() == *want {
-			unchanged = true
-		} else if err := mayMake(r.Subscription()); errors.Is(err, ErrForbidden) {
-			return fmt.Errorf("%w: replacing or deleting a durable subscription needs the rights to read and create on its topic", ErrForbidden)
-		} else if err != nil {
-			return err
-		}
-	}
-	if want == nil || unchanged {
-		return nil
-	}
-	return mayMake(*want)
-}
-
 func absent(r state.Result) bool { return r.Status == state.NoSubscription }
 
 // Unsubscribe deletes a durable subscription that has no open consumer, with its messages.
@@ -133,10 +95,7 @@ func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
 	c.mu.Lock()
 	key := state.DurableKey(c.clientID, name)
 	c.mu.Unlock()
-	return about(name, c.exclusively(ctx, key, func(everywhere []uint32) error {
-		if err := c.mayChange(ctx, key, nil, everywhere); err != nil {
-			return err
-		}
+	return about(name, c.changeSubscription(ctx, key, nil, func(key string, everywhere []uint32) error {
 		results, err := c.callEach(ctx, everywhere, &state.Unsubscribe{Key: key})
 		if err != nil {
 			return err
@@ -146,6 +105,40 @@ func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
 		}
 		return firstRefusal(results)
 	}))
+}
+
+// changeSubscription runs change if the user may make a subscription into want, or delete it if
+// that is nil. change gets the key under which it is stored, and want gets that key and its owner.
+func (c *Connection) changeSubscription(ctx context.Context, key string, want *state.Subscription, change func(key string, everywhere []uint32) error) error {
+	literal, err := c.literalKey(ctx, key, want)
+	if err != nil {
+		return err
+	}
+	stored, lost := cmp.Or(literal, key), false
+	err = c.exclusively(ctx, stored, func(everywhere []uint32) error {
+		if literal != "" {
+			// Another user may have resumed it before the key was claimed.
+			again, err := c.literalKey(ctx, key, want)
+			if lost = err == nil && again == ""; again == "" {
+				return err
+			}
+		}
+		found, err := c.lookUp(ctx, stored)
+		if err != nil {
+			return err
+		}
+		if want != nil {
+			want.Key = stored
+		}
+		if err := c.mayChange(ctx, found, want); err != nil {
+			return err
+		}
+		return change(stored, everywhere)
+	})
+	if lost {
+		return c.changeSubscription(ctx, key, want, change)
+	}
+	return err
 }
 
 // exclusively runs change, on all partitions, while no other connection changes the subscription with this key.

@@ -1,6 +1,6 @@
 import jakarta.jms.*;
 
-/** Runs as the user "app", whose role has every right on the queues under "app.". */
+/** Runs as the user "app", whose role has every right on the destinations under "app.". The user "other" has the same role. */
 public final class Security extends Scenarios {
     private Session login(String... settings) throws JMSException {
         Connection connection = factory(0, settings).createConnection("app", args.get(0));
@@ -16,6 +16,51 @@ public final class Security extends Scenarios {
         expect(session.createConsumer(queue("app.rights")), "mine");
         refused(JMSSecurityException.class, () -> session.createProducer(queue("other")));
         refused(JMSSecurityException.class, () -> session.createConsumer(queue("other")));
+    }
+
+    private Connection as(String user, String clientId) throws JMSException {
+        Connection connection = factory(0, "imqConfiguredClientID", clientId).createConnection(user, args.get(0));
+        connection.start();
+        return connection;
+    }
+
+    private static MessageConsumer durable(Connection connection, String topic) throws JMSException {
+        Session session = connection.createSession();
+        return session.createDurableConsumer(session.createTopic(topic), "sub");
+    }
+
+    /** Leaves a durable subscription of the user "app" with one message. */
+    private void leaveBacklog(String clientId, String topic) throws JMSException {
+        try (Connection connection = as("app", clientId)) {
+            durable(connection, topic).close();
+            Session session = connection.createSession();
+            send(session, session.createTopic(topic), "backlog");
+        }
+    }
+
+    public void perUserClientId() throws Exception {
+        leaveBacklog("${u}shop", "app.first");
+        durable(as("other", "${u}shop"), "app.second");
+        expect(durable(as("app", "${u}shop"), "app.first"), "backlog");
+        refused(JMSException.class, () -> as("other", "${u:app}till"));
+    }
+
+    public void durableOfAnotherUser() throws Exception {
+        leaveBacklog("shop", "app.owned");
+        try (Connection other = as("other", "shop")) {
+            refused(JMSSecurityException.class, () -> durable(other, "app.owned"));
+            refused(JMSSecurityException.class, () -> durable(other, "app.elsewhere"));
+            refused(JMSException.class, () -> other.createSession().unsubscribe("sub"));
+        }
+        expect(durable(as("app", "shop"), "app.owned"), "backlog");
+    }
+
+    public void userId() throws Exception {
+        Session session = login();
+        Message forged = session.createTextMessage("forged");
+        forged.setStringProperty("JMSXUserID", "root");
+        session.createProducer(queue("app.user")).send(forged);
+        equal("app", expect(session.createConsumer(queue("app.user")), "forged").getStringProperty("JMSXUserID"), "JMSXUserID");
     }
 
     public void overTls() throws Exception {
