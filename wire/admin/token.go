@@ -89,6 +89,7 @@ func (s *service) sign(catalog *meta.Catalog, c claim) []byte {
 	digest := sha256.Sum256(account.Credentials)
 	mac := hmac.New(sha256.New, s.tokenKey)
 	mac.Write(binary.BigEndian.AppendUint64(digest[:], catalog.TokensOf(c.user).Generation))
+	mac.Write([]byte(s.node.ClusterID())) // a cluster that is restored from a backup lacks the later logouts
 	mac.Write(c.bytes())
 	return mac.Sum(nil)
 }

@@ -32,7 +32,7 @@ func TestStockClientAsAUser(t *testing.T) {
 		}
 		env = append(env[:1], "QUORATE_USER=root", "QUORATE_PASSWORD="+password)
 	}
-	for _, scenario := range []string{"rights", "overTls", "flowLimit", "block", "perUserClientId", "durableOfAnotherUser", "userId"} {
+	for _, scenario := range []string{"rights", "overTls", "flowLimit", "block", "perUserClientId", "durableOfAnotherUser", "userId", "replyFromAnotherUser"} {
 		t.Run(scenario, func(t *testing.T) { stock.run(t, "Security."+scenario, cluster.AddressList(), password) })
 	}
 }

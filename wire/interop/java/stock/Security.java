@@ -55,6 +55,20 @@ public final class Security extends Scenarios {
         expect(durable(as("app", "shop"), "app.owned"), "backlog");
     }
 
+    public void replyFromAnotherUser() throws Exception {
+        Session asker = login(), responder = as("other", "${u}responder").createSession();
+        TemporaryQueue replies = asker.createTemporaryQueue();
+        Message request = asker.createTextMessage("request");
+        request.setJMSReplyTo(replies);
+        asker.createProducer(queue("app.requests")).send(request);
+        Destination replyTo = expect(responder.createConsumer(queue("app.requests")), "request").getJMSReplyTo();
+        check(replyTo instanceof TemporaryQueue, "the reply-to is " + replyTo);
+        send(responder, replyTo, "to the reply-to");
+        send(responder, replies, "by name");
+        Message last = expect(asker.createConsumer(replies), "to the reply-to", "by name");
+        equal(replies.getQueueName(), ((Queue) last.getJMSDestination()).getQueueName(), "the destination");
+    }
+
     public void userId() throws Exception {
         Session session = login();
         Message forged = session.createTextMessage("forged");
