@@ -1,5 +1,7 @@
 package state
 
+import "github.com/quoratemq/quorate/fsm/format"
+
 const (
 	// SweepMillis is how much of a leader's monotonic time passes between sweeps.
 	SweepMillis = 30_000
@@ -125,6 +127,9 @@ func (s *State) aged(since, sweeps uint64) bool { return s.sweeps-since >= sweep
 
 func (s *State) sweep() {
 	s.sweeps++
+	if s.entryVersion >= format.V2 {
+		s.forgetDeletedTemporaries()
+	}
 	s.sweepNames()
 	for _, c := range sorted(s.clients) {
 		s.sweepClient(c)
@@ -154,6 +159,19 @@ func (s *State) sweep() {
 	}
 	if len(s.prepared)+len(s.decisions) > 0 {
 		s.observer.Errand()
+	}
+}
+
+// forgetDeletedTemporaries drops the send numbers of temporary destinations that have gone, or a
+// responder would leave an hour's worth behind. A resend is then told that there is no such destination.
+func (s *State) forgetDeletedTemporaries() {
+	for _, c := range s.clients {
+		for k := range c.windows {
+			if s.missing(k.destination) {
+				delete(c.windows, k)
+				c.latest = nil
+			}
+		}
 	}
 }
 

@@ -17,6 +17,63 @@ const keysPerSweep = 1 << 16
 // takes the same memory and no two that differ can be expected to meet. Zero means no key.
 type digest struct{ high, low uint64 }
 
+// DuplicateID is a duplicate key that comes with a send. It shares its destination's window and limit
+// with those of duplicate_key, and needs no setting.
+type DuplicateID digest
+
+// NewDuplicateID returns the ID for a sender's text, or zero if that is empty.
+func NewDuplicateID(text string) DuplicateID {
+	if text == "" {
+		return DuplicateID{}
+	}
+	// No duplicate_key has an empty name, so this meets none of their digests.
+	return DuplicateID(digestOfText(append(codec.AppendString(nil, ""), text...)))
+}
+
+func digestOfText(text []byte) digest {
+	sum := sha256.Sum256(text)
+	return digest{high: binary.BigEndian.Uint64(sum[:]), low: binary.BigEndian.Uint64(sum[8:])}
+}
+
+func (p *policy) takesIDs() bool { return p.DuplicateDetection != settings.NoDetection }
+
+// ownPolicy is policyOf for a caller that will write to it. Destinations without settings share one until then.
+func (s *State) ownPolicy(d message.Destination) *policy {
+	if s.policies[d] == nil {
+		p := &policy{Settings: s.policyOf(d).Settings}
+		s.setPolicy(d, p)
+		for _, q := range s.at(Address{Destination: d}) {
+			q.policy = p
+		}
+	}
+	return s.policies[d]
+}
+
+// sendKeys are the duplicate keys of one send. Either may be zero, and either makes it a repeat.
+type sendKeys struct{ configured, given digest }
+
+func (s *State) keysOf(p *policy, c *Send) (keys sendKeys) {
+	if p.detects() {
+		keys.configured = s.digestOf(p, c.Data)
+	}
+	if p.takesIDs() {
+		keys.given = digest(c.DuplicateID)
+	}
+	return keys
+}
+
+func (p *policy) seenEither(keys sendKeys, now int64) bool {
+	return keys.configured != digest{} && p.seen(keys.configured, now) || keys.given != digest{} && p.seen(keys.given, now)
+}
+
+func (s *State) rememberKeys(d message.Destination, keys sendKeys) {
+	for _, key := range [...]digest{keys.configured, keys.given} {
+		if key != (digest{}) {
+			s.ownPolicy(d).remember(key, s.now)
+		}
+	}
+}
+
 func (p *policy) detects() bool {
 	return p.DuplicateKey != "" && p.DuplicateDetection != settings.NoDetection
 }
@@ -79,8 +136,7 @@ func (s *State) digestOf(p *policy, stored []byte) digest {
 	default:
 		text = codec.AppendInt(append(text, 'i'), v.Int())
 	}
-	sum := sha256.Sum256(text)
-	return digest{high: binary.BigEndian.Uint64(sum[:]), low: binary.BigEndian.Uint64(sum[8:])}
+	return digestOfText(text)
 }
 
 // head decodes a stored message's headers and properties, or returns nil. The result is valid until the next call.
@@ -92,11 +148,11 @@ func (s *State) head(stored []byte) *message.Message {
 	return &s.scratch
 }
 
-// stagedKey is the duplicate key of a transaction's sends from first on. It counts as
+// stagedKey has the duplicate keys of a transaction's sends from first on. They count as
 // seen only at the commit, so a rollback leaves no trace and the first of two rivals wins.
 type stagedKey struct {
 	destination   message.Destination
-	digest        digest
+	keys          sendKeys
 	first, copies int
 }
 
@@ -104,12 +160,15 @@ type stagedKey struct {
 func (s *State) repeats(k stagedKey) bool {
 	p := s.policyOf(k.destination)
 	if !p.detects() {
-		return false
+		k.keys.configured = digest{}
 	}
-	if p.seen(k.digest, s.now) {
+	if !p.takesIDs() || s.missing(k.destination) || s.gone(k.destination) {
+		k.keys.given = digest{}
+	}
+	if p.seenEither(k.keys, s.now) {
 		return true
 	}
-	p.remember(k.digest, s.now)
+	s.rememberKeys(k.destination, k.keys)
 	return false
 }
 

@@ -48,6 +48,10 @@ var goldenCommands = []struct {
 	{&Send{Destination: queueNamed("q"), CanWait: true, NoSpace: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 c001"},
 	{&Send{Destination: queueNamed("q"), Duplicate: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8002"},
 	{&Send{Destination: queueNamed("q"), Unwatched: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8004"},
+	{
+		&Send{Destination: queueNamed("q"), DuplicateID: DuplicateID{high: 1, low: 2}, Data: []byte("m")},
+		"03 09 010171 00 0000000000000000 8008 0000000000000001 0000000000000002 6d",
+	},
 	{&Chunk{Data: []byte("m")}, "04 09 6d"},
 	{&Consume{Consumer: 1, Queue: "q", Selector: "s"}, "05 09 01 0171 0173"},
 	{

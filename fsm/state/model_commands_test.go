@@ -128,6 +128,9 @@ func (m *model) access(l *modelLink, d message.Destination) Status {
 
 func (m *model) sweep() {
 	m.sweeps++
+	for _, c := range m.clients {
+		c.windows = where(c.windows, func(w *modelWindow) bool { return !w.destination.Temporary() || m.ownerOf(w.destination) != nil })
+	}
 	for _, c := range slices.Clone(m.clients) {
 		c.windows = where(c.windows, func(w *modelWindow) bool { return m.sweeps < w.usedAt+120 })
 		c.commits = where(c.commits, func(x modelCommit) bool { return m.sweeps < x.at+120 })

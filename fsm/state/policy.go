@@ -16,7 +16,7 @@ type policy struct {
 	keys    keyring
 }
 
-// Nothing writes to these: without a duplicate key they remember none.
+// Nothing writes to these: see ownPolicy.
 var (
 	ordinaryPolicy = &policy{Settings: settings.Default()}
 	deadPolicy     = &policy{Settings: settings.DefaultFor(settings.DeadMessageQueue)}
@@ -145,7 +145,8 @@ func (c *Configure) apply(s *State, _ invocation) Result {
 		return Result{}
 	}
 	p := &policy{Settings: c.Settings, version: c.Version}
-	if old := s.policyOf(d); p.detects() && old.DuplicateKey == p.DuplicateKey {
+	// Without a duplicate_key, the keys are all senders' own IDs.
+	if old := s.policyOf(d); p.takesIDs() && (old.DuplicateKey == p.DuplicateKey || old.DuplicateKey == "") {
 		p.keys = old.keys
 	}
 	delete(s.retired, d)

@@ -160,5 +160,9 @@ func readLetter(r *codec.Reader) Letter {
 func readDigest(r *codec.Reader) digest { return digest{high: r.Word(), low: r.Word()} }
 
 func readStagedKey(r *codec.Reader) stagedKey {
-	return stagedKey{destination: readDestination(r), digest: readDigest(r), first: int(r.Uint32()), copies: int(r.Uint32())}
+	k := stagedKey{destination: readDestination(r), keys: sendKeys{configured: readDigest(r)}, first: int(r.Uint32()), copies: int(r.Uint32())}
+	if r.Version() >= format.V2 {
+		k.keys.given = readDigest(r)
+	}
+	return k
 }

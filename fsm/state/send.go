@@ -39,6 +39,8 @@ type Send struct {
 	Transfer Transfer
 	// ClientID is the publisher's, for durable subscriptions with NoLocal.
 	ClientID string
+	// DuplicateID, if not zero, is a duplicate key that the sender gave, whatever duplicate_key says.
+	DuplicateID DuplicateID
 	// CanWait says that the node will send it again if it is Blocked. It is not for transactions.
 	CanWait bool
 	// Unwatched says that the sender does not wait for the outcome, so a refusal is counted as a drop.
@@ -75,7 +77,8 @@ const (
 	hasNoSpace
 	hasDuplicate
 	hasUnwatched
-	allSendParts = hasUnwatched<<1 - 1
+	hasDuplicateID
+	allSendParts = hasDuplicateID<<1 - 1
 )
 
 func partIf(present bool, part uint64) uint64 {
@@ -92,7 +95,7 @@ func (c *Send) append(dst []byte) []byte {
 		partIf(c.Transaction != 0, hasTransaction) | partIf(c.Numbering.Sequence != 0, hasNumbering) |
 		partIf(c.Transfer.Position != 0, hasTransfer) | partIf(c.ClientID != "", hasClientID) |
 		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate) |
-		partIf(c.Unwatched, hasUnwatched)
+		partIf(c.Unwatched, hasUnwatched) | partIf(c.DuplicateID != DuplicateID{}, hasDuplicateID)
 	dst = codec.AppendWord(append(appendDestination(dst, c.Destination), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
@@ -112,6 +115,9 @@ func (c *Send) append(dst []byte) []byte {
 	}
 	if parts&hasClientID != 0 {
 		dst = codec.AppendString(dst, c.ClientID)
+	}
+	if parts&hasDuplicateID != 0 {
+		dst = digest(c.DuplicateID).append(dst)
 	}
 	return append(dst, c.Data...)
 }
@@ -148,6 +154,12 @@ func (c *Send) read(r *codec.Reader) {
 	if parts&hasClientID != 0 {
 		c.ClientID = r.Text()
 	}
+	if parts&hasDuplicateID != 0 {
+		r.Require(format.V2)
+		if c.DuplicateID = DuplicateID(readDigest(r)); c.DuplicateID == (DuplicateID{}) || parts&hasTransfer != 0 {
+			r.Fail("a duplicate ID is not zero, and not for a transfer")
+		}
+	}
 	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
 	if c.Unwatched = parts&hasUnwatched != 0; c.Unwatched {
 		r.Require(format.V2)
@@ -172,7 +184,7 @@ func (c *Chunk) apply(s *State, call invocation) Result {
 
 // SizeWith returns about the size of the one command that would store m, and seldom less.
 func (c *Send) SizeWith(m *message.Message) int {
-	const fixedFields = 64
+	const fixedFields = 80
 	return fixedFields + len(c.Destination.Name) + len(c.Numbering.Via) + len(c.ClientID) + m.HeadSize() + len(m.Body)
 }
 

@@ -203,5 +203,6 @@ func (k remembered) append(dst []byte) []byte {
 }
 
 func (k stagedKey) append(dst []byte) []byte {
-	return codec.AppendCount(codec.AppendCount(k.digest.append(appendDestination(dst, k.destination)), k.first), k.copies)
+	dst = codec.AppendCount(codec.AppendCount(k.keys.configured.append(appendDestination(dst, k.destination)), k.first), k.copies)
+	return k.keys.given.append(dst)
 }

@@ -59,16 +59,13 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	for _, part := range parts {
 		size += uint64(part.Length)
 	}
-	var id digest
+	var keys sendKeys
 	// A transferred message was accepted once already, and may well be coming back.
 	if c.Transfer.Position == 0 {
 		if p.tooLarge(c.Data, size) {
 			return tx.doom(TooLarge)
 		}
-		if p.detects() {
-			id = s.digestOf(p, c.Data)
-		}
-		if c.Duplicate || id != (digest{}) && p.seen(id, s.now) {
+		if keys = s.keysOf(p, c); c.Duplicate || p.seenEither(keys, s.now) {
 			for _, q := range targets {
 				q.totals.Duplicates++
 			}
@@ -84,11 +81,11 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 		}
 	}
 	switch {
-	case id == digest{}:
+	case keys == sendKeys{}:
 	case tx != nil:
-		tx.keys = append(tx.keys, stagedKey{destination: c.Destination, digest: id, first: len(tx.sends), copies: len(targets)})
+		tx.keys = append(tx.keys, stagedKey{destination: c.Destination, keys: keys, first: len(tx.sends), copies: len(targets)})
 	default:
-		p.remember(id, s.now)
+		s.rememberKeys(c.Destination, keys)
 	}
 	r := c.record(call, parts)
 	s.noteUnread(r.Body, c.extentRead(p, size))

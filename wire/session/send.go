@@ -11,6 +11,9 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
+// ErrDuplicateIDUnused refuses a send whose DuplicateID would have no effect.
+var ErrDuplicateIDUnused = fmt.Errorf("%w: duplicates are not looked for", ErrInvalid)
+
 // Send is a request to store a message.
 type Send struct {
 	Producer int64
@@ -112,7 +115,7 @@ func (t *target) stored(m, packed *message.Message) *message.Message {
 
 // sendCommand returns what all the ways of storing a message in a target have in common.
 func (c *Connection) sendCommand(s Send, t *target) state.Send {
-	command := state.Send{Destination: t.name}
+	command := state.Send{Destination: t.name, DuplicateID: state.NewDuplicateID(s.DuplicateID)}
 	if t.name.Kind == message.Topic {
 		command.ClientID = c.clientID
 	}
@@ -254,6 +257,9 @@ func (c *Connection) checkSend(s Send) (*producer, error) {
 		t := &p.targets[i]
 		if int64(len(m.Body)) > t.settings.MaxMessageSize {
 			return nil, BodyTooLarge(t.name, len(m.Body), int(t.settings.MaxMessageSize))
+		}
+		if s.DuplicateID != "" && t.settings.DuplicateDetection == settings.NoDetection {
+			return nil, fmt.Errorf("%w: %q has duplicate_detection = none", ErrDuplicateIDUnused, t.name)
 		}
 		if err := c.broker.memory.admit(t.partition); err != nil {
 			return nil, err

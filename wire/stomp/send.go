@@ -77,6 +77,8 @@ func (c *connection) send(d *debt, f *fields) error {
 	c.session.Send(request, func(err error) {
 		if expendable && c.missedAsker(err) {
 			err = nil
+		} else if errors.Is(err, session.ErrDuplicateIDUnused) {
+			err = fmt.Errorf("SEND: %s: %w", headerDuplicateID, err)
 		} else if err != nil {
 			err = fmt.Errorf("SEND: %w", err)
 		}
