@@ -110,6 +110,12 @@ func TestSTOMP(t *testing.T) {
 		python.exchange(t, "ask", nodes[1].Address, "questions")
 		java.finish()
 	})
+	t.Run("copiedByJava", func(t *testing.T) {
+		python.exchange(t, "send_odd", nodes[0].Address, "originals")
+		stock.run(t, "StompPeer.copy", nodes[1].Address, "originals", "copies")
+		python.exchange(t, "expect_odd", nodes[2].Address, "copies")
+	})
+	t.Run("dialects", func(t *testing.T) { python.exchange(t, "dialects", nodes[0].Address, "dialects") })
 }
 
 // Each client moves messages in transactions while its node is killed, so each must arrive exactly once.

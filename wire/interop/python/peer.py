@@ -19,6 +19,9 @@ HEADERS = {
     "amount": "12",
     "property-types": "amount=int",
 }
+# Names that Java cannot set, and one that only looks like an escaped name.
+ODD_HEADERS = {"content-type": "text/plain", "in": "keyword", "2fa": "1", "a.b c": "2", "😀": "3", "content_$2D_type": "4", "a$b": "5"}
+ODD_HEADERS |= {f"{chr(c)}-{chr(c)}": "6" for c in range(0xA1, 0x100)}
 
 
 class Peer(stomp.ConnectionListener):
@@ -77,6 +80,49 @@ def ask(addresses, destination: str):
     peer.conn.disconnect(receipt="done")
 
 
+def send_odd(addresses, destination: str):
+    conn = Peer(addresses).conn
+    conn.send(destination, "to browse", headers={**ODD_HEADERS, "content-type": "text/html"})
+    conn.send(destination, "to copy", headers=ODD_HEADERS)
+    conn.disconnect(receipt="done")
+
+
+def expect_odd(addresses, destination: str):
+    peer = Peer(addresses)
+    peer.conn.subscribe(destination, id="copies", headers={"selector": "`set-in-java` = 'yes'"})
+    frame = peer.receive()
+    for name, value in ODD_HEADERS.items():
+        equal(frame.headers.get(name), value, name)
+    peer.conn.disconnect(receipt="done")
+
+
+def dialects(addresses, destination: str):
+    """Uses RabbitMQ's durable subscription, Artemis's duplicate ID, and OpenMQ's lifetime and transacted subscription."""
+    topic, durable = destination.replace("/queue/", "/topic/"), {"durable": "true", "auto-delete": "false"}
+    peer = Peer(addresses)
+    peer.conn.unsubscribe(id="never seen")
+    peer.conn.subscribe(topic, id="kept", headers=durable)
+    peer.conn.unsubscribe(id="kept")
+    for key in "aab":
+        peer.conn.send(topic, key, headers={"_AMQ_DUPL_ID": key, "expires": "90000"})
+
+    transaction = peer.conn.begin()
+    peer.conn.subscribe(topic, id="kept", headers={**durable, "transaction": transaction})
+    equal([peer.receive().body for _ in "ab"], [b"a", b"b"], "what was kept")
+    peer.conn.abort(transaction)
+    transaction = peer.conn.begin()
+    again = [peer.receive() for _ in "ab"]
+    equal([(m.body, m.headers["redelivered"]) for m in again], [(b"a", "true"), (b"b", "true")], "what came again")
+    peer.conn.ack(again[-1].headers["ack"])
+    peer.conn.commit(transaction)
+
+    peer.conn.unsubscribe(id="kept")
+    peer.conn.send(topic, "c")
+    peer.conn.subscribe(topic, id="kept", headers=durable)
+    equal(peer.receive().body, b"c", "what follows the commit")
+    peer.conn.disconnect(receipt="done")
+
+
 def relay(addresses, source: str, target: str):
     """Moves each message in a transaction, for ever. stomp.py picks the first address that answers."""
     while True:
@@ -97,4 +143,5 @@ def relay(addresses, source: str, target: str):
 if __name__ == "__main__":
     scenario, address_list, *destinations = sys.argv[1:]
     pairs = [(host, int(port)) for host, port in (address.split(":") for address in address_list.split(","))]
-    {"send": send, "expect": expect, "ask": ask, "relay": relay}[scenario](pairs, *destinations)
+    scenarios = {f.__name__: f for f in (send, expect, ask, send_odd, expect_odd, dialects, relay)}
+    scenarios[scenario](pairs, *destinations)

@@ -1,4 +1,6 @@
 import jakarta.jms.*;
+import java.util.Collections;
+import java.util.Enumeration;
 import java.util.List;
 import java.util.Map;
 
@@ -36,6 +38,31 @@ final class StompPeer extends Scenarios {
         TextMessage question = (TextMessage) receive(session.createConsumer(queue(args.get(0))));
         equal(true, question.getJMSReplyTo() instanceof TemporaryQueue, "the reply goes to a temporary queue");
         session.createProducer(question.getJMSReplyTo()).send(session.createTextMessage("answer to " + question.getText()));
+    }
+
+    /** Copies a message's properties to a new one, from a consumer and from a browser. */
+    public void copy() throws Exception {
+        Session session = session(0);
+        Queue source = queue(args.get(0));
+        String selector = "content_$2D_type = 'text/plain' AND _$69_n = 'keyword'";
+        MessageConsumer consumer = session.createConsumer(source, selector);
+        Message received = receive(consumer);
+        equal("text/plain", received.getStringProperty("content_$2D_type"), "content-type");
+        Enumeration<?> browsed = session.createBrowser(source, "content_$2D_type = 'text/html'").getEnumeration();
+        copyOf(session, (Message) browsed.nextElement());
+
+        Message copy = copyOf(session, received);
+        copy.setStringProperty("set_$2D_in_$2D_java", "yes");
+        session.createProducer(queue(args.get(1))).send(copy);
+    }
+
+    private static Message copyOf(Session session, Message message) throws JMSException {
+        Message copy = session.createTextMessage(message.getBody(String.class));
+        Enumeration<?> names = message.getPropertyNames();
+        for (Object name : Collections.list(names)) {
+            copy.setObjectProperty((String) name, message.getObjectProperty((String) name));
+        }
+        return copy;
     }
 
     private static Message next(MessageConsumer consumer) throws JMSException {
