@@ -62,11 +62,12 @@ func (p *Partition) operate(ctx context.Context, o state.Operation) (state.Resul
 			signal(l.wake)
 		}
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return state.Result{}, err
-	} else if invalid != nil {
+	case invalid != nil:
 		return state.Result{}, fmt.Errorf("%w: %w", ErrInvalid, invalid)
-	} else if !queued {
+	case !queued:
 		return state.Result{}, errors.New("too many operations wait for the partition")
 	}
 	select {

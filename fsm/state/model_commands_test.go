@@ -444,14 +444,14 @@ func (m *model) subscribe(l *modelLink, c *Subscribe) Status {
 	q := m.queueKeyed(want.Key)
 	joins := q != nil && q.sub == want
 	switch status := m.access(l, topicNamed(want.Topic)); {
-	case status != OK:
+	case status != OK && (status != Gone || !c.DryRun):
 		return status
 	case q != nil && q.sub.Shared != want.Shared:
 		return InUse
 	case q != nil && len(m.openConsumers(q)) > 0 && (!joins || !want.Shared):
 		return InUse
 	case c.DryRun:
-		return OK
+		return status
 	case q != nil && !joins:
 		m.deleteQueue(q)
 	}

@@ -174,7 +174,9 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 	if err != nil || call.session.consumers[c.Consumer] != nil || want.Durable && want.Key == "" {
 		return Result{Status: Malformed}
 	}
-	if status := s.mayConsume(call.conn, want.destination()); status != OK {
+	// A dry run also goes to partitions that the topic is not in, and they must say whether the key is in use.
+	status := s.mayConsume(call.conn, want.destination())
+	if status != OK && (status != Gone || !c.DryRun || s.entryVersion < format.V2) {
 		return Result{Status: status}
 	}
 	q := s.subscriptions[want.Key]
@@ -183,7 +185,7 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 		return Result{Status: InUse}
 	}
 	if c.DryRun {
-		return Result{}
+		return Result{Status: status}
 	}
 	if !same {
 		if q != nil {

@@ -61,7 +61,7 @@ func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Sub
 	}
 	return c.changeSubscription(ctx, sub.Key, &sub, func(_ string, everywhere []uint32) error {
 		command := &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}
-		if err := c.call(ctx, &state.Subscribe{Consumer: command.Consumer, Subscription: sub, DryRun: true}, everywhere...); err != nil {
+		if err := c.trySubscribe(ctx, *command, everywhere, partitions); err != nil {
 			return err
 		}
 		var pending answers
@@ -81,6 +81,21 @@ func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Sub
 		}
 		return firstRefusal(slices.DeleteFunc(results, absent))
 	})
+}
+
+// trySubscribe asks every partition whether the command would succeed. Only those that are to hold the subscription need have its topic.
+func (c *Connection) trySubscribe(ctx context.Context, command state.Subscribe, everywhere, holders []uint32) error {
+	command.DryRun = true
+	results, err := c.callEach(ctx, everywhere, &command)
+	if err != nil {
+		return err
+	}
+	for i, partition := range everywhere {
+		if results[i].Status == state.Gone && !slices.Contains(holders, partition) {
+			results[i] = state.Result{}
+		}
+	}
+	return firstRefusal(results)
 }
 
 func absent(r state.Result) bool { return r.Status == state.NoSubscription }

@@ -140,3 +140,18 @@ func TestClientIDsAndTemporaryDestinationsAcrossNodes(t *testing.T) {
 	check(t, other.SetClientID(ctx, "me", true))
 	check(t, nodes[0].connect(AutoAck).SetClientID(ctx, "me", true))
 }
+
+func TestATopicThatIsMadeAgainElsewhereTakesNamedSubscriptions(t *testing.T) {
+	n := startNode(t)
+	c, ctx := n.connect(ClientAck), t.Context()
+	news := n.spread(topic, "news")[2]
+	before := n.cluster.Catalog().Lookup(news).Partition
+	check(t, n.cluster.DeleteDestination(ctx, news, false))
+	c.send(0, queue("takes_its_place"), "0")
+	consumer := c.add(ConsumerOptions{Destination: news, Durable: true, Shared: true, Subscription: "s"}, -1)
+	if n.cluster.Catalog().Lookup(news).Partition == before {
+		t.Fatal("the topic is in its old partition")
+	}
+	c.send(0, news, "1")
+	c.acknowledge(0, c.expectAnyOrder(consumer, "1"))
+}
