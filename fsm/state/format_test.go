@@ -59,6 +59,7 @@ var goldenCommands = []struct {
 		"06 09 01 016b 0174 0173 0163 01 00 01 00",
 	},
 	{&Subscribe{Subscription: Subscription{Durable: true, Shared: true}, DryRun: true}, "06 09 00 00 00 00 00 00 01 01 01"},
+	{&Subscribe{Subscription: Subscription{Durable: true, Owner: "u"}}, "06 09 00 00 00 00 00 00 01 00 02 0175"},
 	{&CloseConsumer{Consumer: 1}, "07 09 01"},
 	{&Settle{Consumer: 2, Disposition: Consumed, Deliveries: []Range{{3, 5}, {8, 8}}, Transaction: 7}, "08 09 02 01 02 0302 0800 07"},
 	{&LateAck{Queue: "q", Subscription: "k", Fingerprints: []uint64{2}}, "09 09 0171 016b 01 0000000000000002"},

@@ -39,8 +39,8 @@ func (n *node) restart() {
 	n.awaitReady()
 }
 
-func durableOn(name, selector string) ConsumerOptions {
-	return ConsumerOptions{Destination: topic(name), Selector: selector, Subscription: "sub", Durable: true}
+func durableOn(name string) ConsumerOptions {
+	return ConsumerOptions{Destination: topic(name), Subscription: "sub", Durable: true}
 }
 
 // wantKeptFrom checks that a user can neither resume, replace nor delete a subscription.
@@ -69,26 +69,26 @@ func (n *node) peek(user, clientID string, o ConsumerOptions) {
 func TestAnUnsharedDurableSubscriptionIsItsUsersAlone(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	n.peek("", "old", durableOn("news.a", "")) // like one of format 1, guest's has no owner
+	n.peek("", "old", durableOn("news.a")) // like one of format 1, guest's has no owner
 	n.addUsers()
-	n.peek("ann", "exact", durableOn("news.a", ""))
-	n.peek("ann", "wild", durableOn("news.*", ""))
+	n.peek("ann", "exact", durableOn("news.a"))
+	n.peek("ann", "wild", durableOn("news.*"))
 	n.login("bob", "").send(0, topic("news.a"), "m")
-	n.peek("ann", "old", durableOn("news.a", ""))
-	n.peek("root", "exact", durableOn("news.a", "")) // an admin may, and does not become the owner
+	n.peek("ann", "old", durableOn("news.a"))
+	n.peek("root", "exact", durableOn("news.a")) // an admin may, and does not become the owner
 	n.restart()
 
 	for clientID, name := range map[string]string{"old": "news.a", "exact": "news.a", "wild": "news.*"} {
-		n.wantKeptFrom("bob", clientID, durableOn(name, ""))
+		n.wantKeptFrom("bob", clientID, durableOn(name))
 	}
 	ann := n.login("ann", "exact")
-	ann.expect(ann.add(durableOn("news.a", ""), -1), "m")
+	ann.expect(ann.add(durableOn("news.a"), -1), "m")
 	ann = n.login("ann", "old")
-	ann.expect(ann.add(durableOn("news.a", ""), -1), "m")
+	ann.expect(ann.add(durableOn("news.a"), -1), "m")
 
 	nodetest.DeleteUser(t, n.cluster, "ann")
 	successor := n.login("bob", "wild")
-	successor.expect(successor.add(durableOn("news.*", ""), -1), "m")
+	successor.expect(successor.add(durableOn("news.*"), -1), "m")
 }
 
 func TestSharedDurableSubscriptionsAreSharedExceptTheBrokersOwn(t *testing.T) {
@@ -111,7 +111,7 @@ func TestPerUserClientIDs(t *testing.T) {
 	if ann.clientID != "${u:ann}app" {
 		t.Errorf("the client ID is %s", ann.clientID)
 	}
-	mine, his := ann.add(durableOn("news", ""), 0), bob.add(durableOn("sports", ""), 0)
+	mine, his := ann.add(durableOn("news"), 0), bob.add(durableOn("sports"), 0)
 	ann.send(0, topic("news"), "a")
 	ann.send(0, topic("sports"), "b")
 	ann.Grant(mine, 1)
@@ -125,7 +125,7 @@ func TestPerUserClientIDs(t *testing.T) {
 func TestASubscriptionUnderALiteralClientIDKeepsItsBacklog(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	stored := durableOn("news", "")
+	stored := durableOn("news")
 	stored.NoLocal = true
 	old := n.login("", "")
 	old.clientID = "${u}app" // as format 1 took it
@@ -137,7 +137,7 @@ func TestASubscriptionUnderALiteralClientIDKeepsItsBacklog(t *testing.T) {
 	bob := n.login("bob", "${u}app")
 	refused(t, bob.Unsubscribe(t.Context(), "sub"), ErrNoSubscription)
 	bob.leave()
-	n.peek("bob", "${u}app", durableOn("sports", ""))
+	n.peek("bob", "${u}app", durableOn("sports"))
 
 	n.peek("ann", "${u}app", stored)
 	n.restart()
