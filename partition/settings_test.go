@@ -125,14 +125,6 @@ func TestExclusiveConsumerIsFollowedByTheNext(t *testing.T) {
 	n.expect(2, "3")
 }
 
-func TestAckTimeoutNeedsNoOtherTraffic(t *testing.T) {
-	n := newNode(t)
-	n.set("ack_timeout=20ms")
-	n.consume(1, "", 2)
-	n.send(0, 1, nil)
-	n.expect(1, "0", "0")
-}
-
 func TestOnlyPessimisticDetectionKeepsDuplicatesOffTheDisk(t *testing.T) {
 	n := newNode(t)
 	const size = 100_000

@@ -107,7 +107,7 @@ func (a *auditor) records() {
 				a.require(h.Number <= c.delivered.Number && h.Record.Deliveries > 0, "a holding was delivered")
 				a.require(h.Record.Group == 0 || q.groups[h.Record.Group].owner == c, "a group is held by its owner alone")
 				timeout := q.policy.AckTimeout.Milliseconds()
-				a.require(timeout == 0 || q.alarm != 0 && q.alarm <= h.At+timeout, "an alarm rings before a holding is overdue")
+				a.require(timeout == 0 || !s.timesAcks() || q.alarm != 0 && q.alarm <= h.At+timeout, "an alarm rings before a holding is overdue")
 			}
 		}
 	}

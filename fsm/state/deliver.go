@@ -187,7 +187,7 @@ func (s *State) hand(c *consumer, r Record) {
 	h := Holding{Position: c.delivered, Record: r, At: s.now}
 	c.hold(h)
 	q.lastDelivered = s.now
-	if q.policy.AckTimeout > 0 && q.alarm == 0 {
+	if q.policy.AckTimeout > 0 && q.alarm == 0 && s.timesAcks() {
 		s.moveAlarm(q, s.now+q.policy.AckTimeout.Milliseconds())
 	}
 	q.tie(c, r)

@@ -193,7 +193,7 @@ func TestStoredNumbers(t *testing.T) {
 	want := []int{
 		1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6, 10_000, 4096, 254, 16_384, 4096, 10_000, 1_000_000, 1 << 30,
 		7, 8, 9, 10, 11, 2880, 65_536, 100, 32, 2048, 65_536,
-		12, 13, 14, 15, 6, 2, 2, 16,
+		12, 13, 14, 15, 6, 2, 4, 16,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
@@ -357,6 +357,9 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 	for field, value := range reflect.ValueOf(*restored).Fields() {
 		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch", "decoder"}, field.Name) {
 			continue // never stored
+		}
+		if field.Name == "alarms" {
+			continue // only version 1 sets them, and its fixture has one
 		}
 		if field.Name == "lapsed" {
 			continue // it takes a day of sweeps, which would empty the rest; see TestLapsedTombstones

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -14,20 +15,21 @@ import (
 
 // bulk is a replica with one connection, which has consumers 1 and 2 on queue q.
 type bulk struct {
+	format format.Version
 	*replica
 	t   *testing.T
 	now int64
 }
 
 func newBulk(t *testing.T) *bulk {
-	b := &bulk{replica: newReplica(), t: t}
+	b := &bulk{replica: newReplica(), t: t, format: format.Latest}
 	b.propose(func(e *Entry) { e.OpenSession(1, "node") })
 	b.run(&Connect{Connection: 1, Epoch: 1}, &Consume{Consumer: 1, Queue: "q"}, &Consume{Consumer: 2, Queue: "q"})
 	return b
 }
 
 func (b *bulk) propose(build func(*Entry)) {
-	e := NewEntry(b.now, 0)
+	e := NewVersionedEntry(b.format, b.now, 0)
 	build(e)
 	b.apply(b.t, e.Bytes())
 }
@@ -217,6 +219,7 @@ func TestOverdueAndPushedOutMessagesTakeBoundedSteps(t *testing.T) {
 	b := newBulk(t)
 	const n = timedPerEntry + 10
 	q := queueNamed("q")
+	b.format = format.V1 // which times acknowledgements itself
 	b.run(&Configure{Destination: q, Version: 1, Settings: set("ack_timeout=1ms")})
 	b.run(slices.Repeat([]Command{&Send{Destination: q}}, n)...)
 	b.feed(1, n)
@@ -263,6 +266,7 @@ func TestPackedMessageIsMeasuredAsItWasSent(t *testing.T) {
 func TestNextExclusiveConsumerIsServedWhenTheOverdueMessageDies(t *testing.T) {
 	b := newBulk(t)
 	q := queueNamed("q")
+	b.format = format.V1
 	b.run(&Configure{Destination: q, Version: 1, Settings: set("dispatch=exclusive", "ack_timeout=1ms", "redelivery_limit=0")},
 		&Send{Destination: q}, &Send{Destination: q})
 	b.feed(1, 1)

@@ -60,9 +60,6 @@ func (m *model) configure(c *Configure) {
 	if c.Destination.Kind == message.Queue {
 		m.needQueue(c.Destination.Name)
 	}
-	for _, q := range m.at(c.Destination) {
-		m.setAlarm(q)
-	}
 }
 
 func (m *model) delete(c *Delete) Status {
@@ -246,31 +243,6 @@ func (m *model) retrying(q *modelQueue) []*modelMessage {
 func (m *model) mayDeliver(q *modelQueue) bool {
 	s, out := m.settings(q), int64(len(m.in(q, held, acknowledged)))
 	return !s.Suspended && (!s.InOrder || out == 0 && len(m.retrying(q)) == 0) && (s.MaxUnacked == 0 || out < s.MaxUnacked)
-}
-
-func (m *model) setAlarm(q *modelQueue) {
-	timeout := m.settings(q).AckTimeout.Milliseconds()
-	q.alarm = 0
-	for _, x := range m.in(q, held) {
-		if timeout > 0 {
-			q.alarm = min(cmp.Or(q.alarm, math.MaxInt64), x.deliveredAt+timeout)
-		}
-	}
-}
-
-func (m *model) recoverOverdue() {
-	due := where(m.queues, func(q *modelQueue) bool { return !q.deleted && q.alarm != 0 && q.alarm <= m.now })
-	slices.SortStableFunc(due, func(a, b *modelQueue) int { return cmp.Compare(a.alarm, b.alarm) })
-	for _, q := range due {
-		timeout := m.settings(q).AckTimeout.Milliseconds()
-		for _, c := range where(m.consumers, func(c *modelConsumer) bool { return c.queue == q }) {
-			for _, x := range where(m.heldBy(c), func(x *modelMessage) bool { return x.deliveredAt+timeout <= m.now }) {
-				m.end(x, Failed)
-				m.consumers = append(without(m.consumers, c), c)
-			}
-		}
-		m.setAlarm(q)
-	}
 }
 
 func (g *generator) configurable() message.Destination {

@@ -72,7 +72,6 @@ type modelMessage struct {
 	seen            bool // it has come back from an application
 	holder          *modelConsumer
 	number          uint64
-	deliveredAt     int64
 	route           Route
 	death           Letter
 }
@@ -86,7 +85,6 @@ type modelQueue struct {
 	creator uint64
 	deleted bool
 	totals  Totals
-	alarm   int64
 }
 
 type modelConsumer struct {
@@ -190,7 +188,6 @@ func (m *model) stale(x *modelMessage) bool { return x.Expires > 0 && x.Expires 
 func (m *model) advance(now int64) {
 	m.now, m.deliveries = max(m.now, now), nil
 	m.messages = where(m.messages, func(x *modelMessage) bool { return x.phase != ended })
-	m.recoverOverdue()
 	due := where(m.in(nil, delayed), func(x *modelMessage) bool { return x.Due <= m.now })
 	slices.SortStableFunc(due, func(a, b *modelMessage) int { return cmp.Compare(a.Due, b.Due) })
 	for _, x := range due {
@@ -245,7 +242,7 @@ func (m *model) suspect(x *modelMessage, how Disposition) Disposition {
 		x.suspicion = 0
 	case how != FailedTogether:
 		x.suspicion = min(was+1, 6)
-	case x.failures >= 2 || limit >= 0 && int64(x.failures) >= limit:
+	case x.failures >= 4 || limit >= 0 && int64(x.failures) >= limit:
 		x.suspicion = max(was, 2)
 	}
 	if how == Suspected && was < 6 {
@@ -272,10 +269,7 @@ func (m *model) give(x *modelMessage, c *modelConsumer) {
 	}
 	c.Number++
 	c.Bytes += uint64(len(x.Data))
-	x.phase, x.holder, x.number, x.deliveredAt = held, c, c.Number, m.now
-	if x.queue.alarm == 0 {
-		m.setAlarm(x.queue)
-	}
+	x.phase, x.holder, x.number = held, c, c.Number
 	m.deliveries = append(m.deliveries, modelDelivery{consumer: c.key, Position: c.Position, modelMessage: *x})
 }
 
@@ -367,11 +361,6 @@ func (m *model) nextDue() (at int64, ok bool) {
 			times = append(times, x.Due)
 		} else if x.phase == waiting && x.Expires > 0 {
 			times = append(times, x.Expires)
-		}
-	}
-	for _, q := range m.queues {
-		if !q.deleted && q.alarm != 0 {
-			times = append(times, q.alarm)
 		}
 	}
 	if len(times) == 0 {

@@ -203,8 +203,8 @@ func (s *State) mayDelete(c *Delete) Status {
 		return InUse
 	}
 	concerned := func(m scheduled) bool { return slices.Contains(queues, s.queues[m.queue]) }
-	for _, tx := range s.prepared {
-		if slices.ContainsFunc(tx.sends, concerned) || slices.ContainsFunc(tx.acks, concerned) {
+	for id, tx := range s.prepared {
+		if id.Serial&WildcardSerial == 0 && (slices.ContainsFunc(tx.sends, concerned) || slices.ContainsFunc(tx.acks, concerned)) {
 			return InDoubt
 		}
 	}

@@ -3,6 +3,8 @@ package state
 import (
 	"math"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // A failed message waits out its redelivery delay in the schedule. It keeps its place,
@@ -87,6 +89,10 @@ func (q *queue) countScheduled(r Record, change int) {
 	}
 }
 
+// timesAcks reports whether the state itself enforces ack_timeout, from the moment of delivery. It did
+// in version 1, whose logs must replay as they ran. Since then the consumer's node does.
+func (s *State) timesAcks() bool { return s.entryVersion == format.V1 }
+
 // alarm says when to look for a queue's holdings that have passed its ack_timeout.
 // It is not moved when they are acknowledged, so acknowledging costs nothing.
 type alarm struct {
@@ -105,7 +111,7 @@ func (s *State) moveAlarm(q *queue, at int64) {
 
 func (s *State) setAlarm(q *queue) {
 	var at int64
-	if timeout := q.policy.AckTimeout.Milliseconds(); timeout > 0 && !q.deleted {
+	if timeout := q.policy.AckTimeout.Milliseconds(); timeout > 0 && !q.deleted && s.timesAcks() {
 		for _, c := range q.consumers {
 			if h, ok := c.held.first(); ok && (at == 0 || h.At+timeout < at) {
 				at = h.At + timeout
@@ -126,17 +132,15 @@ func (s *State) recoverOverdue() {
 		for _, c := range slices.Clone(q.consumers) {
 			var overdue Range
 			for h := range c.held.all() {
-				if budget == 0 || h.At+q.policy.AckTimeout.Milliseconds() > s.now {
+				if budget == 0 || !s.timesAcks() || h.At+q.policy.AckTimeout.Milliseconds() > s.now {
 					break
 				}
 				overdue.Last, budget = h.Number, budget-1
 			}
 			if overdue.Last > 0 {
 				s.settle(c, []Range{overdue}, Failed, nil)
-				// An exclusive consumer that hangs must make way for the next.
-				q.consumers = append(without(q.consumers, c), c)
+				s.demote(c)
 				s.reapConsumer(c)
-				s.observer.Deliverable(q.id)
 			}
 		}
 		s.setAlarm(q)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -70,6 +71,7 @@ type script struct {
 	where      string
 	main, twin *replica
 	now        int64
+	format     format.Version // of its entries; zero is the latest
 	lanes      map[string]scriptLane
 	consumers  map[uint64]ConsumerKey
 	version    uint64
@@ -168,7 +170,7 @@ func (s *script) number(text string) uint64 {
 func (s *script) amount(option string) uint64 { return s.number(s.option(option)) }
 
 func (s *script) propose(build func(*Entry)) {
-	entry := NewEntry(s.now, 0)
+	entry := NewVersionedEntry(cmp.Or(s.format, format.Latest), s.now, 0)
 	build(entry)
 	s.main.apply(s, entry.Bytes())
 	s.twin.apply(s, entry.Bytes())
@@ -190,6 +192,8 @@ func (s *script) lead(verb string) bool {
 	case "time":
 		s.now = int64(s.number(s.word()))
 		s.propose(func(*Entry) {})
+	case "format":
+		s.format = format.Version(s.number(s.word()))
 	case "sweep":
 		s.propose(func(e *Entry) {
 			for range s.number(s.word()) {

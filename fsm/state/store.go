@@ -46,6 +46,8 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 			return OK
 		}
 		return NoDestination
+	case s.gone(c.Destination) && c.Transaction&WildcardSerial != 0:
+		return OK
 	case s.gone(c.Destination):
 		return tx.doom(Gone)
 	case c.Transfer.Subscription != "" && s.entryVersion >= format.V2 && !s.Subscribed(c.address()):

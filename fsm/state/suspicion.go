@@ -15,7 +15,7 @@ const (
 	ProvenSuspicion = 2
 
 	// batchRetries is how often a batch that was rolled back comes again as a batch. Most such failures pass.
-	batchRetries = 2
+	batchRetries = 4
 	// sharedFailureMargin is how far beyond redelivery_limit a message may fail in company. It
 	// ends the search for a consumer that never settles a message alone.
 	sharedFailureMargin = 16

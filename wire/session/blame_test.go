@@ -42,7 +42,7 @@ func (c *client) isolated(consumer int64) bool {
 	return c.mustWait(arrival{leg: c.consumers[consumer].legs[0]})
 }
 
-func testSuspectsComeOneAtATime(t *testing.T, n *node) {
+func testSuspectsComeOneAtATime(_ *testing.T, n *node) {
 	q := n.set(queue("fragile"), "redelivery_limit", "0", "dead_letter", "fragile.dead")
 	n.connect(AutoAck).send(0, q, "a", "poison", "c")
 	n.dieHolding(q, 3)
@@ -97,7 +97,7 @@ func testFullBatchConsumer(t *testing.T, n *node) {
 	}
 }
 
-func testDeathOfSeveralConsumers(t *testing.T, n *node) {
+func testDeathOfSeveralConsumers(_ *testing.T, n *node) {
 	n.set(queue("shared.>"), "redelivery_limit", "0", "dead_letter", "shared_dead")
 	slow, fatal, sender := queue("shared.slow"), queue("shared.fatal"), n.connect(AutoAck)
 	sender.send(0, slow, "innocent")

@@ -9,18 +9,18 @@ import (
 )
 
 // subscribeAll returns a consumer for each of three topics in three partitions, and their wildcard.
-func (c *client) subscribeAll(n *node, prefix string) (all message.Destination, topics []message.Destination, consumers []int64) {
-	topics = n.spread(topic, prefix+".t")
+func (c *client) subscribeAll(n *node) (all message.Destination, topics []message.Destination, consumers []int64) {
+	topics = n.spread(topic, "w.t")
 	for _, d := range topics {
 		consumers = append(consumers, c.consume(d))
 	}
-	return topic(prefix + ".*"), topics, consumers
+	return topic("w.*"), topics, consumers
 }
 
 func TestWildcardSendsOfABrokenConnectionReachAllTopicsOrNone(t *testing.T) {
 	n := startNode(t)
 	reader := n.connect(NoAck)
-	all, topics, consumers := reader.subscribeAll(n, "w")
+	all, topics, consumers := reader.subscribeAll(n)
 	for round := range 20 {
 		c := n.connect(AutoAck)
 		outcomes := make([]chan error, 20)
@@ -56,7 +56,7 @@ func TestWildcardSendsAreStoredOnceAndInOrderThoughTheirNodeStops(t *testing.T) 
 	t.Parallel()
 	nodes := startCluster(t, 3)
 	reader, c, labels := nodes[1].connect(NoAck), nodes[0].connect(AutoAck), numbers(400)
-	all, _, consumers := reader.subscribeAll(nodes[1], "w")
+	all, _, consumers := reader.subscribeAll(nodes[1])
 	sendAll := func() (outcomes []chan error) {
 		for i, label := range labels {
 			outcomes = append(outcomes, c.post(Send{Sequence: uint64(i + 1), Floor: 1, Message: labelled(all, label)}))
@@ -78,7 +78,7 @@ func TestWildcardSendsAreStoredOnceAndInOrderThoughTheirNodeStops(t *testing.T) 
 func TestUnconfirmedWildcardSendsOutlastTheirConnectionInOrder(t *testing.T) {
 	n := startNode(t)
 	reader := n.connect(NoAck)
-	all, topics, consumers := reader.subscribeAll(n, "w")
+	all, topics, consumers := reader.subscribeAll(n)
 	for _, end := range []func(*client){(*client).Abandon, func(c *client) { check(t, c.Close(t.Context())) }} {
 		c, labels := n.connect(AutoAck), numbers(30)
 		for i, label := range labels {
@@ -93,7 +93,7 @@ func TestUnconfirmedWildcardSendsOutlastTheirConnectionInOrder(t *testing.T) {
 func TestNodesRefusalOfAResentWildcardSendYieldsToItsFirstOutcome(t *testing.T) {
 	n := startNode(t)
 	c := n.connect(AutoAck)
-	all, topics, _ := n.connect(NoAck).subscribeAll(n, "w")
+	all, topics, _ := n.connect(NoAck).subscribeAll(n)
 	m := sized(all, "a", 2048)
 	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: m}))
 	n.set(topics[2], "max_message_size", "1KiB")
@@ -105,7 +105,7 @@ func TestNodesRefusalOfAResentWildcardSendYieldsToItsFirstOutcome(t *testing.T) 
 func TestWildcardSendGivesUpOnAFullSubscriptionThatDoesNotBlock(t *testing.T) {
 	n := startNode(t)
 	c := n.connect(ClientAck)
-	all, topics, _ := c.subscribeAll(n, "w")
+	all, topics, _ := c.subscribeAll(n)
 	n.set(topics[0], "max_depth", "10", "when_full", "block")
 	c.consume(n.set(topic("*.t0"), "max_depth", "1"))
 	c.send(0, all, "a")

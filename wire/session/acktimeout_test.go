@@ -1,0 +1,110 @@
+package session
+
+import (
+	"testing"
+	"time"
+)
+
+// TestAckClocks has a client settle one of three messages, and says whose clocks that starts again.
+func TestAckClocks(t *testing.T) {
+	for name, test := range map[string]struct {
+		priorities [3]uint8
+		settled    int
+		restarted  [3]bool
+	}{
+		"those behind it":                    {[3]uint8{4, 4, 4}, 1, [3]bool{2: true}},
+		"not one that the client has passed": {[3]uint8{4, 4, 4}, 2, [3]bool{}},
+		"one of a lower priority":            {[3]uint8{0, 4, 4}, 2, [3]bool{0: true}},
+		"a later one of a higher priority":   {[3]uint8{4, 9, 0}, 0, [3]bool{1: true, 2: true}},
+	} {
+		thread, sent := &clientThread{timed: true}, time.Now().Add(-time.Hour)
+		con := &consumer{thread: thread}
+		var held []*holding
+		for i, priority := range test.priorities {
+			h := &holding{id: [32]byte{byte(i)}, leg: &leg{consumer: con}, priority: priority}
+			h.clock = &ackClock{holding: h, since: sent}
+			con.held.add(h)
+			held, thread.clocks = append(held, h), append(thread.clocks, h.clock)
+		}
+		con.held.remove(held[test.settled])
+		thread.update()
+		for i, h := range held {
+			if restarted := h.clock.since.After(sent); i != test.settled && restarted != test.restarted[i] {
+				t.Errorf("%s: whether clock %d starts again is %t", name, i, restarted)
+			}
+		}
+	}
+}
+
+func TestAckTimeout(t *testing.T) {
+	together(t, startNode(t), map[string]func(*testing.T, *node){
+		"a forgotten message of a busy consumer": testForgottenMessageTimesOut,
+		"behind another consumer of its session": testWaitBehindAnotherConsumer,
+		"set after the delivery":                 testTimeoutSetLater,
+		"waiting at the node":                    testTimeoutAtTheNode,
+		"another consumer comes first":           testTimeoutPrefersAnotherConsumer,
+		"in a transaction":                       testTimeoutInTransaction,
+	})
+}
+
+func testForgottenMessageTimesOut(_ *testing.T, n *node) {
+	q := n.set(queue("busy"), "ack_timeout", "2s", "redelivery_limit", "0", "dead_letter", "busy.dead")
+	c, watcher := n.connect(ClientAck), n.connect(AutoAck)
+	consumer, dead := c.consume(q), watcher.consume(queue("busy.dead"))
+	c.send(0, q, "forgotten")
+	c.expect(consumer, "forgotten")
+	await(n.t, "the time-out", func() bool {
+		c.send(0, q, "other")
+		c.acknowledge(0, c.expect(consumer, "other"))
+		return watcher.waiting(dead) > 0
+	})
+	watcher.expect(dead, "forgotten")
+}
+
+func testWaitBehindAnotherConsumer(_ *testing.T, n *node) {
+	const timeout, count = 2 * time.Second, 30
+	untimed, timed, c := queue("untimed"), n.set(queue("timed"), "ack_timeout", timeout.String()), n.connect(ClientAck)
+	c.send(0, untimed, numbers(count)...)
+	c.send(0, timed, "last")
+	backlog := c.receive(c.consume(untimed), count)
+	last := c.expect(c.consume(timed), "last")
+	for i := range backlog {
+		time.Sleep(3 * timeout / 2 / count) // the application's work
+		c.acknowledge(0, backlog[i:i+1])
+	}
+	c.acknowledge(0, last)
+}
+
+func testTimeoutPrefersAnotherConsumer(_ *testing.T, n *node) {
+	q, stuck, other := n.set(queue("stuck"), "ack_timeout", "2s"), n.connect(ClientAck), n.connect(NoAck)
+	other.send(0, q, "a", "b", "c")
+	stuck.expect(stuck.consume(q), "a b c")
+	other.expect(other.consume(q), "a*2 b*2 c*2")
+}
+
+func testTimeoutSetLater(_ *testing.T, n *node) {
+	q, c := queue("later"), n.connect(ClientAck)
+	c.send(0, q, "a")
+	c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a")
+	n.set(q, "ack_timeout", "20ms")
+	n.awaitDepth(q, 1, 0)
+}
+
+func testTimeoutAtTheNode(_ *testing.T, n *node) {
+	q := n.set(queue("unread"), "ack_timeout", "1s")
+	deaf, other := n.connectAs(ConnectOptions{ID: NewConnectionID(), Epoch: 1, Chunk: 1}, NoAck), n.connect(ClientAck)
+	other.send(0, q, "a", "b")
+	deaf.expect(deaf.consume(q), "a")
+	n.awaitDepth(q, 0, 1)
+	deaf.Stop(0)
+	other.expect(other.consume(q), "b")
+}
+
+func testTimeoutInTransaction(t *testing.T, n *node) {
+	q, c := n.set(queue("uncommitted"), "ack_timeout", "50ms"), n.connect(Transacted)
+	n.connect(AutoAck).send(0, q, "a")
+	tx := c.id(c.Begin(c.own))
+	c.acknowledge(tx, c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a"))
+	n.awaitDepth(q, 1, 0)
+	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
+}
