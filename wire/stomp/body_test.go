@@ -141,6 +141,7 @@ func FuzzSend(f *testing.F) {
 	f.Add("destination:/queue/a\na b:1\nJMSXGroupSeq:x\nproperty.AMQ_SCHEDULED_CRON:\ncontent-type:1\n"+
 		"property-types:a b =int,JMSXGroupSeq=string,content-type=int\namq-msg-type:object\n", "")
 	f.Add("destination:/queue/temporary_destination://queue/own/\n", "")
+	f.Add("destination:a\ndestination-type:ANYCAST\n_AMQ_DUPL_ID:1\nproperty.expiration: 2\nproperty-types:_AMQ_DUPL_ID=int\n", "")
 	const names = namespace("own")
 	f.Fuzz(func(t *testing.T, headers, body string) {
 		allocation.Bound(t, allocation.Usual)
@@ -154,6 +155,9 @@ func FuzzSend(f *testing.F) {
 		var delivered frame.Frame
 		names.addMessageHeaders(&delivered, &first, 1)
 		storedBody{kind: first.BodyKind, data: first.Body}.addTo(&delivered)
+		if controls := takeControls(&delivered); len(controls.Headers) > 0 {
+			t.Fatalf("sending it on would obey %q", controls.Headers)
+		}
 		check(t, names.readMessage(&second, &delivered, message.ID{}))
 		for _, m := range []*message.Message{&first, &second} {
 			m.Properties.Delete(headerContentType)

@@ -75,11 +75,12 @@ func (c *connection) send(d *debt, f *fields) error {
 		return err
 	}
 	c.session.Send(request, func(err error) {
-		if expendable && c.missedAsker(err) {
+		switch {
+		case err == nil || expendable && c.missedAsker(err):
 			err = nil
-		} else if errors.Is(err, session.ErrDuplicateIDUnused) {
+		case errors.Is(err, session.ErrDuplicateIDUnused):
 			err = fmt.Errorf("SEND: %s: %w", headerDuplicateID, err)
-		} else if err != nil {
+		default:
 			err = fmt.Errorf("SEND: %w", err)
 		}
 		c.answer(d, err)
