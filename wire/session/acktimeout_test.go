@@ -108,3 +108,25 @@ func testTimeoutInTransaction(t *testing.T, n *node) {
 	n.awaitDepth(q, 1, 0)
 	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
 }
+
+func TestAckTimeoutDoesNotRunWhileTheClientWaitsForALeader(t *testing.T) {
+	t.Parallel()
+	const timeout = 2 * time.Second
+	nodes := startCluster(t, 3)
+	q, c := nodes[0].set(queue("q"), "ack_timeout", "1h"), nodes[0].connect(ClientAck)
+	c.send(0, q, "a", "b")
+	got := c.expect(c.consume(q), "a b")
+	nodes[1].stop()
+	nodes[2].stop()
+	answered := make(chan error, 1)
+	c.mu.Lock()
+	c.setAckTimeout(c.consumers[got[0].ref.Consumer], timeout) // only now, since stopping nodes takes its time
+	c.sessions[c.own].thread.restart()
+	c.mu.Unlock()
+	c.Acknowledge(refs(got[:1]), 0, func(err error) { answered <- err })
+	time.Sleep(3 * timeout / 2) // the outage
+	nodes[1].start(nodes...)
+	nodes[2].start(nodes...)
+	check(t, <-answered)
+	c.acknowledge(0, got[1:])
+}
