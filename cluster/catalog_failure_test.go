@@ -244,11 +244,7 @@ func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
 	pool := n.member.replica(before.Partition)
 	n.await("the pool to be told of the others", func() bool { return len(pool.partition.Versions()) >= 4 })
 
-	day := state.NewEntry(0, 0)
-	for range 24 * state.MemorySweeps {
-		day.Sweep()
-	}
-	n.must(pool.group.Leading().Propose(n.patient(), day.Bytes()))
+	n.passADay(pool)
 	if _, kept := pool.partition.Versions()[before.Name]; kept {
 		t.Fatal("the tombstone is still there")
 	}
@@ -264,6 +260,34 @@ func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
 	}
 	n.set(before.Name, "partition")
 	n.send(n.open(before.Name), state.OK)
+}
+
+// Until something is deleted, a new destination with default settings is Plain.
+func TestANewQueueTakesItsFirstSendADayAfterAMove(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
+	_, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "ledger"})
+	n.must(err)
+	mover := n.open(queue("mover"))
+	n.set(mover.Name, "partition=ledger")
+	pool := n.member.replica(mover.Partition)
+	n.passADay(pool)
+	for i := range 20 {
+		d := n.open(queue(fmt.Sprint("new", i)))
+		if _, told := pool.partition.Versions()[d.Name]; !told {
+			t.Fatalf("%s is open, and its partition would refuse a send as gone", d.Name)
+		}
+		n.send(d, state.OK)
+	}
+}
+
+// passADay lets a partition's tombstones lapse.
+func (n *testNode) passADay(r *replica) {
+	day := state.NewEntry(0, 0)
+	for range 24 * state.MemorySweeps {
+		day.Sweep()
+	}
+	n.must(r.group.Leading().Propose(n.patient(), day.Bytes()))
 }
 
 func TestANodeThatStartedAloneStillWaitsToHearOfItsUsers(t *testing.T) {

@@ -63,12 +63,7 @@ func (n *Node) Reopen(ctx context.Context, name message.Destination, create bool
 	if _, err := n.member.awaitRetirement(ctx, name); err != nil {
 		return nil, err
 	}
-	d, err := n.Open(ctx, name, create)
-	if err == nil && d.Plain && !name.Temporary() {
-		// A partition that has forgotten a tombstone must be told even of these.
-		err = n.member.assure(ctx, d.Partition, d.Version)
-	}
-	return d, err
+	return n.Open(ctx, name, create)
 }
 
 // Locate is Open for the broker's own sends, which auto_create does not bind. A wildcard is refused.

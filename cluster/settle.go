@@ -158,9 +158,10 @@ func (m *member) prepare(ctx context.Context, d *meta.Destination) error {
 			_, err := carryTask.on(ctx, m, id, carryRequest{m.node.ID(), d.Version, d.Name})
 			return err
 		})
-	case d.Name.Wildcard() || d.Plain:
+	case d.Name.Wildcard():
 		return nil
 	}
+	// Even if d is Plain: only the partition knows whether it refuses destinations that it has not been told of.
 	return m.assure(ctx, d.Partition, d.Version)
 }
 
