@@ -88,6 +88,9 @@ func TestVerifySaysWhatIsAffected(t *testing.T) {
 	c, dir := cli{t, node.Address}, node.DataDir
 	c.ok("", "send", "orders", "<first order>")
 	c.ok("", "send", "orders", "<second order>")
+	c.ok("", "queue", "create", "full", "max_depth=1")
+	c.ok("<arrived>\n<waiting>\n", "send", "moving", "--lines")
+	c.ok("", "queue", "move", "moving", "full", "--yes")
 	c.ok("", "send", "done", "<consumed>")
 	c.ok("", "receive", "done", "--count", "1")
 	c.ok("", "bench", "--count", "70", "--size", "1MiB", "--window", "4") // enough for a snapshot
@@ -116,6 +119,7 @@ func TestVerifySaysWhatIsAffected(t *testing.T) {
 		want string
 	}{
 		{oldest, flip("<second order>"), "affected: 1 message in queue orders\n"},
+		{oldest, flip("<waiting>"), "affected: 1 message in transfer from queue moving to queue:full\n"},
 		{oldest, flip("<consumed>"), "affected: no message that is still queued\n"},
 		{oldest, halve, "affected: 2 messages in queue orders\n"},
 		{active, flip("<latest order>"), "affected: all sends and acknowledgements from entry"},

@@ -55,7 +55,9 @@ type damageReport struct {
 type lossReport struct {
 	Queue string `json:"queue,omitempty"`
 	Topic string `json:"topic,omitempty"`
-	Count int    `json:"count"`
+	// Target is set for messages in transfer.
+	Target string `json:"target,omitempty"`
+	Count  int    `json:"count"`
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -158,7 +160,11 @@ func verifyReplica(ctx context.Context, dir, path string) (replicaReport, error)
 		if loss.Topic != "" {
 			loss.Name = ""
 		}
-		report.Messages = append(report.Messages, lossReport{Queue: loss.Name, Topic: loss.Topic, Count: loss.Messages})
+		row := lossReport{Queue: loss.Name, Topic: loss.Topic, Count: loss.Messages}
+		if loss.Target.Name != "" {
+			row.Target = loss.Target.String()
+		}
+		report.Messages = append(report.Messages, row)
 	}
 	report.UnreadableFrom = unreadable
 	return report, err
@@ -213,6 +219,9 @@ func (r replicaReport) print(text *strings.Builder) {
 		where := "queue " + printable(loss.Queue)
 		if loss.Topic != "" {
 			where = "a subscription to " + printable(loss.Topic)
+		}
+		if loss.Target != "" {
+			where = "transfer from " + where + " to " + printable(loss.Target)
 		}
 		fmt.Fprintf(text, "  affected: %s in %s\n", counted(loss.Count, "message"), where)
 	}

@@ -1,6 +1,10 @@
 package state
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
 
 // Refuse returns a command without its message data, if it has any. A leader
 // whose partition is short of disk logs this in the command's place. The send
@@ -62,11 +66,13 @@ func (s *State) DuplicateKeys() (keys int64) {
 type Loss struct {
 	// Name and Topic are as in QueueStats.
 	Name, Topic string
-	Messages    int
+	// Target, unless it is zero, is where they were going. They had left the queue, and waited in an outbox.
+	Target   message.Destination
+	Messages int
 }
 
 // Losses finds the messages that need a part for which lost is true. Those in
-// unfinished transactions count for their queue, and those in outboxes for the dead message queue.
+// unfinished transactions count for their queue.
 func (s *State) Losses(lost func(Ref) bool) []Loss {
 	counts := map[QueueID]int{}
 	hit := func(r Record) bool { return lost(r.Body) || slices.ContainsFunc(s.Parts(r), lost) }
@@ -99,15 +105,20 @@ func (s *State) Losses(lost func(Ref) bool) []Loss {
 		}
 		losses = append(losses, loss)
 	}
-	dead := slices.IndexFunc(losses, func(l Loss) bool { return l.Name == DeadMessageQueue && l.Topic == "" })
-	if dead < 0 {
-		dead, losses = len(losses), append(losses, Loss{Name: DeadMessageQueue})
-	}
-	for _, box := range s.outboxes {
+	rows := map[Loss]int{} // where in losses each kind of letter is counted
+	for route, box := range sortedBy(s.outboxes, compareRoutes) {
 		for d := range box.letters.all() {
-			if hit(d.Record) {
-				losses[dead].Messages++
+			if !hit(d.Record) {
+				continue
 			}
+			row := Loss{Name: d.Origin.Destination.Name, Target: route.Destination}
+			if d.Origin.Destination.Kind == message.Topic {
+				row.Name, row.Topic = d.Origin.Subscription, row.Name
+			}
+			if _, listed := rows[row]; !listed {
+				rows[row], losses = len(losses), append(losses, row)
+			}
+			losses[rows[row]].Messages++
 		}
 	}
 	return slices.DeleteFunc(losses, func(l Loss) bool { return l.Messages == 0 })
