@@ -2,13 +2,13 @@ package partition
 
 import (
 	"context"
-	"fmt"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-// maxRanges keeps a selection well within what a call between nodes carries.
+// maxRanges keeps a selection well within what a call between nodes carries. A queue that needs more gets several.
 const maxRanges = 40_000
 
 // Selection is the messages of one queue that a sweep may take.
@@ -46,10 +46,9 @@ func (p *Partition) Count(ctx context.Context, s Sweep) (c Counted, _ error) {
 		return c, ErrNoSubscription
 	}
 	for _, selection := range inventory.Selections() {
-		if len(selection.Bodies) > maxRanges {
-			return c, fmt.Errorf("%w: more than %d messages are in process among the others; close its consumers first", ErrInvalid, maxRanges)
+		for selection.Bodies = range slices.Chunk(selection.Bodies, maxRanges) {
+			c.Selections = append(c.Selections, Selection{Selection: selection, Incarnation: p.config.Incarnation})
 		}
-		c.Selections = append(c.Selections, Selection{Selection: selection, Incarnation: p.config.Incarnation})
 	}
 	c.Origins = map[state.Address]int{}
 	var m message.Message

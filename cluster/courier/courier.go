@@ -36,7 +36,6 @@ var ErrNoDestination = errors.New("no such destination")
 // Router finds other partitions.
 type Router interface {
 	Link(partition uint32) *link.Link
-	Locate(ctx context.Context, d message.Destination, create bool) (uint32, error)
 	Open(ctx context.Context, d message.Destination, create bool) (*meta.Destination, error)
 }
 

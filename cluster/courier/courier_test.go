@@ -35,16 +35,12 @@ func (r *router) Link(number uint32) *link.Link {
 	return r.links[number].Load()
 }
 
-func (r *router) Open(_ context.Context, d message.Destination, _ bool) (*meta.Destination, error) {
-	return cmp.Or(r.elsewhere[d.Name], &meta.Destination{Name: d, Partition: 1}), nil
-}
-
-// Locate never answers for the queue "unreachable".
-func (*router) Locate(ctx context.Context, d message.Destination, _ bool) (uint32, error) {
+// Open never answers for the queue "unreachable".
+func (r *router) Open(ctx context.Context, d message.Destination, _ bool) (*meta.Destination, error) {
 	if d.Name == "unreachable" {
 		<-ctx.Done()
 	}
-	return 1, ctx.Err()
+	return cmp.Or(r.elsewhere[d.Name], &meta.Destination{Name: d, Partition: 1}), ctx.Err()
 }
 
 func check(t testing.TB, err error) {

@@ -160,14 +160,11 @@ func (m *mover) carry(t *trip, route state.Route, p *progress) error {
 func (m *mover) steer(t *trip, route state.Route, p *progress) (*meta.Destination, state.Leg, error) {
 	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
 	defer cancel()
-	// A setting may name a target that does not exist yet, and Locate creates it whatever auto_create says.
+	// A setting may name a target that does not exist yet, which is then created as a client would create it.
 	// But one that an operator chose, or that letters have been waiting for, is missing only if it was deleted.
 	leg := m.leader.Leg(route)
 	create := leg.Partition == 0 && !p.alive || route.Destination == settings.DeadMessageQueue
-	if _, err := m.router.Locate(ctx, route.Destination, create); err != nil {
-		return nil, leg, err
-	}
-	target, err := m.router.Open(ctx, route.Destination, false) // it tells the target's own name
+	target, err := m.router.Open(ctx, route.Destination, create)
 	leg = m.leader.Leg(route)
 	if err != nil || leg.Partition == target.Partition && !p.sealed {
 		return target, leg, err

@@ -185,7 +185,11 @@ func (k kind) cancel() *cobra.Command {
 		}
 		var jobs []string
 		var total api.Affected
+		var jobless int64
 		for _, t := range page.Items {
+			if t.OriginID == d.ID && t.Job == "" && (t.Reason == "moved" || t.Reason == "redriven") {
+				jobless += t.Messages
+			}
 			if t.OriginID != d.ID || t.Job == "" || slices.Contains(jobs, t.Job) {
 				continue
 			}
@@ -196,10 +200,15 @@ func (k kind) cancel() *cobra.Command {
 			jobs = append(jobs, t.Job)
 			total = api.Affected{Messages: total.Messages + a.Messages, Waiting: total.Waiting + a.Waiting, Returned: total.Returned + a.Returned, Cancelled: true}
 		}
-		if len(jobs) == 0 {
-			return report(o, total, "No move or redrive from it has messages waiting.")
+		if len(jobs) > 0 {
+			err = report(o, total, fmt.Sprintf("Cancelled after %s had arrived.%s", counted(int(total.Messages), "message"), remainder(total)))
+		} else if jobless == 0 {
+			err = report(o, total, "No move or redrive from it has messages waiting.")
 		}
-		return report(o, total, fmt.Sprintf("Cancelled after %s had arrived.%s", counted(int(total.Messages), "message"), remainder(total)))
+		if err == nil && jobless > 0 {
+			err = fmt.Errorf("cannot take back %s that a release of data format 1 moved: make room in the target, or delete it", counted(int(jobless), "message"))
+		}
+		return err
 	})
 }
 

@@ -233,6 +233,11 @@ func (a *auditor) queues() {
 		// Dropped overlaps the other totals, and a Reset leaves the depth: only then can they add up to more.
 		n := q.totals
 		accounted := n.Acknowledged + n.Expired + n.Dead + n.Dropped + n.Purged + n.Moved + uint64(q.depth)
+		for _, t := range s.Transits() {
+			if t.Job != 0 && t.Origin == q.address() {
+				accounted += uint64(t.Letters)
+			}
+		}
 		a.require(n.Enqueued <= accounted, "no message vanishes")
 		if indexed--; sub == nil {
 			a.require(s.named[q.name] == q && !s.missing(queueNamed(q.name)), "a queue is found by its name")

@@ -89,3 +89,17 @@ func TestDeliveryExpiresABacklogInSteps(t *testing.T) {
 		t.Errorf("the next delivered %d", got)
 	}
 }
+
+// Each withdrawal numbers the whole outbox again, so steps would make the work grow with its square.
+func TestAGoneTargetsLettersAreWithdrawnAtOnce(t *testing.T) {
+	const n = 5 * timedPerEntry
+	b, route := newBulk(t), Route{Address: Address{Destination: queueNamed("r")}}
+	b.run(&Configure{Destination: queueNamed("q"), Version: 1, Settings: set("dead_letter=r")})
+	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q")}}, n)...)
+	b.feed(1, n)
+	b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything})
+	if b.want(OK, &Withdraw{Route: route, TargetGone: true}); b.Waiting(route) != 0 || b.Waiting(failedRoute) != n {
+		t.Errorf("%d letters stayed, and %d of %d went on", b.Waiting(route), b.Waiting(failedRoute), n)
+	}
+	audit(t, b.State)
+}

@@ -46,6 +46,21 @@ func (m *model) sweepJobs() {
 	}
 }
 
+// home returns the queue that a letter came from, or its namesake.
+func (m *model) home(x *modelMessage) *modelQueue {
+	origin := x.death.Origin
+	if q := cmp.Or(m.queueKeyed(origin.Subscription), m.queueNamed(origin.Destination.Name)); q != nil && q.address() == origin {
+		return q
+	}
+	return nil
+}
+
+func (m *model) handOver(x *modelMessage) {
+	if x.phase = ended; x.death.Job != 0 && m.home(x) != nil {
+		m.home(x).totals.Moved++
+	}
+}
+
 func (m *model) withdraw(c *Withdraw) Status {
 	if _, used := m.deaths[c.Route]; !used || m.legs[c.Route] != c.Ends {
 		return Stale
@@ -55,7 +70,7 @@ func (m *model) withdraw(c *Withdraw) Status {
 	for _, x := range m.letters(c.Route) {
 		switch {
 		case x.death.Position <= c.Position:
-			x.phase = ended
+			m.handOver(x)
 		case c.TargetGone || m.cancelled(x):
 			withdrawn = append(withdrawn, x)
 		default:
@@ -66,18 +81,19 @@ func (m *model) withdraw(c *Withdraw) Status {
 	for _, x := range withdrawn {
 		j, origin := m.job(x.death.Job), x.death.Origin
 		j.returned, j.usedAt = j.returned+1, m.sweeps
-		home := cmp.Or(m.queueKeyed(origin.Subscription), m.queueNamed(origin.Destination.Name))
-		if x.alive() && home != nil && home.address() == origin {
-			x.queue, x.phase = home, waiting
-			if home.totals.Enqueued++; x.death.Due != 0 {
+		x.route = Route{Address: Address{Destination: deadMessageQueue}, Expendable: c.Route.Expendable}
+		switch home := m.home(x); {
+		case !x.alive():
+		case home == nil:
+			x.count, x.death = 0, Letter{Reason: Undeliverable, At: x.death.At, Origin: origin}
+		case x.death.Job == 0 && x.death.Reason == Moved && origin.Receives():
+			x.route.Address = origin
+		default:
+			if x.queue, x.phase = home, waiting; x.death.Due != 0 {
 				m.postpone(x, x.death.Due)
 			}
 			continue
 		}
-		if x.alive() {
-			x.count, x.death = 0, Letter{Reason: Undeliverable, At: x.death.At, Origin: origin}
-		}
-		x.route = Route{Address: Address{Destination: deadMessageQueue}, Expendable: c.Route.Expendable}
 		m.deaths[x.route]++
 		x.death.Position = m.deaths[x.route]
 	}

@@ -70,6 +70,7 @@ func (m *model) delete(c *Delete) Status {
 	case c.Version <= old.Version:
 		return Stale
 	case c.IfEmpty && (slices.ContainsFunc(m.in(nil, staged, waiting, delayed, held, acknowledged), concerned) ||
+		slices.ContainsFunc(m.in(nil, dead), func(x *modelMessage) bool { return x.alive() && x.death.Origin.Destination == c.Destination }) ||
 		slices.ContainsFunc(queues, func(q *modelQueue) bool { return q.sub.Durable })):
 		return InUse
 	case slices.ContainsFunc(m.transactions, func(tx *modelTx) bool { return tx.prepared && slices.ContainsFunc(tx.work, concerned) }):
@@ -104,9 +105,10 @@ func (m *model) remove(c *Remove) Result {
 		case Shed:
 			x.queue.totals.Dropped++
 		default:
-			x.queue.totals.Moved++
 			m.post(x, Route{Address: c.Target}, c.Reason)
-			x.death.Job, x.death.Due = c.Job, due
+			if x.death.Job, x.death.Due = c.Job, due; c.Job == 0 || m.home(x) == nil {
+				x.queue.totals.Moved++
+			}
 		}
 	}
 	live := slices.ContainsFunc(m.queues, func(q *modelQueue) bool { return q.id == c.Queue && !q.deleted })

@@ -120,7 +120,7 @@ func (r *trial) operate() {
 		r.Logf("transferred %d to %v", position, route)
 		r.entry.Transferred(route, position)
 		for _, x := range where(m.messages, func(x *modelMessage) bool { return x.phase == dead && x.route == route && x.death.Position <= position }) {
-			x.phase = ended
+			m.handOver(x)
 		}
 	case n < 70:
 		id, grants := g.grants()

@@ -82,6 +82,8 @@ func (c *Remove) apply(s *State, _ invocation) Result {
 	if q == nil || q.deleted || s.cancelled(c.Job) {
 		return counted(0)
 	}
+	// A letter that may return to its place counts as moved only once it has arrived.
+	mayReturn := c.Job != 0 && s.originQueue(q.address()) == q
 	for _, at := range c.Messages {
 		r, due, ok := s.takeAt(q, at)
 		if !ok {
@@ -96,7 +98,9 @@ func (c *Remove) apply(s *State, _ invocation) Result {
 			q.totals.Dropped++
 			s.release(r)
 		default:
-			q.totals.Moved++
+			if !mayReturn {
+				q.totals.Moved++
+			}
 			letter := Letter{Reason: c.Reason, Origin: q.address(), Record: r, Job: c.Job}
 			if s.entryVersion >= format.V2 {
 				letter.Due = due

@@ -170,7 +170,7 @@ func (c *Configure) apply(s *State, _ invocation) Result {
 type Delete struct {
 	Destination message.Destination
 	Version     uint64
-	// IfEmpty makes it answer InUse if there is a message or a durable subscription.
+	// IfEmpty makes it answer InUse if there is a message, a moved one that may return, or a durable subscription.
 	IfEmpty bool
 }
 
@@ -200,6 +200,9 @@ func (s *State) mayDelete(c *Delete) Status {
 	if c.IfEmpty && slices.ContainsFunc(queues, func(q *queue) bool {
 		return q.depth+q.reserved > 0 || q.subscription != nil && q.subscription.Durable
 	}) {
+		return InUse
+	}
+	if c.IfEmpty && s.entryVersion >= format.V2 && s.mayReturnTo(d) {
 		return InUse
 	}
 	concerned := func(m scheduled) bool { return slices.Contains(queues, s.queues[m.queue]) }

@@ -24,7 +24,7 @@ type Totals struct {
 	// that were not kept, expired or dead ones whose target is "drop", and expired or pushed-out
 	// ones from elsewhere that this queue had no room for. It also counts the refused sends that were Unwatched.
 	Dropped uint64
-	// Purged and Moved count what an operator removed. Moved includes redriven messages.
+	// Purged and Moved count what an operator removed. Moved includes redriven messages, and counts none that returned.
 	Purged, Moved uint64
 }
 

@@ -187,6 +187,11 @@ func (s *State) dropTransferred(route Route, position uint64) {
 		if box.senders[d.sender()]--; box.senders[d.sender()] == 0 {
 			delete(box.senders, d.sender())
 		}
+		if d.Job != 0 {
+			if q := s.originQueue(d.Origin); q != nil {
+				q.totals.Moved++
+			}
+		}
 		box.bytes -= s.size(d.Record)
 		s.release(d.Record)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"hash/fnv"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // What operators are shown of the messages in outboxes.
@@ -24,6 +26,16 @@ func (s *State) Transits() (all []Transit) {
 		}
 	}
 	return all
+}
+
+// mayReturnTo reports whether a Withdraw could still take letters back to d.
+func (s *State) mayReturnTo(d message.Destination) bool {
+	for _, box := range s.outboxes {
+		if box.has(func(from sender) bool { return from.reason.byOperator() && from.origin.Destination == d }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Covers reports whether a names other, or is the topic of which other is a subscription.

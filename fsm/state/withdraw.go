@@ -6,12 +6,10 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// withdrawnPerEntry bounds the letters that one Withdraw takes back.
-const withdrawnPerEntry = 4 * timedPerEntry
-
 // Withdraw takes letters out of an outbox again: those of cancelled jobs, or all if their target has
 // gone. Moved and redriven messages return to their old places. Dead ones, and those whose own queue
 // has gone, are sent to the dead message queue. The letters that stay are numbered again, without gaps.
+// That passes over the whole outbox, so it is done once and not in steps.
 //
 // Like Steer it ends a leg, which must have been sealed so that no letter both arrives and returns.
 // It answers Stale if that leg is not the present one.
@@ -43,10 +41,9 @@ func (c *Withdraw) apply(s *State, _ invocation) Result {
 	s.dropTransferred(c.Route, c.Position)
 	letters := box.letters
 	*box = outbox{tail: box.tail - uint64(letters.count), leg: box.leg}
-	var withdrawn []Letter
 	for letter := range letters.all() {
-		if len(withdrawn) < withdrawnPerEntry && (c.TargetGone || s.cancelled(letter.Job)) {
-			withdrawn = append(withdrawn, letter)
+		if c.TargetGone || s.cancelled(letter.Job) {
+			s.takeBack(letter, c.Route)
 		} else {
 			s.enter(box, letter)
 		}
@@ -54,23 +51,26 @@ func (c *Withdraw) apply(s *State, _ invocation) Result {
 	if box.letters.count == 0 {
 		box.leg.Partition = 0
 	}
-	for _, letter := range withdrawn {
-		s.takeBack(letter, c.Route.Expendable)
-	}
 	s.observer.Errand()
 	return Result{}
 }
 
-func (s *State) takeBack(letter Letter, expendable bool) {
-	s.touchJob(letter.Job).returned++
+func (s *State) takeBack(letter Letter, from Route) {
+	onward := Route{Address: Address{Destination: deadMessageQueue}, Expendable: from.Expendable}
 	if letter.Reason.byOperator() {
-		if q := s.originQueue(letter.Origin); q != nil {
+		s.touchJob(letter.Job).returned++
+		switch q := s.originQueue(letter.Origin); {
+		case q == nil:
+			letter.Reason, letter.Job, letter.Due, letter.Record.Deliveries = Undeliverable, 0, 0, 0
+		case letter.Job == 0 && letter.Reason == Moved && letter.Origin.Receives():
+			// Version 1 had no jobs and kept no Due. Sent as a new message, a delayed one gets that from its header.
+			onward.Address = letter.Origin
+		default:
 			s.readmit(q, letter.Record, letter.Due)
 			return
 		}
-		letter.Reason, letter.Job, letter.Due, letter.Record.Deliveries = Undeliverable, 0, 0, 0
 	}
-	s.enter(s.outbox(Route{Address: Address{Destination: deadMessageQueue}, Expendable: expendable}), letter)
+	s.enter(s.outbox(onward), letter)
 }
 
 // originQueue returns the queue that is now at a letter's origin, if there is one.
@@ -81,9 +81,8 @@ func (s *State) originQueue(origin Address) *queue {
 	return nil
 }
 
-// readmit undoes a record's leaving, whatever the queue's limits. It counts as an arrival, since totals never fall.
+// readmit undoes a record's leaving, whatever the queue's limits.
 func (s *State) readmit(q *queue, r Record, due int64) {
-	q.totals.Enqueued++
 	q.depth++
 	if q.bytes += s.size(r); due != 0 {
 		s.postpone(q, r, due)

@@ -26,8 +26,9 @@ func countToken(purpose uint64, plan cluster.Plan) string {
 	for _, part := range plan.Parts {
 		data = codec.AppendUint(codec.AppendUint(codec.AppendUint(data, uint64(part.Partition)), part.Incarnation), uint64(part.Queue))
 		data = codec.AppendCount(data, len(part.Bodies))
+		var last uint64 // distances are shorter than positions
 		for _, g := range part.Bodies {
-			data = codec.AppendUint(codec.AppendUint(data, g.First), g.Last-g.First)
+			data, last = codec.AppendUint(codec.AppendUint(data, g.First-last), g.Last-g.First), g.Last
 		}
 	}
 	data = codec.AppendCount(data, len(plan.Gone))
@@ -46,9 +47,11 @@ func parseCountToken(token string, purpose uint64) (plan cluster.Plan, ok bool) 
 	plan.Job = state.JobID(r.Word())
 	plan.Parts = codec.ReadList(r, func(r *codec.Reader) (part cluster.PlanPart) {
 		part.Partition, part.Incarnation, part.Queue = r.Uint32(), r.Uint(), state.QueueID(r.Uint())
+		var last uint64
 		part.Bodies = codec.ReadList(r, func(r *codec.Reader) state.Range {
-			first := r.Uint()
-			return state.Range{First: first, Last: first + r.Uint()}
+			first := last + r.Uint()
+			last = first + r.Uint()
+			return state.Range{First: first, Last: last}
 		})
 		return part
 	})

@@ -21,7 +21,7 @@ func TestJobs(t *testing.T) {
 	t.Parallel()
 	start(t, Config{}).each(map[string]func(rig){
 		"what was counted": testOnlyWhatWasCountedIsTaken, "full target": testMoveIntoAFullQueue, "cancel": testCancel,
-		"cancel in flight": testCancelWhileMessagesArrive,
+		"cancel in flight": testCancelWhileMessagesArrive, "many in process": testPurgeAmongManyInProcess,
 		"caller goes":      testJobEndsWithItsCaller, "dead letters": testDeadLettersForAFullQueue, "deleted origins": testRedriveToWhatHasGone,
 		"full subscription": testSubscriptionDeletedUnderARedrive, "scheduled dead": testDeadGroupsCountScheduledMessages, "topic as target": testDeadLetterForATopicWithoutSubscriptions,
 	})
@@ -118,7 +118,30 @@ func testMoveIntoAFullQueue(r rig) {
 	r.awaitDepth(from, 90)
 	r.want("back in order", r.bodies(api.MessageQuery{DestinationRef: from, Selector: "n < 13"}), "10 11 12")
 	r.want("the job", do(r, api.GetJob, api.JobRef{DestinationRef: from, Job: moved.Job}), api.Affected{Messages: 10, Returned: 90})
+	r.want("the totals", *do(r, api.GetDestination, from).Totals, api.Totals{Enqueued: 100, Moved: 10})
 	refused(r, api.GetDestination, to, http.StatusNotFound, "full.to")
+}
+
+// Every other message is in process, so each of the rest takes a range of its own.
+func testPurgeAmongManyInProcess(r rig) {
+	const pairs = 40_100
+	d, name := queue("interleaved"), client.Queue("interleaved")
+	producer, err := r.session(client.ClientAck).NewProducer(r.Context(), name)
+	r.check(err)
+	for i := range 2 * pairs {
+		m := client.NewTextMessage("")
+		m.Properties = client.Properties{"odd": client.BoolValue(i%2 == 1)}
+		_, err := producer.SendAsync(r.Context(), m)
+		r.check(err)
+	}
+	r.check(producer.Flush(r.Context()))
+	holder := r.consumer(name, client.WithSelector("odd"))
+	for range pairs {
+		r.receive(holder)
+	}
+	counted := do(r, api.CountMessages, api.CountQuery{DestinationRef: d, Action: api.ActionPurge})
+	r.want("purged", do(r, api.Purge, api.Selection{DestinationRef: d, Token: counted.Token}), api.Affected{Messages: pairs})
+	r.want("counted and left", []int64{counted.Messages, do(r, api.GetDestination, d).Depth}, []int64{pairs, pairs})
 }
 
 // blockedMove starts a move that is too long for its target and the outbox together. It returns once that is stuck.
@@ -214,6 +237,22 @@ func testDeadLettersForAFullQueue(r rig) {
 		return fmt.Sprint(r.deaths(queue(state.DeadMessageQueue), state.OriginProperty+" = 'queue:letters'")) == "[queue:letters UNDELIVERABLE queue:letters UNDELIVERABLE]"
 	})
 	refused(r, api.GetDestination, to, http.StatusNotFound, "letters.dead")
+}
+
+func TestNoDeathCreatesItsTargetWithAutoCreateOff(t *testing.T) {
+	t.Parallel()
+	r := start(t, Config{})
+	do(r, api.ApplyConfig, api.Application{Config: api.Config{AutoCreate: new(false)}})
+	to := queue("expired")
+	r.create(to, "max_depth=1")
+	r.create(queue("orders"), "expiry_destination=expired")
+	do(r, api.DeleteDestination, to)
+	r.fill(client.Queue("orders"), 1, client.WithTTL(time.Millisecond))
+	r.eventually("the dead message queue to have it", func() bool {
+		_, err := api.GetDestination.Call(r.Context(), r.Client, queue(state.DeadMessageQueue))
+		return err == nil && fmt.Sprint(r.deaths(queue(state.DeadMessageQueue), "")) == "[queue:orders EXPIRED]"
+	})
+	refused(r, api.GetDestination, to, http.StatusNotFound, "expired")
 }
 
 func testRedriveToWhatHasGone(r rig) {
