@@ -150,10 +150,31 @@ func TestAllNodesReturnAtNewAddresses(t *testing.T) {
 	nodes[0].awaitStatus("spread leaders", leadersSpread)
 }
 
+func TestAFirstNodeThatLostItsDiskFoundsNoSecondCluster(t *testing.T) {
+	t.Parallel()
+	small := func(c *Config) { c.Partitions, c.Secret = 1, "sixteen bytes or more" }
+	first := newNode(t, "first", small).start()
+	awaitReady(first)
+	others := []*testNode{newNode(t, "second", small).start(first), newNode(t, "third", small).start(first)}
+	awaitReady(others...)
+	others[0].awaitStatus("three replicas", func(s Status) bool {
+		return len(s.Metadata.Replicas) == 3 && len(s.Partitions) == 1 && len(s.Partitions[0].Replicas) == 3
+	})
+
+	first.settings.Listen = first.Address()
+	first.crash()
+	first.remove("")
+	awaitReady(first.start())
+	if first.ClusterID() != others[0].ClusterID() {
+		t.Error("it founded a cluster of its own")
+	}
+}
+
 func TestForeignNodesAreRefused(t *testing.T) {
 	t.Parallel()
 	small := func(c *Config) { c.Partitions, c.Secret = 1, "sixteen bytes or more" }
 	ours, theirs := newNode(t, "ours", small).start(), newNode(t, "theirs", small).start()
+	awaitReady(ours, theirs)
 	theirs.crash()
 	theirs.start(ours).awaitLog("different clusters")
 	ours.awaitLog("different clusters")

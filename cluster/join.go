@@ -11,6 +11,9 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 )
 
+// invitationWait outlasts one round of gossip's search for missing nodes, which takes up to 5 s.
+const invitationWait = 6 * time.Second
+
 func (n *Node) start() error {
 	c := &n.config
 	if err := finishRebuild(c.DataDir); err != nil {
@@ -40,13 +43,18 @@ func (n *Node) start() error {
 	if err := n.save(saved.state); err != nil {
 		return err
 	}
+	alone := saved.state.Phase == formation.Fresh && c.Expect == 1 && len(c.Join) == 0
+	var wait time.Duration
+	if alone && c.Secret != "" { // only a node with a secret can have had others on other hosts
+		wait = invitationWait
+	}
 	n.former = formation.New(formation.Config{
 		Port: n.port, Self: n.self, Seeds: c.Join,
 		Settings: formation.Settings{Expect: c.Expect, Partitions: c.Partitions, Replicas: c.Replicas},
-		State:    saved.state, Save: n.save, Waiting: n.waiting(),
+		State:    saved.state, Save: n.save, Waiting: n.waiting(), InvitationWait: wait,
 	})
 	n.port.Serve(n.route)
-	if saved.state.Formed() || saved.state.Phase == formation.Fresh && c.Expect == 1 && len(c.Join) == 0 {
+	if saved.state.Formed() || alone && wait == 0 {
 		return n.form()
 	}
 	n.workers.Go(func() {

@@ -49,6 +49,9 @@ type Config struct {
 	Save func(State) error
 	// Waiting is told, in a sentence, why Run has not returned yet.
 	Waiting func(reason string)
+	// InvitationWait is for a fresh node without seeds, which may be the first node of a cluster and
+	// have lost its disk. It waits so long for that cluster's Invite before it founds one.
+	InvitationWait time.Duration
 }
 
 // Former is one node's part in forming a cluster. It keeps answering other
@@ -67,6 +70,7 @@ type Former struct {
 // New returns a Former. The port's Formation channel must be handed to Serve.
 func New(c Config) *Former {
 	f := &Former{config: c, wake: make(chan struct{}, 1), state: c.State, contacts: make(map[string]gossip.Member)}
+	f.seedless = c.InvitationWait > 0
 	f.learn(c.State.Peers...)
 	return f
 }
@@ -74,6 +78,9 @@ func New(c Config) *Former {
 // Run returns the node's state once it is formed and saved. It fails only when
 // ctx ends or Save does.
 func (f *Former) Run(ctx context.Context) (State, error) {
+	if err := f.awaitInvitation(ctx); err != nil {
+		return State{}, err
+	}
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		if state, err := f.current(); err != nil || state.Formed() {
 			return state, err
@@ -90,6 +97,25 @@ func (f *Former) Run(ctx context.Context) (State, error) {
 			return State{}, ctx.Err()
 		case <-f.wake:
 		case <-time.After(pause):
+		}
+	}
+}
+
+func (f *Former) awaitInvitation(ctx context.Context) error {
+	if f.config.InvitationWait == 0 {
+		return nil
+	}
+	f.config.Waiting("it has no data, and waits a few seconds in case a cluster is looking for a node at its address")
+	for timeout := time.After(f.config.InvitationWait); ; {
+		if state, err := f.current(); err != nil || state.Formed() {
+			return err
+		}
+		select {
+		case <-f.wake:
+		case <-timeout:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
 }
