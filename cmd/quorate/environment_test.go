@@ -71,7 +71,7 @@ options = { imqKeyStorePassword = "${TEST_PASSWORD}" }
 imqDefaultPassword = "${TEST_PASSWORD}"
 imqConfiguredClientID = "${u}app"
 [[listener]]
-destination = "jms:/a?transport.jms.Password=${TEST_PASSWORD}"
+destination = "jms:/a?transport.jms.Password=${TEST_PASSWORD}&transport.jms.DurableSubscriberClientID=${u}app"
 exec = "echo ${JMS_TYPE}"
 [[listener]]
 destination = "b"
@@ -84,9 +84,9 @@ header = ["Authorization: Bearer ${TEST_PASSWORD}"]
 	factory := plan.factories["default"].properties
 	got := []string{
 		factory["imqDefaultPassword"], factory["imqConfiguredClientID"], plan.listeners[0].config.Properties["imqDefaultPassword"],
-		plan.listeners[0].exec, plan.listeners[1].headers.Get("Authorization"),
+		plan.listeners[0].exec, plan.listeners[1].headers.Get("Authorization"), plan.listeners[0].config.ClientID,
 	}
-	if strings.Join(got, "|") != "p&q r|${u}app|p&q r|echo ${JMS_TYPE}|Bearer p&q r" {
+	if strings.Join(got, "|") != "p&q r|${u}app|p&q r|echo ${JMS_TYPE}|Bearer p&q r|${u}app" {
 		t.Errorf("the listeners' file gives %q", got)
 	}
 }

@@ -121,8 +121,17 @@ func expandDestination(text string) (string, error) {
 	if !isURL {
 		return text, nil
 	}
-	query, err := envsubst.ExpandQuoted(query, func(value string) string { return strings.ReplaceAll(url.QueryEscape(value), "+", "%20") })
-	return name + "?" + query, err
+	parameters := strings.Split(query, "&")
+	for i, parameter := range parameters {
+		if key, value, found := strings.Cut(parameter, "="); found {
+			value, err := envsubst.ExpandQuoted(value, func(value string) string { return strings.ReplaceAll(url.QueryEscape(value), "+", "%20") })
+			if err != nil {
+				return "", err
+			}
+			parameters[i] = key + "=" + value
+		}
+	}
+	return name + "?" + strings.Join(parameters, "&"), nil
 }
 
 // eachListenKey gives set each value as it would stand in a flag. A list of
