@@ -54,7 +54,8 @@ func (s *service) awaitReady(ctx context.Context) bool {
 func (s *service) seedOnce(ctx context.Context) error {
 	self := "node:" + s.node.ID()
 	// An old copy of the catalog may lack both a user and the record of its removal.
-	refresh, cancel := context.WithTimeout(ctx, usual.time)
+	// The wait is short, since /readyz waits for the first attempt.
+	refresh, cancel := context.WithTimeout(ctx, seedPause)
 	defer cancel()
 	catalog, err := s.node.Refresh(refresh)
 	if err != nil {
