@@ -23,6 +23,10 @@ var (
 		func(ctx context.Context, _ *member, r *replica, key string) (nothing, error) {
 			return nothing(false), final(r.partition.Unsubscribe(ctx, key))
 		}}
+	reassignTask = task[state.Reassign, nothing]{"reassign",
+		func(ctx context.Context, _ *member, r *replica, q state.Reassign) (nothing, error) {
+			return nothing(false), final(r.partition.Reassign(ctx, q))
+		}}
 )
 
 // final turns the errors that no retry would mend into refusals.
@@ -104,6 +108,15 @@ func (n *Node) Unsubscribe(ctx context.Context, key string) error {
 	m, _, partitions, err := n.holders(ctx, state.Address{Subscription: key})
 	if err == nil {
 		_, err = collect(ctx, m, unsubscribeTask, partitions, key)
+	}
+	return err
+}
+
+// Reassign gives a durable subscription to another user. It is refused while that has a consumer.
+func (n *Node) Reassign(ctx context.Context, r state.Reassign) error {
+	m, _, partitions, err := n.holders(ctx, state.Address{Subscription: r.Key})
+	if err == nil {
+		_, err = collect(ctx, m, reassignTask, partitions, r)
 	}
 	return err
 }

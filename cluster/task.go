@@ -26,7 +26,7 @@ type task[Q, A any] struct {
 func leaderTasks() []anyTask {
 	return []anyTask{
 		carryTask, releaseTask, figuresTask, subscribersTask, transactionsTask, transitsTask,
-		listTask, sweepTask, resetTask, unsubscribeTask, countTask, unsubscribedTask, jobTask, cancelTask,
+		listTask, sweepTask, resetTask, unsubscribeTask, reassignTask, countTask, unsubscribedTask, jobTask, cancelTask,
 	}
 }
 

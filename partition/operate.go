@@ -159,6 +159,11 @@ func (p *Partition) Unsubscribe(ctx context.Context, key string) error {
 	return p.perform(ctx, &state.Unsubscribe{Key: key}, ErrInUse)
 }
 
+// Reassign gives a durable subscription to another user. It fails with ErrNoSubscription or ErrInUse.
+func (p *Partition) Reassign(ctx context.Context, r state.Reassign) error {
+	return p.perform(ctx, &r, ErrInUse)
+}
+
 // Delete deletes a destination with its messages. It fails with ErrNotEmpty, ErrPrepared or ErrStale.
 func (p *Partition) Delete(ctx context.Context, d state.Delete) error {
 	return p.perform(ctx, &d, ErrNotEmpty)

@@ -34,7 +34,7 @@ func newSubscriptionCommand() *cobra.Command {
 	k := kind(api.KindSubscription)
 	return newGroupCommand("subscription", "Inspect and repair the subscriptions to topics",
 		k.list(), k.show(), k.why(), k.consumers(), k.history(), k.messages(), k.message(),
-		k.purge(), k.move(), k.cancel(), k.resetCounters(), k.resetHistory(), k.delete())
+		k.purge(), k.move(), k.cancel(), k.setOwner(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
 // subject is the destination that a command is about.
@@ -117,10 +117,10 @@ func (k kind) list() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		names := map[kind]string{api.KindQueue: "QUEUE", api.KindTopic: "TOPIC, SUBSCRIPTIONS", api.KindSubscription: "SUBSCRIPTION, CLIENT ID, TOPIC"}[k]
+		names := map[kind]string{api.KindQueue: "QUEUE", api.KindTopic: "TOPIC, SUBSCRIPTIONS", api.KindSubscription: "SUBSCRIPTION, CLIENT ID, OWNER, TOPIC"}[k]
 		return showRows(o, page, names+", READY, IN PROCESS, SCHEDULED, SIZE, OLDEST, CONSUMERS, IN, OUT, STATE", func(d api.Destination) []string {
 			cells := map[kind][]string{
-				api.KindQueue: {d.Name}, api.KindTopic: {d.Name, number(d.Subscriptions)}, api.KindSubscription: {d.Name, d.ClientID, d.Topic},
+				api.KindQueue: {d.Name}, api.KindTopic: {d.Name, number(d.Subscriptions)}, api.KindSubscription: {d.Name, d.ClientID, d.Owner, d.Topic},
 			}[k]
 			if c := d.Counts; c != nil {
 				return append(cells, number(c.Ready), number(c.InProcess), number(c.Scheduled), byteSize(uint64(c.Bytes)), age(d.OldestAgeMillis),
@@ -167,7 +167,7 @@ func (k kind) show() *cobra.Command {
 			t.pairs("Name", d.Name, "Partition", number(d.Partition), "State", destinationState(d))
 			switch k {
 			case api.KindSubscription:
-				t.pairs("Topic", d.Topic, "Client ID", d.ClientID, "Selector", d.Selector)
+				t.pairs("Topic", d.Topic, "Client ID", d.ClientID, "Owner", d.Owner, "Selector", d.Selector)
 			case api.KindTopic:
 				t.pairs("Subscriptions", number(d.Subscriptions))
 			}

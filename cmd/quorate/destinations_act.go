@@ -50,6 +50,19 @@ func (k kind) resetHistory() *cobra.Command {
 		"Forget the history of the %s?", "The history of the %s is forgotten.")
 }
 
+func (k kind) setOwner() *cobra.Command {
+	o := new(operator)
+	cmd := k.describe("set-owner NAME USER", "Give a durable KIND to a user, with its messages",
+		"It must have no consumer. A client ID that began with ${u} gets the new user's name.", "SAMPLE billing")
+	return k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+		d, err := call(ctx, o, api.SetOwner, api.NewOwner{DestinationRef: s.DestinationRef, Owner: args[0]})
+		if err != nil {
+			return err
+		}
+		return report(o, d, fmt.Sprintf("The %s belongs to %s, under the client ID %q.", s.label, args[0], d.ClientID))
+	})
+}
+
 func (k kind) delete() *cobra.Command {
 	o := new(operator)
 	long := map[kind]string{api.KindSubscription: "It must have no consumer."}[k]

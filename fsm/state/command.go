@@ -72,6 +72,7 @@ const (
 	kindRecall
 	kindCancelJob
 	kindWithdraw
+	kindReassign
 	kindEnd
 )
 
@@ -116,6 +117,7 @@ var commandKinds = [kindEnd]func() Command{
 	kindRecall:           func() Command { return new(Recall) },
 	kindCancelJob:        func() Command { return new(CancelJob) },
 	kindWithdraw:         func() Command { return new(Withdraw) },
+	kindReassign:         func() Command { return new(Reassign) },
 }
 
 // AppendCommand appends the encoding of a connection's command.

@@ -96,6 +96,7 @@ var goldenCommands = []struct {
 	{&CancelJob{Job: 5}, "27 09 0000000000000005"},
 	{&Withdraw{Route: Route{Address: Address{Destination: queueNamed("q")}}, Ends: 2, Position: 3, TargetGone: true}, "28 09 010171 00 00 02 03 01"},
 	{&Seal{Source: 2, Incarnation: 3, Leg: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
+	{&Reassign{Key: "k", NewKey: "n", ClientID: "c", Owner: "u"}, "29 09 016b 016e 0163 0175"},
 	{&Reject{}, "22 09"},
 }
 

@@ -19,8 +19,8 @@ const scheduleStride = 1 << 16
 type QueueDetails struct {
 	ID QueueID
 	// These describe a subscription.
-	Durable, Shared    bool
-	Selector, ClientID string
+	Durable, Shared           bool
+	Selector, ClientID, Owner string
 	// Oldest is about when the oldest message that is ready or with a consumer arrived, or became due.
 	Oldest                      int64
 	LastEnqueued, LastDelivered int64
@@ -52,7 +52,7 @@ func (s *State) Describe(id QueueID) (QueueStats, QueueDetails) {
 		DuplicateKeys: q.policy.keys.count, KeysEvicted: q.policy.keys.evicted,
 	}
 	if sub := q.subscription; sub != nil {
-		d.Durable, d.Shared, d.Selector, d.ClientID = sub.Durable, sub.Shared, sub.Selector, sub.ClientID
+		d.Durable, d.Shared, d.Selector, d.ClientID, d.Owner = sub.Durable, sub.Shared, sub.Selector, sub.ClientID, sub.Owner
 	}
 	oldest, ok := q.oldestReady()
 	for _, c := range q.consumers {

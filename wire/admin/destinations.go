@@ -37,6 +37,7 @@ func (s *service) destinationEndpoints() []Endpoint {
 		action(api.ResetCounters, reset(state.Reset{Counters: true})),
 		Implement(api.ListConsumers, s.listConsumers),
 		Implement(api.GetWhy, s.why),
+		Implement(api.SetOwner, s.setOwner),
 	}
 }
 
@@ -69,7 +70,7 @@ func (s *service) listDestinations(c *Call, q api.DestinationQuery) (page api.Pa
 	for i := range all.destinations {
 		d := &all.destinations[i]
 		receives := q.Topic == "" || d.Topic == q.Topic || d.Topic != "" && message.MatchTopic(d.Topic, q.Topic)
-		if (q.Kind == "" || q.Kind == d.Kind) && receives && found(q.Search.Search, d.Name, d.Topic, d.ClientID) {
+		if (q.Kind == "" || q.Kind == d.Kind) && receives && found(q.Search.Search, d.Name, d.Topic, d.ClientID, d.Owner) {
 			chosen = append(chosen, d)
 		}
 	}

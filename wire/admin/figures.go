@@ -33,6 +33,7 @@ func describe(catalog *meta.Catalog, f *cluster.Figures, now time.Time) api.Dest
 	if f.Topic != "" {
 		d.Kind, d.Topic, d.Selector, d.Durable, d.Shared = api.KindSubscription, f.Topic, f.Selector, f.Durable, f.Shared
 		d.ClientID, d.Name = session.SubscriptionName(f.Name)
+		d.Owner = f.Owner
 	}
 	if !f.Counted {
 		return d

@@ -57,8 +57,9 @@ type Connection struct {
 	identity auth.Identity
 	admin    bool
 
-	temporaries map[message.Destination]bool // those that this epoch created
-	gone        map[message.Destination]bool // see noteGone
+	temporaries map[message.Destination]bool               // those that this epoch created
+	replyTo     struct{ given, meant message.Destination } // the last that resolveReplyTo has looked up
+	gone        map[message.Destination]bool               // see noteGone
 	lobbies     map[message.Destination]*lobby
 	vacated     chan struct{} // hears when the last lobby has emptied, or a wildcard send has ended
 	wildcards   wildcardSends

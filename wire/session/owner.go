@@ -27,11 +27,23 @@ func (c *Connection) owner() string {
 	return c.options.Identity.Name
 }
 
-func (c *Connection) perUserPrefix() string { return completedPerUser + c.options.Identity.Name + "}" }
+func perUserPrefix(user string) string { return completedPerUser + user + "}" }
+
+// ClientIDFor returns the client ID under which a user reaches a subscription that owner has under clientID.
+func ClientIDFor(user, clientID, owner string) string {
+	rest, found := strings.CutPrefix(clientID, perUserPrefix(owner)) // a user's name may have a brace
+	if !found && (strings.HasPrefix(clientID, perUser) || strings.HasPrefix(clientID, completedPerUser)) {
+		_, rest, found = strings.Cut(clientID, "}")
+	}
+	if !found {
+		return clientID
+	}
+	return perUserPrefix(user) + rest
+}
 
 func (c *Connection) completeClientID(id string) (string, error) {
 	if rest, found := strings.CutPrefix(id, perUser); found {
-		return c.perUserPrefix() + rest, nil
+		return perUserPrefix(c.options.Identity.Name) + rest, nil
 	}
 	if strings.HasPrefix(id, completedPerUser) {
 		return "", fmt.Errorf("%w: a client ID cannot begin with %s; begin it with %s, and the broker puts in the user's name", ErrInvalid, completedPerUser, perUser)
@@ -67,13 +79,12 @@ func (c *Connection) mayChange(ctx context.Context, found []state.Subscription, 
 	}
 	resumes := false
 	for _, old := range found {
-		switch foreign, err := c.ownedByAnother(ctx, old); {
-		case err != nil:
-			return err
-		case foreign && !c.isAdmin():
-			return fmt.Errorf("%w: the durable subscription with this client ID and name belongs to another user", ErrForbidden)
-		case foreign && want != nil:
-			want.Owner = old.Owner
+		if !c.isAdmin() {
+			if err := c.checkOwner(ctx, old); err != nil {
+				return err
+			}
+		} else if want != nil && !c.options.Identity.Internal && want.ClientID == old.ClientID {
+			want.Owner = old.Owner // an admin who looks in must not lock the application out
 		}
 		if want != nil && want.Resumes(old) {
 			resumes = true
@@ -89,20 +100,26 @@ func (c *Connection) mayChange(ctx context.Context, found []state.Subscription, 
 	return mayMake(*want)
 }
 
-// ownedByAnother is false once the owner has been removed, so that an application can move to a new user with its backlog.
-func (c *Connection) ownedByAnother(ctx context.Context, sub state.Subscription) (bool, error) {
+// checkOwner refuses another user's subscription. One whose owner has been removed is nobody's.
+func (c *Connection) checkOwner(ctx context.Context, sub state.Subscription) (err error) {
 	if sub.Owner == "" || sub.Owner == c.owner() {
-		return false, nil
+		return nil
 	}
-	if _, exists := c.broker.cluster.Catalog().User(sub.Owner); exists || strings.Contains(sub.Owner, ":") { // the broker's own have a colon
-		return true, nil
+	catalog := c.broker.cluster.Catalog()
+	exists := func() bool {
+		_, found := catalog.User(sub.Owner)
+		return found || strings.Contains(sub.Owner, ":") // the broker's own have a colon
 	}
-	catalog, err := c.broker.cluster.Refresh(ctx) // this node may not have heard of the user yet
-	if err != nil {
-		return false, fmt.Errorf("%w: looking up the subscription's owner: %w", ErrUnavailable, err)
+	if !exists() { // this node may not have heard of the user yet
+		if catalog, err = c.broker.cluster.Refresh(ctx); err != nil {
+			return fmt.Errorf("%w: looking up the subscription's owner: %w", ErrUnavailable, err)
+		}
 	}
-	_, exists := catalog.User(sub.Owner)
-	return exists, nil
+	if exists() {
+		return fmt.Errorf("%w: the durable subscription with this client ID and name belongs to another user; "+
+			"an admin can change that with quorate subscription set-owner", ErrForbidden)
+	}
+	return nil
 }
 
 // literalKey is for the durable subscriptions that format 1 stored under a client ID such as
@@ -111,7 +128,7 @@ func (c *Connection) ownedByAnother(ctx context.Context, sub state.Subscription)
 // It returns that key if the subscription is this user's, or if want would resume it. Else it returns "".
 func (c *Connection) literalKey(ctx context.Context, key string, want *state.Subscription) (string, error) {
 	clientID, name := SubscriptionName(key)
-	rest, completed := strings.CutPrefix(clientID, c.perUserPrefix())
+	rest, completed := strings.CutPrefix(clientID, perUserPrefix(c.options.Identity.Name))
 	if !completed || key != state.DurableKey(clientID, name) {
 		return "", nil
 	}
@@ -133,7 +150,7 @@ func (c *Connection) literalKey(ctx context.Context, key string, want *state.Sub
 		return literal, nil
 	}
 	c.broker.log.Warn("a durable subscription from before ${u} was completed goes on collecting messages; "+
-		"resume it with the topic and selector that it has, or delete it as an admin",
+		"resume it with the topic and selector that it has, or use quorate subscription set-owner or delete",
 		"client_id", perUser+rest, "subscription", name, "topic", found[0].Topic)
 	return "", nil
 }

@@ -74,6 +74,7 @@ func TestAnUnsharedDurableSubscriptionIsItsUsersAlone(t *testing.T) {
 	n.peek("ann", "exact", durableOn("news.a"))
 	n.peek("ann", "wild", durableOn("news.*"))
 	n.login("bob", "").send(0, topic("news.a"), "m")
+	n.peek("root", "old", durableOn("news.a")) // an admin does not take it from the application
 	n.peek("ann", "old", durableOn("news.a"))
 	n.peek("root", "exact", durableOn("news.a")) // an admin may, and does not become the owner
 	n.restart()
@@ -194,6 +195,22 @@ func TestALateReplyReachesNoOtherUser(t *testing.T) {
 		// The user's other connections mean the user's own by that name.
 		n.login("bob", "").send(0, replies, "own")
 		bob.expect(his, "own")
+	}
+}
+
+func TestAReplyToMayBeAnotherConnectionsTemporary(t *testing.T) {
+	t.Parallel()
+	n := startNode(t).addUsers()
+	requests, replies := queue("requests"), queue(message.TemporaryPrefix+"queue/10.0.0.1/40000/1")
+	ann, responder := n.login("ann", ""), n.login("root", "")
+	check(t, ann.CreateDestination(t.Context(), replies))
+	hers, asked := ann.consume(replies), responder.consume(requests)
+	for _, user := range []string{"bob", "ann"} {
+		request := labelled(requests, user)
+		request.ReplyTo = replies
+		n.login(user, "").store(0, request)
+		responder.send(0, responder.expect(asked, user)[0].ReplyTo, "reply")
+		ann.expect(hers, "reply")
 	}
 }
 

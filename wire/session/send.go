@@ -34,16 +34,17 @@ type Send struct {
 // Send stores a message. done hears once a majority has synced it or, in a
 // transaction, at once. If the destination is full and blocks, that may take for ever.
 //
-// The call itself waits only if the producer's destination has been deleted or moved, or the producer was evicted.
+// The call itself waits only if the producer's destination has been deleted or moved, the producer was evicted,
+// or the reply-to must be looked up.
 func (c *Connection) Send(s Send, done Done) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if done == nil {
 		done, s.Unwatched = c.warnOfLoss, true
 	}
+	s.Message.ReplyTo = c.resolveReplyTo(s.Message.ReplyTo)
 	c.review()
 	c.stampUser(s.Message)
-	s.Message.ReplyTo = c.scoped(s.Message.ReplyTo)
 	p, err := c.checkSend(s)
 	var tx *transaction
 	var targets []target

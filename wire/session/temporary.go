@@ -55,6 +55,26 @@ func (c *Connection) resolveTemporary(ctx context.Context, d message.Destination
 	return own, err
 }
 
+// resolveReplyTo is resolveTemporary for a reply-to, which may be another connection's, and so another
+// user's. The lock must be held. It lets go of it only to look up such a name, once for a run of sends.
+func (c *Connection) resolveReplyTo(d message.Destination) message.Destination {
+	if own := c.scoped(d); own == d || c.temporaries[own] {
+		return own
+	}
+	if c.replyTo.given == d {
+		return c.replyTo.meant
+	}
+	ctx, cancel := bounded(c.alive)
+	defer cancel()
+	c.mu.Unlock()
+	meant, err := c.resolveTemporary(ctx, d)
+	c.mu.Lock()
+	if err == nil { // else it counts as the user's own, which sends no reply to a stranger
+		c.replyTo.given, c.replyTo.meant = d, meant
+	}
+	return meant
+}
+
 func checkNewTemporary(d message.Destination) error {
 	if _, user := d.Unscoped(); user != "" {
 		return fmt.Errorf("%w: only the broker ends a temporary destination's name with a user's, as in %q", ErrForbidden, d)

@@ -22,6 +22,9 @@ var (
 	ListConsumers = route[ConsumerQuery, Page[Consumer]]("list-consumers", "GET /destinations/{destination}/consumers", Monitor)
 	// GetWhy says why a queue or a subscription delivers nothing.
 	GetWhy = route[DestinationRef, Why]("get-why", "GET /destinations/{destination}/why", Monitor)
+	// SetOwner gives a durable subscription that has no consumer to a user, with its messages. If its client ID
+	// includes a user's name, that changes, and so does its ID.
+	SetOwner = route[NewOwner, Destination]("set-owner", "PUT /destinations/{destination}/owner", Admin)
 	// Suspend stops the deliveries of a queue or a topic. Sends are still accepted.
 	Suspend = route[DestinationRef, Empty]("suspend", "POST /destinations/{destination}/suspend", Admin)
 	// Resume starts deliveries again.
@@ -59,6 +62,13 @@ type NewDestination struct {
 	Settings map[string]string `json:"settings,omitempty"`
 }
 
+// NewOwner says who is to have a durable subscription.
+type NewOwner struct {
+	DestinationRef
+	// Owner is a user's name.
+	Owner string `json:"owner"`
+}
+
 // Destination is a queue, a topic or a subscription. A topic's figures are the sums over the
 // subscriptions that name it exactly. A subscription with a wildcard spans partitions: it is
 // listed once if it is durable or shared, and else once for each.
@@ -81,6 +91,8 @@ type Destination struct {
 	Selector string `json:"selector,omitempty"`
 	Durable  bool   `json:"durable,omitempty"`
 	Shared   bool   `json:"shared,omitempty"`
+	// Owner is the user who alone may resume a durable subscription, admins aside.
+	Owner string `json:"owner,omitempty"`
 	// Subscriptions counts a topic's.
 	Subscriptions int `json:"subscriptions,omitempty"`
 

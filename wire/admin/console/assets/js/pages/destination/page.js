@@ -63,7 +63,7 @@ function describe(d) {
   if (!d.topic) return `${d.kind === 'topic' ? 'Topic' : 'Queue'} in partition ${d.partition}`;
   return [
     'Subscription to ', /[*>]/.test(d.topic) ? code(d.topic) : h('a', { href: destinationLink(`topic:${d.topic}`) }, d.topic),
-    d.client_id && [' of the client ', code(d.client_id)], d.selector && [' where ', code(d.selector)],
+    d.client_id && [' of the client ', code(d.client_id)], d.owner && [', owned by ', code(d.owner)], d.selector && [' where ', code(d.selector)],
   ];
 }
 

@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// setOwner gives a durable subscription to a user, and returns it under the ID that it then has.
+func (s *service) setOwner(c *Call, r api.NewOwner) (d api.Destination, err error) {
+	c.Note("owner", r.Owner)
+	t, figures, err := s.figuresOf(c, r.DestinationRef, false)
+	if err != nil {
+		return d, err
+	}
+	if _, exists := s.node.Catalog().User(r.Owner); !exists {
+		return d, noSuch("user", r.Owner)
+	}
+	if t.Subscription == "" {
+		return d, errHasNoOwner
+	}
+	old := figures[0]
+	if !old.Counted {
+		return d, errSilent(old.Partition)
+	}
+	clientID, name := session.SubscriptionName(t.Subscription)
+	change := state.Reassign{Key: t.Subscription, ClientID: session.ClientIDFor(r.Owner, clientID, old.Owner)}
+	if change.NewKey = state.DurableKey(change.ClientID, name); !old.Durable || old.Shared && change.NewKey == change.Key {
+		return d, errHasNoOwner
+	}
+	if !old.Shared {
+		change.Owner = r.Owner
+	}
+	if err := s.checkKeyIsFree(c, change, message.Destination{Kind: message.Topic, Name: old.Topic}); err != nil {
+		return d, err
+	}
+	if err := s.node.Reassign(c, change); err != nil {
+		return d, err
+	}
+	t.Subscription = change.NewKey
+	return s.destination(c, api.DestinationRef{Destination: t.id()})
+}
+
+var errHasNoOwner = refuse(http.StatusConflict, "only a durable subscription has an owner, and a shared one only if its client ID includes a user's name")
+
+// checkKeyIsFree looks in every partition, since a subscription with the new key may be on any topic.
+func (s *service) checkKeyIsFree(c *Call, change state.Reassign, topic message.Destination) error {
+	if change.NewKey == change.Key {
+		return nil
+	}
+	others, err := s.node.Figures(c, partition.FigureQuery{Address: state.Address{Subscription: change.NewKey}})
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		if !other.Counted {
+			return errSilent(other.Partition)
+		}
+	}
+	// A wildcard's that is in only some partitions is this very one, which an earlier attempt has reached there.
+	if len(others) > 0 && (others[0].Topic != topic.Name || len(others) == len(s.node.FoundingPartitions()) || !topic.Wildcard()) {
+		return refuse(http.StatusConflict, "the client ID %q has a subscription of that name already; drain and delete that one first", change.ClientID)
+	}
+	return nil
+}
