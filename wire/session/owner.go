@@ -66,7 +66,7 @@ func (c *Connection) lookUp(ctx context.Context, key string) (found []state.Subs
 
 // mayChange checks the right to resume what was found as want, to replace it, or to delete it if want
 // is nil. It gives want its owner. Any user can take any client ID, so that protects nothing.
-func (c *Connection) mayChange(ctx context.Context, found []state.Subscription, want *state.Subscription) error {
+func (c *Connection) mayChange(found []state.Subscription, want *state.Subscription) error {
 	mayMake := func(sub state.Subscription) (err error) {
 		if sub.Durable {
 			_, err = c.authorize(place{name: message.Destination{Kind: message.Topic, Name: sub.Topic}}, settings.Read|settings.Create)
@@ -79,11 +79,11 @@ func (c *Connection) mayChange(ctx context.Context, found []state.Subscription, 
 	}
 	resumes := false
 	for _, old := range found {
-		if !c.isAdmin() {
-			if err := c.checkOwner(ctx, old); err != nil {
-				return err
-			}
-		} else if want != nil && !c.options.Identity.Internal && want.ClientID == old.ClientID {
+		switch admin := c.isAdmin(); {
+		case !admin && old.Owner != "" && old.Owner != c.owner():
+			return fmt.Errorf("%w: the durable subscription with this client ID and name belongs to another user; "+
+				"an admin can change that with quorate subscription set-owner", ErrForbidden)
+		case admin && want != nil && !c.options.Identity.Internal && want.ClientID == old.ClientID:
 			want.Owner = old.Owner // an admin who looks in must not lock the application out
 		}
 		if want != nil && want.Resumes(old) {
@@ -98,28 +98,6 @@ func (c *Connection) mayChange(ctx context.Context, found []state.Subscription, 
 		return nil
 	}
 	return mayMake(*want)
-}
-
-// checkOwner refuses another user's subscription. One whose owner has been removed is nobody's.
-func (c *Connection) checkOwner(ctx context.Context, sub state.Subscription) (err error) {
-	if sub.Owner == "" || sub.Owner == c.owner() {
-		return nil
-	}
-	catalog := c.broker.cluster.Catalog()
-	exists := func() bool {
-		_, found := catalog.User(sub.Owner)
-		return found || strings.Contains(sub.Owner, ":") // the broker's own have a colon
-	}
-	if !exists() { // this node may not have heard of the user yet
-		if catalog, err = c.broker.cluster.Refresh(ctx); err != nil {
-			return fmt.Errorf("%w: looking up the subscription's owner: %w", ErrUnavailable, err)
-		}
-	}
-	if exists() {
-		return fmt.Errorf("%w: the durable subscription with this client ID and name belongs to another user; "+
-			"an admin can change that with quorate subscription set-owner", ErrForbidden)
-	}
-	return nil
 }
 
 // literalKey is for the durable subscriptions that format 1 stored under a client ID such as

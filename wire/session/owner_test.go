@@ -88,8 +88,7 @@ func TestAnUnsharedDurableSubscriptionIsItsUsersAlone(t *testing.T) {
 	ann.expect(ann.add(durableOn("news.a"), -1), "m")
 
 	nodetest.DeleteUser(t, n.cluster, "ann")
-	successor := n.login("bob", "wild")
-	successor.expect(successor.add(durableOn("news.*"), -1), "m")
+	n.wantKeptFrom("bob", "wild", durableOn("news.*"))
 }
 
 func TestSharedDurableSubscriptionsAreSharedExceptTheBrokersOwn(t *testing.T) {

@@ -145,7 +145,7 @@ func (c *Connection) changeSubscription(ctx context.Context, key string, want *s
 		if want != nil {
 			want.Key = stored
 		}
-		if err := c.mayChange(ctx, found, want); err != nil {
+		if err := c.mayChange(found, want); err != nil {
 			return err
 		}
 		return change(stored, everywhere)
