@@ -133,7 +133,8 @@ func (j *catchUpJudge) lag(s *survey, g *meta.Group, goal uint64) string {
 	return fmt.Sprintf("waiting for %s to get a new replica; `quorate status` shows the progress", name)
 }
 
-// hasAllVoters reports whether as many voters follow the leader as the group is to have.
+// hasAllVoters reports whether as many voters follow the leader as the group is to have. They must
+// also have answered the survey, since a node can restart before the leader misses a heartbeat.
 func hasAllVoters(s *survey, g *meta.Group) bool {
 	v := s.view.Groups[g.ID]
 	staying := 0
@@ -142,7 +143,9 @@ func hasAllVoters(s *survey, g *meta.Group) bool {
 			staying++
 		}
 	}
-	return len(v.Voters) >= staying && !slices.ContainsFunc(v.Voters, func(seat meta.Seat) bool { return !slices.Contains(v.Following, seat) })
+	return len(v.Voters) >= staying && !slices.ContainsFunc(v.Voters, func(seat meta.Seat) bool {
+		return !slices.Contains(v.Following, seat) || !slices.Contains(v.Running, seat)
+	})
 }
 
 // mayHaveSilentLeader reports whether a group in which nobody claims the lead runs a
