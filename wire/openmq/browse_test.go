@@ -29,7 +29,31 @@ func TestBrowsingWithoutReadingIsBounded(t *testing.T) {
 
 	_, _ = ours.Write(bytes.Repeat(c.encode(c.number(packet.New(packet.Browse).SetTarget(queue))), requests))
 	f.awaitLog("stopped reading")
-	if held := served.out.backlog.Load(); held > 2*maxBacklog {
+	if held := served.out.browsed.Load(); held > 2*maxBacklog {
 		t.Fatalf("the broker held %d bytes of replies for a client that read none", held)
 	}
+}
+
+// The Java client reads nothing from a PING until it has written the reply, which waits for
+// any send that is being written. If the node waited for it to read first, both would wait.
+func TestSendsAreReadWhileABrowsedMessageIsUnread(t *testing.T) {
+	t.Parallel()
+	f, queue := start(t, Config{}), newQueue()
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go f.ServePackets(loopbackPipe{theirs}, nil)
+	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(defaultHello())
+	served, p := f.connections.All()[0], c.producer(queue)
+	c.ok(withBody(p.message(""), 2*maxBacklog))
+
+	listed := c.ok(packet.New(packet.Browse).SetTarget(queue))
+	fetch := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, listed.Int(packet.JMQConsumerID))
+	fetch.Body = listed.Body
+	c.post(c.number(fetch))
+	eventually(t, "the browsed message waits", func() bool { return served.out.browsed.Load() > maxBacklog })
+
+	last := c.number(p.message("b"))
+	c.post(c.number(p.message("a")))
+	c.post(last)
+	c.replyTo(last, packet.StatusOK)
 }

@@ -162,7 +162,7 @@ func (r request) waitToBrowse(work func(ctx context.Context)) {
 		case <-ctx.Done():
 			return
 		}
-		if r.c.out.awaitRoom(ctx) == nil {
+		if r.c.out.browsed.awaitRoom(ctx) == nil {
 			work(ctx)
 		}
 	})
@@ -200,7 +200,7 @@ func (c *connection) deliverBrowsed(r request, p *packet.Packet) error {
 				browsed.Flags |= packet.FlagLast
 			}
 			c.out.send(&browsed)
-			return c.out.awaitRoom(ctx)
+			return c.out.browsed.awaitRoom(ctx)
 		})
 		switch {
 		case answered && err != nil: // nothing else ends the client's wait for the last message

@@ -11,8 +11,8 @@ import (
 const (
 	// A body of this size or more is written from where it lies instead of copied.
 	spliceSize = 32 << 10
-	// maxBacklog is how many bytes other than deliveries, which the session
-	// bounds, may be unwritten before the client's requests are left unread.
+	// maxBacklog is how many bytes of replies may be unwritten before the client's requests are left
+	// unread, and how many of what it browses before its browsers wait. The session bounds deliveries.
 	maxBacklog = 1 << 20
 	// maxPooledBatch keeps one burst from pinning memory.
 	maxPooledBatch = 4 << 20
@@ -23,7 +23,8 @@ type batch struct {
 	data      []byte
 	splices   []splice
 	delivered int // the sum of session.Delivery.Size
-	backlog   int // the bytes that count towards maxBacklog
+	replies   int // the bytes that count in outbox.replies
+	browsed   int // and those in outbox.browsed
 }
 
 // splice is a body that belongs at an offset in batch.data.
@@ -72,12 +73,14 @@ func (b *batch) writeTo(write func([]byte) error) error {
 type outbox struct {
 	fail    func(error) // ends the connection over a packet that cannot be encoded
 	wake    chan struct{}
-	backlog atomic.Int64
 	leaving atomic.Bool
+
+	// What is browsed must not stop the reader. The Java client reads nothing after a PING
+	// until its sends have been written, so each side would wait for the other to read.
+	replies, browsed backlog
 
 	mu       sync.Mutex
 	next     *batch
-	room     chan struct{} // closed when the backlog shrinks; nil if nobody waits
 	owed     int
 	farewell *packet.Packet
 	sealed   bool
@@ -178,14 +181,8 @@ func (o *outbox) take() (b *batch, last bool) {
 
 // release takes back a batch that has been written.
 func (o *outbox) release(b *batch) {
-	if before := o.backlog.Add(-int64(b.backlog)) + int64(b.backlog); before > maxBacklog {
-		o.mu.Lock()
-		if o.room != nil {
-			close(o.room)
-			o.room = nil
-		}
-		o.mu.Unlock()
-	}
+	o.replies.shrink(b.replies)
+	o.browsed.shrink(b.browsed)
 	if cap(b.data) <= maxPooledBatch {
 		clear(b.splices)
 		*b = batch{data: b.data[:0], splices: b.splices[:0]}
@@ -193,26 +190,8 @@ func (o *outbox) release(b *batch) {
 	}
 }
 
-// awaitRoom blocks while the backlog is over its bound.
-func (o *outbox) awaitRoom(ctx context.Context) error {
-	for o.backlog.Load() > maxBacklog {
-		o.mu.Lock()
-		if o.room == nil {
-			o.room = make(chan struct{})
-		}
-		room := o.room
-		o.mu.Unlock()
-		if o.backlog.Load() <= maxBacklog { // it shrank before there was a channel to close
-			break
-		}
-		select {
-		case <-room:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	return nil
-}
+// awaitRoom blocks while too many replies are unwritten.
+func (o *outbox) awaitRoom(ctx context.Context) error { return o.replies.awaitRoom(ctx) }
 
 // The methods below need the lock.
 
@@ -234,13 +213,18 @@ func (o *outbox) add(p *packet.Packet) {
 		if err != nil {
 			o.fail(err)
 		}
-		o.count(b, size)
+		if p.Type.IsMessage() || p.Type == packet.BrowseReply {
+			b.browsed += size
+			o.browsed.Add(int64(size))
+		} else {
+			o.count(b, size)
+		}
 	}
 }
 
 func (o *outbox) count(b *batch, size int) {
-	b.backlog += size
-	o.backlog.Add(int64(size))
+	b.replies += size
+	o.replies.Add(int64(size))
 }
 
 func (o *outbox) settle() {
