@@ -16,6 +16,8 @@ import (
 type cutter struct {
 	address string
 	cuts    atomic.Int32
+	// late has the packet passed on before the break.
+	late atomic.Bool
 }
 
 func cutAt(t *testing.T, kind packet.Type, node *harness.Node) *cutter {
@@ -51,7 +53,7 @@ func (c *cutter) pass(from, to net.Conn, kind packet.Type) {
 	defer to.Close()
 	in := packet.NewReader(from, packet.MaxSize)
 	for p := new(packet.Packet); in.Read(p) == nil; {
-		if p.Type == kind {
+		if p.Type == kind && !c.late.Load() {
 			c.cuts.Add(1)
 			return
 		}
@@ -59,7 +61,7 @@ func (c *cutter) pass(from, to net.Conn, kind packet.Type) {
 		if err != nil {
 			return
 		}
-		if _, err := to.Write(data); err != nil {
+		if _, err := to.Write(data); err != nil || p.Type == kind {
 			return
 		}
 	}
@@ -75,6 +77,20 @@ func TestAutomaticReceiveLosesNothingWhenCut(t *testing.T) {
 	t.Parallel()
 	node := startNode(t, stock)
 	stock.run(t, "Cuts.automaticReceive", node.Address+","+cutAt(t, packet.AcknowledgeReply, node).address)
+}
+
+func TestAutomaticReceiveReturnsWhatItsPingReplyConsumed(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, stock)
+	proxy := cutAt(t, packet.PingReply, node)
+	proxy.late.Store(true)
+	stock.run(t, "Cuts.automaticReceiveAfterPing", node.Address+","+proxy.address)
+}
+
+func TestAutomaticListenerRepeatsTwoMessagesWhenCut(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, stock)
+	stock.run(t, "Cuts.automaticListener", node.Address+","+cutAt(t, packet.PingReply, node).address)
 }
 
 func TestRecoveredCommitThrowsWhenCut(t *testing.T) {
