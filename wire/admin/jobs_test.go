@@ -22,7 +22,7 @@ func TestJobs(t *testing.T) {
 	start(t, Config{}).each(map[string]func(rig){
 		"what was counted": testOnlyWhatWasCountedIsTaken, "full target": testMoveIntoAFullQueue, "cancel": testCancel,
 		"cancel in flight": testCancelWhileMessagesArrive, "many in process": testPurgeAmongManyInProcess,
-		"caller goes":      testJobEndsWithItsCaller, "dead letters": testDeadLettersForAFullQueue, "deleted origins": testRedriveToWhatHasGone,
+		"caller goes": testJobEndsWithItsCaller, "dead letters": testDeadLettersForAFullQueue, "deleted origins": testRedriveToWhatHasGone,
 		"full subscription": testSubscriptionDeletedUnderARedrive, "scheduled dead": testDeadGroupsCountScheduledMessages, "topic as target": testDeadLetterForATopicWithoutSubscriptions,
 	})
 }
