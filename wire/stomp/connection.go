@@ -60,6 +60,7 @@ type connection struct {
 	spare        []*sender // of transactions that have ended
 	transacted   []*subscription
 	temporaries  temporaries
+	replies      replies
 	misnamedAck  bool // has been logged
 
 	subscriptions subscriptions

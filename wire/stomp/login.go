@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -70,6 +71,9 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	if c.version == frame.V10 {
 		trimPadding(f)
 	}
+	if err := checkHost(f.Get("host")); err != nil {
+		return err
+	}
 	outgoing, incoming, err := c.agreeOnHeartBeats(f)
 	if err != nil {
 		return err
@@ -100,6 +104,19 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	c.heartBeat, c.socket.silence = outgoing, missedHeartBeats*incoming
 	_ = c.socket.SetReadDeadline(time.Time{})
 	return nil
+}
+
+// checkHost refuses a name that can only be one of RabbitMQ's virtual hosts, whose client expects destinations
+// of its own. "/" is the default there, and Java writes a slash before an address.
+func checkHost(host string) error {
+	name, rooted := strings.CutPrefix(host, "/")
+	if address, _, err := net.SplitHostPort(name); err == nil {
+		name = address
+	}
+	if !rooted || name == "" || net.ParseIP(name) != nil {
+		return nil
+	}
+	return fmt.Errorf("host is %.64q, and there are no virtual hosts: all clients share the destinations. Give the node's name, or /", host)
 }
 
 // agreeOnHeartBeats grants what the client asks for, unless that is too often.

@@ -45,6 +45,10 @@ func (n namespace) readMessage(m *message.Message, send *frame.Frame, id message
 	var err error
 	m.Properties, err = readProperties(m.Properties, send)
 	f.check(err)
+	// RabbitMQ passes a sender's timestamp on. One that comes with a message-id is from a MESSAGE, and so a broker's.
+	if stamp := f.Get(headerTimestamp); stamp != "" && f.Get(headerMessageID) == "" {
+		m.Properties.Set(headerTimestamp, message.String(stamp))
+	}
 	m.BodyKind, m.Body, err = readBody(send)
 	f.check(err)
 	return f.err

@@ -74,6 +74,9 @@ func (c *connection) send(d *debt, f *fields) error {
 	if err := c.createIfOwn(m.ReplyTo); err != nil {
 		return err
 	}
+	if err := c.subscribeToReplies(m.ReplyTo); err != nil {
+		return err
+	}
 	c.session.Send(request, func(err error) {
 		switch {
 		case err == nil || expendable && c.missedAsker(err):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/session"
@@ -18,6 +19,10 @@ type subscription struct {
 	session, consumer int64
 	browser           *browser // nil unless it is browsing
 
+	// implicit says that a reply-to made it, and keeps that it leaves its messages unacknowledged. See replies.
+	implicit, keeps bool
+	answered        atomic.Bool // it is implicit, and has had a message since a SEND last named it
+
 	// These belong to the reader, and are for a transacted one.
 	tx    *transaction // nil between transactions
 	acked bool         // in tx
@@ -27,6 +32,9 @@ type subscription struct {
 	aborts    int64 // how often ABORT has taken its messages back
 	credited  bool  // with a window: its next message may already come
 }
+
+// takesAcks reports whether its messages stay unacknowledged once they are written.
+func (s *subscription) takesAcks() bool { return s.mode != ackAuto || s.keeps }
 
 // subscriptionID allows for 1.0, where a subscription needs no ID and is then known by its destination.
 func (c *connection) subscriptionID(f *fields) string {
@@ -42,6 +50,11 @@ func (c *connection) subscribe(d *debt, f *fields) error {
 	if f.check(err); f.err != nil {
 		return f.err
 	}
+	if c.names.owns(s.options.Destination) {
+		if err := c.endImplicitSubscriptions(); err != nil {
+			return err
+		}
+	}
 	if old := c.subscriptions.named(s.id); old != nil {
 		if old.terms != s.terms || s.browsing {
 			return fmt.Errorf("subscription %q already exists", s.id)
@@ -52,17 +65,11 @@ func (c *connection) subscribe(d *debt, f *fields) error {
 	if err := c.createIfOwn(s.options.Destination); err != nil {
 		return err
 	}
-	// In auto mode too: a message is acknowledged once it has been written, and not before.
-	if s.session, err = c.session.CreateSession(session.ClientAck); err != nil {
+	if err := c.openSubscription(s); err != nil {
 		return err
 	}
 	if s.browsing {
 		return c.browse(d, s)
-	}
-	options := s.options
-	options.Session = s.session
-	if s.consumer, err = c.session.AddConsumer(c.ctx, options); err != nil {
-		return err
 	}
 	if s.tx = tx; s.transacted {
 		c.transacted = append(c.transacted, s)
@@ -78,6 +85,18 @@ func (c *connection) subscribe(d *debt, f *fields) error {
 	c.answer(d, nil)
 	c.session.Grant(s.consumer, credit)
 	return nil
+}
+
+// openSubscription gives a subscription its session and, unless it is browsing, its consumer.
+func (c *connection) openSubscription(s *subscription) (err error) {
+	// In auto mode too: a message is acknowledged once it has been written, and not before.
+	if s.session, err = c.session.CreateSession(session.ClientAck); err != nil || s.browsing {
+		return err
+	}
+	options := s.options
+	options.Session = s.session
+	s.consumer, err = c.session.AddConsumer(c.ctx, options)
+	return err
 }
 
 // unsubscribe ends a subscription. Naming a durable one deletes that, whether or not it is open.
@@ -146,7 +165,8 @@ func (c *connection) endSubscription(s *subscription) error {
 		}
 	}
 	c.subscriptions.remove(s)
-	c.transacted = slices.DeleteFunc(c.transacted, func(other *subscription) bool { return other == s })
+	same := func(other *subscription) bool { return other == s }
+	c.transacted, c.replies.implicit = slices.DeleteFunc(c.transacted, same), slices.DeleteFunc(c.replies.implicit, same)
 	c.noteUnsubscribed(s.options.Destination)
 	return c.session.DestroySession(c.ctx, s.session)
 }
@@ -161,7 +181,7 @@ func (c *connection) deliver(head *frame.Frame, d *session.Delivery) {
 	head.Command, head.Headers = frame.Message, head.Headers[:0]
 	head.Add(headerSubscription, s.id)
 	head.Add(headerMessageID, id)
-	if s.mode != ackAuto && c.version >= frame.V12 {
+	if s.takesAcks() && c.version >= frame.V12 {
 		head.Add(headerAck, ackID(s.consumer, aborts, id))
 	}
 	c.names.addMessageHeaders(head, d.Message, d.Count)

@@ -34,6 +34,11 @@ func (c *connection) createIfOwn(d message.Destination) error {
 	}
 	if len(own.inUse) >= maxTemporaries {
 		if len(own.left) == 0 {
+			if err := c.endAnsweredSubscription(); err != nil {
+				return err
+			}
+		}
+		if len(own.left) == 0 {
 			return fmt.Errorf("%w: a connection may use %d temporary destinations at once", session.ErrFull, maxTemporaries)
 		}
 		oldest := own.left[0]

@@ -15,6 +15,7 @@ type subscriptions struct {
 	byID       map[string]*subscription
 	byConsumer map[int64]*subscription
 	windowed   map[int64]*subscription // those of byConsumer that count bytes
+	keeping    int                     // how many of them keep their replies
 }
 
 func (all *subscriptions) add(s *subscription) {
@@ -27,6 +28,9 @@ func (all *subscriptions) add(s *subscription) {
 	if s.window > 0 && !s.browsing {
 		all.windowed[s.consumer] = s
 	}
+	if s.keeps {
+		all.keeping++
+	}
 }
 
 func (all *subscriptions) remove(s *subscription) {
@@ -35,6 +39,9 @@ func (all *subscriptions) remove(s *subscription) {
 	delete(all.byID, s.id)
 	delete(all.byConsumer, s.consumer)
 	delete(all.windowed, s.consumer)
+	if s.keeps {
+		all.keeping--
+	}
 }
 
 func (all *subscriptions) named(id string) *subscription {
@@ -60,7 +67,10 @@ func (all *subscriptions) deliver(d *session.Delivery, messageID string) (s *sub
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	s = all.byConsumer[d.Consumer]
-	if s.credited = false; s.mode != ackAuto {
+	if s.implicit {
+		s.answered.Store(true)
+	}
+	if s.credited = false; s.takesAcks() {
 		s.unsettled.add(delivered{id: d.Message.ID, text: messageID, size: d.Size})
 	}
 	return s, s.aborts

@@ -51,7 +51,7 @@ func (c *connection) writeBatch() (last bool, _ error) {
 		return last, err
 	}
 	if len(b.automatic) > 0 {
-		c.session.Acknowledge(b.automatic, 0, nil)
+		c.session.Acknowledge(c.subscriptions.dueOnceWritten(b.automatic), 0, nil)
 		c.replenish(b.automatic)
 	}
 	if b.delivered > 0 {
