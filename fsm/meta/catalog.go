@@ -36,6 +36,9 @@ func (d *Destination) Values() settings.Values {
 	return *d.own
 }
 
+// ChangedSince reports whether it was created, moved or given other settings or aliases after a revision.
+func (d *Destination) ChangedSince(revision uint64) bool { return d.changed > revision }
+
 // Catalog is the destinations, policies, users, providers and variables at one
 // moment. It never changes, and nothing that it returns may be modified. Any
 // node's copy is committed, so the higher Revision is the newer.

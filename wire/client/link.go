@@ -36,6 +36,8 @@ type link struct {
 	extended     bool // Quorate's extensions were agreed
 	resendWindow time.Duration
 
+	revision int64 // the highest QuorateRevision in its replies; the Conn's lock guards it
+
 	output
 
 	heardAt    atomic.Int64 // the link's age at the last read

@@ -72,6 +72,7 @@ func (l *link) resumeChunks() {
 }
 
 func (l *link) onControl(p *packet.Packet) {
+	l.revision = max(l.revision, p.Int(packet.QuorateRevision))
 	switch p.Type {
 	case packet.SendReply:
 		l.onSendReply(p)

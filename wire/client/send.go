@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ type send struct {
 	firstWritten time.Time
 	stream       *stream // nil unless it is numbered
 	sequence     uint64
+	revision     int64 // the lowest that a link had when it wrote this send
 
 	watched    bool // a call of Send reports the outcome
 	lastCredit bool
@@ -136,7 +138,7 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 		s := c.unsent.Pop()
 		switch {
 		case !s.written():
-			s.firstWritten = now
+			s.firstWritten, s.revision = now, math.MaxInt64
 			l.number(s)
 		case s.firstWritten.Before(oldest):
 			s.finish(unknown(errResendWindow))
@@ -155,6 +157,10 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 		if s.stream != nil {
 			p.Sequence, p.Floor = s.sequence, s.stream.open.First().sequence
 		}
+		if s.resent {
+			p.ResentSince = max(s.revision, 1)
+		}
+		s.revision = min(s.revision, l.revision)
 		if l.extended && !s.watched && !s.async {
 			p.Flags |= packet.FlagUnwatched
 		}

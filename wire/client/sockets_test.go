@@ -36,7 +36,11 @@ func (s deafSocket) Read(p []byte) (int, error) {
 }
 
 func (s *sockets) dial(t *testing.T, options ...client.Option) *client.Conn {
-	return dial(t, solo.address, append(options, client.WithPingTimeout(0),
+	return s.dialAt(t, solo.address, options...)
+}
+
+func (s *sockets) dialAt(t *testing.T, address string, options ...client.Option) *client.Conn {
+	return dial(t, address, append(options, client.WithPingTimeout(0),
 		client.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -60,6 +60,8 @@ type connection struct {
 	loggedIn        atomic.Pointer[time.Time]
 	greeted         atomic.Pointer[advice]
 
+	toldRevision atomic.Uint64 // the latest QuorateRevision in a reply
+
 	// These belong to the reader.
 	in      *packet.Reader
 	scratch scratch

@@ -146,6 +146,7 @@ func (c *connection) sendOf(p *packet.Packet) session.Send {
 		Transaction: p.TransactionID,
 		Sequence:    p.Sequence,
 		Floor:       p.Floor,
+		ResentSince: uint64(p.ResentSince),
 		Unwatched:   c.extended && p.Flags.Has(packet.FlagUnwatched),
 		Message:     &c.scratch.message,
 	}

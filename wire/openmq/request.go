@@ -36,6 +36,8 @@ func (r request) finish(err error) {
 		r.c.end(err)
 	case err != nil:
 		r.refuse(r.c.statusOf(err), err)
+	case r.c.untoldRevision() != 0:
+		r.finishWith(r.success(), nil)
 	case r.wantsReply:
 		r.c.out.answerOK(r.kind, r.cid)
 	}
@@ -51,8 +53,24 @@ func (r request) finishWith(reply *packet.Packet, err error) {
 	if err != nil {
 		r.finish(err)
 	} else if r.wantsReply {
+		if revision := r.c.untoldRevision(); revision != 0 {
+			r.c.toldRevision.Store(revision)
+			reply.SetLong(packet.QuorateRevision, int64(revision))
+		}
 		r.c.out.answer(reply)
 	}
+}
+
+// untoldRevision returns the catalog's revision if the client has yet to hear of it, and else zero.
+// The client quotes it in a resend, which shows whether the destination has changed since.
+func (c *connection) untoldRevision() uint64 {
+	if !c.extended {
+		return 0
+	}
+	if revision := c.server.config.Broker.Cluster().Catalog().Revision(); revision != c.toldRevision.Load() {
+		return revision
+	}
+	return 0
 }
 
 // refuse answers with a status of the caller's choosing.

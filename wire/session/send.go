@@ -22,6 +22,8 @@ type Send struct {
 	// Sequence, if not zero, numbers the connection's sends to this destination,
 	// so that a resend is stored once. Floor is the lowest that may still be resent.
 	Sequence, Floor uint64
+	// ResentSince, if not zero, marks a resend. The nodes that took its earlier copies had catalogs of this revision or later.
+	ResentSince uint64
 	// DuplicateID, if not empty, makes the send a duplicate of any to its destination that had the same.
 	DuplicateID string
 	// Unwatched says that the application does not wait for the outcome, as one without a Done
@@ -35,7 +37,7 @@ type Send struct {
 // transaction, at once. If the destination is full and blocks, that may take for ever.
 //
 // The call itself waits only if the producer's destination has been deleted or moved, the producer was evicted,
-// or the reply-to must be looked up.
+// the reply-to must be looked up, or this is a resend and the destination has changed since its first copy.
 func (c *Connection) Send(s Send, done Done) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -60,10 +62,15 @@ func (c *Connection) Send(s Send, done Done) {
 		}
 		targets = p.targets
 		packed = c.pack(targets, s.Message)
-		if c.options.Resumed && s.Sequence != 0 && !p.destination.Wildcard() && c.storedElsewhere(p, s.Sequence) {
+	}
+	if err == nil && s.ResentSince != 0 && s.Sequence != 0 {
+		var stored bool
+		if stored, err = c.storedElsewhere(p, s); stored {
 			done(nil)
 			return
 		}
+	}
+	if err == nil {
 		tx, err = c.transactionFor(p.session, s.Transaction)
 	}
 	if c.over {

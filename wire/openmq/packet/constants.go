@@ -132,6 +132,8 @@ const (
 	QuorateProtocolVersion = 1
 	// QuorateResendWindow (i64) in HELLO_REPLY is how many milliseconds a numbered send may be repeated for.
 	QuorateResendWindow = "QuorateResendWindow"
+	// QuorateRevision (i64) in any reply says that the node's catalog has reached this revision.
+	QuorateRevision = "QuorateRevision"
 	// QuorateCause (str) in a refusal or a GOODBYE says why the node cannot serve.
 	QuorateCause = "QuorateCause"
 	// QuorateSeen (bool) in DELETE_CONSUMER says that the body lists the IDs of the

@@ -128,6 +128,8 @@ func (p *Packet) decodeItem(item uint64, value []byte, names *nameCache) (err er
 		if p.Sequence, p.Floor = number.uint(8), number.uint(8); p.Sequence == 0 {
 			return malformed("a send is numbered 0")
 		}
+	case itemResentSince:
+		p.ResentSince = int64(number.uint(8))
 	case itemMessageID: // dropped, like the types that are not known
 	}
 	if number.short {

@@ -73,6 +73,7 @@ func (p *Packet) appendItems(dst []byte) ([]byte, error) {
 	dst = appendLongItem(dst, itemTransactionID, p.TransactionID)
 	dst = appendLongItem(dst, itemProducerID, p.ProducerID)
 	dst = appendLongItem(dst, itemDeliveryTime, p.DeliveryTime)
+	dst = appendLongItem(dst, itemResentSince, p.ResentSince)
 	if p.DeliveryCount != 0 {
 		dst = binary.BigEndian.AppendUint32(appendItemHead(dst, itemDeliveryCount, 4), uint32(p.DeliveryCount))
 	}

@@ -59,6 +59,7 @@ const (
 	itemDeliveryTime     = 10
 	itemDeliveryCount    = 11
 	itemNumbering        = 0x5101
+	itemResentSince      = 0x5102
 )
 
 // ErrMalformed is wrapped by the error for bytes that break the protocol.
@@ -88,6 +89,8 @@ type Packet struct {
 	// Sequence numbers a send, from 1, so that a resend is stored once. Floor is
 	// the lowest Sequence that still awaits its reply. Both are Quorate's own.
 	Sequence, Floor uint64
+	// ResentSince marks a resend. It is the lowest QuorateRevision that the client knew when it wrote an earlier copy.
+	ResentSince int64
 
 	Properties message.Properties
 	Body       []byte
