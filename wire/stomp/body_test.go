@@ -153,6 +153,7 @@ func FuzzSend(f *testing.F) {
 			return
 		}
 		var delivered frame.Frame
+		delivered.Add(headerMessageID, first.ID.String())
 		names.addMessageHeaders(&delivered, &first, 1)
 		storedBody{kind: first.BodyKind, data: first.Body}.addTo(&delivered)
 		if controls := takeControls(&delivered); len(controls.Headers) > 0 {
