@@ -97,16 +97,21 @@ func (c *Connection) blame(failed []*holding, shared state.Disposition) verdicts
 		failed, v[state.Interrupted] = likelySeen(failed)
 	}
 	suspect := c.isolatedAmong(failed)
-	beside := func(h *holding) bool { return h != suspect && h.leg.consumer == suspect.leg.consumer }
+	// A rival may have been the cause instead: it is of the same batch, or a suspect whose isolation has run out.
+	rival := func(h *holding) bool {
+		return h != suspect && (h.leg.consumer == suspect.leg.consumer || h.suspicion != 0)
+	}
 	guilty := suspect != nil && (suspect.suspicion.Accused() ||
-		shared == state.Suspected && suspect.suspicion.Level() >= state.ProvenSuspicion && !slices.ContainsFunc(failed, beside))
+		shared == state.Suspected && suspect.suspicion.Level() >= state.ProvenSuspicion && !slices.ContainsFunc(failed, rival))
 	for _, h := range failed {
 		switch {
 		case h == suspect && guilty:
 			v.add(state.Failed, h)
 		case h == suspect:
 			v.add(state.Accused, h)
-		case guilty && beside(h):
+		case guilty && rival(h) && h.suspicion == 0 && shared == state.Suspected:
+			v.add(state.Interrupted, h)
+		case guilty && rival(h):
 			v.add(state.Cleared, h)
 		default:
 			v.add(shared, h)

@@ -14,6 +14,8 @@ func TestBlame(t *testing.T) {
 		"only the oldest become suspects":      testOnlyTheOldestBecomeSuspects,
 		"a consumer that needs a full batch":   testFullBatchConsumer,
 		"a death takes other consumers too":    testDeathOfSeveralConsumers,
+		"a found cause clears other queues":    testFoundCauseClearsOtherQueues,
+		"a found cause spares its batch":       testFoundCauseSparesItsBatch,
 		"a client that reconnects is not dead": testReconnectIsNoDeath,
 	})
 }
@@ -117,6 +119,63 @@ func testDeathOfSeveralConsumers(_ *testing.T, n *node) {
 	c.expect(consumer, "poison*3")
 	n.die(c, slow, fatal)
 	sender.expect(sender.consume(queue("shared_dead")), "poison")
+}
+
+// outwait lets the connection's isolations run out, and returns the highest level of suspicion among them.
+func (c *client) outwait() (level int) {
+	c.mu.Lock()
+	for _, i := range c.isolations {
+		level = max(level, i.holding.suspicion.Level())
+		i.timer.Reset(0)
+	}
+	c.mu.Unlock()
+	await(c.t, "the isolations to end", func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return len(c.isolations) == 0
+	})
+	return level
+}
+
+// The other queue's consumer waits for a full batch, so it holds its message at every death.
+// Each level of suspicion would stop that queue for four times as long.
+func testFoundCauseClearsOtherQueues(t *testing.T, n *node) {
+	fatal, other := n.set(queue("cause"), "redelivery_limit", "6", "dead_letter", "cause.dead"), queue("bystander")
+	n.connect(AutoAck).send(0, fatal, "poison")
+	n.connect(AutoAck).send(0, other, "innocent")
+	for n.stats(fatal).Totals.Dead == 0 {
+		c := n.connect(ClientAck)
+		c.receive(c.consume(other), 1)
+		if level := c.outwait(); level > 2 {
+			t.Fatalf("the innocent message has reached level %d", level)
+		}
+		c.receive(c.consume(fatal), 1)
+		n.die(c, fatal, other)
+	}
+	c := n.connect(ClientAck)
+	c.receive(c.consume(other), 1)
+}
+
+// Failures that were counted against a neighbour would delay it, and leave it none for a fault of its own.
+func testFoundCauseSparesItsBatch(t *testing.T, n *node) {
+	q := n.set(queue("neighbours"), "redelivery_limit", "4", "dead_letter", "neighbours.dead")
+	n.connect(AutoAck).send(0, q, "innocent", "poison")
+	for n.stats(q).Totals.Dead == 0 {
+		c := n.connect(ClientAck)
+		consumer := c.add(ConsumerOptions{Destination: q}, 1)
+		c.receive(consumer, 1)
+		c.outwait()
+		c.Grant(consumer, 1)
+		c.receive(consumer, 1)
+		n.die(c, q)
+	}
+	c := n.connect(ClientAck)
+	consumer := c.consume(q)
+	c.Redeliver(refs(c.receive(consumer, 1)), true)
+	c.barrier()
+	if dead := n.stats(q).Totals.Dead; dead != 1 {
+		t.Fatal("the neighbour died of its first own failure")
+	}
 }
 
 func testReconnectIsNoDeath(t *testing.T, n *node) {
