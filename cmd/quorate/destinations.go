@@ -117,10 +117,10 @@ func (k kind) list() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		names := map[kind]string{api.KindQueue: "QUEUE", api.KindTopic: "TOPIC, SUBSCRIPTIONS", api.KindSubscription: "SUBSCRIPTION, CLIENT ID, OWNER, TOPIC"}[k]
+		names := map[kind]string{api.KindQueue: "QUEUE", api.KindTopic: "TOPIC, SUBSCRIPTIONS", api.KindSubscription: "SUBSCRIPTION, CLIENT ID, TOPIC"}[k]
 		return showRows(o, page, names+", READY, IN PROCESS, SCHEDULED, SIZE, OLDEST, CONSUMERS, IN, OUT, STATE", func(d api.Destination) []string {
 			cells := map[kind][]string{
-				api.KindQueue: {d.Name}, api.KindTopic: {d.Name, number(d.Subscriptions)}, api.KindSubscription: {d.Name, d.ClientID, d.Owner, d.Topic},
+				api.KindQueue: {d.Name}, api.KindTopic: {d.Name, number(d.Subscriptions)}, api.KindSubscription: {d.Name, d.ClientID, d.Topic},
 			}[k]
 			if c := d.Counts; c != nil {
 				return append(cells, number(c.Ready), number(c.InProcess), number(c.Scheduled), byteSize(uint64(c.Bytes)), age(d.OldestAgeMillis),
@@ -142,7 +142,7 @@ func destinationState(d api.Destination) string {
 	var words []string
 	for word, holds := range map[string]bool{
 		"no leader": d.Counts == nil, "stalled": d.Stalled, "suspended": d.Suspended, "temporary": d.Temporary, "durable": d.Durable, "shared": d.Shared,
-		number(d.Outgoing) + " outgoing": d.Outgoing > 0, number(d.Incoming) + " incoming": d.Incoming > 0,
+		number(d.Outgoing) + " outgoing": d.Outgoing > 0, number(d.Incoming) + " incoming": d.Incoming > 0, "owned by " + d.Owner: d.Owner != "",
 	} {
 		if holds {
 			words = append(words, word)
@@ -167,7 +167,7 @@ func (k kind) show() *cobra.Command {
 			t.pairs("Name", d.Name, "Partition", number(d.Partition), "State", destinationState(d))
 			switch k {
 			case api.KindSubscription:
-				t.pairs("Topic", d.Topic, "Client ID", d.ClientID, "Owner", d.Owner, "Selector", d.Selector)
+				t.pairs("Topic", d.Topic, "Client ID", d.ClientID, "Selector", d.Selector)
 			case api.KindTopic:
 				t.pairs("Subscriptions", number(d.Subscriptions))
 			}

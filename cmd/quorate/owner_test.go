@@ -77,7 +77,7 @@ func TestADurableSubscriptionGoesToAnotherUserWithItsBacklog(t *testing.T) {
 	// The name is taken on a topic of its own, which may be in another partition.
 	fatalIf(t, subscribe("old", "${u}app", "sports", "mine", nil))
 	wantRefusal("already", "mine", "new", "--client-id", "${u:old}app")
-	if listed := root.ok("", "subscription", "list", "--search", "sports"); !strings.Contains(listed, " old ") {
+	if listed := root.ok("", "subscription", "list", "--search", "sports"); !strings.Contains(listed, "owned by old") {
 		t.Errorf("the list does not show the owner:\n%s", listed)
 	}
 }
