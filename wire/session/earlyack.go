@@ -13,6 +13,7 @@ import (
 //
 // An answer waits until the session's message before it is consumed. So a broken
 // connection repeats at most one acknowledged message of each session: its last.
+// A listener may have handled the next one too, which it has yet to acknowledge.
 
 // earlyAck is a session's last message: acknowledged, and not yet consumed.
 type earlyAck struct {
