@@ -106,9 +106,11 @@ func TestSTOMP(t *testing.T) {
 	}
 	t.Run("replyFromJava", func(t *testing.T) {
 		python.packages.classPath(t)
-		java := stock.start(t, "StompPeer.answer", nodes[0].Address, "questions")
-		python.exchange(t, "ask", nodes[1].Address, "questions")
-		java.finish()
+		for _, scenario := range []string{"ask", "ask_unsubscribed"} {
+			java := stock.start(t, "StompPeer.answer", nodes[0].Address, "questions")
+			python.exchange(t, scenario, nodes[1].Address, "questions")
+			java.finish()
+		}
 	})
 	t.Run("copiedByJava", func(t *testing.T) {
 		python.exchange(t, "send_odd", nodes[0].Address, "originals")

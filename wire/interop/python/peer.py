@@ -80,6 +80,17 @@ def ask(addresses, destination: str):
     peer.conn.disconnect(receipt="done")
 
 
+def ask_unsubscribed(addresses, destination: str):
+    """Asks as on RabbitMQ, and then subscribes after all, as it may on ActiveMQ."""
+    peer = Peer(addresses)
+    peer.conn.send(destination, "question", content_type="text/plain", headers={"reply-to": "/temp-queue/answers"})
+    equal(peer.receive().headers["subscription"], "/temp-queue/answers", "the reply's subscription")
+    peer.conn.subscribe("/temp-queue/answers", id="late")
+    again = peer.receive()
+    equal((again.headers["subscription"], again.body), ("late", b"answer to question"), "the reply")
+    peer.conn.disconnect(receipt="done")
+
+
 def send_odd(addresses, destination: str):
     conn = Peer(addresses).conn
     conn.send(destination, "to browse", headers={**ODD_HEADERS, "content-type": "text/html"})
@@ -143,5 +154,5 @@ def relay(addresses, source: str, target: str):
 if __name__ == "__main__":
     scenario, address_list, *destinations = sys.argv[1:]
     pairs = [(host, int(port)) for host, port in (address.split(":") for address in address_list.split(","))]
-    scenarios = {f.__name__: f for f in (send, expect, ask, send_odd, expect_odd, dialects, relay)}
+    scenarios = {f.__name__: f for f in (send, expect, ask, ask_unsubscribed, send_odd, expect_odd, dialects, relay)}
     scenarios[scenario](pairs, *destinations)
