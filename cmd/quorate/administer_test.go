@@ -109,7 +109,7 @@ func testClientCommands(t *testing.T, c, far cli) {
 		t.Fatal(err)
 	}
 	wantRow(t, c.ok("", "topic", "list"), "news", "1")
-	wantRow(t, c.ok("", "subscription", "list"), "my feed", "app", "-", "news")
+	wantRow(t, c.ok("", "subscription", "list"), "my feed", "app", "news")
 	harness.Eventually(t, "the open transaction", func() bool {
 		return slices.ContainsFunc(document[[]api.Transaction](c, "tx", "list"), func(tx api.Transaction) bool { return tx.Node == "node1" })
 	})
