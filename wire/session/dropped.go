@@ -174,6 +174,21 @@ func (c *Connection) countAnswer(u unwatched, status state.Status) {
 	}
 }
 
+// countLateReplies follows a transaction's sends to their partitions. Those for a temporary
+// destination that has ended are dropped and do not fail the commit, so nobody hears of them.
+func (c *Connection) countLateReplies(tx *transaction) {
+	for name, l := range tx.loads {
+		if !name.Temporary() {
+			continue
+		}
+		c.submit(l.target.partition, &state.Probe{Target: state.Target{Destination: name}}, func(r state.Result) {
+			if r.Status == state.NoDestination {
+				c.broker.drops.add(deadMessageQueue, uint64(l.messages))
+			}
+		})
+	}
+}
+
 // countUnsent is for a send that was refused before it had any target.
 func (c *Connection) countUnsent(s Send) {
 	if targets := c.targetsOf(s); len(targets) > 0 {

@@ -49,4 +49,15 @@ func TestRefusalsThatNobodyHearsAreCounted(t *testing.T) {
 	c.Send(Send{Producer: c.producer(full), Transaction: tx, Message: labelled(full, "undone")}, nil)
 	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
 	n.awaitDropped(full, 990)
+
+	// A late reply fails no commit.
+	asker = n.connect(AutoAck)
+	check(t, asker.CreateDestination(t.Context(), replies))
+	tx = c.id(c.Begin(c.own))
+	for range 2 {
+		c.Send(Send{Producer: c.producer(replies), Transaction: tx, Message: labelled(replies, "late")}, nil)
+	}
+	check(t, asker.Close(t.Context()))
+	check(t, c.Commit(t.Context(), tx))
+	n.awaitDropped(deadMessageQueue, 6)
 }

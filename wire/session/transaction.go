@@ -222,6 +222,7 @@ func (c *Connection) hand(tx *transaction) []uint32 {
 			c.submitEncoded(c.lanes[partition], nil, commands[tx.ahead[partition]:]...)
 		}
 	}
+	c.countLateReplies(tx)
 	c.clearWork(tx)
 	return slices.Sorted(maps.Keys(participants))
 }
