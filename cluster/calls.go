@@ -111,6 +111,7 @@ func (m *member) call(ctx context.Context, node string, q request) (reply, error
 	}
 	data, err := m.node.port.Call(ctx, to, transport.Calls, q.encode())
 	if err != nil {
+		m.noteStranger(to.Address, err)
 		return reply{}, err
 	}
 	p, err := decodeReply(data)

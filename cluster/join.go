@@ -11,9 +11,6 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 )
 
-// invitationWait outlasts one round of gossip's search for missing nodes, which takes up to 5 s.
-const invitationWait = 6 * time.Second
-
 func (n *Node) start() error {
 	c := &n.config
 	if err := finishRebuild(c.DataDir); err != nil {

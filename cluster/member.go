@@ -44,6 +44,7 @@ type member struct {
 	amending     sync.Mutex                     // held while the leader proposes an amendment
 	editing      sync.RWMutex                   // held while it changes the catalog
 	lookups      chan struct{}                  // bounds the requests under way to that leader
+	strangers    chan string                    // addresses to invite
 
 	informed    watched[bool] // the metadata leader has confirmed the catalog since this node started
 	catalogCopy catalogCopy
@@ -54,7 +55,7 @@ type member struct {
 func openMember(n *Node, saved record) (*member, error) {
 	m := &member{
 		node: n, logger: n.config.Logger.Named("cluster"), founding: &saved.state.Founding,
-		links: make(map[uint32]*link.Link), lookups: make(chan struct{}, maxLookups),
+		links: make(map[uint32]*link.Link), lookups: make(chan struct{}, maxLookups), strangers: make(chan string, maxInvitations),
 		tasks: leaderTasks(), assurances: assurances{byPartition: make(map[uint32]assurance)},
 	}
 	if saved.layout == nil {
@@ -169,6 +170,7 @@ func (m *member) run() {
 	n := m.node
 	for _, work := range []func(context.Context){
 		m.watchHealth, m.watchCatchUp, m.keeper.run, m.register, m.follow, m.keepCatalog, m.campaign, m.handBack, m.compactMetadata,
+		m.inviteStrangers,
 	} {
 		n.workers.Go(func() { work(n.ctx) })
 	}
@@ -213,7 +215,9 @@ func (m *member) dial(ctx context.Context, node string, route transport.Route) (
 	if err != nil {
 		return nil, err
 	}
-	return m.node.port.Dial(ctx, to, route)
+	conn, err := m.node.port.Dial(ctx, to, route)
+	m.noteStranger(to.Address, err)
+	return conn, err
 }
 
 // nameOf returns the latest known name of a node, or else its ID.
