@@ -39,7 +39,7 @@ func TestOpensClustersAndBackupsOfEveryFormat(t *testing.T) {
 		packCluster(t, fmt.Sprintf(clusterFixture, *writeClusterFixture))
 		return
 	}
-	for version := format.V1; version < format.Latest; version++ {
+	for version := format.V1; version <= format.Latest; version++ {
 		archive, err := zip.OpenReader(fmt.Sprintf(clusterFixture, version))
 		fatalIf(t, err)
 		defer archive.Close()
