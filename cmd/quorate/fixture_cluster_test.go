@@ -95,8 +95,10 @@ func packCluster(t *testing.T, path string) {
 	fillClusterFixture(guest, fixtureParts[1])
 	guest.ok("", "queue", "set", "log.backlog", "roles=billing=read")
 	succeed(t, fixturePassword, "user", "add", "operator", "--roles", "admin", "--address", guest.address)
-	operator := account{t, guest.address, "operator"}
-	operator.ok(fixturePassword, "user", "add", "app", "--roles", "billing")
+	operator := guest.as("operator", fixturePassword)
+	if result := operator.run(fixturePassword, "user", "add", "app", "--roles", "billing"); result.Code != 0 {
+		t.Fatal(result.Stderr)
+	}
 	root := filepath.Dir(c.Nodes[0].DataDir)
 	operator.ok("", "backup", filepath.Join(root, fixtureBackup))
 	c.KillAll()
@@ -106,27 +108,6 @@ func packCluster(t *testing.T, path string) {
 	fatalIf(t, archive.AddFS(os.DirFS(root)))
 	fatalIf(t, archive.Close())
 	fatalIf(t, os.WriteFile(path, packed.Bytes(), 0o644))
-}
-
-// account runs commands and opens sessions as a user of the fixture.
-type account struct {
-	t             *testing.T
-	address, user string
-}
-
-func (a account) run(stdin string, args ...string) harness.Result {
-	a.t.Helper()
-	env := []string{addressVariable + "=" + a.address, "QUORATE_USER=" + a.user, "QUORATE_PASSWORD=" + fixturePassword}
-	return harness.Spawn(a.t, harness.Command{Args: args, Env: env, Stdin: strings.NewReader(stdin)}).Wait()
-}
-
-func (a account) ok(stdin string, args ...string) string {
-	a.t.Helper()
-	result := a.run(stdin, args...)
-	if result.Code != 0 {
-		a.t.Fatalf("%q exited with %d: %s", args, result.Code, result.Stderr)
-	}
-	return result.Stdout
 }
 
 func fixtureSession(t *testing.T, address string, mode client.AckMode, options ...client.Option) (context.Context, *client.Session) {
@@ -197,8 +178,9 @@ func fillClusterFixture(c cli, part string) {
 }
 
 func checkClusterFixture(t *testing.T, address string) {
-	operator, app := account{t, address, "operator"}, account{t, address, "app"}
-	wantFailure(t, cli{t, address}.run("", "send", "log.backlog", "as guest"), 1, "--user")
+	guest := cli{t, address}
+	operator, app := guest.as("operator", fixturePassword), guest.as("app", fixturePassword)
+	wantFailure(t, guest.run("", "send", "log.backlog", "as guest"), 1, "--user")
 	wantFailure(t, app.run("", "send", "log.backlog", "without the right"), 1, "write")
 	login := client.WithCredentials("operator", fixturePassword)
 
@@ -209,7 +191,7 @@ func checkClusterFixture(t *testing.T, address string) {
 	}
 	for _, part := range fixtureParts {
 		// The last message shows that the queue held nothing more.
-		holds := func(reader account, queue, want string) {
+		holds := func(reader cli, queue, want string) {
 			t.Helper()
 			got := reader.ok("", "receive", part+queue, "--count", fmt.Sprint(strings.Count(want, "\n")))
 			harness.Eventually(t, "room in "+part+queue, func() bool { return operator.run("", "send", part+queue, "last").Code == 0 })
@@ -217,7 +199,7 @@ func checkClusterFixture(t *testing.T, address string) {
 				t.Errorf("%s%s held %q, want %q", part, queue, got, want)
 			}
 		}
-		holds(map[string]account{"snapshot": operator, "log": app}[part], ".backlog", numbered(fixtureBacklog))
+		holds(map[string]cli{"snapshot": operator, "log": app}[part], ".backlog", numbered(fixtureBacklog))
 		holds(operator, ".work", "held\n")
 		holds(operator, ".dead", "a\nb\nc\n")
 		operator.ok("", "send", part+".keyed", "again", "--property", "key=1")
