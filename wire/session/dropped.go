@@ -181,9 +181,9 @@ func (c *Connection) countLateReplies(tx *transaction) {
 		if !name.Temporary() {
 			continue
 		}
-		c.submit(l.target.partition, &state.Probe{Target: state.Target{Destination: name}}, func(r state.Result) {
+		c.submit(l.partition, &state.Probe{Target: state.Target{Destination: name}}, func(r state.Result) {
 			if r.Status == state.NoDestination {
-				c.broker.drops.add(deadMessageQueue, uint64(l.messages))
+				c.broker.drops.add(deadMessageQueue, l.messages)
 			}
 		})
 	}
