@@ -48,10 +48,13 @@ func queue(name string) message.Destination {
 	return message.Destination{Kind: message.Queue, Name: name}
 }
 
+// lastTag is the highest tag of a setting that this release knows.
+const lastTag = 32
+
 func TestEachFieldHasOneDescriptor(t *testing.T) {
 	tags, owners := map[uint8]bool{}, map[string]string{}
 	for _, d := range Descriptors() {
-		if tags[d.tag] || d.tag == 0 || d.tag > LastTag || d.Meaning == "" {
+		if tags[d.tag] || d.tag == 0 || d.tag > lastTag || d.Meaning == "" {
 			t.Errorf("%s has tag %d and meaning %q", d.Key, d.tag, d.Meaning)
 		}
 		tags[d.tag] = true
@@ -198,7 +201,7 @@ func TestEncodingIsFrozenAndSparse(t *testing.T) {
 	if !all.Equal(Values{}) {
 		t.Errorf("unsetting everything left %+v", all)
 	}
-	later := codec.NewReader([]byte{LastTag + 1, 0, 0})
+	later := codec.NewReader([]byte{lastTag + 1, 0, 0})
 	if ReadValues(later); later.Err() == nil {
 		t.Error("a setting of a later release was ignored")
 	}

@@ -61,9 +61,6 @@ func Lookup(key string) (Descriptor, error) {
 	return Descriptor{}, fmt.Errorf("there is no setting %q; the nearest is %q", key, Nearest(key, keys))
 }
 
-// LastTag is the highest tag of a setting that this release knows.
-const LastTag = 32
-
 var defaults = Default()
 
 const most = math.MaxInt64
