@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -88,7 +89,7 @@ func BenchmarkFailover(b *testing.B) {
 func startSteady(b *testing.B, options harness.Options) *harness.Cluster {
 	b.Helper()
 	c := harness.Start(b, options)
-	harness.Eventually(b, "the leaders to settle", func() bool {
+	wait.For(b, "the leaders to settle", func() bool {
 		s := c.Nodes[0].Status()
 		return s.Controller.Settled && !slices.ContainsFunc(s.Partitions, func(p api.Partition) bool {
 			return p.Leader == "" || p.Leader != p.PreferredLeader

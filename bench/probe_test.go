@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -104,7 +104,7 @@ func (p *probe) receive(ctx context.Context, consumer *client.Consumer) error {
 
 func (p *probe) await(what string, condition func() bool) {
 	p.b.Helper()
-	harness.Eventually(p.b, what, func() bool {
+	wait.For(p.b, what, func() bool {
 		if err := p.failure.Load(); err != nil {
 			p.b.Fatalf("the client saw an error: %v", *err)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -80,7 +81,7 @@ func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.
 }
 
 func runShapeFor(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape, duration time.Duration) figures {
-	shape.Duration, shape.Patience = duration, harness.Patience
+	shape.Duration, shape.Patience = duration, wait.Timeout
 	busy, syncs := clusterCPU(b, c), logSyncs(b, c.Nodes[0])
 	result, err := loadgen.Run(b.Context(), t, shape)
 	check(b, err)
@@ -143,11 +144,11 @@ func BenchmarkDrain(b *testing.B) {
 
 func drain(b *testing.B, c *harness.Cluster, queue string, count int) {
 	shape := pipelined
-	shape.Patience = harness.Patience
+	shape.Patience = wait.Timeout
 	consumer, err := plainQueue(c.Nodes[0].Address, queue).NewConsumer(b.Context(), shape, 0)
 	check(b, err)
 	defer consumer.Close()
-	ctx, stop := context.WithTimeout(b.Context(), harness.Patience)
+	ctx, stop := context.WithTimeout(b.Context(), wait.Timeout)
 	defer stop()
 	err = consumer.Consume(ctx, func([]byte) error {
 		if count--; count == 0 {

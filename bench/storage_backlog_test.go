@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -69,7 +70,7 @@ func timeRestart(b *testing.B, c *harness.Cluster) {
 	fill(b, session, backlogQueue, 1, 1)
 	consumer, err := session.NewConsumer(b.Context(), client.Queue(backlogQueue))
 	check(b, err)
-	ctx, cancel := context.WithTimeout(b.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(b.Context(), wait.Timeout)
 	defer cancel()
 	_, err = consumer.Receive(ctx)
 	check(b, err)
@@ -163,7 +164,7 @@ func renewedAll(before, now [][]string) bool {
 
 // awaitSnapshots returns when no group has two: one that is being written, and the last.
 func awaitSnapshots(b *testing.B, c *harness.Cluster) {
-	harness.Eventually(b, "the snapshots to end", func() bool {
+	wait.For(b, "the snapshots to end", func() bool {
 		return !slices.ContainsFunc(c.Nodes, func(node *harness.Node) bool {
 			return len(finishedSnapshots(b, node)) < len(groupFiles(b, node, ".snap"))
 		})

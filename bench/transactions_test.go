@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -44,7 +45,7 @@ func BenchmarkTransactions(b *testing.B) {
 }
 
 func move(ctx context.Context, address string, batch, commits int) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(ctx, wait.Timeout)
 	defer cancel()
 	conn, err := client.Dial(ctx, address, client.WithConsumerFlowLimit(8*batch))
 	if err != nil {

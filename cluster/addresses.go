@@ -29,7 +29,7 @@ func (n *Node) ClientAddresses() []string {
 		for _, p := range peers {
 			// A wiped node shares its address with its predecessor for a few seconds.
 			a := p.ClientAddress
-			if p.Alive && recorded(p).Duty == meta.Active && a != "" && a != n.self.ClientAddress && !slices.Contains(addresses, a) {
+			if p.Alive && recorded(p).State == meta.Active && a != "" && a != n.self.ClientAddress && !slices.Contains(addresses, a) {
 				addresses = append(addresses, a)
 			}
 		}

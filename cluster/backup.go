@@ -34,13 +34,13 @@ func (l leaders) DialLeader(ctx context.Context, group uint32) (net.Conn, error)
 	var node string
 	if group == metadataGroup {
 		node = l.likelyLeader("")
-	} else if link := l.node.Link(group); link != nil {
+	} else if link := l.node.Session(group); link != nil {
 		node = link.Leader()
 	}
 	if node == "" {
 		return nil, errors.New("it has no leader")
 	}
-	return l.dial(ctx, node, transport.Route{Channel: transport.Backup, Group: group})
+	return l.dial(ctx, node, transport.Route{Service: transport.Backup, Group: group})
 }
 
 // serveBackup answers a node that takes a backup, on behalf of a replica.

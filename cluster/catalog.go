@@ -69,7 +69,7 @@ func (m *member) learn(news []byte, current bool) error {
 		return nil
 	}
 	r := codec.NewReader(news)
-	m.node.catalog.update(func(c *meta.Catalog) *meta.Catalog { return c.ReadNews(r) })
+	m.node.catalog.update(func(c *meta.Catalog) *meta.Catalog { return c.ReadDelta(r) })
 	if current {
 		_ = m.machine.read(m.applied) // it may have moved on while it did not count
 	}

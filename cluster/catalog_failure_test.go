@@ -32,7 +32,7 @@ func TestFailuresLeaveTheCatalogInForce(t *testing.T) {
 	nodes[2].crash()
 	_, err = nodes[1].commit(ctx, meta.Delete{Destination: queue("doomed"), Created: nodes[1].Catalog().Lookup(queue("doomed")).Created}, maxRuleSize)
 	nodes[1].must(err)
-	if rows, err := nodes[1].Figures(ctx, partition.FigureQuery{Address: at("kept")}); err != nil || len(rows) != 1 || rows[0].Counted {
+	if rows, err := nodes[1].DestinationStats(ctx, partition.StatsQuery{Address: at("kept")}); err != nil || len(rows) != 1 || rows[0].Counted {
 		t.Errorf("without a leader: %+v, %v", rows, err)
 	}
 	nodes[0].crash()
@@ -74,15 +74,15 @@ func TestAQueueInMemoryReappearsEmpty(t *testing.T) {
 		holder, n := cast()
 		if life > 0 {
 			n.send(n.open(queue("ram")), state.OK, state.Full)
-			before := n.Link(id).Generation()
+			before := n.Session(id).Generation()
 			if holder.crash(); life == 1 {
 				holder.start(n)
 			}
-			n.await("a new life", func() bool { return n.Link(id).Generation() > before })
+			n.await("a new life", func() bool { return n.Session(id).Generation() > before })
 		}
 		n.send(n.open(queue("ram")), state.OK, state.OK, state.Full)
 		// Each life numbers its transfers from the start, and the target must not take them for repeats.
-		_, err := n.Sweep(n.patient(), partition.Sweep{Address: at("ram"), Action: partition.Move, Target: queue("disk"), Limit: 1})
+		_, err := n.RunJobOnce(n.patient(), partition.JobStep{Address: at("ram"), Action: partition.Move, Target: queue("disk"), Limit: 1})
 		n.must(err)
 		n.awaitDepth(at("disk"), life+1)
 		if !n.InMemory(id) || slices.ContainsFunc(nodes, func(n *testNode) bool { return n.holds(id) }) {
@@ -208,7 +208,7 @@ func TestAWildcardSubscriptionOutlivesALostPartition(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, func(c *Config) { c.Partitions = 2 })[0]
 	sub := state.Subscription{Key: "k", Topic: "news.>", Durable: true}
-	for _, id := range n.FoundingPartitions() {
+	for _, id := range n.InitialPartitions() {
 		lane, ctx := n.connect(id)
 		if result, err := lane.Start(&state.Subscribe{Consumer: 1, Subscription: sub}).Wait(ctx); err != nil || result.Status != state.OK {
 			t.Fatal(result, err)
@@ -284,8 +284,8 @@ func TestANewQueueTakesItsFirstSendADayAfterAMove(t *testing.T) {
 // passADay lets a partition's tombstones lapse.
 func (n *testNode) passADay(r *replica) {
 	day := state.NewEntry(0, 0)
-	for range 24 * state.MemorySweeps {
-		day.Sweep()
+	for range 24 * state.RememberedCleanups {
+		day.Cleanup()
 	}
 	n.must(r.group.Leading().Propose(n.patient(), day.Bytes()))
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -50,15 +50,15 @@ func (n *testNode) open(d message.Destination) *meta.Destination {
 	return found
 }
 
-func (n *testNode) connect(partition uint32) (*link.Lane, context.Context) {
+func (n *testNode) connect(partition uint32) (*route.Channel, context.Context) {
 	n.t.Helper()
 	ctx, lost := context.WithCancelCause(n.patient())
-	lane, err := n.Link(partition).Connect(state.Connect{Connection: rand.Uint64(), Epoch: 1}, lost)
+	lane, err := n.Session(partition).Connect(state.Connect{Connection: rand.Uint64(), Epoch: 1}, lost)
 	n.must(err)
 	return lane, ctx
 }
 
-func startSend(lane *link.Lane, c state.Send) link.Pending {
+func startSend(lane *route.Channel, c state.Send) route.Pending {
 	return lane.StartEncoded(lane.EncodeSend(nil, c, &message.Message{Destination: c.Destination, BodyKind: message.TextBody, Body: []byte("text")})...)
 }
 
@@ -77,7 +77,7 @@ func (n *testNode) send(d *meta.Destination, want ...state.Status) {
 func (n *testNode) awaitDepth(a state.Address, want int) {
 	n.t.Helper()
 	n.await(fmt.Sprint(want, " messages at ", a), func() bool {
-		rows, _ := n.Figures(n.patient(), partition.FigureQuery{Address: a, History: true})
+		rows, _ := n.DestinationStats(n.patient(), partition.StatsQuery{Address: a, History: true})
 		ready := 0
 		for _, row := range rows {
 			ready += row.Ready
@@ -191,7 +191,7 @@ func autoCreateBindsOnlyClients(n, other *testNode) {
 	other.open(queue("declared"))
 	other.open(queue(state.DeadMessageQueue))
 	other.locate("target", true)
-	_, err := n.Sweep(ctx, partition.Sweep{Address: at("declared"), Action: partition.Move, Target: queue("misspelt")})
+	_, err := n.RunJobOnce(ctx, partition.JobStep{Address: at("declared"), Action: partition.Move, Target: queue("misspelt")})
 	n.refuses(err, "auto_create")
 }
 
@@ -201,7 +201,7 @@ func onlyAnEmptyQueueMoves(n, other *testNode) {
 	n.refuses(n.Configure(ctx, setting(old.Name, "partition=ledger", "max_depth=1")), "not empty")
 	n.refuses(n.Configure(ctx, setting(old.Name, "partition=nowhere")), "no partition named")
 	other.send(old, state.OK)
-	if swept, err := n.Sweep(ctx, partition.Sweep{Address: at("mover"), Action: partition.Purge}); err != nil || swept.Count != 2 {
+	if swept, err := n.RunJobOnce(ctx, partition.JobStep{Address: at("mover"), Action: partition.Purge}); err != nil || swept.Count != 2 {
 		n.t.Fatalf("purged %+v, %v", swept, err)
 	}
 	n.set(old.Name, "partition=ledger", "max_depth=1")
@@ -243,7 +243,7 @@ func sweepsCrossPartitions(n, other *testNode) {
 		_, err = via.List(ctx, Listing{Listing: partition.Listing{Address: at("near"), Selector: "(("}})
 		n.refuses(err, "invalid")
 	}
-	if swept, err := other.Sweep(ctx, partition.Sweep{Address: at("near"), Action: partition.Move, Target: queue("yonder"), Limit: 3}); err != nil || swept.Count != 3 {
+	if swept, err := other.RunJobOnce(ctx, partition.JobStep{Address: at("near"), Action: partition.Move, Target: queue("yonder"), Limit: 3}); err != nil || swept.Count != 3 {
 		n.t.Fatalf("moved %+v, %v", swept, err)
 	}
 	n.awaitDepth(at("far"), 2)
@@ -254,10 +254,10 @@ func sweepsCrossPartitions(n, other *testNode) {
 	n.set(queue("far"), "max_depth")
 	n.awaitDepth(at("far"), 3)
 	n.must(other.Reset(ctx, state.Reset{Address: at("far"), Counters: true}))
-	if rows, err := n.Figures(ctx, partition.FigureQuery{Address: at("far")}); err != nil || rows[0].Totals.Enqueued != 0 {
+	if rows, err := n.DestinationStats(ctx, partition.StatsQuery{Address: at("far")}); err != nil || rows[0].Totals.Enqueued != 0 {
 		n.t.Fatalf("after a reset: %+v, %v", rows, err)
 	}
-	_, err := n.Figures(ctx, partition.FigureQuery{Address: at("absent")})
+	_, err := n.DestinationStats(ctx, partition.StatsQuery{Address: at("absent")})
 	n.refuses(err, "there is no")
 }
 
@@ -265,8 +265,8 @@ func wildcardSubscriptionsSpanPartitions(n, other *testNode) {
 	ctx, address := n.patient(), state.Address{Subscription: "key"}
 	n.set(topic("news.>"), "max_depth=1")
 	other.open(topic("news.*"))
-	var lanes []*link.Lane
-	for _, id := range n.FoundingPartitions() {
+	var lanes []*route.Channel
+	for _, id := range n.InitialPartitions() {
 		lane, ctx := other.connect(id)
 		r, err := lane.Start(&state.Subscribe{Consumer: uint64(id), Subscription: state.Subscription{Key: "key", Topic: "news.*", Durable: true}}).Wait(ctx)
 		if lanes = append(lanes, lane); err != nil || r.Status != state.OK {
@@ -306,9 +306,9 @@ func wildcardSubscriptionsSpanPartitions(n, other *testNode) {
 func anOperatorDecidesXA(n, other *testNode) {
 	ctx, d := n.patient(), n.open(queue("xa"))
 	begin := func(xid string, prepare bool) {
-		connect, lanes := state.Connect{Connection: rand.Uint64(), Epoch: 1}, make(map[uint32]*link.Lane)
-		for _, id := range n.FoundingPartitions() {
-			lanes[id], _ = n.Link(id).Connect(connect, func(error) {})
+		connect, lanes := state.Connect{Connection: rand.Uint64(), Epoch: 1}, make(map[uint32]*route.Channel)
+		for _, id := range n.InitialPartitions() {
+			lanes[id], _ = n.Session(id).Connect(connect, func(error) {})
 		}
 		startSend(lanes[d.Partition], state.Send{Destination: d.Name, Transaction: 1})
 		_, err := lanes[d.Partition].Start(&state.Prepare{Serial: 1, Coordinator: n.Home(xid)}).Wait(ctx)
@@ -346,7 +346,7 @@ func questionsReachEveryNode(n, other *testNode) {
 	if len(answers) != 4 || string(answers[0].Data) != "hello" || !errors.Is(answers[1].Err, errors.ErrUnsupported) {
 		n.t.Fatalf("the answers are %+v", answers)
 	}
-	if s := n.Outline(ctx); len(s.Nodes) != 4 || s.Queues != nil || n.NodeName(other.ID()) != "n3" {
+	if s := n.BriefStatus(ctx); len(s.Nodes) != 4 || s.Queues != nil || n.NodeName(other.ID()) != "n3" {
 		n.t.Errorf("the outline is %+v", s)
 	}
 	n.refuses(answers[3].Err, "not today")
@@ -357,7 +357,7 @@ func metricsFollowTheWork(n, _ *testNode) {
 	n.await("a leader's numbers", func() bool {
 		for _, r := range n.Metrics().Replicas {
 			if r.Leading && r.Group != metadataGroup && len(r.Followers) == 2 && r.Elections > 0 && r.LogBytes > 0 && r.DiskFree > 0 {
-				return r.Commit.Count > 0 && r.Commit.Sum > 0 && r.Sync.Count > 0 && len(n.LocalFigures()) > 0
+				return r.Commit.Count > 0 && r.Commit.Sum > 0 && r.Sync.Count > 0 && len(n.LocalDestinationStats()) > 0
 			}
 		}
 		return false

@@ -85,7 +85,7 @@ func loadCatalog(dataDir, clusterID string) (*meta.Layout, *meta.Catalog, error)
 	}
 	r := codec.NewReader(data)
 	r.ReadVersion()
-	owner, l, c := r.Text(), meta.ReadLayout(r), none.ReadNews(r)
+	owner, l, c := r.Text(), meta.ReadLayout(r), none.ReadDelta(r)
 	if err := r.Finish(); err != nil {
 		return nil, none, fmt.Errorf("%s: %w", path, err)
 	}

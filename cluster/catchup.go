@@ -118,10 +118,10 @@ func (j *catchUpJudge) answersFor(s *survey, member string) bool {
 func (j *catchUpJudge) lag(s *survey, g *meta.Group, goal uint64) string {
 	v, name := s.view.Groups[g.ID], groupName(g.ID)
 	replica, holds := g.On(j.node)
-	own, _ := s.reportOn(g.ID, replica.Seat)
-	votes := holds && slices.Contains(v.Voters, replica.Seat)
+	own, _ := s.reportOn(g.ID, replica.ReplicaID)
+	votes := holds && slices.Contains(v.Voters, replica.ReplicaID)
 	switch {
-	case votes && own.applied >= goal && slices.Contains(v.Following, replica.Seat):
+	case votes && own.applied >= goal && slices.Contains(v.Following, replica.ReplicaID):
 		return ""
 	case !votes && hasAllVoters(s, g):
 		return "" // a replica is only moving here
@@ -139,11 +139,11 @@ func hasAllVoters(s *survey, g *meta.Group) bool {
 	v := s.view.Groups[g.ID]
 	staying := 0
 	for _, r := range g.Replicas {
-		if r.Course == meta.Staying {
+		if r.State == meta.Staying {
 			staying++
 		}
 	}
-	return len(v.Voters) >= staying && !slices.ContainsFunc(v.Voters, func(seat meta.Seat) bool {
+	return len(v.Voters) >= staying && !slices.ContainsFunc(v.Voters, func(seat meta.ReplicaID) bool {
 		return !slices.Contains(v.Following, seat) || !slices.Contains(v.Running, seat)
 	})
 }

@@ -73,7 +73,7 @@ func TestNodeThatIsBehindServesClientsButHasNotCaughtUp(t *testing.T) {
 }
 
 func TestWhatAStartingNodeWaitsFor(t *testing.T) {
-	seat := func(node string) meta.Seat { return meta.Seat{Node: node} }
+	seat := func(node string) meta.ReplicaID { return meta.ReplicaID{Node: node} }
 	voter := func(node string, following bool) peerReport {
 		return peerReport{seat: seat(node), voter: true, following: following}
 	}
@@ -102,7 +102,7 @@ func TestWhatAStartingNodeWaitsFor(t *testing.T) {
 		l := &meta.Layout{Groups: make([]meta.Group, 1), Members: []meta.Member{{Node: meta.Node{ID: "was", Name: "pod-0"}}}}
 		for node := range strings.FieldsSeq(c.replicas) {
 			node, leaving := strings.CutPrefix(node, "-")
-			l.Groups[0].Replicas = append(l.Groups[0].Replicas, meta.Replica{Seat: seat(node), Course: map[bool]meta.Course{true: meta.Leaving}[leaving]})
+			l.Groups[0].Replicas = append(l.Groups[0].Replicas, meta.Replica{ReplicaID: seat(node), State: map[bool]meta.ReplicaState{true: meta.Leaving}[leaving]})
 		}
 		answers := map[string]report{}
 		for node, g := range c.reports {

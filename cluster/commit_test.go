@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -20,7 +20,7 @@ type transfer struct {
 	id         state.TxID
 	queues     [3]message.Destination
 	partitions [3]uint32
-	lanes      [3]*link.Lane
+	lanes      [3]*route.Channel
 }
 
 const coordinator = 1 // the index of the queue whose partition decides
@@ -30,7 +30,7 @@ func (x *transfer) call(i int, command state.Command) {
 	x.expect(x.lanes[i].Start(command), state.OK)
 }
 
-func (x *transfer) expect(pending link.Pending, want state.Status) {
+func (x *transfer) expect(pending route.Pending, want state.Status) {
 	x.t.Helper()
 	ctx, cancel := context.WithTimeout(x.t.Context(), patience)
 	defer cancel()
@@ -52,11 +52,11 @@ func beginTransfer(t *testing.T, driver *testNode, number uint64) *transfer {
 		if x.partitions[i], err = driver.Locate(t.Context(), x.queues[i], true); err != nil || slices.Contains(x.partitions[:i], x.partitions[i]) {
 			t.Fatalf("the queues are in partitions %v: %v", x.partitions, err)
 		}
-		if x.lanes[i], err = driver.Link(x.partitions[i]).Connect(state.Connect{Connection: number, Epoch: 1}, func(error) {}); err != nil {
+		if x.lanes[i], err = driver.Session(x.partitions[i]).Connect(state.Connect{Connection: number, Epoch: 1}, func(error) {}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	delivered := make(link.Pending, 1)
+	delivered := make(route.Pending, 1)
 	x.lanes[0].Listen(number, func(e partition.Event) {
 		if e.Kind == partition.DeliveryEvent {
 			delivered <- state.Result{}
@@ -107,7 +107,7 @@ func TestCommitAcrossPartitionsIsAllOrNothing(t *testing.T) {
 	nodes := startCluster(t, 3)
 	leaderOf := func(number uint32) (leader *testNode) {
 		nodes[0].await("a leader", func() bool {
-			at := slices.IndexFunc(nodes, func(n *testNode) bool { return n.ID() == nodes[0].Link(number).Leader() })
+			at := slices.IndexFunc(nodes, func(n *testNode) bool { return n.ID() == nodes[0].Session(number).Leader() })
 			leader = nodes[max(at, 0)]
 			return at >= 0
 		})
@@ -139,7 +139,7 @@ func TestCommitAcrossPartitionsIsAllOrNothing(t *testing.T) {
 				}
 				driver.await(fmt.Sprint("ready messages ", want), func() bool { return x.settled(nodes, want) })
 
-				lane, err := driver.Link(x.partitions[coordinator]).Connect(state.Connect{Connection: number, Epoch: 2, Resumed: true}, func(error) {})
+				lane, err := driver.Session(x.partitions[coordinator]).Connect(state.Connect{Connection: number, Epoch: 2, Resumed: true}, func(error) {})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -108,8 +108,8 @@ func (c *controller) commit(ctx context.Context, s *survey, a meta.Amend) bool {
 	for _, g := range a.Groups {
 		for _, r := range g.Replicas {
 			if !slices.Contains(s.layout.Groups[g.ID].Replicas, r) {
-				what := map[meta.Course]string{meta.Staying: "placing a replica", meta.Leaving: "withdrawing a replica", meta.Lost: "giving up a damaged replica"}
-				c.logger.Info(what[r.Course], "group", groupName(g.ID), "node", s.nameOf(r.Node))
+				what := map[meta.ReplicaState]string{meta.Staying: "placing a replica", meta.Leaving: "withdrawing a replica", meta.Lost: "giving up a damaged replica"}
+				c.logger.Info(what[r.State], "group", groupName(g.ID), "node", s.nameOf(r.Node))
 			}
 		}
 	}
@@ -142,16 +142,16 @@ func (c *controller) advance(ctx context.Context, s *survey) (changed bool) {
 		wg.Go(func() {
 			leader, account := s.leader(g)
 			if err := c.askStep(ctx, leader.Node, g.ID, account.configuration, step); err != nil {
-				c.logger.Debug("a step was put off", "group", groupName(g.ID), "action", step.Action, "seat", step.Seat, "error", err)
+				c.logger.Debug("a step was put off", "group", groupName(g.ID), "action", step.Action, "seat", step.Replica, "error", err)
 				return
 			}
 			if step.Action == placement.Promote {
-				c.logger.Info("a replica has caught up and votes", "group", groupName(g.ID), "node", s.nameOf(step.Seat.Node))
+				c.logger.Info("a replica has caught up and votes", "group", groupName(g.ID), "node", s.nameOf(step.Replica.Node))
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if changed = true; step.Action == placement.Remove && g.Lists(step.Seat) {
-				a.Groups = append(a.Groups, placement.Without(*g, step.Seat))
+			if changed = true; step.Action == placement.Remove && g.Lists(step.Replica) {
+				a.Groups = append(a.Groups, placement.Without(*g, step.Replica))
 			}
 		})
 	}
@@ -178,7 +178,7 @@ func (m *member) takeStep(ctx context.Context, group uint32, basis uint64, step 
 	if r == nil {
 		return consensus.ErrNotLeader
 	}
-	term, seat := r.group.Leading(), step.Seat.String()
+	term, seat := r.group.Leading(), step.Replica.String()
 	if term == nil {
 		return consensus.ErrNotLeader
 	}

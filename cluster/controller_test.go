@@ -65,7 +65,7 @@ func TestARestartNeedsNoMetadataLeader(t *testing.T) {
 	nodes[0].awaitSettled(3, 3, append(nodes, n)...)
 	id, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "own", Nodes: []string{"late"}})
 	n.must(err)
-	attached := func() bool { return n.Link(id).Leader() == n.ID() }
+	attached := func() bool { return n.Session(id).Leader() == n.ID() }
 	n.await("its partition running", attached)
 	for _, n := range append(nodes, n) {
 		n.crash()
@@ -202,7 +202,7 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 		n.set(queue("log"), "partition=audit")
 		n.must(n.GrowPool(ctx, 2))
 	}
-	if got, err := outsider.CurrentPartitions(ctx); len(got) != 3 || outsider.Link(3) == nil {
+	if got, err := outsider.CurrentPartitions(ctx); len(got) != 3 || outsider.Session(3) == nil {
 		t.Errorf("current partitions are %v, %v", got, err)
 	}
 	n.must(n.GrowPool(ctx, 3))
@@ -213,7 +213,7 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 		d := outsider.Catalog().Lookup(topic)
 		return d != nil && d.Partition == 1 && len(outsider.Partitions()) == 4
 	})
-	if outsider.holds(metadataGroup) || outsider.locate("log", false) != 2 || n.locate("new", true) != 3 || len(n.FoundingPartitions()) != 1 {
+	if outsider.holds(metadataGroup) || outsider.locate("log", false) != 2 || n.locate("new", true) != 3 || len(n.InitialPartitions()) != 1 {
 		t.Error("a queue is misplaced, or the fourth node has a vote")
 	}
 	load := startTraffic(n, "log", "new")

@@ -94,10 +94,10 @@ func checkPresent(dir string) error {
 	return err
 }
 
-// bootstrap creates a founder's replicas. Each appears whole or not at all, so
+// bootstrapGroup creates a founder's replicas. Each appears whole or not at all, so
 // after a crash it creates those that are missing. It must never be called once
 // a group has run: a replica made anew would have forgotten its votes.
-func bootstrap(dataDir, self string, f *meta.Founding) error {
+func bootstrapGroup(dataDir, self string, f *meta.Bootstrap) error {
 	return each(f.Layout().Groups, func(g meta.Group) error {
 		r, holds := g.On(self)
 		if !holds {
@@ -106,24 +106,24 @@ func bootstrap(dataDir, self string, f *meta.Founding) error {
 		if _, err := os.Stat(filepath.Join(dataDir, groupName(g.ID))); !errors.Is(err, fs.ErrNotExist) {
 			return err // nil if it was made before a crash
 		}
-		var voters []meta.Seat
+		var voters []meta.ReplicaID
 		for _, r := range g.Replicas {
-			voters = append(voters, r.Seat)
+			voters = append(voters, r.ReplicaID)
 		}
-		return build(dataDir, g.ID, r.Seat, voters)
+		return build(dataDir, g.ID, r.ReplicaID, voters)
 	})
 }
 
 // build creates a replica of a new group with these voters or, with none, an
 // empty one that waits for a leader to add it.
-func build(dataDir string, group uint32, self meta.Seat, voters []meta.Seat) error {
+func build(dataDir string, group uint32, self meta.ReplicaID, voters []meta.ReplicaID) error {
 	err := storage.PublishDir(vfs.OS, filepath.Join(dataDir, groupName(group)), func(building string) error {
 		s, err := openStore(building, group, storage.Options{})
 		if err != nil {
 			return err
 		}
 		if len(voters) > 0 {
-			err = consensus.Bootstrap(s.Stores, self.String(), convert(voters, meta.Seat.String))
+			err = consensus.Bootstrap(s.Stores, self.String(), convert(voters, meta.ReplicaID.String))
 		}
 		return errors.Join(err, s.Close())
 	})

@@ -19,7 +19,7 @@ func (q request) encode() []byte {
 		dst = codec.AppendBytes(codec.AppendString(codec.AppendUint(dst, uint64(q.partition)), q.name), q.payload)
 	case takeStep:
 		dst = codec.AppendUint(codec.AppendUint(dst, uint64(q.partition)), q.basis)
-		dst = meta.AppendSeat(append(dst, byte(q.step.Action)), q.step.Seat)
+		dst = meta.AppendReplicaID(append(dst, byte(q.step.Action)), q.step.Replica)
 	case obeyOrder:
 		o := q.order
 		dst = codec.AppendString(codec.AppendString(append(dst, byte(o.verb)), o.node), o.partition)
@@ -44,7 +44,7 @@ func decodeRequest(data []byte) (request, error) {
 		q.partition, q.name, q.payload = r.Uint32(), r.Text(), r.Bytes()
 	case takeStep:
 		q.partition, q.basis = r.Uint32(), r.Uint()
-		q.step = placement.Step{Action: placement.Action(r.Byte()), Seat: meta.ReadSeat(r)}
+		q.step = placement.Step{Action: placement.Action(r.Byte()), Replica: meta.ReadReplicaID(r)}
 	case obeyOrder:
 		q.order = order{verb: verb(r.Byte()), node: r.Text(), partition: r.Text(), count: int(r.Int()), allowed: codec.ReadList(r, (*codec.Reader).Text)}
 		q.order.directory = r.Text()
@@ -88,7 +88,7 @@ func appendGroupReport(dst []byte, g groupReport) []byte {
 	fields = codec.AppendUint(codec.AppendBool(codec.AppendUint(fields, g.term), g.leading), g.applied)
 	fields = codec.AppendUint(codec.AppendCount(fields, g.unfinished), g.configuration)
 	fields = codec.AppendList(fields, g.peers, func(dst []byte, p peerReport) []byte {
-		dst = codec.AppendBool(codec.AppendBool(meta.AppendSeat(dst, p.seat), p.voter), p.following)
+		dst = codec.AppendBool(codec.AppendBool(meta.AppendReplicaID(dst, p.seat), p.voter), p.following)
 		return codec.AppendUint(codec.AppendBool(dst, p.installing), p.behind)
 	})
 	return codec.AppendBytes(dst, fields)
@@ -100,7 +100,7 @@ func readGroupReport(outer *codec.Reader) groupReport {
 		seat: r.Uint(), fault: r.Text(), lost: r.Bool(), term: r.Uint(), leading: r.Bool(), applied: r.Uint(),
 		unfinished: int(r.Uint32()), configuration: r.Uint(),
 		peers: codec.ReadList(r, func(r *codec.Reader) peerReport {
-			return peerReport{seat: meta.ReadSeat(r), voter: r.Bool(), following: r.Bool(), installing: r.Bool(), behind: r.Uint()}
+			return peerReport{seat: meta.ReadReplicaID(r), voter: r.Bool(), following: r.Bool(), installing: r.Bool(), behind: r.Uint()}
 		}),
 	}
 	if r.Err() != nil {

@@ -73,7 +73,7 @@ func TestFiveNodesServeFromNodesWithoutAReplica(t *testing.T) {
 	nodes[3].crash()
 	outsider.locate("a", true)
 	outsider.await("its link at a survivor", func() bool {
-		leader := outsider.Link(1).Leader()
+		leader := outsider.Session(1).Leader()
 		return leader == nodes[1].ID() || leader == nodes[2].ID()
 	})
 }
@@ -129,7 +129,7 @@ func TestOneLeaderlessPartitionDoesNotKeepANodeStarting(t *testing.T) {
 	n.crash()
 	n.remove("partition-2")
 	awaitReady(n.start())
-	if attached, _ := n.Link(2).Attached(); attached {
+	if attached, _ := n.Session(2).Attached(); attached {
 		t.Error("a partition without a replica has a leader")
 	}
 }

@@ -14,9 +14,9 @@ import (
 )
 
 var (
-	figuresTask = task[partition.FigureQuery, []partition.Figures]{"figures",
-		func(_ context.Context, _ *member, r *replica, q partition.FigureQuery) ([]partition.Figures, error) {
-			return r.partition.Figures(q)
+	figuresTask = task[partition.StatsQuery, []partition.DestinationStats]{"figures",
+		func(_ context.Context, _ *member, r *replica, q partition.StatsQuery) ([]partition.DestinationStats, error) {
+			return r.partition.DestinationStats(q)
 		}}
 	subscribersTask = task[state.Address, []partition.Subscriber]{"subscribers",
 		func(_ context.Context, _ *member, r *replica, a state.Address) ([]partition.Subscriber, error) {
@@ -44,7 +44,7 @@ func (n *Node) reach(ctx context.Context, a state.Address) (*member, state.Addre
 	case a == state.Address{}:
 		return m, a, n.Partitions(), nil
 	case name.Name == "" && a.Subscription != "" || name.Wildcard():
-		return m, a, n.FoundingPartitions(), nil
+		return m, a, n.InitialPartitions(), nil
 	case name.Temporary():
 		return m, a, []uint32{n.Home(name.Name)}, nil
 	}
@@ -63,17 +63,17 @@ func (n *Node) reach(ctx context.Context, a state.Address) (*member, state.Addre
 	return m, a, []uint32{d.Partition}, nil
 }
 
-// Figures describes a queue or a subscription. One with a wildcard has a row for each partition that it spans.
-type Figures struct {
+// DestinationStats describes a queue or a subscription. One with a wildcard has a row for each partition that it spans.
+type DestinationStats struct {
 	Partition uint32
 	// Counted is false, and only the name or the topic is set, if the partition's leader did not answer.
 	Counted bool
-	partition.Figures
+	partition.DestinationStats
 }
 
-// Figures describes what is at an address, or everything for the zero one, in
+// DestinationStats describes what is at an address, or everything for the zero one, in
 // order of topic, name and partition. It gives the leaders two seconds.
-func (n *Node) Figures(ctx context.Context, q partition.FigureQuery) ([]Figures, error) {
+func (n *Node) DestinationStats(ctx context.Context, q partition.StatsQuery) ([]DestinationStats, error) {
 	m, address, partitions, err := n.reach(ctx, q.Address)
 	if err != nil {
 		return nil, err
@@ -105,36 +105,36 @@ func (n *Node) recordedAt(a state.Address) iter.Seq[*meta.Destination] {
 	}
 }
 
-// LocalFigures is Figures for the partitions that this node leads. It asks no other node.
-func (n *Node) LocalFigures() []Figures {
+// LocalDestinationStats is Figures for the partitions that this node leads. It asks no other node.
+func (n *Node) LocalDestinationStats() []DestinationStats {
 	m := n.joined()
 	if m == nil {
 		return nil
 	}
-	answers := make(map[uint32][]partition.Figures)
+	answers := make(map[uint32][]partition.DestinationStats)
 	for _, r := range m.running() {
 		if r.partition != nil {
-			if figures, err := r.partition.Figures(partition.FigureQuery{}); err == nil {
+			if figures, err := r.partition.DestinationStats(partition.StatsQuery{}); err == nil {
 				answers[r.id] = figures
 			}
 		}
 	}
-	return slices.DeleteFunc(figureRows(answers, slices.Collect(n.recordedAt(state.Address{}))), func(f Figures) bool { return !f.Counted })
+	return slices.DeleteFunc(figureRows(answers, slices.Collect(n.recordedAt(state.Address{}))), func(f DestinationStats) bool { return !f.Counted })
 }
 
 // figureRows adds to the leaders' answers the queues that have never been used, and what no leader has answered for.
-func figureRows(answers map[uint32][]partition.Figures, recorded []*meta.Destination) (rows []Figures) {
+func figureRows(answers map[uint32][]partition.DestinationStats, recorded []*meta.Destination) (rows []DestinationStats) {
 	counted := make(map[meta.Placement]bool)
 	for id, figures := range answers {
 		for _, f := range figures {
-			rows = append(rows, Figures{Partition: id, Counted: true, Figures: f})
+			rows = append(rows, DestinationStats{Partition: id, Counted: true, DestinationStats: f})
 			if f.Topic == "" {
 				counted[meta.Placement{Destination: message.Destination{Kind: message.Queue, Name: f.Name}, Partition: id}] = true
 			}
 		}
 	}
 	for _, d := range recorded {
-		row := Figures{Partition: d.Partition}
+		row := DestinationStats{Partition: d.Partition}
 		_, row.Counted = answers[d.Partition]
 		switch {
 		case counted[meta.Placement{Destination: d.Name, Partition: d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
@@ -148,7 +148,7 @@ func figureRows(answers map[uint32][]partition.Figures, recorded []*meta.Destina
 		}
 		rows = append(rows, row)
 	}
-	slices.SortFunc(rows, func(a, b Figures) int {
+	slices.SortFunc(rows, func(a, b DestinationStats) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.ID, b.ID))
 	})
 	return rows

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/cluster/bootstrap"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/storage"
@@ -45,7 +45,7 @@ func TestOneNodeKeepsItsIdentity(t *testing.T) {
 	if n.ID() != id || n.ClusterID() != cluster || n.locate("a", false) != at || n.Home("key") != home {
 		t.Error("the node changed with a restart")
 	}
-	if got := n.Partitions(); !slices.Equal(got, []uint32{1, 2, 3}) || n.Link(3) == nil || n.Link(4) != nil {
+	if got := n.Partitions(); !slices.Equal(got, []uint32{1, 2, 3}) || n.Session(3) == nil || n.Session(4) != nil {
 		t.Errorf("partitions are %v", got)
 	}
 }
@@ -87,8 +87,8 @@ func TestBootstrapResumesAfterACrash(t *testing.T) {
 	dir, founding := n.settings.DataDir, meta.Plan("cluster", []meta.Node{{ID: "id", Name: "solo"}}, 3, 1)
 	half := founding
 	half.Partitions = half.Partitions[:1]
-	saved := record{id: "id", state: formation.State{Phase: formation.Founded, Founding: founding}}
-	if err := errors.Join(os.Mkdir(dir, 0o700), bootstrap(dir, "id", &half), storage.WriteFile(vfs.OS, filepath.Join(dir, recordFile), saved.encode())); err != nil {
+	saved := record{id: "id", state: bootstrap.State{Phase: bootstrap.Decided, Bootstrap: founding}}
+	if err := errors.Join(os.Mkdir(dir, 0o700), bootstrapGroup(dir, "id", &half), storage.WriteFile(vfs.OS, filepath.Join(dir, recordFile), saved.encode())); err != nil {
 		t.Fatal(err)
 	}
 	n.start().awaitStatus("a leader of every partition", func(s Status) bool {
@@ -231,7 +231,7 @@ func TestSoleAddress(t *testing.T) {
 }
 
 func FuzzRecord(f *testing.F) {
-	saved := record{id: "i", boot: 1, state: formation.State{Phase: formation.Member, Founding: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1)}}
+	saved := record{id: "i", boot: 1, state: bootstrap.State{Phase: bootstrap.Member, Bootstrap: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1)}}
 	f.Add(saved.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
@@ -239,8 +239,8 @@ func FuzzRecord(f *testing.F) {
 		if err != nil || !r.state.Formed() {
 			return
 		}
-		if home := r.state.Founding.Home("key"); r.state.Founding.Layout().Groups[home].ID != home {
-			t.Fatalf("unusable layout %+v", r.state.Founding)
+		if home := r.state.Bootstrap.Home("key"); r.state.Bootstrap.Layout().Groups[home].ID != home {
+			t.Fatalf("unusable layout %+v", r.state.Bootstrap)
 		}
 	})
 }

@@ -82,7 +82,7 @@ func TestDamagedAndMissingReplicasAreRebuiltUnderNewSeats(t *testing.T) {
 	}
 	for _, r := range hurt.member.running() {
 		rebuilt := r.id != 3
-		conn, err := n.member.dial(n.patient(), id, transport.Route{Channel: transport.Raft, Group: r.id})
+		conn, err := n.member.dial(n.patient(), id, transport.Route{Service: transport.Raft, Group: r.id})
 		if err == nil {
 			conn.Close()
 		}
@@ -277,7 +277,7 @@ func TestAFailingDiskLosesTheLeadAndIsReopened(t *testing.T) {
 	})
 	disk.broken.Store(false)
 	n.awaitSettled(3, 3, nodes...)
-	if n.Err() != nil || n.aside() != nil || n.member.replica(1).seat != (meta.Seat{Node: n.ID()}) {
+	if n.Err() != nil || n.aside() != nil || n.member.replica(1).seat != (meta.ReplicaID{Node: n.ID()}) {
 		t.Errorf("a sound replica was given up: %v, %v", n.Err(), n.aside())
 	}
 	load.verifyCopies(n)

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/meta"
 )
 
@@ -154,7 +154,7 @@ func (m *member) watchHealth(ctx context.Context) {
 	}
 }
 
-func relayChanges(ctx context.Context, l *link.Link, to chan<- struct{}) {
+func relayChanges(ctx context.Context, l *route.Session, to chan<- struct{}) {
 	for {
 		_, changed := l.Attached()
 		select {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/cluster/bootstrap"
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/transport"
 )
@@ -40,14 +40,14 @@ func (n *Node) start() error {
 	if err := n.save(saved.state); err != nil {
 		return err
 	}
-	alone := saved.state.Phase == formation.Fresh && c.Expect == 1 && len(c.Join) == 0
+	alone := saved.state.Phase == bootstrap.Fresh && c.Expect == 1 && len(c.Join) == 0
 	var wait time.Duration
 	if alone && c.Secret != "" { // only a node with a secret can have had others on other hosts
 		wait = invitationWait
 	}
-	n.former = formation.New(formation.Config{
+	n.former = bootstrap.New(bootstrap.Config{
 		Port: n.port, Self: n.self, Seeds: c.Join,
-		Settings: formation.Settings{Expect: c.Expect, Partitions: c.Partitions, Replicas: c.Replicas},
+		Settings: bootstrap.Settings{Expect: c.Expect, Partitions: c.Partitions, Replicas: c.Replicas},
 		State:    saved.state, Save: n.save, Waiting: n.waiting(), InvitationWait: wait,
 	})
 	n.port.Serve(n.route)
@@ -78,14 +78,14 @@ func (n *Node) waiting() func(reason string) {
 	}
 }
 
-func (n *Node) recordOf(state formation.State) record {
+func (n *Node) recordOf(state bootstrap.State) record {
 	r := n.loaded
 	r.boot, r.state = n.self.Boot, state
 	return r
 }
 
 // save stores how far the node has come in finding its cluster.
-func (n *Node) save(state formation.State) error {
+func (n *Node) save(state bootstrap.State) error {
 	if n.orphaned != nil {
 		if !state.Formed() {
 			return nil
@@ -104,12 +104,12 @@ func (n *Node) form() error {
 	if err != nil {
 		return err
 	}
-	n.port.SetCluster(state.Founding.ClusterID)
-	if state.Phase == formation.Founded {
-		if err := bootstrap(n.config.DataDir, n.self.ID, &state.Founding); err != nil {
+	n.port.SetCluster(state.Bootstrap.ClusterID)
+	if state.Phase == bootstrap.Decided {
+		if err := bootstrapGroup(n.config.DataDir, n.self.ID, &state.Bootstrap); err != nil {
 			return err
 		}
-		state.Phase = formation.Member
+		state.Phase = bootstrap.Member
 		if err := n.save(state); err != nil {
 			return err
 		}

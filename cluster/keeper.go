@@ -21,7 +21,7 @@ const (
 
 // berth is a seat that this node holds, and the state of its replica.
 type berth struct {
-	seat    meta.Seat
+	seat    meta.ReplicaID
 	replica *replica // nil unless running
 	fault   error    // why it is not
 	pause   time.Duration
@@ -44,9 +44,9 @@ type keeper struct {
 	member  *member
 	saved   record
 	wake    chan struct{}
-	built   map[uint32]meta.Seat // by this process
-	tidied  bool                 // the directory holds no strays
-	trouble watched[string]      // why the directory cannot follow the layout, for any goroutine to read
+	built   map[uint32]meta.ReplicaID // by this process
+	tidied  bool                      // the directory holds no strays
+	trouble watched[string]           // why the directory cannot follow the layout, for any goroutine to read
 }
 
 // start opens the replicas that the record lists. Only data from a newer release is an error.
@@ -101,7 +101,7 @@ func (k *keeper) follow(l *meta.Layout, peers []gossip.Member) error {
 	self := m.node.ID()
 	berths, _ := m.berths.get()
 	for id, b := range berths {
-		if r, _ := l.Groups[id].On(self); r.Seat != b.seat {
+		if r, _ := l.Groups[id].On(self); r.ReplicaID != b.seat {
 			if err := k.vacate(&l.Groups[id], b); err != nil {
 				return err
 			}
@@ -120,7 +120,7 @@ func (k *keeper) follow(l *meta.Layout, peers []gossip.Member) error {
 		peers[i].Alive = false
 	}
 	for _, g := range l.Groups {
-		if r, holds := g.On(self); holds && berths[g.ID].seat != r.Seat {
+		if r, holds := g.On(self); holds && berths[g.ID].seat != r.ReplicaID {
 			next.unbuilt = append(next.unbuilt, g.ID)
 		}
 	}
@@ -142,11 +142,11 @@ func (k *keeper) follow(l *meta.Layout, peers []gossip.Member) error {
 // build creates the files of this node's seat in a group, unless it has already.
 func (k *keeper) build(g *meta.Group) error {
 	r, _ := g.On(k.member.node.ID())
-	if k.built[g.ID] == r.Seat || g.InMemory {
+	if k.built[g.ID] == r.ReplicaID || g.InMemory {
 		return nil
 	}
-	var first []meta.Seat
-	if slices.Contains(g.First, r.Seat) {
+	var first []meta.ReplicaID
+	if slices.Contains(g.First, r.ReplicaID) {
 		first = g.First
 	}
 	n := k.member.node
@@ -156,10 +156,10 @@ func (k *keeper) build(g *meta.Group) error {
 		err = errors.Join(makeHome(home), k.setAside(home, groupName(g.ID)))
 	}
 	if err == nil {
-		err = build(home, g.ID, r.Seat, first)
+		err = build(home, g.ID, r.ReplicaID, first)
 	}
 	if err == nil {
-		k.built[g.ID] = r.Seat
+		k.built[g.ID] = r.ReplicaID
 	}
 	return err
 }
@@ -181,7 +181,7 @@ func (k *keeper) berthSaved() {
 		for _, g := range k.saved.layout.Groups {
 			r, holds := g.On(k.member.node.ID())
 			if _, berthed := berths[g.ID]; holds && !berthed && !slices.Contains(k.saved.unbuilt, g.ID) {
-				berths[g.ID] = berth{seat: r.Seat}
+				berths[g.ID] = berth{seat: r.ReplicaID}
 			}
 		}
 	})
@@ -232,7 +232,7 @@ func (k *keeper) setStraysAside(l *meta.Layout, berths map[uint32]berth) error {
 	found, err := replicaDirs(self.config.DataDir)
 	waiting := false
 	for _, id := range found {
-		if _, berthed := berths[id]; berthed || err != nil || k.built[id] != (meta.Seat{}) {
+		if _, berthed := berths[id]; berthed || err != nil || k.built[id] != (meta.ReplicaID{}) {
 			continue
 		}
 		if int(id) < len(l.Groups) && slices.ContainsFunc(l.Groups[id].Replicas, func(r meta.Replica) bool {

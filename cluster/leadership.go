@@ -41,7 +41,7 @@ func (m *member) campaign(ctx context.Context) {
 		voters := r.group.Status().Voters
 		absent[r] = len(voters)/2 + 1
 		for _, voter := range voters {
-			node := meta.ParseSeat(voter).Node
+			node := meta.ParseReplicaID(voter).Node
 			replicas[node] = append(replicas[node], r)
 		}
 	}
@@ -86,7 +86,7 @@ func (m *member) stand(ctx context.Context, r *replica) {
 // standing is how long a group's preferred leader has kept up with this node.
 type standing struct {
 	term   uint64
-	heir   meta.Seat
+	heir   meta.ReplicaID
 	goal   uint64 // the index applied here at the last check
 	checks int    // passed in a row
 }
@@ -100,13 +100,13 @@ func (m *member) handBack(ctx context.Context) {
 			g := m.layout().Groups[r.id]
 			heir, _ := g.On(g.Preferred)
 			status, last := r.group.Status(), standings[r.id]
-			now := standing{term: status.Term, heir: heir.Seat, goal: status.Applied}
+			now := standing{term: status.Term, heir: heir.ReplicaID, goal: status.Applied}
 			if status.Leading && status.Term == last.term && now.heir == last.heir && slices.ContainsFunc(status.Peers, func(p consensus.Peer) bool {
 				return p.Node == heir.String() && p.Voter && p.Reachable && p.Match >= last.goal
 			}) {
 				now.checks = last.checks + 1
 			}
-			if now.checks >= steadyChecks && m.returnLead(ctx, r, heir.Seat, last.goal) {
+			if now.checks >= steadyChecks && m.returnLead(ctx, r, heir.ReplicaID, last.goal) {
 				now.checks = 0
 			}
 			standings[r.id] = now
@@ -116,7 +116,7 @@ func (m *member) handBack(ctx context.Context) {
 
 // returnLead reports whether it tried. Having the log is not enough: a node that
 // is still applying it would keep clients waiting.
-func (m *member) returnLead(ctx context.Context, r *replica, to meta.Seat, goal uint64) bool {
+func (m *member) returnLead(ctx context.Context, r *replica, to meta.ReplicaID, goal uint64) bool {
 	asking, cancel := context.WithTimeout(ctx, m.node.config.steadyPeriod)
 	defer cancel()
 	p, err := m.call(asking, to.Node, request{kind: reportGroups})
@@ -132,14 +132,14 @@ func (m *member) returnLead(ctx context.Context, r *replica, to meta.Seat, goal 
 func (m *member) handOver() {
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
-	heirs := make(map[*replica][]meta.Seat)
+	heirs := make(map[*replica][]meta.ReplicaID)
 	applied := make(map[*replica]uint64)
 	var nodes []string
 	for _, r := range m.running() {
 		applied[r] = r.group.Status().Applied
 		for _, p := range r.group.Status().Peers {
 			if p.Voter && p.Reachable {
-				seat := meta.ParseSeat(p.Node)
+				seat := meta.ParseReplicaID(p.Node)
 				heirs[r], nodes = append(heirs[r], seat), append(nodes, seat.Node)
 			}
 		}
@@ -155,13 +155,13 @@ func (m *member) handOver() {
 			}
 		}
 	}
-	duty := func(s meta.Seat) meta.Duty {
+	duty := func(s meta.ReplicaID) meta.NodeState {
 		n, _ := m.layout().Member(s.Node)
-		return n.Duty
+		return n.State
 	}
 	var wg sync.WaitGroup
 	for r, candidates := range heirs {
-		candidates = slices.DeleteFunc(candidates, func(s meta.Seat) bool {
+		candidates = slices.DeleteFunc(candidates, func(s meta.ReplicaID) bool {
 			p, answered := reports[s.Node]
 			return !answered || p.draining
 		})
@@ -169,10 +169,10 @@ func (m *member) handOver() {
 			continue
 		}
 		// A node that has just restarted has the fewest leads, but may still be applying its log.
-		backlog := func(s meta.Seat) uint64 {
+		backlog := func(s meta.ReplicaID) uint64 {
 			return (applied[r] - min(applied[r], reports[s.Node].groups[r.id].applied)) / routineLag
 		}
-		slices.SortFunc(candidates, func(a, b meta.Seat) int {
+		slices.SortFunc(candidates, func(a, b meta.ReplicaID) int {
 			return cmp.Or(cmp.Compare(duty(a), duty(b)), cmp.Compare(backlog(a), backlog(b)), cmp.Compare(leads[a.Node], leads[b.Node]))
 		})
 		if r.id != metadataGroup {
@@ -190,7 +190,7 @@ func (m *member) handOver() {
 }
 
 func (m *member) transfer(ctx context.Context, r *replica, seat string) error {
-	err, to := r.group.Transfer(ctx, seat), m.nameOf(meta.ParseSeat(seat).Node)
+	err, to := r.group.Transfer(ctx, seat), m.nameOf(meta.ParseReplicaID(seat).Node)
 	if err != nil {
 		m.logger.Debug("kept the lead", "group", groupName(r.id), "to", to, "error", err)
 	} else {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/courier"
+	"github.com/quoratemq/quorate/cluster/forward"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -21,7 +21,7 @@ const MaxDestinations = 100_000
 
 var (
 	// ErrNoDestination means that the destination did not exist at some moment during the call.
-	ErrNoDestination = courier.ErrNoDestination
+	ErrNoDestination = forward.ErrNoDestination
 	// ErrTooManyDestinations refuses a new destination beyond MaxDestinations.
 	ErrTooManyDestinations = errors.New("too many destinations")
 )
@@ -42,7 +42,7 @@ const (
 // One that this node has seen needs no metadata group. Any other is asked of its
 // leader, through elections, until ctx ends or the node closes; after those two
 // errors it may or may not have been created. A temporary destination is not
-// recorded: it is at Home(d.Name). A wildcard is in all FoundingPartitions, and
+// recorded: it is at Home(d.Name). A wildcard is in all InitialPartitions, and
 // its Partition is zero.
 func (n *Node) Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error) {
 	switch {
@@ -187,7 +187,7 @@ func (m *member) askLeader(caller context.Context, q request) error {
 func (m *member) likelyLeader(failed string) string {
 	if r := m.replica(metadataGroup); r != nil {
 		if leader, _ := r.group.Leader(); leader != "" {
-			return meta.ParseSeat(leader).Node
+			return meta.ParseReplicaID(leader).Node
 		}
 	}
 	if hint := m.metadataHint.Load(); hint != nil && failed == "" {

@@ -147,7 +147,7 @@ func TestStatusBelievesOnlyTheLatestLeader(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add(request{kind: createDestination, destination: queue("a")}.encode())
 	f.Add(request{kind: describeNode, member: meta.Member{Node: meta.Node{ID: "i", Name: "n"}, Zone: "z"}}.encode())
-	f.Add(request{kind: takeStep, version: 1, partition: 2, basis: 3, step: placement.Step{Action: placement.Add, Seat: meta.Seat{Node: "i", Number: 4}}}.encode())
+	f.Add(request{kind: takeStep, version: 1, partition: 2, basis: 3, step: placement.Step{Action: placement.Add, Replica: meta.ReplicaID{Node: "i", Number: 4}}}.encode())
 	f.Add(request{kind: obeyOrder, order: order{verb: createPartition, partition: "p", count: 1, allowed: []string{"n"}}}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
@@ -176,7 +176,7 @@ func FuzzReply(f *testing.F) {
 		draining: true,
 		groups: map[uint32]groupReport{1: {
 			seat: 7, fault: "f", lost: true, term: 2, leading: true, applied: 3, unfinished: 4, configuration: 5,
-			peers: []peerReport{{seat: meta.Seat{Node: "i", Number: 1}, voter: true, installing: true, behind: 6}},
+			peers: []peerReport{{seat: meta.ReplicaID{Node: "i", Number: 1}, voter: true, installing: true, behind: 6}},
 		}},
 		queues: []QueueStatus{{
 			Name: "a", Topic: "t", Partition: 2, Counted: true, Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5,

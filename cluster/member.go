@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster/gossip"
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
@@ -26,7 +26,7 @@ import (
 type member struct {
 	node     *Node
 	logger   hclog.Logger
-	founding *meta.Founding
+	founding *meta.Bootstrap
 	gossip   *gossip.Gossip
 	keeper   *keeper
 
@@ -35,7 +35,7 @@ type member struct {
 	berths watched[map[uint32]berth]
 
 	mu       sync.RWMutex // guards links and orders changes of known
-	links    map[uint32]*link.Link
+	links    map[uint32]*route.Session
 	unlinked bool
 
 	machine      *machine
@@ -54,8 +54,8 @@ type member struct {
 
 func openMember(n *Node, saved record) (*member, error) {
 	m := &member{
-		node: n, logger: n.config.Logger.Named("cluster"), founding: &saved.state.Founding,
-		links: make(map[uint32]*link.Link), lookups: make(chan struct{}, maxLookups), strangers: make(chan string, maxInvitations),
+		node: n, logger: n.config.Logger.Named("cluster"), founding: &saved.state.Bootstrap,
+		links: make(map[uint32]*route.Session), lookups: make(chan struct{}, maxLookups), strangers: make(chan string, maxInvitations),
 		tasks: leaderTasks(), assurances: assurances{byPartition: make(map[uint32]assurance)},
 	}
 	if saved.layout == nil {
@@ -86,7 +86,7 @@ func openMember(n *Node, saved record) (*member, error) {
 	m.adopt(layout)
 	n.catalog.take(catalog)
 	m.catalogCopy.revision = catalog.Revision()
-	m.keeper = &keeper{member: m, saved: saved, built: make(map[uint32]meta.Seat), wake: make(chan struct{}, 1)}
+	m.keeper = &keeper{member: m, saved: saved, built: make(map[uint32]meta.ReplicaID), wake: make(chan struct{}, 1)}
 	if err := m.keeper.start(); err != nil {
 		_ = m.close()
 		return nil, err
@@ -121,11 +121,11 @@ func (m *member) adopt(l *meta.Layout) {
 		m.gossip.Forget(n.ID)
 	}
 	self, _ := l.Member(m.node.ID())
-	m.node.health.setDrained(self.Duty != meta.Active || l.HasRemoved(m.node.ID()), m.node.Name())
+	m.node.health.setDrained(self.State != meta.Active || l.HasRemoved(m.node.ID()), m.node.Name())
 }
 
-func (m *member) openLink(id uint32) *link.Link {
-	return link.Open(link.Config{
+func (m *member) openLink(id uint32) *route.Session {
+	return route.Open(route.Config{
 		Partition: id, Node: m.node.ID(), Logger: m.node.config.Logger.Named(groupName(id)),
 		Local: func() (*partition.Partition, <-chan struct{}) {
 			berths, changed := m.berths.get()
@@ -136,12 +136,12 @@ func (m *member) openLink(id uint32) *link.Link {
 		},
 		Replicas: func() []string { return m.layout().Groups[id].Nodes() },
 		Dial: func(ctx context.Context, node string) (net.Conn, error) {
-			return m.dial(ctx, node, transport.Route{Channel: transport.Link, Group: id})
+			return m.dial(ctx, node, transport.Route{Service: transport.PartitionSession, Group: id})
 		},
 	})
 }
 
-func (m *member) link(id uint32) *link.Link {
+func (m *member) link(id uint32) *route.Session {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.links[id]
@@ -179,19 +179,19 @@ func (m *member) run() {
 func (m *member) route(r transport.Route) (func(net.Conn), error) {
 	replica := m.replica(r.Group)
 	switch {
-	case r.Channel == transport.Gossip:
+	case r.Service == transport.Gossip:
 		return m.gossip.Serve, nil
-	case r.Channel == transport.Calls:
+	case r.Service == transport.Calls:
 		return func(conn net.Conn) { transport.ServeCalls(conn, m.answer) }, nil
 	// A rebuilt replica must not answer for the one that it replaced.
-	case r.Channel == transport.Raft && replica != nil && replica.seat.Number == r.Seat:
+	case r.Service == transport.Raft && replica != nil && replica.seat.Number == r.Replica:
 		return replica.group.Serve, nil
-	case r.Channel == transport.Backup && replica != nil:
+	case r.Service == transport.Backup && replica != nil:
 		return m.serveBackup(replica), nil
-	case r.Channel == transport.Link && replica != nil && replica.partition != nil:
-		return func(conn net.Conn) { link.Serve(replica.partition, conn) }, nil
+	case r.Service == transport.PartitionSession && replica != nil && replica.partition != nil:
+		return func(conn net.Conn) { route.Serve(replica.partition, conn) }, nil
 	}
-	return nil, fmt.Errorf("%s does not serve channel %d of %s", m.node.Name(), r.Channel, groupName(r.Group))
+	return nil, fmt.Errorf("%s does not serve channel %d of %s", m.node.Name(), r.Service, groupName(r.Group))
 }
 
 // target resolves a node's ID, at each dial, since nodes change address.

@@ -49,7 +49,7 @@ func (n *Node) holders(ctx context.Context, a state.Address) (*member, state.Add
 	if err != nil || a.Subscription == "" || len(partitions) == 1 {
 		return m, a, partitions, err
 	}
-	found, err := collect(ctx, m, figuresTask, partitions, partition.FigureQuery{Address: a})
+	found, err := collect(ctx, m, figuresTask, partitions, partition.StatsQuery{Address: a})
 	partitions = slices.DeleteFunc(partitions, func(id uint32) bool { return len(found[id]) == 0 })
 	if err == nil && len(partitions) == 0 {
 		err = final(partition.ErrNoSubscription)

@@ -17,7 +17,7 @@ func (m *member) leadMetadata(ctx context.Context, term *consensus.Term) {
 	if m.machine.read(func(s *meta.State) { founded = s.ClusterID() != "" }) != nil {
 		return
 	}
-	if !founded && term.Propose(ctx, meta.Found{Founding: *m.founding}.Encode()) != nil {
+	if !founded && term.Propose(ctx, meta.RecordBootstrap{Founding: *m.founding}.Encode()) != nil {
 		return
 	}
 	if m.machine.read(func(s *meta.State) { m.node.catalog.take(s.Catalog()) }) != nil {
@@ -138,7 +138,7 @@ func describe(l *meta.Layout, n meta.Member) (meta.Amend, error) {
 		return meta.Amend{}, &RefusedError{Reason: fmt.Sprintf("the cluster has version %d, and the release of %s supports only up to %d", l.ClusterVersion, n.Name, n.Supports)}
 	}
 	known, _ := l.Member(n.ID)
-	if n.Duty = known.Duty; n == known || l.HasRemoved(n.ID) {
+	if n.State = known.State; n == known || l.HasRemoved(n.ID) {
 		return meta.Amend{}, nil
 	}
 	return meta.Amend{Members: []meta.Member{n}}, nil

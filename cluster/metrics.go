@@ -69,7 +69,7 @@ func (n *Node) Metrics() Metrics {
 		}
 		for _, p := range s.Peers {
 			one.Followers = append(one.Followers, FollowerMetrics{
-				Node: m.nameOf(meta.ParseSeat(p.Node).Node), Reachable: p.Reachable, Behind: s.LastIndex - min(p.Match, s.LastIndex),
+				Node: m.nameOf(meta.ParseReplicaID(p.Node).Node), Reachable: p.Reachable, Behind: s.LastIndex - min(p.Match, s.LastIndex),
 			})
 		}
 		all.Replicas = append(all.Replicas, one)

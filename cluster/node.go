@@ -21,7 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/cluster/bootstrap"
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -38,7 +38,7 @@ type Node struct {
 	packets *net.UDPAddr // self.Address, resolved
 	lock    io.Closer
 	port    *transport.Port
-	former  *formation.Former
+	former  *bootstrap.Bootstrapper
 	health  healthCell
 	catalog catalogCell
 	loaded  record
@@ -92,7 +92,7 @@ func Start(c Config) (*Node, error) {
 // route is the cluster port's transport.Handler. A connection that comes while
 // the groups are opening waits, since a refused vote would cost an election.
 func (n *Node) route(ctx context.Context, r transport.Route) (func(net.Conn), error) {
-	if r.Channel == transport.Formation {
+	if r.Service == transport.Bootstrap {
 		return n.former.Serve, nil
 	}
 	m, err := n.awaitMember(ctx)

@@ -83,10 +83,10 @@ func (n *Node) TransferLeader(ctx context.Context, partition, node string) error
 		g, _ := findGroup(s.layout, partition)
 		heir, _ := g.On(g.Preferred)
 		switch leader, account := s.leader(&g); {
-		case leader == heir.Seat:
+		case leader == heir.ReplicaID:
 			return nil
 		case account.leading:
-			last = m.askStep(ctx, leader.Node, g.ID, account.configuration, placement.Step{Action: placement.HandOver, Seat: heir.Seat})
+			last = m.askStep(ctx, leader.Node, g.ID, account.configuration, placement.Step{Action: placement.HandOver, Replica: heir.ReplicaID})
 		}
 		if n.ctx.Err() != nil {
 			return ErrClosed

@@ -90,19 +90,19 @@ func (m *member) obey(ctx context.Context, l *meta.Layout, o order) (meta.Amend,
 	return meta.Amend{}, errors.ErrUnsupported
 }
 
-func setDuty(l *meta.Layout, name string, duty meta.Duty) (meta.Amend, error) {
+func setDuty(l *meta.Layout, name string, duty meta.NodeState) (meta.Amend, error) {
 	n, err := findNode(l, name)
 	if refusal, _ := errors.AsType[*RefusedError](err); refusal != nil && refusal.NotFound && duty == meta.Removing &&
 		slices.ContainsFunc(l.Removed, func(n meta.Node) bool { return n.ID == name || n.Name == name }) {
 		return meta.Amend{}, nil
 	}
-	if err != nil || n.Duty == duty {
+	if err != nil || n.State == duty {
 		return meta.Amend{}, err
 	}
-	if duty != meta.Active && !slices.ContainsFunc(l.Members, func(other meta.Member) bool { return other.ID != n.ID && other.Duty == meta.Active }) {
+	if duty != meta.Active && !slices.ContainsFunc(l.Members, func(other meta.Member) bool { return other.ID != n.ID && other.State == meta.Active }) {
 		return meta.Amend{}, refuse("%s is the last node that serves clients", n.Name)
 	}
-	n.Duty = duty
+	n.State = duty
 	return meta.Amend{Members: []meta.Member{n}}, nil
 }
 
@@ -187,9 +187,9 @@ func pinLeader(l *meta.Layout, o order) (meta.Amend, error) {
 	switch r, holds := g.On(n.ID); {
 	case err != nil:
 		return meta.Amend{}, err
-	case !holds || r.Course != meta.Staying:
+	case !holds || r.State != meta.Staying:
 		return meta.Amend{}, refuse("%s keeps no replica of %s", n.Name, groupName(g.ID))
-	case n.Duty != meta.Active:
+	case n.State != meta.Active:
 		return meta.Amend{}, refuse("%s is drained", n.Name)
 	case g.Preferred == n.ID && g.Pinned:
 		return meta.Amend{}, nil

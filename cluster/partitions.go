@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/meta"
 )
 
@@ -29,9 +29,9 @@ func (n *Node) CurrentPartitions(ctx context.Context) ([]uint32, error) {
 	return n.Partitions(), nil
 }
 
-// FoundingPartitions returns those that the cluster began with. They hold all
+// InitialPartitions returns those that the cluster began with. They hold all
 // topics and all that Home places, and are the same on every node for ever.
-func (n *Node) FoundingPartitions() []uint32 {
+func (n *Node) InitialPartitions() []uint32 {
 	if m := n.joined(); m != nil {
 		return convert(m.founding.Partitions, func(p meta.Partition) uint32 { return p.ID })
 	}
@@ -58,8 +58,8 @@ func (n *Node) InMemory(partition uint32) bool {
 	return int(partition) < len(groups) && groups[partition].InMemory
 }
 
-// Link returns the link to a partition's leader, or nil if Partitions lacks it.
-func (n *Node) Link(partition uint32) *link.Link {
+// Session returns the link to a partition's leader, or nil if Partitions lacks it.
+func (n *Node) Session(partition uint32) *route.Session {
 	if m := n.joined(); m != nil {
 		return m.link(partition)
 	}

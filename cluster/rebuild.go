@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/cluster/backup"
-	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/cluster/bootstrap"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
@@ -67,8 +67,8 @@ func Restore(ctx context.Context, dir string, image *backup.Image, how Rebuild) 
 
 // buildNode publishes rebuiltDir, with new IDs for the cluster and the node.
 func buildNode(ctx context.Context, dir string, image *backup.Image, how Rebuild) (clusterID string, _ error) {
-	clusterID, self := formation.NewID(), formation.NewID()
-	metadata, founding := image.Metadata.Reborn(clusterID, self, how.Anywhere)
+	clusterID, self := bootstrap.NewID(), bootstrap.NewID()
+	metadata, founding := image.Metadata.ForceNewCluster(clusterID, self, how.Anywhere)
 	err := storage.PublishDir(vfs.OS, filepath.Join(dir, rebuiltDir), func(building string) error {
 		seed := func(group uint32, index uint64, persist func(io.Writer) error) error {
 			if metadata.Layout().Groups[group].InMemory {
@@ -86,7 +86,7 @@ func buildNode(ctx context.Context, dir string, image *backup.Image, how Rebuild
 		if err := image.Unpack(ctx, seed, how.Progress); err != nil {
 			return err
 		}
-		r := record{id: self, state: formation.State{Phase: formation.Member, Founding: founding}, layout: metadata.Layout()}
+		r := record{id: self, state: bootstrap.State{Phase: bootstrap.Member, Bootstrap: founding}, layout: metadata.Layout()}
 		return r.write(building)
 	})
 	return clusterID, err
@@ -107,7 +107,7 @@ func finishRebuild(dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := moveNode(dir, keptDir(dir, old.state.Founding.ClusterID)); err != nil {
+		if err := moveNode(dir, keptDir(dir, old.state.Bootstrap.ClusterID)); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/cluster/bootstrap"
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -19,7 +19,7 @@ import (
 type record struct {
 	id    string
 	boot  uint64
-	state formation.State
+	state bootstrap.State
 	// layout is nil while it is that of the founding.
 	layout *meta.Layout
 	// unbuilt lists the groups in which the layout gives this node a seat that has never run.
@@ -46,7 +46,7 @@ func decodeRecord(data []byte) (record, error) {
 	}
 	r := codec.NewReader(data)
 	r.ReadVersion()
-	saved := record{id: r.Text(), boot: r.Uint(), state: formation.ReadState(r)}
+	saved := record{id: r.Text(), boot: r.Uint(), state: bootstrap.ReadState(r)}
 	if r.Bool() {
 		saved.layout = meta.ReadLayout(r)
 	}
@@ -66,7 +66,7 @@ var errNoIdentity = errors.New("the node's identity is lost")
 // loadRecord returns the stored record, or that of a new node. The latter also
 // comes with an error that matches errNoIdentity.
 func loadRecord(dir string) (record, error) {
-	path, fresh := filepath.Join(dir, recordFile), record{id: formation.NewID()}
+	path, fresh := filepath.Join(dir, recordFile), record{id: bootstrap.NewID()}
 	data, err := storage.ReadFile(vfs.OS, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster/courier"
+	"github.com/quoratemq/quorate/cluster/forward"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
@@ -51,7 +51,7 @@ const (
 )
 
 // openMemory returns an empty group of one. Forgetting its votes is safe because it never has a peer.
-func openMemory(group uint32, seat meta.Seat, logger hclog.Logger) (store, error) {
+func openMemory(group uint32, seat meta.ReplicaID, logger hclog.Logger) (store, error) {
 	memory := vfs.NewVolatile(memoryCapacity)
 	s, err := openStore(groupName(group), group, storage.Options{
 		FS: memory, Volatile: true, Logger: logger, CacheBytes: memorySegment, SegmentBytes: memorySegment,
@@ -67,7 +67,7 @@ func openMemory(group uint32, seat meta.Seat, logger hclog.Logger) (store, error
 
 // incarnation grows each time that a partition in memory starts empty: with its
 // seat on another node, and with the clock on the same one.
-func incarnation(g *meta.Group, seat meta.Seat) uint64 {
+func incarnation(g *meta.Group, seat meta.ReplicaID) uint64 {
 	const clockBits = 42
 	if !g.InMemory {
 		return 0
@@ -78,7 +78,7 @@ func incarnation(g *meta.Group, seat meta.Seat) uint64 {
 // replica is this node's copy of the metadata group or of a partition.
 type replica struct {
 	id        uint32
-	seat      meta.Seat
+	seat      meta.ReplicaID
 	store     store
 	group     *consensus.Group
 	partition *partition.Partition // nil for the metadata group
@@ -92,7 +92,7 @@ type replica struct {
 }
 
 // openReplica opens one of the node's replicas, whose partitions share its cache and its disk.
-func (m *member) openReplica(id uint32, seat meta.Seat, partitions int) (*replica, error) {
+func (m *member) openReplica(id uint32, seat meta.ReplicaID, partitions int) (*replica, error) {
 	c, name := &m.node.config, groupName(id)
 	g, logger, reserve := &m.layout().Groups[id], c.Logger.Named(name), c.DiskReserve
 	cacheBytes := c.CacheBytes
@@ -124,8 +124,8 @@ func (m *member) openReplica(id uint32, seat meta.Seat, partitions int) (*replic
 	r.carrier.turn = make(chan struct{}, 1)
 	observer := consensus.Observer{Commit: r.commits.observe, Sync: r.syncs.observe}
 	dial := func(ctx context.Context, peer string) (net.Conn, error) {
-		to := meta.ParseSeat(peer)
-		return m.dial(ctx, to.Node, transport.Route{Channel: transport.Raft, Group: id, Seat: to.Number})
+		to := meta.ParseReplicaID(peer)
+		return m.dial(ctx, to.Node, transport.Route{Service: transport.Raft, Group: id, Replica: to.Number})
 	}
 	if id == metadataGroup {
 		m.machine.Reset()
@@ -138,7 +138,7 @@ func (m *member) openReplica(id uint32, seat meta.Seat, partitions int) (*replic
 			ID: id, Self: seat.String(), Store: s.messages, Logger: logger,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: reserve,
 			Incarnation: incarnation(g, seat), Observe: observer,
-			Duties: func(ctx context.Context, leader *partition.Leader) { m.lead(ctx, r, leader, logger) },
+			WhileLeading: func(ctx context.Context, leader *partition.Leader) { m.lead(ctx, r, leader, logger) },
 		})
 		if err == nil {
 			r.group = r.partition.Group()
@@ -162,7 +162,7 @@ func (m *member) lead(ctx context.Context, r *replica, leader *partition.Leader,
 	var duties sync.WaitGroup
 	defer duties.Wait()
 	duties.Go(func() { m.carrySettings(ctx, r) })
-	courier.Run(ctx, leader, m.node, logger)
+	forward.Run(ctx, leader, m.node, logger)
 }
 
 // machinery is what a partition and a bare group have in common.

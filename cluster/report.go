@@ -32,7 +32,7 @@ type groupReport struct {
 }
 
 type peerReport struct {
-	seat                         meta.Seat
+	seat                         meta.ReplicaID
 	voter, following, installing bool
 	behind                       uint64
 }
@@ -59,7 +59,7 @@ func (m *member) report(withQueues bool) report {
 		g := groupReport{seat: b.seat.Number, term: s.Term, leading: s.Leading, applied: s.Applied, configuration: s.ConfigurationIndex}
 		g.peers = convert(s.Peers, func(p consensus.Peer) peerReport {
 			return peerReport{
-				seat: meta.ParseSeat(p.Node), voter: p.Voter, following: p.Reachable && p.Match > 0 && !p.Installing,
+				seat: meta.ParseReplicaID(p.Node), voter: p.Voter, following: p.Reachable && p.Match > 0 && !p.Installing,
 				installing: p.Installing, behind: s.LastIndex - min(p.Match, s.LastIndex),
 			}
 		})

@@ -154,7 +154,7 @@ type assurances struct {
 func (m *member) prepare(ctx context.Context, d *meta.Destination) error {
 	switch {
 	case d.Name.Wildcard() && !isDefault(d.Settings):
-		return eachOf(maxPartitions, m.node.FoundingPartitions(), func(id uint32) error {
+		return eachOf(maxPartitions, m.node.InitialPartitions(), func(id uint32) error {
 			_, err := carryTask.on(ctx, m, id, carryRequest{m.node.ID(), d.Version, d.Name})
 			return err
 		})
@@ -194,7 +194,7 @@ func (m *member) takeEffect(ctx context.Context, name message.Destination) error
 	var partitions []uint32
 	switch d, policy := c.Lookup(name), (settings.Entry{Destination: name}); {
 	case name.Wildcard():
-		partitions = m.node.FoundingPartitions()
+		partitions = m.node.InitialPartitions()
 	case settings.IsPolicy(name):
 		for d := range c.Destinations(name.Kind, "") {
 			if !d.Plain && !slices.Contains(partitions, d.Partition) && policy.Covers(d.Name) {

@@ -120,8 +120,8 @@ const (
 // what those that answered know. It needs no quorum.
 func (n *Node) Status(ctx context.Context) Status { return n.status(ctx, reportQueues) }
 
-// Outline is Status without Queues, Subscriptions and Unfinished, so its cost does not grow with them.
-func (n *Node) Outline(ctx context.Context) Status { return n.status(ctx, reportGroups) }
+// BriefStatus is Status without Queues, Subscriptions and Unfinished, so its cost does not grow with them.
+func (n *Node) BriefStatus(ctx context.Context) Status { return n.status(ctx, reportGroups) }
 
 // NodeName returns the latest known name of the node with this ID, or else the ID.
 func (n *Node) NodeName(id string) string {
@@ -185,9 +185,9 @@ func (s *survey) nodeStatus(n NodeStatus, in *Status) NodeStatus {
 	recorded, _ := s.layout.Member(n.ID)
 	n.Supports = recorded.Supports
 	switch {
-	case recorded.Duty == meta.Removing || s.view.Nodes[n.ID] == placement.Replaced || s.layout.HasRemoved(n.ID):
+	case recorded.State == meta.Removing || s.view.Nodes[n.ID] == placement.Replaced || s.layout.HasRemoved(n.ID):
 		n.State = NodeRemoving
-	case recorded.Duty == meta.Active:
+	case recorded.State == meta.Active:
 		n.State = NodeActive
 	case placement.Drained(s.layout, s.view, n.ID):
 		n.State = NodeDrained
@@ -219,28 +219,28 @@ func (s *survey) groupStatus(g meta.Group) PartitionStatus {
 		Directory: g.Directory, InMemory: g.InMemory, Leader: leader.Node, Unfinished: account.unfinished,
 	}
 	for _, r := range g.Replicas {
-		own, _ := s.reportOn(g.ID, r.Seat)
+		own, _ := s.reportOn(g.ID, r.ReplicaID)
 		p.Term = max(p.Term, own.term)
 		if own.fault != "" {
 			p.Faults = append(p.Faults, ReplicaFault{Node: r.Node, Reason: own.fault})
 		}
-		if own.lost || r.Course == meta.Lost {
+		if own.lost || r.State == meta.Lost {
 			p.Missing = append(p.Missing, r.Node)
-		} else if r.Course == meta.Leaving {
+		} else if r.State == meta.Leaving {
 			p.Leaving = append(p.Leaving, r.Node)
 		}
 		peer := peerReport{behind: account.applied}
-		if i := slices.IndexFunc(account.peers, func(p peerReport) bool { return p.seat == r.Seat }); i >= 0 {
+		if i := slices.IndexFunc(account.peers, func(p peerReport) bool { return p.seat == r.ReplicaID }); i >= 0 {
 			peer = account.peers[i]
 		}
-		if r.Course == meta.Staying && g.ID == metadataGroup {
+		if r.State == meta.Staying && g.ID == metadataGroup {
 			p.Wanted++
 		}
 		switch {
-		case r.Course == meta.Lost:
-		case !account.leading || r.Seat == leader || peer.voter:
+		case r.State == meta.Lost:
+		case !account.leading || r.ReplicaID == leader || peer.voter:
 			p.Replicas = append(p.Replicas, r.Node)
-		case r.Course == meta.Staying:
+		case r.State == meta.Staying:
 			p.Joining = append(p.Joining, JoiningReplica{Node: r.Node, Behind: peer.behind, Installing: peer.installing})
 		}
 	}

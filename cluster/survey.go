@@ -52,7 +52,7 @@ func newSurvey(l *meta.Layout, reports map[string]report, peers []gossip.Member)
 }
 
 // reportOn returns what a seat's node said about it.
-func (s *survey) reportOn(group uint32, seat meta.Seat) (groupReport, bool) {
+func (s *survey) reportOn(group uint32, seat meta.ReplicaID) (groupReport, bool) {
 	g, ok := s.reports[seat.Node].groups[group]
 	if !ok || g.seat != seat.Number {
 		return groupReport{}, false
@@ -62,10 +62,10 @@ func (s *survey) reportOn(group uint32, seat meta.Seat) (groupReport, bool) {
 
 // leader names one only on that node's own word, and the one with the latest
 // term if a deposed one has yet to notice.
-func (s *survey) leader(g *meta.Group) (seat meta.Seat, account groupReport) {
+func (s *survey) leader(g *meta.Group) (seat meta.ReplicaID, account groupReport) {
 	for _, r := range g.Replicas {
-		if p, _ := s.reportOn(g.ID, r.Seat); p.leading && p.term >= account.term {
-			seat, account = r.Seat, p
+		if p, _ := s.reportOn(g.ID, r.ReplicaID); p.leading && p.term >= account.term {
+			seat, account = r.ReplicaID, p
 		}
 	}
 	return seat, account
@@ -73,19 +73,19 @@ func (s *survey) leader(g *meta.Group) (seat meta.Seat, account groupReport) {
 
 func (s *survey) groupView(g *meta.Group) (v placement.GroupView) {
 	for _, r := range g.Replicas {
-		if p, ok := s.reportOn(g.ID, r.Seat); p.lost {
-			v.Lost = append(v.Lost, r.Seat)
+		if p, ok := s.reportOn(g.ID, r.ReplicaID); p.lost {
+			v.Lost = append(v.Lost, r.ReplicaID)
 		} else if ok && p.fault == "" {
-			v.Running = append(v.Running, r.Seat)
+			v.Running = append(v.Running, r.ReplicaID)
 		} else if ok {
-			v.Failing = append(v.Failing, r.Seat)
+			v.Failing = append(v.Failing, r.ReplicaID)
 		}
 	}
 	leader, account := s.leader(g)
 	if !account.leading {
 		return v
 	}
-	v.Leader, v.Voters, v.Following = leader, []meta.Seat{leader}, []meta.Seat{leader}
+	v.Leader, v.Voters, v.Following = leader, []meta.ReplicaID{leader}, []meta.ReplicaID{leader}
 	for _, p := range account.peers {
 		if p.voter {
 			v.Voters = append(v.Voters, p.seat)
@@ -136,7 +136,7 @@ func (s *survey) stranded() string {
 		v := s.view.Groups[g.ID]
 		var losses []string
 		for _, r := range g.Replicas {
-			if p, _ := s.reportOn(g.ID, r.Seat); p.lost {
+			if p, _ := s.reportOn(g.ID, r.ReplicaID); p.lost {
 				losses = append(losses, fmt.Sprintf("on %s, %s", s.nameOf(r.Node), p.fault))
 			} else if s.view.Nodes[r.Node] == placement.Replaced {
 				losses = append(losses, fmt.Sprintf("%s has come back without its data", s.nameOf(r.Node)))
@@ -174,7 +174,7 @@ func (s *survey) obstacle(c *Config) string {
 			p, _ := s.reportOn(g.ID, failing[0])
 			return fmt.Sprintf("%s cannot run its replica of %s: %s", s.nameOf(failing[0].Node), groupName(g.ID), p.fault)
 		}
-		if n, _ := l.Member(s.view.Groups[g.ID].Leader.Node); len(g.Replicas) == 1 && n.Duty == meta.Removing && placement.Drained(l, s.view, n.ID) {
+		if n, _ := l.Member(s.view.Groups[g.ID].Leader.Node); len(g.Replicas) == 1 && n.State == meta.Removing && placement.Drained(l, s.view, n.ID) {
 			return fmt.Sprintf("%s has the only copy of %s, and no other node may take it", n.Name, groupName(g.ID))
 		}
 	}

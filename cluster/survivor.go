@@ -68,7 +68,7 @@ func (s *Survivor) read() error {
 	if !saved.state.Formed() {
 		return fmt.Errorf("%s holds no member of a cluster", s.dir)
 	}
-	s.ClusterID = saved.state.Founding.ClusterID
+	s.ClusterID = saved.state.Bootstrap.ClusterID
 	metadata, err := s.readMetadata()
 	if err != nil {
 		return &backup.ReplicaError{Group: metadataGroup, Err: err}
@@ -76,7 +76,7 @@ func (s *Survivor) read() error {
 	s.HasMetadata = metadata.Layout() != nil
 	layout, catalog, _ := loadCatalog(s.dir, s.ClusterID) // without it, the partitions say what they hold
 	s.HasMetadata = s.HasMetadata || catalog.Known()
-	metadata.CatchUp(s.ClusterID, cmp.Or(saved.layout, saved.state.Founding.Layout()), catalog)
+	metadata.CatchUp(s.ClusterID, cmp.Or(saved.layout, saved.state.Bootstrap.Layout()), catalog)
 	metadata.CatchUp(s.ClusterID, cmp.Or(layout, metadata.Layout()), catalog)
 	s.node, s.groups = saved.id, metadata.Layout().Groups
 

@@ -24,8 +24,8 @@ const (
 )
 
 var (
-	countTask = task[partition.Sweep, partition.Counted]{"count",
-		func(ctx context.Context, _ *member, r *replica, s partition.Sweep) (partition.Counted, error) {
+	countTask = task[partition.JobStep, partition.Counted]{"count",
+		func(ctx context.Context, _ *member, r *replica, s partition.JobStep) (partition.Counted, error) {
 			counted, err := r.partition.Count(ctx, s)
 			return counted, final(err)
 		}}
@@ -33,9 +33,9 @@ var (
 		func(_ context.Context, _ *member, r *replica, subscriptions []state.Address) ([]state.Address, error) {
 			return r.partition.Unsubscribed(subscriptions)
 		}}
-	sweepTask = task[partition.Sweep, partition.Swept]{"sweep",
-		func(ctx context.Context, _ *member, r *replica, s partition.Sweep) (partition.Swept, error) {
-			swept, err := r.partition.Sweep(ctx, s)
+	sweepTask = task[partition.JobStep, partition.JobStepResult]{"sweep",
+		func(ctx context.Context, _ *member, r *replica, s partition.JobStep) (partition.JobStepResult, error) {
+			swept, err := r.partition.RunJobStep(ctx, s)
 			return swept, final(err)
 		}}
 	jobTask = task[state.JobID, partition.JobProgress]{"job",
@@ -71,7 +71,7 @@ type Counted struct {
 }
 
 // Count makes a plan for the ready and scheduled messages that are there now.
-func (n *Node) Count(ctx context.Context, s partition.Sweep) (total Counted, err error) {
+func (n *Node) Count(ctx context.Context, s partition.JobStep) (total Counted, err error) {
 	m, address, partitions, err := n.holders(ctx, s.Address)
 	if err != nil {
 		return total, err
@@ -148,8 +148,8 @@ type JobReport struct {
 	flowing bool
 }
 
-// Sweep is Run for the messages that are there when it begins.
-func (n *Node) Sweep(ctx context.Context, s partition.Sweep) (JobReport, error) {
+// RunJobOnce is Run for the messages that are there when it begins.
+func (n *Node) RunJobOnce(ctx context.Context, s partition.JobStep) (JobReport, error) {
 	unread := s
 	if s.Action != partition.Redrive {
 		unread.Selector = "" // the number is not needed
@@ -164,7 +164,7 @@ func (n *Node) Sweep(ctx context.Context, s partition.Sweep) (JobReport, error) 
 // Run purges, moves or redrives the messages of a plan that match the selector, up to its Limit, in steps
 // between which other work goes on. It waits while a target is full and its outbox is too, and returns once
 // every message has arrived or waits for room. If ctx ends first it cancels the job, and reports what it can.
-func (n *Node) Run(ctx context.Context, s partition.Sweep, plan Plan) (report JobReport, err error) {
+func (n *Node) Run(ctx context.Context, s partition.JobStep, plan Plan) (report JobReport, err error) {
 	m, address, _, err := n.reach(ctx, s.Address)
 	if err != nil {
 		return report, err
@@ -195,11 +195,11 @@ func (n *Node) Run(ctx context.Context, s partition.Sweep, plan Plan) (report Jo
 	return report, err
 }
 
-func (m *member) takeSteps(ctx context.Context, s partition.Sweep, parts []PlanPart) (skipped int, err error) {
+func (m *member) takeSteps(ctx context.Context, s partition.JobStep, parts []PlanPart) (skipped int, err error) {
 	limit, taken := s.Limit, 0
 	for _, part := range parts {
 		s.Only = &part.Selection
-		for step := (partition.Swept{More: true}); step.More && (limit == 0 || taken < limit); {
+		for step := (partition.JobStepResult{More: true}); step.More && (limit == 0 || taken < limit); {
 			if s.From = step.Next; limit > 0 {
 				s.Limit = limit - taken
 			}

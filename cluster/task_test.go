@@ -28,13 +28,13 @@ func FuzzTaskQuestions(f *testing.F) {
 	d := n.open(queue("a"))
 	n.send(d, state.OK, state.OK, state.OK)
 	f.Add(carryTask.name, gobOf(f, carryRequest{Node: "n", Pattern: topic("t.*")}))
-	f.Add(figuresTask.name, gobOf(f, partition.FigureQuery{Address: at("a"), History: true}))
+	f.Add(figuresTask.name, gobOf(f, partition.StatsQuery{Address: at("a"), History: true}))
 	f.Add(subscribersTask.name, gobOf(f, at("a")))
 	f.Add(transactionsTask.name, gobOf(f, nothing(false)))
 	f.Add(transitsTask.name, gobOf(f, nothing(false)))
 	f.Add(listTask.name, gobOf(f, partition.Listing{Address: at("a"), Selector: "n = 1", Limit: 2, BodyBytes: 9}))
-	f.Add(sweepTask.name, gobOf(f, partition.Sweep{Address: at("b"), Action: partition.Move, Target: queue("a"), Limit: 1}))
-	f.Add(countTask.name, gobOf(f, partition.Sweep{Address: at("a"), Action: partition.Redrive, Selector: "n = 1"}))
+	f.Add(sweepTask.name, gobOf(f, partition.JobStep{Address: at("b"), Action: partition.Move, Target: queue("a"), Limit: 1}))
+	f.Add(countTask.name, gobOf(f, partition.JobStep{Address: at("a"), Action: partition.Redrive, Selector: "n = 1"}))
 	f.Add(unsubscribedTask.name, gobOf(f, []state.Address{{Destination: topic("t"), Subscription: "s"}}))
 	f.Add(jobTask.name, gobOf(f, state.JobID(1)))
 	f.Add(cancelTask.name, gobOf(f, state.JobID(1)))
@@ -58,13 +58,13 @@ func FuzzTaskQuestions(f *testing.F) {
 }
 
 func FuzzTaskAnswers(f *testing.F) {
-	f.Add(uint8(0), gobOf(f, []partition.Figures{{History: []state.Hour{{Start: 1}}, Reasons: []partition.Reason{partition.ReasonEmpty}}}))
+	f.Add(uint8(0), gobOf(f, []partition.DestinationStats{{History: []state.Hour{{Start: 1}}, Reasons: []partition.Reason{partition.ReasonEmpty}}}))
 	f.Add(uint8(0), boastingFigures(f))
 	f.Add(uint8(1), gobOf(f, []partition.Subscriber{{Subscription: "s", Credit: 1}}))
 	f.Add(uint8(2), gobOf(f, []partition.Transaction{{Attempts: 1}}))
 	f.Add(uint8(3), gobOf(f, []state.Transit{{}}))
 	f.Add(uint8(4), gobOf(f, partition.ListPage{Items: []partition.Listed{{Data: []byte("m")}}, More: true}))
-	f.Add(uint8(5), gobOf(f, partition.Swept{Count: 1}))
+	f.Add(uint8(5), gobOf(f, partition.JobStepResult{Count: 1}))
 	readers := []func(*testing.T, []byte){
 		passOn(figuresTask), passOn(subscribersTask), passOn(transactionsTask), passOn(transitsTask), passOn(listTask), passOn(sweepTask),
 	}
@@ -89,7 +89,7 @@ func passOn[Q, A any](task[Q, A]) func(*testing.T, []byte) {
 func boastingFigures(t testing.TB) []byte {
 	const million, marker = "\xfd\x0f\x42\x40", 0x33 // as gob writes it; a start that is written as twice that
 	var stream bytes.Buffer
-	encoder, rows := gob.NewEncoder(&stream), []partition.Figures{{History: []state.Hour{{Start: marker}}}}
+	encoder, rows := gob.NewEncoder(&stream), []partition.DestinationStats{{History: []state.Hour{{Start: marker}}}}
 	if err := encoder.Encode(rows); err != nil {
 		t.Fatal(err)
 	}

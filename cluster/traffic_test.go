@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/formation"
+	"github.com/quoratemq/quorate/cluster/bootstrap"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -32,8 +32,8 @@ func startTraffic(via *testNode, names ...string) *traffic {
 	tr := &traffic{via: via, stop: stop, sent: make(map[string]*int)}
 	via.t.Cleanup(tr.end)
 	for _, name := range names {
-		connection, _ := strconv.ParseUint(formation.NewID()[:15], 16, 64)
-		lane, err := via.Link(via.locate(name, true)).Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
+		connection, _ := strconv.ParseUint(bootstrap.NewID()[:15], 16, 64)
+		lane, err := via.Session(via.locate(name, true)).Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
 		if err != nil {
 			via.t.Fatal(err)
 		}
@@ -72,14 +72,14 @@ func (tr *traffic) verify(via *testNode) {
 	tr.end()
 	for name, sent := range tr.sent {
 		browse := func(q partition.Query) partition.Page {
-			page, err := via.Link(via.locate(name, false)).Browse(via.patient(), q)
+			page, err := via.Session(via.locate(name, false)).Browse(via.patient(), q)
 			if err != nil || page.More {
 				via.t.Fatalf("browsing %s: %v", name, err)
 			}
 			return page
 		}
-		places := convert(browse(partition.Query{Queue: name}).Items, func(i partition.Item) state.Place { return i.Place })
-		items := browse(partition.Query{Queue: name, Places: places}).Items
+		places := convert(browse(partition.Query{Queue: name}).Items, func(i partition.Item) state.SortKey { return i.SortKey })
+		items := browse(partition.Query{Queue: name, SortKeys: places}).Items
 		if len(items) != *sent {
 			via.t.Fatalf("%s has %d messages of %d", name, len(items), *sent)
 		}

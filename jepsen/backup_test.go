@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -127,7 +128,7 @@ func (m *mint) relay(ctx context.Context, workers *sync.WaitGroup, session *clie
 func (m *mint) awaitProgress() {
 	m.t.Helper()
 	transfers, sparks := m.transfers.Load(), m.sparks.Load()
-	harness.Eventually(m.t, "more transfers and sparks", func() bool { return m.transfers.Load() > transfers+30 && m.sparks.Load() > sparks+3 })
+	wait.For(m.t, "more transfers and sparks", func() bool { return m.transfers.Load() > transfers+30 && m.sparks.Load() > sparks+3 })
 }
 
 func browsed(t *testing.T, session *client.Session, queue client.Destination) (bodies []string) {
@@ -174,7 +175,7 @@ func auditMint(t *testing.T, node *harness.Node, sparks int64) {
 		t.Fatal(err)
 	}
 	var dead []string
-	harness.Eventually(t, "the last spark to be dead-lettered", func() bool {
+	wait.For(t, "the last spark to be dead-lettered", func() bool {
 		if slices.ContainsFunc(node.Status().Queues, func(q api.Queue) bool { return q.Name == "mq.sys.dmq" }) {
 			dead = browsed(t, session, client.Queue("mq.sys.dmq"))
 		}
@@ -206,7 +207,7 @@ func outliveFirst(t *testing.T, c *harness.Cluster) {
 	for _, node := range c.Nodes[1:] {
 		node.Start()
 	}
-	harness.Eventually(t, "three replicas of every group", func() bool {
+	wait.For(t, "three replicas of every group", func() bool {
 		s := c.Nodes[0].Status()
 		return s.Controller.Settled && !slices.ContainsFunc(append(s.Partitions, s.Metadata), func(p api.Partition) bool { return len(p.Replicas) < 3 })
 	})
@@ -269,7 +270,7 @@ func TestRecoverAfterTwoOfThreeAreLost(t *testing.T) {
 	survivor.WaitReady()
 	auditMint(t, survivor, sparks)
 
-	harness.Eventually(t, "the old member to be turned away", func() bool { return strings.Contains(survivor.Log(), "belong to different clusters") })
+	wait.For(t, "the old member to be turned away", func() bool { return strings.Contains(survivor.Log(), "belong to different clusters") })
 	status := survivor.Status()
 	if status.ClusterID == oldID || straggler.Ready() || slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.ID == stragglerID }) {
 		t.Errorf("the old member has mixed with the new cluster: %+v", status)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -124,7 +125,7 @@ func TestMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 	w.send(100)
 	direct.send(100)
 
-	harness.Eventually(t, "the client to learn why", func() bool {
+	wait.For(t, "the client to learn why", func() bool {
 		over, cancel := context.WithCancel(t.Context())
 		cancel()
 		err := w.sends[1].Wait(over)

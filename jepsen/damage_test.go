@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -50,7 +51,7 @@ func TestNodeHealsFromDamageToAnyFile(t *testing.T) {
 	// A low disk makes the replicas snapshot and compact at once, which otherwise takes hundreds of megabytes.
 	restartWith(t, c, usual+"disk_reserve = \"1000000GiB\"\n")
 	for _, node := range c.Nodes {
-		harness.Eventually(t, "a pack", func() bool { return len(filesOf(node, "partition-1/*.pack")) > 0 })
+		wait.For(t, "a pack", func() bool { return len(filesOf(node, "partition-1/*.pack")) > 0 })
 	}
 	restartWith(t, c, usual)
 
@@ -87,7 +88,7 @@ func TestNodeHealsFromDamageToAnyFile(t *testing.T) {
 			setAside := len(filesOf(victim, "set-aside/*"))
 			victim.Start()
 			store(20)
-			harness.Eventually(t, victim.Name+" to heal", func() bool {
+			wait.For(t, victim.Name+" to heal", func() bool {
 				return victim.Ready() && (file.harmless || len(filesOf(victim, "set-aside/*")) > setAside) && isWhole(victim.Status())
 			})
 		}
@@ -108,7 +109,7 @@ func filesOf(node *harness.Node, pattern string) []string {
 func stopAndPick(t *testing.T, node *harness.Node, pattern string, butOne bool) string {
 	t.Helper()
 	skip := map[bool]int{true: 1}[butOne]
-	harness.Eventually(t, pattern+" on "+node.Name, func() bool { return len(filesOf(node, pattern)) > skip })
+	wait.For(t, pattern+" on "+node.Name, func() bool { return len(filesOf(node, pattern)) > skip })
 	node.Stop()
 	if result := harness.Run(t, "", "verify", node.DataDir); result.Code != 0 {
 		t.Fatalf("%s is not sound: %+v", node.Name, result)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -94,14 +95,14 @@ func (l *load) finish() {
 // awaitStatus returns the first status that meets a condition, and shows the last if none does.
 func awaitStatus(t *testing.T, c *harness.Cluster, what string, holds func(api.Status) bool) api.Status {
 	t.Helper()
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(wait.Timeout); ; time.Sleep(50 * time.Millisecond) {
 		status := anyStatus(c)
 		if holds(status) {
 			return status
 		}
 		if time.Now().After(deadline) {
 			shown, _ := json.Marshal(status)
-			t.Fatalf("waited %v in vain for %s: %s", harness.Patience, what, shown)
+			t.Fatalf("waited %v in vain for %s: %s", wait.Timeout, what, shown)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -20,11 +21,11 @@ func TestLongNetworkPartitionHeals(t *testing.T) {
 	l := startLoad(t, c, island.Address)
 
 	c.Cut(island)
-	harness.Eventually(t, "the island to send its clients on", func() bool { return l.breaks() >= int64(2*len(l.workloads)) })
+	wait.For(t, "the island to send its clients on", func() bool { return l.breaks() >= int64(2*len(l.workloads)) })
 	l.flows()
 	awaitAdvertised(t, rest[0], rest[1], rest[0])
 	awaitAdvertised(t, rest[1], rest...)
-	harness.Eventually(t, "the island to give the others up", func() bool { return len(advertised(t, island)) <= 1 })
+	wait.For(t, "the island to give the others up", func() bool { return len(advertised(t, island)) <= 1 })
 	const gossipToTheDead = 30 * time.Second
 	for end := time.Now().Add(gossipToTheDead + time.Second); time.Now().Before(end); time.Sleep(time.Second) {
 		if island.Ready() {
@@ -103,7 +104,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	knock := func(node *harness.Node, reason string) {
 		node.Join = c.Nodes[0].Join
 		node.Start()
-		harness.Eventually(t, "a stranger to log "+reason, func() bool { return strings.Contains(node.Log(), reason) })
+		wait.For(t, "a stranger to log "+reason, func() bool { return strings.Contains(node.Log(), reason) })
 	}
 
 	foreign := stranger(secret)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -70,7 +71,7 @@ func TestDrainAndRemove(t *testing.T) {
 	if node := nodeIn(last.Status(), first); node.Replicas+node.Leads > 0 || first.Ready() {
 		t.Errorf("the drained node is %+v, ready: %v", node, first.Ready())
 	}
-	harness.Eventually(t, "every client to be sent on", func() bool { return l.breaks() >= int64(2*len(l.workloads)) })
+	wait.For(t, "every client to be sent on", func() bool { return l.breaks() >= int64(2*len(l.workloads)) })
 	awaitAdvertised(t, last, c.Nodes[1:]...)
 	l.flows()
 
@@ -138,7 +139,7 @@ func TestControllerDiesInTheMiddleOfAMove(t *testing.T) {
 
 func awaitHealthy(t *testing.T, node *harness.Node) {
 	t.Helper()
-	harness.Eventually(t, node.Name+" to answer", func() bool {
+	wait.For(t, node.Name+" to answer", func() bool {
 		code, _ := harness.Get(node.Address, api.HealthPath)
 		return code != 0
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -23,7 +24,7 @@ func advertised(t *testing.T, node *harness.Node) []string {
 		t.Fatal(err)
 	}
 	defer socket.Close()
-	_ = socket.SetDeadline(time.Now().Add(harness.Patience))
+	_ = socket.SetDeadline(time.Now().Add(wait.Timeout))
 	hello := packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).SetInt(packet.QuorateProtocol, 1)
 	hello.Flags, hello.CID = packet.FlagWantsReply, 1
 	data, err := hello.Append(nil)
@@ -46,7 +47,7 @@ func awaitAdvertised(t *testing.T, node *harness.Node, order ...*harness.Node) {
 	for _, n := range order {
 		want = append(want, n.Address)
 	}
-	harness.Eventually(t, node.Name+" to advertise "+strings.Join(want, ", "), func() bool {
+	wait.For(t, node.Name+" to advertise "+strings.Join(want, ", "), func() bool {
 		time.Sleep(40 * time.Millisecond) // gossip can take many seconds
 		return slices.Equal(advertised(t, node), want)
 	})
@@ -80,7 +81,7 @@ func TestAdvertisedOrder(t *testing.T) {
 	awaitAdvertised(t, n[2], n[1], n[3], n[0], n[2])
 
 	orders := map[string]bool{}
-	harness.Eventually(t, "every random order", func() bool {
+	wait.For(t, "every random order", func() bool {
 		if list := advertised(t, n[3]); list[len(list)-1] != n[3].Address {
 			t.Fatalf("the answering node is not last in %v", list)
 		} else if len(list) == len(n) {
@@ -159,7 +160,7 @@ func TestClientLearnsOfNodesThatJoinAfterIt(t *testing.T) {
 	send("before")
 	startAll(second, third)
 	awaitReplicas(t, c, 3)
-	harness.Eventually(t, "the client to be told", heard.Load)
+	wait.For(t, "the client to be told", heard.Load)
 	first.Kill()
 	send("after")
 	if got := operate(t, second, "receive", "q", "--count", "2").Stdout; got != "before\nafter\n" {
@@ -172,7 +173,7 @@ func TestShutdownHandsOverBeforeItSendsClientsOn(t *testing.T) {
 	c := harness.Start(t, harness.Options{})
 	l := startLoad(t, c, c.AddressList())
 	// On a starved machine the node may lose its lead by itself, or run out of time to give it away.
-	harness.Eventually(t, "a shutdown that hands a lead over first", func() bool {
+	wait.For(t, "a shutdown that hands a lead over first", func() bool {
 		leader := leaderOf(t, c, l.workloads[0].queue)
 		before := len(leader.Log())
 		leader.Stop()

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -27,7 +28,7 @@ func TestNodeIsNotReadyWhileAPartitionLacksItsReplica(t *testing.T) {
 		t.Fatal(err)
 	}
 	restarted.Start()
-	harness.Eventually(t, "/readyz to name the partition", func() bool {
+	wait.For(t, "/readyz to name the partition", func() bool {
 		code, reason := harness.Get(restarted.Address, api.ReadyPath)
 		if code == http.StatusOK {
 			t.Fatal("the node is ready, so stopping the next would stall the partition")

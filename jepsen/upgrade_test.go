@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -62,7 +63,7 @@ func TestRollingUpgrade(t *testing.T) {
 
 	joiner := c.Add()
 	joiner.Start()
-	harness.Eventually(t, "an old release to say why it cannot join", func() bool {
+	wait.For(t, "an old release to say why it cannot join", func() bool {
 		_, reason := harness.Get(joiner.Address, api.ReadyPath)
 		return strings.Contains(reason, "this node is too old")
 	})

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -45,7 +46,7 @@ func newWorkload(t *testing.T, c *harness.Cluster, addresses, queue string) *wor
 }
 
 func patiently(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -170,7 +171,7 @@ func (w *workload) finish() {
 		w.t.Logf("%s: %d sent, %d unconfirmed, %d received; the producer lost %d sockets and the consumer %d",
 			w.queue, len(w.sends), failures, len(w.received), w.producerBreaks.Load(), w.consumerBreaks.Load())
 	}()
-	harness.Eventually(w.t, w.queue+" to be empty", func() bool {
+	wait.For(w.t, w.queue+" to be empty", func() bool {
 		counts := queueStatus(w.cluster, w.queue).Counts
 		return counts != nil && counts.Ready+counts.InProcess+counts.Scheduled == 0
 	})
@@ -196,7 +197,7 @@ func queueStatus(c *harness.Cluster, name string) api.Queue {
 func leaderOf(t *testing.T, c *harness.Cluster, queue string) *harness.Node {
 	t.Helper()
 	var leader string
-	harness.Eventually(t, "a leader for "+queue, func() bool {
+	wait.For(t, "a leader for "+queue, func() bool {
 		held := queueStatus(c, queue)
 		for _, partition := range anyStatus(c).Partitions {
 			if held.Name != "" && partition.ID == held.Partition {

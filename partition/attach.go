@@ -99,7 +99,7 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 	}
 	for _, received := range a.Received {
 		consumer := state.ConsumerKey{Session: a.Session, ID: received.Consumer}
-		for h := range l.p.state.Holdings(consumer, received.Number) {
+		for h := range l.p.state.Unacked(consumer, received.Number) {
 			s.pushDelivery(received.Consumer, h, false)
 		}
 		// Deliveries that were missed and have since ended would otherwise count against the consumer's credit.

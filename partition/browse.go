@@ -21,9 +21,9 @@ type Query struct {
 	Queue string
 	// Selector and From choose the messages to list, by ID alone.
 	Selector string
-	From     state.Place
+	From     state.SortKey
 	// Places, if any, are the messages to fetch whole, instead.
-	Places []state.Place
+	SortKeys []state.SortKey
 }
 
 // Page answers a Query.
@@ -31,14 +31,14 @@ type Page struct {
 	Items []Item
 	// More says that the page stopped short. Next is then the From, or the one of Places, to go on with.
 	More bool
-	Next state.Place
+	Next state.SortKey
 }
 
 // Item is a browsed message. Data is set only for a fetch, and is read-only.
 type Item struct {
-	Place state.Place
-	ID    message.ID
-	Data  []byte
+	SortKey state.SortKey
+	ID      message.ID
+	Data    []byte
 }
 
 // Browse reads from the leader's state without changing it, or fails with ErrNotLeader.
@@ -56,7 +56,7 @@ func (p *Partition) Browse(q Query) (Page, error) {
 	size := 0
 	for i, r := range records {
 		if i == MaxPageItems || size >= pageBytes {
-			page.More, page.Next = true, r.Place
+			page.More, page.Next = true, r.SortKey
 			break
 		}
 		data, err := p.read(bodies[i])
@@ -68,8 +68,8 @@ func (p *Partition) Browse(q Query) (Page, error) {
 		if m.Decode(data) != nil || !compiled.Matches(&m) {
 			continue
 		}
-		item := Item{Place: r.Place, ID: m.ID}
-		if len(q.Places) > 0 {
+		item := Item{SortKey: r.SortKey, ID: m.ID}
+		if len(q.SortKeys) > 0 {
 			if m.Packed && compress.Unpack(&m) == nil {
 				data = m.Append(nil)
 			}
@@ -87,14 +87,14 @@ func (p *Partition) lookUp(q Query) ([]state.Record, []body, error) {
 		return nil, nil, ErrNotLeader
 	}
 	var records []state.Record
-	if len(q.Places) > 0 {
-		records = p.state.Find(q.Queue, q.Places)
+	if len(q.SortKeys) > 0 {
+		records = p.state.Find(q.Queue, q.SortKeys)
 	} else {
 		records = p.state.Browse(q.Queue, q.From, MaxPageItems+1)
 	}
 	bodies := make([]body, len(records))
 	for i, r := range records {
-		if bodies[i] = p.bodyOf(r); len(q.Places) == 0 {
+		if bodies[i] = p.bodyOf(r); len(q.SortKeys) == 0 {
 			bodies[i].rest = nil // a listing needs only the head
 		}
 	}

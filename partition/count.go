@@ -29,7 +29,7 @@ type Counted struct {
 
 // Count fixes which messages a sweep may take, and counts those that it would. It
 // reads them without holding up the partition, and fails as Sweep does.
-func (p *Partition) Count(ctx context.Context, s Sweep) (c Counted, _ error) {
+func (p *Partition) Count(ctx context.Context, s JobStep) (c Counted, _ error) {
 	compiled, err := s.compile()
 	if err != nil {
 		return c, err

@@ -33,7 +33,7 @@ func newDisk(c Config) *disk {
 	return d
 }
 
-func (d *disk) Room() consensus.Room { return consensus.Room(d.room.Load()) }
+func (d *disk) Room() consensus.DiskState { return consensus.DiskState(d.room.Load()) }
 
 func (d *disk) measure(c Config) {
 	free, err := c.Store.Free()
@@ -79,7 +79,7 @@ func (p *Partition) watchDisk() {
 		}
 		// A follower that is down, or so full that it stands aside, gains nothing from a refusal.
 		p.refuseSends(room != consensus.Ample || slices.ContainsFunc(peers, func(peer consensus.Peer) bool {
-			return peer.Voter && peer.Reachable && peer.Room == consensus.Low
+			return peer.Voter && peer.Reachable && peer.DiskState == consensus.Low
 		}))
 		if room == consensus.Exhausted {
 			p.giveWay(peers)
@@ -90,7 +90,7 @@ func (p *Partition) watchDisk() {
 // giveWay hands the lead, if this replica has it, to one that can still write.
 func (p *Partition) giveWay(peers []consensus.Peer) {
 	for _, peer := range peers {
-		if peer.Voter && peer.Reachable && peer.Room != consensus.Exhausted && p.group.Transfer(p.alive, peer.Node) == nil {
+		if peer.Voter && peer.Reachable && peer.DiskState != consensus.Exhausted && p.group.Transfer(p.alive, peer.Node) == nil {
 			return
 		}
 	}

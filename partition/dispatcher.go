@@ -186,7 +186,7 @@ func (q *queueFeeds) takeTurns(supply state.Supply, available int) (grants []sta
 // choose searches for the consumers with selectors, and returns grants for what it finds.
 func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) []state.Grant {
 	var grants []state.Grant
-	chosen, groups := map[state.Place]struct{}{}, map[uint32]*feed{}
+	chosen, groups := map[state.SortKey]struct{}{}, map[uint32]*feed{}
 	occupied := occupiedLanes(l.p.state, q.id)
 	q.selectiveTurn++
 	for i := range q.selective {
@@ -197,7 +197,7 @@ func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) 
 		want := int(min(f.limit.Number-f.delivered.Number, uint64(min(maxChosen, supply.Allowance)-len(chosen))))
 		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, occupied: &occupied, taken: chosen, groups: groups, deadline: deadline})
 		if len(places) > 0 {
-			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, Places: places})
+			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, SortKeys: places})
 			// They may expire or be consumed before the grant applies, and the next matches must follow.
 			l.markDirty(q)
 		}

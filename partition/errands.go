@@ -17,11 +17,11 @@ func (l *Leader) Partition() *Partition { return l.p }
 // Changed receives when Errands or Backlogs may have something new.
 func (l *Leader) Changed() <-chan struct{} { return l.errand }
 
-// Errands returns the transactions that their drivers have left unfinished.
-func (l *Leader) Errands() (doubts []state.Doubt, committed []state.Branch) {
+// UnfinishedTransactions returns the transactions that their drivers have left unfinished.
+func (l *Leader) UnfinishedTransactions() (doubts []state.Doubt, committed []state.Branch) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	doubts, committed = l.p.state.Errands()
+	doubts, committed = l.p.state.UnfinishedTransactions()
 	// Only what is still unfinished keeps its count.
 	attempts := map[state.TxID]int64{}
 	for _, d := range doubts {
@@ -48,28 +48,28 @@ func (l *Leader) Backlogs() []state.Backlog {
 	return l.p.state.Backlogs()
 }
 
-// Letter is a message in an outbox, with its stored form.
-type Letter struct {
-	state.Letter
-	// Transfer is what to send it under.
-	Transfer state.Transfer
-	Data     []byte
+// OutboxEntry is a message in an outbox, with its stored form.
+type OutboxEntry struct {
+	state.OutboxEntry
+	// Forward is what to send it under.
+	Forward state.Forward
+	Data    []byte
 }
 
-// Leg says where an outbox may be sent.
-func (l *Leader) Leg(route state.Route) state.Leg {
+// TargetEpoch says where an outbox may be sent.
+func (l *Leader) TargetEpoch(route state.Route) state.TargetEpoch {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	return l.p.state.Leg(route)
+	return l.p.state.TargetEpoch(route)
 }
 
 // Seal returns the command that ends a leg in its partition.
-func (l *Leader) Seal(route state.Route, leg state.Leg) *state.Seal {
-	return &state.Seal{Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Leg: leg.Number, Route: route}
+func (l *Leader) Seal(route state.Route, leg state.TargetEpoch) *state.Seal {
+	return &state.Seal{Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, TargetEpoch: leg.Number, Route: route}
 }
 
-// Steer begins an outbox's next leg. It fails with ErrStale or ErrNotLeader.
-func (l *Leader) Steer(ctx context.Context, s state.Steer) error {
+// Retarget begins an outbox's next leg. It fails with ErrStale or ErrNotLeader.
+func (l *Leader) Retarget(ctx context.Context, s state.Retarget) error {
 	return l.p.perform(ctx, &s, ErrInUse)
 }
 
@@ -81,39 +81,39 @@ func (l *Leader) Withdraw(ctx context.Context, w state.Withdraw) error {
 // refusedLetter is the one that a route's target last had no room for.
 type refusedLetter struct{ leg, position uint64 }
 
-// NoRoom notes that a target was too full for a letter.
-func (l *Leader) NoRoom(route state.Route, t state.Transfer) {
+// TargetFull notes that a target was too full for a letter.
+func (l *Leader) TargetFull(route state.Route, t state.Forward) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	l.noRoom[route] = refusedLetter{leg: t.Leg, position: t.Position}
+	l.noRoom[route] = refusedLetter{leg: t.TargetEpoch, position: t.Position}
 }
 
 // awaitsRoom reports whether a route's first letter was refused for want of room.
 func (l *Leader) awaitsRoom(route state.Route) bool {
 	for first := range l.p.state.Outbox(route, 0) {
-		return l.noRoom[route] == refusedLetter{leg: l.p.state.Leg(route).Number, position: first.Position}
+		return l.noRoom[route] == refusedLetter{leg: l.p.state.TargetEpoch(route).Number, position: first.Position}
 	}
 	return false
 }
 
-// Letters returns up to limit letters of an outbox, after a position up to which its target
+// OutboxEntries returns up to limit letters of an outbox, after a position up to which its target
 // has committed it. They are for the partition of a leg, and there are none once that is over.
-func (l *Leader) Letters(route state.Route, leg state.Leg, after uint64, limit int) ([]Letter, error) {
-	var letters []Letter
+func (l *Leader) OutboxEntries(route state.Route, leg state.TargetEpoch, after uint64, limit int) ([]OutboxEntry, error) {
+	var letters []OutboxEntry
 	var bodies []body
 	l.p.mu.Lock()
 	for letter := range l.p.state.Outbox(route, after) {
-		if len(letters) == limit || l.p.state.Leg(route) != leg {
+		if len(letters) == limit || l.p.state.TargetEpoch(route) != leg {
 			break
 		}
 		if letter.Origin.Destination.Wildcard() {
 			letter.Origin.Destination = l.p.state.TopicOf(letter.Record, letter.Origin.Destination)
 		}
-		transfer := state.Transfer{
-			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, Leg: leg.Number, Position: letter.Position,
+		transfer := state.Forward{
+			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, TargetEpoch: leg.Number, Position: letter.Position,
 			First: len(letters) == 0, Subscription: route.Subscription, Expendable: route.Expendable,
 		}
-		letters, bodies = append(letters, Letter{Letter: letter, Transfer: transfer}), append(bodies, l.p.bodyOf(letter.Record))
+		letters, bodies = append(letters, OutboxEntry{OutboxEntry: letter, Forward: transfer}), append(bodies, l.p.bodyOf(letter.Record))
 	}
 	l.p.mu.Unlock()
 
@@ -131,8 +131,8 @@ func (l *Leader) Letters(route state.Route, leg state.Leg, after uint64, limit i
 	return letters, nil
 }
 
-// Transferred drops an outbox up to a position, with the next round.
-func (l *Leader) Transferred(route state.Route, position uint64) {
+// Forwarded drops an outbox up to a position, with the next round.
+func (l *Leader) Forwarded(route state.Route, position uint64) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
 	l.transferred[route] = max(l.transferred[route], position)

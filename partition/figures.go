@@ -32,14 +32,14 @@ const (
 	ReasonNoMatch        Reason = "no-match"        // no selector matches a ready message
 )
 
-// FigureQuery chooses the queues and subscriptions to describe. The zero Address means all.
-type FigureQuery struct {
+// StatsQuery chooses the queues and subscriptions to describe. The zero Address means all.
+type StatsQuery struct {
 	Address state.Address
 	History bool
 }
 
-// Figures describes one queue or subscription.
-type Figures struct {
+// DestinationStats describes one queue or subscription.
+type DestinationStats struct {
 	state.QueueStats
 	state.QueueDetails
 	// Receivers counts the consumers that have credit.
@@ -52,8 +52,8 @@ type Figures struct {
 	Stalled bool
 }
 
-// Figures describes queues and subscriptions, oldest first, or fails with ErrNotLeader.
-func (p *Partition) Figures(q FigureQuery) (all []Figures, err error) {
+// DestinationStats describes queues and subscriptions, oldest first, or fails with ErrNotLeader.
+func (p *Partition) DestinationStats(q StatsQuery) (all []DestinationStats, err error) {
 	err = p.leading(func(l *Leader) {
 		now := l.term.Wall(time.Now()).UnixMilli()
 		for _, id := range p.state.QueuesAt(q.Address) {
@@ -98,7 +98,7 @@ func (l *Leader) demand(id state.QueueID, supply state.Supply) (d demand) {
 	return d
 }
 
-func (l *Leader) figures(id state.QueueID, now int64) (f Figures) {
+func (l *Leader) figures(id state.QueueID, now int64) (f DestinationStats) {
 	s := l.p.state
 	f.QueueStats, f.QueueDetails = s.Describe(id)
 	supply := s.Supply(id)

@@ -54,13 +54,13 @@ func (p *Partition) release(id state.QueueID) {
 		}
 	}
 	scheduled := stretch{more: true}
-	for from, more := state.Place(0), true; (more || scheduled.more) && p.alive.Err() == nil; entries = entries[:0] {
+	for from, more := state.SortKey(0), true; (more || scheduled.more) && p.alive.Err() == nil; entries = entries[:0] {
 		p.mu.Lock()
 		// The ready ones may be millions, and are not copied.
 		seen := 0
 		for r := range p.state.Ready(id, from) {
 			note(p.bodyOf(r))
-			if from, seen = r.Place+1, seen+1; seen == MaxPageItems {
+			if from, seen = r.SortKey+1, seen+1; seen == MaxPageItems {
 				break
 			}
 		}
@@ -86,9 +86,9 @@ func (p *Partition) evictRest(b body) {
 // shedTransient drops an idle queue's transient messages, if its settings say so and this replica leads.
 // It reports whether it has.
 func (p *Partition) shedTransient(id state.QueueID) bool {
-	s := Sweep{Action: shed, From: Bookmark{Queue: id}}
+	s := JobStep{Action: shed, From: Bookmark{Queue: id}}
 	for s.From.Queue == id {
-		step, due := sweeper{p: p, Sweep: s}, false
+		step, due := sweeper{p: p, JobStep: s}, false
 		err := p.leading(func(l *Leader) {
 			if due = p.state.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
 				step.locate([]state.QueueID{id})

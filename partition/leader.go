@@ -67,8 +67,8 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 
 	ctx, cancel := context.WithCancel(ctx)
 	var duties sync.WaitGroup
-	if p.config.Duties != nil {
-		duties.Go(func() { p.config.Duties(ctx, l) })
+	if p.config.WhileLeading != nil {
+		duties.Go(func() { p.config.WhileLeading(ctx, l) })
 	}
 	l.run(ctx, term)
 	p.mu.Lock()
@@ -142,8 +142,8 @@ func (l *Leader) tick(interval time.Duration) {
 			delete(l.silence, id)
 		}
 	}
-	if l.sinceSweep += interval; l.sinceSweep >= state.SweepMillis*time.Millisecond {
-		l.sinceSweep, l.sweepDue = 0, l.p.state.NeedsSweep()
+	if l.sinceSweep += interval; l.sinceSweep >= state.CleanupMillis*time.Millisecond {
+		l.sinceSweep, l.sweepDue = 0, l.p.state.NeedsCleanup()
 	}
 }
 
@@ -163,7 +163,7 @@ func (o observer) Operated(token uint64, result state.Result) {
 	}
 }
 
-func (o observer) Delivered(consumer state.ConsumerKey, h state.Holding) {
+func (o observer) Delivered(consumer state.ConsumerKey, h state.Unacked) {
 	cold := false
 	if f := o.feeds[consumer]; f != nil {
 		cold = f.queue.cold
@@ -186,7 +186,7 @@ func (o observer) ConsumerClosed(consumer state.ConsumerKey) { o.dropFeed(consum
 
 func (o observer) Deliverable(queue state.QueueID) { o.markDirty(o.queues[queue]) }
 
-func (o observer) Requeued(queue state.QueueID, place state.Place) {
+func (o observer) Requeued(queue state.QueueID, place state.SortKey) {
 	if q := o.queues[queue]; q != nil {
 		for _, f := range q.selective {
 			f.search.revisit(place)
@@ -194,4 +194,4 @@ func (o observer) Requeued(queue state.QueueID, place state.Place) {
 	}
 }
 
-func (o observer) Errand() { signal(o.errand) }
+func (o observer) WorkPending() { signal(o.errand) }

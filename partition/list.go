@@ -37,7 +37,7 @@ type ListPage struct {
 
 // Listed is a message in a listing. Times are in epoch milliseconds.
 type Listed struct {
-	Place state.Place
+	SortKey state.SortKey
 	// Data is the stored form, with the body unpacked and then cut. BodySize is that of the whole.
 	Data     []byte
 	BodySize int
@@ -54,7 +54,7 @@ type Listed struct {
 
 // located is a message with what it takes to read it without the partition's mutex.
 type located struct {
-	state.Standing
+	state.ListedMessage
 	body body
 }
 
@@ -70,10 +70,10 @@ func (p *Partition) stretch(id state.QueueID, phase state.Phase, from state.Curs
 	return p.stretchOf(p.state.List(id, phase, from, limit))
 }
 
-func (p *Partition) stretchOf(page []state.Standing, next state.Cursor, more bool) stretch {
+func (p *Partition) stretchOf(page []state.ListedMessage, next state.Cursor, more bool) stretch {
 	s := stretch{messages: make([]located, len(page)), next: next, more: more}
 	for i, m := range page {
-		s.messages[i] = located{Standing: m, body: p.bodyOf(m.Record)}
+		s.messages[i] = located{ListedMessage: m, body: p.bodyOf(m.Record)}
 	}
 	return s
 }
@@ -114,7 +114,7 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 	var ids []state.QueueID
 	err = p.leading(func(*Leader) {
 		if inTransit {
-			s = p.stretchOf(p.state.ListLetters(q.Address, q.Phase, q.From, examined))
+			s = p.stretchOf(p.state.ListOutbox(q.Address, q.Phase, q.From, examined))
 		} else if ids = p.state.QueuesAt(q.Address); len(ids) > 0 {
 			s = p.stretch(ids[0], q.Phase, q.From, examined)
 		}
@@ -155,7 +155,7 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 // listed completes an item from its head, and reads the rest of the body only if that is needed.
 func (p *Partition) listed(at located, m *message.Message, bodyBytes int) (Listed, error) {
 	item := Listed{
-		Place: at.Cursor.Place, BodySize: len(m.Body), Deliveries: int(at.Record.Deliveries), Failures: int(at.Record.Failures),
+		SortKey: at.Cursor.SortKey, BodySize: len(m.Body), Deliveries: int(at.Record.Deliveries), Failures: int(at.Record.Failures),
 		Arrived: at.Arrived, Due: at.Cursor.Due, Holder: at.Holder, DeliveredAt: at.DeliveredAt, Origin: at.Origin, Target: at.Target,
 	}
 	for _, part := range at.body.rest {

@@ -51,7 +51,7 @@ func (m *muster) arrive(command []byte) {
 		m.waiting.sends++
 	case state.Prompt:
 		m.waiting.prompts++
-	case state.Gathered:
+	case state.BatchAck:
 	}
 }
 

@@ -33,10 +33,10 @@ func (n *node) list(q Listing) (ids []string) {
 }
 
 // sweep follows a sweep to its end, and calls between after each step.
-func (n *node) sweep(s Sweep, between func()) (total int) {
+func (n *node) sweep(s JobStep, between func()) (total int) {
 	n.t.Helper()
 	for more := true; more; between() {
-		swept, err := n.p.Sweep(n.ctx, s)
+		swept, err := n.p.RunJobStep(n.ctx, s)
 		if n.check(err); swept.Count > MaxPageItems {
 			n.t.Fatalf("one step took %d messages", swept.Count)
 		}
@@ -72,16 +72,16 @@ func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
 		}
 	}
 
-	swept, err := n.p.Sweep(n.ctx, Sweep{Address: ordersAddress, Action: Purge, Limit: 1})
+	swept, err := n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, Limit: 1})
 	if n.check(err); swept.Count != 1 || !swept.More {
 		t.Errorf("a limit of one: %+v", swept)
 	}
-	if got := n.sweep(Sweep{Address: ordersAddress, Action: Purge, Selector: "n < 10 OR n > " + strconv.Itoa(ready+1)}, func() {}); got != 8 {
+	if got := n.sweep(JobStep{Address: ordersAddress, Action: Purge, Selector: "n < 10 OR n > " + strconv.Itoa(ready+1)}, func() {}); got != 8 {
 		t.Errorf("the selector purged %d", got)
 	}
 	// A sweep ends though messages keep coming, and spares those that come once it has begun on the ready ones.
 	arrivals := 0
-	n.sweep(Sweep{Address: ordersAddress, Action: Purge}, func() {
+	n.sweep(JobStep{Address: ordersAddress, Action: Purge}, func() {
 		n.send(-1, 1, nil)
 		arrivals++
 	})
@@ -104,9 +104,9 @@ func TestListingUnpacksABoundedAmount(t *testing.T) {
 func TestMoveWaitsForItsTarget(t *testing.T) {
 	n := newNode(t)
 	n.send(0, maxWaiting+5, nil)
-	s := Sweep{Address: ordersAddress, Action: Move, Target: archive}
-	step := func() Swept {
-		swept, err := n.p.Sweep(n.ctx, s)
+	s := JobStep{Address: ordersAddress, Action: Move, Target: archive}
+	step := func() JobStepResult {
+		swept, err := n.p.RunJobStep(n.ctx, s)
 		n.check(err)
 		s.From = swept.Next
 		return swept
@@ -116,7 +116,7 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	if swept := step(); !swept.Waiting || !swept.More || n.figures().Ready != 5 {
 		t.Fatalf("nothing was carried, and yet: %+v", swept)
 	}
-	n.p.leader.Transferred(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
+	n.p.leader.Forwarded(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
 	n.await("the rest to move", func() bool { return !step().More })
 	if transits, err := n.p.Transits(); err != nil || len(transits) != 1 || transits[0].Letters != 5 {
 		t.Errorf("%+v, %v", transits, err)
@@ -131,10 +131,10 @@ func TestSweepCoversEverySubscriptionOfATopic(t *testing.T) {
 	}
 	n.submit(state.AppendSend(nil, 1, state.Send{Destination: topic}, &message.Message{Destination: topic}))
 	one := state.Address{Destination: topic, Subscription: "b"}
-	if got := n.sweep(Sweep{Address: one, Action: Purge}, func() {}); got != 1 {
+	if got := n.sweep(JobStep{Address: one, Action: Purge}, func() {}); got != 1 {
 		t.Errorf("purged %d from one subscription", got)
 	}
-	if got := n.sweep(Sweep{Address: state.Address{Destination: topic}, Action: Purge}, func() {}); got != 2 {
+	if got := n.sweep(JobStep{Address: state.Address{Destination: topic}, Action: Purge}, func() {}); got != 2 {
 		t.Errorf("purged %d from the others", got)
 	}
 	if err := n.p.Unsubscribe(n.ctx, "b"); !errors.Is(err, ErrInUse) {
@@ -164,7 +164,7 @@ func TestRefusedDeleteTakesNothing(t *testing.T) {
 	}
 	n.do(&state.Finish{Tx: state.TxID{Connection: 1, Serial: 7}, Acks: state.Consumed})
 	n.check(n.p.Delete(n.ctx, state.Delete{Destination: orders, Version: 2}))
-	if all, err := n.p.Figures(FigureQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted {
+	if all, err := n.p.DestinationStats(StatsQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted {
 		t.Errorf("it left %+v, %v", all, err)
 	}
 	n.await("the backlog to go without further traffic", func() bool {
@@ -178,7 +178,7 @@ func TestRefusedDeleteTakesNothing(t *testing.T) {
 func TestBadRequestsAreRefused(t *testing.T) {
 	n := newNode(t)
 	topic := message.Destination{Kind: message.Topic, Name: "t"}
-	for _, s := range []Sweep{
+	for _, s := range []JobStep{
 		{Action: Purge},
 		{Address: ordersAddress},
 		{Address: ordersAddress, Action: Purge, Selector: "n >"},
@@ -186,7 +186,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{Address: ordersAddress, Action: Move, Target: orders},
 		{Address: ordersAddress, Action: Move, Target: topic},
 	} {
-		if _, err := n.p.Sweep(n.ctx, s); !errors.Is(err, ErrInvalid) {
+		if _, err := n.p.RunJobStep(n.ctx, s); !errors.Is(err, ErrInvalid) {
 			t.Errorf("%+v: %v", s, err)
 		}
 	}
@@ -210,8 +210,8 @@ func BenchmarkPurgeOfAMillion(b *testing.B) {
 		done := make(chan error, 1)
 		go func() {
 			var err error
-			for swept := (Swept{More: true}); swept.More && err == nil; {
-				swept, err = n.p.Sweep(n.ctx, Sweep{Address: ordersAddress, Action: Purge, From: swept.Next})
+			for swept := (JobStepResult{More: true}); swept.More && err == nil; {
+				swept, err = n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, From: swept.Next})
 			}
 			done <- err
 		}()
@@ -234,7 +234,7 @@ func BenchmarkListPage(b *testing.B) {
 			sent = depth
 			first, err := n.p.List(Listing{Address: ordersAddress, Limit: 1})
 			n.check(err)
-			q := Listing{Address: ordersAddress, From: state.Cursor{Place: first.Items[0].Place + state.Place(depth/2)}, Limit: 100, BodyBytes: 100}
+			q := Listing{Address: ordersAddress, From: state.Cursor{SortKey: first.Items[0].SortKey + state.SortKey(depth/2)}, Limit: 100, BodyBytes: 100}
 			b.ReportAllocs()
 			for b.Loop() {
 				if page, err := n.p.List(q); err != nil || len(page.Items) != q.Limit {

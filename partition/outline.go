@@ -10,14 +10,14 @@ import (
 // A large backlog makes snapshots rare and the log after them long. A replica
 // then saves an outline of each entry, so that a restart need not read the bodies in that log.
 
-var _ consensus.Outliner = machine{}
+var _ consensus.Summarizer = machine{}
 
-func (m machine) Outlines(after uint64) iter.Seq2[uint64, []byte] {
-	return m.p.config.Store.Outlines(after)
+func (m machine) Summaries(after uint64) iter.Seq2[uint64, []byte] {
+	return m.p.config.Store.Summaries(after)
 }
 
-func (m machine) ApplyOutline(index uint64, outline []byte) bool {
-	entry, ok := state.FillOutline(outline)
+func (m machine) ApplySummary(index uint64, outline []byte) bool {
+	entry, ok := state.ExpandSummary(outline)
 	if ok {
 		m.Apply(index, entry)
 	}
@@ -27,7 +27,7 @@ func (m machine) ApplyOutline(index uint64, outline []byte) bool {
 // saveOutline follows the applying of entry. The mutex must be held.
 func (p *Partition) saveOutline(index uint64, entry []byte) {
 	if p.outlining {
-		p.outline = p.state.AppendOutline(p.outline[:0], entry)
-		p.config.Store.AddOutline(index, p.outline)
+		p.outline = p.state.AppendSummary(p.outline[:0], entry)
+		p.config.Store.AddSummary(index, p.outline)
 	}
 }

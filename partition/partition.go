@@ -55,7 +55,7 @@ type Config struct {
 	Logger      hclog.Logger
 	Observe     consensus.Observer
 	// Duties, if set, runs while this replica leads, and must return when ctx ends.
-	Duties func(ctx context.Context, leader *Leader)
+	WhileLeading func(ctx context.Context, leader *Leader)
 }
 
 // Partition is this node's replica of a partition. Its methods are safe for concurrent use.
@@ -102,7 +102,7 @@ func Open(c Config) (*Partition, error) {
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
 		Machine: machine{p},
 		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.lead,
-		Room: p.disk.Room, KeepLog: p.keepsLog, Observe: c.Observe,
+		DiskState: p.disk.Room, KeepLog: p.keepsLog, Observe: c.Observe,
 	})
 	if err != nil {
 		p.stop(err)

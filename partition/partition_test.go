@@ -299,19 +299,19 @@ func TestBrowsePages(t *testing.T) {
 	n.consume(1, "", 3)
 	n.expect(1, "0", "1", "2")
 	n.settle(1, state.Consumed, 1, 1)
-	var places []state.Place
+	var places []state.SortKey
 	for q, more := (Query{Queue: orders.Name, Selector: "colour = 'c0'"}), true; more; {
 		page, err := n.p.Browse(q)
 		n.check(err)
 		for _, item := range page.Items {
-			places = append(places, item.Place)
+			places = append(places, item.SortKey)
 		}
 		q.From, more = page.Next, page.More
 	}
 	if len(places) != total/2-1 || !slices.IsSorted(places) {
 		t.Fatalf("listed %d messages, want %d in order", len(places), total/2-1)
 	}
-	page, err := n.p.Browse(Query{Queue: orders.Name, Places: places[:1]})
+	page, err := n.p.Browse(Query{Queue: orders.Name, SortKeys: places[:1]})
 	n.check(err)
 	var m message.Message
 	if n.check(m.Decode(page.Items[0].Data)); m.CorrelationID != "2" {

@@ -70,10 +70,10 @@ func (l *Leader) compose(now time.Time) *round {
 		r.entry(0).ExpireSession(id)
 	}
 	if l.sweepDue {
-		r.entry(0).Sweep()
+		r.entry(0).Cleanup()
 	}
 	for route, position := range l.transferred {
-		r.entry(0).Transferred(route, position)
+		r.entry(0).Forwarded(route, position)
 		delete(l.transferred, route)
 	}
 	l.lapsed, l.sweepDue = nil, false

@@ -34,31 +34,31 @@ type search struct {
 }
 
 type searchLane struct {
-	cursor state.Place
+	cursor state.SortKey
 	// candidates lie behind the cursor, in order: matches, and messages that have returned.
 	candidates []candidate
 }
 
 type candidate struct {
-	place   state.Place
+	place   state.SortKey
 	matched bool // else not examined yet
 }
 
 func newSearch(compiled *selector.Selector) *search {
 	s := &search{selector: compiled}
 	for lane := range s.lanes {
-		s.lanes[lane].cursor = state.LaneStart(lane)
+		s.lanes[lane].cursor = state.LevelStart(lane)
 	}
 	return s
 }
 
 // revisit notes that a message is ready again at a place that the cursor may have passed.
-func (s *search) revisit(place state.Place) {
-	lane := &s.lanes[place.Lane()]
+func (s *search) revisit(place state.SortKey) {
+	lane := &s.lanes[place.Level()]
 	if place >= lane.cursor {
 		return
 	}
-	at, known := slices.BinarySearchFunc(lane.candidates, place, func(c candidate, p state.Place) int {
+	at, known := slices.BinarySearchFunc(lane.candidates, place, func(c candidate, p state.SortKey) int {
 		return cmp.Compare(c.place, p)
 	})
 	switch {
@@ -78,20 +78,20 @@ type hunt struct {
 	// occupied says which lanes have ready messages.
 	occupied *[state.Priorities]bool
 	// taken holds the places chosen in this round, for any consumer.
-	taken map[state.Place]struct{}
+	taken map[state.SortKey]struct{}
 	// groups says for whom each group was chosen in this round. Were a later message offered to
 	// another consumer, it would overtake the first whenever that grant came to nothing.
 	groups   map[uint32]*feed
 	deadline time.Time
 
-	found []state.Place
+	found []state.SortKey
 	late  bool
 }
 
 func (h *hunt) over() bool { return h.late || len(h.found) == h.want }
 
 func (h *hunt) take(r state.Record) {
-	if _, taken := h.taken[r.Place]; taken {
+	if _, taken := h.taken[r.SortKey]; taken {
 		return
 	}
 	if r.Group != 0 {
@@ -100,12 +100,12 @@ func (h *hunt) take(r state.Record) {
 		}
 		h.groups[r.Group] = h.feed
 	}
-	h.taken[r.Place] = struct{}{}
-	h.found = append(h.found, r.Place)
+	h.taken[r.SortKey] = struct{}{}
+	h.found = append(h.found, r.SortKey)
 }
 
 // find returns up to h.want matches in queue order. It is incomplete if time ran out.
-func (s *search) find(h hunt) (places []state.Place, complete bool) {
+func (s *search) find(h hunt) (places []state.SortKey, complete bool) {
 	for lane := 0; lane < state.Priorities && !h.over(); lane++ {
 		if !h.occupied[lane] {
 			s.lanes[lane].candidates = nil
@@ -144,10 +144,10 @@ func (s *search) scan(h *hunt, number int) {
 	lane, q := &s.lanes[number], h.feed.queue
 	start := lane.cursor
 	for r := range h.p.state.Ready(q.id, start) {
-		if r.Place.Lane() != number || h.over() || len(lane.candidates) >= maxCandidates {
+		if r.SortKey.Level() != number || h.over() || len(lane.candidates) >= maxCandidates {
 			break
 		}
-		lane.cursor = r.Place + 1
+		lane.cursor = r.SortKey + 1
 		if s.step(h); s.read(h, r) {
 			s.sort(h, r, start)
 		}
@@ -164,29 +164,29 @@ func (s *search) scan(h *hunt, number int) {
 }
 
 // carried reports whether a scan that has come from one place to another has taken a lane of s along.
-func (s *search) carried(lane *searchLane, from, to state.Place) bool {
+func (s *search) carried(lane *searchLane, from, to state.SortKey) bool {
 	return from <= lane.cursor && lane.cursor <= to && !s.dropped
 }
 
 // sort makes the message that was just read a candidate of the searches that it matches, in a scan from start.
-func (s *search) sort(h *hunt, r state.Record, start state.Place) {
-	q, match := h.feed.queue, candidate{place: r.Place, matched: true}
+func (s *search) sort(h *hunt, r state.Record, start state.SortKey) {
+	q, match := h.feed.queue, candidate{place: r.SortKey, matched: true}
 	for other := range q.searches.Candidates(&s.scratch) {
-		lane := &other.lanes[r.Place.Lane()]
-		if other != s && !other.carried(lane, start, r.Place) {
+		lane := &other.lanes[r.SortKey.Level()]
+		if other != s && !other.carried(lane, start, r.SortKey) {
 			continue
 		}
 		switch s.step(h); {
 		case !other.selector.Matches(&s.scratch):
 		case other == s:
 			lane.candidates = append(lane.candidates, match)
-			if _, _, busy := h.p.state.Offer(h.feed.consumer, r.Place); !busy {
+			if _, _, busy := h.p.state.Offer(h.feed.consumer, r.SortKey); !busy {
 				h.take(r)
 			}
 		case len(lane.candidates) < min(maxCandidates, maxCarried/len(q.selective)):
 			lane.candidates = append(lane.candidates, match)
 		default:
-			lane.cursor, other.dropped = r.Place, true
+			lane.cursor, other.dropped = r.SortKey, true
 		}
 	}
 }
@@ -211,8 +211,8 @@ func (s *search) step(h *hunt) {
 // occupiedLanes says which priorities of a queue have ready messages.
 func occupiedLanes(st *state.State, queue state.QueueID) (occupied [state.Priorities]bool) {
 	for lane := range occupied {
-		for r := range st.Ready(queue, state.LaneStart(lane)) {
-			occupied[r.Place.Lane()] = true
+		for r := range st.Ready(queue, state.LevelStart(lane)) {
+			occupied[r.SortKey.Level()] = true
 			break
 		}
 	}
@@ -229,7 +229,7 @@ func (s *search) progress(st *state.State, f *feed) (matched, searching bool) {
 			}
 		}
 		for r := range st.Ready(f.queue.id, lane.cursor) {
-			searching = searching || r.Place.Lane() == number
+			searching = searching || r.SortKey.Level() == number
 			break
 		}
 	}

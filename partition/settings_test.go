@@ -31,9 +31,9 @@ func (n *node) set(changes ...string) {
 	n.check(n.p.Configure(n.ctx, state.Configure{Destination: orders, Version: version, Settings: values.Over(settings.Default())}))
 }
 
-func (n *node) figures() Figures {
+func (n *node) figures() DestinationStats {
 	n.t.Helper()
-	all, err := n.p.Figures(FigureQuery{Address: ordersAddress})
+	all, err := n.p.DestinationStats(StatsQuery{Address: ordersAddress})
 	n.check(err)
 	return all[0]
 }
@@ -232,7 +232,7 @@ func TestPackedBodiesAreSelectedBrowsedAndListedAsSent(t *testing.T) {
 	if n.check(m.Decode(list.Items[0].Data)); len(list.Items) != 1 || string(m.Body) != "line li" || list.Items[0].BodySize != len(body) {
 		t.Errorf("listed %+v", list)
 	}
-	page, err := n.p.Browse(Query{Queue: orders.Name, Places: []state.Place{list.Items[0].Place}})
+	page, err := n.p.Browse(Query{Queue: orders.Name, SortKeys: []state.SortKey{list.Items[0].SortKey}})
 	n.check(err)
 	if n.check(m.Decode(page.Items[0].Data)); m.Packed || !bytes.Equal(m.Body, body) {
 		t.Errorf("browsed %d bytes", len(m.Body))

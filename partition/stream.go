@@ -232,7 +232,7 @@ func (s *Stream) pushResult(sequence uint64, result state.Result) {
 	s.push(pendingEvent{Event: Event{Kind: ResultEvent, Sequence: sequence, Result: result}})
 }
 
-func (s *Stream) pushDelivery(consumer uint64, h state.Holding, cold bool) {
+func (s *Stream) pushDelivery(consumer uint64, h state.Unacked, cold bool) {
 	s.push(pendingEvent{
 		Event: Event{
 			Kind: DeliveryEvent, Consumer: consumer, Position: h.Position,

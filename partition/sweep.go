@@ -38,9 +38,9 @@ const (
 
 var reasons = [...]state.Disposition{Purge: state.Purged, Move: state.Moved, Redrive: state.Redriven, shed: state.Shed}
 
-// Sweep asks for one step of an action on the ready and scheduled messages at an
+// JobStep asks for one step of an action on the ready and scheduled messages at an
 // address. What consumers and transactions hold is left alone.
-type Sweep struct {
+type JobStep struct {
 	Address  state.Address
 	Action   Action
 	Selector string
@@ -67,8 +67,8 @@ type Bookmark struct {
 	Horizon uint64
 }
 
-// Swept is what one step did.
-type Swept struct {
+// JobStepResult is what one step did.
+type JobStepResult struct {
 	Count int
 	// Skipped counts the selected messages that have no origin to be redriven to, or whose origin is Gone.
 	Skipped int
@@ -79,12 +79,12 @@ type Swept struct {
 }
 
 // Check fails with ErrInvalid if the request could never succeed.
-func (s Sweep) Check() error {
+func (s JobStep) Check() error {
 	_, err := s.compile()
 	return err
 }
 
-func (s Sweep) compile() (*selector.Selector, error) {
+func (s JobStep) compile() (*selector.Selector, error) {
 	compiled, err := selector.Compile(s.Selector)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
@@ -92,7 +92,7 @@ func (s Sweep) compile() (*selector.Selector, error) {
 	return compiled, s.checkAction()
 }
 
-func (s Sweep) checkAction() error {
+func (s JobStep) checkAction() error {
 	switch {
 	case s.Action < Purge || s.Action > shed || s.Limit < 0 || s.Address == state.Address{}:
 		return fmt.Errorf("%w: a sweep needs an address, an action and no negative limit", ErrInvalid)
@@ -107,14 +107,14 @@ func (s Sweep) checkAction() error {
 	return nil
 }
 
-// Sweep takes one step of bounded size, so that other work goes on between steps. It fails with
+// RunJobStep takes one step of bounded size, so that other work goes on between steps. It fails with
 // ErrNotLeader, ErrNoSubscription or ErrInvalid. A step may be repeated: no message is taken twice.
-func (p *Partition) Sweep(ctx context.Context, s Sweep) (Swept, error) {
+func (p *Partition) RunJobStep(ctx context.Context, s JobStep) (JobStepResult, error) {
 	compiled, err := s.compile()
 	if err != nil {
-		return Swept{}, err
+		return JobStepResult{}, err
 	}
-	step := sweeper{p: p, Sweep: s, selector: compiled}
+	step := sweeper{p: p, JobStep: s, selector: compiled}
 	var ids []state.QueueID
 	err = p.leading(func(*Leader) {
 		ids = p.queuesOf(s)
@@ -122,17 +122,17 @@ func (p *Partition) Sweep(ctx context.Context, s Sweep) (Swept, error) {
 	})
 	switch {
 	case err != nil:
-		return Swept{}, err
+		return JobStepResult{}, err
 	case len(ids) == 0 && s.Address.Subscription != "" && s.Only == nil:
-		return Swept{}, ErrNoSubscription
+		return JobStepResult{}, ErrNoSubscription
 	case step.From.Queue == 0:
-		return Swept{}, nil
+		return JobStepResult{}, nil
 	}
 	return step.take(ctx, ids[len(ids)-1])
 }
 
 // queuesOf returns the queues that a sweep has left to take from. It must be called under the mutex.
-func (p *Partition) queuesOf(s Sweep) []state.QueueID {
+func (p *Partition) queuesOf(s JobStep) []state.QueueID {
 	// A move whose messages come back has lost its target.
 	if job := p.state.Job(s.Job); job.Cancelled || s.Action == Move && job.Returned > 0 {
 		return nil
@@ -145,12 +145,12 @@ func (p *Partition) queuesOf(s Sweep) []state.QueueID {
 // sweeper is one step of a sweep.
 type sweeper struct {
 	p *Partition
-	Sweep
+	JobStep
 	selector *selector.Selector
 
 	stretch  stretch
 	removals []*state.Remove
-	swept    Swept
+	swept    JobStepResult
 }
 
 // locate finds the step's messages, under the mutex. It leaves From.Queue zero if the sweep is over.
@@ -169,14 +169,14 @@ func (s *sweeper) locate(ids []state.QueueID) {
 		s.From.Cursor, s.From.Horizon = state.Cursor{}, s.p.state.Serial()+1
 	}
 	s.stretch = s.p.stretch(s.From.Queue, state.PhaseReady, s.From.Cursor, MaxPageItems)
-	if next := s.stretch.next.Place; s.stretch.more && next.Serial() >= s.From.Horizon {
-		s.stretch.next.Place = state.LaneStart(next.Lane() + 1)
+	if next := s.stretch.next.SortKey; s.stretch.more && next.Serial() >= s.From.Horizon {
+		s.stretch.next.SortKey = state.LevelStart(next.Level() + 1)
 	}
 }
 
-func (s *sweeper) take(ctx context.Context, last state.QueueID) (Swept, error) {
+func (s *sweeper) take(ctx context.Context, last state.QueueID) (JobStepResult, error) {
 	if err := s.choose(); err != nil {
-		return Swept{}, err
+		return JobStepResult{}, err
 	}
 	for _, removal := range s.removals {
 		result, err := s.p.operate(ctx, removal)
@@ -184,7 +184,7 @@ func (s *sweeper) take(ctx context.Context, last state.QueueID) (Swept, error) {
 			err = refusal(result.Status, ErrInUse)
 		}
 		if err != nil {
-			return Swept{}, err
+			return JobStepResult{}, err
 		}
 		s.swept.Count += result.Count()
 	}
@@ -194,7 +194,7 @@ func (s *sweeper) take(ctx context.Context, last state.QueueID) (Swept, error) {
 		s.swept.Next.Cursor = s.stretch.next
 	case s.From.Horizon == 0:
 		s.swept.Next.Cursor = s.stretch.messages[n-1].Cursor
-		s.swept.Next.Cursor.Place++
+		s.swept.Next.Cursor.SortKey++
 	default:
 		s.swept.More, s.swept.Next = s.From.Queue < last, Bookmark{Queue: s.From.Queue + 1}
 	}
@@ -202,7 +202,7 @@ func (s *sweeper) take(ctx context.Context, last state.QueueID) (Swept, error) {
 		select {
 		case <-time.After(waitingPause):
 		case <-ctx.Done():
-			return Swept{}, ctx.Err()
+			return JobStepResult{}, ctx.Err()
 		}
 	}
 	return s.swept, nil
@@ -216,7 +216,7 @@ func (s *sweeper) choose() error {
 		nowhere[origin] = true
 	}
 	for _, at := range s.stretch.messages {
-		if s.From.Horizon != 0 && at.Record.Place.Serial() >= s.From.Horizon || s.Action == shed && !at.Record.Transient() {
+		if s.From.Horizon != 0 && at.Record.SortKey.Serial() >= s.From.Horizon || s.Action == shed && !at.Record.Transient() {
 			continue
 		}
 		if s.Only != nil && !s.Only.Has(at.Record) {

@@ -44,18 +44,6 @@ func wantError(t failer, err, want error) {
 	}
 }
 
-func eventually(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	deadline, tick := time.After(time.Minute), time.Tick(time.Millisecond)
-	for !happened() {
-		select {
-		case <-tick:
-		case <-deadline:
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
 func smallOptions(fs vfs.FS) Options {
 	return Options{FS: fs, SegmentBytes: 3 * vfs.Block, CacheBytes: 2 << 10, manualReclaim: true}
 }

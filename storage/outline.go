@@ -32,9 +32,9 @@ func outlineHeader(segment *dataFile) header {
 	return header{kind: kindOutlines, version: firstVersion, id: segment.id, salt: segment.salt}
 }
 
-// Outlines yields, in order, the outlines that are at hand for the log's entries above index.
+// Summaries yields, in order, the outlines that are at hand for the log's entries above index.
 // Each is valid until the next.
-func (r *Replica) Outlines(after uint64) iter.Seq2[uint64, []byte] {
+func (r *Replica) Summaries(after uint64) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
 		s, more := r.store, true
 		for _, seg := range s.view.Load().segments {
@@ -94,9 +94,9 @@ func (s *store) pruneOutlines() {
 	}
 }
 
-// AddOutline saves a copy of the outline of a committed entry, in the
+// AddSummary saves a copy of the outline of a committed entry, in the
 // background and unless the disk fails or lags. It never waits for the disk.
-func (r *Replica) AddOutline(index uint64, outline []byte) { r.outliner.add(index, outline) }
+func (r *Replica) AddSummary(index uint64, outline []byte) { r.outliner.add(index, outline) }
 
 // outlineRun is the frames of some entries of one segment.
 type outlineRun struct {

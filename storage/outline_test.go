@@ -15,7 +15,7 @@ func outlineOf(index uint64) []byte { return fmt.Append(nil, "outline ", index) 
 
 func addOutlines(r *Replica, from, to uint64) {
 	for index := from; index <= to; index++ {
-		r.AddOutline(index, outlineOf(index))
+		r.AddSummary(index, outlineOf(index))
 	}
 }
 
@@ -27,7 +27,7 @@ func reopenSmall(t *testing.T, r *Replica, fs vfs.FS) *Replica {
 
 func outlinedAfter(t *testing.T, r *Replica, after uint64) (indexes []uint64) {
 	t.Helper()
-	for index, outline := range r.Outlines(after) {
+	for index, outline := range r.Summaries(after) {
 		if string(outline) != string(outlineOf(index)) {
 			t.Fatalf("entry %d has the outline %q", index, outline)
 		}
@@ -121,7 +121,7 @@ func TestOutlinesThatHangOrFailHoldNothingUp(t *testing.T) {
 	const size = maxPendingOutlines / 8
 	for index := uint64(1); index <= 30; index++ {
 		fill(t, r.Log, index, index, 1, 200)
-		r.AddOutline(index, make([]byte, size))
+		r.AddSummary(index, make([]byte, size))
 	}
 	r.outliner.mu.Lock()
 	waiting := r.outliner.size

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -80,7 +81,7 @@ func TestRaftSendsBodiesToANewFollower(t *testing.T) {
 	_, followerTransport, _, followerState := start("b", disk)
 	leader, transport, leaderStorage, _ := start("a", vfs.NewMem())
 	must(t, leader.BootstrapCluster(raft.Configuration{Servers: testServers.Servers[:1]}).Error())
-	eventually(t, "an election", func() bool { return leader.State() == raft.Leader })
+	wait.For(t, "an election", func() bool { return leader.State() == raft.Leader })
 	must(t, leader.Barrier(0).Error())
 	for range commands {
 		must(t, leader.Apply(entry(leader.LastIndex()+1, 1, 500).Data, 0).Error())
@@ -89,7 +90,7 @@ func TestRaftSendsBodiesToANewFollower(t *testing.T) {
 
 	transport.Connect("b", followerTransport)
 	must(t, leader.AddNonvoter("b", "b", 0, 0).Error())
-	eventually(t, "the install", func() bool { return len(followerState.state()) == commands })
+	wait.For(t, "the install", func() bool { return len(followerState.state()) == commands })
 
 	_, _, restarted, state := start("b", disk.Crash(nil))
 	refs := state.state().refs()

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -56,7 +57,7 @@ func TestSpaceIsFreedInTheBackgroundOnceReadersClose(t *testing.T) {
 	wantBody(t, r, ref, 1)
 
 	must(t, errors.Join(reader.Close(), reader.Close()))
-	eventually(t, "the body to be freed", func() bool {
+	wait.For(t, "the body to be freed", func() bool {
 		_, err = r.ReadBody(ref)
 		return err != nil
 	})

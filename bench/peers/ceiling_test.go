@@ -18,6 +18,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -46,7 +47,7 @@ func measureCeiling(b *testing.B, duration time.Duration) float64 {
 		peer.Spawn(scope, dir, []string{ceilingVariable + "=" + fmt.Sprintf(ceilingFormat, base, i, duration)}, self)
 	}
 	var rate float64
-	harness.Eventually(b, "the bare Raft group's result", func() bool {
+	wait.For(b, "the bare Raft group's result", func() bool {
 		text, _ := os.ReadFile(filepath.Join(dir, rateFile)) // not there until the end
 		rate, err = strconv.ParseFloat(string(text), 64)
 		return err == nil

@@ -16,6 +16,7 @@ import (
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 var (
@@ -113,13 +114,13 @@ func measure(b *testing.B, e entrant, shape loadgen.Shape, seat seat) report.Sam
 	q := e.newQueue(fmt.Sprint("q", queuesMade), seat)
 	// What one system left unsynced must not be written during the next one's run.
 	syscall.Sync()
-	shape.Duration, shape.Patience = *duration, harness.Patience
+	shape.Duration, shape.Patience = *duration, wait.Timeout
 	before := harness.CPUTime(b, e.pids()...)
 	result, err := loadgen.Run(b.Context(), q, shape)
 	if err != nil {
 		b.Fatalf("%s with %+v: %v", e.name, shape, err)
 	}
-	harness.Eventually(b, e.name+"'s queue to be empty", func() bool { return q.depth() == 0 })
+	wait.For(b, e.name+"'s queue to be empty", func() bool { return q.depth() == 0 })
 	cpu := harness.CPUTime(b, e.pids()...) - before
 	q.remove()
 	return report.Sample{

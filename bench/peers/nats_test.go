@@ -19,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 const natsConfig = `server_name: %s
@@ -53,7 +54,7 @@ func startNATS(t testing.TB, program, setting string) system {
 		check(t, os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o600))
 		c.processes = append(c.processes, peer.Spawn(t, dir, nil, program, "-c", "nats.conf").Pid)
 	}
-	harness.Eventually(t, "NATS to listen", func() bool {
+	wait.For(t, "NATS to listen", func() bool {
 		var err error
 		c.conn, c.js, err = connectNATS(c.addresses[0], 1)
 		return err == nil
@@ -81,7 +82,7 @@ func (c *natsCluster) pids() []int { return c.processes }
 func (c *natsCluster) newQueue(name string, seat seat) queue {
 	q := &natsQueue{natsCluster: c, name: name}
 	var consumer jetstream.Consumer
-	harness.Eventually(c.t, "a NATS stream and its consumer", func() bool {
+	wait.For(c.t, "a NATS stream and its consumer", func() bool {
 		ctx, cancel := context.WithTimeout(c.t.Context(), 15*time.Second)
 		defer cancel()
 		var err error
@@ -90,7 +91,7 @@ func (c *natsCluster) newQueue(name string, seat seat) queue {
 		})
 		if err == nil {
 			consumer, err = q.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
-				Durable: name, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, AckWait: harness.Patience,
+				Durable: name, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, AckWait: wait.Timeout,
 			})
 		}
 		if err != nil {
@@ -100,7 +101,7 @@ func (c *natsCluster) newQueue(name string, seat seat) queue {
 	})
 	// A consumer is a Raft group of its own. Led beside its stream, it saves NATS a hop.
 	var leader string
-	harness.Eventually(c.t, "the consumer to be led beside its stream", func() bool {
+	wait.For(c.t, "the consumer to be led beside its stream", func() bool {
 		ofStream, streamErr := q.stream.Info(c.t.Context())
 		ofConsumer, consumerErr := consumer.Info(c.t.Context())
 		if streamErr != nil || consumerErr != nil || ofStream.Cluster.Leader == "" || ofConsumer.Cluster.Leader == "" {
@@ -158,7 +159,7 @@ type natsClient struct{ conn *nats.Conn }
 func (c natsClient) Close() { c.conn.Close() }
 
 // Flush waits only for the server to read the acknowledgements, not for it to commit them.
-func (c natsClient) Flush(context.Context) error { return c.conn.FlushTimeout(harness.Patience) }
+func (c natsClient) Flush(context.Context) error { return c.conn.FlushTimeout(wait.Timeout) }
 
 type natsProducer struct {
 	natsClient

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -41,7 +42,7 @@ func (q *quorate) newQueue(name string, seat seat) queue {
 	}
 	made := &quorateQueue{quorate: q, name: name}
 	leader := -1
-	harness.Eventually(q.t, "the queue's leader", func() bool {
+	wait.For(q.t, "the queue's leader", func() bool {
 		status, listed := made.status()
 		for _, partition := range status.Partitions {
 			if partition.ID == listed.Partition {

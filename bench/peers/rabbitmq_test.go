@@ -15,8 +15,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
-	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // rabbitPrefetch is the most that a quorum queue allows.
@@ -47,7 +47,7 @@ func startRabbitMQ(t testing.TB, program string) system {
 	}
 	for i := range nodes {
 		dir, address := dirs[i], rabbit.Address(i)
-		harness.Eventually(t, "RabbitMQ to listen", func() bool {
+		wait.For(t, "RabbitMQ to listen", func() bool {
 			conn, _, err := connectRabbit(address)
 			return err == nil && conn.Close() == nil
 		})
@@ -86,7 +86,7 @@ func (c *rabbitCluster) newQueue(name string, seat seat) queue {
 	check(c.t, err)
 	// A node outside the cluster would not know the queue.
 	for _, address := range c.addresses {
-		harness.Eventually(c.t, "every RabbitMQ node to know the queue", func() bool {
+		wait.For(c.t, "every RabbitMQ node to know the queue", func() bool {
 			conn, channel, err := connectRabbit(address)
 			check(c.t, err)
 			defer conn.Close()

@@ -147,7 +147,7 @@ func FuzzSections(f *testing.F) {
 		if err != nil {
 			return
 		}
-		im.Metadata.Reborn("new", "node", false)
+		im.Metadata.ForceNewCluster("new", "node", false)
 		_ = im.Unpack(t.Context(), func(_ uint32, _ uint64, persist func(io.Writer) error) error { return persist(io.Discard) }, nil)
 	})
 }

@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -34,15 +34,6 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func eventually(t testing.TB, what string, happened func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // rig is a cluster of one node, whose partitions snapshot and free their files early.
 type rig struct {
 	t       testing.TB
@@ -55,7 +46,7 @@ type rig struct {
 type rigGroup struct {
 	store     *storage.Replica
 	partition *partition.Partition
-	lane      *link.Lane
+	lane      *route.Channel
 }
 
 func newRig(t testing.TB, partitions int) *rig {
@@ -68,7 +59,7 @@ func newRig(t testing.TB, partitions int) *rig {
 		p, err := partition.Open(partition.Config{ID: id, Self: "n", Store: store, Dial: noPeers, SnapshotBytes: 8 << 10, TrailingBytes: 1})
 		must(t, err)
 		local := func() (*partition.Partition, <-chan struct{}) { return p, nil }
-		l := link.Open(link.Config{Partition: id, Node: "n", Local: local, Dial: noPeers, Replicas: func() []string { return []string{"n"} }})
+		l := route.Open(route.Config{Partition: id, Node: "n", Local: local, Dial: noPeers, Replicas: func() []string { return []string{"n"} }})
 		t.Cleanup(func() {
 			r.serving.Wait()
 			l.Close()
@@ -82,7 +73,7 @@ func newRig(t testing.TB, partitions int) *rig {
 	return r
 }
 
-func (r *rig) wait(pending link.Pending) {
+func (r *rig) wait(pending route.Pending) {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -110,7 +101,7 @@ func (r *rig) DialLeader(_ context.Context, group uint32) (net.Conn, error) {
 	source := Source{Group: p.Group(), Partition: p}
 	if group == meta.MetadataGroup {
 		m := meta.New()
-		m.Apply(meta.Found{Founding: meta.Plan("old", []meta.Node{{ID: "n"}}, len(r.groups)-1, 1)})
+		m.Apply(meta.RecordBootstrap{Founding: meta.Plan("old", []meta.Node{{ID: "n"}}, len(r.groups)-1, 1)})
 		source.Partition, source.Metadata = nil, func() ([]byte, error) { return m.Snapshot(), nil }
 	}
 	near, far := net.Pipe()

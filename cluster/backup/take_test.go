@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -42,7 +43,7 @@ func TestBodiesOutlastTheirMessagesUntilTheBackupEnds(t *testing.T) {
 
 	r.run(1, &state.Unsubscribe{Key: "k"})
 	subscribe(2)
-	eventually(t, "the log has moved past the cut", func() bool {
+	wait.For(t, "the log has moved past the cut", func() bool {
 		r.send(1, news, strings.Repeat("later", 500))
 		first, _ := g.store.Log.FirstIndex()
 		return first > last+20
@@ -51,7 +52,7 @@ func TestBodiesOutlastTheirMessagesUntilTheBackupEnds(t *testing.T) {
 	if got := unpacked(t, written(t, cut)); !slices.Equal(got[0], want) {
 		t.Errorf("the backup has %d messages, or other ones; want the first %d", len(got[0]), len(want))
 	}
-	eventually(t, "the bodies are freed", func() bool {
+	wait.For(t, "the bodies are freed", func() bool {
 		_, err := g.store.ReadBody(oldest)
 		return errors.Is(err, storage.ErrBodyGone)
 	})
@@ -61,7 +62,7 @@ func TestBackupThatDiesLeavesNothingHeld(t *testing.T) {
 	r := newRig(t, 1)
 	for _, silently := range []bool{false, true} {
 		l := &leader{group: 1}
-		eventually(t, "the partition is held", func() bool {
+		wait.For(t, "the partition is held", func() bool {
 			must(t, l.connect(t.Context(), r))
 			_, err := l.call(askReady, patience)
 			if err == nil {

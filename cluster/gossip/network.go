@@ -89,7 +89,7 @@ func (n *network) DialTimeout(address string, timeout time.Duration) (net.Conn, 
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
-	conn, err := n.port.Dial(ctx, transport.Target{Address: address}, transport.Route{Channel: transport.Gossip})
+	conn, err := n.port.Dial(ctx, transport.Target{Address: address}, transport.Route{Service: transport.Gossip})
 	if err == nil {
 		return n.newStream(conn), nil
 	}

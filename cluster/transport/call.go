@@ -21,7 +21,7 @@ const (
 
 type callee struct {
 	to      Target
-	channel Channel
+	channel Service
 }
 
 type idleConn struct {
@@ -32,7 +32,7 @@ type idleConn struct {
 // Call sends a request to the ServeCalls of another node and returns the reply.
 // The request must be safe to repeat: it may be delivered twice, and after an
 // error it may or may not be carried out. It must not be modified afterwards.
-func (p *Port) Call(ctx context.Context, to Target, channel Channel, request []byte) ([]byte, error) {
+func (p *Port) Call(ctx context.Context, to Target, channel Service, request []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (p *Port) Call(ctx context.Context, to Target, channel Channel, request []b
 			return reply, err
 		}
 	}
-	conn, err := p.Dial(ctx, to, Route{Channel: channel})
+	conn, err := p.Dial(ctx, to, Route{Service: channel})
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (p *Port) putIdle(key callee, conn net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// A Formation connection was checked against no cluster, so it is not kept.
-	if key.channel == Formation || p.ctx.Err() != nil || len(p.idle[key]) == maxIdleConns {
+	if key.channel == Bootstrap || p.ctx.Err() != nil || len(p.idle[key]) == maxIdleConns {
 		_ = conn.Close()
 		return
 	}

@@ -28,24 +28,24 @@ const (
 	maxHelloSize = 4 << 10
 )
 
-// Channel says what a connection carries.
-type Channel uint8
+// Service says what a connection carries.
+type Service uint8
 
 // The channels. Only Formation is open to a node that has no cluster yet.
 const (
-	Formation Channel = iota + 1 // calls by nodes that look for a cluster
-	Gossip                       // memberlist's streams
-	Raft                         // one Raft group
-	Link                         // a node's link to one partition
-	Calls                        // calls between members
-	Backup                       // a copy of one Raft group, from its leader
+	Bootstrap        Service = iota + 1 // calls by nodes that look for a cluster
+	Gossip                              // memberlist's streams
+	Raft                                // one Raft group
+	PartitionSession                    // a node's link to one partition
+	Calls                               // calls between members
+	Backup                              // a copy of one Raft group, from its leader
 )
 
 // Route names the far end of a connection within a node.
 type Route struct {
-	Channel Channel
+	Service Service
 	Group   uint32 // for Raft, Link and Backup
-	Seat    uint64 // for Raft: the number of the replica's seat
+	Replica uint64 // for Raft: the number of the replica's seat
 }
 
 // Refusal is why a node turned a connection down.
@@ -109,7 +109,7 @@ func (h hello) encode() []byte {
 	dst := codec.AppendString(nil, h.cluster)
 	dst = codec.AppendString(dst, h.from)
 	dst = codec.AppendString(dst, h.to)
-	return codec.AppendUint(codec.AppendUint(append(dst, byte(h.route.Channel)), uint64(h.route.Group)), h.route.Seat)
+	return codec.AppendUint(codec.AppendUint(append(dst, byte(h.route.Service)), uint64(h.route.Group)), h.route.Replica)
 }
 
 func readHello(conn io.Reader) (hello, error) {
@@ -118,7 +118,7 @@ func readHello(conn io.Reader) (hello, error) {
 		return hello{}, err
 	}
 	r := codec.NewReader(data)
-	h := hello{cluster: r.Text(), from: r.Text(), to: r.Text(), route: Route{Channel(r.Byte()), r.Uint32(), r.Uint()}}
+	h := hello{cluster: r.Text(), from: r.Text(), to: r.Text(), route: Route{Service(r.Byte()), r.Uint32(), r.Uint()}}
 	return h, r.Err()
 }
 

@@ -230,7 +230,7 @@ func (p *Port) admit(ctx context.Context, greeting hello, h Handler) (func(net.C
 	if greeting.to != "" && greeting.to != p.node {
 		return nil, &RefusedError{WrongNode, "another node now has that address"}
 	}
-	membersOnly := greeting.route.Channel != Formation
+	membersOnly := greeting.route.Service != Bootstrap
 	if membersOnly && greeting.cluster == "" {
 		return nil, &RefusedError{WrongCluster, "the dialling node has not joined the cluster"}
 	}

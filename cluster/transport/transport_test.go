@@ -98,14 +98,14 @@ func TestRefusals(t *testing.T) {
 		want              Refusal
 	}{
 		"other cluster":          {clusters: [2]string{"x", "y"}, route: Route{Gossip, 0, 9}, want: WrongCluster},
-		"other cluster, forming": {clusters: [2]string{"x", "y"}, route: Route{Formation, 0, 9}, want: WrongCluster},
+		"other cluster, forming": {clusters: [2]string{"x", "y"}, route: Route{Bootstrap, 0, 9}, want: WrongCluster},
 		"dialler is fresh":       {clusters: [2]string{"", "x"}, route: Route{Raft, 1, 9}, want: WrongCluster},
 		"listener is fresh":      {clusters: [2]string{"x", ""}, route: Route{Raft, 1, 9}, want: Unavailable},
 		"other node":             {clusters: [2]string{"x", "x"}, node: "z", route: Route{Raft, 1, 9}, want: WrongNode},
-		"no such group":          {clusters: [2]string{"x", "x"}, route: Route{Link, 404, 9}, want: Unavailable},
-		"other secret":           {secrets: [2]string{secret, otherSecret}, route: Route{Formation, 0, 9}, want: WrongSecret},
-		"dialler has no secret":  {secrets: [2]string{"", secret}, route: Route{Formation, 0, 9}, want: WrongSecret},
-		"listener has no secret": {secrets: [2]string{secret, ""}, route: Route{Formation, 0, 9}, want: WrongSecret},
+		"no such group":          {clusters: [2]string{"x", "x"}, route: Route{PartitionSession, 404, 9}, want: Unavailable},
+		"other secret":           {secrets: [2]string{secret, otherSecret}, route: Route{Bootstrap, 0, 9}, want: WrongSecret},
+		"dialler has no secret":  {secrets: [2]string{"", secret}, route: Route{Bootstrap, 0, 9}, want: WrongSecret},
+		"listener has no secret": {secrets: [2]string{secret, ""}, route: Route{Bootstrap, 0, 9}, want: WrongSecret},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := listen(t, Config{Node: "a", Secret: c.secrets[0]}, c.clusters[0])
@@ -128,7 +128,7 @@ func TestListenerChecksTheSecretToo(t *testing.T) {
 		if !certificate {
 			a.keys.tls.Certificates = []tls.Certificate{}
 		}
-		if _, err := a.Dial(t.Context(), b.target(), Route{Formation, 0, 9}); err == nil || b.admitted.Load() != 0 {
+		if _, err := a.Dial(t.Context(), b.target(), Route{Bootstrap, 0, 9}); err == nil || b.admitted.Load() != 0 {
 			t.Fatalf("admitted without the secret (certificate %v)", certificate)
 		}
 	}
@@ -151,7 +151,7 @@ func TestSecretHidesTraffic(t *testing.T) {
 			in.Close()
 			out.Close()
 		})
-		if _, err := a.Call(t.Context(), Target{Address: relay.Addr().String()}, Formation, []byte("payload")); err != nil {
+		if _, err := a.Call(t.Context(), Target{Address: relay.Addr().String()}, Bootstrap, []byte("payload")); err != nil {
 			t.Fatal(err)
 		}
 		wg.Wait()

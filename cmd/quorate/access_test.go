@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -78,7 +79,7 @@ user = [
 			}
 		}
 		for _, line := range []string{`act="purge" user="mo"`, `outcome="refused"`, `act="create-destination" user="ana"`, `outcome="done"`} {
-			harness.Eventually(t, line, func() bool { return strings.Contains(node.Log(), line) })
+			wait.For(t, line, func() bool { return strings.Contains(node.Log(), line) })
 		}
 	})
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -46,11 +47,11 @@ func TestAdministration(t *testing.T) {
 		c.address = nodes.Nodes[1].Address + "," + c.address
 		wantFailure(t, c.run("", "connection", "list"), exitFailure, "incomplete", "node1")
 		nodes.Nodes[2].Kill()
-		harness.Eventually(t, "the reason", func() bool { return strings.Contains(c.run("", "queue", "why", "orders").Stdout, "majority") })
+		wait.For(t, "the reason", func() bool { return strings.Contains(c.run("", "queue", "why", "orders").Stdout, "majority") })
 		listing := c.run("", "queue", "list")
 		wantRow(t, listing.Stdout, "orders", `\?`)
 		wantFailure(t, listing, exitFailure, "incomplete")
-		harness.Eventually(t, "the metric", func() bool {
+		wait.For(t, "the metric", func() bool {
 			_, metrics := harness.Get(nodes.Nodes[0].Address, api.MetricsPath)
 			return strings.Contains(metrics, "\nquorate_ready 0\n")
 		})
@@ -72,7 +73,7 @@ func testQueueCommands(t *testing.T, c, far cli) {
 	c.ok("", "queue", "create", "parked", "when_full=block")
 	c.declines("It holds 3 messages", "queue", "move", "orders", "parked")
 	c.says("Moved 3 messages", "queue", "move", "orders", "parked", "--selector", "region = 'eu'", "--yes")
-	harness.Eventually(t, "them to arrive", func() bool { return document[api.Destination](c, "queue", "show", "parked").Depth == 3 })
+	wait.For(t, "them to arrive", func() bool { return document[api.Destination](c, "queue", "show", "parked").Depth == 3 })
 	c.declines("Delete for good 3 messages of the queue parked?", "queue", "purge", "parked")
 	if result := c.run("y\n", "queue", "purge", "parked"); result.Stdout != "Purged 3 messages.\n" {
 		t.Errorf("purge: %+v", result)
@@ -85,7 +86,7 @@ func testQueueCommands(t *testing.T, c, far cli) {
 	wantFailure(t, c.run("", "queue", "show", "parked"), exitFailure, `no queue "parked"`)
 
 	far.ok("", "send", "brief", "x", "--ttl", "1ms")
-	harness.Eventually(t, "it to die", func() bool { return len(document[[]api.DeadGroup](c, "queue", "dead")) == 1 })
+	wait.For(t, "it to die", func() bool { return len(document[[]api.DeadGroup](c, "queue", "dead")) == 1 })
 	c.says("Redrove 0 messages", "queue", "redrive", "--origin", "orders", "--yes")
 	c.says("Redrove 1 message", "queue", "redrive", "--origin", "brief", "--yes")
 	wantRow(t, c.ok("", "overview"), "Nodes up", "3 of 3")
@@ -110,7 +111,7 @@ func testClientCommands(t *testing.T, c, far cli) {
 	}
 	wantRow(t, c.ok("", "topic", "list"), "news", "1")
 	wantRow(t, c.ok("", "subscription", "list"), "my feed", "app", "news")
-	harness.Eventually(t, "the open transaction", func() bool {
+	wait.For(t, "the open transaction", func() bool {
 		return slices.ContainsFunc(document[[]api.Transaction](c, "tx", "list"), func(tx api.Transaction) bool { return tx.Node == "node1" })
 	})
 	id := document[[]api.Consumer](c, "subscription", "consumers", "my feed")[0].Connection
@@ -118,7 +119,7 @@ func testClientCommands(t *testing.T, c, far cli) {
 	wantFailure(t, c.run("", "subscription", "delete", "my feed", "--yes"), exitFailure, "consumer")
 	c.declines("Close the connection", "connection", "close", id)
 	c.ok("", "connection", "close", id, "--yes")
-	harness.Eventually(t, "it to be free", func() bool { return c.run("", "subscription", "delete", "my feed", "--yes").Code == 0 })
+	wait.For(t, "it to be free", func() bool { return c.run("", "subscription", "delete", "my feed", "--yes").Code == 0 })
 }
 
 func testConfigCommands(t *testing.T, c, _ cli) {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -43,7 +44,7 @@ func fatalIf(t *testing.T, err error) {
 
 func (c cli) dial(mode client.AckMode) (context.Context, *client.Conn, *client.Session) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), wait.Timeout)
 	c.t.Cleanup(cancel)
 	conn, err := client.Dial(ctx, c.address, client.WithReconnect(false))
 	fatalIf(c.t, err)
@@ -85,7 +86,7 @@ func fillWithEverything(c cli) {
 	c.ok(chunkedBody, "send", "large")
 	c.ok("", "send", "later", "delayed", "--delay", "2000000h")
 	c.ok("", "send", "brief", "expired", "--ttl", "1ms")
-	harness.Eventually(c.t, "a dead letter", func() bool { return c.counts("mq.sys.dmq").Ready == 1 })
+	wait.For(c.t, "a dead letter", func() bool { return c.counts("mq.sys.dmq").Ready == 1 })
 
 	ctx, conn, session := c.dial(client.ClientAck)
 	holder, err := session.NewConsumer(ctx, client.Queue("orders"))

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -113,7 +113,7 @@ func (p *probe) drain(bodies ...string) {
 
 func (p *probe) await(what string, holds func(api.Destination) bool) (d api.Destination) {
 	p.t.Helper()
-	harness.Eventually(p.t, what, func() bool {
+	wait.For(p.t, what, func() bool {
 		var err error
 		d, err = api.GetDestination.Call(p.ctx, p.admin, p.ref())
 		return err == nil && d.Counts != nil && holds(d)
@@ -129,7 +129,7 @@ func (p *probe) figures() api.Destination {
 // awaitStandstill waits until a cause holds back all but some messages from a consumer.
 func (p *probe) awaitStandstill(cause string, inProcess int64) {
 	p.t.Helper()
-	harness.Eventually(p.t, "the cause "+cause, func() bool {
+	wait.For(p.t, "the cause "+cause, func() bool {
 		why, _ := api.GetWhy.Call(p.ctx, p.admin, p.ref())
 		return slices.ContainsFunc(why.Reasons, func(r api.Reason) bool { return r.Cause == cause }) && p.figures().Counts.InProcess == inProcess
 	})

@@ -14,6 +14,7 @@ import (
 
 	destination "github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -160,7 +161,7 @@ var settingCases = []struct {
 		p.drain("a", "a")
 	}},
 	{"brief", "duplicate_key=key duplicate_window=1ms", func(p *probe) {
-		harness.Eventually(p.t, "a key to be forgotten", func() bool { p.send("a"); return p.figures().Depth > 1 })
+		wait.For(p.t, "a key to be forgotten", func() bool { p.send("a"); return p.figures().Depth > 1 })
 	}},
 	{"crowded", "duplicate_key=key duplicate_max_keys=1", func(p *probe) {
 		p.send("a", "b", "b", "a", "c")
@@ -173,7 +174,7 @@ var settingCases = []struct {
 		abandonXA(p.at(".patient"))
 		abandonXA(p)
 		var page api.Page[api.Transaction]
-		harness.Eventually(p.t, "only the later of two to be stuck", func() bool {
+		wait.For(p.t, "only the later of two to be stuck", func() bool {
 			page, _ = api.ListTransactions.Call(p.ctx, p.admin, api.Search{})
 			return len(page.Items) == 2 && !slices.ContainsFunc(page.Items, func(tx api.Transaction) bool {
 				return tx.Stuck == strings.Contains(strings.ToLower(tx.XID), hex.EncodeToString([]byte(".patient")))
@@ -306,7 +307,7 @@ func probeAll(t *testing.T, name string, phase int, admin api.Client, via *harne
 	for _, c := range settingCases {
 		cases.Go(func() {
 			t.Run(name+"/"+c.queue, func(t *testing.T) {
-				ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+				ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 				defer cancel()
 				name, isPolicy := strings.CutSuffix(c.queue, ".>")
 				p := &probe{t: t, ctx: ctx, admin: admin, queue: client.Queue(name), phase: phase}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
@@ -31,13 +32,13 @@ func (c cli) fillQueue(name string, count int) {
 
 func (c cli) awaitDepth(name string, depth int64) {
 	c.t.Helper()
-	harness.Eventually(c.t, "the depth of "+name, func() bool { return document[api.Destination](c, "queue", "show", name).Depth == depth })
+	wait.For(c.t, "the depth of "+name, func() bool { return document[api.Destination](c, "queue", "show", name).Depth == depth })
 }
 
 func testPurgeTakesWhatWasConfirmed(c cli) {
 	c.fillQueue("asked", 4)
 	purge := c.spawn(harness.Command{Args: []string{"queue", "purge", "asked"}})
-	harness.Eventually(c.t, "the question", func() bool { return strings.Contains(purge.Stderr(), "[y/N]") })
+	wait.For(c.t, "the question", func() bool { return strings.Contains(purge.Stderr(), "[y/N]") })
 	c.fillQueue("asked", 50)
 	purge.Input("y\n")
 	if result := purge.Wait(); result.Stdout != "Purged 4 messages.\n" || !strings.Contains(result.Stderr, "Delete for good 4 messages") {
@@ -85,8 +86,8 @@ func testRedriveToADeletedSubscription(c cli) {
 		c.t.Fatal(err)
 	}
 	c.ok("", "send", "topic:feed", "x", "--ttl", "1ms")
-	harness.Eventually(c.t, "it to die", func() bool { return len(document[[]api.DeadGroup](c, "queue", "dead")) == 1 })
-	harness.Eventually(c.t, "the deletion", func() bool { return c.run("", "subscription", "delete", "reader", "--yes").Code == 0 })
+	wait.For(c.t, "it to die", func() bool { return len(document[[]api.DeadGroup](c, "queue", "dead")) == 1 })
+	wait.For(c.t, "the deletion", func() bool { return c.run("", "subscription", "delete", "reader", "--yes").Code == 0 })
 	if result := c.run("", "queue", "redrive", "--yes"); result.Code != exitFailure || result.Stdout != "Redrove 0 messages. Left 1 with no origin to return to.\n" {
 		c.t.Fatalf("%+v", result)
 	}
@@ -104,7 +105,7 @@ func testCancelAfterAnElection(c cli, nodes *harness.Cluster) {
 			nodes.Node(p.Leader).Kill()
 		}
 	}
-	harness.Eventually(c.t, "every partition to answer", func() bool { return c.run("", "queue", "transfers").Code == 0 })
+	wait.For(c.t, "every partition to answer", func() bool { return c.run("", "queue", "transfers").Code == 0 })
 	c.says("Cancelled after 1 message had arrived. Took back 9", "queue", "cancel", "lasting")
 	c.awaitDepth("lasting", 9)
 	c.says("No move or redrive", "queue", "cancel", "lasting")

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 type devRun struct {
@@ -25,7 +26,7 @@ func startDev(t *testing.T, dir string, port int, args ...string) devRun {
 		Env:  []string{"QUORATE_NAME=stray", "QUORATE_DATA=stray"}, // these must not reach the nodes
 		Dir:  dir,
 	})}
-	harness.Eventually(t, "dev to be ready", func() bool {
+	wait.For(t, "dev to be ready", func() bool {
 		if !run.Running() {
 			t.Fatalf("dev exited: %s", run.Stderr())
 		}
@@ -66,7 +67,7 @@ func TestDevTour(t *testing.T) {
 		t.Fatal(err)
 	}
 	advice := regexp.MustCompile(`node0 \(pid \d+\) has ended: signal: killed. To start it again:\n  \S+ (.*)\n`)
-	harness.Eventually(t, "dev to report the kill", func() bool { return advice.MatchString(dev.Stdout()) })
+	wait.For(t, "dev to report the kill", func() bool { return advice.MatchString(dev.Stdout()) })
 	if got := c.ok("", "receive", "orders", "--count", "1"); got != "hello\n" {
 		t.Errorf("received %q", got)
 	}
@@ -104,7 +105,7 @@ func TestKilledDevLeavesNoOrphans(t *testing.T) {
 	dev.Signal(syscall.SIGKILL)
 	// Signal 0 would find a child that init has yet to reap, so the logs are the witness.
 	for i := range dev.pids {
-		harness.Eventually(t, "an orphan to stop", func() bool {
+		wait.For(t, "an orphan to stop", func() bool {
 			return strings.HasSuffix(lastLine(filepath.Join(dir, "two nodes", devNodeName(i)+".log")), "stopped")
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // newerThanFormat1 lists the files for which the first release would refuse a data directory.
@@ -35,7 +36,7 @@ func TestDataStaysInFormat1UntilANodeHasAQuorum(t *testing.T) {
 	}
 	alone := c.Nodes[0]
 	alone.Start()
-	harness.Eventually(t, "the node to miss its quorum", func() bool {
+	wait.For(t, "the node to miss its quorum", func() bool {
 		_, reason := harness.Get(alone.Address, "/readyz")
 		return strings.Contains(reason, "no quorum")
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -84,7 +85,7 @@ func packCluster(t *testing.T, path string) {
 		guest.ok(strings.Repeat(strings.Repeat("-", 1<<10)+"\n", 512), "send", queue, "--lines")
 		guest.ok("", "receive", queue, "--count", "512")
 	}
-	harness.Eventually(t, "a snapshot of every replica", func() bool {
+	wait.For(t, "a snapshot of every replica", func() bool {
 		snapshots, _ := filepath.Glob(filepath.Join(filepath.Dir(c.Nodes[0].DataDir), "*", "partition-*", "*.snap"))
 		return len(snapshots) == 9
 	})
@@ -112,7 +113,7 @@ func packCluster(t *testing.T, path string) {
 
 func fixtureSession(t *testing.T, address string, mode client.AckMode, options ...client.Option) (context.Context, *client.Session) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	t.Cleanup(cancel)
 	conn, err := client.Dial(ctx, address, append(options, client.WithReconnect(false))...)
 	fatalIf(t, err)
@@ -174,7 +175,7 @@ func fillClusterFixture(c cli, part string) {
 			fatalIf(t, m.DeadLetter(ctx))
 		}
 	}
-	harness.Eventually(t, "a dead letter", func() bool { return c.counts(part+".dead").Ready == 1 })
+	wait.For(t, "a dead letter", func() bool { return c.counts(part+".dead").Ready == 1 })
 }
 
 func checkClusterFixture(t *testing.T, address string) {
@@ -194,7 +195,7 @@ func checkClusterFixture(t *testing.T, address string) {
 		holds := func(reader cli, queue, want string) {
 			t.Helper()
 			got := reader.ok("", "receive", part+queue, "--count", fmt.Sprint(strings.Count(want, "\n")))
-			harness.Eventually(t, "room in "+part+queue, func() bool { return operator.run("", "send", part+queue, "last").Code == 0 })
+			wait.For(t, "room in "+part+queue, func() bool { return operator.run("", "send", part+queue, "last").Code == 0 })
 			if got += reader.ok("", "receive", part+queue, "--count", "1"); got != want+"last\n" {
 				t.Errorf("%s%s held %q, want %q", part, queue, got, want)
 			}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -80,7 +81,7 @@ func writeFixture(t *testing.T) {
 	fillFixtureQueue(c, "in_snapshot")
 	fillFixtureSettings(c, "in_snapshot")
 	filler := strings.Repeat(strings.Repeat("-", 1<<20)+"\n", 8)
-	harness.Eventually(t, "the log to grow enough for a snapshot", func() bool {
+	wait.For(t, "the log to grow enough for a snapshot", func() bool {
 		c.ok(filler, "send", "filler", "--lines")
 		c.ok("", "receive", "filler", "--count", "8")
 		snapshots, _ := filepath.Glob(filepath.Join(node.DataDir, "partition-*", "*.snap"))
@@ -115,7 +116,7 @@ func fillFixtureSettings(c cli, prefix string) {
 	c.ok("", "queue", "create", prefix+".keyed", "aliases="+prefix+"_alias", "expiry_destination="+prefix+"_expired")
 	c.ok(largeBody, "send", prefix+".keyed", "--property", "key=1")
 	c.ok("", "send", prefix+".keyed", "late", "--ttl", "1ms")
-	harness.Eventually(c.t, "the message to expire", func() bool {
+	wait.For(c.t, "the message to expire", func() bool {
 		return c.run("", "queue", "show", prefix+"_expired").Code == 0 && c.counts(prefix+"_expired").Ready == 1
 	})
 	if err := subscribeFixture(c, prefix).Close(); err != nil {
@@ -144,7 +145,7 @@ func checkFixtureSettings(c cli, prefix string) {
 	c.receiveJSON(prefix+".keyed", 1)[0].want(c.t, "body", `"new"`)
 	c.receiveJSON(prefix+"_expired", 1)[0].want(c.t, "body", `"late"`)
 
-	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), wait.Timeout)
 	defer cancel()
 	m, err := subscribeFixture(c, prefix).Receive(ctx)
 	if err != nil {

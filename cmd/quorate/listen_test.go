@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -86,7 +87,7 @@ func (l *listening) wantReply(queue, request, want string) {
 
 func (l *listening) awaitLog(words string, times int) {
 	l.t.Helper()
-	harness.Eventually(l.t, words, func() bool { return strings.Count(l.Stderr(), words) >= times || !l.Running() })
+	wait.For(l.t, words, func() bool { return strings.Count(l.Stderr(), words) >= times || !l.Running() })
 	if strings.Count(l.Stderr(), words) < times {
 		l.t.Fatalf("it ended without saying %q: %s", words, l.Stderr())
 	}
@@ -143,7 +144,7 @@ func testListenReplies(t *testing.T, address string) {
 		}
 	}
 	l.send(l.queue, client.NewTextMessage("nowhere to go"))
-	harness.Eventually(t, "the output", func() bool { return l.Stdout() == "nowhere to go\n" })
+	wait.For(t, "the output", func() bool { return l.Stdout() == "nowhere to go\n" })
 	l.awaitLog("jms:/"+l.queue+"?transport.jms.DestinationType=queue&transport.Transactionality=local", 1)
 	l.stop()
 }
@@ -224,7 +225,7 @@ func testListenSecondSignal(t *testing.T, address string) {
 	if result := l.Wait(); result.Code != exitFailure || !strings.Contains(result.Stderr, "will come again") {
 		t.Errorf("exit code %d: %s", result.Code, result.Stderr)
 	}
-	_ = pipe.SetReadDeadline(time.Now().Add(harness.Patience)) // where pipes have none, the read does not wait
+	_ = pipe.SetReadDeadline(time.Now().Add(wait.Timeout)) // where pipes have none, the read does not wait
 	_, err = io.ReadAll(pipe)
 	l.must(err)
 	if m, body := l.receive(l.queue); body != "first" || !m.Redelivered {

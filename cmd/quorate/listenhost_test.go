@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -84,7 +85,7 @@ func testListenPool(t *testing.T, address string) {
 	}
 	var sockets atomic.Int64
 	factory := plan.factories["default"]
-	factory.options = append(factory.options, client.WithConnectTimeout(harness.Patience),
+	factory.options = append(factory.options, client.WithConnectTimeout(wait.Timeout),
 		client.WithDialer(func(ctx context.Context, network, hostPort string) (net.Conn, error) {
 			sockets.Add(1)
 			return new(net.Dialer).DialContext(ctx, network, hostPort)
@@ -95,7 +96,7 @@ func testListenPool(t *testing.T, address string) {
 		t.Fatal(err)
 	}
 	defer host.container.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	defer cancel()
 	for _, l := range host.listeners {
 		if err := l.Start(ctx); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -77,7 +78,7 @@ func (c cli) spawn(command harness.Command) *harness.Process {
 
 func (c cli) session() (context.Context, *client.Session) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), wait.Timeout)
 	c.t.Cleanup(cancel)
 	user, password, address := c.parts()
 	conn, err := client.Dial(ctx, address, client.WithReconnect(false), client.WithCredentials(cmp.Or(user, guestLogin), cmp.Or(password, guestLogin)))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -134,7 +135,7 @@ func TestTopicReachesItsSubscriber(t *testing.T) {
 	_, c := startOne(t)
 	subscriber := c.spawn(harness.Command{Args: []string{"receive", "topic:news", "--count", "1"}})
 	// A topic keeps nothing for a subscriber that has yet to arrive.
-	harness.Eventually(t, "the subscriber to get a message", func() bool {
+	wait.For(t, "the subscriber to get a message", func() bool {
 		c.ok("", "send", "topic:news", "extra")
 		return !subscriber.Running()
 	})
@@ -173,7 +174,7 @@ func TestSlowInputStreamsAndCtrlCEndsReceive(t *testing.T) {
 	receiver := c.spawn(harness.Command{Args: []string{"receive", "q"}})
 	for _, line := range []string{"one\n", "two\n"} {
 		sender.Input(line)
-		harness.Eventually(t, line+" while the input is open", func() bool { return strings.HasSuffix(receiver.Stdout(), line) })
+		wait.For(t, line+" while the input is open", func() bool { return strings.HasSuffix(receiver.Stdout(), line) })
 	}
 	sender.CloseInput()
 	receiver.Signal(syscall.SIGINT)
@@ -202,7 +203,7 @@ func TestOutageIsReportedNotTakenForTheEnd(t *testing.T) {
 	sender := c.spawn(harness.Command{Args: []string{"send", "q", "--lines", "--timeout", "4s"}})
 	receiver := c.spawn(harness.Command{Args: []string{"receive", "q", "--timeout", "4s"}})
 	sender.Input("one\n")
-	harness.Eventually(t, "the first line to be acknowledged", func() bool {
+	wait.For(t, "the first line to be acknowledged", func() bool {
 		return receiver.Stdout() != "" && c.counts("q").InProcess == 0
 	})
 	node.Kill()
@@ -257,7 +258,7 @@ func TestSendAndReceiveOutlastTheirNode(t *testing.T) {
 	sender := c.spawn(harness.Command{Args: []string{"send", "q", "--lines"}})
 	receiver := c.spawn(harness.Command{Args: []string{"receive", "q", "--count", strconv.Itoa(count)}})
 	sender.Input(lines[:len(lines)/2])
-	harness.Eventually(t, "messages to flow", func() bool { return receiver.Stdout() != "" })
+	wait.For(t, "messages to flow", func() bool { return receiver.Stdout() != "" })
 	cluster.Nodes[0].Kill()
 	sender.Input(lines[len(lines)/2:])
 	sender.CloseInput()

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -103,11 +104,11 @@ func TestNodeCommands(t *testing.T) {
 		t.Fatal(err)
 	}
 	wiped.Restart()
-	harness.Eventually(t, "both to be listed", func() bool { return len(nodes.Nodes[0].Status().Nodes) == 4 })
+	wait.For(t, "both to be listed", func() bool { return len(nodes.Nodes[0].Status().Nodes) == 4 })
 	wantFailure(t, c.run("", "node", "remove", "node2", "--yes"), exitFailure, "give an ID", oldID+" (down")
 
 	removal := c.spawn(harness.Command{Args: []string{"node", "remove", oldID}, Stdin: strings.NewReader("yes\n")})
-	harness.Eventually(t, "progress", func() bool {
+	wait.For(t, "progress", func() bool {
 		return strings.Contains(removal.Stderr(), "node2 holds 3 replicas and leads 0; the controller is paused\n")
 	})
 	if result := c.run("", "node", "remove", oldID, "--yes", "--timeout", "1ms"); result.Code != exitFailure || !strings.Contains(result.Stderr, "took the order") {
@@ -156,7 +157,7 @@ func TestStatusShowsSubscriptionsAndTotals(t *testing.T) {
 	consumer.Close()
 	c.ok("a\nb\n", "send", "topic:news", "--lines")
 	c.ok("", "send", "brief", "x", "--ttl", "1ms")
-	harness.Eventually(t, "the message to expire", func() bool {
+	wait.For(t, "the message to expire", func() bool {
 		return slices.ContainsFunc(node.Status().Queues, func(q api.Queue) bool { return q.Totals != nil && q.Totals.Expired == 1 })
 	})
 	table := c.ok("", "status")

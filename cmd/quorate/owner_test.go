@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -58,7 +59,7 @@ func TestADurableSubscriptionGoesToAnotherUserWithItsBacklog(t *testing.T) {
 	node.Stop()
 	node.Start()
 	node.WaitReady()
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	defer cancel()
 
 	if err := subscribe("old", "app", "news.a", "plain", nil); !errors.Is(err, client.ErrForbidden) {

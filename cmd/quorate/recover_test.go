@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestRecoverAsksFirstAndKeepsTheOldFiles(t *testing.T) {
@@ -55,7 +56,7 @@ func TestRecoverNamesWhatTheNodeHasNoCopyOf(t *testing.T) {
 		homes[q.Name] = q.Partition
 	}
 	catalog := filepath.Join(node.DataDir, "catalog")
-	harness.Eventually(t, "the node to save its catalog", func() bool {
+	wait.For(t, "the node to save its catalog", func() bool {
 		saved, _ := os.ReadFile(catalog) // it may not be there yet
 		return strings.Contains(string(saved), "third")
 	})

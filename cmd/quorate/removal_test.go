@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -187,7 +188,7 @@ func TestAnEndedTokenStaysDead(t *testing.T) {
 	}
 	want("after logging out", ended, http.StatusUnauthorized, cluster.Others(last)...)
 	last.Start()
-	harness.Eventually(t, "the node to answer", func() bool { code, _ := harness.Get(last.Address, api.HealthPath); return code == http.StatusOK })
+	wait.For(t, "the node to answer", func() bool { code, _ := harness.Get(last.Address, api.HealthPath); return code == http.StatusOK })
 	want("at a node that missed the logout", ended, http.StatusUnauthorized, last)
 	cluster.KillAll()
 	cluster.RestartAll()

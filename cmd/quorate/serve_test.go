@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -29,7 +30,7 @@ func serveArgs(port int, more ...string) []string {
 
 func waitReady(t *testing.T, p *harness.Process, address string) {
 	t.Helper()
-	harness.Eventually(t, address+" to be ready", func() bool {
+	wait.For(t, address+" to be ready", func() bool {
 		if !p.Running() {
 			t.Fatalf("%s exited: %s", p, p.Stderr())
 		}
@@ -68,12 +69,12 @@ func TestNodeWaitingForOthersSaysSoAndStops(t *testing.T) {
 	t.Parallel()
 	node := harness.New(t, harness.Options{}).Nodes[0]
 	node.Start()
-	harness.Eventually(t, "/healthz", func() bool {
+	wait.For(t, "/healthz", func() bool {
 		code, _ := harness.Get(node.Address, api.HealthPath)
 		return code == http.StatusOK
 	})
 	// It is "looking" until it has tried each of the others once.
-	harness.Eventually(t, "/readyz to say what the node waits for", func() bool {
+	wait.For(t, "/readyz to say what the node waits for", func() bool {
 		code, reason := harness.Get(node.Address, api.ReadyPath)
 		if code != http.StatusServiceUnavailable {
 			t.Fatalf("/readyz: %d %s", code, reason)
@@ -148,9 +149,9 @@ func TestClusterSettingsTakeEffect(t *testing.T) {
 		return harness.Spawn(t, harness.Command{Args: args, Env: env})
 	}
 	outsider := newcomer("outsider")
-	harness.Eventually(t, "the node without the secret to be refused", func() bool { return strings.Contains(outsider.Stderr(), "secret") })
+	wait.For(t, "the node without the secret to be refused", func() bool { return strings.Contains(outsider.Stderr(), "secret") })
 	newcomer("insider", "QUORATE_CLUSTER_SECRET="+secret)
-	harness.Eventually(t, "the node with the secret to join", func() bool { return len(c.Nodes[0].Status().Nodes) > 3 })
+	wait.For(t, "the node with the secret to join", func() bool { return len(c.Nodes[0].Status().Nodes) > 3 })
 	if nodes := c.Nodes[0].Status().Nodes; len(nodes) != 4 || nodes[0].Name != "insider" {
 		t.Errorf("the nodes are %+v", nodes)
 	}
@@ -174,7 +175,7 @@ func dialRaw(t *testing.T, address string, data []byte) *net.TCPConn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(harness.Patience))
+	_ = conn.SetDeadline(time.Now().Add(wait.Timeout))
 	if _, err := conn.Write(data); err != nil {
 		t.Fatal(err)
 	}
@@ -243,7 +244,7 @@ func TestBadPacketClosesOnlyItsConnection(t *testing.T) {
 			t.Fatalf("%s: the connection stayed open", test.name)
 		}
 		remote := "remote=" + conn.LocalAddr().String() + " "
-		harness.Eventually(t, "a log line for "+test.name, func() bool { return strings.Contains(node.Log(), remote) })
+		wait.For(t, "a log line for "+test.name, func() bool { return strings.Contains(node.Log(), remote) })
 		if _, err := bystander.Send(ctx, client.Queue("q"), client.NewTextMessage(test.name)); err != nil {
 			t.Fatalf("%s broke another connection: %v", test.name, err)
 		}

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -94,7 +95,7 @@ func TestVerifySaysWhatIsAffected(t *testing.T) {
 	c.ok("", "send", "done", "<consumed>")
 	c.ok("", "receive", "done", "--count", "1")
 	c.ok("", "bench", "--count", "70", "--size", "1MiB", "--window", "4") // enough for a snapshot
-	harness.Eventually(t, "a snapshot", func() bool {
+	wait.For(t, "a snapshot", func() bool {
 		found, _ := filepath.Glob(filepath.Join(dir, "partition-1/*.snap"))
 		return len(found) == 1
 	})
@@ -159,7 +160,7 @@ func TestSendsAreRefusedBelowTheDiskReserve(t *testing.T) {
 		Args: []string{"serve", "--data", node.DataDir, "--listen", node.Address, "--cluster", node.ClusterAddress},
 		Env:  []string{"QUORATE_DISK_RESERVE=1000000GiB"},
 	})
-	harness.Eventually(t, "the node to be ready", node.Ready)
+	wait.For(t, "the node to be ready", node.Ready)
 	wantFailure(t, c.run("", "send", "orders", "refused"), 1, "disk is below its reserve")
 
 	conn, err := client.Dial(t.Context(), node.Address)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestHangUpReloadsTheCertificate(t *testing.T) {
@@ -27,7 +28,7 @@ func TestHangUpReloadsTheCertificate(t *testing.T) {
 		if err := syscall.Kill(node.Pid(), syscall.SIGHUP); err != nil {
 			t.Fatal(err)
 		}
-		harness.Eventually(t, step.logged, func() bool { return strings.Contains(node.Log(), step.logged) })
+		wait.For(t, step.logged, func() bool { return strings.Contains(node.Log(), step.logged) })
 		conn, err := tls.Dial("tcp", node.Address, ca.ClientConfig())
 		if err != nil {
 			t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -27,7 +28,7 @@ func TestNoProtocolForgesJMSXUserID(t *testing.T) {
 	stomp, err := net.Dial("tcp", address)
 	fatalIf(t, err)
 	defer stomp.Close()
-	fatalIf(t, stomp.SetDeadline(time.Now().Add(harness.Patience)))
+	fatalIf(t, stomp.SetDeadline(time.Now().Add(wait.Timeout)))
 	_, err = fmt.Fprint(stomp, "CONNECT\naccept-version:1.2\nlogin:ana\npasscode:ana-secret\n\n\x00SEND\ndestination:/queue/q\nJMSXUserID:boss\n\nstomp\x00")
 	fatalIf(t, err)
 

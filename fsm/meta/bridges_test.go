@@ -12,7 +12,7 @@ import (
 
 func TestRemovedBridgesAreKeptUntilForgotten(t *testing.T) {
 	s, topic := New(), message.Destination{Kind: message.Topic, Name: "news.eu"}
-	s.Apply(Found{Plan("c", nodes(3), 1, 3)})
+	s.Apply(RecordBootstrap{Plan("c", nodes(3), 1, 3)})
 	configure := func(name, key, routes string) Configure {
 		var values settings.Values
 		if err := values.Set(key, routes); err != nil {
@@ -32,7 +32,7 @@ func TestRemovedBridgesAreKeptUntilForgotten(t *testing.T) {
 		}
 		r := codec.NewReader(s.catalog.AppendSince(nil, follower.revision))
 		r.SetVersion(format.Latest)
-		follower = follower.ReadNews(r)
+		follower = follower.ReadDelta(r)
 		if theirs := follower.RemovedBridges(); len(theirs)+len(got) > 0 && !reflect.DeepEqual(theirs, s.catalog.RemovedBridges()) {
 			t.Fatalf("after %s another node has %v (%v)", after, theirs, r.Err())
 		}

@@ -31,7 +31,7 @@ func set(name string, pairs ...string) Configure {
 
 // furnished has the pool as partition 1, "ledger" as 2, and 3 in memory.
 func furnished() *State {
-	return stateOf([]Command{Found{Plan("c", nodes(1), 1, 1)}, Amend{Groups: []Group{{ID: 2, Name: "ledger"}, {ID: 3, Name: "memory", InMemory: true}}}})
+	return stateOf([]Command{RecordBootstrap{Plan("c", nodes(1), 1, 1)}, Amend{Groups: []Group{{ID: 2, Name: "ledger"}, {ID: 3, Name: "memory", InMemory: true}}}})
 }
 
 func TestAMoveTakesEffectOnlyOnceThePartitionAgrees(t *testing.T) {
@@ -241,7 +241,7 @@ func TestCatalogsAgreeThroughLogSnapshotsAndNews(t *testing.T) {
 			}
 			// Answers to calls that overlap arrive in any order.
 			for _, data := range rapid.Permutation([][]byte{news, late}).Draw(t, "order") {
-				follower = follower.ReadNews(codec.NewReader(data))
+				follower = follower.ReadDelta(codec.NewReader(data))
 			}
 			if !bytes.Equal(follower.AppendSince(nil, 0), s.Catalog().AppendSince(nil, 0)) {
 				t.Fatal("the news left the follower with another catalog")
@@ -263,7 +263,7 @@ func TestAFollowerHearsOfRemovalsHoweverFarBehind(t *testing.T) {
 		s.Apply(Conclude{d.Name, s.Catalog().Revision(), true})
 	}
 	for i, c := range followers {
-		c = c.ReadNews(codec.NewReader(s.Catalog().AppendSince(nil, c.Revision())))
+		c = c.ReadDelta(codec.NewReader(s.Catalog().AppendSince(nil, c.Revision())))
 		if c.Count() != 0 || !bytes.Equal(c.AppendSince(nil, 0), s.Catalog().AppendSince(nil, 0)) {
 			t.Fatalf("one that had seen %d removals is left with %d destinations", i, c.Count())
 		}
@@ -300,7 +300,7 @@ func TestRebirthKeepsTheCatalogAndOutranksIt(t *testing.T) {
 	for _, c := range []Command{PutUser{User: User{Name: "u"}}, set("q", "aliases=x", "max_depth=3"), set("q", "partition=ledger")} {
 		s.Apply(c)
 	}
-	reborn, _ := s.Reborn("new", "n", false)
+	reborn, _ := s.ForceNewCluster("new", "n", false)
 	d := reborn.Catalog().Lookup(queue("x"))
 	if _, kept := reborn.Catalog().User("u"); !kept || d.Settings.MaxDepth != 3 || d.Retirement != nil || d.Version <= s.Catalog().Revision() {
 		t.Errorf("the queue is %+v, and the user was kept: %v", d, kept)

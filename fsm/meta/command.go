@@ -37,8 +37,8 @@ type Command interface {
 	apply(*State) error
 }
 
-// Found records the cluster's founding. Only the first one has an effect.
-type Found struct{ Founding Founding }
+// RecordBootstrap records the cluster's founding. Only the first one has an effect.
+type RecordBootstrap struct{ Founding Bootstrap }
 
 // Amend changes the layout. It has no effect unless Basis is the layout's
 // Version, so it is always applied to the layout on which it was decided.
@@ -56,7 +56,7 @@ func (c Amend) Empty() bool {
 }
 
 // Encode implements Command.
-func (c Found) Encode() []byte { return c.Founding.Append([]byte{commandVersion, kindFound}) }
+func (c RecordBootstrap) Encode() []byte { return c.Founding.Append([]byte{commandVersion, kindFound}) }
 
 // Encode implements Command.
 func (c Amend) Encode() []byte {
@@ -133,7 +133,7 @@ func Decode(data []byte) (Command, error) {
 	var c Command
 	switch kind := r.Byte(); kind {
 	case kindFound:
-		c = Found{ReadFounding(r)}
+		c = RecordBootstrap{ReadBootstrap(r)}
 	case kindAmend:
 		c = Amend{
 			Basis: r.Uint(), Members: codec.ReadList(r, ReadMember), Groups: codec.ReadList(r, readGroup),

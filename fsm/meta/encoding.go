@@ -57,7 +57,7 @@ func AppendMember(dst []byte, m Member) []byte { return appendMember(dst, m, for
 // Version 1 has three numbers in the place of Supports, which nothing ever read.
 func appendMember(dst []byte, m Member, version format.Version) []byte {
 	dst = codec.AppendString(codec.AppendString(appendNode(dst, m.Node), m.Address), m.Zone)
-	dst = append(codec.AppendInt(dst, m.Priority), byte(m.Duty))
+	dst = append(codec.AppendInt(dst, m.Priority), byte(m.State))
 	if version == format.V1 {
 		return append(dst, 0, 0, 0)
 	}
@@ -66,13 +66,13 @@ func appendMember(dst []byte, m Member, version format.Version) []byte {
 
 // ReadMember reads what AppendMember wrote.
 func ReadMember(r *codec.Reader) Member {
-	m := Member{Node: readNode(r), Address: r.Text(), Zone: r.Text(), Priority: r.Int(), Duty: Duty(r.Byte())}
+	m := Member{Node: readNode(r), Address: r.Text(), Zone: r.Text(), Priority: r.Int(), State: NodeState(r.Byte())}
 	if r.Version() == format.V1 {
 		_, _, _ = r.Uint32(), r.Uint32(), r.Uint32()
 	} else {
 		m.Supports = format.Version(r.Byte())
 	}
-	if m.Duty > Removing {
+	if m.State > Removing {
 		r.Fail("unknown duty")
 	}
 	return m
@@ -81,8 +81,8 @@ func ReadMember(r *codec.Reader) Member {
 func appendGroup(dst []byte, g Group) []byte {
 	dst = codec.AppendCount(codec.AppendString(codec.AppendUint(dst, uint64(g.ID)), g.Name), g.Want)
 	dst = codec.AppendList(dst, g.Allowed, codec.AppendString)
-	dst = codec.AppendList(dst, g.First, AppendSeat)
-	dst = codec.AppendList(dst, g.Replicas, func(dst []byte, r Replica) []byte { return append(AppendSeat(dst, r.Seat), byte(r.Course)) })
+	dst = codec.AppendList(dst, g.First, AppendReplicaID)
+	dst = codec.AppendList(dst, g.Replicas, func(dst []byte, r Replica) []byte { return append(AppendReplicaID(dst, r.ReplicaID), byte(r.State)) })
 	dst = codec.AppendBool(codec.AppendString(dst, g.Preferred), g.Pinned)
 	return codec.AppendBool(codec.AppendString(dst, g.Directory), g.InMemory)
 }
@@ -91,20 +91,20 @@ func readGroup(r *codec.Reader) Group {
 	g := Group{
 		ID: r.Uint32(), Name: r.Text(), Want: int(r.Uint32()),
 		Allowed:   codec.ReadList(r, (*codec.Reader).Text),
-		First:     codec.ReadList(r, ReadSeat),
-		Replicas:  codec.ReadList(r, func(r *codec.Reader) Replica { return Replica{ReadSeat(r), Course(r.Byte())} }),
+		First:     codec.ReadList(r, ReadReplicaID),
+		Replicas:  codec.ReadList(r, func(r *codec.Reader) Replica { return Replica{ReadReplicaID(r), ReplicaState(r.Byte())} }),
 		Preferred: r.Text(), Pinned: r.Bool(), Directory: r.Text(), InMemory: r.Bool(),
 	}
-	if slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Course > Lost }) {
+	if slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.State > Lost }) {
 		r.Fail("unknown course of a replica")
 	}
 	return g
 }
 
-// AppendSeat appends the encoding of s.
-func AppendSeat(dst []byte, s Seat) []byte {
+// AppendReplicaID appends the encoding of s.
+func AppendReplicaID(dst []byte, s ReplicaID) []byte {
 	return codec.AppendUint(codec.AppendString(dst, s.Node), s.Number)
 }
 
-// ReadSeat reads what AppendSeat wrote.
-func ReadSeat(r *codec.Reader) Seat { return Seat{Node: r.Text(), Number: r.Uint()} }
+// ReadReplicaID reads what AppendReplicaID wrote.
+func ReadReplicaID(r *codec.Reader) ReplicaID { return ReplicaID{Node: r.Text(), Number: r.Uint()} }

@@ -23,9 +23,9 @@ type Partition struct {
 	Preferred string   // the replica that should lead
 }
 
-// Founding is the decision that creates a cluster. It is made once and never
+// Bootstrap is the decision that creates a cluster. It is made once and never
 // changes. Its slices are shared and must not be modified.
-type Founding struct {
+type Bootstrap struct {
 	ClusterID  string
 	Nodes      []Node
 	Voters     []string    // of the metadata group; the first should lead
@@ -36,11 +36,11 @@ type Founding struct {
 // Plan lays a new cluster out over its founders, of which there must be at
 // least one. Replicas and leaders are spread evenly, and the order of founders
 // does not matter.
-func Plan(clusterID string, founders []Node, partitions, replicas int) Founding {
+func Plan(clusterID string, founders []Node, partitions, replicas int) Bootstrap {
 	nodes := slices.SortedFunc(slices.Values(founders), func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
-	f := Founding{ClusterID: clusterID, Nodes: nodes, Replicas: replicas}
+	f := Bootstrap{ClusterID: clusterID, Nodes: nodes, Replicas: replicas}
 	for _, n := range nodes[:voterCount(len(nodes))] {
 		f.Voters = append(f.Voters, n.ID)
 	}
@@ -71,13 +71,13 @@ func voterCount(nodes int) int {
 }
 
 // Includes reports whether the node is a founder.
-func (f *Founding) Includes(node string) bool {
+func (f *Bootstrap) Includes(node string) bool {
 	return slices.ContainsFunc(f.Nodes, func(n Node) bool { return n.ID == node })
 }
 
 // Home returns the partition of the founding pool that keeps the state named
 // by key. Stored data depends on the result, so the hash must never change.
-func (f *Founding) Home(key string) uint32 {
+func (f *Bootstrap) Home(key string) uint32 {
 	// All users' temporary destinations of one name share a partition, which can then tell whose the name is.
 	unscoped, _ := message.Destination{Name: key}.Unscoped()
 	key = unscoped.Name
@@ -90,16 +90,16 @@ func (f *Founding) Home(key string) uint32 {
 }
 
 // Append appends the encoding of f. The enclosing format carries the version.
-func (f *Founding) Append(dst []byte) []byte {
+func (f *Bootstrap) Append(dst []byte) []byte {
 	dst = codec.AppendString(dst, f.ClusterID)
 	dst = codec.AppendList(dst, f.Nodes, appendNode)
 	dst = codec.AppendList(dst, f.Voters, codec.AppendString)
 	return codec.AppendCount(codec.AppendList(dst, f.Partitions, appendPartition), f.Replicas)
 }
 
-// ReadFounding reads what Append wrote and fails r unless it is a usable layout.
-func ReadFounding(r *codec.Reader) Founding {
-	f := Founding{
+// ReadBootstrap reads what Append wrote and fails r unless it is a usable layout.
+func ReadBootstrap(r *codec.Reader) Bootstrap {
+	f := Bootstrap{
 		ClusterID:  r.Text(),
 		Nodes:      codec.ReadList(r, readNode),
 		Voters:     codec.ReadList(r, (*codec.Reader).Text),

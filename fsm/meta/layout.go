@@ -12,36 +12,36 @@ import (
 // MetadataGroup is the metadata group's ID among those of the partitions.
 const MetadataGroup = 0
 
-// Seat is the identity of one replica in its Raft group. A replica that loses
+// ReplicaID is the identity of one replica in its Raft group. A replica that loses
 // its files loses its seat, and no seat is given out twice, so nothing ever
 // votes without knowing how it voted before.
-type Seat struct {
+type ReplicaID struct {
 	Node string
 	// Number is the Version of the layout that gave the seat out.
 	Number uint64
 }
 
 // String returns the seat as a Raft member ID.
-func (s Seat) String() string {
+func (s ReplicaID) String() string {
 	if s.Number == 0 {
 		return s.Node
 	}
 	return s.Node + "/" + strconv.FormatUint(s.Number, 10)
 }
 
-// ParseSeat is the inverse of String.
-func ParseSeat(id string) Seat {
+// ParseReplicaID is the inverse of String.
+func ParseReplicaID(id string) ReplicaID {
 	node, suffix, _ := strings.Cut(id, "/")
 	number, _ := strconv.ParseUint(suffix, 10, 64)
-	return Seat{Node: node, Number: number}
+	return ReplicaID{Node: node, Number: number}
 }
 
-// Course is where a replica is headed. The values are stored.
-type Course uint8
+// ReplicaState is where a replica is headed. The values are stored.
+type ReplicaState uint8
 
 const (
 	// Staying is a replica that is or should become a voter.
-	Staying Course = iota
+	Staying ReplicaState = iota
 	// Leaving is one that should be removed once the others can do without it. It may stay after all.
 	Leaving
 	// Lost is one whose files are damaged or gone. It never runs again.
@@ -50,8 +50,8 @@ const (
 
 // Replica is a seat in a group. It is listed until the group's own log has removed it.
 type Replica struct {
-	Seat
-	Course Course
+	ReplicaID
+	State ReplicaState
 }
 
 // Group says where the metadata group or a partition lives.
@@ -66,7 +66,7 @@ type Group struct {
 	// replica and never adds another: in a new place it starts anew, empty.
 	InMemory bool
 	// First are the voters with which a partition that was added later starts.
-	First     []Seat
+	First     []ReplicaID
 	Replicas  []Replica // on each node at most one that is not Lost
 	Preferred string    // the node that should lead
 	Pinned    bool      // an operator chose Preferred
@@ -75,7 +75,7 @@ type Group struct {
 // On returns the node's replica, unless that is Lost.
 func (g *Group) On(node string) (Replica, bool) {
 	for _, r := range g.Replicas {
-		if r.Node == node && r.Course != Lost {
+		if r.Node == node && r.State != Lost {
 			return r, true
 		}
 	}
@@ -83,14 +83,14 @@ func (g *Group) On(node string) (Replica, bool) {
 }
 
 // Lists reports whether the seat is among the replicas, whatever its course.
-func (g *Group) Lists(s Seat) bool {
-	return slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.Seat == s })
+func (g *Group) Lists(s ReplicaID) bool {
+	return slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.ReplicaID == s })
 }
 
 // Nodes returns the nodes that may lead the group.
 func (g *Group) Nodes() (nodes []string) {
 	for _, r := range g.Replicas {
-		if r.Course != Lost {
+		if r.State != Lost {
 			nodes = append(nodes, r.Node)
 		}
 	}
@@ -102,12 +102,12 @@ func (g *Group) Allows(name string) bool {
 	return len(g.Allowed) == 0 || slices.Contains(g.Allowed, name)
 }
 
-// Duty is what an operator wants of a node. The values are stored.
-type Duty uint8
+// NodeState is what an operator wants of a node. The values are stored.
+type NodeState uint8
 
 const (
 	// Active is a node that takes its share.
-	Active Duty = iota
+	Active NodeState = iota
 	// Draining is one that gives up what others can take.
 	Draining
 	// Removing is one that gives up everything, and is then removed.
@@ -120,7 +120,7 @@ type Member struct {
 	Address  string // of the cluster port; empty until the node has described itself
 	Zone     string
 	Priority int64
-	Duty     Duty
+	State    NodeState
 	// Supports is the highest cluster version of its release, or zero if it has not said.
 	Supports format.Version
 }
@@ -141,7 +141,7 @@ type Layout struct {
 }
 
 // Layout returns the first layout of the cluster.
-func (f *Founding) Layout() *Layout {
+func (f *Bootstrap) Layout() *Layout {
 	l := &Layout{ClusterVersion: format.V1, Homes: uint32(len(f.Partitions)), Replicas: f.Replicas}
 	for _, n := range f.Nodes {
 		l.put(Member{Node: n})
@@ -149,7 +149,7 @@ func (f *Founding) Layout() *Layout {
 	add := func(nodes []string, preferred string, want int) {
 		g := Group{ID: uint32(len(l.Groups)), Want: want, Preferred: preferred}
 		for _, node := range nodes {
-			g.Replicas = append(g.Replicas, Replica{Seat: Seat{Node: node}})
+			g.Replicas = append(g.Replicas, Replica{ReplicaID: ReplicaID{Node: node}})
 		}
 		l.Groups = append(l.Groups, g)
 	}

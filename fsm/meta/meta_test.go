@@ -62,7 +62,7 @@ func TestPlanIsEvenAndReadable(t *testing.T) {
 					t.Fatalf("%d nodes, %d partitions, %d replicas: held %v, leads %v", size, partitions, replicas, held, leads)
 				}
 				r := codec.NewReader(f.Append(nil))
-				if got := ReadFounding(r); r.Finish() != nil || !reflect.DeepEqual(got, f) {
+				if got := ReadBootstrap(r); r.Finish() != nil || !reflect.DeepEqual(got, f) {
 					t.Fatalf("read %+v (%v), want %+v", got, r.Err(), f)
 				}
 			}
@@ -101,12 +101,12 @@ func TestHomeIsEvenAndFrozen(t *testing.T) {
 
 func sample() []Command {
 	return []Command{
-		Found{Plan("c", nodes(2), 2, 2)},
+		RecordBootstrap{Plan("c", nodes(2), 2, 2)},
 		Amend{
-			Members: []Member{{Node: Node{ID: "i9", Name: "late"}, Address: "h:1", Zone: "z", Priority: -1, Duty: Draining, Supports: format.V2}},
+			Members: []Member{{Node: Node{ID: "i9", Name: "late"}, Address: "h:1", Zone: "z", Priority: -1, State: Draining, Supports: format.V2}},
 			Groups: []Group{{
-				ID: 3, Name: "p", Want: 1, Allowed: []string{"late"}, First: []Seat{{"i9", 1}},
-				Replicas: []Replica{{Seat{"i9", 1}, Leaving}}, Preferred: "i9", Pinned: true, Directory: "/d",
+				ID: 3, Name: "p", Want: 1, Allowed: []string{"late"}, First: []ReplicaID{{"i9", 1}},
+				Replicas: []Replica{{ReplicaID{"i9", 1}, Leaving}}, Preferred: "i9", Pinned: true, Directory: "/d",
 			}},
 			Remove: []string{"i0"}, TogglePause: true,
 		},
@@ -132,7 +132,7 @@ func stateOf(commands []Command) *State {
 }
 
 func TestOnlyTheFirstFoundingCounts(t *testing.T) {
-	s := stateOf([]Command{CreateDestination{queue("early"), 9}, sample()[0], Found{Plan("other", nodes(5), 5, 3)}})
+	s := stateOf([]Command{CreateDestination{queue("early"), 9}, sample()[0], RecordBootstrap{Plan("other", nodes(5), 5, 3)}})
 	if s.ClusterID() != "c" || len(s.Layout().Members) != 2 || len(s.Layout().Groups) != 3 || s.Catalog().Count() != 0 {
 		t.Fatalf("state is %+v", s)
 	}
@@ -141,7 +141,7 @@ func TestOnlyTheFirstFoundingCounts(t *testing.T) {
 func TestDestinationsStayPutAndEvenAcrossSnapshots(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const limit = 20
-		found := []Command{Found{Plan("c", nodes(3), 3, 3)}}
+		found := []Command{RecordBootstrap{Plan("c", nodes(3), 3, 3)}}
 		s, unbroken := stateOf(found), stateOf(found)
 		placed, load := map[message.Destination]uint32{}, map[uint32]int{1: 0, 2: 0, 3: 0}
 		for _, n := range rapid.SliceOfN(rapid.IntRange(0, 30), 0, 80).Draw(t, "names") {
@@ -191,7 +191,7 @@ func TestAmendmentsApplyOnlyToTheirBasis(t *testing.T) {
 }
 
 func TestTopicsStayInTheFoundingPool(t *testing.T) {
-	s := stateOf([]Command{Found{Plan("c", nodes(1), 1, 1)}, Amend{Groups: []Group{{ID: 2, Name: "named"}, {ID: 3}}}})
+	s := stateOf([]Command{RecordBootstrap{Plan("c", nodes(1), 1, 1)}, Amend{Groups: []Group{{ID: 2, Name: "named"}, {ID: 3}}}})
 	topic := func(name string) message.Destination { return message.Destination{Kind: message.Topic, Name: name} }
 	for _, c := range []struct {
 		d     message.Destination
@@ -211,8 +211,8 @@ func TestTopicsStayInTheFoundingPool(t *testing.T) {
 }
 
 func TestSeatsAsMemberIDs(t *testing.T) {
-	for id, seat := range map[string]Seat{"": {}, "n": {"n", 0}, "n/12": {"n", 12}} {
-		if ParseSeat(id) != seat || seat.String() != id {
+	for id, seat := range map[string]ReplicaID{"": {}, "n": {"n", 0}, "n/12": {"n", 12}} {
+		if ParseReplicaID(id) != seat || seat.String() != id {
 			t.Errorf("%q and %#v do not correspond", id, seat)
 		}
 	}
@@ -227,7 +227,7 @@ func TestDamagedInputIsRefused(t *testing.T) {
 	}
 	stranger := Plan("c", nodes(2), 1, 2)
 	stranger.Voters = []string{"nobody"}
-	bad := [][]byte{{commandVersion, 99}, Found{stranger}.Encode(), Found{Plan("c", nodes(1), 0, 1)}.Encode()}
+	bad := [][]byte{{commandVersion, 99}, RecordBootstrap{stranger}.Encode(), RecordBootstrap{Plan("c", nodes(1), 0, 1)}.Encode()}
 	for _, c := range sample() {
 		bad = append(bad, damaged(c.Encode())...)
 	}
@@ -285,12 +285,12 @@ func FuzzNews(f *testing.F) {
 		allocation.Bound(t, allocation.Usual)
 		base := furnished().Catalog()
 		before := base.AppendSince(nil, 0)
-		next := base.ReadNews(codec.NewReader(data))
+		next := base.ReadDelta(codec.NewReader(data))
 		if !bytes.Equal(base.AppendSince(nil, 0), before) {
 			t.Fatal("the news changed the catalog that others still read")
 		}
 		saved := codec.NewReader(next.AppendSince(nil, 0))
-		if new(Catalog).ReadNews(saved); saved.Finish() != nil {
+		if new(Catalog).ReadDelta(saved); saved.Finish() != nil {
 			t.Fatalf("the new catalog cannot be passed on: %v", saved.Err())
 		}
 	})

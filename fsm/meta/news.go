@@ -30,9 +30,9 @@ func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
 	return codec.AppendList(dst, slices.Collect(c.ChangedSince(since)), appendRecord)
 }
 
-// ReadNews reads what AppendSince wrote, which must be the rest of r, and returns
+// ReadDelta reads what AppendSince wrote, which must be the rest of r, and returns
 // the newer of the two catalogs. It fails r if the news begin after c ends.
-func (c *Catalog) ReadNews(r *codec.Reader) *Catalog {
+func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 	since, revision, forgotten := r.Uint(), r.Uint(), r.Uint()
 	if since > c.revision {
 		r.Fail("news of a later catalog")

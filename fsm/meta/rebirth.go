@@ -84,10 +84,10 @@ func (c *Catalog) reborn(l *Layout) *Catalog {
 	return next
 }
 
-// Reborn returns the state and the founding of a new cluster, whose only node
+// ForceNewCluster returns the state and the founding of a new cluster, whose only node
 // has every group. Destinations stay where they are, and partitions want as many
 // replicas as before. anywhere lifts their restrictions to certain nodes and directories.
-func (s *State) Reborn(clusterID, node string, anywhere bool) (*State, Founding) {
+func (s *State) ForceNewCluster(clusterID, node string, anywhere bool) (*State, Bootstrap) {
 	founding := Plan(clusterID, []Node{{ID: node}}, int(s.layout.Homes), max(s.layout.Replicas, 1))
 	layout := founding.Layout()
 	// It must outrank the founding's own, which lacks the partitions that were added.
@@ -95,7 +95,7 @@ func (s *State) Reborn(clusterID, node string, anywhere bool) (*State, Founding)
 	layout.ClusterVersion = s.layout.Format()
 	layout.Groups = slices.Clone(s.layout.Groups)
 	for i, old := range layout.Groups {
-		g := Group{ID: old.ID, Name: old.Name, Want: old.Want, Replicas: []Replica{{Seat: Seat{Node: node}}}, Preferred: node}
+		g := Group{ID: old.ID, Name: old.Name, Want: old.Want, Replicas: []Replica{{ReplicaID: ReplicaID{Node: node}}}, Preferred: node}
 		if !anywhere {
 			g.Allowed, g.Directory = old.Allowed, old.Directory
 		}

@@ -23,7 +23,7 @@ func Restore(data []byte) (*State, error) {
 	s := New()
 	if s.clusterID = r.Text(); s.clusterID != "" {
 		s.layout = ReadLayout(r)
-		if s.catalog = s.catalog.ReadNews(r); !s.catalog.Known() {
+		if s.catalog = s.catalog.ReadDelta(r); !s.catalog.Known() {
 			r.Fail("a cluster without a catalog")
 		}
 		for d := range s.catalog.ChangedSince(0) {

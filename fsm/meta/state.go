@@ -50,7 +50,7 @@ func (s *State) Try(c Command) (changes bool, err error) {
 
 func (s *State) apply(c Command) error {
 	switch c.(type) {
-	case Found, version1:
+	case RecordBootstrap, version1:
 	default:
 		if s.layout == nil {
 			return refuse("the cluster has not been founded")
@@ -63,7 +63,7 @@ func (s *State) apply(c Command) error {
 	return c.apply(s)
 }
 
-func (c Found) apply(s *State) error {
+func (c RecordBootstrap) apply(s *State) error {
 	if s.layout == nil {
 		s.clusterID, s.layout, s.catalog = c.Founding.ClusterID, c.Founding.Layout(), s.catalog.draft()
 	}

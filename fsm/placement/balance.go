@@ -79,7 +79,7 @@ func bestMove(g *meta.Group, from *node, stay, takers []*node) (best move) {
 func (p *planner) heirs(g *meta.Group) (nodes []*node) {
 	v := p.view.Groups[g.ID]
 	for _, r := range g.Replicas {
-		if n := p.node(r.Node); r.Course == meta.Staying && n.takes() && v.votes(r.Seat) {
+		if n := p.node(r.Node); r.State == meta.Staying && n.takes() && v.votes(r.ReplicaID) {
 			nodes = append(nodes, n)
 		}
 	}
@@ -99,7 +99,7 @@ func (p *planner) prefer(g *meta.Group, n *node) {
 func (p *planner) replaceLeaders() {
 	for i := range p.groups {
 		g := &p.groups[i]
-		if r, holds := g.On(g.Preferred); holds && r.Course == meta.Staying && p.node(r.Node).keeps() {
+		if r, holds := g.On(g.Preferred); holds && r.State == meta.Staying && p.node(r.Node).keeps() {
 			continue
 		}
 		if heirs, leader := p.heirs(g), p.view.Groups[g.ID].Leader.Node; len(heirs) > 0 {

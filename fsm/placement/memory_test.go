@@ -27,7 +27,7 @@ func TestThePartitionInMemoryStartsAnewOnlyWhenItsNodeIsGone(t *testing.T) {
 		v := w.view()
 		v.Abandoned = map[string]bool{old.Preferred: c.silent}
 		g := w.layout.With(Plan(w.layout, v, true)).Groups[old.ID]
-		if len(g.Replicas) != 1 || (g.Replicas[0] != old.Replicas[0]) != c.anew || g.Replicas[0].Seat != g.First[0] || g.Preferred != g.First[0].Node {
+		if len(g.Replicas) != 1 || (g.Replicas[0] != old.Replicas[0]) != c.anew || g.Replicas[0].ReplicaID != g.First[0] || g.Preferred != g.First[0].Node {
 			t.Errorf("its node is %s, and it went from %+v to %+v", what, old, g)
 		}
 	}

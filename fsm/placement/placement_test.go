@@ -57,11 +57,11 @@ func TestAnyHistoryEndsWhole(t *testing.T) {
 			case 1:
 				w.nodes[id] = rapid.SampledFrom([]Liveness{Up, Up, Silent, Dead}).Draw(rt, "liveness")
 			case 2:
-				w.setDuty(id, meta.Duty(rapid.IntRange(0, 2).Draw(rt, "duty")))
+				w.setDuty(id, meta.NodeState(rapid.IntRange(0, 2).Draw(rt, "duty")))
 			case 3:
 				g := rapid.SampledFrom(w.layout.Groups).Draw(rt, "group")
 				if r, holds := g.On(id); holds && len(w.quorate(g.ID)) == len(g.Replicas) && len(g.Replicas) > 2 {
-					w.lost[g.ID] = append(w.lost[g.ID], r.Seat)
+					w.lost[g.ID] = append(w.lost[g.ID], r.ReplicaID)
 				}
 			}
 			for range rapid.IntRange(0, 4).Draw(rt, "rounds") {
@@ -111,8 +111,8 @@ func TestTheGroupWithTheFewestCopiesGoesFirst(t *testing.T) {
 	w := newWorld(t, 6, 12, 0)
 	w.setDuty("n000", meta.Draining)
 	last := w.layout.Groups[12]
-	w.lost[12] = []meta.Seat{last.Replicas[0].Seat}
-	if w.round(); w.layout.Groups[12].Replicas[0].Course != meta.Lost || w.moving() != MaxMoves(w.layout) {
+	w.lost[12] = []meta.ReplicaID{last.Replicas[0].ReplicaID}
+	if w.round(); w.layout.Groups[12].Replicas[0].State != meta.Lost || w.moving() != MaxMoves(w.layout) {
 		t.Errorf("%d groups move, and the damaged one is %+v", w.moving(), w.layout.Groups[12])
 	}
 }
@@ -132,16 +132,16 @@ func TestAMoveToAFailingDiskHoldsUpNoRepair(t *testing.T) {
 	w := newWorld(t, 3, 6, 0)
 	w.join("")
 	w.round()
-	w.lost[0] = []meta.Seat{{Node: "n002"}}
+	w.lost[0] = []meta.ReplicaID{{Node: "n002"}}
 	v := w.view()
 	if a := Plan(w.layout, v, true); !a.Empty() {
 		t.Fatalf("beyond the limit of moves: %+v", a)
 	}
 	for id, g := range v.Groups {
-		g.Failing = []meta.Seat{{Node: "n003", Number: w.layout.Version}}
+		g.Failing = []meta.ReplicaID{{Node: "n003", Number: w.layout.Version}}
 		v.Groups[id] = g
 	}
-	if a := Plan(w.layout, v, true); len(a.Groups) == 0 || a.Groups[0].Replicas[2].Course != meta.Lost {
+	if a := Plan(w.layout, v, true); len(a.Groups) == 0 || a.Groups[0].Replicas[2].State != meta.Lost {
 		t.Errorf("planned %+v", a)
 	}
 }
@@ -214,7 +214,7 @@ func TestOnlyASeatThatWasGivenUpIsRemovedAsAStranger(t *testing.T) {
 	w.join("")
 	for number, want := range map[uint64]Action{1: Remove, 2: Wait} {
 		v := w.view().Groups[1]
-		v.Nonvoters = []meta.Seat{{Node: "n003", Number: number}}
+		v.Nonvoters = []meta.ReplicaID{{Node: "n003", Number: number}}
 		if got := Next(w.layout, &w.layout.Groups[1], v); got.Action != want {
 			t.Errorf("seat %d under layout 1: %+v", number, got)
 		}

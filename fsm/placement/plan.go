@@ -50,7 +50,7 @@ func Create(l *meta.Layout, v View, partitions ...meta.Group) []meta.Group {
 		p.seat(&g, p.target(&g))
 		var leader *node
 		for _, r := range g.Replicas {
-			g.First = append(g.First, r.Seat)
+			g.First = append(g.First, r.ReplicaID)
 			if n := p.node(r.Node); leader == nil || n.leads < leader.leads {
 				leader = n
 			}
@@ -70,7 +70,7 @@ func Drained(l *meta.Layout, v View, id string) bool {
 	for i := range p.groups {
 		g := &p.groups[i]
 		r, holds := g.On(id)
-		if holds && !g.InMemory && (r.Course == meta.Leaving || !slices.Contains(p.target(g), p.node(id)) || v.Groups[g.ID].Leader == r.Seat && g.Preferred != id) {
+		if holds && !g.InMemory && (r.State == meta.Leaving || !slices.Contains(p.target(g), p.node(id)) || v.Groups[g.ID].Leader == r.ReplicaID && g.Preferred != id) {
 			return false
 		}
 	}
@@ -86,11 +86,11 @@ type node struct {
 }
 
 // going reports whether the node must give up everything.
-func (n *node) going() bool { return n.Duty == meta.Removing || n.liveness == Replaced }
+func (n *node) going() bool { return n.State == meta.Removing || n.liveness == Replaced }
 
 // keeps reports whether the node keeps what it has, and takes whether it can be given more.
-func (n *node) keeps() bool { return n.Duty == meta.Active && n.liveness <= Up }
-func (n *node) takes() bool { return n.Duty == meta.Active && n.liveness == Up && !n.failing }
+func (n *node) keeps() bool { return n.State == meta.Active && n.liveness <= Up }
+func (n *node) takes() bool { return n.State == meta.Active && n.liveness == Up && !n.failing }
 
 // planner is a layout in the making.
 type planner struct {
@@ -136,7 +136,7 @@ func (p *planner) node(id string) *node {
 
 func (p *planner) count(g *meta.Group, sign int) {
 	for _, r := range g.Replicas {
-		if r.Course == meta.Staying && g.ID != meta.MetadataGroup {
+		if r.State == meta.Staying && g.ID != meta.MetadataGroup {
 			p.node(r.Node).load += sign
 		}
 	}
@@ -146,7 +146,7 @@ func (p *planner) count(g *meta.Group, sign int) {
 func (p *planner) advancing(g *meta.Group) bool {
 	v := p.view.Groups[g.ID]
 	return v.Led() && Moving(g, v) && !slices.ContainsFunc(g.Replicas, func(r meta.Replica) bool {
-		return r.Course == meta.Staying && (p.node(r.Node).liveness != Up || slices.Contains(v.Failing, r.Seat))
+		return r.State == meta.Staying && (p.node(r.Node).liveness != Up || slices.Contains(v.Failing, r.ReplicaID))
 	})
 }
 
@@ -179,8 +179,8 @@ func (p *planner) restartInMemory() {
 		}
 		if heir := p.recruit(g, []*node{holder}); heir != nil {
 			p.count(g, -1)
-			seat := meta.Seat{Node: heir.ID, Number: p.number}
-			g.First, g.Replicas = []meta.Seat{seat}, []meta.Replica{{Seat: seat}}
+			seat := meta.ReplicaID{Node: heir.ID, Number: p.number}
+			g.First, g.Replicas = []meta.ReplicaID{seat}, []meta.Replica{{ReplicaID: seat}}
 			p.count(g, +1)
 			p.prefer(g, heir)
 		}
@@ -217,15 +217,15 @@ func (p *planner) markLost(g *meta.Group) {
 	if len(v.Lost) == 0 {
 		return
 	}
-	sound := slices.DeleteFunc(slices.Clone(v.Voters), func(s meta.Seat) bool { return !v.follows(s) || !slices.Contains(v.Running, s) })
+	sound := slices.DeleteFunc(slices.Clone(v.Voters), func(s meta.ReplicaID) bool { return !v.follows(s) || !slices.Contains(v.Running, s) })
 	if 2*len(sound) <= len(v.Voters) {
 		return
 	}
 	p.count(g, -1)
 	g.Replicas = slices.Clone(g.Replicas)
 	for i, r := range g.Replicas {
-		if slices.Contains(v.Lost, r.Seat) {
-			g.Replicas[i].Course = meta.Lost
+		if slices.Contains(v.Lost, r.ReplicaID) {
+			g.Replicas[i].State = meta.Lost
 		}
 	}
 	p.count(g, +1)
@@ -239,9 +239,9 @@ func (p *planner) target(g *meta.Group) []*node {
 	var chosen, reserve []*node
 	for _, r := range g.Replicas {
 		switch n := p.node(r.Node); {
-		case r.Course == meta.Staying && n.keeps() && g.Allows(n.Name):
+		case r.State == meta.Staying && n.keeps() && g.Allows(n.Name):
 			chosen = append(chosen, n)
-		case r.Course != meta.Lost && (v.votes(r.Seat) || !v.Led()):
+		case r.State != meta.Lost && (v.votes(r.ReplicaID) || !v.Led()):
 			reserve = append(reserve, n)
 		}
 	}
@@ -293,16 +293,16 @@ func (p *planner) seat(g *meta.Group, nodes []*node) {
 	g.Replicas = slices.Clone(g.Replicas)
 	for i, r := range g.Replicas {
 		switch {
-		case r.Course == meta.Lost:
+		case r.State == meta.Lost:
 		case slices.Contains(nodes, p.byID[r.Node]):
-			g.Replicas[i].Course = meta.Staying
+			g.Replicas[i].State = meta.Staying
 		default:
-			g.Replicas[i].Course = meta.Leaving
+			g.Replicas[i].State = meta.Leaving
 		}
 	}
 	for _, n := range nodes {
 		if _, holds := g.On(n.ID); !holds {
-			g.Replicas = append(g.Replicas, meta.Replica{Seat: meta.Seat{Node: n.ID, Number: p.number}})
+			g.Replicas = append(g.Replicas, meta.Replica{ReplicaID: meta.ReplicaID{Node: n.ID, Number: p.number}})
 		}
 	}
 	p.count(g, +1)

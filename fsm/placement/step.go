@@ -24,8 +24,8 @@ const (
 
 // Step is an action and the seat that it concerns.
 type Step struct {
-	Action Action
-	Seat   meta.Seat
+	Action  Action
+	Replica meta.ReplicaID
 }
 
 // Next returns the one step that brings a group's members closer to its
@@ -40,15 +40,15 @@ func Next(l *meta.Layout, g *meta.Group, v GroupView) Step {
 			return Step{Remove, s}
 		}
 	}
-	var staying, leaving []meta.Seat
+	var staying, leaving []meta.ReplicaID
 	for _, r := range g.Replicas {
 		switch {
-		case r.Course == meta.Staying:
-			staying = append(staying, r.Seat)
-		case r.Course == meta.Lost && r.Seat != v.Leader || !v.votes(r.Seat):
-			return Step{Remove, r.Seat}
+		case r.State == meta.Staying:
+			staying = append(staying, r.ReplicaID)
+		case r.State == meta.Lost && r.ReplicaID != v.Leader || !v.votes(r.ReplicaID):
+			return Step{Remove, r.ReplicaID}
 		default:
-			leaving = append(leaving, r.Seat)
+			leaving = append(leaving, r.ReplicaID)
 		}
 	}
 	for _, s := range staying {
@@ -77,19 +77,19 @@ func Next(l *meta.Layout, g *meta.Group, v GroupView) Step {
 			return Step{Remove, s}
 		}
 	}
-	heir := max(0, slices.IndexFunc(staying, func(s meta.Seat) bool { return s.Node == g.Preferred }))
+	heir := max(0, slices.IndexFunc(staying, func(s meta.ReplicaID) bool { return s.Node == g.Preferred }))
 	return Step{HandOver, staying[heir]}
 }
 
-func all(seats []meta.Seat, holds func(meta.Seat) bool) bool {
-	return !slices.ContainsFunc(seats, func(s meta.Seat) bool { return !holds(s) })
+func all(seats []meta.ReplicaID, holds func(meta.ReplicaID) bool) bool {
+	return !slices.ContainsFunc(seats, func(s meta.ReplicaID) bool { return !holds(s) })
 }
 
 // Without returns the group once a Remove has been confirmed. Committing that
 // is what allows the seat's node to delete its files.
-func Without(g meta.Group, s meta.Seat) meta.Group {
+func Without(g meta.Group, s meta.ReplicaID) meta.Group {
 	g.Replicas = slices.DeleteFunc(slices.Clone(g.Replicas), func(r meta.Replica) bool {
-		return r.Seat == s && r.Course != meta.Staying
+		return r.ReplicaID == s && r.State != meta.Staying
 	})
 	return g
 }

@@ -38,35 +38,35 @@ type View struct {
 // GroupView is the state of one group.
 type GroupView struct {
 	// These are on the word of each replica's own node. A Failing one may run again.
-	Running, Failing, Lost []meta.Seat
+	Running, Failing, Lost []meta.ReplicaID
 
 	// The rest is on the word of Leader, and empty if nobody leads.
-	Leader            meta.Seat
-	Voters, Nonvoters []meta.Seat
+	Leader            meta.ReplicaID
+	Voters, Nonvoters []meta.ReplicaID
 	// Following are the members that are taking entries, the leader included.
-	Following []meta.Seat
+	Following []meta.ReplicaID
 }
 
 // Led reports whether the group has a leader.
 func (v *GroupView) Led() bool { return v.Leader.Node != "" }
 
-func (v *GroupView) votes(s meta.Seat) bool   { return slices.Contains(v.Voters, s) }
-func (v *GroupView) follows(s meta.Seat) bool { return slices.Contains(v.Following, s) }
-func (v *GroupView) includes(s meta.Seat) bool {
+func (v *GroupView) votes(s meta.ReplicaID) bool   { return slices.Contains(v.Voters, s) }
+func (v *GroupView) follows(s meta.ReplicaID) bool { return slices.Contains(v.Following, s) }
+func (v *GroupView) includes(s meta.ReplicaID) bool {
 	return v.votes(s) || slices.Contains(v.Nonvoters, s)
 }
 
 // Moving reports whether a replica has yet to get its vote, or to go.
 func Moving(g *meta.Group, v GroupView) bool {
 	return slices.ContainsFunc(g.Replicas, func(r meta.Replica) bool {
-		return r.Course != meta.Staying || v.Led() && !v.votes(r.Seat)
+		return r.State != meta.Staying || v.Led() && !v.votes(r.ReplicaID)
 	})
 }
 
 // Down returns the nodes that hold replicas and do not answer, leaving out those known to be gone for good.
 func Down(l *meta.Layout, v View) (nodes []string) {
 	for _, m := range l.Members {
-		if liveness := v.Nodes[m.ID]; (liveness == Silent || liveness == Dead) && m.Duty != meta.Removing && l.Holds(m.ID) {
+		if liveness := v.Nodes[m.ID]; (liveness == Silent || liveness == Dead) && m.State != meta.Removing && l.Holds(m.ID) {
 			nodes = append(nodes, m.ID)
 		}
 	}

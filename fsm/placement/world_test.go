@@ -18,9 +18,9 @@ type world struct {
 	t         reporter
 	layout    *meta.Layout
 	nodes     map[string]Liveness
-	members   []map[meta.Seat]bool // by group; true for a voter
-	leaders   []meta.Seat
-	lost      map[uint32][]meta.Seat
+	members   []map[meta.ReplicaID]bool // by group; true for a voter
+	leaders   []meta.ReplicaID
+	lost      map[uint32][]meta.ReplicaID
 	rebalance bool
 	copied    int // replicas of partitions that were filled
 	joined    int
@@ -28,7 +28,7 @@ type world struct {
 
 // newWorld puts its nodes in the zones in turn.
 func newWorld(t reporter, nodes, partitions, zones int) *world {
-	w := &world{t: t, nodes: map[string]Liveness{}, lost: map[uint32][]meta.Seat{}, rebalance: true, joined: nodes}
+	w := &world{t: t, nodes: map[string]Liveness{}, lost: map[uint32][]meta.ReplicaID{}, rebalance: true, joined: nodes}
 	var founders []meta.Node
 	for i := range nodes {
 		founders = append(founders, meta.Node{ID: name(i), Name: name(i)})
@@ -49,11 +49,11 @@ func name(i int) string { return fmt.Sprintf("n%03d", i) }
 
 func (w *world) startGroups() {
 	for _, g := range w.layout.Groups[len(w.members):] {
-		voters := map[meta.Seat]bool{}
+		voters := map[meta.ReplicaID]bool{}
 		for _, r := range g.Replicas {
-			voters[r.Seat] = true
+			voters[r.ReplicaID] = true
 		}
-		w.members, w.leaders = append(w.members, voters), append(w.leaders, meta.Seat{})
+		w.members, w.leaders = append(w.members, voters), append(w.leaders, meta.ReplicaID{})
 	}
 }
 
@@ -70,23 +70,23 @@ func (w *world) join(zone string) {
 	w.amend(meta.Amend{Members: []meta.Member{{Node: meta.Node{ID: id, Name: id}, Zone: zone}}})
 }
 
-func (w *world) setDuty(id string, duty meta.Duty) {
+func (w *world) setDuty(id string, duty meta.NodeState) {
 	m, _ := w.layout.Member(id)
-	m.Duty = duty
+	m.State = duty
 	w.amend(meta.Amend{Members: []meta.Member{m}})
 }
 
-func (w *world) runs(group uint32, s meta.Seat) bool {
+func (w *world) runs(group uint32, s meta.ReplicaID) bool {
 	return w.nodes[s.Node] == Up && !slices.Contains(w.lost[group], s) && w.layout.Groups[group].Lists(s)
 }
 
 // quorate returns the voters that run, if they are a majority.
-func (w *world) quorate(group uint32) (running []meta.Seat) {
+func (w *world) quorate(group uint32) (running []meta.ReplicaID) {
 	voters := 0
 	for _, r := range w.layout.Groups[group].Replicas {
-		if w.members[group][r.Seat] {
-			if voters++; w.runs(group, r.Seat) {
-				running = append(running, r.Seat)
+		if w.members[group][r.ReplicaID] {
+			if voters++; w.runs(group, r.ReplicaID) {
+				running = append(running, r.ReplicaID)
 			}
 		}
 	}
@@ -105,23 +105,23 @@ func (w *world) view() View {
 			w.leaders[g.ID] = voters[0]
 		}
 		for _, r := range g.Replicas {
-			runs := w.runs(g.ID, r.Seat)
+			runs := w.runs(g.ID, r.ReplicaID)
 			if runs {
-				v.Running = append(v.Running, r.Seat)
+				v.Running = append(v.Running, r.ReplicaID)
 			} else if w.nodes[r.Node] == Up {
-				v.Lost = append(v.Lost, r.Seat)
+				v.Lost = append(v.Lost, r.ReplicaID)
 			}
-			votes, member := w.members[g.ID][r.Seat]
+			votes, member := w.members[g.ID][r.ReplicaID]
 			if voters == nil || !member {
 				continue
 			}
 			if v.Leader = w.leaders[g.ID]; runs {
-				v.Following = append(v.Following, r.Seat)
+				v.Following = append(v.Following, r.ReplicaID)
 			}
 			if votes {
-				v.Voters = append(v.Voters, r.Seat)
+				v.Voters = append(v.Voters, r.ReplicaID)
 			} else {
-				v.Nonvoters = append(v.Nonvoters, r.Seat)
+				v.Nonvoters = append(v.Nonvoters, r.ReplicaID)
 			}
 		}
 		view.Groups[g.ID] = v
@@ -137,7 +137,7 @@ func (w *world) round() (acted bool) {
 		for _, g := range w.layout.Groups {
 			step := Next(w.layout, &g, v.Groups[g.ID])
 			if acted = w.take(g, step) || acted; step.Action == Remove {
-				a.Groups = append(a.Groups, Without(g, step.Seat))
+				a.Groups = append(a.Groups, Without(g, step.Replica))
 			}
 		}
 	}
@@ -157,21 +157,21 @@ func (w *world) take(g meta.Group, step Step) bool {
 	case Wait:
 		return false
 	case Add:
-		if members[step.Seat] = false; g.ID != meta.MetadataGroup {
+		if members[step.Replica] = false; g.ID != meta.MetadataGroup {
 			w.copied++
 		}
 	case Promote:
-		members[step.Seat] = true
+		members[step.Replica] = true
 	case HandOver:
-		w.leaders[g.ID] = step.Seat
+		w.leaders[g.ID] = step.Replica
 	case Remove:
-		if step.Seat == w.leaders[g.ID] {
+		if step.Replica == w.leaders[g.ID] {
 			w.t.Fatalf("the leader of %+v was told to remove itself", g)
 		}
-		delete(members, step.Seat)
+		delete(members, step.Replica)
 	}
-	m, _ := w.layout.Member(step.Seat.Node)
-	if after := len(w.quorate(g.ID)); after == 0 || after < before && after < g.Want && m.Duty != meta.Removing && !w.removing(g) {
+	m, _ := w.layout.Member(step.Replica.Node)
+	if after := len(w.quorate(g.ID)); after == 0 || after < before && after < g.Want && m.State != meta.Removing && !w.removing(g) {
 		w.t.Fatalf("%+v left %d of %d sound voters in %+v", step, after, before, g)
 	}
 	return true
@@ -180,7 +180,7 @@ func (w *world) take(g meta.Group, step Step) bool {
 func (w *world) removing(g meta.Group) bool {
 	return slices.ContainsFunc(g.Nodes(), func(id string) bool {
 		m, _ := w.layout.Member(id)
-		return m.Duty == meta.Removing
+		return m.State == meta.Removing
 	})
 }
 
@@ -210,7 +210,7 @@ func (w *world) moving() (count int) {
 func (w *world) shares() (loads, leads map[string]int) {
 	loads, leads = map[string]int{}, map[string]int{}
 	for _, m := range w.layout.Members {
-		if w.nodes[m.ID] == Up && m.Duty == meta.Active {
+		if w.nodes[m.ID] == Up && m.State == meta.Active {
 			loads[m.ID], leads[m.ID] = 0, 0
 		}
 	}

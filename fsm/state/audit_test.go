@@ -11,7 +11,7 @@ type auditor struct {
 	t                           reporter
 	s                           *State
 	books                       map[QueueID]*books
-	places                      map[Place]bool
+	places                      map[SortKey]bool
 	users                       map[Ref]int
 	noted                       map[uint64]int
 	refs                        map[Ref]bool
@@ -28,7 +28,7 @@ type books struct {
 
 func audit(t reporter, s *State) {
 	t.Helper()
-	a := &auditor{t: t, s: s, books: map[QueueID]*books{}, places: map[Place]bool{}, users: map[Ref]int{}, noted: map[uint64]int{}, refs: map[Ref]bool{}}
+	a := &auditor{t: t, s: s, books: map[QueueID]*books{}, places: map[SortKey]bool{}, users: map[Ref]int{}, noted: map[uint64]int{}, refs: map[Ref]bool{}}
 	for id := range s.queues {
 		a.books[id] = &books{inFlight: map[uint32]int{}, retryingGroups: map[uint32]int{}}
 	}
@@ -67,8 +67,8 @@ func (a *auditor) body(r Record) {
 }
 
 func (a *auditor) placed(r Record) {
-	a.require(!a.places[r.Place], "a record is in one place")
-	a.places[r.Place] = true
+	a.require(!a.places[r.SortKey], "a record is in one place")
+	a.places[r.SortKey] = true
 	a.body(r)
 }
 
@@ -77,12 +77,12 @@ func (a *auditor) booked(q *queue, r Record, holder ConsumerKey, number uint64) 
 	a.placed(r)
 	b := a.books[q.id]
 	b.depth++
-	if r.Failures == math.MaxUint8 && a.s.moreFailures[r.Place] > 0 {
+	if r.Failures == math.MaxUint8 && a.s.moreFailures[r.SortKey] > 0 {
 		a.saturated++
 	}
 	b.bytes += a.s.size(r)
 	if r.flags&flagReturned != 0 {
-		want := location{fingerprint: r.Fingerprint, place: r.Place, consumer: holder, number: number}
+		want := location{fingerprint: r.Fingerprint, place: r.SortKey, consumer: holder, number: number}
 		got, _ := q.returned.get(want.key())
 		a.require(got == want, "a returned record is indexed where it is")
 		b.returned++
@@ -95,7 +95,7 @@ func (a *auditor) records() {
 	for _, q := range s.queues {
 		for r := range q.ready.all() {
 			a.booked(q, r, ConsumerKey{}, 0)
-			if want := (expiry{at: r.Expires, queue: q.id, place: r.Place}); r.Expires != 0 {
+			if want := (expiry{at: r.Expires, queue: q.id, place: r.SortKey}); r.Expires != 0 {
 				got, _ := s.expiries.get(want.key())
 				a.require(got == want, "a ready record's expiry is indexed")
 				a.expiries++

@@ -21,7 +21,7 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 		b.run(series(n, func(i uint64) Command {
 			return &Send{Destination: topic, Expires: []int64{0, 1, 0, 0}[i%4], Due: []int64{0, 0, 1, 2000}[i%4]}
 		})...)
-		last := b.queues[2].ready.blocks[len(b.queues[2].ready.blocks)-1].items[0].Place
+		last := b.queues[2].ready.blocks[len(b.queues[2].ready.blocks)-1].items[0].SortKey
 		b.want(OK, deletion)
 		if left, _ := b.Usage(); left != 1+n-timedPerEntry {
 			t.Fatalf("%s left %d of %d messages", described{deletion}, left, n)
@@ -43,8 +43,8 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 }
 
 // remove moves one message without an entry, in which time would pass.
-func (b *bulk) remove(id QueueID, place Place) int {
-	c := &Remove{Queue: id, Reason: Moved, Target: Address{Destination: queueNamed("q")}, Messages: []Cursor{{Place: place}}}
+func (b *bulk) remove(id QueueID, place SortKey) int {
+	c := &Remove{Queue: id, Reason: Moved, Target: Address{Destination: queueNamed("q")}, Messages: []Cursor{{SortKey: place}}}
 	return c.apply(b.State, invocation{}).Count()
 }
 
@@ -58,7 +58,7 @@ func TestUsageCoversLettersAndKeys(t *testing.T) {
 	if messages, bytes := b.Usage(); messages != 1 || bytes != int64(len(data)) || b.DuplicateKeys() != 1 {
 		t.Errorf("%d messages, %d bytes and %d keys", messages, bytes, b.DuplicateKeys())
 	}
-	b.propose(func(e *Entry) { e.Transferred(failedRoute, 1) })
+	b.propose(func(e *Entry) { e.Forwarded(failedRoute, 1) })
 	if messages, bytes := b.Usage(); messages != 0 || bytes != 0 {
 		t.Errorf("%d messages and %d bytes are left", messages, bytes)
 	}

@@ -28,7 +28,7 @@ func (p *policy) plainlyFits(start []byte, size uint64) bool {
 
 // admits says whether q takes a message of a size.
 func (s *State) admits(q *queue, c *Send, size uint64) Status {
-	p, transfer := q.policy, c.Transfer.Position != 0
+	p, transfer := q.policy, c.Forward.Position != 0
 	switch {
 	case q.fits(1, size):
 		return OK
@@ -44,7 +44,7 @@ func (s *State) admits(q *queue, c *Send, size uint64) Status {
 	case c.Due > s.now && q.ready.count == 0:
 		// Only ready messages are pushed out, and this would not be one.
 		return Full
-	case c.Transfer.Expendable && q.target(Overflowed) != message.Destination{}:
+	case c.Forward.Expendable && q.target(Overflowed) != message.Destination{}:
 		// Or two full queues could push messages at each other for ever.
 		return Full
 	}
@@ -68,15 +68,15 @@ func (s *State) pushOut(q *queue, size uint64) {
 
 // oldestReady returns the ready record that arrived first, whatever its priority.
 func (q *queue) oldestReady() (oldest Record, ok bool) {
-	for from := Place(0); ; {
+	for from := SortKey(0); ; {
 		r, more := q.ready.ceiling(from.key())
 		if !more {
 			return oldest, ok
 		}
-		if !ok || r.Place.Serial() < oldest.Place.Serial() {
+		if !ok || r.SortKey.Serial() < oldest.SortKey.Serial() {
 			oldest, ok = r, true
 		}
-		from = LaneStart(r.Place.Lane() + 1)
+		from = LevelStart(r.SortKey.Level() + 1)
 	}
 }
 
@@ -93,25 +93,25 @@ func (s *State) unreserve(m scheduled) {
 	}
 }
 
-// Room asks whether a destination can take so many messages and bytes. It answers
+// CheckCapacity asks whether a destination can take so many messages and bytes. It answers
 // Blocked if a queue there is set to block and must drain first. Any other answer
 // ends the state in which the connection's sends to it are all Blocked.
-type Room struct {
+type CheckCapacity struct {
 	Destination     message.Destination
 	Messages, Bytes uint64
 }
 
-func (*Room) kind() byte { return kindRoom }
+func (*CheckCapacity) kind() byte { return kindRoom }
 
-func (c *Room) append(dst []byte) []byte {
+func (c *CheckCapacity) append(dst []byte) []byte {
 	return codec.AppendUint(codec.AppendUint(appendDestination(dst, c.Destination), c.Messages), c.Bytes)
 }
 
-func (c *Room) read(r *codec.Reader) {
+func (c *CheckCapacity) read(r *codec.Reader) {
 	c.Destination, c.Messages, c.Bytes = readDestination(r), min(r.Uint(), math.MaxInt32), min(r.Uint(), math.MaxInt64)
 }
 
-func (c *Room) apply(s *State, call invocation) Result {
+func (c *CheckCapacity) apply(s *State, call invocation) Result {
 	queues := s.at(Address{Destination: c.Destination})
 	if c.Destination.Kind == message.Topic {
 		queues = slices.Collect(s.subscribers(c.Destination))
@@ -137,8 +137,8 @@ func (c *Room) apply(s *State, call invocation) Result {
 
 func counted(n int) Result { return Result{Data: codec.AppendCount(nil, n)} }
 
-// Room decodes the data of a Room's result: how many messages max_depth has room for, and at least one.
-func (r Result) Room() int { return r.Count() }
+// Capacity decodes the data of a Room's result: how many messages max_depth has room for, and at least one.
+func (r Result) Capacity() int { return r.Count() }
 
 // Count decodes the data of a Remove's result.
 func (r Result) Count() int { return int(codec.NewReader(r.Data).Uint32()) }

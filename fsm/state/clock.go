@@ -3,10 +3,10 @@ package state
 import "github.com/quoratemq/quorate/fsm/format"
 
 const (
-	// SweepMillis is how much of a leader's monotonic time passes between sweeps.
-	SweepMillis = 30_000
-	// MemorySweeps is how long resends, commits and fences are remembered: an hour.
-	MemorySweeps = 120
+	// CleanupMillis is how much of a leader's monotonic time passes between sweeps.
+	CleanupMillis = 30_000
+	// RememberedCleanups is how long resends, commits and fences are remembered: an hour.
+	RememberedCleanups = 120
 
 	// temporarySweeps keeps an absent owner's temporary destinations for 30 to 60 s.
 	temporarySweeps = 2
@@ -25,13 +25,13 @@ type scheduled struct {
 	record Record
 }
 
-func (m scheduled) key() key { return key{major: uint64(m.due), minor: uint64(m.record.Place)} }
+func (m scheduled) key() key { return key{major: uint64(m.due), minor: uint64(m.record.SortKey)} }
 
 // expiry indexes a ready record that has a time to live.
 type expiry struct {
 	at    int64
 	queue QueueID
-	place Place
+	place SortKey
 }
 
 func (e expiry) key() key { return key{major: uint64(e.at), minor: uint64(e.place)} }
@@ -55,10 +55,10 @@ func (s *State) advance(now int64) {
 			continue
 		}
 		if m.record.Failures > 0 {
-			s.observer.Requeued(q.id, m.record.Place)
+			s.observer.Requeued(q.id, m.record.SortKey)
 		} else {
 			// It joins the tail, behind the messages that became ready while it waited.
-			m.record.Place = s.nextPlace(m.record)
+			m.record.SortKey = s.nextPlace(m.record)
 		}
 		s.makeReady(q, m.record)
 	}
@@ -113,8 +113,8 @@ func (s *State) NextDue() (at int64, ok bool) {
 	return at, ok
 }
 
-// NeedsSweep reports whether anything is waiting to age.
-func (s *State) NeedsSweep() bool {
+// NeedsCleanup reports whether anything is waiting to age.
+func (s *State) NeedsCleanup() bool {
 	for _, p := range s.policies {
 		if p.keys.count > 0 {
 			return true
@@ -140,12 +140,12 @@ func (s *State) sweep() {
 	s.sweepRetired()
 	s.sweepJobs()
 	for id, since := range s.tombstones {
-		if s.aged(since, MemorySweeps) {
+		if s.aged(since, RememberedCleanups) {
 			delete(s.tombstones, id)
 		}
 	}
 	for xid, outcome := range s.concluded {
-		if s.aged(outcome.at, MemorySweeps) || !outcome.untold && s.aged(outcome.at, globalSweeps) {
+		if s.aged(outcome.at, RememberedCleanups) || !outcome.untold && s.aged(outcome.at, globalSweeps) {
 			delete(s.concluded, xid)
 		} else if outcome.committed && len(outcome.branches) > 0 {
 			outcome.branches = s.unfinishedBranches(outcome)
@@ -158,7 +158,7 @@ func (s *State) sweep() {
 		}
 	}
 	if len(s.prepared)+len(s.decisions) > 0 {
-		s.observer.Errand()
+		s.observer.WorkPending()
 	}
 }
 
@@ -177,20 +177,20 @@ func (s *State) forgetDeletedTemporaries() {
 
 func (s *State) sweepClient(c *client) {
 	for k, w := range c.windows {
-		if s.aged(w.usedAt, MemorySweeps) {
+		if s.aged(w.usedAt, RememberedCleanups) {
 			delete(c.windows, k)
 			c.latest = nil
 		}
 	}
 	for k, mark := range c.commits {
-		if s.aged(mark.at, MemorySweeps) {
+		if s.aged(mark.at, RememberedCleanups) {
 			delete(c.commits, k)
 		}
 	}
 	if c.conn == nil && s.aged(c.leftAt, temporarySweeps) {
 		s.destroyTemporaries(c)
 	}
-	if c.conn == nil && s.aged(c.leftAt, MemorySweeps) {
+	if c.conn == nil && s.aged(c.leftAt, RememberedCleanups) {
 		delete(s.clients, c.id)
 	}
 }

@@ -67,7 +67,7 @@ func (s *State) disconnect(conn *connection) {
 	delete(conn.session.connections, conn.handle)
 	conn.client.conn, conn.client.leftAt = nil, s.sweeps
 	if len(s.prepared)+len(s.decisions) > 0 {
-		s.observer.Errand()
+		s.observer.WorkPending()
 	}
 }
 

@@ -34,15 +34,15 @@ func (p Position) Append(dst []byte) []byte {
 // ReadPosition reverses Position.Append.
 func ReadPosition(r *codec.Reader) Position { return Position{Number: r.Uint(), Bytes: r.Uint()} }
 
-// Holding is a delivery that has not been settled. Its position includes it.
-type Holding struct {
+// Unacked is a delivery that has not been settled. Its position includes it.
+type Unacked struct {
 	Position
 	Record Record
 	// At is when it was delivered, in epoch milliseconds.
 	At int64
 }
 
-func (h Holding) key() key { return key{minor: h.Number} }
+func (h Unacked) key() key { return key{minor: h.Number} }
 
 type consumer struct {
 	id       uint64
@@ -52,7 +52,7 @@ type consumer struct {
 	// closed consumers linger until their session has settled what they hold.
 	closed    bool
 	delivered Position
-	held      ordered[Holding]
+	held      ordered[Unacked]
 }
 
 func (c *consumer) key() ConsumerKey { return ConsumerKey{Session: c.conn.session.id, ID: c.id} }
@@ -159,11 +159,11 @@ func (s *State) Consumer(k ConsumerKey) (ConsumerView, bool) {
 	return ConsumerView{Queue: c.queue.id, Selector: c.selector, Closed: c.closed, Delivered: c.delivered}, true
 }
 
-// Holdings yields what a consumer holds from the deliveries after a number.
-func (s *State) Holdings(k ConsumerKey, after uint64) iter.Seq[Holding] {
+// Unacked yields what a consumer holds from the deliveries after a number.
+func (s *State) Unacked(k ConsumerKey, after uint64) iter.Seq[Unacked] {
 	c := s.consumer(k)
 	if c == nil {
-		return func(func(Holding) bool) {}
+		return func(func(Unacked) bool) {}
 	}
 	return c.held.from(key{minor: after + 1})
 }

@@ -50,7 +50,7 @@ func (s *State) clear(q *queue) bool {
 		if len(own) == q.scheduled || s.spent.discarded == timedPerEntry || s.spent.searched == scheduleStride {
 			break
 		}
-		q.searched = Cursor{Due: m.due, Place: m.record.Place + 1}
+		q.searched = Cursor{Due: m.due, SortKey: m.record.SortKey + 1}
 		if s.spent.searched++; m.queue == q.id {
 			own = append(own, m)
 			s.spent.discarded++

@@ -18,11 +18,11 @@ type Grant struct {
 	Limit Position
 	// Places, if any, are the messages that the consumer's selector matched.
 	// Without them the consumer takes its turn at the head of the queue.
-	Places []Place
+	SortKeys []SortKey
 }
 
 func (g Grant) append(dst []byte) []byte {
-	return appendList(g.Limit.Append(g.Consumer.append(dst)), g.Places, func(p Place, dst []byte) []byte {
+	return appendList(g.Limit.Append(g.Consumer.append(dst)), g.SortKeys, func(p SortKey, dst []byte) []byte {
 		return codec.AppendWord(dst, uint64(p))
 	})
 }
@@ -31,7 +31,7 @@ func readGrant(r *codec.Reader) Grant {
 	return Grant{
 		Consumer: readConsumerKey(r),
 		Limit:    ReadPosition(r),
-		Places:   codec.ReadList(r, func(r *codec.Reader) Place { return Place(r.Word()) }),
+		SortKeys: codec.ReadList(r, func(r *codec.Reader) SortKey { return SortKey(r.Word()) }),
 	}
 }
 
@@ -119,7 +119,7 @@ func (s *State) deliver(id QueueID, grants []Grant) {
 	for _, g := range grants {
 		switch c := s.consumer(g.Consumer); {
 		case c == nil || c.closed || c.queue != q || sole != nil && c != sole:
-		case len(g.Places) > 0:
+		case len(g.SortKeys) > 0:
 			s.deliverChosen(c, g)
 		default:
 			turns, limits[c] = append(turns, c), g.Limit
@@ -130,7 +130,7 @@ func (s *State) deliver(id QueueID, grants []Grant) {
 
 func (s *State) deliverChosen(c *consumer, g Grant) {
 	q := c.queue
-	for _, place := range g.Places {
+	for _, place := range g.SortKeys {
 		r, ready := q.ready.get(place.key())
 		if !ready || !c.delivered.Below(g.Limit) || q.allowance() == 0 || s.expireIfDue(q, r) {
 			continue
@@ -143,7 +143,7 @@ func (s *State) deliverChosen(c *consumer, g Grant) {
 
 // deal gives the ready messages, in order, to the consumers in turn.
 func (s *State) deal(q *queue, turns []*consumer, limits map[*consumer]Position) {
-	var cursor Place
+	var cursor SortKey
 	for turn, skipped := 0, 0; len(turns) > 0 && skipped < GroupLookahead && q.allowance() > 0; {
 		turn %= len(turns)
 		if next := turns[turn]; !next.delivered.Below(limits[next]) {
@@ -166,7 +166,7 @@ func (s *State) deal(q *queue, turns []*consumer, limits map[*consumer]Position)
 		case owner.delivered.Below(limits[owner]):
 			s.hand(owner, r)
 		default:
-			cursor = r.Place + 1
+			cursor = r.SortKey + 1
 			skipped++
 		}
 	}
@@ -184,7 +184,7 @@ func (s *State) hand(c *consumer, r Record) {
 	}
 	c.delivered.Number++
 	c.delivered.Bytes += s.size(r)
-	h := Holding{Position: c.delivered, Record: r, At: s.now}
+	h := Unacked{Position: c.delivered, Record: r, At: s.now}
 	c.hold(h)
 	q.lastDelivered = s.now
 	if q.policy.AckTimeout > 0 && q.alarm == 0 && s.timesAcks() {
@@ -194,13 +194,13 @@ func (s *State) hand(c *consumer, r Record) {
 	s.observer.Delivered(c.key(), h)
 }
 
-func (c *consumer) hold(h Holding) {
+func (c *consumer) hold(h Unacked) {
 	c.held.insertAt(key{minor: h.Number}, &h)
 	c.queue.track(h.Record, c.key(), h.Number)
 }
 
 // unhold ends a holding. The caller decides what becomes of its record.
-func (c *consumer) unhold(h Holding) {
+func (c *consumer) unhold(h Unacked) {
 	if first := c.held.front(); first != nil && first.Number == h.Number {
 		c.held.dropFront()
 	} else {

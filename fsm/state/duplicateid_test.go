@@ -71,7 +71,7 @@ func TestDeletedTemporaryQueuesLeaveNothingBehind(t *testing.T) {
 		d := queueNamed(fmt.Sprint(message.TemporaryPrefix, "queue/", i))
 		b.want(OK, &CreateTemporary{Target{d}}, numbered(d), sendWithID(d, "b", i+1), &DestroyTemporary{Target{d}}, &Commit{Serial: i + 1})
 	}
-	b.propose((*Entry).Sweep)
+	b.propose((*Entry).Cleanup)
 	if windows := len(b.clients[1].windows); windows != 1 || len(b.policies) != 1 || len(b.queues) != 2 {
 		t.Errorf("%d windows, %d policies and %d queues are left", windows, len(b.policies), len(b.queues))
 	}

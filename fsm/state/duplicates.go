@@ -184,7 +184,7 @@ func (s *State) Screen(command []byte, now int64) []byte {
 	}
 	handle, decoded, err := DecodeCommand(command)
 	send, ok := decoded.(*Send)
-	if err != nil || !ok || send.Transfer.Position != 0 {
+	if err != nil || !ok || send.Forward.Position != 0 {
 		return command
 	}
 	if p := s.policyOf(send.Destination); !p.pessimistic() || !p.seen(s.digestOf(p, send.Data), max(now, s.now)) {

@@ -61,11 +61,11 @@ func (e *Entry) Deliver(id QueueID, grants []Grant) {
 	}
 }
 
-// Sweep ages what is remembered for a limited time. Leaders propose one every SweepMillis.
-func (e *Entry) Sweep() { e.data = append(e.data, opSweep) }
+// Cleanup ages what is remembered for a limited time. Leaders propose one every CleanupMillis.
+func (e *Entry) Cleanup() { e.data = append(e.data, opSweep) }
 
-// Transferred drops a route's letters up to a position, which their target has committed.
-func (e *Entry) Transferred(route Route, position uint64) {
+// Forwarded drops a route's letters up to a position, which their target has committed.
+func (e *Entry) Forwarded(route Route, position uint64) {
 	e.data = codec.AppendUint(route.append(append(e.data, opTransferred)), position)
 }
 

@@ -38,11 +38,11 @@ var goldenCommands = []struct {
 		"03 09 020174 00 0000000000000000 08 05 03 012a 6d",
 	},
 	{
-		&Send{Destination: queueNamed("q"), Transfer: Transfer{Source: 2, Position: 3, Expendable: true}, Data: []byte("m")},
+		&Send{Destination: queueNamed("q"), Forward: Forward{Source: 2, Position: 3, Expendable: true}, Data: []byte("m")},
 		"03 09 010171 00 0000000000000000 10 02 00 00 03 00 00 01 00 6d",
 	},
 	{
-		&Send{Destination: topicNamed("t"), Transfer: Transfer{Incarnation: 4, Leg: 5, Position: 3, First: true, Subscription: "k", Alias: "a"}, Data: []byte("m")},
+		&Send{Destination: topicNamed("t"), Forward: Forward{Incarnation: 4, TargetEpoch: 5, Position: 3, First: true, Subscription: "k", Alias: "a"}, Data: []byte("m")},
 		"03 09 020174 00 0000000000000000 10 00 04 05 03 01 016b 00 0161 6d",
 	},
 	{&Send{Destination: queueNamed("q"), CanWait: true, NoSpace: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 c001"},
@@ -79,15 +79,15 @@ var goldenCommands = []struct {
 	{&Enlist{XID: "x", Serial: 7, Participants: []uint32{3}, RollbackOnly: true}, "17 09 0178 0000000000000007 0103 01"},
 	{&Conclude{XID: "x", Step: StepCommit}, "18 09 0178 03"},
 	{&ListPrepared{}, "19 09"},
-	{&Room{Destination: queueNamed("q"), Messages: 2, Bytes: 3}, "1a 09 010171 02 03"},
+	{&CheckCapacity{Destination: queueNamed("q"), Messages: 2, Bytes: 3}, "1a 09 010171 02 03"},
 	{&Configure{Destination: queueNamed("q"), Version: 2, Settings: set("suspended=true")}, "1b 09 010171 02 1701 00"},
 	{&Delete{Destination: queueNamed("q"), Version: 2, IfEmpty: true}, "1c 09 010171 02 01"},
-	{&Remove{Queue: 2, Reason: Purged, Messages: []Cursor{{Due: 1, Place: 3}}}, "1d 09 02 09 01 02 0000000000000003"},
+	{&Remove{Queue: 2, Reason: Purged, Messages: []Cursor{{Due: 1, SortKey: 3}}}, "1d 09 02 09 01 02 0000000000000003"},
 	{&Remove{Queue: 2, Reason: Redriven, Target: Address{topicNamed("t"), "k"}}, "1d 09 02 0b 020174 016b 00"},
 	{&Remove{Queue: 2, Reason: Purged, Job: 5}, "1d 09 02 09 00 0000000000000005"},
 	{&Reset{Address: Address{Destination: queueNamed("q")}, History: true}, "1e 09 010171 00 00 01"},
 	{&LookUp{Key: "k"}, "1f 09 016b"},
-	{&Steer{Route: Route{Address{queueNamed("q"), ""}, true}, Ends: 2, Position: 3, Partition: 4}, "20 09 010171 00 01 02 03 04"},
+	{&Retarget{Route: Route{Address{queueNamed("q"), ""}, true}, Ends: 2, Position: 3, Partition: 4}, "20 09 010171 00 01 02 03 04"},
 	{&Demote{Consumer: 2}, "23 09 02"},
 	{&CountDropped{Destination: queueNamed("q"), Messages: 3}, "24 09 010171 03"},
 	{&DecideSend{Serial: 7, Others: []uint32{3}, Refused: true}, "25 09 0000000000000007 0103 01 00"},
@@ -95,7 +95,7 @@ var goldenCommands = []struct {
 	{&Recall{Target{queueNamed("q")}}, "26 09 010171"},
 	{&CancelJob{Job: 5}, "27 09 0000000000000005"},
 	{&Withdraw{Route: Route{Address: Address{Destination: queueNamed("q")}}, Ends: 2, Position: 3, TargetGone: true}, "28 09 010171 00 00 02 03 01"},
-	{&Seal{Source: 2, Incarnation: 3, Leg: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
+	{&Seal{Source: 2, Incarnation: 3, TargetEpoch: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
 	{&Reassign{Key: "k", NewKey: "n", ClientID: "c", Owner: "u"}, "29 09 016b 016e 0163 0175"},
 	{&Reject{}, "22 09"},
 }
@@ -128,15 +128,15 @@ func TestCommandFormat(t *testing.T) {
 }
 
 func TestContradictoryCommandsAreRefused(t *testing.T) {
-	q, transfer := queueNamed("q"), Transfer{Position: 1}
+	q, transfer := queueNamed("q"), Forward{Position: 1}
 	for _, c := range []Command{
 		&Send{},
 		&Send{Destination: q, Priority: Priorities},
 		&Send{Destination: q, Transaction: 1, Numbering: Numbering{Sequence: 1}},
-		&Send{Destination: q, Transaction: 1, Transfer: transfer},
+		&Send{Destination: q, Transaction: 1, Forward: transfer},
 		&Send{Destination: q, Numbering: Numbering{Sequence: 1, Floor: 2}},
-		&Send{Destination: topicNamed("t.*"), Transfer: transfer},
-		&Send{Destination: queueNamed(message.TemporaryPrefix), Transfer: transfer},
+		&Send{Destination: topicNamed("t.*"), Forward: transfer},
+		&Send{Destination: queueNamed(message.TemporaryPrefix), Forward: transfer},
 		&Send{Destination: q, Transaction: 1, CanWait: true},
 		&Remove{Reason: Consumed},
 		&Remove{Reason: Moved, Target: Address{q, "k"}},
@@ -156,9 +156,9 @@ func TestEntryFormat(t *testing.T) {
 	e := NewEntry(1000, 0)
 	e.OpenSession(5, "n")
 	e.Commands(5, 3, 2, [][]byte{{0x19, 9}, {0x07, 9, 1}})
-	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, Places: []Place{placeOf(4, 7)}}})
-	e.Sweep()
-	e.Transferred(failedRoute, 8)
+	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, SortKeys: []SortKey{placeOf(4, 7)}}})
+	e.Cleanup()
+	e.Forwarded(failedRoute, 8)
 	e.Operate(2, &Unsubscribe{Key: "k"})
 	e.ExpireSession(5)
 	want := unhex(t, `02 d00f
@@ -266,8 +266,8 @@ func richLog() [][]byte {
 		run(1, &Send{Destination: q, Priority: 4, Fingerprint: i, Group: uint32(i), Expires: 9000, Numbering: Numbering{Sequence: 2*i + 1, Floor: 1}, Data: data})
 	}
 	run(1, &Chunk{Data: data}, &Send{Destination: topicNamed("t.a"), Data: data}, &Send{Destination: temporary, Due: 5000, Data: data},
-		&Send{Destination: queueNamed(DeadMessageQueue), Transfer: Transfer{Source: 2, Position: 1}, Data: data})
-	add(func(e *Entry) { e.Sweep() })
+		&Send{Destination: queueNamed(DeadMessageQueue), Forward: Forward{Source: 2, Position: 1}, Data: data})
+	add(func(e *Entry) { e.Cleanup() })
 	deliver(1, 1, 5)
 	deliver(3, 3, 1)
 	run(1, &CloseConsumer{Consumer: 3}, &Subscribe{Consumer: 5, Subscription: Subscription{Topic: "u", NoLocal: true}})
@@ -282,8 +282,8 @@ func richLog() [][]byte {
 	deliver(7, 4, 1)
 	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
 	run(1, &Configure{Destination: topicNamed("t.b"), Version: 1, Settings: set("suspended=true")})
-	run(1, &Remove{Queue: 1, Reason: Moved, Target: Address{Destination: queueNamed("r")}, Messages: []Cursor{{Place: placeOf(4, 7)}}, Job: 5}, &CancelJob{Job: 5})
-	run(1, &Steer{Route: failedRoute, Partition: 3}, &Seal{Source: 2, Leg: 6, Route: failedRoute})
+	run(1, &Remove{Queue: 1, Reason: Moved, Target: Address{Destination: queueNamed("r")}, Messages: []Cursor{{SortKey: placeOf(4, 7)}}, Job: 5}, &CancelJob{Job: 5})
+	run(1, &Retarget{Route: failedRoute, Partition: 3}, &Seal{Source: 2, TargetEpoch: 6, Route: failedRoute})
 	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
 		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})
 

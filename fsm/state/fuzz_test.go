@@ -22,7 +22,7 @@ func checkSurvives(t *testing.T, r *replica) {
 		e.ExpireSession(id)
 	}
 	for range temporarySweeps {
-		e.Sweep()
+		e.Cleanup()
 	}
 	r.apply(t, e.Bytes())
 	audit(t, r.State)

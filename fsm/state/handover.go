@@ -11,54 +11,56 @@ import (
 // partition. So a source's log says where an outbox goes before any of it is sent, and
 // before it goes elsewhere that partition is sealed, and says how much it took.
 
-// Leg is a period in which an outbox is sent to one partition.
-type Leg struct {
+// TargetEpoch is a period in which an outbox is sent to one partition.
+type TargetEpoch struct {
 	Number uint64
 	// Partition is zero if no letter of the outbox can have been sent anywhere.
 	Partition uint32
 }
 
-// Leg returns a route's present leg.
-func (s *State) Leg(route Route) Leg { return cmp.Or(s.outboxes[route], new(outbox)).leg }
+// TargetEpoch returns a route's present leg.
+func (s *State) TargetEpoch(route Route) TargetEpoch {
+	return cmp.Or(s.outboxes[route], new(outbox)).leg
+}
 
-// Steer begins a route's next leg. It answers Stale if the leg that it ends is not the present one.
-type Steer struct {
+// Retarget begins a route's next leg. It answers Stale if the leg that it ends is not the present one.
+type Retarget struct {
 	Route Route
 	// Ends is the number of the present leg, whose partition has committed the letters up to Position and will take no more.
 	Ends, Position uint64
 	Partition      uint32
 }
 
-func (*Steer) kind() byte { return kindSteer }
-func (*Steer) operation() {}
+func (*Retarget) kind() byte { return kindSteer }
+func (*Retarget) operation() {}
 
-func (c *Steer) append(dst []byte) []byte {
+func (c *Retarget) append(dst []byte) []byte {
 	return appendPartition(c.Partition, codec.AppendUint(codec.AppendUint(c.Route.append(dst), c.Ends), c.Position))
 }
 
-func (c *Steer) read(r *codec.Reader) {
+func (c *Retarget) read(r *codec.Reader) {
 	c.Route, c.Ends, c.Position, c.Partition = readRoute(r), r.Uint(), r.Uint(), r.Uint32()
 }
 
-func (c *Steer) apply(s *State, _ invocation) Result {
+func (c *Retarget) apply(s *State, _ invocation) Result {
 	box := s.outboxes[c.Route]
 	if box == nil || box.leg.Number != c.Ends {
 		return Result{Status: Stale}
 	}
-	box.leg = Leg{Number: c.Ends + 1, Partition: c.Partition}
+	box.leg = TargetEpoch{Number: c.Ends + 1, Partition: c.Partition}
 	s.dropTransferred(c.Route, c.Position)
 	return Result{}
 }
 
-// Transfer names a message by its position in another partition's outbox, so
+// Forward names a message by its position in another partition's outbox, so
 // that it is stored once however often, and by whichever leader, it is sent.
-type Transfer struct {
+type Forward struct {
 	Source uint32
 	// Incarnation grows when the source starts again with an empty log, and so from position 1.
 	Incarnation uint64
-	// Leg is the number of the one that it is sent in. After that is sealed, the answer is Stale.
-	Leg      uint64
-	Position uint64
+	// TargetEpoch is the number of the one that it is sent in. After that is sealed, the answer is Stale.
+	TargetEpoch uint64
+	Position    uint64
 	// First says that every earlier position has been committed, if not here then in an earlier leg.
 	First bool
 	// Subscription and Expendable, with the send's destination, are the Route.
@@ -68,14 +70,14 @@ type Transfer struct {
 	Alias string
 }
 
-func (t Transfer) append(dst []byte) []byte {
-	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(appendPartition(t.Source, dst), t.Incarnation), t.Leg), t.Position)
+func (t Forward) append(dst []byte) []byte {
+	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(appendPartition(t.Source, dst), t.Incarnation), t.TargetEpoch), t.Position)
 	return codec.AppendString(codec.AppendBool(codec.AppendString(codec.AppendBool(dst, t.First), t.Subscription), t.Expendable), t.Alias)
 }
 
-func readTransfer(r *codec.Reader) Transfer {
-	return Transfer{
-		Source: r.Uint32(), Incarnation: r.Uint(), Leg: r.Uint(), Position: r.Uint(),
+func readTransfer(r *codec.Reader) Forward {
+	return Forward{
+		Source: r.Uint32(), Incarnation: r.Uint(), TargetEpoch: r.Uint(), Position: r.Uint(),
 		First: r.Bool(), Subscription: r.Text(), Expendable: r.Bool(), Alias: r.Text(),
 	}
 }
@@ -107,11 +109,11 @@ func (s *State) receiptFor(from inlet, incarnation uint64) (receipt, bool) {
 }
 
 func (c *Send) address() Address {
-	return Address{Destination: c.Destination, Subscription: c.Transfer.Subscription}
+	return Address{Destination: c.Destination, Subscription: c.Forward.Subscription}
 }
 
 func (s *State) receiveTransfer(send *Send, store func() Status) Status {
-	t := send.Transfer
+	t := send.Forward
 	from := inlet{source: t.Source, route: Route{Address: send.address(), Expendable: t.Expendable}}
 	from.route.Destination.Name = cmp.Or(t.Alias, send.Destination.Name)
 	last, current := s.receiptFor(from, t.Incarnation)
@@ -120,7 +122,7 @@ func (s *State) receiveTransfer(send *Send, store func() Status) Status {
 		return OutOfOrder
 	case t.Position <= last.position:
 		return OK
-	case t.Leg < last.firstLeg:
+	case t.TargetEpoch < last.firstLeg:
 		return Stale
 	case t.Position > last.position+1 && !t.First:
 		return OutOfOrder
@@ -129,7 +131,7 @@ func (s *State) receiveTransfer(send *Send, store func() Status) Status {
 		return status
 	}
 	if last.position = t.Position; s.entryVersion >= format.V2 {
-		last.leg = t.Leg
+		last.leg = t.TargetEpoch
 	}
 	s.transferred[from] = last
 	return OK
@@ -138,19 +140,19 @@ func (s *State) receiveTransfer(send *Send, store func() Status) Status {
 // Seal makes a partition refuse what is still on its way to it in a leg
 // of another's outbox, and answers with the last Position that it took.
 type Seal struct {
-	Source           uint32
-	Incarnation, Leg uint64
-	Route            Route
+	Source                   uint32
+	Incarnation, TargetEpoch uint64
+	Route                    Route
 }
 
 func (*Seal) kind() byte { return kindSeal }
 
 func (c *Seal) append(dst []byte) []byte {
-	return c.Route.append(codec.AppendUint(codec.AppendUint(appendPartition(c.Source, dst), c.Incarnation), c.Leg))
+	return c.Route.append(codec.AppendUint(codec.AppendUint(appendPartition(c.Source, dst), c.Incarnation), c.TargetEpoch))
 }
 
 func (c *Seal) read(r *codec.Reader) {
-	c.Source, c.Incarnation, c.Leg, c.Route = r.Uint32(), r.Uint(), r.Uint(), readRoute(r)
+	c.Source, c.Incarnation, c.TargetEpoch, c.Route = r.Uint32(), r.Uint(), r.Uint(), readRoute(r)
 }
 
 func (c *Seal) apply(s *State, _ invocation) Result {
@@ -159,7 +161,7 @@ func (c *Seal) apply(s *State, _ invocation) Result {
 	if !current {
 		return Result{Status: OutOfOrder}
 	}
-	last.firstLeg = max(last.firstLeg, c.Leg+1)
+	last.firstLeg = max(last.firstLeg, c.TargetEpoch+1)
 	s.transferred[from] = last
 	return Result{Data: codec.AppendUint(nil, last.position)}
 }

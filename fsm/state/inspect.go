@@ -57,13 +57,13 @@ func (s *State) Describe(id QueueID) (QueueStats, QueueDetails) {
 	oldest, ok := q.oldestReady()
 	for _, c := range q.consumers {
 		for h := range c.held.all() {
-			if !ok || h.Record.Place.Serial() < oldest.Place.Serial() {
+			if !ok || h.Record.SortKey.Serial() < oldest.SortKey.Serial() {
 				oldest, ok = h.Record, true
 			}
 		}
 	}
 	if ok {
-		d.Oldest = s.arrival(oldest.Place)
+		d.Oldest = s.arrival(oldest.SortKey)
 	}
 	return q.stats(), d
 }
@@ -71,7 +71,7 @@ func (s *State) Describe(id QueueID) (QueueStats, QueueDetails) {
 // ReadySince returns about when a queue's oldest ready message arrived, or zero.
 func (s *State) ReadySince(id QueueID) int64 {
 	if r, ok := s.queues[id].oldestReady(); ok {
-		return s.arrival(r.Place)
+		return s.arrival(r.SortKey)
 	}
 	return 0
 }
@@ -148,8 +148,8 @@ const (
 	PhaseIncoming
 )
 
-// Standing is a message in a listing.
-type Standing struct {
+// ListedMessage is a message in a listing.
+type ListedMessage struct {
 	Cursor Cursor
 	Record Record
 	// Arrived is about when it took its place.
@@ -163,28 +163,28 @@ type Standing struct {
 
 // List returns up to limit of a queue's messages in a phase, from a cursor on: scheduled ones by
 // their time, and the others in queue order. If there may be more, next is where to go on.
-func (s *State) List(id QueueID, phase Phase, from Cursor, limit int) (page []Standing, next Cursor, more bool) {
+func (s *State) List(id QueueID, phase Phase, from Cursor, limit int) (page []ListedMessage, next Cursor, more bool) {
 	q := s.queues[id]
 	switch {
 	case q == nil:
 	case phase == PhaseReady:
-		for r := range q.ready.from(from.Place.key()) {
-			if page = append(page, Standing{Cursor: Cursor{Place: r.Place}, Record: r}); len(page) > limit {
+		for r := range q.ready.from(from.SortKey.key()) {
+			if page = append(page, ListedMessage{Cursor: Cursor{SortKey: r.SortKey}, Record: r}); len(page) > limit {
 				break
 			}
 		}
 	case phase == PhaseHeld:
-		page = s.listHeld(q, from.Place, limit+1)
+		page = s.listHeld(q, from.SortKey, limit+1)
 	case q.scheduled > 0:
 		examined := 0
 		for m := range s.schedule.from(from.key()) {
-			at := Cursor{Due: m.due, Place: m.record.Place}
+			at := Cursor{Due: m.due, SortKey: m.record.SortKey}
 			if examined++; examined > scheduleStride || len(page) == limit && m.queue == id {
 				next, more = at, true
 				break
 			}
 			if m.queue == id {
-				page = append(page, Standing{Cursor: at, Record: m.record})
+				page = append(page, ListedMessage{Cursor: at, Record: m.record})
 			}
 		}
 	}
@@ -192,22 +192,22 @@ func (s *State) List(id QueueID, phase Phase, from Cursor, limit int) (page []St
 		page, next, more = page[:limit], page[limit].Cursor, true
 	}
 	for i := range page {
-		page[i].Arrived = s.arrival(page[i].Record.Place)
+		page[i].Arrived = s.arrival(page[i].Record.SortKey)
 	}
 	return page, next, more
 }
 
 // listHeld returns the first of the held messages, which are in no common order, in memory proportional to limit.
-func (s *State) listHeld(q *queue, from Place, limit int) (page []Standing) {
-	below := Place(math.MaxUint64)
+func (s *State) listHeld(q *queue, from SortKey, limit int) (page []ListedMessage) {
+	below := SortKey(math.MaxUint64)
 	trim := func() {
-		slices.SortFunc(page, func(a, b Standing) int { return cmp.Compare(a.Cursor.Place, b.Cursor.Place) })
+		slices.SortFunc(page, func(a, b ListedMessage) int { return cmp.Compare(a.Cursor.SortKey, b.Cursor.SortKey) })
 		if len(page) > limit {
-			page, below = page[:limit], page[limit].Cursor.Place
+			page, below = page[:limit], page[limit].Cursor.SortKey
 		}
 	}
-	offer := func(m Standing) {
-		if m.Cursor.Place = m.Record.Place; m.Cursor.Place >= from && m.Cursor.Place < below {
+	offer := func(m ListedMessage) {
+		if m.Cursor.SortKey = m.Record.SortKey; m.Cursor.SortKey >= from && m.Cursor.SortKey < below {
 			if page = append(page, m); len(page) > 2*limit {
 				trim()
 			}
@@ -215,13 +215,13 @@ func (s *State) listHeld(q *queue, from Place, limit int) (page []Standing) {
 	}
 	for _, c := range q.consumers {
 		for h := range c.held.all() {
-			offer(Standing{Record: h.Record, Holder: c.key(), DeliveredAt: h.At})
+			offer(ListedMessage{Record: h.Record, Holder: c.key(), DeliveredAt: h.At})
 		}
 	}
 	for _, tx := range s.unfinished() {
 		for _, m := range tx.acks {
 			if m.queue == q.id {
-				offer(Standing{Record: m.record})
+				offer(ListedMessage{Record: m.record})
 			}
 		}
 	}

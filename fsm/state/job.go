@@ -41,7 +41,7 @@ func (s *State) sweepJobs() {
 		}
 	}
 	for id, j := range s.jobs {
-		if s.aged(j.usedAt, MemorySweeps) {
+		if s.aged(j.usedAt, RememberedCleanups) {
 			delete(s.jobs, id)
 		}
 	}
@@ -95,7 +95,7 @@ func (c *CancelJob) read(r *codec.Reader) {
 
 func (c *CancelJob) apply(s *State, _ invocation) Result {
 	s.touchJob(c.Job).cancelled = true
-	s.observer.Errand()
+	s.observer.WorkPending()
 	return Result{}
 }
 

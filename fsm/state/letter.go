@@ -20,7 +20,7 @@ const (
 
 // Message returns a letter's message as its target is to keep it, given its stored form.
 // A dead one's destination still names where it was sent, and it neither waits nor expires again.
-func (d Letter) Message(stored []byte, target message.Destination) *message.Message {
+func (d OutboxEntry) Message(stored []byte, target message.Destination) *message.Message {
 	m := new(message.Message)
 	if m.Decode(stored) != nil {
 		*m = message.Message{Destination: target, BodyKind: message.BytesBody, Body: stored}

@@ -207,7 +207,7 @@ func TestLeaderIsWoken(t *testing.T) {
 	if b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything}); !b.errand {
 		t.Error("no word of a dead letter")
 	}
-	if b.propose(func(e *Entry) { e.Sweep() }); !b.errand {
+	if b.propose(func(e *Entry) { e.Cleanup() }); !b.errand {
 		t.Error("no word that a decision has aged")
 	}
 	if b.run(&Disconnect{}); !b.errand || !slices.Equal(b.closed, []ConsumerKey{{1, 1}, {1, 2}}) {
@@ -248,7 +248,7 @@ func TestAgesStayCloseInBoundedMemory(t *testing.T) {
 		}
 	}
 	for i, at := range times {
-		if early := at - s.arrival(Place(i+1)); early < 0 || early > (s.now-at)/markShare {
+		if early := at - s.arrival(SortKey(i+1)); early < 0 || early > (s.now-at)/markShare {
 			t.Fatalf("a message of age %d is taken to be older by %d", s.now-at, early)
 		}
 	}

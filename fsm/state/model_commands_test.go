@@ -172,7 +172,7 @@ func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
 		return m.decideSend(l, c)
 	case *Remove:
 		return m.remove(c)
-	case *Room:
+	case *CheckCapacity:
 		return m.room(l, c)
 	case *Commit:
 		return m.explained(l, c.Serial, c)
@@ -304,7 +304,7 @@ func (m *model) create(l *modelLink, d message.Destination) Status {
 }
 
 func (m *model) send(l *modelLink, c *Send) Status {
-	if t := c.Transfer; t.Position != 0 {
+	if t := c.Forward; t.Position != 0 {
 		from := inlet{source: t.Source, route: Route{Address: Address{Destination: c.Destination}, Expendable: t.Expendable}}
 		switch n := m.received[from]; {
 		case t.Position <= n:
@@ -380,7 +380,7 @@ func (m *model) store(l *modelLink, c *Send) Status {
 		targets = m.subscribers(l.client, c)
 	}
 	var stored message.Message
-	if c.Transfer.Position == 0 && stored.Decode(c.Data) == nil && int64(len(stored.Body)) > m.config(c.Destination).Settings.MaxMessageSize {
+	if c.Forward.Position == 0 && stored.Decode(c.Data) == nil && int64(len(stored.Body)) > m.config(c.Destination).Settings.MaxMessageSize {
 		return refuse(TooLarge)
 	}
 	send := modelSend{destination: c.Destination, id: m.keyOf(c)}
@@ -388,7 +388,7 @@ func (m *model) store(l *modelLink, c *Send) Status {
 	for _, q := range targets {
 		if status := m.admits(q, c); duplicate || status == OK {
 			send.copies = append(send.copies, &modelMessage{Send: *c, queue: q, phase: staged})
-		} else if c.Transfer.Expendable {
+		} else if c.Forward.Expendable {
 			q.totals.Dropped++
 			return OK
 		} else {

@@ -155,11 +155,11 @@ func (g *generator) send(l *modelLink) Command {
 	case 5:
 		c.Destination = queueNamed(pick(g, DeadMessageQueue, "r", "q"))
 		from := inlet{source: g.Uint32N(2), route: Route{Address: Address{Destination: c.Destination}, Expendable: g.oneIn(2)}}
-		c.Transfer = Transfer{
+		c.Forward = Forward{
 			Source: from.source, Position: max(1, g.m.received[from]+g.Uint64N(3)), First: g.oneIn(4), Expendable: from.route.Expendable,
 		}
 	}
-	if c.Transaction == 0 && c.Transfer.Position == 0 {
+	if c.Transaction == 0 && c.Forward.Position == 0 {
 		c.CanWait, c.Unwatched = g.oneIn(2), g.oneIn(2)
 	}
 	return c
@@ -278,7 +278,7 @@ func (g *generator) grants() (QueueID, []Grant) {
 		grant := Grant{Consumer: c.key, Limit: Position{Number: c.Number + g.Uint64N(5), Bytes: c.Bytes + pick[uint64](g, 0, 1, 100, 1e6, 1e6, 1e6)}}
 		if g.oneIn(4) {
 			for _, x := range where(g.m.messages, func(*modelMessage) bool { return g.oneIn(2) }) {
-				grant.Places = append(grant.Places, x.place())
+				grant.SortKeys = append(grant.SortKeys, x.place())
 			}
 		}
 		grants = append(grants, grant)

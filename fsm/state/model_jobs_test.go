@@ -85,7 +85,7 @@ func (m *model) withdraw(c *Withdraw) Status {
 		switch home := m.home(x); {
 		case !x.alive():
 		case home == nil:
-			x.count, x.death = 0, Letter{Reason: Undeliverable, At: x.death.At, Origin: origin}
+			x.count, x.death = 0, OutboxEntry{Reason: Undeliverable, At: x.death.At, Origin: origin}
 		case x.death.Job == 0 && x.death.Reason == Moved && origin.Receives():
 			x.route.Address = origin
 		default:
@@ -126,7 +126,7 @@ func (r *trial) compareJobs() {
 func (r *trial) compareSelection() {
 	for _, q := range where(r.m.queues, func(q *modelQueue) bool { return q.id == r.selection.Queue && !q.deleted }) {
 		for _, record := range r.steady.Inventory([]QueueID{q.id}).Waiting() {
-			x := find(r.m.in(q, waiting, delayed), func(x *modelMessage) bool { return x.place() == record.Place })
+			x := find(r.m.in(q, waiting, delayed), func(x *modelMessage) bool { return x.place() == record.SortKey })
 			expect(r, "whether a message is selected", r.selection.Has(record), slices.Contains(r.selected, x))
 		}
 	}

@@ -89,7 +89,7 @@ func (m *model) remove(c *Remove) Result {
 	removed := 0
 	for _, at := range c.Messages {
 		x := find(m.messages, func(x *modelMessage) bool {
-			return x.queue.id == c.Queue && x.place() == at.Place && (x.phase == waiting || x.phase == delayed && x.Due == at.Due)
+			return x.queue.id == c.Queue && x.place() == at.SortKey && (x.phase == waiting || x.phase == delayed && x.Due == at.Due)
 		})
 		if x == nil || m.jobs[c.Job] != nil && m.jobs[c.Job].cancelled {
 			continue
@@ -121,7 +121,7 @@ func (m *model) remove(c *Remove) Result {
 func (m *model) post(x *modelMessage, route Route, reason Disposition) {
 	m.deaths[route]++
 	x.phase, x.route = dead, route
-	x.death = Letter{Position: m.deaths[route], Reason: reason, At: m.now, Origin: x.queue.address()}
+	x.death = OutboxEntry{Position: m.deaths[route], Reason: reason, At: m.now, Origin: x.queue.address()}
 }
 
 func (m *model) target(q *modelQueue, reason Disposition) message.Destination {
@@ -160,7 +160,7 @@ func (m *model) over(q *modelQueue, messages, bytes int64, phases ...phase) bool
 }
 
 func (m *model) admits(q *modelQueue, c *Send) Status {
-	s, size, transfer := m.settings(q), int64(len(c.Data)), c.Transfer.Position != 0
+	s, size, transfer := m.settings(q), int64(len(c.Data)), c.Forward.Position != 0
 	switch {
 	case !m.over(q, 1, size, staged) || transfer && len(m.in(q, staged, waiting, delayed, held, acknowledged)) == 0:
 		return OK
@@ -169,7 +169,7 @@ func (m *model) admits(q *modelQueue, c *Send) Status {
 	case s.WhenFull == settings.Block && c.CanWait:
 		return Blocked
 	case s.WhenFull != settings.DropOldest, c.Due > m.now && len(m.in(q, waiting)) == 0,
-		c.Transfer.Expendable && m.target(q, Overflowed).Name != "":
+		c.Forward.Expendable && m.target(q, Overflowed).Name != "":
 		return Full
 	}
 	return OK
@@ -200,7 +200,7 @@ func (m *model) postpone(x *modelMessage, due int64) {
 	x.phase, x.Due = delayed, min(due, cmp.Or(x.Expires, due))
 }
 
-func (m *model) room(l *modelLink, c *Room) Result {
+func (m *model) room(l *modelLink, c *CheckCapacity) Result {
 	room := int64(math.MaxInt32)
 	for _, q := range m.at(c.Destination) {
 		if s := m.settings(q); s.WhenFull == settings.Block {
@@ -219,7 +219,7 @@ func (m *model) room(l *modelLink, c *Room) Result {
 func (m *model) keyOf(c *Send) string {
 	var stored message.Message
 	s := m.config(c.Destination).Settings
-	if s.DuplicateKey == "" || s.DuplicateDetection == settings.NoDetection || c.Transfer.Position != 0 || stored.Decode(c.Data) != nil {
+	if s.DuplicateKey == "" || s.DuplicateDetection == settings.NoDetection || c.Forward.Position != 0 || stored.Decode(c.Data) != nil {
 		return ""
 	}
 	id, _ := stored.Properties.Get("id")
@@ -291,7 +291,7 @@ func (g *generator) operation(*modelLink) Command {
 	case 1:
 		return &Reset{Address: Address{Destination: d}, Counters: true}
 	case 2, 3, 4:
-		return &Room{Destination: queueNamed(pick(g, "q", "r")), Messages: 1}
+		return &CheckCapacity{Destination: queueNamed(pick(g, "q", "r")), Messages: 1}
 	case 5:
 		return &CancelJob{Job: JobID(1 + g.IntN(modelJobs))}
 	case 6, 7:
@@ -303,7 +303,7 @@ func (g *generator) operation(*modelLink) Command {
 	}
 	for _, x := range g.m.in(nil, waiting, delayed, held, acknowledged) {
 		if len(c.Messages) < 100 && g.oneIn(2) {
-			c.Messages = append(c.Messages, Cursor{Due: x.Due, Place: x.place()})
+			c.Messages = append(c.Messages, Cursor{Due: x.Due, SortKey: x.place()})
 		}
 	}
 	return c
@@ -316,7 +316,7 @@ func (r *trial) compareListings(q *modelQueue) {
 	for phase, want := range [][]*modelMessage{PhaseReady: r.m.in(q, waiting), PhaseScheduled: later, PhaseHeld: r.m.in(q, held, acknowledged)} {
 		var got []Record
 		for from, more := (Cursor{}), true; more; {
-			var page []Standing
+			var page []ListedMessage
 			page, from, more = r.steady.List(q.id, Phase(phase), from, 2)
 			for _, listed := range page {
 				got = append(got, listed.Record)

@@ -73,10 +73,10 @@ type modelMessage struct {
 	holder          *modelConsumer
 	number          uint64
 	route           Route
-	death           Letter
+	death           OutboxEntry
 }
 
-func (m *modelMessage) place() Place { return Place(uint64(9-m.Priority)<<60 + m.arrival) }
+func (m *modelMessage) place() SortKey { return SortKey(uint64(9-m.Priority)<<60 + m.arrival) }
 
 type modelQueue struct {
 	id      QueueID
@@ -283,10 +283,10 @@ func (m *model) deliver(id QueueID, grants []Grant) {
 		if c == nil || c.closed || c.queue.id != id || m.settings(c.queue).Dispatch == settings.Exclusive && m.openConsumers(c.queue)[0] != c {
 			continue
 		}
-		if q = c.queue; len(g.Places) == 0 {
+		if q = c.queue; len(g.SortKeys) == 0 {
 			line, limits[c] = append(line, c), g.Limit
 		}
-		for _, place := range g.Places {
+		for _, place := range g.SortKeys {
 			switch x := find(m.in(q, waiting), func(x *modelMessage) bool { return x.place() == place }); {
 			case x == nil || !wants(c, g.Limit) || !m.mayDeliver(q):
 			case m.stale(x):

@@ -111,14 +111,14 @@ func (r *trial) operate() {
 		times := pick(g, 1, 1, 1, 2, 19, 20, 100, 119)
 		r.Logf("sweep %d times", times)
 		for range times {
-			r.entry.Sweep()
+			r.entry.Cleanup()
 			m.sweep()
 		}
 	case n < 16:
 		route := cmp.Or(pick(g, m.routes()...), failedRoute)
 		position := g.Uint64N(m.deaths[route] + 1)
 		r.Logf("transferred %d to %v", position, route)
-		r.entry.Transferred(route, position)
+		r.entry.Forwarded(route, position)
 		for _, x := range where(m.messages, func(x *modelMessage) bool { return x.phase == dead && x.route == route && x.death.Position <= position }) {
 			m.handOver(x)
 		}
@@ -174,7 +174,7 @@ func (r *trial) compareRecords(what string, got []Record, want []*modelMessage) 
 
 func (r *trial) compareRecord(what string, got Record, x *modelMessage) {
 	want := Record{
-		Place: x.place(), Fingerprint: x.Fingerprint, Expires: x.Expires, Group: x.Group,
+		SortKey: x.place(), Fingerprint: x.Fingerprint, Expires: x.Expires, Group: x.Group,
 		Deliveries: uint16(x.count), Failures: uint8(x.failures), Body: got.Body, flags: got.flags,
 	}
 	expect(r, what+": suspicion", got.Suspicion().Level(), x.suspicion)
@@ -245,7 +245,7 @@ func (r *trial) compareViews() {
 		expect(r, "commands applied", applied, sess.applied)
 		expect(r, "kept results", append([]KeptResult(nil), kept...), sess.kept)
 	}
-	doubts, committed := s.Errands()
+	doubts, committed := s.UnfinishedTransactions()
 	wantDoubts, wantCommitted := m.errands()
 	expect(r, "doubts", doubts, wantDoubts)
 	expect(r, "commits to announce", committed, wantCommitted)
@@ -261,8 +261,8 @@ func (r *trial) compareViews() {
 }
 
 func (r *trial) compareBrowsing(q *modelQueue) {
-	var from Place
-	var places []Place
+	var from SortKey
+	var places []SortKey
 	var asked []*modelMessage
 	for _, x := range r.m.in(nil, waiting, held, acknowledged, delayed) {
 		if r.g.oneIn(3) {
@@ -285,7 +285,7 @@ func (r *trial) compareConsumer(k ConsumerKey) {
 	}
 	expect(r, "consumer", view, ConsumerView{Queue: c.queue.id, Closed: c.closed, Delivered: c.Position})
 	var holdings []Record
-	for h := range r.steady.Holdings(k, 0) {
+	for h := range r.steady.Unacked(k, 0) {
 		holdings = append(holdings, h.Record)
 	}
 	r.compareRecords("holdings", holdings, r.m.heldBy(c))

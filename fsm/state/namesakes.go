@@ -15,7 +15,7 @@ import (
 // user has had that name lately, so that a late message to it reaches no other user.
 const (
 	// formerSweeps is how long a name counts once its destination has gone: a day.
-	formerSweeps = 24 * 60 * 60 * 1000 / SweepMillis
+	formerSweeps = 24 * 60 * 60 * 1000 / CleanupMillis
 	// maxFormer bounds one user's such names. Each user has its own, so that nobody can push another's out.
 	maxFormer = 1 << 14
 )

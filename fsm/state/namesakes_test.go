@@ -45,7 +45,7 @@ func TestAnUnscopedNameLeadsOnlyToItsSoleUser(t *testing.T) {
 		t.Errorf("%d of his names are kept", len(r.namesakes.former["bob"]))
 	}
 	for range formerSweeps {
-		entry(func(e *Entry) { e.Sweep() })
+		entry(func(e *Entry) { e.Cleanup() })
 	}
 	if want("a day later", "bob"); len(r.namesakes.users) != 1 || len(r.namesakes.former) != 0 {
 		t.Errorf("%d names are left", len(r.namesakes.users))

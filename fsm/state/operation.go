@@ -15,17 +15,17 @@ type Operation interface {
 // Cursor is a position in a listing of messages, whose zero value is the start.
 // For a message that is ready or held, Due is zero.
 type Cursor struct {
-	Due   int64
-	Place Place
+	Due     int64
+	SortKey SortKey
 }
 
-func (c Cursor) key() key { return key{major: uint64(c.Due), minor: uint64(c.Place)} }
+func (c Cursor) key() key { return key{major: uint64(c.Due), minor: uint64(c.SortKey)} }
 
 func (c Cursor) append(dst []byte) []byte {
-	return codec.AppendWord(codec.AppendInt(dst, c.Due), uint64(c.Place))
+	return codec.AppendWord(codec.AppendInt(dst, c.Due), uint64(c.SortKey))
 }
 
-func readCursor(r *codec.Reader) Cursor { return Cursor{Due: r.Int(), Place: Place(r.Word())} }
+func readCursor(r *codec.Reader) Cursor { return Cursor{Due: r.Int(), SortKey: SortKey(r.Word())} }
 
 // Remove takes the named messages out of a queue, if they are still ready or scheduled,
 // and answers with their Count. What consumers and transactions hold is out of its reach.
@@ -101,7 +101,7 @@ func (c *Remove) apply(s *State, _ invocation) Result {
 			if !mayReturn {
 				q.totals.Moved++
 			}
-			letter := Letter{Reason: c.Reason, Origin: q.address(), Record: r, Job: c.Job}
+			letter := OutboxEntry{Reason: c.Reason, Origin: q.address(), Record: r, Job: c.Job}
 			if s.entryVersion >= format.V2 {
 				letter.Due = due
 			}
@@ -115,7 +115,7 @@ func (c *Remove) apply(s *State, _ invocation) Result {
 }
 
 func (s *State) takeAt(q *queue, at Cursor) (r Record, due int64, ok bool) {
-	if r, ok := q.ready.get(at.Place.key()); ok {
+	if r, ok := q.ready.get(at.SortKey.key()); ok {
 		s.takeReady(q, r)
 		return r, 0, true
 	}

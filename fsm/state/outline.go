@@ -37,8 +37,8 @@ func (s *State) noteUnread(ref Ref, extent readExtent) {
 	s.unread = append(s.unread, unread{offset: ref.Offset, length: ref.Length, extent: extent})
 }
 
-// AppendOutline appends the outline of entry, which must be the one that was applied last.
-func (s *State) AppendOutline(dst, entry []byte) []byte {
+// AppendSummary appends the outline of entry, which must be the one that was applied last.
+func (s *State) AppendSummary(dst, entry []byte) []byte {
 	dst = codec.AppendCount(append(dst, outlineVersion), len(entry))
 	done := 0
 	for _, u := range s.unread {
@@ -70,9 +70,9 @@ func (s *State) lengthRead(stored []byte, extent readExtent) int {
 	return head
 }
 
-// FillOutline returns an entry that has the effect of the outlined one, in the
+// ExpandSummary returns an entry that has the effect of the outlined one, in the
 // state to which that was applied. It reports false for an outline that it cannot read.
-func FillOutline(outline []byte) ([]byte, bool) {
+func ExpandSummary(outline []byte) ([]byte, bool) {
 	r := codec.NewReader(outline)
 	version, size := r.Byte(), r.Uint()
 	if version != outlineVersion || size > maxOutlined {

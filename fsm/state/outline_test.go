@@ -11,7 +11,7 @@ import (
 // outlined returns what a replay would apply in place of the entry that s applied last.
 func outlined(t reporter, s *State, entry []byte) []byte {
 	t.Helper()
-	filled, ok := FillOutline(s.AppendOutline(nil, entry))
+	filled, ok := ExpandSummary(s.AppendSummary(nil, entry))
 	if !ok || len(filled) != len(entry) {
 		t.Fatalf("an entry of %d bytes came back with %d", len(entry), len(filled))
 	}
@@ -67,7 +67,7 @@ func TestMalformedOutlinesAreRefused(t *testing.T) {
 		"cut":       {outlineVersion, 1, 1, 'x'},
 		"huge":      codec.AppendUint([]byte{outlineVersion}, 1<<40),
 	} {
-		if _, ok := FillOutline(outline); ok {
+		if _, ok := ExpandSummary(outline); ok {
 			t.Errorf("%s: it was accepted", name)
 		}
 	}

@@ -46,7 +46,7 @@ type queue struct {
 // Fingerprints repeat: a wildcard producer gives one ID to its message in every topic.
 type location struct {
 	fingerprint uint64
-	place       Place
+	place       SortKey
 	consumer    ConsumerKey
 	number      uint64
 }
@@ -124,7 +124,7 @@ func (s *State) enqueue(q *queue, r Record, due int64) {
 	}
 	q.depth++
 	q.bytes += size
-	if r.Place = s.nextPlace(r); s.mustWait(due) {
+	if r.SortKey = s.nextPlace(r); s.mustWait(due) {
 		s.postpone(q, r, due)
 	} else {
 		s.makeReady(q, r)
@@ -135,22 +135,22 @@ func (s *State) enqueue(q *queue, r Record, due int64) {
 }
 
 func (s *State) makeReady(q *queue, r Record) {
-	q.ready.insertAt(r.Place.key(), &r)
+	q.ready.insertAt(r.SortKey.key(), &r)
 	q.track(r, ConsumerKey{}, 0)
 	if r.Expires > 0 {
-		s.expiries.insert(expiry{at: r.Expires, queue: q.id, place: r.Place})
+		s.expiries.insert(expiry{at: r.Expires, queue: q.id, place: r.SortKey})
 	}
 	s.observer.Deliverable(q.id)
 }
 
 func (s *State) takeReady(q *queue, r Record) {
-	if first := q.ready.front(); first != nil && first.Place == r.Place {
+	if first := q.ready.front(); first != nil && first.SortKey == r.SortKey {
 		q.ready.dropFront()
 	} else {
 		q.ready.remove(r.key())
 	}
 	if r.Expires > 0 {
-		s.expiries.remove(expiry{at: r.Expires, place: r.Place}.key())
+		s.expiries.remove(expiry{at: r.Expires, place: r.SortKey}.key())
 	}
 }
 
@@ -160,12 +160,12 @@ func (s *State) leave(q *queue, r Record) {
 		s.observer.Deliverable(q.id)
 	}
 	if r.Failures == math.MaxUint8 {
-		delete(s.moreFailures, r.Place)
+		delete(s.moreFailures, r.SortKey)
 	}
 	q.depth--
 	q.bytes -= s.size(r)
 	if r.flags&flagReturned != 0 {
-		q.returned.remove(location{fingerprint: r.Fingerprint, place: r.Place}.key())
+		q.returned.remove(location{fingerprint: r.Fingerprint, place: r.SortKey}.key())
 	}
 }
 
@@ -177,6 +177,6 @@ func (s *State) discard(q *queue, r Record) {
 // track notes which delivery, if any, a returned record is out on.
 func (q *queue) track(r Record, holder ConsumerKey, number uint64) {
 	if r.flags&flagReturned != 0 {
-		q.returned.insert(location{fingerprint: r.Fingerprint, place: r.Place, consumer: holder, number: number})
+		q.returned.insert(location{fingerprint: r.Fingerprint, place: r.SortKey, consumer: holder, number: number})
 	}
 }

@@ -9,8 +9,8 @@ type Ref struct {
 // position orders the bodies in the log. No entry is as long as maxOutlined.
 func (ref Ref) position() uint64 { return ref.Index*maxOutlined + uint64(ref.Offset) }
 
-// Place is a message's position in its queue: lower leaves first. It is unique in the partition.
-type Place uint64
+// SortKey is a message's position in its queue: lower leaves first. It is unique in the partition.
+type SortKey uint64
 
 const (
 	// Priorities is the number of JMS priorities.
@@ -19,27 +19,27 @@ const (
 	laneShift = 60
 )
 
-func placeOf(priority uint8, serial uint64) Place {
-	return Place(uint64(Priorities-1-priority)<<laneShift | serial)
+func placeOf(priority uint8, serial uint64) SortKey {
+	return SortKey(uint64(Priorities-1-priority)<<laneShift | serial)
 }
 
-// LaneStart returns the lowest place of a lane. Lane 0 holds the highest priority.
-func LaneStart(lane int) Place { return Place(lane) << laneShift }
+// LevelStart returns the lowest place of a lane. Lane 0 holds the highest priority.
+func LevelStart(lane int) SortKey { return SortKey(lane) << laneShift }
 
-// Lane returns the lane that p is in.
-func (p Place) Lane() int { return int(p >> laneShift) }
+// Level returns the lane that p is in.
+func (p SortKey) Level() int { return int(p >> laneShift) }
 
 // Serial returns the order of arrival, whatever the priority.
-func (p Place) Serial() uint64 { return uint64(p) & (1<<laneShift - 1) }
+func (p SortKey) Serial() uint64 { return uint64(p) & (1<<laneShift - 1) }
 
-func (p Place) priority() uint8 { return uint8(Priorities - 1 - p.Lane()) }
+func (p SortKey) priority() uint8 { return uint8(Priorities - 1 - p.Level()) }
 
-func (p Place) key() key { return key{minor: uint64(p)} }
+func (p SortKey) key() key { return key{minor: uint64(p)} }
 
 // Record is all that the state knows of a message in one queue. It holds no
 // pointer, so the garbage collector never scans a backlog.
 type Record struct {
-	Place Place
+	SortKey SortKey
 	// Body is the stored message, or its first part if it is chunked.
 	Body Ref
 	// Fingerprint stands in for the message ID when an acknowledgement comes late.
@@ -69,7 +69,7 @@ const (
 // Transient reports whether the message is not persistent.
 func (r Record) Transient() bool { return r.flags&flagTransient != 0 }
 
-func (r Record) key() key { return r.Place.key() }
+func (r Record) key() key { return r.SortKey.key() }
 
 // chunkedBody is the rest of a message that spans several commands.
 type chunkedBody struct {

@@ -94,8 +94,8 @@ func realignOutboxes(states map[uint32]*State) (mismatches []Mismatch) {
 				found.Doubled += position - box.tail
 			}
 			s.dropTransferred(route, position)
-			box.tail, box.leg = 0, Leg{}
-			box.letters.rewrite(func(d *Letter) {
+			box.tail, box.leg = 0, TargetEpoch{}
+			box.letters.rewrite(func(d *OutboxEntry) {
 				box.tail++
 				d.Position = box.tail
 			})

@@ -253,9 +253,9 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		s.run(1, doomed)
 		s.run(1) // time passes
 		moved := sendTo(state.DeadMessageQueue, 0)
-		moved.Transfer = state.Transfer{Source: 1, Position: position, Expendable: true}
+		moved.Forward = state.Forward{Source: 1, Position: position, Expendable: true}
 		s.run(2, moved)
-		s.log(1, func(e *state.Entry) { e.Transferred(route, position) })
+		s.log(1, func(e *state.Entry) { e.Forwarded(route, position) })
 	}
 	for _, c := range s.anyCuts() {
 		states := s.states(t, c, true)
@@ -280,7 +280,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		}
 
 		next := sendTo(state.DeadMessageQueue, 0)
-		next.Transfer = state.Transfer{Source: 1, Position: 1, Expendable: true}
+		next.Forward = state.Forward{Source: 1, Position: 1, Expendable: true}
 		e := state.NewEntry(0, 0)
 		e.OpenSession(node, "node")
 		new(story).commands(2, e, &state.Connect{Connection: connection, Epoch: 1}, next)
@@ -296,15 +296,15 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 // A withdrawal gives its letters' positions to others, so a target that is ahead of the source may know another letter by one.
 func TestReopeningLosesNoLetterThatWasWithdrawn(t *testing.T) {
 	route := state.Route{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: "r"}}}
-	move := func(job state.JobID, serial state.Place) *state.Remove {
-		return &state.Remove{Queue: 1, Reason: state.Moved, Target: route.Address, Job: job, Messages: []state.Cursor{{Place: state.LaneStart(9) + serial}}}
+	move := func(job state.JobID, serial state.SortKey) *state.Remove {
+		return &state.Remove{Queue: 1, Reason: state.Moved, Target: route.Address, Job: job, Messages: []state.Cursor{{SortKey: state.LevelStart(9) + serial}}}
 	}
 	s := newStory()
-	s.run(1, sendTo("q", 0), sendTo("q", 0), move(5, 1), &state.Steer{Route: route, Partition: 2})
-	s.run(2, &state.Seal{Source: 1, Leg: 1, Route: route})
-	s.run(1, &state.CancelJob{Job: 5}, &state.Withdraw{Route: route, Ends: 1}, move(6, 2), &state.Steer{Route: route, Ends: 2, Partition: 2})
+	s.run(1, sendTo("q", 0), sendTo("q", 0), move(5, 1), &state.Retarget{Route: route, Partition: 2})
+	s.run(2, &state.Seal{Source: 1, TargetEpoch: 1, Route: route})
+	s.run(1, &state.CancelJob{Job: 5}, &state.Withdraw{Route: route, Ends: 1}, move(6, 2), &state.Retarget{Route: route, Ends: 2, Partition: 2})
 	second := sendTo("r", 0)
-	second.Transfer = state.Transfer{Source: 1, Leg: 3, Position: 1}
+	second.Forward = state.Forward{Source: 1, TargetEpoch: 3, Position: 1}
 	s.run(2, second)
 	for _, c := range s.anyCuts() {
 		if c[1] < 2 {

@@ -29,13 +29,13 @@ type heard struct {
 	closed      []ConsumerKey
 	ended       []SessionID
 	deliverable []QueueID
-	requeued    []Place
+	requeued    []SortKey
 	errand      bool
 }
 
 type heardDelivery struct {
 	consumer ConsumerKey
-	Holding
+	Unacked
 }
 
 func (h *heard) Applied(_ SessionID, sequence uint64, result Result) {
@@ -44,14 +44,14 @@ func (h *heard) Applied(_ SessionID, sequence uint64, result Result) {
 
 func (h *heard) Operated(token uint64, result Result) { h.Applied(0, token, result) }
 
-func (h *heard) Delivered(k ConsumerKey, held Holding) {
-	h.deliveries = append(h.deliveries, heardDelivery{consumer: k, Holding: held})
+func (h *heard) Delivered(k ConsumerKey, held Unacked) {
+	h.deliveries = append(h.deliveries, heardDelivery{consumer: k, Unacked: held})
 }
-func (h *heard) SessionEnded(id SessionID)       { h.ended = append(h.ended, id) }
-func (h *heard) ConsumerClosed(k ConsumerKey)    { h.closed = append(h.closed, k) }
-func (h *heard) Deliverable(id QueueID)          { h.deliverable = append(h.deliverable, id) }
-func (h *heard) Requeued(_ QueueID, place Place) { h.requeued = append(h.requeued, place) }
-func (h *heard) Errand()                         { h.errand = true }
+func (h *heard) SessionEnded(id SessionID)         { h.ended = append(h.ended, id) }
+func (h *heard) ConsumerClosed(k ConsumerKey)      { h.closed = append(h.closed, k) }
+func (h *heard) Deliverable(id QueueID)            { h.deliverable = append(h.deliverable, id) }
+func (h *heard) Requeued(_ QueueID, place SortKey) { h.requeued = append(h.requeued, place) }
+func (h *heard) WorkPending()                      { h.errand = true }
 
 func newReplica() *replica {
 	r := &replica{State: New()}

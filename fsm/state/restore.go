@@ -140,7 +140,7 @@ func readRecord(r *codec.Reader) Record {
 		r.Fail("bad place")
 	}
 	return Record{
-		Place: LaneStart(lane) + Place(serial), Body: readRef(r), Fingerprint: r.Word(), Expires: r.Int(),
+		SortKey: LevelStart(lane) + SortKey(serial), Body: readRef(r), Fingerprint: r.Word(), Expires: r.Int(),
 		Group: r.Uint32(), Deliveries: uint16(r.Uint()), Failures: r.Byte(), flags: r.Byte(),
 	}
 }
@@ -149,8 +149,8 @@ func readScheduled(r *codec.Reader) scheduled {
 	return scheduled{due: r.Int(), queue: QueueID(r.Uint()), record: readRecord(r)}
 }
 
-func readLetter(r *codec.Reader) Letter {
-	d := Letter{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
+func readLetter(r *codec.Reader) OutboxEntry {
+	d := OutboxEntry{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
 	if r.Version() >= format.V2 {
 		d.Job, d.Due = JobID(r.Uint()), r.Int()
 	}

@@ -31,7 +31,7 @@ func (r headReader) state() {
 	r.policies()
 	r.transfers()
 	r.each(func() {
-		place := Place(r.Uint())
+		place := SortKey(r.Uint())
 		s.moreFailures[place] = int64(r.Uint())
 	})
 	r.each(func() {
@@ -73,7 +73,7 @@ func (r headReader) policies() {
 func (r headReader) transfers() {
 	r.each(func() {
 		route := readRoute(r.Reader)
-		r.s.outboxes[route] = &outbox{tail: r.Uint(), leg: Leg{Number: r.Uint(), Partition: r.Uint32()}}
+		r.s.outboxes[route] = &outbox{tail: r.Uint(), leg: TargetEpoch{Number: r.Uint(), Partition: r.Uint32()}}
 	})
 	r.each(func() {
 		from := inlet{route: readRoute(r.Reader), source: r.Uint32()}
@@ -205,7 +205,7 @@ func (r headReader) consumer(q *queue) {
 	}
 	c := &consumer{id: r.Uint(), selector: r.Text(), closed: r.Bool(), delivered: ReadPosition(r.Reader)}
 	r.s.addConsumer(owner.conn, q, c)
-	r.each(func() { c.hold(Holding{Position: ReadPosition(r.Reader), Record: readRecord(r.Reader), At: r.Int()}) })
+	r.each(func() { c.hold(Unacked{Position: ReadPosition(r.Reader), Record: readRecord(r.Reader), At: r.Int()}) })
 }
 
 func (r headReader) twoPhase() {

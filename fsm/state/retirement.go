@@ -12,7 +12,7 @@ import (
 // the partition answers Gone for every destination that it has not been told of.
 
 // retiredSweeps, a day, is how long a tombstone is kept.
-const retiredSweeps = 24 * MemorySweeps
+const retiredSweeps = 24 * RememberedCleanups
 
 // retirement is the tombstone of a destination that was deleted, or has moved to another partition.
 type retirement struct{ version, at uint64 }

@@ -14,7 +14,7 @@ func TestLapsedTombstones(t *testing.T) {
 		e.Operate(1, &Configure{Destination: kept, Version: 2, Settings: set()})
 		e.Operate(2, &Delete{Destination: left, Version: 7})
 		for range retiredSweeps {
-			e.Sweep()
+			e.Cleanup()
 		}
 		r.apply(t, e.Bytes())
 		if r.restart(t); len(r.retired) != 0 || r.gone(left) != refuses || r.gone(kept) {

@@ -18,7 +18,7 @@ func (s *State) failures(r Record) int64 {
 	if r.Failures < math.MaxUint8 {
 		return int64(r.Failures)
 	}
-	return math.MaxUint8 + s.moreFailures[r.Place]
+	return math.MaxUint8 + s.moreFailures[r.SortKey]
 }
 
 func (s *State) exhausted(q *queue, r Record) bool {
@@ -50,7 +50,7 @@ func (s *State) requeue(q *queue, r Record, how Disposition) {
 		if r.Failures < math.MaxUint8 {
 			r.Failures++
 		} else {
-			s.moreFailures[r.Place]++
+			s.moreFailures[r.SortKey]++
 		}
 		if wait := q.policy.delay(s.failures(r)); wait > 0 {
 			s.postpone(q, r, s.now+wait)
@@ -59,7 +59,7 @@ func (s *State) requeue(q *queue, r Record, how Disposition) {
 		}
 	}
 	s.makeReady(q, r)
-	s.observer.Requeued(q.id, r.Place)
+	s.observer.Requeued(q.id, r.SortKey)
 }
 
 // postpone puts a record in the schedule, for no longer than it has to live.

@@ -88,8 +88,8 @@ func (s *script) describe(verb string) {
 	if verb == "list" && slices.Index(phaseNames, s.words[0]) >= int(PhaseOutgoing) {
 		phase := Phase(s.oneOf(phaseNames))
 		for from, more := (Cursor{}), true; more; {
-			var page []Standing
-			page, from, more = s.main.ListLetters(a, phase, from, 1)
+			var page []ListedMessage
+			page, from, more = s.main.ListOutbox(a, phase, from, 1)
 			for _, m := range page {
 				s.say("%s from %s to %s", s.name(m.Record), m.Origin.Destination.Name, m.Target.Destination.Name)
 			}

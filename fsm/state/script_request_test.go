@@ -69,9 +69,9 @@ func (s *script) report(label string, command Command, result Result, applied bo
 		}
 	case *ListPrepared:
 		text = fmt.Sprint(result.XIDs())
-	case *Room:
+	case *CheckCapacity:
 		if result.Status == OK {
-			text = fmt.Sprint("room for ", result.Room())
+			text = fmt.Sprint("room for ", result.Capacity())
 		}
 	case *Seal:
 		if result.Status == OK {
@@ -112,9 +112,9 @@ func (s *script) send(lane scriptLane) {
 	send := Send{
 		Destination: s.destination(), Transaction: s.amount("tx"), ClientID: s.option("client"),
 		Numbering: Numbering{Sequence: s.amount("number"), Floor: s.amount("floor"), Via: s.option("via")},
-		Transfer: Transfer{
+		Forward: Forward{
 			Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Position: s.amount("position"),
-			Leg: s.amount("leg"), Alias: s.option("alias"),
+			TargetEpoch: s.amount("leg"), Alias: s.option("alias"),
 			First: s.has("is-first"), Subscription: s.option("key"), Expendable: s.has("expendable"),
 		},
 		CanWait: s.has("can-wait"), Unwatched: s.has("unwatched"),
@@ -256,11 +256,11 @@ func (s *script) command(who, verb string) Command {
 	case "probe":
 		return &Probe{Target{s.destination()}}
 	case "room":
-		return &Room{Destination: s.destination(), Messages: cmp.Or(s.amount("messages"), 1), Bytes: s.amount("bytes")}
+		return &CheckCapacity{Destination: s.destination(), Messages: cmp.Or(s.amount("messages"), 1), Bytes: s.amount("bytes")}
 	case "seal":
-		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Leg: s.amount("leg"), Route: s.route()}
+		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), TargetEpoch: s.amount("leg"), Route: s.route()}
 	case "steer":
-		return &Steer{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), Partition: uint32(s.amount("partition"))}
+		return &Retarget{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), Partition: uint32(s.amount("partition"))}
 	case "demote":
 		return &Demote{Consumer: s.number(s.word())}
 	case "dropped":

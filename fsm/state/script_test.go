@@ -197,11 +197,11 @@ func (s *script) lead(verb string) bool {
 	case "sweep":
 		s.propose(func(e *Entry) {
 			for range s.number(s.word()) {
-				e.Sweep()
+				e.Cleanup()
 			}
 		})
 	case "transferred":
-		s.propose(func(e *Entry) { e.Transferred(s.route(), s.number(s.word())) })
+		s.propose(func(e *Entry) { e.Forwarded(s.route(), s.number(s.word())) })
 	case "deliver":
 		s.deliver()
 	case "set", "delete", "remove", "clear", "cancel", "withdraw":
@@ -227,7 +227,7 @@ func (s *script) deliver() {
 		g.Limit = Position{Number: view.Delivered.Number + cmp.Or(s.number(credit), 100), Bytes: view.Delivered.Bytes + size}
 		for r := range s.main.Ready(queue, 0) {
 			if only != "" && slices.Contains(strings.Split(only, ","), s.name(r)) {
-				g.Places = append(g.Places, r.Place)
+				g.SortKeys = append(g.SortKeys, r.SortKey)
 			}
 		}
 		grants = append(grants, g)
@@ -291,7 +291,7 @@ func (s *script) inspect(verb string) bool {
 	case "job", "transits", "select", "selected", "topics":
 		s.account(verb)
 	case "errands":
-		doubts, committed := s.main.Errands()
+		doubts, committed := s.main.UnfinishedTransactions()
 		for _, d := range doubts {
 			s.say("ask %d about %s", d.Coordinator, txName(d.Tx))
 		}
@@ -313,9 +313,9 @@ func (s *script) inspect(verb string) bool {
 			s.say("%d", at)
 		}
 	case "leg":
-		s.say("%+v", s.main.Leg(s.route()))
+		s.say("%+v", s.main.TargetEpoch(s.route()))
 	case "ageing":
-		s.say("%t", s.main.NeedsSweep())
+		s.say("%t", s.main.NeedsCleanup())
 	default:
 		return false
 	}

@@ -28,7 +28,7 @@ type Inventory struct {
 	queues   map[QueueID]*inventoried
 	origins  map[Address]*inventoried
 	schedule ordered[scheduled]
-	outboxes []ordered[Letter]
+	outboxes []ordered[OutboxEntry]
 }
 
 type inventoried struct {

@@ -35,8 +35,8 @@ type Send struct {
 	Transaction uint64
 	// Numbering makes a client's resend harmless.
 	Numbering Numbering
-	// Transfer is set when another partition's outbox sends the message.
-	Transfer Transfer
+	// Forward is set when another partition's outbox sends the message.
+	Forward Forward
 	// ClientID is the publisher's, for durable subscriptions with NoLocal.
 	ClientID string
 	// DuplicateID, if not zero, is a duplicate key that the sender gave, whatever duplicate_key says.
@@ -93,7 +93,7 @@ func (*Send) kind() byte { return kindSend }
 func (c *Send) append(dst []byte) []byte {
 	parts := partIf(c.Expires != 0 || c.Due != 0, hasTimes) | partIf(c.Group != 0, hasGroup) |
 		partIf(c.Transaction != 0, hasTransaction) | partIf(c.Numbering.Sequence != 0, hasNumbering) |
-		partIf(c.Transfer.Position != 0, hasTransfer) | partIf(c.ClientID != "", hasClientID) |
+		partIf(c.Forward.Position != 0, hasTransfer) | partIf(c.ClientID != "", hasClientID) |
 		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate) |
 		partIf(c.Unwatched, hasUnwatched) | partIf(c.DuplicateID != DuplicateID{}, hasDuplicateID)
 	dst = codec.AppendWord(append(appendDestination(dst, c.Destination), c.Priority), c.Fingerprint)
@@ -111,7 +111,7 @@ func (c *Send) append(dst []byte) []byte {
 		dst = c.Numbering.append(dst)
 	}
 	if parts&hasTransfer != 0 {
-		dst = c.Transfer.append(dst)
+		dst = c.Forward.append(dst)
 	}
 	if parts&hasClientID != 0 {
 		dst = codec.AppendString(dst, c.ClientID)
@@ -147,7 +147,7 @@ func (c *Send) read(r *codec.Reader) {
 		c.Numbering = readNumbering(r)
 	}
 	if parts&hasTransfer != 0 {
-		if c.Transfer = readTransfer(r); c.Transfer.Position == 0 || !c.address().Receives() {
+		if c.Forward = readTransfer(r); c.Forward.Position == 0 || !c.address().Receives() {
 			r.Fail("a transfer needs a position and a lasting destination")
 		}
 	}

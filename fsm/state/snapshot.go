@@ -28,7 +28,7 @@ type Snapshot struct {
 	headRefs []Ref
 	ready    []ordered[Record]
 	schedule ordered[scheduled]
-	outboxes []ordered[Letter]
+	outboxes []ordered[OutboxEntry]
 	keys     []iter.Seq[remembered]
 }
 
@@ -97,7 +97,7 @@ func (snap *Snapshot) Write(out io.Writer) error {
 	}
 	writeItems(w, snap.schedule.all(), scheduled.append)
 	for i := range snap.outboxes {
-		writeItems(w, snap.outboxes[i].all(), Letter.append)
+		writeItems(w, snap.outboxes[i].all(), OutboxEntry.append)
 	}
 	for i := range snap.keys {
 		writeItems(w, snap.keys[i], remembered.append)
@@ -177,8 +177,8 @@ func appendRecord(dst []byte, r *Record) []byte {
 		p[n] = byte(v)
 		return n + 1
 	}
-	p[0] = byte(r.Place.Lane())
-	n := put(put(put(put(1, r.Place.Serial()), r.Body.Index), uint64(r.Body.Offset)), uint64(r.Body.Length))
+	p[0] = byte(r.SortKey.Level())
+	n := put(put(put(put(1, r.SortKey.Serial()), r.Body.Index), uint64(r.Body.Offset)), uint64(r.Body.Length))
 	binary.BigEndian.PutUint64(p[n:], r.Fingerprint)
 	n = put(put(put(n+8, uint64(r.Expires<<1^r.Expires>>63)), uint64(r.Group)), uint64(r.Deliveries))
 	p[n], p[n+1] = r.Failures, r.flags
@@ -189,7 +189,7 @@ func (m scheduled) append(dst []byte) []byte {
 	return m.record.append(codec.AppendUint(codec.AppendInt(dst, m.due), uint64(m.queue)))
 }
 
-func (d Letter) append(dst []byte) []byte {
+func (d OutboxEntry) append(dst []byte) []byte {
 	dst = d.Record.append(d.Origin.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)))
 	return codec.AppendInt(codec.AppendUint(dst, uint64(d.Job)), d.Due)
 }

@@ -47,7 +47,7 @@ type State struct {
 	topicNotes  ordered[topicNote]
 
 	alarms       ordered[alarm]
-	moreFailures map[Place]int64 // beyond what a record can count
+	moreFailures map[SortKey]int64 // beyond what a record can count
 	schedule     ordered[scheduled]
 	expiries     ordered[expiry]
 	clearing     ordered[QueueID] // deleted queues that still have a backlog
@@ -93,7 +93,7 @@ func New() *State {
 		chunked:       map[Ref]*chunkedBody{},
 		policies:      map[message.Destination]*policy{},
 		retired:       map[message.Destination]retirement{},
-		moreFailures:  map[Place]int64{},
+		moreFailures:  map[SortKey]int64{},
 		outboxes:      map[Route]*outbox{},
 		transferred:   map[inlet]receipt{},
 		jobs:          map[JobID]*job{},
@@ -113,7 +113,7 @@ type Observer interface {
 	// Operated reports the result of a leader's own operation.
 	Operated(token uint64, result Result)
 	// Delivered reports that a consumer now holds a message.
-	Delivered(consumer ConsumerKey, holding Holding)
+	Delivered(consumer ConsumerKey, holding Unacked)
 	// SessionEnded reports that a session expired or was replaced.
 	SessionEnded(session SessionID)
 	// ConsumerClosed reports that a consumer takes no more deliveries.
@@ -121,9 +121,9 @@ type Observer interface {
 	// Deliverable reports that a queue may have something new to deliver.
 	Deliverable(queue QueueID)
 	// Requeued reports that a message is ready again at an old place.
-	Requeued(queue QueueID, place Place)
-	// Errand reports that Errands may have something new.
-	Errand()
+	Requeued(queue QueueID, place SortKey)
+	// WorkPending reports that an outbox or UnfinishedTransactions may have something new.
+	WorkPending()
 }
 
 // Observe sets the observer; nil removes it.
@@ -138,12 +138,12 @@ type unobserved struct{}
 
 func (unobserved) Applied(SessionID, uint64, Result) {}
 func (unobserved) Operated(uint64, Result)           {}
-func (unobserved) Delivered(ConsumerKey, Holding)    {}
+func (unobserved) Delivered(ConsumerKey, Unacked)    {}
 func (unobserved) SessionEnded(SessionID)            {}
 func (unobserved) ConsumerClosed(ConsumerKey)        {}
 func (unobserved) Deliverable(QueueID)               {}
-func (unobserved) Requeued(QueueID, Place)           {}
-func (unobserved) Errand()                           {}
+func (unobserved) Requeued(QueueID, SortKey)         {}
+func (unobserved) WorkPending()                      {}
 
 // sorted walks a map in key order. The loop body may delete entries.
 func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }

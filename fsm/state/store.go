@@ -17,7 +17,7 @@ func (c *Send) apply(s *State, call invocation) Result {
 	}
 	var status Status
 	switch {
-	case c.Transfer.Position != 0:
+	case c.Forward.Position != 0:
 		status = s.receiveTransfer(c, func() Status { return c.store(s, call, parts) })
 	case c.Numbering.Sequence != 0:
 		status = s.storeOnce(conn.client, c, func() Status { return c.store(s, call, parts) })
@@ -50,7 +50,7 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 		return OK
 	case s.gone(c.Destination):
 		return tx.doom(Gone)
-	case c.Transfer.Subscription != "" && s.entryVersion >= format.V2 && !s.Subscribed(c.address()):
+	case c.Forward.Subscription != "" && s.entryVersion >= format.V2 && !s.Subscribed(c.address()):
 		// Its source takes it back, as it was.
 		return NoSubscription
 	}
@@ -63,7 +63,7 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	}
 	var keys sendKeys
 	// A transferred message was accepted once already, and may well be coming back.
-	if c.Transfer.Position == 0 {
+	if c.Forward.Position == 0 {
 		if p.tooLarge(c.Data, size) {
 			return tx.doom(TooLarge)
 		}
@@ -75,7 +75,7 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 		}
 	}
 	for _, q := range targets {
-		if status := s.admits(q, c, size); status == Full && c.Transfer.Expendable {
+		if status := s.admits(q, c, size); status == Full && c.Forward.Expendable {
 			q.totals.Dropped++
 			return OK
 		} else if status != OK {
@@ -109,7 +109,7 @@ func (c *Send) route(s *State, conn *connection, targets []*queue) ([]*queue, *p
 		q := s.namedQueue(c.Destination.Name)
 		return append(targets, q), q.policy
 	}
-	if c.Transfer.Subscription != "" {
+	if c.Forward.Subscription != "" {
 		return append(targets, s.at(c.address())...), s.policyOf(c.Destination)
 	}
 	published := publication{data: c.Data, connection: conn.client.id, clientID: c.ClientID}
@@ -123,7 +123,7 @@ func (c *Send) route(s *State, conn *connection, targets []*queue) ([]*queue, *p
 
 func (c *Send) record(call invocation, parts []Ref) Record {
 	r := Record{
-		Place: placeOf(c.Priority, 0), Body: call.tail(len(c.Data)),
+		SortKey: placeOf(c.Priority, 0), Body: call.tail(len(c.Data)),
 		Fingerprint: c.Fingerprint, Expires: max(c.Expires, 0), Group: c.Group,
 	}
 	if len(parts) > 0 {
@@ -136,10 +136,10 @@ func (c *Send) record(call invocation, parts []Ref) Record {
 }
 
 func (c *Send) put(s *State, tx *transaction, targets []*queue, r Record, parts []Ref) {
-	if c.Transfer.Position != 0 && len(targets) == 0 {
+	if c.Forward.Position != 0 && len(targets) == 0 {
 		// No subscription takes it, and it must not vanish.
 		s.retain(r, parts)
-		s.post(Route{Address: Address{Destination: deadMessageQueue}}, Letter{Reason: Undeliverable, Origin: c.address(), Record: r})
+		s.post(Route{Address: Address{Destination: deadMessageQueue}}, OutboxEntry{Reason: Undeliverable, Origin: c.address(), Record: r})
 	}
 	s.noteTopic(c, targets, &r)
 	for _, q := range targets {

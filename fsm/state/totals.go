@@ -108,7 +108,7 @@ func (m mark) append(dst []byte) []byte {
 func readMark(r *codec.Reader) mark { return mark{serial: r.Uint(), at: r.Int()} }
 
 // nextPlace gives a record its place at the tail of its priority.
-func (s *State) nextPlace(r Record) Place {
+func (s *State) nextPlace(r Record) SortKey {
 	s.serial++
 	if n := len(s.marks); n == 0 || s.now-s.marks[n-1].at >= markMillis {
 		if n >= maxMarks {
@@ -116,7 +116,7 @@ func (s *State) nextPlace(r Record) Place {
 		}
 		s.marks = append(s.marks, mark{serial: s.serial, at: s.now})
 	}
-	return placeOf(r.Place.priority(), s.serial)
+	return placeOf(r.SortKey.priority(), s.serial)
 }
 
 // thinMarks drops each mark whose neighbours are close enough for their age.
@@ -132,7 +132,7 @@ func (s *State) thinMarks() {
 }
 
 // arrival returns about when a message took its place: never later than it did.
-func (s *State) arrival(p Place) int64 {
+func (s *State) arrival(p SortKey) int64 {
 	after := sort.Search(len(s.marks), func(i int) bool { return s.marks[i].serial > p.Serial() })
 	if after == 0 {
 		return 0

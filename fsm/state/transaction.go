@@ -121,7 +121,7 @@ func (s *State) disposeAcks(tx *transaction, how Disposition) {
 			s.untie(q, m.record)
 			s.dispose(q, m.record, how, nil)
 		} else {
-			delete(s.moreFailures, m.record.Place)
+			delete(s.moreFailures, m.record.SortKey)
 			s.release(m.record)
 		}
 	}

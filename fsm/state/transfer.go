@@ -45,10 +45,10 @@ func readRoute(r *codec.Reader) Route { return Route{Address: readAddress(r), Ex
 
 // outbox holds the messages on their way to one target. It outlives them, to keep its count.
 type outbox struct {
-	letters ordered[Letter]
+	letters ordered[OutboxEntry]
 	bytes   uint64
 	tail    uint64 // the last position given out
-	leg     Leg
+	leg     TargetEpoch
 	senders map[sender]int // counts the letters
 }
 
@@ -59,7 +59,7 @@ type sender struct {
 	job    JobID
 }
 
-func (d Letter) sender() sender { return sender{origin: d.Origin, reason: d.Reason, job: d.Job} }
+func (d OutboxEntry) sender() sender { return sender{origin: d.Origin, reason: d.Reason, job: d.Job} }
 
 func (box *outbox) has(test func(sender) bool) bool {
 	for from := range box.senders {
@@ -70,8 +70,8 @@ func (box *outbox) has(test func(sender) bool) bool {
 	return false
 }
 
-// Letter is a message in an outbox. It stays there until its target has committed it.
-type Letter struct {
+// OutboxEntry is a message in an outbox. It stays there until its target has committed it.
+type OutboxEntry struct {
 	// Position counts the outbox's letters from 1, without gaps.
 	Position uint64
 	// Reason is Expired, Failed, Undeliverable, Overflowed, Moved or Redriven.
@@ -85,7 +85,7 @@ type Letter struct {
 	Due int64
 }
 
-func (d Letter) key() key { return key{minor: d.Position} }
+func (d OutboxEntry) key() key { return key{minor: d.Position} }
 
 // target returns where q's messages go when they die for a reason, or zero if they are dropped.
 func (q *queue) target(reason Disposition) message.Destination {
@@ -117,13 +117,13 @@ func (s *State) deadLetter(q *queue, r Record, reason Disposition) {
 		return
 	}
 	route := Route{Address: Address{Destination: target}, Expendable: reason == Expired || reason == Overflowed}
-	s.post(route, Letter{Reason: reason, Origin: q.address(), Record: r})
+	s.post(route, OutboxEntry{Reason: reason, Origin: q.address(), Record: r})
 }
 
-func (s *State) post(route Route, letter Letter) {
+func (s *State) post(route Route, letter OutboxEntry) {
 	letter.At = s.now
 	s.enter(s.outbox(route), letter)
-	s.observer.Errand()
+	s.observer.WorkPending()
 }
 
 func (s *State) outbox(route Route) *outbox {
@@ -134,13 +134,13 @@ func (s *State) outbox(route Route) *outbox {
 }
 
 // enter gives a letter the next position of an outbox.
-func (s *State) enter(box *outbox, letter Letter) {
+func (s *State) enter(box *outbox, letter OutboxEntry) {
 	box.tail++
 	letter.Position = box.tail
 	s.file(box, letter)
 }
 
-func (s *State) file(box *outbox, letter Letter) {
+func (s *State) file(box *outbox, letter OutboxEntry) {
 	if box.senders == nil {
 		box.senders = map[sender]int{}
 	}
@@ -176,7 +176,7 @@ func (s *State) Backlogs() (all []Backlog) {
 }
 
 // Outbox yields a route's letters after a position, in order.
-func (s *State) Outbox(route Route, after uint64) iter.Seq[Letter] {
+func (s *State) Outbox(route Route, after uint64) iter.Seq[OutboxEntry] {
 	return cmp.Or(s.outboxes[route], new(outbox)).letters.from(key{minor: after + 1})
 }
 

@@ -53,8 +53,8 @@ func (route Route) rank() int64 {
 	return int64(hash.Sum64() | 1<<63)
 }
 
-// ListLetters is List for PhaseOutgoing and PhaseIncoming. The queue at the address need not exist.
-func (s *State) ListLetters(a Address, phase Phase, from Cursor, limit int) (page []Standing, next Cursor, more bool) {
+// ListOutbox is List for PhaseOutgoing and PhaseIncoming. The queue at the address need not exist.
+func (s *State) ListOutbox(a Address, phase Phase, from Cursor, limit int) (page []ListedMessage, next Cursor, more bool) {
 	var routes []Route
 	for route, box := range s.outboxes {
 		concerned := phase == PhaseIncoming && a.Covers(route.Address) ||
@@ -68,15 +68,15 @@ func (s *State) ListLetters(a Address, phase Phase, from Cursor, limit int) (pag
 	for _, route := range routes {
 		rank, start := route.rank(), key{}
 		if rank == from.Due {
-			start.minor = uint64(from.Place)
+			start.minor = uint64(from.SortKey)
 		}
 		for letter := range s.outboxes[route].letters.from(start) {
-			at := Cursor{Due: rank, Place: Place(letter.Position)}
+			at := Cursor{Due: rank, SortKey: SortKey(letter.Position)}
 			if examined++; examined > scheduleStride || len(page) == limit {
 				return page, at, true
 			}
 			if phase == PhaseIncoming || a.Covers(letter.Origin) {
-				page = append(page, Standing{Cursor: at, Record: letter.Record, Arrived: letter.At, Origin: letter.Origin, Target: route.Address})
+				page = append(page, ListedMessage{Cursor: at, Record: letter.Record, Arrived: letter.At, Origin: letter.Origin, Target: route.Address})
 			}
 		}
 	}

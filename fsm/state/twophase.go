@@ -56,9 +56,9 @@ type Doubt struct {
 	Coordinator uint32
 }
 
-// Errands returns the transactions that their drivers have left: those prepared
+// UnfinishedTransactions returns the transactions that their drivers have left: those prepared
 // here, and those decided here whose participants must still be told.
-func (s *State) Errands() (doubts []Doubt, committed []Branch) {
+func (s *State) UnfinishedTransactions() (doubts []Doubt, committed []Branch) {
 	for id, tx := range sortedBy(s.prepared, compareTxIDs) {
 		if s.abandoned(tx.driver) {
 			doubts = append(doubts, Doubt{Tx: id, Coordinator: tx.coordinator})

@@ -11,8 +11,8 @@ const (
 	Prompt Urgency = iota
 	// Sending is a send, whose producer is likely to follow it with another.
 	Sending
-	// Gathered acknowledges several messages, so its client does not wait for each.
-	Gathered
+	// BatchAck acknowledges several messages, so its client does not wait for each.
+	BatchAck
 )
 
 // UrgencyOf reads no more of an encoded command than it must.
@@ -23,7 +23,7 @@ func UrgencyOf(command []byte) Urgency {
 	case kindSettle:
 		_, _, how := r.Uint(), r.Uint(), Disposition(r.Byte())
 		if ranges, first := r.Count(), readRange(r); how == Consumed && (ranges > 1 || first.Last > first.First) {
-			return Gathered
+			return BatchAck
 		}
 	}
 	return Prompt

@@ -86,7 +86,7 @@ func (s *State) Supply(id QueueID) Supply {
 }
 
 // Ready yields a queue's ready messages in order, from a place on.
-func (s *State) Ready(id QueueID, from Place) iter.Seq[Record] {
+func (s *State) Ready(id QueueID, from SortKey) iter.Seq[Record] {
 	if q := s.queues[id]; q != nil {
 		return q.ready.from(from.key())
 	}
@@ -95,7 +95,7 @@ func (s *State) Ready(id QueueID, from Place) iter.Seq[Record] {
 
 // Offer looks at the message at a place in a consumer's queue. It reports whether
 // the message is ready, and if so whether its group is tied to another consumer.
-func (s *State) Offer(k ConsumerKey, place Place) (r Record, ready, busy bool) {
+func (s *State) Offer(k ConsumerKey, place SortKey) (r Record, ready, busy bool) {
 	c := s.consumer(k)
 	if c == nil {
 		return Record{}, false, false
@@ -109,7 +109,7 @@ func (s *State) Offer(k ConsumerKey, place Place) (r Record, ready, busy bool) {
 
 // Browse returns up to limit unacknowledged messages of a point-to-point queue,
 // from a place on. Those in consumers' buffers count: they are not consumed yet.
-func (s *State) Browse(name string, from Place, limit int) []Record {
+func (s *State) Browse(name string, from SortKey, limit int) []Record {
 	q := s.named[name]
 	if q == nil {
 		return nil
@@ -123,25 +123,25 @@ func (s *State) Browse(name string, from Place, limit int) []Record {
 	}
 	for _, c := range q.consumers {
 		for h := range c.held.all() {
-			if h.Record.Place >= from {
+			if h.Record.SortKey >= from {
 				page = append(page, h.Record)
 			}
 		}
 	}
-	slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.Place, b.Place) })
+	slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.SortKey, b.SortKey) })
 	return page[:min(len(page), limit)]
 }
 
 // Find returns the messages at the given places of a point-to-point queue that are still unacknowledged.
-func (s *State) Find(name string, places []Place) []Record {
+func (s *State) Find(name string, places []SortKey) []Record {
 	q := s.named[name]
 	if q == nil {
 		return nil
 	}
-	held := map[Place]Record{}
+	held := map[SortKey]Record{}
 	for _, c := range q.consumers {
 		for h := range c.held.all() {
-			held[h.Record.Place] = h.Record
+			held[h.Record.SortKey] = h.Record
 		}
 	}
 	var found []Record

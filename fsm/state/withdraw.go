@@ -51,11 +51,11 @@ func (c *Withdraw) apply(s *State, _ invocation) Result {
 	if box.letters.count == 0 {
 		box.leg.Partition = 0
 	}
-	s.observer.Errand()
+	s.observer.WorkPending()
 	return Result{}
 }
 
-func (s *State) takeBack(letter Letter, from Route) {
+func (s *State) takeBack(letter OutboxEntry, from Route) {
 	onward := Route{Address: Address{Destination: deadMessageQueue}, Expendable: from.Expendable}
 	if letter.Reason.byOperator() {
 		s.touchJob(letter.Job).returned++
@@ -89,7 +89,7 @@ func (s *State) readmit(q *queue, r Record, due int64) {
 		return
 	}
 	s.makeReady(q, r)
-	s.observer.Requeued(q.id, r.Place)
+	s.observer.Requeued(q.id, r.SortKey)
 }
 
 // byOperator reports whether a message that left its queue for this reason is alive and on its way to another.

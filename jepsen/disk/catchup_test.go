@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -28,7 +29,7 @@ func (r *rig) leaveBehind(c *client, count int) (absent string) {
 	last := r.life(absent).Group().Status().LastIndex
 	r.stop(absent)
 	c.sendAll(kept, count)
-	await(r.t, "the log to move on", func() bool {
+	wait.For(r.t, "the log to move on", func() bool {
 		c.sendAll(passing, 8)
 		return r.first(after(absent)) > last+10 && r.first(after(after(absent))) > last+10
 	})
@@ -38,7 +39,7 @@ func (r *rig) leaveBehind(c *client, count int) (absent string) {
 func (r *rig) awaitCaughtUp(name string) {
 	r.t.Helper()
 	goal := r.life(r.leader()).Group().Status().Applied
-	await(r.t, name+" to catch up", func() bool { return r.life(name).Group().Status().Applied >= goal })
+	wait.For(r.t, name+" to catch up", func() bool { return r.life(name).Group().Status().Applied >= goal })
 }
 
 func TestCatchUpSendsOnlyTheMissingBodies(t *testing.T) {
@@ -75,7 +76,7 @@ func TestCatchUpResumesAfterPowerCutsAndFromAnotherLeader(t *testing.T) {
 			}
 		}, absent))
 		goal := r.life(r.leader()).Group().Status().Applied
-		await(t, "progress", func() bool { return len(struck) > 0 || r.life(absent).Group().Status().Applied >= goal })
+		wait.For(t, "progress", func() bool { return len(struck) > 0 || r.life(absent).Group().Status().Applied >= goal })
 		if total += r.life(absent).received.Load(); len(struck) == 0 {
 			t.Logf("caught up in %d lives and %d bytes", lives, total)
 			break
@@ -91,7 +92,7 @@ func TestCatchUpResumesAfterPowerCutsAndFromAnotherLeader(t *testing.T) {
 		if next == absent {
 			next = after(absent)
 		}
-		await(t, "a later snapshot", func() bool {
+		wait.For(t, "a later snapshot", func() bool {
 			c.sendAll(passing, 8)
 			index, _ := r.life(next).store.Snapshots.Newest()
 			return index > sent
@@ -130,7 +131,7 @@ func TestCatchUpEndsUnderLoadWithOneSnapshot(t *testing.T) {
 	sent, _ := leader.store.Snapshots.Newest()
 	for range 2 {
 		before, _ := leader.store.Snapshots.Newest()
-		await(t, "a snapshot", func() bool {
+		wait.For(t, "a snapshot", func() bool {
 			c.sendAll(passing, 32)
 			now, _ := leader.store.Snapshots.Newest()
 			return now > before
@@ -141,8 +142,8 @@ func TestCatchUpEndsUnderLoadWithOneSnapshot(t *testing.T) {
 	}
 	release()
 	goal := leader.Group().Status().Applied
-	await(t, "the follower to catch up", func() bool { c.topUp(); return r.life(absent).Group().Status().Applied >= goal })
-	await(t, "the log to be let go", func() bool { c.topUp(); return r.first(r.leader()) > goal })
+	wait.For(t, "the follower to catch up", func() bool { c.topUp(); return r.life(absent).Group().Status().Applied >= goal })
+	wait.For(t, "the log to be let go", func() bool { c.topUp(); return r.first(r.leader()) > goal })
 	c.link.Close()
 	r.auditEach(h)
 }
@@ -155,7 +156,7 @@ func TestDrainedBacklogIsFreedWithoutFurtherTraffic(t *testing.T) {
 	c := h.connect(r)
 	c.sendAll(passing, backlog)
 	c.consume()
-	await(t, "every disk to empty", func() bool {
+	wait.For(t, "every disk to empty", func() bool {
 		return max(r.disks["a"].Used(), r.disks["b"].Used(), r.disks["c"].Used()) < backlogBytes/3
 	})
 }
@@ -179,7 +180,7 @@ func TestScrubStopsAReplicaWhoseBodiesHaveRotted(t *testing.T) {
 			check(t, errors.Join(f.Write(5000, []byte("rot")), f.Close()))
 		}
 	}
-	await(t, "the replica to stop", func() bool { return r.life(victim).Err() != nil })
+	wait.For(t, "the replica to stop", func() bool { return r.life(victim).Err() != nil })
 	if err := r.life(victim).Err(); !errors.Is(err, storage.ErrCorrupt) {
 		t.Fatalf("the replica stopped with %v", err)
 	}

@@ -12,9 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 )
 
@@ -87,14 +88,14 @@ func numberOf(data []byte) (int, error) {
 type client struct {
 	*history
 	rig  *rig
-	link *link.Link
-	lane *link.Lane
+	link *route.Session
+	lane *route.Channel
 }
 
 func (h *history) connect(r *rig) *client {
-	c := &client{history: h, rig: r, link: link.Open(link.Config{
+	c := &client{history: h, rig: r, link: route.Open(route.Config{
 		Partition: 1, Node: "outsider", Replicas: func() []string { return names },
-		Dial: func(_ context.Context, node string) (net.Conn, error) { return r.connect(node, link.Serve) },
+		Dial: func(_ context.Context, node string) (net.Conn, error) { return r.connect(node, route.Serve) },
 	})}
 	r.t.Cleanup(c.link.Close)
 	h.mu.Lock()
@@ -150,7 +151,7 @@ func (c *client) sendAll(queue string, count int) {
 	c.rig.t.Helper()
 	for i := 1; i <= count; i++ {
 		if c.send(queue); i%32 == 0 || i == count {
-			await(c.rig.t, "answers", func() bool { return c.unanswered() == 0 })
+			wait.For(c.rig.t, "answers", func() bool { return c.unanswered() == 0 })
 		}
 	}
 }
@@ -237,7 +238,7 @@ func list(p *partition.Partition) (map[int]bool, error) {
 			if err != nil {
 				return nil, err
 			}
-			q.From, more, q.Places = page.Next, page.More, nil
+			q.From, more, q.SortKeys = page.Next, page.More, nil
 			if err := fetch(p, queue, page.Items, present); err != nil {
 				return nil, err
 			}
@@ -248,7 +249,7 @@ func list(p *partition.Partition) (map[int]bool, error) {
 
 func fetch(p *partition.Partition, queue string, listed []partition.Item, present map[int]bool) error {
 	for _, item := range listed {
-		page, err := p.Browse(partition.Query{Queue: queue, Places: []state.Place{item.Place}})
+		page, err := p.Browse(partition.Query{Queue: queue, SortKeys: []state.SortKey{item.SortKey}})
 		if err != nil {
 			return err
 		}

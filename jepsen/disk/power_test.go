@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -52,7 +53,7 @@ func (r *rig) suffer(h *history, o outage) error {
 	c := h.connect(r)
 	c.consume()
 	settled := h.count(consumed)
-	await(r.t, "traffic", func() bool { c.topUp(); return h.count(consumed) > settled || r.failure() != nil })
+	wait.For(r.t, "traffic", func() bool { c.topUp(); return h.count(consumed) > settled || r.failure() != nil })
 
 	var taken atomic.Int64
 	struck := make(chan map[string]*vfs.Mem, 1)
@@ -65,7 +66,7 @@ func (r *rig) suffer(h *history, o outage) error {
 			return nil
 		})
 	}
-	await(r.t, fmt.Sprint("the step ", o.step), func() bool {
+	wait.For(r.t, fmt.Sprint("the step ", o.step), func() bool {
 		if leader := r.leading(); leader != "" && o.step.suffix == "stable.db.tmp" {
 			_ = r.life(leader).Group().Transfer(r.t.Context(), after(leader)) // for the votes
 		}
@@ -81,7 +82,7 @@ func (r *rig) suffer(h *history, o outage) error {
 	if !o.all {
 		// Half the time, the others go on for so long that the victim needs a snapshot.
 		goal := h.count(consumed) + []int{1, 80}[o.random.IntN(2)]
-		await(r.t, "the others to go on", func() bool { c.topUp(); return h.count(consumed) >= goal || r.failure() != nil })
+		wait.For(r.t, "the others to go on", func() bool { c.topUp(); return h.count(consumed) >= goal || r.failure() != nil })
 	}
 	c.link.Close()
 	maps.Copy(r.disks, images)
@@ -124,7 +125,7 @@ func TestStepsAreComplete(t *testing.T) {
 	}
 	c := h.connect(r)
 	c.consume()
-	await(t, "traffic", func() bool { c.topUp(); return h.count(consumed) > 400 })
+	wait.For(t, "traffic", func() bool { c.topUp(); return h.count(consumed) > 400 })
 }
 
 // lazyFS is a disk whose files do not sync what skip says.

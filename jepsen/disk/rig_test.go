@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
@@ -27,15 +28,6 @@ const (
 )
 
 var names = []string{"a", "b", "c"}
-
-func await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -237,7 +229,7 @@ func (r *rig) leading() string {
 
 func (r *rig) leader() (name string) {
 	r.t.Helper()
-	await(r.t, "a leader", func() bool { name = r.leading(); return name != "" })
+	wait.For(r.t, "a leader", func() bool { name = r.leading(); return name != "" })
 	return name
 }
 
@@ -247,7 +239,7 @@ func after(name string) string { return map[string]string{"a": "b", "b": "c", "c
 
 func (r *rig) moveLeader(to string) {
 	r.t.Helper()
-	await(r.t, to+" to lead", func() bool {
+	wait.For(r.t, to+" to lead", func() bool {
 		from := r.leader()
 		return from == to || r.life(from).Group().Transfer(r.t.Context(), to) == nil
 	})
@@ -270,7 +262,7 @@ func (r *rig) auditEach(h *history) {
 		r.moveLeader(name)
 		check(r.t, h.audit(r))
 	}
-	await(r.t, "the replicas to agree", func() bool {
+	wait.For(r.t, "the replicas to agree", func() bool {
 		return r.life("a").Digest() == r.life("b").Digest() && r.life("b").Digest() == r.life("c").Digest()
 	})
 	check(r.t, r.failure())

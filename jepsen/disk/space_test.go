@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
@@ -24,7 +25,7 @@ func withReserve() settings {
 
 func (c *client) awaitRefusal(refusing bool) {
 	c.rig.t.Helper()
-	await(c.rig.t, "the answer to sends to change", func() bool {
+	wait.For(c.rig.t, "the answer to sends to change", func() bool {
 		before := c.count(refused)
 		c.sendAll(passing, 1)
 		return c.count(refused) > before == refusing && c.lane.NoSpace() == refusing
@@ -43,7 +44,7 @@ func TestFullDiskRefusesSendsUntilAcknowledgementsFreeIt(t *testing.T) {
 			c := h.connect(r)
 			c.sendAll(kept, 20)
 			// Many at once, since each append is padded to a block.
-			await(t, "a refusal", func() bool { c.sendAll(passing, 32); return h.count(refused) > 0 })
+			wait.For(t, "a refusal", func() bool { c.sendAll(passing, 32); return h.count(refused) > 0 })
 			if h.count(stored) < 800 {
 				t.Fatalf("only %d messages fitted in the first MiB", h.count(stored))
 			}
@@ -52,9 +53,9 @@ func TestFullDiskRefusesSendsUntilAcknowledgementsFreeIt(t *testing.T) {
 			check(t, r.failure())
 
 			c.consume()
-			await(t, "the queue to drain", func() bool { return h.count(stored) == 20 && c.unanswered() == 0 })
+			wait.For(t, "the queue to drain", func() bool { return h.count(stored) == 20 && c.unanswered() == 0 })
 			c.awaitRefusal(false)
-			await(t, "the space to be freed", func() bool { return r.disks[low[0]].Used() < 1<<20 })
+			wait.For(t, "the space to be freed", func() bool { return r.disks[low[0]].Used() < 1<<20 })
 			c.link.Close()
 			r.auditEach(h)
 		})
@@ -93,7 +94,7 @@ func TestRefusalKeepsNumberingTransactionsAndLargeMessagesRight(t *testing.T) {
 
 	r.moveLeader(r.follower())
 	disk.SetCapacity(0)
-	await(t, "the refusal to end", func() bool { return c.call(c.lane.Encode(&state.Release{})) == state.OK && !c.lane.NoSpace() })
+	wait.For(t, "the refusal to end", func() bool { return c.call(c.lane.Encode(&state.Release{})) == state.OK && !c.lane.NoSpace() })
 	want("the rest of the large message", state.NoSpace, large[1:]...)
 	c.awaitRefusal(false)
 	want("a resend of what was refused", state.RefusedBefore, numbered(2)...)
@@ -115,15 +116,15 @@ func TestReplicaWithoutAnySpaceStandsAside(t *testing.T) {
 			c.sendAll(kept, 10)
 			full := map[string]string{"the leader": r.leader(), "a follower": r.follower()}[which]
 			r.disks[full].SetCapacity(r.disks[full].Used() + reserve/16) // another program took the rest
-			await(t, "the leader to hear of it", func() bool {
+			wait.For(t, "the leader to hear of it", func() bool {
 				for _, peer := range r.life(r.leader()).Group().Status().Peers {
-					if peer.Node == full && peer.Room == consensus.Exhausted {
+					if peer.Node == full && peer.DiskState == consensus.Exhausted {
 						return true
 					}
 				}
 				return false
 			})
-			await(t, "the others to store more than it could", func() bool { c.sendAll(kept, 32); return h.count(stored) > 500 })
+			wait.For(t, "the others to store more than it could", func() bool { c.sendAll(kept, 32); return h.count(stored) > 500 })
 			check(t, r.failure())
 			r.disks[full].SetCapacity(0)
 			c.link.Close()
@@ -161,7 +162,7 @@ func TestLeaderWithABadDiskGivesWay(t *testing.T) {
 			mend()
 			r.disks[bad].SetHook(nil)
 			if fault != "stall" {
-				await(t, "the replica to stop", func() bool { return r.life(bad).Err() != nil })
+				wait.For(t, "the replica to stop", func() bool { return r.life(bad).Err() != nil })
 				if err := r.life(bad).Err(); !errors.Is(err, storage.ErrFailed) || errors.Is(err, storage.ErrCorrupt) {
 					t.Fatalf("the replica stopped with %v", err)
 				}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -160,7 +161,7 @@ func (n *Node) Starting() bool {
 // WaitReady waits until the node answers /readyz with 200.
 func (n *Node) WaitReady() {
 	n.t.Helper()
-	Eventually(n.t, n.Name+" to be ready", func() bool {
+	wait.For(n.t, n.Name+" to be ready", func() bool {
 		if !n.process().Running() {
 			n.t.Fatalf("%s exited before it was ready", n.Name)
 		}

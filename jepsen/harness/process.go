@@ -12,10 +12,8 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
-
-// Patience bounds every wait. It is long so that a loaded machine fails nothing.
-const Patience = 90 * time.Second
 
 // Command describes one run of the quorate binary.
 type Command struct {
@@ -157,8 +155,8 @@ func (p *Process) Wait() Result {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
-		p.t.Fatalf("%s is still running after %v\n%s", p, Patience, tail(p.Stderr()))
+	case <-time.After(wait.Timeout):
+		p.t.Fatalf("%s is still running after %v\n%s", p, wait.Timeout, tail(p.Stderr()))
 	}
 	return Result{Stdout: p.Stdout(), Stderr: p.Stderr(), Code: p.cmd.ProcessState.ExitCode()}
 }
@@ -166,19 +164,6 @@ func (p *Process) Wait() Result {
 func (p *Process) kill() {
 	_ = p.cmd.Process.Kill() // fails only if the process has already gone
 	<-p.exited
-}
-
-// Eventually polls until the condition holds, and fails the test if it has not
-// within Patience.
-func Eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for !condition() {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v in vain for %s", Patience, what)
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
 }
 
 func tail(log string) string {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/fault"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/report"
 )
 
@@ -77,7 +78,7 @@ func campaign(t *testing.T, specs []Spec) {
 	for _, spec := range specs {
 		t.Run(fmt.Sprint("seed=", spec.Seed), func(t *testing.T) {
 			t.Parallel()
-			spec.Binary, spec.Patience = binary, harness.Patience
+			spec.Binary, spec.Patience = binary, wait.Timeout
 			result, cluster := Run(t, spec)
 			result.Command = replayCommand(spec)
 			sum.add(result)

@@ -18,6 +18,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/fault"
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/jepsen/report"
 	"github.com/quoratemq/quorate/jepsen/workload"
@@ -88,7 +89,7 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	r.nemesis = fault.New(t, c, r.history, shape.smallFiles)
 	c.WaitReady()
 
-	setup, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	setup, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	defer cancel()
 	var err error
 	r.clients, err = workload.Start(setup, workload.Config{

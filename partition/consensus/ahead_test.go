@@ -3,6 +3,8 @@ package consensus
 import (
 	"errors"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // proposeOnAHungLeader returns once both followers have stored an entry that the leader is still writing.
@@ -14,12 +16,12 @@ func proposeOnAHungLeader(t *testing.T) (leader *node, followers []*node, call <
 	followers = []*node{b, c}
 	for _, follower := range followers {
 		p := a.instance.Load().transport.peer(follower.name)
-		eventually(t, "a follower has the whole log", func() bool { return p.status(term.Number()).Match == last })
+		wait.For(t, "a follower has the whole log", func() bool { return p.status(term.Number()).Match == last })
 	}
 	a.disk.appends.hang()
 	call = proposing(t, term, "2")
 	for _, follower := range followers {
-		eventually(t, "a follower has stored the entry", func() bool { return follower.instance.Load().raft.LastIndex() == last+1 })
+		wait.For(t, "a follower has stored the entry", func() bool { return follower.instance.Load().raft.LastIndex() == last+1 })
 	}
 	return a, followers, call
 }
@@ -34,7 +36,7 @@ func TestFollowersSyncWhileTheLeaderDoes(t *testing.T) {
 	// Were the entry sent again, raft could not commit it now.
 	for _, follower := range followers {
 		p := leader.instance.Load().transport.peer(follower.name)
-		eventually(t, "the answer is in", func() bool { return len(p.sending) == 0 })
+		wait.For(t, "the answer is in", func() bool { return len(p.sending) == 0 })
 	}
 	leader.cluster.isolate(leader.name)
 	leader.disk.appends.clear()

@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestASlowPeerIsAskedForOnePreVoteAtATime(t *testing.T) {
@@ -16,7 +18,7 @@ func TestASlowPeerIsAskedForOnePreVoteAtATime(t *testing.T) {
 	})
 	began := time.Now()
 	b := c.nodes["b"].start()
-	eventually(t, "it was asked again", func() bool { return asked.Load() >= 2 })
+	wait.For(t, "it was asked again", func() bool { return asked.Load() >= 2 })
 	if waited := time.Since(began); waited < timersFor(election).control {
 		t.Errorf("it was asked again after %v, with the first request still open", waited)
 	}

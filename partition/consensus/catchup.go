@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// Room says how full a node's disk is. The values travel in heartbeats.
-type Room uint8
+// DiskState says how full a node's disk is. The values travel in heartbeats.
+type DiskState uint8
 
 // The degrees of Room.
 const (
-	Ample Room = iota
+	Ample DiskState = iota
 	// Low changes nothing here. A leader can see it in Status, and propose less.
 	Low
 	// Exhausted keeps entries and snapshots from the node, which stays a member.
@@ -22,7 +22,7 @@ const (
 var errNoRoom = errors.New("the disk is full")
 
 func (p *peer) checkRoom() error {
-	if p.status(0).Room == Exhausted {
+	if p.status(0).DiskState == Exhausted {
 		return errNoRoom
 	}
 	return nil
@@ -76,14 +76,14 @@ func (in *instance) receiveBodies(c *conn, request *message) (*message, error) {
 	if err := c.send(&message{kind: kindReply, index: held}, g.timers.bulk); err != nil {
 		return nil, err
 	}
-	bodies := roomReader{newPacedReader(c, math.MaxInt64, g.timers.bulk), g.config.Room}
+	bodies := roomReader{newPacedReader(c, math.MaxInt64, g.timers.bulk), g.config.DiskState}
 	return &message{kind: kindReply, ok: true}, sink.ReceiveBodies(request.index, bodies)
 }
 
 // roomReader stops a transfer before it fills the disk.
 type roomReader struct {
 	source io.Reader
-	room   func() Room
+	room   func() DiskState
 }
 
 func (r roomReader) Read(p []byte) (int, error) {

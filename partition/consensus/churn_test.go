@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // Leaders die, close and hand over under load, while logs are compacted to
@@ -25,7 +27,7 @@ func TestConfirmedEntriesSurviveChurn(t *testing.T) {
 				confirmed = append(confirmed, command)
 			}
 		})
-		eventually(t, "entries flow", func() bool { return leader.Status().LastIndex > start+20 || term.ctx.Err() != nil })
+		wait.For(t, "entries flow", func() bool { return leader.Status().LastIndex > start+20 || term.ctx.Err() != nil })
 		switch round % 3 {
 		case 1:
 			leader.Close()
@@ -40,7 +42,7 @@ func TestConfirmedEntriesSurviveChurn(t *testing.T) {
 			must(t, successor.Snapshot(t.Context(), 0))
 		}
 		leader.start()
-		eventually(t, "the old leader catches up", func() bool { return leader.Status().Applied >= successor.Status().LastIndex })
+		wait.For(t, "the old leader catches up", func() bool { return leader.Status().Applied >= successor.Status().LastIndex })
 	}
 
 	leader, _ := awaitLeader(nodes...)

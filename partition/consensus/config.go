@@ -107,7 +107,7 @@ type Config struct {
 	// call and Close wait for it to return; returning early does not end the Term.
 	Lead func(ctx context.Context, term *Term)
 	// Room, if set, says how full this node's disk is. It must not block.
-	Room func() Room
+	DiskState func() DiskState
 	// KeepLog, if set, says whether a leader should keep its log from index on
 	// for a peer that is reachable but behind. Without it, the log is kept only
 	// for a peer that is being sent a snapshot.
@@ -130,8 +130,8 @@ func (c *Config) complete() error {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
-	if c.Room == nil {
-		c.Room = func() Room { return Ample }
+	if c.DiskState == nil {
+		c.DiskState = func() DiskState { return Ample }
 	}
 	switch {
 	case c.Machine == nil || c.Dial == nil:

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // slowEntry is a log in which reading one index can hang.
@@ -46,17 +48,17 @@ func TestDeposedLeaderSendsNoMixOfTwoLogs(t *testing.T) {
 	// While b is busy, a logs two entries that never commit.
 	b.disk.appends.hang()
 	a.propose("2")
-	eventually(t, "b is busy", b.disk.appends.reached)
+	wait.For(t, "b is busy", b.disk.appends.reached)
 	committed := a.Status().LastIndex
 	deaf.Store(true)
 	call := proposing(t, term, "old", "old")
-	eventually(t, "a has logged both", func() bool { return ignored.Load() && a.Status().LastIndex == committed+2 })
+	wait.For(t, "a has logged both", func() bool { return ignored.Load() && a.Status().LastIndex == committed+2 })
 
 	// a reads the first for b, and c replaces both before it reads the second.
 	log.read.hang()
 	log.index.Store(committed + 2)
 	b.disk.appends.clear()
-	eventually(t, "a is between the two", log.read.reached)
+	wait.For(t, "a is between the two", log.read.reached)
 	log.index.Store(0)
 	replacement := appendOf(term.Number()+1, committed, term.Number(), committed, "new", "new")
 	replacement.from = "c"
@@ -71,7 +73,7 @@ func TestDeposedLeaderSendsNoMixOfTwoLogs(t *testing.T) {
 		time.Sleep(2 * time.Millisecond)
 	}
 	if b.ask(probe).ok {
-		eventually(t, "b has applied them", func() bool { return len(b.machine.get()) == 4 })
+		wait.For(t, "b has applied them", func() bool { return len(b.machine.get()) == 4 })
 		t.Fatalf("b applied %q, but the leader's log ends in two new entries", b.machine.get())
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // These tests run with timers that never fire, so only the mechanism under test
@@ -13,7 +15,7 @@ import (
 func TestDeadLeaderIsReplacedAtOnce(t *testing.T) {
 	a, b, c := startTrio(t, never)
 	a.propose("1")
-	eventually(t, "b has everything", func() bool { return b.Status().LastIndex == a.Status().LastIndex })
+	wait.For(t, "b has everything", func() bool { return b.Status().LastIndex == a.Status().LastIndex })
 	before := a.Status().Term
 	a.kill()
 	leader, term := awaitLeader(b, c)
@@ -34,7 +36,7 @@ func TestSurvivorWithTheLongerLogTakesItsTurn(t *testing.T) {
 
 	all.unplug("a")
 	toB.close()
-	eventually(t, "c has turned b down", func() bool { return c.Status().Term == 3 })
+	wait.For(t, "c has turned b down", func() bool { return c.Status().Term == 3 })
 	toC.close()
 	c.awaitTerm()
 	c.awaitItems("1", "2")
@@ -71,7 +73,7 @@ func TestCampaignCannotDeposeALeader(t *testing.T) {
 		})
 	}
 	b.Campaign()
-	eventually(t, "both were asked", func() bool { return asked.Load() == 2 })
+	wait.For(t, "both were asked", func() bool { return asked.Load() == 2 })
 	b.accept(&message{kind: kindHeartbeat, from: "a", term: 1})
 	b.kill() // before the cleanup makes its leader look dead
 }
@@ -99,7 +101,7 @@ func TestTransferLeavesNoProposalInDoubt(t *testing.T) {
 			}
 		}))
 	}
-	eventually(t, "proposals flow", func() bool { return confirmed.Load() > 20 })
+	wait.For(t, "proposals flow", func() bool { return confirmed.Load() > 20 })
 	must(t, a.Transfer(term.ctx, "c"))
 	for _, caller := range callers {
 		wantError(t, result(t, caller), ErrNotLeader)

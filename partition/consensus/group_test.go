@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestEveryReplicaAppliesTheSameCommands(t *testing.T) {
@@ -49,7 +51,7 @@ func TestLeadWaitsForTheReplay(t *testing.T) {
 	a.kill()
 	a.machine.applies.hang()
 	a.start()
-	eventually(t, "the replay starts", a.machine.applies.reached)
+	wait.For(t, "the replay starts", a.machine.applies.reached)
 	if s := a.Status(); s.Leader != "a" || s.Leading || a.lead.Load() != nil {
 		t.Fatalf("leading before the replay is done: %+v", s)
 	}
@@ -111,9 +113,9 @@ func TestEntryThatOutlastsItsTermIsVoid(t *testing.T) {
 	term := a.awaitTerm()
 	a.disk.appends.hang()
 	logged := proposing(t, term, "logged")
-	eventually(t, "the write starts", a.disk.appends.reached)
+	wait.For(t, "the write starts", a.disk.appends.reached)
 	queued := proposing(t, term, "queued")
-	eventually(t, "the second entry is queued", func() bool { return len(term.queued) == 1 })
+	wait.For(t, "the second entry is queued", func() bool { return len(term.queued) == 1 })
 
 	term.end()
 	wantError(t, result(t, logged), ErrUnknown)
@@ -130,7 +132,7 @@ func TestProposeHonoursItsContextBehindAHungDisk(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	call := background(func() error { return term.Propose(ctx, slices.Repeat([][]byte{{1}}, 5*batchEntries)...) })
-	eventually(t, "the queue is full", func() bool { return a.disk.appends.reached() && len(term.queued) == batchEntries })
+	wait.For(t, "the queue is full", func() bool { return a.disk.appends.reached() && len(term.queued) == batchEntries })
 	cancel()
 	err := result(t, call)
 	wantError(t, err, ErrUnknown)
@@ -147,7 +149,7 @@ func TestCloseAnswersEveryProposal(t *testing.T) {
 	for range 40 {
 		last := a.Status().LastIndex
 		calls = append(calls, proposing(t, term, "x"))
-		eventually(t, "the entry is in the log", func() bool { return a.Status().LastIndex > last })
+		wait.For(t, "the entry is in the log", func() bool { return a.Status().LastIndex > last })
 	}
 	closed := background(a.Close)
 	for _, call := range calls {
@@ -228,7 +230,7 @@ func TestAbsentPeerCostsTwoLogLines(t *testing.T) {
 	}
 	c.kill()
 	peer := a.instance.Load().transport.peer("c")
-	eventually(t, "several heartbeats are missed", func() bool {
+	wait.For(t, "several heartbeats are missed", func() bool {
 		a.propose("x")
 		time.Sleep(20 * time.Millisecond) // paces the proposals
 		peer.mu.Lock()
@@ -239,7 +241,7 @@ func TestAbsentPeerCostsTwoLogLines(t *testing.T) {
 		t.Fatalf("peers are %+v", p)
 	}
 	c.start().awaitItems(a.machine.get()...)
-	eventually(t, "the return is logged", func() bool { return len(a.logs.lines()) >= 2 })
+	wait.For(t, "the return is logged", func() bool { return len(a.logs.lines()) >= 2 })
 	lines := a.logs.lines()
 	if len(lines) != 2 || !strings.Contains(lines[0], "unreachable") || !strings.Contains(lines[1], "reachable again") {
 		t.Fatalf("the leader logged %q", lines)

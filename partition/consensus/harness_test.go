@@ -22,6 +22,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestMain(m *testing.M) {
@@ -39,15 +40,6 @@ const (
 	steady = time.Second
 	never  = 10 * time.Minute
 )
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -271,7 +263,7 @@ func startTrio(t testing.TB, election time.Duration) (a, b, c *node) {
 	all := newCluster(t, election, "a", "b", "c")
 	a, b, c = all.nodes["a"].start(), all.nodes["b"].start(), all.nodes["c"].start()
 	a.Campaign()
-	eventually(t, "a leads", func() bool {
+	wait.For(t, "a leads", func() bool {
 		for _, n := range all.nodes {
 			if n != a && n.Status().Leading { // a busy machine let its timer fire first
 				_ = n.Transfer(t.Context(), "a")
@@ -401,7 +393,7 @@ func (n *node) awaitTerm() *Term {
 func awaitLeader(among ...*node) (leader *node, term *Term) {
 	t := among[0].cluster.t
 	t.Helper()
-	eventually(t, "there is a leader", func() bool {
+	wait.For(t, "there is a leader", func() bool {
 		for _, leader = range among {
 			if term = leader.lead.Load(); term != nil && term.ctx.Err() == nil {
 				return true
@@ -428,7 +420,7 @@ func proposing(t testing.TB, term *Term, commands ...string) <-chan error {
 
 func (n *node) awaitItems(want ...string) {
 	n.cluster.t.Helper()
-	eventually(n.cluster.t, fmt.Sprintf("%s holds %.20q", n.name, want), func() bool { return slices.Equal(n.machine.get(), want) })
+	wait.For(n.cluster.t, fmt.Sprintf("%s holds %.20q", n.name, want), func() bool { return slices.Equal(n.machine.get(), want) })
 }
 
 // connect returns a connection to the node, over which a test plays its peers.

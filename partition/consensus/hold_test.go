@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestHoldKeepsProposalsWaitingUntilReleased(t *testing.T) {
@@ -28,7 +30,7 @@ func TestHoldKeepsProposalsWaitingUntilReleased(t *testing.T) {
 func TestForgottenHoldLapses(t *testing.T) {
 	a := newCluster(t, never, "a").nodes["a"].start()
 	var hold *Hold
-	eventually(t, "a hold is granted within its limit", func() bool {
+	wait.For(t, "a hold is granted within its limit", func() bool {
 		hold, _ = a.Hold(t.Context(), 100*time.Millisecond)
 		return hold != nil
 	})

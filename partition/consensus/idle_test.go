@@ -3,6 +3,8 @@ package consensus
 import (
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestHeldAppendIsReleasedByAWriteOrAMissedHeartbeat(t *testing.T) {
@@ -24,7 +26,7 @@ func TestHeldAppendIsReleasedByAWriteOrAMissedHeartbeat(t *testing.T) {
 				skipped <- p.skips(mark)
 				return nil
 			})
-			eventually(t, "the append is offered", func() bool {
+			wait.For(t, "the append is offered", func() bool {
 				in.log.stirred.mu.Lock()
 				defer in.log.stirred.mu.Unlock()
 				return in.log.stirred.ch != nil

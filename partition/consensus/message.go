@@ -65,9 +65,9 @@ type message struct {
 	index   uint64
 	logTerm uint64
 	commit  uint64
-	ok      bool // a reply: success, or the vote is granted
-	urgent  bool // a vote: grant it despite a known leader; a reply: retry without back-off
-	room    Room // a reply to a heartbeat
+	ok      bool      // a reply: success, or the vote is granted
+	urgent  bool      // a vote: grant it despite a known leader; a reply: retry without back-off
+	room    DiskState // a reply to a heartbeat
 
 	size               int64 // of a snapshot
 	configurationIndex uint64
@@ -161,7 +161,7 @@ func decodeFields(k kind, r *codec.Reader) *message {
 	m := &message{
 		kind: k, from: r.Text(), term: r.Uint(),
 		index: r.Uint(), logTerm: r.Uint(), commit: r.Uint(),
-		ok: r.Bool(), urgent: r.Bool(), room: Room(r.Byte()),
+		ok: r.Bool(), urgent: r.Bool(), room: DiskState(r.Byte()),
 		size: r.Int(), configurationIndex: r.Uint(), detail: r.Bytes(),
 	}
 	switch {

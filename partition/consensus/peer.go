@@ -38,7 +38,7 @@ type peer struct {
 	removed    bool
 	installing int
 	snapshot   uint64 // the index of the one that it is being sent
-	room       Room
+	room       DiskState
 
 	term  uint64 // ours, when match was learned
 	match uint64
@@ -153,7 +153,7 @@ func (p *peer) closeIdle() {
 	}
 }
 
-func (p *peer) heartbeatAnswered(room Room) {
+func (p *peer) heartbeatAnswered(room DiskState) {
 	p.mu.Lock()
 	p.room = room
 	report := p.reported
@@ -233,7 +233,7 @@ func (p *peer) addInstalling(n int, snapshot uint64) {
 func (p *peer) status(term uint64) Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, Room: p.room}
+	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, DiskState: p.room}
 	if p.term == term {
 		s.Match = p.match
 	}

@@ -11,19 +11,19 @@ import (
 // configurations, and again to apply it. Where a Machine can spare that, the log
 // is applied before raft starts, and raft is told of a snapshot that ends there.
 
-// Outliner may be implemented by a Machine that saves outlines: short forms of
+// Summarizer may be implemented by a Machine that saves outlines: short forms of
 // entries that it has applied, and so knows to be committed.
-type Outliner interface {
-	// Outlines yields those of entries that are in the log above index, in order. Any may be missing.
-	Outlines(after uint64) iter.Seq2[uint64, []byte]
-	// ApplyOutline is Apply for an outline. If it reports false, it has changed nothing.
-	ApplyOutline(index uint64, outline []byte) bool
+type Summarizer interface {
+	// Summaries yields those of entries that are in the log above index, in order. Any may be missing.
+	Summaries(after uint64) iter.Seq2[uint64, []byte]
+	// ApplySummary is Apply for an outline. If it reports false, it has changed nothing.
+	ApplySummary(index uint64, outline []byte) bool
 }
 
 // replayOutlines brings the Machine up to its last outline, and describes that
 // state as a snapshot. It returns nil, and leaves the Machine empty, if there is none to use.
 func (in *instance) replayOutlines(snapshots newestSnapshot) (*raft.SnapshotMeta, error) {
-	outliner, ok := in.group.config.Machine.(Outliner)
+	outliner, ok := in.group.config.Machine.(Summarizer)
 	if !ok {
 		return nil, nil
 	}
@@ -40,7 +40,7 @@ func (in *instance) replayOutlines(snapshots newestSnapshot) (*raft.SnapshotMeta
 		return nil, err
 	}
 	begun := false
-	for index, outline := range outliner.Outlines(at.Index) {
+	for index, outline := range outliner.Summaries(at.Index) {
 		if !begun && len(newest) > 0 {
 			if err := in.restore(snapshots, at.ID); err != nil {
 				return nil, err
@@ -50,7 +50,7 @@ func (in *instance) replayOutlines(snapshots newestSnapshot) (*raft.SnapshotMeta
 		if err := in.replayLog(&at, index-1); err != nil {
 			return nil, err
 		}
-		if outliner.ApplyOutline(index, outline) {
+		if outliner.ApplySummary(index, outline) {
 			at.Index = index
 			in.machine.applied.Store(index)
 		} else if err := in.replayLog(&at, index); err != nil {

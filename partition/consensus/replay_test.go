@@ -22,7 +22,7 @@ func (l *outlinedList) Apply(index uint64, data []byte) {
 	}
 }
 
-func (l *outlinedList) Outlines(after uint64) iter.Seq2[uint64, []byte] {
+func (l *outlinedList) Summaries(after uint64) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
 		for index := after + 1; index < 100; index++ {
 			if outline, ok := l.outlines.Load(index); ok && !yield(index, outline.([]byte)) {
@@ -32,7 +32,7 @@ func (l *outlinedList) Outlines(after uint64) iter.Seq2[uint64, []byte] {
 	}
 }
 
-func (l *outlinedList) ApplyOutline(index uint64, outline []byte) bool {
+func (l *outlinedList) ApplySummary(index uint64, outline []byte) bool {
 	if string(outline) == "unreadable" {
 		return false
 	}

@@ -78,7 +78,7 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 	case kindHeartbeat:
 		reply, err := in.receiveHeartbeat(ctx, request)
 		if err == nil {
-			reply.room = g.config.Room()
+			reply.room = g.config.DiskState()
 		}
 		return reply, err
 	case kindAppend:

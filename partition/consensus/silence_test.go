@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // startUnwatchful starts a follower of a in term 5, with entries up to 3, and with
@@ -24,7 +26,7 @@ func TestLoyaltyEndsAfterAnElectionTimeout(t *testing.T) {
 	}
 	began := time.Now()
 	b.accept(appendOf(5, 3, 5, 0))
-	eventually(t, "b grants a pre-vote", func() bool { return b.ask(candidate(kindPreVote, 3)).ok })
+	wait.For(t, "b grants a pre-vote", func() bool { return b.ask(candidate(kindPreVote, 3)).ok })
 	if waited := time.Since(began); waited < brisk {
 		t.Errorf("b gave up its leader after %v", waited)
 	}
@@ -54,7 +56,7 @@ func TestFollowersStandInTurnWhenTheLeaderIsOverdue(t *testing.T) {
 			})
 			began := time.Now()
 			n.accept(&message{kind: kindHeartbeat, from: "a", term: 5})
-			eventually(t, "the other is asked", func() bool { return len(asked) > 0 })
+			wait.For(t, "the other is asked", func() bool { return len(asked) > 0 })
 			if waited := (<-asked).Sub(began); waited < timers.overdue+time.Duration(turn)*timers.stagger {
 				t.Errorf("it stood after %v", waited)
 			}
@@ -69,11 +71,11 @@ func TestAppendsAfterTheLastHeartbeatOnlyPutOffThePreVote(t *testing.T) {
 	b := startUnwatchful(t, "b")
 	began := time.Now()
 	b.accept(&message{kind: kindHeartbeat, from: "a", term: 5})
-	eventually(t, "the heartbeat is long overdue", func() bool {
+	wait.For(t, "the heartbeat is long overdue", func() bool {
 		b.accept(appendOf(5, 3, 5, 0))
 		return time.Since(began) > 2*timersFor(brisk).overdue
 	})
-	eventually(t, "b gives up its leader", func() bool { return b.Status().Leader == "" })
+	wait.For(t, "b gives up its leader", func() bool { return b.Status().Leader == "" })
 }
 
 func TestSlowDiskIsNotTakenForASilentLeader(t *testing.T) {
@@ -85,8 +87,8 @@ func TestSlowDiskIsNotTakenForASilentLeader(t *testing.T) {
 		_, err := link.exchange(appendOf(5, 3, 5, 0, "3"), patience)
 		return err
 	})
-	eventually(t, "raft waits for the disk", b.disk.appends.reached)
-	eventually(t, "the leader seems silent", func() bool { _, silent := in.silentLeader(); return silent })
+	wait.For(t, "raft waits for the disk", b.disk.appends.reached)
+	wait.For(t, "the leader seems silent", func() bool { _, silent := in.silentLeader(); return silent })
 
 	began := time.Now()
 	b.accept(&message{kind: kindHeartbeat, from: "a", term: 5})

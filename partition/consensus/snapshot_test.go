@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestAbsentFollowerCatchesUpFromASnapshot(t *testing.T) {
@@ -22,7 +24,7 @@ func TestAbsentFollowerCatchesUpFromASnapshot(t *testing.T) {
 	}
 	a.propose("4")
 	c.start().awaitItems("1", "2", "3", "4")
-	eventually(t, "c counts what it applied", func() bool { return c.Status().Applied == a.Status().Applied })
+	wait.For(t, "c counts what it applied", func() bool { return c.Status().Applied == a.Status().Applied })
 }
 
 func TestSnapshotOverAStaleTail(t *testing.T) {
@@ -132,7 +134,7 @@ func TestSenderAbandonsASnapshotThatStandsStill(t *testing.T) {
 	})
 
 	sending := func() bool { return transport.peer("b").status(0).Installing }
-	eventually(t, "the snapshot is under way", sending)
+	wait.For(t, "the snapshot is under way", sending)
 	must(t, a.Snapshot(t.Context(), 0))
 	if first, _ := a.disk.FirstIndex(); first != 1 && sending() {
 		t.Error("the log was compacted under a follower that is catching up")
@@ -152,7 +154,7 @@ func TestSenderWaitsForASlowRestore(t *testing.T) {
 		}
 		return err
 	})
-	eventually(t, "the restore starts", b.machine.restores.reached)
+	wait.For(t, "the restore starts", b.machine.restores.reached)
 	select {
 	case err := <-sent:
 		t.Fatalf("the sender gave up: %v", err)

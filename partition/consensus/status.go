@@ -29,10 +29,10 @@ type Status struct {
 type Peer struct {
 	Node       string
 	Voter      bool
-	Reachable  bool   // its last heartbeat was answered
-	Match      uint64 // its log equals ours up to here; zero if it has not answered in this term
-	Installing bool   // it is being sent a snapshot
-	Room       Room   // as of its last heartbeat
+	Reachable  bool      // its last heartbeat was answered
+	Match      uint64    // its log equals ours up to here; zero if it has not answered in this term
+	Installing bool      // it is being sent a snapshot
+	DiskState  DiskState // as of its last heartbeat
 }
 
 // Status never waits for raft's main loop, the disk or the network.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestOnlyTheMainLoopChangesTheTerm(t *testing.T) {
@@ -16,7 +18,7 @@ func TestOnlyTheMainLoopChangesTheTerm(t *testing.T) {
 	term := a.awaitTerm()
 	a.disk.appends.hang()
 	call := proposing(t, term, "1")
-	eventually(t, "the main loop is busy", a.disk.appends.reached)
+	wait.For(t, "the main loop is busy", a.disk.appends.reached)
 
 	c := a.connect()
 	_, err := c.exchange(&message{kind: kindHeartbeat, from: "b", term: term.Number() + 1}, brisk)
@@ -37,7 +39,7 @@ func TestSlowFollowerStillAnswersHeartbeats(t *testing.T) {
 	b := startFollower(t)
 	b.disk.appends.hang()
 	must(t, b.connect().send(appendOf(2, 1, 1, 0, "1"), patience))
-	eventually(t, "the main loop is busy", b.disk.appends.reached)
+	wait.For(t, "the main loop is busy", b.disk.appends.reached)
 	for range 5 {
 		b.accept(&message{kind: kindHeartbeat, from: "a", term: 2})
 	}
@@ -46,7 +48,7 @@ func TestSlowFollowerStillAnswersHeartbeats(t *testing.T) {
 func TestAnsweredHeartbeatsReachRaft(t *testing.T) {
 	b := startFollower(t)
 	b.accept(&message{kind: kindHeartbeat, from: "a", term: 1})
-	eventually(t, "b knows its leader", func() bool { return b.Status().Leader == "a" })
+	wait.For(t, "b knows its leader", func() bool { return b.Status().Leader == "a" })
 }
 
 // sendToB makes a request of the node's transport, as raft would.
@@ -129,7 +131,7 @@ func TestHeartbeatsPassAStuckAppend(t *testing.T) {
 	})
 	must(t, a.change(AddNonvoter, "b"))
 	a.propose("1")
-	eventually(t, "heartbeats have passed", func() bool { return passed.Load() >= 3 })
+	wait.For(t, "heartbeats have passed", func() bool { return passed.Load() >= 3 })
 }
 
 func TestMalformedRequestIsAnsweredWithItsCause(t *testing.T) {
@@ -167,7 +169,7 @@ func TestRepeatedEmptyAppendIsSkippedOnlyWhileHeartbeatsAreAccepted(t *testing.T
 	if !arrives(4) || !arrives(5) {
 		t.Fatal("a new commit index was kept from the peer")
 	}
-	eventually(t, "a repeat is skipped", func() bool { return !arrives(5) })
+	wait.For(t, "a repeat is skipped", func() bool { return !arrives(5) })
 	if deposed.Store(true); !arrives(5) {
 		t.Fatal("the leader was not allowed to learn that it is deposed")
 	}

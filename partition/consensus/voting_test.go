@@ -3,6 +3,8 @@ package consensus
 import (
 	"slices"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // moveOnWithout has a, b and c become a, c and d while c hears nothing after the given number of the three changes.
@@ -12,13 +14,13 @@ func moveOnWithout(t *testing.T, heard int) (a, c, d *node) {
 	for step, change := range []func() error{
 		func() error { return a.change(AddNonvoter, "d") },
 		func() error {
-			eventually(t, "d has caught up", func() bool { return d.Status().LastIndex == a.Status().LastIndex })
+			wait.For(t, "d has caught up", func() bool { return d.Status().LastIndex == a.Status().LastIndex })
 			return a.change(Promote, "d")
 		},
 		func() error { return a.change(Remove, "b") },
 	} {
 		if step == heard {
-			eventually(t, "c has caught up", func() bool { return c.Status().LastIndex == a.Status().LastIndex })
+			wait.For(t, "c has caught up", func() bool { return c.Status().LastIndex == a.Status().LastIndex })
 			a.cluster.isolate("c")
 		}
 		must(t, change())
@@ -82,7 +84,7 @@ func TestLeaderMayDieWhileItRemovesAVoter(t *testing.T) {
 	d.awaitItems("1")
 	must(t, a.change(Promote, "d"))
 	last := a.Status().LastIndex
-	eventually(t, "all have caught up", func() bool {
+	wait.For(t, "all have caught up", func() bool {
 		return b.Status().LastIndex == last && c.Status().LastIndex == last && d.Status().LastIndex == last
 	})
 
@@ -113,14 +115,14 @@ func TestNonvoterDoesNotGetAheadInANewTerm(t *testing.T) {
 	defer a.cluster.unplug("d")
 	must(t, a.change(AddNonvoter, "d"))
 	last := a.Status().LastIndex
-	eventually(t, "all have caught up", func() bool { return b.Status().LastIndex == last && c.Status().LastIndex == last })
+	wait.For(t, "all have caught up", func() bool { return b.Status().LastIndex == last && c.Status().LastIndex == last })
 
 	c.disk.appends.hang()
 	a.kill()
-	eventually(t, "b's term has reached c's disk", c.disk.appends.reached)
+	wait.For(t, "b's term has reached c's disk", c.disk.appends.reached)
 	c.disk.appends.clear()
 	b.propose("1")
-	eventually(t, "d is sent the new term's entries", func() bool { return len(first) > 0 })
+	wait.For(t, "d is sent the new term's entries", func() bool { return len(first) > 0 })
 	if request := <-first; request.commit <= last {
 		t.Fatalf("d was sent entry %d when %d was the last committed", request.entries[0].Index, request.commit)
 	}

@@ -3,6 +3,8 @@ package consensus
 import (
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestLeaderKeepsTheTimeOfTheMajority(t *testing.T) {
@@ -22,7 +24,7 @@ func TestLeaderKeepsTheTimeOfTheMajority(t *testing.T) {
 				})
 			}
 			a := c.nodes["a"].start()
-			eventually(t, "the majority's time", func() bool {
+			wait.For(t, "the majority's time", func() bool {
 				term, now := a.Leading(), time.Now()
 				return term != nil && (term.Wall(now).Sub(now)-test.want).Abs() < time.Minute
 			})

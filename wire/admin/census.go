@@ -76,7 +76,7 @@ func (s *service) takeCount(ctx context.Context) *count {
 	var incomplete []string
 	var asking sync.WaitGroup
 	asking.Go(func() { transits, incomplete = s.transits(ctx) })
-	figures, err := s.node.Figures(ctx, partition.FigureQuery{})
+	figures, err := s.node.DestinationStats(ctx, partition.StatsQuery{})
 	asking.Wait()
 	catalog, now := s.node.Catalog(), time.Now()
 	c := &count{time: now, destinations: describeAll(catalog, figures, now)}
@@ -135,7 +135,7 @@ func (s *service) overview(c *Call, _ api.Empty) (api.Overview, error) {
 	var o api.Overview
 	var warnings []string
 	var asking sync.WaitGroup
-	asking.Go(func() { o.Status = statusDocument(s.node.Outline(c), s.Version) })
+	asking.Go(func() { o.Status = statusDocument(s.node.BriefStatus(c), s.Version) })
 	if !s.node.Catalog().Known() {
 		asking.Wait()
 		o.Time = time.Now().UTC()

@@ -47,7 +47,7 @@ func entriesOf(catalog *meta.Catalog) []settings.Entry {
 }
 
 func (s *service) namedPartitions(ctx context.Context) (named []api.NewPartition) {
-	for _, p := range s.node.Outline(ctx).Partitions {
+	for _, p := range s.node.BriefStatus(ctx).Partitions {
 		if p.Name != "" && !p.InMemory {
 			named = append(named, api.NewPartition{Name: p.Name, Replicas: p.Wanted, AllowedNodes: p.Allowed, Directory: p.Directory})
 		}

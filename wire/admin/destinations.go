@@ -83,14 +83,16 @@ func (s *service) listDestinations(c *Call, q api.DestinationQuery) (page api.Pa
 }
 
 // figuresOf returns the figures of a destination's parts: a topic's subscriptions, or a subscription in each partition.
-func (s *service) figuresOf(ctx context.Context, r api.DestinationRef, history bool) (target, []cluster.Figures, error) {
+func (s *service) figuresOf(ctx context.Context, r api.DestinationRef, history bool) (target, []cluster.DestinationStats, error) {
 	t, err := s.find(ctx, r)
 	if err != nil {
 		return t, nil, err
 	}
-	figures, err := s.node.Figures(ctx, partition.FigureQuery{Address: t.Address, History: history})
+	figures, err := s.node.DestinationStats(ctx, partition.StatsQuery{Address: t.Address, History: history})
 	if t.queue != 0 {
-		figures = slices.DeleteFunc(figures, func(f cluster.Figures) bool { return f.Partition != t.partition || f.Counted && f.ID != t.queue })
+		figures = slices.DeleteFunc(figures, func(f cluster.DestinationStats) bool {
+			return f.Partition != t.partition || f.Counted && f.ID != t.queue
+		})
 	}
 	switch {
 	case err != nil || len(figures) > 0:

@@ -12,7 +12,7 @@ import (
 )
 
 // targetOf returns what a partition's figures belong to.
-func targetOf(f *cluster.Figures) target {
+func targetOf(f *cluster.DestinationStats) target {
 	if f.Topic == "" {
 		return target{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: f.Name}}}
 	}
@@ -24,7 +24,7 @@ func targetOf(f *cluster.Figures) target {
 }
 
 // describe returns a queue's or a subscription's document, as of now.
-func describe(catalog *meta.Catalog, f *cluster.Figures, now time.Time) api.Destination {
+func describe(catalog *meta.Catalog, f *cluster.DestinationStats, now time.Time) api.Destination {
 	t := targetOf(f)
 	d := api.Destination{
 		ID: t.id(), Kind: api.KindQueue, Name: f.Name, Partition: f.Partition,
@@ -81,7 +81,7 @@ func adopt(topic, subscription *api.Destination) {
 }
 
 // describeAll returns a document for each queue and subscription, joining the parts of those that span partitions.
-func describeAll(catalog *meta.Catalog, figures []cluster.Figures, now time.Time) []api.Destination {
+func describeAll(catalog *meta.Catalog, figures []cluster.DestinationStats, now time.Time) []api.Destination {
 	all, spanning := make([]api.Destination, 0, len(figures)), map[string]int{}
 	for i := range figures {
 		d := describe(catalog, &figures[i], now)

@@ -22,7 +22,7 @@ var actions = map[string]partition.Action{api.ActionPurge: partition.Purge, api.
 func (s *service) jobEndpoints() []Endpoint {
 	sweep := func(action partition.Action) func(*Call, api.Selection) (api.Affected, error) {
 		return func(c *Call, chosen api.Selection) (api.Affected, error) {
-			return s.sweep(c, chosen, partition.Sweep{Action: action})
+			return s.sweep(c, chosen, partition.JobStep{Action: action})
 		}
 	}
 	return []Endpoint{
@@ -44,7 +44,7 @@ func jobID(id state.JobID) string {
 }
 
 // aim gives a sweep its address and its selector.
-func (s *service) aim(ctx context.Context, sweep *partition.Sweep, r api.DestinationRef, selector string) error {
+func (s *service) aim(ctx context.Context, sweep *partition.JobStep, r api.DestinationRef, selector string) error {
 	if int64(len(selector)) >= usual.body {
 		return refuse(http.StatusRequestEntityTooLarge, "the selector reaches the limit of %d KiB", usual.body>>10)
 	}
@@ -58,7 +58,7 @@ func (s *service) countMessages(c *Call, q api.CountQuery) (answer api.Counted, 
 		return answer, err
 	}
 	err := s.patiently(c, func(ctx context.Context) error {
-		sweep := partition.Sweep{Action: actions[q.Action]}
+		sweep := partition.JobStep{Action: actions[q.Action]}
 		if err := s.aim(ctx, &sweep, q.DestinationRef, q.Selector); err != nil {
 			return err
 		}
@@ -79,10 +79,10 @@ func (s *service) move(c *Call, transfer api.Transfer) (api.Affected, error) {
 	if err != nil {
 		return api.Affected{}, err
 	}
-	return s.sweep(c, transfer.Selection, partition.Sweep{Action: partition.Move, Target: to.Destination})
+	return s.sweep(c, transfer.Selection, partition.JobStep{Action: partition.Move, Target: to.Destination})
 }
 
-func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.Sweep) (api.Affected, error) {
+func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.JobStep) (api.Affected, error) {
 	c.Note("selector", chosen.Selector)
 	var report cluster.JobReport
 	err := s.patiently(c, func(ctx context.Context) (err error) {
@@ -90,7 +90,7 @@ func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.Sweep) (a
 			return err
 		}
 		if chosen.Token == "" {
-			report, err = s.node.Sweep(ctx, sweep)
+			report, err = s.node.RunJobOnce(ctx, sweep)
 			return err
 		}
 		plan, ok := parseCountToken(chosen.Token, s.purposeOf(sweep))

@@ -49,12 +49,12 @@ type position struct {
 }
 
 func (p position) String() string {
-	return fmt.Sprintf("%x-%x-%x", p.partition, uint64(p.Due), uint64(p.Place))
+	return fmt.Sprintf("%x-%x-%x", p.partition, uint64(p.Due), uint64(p.SortKey))
 }
 
 func parsePosition(text string) (p position, ok bool) {
 	var due uint64
-	_, err := fmt.Sscanf(text, "%x-%x-%x", &p.partition, &due, &p.Place)
+	_, err := fmt.Sscanf(text, "%x-%x-%x", &p.partition, &due, &p.SortKey)
 	p.Due = int64(due)
 	return p, err == nil && p.String() == text
 }
@@ -138,7 +138,7 @@ func (s *service) message(c *Call, r api.MessageRef) (api.Message, error) {
 		if err != nil {
 			return api.Message{}, err
 		}
-		if len(page.Items) > 0 && page.Partition == at.partition && page.Items[0].Place == at.Place && (at.Due >= 0 || page.Items[0].Due == at.Due) {
+		if len(page.Items) > 0 && page.Partition == at.partition && page.Items[0].SortKey == at.SortKey && (at.Due >= 0 || page.Items[0].Due == at.Due) {
 			return messageDocument(page.Partition, page.Items[0], shown), nil
 		}
 	}

@@ -146,7 +146,7 @@ func (s *service) exposeDestinations(e *Exposition) {
 		labels []string
 	}
 	var all []series
-	catalog, now, figures := s.node.Catalog(), time.Now(), s.node.LocalFigures()
+	catalog, now, figures := s.node.Catalog(), time.Now(), s.node.LocalDestinationStats()
 	for i := range figures {
 		d := describe(catalog, &figures[i], now)
 		if d.Temporary {

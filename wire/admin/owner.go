@@ -52,7 +52,7 @@ func (s *service) checkKeyIsFree(c *Call, change state.Reassign, topic message.D
 	if change.NewKey == change.Key {
 		return nil
 	}
-	others, err := s.node.Figures(c, partition.FigureQuery{Address: state.Address{Subscription: change.NewKey}})
+	others, err := s.node.DestinationStats(c, partition.StatsQuery{Address: state.Address{Subscription: change.NewKey}})
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *service) checkKeyIsFree(c *Call, change state.Reassign, topic message.D
 		}
 	}
 	// A wildcard's that is in only some partitions is this very one, which an earlier attempt has reached there.
-	if len(others) > 0 && (others[0].Topic != topic.Name || len(others) == len(s.node.FoundingPartitions()) || !topic.Wildcard()) {
+	if len(others) > 0 && (others[0].Topic != topic.Name || len(others) == len(s.node.InitialPartitions()) || !topic.Wildcard()) {
 		return refuse(http.StatusConflict, "the client ID %q has a subscription of that name already; drain and delete that one first", change.ClientID)
 	}
 	return nil

@@ -22,7 +22,7 @@ func messageDocument(partitionID uint32, item partition.Listed, limit int) api.M
 		m = message.Message{BodyKind: message.BytesBody, Body: item.Data}
 	}
 	d := api.Message{
-		Ref: position{partitionID, state.Cursor{Due: item.Due, Place: item.Place}}.String(), Arrived: timeOf(item.Arrived), Due: timeOf(item.Due),
+		Ref: position{partitionID, state.Cursor{Due: item.Due, SortKey: item.SortKey}}.String(), Arrived: timeOf(item.Arrived), Due: timeOf(item.Due),
 		ID: m.ID.String(), Destination: m.Destination.String(),
 		Timestamp: timeOf(m.ID.Timestamp()), Expiration: timeOf(m.Expiration), DeliveryTime: timeOf(m.DeliveryTime),
 		Priority: int(m.Priority), Persistent: m.Persistent, DeliveryCount: item.Deliveries,

@@ -57,7 +57,7 @@ func (s *service) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTran
 }
 
 // addTransits counts the messages in transfer at both their ends. A subscription's also count for its topic.
-func (c *count) addTransits(catalog *meta.Catalog, figures []cluster.Figures, transits []cluster.Transit) {
+func (c *count) addTransits(catalog *meta.Catalog, figures []cluster.DestinationStats, transits []cluster.Transit) {
 	if len(transits) == 0 {
 		return
 	}

@@ -16,7 +16,7 @@ func (s *service) why(c *Call, r api.DestinationRef) (api.Why, error) {
 		return api.Why{}, err
 	}
 	// Of a topic's subscriptions, or a wildcard's partitions, the empty ones explain nothing while others hold messages.
-	idle := func(f cluster.Figures) bool { return f.Counted && f.Ready+f.Scheduled == 0 }
+	idle := func(f cluster.DestinationStats) bool { return f.Counted && f.Ready+f.Scheduled == 0 }
 	if busy := slices.DeleteFunc(slices.Clone(figures), idle); len(busy) > 0 {
 		figures = busy
 	}
@@ -51,7 +51,7 @@ func (s *service) why(c *Call, r api.DestinationRef) (api.Why, error) {
 	return why, nil
 }
 
-func explain(reason partition.Reason, f *cluster.Figures, config *settings.Settings) string {
+func explain(reason partition.Reason, f *cluster.DestinationStats, config *settings.Settings) string {
 	switch reason {
 	case partition.ReasonEmpty:
 		if f.Held > 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
@@ -92,7 +92,7 @@ func (b *bridge) serve(ctx context.Context) {
 			b.failing = failing
 			continue
 		}
-		if errors.Is(err, link.ErrFenced) {
+		if errors.Is(err, route.ErrFenced) {
 			b.lead = min(max(4*b.lead, time.Second), maxLead)
 		}
 		b.failing = b.failing || refused(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -161,13 +162,13 @@ func testVariables(t *testing.T, near, far site) {
 func testTopics(t *testing.T, near, far site) {
 	subscriptions := func(s site, topic string, want int) {
 		t.Helper()
-		harness.Eventually(t, fmt.Sprint(topic, " to have subscriptions: ", want), func() bool {
+		wait.For(t, fmt.Sprint(topic, " to have subscriptions: ", want), func() bool {
 			return len(bridgetest.Call(s, api.ListDestinations, api.DestinationQuery{Kind: "subscription", Topic: topic}).Items) == want
 		})
 	}
 	remove := func(destination, key string) {
 		bridgetest.Call(near, api.ChangeSettings, api.SettingsChange{DestinationRef: bridgetest.Ref(destination), Unset: []string{key}})
-		harness.Eventually(t, "the bridge to go", func() bool { return len(near.Bridges(destination)) == 0 })
+		wait.For(t, "the bridge to go", func() bool { return len(near.Bridges(destination)) == 0 })
 	}
 	line := bridgetest.NewLine(t, far.Address)
 	line.Cut()
@@ -205,7 +206,7 @@ func testLoops(t *testing.T, near, far site) {
 	near.Create("topic:mirror", "push_to=topic:mirror@stomp", "pull_from=topic:mirror@stomp")
 	near.Running("topic:chat")
 	far.Running("topic:chat")
-	harness.Eventually(t, "both ends of the mirror to subscribe", func() bool {
+	wait.For(t, "both ends of the mirror to subscribe", func() bool {
 		query := api.DestinationQuery{Kind: "subscription", Topic: "mirror"}
 		return len(bridgetest.Call(near, api.ListDestinations, query).Items) == 1 && len(bridgetest.Call(far, api.ListDestinations, query).Items) == 1
 	})
@@ -296,7 +297,7 @@ func testDeleted(t *testing.T, near, _ site) {
 		near.Bridge("queue:brief", "to run", func(b api.Bridge) bool { return b.Direction == direction && b.State == api.BridgeRunning })
 	}
 	bridgetest.Call(near, api.DeleteDestination, bridgetest.Ref("queue:brief"))
-	harness.Eventually(t, "the bridges to go", func() bool { return len(near.Bridges("queue:brief")) == 0 })
+	wait.For(t, "the bridges to go", func() bool { return len(near.Bridges("queue:brief")) == 0 })
 	if left := bridgetest.Call(near, api.ListDestinations, api.DestinationQuery{Search: api.Search{Search: "brief"}}).Items; len(left) > 0 {
 		t.Errorf("a bridge brought back %+v", left)
 	}

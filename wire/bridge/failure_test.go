@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -158,7 +159,7 @@ func TestFailover(t *testing.T) {
 		for _, queue := range []string{"queue:out", "queue:in"} {
 			s.AwaitDepth(queue, 0)
 		}
-		harness.Eventually(t, "no transaction to be left", func() bool {
+		wait.For(t, "no transaction to be left", func() bool {
 			page := bridgetest.Call(s, api.ListTransactions, api.Search{})
 			return len(page.Items) == 0 && len(page.Warnings) == 0
 		})

@@ -83,7 +83,7 @@ func (m *Manager) follow(ctx context.Context) {
 }
 
 func (m *Manager) leads(s *spec) bool {
-	l := m.node.Link(s.Partition)
+	l := m.node.Session(s.Partition)
 	return l != nil && l.Leader() == m.node.ID()
 }
 

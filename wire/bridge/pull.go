@@ -122,7 +122,7 @@ func markDead(p *parcel, origin message.Destination) {
 			Destination: origin, Priority: message.DefaultPriority, Persistent: true, BodyKind: p.BodyKind, Body: p.Body, Compressed: p.Compressed,
 		}
 	}
-	letter := state.Letter{Reason: state.Undeliverable, Origin: state.Address{Destination: origin}, At: time.Now().UnixMilli()}
+	letter := state.OutboxEntry{Reason: state.Undeliverable, Origin: state.Address{Destination: origin}, At: time.Now().UnixMilli()}
 	p.Message = letter.Message(p.Append(nil), origin)
 	p.Properties.Set("JMS_SUN_DMQ_UNDELIVERED_COMMENT", message.String(fmt.Sprintf("a bridge could not store it: %.512s", p.fault.Error())))
 }

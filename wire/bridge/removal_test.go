@@ -5,6 +5,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -43,7 +44,7 @@ func TestRemovedTopicBridgesDrain(t *testing.T) {
 	far.Send("queue:out", client.NewTextMessage("nothing else"))
 	pushed.Expect("nothing else")
 	session := far.Session(client.AutoAck)
-	harness.Eventually(t, "the pull to end, though its topic is never quiet", func() bool {
+	wait.For(t, "the pull to end, though its topic is never quiet", func() bool {
 		_, err := session.Send(bridgetest.Patient(t), client.Topic("in"), client.NewTextMessage("more"))
 		bridgetest.Check(t, err)
 		return len(near.Bridges("queue:in")) == 0

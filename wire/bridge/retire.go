@@ -94,15 +94,15 @@ func (r *run) emptied(ctx context.Context, topic message.Destination) (bool, err
 	if _, err := r.node.Open(ctx, topic, false); err != nil {
 		return false, err
 	}
-	rows, err := r.node.Figures(ctx, partition.FigureQuery{Address: state.Address{Destination: topic}})
+	rows, err := r.node.DestinationStats(ctx, partition.StatsQuery{Address: state.Address{Destination: topic}})
 	if err != nil {
 		return false, err
 	}
-	if slices.ContainsFunc(rows, func(f cluster.Figures) bool { return !f.Counted }) {
+	if slices.ContainsFunc(rows, func(f cluster.DestinationStats) bool { return !f.Counted }) {
 		return false, fmt.Errorf("the partition of %v did not answer", topic)
 	}
 	key := state.DurableKey("", r.spec.clientName)
-	return !slices.ContainsFunc(rows, func(f cluster.Figures) bool { return f.Name == key && f.Ready+f.Held+f.Scheduled > 0 }), nil
+	return !slices.ContainsFunc(rows, func(f cluster.DestinationStats) bool { return f.Name == key && f.Ready+f.Held+f.Scheduled > 0 }), nil
 }
 
 // checkEmptied returns errDrained once a removed bridge has nothing left in its local subscription.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -19,7 +20,7 @@ func (m *mock) consumer(mode client.AckMode, from client.Destination, options ..
 
 func awaitBuffered(t *testing.T, c *client.Consumer, count int) {
 	t.Helper()
-	eventually(t, "a full buffer", func() bool { return c.Buffered() == count })
+	wait.For(t, "a full buffer", func() bool { return c.Buffered() == count })
 }
 
 func TestReconnectResendsAcksAndAbsorbsRedeliveries(t *testing.T) {

@@ -58,15 +58,6 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-func eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never saw %s", what)
-		}
-	}
-}
-
 func background[T any](f func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() { result <- f() }()

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -88,7 +89,7 @@ func TestOnlyThePoisonMessageOfABatchDies(t *testing.T) {
 				want = append(want, strconv.Itoa(i))
 			}
 			for b.t = t; !b.run(q); {
-				eventually(t, "the death to be noticed", func() bool { return statsOf(t, q).Consumers == 0 })
+				wait.For(t, "the death to be noticed", func() bool { return statsOf(t, q).Consumers == 0 })
 			}
 			equal(t, "handled", fmt.Sprint(b.done), fmt.Sprint(slices.Delete(want, 15, 16)))
 			receive(t, must(sender.NewConsumer(testContext(t), dead)), poison)

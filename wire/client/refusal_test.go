@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -152,7 +153,7 @@ func TestRefusedSendIsCountedUnlessItsSenderWaits(t *testing.T) {
 			}
 			_, told := producer.Send(ctx, m)
 			equal(t, "a persistent send is refused", told != nil, true)
-			eventually(t, "the count", func() bool { return statsOf(t, d).Totals.Dropped >= test.dropped })
+			wait.For(t, "the count", func() bool { return statsOf(t, d).Totals.Dropped >= test.dropped })
 			equal(t, "dropped", statsOf(t, d).Totals.Dropped, test.dropped)
 		})
 	}
@@ -166,7 +167,7 @@ func TestRefusedWildcardSendIsCountedInEveryTopic(t *testing.T) {
 		must(sender.Send(ctx, all, client.NewTextMessage("a"), client.WithPersistence(false)))
 	}
 	for _, topic := range topics {
-		eventually(t, "two drops in "+topic.Name(), func() bool { return statsOf(t, topic).Totals.Dropped == 2 })
+		wait.For(t, "two drops in "+topic.Name(), func() bool { return statsOf(t, topic).Totals.Dropped == 2 })
 		equal(t, "stored", statsOf(t, topic).Totals.Enqueued, 1)
 	}
 }

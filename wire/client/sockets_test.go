@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -82,8 +83,8 @@ func configure(t *testing.T, d client.Destination, pairs ...string) client.Desti
 
 // statsOf describes a queue, or the only subscription to a topic.
 func statsOf(t *testing.T, d client.Destination) (stats state.QueueStats) {
-	eventually(t, "the figures of "+d.Name(), func() bool {
-		rows, err := solo.Figures(testContext(t), partition.FigureQuery{Address: state.Address{Destination: destinationOf(d)}})
+	wait.For(t, "the figures of "+d.Name(), func() bool {
+		rows, err := solo.DestinationStats(testContext(t), partition.StatsQuery{Address: state.Address{Destination: destinationOf(d)}})
 		if err != nil || len(rows) == 0 {
 			return false
 		}

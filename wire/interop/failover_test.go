@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // spreadQueues creates queues and returns three that are in different partitions.
@@ -20,7 +21,7 @@ func spreadQueues(t *testing.T, cluster *harness.Cluster) []string {
 	}
 	stock.run(t, "Failover.createQueues", cluster.AddressList(), names...)
 	byPartition := map[uint32]string{}
-	harness.Eventually(t, "queues in three partitions", func() bool {
+	wait.For(t, "queues in three partitions", func() bool {
 		for _, queue := range cluster.Nodes[0].Status().Queues {
 			if slices.Contains(names, queue.Name) {
 				byPartition[queue.Partition] = queue.Name
@@ -35,7 +36,7 @@ func spreadQueues(t *testing.T, cluster *harness.Cluster) []string {
 func leaderOf(t *testing.T, cluster *harness.Cluster, queue string) *harness.Node {
 	t.Helper()
 	var leader string
-	harness.Eventually(t, "a leader for "+queue, func() bool {
+	wait.For(t, "a leader for "+queue, func() bool {
 		status := cluster.Nodes[0].Status()
 		for _, q := range status.Queues {
 			for _, partition := range status.Partitions {

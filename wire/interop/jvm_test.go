@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // jvm is one running scenario. Its standard output carries only the lines that
@@ -79,7 +79,7 @@ func (p program) runAll(t *testing.T, class, addresses string) {
 
 func (j *jvm) read() string {
 	j.t.Helper()
-	check(j.t, j.output.SetReadDeadline(time.Now().Add(harness.Patience)))
+	check(j.t, j.output.SetReadDeadline(time.Now().Add(wait.Timeout)))
 	if !j.lines.Scan() {
 		check(j.t, j.lines.Err())
 		j.t.Fatal("the JVM ended early")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // openMQVariable names the folder mq of an unpacked OpenMQ distribution.
@@ -92,7 +93,7 @@ func startOpenMQ(b *testing.B, home string) (address string) {
 	port := harness.ReservePorts(b)
 	broker := harness.Spawn(b, harness.Command{Binary: "java", Args: peer.OpenMQArguments(home, b.TempDir(), port)})
 	address = harness.Loopback(port)
-	harness.Eventually(b, "OpenMQ to be ready", func() bool {
+	wait.For(b, "OpenMQ to be ready", func() bool {
 		if !broker.Running() {
 			b.Fatalf("OpenMQ has ended:\n%s%s", broker.Stdout(), broker.Stderr())
 		}

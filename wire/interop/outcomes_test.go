@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -25,7 +26,7 @@ func TestOutcomes(t *testing.T) {
 	}
 	describe := func(t *testing.T, queue string) (d api.Destination) {
 		t.Helper()
-		harness.Eventually(t, "the figures of "+queue, func() bool {
+		wait.For(t, "the figures of "+queue, func() bool {
 			d, _ = api.GetDestination.Call(t.Context(), api.Client{Address: address}, api.DestinationRef{Destination: "queue:" + queue})
 			return d.Totals != nil
 		})
@@ -42,7 +43,7 @@ func TestOutcomes(t *testing.T) {
 		if shown := quorate(t, "", "queue", "show", "Outcomes.flood"); !strings.Contains(strings.Join(strings.Fields(shown), " "), "Dropped 990") {
 			t.Errorf("the CLI shows\n%s", shown)
 		}
-		harness.Eventually(t, "the metric", func() bool {
+		wait.For(t, "the metric", func() bool {
 			return slices.ContainsFunc(cluster.Nodes, func(n *harness.Node) bool {
 				_, metrics := harness.Get(n.Address, api.MetricsPath)
 				return slices.ContainsFunc(strings.Split(metrics, "\n"), func(line string) bool {
@@ -78,7 +79,7 @@ func TestOutcomes(t *testing.T) {
 				t.Fatal(said)
 			}
 			life.answer("halt")
-			harness.Eventually(t, "the death to be noticed", func() bool { return describe(t, queue).Counts.Consumers == 0 })
+			wait.For(t, "the death to be noticed", func() bool { return describe(t, queue).Counts.Consumers == 0 })
 		}
 		if totals := describe(t, queue).Totals; totals.Dead != 1 || totals.Acknowledged != 29 {
 			t.Errorf("the totals are %+v", totals)

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // TestProgramsOfTheClientsPage runs those for Go, Java and Spring, changed only in their address.
@@ -41,7 +42,7 @@ func TestProgramsOfTheClientsPage(t *testing.T) {
 			path := filepath.Join(t.TempDir(), language.file)
 			check(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(found[1]), "localhost:7676", address)), 0o600))
 			args := append(language.command(t), path)
-			ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Timeout)
 			defer cancel()
 			var log strings.Builder
 			command := exec.CommandContext(ctx, args[0], args[1:]...)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -20,7 +21,7 @@ func TestDrainedNodeSendsClientToNodesThatJoinedLater(t *testing.T) {
 	cluster.Add().Start()
 	cluster.Add().Start()
 	cluster.WaitReady()
-	harness.Eventually(t, "three metadata voters", func() bool { return len(first.Status().Metadata.Replicas) == 3 })
+	wait.For(t, "three metadata voters", func() bool { return len(first.Status().Metadata.Replicas) == 3 })
 	if result := harness.Run(t, "", "node", "remove", first.Name, "--yes", "--address", first.Address); result.Code != 0 {
 		t.Fatalf("%+v", result)
 	}

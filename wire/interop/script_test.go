@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
 
@@ -68,7 +68,7 @@ func (s script) command(t *testing.T, source []byte, args ...string) *exec.Cmd {
 	check(t, os.WriteFile(file, source, 0o644))
 	// Node looks for a module's imports only in the folders above it.
 	check(t, os.Symlink(filepath.Join(packages, "node_modules"), filepath.Join(dir, "node_modules")))
-	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Timeout)
 	t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, s.interpreter, append([]string{file}, args...)...)
 	command.Env = append(os.Environ(), "PYTHONPATH="+packages)

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -33,7 +34,7 @@ func stompJava(t *testing.T, scenario, address, queue string) {
 
 func stompGoSession(t *testing.T, address string) (context.Context, *client.Session) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Timeout)
 	t.Cleanup(cancel)
 	conn, err := client.Dial(ctx, address)
 	check(t, err)

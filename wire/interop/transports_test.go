@@ -15,6 +15,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -27,7 +28,7 @@ func addUser(t *testing.T, nodes []*harness.Node) {
 		t.Fatal(added.Stderr)
 	}
 	for _, node := range nodes {
-		harness.Eventually(t, "the user on "+node.Name, func() bool {
+		wait.For(t, "the user on "+node.Name, func() bool {
 			conn, err := client.Dial(t.Context(), node.Address, client.WithCredentials(user, password))
 			return err == nil && conn.Close() == nil
 		})
@@ -69,9 +70,9 @@ func TestGoAndJavaOverEveryTransport(t *testing.T) {
 		"QUORATE_TLS_CERTIFICATE=" + certificate.File, "QUORATE_TLS_KEY=" + certificate.KeyFile, "QUORATE_OPENMQ_LOGIN=digest",
 	}}).Nodes
 	addUser(t, nodes)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*wait.Timeout)
 	defer cancel()
-	options := []client.Option{client.WithCredentials(user, password), client.WithTrustStore(trustStore, "trust"), client.WithConnectTimeout(harness.Patience)}
+	options := []client.Option{client.WithCredentials(user, password), client.WithTrustStore(trustStore, "trust"), client.WithConnectTimeout(wait.Timeout)}
 	open := func(t *testing.T, address string) *client.Session {
 		conn, err := client.Dial(ctx, address, options...)
 		check(t, err)

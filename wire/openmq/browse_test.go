@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -50,7 +51,7 @@ func TestSendsAreReadWhileABrowsedMessageIsUnread(t *testing.T) {
 	fetch := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, listed.Int(packet.JMQConsumerID))
 	fetch.Body = listed.Body
 	c.post(c.number(fetch))
-	eventually(t, "the browsed message waits", func() bool { return served.out.browsed.Load() > maxBacklog })
+	wait.For(t, "the browsed message waits", func() bool { return served.out.browsed.Load() > maxBacklog })
 
 	last := c.number(p.message("b"))
 	c.post(c.number(p.message("a")))

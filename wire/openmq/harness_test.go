@@ -15,6 +15,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp"
@@ -122,16 +123,7 @@ func connect(t *testing.T) *client {
 // awaitLog waits until the log has a line with text.
 func (f *frontEnd) awaitLog(text string) {
 	f.t.Helper()
-	eventually(f.t, "a log line with "+text, func() bool { return strings.Contains(f.log.String(), text) })
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
+	wait.For(f.t, "a log line with "+text, func() bool { return strings.Contains(f.log.String(), text) })
 }
 
 var (

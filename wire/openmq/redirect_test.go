@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -103,7 +104,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 func TestSeatIsTakenByTheLogin(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{node: nodetest.Script(ready, "b:1", "a:1"), seats: session.NewSeats(1, hclog.NewNullLogger())})
+	f := start(t, Config{node: nodetest.Script(ready, "b:1", "a:1"), seats: session.NewConnectionLimit(1, hclog.NewNullLogger())})
 	stranger := f.dial()
 	stranger.ok(quorateHello())
 	f.greet(quorateHello())
@@ -115,7 +116,7 @@ func TestSeatIsTakenByTheLogin(t *testing.T) {
 func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
 	var log transcript.Buffer
-	seats := session.NewSeats(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
+	seats := session.NewConnectionLimit(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
 	f := start(t, Config{node: nodetest.Script(ready, "b:1", "c:1", "a:1"), seats: seats})
 	first := f.connect()
 	if !f.offersJMS() {
@@ -139,6 +140,6 @@ func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 
 	first.socket.Close()
 	direct.socket.Close()
-	eventually(t, "room", f.offersJMS)
+	wait.For(t, "room", f.offersJMS)
 	f.greet(quorateHello())
 }

@@ -41,7 +41,7 @@ type Config struct {
 
 	// Tests replace these.
 	node         node
-	seats        *session.Seats
+	seats        *session.ConnectionLimit
 	loginTimeout time.Duration // for the port mapper's query, or hello and login together
 	stallTimeout time.Duration // for a client to take one write
 	listInterval time.Duration // between looks at the cluster's addresses
@@ -73,7 +73,7 @@ func NewServer(config Config) *Server {
 		config.node = config.Broker.Cluster()
 	}
 	if config.seats == nil {
-		config.seats = config.Broker.Seats()
+		config.seats = config.Broker.ConnectionLimit()
 	}
 	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
 	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)

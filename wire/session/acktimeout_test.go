@@ -3,6 +3,8 @@ package session
 import (
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // TestAckClocks has a client settle one of three messages, and says whose clocks that starts again.
@@ -53,7 +55,7 @@ func testForgottenMessageTimesOut(_ *testing.T, n *node) {
 	consumer, dead := c.consume(q), watcher.consume(queue("busy.dead"))
 	c.send(0, q, "forgotten")
 	c.expect(consumer, "forgotten")
-	await(n.t, "the time-out", func() bool {
+	wait.For(n.t, "the time-out", func() bool {
 		c.send(0, q, "other")
 		c.acknowledge(0, c.expect(consumer, "other"))
 		return watcher.waiting(dead) > 0

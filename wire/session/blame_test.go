@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestBlame(t *testing.T) {
@@ -25,7 +26,7 @@ func (n *node) die(c *client, queues ...message.Destination) {
 	n.t.Helper()
 	c.Abandon()
 	for _, q := range queues {
-		await(n.t, "the consumer to go", func() bool { s := n.stats(q); return s.Consumers+s.Held == 0 })
+		wait.For(n.t, "the consumer to go", func() bool { s := n.stats(q); return s.Consumers+s.Held == 0 })
 	}
 }
 
@@ -129,7 +130,7 @@ func (c *client) outwait() (level int) {
 		i.timer.Reset(0)
 	}
 	c.mu.Unlock()
-	await(c.t, "the isolations to end", func() bool {
+	wait.For(c.t, "the isolations to end", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return len(c.isolations) == 0

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/auth"
@@ -26,7 +26,7 @@ const (
 	RequestTimeout = 30 * time.Second
 	// ResendWindow is how long a numbered send may be repeated, and a commit
 	// asked about. Partitions remember both for twice as long.
-	ResendWindow = state.MemorySweeps * state.SweepMillis * time.Millisecond / 2
+	ResendWindow = state.RememberedCleanups * state.CleanupMillis * time.Millisecond / 2
 
 	// farewellTimeout is how long Close waits for connections to give their messages back.
 	farewellTimeout = time.Second
@@ -60,7 +60,7 @@ type Broker struct {
 	log     hclog.Logger
 	guard   *auth.Guard
 	config  Config
-	seats   *Seats
+	seats   *ConnectionLimit
 	memory  memory
 	drops   *dropCounts
 
@@ -89,7 +89,7 @@ func NewBroker(c Config) *Broker {
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
 	c.roomTimeout = cmp.Or(c.roomTimeout, RequestTimeout)
 	b := &Broker{
-		cluster: c.Cluster, log: c.Logger, config: c, seats: NewSeats(c.MaxConnections, c.Logger),
+		cluster: c.Cluster, log: c.Logger, config: c, seats: NewConnectionLimit(c.MaxConnections, c.Logger),
 		memory: memory{
 			limit: cmp.Or(c.ClientMemory, DefaultClientMemory), short: make(chan struct{}, 1),
 			expanding: make(chan struct{}, maxExpanding), byPartition: map[uint32]int{},
@@ -112,8 +112,8 @@ func (b *Broker) Cluster() *cluster.Node { return b.cluster }
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }
 
-// Seats returns the count that every protocol keeps of its clients.
-func (b *Broker) Seats() *Seats { return b.seats }
+// ConnectionLimit returns the count that every protocol keeps of its clients.
+func (b *Broker) ConnectionLimit() *ConnectionLimit { return b.seats }
 
 // NewConnectionID returns a positive ID that nobody can guess, since quoting it takes a connection over.
 func NewConnectionID() int64 {
@@ -174,7 +174,7 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 	b.mu.Lock()
 	if b.closed {
 		b.mu.Unlock()
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, link.ErrClosed)
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, route.ErrClosed)
 	}
 	b.connections[c] = struct{}{}
 	b.mu.Unlock()
@@ -212,7 +212,7 @@ func (b *Broker) Close() {
 	b.mu.Unlock()
 	b.running.Wait()
 	for _, c := range b.snapshot() {
-		c.drop(link.ErrClosed)
+		c.drop(route.ErrClosed)
 	}
 	deadline := time.NewTimer(farewellTimeout)
 	defer deadline.Stop()

@@ -24,7 +24,7 @@ type browser struct {
 	id        int64
 	queue     place
 	partition uint32
-	places    map[message.ID][]state.Place
+	places    map[message.ID][]state.SortKey
 }
 
 // Browse lists a queue's unacknowledged messages that match a selector, in delivery order.
@@ -37,7 +37,7 @@ func (c *Connection) Browse(ctx context.Context, d message.Destination, selector
 	if err := errors.Join(checkDestination(d), checkSelector(selector)); err != nil {
 		return 0, nil, err
 	}
-	b := &browser{id: c.broker.newID(), places: map[message.ID][]state.Place{}}
+	b := &browser{id: c.broker.newID(), places: map[message.ID][]state.SortKey{}}
 	at, partitions, err := c.open(ctx, d, opening{needs: settings.Read})
 	if errors.Is(err, ErrNoDestination) && c.broker.cluster.Catalog().AutoCreate() {
 		return b.id, nil, nil
@@ -63,7 +63,7 @@ func (c *Connection) Browse(ctx context.Context, d message.Destination, selector
 				delete(received, item.ID) // another message may have the same ID
 				continue
 			}
-			ids, b.places[item.ID] = append(ids, item.ID), append(b.places[item.ID], item.Place)
+			ids, b.places[item.ID] = append(ids, item.ID), append(b.places[item.ID], item.SortKey)
 		}
 		query.From, more = page.Next, page.More
 	}
@@ -92,7 +92,7 @@ func (c *Connection) page(ctx context.Context, b *browser, q partition.Query) (p
 	if err := c.mayBrowse(b); err != nil {
 		return partition.Page{}, err
 	}
-	page, err := c.broker.cluster.Link(b.partition).Browse(ctx, q)
+	page, err := c.broker.cluster.Session(b.partition).Browse(ctx, q)
 	if err != nil {
 		return page, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
@@ -162,7 +162,7 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 	}
 	for len(places) > 0 {
 		asked := places[:min(len(places), partition.MaxPageItems)]
-		page, err := c.page(ctx, b, partition.Query{Queue: b.queue.name.Name, Places: asked})
+		page, err := c.page(ctx, b, partition.Query{Queue: b.queue.name.Name, SortKeys: asked})
 		if err != nil {
 			return found, err
 		}
@@ -183,7 +183,7 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 	return found, err
 }
 
-func (c *Connection) takePlaces(id int64, ids []message.ID) (*browser, []state.Place) {
+func (c *Connection) takePlaces(id int64, ids []message.ID) (*browser, []state.SortKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	i := slices.IndexFunc(c.browsers, func(b *browser) bool { return b.id == id })
@@ -191,7 +191,7 @@ func (c *Connection) takePlaces(id int64, ids []message.ID) (*browser, []state.P
 		return nil, nil
 	}
 	b := c.browsers[i]
-	var places []state.Place
+	var places []state.SortKey
 	for _, id := range ids {
 		switch listed := b.places[id]; len(listed) {
 		case 0:

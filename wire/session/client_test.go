@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/auth"
 )
 
@@ -163,7 +164,7 @@ func (c *client) waiting(consumer int64) int {
 // receive takes a consumer's next deliveries. Only it reports them as written.
 func (c *client) receive(consumer int64, count int) []received {
 	c.t.Helper()
-	await(c.t, fmt.Sprint(count, " deliveries"), func() bool {
+	wait.For(c.t, fmt.Sprint(count, " deliveries"), func() bool {
 		c.record.Lock()
 		size := c.unflushed
 		c.unflushed = 0

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // relay moves messages, one to a transaction, from a source to some targets.
@@ -123,7 +124,7 @@ func TestVerifyTellsTheTruthAfterTheCommittingNodeCloses(t *testing.T) {
 			// Closing a node hands its leaderships over first, which would let every commit finish.
 			var links sync.WaitGroup
 			for _, partition := range victim.cluster.Partitions() {
-				links.Go(victim.cluster.Link(partition).Close)
+				links.Go(victim.cluster.Session(partition).Close)
 			}
 			links.Wait()
 			victim.stop()
@@ -167,7 +168,7 @@ func TestAnotherConnectionsCommitIsNotCalledRolledBack(t *testing.T) {
 	tx := c.id(c.Begin(c.own))
 	c.send(tx, queue("q"), "a")
 	check(t, c.Commit(t.Context(), tx))
-	await(t, "the clock to move", func() bool { return serialAt(time.Now()) > tx })
+	wait.For(t, "the clock to move", func() bool { return serialAt(time.Now()) > tx })
 	_, err := n.connect(Transacted).Verify(t.Context(), tx)
 	refused(t, err, ErrForgotten)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 )
 
@@ -65,7 +66,7 @@ func TestConsumerThatIsNeverWrittenToIsBoundedAndDelaysNobody(t *testing.T) {
 		messages = append(messages, m)
 	}
 	lively.store(0, messages...)
-	await(t, "the socket to fill", func() bool { return stuck.waiting(consumer) >= socketWindow/size })
+	wait.For(t, "the socket to fill", func() bool { return stuck.waiting(consumer) >= socketWindow/size })
 	stuck.barrier()
 	const most = (socketWindow+consumerWindow)/size + 2
 	if held := n.stats(q).Held; held > most || stuck.waiting(consumer) > socketWindow/size+1 {
@@ -74,7 +75,7 @@ func TestConsumerThatIsNeverWrittenToIsBoundedAndDelaysNobody(t *testing.T) {
 	other := lively.consume(q)
 	lively.receive(other, count-most)
 	n.awaitDepth(q, 0, count)
-	await(t, "the rest, once both sockets drain", func() bool {
+	wait.For(t, "the rest, once both sockets drain", func() bool {
 		stuck.receive(consumer, 0)
 		lively.receive(other, 0)
 		return stuck.waiting(consumer)+lively.waiting(other) == most

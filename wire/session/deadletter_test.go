@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func property(r received, name string) message.Value {
@@ -98,7 +99,7 @@ func TestOnlyTheCauseIsBlamedForADeath(t *testing.T) {
 			c := n.connect(ClientAck)
 			c.receive(c.consume(q), messages)
 			end(c.Connection)
-			await(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
+			wait.For(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
 		}
 	}
 	endHolding(state.RedeliveryLimit+1, 2, (*Connection).Evict)

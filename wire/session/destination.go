@@ -81,7 +81,7 @@ func (c *Connection) open(ctx context.Context, d message.Destination, o opening)
 		if _, err := node.Open(ctx, d, false); err != nil {
 			return place{}, nil, fmt.Errorf("%w: looking up %q: %w", ErrUnavailable, d, err)
 		}
-		return place{name: d}, node.FoundingPartitions(), nil
+		return place{name: d}, node.InitialPartitions(), nil
 	}
 	find, mayCreate := node.Open, rights&settings.Create != 0
 	if o.afresh {

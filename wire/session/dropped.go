@@ -118,7 +118,7 @@ func (b *Broker) reportDrop(ctx context.Context, to message.Destination, message
 			return err
 		}
 	}
-	l := b.cluster.Link(partition)
+	l := b.cluster.Session(partition)
 	if l == nil {
 		return elsewhere(ErrUnavailable)
 	}

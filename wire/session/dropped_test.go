@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // fire sends messages without asking for an answer.
@@ -16,7 +17,7 @@ func (c *client) fire(d message.Destination, count int) {
 
 func (n *node) awaitDropped(d message.Destination, count uint64) {
 	n.t.Helper()
-	await(n.t, fmt.Sprint(count, " drops in ", d), func() bool { return n.stats(d).Totals.Dropped == count })
+	wait.For(n.t, fmt.Sprint(count, " drops in ", d), func() bool { return n.stats(d).Totals.Dropped == count })
 }
 
 func TestRefusalsThatNobodyHearsAreCounted(t *testing.T) {

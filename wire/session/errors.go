@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -43,7 +43,7 @@ func refusal(status state.Status) error {
 	case state.OK:
 		return nil
 	case state.Fenced:
-		return fmt.Errorf("%w: %w", ErrUnknown, link.ErrFenced)
+		return fmt.Errorf("%w: %w", ErrUnknown, route.ErrFenced)
 	case state.NoDestination:
 		return ErrNoDestination
 	case state.Gone:

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestMain(m *testing.M) {
@@ -23,15 +24,6 @@ func TestMain(m *testing.M) {
 }
 
 const patience = time.Minute
-
-func await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -86,7 +78,7 @@ func (n *node) start(seeds ...*node) {
 
 func (n *node) awaitReady() {
 	n.t.Helper()
-	await(n.t, n.settings.Name+" to be ready", func() bool { health, _ := n.cluster.Health(); return health.Ready })
+	wait.For(n.t, n.settings.Name+" to be ready", func() bool { health, _ := n.cluster.Health(); return health.Ready })
 }
 
 // stop closes the node under its connections, which get no chance to give anything back.
@@ -129,7 +121,7 @@ func (n *node) spread(kind func(string) message.Destination, prefix string) (lis
 // status waits until every partition's leader has answered.
 func (n *node) status() (s cluster.Status) {
 	n.t.Helper()
-	await(n.t, "every leader's status", func() bool {
+	wait.For(n.t, "every leader's status", func() bool {
 		s = n.cluster.Status(context.Background())
 		return !slices.ContainsFunc(s.Partitions, func(p cluster.PartitionStatus) bool { return p.Leader == "" }) &&
 			!slices.ContainsFunc(s.Queues, func(q cluster.QueueStatus) bool { return !q.Counted })
@@ -149,7 +141,7 @@ func (n *node) stats(d message.Destination) cluster.QueueStatus {
 
 func (n *node) awaitDepth(d message.Destination, ready, held int64) {
 	n.t.Helper()
-	await(n.t, fmt.Sprintf("%v to have %d ready and %d held", d, ready, held), func() bool {
+	wait.For(n.t, fmt.Sprintf("%v to have %d ready and %d held", d, ready, held), func() bool {
 		q := n.stats(d)
 		return q.Ready == ready && q.Held == held
 	})
@@ -157,7 +149,7 @@ func (n *node) awaitDepth(d message.Destination, ready, held int64) {
 
 func (n *node) awaitFinished() {
 	n.t.Helper()
-	await(n.t, "every transaction to finish", func() bool {
+	wait.For(n.t, "every transaction to finish", func() bool {
 		return !slices.ContainsFunc(n.status().Partitions, func(p cluster.PartitionStatus) bool { return p.Unfinished > 0 })
 	})
 }

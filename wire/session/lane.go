@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/link"
+	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -12,7 +12,7 @@ import (
 
 // countedLane is a lane with its part of the connection's backlog.
 type countedLane struct {
-	*link.Lane
+	*route.Channel
 	unanswered int
 	// awaited are the submissions, in the order in which their results come to answer.
 	awaited fifo.Queue[submission]
@@ -37,7 +37,7 @@ func (c *Connection) lane(partition uint32) *countedLane {
 		return lane
 	}
 	connect := state.Connect{Connection: c.clusterID, Epoch: c.options.Epoch, Resumed: c.options.Resumed}
-	l := c.broker.cluster.Link(partition)
+	l := c.broker.cluster.Session(partition)
 	if l == nil { // a branch that another node prepared can name one
 		c.dropLocked(fmt.Errorf("%w: this node has yet to hear of partition %d", ErrUnavailable, partition))
 		return nil
@@ -47,7 +47,7 @@ func (c *Connection) lane(partition uint32) *countedLane {
 		c.dropLocked(err)
 		return nil
 	}
-	counted := &countedLane{Lane: lane}
+	counted := &countedLane{Channel: lane}
 	counted.answer = func(r state.Result) { c.answer(counted, r) }
 	c.lanes[partition] = counted
 	return counted
@@ -97,7 +97,7 @@ func (c *Connection) answer(lane *countedLane, r state.Result) {
 	defer c.mu.Unlock()
 	s := lane.awaited.Pop()
 	if r.Status == state.Fenced {
-		c.dropLocked(link.ErrFenced)
+		c.dropLocked(route.ErrFenced)
 	}
 	if s.unwatched.target != nil {
 		c.countAnswer(s.unwatched, r.Status)

@@ -117,7 +117,7 @@ func (c *Connection) attend(l *lobby) {
 	}
 	first := l.held[0]
 	l.asking = true
-	c.submit(l.partition, &state.Room{Destination: l.place.name, Messages: first.messages, Bytes: first.bytes}, func(r state.Result) {
+	c.submit(l.partition, &state.CheckCapacity{Destination: l.place.name, Messages: first.messages, Bytes: first.bytes}, func(r state.Result) {
 		if r.Status == state.Blocked {
 			first.waited = true
 			c.askLater(l)
@@ -125,7 +125,7 @@ func (c *Connection) attend(l *lobby) {
 		}
 		l.asking, l.pause = false, 0
 		if len(l.held) > 0 && l.held[0] == first {
-			c.letIn(l, max(min(r.Room(), l.batch), 1))
+			c.letIn(l, max(min(r.Capacity(), l.batch), 1))
 		}
 		c.attend(l)
 	})

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // awaitBlocked waits until the connection has found a destination full.
 func (c *client) awaitBlocked(d message.Destination) {
 	c.t.Helper()
-	await(c.t, "a send to be blocked", func() bool {
+	wait.For(c.t, "a send to be blocked", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return c.lobbies[d] != nil && c.lobbies[d].pause > 0
@@ -21,7 +22,7 @@ func (c *client) awaitBlocked(d message.Destination) {
 
 func (c *client) awaitOutcome(outcome chan error) error {
 	c.t.Helper()
-	await(c.t, "an outcome", func() bool { return len(outcome) > 0 })
+	wait.For(c.t, "an outcome", func() bool { return len(outcome) > 0 })
 	return <-outcome
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // with returns another broker on the same node.
@@ -51,7 +52,7 @@ func testClientMemory(t *testing.T, n *node) {
 	}
 
 	closed := -1
-	await(t, "a stalled client to be closed", func() bool {
+	wait.For(t, "a stalled client to be closed", func() bool {
 		n.relieveOnce()
 		closed = slices.IndexFunc(stalled, func(c *client) bool { return c.cause() != nil })
 		return closed >= 0
@@ -76,7 +77,7 @@ func testManyConsumers(t *testing.T, n *node) {
 		consumers = append(consumers, c.consume(news))
 	}
 	c.store(0, sized(news, "a", size), sized(news, "b", size))
-	await(t, "every consumer to be offered a message", func() bool {
+	wait.For(t, "every consumer to be offered a message", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.holds() > limit+2*size {
@@ -84,7 +85,7 @@ func testManyConsumers(t *testing.T, n *node) {
 		}
 		return !slices.ContainsFunc(consumers, func(id int64) bool { return c.consumers[id].legs[0].received.Number == 0 })
 	})
-	await(t, "every message", func() bool {
+	wait.For(t, "every message", func() bool {
 		c.receive(consumers[0], 0)
 		c.ResumeChunk()
 		return !slices.ContainsFunc(consumers, func(id int64) bool { return c.waiting(id) < 2 })
@@ -134,7 +135,7 @@ func testOrphans(t *testing.T, n *node) {
 	if refusedFor(t, err, ErrUnavailable, "closed connections"); lane.unanswered < 1<<20 {
 		t.Fatalf("the lane counts %d bytes", lane.unanswered)
 	}
-	await(t, "the orphans to be answered", func() bool { return n.memory.orphaned.Load() == 0 })
+	wait.For(t, "the orphans to be answered", func() bool { return n.memory.orphaned.Load() == 0 })
 	c.send(0, q, "after")
 
 	n.memory.orphan(partition, 1<<20)
@@ -159,7 +160,7 @@ func testTransactionTimeout(t *testing.T, n *node) {
 	c.acknowledge(tx, c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a"))
 	c.send(branch, q, "never")
 	other.expect(other.consume(q), "a*2")
-	await(t, "the sends to be let go", func() bool { return n.transactionBytes.Load() == 0 })
+	wait.For(t, "the sends to be let go", func() bool { return n.transactionBytes.Load() == 0 })
 	refusedFor(t, c.Commit(t.Context(), tx), ErrRolledBack, "transaction_timeout")
 	refusedFor(t, c.EndXA(t.Context(), "slow", false), ErrRolledBack, "transaction_timeout")
 	check(t, c.Commit(t.Context(), idle))

@@ -53,7 +53,7 @@ func (c *Connection) completeClientID(id string) (string, error) {
 
 // lookUp returns the subscription with a key, once for each partition that has it.
 func (c *Connection) lookUp(ctx context.Context, key string) (found []state.Subscription, err error) {
-	results, err := c.callEach(ctx, c.broker.cluster.FoundingPartitions(), &state.LookUp{Key: key})
+	results, err := c.callEach(ctx, c.broker.cluster.InitialPartitions(), &state.LookUp{Key: key})
 	results = slices.DeleteFunc(results, absent)
 	for _, r := range results {
 		found = append(found, r.Subscription())

@@ -7,9 +7,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// Seats counts a node's clients, of all protocols, against its limit. Its
+// ConnectionLimit counts a node's clients, of all protocols, against its limit. Its
 // methods are safe for concurrent use.
-type Seats struct {
+type ConnectionLimit struct {
 	limit int
 	log   hclog.Logger
 
@@ -18,11 +18,13 @@ type Seats struct {
 	warned time.Time
 }
 
-// NewSeats returns limit free seats, or any number if that is 0.
-func NewSeats(limit int, log hclog.Logger) *Seats { return &Seats{limit: limit, log: log} }
+// NewConnectionLimit returns limit free seats, or any number if that is 0.
+func NewConnectionLimit(limit int, log hclog.Logger) *ConnectionLimit {
+	return &ConnectionLimit{limit: limit, log: log}
+}
 
 // Take takes a seat, to be given up with Leave. Unless forced, it reports false at the limit.
-func (s *Seats) Take(force bool) bool {
+func (s *ConnectionLimit) Take(force bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.atLimit() && !force {
@@ -36,20 +38,20 @@ func (s *Seats) Take(force bool) bool {
 }
 
 // Leave gives a seat up.
-func (s *Seats) Leave() {
+func (s *ConnectionLimit) Leave() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.taken--
 }
 
 // Full reports whether the node is at its limit.
-func (s *Seats) Full() bool {
+func (s *ConnectionLimit) Full() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.atLimit()
 }
 
 // Limit returns the number of seats.
-func (s *Seats) Limit() int { return s.limit }
+func (s *ConnectionLimit) Limit() int { return s.limit }
 
-func (s *Seats) atLimit() bool { return s.limit > 0 && s.taken >= s.limit }
+func (s *ConnectionLimit) atLimit() bool { return s.limit > 0 && s.taken >= s.limit }

@@ -9,6 +9,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // set gives a destination or a policy settings, as pairs of key and text.
@@ -55,7 +56,7 @@ func (c *client) post(s Send) chan error {
 
 func (c *client) awaitEviction(words string) {
 	c.t.Helper()
-	await(c.t, "the connection to end", func() bool { return c.cause() != nil })
+	wait.For(c.t, "the connection to end", func() bool { return c.cause() != nil })
 	refusedFor(c.t, c.cause(), ErrEvicted, words)
 }
 

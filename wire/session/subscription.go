@@ -176,7 +176,7 @@ func (c *Connection) exclusively(ctx context.Context, key string, change func(ev
 		defer c.mu.Unlock()
 		c.submit(home, &state.Release{Name: key}, nil)
 	}()
-	return change(c.broker.cluster.FoundingPartitions())
+	return change(c.broker.cluster.InitialPartitions())
 }
 
 func pause(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // expectAnyOrder is for messages of several partitions.
@@ -31,7 +32,7 @@ func TestWildcardSubscriptionSpansPartitionsAndLaterTopics(t *testing.T) {
 		c.send(0, d, numbers(6)[i])
 	}
 	// Each partition is offered the credit, and yet the client gets it only once.
-	await(t, "two deliveries", func() bool { return c.waiting(consumer) >= 2 })
+	wait.For(t, "two deliveries", func() bool { return c.waiting(consumer) >= 2 })
 	if c.barrier(); c.waiting(consumer) != 2 {
 		t.Fatalf("a credit of 2 brought %d messages", c.waiting(consumer))
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // subscribeAll returns a consumer for each of three topics in three partitions, and their wildcard.
@@ -36,7 +37,7 @@ func TestWildcardSendsOfABrokenConnectionReachAllTopicsOrNone(t *testing.T) {
 			}
 		}
 		c.drop(errClientLeft)
-		await(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
+		wait.For(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
 		n.awaitFinished()
 	}
 	var got []string

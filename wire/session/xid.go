@@ -57,7 +57,7 @@ func (c *Connection) coordinator(xid XID) uint32 { return c.broker.cluster.Home(
 // conclude. An admin may conclude any user's, as a manager's recovery account must.
 // Those of a part of the broker, whose name has a colon, are its own: no manager knows their outcome.
 func (c *Connection) prepared(ctx context.Context) (list []string, err error) {
-	results, err := c.callEach(ctx, c.broker.cluster.FoundingPartitions(), &state.ListPrepared{})
+	results, err := c.callEach(ctx, c.broker.cluster.InitialPartitions(), &state.ListPrepared{})
 	admin := c.isAdmin()
 	for _, r := range results {
 		for _, stored := range r.XIDs() {

@@ -109,7 +109,7 @@ func (c *connection) serve() {
 	c.browsers.Wait()
 	c.endSession()
 	if c.seated {
-		c.server.config.Broker.Seats().Leave()
+		c.server.config.Broker.ConnectionLimit().Leave()
 	}
 	c.logEnd(context.Cause(c.ctx))
 }

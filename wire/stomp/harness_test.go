@@ -15,6 +15,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
@@ -72,7 +73,7 @@ func start(t *testing.T, s setup) *frontEnd {
 	if s.broker.Cluster == nil {
 		s.broker.Cluster = sharedNode
 	}
-	eventually(t, "the node to be ready", func() bool { health, _ := s.broker.Cluster.Health(); return health.Ready })
+	wait.For(t, "the node to be ready", func() bool { health, _ := s.broker.Cluster.Health(); return health.Ready })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	f := &frontEnd{t: t, address: listener.Addr().String()}
@@ -112,16 +113,7 @@ func startPlain(t *testing.T) *frontEnd {
 
 func (f *frontEnd) awaitLog(text string) {
 	f.t.Helper()
-	eventually(f.t, "a log line with "+text, func() bool { return strings.Contains(f.log.String(), text) })
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
+	wait.For(f.t, "a log line with "+text, func() bool { return strings.Contains(f.log.String(), text) })
 }
 
 func check(t *testing.T, err error) {

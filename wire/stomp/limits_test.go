@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -85,7 +86,7 @@ func TestTricklingDoesNotProlongALogin(t *testing.T) {
 	f := start(t, setup{Config: Config{loginTimeout: 100 * time.Millisecond}})
 	p := f.dial()
 	p.raw("CONNECT\nlogin:")
-	eventually(t, "the socket to close", func() bool { _, err := io.WriteString(p.conn, "x"); return err != nil })
+	wait.For(t, "the socket to close", func() bool { _, err := io.WriteString(p.conn, "x"); return err != nil })
 	f.awaitLog("no login within")
 }
 
@@ -159,7 +160,7 @@ func TestUnreadReceiptsStopTheReader(t *testing.T) {
 	}
 	room := make(chan error)
 	go func() { room <- o.awaitRoom(t.Context()) }()
-	eventually(t, "the reader to wait", func() bool { o.mu.Lock(); defer o.mu.Unlock(); return o.changed != nil })
+	wait.For(t, "the reader to wait", func() bool { o.mu.Lock(); defer o.mu.Unlock(); return o.changed != nil })
 	b, _ := o.take()
 	o.release(b)
 	check(t, <-room)
@@ -173,6 +174,6 @@ func TestConnectionLimitCountsEveryProtocol(t *testing.T) {
 	extra.post(frame.Connect)
 	extra.refused("limit of connections")
 	seated.conn.Close()
-	eventually(t, "a free seat", func() bool { return !f.config.Broker.Seats().Full() })
+	wait.For(t, "a free seat", func() bool { return !f.config.Broker.ConnectionLimit().Full() })
 	f.connect()
 }

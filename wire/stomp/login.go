@@ -149,7 +149,7 @@ func (c *connection) identify(ctx context.Context, f *frame.Frame) (auth.Identit
 
 func (c *connection) openSession(ctx context.Context, identity auth.Identity, f *frame.Frame) (err error) {
 	broker := c.server.config.Broker
-	if c.seated = broker.Seats().Take(false); !c.seated {
+	if c.seated = broker.ConnectionLimit().Take(false); !c.seated {
 		c.dismiss(errors.New("the node has its limit of connections"), 0)
 		return errLeaving
 	}

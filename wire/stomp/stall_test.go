@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -50,7 +51,7 @@ func TestInflatedBodyCountsInClientMemory(t *testing.T) {
 	body := pad(8 << 20)
 	_, err := f.goSession().Send(t.Context(), client.Queue(name), client.NewTextMessage(body), client.WithCompression(true))
 	check(t, err)
-	eventually(t, "the stalled client to be closed", func() bool { return len(f.config.Broker.Connections()) == 1 })
+	wait.For(t, "the stalled client to be closed", func() bool { return len(f.config.Broker.Connections()) == 1 })
 	start(t, setup{}).connect().subscribe("/queue/"+name).receive(body, "redelivered", "true")
 }
 

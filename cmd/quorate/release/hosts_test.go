@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // newNetwork makes a namespace for the operator's machine and one for each
@@ -76,7 +77,7 @@ func TestThreeHostGuide(t *testing.T) {
 	}
 	nodes := []*harness.Process{start(0), start(1), start(2)}
 	exports := strings.Join(regexp.MustCompile("(?m)^export .*\n").FindAllString(use, -1), "")
-	harness.Eventually(t, "every node to admit the administrator and be ready", func() bool {
+	wait.For(t, "every node to admit the administrator and be ready", func() bool {
 		return shell(exports+"for i in 1 2 3; do quorate send ready x --address mqssl://10.0.0.$i:7676 --timeout 2s; done").Code == 0
 	})
 	succeed(use)
@@ -99,7 +100,7 @@ func TestThreeHostGuide(t *testing.T) {
 	succeed(exports + "quorate user add ana --roles admin < admin.password; quorate user remove admin --yes")
 	nodes[0].Wait()
 	restarted := start(0)
-	harness.Eventually(t, "the host to read its file again", func() bool { return strings.Contains(restarted.Stderr(), `subject="user:admin"`) })
+	wait.For(t, "the host to read its file again", func() bool { return strings.Contains(restarted.Stderr(), `subject="user:admin"`) })
 	if got := succeed(exports + "quorate user list --user ana"); strings.Contains(got, "\nadmin") {
 		t.Errorf("the file's admin is back:\n%s", got)
 	}

@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 const module = "github.com/quoratemq/quorate"
@@ -71,7 +72,7 @@ func startDev(t *testing.T, binary string) string {
 		dev.Signal(syscall.SIGINT)
 		dev.Wait()
 	})
-	harness.Eventually(t, "the cluster", func() bool {
+	wait.For(t, "the cluster", func() bool {
 		code, _ := harness.Get(harness.Loopback(port), "/readyz")
 		return code == 200
 	})

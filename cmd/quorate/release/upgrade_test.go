@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -37,7 +38,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	send("before", first)
 
 	restart(first, harness.Binary(t))
-	harness.Eventually(t, "the new node to say why it waits", func() bool {
+	wait.For(t, "the new node to say why it waits", func() bool {
 		_, reason := harness.Get(first.Address, api.ReadyPath)
 		return strings.Contains(reason, "stop all nodes") && strings.Contains(first.Log(), "stop all nodes")
 	})
@@ -53,7 +54,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	}
 	c.RestartAll()
 	send("after the upgrade", first)
-	harness.Eventually(t, "the cluster version to rise", func() bool { return first.Status().ClusterVersion > 1 })
+	wait.For(t, "the cluster version to rise", func() bool { return first.Status().ClusterVersion > 1 })
 
 	restart(first, old)
 	if result := first.WaitExit(); result.Code == 0 || !strings.Contains(result.Stderr, "newer version") {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -137,5 +138,5 @@ func (l *Line) Tap(pass func([]byte) bool) {
 // AwaitCut waits until a tap has cut the line.
 func (l *Line) AwaitCut(t *testing.T) {
 	t.Helper()
-	harness.Eventually(t, "the line to be cut", l.IsDown)
+	wait.For(t, "the line to be cut", l.IsDown)
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -23,9 +24,9 @@ func Check(t *testing.T, err error) {
 	}
 }
 
-// Patient returns a context that ends after harness.Patience.
+// Patient returns a context that ends after wait.Timeout.
 func Patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -54,7 +55,7 @@ func (s Site) In(t *testing.T) Site {
 func Call[Request, Answer any](s Site, route api.Route[Request, Answer], request Request) (answer Answer) {
 	s.t.Helper()
 	tries := 0
-	harness.Eventually(s.t, route.Name, func() bool {
+	wait.For(s.t, route.Name, func() bool {
 		nodes := s.Others()
 		tries++
 		var err error
@@ -102,7 +103,7 @@ func (s Site) Bridge(destination, what string, condition func(api.Bridge) bool) 
 			s.t.Logf("the bridges are %+v", rows)
 		}
 	}()
-	harness.Eventually(s.t, "the bridge of "+destination+" "+what, func() bool {
+	wait.For(s.t, "the bridge of "+destination+" "+what, func() bool {
 		rows = s.Bridges(destination)
 		i := slices.IndexFunc(rows, condition)
 		if met = i >= 0; met {
@@ -128,7 +129,7 @@ func (s Site) Running(destination string) {
 // AwaitDepth waits until a destination holds so many messages.
 func (s Site) AwaitDepth(destination string, want int) {
 	s.t.Helper()
-	harness.Eventually(s.t, destination+" to hold "+strconv.Itoa(want), func() bool {
+	wait.For(s.t, destination+" to hold "+strconv.Itoa(want), func() bool {
 		d := Call(s, api.GetDestination, Ref(destination))
 		return d.Counts != nil && d.Depth == int64(want)
 	})
@@ -194,7 +195,7 @@ func (s Site) Listen(from string) Inbox {
 // Next waits for a message.
 func (in Inbox) Next() *client.Message {
 	in.t.Helper()
-	ctx, cancel := context.WithTimeout(in.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(in.t.Context(), wait.Timeout)
 	defer cancel()
 	m, err := in.Receive(ctx)
 	Check(in.t, err)
@@ -226,7 +227,7 @@ func (in Inbox) ExpectNumbers(first, end int) {
 func (s Site) LeaderOf(destination string) (leader *harness.Node) {
 	s.t.Helper()
 	id := Call(s, api.GetDestination, Ref(destination)).Partition
-	harness.Eventually(s.t, "a leader for "+destination, func() bool {
+	wait.For(s.t, "a leader for "+destination, func() bool {
 		for _, p := range Call(s, api.GetStatus, api.Empty{}).Partitions {
 			if p.ID == id && p.Leader != "" {
 				leader = s.Node(p.Leader)
@@ -246,7 +247,7 @@ func (s Site) Unset(destination string, keys ...string) {
 // AwaitNoBridge waits until a destination's bridges have gone.
 func (s Site) AwaitNoBridge(destination string) {
 	s.t.Helper()
-	harness.Eventually(s.t, "the bridges of "+destination+" to go", func() bool { return len(s.Bridges(destination)) == 0 })
+	wait.For(s.t, "the bridges of "+destination+" to go", func() bool { return len(s.Bridges(destination)) == 0 })
 }
 
 // Failing waits until a bridge of the destination is not running, and its last error has a text in it.

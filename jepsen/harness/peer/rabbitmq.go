@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // debianRabbitMQ is the broker's own script. The one that Debian puts on the PATH
@@ -52,7 +53,7 @@ func NewRabbitMQ(t testing.TB, program string) *RabbitMQ {
 	check(t, os.WriteFile(filepath.Join(home, ".erlang.cookie"), []byte(rand.Text()), 0o400))
 	// An epmd that Erlang started would outlive the test.
 	Spawn(t, home, r.env, "env", "epmd")
-	harness.Eventually(t, "epmd to listen", func() bool {
+	wait.For(t, "epmd to listen", func() bool {
 		conn, err := net.Dial("tcp", harness.Loopback(ports+2))
 		return err == nil && conn.Close() == nil
 	})

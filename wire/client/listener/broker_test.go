@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
@@ -115,7 +116,7 @@ func TestTheCoordinatorDecides(t *testing.T) {
 		equal(t, "the handler has the transaction", d.Transaction.(transaction).coordinator, c)
 		return numbered(ctx, d)
 	})
-	harness.Eventually(t, "empty polls", func() bool {
+	wait.For(t, "empty polls", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return c.rolledBack >= 2
@@ -148,7 +149,7 @@ func TestWhereRepliesGo(t *testing.T) {
 			// A requester that has gone must not make its request a failure.
 			check(s.conn.DeleteTemporary(s.ctx, own))
 			must(s.session.Send(s.ctx, s.in, &client.Message{ReplyTo: own}))
-			harness.Eventually(t, "the third message", func() bool { return l.Status().Handled == 3 })
+			wait.For(t, "the third message", func() bool { return l.Status().Handled == 3 })
 			check(l.Stop(s.ctx))
 			equal(t, "failed", l.Status().Failed, 0)
 			_, err := kept.Send(s.ctx, s.out, new(client.Message))

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
@@ -21,7 +22,7 @@ func TestOneReplyEachWhileNodesAreKilled(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { goleak.VerifyNone(t, before) }) // last, when the nodes have gone too
 	cluster, count := harness.Start(t, harness.Options{}), *requests
-	ctx, cancel := context.WithTimeout(t.Context(), 5*harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*wait.Timeout)
 	defer cancel()
 	conn := must(client.Dial(ctx, cluster.AddressList()))
 	defer conn.Close()
@@ -53,7 +54,7 @@ func TestOneReplyEachWhileNodesAreKilled(t *testing.T) {
 	for step := 1; step < steps; step++ {
 		mark := int64(count * step / steps)
 		gate.Store(mark + int64(count/steps/2))
-		harness.Eventually(t, "progress", func() bool { return calls.Load() >= mark })
+		wait.For(t, "progress", func() bool { return calls.Load() >= mark })
 		if step > len(cluster.Nodes) {
 			cluster.RestartAll()
 			break
@@ -61,7 +62,7 @@ func TestOneReplyEachWhileNodesAreKilled(t *testing.T) {
 		victim := cluster.Nodes[step-1]
 		victim.Kill()
 		gate.Store(mark + int64(count/steps*3/4))
-		harness.Eventually(t, "progress without "+victim.Name, func() bool { return calls.Load() > gate.Load() })
+		wait.For(t, "progress without "+victim.Name, func() bool { return calls.Load() > gate.Load() })
 		victim.Restart()
 	}
 	gate.Store(1 << 62)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
@@ -51,10 +51,10 @@ func TestWorkersTakeABacklogSideBySide(t *testing.T) {
 		}
 		return numbered(ctx, d)
 	})
-	harness.Eventually(t, "four busy workers", func() bool { return l.Status().Busy == 4 })
+	wait.For(t, "four busy workers", func() bool { return l.Status().Busy == 4 })
 	stopped := make(chan error)
 	go func() { stopped <- l.Stop(s.ctx) }()
-	harness.Eventually(t, "the stop", func() bool { return l.Status().State == listener.Stopping })
+	wait.For(t, "the stop", func() bool { return l.Status().State == listener.Stopping })
 	close(release)
 	check(<-stopped)
 	s.take(s.out, 4)

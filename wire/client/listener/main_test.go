@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
@@ -92,7 +93,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	s := &scene{t: t, ctx: ctx, in: client.Queue(uniqueName()), out: client.Queue(uniqueName()), events: make(chan listener.Event, 1000)}
 	s.container = must(listener.NewContainer(listener.WithEventHook(func(e listener.Event) {
 		select {
@@ -100,7 +101,7 @@ func newScene(t *testing.T) *scene {
 		default:
 		}
 	})))
-	patient := client.WithConnectTimeout(harness.Patience)
+	patient := client.WithConnectTimeout(wait.Timeout)
 	check(s.container.SetFactory(listener.DefaultFactory, address, patient))
 	s.conn = must(client.Dial(ctx, address, patient))
 	s.session = must(s.conn.NewSession(ctx, client.AutoAck))

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/stomp"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -32,7 +32,7 @@ func dial(t *testing.T, address string) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	bridgetest.Check(t, err)
-	bridgetest.Check(t, conn.SetDeadline(time.Now().Add(2*harness.Patience)))
+	bridgetest.Check(t, conn.SetDeadline(time.Now().Add(2*wait.Timeout)))
 	return conn
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
 
@@ -43,7 +44,7 @@ type broker struct {
 func (b *broker) start() *broker {
 	b.t.Helper()
 	b.process = b.launch()
-	harness.Eventually(b.t, "the broker to be ready", func() bool {
+	wait.For(b.t, "the broker to be ready", func() bool {
 		if !strings.Contains(b.process.Output(), b.ready) {
 			return false
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -41,7 +42,7 @@ func TestOpenMQ(t *testing.T) {
 func testMirror(t *testing.T, near, far bridgetest.Site) {
 	const topic = "topic:mirror"
 	near.Create(topic, "push_to="+topic+"@openmq", "pull_from="+topic+"@openmq")
-	harness.Eventually(t, "both bridges of the topic to run", func() bool {
+	wait.For(t, "both bridges of the topic to run", func() bool {
 		rows := near.Bridges(topic)
 		return len(rows) == 2 && rows[0].State == api.BridgeRunning && rows[1].State == api.BridgeRunning
 	})
@@ -107,7 +108,7 @@ func testTwoBrokers(t *testing.T, near bridgetest.Site, first, second *broker) {
 	in := near.Listen("queue:pulled")
 	in.Expect("decided")
 	near.AwaitDepth("queue:pushed", 0)
-	harness.Eventually(t, "the first broker to have no branch left", func() bool {
+	wait.For(t, "the first broker to have no branch left", func() bool {
 		xids, err := bridgetest.Site{Address: string(atFirst)}.In(t).Session(client.AutoAck).XA().Recover(bridgetest.Patient(t))
 		return err == nil && len(xids) == 0
 	})

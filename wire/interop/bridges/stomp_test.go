@@ -13,6 +13,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -291,7 +292,7 @@ func testWithheldStream(t *testing.T, p pair) {
 
 func (p pair) awaitFarDepth(t *testing.T, queue, want string) {
 	t.Helper()
-	harness.Eventually(t, "the broker to hold "+want, func() bool { return p.app.(jmsDriver).ask(t, "depth", queue)[0].Get("depth") == want })
+	wait.For(t, "the broker to hold "+want, func() bool { return p.app.(jmsDriver).ask(t, "depth", queue)[0].Get("depth") == want })
 }
 
 func testEmptyBodies(t *testing.T, p pair) {

@@ -21,7 +21,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 var screenshots = flag.String("screenshots", "", "a directory for pictures of the pages, and of any failure")
@@ -46,7 +46,7 @@ func startBrowser(t *testing.T, origin string) *browser {
 	}
 	// The defaults turn background networking off, and the sandbox only for root.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(harness.Patience))
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.WSURLReadTimeout(wait.Timeout))
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
 	b := &browser{origin: origin}
@@ -96,7 +96,7 @@ type page struct {
 
 func (p page) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, wait.Timeout)
 	defer cancel()
 	check(p.t, chromedp.Do(ctx, steps...))
 }
@@ -108,7 +108,7 @@ const finder = `const find = (selector, text) => [...document.querySelectorAll(s
 func evaluate[T any](p page, body string, args ...string) T {
 	p.t.Helper()
 	list := must(json.Marshal(args))(p.t)
-	ctx, cancel := context.WithTimeout(p.ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, wait.Timeout)
 	defer cancel()
 	return must(chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf("((args) => {%s %s})(%s)", finder, body, list))))(p.t)
 }
@@ -118,7 +118,7 @@ func (p page) until(body string, args ...string) {
 	p.t.Helper()
 	tick := time.NewTicker(25 * time.Millisecond)
 	defer tick.Stop()
-	for deadline := time.Now().Add(harness.Patience); !evaluate[bool](p, "return Boolean((() => {"+body+"})())", args...); <-tick.C {
+	for deadline := time.Now().Add(wait.Timeout); !evaluate[bool](p, "return Boolean((() => {"+body+"})())", args...); <-tick.C {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("waited in vain for %.60s with %q. The page says:\n%.3000s", body, args, evaluate[string](p, "return document.body.innerText"))
 		}
@@ -155,7 +155,7 @@ func (p page) open(route string) {
 func (p page) click(selector, text string) {
 	p.t.Helper()
 	// A refresh may move the control between the look and the click, so a click that misses is stopped and made again.
-	harness.Eventually(p.t, "a click on "+selector+" "+text, func() bool {
+	wait.For(p.t, "a click on "+selector+" "+text, func() bool {
 		p.until(`const e = find(...args);
 			if (!e || e.disabled) return false;
 			e.scrollIntoViewIfNeeded();

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -27,7 +28,7 @@ func overview(s scene) {
 	s.open("")
 	s.see(".heading", "3 of 3 nodes up")
 	session, sent := s.session(client.AutoAck), 0
-	harness.Eventually(s.t, "a rate, and a line that has left the floor", func() bool {
+	wait.For(s.t, "a rate, and a line that has left the floor", func() bool {
 		s.send(session, client.Queue("orders"), 1, "order")
 		sent++
 		return evaluate[bool](s.page, `return parseFloat(find('.stat strong', '').textContent) > 0 &&
@@ -41,7 +42,7 @@ func overview(s scene) {
 	s.see(".notice.warn", "Why nothing is delivered")
 	consumer := must(session.NewConsumer(s.context(), client.Queue("orders")))(s.t)
 	ctx := s.context()
-	harness.Eventually(s.t, "the page to say that messages flow", func() bool {
+	wait.For(s.t, "the page to say that messages flow", func() bool {
 		s.send(session, client.Queue("orders"), 1, "order")
 		must(consumer.Receive(ctx))(s.t)
 		return evaluate[bool](s.page, `return Boolean(find('.notice.good', 'Messages are flowing'))`)
@@ -98,7 +99,7 @@ func failures(s scene) {
 	mend()
 	s.see(cell(partition, spare) + " .replica:not(.joining)")
 	s.see(".happenings", fmt.Sprintf("Partition %d has a new replica on %s", partition, spare.Name))
-	harness.Eventually(s.t, "the repair to end", func() bool {
+	wait.For(s.t, "the repair to end", func() bool {
 		status := server.Status()
 		return !slices.ContainsFunc(append(status.Partitions, status.Metadata), func(p api.Partition) bool {
 			return len(p.Joining) > 0 || slices.Contains(p.Replicas, victim.Name)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -65,7 +66,7 @@ func TestConsole(t *testing.T) {
 
 // context bounds the calls of one test.
 func (s scene) context() context.Context {
-	ctx, cancel := context.WithTimeout(s.t.Context(), 2*harness.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 2*wait.Timeout)
 	s.t.Cleanup(cancel)
 	return ctx
 }
@@ -86,7 +87,7 @@ func (s scene) create(id string, settings map[string]string) {
 
 func (s scene) wantDepth(id string, want int64) {
 	s.t.Helper()
-	harness.Eventually(s.t, "the depth of "+id, func() bool { return call(s, api.GetDestination, ref(id)).Depth == want })
+	wait.For(s.t, "the depth of "+id, func() bool { return call(s, api.GetDestination, ref(id)).Depth == want })
 }
 
 // session is on a connection of its own, which ends with the test.

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -52,7 +53,7 @@ func errorStates(s scene) {
 func faultsAreNoticed(s scene) {
 	evaluate[bool](s.page, `setTimeout(() => { document.createElement('p').innerHTML = '<b>text</b>'; }); return true`)
 	var faults []string
-	harness.Eventually(s.t, "the browser to refuse markup, and say so in both ways", func() bool {
+	wait.For(s.t, "the browser to refuse markup, and say so in both ways", func() bool {
 		faults = append(faults, s.takeFaults()...)
 		has := func(prefix string) bool {
 			return slices.ContainsFunc(faults, func(f string) bool { return strings.HasPrefix(f, prefix) && strings.Contains(f, "TrustedHTML") })

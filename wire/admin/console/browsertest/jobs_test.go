@@ -3,7 +3,7 @@ package browsertest
 import (
 	"time"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -94,7 +94,7 @@ func redriveToADeletedSubscription(s scene) {
 	s.create("queue:orphans", nil)
 	s.create("topic:closed", map[string]string{"expiry_destination": "orphans"})
 	check(s.t, must(session.NewConsumer(s.context(), client.Topic("closed"), client.WithSharedDurableSubscription("former")))(s.t).Close())
-	harness.Eventually(s.t, "its consumer to go", func() bool { return call(s, api.GetDestination, ref("topic:closed")).Counts.Consumers == 0 })
+	wait.For(s.t, "its consumer to go", func() bool { return call(s, api.GetDestination, ref("topic:closed")).Counts.Consumers == 0 })
 	s.send(session, client.Topic("closed"), 1, "too late", client.WithTTL(time.Millisecond))
 	s.wantDepth("queue:orphans", 1)
 	s.open("dead?queue=orphans")

@@ -10,7 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -93,7 +93,7 @@ func bodies(s scene) {
 	downloads := s.t.TempDir()
 	must(chromedp.CallBrowser(s.ctx, chrome.SetDownloadBehavior, chrome.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: downloads}))(s.t)
 	s.click("dialog button", "Download")
-	harness.Eventually(s.t, "the whole body in a file", func() bool {
+	wait.For(s.t, "the whole body in a file", func() bool {
 		files := must(filepath.Glob(filepath.Join(downloads, "message-*.txt")))(s.t)
 		return len(files) == 1 && string(must(os.ReadFile(files[0]))(s.t)) == long
 	})

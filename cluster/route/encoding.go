@@ -1,0 +1,128 @@
+package route
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+func appendPositions(dst []byte, list []partition.ConsumerPosition) []byte {
+	dst = codec.AppendCount(dst, len(list))
+	for _, p := range list {
+		dst = p.Append(codec.AppendUint(dst, p.Consumer))
+	}
+	return dst
+}
+
+func readPositions(r *codec.Reader) (list []partition.ConsumerPosition) {
+	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
+		list = append(list, partition.ConsumerPosition{Consumer: r.Uint(), Position: state.ReadPosition(r)})
+	}
+	return list
+}
+
+func appendAttachment(dst []byte, a partition.Attachment) []byte {
+	dst = codec.AppendWord(codec.AppendString(dst, a.Node), uint64(a.Session))
+	return appendPositions(codec.AppendUint(dst, a.Confirmed), a.Received)
+}
+
+func readAttachment(r *codec.Reader) partition.Attachment {
+	return partition.Attachment{
+		Node: r.Text(), Session: state.SessionID(r.Word()), Confirmed: r.Uint(), Received: readPositions(r),
+	}
+}
+
+func appendRequest(dst []byte, request partition.Request) []byte {
+	dst = appendPositions(codec.AppendUint(codec.AppendUint(dst, request.First), request.Confirmed), request.Credits)
+	dst = codec.AppendCount(append(dst, byte(request.Version)), len(request.Commands))
+	for _, c := range request.Commands {
+		dst = codec.AppendBytes(dst, c)
+	}
+	return dst
+}
+
+func readRequest(r *codec.Reader) partition.Request {
+	request := partition.Request{First: r.Uint(), Confirmed: r.Uint(), Credits: readPositions(r), Version: format.Version(r.Byte())}
+	n := r.Count()
+	if n > maxUnanswered {
+		r.Fail("too many commands")
+		return request
+	}
+	request.Commands = make([][]byte, n)
+	for i := range request.Commands {
+		request.Commands[i] = r.Bytes()
+	}
+	return request
+}
+
+func appendEvents(dst []byte, events []partition.Event) []byte {
+	for _, e := range events {
+		dst = append(dst, byte(e.Kind))
+		switch e.Kind {
+		case partition.ResultEvent:
+			dst = e.Result.Append(codec.AppendUint(dst, e.Sequence))
+		case partition.PositionEvent:
+			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
+		case partition.DeliveryEvent:
+			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
+			dst = codec.AppendBytes(append(codec.AppendUint(dst, uint64(e.Deliveries)), byte(e.Suspicion)), e.Data)
+		}
+	}
+	return dst
+}
+
+func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
+	for r.Len() > 0 {
+		e := partition.Event{Kind: partition.EventKind(r.Byte())}
+		switch e.Kind {
+		case partition.ResultEvent:
+			e.Sequence, e.Result = r.Uint(), state.ReadResult(r)
+		case partition.PositionEvent:
+			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)
+		case partition.DeliveryEvent:
+			e.Consumer, e.Position, e.Deliveries = r.Uint(), state.ReadPosition(r), r.Uint32()
+			e.Suspicion, e.Data = state.Suspicion(r.Byte()), r.Bytes()
+		case partition.NoSpaceEvent, partition.SpaceEvent:
+		default:
+			r.Fail("unknown event")
+		}
+		events = append(events, e)
+	}
+	return events
+}
+
+func appendQuery(dst []byte, q partition.Query) []byte {
+	dst = codec.AppendWord(codec.AppendString(codec.AppendString(dst, q.Queue), q.Selector), uint64(q.From))
+	for _, place := range q.SortKeys {
+		dst = codec.AppendWord(dst, uint64(place))
+	}
+	return dst
+}
+
+func readQuery(r *codec.Reader) partition.Query {
+	q := partition.Query{Queue: r.Text(), Selector: r.Text(), From: state.SortKey(r.Word())}
+	for r.Len() > 0 {
+		q.SortKeys = append(q.SortKeys, state.SortKey(r.Word()))
+	}
+	return q
+}
+
+func appendPage(dst []byte, page partition.Page) []byte {
+	dst = codec.AppendWord(codec.AppendBool(dst, page.More), uint64(page.Next))
+	for _, item := range page.Items {
+		dst = codec.AppendBytes(append(codec.AppendWord(dst, uint64(item.SortKey)), item.ID[:]...), item.Data)
+	}
+	return dst
+}
+
+func readPage(r *codec.Reader) partition.Page {
+	page := partition.Page{More: r.Bool(), Next: state.SortKey(r.Word())}
+	for r.Len() > 0 {
+		item := partition.Item{SortKey: state.SortKey(r.Word())}
+		copy(item.ID[:], r.Next(len(item.ID)))
+		item.Data = r.Bytes()
+		page.Items = append(page.Items, item)
+	}
+	return page
+}

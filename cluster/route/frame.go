@@ -1,0 +1,138 @@
+package route
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// A frame is a 32-bit length, a kind and a payload. A node opens with attach,
+// query or seek. A change that older nodes cannot read takes a new kind.
+const (
+	frameAttach byte = iota + 1
+	frameAttached
+	frameRequest
+	frameEvents // with none, it answers a heartbeat
+	frameQuery
+	framePage
+	frameFailure
+	frameSeek // answered by frameLeading once the replica leads
+	frameLeading
+)
+
+const (
+	frameHeader = 5
+	// maxFrame holds the largest message behind a full batch of others.
+	maxFrame = message.MaxBodySize + 8<<20
+	// transferStep is the most that must pass within one silenceLimit.
+	transferStep = 1 << 20
+)
+
+// Failures that the other side acts on.
+const (
+	failureOther byte = iota
+	failureNotLeader
+	failureSessionLost
+)
+
+var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// framer reads frames from one goroutine and writes them from any.
+type framer struct {
+	socket net.Conn
+	in     *bufio.Reader
+	out    sync.Mutex
+}
+
+func newFramer(socket net.Conn) *framer {
+	return &framer{socket: socket, in: bufio.NewReaderSize(socket, 8<<10)}
+}
+
+// write sends one frame, whose payload fill appends.
+func (f *framer) write(kind byte, fill func(dst []byte) []byte) error {
+	buffer := frameBuffers.Get().(*[]byte)
+	frame := fill(append((*buffer)[:0], 0, 0, 0, 0, kind))
+	if cap(frame) <= 2*partition.Window {
+		*buffer = frame
+	}
+	defer frameBuffers.Put(buffer)
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-frameHeader))
+
+	f.out.Lock()
+	defer f.out.Unlock()
+	for len(frame) > 0 {
+		_ = f.socket.SetWriteDeadline(time.Now().Add(silenceLimit)) // a dead socket fails the write too
+		n, err := f.socket.Write(frame[:min(len(frame), transferStep)])
+		if err != nil {
+			return err
+		}
+		frame = frame[n:]
+	}
+	return nil
+}
+
+// read waits up to patience for the next frame. Its payload is never reused.
+// A failure frame comes back as the error that it describes.
+func (f *framer) read(patience time.Duration) (kind byte, payload *codec.Reader, err error) {
+	var header [frameHeader]byte
+	_ = f.socket.SetReadDeadline(time.Now().Add(patience))
+	if _, err := io.ReadFull(f.in, header[:]); err != nil {
+		return 0, nil, err
+	}
+	size := int(binary.BigEndian.Uint32(header[:]))
+	if size > maxFrame {
+		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
+	}
+	data := make([]byte, size)
+	for at := 0; at < size; at += transferStep {
+		if at > 0 {
+			_ = f.socket.SetReadDeadline(time.Now().Add(silenceLimit))
+		}
+		if _, err := io.ReadFull(f.in, data[at:min(at+transferStep, size)]); err != nil {
+			return 0, nil, err
+		}
+	}
+	if header[4] == frameFailure {
+		return 0, nil, readFailure(codec.NewReader(data))
+	}
+	return header[4], codec.NewReader(data), nil
+}
+
+// expect is read for when only one kind makes sense.
+func (f *framer) expect(want byte, patience time.Duration) (*codec.Reader, error) {
+	kind, payload, err := f.read(patience)
+	if err == nil && kind != want {
+		return nil, fmt.Errorf("got a frame of kind %d, expected %d", kind, want)
+	}
+	return payload, err
+}
+
+// fail tells the other side why the conversation ends, if it still listens.
+func (f *framer) fail(cause error) {
+	code := failureOther
+	if errors.Is(cause, partition.ErrNotLeader) {
+		code = failureNotLeader
+	} else if errors.Is(cause, partition.ErrSessionLost) {
+		code = failureSessionLost
+	}
+	_ = f.write(frameFailure, func(dst []byte) []byte { return codec.AppendString(append(dst, code), cause.Error()) })
+}
+
+func readFailure(r *codec.Reader) error {
+	switch r.Byte() {
+	case failureNotLeader:
+		return partition.ErrNotLeader
+	case failureSessionLost:
+		return partition.ErrSessionLost
+	}
+	return fmt.Errorf("the other node says: %q", r.Text())
+}

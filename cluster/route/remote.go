@@ -1,0 +1,73 @@
+package route
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// remoteStream is a stream to a leader on another node.
+type remoteStream struct {
+	*framer
+	session state.SessionID
+	lease   time.Duration
+}
+
+func attachRemote(ctx context.Context, socket net.Conn, a partition.Attachment) (stream, error) {
+	s := &remoteStream{framer: newFramer(socket)}
+	defer context.AfterFunc(ctx, s.Close)()
+	r, err := s.ask(frameAttach, frameAttached, func(dst []byte) []byte { return appendAttachment(dst, a) })
+	if err == nil {
+		if s.session, s.lease = state.SessionID(r.Word()), time.Duration(r.Int()); s.lease < time.Millisecond {
+			r.Fail("the lease is too short")
+		}
+		err = r.Finish()
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *remoteStream) Session() state.SessionID { return s.session }
+func (s *remoteStream) Lease() time.Duration     { return s.lease }
+func (s *remoteStream) Close()                   { _ = s.socket.Close() }
+
+func (s *remoteStream) Submit(request partition.Request) error {
+	return s.write(frameRequest, func(dst []byte) []byte { return appendRequest(dst, request) })
+}
+
+// Next relies on Close, not on its context, to end a wait.
+func (s *remoteStream) Next(_ context.Context, events []partition.Event) ([]partition.Event, error) {
+	r, err := s.expect(frameEvents, silenceLimit)
+	if err != nil {
+		return nil, err
+	}
+	events = readEvents(r, events)
+	return events, r.Err()
+}
+
+func browseRemote(ctx context.Context, socket net.Conn, q partition.Query) (partition.Page, error) {
+	s := &remoteStream{framer: newFramer(socket)}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.Close)()
+	r, err := s.ask(frameQuery, framePage, func(dst []byte) []byte { return appendQuery(dst, q) })
+	if err != nil {
+		return partition.Page{}, err
+	}
+	page := readPage(r)
+	return page, r.Err()
+}
+
+// ask opens a conversation and waits for its first answer.
+func (f *framer) ask(kind, answer byte, fill func(dst []byte) []byte) (*codec.Reader, error) {
+	if err := f.write(kind, fill); err != nil {
+		return nil, err
+	}
+	return f.expect(answer, attachTimeout)
+}

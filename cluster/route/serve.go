@@ -1,0 +1,129 @@
+package route
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// Serve answers another node's link on behalf of this node's replica. It
+// blocks until the conversation ends, and closes the socket.
+func Serve(p *partition.Partition, socket net.Conn) {
+	defer func() { _ = socket.Close() }()
+	f := newFramer(socket)
+	kind, r, err := f.read(attachTimeout)
+	switch {
+	case err != nil:
+	case kind == frameAttach:
+		err = serveStream(p, f, r)
+	case kind == frameQuery:
+		err = serveQuery(p, f, r)
+	case kind == frameSeek:
+		err = serveSeek(p, f)
+	default:
+		err = fmt.Errorf("a link cannot open with a frame of kind %d", kind)
+	}
+	if err != nil {
+		f.fail(err)
+	}
+}
+
+func serveQuery(p *partition.Partition, f *framer, r *codec.Reader) error {
+	q := readQuery(r)
+	if err := r.Err(); err != nil {
+		return err
+	}
+	page, err := p.Browse(q)
+	if err != nil {
+		return err
+	}
+	return f.write(framePage, func(dst []byte) []byte { return appendPage(dst, page) })
+}
+
+func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {
+	a := readAttachment(r)
+	if err := r.Finish(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), attachTimeout)
+	defer cancel()
+	s, err := p.Attach(ctx, a)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	err = f.write(frameAttached, func(dst []byte) []byte {
+		return codec.AppendInt(codec.AppendWord(dst, uint64(s.Session())), int64(s.Lease()))
+	})
+	if err != nil {
+		return err
+	}
+
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		// The node learns why from the last frame, and closing ends relayRequests.
+		f.fail(relayEvents(s, f))
+		_ = f.socket.Close()
+	})
+	heard := make(chan struct{}, 1)
+	writer.Go(func() { answerHeartbeats(f, heard) })
+	err = relayRequests(f, s, heard)
+	close(heard)
+	s.Close()
+	writer.Wait()
+	return err
+}
+
+// relayRequests never writes, so a long delivery holds up neither the node's commands nor its lease.
+func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error {
+	var answered time.Time
+	for {
+		r, err := f.expect(frameRequest, silenceLimit)
+		if err != nil {
+			return err
+		}
+		request := readRequest(r)
+		if err := r.Finish(); err != nil {
+			return err
+		}
+		if err := s.Submit(request); err != nil {
+			return err
+		}
+		if now := time.Now(); now.Sub(answered) > heartbeat/2 {
+			answered = now
+			select {
+			case heard <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// answerHeartbeats keeps a slow commit from looking like a dead leader.
+func answerHeartbeats(f *framer, heard <-chan struct{}) {
+	for range heard {
+		if f.write(frameEvents, func(dst []byte) []byte { return dst }) != nil {
+			_ = f.socket.Close() // part of the frame may have gone
+			return
+		}
+	}
+}
+
+func relayEvents(s *partition.Stream, f *framer) error {
+	var events []partition.Event
+	for {
+		var err error
+		if events, err = s.Next(context.Background(), events[:0]); err != nil {
+			return err
+		}
+		if err := f.write(frameEvents, func(dst []byte) []byte { return appendEvents(dst, events) }); err != nil {
+			return err
+		}
+		clear(events)
+	}
+}
