@@ -34,6 +34,7 @@ type Leader struct {
 	muster    muster
 	stride    stride
 	dispatcher
+	capacityWaits capacityWaits
 
 	// Waiting for the next round.
 	lapsed      []state.SessionID
@@ -53,7 +54,7 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 		p: p, term: term, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
 		streams: map[state.SessionID]*Stream{}, silence: map[state.SessionID]int{},
 		transferred: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
-		noRoom:     map[state.Route]refusedLetter{},
+		noRoom: map[state.Route]refusedLetter{}, capacityWaits: capacityWaits{},
 		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},
 	}
 	p.mu.Lock()
@@ -142,6 +143,7 @@ func (l *Leader) tick(interval time.Duration) {
 			delete(l.silence, id)
 		}
 	}
+	l.capacityWaits.announce(l.p.state)
 	if l.sinceSweep += interval; l.sinceSweep >= state.CleanupMillis*time.Millisecond {
 		l.sinceSweep, l.sweepDue = 0, l.p.state.NeedsCleanup()
 	}

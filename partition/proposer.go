@@ -137,6 +137,9 @@ func (l *Leader) conclude(r *round, began time.Time, limit time.Duration) (wait 
 		request.answer <- attachAnswer{stream: stream, err: err}
 	}
 	l.attaching = l.attaching[r.attaching:]
+	if len(r.entries) > 0 {
+		l.capacityWaits.announce(l.p.state)
+	}
 	now := time.Now()
 	l.stride.commit(now.Sub(began))
 	if patience := l.muster.patience(now.Sub(began)); patience > 0 {

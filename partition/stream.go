@@ -35,6 +35,8 @@ type Request struct {
 	Confirmed uint64
 	// Credits say, in absolute terms, up to where each consumer wants deliveries.
 	Credits []ConsumerPosition
+	// Waits are the waits for capacity that have begun or been cancelled since the last request.
+	Waits []CapacityWait
 	// Version is the committed cluster version, as far as the node knows. Its commands need none higher.
 	Version format.Version
 }
@@ -53,6 +55,8 @@ const (
 	// NoSpaceEvent says that sends are being refused for want of disk space, and SpaceEvent that this is over.
 	NoSpaceEvent
 	SpaceEvent
+	// CapacityEvent answers the CapacityWait whose ID is Sequence.
+	CapacityEvent
 )
 
 // Event is something that the log did to a node's session.
@@ -147,6 +151,12 @@ func (s *Stream) Submit(request Request) error {
 	for _, credit := range request.Credits {
 		l.grant(state.ConsumerKey{Session: s.session, ID: credit.Consumer}, credit.Position)
 	}
+	for _, w := range request.Waits {
+		l.capacityWaits.update(s, w)
+	}
+	if len(request.Waits) > 0 {
+		l.capacityWaits.announce(l.p.state)
+	}
 	if len(l.inbox)+len(l.dirty) > 0 && l.muster.complete() {
 		signal(l.wake)
 	}
@@ -210,6 +220,7 @@ func (s *Stream) end(cause error) {
 	}
 	s.err = cause
 	delete(s.leader.streams, s.session)
+	s.leader.capacityWaits.removeStream(s)
 	for consumer := range s.leader.feeds {
 		if consumer.Session == s.session {
 			s.leader.dropFeed(consumer)

@@ -3,6 +3,7 @@ package route
 import (
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -39,6 +40,10 @@ func appendRequest(dst []byte, request partition.Request) []byte {
 	for _, c := range request.Commands {
 		dst = codec.AppendBytes(dst, c)
 	}
+	for _, w := range request.Waits {
+		dst = meta.AppendDestination(codec.AppendBool(codec.AppendUint(dst, w.ID), w.Cancel), w.Destination)
+		dst = codec.AppendUint(codec.AppendUint(dst, w.Messages), w.Bytes)
+	}
 	return dst
 }
 
@@ -53,6 +58,12 @@ func readRequest(r *codec.Reader) partition.Request {
 	for i := range request.Commands {
 		request.Commands[i] = r.Bytes()
 	}
+	for r.Len() > 0 {
+		request.Waits = append(request.Waits, partition.CapacityWait{
+			ID: r.Uint(), Cancel: r.Bool(),
+			CheckCapacity: state.CheckCapacity{Destination: meta.ReadDestination(r), Messages: r.Uint(), Bytes: r.Uint()},
+		})
+	}
 	return request
 }
 
@@ -62,6 +73,8 @@ func appendEvents(dst []byte, events []partition.Event) []byte {
 		switch e.Kind {
 		case partition.ResultEvent:
 			dst = e.Result.Append(codec.AppendUint(dst, e.Sequence))
+		case partition.CapacityEvent:
+			dst = codec.AppendUint(dst, e.Sequence)
 		case partition.PositionEvent:
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
 		case partition.DeliveryEvent:
@@ -78,6 +91,8 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 		switch e.Kind {
 		case partition.ResultEvent:
 			e.Sequence, e.Result = r.Uint(), state.ReadResult(r)
+		case partition.CapacityEvent:
+			e.Sequence = r.Uint()
 		case partition.PositionEvent:
 			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)
 		case partition.DeliveryEvent:

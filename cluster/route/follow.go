@@ -163,7 +163,7 @@ func (l *Session) send(ctx context.Context, s stream) error {
 	interval := min(heartbeat, s.Lease()/4)
 	tick := clock.Next(interval)
 	for due := true; ; {
-		if request := l.nextRequest(); due || len(request.Commands)+len(request.Credits) > 0 {
+		if request := l.nextRequest(); due || len(request.Commands)+len(request.Credits)+len(request.Waits) > 0 {
 			if err := s.Submit(request); err != nil {
 				return err
 			}
@@ -198,6 +198,8 @@ func (l *Session) receive(ctx context.Context, s stream) error {
 				}
 			case partition.NoSpaceEvent, partition.SpaceEvent:
 				l.noSpace.Store(e.Kind == partition.NoSpaceEvent)
+			case partition.CapacityEvent:
+				l.announceCapacity(e.Sequence)
 			default:
 				l.deliver(*e)
 			}

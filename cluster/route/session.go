@@ -3,7 +3,9 @@ package route
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -67,6 +69,9 @@ type Session struct {
 
 	taps     map[uint64]*tap
 	restated []*tap // those whose credit the leader has not heard
+
+	waits       map[uint64]capacityWait
+	unsentWaits []partition.CapacityWait
 }
 
 // command is an encoded command and where its result goes.
@@ -88,7 +93,7 @@ func Open(c Config) *Session {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Session{
 		config: c, stop: stop, done: make(chan struct{}), wake: make(chan struct{}, 1), changed: make(chan struct{}),
-		lanes: map[*Channel]struct{}{}, taps: map[uint64]*tap{},
+		lanes: map[*Channel]struct{}{}, taps: map[uint64]*tap{}, waits: map[uint64]capacityWait{},
 	}
 	go func() {
 		defer close(l.done)
@@ -153,6 +158,7 @@ func (l *Session) reset(cause error) {
 	l.session, l.lanes, l.waiting = 0, map[*Channel]struct{}{}, fifo.Queue[*Channel]{}
 	l.unanswered, l.confirmed, l.sent, l.bytes = fifo.Queue[command]{}, 0, 0, 0
 	l.taps, l.restated = map[uint64]*tap{}, nil
+	l.waits, l.unsentWaits = map[uint64]capacityWait{}, nil
 	l.endRally()
 	l.mu.Unlock()
 	for lane := range lanes {
@@ -186,6 +192,10 @@ func (l *Session) resume(session state.SessionID) {
 	for _, t := range l.taps {
 		l.restate(t)
 	}
+	l.unsentWaits = nil
+	for _, id := range slices.Sorted(maps.Keys(l.waits)) {
+		l.unsentWaits = append(l.unsentWaits, l.waits[id].CapacityWait)
+	}
 }
 
 // nextRequest numbers what the window has room for and returns all that the leader has not been sent.
@@ -213,6 +223,7 @@ func (l *Session) nextRequest() partition.Request {
 		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: t.consumer, Position: t.limit})
 	}
 	l.restated = l.restated[:0]
+	request.Waits, l.unsentWaits = l.unsentWaits, nil
 	return request
 }
 

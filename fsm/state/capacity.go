@@ -112,11 +112,22 @@ func (c *CheckCapacity) read(r *codec.Reader) {
 }
 
 func (c *CheckCapacity) apply(s *State, call invocation) Result {
+	free, fits := c.Fits(s, 0, 0)
+	if !fits {
+		return Result{Status: Blocked}
+	}
+	call.conn.blocked = without(call.conn.blocked, c.Destination)
+	return counted(free)
+}
+
+// Fits answers the question without changing the state, as if so many messages and bytes
+// came first. free is how many messages max_depth has capacity for, and at least one.
+func (c *CheckCapacity) Fits(s *State, messagesAhead, bytesAhead uint64) (free int, fits bool) {
 	queues := s.at(Address{Destination: c.Destination})
 	if c.Destination.Kind == message.Topic {
 		queues = slices.Collect(s.subscribers(c.Destination))
 	}
-	room := int64(math.MaxInt32)
+	least := int64(math.MaxInt32)
 	for _, q := range queues {
 		p := q.policy
 		if p.WhenFull != settings.Block {
@@ -124,15 +135,14 @@ func (c *CheckCapacity) apply(s *State, call invocation) Result {
 		}
 		// Waiting is of no use to what would not fit even then; sending it gets the refusal.
 		hopeless := p.MaxDepth > 0 && c.Messages > uint64(p.MaxDepth) || p.MaxBytes > 0 && c.Bytes > uint64(p.MaxBytes)
-		if !hopeless && !q.fits(c.Messages, c.Bytes) {
-			return Result{Status: Blocked}
+		if !hopeless && !q.fits(messagesAhead+c.Messages, bytesAhead+c.Bytes) {
+			return 0, false
 		}
 		if p.MaxDepth > 0 {
-			room = min(room, p.MaxDepth-int64(q.depth+q.reserved))
+			least = min(least, p.MaxDepth-int64(q.depth+q.reserved))
 		}
 	}
-	call.conn.blocked = without(call.conn.blocked, c.Destination)
-	return counted(int(max(room, 1)))
+	return int(max(least, 1)), true
 }
 
 func counted(n int) Result { return Result{Data: codec.AppendCount(nil, n)} }

@@ -10,11 +10,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-// A full destination is asked for room at growing intervals.
-const (
-	firstPoll = 2 * time.Millisecond
-	lastPoll  = 100 * time.Millisecond
-)
+// closingRecheck is how often a closing connection looks for sends that have only now come to wait.
+const closingRecheck = 2 * time.Millisecond
 
 // lobby keeps a connection's sends to a destination with when_full = block until
 // each is stored. Once one is Blocked, the partition blocks all that follow until
@@ -32,9 +29,10 @@ type lobby struct {
 	// since a refused send has still been written to the log.
 	batch int
 
-	asking bool // a question is in flight, or timer will put one
-	pause  time.Duration
-	timer  *time.Timer
+	asking bool // a CheckCapacity is in flight
+	// cancelWait is set while the leader has been asked to announce capacity for waitingFor.
+	cancelWait func()
+	waitingFor *waiter
 	// refusal, once set, is the answer to all that would have to wait.
 	refusal error
 }
@@ -103,7 +101,7 @@ func (c *Connection) launch(l *lobby, w *waiter) {
 	}}, w.commands)
 }
 
-// attend asks for room if that is the next step, or forgets a lobby that is empty.
+// attend asks for capacity if that is the next step, or forgets a lobby that is empty.
 func (c *Connection) attend(l *lobby) {
 	if l.flying > 0 || l.asking || c.over {
 		return
@@ -111,34 +109,49 @@ func (c *Connection) attend(l *lobby) {
 	if len(l.returned) > 0 {
 		l.held, l.returned = append(l.returned, l.held...), nil
 	}
+	if len(l.held) > 0 && l.held[0] == l.waitingFor {
+		return
+	}
+	l.stopWaiting()
 	if len(l.held) == 0 {
 		c.vacate(l)
 		return
 	}
 	first := l.held[0]
+	need := state.CheckCapacity{Destination: l.place.name, Messages: first.messages, Bytes: first.bytes}
 	l.asking = true
-	c.submit(l.partition, &state.CheckCapacity{Destination: l.place.name, Messages: first.messages, Bytes: first.bytes}, func(r state.Result) {
-		if r.Status == state.Blocked {
+	c.submit(l.partition, &need, func(r state.Result) {
+		l.asking = false
+		switch {
+		case len(l.held) == 0 || l.held[0] != first:
+		case r.Status == state.Blocked:
 			first.waited = true
-			c.askLater(l)
-			return
-		}
-		l.asking, l.pause = false, 0
-		if len(l.held) > 0 && l.held[0] == first {
+			c.awaitCapacity(l, first, need)
+		default:
 			c.letIn(l, max(min(r.Capacity(), l.batch), 1))
 		}
 		c.attend(l)
 	})
 }
 
-func (c *Connection) askLater(l *lobby) {
-	l.pause = min(max(2*l.pause, firstPoll), lastPoll)
-	l.timer = time.AfterFunc(l.pause, func() {
+// awaitCapacity asks again when the leader announces capacity. Until then nothing is written to the log.
+func (c *Connection) awaitCapacity(l *lobby, first *waiter, need state.CheckCapacity) {
+	l.waitingFor = first
+	l.cancelWait = c.lanes[l.partition].AwaitCapacity(need, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		l.asking = false
-		c.attend(l)
+		if l.waitingFor == first {
+			l.stopWaiting()
+			c.attend(l)
+		}
 	})
+}
+
+func (l *lobby) stopWaiting() {
+	if l.cancelWait != nil {
+		l.cancelWait()
+	}
+	l.cancelWait, l.waitingFor = nil, nil
 }
 
 // letIn lets the first waiter go, and up to count sends in all.
@@ -179,9 +192,7 @@ func (c *Connection) turnOut(l *lobby, cause error) {
 // abandonLobbies is for a connection that has ended. None of these sends was confirmed.
 func (c *Connection) abandonLobbies() {
 	for name, l := range c.lobbies {
-		if l.timer != nil {
-			l.timer.Stop()
-		}
+		l.stopWaiting()
 		waiters := slices.Concat(l.returned, l.held)
 		for _, w := range waiters {
 			c.countCutOff(w.unwatched)
@@ -205,7 +216,7 @@ func (c *Connection) emptyLobbies(ctx context.Context, patience time.Duration) (
 		case <-c.vacated:
 		case <-giveUp:
 			// A wildcard send that was behind a refused one may only now come to wait.
-			expired, giveUp = true, time.After(firstPoll)
+			expired, giveUp = true, time.After(closingRecheck)
 		case <-c.alive.Done():
 		case <-ctx.Done():
 			c.drop(context.Cause(ctx))

@@ -16,7 +16,7 @@ func (c *client) awaitBlocked(d message.Destination) {
 	wait.For(c.t, "a send to be blocked", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return c.lobbies[d] != nil && c.lobbies[d].pause > 0
+		return c.lobbies[d] != nil && c.lobbies[d].waitingFor != nil
 	})
 }
 

@@ -104,6 +104,7 @@ func (c *Connection) queueUp(ctx context.Context, tx *transaction, partition uin
 	}
 	for w, l := range waiters {
 		l.held = slices.DeleteFunc(l.held, func(other *waiter) bool { return other == w })
+		c.attend(l)
 	}
 }
 
