@@ -7,51 +7,51 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
-	"github.com/quoratemq/quorate/wire/session"
 )
 
 const (
-	// A batch is what has arrived while the last one crossed, within these limits. One message may pass the second.
+	// A batch holds the messages that arrived while the previous batch was being moved, up to these limits.
+	// Its last message may take it over batchBytes.
 	batchMessages = 1000
 	batchBytes    = 4 << 20
-	// maxProducers bounds what a bridge keeps open at one broker for names that vary.
+	// maxProducers bounds the producers at one broker, and other caches by name, for routes whose names have variables.
 	maxProducers = 1024
 
-	// stepTime bounds a batch, and each step of starting.
-	stepTime = 2 * time.Minute
-	// idleTime is how long a bridge waits for a message before it looks for stray branches.
+	// stepTimeout bounds a batch, and each step of starting a run.
+	stepTimeout = 2 * time.Minute
+	// idleTime is how long a run waits for a message before it checks the providers for branches in doubt.
 	idleTime = 20 * time.Second
 	// quietTime without a message shows that there is no backlog.
 	quietTime = 5 * time.Second
 	// stallTime is how long a batch may take before its bridge is shown as stalled.
-	stallTime    = 10 * time.Second
-	gatherTime   = 250 * time.Millisecond
-	closeTime    = 2 * time.Second
+	stallTime = 10 * time.Second
+	// lingerTime bounds how long a pull goes on filling a batch after its first message.
+	lingerTime   = 250 * time.Millisecond
+	closeTimeout = 2 * time.Second
 	pingInterval = 5 * time.Second
 
 	firstPause = 25 * time.Millisecond
 	maxPause   = 2 * time.Second
-	// maxLead bounds how far ahead of the clock an epoch gets.
-	maxLead = 50 * 365 * 24 * time.Hour
+	// maxEpochOffset bounds how far ahead of the clock an epoch gets.
+	maxEpochOffset = 50 * 365 * 24 * time.Hour
 )
 
-var errSlow = fmt.Errorf("there was no answer for %v", stepTime)
+var errSlow = fmt.Errorf("there was no answer for %v", stepTimeout)
 
-func step(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, stepTime, errSlow)
+func withStepTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, stepTimeout, errSlow)
 }
 
-// bridge is what outlasts the runs of one spec on one node.
+// bridge is the state of one spec on one node that is kept from run to run.
 type bridge struct {
-	broker *session.Broker
-	node   *cluster.Node
+	env    Options
 	log    hclog.Logger
 	spec   *spec
 	status *status
@@ -60,23 +60,30 @@ type bridge struct {
 	drained bool
 
 	runs int
-	// lead is added to the clock to make an epoch. It grows until a predecessor whose clock was ahead is outbid.
-	lead  time.Duration
-	pause time.Duration
-	// limit is the size of the next batch. It starts again from one after a failure, since a full target may have room for few.
+	// epochOffset is added to the clock to make a run's epoch. It grows each time that a run is fenced,
+	// until the epoch is above that of an earlier run on a node whose clock was ahead.
+	epochOffset time.Duration
+	// retry gives the pause before the next run.
+	retry backoff.ExponentialBackOff
+	// limit is the size of the next batch. It restarts from one after a failure, since a nearly full target may still take a few.
 	limit int
-	// failing means that the last run could not move its messages, so that connecting proves nothing.
+	// failing means that the last run could not move its messages. Then a connection alone does not show the bridge as running.
 	failing bool
-	// refused has the verdict on messages that failed a batch, by key, for when they come again.
+	// refused holds, by key, the errors of messages that a target will never take. The next run dead-letters them.
 	refused map[string]error
-	// blocked is the fetched message that this cluster last failed to store.
-	blocked  []shipment
+	// blocked is the pulled message that this cluster last failed to store. See retryBlocked.
+	blocked  []routedMessage
 	declared declaredQueues
+}
+
+// newBackOff returns pauses that double from firstPause up to longest.
+func newBackOff(longest time.Duration) backoff.ExponentialBackOff {
+	return backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longest}
 }
 
 // serve runs the bridge until ctx ends or, if it has been removed, it has finished.
 func (b *bridge) serve(ctx context.Context) {
-	b.refused, b.limit, b.pause = map[string]error{}, batchMessages, firstPause
+	b.refused, b.limit, b.retry = map[string]error{}, batchMessages, newBackOff(maxPause)
 	b.declared = declaredQueues{}
 	for b.began = time.Now(); ; b.runs++ {
 		failing := b.failing
@@ -93,44 +100,43 @@ func (b *bridge) serve(ctx context.Context) {
 			continue
 		}
 		if errors.Is(err, route.ErrFenced) {
-			b.lead = min(max(4*b.lead, time.Second), maxLead)
+			b.epochOffset = min(max(4*b.epochOffset, time.Second), maxEpochOffset)
 		}
-		b.failing = b.failing || refused(err)
+		b.failing = b.failing || isProtocolError(err)
 		b.status.failed(b.log, err)
-		if !clock.Sleep(ctx, b.pause) {
+		if !clock.Sleep(ctx, b.retry.NextBackOff()) {
 			return
 		}
-		b.pause = min(2*b.pause, maxPause)
 	}
 }
 
 func (b *bridge) runOnce(ctx context.Context) (err error) {
-	if b.spec.removed() { // this node may have been away while the setting came back
-		refreshing, cancel := step(ctx)
+	if b.spec.removed() { // the setting may have been restored while this node was disconnected
+		refreshing, cancel := withStepTimeout(ctx)
 		defer cancel()
-		catalog, err := b.node.Refresh(refreshing)
+		catalog, err := b.env.Catalog.Refresh(refreshing)
 		if err != nil || !slices.ContainsFunc(catalog.RemovedBridges(), func(other meta.Bridge) bool {
-			return other.Removed == b.spec.Removed && other.ID(b.node.ClusterID()) == b.spec.id
+			return other.Removed == b.spec.Removed && other.ID(b.env.Node.ClusterID()) == b.spec.id
 		}) {
 			return err
 		}
-	} else if err := b.checkOpen(b.spec.name()); err != nil {
+	} else if err := b.checkOpen(b.spec.Destination); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r := &run{
-		bridge: b, epoch: clock.Wall(time.Now()).Add(b.lead).UnixMicro(), stop: stop,
-		remotes: map[string]remote{}, variables: b.spec.variables(), places: map[target]string{},
+		bridge: b, epoch: clock.Wall(time.Now()).Add(b.epochOffset).UnixMicro(), stop: stop,
+		remotes: map[string]remote{}, variables: b.spec.variables(), locations: map[target]string{},
 	}
-	if r.local, err = connectLocal(b.broker, b.spec, r.epoch, stop); err != nil {
+	if r.local, err = connectLocal(b.env.Broker, b.spec, r.epoch, stop); err != nil {
 		return err
 	}
 	defer r.close()
 	switch {
 	case b.spec.removed():
-		err = r.retire(ctx)
-	case b.spec.pushes():
+		err = r.finishRemoval(ctx)
+	case !b.spec.Pull:
 		err = r.push(ctx)
 	default:
 		err = r.pull(ctx)
@@ -141,37 +147,38 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 		<-ctx.Done()
 	}
 	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx) // what else failed, failed because of that
+		return context.Cause(ctx) // any other error is only an effect of the cancellation
 	}
 	return err
 }
 
 // checkOpen keeps a bridge from opening a destination that is being deleted, which would create it again.
 func (b *bridge) checkOpen(name message.Destination) error {
-	if d := b.node.Catalog().Lookup(name); d == nil || d.Retirement != nil {
+	if d := b.env.Catalog.Catalog().Lookup(name); d == nil || d.Retirement != nil {
 		return fmt.Errorf("%v is being deleted or moved", name)
 	}
 	return nil
 }
 
-// forget drops the verdicts on messages that are dealt with, so that a redriven one is tried afresh.
-func (b *bridge) forget(parcels []*parcel) {
-	for _, p := range parcels {
-		delete(b.refused, p.key)
+// forgetRefusals is called once messages have been forwarded or dead-lettered, so that a redriven one is tried again.
+func (b *bridge) forgetRefusals(messages []*sourceMessage) {
+	for _, msg := range messages {
+		delete(b.refused, msg.key)
 	}
 }
 
-// outcome learns from how a batch ended.
-func (b *bridge) outcome(err error) error {
-	refused, ok := errors.AsType[*refusal](err)
-	switch {
+// recordOutcome adjusts the batch size and the back-off to how a batch ended. It returns err.
+func (b *bridge) recordOutcome(err error) error {
+	switch refused := refusalOf(err); {
 	case err == nil:
-		b.limit, b.pause = min(2*b.limit, batchMessages), firstPause
-	case ok && refused.final && refused.parcel != nil && refused.parcel.fault == nil:
+		b.limit = min(2*b.limit, batchMessages)
+		b.retry.Reset()
+	case refused != nil && refused.final && refused.msg.fault == nil:
 		if len(b.refused) >= batchMessages {
 			clear(b.refused)
 		}
-		b.refused[refused.parcel.key], b.limit, b.pause = err, 1, firstPause
+		b.refused[refused.msg.key], b.limit = err, 1
+		b.retry.Reset()
 	default:
 		b.limit, b.failing = 1, true
 	}

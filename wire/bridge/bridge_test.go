@@ -163,12 +163,12 @@ func testTopics(t *testing.T, near, far site) {
 	subscriptions := func(s site, topic string, want int) {
 		t.Helper()
 		wait.For(t, fmt.Sprint(topic, " to have subscriptions: ", want), func() bool {
-			return len(bridgetest.Call(s, api.ListDestinations, api.DestinationQuery{Kind: "subscription", Topic: topic}).Items) == want
+			return len(subscriptionsOf(s, topic)) == want
 		})
 	}
 	remove := func(destination, key string) {
-		bridgetest.Call(near, api.ChangeSettings, api.SettingsChange{DestinationRef: bridgetest.Ref(destination), Unset: []string{key}})
-		wait.For(t, "the bridge to go", func() bool { return len(near.Bridges(destination)) == 0 })
+		near.Unset(destination, key)
+		near.AwaitNoBridge(destination)
 	}
 	line := bridgetest.NewLine(t, far.Address)
 	line.Cut()
@@ -207,8 +207,7 @@ func testLoops(t *testing.T, near, far site) {
 	near.Running("topic:chat")
 	far.Running("topic:chat")
 	wait.For(t, "both ends of the mirror to subscribe", func() bool {
-		query := api.DestinationQuery{Kind: "subscription", Topic: "mirror"}
-		return len(bridgetest.Call(near, api.ListDestinations, query).Items) == 1 && len(bridgetest.Call(far, api.ListDestinations, query).Items) == 1
+		return len(subscriptionsOf(near, "mirror")) == 1 && len(subscriptionsOf(far, "mirror")) == 1
 	})
 	for _, topic := range []string{"topic:chat", "topic:mirror", "topic:echo"} {
 		here, there := near.Listen(topic), far.Listen(topic)
@@ -297,13 +296,13 @@ func testDeleted(t *testing.T, near, _ site) {
 		near.Bridge("queue:brief", "to run", func(b api.Bridge) bool { return b.Direction == direction && b.State == api.BridgeRunning })
 	}
 	bridgetest.Call(near, api.DeleteDestination, bridgetest.Ref("queue:brief"))
-	wait.For(t, "the bridges to go", func() bool { return len(near.Bridges("queue:brief")) == 0 })
+	near.AwaitNoBridge("queue:brief")
 	if left := bridgetest.Call(near, api.ListDestinations, api.DestinationQuery{Search: api.Search{Search: "brief"}}).Items; len(left) > 0 {
 		t.Errorf("a bridge brought back %+v", left)
 	}
 }
 
-// A name that the provider refuses is the operator's to mend, and no message's fault.
+// A destination that the provider refuses is an error of configuration, and dead-letters no message.
 func testRights(_ *testing.T, near, far site) {
 	bridgetest.Call(far, api.CreateUser, api.NewUser{Name: "partner", Roles: []string{"partner"}, Secret: api.Secret{Password: password}})
 	far.Create("queue:guarded", "roles=partner=read")

@@ -13,29 +13,31 @@ import (
 	"github.com/quoratemq/quorate/wire/internal/takeover"
 )
 
-// brokerList is a provider that speaks OpenMQ's protocol. Messages go through one of its addresses.
-// Any node of Quorate can settle any branch. Each broker of OpenMQ knows only its own, even in a
-// cluster, and gives the same answer for another's as for one that it has committed.
+// brokerList is a provider that speaks OpenMQ's protocol. Messages go through one of its addresses. Any node of Quorate
+// can finish any branch. But a broker of OpenMQ knows only its own branches, even in a cluster, and answers "not found"
+// both for another broker's branch and for one that it has committed. So recovery must ask every broker in the list.
 type brokerList struct {
 	*openMQ
-	// others are the OpenMQ brokers at the remaining addresses, and unreached says why some are not among them.
+	// others are the OpenMQ brokers at the remaining addresses. unreached holds the errors of those that did not
+	// answer.
 	others    []*openMQ
 	unreached error
-	// made is the latest batch that this connection has prepared.
-	made batchID
+	// lastPrepared is the latest batch that this connection has prepared.
+	lastPrepared batchID
 
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 }
 
-// dialOpenMQ fences the bridge's runs with a lower epoch, if the provider is Quorate. restart hears if the run must end.
+// dialOpenMQ connects to a provider. If that is Quorate, it fences the bridge's runs with a lower epoch. It calls
+// restart when the run must end.
 func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, restart func(error)) (remote, error) {
 	options := []client.Option{client.WithEventHook(func(e client.Event) {
 		if e.Kind == client.EventDisconnected {
 			restart(e.Err)
 		}
 	})}
-	if !s.pushes() { // while a predecessor is connected it may hold earlier messages
+	if s.Pull { // the client ID makes this run wait for an earlier one, which may hold older messages
 		options = append(options, client.WithClientID(s.clientName))
 	}
 	addresses, err := client.ParseAddressList(p.Address)
@@ -48,7 +50,7 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, rest
 		return nil, err
 	}
 	var open context.Context
-	if open, l.stop = context.WithCancel(context.Background()); l.clusterID != "" {
+	if open, l.stop = context.WithCancel(context.Background()); l.cluster != "" {
 		return l, nil
 	}
 	var (
@@ -65,7 +67,7 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, rest
 				return
 			}
 			l.unreached = errors.Join(l.unreached, err)
-			l.watching.Go(func() { l.watch(open, a, restart) })
+			l.watching.Go(func() { l.awaitReturn(open, a, restart) })
 		})
 	}
 	dialing.Wait()
@@ -73,13 +75,13 @@ func dialOpenMQ(ctx context.Context, p meta.Provider, s *spec, epoch int64, rest
 }
 
 func (l *brokerList) dialOther(ctx context.Context, a client.Address) (*openMQ, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	return dialBroker(ctx, l.provider, l.spec, a.String())
 }
 
-// watch waits for a broker to come back. If it has a branch of the bridge, the next run settles that.
-func (l *brokerList) watch(ctx context.Context, a client.Address, restart func(error)) {
+// awaitReturn waits until a broker answers again. If it has a branch of the bridge, the run restarts to recover that.
+func (l *brokerList) awaitReturn(ctx context.Context, a client.Address, restart func(error)) {
 	for clock.Sleep(ctx, maxPause) {
 		other, err := l.dialOther(ctx, a)
 		if err != nil {
@@ -106,7 +108,7 @@ func (l *brokerList) close() {
 func (l *brokerList) reached() []*openMQ { return append([]*openMQ{l.openMQ}, l.others...) }
 
 func (l *brokerList) prepare(ctx context.Context, batch batchID) error {
-	l.made = batch
+	l.lastPrepared = batch
 	return l.openMQ.prepare(ctx, batch)
 }
 
@@ -121,7 +123,7 @@ func (l *brokerList) prepared(ctx context.Context) (all []batchID, _ error) {
 	return all, nil
 }
 
-// rollBack leaves a branch at a broker that is away to watch.
+// rollBack skips the brokers that did not answer. awaitReturn deals with their branches.
 func (l *brokerList) rollBack(ctx context.Context, batch batchID) (err error) {
 	for _, o := range l.reached() {
 		err = errors.Join(err, o.rollBack(ctx, batch))
@@ -130,12 +132,13 @@ func (l *brokerList) rollBack(ctx context.Context, batch batchID) (err error) {
 }
 
 func (l *brokerList) commit(ctx context.Context, batch batchID) error {
-	if batch == l.made {
+	if batch == l.lastPrepared {
 		return l.openMQ.commit(ctx, batch)
 	}
-	// The first release recorded the whole list of addresses. Its branch is gone only if no broker has it.
-	anywhere := l.unreached == nil && l.clusterID == "" && batch.madeAt(l.provider.Name, l.provider.User+"@"+l.provider.Address)
-	var maker *openMQ
+	// A batch from a format-1 data directory names the whole address list as its owner. Its branch counts as committed
+	// only if every broker answers and none has it.
+	anywhere := l.unreached == nil && l.cluster == "" && batch.ownedBy(l.provider.Name, l.provider.User+"@"+l.provider.Address)
+	var owner *openMQ
 	for _, o := range l.reached() {
 		batches, err := o.prepared(ctx)
 		if err != nil {
@@ -144,15 +147,15 @@ func (l *brokerList) commit(ctx context.Context, batch batchID) error {
 		if slices.Contains(batches, batch) {
 			return o.commit(ctx, batch)
 		}
-		if anywhere || batch.madeAt(l.provider.Name, o.custodian()) {
-			maker = o
+		if anywhere || batch.ownedBy(l.provider.Name, o.branchOwner()) {
+			owner = o
 		}
 	}
 	switch {
-	case maker != nil:
-		return maker.commit(ctx, batch)
+	case owner != nil:
+		return owner.commit(ctx, batch)
 	case l.unreached != nil:
 		return fmt.Errorf("a batch is in doubt at a broker that does not answer: %w", l.unreached)
 	}
-	return errRepointed
+	return errProviderChanged
 }

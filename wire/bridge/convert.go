@@ -20,8 +20,9 @@ func clientDestination(d message.Destination) client.Destination {
 	return client.Destination{}
 }
 
-// outgoing returns m as the Go client sends it. OpenMQ's applications can use only javaNames for properties.
-func outgoing(m *message.Message, javaNames bool) (*client.Message, []client.SendOption) {
+// toClientMessage converts m for the Go client. javaNames escapes the property names that are not Java identifiers,
+// which OpenMQ's applications cannot use.
+func toClientMessage(m *message.Message, javaNames bool) (*client.Message, []client.SendOption) {
 	out := client.NewEncodedMessage(client.BodyKind(m.BodyKind%message.NoBody), m.Body, m.Compressed)
 	out.CorrelationID, out.Type, out.ReplyTo = m.CorrelationID, m.Type, clientDestination(m.ReplyTo)
 	out.Properties = make(client.Properties, len(m.Properties))
@@ -32,7 +33,7 @@ func outgoing(m *message.Message, javaNames bool) (*client.Message, []client.Sen
 		out.Properties[p.Name] = clientValue(p.Value)
 	}
 	var ttl time.Duration
-	if m.Expiration != 0 { // one that has just expired does so at the provider
+	if m.Expiration != 0 { // a message that has just expired gets 1 ms, since zero means no limit
 		ttl = max(time.Until(time.UnixMilli(m.Expiration)), time.Millisecond)
 	}
 	return out, []client.SendOption{
@@ -40,8 +41,8 @@ func outgoing(m *message.Message, javaNames bool) (*client.Message, []client.Sen
 	}
 }
 
-// incoming returns what the Go client has received.
-func incoming(in *client.Message, javaNames bool) *parcel {
+// fromClientMessage converts what the Go client has received.
+func fromClientMessage(in *client.Message, javaNames bool) *sourceMessage {
 	m := &message.Message{
 		CorrelationID: in.CorrelationID, Type: in.Type, BodyKind: message.BodyKind(in.Kind()),
 		Priority: uint8(min(max(in.Priority, 0), message.MaxPriority)), Persistent: in.Persistent,
@@ -68,7 +69,7 @@ func incoming(in *client.Message, javaNames bool) *parcel {
 		packet.RestoreNames(m.Properties)
 	}
 	id := in.ID.String()
-	return &parcel{Message: m, id: id, key: id, published: in.Timestamp.UnixMilli()}
+	return &sourceMessage{Message: m, id: id, key: id, published: in.Timestamp.UnixMilli()}
 }
 
 func clientValue(v message.Value) client.Value {

@@ -1,7 +1,13 @@
 // Package bridge carries out the settings push_to and pull_from. Each bridge
-// runs on the leader of its destination's partition, as a client of both ends.
+// runs on the leader of its destination's partition, and is a client of both
+// this cluster and the provider, which is the broker at the other end.
 //
-// A batch crosses in one XA transaction, with a branch at each end:
+// The Manager starts and stops bridges. A bridge is a series of runs: a run
+// connects, finishes the batches that earlier runs left in doubt, and then moves
+// batches of messages until anything fails. A run reaches this cluster through
+// a local, and a provider through a remote, which speaks OpenMQ's protocol or STOMP.
+//
+// A batch is moved in one XA transaction, with a branch at each end:
 //
 //  1. the local branch ends, which records it in this cluster;
 //  2. each remote branch ends and is prepared;
@@ -11,13 +17,13 @@
 //
 // Invariants:
 //
-//   - The local branch is the only log. If it is prepared, the batch commits
-//     everywhere. If it is not, it is first made unpreparable and then rolled back
-//     everywhere. So any number of nodes may settle a batch at once.
-//   - A bridge fences its predecessor and settles all that it left before it takes a message.
-//   - A message leaves its source only by crossing, by being dead-lettered, or as a
-//     topic's copy that has come round in a loop. Each is counted.
+//   - The local branch is the only transaction log. If it is prepared, the batch commits
+//     everywhere. If it is not, it is first marked rollback-only and then rolled back
+//     everywhere. So any number of nodes may recover the same batch at once.
+//   - A run fences earlier runs, and finishes all their batches, before it takes a message.
+//   - A message is removed from its source only when it is forwarded, dead-lettered, or
+//     dropped as a topic's copy that is in a routing loop. Each case is counted.
 //   - Only the broker that was given a branch can say that it has been committed.
-//   - A message that may not have arrived whole is never acknowledged.
-//   - A failure at the far end is never blamed on the messages.
+//   - A message that may have arrived incomplete is never acknowledged.
+//   - A failure of the provider never counts as a failed delivery of a message.
 package bridge

@@ -18,8 +18,9 @@ import (
 )
 
 var (
-	messages = flag.Int("bridge.messages", 5000, "how many messages cross each way in TestFailover")
-	rounds   = flag.Int("bridge.rounds", 1, "how often TestFailover goes through its faults")
+	seed         = flag.Uint64("bridge.seed", 1, "chooses the steps at which TestFailover cuts the network")
+	messageCount = flag.Int("bridge.messages", 5000, "how many messages cross each way in TestFailover")
+	rounds       = flag.Int("bridge.rounds", 1, "how often TestFailover goes through its faults")
 )
 
 func testCutAtEachStep(t *testing.T, near, far site) {
@@ -92,7 +93,8 @@ func testForeignUser(t *testing.T, near, far site) {
 	}
 }
 
-// TestFailover pushes one queue and pulls another between two clusters, and strikes while batches are under way.
+// TestFailover pushes one queue and pulls another between two clusters, and injects faults while batches are in
+// progress.
 func TestFailover(t *testing.T) {
 	t.Parallel()
 	options := harness.Options{Config: "partitions = 2\nsession_lease = \"5s\"\nlog_level = \"debug\"\n"}
@@ -113,7 +115,9 @@ func TestFailover(t *testing.T) {
 		func() { line.Heal(); kill(near.LeaderOf("queue:in")) },
 		func() { kill(far.LeaderOf("queue:in")); line.Heal() },
 	}
-	total, stages := *messages, *rounds*len(faults)+1
+	t.Logf("seed %d", *seed)
+	random := rand.New(rand.NewPCG(*seed, 0))
+	total, stages := *messageCount, *rounds*len(faults)+1
 	pushed, pulled := far.Listen("queue:out"), near.Listen("queue:in")
 	began, seen, disorder := time.Now(), make([]bool, total), 0
 	for stage := range stages {
@@ -121,7 +125,7 @@ func TestFailover(t *testing.T) {
 		restore = func() {}
 		var frozen *harness.Node
 		if stage < stages-1 {
-			line.CutAt(bridgetest.XASteps[rand.IntN(len(bridgetest.XASteps))])
+			line.CutAt(bridgetest.XASteps[random.IntN(len(bridgetest.XASteps))])
 		} else { // the old leader keeps its sockets, and wakes up after its successor has begun
 			frozen = near.LeaderOf("queue:in")
 			near.Bridge("queue:in", "to run on its leader", func(b api.Bridge) bool { return b.State == api.BridgeRunning })
@@ -173,7 +177,7 @@ func TestFailover(t *testing.T) {
 	}
 }
 
-// A verdict on a message must not outlast its cause.
+// A message that was refused once is tried again after a redrive.
 func testRedriven(_ *testing.T, near, far site) {
 	large := strings.Repeat("x", 2000)
 	far.Create("queue:grown", "max_message_size=1000")

@@ -12,10 +12,11 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// listQuestion asks a node for its own bridges. The answer passes between releases, so it may only grow.
+// listQuestion asks a node for its own bridges. Nodes of different releases exchange the answer, so fields may only be
+// added.
 const listQuestion = "bridge/list"
 
-func (m *Manager) own() (rows []api.Bridge) {
+func (m *Manager) localRows() (rows []api.Bridge) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, w := range m.workers {
@@ -24,7 +25,9 @@ func (m *Manager) own() (rows []api.Bridge) {
 	return rows
 }
 
-func (m *Manager) answerList(context.Context, []byte) ([]byte, error) { return json.Marshal(m.own()) }
+func (m *Manager) answerList(context.Context, []byte) ([]byte, error) {
+	return json.Marshal(m.localRows())
+}
 
 // Endpoints implements the API's routes for bridges.
 func (m *Manager) Endpoints() []admin.Endpoint {
@@ -33,11 +36,11 @@ func (m *Manager) Endpoints() []admin.Endpoint {
 
 func (m *Manager) list(c *admin.Call, q api.Search) (api.Page[api.Bridge], error) {
 	rows := map[string]api.Bridge{}
-	for id, s := range specsOf(m.node.ClusterID(), m.node.Catalog()) {
+	for id, s := range specsOf(m.env.Node.ClusterID(), m.env.Catalog.Catalog()) {
 		rows[id] = s.document()
 	}
 	var warnings []string
-	for _, answer := range m.node.AskAll(c, listQuestion, nil) {
+	for _, answer := range m.env.Node.AskAll(c, listQuestion, nil) {
 		var theirs []api.Bridge
 		if answer.Err == nil {
 			answer.Err = json.Unmarshal(answer.Data, &theirs)
@@ -46,7 +49,7 @@ func (m *Manager) list(c *admin.Call, q api.Search) (api.Page[api.Bridge], error
 			warnings = append(warnings, fmt.Sprintf("node %s did not answer: %v", answer.Name, answer.Err))
 		}
 		for _, row := range theirs {
-			if row.Since.After(rows[row.ID].Since) { // a predecessor may not have stopped yet
+			if row.Since.After(rows[row.ID].Since) { // the previous node may not have stopped it yet
 				rows[row.ID] = row
 			}
 		}
@@ -64,7 +67,7 @@ func (m *Manager) list(c *admin.Call, q api.Search) (api.Page[api.Bridge], error
 
 // Metrics adds those of the bridges on this node to a scrape.
 func (m *Manager) Metrics(e *admin.Exposition) {
-	rows := m.own()
+	rows := m.localRows()
 	family := func(name string, kind admin.MetricType, help string, value func(*api.Bridge) uint64) {
 		e.Family("quorate_bridge_"+name, kind, help)
 		for i := range rows {

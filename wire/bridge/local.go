@@ -14,7 +14,8 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// identity is who bridges are to this cluster. No user can have its name, and only an admin can configure a bridge.
+// identity is the user as which bridges connect to this cluster. No real user can have its name. It is an admin because
+// only an admin can configure a bridge.
 var identity = auth.Identity{Name: "quorate:bridge", Roles: []string{auth.AdminRole}, Internal: true}
 
 // local is a bridge's connection to its own cluster, for one run.
@@ -27,18 +28,18 @@ type local struct {
 	drop      context.CancelCauseFunc
 
 	mu      sync.Mutex
-	waiting []*parcel
+	waiting []*sourceMessage
 	sizes   []int // what to report to Written for each
 	arrived chan struct{}
 }
 
-// connectLocal fences every run of the bridge that has a lower epoch. drop hears if the connection ends.
+// connectLocal fences every run of the bridge that has a lower epoch. It calls drop if the connection ends.
 func connectLocal(broker *session.Broker, s *spec, epoch int64, drop context.CancelCauseFunc) (*local, error) {
 	l := &local{producers: map[message.Destination]int64{}, ids: messageid.NewSource(), drop: drop, arrived: make(chan struct{}, 1)}
 	var err error
 	l.Connection, err = broker.Connect(session.ConnectOptions{
 		ID: s.connectionID(""), Epoch: uint64(epoch), Resumed: true, Identity: identity,
-		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction(), s.name()),
+		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction(), s.Destination),
 	}, l)
 	if err != nil {
 		return nil, err
@@ -57,7 +58,7 @@ func (l *local) Deliver(d *session.Delivery) {
 	m.Properties = append(make(message.Properties, 0, len(m.Properties)+2), m.Properties...)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.waiting = append(l.waiting, &parcel{Message: m, ref: session.Ref{Consumer: d.Consumer, ID: m.ID}})
+	l.waiting = append(l.waiting, &sourceMessage{Message: m, ref: session.Ref{Consumer: d.Consumer, ID: m.ID}})
 	l.sizes = append(l.sizes, d.Size)
 	notify(l.arrived)
 }
@@ -75,8 +76,8 @@ func notify(c chan<- struct{}) {
 	}
 }
 
-// subscribe starts a consumer without credit. A topic's subscription is shared
-// because that needs no client ID, for which a successor would have to wait.
+// subscribe starts a consumer without credit. A topic's subscription is shared, because a shared one needs no client
+// ID. With a client ID, a run would have to wait until the previous run's had been released.
 func (l *local) subscribe(ctx context.Context, d message.Destination, name string) (err error) {
 	o := session.ConsumerOptions{Session: l.session, Destination: d}
 	if d.Kind == message.Topic {
@@ -86,26 +87,26 @@ func (l *local) subscribe(ctx context.Context, d message.Destination, name strin
 	return err
 }
 
-// take returns up to limit messages, or none once ctx ends. More arrive while those cross.
-func (l *local) take(ctx context.Context, limit int) []*parcel {
+// take returns up to limit messages, or none once ctx ends. It also grants credit for the next batch.
+func (l *local) take(ctx context.Context, limit int) []*sourceMessage {
 	for ctx.Err() == nil {
 		l.mu.Lock()
 		count, size := 0, 0
 		for ; count < min(limit, len(l.waiting)) && size < batchBytes; count++ {
 			size += l.sizes[count]
 		}
-		parcels := slices.Clone(l.waiting[:count])
+		messages := slices.Clone(l.waiting[:count])
 		l.waiting, l.sizes = slices.Delete(l.waiting, 0, count), slices.Delete(l.sizes, 0, count)
 		credit := max(min(2*limit, batchMessages)-len(l.waiting), 0)
 		l.mu.Unlock()
 		l.Written(size)
 		l.Grant(l.consumer, credit)
 		if count > 0 {
-			for _, p := range parcels {
-				p.id, p.published = p.ID.String(), p.ID.Timestamp()
-				p.key = p.id
+			for _, msg := range messages {
+				msg.id, msg.published = msg.ID.String(), msg.ID.Timestamp()
+				msg.key = msg.id
 			}
-			return parcels
+			return messages
 		}
 		select {
 		case <-l.arrived:
@@ -121,7 +122,7 @@ func (l *local) buffered() int {
 	return len(l.waiting)
 }
 
-func (l *local) aim(ctx context.Context, d message.Destination) error {
+func (l *local) openProducer(ctx context.Context, d message.Destination) error {
 	if l.producers[d] != 0 {
 		return nil
 	}
@@ -153,13 +154,13 @@ func await(ctx context.Context, request func(session.Done)) error {
 }
 
 // stage records the local branch of a batch, with its sends and acknowledgements.
-func (l *local) stage(ctx context.Context, batch batchID, sends []shipment, acks []session.Ref) error {
+func (l *local) stage(ctx context.Context, batch batchID, sends []routedMessage, acks []session.Ref) error {
 	tx, err := l.StartXA(batch.local(), false)
 	if err != nil {
 		return err
 	}
 	for _, s := range sends {
-		if err := l.aim(ctx, s.to); err != nil {
+		if err := l.openProducer(ctx, s.to); err != nil {
 			return err
 		}
 		m := new(*s.Message)
@@ -168,7 +169,7 @@ func (l *local) stage(ctx context.Context, batch batchID, sends []shipment, acks
 			l.Send(session.Send{Producer: l.producers[s.to], Transaction: tx, Message: m}, done)
 		})
 		if errors.Is(err, message.ErrTooLarge) || errors.Is(err, session.ErrInvalid) {
-			return &refusal{parcel: s.parcel, cause: err, final: true}
+			return &refusal{msg: s.sourceMessage, cause: err, final: true}
 		} else if err != nil {
 			return err
 		}
@@ -181,9 +182,9 @@ func (l *local) stage(ctx context.Context, batch batchID, sends []shipment, acks
 	return l.EndXA(ctx, batch.local(), false)
 }
 
-// doom keeps a batch from ever being prepared, and fails if it has been. Unlike
-// a rollback it leaves the record, which is how a successor finds the remote branches.
-func (l *local) doom(ctx context.Context, batch batchID) error {
+// markRollbackOnly makes sure that a batch is never prepared, and fails if it has been. Unlike a rollback it keeps the
+// record of the branch, from which a later run can find the remote branches.
+func (l *local) markRollbackOnly(ctx context.Context, batch batchID) error {
 	if _, err := l.StartXA(batch.local(), false); err != nil {
 		return err
 	}
@@ -193,7 +194,8 @@ func (l *local) doom(ctx context.Context, batch batchID) error {
 	return nil
 }
 
-// discard rolls back a batch that is not prepared. Unlike RollbackXA it counts no failure against its messages.
+// discard rolls back a batch that is not prepared. Unlike RollbackXA it does not count a failed delivery for its
+// messages.
 func (l *local) discard(ctx context.Context, batch batchID) error {
 	if _, err := l.VerifyXA(ctx, batch.local()); !errors.Is(err, session.ErrNoTransaction) {
 		return err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -15,15 +14,23 @@ import (
 const (
 	// leadershipPoll is how often a node with bridges looks at which partitions it leads.
 	leadershipPoll = 100 * time.Millisecond
-	// A walk of the catalog is followed by a rest so many times as long, which a burst of changes shares.
-	restFactor = 20
+	// After a scan of the catalog, the manager waits this many times as long as the scan took. That bounds its share of
+	// the CPU, and lets one scan cover a burst of changes.
+	scanPauseFactor = 20
 )
+
+// Options are what bridges use of their node. All are required.
+type Options struct {
+	Broker    *session.Broker
+	Node      Node
+	Catalog   Catalog
+	Inspector Inspector
+	Log       hclog.Logger
+}
 
 // Manager runs the bridges of the partitions that its node leads.
 type Manager struct {
-	broker *session.Broker
-	node   *cluster.Node
-	log    hclog.Logger
+	env Options
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -39,32 +46,32 @@ type worker struct {
 	done chan struct{}
 }
 
-// Start returns a Manager, which must be closed before its broker.
-func Start(broker *session.Broker, log hclog.Logger) *Manager {
-	m := &Manager{broker: broker, node: broker.Cluster(), log: log, workers: map[string]*worker{}}
+// NewManager starts a Manager, which must be closed before its broker.
+func NewManager(o Options) *Manager {
+	m := &Manager{env: o, workers: map[string]*worker{}}
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
-	m.node.Handle(listQuestion, m.answerList)
-	m.running.Go(func() { m.follow(ctx) })
+	m.env.Node.Handle(listQuestion, m.answerList)
+	m.running.Go(func() { m.watchCatalog(ctx) })
 	return m
 }
 
-// Close stops the bridges. Their successors settle the batches that were under way.
+// Close stops the bridges. The nodes that run them next finish the batches that were in progress.
 func (m *Manager) Close() {
 	m.stop()
 	m.running.Wait()
 }
 
-func (m *Manager) follow(ctx context.Context) {
+func (m *Manager) watchCatalog(ctx context.Context) {
 	for ctx.Err() == nil {
-		catalog, changed := m.node.WatchCatalog()
-		clusterID, began := m.node.ClusterID(), time.Now()
+		catalog, changed := m.env.Catalog.WatchCatalog()
+		clusterID, began := m.env.Node.ClusterID(), time.Now()
 		if clusterID == "" {
 			clock.Sleep(ctx, leadershipPoll)
 			continue
 		}
 		specs := specsOf(clusterID, catalog)
-		rest := restFactor * time.Since(began)
+		pause := scanPauseFactor * time.Since(began)
 		for current := true; current; {
 			var poll <-chan time.Time
 			if m.reconcile(ctx, specs) > 0 || len(specs) > 0 {
@@ -78,13 +85,13 @@ func (m *Manager) follow(ctx context.Context) {
 				return
 			}
 		}
-		clock.Sleep(ctx, rest-time.Since(began))
+		clock.Sleep(ctx, pause-time.Since(began))
 	}
 }
 
 func (m *Manager) leads(s *spec) bool {
-	l := m.node.Session(s.Partition)
-	return l != nil && l.Leader() == m.node.ID()
+	l := m.env.Node.Session(s.Partition)
+	return l != nil && l.Leader() == m.env.Node.ID()
 }
 
 // reconcile starts and stops workers, without waiting for any, and returns how many there are.
@@ -93,15 +100,15 @@ func (m *Manager) reconcile(ctx context.Context, specs map[string]*spec) int {
 	defer m.mu.Unlock()
 	for id, w := range m.workers {
 		wanted := specs[id]
-		fits := wanted != nil && m.leads(wanted) && (wanted == w.spec || w.spec.same(wanted))
+		runsHere := wanted != nil && m.leads(wanted)
 		select {
 		case <-w.done:
 			delete(m.workers, id)
-			if wanted != nil && m.leads(wanted) {
+			if runsHere {
 				m.start(ctx, wanted, w.status)
 			}
 		default:
-			if !fits {
+			if !runsHere || wanted != w.spec && !w.spec.same(wanted) {
 				w.stop()
 			}
 		}
@@ -109,7 +116,7 @@ func (m *Manager) reconcile(ctx context.Context, specs map[string]*spec) int {
 	for id, s := range specs {
 		if m.workers[id] == nil && m.leads(s) {
 			row := s.document()
-			row.Node, row.Since = m.node.Name(), time.Now().UTC().Truncate(time.Millisecond)
+			row.Node, row.Since = m.env.Node.Name(), time.Now().UTC().Truncate(time.Millisecond)
 			m.start(ctx, s, &status{row: row})
 		}
 	}
@@ -117,13 +124,13 @@ func (m *Manager) reconcile(ctx context.Context, specs map[string]*spec) int {
 }
 
 func (m *Manager) start(ctx context.Context, s *spec, status *status) {
-	log := m.log.With("id", s.id, "direction", s.direction(), "destination", s.name().String())
+	log := m.env.Log.With("id", s.id, "direction", s.direction(), "destination", s.Destination.String())
 	if status.describe(s); s.removed() {
 		log.Info("removing the bridge")
 	} else {
 		log.Info("starting the bridge")
 	}
-	w := &worker{bridge: &bridge{broker: m.broker, node: m.node, log: log, spec: s, status: status}, done: make(chan struct{})}
+	w := &worker{bridge: &bridge{env: m.env, log: log, spec: s, status: status}, done: make(chan struct{})}
 	ctx, w.stop = context.WithCancel(ctx)
 	m.workers[s.id] = w
 	m.running.Go(func() {

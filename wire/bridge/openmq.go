@@ -14,8 +14,9 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-// stockReceives is the default of OpenMQ's imq.transaction.consumer.maxNumMsgs. For sends it is batchMessages.
-const stockReceives = 100
+// openMQMaxReceives is how many messages OpenMQ lets one transaction receive by default
+// (imq.transaction.consumer.maxNumMsgs). Its limit for sends equals batchMessages.
+const openMQMaxReceives = 100
 
 // openMQ is a connection to a broker that speaks OpenMQ's protocol, and so has XA.
 type openMQ struct {
@@ -23,7 +24,7 @@ type openMQ struct {
 	spec      *spec
 	conn      *client.Conn
 	address   client.Address
-	clusterID string
+	cluster   string // its ID, or "" if the broker is not Quorate
 	session   *client.Session
 	producers map[message.Destination]*client.Producer
 	consumer  *client.Consumer
@@ -33,7 +34,7 @@ type openMQ struct {
 func dialBroker(ctx context.Context, p meta.Provider, s *spec, addresses string, more ...client.Option) (_ *openMQ, err error) {
 	options := slices.Concat([]client.Option{
 		client.WithReconnect(false), client.WithAddressListIterations(1),
-		client.WithCloseTimeout(closeTime), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
+		client.WithCloseTimeout(closeTimeout), client.WithPingInterval(pingInterval), client.WithConsumerFlowBytes(4 * batchBytes),
 	}, provider.ClientOptions(p), more)
 	o := &openMQ{provider: p, spec: s, producers: map[message.Destination]*client.Producer{}}
 	if o.conn, err = client.Dial(ctx, addresses, options...); err != nil {
@@ -41,7 +42,7 @@ func dialBroker(ctx context.Context, p meta.Provider, s *spec, addresses string,
 	}
 	// If the connection has broken already, NewSession says so.
 	o.address, _ = o.conn.Address()
-	o.clusterID = o.conn.ClusterID()
+	o.cluster = o.conn.ClusterID()
 	if o.session, err = o.conn.NewSession(ctx, client.AutoAck); err != nil {
 		o.close()
 		return nil, err
@@ -49,24 +50,24 @@ func dialBroker(ctx context.Context, p meta.Provider, s *spec, addresses string,
 	return o, nil
 }
 
-func (o *openMQ) close() { _ = o.conn.Close() } // whatever is unsettled, the next run settles
+func (o *openMQ) close() { _ = o.conn.Close() } // the next run recovers what is in doubt
 
-func (o *openMQ) broker() string { return o.clusterID }
+func (o *openMQ) clusterID() string { return o.cluster }
 
-// custodian is a whole cluster of Quorate, but one broker of OpenMQ, which has no ID but its address.
-func (o *openMQ) custodian() string {
-	return o.provider.User + "@" + cmp.Or(o.clusterID, o.address.String())
+// branchOwner identifies Quorate by its cluster ID. A broker of OpenMQ has no ID, so its address is used.
+func (o *openMQ) branchOwner() string {
+	return o.provider.User + "@" + cmp.Or(o.cluster, o.address.String())
 }
 
 func (o *openMQ) xid(batch batchID) client.XID { return batch.remote(o.provider.Name) }
 
-func (o *openMQ) aim(ctx context.Context, d message.Destination) error {
+func (o *openMQ) openProducer(ctx context.Context, d message.Destination) error {
 	if o.producers[d] != nil {
 		return nil
 	}
 	if len(o.producers) >= maxProducers {
 		for _, p := range o.producers {
-			_ = p.Close() // its sends' own confirmations tell how they ended
+			_ = p.Close() // each send's confirmation reports its own error
 		}
 		clear(o.producers)
 	}
@@ -83,19 +84,19 @@ func (o *openMQ) start(ctx context.Context, batch batchID) error {
 	return o.session.XA().Start(ctx, o.xid(batch), client.XANew)
 }
 
-func (o *openMQ) send(ctx context.Context, batch batchID, shipments []shipment) (err error) {
+func (o *openMQ) send(ctx context.Context, batch batchID, routed []routedMessage) (err error) {
 	if err := o.start(ctx, batch); err != nil {
 		return err
 	}
-	confirmations := make([]*client.Confirmation, 0, len(shipments))
-	for _, s := range shipments {
-		if err = o.aim(ctx, s.to); err != nil {
+	confirmations := make([]*client.Confirmation, 0, len(routed))
+	for _, s := range routed {
+		if err = o.openProducer(ctx, s.to); err != nil {
 			break
 		}
-		m, options := outgoing(s.Message, o.clusterID == "")
+		m, options := toClientMessage(s.Message, o.cluster == "")
 		var confirmation *client.Confirmation
 		if confirmation, err = o.producers[s.to].SendAsync(ctx, m, options...); err != nil {
-			err = blame(s.parcel, err)
+			err = classifySendError(s.sourceMessage, err)
 			break
 		}
 		confirmations = append(confirmations, confirmation)
@@ -103,17 +104,17 @@ func (o *openMQ) send(ctx context.Context, batch batchID, shipments []shipment) 
 	// The first refusal is the cause of any that follow it.
 	for i, confirmation := range confirmations {
 		if err := confirmation.Wait(ctx); err != nil {
-			return blame(shipments[i].parcel, err)
+			return classifySendError(routed[i].sourceMessage, err)
 		}
 	}
 	return err
 }
 
-// blame makes a send's error a refusal if the message itself is the cause.
-func blame(p *parcel, err error) error {
+// classifySendError turns err into a refusal if the message itself is the cause.
+func classifySendError(msg *sourceMessage, err error) error {
 	replyForbidden := errors.Is(err, client.ErrForbidden) && strings.Contains(err.Error(), "reply-to: ")
 	if !errors.Is(err, client.ErrRolledBack) && (errors.Is(err, client.ErrTooLarge) || errors.Is(err, client.ErrInvalid) || replyForbidden) {
-		return &refusal{parcel: p, cause: err, final: true}
+		return &refusal{msg: msg, cause: err, final: true}
 	}
 	return err
 }
@@ -143,31 +144,32 @@ func unlessNotFound(err error) error {
 	return err
 }
 
-func (o *openMQ) receive(ctx context.Context, batch batchID, limit int, timeout time.Duration) (parcels []*parcel, _ error) {
+func (o *openMQ) receive(ctx context.Context, batch batchID, limit int, timeout time.Duration) (messages []*sourceMessage, _ error) {
 	if err := o.start(ctx, batch); err != nil {
 		return nil, err
 	}
-	if o.clusterID == "" {
-		limit = min(limit, stockReceives)
+	if o.cluster == "" {
+		limit = min(limit, openMQMaxReceives)
 	}
-	// Only the first is waited for, but one that was buffered may have expired.
+	// Only the first message is waited for. But a buffered one may have expired, and then Receive waits too, so
+	// lingerTime bounds that.
 	wait, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for size := 0; len(parcels) == 0 || len(parcels) < limit && size < batchBytes && o.consumer.Buffered() > 0; {
+	for size := 0; len(messages) == 0 || len(messages) < limit && size < batchBytes && o.consumer.Buffered() > 0; {
 		m, err := o.consumer.Receive(wait)
 		if err != nil && wait.Err() != nil && ctx.Err() == nil {
 			break
 		} else if err != nil {
 			return nil, err
 		}
-		if len(parcels) == 0 {
-			defer time.AfterFunc(gatherTime, cancel).Stop()
+		if len(messages) == 0 {
+			defer time.AfterFunc(lingerTime, cancel).Stop()
 		}
-		p := incoming(m, o.clusterID == "")
-		parcels, size = append(parcels, p), size+p.size()
+		msg := fromClientMessage(m, o.cluster == "")
+		messages, size = append(messages, msg), size+msg.size()
 	}
-	if len(parcels) > 0 {
-		return parcels, nil
+	if len(messages) > 0 {
+		return messages, nil
 	}
 	if err := o.end(ctx, batch); err != nil {
 		return nil, err
@@ -189,7 +191,7 @@ func (o *openMQ) prepare(ctx context.Context, batch batchID) error {
 func (o *openMQ) commit(ctx context.Context, batch batchID) error {
 	err := o.session.XA().Commit(ctx, o.xid(batch), false)
 	if errors.Is(err, client.ErrRolledBack) {
-		return errOverruled
+		return errHeuristicRollback
 	}
 	return unlessNotFound(err)
 }

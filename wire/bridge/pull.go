@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -11,11 +10,9 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-var deadMessageQueue = settings.DeadMessageQueue
-
 // pull fetches the messages of the bridge's route until something fails.
 func (r *run) pull(ctx context.Context) error {
-	route, here := parseTemplate(r.spec.Routes[0]), r.spec.name()
+	route, here := parseTemplate(r.spec.Routes[0]), r.spec.Destination
 	from := target{provider: route.Provider}
 	var err error
 	if from.Destination, _, err = route.expand(nil, r.variables); err != nil {
@@ -27,54 +24,60 @@ func (r *run) pull(ctx context.Context) error {
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	if err := r.rehearse(ctx); err != nil {
+	if err := r.retryBlocked(ctx); err != nil {
 		return err
 	}
-	subscribing, cancel := step(ctx)
+	subscribing, cancel := withStepTimeout(ctx)
 	defer cancel()
-	far, providers := r.remotes[from.provider], []string{from.provider}
-	if err := far.subscribe(subscribing, from.Destination); err != nil {
-		return at(from.provider, err)
+	conn, providers := r.remotes[from.provider], []string{from.provider}
+	if err := conn.subscribe(subscribing, from.Destination); err != nil {
+		return providerError(from.provider, err)
 	}
 	return r.loop(ctx, func(ctx context.Context, wait time.Duration) error {
 		batch := r.newBatch(providers)
-		receiving, cancel := context.WithTimeoutCause(ctx, wait+stepTime, errSlow)
+		receiving, cancel := context.WithTimeoutCause(ctx, wait+stepTimeout, errSlow)
 		defer cancel()
-		parcels, err := far.receive(receiving, batch, r.limit, wait)
-		last := r.caughtUp(parcels)
-		if err == nil && last && len(parcels) == 0 {
+		messages, err := conn.receive(receiving, batch, r.limit, wait)
+		last := r.caughtUp(messages)
+		if err == nil && last && len(messages) == 0 {
 			return errDrained
-		} else if err != nil || len(parcels) == 0 {
-			return at(from.provider, err)
+		} else if err != nil || len(messages) == 0 {
+			return providerError(from.provider, err)
 		}
-		defer r.status.watch(r.log)()
-		completing, cancel := step(ctx)
+		defer r.status.watchForStall(r.log)()
+		completing, cancel := withStepTimeout(ctx)
 		defer cancel()
-		sends, counts := r.sort(parcels, from)
+		sends, counts := r.routePulled(messages, from)
 		err = r.complete(completing, batch, providers, sends, nil, counts)
-		if refused, ok := errors.AsType[*refusal](err); err != nil && len(sends) > 0 && (!ok || refused.parcel == nil || refused.parcel.fault != nil) {
+		if len(sends) > 0 && mayBeFull(err) {
 			r.blocked = sends[:1:1]
 		}
 		if err == nil {
-			r.forget(parcels)
+			r.forgetRefusals(messages)
 		}
-		if err = r.outcome(err); err == nil && last {
+		if err = r.recordOutcome(err); err == nil && last {
 			return errDrained
 		}
 		return err
 	})
 }
 
-// rehearse tries the message that last failed here, and takes it back. Each
-// fetch that is rolled back counts against a message at the provider, which
-// would dead-letter it while this cluster merely had no room.
-func (r *run) rehearse(ctx context.Context) error {
+// mayBeFull reports whether storing failed in a way that dead-lettering one message cannot mend.
+func mayBeFull(err error) bool {
+	refused := refusalOf(err)
+	return err != nil && (refused == nil || refused.msg.fault != nil)
+}
+
+// retryBlocked checks whether this cluster can now store the message that it last failed to store, in a transaction
+// that it then discards. Without this check the run would fetch again and roll back. The provider counts each rollback
+// as a failed delivery, and would dead-letter the message only because this cluster was full.
+func (r *run) retryBlocked(ctx context.Context) error {
 	if r.blocked == nil {
 		return nil
 	}
 	batch := r.newBatch(nil)
 	err := r.local.stage(ctx, batch, r.blocked, nil)
-	if refused, ok := errors.AsType[*refusal](err); err == nil || ok && refused.parcel != nil && refused.parcel.fault == nil {
+	if !mayBeFull(err) {
 		r.blocked = nil
 	}
 	if err != nil {
@@ -83,46 +86,47 @@ func (r *run) rehearse(ctx context.Context) error {
 	return r.local.discard(ctx, batch)
 }
 
-// sort says where each fetched message is to be stored.
-func (r *run) sort(parcels []*parcel, from target) (sends []shipment, counts counts) {
-	here, there := target{Destination: r.spec.name()}, r.placeOf(from)
-	for _, p := range parcels {
-		// The provider's word for who sent it must not pass for a user of this cluster, whose names have no colon.
-		if user, claimed := p.Properties.Get(userProperty); claimed {
-			p.Properties.Set(userProperty, message.String(from.provider+":"+user.String()))
+// routePulled decides where each pulled message is stored: in the bridge's destination, in its dead message queue, or
+// nowhere.
+func (r *run) routePulled(messages []*sourceMessage, from target) (sends []routedMessage, counts counts) {
+	here, there := target{Destination: r.spec.Destination}, r.locationOf(from)
+	for _, msg := range messages {
+		// A user of the provider must not be mistaken for a user of this cluster, whose names have no colon.
+		if user, claimed := msg.Properties.Get(userProperty); claimed {
+			msg.Properties.Set(userProperty, message.String(from.provider+":"+user.String()))
 		}
-		if p.fault == nil {
-			p.fault = r.refused[p.key]
+		if msg.fault == nil {
+			msg.fault = r.refused[msg.key]
 		}
-		if p.fault == nil && (p.visited(r.placeOf(here)) || p.depart(there)) {
+		if msg.fault == nil && (msg.visited(r.locationOf(here)) || msg.recordHop(there)) {
 			if counts.looped++; from.Kind == message.Topic {
 				continue
 			}
-			p.fault = errLoop
+			msg.fault = errLoop
 		}
-		if p.fault == nil {
-			sends = append(sends, shipment{p, here.Destination})
+		if msg.fault == nil {
+			sends = append(sends, routedMessage{msg, here.Destination})
 			counts.forwarded++
 			continue
 		}
-		counts.noteDead(p)
+		counts.noteDead(msg)
 		if to := r.spec.destination.Settings.DeadLetter; to != (message.Destination{}) {
-			markDead(p, here.Destination)
-			sends = append(sends, shipment{p, to})
+			markDead(msg, here.Destination)
+			sends = append(sends, routedMessage{msg, to})
 		}
 	}
 	return sends, counts
 }
 
-// markDead gives a message that never was in its destination what it would have gained by dying there.
-func markDead(p *parcel, origin message.Destination) {
-	p.keepID()
-	if p.Destination = origin; p.Validate() != nil { // only its body can be kept
-		p.Message = &message.Message{
-			Destination: origin, Priority: message.DefaultPriority, Persistent: true, BodyKind: p.BodyKind, Body: p.Body, Compressed: p.Compressed,
+// markDead adds the properties that the message would have if it had been dead-lettered from origin.
+func markDead(msg *sourceMessage, origin message.Destination) {
+	msg.keepID()
+	if msg.Destination = origin; msg.Validate() != nil { // only its body can be kept
+		msg.Message = &message.Message{
+			Destination: origin, Priority: message.DefaultPriority, Persistent: true, BodyKind: msg.BodyKind, Body: msg.Body, Compressed: msg.Compressed,
 		}
 	}
-	letter := state.OutboxEntry{Reason: state.Undeliverable, Origin: state.Address{Destination: origin}, At: time.Now().UnixMilli()}
-	p.Message = letter.Message(p.Append(nil), origin)
-	p.Properties.Set("JMS_SUN_DMQ_UNDELIVERED_COMMENT", message.String(fmt.Sprintf("a bridge could not store it: %.512s", p.fault.Error())))
+	entry := state.OutboxEntry{Reason: state.Undeliverable, Origin: state.Address{Destination: origin}, At: time.Now().UnixMilli()}
+	msg.Message = entry.Message(msg.Append(nil), origin)
+	msg.Properties.Set("JMS_SUN_DMQ_UNDELIVERED_COMMENT", message.String(fmt.Sprintf("a bridge could not store it: %.512s", msg.fault.Error())))
 }

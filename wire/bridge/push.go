@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -17,10 +18,10 @@ func (r *run) push(ctx context.Context) error {
 	for i, route := range r.spec.Routes {
 		routes[i] = parseTemplate(route)
 	}
-	return r.forward(ctx, r.spec.name(), routes)
+	return r.forward(ctx, r.spec.Destination, routes)
 }
 
-// forward takes the messages of a local destination to some routes, until something fails.
+// forward moves the messages of a local destination along routes, until something fails.
 func (r *run) forward(ctx context.Context, from message.Destination, routes []template) error {
 	// A topic's subscription must collect messages even if the provider is down.
 	if err := r.local.subscribe(ctx, from, r.spec.clientName); err != nil {
@@ -32,17 +33,17 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 	return r.loop(ctx, func(ctx context.Context, wait time.Duration) error {
 		idle, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		parcels := r.local.take(idle, min(r.limit, batchMessages/len(routes)))
-		if len(parcels) == 0 {
+		messages := r.local.take(idle, min(r.limit, batchMessages/len(routes)))
+		if len(messages) == 0 {
 			return r.checkEmptied(ctx, from)
 		}
-		defer r.status.watch(r.log)()
-		last := r.caughtUp(parcels)
-		err := r.pushBatch(ctx, from, routes, parcels)
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.parcel != nil && !refused.final && len(parcels) == 1 {
-			r.local.Redeliver([]session.Ref{refused.parcel.ref}, true) // so that redelivery_limit applies
+		defer r.status.watchForStall(r.log)()
+		last := r.caughtUp(messages)
+		err := r.pushBatch(ctx, from, routes, messages)
+		if refused := refusalOf(err); refused != nil && !refused.final && len(messages) == 1 {
+			r.local.Redeliver([]session.Ref{refused.msg.ref}, true) // so that redelivery_limit applies
 		}
-		if err = r.outcome(err); err == nil && last {
+		if err = r.recordOutcome(err); err == nil && last {
 			return errDrained
 		} else if err != nil || r.local.buffered() > 0 {
 			return err
@@ -51,56 +52,56 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 	})
 }
 
-func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []template, parcels []*parcel) error {
-	ctx, cancel := step(ctx)
+func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []template, messages []*sourceMessage) error {
+	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
 	var (
-		crossing, dying counts
-		acks, dead      []session.Ref
-		shipments       = map[string][]shipment{}
-		here            = r.placeOf(target{Destination: from})
+		forwardedCounts, deadCounts counts
+		acks, dead                  []session.Ref
+		routed                      = map[string][]routedMessage{}
+		here                        = r.locationOf(target{Destination: from})
 	)
-	for _, p := range parcels {
-		targets, looped, err := r.route(ctx, p, here, routes)
+	for _, msg := range messages {
+		targets, looped, err := r.route(ctx, msg, here, routes)
 		if err != nil {
 			return err
 		}
-		if p.fault == nil && len(targets) == 0 && from.Kind == message.Queue {
-			p.fault = errLoop // this is its only copy
+		if msg.fault == nil && len(targets) == 0 && from.Kind == message.Queue {
+			msg.fault = errLoop // a queue has no other copy, so it is dead-lettered and not dropped
 		}
-		tally := &crossing
-		if p.fault != nil {
-			tally = &dying
+		tally := &forwardedCounts
+		if msg.fault != nil {
+			tally = &deadCounts
 		}
 		if looped {
 			tally.looped++
 		}
-		if p.fault != nil {
-			if r.node.Catalog().SettingsOf(from).DeadLetter == from || from == deadMessageQueue {
-				return fmt.Errorf("message %s cannot cross, and has no further dead message queue: %w", p.id, p.fault)
+		if msg.fault != nil {
+			if r.env.Catalog.Catalog().SettingsOf(from).DeadLetter == from || from == settings.DeadMessageQueue {
+				return fmt.Errorf("message %s cannot cross, and has no further dead message queue: %w", msg.id, msg.fault)
 			}
-			dying.noteDead(p)
-			dead = append(dead, p.ref)
+			deadCounts.noteDead(msg)
+			dead = append(dead, msg.ref)
 			continue
 		}
 		for _, t := range targets {
-			shipments[t.provider] = append(shipments[t.provider], shipment{p, t.Destination})
+			routed[t.provider] = append(routed[t.provider], routedMessage{msg, t.Destination})
 		}
-		if acks = append(acks, p.ref); len(targets) > 0 {
-			crossing.forwarded++
+		if acks = append(acks, msg.ref); len(targets) > 0 {
+			forwardedCounts.forwarded++
 		}
 	}
 	if len(acks) > 0 {
-		sends := shipments[""]
-		delete(shipments, "")
-		providers := slices.Sorted(maps.Keys(shipments))
+		sends := routed[""]
+		delete(routed, "")
+		providers := slices.Sorted(maps.Keys(routed))
 		batch := r.newBatch(providers)
 		for _, name := range providers {
-			if err := r.remotes[name].send(ctx, batch, shipments[name]); err != nil {
-				return at(name, err)
+			if err := r.remotes[name].send(ctx, batch, routed[name]); err != nil {
+				return providerError(name, err)
 			}
 		}
-		if err := r.complete(ctx, batch, providers, sends, acks, crossing); err != nil {
+		if err := r.complete(ctx, batch, providers, sends, acks, forwardedCounts); err != nil {
 			return err
 		}
 	}
@@ -109,38 +110,39 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 			return err
 		}
 	}
-	r.status.add(r.log, dying)
-	r.forget(parcels)
+	r.status.add(r.log, deadCounts)
+	r.forgetRefusals(messages)
 	return nil
 }
 
-// route returns where a message goes, less the places where it has been. If it
-// cannot go to one of them it goes to none, and has a fault.
-func (r *run) route(ctx context.Context, p *parcel, here string, routes []template) (targets []target, looped bool, _ error) {
-	if p.fault = r.refused[p.key]; p.fault != nil {
+// route returns a message's targets, without those that it has already visited. If one target cannot be used, it
+// returns none and sets the message's fault.
+func (r *run) route(ctx context.Context, msg *sourceMessage, here string, routes []template) (targets []target, looped bool, _ error) {
+	if msg.fault = r.refused[msg.key]; msg.fault != nil {
 		return nil, false, nil
 	}
-	if p.depart(here) {
+	if msg.recordHop(here) {
 		return nil, true, nil
 	}
 	for i := range routes {
 		t := target{provider: routes[i].Provider}
 		var chosen bool
-		if t.Destination, chosen, p.fault = routes[i].expand(p.Properties, r.variables); p.fault != nil {
+		if t.Destination, chosen, msg.fault = routes[i].expand(msg.Properties, r.variables); msg.fault != nil {
 			return nil, false, nil
 		}
-		if p.choseRoute = p.choseRoute || chosen; p.visited(r.placeOf(t)) {
+		if msg.choseRoute = msg.choseRoute || chosen; msg.visited(r.locationOf(t)) {
 			looped = true
 			continue
 		}
-		aim := r.local.aim
+		openProducer := r.local.openProducer
 		if t.provider != "" {
-			aim = r.remotes[t.provider].aim
+			openProducer = r.remotes[t.provider].openProducer
 		}
-		// A refused name that the message had no part in is the operator's to mend.
-		err := at(t.provider, aim(ctx, t.Destination))
+		// A refused name is the message's fault only if its properties chose that name. Otherwise the configuration is
+		// wrong.
+		err := providerError(t.provider, openProducer(ctx, t.Destination))
 		if _, refused := errors.AsType[*refusal](err); refused && chosen {
-			p.fault = err
+			msg.fault = err
 			return nil, false, nil
 		} else if err != nil {
 			return nil, false, err

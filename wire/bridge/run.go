@@ -12,8 +12,8 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// run is a bridge's work from one connection to the next failure. Whatever the
-// failure, the next run starts afresh, by settling what this one left.
+// run is a bridge's work from connecting until the next failure. After any failure a new run starts with new
+// connections, and recovers the batches that this one left.
 type run struct {
 	*bridge
 	epoch int64
@@ -22,17 +22,17 @@ type run struct {
 	// remotes are those that the run has opened, by provider.
 	remotes   map[string]remote
 	variables map[string]string
-	places    map[target]string
+	locations map[target]string
 }
 
-// target is a destination at a provider, or with none in this cluster.
+// target is a destination at a provider. An empty provider means this cluster.
 type target struct {
 	provider string
 	message.Destination
 }
 
-// at says which provider an error is from.
-func at(provider string, err error) error {
+// providerError adds a provider's name to an error.
+func providerError(provider string, err error) error {
 	if err == nil || provider == "" {
 		return err
 	}
@@ -43,61 +43,61 @@ func (r *run) remote(ctx context.Context, name string) (remote, error) {
 	if open := r.remotes[name]; open != nil {
 		return open, nil
 	}
-	p, exists := r.node.Catalog().Provider(name)
+	p, exists := r.env.Catalog.Catalog().Provider(name)
 	if !exists {
 		return nil, fmt.Errorf("there is no provider %q", name)
 	}
-	var far remote
-	lost, err := func(cause error) { r.stop(at(name, cause)) }, provider.Check(p)
+	var conn remote
+	lost, err := func(cause error) { r.stop(providerError(name, cause)) }, provider.Check(p)
 	if err == nil && p.Protocol == api.STOMP {
-		far, err = dialSTOMP(ctx, p, r.spec, r.runs, r.declared, lost) // a broker that takes sockets may yet serve nobody
+		conn, err = dialSTOMP(ctx, p, r.spec, r.runs, r.declared, lost) // each run starts at another address, since a broker may accept connections and yet not work
 	} else if err == nil {
-		far, err = dialOpenMQ(ctx, p, r.spec, r.epoch, lost)
+		conn, err = dialOpenMQ(ctx, p, r.spec, r.epoch, lost)
 	}
 	if err == nil {
-		r.remotes[name] = far
+		r.remotes[name] = conn
 	}
-	return far, at(name, err)
+	return conn, providerError(name, err)
 }
 
 func (r *run) close() {
 	r.local.Evict()
-	for _, far := range r.remotes {
-		far.close()
+	for _, conn := range r.remotes {
+		conn.close()
 	}
 }
 
-// placeOf names a target as every cluster does, if its broker has an ID, and else as this one does.
-func (r *run) placeOf(t target) string {
-	if known := r.places[t]; known != "" {
+// locationOf returns a target's locationID. If its broker has a cluster ID, every cluster computes the same one.
+func (r *run) locationOf(t target) string {
+	if known := r.locations[t]; known != "" {
 		return known
 	}
-	broker := r.node.ClusterID()
+	broker := r.env.Node.ClusterID()
 	if t.provider != "" {
-		if theirs := r.remotes[t.provider].broker(); theirs != "" {
+		if theirs := r.remotes[t.provider].clusterID(); theirs != "" {
 			broker = theirs
 		} else {
 			broker += "@" + t.provider
 		}
 	}
-	if len(r.places) >= maxProducers {
-		clear(r.places)
+	if len(r.locations) >= maxProducers {
+		clear(r.locations)
 	}
-	r.places[t] = place(broker, t.Destination)
-	return r.places[t]
+	r.locations[t] = locationID(broker, t.Destination)
+	return r.locations[t]
 }
 
 func (r *run) newBatch(providers []string) batchID {
 	tags := make([]string, len(providers))
 	for i, name := range providers {
-		tags[i] = tagOf(name, r.remotes[name].custodian())
+		tags[i] = tagOf(name, r.remotes[name].branchOwner())
 	}
 	return newBatchID(r.spec.id, tags)
 }
 
-// connect opens every provider of the routes, and settles what earlier runs left.
+// connect opens every provider of the routes, and recovers the batches of earlier runs.
 func (r *run) connect(ctx context.Context) error {
-	ctx, cancel := step(ctx)
+	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
 	if n := len(r.spec.providers()); n > maxProviders {
 		return fmt.Errorf("push_to names %d providers, and the limit is %d", n, maxProviders)
@@ -107,12 +107,12 @@ func (r *run) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.settle(ctx)
+	return r.recoverBatches(ctx)
 }
 
-// complete takes a batch from its local end to its commit. The branches at the providers have
-// their work. It is counted once it is decided, since a later run may be the one that commits it.
-func (r *run) complete(ctx context.Context, batch batchID, providers []string, sends []shipment, acks []session.Ref, c counts) error {
+// complete stages the local branch of a batch and runs the two-phase commit. The remote branches already hold their
+// work. The messages are counted at the decision, since a later run may be the one that commits.
+func (r *run) complete(ctx context.Context, batch batchID, providers []string, sends []routedMessage, acks []session.Ref, c counts) error {
 	if err := r.local.stage(ctx, batch, sends, acks); err != nil {
 		return err
 	}
@@ -123,12 +123,12 @@ func (r *run) complete(ctx context.Context, batch batchID, providers []string, s
 		}
 		return err
 	}
-	// Those without XA commit here, so they come last: after that, a failure repeats their messages.
+	// A provider without XA commits in its prepare. It goes last, because any failure after that repeats its messages.
 	for _, hasXA := range [...]bool{true, false} {
 		for _, name := range providers {
-			if far := r.remotes[name]; hasXA == (far.custodian() != noCustodian) {
-				if err := far.prepare(ctx, batch); err != nil {
-					return at(name, err)
+			if conn := r.remotes[name]; hasXA == (conn.branchOwner() != noBranchOwner) {
+				if err := conn.prepare(ctx, batch); err != nil {
+					return providerError(name, err)
 				}
 			}
 		}
@@ -142,16 +142,16 @@ func (r *run) complete(ctx context.Context, batch batchID, providers []string, s
 
 // commit finishes a batch whose local branch is prepared.
 func (r *run) commit(ctx context.Context, batch batchID, providers []string) error {
-	var overruled error
+	var heuristic error
 	for _, name := range providers {
-		if err := at(name, r.remotes[name].commit(ctx, batch)); errors.Is(err, errOverruled) {
-			overruled = err
+		if err := providerError(name, r.remotes[name].commit(ctx, batch)); errors.Is(err, errHeuristicRollback) {
+			heuristic = err
 		} else if err != nil {
 			return err
 		}
 	}
-	if overruled != nil { // following suit loses nothing
-		return errors.Join(overruled, r.local.RollbackXA(ctx, batch.local()))
+	if heuristic != nil { // rolling back here too loses no message
+		return errors.Join(heuristic, r.local.RollbackXA(ctx, batch.local()))
 	}
 	if err := r.local.CommitXA(ctx, batch.local(), false); !errors.Is(err, session.ErrNoTransaction) {
 		return err
@@ -159,28 +159,28 @@ func (r *run) commit(ctx context.Context, batch batchID, providers []string) err
 	return nil
 }
 
-// loop carries batches until one fails. carry waits so long for a batch's first message.
-func (r *run) loop(ctx context.Context, carry func(ctx context.Context, wait time.Duration) error) error {
+// loop calls moveBatch until it fails. wait is how long moveBatch may wait for the first message.
+func (r *run) loop(ctx context.Context, moveBatch func(ctx context.Context, wait time.Duration) error) error {
 	if !r.failing {
 		r.status.running(r.log)
 	}
-	for swept := time.Now(); ctx.Err() == nil; {
+	for checked := time.Now(); ctx.Err() == nil; {
 		wait := idleTime
 		if r.failing || r.spec.removed() {
 			wait = quietTime
 		}
-		if err := carry(ctx, wait); err != nil {
+		if err := moveBatch(ctx, wait); err != nil {
 			return err
 		}
 		if ctx.Err() == nil {
 			r.failing = false
 			r.status.running(r.log)
 		}
-		if time.Since(swept) >= idleTime {
-			if err := r.sweep(ctx); err != nil {
+		if time.Since(checked) >= idleTime {
+			if err := r.recoverLateBranches(ctx); err != nil {
 				return err
 			}
-			swept = time.Now()
+			checked = time.Now()
 		}
 	}
 	return context.Cause(ctx)

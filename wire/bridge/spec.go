@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -16,18 +15,18 @@ type spec struct {
 	id string
 	// clientName is the bridge's client ID at a provider, and the name of its subscription.
 	clientName string
-	// destination is nil if it has been deleted, which leaves the bridge to finish.
+	// destination is nil if it has been deleted. The bridge must then still finish its batches.
 	destination *meta.Destination
 	catalog     *meta.Catalog
 }
 
-// specsOf returns the bridges of a catalog by ID, with those that have been removed and have yet to finish.
+// specsOf returns the bridges of a catalog by ID, including removed ones that have not finished yet.
 func specsOf(clusterID string, catalog *meta.Catalog) map[string]*spec {
 	var bridges []meta.Bridge
 	for d := range catalog.ChangedSince(0) {
 		bridges = append(bridges, catalog.BridgesOf(d)...)
 	}
-	bridges = append(bridges, catalog.RemovedBridges()...) // these finish before another of their ID starts
+	bridges = append(bridges, catalog.RemovedBridges()...) // a removed bridge must finish before a new one with its ID starts
 	specs := map[string]*spec{}
 	for _, b := range bridges {
 		s := &spec{Bridge: b, id: b.ID(clusterID), clientName: b.ClientName(clusterID), catalog: catalog}
@@ -39,7 +38,6 @@ func specsOf(clusterID string, catalog *meta.Catalog) map[string]*spec {
 	return specs
 }
 
-func (s *spec) pushes() bool  { return !s.Pull }
 func (s *spec) removed() bool { return s.Removed != 0 }
 
 func (s *spec) direction() string {
@@ -49,7 +47,7 @@ func (s *spec) direction() string {
 	return api.BridgePush
 }
 
-// providers returns the names of those that its routes use, in order.
+// providers returns the sorted names of the providers in the routes.
 func (s *spec) providers() (names []string) {
 	for _, route := range s.Routes {
 		if route.Provider != "" {
@@ -60,7 +58,7 @@ func (s *spec) providers() (names []string) {
 	return slices.Compact(names)
 }
 
-// same reports whether a running bridge need not start again to follow other.
+// same reports whether other is so similar that a running bridge need not restart.
 func (s *spec) same(other *spec) bool {
 	a, b := s.destination, other.destination
 	if s.Removed != other.Removed || s.Partition != other.Partition || !slices.Equal(s.Routes, other.Routes) || (a == nil) != (b == nil) ||
@@ -77,7 +75,7 @@ func (s *spec) same(other *spec) bool {
 	return slices.Equal(s.Variables, other.Variables)
 }
 
-// variables returns the configured values of those that its routes name.
+// variables returns the configured values of the variables in the routes.
 func (s *spec) variables() map[string]string {
 	values := map[string]string{}
 	for _, v := range s.Variables {
@@ -86,17 +84,15 @@ func (s *spec) variables() map[string]string {
 	return values
 }
 
-// connectionID is the bridge's at a provider, or with none in this cluster. It is
-// the same on every node, so that each run fences the last.
+// connectionID returns the ID of the bridge's connection to a provider, or to this cluster for "". It is the same on
+// every node, so that each run fences the previous one.
 func (s *spec) connectionID(provider string) int64 {
 	id, _ := strconv.ParseUint(meta.Digest(16, s.id, provider), 16, 64) // it is hex
 	return int64(id>>1) | 1
 }
 
-func (s *spec) name() message.Destination { return s.Destination }
-
 func (s *spec) document() api.Bridge {
-	b := api.Bridge{ID: s.id, Destination: s.name().String(), Direction: s.direction(), ExactlyOnce: true, State: api.BridgeStarting}
+	b := api.Bridge{ID: s.id, Destination: s.Destination.String(), Direction: s.direction(), ExactlyOnce: true, State: api.BridgeStarting}
 	if s.removed() {
 		b.State = api.BridgeStopping
 	}

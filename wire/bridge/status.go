@@ -16,14 +16,14 @@ const logInterval = time.Minute
 
 var errStalled = fmt.Errorf("a batch has been waiting for %v: its target may be full, or may not be answering", stallTime)
 
-// counts is what became of one batch's messages.
+// counts holds the outcomes of one batch's messages.
 type counts struct {
 	forwarded, dead, looped uint64
 	lastDead                error
 }
 
-func (c *counts) noteDead(p *parcel) {
-	c.dead, c.lastDead = c.dead+1, fmt.Errorf("dead-lettered %.128s: %w", p.id, p.fault)
+func (c *counts) noteDead(msg *sourceMessage) {
+	c.dead, c.lastDead = c.dead+1, fmt.Errorf("dead-lettered %.128s: %w", msg.id, msg.fault)
 }
 
 // status is a bridge's row in listings.
@@ -31,7 +31,7 @@ type status struct {
 	mu                     sync.Mutex
 	row                    api.Bridge
 	warnedDown, warnedDead time.Time
-	owesRecovery           bool // the log's last word is that it failed
+	failureLogged          bool // a failure has been logged, so the recovery must be logged too
 }
 
 func (s *status) document() api.Bridge {
@@ -40,7 +40,7 @@ func (s *status) document() api.Bridge {
 	return s.row
 }
 
-// describe shows another spec of the same bridge, and keeps the counts.
+// describe updates the row for a changed spec, and keeps the counts.
 func (s *status) describe(spec *spec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,16 +52,16 @@ func (s *status) describe(spec *spec) {
 func (s *status) running(log hclog.Logger) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.owesRecovery {
+	if s.failureLogged {
 		log.Info("the bridge is running again")
 	}
-	if s.owesRecovery = false; s.row.State != api.BridgeStopping {
+	if s.failureLogged = false; s.row.State != api.BridgeStopping {
 		s.row.State = api.BridgeRunning
 	}
 }
 
-// watch shows the bridge as stalled if the batch that it has in hand takes too long. done ends the watch.
-func (s *status) watch(log hclog.Logger) (done func()) {
+// watchForStall shows the bridge as stalled unless done is called within stallTime.
+func (s *status) watchForStall(log hclog.Logger) (done func()) {
 	finished := false
 	timer := time.AfterFunc(stallTime, func() {
 		s.mu.Lock()
@@ -69,7 +69,7 @@ func (s *status) watch(log hclog.Logger) (done func()) {
 		if finished {
 			return
 		}
-		if s.note(errStalled); s.row.State == api.BridgeRunning {
+		if s.setLastError(errStalled); s.row.State == api.BridgeRunning {
 			s.row.State = api.BridgeStalled
 		}
 		s.warn(log, "the bridge has stalled")
@@ -82,7 +82,7 @@ func (s *status) watch(log hclog.Logger) (done func()) {
 	}
 }
 
-func (s *status) note(err error) {
+func (s *status) setLastError(err error) {
 	text := fmt.Sprintf("%.1024s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	s.row.LastError, s.row.LastErrorAt = text, time.Now().UTC().Truncate(time.Millisecond)
 }
@@ -90,7 +90,7 @@ func (s *status) note(err error) {
 func (s *status) failed(log hclog.Logger, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.note(err)
+	s.setLastError(err)
 	if s.row.Failures++; s.row.State != api.BridgeStopping {
 		s.row.State = api.BridgeRetrying
 	}
@@ -100,7 +100,7 @@ func (s *status) failed(log hclog.Logger, err error) {
 func (s *status) warn(log hclog.Logger, what string) {
 	level := hclog.Debug
 	if time.Since(s.warnedDown) >= logInterval {
-		level, s.warnedDown, s.owesRecovery = hclog.Warn, time.Now(), true
+		level, s.warnedDown, s.failureLogged = hclog.Warn, time.Now(), true
 	}
 	log.Log(level, what, "error", hclog.Quote(s.row.LastError))
 }
@@ -112,7 +112,7 @@ func (s *status) add(log hclog.Logger, c counts) {
 	if c.lastDead == nil {
 		return
 	}
-	if s.note(c.lastDead); time.Since(s.warnedDead) >= logInterval {
+	if s.setLastError(c.lastDead); time.Since(s.warnedDead) >= logInterval {
 		s.warnedDead = time.Now()
 		log.Warn("a message could not cross the bridge", "error", hclog.Quote(s.row.LastError), "so_far", s.row.Dead)
 	}

@@ -14,16 +14,16 @@ import (
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-// stompRemote is a provider that speaks STOMP, which cannot prepare. So sends
-// commit before the decision and acknowledgements after it: a failure repeats, and never loses.
+// stompRemote is a provider that speaks STOMP, which has no prepare step. So sends commit before the decision, and
+// acknowledgements are sent after it. A failure can then repeat messages, but cannot lose any.
 type stompRemote struct {
 	provider meta.Provider
 	spec     *spec
 	socket   *stompSocket
 	product  dialect.Product
-	// dialAgain opens another connection to the same broker, for a question that may end it.
+	// dialAgain opens another connection to the same broker, for a request that may make the broker close it.
 	dialAgain func(context.Context) (*stompSocket, error)
-	// names are what the broker calls the destinations that have been readied.
+	// names are the broker's names for the destinations that openProducer has prepared.
 	names map[message.Destination]string
 
 	declared declaredQueues
@@ -32,13 +32,15 @@ type stompRemote struct {
 	pulling stompPulling
 }
 
-// declaredQueues are those that RabbitMQ has just refused to declare again, since they have arguments, as a quorum
-// queue does. The next run reaches them without a declaration, which would drop messages if they did not exist.
+// declaredQueues are the queues that RabbitMQ refused to declare again, because they exist with arguments, as a quorum
+// queue does. The next run uses them without a declaration. That is not the default, because RabbitMQ drops messages
+// for an undeclared queue that does not exist.
 type declaredQueues map[string]bool
 
 var redeclaration = regexp.MustCompile(`inequivalent arg '[^']*' for queue '(.*)' in vhost`)
 
-// learn takes the error that ended a run, and reports whether the next will get past it.
+// learn takes the error that ended a run. It reports whether the error names a new such queue, so that the next run can
+// avoid it.
 func (q declaredQueues) learn(err error) bool {
 	found := redeclaration.FindStringSubmatch(err.Error())
 	if found == nil || q[found[1]] || len(q) >= maxProducers {
@@ -49,7 +51,7 @@ func (q declaredQueues) learn(err error) bool {
 	return true
 }
 
-// dialSTOMP tries each address once, from the given one on. lost hears if the connection breaks.
+// dialSTOMP tries each address once, starting at index first. It calls lost if the connection breaks.
 func dialSTOMP(ctx context.Context, p meta.Provider, s *spec, first int, declared declaredQueues, lost func(error)) (remote, error) {
 	addresses, err := provider.STOMPAddresses(p)
 	if err != nil {
@@ -63,7 +65,7 @@ func dialSTOMP(ctx context.Context, p meta.Provider, s *spec, first int, declare
 	if p.User != "" {
 		login = []string{"login", p.User, "passcode", p.Password}
 	}
-	if !s.pushes() && s.Routes[0].Kind == message.Topic {
+	if s.Pull && s.Routes[0].Kind == message.Topic {
 		identity = []string{"client-id", s.clientName}
 	}
 	var failures []error
@@ -77,12 +79,12 @@ func dialSTOMP(ctx context.Context, p meta.Provider, s *spec, first int, declare
 			return openSTOMPSocket(ctx, a, settings.TLSConfig(a.Address), connect)
 		}
 		socket, err := dial(ctx, identity...)
-		// RabbitMQ takes the host's name for a virtual host of its own, and uses its default only if it gets none.
-		if answered(err, "Virtual host") && !a.VirtualHostChosen {
+		// RabbitMQ reads the host header as the name of a virtual host, and uses its default only without that header.
+		if errorFrameContains(err, "Virtual host") && !a.VirtualHostChosen {
 			a.VirtualHost = ""
 			socket, err = dial(ctx, identity...)
 		}
-		if answered(err, "login is not specified") && login == nil { // OpenMQ has no default
+		if errorFrameContains(err, "login is not specified") && login == nil { // OpenMQ has no default
 			login = []string{"login", "guest", "passcode", "guest"}
 			socket, err = dial(ctx, identity...)
 		}
@@ -106,19 +108,19 @@ func (r *stompRemote) close() {
 	r.socket.close()
 }
 
-func (r *stompRemote) custodian() string                           { return noCustodian }
-func (r *stompRemote) broker() string                              { return r.socket.clusterID }
+func (r *stompRemote) branchOwner() string                         { return noBranchOwner }
+func (r *stompRemote) clusterID() string                           { return r.socket.clusterID }
 func (r *stompRemote) rollBack(context.Context, batchID) error     { return nil }
 func (r *stompRemote) prepared(context.Context) ([]batchID, error) { return nil, nil }
 
 func (r *stompRemote) commit(_ context.Context, batch batchID) error {
-	if !batch.madeAt(r.provider.Name, noCustodian) {
-		return errRepointed
+	if !batch.ownedBy(r.provider.Name, noBranchOwner) {
+		return errProviderChanged
 	}
 	return r.acknowledge(batch)
 }
 
-func (r *stompRemote) aim(_ context.Context, d message.Destination) error {
+func (r *stompRemote) openProducer(_ context.Context, d message.Destination) error {
 	if r.names[d] != "" {
 		return nil
 	}
@@ -136,8 +138,8 @@ func (r *stompRemote) aim(_ context.Context, d message.Destination) error {
 	return nil
 }
 
-// answered reports whether err is an ERROR frame with a text in it.
-func answered(err error, text string) bool {
+// errorFrameContains reports whether err is an ERROR frame that contains text.
+func errorFrameContains(err error, text string) bool {
 	answer, ok := errors.AsType[*stompError](err)
 	return ok && strings.Contains(answer.text, text)
 }

@@ -17,8 +17,8 @@ import (
 // errIncomplete stops a pull at a message that must stay at its broker.
 var errIncomplete = errors.New("did not arrive whole, so it stays at the broker")
 
-// errHeld says that the connection is to stay open. Each new one would count a delivery against
-// the message and all that were sent ahead with it, until the broker gave them up.
+// errHeld means that the connection must stay open. Each new connection would count one more delivery of the incomplete
+// message and of those prefetched with it, until the broker dead-lettered them.
 var errHeld = errors.New("the bridge holds it until its setting or provider changes, or the broker closes the connection")
 
 func incomplete(f *frame.Frame, why error) error {
@@ -30,16 +30,16 @@ type stompPulling struct {
 	subscription dialect.Subscription
 	// first is a message that came before the subscription was confirmed.
 	first *frame.Frame
-	// stuck is why nothing can be taken after the batch in hand.
+	// stuck is why no message can be received after the current batch.
 	stuck error
 
-	// The batch in hand, with the ACK of each message.
+	// The current batch, with the ACK frame of each message.
 	batch batchID
 	acks  []*frame.Frame
 }
 
 func (r *stompRemote) subscribe(ctx context.Context, d message.Destination) (err error) {
-	if err := r.aim(ctx, d); err != nil {
+	if err := r.openProducer(ctx, d); err != nil {
 		return err
 	}
 	p := &r.pulling
@@ -76,18 +76,18 @@ func (r *stompRemote) unsubscribe(ctx context.Context, d message.Destination) er
 	return nil
 }
 
-func (r *stompRemote) receive(ctx context.Context, batch batchID, limit int, wait time.Duration) (parcels []*parcel, _ error) {
+func (r *stompRemote) receive(ctx context.Context, batch batchID, limit int, wait time.Duration) (messages []*sourceMessage, _ error) {
 	p := &r.pulling
 	p.batch, p.acks = batch, nil
 	idle := time.NewTimer(wait)
 	defer idle.Stop()
-	for size := 0; p.stuck == nil && (len(parcels) == 0 || len(parcels) < limit && size < batchBytes && len(r.socket.messages) > 0); {
+	for size := 0; p.stuck == nil && (len(messages) == 0 || len(messages) < limit && size < batchBytes && len(r.socket.messages) > 0); {
 		f := p.first
 		if p.first = nil; f == nil {
 			select {
 			case f = <-r.socket.messages:
 			case <-idle.C:
-				return parcels, nil
+				return messages, nil
 			case <-ctx.Done():
 				return nil, context.Cause(ctx)
 			}
@@ -95,24 +95,24 @@ func (r *stompRemote) receive(ctx context.Context, batch batchID, limit int, wai
 		if p.stuck = r.check(f); p.stuck != nil {
 			break
 		}
-		size += r.socket.taken(f)
-		next := &parcel{id: r.product.MessageID(f), key: r.product.Key(f)}
+		size += r.socket.dequeued(f)
+		next := &sourceMessage{id: r.product.MessageID(f), key: r.product.Key(f)}
 		next.published, _ = strconv.ParseInt(f.Get("timestamp"), 10, 64) // it may have none
 		p.acks = append(p.acks, r.ackOf(f))
 		next.Message, next.fault = r.product.Read(f, time.Now())
-		parcels = append(parcels, next)
+		messages = append(messages, next)
 	}
-	if len(parcels) == 0 {
+	if len(messages) == 0 {
 		if errors.Is(p.stuck, errIncomplete) && r.product != dialect.Artemis { // see close
 			r.socket.dropMessages()
 			return nil, fmt.Errorf("%w; %w", p.stuck, errHeld)
 		}
 		return nil, p.stuck
 	}
-	return parcels, nil
+	return messages, nil
 }
 
-// check says why what the socket gave cannot be stored and acknowledged.
+// check returns an error if a frame from the socket must not be stored and acknowledged.
 func (r *stompRemote) check(f *frame.Frame) error {
 	if f == nil {
 		return r.socket.failure()

@@ -13,25 +13,25 @@ import (
 
 const stompTransaction = "batch"
 
-// lacksRoom matches how brokers say that they cannot take messages just now. STOMP has no codes for errors.
-var lacksRoom = regexp.MustCompile(`(?i)\bfull\b|capacity|memory|usage|unavailable|shutting down`)
+// brokerIsBusy matches the texts in which brokers say that they cannot take messages now. STOMP has no error codes.
+var brokerIsBusy = regexp.MustCompile(`(?i)\bfull\b|capacity|memory|usage|unavailable|shutting down`)
 
-// stompSending is the batch that is being pushed: a SEND for each shipment.
+// stompSending is the batch that is being pushed, with a SEND frame for each message.
 type stompSending struct {
-	shipments []shipment
-	frames    []*frame.Frame
+	routed []routedMessage
+	frames []*frame.Frame
 }
 
 // send stores nothing at the broker yet, since another route may refuse the batch.
-func (r *stompRemote) send(ctx context.Context, _ batchID, shipments []shipment) error {
-	r.sending = stompSending{shipments: shipments}
-	for _, s := range shipments {
-		if err := r.aim(ctx, s.to); err != nil {
+func (r *stompRemote) send(ctx context.Context, _ batchID, routed []routedMessage) error {
+	r.sending = stompSending{routed: routed}
+	for _, s := range routed {
+		if err := r.openProducer(ctx, s.to); err != nil {
 			return err
 		}
 		f, err := r.product.Send(s.Message, s.to.Kind, r.names[s.to], time.Now())
 		if err != nil {
-			return &refusal{parcel: s.parcel, cause: err, final: true}
+			return &refusal{msg: s.sourceMessage, cause: err, final: true}
 		}
 		if r.product.Transacts() {
 			f.Add("transaction", stompTransaction)
@@ -58,30 +58,32 @@ func (r *stompRemote) prepare(ctx context.Context, _ batchID) error {
 	return r.writeSends(ctx)
 }
 
-// writeSends makes an ERROR a refusal if one message is its cause. STOMP does not say whether that could ever be taken.
+// writeSends turns an ERROR into a refusal if one message caused it. The refusal is usually not final, since STOMP does
+// not say whether a retry could succeed.
 func (r *stompRemote) writeSends(ctx context.Context) error {
 	failed, err := r.socket.call(ctx, r.sending.frames...)
 	answer, ok := errors.AsType[*stompError](err)
-	if !ok || lacksRoom.MatchString(answer.text) {
+	if !ok || brokerIsBusy.MatchString(answer.text) {
 		return err
 	}
-	s := r.sending.shipments[failed]
+	s := r.sending.routed[failed]
 	if r.product == dialect.RabbitMQ { // its errors come late, and name no message
-		if len(r.sending.shipments) == 1 && answered(err, "message size") {
-			return &refusal{parcel: s.parcel, cause: err, final: true}
+		if len(r.sending.routed) == 1 && errorFrameContains(err, "message size") {
+			return &refusal{msg: s.sourceMessage, cause: err, final: true}
 		}
 		return err
 	}
-	// A destination that takes no message at all is the operator's to mend, unless the message chose it.
+	// If the destination rejects an empty message too, the configuration is at fault, unless the message chose the
+	// destination.
 	if !s.choseRoute && r.trySend(context.WithoutCancel(ctx), s.to.Kind, r.names[s.to]) != nil {
 		return err
 	}
-	return &refusal{parcel: s.parcel, cause: err}
+	return &refusal{msg: s.sourceMessage, cause: err}
 }
 
 // trySend finds out whether a destination takes an empty message, in a transaction that it aborts.
 func (r *stompRemote) trySend(ctx context.Context, kind message.DestinationKind, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*connectTime)
+	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
 	defer cancel()
 	send, err := r.product.Send(&message.Message{Persistent: true, BodyKind: message.BytesBody}, kind, name, time.Now())
 	if err != nil {

@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	connectTime = 5 * time.Second
+	connectTimeout = 5 * time.Second
 	// missedBeats is how many heart-beats may be missed before a socket counts as broken.
 	missedBeats = 3
 	pingName    = "ping"
 )
 
-// errNUL is about a text that was sent without its length.
+// errNUL means that a text was sent without its length, and was truncated.
 var errNUL = errors.New("its body has a NUL, at which this broker's STOMP cuts it short")
 
 // stompError is an ERROR frame, after which its connection is of no more use.
@@ -48,29 +48,29 @@ func errorIn(f *frame.Frame) *stompError {
 	return &stompError{fmt.Sprintf("the broker answered %.384q", text), f.Get("receipt-id")}
 }
 
-// stompSocket is one STOMP connection, as its client.
+// stompSocket is the client side of one STOMP connection.
 type stompSocket struct {
 	conn    net.Conn
 	reader  *frame.Reader
 	product dialect.Product
-	// clusterID is what Quorate says.
+	// clusterID is empty unless the broker is Quorate.
 	clusterID string
 	silence   time.Duration // how long the broker may be silent; zero for ever
 
 	writing sync.Mutex
 	out     *bufio.Writer
 
-	// messages is closed after the last that could be read. The connection stays
-	// open for their ACKs, if the broker lets it. fault is set before that.
-	messages chan *frame.Frame
-	stopped  chan struct{} // closed with messages
-	fault    error
-	held     atomic.Int64 // the bytes in messages
-	dropping atomic.Bool
-	room     chan struct{}
-	receipts chan string
-	calls    int
-	// ping has the writer ask the broker for a frame.
+	// messages is closed after the last frame that could be read, and fault is set before that. The connection stays
+	// open for the ACKs of those frames, if the broker allows it.
+	messages    chan *frame.Frame
+	stopped     chan struct{} // closed with messages
+	fault       error
+	queuedBytes atomic.Int64 // the bytes in messages
+	dropping    atomic.Bool
+	dequeuedOne chan struct{}
+	receipts    chan string
+	calls       int
+	// ping makes keepAlive ask the broker for a receipt.
 	ping chan struct{}
 
 	// alive ends with the connection.
@@ -80,7 +80,7 @@ type stompSocket struct {
 }
 
 func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.Config, connect *frame.Frame) (*stompSocket, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTime)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", a.HostPort())
 	if err != nil {
@@ -88,14 +88,14 @@ func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.C
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	s := &stompSocket{
-		conn: conn, messages: make(chan *frame.Frame, batchMessages), stopped: make(chan struct{}), room: make(chan struct{}, 1),
+		conn: conn, messages: make(chan *frame.Frame, batchMessages), stopped: make(chan struct{}), dequeuedOne: make(chan struct{}, 1),
 		receipts: make(chan string, 2*batchMessages), ping: make(chan struct{}, 1),
 	}
 	if a.Secure {
 		s.conn = tls.Client(conn, secure)
 	}
 	s.reader, s.out = frame.NewReader(s, stomp.ClientLimits()), bufio.NewWriterSize(s.conn, 64<<10)
-	beat, err := s.greet(connect)
+	beat, err := s.login(connect)
 	if err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", a.HostPort(), err)
@@ -107,8 +107,8 @@ func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.C
 	return s, nil
 }
 
-// greet logs in, and returns how often the broker wants a heart-beat.
-func (s *stompSocket) greet(connect *frame.Frame) (time.Duration, error) {
+// login sends CONNECT, and returns how often the broker wants a heart-beat.
+func (s *stompSocket) login(connect *frame.Frame) (time.Duration, error) {
 	millis := strconv.FormatInt(pingInterval.Milliseconds(), 10)
 	connect.Add("accept-version", "1.2,1.1,1.0") // OpenMQ takes the first that it knows
 	connect.Add("heart-beat", millis+","+millis)
@@ -136,7 +136,7 @@ func agreedBeat(millis string) time.Duration {
 	return 0
 }
 
-// Read is the socket's, with a limit on silence.
+// Read reads from the socket, and fails if the broker has been silent for too long.
 func (s *stompSocket) Read(p []byte) (int, error) {
 	if s.silence > 0 {
 		_ = s.conn.SetReadDeadline(time.Now().Add(s.silence)) // the read reports a closed socket
@@ -148,42 +148,42 @@ func (s *stompSocket) read() {
 	s.fault = s.readFrames()
 	close(s.stopped)
 	close(s.messages)
-	if refused(s.fault) {
-		_, _ = io.Copy(io.Discard, s) // the fault is the cause of whatever ends it
+	if isProtocolError(s.fault) {
+		_, _ = io.Copy(io.Discard, s) // keeps the connection open for ACKs; the fault remains the reported cause
 	}
 	s.end(s.fault)
 }
 
-// refused reports whether err is about what a broker has sent, as opposed to a broken connection.
-func refused(err error) bool {
+// isProtocolError reports whether err is about what a broker has sent, and not about a broken connection.
+func isProtocolError(err error) bool {
 	_, answer := errors.AsType[*stompError](err)
 	return answer || errors.Is(err, errIncomplete)
 }
 
-// failure returns why nothing more can be read, once that is so.
+// failure waits until reading has stopped, and returns the cause.
 func (s *stompSocket) failure() error {
 	<-s.stopped
 	return s.fault
 }
 
-// readFrames holds back a MESSAGE that may have been cut short until another
-// frame has followed it. The rest of its body would not be a frame.
+// readFrames reads until an error. A MESSAGE without a length may have been truncated at a NUL in its body. So it is
+// passed on only after a valid frame has followed it, which the rest of a body would not be.
 func (s *stompSocket) readFrames() error {
-	var unsure *frame.Frame
+	var maybeTruncated *frame.Frame
 	for pinged := false; ; {
 		f := new(frame.Frame)
 		switch err := s.reader.Read(f); {
-		case errors.Is(err, frame.ErrMalformed) && unsure != nil && f.Command == "":
-			return incomplete(unsure, errNUL)
+		case errors.Is(err, frame.ErrMalformed) && maybeTruncated != nil && f.Command == "":
+			return incomplete(maybeTruncated, errNUL)
 		case errors.Is(err, frame.ErrMalformed) || errors.Is(err, frame.ErrTooLarge):
-			s.hold(unsure)
+			s.enqueue(maybeTruncated)
 			return incomplete(f, err)
 		case err != nil:
 			return fmt.Errorf("the connection broke: %w", err)
 		}
 		f.Body = bytes.Clone(f.Body)
-		s.hold(unsure)
-		unsure = nil
+		s.enqueue(maybeTruncated)
+		maybeTruncated = nil
 		switch _, sized := f.Lookup(frame.ContentLength); {
 		case f.Command == frame.Receipt && f.Get("receipt-id") == pingName:
 			pinged = false
@@ -195,9 +195,9 @@ func (s *stompSocket) readFrames() error {
 		case f.Command != frame.Message:
 			return errorIn(f)
 		case sized || !s.product.CutsAtNUL():
-			s.hold(f)
+			s.enqueue(f)
 		default:
-			if unsure = f; !pinged {
+			if maybeTruncated = f; !pinged {
 				pinged = true
 				notify(s.ping)
 			}
@@ -213,33 +213,33 @@ func frameSize(f *frame.Frame) int {
 	return size
 }
 
-// hold queues a MESSAGE, and stops reading while too many wait, whatever the broker makes of the prefetch.
-func (s *stompSocket) hold(f *frame.Frame) {
+// enqueue queues a MESSAGE. It blocks the reader while too many wait, since a broker may ignore the prefetch limit.
+func (s *stompSocket) enqueue(f *frame.Frame) {
 	for f != nil && !s.dropping.Load() && s.alive.Err() == nil {
-		if len(s.messages) < cap(s.messages) && s.held.Load() <= 2*batchBytes {
-			s.held.Add(int64(frameSize(f)))
+		if len(s.messages) < cap(s.messages) && s.queuedBytes.Load() <= 2*batchBytes {
+			s.queuedBytes.Add(int64(frameSize(f)))
 			s.messages <- f
 			return
 		}
 		select {
-		case <-s.room:
+		case <-s.dequeuedOne:
 		case <-s.alive.Done():
 		}
 	}
 }
 
-// taken makes room for the frames behind one that has left messages, and returns its size.
-func (s *stompSocket) taken(f *frame.Frame) int {
+// dequeued accounts for a frame that was taken from messages, and returns its size.
+func (s *stompSocket) dequeued(f *frame.Frame) int {
 	size := frameSize(f)
-	s.held.Add(-int64(size))
-	notify(s.room)
+	s.queuedBytes.Add(-int64(size))
+	notify(s.dequeuedOne)
 	return size
 }
 
 // dropMessages leaves all further messages unacknowledged, so that the receipts behind them are read.
 func (s *stompSocket) dropMessages() {
 	s.dropping.Store(true)
-	notify(s.room)
+	notify(s.dequeuedOne)
 }
 
 // keepAlive writes the heart-beats and the pings. The reader reports a broken socket.
@@ -273,7 +273,7 @@ func (s *stompSocket) write(f *frame.Frame, flush bool) error {
 func (s *stompSocket) writeBytes(data []byte, flush bool) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	_ = s.conn.SetWriteDeadline(time.Now().Add(stepTime)) // the write reports a closed socket
+	_ = s.conn.SetWriteDeadline(time.Now().Add(stepTimeout)) // the write reports a closed socket
 	_, err := s.out.Write(data)
 	if flush {
 		err = s.out.Flush()
@@ -295,7 +295,7 @@ func (s *stompSocket) call(ctx context.Context, frames ...*frame.Frame) (failed 
 		err = s.write(f, i == len(frames)-1) // the writer keeps its first error
 	}
 	if err != nil { // an ERROR that explains it may be on its way
-		defer time.AfterFunc(closeTime, func() { s.end(errors.New("the broker does not read")) }).Stop()
+		defer time.AfterFunc(closeTimeout, func() { s.end(errors.New("the broker does not read")) }).Stop()
 	}
 	for stopped := false; len(awaited) > 0 && (!stopped || len(s.receipts) > 0); {
 		select {
@@ -319,9 +319,9 @@ func (s *stompSocket) call(ctx context.Context, frames ...*frame.Frame) (failed 
 	return failed, answer
 }
 
-// close says goodbye, which lets the broker apply the acknowledgements before it.
+// close sends DISCONNECT and waits for its receipt, so that the broker applies the acknowledgements before it.
 func (s *stompSocket) close() {
-	ctx, cancel := context.WithTimeout(s.alive, closeTime)
+	ctx, cancel := context.WithTimeout(s.alive, closeTimeout)
 	defer cancel()
 	s.dropMessages()
 	if _, err := s.call(ctx, frame.New(frame.Disconnect)); err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// template is a route, taken apart at its variables. Values go only into the
-// name, after the route has been parsed, so none can add a route or change the provider.
+// template is a route, split at its variables. Values are put only into the name, after the route has been parsed, so a
+// value cannot add a route or change the provider.
 type template struct {
 	settings.Route
 	// texts surround the variables, so there is one more of them.
@@ -30,13 +30,13 @@ func parseTemplate(route settings.Route) template {
 	}
 }
 
-// plain is what a message's property may put into a name. Anything else could
-// mean more to some broker: a wildcard, a list, a path or an option.
-func plain(r rune) bool {
+// safeInName reports whether a message's property may put r into a name. Any other character could have a meaning for
+// some broker: a wildcard, a list, a path or an option.
+func safeInName(r rune) bool {
 	return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '.' || r == '-'
 }
 
-// expand returns the destination, and whether the properties had a part in choosing it.
+// expand returns the destination, and whether a property was used in its name.
 func (t *template) expand(properties message.Properties, configured map[string]string) (d message.Destination, chosen bool, err error) {
 	d = message.Destination{Kind: t.Kind, Name: t.texts[0]}
 	for i, name := range t.variables {
@@ -48,7 +48,7 @@ func (t *template) expand(properties message.Properties, configured map[string]s
 		if !set {
 			return d, chosen, fmt.Errorf("%v: ${%s} has no value", t.Route, name)
 		}
-		if value == "" || strings.ContainsFunc(value, func(r rune) bool { return !plain(r) && !strings.ContainsRune(allowed, r) }) {
+		if value == "" || strings.ContainsFunc(value, func(r rune) bool { return !safeInName(r) && !strings.ContainsRune(allowed, r) }) {
 			return d, chosen, fmt.Errorf("%v: ${%s} is %.64q, which cannot be part of a name", t.Route, name, value)
 		}
 		if d.Name += value + t.texts[i+1]; len(d.Name) > message.MaxNameSize {

@@ -30,9 +30,9 @@ func FuzzExpand(f *testing.F) {
 }
 
 func TestALoopWithEverNewNamesIsCut(t *testing.T) {
-	p := &parcel{Message: new(message.Message)}
+	msg := &sourceMessage{Message: new(message.Message)}
 	for hop := range maxHops + 1 {
-		looped := p.depart(place("cluster", message.Destination{Kind: message.Queue, Name: "q" + strconv.Itoa(hop)}))
+		looped := msg.recordHop(locationID("cluster", message.Destination{Kind: message.Queue, Name: "q" + strconv.Itoa(hop)}))
 		if looped != (hop == maxHops) {
 			t.Fatalf("after %d hops, looped is %v", hop, looped)
 		}
@@ -42,7 +42,7 @@ func TestALoopWithEverNewNamesIsCut(t *testing.T) {
 func TestABatchNamesItsBridgeAndProviders(t *testing.T) {
 	var providers []string
 	for i := range maxProviders {
-		providers = append(providers, markOf(strconv.Itoa(i))+markOf("broker"))
+		providers = append(providers, shortHash(strconv.Itoa(i))+shortHash("broker"))
 	}
 	bridge := meta.Digest(idSize, "one")
 	batch := newBatchID(bridge, providers)

@@ -15,7 +15,7 @@ import (
 // Product is a kind of broker.
 type Product uint8
 
-// The products. Other is held to what the specification of STOMP promises.
+// The products. For Other, only what the specification of STOMP promises is assumed.
 const (
 	Other Product = iota
 	Quorate
@@ -42,7 +42,8 @@ func Recognize(server string) Product {
 	return Other
 }
 
-// jms reports whether the product is another's JMS broker, which takes a body for text if it has no content-length.
+// jms reports whether the product is a JMS broker other than Quorate. Those take a body for text if it has no
+// content-length.
 func (p Product) jms() bool { return p == ActiveMQ || p == Artemis || p == OpenMQ }
 
 // Transacts reports whether the product confirms each SEND of a transaction before its COMMIT.

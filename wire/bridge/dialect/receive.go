@@ -17,7 +17,7 @@ import (
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-// ErrEmpty is about a MESSAGE that may have had a body at the broker.
+// ErrEmpty means that a MESSAGE is empty, but may have a body at the broker.
 var ErrEmpty = errors.New("it has no body, which is how this broker's STOMP gives a MapMessage, an ObjectMessage or a StreamMessage")
 
 // Missing says why a MESSAGE may not be all that the broker holds, or returns nil.
@@ -42,8 +42,9 @@ func artemisText(f *frame.Frame) bool {
 	return len(f.Body) > 0 && (i < 0 || f.Headers[i].Name != frame.ContentLength)
 }
 
-// misread recognises what Artemis makes of a map, or of a stream that begins with a small int. It takes the number
-// for the length of a text, which then begins with the zeros of a key's length or with the next field's type code.
+// misread recognises a map, or a stream that begins with a small int, that Artemis has read as text. Artemis takes the
+// first number for the text's length, so the text begins with the zeros of a key's length or with the next field's type
+// code.
 func misread(text []byte) bool {
 	const stringField = 0x010A
 	first, size := utf8.DecodeRune(text)
@@ -63,7 +64,8 @@ func (p Product) MessageID(f *frame.Frame) string {
 	}
 }
 
-// Key recognises a message when it is delivered again. Two that have the same one differ in nothing that matters.
+// Key identifies a message when it is delivered again. Two messages with the same key have the same body and
+// properties.
 func (p Product) Key(f *frame.Frame) string {
 	if p != RabbitMQ && p != Other {
 		return p.MessageID(f)

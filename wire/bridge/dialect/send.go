@@ -45,7 +45,7 @@ func (p Product) Send(m *message.Message, kind message.DestinationKind, destinat
 	if p.jms() {
 		p.shapeForJMS(f, m)
 	}
-	// One that has just expired does so at the broker.
+	// A message that has just expired gets 1 ms, and expires at the broker.
 	lifetime := strconv.FormatInt(max(m.Expiration-now.UnixMilli(), 1), 10)
 	switch {
 	case p == Artemis:
@@ -77,14 +77,14 @@ func (p Product) headerName(name string) string {
 		return packet.JavaName(name)
 	case name == bodyTypeHeader || name == propertyTypesHeader || name == contentTypeHeader || strings.HasPrefix(name, propertyPrefix):
 		return name
-	case p.obeys(name):
+	case p.isInstruction(name):
 		return propertyPrefix + name
 	}
 	return name
 }
 
-// obeys reports whether the product may take a header of a SEND for an instruction.
-func (p Product) obeys(name string) bool {
+// isInstruction reports whether the product may take a header of a SEND for an instruction.
+func (p Product) isInstruction(name string) bool {
 	switch p {
 	case Quorate:
 		return true // it takes the prefix off again

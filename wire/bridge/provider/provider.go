@@ -34,7 +34,7 @@ var (
 	// fileOptions name files, which only the node that runs a bridge need have.
 	fileOptions = []string{"imqKeyStore", "javax.net.ssl.trustStore"}
 	tlsOptions  = slices.Concat(fileOptions, []string{"imqKeyStorePassword", "javax.net.ssl.trustStorePassword", "imqSSLIsHostTrusted"})
-	// The client's other properties could undo a bridge's promises.
+	// The client's other properties are not allowed, since they could break a bridge's delivery guarantees.
 	openMQOptions = slices.Concat(tlsOptions, []string{
 		"imqAddressListBehavior", "imqSocketConnectTimeout", "imqPortMapperSoTimeout", "imqPingInterval", "imqPingAckTimeout",
 		"imqConsumerFlowLimit",

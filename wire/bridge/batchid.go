@@ -17,20 +17,20 @@ const (
 	// xidFormat, "QBRG", marks a bridge's branches wherever they are listed.
 	xidFormat = 0x51425247
 	nonceSize = 12
-	// A tag is a mark of a provider's name, and one of the broker that the name stood for.
-	markSize = 3
-	tagSize  = 2 * markSize
+	// A tag is the short hash of a provider's name, followed by that of its branchOwner.
+	shortHashSize = 3
+	tagSize       = 2 * shortHashSize
 	// maxProviders is how many tags fit in a global ID.
 	maxProviders = (64 - idSize - nonceSize) / tagSize
 )
 
-// batchID is the global ID of a batch's transaction: its bridge's ID, random
-// bytes, and a tag for each provider. So it can be settled after the routes have changed.
+// batchID is the global ID of a batch's transaction: its bridge's ID, random bytes, and a tag for each provider. The
+// tags let a batch be recovered after the routes have changed.
 type batchID string
 
-func markOf(text string) string {
+func shortHash(text string) string {
 	sum := sha256.Sum256([]byte(text))
-	return string(sum[:markSize])
+	return string(sum[:shortHashSize])
 }
 
 func newBatchID(bridge string, tags []string) batchID {
@@ -44,14 +44,14 @@ func batchOf(bridge string, format int32, global string) (batchID, bool) {
 	return batchID(global), format == xidFormat && len(global) >= idSize+nonceSize && strings.HasPrefix(global, bridge)
 }
 
-func tagOf(provider, custodian string) string { return markOf(provider) + markOf(custodian) }
+func tagOf(provider, owner string) string { return shortHash(provider) + shortHash(owner) }
 
-// madeAt reports whether the batch's branch at a provider was given to this custodian.
-func (b batchID) madeAt(provider, custodian string) bool {
-	return slices.Contains(b.tags(), tagOf(provider, custodian))
+// ownedBy reports whether the batch's branch at a provider was given to this owner.
+func (b batchID) ownedBy(provider, owner string) bool {
+	return slices.Contains(b.tags(), tagOf(provider, owner))
 }
 
-// tags returns those of the providers that may have a branch.
+// tags returns the tags of the providers that may have a branch.
 func (b batchID) tags() (tags []string) {
 	for rest := string(b[idSize+nonceSize:]); len(rest) >= tagSize; rest = rest[tagSize:] {
 		tags = append(tags, rest[:tagSize])
@@ -61,7 +61,7 @@ func (b batchID) tags() (tags []string) {
 
 // remote returns the XID of a provider's branch. Two providers may be one broker.
 func (b batchID) remote(provider string) client.XID {
-	return client.XID{Format: xidFormat, GlobalID: string(b), Branch: markOf(provider)}
+	return client.XID{Format: xidFormat, GlobalID: string(b), Branch: shortHash(provider)}
 }
 
 // local returns the XID of this cluster's branch, in the form that listings can show.

@@ -14,12 +14,12 @@ import (
 )
 
 func (r *run) rollBack(ctx context.Context, batch batchID, providers []string) error {
-	if err := r.local.doom(ctx, batch); err != nil {
+	if err := r.local.markRollbackOnly(ctx, batch); err != nil {
 		return err
 	}
 	var failure error
 	for _, name := range providers {
-		failure = errors.Join(failure, at(name, r.remotes[name].rollBack(ctx, batch)))
+		failure = errors.Join(failure, providerError(name, r.remotes[name].rollBack(ctx, batch)))
 	}
 	if failure != nil {
 		return failure
@@ -29,12 +29,12 @@ func (r *run) rollBack(ctx context.Context, batch batchID, providers []string) e
 
 // participants opens the providers that may have a branch of a batch.
 func (r *run) participants(ctx context.Context, batch batchID) (names []string, _ error) {
-	providers := r.node.Catalog().Providers()
+	providers := r.env.Catalog.Catalog().Providers()
 	for _, tag := range batch.tags() {
-		if tag[markSize:] == markOf(noCustodian) {
+		if tag[shortHashSize:] == shortHash(noBranchOwner) {
 			continue
 		}
-		i := slices.IndexFunc(providers, func(p meta.Provider) bool { return markOf(p.Name) == tag[:markSize] })
+		i := slices.IndexFunc(providers, func(p meta.Provider) bool { return shortHash(p.Name) == tag[:shortHashSize] })
 		if i < 0 {
 			return nil, errors.New("a batch is in doubt at a provider that has been deleted: create it again")
 		}
@@ -46,9 +46,9 @@ func (r *run) participants(ctx context.Context, batch batchID) (names []string, 
 	return names, nil
 }
 
-// settle returns once no batch of the bridge is unfinished, so that the next cannot overtake one.
-func (r *run) settle(ctx context.Context) error {
-	for pause := firstPause; ; pause = min(2*pause, time.Second) {
+// recoverBatches returns once no batch of the bridge is unfinished, so that a new batch cannot overtake an old one.
+func (r *run) recoverBatches(ctx context.Context) error {
+	for retry := newBackOff(time.Second); ; {
 		batches, finishing, err := r.unfinished(ctx)
 		if err != nil || len(batches) == 0 && !finishing {
 			return err
@@ -65,31 +65,32 @@ func (r *run) settle(ctx context.Context) error {
 			}
 			r.log.Debug("settled a batch that was in doubt", "committed", batches[batch])
 		}
-		if len(batches) == 0 && !clock.Sleep(ctx, pause) {
+		if len(batches) == 0 && !clock.Sleep(ctx, retry.NextBackOff()) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// unfinished lists the batches to settle, and whether each is decided. finishing
-// says that this cluster is still carrying out the end of some.
+// unfinished lists the batches to recover, and whether each is decided. finishing means that this cluster is still
+// applying the outcome of some batch.
 func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishing bool, _ error) {
-	// This comes first. It goes through the logs, behind the fence, so no predecessor can decide or finish a batch after it.
+	// This call must come first. It goes through the Raft logs after the fence, so no earlier run can decide or finish
+	// a batch after it.
 	decided, err := r.local.RecoverXA(ctx)
 	if err != nil {
 		return nil, false, err
 	}
 	batches = map[batchID]bool{}
-	for name, far := range r.remotes {
-		prepared, err := far.prepared(ctx)
+	for name, conn := range r.remotes {
+		prepared, err := conn.prepared(ctx)
 		if err != nil {
-			return nil, false, at(name, err)
+			return nil, false, providerError(name, err)
 		}
 		for _, batch := range prepared {
 			batches[batch] = false
 		}
 	}
-	transactions, err := r.node.Transactions(ctx)
+	transactions, err := r.env.Inspector.Transactions(ctx)
 	if err != nil {
 		return nil, false, err
 	}
@@ -108,15 +109,16 @@ func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishi
 	return batches, finishing, nil
 }
 
-// sweep settles any branch that a fenced predecessor prepared after this run began. It also shows that the providers answer.
-func (r *run) sweep(ctx context.Context) error {
-	ctx, cancel := step(ctx)
+// recoverLateBranches finishes any branch that a fenced run prepared after this run began. It also checks that the
+// providers answer.
+func (r *run) recoverLateBranches(ctx context.Context) error {
+	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
-	for name, far := range r.remotes {
-		if prepared, err := far.prepared(ctx); err != nil {
-			return at(name, err)
+	for name, conn := range r.remotes {
+		if prepared, err := conn.prepared(ctx); err != nil {
+			return providerError(name, err)
 		} else if len(prepared) > 0 {
-			return r.settle(ctx)
+			return r.recoverBatches(ctx)
 		}
 	}
 	return nil

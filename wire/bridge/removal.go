@@ -13,24 +13,25 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// errDrained ends the run in which a removed bridge has moved what its subscription held. The next deletes that.
+// errDrained ends the run in which a removed bridge has emptied its subscription. The next run deletes the
+// subscription.
 var errDrained = errors.New("the subscription has been drained")
 
-// retire ends a bridge whose setting is gone. A queue keeps what has not crossed, but
-// a topic's copies are only in the bridge's subscription, so they cross first.
-func (r *run) retire(ctx context.Context) error {
+// finishRemoval ends a bridge whose setting is gone. A queue keeps the messages that were not forwarded. But a topic's
+// copies exist only in the bridge's subscription, so they are forwarded first.
+func (r *run) finishRemoval(ctx context.Context) error {
 	topic, subscribes := r.source()
 	switch due, err := r.mustDrain(ctx, topic, subscribes); {
 	case err != nil:
 		return err
-	case due && r.spec.pushes():
+	case due && !r.spec.Pull:
 		return r.push(ctx)
 	case due:
 		return r.pull(ctx)
 	}
-	ctx, cancel := step(ctx)
+	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
-	if err := r.settle(ctx); err != nil {
+	if err := r.recoverBatches(ctx); err != nil {
 		return err
 	}
 	if subscribes {
@@ -38,20 +39,20 @@ func (r *run) retire(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.node.ForgetBridge(ctx, r.spec.Bridge)
+	return r.env.Catalog.ForgetBridge(ctx, r.spec.Bridge)
 }
 
 // source returns where the bridge takes its messages, and whether it has a subscription there that can still be reached.
 func (r *run) source() (from target, subscribes bool) {
-	if r.spec.pushes() {
-		return target{Destination: r.spec.name()}, r.spec.name().Kind == message.Topic
+	if !r.spec.Pull {
+		return target{Destination: r.spec.Destination}, r.spec.Destination.Kind == message.Topic
 	}
 	route := parseTemplate(r.spec.Routes[0])
 	d, _, err := route.expand(nil, r.variables)
 	if err != nil || d.Kind != message.Topic {
 		return target{}, false
 	}
-	if _, known := r.node.Catalog().Provider(route.Provider); !known && route.Provider != "" {
+	if _, known := r.env.Catalog.Catalog().Provider(route.Provider); !known && route.Provider != "" {
 		r.log.Warn("the provider is gone, so the bridge's subscription there remains", "subscription", r.spec.clientName)
 		return target{}, false
 	}
@@ -62,7 +63,7 @@ func (r *run) mustDrain(ctx context.Context, topic target, subscribes bool) (boo
 	if !subscribes || r.spec.destination == nil || r.spec.Pull && r.drained {
 		return false, nil
 	}
-	if err := r.checkOpen(r.spec.name()); err != nil || topic.provider != "" {
+	if err := r.checkOpen(r.spec.Destination); err != nil || topic.provider != "" {
 		return err == nil, err
 	}
 	empty, err := r.emptied(ctx, topic.Destination)
@@ -76,25 +77,25 @@ func (r *run) unsubscribe(ctx context.Context, topic target) error {
 		}
 		return nil
 	}
-	far, err := r.remote(ctx, topic.provider)
+	conn, err := r.remote(ctx, topic.provider)
 	if err != nil {
 		return err
 	}
-	return at(topic.provider, far.unsubscribe(ctx, topic.Destination))
+	return providerError(topic.provider, conn.unsubscribe(ctx, topic.Destination))
 }
 
 // emptied reports whether the bridge's subscription in this cluster has no message, not even a delayed one.
 func (r *run) emptied(ctx context.Context, topic message.Destination) (bool, error) {
-	if r.node.Catalog().Lookup(topic) == nil {
+	if r.env.Catalog.Catalog().Lookup(topic) == nil {
 		return true, nil
 	}
-	ctx, cancel := step(ctx)
+	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
 	// This waits until the partition has the topic's settings, after which a push's subscription collects no more.
-	if _, err := r.node.Open(ctx, topic, false); err != nil {
+	if _, err := r.env.Catalog.Open(ctx, topic, false); err != nil {
 		return false, err
 	}
-	rows, err := r.node.DestinationStats(ctx, partition.StatsQuery{Address: state.Address{Destination: topic}})
+	rows, err := r.env.Inspector.DestinationStats(ctx, partition.StatsQuery{Address: state.Address{Destination: topic}})
 	if err != nil {
 		return false, err
 	}
@@ -117,10 +118,11 @@ func (r *run) checkEmptied(ctx context.Context, topic message.Destination) error
 	return err
 }
 
-// caughtUp reports whether a batch is the last of a removed pull. Its subscription goes on
-// collecting, so a busy topic never empties it. quietTime also allows for the publishers' clocks.
-func (r *run) caughtUp(parcels []*parcel) bool {
+// caughtUp reports whether a batch is the last of a removed pull: it is not full, and all its messages were published
+// after the removal began. A busy topic would never leave the subscription empty. quietTime allows for differences
+// between the publishers' clocks and ours.
+func (r *run) caughtUp(messages []*sourceMessage) bool {
 	after := r.began.Add(quietTime).UnixMilli()
-	return r.spec.removed() && r.spec.Pull && len(parcels) < r.limit &&
-		!slices.ContainsFunc(parcels, func(p *parcel) bool { return p.published < after })
+	return r.spec.removed() && r.spec.Pull && len(messages) < r.limit &&
+		!slices.ContainsFunc(messages, func(msg *sourceMessage) bool { return msg.published < after })
 }
