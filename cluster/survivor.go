@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -92,8 +93,8 @@ func (s *Survivor) read() error {
 		return err
 	}
 	for i, c := range s.Image.Partitions {
-		for _, d := range c.State.Destinations() {
-			if metadata.Relearn(d, uint32(i+1), c.Versions[d].Number, c.State.Empty(d)) {
+		for _, d := range recovery.Destinations(c.State) {
+			if metadata.Relearn(d, uint32(i+1), c.Versions[d].Number, c.State.Queues.Empty(d)) {
 				s.Relearned++
 			}
 		}

@@ -71,12 +71,12 @@ func (p *Partition) Attach(ctx context.Context, a Attachment) (*Stream, error) {
 func (p *Partition) HasSession(session state.SessionID) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_, _, ok := p.state.Progress(session)
+	_, _, ok := p.state.Clients.Progress(session)
 	return ok
 }
 
 func (l *Leader) attach(a Attachment) (*Stream, error) {
-	applied, kept, ok := l.p.state.Progress(a.Session)
+	applied, kept, ok := l.p.state.Clients.Progress(a.Session)
 	if !ok {
 		return nil, ErrSessionLost
 	}
@@ -99,11 +99,11 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 	}
 	for _, received := range a.Received {
 		consumer := state.ConsumerKey{Session: a.Session, ID: received.Consumer}
-		for h := range l.p.state.Unacked(consumer, received.Number) {
+		for h := range l.p.state.Consumers.Unacked(consumer, received.Number) {
 			s.pushDelivery(received.Consumer, h, false)
 		}
 		// Deliveries that were missed and have since ended would otherwise count against the consumer's credit.
-		if view, ok := l.p.state.Consumer(consumer); ok {
+		if view, ok := l.p.state.Consumers.View(consumer); ok {
 			s.push(pendingEvent{Event: Event{Kind: PositionEvent, Consumer: received.Consumer, Position: view.Delivered}})
 		}
 	}

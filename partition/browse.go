@@ -88,9 +88,9 @@ func (p *Partition) lookUp(q Query) ([]state.Record, []body, error) {
 	}
 	var records []state.Record
 	if len(q.SortKeys) > 0 {
-		records = p.state.Find(q.Queue, q.SortKeys)
+		records = p.state.Queues.Find(q.Queue, q.SortKeys)
 	} else {
-		records = p.state.Browse(q.Queue, q.From, MaxPageItems+1)
+		records = p.state.Queues.Browse(q.Queue, q.From, MaxPageItems+1)
 	}
 	bodies := make([]body, len(records))
 	for i, r := range records {

@@ -47,7 +47,7 @@ func (p *Partition) takeSnapshots() {
 // noteSnapshot records that the state is that of the newest snapshot. The mutex must be held.
 func (p *Partition) noteSnapshot() {
 	p.snapshotMessages, p.snapshotLive = p.state.Usage()
-	p.snapshotStored = p.state.LeastStored()
+	p.snapshotStored = p.state.Queues.LeastStored()
 }
 
 // planner remembers when the partition was last seen busy, and how much had changed by then.
@@ -66,8 +66,8 @@ func (plan *planner) next(p *Partition) (trailingBytes int64, due bool) {
 	}
 	p.mu.Lock()
 	messages, live := p.state.Usage()
-	items, drained := messages+p.state.DuplicateKeys(), max(p.snapshotLive-live, 0)
-	cost, grown, doubled := items*indexBytes, max(p.state.LeastStored()-p.snapshotStored, 0), messages >= 2*p.snapshotMessages
+	items, drained := messages+p.state.Policies.DuplicateKeys(), max(p.snapshotLive-live, 0)
+	cost, grown, doubled := items*indexBytes, max(p.state.Queues.LeastStored()-p.snapshotStored, 0), messages >= 2*p.snapshotMessages
 	outlining := cost >= c.SnapshotBytes/outlineShare && p.disk.Room() == consensus.Ample
 	p.outlining = outlining
 	p.mu.Unlock()

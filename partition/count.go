@@ -37,7 +37,7 @@ func (p *Partition) Count(ctx context.Context, s JobStep) (c Counted, _ error) {
 	var ids []state.QueueID
 	var inventory *state.Inventory
 	err = p.leading(func(*Leader) {
-		ids = p.state.QueuesAt(s.Address)
+		ids = p.state.Queues.At(s.Address)
 		inventory = p.state.Inventory(ids)
 	})
 	if err != nil {
@@ -82,7 +82,7 @@ func originOf(m *message.Message) state.Address {
 func (p *Partition) Unsubscribed(subscriptions []state.Address) (gone []state.Address, err error) {
 	err = p.leading(func(*Leader) {
 		for _, a := range subscriptions {
-			if !p.state.Subscribed(a) {
+			if !p.state.Queues.Subscribed(a) {
 				gone = append(gone, a)
 			}
 		}
@@ -100,7 +100,7 @@ type JobProgress struct {
 // Job describes a job, or fails with ErrNotLeader.
 func (p *Partition) Job(id state.JobID) (progress JobProgress, err error) {
 	err = p.leading(func(l *Leader) {
-		progress.JobProgress = p.state.Job(id)
+		progress.JobProgress = p.state.Outboxes.Job(id)
 		for _, route := range progress.Routes {
 			progress.Flowing = progress.Flowing || progress.Cancelled || !l.awaitsRoom(route)
 		}
@@ -115,7 +115,7 @@ func (p *Partition) CancelJob(ctx context.Context, id state.JobID) error {
 }
 
 // Transits accounts for the messages in outboxes, or fails with ErrNotLeader.
-func (p *Partition) Transits() (all []state.Transit, err error) {
-	err = p.leading(func(*Leader) { all = p.state.Transits() })
+func (p *Partition) Transits() (all []state.OutboxCount, err error) {
+	err = p.leading(func(*Leader) { all = p.state.Outboxes.Counts() })
 	return all, err
 }

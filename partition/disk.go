@@ -110,12 +110,12 @@ func (p *Partition) refuseSends(refusing bool) {
 // admit returns commands as they go into the log. Refused bodies stay out, or a
 // client that retries would use up the reserve. So do those of known duplicates, where that is asked for.
 func (l *Leader) admit(commands [][]byte, now int64) [][]byte {
-	strip := state.Refuse
+	strip := state.StripData
 	if !l.refusing {
-		if !l.p.state.Pessimistic() {
+		if !l.p.state.Policies.Pessimistic() {
 			return commands
 		}
-		strip = func(command []byte) []byte { return l.p.state.Screen(command, now) }
+		strip = func(command []byte) []byte { return l.p.state.Policies.StripDuplicate(command, now) }
 	}
 	admitted := make([][]byte, len(commands))
 	for i, command := range commands {

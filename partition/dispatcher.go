@@ -49,7 +49,7 @@ type queueFeeds struct {
 	plainTurn, selectiveTurn int
 	dirty, cold              bool
 	expected                 int // sends in the round being composed
-	// suspended is the state's SuspendedTopics, as of its count of suspensions.
+	// suspended is the state's Queues.SuspendedTopics, as of its count of suspensions.
 	suspended   []string
 	suspensions uint64
 }
@@ -79,7 +79,7 @@ func (l *Leader) grant(consumer state.ConsumerKey, limit state.Position) {
 }
 
 func (l *Leader) addFeed(consumer state.ConsumerKey) *feed {
-	view, ok := l.p.state.Consumer(consumer)
+	view, ok := l.p.state.Consumers.View(consumer)
 	if !ok || view.Closed {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (l *Leader) dispatch(r *round, now time.Time) {
 	for _, q := range queues {
 		q.dirty = false
 		l.followSuspensions(q)
-		supply := l.p.state.Supply(q.id)
+		supply := l.p.state.Queues.Supply(q.id)
 		q.cold = supply.Cold
 		var chosen, turns []state.Grant
 		if len(q.selective) > 0 && supply.Ready > 0 && supply.Allowance > 0 {

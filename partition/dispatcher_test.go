@@ -22,7 +22,7 @@ func (n *node) withCredit(command state.Command, consumers ...uint64) {
 	request := Request{First: n.sent + 1, Confirmed: n.confirmed, Commands: [][]byte{state.AppendCommand(nil, 1, command)}}
 	n.p.mu.Lock()
 	for _, id := range consumers {
-		view, _ := n.p.state.Consumer(state.ConsumerKey{Session: n.stream.Session(), ID: id})
+		view, _ := n.p.state.Consumers.View(state.ConsumerKey{Session: n.stream.Session(), ID: id})
 		request.Credits = append(request.Credits, ConsumerPosition{Consumer: id, Position: state.Position{Number: view.Delivered.Number + 1, Bytes: 1 << 60}})
 	}
 	n.p.mu.Unlock()

@@ -17,11 +17,11 @@ func (l *Leader) Partition() *Partition { return l.p }
 // Changed receives when Errands or Backlogs may have something new.
 func (l *Leader) Changed() <-chan struct{} { return l.errand }
 
-// UnfinishedTransactions returns the transactions that their drivers have left unfinished.
-func (l *Leader) UnfinishedTransactions() (doubts []state.Doubt, committed []state.Branch) {
+// AbandonedTransactions returns the transactions that their drivers have left unfinished.
+func (l *Leader) UnfinishedTransactions() (doubts []state.InDoubtTx, committed []state.Branch) {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	doubts, committed = l.p.state.UnfinishedTransactions()
+	doubts, committed = l.p.state.AbandonedTransactions()
 	// Only what is still unfinished keeps its count.
 	attempts := map[state.TxID]int64{}
 	for _, d := range doubts {
@@ -45,7 +45,7 @@ func (l *Leader) Unresolved(tx state.TxID) {
 func (l *Leader) Backlogs() []state.Backlog {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	return l.p.state.Backlogs()
+	return l.p.state.Outboxes.Backlogs()
 }
 
 // OutboxEntry is a message in an outbox, with its stored form.
@@ -60,7 +60,7 @@ type OutboxEntry struct {
 func (l *Leader) TargetEpoch(route state.Route) state.TargetEpoch {
 	l.p.mu.Lock()
 	defer l.p.mu.Unlock()
-	return l.p.state.TargetEpoch(route)
+	return l.p.state.Outboxes.TargetEpoch(route)
 }
 
 // Seal returns the command that ends a leg in its partition.
@@ -90,8 +90,8 @@ func (l *Leader) TargetFull(route state.Route, t state.Forward) {
 
 // awaitsRoom reports whether a route's first letter was refused for want of room.
 func (l *Leader) awaitsRoom(route state.Route) bool {
-	for first := range l.p.state.Outbox(route, 0) {
-		return l.noRoom[route] == refusedLetter{leg: l.p.state.TargetEpoch(route).Number, position: first.Position}
+	for first := range l.p.state.Outboxes.Entries(route, 0) {
+		return l.noRoom[route] == refusedLetter{leg: l.p.state.Outboxes.TargetEpoch(route).Number, position: first.Position}
 	}
 	return false
 }
@@ -102,12 +102,12 @@ func (l *Leader) OutboxEntries(route state.Route, leg state.TargetEpoch, after u
 	var letters []OutboxEntry
 	var bodies []body
 	l.p.mu.Lock()
-	for letter := range l.p.state.Outbox(route, after) {
-		if len(letters) == limit || l.p.state.TargetEpoch(route) != leg {
+	for letter := range l.p.state.Outboxes.Entries(route, after) {
+		if len(letters) == limit || l.p.state.Outboxes.TargetEpoch(route) != leg {
 			break
 		}
 		if letter.Origin.Destination.Wildcard() {
-			letter.Origin.Destination = l.p.state.TopicOf(letter.Record, letter.Origin.Destination)
+			letter.Origin.Destination = l.p.state.Bodies.TopicOf(letter.Record, letter.Origin.Destination)
 		}
 		transfer := state.Forward{
 			Source: l.p.config.ID, Incarnation: l.p.config.Incarnation, TargetEpoch: leg.Number, Position: letter.Position,

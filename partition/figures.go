@@ -56,10 +56,10 @@ type DestinationStats struct {
 func (p *Partition) DestinationStats(q StatsQuery) (all []DestinationStats, err error) {
 	err = p.leading(func(l *Leader) {
 		now := l.term.Wall(time.Now()).UnixMilli()
-		for _, id := range p.state.QueuesAt(q.Address) {
+		for _, id := range p.state.Queues.At(q.Address) {
 			f := l.figures(id, now)
 			if q.History {
-				f.History = p.state.History(id, now)
+				f.History = p.state.Queues.History(id, now)
 			}
 			all = append(all, f)
 		}
@@ -77,7 +77,7 @@ type demand struct {
 }
 
 func (l *Leader) demand(id state.QueueID, supply state.Supply) (d demand) {
-	for _, s := range l.p.state.Subscribers(id) {
+	for _, s := range l.p.state.Consumers.Of(id) {
 		f := l.feeds[s.Key]
 		if f != nil && f.hungry() {
 			d.receivers++
@@ -100,8 +100,8 @@ func (l *Leader) demand(id state.QueueID, supply state.Supply) (d demand) {
 
 func (l *Leader) figures(id state.QueueID, now int64) (f DestinationStats) {
 	s := l.p.state
-	f.QueueStats, f.QueueDetails = s.Describe(id)
-	supply := s.Supply(id)
+	f.QueueStats, f.QueueDetails = s.Queues.Describe(id)
+	supply := s.Queues.Supply(id)
 	d := l.demand(id, supply)
 	f.Receivers = d.receivers
 	because := func(reason Reason, holds bool) {
@@ -109,7 +109,7 @@ func (l *Leader) figures(id state.QueueID, now int64) (f DestinationStats) {
 			f.Reasons = append(f.Reasons, reason)
 		}
 	}
-	config := s.Settings(id)
+	config := s.Queues.Settings(id)
 	paused := supply.Allowance == 0 && !config.Suspended
 	offered := f.Ready > 0 && supply.Allowance > 0
 	because(ReasonSuspended, config.Suspended)
@@ -126,7 +126,7 @@ func (l *Leader) figures(id state.QueueID, now int64) (f DestinationStats) {
 
 	// Credit that was lost on its way looks like none, so that reason excuses nothing.
 	excused := slices.ContainsFunc(f.Reasons, func(r Reason) bool { return r != ReasonNoCredit })
-	f.Stalled = d.idle && !excused && now-max(f.LastDelivered, s.ReadySince(id)) >= StallTime.Milliseconds()
+	f.Stalled = d.idle && !excused && now-max(f.LastDelivered, s.Queues.ReadySince(id)) >= StallTime.Milliseconds()
 	return f
 }
 
@@ -142,9 +142,9 @@ type Subscriber struct {
 // Subscribers lists the consumers at an address, or at all for the zero one. It fails with ErrNotLeader.
 func (p *Partition) Subscribers(a state.Address) (all []Subscriber, err error) {
 	err = p.leading(func(l *Leader) {
-		for _, id := range p.state.QueuesAt(a) {
-			for _, s := range p.state.Subscribers(id) {
-				listed := Subscriber{Subscriber: s, Subscription: p.state.Address(id).Subscription}
+		for _, id := range p.state.Queues.At(a) {
+			for _, s := range p.state.Consumers.Of(id) {
+				listed := Subscriber{Subscriber: s, Subscription: p.state.Queues.Address(id).Subscription}
 				if f := l.feeds[s.Key]; f != nil && f.hungry() {
 					listed.Credit = f.limit.Number - f.delivered.Number
 				}
@@ -167,7 +167,7 @@ type Transaction struct {
 // Transactions lists the oldest MaxTransactions, or fails with ErrNotLeader.
 func (p *Partition) Transactions() (all []Transaction, err error) {
 	err = p.leading(func(l *Leader) {
-		for _, u := range p.state.Unfinished(MaxTransactions) {
+		for _, u := range p.state.Transactions.List(MaxTransactions) {
 			attempts := l.attempts[u.Tx]
 			all = append(all, Transaction{Unfinished: u, Attempts: attempts, Stuck: attempts > 0 && attempts >= u.Retries})
 		}

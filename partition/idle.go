@@ -22,7 +22,7 @@ func (p *Partition) releaseIdle() {
 		case <-clock.Next(idleInterval):
 		}
 		p.mu.Lock()
-		idle := maps.Collect(p.state.Idle(clock.Wall(time.Now()).UnixMilli()))
+		idle := maps.Collect(p.state.Queues.Idle(clock.Wall(time.Now()).UnixMilli()))
 		_, live := p.state.Usage()
 		p.mu.Unlock()
 		// Consumed messages would fill the memory of a node with many partitions. The live ones are mostly the newest.
@@ -58,7 +58,7 @@ func (p *Partition) release(id state.QueueID) {
 		p.mu.Lock()
 		// The ready ones may be millions, and are not copied.
 		seen := 0
-		for r := range p.state.Ready(id, from) {
+		for r := range p.state.Queues.Ready(id, from) {
 			note(p.bodyOf(r))
 			if from, seen = r.SortKey+1, seen+1; seen == MaxPageItems {
 				break
@@ -90,7 +90,7 @@ func (p *Partition) shedTransient(id state.QueueID) bool {
 	for s.From.Queue == id {
 		step, due := sweeper{p: p, JobStep: s}, false
 		err := p.leading(func(l *Leader) {
-			if due = p.state.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
+			if due = p.state.Queues.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
 				step.locate([]state.QueueID{id})
 			}
 		})

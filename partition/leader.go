@@ -58,7 +58,7 @@ func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
 		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},
 	}
 	p.mu.Lock()
-	for _, id := range p.state.Sessions() {
+	for _, id := range p.state.Clients.Sessions() {
 		l.silence[id] = 0
 	}
 	l.version = max(p.state.Version(), format.V2)
@@ -152,7 +152,7 @@ func (l *Leader) tick(interval time.Duration) {
 // observer turns what entries did into events for the streams and work for the dispatcher.
 type observer struct{ *Leader }
 
-func (o observer) Applied(session state.SessionID, sequence uint64, result state.Result) {
+func (o observer) Applied(session state.SessionID, sequence uint64, _ state.Command, result state.Result) {
 	if s := o.streams[session]; s != nil {
 		s.pushResult(sequence, result)
 	}

@@ -114,8 +114,8 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 	var ids []state.QueueID
 	err = p.leading(func(*Leader) {
 		if inTransit {
-			s = p.stretchOf(p.state.ListOutbox(q.Address, q.Phase, q.From, examined))
-		} else if ids = p.state.QueuesAt(q.Address); len(ids) > 0 {
+			s = p.stretchOf(p.state.Outboxes.List(q.Address, q.Phase, q.From, examined))
+		} else if ids = p.state.Queues.At(q.Address); len(ids) > 0 {
 			s = p.stretch(ids[0], q.Phase, q.From, examined)
 		}
 	})

@@ -23,7 +23,7 @@ func (m machine) Apply(index uint64, data []byte) {
 		return
 	}
 	p.saveOutline(index, data)
-	for _, cold := range p.state.Cold() {
+	for _, cold := range p.state.Bodies.Cold() {
 		p.config.Store.Evict(cold)
 	}
 	if p.grown += int64(len(data)); p.grown >= p.disk.checkEvery {

@@ -46,12 +46,12 @@ type muster struct {
 func (m *muster) arrive(command []byte) {
 	m.waiting.commands++
 	m.waiting.bytes += len(command)
-	switch state.UrgencyOf(command) {
-	case state.Sending:
+	switch state.BatchHintOf(command) {
+	case state.HintSend:
 		m.waiting.sends++
-	case state.Prompt:
+	case state.HintNone:
 		m.waiting.prompts++
-	case state.BatchAck:
+	case state.HintBatchAck:
 	}
 }
 

@@ -54,7 +54,7 @@ func (p *Partition) operate(ctx context.Context, o state.Operation) (state.Resul
 	op, queued := &operation{Operation: o, answer: make(chan state.Result, 1)}, false
 	var invalid error
 	err := p.leading(func(l *Leader) {
-		if _, invalid = new(state.Decoder).Vet(encoded, l.version); invalid != nil {
+		if _, invalid = new(state.Decoder).Sanitize(encoded, l.version); invalid != nil {
 			return
 		}
 		if queued = len(l.operations) < maxOperations; queued {
@@ -139,14 +139,14 @@ func (p *Partition) Configure(ctx context.Context, c state.Configure) error {
 func (p *Partition) Versions() map[message.Destination]state.Version {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.state.Versions()
+	return p.state.Policies.Versions()
 }
 
 // Retirements is state.State.Retirements, as far as this replica has applied.
 func (p *Partition) Retirements() (some bool, lapsed uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.state.Retirements()
+	return p.state.Policies.Tombstones()
 }
 
 // Reset clears totals or history. It fails with ErrNoSubscription.

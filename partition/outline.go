@@ -27,7 +27,7 @@ func (m machine) ApplySummary(index uint64, outline []byte) bool {
 // saveOutline follows the applying of entry. The mutex must be held.
 func (p *Partition) saveOutline(index uint64, entry []byte) {
 	if p.outlining {
-		p.outline = p.state.AppendSummary(p.outline[:0], entry)
+		p.outline = p.state.Bodies.AppendSummary(p.outline[:0], entry)
 		p.config.Store.AddSummary(index, p.outline)
 	}
 }

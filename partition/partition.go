@@ -166,8 +166,8 @@ type Stats struct {
 func (p *Partition) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	prepared, decided, _ := p.state.Transactions()
-	return Stats{Queues: p.state.Queues(), Subscriptions: p.state.Subscriptions(), Unfinished: prepared + decided}
+	prepared, decided, _ := p.state.Transactions.Counts()
+	return Stats{Queues: p.state.Queues.Stats(), Subscriptions: p.state.Queues.SubscriptionStats(), Unfinished: prepared + decided}
 }
 
 // Digest hashes the replica's state. Replicas that have applied the same entries agree on it.
@@ -184,7 +184,9 @@ type body struct {
 	rest  []state.Ref
 }
 
-func (p *Partition) bodyOf(r state.Record) body { return body{first: r.Body, rest: p.state.Parts(r)} }
+func (p *Partition) bodyOf(r state.Record) body {
+	return body{first: r.Body, rest: p.state.Bodies.Parts(r)}
+}
 
 // read returns a stored message, which is read-only. The error matches
 // storage.ErrBodyGone if the message was consumed meanwhile; any other stops the replica.

@@ -95,7 +95,7 @@ func (l *Leader) packCommands(r *round) {
 		n, size := 0, 0
 		for room := min(limit-packed, entryBytes-len(entry.Bytes())); n < len(head.commands) && size < room; n++ {
 			size += len(head.commands[n])
-			for queue := range l.p.state.Feeds(head.commands[n]) {
+			for queue := range l.p.state.Queues.FedBy(head.commands[n]) {
 				l.expect(queue)
 			}
 		}

@@ -122,7 +122,7 @@ func (s *search) review(h *hunt, lane *searchLane) {
 	kept, seen := 0, 0
 	for ; seen < len(lane.candidates) && !h.over(); seen++ {
 		c := lane.candidates[seen]
-		r, ready, busy := h.p.state.Offer(h.feed.consumer, c.place)
+		r, ready, busy := h.p.state.Consumers.Peek(h.feed.consumer, c.place)
 		// Only what will not be done again counts, or a long line of busy matches would use up every round.
 		if !ready || !c.matched {
 			s.step(h)
@@ -143,7 +143,7 @@ func (s *search) review(h *hunt, lane *searchLane) {
 func (s *search) scan(h *hunt, number int) {
 	lane, q := &s.lanes[number], h.feed.queue
 	start := lane.cursor
-	for r := range h.p.state.Ready(q.id, start) {
+	for r := range h.p.state.Queues.Ready(q.id, start) {
 		if r.SortKey.Level() != number || h.over() || len(lane.candidates) >= maxCandidates {
 			break
 		}
@@ -180,7 +180,7 @@ func (s *search) sort(h *hunt, r state.Record, start state.SortKey) {
 		case !other.selector.Matches(&s.scratch):
 		case other == s:
 			lane.candidates = append(lane.candidates, match)
-			if _, _, busy := h.p.state.Offer(h.feed.consumer, r.SortKey); !busy {
+			if _, _, busy := h.p.state.Consumers.Peek(h.feed.consumer, r.SortKey); !busy {
 				h.take(r)
 			}
 		case len(lane.candidates) < min(maxCandidates, maxCarried/len(q.selective)):
@@ -199,7 +199,7 @@ func (s *search) read(h *hunt, r state.Record) bool {
 	ok := err == nil && s.scratch.Decode(head) == nil
 	s.scratch.Body = nil // or an idle search would pin an entry
 	q := h.feed.queue
-	return ok && (len(q.suspended) == 0 || !q.withholds(h.p.state.TopicOf(r, s.scratch.Destination)))
+	return ok && (len(q.suspended) == 0 || !q.withholds(h.p.state.Bodies.TopicOf(r, s.scratch.Destination)))
 }
 
 func (s *search) step(h *hunt) {
@@ -211,7 +211,7 @@ func (s *search) step(h *hunt) {
 // occupiedLanes says which priorities of a queue have ready messages.
 func occupiedLanes(st *state.State, queue state.QueueID) (occupied [state.Priorities]bool) {
 	for lane := range occupied {
-		for r := range st.Ready(queue, state.LevelStart(lane)) {
+		for r := range st.Queues.Ready(queue, state.LevelStart(lane)) {
 			occupied[r.SortKey.Level()] = true
 			break
 		}
@@ -223,12 +223,12 @@ func occupiedLanes(st *state.State, queue state.QueueID) (occupied [state.Priori
 func (s *search) progress(st *state.State, f *feed) (matched, searching bool) {
 	for number, lane := range s.lanes {
 		for _, c := range lane.candidates {
-			if _, ready, _ := st.Offer(f.consumer, c.place); ready {
+			if _, ready, _ := st.Consumers.Peek(f.consumer, c.place); ready {
 				matched, searching = matched || c.matched, searching || !c.matched
 				break
 			}
 		}
-		for r := range st.Ready(f.queue.id, lane.cursor) {
+		for r := range st.Queues.Ready(f.queue.id, lane.cursor) {
 			searching = searching || r.SortKey.Level() == number
 			break
 		}

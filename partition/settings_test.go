@@ -204,7 +204,7 @@ func TestIdleQueueReleasesItsCacheAndItsTransientMessages(t *testing.T) {
 		m.Persistent, m.DeliveryTime = number%2 == 0, int64(number/4)*time.Now().Add(time.Hour).UnixMilli()
 	})
 	n.p.mu.Lock()
-	for id := range n.p.state.Idle(time.Now().Add(time.Hour).UnixMilli()) {
+	for id := range n.p.state.Queues.Idle(time.Now().Add(time.Hour).UnixMilli()) {
 		t.Errorf("queue %d is idle though it has a consumer", id)
 	}
 	n.p.mu.Unlock()

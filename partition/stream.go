@@ -115,7 +115,7 @@ func (s *Stream) vet(request *Request) (size int, err error) {
 		if len(command) > MaxCommandSize {
 			return 0, fmt.Errorf("refused a command of %d bytes; the limit is %d", len(command), MaxCommandSize)
 		}
-		if request.Commands[i], err = s.decoder.Vet(command, request.Version); err != nil {
+		if request.Commands[i], err = s.decoder.Sanitize(command, request.Version); err != nil {
 			config.Logger.Error("rejected a node's command, and ended the connection that it came from", "error", err)
 		}
 		size += len(request.Commands[i])

@@ -9,11 +9,11 @@ import (
 // followSuspensions makes the consumers of a wildcard subscription search for their
 // messages while it covers a suspended topic, and take their turns again afterwards.
 func (l *Leader) followSuspensions(q *queueFeeds) {
-	if q.suspensions == l.p.state.Suspensions() {
+	if q.suspensions == l.p.state.Policies.Suspensions() {
 		return
 	}
-	q.suspensions = l.p.state.Suspensions()
-	suspended := l.p.state.SuspendedTopics(q.id)
+	q.suspensions = l.p.state.Policies.Suspensions()
+	suspended := l.p.state.Queues.SuspendedTopics(q.id)
 	if slices.Equal(suspended, q.suspended) {
 		return
 	}

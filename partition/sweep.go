@@ -134,10 +134,10 @@ func (p *Partition) RunJobStep(ctx context.Context, s JobStep) (JobStepResult, e
 // queuesOf returns the queues that a sweep has left to take from. It must be called under the mutex.
 func (p *Partition) queuesOf(s JobStep) []state.QueueID {
 	// A move whose messages come back has lost its target.
-	if job := p.state.Job(s.Job); job.Cancelled || s.Action == Move && job.Returned > 0 {
+	if job := p.state.Outboxes.Job(s.Job); job.Cancelled || s.Action == Move && job.Returned > 0 {
 		return nil
 	}
-	return slices.DeleteFunc(p.state.QueuesAt(s.Address), func(id state.QueueID) bool {
+	return slices.DeleteFunc(p.state.Queues.At(s.Address), func(id state.QueueID) bool {
 		return s.Only != nil && (s.Only.Queue != id || s.Only.Incarnation != p.config.Incarnation)
 	})
 }
@@ -166,7 +166,7 @@ func (s *sweeper) locate(ids []state.QueueID) {
 		if s.stretch = s.p.stretch(s.From.Queue, state.PhaseScheduled, s.From.Cursor, MaxPageItems); len(s.stretch.messages) > 0 || s.stretch.more {
 			return
 		}
-		s.From.Cursor, s.From.Horizon = state.Cursor{}, s.p.state.Serial()+1
+		s.From.Cursor, s.From.Horizon = state.Cursor{}, s.p.state.Queues.LastSerial()+1
 	}
 	s.stretch = s.p.stretch(s.From.Queue, state.PhaseReady, s.From.Cursor, MaxPageItems)
 	if next := s.stretch.next.SortKey; s.stretch.more && next.Serial() >= s.From.Horizon {
@@ -257,7 +257,7 @@ func (s *sweeper) removal(target state.Address) *state.Remove {
 		return s.removals[i]
 	}
 	s.p.mu.Lock()
-	s.swept.Waiting = (s.Action == Move || s.Action == Redrive) && s.p.state.Waiting(state.Route{Address: target}) >= maxWaiting
+	s.swept.Waiting = (s.Action == Move || s.Action == Redrive) && s.p.state.Outboxes.Waiting(state.Route{Address: target}) >= maxWaiting
 	s.p.mu.Unlock()
 	if s.swept.Waiting || len(s.removals) == maxTargets {
 		return nil

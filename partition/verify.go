@@ -3,6 +3,7 @@ package partition
 import (
 	"io"
 
+	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/storage"
 )
@@ -10,7 +11,7 @@ import (
 // Losses says which messages the damage in a Complete inspection of a replica
 // has hit. If unreadable is not zero, the log cannot be read from that entry on:
 // the losses are those of the queues just before it, and all later work is affected too.
-func Losses(in *storage.Inspection) (losses []state.Loss, unreadable uint64, err error) {
+func Losses(in *storage.Inspection) (losses []recovery.Loss, unreadable uint64, err error) {
 	s := state.New()
 	restore := func(r io.Reader) (err error) {
 		s, err = state.Restore(r)
@@ -21,7 +22,7 @@ func Losses(in *storage.Inspection) (losses []state.Loss, unreadable uint64, err
 		return nil, 0, err
 	}
 	verdicts := map[uint64]bool{} // an entry is lost as a whole
-	return s.Losses(func(ref state.Ref) bool {
+	return recovery.Losses(s, func(ref state.Ref) bool {
 		lost, known := verdicts[ref.Index]
 		if !known {
 			lost = in.Lost(storage.Ref(ref))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/storage"
 )
@@ -17,7 +18,7 @@ type Image struct {
 	Metadata *meta.State
 	// Partitions are in order, numbered from 1. Their states have been reopened.
 	Partitions []Copy
-	Findings   state.Findings
+	Findings   recovery.Findings
 
 	bodies bodySource
 }
@@ -31,6 +32,8 @@ type Copy struct {
 	Index uint64
 	// Versions are those that a salvaged State had before it was reopened.
 	Versions map[message.Destination]state.Version
+
+	history *recovery.History // nil unless it was salvaged
 }
 
 // bodySource supplies bodies in the order of partitions, and of the log within each.
@@ -48,13 +51,13 @@ func (im *Image) reopen() (err error) {
 			err = fmt.Errorf("a partition's state contradicts itself: %v", cause)
 		}
 	}()
-	states := map[uint32]*state.State{}
+	states := map[uint32]recovery.Partition{}
 	for i, c := range im.Partitions {
-		if states[uint32(i+1)] = c.State; c.Lost {
-			states[uint32(i+1)] = nil
+		if states[uint32(i+1)] = (recovery.Partition{State: c.State, History: c.history}); c.Lost {
+			states[uint32(i+1)] = recovery.Partition{}
 		}
 	}
-	im.Findings = state.Reopen(states)
+	im.Findings = recovery.Reopen(states)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
@@ -48,18 +49,18 @@ func Salvage(metadata *meta.State, replicas []*storage.Replica) (*Image, error) 
 				return nil, &ReplicaError{Group: uint32(i + 1), Err: err}
 			}
 		}
-		c.Versions = c.State.Versions()
+		c.Versions = c.State.Policies.Versions()
 		c.Lost = c.Index == 0 // a replica that was still waiting for its first entry has nothing either
 		im.Partitions = append(im.Partitions, c)
 	}
 	if err := im.reopen(); err != nil {
 		return nil, err
 	}
-	founding := im.Partitions[:metadata.Layout().Homes]
+	founding := im.Partitions[:metadata.Layout().InitialPartitions]
 	for _, lost := range founding {
 		for _, kept := range founding {
 			if lost.Lost && !kept.Lost {
-				lost.State.CopyWildcardsFrom(kept.State)
+				state.Offline(lost.State).CopyWildcardsFrom(kept.State)
 			}
 		}
 	}
@@ -76,14 +77,14 @@ func (e *ReplicaError) Error() string { return fmt.Sprintf("%s: %v", groupName(e
 func (e *ReplicaError) Unwrap() error { return e.Err }
 
 func (c *Copy) replay(replica *storage.Replica) (err error) {
-	c.State.Remember()
+	c.history = recovery.Record(c.State)
 	restore := func(r io.Reader) error {
 		r, err := storage.SnapshotState(r)
 		if err != nil {
 			return err
 		}
 		if c.State, err = state.Restore(r); err == nil {
-			c.State.Remember()
+			c.history = recovery.Record(c.State)
 		}
 		return err
 	}

@@ -61,7 +61,7 @@ func (r *resolver) announce(t *trip, b state.Branch) error {
 }
 
 // ask finishes a prepared transaction as its coordinator says, unless that waits for an XA manager.
-func (r *resolver) ask(t *trip, doubt state.Doubt) (settled bool, err error) {
+func (r *resolver) ask(t *trip, doubt state.InDoubtTx) (settled bool, err error) {
 	answer, err := t.call(doubt.Coordinator, &state.Resolve{Tx: doubt.Tx})
 	finish := &state.Finish{Tx: doubt.Tx}
 	switch {

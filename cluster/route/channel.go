@@ -85,7 +85,7 @@ func (lane *Channel) enqueue(c command) {
 		l.waiting.Push(lane)
 		l.wakeSender()
 	}
-	c.urgency = state.UrgencyOf(c.data)
+	c.urgency = state.BatchHintOf(c.data)
 	lane.queue.Push(c)
 	l.joinRally(c)
 }

@@ -38,11 +38,11 @@ func (l *Session) beginRally(answered []command) {
 	sends, size := 0, 0
 	for _, c := range answered {
 		switch size += len(c.data); c.urgency {
-		case state.Sending:
+		case state.HintSend:
 			sends++
-		case state.Prompt:
+		case state.HintNone:
 			return
-		case state.BatchAck:
+		case state.HintBatchAck:
 		}
 	}
 	if sends < leastRally || size >= rallyBytes {
@@ -74,12 +74,12 @@ func (l *Session) joinRally(c command) {
 		return
 	}
 	switch r.room -= len(c.data); {
-	case c.urgency == state.Prompt, r.room <= 0:
+	case c.urgency == state.HintNone, r.room <= 0:
 		l.endRally()
-	case c.urgency == state.Sending && r.awaited == 1:
+	case c.urgency == state.HintSend && r.awaited == 1:
 		r.strikes = 0
 		l.endRally()
-	case c.urgency == state.Sending:
+	case c.urgency == state.HintSend:
 		r.awaited--
 	}
 }

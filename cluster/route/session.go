@@ -78,7 +78,7 @@ type Session struct {
 type command struct {
 	data    []byte
 	parcel  *parcel // holds data, if that can be used again after the result
-	urgency state.Urgency
+	urgency state.BatchHint
 	done    func(state.Result)
 }
 

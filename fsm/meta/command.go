@@ -56,7 +56,9 @@ func (c Amend) Empty() bool {
 }
 
 // Encode implements Command.
-func (c RecordBootstrap) Encode() []byte { return c.Founding.Append([]byte{commandVersion, kindFound}) }
+func (c RecordBootstrap) Encode() []byte {
+	return c.Founding.Append([]byte{commandVersion, kindFound})
+}
 
 // Encode implements Command.
 func (c Amend) Encode() []byte {
@@ -118,8 +120,8 @@ func readMode(r *codec.Reader) Mode {
 	return mode
 }
 
-// Vet is Decode for a leader. It also refuses a command that some member could not read.
-func Vet(data []byte, cluster format.Version) (Command, error) {
+// DecodeUnder is Decode for a leader. It also refuses a command that some member could not read.
+func DecodeUnder(data []byte, cluster format.Version) (Command, error) {
 	if len(data) > 0 && format.Version(data[0]) > cluster {
 		return nil, refuse("this needs cluster version %d, and the cluster has version %d: upgrade every node first", data[0], cluster)
 	}

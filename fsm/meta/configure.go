@@ -220,7 +220,7 @@ func (s *State) choose(name message.Destination, wanted *settings.Settings) (*Gr
 	partitions := s.layout.Groups[1:]
 	if name.Kind == message.Topic {
 		// A wildcard subscription exists only in the partitions that there were when it was made.
-		partitions = partitions[:s.layout.Homes]
+		partitions = partitions[:s.layout.InitialPartitions]
 	}
 	suits := func(g *Group) bool {
 		if wanted.InMemory || g.InMemory {

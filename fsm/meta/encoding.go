@@ -14,7 +14,7 @@ func (l *Layout) Append(dst []byte, version format.Version) []byte {
 	if version >= format.V2 {
 		dst = append(dst, byte(l.ClusterVersion))
 	}
-	dst = codec.AppendUint(codec.AppendUint(dst, l.Version), uint64(l.Homes))
+	dst = codec.AppendUint(codec.AppendUint(dst, l.Version), uint64(l.InitialPartitions))
 	dst = codec.AppendBool(codec.AppendCount(dst, l.Replicas), l.Paused)
 	dst = codec.AppendList(dst, l.Members, func(dst []byte, m Member) []byte { return appendMember(dst, m, version) })
 	dst = codec.AppendList(dst, l.Removed, appendNode)
@@ -32,10 +32,10 @@ func ReadLayout(r *codec.Reader) *Layout {
 	}
 	l := &Layout{
 		ClusterVersion: cluster,
-		Version:        r.Uint(), Homes: r.Uint32(), Replicas: int(r.Uint32()), Paused: r.Bool(),
+		Version:        r.Uint(), InitialPartitions: r.Uint32(), Replicas: int(r.Uint32()), Paused: r.Bool(),
 		Members: codec.ReadList(r, ReadMember), Removed: codec.ReadList(r, readNode), Groups: codec.ReadList(r, readGroup),
 	}
-	if l.Homes == 0 || int(l.Homes) >= len(l.Groups) {
+	if l.InitialPartitions == 0 || int(l.InitialPartitions) >= len(l.Groups) {
 		r.Fail("a layout without its founding pool")
 	}
 	for i, m := range l.Members {

@@ -112,13 +112,13 @@ func TestALayoutOfVersion1IsWrittenAsVersion1(t *testing.T) {
 
 func TestALeaderProposesOnlyWhatEveryMemberReads(t *testing.T) {
 	command := SetAutoCreate{}.Encode()
-	if _, err := Vet(command, format.V2); err != nil {
+	if _, err := DecodeUnder(command, format.V2); err != nil {
 		t.Error(err)
 	}
-	if _, err := Vet(command, format.V1); err == nil || !strings.Contains(err.Error(), "needs cluster version 2") {
+	if _, err := DecodeUnder(command, format.V1); err == nil || !strings.Contains(err.Error(), "needs cluster version 2") {
 		t.Errorf("a command that is too new: got %v", err)
 	}
-	if _, err := Vet(command[:len(command)-1], format.V2); err == nil {
+	if _, err := DecodeUnder(command[:len(command)-1], format.V2); err == nil {
 		t.Error("a command that is cut short passed")
 	}
 }

@@ -131,18 +131,18 @@ type Layout struct {
 	Version uint64
 	// ClusterVersion never falls. It is the lowest that the members support; see Format.
 	ClusterVersion format.Version
-	// Homes is the size of the founding pool, and Replicas what a partition of the pool wants.
-	Homes    uint32
-	Replicas int
-	Paused   bool
-	Members  []Member // in order of ID
-	Removed  []Node   // for ever, so that none of them returns
-	Groups   []Group  // by ID
+	// InitialPartitions is the size of the founding pool, and Replicas what a partition of the pool wants.
+	InitialPartitions uint32
+	Replicas          int
+	Paused            bool
+	Members           []Member // in order of ID
+	Removed           []Node   // for ever, so that none of them returns
+	Groups            []Group  // by ID
 }
 
 // Layout returns the first layout of the cluster.
 func (f *Bootstrap) Layout() *Layout {
-	l := &Layout{ClusterVersion: format.V1, Homes: uint32(len(f.Partitions)), Replicas: f.Replicas}
+	l := &Layout{ClusterVersion: format.V1, InitialPartitions: uint32(len(f.Partitions)), Replicas: f.Replicas}
 	for _, n := range f.Nodes {
 		l.put(Member{Node: n})
 	}

@@ -88,7 +88,7 @@ func (c *Catalog) reborn(l *Layout) *Catalog {
 // has every group. Destinations stay where they are, and partitions want as many
 // replicas as before. anywhere lifts their restrictions to certain nodes and directories.
 func (s *State) ForceNewCluster(clusterID, node string, anywhere bool) (*State, Bootstrap) {
-	founding := Plan(clusterID, []Node{{ID: node}}, int(s.layout.Homes), max(s.layout.Replicas, 1))
+	founding := Plan(clusterID, []Node{{ID: node}}, int(s.layout.InitialPartitions), max(s.layout.Replicas, 1))
 	layout := founding.Layout()
 	// It must outrank the founding's own, which lacks the partitions that were added.
 	layout.Version = s.layout.Version + 1

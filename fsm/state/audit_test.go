@@ -125,7 +125,7 @@ func (a *auditor) records() {
 		senders := map[sender]int{}
 		for d := range box.letters.all() {
 			senders[d.sender()]++
-			a.require(d.Job == 0 || s.jobs[d.Job] != nil && s.Job(d.Job).Done >= 0, "a job lasts as long as its letters, and counts them")
+			a.require(d.Job == 0 || s.jobs[d.Job] != nil && s.Outboxes.Job(d.Job).Done >= 0, "a job lasts as long as its letters, and counts them")
 			position++
 			a.require(d.Position == position, "an outbox has no gaps")
 			a.body(d.Record)
@@ -233,7 +233,7 @@ func (a *auditor) queues() {
 		// Dropped overlaps the other totals, and a Reset leaves the depth: only then can they add up to more.
 		n := q.totals
 		accounted := n.Acknowledged + n.Expired + n.Dead + n.Dropped + n.Purged + n.Moved + uint64(q.depth)
-		for _, t := range s.Transits() {
+		for _, t := range s.Outboxes.Counts() {
 			if t.Job != 0 && t.Origin == q.address() {
 				accounted += uint64(t.Letters)
 			}

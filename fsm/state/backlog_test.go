@@ -35,8 +35,8 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 			b.now = 1
 			b.propose(func(*Entry) {})
 		}
-		if left, _ := b.Usage(); left != 1 || b.queues[2] != nil || len(b.Backlogs()) > 0 {
-			t.Errorf("%s left %d messages and %+v", described{deletion}, left, b.Backlogs())
+		if left, _ := b.Usage(); left != 1 || b.queues[2] != nil || len(b.Outboxes.Backlogs()) > 0 {
+			t.Errorf("%s left %d messages and %+v", described{deletion}, left, b.Outboxes.Backlogs())
 		}
 		audit(t, b.State)
 	}
@@ -55,8 +55,8 @@ func TestUsageCoversLettersAndKeys(t *testing.T) {
 	b.run(&Configure{Destination: q, Version: 1, Settings: set("duplicate_key=JMSMessageID")}, &Send{Destination: q, Data: data})
 	b.feed(1, 1)
 	b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything})
-	if messages, bytes := b.Usage(); messages != 1 || bytes != int64(len(data)) || b.DuplicateKeys() != 1 {
-		t.Errorf("%d messages, %d bytes and %d keys", messages, bytes, b.DuplicateKeys())
+	if messages, bytes := b.Usage(); messages != 1 || bytes != int64(len(data)) || b.Policies.DuplicateKeys() != 1 {
+		t.Errorf("%d messages, %d bytes and %d keys", messages, bytes, b.Policies.DuplicateKeys())
 	}
 	b.propose(func(e *Entry) { e.Forwarded(failedRoute, 1) })
 	if messages, bytes := b.Usage(); messages != 0 || bytes != 0 {
@@ -82,8 +82,8 @@ func TestDeliveryExpiresABacklogInSteps(t *testing.T) {
 	const n = 3 * timedPerEntry
 	b.run(append(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Expires: 100}}, n), &Send{Destination: queueNamed("q")})...)
 	b.now = 100
-	if got := b.feed(1, 1); got != 0 || b.Queues()[0].Totals.Expired != 2*timedPerEntry || !slices.Contains(b.deliverable, 1) {
-		t.Fatalf("one entry delivered %d, left %+v and woke %v", got, b.Queues(), b.deliverable)
+	if got := b.feed(1, 1); got != 0 || b.Queues.Stats()[0].Totals.Expired != 2*timedPerEntry || !slices.Contains(b.deliverable, 1) {
+		t.Fatalf("one entry delivered %d, left %+v and woke %v", got, b.Queues.Stats(), b.deliverable)
 	}
 	if got := b.feed(1, 1); got != 1 {
 		t.Errorf("the next delivered %d", got)
@@ -98,8 +98,8 @@ func TestAGoneTargetsLettersAreWithdrawnAtOnce(t *testing.T) {
 	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q")}}, n)...)
 	b.feed(1, n)
 	b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything})
-	if b.want(OK, &Withdraw{Route: route, TargetGone: true}); b.Waiting(route) != 0 || b.Waiting(failedRoute) != n {
-		t.Errorf("%d letters stayed, and %d of %d went on", b.Waiting(route), b.Waiting(failedRoute), n)
+	if b.want(OK, &Withdraw{Route: route, TargetGone: true}); b.Outboxes.Waiting(route) != 0 || b.Outboxes.Waiting(failedRoute) != n {
+		t.Errorf("%d letters stayed, and %d of %d went on", b.Outboxes.Waiting(route), b.Outboxes.Waiting(failedRoute), n)
 	}
 	audit(t, b.State)
 }

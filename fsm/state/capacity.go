@@ -161,10 +161,13 @@ func (s *State) noteCold(r Record) {
 		}
 	}
 	note(r.Body)
-	for _, part := range s.Parts(r) {
+	for _, part := range s.Bodies.Parts(r) {
 		note(part)
 	}
 }
 
 // Cold returns the log entries that the last Apply found should not stay cached. It is valid until the next.
-func (s *State) Cold() []uint64 { return s.cold }
+func (x *Bodies) Cold() []uint64 {
+	s := (*State)(x)
+	return s.cold
+}

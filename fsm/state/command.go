@@ -114,7 +114,7 @@ var commandKinds = [kindEnd]func() Command{
 	kindDemote:           func() Command { return new(Demote) },
 	kindCountDropped:     func() Command { return new(CountDropped) },
 	kindDecideSend:       func() Command { return new(DecideSend) },
-	kindRecall:           func() Command { return new(Recall) },
+	kindRecall:           func() Command { return new(LookUpSends) },
 	kindCancelJob:        func() Command { return new(CancelJob) },
 	kindWithdraw:         func() Command { return new(Withdraw) },
 	kindReassign:         func() Command { return new(Reassign) },

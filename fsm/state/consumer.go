@@ -150,8 +150,9 @@ type ConsumerView struct {
 	Delivered Position
 }
 
-// Consumer describes a consumer.
-func (s *State) Consumer(k ConsumerKey) (ConsumerView, bool) {
+// View describes a consumer.
+func (x *Consumers) View(k ConsumerKey) (ConsumerView, bool) {
+	s := (*State)(x)
 	c := s.consumer(k)
 	if c == nil {
 		return ConsumerView{}, false
@@ -160,7 +161,8 @@ func (s *State) Consumer(k ConsumerKey) (ConsumerView, bool) {
 }
 
 // Unacked yields what a consumer holds from the deliveries after a number.
-func (s *State) Unacked(k ConsumerKey, after uint64) iter.Seq[Unacked] {
+func (x *Consumers) Unacked(k ConsumerKey, after uint64) iter.Seq[Unacked] {
+	s := (*State)(x)
 	c := s.consumer(k)
 	if c == nil {
 		return func(func(Unacked) bool) {}

@@ -173,12 +173,16 @@ func (s *State) repeats(k stagedKey) bool {
 }
 
 // Pessimistic reports whether any destination wants its sends to pass through Screen.
-func (s *State) Pessimistic() bool { return s.pessimists > 0 }
+func (x *Policies) Pessimistic() bool {
+	s := (*State)(x)
+	return s.pessimists > 0
+}
 
-// Screen returns a command without its message if that is known to be a duplicate
+// StripDuplicate returns a command without its message if that is known to be a duplicate
 // for a pessimistic destination. A leader logs the result in the command's place,
 // in an entry of the time now: the state's own clock stands still between entries.
-func (s *State) Screen(command []byte, now int64) []byte {
+func (x *Policies) StripDuplicate(command []byte, now int64) []byte {
+	s := (*State)(x)
 	if command[0] != kindSend {
 		return command
 	}

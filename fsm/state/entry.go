@@ -127,7 +127,7 @@ func (s *State) applyCommands(index uint64, r *codec.Reader) {
 			end := Ref{Index: index, Offset: uint32(r.Offset())}
 			result := s.execute(command, invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end})
 			sess.record(result)
-			s.observer.Applied(sess.id, sequence, result)
+			s.observer.Applied(sess.id, sequence, command, result)
 		}
 	}
 }

@@ -92,7 +92,7 @@ var goldenCommands = []struct {
 	{&CountDropped{Destination: queueNamed("q"), Messages: 3}, "24 09 010171 03"},
 	{&DecideSend{Serial: 7, Others: []uint32{3}, Refused: true}, "25 09 0000000000000007 0103 01 00"},
 	{&DecideSend{Serial: 7, Pattern: "*", Numbering: Numbering{Sequence: 8, Floor: 5}}, "25 09 0000000000000007 00 00 01 012a 05 03 00"},
-	{&Recall{Target{queueNamed("q")}}, "26 09 010171"},
+	{&LookUpSends{Target{queueNamed("q")}}, "26 09 010171"},
 	{&CancelJob{Job: 5}, "27 09 0000000000000005"},
 	{&Withdraw{Route: Route{Address: Address{Destination: queueNamed("q")}}, Ends: 2, Position: 3, TargetGone: true}, "28 09 010171 00 00 02 03 01"},
 	{&Seal{Source: 2, Incarnation: 3, TargetEpoch: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},

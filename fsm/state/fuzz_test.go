@@ -18,7 +18,7 @@ func checkSurvives(t *testing.T, r *replica) {
 		t.Fatal("a snapshot restores to another state")
 	}
 	e := NewEntry(1<<62, 0)
-	for _, id := range r.Sessions() {
+	for _, id := range r.Clients.Sessions() {
 		e.ExpireSession(id)
 	}
 	for range temporarySweeps {
@@ -48,7 +48,7 @@ func FuzzEntry(f *testing.F) {
 func vetted(commands [][]byte) [][]byte {
 	proposed := make([][]byte, len(commands))
 	for i, command := range commands {
-		proposed[i], _ = new(Decoder).Vet(command, format.Latest)
+		proposed[i], _ = new(Decoder).Sanitize(command, format.Latest)
 	}
 	return proposed
 }
@@ -71,7 +71,7 @@ func FuzzCommands(f *testing.F) {
 		var commands [][]byte
 		for in := codec.NewReader(data); in.Len() > 0; {
 			command := in.Bytes()
-			for id := range r.Feeds(command) {
+			for id := range r.Queues.FedBy(command) {
 				if r.queues[id] == nil {
 					t.Fatalf("%x feeds queue %d, which does not exist", command, id)
 				}
@@ -84,7 +84,7 @@ func FuzzCommands(f *testing.F) {
 			}
 			commands = append(commands, command)
 		}
-		applied, _, _ := r.Progress(1)
+		applied, _, _ := r.Clients.Progress(1)
 		e := NewEntry(2000, 0)
 		e.Commands(1, applied+1, 0, vetted(commands))
 		if r.apply(t, e.Bytes()); len(r.results) != len(commands) {

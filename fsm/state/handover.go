@@ -19,7 +19,8 @@ type TargetEpoch struct {
 }
 
 // TargetEpoch returns a route's present leg.
-func (s *State) TargetEpoch(route Route) TargetEpoch {
+func (x *Outboxes) TargetEpoch(route Route) TargetEpoch {
+	s := (*State)(x)
 	return cmp.Or(s.outboxes[route], new(outbox)).leg
 }
 

@@ -29,8 +29,9 @@ type QueueDetails struct {
 	KeysEvicted   uint64
 }
 
-// QueuesAt returns the queues at an address, oldest first. The zero address gives all.
-func (s *State) QueuesAt(a Address) (ids []QueueID) {
+// At returns the queues at an address, oldest first. The zero address gives all.
+func (x *Queues) At(a Address) (ids []QueueID) {
+	s := (*State)(x)
 	for _, q := range s.at(a) {
 		ids = append(ids, q.id)
 	}
@@ -44,8 +45,9 @@ func (s *State) QueuesAt(a Address) (ids []QueueID) {
 	return ids
 }
 
-// Describe returns the figures of one of the queues that QueuesAt has just given.
-func (s *State) Describe(id QueueID) (QueueStats, QueueDetails) {
+// Describe returns the figures of one of the queues that Queues.At has just given.
+func (x *Queues) Describe(id QueueID) (QueueStats, QueueDetails) {
+	s := (*State)(x)
 	q := s.queues[id]
 	d := QueueDetails{
 		ID: id, LastEnqueued: q.lastEnqueued, LastDelivered: q.lastDelivered,
@@ -69,7 +71,8 @@ func (s *State) Describe(id QueueID) (QueueStats, QueueDetails) {
 }
 
 // ReadySince returns about when a queue's oldest ready message arrived, or zero.
-func (s *State) ReadySince(id QueueID) int64 {
+func (x *Queues) ReadySince(id QueueID) int64 {
+	s := (*State)(x)
 	if r, ok := s.queues[id].oldestReady(); ok {
 		return s.arrival(r.SortKey)
 	}
@@ -77,7 +80,8 @@ func (s *State) ReadySince(id QueueID) int64 {
 }
 
 // Settings returns what a queue obeys, which is read-only.
-func (s *State) Settings(id QueueID) *settings.Settings {
+func (x *Queues) Settings(id QueueID) *settings.Settings {
+	s := (*State)(x)
 	if q := s.queues[id]; q != nil {
 		return &q.policy.Settings
 	}
@@ -86,7 +90,8 @@ func (s *State) Settings(id QueueID) *settings.Settings {
 
 // Idle yields, in no order, the queues that hold messages and have passed their idle_timeout
 // with no consumer and no send, each with the time of its last use.
-func (s *State) Idle(now int64) iter.Seq2[QueueID, int64] {
+func (x *Queues) Idle(now int64) iter.Seq2[QueueID, int64] {
+	s := (*State)(x)
 	return func(yield func(QueueID, int64) bool) {
 		for id, q := range s.queues {
 			if q.depth > 0 && q.idle(now) && !yield(id, q.lastUsed()) {
@@ -104,7 +109,8 @@ func (q *queue) idle(now int64) bool {
 }
 
 // Sheds reports whether a queue is idle and set not to store transient messages.
-func (s *State) Sheds(id QueueID, now int64) bool {
+func (x *Queues) Sheds(id QueueID, now int64) bool {
+	s := (*State)(x)
 	q := s.queues[id]
 	return q != nil && !q.policy.StoreTransient && q.idle(now)
 }
@@ -123,8 +129,9 @@ type Subscriber struct {
 	HeldSince int64
 }
 
-// Subscribers describes a queue's consumers, in the order in which they would become the exclusive one.
-func (s *State) Subscribers(id QueueID) (all []Subscriber) {
+// Of describes a queue's consumers, in the order in which they would become the exclusive one.
+func (x *Consumers) Of(id QueueID) (all []Subscriber) {
+	s := (*State)(x)
 	for _, c := range s.queues[id].consumers {
 		first, _ := c.held.first()
 		all = append(all, Subscriber{
@@ -229,8 +236,11 @@ func (s *State) listHeld(q *queue, from SortKey, limit int) (page []ListedMessag
 	return page
 }
 
-// Serial returns that of the latest Place. Messages that arrive later have a higher one.
-func (s *State) Serial() uint64 { return s.serial }
+// LastSerial returns that of the latest Place. Messages that arrive later have a higher one.
+func (x *Queues) LastSerial() uint64 {
+	s := (*State)(x)
+	return s.serial
+}
 
 // Stage is how far an unfinished transaction has come in one partition.
 type Stage string
@@ -263,8 +273,9 @@ type Unfinished struct {
 	Retries int64
 }
 
-// Unfinished describes up to limit of the transactions that are past their prepare, the oldest first.
-func (s *State) Unfinished(limit int) (all []Unfinished) {
+// List describes up to limit of the transactions that are past their prepare, the oldest first.
+func (x *Transactions) List(limit int) (all []Unfinished) {
+	s := (*State)(x)
 	retries := ordinaryPolicy.RecoveryRetries
 	for id, tx := range sortedBy(s.prepared, compareTxIDs) {
 		u := Unfinished{
@@ -301,5 +312,8 @@ func (s *State) Unfinished(limit int) (all []Unfinished) {
 	return all[:min(len(all), limit)]
 }
 
-// Address returns that of one of the queues that QueuesAt has just given.
-func (s *State) Address(id QueueID) Address { return s.queues[id].address() }
+// Address returns that of one of the queues that Queues.At has just given.
+func (x *Queues) Address(id QueueID) Address {
+	s := (*State)(x)
+	return s.queues[id].address()
+}

@@ -60,7 +60,8 @@ type JobProgress struct {
 }
 
 // Job describes a job. One that is not known has done nothing.
-func (s *State) Job(id JobID) (p JobProgress) {
+func (x *Outboxes) Job(id JobID) (p JobProgress) {
+	s := (*State)(x)
 	j := s.jobs[id]
 	if j == nil {
 		return p

@@ -35,7 +35,7 @@ func (b *bulk) propose(build func(*Entry)) {
 }
 
 func (b *bulk) submit(commands [][]byte) Result {
-	applied, _, _ := b.Progress(1)
+	applied, _, _ := b.Clients.Progress(1)
 	b.propose(func(e *Entry) { e.Commands(1, applied+1, applied, commands) })
 	return b.results[len(b.results)-1].Result
 }
@@ -94,11 +94,11 @@ func TestExpiryBacklogIsNotDelivered(t *testing.T) {
 	const n = 2*timedPerEntry + 10
 	b.run(series(n, func(uint64) Command { return &Send{Destination: queueNamed("q"), Expires: 100} })...)
 	b.now = 100
-	if b.propose(func(*Entry) {}); b.Queues()[0].Totals.Expired != timedPerEntry {
-		t.Fatalf("one entry left %+v", b.Queues())
+	if b.propose(func(*Entry) {}); b.Queues.Stats()[0].Totals.Expired != timedPerEntry {
+		t.Fatalf("one entry left %+v", b.Queues.Stats())
 	}
-	if got := b.feed(1, n); got != 0 || b.Queues()[0].Totals.Expired != n {
-		t.Fatalf("delivered %d and left %+v", got, b.Queues())
+	if got := b.feed(1, n); got != 0 || b.Queues.Stats()[0].Totals.Expired != n {
+		t.Fatalf("delivered %d and left %+v", got, b.Queues.Stats())
 	}
 }
 
@@ -117,8 +117,8 @@ func TestLargestMessageFitsAndNoMore(t *testing.T) {
 	m := &message.Message{Destination: queueNamed("q"), BodyKind: message.BytesBody, Body: make([]byte, message.MaxBodySize)}
 	m.Properties.Set("padding", message.String(string(make([]byte, 60_000))))
 	commands := AppendSend(nil, 1, Send{Destination: m.Destination}, m)
-	if got := b.submit(commands).Status; got != OK || b.Queues()[0].Bytes != uint64(m.HeadSize()+len(m.Body)) {
-		t.Fatalf("got %s and %+v", got, b.Queues())
+	if got := b.submit(commands).Status; got != OK || b.Queues.Stats()[0].Bytes != uint64(m.HeadSize()+len(m.Body)) {
+		t.Fatalf("got %s and %+v", got, b.Queues.Stats())
 	}
 	chunks := slices.Repeat([]Command{&Chunk{Data: []byte("x")}}, maxChunks+5)
 	b.want(Malformed, append(chunks, &Send{Destination: m.Destination, Transaction: 7})...)
@@ -185,7 +185,7 @@ func TestFeeds(t *testing.T) {
 		&Send{Destination: topicNamed("t.b")}: {3},
 		&Probe{Target{queueNamed("q")}}:       nil,
 	} {
-		if got := slices.Collect(b.Feeds(AppendCommand(nil, 1, command))); !slices.Equal(got, want) {
+		if got := slices.Collect(b.Queues.FedBy(AppendCommand(nil, 1, command))); !slices.Equal(got, want) {
 			t.Errorf("%s feeds %v, want %v", described{command}, got, want)
 		}
 	}
@@ -197,7 +197,7 @@ func TestLeaderIsWoken(t *testing.T) {
 	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Group: 1}}, 3)...)
 	b.feed(1, 1)
 	b.run(&Settle{Consumer: 1, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 7}, &Prepare{Serial: 7})
-	if supply := b.Supply(1); supply.Ready != 2 || !supply.Grouped {
+	if supply := b.Queues.Supply(1); supply.Ready != 2 || !supply.Grouped {
 		t.Errorf("supply: %+v", supply)
 	}
 	if b.run(&Decide{Commit: Commit{Serial: 7}}); !slices.Contains(b.deliverable, 1) {
@@ -225,14 +225,14 @@ func TestOverdueAndPushedOutMessagesTakeBoundedSteps(t *testing.T) {
 	b.feed(1, n)
 	b.now = 1
 	for _, held := range []int{10, 0} {
-		if b.propose(func(*Entry) {}); b.Queues()[0].Held != held {
-			t.Fatalf("want %d held: %+v", held, b.Queues())
+		if b.propose(func(*Entry) {}); b.Queues.Stats()[0].Held != held {
+			t.Fatalf("want %d held: %+v", held, b.Queues.Stats())
 		}
 	}
 	b.run(&Configure{Destination: q, Version: 2, Settings: set("max_depth=1", "when_full=drop_oldest")})
 	for _, ready := range []int{11, 1} {
-		if b.run(&Send{Destination: q}); b.Queues()[0].Ready != ready {
-			t.Fatalf("want %d ready: %+v", ready, b.Queues())
+		if b.run(&Send{Destination: q}); b.Queues.Stats()[0].Ready != ready {
+			t.Fatalf("want %d ready: %+v", ready, b.Queues.Stats())
 		}
 	}
 }
@@ -271,7 +271,7 @@ func TestNextExclusiveConsumerIsServedWhenTheOverdueMessageDies(t *testing.T) {
 		&Send{Destination: q}, &Send{Destination: q})
 	b.feed(1, 1)
 	b.now = 1
-	if b.propose(func(*Entry) {}); b.Supply(1).Sole.ID != 2 || !slices.Contains(b.deliverable, 1) {
-		t.Errorf("consumer %d is next, and the leader heard of %v", b.Supply(1).Sole.ID, b.deliverable)
+	if b.propose(func(*Entry) {}); b.Queues.Supply(1).Sole.ID != 2 || !slices.Contains(b.deliverable, 1) {
+		t.Errorf("consumer %d is next, and the leader heard of %v", b.Queues.Supply(1).Sole.ID, b.deliverable)
 	}
 }

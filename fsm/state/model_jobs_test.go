@@ -111,12 +111,12 @@ func (g *generator) withdraw() Command {
 
 func (r *trial) compareJobs() {
 	for id := JobID(1); id <= modelJobs; id++ {
-		got, j, waiting := r.steady.Job(id), cmp.Or(r.m.jobs[id], new(modelJob)), len(r.m.lettersOf(id))
+		got, j, waiting := r.steady.Outboxes.Job(id), cmp.Or(r.m.jobs[id], new(modelJob)), len(r.m.lettersOf(id))
 		got.Routes = nil
 		expect(r, "job", got, JobProgress{Done: j.taken - j.returned - waiting, Waiting: waiting, Returned: j.returned, Cancelled: j.cancelled})
 	}
 	counted := 0
-	for _, t := range r.steady.Transits() {
+	for _, t := range r.steady.Outboxes.Counts() {
 		counted += t.Letters
 	}
 	expect(r, "letters in transit", counted, len(r.m.in(nil, dead)))

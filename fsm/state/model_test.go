@@ -205,10 +205,10 @@ func (r *trial) compareEvents(waited []*modelMessage) {
 
 func (r *trial) compareViews() {
 	s, m := r.steady, r.m
-	expect(r, "queues", s.Queues(), m.figures(false))
-	expect(r, "subscriptions", s.Subscriptions(), m.figures(true))
+	expect(r, "queues", s.Queues.Stats(), m.figures(false))
+	expect(r, "subscriptions", s.Queues.SubscriptionStats(), m.figures(true))
 	for _, q := range where(m.queues, func(q *modelQueue) bool { return !q.deleted }) {
-		r.compareRecords("ready", slices.Collect(s.Ready(q.id, 0)), m.in(q, waiting))
+		r.compareRecords("ready", slices.Collect(s.Queues.Ready(q.id, 0)), m.in(q, waiting))
 	}
 	if q := pick(r.g, m.queues...); q != nil && q.name != "" && !q.deleted {
 		r.compareBrowsing(q)
@@ -223,33 +223,33 @@ func (r *trial) compareViews() {
 	for _, route := range m.routes() {
 		var outbox []Record
 		letters := m.letters(route)
-		for d := range s.Outbox(route, 0) {
+		for d := range s.Outboxes.Entries(route, 0) {
 			if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(letters) {
 				expect(r, "letter", d, letters[len(outbox)-1].death)
 			}
 		}
 		if r.compareRecords("outbox", outbox, letters); len(letters) > 0 {
 			backlogs = append(backlogs, Backlog{
-				Route: route, Letters: len(letters), Last: m.deaths[route], Since: letters[0].death.At,
+				Route: route, Entries: len(letters), Last: m.deaths[route], Since: letters[0].death.At,
 				Alive: slices.ContainsFunc(letters, (*modelMessage).alive), Cancelled: slices.ContainsFunc(letters, m.cancelled),
 			})
 		}
 	}
-	expect(r, "backlogs", s.Backlogs(), backlogs)
+	expect(r, "backlogs", s.Outboxes.Backlogs(), backlogs)
 	r.compareJobs()
 	r.compareSelection()
 
-	expect(r, "number of sessions", len(s.Sessions()), len(m.sessions))
+	expect(r, "number of sessions", len(s.Clients.Sessions()), len(m.sessions))
 	for _, sess := range m.sessions {
-		applied, kept, _ := s.Progress(sess.id)
+		applied, kept, _ := s.Clients.Progress(sess.id)
 		expect(r, "commands applied", applied, sess.applied)
 		expect(r, "kept results", append([]KeptResult(nil), kept...), sess.kept)
 	}
-	doubts, committed := s.UnfinishedTransactions()
+	doubts, committed := s.AbandonedTransactions()
 	wantDoubts, wantCommitted := m.errands()
 	expect(r, "doubts", doubts, wantDoubts)
 	expect(r, "commits to announce", committed, wantCommitted)
-	prepared, decided, global := s.Transactions()
+	prepared, decided, global := s.Transactions.Counts()
 	expect(r, "transactions", [...]int{prepared, decided, global}, [...]int{
 		len(where(m.transactions, func(tx *modelTx) bool { return tx.prepared })), len(m.decisions),
 		len(where(m.globals, func(g *modelGlobal) bool { return g.outcome == InDoubt })),
@@ -273,24 +273,24 @@ func (r *trial) compareBrowsing(q *modelQueue) {
 		}
 	}
 	page := where(r.m.in(q, waiting, held), func(x *modelMessage) bool { return x.place() >= from })
-	r.compareRecords("browse", r.steady.Browse(q.name, from, 3), page[:min(len(page), 3)])
-	r.compareRecords("find", r.steady.Find(q.name, places), asked)
+	r.compareRecords("browse", r.steady.Queues.Browse(q.name, from, 3), page[:min(len(page), 3)])
+	r.compareRecords("find", r.steady.Queues.Find(q.name, places), asked)
 }
 
 func (r *trial) compareConsumer(k ConsumerKey) {
 	c := r.m.consumer(k)
-	view, ok := r.steady.Consumer(k)
+	view, ok := r.steady.Consumers.View(k)
 	if expect(r, "whether a consumer exists", ok, c != nil); c == nil {
 		return
 	}
 	expect(r, "consumer", view, ConsumerView{Queue: c.queue.id, Closed: c.closed, Delivered: c.Position})
 	var holdings []Record
-	for h := range r.steady.Unacked(k, 0) {
+	for h := range r.steady.Consumers.Unacked(k, 0) {
 		holdings = append(holdings, h.Record)
 	}
 	r.compareRecords("holdings", holdings, r.m.heldBy(c))
 	if x := pick(r.g, r.m.in(c.queue, waiting, held)...); x != nil {
-		_, ready, busy := r.steady.Offer(k, x.place())
+		_, ready, busy := r.steady.Consumers.Peek(k, x.place())
 		wantReady := x.phase == waiting
 		expect(r, "offer", [...]bool{ready, busy}, [...]bool{wantReady, wantReady && cmp.Or(r.m.groupOwner(x), c) != c})
 	}

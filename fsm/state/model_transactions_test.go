@@ -281,14 +281,14 @@ func (m *model) sweepTransactions() {
 	}
 }
 
-func (m *model) errands() (doubts []Doubt, committed []Branch) {
+func (m *model) errands() (doubts []InDoubtTx, committed []Branch) {
 	left := func(d modelDriver) bool {
 		return m.sweeps >= d.since+3 ||
 			find(m.links, func(l *modelLink) bool { return l.client.id == d.client && l.client.epoch == d.epoch }) == nil
 	}
 	for _, tx := range m.transactions {
 		if tx.prepared && left(tx.driver) {
-			doubts = append(doubts, Doubt{Tx: tx.id, Coordinator: tx.coordinator})
+			doubts = append(doubts, InDoubtTx{Tx: tx.id, Coordinator: tx.coordinator})
 		}
 	}
 	for _, d := range m.decisions {
@@ -296,7 +296,7 @@ func (m *model) errands() (doubts []Doubt, committed []Branch) {
 			committed = append(committed, d.Branch)
 		}
 	}
-	slices.SortFunc(doubts, func(a, b Doubt) int { return compareTxIDs(a.Tx, b.Tx) })
+	slices.SortFunc(doubts, func(a, b InDoubtTx) int { return compareTxIDs(a.Tx, b.Tx) })
 	slices.SortFunc(committed, func(a, b Branch) int { return compareTxIDs(a.Tx, b.Tx) })
 	return doubts, committed
 }

@@ -38,7 +38,8 @@ func (s *State) noteUnread(ref Ref, extent readExtent) {
 }
 
 // AppendSummary appends the outline of entry, which must be the one that was applied last.
-func (s *State) AppendSummary(dst, entry []byte) []byte {
+func (x *Bodies) AppendSummary(dst, entry []byte) []byte {
+	s := (*State)(x)
 	dst = codec.AppendCount(append(dst, outlineVersion), len(entry))
 	done := 0
 	for _, u := range s.unread {

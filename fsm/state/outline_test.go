@@ -11,7 +11,7 @@ import (
 // outlined returns what a replay would apply in place of the entry that s applied last.
 func outlined(t reporter, s *State, entry []byte) []byte {
 	t.Helper()
-	filled, ok := ExpandSummary(s.AppendSummary(nil, entry))
+	filled, ok := ExpandSummary(s.Bodies.AppendSummary(nil, entry))
 	if !ok || len(filled) != len(entry) {
 		t.Fatalf("an entry of %d bytes came back with %d", len(entry), len(filled))
 	}
@@ -49,7 +49,7 @@ func TestOutlineLeavesOutBodiesAndHasTheSameEffect(t *testing.T) {
 			filled := outlined(t, whole.State, entry.Bytes())
 			replayed.apply(t, filled)
 			if stored, _ := whole.Usage(); stored != 1 || replayed.Snapshot().Digest() != whole.Snapshot().Digest() {
-				t.Errorf("%d messages were stored, and the replay has %+v", stored, replayed.Queues())
+				t.Errorf("%d messages were stored, and the replay has %+v", stored, replayed.Queues.Stats())
 			}
 			if bytes.Contains(filled, []byte(secret)) {
 				t.Error("the outline holds the body")

@@ -43,7 +43,8 @@ type Version struct {
 }
 
 // Versions says which settings the log holds, and which deletions it still remembers.
-func (s *State) Versions() map[message.Destination]Version {
+func (x *Policies) Versions() map[message.Destination]Version {
+	s := (*State)(x)
 	versions := make(map[message.Destination]Version, len(s.policies)+len(s.retired))
 	for d, p := range s.policies {
 		versions[d] = Version{Number: p.version}

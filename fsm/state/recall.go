@@ -8,18 +8,18 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// Recall asks what became of the numbered sends that the client addressed to a name, and changes nothing.
+// LookUpSends asks what became of the numbered sends that the client addressed to a name, and changes nothing.
 // Only the partition that took a send knows it for a repeat, and the name may lead to another by now.
-type Recall struct{ Target }
+type LookUpSends struct{ Target }
 
-func (*Recall) kind() byte { return kindRecall }
+func (*LookUpSends) kind() byte { return kindRecall }
 
-func (c *Recall) read(r *codec.Reader) {
+func (c *LookUpSends) read(r *codec.Reader) {
 	r.Require(format.V2)
 	c.Target.read(r)
 }
 
-func (c *Recall) apply(_ *State, call invocation) Result {
+func (c *LookUpSends) apply(_ *State, call invocation) Result {
 	var found []SendHistory
 	for k, w := range sortedBy(call.conn.client.windows, compareWindowKeys) {
 		if k.destination.Kind == c.Destination.Kind && cmp.Or(k.via, k.destination.Name) == c.Destination.Name {

@@ -78,7 +78,8 @@ type chunkedBody struct {
 }
 
 // Parts returns what follows r.Body in a chunked message, or nil. The slice never changes.
-func (s *State) Parts(r Record) []Ref {
+func (x *Bodies) Parts(r Record) []Ref {
+	s := (*State)(x)
 	if r.flags&flagChunked == 0 {
 		return nil
 	}
@@ -87,7 +88,7 @@ func (s *State) Parts(r Record) []Ref {
 
 func (s *State) size(r Record) uint64 {
 	n := uint64(r.Body.Length)
-	for _, part := range s.Parts(r) {
+	for _, part := range s.Bodies.Parts(r) {
 		n += uint64(part.Length)
 	}
 	return n

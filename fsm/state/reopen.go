@@ -191,7 +191,8 @@ func (s *State) CopyWildcardsFrom(other *State) {
 }
 
 // Empty reports whether d is a queue without messages, or a topic without subscriptions.
-func (s *State) Empty(d message.Destination) bool {
+func (x *Queues) Empty(d message.Destination) bool {
+	s := (*State)(x)
 	return !slices.ContainsFunc(s.at(Address{Destination: d}), func(q *queue) bool { return q.depth+q.reserved > 0 || q.subscription != nil })
 }
 

@@ -114,7 +114,7 @@ func (s *story) states(t *testing.T, c cut, logs bool) map[uint32]*state.State {
 }
 
 func depth(s *state.State, queue string) (ready, other int) {
-	for _, q := range s.Queues() {
+	for _, q := range s.Queues.Stats() {
 		if q.Name == queue {
 			return q.Ready, q.Held + q.Scheduled
 		}
@@ -183,8 +183,8 @@ func TestReopeningAnInstantKeepsEveryTransactionsFate(t *testing.T) {
 				t.Errorf("after step %d: %d shares and %+v; want %d, and %d waiting", step, got, found, wantShares, wantWaiting)
 			}
 			for p, reopened := range states {
-				prepared, decided, global := reopened.Transactions()
-				if decided > 0 || wantWaiting == 0 && prepared+global > 0 || len(reopened.Sessions()) > 0 {
+				prepared, decided, global := reopened.Transactions.Counts()
+				if decided > 0 || wantWaiting == 0 && prepared+global > 0 || len(reopened.Clients.Sessions()) > 0 {
 					t.Errorf("after step %d: partition %d is left with %d prepared, %d decided and %d XA", step, p, prepared, decided, global)
 				}
 			}
@@ -200,7 +200,7 @@ func TestReopeningAnyCutNamesWhatItCannotMakeWhole(t *testing.T) {
 				states := s.states(t, c, logs)
 				before, open := shares(states, s.participants), 0
 				for _, one := range states {
-					prepared, decided, global := one.Transactions()
+					prepared, decided, global := one.Transactions.Counts()
 					open += prepared + decided + global
 				}
 				found := state.Reopen(states)
@@ -270,7 +270,7 @@ func TestReopeningAccountsForEveryDeadLetter(t *testing.T) {
 		queued, _ := depth(states[1], "q")
 		arrived, _ := depth(states[2], state.DeadMessageQueue)
 		onTheWay := 0
-		for letter := range states[1].Outbox(route, 0) {
+		for letter := range states[1].Outboxes.Entries(route, 0) {
 			if onTheWay++; letter.Position != uint64(onTheWay) {
 				t.Errorf("%v: the outbox has position %d in place %d", c, letter.Position, onTheWay)
 			}
@@ -314,8 +314,8 @@ func TestReopeningLosesNoLetterThatWasWithdrawn(t *testing.T) {
 		found := state.Reopen(states)
 		queued, _ := depth(states[1], "q")
 		arrived, _ := depth(states[2], "r")
-		if queued+states[1].Waiting(route)+arrived < 2 || c[1] == 2 && states[1].Waiting(route) != 1 || slices.Contains(s.instants(), c) && len(found.DeadLetters) > 0 {
-			t.Errorf("%v: %d are queued, %d on the way and %d there, with %+v", c, queued, states[1].Waiting(route), arrived, found.DeadLetters)
+		if queued+states[1].Outboxes.Waiting(route)+arrived < 2 || c[1] == 2 && states[1].Outboxes.Waiting(route) != 1 || slices.Contains(s.instants(), c) && len(found.DeadLetters) > 0 {
+			t.Errorf("%v: %d are queued, %d on the way and %d there, with %+v", c, queued, states[1].Outboxes.Waiting(route), arrived, found.DeadLetters)
 		}
 	}
 }
@@ -333,8 +333,8 @@ func TestReopeningReleasesAndMarksEverything(t *testing.T) {
 		e.Deliver(1, []state.Grant{{Consumer: state.ConsumerKey{Session: node, ID: 1}, Limit: state.Position{Number: 1, Bytes: 100}}})
 	})
 	states := s.states(t, s.instants()[len(s.entries)], false)
-	if ready, other := depth(states[1], "q"); ready != 1 || other != 2 || len(states[1].Queues()) != 2 {
-		t.Fatalf("the story left %+v", states[1].Queues())
+	if ready, other := depth(states[1], "q"); ready != 1 || other != 2 || len(states[1].Queues.Stats()) != 2 {
+		t.Fatalf("the story left %+v", states[1].Queues.Stats())
 	}
 	state.Reopen(states)
 
@@ -346,13 +346,13 @@ func TestReopeningReleasesAndMarksEverything(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(reopened.Destinations()); got != "[queue:q topic:kept]" || len(reopened.Queues())+len(reopened.Subscriptions()) != 2 {
-		t.Errorf("left with %s, %+v and %+v", got, reopened.Queues(), reopened.Subscriptions())
+	if got := fmt.Sprint(reopened.Destinations()); got != "[queue:q topic:kept]" || len(reopened.Queues.Stats())+len(reopened.Queues.SubscriptionStats()) != 2 {
+		t.Errorf("left with %s, %+v and %+v", got, reopened.Queues.Stats(), reopened.Queues.SubscriptionStats())
 	}
 	if err := reopened.Apply(100, state.NewEntry(delayed.Due, 0).Bytes()); err != nil {
 		t.Fatal(err)
 	}
-	records := slices.Collect(reopened.Ready(1, 0))
+	records := slices.Collect(reopened.Queues.Ready(1, 0))
 	if len(records) != 3 || slices.ContainsFunc(records, func(r state.Record) bool { return r.Deliveries != 1 }) {
 		t.Errorf("got %+v; want the held, the ready and the delayed message, each delivered once", records)
 	}

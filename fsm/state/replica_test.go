@@ -38,11 +38,11 @@ type heardDelivery struct {
 	Unacked
 }
 
-func (h *heard) Applied(_ SessionID, sequence uint64, result Result) {
+func (h *heard) Applied(_ SessionID, sequence uint64, _ Command, result Result) {
 	h.results = append(h.results, KeptResult{Sequence: sequence, Result: result})
 }
 
-func (h *heard) Operated(token uint64, result Result) { h.Applied(0, token, result) }
+func (h *heard) Operated(token uint64, result Result) { h.Applied(0, token, nil, result) }
 
 func (h *heard) Delivered(k ConsumerKey, held Unacked) {
 	h.deliveries = append(h.deliveries, heardDelivery{consumer: k, Unacked: held})
@@ -92,7 +92,7 @@ func (r *replica) read(ref Ref) []byte { return r.log[ref.Index-1][ref.Offset:][
 // stored returns a record's message, as a leader would read it from the log.
 func (r *replica) stored(record Record) []byte {
 	data := slices.Clone(r.read(record.Body))
-	for _, part := range r.Parts(record) {
+	for _, part := range r.Bodies.Parts(record) {
 		data = append(data, r.read(part)...)
 	}
 	return data

@@ -30,9 +30,10 @@ func (s *State) gone(d message.Destination) bool {
 	return len(s.topics[d.Name]) == 0
 }
 
-// Retirements reports whether a destination has ever left, after which the leader must configure
+// Tombstones reports whether a destination has ever left, after which the leader must configure
 // even those with default settings. lapsed is the highest version of a tombstone that is no longer kept.
-func (s *State) Retirements() (some bool, lapsed uint64) {
+func (x *Policies) Tombstones() (some bool, lapsed uint64) {
+	s := (*State)(x)
 	return len(s.retired) > 0 || s.lapsed > 0, s.lapsed
 }
 

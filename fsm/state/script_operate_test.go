@@ -65,8 +65,8 @@ func (s *script) operate(verb string) {
 }
 
 func (s *script) outboxes() {
-	for _, backlog := range s.main.Backlogs() {
-		for d := range s.main.Outbox(backlog.Route, 0) {
+	for _, backlog := range s.main.Outboxes.Backlogs() {
+		for d := range s.main.Outboxes.Entries(backlog.Route, 0) {
 			to := ""
 			if backlog.Destination != deadMessageQueue {
 				to = ", for " + backlog.Destination.Name
@@ -79,7 +79,7 @@ func (s *script) outboxes() {
 // describe runs the verbs that show what operators see.
 func (s *script) describe(verb string) {
 	if verb == "unfinished" {
-		for _, u := range s.main.Unfinished(100) {
+		for _, u := range s.main.Transactions.List(100) {
 			s.say("%s %s since %d: %d sends, %d acks, %d retries", cmp.Or(u.XID, txName(u.Tx)), u.Stage, u.Since, u.Sends, u.Acks, u.Retries)
 		}
 		return
@@ -89,14 +89,14 @@ func (s *script) describe(verb string) {
 		phase := Phase(s.oneOf(phaseNames))
 		for from, more := (Cursor{}), true; more; {
 			var page []ListedMessage
-			page, from, more = s.main.ListOutbox(a, phase, from, 1)
+			page, from, more = s.main.Outboxes.List(a, phase, from, 1)
 			for _, m := range page {
 				s.say("%s from %s to %s", s.name(m.Record), m.Origin.Destination.Name, m.Target.Destination.Name)
 			}
 		}
 		return
 	}
-	id := s.main.QueuesAt(a)[0]
+	id := s.main.Queues.At(a)[0]
 	switch verb {
 	case "list":
 		page, _, _ := s.main.List(id, Phase(s.oneOf(phaseNames)), Cursor{}, 100)
@@ -104,10 +104,10 @@ func (s *script) describe(verb string) {
 			s.say("%s", strings.TrimSuffix(fmt.Sprint(s.name(m.Record), " due ", m.Cursor.Due), " due 0"))
 		}
 	case "details":
-		_, d := s.main.Describe(id)
+		_, d := s.main.Queues.Describe(id)
 		s.say("oldest=%d in=%d out=%d keys=%d evicted=%d", d.Oldest, d.LastEnqueued, d.LastDelivered, d.DuplicateKeys, d.KeysEvicted)
 	default:
-		for _, h := range s.main.History(id, s.now) {
+		for _, h := range s.main.Queues.History(id, s.now) {
 			s.say("hour %d: in=%d out=%d", h.Start/hourMillis, h.Totals.Enqueued, h.Totals.Acknowledged)
 		}
 	}
@@ -117,15 +117,15 @@ func (s *script) describe(verb string) {
 func (s *script) account(verb string) {
 	switch verb {
 	case "job":
-		p := s.main.Job(JobID(s.number(s.word())))
+		p := s.main.Outboxes.Job(JobID(s.number(s.word())))
 		s.say("done=%d waiting=%d returned=%d cancelled=%t", p.Done, p.Waiting, p.Returned, p.Cancelled)
 	case "transits":
-		for _, t := range s.main.Transits() {
+		for _, t := range s.main.Outboxes.Counts() {
 			s.say("%s to %s: %d %s", t.Origin.Destination.Name, t.Target.Destination.Name, t.Letters, dispositionNames[t.Reason])
 		}
 		slices.Sort(s.output)
 	case "select":
-		s.selection = s.main.Inventory(s.main.QueuesAt(Address{Destination: s.destination()})).Selections()[0]
+		s.selection = s.main.Inventory(s.main.Queues.At(Address{Destination: s.destination()})).Selections()[0]
 		s.say("%d ranges", len(s.selection.Bodies))
 	case "selected":
 		for _, r := range s.main.Inventory([]QueueID{s.selection.Queue}).Waiting() {
@@ -135,9 +135,9 @@ func (s *script) account(verb string) {
 		}
 	default:
 		id := s.main.subscriptions[s.word()].id
-		s.say("suspended: %v", s.main.SuspendedTopics(id))
-		for r := range s.main.Ready(id, 0) {
-			s.say("%s from %s", s.name(r), s.main.TopicOf(r, s.main.head(s.main.stored(r)).Destination).Name)
+		s.say("suspended: %v", s.main.Queues.SuspendedTopics(id))
+		for r := range s.main.Queues.Ready(id, 0) {
+			s.say("%s from %s", s.name(r), s.main.Bodies.TopicOf(r, s.main.head(s.main.stored(r)).Destination).Name)
 		}
 	}
 }

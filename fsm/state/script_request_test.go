@@ -39,7 +39,7 @@ func (s *script) request(who, verb string) {
 
 // submit proposes commands and returns the result of the last.
 func (s *script) submit(lane scriptLane, commands ...[]byte) (result Result, applied bool) {
-	last, _, _ := s.main.Progress(lane.session)
+	last, _, _ := s.main.Clients.Progress(lane.session)
 	first, confirmed := cmp.Or(s.amount("at"), last+1), s.amount("confirmed")
 	s.propose(func(e *Entry) { e.Commands(lane.session, first, confirmed, vetted(commands)) })
 	if n := len(s.main.results); n > 0 {
@@ -51,7 +51,7 @@ func (s *script) submit(lane scriptLane, commands ...[]byte) (result Result, app
 func (s *script) report(label string, command Command, result Result, applied bool) {
 	text := label + result.Status.String()
 	switch command.(type) {
-	case *Recall:
+	case *LookUpSends:
 		text = "stored:"
 		for _, h := range result.Histories() {
 			for n := range h.last {
@@ -162,7 +162,7 @@ func (s *script) fill(lane scriptLane) {
 	s.submit(lane, slices.Repeat([][]byte{AppendCommand(nil, lane.handle, send)}, 16)...)
 	for _, r := range []*replica{s.main, s.twin} {
 		q := r.named[send.Destination.Name]
-		for _, filler := range slices.Collect(r.Ready(q.id, placeOf(0, 0))) {
+		for _, filler := range slices.Collect(r.Queues.Ready(q.id, placeOf(0, 0))) {
 			filler.Body.Length = uint32(min(message.MaxBodySize, uint64(q.policy.MaxBytes)-q.bytes))
 			q.ready.insert(filler)
 			q.bytes += uint64(filler.Body.Length)
@@ -174,7 +174,7 @@ func (s *script) fill(lane scriptLane) {
 func (s *script) churn(lane scriptLane) {
 	consumer, how := s.consumers[s.number(s.word())], s.disposition()
 	for range s.amount("times") {
-		view, _ := s.main.Consumer(consumer)
+		view, _ := s.main.Consumers.View(consumer)
 		limit := Position{Number: view.Delivered.Number + 1, Bytes: 1 << 40}
 		s.propose(func(e *Entry) { e.Deliver(view.Queue, []Grant{{Consumer: consumer, Limit: limit}}) })
 		s.submit(lane, AppendCommand(nil, lane.handle, &Settle{Consumer: consumer.ID, Disposition: how, Deliveries: everything}))
@@ -266,7 +266,7 @@ func (s *script) command(who, verb string) Command {
 	case "dropped":
 		return &CountDropped{Destination: s.destination(), Messages: s.amount("messages")}
 	case "recall":
-		return &Recall{Target{s.destination()}}
+		return &LookUpSends{Target{s.destination()}}
 	case "look-up":
 		return &LookUp{Key: s.word()}
 	case "claim":

@@ -222,10 +222,10 @@ func (s *script) deliver() {
 	for _, word := range s.rest() {
 		id, credit, _ := strings.Cut(word, "+")
 		g := Grant{Consumer: s.consumers[s.number(id)]}
-		view, _ := s.main.Consumer(g.Consumer)
+		view, _ := s.main.Consumers.View(g.Consumer)
 		queue = cmp.Or(queue, view.Queue)
 		g.Limit = Position{Number: view.Delivered.Number + cmp.Or(s.number(credit), 100), Bytes: view.Delivered.Bytes + size}
-		for r := range s.main.Ready(queue, 0) {
+		for r := range s.main.Queues.Ready(queue, 0) {
 			if only != "" && slices.Contains(strings.Split(only, ","), s.name(r)) {
 				g.SortKeys = append(g.SortKeys, r.SortKey)
 			}
@@ -277,11 +277,11 @@ func (s *script) name(r Record) string {
 func (s *script) inspect(verb string) bool {
 	switch verb {
 	case "show":
-		for _, q := range append(s.main.Queues(), s.main.Subscriptions()...) {
+		for _, q := range append(s.main.Queues.Stats(), s.main.Queues.SubscriptionStats()...) {
 			s.say("%s", figures(q))
 		}
 	case "browse":
-		for _, r := range s.main.Browse(s.word(), 0, int(cmp.Or(s.amount("limit"), 100))) {
+		for _, r := range s.main.Queues.Browse(s.word(), 0, int(cmp.Or(s.amount("limit"), 100))) {
 			s.say("%s", s.name(r))
 		}
 	case "outbox":
@@ -291,7 +291,7 @@ func (s *script) inspect(verb string) bool {
 	case "job", "transits", "select", "selected", "topics":
 		s.account(verb)
 	case "errands":
-		doubts, committed := s.main.UnfinishedTransactions()
+		doubts, committed := s.main.AbandonedTransactions()
 		for _, d := range doubts {
 			s.say("ask %d about %s", d.Coordinator, txName(d.Tx))
 		}
@@ -299,7 +299,7 @@ func (s *script) inspect(verb string) bool {
 			s.say("tell %v of %s", b.Participants, txName(b.Tx))
 		}
 	case "progress":
-		applied, kept, _ := s.main.Progress(SessionID(s.number(s.word())))
+		applied, kept, _ := s.main.Clients.Progress(SessionID(s.number(s.word())))
 		s.say("applied %d", applied)
 		for _, k := range kept {
 			s.say("kept %d: %s", k.Sequence, k.Result.Status)
@@ -313,7 +313,7 @@ func (s *script) inspect(verb string) bool {
 			s.say("%d", at)
 		}
 	case "leg":
-		s.say("%+v", s.main.TargetEpoch(s.route()))
+		s.say("%+v", s.main.Outboxes.TargetEpoch(s.route()))
 	case "ageing":
 		s.say("%t", s.main.NeedsCleanup())
 	default:

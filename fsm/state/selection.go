@@ -37,7 +37,7 @@ type inventoried struct {
 	away []uint64
 }
 
-// Inventory captures the queues that QueuesAt has just given.
+// Inventory captures the queues that Queues.At has just given.
 func (s *State) Inventory(ids []QueueID) *Inventory {
 	inv := &Inventory{queues: map[QueueID]*inventoried{}, origins: map[Address]*inventoried{}, schedule: s.schedule.freeze()}
 	for _, id := range ids {

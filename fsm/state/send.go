@@ -208,9 +208,10 @@ func AppendSend(commands [][]byte, handle uint64, c Send, m *message.Message) []
 	return append(commands, append(first, m.Body[:room]...))
 }
 
-// Feeds yields the queues that an encoded command may put a ready message in,
+// FedBy yields the queues that an encoded command may put a ready message in,
 // so that a leader can deliver it in the same entry.
-func (s *State) Feeds(command []byte) iter.Seq[QueueID] {
+func (x *Queues) FedBy(command []byte) iter.Seq[QueueID] {
+	s := (*State)(x)
 	return func(yield func(QueueID) bool) {
 		r := codec.NewReader(command)
 		if r.Byte() != kindSend {

@@ -60,7 +60,8 @@ func (s *State) endSession(id SessionID) {
 }
 
 // Sessions returns the open sessions.
-func (s *State) Sessions() []SessionID {
+func (x *Clients) Sessions() []SessionID {
+	s := (*State)(x)
 	ids := make([]SessionID, 0, len(s.sessions))
 	for id := range sorted(s.sessions) {
 		ids = append(ids, id)
@@ -69,7 +70,8 @@ func (s *State) Sessions() []SessionID {
 }
 
 // Progress returns how far a session's commands are applied and the results that are kept.
-func (s *State) Progress(id SessionID) (applied uint64, kept []KeptResult, ok bool) {
+func (x *Clients) Progress(id SessionID) (applied uint64, kept []KeptResult, ok bool) {
+	s := (*State)(x)
 	sess := s.sessions[id]
 	if sess == nil {
 		return 0, nil, false

@@ -6,11 +6,11 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// Refuse returns a command without its message data, if it has any. A leader
+// StripData returns a command without its message data, if it has any. A leader
 // whose partition is short of disk logs this in the command's place. The send
 // then ends in NoSpace on every replica and in its turn, so that numbering,
 // transfers and transactions see it fail as they see any other refusal.
-func Refuse(command []byte) []byte {
+func StripData(command []byte) []byte {
 	if command[0] != kindSend && command[0] != kindChunk {
 		return command
 	}
@@ -42,7 +42,8 @@ func (s *State) Usage() (messages, bytes int64) {
 }
 
 // LeastStored is a lower bound on the bytes of live bodies. Subscriptions may share theirs, so only the largest counts.
-func (s *State) LeastStored() int64 {
+func (x *Queues) LeastStored() int64 {
+	s := (*State)(x)
 	var queued, subscribed uint64
 	for _, q := range s.queues {
 		if q.subscription == nil {
@@ -55,7 +56,8 @@ func (s *State) LeastStored() int64 {
 }
 
 // DuplicateKeys counts the keys that all destinations remember.
-func (s *State) DuplicateKeys() (keys int64) {
+func (x *Policies) DuplicateKeys() (keys int64) {
+	s := (*State)(x)
 	for _, p := range s.policies {
 		keys += int64(p.keys.count)
 	}
@@ -75,7 +77,7 @@ type Loss struct {
 // unfinished transactions count for their queue.
 func (s *State) Losses(lost func(Ref) bool) []Loss {
 	counts := map[QueueID]int{}
-	hit := func(r Record) bool { return lost(r.Body) || slices.ContainsFunc(s.Parts(r), lost) }
+	hit := func(r Record) bool { return lost(r.Body) || slices.ContainsFunc(s.Bodies.Parts(r), lost) }
 	check := func(queue QueueID, r Record) {
 		if hit(r) {
 			counts[queue]++

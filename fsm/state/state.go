@@ -12,8 +12,15 @@ import (
 
 // State is one partition's replicated state.
 type State struct {
-	observer Observer
-	history  *chronicle // nil unless Remember was called; not part of a snapshot
+	Bodies       *Bodies
+	Policies     *Policies
+	Queues       *Queues
+	Consumers    *Consumers
+	Clients      *Clients
+	Outboxes     *Outboxes
+	Transactions *Transactions
+	observer     Observer
+	history      *chronicle // nil unless Remember was called; not part of a snapshot
 
 	// entryVersion is that of the entry being applied. An entry keeps the meaning that its
 	// version gave it, so a change to what an existing command does depends on this.
@@ -78,7 +85,7 @@ type effort struct{ pushedOut, discarded, searched, expired int }
 
 // New returns an empty state.
 func New() *State {
-	return &State{
+	s := &State{
 		observer:      unobserved{},
 		entryVersion:  format.V2,
 		sessions:      map[SessionID]*session{},
@@ -104,12 +111,20 @@ func New() *State {
 		enlisted:      map[TxID]struct{}{},
 		concluded:     map[string]conclusion{},
 	}
+	s.Bodies = (*Bodies)(s)
+	s.Policies = (*Policies)(s)
+	s.Queues = (*Queues)(s)
+	s.Consumers = (*Consumers)(s)
+	s.Clients = (*Clients)(s)
+	s.Outboxes = (*Outboxes)(s)
+	s.Transactions = (*Transactions)(s)
+	return s
 }
 
 // Observer learns, in log order, what applying entries did. It must not change the state.
 type Observer interface {
 	// Applied reports the result of a session's command.
-	Applied(session SessionID, sequence uint64, result Result)
+	Applied(session SessionID, sequence uint64, command Command, result Result)
 	// Operated reports the result of a leader's own operation.
 	Operated(token uint64, result Result)
 	// Delivered reports that a consumer now holds a message.
@@ -122,7 +137,7 @@ type Observer interface {
 	Deliverable(queue QueueID)
 	// Requeued reports that a message is ready again at an old place.
 	Requeued(queue QueueID, place SortKey)
-	// WorkPending reports that an outbox or UnfinishedTransactions may have something new.
+	// WorkPending reports that an outbox or AbandonedTransactions may have something new.
 	WorkPending()
 }
 
@@ -136,14 +151,14 @@ func (s *State) Observe(o Observer) {
 
 type unobserved struct{}
 
-func (unobserved) Applied(SessionID, uint64, Result) {}
-func (unobserved) Operated(uint64, Result)           {}
-func (unobserved) Delivered(ConsumerKey, Unacked)    {}
-func (unobserved) SessionEnded(SessionID)            {}
-func (unobserved) ConsumerClosed(ConsumerKey)        {}
-func (unobserved) Deliverable(QueueID)               {}
-func (unobserved) Requeued(QueueID, SortKey)         {}
-func (unobserved) WorkPending()                      {}
+func (unobserved) Applied(SessionID, uint64, Command, Result) {}
+func (unobserved) Operated(uint64, Result)                    {}
+func (unobserved) Delivered(ConsumerKey, Unacked)             {}
+func (unobserved) SessionEnded(SessionID)                     {}
+func (unobserved) ConsumerClosed(ConsumerKey)                 {}
+func (unobserved) Deliverable(QueueID)                        {}
+func (unobserved) Requeued(QueueID, SortKey)                  {}
+func (unobserved) WorkPending()                               {}
 
 // sorted walks a map in key order. The loop body may delete entries.
 func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }

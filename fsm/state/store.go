@@ -50,7 +50,7 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 		return OK
 	case s.gone(c.Destination):
 		return tx.doom(Gone)
-	case c.Forward.Subscription != "" && s.entryVersion >= format.V2 && !s.Subscribed(c.address()):
+	case c.Forward.Subscription != "" && s.entryVersion >= format.V2 && !s.Queues.Subscribed(c.address()):
 		// Its source takes it back, as it was.
 		return NoSubscription
 	}

@@ -46,7 +46,8 @@ func (s *State) releaseTopicNote(r Record) {
 
 // TopicOf returns the topic through which a record reached a wildcard subscription, given its
 // message's destination. That can be a pattern only if an entry of version 1 stored the message.
-func (s *State) TopicOf(r Record, sentTo message.Destination) message.Destination {
+func (x *Bodies) TopicOf(r Record, sentTo message.Destination) message.Destination {
+	s := (*State)(x)
 	if r.flags&flagNoted == 0 {
 		return sentTo
 	}
@@ -73,7 +74,8 @@ func (s *State) noteSuspension(d message.Destination, suspended bool) {
 }
 
 // SuspendedTopics returns, in order, the suspended topics that a wildcard subscription covers.
-func (s *State) SuspendedTopics(id QueueID) (topics []string) {
+func (x *Queues) SuspendedTopics(id QueueID) (topics []string) {
+	s := (*State)(x)
 	if q := s.queues[id]; q != nil && q.subscription != nil && q.subscription.wildcard() {
 		for _, topic := range s.suspended {
 			if message.MatchTopic(q.subscription.Topic, topic) {
@@ -84,8 +86,11 @@ func (s *State) SuspendedTopics(id QueueID) (topics []string) {
 	return topics
 }
 
-// Suspensions grows whenever SuspendedTopics may have changed. Replicas need not agree on it.
-func (s *State) Suspensions() uint64 { return s.suspensions }
+// Suspensions grows whenever Queues.SuspendedTopics may have changed. Replicas need not agree on it.
+func (x *Policies) Suspensions() uint64 {
+	s := (*State)(x)
+	return s.suspensions
+}
 
 func appendTopicNotes(dst []byte, s *State) []byte {
 	for n := range s.topicNotes.all() {

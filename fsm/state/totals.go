@@ -87,7 +87,8 @@ func (q *queue) recent(hours []Hour, now int64) []Hour {
 }
 
 // History returns the hours in which something happened to a queue, oldest first, as they stand at a time.
-func (s *State) History(id QueueID, now int64) []Hour {
+func (x *Queues) History(id QueueID, now int64) []Hour {
+	s := (*State)(x)
 	q := s.queues[id]
 	if q == nil {
 		return nil

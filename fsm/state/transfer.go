@@ -152,7 +152,7 @@ func (s *State) file(box *outbox, letter OutboxEntry) {
 // Backlog is how many letters wait on a route.
 type Backlog struct {
 	Route
-	Letters int
+	Entries int
 	// Last is the position of the latest.
 	Last uint64
 	// Since is when the first of them left its queue, in epoch milliseconds.
@@ -162,11 +162,12 @@ type Backlog struct {
 }
 
 // Backlogs describes the outboxes that are not empty.
-func (s *State) Backlogs() (all []Backlog) {
+func (x *Outboxes) Backlogs() (all []Backlog) {
+	s := (*State)(x)
 	for route, box := range sortedBy(s.outboxes, compareRoutes) {
 		if first, ok := box.letters.first(); ok {
 			all = append(all, Backlog{
-				Route: route, Letters: box.letters.count, Last: box.tail, Since: first.At,
+				Route: route, Entries: box.letters.count, Last: box.tail, Since: first.At,
 				Alive:     box.has(func(from sender) bool { return from.reason.byOperator() }),
 				Cancelled: box.has(func(from sender) bool { return s.cancelled(from.job) }),
 			})
@@ -175,8 +176,9 @@ func (s *State) Backlogs() (all []Backlog) {
 	return all
 }
 
-// Outbox yields a route's letters after a position, in order.
-func (s *State) Outbox(route Route, after uint64) iter.Seq[OutboxEntry] {
+// Entries yields a route's letters after a position, in order.
+func (x *Outboxes) Entries(route Route, after uint64) iter.Seq[OutboxEntry] {
+	s := (*State)(x)
 	return cmp.Or(s.outboxes[route], new(outbox)).letters.from(key{minor: after + 1})
 }
 
@@ -202,4 +204,7 @@ func (s *State) dropTransferred(route Route, position uint64) {
 }
 
 // Waiting returns how many letters wait on a route.
-func (s *State) Waiting(route Route) int { return cmp.Or(s.outboxes[route], new(outbox)).letters.count }
+func (x *Outboxes) Waiting(route Route) int {
+	s := (*State)(x)
+	return cmp.Or(s.outboxes[route], new(outbox)).letters.count
+}

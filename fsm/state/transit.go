@@ -10,19 +10,20 @@ import (
 
 // What operators are shown of the messages in outboxes.
 
-// Transit counts the letters that are on their way from one place to another for one reason.
-type Transit struct {
+// OutboxCount counts the letters that are on their way from one place to another for one reason.
+type OutboxCount struct {
 	Origin, Target Address
 	Reason         Disposition
 	Job            JobID
 	Letters        int
 }
 
-// Transits accounts for every letter, in no order.
-func (s *State) Transits() (all []Transit) {
+// Counts accounts for every letter, in no order.
+func (x *Outboxes) Counts() (all []OutboxCount) {
+	s := (*State)(x)
 	for route, box := range s.outboxes {
 		for from, letters := range box.senders {
-			all = append(all, Transit{Origin: from.origin, Target: route.Address, Reason: from.reason, Job: from.job, Letters: letters})
+			all = append(all, OutboxCount{Origin: from.origin, Target: route.Address, Reason: from.reason, Job: from.job, Letters: letters})
 		}
 	}
 	return all
@@ -53,8 +54,9 @@ func (route Route) rank() int64 {
 	return int64(hash.Sum64() | 1<<63)
 }
 
-// ListOutbox is List for PhaseOutgoing and PhaseIncoming. The queue at the address need not exist.
-func (s *State) ListOutbox(a Address, phase Phase, from Cursor, limit int) (page []ListedMessage, next Cursor, more bool) {
+// List is List for PhaseOutgoing and PhaseIncoming. The queue at the address need not exist.
+func (x *Outboxes) List(a Address, phase Phase, from Cursor, limit int) (page []ListedMessage, next Cursor, more bool) {
+	s := (*State)(x)
 	var routes []Route
 	for route, box := range s.outboxes {
 		concerned := phase == PhaseIncoming && a.Covers(route.Address) ||

@@ -50,18 +50,18 @@ func readBranch(r *codec.Reader) Branch {
 	return Branch{Tx: readTxID(r), Participants: codec.ReadList(r, (*codec.Reader).Uint32)}
 }
 
-// Doubt is a prepared transaction whose outcome its coordinator must be asked for.
-type Doubt struct {
+// InDoubtTx is a prepared transaction whose outcome its coordinator must be asked for.
+type InDoubtTx struct {
 	Tx          TxID
 	Coordinator uint32
 }
 
-// UnfinishedTransactions returns the transactions that their drivers have left: those prepared
+// AbandonedTransactions returns the transactions that their drivers have left: those prepared
 // here, and those decided here whose participants must still be told.
-func (s *State) UnfinishedTransactions() (doubts []Doubt, committed []Branch) {
+func (s *State) AbandonedTransactions() (doubts []InDoubtTx, committed []Branch) {
 	for id, tx := range sortedBy(s.prepared, compareTxIDs) {
 		if s.abandoned(tx.driver) {
-			doubts = append(doubts, Doubt{Tx: id, Coordinator: tx.coordinator})
+			doubts = append(doubts, InDoubtTx{Tx: id, Coordinator: tx.coordinator})
 		}
 	}
 	for id, d := range sortedBy(s.decisions, compareTxIDs) {

@@ -25,10 +25,10 @@ func (d *Decoder) Decode(data []byte, version format.Version) (handle uint64, c 
 	return handle, &d.send, r.Finish()
 }
 
-// Vet returns what a leader may propose for a node's command. That is the
+// Sanitize returns what a leader may propose for a node's command. That is the
 // command itself if it decodes under the cluster's version. Any other would stop
 // every replica, so a Reject takes its place, and the error says why.
-func (d *Decoder) Vet(command []byte, version format.Version) ([]byte, error) {
+func (d *Decoder) Sanitize(command []byte, version format.Version) ([]byte, error) {
 	_, _, err := d.Decode(command, version)
 	d.send.Data = nil // or it would pin the command
 	if err == nil {

@@ -18,11 +18,17 @@ type QueueStats struct {
 	Totals                 Totals
 }
 
-// Queues describes the point-to-point queues, oldest first.
-func (s *State) Queues() []QueueStats { return s.stats(false) }
+// Stats describes the point-to-point queues, oldest first.
+func (x *Queues) Stats() []QueueStats {
+	s := (*State)(x)
+	return s.stats(false)
+}
 
-// Subscriptions describes the subscriptions, oldest first.
-func (s *State) Subscriptions() []QueueStats { return s.stats(true) }
+// SubscriptionStats describes the subscriptions, oldest first.
+func (x *Queues) SubscriptionStats() []QueueStats {
+	s := (*State)(x)
+	return s.stats(true)
+}
 
 func (s *State) stats(subscriptions bool) []QueueStats {
 	var all []QueueStats
@@ -50,9 +56,10 @@ func (q *queue) stats() QueueStats {
 	return stats
 }
 
-// Transactions counts those prepared here, the commits that participants may
+// Counts counts those prepared here, the commits that participants may
 // not have finished, and the XA transactions that wait for their manager.
-func (s *State) Transactions() (prepared, decided, global int) {
+func (x *Transactions) Counts() (prepared, decided, global int) {
+	s := (*State)(x)
 	return len(s.prepared), len(s.decisions), len(s.globals)
 }
 
@@ -72,7 +79,8 @@ type Supply struct {
 }
 
 // Supply describes what a queue could deliver.
-func (s *State) Supply(id QueueID) Supply {
+func (x *Queues) Supply(id QueueID) Supply {
+	s := (*State)(x)
 	q := s.queues[id]
 	if q == nil {
 		return Supply{}
@@ -86,16 +94,18 @@ func (s *State) Supply(id QueueID) Supply {
 }
 
 // Ready yields a queue's ready messages in order, from a place on.
-func (s *State) Ready(id QueueID, from SortKey) iter.Seq[Record] {
+func (x *Queues) Ready(id QueueID, from SortKey) iter.Seq[Record] {
+	s := (*State)(x)
 	if q := s.queues[id]; q != nil {
 		return q.ready.from(from.key())
 	}
 	return func(func(Record) bool) {}
 }
 
-// Offer looks at the message at a place in a consumer's queue. It reports whether
+// Peek looks at the message at a place in a consumer's queue. It reports whether
 // the message is ready, and if so whether its group is tied to another consumer.
-func (s *State) Offer(k ConsumerKey, place SortKey) (r Record, ready, busy bool) {
+func (x *Consumers) Peek(k ConsumerKey, place SortKey) (r Record, ready, busy bool) {
+	s := (*State)(x)
 	c := s.consumer(k)
 	if c == nil {
 		return Record{}, false, false
@@ -109,7 +119,8 @@ func (s *State) Offer(k ConsumerKey, place SortKey) (r Record, ready, busy bool)
 
 // Browse returns up to limit unacknowledged messages of a point-to-point queue,
 // from a place on. Those in consumers' buffers count: they are not consumed yet.
-func (s *State) Browse(name string, from SortKey, limit int) []Record {
+func (x *Queues) Browse(name string, from SortKey, limit int) []Record {
+	s := (*State)(x)
 	q := s.named[name]
 	if q == nil {
 		return nil
@@ -133,7 +144,8 @@ func (s *State) Browse(name string, from SortKey, limit int) []Record {
 }
 
 // Find returns the messages at the given places of a point-to-point queue that are still unacknowledged.
-func (s *State) Find(name string, places []SortKey) []Record {
+func (x *Queues) Find(name string, places []SortKey) []Record {
+	s := (*State)(x)
 	q := s.named[name]
 	if q == nil {
 		return nil

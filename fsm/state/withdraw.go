@@ -96,7 +96,8 @@ func (s *State) readmit(q *queue, r Record, due int64) {
 func (d Disposition) byOperator() bool { return d == Moved || d == Redriven }
 
 // Subscribed reports whether the subscription with an address's key exists, and still covers its topic.
-func (s *State) Subscribed(a Address) bool {
+func (x *Queues) Subscribed(a Address) bool {
+	s := (*State)(x)
 	q := s.subscriptions[a.Subscription]
 	return q != nil && message.MatchTopic(q.subscription.Topic, a.Destination.Name)
 }

@@ -90,7 +90,7 @@ func (c *Connection) recallSends(name message.Destination) *nameHistory {
 	history := &nameHistory{awaited: slices.Clone(partitions), deadline: time.Now().Add(patience)}
 	r.byName[name] = history
 	for _, partition := range partitions {
-		c.submit(partition, &state.Recall{Target: state.Target{Destination: name}}, func(result state.Result) {
+		c.submit(partition, &state.LookUpSends{Target: state.Target{Destination: name}}, func(result state.Result) {
 			for _, sends := range result.Histories() {
 				history.found = append(history.found, earlierSends{sends, partition})
 			}

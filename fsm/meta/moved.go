@@ -1,0 +1,4 @@
+package meta
+
+// Vet is DecodeUnder.
+var Vet = DecodeUnder
