@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -84,13 +85,13 @@ user = [
 	})
 
 	t.Run("commands log in and find the admin port", func(t *testing.T) {
-		c := cli{t, "mqssl://" + node.Address + "/ssljms"}
+		c := runner{t, "mqssl://" + node.Address + "/ssljms"}
 		as := func(user string, args ...string) []string {
 			return append(args, "--tls-ca", authority.File, "--user", user, "--password-file", writeFile(t, "password", user+"-secret"))
 		}
-		wantFailure(t, c.run("", "queue", "list", "--tls-ca", authority.File), exitFailure, "--user")
-		wantFailure(t, c.run("", "status"), exitFailure, "certificate")
-		wantFailure(t, c.run("", as("mo", "user", "list")...), exitFailure, "lacks the role admin")
+		wantFailure(t, c.run("", "queue", "list", "--tls-ca", authority.File), command.ExitFailure, "--user")
+		wantFailure(t, c.run("", "status"), command.ExitFailure, "certificate")
+		wantFailure(t, c.run("", as("mo", "user", "list")...), command.ExitFailure, "lacks the role admin")
 		wantRow(t, c.ok("", as("mo", "status")...), "node0", "up")
 		c.ok("old\n", as("ana", "user", "add", "bo", "--roles", "billing")...)
 		c.ok("bo-secret\r\n", as("ana", "user", "passwd", "bo", "--digest")...)
@@ -103,7 +104,7 @@ user = [
 			t.Error("no token")
 		}
 		c.ok("", as("ana", "user", "remove", "bo", "--yes")...)
-		wantFailure(t, c.run("", as("bo", "user", "whoami")...), exitFailure, "wrong user name or password")
+		wantFailure(t, c.run("", as("bo", "user", "whoami")...), command.ExitFailure, "wrong user name or password")
 	})
 
 	if log := node.Log(); strings.Contains(log, "-secret") || strings.Contains(log, "argon2") {

@@ -5,13 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-func (c cli) says(want string, args ...string) {
+func (c runner) says(want string, args ...string) {
 	c.t.Helper()
 	if got := c.ok("", args...); !strings.Contains(got, want) {
 		c.t.Errorf("%q printed %q, want %q", args, got, want)
@@ -19,9 +20,9 @@ func (c cli) says(want string, args ...string) {
 }
 
 // declines checks that a command asks, and fails when the answer is no.
-func (c cli) declines(question string, args ...string) {
+func (c runner) declines(question string, args ...string) {
 	c.t.Helper()
-	if result := c.run("n\n", args...); result.Code != exitFailure || !strings.Contains(result.Stderr, question) || !strings.Contains(result.Stderr, "nothing was done") {
+	if result := c.run("n\n", args...); result.Code != command.ExitFailure || !strings.Contains(result.Stderr, question) || !strings.Contains(result.Stderr, "nothing was done") {
 		c.t.Errorf("%q: %+v", args, result)
 	}
 }
@@ -31,13 +32,13 @@ func TestAdministration(t *testing.T) {
 	t.Parallel()
 	const file = "[[queue]]\nname = 'orders'\nmax_depth = 100\n"
 	nodes := harness.Start(t, harness.Options{Config: file})
-	run := func(name string, test func(t *testing.T, c, far cli)) {
-		t.Run(name, func(t *testing.T) { test(t, cli{t, nodes.Nodes[0].Address}, cli{t, nodes.Nodes[1].Address}) })
+	run := func(name string, test func(t *testing.T, c, far runner)) {
+		t.Run(name, func(t *testing.T) { test(t, runner{t, nodes.Nodes[0].Address}, runner{t, nodes.Nodes[1].Address}) })
 	}
 	run("queues", testQueueCommands)
 	run("subscriptions and connections", testClientCommands)
 	run("configuration", testConfigCommands)
-	run("without a quorum", func(t *testing.T, c, _ cli) {
+	run("without a quorum", func(t *testing.T, c, _ runner) {
 		_, metrics := harness.Get(nodes.Node(nodes.Nodes[0].Status().Partitions[0].Leader).Address, api.MetricsPath)
 		if !strings.Contains(metrics, `quorate_replica_lag_entries{partition="1",replica="node`) ||
 			!strings.Contains(metrics, "\nquorate_stomp_replies_dropped_total 0\n") {
@@ -45,12 +46,12 @@ func TestAdministration(t *testing.T) {
 		}
 		nodes.Nodes[1].Kill()
 		c.address = nodes.Nodes[1].Address + "," + c.address
-		wantFailure(t, c.run("", "connection", "list"), exitFailure, "incomplete", "node1")
+		wantFailure(t, c.run("", "connection", "list"), command.ExitFailure, "incomplete", "node1")
 		nodes.Nodes[2].Kill()
 		wait.For(t, "the reason", func() bool { return strings.Contains(c.run("", "queue", "why", "orders").Stdout, "majority") })
 		listing := c.run("", "queue", "list")
 		wantRow(t, listing.Stdout, "orders", `\?`)
-		wantFailure(t, listing, exitFailure, "incomplete")
+		wantFailure(t, listing, command.ExitFailure, "incomplete")
 		wait.For(t, "the metric", func() bool {
 			_, metrics := harness.Get(nodes.Nodes[0].Address, api.MetricsPath)
 			return strings.Contains(metrics, "\nquorate_ready 0\n")
@@ -58,7 +59,7 @@ func TestAdministration(t *testing.T) {
 	})
 }
 
-func testQueueCommands(t *testing.T, c, far cli) {
+func testQueueCommands(t *testing.T, c, far runner) {
 	far.ok("a\nb\x1b[2J\nc\n", "send", "orders", "--lines", "--property", "region=eu")
 	wantRow(t, c.ok("", "queue", "list"), "orders", "3", "0", "0")
 	c.says("no consumer", "queue", "why", "orders")
@@ -83,7 +84,7 @@ func testQueueCommands(t *testing.T, c, far cli) {
 	wantRow(t, c.ok("", "queue", "unset", "parked", "when_full"), "when_full", "reject", "default")
 	c.declines("for good", "queue", "delete", "parked")
 	c.ok("", "queue", "delete", "parked", "--yes")
-	wantFailure(t, c.run("", "queue", "show", "parked"), exitFailure, `no queue "parked"`)
+	wantFailure(t, c.run("", "queue", "show", "parked"), command.ExitFailure, `no queue "parked"`)
 
 	far.ok("", "send", "brief", "x", "--ttl", "1ms")
 	wait.For(t, "it to die", func() bool { return len(document[[]api.DeadGroup](c, "queue", "dead")) == 1 })
@@ -92,7 +93,7 @@ func testQueueCommands(t *testing.T, c, far cli) {
 	wantRow(t, c.ok("", "overview"), "Nodes up", "3 of 3")
 }
 
-func testClientCommands(t *testing.T, c, far cli) {
+func testClientCommands(t *testing.T, c, far runner) {
 	ctx := t.Context()
 	conn, err := client.Dial(ctx, far.address, client.WithClientID("app"), client.WithReconnect(false))
 	if err != nil {
@@ -116,13 +117,13 @@ func testClientCommands(t *testing.T, c, far cli) {
 	})
 	id := document[[]api.Consumer](c, "subscription", "consumers", "my feed")[0].Connection
 	wantRow(t, c.ok("", "connection", "list"), id, "node1", "guest", "app")
-	wantFailure(t, c.run("", "subscription", "delete", "my feed", "--yes"), exitFailure, "consumer")
+	wantFailure(t, c.run("", "subscription", "delete", "my feed", "--yes"), command.ExitFailure, "consumer")
 	c.declines("Close the connection", "connection", "close", id)
 	c.ok("", "connection", "close", id, "--yes")
 	wait.For(t, "it to be free", func() bool { return c.run("", "subscription", "delete", "my feed", "--yes").Code == 0 })
 }
 
-func testConfigCommands(t *testing.T, c, _ cli) {
+func testConfigCommands(t *testing.T, c, _ runner) {
 	c.ok("", "provider", "set", "east", "mq://127.0.0.1:1", "--remote-user", "u", "--remote-password-file", writeFile(t, "p", "far-secret"))
 	c.ok("", "variable", "set", "region", "eu")
 	c.ok("", "topic", "set", "news.>", "max_depth=5")
@@ -136,7 +137,7 @@ func testConfigCommands(t *testing.T, c, _ cli) {
 	if result := harness.Run(t, "", "config", "check", path); result.Code != 0 {
 		t.Errorf("check: %+v", result)
 	}
-	wantFailure(t, harness.Run(t, "", "config", "check", writeFile(t, "q.toml", "\nreplica = 1")), exitFailure, "q.toml:2", "replicas")
+	wantFailure(t, harness.Run(t, "", "config", "check", writeFile(t, "q.toml", "\nreplica = 1")), command.ExitFailure, "q.toml:2", "replicas")
 	wantRow(t, c.ok("", "config", "apply", path, "--dry-run"), "update", "queue:orders", "max_depth: 100 -> 7")
 	c.declines("max_depth: 100 -> 7", "config", "apply", path)
 	c.says("Made 4 changes", "config", "apply", path, "--prune", "--yes")

@@ -14,8 +14,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -42,7 +42,7 @@ func fatalIf(t *testing.T, err error) {
 	}
 }
 
-func (c cli) dial(mode client.AckMode) (context.Context, *client.Conn, *client.Session) {
+func (c runner) dial(mode client.AckMode) (context.Context, *client.Conn, *client.Session) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), wait.Timeout)
 	c.t.Cleanup(cancel)
@@ -54,7 +54,7 @@ func (c cli) dial(mode client.AckMode) (context.Context, *client.Conn, *client.S
 	return ctx, conn, session
 }
 
-func (c cli) subscribeDurably() (context.Context, *client.Consumer) {
+func (c runner) subscribeDurably() (context.Context, *client.Consumer) {
 	c.t.Helper()
 	ctx, _, session := c.dial(client.ClientAck)
 	consumer, err := session.NewConsumer(ctx, client.Topic("news"), client.WithSharedDurableSubscription("reader"))
@@ -63,7 +63,7 @@ func (c cli) subscribeDurably() (context.Context, *client.Consumer) {
 }
 
 // endBranch moves a queue's only message to another queue in an XA branch, and ends that.
-func (c cli) endBranch(xid client.XID, from, to string) (context.Context, *client.XAResource) {
+func (c runner) endBranch(xid client.XID, from, to string) (context.Context, *client.XAResource) {
 	c.t.Helper()
 	c.ok("", "send", from, "debit")
 	ctx, _, session := c.dial(client.AutoAck)
@@ -79,7 +79,7 @@ func (c cli) endBranch(xid client.XID, from, to string) (context.Context, *clien
 }
 
 // fillWithEverything leaves a message in each place that one can be in.
-func fillWithEverything(c cli) {
+func fillWithEverything(c runner) {
 	c.t.Helper()
 	c.ok("acknowledged\nheld\n", "send", "orders", "--lines")
 	c.ok("", "receive", "orders", "--count", "1")
@@ -109,7 +109,7 @@ func fillWithEverything(c cli) {
 	fatalIf(c.t, xa.Prepare(ctx, preparedXID))
 }
 
-func wantEverything(c cli) {
+func wantEverything(c runner) {
 	c.t.Helper()
 	t := c.t
 	c.receiveJSON("orders", 1)[0].want(t, "body", `"held"`, "redelivered", "true", "delivery_count", "2")
@@ -167,7 +167,7 @@ func wantWords(t *testing.T, text string, words ...string) {
 }
 
 // restored starts a node from a backup.
-func restored(t *testing.T, stdin, file string) (*harness.Node, cli) {
+func restored(t *testing.T, stdin, file string) (*harness.Node, runner) {
 	t.Helper()
 	node := harness.New(t, harness.Options{Nodes: 1}).Nodes[0]
 	result := succeed(t, stdin, "restore", file, "--data", node.DataDir, "--progress")
@@ -175,7 +175,7 @@ func restored(t *testing.T, stdin, file string) (*harness.Node, cli) {
 	wantWords(t, result.Stderr, "Restoring [####", "100%")
 	node.Start()
 	node.WaitReady()
-	return node, cli{t, node.Address}
+	return node, runner{t, node.Address}
 }
 
 func TestBackupThroughPipesKeepsEverything(t *testing.T) {
@@ -238,22 +238,22 @@ func TestRestoreRefusesABadBackupAndLeavesNothing(t *testing.T) {
 		{"", "it is empty"},
 	} {
 		file, dir := writeFile(t, "bad.qbk", bad.data), filepath.Join(t.TempDir(), "data")
-		wantFailure(t, harness.Run(t, "", "restore", file, "--check"), exitFailure, "bad.qbk", bad.want)
-		wantFailure(t, harness.Run(t, "", "restore", file, "--data", dir), exitFailure, "bad.qbk", bad.want)
+		wantFailure(t, harness.Run(t, "", "restore", file, "--check"), command.ExitFailure, "bad.qbk", bad.want)
+		wantFailure(t, harness.Run(t, "", "restore", file, "--data", dir), command.ExitFailure, "bad.qbk", bad.want)
 		if _, err := os.Stat(dir); err == nil {
 			t.Errorf("%s: the data directory was created", bad.want)
 		}
-		wantFailure(t, harness.Run(t, bad.data, "restore", "-", "--data", t.TempDir()), exitFailure, "standard input", bad.want)
+		wantFailure(t, harness.Run(t, bad.data, "restore", "-", "--data", t.TempDir()), command.ExitFailure, "standard input", bad.want)
 	}
 
 	dir := t.TempDir()
-	wantFailure(t, harness.Run(t, string(flipped), "restore", "-", "--data", dir), exitFailure, "damaged")
+	wantFailure(t, harness.Run(t, string(flipped), "restore", "-", "--data", dir), command.ExitFailure, "damaged")
 	if left := filesUnder(t, dir); len(left) > 0 {
 		t.Errorf("a refused pipe left %v", slices.Collect(maps.Keys(left)))
 	}
 	succeed(t, "", "restore", backupFixture, "--data", dir)
 	before := filesUnder(t, dir)
-	wantFailure(t, harness.Run(t, "", "restore", backupFixture, "--data", dir), exitFailure, "is not empty")
+	wantFailure(t, harness.Run(t, "", "restore", backupFixture, "--data", dir), command.ExitFailure, "is not empty")
 	if !maps.Equal(before, filesUnder(t, dir)) {
 		t.Error("a refused restore changed the directory")
 	}
@@ -261,21 +261,21 @@ func TestRestoreRefusesABadBackupAndLeavesNothing(t *testing.T) {
 
 func TestBackupFileAppearsWholeOrNotAtAll(t *testing.T) {
 	good := readFixtureBackup(t)
-	nodeSending := func(data []byte) cli {
+	nodeSending := func(data []byte) runner {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", api.BackupType)
 			_, _ = w.Write(data)
 		}))
 		t.Cleanup(server.Close)
-		return cli{t, server.Listener.Addr().String()}
+		return runner{t, server.Listener.Addr().String()}
 	}
 	sound, dying := nodeSending(good), nodeSending(good[:len(good)-50])
 	file := writeFile(t, "monday.qbk", "older")
 	dir := filepath.Dir(file)
 
-	wantFailure(t, sound.run("", "backup", file), exitFailure, "--force")
-	wantFailure(t, sound.run("", "backup", dir, "--force"), exitFailure, "not a plain file")
-	wantFailure(t, dying.run("", "backup", file, "--force"), exitFailure, "no backup was made", "stopped sending")
+	wantFailure(t, sound.run("", "backup", file), command.ExitFailure, "--force")
+	wantFailure(t, sound.run("", "backup", dir, "--force"), command.ExitFailure, "not a plain file")
+	wantFailure(t, dying.run("", "backup", file, "--force"), command.ExitFailure, "no backup was made", "stopped sending")
 	if left := filesUnder(t, dir); !maps.Equal(left, map[string]string{"monday.qbk": "older"}) {
 		t.Errorf("failed backups left %v", slices.Collect(maps.Keys(left)))
 	}
@@ -283,12 +283,5 @@ func TestBackupFileAppearsWholeOrNotAtAll(t *testing.T) {
 	sound.ok("", "backup", file, "--force")
 	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 || filesUnder(t, dir)["monday.qbk"] != string(good) {
 		t.Errorf("the file is %v (%v), or differs from what was sent", info, err)
-	}
-}
-
-func TestProgressLine(t *testing.T) {
-	got := progressLine("Copying", 1<<30, 4<<30, 10*time.Second)
-	if want := "Copying   [#######-----------------------]  25% of 4.0 GiB, 30s left"; got != want {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }

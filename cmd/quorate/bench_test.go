@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/messaging"
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 )
 
 func TestBench(t *testing.T) {
 	_, c := startOne(t)
-	measure := func(flags string) (report benchReport) {
+	measure := func(flags string) (report messaging.BenchReport) {
 		t.Helper()
 		if err := json.Unmarshal([]byte(c.ok("", strings.Fields("bench --json "+flags)...)), &report); err != nil {
 			t.Fatal(err)

@@ -1,52 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 )
-
-func TestFlagsOverrideVariablesAndTheConnectionFile(t *testing.T) {
-	file := writeFile(t, "mq.properties", "imqAddressList=file\r\nimqDefaultUsername=file\r\nimqDefaultPassword=file\r\n")
-	for _, test := range []struct{ variables, flags, want string }{
-		{"", "", "localhost guest guest"},
-		{"", "--connection-file " + file, "file file file"},
-		{"QUORATE_CONNECTION_FILE=" + file + " QUORATE_USER=env", "", "file env file"},
-		{"QUORATE_ADDRESS=env QUORATE_PASSWORD=env", "--connection-file " + file, "env file env"},
-		{"QUORATE_ADDRESS=env QUORATE_USER=env", "--connection imqAddressList=a,b --connection imqDefaultUsername=k=v", "a k=v guest"},
-		{"QUORATE_ADDRESS=bad:: QUORATE_PASSWORD=env", "--address flag --user flag --password-file " + writeFile(t, "secret", "\ufeffflag\r\n"), "flag flag flag"},
-		{"", "--connection imqBrokerHostName=old", "old guest guest"},
-		{"", "--connection imqAckTimout=1", `--connection: invalid: unknown connection property "imqAckTimout"; did you mean imqAckTimeout?`},
-		{"", "--connection imqAckTimeout", `--connection "imqAckTimeout" is not NAME=VALUE`},
-		{"", "--tls-key key.pem", "--tls-key needs --tls-cert"},
-	} {
-		for _, name := range []string{addressVariable, userVariable, passwordVariable, authorityVariable, connectionFileVariable} {
-			t.Setenv(name, "")
-		}
-		for pair := range strings.FieldsSeq(test.variables) {
-			name, value, _ := strings.Cut(pair, "=")
-			t.Setenv(name, value)
-		}
-		var a addressFlag
-		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-		a.register(flags)
-		if err := flags.Parse(strings.Fields(test.flags)); err != nil {
-			t.Fatal(err)
-		}
-		s, err := a.settings()
-		got := fmt.Sprint(err)
-		if err == nil {
-			got = s.Addresses[0].Host + " " + s.User + " " + s.Password()
-		}
-		if got != test.want {
-			t.Errorf("%s %s: got %q, want %q", test.variables, test.flags, got, test.want)
-		}
-	}
-}
 
 func TestClientCommandsTakePropertiesAndCertificates(t *testing.T) {
 	ca := harness.NewAuthority(t)
@@ -59,9 +19,9 @@ func TestClientCommandsTakePropertiesAndCertificates(t *testing.T) {
 	secure := func(certificate harness.Certificate, args ...string) []string {
 		return append(args, "--tls-ca", ca.File, "--tls-cert", certificate.File, "--tls-key", certificate.KeyFile)
 	}
-	c := cli{t, "https://" + node.Address}
-	wantFailure(t, c.run("", "send", "q", "a"), exitFailure, "unknown authority")
-	wantFailure(t, cli{t, "mqssl://" + node.Address}.run("", secure(stranger, "send", "q", "a")...), exitFailure, "nothing was sent")
+	c := runner{t, "https://" + node.Address}
+	wantFailure(t, c.run("", "send", "q", "a"), command.ExitFailure, "unknown authority")
+	wantFailure(t, runner{t, "mqssl://" + node.Address}.run("", secure(stranger, "send", "q", "a")...), command.ExitFailure, "nothing was sent")
 
 	whole := "\ufeffdos\r\ncaf\xe9\r\n" + strings.Repeat("long", 200_000)
 	c.ok("", secure(own, "send", "q", "--file", writeFile(t, "body", whole))...)

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -57,7 +58,7 @@ func TestDevTour(t *testing.T) {
 	t.Parallel()
 	port, dir := harness.ReservePorts(t), t.TempDir()
 	dev := startDev(t, dir, port)
-	c := cli{t, fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d", port, port+10, port+20)}
+	c := runner{t, fmt.Sprintf("127.0.0.1:%d,127.0.0.1:%d,127.0.0.1:%d", port, port+10, port+20)}
 	if !strings.Contains(dev.Stdout(), "Address list: "+c.address+"\n") || !strings.Contains(dev.Stdout(), " send orders hello") || len(dev.pids) != 3 {
 		t.Fatalf("dev printed:\n%s", dev.Stdout())
 	}
@@ -78,19 +79,19 @@ func TestDevTour(t *testing.T) {
 
 	revived := harness.Spawn(t, harness.Command{Args: strings.Fields(advice.FindStringSubmatch(dev.Stdout())[1]), Dir: dir})
 	waitReady(t, revived, harness.Loopback(port))
-	cli{t, harness.Loopback(port)}.ok("", "send", "orders", "kept")
+	runner{t, harness.Loopback(port)}.ok("", "send", "orders", "kept")
 	revived.Signal(syscall.SIGTERM)
 	revived.Wait()
 
 	wantFailure(t, harness.Spawn(t, harness.Command{Args: []string{"dev", "--port", strconv.Itoa(port + 50)}, Dir: dir}).Wait(),
-		exitFailure, "quorate-dev", "in use")
+		command.ExitFailure, "quorate-dev", "in use")
 	dev.interrupt(t)
 
 	wantFailure(t, harness.Spawn(t, harness.Command{Args: []string{"dev", "--nodes", "1", "--port", strconv.Itoa(port)}, Dir: dir}).Wait(),
-		exitFailure, "holds a cluster of 3 nodes")
+		command.ExitFailure, "holds a cluster of 3 nodes")
 	// The messages outlast the run, and even a change of ports.
 	again := startDev(t, dir, port+50)
-	if got := (cli{t, harness.Loopback(port + 50)}).ok("", "receive", "orders", "--count", "1"); got != "kept\n" {
+	if got := (runner{t, harness.Loopback(port + 50)}).ok("", "receive", "orders", "--count", "1"); got != "kept\n" {
 		t.Errorf("in the next run, received %q", got)
 	}
 	again.interrupt(t)
@@ -106,7 +107,8 @@ func TestKilledDevLeavesNoOrphans(t *testing.T) {
 	// Signal 0 would find a child that init has yet to reap, so the logs are the witness.
 	for i := range dev.pids {
 		wait.For(t, "an orphan to stop", func() bool {
-			return strings.HasSuffix(lastLine(filepath.Join(dir, "two nodes", devNodeName(i)+".log")), "stopped")
+			log, _ := os.ReadFile(filepath.Join(dir, "two nodes", fmt.Sprintf("node%d.log", i)))
+			return strings.HasSuffix(string(log), "stopped\n")
 		})
 	}
 }
@@ -116,7 +118,7 @@ func TestDevThatCannotStartSaysWhy(t *testing.T) {
 		port, dir := harness.ReservePorts(t), filepath.Join(t.TempDir(), "dev")
 		occupy(t, network, harness.Loopback(port+21))
 		wantFailure(t, harness.Run(t, "", "dev", "--data", dir, "--port", strconv.Itoa(port)),
-			exitFailure, harness.Loopback(port+21), "already in use")
+			command.ExitFailure, harness.Loopback(port+21), "already in use")
 		if code, _ := harness.Get(harness.Loopback(port), "/healthz"); code != 0 {
 			t.Error("node0 was left running")
 		}
@@ -125,7 +127,7 @@ func TestDevThatCannotStartSaysWhy(t *testing.T) {
 	if err := os.WriteFile(file, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	wantFailure(t, harness.Run(t, "", "dev", "--data", file, "--port", strconv.Itoa(harness.ReservePorts(t))), exitFailure, "not a directory")
+	wantFailure(t, harness.Run(t, "", "dev", "--data", file, "--port", strconv.Itoa(harness.ReservePorts(t))), command.ExitFailure, "not a directory")
 }
 
 func TestDevRefusesNodesThatItCouldNotReach(t *testing.T) {
@@ -139,6 +141,6 @@ func TestDevRefusesNodesThatItCouldNotReach(t *testing.T) {
 			Args: []string{"dev", "--nodes", "1", "--port", strconv.Itoa(harness.ReservePorts(t))},
 			Env:  append(strict, "QUORATE_TLS_CERTIFICATE="+own.File, "QUORATE_TLS_KEY="+own.KeyFile),
 			Dir:  t.TempDir(),
-		}).Wait(), exitFailure, "plain text", "QUORATE_TLS_REQUIRED")
+		}).Wait(), command.ExitFailure, "plain text", "QUORATE_TLS_REQUIRED")
 	}
 }

@@ -78,7 +78,7 @@ func packCluster(t *testing.T, path string) {
 		node.Env = []string{faulty.Variable + "=" + string(control)}
 	}
 	c.RestartAll()
-	guest := cli{t, c.AddressList()}
+	guest := runner{t, c.AddressList()}
 	fillClusterFixture(guest, fixtureParts[0])
 	for i := range 12 { // enough queues to reach every partition
 		queue := fmt.Sprint("filler", i)
@@ -141,7 +141,7 @@ func fixtureSubscriptions(part string) []fixtureSubscription {
 
 func fixtureXID(part string) client.XID { return client.XID{Format: 1, GlobalID: part, Branch: "1"} }
 
-func fillClusterFixture(c cli, part string) {
+func fillClusterFixture(c runner, part string) {
 	t := c.t
 	c.ok("consumed\n"+numbered(fixtureBacklog), "send", part+".backlog", "--lines")
 	c.ok("", "receive", part+".backlog", "--count", "1")
@@ -179,7 +179,7 @@ func fillClusterFixture(c cli, part string) {
 }
 
 func checkClusterFixture(t *testing.T, address string) {
-	guest := cli{t, address}
+	guest := runner{t, address}
 	operator, app := guest.as("operator", fixturePassword), guest.as("app", fixturePassword)
 	wantFailure(t, guest.run("", "send", "log.backlog", "as guest"), 1, "--user")
 	wantFailure(t, app.run("", "send", "log.backlog", "without the right"), 1, "write")
@@ -192,7 +192,7 @@ func checkClusterFixture(t *testing.T, address string) {
 	}
 	for _, part := range fixtureParts {
 		// The last message shows that the queue held nothing more.
-		holds := func(reader cli, queue, want string) {
+		holds := func(reader runner, queue, want string) {
 			t.Helper()
 			got := reader.ok("", "receive", part+queue, "--count", fmt.Sprint(strings.Count(want, "\n")))
 			wait.For(t, "room in "+part+queue, func() bool { return operator.run("", "send", part+queue, "last").Code == 0 })
@@ -200,7 +200,7 @@ func checkClusterFixture(t *testing.T, address string) {
 				t.Errorf("%s%s held %q, want %q", part, queue, got, want)
 			}
 		}
-		holds(map[string]cli{"snapshot": operator, "log": app}[part], ".backlog", numbered(fixtureBacklog))
+		holds(map[string]runner{"snapshot": operator, "log": app}[part], ".backlog", numbered(fixtureBacklog))
 		holds(operator, ".work", "held\n")
 		holds(operator, ".dead", "a\nb\nc\n")
 		operator.ok("", "send", part+".keyed", "again", "--property", "key=1")

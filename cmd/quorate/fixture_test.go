@@ -51,7 +51,7 @@ func TestOpensDataOfFormatVersion1(t *testing.T) {
 	node.Start()
 	node.WaitReady()
 
-	c := cli{t, node.Address}
+	c := runner{t, node.Address}
 	wantFailure(t, c.run("", "send", "in_log", "as guest"), 1, "--user")
 	c = c.as("operator", fixturePassword)
 	if providers := c.ok("", "provider", "list"); !strings.Contains(providers, "mq://127.0.0.1:1") {
@@ -77,7 +77,7 @@ func TestOpensDataOfFormatVersion1(t *testing.T) {
 func writeFixture(t *testing.T) {
 	t.Helper()
 	node := harness.Start(t, harness.Options{Nodes: 1, Config: "partitions = 1"}).Nodes[0]
-	c := cli{t, node.Address}
+	c := runner{t, node.Address}
 	fillFixtureQueue(c, "in_snapshot")
 	fillFixtureSettings(c, "in_snapshot")
 	filler := strings.Repeat(strings.Repeat("-", 1<<20)+"\n", 8)
@@ -110,7 +110,7 @@ func writeFixture(t *testing.T) {
 
 // fillFixtureSettings leaves a policy, an alias, a packed body, a duplicate key, an expired
 // message and a durable subscription, all with names that begin with prefix.
-func fillFixtureSettings(c cli, prefix string) {
+func fillFixtureSettings(c runner, prefix string) {
 	c.t.Helper()
 	c.ok("", "queue", "set", prefix+".>", "compress=true", "duplicate_key=key", "duplicate_window=87600h")
 	c.ok("", "queue", "create", prefix+".keyed", "aliases="+prefix+"_alias", "expiry_destination="+prefix+"_expired")
@@ -125,7 +125,7 @@ func fillFixtureSettings(c cli, prefix string) {
 	c.ok("", "send", "topic:"+prefix, "published")
 }
 
-func subscribeFixture(c cli, topic string) *client.Consumer {
+func subscribeFixture(c runner, topic string) *client.Consumer {
 	c.t.Helper()
 	ctx, session := c.session()
 	consumer, err := session.NewConsumer(ctx, client.Topic(topic), client.WithSharedDurableSubscription(topic))
@@ -135,7 +135,7 @@ func subscribeFixture(c cli, topic string) *client.Consumer {
 	return consumer
 }
 
-func checkFixtureSettings(c cli, prefix string) {
+func checkFixtureSettings(c runner, prefix string) {
 	c.t.Helper()
 	if got := c.ok("", "receive", prefix+"_alias", "--count", "1"); got != largeBody+"\n" {
 		c.t.Errorf("%s: the packed body has changed", prefix)
@@ -156,7 +156,7 @@ func checkFixtureSettings(c cli, prefix string) {
 	}
 }
 
-func fillFixtureQueue(c cli, queue string) {
+func fillFixtureQueue(c runner, queue string) {
 	c.t.Helper()
 	c.ok("", "send", queue, "acknowledged")
 	c.ok("", "receive", queue, "--count", "1")

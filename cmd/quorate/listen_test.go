@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
@@ -33,14 +34,14 @@ var lastListenQueue atomic.Int64
 func prepareListen(t *testing.T, address string) *listening {
 	t.Parallel()
 	l := &listening{t: t, dir: t.TempDir(), queue: fmt.Sprint("listen", lastListenQueue.Add(1))}
-	l.ctx, l.session = cli{t, address}.session()
+	l.ctx, l.session = runner{t, address}.session()
 	return l
 }
 
 func startListen(t *testing.T, address string, args ...string) *listening {
 	l := prepareListen(t, address)
 	args = append([]string{"listen", l.queue, "--connection", "imqOnMessageExceptionRedeliveryIntervals=1"}, args...)
-	l.Process = cli{t, address}.spawn(harness.Command{Args: args, Dir: l.dir, Env: []string{"JMS_PROPERTY_stale=1"}})
+	l.Process = runner{t, address}.spawn(harness.Command{Args: args, Dir: l.dir, Env: []string{"JMS_PROPERTY_stale=1"}})
 	return l
 }
 
@@ -123,7 +124,7 @@ func TestListen(t *testing.T) {
 		"output is the reply": testListenReplies, "failure redelivers": testListenRedelivers,
 		"message data stays data": testListenEnvironment, "limits": testListenLimits,
 		"shutdown": testListenShutdown, "second signal": testListenSecondSignal,
-		"post": testListenPost, "file and reload": testListenReload, "giving up": testListenGivesUp, "pool": testListenPool,
+		"post": testListenPost, "file and reload": testListenReload, "giving up": testListenGivesUp,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, node.Address) })
 	}
@@ -181,7 +182,7 @@ func testListenLimits(t *testing.T, address string) {
 	l.awaitLog("max_output of 4 bytes", 1)
 	l.stop()
 
-	l.Process = cli{t, address}.spawn(harness.Command{Args: []string{
+	l.Process = runner{t, address}.spawn(harness.Command{Args: []string{
 		"listen", l.queue, "--exec", "sleep 600; true", "--handler-timeout", "100ms", "--set", "rollback_on_failure=false",
 	}})
 	l.send(l.queue, new(client.Message))
@@ -222,7 +223,7 @@ func testListenSecondSignal(t *testing.T, address string) {
 	l.Signal(syscall.SIGTERM)
 	l.awaitLog("shutting down", 1)
 	l.Signal(syscall.SIGINT)
-	if result := l.Wait(); result.Code != exitFailure || !strings.Contains(result.Stderr, "will come again") {
+	if result := l.Wait(); result.Code != command.ExitFailure || !strings.Contains(result.Stderr, "will come again") {
 		t.Errorf("exit code %d: %s", result.Code, result.Stderr)
 	}
 	_ = pipe.SetReadDeadline(time.Now().Add(wait.Timeout)) // where pipes have none, the read does not wait
@@ -236,12 +237,33 @@ func testListenSecondSignal(t *testing.T, address string) {
 func testListenGivesUp(t *testing.T, address string) {
 	t.Parallel()
 	for words, result := range map[string]harness.Result{
-		"gave up after retry 1: not connected": cli{t, harness.Loopback(harness.ReservePorts(t))}.run("",
+		"gave up after retry 1: not connected": runner{t, harness.Loopback(harness.ReservePorts(t))}.run("",
 			"listen", "jms:/q?transport.jms.InitialReconnectDuration=1&recovery_retries=1", "--exec", "true"),
-		"gave up: invalid": cli{t, address}.run("", "listen", "q", "--exec", "true", "--selector", "a ="),
+		"gave up: invalid": runner{t, address}.run("", "listen", "q", "--exec", "true", "--selector", "a ="),
 	} {
-		if result.Code != exitFailure || !strings.Contains(result.Stderr, "quorate: queue:q: the listener "+words) {
+		if result.Code != command.ExitFailure || !strings.Contains(result.Stderr, "quorate: queue:q: the listener "+words) {
 			t.Errorf("want %q, got exit code %d and %s", words, result.Code, result.Stderr)
 		}
+	}
+}
+
+func TestListenRefusesABadCommandLine(t *testing.T) {
+	nowhere := runner{t, harness.Loopback(harness.ReservePorts(t))}
+	for line, want := range map[string]string{
+		"":                                  "DEST is missing",
+		"q":                                 "one of exec and post",
+		"q --exec a --post http://[::1]":    "one of exec and post",
+		"q --exec echo hello":               "in quotes",
+		"q --post ftp://[::1]":              "--post",
+		"q --exec a --header A:b":           "header is for post",
+		"q --exec a --max-output 1GiB":      "at most 64 MiB",
+		"q --exec a --set workers":          "not KEY=VALUE",
+		"q --exec a --set idleLimit=1":      "did you mean idle_limit?",
+		"q --exec a --transactions xa":      "only a Go program",
+		"topic:t --exec a --workers 2":      "one worker",
+		"jms:/q?colour=red --exec a":        `"colour"`,
+		"q --exec a --factory f --user ann": "--user applies to the default factory",
+	} {
+		wantFailure(t, nowhere.spawn(harness.Command{Args: strings.Fields("listen " + line)}).Wait(), command.ExitUsage, want)
 	}
 }

@@ -1,21 +1,13 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -36,7 +28,7 @@ func testListenReload(t *testing.T, address string) {
 	}
 	l.write("answer", "beside the file")
 	l.write("l.toml", factory+entry(a, "exec = 'cat answer'"))
-	l.Process = cli{t, harness.Loopback(harness.ReservePorts(t))}.spawn(harness.Command{
+	l.Process = runner{t, harness.Loopback(harness.ReservePorts(t))}.spawn(harness.Command{
 		Args: []string{"listen", "--config", filepath.Join(l.dir, "l.toml")},
 	})
 	l.wantReply(a, "", "beside the file")
@@ -71,56 +63,4 @@ func testListenReload(t *testing.T, address string) {
 	reload(entry(b, gated))
 	l.wantReply(b, "back", "back")
 	l.stop()
-}
-
-func testListenPool(t *testing.T, address string) {
-	t.Parallel()
-	text := fmt.Sprintf("[pool]\nconnections = 2\n[factory.default]\nimqAddressList = 'mqtcp://%s'\n", address)
-	for i := range 3 {
-		text += fmt.Sprintf("[[listener]]\ndestination = 'listen.pooled'\nname = 'l%d'\nexec = 'cat'\n", i)
-	}
-	plan, err := readListenText(t, text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var sockets atomic.Int64
-	factory := plan.factories["default"]
-	factory.options = append(factory.options, client.WithConnectTimeout(wait.Timeout),
-		client.WithDialer(func(ctx context.Context, network, hostPort string) (net.Conn, error) {
-			sockets.Add(1)
-			return new(net.Dialer).DialContext(ctx, network, hostPort)
-		}))
-	plan.factories["default"] = factory
-	host, err := newListenHost(plan, hclog.NewNullLogger(), io.Discard, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer host.container.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
-	defer cancel()
-	for _, l := range host.listeners {
-		if err := l.Start(ctx); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if sockets.Load() != 2 {
-		t.Errorf("three listeners opened %d connections", sockets.Load())
-	}
-}
-
-func TestHurriedShutdownBlamesNoHandlerIfNoneRan(t *testing.T) {
-	plan, err := readListenText(t, fmt.Sprintf("[factory.default]\nimqAddressList = %q\n[[listener]]\ndestination = 'q'\nexec = 'true'",
-		harness.Loopback(harness.ReservePorts(t))))
-	if err != nil {
-		t.Fatal(err)
-	}
-	hurried, hurry := context.WithCancel(t.Context())
-	hurry()
-	host, err := newListenHost(plan, hclog.NewNullLogger(), io.Discard, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := host.shutDown(hurried); err != nil && !errors.Is(err, errInterrupted) {
-		t.Errorf("with no handler running: %v", err)
-	}
 }

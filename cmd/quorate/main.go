@@ -16,19 +16,16 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/cli"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/data"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/dev"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/listen"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/messaging"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/serve"
 )
-
-const (
-	exitFailure = 1
-	exitUsage   = 2
-)
-
-// usageError is a mistake in the command line.
-type usageError struct{ error }
-
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
-}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -43,12 +40,12 @@ func main() {
 	if err == nil {
 		return
 	}
-	if !running || errors.As(err, new(usageError)) {
-		fmt.Fprintf(os.Stderr, "quorate: %s (see %s --help)\n", oneLine(err.Error()), cmd.CommandPath())
-		os.Exit(exitUsage)
+	if !running || errors.As(err, new(command.UsageError)) {
+		fmt.Fprintf(os.Stderr, "quorate: %s (see %s --help)\n", output.OneLine(err.Error()), cmd.CommandPath())
+		os.Exit(command.ExitUsage)
 	}
-	fmt.Fprintf(os.Stderr, "quorate: %s\n", oneLine(err.Error()))
-	os.Exit(exitFailure)
+	fmt.Fprintf(os.Stderr, "quorate: %s\n", output.OneLine(err.Error()))
+	os.Exit(command.ExitFailure)
 }
 
 func newRootCommand() *cobra.Command {
@@ -64,14 +61,14 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		newDevCommand(), newServeCommand(),
-		newSendCommand(), newReceiveCommand(),
-		newListenCommand(), newStatusCommand(), newBenchCommand(), newVerifyCommand(), newVersionCommand(),
-		newOverviewCommand(), newQueueCommand(), newTopicCommand(), newSubscriptionCommand(),
-		newConnectionCommand(), newTransactionCommand(), newUserCommand(),
-		newBridgeCommand(), newProviderCommand(), newVariableCommand(), newConfigCommand(),
-		newNodeCommand(), newPartitionCommand(), newControllerCommand(),
-		newBackupCommand(), newRestoreCommand(), newRecoverCommand(),
+		dev.Command(), serve.Command(version()),
+		messaging.SendCommand(), messaging.ReceiveCommand(),
+		listen.Command(), cli.StatusCommand(), messaging.BenchCommand(), data.VerifyCommand(), newVersionCommand(),
+		cli.OverviewCommand(), cli.QueueCommand(), cli.TopicCommand(), cli.SubscriptionCommand(),
+		cli.ConnectionCommand(), cli.TransactionCommand(), cli.UserCommand(),
+		cli.BridgeCommand(), cli.ProviderCommand(), cli.VariableCommand(), cli.ConfigCommand(),
+		cli.NodeCommand(), cli.PartitionCommand(), cli.ControllerCommand(),
+		data.BackupCommand(), data.RestoreCommand(), data.RecoverCommand(),
 	)
 	return root
 }

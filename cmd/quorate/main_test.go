@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
@@ -19,26 +21,26 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// cli runs client commands against one address list.
-type cli struct {
+// runner runs client commands against one address list.
+type runner struct {
 	t *testing.T
 	// address is HOST:PORT, after USER:PASSWORD@ if the commands are to log in; see as.
 	address string
 }
 
-func startOne(t *testing.T) (*harness.Node, cli) {
+func startOne(t *testing.T) (*harness.Node, runner) {
 	t.Helper()
 	node := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
-	return node, cli{t, node.Address}
+	return node, runner{t, node.Address}
 }
 
 // as returns a cli whose commands and sessions log in.
-func (c cli) as(user, password string) cli {
+func (c runner) as(user, password string) runner {
 	_, _, address := c.parts()
-	return cli{c.t, user + ":" + password + "@" + address}
+	return runner{c.t, user + ":" + password + "@" + address}
 }
 
-func (c cli) parts() (user, password, address string) {
+func (c runner) parts() (user, password, address string) {
 	login, address, found := strings.Cut(c.address, "@")
 	if !found {
 		return "", "", c.address
@@ -47,7 +49,7 @@ func (c cli) parts() (user, password, address string) {
 	return user, password, address
 }
 
-func (c cli) run(stdin string, args ...string) harness.Result {
+func (c runner) run(stdin string, args ...string) harness.Result {
 	c.t.Helper()
 	user, password, address := c.parts()
 	if user != "" {
@@ -57,7 +59,7 @@ func (c cli) run(stdin string, args ...string) harness.Result {
 }
 
 // ok returns the output of a command that must succeed quietly.
-func (c cli) ok(stdin string, args ...string) string {
+func (c runner) ok(stdin string, args ...string) string {
 	c.t.Helper()
 	result := c.run(stdin, args...)
 	if result.Code != 0 || result.Stderr != "" {
@@ -67,21 +69,21 @@ func (c cli) ok(stdin string, args ...string) string {
 }
 
 // spawn passes the address by the variable, so that both ways get used.
-func (c cli) spawn(command harness.Command) *harness.Process {
+func (c runner) spawn(command harness.Command) *harness.Process {
 	c.t.Helper()
 	user, password, address := c.parts()
-	if command.Env = append(command.Env, addressVariable+"="+address); user != "" {
-		command.Env = append(command.Env, userVariable+"="+user, passwordVariable+"="+password)
+	if command.Env = append(command.Env, connect.AddressVariable+"="+address); user != "" {
+		command.Env = append(command.Env, connect.UserVariable+"="+user, connect.PasswordVariable+"="+password)
 	}
 	return harness.Spawn(c.t, command)
 }
 
-func (c cli) session() (context.Context, *client.Session) {
+func (c runner) session() (context.Context, *client.Session) {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), wait.Timeout)
 	c.t.Cleanup(cancel)
 	user, password, address := c.parts()
-	conn, err := client.Dial(ctx, address, client.WithReconnect(false), client.WithCredentials(cmp.Or(user, guestLogin), cmp.Or(password, guestLogin)))
+	conn, err := client.Dial(ctx, address, client.WithReconnect(false), client.WithCredentials(cmp.Or(user, connect.Guest), cmp.Or(password, connect.Guest)))
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -124,7 +126,7 @@ func occupy(t *testing.T, network, address string) {
 }
 
 func TestBadCommandLineIsOneLine(t *testing.T) {
-	nowhere, dir := cli{t, harness.Loopback(harness.ReservePorts(t))}, t.TempDir()
+	nowhere, dir := runner{t, harness.Loopback(harness.ReservePorts(t))}, t.TempDir()
 	for line, want := range map[string]string{
 		"sned":                              `unknown command "sned" for "quorate"; Did you mean this? send`,
 		"serve --colour red":                "unknown flag: --colour (see quorate serve --help)",
@@ -151,7 +153,7 @@ func TestBadCommandLineIsOneLine(t *testing.T) {
 		"bench --producers 0 --consumers 1": "--producers",
 		"status --\x1b[2J":                  `--\x1b[2J`,
 	} {
-		wantFailure(t, nowhere.spawn(harness.Command{Args: strings.Fields(line), Dir: dir}).Wait(), exitUsage, want)
+		wantFailure(t, nowhere.spawn(harness.Command{Args: strings.Fields(line), Dir: dir}).Wait(), command.ExitUsage, want)
 	}
 	if left, _ := filepath.Glob(filepath.Join(dir, "*")); len(left) > 0 {
 		t.Errorf("refused commands left %v", left)
@@ -162,15 +164,15 @@ func TestUnreachableAddressIsOneLine(t *testing.T) {
 	port := harness.ReservePorts(t)
 	first, second := harness.Loopback(port), harness.Loopback(port+1)
 	for _, line := range []string{"send q x", "send q --lines", "receive q", "status", "bench"} {
-		result := cli{t, first + "," + second}.run("x\n", strings.Fields(line)...)
-		wantFailure(t, result, exitFailure, first, second, "connection refused")
+		result := runner{t, first + "," + second}.run("x\n", strings.Fields(line)...)
+		wantFailure(t, result, command.ExitFailure, first, second, "connection refused")
 	}
 }
 
 func TestSilentAddressIsGivenUpOn(t *testing.T) {
 	address := harness.Loopback(harness.ReservePorts(t))
 	occupy(t, "tcp", address)
-	wantFailure(t, cli{t, address}.run("", "send", "q", "x", "--timeout", "200ms"), exitFailure, "nothing was sent", "gave up after 200ms")
+	wantFailure(t, runner{t, address}.run("", "send", "q", "x", "--timeout", "200ms"), command.ExitFailure, "nothing was sent", "gave up after 200ms")
 }
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
@@ -191,4 +193,13 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 		}
 	}
 	visit(newRootCommand())
+}
+
+func writeFile(t *testing.T, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

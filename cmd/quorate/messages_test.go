@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -22,7 +23,7 @@ import (
 // printed is a line of `receive --json` as another program would read it.
 type printed map[string]json.RawMessage
 
-func (c cli) receiveJSON(queue string, count int, args ...string) []printed {
+func (c runner) receiveJSON(queue string, count int, args ...string) []printed {
 	c.t.Helper()
 	var messages []printed
 	for line := range strings.Lines(c.ok("", append(args, "receive", queue, "--json", "--count", strconv.Itoa(count))...)) {
@@ -48,7 +49,7 @@ func (m printed) want(t *testing.T, pairs ...string) {
 	}
 }
 
-func (c cli) counts(queue string) api.Counts {
+func (c runner) counts(queue string) api.Counts {
 	c.t.Helper()
 	var status api.Status
 	if err := json.Unmarshal([]byte(c.ok("", "status", "--json")), &status); err != nil {
@@ -89,7 +90,7 @@ func TestBodyComesFromArgumentFileOrInput(t *testing.T) {
 	if got := c.ok("", "receive", "q", "--timeout", "200ms"); got != "" {
 		t.Errorf("also received %q", got)
 	}
-	wantFailure(t, c.run("", "send", "q", "--file", "no-such-file"), exitFailure, "no-such-file")
+	wantFailure(t, c.run("", "send", "q", "--file", "no-such-file"), command.ExitFailure, "no-such-file")
 }
 
 func TestLinesRoundTrip(t *testing.T) {
@@ -105,8 +106,8 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	_, c := startOne(t)
 	huge := func() io.Reader { return io.LimitReader(endless{}, client.MaxBodySize+1) }
 	result := c.spawn(harness.Command{Args: []string{"send", "q", "--lines"}, Stdin: io.MultiReader(strings.NewReader("a\n"), huge())}).Wait()
-	wantFailure(t, result, exitFailure, "after 1 confirmed line", "line 2 is longer")
-	wantFailure(t, c.spawn(harness.Command{Args: []string{"send", "q"}, Stdin: huge()}).Wait(), exitFailure, "limit of 64 MiB")
+	wantFailure(t, result, command.ExitFailure, "after 1 confirmed line", "line 2 is longer")
+	wantFailure(t, c.spawn(harness.Command{Args: []string{"send", "q"}, Stdin: huge()}).Wait(), command.ExitFailure, "limit of 64 MiB")
 }
 
 func TestHeadersPropertiesAndSelector(t *testing.T) {
@@ -128,7 +129,7 @@ func TestHeadersPropertiesAndSelector(t *testing.T) {
 	if got := c.counts("q"); got.Scheduled != 1 || got.Ready+got.InProcess != 0 {
 		t.Errorf("left %+v", got)
 	}
-	wantFailure(t, c.run("", "receive", "q", "--selector", "amount >"), exitFailure, "selector")
+	wantFailure(t, c.run("", "receive", "q", "--selector", "amount >"), command.ExitFailure, "selector")
 }
 
 func TestTopicReachesItsSubscriber(t *testing.T) {
@@ -194,7 +195,7 @@ func TestInterruptedSendFails(t *testing.T) {
 	sender.Input("one\n")
 	c.ok("", "receive", "q", "--count", "1")
 	sender.Signal(syscall.SIGINT)
-	wantFailure(t, sender.Wait(), exitFailure, "interrupted")
+	wantFailure(t, sender.Wait(), command.ExitFailure, "interrupted")
 }
 
 func TestOutageIsReportedNotTakenForTheEnd(t *testing.T) {
@@ -208,8 +209,8 @@ func TestOutageIsReportedNotTakenForTheEnd(t *testing.T) {
 	})
 	node.Kill()
 	sender.Input("two\n") // and the input stays open
-	wantFailure(t, sender.Wait(), exitFailure, "confirmed line", "gave up after 4s", "connection refused")
-	wantFailure(t, receiver.Wait(), exitFailure, "after 1 message", "connection refused")
+	wantFailure(t, sender.Wait(), command.ExitFailure, "confirmed line", "gave up after 4s", "connection refused")
+	wantFailure(t, receiver.Wait(), command.ExitFailure, "after 1 message", "connection refused")
 }
 
 func TestReceiveLeavesTheRestUnmarked(t *testing.T) {
@@ -223,7 +224,7 @@ func TestReceiveLeavesTheRestUnmarked(t *testing.T) {
 		m.want(t, "body", strconv.Quote(strconv.Itoa(10+i)), "redelivered", "false", "delivery_count", "1")
 	}
 	short := c.run("", "receive", "q", "--count", "2", "--timeout", "3s")
-	wantFailure(t, short, exitFailure, "received 1 of 2 messages")
+	wantFailure(t, short, command.ExitFailure, "received 1 of 2 messages")
 	if got := c.counts("q"); short.Stdout != "99\n" || got.Ready+got.InProcess != 0 {
 		t.Errorf("printed %q and left %+v", short.Stdout, got)
 	}
@@ -243,7 +244,7 @@ func TestReceiveAcknowledgesOnlyWhatItWrote(t *testing.T) {
 	}
 	reader.Close()
 	c.ok("unwritten\nuntouched\n", "send", "q", "--lines")
-	wantFailure(t, receiver.Wait(), exitFailure, "after 1 message", "broken pipe")
+	wantFailure(t, receiver.Wait(), command.ExitFailure, "after 1 message", "broken pipe")
 
 	m := c.receiveJSON("q", 2)
 	m[0].want(t, "body", `"unwritten"`)
@@ -252,7 +253,7 @@ func TestReceiveAcknowledgesOnlyWhatItWrote(t *testing.T) {
 
 func TestSendAndReceiveOutlastTheirNode(t *testing.T) {
 	cluster := harness.Start(t, harness.Options{})
-	c := cli{t, cluster.AddressList()}
+	c := runner{t, cluster.AddressList()}
 	const count = 20_000
 	lines := numbered(count)
 	sender := c.spawn(harness.Command{Args: []string{"send", "q", "--lines"}})
@@ -269,4 +270,12 @@ func TestSendAndReceiveOutlastTheirNode(t *testing.T) {
 	if result := receiver.Wait(); result.Code != 0 || result.Stdout != lines {
 		t.Errorf("receive exited with %d after %d of %d bytes: %s", result.Code, len(result.Stdout), len(lines), result.Stderr)
 	}
+}
+
+// endless reads as zero bytes without end.
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
 }

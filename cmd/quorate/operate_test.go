@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -15,7 +16,7 @@ import (
 )
 
 // document runs a command with --json. It may show progress on the side.
-func document[T any](c cli, args ...string) (value T) {
+func document[T any](c runner, args ...string) (value T) {
 	c.t.Helper()
 	result := c.run("", append(args, "--json")...)
 	if err := json.Unmarshal([]byte(result.Stdout), &value); err != nil || result.Code != 0 {
@@ -34,7 +35,7 @@ func wantRow(t *testing.T, table string, cells ...string) {
 func TestPartitionCommands(t *testing.T) {
 	t.Parallel()
 	nodes := harness.Start(t, harness.Options{})
-	c := cli{t, nodes.AddressList()}
+	c := runner{t, nodes.AddressList()}
 
 	created := document[api.Partition](c, "partition", "create", "payments", "--replicas", "2", "--allowed-nodes", "node1,node2")
 	if slices.Sort(created.Replicas); created.Name != "payments" || created.Leader == "" || !slices.Equal(created.Replicas, []string{"node1", "node2"}) {
@@ -55,19 +56,19 @@ func TestPartitionCommands(t *testing.T) {
 		t.Errorf("the metadata group is %+v", moved)
 	}
 
-	wantFailure(t, c.run("", "partition", "transfer-leader", "payments", "node0"), exitFailure, "node0")
-	wantFailure(t, c.run("", "partition", "transfer-leader", "nowhere", "node0"), exitFailure, "nowhere")
-	wantFailure(t, c.run("", "partition", "create", "payments", "--replicas", "1"), exitFailure, "payments")
-	wantFailure(t, c.run("", "queue", "create", "invoices", "--partition", "default"), exitFailure, "invoices", "not empty")
+	wantFailure(t, c.run("", "partition", "transfer-leader", "payments", "node0"), command.ExitFailure, "node0")
+	wantFailure(t, c.run("", "partition", "transfer-leader", "nowhere", "node0"), command.ExitFailure, "nowhere")
+	wantFailure(t, c.run("", "partition", "create", "payments", "--replicas", "1"), command.ExitFailure, "payments")
+	wantFailure(t, c.run("", "queue", "create", "invoices", "--partition", "default"), command.ExitFailure, "invoices", "not empty")
 
-	if result := c.run("n\n", "partition", "grow-pool", "6"); result.Code != exitFailure || !strings.Contains(result.Stderr, "from 3 partitions to 6?") {
+	if result := c.run("n\n", "partition", "grow-pool", "6"); result.Code != command.ExitFailure || !strings.Contains(result.Stderr, "from 3 partitions to 6?") {
 		t.Errorf("answering no: %+v", result)
 	}
 	if result := c.run("y\n", "partition", "grow-pool", "5"); result.Code != 0 {
 		t.Errorf("answering yes: %+v", result)
 	}
-	wantFailure(t, c.run("", "partition", "grow-pool", "4"), exitFailure, "5")
-	if all := document[[]api.Partition](c, "partition", "list"); len(all) != 1+5+1 || unled(all...) != "" {
+	wantFailure(t, c.run("", "partition", "grow-pool", "4"), command.ExitFailure, "5")
+	if all := document[[]api.Partition](c, "partition", "list"); len(all) != 1+5+1 || slices.ContainsFunc(all, func(p api.Partition) bool { return p.Leader == "" }) {
 		t.Errorf("the partitions are %+v", all)
 	}
 }
@@ -75,10 +76,10 @@ func TestPartitionCommands(t *testing.T) {
 func TestNodeCommands(t *testing.T) {
 	t.Parallel()
 	nodes := harness.Start(t, harness.Options{})
-	c := cli{t, nodes.Nodes[0].Address}
-	wantFailure(t, c.run("", "node", "drain", "node7"), exitFailure, `no node is called "node7"`, "node0, node1, node2")
+	c := runner{t, nodes.Nodes[0].Address}
+	wantFailure(t, c.run("", "node", "drain", "node7"), command.ExitFailure, `no node is called "node7"`, "node0, node1, node2")
 	for _, answer := range []string{"", "\n", "no\n"} {
-		if result := c.run(answer, "node", "remove", "node2"); result.Code != exitFailure || !strings.Contains(result.Stderr, "nothing was done") {
+		if result := c.run(answer, "node", "remove", "node2"); result.Code != command.ExitFailure || !strings.Contains(result.Stderr, "nothing was done") {
 			t.Errorf("answering %q: %+v", answer, result)
 		}
 	}
@@ -105,13 +106,13 @@ func TestNodeCommands(t *testing.T) {
 	}
 	wiped.Restart()
 	wait.For(t, "both to be listed", func() bool { return len(nodes.Nodes[0].Status().Nodes) == 4 })
-	wantFailure(t, c.run("", "node", "remove", "node2", "--yes"), exitFailure, "give an ID", oldID+" (down")
+	wantFailure(t, c.run("", "node", "remove", "node2", "--yes"), command.ExitFailure, "give an ID", oldID+" (down")
 
 	removal := c.spawn(harness.Command{Args: []string{"node", "remove", oldID}, Stdin: strings.NewReader("yes\n")})
 	wait.For(t, "progress", func() bool {
 		return strings.Contains(removal.Stderr(), "node2 holds 3 replicas and leads 0; the controller is paused\n")
 	})
-	if result := c.run("", "node", "remove", oldID, "--yes", "--timeout", "1ms"); result.Code != exitFailure || !strings.Contains(result.Stderr, "took the order") {
+	if result := c.run("", "node", "remove", oldID, "--yes", "--timeout", "1ms"); result.Code != command.ExitFailure || !strings.Contains(result.Stderr, "took the order") {
 		t.Errorf("with a timeout: %+v", result)
 	}
 	c.ok("", "controller", "resume")
@@ -124,18 +125,18 @@ func TestNodeCommands(t *testing.T) {
 }
 
 func TestOperatorMistakesNeedNoCluster(t *testing.T) {
-	c := cli{t, harness.Loopback(harness.ReservePorts(t))}
-	wantFailure(t, harness.Run(t, "", "node", "drian"), exitUsage, "drian")
-	wantFailure(t, c.run("", "node", "drain"), exitUsage, "NODE is missing")
-	wantFailure(t, c.run("", "node", "list", "extra"), exitUsage, "extra")
-	wantFailure(t, c.run("", "partition", "transfer-leader", "1"), exitUsage, "NODE is missing")
-	wantFailure(t, c.run("", "partition", "grow-pool", "many"), exitUsage, "SIZE")
-	wantFailure(t, c.run("", "partition", "create", "p", "--replicas", "0"), exitUsage, "--replicas")
-	wantFailure(t, c.run("", "queue", "create", "q", "max_depth"), exitUsage, "KEY=VALUE")
-	wantFailure(t, c.run("", "queue", "set", "q"), exitUsage, "KEY=VALUE is missing")
-	wantFailure(t, c.run("", "queue", "list", "--limit", "0"), exitUsage, "--limit")
-	wantFailure(t, c.run("", "queue", "purge", "q", "--yes"), exitFailure, "quorate: "+c.address, "refused")
-	wantFailure(t, c.run("", "node", "list"), exitFailure, c.address, "refused")
+	c := runner{t, harness.Loopback(harness.ReservePorts(t))}
+	wantFailure(t, harness.Run(t, "", "node", "drian"), command.ExitUsage, "drian")
+	wantFailure(t, c.run("", "node", "drain"), command.ExitUsage, "NODE is missing")
+	wantFailure(t, c.run("", "node", "list", "extra"), command.ExitUsage, "extra")
+	wantFailure(t, c.run("", "partition", "transfer-leader", "1"), command.ExitUsage, "NODE is missing")
+	wantFailure(t, c.run("", "partition", "grow-pool", "many"), command.ExitUsage, "SIZE")
+	wantFailure(t, c.run("", "partition", "create", "p", "--replicas", "0"), command.ExitUsage, "--replicas")
+	wantFailure(t, c.run("", "queue", "create", "q", "max_depth"), command.ExitUsage, "KEY=VALUE")
+	wantFailure(t, c.run("", "queue", "set", "q"), command.ExitUsage, "KEY=VALUE is missing")
+	wantFailure(t, c.run("", "queue", "list", "--limit", "0"), command.ExitUsage, "--limit")
+	wantFailure(t, c.run("", "queue", "purge", "q", "--yes"), command.ExitFailure, "quorate: "+c.address, "refused")
+	wantFailure(t, c.run("", "node", "list"), command.ExitFailure, c.address, "refused")
 }
 
 func TestStatusShowsSubscriptionsAndTotals(t *testing.T) {

@@ -16,7 +16,7 @@ func TestADurableSubscriptionGoesToAnotherUserWithItsBacklog(t *testing.T) {
 	t.Parallel()
 	config := adminTable("root") + "[[topic]]\nname = '>'\nroles = { app = ['read', 'write', 'create'] }\n"
 	node := harness.Start(t, harness.Options{Nodes: 1, Config: config}).Nodes[0]
-	root := cli{t, node.Address}.as("root", "root-secret")
+	root := runner{t, node.Address}.as("root", "root-secret")
 	for _, user := range []string{"old", "new"} {
 		root.ok("secret", "user", "add", user, "--roles", "app")
 	}

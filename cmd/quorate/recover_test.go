@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -15,12 +16,12 @@ func TestRecoverAsksFirstAndKeepsTheOldFiles(t *testing.T) {
 	node, c := startOne(t)
 	fillWithEverything(c)
 	oldID := node.Status().ClusterID
-	wantFailure(t, harness.Run(t, "", "recover", "--data", node.DataDir, "--yes"), exitFailure, "stop the node first")
+	wantFailure(t, harness.Run(t, "", "recover", "--data", node.DataDir, "--yes"), command.ExitFailure, "stop the node first")
 	node.Kill()
 
 	for _, answer := range []string{"", "no\n"} {
 		result := harness.Run(t, answer, "recover", "--data", node.DataDir)
-		if wantWords(t, result.Stderr, "[y/N]", "nothing was done", "--yes"); result.Code != exitFailure {
+		if wantWords(t, result.Stderr, "[y/N]", "nothing was done", "--yes"); result.Code != command.ExitFailure {
 			t.Errorf("exit code %d after %q", result.Code, answer)
 		}
 		wantWords(t, result.Stdout, oldID, "MAY BE LOST", "what came later", "1 rolled back", "1 stay prepared")
@@ -64,7 +65,7 @@ func TestRecoverNamesWhatTheNodeHasNoCopyOf(t *testing.T) {
 
 	lost := filepath.Join(node.DataDir, fmt.Sprint("partition-", homes["second"]))
 	fatalIf(t, os.WriteFile(filepath.Join(lost, "manifest"), []byte(strings.Repeat("rot", 30)), 0o600))
-	wantFailure(t, harness.Run(t, "", "recover", "--data", node.DataDir, "--yes"), exitFailure, "move "+lost+" elsewhere")
+	wantFailure(t, harness.Run(t, "", "recover", "--data", node.DataDir, "--yes"), command.ExitFailure, "move "+lost+" elsewhere")
 	fatalIf(t, os.RemoveAll(lost))
 	wantWords(t, harness.Run(t, "", "recover", "--data", node.DataDir).Stdout,
 		"everything: this node has no copy", "Its destinations: queue:second.", "1 transaction may be torn")
@@ -88,7 +89,7 @@ func TestRecoverNamesWhatTheNodeHasNoCopyOf(t *testing.T) {
 func TestRecoverRefusesADirectoryWithoutANode(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "typo")
 	for _, dir := range []string{missing, filepath.Dir(writeFile(t, "notes", ""))} {
-		wantFailure(t, harness.Run(t, "", "recover", "--data", dir, "--yes"), exitFailure, dir, "no node's data")
+		wantFailure(t, harness.Run(t, "", "recover", "--data", dir, "--yes"), command.ExitFailure, dir, "no node's data")
 		if _, err := os.Stat(filepath.Join(dir, "lock")); err == nil {
 			t.Errorf("%s was written to", dir)
 		}

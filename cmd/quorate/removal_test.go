@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -21,7 +22,7 @@ func startWith(t *testing.T, node *harness.Node, text string) string {
 	return path
 }
 
-func userNames(c cli) (names string) {
+func userNames(c runner) (names string) {
 	c.t.Helper()
 	for _, u := range document[api.Config](c, "config", "show").Users {
 		names += u.Name + " "
@@ -50,7 +51,7 @@ max_depth = 7
 `
 	node := harness.New(t, harness.Options{Nodes: 1}).Nodes[0]
 	startWith(t, node, first)
-	admin := cli{t, node.Address}.as("admin", "admin-secret")
+	admin := runner{t, node.Address}.as("admin", "admin-secret")
 	ana := admin.as("ana", "ana-secret")
 	admin.ok("ana-secret", "user", "add", "ana", "--roles", "admin")
 	admin.ok("bo-secret", "user", "add", "bo", "--roles", "admin")
@@ -64,7 +65,7 @@ max_depth = 7
 	if got := document[api.Config](ana, "config", "show"); userNames(ana) != "ana cy" || len(got.Providers)+len(got.Variables)+len(got.Entries) > 0 {
 		t.Fatalf("after the restart the cluster has %+v", got)
 	}
-	wantFailure(t, admin.run("", "user", "whoami"), exitFailure, "wrong user name or password")
+	wantFailure(t, admin.run("", "user", "whoami"), command.ExitFailure, "wrong user name or password")
 	if !strings.Contains(node.Log(), `subject="user:admin"`) {
 		t.Errorf("the log does not name the user who was left out:\n%s", node.Log())
 	}
@@ -82,7 +83,7 @@ max_depth = 7
 func TestTheUpgradeBringsBackNoUser(t *testing.T) {
 	t.Parallel()
 	node := fixtureNode(t)
-	operator := cli{t, node.Address}.as("operator", fixturePassword)
+	operator := runner{t, node.Address}.as("operator", fixturePassword)
 	startWith(t, node, adminTable("removed"))
 	if got := userNames(operator); got != "operator" {
 		t.Fatalf("after the upgrade the users are %s", got)
@@ -112,13 +113,13 @@ password = "${TEST_PASSWORD}"
 	// The escape stores what a release without variables made of the same file.
 	node := harness.New(t, harness.Options{Nodes: 1}).Nodes[0]
 	startWith(t, node, strings.ReplaceAll(file, "${", "$${"))
-	literal := cli{t, node.Address}.as("ana", "${TEST_PASSWORD}")
+	literal := runner{t, node.Address}.as("ana", "${TEST_PASSWORD}")
 	literal.ok("his own", "user", "passwd", "bo")
 	node.Stop()
 
 	node.Env = []string{"TEST_PASSWORD=from the environment"}
 	startWith(t, node, file)
-	wantFailure(t, literal.run("", "user", "whoami"), exitFailure, "wrong user name or password")
+	wantFailure(t, literal.run("", "user", "whoami"), command.ExitFailure, "wrong user name or password")
 	literal.as("bo", "his own").ok("", "user", "whoami")
 	expanded := writeFile(t, "q.toml", strings.ReplaceAll(file, "${TEST_PASSWORD}", "from the environment"))
 	changes := document[api.Applied](literal.as("ana", "from the environment"), "config", "apply", expanded, "--dry-run").Changes
@@ -129,16 +130,16 @@ password = "${TEST_PASSWORD}"
 
 func TestTheLastAdminStays(t *testing.T) {
 	t.Parallel()
-	c := cli{t, harness.Start(t, harness.Options{Nodes: 1, Config: adminTable("ana")}).Nodes[0].Address}
+	c := runner{t, harness.Start(t, harness.Options{Nodes: 1, Config: adminTable("ana")}).Nodes[0].Address}
 	ana := c.as("ana", "ana-secret")
-	wantFailure(t, ana.run("", "user", "remove", "ana", "--yes"), exitFailure, "nobody who could manage")
-	wantFailure(t, ana.run("", "config", "apply", writeFile(t, "q.toml", "auto_create = true"), "--prune", "--yes"), exitFailure, "nobody who could manage")
-	wantFailure(t, c.run("", "user", "list"), exitFailure, "--user")
+	wantFailure(t, ana.run("", "user", "remove", "ana", "--yes"), command.ExitFailure, "nobody who could manage")
+	wantFailure(t, ana.run("", "config", "apply", writeFile(t, "q.toml", "auto_create = true"), "--prune", "--yes"), command.ExitFailure, "nobody who could manage")
+	wantFailure(t, c.run("", "user", "list"), command.ExitFailure, "--user")
 }
 
 func TestANewPasswordChangesNothingElse(t *testing.T) {
 	t.Parallel()
-	c := cli{t, harness.Start(t, harness.Options{Nodes: 1, Config: adminTable("ana")}).Nodes[0].Address}
+	c := runner{t, harness.Start(t, harness.Options{Nodes: 1, Config: adminTable("ana")}).Nodes[0].Address}
 	ana := c.as("ana", "ana-secret")
 	ana.ok("one", "user", "add", "bo", "--roles", "billing", "--digest")
 	ana.ok("two", "user", "passwd", "bo")

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -81,8 +82,8 @@ func TestNodeWaitingForOthersSaysSoAndStops(t *testing.T) {
 		}
 		return strings.Contains(reason, "waiting")
 	})
-	wantFailure(t, cli{t, node.Address}.run("", "status"), exitFailure, "node0 is not ready", "waiting")
-	wantFailure(t, cli{t, node.Address}.run("", "send", "q", "x", "--timeout", "4s"), exitFailure, "nothing was sent", "waiting")
+	wantFailure(t, runner{t, node.Address}.run("", "status"), command.ExitFailure, "node0 is not ready", "waiting")
+	wantFailure(t, runner{t, node.Address}.run("", "send", "q", "x", "--timeout", "4s"), command.ExitFailure, "nothing was sent", "waiting")
 	node.Stop()
 }
 
@@ -94,22 +95,22 @@ func TestPortInUseIsOneLine(t *testing.T) {
 		port := harness.ReservePorts(t)
 		address := harness.Loopback(port + busy.offset)
 		occupy(t, busy.network, address)
-		wantFailure(t, harness.Run(t, "", serveArgs(port, "--data", t.TempDir())...), exitFailure, address, "already in use")
+		wantFailure(t, harness.Run(t, "", serveArgs(port, "--data", t.TempDir())...), command.ExitFailure, address, "already in use")
 	}
 }
 
 func TestLockedDataDirectoryIsOneLine(t *testing.T) {
 	node, c := startOne(t)
 	result := harness.Run(t, "", serveArgs(harness.ReservePorts(t), "--data", node.DataDir)...)
-	wantFailure(t, result, exitFailure, node.DataDir, "in use")
+	wantFailure(t, result, command.ExitFailure, node.DataDir, "in use")
 	c.ok("", "send", "q", "the owner is unharmed")
 }
 
 func TestBadConfigurationIsOneLine(t *testing.T) {
 	args := serveArgs(harness.ReservePorts(t), "--data", t.TempDir(), "--config")
 	path := writeFile(t, "q.toml", "name = 'a'\nreplicsa = 3\n")
-	wantFailure(t, harness.Run(t, "", append(args, path)...), exitFailure, path+`:2: unknown key "replicsa"`)
-	wantFailure(t, harness.Run(t, "", append(args, path+".missing")...), exitFailure, path+".missing", "no such file")
+	wantFailure(t, harness.Run(t, "", append(args, path)...), command.ExitFailure, path+`:2: unknown key "replicsa"`)
+	wantFailure(t, harness.Run(t, "", append(args, path+".missing")...), command.ExitFailure, path+".missing", "no such file")
 }
 
 func TestFlagsOverrideVariablesOverrideTheFile(t *testing.T) {
@@ -154,17 +155,6 @@ func TestClusterSettingsTakeEffect(t *testing.T) {
 	wait.For(t, "the node with the secret to join", func() bool { return len(c.Nodes[0].Status().Nodes) > 3 })
 	if nodes := c.Nodes[0].Status().Nodes; len(nodes) != 4 || nodes[0].Name != "insider" {
 		t.Errorf("the nodes are %+v", nodes)
-	}
-}
-
-func TestTuningSettingsReachTheCluster(t *testing.T) {
-	s, err := load(t, nil, "--config", writeFile(t, "q.toml", everyKey))
-	if err != nil {
-		t.Fatal(err)
-	}
-	got := clusterConfig(s, "a", "a:1", nil)
-	if got.ElectionTimeout != 750*time.Millisecond || got.SessionLease != time.Minute || got.CacheBytes != 64<<20 || got.Advertise != "a.example:4" {
-		t.Errorf("got %+v", got)
 	}
 }
 
@@ -257,7 +247,7 @@ func TestBadPacketClosesOnlyItsConnection(t *testing.T) {
 
 func TestProfilesAreWrittenAtShutdown(t *testing.T) {
 	port, dir := harness.ReservePorts(t), t.TempDir()
-	p := harness.Spawn(t, harness.Command{Args: serveArgs(port), Dir: dir, Env: []string{cpuProfileVariable + "=cpu", heapProfileVariable + "=heap"}})
+	p := harness.Spawn(t, harness.Command{Args: serveArgs(port), Dir: dir, Env: []string{command.CPUProfileVariable + "=cpu", command.HeapProfileVariable + "=heap"}})
 	waitReady(t, p, harness.Loopback(port))
 	p.Signal(syscall.SIGINT)
 	if result := p.Wait(); result.Code != 0 {

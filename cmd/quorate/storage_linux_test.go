@@ -20,7 +20,7 @@ func TestDirectWritesFollowTheSetting(t *testing.T) {
 		if disk.Type != unix.EXT4_SUPER_MAGIC && disk.Type != unix.XFS_SUPER_MAGIC || os.Getpagesize() != 4096 {
 			t.Skip("direct writes need ext4 or XFS, and 4 KiB pages")
 		}
-		cli{t, node.Address}.ok("", "send", "orders", "one")
+		runner{t, node.Address}.ok("", "send", "orders", "one")
 		if got := holdsASegmentDirectly(t, node.Pid()); got != want {
 			t.Errorf("with the settings %q, a segment is open for direct writes: %v", setting, got)
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/data"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage"
@@ -86,7 +87,7 @@ func TestDataOfANewerVersionIsRefusedUntouched(t *testing.T) {
 
 func TestVerifySaysWhatIsAffected(t *testing.T) {
 	node := harness.Start(t, harness.Options{Nodes: 1, Env: []string{"QUORATE_PARTITIONS=1"}}).Nodes[0]
-	c, dir := cli{t, node.Address}, node.DataDir
+	c, dir := runner{t, node.Address}, node.DataDir
 	c.ok("", "send", "orders", "<first order>")
 	c.ok("", "send", "orders", "<second order>")
 	c.ok("", "queue", "create", "full", "max_depth=1")
@@ -142,9 +143,9 @@ func TestVerifySaysWhatIsAffected(t *testing.T) {
 	editFile(t, oldest, flip("<first order>"))
 	before := contents(t, dir)
 	result := harness.Run(t, "", "verify", dir, "--json")
-	var report verifyReport
+	var report data.VerifyReport
 	noError(t, json.Unmarshal([]byte(result.Stdout), &report))
-	if got := report.Replicas[1].Messages; result.Code != 1 || report.Sound || len(got) != 1 || got[0] != (lossReport{Queue: "orders", Count: 1}) {
+	if got := report.Replicas[1].Messages; result.Code != 1 || report.Sound || len(got) != 1 || got[0] != (data.LossReport{Queue: "orders", Count: 1}) {
 		t.Errorf("%+v", result)
 	}
 	if !maps.Equal(before, contents(t, dir)) {

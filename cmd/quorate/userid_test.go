@@ -16,7 +16,7 @@ import (
 func TestNoProtocolForgesJMSXUserID(t *testing.T) {
 	t.Parallel()
 	address := harness.Start(t, harness.Options{Nodes: 1, Config: adminTable("ana")}).Nodes[0].Address
-	ana := cli{t, address}.as("ana", "ana-secret")
+	ana := runner{t, address}.as("ana", "ana-secret")
 	ana.ok("", "send", "q", "openmq", "--property", "JMSXUserID=boss")
 
 	var viaHTTP api.NewMessage

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -39,11 +41,11 @@ func newVersionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Say what this binary is",
 		Example: "  quorate version\n  quorate version --json",
-		Args:    noArguments,
+		Args:    command.NoArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r := describeBuild()
 			if asJSON {
-				return writeIndentedJSON(cmd.OutOrStdout(), r)
+				return output.JSON(cmd.OutOrStdout(), r)
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "quorate %s\ncommit       %s\nbuilt with   %s for %s\ndata format  %d\n",
 				r.Version, cmp.Or(r.Commit, "unknown"), r.Go, r.Platform, r.DataFormat)

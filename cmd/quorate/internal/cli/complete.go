@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	destination "github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+const (
+	// completionTimeout keeps a dead cluster from freezing the shell.
+	completionTimeout = 2 * time.Second
+	maxCompletions    = 5000
+)
+
+// completeFlag makes the shell complete a flag with fixed words.
+func completeFlag(cmd *cobra.Command, flag string, words ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag was just added
+}
+
+// complete offers what the next word of the command's Use stands for.
+func (o *operator) complete(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	names, directive := strings.Fields(cmd.Use)[1:], cobra.ShellCompDirectiveNoFileComp
+	if len(args) >= len(names) && !strings.Contains(cmd.Use, "...") {
+		return nil, directive
+	}
+	var words []string
+	switch name := strings.Trim(names[min(len(args), len(names)-1)], "[]."); name {
+	case "FILE":
+		return nil, cobra.ShellCompDirectiveDefault
+	case "KEY", "KEY=VALUE":
+		if words = settingWords(name == "KEY=VALUE", typed); name == "KEY=VALUE" && !strings.Contains(typed, "=") {
+			directive |= cobra.ShellCompDirectiveNoSpace
+		}
+	default:
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		var err error
+		if o.nodes, err = o.address.APIClients(); err == nil {
+			words = o.namesOf(ctx, name, typed)
+		}
+	}
+	// A client may have chosen a name, and the shell must not be handed its control characters.
+	return slices.DeleteFunc(words, func(word string) bool {
+		return word == "" || !strings.HasPrefix(word, typed) || output.Printable(word) != word
+	}), directive
+}
+
+func settingWords(assigning bool, typed string) (words []string) {
+	for _, d := range destination.Descriptors() {
+		switch {
+		case !assigning:
+			words = append(words, d.Key)
+		case !strings.HasPrefix(typed, d.Key+"="):
+			words = append(words, d.Key+"=")
+		case d.Kind == destination.KindBool:
+			words = append(words, d.Key+"=true", d.Key+"=false")
+		default:
+			for _, choice := range d.Choices {
+				words = append(words, d.Key+"="+choice)
+			}
+		}
+	}
+	return words
+}
+
+// namesOf asks the cluster for the names of a sort of thing. A failure leaves nothing to offer.
+func (o *operator) namesOf(ctx context.Context, sort, typed string) (names []string) {
+	search := api.Search{Search: typed, Paging: api.Paging{Limit: maxCompletions}}
+	switch sort {
+	case "TARGET":
+		return o.namesOf(ctx, "QUEUE", typed)
+	case "QUEUE", "TOPIC", "SUBSCRIPTION":
+		page, _ := o.destinations(ctx, api.DestinationQuery{Kind: strings.ToLower(sort), Search: search})
+		for _, d := range page.Items {
+			names = append(names, d.Name)
+		}
+	case "NODE":
+		status, _ := fetchStatus(ctx, o.nodes)
+		for _, node := range status.Nodes {
+			names = append(names, node.Name)
+		}
+	case "PARTITION":
+		if status, err := fetchStatus(ctx, o.nodes); err == nil {
+			for _, p := range groupsOf(status) {
+				names = append(names, labelOf(p))
+			}
+		}
+	case "USER":
+		return namesFrom(ctx, o, api.ListUsers, search, func(u api.User) string { return u.Name })
+	case "PROVIDER":
+		return namesFrom(ctx, o, api.ListProviders, search, func(p api.Provider) string { return p.Name })
+	case "VARIABLE":
+		return namesFrom(ctx, o, api.ListVariables, search, func(v api.Variable) string { return v.Name })
+	case "CONNECTION":
+		return namesFrom(ctx, o, api.ListConnections, search, func(c api.Connection) string { return c.ID })
+	case "TRANSACTION":
+		return namesFrom(ctx, o, api.ListTransactions, search, func(tx api.Transaction) string { return tx.ID })
+	}
+	return names
+}
+
+func namesFrom[Item any](ctx context.Context, o *operator, route api.Route[api.Search, api.Page[Item]], q api.Search, name func(Item) string) (names []string) {
+	page, _ := listAll(ctx, o, route, q.Paging, func(p api.Paging) api.Search { return api.Search{Paging: p, Search: q.Search} })
+	for _, item := range page.Items {
+		names = append(names, name(item))
+	}
+	return names
+}

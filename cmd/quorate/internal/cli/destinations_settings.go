@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+const policyNote = `A name with * or > is a policy for all the KINDS that match; put it in quotes.
+"quorate config describe" lists the settings.`
+
+// parseAssignments reads arguments of the form KEY=VALUE.
+func parseAssignments(args []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, arg := range args {
+		key, value, found := strings.Cut(arg, "=")
+		if _, repeated := values[key]; repeated {
+			return nil, command.UsageErrorf("%s is given twice", key)
+		} else if !found || key == "" {
+			return nil, command.UsageErrorf("%q is not KEY=VALUE", arg)
+		}
+		values[key] = value
+	}
+	return values, nil
+}
+
+func (k kind) create() *cobra.Command {
+	o := new(operator)
+	var partition string
+	cmd := k.describe("create NAME [KEY=VALUE...]", "Create a KIND, with settings", "If it exists, it only gets the settings.",
+		"SAMPLE", "SAMPLE max_depth=100000 when_full=block")
+	k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+		if strings.ContainsAny(s.Destination, "*>") {
+			return command.UsageErrorf("a name with * or > is a policy, which \"quorate %s set\" makes", k)
+		}
+		if partition != "" {
+			args = append(args, "partition="+partition)
+		}
+		values, err := parseAssignments(args)
+		if err != nil {
+			return err
+		}
+		if _, err := call(ctx, o, api.CreateDestination, api.NewDestination{DestinationRef: s.DestinationRef, Settings: values}); err != nil {
+			return err
+		}
+		d, err := call(ctx, o, api.GetDestination, s.DestinationRef)
+		if err != nil {
+			return err
+		}
+		return report(o, d, fmt.Sprintf("The %s is in partition %s.", s.label, cmp.Or(values["partition"], number(d.Partition))))
+	})
+	if k == api.KindQueue {
+		cmd.Flags().StringVar(&partition, "partition", "", "the same as partition=`NAME`")
+	}
+	return cmd
+}
+
+func showSettings(o *operator, all api.Settings, wanted func(api.Setting) bool) error {
+	rows := slices.DeleteFunc(all.Settings, func(s api.Setting) bool { return !wanted(s) })
+	return showRows(o, api.Page[api.Setting]{Items: rows}, "SETTING, VALUE, FROM", func(s api.Setting) []string {
+		return []string{s.Key, s.Value, cmp.Or(s.Source, "default")}
+	})
+}
+
+func (k kind) settings() *cobra.Command {
+	o := new(operator)
+	cmd := k.describe("settings NAME", "Show a KIND's settings, and where each comes from", "The KIND need not exist yet. "+policyNote, "SAMPLE")
+	return k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+		all, err := call(ctx, o, api.GetSettings, s.DestinationRef)
+		if err != nil {
+			return err
+		}
+		return showSettings(o, all, func(api.Setting) bool { return true })
+	})
+}
+
+// changeSettings shows what the changed settings have become.
+func changeSettings(ctx context.Context, o *operator, change api.SettingsChange) error {
+	all, err := call(ctx, o, api.ChangeSettings, change)
+	if err != nil {
+		return err
+	}
+	return showSettings(o, all, func(s api.Setting) bool {
+		_, set := change.Set[s.Key]
+		return set || slices.Contains(change.Unset, s.Key)
+	})
+}
+
+func (k kind) set() *cobra.Command {
+	o := new(operator)
+	cmd := k.describe("set NAME KEY=VALUE...", "Change settings of a KIND or a policy", "They take effect at once. "+policyNote,
+		"SAMPLE redelivery_limit=5 redelivery_delay=10s", "'SAMPLE.>' roles=billing=read+write,audit=read")
+	return k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+		values, err := parseAssignments(args)
+		if err != nil {
+			return err
+		}
+		return changeSettings(ctx, o, api.SettingsChange{DestinationRef: s.DestinationRef, Set: values})
+	})
+}
+
+func (k kind) unset() *cobra.Command {
+	o := new(operator)
+	cmd := k.describe("unset NAME KEY...", "Leave settings of a KIND to policies and defaults", policyNote, "SAMPLE redelivery_limit")
+	return k.about(o, cmd, func(ctx context.Context, s subject, keys []string) error {
+		return changeSettings(ctx, o, api.SettingsChange{DestinationRef: s.DestinationRef, Unset: keys})
+	})
+}

@@ -1,0 +1,229 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/server"
+)
+
+const (
+	// requestTimeout outlasts a node's own wait, so that its reason is heard.
+	requestTimeout = 12 * time.Second
+	pollInterval   = 200 * time.Millisecond
+	// progressInterval spaces the lines about work that changes all the time.
+	progressInterval = time.Second
+	// statusOutageLimit is how long a wait goes on while no node gives its status.
+	statusOutageLimit = 10 * time.Second
+)
+
+// operator is one run of a command that shows or changes the cluster.
+type operator struct {
+	address connect.Flags
+	asJSON  bool
+	yes     bool
+	noWait  bool
+	timeout time.Duration
+
+	cmd *cobra.Command
+	// nodes are where requests go, in order of preference.
+	nodes  []api.Client
+	status api.Status // the latest
+}
+
+// commandWithStatus is plain for a command whose run finds the cluster's status already fetched.
+func (o *operator) commandWithStatus(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	return o.command(cmd, func(ctx context.Context, args []string) error {
+		if err := o.refresh(ctx); err != nil {
+			return err
+		}
+		return run(ctx, args)
+	})
+}
+
+// command completes cmd. The words in its Use after the first are its arguments.
+func (o *operator) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = command.ArgumentsOfUse, o.complete
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if o.timeout < 0 {
+			return command.UsageErrorf("--timeout cannot be negative")
+		}
+		o.cmd = cmd
+		if o.nodes, err = o.address.APIClients(); err != nil {
+			return err
+		}
+		return run(cmd.Context(), args)
+	}
+	o.address.Register(cmd.Flags())
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (o *operator) withWaitFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "return once the cluster has taken the order")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "stop waiting after `D`, and fail; the work goes on (default: no limit)")
+	return cmd
+}
+
+func (o *operator) withYesFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "ask no question")
+	return cmd
+}
+
+// refresh also learns of the other nodes on this machine, which can stand in
+// for one that the command makes stop.
+func (o *operator) refresh(ctx context.Context) error {
+	status, err := fetchStatus(ctx, o.nodes)
+	if err != nil {
+		return err
+	}
+	if known := o.status.ClusterID; known != "" && status.ClusterID != known {
+		return fmt.Errorf("%s answered, which is not in cluster %s", status.Node, known)
+	}
+	o.status = status
+	for _, node := range status.Nodes {
+		if at, err := netip.ParseAddrPort(node.Address); err == nil && at.Addr().IsLoopback() && node.Alive && o.sameMachine() {
+			other := o.nodes[0]
+			if other.Address = at.String(); !slices.ContainsFunc(o.nodes, func(c api.Client) bool { return c.Address == other.Address }) {
+				o.nodes = append(o.nodes, other)
+			}
+		}
+	}
+	return nil
+}
+
+// sameMachine reports whether the node that answered was dialled at its own
+// port. Through a tunnel, its loopback addresses would mean other things here.
+func (o *operator) sameMachine() bool {
+	self, _ := o.node(o.status.NodeID)
+	return slices.ContainsFunc(o.nodes, func(c api.Client) bool { return server.PortNumber(c.Address) == server.PortNumber(self.Address) })
+}
+
+// node looks a node up by ID in the latest status.
+func (o *operator) node(id string) (api.Node, bool) {
+	if i := slices.IndexFunc(o.status.Nodes, func(n api.Node) bool { return n.ID == id }); i >= 0 {
+		return o.status.Nodes[i], true
+	}
+	return api.Node{}, false
+}
+
+// findNode takes a name or an ID. A node that lost its disk shares its name with its old self.
+func (o *operator) findNode(word string) (api.Node, error) {
+	if node, ok := o.node(word); ok {
+		return node, nil
+	}
+	var found api.Node
+	var names, choices []string
+	for _, node := range o.status.Nodes {
+		if names = append(names, node.Name); node.Name == word {
+			found, choices = node, append(choices, fmt.Sprintf("%s (%s)", node.ID, nodeState(node)))
+		}
+	}
+	switch {
+	case len(choices) == 0:
+		return found, fmt.Errorf("no node is called %q; there are %s", word, strings.Join(names, ", "))
+	case len(choices) > 1:
+		return found, fmt.Errorf("%d nodes are called %q; give an ID: %s", len(choices), word, strings.Join(choices, " or "))
+	}
+	return found, nil
+}
+
+// callAnyNode sends a request to one node of the cluster after another, until one knows its outcome.
+func callAnyNode[Request, Answer any](ctx context.Context, o *operator, route api.Route[Request, Answer], request Request) (answer Answer, err error) {
+	var failures []string
+	for _, node := range o.nodes {
+		err = command.Within(ctx, requestTimeout, func(ctx context.Context) error {
+			if err := o.checkCluster(ctx, node); err != nil {
+				return err
+			}
+			answer, err = route.Call(ctx, node, request)
+			return err
+		})
+		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused {
+			return answer, err
+		}
+		failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
+	}
+	return answer, fmt.Errorf("the outcome is unknown, and the command is safe to repeat: %s", strings.Join(failures, "; "))
+}
+
+// checkCluster keeps an order from a node of another cluster than the one that was shown.
+func (o *operator) checkCluster(ctx context.Context, node api.Client) error {
+	if len(o.nodes) == 1 {
+		return nil
+	}
+	status, err := fetchStatus(ctx, []api.Client{node})
+	if err == nil && status.ClusterID != o.status.ClusterID {
+		return errors.New("it is not in the same cluster")
+	}
+	return err
+}
+
+// waitUntil shows progress until check says that the work is done, unless
+// --no-wait was given. check says what is left.
+func (o *operator) waitUntil(ctx context.Context, check func() (left string, err error)) error {
+	if o.noWait {
+		return o.refresh(ctx)
+	}
+	var shown string
+	var shownAt time.Time
+	err := command.Within(ctx, o.timeout, func(ctx context.Context) error {
+		for seen := time.Now(); ctx.Err() == nil; clock.Sleep(ctx, pollInterval) {
+			if err := o.refresh(ctx); err != nil {
+				if time.Since(seen) > statusOutageLimit {
+					return err
+				}
+				continue
+			}
+			seen = time.Now()
+			left, err := check()
+			if left == "" || err != nil {
+				return err
+			}
+			if left += o.activity(); left != shown && time.Since(shownAt) >= progressInterval {
+				shown, shownAt = left, time.Now()
+				fmt.Fprintln(o.cmd.ErrOrStderr(), output.Printable(left))
+			}
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return fmt.Errorf("the cluster took the order, but waiting for it failed: %w", err)
+	}
+	return nil
+}
+
+// activity says what the controller is doing, as the tail of a sentence.
+func (o *operator) activity() (text string) {
+	for _, p := range groupsOf(o.status) {
+		for _, j := range p.Joining {
+			text += fmt.Sprintf("; partition %s to %s", labelOf(p), describeJoining(j))
+		}
+	}
+	if c := o.status.Controller; c.Paused {
+		text += "; the controller is paused"
+	} else if c.Waiting != "" {
+		text += "; " + c.Waiting
+	}
+	return text
+}
+
+// confirm asks a question on the terminal, unless --yes has answered it.
+func (o *operator) confirm(ctx context.Context, question string) error {
+	if o.yes {
+		return nil
+	}
+	return command.Confirm(ctx, o.cmd, question)
+}

@@ -1,0 +1,79 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
+)
+
+// ReadFile lays a configuration file over the settings. Errors begin with the path and the line.
+func (s *Settings) ReadFile(path string) error {
+	top, err := tomlfile.Read(path)
+	if err != nil {
+		return err
+	}
+	return s.read(top)
+}
+
+func (s *Settings) read(top tomlfile.Value) error {
+	d := declarations{Config: &s.Declared, seen: map[string]bool{}}
+	sections := d.sections()
+	table := append(s.table(), setting{key: "auto_create", form: tomlfile.Scalar, set: func(text string) error {
+		on, err := input.Bool(text)
+		d.AutoCreate = &on
+		return err
+	}})
+	err := top.Each(func(v tomlfile.Value) error {
+		if read := sections[v.Key]; read != nil {
+			return read(v)
+		}
+		return applyKey(v, table, slices.Sorted(maps.Keys(sections)))
+	})
+	s.Expanded = top.Expanded()
+	return err
+}
+
+// applyKey gives a value to its setting, or a table's values to the settings whose keys begin with its own.
+// others are further keys that would be valid here.
+func applyKey(v tomlfile.Value, table []setting, others []string) error {
+	for _, s := range table {
+		if s.key == v.Key {
+			text, err := v.ExpandedText(s.form)
+			if err != nil {
+				return err
+			}
+			if s.form == tomlfile.Path && strings.TrimSpace(text) != "" && !filepath.IsAbs(text) {
+				text = filepath.Join(filepath.Dir(v.FileName()), text)
+			}
+			return v.Invalid(s.set(text))
+		}
+		if strings.HasPrefix(s.key, v.Key+".") {
+			return v.Each(func(field tomlfile.Value) error {
+				field.Key = v.Key + "." + field.Key
+				return applyKey(field, table, nil)
+			})
+		}
+		if group, _, grouped := strings.Cut(s.key, "."); grouped {
+			others = append(others, group)
+		}
+		others = append(others, s.key)
+	}
+	if err := misplaced(v); err != nil {
+		return err
+	}
+	return v.UnknownKey(others)
+}
+
+// misplaced explains a top-level key that TOML has put in the table above it.
+func misplaced(v tomlfile.Value) error {
+	key := v.Key[strings.LastIndex(v.Key, ".")+1:]
+	if key == "auto_create" || slices.ContainsFunc(new(Settings).table(), func(s setting) bool { return s.key == key }) {
+		return v.Invalid(errors.New("this key belongs at the top of the file, before the first [table]"))
+	}
+	return nil
+}

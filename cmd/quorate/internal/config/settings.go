@@ -1,0 +1,195 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/pflag"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
+	"github.com/quoratemq/quorate/wire/envsubst"
+	"github.com/quoratemq/quorate/wire/port"
+	"github.com/quoratemq/quorate/wire/server"
+)
+
+const (
+	configFlag   = "config"
+	FileVariable = "QUORATE_CONFIG"
+
+	defaultExpect = 3
+)
+
+// Settings is what a node is told. A zero value leaves the choice to the package that uses it.
+type Settings struct {
+	server.Config
+	LogLevel hclog.Level
+}
+
+// setting is one key of the TOML file, with its variable and perhaps a flag.
+type setting struct {
+	key string
+	// usage is the help of the setting's flag. Without it there is no flag.
+	usage string
+	// initial is the default, written as a user would.
+	initial string
+	form    tomlfile.Form
+	set     func(text string) error
+}
+
+func (s setting) flag() string { return strings.ReplaceAll(s.key, "_", "-") }
+func (s setting) variable() string {
+	return "QUORATE_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
+}
+
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func (s *Settings) table() []setting {
+	return []setting{
+		{key: "name", set: into(&s.Cluster.Name, input.Text),
+			usage: "this node's `NAME`, unique in the cluster (default: the host name)"},
+		{key: "data", initial: "quorate-data", form: tomlfile.Path, set: into(&s.Cluster.DataDir, input.Text),
+			usage: "`DIR` that holds this node's data"},
+		{key: "listen", initial: "127.0.0.1:7676", set: into(&s.Listen, input.HostPort),
+			usage: "`HOST:PORT` of the client port"},
+		{key: "cluster", initial: "127.0.0.1:7677", set: into(&s.Cluster.Listen, input.HostPort),
+			usage: "`HOST:PORT` of the cluster port, TCP and UDP"},
+		{key: "advertise", set: into(&s.Cluster.ClientAddress, parseReachable),
+			usage: "`HOST:PORT` at which clients reach this node (default: --listen)"},
+		{key: "cluster_advertise", set: into(&s.Cluster.Advertise, parseReachable),
+			usage: "`HOST:PORT` at which other nodes reach this one (default: --cluster)"},
+		{key: "join", form: tomlfile.List, set: into(&s.Cluster.Join, parseReachableList),
+			usage: "cluster ports to join, as `HOST:PORT,...`; may include this node's"},
+		{key: "expect", form: tomlfile.Scalar, set: into(&s.Cluster.Expect, input.Count),
+			usage: "a new cluster forms when `N` nodes have met (default: 3 with --join, else 1)"},
+
+		{key: "partitions", form: tomlfile.Scalar, set: into(&s.Cluster.Partitions, input.Count)},
+		{key: "replicas", form: tomlfile.Scalar, set: into(&s.Cluster.Replicas, input.Count)},
+		{key: "election_timeout", form: tomlfile.Scalar, set: into(&s.Cluster.ElectionTimeout, input.Duration)},
+		{key: "session_lease", form: tomlfile.Scalar, set: into(&s.Cluster.SessionLease, input.Duration)},
+		{key: "cache_bytes", form: tomlfile.Scalar, set: into(&s.Cluster.CacheBytes, input.Size)},
+		{key: "disk_reserve", form: tomlfile.Scalar, set: into(&s.Cluster.DiskReserve, input.Size)},
+		{key: "scrub_interval", form: tomlfile.Scalar, set: into(&s.Cluster.ScrubInterval, input.Duration)},
+		{key: "direct_writes", initial: "true", form: tomlfile.Scalar, set: into(&s.Cluster.CachedWrites, parseNegated)},
+		{key: "cluster_secret", set: into(&s.Cluster.Secret, input.Text)},
+		{key: "ha_clients", initial: "true", form: tomlfile.Scalar, set: into(&s.DisableHA, parseNegated)},
+		{key: "zone", set: into(&s.Cluster.Zone, input.Text)},
+		{key: "priority", form: tomlfile.Scalar, set: into(&s.Cluster.Priority, input.Integer)},
+		{key: "address_list_behavior", set: into(&s.Cluster.AddressListBehavior, parseListBehavior)},
+		{key: "repair_after", form: tomlfile.Scalar, set: into(&s.Cluster.RepairAfter, input.Duration)},
+		{key: "rebalance", initial: "true", form: tomlfile.Scalar, set: into(&s.Cluster.NoRebalance, parseNegated)},
+		{key: "max_connections", initial: "10000", form: tomlfile.Scalar, set: into(&s.Session.MaxConnections, input.Count)},
+		{key: "client_memory", form: tomlfile.Scalar, set: into(&s.Session.ClientMemory, input.Size)},
+		{key: "transaction_max_bytes", form: tomlfile.Scalar, set: into(&s.Session.TransactionMaxBytes, input.Size)},
+		{key: "transaction_memory", form: tomlfile.Scalar, set: into(&s.Session.TransactionMemory, input.Size)},
+		{key: "transaction_timeout", form: tomlfile.Scalar, set: into(&s.Session.TransactionTimeout, input.Duration)},
+		{key: "log_level", initial: "info", set: into(&s.LogLevel, parseLogLevel)},
+
+		{key: "admin_listen", set: into(&s.AdminListen, input.HostPort)},
+		{key: "openmq_login", initial: "basic", set: into(&s.Session.DigestLogin, parseIsDigest)},
+		{key: "tls.certificate", form: tomlfile.Path, set: into(&s.TLS.Certificate, input.Text)},
+		{key: "tls.key", form: tomlfile.Path, set: into(&s.TLS.Key, input.Text)},
+		{key: "tls.client_ca", form: tomlfile.Path, set: into(&s.TLS.ClientCA, input.Text)},
+		{key: "tls.client_auth", initial: "none", set: into(&s.TLS.ClientAuth, port.ParseClientAuth)},
+		{key: "tls.required", initial: "false", form: tomlfile.Scalar, set: into(&s.TLS.Required, input.Bool)},
+	}
+}
+
+func KeysWithoutFlags() (keys []string) {
+	for _, setting := range new(Settings).table() {
+		if setting.usage == "" {
+			keys = append(keys, setting.key)
+		}
+	}
+	return keys
+}
+
+func AddFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	for _, setting := range new(Settings).table() {
+		if setting.usage != "" {
+			flags.String(setting.flag(), setting.initial, setting.usage)
+		}
+	}
+	flags.String(configFlag, "", "TOML `FILE` of settings")
+}
+
+// Load lays the file over the defaults, the variables over the file
+// and the flags over the variables. A bad value is an error even if overridden.
+func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
+	s := new(Settings)
+	table := s.table()
+	for _, setting := range table {
+		if setting.initial != "" {
+			if err := setting.set(setting.initial); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if path := cmp.Or(flags.Lookup(configFlag).Value.String(), getenv(FileVariable)); path != "" {
+		if err := s.ReadFile(path); err != nil {
+			return nil, err
+		}
+	}
+	for _, setting := range table {
+		if text := getenv(setting.variable()); text != "" {
+			if envsubst.IsPlaceholder(text) {
+				return nil, fmt.Errorf("%s holds another variable's name, which whatever started the node did not replace", setting.variable())
+			}
+			if err := setting.set(text); err != nil {
+				return nil, fmt.Errorf("%s: %w", setting.variable(), err)
+			}
+		}
+		if flag := flags.Lookup(setting.flag()); flag != nil && flag.Changed {
+			if err := setting.set(flag.Value.String()); err != nil {
+				return nil, command.UsageErrorf("--%s: %w", flag.Name, err)
+			}
+		}
+	}
+	if s.Cluster.Expect == 0 {
+		s.Cluster.Expect = 1
+		if len(s.Cluster.Join) > 0 {
+			s.Cluster.Expect = defaultExpect
+		}
+	}
+	return s, nil
+}
+
+// AddDataFlags lets an offline command find the data directory as serve would.
+func AddDataFlags(flags *pflag.FlagSet) {
+	all := pflag.NewFlagSet("", pflag.ContinueOnError)
+	AddFlags(all)
+	flags.SortFlags = false
+	flags.AddFlag(all.Lookup("data"))
+	flags.AddFlag(all.Lookup(configFlag))
+}
+
+// PerNodeVariables returns the variables that must differ from node to node: those of the settings that have a flag.
+func PerNodeVariables() (names []string) {
+	for _, setting := range new(Settings).table() {
+		if setting.usage != "" {
+			names = append(names, setting.variable())
+		}
+	}
+	return names
+}
+
+// FromVariables returns what the environment alone sets. It skips bad values, which Load reports.
+func FromVariables() *Settings {
+	s := new(Settings)
+	for _, setting := range s.table() {
+		if text := os.Getenv(setting.variable()); text != "" {
+			_ = setting.set(text)
+		}
+	}
+	return s
+}

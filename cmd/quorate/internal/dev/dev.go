@@ -1,0 +1,212 @@
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/config"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+const (
+	defaultPort  = 7676
+	portsPerNode = 10
+	maxNodes     = 9
+
+	readyTimeout      = time.Minute
+	readyPollInterval = 10 * time.Millisecond
+)
+
+type devOptions struct {
+	nodes int
+	data  string
+	port  int
+}
+
+func Command() *cobra.Command {
+	var o devOptions
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a cluster of real processes on this machine",
+		Long: `Run a cluster on loopback, one child process a node, until Ctrl-C.
+
+Node i listens on port + 10*i, with its cluster port one above. Kill a node to watch
+the others carry on. Messages stay in the data directory from one run to the next.`,
+		Example: `  quorate dev
+  quorate dev --nodes 5 --data /tmp/five --port 8000`,
+		Args: command.NoArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&o.nodes, "nodes", 3, "run `N` nodes")
+	flags.StringVar(&o.data, "data", "quorate-dev", "`DIR` for the nodes' data, settings and logs")
+	flags.IntVar(&o.port, "port", defaultPort, "client `PORT` of the first node")
+	return cmd
+}
+
+func (o *devOptions) run(ctx context.Context, out io.Writer) error {
+	nodes, err := o.plan()
+	if err != nil {
+		return err
+	}
+	if config.FromVariables().TLS.RefusePlainText() {
+		return errors.New("dev needs its nodes to accept plain text too: unset QUORATE_TLS_REQUIRED, " +
+			"and do not set QUORATE_TLS_CLIENT_AUTH to required; or run nodes with quorate serve")
+	}
+	lock, err := o.lockDirectory()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }() // nothing was written
+	for _, node := range nodes {
+		if err := node.checkPorts(); err != nil {
+			return err
+		}
+	}
+
+	exits := make(chan *devNode, len(nodes))
+	defer stopAll(nodes)
+	for _, node := range nodes {
+		if err := node.start(exits); err != nil {
+			return err
+		}
+	}
+	if err := waitUntilReady(ctx, nodes, exits); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err := o.printInstructions(out, nodes); err != nil {
+		return err
+	}
+	for {
+		select {
+		case node := <-exits:
+			fmt.Fprintf(out, "\n%s (pid %d) has ended: %s. To start it again:\n  %s\n",
+				node.Name, node.cmd.Process.Pid, node.exitReason(), node.restartCommand())
+		case <-ctx.Done():
+			fmt.Fprintln(out, "\nStopping the nodes.")
+			return nil
+		}
+	}
+}
+
+func (o *devOptions) plan() ([]*devNode, error) {
+	if o.nodes < 1 || o.nodes > maxNodes {
+		return nil, command.UsageErrorf("--nodes must be from 1 to %d", maxNodes)
+	}
+	if highest := math.MaxUint16 - 1 - (o.nodes-1)*portsPerNode; o.port < 1 || o.port > highest {
+		return nil, command.UsageErrorf("--port must be from 1 to %d", highest)
+	}
+	if o.data == "" {
+		return nil, command.UsageErrorf("--data must not be empty")
+	}
+	var nodes []*devNode
+	var join []string
+	for i := range o.nodes {
+		node := newDevNode(o.data, i, o.port+i*portsPerNode)
+		nodes, join = append(nodes, node), append(join, node.Cluster)
+	}
+	for _, node := range nodes {
+		node.Join, node.Expect = join, o.nodes
+	}
+	return nodes, nil
+}
+
+// lockDirectory locks the data directory for as long as the result is open,
+// and checks that it holds no cluster of another size.
+func (o *devOptions) lockDirectory() (io.Closer, error) {
+	if err := os.MkdirAll(o.data, 0o700); err != nil {
+		return nil, err
+	}
+	existing := 0
+	for ; ; existing++ {
+		if _, err := os.Stat(filepath.Join(o.data, devNodeName(existing)+".toml")); err != nil {
+			break
+		}
+	}
+	if existing != 0 && existing != o.nodes {
+		return nil, fmt.Errorf("%s holds a cluster of %s: use --nodes %d, or another --data",
+			o.data, output.Counted(existing, "node"), existing)
+	}
+
+	dir, err := os.Open(o.data)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		_ = dir.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, fmt.Errorf("the data directory %s is in use by another quorate dev", o.data)
+		}
+		return nil, fmt.Errorf("lock %s: %w", o.data, err)
+	}
+	return dir, nil
+}
+
+// waitUntilReady returns nil when all nodes are ready or ctx has ended.
+func waitUntilReady(ctx context.Context, nodes []*devNode, exits <-chan *devNode) error {
+	deadline := time.Now().Add(readyTimeout)
+	for len(nodes) > 0 {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		err := api.CheckReady(attempt, nodes[0].Listen)
+		cancel()
+		if err == nil {
+			nodes = nodes[1:]
+			continue
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%s is not ready after %v: %w (its log is %s)",
+				nodes[0].Name, readyTimeout, err, nodes[0].logPath())
+		}
+		select {
+		case node := <-exits:
+			return fmt.Errorf("%s did not start: %s", node.Name, node.exitReason())
+		case <-ctx.Done():
+			return nil
+		case <-time.After(readyPollInterval):
+		}
+	}
+	return nil
+}
+
+func (o *devOptions) printInstructions(out io.Writer, nodes []*devNode) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "A cluster of %s is ready.\n\n", output.Counted(len(nodes), "node"))
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	var addresses []string
+	for _, node := range nodes {
+		addresses = append(addresses, node.Listen)
+		fmt.Fprintf(table, "  %s\tpid %d\t%s\tlog %s\n", node.Name, node.cmd.Process.Pid, node.Listen, node.logPath())
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	list, self := strings.Join(addresses, ","), output.ShellWord(os.Args[0])
+	fmt.Fprintf(&text, "\nAddress list: %s\nConsole:      http://%s/\n\nTry this in another terminal:\n", list, addresses[0])
+	fmt.Fprintf(&text, "  export %s=%s\n  %s send orders hello\n", connect.AddressVariable, list, self)
+	survivesLoss := len(nodes) >= 3
+	if survivesLoss {
+		fmt.Fprintf(&text, "  kill -9 %d\n", nodes[0].cmd.Process.Pid)
+	}
+	fmt.Fprintf(&text, "  %s receive orders --count 1\n  %s status\n", self, self)
+	if survivesLoss {
+		fmt.Fprintf(&text, "  %s   # brings %s back\n", nodes[0].restartCommand(), nodes[0].Name)
+	}
+	text.WriteString("\nCtrl-C stops the cluster.\n")
+	_, err := io.WriteString(out, text.String())
+	return err
+}

@@ -1,0 +1,153 @@
+package messaging
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
+	"github.com/quoratemq/quorate/wire/client"
+)
+
+const (
+	maxBenchClients = 1000
+	maxBenchWindow  = 1 << 16
+)
+
+type benchOptions struct {
+	address connect.Flags
+	loadgen.Shape
+}
+
+// BenchReport is the output of `bench --json`. A released field never changes.
+type BenchReport struct {
+	Queue     string `json:"queue"`
+	Messages  int64  `json:"messages"`
+	Size      int    `json:"size"`
+	Producers int    `json:"producers"`
+	Consumers int    `json:"consumers"`
+	Window    int    `json:"window"`
+
+	// Seconds runs from the first send until every acknowledgement is confirmed.
+	Seconds           float64 `json:"seconds"`
+	MessagesPerSecond float64 `json:"messages_per_second"`
+	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
+	Confirm  loadgen.Latencies `json:"confirm_ms"`
+	EndToEnd loadgen.Latencies `json:"end_to_end_ms"`
+}
+
+func BenchCommand() *cobra.Command {
+	var (
+		o      benchOptions
+		size   string
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure the end-to-end rate and latency",
+		Long: `Send persistent messages with random bodies through a new queue, receive and
+acknowledge them, and fail unless each arrived exactly once.
+
+At full speed, latency is mostly time spent waiting behind other messages. To measure
+latency, set --rate well below the full rate, or --window 1.`,
+		Example: `  quorate bench
+  quorate bench --duration 30s --producers 4 --consumers 4 --size 256
+  quorate bench --rate 1000 --duration 10s --json`,
+		Args: command.NoArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.complete(size, cmd.Flags().Changed("count")); err != nil {
+				return err
+			}
+			return command.WithProfiles(func() error {
+				report, err := runBench(cmd.Context(), o)
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return output.JSON(cmd.OutOrStdout(), report)
+				}
+				return report.print(cmd.OutOrStdout())
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&o.Count, "count", 100_000, "send `N` messages in all")
+	flags.DurationVar(&o.Duration, "duration", 0, "send for this long, in place of --count")
+	flags.StringVar(&size, "size", "1KiB", "`SIZE` of each body")
+	flags.IntVar(&o.Producers, "producers", 1, "`N` producers, each on its own connection")
+	flags.IntVar(&o.Consumers, "consumers", 1, "`N` consumers, each on its own connection")
+	flags.IntVar(&o.Window, "window", 1000, "each producer keeps up to `N` sends unconfirmed")
+	flags.IntVar(&o.Rate, "rate", 0, "send `N` messages a second in all (default: as fast as possible)")
+	flags.DurationVar(&o.Patience, "timeout", connect.DefaultTimeout, "give up after this long without progress")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	o.address.Register(flags)
+	return cmd
+}
+
+func (o *benchOptions) complete(size string, countGiven bool) error {
+	bytes, err := input.Size(size)
+	switch {
+	case err != nil:
+		return command.UsageErrorf("--size: %w", err)
+	case bytes < loadgen.MinSize || bytes > client.MaxBodySize:
+		return command.UsageErrorf("--size must be from %d bytes to %dMiB", loadgen.MinSize, client.MaxBodySize>>20)
+	case countGiven && o.Duration != 0:
+		return command.UsageErrorf("give --count or --duration, not both")
+	case o.Count < 1 || o.Patience <= 0:
+		return command.UsageErrorf("--count and --timeout must be positive")
+	case o.Duration < 0 || o.Rate < 0:
+		return command.UsageErrorf("--duration and --rate must not be negative")
+	case min(o.Producers, o.Consumers) < 1 || max(o.Producers, o.Consumers) > maxBenchClients:
+		return command.UsageErrorf("--producers and --consumers must be from 1 to %d", maxBenchClients)
+	case o.Window < 1 || o.Window > maxBenchWindow:
+		return command.UsageErrorf("--window must be from 1 to %d", maxBenchWindow)
+	}
+	o.Size = int(bytes)
+	return nil
+}
+
+func runBench(ctx context.Context, o benchOptions) (BenchReport, error) {
+	queue := client.Queue("bench_" + strings.ToLower(rand.Text()[:10]))
+	result, err := loadgen.Run(ctx, &loadgen.Quorate{
+		Destination: queue,
+		Dial: func(ctx context.Context, options ...client.Option) (conn *client.Conn, err error) {
+			err = command.Within(ctx, o.Patience, func(ctx context.Context) (err error) {
+				conn, _, err = o.address.Open(ctx, options...)
+				return err
+			})
+			return conn, err
+		},
+	}, o.Shape)
+	switch {
+	case ctx.Err() != nil:
+		return BenchReport{}, fmt.Errorf("on %s: %w", queue, command.ErrInterrupted)
+	case err != nil:
+		return BenchReport{}, fmt.Errorf("on %s, %w", queue, err)
+	}
+	return BenchReport{
+		Queue: queue.Name(), Messages: result.Messages, Size: o.Size, Producers: o.Producers, Consumers: o.Consumers, Window: o.Window,
+		Seconds: result.Seconds, MessagesPerSecond: result.Rate(), Confirm: result.Confirm, EndToEnd: result.EndToEnd,
+	}, nil
+}
+
+func (r BenchReport) print(out io.Writer) error {
+	row := func(name string, l loadgen.Latencies) string {
+		return fmt.Sprintf("%-13s %8.2f %8.2f %8.2f %8.2f %8.2f\n", name, l.P50, l.P90, l.P99, l.P999, l.Max)
+	}
+	_, err := fmt.Fprint(out,
+		fmt.Sprintf("%s of %d bytes, each received once; %s with a window of %d, %s\n\n",
+			output.Counted(int(r.Messages), "message"), r.Size, output.Counted(r.Producers, "producer"), r.Window, output.Counted(r.Consumers, "consumer")),
+		fmt.Sprintf("%.0f messages/s end to end (%.1f MiB/s) over %.2f s\n\n",
+			r.MessagesPerSecond, r.MessagesPerSecond*float64(r.Size)/(1<<20), r.Seconds),
+		fmt.Sprintf("%-13s %8s %8s %8s %8s %8s\n", "latency, ms", "p50", "p90", "p99", "p99.9", "max"),
+		row("confirm", r.Confirm), row("end to end", r.EndToEnd))
+	return err
+}

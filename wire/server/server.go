@@ -1,0 +1,195 @@
+// Package server assembles one node. From the inside out its parts are the
+// cluster node, the session broker, the front ends and bridges, the HTTP API,
+// and the ports. A new protocol is registered in frontends.go.
+//
+// Invariants:
+//
+//   - The ports are bound first, so a node that cannot bind one writes no data.
+//   - The parts start from the inside out and stop from the outside in, so the
+//     cluster can still take back the messages that leaving clients hold.
+package server
+
+import (
+	"context"
+	"math"
+	"net"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/admin/console"
+	"github.com/quoratemq/quorate/wire/bridge"
+	"github.com/quoratemq/quorate/wire/port"
+	"github.com/quoratemq/quorate/wire/session"
+)
+
+// spareConnections is how many connections the client port accepts beyond the
+// limit on clients, for HTTP and for telling clients where else to go.
+const spareConnections = 1000
+
+// Config describes a node.
+type Config struct {
+	// Listen is the host:port of the client port. AdminListen, if set, is that of a separate port for the HTTP API.
+	Listen, AdminListen string
+	TLS                 port.TLSSettings
+	// DisableHA is as in openmq.Config.
+	DisableHA bool
+
+	// Start fills in the Logger of both, and Session.Cluster. Cluster.Name
+	// defaults to the host name, and Cluster.ClientAddress to Listen.
+	Cluster cluster.Config
+	Session session.Config
+
+	// Declared and Expanded come from the configuration file, and are as in admin.Config.
+	Declared api.Config
+	Expanded map[string]string
+
+	Version string
+	Logger  hclog.Logger
+}
+
+// Server is a running node.
+type Server struct {
+	clientPort *port.Server
+	adminPort  *port.Server // nil without AdminListen
+	admin      *admin.Server
+	frontEnds  frontEnds
+	bridges    *bridge.Manager
+	broker     *session.Broker
+	node       *cluster.Node
+
+	tls    *port.TLS // nil without TLS
+	remote bool      // the client port is open to other hosts
+	logger hclog.Logger
+}
+
+// Start starts a node, and does not wait until it is ready. The caller must call Shutdown.
+func Start(c Config) (s *Server, err error) {
+	if err := c.setIdentity(); err != nil {
+		return nil, err
+	}
+	s = &Server{logger: c.Logger}
+	if s.tls, err = port.LoadTLS(c.TLS); err != nil {
+		return nil, err
+	}
+	listener, err := Listen("client", c.Listen)
+	if err != nil {
+		return nil, err
+	}
+	s.remote = !listener.Addr().(*net.TCPAddr).IP.IsLoopback()
+	var adminListener net.Listener
+	if c.AdminListen != "" {
+		adminListener, err = Listen("admin", c.AdminListen)
+	}
+	if err == nil {
+		c.Cluster.Logger = c.Logger
+		s.node, err = cluster.Start(c.Cluster)
+	}
+	if err != nil {
+		_ = listener.Close()
+		if adminListener != nil {
+			_ = adminListener.Close()
+		}
+		return nil, err
+	}
+	s.serve(c, listener, adminListener)
+	c.Logger.Info("listening", "name", c.Cluster.Name, "client", c.Listen, "cluster", c.Cluster.Listen, "data", c.Cluster.DataDir, "version", c.Version)
+	return s, nil
+}
+
+// serve starts the parts around the cluster node. None of them can fail to start.
+func (s *Server) serve(c Config, listener, adminListener net.Listener) {
+	c.Session.Cluster, c.Session.Logger = s.node, c.Logger.Named("session")
+	s.broker = session.NewBroker(c.Session)
+	s.frontEnds = startFrontEnds(c, s.broker, s.tls)
+	s.bridges = bridge.NewManager(bridge.Options{Broker: s.broker, Node: s.node, Catalog: s.node, Inspector: s.node, Log: c.Logger.Named("bridge")})
+	s.admin = admin.NewServer(admin.Config{
+		Broker:      s.broker,
+		Secret:      c.Cluster.Secret,
+		AdminPort:   PortNumber(c.AdminListen),
+		Declared:    c.Declared,
+		Expanded:    c.Expanded,
+		Version:     c.Version,
+		Mounts:      s.frontEnds.mounts,
+		Console:     console.Handler(),
+		Endpoints:   s.bridges.Endpoints(),
+		CheckFinish: s.bridges.CheckFinish,
+		Metrics:     append([]func(*admin.Exposition){s.bridges.Metrics}, s.frontEnds.metrics...),
+		Logger:      c.Logger.Named("admin"),
+	})
+	s.clientPort = port.Serve(listener, port.Config{
+		Logger:         c.Logger.Named("port"),
+		TLS:            s.tls,
+		MaxConnections: min(c.Session.MaxConnections, math.MaxInt-spareConnections) + spareConnections,
+		Protocols:      append(s.frontEnds.protocols, port.Protocol{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeConn}),
+	})
+	if adminListener != nil {
+		s.adminPort = port.Serve(adminListener, port.Config{
+			Logger:         c.Logger.Named("port"),
+			TLS:            s.tls,
+			MaxConnections: spareConnections,
+			Protocols:      []port.Protocol{{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeAdminConn}},
+		})
+	}
+}
+
+// Watch logs changes of readiness, and reloads the TLS certificates at each
+// signal. It returns nil when ctx ends, or the error with which the node failed.
+func (s *Server) Watch(ctx context.Context, reload <-chan os.Signal) error {
+	wasReady := false
+	for {
+		health, changed := s.node.Health()
+		switch {
+		case health.Ready && !wasReady:
+			s.logger.Info("ready")
+			if s.remote && len(s.node.Catalog().Users()) == 0 {
+				s.logger.Warn("there are no users, so only clients on loopback are admitted; put a [[user]] into the configuration file")
+			}
+		case !health.Ready && wasReady:
+			s.logger.Warn("not ready", "reason", health.Reason)
+		}
+		wasReady = health.Ready
+		select {
+		case <-changed:
+		case <-reload:
+			s.reloadCertificates()
+		case <-s.node.Failed():
+			return s.node.Err()
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (s *Server) reloadCertificates() {
+	if s.tls == nil {
+		return
+	}
+	if err := s.tls.Reload(); err != nil {
+		s.logger.Error("cannot reload the TLS certificates; the old ones stay in use", "error", err)
+		return
+	}
+	s.logger.Info("reloaded the TLS certificates")
+}
+
+// Shutdown gives the node's leaderships to other nodes, tells its clients to go to those, and stops every part.
+func (s *Server) Shutdown() error {
+	// Leaderships move first, so that a client that is slow to leave cannot delay them.
+	s.node.HandOver()
+	s.logger.Info("sending clients on")
+	s.clientPort.StopAccepting()
+	for _, stop := range s.frontEnds.closers {
+		stop()
+	}
+	s.admin.Close()
+	s.clientPort.Close()
+	if s.adminPort != nil {
+		s.adminPort.Close()
+	}
+	s.bridges.Close()
+	s.broker.Close()
+	return s.node.Close()
+}
