@@ -13,22 +13,22 @@ import (
 // maxBackups bounds those that one node streams at a time, since each keeps consumed messages on disk.
 const maxBackups = 2
 
-func (s *service) backup(w http.ResponseWriter, c *Call) error {
+func (s *clusterRoutes) backup(w http.ResponseWriter, c *Call) error {
 	select {
 	case s.backups <- struct{}{}:
 		defer func() { <-s.backups }()
 	default:
 		return errors.New("this node is already taking as many backups as it may")
 	}
-	cut, err := s.node.Capture(c)
+	cut, err := s.Node.Capture(c)
 	if err != nil {
 		return err
 	}
 	defer cut.Close()
-	w = patientWriter{w, backup.StallLimit}
+	w = deadlineWriter{w, backup.StallLimit}
 	w.Header().Set("Content-Type", api.BackupType)
 	if err := cut.Write(c, w); err != nil {
-		s.Logger.Warn("a backup was given up", "user", logText(c.Caller.Name), "error", err)
+		s.log.Warn("a backup was given up", "user", logText(c.Caller.Name), "error", err)
 		// Breaking the response off makes any HTTP client fail, whether or not it checks the seal.
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -27,7 +28,7 @@ func testConnections(r rig) {
 	r.want("the holder", []any{holder.Node, holder.User, holder.Protocol, holder.Consumers, holder.InProcess}, []any{"solo", "guest", "openmq", 1, 1})
 
 	do(r, api.CloseConnection, api.IDRef{ID: holder.ID})
-	r.eventually("its message to return", func() bool { return do(r, api.GetDestination, queue("connections")).Counts.Ready == 1 })
+	wait.For(r, "its message to return", func() bool { return do(r, api.GetDestination, queue("connections")).Counts.Ready == 1 })
 	refused(r, api.CloseConnection, api.IDRef{ID: holder.ID}, http.StatusNotFound, "no connection")
 }
 
@@ -36,7 +37,7 @@ func testTransactions(r rig) {
 	only := func(state string) api.Transaction {
 		r.Helper()
 		var all []api.Transaction
-		r.eventually("one transaction that is "+state, func() bool {
+		wait.For(r, "one transaction that is "+state, func() bool {
 			all = do(r, api.ListTransactions, api.Search{}).Items
 			return len(all) == 1 && all[0].State == state
 		})
@@ -49,7 +50,7 @@ func testTransactions(r rig) {
 		}
 	}
 	send(s)
-	r.eventually("both sends", func() bool { return only(api.TransactionOpen).Sends == 2 })
+	wait.For(r, "both sends", func() bool { return only(api.TransactionOpen).Sends == 2 })
 	refused(r, api.RollBackTransaction, api.IDRef{ID: only(api.TransactionOpen).ID}, http.StatusNotFound, "closing its connection")
 	r.check(s.Rollback(ctx))
 
@@ -64,7 +65,7 @@ func testTransactions(r rig) {
 		tx := only(api.TransactionPrepared)
 		r.want("the prepared one", []any{tx.XID[:5], tx.Sends, len(tx.Partitions) > 0}, []any{"7:67:", 2, true})
 		do(r, ending, api.IDRef{ID: tx.ID})
-		r.eventually("it to end", func() bool { return len(do(r, api.ListTransactions, api.Search{}).Items) == 0 })
+		wait.For(r, "it to end", func() bool { return len(do(r, api.ListTransactions, api.Search{}).Items) == 0 })
 	}
 	for _, name := range []string{"tx.a", "tx.b"} {
 		r.want("only the committed send", do(r, api.GetDestination, queue(name)).Depth, 1)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -14,15 +16,22 @@ import (
 
 const maxConfigSize = 16 << 20
 
-func (s *service) configEndpoints() []Endpoint {
+// configRoutes shows and applies the part of a configuration that the whole cluster shares.
+type configRoutes struct {
+	*Cluster
+	accounts *userRoutes
+	log      hclog.Logger
+}
+
+func (s *configRoutes) endpoints() []Endpoint {
 	return []Endpoint{
 		Implement(api.GetConfig, s.config),
 		implementWithin(limits{body: maxConfigSize, time: lengthy.time}, api.ApplyConfig, s.apply),
 	}
 }
 
-func (s *service) config(c *Call, _ api.Empty) (api.Config, error) {
-	catalog := s.node.Catalog()
+func (s *configRoutes) config(c *Call, _ api.Empty) (api.Config, error) {
+	catalog := s.Node.Catalog()
 	return api.Config{
 		AutoCreate: new(catalog.AutoCreate()),
 		Partitions: s.namedPartitions(c),
@@ -46,8 +55,8 @@ func entriesOf(catalog *meta.Catalog) []settings.Entry {
 	return entries
 }
 
-func (s *service) namedPartitions(ctx context.Context) (named []api.NewPartition) {
-	for _, p := range s.node.BriefStatus(ctx).Partitions {
+func (s *configRoutes) namedPartitions(ctx context.Context) (named []api.NewPartition) {
+	for _, p := range s.Inspector.BriefStatus(ctx).Partitions {
 		if p.Name != "" && !p.InMemory {
 			named = append(named, api.NewPartition{Name: p.Name, Replicas: p.Wanted, AllowedNodes: p.Allowed, Directory: p.Directory})
 		}
@@ -55,7 +64,7 @@ func (s *service) namedPartitions(ctx context.Context) (named []api.NewPartition
 	return named
 }
 
-func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
+func (s *configRoutes) apply(c *Call, a api.Application) (api.Applied, error) {
 	if a.DryRun {
 		c.Note("dry_run", "true")
 	}
@@ -64,7 +73,7 @@ func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
 	}
 	refresh, cancel := context.WithTimeout(c, usual.time)
 	defer cancel()
-	catalog, err := s.node.Refresh(refresh)
+	catalog, err := s.Node.Refresh(refresh)
 	if err != nil {
 		return api.Applied{}, err
 	}
@@ -83,7 +92,7 @@ func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
 		}
 	}
 	if !a.DryRun {
-		if err := s.node.Declare(c, p.declared()); err != nil {
+		if err := s.Editor.Declare(c, p.declared()); err != nil {
 			return api.Applied{}, err
 		}
 	}
@@ -91,10 +100,10 @@ func (s *service) apply(c *Call, a api.Application) (api.Applied, error) {
 }
 
 // take carries a step out and logs it. A refusal goes in the step; the error is for an unknown outcome.
-func (s *service) take(ctx context.Context, step *step, mode meta.Mode, user string) error {
+func (s *configRoutes) take(ctx context.Context, step *step, mode meta.Mode, user string) error {
 	ctx, cancel := context.WithTimeout(ctx, usual.time)
 	defer cancel()
-	log := s.Logger.With("user", logText(user), "action", step.Action, "subject", logText(step.Subject))
+	log := s.log.With("user", logText(user), "action", step.Action, "subject", logText(step.Subject))
 	switch err := step.do(ctx, mode); {
 	case err == nil:
 		log.Info("configured", "details", logText(strings.Join(step.Details, "; ")))

@@ -47,7 +47,7 @@ func TestConfiguration(t *testing.T) {
 	provider.User = "v"
 	answers := string(plainJSON(shown)) + string(plainJSON(do(r, api.ListProviders, api.Search{}))) +
 		string(plainJSON(do(r, api.PutProvider, api.NewProvider{NameRef: api.NameRef{Name: "east"}, Remote: provider.Remote})))
-	stored, _ := r.broker.Cluster().Catalog().Provider("east")
+	stored, _ := r.config.Cluster.Node.Catalog().Provider("east")
 	r.want("hidden secrets", []string{stored.Password, stored.Options["imqKeyStorePassword"]}, []string{"far-secret", "store-secret"})
 	refused(r, api.PutProvider, api.NewProvider{NameRef: api.NameRef{Name: "west"}, Remote: provider.Remote}, http.StatusBadRequest, "has none")
 
@@ -63,8 +63,8 @@ update auto_create false -> true
 
 	// Another node starts with the changed file.
 	var log transcript.Buffer
-	other := newService(Config{Broker: r.broker, Declared: changed, Logger: loggerTo(&log)})
-	r.check(other.seedOnce(t.Context()))
+	other := newRouter(Config{Broker: r.config.Broker, Cluster: r.config.Cluster, Declared: changed, Logger: loggerTo(&log)})
+	r.check(other.seeder.seedOnce(t.Context()))
 	r.want("differences logged at a start", strings.Count(log.String(), "the cluster differs"), 3)
 
 	r.want("applied", r.apply(api.Application{Config: changed}), differences+kept)
@@ -88,8 +88,8 @@ update auto_create false -> true
 }
 
 func testSeedRacingAClient(r rig) {
-	s := &service{node: r.broker.Cluster()}
-	p, err := s.makePlan(r.Context(), s.node.Catalog(), api.Config{Entries: []api.Entry{
+	s := &configRoutes{Cluster: &r.config.Cluster}
+	p, err := s.makePlan(r.Context(), s.Node.Catalog(), api.Config{Entries: []api.Entry{
 		{Destination: "queue:seed.used", Settings: map[string]string{"max_depth": "1"}},
 		{Destination: "queue:seed.configured", Settings: map[string]string{"max_depth": "1"}},
 	}}, false)
@@ -100,7 +100,7 @@ func testSeedRacingAClient(r rig) {
 		r.check(p.steps[i].do(r.Context(), meta.IfAbsent))
 		d, err := parseName("queue:" + name)
 		r.check(err)
-		r.want(name, s.node.Catalog().SettingsOf(d).MaxDepth, i+1)
+		r.want(name, s.Node.Catalog().SettingsOf(d).MaxDepth, i+1)
 	}
 }
 

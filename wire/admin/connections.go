@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -24,7 +23,7 @@ const (
 	askOpenTransactions question[api.Empty, []api.Transaction]               = "admin/open-transactions"
 )
 
-func (name question[Q, A]) handle(node *cluster.Node, answer func(Q) (A, error)) {
+func (name question[Q, A]) handle(node Peers, answer func(Q) (A, error)) {
 	node.Handle(string(name), func(_ context.Context, data []byte) ([]byte, error) {
 		var q Q
 		if err := json.Unmarshal(data, &q); err != nil {
@@ -39,8 +38,8 @@ func (name question[Q, A]) handle(node *cluster.Node, answer func(Q) (A, error))
 }
 
 // askAll returns the answers that came, and a warning for each node that gave none.
-func (name question[Q, A]) askAll(ctx context.Context, node *cluster.Node, q Q) (answers []A, warnings []string) {
-	ctx, cancel := context.WithTimeout(ctx, countTimeout)
+func (name question[Q, A]) askAll(ctx context.Context, node Peers, q Q) (answers []A, warnings []string) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	for _, given := range node.AskAll(ctx, string(name), plainJSON(q)) {
 		var a A
@@ -62,14 +61,21 @@ type connectionSearch struct {
 	Limit          int
 }
 
-func (s *service) answerPeers() {
-	askConnections.handle(s.node, s.ownConnections)
-	askConnectionCount.handle(s.node, func(api.Empty) (int, error) { return s.Broker.ConnectionCount(), nil })
-	askToClose.handle(s.node, func(id uint64) (bool, error) { return s.Broker.CloseConnection(id), nil })
-	askOpenTransactions.handle(s.node, s.ownTransactions)
+func (s *clientRoutes) answerPeers() {
+	askConnections.handle(s.Peers, s.ownConnections)
+	askConnectionCount.handle(s.Peers, func(api.Empty) (int, error) { return s.broker.ConnectionCount(), nil })
+	askToClose.handle(s.Peers, func(id uint64) (bool, error) { return s.broker.CloseConnection(id), nil })
+	askOpenTransactions.handle(s.Peers, s.ownTransactions)
 }
 
-func (s *service) clientEndpoints() []Endpoint {
+// clientRoutes serves the connections and transactions of every node.
+type clientRoutes struct {
+	*Cluster
+	broker      *session.Broker
+	checkFinish func(ctx context.Context, xid session.XID, force bool) error
+}
+
+func (s *clientRoutes) endpoints() []Endpoint {
 	return []Endpoint{
 		Implement(api.ListConnections, s.listConnections),
 		action(api.CloseConnection, s.closeConnection),
@@ -85,9 +91,9 @@ func connectionID(id uint64) string { return fmt.Sprintf("%016x", id) }
 // connectionKey tells the two ends of a reconnect apart.
 func connectionKey(c *api.Connection) string { return c.ID + " " + c.Node + " " + c.Address }
 
-func (s *service) connectionDocument(c session.ConnectionInfo) api.Connection {
+func (s *clientRoutes) connectionDocument(c session.ConnectionInfo) api.Connection {
 	d := api.Connection{
-		ID: connectionID(c.ID), Node: s.node.Name(), User: c.User, ClientID: c.ClientID, Protocol: c.Protocol, Agent: c.Agent,
+		ID: connectionID(c.ID), Node: s.Node.Name(), User: c.User, ClientID: c.ClientID, Protocol: c.Protocol, Agent: c.Agent,
 		Address: c.Remote, TLS: c.TLS, Certificate: c.Certificate, Since: timeOf(c.Since.UnixMilli()), Paused: c.Paused,
 		Sessions: c.Sessions, Producers: c.Producers, Consumers: len(c.Consumers), Transactions: len(c.Transactions),
 	}
@@ -97,19 +103,19 @@ func (s *service) connectionDocument(c session.ConnectionInfo) api.Connection {
 	return d
 }
 
-func (s *service) ownConnections(q connectionSearch) (api.Page[api.Connection], error) {
-	own := slices.DeleteFunc(convert(s.Broker.Connections(), s.connectionDocument), func(c api.Connection) bool {
+func (s *clientRoutes) ownConnections(q connectionSearch) (api.Page[api.Connection], error) {
+	own := slices.DeleteFunc(convert(s.broker.Connections(), s.connectionDocument), func(c api.Connection) bool {
 		return !found(q.Search, c.ID, c.User, c.ClientID, c.Address, c.Node)
 	})
 	return PageOf(own, api.Paging{Cursor: q.Cursor, Limit: q.Limit}, connectionKey)
 }
 
 // listConnections merges each node's own page.
-func (s *service) listConnections(c *Call, q api.Search) (api.Page[api.Connection], error) {
+func (s *clientRoutes) listConnections(c *Call, q api.Search) (api.Page[api.Connection], error) {
 	if page, err := PageOf(nil, q.Paging, connectionKey); err != nil {
 		return page, err
 	}
-	pages, warnings := askConnections.askAll(c, s.node, connectionSearch{q.Search, q.Cursor, q.Limit})
+	pages, warnings := askConnections.askAll(c, s.Peers, connectionSearch{q.Search, q.Cursor, q.Limit})
 	var all []api.Connection
 	total, more := 0, false
 	for _, page := range pages {
@@ -123,20 +129,20 @@ func (s *service) listConnections(c *Call, q api.Search) (api.Page[api.Connectio
 	return page, err
 }
 
-func (s *service) countConnections(ctx context.Context) (total int, warnings []string) {
-	counts, warnings := askConnectionCount.askAll(ctx, s.node, api.Empty{})
+func (s *clientRoutes) countConnections(ctx context.Context) (total int, warnings []string) {
+	counts, warnings := askConnectionCount.askAll(ctx, s.Peers, api.Empty{})
 	for _, n := range counts {
 		total += n
 	}
 	return total, warnings
 }
 
-func (s *service) closeConnection(c *Call, r api.IDRef) error {
+func (s *clientRoutes) closeConnection(c *Call, r api.IDRef) error {
 	id, err := strconv.ParseUint(r.ID, 16, 64)
 	if err != nil {
 		return noSuch("connection", r.ID)
 	}
-	switch closed, warnings := askToClose.askAll(c, s.node, id); {
+	switch closed, warnings := askToClose.askAll(c, s.Peers, id); {
 	case slices.Contains(closed, true):
 		return nil
 	case len(warnings) > 0:

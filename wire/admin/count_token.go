@@ -15,9 +15,9 @@ import (
 // A count's token is its plan, after a hash of what was counted. The hash catches
 // mistakes, and is no secret: an admin may take the messages without any token.
 
-func (s *service) purposeOf(sweep partition.JobStep) uint64 {
+func (s *jobRoutes) purposeOf(step partition.JobStep) uint64 {
 	hash := fnv.New64a()
-	fmt.Fprintf(hash, "%q %d %q %q %q", s.node.ClusterID(), sweep.Action, sweep.Address.Destination, sweep.Address.Subscription, sweep.Selector)
+	fmt.Fprintf(hash, "%q %d %q %q %q", s.Node.ClusterID(), step.Action, step.Address.Destination, step.Address.Subscription, step.Selector)
 	return hash.Sum64()
 }
 

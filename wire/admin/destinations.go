@@ -18,14 +18,20 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-func (s *service) destinationEndpoints() []Endpoint {
+// destinationRoutes serves queues, topics and subscriptions.
+type destinationRoutes struct {
+	*Cluster
+	stats *statsCache
+}
+
+func (s *destinationRoutes) endpoints() []Endpoint {
 	reset := func(what state.Reset) func(*Call, api.DestinationRef) error {
 		return func(c *Call, r api.DestinationRef) error {
-			t, err := s.holder(c, r)
+			t, err := s.findHolder(c, r)
 			if err != nil {
 				return err
 			}
-			return s.node.Reset(c, state.Reset{Address: t.Address, Counters: what.Counters, History: what.History})
+			return s.Jobs.Reset(c, state.Reset{Address: t.Address, Counters: what.Counters, History: what.History})
 		}
 	}
 	return []Endpoint{
@@ -58,14 +64,14 @@ func oneOf(parameter, given string, valid ...string) error {
 	return invalid(fmt.Errorf("%s: %.80q is not one of %s", parameter, given, strings.Join(valid, ", ")))
 }
 
-func (s *service) listDestinations(c *Call, q api.DestinationQuery) (page api.Page[api.Destination], err error) {
+func (s *destinationRoutes) listDestinations(c *Call, q api.DestinationQuery) (page api.Page[api.Destination], err error) {
 	sort := cmp.Or(q.Sort, "name")
 	err = cmp.Or(oneOf("sort", sort, slices.Sorted(maps.Keys(measures))...),
 		oneOf("kind", cmp.Or(q.Kind, api.KindQueue), api.KindQueue, api.KindTopic, api.KindSubscription))
 	if err != nil {
 		return page, err
 	}
-	all := s.count(c)
+	all := s.stats.get(c)
 	var chosen []*api.Destination
 	for i := range all.destinations {
 		d := &all.destinations[i]
@@ -82,35 +88,35 @@ func (s *service) listDestinations(c *Call, q api.DestinationQuery) (page api.Pa
 	return api.Page[api.Destination]{Items: items, Next: part.Next, Total: part.Total, Warnings: all.warnings}, err
 }
 
-// figuresOf returns the figures of a destination's parts: a topic's subscriptions, or a subscription in each partition.
-func (s *service) figuresOf(ctx context.Context, r api.DestinationRef, history bool) (target, []cluster.DestinationStats, error) {
+// statsOf returns the stats of a destination's parts: a topic's subscriptions, or a subscription in each partition.
+func (s *destinationRoutes) statsOf(ctx context.Context, r api.DestinationRef, history bool) (target, []cluster.DestinationStats, error) {
 	t, err := s.find(ctx, r)
 	if err != nil {
 		return t, nil, err
 	}
-	figures, err := s.node.DestinationStats(ctx, partition.StatsQuery{Address: t.Address, History: history})
+	stats, err := s.Inspector.DestinationStats(ctx, partition.StatsQuery{Address: t.Address, History: history})
 	if t.queue != 0 {
-		figures = slices.DeleteFunc(figures, func(f cluster.DestinationStats) bool {
+		stats = slices.DeleteFunc(stats, func(f cluster.DestinationStats) bool {
 			return f.Partition != t.partition || f.Counted && f.ID != t.queue
 		})
 	}
 	switch {
-	case err != nil || len(figures) > 0:
+	case err != nil || len(stats) > 0:
 	case t.subscription():
 		err = noSuch(api.KindSubscription, r.Destination)
 	case t.Destination.Kind == message.Queue:
 		err = noSuch(api.KindQueue, t.Destination.Name)
 	}
-	return t, figures, err
+	return t, stats, err
 }
 
-func (s *service) destination(c *Call, r api.DestinationRef) (api.Destination, error) {
-	t, figures, err := s.figuresOf(c, r, false)
+func (s *destinationRoutes) destination(c *Call, r api.DestinationRef) (api.Destination, error) {
+	t, stats, err := s.statsOf(c, r, false)
 	if err != nil {
 		return api.Destination{}, err
 	}
-	catalog := s.node.Catalog()
-	parts := describeAll(catalog, figures, time.Now())
+	catalog := s.Node.Catalog()
+	parts := describeAll(catalog, stats, time.Now())
 	var d api.Destination
 	if t.Destination.Kind == message.Queue || t.subscription() {
 		if d = parts[0]; t.subscription() && d.Counts == nil {
@@ -121,10 +127,10 @@ func (s *service) destination(c *Call, r api.DestinationRef) (api.Destination, e
 	} else {
 		d = describeTopic(topic)
 		for i := range parts {
-			adopt(&d, &parts[i])
+			addSubscription(&d, &parts[i])
 		}
 	}
-	for _, counted := range s.count(c).destinations {
+	for _, counted := range s.stats.get(c).destinations {
 		if counted.ID == d.ID {
 			d.Rates, d.Outgoing, d.Incoming = counted.Rates, counted.Outgoing, counted.Incoming
 		}
@@ -132,55 +138,27 @@ func (s *service) destination(c *Call, r api.DestinationRef) (api.Destination, e
 	return d, nil
 }
 
-func (s *service) deleteDestination(c *Call, r api.DestinationRef) (api.Empty, error) {
+func (s *destinationRoutes) deleteDestination(c *Call, r api.DestinationRef) (api.Empty, error) {
 	t, err := parseTarget(r.Destination)
 	if err != nil {
 		return api.Empty{}, err
 	}
 	if !t.subscription() {
-		return api.Empty{}, s.patiently(c, func(ctx context.Context) error { return s.node.DeleteDestination(ctx, t.Destination, false) })
+		return api.Empty{}, s.whileReady(c, func(ctx context.Context) error { return s.Editor.DeleteDestination(ctx, t.Destination, false) })
 	}
-	if t, err = s.holder(c, r); err != nil {
+	if t, err = s.findHolder(c, r); err != nil {
 		return api.Empty{}, err
 	}
 	c.Note("subscription", t.Subscription)
-	return api.Empty{}, s.patiently(c, func(ctx context.Context) error { return s.node.Unsubscribe(ctx, t.Subscription) })
-}
-
-// patiently runs work that may take long, but gives up once this node has been unready for an operation's usual time.
-func (s *service) patiently(ctx context.Context, work func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- work(ctx) }()
-	var unready <-chan time.Time
-	for {
-		health, changed := s.node.Health()
-		if health.Ready || health.Cause == cluster.CauseDraining {
-			unready = nil
-		} else if unready == nil {
-			unready = time.After(usual.time)
-		}
-		select {
-		case err := <-done:
-			return err
-		case <-changed:
-		case <-unready:
-			cancel()
-			if <-done == nil {
-				return nil
-			}
-			return fmt.Errorf("the work may be partly done: %s", health.Reason)
-		}
-	}
+	return api.Empty{}, s.whileReady(c, func(ctx context.Context) error { return s.Jobs.Unsubscribe(ctx, t.Subscription) })
 }
 
 func errSilent(id uint32) error { return fmt.Errorf("the leader of partition %d did not answer", id) }
 
-func (s *service) history(c *Call, r api.DestinationRef) (api.History, error) {
-	_, figures, err := s.figuresOf(c, r, true)
+func (s *destinationRoutes) history(c *Call, r api.DestinationRef) (api.History, error) {
+	_, stats, err := s.statsOf(c, r, true)
 	hours := map[int64]api.Totals{}
-	for _, f := range figures {
+	for _, f := range stats {
 		if !f.Counted {
 			return api.History{}, errSilent(f.Partition)
 		}
@@ -195,31 +173,31 @@ func (s *service) history(c *Call, r api.DestinationRef) (api.History, error) {
 
 func consumerID(key state.ConsumerKey) string { return fmt.Sprintf("%x", key.ID) }
 
-func (s *service) listConsumers(c *Call, q api.ConsumerQuery) (api.Page[api.Consumer], error) {
+func (s *destinationRoutes) listConsumers(c *Call, q api.ConsumerQuery) (api.Page[api.Consumer], error) {
 	t, err := s.find(c, q.DestinationRef)
 	if err != nil {
 		return api.Page[api.Consumer]{}, err
 	}
-	ctx, cancel := context.WithTimeout(c, countTimeout)
+	ctx, cancel := context.WithTimeout(c, peerTimeout)
 	defer cancel()
-	subscribers, err := s.node.Subscribers(ctx, t.Address)
+	subscribers, err := s.Inspector.Subscribers(ctx, t.Address)
 	if err != nil {
 		return api.Page[api.Consumer]{}, err
 	}
 	var consumers []api.Consumer
-	places := map[uint64]int{}
+	indexes := map[uint64]int{}
 	for _, sub := range subscribers {
 		if t.queue != 0 && (sub.Queue != t.queue || sub.Partition != t.partition) {
 			continue
 		}
 		// A wildcard's consumer is in several partitions.
-		at, seen := places[sub.Key.ID]
+		at, seen := indexes[sub.Key.ID]
 		if !seen {
 			_, subscription := session.SubscriptionName(sub.Subscription)
-			at, places[sub.Key.ID] = len(consumers), len(consumers)
+			at, indexes[sub.Key.ID] = len(consumers), len(consumers)
 			consumers = append(consumers, api.Consumer{
 				ID: consumerID(sub.Key), Subscription: subscription, Connection: connectionID(sub.Connection),
-				Node: s.node.NodeName(sub.Node), Selector: sub.Selector, Closed: sub.Closed,
+				Node: s.Node.NodeName(sub.Node), Selector: sub.Selector, Closed: sub.Closed,
 			})
 		}
 		whole := &consumers[at]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/admin/console"
 	"github.com/quoratemq/quorate/wire/client"
@@ -93,7 +94,7 @@ func testFigures(r rig) {
 
 func testRates(r rig) {
 	r.fill(client.Queue("rates"), 1)
-	r.eventually("rates", func() bool {
+	wait.For(r, "rates", func() bool {
 		do(r, api.SendMessage, api.NewMessage{DestinationRef: queue("rates")})
 		o, own := do(r, api.GetOverview, api.Empty{}), do(r, api.GetDestination, queue("rates")).Rates
 		return own != nil && own.Enqueued > 0 && own.Acknowledged == 0 && o.Rates != nil && o.Rates.Enqueued > 0 &&
@@ -102,7 +103,7 @@ func testRates(r rig) {
 }
 
 func TestRatesComeFromRecentCountsOnly(t *testing.T) {
-	var c census
+	var c statsCache
 	began := time.Now()
 	for _, step := range []struct {
 		at       time.Duration
@@ -112,7 +113,7 @@ func TestRatesComeFromRecentCountsOnly(t *testing.T) {
 		{0, 100, "<nil>"}, {2 * time.Second, 300, "&{100 0}"}, {2500 * time.Millisecond, 600, "&{200 0}"},
 		{4 * time.Second, 5, "<nil>"}, {5 * time.Second, 15, "&{10 0}"}, {time.Hour, 900, "<nil>"},
 	} {
-		latest := &count{time: began.Add(step.at), destinations: []api.Destination{{ID: "q", Totals: &api.Totals{Enqueued: step.enqueued}}}}
+		latest := &statsSnapshot{time: began.Add(step.at), destinations: []api.Destination{{ID: "q", Totals: &api.Totals{Enqueued: step.enqueued}}}}
 		if c.addRates(latest); fmt.Sprint(latest.destinations[0].Rates) != step.want {
 			t.Errorf("at %v: %v, want %s", step.at, latest.destinations[0].Rates, step.want)
 		}
@@ -155,13 +156,13 @@ func testWhy(r rig) {
 		arrange(name, func(key, value string) {
 			do(r, api.CreateDestination, api.NewDestination{DestinationRef: queue(name), Settings: map[string]string{key: value}})
 		})
-		r.eventually("the one reason "+cause, func() bool {
+		wait.For(r, "the one reason "+cause, func() bool {
 			reasons := do(r, api.GetWhy, queue(name)).Reasons
 			return len(reasons) == 1 && reasons[0].Cause == cause && strings.HasSuffix(reasons[0].Text, ".")
 		})
 	}
 	do(r, api.Resume, queue("why.suspended"))
-	r.eventually("a delivery", func() bool { return do(r, api.GetDestination, queue("why.suspended")).Counts.InProcess == 1 })
+	wait.For(r, "a delivery", func() bool { return do(r, api.GetDestination, queue("why.suspended")).Counts.InProcess == 1 })
 }
 
 func testSettings(r rig) {
@@ -264,9 +265,15 @@ func testMetrics(r rig) {
 			r.Errorf("nothing is counted in %s", line)
 		}
 	}
+	for _, name := range []string{"process_cpu_seconds_total", "process_start_time_seconds", "go_goroutines"} {
+		if !strings.Contains(text, "\n"+name+" ") {
+			r.Errorf("no sample of %s", name)
+		}
+	}
 	manual := readFile(r, "../../docs/operations.md")
 	for line := range strings.Lines(text) {
-		if words := strings.Fields(line); words[1] == "TYPE" && !strings.Contains(manual, "`"+strings.TrimPrefix(words[2], "quorate_")+"`") {
+		if words := strings.Fields(line); words[1] == "TYPE" && !strings.HasPrefix(words[2], "process_") &&
+			!strings.Contains(manual, "`"+strings.TrimPrefix(words[2], "quorate_")+"`") {
 			r.Errorf("docs/operations.md does not have %s", words[2])
 		}
 	}

@@ -52,7 +52,7 @@ type Call struct {
 	peer    auth.Peer
 	request *http.Request
 	notes   []string
-	census  *census
+	stats   *statsCache
 }
 
 // Note adds to the request's line in the log, which has the path but nothing of the body.
@@ -90,10 +90,10 @@ func implementWithin[Request, Answer any](limit limits, route api.Route[Request,
 		defer cancel()
 		answer, err := do(c, request)
 		if route.Method != http.MethodGet && route.Access == api.Admin {
-			c.census.changed.Store(true) // before the answer, so that the caller's next list shows it
+			c.stats.changed.Store(true) // before the answer, so that the caller's next list shows it
 		}
 		if err == nil {
-			writeJSON(patientWriter{w, requestTimeout}, http.StatusOK, answer)
+			writeJSON(deadlineWriter{w, requestTimeout}, http.StatusOK, answer)
 		}
 		return err
 	}}
@@ -113,14 +113,14 @@ func decodeBody[Body any](r io.Reader, body *Body) error {
 }
 
 // guarded checks the caller, serves the request and logs it if it may have changed something.
-func (s *service) guarded(e Endpoint) http.HandlerFunc {
+func (s *router) guarded(e Endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, census: &s.census}
-		err := s.admit(c, e.spec)
+		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, stats: s.stats}
+		err := s.logins.admit(c, e.spec)
 		if err == nil {
 			err = e.serve(w, c)
 		}
-		// A stranger leaves no line, and so cannot fill the log.
+		// A caller who has not logged in leaves no line, and so cannot fill the log.
 		if e.spec.Method != http.MethodGet && c.Caller.Name != "" {
 			s.audit(c, e.spec, err)
 		}
@@ -129,12 +129,12 @@ func (s *service) guarded(e Endpoint) http.HandlerFunc {
 			if code == http.StatusUnauthorized {
 				w.Header().Set("WWW-Authenticate", "Bearer") // Basic would make a browser open its own dialog
 			}
-			writeJSON(patientWriter{w, requestTimeout}, code, api.Error{Error: err.Error()})
+			writeJSON(deadlineWriter{w, requestTimeout}, code, api.Error{Error: err.Error()})
 		}
 	}
 }
 
-func (s *service) audit(c *Call, spec api.Spec, err error) {
+func (s *router) audit(c *Call, spec api.Spec, err error) {
 	outcome := "done"
 	if err != nil {
 		c.Note("reason", err.Error())
@@ -151,7 +151,7 @@ func (s *service) audit(c *Call, spec api.Spec, err error) {
 			fields = append(fields, logText(text))
 		}
 	}
-	s.Logger.Info("administrative act", fields...)
+	s.log.Info("administrative act", fields...)
 }
 
 func statusOf(err error) int {
@@ -189,18 +189,46 @@ func writeJSON[T any](w http.ResponseWriter, code int, document T) {
 	_ = json.NewEncoder(w).Encode(document) // fails only if the caller has gone
 }
 
-// patientWriter gives each write its own time limit, in place of the server's for the whole response.
-type patientWriter struct {
+// deadlineWriter gives each write its own time limit, in place of the server's for the whole response.
+type deadlineWriter struct {
 	http.ResponseWriter
 	limit time.Duration
 }
 
-func (w patientWriter) Write(p []byte) (int, error) {
+func (w deadlineWriter) Write(p []byte) (int, error) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(w.limit)) // the write reports a closed connection
 	return w.ResponseWriter.Write(p)
 }
 
-func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // logText keeps a caller's text short, and on one line.
 func logText(text string) hclog.Quote { return hclog.Quote(text[:min(len(text), maxLoggedText)]) }
+
+// whileReady runs work that may take long, but gives up once this node has been unready for an operation's usual time.
+func (s *Cluster) whileReady(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
+	var unready <-chan time.Time
+	for {
+		health, changed := s.Node.Health()
+		if health.Ready || health.Cause == cluster.CauseDraining {
+			unready = nil
+		} else if unready == nil {
+			unready = time.After(usual.time)
+		}
+		select {
+		case err := <-done:
+			return err
+		case <-changed:
+		case <-unready:
+			cancel()
+			if <-done == nil {
+				return nil
+			}
+			return fmt.Errorf("the work may be partly done: %s", health.Reason)
+		}
+	}
+}

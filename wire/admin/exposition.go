@@ -1,73 +1,60 @@
 package admin
 
 import (
-	"bufio"
-	"strconv"
+	"io"
+	"slices"
 	"strings"
 
-	"github.com/quoratemq/quorate/cluster"
-)
-
-const (
-	expositionType = "text/plain; version=0.0.4; charset=utf-8"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 )
 
 // MetricType is how Prometheus is to read a metric.
-type MetricType string
+type MetricType = dto.MetricType
 
 // The types of metric.
 const (
-	Gauge     MetricType = "gauge"
-	Counter   MetricType = "counter"
-	histogram MetricType = "histogram"
+	Gauge   = dto.MetricType_GAUGE
+	Counter = dto.MetricType_COUNTER
 )
 
-// Exposition writes Prometheus's text format as it goes. The client library would
-// hold every sample in memory first, and 10,000 queues have 170,000 of them.
+// Exposition collects one metric family at a time, and writes it when the next begins. A
+// prometheus.Registry would hold the whole scrape in memory, and 10,000 queues have 170,000 samples.
 type Exposition struct {
-	out  *bufio.Writer
-	name string
+	out    io.Writer
+	family *dto.MetricFamily
 }
-
-var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 // Family begins a metric, whose samples must all follow before the next one.
 func (e *Exposition) Family(name string, kind MetricType, help string) {
-	e.name = name
-	e.write("# HELP ", name, " ", help, "\n# TYPE ", name, " ", string(kind), "\n")
+	e.begin(&dto.MetricFamily{Name: &name, Type: &kind, Help: &help})
 }
 
 // Sample adds a value to the current metric. labels are names and values in turn.
-func (e *Exposition) Sample(value float64, labels ...string) { e.sample("", value, labels) }
-
-func (e *Exposition) sample(suffix string, value float64, labels []string) {
-	e.write(e.name, suffix)
-	separator := "{"
-	for ; len(labels) >= 2; labels, separator = labels[2:], "," {
-		e.write(separator, labels[0], `="`, labelEscapes.Replace(strings.ToValidUTF8(labels[1], "\uFFFD")), `"`)
+func (e *Exposition) Sample(value float64, labels ...string) {
+	if e.family.GetType() == Counter {
+		e.add(&dto.Metric{Counter: &dto.Counter{Value: &value}}, labels...)
+	} else {
+		e.add(&dto.Metric{Gauge: &dto.Gauge{Value: &value}}, labels...)
 	}
-	if separator == "," {
-		e.write("}")
-	}
-	e.write(" ", strconv.FormatFloat(value, 'f', -1, 64), "\n")
 }
 
-func (e *Exposition) single(name string, kind MetricType, help string, value float64) {
-	e.Family(name, kind, help)
+func (e *Exposition) add(m *dto.Metric, labels ...string) {
+	for pair := range slices.Chunk(labels, 2) {
+		m.Label = append(m.Label, &dto.LabelPair{Name: &pair[0], Value: new(strings.ToValidUTF8(pair[1], "\uFFFD"))})
+	}
+	e.family.Metric = append(e.family.Metric, m)
+}
+
+func (e *Exposition) gauge(name, help string, value float64) {
+	e.Family(name, Gauge, help)
 	e.Sample(value)
 }
 
-func (e *Exposition) histogram(h cluster.Histogram, label, value string) {
-	for i, bound := range h.Bounds {
-		e.sample("_bucket", float64(h.Counts[i]), []string{label, value, "le", strconv.FormatFloat(bound.Seconds(), 'f', -1, 64)})
+// begin writes the current family, and goes on to the next, which is nil at the end.
+func (e *Exposition) begin(next *dto.MetricFamily) {
+	if len(e.family.GetMetric()) > 0 {
+		_, _ = expfmt.MetricFamilyToText(e.out, e.family) // fails only if the caller has gone
 	}
-	e.sample("_bucket", float64(h.Count), []string{label, value, "le", "+Inf"})
-	e.sample("_sum", h.Sum.Seconds(), []string{label, value})
-	e.sample("_count", float64(h.Count), []string{label, value})
-}
-
-func (e *Exposition) write(texts ...string) {
-	for _, text := range texts {
-		_, _ = e.out.WriteString(text) // fails only if the caller has gone
-	}
+	e.family = next
 }

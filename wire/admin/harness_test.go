@@ -9,22 +9,19 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 )
-
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
 
 func TestMain(m *testing.M) {
 	// memberlist cannot cut a probe short; it ends by itself within seconds.
@@ -36,7 +33,7 @@ type rig struct {
 	*testing.T
 	api.Client
 	server *Server
-	broker *session.Broker
+	config Config
 	log    *transcript.Buffer
 }
 
@@ -54,7 +51,8 @@ func start(t *testing.T, config Config) rig {
 	}
 	r := rig{T: t, Client: api.Client{Address: listener.Addr().String()}, log: new(transcript.Buffer)}
 	config.Broker, config.Logger = session.NewBroker(session.Config{Cluster: node}), loggerTo(r.log)
-	r.server, r.broker = NewServer(config), config.Broker
+	config.Cluster = Cluster{node, node, node, node, node, node}
+	r.server, r.config = NewServer(config), config
 	packets := openmq.NewServer(openmq.Config{Broker: config.Broker})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
 		{Prefixes: port.HTTPPrefixes, Serve: r.server.ServeConn}, {Prefixes: port.PacketPrefixes, Serve: packets.ServePackets},
@@ -66,7 +64,7 @@ func start(t *testing.T, config Config) rig {
 		config.Broker.Close()
 		r.check(node.Close())
 	})
-	r.eventually("the node to be ready", func() bool { return r.Ready(t.Context()) == nil })
+	wait.For(r, "the node to be ready", func() bool { return r.Ready(t.Context()) == nil })
 	return r
 }
 
@@ -91,15 +89,6 @@ func (r rig) check(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
-	}
-}
-
-func (r rig) eventually(what string, condition func() bool) {
-	r.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 
@@ -200,7 +189,7 @@ func (r rig) bodies(q api.MessageQuery) string {
 
 func (r rig) awaitDepth(d api.DestinationRef, depth int64) {
 	r.Helper()
-	r.eventually(fmt.Sprint(d, " to hold ", depth), func() bool { return do(r, api.GetDestination, d).Depth == depth })
+	wait.For(r, fmt.Sprint(d, " to hold ", depth), func() bool { return do(r, api.GetDestination, d).Depth == depth })
 }
 
 func readFile(r rig, path string) string {

@@ -19,19 +19,22 @@ var jobLimits = limits{body: 8 << 20, time: lengthy.time}
 
 var actions = map[string]partition.Action{api.ActionPurge: partition.Purge, api.ActionMove: partition.Move, api.ActionRedrive: partition.Redrive}
 
-func (s *service) jobEndpoints() []Endpoint {
-	sweep := func(action partition.Action) func(*Call, api.Selection) (api.Affected, error) {
+// jobRoutes serves purges, moves and redrives.
+type jobRoutes struct{ *Cluster }
+
+func (s *jobRoutes) endpoints() []Endpoint {
+	start := func(action partition.Action) func(*Call, api.Selection) (api.Affected, error) {
 		return func(c *Call, chosen api.Selection) (api.Affected, error) {
-			return s.sweep(c, chosen, partition.JobStep{Action: action})
+			return s.run(c, chosen, partition.JobStep{Action: action})
 		}
 	}
 	return []Endpoint{
 		implementWithin(lengthy, api.CountMessages, s.countMessages),
-		implementWithin(jobLimits, api.Purge, sweep(partition.Purge)),
-		implementWithin(jobLimits, api.Redrive, sweep(partition.Redrive)),
+		implementWithin(jobLimits, api.Purge, start(partition.Purge)),
+		implementWithin(jobLimits, api.Redrive, start(partition.Redrive)),
 		implementWithin(jobLimits, api.Move, s.move),
-		Implement(api.GetJob, func(c *Call, r api.JobRef) (api.Affected, error) { return s.job(c, r, s.node.Job) }),
-		Implement(api.CancelJob, func(c *Call, r api.JobRef) (api.Affected, error) { return s.job(c, r, s.node.CancelJob) }),
+		Implement(api.GetJob, func(c *Call, r api.JobRef) (api.Affected, error) { return s.job(c, r, s.Jobs.Job) }),
+		Implement(api.CancelJob, func(c *Call, r api.JobRef) (api.Affected, error) { return s.job(c, r, s.Jobs.CancelJob) }),
 		Implement(api.ListTransfers, s.listTransfers),
 	}
 }
@@ -43,72 +46,72 @@ func jobID(id state.JobID) string {
 	return strconv.FormatUint(uint64(id), 16)
 }
 
-// aim gives a sweep its address and its selector.
-func (s *service) aim(ctx context.Context, sweep *partition.JobStep, r api.DestinationRef, selector string) error {
+// resolve gives a step its address and its selector.
+func (s *jobRoutes) resolve(ctx context.Context, step *partition.JobStep, r api.DestinationRef, selector string) error {
 	if int64(len(selector)) >= usual.body {
 		return refuse(http.StatusRequestEntityTooLarge, "the selector reaches the limit of %d KiB", usual.body>>10)
 	}
-	t, err := s.holder(ctx, r)
-	sweep.Address, sweep.Selector = t.Address, selector
+	t, err := s.findHolder(ctx, r)
+	step.Address, step.Selector = t.Address, selector
 	return cmp.Or(err, checkSelector(selector))
 }
 
-func (s *service) countMessages(c *Call, q api.CountQuery) (answer api.Counted, _ error) {
+func (s *jobRoutes) countMessages(c *Call, q api.CountQuery) (answer api.Counted, _ error) {
 	if err := oneOf("action", q.Action, api.ActionPurge, api.ActionMove, api.ActionRedrive); err != nil {
 		return answer, err
 	}
-	err := s.patiently(c, func(ctx context.Context) error {
-		sweep := partition.JobStep{Action: actions[q.Action]}
-		if err := s.aim(ctx, &sweep, q.DestinationRef, q.Selector); err != nil {
+	err := s.whileReady(c, func(ctx context.Context) error {
+		step := partition.JobStep{Action: actions[q.Action]}
+		if err := s.resolve(ctx, &step, q.DestinationRef, q.Selector); err != nil {
 			return err
 		}
-		counted, err := s.node.Count(ctx, sweep)
+		counted, err := s.Jobs.Count(ctx, step)
 		answer = api.Counted{
 			Messages: int64(counted.Messages), Skipped: int64(counted.Skipped),
-			Job: jobID(counted.Job), Token: countToken(s.purposeOf(sweep), counted.Plan),
+			Job: jobID(counted.Job), Token: countToken(s.purposeOf(step), counted.Plan),
 		}
 		return err
 	})
 	return answer, err
 }
 
-func (s *service) move(c *Call, transfer api.Transfer) (api.Affected, error) {
+func (s *jobRoutes) move(c *Call, transfer api.Transfer) (api.Affected, error) {
 	c.Note("to", transfer.To)
 	// The target must exist, so that a misspelt one cannot hide the messages.
 	to, err := s.find(c, api.DestinationRef{Destination: transfer.To})
 	if err != nil {
 		return api.Affected{}, err
 	}
-	return s.sweep(c, transfer.Selection, partition.JobStep{Action: partition.Move, Target: to.Destination})
+	return s.run(c, transfer.Selection, partition.JobStep{Action: partition.Move, Target: to.Destination})
 }
 
-func (s *service) sweep(c *Call, chosen api.Selection, sweep partition.JobStep) (api.Affected, error) {
+func (s *jobRoutes) run(c *Call, chosen api.Selection, step partition.JobStep) (api.Affected, error) {
 	c.Note("selector", chosen.Selector)
 	var report cluster.JobReport
-	err := s.patiently(c, func(ctx context.Context) (err error) {
-		if err = s.aim(ctx, &sweep, chosen.DestinationRef, chosen.Selector); err != nil {
+	err := s.whileReady(c, func(ctx context.Context) (err error) {
+		if err = s.resolve(ctx, &step, chosen.DestinationRef, chosen.Selector); err != nil {
 			return err
 		}
 		if chosen.Token == "" {
-			report, err = s.node.RunJobOnce(ctx, sweep)
+			report, err = s.Jobs.RunJobOnce(ctx, step)
 			return err
 		}
-		plan, ok := parseCountToken(chosen.Token, s.purposeOf(sweep))
+		plan, ok := parseCountToken(chosen.Token, s.purposeOf(step))
 		if !ok {
 			return invalid(errors.New("token: it is not from a count of this destination, action and selector"))
 		}
-		report, err = s.node.Run(ctx, sweep, plan)
+		report, err = s.Jobs.Run(ctx, step, plan)
 		return err
 	})
 	return reportJob(c, report), err
 }
 
-func (s *service) job(c *Call, r api.JobRef, ask func(context.Context, state.Address, state.JobID) (cluster.JobReport, error)) (api.Affected, error) {
+func (s *jobRoutes) job(c *Call, r api.JobRef, ask func(context.Context, state.Address, state.JobID) (cluster.JobReport, error)) (api.Affected, error) {
 	id, err := strconv.ParseUint(r.Job, 16, 64)
 	if err != nil || id == 0 {
 		return api.Affected{}, invalid(fmt.Errorf("job: %.80q is not the ID of one", r.Job))
 	}
-	t, err := s.holder(c, r.DestinationRef)
+	t, err := s.findHolder(c, r.DestinationRef)
 	if err != nil {
 		return api.Affected{}, err
 	}

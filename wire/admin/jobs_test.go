@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
@@ -39,7 +40,7 @@ func (r rig) create(d api.DestinationRef, settings ...string) {
 
 func (r rig) awaitTransfers(d api.DestinationRef, outgoing, incoming int64) {
 	r.Helper()
-	r.eventually(fmt.Sprint(d, " to have ", outgoing, " outgoing and ", incoming, " incoming"), func() bool {
+	wait.For(r, fmt.Sprint(d, " to have ", outgoing, " outgoing and ", incoming, " incoming"), func() bool {
 		got := do(r, api.GetDestination, d)
 		return got.Outgoing == outgoing && got.Incoming == incoming
 	})
@@ -61,7 +62,7 @@ func (r rig) deaths(d api.DestinationRef, selector string) (all []string) {
 func (r rig) durable(topic, name string) api.DestinationRef {
 	r.check(r.consumer(client.Topic(topic), client.WithSharedDurableSubscription(name)).Close())
 	var found []api.Destination
-	r.eventually("the subscription to be idle", func() bool {
+	wait.For(r, "the subscription to be idle", func() bool {
 		found = do(r, api.ListDestinations, api.DestinationQuery{Kind: api.KindSubscription, Search: api.Search{Search: name}}).Items
 		return len(found) == 1 && found[0].Counts.Consumers == 0
 	})
@@ -80,7 +81,7 @@ func testOnlyWhatWasCountedIsTaken(r rig) {
 	r.fill(name, 1)
 	r.fill(name, 1, client.WithDelay(time.Hour))
 	do(r, api.CloseConnection, api.IDRef{ID: do(r, api.ListConsumers, api.ConsumerQuery{DestinationRef: d}).Items[0].Connection})
-	r.eventually("the held one to return", func() bool { return do(r, api.GetDestination, d).Counts.InProcess == 0 })
+	wait.For(r, "the held one to return", func() bool { return do(r, api.GetDestination, d).Counts.InProcess == 0 })
 	refused(r, api.Purge, api.Selection{DestinationRef: d, Token: counted.Token}, http.StatusBadRequest, "token")
 	chosen := api.Selection{DestinationRef: d, Selector: "n < 4", Token: counted.Token}
 	refused(r, api.Redrive, chosen, http.StatusBadRequest, "token")
@@ -157,7 +158,7 @@ func blockedMove(ctx context.Context, r rig, name string) (job api.JobRef, total
 		done <- moved
 	}()
 	job = api.JobRef{DestinationRef: from, Job: counted.Job}
-	r.eventually("the outbox to fill", func() bool { return do(r, api.GetJob, job).Waiting == total-100 })
+	wait.For(r, "the outbox to fill", func() bool { return do(r, api.GetJob, job).Waiting == total-100 })
 	return job, total, done
 }
 
@@ -194,10 +195,10 @@ func testCancelWhileMessagesArrive(r rig) {
 			done <- err
 		}()
 		job := api.JobRef{DestinationRef: from, Job: counted.Job}
-		r.eventually("the move to begin", func() bool { return do(r, api.GetJob, job) != api.Affected{} })
+		wait.For(r, "the move to begin", func() bool { return do(r, api.GetJob, job) != api.Affected{} })
 		do(r, api.CancelJob, job)
 		r.check(<-done)
-		r.eventually("all to have arrived or returned", func() bool { return do(r, api.GetJob, job).Waiting == 0 })
+		wait.For(r, "all to have arrived or returned", func() bool { return do(r, api.GetJob, job).Waiting == 0 })
 		arrived += do(r, api.GetJob, job).Messages
 		r.want("the depths", []int64{do(r, api.GetDestination, from).Depth, do(r, api.GetDestination, to).Depth}, []int64{total - arrived, arrived})
 	}
@@ -233,7 +234,7 @@ func testDeadLettersForAFullQueue(r rig) {
 	r.awaitTransfers(to, 0, 2)
 	r.want("listed without their origin", r.bodies(api.MessageQuery{DestinationRef: to, State: api.Incoming}), "1 2")
 	do(r, api.DeleteDestination, to)
-	r.eventually("the dead message queue to have them", func() bool {
+	wait.For(r, "the dead message queue to have them", func() bool {
 		return fmt.Sprint(r.deaths(queue(state.DeadMessageQueue), state.OriginProperty+" = 'queue:letters'")) == "[queue:letters UNDELIVERABLE queue:letters UNDELIVERABLE]"
 	})
 	refused(r, api.GetDestination, to, http.StatusNotFound, "letters.dead")
@@ -248,7 +249,7 @@ func TestNoDeathCreatesItsTargetWithAutoCreateOff(t *testing.T) {
 	r.create(queue("orders"), "expiry_destination=expired")
 	do(r, api.DeleteDestination, to)
 	r.fill(client.Queue("orders"), 1, client.WithTTL(time.Millisecond))
-	r.eventually("the dead message queue to have it", func() bool {
+	wait.For(r, "the dead message queue to have it", func() bool {
 		_, err := api.GetDestination.Call(r.Context(), r.Client, queue(state.DeadMessageQueue))
 		return err == nil && fmt.Sprint(r.deaths(queue(state.DeadMessageQueue), "")) == "[queue:orders EXPIRED]"
 	})
@@ -298,7 +299,7 @@ func testDeadLetterForATopicWithoutSubscriptions(r rig) {
 	r.create(queue("unheard"), "expiry_destination=topic:unheard")
 	r.fill(client.Queue("unheard"), 1, client.WithTTL(time.Millisecond), client.WithPriority(1))
 	var deaths []string
-	r.eventually("it to die", func() bool {
+	wait.For(r, "it to die", func() bool {
 		deaths = r.deaths(queue(state.DeadMessageQueue), "JMSPriority = 1")
 		return len(deaths) > 0
 	})
@@ -316,7 +317,7 @@ func testDeadGroupsCountScheduledMessages(r rig) {
 	r.check(err)
 	r.receive(c)
 	r.check(session.Recover(r.Context()))
-	r.eventually("it to wait for its retry", func() bool { return do(r, api.GetDestination, dead).Counts.Scheduled == 1 })
+	wait.For(r, "it to wait for its retry", func() bool { return do(r, api.GetDestination, dead).Counts.Scheduled == 1 })
 	r.want("the group", do(r, api.ListDeadGroups, api.DeadGroupQuery{DestinationRef: dead}).Items[0].Messages, 2)
 }
 

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -13,7 +16,18 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-func (s *service) loginEndpoints() []Endpoint {
+// authenticator finds out who makes a request, and serves logins and logouts.
+type authenticator struct {
+	*Cluster
+	guard    *auth.Guard
+	log      hclog.Logger
+	started  time.Time
+	tokenKey []byte
+	// confirmed says that the catalog has been up to date at some time since the start.
+	confirmed atomic.Bool
+}
+
+func (s *authenticator) endpoints() []Endpoint {
 	return []Endpoint{
 		implementWithin(limits{body: 8 << 10, time: usual.time}, api.Login, s.login),
 		action(api.Logout, s.logout),
@@ -26,13 +40,13 @@ func callerDocument(id auth.Identity) api.Caller {
 }
 
 // admit finds out who calls, and fails unless they may use the route.
-func (s *service) admit(c *Call, spec api.Spec) (err error) {
+func (s *authenticator) admit(c *Call, spec api.Spec) (err error) {
 	switch {
 	case c.peer.CrossOrigin: // a browser would lend that page its user's credentials
 		return refuse(http.StatusForbidden, "the API does not answer web pages of another origin")
 	case spec.Access == api.Public:
 		return nil
-	case c.peer.Local && !s.node.Catalog().Known() && (spec == api.GetStatus.Spec || spec == api.GetOverview.Spec):
+	case c.peer.Local && !s.Node.Catalog().Known() && (spec == api.GetStatus.Spec || spec == api.GetOverview.Spec):
 		return nil // its operator must be able to see why a new node has not joined
 	}
 	if c.Caller, err = s.identify(c); err != nil {
@@ -44,10 +58,10 @@ func (s *service) admit(c *Call, spec api.Spec) (err error) {
 	return nil
 }
 
-func (s *service) identify(c *Call) (auth.Identity, error) {
+func (s *authenticator) identify(c *Call) (auth.Identity, error) {
 	header := c.request.Header.Get("Authorization")
 	if header == "" {
-		return s.Broker.Guard().Guest(c.peer)
+		return s.guard.Guest(c.peer)
 	}
 	if token, ok := bearerToken(c.request); ok {
 		return s.redeem(c, c.peer, token, time.Now())
@@ -60,20 +74,20 @@ func (s *service) identify(c *Call) (auth.Identity, error) {
 }
 
 // checkPassword logs the failures that are throttled, and so cannot fill the log. A name that is no user's may be a password.
-func (s *service) checkPassword(c *Call, user, password string) (auth.Identity, error) {
+func (s *authenticator) checkPassword(c *Call, user, password string) (auth.Identity, error) {
 	ctx, cancel := context.WithTimeout(c, usual.time)
 	defer cancel()
-	id, err := s.Broker.Guard().Login(ctx, c.peer, user, password)
-	if catalog := s.node.Catalog(); errors.Is(err, auth.ErrBadLogin) && len(catalog.Users()) > 0 {
+	id, err := s.guard.Login(ctx, c.peer, user, password)
+	if catalog := s.Node.Catalog(); errors.Is(err, auth.ErrBadLogin) && len(catalog.Users()) > 0 {
 		account, _ := catalog.User(user)
-		s.Logger.Warn("login refused", "user", logText(account.Name), "remote", c.peer.Address.String())
+		s.log.Warn("login refused", "user", logText(account.Name), "remote", c.peer.Address.String())
 	}
 	return id, err
 }
 
-func (s *service) login(c *Call, given api.Credentials) (_ api.Token, err error) {
+func (s *authenticator) login(c *Call, given api.Credentials) (_ api.Token, err error) {
 	// Read first, so that a token for an old password is never signed with the new one.
-	catalog := s.node.Catalog()
+	catalog := s.Node.Catalog()
 	if c.Caller, err = s.checkPassword(c, given.User, given.Password); err != nil {
 		return api.Token{}, err
 	}
@@ -82,7 +96,7 @@ func (s *service) login(c *Call, given api.Credentials) (_ api.Token, err error)
 	return api.Token{Token: token, Expires: expires, Caller: callerDocument(c.Caller)}, nil
 }
 
-func (s *service) logout(c *Call, _ api.Empty) error {
+func (s *authenticator) logout(c *Call, _ api.Empty) error {
 	token, ok := bearerToken(c.request)
 	if !ok {
 		return invalid(errors.New("only a token can be logged out, and the request has none"))
@@ -91,5 +105,5 @@ func (s *service) logout(c *Call, _ api.Empty) error {
 	if err != nil {
 		return err
 	}
-	return s.node.RevokeToken(c, meta.RevokeToken{User: claim.user, Token: claim.Token, Now: time.Now().Unix()})
+	return s.Editor.RevokeToken(c, meta.RevokeToken{User: claim.user, Token: claim.Token, Now: time.Now().Unix()})
 }

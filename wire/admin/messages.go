@@ -15,6 +15,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 const (
@@ -33,13 +34,19 @@ var phases = map[string]state.Phase{
 	api.Outgoing: state.PhaseOutgoing, api.Incoming: state.PhaseIncoming,
 }
 
-func (s *service) messageEndpoints() []Endpoint {
-	return append(s.jobEndpoints(),
+// messageRoutes lists, shows and sends messages.
+type messageRoutes struct {
+	*Cluster
+	broker *session.Broker
+}
+
+func (s *messageRoutes) endpoints() []Endpoint {
+	return []Endpoint{
 		Implement(api.ListMessages, s.listMessages),
 		Implement(api.GetMessage, s.message),
 		implementWithin(limits{body: maxSendSize, time: usual.time}, api.SendMessage, s.send),
 		Implement(api.ListDeadGroups, s.listDeadGroups),
-	)
+	}
 }
 
 // position is a place among a destination's messages. A wildcard subscription has them in several partitions.
@@ -68,8 +75,8 @@ func checkSelector(text string) error {
 
 // scan passes messages to take, from a cursor on, until it has had q.Limit or enough, or the time is up.
 // It returns the cursor to go on from, which is empty at the end.
-func (s *service) scan(ctx context.Context, r api.DestinationRef, cursor string, q partition.Listing, take func(cluster.ListPage) (enough bool)) (string, error) {
-	t, err := s.holder(ctx, r)
+func (s *messageRoutes) scan(ctx context.Context, r api.DestinationRef, cursor string, q partition.Listing, take func(cluster.ListPage) (enough bool)) (string, error) {
+	t, err := s.findHolder(ctx, r)
 	if err = cmp.Or(err, checkSelector(q.Selector)); err != nil {
 		return "", err
 	}
@@ -80,7 +87,7 @@ func (s *service) scan(ctx context.Context, r api.DestinationRef, cursor string,
 	q.Address = t.Address
 	for began, limited := time.Now(), q.Limit > 0; ; {
 		q.From = at.Cursor
-		page, err := s.node.List(ctx, cluster.Listing{Partition: at.partition, Listing: q})
+		page, err := s.Inspector.List(ctx, cluster.Listing{Partition: at.partition, Listing: q})
 		if err != nil {
 			return "", err
 		}
@@ -96,7 +103,7 @@ func (s *service) scan(ctx context.Context, r api.DestinationRef, cursor string,
 	}
 }
 
-func (s *service) listMessages(c *Call, q api.MessageQuery) (page api.Page[api.Message], err error) {
+func (s *messageRoutes) listMessages(c *Call, q api.MessageQuery) (page api.Page[api.Message], err error) {
 	phase, shown := cmp.Or(q.State, api.Ready), cmp.Or(q.BodyBytes, defaultListedBytes)
 	limit, err := limitOf(q.Paging)
 	if err = cmp.Or(err, oneOf("state", phase, api.Ready, api.Scheduled, api.InProcess, api.Outgoing, api.Incoming)); err != nil {
@@ -118,8 +125,8 @@ func (s *service) listMessages(c *Call, q api.MessageQuery) (page api.Page[api.M
 }
 
 // message looks in every state, since the message may have moved on since it was listed.
-func (s *service) message(c *Call, r api.MessageRef) (api.Message, error) {
-	t, err := s.holder(c, r.DestinationRef)
+func (s *messageRoutes) message(c *Call, r api.MessageRef) (api.Message, error) {
+	t, err := s.findHolder(c, r.DestinationRef)
 	if err != nil {
 		return api.Message{}, err
 	}
@@ -134,7 +141,7 @@ func (s *service) message(c *Call, r api.MessageRef) (api.Message, error) {
 	}
 	for _, phase := range likely {
 		q := partition.Listing{Address: t.Address, Phase: phase, From: at.Cursor, Limit: 1, BodyBytes: max(shown, leastFetchedBytes)}
-		page, err := s.node.List(c, cluster.Listing{Partition: at.partition, Listing: q})
+		page, err := s.Inspector.List(c, cluster.Listing{Partition: at.partition, Listing: q})
 		if err != nil {
 			return api.Message{}, err
 		}
@@ -152,7 +159,7 @@ const (
 	scheduledCursor = "s"
 )
 
-func (s *service) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[api.DeadGroup], err error) {
+func (s *messageRoutes) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[api.DeadGroup], err error) {
 	groups := map[[2]string]api.DeadGroup{}
 	var m message.Message
 	add := func(part cluster.ListPage) bool {

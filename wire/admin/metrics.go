@@ -1,40 +1,52 @@
 package admin
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"net/http"
-	"os"
 	"runtime"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 var metricsSpec = api.Spec{Name: "metrics", Method: http.MethodGet, Path: api.MetricsPath, Access: api.Monitor}
 
-// metrics asks no other node, so a scrape works without a quorum and counts nothing twice.
-func (s *service) metrics(w http.ResponseWriter, _ *Call) error {
-	w.Header().Set("Content-Type", expositionType)
-	e := &Exposition{out: bufio.NewWriterSize(patientWriter{w, requestTimeout}, 32<<10)}
-	health, _ := s.node.Health()
+// scraper serves Prometheus. It asks no other node, so a scrape works without a quorum and counts nothing twice.
+type scraper struct {
+	*Cluster
+	broker  *session.Broker
+	version string
+	more    []func(*Exposition)
+}
+
+func (s *scraper) endpoints() []Endpoint { return []Endpoint{{spec: metricsSpec, serve: s.serve}} }
+
+func (s *scraper) serve(w http.ResponseWriter, _ *Call) error {
+	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	e := &Exposition{out: deadlineWriter{w, requestTimeout}}
+	health, _ := s.Node.Health()
 	e.Family("quorate_node_info", Gauge, "The node's name and release.")
-	e.Sample(1, "node", s.node.Name(), "version", s.Version)
-	e.single("quorate_ready", Gauge, "1 while the node takes clients.", truth(health.Ready))
-	e.single("quorate_connections", Gauge, "Clients' connections to this node.", float64(s.Broker.ConnectionCount()))
-	exposeProcess(e, s.started)
-	exposeReplicas(e, s.node.Metrics())
+	e.Sample(1, "node", s.Node.Name(), "version", s.version)
+	e.gauge("quorate_ready", "1 while the node takes clients.", truth(health.Ready))
+	e.gauge("quorate_connections", "Clients' connections to this node.", float64(s.broker.ConnectionCount()))
+	exposeProcess(e)
+	exposeReplicas(e, s.Node.Metrics())
 	s.exposeDestinations(e)
 	s.exposeTransfers(e)
-	for _, more := range s.Metrics {
+	for _, more := range s.more {
 		more(e)
 	}
-	_ = e.out.Flush() // fails only if the caller has gone
+	e.begin(nil)
 	return nil
 }
 
@@ -45,18 +57,13 @@ func truth(holds bool) float64 {
 	return 0
 }
 
-func exposeProcess(e *Exposition, started time.Time) {
-	e.single("process_start_time_seconds", Gauge, "When the node started, in Unix time.", float64(started.Unix()))
-	e.single("go_goroutines", Gauge, "Goroutines that exist.", float64(runtime.NumGoroutine()))
-	var usage syscall.Rusage
-	if syscall.Getrusage(syscall.RUSAGE_SELF, &usage) == nil {
-		e.single("process_cpu_seconds_total", Counter, "Processor time used.", time.Duration(usage.Utime.Nano()+usage.Stime.Nano()).Seconds())
-	}
-	var size, resident int
-	if statm, err := os.ReadFile("/proc/self/statm"); err == nil {
-		if _, err := fmt.Sscan(string(statm), &size, &resident); err == nil {
-			e.single("process_resident_memory_bytes", Gauge, "Resident memory.", float64(resident*os.Getpagesize()))
-		}
+func exposeProcess(e *Exposition) {
+	e.gauge("go_goroutines", "Goroutines that exist.", float64(runtime.NumGoroutine()))
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	families, _ := registry.Gather() // the collector leaves out what it cannot read
+	for _, family := range families {
+		e.begin(family)
 	}
 }
 
@@ -90,7 +97,7 @@ func exposeReplicas(e *Exposition, m cluster.Metrics) {
 			e.Sample(float64(r.DiskFree), "partition", label(r))
 		}
 	}
-	e.single("quorate_disk_reserve_bytes", Gauge, "The free space below which sends are refused.", float64(m.DiskReserve))
+	e.gauge("quorate_disk_reserve_bytes", "The free space below which sends are refused.", float64(m.DiskReserve))
 
 	followers := func(name, help string, value func(cluster.FollowerMetrics) float64) {
 		e.Family(name, Gauge, help)
@@ -103,14 +110,19 @@ func exposeReplicas(e *Exposition, m cluster.Metrics) {
 	followers("quorate_replica_lag_entries", "Log entries that a follower lacks, as its leader sees it.", func(f cluster.FollowerMetrics) float64 { return float64(f.Behind) })
 	followers("quorate_replica_reachable", "1 while a follower answers its leader.", func(f cluster.FollowerMetrics) float64 { return truth(f.Reachable) })
 
-	e.Family("quorate_commit_duration_seconds", histogram, "From a leader's proposal until it is applied.")
-	for _, r := range m.Replicas {
-		e.histogram(r.Commit, "partition", label(r))
+	histogram := func(name, help string, of func(replica) cluster.Histogram) {
+		e.Family(name, dto.MetricType_HISTOGRAM, help)
+		for _, r := range m.Replicas {
+			h := of(r)
+			all := &dto.Histogram{SampleCount: &h.Count, SampleSum: new(h.Sum.Seconds())}
+			for i, bound := range h.Bounds {
+				all.Bucket = append(all.Bucket, &dto.Bucket{CumulativeCount: &h.Counts[i], UpperBound: new(bound.Seconds())})
+			}
+			e.add(&dto.Metric{Histogram: all}, "partition", label(r))
+		}
 	}
-	e.Family("quorate_sync_duration_seconds", histogram, "One write to the log, with its sync.")
-	for _, r := range m.Replicas {
-		e.histogram(r.Sync, "partition", label(r))
-	}
+	histogram("quorate_commit_duration_seconds", "From a leader's proposal until it is applied.", func(r replica) cluster.Histogram { return r.Commit })
+	histogram("quorate_sync_duration_seconds", "One write to the log, with its sync.", func(r replica) cluster.Histogram { return r.Sync })
 }
 
 // destinationMetrics are given for each queue and subscription, by its partition's leader.
@@ -140,22 +152,22 @@ var destinationMetrics = []struct {
 }
 
 // exposeDestinations leaves out temporary ones, each of which would begin series of its own.
-func (s *service) exposeDestinations(e *Exposition) {
+func (s *scraper) exposeDestinations(e *Exposition) {
 	type series struct {
 		api.Destination
 		labels []string
 	}
 	var all []series
-	catalog, now, figures := s.node.Catalog(), time.Now(), s.node.LocalDestinationStats()
-	for i := range figures {
-		d := describe(catalog, &figures[i], now)
+	catalog, now, stats := s.Node.Catalog(), time.Now(), s.Inspector.LocalDestinationStats()
+	for i := range stats {
+		d := describe(catalog, &stats[i], now)
 		if d.Temporary {
 			continue
 		}
-		labels := []string{"destination", targetOf(&figures[i]).Destination.String(), "partition", strconv.Itoa(int(d.Partition))}
+		labels := []string{"destination", targetOf(&stats[i]).Destination.String(), "partition", strconv.Itoa(int(d.Partition))}
 		if d.Kind == api.KindSubscription {
 			// A durable subscription may have the name of a shared one.
-			labels = append(labels, "subscription", cmp.Or(d.Name, fmt.Sprintf("#%d", figures[i].ID)),
+			labels = append(labels, "subscription", cmp.Or(d.Name, fmt.Sprintf("#%d", stats[i].ID)),
 				"client_id", d.ClientID, "durable", strconv.FormatBool(d.Durable))
 		}
 		all = append(all, series{d, labels})

@@ -11,19 +11,19 @@ import (
 )
 
 // setOwner gives a durable subscription to a user, and returns it under the ID that it then has.
-func (s *service) setOwner(c *Call, r api.NewOwner) (d api.Destination, err error) {
+func (s *destinationRoutes) setOwner(c *Call, r api.NewOwner) (d api.Destination, err error) {
 	c.Note("owner", r.Owner)
-	t, figures, err := s.figuresOf(c, r.DestinationRef, false)
+	t, stats, err := s.statsOf(c, r.DestinationRef, false)
 	if err != nil {
 		return d, err
 	}
-	if _, exists := s.node.Catalog().User(r.Owner); !exists {
+	if _, exists := s.Node.Catalog().User(r.Owner); !exists {
 		return d, noSuch("user", r.Owner)
 	}
 	if t.Subscription == "" {
 		return d, errHasNoOwner
 	}
-	old := figures[0]
+	old := stats[0]
 	if !old.Counted {
 		return d, errSilent(old.Partition)
 	}
@@ -38,7 +38,7 @@ func (s *service) setOwner(c *Call, r api.NewOwner) (d api.Destination, err erro
 	if err := s.checkKeyIsFree(c, change, message.Destination{Kind: message.Topic, Name: old.Topic}); err != nil {
 		return d, err
 	}
-	if err := s.node.Reassign(c, change); err != nil {
+	if err := s.Jobs.Reassign(c, change); err != nil {
 		return d, err
 	}
 	t.Subscription = change.NewKey
@@ -48,11 +48,11 @@ func (s *service) setOwner(c *Call, r api.NewOwner) (d api.Destination, err erro
 var errHasNoOwner = refuse(http.StatusConflict, "only a durable subscription has an owner, and a shared one only if its client ID includes a user's name")
 
 // checkKeyIsFree looks in every partition, since a subscription with the new key may be on any topic.
-func (s *service) checkKeyIsFree(c *Call, change state.Reassign, topic message.Destination) error {
+func (s *destinationRoutes) checkKeyIsFree(c *Call, change state.Reassign, topic message.Destination) error {
 	if change.NewKey == change.Key {
 		return nil
 	}
-	others, err := s.node.DestinationStats(c, partition.StatsQuery{Address: state.Address{Subscription: change.NewKey}})
+	others, err := s.Inspector.DestinationStats(c, partition.StatsQuery{Address: state.Address{Subscription: change.NewKey}})
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *service) checkKeyIsFree(c *Call, change state.Reassign, topic message.D
 		}
 	}
 	// A wildcard's that is in only some partitions is this very one, which an earlier attempt has reached there.
-	if len(others) > 0 && (others[0].Topic != topic.Name || len(others) == len(s.node.InitialPartitions()) || !topic.Wildcard()) {
+	if len(others) > 0 && (others[0].Topic != topic.Name || len(others) == len(s.Node.InitialPartitions()) || !topic.Wildcard()) {
 		return refuse(http.StatusConflict, "the client ID %q has a subscription of that name already; drain and delete that one first", change.ClientID)
 	}
 	return nil

@@ -25,7 +25,7 @@ type step struct {
 
 // plan is the steps that make a cluster match a configuration. Making one changes nothing.
 type plan struct {
-	*service
+	*configRoutes
 	catalog *meta.Catalog
 	prune   bool
 	steps   []step
@@ -37,8 +37,8 @@ type plan struct {
 
 // makePlan puts each thing before those that may refer to it, and removals last. Users
 // come late, so that a new cluster's clients can log in only once their destinations are set up.
-func (s *service) makePlan(ctx context.Context, catalog *meta.Catalog, config api.Config, prune bool) (*plan, error) {
-	p := &plan{service: s, catalog: catalog, prune: prune, named: map[string]bool{}, users: catalog.Users()}
+func (s *configRoutes) makePlan(ctx context.Context, catalog *meta.Catalog, config api.Config, prune bool) (*plan, error) {
+	p := &plan{configRoutes: s, catalog: catalog, prune: prune, named: map[string]bool{}, users: catalog.Users()}
 	for _, part := range []func(context.Context, api.Config) error{p.planPartitions, p.planBridges, p.planEntries} {
 		if err := part(ctx, config); err != nil {
 			return nil, err
@@ -47,7 +47,7 @@ func (s *service) makePlan(ctx context.Context, catalog *meta.Catalog, config ap
 	if wanted := config.AutoCreate; wanted != nil && *wanted != catalog.AutoCreate() {
 		// Only the cluster knows whether it was ever set, which the mode leaves to it.
 		p.add(api.Update, autoCreateKey, []string{fmt.Sprintf("%t -> %t", !*wanted, *wanted)}, func(ctx context.Context, mode meta.Mode) error {
-			return s.node.SetAutoCreate(ctx, *wanted, mode)
+			return s.Editor.SetAutoCreate(ctx, *wanted, mode)
 		})
 	}
 	if err := p.planUsers(ctx, config); err != nil {
@@ -134,13 +134,13 @@ func (p *plan) planUsers(ctx context.Context, config api.Config) error {
 		}
 		p.users = append(without(p.users, user.Name), user)
 		err := p.want(subject, exists, details, func(ctx context.Context, mode meta.Mode) error {
-			return p.node.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
+			return p.Editor.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
 				if kept, exists := findUser(users, user.Name); exists && mode == meta.IfAbsent {
 					return kept, mode, nil
-				} else if mode == meta.IfAbsent && p.node.Catalog().Had(subject) {
+				} else if mode == meta.IfAbsent && p.Node.Catalog().Had(subject) {
 					return user, mode, refuse(http.StatusConflict, "%s has been removed meanwhile", subject)
 				}
-				revised, err := p.revised(ctx, users, user, given.Secret)
+				revised, err := p.accounts.revised(ctx, users, user, given.Secret)
 				return revised, mode, err
 			})
 		})
@@ -158,7 +158,7 @@ func (p *plan) sameSecret(ctx context.Context, stored string, given api.Secret) 
 	case stored == "" || given.Digest && !auth.ServesDigest(stored):
 		return false, nil
 	}
-	return p.Broker.Guard().Matches(ctx, stored, given.Password)
+	return p.accounts.guard.Matches(ctx, stored, given.Password)
 }
 
 func (p *plan) planPartitions(ctx context.Context, config api.Config) error {
@@ -175,7 +175,7 @@ func (p *plan) planPartitions(ctx context.Context, config api.Config) error {
 	for _, given := range config.Partitions {
 		var old api.NewPartition
 		do := func(ctx context.Context, _ meta.Mode) error {
-			_, err := p.node.CreatePartition(ctx, partitionSpec(given))
+			_, err := p.Operator.CreatePartition(ctx, partitionSpec(given))
 			return err
 		}
 		i := slices.IndexFunc(existing, func(e api.NewPartition) bool { return e.Name == given.Name })
@@ -198,7 +198,7 @@ func (p *plan) planBridges(_ context.Context, config api.Config) error {
 		old, exists := p.catalog.Variable(given.Name)
 		details := differences(map[string]string{"value": old}, map[string]string{"value": given.Value}, nil)
 		err := p.want("variable:"+given.Name, exists, details, func(ctx context.Context, mode meta.Mode) error {
-			return p.node.PutVariable(ctx, meta.Variable(given), mode)
+			return p.Editor.PutVariable(ctx, meta.Variable(given), mode)
 		})
 		if err != nil {
 			return err
@@ -219,7 +219,7 @@ func (p *plan) planBridges(_ context.Context, config api.Config) error {
 		}
 		old, exists := p.catalog.Provider(given.Name)
 		err = p.want(subject, exists, differences(values(old), values(provider), secretOption.MatchString), func(ctx context.Context, mode meta.Mode) error {
-			return p.node.PutProvider(ctx, provider, mode)
+			return p.Editor.PutProvider(ctx, provider, mode)
 		})
 		if err != nil {
 			return err
@@ -257,10 +257,10 @@ func (p *plan) planEntries(_ context.Context, config api.Config) error {
 func (p *plan) replace(entry settings.Entry) func(context.Context, meta.Mode) error {
 	return func(ctx context.Context, mode meta.Mode) error {
 		command := meta.Configure{Destination: entry.Destination, Set: entry.Values, Replace: true, Mode: mode}
-		err := p.node.Configure(ctx, command)
-		if now, _ := ownValues(p.node.Catalog(), entry.Destination); err == nil && now.Values.Empty() && !entry.Values.Empty() {
+		err := p.Editor.Configure(ctx, command)
+		if now, _ := ownValues(p.Node.Catalog(), entry.Destination); err == nil && now.Values.Empty() && !entry.Values.Empty() {
 			command.Mode = meta.Always // a client has created it since the plan was made
-			return p.node.Configure(ctx, command)
+			return p.Editor.Configure(ctx, command)
 		}
 		return err
 	}
@@ -279,16 +279,16 @@ func (p *plan) planRemovals() {
 	}
 	for _, entry := range entriesOf(p.catalog) {
 		if d := entry.Destination; settings.IsPolicy(d) {
-			extra(d.String(), api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.node.DeleteDestination(ctx, d, true) })
+			extra(d.String(), api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.Editor.DeleteDestination(ctx, d, true) })
 		} else {
 			extra(d.String(), api.Update, differences(maps.Collect(entry.Values.All()), nil, nil), p.replace(settings.Entry{Destination: d}))
 		}
 	}
 	for _, v := range p.catalog.Providers() {
-		extra("provider:"+v.Name, api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.node.DeleteProvider(ctx, v.Name) })
+		extra("provider:"+v.Name, api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.Editor.DeleteProvider(ctx, v.Name) })
 	}
 	for _, v := range p.catalog.Variables() {
-		extra("variable:"+v.Name, api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.node.DeleteVariable(ctx, v.Name) })
+		extra("variable:"+v.Name, api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.Editor.DeleteVariable(ctx, v.Name) })
 	}
 	for _, admins := range []bool{false, true} {
 		for _, u := range p.catalog.Users() {
@@ -298,7 +298,7 @@ func (p *plan) planRemovals() {
 			if p.prune {
 				p.users = without(p.users, u.Name)
 			}
-			extra("user:"+u.Name, api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.removeUser(ctx, u.Name) })
+			extra("user:"+u.Name, api.Remove, nil, func(ctx context.Context, _ meta.Mode) error { return p.accounts.removeUser(ctx, u.Name) })
 		}
 	}
 }

@@ -17,13 +17,16 @@ import (
 // secretOption matches the names of the options that are hidden like a password.
 var secretOption = regexp.MustCompile(`(?i)pass|secret|token|key$`)
 
-func (s *service) providerEndpoints() []Endpoint {
+// providerRoutes serves the providers and variables that bridges use.
+type providerRoutes struct{ *Cluster }
+
+func (s *providerRoutes) endpoints() []Endpoint {
 	return []Endpoint{
 		Implement(api.ListProviders, func(_ *Call, q api.Search) (api.Page[api.Provider], error) {
-			return searchPage(convert(s.node.Catalog().Providers(), providerDocument), q, func(p *api.Provider) string { return p.Name })
+			return searchPage(convert(s.Node.Catalog().Providers(), providerDocument), q, func(p *api.Provider) string { return p.Name })
 		}),
 		Implement(api.PutProvider, func(c *Call, given api.NewProvider) (api.Provider, error) {
-			catalog, err := s.node.Refresh(c)
+			catalog, err := s.Node.Refresh(c)
 			if err != nil {
 				return api.Provider{}, err
 			}
@@ -32,21 +35,21 @@ func (s *service) providerEndpoints() []Endpoint {
 				return api.Provider{}, invalid(err)
 			}
 			c.Note("address", provider.Address)
-			return providerDocument(provider), s.node.PutProvider(c, provider, meta.Always)
+			return providerDocument(provider), s.Editor.PutProvider(c, provider, meta.Always)
 		}),
-		action(api.DeleteProvider, func(c *Call, r api.NameRef) error { return s.node.DeleteProvider(c, r.Name) }),
+		action(api.DeleteProvider, func(c *Call, r api.NameRef) error { return s.Editor.DeleteProvider(c, r.Name) }),
 
 		Implement(api.ListVariables, func(_ *Call, q api.Search) (api.Page[api.Variable], error) {
-			return searchPage(convert(s.node.Catalog().Variables(), variableDocument), q, func(v *api.Variable) string { return v.Name })
+			return searchPage(convert(s.Node.Catalog().Variables(), variableDocument), q, func(v *api.Variable) string { return v.Name })
 		}),
 		action(api.PutVariable, func(c *Call, v api.NewVariable) error {
 			c.Note("value", v.Value)
 			if err := settings.CheckName("variable", v.Name); err != nil {
 				return invalid(err)
 			}
-			return s.node.PutVariable(c, meta.Variable{Name: v.Name, Value: v.Value}, meta.Always)
+			return s.Editor.PutVariable(c, meta.Variable{Name: v.Name, Value: v.Value}, meta.Always)
 		}),
-		action(api.DeleteVariable, func(c *Call, r api.NameRef) error { return s.node.DeleteVariable(c, r.Name) }),
+		action(api.DeleteVariable, func(c *Call, r api.NameRef) error { return s.Editor.DeleteVariable(c, r.Name) }),
 	}
 }
 

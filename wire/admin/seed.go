@@ -6,40 +6,59 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/auth"
 )
 
 // seedPause separates attempts at creating what the configuration file declares.
 const seedPause = 2 * time.Second
 
-// seed creates what the node's file declares and the cluster has never had. It tries until it has an answer for each.
-func (s *service) seed(ctx context.Context) {
+// seeder applies the node's configuration file when the node starts.
+type seeder struct {
+	*configRoutes
+	declared api.Config
+	expanded map[string]string
+	logins   *authenticator
+	// pending holds readiness back until the first attempt has ended.
+	pending atomic.Bool
+}
+
+func newSeeder(c Config, routes *configRoutes, logins *authenticator) *seeder {
+	s := &seeder{configRoutes: routes, declared: c.Declared, expanded: c.Expanded, logins: logins}
+	s.pending.Store(declares(c.Declared))
+	if slices.ContainsFunc(c.Declared.Users, func(u api.NewUser) bool { return slices.Contains(u.Roles, auth.AdminRole) && u.Secret != api.Secret{} }) {
+		c.Broker.ExpectUsers()
+	}
+	return s
+}
+
+// run creates what the node's file declares and the cluster has never had. It tries until it has an answer for each.
+func (s *seeder) run(ctx context.Context) {
 	for s.awaitReady(ctx) {
 		err := s.seedOnce(ctx)
-		s.seeding.Store(false) // messages can flow while the metadata group is down
+		s.pending.Store(false) // messages can flow while the metadata group is down
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return
 		case statusOf(err) < http.StatusInternalServerError:
-			s.Logger.Error("nothing in the configuration file was created", "reason", err)
+			s.log.Error("nothing in the configuration file was created", "reason", err)
 			return
 		}
-		if declares(s.Declared) {
-			s.Logger.Warn("cannot yet create what the configuration file declares", "error", err)
+		if declares(s.declared) {
+			s.log.Warn("cannot yet create what the configuration file declares", "error", err)
 		}
-		select {
-		case <-time.After(seedPause):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, seedPause)
 	}
 }
 
-func (s *service) awaitReady(ctx context.Context) bool {
+func (s *seeder) awaitReady(ctx context.Context) bool {
 	for ctx.Err() == nil {
-		health, changed := s.node.Health()
+		health, changed := s.Node.Health()
 		if health.Ready {
 			return true
 		}
@@ -51,26 +70,26 @@ func (s *service) awaitReady(ctx context.Context) bool {
 	return false
 }
 
-func (s *service) seedOnce(ctx context.Context) error {
-	self := "node:" + s.node.ID()
+func (s *seeder) seedOnce(ctx context.Context) error {
+	self := "node:" + s.Node.ID()
 	// An old copy of the catalog may lack both a user and the record of its removal.
 	// The wait is short, since /readyz waits for the first attempt.
 	refresh, cancel := context.WithTimeout(ctx, seedPause)
 	defer cancel()
-	catalog, err := s.node.Refresh(refresh)
+	catalog, err := s.Node.Refresh(refresh)
 	if err != nil {
 		return err
 	}
-	s.confirmed.Store(true)
-	config, removed := withoutRemoved(s.Declared, catalog, upgrading(catalog, self))
+	s.logins.confirmed.Store(true)
+	config, removed := withoutRemoved(s.declared, catalog, upgrading(catalog, self))
 	for _, subject := range removed {
-		s.Logger.Warn("the configuration file names what was removed from the cluster; take it out of the file, or bring it back with `quorate config apply`",
+		s.log.Warn("the configuration file names what was removed from the cluster; take it out of the file, or bring it back with `quorate config apply`",
 			"subject", logText(subject))
 	}
 	if err := s.replaceUnexpanded(ctx, config); err != nil {
 		return err
 	}
-	p, err := s.makePlan(ctx, s.node.Catalog(), config, false)
+	p, err := s.makePlan(ctx, s.Node.Catalog(), config, false)
 	if err != nil {
 		return err
 	}
@@ -85,22 +104,22 @@ func (s *service) seedOnce(ctx context.Context) error {
 	}
 	attempt, cancel := context.WithTimeout(ctx, usual.time)
 	defer cancel()
-	return s.node.Declare(attempt, subjects)
+	return s.Editor.Declare(attempt, subjects)
 }
 
-func (s *service) seedStep(ctx context.Context, p *plan, step *step) (err error) {
+func (s *seeder) seedStep(ctx context.Context, p *plan, step *step) (err error) {
 	differs := step.Action != api.Create && p.named[step.Subject]
 	switch {
-	case step.Action == api.Create && !s.node.Catalog().Had(step.Subject):
+	case step.Action == api.Create && !s.Node.Catalog().Had(step.Subject):
 		err = s.take(ctx, step, meta.IfAbsent, fileUser)
 	case step.Subject == autoCreateKey:
 		attempt, cancel := context.WithTimeout(ctx, usual.time)
 		defer cancel()
 		err = step.do(attempt, meta.IfAbsent)
-		differs = s.node.Catalog().AutoCreate() != *s.Declared.AutoCreate
+		differs = s.Node.Catalog().AutoCreate() != *s.declared.AutoCreate
 	}
 	if differs && err == nil {
-		s.Logger.Warn("the cluster differs from the configuration file, and stays as it is until `quorate config apply`",
+		s.log.Warn("the cluster differs from the configuration file, and stays as it is until `quorate config apply`",
 			"subject", logText(step.Subject), "details", logText(strings.Join(step.Details, "; ")))
 	}
 	return err
@@ -149,28 +168,30 @@ func withoutRemoved(c api.Config, catalog *meta.Catalog, upgrading bool) (_ api.
 
 // replaceUnexpanded mends the secrets that the cluster has stored as the text ${NAME}, which
 // a release that did not read the environment took from this file. Anybody could guess such a password.
-func (s *service) replaceUnexpanded(ctx context.Context, config api.Config) error {
+func (s *seeder) replaceUnexpanded(ctx context.Context, config api.Config) error {
 	const detail = ": was the text of a variable, and is now its value"
 	var steps []step
-	for written, value := range s.Expanded {
+	for written, value := range s.expanded {
 		for _, given := range config.Users {
-			old, exists := s.node.Catalog().User(given.Name)
+			old, exists := s.Node.Catalog().User(given.Name)
 			if !exists || given.Password != value {
 				continue
 			}
-			if literal, err := s.Broker.Guard().Matches(ctx, string(old.Credentials), written); err != nil {
+			if literal, err := s.accounts.guard.Matches(ctx, string(old.Credentials), written); err != nil {
 				return err
 			} else if literal {
 				change := api.Change{Action: api.Update, Subject: "user:" + given.Name, Details: []string{"password" + detail}}
-				steps = append(steps, step{change, func(ctx context.Context, _ meta.Mode) error { return s.replacePassword(ctx, old, given.Secret) }})
+				steps = append(steps, step{change, func(ctx context.Context, _ meta.Mode) error {
+					return s.accounts.replacePassword(ctx, old, given.Secret)
+				}})
 			}
 		}
 	}
 	for _, given := range config.Providers {
-		old, _ := s.node.Catalog().Provider(given.Name)
+		old, _ := s.Node.Catalog().Provider(given.Name)
 		mended, details := old, []string(nil)
 		mend := func(key, stored, declared string) string {
-			if value, expanded := s.Expanded[stored]; !expanded || value != declared {
+			if value, expanded := s.expanded[stored]; !expanded || value != declared {
 				return stored
 			}
 			details = append(details, key+detail)
@@ -183,7 +204,7 @@ func (s *service) replaceUnexpanded(ctx context.Context, config api.Config) erro
 		}
 		if details != nil {
 			change := api.Change{Action: api.Update, Subject: "provider:" + given.Name, Details: details}
-			steps = append(steps, step{change, func(ctx context.Context, mode meta.Mode) error { return s.node.PutProvider(ctx, mended, mode) }})
+			steps = append(steps, step{change, func(ctx context.Context, mode meta.Mode) error { return s.Editor.PutProvider(ctx, mended, mode) }})
 		}
 	}
 	for i := range steps {

@@ -31,7 +31,7 @@ func (s sender) report(err error) {
 }
 
 // send goes through a connection of its own, so that every rule of a destination applies as to any client.
-func (s *service) send(c *Call, given api.NewMessage) (api.Sent, error) {
+func (s *messageRoutes) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	m, err := newMessage(given, time.Now().UnixMilli())
 	if err != nil {
 		return api.Sent{}, invalid(err)
@@ -39,7 +39,7 @@ func (s *service) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	sent := api.Sent{ID: m.ID.String()}
 	c.Note("id", sent.ID)
 	outcome := make(sender, 1)
-	conn, err := s.Broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: c.Caller, Peer: c.peer, Protocol: "http"}, outcome)
+	conn, err := s.broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: c.Caller, Peer: c.peer, Protocol: "http"}, outcome)
 	if err != nil {
 		return api.Sent{}, err
 	}

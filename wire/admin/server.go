@@ -1,5 +1,6 @@
 // Package admin is a node's HTTP interface: health checks, the JSON API and
-// Prometheus metrics. Its routes and documents are in package api.
+// Prometheus metrics. Its routes and documents are in package api. Each group of
+// routes is a type here, such as userRoutes, and newRouter lists them all.
 //
 // Invariants:
 //
@@ -7,7 +8,7 @@
 //   - A route's caller is checked before its body is read, against the access in its api.Spec.
 //   - Every request that may change something is logged with its caller. No
 //     answer or log line holds a password, a hash or a provider's secret.
-//   - Nothing here runs, or is counted, on the way of a message.
+//   - Nothing here runs, or is counted, on the path of a message.
 package admin
 
 import (
@@ -31,8 +32,9 @@ const (
 
 // Config configures a Server.
 type Config struct {
-	// Broker is nil for a Server that has only its Mounts.
-	Broker *session.Broker
+	// Broker and Cluster are unset for a Server that has only its Mounts.
+	Broker  *session.Broker
+	Cluster Cluster
 	// Version is the broker's release.
 	Version string
 	// Secret is the cluster's. Nodes that share one accept each other's login tokens.
@@ -66,15 +68,15 @@ type Config struct {
 // Server serves HTTP on the connections that it is handed. Its methods are
 // safe for concurrent use.
 type Server struct {
-	client, admin *front
+	client, admin *portServer
 	stop          context.CancelFunc
 	running       sync.WaitGroup
 }
 
-// front is the HTTP server of one port.
-type front struct {
+// portServer is the HTTP server of one port.
+type portServer struct {
 	http     http.Server
-	listener *handoff
+	listener *connListener
 }
 
 // NewServer returns a Server, which must be closed.
@@ -90,17 +92,17 @@ func NewServer(config Config) *Server {
 		client.Handle(pattern, handler)
 	}
 	if config.Broker != nil {
-		service := newService(config)
-		service.addRoutes(client, config.AdminPort == 0)
-		service.addRoutes(admin, true)
-		s.running.Go(func() { service.seed(ctx) })
+		routes := newRouter(config)
+		routes.addRoutes(client, config.AdminPort == 0)
+		routes.addRoutes(admin, true)
+		s.running.Go(func() { routes.seeder.run(ctx) })
 	}
 	s.client, s.admin = s.open(ctx, client, config.Logger), s.open(ctx, admin, config.Logger)
 	return s
 }
 
-func (s *Server) open(ctx context.Context, mux *http.ServeMux, logger hclog.Logger) *front {
-	f := &front{listener: newHandoff(), http: http.Server{
+func (s *Server) open(ctx context.Context, mux *http.ServeMux, logger hclog.Logger) *portServer {
+	f := &portServer{listener: newConnListener(), http: http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 			w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -79,7 +79,7 @@ func testStrangers(r rig) {
 	token := do(r, api.Login, guest).Token
 	for name, stranger := range strangers {
 		for _, authorization := range []string{"", "Basic Z3Vlc3Q6Z3Vlc3Q=", "Bearer " + token} {
-			for _, endpoint := range append(new(service).endpoints(), Endpoint{spec: metricsSpec}) {
+			for _, endpoint := range newRouter(r.config).endpoints {
 				spec := endpoint.spec
 				if spec.Access == api.Public {
 					continue

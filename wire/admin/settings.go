@@ -12,7 +12,10 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-func (s *service) settingsEndpoints() []Endpoint {
+// settingsRoutes serves the settings of destinations and policies.
+type settingsRoutes struct{ *Cluster }
+
+func (s *settingsRoutes) endpoints() []Endpoint {
 	suspend := func(value string) func(*Call, api.DestinationRef) error {
 		return func(c *Call, r api.DestinationRef) error {
 			_, err := s.configure(c, api.SettingsChange{DestinationRef: r, Set: map[string]string{"suspended": value}}, meta.IfPresent)
@@ -23,11 +26,11 @@ func (s *service) settingsEndpoints() []Endpoint {
 		Implement(api.ListDescriptors, listDescriptors),
 		Implement(api.GetSettings, func(_ *Call, r api.DestinationRef) (api.Settings, error) {
 			t, err := parseTarget(r.Destination)
-			return settingsDocument(s.node.Catalog(), t.Destination), err
+			return settingsDocument(s.Node.Catalog(), t.Destination), err
 		}),
 		Implement(api.ChangeSettings, func(c *Call, change api.SettingsChange) (api.Settings, error) {
 			d, err := s.configure(c, change, meta.IfPresent)
-			return settingsDocument(s.node.Catalog(), d), err
+			return settingsDocument(s.Node.Catalog(), d), err
 		}),
 		action(api.CreateDestination, func(c *Call, d api.NewDestination) error {
 			_, err := s.configure(c, api.SettingsChange{DestinationRef: d.DestinationRef, Set: d.Settings}, meta.Always)
@@ -36,7 +39,7 @@ func (s *service) settingsEndpoints() []Endpoint {
 		action(api.Suspend, suspend("true")),
 		action(api.Resume, s.resume),
 		Implement(api.ListPolicies, func(_ *Call, q api.Search) (api.Page[api.Entry], error) {
-			return searchPage(convert(s.node.Catalog().Policies(), entryDocument), q, func(e *api.Entry) string { return e.Destination })
+			return searchPage(convert(s.Node.Catalog().Policies(), entryDocument), q, func(e *api.Entry) string { return e.Destination })
 		}),
 	}
 }
@@ -95,7 +98,7 @@ func settingsDocument(catalog *meta.Catalog, d message.Destination) api.Settings
 }
 
 // configure changes settings. The mode is for destinations: a policy is created by being set.
-func (s *service) configure(c *Call, change api.SettingsChange, mode meta.Mode) (message.Destination, error) {
+func (s *settingsRoutes) configure(c *Call, change api.SettingsChange, mode meta.Mode) (message.Destination, error) {
 	entry, err := ParseEntry(api.Entry{Destination: change.Destination, Settings: change.Set})
 	if err != nil {
 		return entry.Destination, invalid(err)
@@ -113,13 +116,13 @@ func (s *service) configure(c *Call, change api.SettingsChange, mode meta.Mode) 
 	if err := command.Validate(); err != nil {
 		return entry.Destination, invalid(err)
 	}
-	return entry.Destination, s.node.Configure(c, command)
+	return entry.Destination, s.Editor.Configure(c, command)
 }
 
 // resume takes suspend's setting away again, and overrules a policy only if one would keep the destination suspended.
-func (s *service) resume(c *Call, r api.DestinationRef) error {
+func (s *settingsRoutes) resume(c *Call, r api.DestinationRef) error {
 	d, err := s.configure(c, api.SettingsChange{DestinationRef: r, Unset: []string{"suspended"}}, meta.IfPresent)
-	if err == nil && s.node.Catalog().SettingsOf(d).Suspended {
+	if err == nil && s.Node.Catalog().SettingsOf(d).Suspended {
 		_, err = s.configure(c, api.SettingsChange{DestinationRef: r, Set: map[string]string{"suspended": "false"}}, meta.IfPresent)
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -56,7 +57,7 @@ func TestSuspendedTopicReachesNoWildcardSubscriber(t *testing.T) {
 	publish(client.Topic(live), "live")
 	expect(plain, "to the pattern", "live")
 	expect(resumed, "live")
-	r.eventually("the subscription to say why it holds messages back", func() bool {
+	wait.For(r, "the subscription to say why it holds messages back", func() bool {
 		return do(r, api.GetWhy, subscription).Reasons[0].Cause == "topic-suspended"
 	})
 	r.want("why the topic delivers nothing", do(r, api.GetWhy, topic(paused)).Reasons[0].Cause, "suspended")

@@ -64,18 +64,18 @@ func parseTarget(id string) (t target, err error) {
 }
 
 // find reads an ID and follows an alias. It fails if the catalog would have the destination and lacks it.
-func (s *service) find(ctx context.Context, r api.DestinationRef) (target, error) {
+func (s *Cluster) find(ctx context.Context, r api.DestinationRef) (target, error) {
 	t, err := parseTarget(r.Destination)
 	if err != nil || t.subscription() || t.Destination.Temporary() {
 		return t, err
 	}
-	d := s.node.Catalog().Lookup(t.Destination)
+	d := s.Node.Catalog().Lookup(t.Destination)
 	if d == nil && t.Destination == settings.DeadMessageQueue { // it comes to be when it is first needed
-		_, err := s.node.Open(ctx, t.Destination, true)
+		_, err := s.Node.Open(ctx, t.Destination, true)
 		return t, err
 	}
 	if d == nil { // a client of another node may have just created it
-		catalog, err := s.node.Refresh(ctx)
+		catalog, err := s.Node.Refresh(ctx)
 		if err != nil {
 			return t, err
 		}
@@ -87,8 +87,8 @@ func (s *service) find(ctx context.Context, r api.DestinationRef) (target, error
 	return t, nil
 }
 
-// holder is find for what holds messages that an operator can get at.
-func (s *service) holder(ctx context.Context, r api.DestinationRef) (target, error) {
+// findHolder is find for the routes that read or change messages. It refuses a subscription that is private to its consumer.
+func (s *Cluster) findHolder(ctx context.Context, r api.DestinationRef) (target, error) {
 	t, err := s.find(ctx, r)
 	if err == nil && t.queue != 0 {
 		err = refuse(http.StatusConflict, "a subscription that is neither durable nor shared belongs to its consumer; close its connection to end it")

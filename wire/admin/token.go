@@ -35,7 +35,7 @@ func bearerToken(request *http.Request) (string, bool) {
 	return token, strings.EqualFold(scheme, "Bearer")
 }
 
-func (s *service) issue(catalog *meta.Catalog, c claim) string {
+func (s *authenticator) issue(catalog *meta.Catalog, c claim) string {
 	return base64.RawURLEncoding.EncodeToString(append(s.sign(catalog, c), c.bytes()...))
 }
 
@@ -50,7 +50,7 @@ func parseToken(token string) (signature []byte, c claim, err error) {
 }
 
 // redeem returns whose a token is, if it is still good.
-func (s *service) redeem(ctx context.Context, peer auth.Peer, token string, now time.Time) (auth.Identity, error) {
+func (s *authenticator) redeem(ctx context.Context, peer auth.Peer, token string, now time.Time) (auth.Identity, error) {
 	signature, c, err := parseToken(token)
 	if err != nil {
 		return auth.Identity{}, err
@@ -59,23 +59,23 @@ func (s *service) redeem(ctx context.Context, peer auth.Peer, token string, now 
 	if c.Expires <= s.started.Add(tokenLifetime).Unix() && !s.confirmCatalog(ctx) {
 		return auth.Identity{}, errBadToken
 	}
-	catalog := s.node.Catalog()
+	catalog := s.Node.Catalog()
 	account, exists := catalog.User(c.user)
 	switch {
 	case !hmac.Equal(signature, s.sign(catalog, c)) || now.Unix() >= c.Expires || catalog.TokensOf(c.user).Revoked(c.Token):
 		return auth.Identity{}, errBadToken
 	case !exists: // only guest's is signed without a hash
-		return s.Broker.Guard().Guest(peer)
+		return s.guard.Guest(peer)
 	}
 	return auth.Identity{Name: account.Name, Roles: account.Roles}, nil
 }
 
 // confirmCatalog reports whether the node has had the latest catalog since it started, and asks for it if not.
-func (s *service) confirmCatalog(ctx context.Context) bool {
+func (s *authenticator) confirmCatalog(ctx context.Context) bool {
 	if !s.confirmed.Load() {
 		ctx, cancel := context.WithTimeout(ctx, usual.time)
 		defer cancel()
-		if _, err := s.node.Refresh(ctx); err == nil {
+		if _, err := s.Node.Refresh(ctx); err == nil {
 			s.confirmed.Store(true)
 		}
 	}
@@ -84,12 +84,12 @@ func (s *service) confirmCatalog(ctx context.Context) bool {
 
 // sign covers the user's credentials and when it got them, so that a new password, or
 // the user's removal, ends its tokens on every node, even if the old password returns.
-func (s *service) sign(catalog *meta.Catalog, c claim) []byte {
+func (s *authenticator) sign(catalog *meta.Catalog, c claim) []byte {
 	account, _ := catalog.User(c.user)
 	digest := sha256.Sum256(account.Credentials)
 	mac := hmac.New(sha256.New, s.tokenKey)
 	mac.Write(binary.BigEndian.AppendUint64(digest[:], catalog.TokensOf(c.user).Generation))
-	mac.Write([]byte(s.node.ClusterID())) // a cluster that is restored from a backup lacks the later logouts
+	mac.Write([]byte(s.Node.ClusterID())) // a cluster that is restored from a backup lacks the later logouts
 	mac.Write(c.bytes())
 	return mac.Sum(nil)
 }

@@ -34,12 +34,12 @@ func xidText(xid session.XID) string {
 }
 
 // ownTransactions lists those whose work waits at this node.
-func (s *service) ownTransactions(api.Empty) (open []api.Transaction, _ error) {
-	for _, c := range s.Broker.Connections() {
+func (s *clientRoutes) ownTransactions(api.Empty) (open []api.Transaction, _ error) {
+	for _, c := range s.broker.Connections() {
 		for _, tx := range c.Transactions {
 			open = append(open, api.Transaction{
 				ID: transactionID(state.TxID{Connection: c.ID, Serial: uint64(tx.ID)}), State: api.TransactionOpen, XID: xidText(tx.XID),
-				User: c.User, Connection: connectionID(c.ID), Node: s.node.Name(), Partitions: []uint32{},
+				User: c.User, Connection: connectionID(c.ID), Node: s.Node.Name(), Partitions: []uint32{},
 				Since: timeOf(tx.Began.UnixMilli()), Sends: tx.Sends, Acknowledgements: tx.Acknowledgements,
 			})
 		}
@@ -84,11 +84,11 @@ func joinParts(parts []cluster.Transaction) map[string]*api.Transaction {
 	return joined
 }
 
-func (s *service) listTransactions(c *Call, q api.Search) (api.Page[api.Transaction], error) {
-	open, warnings := askOpenTransactions.askAll(c, s.node, api.Empty{})
-	ctx, cancel := context.WithTimeout(c, countTimeout)
+func (s *clientRoutes) listTransactions(c *Call, q api.Search) (api.Page[api.Transaction], error) {
+	open, warnings := askOpenTransactions.askAll(c, s.Peers, api.Empty{})
+	ctx, cancel := context.WithTimeout(c, peerTimeout)
 	defer cancel()
-	parts, err := s.node.Transactions(ctx)
+	parts, err := s.Inspector.Transactions(ctx)
 	if err != nil {
 		warnings = append(warnings, err.Error())
 	}
@@ -105,7 +105,7 @@ func (s *service) listTransactions(c *Call, q api.Search) (api.Page[api.Transact
 	return page, err
 }
 
-func (s *service) forceTransaction(c *Call, r api.ForcedOutcome) error {
+func (s *clientRoutes) forceTransaction(c *Call, r api.ForcedOutcome) error {
 	if r.Outcome != "commit" && r.Outcome != "rollback" {
 		return refuse(http.StatusBadRequest, "outcome: %.32q is neither commit nor rollback", r.Outcome)
 	}
@@ -113,8 +113,8 @@ func (s *service) forceTransaction(c *Call, r api.ForcedOutcome) error {
 	return s.finishTransaction(c, r.ID, r.Outcome == "commit", true)
 }
 
-func (s *service) finishTransaction(c *Call, id string, commit, force bool) error {
-	parts, err := s.node.Transactions(c)
+func (s *clientRoutes) finishTransaction(c *Call, id string, commit, force bool) error {
+	parts, err := s.Inspector.Transactions(c)
 	i := slices.IndexFunc(parts, func(part cluster.Transaction) bool { return part.XID != "" && globalID(part.XID) == id })
 	switch {
 	case i < 0 && err != nil:
@@ -126,10 +126,10 @@ func (s *service) finishTransaction(c *Call, id string, commit, force bool) erro
 	}
 	_, xid := session.SplitXID(parts[i].XID)
 	c.Note("xid", xidText(xid))
-	if s.CheckFinish != nil {
-		if err := s.CheckFinish(c, xid, force); err != nil {
+	if s.checkFinish != nil {
+		if err := s.checkFinish(c, xid, force); err != nil {
 			return refuse(http.StatusConflict, "%v", err)
 		}
 	}
-	return s.node.FinishXA(c, parts[i].XID, commit)
+	return s.Jobs.FinishXA(c, parts[i].XID, commit)
 }

@@ -24,17 +24,17 @@ var transferReasons = map[state.Disposition]string{
 func transferReason(d state.Disposition) string { return cmp.Or(transferReasons[d], "dead") }
 
 // transits asks every partition. If one is silent it has the others' and a warning.
-func (s *service) transits(ctx context.Context) (all []cluster.Transit, warnings []string) {
-	ctx, cancel := context.WithTimeout(ctx, countTimeout)
+func (s *Cluster) transits(ctx context.Context) (all []cluster.Transit, warnings []string) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	all, err := s.node.Transits(ctx)
+	all, err := s.Inspector.Transits(ctx)
 	if err != nil {
 		warnings = []string{"not all messages in transfer are counted: " + err.Error()}
 	}
 	return all, warnings
 }
 
-func (s *service) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTransfer], error) {
+func (s *jobRoutes) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTransfer], error) {
 	transits, warnings := s.transits(c)
 	counts := map[api.PendingTransfer]int64{} // a wildcard subscription has them in several partitions
 	for _, t := range transits {
@@ -57,7 +57,7 @@ func (s *service) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTran
 }
 
 // addTransits counts the messages in transfer at both their ends. A subscription's also count for its topic.
-func (c *count) addTransits(catalog *meta.Catalog, figures []cluster.DestinationStats, transits []cluster.Transit) {
+func (c *statsSnapshot) addTransits(catalog *meta.Catalog, stats []cluster.DestinationStats, transits []cluster.Transit) {
 	if len(transits) == 0 {
 		return
 	}
@@ -65,8 +65,8 @@ func (c *count) addTransits(catalog *meta.Catalog, figures []cluster.Destination
 	for i := range c.destinations {
 		byID[c.destinations[i].ID] = &c.destinations[i]
 	}
-	for i := range figures {
-		if t := targetOf(&figures[i]); t.Subscription != "" {
+	for i := range stats {
+		if t := targetOf(&stats[i]); t.Subscription != "" {
 			idOfKey[t.Subscription] = t.id()
 		}
 	}
@@ -88,9 +88,9 @@ func (c *count) addTransits(catalog *meta.Catalog, figures []cluster.Destination
 }
 
 // exposeTransfers gives all temporary origins one name, or each would begin a series of its own.
-func (s *service) exposeTransfers(e *Exposition) {
+func (s *scraper) exposeTransfers(e *Exposition) {
 	counts := map[[4]string]int{}
-	for _, t := range s.node.LocalTransits() {
+	for _, t := range s.Inspector.LocalTransits() {
 		origin := t.Origin.Destination.String()
 		if t.Origin.Destination.Temporary() {
 			origin = "temporary"

@@ -21,10 +21,16 @@ const maxUserNameSize = 128
 var errNoAdmin = refuse(http.StatusConflict,
 	"that would leave no user with the role %s, and so nobody who could manage the cluster; add another first", auth.AdminRole)
 
-func (s *service) userEndpoints() []Endpoint {
+// userRoutes serves the accounts.
+type userRoutes struct {
+	*Cluster
+	guard *auth.Guard
+}
+
+func (s *userRoutes) endpoints() []Endpoint {
 	return []Endpoint{
 		Implement(api.ListUsers, func(_ *Call, q api.Search) (api.Page[api.User], error) {
-			return searchPage(convert(s.node.Catalog().Users(), userDocument), q, func(u *api.User) string { return u.Name })
+			return searchPage(convert(s.Node.Catalog().Users(), userDocument), q, func(u *api.User) string { return u.Name })
 		}),
 		Implement(api.CreateUser, s.createUser),
 		Implement(api.ChangeUser, s.changeUser),
@@ -83,7 +89,7 @@ func findUser(users []meta.User, name string) (meta.User, bool) {
 }
 
 // credentials returns what to store of a secret, or kept if none is given.
-func (s *service) credentials(ctx context.Context, user string, secret api.Secret, kept []byte) ([]byte, error) {
+func (s *userRoutes) credentials(ctx context.Context, user string, secret api.Secret, kept []byte) ([]byte, error) {
 	switch {
 	case secret.PasswordHash != "":
 		return []byte(secret.PasswordHash), nil
@@ -92,11 +98,11 @@ func (s *service) credentials(ctx context.Context, user string, secret api.Secre
 	case secret.Password == "":
 		return kept, nil
 	}
-	hash, err := s.Broker.Guard().HashPassword(ctx, user, secret.Password, secret.Digest)
+	hash, err := s.guard.HashPassword(ctx, user, secret.Password, secret.Digest)
 	return []byte(hash), err
 }
 
-func (s *service) createUser(c *Call, given api.NewUser) (_ api.User, err error) {
+func (s *userRoutes) createUser(c *Call, given api.NewUser) (_ api.User, err error) {
 	c.Note("name", given.Name)
 	c.Note("roles", strings.Join(given.Roles, ","))
 	if err := CheckUser(given); err != nil {
@@ -106,7 +112,7 @@ func (s *service) createUser(c *Call, given api.NewUser) (_ api.User, err error)
 	if user.Credentials, err = s.credentials(c, user.Name, given.Secret, nil); err != nil {
 		return api.User{}, err
 	}
-	return userDocument(user), s.node.EditUser(c, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+	return userDocument(user), s.Editor.EditUser(c, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
 		if _, exists := findUser(users, user.Name); exists {
 			err = refuse(http.StatusConflict, "the user %q exists already", user.Name)
 		} else if len(users) == 0 && !isAdmin(user) {
@@ -116,7 +122,7 @@ func (s *service) createUser(c *Call, given api.NewUser) (_ api.User, err error)
 	})
 }
 
-func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
+func (s *userRoutes) changeUser(c *Call, given api.UserChange) (api.User, error) {
 	if given.Roles != nil {
 		c.Note("roles", "["+strings.Join(given.Roles, ",")+"]")
 	}
@@ -128,7 +134,7 @@ func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
 		return api.User{}, invalid(err)
 	}
 	var user meta.User
-	err := s.node.EditUser(c, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+	err := s.Editor.EditUser(c, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
 		var exists bool
 		if user, exists = findUser(users, given.Name); !exists {
 			return user, 0, noSuch("user", given.Name)
@@ -149,7 +155,7 @@ func (s *service) changeUser(c *Call, given api.UserChange) (api.User, error) {
 }
 
 // revised returns user with the secret or, without one, with the credentials that it has among users.
-func (s *service) revised(ctx context.Context, users []meta.User, user meta.User, secret api.Secret) (_ meta.User, err error) {
+func (s *userRoutes) revised(ctx context.Context, users []meta.User, user meta.User, secret api.Secret) (_ meta.User, err error) {
 	if !administered(append(without(users, user.Name), user)) {
 		return user, errNoAdmin
 	}
@@ -159,9 +165,9 @@ func (s *service) revised(ctx context.Context, users []meta.User, user meta.User
 }
 
 // replacePassword gives a user a new secret, unless its credentials are no longer those of old.
-func (s *service) replacePassword(ctx context.Context, old meta.User, secret api.Secret) error {
+func (s *userRoutes) replacePassword(ctx context.Context, old meta.User, secret api.Secret) error {
 	secret.Digest = secret.Digest || auth.ServesDigest(string(old.Credentials))
-	return s.node.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+	return s.Editor.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
 		user, exists := findUser(users, old.Name)
 		if !exists {
 			return user, 0, noSuch("user", old.Name)
@@ -173,8 +179,8 @@ func (s *service) replacePassword(ctx context.Context, old meta.User, secret api
 	})
 }
 
-func (s *service) removeUser(ctx context.Context, name string) error {
-	return s.node.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
+func (s *userRoutes) removeUser(ctx context.Context, name string) error {
+	return s.Editor.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
 		if rest := without(users, name); len(rest) == len(users) {
 			err = noSuch("user", name)
 		} else if !administered(rest) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -53,7 +54,7 @@ func TestUsersAndTokens(t *testing.T) {
 	do(r, api.ChangeUser, api.UserChange{NameRef: mo, Password: "new-secret"})
 	r.want("a token whose password has gone", r.withToken(login.Token), http.StatusUnauthorized)
 	refused(guest, api.Login, api.Credentials{User: "mo", Password: "mo-secret"}, http.StatusUnauthorized, "wrong")
-	r.eventually("guesses to be throttled", func() bool {
+	wait.For(r, "guesses to be throttled", func() bool {
 		code := r.raw(http.MethodGet, api.WhoAmI.Path, "", func(request *http.Request) { request.SetBasicAuth("typed-secret", "x") }).Code
 		return code == http.StatusTooManyRequests
 	})
@@ -81,7 +82,7 @@ func TestTokensExpireAndNeedTheSameSecret(t *testing.T) {
 	}{
 		{config.Secret, token.Expires.Add(-time.Second), true}, {config.Secret, token.Expires, false}, {"another", time.Now(), false}, {"", time.Now(), false},
 	} {
-		other := service{Config: Config{Broker: r.broker}, node: r.broker.Cluster(), tokenKey: newTokenKey(c.secret)}
+		other := authenticator{Cluster: &r.config.Cluster, guard: r.config.Broker.Guard(), tokenKey: newTokenKey(c.secret)}
 		if _, err := other.redeem(t.Context(), local, token.Token, c.at); (err == nil) != c.good {
 			t.Errorf("%+v: %v", c, err)
 		}

@@ -10,15 +10,15 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-func (s *service) why(c *Call, r api.DestinationRef) (api.Why, error) {
-	t, figures, err := s.figuresOf(c, r, false)
+func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) {
+	t, stats, err := s.statsOf(c, r, false)
 	if err != nil {
 		return api.Why{}, err
 	}
 	// Of a topic's subscriptions, or a wildcard's partitions, the empty ones explain nothing while others hold messages.
 	idle := func(f cluster.DestinationStats) bool { return f.Counted && f.Ready+f.Scheduled == 0 }
-	if busy := slices.DeleteFunc(slices.Clone(figures), idle); len(busy) > 0 {
-		figures = busy
+	if busy := slices.DeleteFunc(slices.Clone(stats), idle); len(busy) > 0 {
+		stats = busy
 	}
 	var why api.Why
 	add := func(cause, text string) {
@@ -26,12 +26,12 @@ func (s *service) why(c *Call, r api.DestinationRef) (api.Why, error) {
 			why.Reasons = append(why.Reasons, api.Reason{Cause: cause, Text: text})
 		}
 	}
-	config := s.node.Catalog().SettingsOf(t.Destination)
-	if config.Suspended && len(figures) == 0 {
+	config := s.Node.Catalog().SettingsOf(t.Destination)
+	if config.Suspended && len(stats) == 0 {
 		add(string(partition.ReasonSuspended), explain(partition.ReasonSuspended, nil, config))
 	}
-	for i := range figures {
-		f := &figures[i]
+	for i := range stats {
+		f := &stats[i]
 		if !f.Counted {
 			add("no-quorum", fmt.Sprintf("Partition %d has no leader that this node can reach: it needs a majority of its replicas.", f.Partition))
 		}
@@ -43,7 +43,7 @@ func (s *service) why(c *Call, r api.DestinationRef) (api.Why, error) {
 		}
 	}
 	switch {
-	case len(figures) == 0:
+	case len(stats) == 0:
 		add("no-subscription", "No subscription names this topic, so only those with a matching wildcard get its messages.")
 	case len(why.Reasons) == 0:
 		add("flowing", "Nothing holds deliveries up.")

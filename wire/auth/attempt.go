@@ -20,7 +20,7 @@ func (g *Guard) attemptBy(peer Peer, name string) attempt {
 	return attempt{address: g.token(from), user: g.token(from, name)}
 }
 
-// judge gives the verdict on a login that was cheap to check.
+// judge accepts or refuses a login that needed no hash, and counts a failure.
 func (g *Guard) judge(a attempt, right bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -43,7 +43,7 @@ func (g *Guard) addressSpent(a attempt) bool {
 	return !familiar && g.byAddress.spent(a.address, g.config.now())
 }
 
-// verify gives the verdict on a password, and hashes it only if nobody else has.
+// verify checks a password. It hashes it only if no other login has done so, or is doing so.
 func (g *Guard) verify(ctx context.Context, a attempt, stored, password string) error {
 	for {
 		another, mine, err := g.consult(a)
@@ -61,8 +61,8 @@ func (g *Guard) verify(ctx context.Context, a attempt, stored, password string) 
 	}
 }
 
-// consult returns a verdict from memory, or another caller's hash to wait for,
-// or else makes the hash this caller's to do.
+// consult returns a remembered result, or a channel to wait on while another login hashes the
+// same password. If there is neither, mine is true: the caller must hash it and call conclude.
 func (g *Guard) consult(a attempt) (another <-chan struct{}, mine bool, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -75,7 +75,7 @@ func (g *Guard) consult(a attempt) (another <-chan struct{}, mine bool, err erro
 		g.repeats.charge(a.mistake, now)
 		return nil, false, errWrong
 	}
-	// Before the cache, which would otherwise answer any number of guesses.
+	// The throttle comes before the cache, which would otherwise answer any number of guesses.
 	if g.byUser.spent(a.user, now) || g.addressSpent(a) {
 		return nil, false, ErrThrottled
 	}
@@ -86,7 +86,7 @@ func (g *Guard) consult(a attempt) (another <-chan struct{}, mine bool, err erro
 	if done := g.pending[a.proof]; done != nil {
 		return done, false, nil
 	}
-	// In advance, since guesses that are made together have all missed the cache before any has failed.
+	// The failure is counted in advance and refunded on success. Otherwise parallel guesses would all pass the throttle.
 	g.byUser.charge(a.user, now)
 	if len(g.pending) >= maxPending {
 		return nil, false, errBusy

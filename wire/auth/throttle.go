@@ -11,7 +11,7 @@ const maxRemembered = 1 << 14
 // token is a keyed hash, so that tables hold no secret and nothing of a client's choosing.
 type token [32]byte
 
-// table is a bounded map. When it is full, an entry chosen at random makes way.
+// table is a bounded map. When it is full, an entry chosen at random is evicted.
 type table[V any] map[token]V
 
 func (t table[V]) put(key token, value V) {
@@ -24,7 +24,7 @@ func (t table[V]) put(key token, value V) {
 	t[key] = value
 }
 
-// allowance lets each key fail burst times at once, and then once an interval.
+// allowance is a rate limit on failures: each key may fail burst times at once, and then once per interval.
 type allowance struct {
 	burst    int
 	interval time.Duration

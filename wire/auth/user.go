@@ -6,7 +6,7 @@ import "slices"
 const (
 	// AdminRole may do everything.
 	AdminRole = "admin"
-	// MonitorRole may read the API's figures, but no message.
+	// MonitorRole may read the API's status and stats, but no message.
 	MonitorRole = "monitor"
 )
 
@@ -44,7 +44,7 @@ func guest() Identity { return Identity{Name: guestName, Roles: []string{AdminRo
 // Admin reports whether the client may do everything.
 func (id Identity) Admin() bool { return slices.Contains(id.Roles, AdminRole) }
 
-// Monitor reports whether the client may read the API's figures, as an admin may too.
+// Monitor reports whether the client may read the API's status and stats, as an admin may too.
 func (id Identity) Monitor() bool { return id.Admin() || slices.Contains(id.Roles, MonitorRole) }
 
 // Refresh returns the identity with its present roles, or false if it could no longer log in.

@@ -108,6 +108,7 @@ func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 	s.bridges = bridge.NewManager(bridge.Options{Broker: s.broker, Node: s.node, Catalog: s.node, Inspector: s.node, Log: c.Logger.Named("bridge")})
 	s.admin = admin.NewServer(admin.Config{
 		Broker:      s.broker,
+		Cluster:     admin.Cluster{Node: s.node, Editor: s.node, Operator: s.node, Inspector: s.node, Jobs: s.node, Peers: s.node},
 		Secret:      c.Cluster.Secret,
 		AdminPort:   PortNumber(c.AdminListen),
 		Declared:    c.Declared,

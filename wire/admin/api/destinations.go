@@ -4,11 +4,11 @@ import "time"
 
 // The routes of queues, topics and subscriptions.
 var (
-	// ListDestinations lists queues, topics and subscriptions with their figures.
+	// ListDestinations lists queues, topics and subscriptions with their stats.
 	ListDestinations = route[DestinationQuery, Page[Destination]]("list-destinations", "GET /destinations", Monitor)
 	// CreateDestination creates a queue or a topic, unless it exists, and gives it settings.
 	CreateDestination = route[NewDestination, Empty]("create-destination", "PUT /destinations/{destination}", Admin)
-	// GetDestination shows one destination's figures.
+	// GetDestination shows one destination's stats.
 	GetDestination = route[DestinationRef, Destination]("get-destination", "GET /destinations/{destination}", Monitor)
 	// DeleteDestination deletes a destination with its messages, and a topic with its subscriptions.
 	DeleteDestination = route[DestinationRef, Empty]("delete-destination", "DELETE /destinations/{destination}", Admin)
@@ -69,7 +69,7 @@ type NewOwner struct {
 	Owner string `json:"owner"`
 }
 
-// Destination is a queue, a topic or a subscription. A topic's figures are the sums over the
+// Destination is a queue, a topic or a subscription. A topic's stats are the sums over the
 // subscriptions that name it exactly. A subscription with a wildcard spans partitions: it is
 // listed once if it is durable or shared, and else once for each.
 type Destination struct {

@@ -6,19 +6,19 @@ import (
 	"sync"
 )
 
-// handoff is a listener whose connections were accepted elsewhere.
-type handoff struct {
+// connListener is a listener whose connections were accepted elsewhere.
+type connListener struct {
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
 }
 
-func newHandoff() *handoff {
-	return &handoff{conns: make(chan net.Conn), closed: make(chan struct{})}
+func newConnListener() *connListener {
+	return &connListener{conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
 // hand returns once conn or the listener is closed.
-func (h *handoff) hand(conn net.Conn, first []byte) {
+func (h *connListener) hand(conn net.Conn, first []byte) {
 	defer conn.Close()
 	handed := &handedConn{Conn: conn, unread: first, finished: make(chan struct{})}
 	select {
@@ -31,7 +31,7 @@ func (h *handoff) hand(conn net.Conn, first []byte) {
 	}
 }
 
-func (h *handoff) Accept() (net.Conn, error) {
+func (h *connListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-h.conns:
 		return conn, nil
@@ -40,12 +40,12 @@ func (h *handoff) Accept() (net.Conn, error) {
 	}
 }
 
-func (h *handoff) Close() error {
+func (h *connListener) Close() error {
 	h.once.Do(func() { close(h.closed) })
 	return nil
 }
 
-func (h *handoff) Addr() net.Addr { return &net.TCPAddr{} }
+func (h *connListener) Addr() net.Addr { return &net.TCPAddr{} }
 
 // handedConn gives back the bytes that were read to learn its protocol.
 type handedConn struct {

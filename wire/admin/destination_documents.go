@@ -11,7 +11,7 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// targetOf returns what a partition's figures belong to.
+// targetOf returns what a partition's stats belong to.
 func targetOf(f *cluster.DestinationStats) target {
 	if f.Topic == "" {
 		return target{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: f.Name}}}
@@ -58,8 +58,8 @@ func describeTopic(d *meta.Destination) api.Destination {
 	}
 }
 
-// absorb adds the figures of part to d's. Those become unknown if part's are.
-func absorb(d, part *api.Destination) {
+// addStats adds the stats of part to d's. Those become unknown if part's are.
+func addStats(d, part *api.Destination) {
 	if d.Counts == nil || part.Counts == nil {
 		d.Counts, d.Totals = nil, nil
 		return
@@ -73,18 +73,18 @@ func absorb(d, part *api.Destination) {
 	}
 }
 
-// adopt counts a subscription in its topic.
-func adopt(topic, subscription *api.Destination) {
-	if absorb(topic, subscription); subscription.Counts != nil {
+// addSubscription counts a subscription in its topic.
+func addSubscription(topic, subscription *api.Destination) {
+	if addStats(topic, subscription); subscription.Counts != nil {
 		topic.Subscriptions++
 	}
 }
 
 // describeAll returns a document for each queue and subscription, joining the parts of those that span partitions.
-func describeAll(catalog *meta.Catalog, figures []cluster.DestinationStats, now time.Time) []api.Destination {
-	all, spanning := make([]api.Destination, 0, len(figures)), map[string]int{}
-	for i := range figures {
-		d := describe(catalog, &figures[i], now)
+func describeAll(catalog *meta.Catalog, stats []cluster.DestinationStats, now time.Time) []api.Destination {
+	all, spanning := make([]api.Destination, 0, len(stats)), map[string]int{}
+	for i := range stats {
+		d := describe(catalog, &stats[i], now)
 		at, seen := spanning[d.ID]
 		if !seen {
 			if d.Kind == api.KindSubscription {
@@ -95,7 +95,7 @@ func describeAll(catalog *meta.Catalog, figures []cluster.DestinationStats, now 
 		}
 		// Each of its consumers is in every part.
 		whole := all[at]
-		if absorb(&all[at], &d); all[at].Counts != nil {
+		if addStats(&all[at], &d); all[at].Counts != nil {
 			all[at].Counts.Consumers, all[at].Receivers = max(whole.Counts.Consumers, d.Counts.Consumers), max(whole.Receivers, d.Receivers)
 		}
 	}

@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/wire/admin/api"
+)
+
+// clusterRoutes serves the routes that show or change the cluster as a whole.
+type clusterRoutes struct {
+	*Cluster
+	version string
+	log     hclog.Logger
+	stats   *statsCache
+	clients *clientRoutes
+	backups chan struct{} // holds a value for each backup under way
+}
+
+func (s *clusterRoutes) endpoints() []Endpoint {
+	return []Endpoint{
+		Implement(api.GetStatus, func(c *Call, _ api.Empty) (api.Status, error) {
+			return statusDocument(s.Inspector.Status(c), s.version), nil
+		}),
+		Implement(api.GetOverview, s.overview),
+		{spec: api.TakeBackup.Spec, serve: s.backup},
+		action(api.DrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.Drain(c, r.Node) }),
+		action(api.UndrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.Undrain(c, r.Node) }),
+		action(api.RemoveNode, func(c *Call, r api.NodeRef) error { return s.Operator.RemoveNode(c, r.Node) }),
+		Implement(api.CreatePartition, func(c *Call, p api.NewPartition) (api.Created, error) {
+			c.Note("name", p.Name)
+			id, err := s.Operator.CreatePartition(c, partitionSpec(p))
+			return api.Created{ID: id}, err
+		}),
+		action(api.TransferLeader, func(c *Call, l api.Leader) error {
+			c.Note("node", l.Node)
+			return s.Operator.TransferLeader(c, l.Partition, l.Node)
+		}),
+		action(api.GrowPool, func(c *Call, pool api.Pool) error {
+			c.Note("size", strconv.Itoa(pool.Size))
+			return s.Operator.GrowPool(c, pool.Size)
+		}),
+		action(api.PauseController, func(c *Call, _ api.Empty) error { return s.Operator.PauseController(c) }),
+		action(api.ResumeController, func(c *Call, _ api.Empty) error { return s.Operator.ResumeController(c) }),
+	}
+}
+
+func partitionSpec(p api.NewPartition) cluster.PartitionSpec {
+	return cluster.PartitionSpec{Name: p.Name, Replicas: p.Replicas, Nodes: p.AllowedNodes, Directory: p.Directory}
+}
+
+func (s *clusterRoutes) overview(c *Call, _ api.Empty) (api.Overview, error) {
+	var o api.Overview
+	var warnings []string
+	var asking sync.WaitGroup
+	asking.Go(func() { o.Status = statusDocument(s.Inspector.BriefStatus(c), s.version) })
+	if !s.Node.Catalog().Known() {
+		asking.Wait()
+		o.Time = time.Now().UTC()
+		return o, nil
+	}
+	asking.Go(func() { o.Connections, warnings = s.clients.countConnections(c) })
+	all := s.stats.get(c)
+	asking.Wait()
+	o.Time, o.InTransfer, o.Warnings = all.time.UTC(), all.inTransfer, slices.Concat(all.warnings, warnings)
+	for _, d := range all.destinations {
+		switch d.Kind {
+		case api.KindTopic:
+			o.Topics++
+			continue
+		case api.KindQueue:
+			o.Queues++
+		default:
+			o.Subscriptions++
+		}
+		if d.Kind == api.KindQueue && d.Name == settings.DeadMessageQueue.Name {
+			o.DeadMessages = d.Depth
+		}
+		if d.Counts != nil {
+			o.Counts, o.Totals = addCounts(o.Counts, *d.Counts), addTotals(o.Totals, *d.Totals)
+		}
+		if d.Rates != nil {
+			if o.Rates == nil {
+				o.Rates = new(api.Rates)
+			}
+			o.Rates.Enqueued, o.Rates.Acknowledged = o.Rates.Enqueued+d.Rates.Enqueued, o.Rates.Acknowledged+d.Rates.Acknowledged
+		}
+	}
+	return o, nil
+}
