@@ -1,5 +1,4 @@
-// Package clock is the seam through which a node reads the time of day where
-// that decides something. A build with the tag "faults" can make it jump;
-// intervals are measured on the monotonic clock, and a jump does not reach them.
-// It also has the waits of loops: a pause, and a common beat for periodic work.
+// Package clock is where a node reads the wall clock (the time of day) when a decision depends on it. A build
+// with the tag "faults" can make that clock jump. Intervals use the monotonic clock, which never jumps.
+// The package also has the waits that loops share: Sleep, Backoff and the aligned timer Next.
 package clock

@@ -9,7 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// applier is raft's FSM. It feeds the Machine and counts what raft does not.
+// applier is raft's FSM. It passes committed commands to the Machine, and tracks two indexes that raft does not
+// report: the last entry really applied, and the last change of members.
 type applier struct {
 	instance           *instance
 	applied            atomic.Uint64
@@ -38,7 +39,7 @@ func (a *applier) StoreConfiguration(index uint64, _ raft.Configuration) {
 	if a.instance.ctx.Err() == nil {
 		a.configurationIndex.Store(index)
 		a.applied.Store(index)
-		if t := a.instance.group.leadingTerm(); t != nil {
+		if t := a.instance.group.Leading(); t != nil {
 			t.compareClocks()
 		}
 	}

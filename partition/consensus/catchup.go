@@ -10,26 +10,26 @@ import (
 // DiskState says how full a node's disk is. The values travel in heartbeats.
 type DiskState uint8
 
-// The degrees of Room.
+// The states of a disk.
 const (
 	Ample DiskState = iota
-	// Low changes nothing here. A leader can see it in Status, and propose less.
+	// Low changes nothing in this package. A leader sees it in Status, and can refuse sends.
 	Low
-	// Exhausted keeps entries and snapshots from the node, which stays a member.
+	// Exhausted means that the node is sent no entries and no snapshots. It stays a member.
 	Exhausted
 )
 
-var errNoRoom = errors.New("the disk is full")
+var errDiskFull = errors.New("the disk is full")
 
-func (p *peer) checkRoom() error {
+func (p *peer) checkDisk() error {
 	if p.status(0).DiskState == Exhausted {
-		return errNoRoom
+		return errDiskFull
 	}
 	return nil
 }
 
-// BodySource may be implemented by the reader of an open snapshot. Its bulk then
-// travels ahead of the install, outside raft, and only as far as the peer lacks it.
+// BodySource may be implemented by the reader of an open snapshot. The message bodies, which are most of a
+// snapshot, are then sent before raft's InstallSnapshot, and only those that the peer lacks.
 type BodySource interface {
 	// WriteBodies writes those that came with entries after the given one.
 	WriteBodies(w io.Writer, after uint64) error
@@ -44,7 +44,8 @@ type BodySink interface {
 	ReceiveBodies(index uint64, r io.Reader) error
 }
 
-// sendBodies returns what is left to send of the snapshot, and corrects its size in install.
+// sendBodies sends the bodies that the peer lacks. It returns the rest of the snapshot, and sets install.size
+// to match.
 func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) (io.Reader, error) {
 	opened, ok := snapshot.(*openSnapshot)
 	if !ok {
@@ -56,7 +57,7 @@ func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Durati
 	}
 	held, err := c.exchange(&message{kind: kindBodies, from: install.from, index: install.index}, limit)
 	if err == nil {
-		err = source.WriteBodies(pacedWriter{c, limit}, held.index)
+		err = source.WriteBodies(deadlineWriter{c, limit}, held.index)
 	}
 	if err == nil {
 		_, err = c.receiveReply(limit)
@@ -76,36 +77,36 @@ func (in *instance) receiveBodies(c *conn, request *message) (*message, error) {
 	if err := c.send(&message{kind: kindReply, index: held}, g.timers.bulk); err != nil {
 		return nil, err
 	}
-	bodies := roomReader{newPacedReader(c, math.MaxInt64, g.timers.bulk), g.config.DiskState}
+	bodies := diskGuard{newDeadlineReader(c, math.MaxInt64, g.timers.bulk), g.config.DiskState}
 	return &message{kind: kindReply, ok: true}, sink.ReceiveBodies(request.index, bodies)
 }
 
-// roomReader stops a transfer before it fills the disk.
-type roomReader struct {
+// diskGuard stops reading a snapshot before it fills the disk.
+type diskGuard struct {
 	source io.Reader
-	room   func() DiskState
+	disk   func() DiskState
 }
 
-func (r roomReader) Read(p []byte) (int, error) {
-	if r.room() == Exhausted {
-		return 0, errNoRoom
+func (r diskGuard) Read(p []byte) (int, error) {
+	if r.disk() == Exhausted {
+		return 0, errDiskFull
 	}
 	return r.source.Read(p)
 }
 
-// oldestNeeded returns the first entry that a leader keeps for its peers, in a
-// log that starts at first. A leader deletes entries only to compact its log.
+// oldestNeeded returns the first entry that compaction must keep for the peers, in a log that starts at first.
+// ok is false on a follower, which may also delete entries because they conflict with its leader's.
 func (g *Group) oldestNeeded(first uint64) (oldest uint64, ok bool) {
 	g.mu.Lock()
-	term := g.won
+	term := g.leaderTerm
 	g.mu.Unlock()
 	if term == 0 {
 		return 0, false
 	}
 	oldest = math.MaxUint64
-	// A peer that is sent this snapshot later goes on with an append that names its last entry.
-	if newest, _ := (newestSnapshot{g.config.Stores.Snapshots}).List(); len(newest) > 0 && g.config.KeepLog != nil {
-		oldest = newest[0].Index
+	// The first append after this snapshot names the snapshot's last entry, so that entry must stay.
+	if index := g.snapshotIndex(); index > 0 && g.config.KeepLog != nil {
+		oldest = index
 	}
 	for _, p := range g.instance.Load().transport.allPeers() {
 		p.mu.Lock()

@@ -23,8 +23,7 @@ const (
 
 	minElectionTimeout = 10 * time.Millisecond
 
-	// batchEntries is modest because raft bounds its queues in batches, not in
-	// bytes: a replay can hold 128 of them.
+	// batchEntries is small because raft bounds its queues in batches, not in bytes, and queues up to 128 batches.
 	batchEntries = 16
 )
 
@@ -106,7 +105,7 @@ type Config struct {
 	// has applied everything committed earlier. ctx ends with the Term. The next
 	// call and Close wait for it to return; returning early does not end the Term.
 	Lead func(ctx context.Context, term *Term)
-	// Room, if set, says how full this node's disk is. It must not block.
+	// DiskState, if set, says how full this node's disk is. It must not block.
 	DiskState func() DiskState
 	// KeepLog, if set, says whether a leader should keep its log from index on
 	// for a peer that is reachable but behind. Without it, the log is kept only
@@ -115,7 +114,7 @@ type Config struct {
 	Observe Observer
 }
 
-// Observer hears how long things took. Either function may be nil, and neither may block.
+// Observer receives latencies, for metrics. Either function may be nil, and neither may block.
 type Observer struct {
 	// Commit is from a call of Propose until its entries were applied.
 	Commit func(time.Duration)
@@ -153,24 +152,24 @@ func checkNodeID(node string) error {
 
 // timers are the group's time limits.
 type timers struct {
-	election time.Duration
-	beat     time.Duration // between heartbeats
-	overdue  time.Duration // after a heartbeat, until the first follower stands
-	control  time.Duration // a dial, a heartbeat or a vote
-	bulk     time.Duration // an append, or a pause in a snapshot
-	stall    time.Duration // a log write, before the leader gives way
-	stagger  time.Duration // between survivors; longer than saving a vote takes
+	election  time.Duration
+	heartbeat time.Duration // between heartbeats
+	overdue   time.Duration // without a heartbeat, until the first follower starts a pre-vote
+	control   time.Duration // a dial, a heartbeat or a vote
+	bulk      time.Duration // an append, or a pause in a snapshot
+	stall     time.Duration // a log write, before the leader steps down
+	stagger   time.Duration // between the campaigns of two followers; longer than saving a vote takes
 }
 
 func timersFor(election time.Duration) timers {
 	return timers{
-		election: election,
-		beat:     min(election/4, 250*time.Millisecond),
-		overdue:  election + election/2,
-		control:  max(2*election, time.Second),
-		bulk:     max(20*election, 2*time.Second),
-		stall:    max(10*election, 2*time.Second),
-		stagger:  election / 5,
+		election:  election,
+		heartbeat: min(election/4, 250*time.Millisecond),
+		overdue:   election + election/2,
+		control:   max(2*election, time.Second),
+		bulk:      max(20*election, 2*time.Second),
+		stall:     max(10*election, 2*time.Second),
+		stagger:   election / 5,
 	}
 }
 

@@ -37,8 +37,8 @@ func (c *conn) close() {
 }
 
 func (c *conn) send(m *message, limit time.Duration) error {
-	// The socket closes a moment after ctx ends, and what a stopped raft says
-	// in that moment may rest on a failed write.
+	// The socket closes a moment after ctx ends. Nothing may be sent in that moment, because the reply of a
+	// stopped raft may rely on a write that failed.
 	if c.ctx.Err() != nil {
 		return ErrStopped
 	}

@@ -12,10 +12,9 @@ import (
 	"github.com/quoratemq/quorate/partition/clock"
 )
 
-// Campaign starts an election without waiting for the timeout, if this node is
-// a voting follower that knows no leader. It does not block. The election
-// begins with a pre-vote, so it cannot depose a leader that this node has yet
-// to hear from, and voters that all call it go a few milliseconds apart.
+// Campaign starts an election without waiting for the timeout, if this node is a voting follower that knows no
+// leader. It does not block. The election begins with a pre-vote, so it cannot depose a healthy leader. If all
+// voters call it at once, they start a few milliseconds apart, to avoid a split vote.
 func (g *Group) Campaign() {
 	in := g.instance.Load()
 	voters, _ := in.members()
@@ -31,8 +30,9 @@ func (g *Group) Campaign() {
 	}()
 }
 
-// expireTimer makes a follower check now whether it has heard from a leader.
-// A leader sends its heartbeats instead. Raft does that when its heartbeat timeout is lowered, however slightly.
+// expireTimer fires raft's heartbeat timer now: a follower checks whether it has heard from a leader, and a
+// leader sends its heartbeats. Raft has no call for that, but does it whenever its heartbeat timeout is
+// lowered.
 func (in *instance) expireTimer() {
 	election := in.group.timers.election
 	for _, timeout := range []time.Duration{election + 1, election} {
@@ -43,27 +43,27 @@ func (in *instance) expireTimer() {
 	}
 }
 
-// reign is one node's leadership of one term.
-type reign struct {
+// leaderTerm names a leader and the term in which it led.
+type leaderTerm struct {
 	leader string
 	term   uint64
 }
 
-// lacksSuccessor reports whether we follow, and nobody has won our vote or the
-// lead since the given reign.
-func (in *instance) lacksSuccessor(r reign) bool {
+// noNewLeaderSince reports whether this node is a follower, and has neither voted nor seen another leader since
+// r.
+func (in *instance) noNewLeaderSince(r leaderTerm) bool {
 	leader := in.leader()
 	vacant := leader == "" || leader == r.leader && in.raft.CurrentTerm() == r.term
 	return vacant && in.raft.State() == raft.Follower && in.votedIn.Load() <= r.term
 }
 
-// watchLeader starts an election as soon as the leader's process is known to
-// be gone. A host that goes silent is left to watchSilence.
+// watchLeader starts an election as soon as the leader's process is known to be dead, without waiting for the
+// election timeout. watchHeartbeats covers a leader whose host has stopped answering.
 func (in *instance) watchLeader() {
 	for {
 		select {
 		case r := <-in.leaderLost:
-			if in.isOver(r) && in.succeed(r) {
+			if in.leaderIsDead(r) && in.replaceDeadLeader(r) {
 				clock.Sleep(in.ctx, in.group.timers.election) // a false alarm deposes a leader, so keep them rare
 			}
 		case <-in.ctx.Done():
@@ -72,10 +72,10 @@ func (in *instance) watchLeader() {
 	}
 }
 
-// isOver reports whether the leader refuses connections. A dying process may
-// accept one more and reset it, so any other failure is tried again.
-func (in *instance) isOver(r reign) bool {
-	for pause := time.Millisecond; in.lacksSuccessor(r); pause *= 2 {
+// leaderIsDead reports whether the leader's port refuses connections. A dying process may accept one more
+// connection and reset it, so any other failure is retried.
+func (in *instance) leaderIsDead(r leaderTerm) bool {
+	for retry := clock.Backoff(time.Millisecond, 2*in.group.timers.stagger); in.noNewLeaderSince(r); {
 		c, err := in.transport.peer(r.leader).dial()
 		if err == nil {
 			c.close()
@@ -84,37 +84,37 @@ func (in *instance) isOver(r reign) bool {
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			return true
 		}
-		if pause > in.group.timers.stagger || !clock.Sleep(in.ctx, pause) {
+		if pause := retry.NextBackOff(); pause > in.group.timers.stagger || !clock.Sleep(in.ctx, pause) {
 			break
 		}
 	}
 	return false
 }
 
-// succeed stands for election in the place of a dead leader, and reports
-// whether it did. Survivors take turns, since standing together splits the vote.
-func (in *instance) succeed(r reign) bool {
+// replaceDeadLeader campaigns, and reports whether it did. The surviving voters take turns, in the order of
+// their IDs, because campaigning together would split the vote.
+func (in *instance) replaceDeadLeader(r leaderTerm) bool {
 	g := in.group
 	for turn := range in.rankAfter(r.leader) {
-		// A turn ends early if its candidate's log was shorter than ours.
+		// The wait for another voter ends early if we refused it our vote, because its log was too short.
 		ctx, cancel := context.WithTimeout(in.ctx, g.timers.stagger)
-		_ = in.refused.await(ctx, func() bool { return in.refusedIn.Load() > r.term+uint64(turn) })
+		_ = in.refused.Await(ctx, func() bool { return in.refusedIn.Load() > r.term+uint64(turn) })
 		cancel()
 	}
-	stood, _ := in.standIf(in.ctx, func() bool { return in.lacksSuccessor(r) })
-	return stood
+	campaigned, _ := in.campaignIf(in.ctx, func() bool { return in.noNewLeaderSince(r) })
+	return campaigned
 }
 
-// rankAfter is our place among the voters who may succeed a leader, or -1.
+// rankAfter returns this node's position among the voters other than leader, or -1.
 func (in *instance) rankAfter(leader string) int {
 	voters, _ := in.members()
 	return slices.Index(slices.DeleteFunc(voters, func(node string) bool { return node == leader }), in.group.config.Self)
 }
 
-// standIf makes this node a candidate at once, if it is a voter and the
-// condition holds between votes. The election skips the pre-vote and overrides
-// the voters' loyalty to their leader, and raft checks nothing before it obeys.
-func (in *instance) standIf(ctx context.Context, condition func() bool) (bool, error) {
+// campaignIf makes this node a candidate at once, if it is a voter and the condition holds while no vote is
+// being handled. It uses Raft's TimeoutNow, which skips the pre-vote and overrides leader stickiness. Raft
+// obeys that request without any check, so the condition must make them all.
+func (in *instance) campaignIf(ctx context.Context, condition func() bool) (bool, error) {
 	if err := in.voting.lock(ctx); err != nil {
 		return false, err
 	}
@@ -123,6 +123,6 @@ func (in *instance) standIf(ctx context.Context, condition func() bool) (bool, e
 	if !condition() || !in.isVoter(self) {
 		return false, nil
 	}
-	_, err := in.deliver(ctx, &message{kind: kindNominate, from: self}, nil)
+	_, err := in.deliver(ctx, (&message{kind: kindTimeoutNow, from: self}).command(), nil)
 	return err == nil, err
 }

@@ -5,85 +5,97 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // These tests run with timers that never fire, so only the mechanism under test
 // can bring about an election.
 
 func TestDeadLeaderIsReplacedAtOnce(t *testing.T) {
-	a, b, c := startTrio(t, never)
-	a.propose("1")
-	wait.For(t, "b has everything", func() bool { return b.Status().LastIndex == a.Status().LastIndex })
-	before := a.Status().Term
-	a.kill()
-	leader, term := awaitLeader(b, c)
-	if leader != b || term.Number() != before+1 {
-		t.Fatalf("%s won term %d; want b to win the first round after term %d", leader.name, term.Number(), before)
-	}
-	b.awaitItems("1")
+	synctest.Test(t, func(t *testing.T) {
+		a, b, c := startTrio(t, never)
+		a.propose("1")
+		wait.For(t, "b has everything", func() bool { return b.Status().LastIndex == a.Status().LastIndex })
+		before := a.Status().Term
+		a.kill()
+		leader, term := awaitLeader(b, c)
+		if leader != b || term.Number() != before+1 {
+			t.Fatalf("%s won term %d; want b to win the first round after term %d", leader.name, term.Number(), before)
+		}
+		b.awaitItems("1")
+	})
 }
 
 func TestSurvivorWithTheLongerLogTakesItsTurn(t *testing.T) {
-	all := newCluster(t, never, "a", "b", "c")
-	b, c := all.nodes["b"].start(), all.nodes["c"].start()
-	toB, toC := b.connect(), c.connect()
-	_, err := toB.exchange(appendOf(2, 1, 1, 0, "1"), patience)
-	must(t, err)
-	_, err = toC.exchange(appendOf(2, 1, 1, 0, "1", "2"), patience)
-	must(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		all := newCluster(t, never, "a", "b", "c")
+		b, c := all.nodes["b"].start(), all.nodes["c"].start()
+		toB, toC := b.connect(), c.connect()
+		_, err := toB.exchange(appendOf(2, 1, 1, 0, "1"), timeout)
+		must(t, err)
+		_, err = toC.exchange(appendOf(2, 1, 1, 0, "1", "2"), timeout)
+		must(t, err)
 
-	all.unplug("a")
-	toB.close()
-	wait.For(t, "c has turned b down", func() bool { return c.Status().Term == 3 })
-	toC.close()
-	c.awaitTerm()
-	c.awaitItems("1", "2")
+		all.unplug("a")
+		toB.close()
+		wait.For(t, "c has turned b down", func() bool { return c.Status().Term == 3 })
+		toC.close()
+		c.awaitTerm()
+		c.awaitItems("1", "2")
+	})
 }
 
 func TestResetAloneStartsNoElection(t *testing.T) {
-	b := startFollower(t)
-	probed := make(chan error, 1)
-	b.cluster.listen("a", func(socket net.Conn) {
-		defer socket.Close()
-		_, err := socket.Read(make([]byte, 1))
-		offer(probed, err)
+	synctest.Test(t, func(t *testing.T) {
+		b := startFollower(t)
+		probed := make(chan error, 1)
+		b.cluster.listen("a", func(socket net.Conn) {
+			defer socket.Close()
+			_, err := socket.Read(make([]byte, 1))
+			watch.Offer(probed, err)
+		})
+		peerConn := b.connect()
+		_, err := peerConn.exchange(appendOf(2, 1, 1, 0, "1"), timeout)
+		must(t, err)
+		peerConn.close()
+		if result(t, probed) == nil {
+			t.Fatal("b sent a request to its living leader")
+		}
+		b.accept(appendOf(2, 2, 2, 0, "2"))
 	})
-	link := b.connect()
-	_, err := link.exchange(appendOf(2, 1, 1, 0, "1"), patience)
-	must(t, err)
-	link.close()
-	if result(t, probed) == nil {
-		t.Fatal("b sent a request to its living leader")
-	}
-	b.accept(appendOf(2, 2, 2, 0, "2"))
 }
 
 func TestCampaignCannotDeposeALeader(t *testing.T) {
-	b := startFollower(t)
-	var asked atomic.Int32
-	for _, name := range []string{"a", "c"} {
-		b.cluster.script(name, func(_ *conn, request *message) *message {
-			if request.kind != kindPreVote {
-				t.Errorf("got a request of kind %d, want a pre-vote", request.kind)
-			}
-			asked.Add(1)
-			return &message{kind: kindReply, term: 1}
-		})
-	}
-	b.Campaign()
-	wait.For(t, "both were asked", func() bool { return asked.Load() == 2 })
-	b.accept(&message{kind: kindHeartbeat, from: "a", term: 1})
-	b.kill() // before the cleanup makes its leader look dead
+	synctest.Test(t, func(t *testing.T) {
+		b := startFollower(t)
+		var asked atomic.Int32
+		for _, name := range []string{"a", "c"} {
+			b.cluster.script(name, func(_ *conn, request *message) *message {
+				if request.kind != kindPreVote {
+					t.Errorf("got a request of kind %d, want a pre-vote", request.kind)
+				}
+				asked.Add(1)
+				return &message{kind: kindReply, term: 1}
+			})
+		}
+		b.Campaign()
+		wait.For(t, "both were asked", func() bool { return asked.Load() == 2 })
+		b.accept(&message{kind: kindHeartbeat, from: "a", term: 1})
+		b.kill() // before the cleanup makes its leader look dead
+	})
 }
 
 func TestClosingLeaderHandsOver(t *testing.T) {
-	a, b, c := startTrio(t, never)
-	a.propose("1")
-	must(t, result(t, background(a.Close))) // its port still accepts, as when other groups live on
-	leader, _ := awaitLeader(b, c)
-	leader.awaitItems("1")
+	synctest.Test(t, func(t *testing.T) {
+		a, b, c := startTrio(t, never)
+		a.propose("1")
+		must(t, result(t, background(a.Close))) // its port still accepts, as when other groups live on
+		leader, _ := awaitLeader(b, c)
+		leader.awaitItems("1")
+	})
 }
 
 func TestTransferLeavesNoProposalInDoubt(t *testing.T) {
@@ -117,32 +129,38 @@ func TestTransferLeavesNoProposalInDoubt(t *testing.T) {
 }
 
 func TestTransfersToAHungPeerLeaveTheGroupWorking(t *testing.T) {
-	a, _, c := startTrio(t, steady)
-	term := a.awaitTerm()
-	c.disk.appends.hang()
-	a.propose("1")
-	for range 2 {
-		wantError(t, result(t, background(func() error { return a.Transfer(context.Background(), "c") })), ErrNotCaughtUp)
-	}
-	must(t, result(t, proposing(t, term, "2")))
+	synctest.Test(t, func(t *testing.T) {
+		a, _, c := startTrio(t, steady)
+		term := a.awaitTerm()
+		c.disk.appends.hang()
+		a.propose("1")
+		for range 2 {
+			wantError(t, result(t, background(func() error { return a.Transfer(context.Background(), "c") })), ErrNotCaughtUp)
+		}
+		must(t, result(t, proposing(t, term, "2")))
+	})
 }
 
 func TestLeadRunsAgainAfterAFailedTransfer(t *testing.T) {
-	a, _, c := startTrio(t, steady)
-	first := a.awaitTerm()
-	c.disk.terms.hang() // c accepts the nomination, but cannot start its election
-	wantError(t, a.Transfer(t.Context(), "c"), ErrUnknown)
-	wantError(t, first.Barrier(t.Context()), ErrNotLeader)
-	if second := a.awaitTerm(); second == first || second.Number() != first.Number() {
-		t.Fatalf("term %d was followed by term %d", first.Number(), second.Number())
-	}
-	a.propose("1")
+	synctest.Test(t, func(t *testing.T) {
+		a, _, c := startTrio(t, steady)
+		first := a.awaitTerm()
+		c.disk.terms.hang() // c accepts the nomination, but cannot start its election
+		wantError(t, a.Transfer(t.Context(), "c"), ErrUnknown)
+		wantError(t, first.Barrier(t.Context()), ErrNotLeader)
+		if second := a.awaitTerm(); second == first || second.Number() != first.Number() {
+			t.Fatalf("term %d was followed by term %d", first.Number(), second.Number())
+		}
+		a.propose("1")
+	})
 }
 
-func TestLateNominationIsDeclined(t *testing.T) {
-	b := startFollower(t)
-	b.accept(&message{kind: kindHeartbeat, from: "c", term: 3})
-	if b.ask(&message{kind: kindNominate, from: "a", term: 2}).ok {
-		t.Fatal("b stood on the word of a deposed leader")
-	}
+func TestLateTimeoutNowIsDeclined(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := startFollower(t)
+		b.accept(&message{kind: kindHeartbeat, from: "c", term: 3})
+		if b.ask(&message{kind: kindTimeoutNow, from: "a", term: 2}).ok {
+			t.Fatal("b stood on the word of a deposed leader")
+		}
+	})
 }

@@ -14,7 +14,7 @@ import (
 // running holds, as keys, the groups of this process that have not stopped.
 var running sync.Map
 
-func (g *Group) enrol() {
+func (g *Group) register() {
 	running.Store(g, nil)
 	context.AfterFunc(g.ctx, func() { running.Delete(g) })
 }

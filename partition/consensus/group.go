@@ -1,11 +1,19 @@
-// Package consensus runs one hashicorp/raft group and makes it safe to build
-// on. DESIGN.md lists the library's defects and what is done about each.
+// Package consensus runs one hashicorp/raft group and makes it safe to build on. DESIGN.md lists the library's
+// defects and what is done about each.
+//
+// A Group is this node's replica. While it leads, Config.Lead is given a Term, the right to propose. An entry
+// then goes this way:
+//
+//   - Term.Propose hands it to raft (term.go).
+//   - guardedLog.StoreLogs sends it to the followers (earlyappend.go), and meanwhile writes and syncs it
+//     (stores.go).
+//   - Each follower receives it in Group.Serve (server.go), syncs it and replies.
+//   - Once a majority has it, the applier passes it to Machine.Apply (applier.go), and Propose returns.
 //
 // Invariants:
-//   - Lead runs only after the Machine has applied all that earlier leaders
-//     committed, and never twice at once.
-//   - An entry reaches the log only during the Term that proposed it, in the
-//     order proposed. What a Term commits is a prefix of what it submitted.
+//   - Lead runs only after the Machine has applied all that earlier leaders committed, and never twice at once.
+//   - An entry reaches the log only during the Term that proposed it, in the order proposed. What a Term
+//     commits is a prefix of what it submitted.
 //   - Raft's term and role change only on raft's main loop.
 //   - After a store fails, nothing more is written, sent or applied.
 //   - No call waits on a raft future that might never be answered.
@@ -15,6 +23,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // Group is this node's replica of a Raft group. Its methods are safe for
@@ -32,24 +42,23 @@ type Group struct {
 
 	instance atomic.Pointer[instance] // the newest, which may have stopped
 	term     atomic.Pointer[Term]     // the newest, which may have ended
-	changed  signal                   // of the instance, the leader or the Term
-	handover gate                     // held during a transfer
+	changed  watch.Signal             // when the instance, the leader or the Term changes
+	handover ctxMutex                 // held during a leadership transfer
 	raftTerm atomic.Uint64            // raised before raft does anything in that term
 
-	mu         sync.Mutex
-	err        error
-	leader     string
-	lastLeader string // the last one that was not ""
-	elections  uint64
-	ledTerm    uint64 // the last in which a leader was known
-	won        uint64 // the Raft term in which we lead, or zero
-	leaving    bool   // a successor was told to stand, so no Term may begin
+	mu           sync.Mutex
+	err          error
+	leader       string
+	lastLeader   string // the last one that was not ""
+	elections    uint64
+	ledTerm      uint64 // the last term that elections has counted
+	leaderTerm   uint64 // the Raft term in which we lead, or zero
+	transferring bool   // a peer was sent TimeoutNow, so no Term may begin
 }
 
-// Open starts a replica on stores that were bootstrapped, were used before, or
-// are empty and wait for a leader to add this node. The Machine must be empty.
-// It holds the newest snapshot and what it has outlined on return, and learns the
-// rest once a leader commits. Lead may be called before Open returns.
+// Open starts a replica on stores that were bootstrapped, were used before, or are empty and wait for a leader
+// to add this node. The Machine must be empty. On return it holds the newest snapshot and the entries that it
+// has summaries of; it gets the rest once a leader commits. Lead may be called before Open returns.
 func Open(c Config) (*Group, error) {
 	if err := c.complete(); err != nil {
 		return nil, err
@@ -58,7 +67,7 @@ func Open(c Config) (*Group, error) {
 		config:   c,
 		timers:   timersFor(c.ElectionTimeout),
 		failed:   make(chan struct{}),
-		handover: newGate(),
+		handover: newCtxMutex(),
 	}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	in, err := g.startInstance()
@@ -68,7 +77,7 @@ func Open(c Config) (*Group, error) {
 	}
 	g.workers.Go(func() { g.supervise(in) })
 	g.workers.Go(g.leadTerms)
-	g.enrol()
+	g.register()
 	if voters, _ := in.members(); len(voters) == 1 {
 		g.Campaign()
 	}
@@ -78,7 +87,7 @@ func Open(c Config) (*Group, error) {
 // supervise shuts each instance down when it stops, and replaces it unless the
 // whole group has stopped.
 func (g *Group) supervise(in *instance) {
-	defer g.changed.notify()
+	defer g.changed.Notify()
 	for {
 		<-in.ctx.Done()
 		g.refresh()
@@ -100,7 +109,7 @@ func (g *Group) running(ctx context.Context) (*instance, error) {
 	if in := g.instance.Load(); in.ctx.Err() == nil {
 		return in, nil
 	}
-	err := g.changed.await(ctx, func() bool {
+	err := g.changed.Await(ctx, func() bool {
 		return g.ctx.Err() != nil || g.instance.Load().ctx.Err() == nil
 	})
 	if err != nil {
@@ -126,7 +135,8 @@ func (g *Group) enter() bool {
 
 // fail stops the group. Once it returns, nothing more is sent or applied.
 func (g *Group) fail(err error) {
-	// Even while closing: raft would take the stand-in for an unreadable entry as a conflict, and truncate.
+	// This is set even while closing. Otherwise raft would take GetLog's placeholder for a conflict, and truncate
+	// the log.
 	g.readOnly.Store(true)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -157,7 +167,7 @@ func (g *Group) Err() error {
 // call it. It may be called again. Failures are reported by Err, not here.
 func (g *Group) Close() error {
 	g.closing.Do(func() {
-		g.resign()
+		g.transferBeforeClose()
 		g.mu.Lock()
 		g.stop()
 		g.mu.Unlock()

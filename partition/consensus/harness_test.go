@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -14,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -25,17 +25,17 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
-func TestMain(m *testing.M) {
-	// The tests mostly wait for timers, so more can run than there are cores.
-	_ = flag.Set("test.parallel", "8")
-	goleak.VerifyTestMain(m)
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// runInFakeTime runs a subtest on synctest's clock, which advances only while every goroutine is blocked.
+func runInFakeTime(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
 const (
-	patience = 30 * time.Second
+	timeout = 30 * time.Second
 
-	// Election timeouts: one for tests that need the timers to fire, one that a
-	// busy machine does not trip, and one that outlasts the test's patience.
+	// Election timeouts: a short one, a long one, and one that never fires within the test's timeout.
 	brisk  = 200 * time.Millisecond
 	steady = time.Second
 	never  = 10 * time.Minute
@@ -67,7 +67,7 @@ func result(t testing.TB, done <-chan error) error {
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Fatal("the call never returned")
 		return nil
 	}
@@ -202,7 +202,7 @@ type logBuffer struct{ transcript.Buffer }
 
 func (b *logBuffer) lines() []string { return slices.Collect(strings.Lines(b.String())) }
 
-// cluster is a set of nodes on loopback sockets.
+// cluster is a set of nodes on a network in memory.
 type cluster struct {
 	t        testing.TB
 	election time.Duration
@@ -211,8 +211,8 @@ type cluster struct {
 	workers  sync.WaitGroup
 
 	mu        sync.Mutex
-	listeners map[string]net.Listener
-	sockets   map[string][]net.Conn // by either end's node
+	listeners map[string]func(net.Conn) // nil for a node whose process has died
+	sockets   map[string][]net.Conn     // by either end's node
 	cut       map[string]bool
 }
 
@@ -230,11 +230,8 @@ type node struct {
 
 // newCluster bootstraps the voters but starts none.
 func newCluster(t testing.TB, election time.Duration, voters ...string) *cluster {
-	if test, ok := t.(*testing.T); ok {
-		test.Parallel()
-	}
 	c := &cluster{t: t, election: election, voters: voters, nodes: map[string]*node{},
-		listeners: map[string]net.Listener{}, sockets: map[string][]net.Conn{}, cut: map[string]bool{}}
+		listeners: map[string]func(net.Conn){}, sockets: map[string][]net.Conn{}, cut: map[string]bool{}}
 	for _, name := range voters {
 		must(t, Bootstrap(c.add(name).stores, name, voters))
 	}
@@ -283,25 +280,14 @@ func (c *cluster) add(name string) *node {
 }
 
 func (c *cluster) listen(name string, serve func(net.Conn)) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(c.t, err)
 	c.mu.Lock()
-	c.listeners[name], c.cut[name] = listener, false
-	c.mu.Unlock()
-	c.workers.Go(func() {
-		for {
-			socket, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			c.workers.Go(func() { serve(socket) })
-		}
-	})
+	defer c.mu.Unlock()
+	c.listeners[name], c.cut[name] = serve, false
 }
 
 var errNoRoute = errors.New("no route to the node")
 
-func (c *cluster) dial(ctx context.Context, from, to string) (net.Conn, error) {
+func (c *cluster) dial(from, to string) (net.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	listener, started := c.listeners[to]
@@ -309,14 +295,12 @@ func (c *cluster) dial(ctx context.Context, from, to string) (net.Conn, error) {
 	case !started || c.cut[from] || c.cut[to] && listener != nil:
 		return nil, errNoRoute
 	case listener == nil:
-		// Its port may belong to another test by now, so it is not dialled.
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
-	if err == nil {
-		c.sockets[from], c.sockets[to] = append(c.sockets[from], socket), append(c.sockets[to], socket)
-	}
-	return socket, err
+	socket, far := net.Pipe()
+	c.sockets[from], c.sockets[to] = append(c.sockets[from], socket), append(c.sockets[to], socket)
+	c.workers.Go(func() { listener(far) })
+	return socket, nil
 }
 
 // isolate breaks the node's connections and lets no new ones through.
@@ -344,9 +328,6 @@ func (c *cluster) heal(name string) {
 func (c *cluster) unplug(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if listener := c.listeners[name]; listener != nil {
-		listener.Close()
-	}
 	c.listeners[name] = nil
 	c.cutLocked(name)
 }
@@ -355,7 +336,7 @@ func (n *node) config() Config {
 	return Config{
 		Self: n.name, Stores: n.stores, Machine: n.machine, ElectionTimeout: n.cluster.election,
 		Logger: hclog.New(&hclog.LoggerOptions{Output: &n.logs, Level: hclog.Info}),
-		Dial:   func(ctx context.Context, to string) (net.Conn, error) { return n.cluster.dial(ctx, n.name, to) },
+		Dial:   func(_ context.Context, to string) (net.Conn, error) { return n.cluster.dial(n.name, to) },
 		Lead: func(ctx context.Context, term *Term) {
 			if n.leading.Add(1) > 1 {
 				n.cluster.t.Error("Lead runs twice at once")
@@ -426,14 +407,14 @@ func (n *node) awaitItems(want ...string) {
 // connect returns a connection to the node, over which a test plays its peers.
 func (n *node) connect() *conn {
 	t := n.cluster.t
-	socket, err := n.cluster.dial(t.Context(), "test", n.name)
+	socket, err := n.cluster.dial("test", n.name)
 	must(t, err)
 	return newConn(t.Context(), socket)
 }
 
 func (n *node) ask(request *message) *message {
 	n.cluster.t.Helper()
-	reply, err := n.connect().exchange(request, patience)
+	reply, err := n.connect().exchange(request, timeout)
 	must(n.cluster.t, err)
 	return reply
 }
@@ -441,14 +422,14 @@ func (n *node) ask(request *message) *message {
 // script stands in for a node. A nil reply leaves the request unanswered.
 func (c *cluster) script(name string, answer func(*conn, *message) *message) {
 	c.listen(name, func(socket net.Conn) {
-		link := newConn(c.t.Context(), socket)
-		defer link.close()
+		peerConn := newConn(c.t.Context(), socket)
+		defer peerConn.close()
 		for {
-			request, err := link.receiveRequest(patience)
+			request, err := peerConn.receiveRequest(timeout)
 			if err != nil {
 				return
 			}
-			if reply := answer(link, request); reply != nil && link.send(reply, patience) != nil {
+			if reply := answer(peerConn, request); reply != nil && peerConn.send(reply, timeout) != nil {
 				return
 			}
 		}
@@ -485,10 +466,10 @@ func (n *node) install(term, index uint64, items ...string) {
 	t.Helper()
 	request, body := n.cluster.snapshotOf(term, index, items...)
 	c := n.connect()
-	must(t, c.send(request, patience))
+	must(t, c.send(request, timeout))
 	_, err := c.socket.Write(body)
 	must(t, err)
-	reply, err := c.receiveReply(patience)
+	reply, err := c.receiveReply(timeout)
 	if err != nil || !reply.ok {
 		t.Fatalf("installing a snapshot: %+v, %v", reply, err)
 	}

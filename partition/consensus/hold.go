@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// ErrHoldLapsed means that a Hold ended by itself, so the Machine may have moved on.
+// ErrHoldLapsed means that a Hold timed out, so the Machine may have changed.
 var ErrHoldLapsed = errors.New("the hold lapsed before it was released")
 
-// Hold keeps a group's Machine where it is. Proposals wait; none fails for it.
-// It exists only in the leader's memory, and ends by itself.
+// Hold pauses a group's proposals, so that a backup can capture several groups at one moment. Proposals wait,
+// and do not fail. A Hold exists only in the leader's memory, and times out by itself.
 type Hold struct {
 	term   *Term
 	lapse  *time.Timer
@@ -21,21 +21,13 @@ type Hold struct {
 // Hold lets the proposals under way finish and keeps later ones waiting, until
 // Release or until limit has passed since the call. It fails unless this node leads.
 func (g *Group) Hold(ctx context.Context, limit time.Duration) (*Hold, error) {
-	t := g.leadingTerm()
+	t := g.Leading()
 	if t == nil {
 		return nil, ErrNotLeader
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := t.pause(ctx); err != nil {
-		return nil, err
-	}
-	last, err := t.submit(ctx, barrier)
-	if err == nil {
-		err = t.await(ctx, last)
-	}
-	if err != nil {
-		t.resume()
+	if err := t.drain(ctx); err != nil {
 		return nil, err
 	}
 	end, _ := ctx.Deadline()
@@ -55,7 +47,7 @@ func (h *Hold) Release(ctx context.Context) error {
 	return h.term.Barrier(ctx)
 }
 
-// Cancel ends the hold, if it still stands, and proves nothing.
+// Cancel ends the hold, if it has not ended, without the check that Release makes.
 func (h *Hold) Cancel() {
 	h.lapse.Stop()
 	h.resume()
@@ -63,7 +55,7 @@ func (h *Hold) Cancel() {
 
 // Barrier is Term.Barrier in the current Term. It fails unless this node leads.
 func (g *Group) Barrier(ctx context.Context) error {
-	t := g.leadingTerm()
+	t := g.Leading()
 	if t == nil {
 		return ErrNotLeader
 	}

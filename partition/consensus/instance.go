@@ -9,10 +9,12 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// instance is one life of a raft.Raft. A group replaces it when raft's cached
-// view of the log has gone wrong.
+// instance is one raft.Raft, from NewRaft to Shutdown. A group replaces it when raft's cached view of the log
+// has gone wrong; see receiveSnapshot.
 type instance struct {
 	group     *Group
 	ctx       context.Context // once it ends, nothing is sent or applied
@@ -24,28 +26,28 @@ type instance struct {
 	machine   *applier
 	transport *transport
 
-	heartbeats   chan raft.RPC // already answered, for raft to take note of
-	appending    gate          // held while raft handles an append or a snapshot
-	snapshotting gate          // held while a snapshot is taken or installed
+	heartbeats   chan raft.RPC // already answered; raft gets them to reset its election timer
+	appending    ctxMutex      // held while raft handles an append or a snapshot
+	snapshotting ctxMutex      // held while a snapshot is taken or installed
 	reloading    sync.Mutex
 
-	voting     gate          // held while raft handles a vote
+	voting     ctxMutex      // held while raft handles a vote
 	votedIn    atomic.Uint64 // the last term in which we voted for another
 	refusedIn  atomic.Uint64 // the last term in which we turned a candidate down
-	refused    signal
-	leaderLost chan reign // a connection that served it has ended
-	hearing    *hearing
+	refused    watch.Signal
+	leaderLost chan leaderTerm // this leader's connection has ended
+	contact    *leaderContact
 }
 
 func (g *Group) startInstance() (*instance, error) {
 	in := &instance{
 		group:        g,
 		heartbeats:   make(chan raft.RPC, 1),
-		appending:    newGate(),
-		snapshotting: newGate(),
-		voting:       newGate(),
-		leaderLost:   make(chan reign, 1),
-		hearing:      newHearing(),
+		appending:    newCtxMutex(),
+		snapshotting: newCtxMutex(),
+		voting:       newCtxMutex(),
+		leaderLost:   make(chan leaderTerm, 1),
+		contact:      newLeaderContact(),
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
 	in.logger = newQuietLogger(in.ctx, g.config.Logger)
@@ -61,15 +63,15 @@ func (g *Group) startInstance() (*instance, error) {
 		in.shutDown()
 		return nil, fmt.Errorf("start replica: %w", err)
 	}
-	// A filter runs on raft's main loop, so a Term ends before raft takes its
-	// next step. A channel would deliver the news later.
+	// An observer's filter runs on raft's main loop, so a Term ends before raft takes its next step. An observer's
+	// channel would report the change too late.
 	in.raft.RegisterObserver(raft.NewObserver(nil, false, in.observe))
 	in.workers.Go(in.forwardHeartbeats)
 	in.workers.Go(in.watchLeader)
-	in.workers.Go(in.watchSilence)
+	in.workers.Go(in.watchHeartbeats)
 	g.instance.Store(in)
 	g.refresh()
-	g.changed.notify()
+	g.changed.Notify()
 	return in, nil
 }
 
@@ -85,7 +87,7 @@ func (in *instance) startRaft() (err error) {
 			err = fmt.Errorf("read the log: %v", cause)
 		}
 	}()
-	replayed, err := in.replayOutlines(snapshots)
+	replayed, err := in.replaySummaries(snapshots)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import "github.com/hashicorp/raft"
 func (g *Group) Leader() (node string, changed <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.leader, g.changed.next()
+	return g.leader, g.changed.Next()
 }
 
 // refresh brings the group's view of who leads up to date with raft's, and
@@ -31,8 +31,8 @@ func (g *Group) refresh() {
 	if t := g.term.Load(); t != nil && t.number != won {
 		t.end()
 	}
-	if leader != g.leader || won != g.won || g.ctx.Err() != nil {
-		g.changed.notify()
+	if leader != g.leader || won != g.leaderTerm || g.ctx.Err() != nil {
+		g.changed.Notify()
 	}
 	if leader == g.config.Self && g.lastLeader != "" && g.lastLeader != leader {
 		g.config.Logger.Info("took over as leader", "from", g.lastLeader, "term", won)
@@ -43,14 +43,14 @@ func (g *Group) refresh() {
 	if term := g.raftTerm.Load(); leader != "" && leader != g.leader && term != g.ledTerm {
 		g.elections, g.ledTerm = g.elections+1, term
 	}
-	g.leader, g.won = leader, won
+	g.leader, g.leaderTerm = leader, won
 }
 
 // leadTerms runs Lead for one Term after another.
 func (g *Group) leadTerms() {
 	for serial := uint64(1); ; serial++ {
 		var t *Term
-		err := g.changed.await(g.ctx, func() bool {
+		err := g.changed.Await(g.ctx, func() bool {
 			t = g.beginTerm(serial)
 			return t != nil
 		})
@@ -60,7 +60,7 @@ func (g *Group) leadTerms() {
 		if t.Barrier(t.ctx) == nil {
 			t.compareClocks() // a majority has just answered
 			t.leading.Store(true)
-			g.changed.notify()
+			g.changed.Notify()
 			if g.config.Lead != nil {
 				g.config.Lead(t.ctx, t)
 			}
@@ -74,19 +74,16 @@ func (g *Group) beginTerm(serial uint64) *Term {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	in := g.instance.Load()
-	if g.won == 0 || g.leaving || in.ctx.Err() != nil {
+	if g.leaderTerm == 0 || g.transferring || in.ctx.Err() != nil {
 		return nil
 	}
-	t := newTerm(in, g.won, serial)
+	t := newTerm(in, g.leaderTerm, serial)
 	g.term.Store(t)
 	return t
 }
 
-// Leading returns this node's Term, or nil unless it leads and is past its barrier.
-func (g *Group) Leading() *Term { return g.leadingTerm() }
-
-// leadingTerm returns the Term that is past its barrier, or nil.
-func (g *Group) leadingTerm() *Term {
+// Leading returns this node's Term, or nil unless it leads and has committed the Term's first barrier.
+func (g *Group) Leading() *Term {
 	if t := g.term.Load(); t != nil && t.leading.Load() && t.ctx.Err() == nil {
 		return t
 	}
@@ -97,5 +94,5 @@ func (g *Group) leadingTerm() *Term {
 func (g *Group) leads(term uint64) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.won == term
+	return g.leaderTerm == term
 }

@@ -22,8 +22,7 @@ var routineErrors = map[string]bool{
 	"peer has newer term, stopping replication": true,
 }
 
-// quietLogger turns raft's running commentary into debug output, and lets each
-// real error through once a minute.
+// quietLogger lowers raft's routine messages to debug level, and logs each real error at most once a minute.
 type quietLogger struct {
 	hclog.Logger
 	ctx  context.Context // errors are expected once it ends

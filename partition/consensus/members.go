@@ -9,39 +9,6 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Bootstrap makes empty stores the first state of a new group. Every founding
-// voter calls it with the same set, in any order, before Open. A node that
-// joins later never does. Stores that hold state give ErrBootstrapped.
-func Bootstrap(s Stores, self string, voters []string) error {
-	if !slices.Contains(voters, self) {
-		return fmt.Errorf("bootstrap: %q is not among the voters %q", self, voters)
-	}
-	var founders raft.Configuration
-	for _, node := range slices.Compact(slices.Sorted(slices.Values(voters))) {
-		if err := checkNodeID(node); err != nil {
-			return fmt.Errorf("bootstrap: %w", err)
-		}
-		founders.Servers = append(founders.Servers,
-			raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(node), Address: raft.ServerAddress(node)})
-	}
-	switch used, err := raft.HasExistingState(s.Log, s.Stable, s.Snapshots); {
-	case err != nil:
-		return fmt.Errorf("bootstrap: %w", err)
-	case used:
-		return ErrBootstrapped
-	}
-	// Raft writes the term first, so a crash leaves stores that count as used
-	// but name no members. This way round, either half-way state works.
-	first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(founders)}
-	if err := s.Log.StoreLog(first); err != nil {
-		return fmt.Errorf("bootstrap: %w", err)
-	}
-	if err := s.Stable.SetUint64([]byte(currentTermKey), 1); err != nil {
-		return fmt.Errorf("bootstrap: %w", err)
-	}
-	return nil
-}
-
 // Change is one step in moving a replica: add, promote, then remove the old one.
 type Change uint8
 
@@ -99,7 +66,7 @@ func (t *Term) checkChange(ctx context.Context, basis uint64, change Change, nod
 	}
 	err := t.confirmCaughtUp(ctx, node)
 	if errors.Is(err, ErrUnknown) {
-		return because(ctx, ErrNotLeader) // only the barrier is in doubt
+		return because(ctx, ErrNotLeader) // the unknown outcome is the barrier's; the change was not submitted
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 )
 
-// A message travels as:
+// A message is encoded as:
 //
 //	version  1 byte
 //	kind     1 byte
@@ -22,8 +22,8 @@ import (
 //	         then in a reply the clock
 //	data     of each entry
 //
-// A snapshot's bytes follow its message. A reader ignores the end of a head
-// that is longer than it expects, so fields can be added within a version.
+// A snapshot's bytes follow its message. A reader ignores the end of a head that is longer than it expects, so
+// fields can be added within a version.
 const (
 	wireVersion = 1
 	prefixSize  = 4
@@ -34,8 +34,8 @@ const (
 	maxConfiguration = 32 << 10
 	maxErrorText     = 1 << 10
 
-	// inlineBytes of data are copied behind the head, so that a small append is
-	// one write even on a connection that cannot gather.
+	// Up to inlineBytes of data are copied behind the head, so that a small append is one write even on a
+	// connection without vectored writes, such as TLS.
 	inlineBytes = 8 << 10
 )
 
@@ -47,11 +47,11 @@ const (
 	kindPreVote
 	kindVote
 	kindSnapshot
-	kindNominate // the leader of term asks the receiver to stand for election
-	kindBodies   // of the snapshot at index; they follow the reply, and get another
+	kindTimeoutNow // the leader of term asks the receiver to campaign at once
+	kindBodies     // announces the bodies of the snapshot at index; they follow the reply, and get a second one
 	kindReply
 	kindError
-	kindWorking // a reply will follow
+	kindKeepalive // the snapshot is still being installed; a reply will follow
 )
 
 // message is any request or reply. A field that a kind has no use for is zero,
@@ -67,7 +67,7 @@ type message struct {
 	commit  uint64
 	ok      bool      // a reply: success, or the vote is granted
 	urgent  bool      // a vote: grant it despite a known leader; a reply: retry without back-off
-	room    DiskState // a reply to a heartbeat
+	disk    DiskState // a reply to a heartbeat
 
 	size               int64 // of a snapshot
 	configurationIndex uint64
@@ -90,7 +90,7 @@ func (m *message) encode(scratch []byte) net.Buffers {
 	b = codec.AppendUint(b, m.commit)
 	b = codec.AppendBool(b, m.ok)
 	b = codec.AppendBool(b, m.urgent)
-	b = append(b, byte(m.room))
+	b = append(b, byte(m.disk))
 	b = codec.AppendInt(b, m.size)
 	b = codec.AppendUint(b, m.configurationIndex)
 	b = codec.AppendBytes(b, m.detail)
@@ -161,11 +161,11 @@ func decodeFields(k kind, r *codec.Reader) *message {
 	m := &message{
 		kind: k, from: r.Text(), term: r.Uint(),
 		index: r.Uint(), logTerm: r.Uint(), commit: r.Uint(),
-		ok: r.Bool(), urgent: r.Bool(), room: DiskState(r.Byte()),
+		ok: r.Bool(), urgent: r.Bool(), disk: DiskState(r.Byte()),
 		size: r.Int(), configurationIndex: r.Uint(), detail: r.Bytes(),
 	}
 	switch {
-	case k < kindHeartbeat || k > kindWorking:
+	case k < kindHeartbeat || k > kindKeepalive:
 		r.Fail("unknown kind of message")
 	case k < kindReply && checkNodeID(m.from) != nil:
 		r.Fail("bad sender")
@@ -205,7 +205,8 @@ func (m *message) decodeEntries(r *codec.Reader) []uint32 {
 	return sizes
 }
 
-// isConfiguration does not use raft's decoder, which allocates whatever a length claims and refuses only by a panic.
+// isConfiguration validates an encoded configuration. It avoids raft's decoder, which allocates whatever a
+// length claims and panics on bad input.
 func isConfiguration(data []byte) bool {
 	var handle msgpack.MsgpackHandle
 	handle.ErrorIfNoField = true

@@ -7,48 +7,51 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// lane separates traffic, so that heartbeats and votes never wait behind entries.
-type lane int
+// trafficClass chooses one of two connections to a peer, so that heartbeats and votes never wait behind
+// entries.
+type trafficClass int
 
 const (
-	controlLane lane = iota
-	bulkLane
-	laneCount
+	controlTraffic trafficClass = iota
+	bulkTraffic
+	trafficClasses
 )
 
 // peer holds our connections to another node and what we know of it.
 type peer struct {
-	instance   *instance
-	node       string
-	changed    signal        // of the match index
-	answered   signal        // a heartbeat
-	canvassing chan struct{} // held while it is asked for a pre-vote
-	clock      atomic.Int64  // as of its last reply; see clockAtEpoch
+	instance  *instance
+	node      string
+	changed   watch.Signal // when match changes
+	answered  watch.Signal // when a heartbeat is answered
+	preVoting ctxMutex     // held while it is asked for a pre-vote
+	clock     atomic.Int64 // as of its last reply; see clockAtEpoch
 
-	sending    gate // held during an append; it guards accepted
-	ahead      chan *message
-	startAhead sync.Once
-	accepted   sentAhead
+	sending          ctxMutex // held during an append; it guards earlyReply
+	early            chan *message
+	startEarlySender sync.Once
+	earlyReply       earlyReply
 
 	mu         sync.Mutex
-	idle       [laneCount]*conn
-	appending  *conn // carries an append now
+	idle       [trafficClasses]*conn
+	appending  *conn // the connection with an append in flight
 	removed    bool
 	installing int
 	snapshot   uint64 // the index of the one that it is being sent
-	room       DiskState
+	disk       DiskState
 
 	term  uint64 // ours, when match was learned
 	match uint64
 
-	quiet idleness
+	quiescence quiescence
 
 	reachable    bool
 	missed       int // heartbeats in a row
 	missingSince time.Time
-	reported     bool // as unreachable, in the log
+	reported     bool // it has been logged as unreachable
 }
 
 func (p *peer) dial() (*conn, error) {
@@ -66,7 +69,7 @@ func (p *peer) dial() (*conn, error) {
 }
 
 // call sends a request and returns the reply. Every request is safe to repeat.
-func (p *peer) call(l lane, request *message) (*message, error) {
+func (p *peer) call(l trafficClass, request *message) (*message, error) {
 	p.mu.Lock()
 	c := p.idle[l]
 	p.idle[l] = nil
@@ -85,25 +88,25 @@ func (p *peer) call(l lane, request *message) (*message, error) {
 	return p.exchange(l, c, request)
 }
 
-var errStillAsking = errors.New("the peer has yet to answer an earlier pre-vote")
+var errPreVotePending = errors.New("the peer has yet to answer an earlier pre-vote")
 
-// askPreVote waits its turn. Raft begins new rounds whether or not the last has been
-// answered, and a connection for each would keep a slow peer busy with handshakes.
+// askPreVote keeps one pre-vote in flight per peer. Raft begins new rounds even if the last is unanswered, and
+// a new connection for each would keep a slow peer busy with TLS handshakes.
 func (p *peer) askPreVote(request *message) (*message, error) {
 	select {
-	case p.canvassing <- struct{}{}:
-		defer func() { <-p.canvassing }()
-		return p.call(controlLane, request)
+	case p.preVoting <- struct{}{}:
+		defer p.preVoting.unlock()
+		return p.call(controlTraffic, request)
 	case <-time.After(p.instance.group.timers.election):
-		return nil, errStillAsking
+		return nil, errPreVotePending
 	case <-p.instance.ctx.Done():
 		return nil, ErrStopped
 	}
 }
 
-func (p *peer) exchange(l lane, c *conn, request *message) (*message, error) {
+func (p *peer) exchange(l trafficClass, c *conn, request *message) (*message, error) {
 	limit := p.instance.group.timers.control
-	if l == bulkLane {
+	if l == bulkTraffic {
 		limit = p.instance.group.timers.bulk
 		p.mu.Lock()
 		p.appending = c
@@ -144,7 +147,7 @@ func (p *peer) setMember(member bool) {
 func (p *peer) closeIdle() {
 	p.mu.Lock()
 	idle := p.idle
-	p.idle = [laneCount]*conn{}
+	p.idle = [trafficClasses]*conn{}
 	p.mu.Unlock()
 	for _, c := range idle {
 		if c != nil {
@@ -153,13 +156,13 @@ func (p *peer) closeIdle() {
 	}
 }
 
-func (p *peer) heartbeatAnswered(room DiskState) {
+func (p *peer) heartbeatAnswered(disk DiskState) {
 	p.mu.Lock()
-	p.room = room
+	p.disk = disk
 	report := p.reported
 	p.reachable, p.missed, p.reported = true, 0, false
 	p.mu.Unlock()
-	p.answered.notify()
+	p.answered.Notify()
 	if report {
 		p.instance.group.config.Logger.Info("peer is reachable again", "peer", p.node)
 	}
@@ -180,7 +183,8 @@ func (p *peer) heartbeatMissed(err error) {
 	}
 	p.mu.Unlock()
 	if stuck != nil {
-		// TCP's own back-off would keep it waiting long after the peer is back.
+		// Abort the append in flight. TCP's retransmission back-off would keep it waiting long after the peer is
+		// back.
 		stuck.close()
 	}
 	if report && p.instance.ctx.Err() == nil {
@@ -192,7 +196,7 @@ func (p *peer) heartbeatMissed(err error) {
 // there is no more reason to send to it in the given term.
 func (p *peer) awaitReturn(term uint64) bool {
 	in := p.instance
-	answered := p.answered.next()
+	answered := p.answered.Next()
 	for {
 		p.mu.Lock()
 		removed := p.removed
@@ -220,7 +224,7 @@ func (p *peer) matched(term, index uint64) {
 		p.reachable = p.reachable || p.missed == 0
 	}
 	p.mu.Unlock()
-	p.changed.notify()
+	p.changed.Notify()
 }
 
 func (p *peer) addInstalling(n int, snapshot uint64) {
@@ -233,7 +237,7 @@ func (p *peer) addInstalling(n int, snapshot uint64) {
 func (p *peer) status(term uint64) Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, DiskState: p.room}
+	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, DiskState: p.disk}
 	if p.term == term {
 		s.Match = p.match
 	}

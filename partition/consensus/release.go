@@ -2,5 +2,5 @@
 
 package consensus
 
-// enrol does something only in a build for fault tests.
-func (*Group) enrol() {}
+// register does something only in a build for fault tests.
+func (*Group) register() {}

@@ -7,42 +7,38 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Raft reads the whole log after the snapshot twice: once in search of
-// configurations, and again to apply it. Where a Machine can spare that, the log
-// is applied before raft starts, and raft is told of a snapshot that ends there.
+// On start, raft reads the log after the snapshot twice: once to find changes of members, and again to apply
+// it. That is slow when the log holds a large backlog. If the Machine has saved summaries of those entries,
+// they are applied before raft starts, and raft is shown a made-up snapshot that ends at the last of them.
 
-// Summarizer may be implemented by a Machine that saves outlines: short forms of
-// entries that it has applied, and so knows to be committed.
+// Summarizer may be implemented by a Machine that saves summaries. A summary is a short form of an entry that
+// the Machine has applied, and that is therefore committed.
 type Summarizer interface {
 	// Summaries yields those of entries that are in the log above index, in order. Any may be missing.
 	Summaries(after uint64) iter.Seq2[uint64, []byte]
-	// ApplySummary is Apply for an outline. If it reports false, it has changed nothing.
-	ApplySummary(index uint64, outline []byte) bool
+	// ApplySummary is Apply for a summary. If it reports false, it has changed nothing.
+	ApplySummary(index uint64, summary []byte) bool
 }
 
-// replayOutlines brings the Machine up to its last outline, and describes that
-// state as a snapshot. It returns nil, and leaves the Machine empty, if there is none to use.
-func (in *instance) replayOutlines(snapshots newestSnapshot) (*raft.SnapshotMeta, error) {
-	outliner, ok := in.group.config.Machine.(Summarizer)
+// replaySummaries brings the Machine up to its last summary, and describes that state as a snapshot. If there
+// is no summary to use, it returns nil and leaves the Machine empty.
+func (in *instance) replaySummaries(snapshots newestSnapshot) (*raft.SnapshotMeta, error) {
+	summarizer, ok := in.group.config.Machine.(Summarizer)
 	if !ok {
 		return nil, nil
 	}
-	newest, err := snapshots.List()
+	at, err := snapshots.newest()
 	if err != nil {
 		return nil, err
-	}
-	at := raft.SnapshotMeta{Version: raft.SnapshotVersionMax}
-	if len(newest) > 0 {
-		at = *newest[0]
 	}
 	// After sending a peer the real snapshot, raft will look for its last term in the log.
 	if first, err := in.log.FirstIndex(); err != nil || first > max(at.Index, 1) {
 		return nil, err
 	}
 	begun := false
-	for index, outline := range outliner.Summaries(at.Index) {
-		if !begun && len(newest) > 0 {
-			if err := in.restore(snapshots, at.ID); err != nil {
+	for index, summary := range summarizer.Summaries(at.Index) {
+		if !begun && at.ID != "" {
+			if err := snapshots.read(at.ID, in.machine.Restore); err != nil {
 				return nil, err
 			}
 		}
@@ -50,7 +46,7 @@ func (in *instance) replayOutlines(snapshots newestSnapshot) (*raft.SnapshotMeta
 		if err := in.replayLog(&at, index-1); err != nil {
 			return nil, err
 		}
-		if outliner.ApplySummary(index, outline) {
+		if summarizer.ApplySummary(index, summary) {
 			at.Index = index
 			in.machine.applied.Store(index)
 		} else if err := in.replayLog(&at, index); err != nil {
@@ -64,15 +60,6 @@ func (in *instance) replayOutlines(snapshots newestSnapshot) (*raft.SnapshotMeta
 	err = in.group.config.Stores.Log.GetLog(at.Index, &last)
 	at.Term = last.Term
 	return &at, err
-}
-
-func (in *instance) restore(snapshots newestSnapshot, id string) error {
-	_, source, err := snapshots.Open(id)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }() // it was only read
-	return in.machine.Restore(source)
 }
 
 // replayLog applies the entries after at, up to last.
@@ -92,12 +79,13 @@ func (in *instance) replayLog(at *raft.SnapshotMeta, last uint64) error {
 		}
 	}
 	if in.ctx.Err() != nil {
-		return ErrStopped // and the applier has passed over entries
+		return ErrStopped // and the applier has skipped entries
 	}
 	return nil
 }
 
-// replayedSnapshots lists the replayed state, if there is one, the first time that it is asked: in raft.NewRaft.
+// replayedSnapshots shows raft the made-up snapshot, if there is one, in the first call of List, which NewRaft
+// makes.
 type replayedSnapshots struct {
 	newestSnapshot
 	replayed *raft.SnapshotMeta

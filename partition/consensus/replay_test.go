@@ -6,41 +6,42 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
-// outlinedList keeps outlines across restarts. One that is replayed shows in the list with a mark.
-type outlinedList struct {
+// summarizingList keeps summaries across restarts. One that is replayed shows in the list with a mark.
+type summarizingList struct {
 	*list
-	outlines sync.Map
+	summaries sync.Map
 }
 
-func (l *outlinedList) Apply(index uint64, data []byte) {
+func (l *summarizingList) Apply(index uint64, data []byte) {
 	l.list.Apply(index, data)
-	if string(data) != "not outlined" {
-		l.outlines.Store(index, data)
+	if string(data) != "no summary" {
+		l.summaries.Store(index, data)
 	}
 }
 
-func (l *outlinedList) Summaries(after uint64) iter.Seq2[uint64, []byte] {
+func (l *summarizingList) Summaries(after uint64) iter.Seq2[uint64, []byte] {
 	return func(yield func(uint64, []byte) bool) {
 		for index := after + 1; index < 100; index++ {
-			if outline, ok := l.outlines.Load(index); ok && !yield(index, outline.([]byte)) {
+			if summary, ok := l.summaries.Load(index); ok && !yield(index, summary.([]byte)) {
 				return
 			}
 		}
 	}
 }
 
-func (l *outlinedList) ApplySummary(index uint64, outline []byte) bool {
-	if string(outline) == "unreadable" {
+func (l *summarizingList) ApplySummary(index uint64, summary []byte) bool {
+	if string(summary) == "unreadable" {
 		return false
 	}
-	l.list.Apply(index, append([]byte("~"), outline...))
+	l.list.Apply(index, append([]byte("~"), summary...))
 	return true
 }
 
-func (n *node) startOutlined(machine Machine) {
+func (n *node) startSummarizing(machine Machine) {
 	n.machine.Reset()
 	config := n.config()
 	config.Machine = machine
@@ -50,46 +51,46 @@ func (n *node) startOutlined(machine Machine) {
 	n.cluster.listen(n.name, g.Serve)
 }
 
-func TestReplayOfOutlinesKeepsMembersAndStillServesSnapshots(t *testing.T) {
+func TestReplayOfSummariesKeepsMembersAndStillServesSnapshots(t *testing.T) {
 	for name, c := range map[string]struct {
 		trailing uint64
 		want     []string
 	}{
-		"the log reaches the snapshot": {1, []string{"early", "~one", "not outlined", "unreadable", "~two", "not outlined", "late"}},
-		"the log starts after it":      {0, []string{"early", "one", "not outlined", "unreadable", "two", "not outlined", "late"}},
+		"the log reaches the snapshot": {1, []string{"early", "~one", "no summary", "unreadable", "~two", "no summary", "late"}},
+		"the log starts after it":      {0, []string{"early", "one", "no summary", "unreadable", "two", "no summary", "late"}},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runInFakeTime(t, name, func(t *testing.T) {
 			all := newCluster(t, 200*time.Millisecond, "a")
 			a, b := all.nodes["a"], all.add("b")
-			machine := &outlinedList{list: a.machine}
-			a.startOutlined(machine)
+			machine := &summarizingList{list: a.machine}
+			a.startSummarizing(machine)
 			a.propose("early")
 			must(t, a.Snapshot(t.Context(), c.trailing))
-			a.propose("one", "not outlined")
+			a.propose("one", "no summary")
 			must(t, a.awaitTerm().ChangeMembers(t.Context(), a.Status().ConfigurationIndex, AddNonvoter, "b"))
-			a.propose("unreadable", "two", "not outlined")
+			a.propose("unreadable", "two", "no summary")
 			before := a.Status()
 
 			a.kill()
-			a.startOutlined(machine)
+			a.startSummarizing(machine)
 			a.propose("late")
 			a.awaitItems(c.want...)
 			if s := a.Status(); !slices.Equal(s.Nonvoters, []string{"b"}) || s.ConfigurationIndex != before.ConfigurationIndex {
 				t.Errorf("the members were %+v, and are %+v", before, s)
 			}
-			b.start().awaitItems("early", "one", "not outlined", "unreadable", "two", "not outlined", "late")
+			b.start().awaitItems("early", "one", "no summary", "unreadable", "two", "no summary", "late")
 		})
 	}
 }
 
 // slowSnapshots has something happen while each snapshot is written.
 type slowSnapshots struct {
-	*outlinedList
+	*summarizingList
 	meanwhile func()
 }
 
 func (m slowSnapshots) Snapshot() (Snapshot, error) {
-	snapshot, err := m.outlinedList.Snapshot()
+	snapshot, err := m.summarizingList.Snapshot()
 	return slowSnapshot{snapshot, m.meanwhile}, err
 }
 
@@ -103,31 +104,33 @@ func (s slowSnapshot) Persist(w io.Writer) error {
 	return s.Snapshot.Persist(w)
 }
 
-func TestFollowerWhoseSnapshotOutlastsItsTrailingLogStillReplaysOutlines(t *testing.T) {
-	a, b, _ := startTrio(t, steady)
-	writing, written := make(chan struct{}), make(chan struct{})
-	machine := slowSnapshots{&outlinedList{list: b.machine}, func() {
-		close(writing)
-		select {
-		case <-written:
-		case <-t.Context().Done():
+func TestFollowerWhoseSnapshotOutlastsItsTrailingLogStillReplaysSummaries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b, _ := startTrio(t, steady)
+		writing, written := make(chan struct{}), make(chan struct{})
+		machine := slowSnapshots{&summarizingList{list: b.machine}, func() {
+			close(writing)
+			select {
+			case <-written:
+			case <-t.Context().Done():
+			}
+		}}
+		b.kill()
+		b.startSummarizing(machine)
+		a.propose("early")
+		b.awaitItems("early")
+
+		taken := background(func() error { return b.Snapshot(t.Context(), 1) })
+		<-writing
+		a.propose("one", "two")
+		b.awaitItems("early", "one", "two")
+		close(written)
+		must(t, result(t, taken))
+
+		b.kill()
+		b.startSummarizing(machine)
+		if got, want := b.machine.get(), []string{"early", "~one", "~two"}; !slices.Equal(got, want) {
+			t.Errorf("it opened with %q, want %q", got, want)
 		}
-	}}
-	b.kill()
-	b.startOutlined(machine)
-	a.propose("early")
-	b.awaitItems("early")
-
-	taken := background(func() error { return b.Snapshot(t.Context(), 1) })
-	<-writing
-	a.propose("one", "two")
-	b.awaitItems("early", "one", "two")
-	close(written)
-	must(t, result(t, taken))
-
-	b.kill()
-	b.startOutlined(machine)
-	if got, want := b.machine.get(), []string{"early", "~one", "~two"}; !slices.Equal(got, want) {
-		t.Errorf("it opened with %q, want %q", got, want)
-	}
+	})
 }

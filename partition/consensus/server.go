@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const protocolVersion = 3
@@ -31,25 +32,25 @@ func (g *Group) Serve(socket net.Conn) {
 		g.instance.Load().logger.Error("refused a peer's message", "remote", socket.RemoteAddr(), "error", err)
 		_ = c.send(errorReply(err), g.timers.control)
 	}
-	if in := g.instance.Load(); served.leader != "" && in.lacksSuccessor(served) {
-		offer(in.leaderLost, served)
+	if in := g.instance.Load(); served.leader != "" && in.noNewLeaderSince(served) {
+		watch.Offer(in.leaderLost, served)
 	}
 }
 
 // answerAll returns the leader that last used the connection, and why it ended.
-func (g *Group) answerAll(c *conn) (reign, error) {
-	var served reign
+func (g *Group) answerAll(c *conn) (leaderTerm, error) {
+	var served leaderTerm
 	for {
 		request, err := c.receiveRequest(g.timers.bulk)
 		if err != nil {
 			return served, err
 		}
 		if request.kind == kindHeartbeat || request.kind == kindAppend {
-			served = reign{request.from, request.term}
+			served = leaderTerm{request.from, request.term}
 		}
 		reply, err := g.answer(c, request)
 		if err != nil {
-			// Part of a snapshot may be unread, so the connection is spent.
+			// Part of a snapshot may be unread, so the connection cannot be used again.
 			_ = c.send(errorReply(err), g.timers.control)
 			return served, err
 		}
@@ -66,8 +67,8 @@ func errorReply(err error) *message {
 }
 
 func (g *Group) answer(c *conn, request *message) (*message, error) {
-	// ctx bounds the wait for raft to take the request. By then the sender has
-	// given up, and a stalled replica must not collect its retries.
+	// ctx bounds the wait for raft to take the request. When it ends the sender has given up, and a stalled
+	// replica must not pile up goroutines for the sender's retries.
 	ctx, cancel := context.WithTimeout(g.ctx, g.timers.bulk)
 	defer cancel()
 	in, err := g.running(ctx)
@@ -78,7 +79,7 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 	case kindHeartbeat:
 		reply, err := in.receiveHeartbeat(ctx, request)
 		if err == nil {
-			reply.room = g.config.DiskState()
+			reply.disk = g.config.DiskState()
 		}
 		return reply, err
 	case kindAppend:
@@ -91,9 +92,9 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 		return in.receiveSnapshot(ctx, c, request)
 	case kindBodies:
 		return in.receiveBodies(c, request)
-	case kindNominate:
-		stood, err := in.standIf(ctx, func() bool { return in.follows(request.term) })
-		return &message{kind: kindReply, term: in.raft.CurrentTerm(), ok: stood}, err
+	case kindTimeoutNow:
+		campaigned, err := in.campaignIf(ctx, func() bool { return in.follows(request.term) })
+		return &message{kind: kindReply, term: in.raft.CurrentTerm(), ok: campaigned}, err
 	default:
 		return nil, fmt.Errorf("a message of kind %d is not a request", request.kind)
 	}
@@ -103,18 +104,18 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 // a follower's slow disk does not depose the leader. All others need the main loop.
 func (in *instance) receiveHeartbeat(ctx context.Context, request *message) (*message, error) {
 	if !in.follows(request.term) {
-		reply, err := in.deliver(ctx, request, nil)
+		reply, err := in.deliver(ctx, request.command(), nil)
 		if err == nil && reply.ok {
-			in.hearing.note(in.group.timers.overdue)
+			in.contact.note(in.group.timers.overdue)
 		}
 		return reply, err
 	}
-	in.hearing.note(in.group.timers.overdue)
-	offer(in.heartbeats, raft.RPC{Command: request.command(), RespChan: make(chan raft.RPCResponse, 1)})
+	in.contact.note(in.group.timers.overdue)
+	watch.Offer(in.heartbeats, raft.RPC{Command: request.command(), RespChan: make(chan raft.RPCResponse, 1)})
 	return &message{kind: kindReply, term: request.term, index: in.raft.LastIndex(), ok: true}, nil
 }
 
-// forwardHeartbeats lets raft hear of the heartbeats that were answered for it.
+// forwardHeartbeats passes raft the heartbeats that receiveHeartbeat has already answered.
 func (in *instance) forwardHeartbeats() {
 	for {
 		select {
@@ -142,16 +143,12 @@ func (in *instance) receiveAppend(ctx context.Context, request *message) (*messa
 		request.entries = request.entries[known:]
 		request.index, request.logTerm = 0, 0
 	}
-	return in.deliver(ctx, request, nil)
+	return in.deliver(ctx, request.command(), nil)
 }
 
 // deliver has raft's main loop handle a request. ctx bounds only the wait for
 // raft to take it.
-func (in *instance) deliver(ctx context.Context, request *message, body io.Reader) (*message, error) {
-	return in.deliverCommand(ctx, request.command(), body)
-}
-
-func (in *instance) deliverCommand(ctx context.Context, command raft.WithRPCHeader, body io.Reader) (*message, error) {
+func (in *instance) deliver(ctx context.Context, command raft.WithRPCHeader, body io.Reader) (*message, error) {
 	answer := make(chan raft.RPCResponse, 1)
 	select {
 	case in.transport.requests <- raft.RPC{Command: command, Reader: body, RespChan: answer}:

@@ -14,13 +14,12 @@ import (
 
 const snapshotChunk = 256 << 10
 
-// Snapshot saves the Machine's state, then deletes the log up to it, except for
-// the last trailingEntries and for what a peer that is catching up still needs,
-// or it would need another snapshot at once. Nothing else takes snapshots.
+// Snapshot saves the Machine's state, then compacts the log up to it. It keeps the last trailingEntries, and
+// whatever a peer that is catching up still needs; without that the peer would need another snapshot at once.
+// Snapshots are taken only through this call.
 //
-// It fails with ErrNothingToSnapshot until something has been applied, and may
-// fail just after a change of members: try again later. If ctx ends first, the
-// snapshot may still complete.
+// It fails with ErrNothingToSnapshot until something has been applied, and may fail just after a change of
+// members: try again later. If ctx ends first, the snapshot may still complete.
 func (g *Group) Snapshot(ctx context.Context, trailingEntries uint64) error {
 	in, err := g.running(ctx)
 	if err != nil {
@@ -60,11 +59,11 @@ func (in *instance) takeSnapshot(trailingEntries uint64) error {
 	return err
 }
 
-// sendSnapshot streams a snapshot over a connection of its own. It may take
-// any time, as long as it never stands still for the bulk timeout.
+// sendSnapshot streams a snapshot over a connection of its own. There is no limit on the total time, but each
+// read or write must finish within the bulk timeout.
 func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) {
 	limit := p.instance.group.timers.bulk
-	if err := p.checkRoom(); err != nil {
+	if err := p.checkDisk(); err != nil {
 		return nil, err
 	}
 	c, err := p.dial()
@@ -78,7 +77,7 @@ func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) 
 	if err := c.send(request, limit); err != nil {
 		return nil, err
 	}
-	sent, err := io.CopyBuffer(pacedWriter{c, limit}, io.LimitReader(data, request.size), make([]byte, snapshotChunk))
+	sent, err := io.CopyBuffer(deadlineWriter{c, limit}, io.LimitReader(data, request.size), make([]byte, snapshotChunk))
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +86,7 @@ func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) 
 	}
 	for {
 		reply, err := c.receiveReply(limit)
-		if err != nil || reply.kind != kindWorking {
+		if err != nil || reply.kind != kindKeepalive {
 			return reply, err
 		}
 	}
@@ -104,11 +103,11 @@ func (in *instance) receiveSnapshot(ctx context.Context, c *conn, request *messa
 	}
 	defer in.appending.unlock()
 
-	body := newPacedReader(c, request.size, in.group.timers.bulk)
-	if in.holds(request.index, request.logTerm) {
+	body := newDeadlineReader(c, request.size, in.group.timers.bulk)
+	if in.hasEntry(request.index, request.logTerm) {
 		// Raft would install it all the same, and wipe later entries that we
 		// have acknowledged. Only the sender's term is left to check.
-		reply, err := in.deliver(ctx, &message{kind: kindHeartbeat, from: request.from, term: request.term}, nil)
+		reply, err := in.deliver(ctx, &raft.AppendEntriesRequest{RPCHeader: request.header(), Term: request.term}, nil)
 		if err == nil {
 			_, err = io.Copy(io.Discard, body)
 		}
@@ -116,24 +115,25 @@ func (in *instance) receiveSnapshot(ctx context.Context, c *conn, request *messa
 	}
 
 	in.log.deletedTo.Store(0)
-	stopReporting := reportWork(c, body.finished, in.group.timers.bulk)
-	reply, err := in.deliver(ctx, request, body)
-	stopReporting()
+	stopKeepalives := sendKeepalives(c, body.finished, in.group.timers.bulk)
+	reply, err := in.deliver(ctx, request.command(), body)
+	stopKeepalives()
 	if err != nil || !reply.ok {
 		return reply, err
 	}
 	in.group.config.Logger.Info("caught up from a snapshot", "from", request.from, "index", request.index, "bytes", request.size)
-	// Only the wipe can tell: until raft took the request, a deposed leader could still add to its log.
+	// The end of the old log is taken from what the install deleted. Reading it beforehand would be wrong, because
+	// a deposed leader can still append until raft takes the request.
 	if in.log.deletedTo.Load() >= request.index {
-		// Raft still believes in the tail that it wiped, and would refuse what
-		// follows the snapshot for ever. The group starts a new instance.
+		// The old log reached past the snapshot. Raft still caches its last index, and would reject every later
+		// append. So the group starts a new instance.
 		in.stop()
 	}
 	return reply, nil
 }
 
-// holds reports whether this replica already has the given committed entry.
-func (in *instance) holds(index, term uint64) bool {
+// hasEntry reports whether this replica already has the given committed entry.
+func (in *instance) hasEntry(index, term uint64) bool {
 	if index <= in.raft.AppliedIndex() {
 		return true
 	}
@@ -141,9 +141,9 @@ func (in *instance) holds(index, term uint64) bool {
 	return in.log.GetLog(index, &entry) == nil && entry.Term == term
 }
 
-// reportWork keeps the sender waiting while a snapshot that has arrived whole
-// is synced and restored, which can take longer than any fixed limit.
-func reportWork(c *conn, arrived <-chan struct{}, limit time.Duration) (stop func()) {
+// sendKeepalives keeps the sender waiting while a snapshot that has fully arrived is synced and restored, which
+// can take longer than any fixed limit.
+func sendKeepalives(c *conn, arrived <-chan struct{}, limit time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
@@ -154,7 +154,7 @@ func reportWork(c *conn, arrived <-chan struct{}, limit time.Duration) (stop fun
 			return
 		}
 		for clock.Sleep(ctx, limit/4) {
-			if c.send(&message{kind: kindWorking}, limit) != nil {
+			if c.send(&message{kind: kindKeepalive}, limit) != nil {
 				return
 			}
 		}
@@ -165,33 +165,33 @@ func reportWork(c *conn, arrived <-chan struct{}, limit time.Duration) (stop fun
 	}
 }
 
-// pacedWriter gives each write its own deadline.
-type pacedWriter struct {
+// deadlineWriter gives each write its own deadline.
+type deadlineWriter struct {
 	conn  *conn
 	limit time.Duration
 }
 
-func (w pacedWriter) Write(p []byte) (int, error) {
+func (w deadlineWriter) Write(p []byte) (int, error) {
 	if err := w.conn.socket.SetWriteDeadline(time.Now().Add(w.limit)); err != nil {
 		return 0, err
 	}
 	return w.conn.socket.Write(p)
 }
 
-// pacedReader reads an exact number of bytes, each read with its own deadline.
-type pacedReader struct {
+// deadlineReader reads an exact number of bytes, each read with its own deadline.
+type deadlineReader struct {
 	conn     *conn
 	left     int64
 	limit    time.Duration
-	err      error         // sticks, since raft reads on after a failure
+	err      error         // returned again, since raft reads on after a failure
 	finished chan struct{} // closed when all has been read
 }
 
-func newPacedReader(c *conn, size int64, limit time.Duration) *pacedReader {
-	return &pacedReader{conn: c, left: size, limit: limit, finished: make(chan struct{})}
+func newDeadlineReader(c *conn, size int64, limit time.Duration) *deadlineReader {
+	return &deadlineReader{conn: c, left: size, limit: limit, finished: make(chan struct{})}
 }
 
-func (r *pacedReader) Read(p []byte) (n int, err error) {
+func (r *deadlineReader) Read(p []byte) (n int, err error) {
 	if r.err == nil && r.left == 0 {
 		r.err = io.EOF
 		close(r.finished)

@@ -7,7 +7,7 @@ import "slices"
 type Status struct {
 	Leader    string // "" if none is known
 	Term      uint64
-	Leading   bool   // this node leads and is past its barrier
+	Leading   bool   // this node has a Term; see Group.Leading
 	Applied   uint64 // the Machine holds everything up to this index
 	LastIndex uint64
 	// Elections counts the terms in which this replica has seen a leader since it opened.
@@ -40,7 +40,7 @@ func (g *Group) Status() Status {
 	in := g.instance.Load()
 	s := Status{
 		Term:               in.raft.CurrentTerm(),
-		Leading:            g.leadingTerm() != nil,
+		Leading:            g.Leading() != nil,
 		Applied:            in.machine.applied.Load(),
 		LastIndex:          in.raft.LastIndex(),
 		ConfigurationIndex: in.machine.configurationIndex.Load(),

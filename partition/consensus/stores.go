@@ -12,12 +12,14 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const currentTermKey = "CurrentTerm"
 
-// write runs a store write, and stops the group if it fails: what the store
-// holds is then in doubt, and so is raft's cached view of it.
+// write runs a store write, and stops the group if it fails. After a failure nobody knows what the store holds,
+// and raft's cached view of it may be wrong.
 func (g *Group) write(what string, write func() error) error {
 	if g.readOnly.Load() {
 		return ErrStopped
@@ -29,15 +31,16 @@ func (g *Group) write(what string, write func() error) error {
 	return err
 }
 
-// guardedLog stands between raft and the log store.
+// guardedLog wraps the log store for raft. It starts early appends, limits compaction, and stops the group on
+// an error.
 type guardedLog struct {
 	raft.LogStore
 	group        *Group
 	writingSince atomic.Pointer[time.Time]
 	deletedTo    atomic.Uint64 // the end of the last range deleted
 	offered      atomic.Uint64 // the end of the last append, finished or not
-	trailing     atomic.Bool   // a snapshot is being taken that is to leave some log behind it
-	stirred      signal        // by an append, or a peer that needs one
+	trailing     atomic.Bool   // the snapshot being taken must leave trailing entries
+	activity     watch.Signal  // an append has begun, or a peer needs one
 }
 
 // IsMonotonic makes raft empty the log after it installs a snapshot, rather
@@ -48,14 +51,14 @@ func (l *guardedLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raf
 
 func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
 	l.offered.Store(entries[len(entries)-1].Index)
-	l.stirred.notify()
+	l.activity.Notify()
 	admitted := 0
 	for _, entry := range entries {
 		if entry.Extensions == nil {
 			continue
 		}
-		// An entry can outlast its Term in raft's queue. It was decided on a
-		// state that is gone, and its proposer was told that it failed.
+		// An entry can still be in raft's queue when its Term ends. It was based on a state that may have changed
+		// since, and its proposer was told that it failed. So it is logged without its data.
 		if l.group.term.Load().admit(entry) {
 			admitted++
 		} else {
@@ -64,8 +67,8 @@ func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
 		entry.Extensions = nil
 	}
 	if admitted > 0 && admitted == len(entries) {
-		l.group.instance.Load().transport.sendAhead(entries)
-		runtime.Gosched() // the followers' way is the longer, so their senders go first
+		l.group.instance.Load().transport.sendEarly(entries)
+		runtime.Gosched() // let the senders run first, since the followers also need a network round trip
 	}
 	start := time.Now()
 	l.writingSince.Store(&start)
@@ -89,8 +92,9 @@ func (l *guardedLog) stalled() bool {
 }
 
 func (l *guardedLog) DeleteRange(first, last uint64) error {
-	if l.trailing.Load() && l.endsSnapshot(last) {
-		// The trailing entries all came while the snapshot was written. Outlines need its last entry too.
+	if l.trailing.Load() && last == l.group.snapshotIndex() {
+		// All trailing entries arrived while the snapshot was written. Keep its last entry too: replaySummaries needs
+		// it.
 		if last--; last < first {
 			return nil
 		}
@@ -104,9 +108,10 @@ func (l *guardedLog) DeleteRange(first, last uint64) error {
 	return l.group.write("delete from the log", func() error { return l.LogStore.DeleteRange(first, last) })
 }
 
-func (l *guardedLog) endsSnapshot(index uint64) bool {
-	newest, _ := newestSnapshot{l.group.config.Stores.Snapshots}.List() // without one, nothing more is kept
-	return len(newest) > 0 && newest[0].Index == index
+// snapshotIndex returns the last entry of the newest snapshot, or zero if there is none.
+func (g *Group) snapshotIndex() uint64 {
+	newest, _ := newestSnapshot{g.config.Stores.Snapshots}.newest()
+	return newest.Index
 }
 
 func (l *guardedLog) GetLog(index uint64, entry *raft.Log) error {
@@ -117,14 +122,14 @@ func (l *guardedLog) GetLog(index uint64, entry *raft.Log) error {
 	if errors.Is(err, raft.ErrLogNotFound) {
 		return raft.ErrLogNotFound // raft compares with ==
 	}
-	// Given the error, raft would panic and end every group in the process. The
-	// group has stopped, so the stand-in is neither sent nor applied.
+	// Given the error, raft would panic and end every group in the process. So it gets a placeholder. The group
+	// has stopped, and the placeholder is neither sent nor applied.
 	l.group.fail(fmt.Errorf("read log entry %d: %w", index, err))
 	*entry = raft.Log{Index: index, Type: raft.LogNoop}
 	return nil
 }
 
-// guardedStable stands between raft and the stable store.
+// guardedStable wraps the stable store for raft, and stops the group on an error.
 type guardedStable struct {
 	raft.StableStore
 	group *Group
@@ -158,6 +163,24 @@ func (s newestSnapshot) List() ([]*raft.SnapshotMeta, error) {
 	return []*raft.SnapshotMeta{newest}, nil
 }
 
+// newest describes the newest snapshot. If there is none, its ID is empty and its index zero.
+func (s newestSnapshot) newest() (raft.SnapshotMeta, error) {
+	list, err := s.List()
+	if len(list) == 0 {
+		return raft.SnapshotMeta{Version: raft.SnapshotVersionMax}, err
+	}
+	return *list[0], nil
+}
+
+// read opens a snapshot for restore.
+func (s newestSnapshot) read(id string, restore func(io.ReadCloser) error) error {
+	_, r, err := s.Open(id)
+	if err != nil {
+		return err
+	}
+	return errors.Join(restore(r), r.Close())
+}
+
 func (s newestSnapshot) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	meta, r, err := s.SnapshotStore.Open(id)
 	if err != nil {
@@ -178,11 +201,10 @@ func (s *openSnapshot) Close() error { return s.release() }
 // dropSupersededLog finishes an install that a crash interrupted: it empties a
 // log that ends before the snapshot or disagrees with it.
 func dropSupersededLog(log raft.LogStore, snapshots newestSnapshot) error {
-	newest, err := snapshots.List()
-	if err != nil || len(newest) == 0 {
+	snapshot, err := snapshots.newest()
+	if err != nil || snapshot.ID == "" {
 		return err
 	}
-	snapshot := newest[0]
 	first, firstErr := log.FirstIndex()
 	last, lastErr := log.LastIndex()
 	if err := errors.Join(firstErr, lastErr); err != nil || last == 0 || first > snapshot.Index {

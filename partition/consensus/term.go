@@ -13,12 +13,10 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 )
 
-// Term is the right to propose, for one unbroken spell of leadership. Its
-// methods are safe for concurrent use.
+// Term is the right to propose, for one unbroken period of leadership. Its methods are safe for concurrent use.
 //
-// It uses none of raft's futures. Each entry carries the Term's tag as far as
-// the log store, where admit learns its index; the applier then reports when
-// that index is applied.
+// It uses none of raft's futures, which can hang at shutdown. Instead each entry carries the Term's tag as far
+// as the log store, where admit learns its index. The applier then reports when that index is applied.
 type Term struct {
 	instance *instance
 	number   uint64
@@ -30,9 +28,9 @@ type Term struct {
 	agreedClock   atomic.Int64 // the majority's, or zero; see clockAtEpoch
 	clockReported atomic.Bool
 
-	submitting gate
-	// queued mirrors raft's apply queue, one element an entry. It fills first,
-	// so that a caller waits here, where it can give up.
+	submitting ctxMutex
+	// queued has one element for each entry in raft's apply queue. It fills before raft's queue does, so a caller
+	// blocks here, where a context can end the wait, and never inside raft.
 	queued chan *proposal
 
 	mu     sync.Mutex
@@ -47,7 +45,7 @@ type proposal struct {
 	applied chan struct{}
 }
 
-// barrier is an empty command. Unlike raft's own kind it reaches the applier.
+// barrier is an empty command. Unlike raft's own barrier entry, it reaches the applier.
 var barrier = [][]byte{nil}
 
 func newTerm(in *instance, number, serial uint64) *Term {
@@ -55,7 +53,7 @@ func newTerm(in *instance, number, serial uint64) *Term {
 		instance:   in,
 		number:     number,
 		tag:        codec.AppendUint(nil, serial),
-		submitting: newGate(),
+		submitting: newCtxMutex(),
 		queued:     make(chan *proposal, batchEntries),
 	}
 	t.ctx, t.end = context.WithCancel(in.ctx)
@@ -121,6 +119,21 @@ func (t *Term) pause(ctx context.Context) error {
 
 func (t *Term) resume() { t.submitting.unlock() }
 
+// drain pauses the Term, and waits until all earlier proposals are applied. After nil, the caller must resume it.
+func (t *Term) drain(ctx context.Context) error {
+	if err := t.pause(ctx); err != nil {
+		return err
+	}
+	last, err := t.submit(ctx, barrier)
+	if err == nil {
+		err = t.await(ctx, last)
+	}
+	if err != nil {
+		t.resume()
+	}
+	return err
+}
+
 // submit hands entries to raft. The caller has paused the Term.
 func (t *Term) submit(ctx context.Context, entries [][]byte) (*proposal, error) {
 	p := &proposal{entries: len(entries), applied: make(chan struct{})}
@@ -165,6 +178,7 @@ func (t *Term) outcome(ctx context.Context, p *proposal) error {
 	return because(ctx, ErrUnknown)
 }
 
+// because adds the error of ctx, if it has ended, to an outcome.
 func because(ctx context.Context, outcome error) error {
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", outcome, err)

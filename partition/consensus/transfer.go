@@ -18,7 +18,7 @@ func (g *Group) Transfer(ctx context.Context, node string) error {
 		return err
 	}
 	defer g.handover.unlock()
-	t := g.leadingTerm()
+	t := g.Leading()
 	switch {
 	case t == nil:
 		return ErrNotLeader
@@ -41,49 +41,41 @@ func (g *Group) Transfer(ctx context.Context, node string) error {
 	return nil
 }
 
-// handOver drains the Term, ends it, and has node stand for election. It
-// returns nil once this node no longer leads. Raft's own transfer does the
-// same, but can leave the group refusing every entry for good.
+// handOver drains the Term, ends it, and sends node TimeoutNow. It returns nil once this node no longer leads.
+// Raft's own leadership transfer does the same, but can leave the group refusing every entry for good.
 func (g *Group) handOver(ctx context.Context, t *Term, node string) error {
 	ctx, cancel := context.WithTimeout(ctx, g.timers.control)
 	defer cancel()
-	if err := t.pause(ctx); err != nil {
+	if err := t.drain(ctx); err != nil {
 		return err
 	}
 	defer t.resume()
-	last, err := t.submit(ctx, barrier)
-	if err == nil {
-		err = t.await(ctx, last)
-	}
-	if err == nil {
-		err = t.awaitMatch(ctx, node)
-	}
-	if err != nil {
+	if err := t.awaitMatch(ctx, node); err != nil {
 		return err
 	}
 
-	g.setLeaving(true)
-	defer g.setLeaving(false)
+	g.setTransferring(true)
+	defer g.setTransferring(false)
 	t.end()
-	g.changed.notify()
+	g.changed.Notify()
 
-	if err := t.instance.transport.nominate(node, t.number); err != nil {
+	if err := t.instance.transport.sendTimeoutNow(node, t.number); err != nil {
 		return err
 	}
 	election, cancelElection := context.WithTimeout(g.ctx, g.timers.control)
 	defer cancelElection()
-	if g.changed.await(election, func() bool { return !g.leads(t.number) }) != nil {
-		return fmt.Errorf("%w: it has not stood for election", ErrUnknown)
+	if g.changed.Await(election, func() bool { return !g.leads(t.number) }) != nil {
+		return fmt.Errorf("%w: it has not started an election", ErrUnknown)
 	}
 	return nil
 }
 
-func (g *Group) setLeaving(leaving bool) {
+func (g *Group) setTransferring(transferring bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.leaving = leaving
-	if !leaving {
-		g.changed.notify()
+	g.transferring = transferring
+	if !transferring {
+		g.changed.Notify()
 	}
 }
 
@@ -91,7 +83,7 @@ func (g *Group) confirmWinner(node string) error {
 	ctx, cancel := context.WithTimeout(g.ctx, 2*g.timers.control)
 	defer cancel()
 	var winner string
-	err := g.changed.await(ctx, func() bool {
+	err := g.changed.Await(ctx, func() bool {
 		winner, _ = g.Leader()
 		return winner != ""
 	})
@@ -104,16 +96,16 @@ func (g *Group) confirmWinner(node string) error {
 	return nil
 }
 
-// resign hands over to the voter that is furthest ahead, which spares the
-// others their election timeout. If that fails, they still have it.
-func (g *Group) resign() {
+// transferBeforeClose hands the lead to the voter that is furthest ahead, so that the group need not wait for
+// an election timeout. If it fails, an ordinary election follows.
+func (g *Group) transferBeforeClose() {
 	ctx, cancel := context.WithTimeout(g.ctx, g.timers.control)
 	defer cancel()
 	if g.handover.lock(ctx) != nil {
 		return
 	}
 	defer g.handover.unlock()
-	t := g.leadingTerm()
+	t := g.Leading()
 	if t == nil {
 		return
 	}
@@ -131,8 +123,8 @@ func (g *Group) resign() {
 	}
 }
 
-// confirmCaughtUp has node store a fresh entry. Heartbeats and an old match
-// index prove nothing about its disk.
+// confirmCaughtUp commits a new entry and waits until node has stored it. Heartbeats and an old match index do
+// not show that its disk still works.
 func (t *Term) confirmCaughtUp(ctx context.Context, node string) error {
 	if err := t.Barrier(ctx); err != nil {
 		return err
@@ -146,7 +138,7 @@ func (t *Term) awaitMatch(ctx context.Context, node string) error {
 	p, last := in.transport.peer(node), in.raft.LastIndex()
 	limit, cancel := context.WithTimeout(ctx, in.group.timers.election)
 	defer cancel()
-	err := p.changed.await(limit, func() bool { return p.status(t.number).Match >= last })
+	err := p.changed.Await(limit, func() bool { return p.status(t.number).Match >= last })
 	switch {
 	case t.ctx.Err() != nil:
 		return ErrNotLeader

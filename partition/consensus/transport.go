@@ -40,7 +40,7 @@ func (t *transport) peer(node string) *peer {
 	defer t.mu.Unlock()
 	p := t.peers[node]
 	if p == nil {
-		p = &peer{instance: t.instance, node: node, canvassing: make(chan struct{}, 1), sending: newGate(), ahead: make(chan *message, 1)}
+		p = &peer{instance: t.instance, node: node, preVoting: newCtxMutex(), sending: newCtxMutex(), early: make(chan *message, 1)}
 		t.peers[node] = p
 	}
 	return p
@@ -60,8 +60,8 @@ func (*transport) EncodePeer(_ raft.ServerID, node raft.ServerAddress) []byte { 
 
 func (*transport) DecodePeer(node []byte) raft.ServerAddress { return raft.ServerAddress(node) }
 
-// SetHeartbeatHandler drops the handler, which changes term and role behind
-// the main loop's back. See instance.receiveHeartbeat.
+// SetHeartbeatHandler drops the handler, which would change the term and the role outside raft's main loop. See
+// instance.receiveHeartbeat.
 func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // AppendEntriesPipeline refuses, since raft's pipeline can deadlock.
@@ -96,26 +96,26 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 
 func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message, error) {
 	if t.instance.log.stalled() {
-		// Go silent, so that a node with a working disk takes over.
+		// Stop sending heartbeats, so that a node with a working disk takes over.
 		t.instance.group.refresh()
 		return nil, errDiskStalled
 	}
-	p.awaitBeat(req.Term)
-	reply, err := p.call(controlLane, &message{kind: kindHeartbeat, from: t.self, term: req.Term})
-	p.noteBeat(req.Term, err == nil && reply.ok)
+	p.paceHeartbeat(req.Term)
+	reply, err := p.call(controlTraffic, &message{kind: kindHeartbeat, from: t.self, term: req.Term})
+	p.noteHeartbeat(req.Term, err == nil && reply.ok)
 	if err != nil {
 		p.heartbeatMissed(err)
 		return nil, err
 	}
-	p.heartbeatAnswered(reply.room)
-	if term := t.instance.group.leadingTerm(); term != nil {
+	p.heartbeatAnswered(reply.disk)
+	if term := t.instance.group.Leading(); term != nil {
 		term.compareClocks()
 	}
 	return reply, nil
 }
 
-// append does not fail while the peer is away. Each failure would double
-// raft's back-off, up to ten seconds, and the peer's return does not reset it.
+// append sends entries. While the peer is unreachable it blocks and does not fail: each failure would double
+// raft's back-off, up to ten seconds, and the peer's return does not reset that.
 func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, error) {
 	if t.instance.log.stalled() {
 		return nil, errDiskStalled
@@ -125,7 +125,7 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if req.Term < t.instance.group.raftTerm.Load() {
 		return nil, ErrNotLeader
 	}
-	if t.instance.premature(req, p.node) {
+	if t.instance.mustWaitForCommit(req, p.node) {
 		return nil, errors.New("the voters must store these entries first")
 	}
 	// Raft learns how far the peer has come from what is left in req.
@@ -134,30 +134,31 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	request := &message{
 		kind: kindAppend, from: t.self, term: req.Term,
 		index: req.PrevLogEntry, logTerm: req.PrevLogTerm, entries: req.Entries,
-		// The peer would commit up to its own last index, checked or not.
+		// Without this cap the peer would commit up to its own last index, including entries that it has not
+		// compared.
 		commit: min(req.LeaderCommitIndex, last),
 	}
-	mark := appendMark{term: req.Term, last: last, commit: request.commit}
-	if len(req.Entries) == 0 && p.skips(mark) {
+	mark := emptyAppend{term: req.Term, last: last, commit: request.commit}
+	if len(req.Entries) == 0 && p.canSkip(mark) {
 		return &message{kind: kindReply, term: req.Term, index: last, ok: true}, nil
 	}
 	if p.sending.lock(t.instance.ctx) != nil {
 		return nil, ErrStopped
 	}
 	defer p.sending.unlock()
-	if reply := p.answeredAhead(req); reply != nil {
+	if reply := p.takeEarlyReply(req); reply != nil {
 		p.matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)))
 		return reply, nil
 	}
 	for {
 		var reply *message
-		err := p.checkRoom()
+		err := p.checkDisk()
 		if err == nil {
-			reply, err = p.call(bulkLane, request)
+			reply, err = p.call(bulkTraffic, request)
 		}
 		if err == nil && reply.ok {
 			p.matched(req.Term, last)
-			p.noteTold(mark)
+			p.noteAcked(mark)
 		}
 		if err == nil || !p.awaitReturn(req.Term) {
 			return reply, err
@@ -194,7 +195,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 			_ = snapshot.Close()
 		}
 		for full := true; full && p.awaitReturn(req.Term); {
-			full = p.checkRoom() != nil
+			full = p.checkDisk() != nil
 		}
 		return err
 	}
@@ -202,34 +203,30 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 	return nil
 }
 
+// RequestPreVote retries, because the peer's replica of a new group may open a moment after ours, and giving up
+// on it would cost a whole election timeout.
 func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	reply, err := t.canvass(string(id), &message{
-		kind: kindPreVote, from: t.self, term: req.Term, index: req.LastLogIndex, logTerm: req.LastLogTerm,
-	})
-	if err == nil {
-		*resp = raft.RequestPreVoteResponse{Term: reply.term, Granted: reply.ok}
-	}
-	return err
-}
-
-// canvass asks for a pre-vote. The peer's replica of a new group may open a
-// moment after ours, and giving up on it would cost a whole round.
-func (t *transport) canvass(node string, request *message) (*message, error) {
 	const attempts = 4
 	g := t.instance.group
+	request := &message{kind: kindPreVote, from: t.self, term: req.Term, index: req.LastLogIndex, logTerm: req.LastLogTerm}
+	retry := clock.Backoff(g.timers.election/8, g.timers.election/2)
 	for attempt := 1; ; attempt++ {
-		reply, err := t.peer(node).askPreVote(request)
-		if err == nil || errors.Is(err, errStillAsking) || attempt == attempts || !clock.Sleep(t.instance.ctx, g.timers.election>>(attempts-attempt)) {
-			return reply, err
+		reply, err := t.peer(string(id)).askPreVote(request)
+		if err == nil {
+			*resp = raft.RequestPreVoteResponse{Term: reply.term, Granted: reply.ok}
+			return nil
+		}
+		if errors.Is(err, errPreVotePending) || attempt == attempts || !clock.Sleep(t.instance.ctx, retry.NextBackOff()) {
+			return err
 		}
 		if leader, _ := g.Leader(); leader != "" {
-			return nil, err
+			return err
 		}
 	}
 }
 
 func (t *transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	reply, err := t.peer(string(id)).call(controlLane, &message{
+	reply, err := t.peer(string(id)).call(controlTraffic, &message{
 		kind: kindVote, from: t.self, term: req.Term, index: req.LastLogIndex, logTerm: req.LastLogTerm,
 		urgent: req.LeadershipTransfer,
 	})
@@ -239,14 +236,14 @@ func (t *transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raf
 	return err
 }
 
-// nominate tells a follower to stand for election now.
-func (t *transport) nominate(node string, term uint64) error {
-	reply, err := t.peer(node).call(controlLane, &message{kind: kindNominate, from: t.self, term: term})
+// sendTimeoutNow tells a follower to campaign at once.
+func (t *transport) sendTimeoutNow(node string, term uint64) error {
+	reply, err := t.peer(node).call(controlTraffic, &message{kind: kindTimeoutNow, from: t.self, term: term})
 	if err != nil {
 		return errors.Join(ErrUnknown, err)
 	}
 	if !reply.ok && reply.term <= term {
-		return errors.New("it declined to stand for election")
+		return errors.New("it declined to start an election")
 	}
 	return nil
 }

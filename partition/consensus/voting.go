@@ -7,10 +7,10 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Raft refuses a candidate that is no voter in the receiver's own configuration. But a
-// receiver that missed a change of members learns of it only from a leader, who may
-// need its vote. Safety rests on the comparison of logs alone, so here a candidate is
-// passed off as a voter, and raft makes its other checks.
+// hashicorp/raft refuses a candidate that is not a voter in the receiver's own configuration. But a receiver
+// that missed a change of members learns of it only from a leader, and no leader may be possible without its
+// vote. Raft's safety needs only the comparison of logs. So such a candidate is presented to raft under a known
+// voter's ID, and raft makes its other checks.
 
 func (in *instance) receivePreVote(ctx context.Context, request *message) (*message, error) {
 	command := &raft.RequestPreVoteRequest{RPCHeader: request.header(),
@@ -19,9 +19,10 @@ func (in *instance) receivePreVote(ctx context.Context, request *message) (*mess
 		command.ID = []byte(voters[0])
 	}
 	if leader, silent := in.silentLeader(); silent {
-		command.Addr = []byte(leader) // the one candidate that raft hears while it has a leader; it only logs the address
+		// Leader stickiness has ended. Raft exempts only the leader's own address from it, and otherwise just logs this field.
+		command.Addr = []byte(leader)
 	}
-	return in.deliverCommand(ctx, command, nil)
+	return in.deliver(ctx, command, nil)
 }
 
 func (in *instance) receiveVote(ctx context.Context, request *message) (*message, error) {
@@ -38,20 +39,20 @@ func (in *instance) receiveVote(ctx context.Context, request *message) (*message
 			command.ID = nil // raft then goes by the address, and does not look it up
 		}
 	}
-	reply, err := in.deliverCommand(ctx, command, nil)
+	reply, err := in.deliver(ctx, command, nil)
 	if err == nil && reply.ok {
 		in.votedIn.Store(request.term)
 	} else if err == nil {
 		in.refusedIn.Store(request.term)
-		in.refused.notify()
+		in.refused.Notify()
 	}
 	return reply, err
 }
 
-// premature reports whether an append must wait for a commit. A node that does not stand for
-// election still refuses its vote to shorter logs, so it must not get ahead of those who may
-// need it: by hearing of its own removal, or of a term that the voters have yet to store.
-func (in *instance) premature(req *raft.AppendEntriesRequest, node string) bool {
+// mustWaitForCommit reports whether an append has an uncommitted entry that node must not get yet: its own
+// removal, or, for a non-voter, the first entry of a new term. Such a node never campaigns, but refuses its
+// vote to shorter logs. If it alone had the entry, it could block every election that needs its vote.
+func (in *instance) mustWaitForCommit(req *raft.AppendEntriesRequest, node string) bool {
 	return slices.ContainsFunc(req.Entries, func(entry *raft.Log) bool {
 		switch {
 		case entry.Term != req.Term || entry.Index <= req.LeaderCommitIndex:

@@ -3,8 +3,10 @@ package consensus
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // moveOnWithout has a, b and c become a, c and d while c hears nothing after the given number of the three changes.
@@ -46,25 +48,27 @@ func TestVoterThatMissedChangesOfMembersStillVotes(t *testing.T) {
 }
 
 func TestStrangerWithoutANewerLogChangesNothing(t *testing.T) {
-	b := startFollower(t)
-	// Its vote for c leaves b without a leader to be loyal to.
-	b.accept(appendOf(2, 1, 1, 0, "1", "2"))
-	b.accept(&message{kind: kindVote, from: "c", term: 3, index: 3, logTerm: 2, urgent: true})
-	for _, request := range []message{
-		{kind: kindPreVote, index: 2, logTerm: 2},
-		{kind: kindVote, index: 2, logTerm: 2},
-		{kind: kindVote, index: 9, logTerm: 1, urgent: true},
-	} {
-		request.from, request.term = "removed", 7
-		if reply := b.ask(&request); reply.ok || b.Status().Term != 3 {
-			t.Errorf("%+v got %+v, and b is in term %d", request, reply, b.Status().Term)
+	synctest.Test(t, func(t *testing.T) {
+		b := startFollower(t)
+		// Its vote for c leaves b without a leader to be loyal to.
+		b.accept(appendOf(2, 1, 1, 0, "1", "2"))
+		b.accept(&message{kind: kindVote, from: "c", term: 3, index: 3, logTerm: 2, urgent: true})
+		for _, request := range []message{
+			{kind: kindPreVote, index: 2, logTerm: 2},
+			{kind: kindVote, index: 2, logTerm: 2},
+			{kind: kindVote, index: 9, logTerm: 1, urgent: true},
+		} {
+			request.from, request.term = "removed", 7
+			if reply := b.ask(&request); reply.ok || b.Status().Term != 3 {
+				t.Errorf("%+v got %+v, and b is in term %d", request, reply, b.Status().Term)
+			}
 		}
-	}
+	})
 }
 
 func TestCandidateCannotDeposeALivingLeader(t *testing.T) {
 	for name, from := range map[string]string{"a voter": "c", "a stranger": "d"} {
-		t.Run(name, func(t *testing.T) {
+		runInFakeTime(t, name, func(t *testing.T) {
 			b := startFollower(t)
 			b.accept(appendOf(2, 1, 1, 0, "1"))
 			for _, k := range []kind{kindPreVote, kindVote} {
@@ -77,53 +81,57 @@ func TestCandidateCannotDeposeALivingLeader(t *testing.T) {
 }
 
 func TestLeaderMayDieWhileItRemovesAVoter(t *testing.T) {
-	a, b, c := startTrio(t, steady)
-	d := a.cluster.add("d").start()
-	must(t, a.change(AddNonvoter, "d"))
-	a.propose("1")
-	d.awaitItems("1")
-	must(t, a.change(Promote, "d"))
-	last := a.Status().LastIndex
-	wait.For(t, "all have caught up", func() bool {
-		return b.Status().LastIndex == last && c.Status().LastIndex == last && d.Status().LastIndex == last
-	})
+	synctest.Test(t, func(t *testing.T) {
+		a, b, c := startTrio(t, steady)
+		d := a.cluster.add("d").start()
+		must(t, a.change(AddNonvoter, "d"))
+		a.propose("1")
+		d.awaitItems("1")
+		must(t, a.change(Promote, "d"))
+		last := a.Status().LastIndex
+		wait.For(t, "all have caught up", func() bool {
+			return b.Status().LastIndex == last && c.Status().LastIndex == last && d.Status().LastIndex == last
+		})
 
-	// Only d can hear of its removal, and the two others need its vote.
-	a.cluster.isolate("b")
-	a.cluster.isolate("c")
-	if a.change(Remove, "d") == nil {
-		t.Fatal("a removed d without a majority")
-	}
-	a.kill()
-	a.cluster.heal("b")
-	a.cluster.heal("c")
-	leader, _ := awaitLeader(b, c, d)
-	leader.propose("2")
-	b.awaitItems("1", "2")
+		// Only d can hear of its removal, and the two others need its vote.
+		a.cluster.isolate("b")
+		a.cluster.isolate("c")
+		if a.change(Remove, "d") == nil {
+			t.Fatal("a removed d without a majority")
+		}
+		a.kill()
+		a.cluster.heal("b")
+		a.cluster.heal("c")
+		leader, _ := awaitLeader(b, c, d)
+		leader.propose("2")
+		b.awaitItems("1", "2")
+	})
 }
 
 func TestNonvoterDoesNotGetAheadInANewTerm(t *testing.T) {
-	a, b, c := startTrio(t, never)
-	old := a.Status().Term
-	first := make(chan *message, 1)
-	a.cluster.script("d", func(link *conn, request *message) *message {
-		if request.term > old && len(request.entries) > 0 {
-			offer(first, request)
-		}
-		return agree(link, request)
-	})
-	defer a.cluster.unplug("d")
-	must(t, a.change(AddNonvoter, "d"))
-	last := a.Status().LastIndex
-	wait.For(t, "all have caught up", func() bool { return b.Status().LastIndex == last && c.Status().LastIndex == last })
+	synctest.Test(t, func(t *testing.T) {
+		a, b, c := startTrio(t, never)
+		old := a.Status().Term
+		first := make(chan *message, 1)
+		a.cluster.script("d", func(peerConn *conn, request *message) *message {
+			if request.term > old && len(request.entries) > 0 {
+				watch.Offer(first, request)
+			}
+			return agree(peerConn, request)
+		})
+		defer a.cluster.unplug("d")
+		must(t, a.change(AddNonvoter, "d"))
+		last := a.Status().LastIndex
+		wait.For(t, "all have caught up", func() bool { return b.Status().LastIndex == last && c.Status().LastIndex == last })
 
-	c.disk.appends.hang()
-	a.kill()
-	wait.For(t, "b's term has reached c's disk", c.disk.appends.reached)
-	c.disk.appends.clear()
-	b.propose("1")
-	wait.For(t, "d is sent the new term's entries", func() bool { return len(first) > 0 })
-	if request := <-first; request.commit <= last {
-		t.Fatalf("d was sent entry %d when %d was the last committed", request.entries[0].Index, request.commit)
-	}
+		c.disk.appends.hang()
+		a.kill()
+		wait.For(t, "b's term has reached c's disk", c.disk.appends.reached)
+		c.disk.appends.clear()
+		b.propose("1")
+		wait.For(t, "d is sent the new term's entries", func() bool { return len(first) > 0 })
+		if request := <-first; request.commit <= last {
+			t.Fatalf("d was sent entry %d when %d was the last committed", request.entries[0].Index, request.commit)
+		}
+	})
 }

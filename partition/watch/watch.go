@@ -51,6 +51,17 @@ func (s *Signal) Await(ctx context.Context, done func() bool) error {
 	}
 }
 
+// Offer sends v, unless the channel is full.
+func Offer[T any](ch chan<- T, v T) {
+	select {
+	case ch <- v:
+	default:
+	}
+}
+
+// Wake wakes the one goroutine that receives from a channel with a buffer of one. It never blocks.
+func Wake(ch chan<- struct{}) { Offer(ch, struct{}{}) }
+
 // Value holds a value that is replaced as a whole, never modified.
 type Value[T any] struct {
 	mu      sync.Mutex

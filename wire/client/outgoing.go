@@ -91,7 +91,7 @@ func (c sendConfig) fill(p *payload, m *Message, to Destination, stamps message.
 		out.Properties.Set(packet.CompressProperty, message.Bool(true))
 		out.Properties.Set(packet.UncompressedSizeProperty, message.Int(int32(len(body))))
 		out.Properties.Set(packet.CompressedSizeProperty, message.Int(int32(len(out.Body))))
-	case len(body) > largestCrated:
+	case len(body) > maxSlabBody:
 		out.Body = bytes.Clone(body)
 	default:
 		out.Body, p.borrowed = body, true

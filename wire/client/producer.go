@@ -19,8 +19,8 @@ type Producer struct {
 	registration
 	err error // why it was released
 
-	crate   *crate  // for its next message
-	stream  *stream // that of its latest numbered send
+	slab    *payloadSlab // for its next message
+	stream  *stream      // that of its latest numbered send
 	backlog backlog
 	bytes   int    // in the backlog
 	credit  int    // sends that the broker allows; negative for any

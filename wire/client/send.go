@@ -113,7 +113,7 @@ func (s *send) finish(err error) {
 		err = nil
 	}
 	if p.backlog.remove(err); p.backlog.count == 0 {
-		p.crate = nil
+		p.slab = nil
 	}
 	p.changed.broadcast()
 }

@@ -12,12 +12,13 @@ const MaxSkew = time.Second
 
 var epoch = time.Now()
 
-// A clock is kept as what it showed at epoch, in Unix milliseconds, which no jump of our own can change.
+// clockAtEpoch converts a clock reading, taken at the instant at, to what that clock showed at epoch, in Unix
+// milliseconds. Clocks are compared in this form because a jump of our own wall clock does not change it.
 func clockAtEpoch(shows int64, at time.Time) int64 { return shows - at.Sub(epoch).Milliseconds() }
 
-// Wall returns the time of day at the instant now: by this node's clock, unless that is far from
-// what a majority of the voters have reached. A state machine's time never goes back, so one
-// entry from a clock that is ahead would expire messages early, and stop time for as long.
+// Wall returns the wall-clock time to stamp into an entry at the instant now. That is this node's own, unless
+// it is more than MaxSkew from the majority's. A state machine's time never goes back, so one entry from a
+// clock that is ahead would expire messages early, and then freeze the time until the true time caught up.
 func (t *Term) Wall(now time.Time) time.Time {
 	own := clock.Wall(now)
 	if agreed := t.agreedClock.Load(); agreed != 0 {

@@ -3,6 +3,7 @@ package consensus
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -27,32 +28,36 @@ func proposeOnAHungLeader(t *testing.T) (leader *node, followers []*node, call <
 }
 
 func TestFollowersSyncWhileTheLeaderDoes(t *testing.T) {
-	leader, followers, call := proposeOnAHungLeader(t)
-	select {
-	case err := <-call:
-		t.Fatalf("the proposal ended before the leader's own sync: %v", err)
-	default:
-	}
-	// Were the entry sent again, raft could not commit it now.
-	for _, follower := range followers {
-		p := leader.instance.Load().transport.peer(follower.name)
-		wait.For(t, "the answer is in", func() bool { return len(p.sending) == 0 })
-	}
-	leader.cluster.isolate(leader.name)
-	leader.disk.appends.clear()
-	must(t, result(t, call))
-	leader.awaitItems("1", "2")
+	synctest.Test(t, func(t *testing.T) {
+		leader, followers, call := proposeOnAHungLeader(t)
+		select {
+		case err := <-call:
+			t.Fatalf("the proposal ended before the leader's own sync: %v", err)
+		default:
+		}
+		// Were the entry sent again, raft could not commit it now.
+		for _, follower := range followers {
+			p := leader.instance.Load().transport.peer(follower.name)
+			wait.For(t, "the answer is in", func() bool { return len(p.sending) == 0 })
+		}
+		leader.cluster.isolate(leader.name)
+		leader.disk.appends.clear()
+		must(t, result(t, call))
+		leader.awaitItems("1", "2")
+	})
 }
 
 func TestEntryThatOnlyFollowersStoredIsKept(t *testing.T) {
-	leader, followers, call := proposeOnAHungLeader(t)
-	leader.disk.appends.endWith(errors.New("bad disk"))
-	wantError(t, result(t, call), ErrUnknown)
-	leader.kill()
-	leader.disk.appends.clear()
+	synctest.Test(t, func(t *testing.T) {
+		leader, followers, call := proposeOnAHungLeader(t)
+		leader.disk.appends.endWith(errors.New("bad disk"))
+		wantError(t, result(t, call), ErrUnknown)
+		leader.kill()
+		leader.disk.appends.clear()
 
-	successor, _ := awaitLeader(followers...)
-	successor.propose("3")
-	leader.start()
-	leader.awaitItems("1", "2", "3")
+		successor, _ := awaitLeader(followers...)
+		successor.propose("3")
+		leader.start()
+		leader.awaitItems("1", "2", "3")
+	})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-func TestCrateIsKeptWhileAWriterMayReadIt(t *testing.T) {
+func TestSlabIsKeptWhileAWriterMayReadIt(t *testing.T) {
 	const request = 7
 	for name, c := range map[string]struct {
 		resent    bool
@@ -23,15 +23,15 @@ func TestCrateIsKeptWhileAWriterMayReadIt(t *testing.T) {
 		p := &Producer{}
 		s := &send{producer: p, resent: c.resent, payload: p.keep(&payload{message: message.Message{Body: []byte("body")}, borrowed: true})}
 		p.backlog.count++
-		held := s.crate
+		held := s.slab
 		var l link
 		if l.writing = c.writing != 0; l.writing {
 			l.batch.sends = []packet.Packet{{CID: c.writing}}
 		}
 		l.sends.put(request, s)
 		l.onSendReply(packet.NewReply(packet.TextMessage, request, packet.StatusOK))
-		if !s.done || held.users != c.wantUsers || p.crate != nil {
-			t.Errorf("%s: done is %v, the crate has %d users, and the idle producer has %p", name, s.done, held.users, p.crate)
+		if !s.done || held.Users != c.wantUsers || p.slab != nil {
+			t.Errorf("%s: done is %v, the slab has %d users, and the idle producer has %p", name, s.done, held.Users, p.slab)
 		}
 	}
 }

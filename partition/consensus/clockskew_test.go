@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
@@ -14,7 +15,7 @@ func TestLeaderKeepsTheTimeOfTheMajority(t *testing.T) {
 		"the leader far ahead":  {-time.Hour, -2 * time.Hour, -time.Hour},
 		"the leader far behind": {time.Hour, 2 * time.Hour, time.Hour},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runInFakeTime(t, name, func(t *testing.T) {
 			c := newCluster(t, 50*time.Millisecond, "a", "b", "c")
 			for peer, skew := range map[string]time.Duration{"b": test.b, "c": test.c} {
 				c.script(peer, func(conn *conn, request *message) *message {
@@ -33,8 +34,10 @@ func TestLeaderKeepsTheTimeOfTheMajority(t *testing.T) {
 }
 
 func TestRepliesTellTheTime(t *testing.T) {
-	reply := startFollower(t).ask(appendOf(2, 1, 1, 0))
-	if time.Since(time.UnixMilli(reply.clock)).Abs() > time.Minute {
-		t.Errorf("the reply is %+v", reply)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		reply := startFollower(t).ask(appendOf(2, 1, 1, 0))
+		if time.Since(time.UnixMilli(reply.clock)).Abs() > time.Minute {
+			t.Errorf("the reply is %+v", reply)
+		}
+	})
 }
