@@ -11,6 +11,8 @@
 // The STOMP tests need Python with pip, and Node with npm. Their scripts and
 // pinned packages are under python/ and node/.
 //
+// A test whose tools are missing skips, or fails if REQUIRE_ALL_TESTS is set, as in CI.
+//
 // BenchmarkStockClient also runs a real OpenMQ broker, if OPENMQ_HOME names the
 // folder mq of its distribution.
 package interop

@@ -3,6 +3,7 @@
 package release
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/skip"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
@@ -25,8 +27,10 @@ func newNetwork(t *testing.T) (operator string, hosts []string) {
 	}
 	add := func(name string) string {
 		name = fmt.Sprintf("quorate-%d-%s", os.Getpid(), name)
-		if output, err := exec.Command("ip", "netns", "add", name).CombinedOutput(); err != nil {
-			t.Skipf("SKIPPED: this needs root and iproute2: %v %s", err, output)
+		if output, err := exec.Command("ip", "netns", "add", name).CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+			skip.Unavailable(t, err)
+		} else if err != nil { // CI can install iproute2, but cannot give itself the privilege
+			t.Skipf("SKIPPED: this needs the right to create network namespaces: %v %s", err, output)
 		}
 		t.Cleanup(func() { check(t, exec.Command("ip", "netns", "delete", name).Run()) })
 		ip("-n %s link set lo up", name)

@@ -3,12 +3,14 @@
 package release
 
 import (
+	"fmt"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/skip"
 )
 
 func TestAlertsAndDashboardUseMetricsThatExist(t *testing.T) {
@@ -36,7 +38,7 @@ func TestAlertsFireWhenSeriesVanish(t *testing.T) {
 	promtool, err := exec.LookPath(inCheckout(t, ".tools/promtool"))
 	if err != nil {
 		if promtool, err = exec.LookPath("promtool"); err != nil {
-			t.Skip("promtool is not installed; .ci/run fetches it")
+			skip.Unavailable(t, fmt.Errorf("%w; .ci/run fetches it", err))
 		}
 	}
 	run(t, "", promtool, "test", "rules", "testdata/alerts_test.yaml")

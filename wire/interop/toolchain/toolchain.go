@@ -12,16 +12,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/skip"
 )
 
 // ErrUnavailable marks what this machine lacks, as opposed to what is broken.
 var ErrUnavailable = errors.New("unavailable")
 
-// Require skips the test if err is ErrUnavailable, and fails it on any other error.
+// Require calls skip.Unavailable if err is ErrUnavailable, and fails the test on any other error.
 func Require(t testing.TB, err error) {
 	t.Helper()
 	if errors.Is(err, ErrUnavailable) {
-		t.Skipf("*** SKIPPED, NOTHING WAS TESTED *** %v", err)
+		skip.Unavailable(t, err)
 	} else if err != nil {
 		t.Fatal(err)
 	}
