@@ -12,24 +12,24 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// scene is a running cluster, with its nodes' parts in the probe's partition.
-type scene struct {
+// topology is a running cluster, with its nodes' roles in the probe's partition.
+type topology struct {
 	*harness.Cluster
 	leader   *harness.Node
 	follower *harness.Node
 	outsider *harness.Node // holds no replica; nil in a cluster of three
 }
 
-func (s scene) viaLeader() string   { return s.leader.Address }
-func (s scene) viaFollower() string { return s.follower.Address }
-func (s scene) viaOutsider() string { return s.outsider.Address }
+func (s topology) viaLeader() string   { return s.leader.Address }
+func (s topology) viaFollower() string { return s.follower.Address }
+func (s topology) viaOutsider() string { return s.outsider.Address }
 
-func (s scene) kill()   { s.leader.Kill() }
-func (s scene) freeze() { s.leader.Pause() }
-func (s scene) cut()    { s.Cut(s.leader) }
+func (s topology) kill()   { s.leader.Kill() }
+func (s topology) freeze() { s.leader.Pause() }
+func (s topology) cut()    { s.Cut(s.leader) }
 
 // roll restarts each node as an operator would: the next goes once the last is ready.
-func (s scene) roll() {
+func (s topology) roll() {
 	for _, node := range s.Nodes {
 		node.Stop()
 		node.Start()
@@ -45,30 +45,30 @@ func BenchmarkFailover(b *testing.B) {
 	for _, event := range []struct {
 		name    string
 		options harness.Options
-		address func(scene) string
-		strike  func(scene)
+		address func(topology) string
+		inject  func(topology)
 		moves   bool // the client must change nodes; otherwise it must not
 		target  time.Duration
 	}{
-		{"leader-killed", harness.Options{}, scene.viaFollower, scene.kill, false, 150 * ms},
-		{"leader-killed-of-five", harness.Options{Nodes: 5}, scene.viaOutsider, scene.kill, false, 150 * ms},
-		{"own-node-killed", harness.Options{}, scene.viaLeader, scene.kill, true, 250 * ms},
-		{"leader-frozen", harness.Options{}, scene.viaFollower, scene.freeze, false, 1500 * ms},
-		{"leader-frozen-of-five", harness.Options{Nodes: 5}, scene.viaOutsider, scene.freeze, false, 1500 * ms},
-		{"leader-cut-off", harness.Options{Proxied: true}, scene.viaFollower, scene.cut, false, 1500 * ms},
-		{"rolling-restart", harness.Options{}, scene.viaLeader, scene.roll, true, 100 * ms},
+		{"leader-killed", harness.Options{}, topology.viaFollower, topology.kill, false, 150 * ms},
+		{"leader-killed-of-five", harness.Options{Nodes: 5}, topology.viaOutsider, topology.kill, false, 150 * ms},
+		{"own-node-killed", harness.Options{}, topology.viaLeader, topology.kill, true, 250 * ms},
+		{"leader-frozen", harness.Options{}, topology.viaFollower, topology.freeze, false, 1500 * ms},
+		{"leader-frozen-of-five", harness.Options{Nodes: 5}, topology.viaOutsider, topology.freeze, false, 1500 * ms},
+		{"leader-cut-off", harness.Options{Proxied: true}, topology.viaFollower, topology.cut, false, 1500 * ms},
+		{"rolling-restart", harness.Options{}, topology.viaLeader, topology.roll, true, 100 * ms},
 	} {
 		b.Run(event.name, func(b *testing.B) {
 			var gaps []float64
 			for b.Loop() {
-				s := setScene(b, event.options)
+				s := startTopology(b, event.options)
 				p := startProbe(b, event.address(s))
 				p.awaitMore()
-				if leader := probePartition(s.follower.Status()).Leader; leader != s.leader.Name {
+				if leader := harness.PartitionOf(s.follower.Status(), probeQueue).Leader; leader != s.leader.Name {
 					b.Fatalf("the lead went from %s to %q with no cause", s.leader.Name, leader)
 				}
 				p.forgetGaps()
-				event.strike(s)
+				event.inject(s)
 				p.awaitMore()
 				gaps = append(gaps, float64(p.finish())/float64(ms))
 				if breaks := p.breaks.Load(); breaks > 0 != event.moves {
@@ -98,11 +98,11 @@ func startSteady(b *testing.B, options harness.Options) *harness.Cluster {
 	return c
 }
 
-func setScene(b *testing.B, options harness.Options) scene {
+func startTopology(b *testing.B, options harness.Options) topology {
 	b.Helper()
-	s := scene{Cluster: startSteady(b, options)}
+	s := topology{Cluster: startSteady(b, options)}
 	startProbe(b, s.AddressList()).finish() // creates the queue
-	partition := probePartition(s.Nodes[0].Status())
+	partition := harness.PartitionOf(s.Nodes[0].Status(), probeQueue)
 	for _, node := range s.Nodes {
 		switch {
 		case node.Name == partition.Leader:
@@ -117,17 +117,6 @@ func setScene(b *testing.B, options harness.Options) scene {
 		b.Fatalf("the probe's partition has no leader: %+v", partition)
 	}
 	return s
-}
-
-func probePartition(s api.Status) api.Partition {
-	for _, queue := range s.Queues {
-		for _, partition := range s.Partitions {
-			if queue.Name == probeQueue && queue.Partition == partition.ID {
-				return partition
-			}
-		}
-	}
-	return api.Partition{}
 }
 
 // BenchmarkElectionsUnderFullLoad saturates every partition, and fails if any

@@ -17,11 +17,11 @@ func median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// figures is what one run measured, by unit.
-type figures map[string]float64
+// measurements are the results of one run, by unit.
+type measurements map[string]float64
 
-// reportMedians reports the median of each figure over the benchmark's iterations.
-func reportMedians(b *testing.B, run func(iteration int) figures) {
+// reportMedians reports the median of each measurement over the benchmark's iterations.
+func reportMedians(b *testing.B, run func(iteration int) measurements) {
 	samples := map[string][]float64{}
 	for i := 0; b.Loop(); i++ {
 		for unit, value := range run(i) {
@@ -39,13 +39,6 @@ var scale = flag.Float64("scale", 0.05, "the long benchmarks' size, as a share o
 const mebibyte = 1 << 20
 
 func scaled(full int) int { return max(int(float64(full)**scale), 1) }
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
 
 // once runs a benchmark that takes too long to repeat.
 func once(b *testing.B, run func()) {
@@ -65,10 +58,10 @@ func report(b *testing.B, unit string, value, target float64) {
 func openSession(b *testing.B, address string) *client.Session {
 	b.Helper()
 	conn, err := client.Dial(b.Context(), address)
-	check(b, err)
+	harness.Check(b, err)
 	b.Cleanup(func() { _ = conn.Close() }) // the cluster may be gone
 	session, err := conn.NewSession(b.Context(), client.ClientAck)
-	check(b, err)
+	harness.Check(b, err)
 	return session
 }
 
@@ -76,13 +69,13 @@ func openSession(b *testing.B, address string) *client.Session {
 func fill(b *testing.B, session *client.Session, queue string, count, size int) {
 	b.Helper()
 	producer, err := session.NewProducer(b.Context(), client.Queue(queue))
-	check(b, err)
+	harness.Check(b, err)
 	body := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 	for range count {
 		_, err := producer.SendAsync(b.Context(), client.NewBytesMessage(body))
-		check(b, err)
+		harness.Check(b, err)
 	}
-	check(b, producer.Flush(b.Context()))
-	check(b, producer.Close())
+	harness.Check(b, producer.Flush(b.Context()))
+	harness.Check(b, producer.Close())
 }

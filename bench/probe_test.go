@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -36,11 +37,6 @@ type probe struct {
 
 func startProbe(b *testing.B, address string) *probe {
 	b.Helper()
-	must := func(err error) {
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
 	ctx, cancel := context.WithCancel(b.Context())
 	p := &probe{b: b, cancel: cancel}
 	var err error
@@ -49,14 +45,14 @@ func startProbe(b *testing.B, address string) *probe {
 			p.breaks.Add(1)
 		}
 	}))
-	must(err)
+	harness.Check(b, err)
 	b.Cleanup(p.close)
 	session, err := p.conn.NewSession(ctx, client.ClientAck)
-	must(err)
+	harness.Check(b, err)
 	producer, err := session.NewProducer(ctx, client.Queue(probeQueue))
-	must(err)
+	harness.Check(b, err)
 	consumer, err := session.NewConsumer(ctx, client.Queue(probeQueue))
-	must(err)
+	harness.Check(b, err)
 	p.workers.Go(func() { p.note(p.send(ctx, producer)) })
 	p.workers.Go(func() { p.note(p.receive(ctx, consumer)) })
 	return p

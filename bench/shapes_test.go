@@ -42,7 +42,7 @@ func BenchmarkShapes(b *testing.B) {
 	many.Producers, many.Consumers, many.Window = 64, 64, 64
 	deep := many
 	deep.Window = 512
-	json.Fill = fillJSON
+	json.Fill = jsonFiller()
 
 	for _, c := range []struct {
 		name              string
@@ -69,23 +69,23 @@ func BenchmarkShapes(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			cluster := harness.Start(b, harness.Options{Config: c.nodeKey + widePrefetch + c.queueKey})
-			reportMedians(b, func(i int) figures {
+			reportMedians(b, func(i int) measurements {
 				return runShape(b, cluster, c.target(cluster.Nodes[0].Address, fmt.Sprint("d", i)), c.shape)
 			})
 		})
 	}
 }
 
-func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape) figures {
+func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape) measurements {
 	return runShapeFor(b, c, t, shape, *runTime)
 }
 
-func runShapeFor(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape, duration time.Duration) figures {
+func runShapeFor(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape, duration time.Duration) measurements {
 	shape.Duration, shape.Patience = duration, wait.Timeout
 	busy, syncs := clusterCPU(b, c), logSyncs(b, c.Nodes[0])
 	result, err := loadgen.Run(b.Context(), t, shape)
-	check(b, err)
-	return figures{
+	harness.Check(b, err)
+	return measurements{
 		"msgs/s": result.Rate(), "p50-ms": result.EndToEnd.P50, "p99-ms": result.EndToEnd.P99,
 		"cpu-µs/msg": (clusterCPU(b, c) - busy) * 1e6 / float64(result.Messages),
 		"msgs/sync":  float64(result.Messages) / (logSyncs(b, c.Nodes[0]) - syncs), "resident-MiB": memory(b, c, "VmRSS") / mebibyte,
@@ -99,7 +99,8 @@ func selectiveQueue(format string) func(address, name string) loadgen.Target {
 		q.Subscription = func(index int) []client.ConsumerOption {
 			return []client.ConsumerOption{client.WithSelector(fmt.Sprintf(format, index))}
 		}
-		q.Label = func(m *client.Message) { m.SetProperty("shard", client.IntValue(rand.Int32N(100))) }
+		random := rand.New(rand.NewPCG(1, 0)) // the shapes with selectors have one producer
+		q.Label = func(m *client.Message) { m.SetProperty("shard", client.IntValue(random.Int32N(100))) }
 		return q
 	}
 }
@@ -121,12 +122,15 @@ func (m manyQueues) NewConsumer(ctx context.Context, shape loadgen.Shape, index 
 	return m.queue(index).NewConsumer(ctx, shape, index)
 }
 
-// fillJSON writes order lines with random numbers in them.
-func fillJSON(content []byte) {
-	var line [128]byte
-	for len(content) > 0 {
-		n := rand.Uint32()
-		content = content[copy(content, fmt.Appendf(line[:0], `{"order":%d,"currency":"EUR","quantity":%d,"status":"accepted","warehouse":"north"},`, n, n%50)):]
+// jsonFiller returns a function, for one producer, that writes order lines with pseudo-random numbers in them.
+func jsonFiller() func(content []byte) {
+	random := rand.New(rand.NewPCG(1, 0))
+	return func(content []byte) {
+		var line [128]byte
+		for len(content) > 0 {
+			n := random.Uint32()
+			content = content[copy(content, fmt.Appendf(line[:0], `{"order":%d,"currency":"EUR","quantity":%d,"status":"accepted","warehouse":"north"},`, n, n%50)):]
+		}
 	}
 }
 
@@ -134,11 +138,11 @@ func fillJSON(content []byte) {
 func BenchmarkDrain(b *testing.B) {
 	const count = 256 << 10
 	c := harness.Start(b, harness.Options{})
-	reportMedians(b, func(int) figures {
+	reportMedians(b, func(int) measurements {
 		fill(b, openSession(b, c.Nodes[0].Address), "backlog", count, 1<<10)
 		start := time.Now()
 		drain(b, c, "backlog", count)
-		return figures{"msgs/s": count / time.Since(start).Seconds()}
+		return measurements{"msgs/s": count / time.Since(start).Seconds()}
 	})
 }
 
@@ -146,7 +150,7 @@ func drain(b *testing.B, c *harness.Cluster, queue string, count int) {
 	shape := pipelined
 	shape.Patience = wait.Timeout
 	consumer, err := plainQueue(c.Nodes[0].Address, queue).NewConsumer(b.Context(), shape, 0)
-	check(b, err)
+	harness.Check(b, err)
 	defer consumer.Close()
 	ctx, stop := context.WithTimeout(b.Context(), wait.Timeout)
 	defer stop()
@@ -159,5 +163,5 @@ func drain(b *testing.B, c *harness.Cluster, queue string, count int) {
 	if count != 0 {
 		b.Fatalf("%d messages are missing from %s: %v", count, queue, err)
 	}
-	check(b, consumer.Flush(b.Context()))
+	harness.Check(b, consumer.Flush(b.Context()))
 }

@@ -14,7 +14,7 @@ import (
 func BenchmarkSlowDisk(b *testing.B) {
 	const syncTime = 5 * time.Millisecond
 	binary, err := harness.Build("quorate-faults", "-tags", "faults")
-	check(b, err)
+	harness.Check(b, err)
 	cluster := harness.Start(b, harness.Options{
 		Binary: binary, Config: widePrefetch, Env: []string{faulty.SyncTimeVariable + "=" + syncTime.String()},
 	})
@@ -25,7 +25,7 @@ func BenchmarkSlowDisk(b *testing.B) {
 		shape loadgen.Shape
 	}{{"pipelined", pipelined}, {"64-blocking-producers", blocking}, {"4-blocking-producers", few}, {"one-at-a-time", oneAtATime}} {
 		b.Run(c.name, func(b *testing.B) {
-			reportMedians(b, func(i int) figures {
+			reportMedians(b, func(i int) measurements {
 				measured := runShape(b, cluster, plainQueue(cluster.Nodes[0].Address, fmt.Sprint("d", i)), c.shape)
 				if p50 := measured["p50-ms"]; p50 < syncTime.Seconds()*1000 {
 					b.Fatalf("half of the messages arrived within %.1f ms, before a sync could end", p50)

@@ -39,7 +39,7 @@ func BenchmarkStorageBacklog(b *testing.B) {
 // groupFiles returns a node's files that end in suffix, of all its groups.
 func groupFiles(b *testing.B, node *harness.Node, suffix string) []string {
 	paths, err := filepath.Glob(filepath.Join(node.DataDir, "*", "*"+suffix))
-	check(b, err)
+	harness.Check(b, err)
 	return paths
 }
 
@@ -69,14 +69,14 @@ func timeRestart(b *testing.B, c *harness.Cluster) {
 	session := openSession(b, c.AddressList())
 	fill(b, session, backlogQueue, 1, 1)
 	consumer, err := session.NewConsumer(b.Context(), client.Queue(backlogQueue))
-	check(b, err)
+	harness.Check(b, err)
 	ctx, cancel := context.WithTimeout(b.Context(), wait.Timeout)
 	defer cancel()
 	_, err = consumer.Receive(ctx)
-	check(b, err)
+	harness.Check(b, err)
 	report(b, "restart-s", time.Since(start).Seconds(), 10)
 	b.ReportMetric(largest(c, func(node *harness.Node) float64 { return cpuSeconds(b, node) }), "restart-cpu-s")
-	check(b, consumer.Close())
+	harness.Check(b, consumer.Close())
 	c.WaitReady() // so that the slowest node's reading counts too
 	read := func(node *harness.Node) float64 { return number(b, procFields(b, node, "io", "rchar:")[0]) }
 	b.ReportMetric(memory(b, c, "VmHWM")/mebibyte, "restart-peak-MiB")

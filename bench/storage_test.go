@@ -19,24 +19,24 @@ func BenchmarkStorageOneSurvivor(b *testing.B) {
 		c := harness.Start(b, harness.Options{})
 		fill(b, openSession(b, c.AddressList()), "busy", 1, size)
 		holder, err := openSession(b, c.AddressList()).NewConsumer(b.Context(), client.Queue("busy"))
-		check(b, err)
+		harness.Check(b, err)
 		_, err = holder.Receive(b.Context())
-		check(b, err)
-		check(b, holder.Close()) // its session keeps the message
+		harness.Check(b, err)
+		harness.Check(b, holder.Close()) // its session keeps the message
 
 		session, peak := openSession(b, c.AddressList()), 0.0
 		consumer, err := session.NewConsumer(b.Context(), client.Queue("busy"))
-		check(b, err)
+		harness.Check(b, err)
 		for range scaled(10 << 30 / size / window) {
 			fill(b, session, "busy", window, size)
 			for range window {
 				m, err := consumer.Receive(b.Context())
-				check(b, err)
+				harness.Check(b, err)
 				m.AckAsync()
 			}
 			peak = max(peak, largest(c, diskUse))
 		}
-		check(b, consumer.Flush(b.Context()))
+		harness.Check(b, consumer.Flush(b.Context()))
 		if counts := c.Nodes[0].Status().Queues[0].Counts; counts == nil || counts.Ready+counts.InProcess != 1 {
 			b.Fatalf("the queue holds %+v, not one message", counts)
 		}
@@ -68,7 +68,7 @@ func BenchmarkStorageMany(b *testing.B) {
 	b.Run("connections", func(b *testing.B) {
 		inHalves(b, scaled(5_000), func(c *harness.Cluster, _ int) {
 			_, err := openSession(b, c.Nodes[0].Address).NewConsumer(b.Context(), client.Queue("empty"))
-			check(b, err)
+			harness.Check(b, err)
 		})
 	})
 }
@@ -96,7 +96,7 @@ func inHalves(b *testing.B, count int, add func(c *harness.Cluster, i int)) {
 func BenchmarkStorageWipedNode(b *testing.B) {
 	const size = 4 << 10
 	once(b, func() {
-		s := setScene(b, harness.Options{Env: []string{"QUORATE_PARTITIONS=1"}})
+		s := startTopology(b, harness.Options{Env: []string{"QUORATE_PARTITIONS=1"}})
 		fill(b, openSession(b, s.leader.Address), "backlog", scaled(2<<30/size), size)
 		load := harness.Spawn(b, harness.Command{Args: []string{"bench", "--address", s.leader.Address, "--duration", "1h", "--rate", "10000"}})
 		p := startProbe(b, s.leader.Address)
@@ -105,12 +105,12 @@ func BenchmarkStorageWipedNode(b *testing.B) {
 
 		former := s.follower.ID()
 		s.follower.Kill()
-		check(b, os.Rename(s.follower.DataDir, s.follower.DataDir+".wiped")) // deleting it would stall the disk that the nodes share here
+		harness.Check(b, os.Rename(s.follower.DataDir, s.follower.DataDir+".wiped")) // deleting it would stall the disk that the nodes share here
 		start := time.Now()
 		s.follower.Start()
 		s.follower.WaitReady()
 		p.await("the node to catch up", func() bool {
-			time.Sleep(100 * time.Millisecond)
+			time.Sleep(100 * time.Millisecond) // frequent requests for the status would disturb the measurement
 			status := s.leader.Status()
 			return status.Controller.Settled && !slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.ID == former }) &&
 				len(status.Partitions[0].Replicas) == 3 && len(status.Partitions[0].Joining) == 0

@@ -22,7 +22,7 @@ func BenchmarkTransactions(b *testing.B) {
 			b.Run(fmt.Sprintf("partitions=%d/messages=%d/sessions=%d", partitions, c.batch, c.sessions), func(b *testing.B) {
 				cluster := harness.Start(b, harness.Options{Config: fmt.Sprint("partitions = ", partitions)})
 				commits := c.sessions * c.commitsEach
-				reportMedians(b, func(int) figures {
+				reportMedians(b, func(int) measurements {
 					fill(b, openSession(b, cluster.Nodes[0].Address), "from", commits*c.batch, 1<<10)
 					busy, start, failures := clusterCPU(b, cluster), time.Now(), make([]error, c.sessions)
 					var movers sync.WaitGroup
@@ -32,9 +32,9 @@ func BenchmarkTransactions(b *testing.B) {
 					movers.Wait()
 					rate := float64(commits) / time.Since(start).Seconds()
 					cpu := (clusterCPU(b, cluster) - busy) * 1e6 / float64(commits)
-					check(b, errors.Join(failures...))
+					harness.Check(b, errors.Join(failures...))
 					drain(b, cluster, "to", commits*c.batch)
-					return figures{"commits/s": rate, "msgs/s": rate * float64(c.batch), "cpu-µs/commit": cpu}
+					return measurements{"commits/s": rate, "msgs/s": rate * float64(c.batch), "cpu-µs/commit": cpu}
 				})
 				if queues := cluster.Nodes[0].Status().Queues; (queues[0].Partition != queues[1].Partition) != (partitions == 2) {
 					b.Fatalf("the queues are in the wrong partitions: %+v", queues)

@@ -21,44 +21,39 @@ import (
 )
 
 const (
-	mintCoins    = 60
-	mintAccounts = 3
+	loadCoins    = 60
+	loadAccounts = 3
 )
 
-// mint keeps three kinds of work going across partitions. Coins go round the
-// accounts in transactions. Batons go round by a send and then an
-// acknowledgement. Numbered sparks expire into the dead message queue.
-type mint struct {
+// mixedLoad keeps three kinds of work going across partitions. "coins" move from queue to queue in transactions.
+// "tokens" move by a send and then an acknowledgement. Numbered messages expire into the dead message queue.
+type mixedLoad struct {
 	t         *testing.T
 	transfers atomic.Int64
-	sparks    atomic.Int64 // confirmed
+	expiring  atomic.Int64 // confirmed
 	stop      func()
 }
 
-func mintQueue(kind string, i int) client.Destination {
-	return client.Queue(fmt.Sprintf("%s_%d", kind, i%mintAccounts))
+func loadQueue(kind string, i int) client.Destination {
+	return client.Queue(fmt.Sprintf("%s_%d", kind, i%loadAccounts))
 }
 
-func mintSession(t *testing.T, addresses string, mode client.AckMode) *client.Session {
+func loadSession(t *testing.T, addresses string, mode client.AckMode) *client.Session {
 	t.Helper()
-	conn, err := client.Dial(patiently(t), addresses, client.WithConsumerFlowLimit(4), client.WithReconnect(false), client.WithCloseTimeout(time.Second))
-	if err != nil {
-		t.Fatal(err)
-	}
+	conn, err := client.Dial(wait.Context(t), addresses, client.WithConsumerFlowLimit(4), client.WithReconnect(false), client.WithCloseTimeout(time.Second))
+	harness.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
-	session, err := conn.NewSession(patiently(t), mode)
-	if err != nil {
-		t.Fatal(err)
-	}
+	session, err := conn.NewSession(wait.Context(t), mode)
+	harness.Check(t, err)
 	return session
 }
 
-func startMint(t *testing.T, node *harness.Node) *mint {
+func startMixedLoad(t *testing.T, node *harness.Node) *mixedLoad {
 	t.Helper()
-	m, plain := &mint{t: t}, mintSession(t, node.Address, client.ClientAck)
-	for _, kind := range []string{"coins", "batons"} {
-		for i := range mintCoins {
-			if _, err := plain.Send(patiently(t), mintQueue(kind, i), client.NewTextMessage(strconv.Itoa(i))); err != nil {
+	m, plain := &mixedLoad{t: t}, loadSession(t, node.Address, client.ClientAck)
+	for _, kind := range []string{"coins", "tokens"} {
+		for i := range loadCoins {
+			if _, err := plain.Send(wait.Context(t), loadQueue(kind, i), client.NewTextMessage(strconv.Itoa(i))); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -69,7 +64,7 @@ func startMint(t *testing.T, node *harness.Node) *mint {
 			homes[q.Partition] = true
 		}
 	}
-	if len(homes) != mintAccounts {
+	if len(homes) != loadAccounts {
 		t.Fatalf("the accounts share partitions: %v", homes)
 	}
 
@@ -77,39 +72,37 @@ func startMint(t *testing.T, node *harness.Node) *mint {
 	var workers sync.WaitGroup
 	m.stop = func() { cancel(); workers.Wait() }
 	t.Cleanup(m.stop)
-	for i := range 2 * mintAccounts {
-		m.relay(ctx, &workers, mintSession(t, node.Address, client.Transacted), "coins", i)
+	for i := range 2 * loadAccounts {
+		m.relay(ctx, &workers, loadSession(t, node.Address, client.Transacted), "coins", i)
 	}
-	for i := range mintAccounts {
-		m.relay(ctx, &workers, mintSession(t, node.Address, client.ClientAck), "batons", i)
+	for i := range loadAccounts {
+		m.relay(ctx, &workers, loadSession(t, node.Address, client.ClientAck), "tokens", i)
 	}
 	workers.Go(func() {
-		for ctx.Err() == nil && spark(ctx, plain, strconv.FormatInt(m.sparks.Load(), 10)) == nil {
-			m.sparks.Add(1)
+		for ctx.Err() == nil && sendExpiring(ctx, plain, strconv.FormatInt(m.expiring.Load(), 10)) == nil {
+			m.expiring.Add(1)
 		}
 	})
 	return m
 }
 
-func spark(ctx context.Context, session *client.Session, body string) error {
-	_, err := session.Send(ctx, client.Queue("sparks"), client.NewTextMessage(body), client.WithTTL(time.Millisecond))
+func sendExpiring(ctx context.Context, session *client.Session, body string) error {
+	_, err := session.Send(ctx, client.Queue("expiring"), client.NewTextMessage(body), client.WithTTL(time.Millisecond))
 	return err
 }
 
 // relay passes messages on to the next account until ctx ends or the node dies.
-func (m *mint) relay(ctx context.Context, workers *sync.WaitGroup, session *client.Session, kind string, i int) {
-	consumer, err := session.NewConsumer(ctx, mintQueue(kind, i))
-	if err != nil {
-		m.t.Fatal(err)
-	}
+func (m *mixedLoad) relay(ctx context.Context, workers *sync.WaitGroup, session *client.Session, kind string, i int) {
+	consumer, err := session.NewConsumer(ctx, loadQueue(kind, i))
+	harness.Check(m.t, err)
 	workers.Go(func() {
 		for {
 			got, err := consumer.Receive(ctx)
 			if err == nil {
 				body, _ := got.Text()
-				_, err = session.Send(ctx, mintQueue(kind, i+1), client.NewTextMessage(body))
+				_, err = session.Send(ctx, loadQueue(kind, i+1), client.NewTextMessage(body))
 			}
-			if err == nil && kind == "batons" {
+			if err == nil && kind == "tokens" {
 				err = got.Ack(ctx)
 			} else if err == nil {
 				err = session.Commit(ctx)
@@ -125,40 +118,37 @@ func (m *mint) relay(ctx context.Context, workers *sync.WaitGroup, session *clie
 	})
 }
 
-func (m *mint) awaitProgress() {
+func (m *mixedLoad) awaitProgress() {
 	m.t.Helper()
-	transfers, sparks := m.transfers.Load(), m.sparks.Load()
-	wait.For(m.t, "more transfers and sparks", func() bool { return m.transfers.Load() > transfers+30 && m.sparks.Load() > sparks+3 })
+	transfers, expiring := m.transfers.Load(), m.expiring.Load()
+	wait.For(m.t, "more transfers and expiring messages", func() bool { return m.transfers.Load() > transfers+30 && m.expiring.Load() > expiring+3 })
 }
 
 func browsed(t *testing.T, session *client.Session, queue client.Destination) (bodies []string) {
 	t.Helper()
-	browser, err := session.NewBrowser(patiently(t), queue, "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for m, err := range browser.Messages(patiently(t)) {
-		if err != nil {
-			t.Fatal(err)
-		}
+	browser, err := session.NewBrowser(wait.Context(t), queue, "")
+	harness.Check(t, err)
+	for m, err := range browser.Messages(wait.Context(t)) {
+		harness.Check(t, err)
 		body, _ := m.Text()
 		bodies = append(bodies, body)
 	}
 	return bodies
 }
 
-// auditMint checks a cluster that was made of a mint's, after sparks of them had been confirmed.
-func auditMint(t *testing.T, node *harness.Node, sparks int64) {
+// checkRestored checks a cluster that was restored from a mixedLoad's, after the given number of expiring messages had
+// been confirmed.
+func checkRestored(t *testing.T, node *harness.Node, expiring int64) {
 	t.Helper()
-	session := mintSession(t, node.Address, client.ClientAck)
-	for _, kind := range []string{"coins", "batons"} {
+	session := loadSession(t, node.Address, client.ClientAck)
+	for _, kind := range []string{"coins", "tokens"} {
 		copies := map[string]int{}
-		for i := range mintAccounts {
-			for _, body := range browsed(t, session, mintQueue(kind, i)) {
+		for i := range loadAccounts {
+			for _, body := range browsed(t, session, loadQueue(kind, i)) {
 				copies[body]++
 			}
 		}
-		for i := range mintCoins {
+		for i := range loadCoins {
 			if n := copies[strconv.Itoa(i)]; n == 0 || n > 1 && kind == "coins" {
 				t.Errorf("%s: there are %d of number %d", kind, n, i)
 			}
@@ -171,11 +161,11 @@ func auditMint(t *testing.T, node *harness.Node, sparks int64) {
 	}
 
 	last := "last " + time.Now().String()
-	if err := spark(patiently(t), session, last); err != nil {
+	if err := sendExpiring(wait.Context(t), session, last); err != nil {
 		t.Fatal(err)
 	}
 	var dead []string
-	wait.For(t, "the last spark to be dead-lettered", func() bool {
+	wait.For(t, "the last message to be dead-lettered", func() bool {
 		if slices.ContainsFunc(node.Status().Queues, func(q api.Queue) bool { return q.Name == "mq.sys.dmq" }) {
 			dead = browsed(t, session, client.Queue("mq.sys.dmq"))
 		}
@@ -184,11 +174,11 @@ func auditMint(t *testing.T, node *harness.Node, sparks int64) {
 	dead = slices.DeleteFunc(dead, func(body string) bool { return strings.HasPrefix(body, "last") })
 	for i, body := range dead {
 		if body != strconv.Itoa(i) {
-			t.Fatalf("dead letter %d is spark %s", i, body)
+			t.Fatalf("dead letter %d is message %s", i, body)
 		}
 	}
-	if int64(len(dead)) < sparks {
-		t.Errorf("%d dead letters of %d confirmed sparks", len(dead), sparks)
+	if int64(len(dead)) < expiring {
+		t.Errorf("%d dead letters of %d confirmed messages", len(dead), expiring)
 	}
 }
 
@@ -218,11 +208,11 @@ func outliveFirst(t *testing.T, c *harness.Cluster) {
 func TestBackupUnderLoadRestoresWhole(t *testing.T) {
 	const backups = 4
 	old := harness.Start(t, harness.Options{})
-	m, dir := startMint(t, old.Nodes[0]), t.TempDir()
-	var sparks [backups]int64
+	m, dir := startMixedLoad(t, old.Nodes[0]), t.TempDir()
+	var expiring [backups]int64
 	for i := range backups {
 		m.awaitProgress()
-		sparks[i] = m.sparks.Load()
+		expiring[i] = m.expiring.Load()
 		t.Log(mustRun(t, "", "backup", filepath.Join(dir, strconv.Itoa(i)), "--address", old.Nodes[i%3].Address))
 	}
 	m.awaitProgress()
@@ -240,10 +230,10 @@ func TestBackupUnderLoadRestoresWhole(t *testing.T) {
 			if first.Status().ClusterID == oldID {
 				t.Error("the restored cluster has the old one's ID")
 			}
-			auditMint(t, first, sparks[i])
+			checkRestored(t, first, expiring[i])
 			if i == backups-1 {
 				outliveFirst(t, c)
-				auditMint(t, c.Nodes[1], sparks[i])
+				checkRestored(t, c.Nodes[1], expiring[i])
 			}
 		})
 	}
@@ -255,9 +245,9 @@ func TestRecoverAfterTwoOfThreeAreLost(t *testing.T) {
 	oldID, stragglerID := survivor.Status().ClusterID, straggler.ID()
 	// With one node down, the survivor is part of every majority, so nothing confirmed may be lost.
 	straggler.Stop()
-	m := startMint(t, survivor)
+	m := startMixedLoad(t, survivor)
 	m.awaitProgress()
-	sparks := m.sparks.Load()
+	expiring := m.expiring.Load()
 	c.KillAll()
 	m.stop()
 	if err := os.RemoveAll(wiped.DataDir); err != nil {
@@ -268,7 +258,7 @@ func TestRecoverAfterTwoOfThreeAreLost(t *testing.T) {
 	straggler.Start()
 	survivor.Start()
 	survivor.WaitReady()
-	auditMint(t, survivor, sparks)
+	checkRestored(t, survivor, expiring)
 
 	wait.For(t, "the old member to be turned away", func() bool { return strings.Contains(survivor.Log(), "belong to different clusters") })
 	status := survivor.Status()
@@ -280,5 +270,5 @@ func TestRecoverAfterTwoOfThreeAreLost(t *testing.T) {
 		t.Fatal(err)
 	}
 	outliveFirst(t, c)
-	auditMint(t, wiped, sparks)
+	checkRestored(t, wiped, expiring)
 }

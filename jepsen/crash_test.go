@@ -16,8 +16,8 @@ import (
 
 const messages = 100_000
 
-// strike applies a fault while sends are in flight.
-func (w *workload) strike(fault func()) {
+// injectWhileSending applies a fault while sends are in flight.
+func (w *workload) injectWhileSending(fault func()) {
 	w.t.Helper()
 	for w.inFlight() == 0 {
 		w.send(100)
@@ -36,7 +36,7 @@ func TestEachNodeKilledInTurn(t *testing.T) {
 	w.consume(c.AddressList())
 	for _, node := range c.Nodes {
 		w.send(messages / 10)
-		w.strike(node.Kill)
+		w.injectWhileSending(node.Kill)
 		w.send(messages / 10)
 		node.Start()
 		w.send(messages / 10)
@@ -55,10 +55,10 @@ func TestAllNodesKilledAtOnce(t *testing.T) {
 
 	// First with all that was confirmed lying on disk, then with a consumer at work.
 	w.send(messages / 3)
-	w.strike(c.RestartAll)
+	w.injectWhileSending(c.RestartAll)
 	w.consume(c.AddressList())
 	w.send(messages / 3)
-	w.strike(c.RestartAll)
+	w.injectWhileSending(c.RestartAll)
 	w.sendRest()
 	w.finish()
 }
@@ -69,7 +69,7 @@ func TestEachNodeShutDownInTurn(t *testing.T) {
 	w.consume(c.AddressList())
 	for _, node := range c.Nodes {
 		w.send(5000)
-		w.strike(node.Stop)
+		w.injectWhileSending(node.Stop)
 		w.send(5000)
 		node.Restart()
 	}
@@ -83,17 +83,17 @@ func TestLeaderChangeIsInvisibleToClientsOfSurvivors(t *testing.T) {
 			newWorkload(t, c, c.AddressList(), "numbers") // creates the queue
 			// Leaders may still move to spread out, so the choice is checked at the last moment.
 			for attempt := 0; ; attempt++ {
-				leader := leaderOf(t, c, "numbers")
+				leader := c.LeaderOf("numbers")
 				survivors := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *harness.Node) bool { return n == leader })
 				w := newWorkload(t, c, survivors[0].Address, "numbers")
 				w.consume(survivors[1].Address)
 				w.send(10_000)
-				if leaderOf(t, c, "numbers") != leader && attempt < 10 {
+				if c.LeaderOf("numbers") != leader && attempt < 10 {
 					w.finish()
 					w.consumer.Close()
 					continue
 				}
-				w.strike(func() { fault(leader) })
+				w.injectWhileSending(func() { fault(leader) })
 				w.send(10_000)
 				leader.Kill()
 				w.finish()
@@ -110,12 +110,12 @@ func TestMinorityConfirmsNothingAndSaysWhy(t *testing.T) {
 	c := harness.Start(t, harness.Options{})
 	w := newWorkload(t, c, c.AddressList(), "numbers")
 	w.send(1)
-	if err := w.producer.Flush(patiently(t)); err != nil {
+	if err := w.producer.Flush(wait.Context(t)); err != nil {
 		t.Fatal(err)
 	}
 
 	// The leader is the survivor that could be tempted to confirm.
-	survivor := leaderOf(t, c, "numbers")
+	survivor := c.LeaderOf("numbers")
 	direct := newWorkload(t, c, survivor.Address, "other")
 	for _, node := range c.Nodes {
 		if node != survivor {

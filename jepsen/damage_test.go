@@ -42,7 +42,7 @@ func TestNodeHealsFromDamageToAnyFile(t *testing.T) {
 	w := newWorkload(t, c, c.AddressList(), "orders")
 	store := func(count int) {
 		w.send(count)
-		if err := w.producer.Flush(patiently(t)); err != nil {
+		if err := w.producer.Flush(wait.Context(t)); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -13,7 +14,7 @@ func TestLargestMessagesDisturbNothing(t *testing.T) {
 	// One partition, so that large and small share a log, and no leader has anywhere better to go.
 	c := harness.Start(t, harness.Options{Env: []string{"QUORATE_PARTITIONS=1"}})
 	newWorkload(t, c, c.AddressList(), "small") // creates the queue
-	leader := leaderOf(t, c, "small")
+	leader := c.LeaderOf("small")
 	follower := c.Nodes[0]
 	if follower == leader {
 		follower = c.Nodes[1]
@@ -25,13 +26,11 @@ func TestLargestMessagesDisturbNothing(t *testing.T) {
 
 	body := make([]byte, client.MaxBodySize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
-	confirmation, err := large.producer.SendAsync(patiently(t), client.NewBytesMessage(body))
-	if err != nil {
-		t.Fatal(err)
-	}
+	confirmation, err := large.producer.SendAsync(wait.Context(t), client.NewBytesMessage(body))
+	harness.Check(t, err)
 	for pending := true; pending; {
 		small.send(1)
-		if err := small.producer.Flush(patiently(t)); err != nil {
+		if err := small.producer.Flush(wait.Context(t)); err != nil {
 			t.Fatal(err)
 		}
 		select {
@@ -40,7 +39,7 @@ func TestLargestMessagesDisturbNothing(t *testing.T) {
 		default:
 		}
 	}
-	if err := confirmation.Wait(patiently(t)); err != nil {
+	if err := confirmation.Wait(wait.Context(t)); err != nil {
 		t.Fatal(err)
 	}
 	t.Logf("%d small messages were confirmed, one at a time, while the large one was stored", len(small.sends))
@@ -48,14 +47,10 @@ func TestLargestMessagesDisturbNothing(t *testing.T) {
 		t.Error("the small messages waited for the large one")
 	}
 
-	consumer, err := openSession(t, follower.Address, &large.consumerBreaks).NewConsumer(patiently(t), client.Queue("large"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	m, err := consumer.Receive(patiently(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	consumer, err := openSession(t, follower.Address, &large.consumerBreaks).NewConsumer(wait.Context(t), client.Queue("large"))
+	harness.Check(t, err)
+	m, err := consumer.Receive(wait.Context(t))
+	harness.Check(t, err)
 	if got, err := m.Body(); err != nil || !bytes.Equal(got, body) || m.Redelivered {
 		t.Errorf("got %d bytes, redelivered %v: %v", len(got), m.Redelivered, err)
 	}

@@ -93,21 +93,22 @@ func (l *load) finish() {
 }
 
 // awaitStatus returns the first status that meets a condition, and shows the last if none does.
-func awaitStatus(t *testing.T, c *harness.Cluster, what string, holds func(api.Status) bool) api.Status {
+func awaitStatus(t *testing.T, c *harness.Cluster, what string, holds func(api.Status) bool) (status api.Status) {
 	t.Helper()
-	for deadline := time.Now().Add(wait.Timeout); ; time.Sleep(50 * time.Millisecond) {
-		status := anyStatus(c)
-		if holds(status) {
-			return status
-		}
-		if time.Now().After(deadline) {
+	defer func() {
+		if t.Failed() {
 			shown, _ := json.Marshal(status)
-			t.Fatalf("waited %v in vain for %s: %s", wait.Timeout, what, shown)
+			t.Logf("the last status was %s", shown)
 		}
-	}
+	}()
+	wait.For(t, what, func() bool {
+		status = anyStatus(c)
+		return holds(status)
+	})
+	return status
 }
 
-// awaitReplicas waits until the cluster is at rest, with three replicas of each
+// awaitReplicas waits until the controller is idle, with three replicas of each
 // partition and the given number of metadata voters, all on nodes that are up.
 func awaitReplicas(t *testing.T, c *harness.Cluster, voters int) api.Status {
 	t.Helper()
@@ -126,16 +127,6 @@ func nodeIn(s api.Status, node *harness.Node) api.Node {
 		return s.Nodes[i]
 	}
 	return api.Node{}
-}
-
-// operate runs a command of quorate that must succeed.
-func operate(t *testing.T, via *harness.Node, args ...string) harness.Result {
-	t.Helper()
-	result := harness.Run(t, "", append(args, "--address", via.Address)...)
-	if result.Code != 0 {
-		t.Fatalf("%q: %+v", args, result)
-	}
-	return result
 }
 
 func startAll(nodes ...*harness.Node) {

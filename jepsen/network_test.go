@@ -4,18 +4,21 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// The cut lasts until each side's gossip has given the other up for dead, and has
-// stopped sending to the dead as well.
+// The cut lasts until each side's gossip has declared the other dead, and has stopped sending to it.
+// memberlist goes on sending to the dead for 30 s, so these nodes are built to stop at once.
 func TestLongNetworkPartitionHeals(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Proxied: true})
+	const config = "memberlist.DefaultLANConfig()\n"
+	binary, err := harness.Build("quorate-no-gossip-to-the-dead", harness.Overlay(t,
+		harness.Edit{File: "cluster/gossip/gossip.go", Old: config, New: config + "mc.GossipToTheDeadTime = 0\n"}))
+	harness.Check(t, err)
+	c := harness.Start(t, harness.Options{Proxied: true, Binary: binary})
 	island, rest := c.Nodes[2], c.Nodes[:2]
 	awaitAdvertised(t, island, c.Nodes...)
 	l := startLoad(t, c, island.Address)
@@ -26,11 +29,8 @@ func TestLongNetworkPartitionHeals(t *testing.T) {
 	awaitAdvertised(t, rest[0], rest[1], rest[0])
 	awaitAdvertised(t, rest[1], rest...)
 	wait.For(t, "the island to give the others up", func() bool { return len(advertised(t, island)) <= 1 })
-	const gossipToTheDead = 30 * time.Second
-	for end := time.Now().Add(gossipToTheDead + time.Second); time.Now().Before(end); time.Sleep(time.Second) {
-		if island.Ready() {
-			t.Fatal("the island says that it is ready")
-		}
+	if island.Ready() {
+		t.Fatal("the island says that it is ready")
 	}
 
 	c.Heal()
@@ -101,7 +101,7 @@ func TestStrangersAreRefused(t *testing.T) {
 		node.Name = "stranger"
 		return node
 	}
-	knock := func(node *harness.Node, reason string) {
+	tryToJoin := func(node *harness.Node, reason string) {
 		node.Join = c.Nodes[0].Join
 		node.Start()
 		wait.For(t, "a stranger to log "+reason, func() bool { return strings.Contains(node.Log(), reason) })
@@ -109,16 +109,16 @@ func TestStrangersAreRefused(t *testing.T) {
 
 	foreign := stranger(secret)
 	startAll(foreign)
-	operate(t, foreign, "send", "load0", "foreign")
+	foreign.Run(t, "", "send", "load0", "foreign")
 	foreign.Stop()
-	knock(foreign, "cannot gossip")
+	tryToJoin(foreign, "cannot gossip")
 	foreign.WaitReady()
 	if status := foreign.Status(); len(status.Nodes) != 1 || status.ClusterID == anyStatus(c).ClusterID {
 		t.Errorf("the node of another cluster sees %+v", status)
 	}
 
 	for _, node := range []*harness.Node{stranger("QUORATE_CLUSTER_SECRET=a secret that is wrong"), stranger()} {
-		knock(node, "secret")
+		tryToJoin(node, "secret")
 		if status := node.Status(); status.Ready || status.ClusterID != "" {
 			t.Errorf("a node without the secret sees %+v", status)
 		}

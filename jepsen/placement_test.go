@@ -32,7 +32,7 @@ func TestGrowsFromOneNodeToThreeToFive(t *testing.T) {
 		t.Errorf("growing cost the clients %d sockets", breaks)
 	}
 
-	c.Nodes[0].Kill() // the copies must be good without the founder
+	c.Nodes[0].Kill() // the copies must be good without the first node
 	l.finish()
 }
 
@@ -65,7 +65,7 @@ func TestDrainAndRemove(t *testing.T) {
 	l := startLoad(t, c, first.Address)
 	awaitReplicas(t, c, 5)
 
-	if result := operate(t, first, "node", "drain", first.Name); result.Stdout != "node0 is drained.\n" {
+	if result := first.Run(t, "", "node", "drain", first.Name); result.Stdout != "node0 is drained.\n" {
 		t.Errorf("drain: %+v", result)
 	}
 	if node := nodeIn(last.Status(), first); node.Replicas+node.Leads > 0 || first.Ready() {
@@ -75,12 +75,12 @@ func TestDrainAndRemove(t *testing.T) {
 	awaitAdvertised(t, last, c.Nodes[1:]...)
 	l.flows()
 
-	operate(t, last, "node", "undrain", first.Name)
+	last.Run(t, "", "node", "undrain", first.Name)
 	first.WaitReady()
 	awaitStatus(t, c, "the node to get its share back", func(s api.Status) bool { return nodeIn(s, first).Replicas > 0 })
 
 	// Through the node itself, which the command must outlive.
-	if result := operate(t, first, "node", "remove", first.Name, "--yes"); result.Stdout != "node0 is removed.\n" {
+	if result := first.Run(t, "", "node", "remove", first.Name, "--yes"); result.Stdout != "node0 is removed.\n" {
 		t.Errorf("remove: %+v", result)
 	}
 	if result := first.WaitExit(); result.Code != 0 {
@@ -90,7 +90,7 @@ func TestDrainAndRemove(t *testing.T) {
 
 	dead := busiest(c, last.Status())
 	dead.Kill()
-	operate(t, c.Others()[0], "node", "remove", dead.Name, "--yes") // long before repair_after
+	c.Others()[0].Run(t, "", "node", "remove", dead.Name, "--yes") // long before repair_after
 	if status := awaitReplicas(t, c, 3); len(status.Nodes) != 3 {
 		t.Errorf("the nodes are %+v", status.Nodes)
 	}
@@ -101,19 +101,19 @@ func TestControllerDiesInTheMiddleOfAMove(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Config: "partitions = 16"})
 	l := startLoad(t, c, c.AddressList())
-	operate(t, c.Nodes[0], "controller", "pause")
+	c.Nodes[0].Run(t, "", "controller", "pause")
 	newcomer := c.Add()
 	startAll(newcomer)
 	status := awaitStatus(t, c, "the newcomer to be listed", func(s api.Status) bool { return nodeIn(s, newcomer).State == api.NodeActive })
 	controller := c.Node(status.MetadataLeader)
 	leaver := c.Others(controller)[0]
-	operate(t, leaver, "node", "drain", leaver.Name, "--no-wait")
+	leaver.Run(t, "", "node", "drain", leaver.Name, "--no-wait")
 	if held := nodeIn(anyStatus(c), newcomer).Replicas; held > 0 {
 		t.Fatalf("the paused controller gave the newcomer %d replicas", held)
 	}
 
 	// Freezing the newcomer keeps the moves from ending before the kill.
-	operate(t, leaver, "controller", "resume")
+	leaver.Run(t, "", "controller", "resume")
 	awaitStatus(t, c, "a move to begin", func(s api.Status) bool {
 		return nodeIn(s, newcomer).Replicas > 0 || slices.ContainsFunc(s.Partitions, func(p api.Partition) bool { return len(p.Joining) > 0 })
 	})
@@ -157,7 +157,7 @@ func TestReplicasSpreadOverZonesAndSurviveOne(t *testing.T) {
 	awaitStatus(t, c, "a replica of each partition in each zone", func(s api.Status) bool {
 		return s.Controller.Settled && nodeIn(s, c.Nodes[0]).Replicas == 3 && nodeIn(s, c.Nodes[1]).Replicas == 3
 	})
-	if table := operate(t, c.Nodes[0], "node", "list").Stdout; strings.Count(table, " crowded ") != 3 {
+	if table := c.Nodes[0].Run(t, "", "node", "list").Stdout; strings.Count(table, " crowded ") != 3 {
 		t.Errorf("node list printed:\n%s", table)
 	}
 	for _, node := range c.Nodes[2:] {
@@ -173,8 +173,8 @@ func TestRebalanceOffLeavesANewNodeEmpty(t *testing.T) {
 	startAll(newcomer)
 	awaitStatus(t, c, "the newcomer to be listed", func(s api.Status) bool { return nodeIn(s, newcomer).State == api.NodeActive })
 	// Once this is in place, the controller has had its chance to use the newcomer.
-	operate(t, newcomer, "partition", "create", "own", "--replicas", "1", "--allowed-nodes", newcomer.Name)
-	status := awaitStatus(t, c, "the controller to rest", func(s api.Status) bool {
+	newcomer.Run(t, "", "partition", "create", "own", "--replicas", "1", "--allowed-nodes", newcomer.Name)
+	status := awaitStatus(t, c, "the controller to be idle", func(s api.Status) bool {
 		return s.Controller.Settled && len(s.Partitions) == 4 && s.Partitions[3].Leader != ""
 	})
 	if held := nodeIn(status, newcomer).Replicas; held != 1 {

@@ -20,9 +20,7 @@ import (
 func advertised(t *testing.T, node *harness.Node) []string {
 	t.Helper()
 	socket, err := net.Dial("tcp", node.Address)
-	if err != nil {
-		t.Fatal(err)
-	}
+	harness.Check(t, err)
 	defer socket.Close()
 	_ = socket.SetDeadline(time.Now().Add(wait.Timeout))
 	hello := packet.New(packet.Hello).SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).SetInt(packet.QuorateProtocol, 1)
@@ -35,9 +33,7 @@ func advertised(t *testing.T, node *harness.Node) []string {
 	if err == nil {
 		err = packet.NewReader(socket, packet.MaxHeadSize).Read(&reply)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	harness.Check(t, err)
 	return strings.Fields(strings.NewReplacer("mq://", "", "/", "", ",", " ").Replace(reply.Text(packet.JMQBrokerList)))
 }
 
@@ -48,7 +44,6 @@ func awaitAdvertised(t *testing.T, node *harness.Node, order ...*harness.Node) {
 		want = append(want, n.Address)
 	}
 	wait.For(t, node.Name+" to advertise "+strings.Join(want, ", "), func() bool {
-		time.Sleep(40 * time.Millisecond) // gossip can take many seconds
 		return slices.Equal(advertised(t, node), want)
 	})
 }
@@ -57,14 +52,12 @@ func awaitAdvertised(t *testing.T, node *harness.Node, order ...*harness.Node) {
 func connect(t *testing.T, address string, options ...client.Option) (*client.Conn, string) {
 	t.Helper()
 	var at atomic.Value
-	conn, err := client.Dial(patiently(t), address, append(options, client.WithEventHook(func(event client.Event) {
+	conn, err := client.Dial(wait.Context(t), address, append(options, client.WithEventHook(func(event client.Event) {
 		if event.Kind == client.EventConnected {
 			at.Store(event.Address.HostPort())
 		}
 	}))...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	harness.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn, at.Load().(string)
 }
@@ -100,24 +93,24 @@ func TestFullNodesSendClientsOn(t *testing.T) {
 	awaitAdvertised(t, c.Nodes[0], c.Nodes[1], c.Nodes[2], c.Nodes[0])
 
 	// The first two nodes name each other, so the third client must use the whole list.
-	seats := map[string]*client.Conn{}
+	connections := map[string]*client.Conn{}
 	for range c.Nodes {
 		conn, at := connect(t, c.Nodes[0].Address)
-		seats[at] = conn
+		connections[at] = conn
 	}
-	if len(seats) != 3 {
-		t.Fatalf("three clients are on %d nodes", len(seats))
+	if len(connections) != 3 {
+		t.Fatalf("three clients are on %d nodes", len(connections))
 	}
 
-	_, err := client.Dial(patiently(t), c.Nodes[0].Address, client.WithAddressListIterations(2))
+	_, err := client.Dial(wait.Context(t), c.Nodes[0].Address, client.WithAddressListIterations(2))
 	if !errors.Is(err, client.ErrNodeFull) {
 		t.Errorf("a fourth client got %v", err)
 	}
-	operate(t, c.Nodes[0], "status") // HTTP has room of its own
+	c.Nodes[0].Run(t, "", "status") // HTTP has a limit of its own
 
-	seats[c.Nodes[2].Address].Close()
+	connections[c.Nodes[2].Address].Close()
 	if _, at := connect(t, c.Nodes[0].Address); at != c.Nodes[2].Address {
-		t.Errorf("the free seat is on %s, and the client on %s", c.Nodes[2].Address, at)
+		t.Errorf("the node with capacity is %s, and the client on %s", c.Nodes[2].Address, at)
 	}
 }
 
@@ -148,12 +141,10 @@ func TestClientLearnsOfNodesThatJoinAfterIt(t *testing.T) {
 		}
 		return overhearing{socket, third.Address, &heard}, nil
 	}))
-	session, err := conn.NewSession(patiently(t), client.AutoAck)
-	if err != nil {
-		t.Fatal(err)
-	}
+	session, err := conn.NewSession(wait.Context(t), client.AutoAck)
+	harness.Check(t, err)
 	send := func(body string) {
-		if _, err := session.Send(patiently(t), client.Queue("q"), client.NewTextMessage(body)); err != nil {
+		if _, err := session.Send(wait.Context(t), client.Queue("q"), client.NewTextMessage(body)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -163,7 +154,7 @@ func TestClientLearnsOfNodesThatJoinAfterIt(t *testing.T) {
 	wait.For(t, "the client to be told", heard.Load)
 	first.Kill()
 	send("after")
-	if got := operate(t, second, "receive", "q", "--count", "2").Stdout; got != "before\nafter\n" {
+	if got := second.Run(t, "", "receive", "q", "--count", "2").Stdout; got != "before\nafter\n" {
 		t.Errorf("received %q", got)
 	}
 }
@@ -174,7 +165,7 @@ func TestShutdownHandsOverBeforeItSendsClientsOn(t *testing.T) {
 	l := startLoad(t, c, c.AddressList())
 	// On a starved machine the node may lose its lead by itself, or run out of time to give it away.
 	wait.For(t, "a shutdown that hands a lead over first", func() bool {
-		leader := leaderOf(t, c, l.workloads[0].queue)
+		leader := c.LeaderOf(l.workloads[0].queue)
 		before := len(leader.Log())
 		leader.Stop()
 		_, log, _ := strings.Cut(leader.Log()[before:], "shutting down")

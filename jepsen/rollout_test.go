@@ -16,13 +16,7 @@ import (
 func TestNodeIsNotReadyWhileAPartitionLacksItsReplica(t *testing.T) {
 	c := harness.Start(t, harness.Options{Config: "partitions = 1\n"})
 	restarted, next := c.Nodes[0], c.Nodes[1]
-	run := func(node *harness.Node, args ...string) {
-		t.Helper()
-		if result := harness.Run(t, "", append(args, "--address", node.Address)...); result.Code != 0 {
-			t.Fatalf("%v: %+v", args, result)
-		}
-	}
-	run(next, "controller", "pause")
+	next.Run(t, "", "controller", "pause")
 	restarted.Stop()
 	if err := os.RemoveAll(filepath.Join(restarted.DataDir, "partition-1")); err != nil {
 		t.Fatal(err)
@@ -35,13 +29,13 @@ func TestNodeIsNotReadyWhileAPartitionLacksItsReplica(t *testing.T) {
 		}
 		return strings.Contains(reason, "partition-1")
 	})
-	run(restarted, "send", "orders", "served meanwhile")
+	restarted.Run(t, "", "send", "orders", "served meanwhile")
 	if !next.Ready() {
 		t.Error("a healthy node is out of service")
 	}
 
-	run(next, "controller", "resume")
+	next.Run(t, "", "controller", "resume")
 	restarted.WaitReady()
 	next.Kill()
-	run(restarted, "send", "orders", "committed by the rebuilt replica")
+	restarted.Run(t, "", "send", "orders", "committed by the rebuilt replica")
 }

@@ -39,33 +39,23 @@ func newWorkload(t *testing.T, c *harness.Cluster, addresses, queue string) *wor
 	t.Helper()
 	w := &workload{t: t, cluster: c, queue: queue}
 	var err error
-	if w.producer, err = openSession(t, addresses, &w.producerBreaks).NewProducer(patiently(t), client.Queue(queue)); err != nil {
+	if w.producer, err = openSession(t, addresses, &w.producerBreaks).NewProducer(wait.Context(t), client.Queue(queue)); err != nil {
 		t.Fatal(err)
 	}
 	return w
 }
 
-func patiently(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 func openSession(t *testing.T, addresses string, breaks *atomic.Int64) *client.Session {
 	t.Helper()
-	conn, err := client.Dial(patiently(t), addresses, client.WithEventHook(func(event client.Event) {
+	conn, err := client.Dial(wait.Context(t), addresses, client.WithEventHook(func(event client.Event) {
 		if event.Kind == client.EventDisconnected {
 			breaks.Add(1)
 		}
 	}))
-	if err != nil {
-		t.Fatal(err)
-	}
+	harness.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
-	session, err := conn.NewSession(patiently(t), client.ClientAck)
-	if err != nil {
-		t.Fatal(err)
-	}
+	session, err := conn.NewSession(wait.Context(t), client.ClientAck)
+	harness.Check(t, err)
 	return session
 }
 
@@ -86,7 +76,7 @@ func (w *workload) queueNext(ctx context.Context) error {
 // send queues more messages and returns while the last are still in flight.
 func (w *workload) send(count int) {
 	w.t.Helper()
-	ctx := patiently(w.t)
+	ctx := wait.Context(w.t)
 	for range count {
 		if err := w.queueNext(ctx); err != nil {
 			w.t.Fatalf("send %d to %s: %v", len(w.sends), w.queue, err)
@@ -110,7 +100,7 @@ func (w *workload) inFlight() (count int) {
 func (w *workload) consume(addresses string) {
 	w.t.Helper()
 	var err error
-	if w.consumer, err = openSession(w.t, addresses, &w.consumerBreaks).NewConsumer(patiently(w.t), client.Queue(w.queue)); err != nil {
+	if w.consumer, err = openSession(w.t, addresses, &w.consumerBreaks).NewConsumer(wait.Context(w.t), client.Queue(w.queue)); err != nil {
 		w.t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())
@@ -151,7 +141,7 @@ func (w *workload) receiveAll(ctx context.Context) error {
 // resends, so every send and every acknowledgement must end confirmed.
 func (w *workload) finish() {
 	w.t.Helper()
-	ctx, failures := patiently(w.t), 0
+	ctx, failures := wait.Context(w.t), 0
 	for number, send := range w.sends {
 		if err := send.Wait(ctx); err != nil {
 			if failures++; failures == 1 {
@@ -175,14 +165,12 @@ func (w *workload) finish() {
 		counts := queueStatus(w.cluster, w.queue).Counts
 		return counts != nil && counts.Ready+counts.InProcess+counts.Scheduled == 0
 	})
-	if err := w.consumer.Flush(patiently(w.t)); err != nil {
+	if err := w.consumer.Flush(wait.Context(w.t)); err != nil {
 		w.t.Errorf("acknowledging on %s: %v", w.queue, err)
 	}
 }
 
-func anyStatus(c *harness.Cluster) api.Status {
-	return c.Nodes[slices.IndexFunc(c.Nodes, (*harness.Node).Up)].Status()
-}
+func anyStatus(c *harness.Cluster) api.Status { return c.Others()[0].Status() }
 
 func queueStatus(c *harness.Cluster, name string) api.Queue {
 	for _, queue := range anyStatus(c).Queues {
@@ -191,20 +179,4 @@ func queueStatus(c *harness.Cluster, name string) api.Queue {
 		}
 	}
 	return api.Queue{}
-}
-
-// leaderOf waits until the partition that holds a queue has a leader.
-func leaderOf(t *testing.T, c *harness.Cluster, queue string) *harness.Node {
-	t.Helper()
-	var leader string
-	wait.For(t, "a leader for "+queue, func() bool {
-		held := queueStatus(c, queue)
-		for _, partition := range anyStatus(c).Partitions {
-			if held.Name != "" && partition.ID == held.Partition {
-				leader = partition.Leader
-			}
-		}
-		return leader != ""
-	})
-	return c.Node(leader)
 }

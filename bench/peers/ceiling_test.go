@@ -3,10 +3,10 @@
 package peers
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -38,10 +38,10 @@ func measureCeiling(b *testing.B, duration time.Duration) float64 {
 	scope := &scope{TB: b}
 	defer scope.end()
 	self, err := os.Executable()
-	check(b, err)
+	harness.Check(b, err)
 	dir, err := os.MkdirTemp("", "bare-raft")
-	check(b, err)
-	scope.Cleanup(func() { check(b, os.RemoveAll(dir)) })
+	harness.Check(b, err)
+	scope.Cleanup(func() { harness.Check(b, os.RemoveAll(dir)) })
 	base := harness.ReservePorts(scope)
 	for i := range nodes {
 		peer.Spawn(scope, dir, []string{ceilingVariable + "=" + fmt.Sprintf(ceilingFormat, base, i, duration)}, self)
@@ -117,7 +117,7 @@ func runBareNode(role string) error {
 
 func saturate(group *raft.Raft, duration time.Duration) (rate float64, err error) {
 	entry := make([]byte, entryMessages<<10)
-	_, _ = rand.Read(entry) // never fails
+	_, _ = rand.NewChaCha8([32]byte{}).Read(entry) // never fails
 	var flight []raft.ApplyFuture
 	start, entries := time.Now(), 0
 	for {

@@ -77,7 +77,7 @@ func startSystems(b *testing.B) (entrants []entrant, skipped []string) {
 // BenchmarkPeers runs every workload once on every system in each of its iterations.
 func BenchmarkPeers(b *testing.B) {
 	wanted, err := regexp.Compile(*only)
-	check(b, err)
+	harness.Check(b, err)
 	entrants, skipped := startSystems(b)
 	results := &report.Report{Skipped: skipped, SecondsPerRun: duration.Seconds()}
 	for _, e := range entrants {
@@ -100,10 +100,10 @@ func BenchmarkPeers(b *testing.B) {
 	fmt.Print("\n", results.Table())
 	if *reportDir != "" {
 		encoded, err := results.JSON()
-		check(b, err)
-		check(b, os.MkdirAll(*reportDir, 0o755))
-		check(b, os.WriteFile(filepath.Join(*reportDir, "peers.json"), encoded, 0o644))
-		check(b, os.WriteFile(filepath.Join(*reportDir, "peers.svg"), []byte(results.Chart()), 0o644))
+		harness.Check(b, err)
+		harness.Check(b, os.MkdirAll(*reportDir, 0o755))
+		harness.Check(b, os.WriteFile(filepath.Join(*reportDir, "peers.json"), encoded, 0o644))
+		harness.Check(b, os.WriteFile(filepath.Join(*reportDir, "peers.svg"), []byte(results.Chart()), 0o644))
 	}
 }
 

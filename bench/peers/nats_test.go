@@ -51,7 +51,7 @@ func startNATS(t testing.TB, program, setting string) system {
 	for i := range nodes {
 		dir := t.TempDir()
 		config := fmt.Sprintf(natsConfig, c.names[i], c.addresses[i], dir, setting, harness.Loopback(base+10*i+1), strings.Join(routes, ", "))
-		check(t, os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o600))
+		harness.Check(t, os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o600))
 		c.processes = append(c.processes, peer.Spawn(t, dir, nil, program, "-c", "nats.conf").Pid)
 	}
 	wait.For(t, "NATS to listen", func() bool {
@@ -125,11 +125,11 @@ type natsQueue struct {
 
 func (q *natsQueue) depth() int {
 	info, err := q.stream.Info(q.t.Context())
-	check(q.t, err)
+	harness.Check(q.t, err)
 	return int(info.State.Msgs)
 }
 
-func (q *natsQueue) remove() { check(q.t, q.js.DeleteStream(q.t.Context(), q.name)) }
+func (q *natsQueue) remove() { harness.Check(q.t, q.js.DeleteStream(q.t.Context(), q.name)) }
 
 func (q *natsQueue) NewProducer(_ context.Context, shape loadgen.Shape, _ int) (loadgen.Producer, error) {
 	conn, js, err := connectNATS(q.address, shape.Window)

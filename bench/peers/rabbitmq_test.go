@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -52,13 +53,13 @@ func startRabbitMQ(t testing.TB, program string) system {
 			return err == nil && conn.Close() == nil
 		})
 		text, err := os.ReadFile(filepath.Join(dir, "pid"))
-		check(t, err)
+		harness.Check(t, err)
 		pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		check(t, err)
+		harness.Check(t, err)
 		c.addresses, c.processes = append(c.addresses, address), append(c.processes, pid)
 	}
 	conn, channel, err := connectRabbit(c.addresses[0])
-	check(t, err)
+	harness.Check(t, err)
 	t.Cleanup(rabbitClient{conn: conn}.Close)
 	c.channel = channel
 	return c
@@ -83,12 +84,12 @@ func (c *rabbitCluster) newQueue(name string, seat seat) queue {
 	_, err := c.channel.QueueDeclare(name, true, false, false, false, amqp.Table{
 		"x-queue-type": "quorum", "x-quorum-initial-group-size": nodes, "x-queue-leader-locator": "client-local",
 	})
-	check(c.t, err)
+	harness.Check(c.t, err)
 	// A node outside the cluster would not know the queue.
 	for _, address := range c.addresses {
 		wait.For(c.t, "every RabbitMQ node to know the queue", func() bool {
 			conn, channel, err := connectRabbit(address)
-			check(c.t, err)
+			harness.Check(c.t, err)
 			defer conn.Close()
 			_, err = channel.QueueDeclarePassive(name, true, false, false, false, nil)
 			return err == nil
@@ -105,13 +106,13 @@ type rabbitQueue struct {
 // depth counts ready messages, among which are those that a closed consumer had not acknowledged.
 func (q *rabbitQueue) depth() int {
 	declared, err := q.channel.QueueDeclarePassive(q.name, true, false, false, false, nil)
-	check(q.t, err)
+	harness.Check(q.t, err)
 	return declared.Messages + declared.Consumers
 }
 
 func (q *rabbitQueue) remove() {
 	_, err := q.channel.QueueDelete(q.name, false, false, false)
-	check(q.t, err)
+	harness.Check(q.t, err)
 }
 
 func (q *rabbitQueue) NewProducer(context.Context, loadgen.Shape, int) (loadgen.Producer, error) {

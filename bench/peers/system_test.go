@@ -3,8 +3,6 @@
 package peers
 
 import (
-	"testing"
-
 	"github.com/quoratemq/quorate/cmd/quorate/loadgen"
 )
 
@@ -37,11 +35,4 @@ func (s seat) node(leader int) int {
 		return leader
 	}
 	return (leader + 1) % nodes
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -1,4 +1,4 @@
-// Package checker judges the history of one workload whose queues have been drained.
+// Package checker checks the history of one workload whose queues have been drained.
 //
 // A checker is a pure function, and reports only what no correct broker could have
 // caused, however slow the machine and the network were. In particular it allows for
@@ -13,7 +13,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/history"
 )
 
-// Kind names a way of breaking a promise.
+// Kind names a way in which the broker can break one of its guarantees.
 type Kind string
 
 // The kinds of anomaly.
@@ -27,7 +27,7 @@ const (
 	Torn            Kind = "torn transaction"
 	Unbalanced      Kind = "total changed"
 	NotLinearizable Kind = "not linearizable"
-	Mishap          Kind = "client mishap"
+	ClientError     Kind = "client error"
 	Diverged        Kind = "replicas differ"
 	Stuck           Kind = "stuck"
 	Crashed         Kind = "node crashed"
@@ -36,7 +36,7 @@ const (
 // NeedsDrain reports whether a message that merely still waits in its queue can look like this anomaly.
 func (k Kind) NeedsDrain() bool { return k == Lost || k == Torn || k == Unbalanced }
 
-// Anomaly is one broken promise.
+// Anomaly is one violation of a guarantee.
 type Anomaly struct {
 	Kind Kind
 	Text string
@@ -71,11 +71,11 @@ func anomaly(kind Kind, evidence []history.Op, format string, args ...any) Anoma
 	return Anomaly{Kind: kind, Text: fmt.Sprintf(format, args...), Evidence: evidence}
 }
 
-// Mishaps passes on what the clients themselves found wrong.
-func Mishaps(ops []history.Op) (found []Anomaly) {
+// ClientErrors reports what the clients themselves found wrong.
+func ClientErrors(ops []history.Op) (found []Anomaly) {
 	for _, op := range ops {
-		if op.Kind == history.Mishap {
-			found = append(found, anomaly(Mishap, []history.Op{op}, "%s: %s", op.Process, op.Error))
+		if op.Kind == history.ClientError {
+			found = append(found, anomaly(ClientError, []history.Op{op}, "%s: %s", op.Process, op.Error))
 		}
 	}
 	return found
@@ -86,19 +86,19 @@ type copyKey struct {
 	message int
 }
 
-// trail is all that happened to one message in one source.
-type trail struct {
+// messageHistory is all that happened to one message in one source.
+type messageHistory struct {
 	copyKey
 	sends, receipts, acks []history.Op
 }
 
-// trails returns the trails by source and then by message, and an index of them.
-func trails(ops []history.Op) (sorted []*trail, index map[copyKey]*trail) {
-	index = map[copyKey]*trail{}
-	of := func(source string, message int) *trail {
+// byMessage returns the history of each message, sorted by source and then by message, and an index of them.
+func byMessage(ops []history.Op) (sorted []*messageHistory, index map[copyKey]*messageHistory) {
+	index = map[copyKey]*messageHistory{}
+	of := func(source string, message int) *messageHistory {
 		key := copyKey{source, message}
 		if index[key] == nil {
-			index[key] = &trail{copyKey: key}
+			index[key] = &messageHistory{copyKey: key}
 			sorted = append(sorted, index[key])
 		}
 		return index[key]
@@ -107,18 +107,18 @@ func trails(ops []history.Op) (sorted []*trail, index map[copyKey]*trail) {
 		switch op.Kind {
 		case history.Send:
 			for _, source := range op.To {
-				t := of(source, op.Message)
-				t.sends = append(t.sends, op)
+				m := of(source, op.Message)
+				m.sends = append(m.sends, op)
 			}
 		case history.Receive:
-			t := of(op.From, op.Message)
-			t.receipts = append(t.receipts, op)
+			m := of(op.From, op.Message)
+			m.receipts = append(m.receipts, op)
 		case history.Ack:
-			t := of(op.From, op.Message)
-			t.acks = append(t.acks, op)
+			m := of(op.From, op.Message)
+			m.acks = append(m.acks, op)
 		}
 	}
-	slices.SortFunc(sorted, func(a, b *trail) int {
+	slices.SortFunc(sorted, func(a, b *messageHistory) int {
 		return cmp.Or(cmp.Compare(a.source, b.source), cmp.Compare(a.message, b.message))
 	})
 	return sorted, index

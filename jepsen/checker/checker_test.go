@@ -39,7 +39,7 @@ func parse(t *testing.T, script string) (ops []history.Op) {
 			case "until":
 				op.End = time.Duration(number) * time.Second
 			case "lane":
-				op.Lane = value
+				op.OrderingKey = value
 			case "in":
 				source = value
 			default:
@@ -101,10 +101,10 @@ func TestCheckersNameExactlyWhatIsWrong(t *testing.T) {
 		"swapped across lanes":         {Delivery, "p send 1 lane=x; p send 2 lane=y; a receive 2; a receive 1; a ack 1; a ack 2", nil},
 		"group moves when it is idle":  {Delivery, lane + "a receive 1; a ack 1; b receive 2; b ack 2", nil},
 		"group with two consumers":     {Delivery, lane + "a receive 1; b receive 2; a ack 1; b ack 2", []Kind{Reordered}},
-		"mishap":                       {Delivery, "a mishap 0", []Kind{Mishap}},
-		"on time":                      {Punctual(0), "p send 1 due=2; a receive 1", nil},
-		"early":                        {Punctual(time.Second), "p send 1 due=4; a receive 1", []Kind{Early}},
-		"early by a fast clock":        {Punctual(2 * time.Second), "p send 1 due=4; a receive 1", nil},
+		"client error":                 {Delivery, "a client-error 0", []Kind{ClientError}},
+		"on time":                      {NotEarly(0), "p send 1 due=2; a receive 1", nil},
+		"early":                        {NotEarly(time.Second), "p send 1 due=4; a receive 1", []Kind{Early}},
+		"early by a fast clock":        {NotEarly(2 * time.Second), "p send 1 due=4; a receive 1", nil},
 		"transfer":                     {Transfers, told("") + take2 + take3, nil},
 		"unknown transfer commits":     {Transfers, told("unknown") + take2 + take3, nil},
 		"unknown transfer does not":    {Transfers, told("unknown") + take1, nil},

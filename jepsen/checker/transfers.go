@@ -43,15 +43,15 @@ func receivedMessages(ops []history.Op) map[int]bool {
 
 // transactions returns the operations of each transaction.
 func transactions(ops []history.Op) (all [][]history.Op) {
-	places := map[int]int{}
+	indexes := map[int]int{}
 	for _, op := range ops {
 		if op.Transaction == 0 {
 			continue
 		}
-		if _, known := places[op.Transaction]; !known {
-			places[op.Transaction], all = len(all), append(all, nil)
+		if _, known := indexes[op.Transaction]; !known {
+			indexes[op.Transaction], all = len(all), append(all, nil)
 		}
-		all[places[op.Transaction]] = append(all[places[op.Transaction]], op)
+		all[indexes[op.Transaction]] = append(all[indexes[op.Transaction]], op)
 	}
 	return all
 }
@@ -72,10 +72,10 @@ func atomicity(ops []history.Op) (found []Anomaly) {
 }
 
 func doubleSpending(ops []history.Op) (found []Anomaly) {
-	all, _ := trails(ops)
-	for _, t := range all {
-		if acks := filter(t.acks, confirmed); len(acks) > 1 {
-			found = append(found, anomaly(Duplicated, acks, "message %d was consumed by %d transactions that committed", t.message, len(acks)))
+	all, _ := byMessage(ops)
+	for _, m := range all {
+		if acks := filter(m.acks, confirmed); len(acks) > 1 {
+			found = append(found, anomaly(Duplicated, acks, "message %d was consumed by %d transactions that committed", m.message, len(acks)))
 		}
 	}
 	return found
@@ -83,7 +83,7 @@ func doubleSpending(ops []history.Op) (found []Anomaly) {
 
 // total compares the deposits, which only send, with the withdrawals, which only consume.
 func total(ops []history.Op) []Anomaly {
-	_, index := trails(ops)
+	_, index := byMessage(ops)
 	deposited, withdrawn, counted := 0, 0, map[int]bool{}
 	for _, tx := range transactions(ops) {
 		switch sends := filter(tx, isSend); {

@@ -10,11 +10,11 @@ import (
 	"net"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -27,10 +27,10 @@ var (
 	errReturned = errors.New("an acknowledged message is back")
 )
 
-type fate int
+type outcome int
 
 const (
-	inDoubt fate = iota // its send or its acknowledgement had no answer
+	inDoubt outcome = iota // its send or its acknowledgement had no answer
 	stored
 	consumed
 	refused
@@ -39,19 +39,19 @@ const (
 // history is what clients were told about each message, by its number.
 type history struct {
 	mu       sync.Mutex
-	fates    map[int]fate
+	outcomes map[int]outcome
 	sent     int
 	waiting  int // commands without an answer
 	returned error
 	clients  uint64
 }
 
-func newHistory() *history { return &history{fates: map[int]fate{}} }
+func newHistory() *history { return &history{outcomes: map[int]outcome{}} }
 
-func (h *history) count(f fate) (n int) {
+func (h *history) count(f outcome) (n int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, other := range h.fates {
+	for _, other := range h.outcomes {
 		if other == f {
 			n++
 		}
@@ -87,23 +87,23 @@ func numberOf(data []byte) (int, error) {
 // client is one connection, on a node without a replica.
 type client struct {
 	*history
-	rig  *rig
-	link *route.Session
-	lane *route.Channel
+	group   *group
+	session *route.Session
+	channel *route.Channel
 }
 
-func (h *history) connect(r *rig) *client {
-	c := &client{history: h, rig: r, link: route.Open(route.Config{
+func (h *history) connect(r *group) *client {
+	c := &client{history: h, group: r, session: route.Open(route.Config{
 		Partition: 1, Node: "outsider", Replicas: func() []string { return names },
 		Dial: func(_ context.Context, node string) (net.Conn, error) { return r.connect(node, route.Serve) },
 	})}
-	r.t.Cleanup(c.link.Close)
+	r.t.Cleanup(c.session.Close)
 	h.mu.Lock()
 	h.clients, h.waiting = h.clients+1, 0
 	h.mu.Unlock()
 	var err error
-	c.lane, err = c.link.Connect(state.Connect{Connection: h.clients, Epoch: 1}, func(error) {})
-	check(r.t, err)
+	c.channel, err = c.session.Connect(state.Connect{Connection: h.clients, Epoch: 1}, func(error) {})
+	harness.Check(r.t, err)
 	return c
 }
 
@@ -112,21 +112,21 @@ func (c *client) send(queue string) {
 	c.mu.Lock()
 	c.sent, c.waiting = c.sent+1, c.waiting+1
 	number := c.sent
-	c.fates[number] = inDoubt
+	c.outcomes[number] = inDoubt
 	c.mu.Unlock()
 	m := messageOf(queue, number)
-	c.lane.SubmitEncoded(func(r state.Result) {
+	c.channel.SubmitEncoded(func(r state.Result) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		switch c.waiting--; r.Status {
 		case state.OK:
-			c.fates[number] = stored
+			c.outcomes[number] = stored
 		case state.NoSpace:
-			c.fates[number] = refused
+			c.outcomes[number] = refused
 		default:
-			c.rig.t.Errorf("send %d: %v", number, r.Status)
+			c.group.t.Errorf("send %d: %v", number, r.Status)
 		}
-	}, c.lane.EncodeSend(nil, state.Send{Destination: m.Destination}, m)...)
+	}, c.channel.EncodeSend(nil, state.Send{Destination: m.Destination}, m)...)
 }
 
 func (c *client) unanswered() int {
@@ -148,10 +148,10 @@ func (c *client) topUp() {
 
 // sendAll sends messages, a few at a time, and waits for their answers.
 func (c *client) sendAll(queue string, count int) {
-	c.rig.t.Helper()
+	c.group.t.Helper()
 	for i := 1; i <= count; i++ {
 		if c.send(queue); i%32 == 0 || i == count {
-			wait.For(c.rig.t, "answers", func() bool { return c.unanswered() == 0 })
+			wait.For(c.group.t, "answers", func() bool { return c.unanswered() == 0 })
 		}
 	}
 }
@@ -159,66 +159,63 @@ func (c *client) sendAll(queue string, count int) {
 // consume acknowledges all that arrives on the passing queue.
 func (c *client) consume() {
 	id := c.clients
-	c.lane.Listen(id, func(e partition.Event) {
+	c.channel.Listen(id, func(e partition.Event) {
 		if e.Kind == partition.DeliveryEvent {
 			c.acknowledge(id, e)
 		}
 	})
-	c.lane.Submit(&state.Consume{Consumer: id, Queue: passing}, func(state.Result) {
-		c.lane.Credit(id, state.Position{Number: 1 << 60, Bytes: 1 << 60})
+	c.channel.Submit(&state.Consume{Consumer: id, Queue: passing}, func(state.Result) {
+		c.channel.Credit(id, state.Position{Number: 1 << 60, Bytes: 1 << 60})
 	})
 }
 
 func (c *client) acknowledge(consumer uint64, e partition.Event) {
 	number, err := numberOf(e.Data)
 	c.mu.Lock()
-	if f := c.fates[number]; f == consumed || f == refused {
+	if f := c.outcomes[number]; f == consumed || f == refused {
 		err = fmt.Errorf("%w: %d was delivered", errReturned, number)
 	}
-	c.returned, c.fates[number] = errors.Join(c.returned, err), inDoubt
+	c.returned, c.outcomes[number] = errors.Join(c.returned, err), inDoubt
 	c.waiting++
 	c.mu.Unlock()
 	delivery := []state.Range{{First: e.Position.Number, Last: e.Position.Number}}
-	c.lane.Submit(&state.Settle{Consumer: consumer, Disposition: state.Consumed, Deliveries: delivery}, func(r state.Result) {
+	c.channel.Submit(&state.Settle{Consumer: consumer, Disposition: state.Consumed, Deliveries: delivery}, func(r state.Result) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.waiting--; r.Status == state.OK {
-			c.fates[number] = consumed
+			c.outcomes[number] = consumed
 		}
 	})
 }
 
 func (c *client) call(commands ...[]byte) state.Status {
-	c.rig.t.Helper()
-	ctx, cancel := context.WithTimeout(c.rig.t.Context(), patience)
+	c.group.t.Helper()
+	ctx, cancel := context.WithTimeout(c.group.t.Context(), wait.Timeout)
 	defer cancel()
-	result, err := c.lane.StartEncoded(commands...).Wait(ctx)
-	check(c.rig.t, err)
+	result, err := c.channel.StartEncoded(commands...).Wait(ctx)
+	harness.Check(c.group.t, err)
 	return result.Status
 }
 
 // audit compares what the leader holds with what clients were told. No client may be at work.
-func (h *history) audit(r *rig) error {
+func (h *history) audit(r *group) error {
 	var present map[int]bool
 	var err error
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
-		if err := r.failure(); err != nil {
-			return err
+	wait.For(r.t, "a leader to list its messages", func() bool {
+		if err = r.failure(); err != nil {
+			return true
 		}
-		if leader := r.leading(); leader != "" {
-			if present, err = list(r.life(leader).Partition); !errors.Is(err, partition.ErrNotLeader) {
-				break
-			}
+		leader := r.leading()
+		if leader != "" {
+			present, err = list(r.replica(leader).Partition)
 		}
-		if time.Now().After(deadline) {
-			return errors.New("nobody leads")
-		}
-	}
+		return leader != "" && !errors.Is(err, partition.ErrNotLeader)
+	})
 	h.mu.Lock()
-	fates := maps.Clone(h.fates)
+	outcomes := maps.Clone(h.outcomes)
 	err = errors.Join(err, h.returned)
 	h.mu.Unlock()
-	for number, f := range fates {
+	for number, f := range outcomes {
 		switch {
 		case err != nil:
 		case f == stored && !present[number]:

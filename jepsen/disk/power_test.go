@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -48,35 +49,35 @@ type outage struct {
 	random *rand.Rand
 }
 
-// suffer works through an outage, restarts its victims, and returns any broken promise.
-func (r *rig) suffer(h *history, o outage) error {
+// runOutage works through an outage, restarts its victims, and returns any broken promise.
+func (r *group) runOutage(h *history, o outage) error {
 	c := h.connect(r)
 	c.consume()
 	settled := h.count(consumed)
 	wait.For(r.t, "traffic", func() bool { c.topUp(); return h.count(consumed) > settled || r.failure() != nil })
 
 	var taken atomic.Int64
-	struck := make(chan map[string]*vfs.Mem, 1)
+	afterCut := make(chan map[string]*vfs.Mem, 1)
 	for _, name := range names {
 		r.disks[name].SetHook(func(op vfs.Op, path string) error {
 			if o.step.is(op, path) && taken.Add(1) == o.nth {
 				victims := map[bool][]string{true: names, false: {name}}[o.all]
-				struck <- r.cutPower(o.random, victims...)
+				afterCut <- r.cutPower(o.random, victims...)
 			}
 			return nil
 		})
 	}
 	wait.For(r.t, fmt.Sprint("the step ", o.step), func() bool {
 		if leader := r.leading(); leader != "" && o.step.suffix == "stable.db.tmp" {
-			_ = r.life(leader).Group().Transfer(r.t.Context(), after(leader)) // for the votes
+			_ = r.replica(leader).Group().Transfer(r.t.Context(), after(leader)) // for the votes
 		}
 		c.topUp()
-		return len(struck) > 0 || r.failure() != nil
+		return len(afterCut) > 0 || r.failure() != nil
 	})
 	if err := r.failure(); err != nil {
 		return err
 	}
-	images := <-struck
+	images := <-afterCut
 	victims := slices.Sorted(maps.Keys(images))
 	r.stop(victims...)
 	if !o.all {
@@ -84,7 +85,7 @@ func (r *rig) suffer(h *history, o outage) error {
 		goal := h.count(consumed) + []int{1, 80}[o.random.IntN(2)]
 		wait.For(r.t, "the others to go on", func() bool { c.topUp(); return h.count(consumed) >= goal || r.failure() != nil })
 	}
-	c.link.Close()
+	c.session.Close()
 	maps.Copy(r.disks, images)
 	if err := r.start(nil, victims...); err != nil {
 		return err
@@ -97,11 +98,11 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			r, h, random := newRig(t, small()), newHistory(), rand.New(rand.NewPCG(seed, 0))
+			r, h, random := newGroup(t, small()), newHistory(), rand.New(rand.NewPCG(seed, 0))
 			for _, i := range random.Perm(len(steps)) {
 				// Two seeds in a row give each step both kinds of outage.
 				o := outage{steps[i], 1 + random.Int64N(4), (seed+uint64(i))%2 == 0, rand.New(rand.NewPCG(seed, uint64(i)))}
-				if err := r.suffer(h, o); err != nil {
+				if err := r.runOutage(h, o); err != nil {
 					t.Fatalf("after a cut at %v number %d (of all nodes: %v): %v", o.step, o.nth, o.all, err)
 				}
 			}
@@ -112,10 +113,10 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 }
 
 func TestStepsAreComplete(t *testing.T) {
-	r, h := newRig(t, small()), newHistory()
+	r, h := newGroup(t, small()), newHistory()
 	hook := func(op vfs.Op, path string) error {
 		if op != vfs.OpRead && !slices.ContainsFunc(steps, func(s step) bool { return s.is(op, path) }) {
-			t.Errorf("no outage strikes at %s of %s", op, path)
+			t.Errorf("no outage is planned at %s of %s", op, path)
 		}
 		return nil
 	}
@@ -173,7 +174,7 @@ func TestPowerCutWithoutTheLogsSyncLosesMessages(t *testing.T) {
 	s := small()
 	// With one segment and no snapshot, the files look sound and only the history can tell.
 	s.wrap, s.storage.SegmentBytes, s.partition.SnapshotBytes = without(".seg"), 0, 0
-	err := newRig(t, s).suffer(newHistory(), outage{step: step{vfs.OpWrite, ".seg"}, nth: 30, all: true})
+	err := newGroup(t, s).runOutage(newHistory(), outage{step: step{vfs.OpWrite, ".seg"}, nth: 30, all: true})
 	if !errors.Is(err, errLost) {
 		t.Fatalf("got %v, want a confirmed message lost", err)
 	}
@@ -184,7 +185,7 @@ func TestPowerCutWithoutAnyOtherSyncIsNoticed(t *testing.T) {
 		t.Run(suffix, func(t *testing.T) {
 			s := small()
 			s.wrap = without(suffix)
-			err := newRig(t, s).suffer(newHistory(), outage{step: step{vfs.OpCreate, ".pack"}, nth: 12, all: true})
+			err := newGroup(t, s).runOutage(newHistory(), outage{step: step{vfs.OpCreate, ".pack"}, nth: 12, all: true})
 			if err == nil {
 				t.Fatal("the outage did no harm")
 			}
@@ -197,9 +198,9 @@ func TestPowerCutWithoutAnyOtherSyncIsNoticed(t *testing.T) {
 func TestPowerCutsDuringAppendsOnAllNodes(t *testing.T) {
 	s := small()
 	s.storage.SegmentBytes, s.partition.SnapshotBytes = 0, 0
-	r, h := newRig(t, s), newHistory()
+	r, h := newGroup(t, s), newHistory()
 	for seed := range uint64(12) {
-		check(t, r.suffer(h, outage{step{vfs.OpSync, ".seg"}, 5, true, rand.New(rand.NewPCG(seed, 0))}))
+		harness.Check(t, r.runOutage(h, outage{step{vfs.OpSync, ".seg"}, 5, true, rand.New(rand.NewPCG(seed, 0))}))
 	}
 	r.auditEach(h)
 }

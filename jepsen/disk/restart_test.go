@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -37,10 +38,10 @@ func (f meteredFile) ReadAt(p []byte, offset int64) (int, error) {
 func TestRestartAfterAPowerCutDoesNotReadTheBacklogsBodies(t *testing.T) {
 	t.Parallel()
 	s := small()
-	// Entries are outlined from the 1,024th message on.
+	// Entries get summaries from the 1,024th message on.
 	s.partition.SnapshotBytes, s.partition.TrailingBytes, s.storage.SegmentBytes = 256<<10, 256<<10, 64<<10
 	var refuseSnapshots atomic.Bool
-	r, h := newRig(t, s), newHistory()
+	r, h := newGroup(t, s), newHistory()
 	for _, disk := range r.disks {
 		disk.SetHook(func(op vfs.Op, path string) error {
 			if op == vfs.OpCreate && strings.HasSuffix(path, ".snap") && refuseSnapshots.Load() {
@@ -53,7 +54,7 @@ func TestRestartAfterAPowerCutDoesNotReadTheBacklogsBodies(t *testing.T) {
 	c.sendAll(kept, backlog/2)
 	refuseSnapshots.Store(true) // or a pause in the test could leave nothing to replay
 	c.sendAll(kept, backlog)
-	c.link.Close()
+	c.session.Close()
 	for _, name := range names {
 		r.awaitCaughtUp(name)
 	}
@@ -62,7 +63,7 @@ func TestRestartAfterAPowerCutDoesNotReadTheBacklogsBodies(t *testing.T) {
 
 	var read atomic.Int64
 	r.disks, r.wrap = images, func(fs vfs.FS) vfs.FS { return meteredFS{fs, &read} }
-	check(t, r.start(nil, names...))
+	harness.Check(t, r.start(nil, names...))
 	for _, name := range names {
 		r.awaitCaughtUp(name)
 	}
@@ -74,7 +75,7 @@ func TestRestartAfterAPowerCutDoesNotReadTheBacklogsBodies(t *testing.T) {
 
 func TestGrowingBacklogTakesASnapshotOnlyAsItDoubles(t *testing.T) {
 	t.Parallel()
-	r, h := newRig(t, small()), newHistory()
+	r, h := newGroup(t, small()), newHistory()
 	c := h.connect(r)
 	c.sendAll(kept, backlog/4)
 	var snapshots atomic.Int32

@@ -11,77 +11,97 @@ import (
 	"time"
 )
 
-// settling spares a new socket, so that clients get through their handshakes and back to work.
-const settling = 150 * time.Millisecond
+// newSocketGrace is how long a new socket is never cut, so that clients can finish their handshakes and do some work.
+const newSocketGrace = 150 * time.Millisecond
 
-var errCut = errors.New("the wire was cut")
+var errCut = errors.New("the socket was cut")
 
-// Wires opens clients' sockets, and cuts them at the worst moments: just as they write.
-type Wires struct {
-	cutting atomic.Int64
-	ghosts  sync.WaitGroup
+// Dialer opens clients' sockets. During a CutClients fault it cuts them at the worst moment: just as they write.
+type Dialer struct {
+	lateWrites sync.WaitGroup
+
+	mu      sync.Mutex
+	cutting int        // faults in progress
+	random  *rand.Rand // that of the latest fault
 }
 
-func cutClients(s *strike) func() {
+func cutClients(s *injection) func() {
 	s.Text = "every client"
-	s.Clients.cutting.Add(1)
-	return func() { s.Clients.cutting.Add(-1) }
+	d := &s.Clients
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.cutting, d.random = d.cutting+1, s.random
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.cutting--
+	}
 }
 
 // Dial is a client.DialFunc.
-func (w *Wires) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (d *Dialer) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	return &wire{Conn: conn, wires: w, opened: time.Now()}, nil
+	return &socket{Conn: conn, dialer: d, opened: time.Now()}, nil
 }
 
-type wire struct {
+// chooseCut decides whether a write is cut. If so, its data is sent after delay, and the socket is closed linger later.
+func (d *Dialer) chooseCut() (cut bool, delay, linger time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.cutting == 0 || d.random.IntN(3) > 0:
+		return false, 0, 0
+	case d.random.IntN(2) == 0:
+		return true, time.Duration(d.random.Int64N(int64(time.Second))), 200 * time.Millisecond
+	}
+	return true, 0, time.Duration(d.random.Int64N(int64(20 * time.Millisecond)))
+}
+
+type socket struct {
 	net.Conn
-	wires  *Wires
+	dialer *Dialer
 	opened time.Time
 	cut    atomic.Bool
 }
 
-// Write may fail, and deliver the data all the same: at once, so that only the reply is
-// lost, or long after the client has gone elsewhere, on a socket that the node still trusts.
-func (w *wire) Write(data []byte) (int, error) {
-	if w.cut.Load() {
+// Write may fail and still deliver the data: either at once, so that only the reply is lost,
+// or long after the client has reconnected, on a socket that the node believes to be in use.
+func (s *socket) Write(data []byte) (int, error) {
+	if s.cut.Load() {
 		return 0, errCut
 	}
-	if w.wires.cutting.Load() == 0 || time.Since(w.opened) < settling || rand.IntN(3) > 0 {
-		return w.Conn.Write(data)
+	cut, delay, linger := s.dialer.chooseCut()
+	if !cut || time.Since(s.opened) < newSocketGrace {
+		return s.Conn.Write(data)
 	}
-	w.cut.Store(true)
-	delay, linger := time.Duration(0), rand.N(20*time.Millisecond)
-	if rand.IntN(2) == 0 {
-		delay, linger = rand.N(time.Second), 200*time.Millisecond
-	}
+	s.cut.Store(true)
 	data = bytes.Clone(data)
-	w.wires.ghosts.Go(func() {
+	s.dialer.lateWrites.Go(func() {
 		time.Sleep(delay)
-		_ = w.SetWriteDeadline(time.Now().Add(time.Second))
-		_, _ = w.Conn.Write(data) // the node may have hung up
+		_ = s.SetWriteDeadline(time.Now().Add(time.Second))
+		_, _ = s.Conn.Write(data) // the node may have closed the socket
 		time.Sleep(linger)
-		_ = w.Conn.Close()
+		_ = s.Conn.Close()
 	})
 	return 0, errCut
 }
 
-func (w *wire) Read(data []byte) (int, error) {
-	if !w.cut.Load() {
-		if n, err := w.Conn.Read(data); !w.cut.Load() {
+func (s *socket) Read(data []byte) (int, error) {
+	if !s.cut.Load() {
+		if n, err := s.Conn.Read(data); !s.cut.Load() {
 			return n, err
 		}
 	}
 	return 0, errCut
 }
 
-// Close only wakes the reader of a wire that was cut. The node must not hear of it.
-func (w *wire) Close() error {
-	if w.cut.Load() {
-		return w.SetReadDeadline(time.Now())
+// Close only wakes the reader if the socket was cut, since the node must not notice yet.
+func (s *socket) Close() error {
+	if s.cut.Load() {
+		return s.SetReadDeadline(time.Now())
 	}
-	return w.Conn.Close()
+	return s.Conn.Close()
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 )
 
-func ailingDisk(condition faulty.Condition) func(*strike) func() {
-	return func(s *strike) func() {
+func diskFault(condition faulty.Condition) func(*injection) func() {
+	return func(s *injection) func() {
 		h := s.victim()
 		if condition == faulty.Full && h.Starting() {
-			h.Kill() // it would refuse to start; see revive
+			h.Kill() // it would refuse to start; see restartIfDue
 		}
 		h.disk = append(h.disk, condition)
 		h.publish()
@@ -22,12 +22,12 @@ func ailingDisk(condition faulty.Condition) func(*strike) func() {
 			at := slices.Index(h.disk, condition)
 			h.disk = slices.Delete(h.disk, at, at+1)
 			h.publish()
-			h.revive()
+			h.restartIfDue()
 		}
 	}
 }
 
-func (s *strike) dropUnsynced(hosts ...*host) {
+func (s *injection) dropUnsynced(hosts ...*host) {
 	total := 0
 	for _, h := range hosts {
 		lost, err := faulty.CutPowerGarbling(h.control.Journals(), s.random)
@@ -37,16 +37,16 @@ func (s *strike) dropUnsynced(hosts ...*host) {
 	s.Text += fmt.Sprintf(", losing %d unsynced bytes", total)
 }
 
-func powerCut(s *strike) func() {
-	cure := kill(s)
+func powerCut(s *injection) func() {
+	undo := kill(s)
 	s.dropUnsynced(s.victim())
-	return cure
+	return undo
 }
 
-func powerCutAll(s *strike) func() {
-	cure := killAll(s)
+func powerCutAll(s *injection) func() {
+	undo := killAll(s)
 	s.dropUnsynced(s.order...)
-	return cure
+	return undo
 }
 
 // flush makes all that a dead node wrote durable.
@@ -55,16 +55,16 @@ func (h *host) flush() {
 	h.must(os.Mkdir(h.control.Journals(), 0o700))
 }
 
-func wipe(s *strike) func() {
-	h, cure := s.victim(), kill(s)
+func wipe(s *injection) func() {
+	h, undo := s.victim(), kill(s)
 	h.flush()
 	h.must(os.RemoveAll(h.DataDir))
-	return cure
+	return undo
 }
 
-// damage flips a bit in one file, cuts it short or deletes it. It spares a node that is
-// already down: damage to the log's end, just after a power cut, passes for a torn write.
-func damage(s *strike) func() {
+// damage flips a bit in one file, truncates it or deletes it. It skips a node that is already down, because just after
+// a power cut, damage to the end of the log looks like a torn write.
+func damage(s *injection) func() {
 	if at := slices.IndexFunc(s.order, func(h *host) bool { return h.Up() }); at > 0 {
 		s.order[0], s.order[at] = s.order[at], s.order[0]
 	}
@@ -72,7 +72,7 @@ func damage(s *strike) func() {
 	if s.Missed = !h.Up(); s.Missed {
 		return func() {}
 	}
-	cure := kill(s)
+	undo := kill(s)
 	h.flush()
 	files, err := filepath.Glob(filepath.Join(h.DataDir, "[mp]*", "*"))
 	h.must(err)
@@ -82,7 +82,7 @@ func damage(s *strike) func() {
 	// Segments end in zeros, and most of a database is unused.
 	used := len(strings.TrimRight(string(data), "\x00"))
 	if s.Missed = err != nil || used == 0; s.Missed {
-		return cure
+		return undo
 	}
 	switch at := s.random.IntN(used); s.random.IntN(4) {
 	case 0:
@@ -98,5 +98,5 @@ func damage(s *strike) func() {
 	}
 	h.must(err)
 	s.Text = h.Name + strings.TrimPrefix(path, h.DataDir) + ": " + s.Text
-	return cure
+	return undo
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 )
 
-// host is a node and what ails it. Faults may overlap on one, so it counts them.
+// host is a node with its current faults. Faults may overlap, so it counts them.
 type host struct {
 	*harness.Node
 	t          testing.TB
 	control    faulty.Control
 	smallFiles bool
 
-	outages, pauses, surveys int
-	disk                     []faulty.Condition // the last one counts
-	skew, mostAhead          time.Duration
+	outages, pauses, reportRequests int
+	disk                            []faulty.Condition // the last one counts
+	skew, mostAhead                 time.Duration
 }
 
 func (n *Nemesis) adopt(node *harness.Node) *host {
@@ -41,7 +41,7 @@ func (h *host) must(err error) {
 }
 
 func (h *host) publish() {
-	orders := faulty.Orders{Skew: h.skew, SmallFiles: h.smallFiles, Survey: h.surveys}
+	orders := faulty.Orders{Skew: h.skew, SmallFiles: h.smallFiles, Survey: h.reportRequests}
 	if len(h.disk) > 0 {
 		orders.Disk = h.disk[len(h.disk)-1]
 	}
@@ -54,20 +54,20 @@ func (h *host) takeDown() (undo func()) {
 	h.Kill()
 	return func() {
 		h.outages--
-		h.revive()
+		h.restartIfDue()
 	}
 }
 
-// revive starts the node if nothing keeps it down. A full disk does, since a node must record each start.
-func (h *host) revive() {
+// restartIfDue starts the node unless a fault keeps it down. A full disk does, since a node must record each start.
+func (h *host) restartIfDue() {
 	if h.outages == 0 && !h.Up() && !slices.Contains(h.disk, faulty.Full) {
 		h.Start()
 	}
 }
 
-func kill(s *strike) func() { return s.victim().takeDown() }
+func kill(s *injection) func() { return s.victim().takeDown() }
 
-func killAll(s *strike) func() {
+func killAll(s *injection) func() {
 	s.Text = "every node"
 	s.cluster.KillAll()
 	var undos []func()
@@ -75,14 +75,14 @@ func killAll(s *strike) func() {
 		undos = append(undos, h.takeDown())
 	}
 	return func() {
-		for _, undo := range undos {
-			undo()
+		for _, restart := range undos {
+			restart()
 		}
 	}
 }
 
 // terminate kills a node that has not finished shutting down when it is to start again.
-func terminate(s *strike) func() {
+func terminate(s *injection) func() {
 	h := s.victim()
 	h.outages++
 	h.Terminate()
@@ -92,7 +92,7 @@ func terminate(s *strike) func() {
 	}
 }
 
-func pause(s *strike) func() {
+func pause(s *injection) func() {
 	h := s.victim()
 	h.pauses++
 	h.Pause()
@@ -103,22 +103,22 @@ func pause(s *strike) func() {
 	}
 }
 
-func clockJump(s *strike) func() {
+func clockJump(s *injection) func() {
 	h := s.victim()
 	sizes := []time.Duration{100 * time.Millisecond, 3 * time.Second, time.Minute, 2 * time.Hour}
 	jump := sizes[s.random.IntN(len(sizes))] * time.Duration(1-2*s.random.IntN(2))
 	s.Text = fmt.Sprintf("%s by %v", h.Name, jump)
-	shift := func(by time.Duration) {
+	moveClock := func(by time.Duration) {
 		h.skew += by
 		h.mostAhead = max(h.mostAhead, h.skew)
 		h.publish()
 	}
-	shift(jump)
-	return func() { shift(-jump) }
+	moveClock(jump)
+	return func() { moveClock(-jump) }
 }
 
-// Skew returns by how much the cluster may have been ahead of the true time. One clock
-// alone can put it ahead by no more than the little that a leader is allowed.
+// Skew returns how far the cluster's time may have been ahead of the true time. A single wrong clock can put it ahead
+// by at most consensus.MaxSkew.
 func (n *Nemesis) Skew() time.Duration {
 	var first, second time.Duration
 	for _, h := range n.hosts {

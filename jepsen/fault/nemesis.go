@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -20,14 +21,14 @@ type Event struct {
 	Kind       Kind
 	Start, End time.Duration
 	Text       string
-	// Missed says that it had no effect, as when the cluster refused an order.
+	// Missed says that it had no effect, as when the cluster refused an operator's request.
 	Missed bool
 }
 
 // Nemesis applies faults to a cluster. Its methods belong on the test's goroutine.
 type Nemesis struct {
-	// Clients is the way by which clients must dial.
-	Clients Wires
+	// Clients is the dialer that clients must use.
+	Clients Dialer
 
 	t          testing.TB
 	cluster    *harness.Cluster
@@ -37,19 +38,19 @@ type Nemesis struct {
 	events     []*Event
 	groups     []api.Partition // as last seen
 
-	operators sync.WaitGroup
-	operating context.Context
-	dismiss   context.CancelFunc
+	operators     sync.WaitGroup
+	operating     context.Context
+	stopOperators context.CancelFunc
 }
 
 // New takes charge of a Proxied cluster that is built with the tag "faults", and starts its nodes.
 func New(t testing.TB, c *harness.Cluster, h *history.Recorder, smallFiles bool) *Nemesis {
 	n := &Nemesis{t: t, cluster: c, history: h, smallFiles: smallFiles}
-	n.operating, n.dismiss = context.WithCancel(context.Background())
+	n.operating, n.stopOperators = context.WithCancel(context.Background())
 	t.Cleanup(func() {
-		n.dismiss()
+		n.stopOperators()
 		n.operators.Wait()
-		n.Clients.ghosts.Wait()
+		n.Clients.lateWrites.Wait()
 	})
 	for _, node := range c.Nodes {
 		n.adopt(node)
@@ -57,8 +58,8 @@ func New(t testing.TB, c *harness.Cluster, h *history.Recorder, smallFiles bool)
 	return n
 }
 
-// strike is one fault at work.
-type strike struct {
+// injection is one fault in progress.
+type injection struct {
 	*Nemesis
 	*Event
 	random *rand.Rand
@@ -67,25 +68,25 @@ type strike struct {
 }
 
 // injectors begin a fault, and return what ends it.
-var injectors = map[Kind]func(*strike) (cure func()){
+var injectors = map[Kind]func(*injection) (undo func()){
 	Kill: kill, KillLeader: kill, KillAll: killAll, Terminate: terminate, Pause: pause,
 	Isolate: isolate, Halves: halves, OneWay: oneWay, Bridge: bridge, Flapping: flapping, SlowLinks: slowLinks,
 	ClockJump: clockJump, PowerCut: powerCut, PowerCutAll: powerCutAll, Damage: damage, Wipe: wipe,
-	LowDisk: ailingDisk(faulty.Low), FullDisk: ailingDisk(faulty.Full), StalledDisk: ailingDisk(faulty.Stalled),
+	LowDisk: diskFault(faulty.Low), FullDisk: diskFault(faulty.Full), StalledDisk: diskFault(faulty.Stalled),
 	Join: join, Drain: drain, Remove: remove, CutClients: cutClients,
 }
 
-// Run carries out a plan, and calls warn just before each fault. When it returns,
-// every fault has ended, though orders to the cluster may still be under way.
-func (n *Nemesis) Run(plan []Fault, warn func()) {
+// Run carries out a plan, and calls before just before each fault. When it returns, every fault has ended, though
+// operators' requests may still be in progress.
+func (n *Nemesis) Run(plan []Fault, before func()) {
 	type action struct {
 		at time.Duration
 		do func()
 	}
 	var actions []action
 	for _, f := range plan {
-		var cure func()
-		actions = append(actions, action{f.At, func() { cure = n.inject(f, warn) }}, action{f.At + f.Length, func() { cure() }})
+		var undo func()
+		actions = append(actions, action{f.At, func() { undo = n.inject(f, before) }}, action{f.At + f.Length, func() { undo() }})
 	}
 	slices.SortStableFunc(actions, func(a, b action) int { return cmp.Compare(a.at, b.at) })
 	// Waiting from one action to the next keeps a slow machine from shortening a fault.
@@ -97,13 +98,13 @@ func (n *Nemesis) Run(plan []Fault, warn func()) {
 	}
 }
 
-func (n *Nemesis) inject(f Fault, warn func()) (cure func()) {
-	s := &strike{Nemesis: n, Event: &Event{Kind: f.Kind}, random: rand.New(rand.NewPCG(f.Seed, 0)), order: slices.Clone(n.hosts)}
+func (n *Nemesis) inject(f Fault, before func()) (undo func()) {
+	s := &injection{Nemesis: n, Event: &Event{Kind: f.Kind}, random: rand.New(rand.NewPCG(f.Seed, 0)), order: slices.Clone(n.hosts)}
 	s.random.Shuffle(len(s.order), func(i, j int) { s.order[i], s.order[j] = s.order[j], s.order[i] })
 	if aimed, group := s.random.IntN(2) == 0, s.random.Uint32(); f.Kind == KillLeader || aimed && f.Kind != Kill {
 		s.aimAtLeader(group)
 	}
-	warn()
+	before()
 	s.Start, s.Text = n.history.Now(), s.victim().Name
 	n.events = append(n.events, s.Event)
 	end := injectors[f.Kind](s)
@@ -113,10 +114,10 @@ func (n *Nemesis) inject(f Fault, warn func()) (cure func()) {
 	}
 }
 
-func (s *strike) victim() *host { return s.order[0] }
+func (s *injection) victim() *host { return s.order[0] }
 
 // aimAtLeader makes the leader of some group the victim, if one can be learned quickly.
-func (s *strike) aimAtLeader(pick uint32) {
+func (s *injection) aimAtLeader(pick uint32) {
 	ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
 	defer cancel()
 	if status, err := s.Status(ctx); err == nil {
@@ -137,9 +138,9 @@ func (n *Nemesis) Status(ctx context.Context) (api.Status, error) {
 	return n.hosts[max(able, 0)].FetchStatus(ctx)
 }
 
-// Events returns the faults so far, and gives up the orders that are still under way.
+// Events returns the faults so far, and cancels the operators' requests that are still in progress.
 func (n *Nemesis) Events() (events []Event) {
-	n.dismiss()
+	n.stopOperators()
 	n.operators.Wait()
 	for _, e := range n.events {
 		events = append(events, *e)
@@ -147,23 +148,26 @@ func (n *Nemesis) Events() (events []Event) {
 	return events
 }
 
-// Survey asks the named nodes about their replicas. It leaves out those that have not answered when ctx ends.
-func (n *Nemesis) Survey(ctx context.Context, nodes []api.Node) map[string][]faulty.Replica {
+// Replicas asks the named nodes for the state of their replicas. It leaves out those that have not answered when ctx
+// ends.
+func (n *Nemesis) Replicas(ctx context.Context, nodes []api.Node) map[string][]faulty.Replica {
 	asked := slices.DeleteFunc(slices.Clone(n.hosts), func(h *host) bool {
 		return !slices.ContainsFunc(nodes, func(node api.Node) bool { return node.Name == h.Name })
 	})
 	for _, h := range asked {
-		h.surveys++
+		h.reportRequests++
 		h.publish()
 	}
-	survey := map[string][]faulty.Replica{}
+	byNode := map[string][]faulty.Replica{}
 	for _, h := range asked {
-		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			if findings, err := h.control.Findings(); err == nil && findings.Survey == h.surveys {
-				survey[h.Name] = findings.Replicas
-				break
+		wait.Until(ctx, 20*time.Millisecond, func() bool {
+			report, err := h.control.Findings()
+			if err != nil || report.Survey != h.reportRequests {
+				return false
 			}
-		}
+			byNode[h.Name] = report.Replicas
+			return true
+		})
 	}
-	return survey
+	return byNode
 }

@@ -1,12 +1,15 @@
 package fault
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // side is a set of nodes.
@@ -25,23 +28,23 @@ func (s side) String() string {
 	return strings.Join(names, " ")
 }
 
-func (s *strike) cut(between func(from, to *harness.Node) bool) (cure func()) {
+func (s *injection) cut(between func(from, to *harness.Node) bool) (undo func()) {
 	return s.cluster.Impair(func(from, to *harness.Node) harness.Link { return harness.Link{Cut: between(from, to)} })
 }
 
-func (s *strike) cutOff(island side) (cure func()) {
+func (s *injection) cutOff(island side) (undo func()) {
 	return s.cut(func(from, to *harness.Node) bool { return island.has(from) != island.has(to) })
 }
 
-func isolate(s *strike) func() { return s.cutOff(s.order[:1]) }
+func isolate(s *injection) func() { return s.cutOff(s.order[:1]) }
 
-func halves(s *strike) func() {
+func halves(s *injection) func() {
 	half := len(s.order) / 2
 	s.Text = fmt.Sprintf("%v from %v", side(s.order[:half]), side(s.order[half:]))
 	return s.cutOff(s.order[:half])
 }
 
-func oneWay(s *strike) func() {
+func oneWay(s *injection) func() {
 	victim := s.victim().Node
 	if s.random.IntN(2) == 0 {
 		s.Text += " hears nobody"
@@ -52,7 +55,7 @@ func oneWay(s *strike) func() {
 }
 
 // bridge leaves one node that reaches both halves.
-func bridge(s *strike) func() {
+func bridge(s *injection) func() {
 	half := len(s.order) / 2
 	left, middle, right := side(s.order[:half]), s.order[half], side(s.order[half+1:])
 	s.Text = fmt.Sprintf("%v from %v, with %s between", left, right, middle.Name)
@@ -61,34 +64,25 @@ func bridge(s *strike) func() {
 	})
 }
 
-func flapping(s *strike) func() {
+func flapping(s *injection) func() {
 	period := time.Duration(50+s.random.IntN(450)) * time.Millisecond
 	s.Text += fmt.Sprint(" every ", period)
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	wait := func() bool {
-		select {
-		case <-stop:
-		case <-s.operating.Done():
-		case <-time.After(period):
-			return true
-		}
-		return false
-	}
-	go func() {
-		defer close(stopped)
-		for more := true; more; more = more && wait() {
+	ctx, cancel := context.WithCancel(s.operating)
+	var flapper sync.WaitGroup
+	flapper.Go(func() {
+		for more := true; more; more = clock.Sleep(ctx, period) {
 			heal := isolate(s)
-			more = wait()
+			clock.Sleep(ctx, period)
 			heal()
 		}
-	}()
+	})
 	return func() {
-		close(stop)
-		<-stopped
+		cancel()
+		flapper.Wait()
 	}
 }
 
-func slowLinks(s *strike) func() {
+func slowLinks(s *injection) func() {
 	slow, delay := side(s.order[:1+s.random.IntN(len(s.order))]), time.Duration(5+s.random.IntN(150))*time.Millisecond
 	s.Text = fmt.Sprintf("%v by %v", slow, delay)
 	return s.cluster.Impair(func(from, to *harness.Node) harness.Link {

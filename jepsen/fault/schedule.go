@@ -1,4 +1,4 @@
-// Package fault plans what befalls a cluster, and does it. It needs no root.
+// Package fault plans faults for a cluster, and injects them. It needs no root.
 //
 // A plan depends on its seed alone. It may take every node away for a while, but it
 // destroys at most one copy of anything, so a correct cluster loses nothing and
@@ -15,7 +15,7 @@ import (
 // Kind names a fault.
 type Kind string
 
-// The kinds. docs/testing.md says what each does.
+// The kinds. docs/internals/testing.md says what each does.
 const (
 	Kill        Kind = "kill"
 	KillLeader  Kind = "kill-leader"
@@ -79,7 +79,8 @@ func Plan(seed uint64, count int, kinds []Kind) (plan []Fault) {
 		at := calm + between(200, 900)
 		for n := 1 + random.IntN(3); n > 0 && len(plan) < count && len(kinds) > 0; n-- {
 			f := Fault{Kind: kinds[random.IntN(len(kinds))], At: at, Seed: random.Uint64()}
-			// From less than an election, past a session's lease, to long enough for a node to give up its clients.
+			// The lengths range from less than an election, through more than a session's lease, to long enough for a
+			// node to drop its clients.
 			switch roll := random.IntN(50); {
 			case roll < 12:
 				f.Length = between(20, 300)

@@ -40,7 +40,15 @@ var (
 func Main(m *testing.M) {
 	m.Run()
 	if buildDir != "" {
-		_ = os.RemoveAll(buildDir) // a leftover in the temporary directory fails nothing
+		_ = os.RemoveAll(buildDir) // a leftover in the temporary directory is harmless
+	}
+}
+
+// Check fails the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -48,9 +56,7 @@ func Main(m *testing.M) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := buildOnce()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	return path
 }
 

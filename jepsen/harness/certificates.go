@@ -66,29 +66,23 @@ func (a *Authority) ClientConfig(own ...Certificate) *tls.Config {
 
 func (a *Authority) sign(template *x509.Certificate) Certificate {
 	a.t.Helper()
-	must := func(err error) {
-		a.t.Helper()
-		if err != nil {
-			a.t.Fatalf("making a certificate: %v", err)
-		}
-	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(err)
+	Check(a.t, err)
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	parent, signer := a.root.Leaf, a.root.PrivateKey
 	if parent == nil {
 		parent, signer = template, key
 	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	must(err)
+	Check(a.t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(err)
+	Check(a.t, err)
 
 	dir := a.t.TempDir()
 	c := Certificate{File: filepath.Join(dir, "certificate.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	must(os.WriteFile(c.File, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o600))
-	must(os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	Check(a.t, os.WriteFile(c.File, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o600))
+	Check(a.t, os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
 	c.Pair, err = tls.LoadX509KeyPair(c.File, c.KeyFile)
-	must(err)
+	Check(a.t, err)
 	return c
 }

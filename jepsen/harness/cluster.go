@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
 // Options says what cluster to start. The zero value is three nodes with
@@ -21,12 +24,12 @@ type Options struct {
 	Args, Env []string
 	// Proxied puts a relay before each cluster port, so that Cut and Impair can work.
 	Proxied bool
-	// Nice has the nodes yield the CPU to the test. On an overloaded machine they would
-	// otherwise retry faster than its relays can serve them, and never recover.
+	// Nice lowers the nodes' CPU priority. On an overloaded machine they would otherwise retry faster than the test's
+	// relays can serve them, and never recover.
 	Nice bool
 	// Binary, if set, is what the nodes run.
 	Binary string
-	// Crashed, if set, hears of a node that exited by itself, panicked or raced, and the test does not fail.
+	// Crashed, if set, is called in place of failing the test when a node exits by itself, panics or has a data race.
 	Crashed func(what string)
 }
 
@@ -69,9 +72,7 @@ func New(t testing.TB, options Options) *Cluster {
 	}
 	if options.Config != "" {
 		path := filepath.Join(c.dir, "quorate.toml")
-		if err := os.WriteFile(path, []byte(options.Config), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		Check(t, os.WriteFile(path, []byte(options.Config), 0o600))
 		c.args = append(c.args, "--config", path)
 	}
 	c.args = append(c.args, options.Args...)
@@ -126,7 +127,7 @@ func (c *Cluster) clusterAddresses() (addresses []string) {
 	return addresses
 }
 
-// Others returns the nodes that are up, less the given ones.
+// Others returns the nodes that are up, except the given ones.
 func (c *Cluster) Others(but ...*Node) []*Node {
 	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.up || slices.Contains(but, n) })
 }
@@ -165,6 +166,30 @@ func (c *Cluster) Node(name string) *Node {
 	}
 	c.t.Fatalf("no node is called %q", name)
 	return nil
+}
+
+// LeaderOf waits until the partition that holds a queue has a leader that is up. No node may be paused.
+func (c *Cluster) LeaderOf(queue string) (leader *Node) {
+	c.t.Helper()
+	wait.For(c.t, "a leader for "+queue, func() bool {
+		if name := PartitionOf(c.Others()[0].Status(), queue).Leader; name != "" {
+			leader = c.Node(name)
+		}
+		return leader != nil && leader.up
+	})
+	return leader
+}
+
+// PartitionOf returns the partition that holds a queue, or the zero Partition.
+func PartitionOf(s api.Status, queue string) api.Partition {
+	for _, q := range s.Queues {
+		for _, p := range s.Partitions {
+			if q.Name == queue && q.Partition == p.ID {
+				return p
+			}
+		}
+	}
+	return api.Partition{}
 }
 
 // WaitReady waits until every node that is up is ready.

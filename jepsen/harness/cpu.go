@@ -21,9 +21,7 @@ func CPUTime(t testing.TB, pids ...int) (total time.Duration) {
 		_, rest, _ := strings.Cut(string(stat), ") ")
 		for _, field := range strings.Fields(rest)[11:13] {
 			ticks, err := strconv.Atoi(field)
-			if err != nil {
-				t.Fatal(err)
-			}
+			Check(t, err)
 			total += time.Duration(ticks) * tick
 		}
 	}

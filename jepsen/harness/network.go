@@ -6,9 +6,11 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// Link is the state of the way from one node to another.
+// Link is the state of the network path from one node to another.
 type Link struct {
 	// Cut drops packets, and holds back what is written to connections.
 	Cut   bool
@@ -17,9 +19,8 @@ type Link struct {
 
 type rule struct{ link func(from, to *Node) Link }
 
-// network is the rules for the relays before a cluster's ports. It tells a packet's
-// sender by its address, and a connection's by the ID in its greeting, so it works
-// only without a cluster secret.
+// network holds the rules for the relays in front of a cluster's ports. It identifies a packet's sender by its address,
+// and a connection's by the ID in its handshake, so it works only without a cluster secret.
 type network struct {
 	t       testing.TB
 	ctx     context.Context
@@ -28,12 +29,12 @@ type network struct {
 	mu      sync.Mutex
 	nodes   map[string]*Node // by cluster address, and by every ID that they were dialled under
 	rules   []*rule
-	changed chan struct{}
+	changed watch.Signal
 }
 
 func newNetwork(t testing.TB) *network {
 	ctx, cancel := context.WithCancel(context.Background())
-	n := &network{t: t, ctx: ctx, nodes: map[string]*Node{}, changed: make(chan struct{})}
+	n := &network{t: t, ctx: ctx, nodes: map[string]*Node{}}
 	t.Cleanup(func() {
 		cancel()
 		n.workers.Wait()
@@ -45,8 +46,7 @@ func (n *network) change(edit func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	edit()
-	close(n.changed)
-	n.changed = make(chan struct{})
+	n.changed.Notify()
 }
 
 func (n *network) impair(link func(from, to *Node) Link) (undo func()) {
@@ -63,8 +63,8 @@ func (n *network) learn(name string, node *Node) {
 	n.nodes[name] = node
 }
 
-// link returns the state of the way between two nodes, named as in n.nodes.
-func (n *network) link(from, to string) (link Link, changed <-chan struct{}) {
+// link returns the state of the path between two nodes, named as in n.nodes.
+func (n *network) link(from, to string) (link Link) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if a, b := n.nodes[from], n.nodes[to]; a != nil && b != nil && a != b {
@@ -73,21 +73,16 @@ func (n *network) link(from, to string) (link Link, changed <-chan struct{}) {
 			link = Link{Cut: link.Cut || l.Cut, Delay: link.Delay + l.Delay}
 		}
 	}
-	return link, n.changed
+	return link
 }
 
-// pass waits for as long as the way is cut, and then for its delay. It reports false if the test has ended.
+// pass waits while the path is cut, and then for its delay. It reports false if the test has ended.
 func (n *network) pass(from, to string) bool {
-	for {
-		link, changed := n.link(from, to)
-		if !link.Cut {
-			time.Sleep(link.Delay)
-			return true
-		}
-		select {
-		case <-changed:
-		case <-n.ctx.Done():
-			return false
-		}
-	}
+	var link Link
+	err := n.changed.Await(n.ctx, func() bool {
+		link = n.link(from, to)
+		return !link.Cut
+	})
+	time.Sleep(link.Delay)
+	return err == nil
 }

@@ -110,13 +110,13 @@ func (n *Node) signalKill() {
 	if n.relay != nil {
 		n.relay.close()
 	}
-	n.dismiss(syscall.SIGKILL)
+	n.signalStop(syscall.SIGKILL)
 }
 
 // Terminate sends SIGTERM and does not wait. Call Kill before the next Start.
-func (n *Node) Terminate() { n.dismiss(syscall.SIGTERM) }
+func (n *Node) Terminate() { n.signalStop(syscall.SIGTERM) }
 
-func (n *Node) dismiss(signal syscall.Signal) {
+func (n *Node) signalStop(signal syscall.Signal) {
 	n.t.Helper()
 	if n.up && !n.MayExit && !n.process().Running() {
 		result := n.process().Wait()
@@ -153,7 +153,7 @@ func (n *Node) Log() string {
 	return strings.Join(logs, "---- restarted ----\n")
 }
 
-// Starting reports whether the node is up and has yet to take its place in a cluster.
+// Starting reports whether the node is up and has not yet joined a cluster.
 func (n *Node) Starting() bool {
 	return n.up && !strings.Contains(n.process().Stderr(), "member of a cluster")
 }
@@ -185,6 +185,16 @@ func (n *Node) Status() api.Status {
 		n.t.Fatalf("status of %s: %v", n.Name, err)
 	}
 	return status
+}
+
+// Run runs a command of quorate against this node, and fails the test unless it succeeds.
+func (n *Node) Run(t testing.TB, stdin string, args ...string) Result {
+	t.Helper()
+	result := Run(t, stdin, append(args, "--address", n.Address)...)
+	if result.Code != 0 {
+		t.Fatalf("%q: %+v", args, result)
+	}
+	return result
 }
 
 // FetchStatus is Status for a node that may not answer.

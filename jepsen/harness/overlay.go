@@ -16,15 +16,11 @@ type Edit struct{ File, Old, New string }
 func Overlay(t testing.TB, edits ...Edit) string {
 	t.Helper()
 	root, err := ModuleRoot()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	dir, copies := t.TempDir(), map[string]string{}
 	write := func(name string, data []byte) string {
 		path := filepath.Join(dir, name)
-		if err := os.WriteFile(path, data, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		Check(t, os.WriteFile(path, data, 0o600))
 		return path
 	}
 	for i, edit := range edits {

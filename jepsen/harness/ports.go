@@ -25,8 +25,9 @@ const (
 // ReservePorts returns a port p such that p+10i to p+10i+2 are free on
 // loopback for i below MaxNodes, and stay reserved until the test ends.
 //
-// The reservation is a listener on the block's last port: every test process
-// honours it, and the kernel releases it however its holder ends.
+// The reservation is a listener on the block's last port: every test process honours it, and the kernel releases it
+// however its holder ends. Blocks are tried in random order only so that test processes do not all begin with the same
+// one.
 func ReservePorts(t testing.TB) int {
 	t.Helper()
 	for _, block := range rand.Perm(blocks) {
@@ -46,8 +47,8 @@ func ReservePorts(t testing.TB) int {
 	return 0
 }
 
-// forking keeps probes apart from the start of a process, which would inherit
-// their sockets and hold their ports until it execs.
+// forking is held while ports are probed and while a process starts. The process would inherit the probes' sockets, and
+// hold their ports until it execs.
 var forking sync.Mutex
 
 func blockIsFree(base int) bool {

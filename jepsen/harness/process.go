@@ -28,7 +28,7 @@ type Command struct {
 	Stdin io.Reader
 	// Stdout, if set, takes the output in place of Process.Stdout.
 	Stdout io.Writer
-	// Nice lowers the process's claim on the CPU.
+	// Nice lowers the process's CPU priority.
 	Nice bool
 }
 

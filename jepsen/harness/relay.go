@@ -26,14 +26,10 @@ func (n *network) newRelay(node *Node) *relay {
 	r := &relay{network: n, node: node, front: node.proxyAddress, back: node.ClusterAddress}
 	n.learn(r.back, node)
 	packets, err := net.ListenPacket("udp", r.front)
-	if err != nil {
-		n.t.Fatal(err)
-	}
+	Check(n.t, err)
 	context.AfterFunc(n.ctx, func() { _ = packets.Close() })
 	target, err := net.ResolveUDPAddr("udp", r.back)
-	if err != nil {
-		n.t.Fatal(err)
-	}
+	Check(n.t, err)
 	n.workers.Go(func() { r.relayPackets(packets, target) })
 	return r
 }
@@ -46,9 +42,7 @@ func (r *relay) open() {
 	forking.Lock()
 	listener, err := net.Listen("tcp", r.front)
 	forking.Unlock()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	Check(r.t, err)
 	r.listener = listener
 	stop := context.AfterFunc(r.ctx, func() { _ = listener.Close() })
 	r.workers.Go(func() {
@@ -88,7 +82,7 @@ func (r *relay) relayPackets(packets net.PacketConn, to *net.UDPAddr) {
 		if err != nil {
 			return
 		}
-		if link, _ := r.link(from.String(), r.back); !link.Cut && from.String() != r.back {
+		if link := r.link(from.String(), r.back); !link.Cut && from.String() != r.back {
 			packet := bytes.Clone(buffer[:size])
 			time.AfterFunc(link.Delay, func() { _, _ = packets.WriteTo(packet, to) }) // packets may be lost
 		}
@@ -128,7 +122,8 @@ const bufferSize = 32 << 10
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
-// pump copies data, and the end of it, as admit lets them by.
+// pump copies data until either side fails. It calls admit before it passes on each read, and before the end of the
+// data.
 func pump(to, from net.Conn, admit func([]byte) bool) {
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)

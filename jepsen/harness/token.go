@@ -9,14 +9,10 @@ import (
 func WithToken(t testing.TB, method, address, path, token string) int {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, "http://"+address+path, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	_ = response.Body.Close() // only the status counts
 	return response.StatusCode
 }

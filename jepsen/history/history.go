@@ -25,8 +25,9 @@ const (
 	Ack     Kind = "ack"
 	// Reject gives a message back as failed.
 	Reject Kind = "reject"
-	// Mishap is something that a client must never meet, such as a garbled body or an error without a fault to explain it.
-	Mishap Kind = "mishap"
+	// ClientError is something that a client must never see, such as a corrupt body, or an error that no fault
+	// explains.
+	ClientError Kind = "client-error"
 )
 
 // Outcome is what a client was told.
@@ -64,11 +65,12 @@ type Op struct {
 
 	// To names the sources, such as queues and subscriptions, from each of which a sent message must be consumed.
 	To []string `json:",omitempty"`
-	// Lane, if set, names messages that must be consumed in the order of their numbers, by one consumer at a time.
-	Lane string `json:",omitempty"`
+	// OrderingKey, if set, groups messages that must be consumed in the order of their numbers, by one consumer at a
+	// time.
+	OrderingKey string `json:",omitempty"`
 	// Due is the time before which a sent message must not arrive.
 	Due time.Duration `json:",omitempty"`
-	// Amount is the message's worth.
+	// Amount is the money that the message stands for, in the bank workloads.
 	Amount int `json:",omitempty"`
 
 	// From is the source of a message that is received or acknowledged.
@@ -78,14 +80,14 @@ type Op struct {
 	Redelivered bool   `json:",omitempty"`
 }
 
-// Settle notes how the operation ended.
-func (o *Op) Settle(end time.Duration, err error) {
+// Complete records how the operation ended.
+func (o *Op) Complete(end time.Duration, err error) {
 	if o.End, o.Outcome = end, OutcomeOf(err); err != nil {
 		o.Error = err.Error()
 	}
 }
 
-// Details describes what the other fields leave unsaid.
+// Details describes the optional fields that are set.
 func (o Op) Details() string {
 	var parts []string
 	add := func(applies bool, text string) {
@@ -95,9 +97,9 @@ func (o Op) Details() string {
 	}
 	add(len(o.To) > 0, "to "+strings.Join(o.To, " and "))
 	add(o.From != "", "from "+o.From)
-	add(o.Lane != "", "lane "+o.Lane)
+	add(o.OrderingKey != "", "ordering key "+o.OrderingKey)
 	add(o.Due != 0, fmt.Sprintf("due at %.3f", o.Due.Seconds()))
-	add(o.Amount != 0, fmt.Sprint("worth ", o.Amount))
+	add(o.Amount != 0, fmt.Sprint("amount ", o.Amount))
 	add(o.Transaction != 0, fmt.Sprint("transaction ", o.Transaction))
 	add(o.Kind == Receive, fmt.Sprint("delivery ", o.Deliveries))
 	add(o.Redelivered, "redelivered")

@@ -13,7 +13,7 @@ import (
 // The layout of the plot, in pixels. The faults, the latencies and the rates lie above each other, on one axis of time.
 const (
 	plotLeft, plotWidth = 64, 900
-	laneHeight          = 16
+	rowHeight           = 16
 	latencyHeight       = 200
 	rateHeight          = 110
 	gap                 = 34
@@ -50,18 +50,18 @@ func (r Run) plot() plot {
 	x := func(t time.Duration) int { return plotLeft + int(plotWidth*min(t, end)/end) }
 	p := plot{Left: plotLeft, Right: x(end)}
 
-	var laneEnds []int
+	var rowEnds []int
 	for _, f := range r.Faults {
 		const letterWidth = 7
 		b := band{X: x(f.Start), Width: max(x(f.End)-x(f.Start), 2), Label: string(f.Kind), Title: f.Text}
-		lane := slices.IndexFunc(laneEnds, func(taken int) bool { return taken < b.X })
-		if lane < 0 {
-			lane, laneEnds = len(laneEnds), append(laneEnds, 0)
+		row := slices.IndexFunc(rowEnds, func(taken int) bool { return taken < b.X })
+		if row < 0 {
+			row, rowEnds = len(rowEnds), append(rowEnds, 0)
 		}
-		b.Y, laneEnds[lane] = lane*laneHeight, b.X+max(b.Width, letterWidth*len(b.Label)+4)
+		b.Y, rowEnds[row] = row*rowHeight, b.X+max(b.Width, letterWidth*len(b.Label)+4)
 		p.Bands = append(p.Bands, b)
 	}
-	p.LatencyTop = len(laneEnds)*laneHeight + gap
+	p.LatencyTop = len(rowEnds)*rowHeight + gap
 	p.RateTop = p.LatencyTop + latencyHeight + gap
 	p.RateBottom = p.RateTop + rateHeight
 	p.Height = p.RateBottom + gap

@@ -25,27 +25,27 @@ type Run struct {
 	Ops    []history.Op
 	// Healed is when the last fault had ended, and End when the checks had.
 	Healed, End time.Duration
-	Findings    []Finding
+	Anomalies   []Anomaly
 	// Replicas counts those whose digests were compared.
 	Replicas int
 }
 
-// Finding is an anomaly and where it was found: in a workload, or in the cluster.
-type Finding struct {
+// Anomaly is a checker's anomaly and where it was found: in a workload, or in the cluster.
+type Anomaly struct {
 	Where string
 	checker.Anomaly
 }
 
 // Passed reports whether nothing was found.
-func (r Run) Passed() bool { return len(r.Findings) == 0 }
+func (r Run) Passed() bool { return len(r.Anomalies) == 0 }
 
 // shownPerKind bounds the examples of one kind of anomaly in one place.
 const shownPerKind = 3
 
-// Examples returns the first few findings of each kind and place.
-func (r Run) Examples() (shown []Finding) {
+// Examples returns the first few anomalies of each kind in each workload.
+func (r Run) Examples() (shown []Anomaly) {
 	seen := map[[2]string]int{}
-	for _, f := range r.Findings {
+	for _, f := range r.Anomalies {
 		key := [2]string{f.Where, string(f.Kind)}
 		if seen[key]++; seen[key] <= shownPerKind {
 			shown = append(shown, f)
@@ -54,40 +54,27 @@ func (r Run) Examples() (shown []Finding) {
 	return shown
 }
 
-type outcomes struct{ OK, Failed, Unknown int }
-
-func (o *outcomes) count(outcome history.Outcome) {
-	switch outcome {
-	case history.OK:
-		o.OK++
-	case history.Failed:
-		o.Failed++
-	case history.Unknown:
-		o.Unknown++
-	}
-}
-
 // tally is one workload's counts.
 type tally struct {
-	Name                            string
-	Sends, Acks                     outcomes
-	Received, Redelivered, Findings int
+	Name                             string
+	Sends, Acks                      map[string]int // by history.Outcome
+	Received, Redelivered, Anomalies int
 }
 
 func (r Run) tallies() (all []*tally) {
 	of := func(name string) *tally {
 		at := slices.IndexFunc(all, func(t *tally) bool { return t.Name == name })
 		if at < 0 {
-			at, all = len(all), append(all, &tally{Name: name})
+			at, all = len(all), append(all, &tally{Name: name, Sends: map[string]int{}, Acks: map[string]int{}})
 		}
 		return all[at]
 	}
 	for _, op := range r.Ops {
 		switch t := of(op.Workload); op.Kind {
 		case history.Send:
-			t.Sends.count(op.Outcome)
+			t.Sends[string(op.Outcome)]++
 		case history.Ack:
-			t.Acks.count(op.Outcome)
+			t.Acks[string(op.Outcome)]++
 		case history.Receive:
 			if t.Received++; op.Redelivered {
 				t.Redelivered++
@@ -95,9 +82,9 @@ func (r Run) tallies() (all []*tally) {
 		}
 	}
 	for _, t := range all {
-		for _, f := range r.Findings {
+		for _, f := range r.Anomalies {
 			if f.Where == t.Name {
-				t.Findings++
+				t.Anomalies++
 			}
 		}
 	}

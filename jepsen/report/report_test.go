@@ -33,8 +33,8 @@ func TestPageShowsVerdictCountsFaultsAndEvidence(t *testing.T) {
 	}
 	page := render(t, Run{
 		Ops: []history.Op{send}, End: 10 * time.Second,
-		Faults:   []fault.Event{{Kind: fault.Pause, Start: time.Second, End: 3 * time.Second}},
-		Findings: []Finding{{"queue", checker.Losses([]history.Op{send})[0]}},
+		Faults:    []fault.Event{{Kind: fault.Pause, Start: time.Second, End: 3 * time.Second}},
+		Anomalies: []Anomaly{{"queue", checker.Losses([]history.Op{send})[0]}},
 	})
 	for _, want := range []string{
 		">failed<", "queue, lost:", "send&nbsp;#7", "to &lt;script&gt;", "<td>queue<td>1<td>0<td>0",

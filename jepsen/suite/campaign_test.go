@@ -78,7 +78,7 @@ func campaign(t *testing.T, specs []Spec) {
 	for _, spec := range specs {
 		t.Run(fmt.Sprint("seed=", spec.Seed), func(t *testing.T) {
 			t.Parallel()
-			spec.Binary, spec.Patience = binary, wait.Timeout
+			spec.Binary, spec.Timeout = binary, wait.Timeout
 			result, cluster := Run(t, spec)
 			result.Command = replayCommand(spec)
 			sum.add(result)

@@ -93,12 +93,12 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, p := range plants {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
-			spec := Spec{Binary: p.build(t), Faults: cmp.Or(p.faults, *faults), Kinds: p.kinds, Patience: 30 * time.Second}
+			spec := Spec{Binary: p.build(t), Faults: cmp.Or(p.faults, *faults), Kinds: p.kinds, Timeout: 30 * time.Second}
 			for spec.Seed = 1; spec.Seed <= tries; spec.Seed++ {
 				result, cluster := Run(t, spec)
 				result.Command = "make jepsen-planted"
-				if at := slices.IndexFunc(result.Findings, func(f report.Finding) bool { return slices.Contains(p.signs, f.Kind) }); at >= 0 {
-					t.Logf("caught in run %d, by %s: %v", spec.Seed, result.Findings[at].Where, result.Findings[at].Anomaly)
+				if at := slices.IndexFunc(result.Anomalies, func(f report.Anomaly) bool { return slices.Contains(p.signs, f.Kind) }); at >= 0 {
+					t.Logf("caught in run %d, by %s: %v", spec.Seed, result.Anomalies[at].Where, result.Anomalies[at].Anomaly)
 					if err := keep(fmt.Sprint("planted-", p.name), result, cluster); err != nil {
 						t.Error(err)
 					}

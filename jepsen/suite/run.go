@@ -2,8 +2,8 @@
 // nodes. It is in the style of Jepsen, and not an analysis by them.
 //
 // A run's seed decides its cluster, its faults and its clients' choices, though not the
-// timing inside the nodes. Only one verdict depends on time: a healed cluster must come
-// to rest within the run's patience.
+// timing inside the nodes. Only one check depends on time: after the last fault, the cluster
+// must reach each stage of recovery within the run's Timeout.
 package suite
 
 import (
@@ -30,9 +30,9 @@ type Spec struct {
 	// Binary must be built with the tag "faults".
 	Binary string
 	// Faults is how many to inject, of the given kinds.
-	Faults   int
-	Kinds    []fault.Kind
-	Patience time.Duration
+	Faults  int
+	Kinds   []fault.Kind
+	Timeout time.Duration
 }
 
 // timers are short, so that faults of a few seconds outlast them.
@@ -73,7 +73,7 @@ type run struct {
 	nemesis   *fault.Nemesis
 	workloads []workload.Workload
 	clients   *workload.Running
-	emptied   bool // the queues were empty at the last look
+	emptied   bool // the queues were empty at the last check
 }
 
 // Run carries out a run, and returns its result and its cluster, which has stopped. What
@@ -84,7 +84,7 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	config := fmt.Sprint(timers, "replicas = ", shape.replicas, "\n")
 	c := harness.New(t, harness.Options{
 		Nodes: shape.nodes, Config: config, Proxied: true, Nice: true, Binary: spec.Binary,
-		Crashed: func(what string) { r.find("cluster", checker.Anomaly{Kind: checker.Crashed, Text: what}) },
+		Crashed: func(what string) { r.record("cluster", checker.Anomaly{Kind: checker.Crashed, Text: what}) },
 	})
 	r.nemesis = fault.New(t, c, r.history, shape.smallFiles)
 	c.WaitReady()
@@ -100,18 +100,18 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	}
 	defer r.clients.Close()
 
-	r.nemesis.Run(fault.Plan(spec.Seed, spec.Faults, spec.Kinds), r.clients.Rush)
+	r.nemesis.Run(fault.Plan(spec.Seed, spec.Faults, spec.Kinds), r.clients.Burst)
 	r.Healed = r.history.Now()
-	working, drained := r.await(spec.Patience, r.working), r.await(spec.Patience, r.drained)
+	working, drained := r.await(spec.Timeout, r.working), r.await(spec.Timeout, r.drained)
 	if r.clients.Close(); working && drained {
-		r.await(spec.Patience, r.agreed)
+		r.await(spec.Timeout, r.agreed)
 	}
 	r.Faults = r.nemesis.Events()
 	c.Close()
 
 	r.Ops, r.End = r.history.Ops(), r.history.Now()
 	for _, w := range r.workloads {
-		r.find(w.Name, slices.DeleteFunc(r.check(w), func(a checker.Anomaly) bool { return a.Kind.NeedsDrain() && !r.emptied })...)
+		r.record(w.Name, slices.DeleteFunc(r.check(w), func(a checker.Anomaly) bool { return a.Kind.NeedsDrain() && !r.emptied })...)
 	}
 	return r.Run, c
 }
@@ -120,8 +120,8 @@ func (r *run) check(w workload.Workload) []checker.Anomaly {
 	return w.Check(r.nemesis.Skew())(history.Of(r.history.Ops(), w.Name))
 }
 
-func (r *run) find(where string, anomalies ...checker.Anomaly) {
+func (r *run) record(where string, anomalies ...checker.Anomaly) {
 	for _, a := range anomalies {
-		r.Findings = append(r.Findings, report.Finding{Where: where, Anomaly: a})
+		r.Anomalies = append(r.Anomalies, report.Anomaly{Where: where, Anomaly: a})
 	}
 }

@@ -26,8 +26,8 @@ func (p *process) receive(ctx context.Context, consumer *client.Consumer, source
 	op.Message, op.Amount = int(m.Properties[numberProperty].Int()), int(m.Properties[amountProperty].Int())
 	op.From, op.Priority, op.Deliveries, op.Redelivered = source, m.Priority, m.DeliveryCount, m.Redelivered
 	p.end(nil, op)
-	if text, _ := m.Text(); text != bodyOf(p.team.name, op.Message) {
-		p.mishap(op.Message, "receive", fmt.Errorf("the body is %.100q", text))
+	if text, _ := m.Text(); text != bodyOf(p.application.name, op.Message) {
+		p.clientError(op.Message, "receive", fmt.Errorf("the body is %.100q", text))
 	}
 	ack := p.begin(history.Ack, op.Message)
 	ack.From, ack.Amount = source, op.Amount
@@ -39,9 +39,9 @@ type subscription struct {
 	source  string
 	from    client.Destination
 	options []client.ConsumerOption
-	// fickle has the consumer close now and then, and come back.
-	fickle bool
-	// late keeps it away until the drain.
+	// reopens makes the consumer close now and then, and open again.
+	reopens bool
+	// late means that it starts only when the producers have stopped.
 	late bool
 }
 
@@ -69,14 +69,14 @@ func (p *process) consume(s subscription) {
 			m, ack, err := p.receive(p.alive, consumer, s.source)
 			switch {
 			case err != nil:
-				p.mishap(0, "receive", err)
+				p.clientError(0, "receive", err)
 				return
 			case p.oneIn(40):
 				p.reject(ack)
 				continue
 			}
 			acks <- pending{ack, m.AckAsync()}
-			if s.fickle && p.oneIn(8) {
+			if s.reopens && p.oneIn(8) {
 				_ = consumer.Close() // each acknowledgement has its own record
 				consumer = nil
 				p.step()
@@ -89,7 +89,7 @@ func (p *process) consume(s subscription) {
 func (p *process) reopen(s subscription) *client.Consumer {
 	for {
 		consumer, err := p.session.NewConsumer(p.alive, s.from, s.options...)
-		if err == nil || !p.rest() {
+		if err == nil || !p.pause() {
 			return consumer
 		}
 	}
@@ -100,6 +100,6 @@ func (p *process) reject(op history.Op) {
 	op.Kind = history.Reject
 	err := p.session.Recover(p.alive)
 	if p.end(err, op); errors.Is(err, client.ErrInvalid) {
-		p.mishap(op.Message, "recover", err)
+		p.clientError(op.Message, "recover", err)
 	}
 }

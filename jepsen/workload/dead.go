@@ -9,33 +9,33 @@ import (
 
 // dead is messages that always fail and messages that expire. Each must reach its
 // dead message queue, which lies in another partition, exactly once.
-var dead = Workload{Name: "dead-letters", Check: punctualDelivery, start: func(t *team) {
-	const morgue = "morgue"
-	t.create("poison", map[string]string{"redelivery_limit": "1", "dead_letter": morgue})
-	t.create("perishable", map[string]string{"expiry_destination": morgue})
+var dead = Workload{Name: "dead-letters", Check: timedDelivery, start: func(t *application) {
+	const deadQueue = "dead"
+	t.create("poison", map[string]string{"redelivery_limit": "1", "dead_letter": deadQueue})
+	t.create("expiring", map[string]string{"expiry_destination": deadQueue})
 	poison := client.Queue("poison")
-	poisoner := t.connect("poisoner", client.ClientAck)
-	poisoner.produce(poison, 2, func() *letter { return poisoner.letterTo("", morgue) })
+	poisonProducer := t.connect("poison-producer", client.ClientAck)
+	poisonProducer.produce(poison, 2, func() *outgoing { return poisonProducer.nextMessage("", deadQueue) })
 
-	grocer := t.connect("grocer", client.ClientAck)
-	grocer.produce(client.Queue("perishable"), 3, func() *letter {
-		l, ttl := grocer.letterTo("", morgue), time.Duration(1+grocer.random.IntN(1000))*time.Millisecond
-		l.Due, l.options = l.Start+ttl, append(l.options, client.WithTTL(ttl))
-		return l
+	expiringProducer := t.connect("expiring-producer", client.ClientAck)
+	expiringProducer.produce(client.Queue("expiring"), 3, func() *outgoing {
+		out, ttl := expiringProducer.nextMessage("", deadQueue), time.Duration(1+expiringProducer.random.IntN(1000))*time.Millisecond
+		out.Due, out.options = out.Start+ttl, append(out.options, client.WithTTL(ttl))
+		return out
 	})
-	t.connect("undertaker", client.ClientAck).consume(subscription{source: morgue, from: client.Queue(morgue)})
+	t.connect("dead-consumer", client.ClientAck).consume(subscription{source: deadQueue, from: client.Queue(deadQueue)})
 
-	victim := t.connect("victim", client.ClientAck)
-	consumer := victim.newConsumer(poison)
-	victim.goConsume(func() {
+	rejecter := t.connect("rejecter", client.ClientAck)
+	consumer := rejecter.newConsumer(poison)
+	rejecter.goConsume(func() {
 		for {
-			m, err := consumer.Receive(victim.alive)
+			m, err := consumer.Receive(rejecter.alive)
 			if err != nil {
-				victim.mishap(0, "receive", err)
+				rejecter.clientError(0, "receive", err)
 				return
 			}
 			if consumer.Buffered() == 0 {
-				victim.reject(victim.begin(history.Reject, int(m.Properties[numberProperty].Int())))
+				rejecter.reject(rejecter.begin(history.Reject, int(m.Properties[numberProperty].Int())))
 			}
 		}
 	})

@@ -25,17 +25,17 @@ func bodyOf(workload string, number int) string {
 	return strings.Repeat(word, 1+number%47)
 }
 
-// letter is a message on its way out, with its record.
-type letter struct {
+// outgoing is a message to send, with its record for the history.
+type outgoing struct {
 	history.Op
 	message *client.Message
 	options []client.SendOption
 }
 
-func (p *process) newLetter(number int) *letter {
-	l := &letter{Op: p.begin(history.Send, number), message: client.NewTextMessage(bodyOf(p.team.name, number))}
-	l.message.SetProperty(numberProperty, client.IntValue(int32(number)))
-	return l
+func (p *process) newOutgoing(number int) *outgoing {
+	out := &outgoing{Op: p.begin(history.Send, number), message: client.NewTextMessage(bodyOf(p.application.name, number))}
+	out.message.SetProperty(numberProperty, client.IntValue(int32(number)))
+	return out
 }
 
 func (p *process) newProducer(to client.Destination) (producer *client.Producer) {
@@ -59,41 +59,41 @@ func lackedSpace(err error) bool {
 	return errors.Is(err, client.ErrFull) || strings.Contains(err.Error(), "not stored when it was first sent")
 }
 
-// collect records outcomes as they come. Hardly any error is excused: a
-// change of leader or of node must cost a client nothing but time.
+// collect records outcomes as they come. Hardly any error is excused, since a change of leader or of node may only
+// delay a client.
 func (p *process) collect(operations <-chan pending, excused func(error) bool) {
 	for op := range operations {
 		err := op.confirmation.Wait(p.alive)
 		if p.end(err, op.Op); err != nil && !excused(err) {
-			p.mishap(op.Message, string(op.Kind), err)
+			p.clientError(op.Message, string(op.Kind), err)
 		}
 	}
 }
 
-// produce starts a producer that pipelines up to burst letters at each step.
-func (p *process) produce(to client.Destination, burst int, write func() *letter) {
+// produce starts a producer that pipelines up to burst messages at each step.
+func (p *process) produce(to client.Destination, burst int, write func() *outgoing) {
 	producer, sends := p.newProducer(to), make(chan pending, window)
 	p.goProduce(func() { p.collect(sends, lackedSpace) })
 	p.goProduce(func() {
 		defer close(sends)
 		for p.step() {
 			for range 1 + p.random.IntN(burst) {
-				l := write()
-				confirmation, err := producer.SendAsync(p.alive, l.message, l.options...)
+				out := write()
+				confirmation, err := producer.SendAsync(p.alive, out.message, out.options...)
 				if err != nil {
-					p.end(err, l.Op)
-					p.mishap(l.Message, "send", err)
+					p.end(err, out.Op)
+					p.clientError(out.Message, "send", err)
 					return
 				}
-				sends <- pending{l.Op, confirmation}
+				sends <- pending{out.Op, confirmation}
 			}
 		}
 	})
 }
 
-// letterTo returns the workload's next letter, for the given sources and lane.
-func (p *process) letterTo(lane string, sources ...string) *letter {
-	l := p.newLetter(p.nextNumber())
-	l.To, l.Lane = sources, lane
-	return l
+// nextMessage returns the workload's next message, with an ordering key, for the given sources.
+func (p *process) nextMessage(orderingKey string, sources ...string) *outgoing {
+	out := p.newOutgoing(p.nextNumber())
+	out.To, out.OrderingKey = sources, orderingKey
+	return out
 }

@@ -9,15 +9,15 @@ import (
 )
 
 // queue is two pipelined producers with three priorities, and one consumer.
-var queue = Workload{Name: "queue", Check: always(checker.Delivery), start: func(t *team) {
+var queue = Workload{Name: "queue", Check: always(checker.Delivery), start: func(t *application) {
 	const name = "orders"
 	for i := range 2 {
 		p := t.connect("producer"+strconv.Itoa(i), client.ClientAck)
-		p.produce(client.Queue(name), 12, func() *letter {
+		p.produce(client.Queue(name), 12, func() *outgoing {
 			priority := 3 + p.random.IntN(3)
-			l := p.letterTo(fmt.Sprintf("%s priority %d", p.name, priority), name)
-			l.options = append(l.options, client.WithPriority(priority))
-			return l
+			out := p.nextMessage(fmt.Sprintf("%s priority %d", p.name, priority), name)
+			out.options = append(out.options, client.WithPriority(priority))
+			return out
 		})
 	}
 	t.connect("consumer", client.ClientAck).consume(subscription{source: name, from: client.Queue(name)})
@@ -26,47 +26,47 @@ var queue = Workload{Name: "queue", Check: always(checker.Delivery), start: func
 const backlogName = "backlog"
 
 // backlog has no consumer until the drain, so its messages must outlast every snapshot, compaction and rebuilt replica.
-var backlog = Workload{Name: backlogName, Check: always(checker.Delivery), start: func(t *team) {
+var backlog = Workload{Name: backlogName, Check: always(checker.Delivery), start: func(t *application) {
 	p := t.connect("producer", client.ClientAck)
-	p.produce(client.Queue(backlogName), 5, func() *letter { return p.letterTo(p.name, backlogName) })
+	p.produce(client.Queue(backlogName), 5, func() *outgoing { return p.nextMessage(p.name, backlogName) })
 	t.connect("consumer", client.ClientAck).consume(subscription{source: backlogName, from: client.Queue(backlogName), late: true})
 }}
 
 // competing is two consumers for each of two selectors on one queue, whose messages are mostly in groups.
-var competing = Workload{Name: "competing", Check: always(checker.Delivery), start: func(t *team) {
+var competing = Workload{Name: "competing", Check: always(checker.Delivery), start: func(t *application) {
 	jobs, colours := client.Queue("jobs"), []string{"red", "blue"}
 	p := t.connect("producer", client.ClientAck)
-	p.produce(jobs, 12, func() *letter {
+	p.produce(jobs, 12, func() *outgoing {
 		colour, group := colours[p.random.IntN(len(colours))], p.random.IntN(4)
-		l := p.letterTo("", colour)
-		l.message.SetProperty("colour", client.StringValue(colour))
+		out := p.nextMessage("", colour)
+		out.message.SetProperty("colour", client.StringValue(colour))
 		if group > 0 {
-			l.Lane = colour + strconv.Itoa(group)
-			l.message.SetProperty("JMSXGroupID", client.StringValue(l.Lane))
+			out.OrderingKey = colour + strconv.Itoa(group)
+			out.message.SetProperty("JMSXGroupID", client.StringValue(out.OrderingKey))
 		}
-		return l
+		return out
 	})
 	for _, colour := range colours {
 		for i := range 2 {
 			t.connect(colour+strconv.Itoa(i), client.ClientAck).consume(subscription{
-				source: colour, from: jobs, options: []client.ConsumerOption{client.WithSelector("colour = '" + colour + "'")}, fickle: i == 1,
+				source: colour, from: jobs, options: []client.ConsumerOption{client.WithSelector("colour = '" + colour + "'")}, reopens: i == 1,
 			})
 		}
 	}
 }}
 
 // fifo is three producers, on different nodes, that wait for each send. The order across them must be that of real time.
-var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checker.Linearizable), start: func(t *team) {
+var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checker.Linearizable), start: func(t *application) {
 	const name = "fifo"
 	for i := range 3 {
 		p := t.connect("producer"+strconv.Itoa(i), client.ClientAck)
 		producer := p.newProducer(client.Queue(name))
 		p.goProduce(func() {
 			for p.step() {
-				l := p.letterTo(p.name, name)
-				_, err := producer.Send(p.alive, l.message)
-				if p.end(err, l.Op); err != nil && !lackedSpace(err) {
-					p.mishap(l.Message, "send", err)
+				out := p.nextMessage(p.name, name)
+				_, err := producer.Send(p.alive, out.message)
+				if p.end(err, out.Op); err != nil && !lackedSpace(err) {
+					p.clientError(out.Message, "send", err)
 				}
 			}
 		})
@@ -75,16 +75,16 @@ var fifo = Workload{Name: "linearizable", Check: always(checker.Delivery, checke
 }}
 
 // duplicates is two producers, on different nodes, that send the same keys. Each key must be stored once.
-var duplicates = Workload{Name: "duplicate-keys", Check: always(checker.Delivery), start: func(t *team) {
+var duplicates = Workload{Name: "duplicate-keys", Check: always(checker.Delivery), start: func(t *application) {
 	const name = "payments"
 	t.create(name, map[string]string{"duplicate_key": numberProperty, "duplicate_window": "48h"})
 	for i := range 2 {
 		p, key := t.connect("producer"+strconv.Itoa(i), client.ClientAck), 0
-		p.produce(client.Queue(name), 4, func() *letter {
+		p.produce(client.Queue(name), 4, func() *outgoing {
 			key++
-			l := p.newLetter(key)
-			l.To = []string{name}
-			return l
+			out := p.newOutgoing(key)
+			out.To = []string{name}
+			return out
 		})
 	}
 	t.connect("consumer", client.ClientAck).consume(subscription{source: name, from: client.Queue(name)})

@@ -18,16 +18,17 @@ const (
 	coinsPerAccount = 10
 	coinWorth       = 100
 
-	// impatience is how long a teller waits for some of its commits, so that outages leave outcomes unknown.
-	impatience = 500 * time.Millisecond
+	// shortCommitTimeout is how long a teller waits for half of its commits, so that outages leave some outcomes
+	// unknown.
+	shortCommitTimeout = 500 * time.Millisecond
 	// coinWait bounds the wait for a coin, all of which the other teller may have.
 	coinWait = 5 * time.Second
 )
 
-var errChangedMind = errors.New("the teller changed its mind")
+var errChosenRollback = errors.New("the teller chose to roll back")
 
 // transfers moves coins between accounts in local transactions.
-var transfers = Workload{Name: "transfers", Check: always(checker.Transfers), start: func(t *team) {
+var transfers = Workload{Name: "transfers", Check: always(checker.Transfers), start: func(t *application) {
 	openBank(t, func(name string) (*process, transactor) {
 		p := t.connect(name, client.Transacted, client.WithConsumerFlowLimit(4))
 		return p, local{p}
@@ -37,27 +38,27 @@ var transfers = Workload{Name: "transfers", Check: always(checker.Transfers), st
 // transactor is a way to run transactions.
 type transactor interface {
 	begin(id int) error
-	// end commits unless doom is set, and returns what the teller is told.
-	end(doom error) error
+	// end commits unless failure is set, and returns the outcome that the teller sees.
+	end(failure error) error
 }
 
 type local struct{ *process }
 
 func (local) begin(int) error { return nil }
 
-func (l local) end(doom error) error {
-	if doom != nil {
+func (l local) end(failure error) error {
+	if failure != nil {
 		_ = l.session.Rollback(l.alive) // it happens even if the wait fails
-		return errors.New("rolled back: " + doom.Error())
+		return errors.New("rolled back: " + failure.Error())
 	}
-	ctx, cancel := context.WithTimeout(l.alive, impatience)
+	ctx, cancel := context.WithTimeout(l.alive, shortCommitTimeout)
 	defer cancel()
 	if l.oneIn(2) {
 		ctx = l.alive
 	}
 	err := l.session.Commit(ctx)
 	if err != nil && !errors.Is(err, client.ErrRolledBack) && !errors.Is(err, client.ErrOutcomeUnknown) {
-		l.mishap(0, "commit", err)
+		l.clientError(0, "commit", err)
 	}
 	return err
 }
@@ -71,18 +72,18 @@ type teller struct {
 	consumers  [accounts]*client.Consumer
 }
 
-func (t *team) account(i int) string { return t.name + ".account" + strconv.Itoa(i) }
+func (t *application) account(i int) string { return t.name + ".account" + strconv.Itoa(i) }
 
-func openBank(t *team, hire func(name string) (*process, transactor)) {
+func openBank(t *application, newTeller func(name string) (*process, transactor)) {
 	for n := range 2 {
 		var teller teller
-		teller.process, teller.transactor = hire("teller" + strconv.Itoa(n))
+		teller.process, teller.transactor = newTeller("teller" + strconv.Itoa(n))
 		for i := range accounts {
 			teller.producers[i] = teller.newProducer(client.Queue(t.account(i)))
 			teller.consumers[i] = teller.newConsumer(client.Queue(t.account(i)))
 		}
 		t.goProduce(func() {
-			for n == 0 && !teller.transact(teller.deposit) && teller.rest() {
+			for n == 0 && !teller.transact(teller.deposit) && teller.pause() {
 				continue
 			}
 			for teller.step() {
@@ -99,7 +100,7 @@ func (t *teller) transact(work func() ([]history.Op, error)) bool {
 	if t.transactor.begin(id) != nil {
 		return false
 	}
-	ops, doom := work()
+	ops, failure := work()
 	for i := range ops {
 		ops[i].Transaction = id
 	}
@@ -108,7 +109,7 @@ func (t *teller) transact(work func() ([]history.Op, error)) bool {
 	default:
 	}
 	began := time.Now()
-	err := t.transactor.end(doom)
+	err := t.transactor.end(failure)
 	if err == nil {
 		t.lastCommit = time.Since(began)
 	}
@@ -116,13 +117,13 @@ func (t *teller) transact(work func() ([]history.Op, error)) bool {
 	return err == nil
 }
 
-// pay sends a new coin. Its record counts even after an error, which dooms the transaction.
+// pay sends a new coin. Its record counts even after an error, which makes the transaction roll back.
 func (t *teller) pay(ops []history.Op, account, amount int) ([]history.Op, error) {
-	l := t.letterTo("", t.account(account))
-	l.Amount = amount
-	l.message.SetProperty(amountProperty, client.IntValue(int32(amount)))
-	_, err := t.producers[account].SendAsync(t.alive, l.message)
-	return append(ops, l.Op), err
+	out := t.nextMessage("", t.account(account))
+	out.Amount = amount
+	out.message.SetProperty(amountProperty, client.IntValue(int32(amount)))
+	_, err := t.producers[account].SendAsync(t.alive, out.message)
+	return append(ops, out.Op), err
 }
 
 // take receives up to limit coins, of those that an account has at hand.
@@ -156,7 +157,7 @@ func (t *teller) richest() (account int) {
 	return account
 }
 
-// transfer melts two coins of one account, and mints one for each of the others.
+// transfer consumes up to two coins of one account, and splits their sum into new coins for the other accounts.
 func (t *teller) transfer() ([]history.Op, error) {
 	from := t.richest()
 	ops, left, err := t.take(from, accounts-1)
@@ -169,13 +170,13 @@ func (t *teller) transfer() ([]history.Op, error) {
 		ops, err = t.pay(ops, (from+coins)%accounts, amount)
 	}
 	if err == nil && t.oneIn(12) {
-		err = errChangedMind
+		err = errChosenRollback
 	}
 	return ops, err
 }
 
 func (t *teller) withdrawAll() {
-	for t.rest() {
+	for t.pause() {
 		if from := t.richest(); t.consumers[from].Buffered() > 0 {
 			t.transact(func() ([]history.Op, error) {
 				ops, _, err := t.take(from, coinsPerAccount)

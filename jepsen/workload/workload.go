@@ -1,14 +1,15 @@
-// Package workload is the applications that use a cluster while it suffers. They
-// use only the public Go client and the HTTP API, and record every operation.
+// Package workload holds the applications that use a cluster while faults are injected. They use only the public Go
+// client and the HTTP API, and record every operation.
 //
-// Each has destinations of its own, and keeps to a slow pace that quickens just before
-// a fault. No verdict depends on that pace being kept.
+// Each has destinations of its own. It sends slowly, and in a burst just before each fault. No check depends on its
+// speed.
 package workload
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/history"
+	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -28,7 +31,7 @@ type Workload struct {
 	// Check is given the most by which the cluster's time may have been ahead.
 	Check func(skew time.Duration) checker.Checker
 
-	start func(*team)
+	start func(*application)
 }
 
 // All returns every workload.
@@ -56,10 +59,11 @@ type Running struct {
 	stopWorking, kill    context.CancelFunc
 	producers, consumers sync.WaitGroup
 	producing            atomic.Int64
-	committing           chan time.Duration // a teller begins a commit, and says how long its last one took
+	committing           chan time.Duration // signals the start of a commit, with the duration of the previous one
 	conns                []*client.Conn
 	begun                chan struct{} // closed when all are set up
-	rush                 atomic.Pointer[chan struct{}]
+	burst                watch.Signal
+	burstRandom          *rand.Rand
 }
 
 // Start returns once every producer and subscription exists. ctx bounds that wait.
@@ -67,9 +71,9 @@ func Start(ctx context.Context, c Config, workloads []Workload) (*Running, error
 	r := &Running{Config: c, begun: make(chan struct{}), committing: make(chan time.Duration)}
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.working, r.stopWorking = context.WithCancel(r.alive)
-	r.rush.Store(new(make(chan struct{})))
+	r.burstRandom = rand.New(rand.NewPCG(c.Seed, math.MaxUint64)) // processes use the streams from 0 up
 	for _, w := range workloads {
-		t := &team{Running: r, name: w.Name, setup: ctx}
+		t := &application{Running: r, name: w.Name, setup: ctx}
 		if w.start(t); t.err != nil {
 			r.kill()
 			close(r.begun)
@@ -81,19 +85,19 @@ func Start(ctx context.Context, c Config, workloads []Workload) (*Running, error
 	return r, nil
 }
 
-// Rush has every producer act at once, and returns at a bad moment for a fault: while
-// their sends are in flight, or somewhere in the middle of a commit.
-func (r *Running) Rush() {
+// Burst makes every producer send at once, and returns at a bad moment for a fault: while their sends are in flight, or
+// in the middle of a commit. It must not be called concurrently.
+func (r *Running) Burst() {
 	const longest = 300 * time.Millisecond
-	close(*r.rush.Swap(new(make(chan struct{}))))
+	r.burst.Notify()
 	span := 20 * time.Millisecond
-	if rand.IntN(2) == 0 {
+	if r.burstRandom.IntN(2) == 0 {
 		select {
 		case span = <-r.committing:
 		case <-time.After(longest):
 		}
 	}
-	time.Sleep(rand.N(1 + min(span, longest)))
+	time.Sleep(time.Duration(r.burstRandom.Float64() * float64(min(span, longest))))
 }
 
 // Drain has the producers stop, and the consumers take all that is left.
@@ -114,8 +118,8 @@ func (r *Running) Close() {
 	closing.Wait()
 }
 
-// team is the processes of one workload. After an error in setting it up, its calls do nothing.
-type team struct {
+// application is the processes of one workload. After an error in setting it up, its calls do nothing.
+type application struct {
 	*Running
 	name    string
 	setup   context.Context
@@ -123,10 +127,10 @@ type team struct {
 	numbers atomic.Int64
 }
 
-func (t *team) nextNumber() int { return int(t.numbers.Add(1)) }
+func (t *application) nextNumber() int { return int(t.numbers.Add(1)) }
 
 // create makes a queue with settings, as an operator would.
-func (t *team) create(queue string, settings map[string]string) {
+func (t *application) create(queue string, settings map[string]string) {
 	request := api.NewDestination{DestinationRef: api.DestinationRef{Destination: "queue:" + queue}, Settings: settings}
 	for t.err == nil {
 		_, err := api.CreateDestination.Call(t.setup, api.Client{Address: t.Addresses[0]}, request)
@@ -139,16 +143,16 @@ func (t *team) create(queue string, settings map[string]string) {
 
 // process is one connection with one session, used by one goroutine.
 type process struct {
-	*team
+	*application
 	name    string
 	session *client.Session
 	random  *rand.Rand
 }
 
 // connect starts each process on the next node, and has it notice a silent one soon.
-func (t *team) connect(name string, mode client.AckMode, options ...client.Option) *process {
+func (t *application) connect(name string, mode client.AckMode, options ...client.Option) *process {
 	serial := len(t.conns)
-	p := &process{team: t, name: name, random: rand.New(rand.NewPCG(t.Seed, uint64(serial)))}
+	p := &process{application: t, name: name, random: rand.New(rand.NewPCG(t.Seed, uint64(serial)))}
 	if t.err != nil {
 		return p
 	}
@@ -163,7 +167,7 @@ func (t *team) connect(name string, mode client.AckMode, options ...client.Optio
 	return p
 }
 
-func (t *team) goProduce(work func()) {
+func (t *application) goProduce(work func()) {
 	if t.err == nil {
 		t.producing.Add(1)
 		t.producers.Go(func() {
@@ -174,7 +178,7 @@ func (t *team) goProduce(work func()) {
 	}
 }
 
-func (t *team) goConsume(work func()) {
+func (t *application) goConsume(work func()) {
 	if t.err == nil {
 		t.consumers.Go(work)
 	}
@@ -187,38 +191,32 @@ const pace = 400 * time.Millisecond
 func (p *process) step() bool {
 	select {
 	case <-time.After(time.Duration(p.random.Int64N(int64(2 * pace)))):
-	case <-*p.rush.Load():
+	case <-p.burst.Next():
 	case <-p.working.Done():
 	}
 	return p.working.Err() == nil
 }
 
-// rest waits a moment before something is tried again, and reports false if the client is to give up.
-func (p *process) rest() bool {
-	select {
-	case <-time.After(50 * time.Millisecond):
-	case <-p.alive.Done():
-	}
-	return p.alive.Err() == nil
-}
+// pause waits before a retry, and reports false if the client is to give up.
+func (p *process) pause() bool { return clock.Sleep(p.alive, 50*time.Millisecond) }
 
 func (p *process) oneIn(n int) bool { return p.random.IntN(n) == 0 }
 
 func (p *process) begin(kind history.Kind, message int) history.Op {
-	return history.Op{Workload: p.team.name, Process: p.name, Kind: kind, Message: message, Start: p.History.Now()}
+	return history.Op{Workload: p.application.name, Process: p.name, Kind: kind, Message: message, Start: p.History.Now()}
 }
 
 func (p *process) end(err error, ops ...history.Op) {
 	now := p.History.Now()
 	for _, op := range ops {
-		op.Settle(now, err)
+		op.Complete(now, err)
 		p.History.Add(op)
 	}
 }
 
-// mishap records an error that no fault excuses.
-func (p *process) mishap(message int, what string, err error) {
+// clientError records an error that no fault explains.
+func (p *process) clientError(message int, what string, err error) {
 	if p.alive.Err() == nil {
-		p.end(fmt.Errorf("%s: %w", what, err), p.begin(history.Mishap, message))
+		p.end(fmt.Errorf("%s: %w", what, err), p.begin(history.ClientError, message))
 	}
 }

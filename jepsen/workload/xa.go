@@ -10,7 +10,7 @@ import (
 )
 
 // xa is transfers in XA branches, which a manager on another node prepares and commits.
-var xa = Workload{Name: "xa", Check: always(checker.Transfers), start: func(t *team) {
+var xa = Workload{Name: "xa", Check: always(checker.Transfers), start: func(t *application) {
 	openBank(t, func(name string) (*process, transactor) {
 		p := t.connect(name, client.AutoAck, client.WithConsumerFlowLimit(4))
 		return p, &branch{process: p, manager: t.connect(name+"'s manager", client.AutoAck)}
@@ -29,17 +29,17 @@ func (b *branch) begin(id int) error {
 	return b.session.XA().Start(b.alive, b.xid, client.XANew)
 }
 
-func (b *branch) end(doom error) error {
+func (b *branch) end(failure error) error {
 	flag := client.XASuccess
-	if doom != nil {
+	if failure != nil {
 		flag = client.XAFail
 	}
-	if doom = errors.Join(doom, b.session.XA().End(b.alive, b.xid, flag)); doom == nil {
-		doom = b.manager.session.XA().Prepare(b.alive, b.xid)
+	if failure = errors.Join(failure, b.session.XA().End(b.alive, b.xid, flag)); failure == nil {
+		failure = b.manager.session.XA().Prepare(b.alive, b.xid)
 	}
-	if doom != nil {
+	if failure != nil {
 		b.rollBack()
-		return errors.New("rolled back: " + doom.Error())
+		return errors.New("rolled back: " + failure.Error())
 	}
 	for {
 		err := b.manager.session.XA().Commit(b.alive, b.xid, false)
@@ -47,9 +47,9 @@ func (b *branch) end(doom error) error {
 		case err == nil:
 			return nil
 		case errors.Is(err, client.ErrRolledBack) || errors.Is(err, client.ErrNotFound):
-			b.mishap(0, "commit of a prepared branch", err)
+			b.clientError(0, "commit of a prepared branch", err)
 			return err
-		case !b.rest():
+		case !b.pause():
 			return fmt.Errorf("%w: %w", client.ErrOutcomeUnknown, err)
 		}
 	}
@@ -58,7 +58,7 @@ func (b *branch) end(doom error) error {
 func (b *branch) rollBack() {
 	for {
 		err := b.session.XA().Rollback(b.alive, b.xid)
-		if err == nil || errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrRolledBack) || !b.rest() {
+		if err == nil || errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrRolledBack) || !b.pause() {
 			return
 		}
 	}

@@ -29,13 +29,13 @@ func testCutAtEachStep(t *testing.T, near, far site) {
 
 // Lost acknowledgements repeat messages, which a duplicate key can remove.
 func testSTOMPRepeats(t *testing.T, near, far site) {
-	line := bridgetest.NewLine(t, far.Address)
-	line.Tap(func(data []byte) bool { return !bytes.HasPrefix(data, []byte("ACK\n")) })
-	near.Provide("lossy", api.Remote{Protocol: api.STOMP, Address: line.Addresses[0], User: far.User, Password: password})
+	proxy := bridgetest.NewProxy(t, far.Address)
+	proxy.Tap(func(data []byte) bool { return !bytes.HasPrefix(data, []byte("ACK\n")) })
+	near.Provide("lossy", api.Remote{Protocol: api.STOMP, Address: proxy.Addresses[0], User: far.User, Password: password})
 	far.Send("queue:repeated", bridgetest.Numbered(0, 10)...)
 	near.Create("queue:repeated", "pull_from=queue:repeated@lossy", "duplicate_key="+firstIDProperty)
-	line.AwaitCut(t)
-	line.Heal()
+	proxy.AwaitCut(t)
+	proxy.Heal()
 	far.Send("queue:repeated", bridgetest.Numbered(10, 11)...)
 	near.Listen("queue:repeated").ExpectNumbers(0, 11)
 	far.AwaitDepth("queue:repeated", 0)
@@ -43,12 +43,12 @@ func testSTOMPRepeats(t *testing.T, near, far site) {
 }
 
 func testRepointed(t *testing.T, near, far site) {
-	line := bridgetest.NewLine(t, far.Address)
-	line.CutAt(packet.CommitTransaction)
-	near.Provide("moved", api.Remote{Address: line.Direct(), User: far.User, Password: password})
+	proxy := bridgetest.NewProxy(t, far.Address)
+	proxy.CutAt(packet.CommitTransaction)
+	near.Provide("moved", api.Remote{Address: proxy.Direct(), User: far.User, Password: password})
 	near.Create("queue:moved", "push_to=queue:moved_there@moved")
 	near.Send("queue:moved", client.NewTextMessage("decided"))
-	line.AwaitCut(t)
+	proxy.AwaitCut(t)
 	near.Provide("moved", api.Remote{Address: near.Address})
 	near.Bridge("queue:moved", "to miss its branch", func(b api.Bridge) bool { return strings.Contains(b.LastError, "in doubt") })
 	near.Provide("moved", api.Remote{Address: far.Address, User: far.User, Password: password})
@@ -99,21 +99,21 @@ func TestFailover(t *testing.T) {
 	t.Parallel()
 	options := harness.Options{Config: "partitions = 2\nsession_lease = \"5s\"\nlog_level = \"debug\"\n"}
 	near, far := bridgetest.Start(t, options), bridgetest.Start(t, options)
-	line := bridgetest.NewLine(t, strings.Split(far.Address, ",")...)
-	near.Provide("far", api.Remote{Address: line.Direct()})
+	proxy := bridgetest.NewProxy(t, strings.Split(far.Address, ",")...)
+	near.Provide("far", api.Remote{Address: proxy.Direct()})
 	far.Create("queue:out")
 	far.Create("queue:in", "redelivery_limit=unlimited")
 	near.Create("queue:out", "push_to=queue:out@far", "redelivery_limit=0")
 	near.Create("queue:in", "pull_from=queue:in@far")
 
-	// Each fault comes while the line is down, with a batch left at some step of XA, or just after it is back.
+	// Each fault comes while the proxy is cut, with a batch left at some step of XA, or just after it is back.
 	var restore func()
 	kill := func(n *harness.Node) { n.Kill(); restore = n.Restart }
 	faults := []func(){
-		func() { kill(near.LeaderOf("queue:out")); line.Heal() },
-		func() { line.Heal(); kill(far.LeaderOf("queue:out")) },
-		func() { line.Heal(); kill(near.LeaderOf("queue:in")) },
-		func() { kill(far.LeaderOf("queue:in")); line.Heal() },
+		func() { kill(near.LeaderOf("out")); proxy.Heal() },
+		func() { proxy.Heal(); kill(far.LeaderOf("out")) },
+		func() { proxy.Heal(); kill(near.LeaderOf("in")) },
+		func() { kill(far.LeaderOf("in")); proxy.Heal() },
 	}
 	t.Logf("seed %d", *seed)
 	random := rand.New(rand.NewPCG(*seed, 0))
@@ -125,9 +125,9 @@ func TestFailover(t *testing.T) {
 		restore = func() {}
 		var frozen *harness.Node
 		if stage < stages-1 {
-			line.CutAt(bridgetest.XASteps[random.IntN(len(bridgetest.XASteps))])
+			proxy.CutAt(bridgetest.XASteps[random.IntN(len(bridgetest.XASteps))])
 		} else { // the old leader keeps its sockets, and wakes up after its successor has begun
-			frozen = near.LeaderOf("queue:in")
+			frozen = near.LeaderOf("in")
 			near.Bridge("queue:in", "to run on its leader", func(b api.Bridge) bool { return b.State == api.BridgeRunning })
 			frozen.Pause()
 			near.Address = near.Others(frozen)[0].Address
@@ -135,7 +135,7 @@ func TestFailover(t *testing.T) {
 		near.Send("queue:out", bridgetest.Numbered(first, end)...)
 		far.Send("queue:in", bridgetest.Numbered(first, end)...)
 		if frozen == nil {
-			line.AwaitCut(t)
+			proxy.AwaitCut(t)
 			faults[stage%len(faults)]()
 		}
 		for i := first; i < end; i++ {
@@ -152,8 +152,8 @@ func TestFailover(t *testing.T) {
 				frozen.Resume()
 			}
 		}
-		bridgetest.Check(t, pushed.Flush(bridgetest.Patient(t)))
-		bridgetest.Check(t, pulled.Flush(bridgetest.Patient(t)))
+		harness.Check(t, pushed.Flush(wait.Context(t)))
+		harness.Check(t, pulled.Flush(wait.Context(t)))
 		restore()
 	}
 	if disorder > 0 {

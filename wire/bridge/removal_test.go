@@ -18,13 +18,13 @@ func subscriptionsOf(s site, topic string) []api.Destination {
 func TestRemovedTopicBridgesDrain(t *testing.T) {
 	t.Parallel()
 	near, far := bridgetest.Start(t, harness.Options{Nodes: 1}), bridgetest.Start(t, harness.Options{Nodes: 1})
-	line := bridgetest.NewLine(t, far.Address)
-	near.Provide("far", api.Remote{Address: line.Direct()})
+	proxy := bridgetest.NewProxy(t, far.Address)
+	near.Provide("far", api.Remote{Address: proxy.Direct()})
 	near.Create("topic:out", "push_to=queue:out@far")
 	near.Create("queue:in", "pull_from=topic:in@far")
 	near.Running("topic:out")
 	near.Running("queue:in")
-	line.Cut()
+	proxy.Cut()
 	near.Send("topic:out", bridgetest.Numbered(0, 50)...)
 	far.Send("topic:in", bridgetest.Numbered(0, 50)...)
 	near.Unset("topic:out", "push_to")
@@ -32,11 +32,11 @@ func TestRemovedTopicBridgesDrain(t *testing.T) {
 	near.Send("topic:out", client.NewTextMessage("too late"))
 	near.Nodes[0].Kill()
 	near.Nodes[0].Restart()
-	if b := near.Failing("topic:out", line.Addresses[0]); b.State != api.BridgeStopping {
+	if b := near.Failing("topic:out", proxy.Addresses[0]); b.State != api.BridgeStopping {
 		t.Errorf("a removed bridge is listed as %+v", b)
 	}
 
-	line.Heal()
+	proxy.Heal()
 	pushed := far.Listen("queue:out")
 	pushed.ExpectNumbers(0, 50)
 	near.Listen("queue:in").ExpectNumbers(0, 50)
@@ -45,8 +45,8 @@ func TestRemovedTopicBridgesDrain(t *testing.T) {
 	pushed.Expect("nothing else")
 	session := far.Session(client.AutoAck)
 	wait.For(t, "the pull to end, though its topic is never quiet", func() bool {
-		_, err := session.Send(bridgetest.Patient(t), client.Topic("in"), client.NewTextMessage("more"))
-		bridgetest.Check(t, err)
+		_, err := session.Send(wait.Context(t), client.Topic("in"), client.NewTextMessage("more"))
+		harness.Check(t, err)
 		return len(near.Bridges("queue:in")) == 0
 	})
 	if left := append(subscriptionsOf(near, "out"), subscriptionsOf(far, "in")...); len(left) > 0 {
@@ -95,19 +95,19 @@ func testRemovedLocalPull(t *testing.T, near, _ site) {
 
 // A variable that moves a pull to another topic does not discard what the first had published.
 func testTopicMoved(t *testing.T, near, far site) {
-	line := bridgetest.NewLine(t, far.Address)
-	near.Provide("editions", api.Remote{Address: line.Direct(), User: far.User, Password: password})
+	proxy := bridgetest.NewProxy(t, far.Address)
+	near.Provide("editions", api.Remote{Address: proxy.Direct(), User: far.User, Password: password})
 	choose := func(edition string) {
 		bridgetest.Call(near, api.PutVariable, api.NewVariable{NameRef: api.NameRef{Name: "edition"}, Value: edition})
 	}
 	choose("morning")
 	near.Create("queue:editions", "pull_from=topic:edition.${edition}@editions")
 	near.Running("queue:editions")
-	line.Cut()
+	proxy.Cut()
 	far.Send("topic:edition.morning", client.NewTextMessage("morning"))
 	choose("evening")
 	near.Bridge("queue:editions", "to be stopping", func(b api.Bridge) bool { return b.State == api.BridgeStopping })
-	line.Heal()
+	proxy.Heal()
 	near.Running("queue:editions")
 	far.Send("topic:edition.evening", client.NewTextMessage("evening"))
 	near.Listen("queue:editions").Expect("morning", "evening")

@@ -23,7 +23,7 @@ type cutter struct {
 func cutAt(t *testing.T, kind packet.Type, node *harness.Node) *cutter {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	harness.Check(t, err)
 	c := &cutter{address: "mqtcp://" + listener.Addr().String()}
 	var workers sync.WaitGroup
 	t.Cleanup(func() { // after the JVMs, whose end closes the sockets

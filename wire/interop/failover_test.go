@@ -32,24 +32,6 @@ func spreadQueues(t *testing.T, cluster *harness.Cluster) []string {
 	return slices.Sorted(maps.Values(byPartition))[:3]
 }
 
-// leaderOf returns the node that leads the queue's partition. All nodes must be up.
-func leaderOf(t *testing.T, cluster *harness.Cluster, queue string) *harness.Node {
-	t.Helper()
-	var leader string
-	wait.For(t, "a leader for "+queue, func() bool {
-		status := cluster.Nodes[0].Status()
-		for _, q := range status.Queues {
-			for _, partition := range status.Partitions {
-				if q.Name == queue && q.Partition == partition.ID {
-					leader = partition.Leader
-				}
-			}
-		}
-		return leader != ""
-	})
-	return cluster.Node(leader)
-}
-
 func TestLeaderKilledUnderClientOfAnotherNode(t *testing.T) {
 	t.Parallel()
 	cluster := startCluster(t)
@@ -57,12 +39,12 @@ func TestLeaderKilledUnderClientOfAnotherNode(t *testing.T) {
 	// Leadership may still be settling, and move to the client's node.
 	for range 3 {
 		own := cluster.Nodes[0]
-		if own == leaderOf(t, cluster, queue) {
+		if own == cluster.LeaderOf(queue) {
 			own = cluster.Nodes[1]
 		}
 		java := stock.start(t, "Failover.undisturbed", own.Address, queue)
 		java.await("flowing")
-		leader := leaderOf(t, cluster, queue)
+		leader := cluster.LeaderOf(queue)
 		if leader != own {
 			leader.Kill()
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -46,9 +47,9 @@ func sampleMessages(t *testing.T) []*client.Message {
 	t.Helper()
 	entries, values := sampleValues()
 	mapMessage, err := client.NewMapMessage(entries)
-	check(t, err)
+	harness.Check(t, err)
 	streamMessage, err := client.NewStreamMessage(values...)
-	check(t, err)
+	harness.Check(t, err)
 	messages := []*client.Message{
 		client.NewTextMessage(sampleLongText), client.NewBytesMessage(sampleBytes),
 		mapMessage, streamMessage, client.NewObjectMessage(sampleObject), {},
@@ -63,17 +64,17 @@ func sendSamples(ctx context.Context, t *testing.T, session *client.Session, que
 	t.Helper()
 	for _, m := range sampleMessages(t) {
 		_, err := session.Send(ctx, client.Queue(queue), m, client.WithPriority(7), client.WithCompression(compress))
-		check(t, err)
+		harness.Check(t, err)
 	}
 }
 
 func expectSamples(ctx context.Context, t *testing.T, session *client.Session, queue string, compressed bool) {
 	t.Helper()
 	consumer, err := session.NewConsumer(ctx, client.Queue(queue))
-	check(t, err)
+	harness.Check(t, err)
 	for _, want := range sampleMessages(t) {
 		got, err := consumer.Receive(ctx)
-		check(t, err)
+		harness.Check(t, err)
 		checkHeader(t, got, want)
 		if !sameBody(t, got, want) {
 			t.Errorf("%s message: the body differs", want.Kind())
@@ -103,17 +104,17 @@ func sameBody(t *testing.T, got, want *client.Message) bool {
 	switch want.Kind() {
 	case client.MapBody:
 		body, err := got.Map()
-		check(t, err)
+		harness.Check(t, err)
 		return maps.Equal(body, entries)
 	case client.StreamBody:
 		body, err := got.Stream()
-		check(t, err)
+		harness.Check(t, err)
 		return slices.Equal(body, values)
 	default:
 		body, err := got.Body()
-		check(t, err)
+		harness.Check(t, err)
 		wanted, err := want.Body()
-		check(t, err)
+		harness.Check(t, err)
 		return bytes.Equal(body, wanted)
 	}
 }

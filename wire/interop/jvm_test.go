@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
@@ -39,15 +40,15 @@ func (p program) startWith(t testing.TB, flags []string, scenario, addresses str
 	t.Helper()
 	command := exec.Command("java", slices.Concat(flags, []string{"-Dfile.encoding=UTF-8", "-cp", p.classPath(t), "Main", scenario, addresses}, args)...)
 	input, err := command.StdinPipe()
-	check(t, err)
+	harness.Check(t, err)
 	output, childOutput, err := os.Pipe()
-	check(t, err)
+	harness.Check(t, err)
 	defer childOutput.Close()
 	log, err := os.Create(filepath.Join(t.TempDir(), "java.log"))
-	check(t, err)
+	harness.Check(t, err)
 	defer log.Close()
 	command.Stdout, command.Stderr = childOutput, log
-	check(t, command.Start())
+	harness.Check(t, command.Start())
 
 	t.Cleanup(func() {
 		_ = command.Process.Kill()
@@ -79,9 +80,9 @@ func (p program) runAll(t *testing.T, class, addresses string) {
 
 func (j *jvm) read() string {
 	j.t.Helper()
-	check(j.t, j.output.SetReadDeadline(time.Now().Add(wait.Timeout)))
+	harness.Check(j.t, j.output.SetReadDeadline(time.Now().Add(wait.Timeout)))
 	if !j.lines.Scan() {
-		check(j.t, j.lines.Err())
+		harness.Check(j.t, j.lines.Err())
 		j.t.Fatal("the JVM ended early")
 	}
 	return j.lines.Text()
@@ -99,17 +100,10 @@ func (j *jvm) await(point string) {
 func (j *jvm) answer(word string) {
 	j.t.Helper()
 	_, err := fmt.Fprintln(j.input, word)
-	check(j.t, err)
+	harness.Check(j.t, err)
 }
 
 func (j *jvm) finish() {
 	j.t.Helper()
 	j.await("passed")
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -17,16 +17,11 @@ func TestOutcomes(t *testing.T) {
 	cluster := startCluster(t)
 	address := cluster.Nodes[0].Address
 	quorate := func(t *testing.T, stdin string, args ...string) string {
-		t.Helper()
-		result := harness.Run(t, stdin, append(args, "--address", address)...)
-		if result.Code != 0 {
-			t.Fatal(result.Stderr)
-		}
-		return result.Stdout
+		return cluster.Nodes[0].Run(t, stdin, args...).Stdout
 	}
 	describe := func(t *testing.T, queue string) (d api.Destination) {
 		t.Helper()
-		wait.For(t, "the figures of "+queue, func() bool {
+		wait.For(t, "the stats of "+queue, func() bool {
 			d, _ = api.GetDestination.Call(t.Context(), api.Client{Address: address}, api.DestinationRef{Destination: "queue:" + queue})
 			return d.Totals != nil
 		})
@@ -72,13 +67,13 @@ func TestOutcomes(t *testing.T) {
 		}
 		quorate(t, lines, "send", queue, "--lines")
 		for {
-			life := stock.start(t, queue, cluster.AddressList())
-			if said := life.read(); said == "passed" {
+			consumer := stock.start(t, queue, cluster.AddressList())
+			if said := consumer.read(); said == "passed" {
 				break
 			} else if said != "poisoned" {
 				t.Fatal(said)
 			}
-			life.answer("halt")
+			consumer.answer("halt")
 			wait.For(t, "the death to be noticed", func() bool { return describe(t, queue).Counts.Consumers == 0 })
 		}
 		if totals := describe(t, queue).Totals; totals.Dead != 1 || totals.Acknowledged != 29 {

@@ -19,7 +19,7 @@ import (
 func TestProgramsOfTheClientsPage(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/clients.md")
-	check(t, err)
+	harness.Check(t, err)
 	address := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0].Address
 	java := func(p program) func(*testing.T) []string {
 		return func(t *testing.T) []string {
@@ -40,7 +40,7 @@ func TestProgramsOfTheClientsPage(t *testing.T) {
 				t.Fatal("the page has no such program for localhost:7676")
 			}
 			path := filepath.Join(t.TempDir(), language.file)
-			check(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(found[1]), "localhost:7676", address)), 0o600))
+			harness.Check(t, os.WriteFile(path, []byte(strings.ReplaceAll(string(found[1]), "localhost:7676", address)), 0o600))
 			args := append(language.command(t), path)
 			ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Timeout)
 			defer cancel()

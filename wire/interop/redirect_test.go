@@ -22,9 +22,7 @@ func TestDrainedNodeSendsClientToNodesThatJoinedLater(t *testing.T) {
 	cluster.Add().Start()
 	cluster.WaitReady()
 	wait.For(t, "three metadata voters", func() bool { return len(first.Status().Metadata.Replicas) == 3 })
-	if result := harness.Run(t, "", "node", "remove", first.Name, "--yes", "--address", first.Address); result.Code != 0 {
-		t.Fatalf("%+v", result)
-	}
+	first.Run(t, "", "node", "remove", first.Name, "--yes")
 	first.WaitExit()
 	java.answer("go on")
 	java.finish()
@@ -41,7 +39,7 @@ func TestFirstConnectPassesOverAFullNode(t *testing.T) {
 	}
 	cluster.WaitReady()
 	occupant, err := client.Dial(t.Context(), full.Address)
-	check(t, err)
+	harness.Check(t, err)
 	defer occupant.Close()
 
 	stock.run(t, "Failover.passOver", cluster.AddressList())

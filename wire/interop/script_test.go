@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
@@ -60,14 +61,14 @@ func installPackages(installer string, manifests []string, install func(dir stri
 	})
 }
 
-// command returns what runs a program, which is ended if it outlives the test or its patience.
+// command returns what runs a program, which is ended if it outlives the test or its time-out.
 func (s script) command(t *testing.T, source []byte, args ...string) *exec.Cmd {
 	t.Helper()
 	packages, dir := s.packages.classPath(t), t.TempDir()
 	file := filepath.Join(dir, filepath.Base(s.peer))
-	check(t, os.WriteFile(file, source, 0o644))
+	harness.Check(t, os.WriteFile(file, source, 0o644))
 	// Node looks for a module's imports only in the folders above it.
-	check(t, os.Symlink(filepath.Join(packages, "node_modules"), filepath.Join(dir, "node_modules")))
+	harness.Check(t, os.Symlink(filepath.Join(packages, "node_modules"), filepath.Join(dir, "node_modules")))
 	ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Timeout)
 	t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, s.interpreter, append([]string{file}, args...)...)
@@ -79,7 +80,7 @@ func (s script) command(t *testing.T, source []byte, args ...string) *exec.Cmd {
 func (s script) scenario(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
 	source, err := os.ReadFile(s.peer)
-	check(t, err)
+	harness.Check(t, err)
 	return s.command(t, source, args...)
 }
 
@@ -87,7 +88,7 @@ func (s script) scenario(t *testing.T, args ...string) *exec.Cmd {
 func (s script) fromPage(t *testing.T, page string) string {
 	t.Helper()
 	text, err := os.ReadFile(page)
-	check(t, err)
+	harness.Check(t, err)
 	_, rest, _ := strings.Cut(string(text), "```"+s.fence+"\n")
 	source, _, found := strings.Cut(rest, "```")
 	if !found {

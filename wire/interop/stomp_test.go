@@ -24,7 +24,7 @@ type stompParty func(t *testing.T, scenario, address, queue string)
 
 func (s script) exchange(t *testing.T, scenario, address, queue string) {
 	t.Helper()
-	check(t, s.scenario(t, scenario, address, "/queue/"+queue).Run())
+	harness.Check(t, s.scenario(t, scenario, address, "/queue/"+queue).Run())
 }
 
 func stompJava(t *testing.T, scenario, address, queue string) {
@@ -37,10 +37,10 @@ func stompGoSession(t *testing.T, address string) (context.Context, *client.Sess
 	ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Timeout)
 	t.Cleanup(cancel)
 	conn, err := client.Dial(ctx, address)
-	check(t, err)
+	harness.Check(t, err)
 	t.Cleanup(func() { conn.Close() })
 	session, err := conn.NewSession(ctx, client.AutoAck)
-	check(t, err)
+	harness.Check(t, err)
 	return ctx, session
 }
 
@@ -48,7 +48,7 @@ func stompGo(t *testing.T, scenario, address, queue string) {
 	t.Helper()
 	entries := map[string]client.Value{"größe": client.StringValue(sampleText), "count": client.LongValue(3)}
 	asMap, err := client.NewMapMessage(entries)
-	check(t, err)
+	harness.Check(t, err)
 	samples := []*client.Message{client.NewTextMessage(sampleText), client.NewBytesMessage(sampleBytes), asMap}
 	for _, m := range samples {
 		m.CorrelationID, m.Type, m.ReplyTo = "für 世界", "Prüfung", client.Topic("replies")
@@ -58,15 +58,15 @@ func stompGo(t *testing.T, scenario, address, queue string) {
 	if scenario == "send" {
 		for _, m := range samples {
 			_, err := session.Send(ctx, client.Queue(queue), m, client.WithPriority(7))
-			check(t, err)
+			harness.Check(t, err)
 		}
 		return
 	}
 	consumer, err := session.NewConsumer(ctx, client.Queue(queue))
-	check(t, err)
+	harness.Check(t, err)
 	for _, want := range samples {
 		got, err := consumer.Receive(ctx)
-		check(t, err)
+		harness.Check(t, err)
 		checkHeader(t, got, want)
 		gotBody, _ := got.Body()
 		wantBody, _ := want.Body()
@@ -96,7 +96,7 @@ func TestSTOMP(t *testing.T) {
 
 			t.Run("manual", func(t *testing.T) {
 				host, port, err := net.SplitHostPort(nodes[2].Address)
-				check(t, err)
+				harness.Check(t, err)
 				source := strings.NewReplacer("localhost", host, "7676", port).Replace(s.fromPage(t, "../../docs/clients.md"))
 				output, err := s.command(t, []byte(source)).Output()
 				if want := "hello from " + s.name + "\n"; string(output) != want || err != nil {
@@ -131,19 +131,19 @@ func TestSTOMPFailover(t *testing.T) {
 			nodes := harness.Start(t, harness.Options{Nodes: 3}).Nodes
 			relay := s.scenario(t, "relay", nodes[0].Address+","+nodes[1].Address+","+nodes[2].Address, "/queue/source", "/queue/target")
 			output, err := relay.StdoutPipe()
-			check(t, err)
+			harness.Check(t, err)
 			ctx, session := stompGoSession(t, nodes[2].Address)
 			consumer, err := session.NewConsumer(ctx, client.Queue("target"))
-			check(t, err)
+			harness.Check(t, err)
 			send := func(n int) {
 				_, err := session.Send(ctx, client.Queue("source"), client.NewTextMessage(strconv.Itoa(n)))
-				check(t, err)
+				harness.Check(t, err)
 			}
 			seen := map[string]bool{}
 			receiveUntil := func(count int) {
 				for len(seen) < count {
 					m, err := consumer.Receive(ctx)
-					check(t, err)
+					harness.Check(t, err)
 					body, _ := m.Body()
 					if seen[string(body)] {
 						t.Fatalf("message %s was moved twice", body)
@@ -156,7 +156,7 @@ func TestSTOMPFailover(t *testing.T) {
 			for n := range count {
 				send(n)
 			}
-			check(t, relay.Start())
+			harness.Check(t, relay.Start())
 			t.Cleanup(func() { _ = relay.Wait() })
 			connections := bufio.NewScanner(output)
 			if connections.Scan(); connections.Text() != nodes[0].Address {

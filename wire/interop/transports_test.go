@@ -24,9 +24,7 @@ const user, password = "zoe", "Grüße, 世界 und 😀"
 // addUser returns once every node knows the user.
 func addUser(t *testing.T, nodes []*harness.Node) {
 	t.Helper()
-	if added := harness.Run(t, password+"\n", "user", "add", user, "--roles", "admin", "--address", nodes[0].Address); added.Code != 0 {
-		t.Fatal(added.Stderr)
-	}
+	nodes[0].Run(t, password+"\n", "user", "add", user, "--roles", "admin")
 	for _, node := range nodes {
 		wait.For(t, "the user on "+node.Name, func() bool {
 			conn, err := client.Dial(t.Context(), node.Address, client.WithCredentials(user, password))
@@ -49,14 +47,14 @@ func TestBasicLogin(t *testing.T) {
 func writeTrustStore(t *testing.T, ca *harness.Authority) string {
 	t.Helper()
 	text, err := os.ReadFile(ca.File)
-	check(t, err)
+	harness.Check(t, err)
 	block, _ := pem.Decode(text)
 	root, err := x509.ParseCertificate(block.Bytes)
-	check(t, err)
+	harness.Check(t, err)
 	store, err := pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{root}, "trust")
-	check(t, err)
+	harness.Check(t, err)
 	path := filepath.Join(t.TempDir(), "trust.p12")
-	check(t, os.WriteFile(path, store, 0o600))
+	harness.Check(t, os.WriteFile(path, store, 0o600))
 	return path
 }
 
@@ -75,10 +73,10 @@ func TestGoAndJavaOverEveryTransport(t *testing.T) {
 	options := []client.Option{client.WithCredentials(user, password), client.WithTrustStore(trustStore, "trust"), client.WithConnectTimeout(wait.Timeout)}
 	open := func(t *testing.T, address string) *client.Session {
 		conn, err := client.Dial(ctx, address, options...)
-		check(t, err)
+		harness.Check(t, err)
 		t.Cleanup(func() { conn.Close() })
 		session, err := conn.NewSession(ctx, client.AutoAck)
-		check(t, err)
+		harness.Check(t, err)
 		return session
 	}
 
@@ -108,6 +106,6 @@ func TestGoAndJavaOverEveryTransport(t *testing.T) {
 	nodes[0].Kill()
 	java.answer("killed")
 	_, err := open(t, nodes[1].Address).Send(ctx, client.Queue("failover"), client.NewTextMessage("after"))
-	check(t, err)
+	harness.Check(t, err)
 	java.finish()
 }

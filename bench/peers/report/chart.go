@@ -52,6 +52,6 @@ func (r *Report) drawPanel(svg *strings.Builder, row row) {
 		fmt.Fprintf(svg, `<text y="%d">%s</text><rect x="%d" y="%d" width="%.1f" height="14" rx="2" fill="%s"/>`,
 			y+11, html.EscapeString(system), labelWidth, y, at(s.Median)-labelWidth, fill)
 		fmt.Fprintf(svg, `<path d="M%.1f %dH%.1f" stroke="#1f2933"/><text x="%.1f" y="%d">%s</text>`+"\n",
-			at(s.Least), y+7, at(s.Most), at(s.Most)+6, y+11, figure(s.Median))
+			at(s.Least), y+7, at(s.Most), at(s.Most)+6, y+11, formatNumber(s.Median))
 	}
 }

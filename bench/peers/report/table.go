@@ -33,7 +33,7 @@ func (r *Report) Table() string {
 }
 
 func (s spread) String() string {
-	return fmt.Sprintf("%s (%s–%s)", figure(s.Median), figure(s.Least), figure(s.Most))
+	return fmt.Sprintf("%s (%s–%s)", formatNumber(s.Median), formatNumber(s.Least), formatNumber(s.Most))
 }
 
 func times(lead float64) string {
@@ -43,8 +43,8 @@ func times(lead float64) string {
 	return fmt.Sprintf("%.2f×", lead)
 }
 
-// figure rounds to three digits, which is more than the runs agree on.
-func figure(value float64) string {
+// formatNumber rounds to three digits, which is more than the runs agree on.
+func formatNumber(value float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64) // it parses its own output
 	text := strconv.FormatFloat(rounded, 'f', -1, 64)
 	for i := len(text) - 3; i > 0 && rounded >= 1000; i -= 3 {

@@ -1,10 +1,10 @@
-// Package allocation lets a fuzz target notice a parser that allocates what its
-// input merely claims. It imports nothing of ours, so any package's tests may use it.
+// Package allocation lets a fuzz target detect a parser that trusts a length in its input and allocates that much. It
+// imports nothing of ours, so any package's tests may use it.
 package allocation
 
 import "runtime/metrics"
 
-// Usual is far more than a fuzzer's input of a few kilobytes can honestly need.
+// Usual is far more than a fuzzer's input of a few kilobytes needs.
 const Usual = 16 << 20
 
 // Test is the part of a testing.T that Bound needs.

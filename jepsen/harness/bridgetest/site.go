@@ -1,9 +1,8 @@
-// Package bridgetest has what the tests of bridges share: the brokers at the two
-// ends, and a line between them that can be cut.
+// Package bridgetest has what the tests of bridges share: the brokers at the two ends, and a proxy between them that
+// can be cut.
 package bridgetest
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -15,21 +14,6 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
-
-// Check fails the test on an error.
-func Check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Patient returns a context that ends after wait.Timeout.
-func Patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
-	t.Cleanup(cancel)
-	return ctx
-}
 
 // Site is a broker as one test uses it. One that is not Quorate has no Cluster.
 type Site struct {
@@ -94,27 +78,22 @@ func (s Site) Provide(name string, r api.Remote) {
 }
 
 // Bridge waits until a bridge of the destination meets a condition.
-func (s Site) Bridge(destination, what string, condition func(api.Bridge) bool) (found api.Bridge) {
+func (s Site) Bridge(destination, what string, condition func(api.Bridge) bool) api.Bridge {
 	s.t.Helper()
 	var rows []api.Bridge
-	met := false
 	defer func() {
-		if !met {
+		if s.t.Failed() {
 			s.t.Logf("the bridges are %+v", rows)
 		}
 	}()
 	wait.For(s.t, "the bridge of "+destination+" "+what, func() bool {
 		rows = s.Bridges(destination)
-		i := slices.IndexFunc(rows, condition)
-		if met = i >= 0; met {
-			found = rows[i]
-		}
-		return met
+		return slices.ContainsFunc(rows, condition)
 	})
-	return found
+	return rows[slices.IndexFunc(rows, condition)]
 }
 
-// Bridges lists those of a destination.
+// Bridges lists the bridges of a destination.
 func (s Site) Bridges(destination string) []api.Bridge {
 	rows := Call(s, api.ListBridges, api.Search{Search: destination}).Items
 	return slices.DeleteFunc(rows, func(b api.Bridge) bool { return b.Destination != destination })
@@ -135,39 +114,39 @@ func (s Site) AwaitDepth(destination string, want int) {
 	})
 }
 
-// Session opens one on a connection of its own.
+// Session opens a session on a new connection.
 func (s Site) Session(mode client.AckMode) *client.Session {
 	s.t.Helper()
 	var options []client.Option
 	if s.User != "" {
 		options = append(options, client.WithCredentials(s.User, s.Password))
 	}
-	conn, err := client.Dial(Patient(s.t), s.Address, options...)
-	Check(s.t, err)
+	conn, err := client.Dial(wait.Context(s.t), s.Address, options...)
+	harness.Check(s.t, err)
 	s.t.Cleanup(func() { _ = conn.Close() })
-	session, err := conn.NewSession(Patient(s.t), mode)
-	Check(s.t, err)
+	session, err := conn.NewSession(wait.Context(s.t), mode)
+	harness.Check(s.t, err)
 	return session
 }
 
 // Destination parses a name such as "queue:a".
 func Destination(t *testing.T, text string) client.Destination {
 	d, err := client.ParseDestination(text)
-	Check(t, err)
+	harness.Check(t, err)
 	return d
 }
 
 // Send returns once the messages are confirmed.
 func (s Site) Send(to string, messages ...*client.Message) {
 	s.t.Helper()
-	ctx := Patient(s.t)
+	ctx := wait.Context(s.t)
 	p, err := s.Session(client.AutoAck).NewProducer(ctx, Destination(s.t, to))
-	Check(s.t, err)
+	harness.Check(s.t, err)
 	for _, m := range messages {
 		_, err := p.SendAsync(ctx, m)
-		Check(s.t, err)
+		harness.Check(s.t, err)
 	}
-	Check(s.t, p.Flush(ctx))
+	harness.Check(s.t, p.Flush(ctx))
 }
 
 // Numbered returns messages whose texts count from first to before end.
@@ -187,18 +166,16 @@ type Inbox struct {
 // Listen opens a consumer.
 func (s Site) Listen(from string) Inbox {
 	s.t.Helper()
-	c, err := s.Session(client.ClientAck).NewConsumer(Patient(s.t), Destination(s.t, from))
-	Check(s.t, err)
+	c, err := s.Session(client.ClientAck).NewConsumer(wait.Context(s.t), Destination(s.t, from))
+	harness.Check(s.t, err)
 	return Inbox{c, s.t}
 }
 
 // Next waits for a message.
 func (in Inbox) Next() *client.Message {
 	in.t.Helper()
-	ctx, cancel := context.WithTimeout(in.t.Context(), wait.Timeout)
-	defer cancel()
-	m, err := in.Receive(ctx)
-	Check(in.t, err)
+	m, err := in.Receive(wait.Context(in.t))
+	harness.Check(in.t, err)
 	m.AckAsync()
 	return m
 }
@@ -221,21 +198,6 @@ func (in Inbox) ExpectNumbers(first, end int) {
 	for i := first; i < end; i++ {
 		in.Expect(strconv.Itoa(i))
 	}
-}
-
-// LeaderOf returns the node that leads a destination's partition.
-func (s Site) LeaderOf(destination string) (leader *harness.Node) {
-	s.t.Helper()
-	id := Call(s, api.GetDestination, Ref(destination)).Partition
-	wait.For(s.t, "a leader for "+destination, func() bool {
-		for _, p := range Call(s, api.GetStatus, api.Empty{}).Partitions {
-			if p.ID == id && p.Leader != "" {
-				leader = s.Node(p.Leader)
-			}
-		}
-		return leader != nil && leader.Up()
-	})
-	return leader
 }
 
 // Unset removes settings from a destination.

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/quoratemq/quorate/jepsen/harness"
 )
 
 // Process is a peer's process, in a group of its own.
@@ -25,7 +27,7 @@ type Process struct {
 func Spawn(t testing.TB, dir string, env []string, program string, args ...string) *Process {
 	t.Helper()
 	output, err := os.CreateTemp(dir, "output")
-	check(t, err)
+	harness.Check(t, err)
 	defer func() { _ = output.Close() }() // the process has its own copy
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), env...), output, output
@@ -42,7 +44,7 @@ func Spawn(t testing.TB, dir string, env []string, program string, args ...strin
 			_ = cmd.Wait() // reports the kill
 		}
 	}()
-	check(t, <-started)
+	harness.Check(t, <-started)
 	p := &Process{Pid: cmd.Process.Pid, output: output.Name(), Kill: sync.OnceFunc(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may have gone
 		close(reap)
@@ -73,11 +75,4 @@ func Find(variable, name string) (string, error) {
 		return "", fmt.Errorf("%w; put it on the PATH or name it in %s", err, variable)
 	}
 	return filepath.Abs(path)
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -50,7 +50,7 @@ func NewRabbitMQ(t testing.TB, program string) *RabbitMQ {
 		"ERL_FLAGS=-kernel inet_dist_use_interface {127,0,0,1}",
 	}}
 	// The nodes would race to write it.
-	check(t, os.WriteFile(filepath.Join(home, ".erlang.cookie"), []byte(rand.Text()), 0o400))
+	harness.Check(t, os.WriteFile(filepath.Join(home, ".erlang.cookie"), []byte(rand.Text()), 0o400))
 	// An epmd that Erlang started would outlive the test.
 	Spawn(t, home, r.env, "env", "epmd")
 	wait.For(t, "epmd to listen", func() bool {
@@ -67,8 +67,8 @@ func (r *RabbitMQ) Address(node int) string { return harness.Loopback(r.ports + 
 func (r *RabbitMQ) Start(node int, dir, config string, plugins ...string) *Process {
 	r.t.Helper()
 	in := func(name string) string { return filepath.Join(dir, name) }
-	check(r.t, os.WriteFile(in("rabbitmq.conf"), []byte("distribution.listener.interface = 127.0.0.1\n"+config), 0o600))
-	check(r.t, os.WriteFile(in("plugins"), []byte("["+strings.Join(plugins, ",")+"].\n"), 0o600))
+	harness.Check(r.t, os.WriteFile(in("rabbitmq.conf"), []byte("distribution.listener.interface = 127.0.0.1\n"+config), 0o600))
+	harness.Check(r.t, os.WriteFile(in("plugins"), []byte("["+strings.Join(plugins, ",")+"].\n"), 0o600))
 	return Spawn(r.t, dir, slices.Concat(r.env, []string{
 		fmt.Sprintf("RABBITMQ_NODENAME=rabbit%d@localhost", node), "RABBITMQ_DIST_PORT=" + strconv.Itoa(r.ports+10*node+1),
 		"RABBITMQ_CONFIG_FILE=" + in("rabbitmq.conf"), "RABBITMQ_CONF_ENV_FILE=" + in("no-env.conf"), "RABBITMQ_ENABLED_PLUGINS_FILE=" + in("plugins"),

@@ -3,6 +3,7 @@
 package wait
 
 import (
+	"context"
 	"testing"
 	"time"
 )
@@ -16,8 +17,28 @@ func For(t testing.TB, what string, condition func() bool) {
 	for start := time.Now(); !condition(); {
 		waited := time.Since(start)
 		if waited > Timeout {
-			t.Fatalf("waited %v in vain for: %s", Timeout, what)
+			t.Fatalf("timed out after %v waiting for: %s", Timeout, what)
 		}
 		time.Sleep(min(time.Millisecond+waited/10, 10*time.Millisecond))
 	}
+}
+
+// Until polls at an interval, and reports whether the condition held before ctx ended. It is
+// for the fault suite, where a time-out is a result to record and must not end the test.
+func Until(ctx context.Context, interval time.Duration, condition func() bool) bool {
+	for !condition() {
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// Context returns a context that ends after Timeout, or with the test.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
+	t.Cleanup(cancel)
+	return ctx
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
@@ -31,8 +32,8 @@ type application interface {
 func dial(t *testing.T, address string) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
-	bridgetest.Check(t, err)
-	bridgetest.Check(t, conn.SetDeadline(time.Now().Add(2*wait.Timeout)))
+	harness.Check(t, err)
+	harness.Check(t, conn.SetDeadline(time.Now().Add(2*wait.Timeout)))
 	return conn
 }
 
@@ -47,7 +48,7 @@ func (d jmsDriver) ask(t *testing.T, words ...string) (messages []url.Values) {
 		words[i] = url.QueryEscape(word)
 	}
 	_, err := io.WriteString(conn, strings.Join(words, " ")+"\n")
-	bridgetest.Check(t, err)
+	harness.Check(t, err)
 	answer, err := io.ReadAll(conn)
 	lines, done := strings.CutSuffix(string(answer), "done\n")
 	if !done {
@@ -55,7 +56,7 @@ func (d jmsDriver) ask(t *testing.T, words ...string) (messages []url.Values) {
 	}
 	for line := range strings.FieldsSeq(lines) {
 		fields, err := url.ParseQuery(line)
-		bridgetest.Check(t, err)
+		harness.Check(t, err)
 		messages = append(messages, fields)
 	}
 	return messages
@@ -76,13 +77,13 @@ type openMQClient string
 
 func (c openMQClient) open(t *testing.T) (*client.Session, func()) {
 	t.Helper()
-	conn, err := client.Dial(bridgetest.Patient(t), string(c), client.WithReconnect(false), client.WithClientID(t.Name()))
-	bridgetest.Check(t, err)
-	session, err := conn.NewSession(bridgetest.Patient(t), client.Transacted)
-	bridgetest.Check(t, err)
+	conn, err := client.Dial(wait.Context(t), string(c), client.WithReconnect(false), client.WithClientID(t.Name()))
+	harness.Check(t, err)
+	session, err := conn.NewSession(wait.Context(t), client.Transacted)
+	harness.Check(t, err)
 	return session, func() {
-		bridgetest.Check(t, session.Commit(bridgetest.Patient(t)))
-		bridgetest.Check(t, conn.Close())
+		harness.Check(t, session.Commit(wait.Context(t)))
+		harness.Check(t, conn.Close())
 	}
 }
 
@@ -100,11 +101,11 @@ func (c openMQClient) receive(t *testing.T, destination string, count int) (mess
 	if strings.HasPrefix(destination, "topic:") {
 		options = append(options, client.WithDurableSubscription("test"))
 	}
-	consumer, err := session.NewConsumer(bridgetest.Patient(t), bridgetest.Destination(t, destination), options...)
-	bridgetest.Check(t, err)
+	consumer, err := session.NewConsumer(wait.Context(t), bridgetest.Destination(t, destination), options...)
+	harness.Check(t, err)
 	for range count {
-		m, err := consumer.Receive(bridgetest.Patient(t))
-		bridgetest.Check(t, err)
+		m, err := consumer.Receive(wait.Context(t))
+		harness.Check(t, err)
 		messages = append(messages, describe(m))
 	}
 	commit()
@@ -116,7 +117,7 @@ func sendRich(t *testing.T, session *client.Session, destination, kind string, b
 	t.Helper()
 	for _, body := range bodies {
 		m, err := client.NewMapMessage(map[string]client.Value{body: client.StringValue(body)})
-		bridgetest.Check(t, err)
+		harness.Check(t, err)
 		switch kind {
 		case "text":
 			m = client.NewTextMessage(body)
@@ -125,8 +126,8 @@ func sendRich(t *testing.T, session *client.Session, destination, kind string, b
 		}
 		m.CorrelationID, m.Type, m.ReplyTo = "c:1", "order", client.Queue("replies")
 		m.SetProperty("region", client.StringValue("eu"))
-		_, err = session.Send(bridgetest.Patient(t), bridgetest.Destination(t, destination), m, client.WithPriority(7), client.WithTTL(time.Hour))
-		bridgetest.Check(t, err)
+		_, err = session.Send(wait.Context(t), bridgetest.Destination(t, destination), m, client.WithPriority(7), client.WithTTL(time.Hour))
+		harness.Check(t, err)
 	}
 }
 
@@ -150,7 +151,7 @@ func (c rabbitClient) exchange(t *testing.T, frames []*frame.Frame, more func(an
 	defer conn.Close()
 	write := func(f *frame.Frame) {
 		_, err := conn.Write(f.Append(nil, frame.V12))
-		bridgetest.Check(t, err)
+		harness.Check(t, err)
 	}
 	write(frame.New(frame.Connect, "accept-version", "1.2", "login", "guest", "passcode", "guest"))
 	for _, f := range frames {

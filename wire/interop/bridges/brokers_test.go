@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/jepsen/harness/bridgetest"
 	"github.com/quoratemq/quorate/jepsen/harness/peer"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/interop/toolchain"
@@ -62,7 +61,7 @@ func startOpenMQ(t *testing.T) *broker {
 	toolchain.Require(t, err)
 	port, dir := harness.ReservePorts(t), t.TempDir()
 	passwords := filepath.Join(dir, "passwords")
-	bridgetest.Check(t, os.WriteFile(passwords, []byte("imq.bridge.admin.password=admin\n"), 0o600))
+	harness.Check(t, os.WriteFile(passwords, []byte("imq.bridge.admin.password=admin\n"), 0o600))
 	args := append(peer.OpenMQArguments(home, dir, port),
 		"-Dimq.jms.tcp.port="+strconv.Itoa(port+1), "-passfile", passwords,
 		"-Dimq.bridge.enabled=true", "-Dimq.bridge.activelist=stomp", "-Dimq.bridge.admin.user=admin",
@@ -101,7 +100,7 @@ func startRabbitMQ(t *testing.T) *broker {
 	rabbit, dir := peer.NewRabbitMQ(t, program), t.TempDir()
 	b := &broker{t: t, stomp: rabbit.Address(0), native: rabbit.Address(0), ready: "Server startup complete"}
 	definitions, err := filepath.Abs("rabbitmq/definitions.json")
-	bridgetest.Check(t, err)
+	harness.Check(t, err)
 	config := fmt.Sprintf("listeners.tcp = none\nstomp.listeners.tcp.1 = %s\nmax_message_size = %d\nload_definitions = %s\n", b.stomp, rabbitMessageSize, definitions)
 	b.launch = func() *peer.Process { return rabbit.Start(0, dir, config, "rabbitmq_stomp") }
 	return b.start()

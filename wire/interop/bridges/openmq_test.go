@@ -30,7 +30,7 @@ func TestOpenMQ(t *testing.T) {
 		near.Send("queue:out", bridgetest.Numbered(0, 2000)...)
 		in := near.Listen("queue:back")
 		in.ExpectNumbers(0, 2000)
-		bridgetest.Check(t, in.Close())
+		harness.Check(t, in.Close())
 		bridgetest.CheckContents(t, near, "queue:out", "queue:back")
 	})
 	t.Run("mirrored topic", func(t *testing.T) { testMirror(t, near.In(t), far.In(t)) })
@@ -65,24 +65,24 @@ func testMirror(t *testing.T, near, far bridgetest.Site) {
 // The second broker knows nothing of the first one's branches.
 func testTwoBrokers(t *testing.T, near bridgetest.Site, first, second *broker) {
 	atFirst, atSecond := openMQClient(direct(first.native)), openMQClient(direct(second.native))
-	lines := map[string]*bridgetest.Line{}
+	proxies := map[string]*bridgetest.Proxy{}
 	for name, c := range map[string]struct {
 		setting string
 		cut     packet.Type
 	}{
 		"pushed": {"push_to", packet.CommitTransaction}, "pulled": {"pull_from", packet.CommitTransaction}, "undecided": {"push_to", packet.PrepareTransaction},
 	} {
-		lines[name] = bridgetest.NewLine(t, first.native)
-		near.Provide(name, api.Remote{Address: lines[name].Direct() + "," + direct(second.native)})
+		proxies[name] = bridgetest.NewProxy(t, first.native)
+		near.Provide(name, api.Remote{Address: proxies[name].Direct() + "," + direct(second.native)})
 		near.Create("queue:"+name, c.setting+"=queue:"+name+"@"+name)
 		near.Running("queue:" + name)
-		lines[name].CutAt(c.cut)
+		proxies[name].CutAt(c.cut)
 	}
 	near.Send("queue:pushed", client.NewTextMessage("decided"))
 	near.Send("queue:undecided", client.NewTextMessage("undecided"))
 	atFirst.send(t, "queue:pulled", "text", "decided")
-	for _, line := range lines {
-		line.AwaitCut(t)
+	for _, proxy := range proxies {
+		proxy.AwaitCut(t)
 	}
 	first.kill()
 	near.Nodes[0].Kill()
@@ -101,15 +101,15 @@ func testTwoBrokers(t *testing.T, near bridgetest.Site, first, second *broker) {
 	near.Failing("queue:pulled", "in doubt")
 
 	first.start()
-	for _, line := range lines {
-		line.Heal()
+	for _, proxy := range proxies {
+		proxy.Heal()
 	}
 	expect(atFirst, "queue:pushed", "decided")
 	in := near.Listen("queue:pulled")
 	in.Expect("decided")
 	near.AwaitDepth("queue:pushed", 0)
 	wait.For(t, "the first broker to have no branch left", func() bool {
-		xids, err := bridgetest.Site{Address: string(atFirst)}.In(t).Session(client.AutoAck).XA().Recover(bridgetest.Patient(t))
+		xids, err := bridgetest.Site{Address: string(atFirst)}.In(t).Session(client.AutoAck).XA().Recover(wait.Context(t))
 		return err == nil && len(xids) == 0
 	})
 	near.Unset("queue:pulled", "pull_from")
@@ -122,9 +122,9 @@ func testTwoBrokers(t *testing.T, near bridgetest.Site, first, second *broker) {
 
 // The first release's XID names a provider's whole list of addresses, and not the broker that has the branch.
 func testOldBranch(t *testing.T, near bridgetest.Site, first, second *broker) {
-	line, ctx := bridgetest.NewLine(t, first.native), bridgetest.Patient(t)
-	line.Cut()
-	addresses := line.Direct() + "," + direct(second.native)
+	proxy, ctx := bridgetest.NewProxy(t, first.native), wait.Context(t)
+	proxy.Cut()
+	addresses := proxy.Direct() + "," + direct(second.native)
 	near.Create("queue:old", "push_to=queue:old@old")
 	mark := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
@@ -133,10 +133,10 @@ func testOldBranch(t *testing.T, near bridgetest.Site, first, second *broker) {
 	global := near.Failing("queue:old", "no provider").ID + "twelve bytes" + mark("old") + mark("@"+addresses)
 	prepare := func(s *client.Session, branch string, work func() error) {
 		xid := client.XID{Format: 0x51425247, GlobalID: global, Branch: branch}
-		bridgetest.Check(t, s.XA().Start(ctx, xid, client.XANew))
-		bridgetest.Check(t, work())
-		bridgetest.Check(t, s.XA().End(ctx, xid, client.XASuccess))
-		bridgetest.Check(t, s.XA().Prepare(ctx, xid))
+		harness.Check(t, s.XA().Start(ctx, xid, client.XANew))
+		harness.Check(t, work())
+		harness.Check(t, s.XA().End(ctx, xid, client.XASuccess))
+		harness.Check(t, s.XA().Prepare(ctx, xid))
 	}
 	far := bridgetest.Site{Address: direct(first.native)}.In(t)
 	near.Send("queue:old", client.NewTextMessage("decided"))
@@ -146,16 +146,16 @@ func testOldBranch(t *testing.T, near bridgetest.Site, first, second *broker) {
 		return err
 	})
 	consumer, err := here.NewConsumer(ctx, client.Queue("old"))
-	bridgetest.Check(t, err)
+	harness.Check(t, err)
 	prepare(here, "", func() error {
 		_, err := consumer.Receive(ctx)
 		return err
 	})
-	bridgetest.Check(t, consumer.Close())
+	harness.Check(t, consumer.Close())
 
 	near.Provide("old", api.Remote{Address: addresses})
 	near.Failing("queue:old", "in doubt")
-	line.Heal()
+	proxy.Heal()
 	near.AwaitDepth("queue:old", 0)
 	far.Send("queue:old", client.NewTextMessage("nothing else"))
 	far.Listen("queue:old").Expect("decided", "nothing else")

@@ -142,15 +142,15 @@ func testThereAndBack(t *testing.T, p pair) {
 
 // What the subscription has collected crosses before it is deleted.
 func testRemovedTopic(t *testing.T, p pair) {
-	line := bridgetest.NewLine(t, p.far.stomp)
-	p.near.Provide("removed", api.Remote{Protocol: api.STOMP, Address: line.Addresses[0]})
+	proxy := bridgetest.NewProxy(t, p.far.stomp)
+	p.near.Provide("removed", api.Remote{Protocol: api.STOMP, Address: proxy.Addresses[0]})
 	p.near.Create("queue:removed", "pull_from=topic:removed@removed")
 	p.near.Running("queue:removed")
-	line.Cut()
-	p.near.Failing("queue:removed", line.Addresses[0])
+	proxy.Cut()
+	p.near.Failing("queue:removed", proxy.Addresses[0])
 	p.app.send(t, "topic:removed", "text", numbers(0, 20)...)
 	p.near.Unset("queue:removed", "pull_from")
-	line.Heal()
+	proxy.Heal()
 	in := p.near.Listen("queue:removed")
 	in.ExpectNumbers(0, 20)
 	p.near.AwaitNoBridge("queue:removed")
@@ -186,11 +186,11 @@ func expectAtLeastOnce(t *testing.T, end int, take func(count int) []string) {
 func testKills(t *testing.T, p pair) {
 	const each = 100
 	routes := map[string]string{"queue:k_out": "push_to=queue:k_out", "queue:k_in": "pull_from=queue:k_in", "queue:k_news": "pull_from=topic:k_news"}
-	lines := map[string]*bridgetest.Line{}
+	proxies := map[string]*bridgetest.Proxy{}
 	for name, route := range routes {
-		lines[name] = bridgetest.NewLine(t, p.far.stomp)
+		proxies[name] = bridgetest.NewProxy(t, p.far.stomp)
 		provider := strings.TrimPrefix(name, "queue:")
-		p.near.Provide(provider, api.Remote{Protocol: api.STOMP, Address: lines[name].Addresses[0]})
+		p.near.Provide(provider, api.Remote{Protocol: api.STOMP, Address: proxies[name].Addresses[0]})
 		p.near.Create(name, route+"@"+provider, "redelivery_limit=0")
 	}
 	publish := func(round int) {
@@ -210,20 +210,20 @@ func testKills(t *testing.T, p pair) {
 			node.Restart()
 		},
 	} {
-		for name, line := range lines {
+		for name, proxy := range proxies {
 			p.near.Running(name)
-			line.Tap(func(data []byte) bool {
+			proxy.Tap(func(data []byte) bool {
 				return !bytes.Contains(data, []byte("ACK\n")) && !bytes.Contains(data, []byte("\n\n"+strconv.Itoa(2*round*each+each/2)+"\x00"))
 			})
 		}
 		p.near.Send("queue:k_out", bridgetest.Numbered(2*round*each, 2*(round+1)*each)...)
 		publish(2 * round)
-		for _, line := range lines {
-			line.AwaitCut(t)
+		for _, proxy := range proxies {
+			proxy.AwaitCut(t)
 		}
 		kill()
-		for _, line := range lines {
-			line.Heal()
+		for _, proxy := range proxies {
+			proxy.Heal()
 		}
 		for _, name := range []string{"queue:k_in", "queue:k_news"} {
 			p.near.Running(name)
@@ -352,8 +352,8 @@ func testRabbitProperties(t *testing.T, p pair) {
 	sent.Properties = client.Properties{
 		"durable": client.BoolValue(false), "exclusive": client.StringValue("true"), "expiration": client.StringValue("next May"),
 	}
-	_, err := p.near.Session(client.AutoAck).Send(bridgetest.Patient(t), client.Queue("odd_out"), sent, client.WithPersistence(false))
-	bridgetest.Check(t, err)
+	_, err := p.near.Session(client.AutoAck).Send(wait.Context(t), client.Queue("odd_out"), sent, client.WithPersistence(false))
+	harness.Check(t, err)
 	got := p.near.Listen("queue:odd_back").Expect("odd")
 	for name, want := range sent.Properties {
 		if got.Properties[name] != want || got.Persistent {

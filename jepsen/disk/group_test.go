@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
@@ -22,19 +23,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const (
-	patience   = 90 * time.Second
-	replicaDir = "replica"
-)
+const replicaDir = "replica"
 
 var names = []string{"a", "b", "c"}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // settings are sizes at which a few hundred small messages go through every stage of storage.
 type settings struct {
@@ -53,8 +44,8 @@ func small() settings {
 	}
 }
 
-// rig is three replicas, joined by loopback sockets.
-type rig struct {
+// group is three replicas, joined by loopback sockets.
+type group struct {
 	t testing.TB
 	settings
 	disks    map[string]*vfs.Mem
@@ -62,12 +53,12 @@ type rig struct {
 	dialing  sync.Mutex // pairs each Dial with its Accept
 	serving  sync.WaitGroup
 
-	mu    sync.Mutex
-	lives map[string]*life
+	mu       sync.Mutex
+	replicas map[string]*replica
 }
 
-// life is one run of a replica, from its start to its end.
-type life struct {
+// replica is one run of a replica, from its start to its end.
+type replica struct {
 	*partition.Partition
 	store *storage.Replica
 	// power ends when nothing more may leave the node.
@@ -78,10 +69,10 @@ type life struct {
 	onReceive func(total int64)
 }
 
-func newRig(t testing.TB, s settings) *rig {
+func newGroup(t testing.TB, s settings) *group {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	r := &rig{t: t, settings: s, listener: listener, disks: map[string]*vfs.Mem{}, lives: map[string]*life{}}
+	harness.Check(t, err)
+	r := &group{t: t, settings: s, listener: listener, disks: map[string]*vfs.Mem{}, replicas: map[string]*replica{}}
 	t.Cleanup(func() {
 		r.stop(names...)
 		_ = listener.Close()
@@ -90,17 +81,17 @@ func newRig(t testing.TB, s settings) *rig {
 	for _, name := range names {
 		r.disks[name] = vfs.NewMem()
 		store, err := storage.OpenReplica(replicaDir, storage.Options{FS: r.disks[name]})
-		check(t, err)
+		harness.Check(t, err)
 		stores := consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}
-		check(t, errors.Join(consensus.Bootstrap(stores, name, names), store.Close()))
+		harness.Check(t, errors.Join(consensus.Bootstrap(stores, name, names), store.Close()))
 	}
-	check(t, r.start(nil, names...))
+	harness.Check(t, r.start(nil, names...))
 	return r
 }
 
-func (r *rig) start(onReceive func(int64), nodes ...string) (err error) {
+func (r *group) start(onReceive func(int64), nodes ...string) (err error) {
 	for _, name := range nodes {
-		l, o, c := &life{onReceive: onReceive}, r.storage, r.partition
+		l, o, c := &replica{onReceive: onReceive}, r.storage, r.partition
 		if o.FS = r.disks[name]; r.wrap != nil {
 			o.FS = r.wrap(o.FS)
 		}
@@ -114,29 +105,29 @@ func (r *rig) start(onReceive func(int64), nodes ...string) (err error) {
 			if err != nil {
 				return nil, err
 			}
-			return l.plug(socket, false), nil
+			return l.attach(socket, false), nil
 		}
 		if l.Partition, err = partition.Open(c); err != nil {
 			l.cut()
 			return errors.Join(err, l.store.Close())
 		}
 		r.mu.Lock()
-		r.lives[name] = l
+		r.replicas[name] = l
 		r.mu.Unlock()
 	}
 	if len(nodes) == len(names) {
-		r.life(nodes[0]).Group().Campaign()
+		r.replica(nodes[0]).Group().Campaign()
 	}
 	return nil
 }
 
 // stop ends replicas without a word to the others. Their disks keep all that was written.
-func (r *rig) stop(nodes ...string) {
+func (r *group) stop(nodes ...string) {
 	var closing sync.WaitGroup
 	for _, name := range nodes {
 		r.mu.Lock()
-		l := r.lives[name]
-		delete(r.lives, name)
+		l := r.replicas[name]
+		delete(r.replicas, name)
 		r.mu.Unlock()
 		if l != nil {
 			l.cut()
@@ -148,9 +139,9 @@ func (r *rig) stop(nodes ...string) {
 
 // cutPower returns what the nodes' disks hold after a power cut at this moment.
 // The nodes fall silent first, so all that they ever said rests on what is kept.
-func (r *rig) cutPower(random *rand.Rand, nodes ...string) map[string]*vfs.Mem {
+func (r *group) cutPower(random *rand.Rand, nodes ...string) map[string]*vfs.Mem {
 	for _, name := range nodes {
-		r.life(name).cut()
+		r.replica(name).cut()
 	}
 	images := map[string]*vfs.Mem{}
 	for _, name := range nodes {
@@ -159,14 +150,14 @@ func (r *rig) cutPower(random *rand.Rand, nodes ...string) map[string]*vfs.Mem {
 	return images
 }
 
-func (r *rig) life(name string) *life {
+func (r *group) replica(name string) *replica {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.lives[name]
+	return r.replicas[name]
 }
 
-func (r *rig) connect(node string, serve func(*partition.Partition, net.Conn)) (net.Conn, error) {
-	target := r.life(node)
+func (r *group) connect(node string, serve func(*partition.Partition, net.Conn)) (net.Conn, error) {
+	target := r.replica(node)
 	if target == nil || target.power.Err() != nil {
 		return nil, syscall.ECONNREFUSED
 	}
@@ -180,75 +171,75 @@ func (r *rig) connect(node string, serve func(*partition.Partition, net.Conn)) (
 	if err != nil {
 		return nil, errors.Join(err, near.Close())
 	}
-	r.serving.Go(func() { serve(target.Partition, target.plug(far, true)) })
+	r.serving.Go(func() { serve(target.Partition, target.attach(far, true)) })
 	return near, nil
 }
 
-// cable is a socket that dies with its node.
-type cable struct {
+// poweredConn is a socket that dies with its node.
+type poweredConn struct {
 	net.Conn
-	life     *life
+	replica  *replica
 	accepted bool
 	detach   func() bool
 }
 
-func (l *life) plug(socket net.Conn, accepted bool) net.Conn {
-	return &cable{socket, l, accepted, context.AfterFunc(l.power, func() { _ = socket.Close() })}
+func (l *replica) attach(socket net.Conn, accepted bool) net.Conn {
+	return &poweredConn{socket, l, accepted, context.AfterFunc(l.power, func() { _ = socket.Close() })}
 }
 
-func (c *cable) Write(p []byte) (int, error) {
-	if c.life.power.Err() != nil {
+func (c *poweredConn) Write(p []byte) (int, error) {
+	if c.replica.power.Err() != nil {
 		return 0, net.ErrClosed
 	}
 	return c.Conn.Write(p)
 }
 
-func (c *cable) Read(p []byte) (int, error) {
+func (c *poweredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if c.accepted {
-		if total := c.life.received.Add(int64(n)); c.life.onReceive != nil {
-			c.life.onReceive(total)
+		if total := c.replica.received.Add(int64(n)); c.replica.onReceive != nil {
+			c.replica.onReceive(total)
 		}
 	}
 	return n, err
 }
 
-func (c *cable) Close() error {
+func (c *poweredConn) Close() error {
 	c.detach()
 	return c.Conn.Close()
 }
 
-func (r *rig) leading() string {
+func (r *group) leading() string {
 	for _, name := range names {
-		if l := r.life(name); l != nil && l.power.Err() == nil && l.Group().Status().Leading {
+		if l := r.replica(name); l != nil && l.power.Err() == nil && l.Group().Status().Leading {
 			return name
 		}
 	}
 	return ""
 }
 
-func (r *rig) leader() (name string) {
+func (r *group) leader() (name string) {
 	r.t.Helper()
 	wait.For(r.t, "a leader", func() bool { name = r.leading(); return name != "" })
 	return name
 }
 
-func (r *rig) follower() string { return after(r.leader()) }
+func (r *group) follower() string { return after(r.leader()) }
 
 func after(name string) string { return map[string]string{"a": "b", "b": "c", "c": "a"}[name] }
 
-func (r *rig) moveLeader(to string) {
+func (r *group) moveLeader(to string) {
 	r.t.Helper()
 	wait.For(r.t, to+" to lead", func() bool {
 		from := r.leader()
-		return from == to || r.life(from).Group().Transfer(r.t.Context(), to) == nil
+		return from == to || r.replica(from).Group().Transfer(r.t.Context(), to) == nil
 	})
 }
 
 // failure returns why a replica has stopped itself, if one has.
-func (r *rig) failure() (err error) {
+func (r *group) failure() (err error) {
 	for _, name := range names {
-		if l := r.life(name); l != nil {
+		if l := r.replica(name); l != nil {
 			err = errors.Join(err, l.Err())
 		}
 	}
@@ -256,14 +247,14 @@ func (r *rig) failure() (err error) {
 }
 
 // auditEach has every replica lead in turn, so that the bodies are read from every disk.
-func (r *rig) auditEach(h *history) {
+func (r *group) auditEach(h *history) {
 	r.t.Helper()
 	for _, name := range names {
 		r.moveLeader(name)
-		check(r.t, h.audit(r))
+		harness.Check(r.t, h.audit(r))
 	}
 	wait.For(r.t, "the replicas to agree", func() bool {
-		return r.life("a").Digest() == r.life("b").Digest() && r.life("b").Digest() == r.life("c").Digest()
+		return r.replica("a").Digest() == r.replica("b").Digest() && r.replica("b").Digest() == r.replica("c").Digest()
 	})
-	check(r.t, r.failure())
+	harness.Check(r.t, r.failure())
 }

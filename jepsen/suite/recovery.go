@@ -7,23 +7,27 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/checker"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// A stage is something that a healed cluster must reach. It returns why it has not yet.
+// A stage is a condition that a healed cluster must reach. It returns the reasons why it has not yet.
 type stage func(context.Context) []checker.Anomaly
 
 // await reports whether a stage is reached in time, and if not, records why.
-func (r *run) await(patience time.Duration, reached stage) bool {
-	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
-		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-		obstacles := reached(ctx)
-		if cancel(); len(obstacles) == 0 || time.Now().After(deadline) {
-			r.find("cluster", obstacles...)
-			return len(obstacles) == 0
-		}
-	}
+func (r *run) await(timeout time.Duration, check stage) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	var obstacles []checker.Anomaly
+	reached := wait.Until(ctx, 200*time.Millisecond, func() bool {
+		attempt, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		obstacles = check(attempt)
+		return len(obstacles) == 0
+	})
+	r.record("cluster", obstacles...)
+	return reached
 }
 
 func stuck(format string, args ...any) []checker.Anomaly {
@@ -78,7 +82,7 @@ func leftovers(status api.Status) (obstacles []checker.Anomaly) {
 	return obstacles
 }
 
-// status also takes back any drain that it finds.
+// status also undrains any node that is still drained.
 func (r *run) status(ctx context.Context) (api.Status, []checker.Anomaly) {
 	status, err := r.nemesis.Status(ctx)
 	if err != nil {
@@ -102,7 +106,7 @@ func (r *run) agreed(ctx context.Context) []checker.Anomaly {
 		return obstacles
 	}
 	if slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.State != api.NodeActive }) || !status.Controller.Settled {
-		return stuck("the controller is not at rest: %+v, with the nodes %+v", status.Controller, status.Nodes)
+		return stuck("the controller is still busy: %+v, with the nodes %+v", status.Controller, status.Nodes)
 	}
 	want := map[string]int{}
 	r.Replicas = 0
@@ -117,5 +121,5 @@ func (r *run) agreed(ctx context.Context) []checker.Anomaly {
 		want[name] = len(p.Replicas)
 		r.Replicas += len(p.Replicas)
 	}
-	return checker.Replicas(r.nemesis.Survey(ctx, status.Nodes), want)
+	return checker.Replicas(r.nemesis.Replicas(ctx, status.Nodes), want)
 }

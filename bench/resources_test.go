@@ -45,7 +45,7 @@ func procFields(b *testing.B, node *harness.Node, file, label string) []string {
 
 func number(b *testing.B, text string) float64 {
 	value, err := strconv.ParseFloat(text, 64)
-	check(b, err)
+	harness.Check(b, err)
 	return value
 }
 
