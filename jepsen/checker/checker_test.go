@@ -144,7 +144,7 @@ func TestReplicasMustAgree(t *testing.T) {
 		"":                   good,
 		"replicas differ":    {Group: "p", Applied: 7, Digest: "y"},
 		"b has y at entry 6": {Group: "p", Applied: 6, Digest: "y"},
-		"not all level":      {Group: "other"},
+		"not all applied":      {Group: "other"},
 		"1 unfinished":       {Group: "p", Applied: 7, Digest: "x", Unfinished: 1},
 	} {
 		found := Replicas(map[string][]faulty.Replica{"a": {good}, "b": {other}}, map[string]int{"p": 2})
