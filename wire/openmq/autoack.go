@@ -22,5 +22,5 @@ func (r request) finishEarlyAck(receipt int64, err error) {
 	}
 	ping := packet.New(packet.Ping)
 	ping.Flags, ping.CID = packet.FlagWantsReply, receipt
-	r.c.out.answerOKThen(r.kind, r.cid, ping)
+	r.c.out.replyOK(r.kind, r.cid, ping)
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -21,16 +23,16 @@ func TestBrowsingWithoutReadingIsBounded(t *testing.T) {
 	}
 	p.send("last")
 
-	f := start(t, Config{stallTimeout: 2 * time.Second})
+	f := start(t, Config{options: conn.Options{StallTimeout: 2 * time.Second}})
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServePackets(loopbackPipe{theirs}, nil)
+	go f.ServePackets(nodetest.Loopback{Conn: theirs}, nil)
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(hello())
 	served := f.connections.All()[0]
 
 	_, _ = ours.Write(bytes.Repeat(c.encode(c.number(packet.New(packet.Browse).SetTarget(queue))), requests))
 	f.awaitLog("stopped reading")
-	if held := served.out.browsed.Load(); held > 2*maxBacklog {
+	if held := served.out.Browsed(); held > 2*maxBacklog {
 		t.Fatalf("the broker held %d bytes of replies for a client that read none", held)
 	}
 }
@@ -42,7 +44,7 @@ func TestSendsAreReadWhileABrowsedMessageIsUnread(t *testing.T) {
 	f, queue := start(t, Config{}), newQueue()
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServePackets(loopbackPipe{theirs}, nil)
+	go f.ServePackets(nodetest.Loopback{Conn: theirs}, nil)
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(defaultHello())
 	served, p := f.connections.All()[0], c.producer(queue)
 	c.ok(withBody(p.message(""), 2*maxBacklog))
@@ -51,7 +53,7 @@ func TestSendsAreReadWhileABrowsedMessageIsUnread(t *testing.T) {
 	fetch := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, listed.Int(packet.JMQConsumerID))
 	fetch.Body = listed.Body
 	c.post(c.number(fetch))
-	wait.For(t, "the browsed message waits", func() bool { return served.out.browsed.Load() > maxBacklog })
+	wait.For(t, "the browsed message waits", func() bool { return served.out.Browsed() > maxBacklog })
 
 	last := c.number(p.message("b"))
 	c.post(c.number(p.message("a")))

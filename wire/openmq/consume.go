@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
@@ -162,7 +163,7 @@ func (r request) waitToBrowse(work func(ctx context.Context)) {
 		case <-ctx.Done():
 			return
 		}
-		if r.c.out.browsed.awaitRoom(ctx) == nil {
+		if r.c.out.AwaitBrowseCapacity(ctx) == nil {
 			work(ctx)
 		}
 	})
@@ -193,18 +194,19 @@ func (c *connection) deliverBrowsed(r request, p *packet.Packet) error {
 			}
 			var browsed packet.Packet
 			c.address(&browsed, m, browser)
-			if len(browsed.Body) >= spliceSize { // the outbox would keep it, which Fetch forbids
+			if len(browsed.Body) >= conn.LargeBody { // the write queue would keep it, which Fetch forbids
 				browsed.Body = bytes.Clone(browsed.Body)
 			}
 			if last {
 				browsed.Flags |= packet.FlagLast
 			}
-			c.out.send(&browsed)
-			return c.out.browsed.awaitRoom(ctx)
+			c.out.sendBrowsed(&browsed)
+			return c.out.AwaitBrowseCapacity(ctx)
 		})
 		switch {
+		case errors.Is(err, conn.ErrClosing):
 		case answered && err != nil: // nothing else ends the client's wait for the last message
-			c.end(fmt.Errorf("browsing: %w", err))
+			c.out.End(fmt.Errorf("browsing: %w", err))
 		case err != nil:
 			r.finish(err)
 		case !answered:

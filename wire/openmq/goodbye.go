@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -22,24 +24,24 @@ func (c *connection) closeOnRequest(r request) {
 	r.wait(func(ctx context.Context) {
 		err := c.session.Close(ctx)
 		if err == nil && manyThreads {
-			c.pause(closeGrace)
+			_ = clock.Sleep(ctx, closeGrace) // an error means that the connection has ended
 		}
-		if err != nil || c.extended || c.out.unanswered() <= 1 {
+		if err != nil || c.extended || c.out.Pending() <= 1 {
 			r.finish(err)
 		}
-		c.dismiss(nil, 0)
+		c.out.dismiss(nil, 0)
 	})
 }
 
 // sendAway is dismiss for the node's own reasons. A Java client that does not reconnect, and reads
 // a GOODBYE before createConnection has returned, never calls its ExceptionListener. A pool
 // or a caching factory would keep that dead connection for good.
-func (c *connection) sendAway(farewell *packet.Packet, patience time.Duration) {
+func (c *connection) sendAway(last *packet.Packet, grace time.Duration) {
 	if at := c.loggedIn.Load(); at != nil && !c.extended && !c.followsList && time.Since(*at) < loginGrace {
-		time.AfterFunc(loginGrace-time.Since(*at), func() { c.dismiss(farewell, patience) })
+		time.AfterFunc(loginGrace-time.Since(*at), func() { c.out.dismiss(last, grace) })
 		return
 	}
-	c.dismiss(farewell, patience)
+	c.out.dismiss(last, grace)
 }
 
 // goodbye returns a GOODBYE that leaves the client free to reconnect.
@@ -47,5 +49,5 @@ func goodbye(code int32, reason string) *packet.Packet {
 	return packet.New(packet.Goodbye).
 		SetBool(packet.JMQExit, false).
 		SetInt(packet.JMQGoodbyeReason, code).
-		SetText(packet.JMQGoodbyeReasonString, shorten(reason))
+		SetText(packet.JMQGoodbyeReasonString, conn.Shorten(reason))
 }

@@ -3,14 +3,12 @@ package openmq
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -24,19 +22,14 @@ const basicLoginHint = "a Java client did not answer the basic login: imq.jar 6.
 // handshake takes a client from HELLO to a session.Connection. Nothing reaches
 // the cluster before the login, so an attempt that is abandoned leaves no trace.
 func (c *connection) handshake() error {
-	timeout := c.server.config.loginTimeout
-	deadline := time.Now().Add(timeout)
-	_ = c.socket.SetReadDeadline(deadline) // fails only if reading will
 	options, addresses, err := c.hello()
 	if err == nil {
-		err = c.logIn(options, deadline)
+		err = c.logIn(options)
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("no login within %v", timeout)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
-	_ = c.socket.SetReadDeadline(time.Time{})
+	c.out.LoggedIn(0)
 	c.in.SetLimit(packet.MaxSize)
 	c.in.SetScreen(c.screen)
 	c.greeted.Store(&advice{addresses, addresses})
@@ -60,15 +53,15 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 		return session.ConnectOptions{}, nil, err
 	}
 	if refusal := c.refusal(hello); refusal != nil {
-		c.dismiss(refusal, 0)
-		return session.ConnectOptions{}, nil, errLeaving
+		c.out.dismiss(refusal, 0)
+		return session.ConnectOptions{}, nil, conn.ErrClosing
 	}
 	options := session.ConnectOptions{
 		ID:    hello.Int(packet.JMQConnectionID),
 		Epoch: uint64(hello.CID),
 		Chunk: int(hello.Int(packet.JMQRBufferSize)),
 
-		Peer: auth.PeerOf(c.socket), Protocol: "openmq", Agent: hello.Text(packet.JMQUserAgent),
+		Peer: c.out.Peer, Protocol: "openmq", Agent: hello.Text(packet.JMQUserAgent),
 	}
 	if options.Resumed = options.ID > 0; !options.Resumed {
 		options.ID = session.NewConnectionID()
@@ -126,7 +119,7 @@ func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
 		return c.turnAway(hello, packet.CauseDraining, health.Reason, canMove)
 	case !health.Ready && !c.tolerated:
 		return c.turnAway(hello, packet.CauseNoQuorum, health.Reason, canMove)
-	case canMove && c.server.config.seats.Full():
+	case canMove && c.server.config.options.Limit.Full():
 		return c.turnAway(hello, packet.CauseNodeFull, c.server.fullness(), canMove)
 	}
 	c.mustSeat = !canMove
@@ -139,7 +132,7 @@ func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
 }
 
 func (s *Server) fullness() string {
-	return fmt.Sprintf("it has its limit of %d connections", s.config.seats.Limit())
+	return fmt.Sprintf("it has its limit of %d connections", s.config.options.Limit.Limit())
 }
 
 func (c *connection) refuse(p *packet.Packet, status packet.Status, reason string) *packet.Packet {
@@ -160,7 +153,7 @@ func (c *connection) turnAway(hello *packet.Packet, cause, reason string, canMov
 	return reply
 }
 
-func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) error {
+func (c *connection) logIn(options session.ConnectOptions) error {
 	broker := c.server.config.Broker
 	challenge := packet.New(packet.AuthenticateRequest).
 		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
@@ -190,24 +183,24 @@ func (c *connection) logIn(options session.ConnectOptions, deadline time.Time) e
 		if _, password, err = packet.ParseBasicLogin(p.Body); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithDeadline(c.ctx, deadline)
+		ctx, cancel := context.WithDeadline(c.ctx, c.out.LoginDeadline())
 		defer cancel()
 		options.Identity, err = broker.Guard().Login(ctx, options.Peer, user, password)
 	}
 	if err == nil {
-		// Only now, so that strangers cannot fill the node. Others may have done so since the HELLO.
-		if c.seated = c.server.config.seats.Take(c.mustSeat); !c.seated {
-			c.dismiss(failure(p.Type, p.CID, packet.StatusUnavailable, c.server.fullness()).SetText(packet.QuorateCause, packet.CauseNodeFull), 0)
-			return errLeaving
+		if !c.out.CountInLimit(c.mustSeat) { // the node may have filled since the HELLO
+			c.out.dismiss(failure(p.Type, p.CID, packet.StatusUnavailable, c.server.fullness()).SetText(packet.QuorateCause, packet.CauseNodeFull), 0)
+			return conn.ErrClosing
 		}
 		c.session, err = broker.Connect(options, c)
 	}
 	if err != nil {
 		c.logger.Warn("refusing connection", "user", broker.Guard().NameForLog(user), "reason", err)
 		c.out.send(failure(p.Type, p.CID, c.statusOf(err), err.Error()))
-		c.dismiss(goodbye(packet.GoodbyeError, err.Error()), 0)
-		return errLeaving
+		c.out.dismiss(goodbye(packet.GoodbyeError, err.Error()), 0)
+		return conn.ErrClosing
 	}
+	c.out.Attach(c.session)
 	c.loggedIn.Store(new(time.Now()))
 	c.out.send(packet.NewReply(p.Type, p.CID, packet.StatusOK))
 	return nil

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
@@ -143,7 +144,8 @@ func (n becomesReady) Health() (cluster.Health, <-chan struct{}) {
 
 func TestStartingNodeIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	s := &Server{config: Config{node: becomesReady{nodetest.Script(starting)}}, closing: t.Context()}
+	s := &Server{config: Config{node: becomesReady{nodetest.Script(starting)}}}
+	s.connections = conn.NewServer(conn.Options{}, s.newConnection)
 	if health := s.healthOnceStarted(); !health.Ready {
 		t.Errorf("health is %+v", health)
 	}

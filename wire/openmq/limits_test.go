@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -70,7 +72,7 @@ func TestBadInputClosesOnlyItsConnection(t *testing.T) {
 
 func TestSilenceBeforeLoginIsCutShort(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{loginTimeout: 20 * time.Millisecond})
+	f := start(t, Config{options: conn.Options{LoginTimeout: 20 * time.Millisecond}})
 	c := f.dial()
 	c.write([]byte(packet.Magic))
 	c.awaitClose()
@@ -137,10 +139,10 @@ func TestRequestsThatWantNoReplyGetNone(t *testing.T) {
 // A pipe has no buffer, so what the broker reads is exactly what it must hold replies for.
 func TestClientThatStopsReadingIsBoundedThenClosed(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{stallTimeout: 2 * time.Second})
+	f := start(t, Config{options: conn.Options{StallTimeout: 2 * time.Second}})
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServePackets(loopbackPipe{theirs}, nil)
+	go f.ServePackets(nodetest.Loopback{Conn: theirs}, nil)
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(hello())
 
 	pings, taken := bytes.Repeat(c.encode(c.number(packet.New(packet.Ping))), 1000), 0
@@ -153,10 +155,6 @@ func TestClientThatStopsReadingIsBoundedThenClosed(t *testing.T) {
 	}
 	f.awaitLog("stopped reading")
 }
-
-type loopbackPipe struct{ net.Conn }
-
-func (loopbackPipe) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
 
 func TestSlowConsumerGetsEverythingInTheEnd(t *testing.T) {
 	slow := connect(t)

@@ -20,17 +20,17 @@ const startupWait = 2 * time.Second
 // already been read from conn.
 func (s *Server) ServePortMapper(conn net.Conn, first []byte) {
 	defer conn.Close()
-	if s.closing.Err() != nil {
+	if s.connections.Context().Err() != nil {
 		return
 	}
-	defer context.AfterFunc(s.closing, func() { conn.Close() })()
-	if err := s.mapPorts(conn, first); err != nil && s.closing.Err() == nil {
-		s.config.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)
+	defer context.AfterFunc(s.connections.Context(), func() { conn.Close() })()
+	if err := s.mapPorts(conn, first); err != nil && s.connections.Context().Err() == nil {
+		s.config.options.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)
 	}
 }
 
 func (s *Server) mapPorts(conn net.Conn, first []byte) error {
-	_ = conn.SetDeadline(time.Now().Add(s.config.loginTimeout)) // fails only if reading will
+	_ = conn.SetDeadline(time.Now().Add(s.config.options.LoginTimeout)) // fails only if reading will
 	// Closing with the query unread would reset the connection and lose the answer.
 	query := make([]byte, len(packet.PortMapQuery))
 	if _, err := io.ReadFull(io.MultiReader(bytes.NewReader(first), conn), query); err != nil {
@@ -40,7 +40,7 @@ func (s *Server) mapPorts(conn net.Conn, first []byte) error {
 		return fmt.Errorf("the port mapper query is %q, not %q", query, packet.PortMapQuery)
 	}
 	answer := packet.PortMap{Instance: "quorate"}
-	if s.healthOnceStarted().Ready && !s.config.seats.Full() {
+	if s.healthOnceStarted().Ready && !s.config.options.Limit.Full() {
 		if !s.config.TLSRequired {
 			answer.Services = append(answer.Services, packet.JMSService(s.config.Port))
 		}
@@ -55,7 +55,7 @@ func (s *Server) mapPorts(conn net.Conn, first []byte) error {
 
 // healthOnceStarted returns the node's health, waiting a little if it is starting.
 func (s *Server) healthOnceStarted() cluster.Health {
-	ctx, cancel := context.WithTimeout(s.closing, startupWait)
+	ctx, cancel := context.WithTimeout(s.connections.Context(), startupWait)
 	defer cancel()
 	for {
 		health, changed := s.config.node.Health()

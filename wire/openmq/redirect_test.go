@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -104,7 +105,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 func TestSeatIsTakenByTheLogin(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{node: nodetest.Script(ready, "b:1", "a:1"), seats: session.NewConnectionLimit(1, hclog.NewNullLogger())})
+	f := start(t, Config{node: nodetest.Script(ready, "b:1", "a:1"), options: conn.Options{Limit: session.NewConnectionLimit(1, hclog.NewNullLogger())}})
 	stranger := f.dial()
 	stranger.ok(quorateHello())
 	f.greet(quorateHello())
@@ -117,7 +118,7 @@ func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
 	var log transcript.Buffer
 	seats := session.NewConnectionLimit(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
-	f := start(t, Config{node: nodetest.Script(ready, "b:1", "c:1", "a:1"), seats: seats})
+	f := start(t, Config{node: nodetest.Script(ready, "b:1", "c:1", "a:1"), options: conn.Options{Limit: seats}})
 	first := f.connect()
 	if !f.offersJMS() {
 		t.Error("jms is left out below the limit")

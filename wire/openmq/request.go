@@ -3,10 +3,10 @@ package openmq
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -24,22 +24,22 @@ type request struct {
 func (c *connection) accept(p *packet.Packet) (request, bool) {
 	r := request{c, p.CID, p.Type, p.WantsReply()}
 	if r.wantsReply {
-		return r, c.out.owe()
+		return r, c.out.Accept(0)
 	}
-	return r, !c.out.leaving.Load()
+	return r, !c.out.Closing()
 }
 
 // finish answers with a status alone.
 func (r request) finish(err error) {
 	switch {
 	case errors.Is(err, session.ErrUnknown) || errors.Is(err, context.Canceled):
-		r.c.end(err)
+		r.c.out.End(err)
 	case err != nil:
 		r.refuse(r.c.statusOf(err), err)
 	case r.c.untoldRevision() != 0:
 		r.finishWith(r.success(), nil)
 	case r.wantsReply:
-		r.c.out.answerOK(r.kind, r.cid)
+		r.c.out.replyOK(r.kind, r.cid, nil)
 	}
 }
 
@@ -57,7 +57,7 @@ func (r request) finishWith(reply *packet.Packet, err error) {
 			r.c.toldRevision.Store(revision)
 			reply.SetLong(packet.QuorateRevision, int64(revision))
 		}
-		r.c.out.answer(reply)
+		r.c.out.reply(reply)
 	}
 }
 
@@ -99,7 +99,7 @@ func (r request) wait(work func(ctx context.Context)) {
 	}
 	select {
 	case c.waiting <- struct{}{}:
-		c.helpers.Go(func() {
+		c.out.Go(func() {
 			defer func() { <-c.waiting }()
 			work(c.ctx)
 		})
@@ -113,17 +113,7 @@ func (r request) await(work func(ctx context.Context) error) {
 }
 
 func failure(kind packet.Type, cid int64, status packet.Status, reason string) *packet.Packet {
-	return packet.NewReply(kind, cid, status).SetText(packet.JMQReason, shorten(reason))
-}
-
-// maxReasonSize keeps a reason that quotes the client within what a property holds.
-const maxReasonSize = 2 << 10
-
-func shorten(reason string) string {
-	if len(reason) <= maxReasonSize {
-		return reason
-	}
-	return strings.ToValidUTF8(reason[:maxReasonSize], "") + "..."
+	return packet.NewReply(kind, cid, status).SetText(packet.JMQReason, conn.Shorten(reason))
 }
 
 var statuses = []struct {

@@ -11,7 +11,6 @@ package openmq
 
 import (
 	"cmp"
-	"context"
 	"net"
 	"sync"
 	"time"
@@ -19,11 +18,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/partition/clock"
-	"github.com/quoratemq/quorate/wire/internal/roster"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
+
+// maxBacklog is conn.Options.MaxBacklog for this protocol.
+const maxBacklog = 1 << 20
 
 // Config configures a Server.
 type Config struct {
@@ -40,11 +41,8 @@ type Config struct {
 	DisableHA bool
 
 	// Tests replace these.
-	node         node
-	seats        *session.ConnectionLimit
-	loginTimeout time.Duration // for the port mapper's query, or hello and login together
-	stallTimeout time.Duration // for a client to take one write
-	listInterval time.Duration // between looks at the cluster's addresses
+	node    node
+	options conn.Options
 }
 
 // node is what the front end asks of the cluster directly.
@@ -58,44 +56,28 @@ type node interface {
 // concurrent use.
 type Server struct {
 	config      Config
-	closing     context.Context // ends when Close is called
-	connections *roster.Roster[*connection]
+	connections *conn.Server[*connection]
 
 	hintAtBasic, hintAtRecovery sync.Once
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
 func NewServer(config Config) *Server {
-	if config.Logger == nil {
-		config.Logger = hclog.NewNullLogger()
-	}
 	if config.node == nil {
 		config.node = config.Broker.Cluster()
 	}
-	if config.seats == nil {
-		config.seats = config.Broker.ConnectionLimit()
-	}
-	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
-	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
-	config.listInterval = cmp.Or(config.listInterval, 2*time.Second)
+	options := config.options
+	options.Logger, options.Limit = config.Logger, cmp.Or(options.Limit, config.Broker.ConnectionLimit())
+	options.MaxBacklog, options.Linger, options.LingerAfterGrace = maxBacklog, time.Second, true
 	s := &Server{config: config}
-	s.connections, s.closing = roster.New[*connection]()
-	s.connections.Go(s.watchCluster)
+	s.connections = conn.NewServer(options, s.newConnection)
+	s.config.options = s.connections.Options()
+	s.connections.Watch(s.checkCluster)
 	return s
 }
 
-// ServePackets serves one client until it leaves, and closes conn. The bytes in
-// first have already been read from conn.
-func (s *Server) ServePackets(conn net.Conn, first []byte) {
-	defer conn.Close()
-	c := newConnection(s, conn, first)
-	s.connections.Serve(c, func() {
-		c.serve()
-		if c.seated {
-			s.config.seats.Leave()
-		}
-	})
-}
+// ServePackets serves one client until it leaves, and closes socket. The bytes in first have already been read from it.
+func (s *Server) ServePackets(socket net.Conn, first []byte) { s.connections.Serve(socket, first) }
 
 // Close answers the requests that are under way, says GOODBYE to every client,
 // closes their sockets and waits. No client can hold it up for more than about
@@ -103,39 +85,32 @@ func (s *Server) ServePackets(conn net.Conn, first []byte) {
 func (s *Server) Close() {
 	s.connections.Close(func(c *connection) {
 		c.sendAway(goodbye(packet.GoodbyeShutdown, "the node is shutting down").
-			SetText(packet.QuorateCause, packet.CauseDraining), drainTimeout)
+			SetText(packet.QuorateCause, packet.CauseDraining), conn.DrainTimeout)
 	})
 }
 
-// watchCluster sends clients away when the node is cut off, since they would
+// checkCluster sends clients away when the node is cut off, since they would
 // wait on it for ever, and keeps their lists of addresses fresh. A draining node
 // sends on those that can move by themselves, if there is somewhere to go.
-func (s *Server) watchCluster() {
-	for {
-		health, changed := s.config.node.Health()
-		addresses := s.addresses()
-		for _, c := range s.connections.All() {
-			greeted := c.greeted.Load()
-			if greeted == nil { // the handshake does its own refusing
-				continue
-			}
-			if !addresses.sameNodes(greeted.live) {
-				c.advertise(*greeted)
-			}
-			switch {
-			case health.Cause == cluster.CauseNoQuorum:
-				c.sendAway(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
-			case health.Ready:
-				c.tolerated = false // the next drain applies to it too
-			case health.Cause == cluster.CauseDraining && c.followsList && !c.tolerated && len(addresses) > 1:
-				c.dismiss(goodbye(packet.GoodbyeShutdown, health.Reason).SetText(packet.QuorateCause, packet.CauseDraining), drainTimeout)
-			}
+func (s *Server) checkCluster(bool) <-chan struct{} {
+	health, changed := s.config.node.Health()
+	addresses := s.addresses()
+	for _, c := range s.connections.All() {
+		greeted := c.greeted.Load()
+		if greeted == nil { // the handshake does its own refusing
+			continue
 		}
-		select {
-		case <-changed:
-		case <-clock.Next(s.config.listInterval):
-		case <-s.closing.Done():
-			return
+		if !addresses.sameNodes(greeted.live) {
+			c.advertise(*greeted)
+		}
+		switch {
+		case health.Cause == cluster.CauseNoQuorum:
+			c.sendAway(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
+		case health.Ready:
+			c.tolerated = false // the next drain applies to it too
+		case health.Cause == cluster.CauseDraining && c.followsList && !c.tolerated && len(addresses) > 1:
+			c.out.dismiss(goodbye(packet.GoodbyeShutdown, health.Reason).SetText(packet.QuorateCause, packet.CauseDraining), conn.DrainTimeout)
 		}
 	}
+	return changed
 }

@@ -48,7 +48,7 @@ func (c *connection) readClaim(f *fields) claim {
 //
 // One that names nothing, as after a reconnect, is not worth a connection: the
 // message comes again. It is refused only if the client would rely on it.
-func (c *connection) claimed(d *debt, f *fields) ([]session.Ref, *transaction, error) {
+func (c *connection) claimed(d *request, f *fields) ([]session.Ref, *transaction, error) {
 	tx, err := c.transactionOf(f)
 	f.check(err)
 	named := c.readClaim(f)
@@ -75,7 +75,7 @@ func (c *connection) claimed(d *debt, f *fields) ([]session.Ref, *transaction, e
 	return refs, tx, nil
 }
 
-func (c *connection) acknowledge(d *debt, f *fields) error {
+func (c *connection) acknowledge(d *request, f *fields) error {
 	refs, tx, err := c.claimed(d, f)
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (c *connection) acknowledge(d *debt, f *fields) error {
 }
 
 // reject counts a failure against messages and has them delivered again, or else sends them to the dead message queue.
-func (c *connection) reject(d *debt, f *fields) error {
+func (c *connection) reject(d *request, f *fields) error {
 	requeue := f.flag("requeue", true)
 	refs, tx, err := c.claimed(d, f)
 	switch {
@@ -113,7 +113,7 @@ func (c *connection) reject(d *debt, f *fields) error {
 }
 
 // answerSettlement is as lenient as claimed with a delivery that the broker has taken back.
-func (c *connection) answerSettlement(d *debt) session.Done {
+func (c *connection) answerSettlement(d *request) session.Done {
 	return func(err error) {
 		if d.receipt == "" && errors.Is(err, session.ErrStale) {
 			err = nil

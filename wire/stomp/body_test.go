@@ -13,6 +13,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -43,7 +44,7 @@ func TestEveryBodyAndPropertyThereAndBack(t *testing.T) {
 	check(t, err)
 	asStream, err := client.NewStreamMessage(client.BoolValue(true), client.Value{})
 	check(t, err)
-	long := strings.Repeat("世界", spliceSize)
+	long := strings.Repeat("世界", conn.LargeBody)
 
 	for _, compress := range []bool{false, true} {
 		for _, c := range []struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -36,7 +37,7 @@ func (b *browser) wake() {
 	}
 }
 
-func (c *connection) browse(d *debt, s *subscription) error {
+func (c *connection) browse(d *request, s *subscription) error {
 	if c.listings.Load() >= maxBrowsers {
 		return fmt.Errorf("%w: a connection may browse %d queues at once", session.ErrFull, maxBrowsers)
 	}
@@ -49,17 +50,17 @@ func (c *connection) browse(d *debt, s *subscription) error {
 	c.subscriptions.add(s)
 	c.answer(d, nil)
 	c.listings.Add(1)
-	c.browsers.Go(func() {
+	c.out.Go(func() {
 		defer close(s.browser.done)
 		defer cancel()
 		err := c.list(ctx, s, ids)
 		switch c.listings.Add(-1); {
 		case ctx.Err() != nil:
 		case err != nil:
-			c.out.leave(errorFrame(fmt.Errorf("browsing: %w", err), ""), drainTimeout)
+			c.out.Close(c.out.encoder(errorFrame(fmt.Errorf("browsing: %w", err), "")), conn.DrainTimeout)
 		default:
-			c.out.send(frame.New(frame.Message,
-				headerSubscription, s.id, headerMessageID, "0", headerDestination, s.destination, headerBrowser, "end"))
+			c.out.Send(c.out.encoder(frame.New(frame.Message,
+				headerSubscription, s.id, headerMessageID, "0", headerDestination, s.destination, headerBrowser, "end")))
 		}
 	})
 	return nil
@@ -82,13 +83,13 @@ func (c *connection) list(ctx context.Context, s *subscription, ids []message.ID
 			return err
 		}
 		own := *m
-		own.Body = bytes.Clone(m.Body) // the outbox may keep it, which Fetch forbids
+		own.Body = bytes.Clone(m.Body) // the write queue may keep it, which Fetch forbids
 		c.deliver(&head, &session.Delivery{Consumer: s.consumer, Message: &own, Count: 1})
 		if queued += m.HeadSize() + len(m.Body); queued < browseBatch {
 			return nil
 		}
 		queued = 0
-		return c.out.awaitWritten(ctx)
+		return c.out.AwaitWritten(ctx)
 	})
 	return err
 }

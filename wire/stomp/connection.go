@@ -5,51 +5,33 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"strings"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-const (
-	// drainTimeout is how long a connection that is sent away waits for the answers that it is owed.
-	drainTimeout = time.Second
-	// maxReasonSize bounds the text of an ERROR, which may quote the client.
-	maxReasonSize = 2 << 10
-)
-
 // frameLimits leave room for the escapes of the largest head that can be stored.
 var frameLimits = frame.Limits{Head: 2 * message.MaxHeadSize, Headers: 1024, Body: message.MaxBodySize}
 
-// connection is one client. It implements session.Client.
+// connection translates one client's frames. It implements conn.Handler and session.Client.
 type connection struct {
-	server    *Server
-	socket    *socket
-	transport transport
-	peer      auth.Peer
-	logger    hclog.Logger
-	out       outbox
+	server   *Server
+	out      writer
+	receipts receipts
+	ctx      context.Context // ends with the connection
+	logger   hclog.Logger
 
-	// ctx ends with the connection. Only the first cause counts.
-	ctx context.Context
-	end context.CancelCauseFunc
-
-	// These are set by the login, before the writer starts.
-	seated    bool // it counts towards the node's limit
-	session   *session.Connection
-	version   frame.Version
-	names     namespace
-	user      string
-	heartBeat time.Duration // the longest that the client will go without bytes, if not zero
+	// These are set by the login.
+	session *session.Connection
+	version frame.Version
+	names   namespace
+	user    string
 
 	// These belong to the reader.
 	in           *frame.Reader
@@ -64,88 +46,36 @@ type connection struct {
 	misnamedAck  bool // has been logged
 
 	subscriptions subscriptions
-	head          frame.Frame // belongs to Deliver
-	browsers      sync.WaitGroup
+	head          frame.Frame  // belongs to Deliver
 	listings      atomic.Int32 // the browsers that are under way
 
-	dismissed   atomic.Bool // for reasons that are not the client's
 	refused     atomic.Bool
 	missedReply atomic.Bool
 }
 
-func newConnection(s *Server, socket *socket, t transport, peer auth.Peer) *connection {
-	c := &connection{
-		server: s, socket: socket, transport: t, peer: peer,
-		logger: s.config.Logger.With("remote", socket.RemoteAddr().String()),
-		in:     frame.NewReader(t, loginLimits),
-	}
-	c.ctx, c.end = context.WithCancelCause(context.Background())
-	c.out.end, c.out.wake = c.end, make(chan struct{}, 1)
+func (s *Server) newConnection(base *conn.Conn) *connection {
+	c := &connection{server: s, out: writer{Conn: base}, ctx: base.Context(), logger: base.Logger, in: frame.NewReader(base, loginLimits)}
+	c.receipts.out = &c.out
 	return c
 }
 
-// serve runs the connection, as its reader, until every goroutine of it has ended.
-func (c *connection) serve() {
-	context.AfterFunc(c.ctx, c.socket.close)
-	defer c.out.close()
+// Serve logs the client in and handles its frames.
+func (c *connection) Serve() error {
 	err := c.logIn()
-	var writer sync.WaitGroup
-	writer.Go(c.writeFrames)
 	if err == nil {
 		err = c.readFrames()
 	}
-	switch {
-	case errors.Is(err, errLeaving):
-		_, _ = io.Copy(io.Discard, c.transport) // until the client, or the linger timeout, closes
-	case errors.Is(err, io.EOF) && c.session != nil:
-		// A client that has closed only its own half still gets its receipts.
+	if errors.Is(err, io.EOF) && c.session != nil {
+		// A client that has closed only its own half of the socket still gets its receipts.
 		c.session.Stop(0)
-		c.out.leave(nil, drainTimeout)
-	default:
-		c.end(err)
+		c.out.Close(nil, conn.DrainTimeout)
+		return conn.ErrClosing
 	}
-	writer.Wait()
-	c.end(err)
-	c.browsers.Wait()
-	c.endSession()
-	if c.seated {
-		c.server.config.Broker.ConnectionLimit().Leave()
-	}
-	c.logEnd(context.Cause(c.ctx))
-}
-
-// endSession does nothing the second time.
-func (c *connection) endSession() {
-	switch {
-	case c.session == nil:
-	case c.dismissed.Load():
-		c.session.Evict()
-	default:
-		c.session.Abandon()
-	}
-}
-
-func (c *connection) logEnd(cause error) {
-	_, socketFailed := errors.AsType[*net.OpError](cause)
-	if errors.Is(cause, errLeaving) || errors.Is(cause, io.EOF) || errors.Is(cause, net.ErrClosed) || socketFailed {
-		c.logger.Debug("connection closed", "cause", cause)
-	} else {
-		c.logger.Warn("closing connection", "error", cause)
-	}
-}
-
-// dismiss sends the client away, after waiting up to patience for the answers that it is owed.
-// It is quiet: clients retry all through an outage, which the node logs once.
-func (c *connection) dismiss(reason error, patience time.Duration) {
-	c.dismissed.Store(true)
-	c.out.leave(errorFrame(reason, ""), patience)
+	return err
 }
 
 func errorFrame(reason error, receipt string) *frame.Frame {
-	text := reason.Error()
-	if len(text) > maxReasonSize {
-		text = strings.ToValidUTF8(text[:maxReasonSize], "") + "..."
-	}
+	text := conn.Shorten(reason.Error())
 	f := frame.New(frame.Error, "message", text, headerContentType, "text/plain;charset=utf-8")
 	if receipt != "" {
 		f.Add("receipt-id", receipt)
@@ -155,18 +85,18 @@ func errorFrame(reason error, receipt string) *frame.Frame {
 }
 
 // answer gives a frame's outcome. STOMP has no refusal that leaves the connection open.
-func (c *connection) answer(d *debt, err error) {
+func (c *connection) answer(d *request, err error) {
 	switch {
 	case err == nil:
-		c.out.settle(d, nil)
-	case errors.Is(err, errLeaving):
+		c.receipts.finish(d, nil)
+	case errors.Is(err, conn.ErrClosing):
 	case errors.Is(err, session.ErrUnknown) || c.ctx.Err() != nil:
-		c.out.leave(nil, 0)
+		c.out.Close(nil, 0)
 	default:
 		if !c.refused.Swap(true) {
 			c.logger.Warn("refusing a frame, which closes its connection", "error", err)
 		}
-		c.out.settle(d, errorFrame(err, d.receipt))
+		c.receipts.finish(d, errorFrame(err, d.receipt))
 	}
 }
 
@@ -181,9 +111,9 @@ func (c *connection) readFrames() error {
 		if len(receipt) > maxLabelSize {
 			receipt, err = "", fmt.Errorf("the receipt header has %d bytes, and the limit is %d", len(receipt), maxLabelSize)
 		}
-		d := c.out.owe(receipt)
+		d := c.receipts.accept(receipt)
 		if d == nil {
-			return errLeaving
+			return conn.ErrClosing
 		}
 		if err == nil {
 			if err = c.handle(d, &f); err != nil {
@@ -192,13 +122,13 @@ func (c *connection) readFrames() error {
 		}
 		if err != nil {
 			c.answer(d, err)
-			return errLeaving
+			return conn.ErrClosing
 		}
-		if err := c.out.awaitRoom(c.ctx); err != nil {
+		if err := c.out.AwaitCapacity(c.ctx); err != nil {
 			return err
 		}
 		if c.session.Admit(c.ctx) != nil {
-			return errLeaving // whatever ended the session has seen to the rest
+			return conn.ErrClosing // whatever ended the session has seen to the rest
 		}
 	}
 }
@@ -225,7 +155,7 @@ func (c *connection) readFrame(f *frame.Frame) error {
 }
 
 // handle acts on one frame. Unless it returns an error, it sees to the answer.
-func (c *connection) handle(d *debt, received *frame.Frame) (err error) {
+func (c *connection) handle(d *request, received *frame.Frame) (err error) {
 	f := &fields{Frame: received}
 	switch f.Command {
 	case frame.Send:
@@ -256,17 +186,17 @@ func (c *connection) handle(d *debt, received *frame.Frame) (err error) {
 }
 
 // disconnect is answered once all earlier frames are, and the client's messages are back in their queues.
-func (c *connection) disconnect(d *debt) error {
+func (c *connection) disconnect(d *request) error {
 	c.session.Stop(0)
-	c.out.leave(nil, session.RequestTimeout)
-	if err := c.out.awaitTurn(c.ctx, d); err != nil {
+	c.out.Close(nil, session.RequestTimeout)
+	if err := c.out.AwaitOthersAnswered(c.ctx); err != nil {
 		return err
 	}
-	if err := c.out.awaitWritten(c.ctx); err != nil {
+	if err := c.out.AwaitWritten(c.ctx); err != nil {
 		return err
 	}
 	c.answer(d, c.session.Close(c.ctx))
-	return errLeaving
+	return conn.ErrClosing
 }
 
 // Throttle has no frame to send. A client that outruns the cluster is held by Admit.
@@ -275,8 +205,8 @@ func (c *connection) Throttle(bool) {}
 // Drop closes the connection, leaving frames unanswered.
 func (c *connection) Drop(cause error) {
 	if errors.Is(cause, session.ErrEvicted) {
-		c.dismiss(cause, 0)
+		c.out.dismiss(cause, 0)
 	} else {
-		c.end(cause)
+		c.out.End(cause)
 	}
 }

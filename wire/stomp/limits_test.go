@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -83,7 +86,7 @@ func TestLogin(t *testing.T) {
 
 func TestTricklingDoesNotProlongALogin(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{Config: Config{loginTimeout: 100 * time.Millisecond}})
+	f := start(t, setup{Config: Config{options: conn.Options{LoginTimeout: 100 * time.Millisecond}}})
 	p := f.dial()
 	p.raw("CONNECT\nlogin:")
 	wait.For(t, "the socket to close", func() bool { _, err := io.WriteString(p.conn, "x"); return err != nil })
@@ -142,7 +145,7 @@ func TestConsumerThatStopsReading(t *testing.T) {
 
 func TestStalledClientIsClosedAndItsMessageComesAgain(t *testing.T) {
 	t.Parallel()
-	f, queue, body := start(t, setup{Config: Config{stallTimeout: 2 * time.Second}}), newQueue(), pad(8<<20)
+	f, queue, body := start(t, setup{Config: Config{options: conn.Options{StallTimeout: 2 * time.Second}}}), newQueue(), pad(8<<20)
 	stuck := f.connect()
 	check(t, stuck.conn.(*net.TCPConn).SetReadBuffer(64<<10))
 	stuck.subscribe(queue)
@@ -152,18 +155,25 @@ func TestStalledClientIsClosedAndItsMessageComesAgain(t *testing.T) {
 	p.subscribe(queue).receive(body, "redelivered", "true")
 }
 
+// A pipe has no buffer, so what the broker reads is exactly what it must hold receipts for.
 func TestUnreadReceiptsStopTheReader(t *testing.T) {
-	o := outbox{wake: make(chan struct{}, 1)}
-	receipt := pad(maxLabelSize)
-	for range maxBacklog / maxLabelSize {
-		o.settle(o.owe(receipt), nil)
+	t.Parallel()
+	f := start(t, setup{Config: Config{options: conn.Options{StallTimeout: 2 * time.Second}}})
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go f.ServeConn(nodetest.Loopback{Conn: theirs}, nil)
+	newPeer(t, ours).logIn()
+
+	request := frame.New(frame.Unsubscribe, "id", "none", "receipt", pad(maxLabelSize)).Append(nil, frame.V12)
+	requests, taken := bytes.Repeat(request, 100), 0
+	for err := error(nil); err == nil; {
+		var n int
+		n, err = ours.Write(requests)
+		if taken += n; taken > 2*maxBacklog {
+			t.Fatalf("the broker read %d bytes of frames without writing a receipt", taken)
+		}
 	}
-	room := make(chan error)
-	go func() { room <- o.awaitRoom(t.Context()) }()
-	wait.For(t, "the reader to wait", func() bool { o.mu.Lock(); defer o.mu.Unlock(); return o.changed != nil })
-	b, _ := o.take()
-	o.release(b)
-	check(t, <-room)
+	f.awaitLog("stopped reading")
 }
 
 func TestConnectionLimitCountsEveryProtocol(t *testing.T) {

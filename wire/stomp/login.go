@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -29,23 +29,17 @@ var errNoVersion = errors.New("the versions of STOMP spoken here are " + frame.V
 
 // logIn takes a client from its CONNECT to a session.Connection.
 func (c *connection) logIn() error {
-	timeout := c.server.config.loginTimeout
-	deadline := time.Now().Add(timeout)
-	_ = c.socket.SetReadDeadline(deadline) // fails only if reading will
-
 	var f frame.Frame
 	err := c.in.Read(&f)
 	switch {
 	case err == nil:
-		ctx, cancel := context.WithDeadline(c.server.closing, deadline)
+		ctx, cancel := context.WithDeadline(c.server.connections.Context(), c.out.LoginDeadline())
 		defer cancel()
 		err = c.connect(ctx, &f)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("no login within %v", timeout)
 	case !badFrame(err):
 		return err
 	}
-	if err == nil || errors.Is(err, errLeaving) {
+	if err == nil || errors.Is(err, conn.ErrClosing) {
 		return err
 	}
 	c.logger.Warn("refusing connection", "reason", err)
@@ -53,8 +47,8 @@ func (c *connection) logIn() error {
 	if errors.Is(err, errNoVersion) {
 		refusal.Add("version", frame.Versions)
 	}
-	c.out.leave(refusal, 0)
-	return errLeaving
+	c.out.Close(c.out.encoder(refusal), 0)
+	return conn.ErrClosing
 }
 
 func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
@@ -80,8 +74,8 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	}
 	health, _ := config.node.Health()
 	if reason := c.server.unfit(health); reason != nil {
-		c.dismiss(reason, 0)
-		return errLeaving
+		c.out.dismiss(reason, 0)
+		return conn.ErrClosing
 	}
 	identity, err := c.identify(ctx, f)
 	if err != nil {
@@ -101,8 +95,10 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	}
 	c.out.greet(connected, c.version)
 	c.in.Version, c.in.Limits = c.version, frameLimits
-	c.heartBeat, c.socket.silence = outgoing, missedHeartBeats*incoming
-	_ = c.socket.SetReadDeadline(time.Time{})
+	c.out.LoggedIn(missedHeartBeats * incoming)
+	if outgoing > 0 {
+		c.out.SendHeartbeats(outgoing/2, frame.HeartBeat) // twice as often as promised, since some clients allow little for delay
+	}
 	return nil
 }
 
@@ -142,29 +138,29 @@ func (c *connection) agreeOnHeartBeats(f *frame.Frame) (outgoing, incoming time.
 func (c *connection) identify(ctx context.Context, f *frame.Frame) (auth.Identity, error) {
 	guard := c.server.config.Broker.Guard()
 	if login := f.Get("login"); login != "" {
-		return guard.Login(ctx, c.peer, login, f.Get("passcode"))
+		return guard.Login(ctx, c.out.Peer, login, f.Get("passcode"))
 	}
-	return guard.Guest(c.peer)
+	return guard.Guest(c.out.Peer)
 }
 
 func (c *connection) openSession(ctx context.Context, identity auth.Identity, f *frame.Frame) (err error) {
 	broker := c.server.config.Broker
-	if c.seated = broker.ConnectionLimit().Take(false); !c.seated {
-		c.dismiss(errors.New("the node has its limit of connections"), 0)
-		return errLeaving
+	if !c.out.CountInLimit(false) {
+		c.out.dismiss(errors.New("the node has its limit of connections"), 0)
+		return conn.ErrClosing
 	}
 	c.names, c.ids, c.user = namespace(rand.Text()), messageid.NewSource(), identity.Name
 	options := session.ConnectOptions{
-		ID: session.NewConnectionID(), Identity: identity, Peer: c.peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
+		ID: session.NewConnectionID(), Identity: identity, Peer: c.out.Peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
 		SingleThreaded: true,
 	}
 	if c.session, err = broker.Connect(options, c); err != nil {
 		return err
 	}
+	c.out.Attach(c.session)
 	if err := c.session.SetClientID(ctx, cmp.Or(f.Get("client-id"), f.Get("activemq.client-id"), f.Get("activemq.clientId")), false); err != nil {
 		return err
 	}
-	c.socket.session.Store(c.session)
 	c.session.Start(0)
 	c.plain, err = c.newSender(session.AutoAck)
 	return err

@@ -44,7 +44,7 @@ func (c *connection) producer(s *sender, d message.Destination) (int64, error) {
 	return id, err
 }
 
-func (c *connection) send(d *debt, f *fields) error {
+func (c *connection) send(d *request, f *fields) error {
 	m := &c.message
 	defer func() { m.Body = nil }() // or an idle connection would pin it
 	duplicateID, err := c.readSend(f.Frame, c.ids.Next(time.Now()))

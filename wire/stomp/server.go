@@ -14,23 +14,27 @@ package stomp
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"net"
+	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/partition/clock"
-	"github.com/quoratemq/quorate/wire/auth"
-	"github.com/quoratemq/quorate/wire/internal/roster"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
 // Prefixes are the bytes with which a STOMP connection begins.
 var Prefixes = []string{"CONNECT\n", "CONNECT\r\n", "STOMP\n", "STOMP\r\n"}
+
+// WebSocketPatterns are the routes of net/http for a Server's ServeHTTP: ours and OpenMQ's.
+var WebSocketPatterns = []string{"GET /stomp", "GET /wsjms/mqstomp"}
+
+// maxBacklog is conn.Options.MaxBacklog for this protocol.
+const maxBacklog = 4 << 20
 
 // Config configures a Server.
 type Config struct {
@@ -40,12 +44,10 @@ type Config struct {
 	Version string
 
 	// Tests replace these.
-	node          node
-	loginTimeout  time.Duration
-	stallTimeout  time.Duration // for a client to take one write
-	minHeartBeat  time.Duration
-	turnTimeout   time.Duration // for the frames before a COMMIT to be answered
-	watchInterval time.Duration // between looks at the node's health and its waiting clients
+	node         node
+	options      conn.Options
+	minHeartBeat time.Duration
+	turnTimeout  time.Duration // for the frames before a COMMIT to be answered
 }
 
 // node is what the front end asks of the cluster directly.
@@ -58,42 +60,33 @@ type node interface {
 // concurrent use.
 type Server struct {
 	config      Config
-	closing     context.Context // ends when Close is called
-	connections *roster.Roster[*connection]
+	connections *conn.Server[*connection]
 
 	droppedReplies atomic.Uint64
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
 func NewServer(config Config) *Server {
-	if config.Logger == nil {
-		config.Logger = hclog.NewNullLogger()
-	}
 	if config.node == nil {
 		config.node = config.Broker.Cluster()
 	}
-	config.loginTimeout = cmp.Or(config.loginTimeout, 10*time.Second)
-	config.stallTimeout = cmp.Or(config.stallTimeout, 2*time.Minute)
 	config.minHeartBeat = cmp.Or(config.minHeartBeat, time.Second)
 	config.turnTimeout = cmp.Or(config.turnTimeout, session.RequestTimeout)
-	config.watchInterval = cmp.Or(config.watchInterval, 2*time.Second)
+	options := config.options
+	options.Logger, options.Limit = config.Logger, config.Broker.ConnectionLimit()
+	options.MaxBacklog, options.Linger, options.EndSessionFirst = maxBacklog, 2*time.Second, true
 	s := &Server{config: config}
-	s.connections, s.closing = roster.New[*connection]()
-	s.connections.Go(s.watchCluster)
+	s.connections = conn.NewServer(options, s.newConnection)
+	s.connections.Watch(s.checkCluster)
 	return s
 }
 
-// ServeConn serves one client until it leaves, and closes conn. The bytes in
-// first have already been read from conn.
-func (s *Server) ServeConn(conn net.Conn, first []byte) {
-	socket := s.newSocket(conn, first)
-	s.serve(socket, plainTransport{socket}, auth.PeerOf(conn))
-}
+// ServeConn serves one client until it leaves, and closes socket. The bytes in first have already been read from it.
+func (s *Server) ServeConn(socket net.Conn, first []byte) { s.connections.Serve(socket, first) }
 
-func (s *Server) serve(socket *socket, t transport, peer auth.Peer) {
-	defer socket.close()
-	c := newConnection(s, socket, t, peer)
-	s.connections.Serve(c, c.serve)
+// ServeHTTP upgrades a request to a WebSocket, and serves its client until it leaves.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.connections.ServeWebSocket(w, r, "v12.stomp", "v11.stomp", "v10.stomp", "mqstomp")
 }
 
 // DroppedReplies counts the messages that were dropped because their temporary destination had gone.
@@ -103,7 +96,7 @@ func (s *Server) DroppedReplies() uint64 { return s.droppedReplies.Load() }
 // go, and waits. No client can hold it up for more than a few seconds.
 func (s *Server) Close() {
 	s.connections.Close(func(c *connection) {
-		c.dismiss(errors.New("the node is shutting down"), drainTimeout)
+		c.out.dismiss(errors.New("the node is shutting down"), conn.DrainTimeout)
 	})
 }
 
@@ -116,25 +109,19 @@ func (s *Server) unfit(health cluster.Health) error {
 	return errors.New(health.Reason)
 }
 
-// watchCluster sends clients away from a node that cannot serve. STOMP has no
+// checkCluster sends clients away from a node that cannot serve. STOMP has no
 // redirect: only a closed connection makes a client try its next address.
 // It also probes the clients that are kept waiting.
-func (s *Server) watchCluster() {
-	for {
-		health, changed := s.config.node.Health()
-		if reason := s.unfit(health); reason != nil {
-			for _, c := range s.connections.All() {
-				c.dismiss(reason, drainTimeout)
-			}
+func (s *Server) checkCluster(periodic bool) <-chan struct{} {
+	health, changed := s.config.node.Health()
+	reason := s.unfit(health)
+	for _, c := range s.connections.All() {
+		if periodic {
+			c.receipts.probe()
 		}
-		select {
-		case <-changed:
-		case <-clock.Next(s.config.watchInterval):
-			for _, c := range s.connections.All() {
-				c.out.probe()
-			}
-		case <-s.closing.Done():
-			return
+		if reason != nil {
+			c.out.dismiss(reason, conn.DrainTimeout)
 		}
 	}
+	return changed
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -35,7 +36,7 @@ func TestCommitDoesNotWaitForEverBehindABlockedSend(t *testing.T) {
 
 func TestDeathIsNoticedWhileAClientIsNotRead(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{Config: Config{turnTimeout: time.Hour, watchInterval: 10 * time.Millisecond}})
+	f := start(t, setup{Config: Config{turnTimeout: time.Hour, options: conn.Options{WatchInterval: 10 * time.Millisecond}}})
 	p, full, _ := f.stuckInCommit()
 	p.conn.Close()
 	f.connect().subscribe(full).receive("held", "redelivered", "true")

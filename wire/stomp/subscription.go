@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -44,7 +45,7 @@ func (c *connection) subscriptionID(f *fields) string {
 	return f.label(headerID)
 }
 
-func (c *connection) subscribe(d *debt, f *fields) error {
+func (c *connection) subscribe(d *request, f *fields) error {
 	s := &subscription{terms: c.readTerms(f), id: c.subscriptionID(f), destination: f.Get(headerDestination)}
 	tx, err := c.transactionOf(f)
 	if f.check(err); f.err != nil {
@@ -101,7 +102,7 @@ func (c *connection) openSubscription(s *subscription) (err error) {
 
 // unsubscribe ends a subscription. Naming a durable one deletes that, whether or not it is open.
 // To end one that does not exist is no fault: the client has what it asks for.
-func (c *connection) unsubscribe(d *debt, f *fields) error {
+func (c *connection) unsubscribe(d *request, f *fields) error {
 	s := c.subscriptions.named(f.Get(headerID))
 	if destination := f.Get(headerDestination); f.Get(headerID) == "" && destination != "" {
 		if s = c.subscriptions.named(destination); s == nil {
@@ -134,7 +135,7 @@ func (c *connection) unsubscribe(d *debt, f *fields) error {
 }
 
 // durableToDelete returns the name of the durable subscription that an UNSUBSCRIBE deletes, or "". s may be nil.
-func (c *connection) durableToDelete(d *debt, f *fields, s *subscription) string {
+func (c *connection) durableToDelete(d *request, f *fields, s *subscription) string {
 	if name := durableName(f); name != "" || !f.flag(headerDurable, false) && !f.flag(headerPersistent, false) {
 		return name
 	}
@@ -160,7 +161,7 @@ func (c *connection) endSubscription(s *subscription) error {
 	if s.browsing {
 		s.browser.stop()
 	} else if s.mode == ackAuto { // or what is about to be written would also go back
-		if err := c.out.awaitWritten(c.ctx); err != nil {
+		if err := c.out.AwaitWritten(c.ctx); err != nil {
 			return err
 		}
 	}
@@ -185,5 +186,11 @@ func (c *connection) deliver(head *frame.Frame, d *session.Delivery) {
 		head.Add(headerAck, ackID(s.consumer, aborts, id))
 	}
 	c.names.addMessageHeaders(head, d.Message, d.Count)
-	c.out.deliver(head, d, s.mode == ackAuto && !s.browsing)
+	c.out.Deliver(d.Size, func(b *conn.Batch) {
+		m := d.Message
+		c.out.encodeMessage(b, head, storedBody{kind: m.BodyKind, compressed: m.Compressed, data: m.Body}, c.session)
+		if s.mode == ackAuto && !s.browsing {
+			b.AutoAck = append(b.AutoAck, session.Ref{Consumer: d.Consumer, ID: m.ID})
+		}
+	})
 }

@@ -75,7 +75,7 @@ func (c *connection) begin(f *fields) (err error) {
 }
 
 // conclude commits or aborts. The reader waits, so that later frames cannot overtake the work.
-func (c *connection) conclude(d *debt, f *fields) error {
+func (c *connection) conclude(d *request, f *fields) error {
 	name := f.label(headerTransaction)
 	tx, err := c.transactionOf(f)
 	if f.err == nil && tx == nil && f.Command == frame.Abort && d.receipt == "" {
@@ -105,17 +105,16 @@ func (c *connection) conclude(d *debt, f *fields) error {
 
 // awaitTurnToCommit lets a refusal before a COMMIT keep it from happening, not only from being
 // confirmed. It gives up, since a blocked SEND may be waiting for an ACK that is still unread.
-func (c *connection) awaitTurnToCommit(d *debt) error {
+func (c *connection) awaitTurnToCommit(d *request) error {
 	timeout := c.server.config.turnTimeout
 	ctx, cancel := context.WithTimeout(c.ctx, timeout)
 	defer cancel()
-	err := c.out.awaitTurn(ctx, d)
+	err := c.out.AwaitOthersAnswered(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		reason := fmt.Errorf("COMMIT: %w: a frame before it had no outcome for %v, as when a destination is full and blocks",
 			session.ErrRolledBack, timeout)
 		c.logger.Warn("closing connection", "error", reason)
-		c.dismissed.Store(true)
-		c.out.leave(errorFrame(reason, d.receipt), 0)
+		c.out.Dismiss(c.out.encoder(errorFrame(reason, d.receipt)), 0)
 	}
 	return err
 }

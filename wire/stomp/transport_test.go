@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -54,19 +55,19 @@ func TestTLS(t *testing.T) {
 // A client may split and join frames as it likes, and gets each in a message of its own.
 func TestWebSocketMessages(t *testing.T) {
 	f, queue, ctx := startPlain(t), newQueue(), t.Context()
-	conn := f.dialWeb("ws://"+f.address+"/stomp", websocket.DialOptions{Subprotocols: []string{"v10.stomp", "v12.stomp"}})
-	if conn.Subprotocol() != "v12.stomp" {
-		t.Errorf("the subprotocol is %q", conn.Subprotocol())
+	ws := f.dialWeb("ws://"+f.address+"/stomp", websocket.DialOptions{Subprotocols: []string{"v10.stomp", "v12.stomp"}})
+	if ws.Subprotocol() != "v12.stomp" {
+		t.Errorf("the subprotocol is %q", ws.Subprotocol())
 	}
-	bodies := []string{"é", "\xff", pad(spliceSize), "after a large one", pad(spliceSize) + "\xff"}
+	bodies := []string{"é", "\xff", pad(conn.LargeBody), "after a large one", pad(conn.LargeBody) + "\xff"}
 	f.connect().sendAll(queue, bodies...)
-	check(t, conn.Write(ctx, websocket.MessageText, []byte("CON")))
-	check(t, conn.Write(ctx, websocket.MessageText, nil))
-	check(t, conn.Write(ctx, websocket.MessageBinary, []byte("NECT\n\n\x00SUBSCRIBE\ndestination:"+queue+"\n\n\x00")))
-	_, _, err := conn.Read(ctx)
+	check(t, ws.Write(ctx, websocket.MessageText, []byte("CON")))
+	check(t, ws.Write(ctx, websocket.MessageText, nil))
+	check(t, ws.Write(ctx, websocket.MessageBinary, []byte("NECT\n\n\x00SUBSCRIBE\ndestination:"+queue+"\n\n\x00")))
+	_, _, err := ws.Read(ctx)
 	check(t, err)
 	for _, body := range bodies {
-		kind, data, err := conn.Read(ctx)
+		kind, data, err := ws.Read(ctx)
 		check(t, err)
 		ending, binary := "\n\n"+body+"\x00", body[len(body)-1] == 0xFF
 		if text := string(data); text[:8] != "MESSAGE\n" || text[max(0, len(text)-len(ending)):] != ending || binary != (kind == websocket.MessageBinary) {
@@ -90,7 +91,7 @@ func TestForeignPageCannotBeGuest(t *testing.T) {
 
 func TestWebSocketHasTheSameTimeLimits(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{Config: Config{loginTimeout: 50 * time.Millisecond}})
+	f := start(t, setup{Config: Config{options: conn.Options{LoginTimeout: 50 * time.Millisecond}}})
 	f.webPeer("ws://"+f.address+"/stomp", websocket.DialOptions{}).closed()
 	f.awaitLog("no login within")
 

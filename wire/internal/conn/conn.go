@@ -1,0 +1,201 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/wire/auth"
+)
+
+// Handler is a front end's side of one connection.
+type Handler interface {
+	// Serve is the connection's reader. It logs the client in and handles its requests. If it returns ErrClosing,
+	// the connection finishes closing in order. Any other error ends the connection at once, and is logged.
+	Serve() error
+	// Written is called by the writer after each batch that held deliveries.
+	Written(*Batch)
+}
+
+// Session is what the runtime needs of a session.Connection.
+type Session interface {
+	Written(size int)
+	Evict()
+	Abandon()
+}
+
+// Conn is one client's connection. Its methods are safe for concurrent use, unless they say that they are for the reader.
+type Conn struct {
+	Queue
+	Peer   auth.Peer
+	Logger hclog.Logger // names the client's address in each line
+
+	socket        *socket
+	transport     Transport
+	loginDeadline time.Time
+	ctx           context.Context
+	tasks         sync.WaitGroup
+	session       atomic.Pointer[Session]
+	dismissed     atomic.Bool
+	counted       bool // in Options.Limit
+}
+
+func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
+	c := &Conn{
+		Queue: Queue{options: options, wake: make(chan struct{}, 1)},
+		Peer:  peer, Logger: options.Logger.With("remote", s.RemoteAddr().String()),
+		socket: s, transport: s, loginDeadline: time.Now().Add(options.LoginTimeout),
+	}
+	c.ctx, c.end = context.WithCancelCause(context.Background())
+	// Without reports of progress, the session would take a slow reader of a large message for a stalled one.
+	s.stallTimeout, s.progress = options.StallTimeout, func() { c.reportWritten(0) }
+	return c
+}
+
+// Read reads the client's bytes. It is for the reader.
+func (c *Conn) Read(p []byte) (int, error) { return c.transport.Read(p) }
+
+// LoginDeadline returns the time at which reads start to fail, unless LoggedIn has been called.
+func (c *Conn) LoginDeadline() time.Time { return c.loginDeadline }
+
+// CountInLimit counts the connection in the node's connection limit until it ends. Unless force is set, it reports false
+// if the node is full. The reader calls it only after a successful login, so that strangers cannot fill the node.
+func (c *Conn) CountInLimit(force bool) bool {
+	c.counted = c.options.Limit.Take(force)
+	return c.counted
+}
+
+// Attach gives the connection its session. The runtime tells the session what has been written, and ends it with the connection.
+func (c *Conn) Attach(s Session) { c.session.Store(&s) }
+
+// LoggedIn lifts the login deadline. From now on the client may be silent for maxSilence, or for ever if that is zero.
+// It is for the reader.
+func (c *Conn) LoggedIn(maxSilence time.Duration) {
+	c.socket.silence = maxSilence
+	_ = c.socket.SetReadDeadline(time.Time{}) // if this fails, so does the next read
+}
+
+// Context returns a context that ends with the connection.
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// Go runs a task beside the reader. The task must return when the Context ends. It is for the reader.
+func (c *Conn) Go(task func()) { c.tasks.Go(task) }
+
+// Dismiss is Close for a reason that no message can have caused, such as a shutdown.
+// The messages that the client has not acknowledged are then not suspected of having killed it.
+func (c *Conn) Dismiss(closingFrame Encoder, grace time.Duration) {
+	c.dismissed.Store(true)
+	c.Close(closingFrame, grace)
+}
+
+// End closes the socket at once, and leaves requests unanswered. The first cause is the one that is logged.
+// It takes no lock, so an Encoder may call it.
+func (c *Conn) End(cause error) { c.end(cause) }
+
+// run returns when everything that belongs to the connection has ended.
+func (c *Conn) run(h Handler) {
+	context.AfterFunc(c.ctx, func() {
+		c.stop()
+		_ = c.socket.Close() // interrupts a reader or a writer that is blocked
+	})
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		if err := c.writeBatches(h); err != nil {
+			c.end(err)
+		}
+	})
+	_ = c.socket.SetReadDeadline(c.loginDeadline) // if this fails, so does the first read
+	err := h.Serve()
+	if errors.Is(err, ErrClosing) {
+		// Closing a socket that has unread data resets the connection, and the client would lose our last frames.
+		_, _ = io.Copy(io.Discard, c.transport)
+		writer.Wait()
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("no login within %v", c.options.LoginTimeout)
+	}
+	c.end(err)
+	writer.Wait()
+	c.endSession()
+	c.tasks.Wait()
+	if c.counted {
+		c.options.Limit.Leave()
+	}
+	c.logEnd(context.Cause(c.ctx))
+}
+
+func (c *Conn) writeBatches(h Handler) error {
+	for last := false; !last; {
+		if <-c.wake; c.ctx.Err() != nil {
+			return nil
+		}
+		var b *Batch
+		if b, last = c.take(); b == nil {
+			continue
+		}
+		if err := b.writeTo(c.transport); err != nil {
+			return err
+		}
+		if b.delivered > 0 {
+			h.Written(b)
+			c.reportWritten(b.delivered)
+		}
+		c.release(b)
+	}
+	if c.options.EndSessionFirst {
+		c.endSession()
+	}
+	// Errors no longer matter: the linger time closes the socket in any case.
+	if c.closingFrame != nil {
+		var b Batch
+		c.closingFrame(&b)
+		_ = b.writeTo(c.transport)
+	}
+	_ = c.transport.CloseWrite() // some clients reconnect only at the end of the stream, not at the closing frame
+	return nil
+}
+
+func (c *Conn) reportWritten(size int) {
+	if s := c.session.Load(); s != nil {
+		(*s).Written(size)
+	}
+}
+
+// endSession may be called twice. The session ignores the second call.
+func (c *Conn) endSession() {
+	switch s := c.session.Load(); {
+	case s == nil:
+	case c.dismissed.Load():
+		(*s).Evict()
+	default:
+		(*s).Abandon()
+	}
+}
+
+func (c *Conn) logEnd(cause error) {
+	_, socketFailed := errors.AsType[*net.OpError](cause)
+	if errors.Is(cause, ErrClosing) || errors.Is(cause, io.EOF) || errors.Is(cause, net.ErrClosed) || socketFailed {
+		c.Logger.Debug("connection closed", "cause", cause)
+	} else {
+		c.Logger.Warn("closing connection", "error", cause)
+	}
+}
+
+// maxReasonSize bounds the text of a refusal, which may quote the client.
+const maxReasonSize = 2 << 10
+
+// Shorten cuts the reason for a refusal to a size that fits in a frame of any protocol.
+func Shorten(reason string) string {
+	if len(reason) <= maxReasonSize {
+		return reason
+	}
+	return strings.ToValidUTF8(reason[:maxReasonSize], "") + "..."
+}

@@ -1,0 +1,92 @@
+package conn
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"time"
+)
+
+// maxWriteSize is how many bytes a client must read within Options.StallTimeout.
+const maxWriteSize = 1 << 20
+
+// Transport carries a connection's frames: a plain socket or a WebSocket. On a WebSocket, each write is one message.
+type Transport interface {
+	io.ReadWriter
+	// WriteFrame writes one frame from its parts, without copying them.
+	WriteFrame(head, body, tail []byte) error
+	// CloseWrite tells the client that nothing more will come.
+	CloseWrite() error
+}
+
+// socket puts time limits on a client's connection. It is the plain Transport, and it also lies beneath a WebSocket.
+type socket struct {
+	net.Conn
+
+	// These belong to the reader.
+	unread  []byte        // bytes that were read from Conn before it was handed over
+	silence time.Duration // how long one read may take; zero means no limit
+
+	// These belong to the writer.
+	stallTimeout  time.Duration
+	writeDeadline time.Time
+	progress      func() // is called after each full piece of a long write
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if len(s.unread) > 0 {
+		n := copy(p, s.unread)
+		s.unread = s.unread[n:]
+		return n, nil
+	}
+	if s.silence == 0 {
+		return s.Conn.Read(p)
+	}
+	_ = s.SetReadDeadline(time.Now().Add(s.silence)) // if this fails, so does the read
+	n, err := s.Conn.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("no heart-beat for %v", s.silence)
+	}
+	return n, err
+}
+
+func (s *socket) Write(data []byte) (written int, _ error) {
+	for piece := range slices.Chunk(data, maxWriteSize) {
+		// Moving a deadline is costly beside a small write. Setting it a little late means that it seldom has to move.
+		if time.Until(s.writeDeadline) < s.stallTimeout {
+			s.writeDeadline = time.Now().Add(s.stallTimeout + s.stallTimeout/32)
+			_ = s.SetWriteDeadline(s.writeDeadline) // if this fails, so does the write
+		}
+		n, err := s.Conn.Write(piece)
+		if written += n; errors.Is(err, os.ErrDeadlineExceeded) {
+			return written, fmt.Errorf("the client has stopped reading for %v", s.stallTimeout)
+		} else if err != nil {
+			return written, err
+		}
+		if n == maxWriteSize {
+			s.progress()
+		}
+	}
+	return written, nil
+}
+
+func (s *socket) WriteFrame(head, body, tail []byte) error { return writeAll(s, head, body, tail) }
+
+func (s *socket) CloseWrite() error {
+	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return nil
+}
+
+func writeAll(w io.Writer, parts ...[]byte) error {
+	for _, part := range parts {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}

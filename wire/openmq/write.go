@@ -1,0 +1,64 @@
+package openmq
+
+import (
+	"time"
+
+	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/openmq/packet"
+)
+
+// writer queues packets on a connection. Its methods never block. A large body is not copied, so it must stay unchanged.
+type writer struct{ *conn.Conn }
+
+// encode appends p to b. A packet that cannot be encoded ends the connection.
+func (w writer) encode(b *conn.Batch, p *packet.Packet) {
+	var err error
+	if b.Data, err = p.AppendHead(b.Data); err != nil {
+		w.End(err)
+		return
+	}
+	b.AppendBody(p.Body)
+}
+
+// send queues a packet that answers no accepted request.
+func (w writer) send(p *packet.Packet) { w.Send(func(b *conn.Batch) { w.encode(b, p) }) }
+
+// sendBrowsed queues a browser's list, or one of its messages. The reader must not wait for these: after a PING,
+// the Java client reads nothing until its own sends have been written.
+func (w writer) sendBrowsed(p *packet.Packet) { w.SendBrowsed(func(b *conn.Batch) { w.encode(b, p) }) }
+
+// deliver queues a message that the session counts as size bytes.
+func (w writer) deliver(p *packet.Packet, size int) {
+	w.Deliver(size, func(b *conn.Batch) { w.encode(b, p) })
+}
+
+// reply answers an accepted request.
+func (w writer) reply(p *packet.Packet) {
+	if p.Type == packet.BrowseReply {
+		w.sendBrowsed(p)
+		w.Reply(0, nil)
+		return
+	}
+	w.Reply(0, func(b *conn.Batch) { w.encode(b, p) })
+}
+
+// replyOK answers an accepted request with a bare success. If next is not nil, it follows in the same write.
+func (w writer) replyOK(request packet.Type, cid int64, next *packet.Packet) {
+	w.Reply(0, func(b *conn.Batch) {
+		if b.Data = packet.AppendOK(b.Data, request, cid); next != nil {
+			w.encode(b, next)
+		}
+	})
+}
+
+// dismiss closes the connection in order, with last as the closing frame if it is not nil. Only the first call counts.
+func (w writer) dismiss(last *packet.Packet, grace time.Duration) {
+	if w.Closing() {
+		return
+	}
+	w.Dismiss(func(b *conn.Batch) {
+		if last != nil {
+			w.encode(b, last)
+		}
+	}, grace)
+}

@@ -1,0 +1,91 @@
+package stomp
+
+import (
+	"sync"
+
+	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+const (
+	// requestOverhead is the memory that a pending request counts for, besides its receipt header.
+	requestOverhead = 64
+	// probeEvery is a number of watch intervals. It outlasts an election, because a write to a client that has
+	// closed its socket resets the connection, and we would lose the frames that we have not read yet.
+	probeEvery = 5
+)
+
+// request is a frame from the client that has not been answered yet.
+type request struct {
+	receipt  string // empty if the client asked for none
+	next     *request
+	finished bool
+	refusal  *frame.Frame // the ERROR, if it was refused
+}
+
+func (r *request) cost() int { return requestOverhead + len(r.receipt) }
+
+// receipts answers a connection's frames in the order in which they were read, whichever finishes first.
+// Its methods are safe for concurrent use, and never block.
+type receipts struct {
+	out *writer
+
+	mu             sync.Mutex
+	oldest, newest *request
+	probes         int // calls of probe since oldest changed
+}
+
+// accept gives a frame its position in the order. It returns nil if the connection is closing.
+func (rs *receipts) accept(receipt string) *request {
+	r := &request{receipt: receipt}
+	if !rs.out.Accept(r.cost()) {
+		return nil
+	}
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.oldest == nil {
+		rs.oldest = r
+	} else {
+		rs.newest.next = r
+	}
+	rs.newest = r
+	return r
+}
+
+// finish records an outcome, and sends the answers that were waiting for it.
+// A refusal is the closing frame, so requests after it stay unanswered.
+func (rs *receipts) finish(r *request, refusal *frame.Frame) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r.finished, r.refusal = true, refusal; refusal != nil {
+		rs.out.Close(rs.out.encoder(refusal), session.RequestTimeout)
+	}
+	for r = rs.oldest; r != nil && r.finished; r = r.next {
+		switch {
+		case r.refusal != nil:
+			rs.out.CloseNow(rs.out.encoder(r.refusal))
+			return
+		case r.receipt == "":
+			rs.out.Reply(r.cost(), nil)
+		default:
+			rs.out.Reply(r.cost(), func(b *conn.Batch) {
+				rs.out.encode(b, &frame.Frame{Command: frame.Receipt, Headers: []frame.Header{{Name: "receipt-id", Value: r.receipt}}})
+			})
+		}
+		rs.oldest, rs.probes = r.next, 0
+	}
+}
+
+// probe sends a heart-beat if the client has waited for one answer through several calls.
+// The reader may have stopped reading its frames, and then only a write can find out that the client has died.
+func (rs *receipts) probe() {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.oldest == nil {
+		return
+	}
+	if rs.probes++; rs.probes%probeEvery == 0 {
+		rs.out.Heartbeat(frame.HeartBeat)
+	}
+}

@@ -1,0 +1,109 @@
+package stomp
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
+)
+
+// writer queues frames on a connection. Its methods never block.
+type writer struct {
+	*conn.Conn
+	version frame.Version // of the frames after CONNECTED; only encoders use it, and they run one at a time
+}
+
+// frameEnd follows a body.
+var frameEnd = []byte{0}
+
+func (w *writer) encode(b *conn.Batch, f *frame.Frame) { b.Data = f.Append(b.Data, w.version) }
+
+func (w *writer) encoder(f *frame.Frame) conn.Encoder {
+	return func(b *conn.Batch) { w.encode(b, f) }
+}
+
+// greet sends CONNECTED, unless the connection is closing. Later frames follow the version that was agreed.
+func (w *writer) greet(connected *frame.Frame, version frame.Version) {
+	if w.Accept(0) {
+		w.Reply(0, func(b *conn.Batch) {
+			w.version = version
+			w.encode(b, connected)
+		})
+	}
+}
+
+// dismiss sends the client away with an ERROR. It logs nothing: clients retry all through an outage, which the node logs once.
+func (w *writer) dismiss(reason error, grace time.Duration) {
+	w.Dismiss(w.encoder(errorFrame(reason, "")), grace)
+}
+
+// encodeMessage appends a MESSAGE. It may change head, and keeps nothing of it.
+// A body that is large, or that may become large when it is converted, is left to the writing goroutine.
+func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, body storedBody, memory *session.Connection) {
+	if len(body.data) < conn.LargeBody {
+		if body.verbatim() {
+			body.addTo(head)
+			w.encode(b, head)
+			head.Body = nil
+			return
+		}
+		body.data = bytes.Clone(body.data) // or it would pin the whole buffer that it arrived in
+	}
+	m := deferredMessage{frame.Frame{Command: head.Command, Headers: slices.Clone(head.Headers)}, body, w.version, memory}
+	b.Defer(m.write)
+}
+
+// deferredMessage is a MESSAGE whose body has yet to be converted.
+type deferredMessage struct {
+	head    frame.Frame
+	body    storedBody
+	version frame.Version
+	memory  *session.Connection // accounts for a body that grows
+}
+
+func (m deferredMessage) write(t conn.Transport) error {
+	if !m.body.addWithin(&m.head, session.FreeExpansion) {
+		release, err := m.memory.Expand(func() int {
+			m.body.addTo(&m.head)
+			return len(m.head.Body)
+		})
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return t.WriteFrame(m.head.AppendHead(nil, m.version), m.head.Body, frameEnd)
+}
+
+// Written acknowledges the messages that were written to subscriptions in auto mode, and gives credit for more.
+func (c *connection) Written(b *conn.Batch) {
+	if len(b.AutoAck) > 0 {
+		c.session.Acknowledge(c.subscriptions.dueOnceWritten(b.AutoAck), 0, nil)
+	}
+	c.replenish(b.AutoAck)
+}
+
+// replenish lets one more message come for each that has been settled.
+func (c *connection) replenish(settled []session.Ref) {
+	start := 0
+	for i, ref := range settled {
+		if i+1 == len(settled) || settled[i+1].Consumer != ref.Consumer {
+			if !c.subscriptions.hasWindow(ref.Consumer) {
+				c.session.Replenish(ref.Consumer, i+1-start)
+			}
+			start = i + 1
+		}
+	}
+	c.refillWindows()
+}
+
+// refillWindows gives credit to the subscriptions that count bytes. They get one message at a time,
+// since nobody knows the size of the next.
+func (c *connection) refillWindows() {
+	for _, consumer := range c.subscriptions.creditWindows() {
+		c.session.Replenish(consumer, 1)
+	}
+}
