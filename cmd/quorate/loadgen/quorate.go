@@ -24,59 +24,49 @@ type Quorate struct {
 	Label func(m *client.Message)
 }
 
-// open connects one client and starts its session.
-func (q *Quorate) open(ctx context.Context, shape Shape) (*client.Conn, *client.Session, error) {
-	// Credit takes two commits to come round where a send takes one, and is renewed at half.
-	// With less than four windows of it, the run would time a growing backlog.
+// open connects one client, and calls prepare with its session.
+func (q *Quorate) open(ctx context.Context, shape Shape, prepare func(context.Context, *client.Session) error) (connection, error) {
+	// A consumer's credit needs two commits to return where a send needs one, and is renewed when half
+	// is used. With less credit than four send windows, a backlog would grow and distort the latencies.
 	prefetch := min(max(4*shape.Window*shape.Producers, minPrefetch), maxPrefetch)
 	conn, err := q.Dial(ctx, client.WithSendWindow(shape.Window, windowBytes), client.WithConsumerFlowLimit(prefetch))
 	if err != nil {
-		return nil, nil, err
+		return connection{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
 	defer cancel()
 	session, err := conn.NewSession(ctx, client.ClientAck)
+	if err == nil {
+		err = prepare(ctx, session)
+	}
 	if err != nil {
 		connection{conn}.Close()
-		return nil, nil, err
 	}
-	return conn, session, nil
+	return connection{conn}, err
 }
 
 // NewProducer implements Target.
-func (q *Quorate) NewProducer(ctx context.Context, shape Shape, _ int) (Producer, error) {
-	conn, session, err := q.open(ctx, shape)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
-	defer cancel()
-	p := &quorateProducer{connection: connection{conn}, label: q.Label}
-	if p.producer, err = session.NewProducer(ctx, q.Destination); err != nil {
-		p.Close()
-		return nil, err
-	}
-	return p, nil
+func (q *Quorate) NewProducer(ctx context.Context, shape Shape, _ int) (_ Producer, err error) {
+	p := &quorateProducer{label: q.Label}
+	p.connection, err = q.open(ctx, shape, func(ctx context.Context, session *client.Session) (err error) {
+		p.producer, err = session.NewProducer(ctx, q.Destination)
+		return err
+	})
+	return p, err
 }
 
 // NewConsumer implements Target.
-func (q *Quorate) NewConsumer(ctx context.Context, shape Shape, index int) (Consumer, error) {
-	conn, session, err := q.open(ctx, shape)
-	if err != nil {
-		return nil, err
-	}
+func (q *Quorate) NewConsumer(ctx context.Context, shape Shape, index int) (_ Consumer, err error) {
 	var options []client.ConsumerOption
 	if q.Subscription != nil {
 		options = q.Subscription(index)
 	}
-	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
-	defer cancel()
-	c := &quorateConsumer{connection: connection{conn}}
-	if c.consumer, err = session.NewConsumer(ctx, q.Destination, options...); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
+	c := new(quorateConsumer)
+	c.connection, err = q.open(ctx, shape, func(ctx context.Context, session *client.Session) (err error) {
+		c.consumer, err = session.NewConsumer(ctx, q.Destination, options...)
+		return err
+	})
+	return c, err
 }
 
 type connection struct{ *client.Conn }

@@ -106,7 +106,7 @@ func (r *run) exchange(parent context.Context) error {
 	for i, producer := range r.producers {
 		var w *window
 		if r.Window > 1 {
-			w = &window{room: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
+			w = &window{slots: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
 			start(&producers, func() error { return r.confirmAll(ctx, w) })
 		}
 		start(&producers, func() error { return r.produce(ctx, i, producer, w) })
@@ -168,23 +168,23 @@ func (r *run) stalled() error {
 	return fmt.Errorf("no progress for %v", r.Patience)
 }
 
-// window is one producer's unconfirmed sends. Room is taken before a send's
+// window is one producer's unconfirmed sends. A slot is taken before a send's
 // clock starts. A blocking producer has no window, and waits for each send itself.
 type window struct {
-	room    chan struct{}
+	slots   chan struct{}
 	pending chan pendingSend
 }
 
-func (w *window) takeRoom(ctx context.Context) error {
+func (w *window) takeSlot(ctx context.Context) error {
 	if w == nil {
 		return ctx.Err()
 	}
-	if len(w.room) < cap(w.room) { // only the producer takes room, so this cannot wait
-		w.room <- struct{}{}
+	if len(w.slots) < cap(w.slots) { // only the producer takes slots, so this cannot wait
+		w.slots <- struct{}{}
 		return ctx.Err()
 	}
 	select {
-	case w.room <- struct{}{}:
+	case w.slots <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -213,7 +213,7 @@ func (r *run) produce(ctx context.Context, index int, producer Producer, w *wind
 	// The producers take turns in one even schedule.
 	for turn := int64(index); turn < limit; turn += int64(r.Producers) {
 		r.Fill(body[MinSize:])
-		if err := w.takeRoom(ctx); err != nil {
+		if err := w.takeSlot(ctx); err != nil {
 			return err
 		}
 		now := r.elapsed()
@@ -240,7 +240,7 @@ func (r *run) confirmAll(ctx context.Context, w *window) error {
 		if err := r.confirm(ctx, send); err != nil {
 			return err
 		}
-		<-w.room
+		<-w.slots
 	}
 	return nil
 }
@@ -259,4 +259,30 @@ func (r *run) consume(ctx context.Context, subscriber int, consumer Consumer) er
 		return nil
 	}
 	return err
+}
+
+// pacer holds a producer to a fixed rate.
+type pacer struct {
+	clock func() time.Duration
+	gap   float64 // nanoseconds between turns; 0 for no pacing
+	woke  time.Duration
+}
+
+func (p *pacer) due(turn int64) time.Duration { return time.Duration(float64(turn) * p.gap) }
+
+// wait sleeps until a turn is due and returns the time from which its latency
+// counts. That is when it was due, so that a stall shows in every message that
+// it held up; only the lateness of this process's own timer is left out.
+func (p *pacer) wait(ctx context.Context, turn int64, now time.Duration) time.Duration {
+	if p.gap == 0 {
+		return now
+	}
+	if early := p.due(turn) - now; early > 0 {
+		select {
+		case <-time.After(early):
+		case <-ctx.Done():
+		}
+		p.woke = p.clock()
+	}
+	return max(p.due(turn), p.woke)
 }

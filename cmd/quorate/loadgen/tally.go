@@ -57,8 +57,8 @@ func (t *tally) receive(subscriber int, body []byte, now time.Duration) error {
 		return fmt.Errorf("a body of %d bytes arrived in place of %d", len(body), t.size)
 	}
 	number, sent := binary.BigEndian.Uint64(body), time.Duration(binary.BigEndian.Uint64(body[8:]))
-	place := number*uint64(t.copies) + uint64(subscriber)
-	word, bit := place/64, uint64(1)<<(place%64)
+	position := number*uint64(t.copies) + uint64(subscriber)
+	word, bit := position/64, uint64(1)<<(position%64)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()

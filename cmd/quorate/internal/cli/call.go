@@ -61,7 +61,7 @@ func callWithin[Request, Answer any](ctx context.Context, limit time.Duration, o
 	return answer, fmt.Errorf("the outcome is unknown: %s: %w", o.nodes[0].Address, err)
 }
 
-// listAll follows a list's pages until it has limit items, where 0 is all. It returns the cursor to go on from.
+// listAll follows a list's pages until it has from.Limit items, where 0 is all. request makes the request for one page.
 func listAll[Request, Item any](ctx context.Context, o *operator, route api.Route[Request, api.Page[Item]], from api.Paging,
 	request func(api.Paging) Request,
 ) (all api.Page[Item], _ error) {
@@ -83,4 +83,66 @@ func listAll[Request, Item any](ctx context.Context, o *operator, route api.Rout
 			return all, nil
 		}
 	}
+}
+
+// callAnyNode is for a request that is safe to repeat. It tries the nodes in turn, until one knows the outcome.
+func callAnyNode[Request, Answer any](ctx context.Context, o *operator, route api.Route[Request, Answer], request Request) (answer Answer, err error) {
+	var failures []string
+	for _, node := range o.nodes {
+		err = command.Within(ctx, requestTimeout, func(ctx context.Context) error {
+			if err := o.checkCluster(ctx, node); err != nil {
+				return err
+			}
+			answer, err = route.Call(ctx, node, request)
+			return err
+		})
+		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused {
+			return answer, err
+		}
+		failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
+	}
+	return answer, fmt.Errorf("the outcome is unknown, and the command is safe to repeat: %s", strings.Join(failures, "; "))
+}
+
+// checkCluster fails if a node belongs to another cluster than o.status does.
+func (o *operator) checkCluster(ctx context.Context, node api.Client) error {
+	if len(o.nodes) == 1 {
+		return nil
+	}
+	status, err := fetchStatus(ctx, []api.Client{node})
+	if err == nil && status.ClusterID != o.status.ClusterID {
+		return errors.New("it is not in the same cluster")
+	}
+	return err
+}
+
+// fetchStatus returns the status from the first node that is ready, or else from the first that answers.
+func fetchStatus(ctx context.Context, nodes []api.Client) (api.Status, error) {
+	var unready []api.Status
+	var failures []string
+	for _, node := range nodes {
+		attempt, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %v", statusTimeout))
+		status, err := node.Status(attempt)
+		cancel()
+		refused, _ := errors.AsType[*api.RefusedError](err)
+		switch {
+		case refused != nil && refused.Code == http.StatusUnauthorized:
+			return api.Status{}, connect.WithLoginHint(err) // every node has the same users
+		case err != nil:
+			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
+		case status.Ready:
+			return status, nil
+		default:
+			unready = append(unready, status)
+		}
+	}
+	if len(unready) > 0 {
+		return unready[0], nil
+	}
+	return api.Status{}, fmt.Errorf("no node gave its status: %s", strings.Join(failures, "; "))
+}
+
+// search is listAll for a list that takes only a search text.
+func search[Item any](ctx context.Context, o *operator, route api.Route[api.Search, api.Page[Item]], q api.Search) (api.Page[Item], error) {
+	return listAll(ctx, o, route, q.Paging, func(p api.Paging) api.Search { return api.Search{Paging: p, Search: q.Search} })
 }

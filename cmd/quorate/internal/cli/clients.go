@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
+// ConnectionCommand returns `quorate connection`.
 func ConnectionCommand() *cobra.Command {
 	return newGroupCommand("connection", "List and close clients' connections",
 		newListCommand(&cobra.Command{
@@ -20,7 +21,7 @@ func ConnectionCommand() *cobra.Command {
 				c.Protocol += "+tls"
 			}
 			return []string{
-				c.ID, c.Node, c.User, c.ClientID, c.Protocol, c.Address, moment(c.Since),
+				c.ID, c.Node, c.User, c.ClientID, c.Protocol, c.Address, localTime(c.Since),
 				number(c.Producers), number(c.Consumers), number(c.InProcess), yesOrNo(c.Paused),
 			}
 		}),
@@ -31,6 +32,7 @@ func ConnectionCommand() *cobra.Command {
 		}, api.CloseConnection, byID, "Close the connection %s?", "The connection %s is closed."))
 }
 
+// TransactionCommand returns `quorate tx`.
 func TransactionCommand() *cobra.Command {
 	const warning = "Its transaction manager is not told, so do this only when that has gone for good, and end\nthe transaction's other branches the same way."
 	return newGroupCommand("tx", "List transactions, and end prepared XA ones",
@@ -42,7 +44,7 @@ func TransactionCommand() *cobra.Command {
 				tx.State += ", stuck"
 			}
 			where := cmp.Or(tx.Node, "partition "+strings.Trim(fmt.Sprint(tx.Partitions), "[]"))
-			return []string{tx.ID, tx.State, moment(tx.Since), number(tx.Sends), number(tx.Acknowledgements), tx.User, where, tx.XID}
+			return []string{tx.ID, tx.State, localTime(tx.Since), number(tx.Sends), number(tx.Acknowledgements), tx.User, where, tx.XID}
 		}),
 		newActionCommand(&cobra.Command{
 			Use: "commit TRANSACTION", Short: "Commit a prepared XA transaction", Long: "Commit a prepared XA transaction.\n\n" + warning,

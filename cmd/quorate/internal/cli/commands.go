@@ -1,3 +1,13 @@
+// Package cli holds the commands that show and change a running cluster through
+// its HTTP API. To add one, build it with newCommand, or with newListCommand or
+// newActionCommand if it fits those, and list it in its group.
+//
+// Invariants:
+//
+//   - A request that changes something goes to one node and is not repeated,
+//     unless it is safe to repeat. An unknown outcome is reported as unknown.
+//   - A command whose output is incomplete fails, so that no script takes a part for the whole.
+//   - Text from the cluster is escaped before it is printed, since clients choose some of it.
 package cli
 
 import (
@@ -12,12 +22,51 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
+// newCommand gives cmd the flags for connecting, --json, and shell completion.
+// The words in its Use after the first are its arguments.
+func newCommand(cmd *cobra.Command, run func(ctx context.Context, o *operator, args []string) error, options ...option) *cobra.Command {
+	o := &operator{cmd: cmd}
+	cmd.Args, cmd.ValidArgsFunction = command.ArgumentsOfUse, o.complete
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if o.timeout < 0 {
+			return command.UsageErrorf("--timeout cannot be negative")
+		}
+		if o.nodes, err = o.address.APIClients(); err == nil && o.needsStatus {
+			err = o.refresh(cmd.Context())
+		}
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), o, args)
+	}
+	o.address.Register(cmd.Flags())
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+	for _, apply := range options {
+		apply(o)
+	}
+	return cmd
+}
+
+// option adds a feature to a command.
+type option func(*operator)
+
+// withStatus fetches o.status before the command runs.
+func withStatus(o *operator) { o.needsStatus = true }
+
+// withWaitFlags is for a command that calls o.waitUntil.
+func withWaitFlags(o *operator) {
+	o.cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "return once the cluster has taken the order")
+	o.cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "stop waiting after `D`, and fail; the work goes on (default: no limit)")
+}
+
+// withYesFlag is for a command that calls o.confirm.
+func withYesFlag(o *operator) { o.cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "ask no question") }
+
 // newListCommand makes a command that lists what a route finds.
 func newListCommand[Item any](cmd *cobra.Command, route api.Route[api.Search, api.Page[Item]], headings string, row func(Item) []string) *cobra.Command {
-	o := new(operator)
 	var q api.Search
-	o.command(cmd, func(ctx context.Context, _ []string) error {
-		page, err := listAll(ctx, o, route, q.Paging, func(p api.Paging) api.Search { return api.Search{Paging: p, Search: q.Search} })
+	newCommand(cmd, func(ctx context.Context, o *operator, _ []string) error {
+		page, err := search(ctx, o, route, q)
 		if err != nil {
 			return err
 		}
@@ -29,42 +78,22 @@ func newListCommand[Item any](cmd *cobra.Command, route api.Route[api.Search, ap
 
 func addSearchFlags(cmd *cobra.Command, q *api.Search) {
 	cmd.Flags().StringVar(&q.Search, "search", "", "list only those that contain `TEXT`")
-	cmd.Flags().Var((*limitFlag)(&q.Limit), "limit", "list at most `N` (default: all)")
+	addLimitFlag(cmd, &q.Limit, "list at most `N` (default: all)")
 }
 
-// limitFlag is a count of at least 1.
-type limitFlag int
-
-func (l *limitFlag) String() string { return fmt.Sprint(int(*l)) }
-
-func (l *limitFlag) Type() string { return "int" }
-
-func (l *limitFlag) Set(text string) error {
-	n, err := input.Count(text)
-	*l = limitFlag(n)
-	return err
+func addLimitFlag(cmd *cobra.Command, limit *int, usage string) {
+	cmd.Flags().Func("limit", usage, input.Into(limit, input.Count))
 }
 
-// newActionCommand makes a command that sends one request about its argument. With a question, it asks that first.
-// Both texts are formats for the argument.
+// newActionCommand makes a command that asks a question, and then sends one request about its argument.
+// The question and done are formats for the argument.
 func newActionCommand[Request any](cmd *cobra.Command, route api.Route[Request, api.Empty], request func(string) Request, question, done string) *cobra.Command {
-	o := new(operator)
-	o.command(cmd, func(ctx context.Context, args []string) error {
-		if question != "" {
-			if err := o.confirm(ctx, fmt.Sprintf(question, args[0])); err != nil {
-				return err
-			}
-		}
-		answer, err := call(ctx, o, route, request(args[0]))
-		if err != nil {
+	return newCommand(cmd, func(ctx context.Context, o *operator, args []string) error {
+		if err := o.confirm(ctx, fmt.Sprintf(question, args[0])); err != nil {
 			return err
 		}
-		return report(o, answer, fmt.Sprintf(done, args[0]))
-	})
-	if question != "" {
-		o.withYesFlag(cmd)
-	}
-	return cmd
+		return callAndReport(ctx, o, route, request(args[0]), func(api.Empty) string { return fmt.Sprintf(done, args[0]) })
+	}, withYesFlag)
 }
 
 func byName(name string) api.NameRef { return api.NameRef{Name: name} }
@@ -79,8 +108,8 @@ func newGroupCommand(use, short string, commands ...*cobra.Command) *cobra.Comma
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var examples []string
-	for _, command := range commands {
-		first, _, _ := strings.Cut(command.Example, "\n")
+	for _, child := range commands {
+		first, _, _ := strings.Cut(child.Example, "\n")
 		examples = append(examples, first)
 	}
 	group.Example = strings.Join(examples, "\n")

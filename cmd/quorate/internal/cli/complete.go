@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
-	destination "github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -53,13 +53,13 @@ func (o *operator) complete(cmd *cobra.Command, args []string, typed string) ([]
 }
 
 func settingWords(assigning bool, typed string) (words []string) {
-	for _, d := range destination.Descriptors() {
+	for _, d := range settings.Descriptors() {
 		switch {
 		case !assigning:
 			words = append(words, d.Key)
 		case !strings.HasPrefix(typed, d.Key+"="):
 			words = append(words, d.Key+"=")
-		case d.Kind == destination.KindBool:
+		case d.Kind == settings.KindBool:
 			words = append(words, d.Key+"=true", d.Key+"=false")
 		default:
 			for _, choice := range d.Choices {
@@ -70,14 +70,14 @@ func settingWords(assigning bool, typed string) (words []string) {
 	return words
 }
 
-// namesOf asks the cluster for the names of a sort of thing. A failure leaves nothing to offer.
-func (o *operator) namesOf(ctx context.Context, sort, typed string) (names []string) {
-	search := api.Search{Search: typed, Paging: api.Paging{Limit: maxCompletions}}
-	switch sort {
+// namesOf asks the cluster for the names that a placeholder such as QUEUE stands for. On failure it returns none.
+func (o *operator) namesOf(ctx context.Context, placeholder, typed string) (names []string) {
+	q := api.Search{Search: typed, Paging: api.Paging{Limit: maxCompletions}}
+	switch placeholder {
 	case "TARGET":
 		return o.namesOf(ctx, "QUEUE", typed)
 	case "QUEUE", "TOPIC", "SUBSCRIPTION":
-		page, _ := o.destinations(ctx, api.DestinationQuery{Kind: strings.ToLower(sort), Search: search})
+		page, _ := o.destinations(ctx, api.DestinationQuery{Kind: strings.ToLower(placeholder), Search: q})
 		for _, d := range page.Items {
 			names = append(names, d.Name)
 		}
@@ -93,21 +93,21 @@ func (o *operator) namesOf(ctx context.Context, sort, typed string) (names []str
 			}
 		}
 	case "USER":
-		return namesFrom(ctx, o, api.ListUsers, search, func(u api.User) string { return u.Name })
+		return namesFrom(ctx, o, api.ListUsers, q, func(u api.User) string { return u.Name })
 	case "PROVIDER":
-		return namesFrom(ctx, o, api.ListProviders, search, func(p api.Provider) string { return p.Name })
+		return namesFrom(ctx, o, api.ListProviders, q, func(p api.Provider) string { return p.Name })
 	case "VARIABLE":
-		return namesFrom(ctx, o, api.ListVariables, search, func(v api.Variable) string { return v.Name })
+		return namesFrom(ctx, o, api.ListVariables, q, func(v api.Variable) string { return v.Name })
 	case "CONNECTION":
-		return namesFrom(ctx, o, api.ListConnections, search, func(c api.Connection) string { return c.ID })
+		return namesFrom(ctx, o, api.ListConnections, q, func(c api.Connection) string { return c.ID })
 	case "TRANSACTION":
-		return namesFrom(ctx, o, api.ListTransactions, search, func(tx api.Transaction) string { return tx.ID })
+		return namesFrom(ctx, o, api.ListTransactions, q, func(tx api.Transaction) string { return tx.ID })
 	}
 	return names
 }
 
 func namesFrom[Item any](ctx context.Context, o *operator, route api.Route[api.Search, api.Page[Item]], q api.Search, name func(Item) string) (names []string) {
-	page, _ := listAll(ctx, o, route, q.Paging, func(p api.Paging) api.Search { return api.Search{Paging: p, Search: q.Search} })
+	page, _ := search(ctx, o, route, q)
 	for _, item := range page.Items {
 		names = append(names, name(item))
 	}

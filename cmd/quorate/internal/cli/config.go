@@ -19,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/wire/port"
 )
 
+// ConfigCommand returns `quorate config`.
 func ConfigCommand() *cobra.Command {
 	return newGroupCommand("config", "Check a configuration file, and compare the cluster with it",
 		newConfigCheckCommand(), newConfigApplyCommand(), newConfigShowCommand(), newConfigDescribeCommand(),
@@ -27,14 +28,13 @@ func ConfigCommand() *cobra.Command {
 }
 
 // readGivenConfig reads the file that a command was given, or the one that the variable names.
-func readGivenConfig(args []string) (*config.Settings, api.Config, error) {
+func readGivenConfig(args []string) (*config.Settings, error) {
 	path := cmp.Or(strings.Join(args, ""), os.Getenv(config.FileVariable))
 	if path == "" {
-		return nil, api.Config{}, command.UsageErrorf("FILE is missing, and $%s is not set", config.FileVariable)
+		return nil, command.UsageErrorf("FILE is missing, and $%s is not set", config.FileVariable)
 	}
 	s := new(config.Settings)
-	err := s.ReadFile(path)
-	return s, s.Declared, err
+	return s, s.ReadFile(path)
 }
 
 func newConfigCheckCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func newConfigCheckCommand() *cobra.Command {
 		Example: "  quorate config check /etc/quorate.toml",
 		Args:    command.ArgumentsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, c, err := readGivenConfig(args)
+			s, err := readGivenConfig(args)
 			if err != nil {
 				return err
 			}
@@ -55,6 +55,7 @@ func newConfigCheckCommand() *cobra.Command {
 			if _, err := port.LoadTLS(s.TLS); err != nil {
 				return err
 			}
+			c := s.Declared
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "The file is valid. It has %d [[queue]] or [[topic]], %d [[partition]], %d [[provider]] and %d [[user]].\n",
 				len(c.Entries), len(c.Partitions), len(c.Providers), len(c.Users))
 			return err
@@ -63,8 +64,8 @@ func newConfigCheckCommand() *cobra.Command {
 }
 
 func newConfigApplyCommand() *cobra.Command {
-	o, wanted := new(operator), api.Application{}
-	cmd := o.withYesFlag(o.command(&cobra.Command{
+	wanted := api.Application{}
+	cmd := newCommand(&cobra.Command{
 		Use:   "apply [FILE]",
 		Short: "Make the cluster match a configuration file",
 		Long: `Make the cluster's destinations, policies, providers, variables and users match FILE, or $` + config.FileVariable + `.
@@ -75,10 +76,12 @@ exists, or brings back a user who was removed, it shows the changes and asks. A 
 keys are checked and otherwise ignored.`,
 		Example: `  quorate config apply quorate.toml --dry-run
   quorate config apply quorate.toml --prune --yes`,
-	}, func(ctx context.Context, args []string) (err error) {
-		if _, wanted.Config, err = readGivenConfig(args); err != nil {
+	}, func(ctx context.Context, o *operator, args []string) error {
+		s, err := readGivenConfig(args)
+		if err != nil {
 			return err
 		}
+		wanted.Config = s.Declared
 		if !wanted.DryRun && !o.yes {
 			if err := confirmChanges(ctx, o, wanted); err != nil {
 				return err
@@ -89,7 +92,7 @@ keys are checked and otherwise ignored.`,
 			return err
 		}
 		return showChanges(o, applied, wanted.DryRun)
-	}))
+	}, withYesFlag)
 	cmd.Flags().BoolVar(&wanted.DryRun, "dry-run", false, "only show what would change")
 	cmd.Flags().BoolVar(&wanted.Prune, "prune", false, "also remove the policies, settings, providers, variables and users that the file lacks")
 	return cmd
@@ -141,15 +144,14 @@ func showChanges(o *operator, applied api.Applied, dryRun bool) error {
 }
 
 func newConfigShowCommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "show",
 		Short: "Print the cluster's configuration as a file",
 		Long: `Print all that has been configured in the cluster, as a file that "config apply" takes.
 
 It holds no secret: applied to the same cluster, it leaves passwords as they are.`,
 		Example: "  quorate config show > cluster.toml",
-	}, func(ctx context.Context, _ []string) error {
+	}, func(ctx context.Context, o *operator, _ []string) error {
 		declared, err := call(ctx, o, api.GetConfig, api.Empty{})
 		if err != nil {
 			return err
@@ -157,15 +159,13 @@ It holds no secret: applied to the same cluster, it leaves passwords as they are
 		if o.asJSON {
 			return output.JSON(o.cmd.OutOrStdout(), declared)
 		}
-		_, err = fmt.Fprint(o.cmd.OutOrStdout(), config.Format(declared))
-		return err
+		return config.Write(o.cmd.OutOrStdout(), declared)
 	})
 }
 
 func newConfigDescribeCommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{Use: "describe", Short: "List the settings that a destination can have", Example: "  quorate config describe"},
-		func(ctx context.Context, _ []string) error {
+	return newCommand(&cobra.Command{Use: "describe", Short: "List the settings that a destination can have", Example: "  quorate config describe"},
+		func(ctx context.Context, o *operator, _ []string) error {
 			page, err := listAll(ctx, o, api.ListDescriptors, api.Paging{}, func(p api.Paging) api.Paging { return p })
 			if err != nil {
 				return err

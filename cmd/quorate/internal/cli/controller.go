@@ -8,6 +8,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
+// ControllerCommand returns `quorate controller`.
 func ControllerCommand() *cobra.Command {
 	return newGroupCommand("controller", "Pause and resume the moving of replicas",
 		newControllerSwitch(api.PauseController, true, "The controller is paused.", &cobra.Command{
@@ -26,8 +27,7 @@ No dead node's replicas are rebuilt meanwhile, and drains and removals wait. Ele
 }
 
 func newControllerSwitch(route api.Route[api.Empty, api.Empty], paused bool, sentence string, cmd *cobra.Command) *cobra.Command {
-	o := new(operator)
-	return o.commandWithStatus(cmd, func(ctx context.Context, _ []string) error {
+	return newCommand(cmd, func(ctx context.Context, o *operator, _ []string) error {
 		if _, err := callAnyNode(ctx, o, route, api.Empty{}); err != nil {
 			return err
 		}
@@ -37,5 +37,17 @@ func newControllerSwitch(route api.Route[api.Empty, api.Empty], paused bool, sen
 		state := o.status.Controller
 		state.Paused = paused // the node that answers may not have heard yet
 		return report(o, state, sentence)
-	})
+	}, withStatus)
+}
+
+func describeController(c api.Controller) string {
+	switch {
+	case c.Paused:
+		return "The controller is paused."
+	case c.Waiting != "":
+		return "The controller is waiting: " + c.Waiting
+	case !c.Settled:
+		return "The controller is moving replicas."
+	}
+	return "Every replica is in its place."
 }

@@ -15,6 +15,7 @@ import (
 // kind is "queue", "topic" or "subscription". Their commands differ little, so they are made from the same parts.
 type kind string
 
+// QueueCommand returns `quorate queue`.
 func QueueCommand() *cobra.Command {
 	k := kind(api.KindQueue)
 	return newGroupCommand("queue", "Inspect, configure and repair queues",
@@ -23,6 +24,7 @@ func QueueCommand() *cobra.Command {
 		k.purge(), k.move(), newDeadCommand(), newRedriveCommand(), newTransfersCommand(), k.cancel(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
+// TopicCommand returns `quorate topic`.
 func TopicCommand() *cobra.Command {
 	k := kind(api.KindTopic)
 	return newGroupCommand("topic", "Inspect and configure topics",
@@ -31,6 +33,7 @@ func TopicCommand() *cobra.Command {
 		k.purge(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
+// SubscriptionCommand returns `quorate subscription`.
 func SubscriptionCommand() *cobra.Command {
 	k := kind(api.KindSubscription)
 	return newGroupCommand("subscription", "Inspect and repair the subscriptions to topics",
@@ -63,31 +66,35 @@ func (k kind) describe(use, short, long string, examples ...string) *cobra.Comma
 	return cmd
 }
 
-// about completes a command whose first argument names a destination. run gets the other arguments.
-func (k kind) about(o *operator, cmd *cobra.Command, run func(context.Context, subject, []string) error) *cobra.Command {
+// newCommand is for a command whose first argument names a destination. run gets the other arguments.
+func (k kind) newCommand(cmd *cobra.Command, run func(context.Context, *operator, subject, []string) error, options ...option) *cobra.Command {
 	var clientID string
-	o.command(cmd, func(ctx context.Context, args []string) error {
-		name := strings.TrimPrefix(args[0], string(k)+":")
-		s := subject{api.DestinationRef{Destination: string(k) + ":" + name}, string(k) + " " + name}
-		if k == api.KindSubscription && name == args[0] {
-			var err error
-			if s.Destination, err = o.findSubscription(ctx, name, clientID); err != nil {
+	if k == api.KindSubscription {
+		options = slices.Insert(options, 0, func(*operator) {
+			cmd.Flags().StringVar(&clientID, "client-id", "", "the client `ID`, if several have a subscription of that name")
+		})
+	}
+	return newCommand(cmd, func(ctx context.Context, o *operator, args []string) (err error) {
+		s := k.subject(args[0])
+		if k == api.KindSubscription && s.Destination != args[0] { // a name, and not an ID
+			if s.Destination, err = o.findSubscription(ctx, args[0], clientID); err != nil {
 				return err
 			}
 		}
-		return run(ctx, s, args[1:])
-	})
-	if k == api.KindSubscription {
-		cmd.Flags().StringVar(&clientID, "client-id", "", "the client `ID`, if several have a subscription of that name")
-	}
-	return cmd
+		return run(ctx, o, s, args[1:])
+	}, options...)
+}
+
+// subject takes a name with or without its kind in front.
+func (k kind) subject(name string) subject {
+	name = strings.TrimPrefix(name, string(k)+":")
+	return subject{api.DestinationRef{Destination: string(k) + ":" + name}, string(k) + " " + name}
 }
 
 func (o *operator) destinations(ctx context.Context, q api.DestinationQuery) (api.Page[api.Destination], error) {
 	return listAll(ctx, o, api.ListDestinations, q.Paging, func(p api.Paging) api.DestinationQuery {
-		page := q
-		page.Paging = p
-		return page
+		q.Paging = p
+		return q
 	})
 }
 
@@ -112,8 +119,8 @@ func (o *operator) findSubscription(ctx context.Context, name, clientID string) 
 }
 
 func (k kind) list() *cobra.Command {
-	o, q := new(operator), api.DestinationQuery{Kind: string(k)}
-	cmd := o.command(k.describe("list", "List the KINDS with their figures", "", "", "--sort depth --limit 10"), func(ctx context.Context, _ []string) error {
+	q := api.DestinationQuery{Kind: string(k)}
+	cmd := newCommand(k.describe("list", "List the KINDS with their figures", "", "", "--sort depth --limit 10"), func(ctx context.Context, o *operator, _ []string) error {
 		page, err := o.destinations(ctx, q)
 		if err != nil {
 			return err
@@ -154,8 +161,7 @@ func destinationState(d api.Destination) string {
 }
 
 func (k kind) show() *cobra.Command {
-	o := new(operator)
-	return k.about(o, k.describe("show NAME", "Show all the figures of a KIND", "", "SAMPLE"), func(ctx context.Context, s subject, _ []string) error {
+	return k.newCommand(k.describe("show NAME", "Show all the figures of a KIND", "", "SAMPLE"), func(ctx context.Context, o *operator, s subject, _ []string) error {
 		d, err := call(ctx, o, api.GetDestination, s.DestinationRef)
 		if err != nil {
 			return err
@@ -175,7 +181,7 @@ func (k kind) show() *cobra.Command {
 			if d.Counts != nil {
 				t.Pairs("Depth", number(d.Depth), "Outgoing", number(d.Outgoing), "Incoming", number(d.Incoming))
 				writeStats(t, *d.Counts, *d.Totals)
-				t.Pairs("Receivers", number(d.Receivers), "Oldest", age(d.OldestAgeMillis), "Last message", moment(d.LastMessage),
+				t.Pairs("Receivers", number(d.Receivers), "Oldest", age(d.OldestAgeMillis), "Last message", localTime(d.LastMessage),
 					"Duplicate keys", fmt.Sprintf("%d (%d evicted early)", d.DuplicateKeys, d.DuplicateKeysEvicted))
 			}
 		})
@@ -190,8 +196,7 @@ func writeStats(t output.Table, c api.Counts, n api.Totals) {
 }
 
 func (k kind) why() *cobra.Command {
-	o := new(operator)
-	return k.about(o, k.describe("why NAME", "Say why a KIND delivers nothing", "", "SAMPLE"), func(ctx context.Context, s subject, _ []string) error {
+	return k.newCommand(k.describe("why NAME", "Say why a KIND delivers nothing", "", "SAMPLE"), func(ctx context.Context, o *operator, s subject, _ []string) error {
 		why, err := call(ctx, o, api.GetWhy, s.DestinationRef)
 		if err != nil {
 			return err
@@ -205,8 +210,8 @@ func (k kind) why() *cobra.Command {
 }
 
 func (k kind) consumers() *cobra.Command {
-	o, receivers := new(operator), false
-	cmd := k.about(o, k.describe("consumers NAME", "List the consumers of a KIND", "", "SAMPLE", "SAMPLE --receivers"), func(ctx context.Context, s subject, _ []string) error {
+	receivers := false
+	cmd := k.newCommand(k.describe("consumers NAME", "List the consumers of a KIND", "", "SAMPLE", "SAMPLE --receivers"), func(ctx context.Context, o *operator, s subject, _ []string) error {
 		page, err := listAll(ctx, o, api.ListConsumers, api.Paging{}, func(p api.Paging) api.ConsumerQuery {
 			return api.ConsumerQuery{DestinationRef: s.DestinationRef, Paging: p, Receivers: receivers}
 		})
@@ -218,7 +223,7 @@ func (k kind) consumers() *cobra.Command {
 			if c.Closed {
 				credit = "closed"
 			}
-			return []string{c.ID, c.Connection, c.Node, credit, number(c.Delivered), number(c.InProcess), moment(c.InProcessSince), c.Subscription, c.Selector}
+			return []string{c.ID, c.Connection, c.Node, credit, number(c.Delivered), number(c.InProcess), localTime(c.InProcessSince), c.Subscription, c.Selector}
 		})
 	})
 	cmd.Flags().BoolVar(&receivers, "receivers", false, "list only those that have credit and wait for a message")
@@ -226,14 +231,13 @@ func (k kind) consumers() *cobra.Command {
 }
 
 func (k kind) history() *cobra.Command {
-	o := new(operator)
-	return k.about(o, k.describe("history NAME", "Show a KIND's counts by the hour", "", "SAMPLE"), func(ctx context.Context, s subject, _ []string) error {
+	return k.newCommand(k.describe("history NAME", "Show a KIND's counts by the hour", "", "SAMPLE"), func(ctx context.Context, o *operator, s subject, _ []string) error {
 		history, err := call(ctx, o, api.GetHistory, s.DestinationRef)
 		if err != nil {
 			return err
 		}
 		return showRows(o, api.Page[api.Hour]{Items: history.Hours}, "HOUR, IN, OUT, REDELIVERED, EXPIRED, DEAD, DROPPED, DUPLICATES", func(h api.Hour) []string {
-			return []string{moment(h.Start), number(h.Enqueued), number(h.Acknowledged), number(h.Redelivered), number(h.Expired), number(h.Dead), number(h.Dropped), number(h.Duplicates)}
+			return []string{localTime(h.Start), number(h.Enqueued), number(h.Acknowledged), number(h.Redelivered), number(h.Expired), number(h.Dead), number(h.Dropped), number(h.Duplicates)}
 		})
 	})
 }

@@ -14,23 +14,18 @@ import (
 
 // act makes a command that sends one request, after a question if there is one. Both texts are formats for the subject's label.
 func (k kind) act(cmd *cobra.Command, route api.Route[api.DestinationRef, api.Empty], question, done string) *cobra.Command {
-	o := new(operator)
-	k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+	var options []option
+	if question != "" {
+		options = append(options, withYesFlag)
+	}
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		if question != "" {
 			if err := o.confirm(ctx, fmt.Sprintf(question, s.label)); err != nil {
 				return err
 			}
 		}
-		answer, err := call(ctx, o, route, s.DestinationRef)
-		if err != nil {
-			return err
-		}
-		return report(o, answer, fmt.Sprintf(done, s.label))
-	})
-	if question != "" {
-		o.withYesFlag(cmd)
-	}
-	return cmd
+		return callAndReport(ctx, o, route, s.DestinationRef, func(api.Empty) string { return fmt.Sprintf(done, s.label) })
+	}, options...)
 }
 
 func (k kind) suspend() *cobra.Command {
@@ -52,25 +47,21 @@ func (k kind) resetHistory() *cobra.Command {
 }
 
 func (k kind) setOwner() *cobra.Command {
-	o := new(operator)
 	cmd := k.describe("set-owner NAME USER", "Give a durable KIND to a user, with its messages",
 		"It must have no consumer. A client ID that began with ${u} gets the new user's name.", "SAMPLE billing")
-	return k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
-		d, err := call(ctx, o, api.SetOwner, api.NewOwner{DestinationRef: s.DestinationRef, Owner: args[0]})
-		if err != nil {
-			return err
-		}
-		return report(o, d, fmt.Sprintf("The %s belongs to %s, under the client ID %q.", s.label, args[0], d.ClientID))
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
+		return callAndReport(ctx, o, api.SetOwner, api.NewOwner{DestinationRef: s.DestinationRef, Owner: args[0]}, func(d api.Destination) string {
+			return fmt.Sprintf("The %s belongs to %s, under the client ID %q.", s.label, args[0], d.ClientID)
+		})
 	})
 }
 
 func (k kind) delete() *cobra.Command {
-	o := new(operator)
 	long := map[kind]string{api.KindSubscription: "It must have no consumer."}[k]
 	cmd := k.describe("delete NAME", "Delete a KIND with its messages",
 		cmp.Or(long, "Its settings go too, and its consumers' connections are closed. A name with * or > deletes\nthat policy, and no KIND."),
 		"SAMPLE", "SAMPLE --yes")
-	return o.withYesFlag(k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		question, done := "Delete the policy for %s?", "The policy for %s is deleted."
 		if k == api.KindSubscription || !strings.ContainsAny(s.Destination, "*>") {
 			held, err := o.describeContents(ctx, s)
@@ -87,10 +78,10 @@ func (k kind) delete() *cobra.Command {
 			return err
 		}
 		return report(o, answer, fmt.Sprintf(done, s.label))
-	}))
+	}, withYesFlag)
 }
 
-// describeContents says what is at stake, for a question.
+// describeContents says what a destination holds, as the start of a question. With --yes nothing is asked, and it returns "".
 func (o *operator) describeContents(ctx context.Context, s subject) (string, error) {
 	if o.yes {
 		return "", nil

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// jobNote is true of purge, move and redrive.
+	// jobNote is part of the help of purge, move and redrive.
 	jobNote = "It counts the ready and scheduled messages, and takes those and no others. Ctrl-C stops it."
-	// stuckInterval is how long a job must stand still before the command says why.
+	// stuckInterval is how long a job must make no progress before the command says why.
 	stuckInterval = 3 * time.Second
 )
 
@@ -87,12 +87,12 @@ func remainder(a api.Affected) (text string) {
 
 // watchJob returns a job's answer. If ctx ends first it cancels the job, and returns how far that got.
 func (o *operator) watchJob(ctx context.Context, ref api.JobRef, run func(context.Context) (api.Affected, error)) (answer api.Affected, err error) {
-	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer hangUp()
+	detached, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		answer, err = run(lasting)
+		answer, err = run(detached)
 	}()
 	tick := time.NewTicker(stuckInterval)
 	defer tick.Stop()
@@ -101,9 +101,9 @@ func (o *operator) watchJob(ctx context.Context, ref api.JobRef, run func(contex
 		case <-done:
 			return answer, err
 		case <-ctx.Done():
-			cancelled, failed := call(lasting, o, api.CancelJob, ref)
+			cancelled, failed := call(detached, o, api.CancelJob, ref)
 			if failed != nil {
-				hangUp() // which makes the node cancel it, if it can
+				abandon() // a node cancels a job whose request has gone, if it can
 			}
 			if <-done; failed != nil {
 				return answer, failed
@@ -123,28 +123,28 @@ func (o *operator) watchJob(ctx context.Context, ref api.JobRef, run func(contex
 }
 
 func (k kind) purge() *cobra.Command {
-	o, selector := new(operator), ""
+	selector := ""
 	cmd := k.describe("purge NAME", "Delete a KIND's messages", jobNote, "SAMPLE", `SAMPLE --selector "JMSType = 'test'" --yes`)
-	o.withYesFlag(k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		return o.runJob(ctx, job{s, api.ActionPurge, selector, "Delete for good %s?", "Purged %s.", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
 			return callWithin(ctx, 0, o, api.Purge, chosen)
 		}})
-	}))
+	}, withYesFlag)
 	addSelectorFlag(cmd, &selector)
 	return cmd
 }
 
 func (k kind) move() *cobra.Command {
-	o, selector := new(operator), ""
+	selector := ""
 	cmd := k.describe("move NAME TARGET", "Move a KIND's messages to a queue", "TARGET is a queue that exists. No message is lost or repeated.\n"+jobNote,
 		"SAMPLE parked", `SAMPLE urgent --selector "JMSPriority > 6"`)
-	o.withYesFlag(k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
 		to := strings.TrimPrefix(args[0], "queue:")
 		shown := strings.ReplaceAll(to, "%", "%%")
 		return o.runJob(ctx, job{s, api.ActionMove, selector, "Move %s to the queue " + shown + "?", "Moved %s to " + shown + ".", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
 			return callWithin(ctx, 0, o, api.Move, api.Transfer{Selection: chosen, To: "queue:" + to})
 		}})
-	}))
+	}, withYesFlag)
 	addSelectorFlag(cmd, &selector)
 	return cmd
 }
@@ -154,12 +154,11 @@ func (o *operator) transfers(ctx context.Context) (api.Page[api.PendingTransfer]
 }
 
 func newTransfersCommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:     "transfers",
 		Short:   "Count the moved, redriven and dead messages that wait for their target",
 		Example: `  quorate queue transfers`,
-	}, func(ctx context.Context, _ []string) error {
+	}, func(ctx context.Context, o *operator, _ []string) error {
 		page, err := o.transfers(ctx)
 		if err != nil {
 			return err
@@ -171,10 +170,9 @@ func newTransfersCommand() *cobra.Command {
 }
 
 func (k kind) cancel() *cobra.Command {
-	o := new(operator)
 	cmd := k.describe("cancel NAME", "Take back what was moved or redriven from a KIND and still waits for its target",
 		"The messages return to their old places, and their move or redrive stops.", "SAMPLE")
-	return k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		d, err := call(ctx, o, api.GetDestination, s.DestinationRef) // it may be an alias
 		if err != nil {
 			return err
@@ -187,10 +185,10 @@ func (k kind) cancel() *cobra.Command {
 		}
 		var jobs []string
 		var total api.Affected
-		var jobless int64
+		var withoutJob int64
 		for _, t := range page.Items {
 			if t.OriginID == d.ID && t.Job == "" && (t.Reason == "moved" || t.Reason == "redriven") {
-				jobless += t.Messages
+				withoutJob += t.Messages
 			}
 			if t.OriginID != d.ID || t.Job == "" || slices.Contains(jobs, t.Job) {
 				continue
@@ -204,20 +202,19 @@ func (k kind) cancel() *cobra.Command {
 		}
 		if len(jobs) > 0 {
 			err = report(o, total, fmt.Sprintf("Cancelled after %s had arrived.%s", output.Counted(int(total.Messages), "message"), remainder(total)))
-		} else if jobless == 0 {
+		} else if withoutJob == 0 {
 			err = report(o, total, "No move or redrive from it has messages waiting.")
 		}
-		if err == nil && jobless > 0 {
-			err = fmt.Errorf("cannot take back %s that a release of data format 1 moved: make room in the target, or delete it", output.Counted(int(jobless), "message"))
+		if err == nil && withoutJob > 0 {
+			err = fmt.Errorf("cannot take back %s that a release of data format 1 moved: make room in the target, or delete it", output.Counted(int(withoutJob), "message"))
 		}
 		return err
 	})
 }
 
 func newRedriveCommand() *cobra.Command {
-	o := new(operator)
 	var selector, origin string
-	cmd := o.withYesFlag(o.command(&cobra.Command{
+	cmd := newCommand(&cobra.Command{
 		Use:   "redrive [QUEUE]",
 		Short: "Send dead messages back to where they died",
 		Long: "Send the dead messages in QUEUE, or in " + state.DeadMessageQueue + `, back to where they died.
@@ -226,7 +223,7 @@ One from a topic returns to its own subscription alone. One whose origin has gon
 ` + jobNote,
 		Example: `  quorate queue redrive --origin orders
   quorate queue redrive --selector "JMS_SUN_DMQ_UNDELIVERED_REASON = 'EXPIRED'"`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		if origin != "" {
 			d, err := connect.ParseDestination([]string{origin})
 			if err != nil {
@@ -241,7 +238,7 @@ One from a topic returns to its own subscription alone. One whose origin has gon
 		return o.runJob(ctx, job{deadQueue(args), api.ActionRedrive, selector, "Redrive %s?", "Redrove %s.", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
 			return callWithin(ctx, 0, o, api.Redrive, chosen)
 		}})
-	}))
+	}, withYesFlag)
 	addSelectorFlag(cmd, &selector)
 	cmd.Flags().StringVar(&origin, "origin", "", "take only those that died in `DEST`")
 	return cmd

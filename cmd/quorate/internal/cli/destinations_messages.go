@@ -23,17 +23,16 @@ const (
 )
 
 func (k kind) messages() *cobra.Command {
-	o, q := new(operator), api.MessageQuery{Paging: api.Paging{Limit: defaultListed}}
+	q := api.MessageQuery{Paging: api.Paging{Limit: defaultListed}}
 	cmd := k.describe("messages NAME", "List a KIND's messages without consuming them", "",
 		"SAMPLE", `SAMPLE --state in_process --selector "region = 'EU'"`)
-	k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		if q.DestinationRef, q.State = s.DestinationRef, strings.ReplaceAll(q.State, "-", "_"); !o.asJSON {
 			q.BodyBytes = previewBytes
 		}
 		page, err := listAll(ctx, o, api.ListMessages, q.Paging, func(p api.Paging) api.MessageQuery {
-			part := q
-			part.Paging = p
-			return part
+			q.Paging = p
+			return q
 		})
 		if err != nil {
 			return err
@@ -41,7 +40,7 @@ func (k kind) messages() *cobra.Command {
 		return show(o, page, nil, func(t output.Table) {
 			t.Row("REF", "SENT", "PRIORITY", "DELIVERIES", "SIZE", "BODY")
 			for _, m := range page.Items {
-				t.Row(m.Ref, moment(m.Timestamp), number(m.Priority), number(m.DeliveryCount), output.ByteSize(uint64(m.BodySize)), preview(m))
+				t.Row(m.Ref, localTime(m.Timestamp), number(m.Priority), number(m.DeliveryCount), output.ByteSize(uint64(m.BodySize)), preview(m))
 			}
 			if page.Next != "" {
 				t.Gap()
@@ -52,7 +51,7 @@ func (k kind) messages() *cobra.Command {
 	cmd.Flags().StringVar(&q.State, "state", api.Ready, "list those that are ready, scheduled, in_process, outgoing or incoming")
 	completeFlag(cmd, "state", api.Ready, api.Scheduled, api.InProcess, api.Outgoing, api.Incoming)
 	addSelectorFlag(cmd, &q.Selector)
-	cmd.Flags().Var((*limitFlag)(&q.Limit), "limit", "list at most `N`")
+	addLimitFlag(cmd, &q.Limit, fmt.Sprintf("list at most `N` (default %d)", defaultListed))
 	cmd.Flags().StringVar(&q.Cursor, "cursor", "", "go on from the `CURSOR` that a listing ended with")
 	return cmd
 }
@@ -73,9 +72,9 @@ func preview(m api.Message) string {
 }
 
 func (k kind) message() *cobra.Command {
-	o, bodyOnly := new(operator), false
+	bodyOnly := false
 	cmd := k.describe("message NAME REF", "Show one message", `REF is from "quorate KIND messages".`, "SAMPLE 1-0-5000000000000001", "SAMPLE 1-0-5000000000000001 --body > body.bin")
-	k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
 		m, err := call(ctx, o, api.GetMessage, api.MessageRef{DestinationRef: s.DestinationRef, Message: args[0], BodyBytes: message.MaxBodySize})
 		if err != nil {
 			return err
@@ -85,7 +84,7 @@ func (k kind) message() *cobra.Command {
 			return err
 		}
 		return show(o, m, nil, func(t output.Table) {
-			t.Pairs("ID", m.ID, "Destination", m.Destination, "Sent", moment(m.Timestamp), "Due", moment(m.Due), "Expires", moment(m.Expiration),
+			t.Pairs("ID", m.ID, "Destination", m.Destination, "Sent", localTime(m.Timestamp), "Due", localTime(m.Due), "Expires", localTime(m.Expiration),
 				"Priority", number(m.Priority), "Persistent", yesOrNo(m.Persistent), "Deliveries", number(m.DeliveryCount), "Consumer", m.Consumer,
 				"Correlation ID", m.CorrelationID, "Type", m.Type, "Reply to", m.ReplyTo, "Body", m.BodyType+", "+output.ByteSize(uint64(m.BodySize)))
 			for i, p := range m.Properties {
@@ -107,21 +106,19 @@ func (k kind) message() *cobra.Command {
 
 // deadQueue returns the queue that a command about dead messages was given, or the default one.
 func deadQueue(args []string) subject {
-	name := state.DeadMessageQueue
-	if len(args) > 0 {
-		name = strings.TrimPrefix(args[0], "queue:")
+	if len(args) == 0 {
+		return kind(api.KindQueue).subject(state.DeadMessageQueue)
 	}
-	return subject{api.DestinationRef{Destination: "queue:" + name}, "queue " + name}
+	return kind(api.KindQueue).subject(args[0])
 }
 
 func newDeadCommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:     "dead [QUEUE]",
 		Short:   "Count dead messages by origin and reason",
 		Long:    "Count the dead messages in QUEUE, or in " + state.DeadMessageQueue + ", by origin and reason.",
 		Example: `  quorate queue dead`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		page, err := listAll(ctx, o, api.ListDeadGroups, api.Paging{}, func(p api.Paging) api.DeadGroupQuery {
 			return api.DeadGroupQuery{DestinationRef: deadQueue(args).DestinationRef, Cursor: p.Cursor}
 		})
@@ -130,7 +127,7 @@ func newDeadCommand() *cobra.Command {
 		}
 		page.Items = joinDeadGroups(page.Items)
 		return showRows(o, page, "ORIGIN, REASON, MESSAGES, FIRST, LAST", func(g api.DeadGroup) []string {
-			return []string{g.Origin, g.Reason, number(g.Messages), moment(g.First), moment(g.Last)}
+			return []string{g.Origin, g.Reason, number(g.Messages), localTime(g.First), localTime(g.Last)}
 		})
 	})
 }

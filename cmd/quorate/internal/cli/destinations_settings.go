@@ -32,11 +32,10 @@ func parseAssignments(args []string) (map[string]string, error) {
 }
 
 func (k kind) create() *cobra.Command {
-	o := new(operator)
 	var partition string
 	cmd := k.describe("create NAME [KEY=VALUE...]", "Create a KIND, with settings", "If it exists, it only gets the settings.",
 		"SAMPLE", "SAMPLE max_depth=100000 when_full=block")
-	k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
 		if strings.ContainsAny(s.Destination, "*>") {
 			return command.UsageErrorf("a name with * or > is a policy, which \"quorate %s set\" makes", k)
 		}
@@ -50,11 +49,9 @@ func (k kind) create() *cobra.Command {
 		if _, err := call(ctx, o, api.CreateDestination, api.NewDestination{DestinationRef: s.DestinationRef, Settings: values}); err != nil {
 			return err
 		}
-		d, err := call(ctx, o, api.GetDestination, s.DestinationRef)
-		if err != nil {
-			return err
-		}
-		return report(o, d, fmt.Sprintf("The %s is in partition %s.", s.label, cmp.Or(values["partition"], number(d.Partition))))
+		return callAndReport(ctx, o, api.GetDestination, s.DestinationRef, func(d api.Destination) string {
+			return fmt.Sprintf("The %s is in partition %s.", s.label, cmp.Or(values["partition"], number(d.Partition)))
+		})
 	})
 	if k == api.KindQueue {
 		cmd.Flags().StringVar(&partition, "partition", "", "the same as partition=`NAME`")
@@ -70,9 +67,8 @@ func showSettings(o *operator, all api.Settings, wanted func(api.Setting) bool) 
 }
 
 func (k kind) settings() *cobra.Command {
-	o := new(operator)
 	cmd := k.describe("settings NAME", "Show a KIND's settings, and where each comes from", "The KIND need not exist yet. "+policyNote, "SAMPLE")
-	return k.about(o, cmd, func(ctx context.Context, s subject, _ []string) error {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		all, err := call(ctx, o, api.GetSettings, s.DestinationRef)
 		if err != nil {
 			return err
@@ -94,10 +90,9 @@ func changeSettings(ctx context.Context, o *operator, change api.SettingsChange)
 }
 
 func (k kind) set() *cobra.Command {
-	o := new(operator)
 	cmd := k.describe("set NAME KEY=VALUE...", "Change settings of a KIND or a policy", "They take effect at once. "+policyNote,
 		"SAMPLE redelivery_limit=5 redelivery_delay=10s", "'SAMPLE.>' roles=billing=read+write,audit=read")
-	return k.about(o, cmd, func(ctx context.Context, s subject, args []string) error {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
 		values, err := parseAssignments(args)
 		if err != nil {
 			return err
@@ -107,9 +102,8 @@ func (k kind) set() *cobra.Command {
 }
 
 func (k kind) unset() *cobra.Command {
-	o := new(operator)
 	cmd := k.describe("unset NAME KEY...", "Leave settings of a KIND to policies and defaults", policyNote, "SAMPLE redelivery_limit")
-	return k.about(o, cmd, func(ctx context.Context, s subject, keys []string) error {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, keys []string) error {
 		return changeSettings(ctx, o, api.SettingsChange{DestinationRef: s.DestinationRef, Unset: keys})
 	})
 }

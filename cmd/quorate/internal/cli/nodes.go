@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -13,26 +14,25 @@ import (
 // nodeRemoved is the state that a command reports for a node that the cluster has forgotten.
 const nodeRemoved = "removed"
 
+// NodeCommand returns `quorate node`.
 func NodeCommand() *cobra.Command {
 	return newGroupCommand("node", "List, drain and remove nodes",
 		newNodeListCommand(), newDrainCommand(), newUndrainCommand(), newRemoveCommand())
 }
 
 func newNodeListCommand() *cobra.Command {
-	o := new(operator)
-	return o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "list",
 		Short: "List the nodes and what each holds",
 		Example: `  quorate node list
   quorate node list --json | jq -r '.[] | select(.alive | not) | .name'`,
-	}, func(context.Context, []string) error {
-		return list(o, o.status.Nodes, func(t output.Table) { writeNodes(t, o.status.Nodes) })
-	})
+	}, func(_ context.Context, o *operator, _ []string) error {
+		return showStatus(o, o.status.Nodes, func(t output.Table) { writeNodes(t, o.status.Nodes) })
+	}, withStatus)
 }
 
 func newDrainCommand() *cobra.Command {
-	o := new(operator)
-	return o.withWaitFlags(o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "drain NODE",
 		Short: "Move a node's clients, leads and replicas to the others",
 		Long: `Move a node's clients, leads and replicas to the other nodes, and wait until that is done.
@@ -41,7 +41,7 @@ NODE is a name or an ID. It keeps the replicas that no other node can take, and 
 drained, through restarts too, until undrain. A mere restart needs no drain.`,
 		Example: `  quorate node drain b
   quorate node drain b --no-wait`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		node, err := o.findNode(args[0])
 		if err != nil {
 			return err
@@ -49,8 +49,7 @@ drained, through restarts too, until undrain. A mere restart needs no drain.`,
 		if _, err := callAnyNode(ctx, o, api.DrainNode, api.NodeRef{Node: node.ID}); err != nil {
 			return err
 		}
-		err = o.waitForNode(ctx, &node, api.NodeDrained)
-		if err != nil {
+		if err := o.waitForNode(ctx, &node, api.NodeDrained); err != nil {
 			return err
 		}
 		sentence := fmt.Sprintf("%s is drained.", node.Name)
@@ -60,16 +59,15 @@ drained, through restarts too, until undrain. A mere restart needs no drain.`,
 			sentence += fmt.Sprintf(" It keeps %s that no other node can take.", output.Counted(node.Replicas, "replica"))
 		}
 		return report(o, node, sentence)
-	}))
+	}, withStatus, withWaitFlags)
 }
 
 func newUndrainCommand() *cobra.Command {
-	o := new(operator)
-	return o.withWaitFlags(o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:     "undrain NODE",
 		Short:   "Put a drained node back to work, or call off its removal",
 		Example: `  quorate node undrain b`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		node, err := o.findNode(args[0])
 		if err != nil {
 			return err
@@ -81,12 +79,11 @@ func newUndrainCommand() *cobra.Command {
 			return err
 		}
 		return report(o, node, fmt.Sprintf("%s is active.", node.Name))
-	}))
+	}, withStatus, withWaitFlags)
 }
 
 func newRemoveCommand() *cobra.Command {
-	o := new(operator)
-	return o.withYesFlag(o.withWaitFlags(o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "remove NODE",
 		Short: "Take a node out of the cluster for good",
 		Long: `Take a node, alive or dead, out of the cluster for good, and wait until it has gone.
@@ -96,7 +93,7 @@ the partition is left with fewer copies. A node that still runs then exits, and 
 return with its data directory.`,
 		Example: `  quorate node remove b
   quorate node remove b --yes --timeout 10m`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		node, err := o.findNode(args[0])
 		if err != nil {
 			return err
@@ -117,7 +114,7 @@ return with its data directory.`,
 			return report(o, node, fmt.Sprintf("%s is being removed.", node.Name))
 		}
 		return report(o, node, fmt.Sprintf("%s is removed.", node.Name))
-	})))
+	}, withStatus, withWaitFlags, withYesFlag)
 }
 
 func removalQuestion(s api.Status, node api.Node) string {
@@ -133,7 +130,7 @@ func removalQuestion(s api.Status, node api.Node) string {
 
 // waitForNode waits for a node to reach a state, and updates *node to the last that was seen.
 func (o *operator) waitForNode(ctx context.Context, node *api.Node, goal string) error {
-	begun := false // the node that answers may not have heard of the order yet
+	begun := false // the node that answers may not have heard of the request yet
 	update := func() {
 		if latest, listed := o.node(node.ID); listed {
 			*node = latest
@@ -155,4 +152,23 @@ func (o *operator) waitForNode(ctx context.Context, node *api.Node, goal string)
 		begun = node.State != api.NodeActive
 		return fmt.Sprintf("%s holds %s and leads %d", node.Name, output.Counted(node.Replicas, "replica"), node.Leads), nil
 	})
+}
+
+func writeNodes(t output.Table, nodes []api.Node) {
+	t.Row("NODE", "STATE", "ADDRESS", "CLUSTER ADDRESS", "ZONE", "PRIORITY", "REPLICAS", "LEADS", "ID")
+	for _, n := range nodes {
+		t.Row(n.Name, nodeState(n), n.Address, n.ClusterAddress, n.Zone,
+			strconv.Itoa(n.Priority), strconv.Itoa(n.Replicas), strconv.Itoa(n.Leads), n.ID)
+	}
+}
+
+func nodeState(n api.Node) string {
+	state := "down"
+	if n.Alive {
+		state = "up"
+	}
+	if n.State != "" && n.State != api.NodeActive {
+		state += ", " + n.State
+	}
+	return state
 }

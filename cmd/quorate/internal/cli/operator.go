@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -20,10 +19,12 @@ import (
 )
 
 const (
-	// requestTimeout outlasts a node's own wait, so that its reason is heard.
+	// requestTimeout is longer than a node's own time-out, so that the node's error is the one reported.
 	requestTimeout = 12 * time.Second
-	pollInterval   = 200 * time.Millisecond
-	// progressInterval spaces the lines about work that changes all the time.
+	// statusTimeout is how long one address has to answer.
+	statusTimeout = 5 * time.Second
+	pollInterval  = 200 * time.Millisecond
+	// progressInterval is the least time between two lines of progress.
 	progressInterval = time.Second
 	// statusOutageLimit is how long a wait goes on while no node gives its status.
 	statusOutageLimit = 10 * time.Second
@@ -37,53 +38,15 @@ type operator struct {
 	noWait  bool
 	timeout time.Duration
 
-	cmd *cobra.Command
+	cmd         *cobra.Command
+	needsStatus bool
 	// nodes are where requests go, in order of preference.
 	nodes  []api.Client
 	status api.Status // the latest
 }
 
-// commandWithStatus is plain for a command whose run finds the cluster's status already fetched.
-func (o *operator) commandWithStatus(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	return o.command(cmd, func(ctx context.Context, args []string) error {
-		if err := o.refresh(ctx); err != nil {
-			return err
-		}
-		return run(ctx, args)
-	})
-}
-
-// command completes cmd. The words in its Use after the first are its arguments.
-func (o *operator) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = command.ArgumentsOfUse, o.complete
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if o.timeout < 0 {
-			return command.UsageErrorf("--timeout cannot be negative")
-		}
-		o.cmd = cmd
-		if o.nodes, err = o.address.APIClients(); err != nil {
-			return err
-		}
-		return run(cmd.Context(), args)
-	}
-	o.address.Register(cmd.Flags())
-	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
-	return cmd
-}
-
-func (o *operator) withWaitFlags(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "return once the cluster has taken the order")
-	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "stop waiting after `D`, and fail; the work goes on (default: no limit)")
-	return cmd
-}
-
-func (o *operator) withYesFlag(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "ask no question")
-	return cmd
-}
-
-// refresh also learns of the other nodes on this machine, which can stand in
-// for one that the command makes stop.
+// refresh fetches the status. It also adds the other nodes on this machine to
+// o.nodes, so that a command which stops the first node can go on through them.
 func (o *operator) refresh(ctx context.Context) error {
 	status, err := fetchStatus(ctx, o.nodes)
 	if err != nil {
@@ -119,7 +82,7 @@ func (o *operator) node(id string) (api.Node, bool) {
 	return api.Node{}, false
 }
 
-// findNode takes a name or an ID. A node that lost its disk shares its name with its old self.
+// findNode takes a name or an ID. Two nodes can have one name, since a node that lost its disk returns with a new ID.
 func (o *operator) findNode(word string) (api.Node, error) {
 	if node, ok := o.node(word); ok {
 		return node, nil
@@ -140,39 +103,8 @@ func (o *operator) findNode(word string) (api.Node, error) {
 	return found, nil
 }
 
-// callAnyNode sends a request to one node of the cluster after another, until one knows its outcome.
-func callAnyNode[Request, Answer any](ctx context.Context, o *operator, route api.Route[Request, Answer], request Request) (answer Answer, err error) {
-	var failures []string
-	for _, node := range o.nodes {
-		err = command.Within(ctx, requestTimeout, func(ctx context.Context) error {
-			if err := o.checkCluster(ctx, node); err != nil {
-				return err
-			}
-			answer, err = route.Call(ctx, node, request)
-			return err
-		})
-		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused {
-			return answer, err
-		}
-		failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
-	}
-	return answer, fmt.Errorf("the outcome is unknown, and the command is safe to repeat: %s", strings.Join(failures, "; "))
-}
-
-// checkCluster keeps an order from a node of another cluster than the one that was shown.
-func (o *operator) checkCluster(ctx context.Context, node api.Client) error {
-	if len(o.nodes) == 1 {
-		return nil
-	}
-	status, err := fetchStatus(ctx, []api.Client{node})
-	if err == nil && status.ClusterID != o.status.ClusterID {
-		return errors.New("it is not in the same cluster")
-	}
-	return err
-}
-
-// waitUntil shows progress until check says that the work is done, unless
-// --no-wait was given. check says what is left.
+// waitUntil polls the status and shows progress, unless --no-wait was given.
+// check describes the work that is left, and returns "" when there is none.
 func (o *operator) waitUntil(ctx context.Context, check func() (left string, err error)) error {
 	if o.noWait {
 		return o.refresh(ctx)

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,27 +16,26 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
+// PartitionCommand returns `quorate partition`.
 func PartitionCommand() *cobra.Command {
 	return newGroupCommand("partition", "List and create partitions, and move their leaders",
 		newPartitionListCommand(), newPartitionCreateCommand(), newGrowPoolCommand(), newTransferLeaderCommand())
 }
 
 func newPartitionListCommand() *cobra.Command {
-	o := new(operator)
-	return o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "list",
 		Short: "List the metadata group and the partitions, with their replicas",
 		Example: `  quorate partition list
   quorate partition list --json | jq '.[] | {id, leader}'`,
-	}, func(context.Context, []string) error {
-		return list(o, groupsOf(o.status), func(t output.Table) { writePartitions(t, o.status) })
-	})
+	}, func(_ context.Context, o *operator, _ []string) error {
+		return showStatus(o, groupsOf(o.status), func(t output.Table) { writePartitions(t, o.status) })
+	}, withStatus)
 }
 
 func newPartitionCreateCommand() *cobra.Command {
-	o := new(operator)
 	var spec api.NewPartition
-	cmd := o.withWaitFlags(o.commandWithStatus(&cobra.Command{
+	cmd := newCommand(&cobra.Command{
 		Use:   "create NAME",
 		Short: "Create a partition outside the pool",
 		Long: `Create a named partition, and wait until it has a leader.
@@ -47,23 +49,19 @@ It holds only the queues whose setting "partition" names it. A partition cannot 
 			}
 			return nil
 		},
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		spec.Name = args[0]
 		created, err := callAnyNode(ctx, o, api.CreatePartition, spec)
 		if err != nil {
 			return err
 		}
-		find := func() api.Partition {
-			if i := slices.IndexFunc(o.status.Partitions, func(p api.Partition) bool { return p.ID == created.ID }); i >= 0 {
-				return o.status.Partitions[i]
-			}
-			return api.Partition{ID: created.ID, Name: spec.Name}
-		}
-		if err := o.waitUntil(ctx, func() (string, error) { return leaderless(find()), nil }); err != nil {
+		if err := o.waitUntil(ctx, func() (string, error) { return leaderless(partitionByID(o.status, created.ID)), nil }); err != nil {
 			return err
 		}
-		return report(o, find(), fmt.Sprintf("Partition %s exists, with the number %d.", spec.Name, created.ID))
-	}))
+		p := partitionByID(o.status, created.ID)
+		p.Name = spec.Name
+		return report(o, p, fmt.Sprintf("Partition %s exists, with the number %d.", spec.Name, created.ID))
+	}, withStatus, withWaitFlags)
 	cmd.Flags().IntVar(&spec.Replicas, "replicas", 0, "keep `N` copies (default: as many as the pool's partitions)")
 	cmd.Flags().StringSliceVar(&spec.AllowedNodes, "allowed-nodes", nil, "only the nodes called `NAME,...` may hold it (default: any)")
 	cmd.Flags().StringVar(&spec.Directory, "directory", "", "each node keeps its replica under this absolute `DIR` (default: its data directory)")
@@ -84,9 +82,8 @@ func poolOf(s api.Status) []api.Partition {
 }
 
 func newGrowPoolCommand() *cobra.Command {
-	o := new(operator)
 	var size int
-	return o.withYesFlag(o.withWaitFlags(o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "grow-pool SIZE",
 		Short: "Add partitions to the pool that new destinations go to",
 		Long: `Add partitions until the pool has SIZE of them, and wait until each has a leader.
@@ -100,7 +97,7 @@ they are. The pool cannot shrink.`,
 			}
 			return nil
 		},
-	}, func(ctx context.Context, _ []string) error {
+	}, func(ctx context.Context, o *operator, _ []string) error {
 		if now := len(poolOf(o.status)); size > now {
 			if err := o.confirm(ctx, fmt.Sprintf("The pool cannot shrink again. Grow it from %d partitions to %d?", now, size)); err != nil {
 				return err
@@ -117,12 +114,11 @@ they are. The pool cannot shrink.`,
 			return err
 		}
 		return report(o, poolOf(o.status), fmt.Sprintf("The pool has %s.", output.Counted(size, "partition")))
-	})))
+	}, withStatus, withWaitFlags, withYesFlag)
 }
 
 func newTransferLeaderCommand() *cobra.Command {
-	o := new(operator)
-	return o.commandWithStatus(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "transfer-leader PARTITION NODE",
 		Short: "Make a node the leader of a partition",
 		Long: `Make NODE, which must hold a replica, the leader of PARTITION.
@@ -131,7 +127,7 @@ PARTITION is a name, a number or "metadata". The choice lasts while the node is 
 holds the replica. Clients see a short pause and no error.`,
 		Example: `  quorate partition transfer-leader 2 b
   quorate partition transfer-leader payments a`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		node, err := o.findNode(args[1])
 		if err != nil {
 			return err
@@ -143,9 +139,10 @@ holds the replica. Clients see a short pause and no error.`,
 			return err
 		}
 		return report(o, findPartition(o.status, args[0]), fmt.Sprintf("%s leads partition %s.", node.Name, args[0]))
-	})
+	}, withStatus)
 }
 
+// findPartition takes a label or a number.
 func findPartition(s api.Status, word string) api.Partition {
 	for _, p := range groupsOf(s) {
 		if labelOf(p) == word || fmt.Sprint(p.ID) == word {
@@ -153,4 +150,78 @@ func findPartition(s api.Status, word string) api.Partition {
 		}
 	}
 	return api.Partition{}
+}
+
+// partitionByID returns only the ID if the status does not list the partition yet.
+func partitionByID(s api.Status, id uint32) api.Partition {
+	if i := slices.IndexFunc(s.Partitions, func(p api.Partition) bool { return p.ID == id }); i >= 0 {
+		return s.Partitions[i]
+	}
+	return api.Partition{ID: id}
+}
+
+const metadataLabel = "metadata"
+
+func writePartitions(t output.Table, s api.Status) {
+	var notes []string
+	t.Row("PARTITION", "LEADER", "REPLICAS", "WANTED", "ALLOWED NODES")
+	for _, p := range groupsOf(s) {
+		t.Row(labelOf(p), p.Leader, strings.Join(describeReplicas(p), ", "),
+			strconv.Itoa(p.WantedReplicas), cmp.Or(strings.Join(p.AllowedNodes, ", "), "any"))
+		if p.InMemory {
+			notes = append(notes, fmt.Sprintf("Partition %s is in memory.", labelOf(p)))
+		} else if p.Directory != "" {
+			notes = append(notes, fmt.Sprintf("Partition %s is kept under %s.", labelOf(p), p.Directory))
+		}
+		for _, fault := range p.Faults {
+			notes = append(notes, fmt.Sprintf("Partition %s on %s: %s", labelOf(p), fault.Node, fault.Reason))
+		}
+	}
+	if c := s.Controller; c.Paused || !c.Settled {
+		notes = append(notes, describeController(c))
+	}
+	if len(notes) > 0 {
+		t.Gap()
+	}
+	for _, note := range notes {
+		t.Row(note)
+	}
+}
+
+// groupsOf returns the metadata group and the partitions.
+func groupsOf(s api.Status) []api.Partition {
+	return append([]api.Partition{s.Metadata}, s.Partitions...)
+}
+
+// labelOf returns the word by which commands name a partition.
+func labelOf(p api.Partition) string {
+	if p.ID == 0 {
+		return metadataLabel
+	}
+	return cmp.Or(p.Name, fmt.Sprint(p.ID))
+}
+
+func describeReplicas(p api.Partition) (replicas []string) {
+	for _, name := range p.Replicas {
+		switch {
+		case slices.ContainsFunc(p.Faults, func(f api.Fault) bool { return f.Node == name }):
+			name += " (faulty)"
+		case slices.Contains(p.Missing, name):
+			name += " (copy lost)"
+		case slices.Contains(p.Leaving, name):
+			name += " (leaving)"
+		}
+		replicas = append(replicas, name)
+	}
+	for _, j := range p.Joining {
+		replicas = append(replicas, describeJoining(j))
+	}
+	return replicas
+}
+
+func describeJoining(j api.Joining) string {
+	if j.InstallingSnapshot {
+		return j.Node + " (joining, copying a snapshot)"
+	}
+	return fmt.Sprintf("%s (joining, %d behind)", j.Node, j.EntriesBehind)
 }

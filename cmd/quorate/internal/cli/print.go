@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ func report[T any](o *operator, document T, sentence string) error {
 	return err
 }
 
-// show prints a document or a table. It fails if that lacks something, so that no script takes a part for the whole.
+// show prints a document or a table. It then fails if there are warnings, which say what is missing.
 func show[T any](o *operator, document T, warnings []string, fill func(output.Table)) (err error) {
 	if o.asJSON {
 		err = output.JSON(o.cmd.OutOrStdout(), document)
@@ -45,16 +46,16 @@ func showRows[Item any](o *operator, page api.Page[Item], headings string, row f
 	})
 }
 
-// list prints a document or a table, and fails if that is the view of a node without a cluster to see.
-func list[T any](o *operator, document T, fill func(output.Table)) error {
+// showStatus prints a part of o.status. It then fails if the node that gave it is not ready, unless that is because it drains.
+func showStatus[T any](o *operator, document T, fill func(output.Table)) error {
 	err := show(o, document, nil, fill)
 	if s := o.status; err == nil && !s.Ready && s.Cause != cluster.CauseDraining {
-		return fmt.Errorf("%s is not ready: %s", s.Node, s.Reason)
+		return notReady(s)
 	}
 	return err
 }
 
-// number writes a figure for a table.
+// number formats a number for a table.
 func number[N int | int64 | uint32 | uint64](n N) string { return fmt.Sprint(n) }
 
 func yesOrNo(truth bool) string {
@@ -64,18 +65,27 @@ func yesOrNo(truth bool) string {
 	return "no"
 }
 
-// moment writes a time for a table, in the local zone.
-func moment(t time.Time) string {
+// localTime formats a time for a table.
+func localTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format(time.DateTime)
 }
 
-// age writes a span in milliseconds for a table.
+// age formats a span in milliseconds for a table.
 func age(millis int64) string {
 	if span := time.Duration(millis) * time.Millisecond; millis > 0 {
 		return cmp.Or(span.Round(time.Second), span).String()
 	}
 	return ""
+}
+
+// callAndReport sends a request, and prints its answer as JSON or as a sentence.
+func callAndReport[Request, Answer any](ctx context.Context, o *operator, route api.Route[Request, Answer], request Request, sentence func(Answer) string) error {
+	answer, err := call(ctx, o, route, request)
+	if err != nil {
+		return err
+	}
+	return report(o, answer, sentence(answer))
 }

@@ -2,31 +2,21 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
-	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// statusTimeout is how long one address has to answer.
-const statusTimeout = 5 * time.Second
-
+// StatusCommand returns `quorate status`.
 func StatusCommand() *cobra.Command {
-	var (
-		address connect.Flags
-		asJSON  bool
-	)
-	cmd := &cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster's nodes, partitions, queues and subscriptions",
 		Long: `Show the cluster as the first ready node in the address list sees it.
@@ -34,59 +24,18 @@ func StatusCommand() *cobra.Command {
 If nodes answer but none is ready, the first one's view is shown and the exit code is 1.`,
 		Example: `  quorate status
   quorate status --json | jq '.queues[] | {name, ready: .counts.ready}'`,
-		Args: command.NoArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			nodes, err := address.APIClients()
-			if err != nil {
-				return err
-			}
-			status, err := fetchStatus(cmd.Context(), nodes)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				err = output.JSON(cmd.OutOrStdout(), status)
-			} else {
-				err = printStatus(cmd.OutOrStdout(), status)
-			}
-			if err == nil && !status.Ready {
-				return fmt.Errorf("%s is not ready: %s", status.Node, status.Reason)
-			}
-			return err
-		},
-	}
-	address.Register(cmd.Flags())
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return cmd
-}
-
-func fetchStatus(ctx context.Context, nodes []api.Client) (api.Status, error) {
-	var unready []api.Status
-	var failures []string
-	for _, node := range nodes {
-		attempt, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %v", statusTimeout))
-		status, err := node.Status(attempt)
-		cancel()
-		refused, _ := errors.AsType[*api.RefusedError](err)
-		switch {
-		case refused != nil && refused.Code == http.StatusUnauthorized:
-			return api.Status{}, connect.WithLoginHint(err) // every node has the same users
-		case err != nil:
-			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
-		case status.Ready:
-			return status, nil
-		default:
-			unready = append(unready, status)
+	}, func(_ context.Context, o *operator, _ []string) error {
+		err := show(o, o.status, nil, func(t output.Table) { writeStatus(t, o.status) })
+		if err == nil && !o.status.Ready {
+			return notReady(o.status)
 		}
-	}
-	if len(unready) > 0 {
-		return unready[0], nil
-	}
-	return api.Status{}, fmt.Errorf("no node gave its status: %s", strings.Join(failures, "; "))
+		return err
+	}, withStatus)
 }
 
-func printStatus(out io.Writer, s api.Status) error {
-	t := output.NewTable(out)
+func notReady(s api.Status) error { return fmt.Errorf("%s is not ready: %s", s.Node, s.Reason) }
+
+func writeStatus(t output.Table, s api.Status) {
 	state := "ready"
 	if !s.Ready {
 		state = "not ready"
@@ -103,16 +52,15 @@ func printStatus(out io.Writer, s api.Status) error {
 		t.Row(slices.Concat([]string{"QUEUE", "PARTITION"}, statsHeadings)...)
 	}
 	for _, q := range s.Queues {
-		t.Row(slices.Concat([]string{q.Name, partitionLabel(s, q.Partition)}, statsCells(q.Counts, q.Totals))...)
+		t.Row(slices.Concat([]string{q.Name, labelOf(partitionByID(s, q.Partition))}, statsCells(q.Counts, q.Totals))...)
 	}
 	if len(s.Subscriptions) > 0 {
 		t.Gap()
 		t.Row(slices.Concat([]string{"TOPIC", "SUBSCRIPTION", "CLIENT ID", "PARTITION"}, statsHeadings)...)
 	}
 	for _, q := range s.Subscriptions {
-		t.Row(slices.Concat([]string{q.Topic, q.Name, q.ClientID, partitionLabel(s, q.Partition)}, statsCells(q.Counts, q.Totals))...)
+		t.Row(slices.Concat([]string{q.Topic, q.Name, q.ClientID, labelOf(partitionByID(s, q.Partition))}, statsCells(q.Counts, q.Totals))...)
 	}
-	return t.Flush()
 }
 
 var statsHeadings = []string{"READY", "IN PROCESS", "SCHEDULED", "BYTES", "CONSUMERS", "EXPIRED", "DEAD", "DROPPED", "DUPLICATES"}
@@ -122,4 +70,43 @@ func statsCells(c *api.Counts, t *api.Totals) []string {
 		return slices.Repeat([]string{"?"}, len(statsHeadings))
 	}
 	return strings.Fields(fmt.Sprintln(c.Ready, c.InProcess, c.Scheduled, c.Bytes, c.Consumers, t.Expired, t.Dead, t.Dropped, t.Duplicates))
+}
+
+// rateSpan is a little more than the time that a node needs between two requests to compute rates.
+const rateSpan = 1100 * time.Millisecond
+
+// OverviewCommand returns `quorate overview`.
+func OverviewCommand() *cobra.Command {
+	return newCommand(&cobra.Command{
+		Use:     "overview",
+		Short:   "Show the cluster's totals and message rates",
+		Example: "  quorate overview\n  quorate overview --json | jq .rates",
+	}, func(ctx context.Context, o *operator, _ []string) error {
+		v, err := call(ctx, o, api.GetOverview, api.Empty{})
+		if err == nil && v.Rates == nil && v.Queues+v.Subscriptions > 0 {
+			clock.Sleep(ctx, rateSpan)
+			v, err = call(ctx, o, api.GetOverview, api.Empty{})
+		}
+		if err != nil {
+			return err
+		}
+		if !v.Status.Ready {
+			v.Warnings = append(v.Warnings, fmt.Sprintf("%s is not ready: %s", v.Status.Node, v.Status.Reason))
+		}
+		return show(o, v, v.Warnings, func(t output.Table) {
+			up := 0
+			for _, node := range v.Status.Nodes {
+				if node.Alive {
+					up++
+				}
+			}
+			t.Pairs("Nodes up", fmt.Sprintf("%d of %d", up, len(v.Status.Nodes)), "Connections", number(v.Connections),
+				"Queues", number(v.Queues), "Topics", number(v.Topics), "Subscriptions", number(v.Subscriptions), "Dead message queue", number(v.DeadMessages),
+				"In transfer", number(v.InTransfer))
+			if v.Rates != nil {
+				t.Pairs("In a second", fmt.Sprintf("%.1f", v.Rates.Enqueued), "Out a second", fmt.Sprintf("%.1f", v.Rates.Acknowledged))
+			}
+			writeStats(t, v.Counts, v.Totals)
+		})
+	})
 }

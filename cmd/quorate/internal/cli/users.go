@@ -19,6 +19,7 @@ const (
 	firstUserNote = `guest no longer works. To log in, OpenMQ's Java client 6.3 to 6.9 needs imqutil.jar beside imq.jar, or openmq_login = "digest" on the nodes.`
 )
 
+// UserCommand returns `quorate user`.
 func UserCommand() *cobra.Command {
 	return newGroupCommand("user", "Manage users and their roles",
 		newListCommand(&cobra.Command{Use: "list", Short: "List the users", Example: `  quorate user list`},
@@ -41,8 +42,8 @@ func describeUser(u api.User) string {
 }
 
 func newUserAddCommand() *cobra.Command {
-	o, user := new(operator), api.NewUser{}
-	cmd := o.command(&cobra.Command{
+	user := api.NewUser{}
+	cmd := newCommand(&cobra.Command{
 		Use:   "add NAME",
 		Short: "Add a user",
 		Long: `Add a user. ` + passwordNote + `
@@ -51,7 +52,7 @@ The first user needs the role admin, since guest stops working with it. The role
 read figures. Any other role has the rights that a destination's setting "roles" gives it.`,
 		Example: `  quorate user add ana --roles admin
   quorate user add billing-app --roles billing --user ana < password.txt`,
-	}, func(ctx context.Context, args []string) (err error) {
+	}, func(ctx context.Context, o *operator, args []string) (err error) {
 		user.Name = args[0]
 		if user.Password, err = input.NewPassword(o.cmd, user.Name); err != nil {
 			return err
@@ -72,74 +73,55 @@ read figures. Any other role has the rights that a destination's setting "roles"
 }
 
 func newPasswdCommand() *cobra.Command {
-	o, change := new(operator), api.UserChange{}
+	change := api.UserChange{}
 	var digest bool
-	cmd := o.command(&cobra.Command{
+	cmd := newCommand(&cobra.Command{
 		Use:     "passwd USER",
 		Short:   "Give a user a new password",
 		Long:    "Give a user a new password. A key for digest logins is renewed too, unless --digest=false.\n" + passwordNote,
 		Example: `  quorate user passwd ana`,
-	}, func(ctx context.Context, args []string) (err error) {
+	}, func(ctx context.Context, o *operator, args []string) (err error) {
 		if change.Name = args[0]; o.cmd.Flags().Changed("digest") {
 			change.Digest = &digest
 		}
 		if change.Password, err = input.NewPassword(o.cmd, change.Name); err != nil {
 			return err
 		}
-		user, err := call(ctx, o, api.ChangeUser, change)
-		if err != nil {
-			return err
-		}
-		return report(o, user, fmt.Sprintf("The user %s has a new password.", user.Name))
+		return callAndReport(ctx, o, api.ChangeUser, change, func(user api.User) string { return fmt.Sprintf("The user %s has a new password.", user.Name) })
 	})
 	addDigestFlag(cmd, &digest)
 	return cmd
 }
 
 func newSetRolesCommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use:     "set-roles USER [ROLE...]",
 		Short:   "Replace a user's roles",
 		Long:    "Replace a user's roles. That takes effect on its open connections too.",
 		Example: `  quorate user set-roles ana monitor billing`,
-	}, func(ctx context.Context, args []string) error {
+	}, func(ctx context.Context, o *operator, args []string) error {
 		roles, _ := input.Words(strings.Join(args[1:], ","))
-		user, err := call(ctx, o, api.ChangeUser, api.UserChange{NameRef: byName(args[0]), Roles: append([]string{}, roles...)})
-		if err != nil {
-			return err
-		}
-		return report(o, user, describeUser(user))
+		return callAndReport(ctx, o, api.ChangeUser, api.UserChange{NameRef: byName(args[0]), Roles: append([]string{}, roles...)}, describeUser)
 	})
 }
 
 func newWhoAmICommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{Use: "whoami", Short: "Try a login, and show its roles", Example: `  quorate user whoami --user ana`},
-		func(ctx context.Context, _ []string) error {
-			caller, err := call(ctx, o, api.WhoAmI, api.Empty{})
-			if err != nil {
-				return err
-			}
-			return report(o, caller, describeUser(api.User{Name: caller.User, Roles: caller.Roles}))
+	return newCommand(&cobra.Command{Use: "whoami", Short: "Try a login, and show its roles", Example: `  quorate user whoami --user ana`},
+		func(ctx context.Context, o *operator, _ []string) error {
+			return callAndReport(ctx, o, api.WhoAmI, api.Empty{}, func(caller api.Caller) string { return describeUser(api.User{Name: caller.User, Roles: caller.Roles}) })
 		})
 }
 
 func newTokenCommand() *cobra.Command {
-	o := new(operator)
-	return o.command(&cobra.Command{
+	return newCommand(&cobra.Command{
 		Use: "token", Short: "Log in, and print a token for the HTTP API",
 		Example: `  curl -H "Authorization: Bearer $(quorate user token --user ana)" localhost:7676/api/v1/overview`,
-	}, func(ctx context.Context, _ []string) error {
+	}, func(ctx context.Context, o *operator, _ []string) error {
 		given := api.Credentials{User: o.nodes[0].User, Password: o.nodes[0].Password}
 		if given.User == "" {
 			given = api.Credentials{User: connect.Guest, Password: connect.Guest}
 		}
-		token, err := call(ctx, o, api.Login, given)
-		if err != nil {
-			return err
-		}
-		return report(o, token, token.Token)
+		return callAndReport(ctx, o, api.Login, given, func(token api.Token) string { return token.Token })
 	})
 }
 

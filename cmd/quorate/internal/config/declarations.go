@@ -9,14 +9,15 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
-	destination "github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// declarations gathers the tables of a configuration file that the whole cluster shares.
+// declarations collects the tables of a configuration file that the whole cluster shares.
 type declarations struct {
 	*api.Config
+	// seen has the tables so far, as "queue:orders".
 	seen map[string]bool
 }
 
@@ -34,7 +35,7 @@ func (d *declarations) sections() map[string]func(tomlfile.Value) error {
 	}
 }
 
-// finish checks that a table has a name of its own, and then what check says.
+// finish checks that a table has a name that no other has. It then reports check, the result of validating the table.
 func (d *declarations) finish(v tomlfile.Value, name string, check error) error {
 	subject := v.Key + ":" + name
 	switch {
@@ -52,7 +53,7 @@ func (d *declarations) finish(v tomlfile.Value, name string, check error) error 
 func (d *declarations) readEntry(v tomlfile.Value) error {
 	var name string
 	entry, keys := api.Entry{Settings: map[string]string{}}, []string{"name"}
-	for _, descriptor := range destination.Descriptors() {
+	for _, descriptor := range settings.Descriptors() {
 		keys = append(keys, descriptor.Key)
 	}
 	err := v.Each(func(field tomlfile.Value) (err error) {
@@ -61,15 +62,12 @@ func (d *declarations) readEntry(v tomlfile.Value) error {
 			name, err = field.Text(tomlfile.Text)
 			return err
 		case !slices.Contains(keys, field.Key):
-			if err := misplaced(field); err != nil {
-				return err
-			}
-			return field.UnknownKey(keys)
+			return unknownKey(field, keys)
 		}
 		if entry.Settings[field.Key], err = settingText(field); err != nil {
 			return err
 		}
-		return field.Locate(new(destination.Values).Set(field.Key, entry.Settings[field.Key]))
+		return field.Locate(new(settings.Values).Set(field.Key, entry.Settings[field.Key]))
 	})
 	if err != nil {
 		return err
@@ -82,20 +80,20 @@ func (d *declarations) readEntry(v tomlfile.Value) error {
 
 // settingText turns the forms that TOML offers for a destination's setting into its one text.
 func settingText(v tomlfile.Value) (string, error) {
-	descriptor, _ := destination.Lookup(v.Key)
+	descriptor, _ := settings.Lookup(v.Key)
 	switch value := v.Data.(type) {
 	case float64:
 		return strconv.FormatFloat(value, 'f', -1, 64), nil
 	case []any:
-		if descriptor.Kind == destination.KindList || descriptor.Kind == destination.KindRoles {
+		if descriptor.Kind == settings.KindList || descriptor.Kind == settings.KindRoles {
 			return v.Text(tomlfile.List)
 		}
 	case map[string]any:
-		if descriptor.Kind == destination.KindRoles {
+		if descriptor.Kind == settings.KindRoles {
 			return rolesText(v)
 		}
 	}
-	if descriptor.Kind == destination.KindList {
+	if descriptor.Kind == settings.KindList {
 		return v.Text(tomlfile.List)
 	}
 	return v.Text(tomlfile.Scalar)
@@ -108,7 +106,7 @@ func rolesText(v tomlfile.Value) (string, error) {
 		if err != nil {
 			return err
 		}
-		if err := destination.CheckName("role", role.Key); err != nil {
+		if err := settings.CheckName("role", role.Key); err != nil {
 			return role.Locate(err)
 		}
 		if rights == "" {
@@ -116,7 +114,7 @@ func rolesText(v tomlfile.Value) (string, error) {
 		}
 		grant := role.Key + "=" + strings.ReplaceAll(rights, ",", "+")
 		grants = append(grants, grant)
-		return role.Locate(new(destination.Values).Set(v.Key, grant))
+		return role.Locate(new(settings.Values).Set(v.Key, grant))
 	})
 	return strings.Join(grants, ","), err
 }
@@ -140,10 +138,10 @@ func passwordKeys(password *string) []setting {
 func (d *declarations) readUser(v tomlfile.Value) error {
 	var u api.NewUser
 	table := append(passwordKeys(&u.Password),
-		setting{key: "name", set: into(&u.Name, input.Text)},
-		setting{key: "roles", form: tomlfile.List, set: into(&u.Roles, input.Words)},
-		setting{key: "password_hash", set: into(&u.PasswordHash, input.Text)},
-		setting{key: "digest", form: tomlfile.Scalar, set: into(&u.Digest, input.Bool)})
+		setting{key: "name", set: input.Into(&u.Name, input.Text)},
+		setting{key: "roles", form: tomlfile.List, set: input.Into(&u.Roles, input.Words)},
+		setting{key: "password_hash", set: input.Into(&u.PasswordHash, input.Text)},
+		setting{key: "digest", form: tomlfile.Scalar, set: input.Into(&u.Digest, input.Bool)})
 	if err := v.Each(func(field tomlfile.Value) error { return applyKey(field, table, nil) }); err != nil {
 		return err
 	}
@@ -154,10 +152,10 @@ func (d *declarations) readUser(v tomlfile.Value) error {
 func (d *declarations) readProvider(v tomlfile.Value) error {
 	p := api.Provider{Remote: api.Remote{Options: map[string]string{}}}
 	table := append(passwordKeys(&p.Password),
-		setting{key: "name", set: into(&p.Name, input.Text)},
-		setting{key: "protocol", set: into(&p.Protocol, input.Text)},
-		setting{key: "address", form: tomlfile.List, set: into(&p.Address, input.Text)},
-		setting{key: "user", set: into(&p.User, parseAnyText)})
+		setting{key: "name", set: input.Into(&p.Name, input.Text)},
+		setting{key: "protocol", set: input.Into(&p.Protocol, input.Text)},
+		setting{key: "address", form: tomlfile.List, set: input.Into(&p.Address, input.Text)},
+		setting{key: "user", set: input.Into(&p.User, parseAnyText)})
 	err := v.Each(func(field tomlfile.Value) error {
 		if field.Key != "options" {
 			return applyKey(field, table, []string{"options"})
@@ -177,16 +175,16 @@ func (d *declarations) readProvider(v tomlfile.Value) error {
 func (d *declarations) readPartition(v tomlfile.Value) error {
 	var p api.NewPartition
 	table := []setting{
-		{key: "name", set: into(&p.Name, input.Text)},
-		{key: "replicas", form: tomlfile.Scalar, set: into(&p.Replicas, input.Count)},
-		{key: "allowed_nodes", form: tomlfile.List, set: into(&p.AllowedNodes, input.Words)},
-		{key: "directory", set: into(&p.Directory, input.Text)},
+		{key: "name", set: input.Into(&p.Name, input.Text)},
+		{key: "replicas", form: tomlfile.Scalar, set: input.Into(&p.Replicas, input.Count)},
+		{key: "allowed_nodes", form: tomlfile.List, set: input.Into(&p.AllowedNodes, input.Words)},
+		{key: "directory", set: input.Into(&p.Directory, input.Text)},
 	}
 	if err := v.Each(func(field tomlfile.Value) error { return applyKey(field, table, nil) }); err != nil {
 		return err
 	}
 	d.Partitions = append(d.Partitions, p)
-	return d.finish(v, p.Name, destination.CheckName("partition", p.Name))
+	return d.finish(v, p.Name, settings.CheckName("partition", p.Name))
 }
 
 func (d *declarations) readVariable(v tomlfile.Value) error {
@@ -195,5 +193,5 @@ func (d *declarations) readVariable(v tomlfile.Value) error {
 		return err
 	}
 	d.Variables = append(d.Variables, api.Variable{Name: v.Key, Value: value})
-	return v.Locate(destination.CheckName("variable", v.Key))
+	return v.Locate(settings.CheckName("variable", v.Key))
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -9,9 +10,10 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// ReadFile lays a configuration file over the settings. Errors begin with the path and the line.
+// ReadFile applies a configuration file to the settings. Errors begin with the path and the line.
 func (s *Settings) ReadFile(path string) error {
 	top, err := tomlfile.Read(path)
 	if err != nil {
@@ -63,17 +65,14 @@ func applyKey(v tomlfile.Value, table []setting, others []string) error {
 		}
 		others = append(others, s.key)
 	}
-	if err := misplaced(v); err != nil {
-		return err
-	}
-	return v.UnknownKey(others)
+	return unknownKey(v, others)
 }
 
-// misplaced explains a top-level key that TOML has put in the table above it.
-func misplaced(v tomlfile.Value) error {
+// unknownKey suggests the nearest valid key, or explains a top-level key that TOML has put in the table above it.
+func unknownKey(v tomlfile.Value, valid []string) error {
 	key := v.Key[strings.LastIndex(v.Key, ".")+1:]
 	if key == "auto_create" || slices.ContainsFunc(new(Settings).table(), func(s setting) bool { return s.key == key }) {
 		return v.Invalid(errors.New("this key belongs at the top of the file, before the first [table]"))
 	}
-	return nil
+	return v.Locate(fmt.Errorf("unknown key %q; did you mean %s?", v.Key, settings.Nearest(v.Key, valid)))
 }

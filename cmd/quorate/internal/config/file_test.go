@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
-	destination "github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -79,7 +79,7 @@ func TestEveryTableIsReadHoweverTheFileWasSaved(t *testing.T) {
 	for form, text := range map[string]string{
 		"plain":                    everyTable,
 		"BOM and CRLF":             "\ufeff" + strings.ReplaceAll(everyTable, "\n", "\r\n"),
-		"as config show writes it": "tls.certificate = 'node.pem'\n" + Format(want),
+		"as config show writes it": "tls.certificate = 'node.pem'\n" + written(t, want),
 	} {
 		path := writeFile(t, "q.toml", text)
 		got, err := load(t, nil, "--config", path)
@@ -135,7 +135,7 @@ func TestMigrationPageHasEveryOldName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, d := range destination.Descriptors() {
+	for _, d := range settings.Descriptors() {
 		for known := range strings.SplitSeq(d.KnownAs, "; ") {
 			if _, names, _ := strings.Cut(known, " "); known != "" && !strings.Contains(string(page), "| "+names+" | `"+d.Key+"` |") {
 				t.Errorf("docs/migration.md does not map %s to %s", known, d.Key)
@@ -173,7 +173,7 @@ options = { imqKeyStorePassword = "${TEST_PASSWORD}" }
 		c.Entries[0].Settings["push_to"] != "queue:a.${region}@east" {
 		t.Errorf("got %+v", c)
 	}
-	if again, err := readConfig("shown.toml", Format(c)); err != nil || again.Providers[0].Password != "${TEST_PASSWORD}" {
+	if again, err := readConfig("shown.toml", written(t, c)); err != nil || again.Providers[0].Password != "${TEST_PASSWORD}" {
 		t.Errorf("as config show writes it: %+v, %v", again, err)
 	}
 }
@@ -202,4 +202,13 @@ func readConfig(name, text string) (api.Config, error) {
 	s := new(Settings)
 	err = s.read(top)
 	return s.Declared, err
+}
+
+func written(t *testing.T, c api.Config) string {
+	t.Helper()
+	var text strings.Builder
+	if err := Write(&text, c); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
 }

@@ -1,3 +1,9 @@
+// Package config reads a node's settings from defaults, a TOML file, QUORATE_*
+// variables and flags, in rising order of precedence. The file may also declare
+// destinations, partitions, providers, variables and users for the whole cluster.
+//
+// Every node setting is one row of Settings.table, which gives it its key, its
+// variable, its flag if it has one, and its default.
 package config
 
 import (
@@ -5,10 +11,12 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"unicode"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/pflag"
 
+	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
@@ -18,7 +26,8 @@ import (
 )
 
 const (
-	configFlag   = "config"
+	configFlag = "config"
+	// FileVariable names the configuration file, unless --config does.
 	FileVariable = "QUORATE_CONFIG"
 
 	defaultExpect = 3
@@ -46,64 +55,58 @@ func (s setting) variable() string {
 	return "QUORATE_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
 }
 
-func into[T any](field *T, parse func(string) (T, error)) func(string) error {
-	return func(text string) (err error) {
-		*field, err = parse(text)
-		return err
-	}
-}
-
 func (s *Settings) table() []setting {
 	return []setting{
-		{key: "name", set: into(&s.Cluster.Name, input.Text),
+		{key: "name", set: input.Into(&s.Cluster.Name, input.Text),
 			usage: "this node's `NAME`, unique in the cluster (default: the host name)"},
-		{key: "data", initial: "quorate-data", form: tomlfile.Path, set: into(&s.Cluster.DataDir, input.Text),
+		{key: "data", initial: "quorate-data", form: tomlfile.Path, set: input.Into(&s.Cluster.DataDir, input.Text),
 			usage: "`DIR` that holds this node's data"},
-		{key: "listen", initial: "127.0.0.1:7676", set: into(&s.Listen, input.HostPort),
+		{key: "listen", initial: "127.0.0.1:7676", set: input.Into(&s.Listen, input.HostPort),
 			usage: "`HOST:PORT` of the client port"},
-		{key: "cluster", initial: "127.0.0.1:7677", set: into(&s.Cluster.Listen, input.HostPort),
+		{key: "cluster", initial: "127.0.0.1:7677", set: input.Into(&s.Cluster.Listen, input.HostPort),
 			usage: "`HOST:PORT` of the cluster port, TCP and UDP"},
-		{key: "advertise", set: into(&s.Cluster.ClientAddress, parseReachable),
+		{key: "advertise", set: input.Into(&s.Cluster.ClientAddress, parseReachable),
 			usage: "`HOST:PORT` at which clients reach this node (default: --listen)"},
-		{key: "cluster_advertise", set: into(&s.Cluster.Advertise, parseReachable),
+		{key: "cluster_advertise", set: input.Into(&s.Cluster.Advertise, parseReachable),
 			usage: "`HOST:PORT` at which other nodes reach this one (default: --cluster)"},
-		{key: "join", form: tomlfile.List, set: into(&s.Cluster.Join, parseReachableList),
+		{key: "join", form: tomlfile.List, set: input.Into(&s.Cluster.Join, parseReachableList),
 			usage: "cluster ports to join, as `HOST:PORT,...`; may include this node's"},
-		{key: "expect", form: tomlfile.Scalar, set: into(&s.Cluster.Expect, input.Count),
+		{key: "expect", form: tomlfile.Scalar, set: input.Into(&s.Cluster.Expect, input.Count),
 			usage: "a new cluster forms when `N` nodes have met (default: 3 with --join, else 1)"},
 
-		{key: "partitions", form: tomlfile.Scalar, set: into(&s.Cluster.Partitions, input.Count)},
-		{key: "replicas", form: tomlfile.Scalar, set: into(&s.Cluster.Replicas, input.Count)},
-		{key: "election_timeout", form: tomlfile.Scalar, set: into(&s.Cluster.ElectionTimeout, input.Duration)},
-		{key: "session_lease", form: tomlfile.Scalar, set: into(&s.Cluster.SessionLease, input.Duration)},
-		{key: "cache_bytes", form: tomlfile.Scalar, set: into(&s.Cluster.CacheBytes, input.Size)},
-		{key: "disk_reserve", form: tomlfile.Scalar, set: into(&s.Cluster.DiskReserve, input.Size)},
-		{key: "scrub_interval", form: tomlfile.Scalar, set: into(&s.Cluster.ScrubInterval, input.Duration)},
-		{key: "direct_writes", initial: "true", form: tomlfile.Scalar, set: into(&s.Cluster.CachedWrites, parseNegated)},
-		{key: "cluster_secret", set: into(&s.Cluster.Secret, input.Text)},
-		{key: "ha_clients", initial: "true", form: tomlfile.Scalar, set: into(&s.DisableHA, parseNegated)},
-		{key: "zone", set: into(&s.Cluster.Zone, input.Text)},
-		{key: "priority", form: tomlfile.Scalar, set: into(&s.Cluster.Priority, input.Integer)},
-		{key: "address_list_behavior", set: into(&s.Cluster.AddressListBehavior, parseListBehavior)},
-		{key: "repair_after", form: tomlfile.Scalar, set: into(&s.Cluster.RepairAfter, input.Duration)},
-		{key: "rebalance", initial: "true", form: tomlfile.Scalar, set: into(&s.Cluster.NoRebalance, parseNegated)},
-		{key: "max_connections", initial: "10000", form: tomlfile.Scalar, set: into(&s.Session.MaxConnections, input.Count)},
-		{key: "client_memory", form: tomlfile.Scalar, set: into(&s.Session.ClientMemory, input.Size)},
-		{key: "transaction_max_bytes", form: tomlfile.Scalar, set: into(&s.Session.TransactionMaxBytes, input.Size)},
-		{key: "transaction_memory", form: tomlfile.Scalar, set: into(&s.Session.TransactionMemory, input.Size)},
-		{key: "transaction_timeout", form: tomlfile.Scalar, set: into(&s.Session.TransactionTimeout, input.Duration)},
-		{key: "log_level", initial: "info", set: into(&s.LogLevel, parseLogLevel)},
+		{key: "partitions", form: tomlfile.Scalar, set: input.Into(&s.Cluster.Partitions, input.Count)},
+		{key: "replicas", form: tomlfile.Scalar, set: input.Into(&s.Cluster.Replicas, input.Count)},
+		{key: "election_timeout", form: tomlfile.Scalar, set: input.Into(&s.Cluster.ElectionTimeout, input.Duration)},
+		{key: "session_lease", form: tomlfile.Scalar, set: input.Into(&s.Cluster.SessionLease, input.Duration)},
+		{key: "cache_bytes", form: tomlfile.Scalar, set: input.Into(&s.Cluster.CacheBytes, input.Size)},
+		{key: "disk_reserve", form: tomlfile.Scalar, set: input.Into(&s.Cluster.DiskReserve, input.Size)},
+		{key: "scrub_interval", form: tomlfile.Scalar, set: input.Into(&s.Cluster.ScrubInterval, input.Duration)},
+		{key: "direct_writes", initial: "true", form: tomlfile.Scalar, set: input.Into(&s.Cluster.CachedWrites, parseNegated)},
+		{key: "cluster_secret", set: input.Into(&s.Cluster.Secret, input.Text)},
+		{key: "ha_clients", initial: "true", form: tomlfile.Scalar, set: input.Into(&s.DisableHA, parseNegated)},
+		{key: "zone", set: input.Into(&s.Cluster.Zone, input.Text)},
+		{key: "priority", form: tomlfile.Scalar, set: input.Into(&s.Cluster.Priority, input.Integer)},
+		{key: "address_list_behavior", set: input.Into(&s.Cluster.AddressListBehavior, parseListBehavior)},
+		{key: "repair_after", form: tomlfile.Scalar, set: input.Into(&s.Cluster.RepairAfter, input.Duration)},
+		{key: "rebalance", initial: "true", form: tomlfile.Scalar, set: input.Into(&s.Cluster.NoRebalance, parseNegated)},
+		{key: "max_connections", initial: "10000", form: tomlfile.Scalar, set: input.Into(&s.Session.MaxConnections, input.Count)},
+		{key: "client_memory", form: tomlfile.Scalar, set: input.Into(&s.Session.ClientMemory, input.Size)},
+		{key: "transaction_max_bytes", form: tomlfile.Scalar, set: input.Into(&s.Session.TransactionMaxBytes, input.Size)},
+		{key: "transaction_memory", form: tomlfile.Scalar, set: input.Into(&s.Session.TransactionMemory, input.Size)},
+		{key: "transaction_timeout", form: tomlfile.Scalar, set: input.Into(&s.Session.TransactionTimeout, input.Duration)},
+		{key: "log_level", initial: "info", set: input.Into(&s.LogLevel, parseLogLevel)},
 
-		{key: "admin_listen", set: into(&s.AdminListen, input.HostPort)},
-		{key: "openmq_login", initial: "basic", set: into(&s.Session.DigestLogin, parseIsDigest)},
-		{key: "tls.certificate", form: tomlfile.Path, set: into(&s.TLS.Certificate, input.Text)},
-		{key: "tls.key", form: tomlfile.Path, set: into(&s.TLS.Key, input.Text)},
-		{key: "tls.client_ca", form: tomlfile.Path, set: into(&s.TLS.ClientCA, input.Text)},
-		{key: "tls.client_auth", initial: "none", set: into(&s.TLS.ClientAuth, port.ParseClientAuth)},
-		{key: "tls.required", initial: "false", form: tomlfile.Scalar, set: into(&s.TLS.Required, input.Bool)},
+		{key: "admin_listen", set: input.Into(&s.AdminListen, input.HostPort)},
+		{key: "openmq_login", initial: "basic", set: input.Into(&s.Session.DigestLogin, parseIsDigest)},
+		{key: "tls.certificate", form: tomlfile.Path, set: input.Into(&s.TLS.Certificate, input.Text)},
+		{key: "tls.key", form: tomlfile.Path, set: input.Into(&s.TLS.Key, input.Text)},
+		{key: "tls.client_ca", form: tomlfile.Path, set: input.Into(&s.TLS.ClientCA, input.Text)},
+		{key: "tls.client_auth", initial: "none", set: input.Into(&s.TLS.ClientAuth, port.ParseClientAuth)},
+		{key: "tls.required", initial: "false", form: tomlfile.Scalar, set: input.Into(&s.TLS.Required, input.Bool)},
 	}
 }
 
+// KeysWithoutFlags returns the keys that only the file and the environment can set.
 func KeysWithoutFlags() (keys []string) {
 	for _, setting := range new(Settings).table() {
 		if setting.usage == "" {
@@ -113,6 +116,7 @@ func KeysWithoutFlags() (keys []string) {
 	return keys
 }
 
+// AddFlags adds the flags that Load reads.
 func AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	for _, setting := range new(Settings).table() {
@@ -123,8 +127,8 @@ func AddFlags(flags *pflag.FlagSet) {
 	flags.String(configFlag, "", "TOML `FILE` of settings")
 }
 
-// Load lays the file over the defaults, the variables over the file
-// and the flags over the variables. A bad value is an error even if overridden.
+// Load applies the defaults, then the file, then the variables, then the flags.
+// A bad value is an error even if overridden.
 func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	s := new(Settings)
 	table := s.table()
@@ -155,16 +159,14 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 			}
 		}
 	}
-	if s.Cluster.Expect == 0 {
-		s.Cluster.Expect = 1
-		if len(s.Cluster.Join) > 0 {
-			s.Cluster.Expect = defaultExpect
-		}
+	if len(s.Cluster.Join) > 0 {
+		s.Cluster.Expect = cmp.Or(s.Cluster.Expect, defaultExpect)
 	}
+	s.Cluster.Expect = cmp.Or(s.Cluster.Expect, 1)
 	return s, nil
 }
 
-// AddDataFlags lets an offline command find the data directory as serve would.
+// AddDataFlags adds only --data and --config, so that a command finds the data directory as serve would.
 func AddDataFlags(flags *pflag.FlagSet) {
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	AddFlags(all)
@@ -192,4 +194,52 @@ func FromVariables() *Settings {
 		}
 	}
 	return s
+}
+
+// parseReachable is for an address that others will dial.
+func parseReachable(text string) (string, error) {
+	address, err := input.HostPort(text)
+	if err == nil && server.IsWildcard(address) {
+		return "", fmt.Errorf("%q names no host that others could dial", address)
+	}
+	return address, err
+}
+
+func parseReachableList(text string) ([]string, error) {
+	addresses := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, address := range addresses {
+		if _, err := parseReachable(address); err != nil {
+			return nil, err
+		}
+	}
+	return addresses, nil
+}
+
+func parseListBehavior(text string) (string, error) {
+	behavior := strings.ToUpper(strings.TrimSpace(text))
+	if behavior != cluster.ByPriority && behavior != cluster.AtRandom {
+		return "", fmt.Errorf("%q is neither %s nor %s", text, cluster.ByPriority, cluster.AtRandom)
+	}
+	return behavior, nil
+}
+
+func parseLogLevel(text string) (hclog.Level, error) {
+	level := hclog.LevelFromString(text)
+	if level == hclog.NoLevel || level == hclog.Off {
+		return level, fmt.Errorf("%q is not one of trace, debug, info, warn and error", text)
+	}
+	return level, nil
+}
+
+func parseIsDigest(text string) (bool, error) {
+	if digest := strings.EqualFold(text, "digest"); digest || strings.EqualFold(text, "basic") {
+		return digest, nil
+	}
+	return false, fmt.Errorf("%q is not basic or digest", text)
+}
+
+// parseNegated reads a key such as rebalance into a field such as NoRebalance.
+func parseNegated(text string) (bool, error) {
+	value, err := input.Bool(text)
+	return !value, err
 }

@@ -1,3 +1,5 @@
+// Package dev is `quorate dev`, which runs a cluster on this machine with one
+// child process for each node. The children end with their parent, however that ends.
 package dev
 
 import (
@@ -10,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,14 +32,15 @@ const (
 	readyPollInterval = 10 * time.Millisecond
 )
 
-type devOptions struct {
+type options struct {
 	nodes int
 	data  string
 	port  int
 }
 
+// Command returns `quorate dev`.
 func Command() *cobra.Command {
-	var o devOptions
+	var o options
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a cluster of real processes on this machine",
@@ -59,7 +61,7 @@ the others carry on. Messages stay in the data directory from one run to the nex
 	return cmd
 }
 
-func (o *devOptions) run(ctx context.Context, out io.Writer) error {
+func (o *options) run(ctx context.Context, out io.Writer) error {
 	nodes, err := o.plan()
 	if err != nil {
 		return err
@@ -79,7 +81,7 @@ func (o *devOptions) run(ctx context.Context, out io.Writer) error {
 		}
 	}
 
-	exits := make(chan *devNode, len(nodes))
+	exits := make(chan *child, len(nodes))
 	defer stopAll(nodes)
 	for _, node := range nodes {
 		if err := node.start(exits); err != nil {
@@ -89,7 +91,7 @@ func (o *devOptions) run(ctx context.Context, out io.Writer) error {
 	if err := waitUntilReady(ctx, nodes, exits); err != nil || ctx.Err() != nil {
 		return err
 	}
-	if err := o.printInstructions(out, nodes); err != nil {
+	if _, err := io.WriteString(out, instructions(nodes)); err != nil {
 		return err
 	}
 	for {
@@ -104,7 +106,7 @@ func (o *devOptions) run(ctx context.Context, out io.Writer) error {
 	}
 }
 
-func (o *devOptions) plan() ([]*devNode, error) {
+func (o *options) plan() ([]*child, error) {
 	if o.nodes < 1 || o.nodes > maxNodes {
 		return nil, command.UsageErrorf("--nodes must be from 1 to %d", maxNodes)
 	}
@@ -114,10 +116,10 @@ func (o *devOptions) plan() ([]*devNode, error) {
 	if o.data == "" {
 		return nil, command.UsageErrorf("--data must not be empty")
 	}
-	var nodes []*devNode
+	var nodes []*child
 	var join []string
 	for i := range o.nodes {
-		node := newDevNode(o.data, i, o.port+i*portsPerNode)
+		node := newChild(o.data, i, o.port+i*portsPerNode)
 		nodes, join = append(nodes, node), append(join, node.Cluster)
 	}
 	for _, node := range nodes {
@@ -128,13 +130,13 @@ func (o *devOptions) plan() ([]*devNode, error) {
 
 // lockDirectory locks the data directory for as long as the result is open,
 // and checks that it holds no cluster of another size.
-func (o *devOptions) lockDirectory() (io.Closer, error) {
+func (o *options) lockDirectory() (io.Closer, error) {
 	if err := os.MkdirAll(o.data, 0o700); err != nil {
 		return nil, err
 	}
 	existing := 0
 	for ; ; existing++ {
-		if _, err := os.Stat(filepath.Join(o.data, devNodeName(existing)+".toml")); err != nil {
+		if _, err := os.Stat(filepath.Join(o.data, nodeName(existing)+".toml")); err != nil {
 			break
 		}
 	}
@@ -158,7 +160,7 @@ func (o *devOptions) lockDirectory() (io.Closer, error) {
 }
 
 // waitUntilReady returns nil when all nodes are ready or ctx has ended.
-func waitUntilReady(ctx context.Context, nodes []*devNode, exits <-chan *devNode) error {
+func waitUntilReady(ctx context.Context, nodes []*child, exits <-chan *child) error {
 	deadline := time.Now().Add(readyTimeout)
 	for len(nodes) > 0 {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
@@ -183,30 +185,24 @@ func waitUntilReady(ctx context.Context, nodes []*devNode, exits <-chan *devNode
 	return nil
 }
 
-func (o *devOptions) printInstructions(out io.Writer, nodes []*devNode) error {
+func instructions(nodes []*child) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "A cluster of %s is ready.\n\n", output.Counted(len(nodes), "node"))
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	table := output.NewTable(&text)
 	var addresses []string
 	for _, node := range nodes {
 		addresses = append(addresses, node.Listen)
 		fmt.Fprintf(table, "  %s\tpid %d\t%s\tlog %s\n", node.Name, node.cmd.Process.Pid, node.Listen, node.logPath())
 	}
-	if err := table.Flush(); err != nil {
-		return err
+	_ = table.Flush() // a strings.Builder never fails
+	var kill, restart string
+	if first := nodes[0]; len(nodes) >= 3 { // enough to survive the loss of one
+		kill = fmt.Sprintf("  kill -9 %d\n", first.cmd.Process.Pid)
+		restart = fmt.Sprintf("  %s   # brings %s back\n", first.restartCommand(), first.Name)
 	}
 	list, self := strings.Join(addresses, ","), output.ShellWord(os.Args[0])
 	fmt.Fprintf(&text, "\nAddress list: %s\nConsole:      http://%s/\n\nTry this in another terminal:\n", list, addresses[0])
-	fmt.Fprintf(&text, "  export %s=%s\n  %s send orders hello\n", connect.AddressVariable, list, self)
-	survivesLoss := len(nodes) >= 3
-	if survivesLoss {
-		fmt.Fprintf(&text, "  kill -9 %d\n", nodes[0].cmd.Process.Pid)
-	}
-	fmt.Fprintf(&text, "  %s receive orders --count 1\n  %s status\n", self, self)
-	if survivesLoss {
-		fmt.Fprintf(&text, "  %s   # brings %s back\n", nodes[0].restartCommand(), nodes[0].Name)
-	}
-	text.WriteString("\nCtrl-C stops the cluster.\n")
-	_, err := io.WriteString(out, text.String())
-	return err
+	fmt.Fprintf(&text, "  export %s=%s\n  %s send orders hello\n%s", connect.AddressVariable, list, self, kill)
+	fmt.Fprintf(&text, "  %s receive orders --count 1\n  %s status\n%s\nCtrl-C stops the cluster.\n", self, self, restart)
+	return text.String()
 }

@@ -17,6 +17,7 @@ type LineReader struct {
 	number int
 }
 
+// NewLineReader returns a reader of lines of at most limit bytes.
 func NewLineReader(input io.Reader, limit int) *LineReader {
 	return &LineReader{input: bufio.NewReaderSize(input, 64<<10), limit: limit}
 }
@@ -60,12 +61,15 @@ func (r *LineReader) tooLong() error {
 	return fmt.Errorf("line %d is longer than the %d bytes that a message may hold", r.number, r.limit)
 }
 
+// UTF8BOM is the byte order mark that some editors put at the start of a file.
 var UTF8BOM = []byte("\xef\xbb\xbf")
 
+// HasUTF16BOM reports whether data begins as a UTF-16 file does.
 func HasUTF16BOM(data []byte) bool {
 	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 }
 
+// ReadUpTo reads all of r, and fails if that is more than limit bytes.
 func ReadUpTo(r io.Reader, name string, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err == nil && int64(len(data)) > limit {

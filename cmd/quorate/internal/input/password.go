@@ -41,7 +41,8 @@ func NewPasswordFile(path string) (string, error) {
 	return password, cmp.Or(err, checkNewPassword(path, password))
 }
 
-// NewPassword never takes one from the command line, which other users of the machine can read.
+// NewPassword prompts on a terminal, and else reads the first line of standard input.
+// A password is never an argument, which other users of the machine can read.
 func NewPassword(cmd *cobra.Command, user string) (string, error) {
 	if in, ok := cmd.InOrStdin().(*os.File); ok && output.IsTerminal(in) {
 		first, err := promptHidden(cmd, in, "New password for "+output.Printable(user)+": ")
@@ -73,7 +74,7 @@ func checkNewPassword(source, password string) error {
 	return nil
 }
 
-// promptHidden gives the terminal its echo back even after Ctrl-C.
+// promptHidden reads a line without echo. It restores the terminal even after Ctrl-C.
 func promptHidden(cmd *cobra.Command, in *os.File, prompt string) (string, error) {
 	before, err := term.MakeRaw(int(in.Fd()))
 	if err != nil {

@@ -1,3 +1,6 @@
+// Package input reads what users give a command: values, lines and passwords.
+// A value is parsed the same way whether it came from a flag, a variable or a
+// file; the caller adds its source to the error.
 package input
 
 import (
@@ -9,12 +12,10 @@ import (
 	"strings"
 	"time"
 
-	destination "github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// The parsers here read a value the same way from a flag, a variable or a
-// file. The caller says where it came from.
-
+// Text refuses a blank text.
 func Text(text string) (string, error) {
 	if strings.TrimSpace(text) == "" {
 		return "", errors.New("must not be empty")
@@ -24,6 +25,7 @@ func Text(text string) (string, error) {
 
 var hostPattern = regexp.MustCompile(`^[\w.:%-]*$`)
 
+// HostPort parses HOST:PORT, where HOST may be empty.
 func HostPort(text string) (string, error) {
 	text = strings.TrimSpace(text)
 	host, port, err := net.SplitHostPort(text)
@@ -36,6 +38,7 @@ func HostPort(text string) (string, error) {
 	return text, nil
 }
 
+// Count parses a whole number of at least 1.
 func Count(text string) (int, error) {
 	n, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil || n < 1 {
@@ -44,6 +47,7 @@ func Count(text string) (int, error) {
 	return n, nil
 }
 
+// Integer parses a whole number of 32 bits.
 func Integer(text string) (int, error) {
 	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
 	if err != nil {
@@ -52,6 +56,7 @@ func Integer(text string) (int, error) {
 	return int(n), nil
 }
 
+// Bool parses true or false.
 func Bool(text string) (bool, error) {
 	value, err := strconv.ParseBool(strings.TrimSpace(text))
 	if err != nil {
@@ -60,6 +65,7 @@ func Bool(text string) (bool, error) {
 	return value, nil
 }
 
+// Duration parses a positive duration.
 func Duration(text string) (time.Duration, error) {
 	duration, err := time.ParseDuration(strings.TrimSpace(text))
 	if err != nil || duration <= 0 {
@@ -68,13 +74,23 @@ func Duration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
+// Size parses a positive number of bytes, such as 64MiB.
 func Size(text string) (int64, error) {
-	if size, err := destination.ParseSize(strings.TrimSpace(text)); err == nil && size > 0 {
+	if size, err := settings.ParseSize(strings.TrimSpace(text)); err == nil && size > 0 {
 		return size, nil
 	}
 	return 0, fmt.Errorf(`%q is not a positive size, such as 4096, "512KiB" or "64MiB"`, text)
 }
 
+// Words splits a text at commas and spaces. It never fails.
 func Words(text string) ([]string, error) {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' }), nil
+}
+
+// Into returns a setter that parses a text into a field.
+func Into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
 }

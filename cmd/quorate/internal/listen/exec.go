@@ -41,10 +41,10 @@ func (h handler) execute(ctx context.Context, in handlerInput, out *boundedOutpu
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", h.spec.exec)
 	cmd.Dir, cmd.WaitDelay = h.spec.dir, outputGrace
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(in.body), out, h.stderr
-	// An inherited property would pass for this message's.
+	// An inherited property would look like one of this message.
 	inherited := slices.DeleteFunc(cmd.Environ(), func(pair string) bool { return strings.HasPrefix(pair, propertyPrefix) })
 	cmd.Env = slices.Concat(inherited, variables)
-	// In a group of its own it misses the terminal's Ctrl-C, and can be killed with its children.
+	// In a group of its own it does not get the terminal's Ctrl-C, and can be killed with its children.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error {
 		if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL); !errors.Is(err, syscall.ESRCH) {
@@ -64,7 +64,7 @@ func (h handler) execute(ctx context.Context, in handlerInput, out *boundedOutpu
 
 var variableName = regexp.MustCompile(`^\w+$`)
 
-// variables sets each header, if only to "". A property that no variable can
+// variables sets every header, even an empty one. A property that no variable can
 // hold exactly is only in JMS_PROPERTIES.
 func (in handlerInput) variables() ([]string, error) {
 	all, err := output.Marshal(output.ValuesJSON(in.properties))

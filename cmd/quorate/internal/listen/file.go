@@ -93,11 +93,11 @@ func (p *listenPlan) readListener(value any, dir string) error {
 	if !ok {
 		return errors.New(`it needs a destination in quotes, such as destination = "orders"`)
 	}
+	var spec *listenerSpec
 	destination, err := expandDestination(destination)
-	if err != nil {
-		return fmt.Errorf("destination: %w", err)
+	if err == nil {
+		spec, err = newSpec(destination)
 	}
-	spec, err := newSpec(destination)
 	if err != nil {
 		return fmt.Errorf("destination: %w", err)
 	}
@@ -133,7 +133,7 @@ func expandDestination(text string) (string, error) {
 	return name + "?" + strings.Join(parameters, "&"), nil
 }
 
-// eachKey gives set each value as it would stand in a flag. A list of
+// eachKey gives set each value as it would be written in a flag. A list of
 // headers is given one by one, and a list of addresses as one text.
 func eachKey(value any, set func(key, text string) error) error {
 	table, ok := value.(tomlTable)

@@ -61,7 +61,7 @@ func (h handler) print(output []byte) error {
 	return err
 }
 
-// handlerInput is a message as text. All of it is the sender's, and none may become syntax.
+// handlerInput is a message as text. The sender chose all of it, so none of it may be interpreted.
 type handlerInput struct {
 	body        []byte
 	contentType string // by the listener's rules
@@ -70,7 +70,7 @@ type handlerInput struct {
 	properties  client.Properties
 }
 
-// messageHeader has a name of ours, in the form of an HTTP header's.
+// messageHeader is a JMS header under a fixed name, written like that of an HTTP header.
 type messageHeader struct{ name, value string }
 
 func inputOf(d *listener.Delivery) (in handlerInput, err error) {

@@ -25,7 +25,7 @@ type host struct {
 	container      *listener.Container
 	logger         hclog.Logger
 	stdout, stderr io.Writer
-	gaveUp         chan error // when the last listener that was running has
+	gaveUp         chan error // receives when the last running listener has given up
 
 	plan      *listenPlan
 	listeners map[string]*listener.Listener
@@ -33,7 +33,7 @@ type host struct {
 	killed atomic.Bool // a handler was cut short since the shutdown began
 
 	mu      sync.Mutex
-	running map[*listener.Listener]bool // or about to be
+	running map[*listener.Listener]bool // also those that are about to start
 }
 
 func newHost(plan *listenPlan, logger hclog.Logger, stdout, stderr io.Writer) (h *host, err error) {
@@ -79,7 +79,7 @@ func (h *host) wasLast(e listener.Event) bool {
 }
 
 // reloadOn applies a new plan at each signal, until serving ends.
-func (h *host) reloadOn(serving, timeout context.Context, signals <-chan os.Signal, load func() (*listenPlan, error)) {
+func (h *host) reloadOn(serving, graceful context.Context, signals <-chan os.Signal, load func() (*listenPlan, error)) {
 	for {
 		select {
 		case <-serving.Done():
@@ -92,7 +92,7 @@ func (h *host) reloadOn(serving, timeout context.Context, signals <-chan os.Sign
 		}
 		if err != nil {
 			h.logger.Error("the configuration stays as it was", "error", output.OneLine(err.Error()))
-		} else if err := h.apply(timeout, plan); err == nil {
+		} else if err := h.apply(graceful, plan); err == nil {
 			h.logger.Info("reloaded")
 		} else if serving.Err() == nil {
 			h.logger.Error("the configuration was applied only in part", "error", output.OneLine(err.Error()))
@@ -125,7 +125,7 @@ func (h *host) apply(ctx context.Context, plan *listenPlan) error {
 	}
 	var wanted []*listener.Listener
 	for _, spec := range plan.listeners {
-		l, err := h.place(ctx, spec)
+		l, err := h.ensure(ctx, spec)
 		if errs = append(errs, err); err == nil && !spec.stopped {
 			wanted = append(wanted, l)
 		}
@@ -134,10 +134,10 @@ func (h *host) apply(ctx context.Context, plan *listenPlan) error {
 	return errors.Join(errs...)
 }
 
-// place adds or resizes a listener, and stops it if it is not to run.
-func (h *host) place(ctx context.Context, spec *listenerSpec) (l *listener.Listener, err error) {
+// ensure adds or resizes a listener, and stops it if it is not to run.
+func (h *host) ensure(ctx context.Context, spec *listenerSpec) (l *listener.Listener, err error) {
 	if l = h.listeners[spec.name()]; l == nil {
-		if l, err = h.container.Add(spec.config, h.handler(spec)); err != nil {
+		if l, err = h.container.Add(spec.config, h.handlerFor(spec)); err != nil {
 			return nil, err
 		}
 		h.listeners[spec.name()] = l
@@ -148,7 +148,7 @@ func (h *host) place(ctx context.Context, spec *listenerSpec) (l *listener.Liste
 	return l, err
 }
 
-func (h *host) handler(spec *listenerSpec) listener.Handler {
+func (h *host) handlerFor(spec *listenerSpec) listener.Handler {
 	return func(ctx context.Context, d *listener.Delivery) (*client.Message, error) {
 		reply, err := handler{spec, h.stdout, h.stderr}.handle(ctx, d)
 		if err != nil && errors.Is(context.Cause(ctx), context.Canceled) {
@@ -158,10 +158,10 @@ func (h *host) handler(spec *listenerSpec) listener.Handler {
 	}
 }
 
-// shutDown lets the running handlers finish, and kills them if patience ends first.
-func (h *host) shutDown(timeout context.Context) error {
+// shutDown lets the running handlers finish, and kills them if graceful ends first.
+func (h *host) shutDown(graceful context.Context) error {
 	h.killed.Store(false)
-	switch err := h.container.Shutdown(timeout); {
+	switch err := h.container.Shutdown(graceful); {
 	case err == nil:
 		return nil
 	case h.killed.Load():

@@ -1,3 +1,11 @@
+// Package listen is `quorate listen`, which runs a command or posts to a URL for
+// each message. The flags and the file make a plan, and a host keeps a container
+// of package wire/client/listener in line with it.
+//
+// Invariants:
+//
+//   - Nothing of a message becomes part of a command line, a URL or the name of an HTTP header.
+//   - A plan is checked whole before any of it is applied, so a bad reload changes nothing.
 package listen
 
 import (
@@ -27,6 +35,7 @@ type commandLine struct {
 	settings, connection *pflag.FlagSet
 }
 
+// Command returns `quorate listen`.
 func Command() *cobra.Command {
 	o := commandLine{
 		settings:   pflag.NewFlagSet("", pflag.ContinueOnError),
@@ -123,7 +132,7 @@ func (o *commandLine) specFromFlags(args []string) (*listenerSpec, error) {
 	return spec, spec.complete()
 }
 
-// load reads the file, and puts the command line over it.
+// load reads the file. The command line overrides it.
 func (o *commandLine) load(only *listenerSpec) (*listenPlan, error) {
 	plan := newPlan()
 	if o.file != "" {
@@ -161,7 +170,7 @@ func (o *commandLine) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// A reader that leaves must fail the handlers, not end the process under them.
+	// If standard output is closed, the handlers must fail; the process must not be killed.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	stops, reloads := make(chan os.Signal, 2), make(chan os.Signal, 1)
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
@@ -179,14 +188,15 @@ func (o *commandLine) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	timeout, hurry := context.WithCancel(context.Background())
+	// The first signal ends serving, and the second ends graceful, which kills the running handlers.
+	graceful, hurry := context.WithCancel(context.Background())
 	defer hurry()
-	serving, stopServing := context.WithCancel(timeout)
+	serving, stopServing := context.WithCancel(graceful)
 	defer stopServing()
 	reloaded := make(chan struct{})
 	go func() {
 		defer close(reloaded)
-		host.reloadOn(serving, timeout, reloads, func() (*listenPlan, error) { return o.load(only) })
+		host.reloadOn(serving, graceful, reloads, func() (*listenPlan, error) { return o.load(only) })
 	}()
 
 	select {
@@ -199,10 +209,10 @@ func (o *commandLine) run(cmd *cobra.Command, args []string) error {
 		select {
 		case <-stops:
 			hurry()
-		case <-timeout.Done():
+		case <-graceful.Done():
 		}
 	}()
-	err = cmp.Or(host.shutDown(timeout), err)
+	err = cmp.Or(host.shutDown(graceful), err)
 	<-reloaded
 	return err
 }

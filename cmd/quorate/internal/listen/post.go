@@ -55,7 +55,7 @@ func (h handler) post(ctx context.Context, in handlerInput, out *boundedOutput) 
 	return response.Header.Get("Content-Type"), nil
 }
 
-// httpHeaders has only names of ours, and the sender's text percent-encoded.
+// httpHeaders uses only fixed names, and percent-encodes the sender's text.
 func (in handlerInput) httpHeaders() http.Header {
 	headers := http.Header{}
 	for _, header := range in.headers {
@@ -77,7 +77,7 @@ func (in handlerInput) httpHeaders() http.Header {
 	return headers
 }
 
-// percentEncode spares the colon, so that IDs, destinations and times read as they do elsewhere.
+// percentEncode keeps the colon, so that IDs, destinations and times read as they do elsewhere.
 func percentEncode(text string) string { return percentFixes.Replace(url.QueryEscape(text)) }
 
 var percentFixes = strings.NewReplacer("+", "%20", "%3A", ":")

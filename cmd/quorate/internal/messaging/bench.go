@@ -44,6 +44,7 @@ type BenchReport struct {
 	EndToEnd loadgen.Latencies `json:"end_to_end_ms"`
 }
 
+// BenchCommand returns `quorate bench`.
 func BenchCommand() *cobra.Command {
 	var (
 		o      benchOptions
@@ -118,12 +119,8 @@ func runBench(ctx context.Context, o benchOptions) (BenchReport, error) {
 	queue := client.Queue("bench_" + strings.ToLower(rand.Text()[:10]))
 	result, err := loadgen.Run(ctx, &loadgen.Quorate{
 		Destination: queue,
-		Dial: func(ctx context.Context, options ...client.Option) (conn *client.Conn, err error) {
-			err = command.Within(ctx, o.Patience, func(ctx context.Context) (err error) {
-				conn, _, err = o.address.Open(ctx, options...)
-				return err
-			})
-			return conn, err
+		Dial: func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
+			return o.address.Open(ctx, o.Patience, nil, options...)
 		},
 	}, o.Shape)
 	switch {

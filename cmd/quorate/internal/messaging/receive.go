@@ -32,6 +32,7 @@ type receiveOptions struct {
 	json     bool
 }
 
+// ReceiveCommand returns `quorate receive`.
 func ReceiveCommand() *cobra.Command {
 	var o receiveOptions
 	cmd := &cobra.Command{
@@ -69,7 +70,7 @@ func (o *receiveOptions) run(cmd *cobra.Command, args []string) error {
 	case o.timeout < 0:
 		return command.UsageErrorf("--timeout must not be negative")
 	}
-	// A reader that leaves must not end the process before its acknowledgements are in.
+	// If standard output is closed, the process must live until its acknowledgements are confirmed.
 	signal.Ignore(syscall.SIGPIPE)
 
 	timeout, prefetch := connect.DefaultTimeout, maxPrefetch
@@ -79,21 +80,15 @@ func (o *receiveOptions) run(cmd *cobra.Command, args []string) error {
 	if o.count > 0 {
 		prefetch = min(o.count, maxPrefetch)
 	}
-	var conn *client.Conn
 	var consumer *client.Consumer
-	err = command.Within(cmd.Context(), timeout, func(ctx context.Context) (err error) {
-		var session *client.Session
-		if conn, session, err = o.address.Open(ctx, client.WithConsumerFlowLimit(prefetch)); err == nil {
-			consumer, err = session.NewConsumer(ctx, destination, client.WithSelector(o.selector))
-		}
+	conn, err := o.address.Open(cmd.Context(), timeout, func(ctx context.Context, session *client.Session) (err error) {
+		consumer, err = session.NewConsumer(ctx, destination, client.WithSelector(o.selector))
 		return err
-	})
-	if conn != nil {
-		defer func() { _ = conn.Close() }() // every outcome has been waited for or reported
-	}
+	}, client.WithConsumerFlowLimit(prefetch))
 	if err != nil {
 		return fmt.Errorf("cannot receive: %w", err)
 	}
+	defer func() { _ = conn.Close() }() // Flush has reported the outcome
 
 	err = o.print(cmd.Context(), consumer, cmd.OutOrStdout())
 	if ackErr := command.Within(context.WithoutCancel(cmd.Context()), timeout, consumer.Flush); ackErr != nil {

@@ -1,3 +1,5 @@
+// Package messaging holds the commands that are JMS clients: send, receive and
+// bench. They succeed only once every send or acknowledgement is confirmed.
 package messaging
 
 import (
@@ -35,6 +37,7 @@ type sendOptions struct {
 // bodySource returns each body in turn, then io.EOF.
 type bodySource func() ([]byte, error)
 
+// SendCommand returns `quorate send`.
 func SendCommand() *cobra.Command {
 	var o sendOptions
 	cmd := &cobra.Command{
@@ -109,21 +112,14 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	}
 
 	s := sender{properties: properties, timeout: o.timeout}
-	var conn *client.Conn
-	err = command.Within(cmd.Context(), o.timeout, func(ctx context.Context) (err error) {
-		var session *client.Session
-		if conn, session, err = o.address.Open(ctx, client.WithSendWindow(sendWindow, 16<<20)); err == nil {
-			s.producer, err = session.NewProducer(ctx, destination,
-				client.WithPriority(o.priority), client.WithTTL(o.ttl), client.WithDelay(o.delay))
-		}
+	conn, err := o.address.Open(cmd.Context(), o.timeout, func(ctx context.Context, session *client.Session) (err error) {
+		s.producer, err = session.NewProducer(ctx, destination, client.WithPriority(o.priority), client.WithTTL(o.ttl), client.WithDelay(o.delay))
 		return err
-	})
-	if conn != nil {
-		defer func() { _ = conn.Close() }() // every outcome has been waited for or reported
-	}
+	}, client.WithSendWindow(sendWindow, 16<<20))
 	if err != nil {
 		return fmt.Errorf("nothing was sent: %w", err)
 	}
+	defer func() { _ = conn.Close() }() // every outcome has been waited for or reported
 
 	confirmed, err := s.sendAll(cmd.Context(), bodies)
 	switch {

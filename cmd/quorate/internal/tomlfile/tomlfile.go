@@ -1,3 +1,6 @@
+// Package tomlfile reads a TOML file whose keys are not known in advance, and
+// remembers the line of each, so that an error about a value can name it.
+// go-toml does the parsing; its decoder keeps no positions.
 package tomlfile
 
 import (
@@ -14,15 +17,14 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
-	destination "github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
-// tomlFile is a document that knows where each of its keys stands.
-type tomlFile struct {
+// document is a file with the position of each key.
+type document struct {
 	name string
 	data []byte
-	// offsets are by path: a key's and an array index's steps, each after a zero byte.
+	// offsets are by path. A path is the keys and array indexes that lead to a value, each after a zero byte.
 	offsets map[string]int
 	// tables counts the tables so far of each [[array]].
 	tables map[string]int
@@ -32,11 +34,25 @@ type tomlFile struct {
 
 // Value is a value with its place in a file.
 type Value struct {
-	file   *tomlFile
+	file   *document
 	Key    string
 	path   string
 	offset int
 	Data   any
+}
+
+// Read parses the file at path.
+func Read(path string) (Value, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Value{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer func() { _ = file.Close() }() // nothing was written
+	data, err := input.ReadUpTo(file, path, 4<<20)
+	if err != nil {
+		return Value{}, fmt.Errorf("read the configuration: %w", err)
+	}
+	return Parse(path, data)
 }
 
 // Parse returns a document's top table. Errors begin with the name and the line.
@@ -44,7 +60,7 @@ func Parse(name string, data []byte) (Value, error) {
 	if input.HasUTF16BOM(data) {
 		return Value{}, fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", name)
 	}
-	f := &tomlFile{name: name, data: bytes.TrimPrefix(data, input.UTF8BOM), offsets: map[string]int{}, tables: map[string]int{}}
+	f := &document{name: name, data: bytes.TrimPrefix(data, input.UTF8BOM), offsets: map[string]int{}, tables: map[string]int{}}
 	values := map[string]any{}
 	if err := toml.Unmarshal(f.data, &values); err != nil {
 		line := 1
@@ -67,7 +83,7 @@ func Parse(name string, data []byte) (Value, error) {
 	return Value{file: f, Data: values}, parser.Error()
 }
 
-// hiddenCause names what an editor or a web page has put in a line, and the eye misses.
+// hiddenCause names a character in a line that is hard to see, and that an editor or a web page may have put there.
 func hiddenCause(data []byte, line int) string {
 	for text := range bytes.Lines(data) {
 		if line--; line > 0 {
@@ -88,8 +104,8 @@ func hiddenCause(data []byte, line int) string {
 
 func childPath(parent, step string) string { return parent + "\x00" + step }
 
-// locateKey records where a dotted key first stands, and returns its path.
-func (f *tomlFile) locateKey(path string, expression *unstable.Node) string {
+// locateKey records where each part of a dotted key first appears, and returns its path.
+func (f *document) locateKey(path string, expression *unstable.Node) string {
 	for parts := expression.Key(); parts.Next(); {
 		record := func() {
 			if _, known := f.offsets[path]; !known {
@@ -108,7 +124,7 @@ func (f *tomlFile) locateKey(path string, expression *unstable.Node) string {
 	return path
 }
 
-func (f *tomlFile) locateValue(path string, value *unstable.Node) {
+func (f *document) locateValue(path string, value *unstable.Node) {
 	for i, children := 0, value.Children(); children.Next(); i++ {
 		if child := children.Node(); value.Kind == unstable.InlineTable {
 			f.locateValue(f.locateKey(path, child), child.Value())
@@ -123,7 +139,7 @@ func (v Value) child(key, step string, value any) Value {
 	return Value{file: v.file, Key: key, path: path, offset: cmp.Or(v.file.offsets[path], v.offset), Data: value}
 }
 
-// Locate puts the file and the line before an error, if there is one.
+// Locate puts the file and the line before an error. It returns nil for nil.
 func (v Value) Locate(err error) error {
 	if err == nil {
 		return nil
@@ -131,7 +147,7 @@ func (v Value) Locate(err error) error {
 	return fmt.Errorf("%s:%d: %w", v.file.name, 1+bytes.Count(v.file.data[:v.offset], []byte("\n")), err)
 }
 
-// Invalid is fault for an error in the value itself.
+// Invalid is Locate for an error in the value itself.
 func (v Value) Invalid(err error) error {
 	if err == nil {
 		return nil
@@ -139,28 +155,17 @@ func (v Value) Invalid(err error) error {
 	return v.Locate(fmt.Errorf("%s: %w", v.Key, err))
 }
 
-func (v Value) UnknownKey(valid []string) error {
-	return v.Locate(fmt.Errorf("unknown key %q; did you mean %s?", v.Key, destination.Nearest(v.Key, valid)))
-}
-
-// fields returns a table's values in the file's order.
-func (v Value) fields() (fields []Value, err error) {
+// Each calls read with the values of a table, in the file's order, until it fails.
+func (v Value) Each(read func(Value) error) (err error) {
 	table, ok := v.Data.(map[string]any)
 	if !ok {
-		return nil, v.Invalid(errors.New("must be a table"))
+		return v.Invalid(errors.New("must be a table"))
 	}
+	var fields []Value
 	for key, value := range table {
 		fields = append(fields, v.child(key, key, value))
 	}
-	slices.SortFunc(fields, func(a, b Value) int {
-		return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.Key, b.Key))
-	})
-	return fields, nil
-}
-
-// Each calls read with the values of a table.
-func (v Value) Each(read func(Value) error) error {
-	fields, err := v.fields()
+	slices.SortFunc(fields, func(a, b Value) int { return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.Key, b.Key)) })
 	for i := 0; err == nil && i < len(fields); i++ {
 		err = read(fields[i])
 	}
@@ -179,7 +184,7 @@ func (v Value) EachTable(read func(Value) error) (err error) {
 	return err
 }
 
-// ExpandedText is text, with the environment's variables in place of ${NAME}.
+// ExpandedText is Text, with the environment's variables in place of ${NAME}.
 func (v Value) ExpandedText(form Form) (string, error) {
 	written, err := v.Text(form)
 	if err != nil {
@@ -195,7 +200,7 @@ func (v Value) ExpandedText(form Form) (string, error) {
 	return text, v.Invalid(err)
 }
 
-// Text writes a value as it would stand in a flag.
+// Text returns a value as it would be written in a flag.
 func (v Value) Text(form Form) (string, error) {
 	switch value := v.Data.(type) {
 	case string:
@@ -227,26 +232,13 @@ func (v Value) Text(form Form) (string, error) {
 // Form says which TOML values a setting takes besides a string.
 type Form int
 
+// The forms.
 const (
 	Text   Form = iota
 	Path        // text that a file gives relative to itself
 	List        // also an array of strings
 	Scalar      // also an integer or a boolean
 )
-
-// Read parses the file at path.
-func Read(path string) (Value, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return Value{}, fmt.Errorf("read the configuration: %w", err)
-	}
-	defer func() { _ = file.Close() }() // nothing was written
-	data, err := input.ReadUpTo(file, path, 4<<20)
-	if err != nil {
-		return Value{}, fmt.Errorf("read the configuration: %w", err)
-	}
-	return Parse(path, data)
-}
 
 // FileName returns the name of the file that holds the value.
 func (v Value) FileName() string { return v.file.name }

@@ -25,9 +25,9 @@ import (
 // stopTimeout is how long a child has between SIGTERM and SIGKILL.
 const stopTimeout = 10 * time.Second
 
-// devNode is one child of `quorate dev`. Its exported fields are its
+// child is the process of one node. Its exported fields are its
 // configuration file, which also lets the user start it again by hand.
-type devNode struct {
+type child struct {
 	Name    string   `toml:"name"`
 	Data    string   `toml:"data"`
 	Listen  string   `toml:"listen"`
@@ -40,22 +40,22 @@ type devNode struct {
 	exited chan struct{}
 }
 
-func devNodeName(i int) string { return "node" + strconv.Itoa(i) }
+func nodeName(i int) string { return "node" + strconv.Itoa(i) }
 
-func newDevNode(dir string, i, port int) *devNode {
+func newChild(dir string, i, port int) *child {
 	loopback := func(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-	return &devNode{Name: devNodeName(i), Data: devNodeName(i), Listen: loopback(port), Cluster: loopback(port + 1), dir: dir}
+	return &child{Name: nodeName(i), Data: nodeName(i), Listen: loopback(port), Cluster: loopback(port + 1), dir: dir}
 }
 
-func (n *devNode) configPath() string { return filepath.Join(n.dir, n.Name+".toml") }
-func (n *devNode) logPath() string    { return filepath.Join(n.dir, n.Name+".log") }
+func (n *child) configPath() string { return filepath.Join(n.dir, n.Name+".toml") }
+func (n *child) logPath() string    { return filepath.Join(n.dir, n.Name+".log") }
 
-func (n *devNode) restartCommand() string {
+func (n *child) restartCommand() string {
 	return output.ShellWord(os.Args[0]) + " serve --config " + output.ShellWord(n.configPath())
 }
 
-// checkPorts keeps another cluster on the same ports from being taken for this one.
-func (n *devNode) checkPorts() error {
+// checkPorts fails if a port is in use, since another cluster there could be mistaken for this one.
+func (n *child) checkPorts() error {
 	for _, port := range [][2]string{{"client", n.Listen}, {"cluster", n.Cluster}} {
 		listener, err := server.Listen(port[0], port[1])
 		if err != nil {
@@ -67,7 +67,7 @@ func (n *devNode) checkPorts() error {
 }
 
 // start runs the node, and sends it on exits when it has ended.
-func (n *devNode) start(exits chan<- *devNode) error {
+func (n *child) start(exits chan<- *child) error {
 	text, err := toml.Marshal(n)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (n *devNode) start(exits chan<- *devNode) error {
 }
 
 // environment passes on the variables that can apply to every node.
-func (n *devNode) environment() []string {
+func (n *child) environment() []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return slices.Contains(config.PerNodeVariables(), name)
@@ -120,7 +120,7 @@ func (n *devNode) environment() []string {
 }
 
 // exitReason says why the node ended: its own error if it gave one.
-func (n *devNode) exitReason() string {
+func (n *child) exitReason() string {
 	if n.cmd.ProcessState.ExitCode() == command.ExitFailure {
 		if reason, found := strings.CutPrefix(lastLine(n.logPath()), "quorate: "); found {
 			return reason
@@ -145,8 +145,8 @@ func lastLine(path string) string {
 
 // stopAll stops the nodes that were started. Signalling fails only for
 // one that has already ended.
-func stopAll(nodes []*devNode) {
-	started := slices.DeleteFunc(slices.Clone(nodes), func(n *devNode) bool { return n.cmd == nil })
+func stopAll(nodes []*child) {
+	started := slices.DeleteFunc(slices.Clone(nodes), func(n *child) bool { return n.cmd == nil })
 	for _, node := range started {
 		_ = node.cmd.Process.Signal(syscall.SIGTERM)
 		_ = node.cmd.Process.Signal(syscall.SIGCONT) // the user may have paused it
