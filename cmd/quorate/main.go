@@ -3,6 +3,10 @@
 //
 // Results go to standard output and logs to standard error. A failure is one
 // line on standard error and exit code 1, or 2 if the command line was wrong.
+//
+// The commands are in the packages under internal: serve, dev, cli (those that
+// use the HTTP API), messaging, listen and data. They share config, connect,
+// command, input, output and tomlfile. Package wire/server assembles a node.
 package main
 
 import (
@@ -11,8 +15,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,7 +33,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
 
-	// Whatever fails before a command runs is cobra's verdict on the command line.
+	// Whatever fails before a command runs is cobra refusing the command line.
 	running := false
 	root := newRootCommand()
 	root.PersistentPreRun = func(*cobra.Command, []string) { running = true }
@@ -50,20 +52,21 @@ func main() {
 
 func newRootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
+	build := describeBuild()
 	root := &cobra.Command{
 		Use:   "quorate",
 		Short: "A JMS message broker whose queues are replicated by Raft",
 		Example: `  quorate dev                  # three nodes on this machine
   quorate send orders hello    # in another terminal
   quorate receive orders --count 1`,
-		Version:       version(),
+		Version:       build.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		dev.Command(), serve.Command(version()),
+		dev.Command(), serve.Command(build.Version),
 		messaging.SendCommand(), messaging.ReceiveCommand(),
-		listen.Command(), cli.StatusCommand(), messaging.BenchCommand(), data.VerifyCommand(), newVersionCommand(),
+		listen.Command(), cli.StatusCommand(), messaging.BenchCommand(), data.VerifyCommand(), newVersionCommand(build),
 		cli.OverviewCommand(), cli.QueueCommand(), cli.TopicCommand(), cli.SubscriptionCommand(),
 		cli.ConnectionCommand(), cli.TransactionCommand(), cli.UserCommand(),
 		cli.BridgeCommand(), cli.ProviderCommand(), cli.VariableCommand(), cli.ConfigCommand(),
@@ -71,11 +74,4 @@ func newRootCommand() *cobra.Command {
 		data.BackupCommand(), data.RestoreCommand(), data.RecoverCommand(),
 	)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version
-	}
-	return "devel"
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -24,8 +25,11 @@ type buildReport struct {
 }
 
 func describeBuild() buildReport {
-	r := buildReport{Version: version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, DataFormat: storage.FormatVersion}
+	r := buildReport{Version: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, DataFormat: storage.FormatVersion}
 	if info, ok := debug.ReadBuildInfo(); ok {
+		if strings.HasPrefix(info.Main.Version, "v") {
+			r.Version = info.Main.Version
+		}
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
 				r.Commit = setting.Value
@@ -35,7 +39,7 @@ func describeBuild() buildReport {
 	return r
 }
 
-func newVersionCommand() *cobra.Command {
+func newVersionCommand(r buildReport) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "version",
@@ -43,13 +47,8 @@ func newVersionCommand() *cobra.Command {
 		Example: "  quorate version\n  quorate version --json",
 		Args:    command.NoArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			r := describeBuild()
-			if asJSON {
-				return output.JSON(cmd.OutOrStdout(), r)
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "quorate %s\ncommit       %s\nbuilt with   %s for %s\ndata format  %d\n",
-				r.Version, cmp.Or(r.Commit, "unknown"), r.Go, r.Platform, r.DataFormat)
-			return err
+			return output.Result(cmd.OutOrStdout(), asJSON, r, fmt.Sprintf("quorate %s\ncommit       %s\nbuilt with   %s for %s\ndata format  %d\n",
+				r.Version, cmp.Or(r.Commit, "unknown"), r.Go, r.Platform, r.DataFormat))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

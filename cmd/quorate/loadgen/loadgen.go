@@ -4,7 +4,7 @@
 // Invariants:
 //
 //   - A run succeeds only if every message was confirmed, arrived exactly once
-//     wherever it was due, and had its acknowledgement taken.
+//     wherever it was due, and had its acknowledgement confirmed.
 //   - A paced message's latency counts from when it was due, so a stall is not hidden.
 package loadgen
 
@@ -67,7 +67,7 @@ type Consumer interface {
 // Result is what a run measured.
 type Result struct {
 	Messages int64
-	// Seconds runs from the first send until every acknowledgement is taken.
+	// Seconds runs from the first send until every acknowledgement is confirmed.
 	Seconds float64
 	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
 	Confirm, EndToEnd Latencies

@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const applicationHeap = 16 << 20
@@ -89,42 +92,20 @@ func (r *run) close() {
 
 // exchange returns once every message is confirmed, received and acknowledged.
 func (r *run) exchange(parent context.Context) error {
-	ctx, fail := context.WithCancelCause(parent)
-	defer fail(nil)
+	group, ctx := errgroup.WithContext(parent)
 	receiving, stopReceiving := context.WithCancel(ctx)
-	var all, producers sync.WaitGroup
-	start := func(group *sync.WaitGroup, work func() error) {
-		group.Go(func() {
-			if err := work(); err != nil {
-				fail(err)
-			}
-		})
-	}
 	for i, consumer := range r.consumers {
-		start(&all, func() error { return r.consume(receiving, i%r.copies(), consumer) })
+		group.Go(func() error { return r.consume(receiving, i%r.copies(), consumer) })
 	}
-	for i, producer := range r.producers {
-		var w *window
-		if r.Window > 1 {
-			w = &window{slots: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
-			start(&producers, func() error { return r.confirmAll(ctx, w) })
-		}
-		start(&producers, func() error { return r.produce(ctx, i, producer, w) })
-	}
-	all.Go(func() {
-		producers.Wait()
-		r.tally.endSending()
+	group.Go(func() error { return r.produceAll(ctx) })
+	group.Go(func() error {
+		defer stopReceiving()
+		return r.watch(ctx)
 	})
-
-	if err := r.watch(ctx); err != nil {
-		fail(err)
+	if err := cmp.Or(group.Wait(), parent.Err()); err != nil {
+		return err
 	}
-	stopReceiving()
-	all.Wait()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	flushing, cancel := context.WithTimeout(ctx, r.Patience)
+	flushing, cancel := context.WithTimeout(parent, r.Patience)
 	defer cancel()
 	for _, consumer := range r.consumers {
 		if err := consumer.Flush(flushing); err != nil {
@@ -132,6 +113,21 @@ func (r *run) exchange(parent context.Context) error {
 		}
 	}
 	return nil
+}
+
+// produceAll returns once every message is sent and confirmed.
+func (r *run) produceAll(ctx context.Context) error {
+	defer r.tally.endSending()
+	group, ctx := errgroup.WithContext(ctx)
+	for i, producer := range r.producers {
+		var w *window
+		if r.Window > 1 {
+			w = &window{slots: make(chan struct{}, r.Window), pending: make(chan pendingSend, r.Window)}
+			group.Go(func() error { return r.confirmAll(ctx, w) })
+		}
+		group.Go(func() error { return r.produce(ctx, i, producer, w) })
+	}
+	return group.Wait()
 }
 
 // watch waits until the run is complete, has failed or has stalled.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -59,8 +60,13 @@ func (k kind) create() *cobra.Command {
 	return cmd
 }
 
-func showSettings(o *operator, all api.Settings, wanted func(api.Setting) bool) error {
-	rows := slices.DeleteFunc(all.Settings, func(s api.Setting) bool { return !wanted(s) })
+// showSettings sends a request whose answer is all of a destination's settings. It shows those with the given keys, or all.
+func showSettings[Request any](ctx context.Context, o *operator, route api.Route[Request, api.Settings], request Request, keys []string) error {
+	all, err := call(ctx, o, route, request)
+	if err != nil {
+		return err
+	}
+	rows := slices.DeleteFunc(all.Settings, func(s api.Setting) bool { return keys != nil && !slices.Contains(keys, s.Key) })
 	return showRows(o, api.Page[api.Setting]{Items: rows}, "SETTING, VALUE, FROM", func(s api.Setting) []string {
 		return []string{s.Key, s.Value, cmp.Or(s.Source, "default")}
 	})
@@ -69,23 +75,7 @@ func showSettings(o *operator, all api.Settings, wanted func(api.Setting) bool) 
 func (k kind) settings() *cobra.Command {
 	cmd := k.describe("settings NAME", "Show a KIND's settings, and where each comes from", "The KIND need not exist yet. "+policyNote, "SAMPLE")
 	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
-		all, err := call(ctx, o, api.GetSettings, s.DestinationRef)
-		if err != nil {
-			return err
-		}
-		return showSettings(o, all, func(api.Setting) bool { return true })
-	})
-}
-
-// changeSettings shows what the changed settings have become.
-func changeSettings(ctx context.Context, o *operator, change api.SettingsChange) error {
-	all, err := call(ctx, o, api.ChangeSettings, change)
-	if err != nil {
-		return err
-	}
-	return showSettings(o, all, func(s api.Setting) bool {
-		_, set := change.Set[s.Key]
-		return set || slices.Contains(change.Unset, s.Key)
+		return showSettings(ctx, o, api.GetSettings, s.DestinationRef, nil)
 	})
 }
 
@@ -97,13 +87,13 @@ func (k kind) set() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return changeSettings(ctx, o, api.SettingsChange{DestinationRef: s.DestinationRef, Set: values})
+		return showSettings(ctx, o, api.ChangeSettings, api.SettingsChange{DestinationRef: s.DestinationRef, Set: values}, slices.Collect(maps.Keys(values)))
 	})
 }
 
 func (k kind) unset() *cobra.Command {
 	cmd := k.describe("unset NAME KEY...", "Leave settings of a KIND to policies and defaults", policyNote, "SAMPLE redelivery_limit")
 	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, keys []string) error {
-		return changeSettings(ctx, o, api.SettingsChange{DestinationRef: s.DestinationRef, Unset: keys})
+		return showSettings(ctx, o, api.ChangeSettings, api.SettingsChange{DestinationRef: s.DestinationRef, Unset: keys}, keys)
 	})
 }

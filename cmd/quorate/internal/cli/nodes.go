@@ -32,7 +32,7 @@ func newNodeListCommand() *cobra.Command {
 }
 
 func newDrainCommand() *cobra.Command {
-	return newCommand(&cobra.Command{
+	return newNodeChangeCommand(&cobra.Command{
 		Use:   "drain NODE",
 		Short: "Move a node's clients, leads and replicas to the others",
 		Long: `Move a node's clients, leads and replicas to the other nodes, and wait until that is done.
@@ -41,49 +41,27 @@ NODE is a name or an ID. It keeps the replicas that no other node can take, and 
 drained, through restarts too, until undrain. A mere restart needs no drain.`,
 		Example: `  quorate node drain b
   quorate node drain b --no-wait`,
-	}, func(ctx context.Context, o *operator, args []string) error {
-		node, err := o.findNode(args[0])
-		if err != nil {
-			return err
+	}, api.DrainNode, api.NodeDrained, func(node api.Node) string {
+		switch {
+		case node.State != api.NodeDrained:
+			return "is draining."
+		case node.Replicas > 0:
+			return fmt.Sprintf("is drained. It keeps %s that no other node can take.", output.Counted(node.Replicas, "replica"))
 		}
-		if _, err := callAnyNode(ctx, o, api.DrainNode, api.NodeRef{Node: node.ID}); err != nil {
-			return err
-		}
-		if err := o.waitForNode(ctx, &node, api.NodeDrained); err != nil {
-			return err
-		}
-		sentence := fmt.Sprintf("%s is drained.", node.Name)
-		if node.State != api.NodeDrained {
-			sentence = fmt.Sprintf("%s is draining.", node.Name)
-		} else if node.Replicas > 0 {
-			sentence += fmt.Sprintf(" It keeps %s that no other node can take.", output.Counted(node.Replicas, "replica"))
-		}
-		return report(o, node, sentence)
-	}, withStatus, withWaitFlags)
+		return "is drained."
+	})
 }
 
 func newUndrainCommand() *cobra.Command {
-	return newCommand(&cobra.Command{
+	return newNodeChangeCommand(&cobra.Command{
 		Use:     "undrain NODE",
 		Short:   "Put a drained node back to work, or call off its removal",
 		Example: `  quorate node undrain b`,
-	}, func(ctx context.Context, o *operator, args []string) error {
-		node, err := o.findNode(args[0])
-		if err != nil {
-			return err
-		}
-		if _, err := callAnyNode(ctx, o, api.UndrainNode, api.NodeRef{Node: node.ID}); err != nil {
-			return err
-		}
-		if err := o.waitForNode(ctx, &node, api.NodeActive); err != nil {
-			return err
-		}
-		return report(o, node, fmt.Sprintf("%s is active.", node.Name))
-	}, withStatus, withWaitFlags)
+	}, api.UndrainNode, api.NodeActive, func(api.Node) string { return "is active." })
 }
 
 func newRemoveCommand() *cobra.Command {
-	return newCommand(&cobra.Command{
+	return newNodeChangeCommand(&cobra.Command{
 		Use:   "remove NODE",
 		Short: "Take a node out of the cluster for good",
 		Long: `Take a node, alive or dead, out of the cluster for good, and wait until it has gone.
@@ -93,28 +71,36 @@ the partition is left with fewer copies. A node that still runs then exits, and 
 return with its data directory.`,
 		Example: `  quorate node remove b
   quorate node remove b --yes --timeout 10m`,
-	}, func(ctx context.Context, o *operator, args []string) error {
+	}, api.RemoveNode, nodeRemoved, func(node api.Node) string {
+		if node.State != nodeRemoved {
+			return "is being removed."
+		}
+		return "is removed."
+	}, withYesFlag)
+}
+
+// newNodeChangeCommand makes a command that sends a request about a node, and waits until that has the state goal.
+// outcome completes a sentence that begins with the node's name.
+func newNodeChangeCommand(cmd *cobra.Command, route api.Route[api.NodeRef, api.Empty], goal string, outcome func(api.Node) string, options ...option) *cobra.Command {
+	return newCommand(cmd, func(ctx context.Context, o *operator, args []string) error {
 		node, err := o.findNode(args[0])
+		if err == nil && goal == nodeRemoved {
+			err = o.confirm(ctx, removalQuestion(o.status, node))
+		}
 		if err != nil {
 			return err
 		}
-		if err := o.confirm(ctx, removalQuestion(o.status, node)); err != nil {
+		if _, err := callAnyNode(ctx, o, route, api.NodeRef{Node: node.ID}); err != nil {
 			return err
 		}
-		if _, err := callAnyNode(ctx, o, api.RemoveNode, api.NodeRef{Node: node.ID}); err != nil {
-			return err
-		}
-		if err := o.waitForNode(ctx, &node, nodeRemoved); err != nil {
-			if o.status.NodeID == node.ID && o.refresh(ctx) != nil && ctx.Err() == nil {
+		if err := o.waitForNode(ctx, &node, goal); err != nil {
+			if goal == nodeRemoved && o.status.NodeID == node.ID && o.refresh(ctx) != nil && ctx.Err() == nil {
 				return fmt.Errorf("%s has stopped answering, as it does once removed; check with `quorate node list` on another node", node.Name)
 			}
 			return err
 		}
-		if node.State != nodeRemoved {
-			return report(o, node, fmt.Sprintf("%s is being removed.", node.Name))
-		}
-		return report(o, node, fmt.Sprintf("%s is removed.", node.Name))
-	}, withStatus, withWaitFlags, withYesFlag)
+		return report(o, node, node.Name+" "+outcome(node))
+	}, append([]option{withStatus, withWaitFlags}, options...)...)
 }
 
 func removalQuestion(s api.Status, node api.Node) string {

@@ -13,16 +13,12 @@ import (
 )
 
 // report prints a command's result, as a document or as a sentence.
-func report[T any](o *operator, document T, sentence string) error {
-	if o.asJSON {
-		return output.JSON(o.cmd.OutOrStdout(), document)
-	}
-	_, err := fmt.Fprintln(o.cmd.OutOrStdout(), output.Printable(sentence))
-	return err
+func report(o *operator, document any, sentence string) error {
+	return output.Result(o.cmd.OutOrStdout(), o.asJSON, document, output.Printable(sentence)+"\n")
 }
 
 // show prints a document or a table. It then fails if there are warnings, which say what is missing.
-func show[T any](o *operator, document T, warnings []string, fill func(output.Table)) (err error) {
+func show(o *operator, document any, warnings []string, fill func(output.Table)) (err error) {
 	if o.asJSON {
 		err = output.JSON(o.cmd.OutOrStdout(), document)
 	} else {
@@ -47,7 +43,7 @@ func showRows[Item any](o *operator, page api.Page[Item], headings string, row f
 }
 
 // showStatus prints a part of o.status. It then fails if the node that gave it is not ready, unless that is because it drains.
-func showStatus[T any](o *operator, document T, fill func(output.Table)) error {
+func showStatus(o *operator, document any, fill func(output.Table)) error {
 	err := show(o, document, nil, fill)
 	if s := o.status; err == nil && !s.Ready && s.Cause != cluster.CauseDraining {
 		return notReady(s)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,7 @@ type declarations struct {
 	seen map[string]bool
 }
 
+// sections returns the reader of each top-level key that holds tables.
 func (d *declarations) sections() map[string]func(tomlfile.Value) error {
 	array := func(read func(tomlfile.Value) error) func(tomlfile.Value) error {
 		return func(v tomlfile.Value) error { return v.EachTable(read) }
@@ -81,24 +83,20 @@ func (d *declarations) readEntry(v tomlfile.Value) error {
 // settingText turns the forms that TOML offers for a destination's setting into its one text.
 func settingText(v tomlfile.Value) (string, error) {
 	descriptor, _ := settings.Lookup(v.Key)
-	switch value := v.Data.(type) {
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64), nil
-	case []any:
-		if descriptor.Kind == settings.KindList || descriptor.Kind == settings.KindRoles {
-			return v.Text(tomlfile.List)
-		}
-	case map[string]any:
-		if descriptor.Kind == settings.KindRoles {
-			return rolesText(v)
-		}
-	}
-	if descriptor.Kind == settings.KindList {
+	_, isArray := v.Data.([]any)
+	_, isTable := v.Data.(map[string]any)
+	switch number, isFloat := v.Data.(float64); {
+	case isFloat:
+		return strconv.FormatFloat(number, 'f', -1, 64), nil
+	case descriptor.Kind == settings.KindRoles && isTable:
+		return rolesText(v)
+	case descriptor.Kind == settings.KindRoles && isArray, descriptor.Kind == settings.KindList:
 		return v.Text(tomlfile.List)
 	}
 	return v.Text(tomlfile.Scalar)
 }
 
+// rolesText turns a table of roles into the form "billing=read+write,audit=read".
 func rolesText(v tomlfile.Value) (string, error) {
 	var grants []string
 	err := v.Each(func(role tomlfile.Value) error {
@@ -109,10 +107,7 @@ func rolesText(v tomlfile.Value) (string, error) {
 		if err := settings.CheckName("role", role.Key); err != nil {
 			return role.Locate(err)
 		}
-		if rights == "" {
-			rights = "none"
-		}
-		grant := role.Key + "=" + strings.ReplaceAll(rights, ",", "+")
+		grant := role.Key + "=" + strings.ReplaceAll(cmp.Or(rights, "none"), ",", "+")
 		grants = append(grants, grant)
 		return role.Locate(new(settings.Values).Set(v.Key, grant))
 	})

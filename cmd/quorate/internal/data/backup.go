@@ -1,3 +1,6 @@
+// Package data holds the commands that copy, check and rebuild a cluster's data.
+// backup reads a running cluster through the HTTP API. restore, recover and verify
+// work on the data directory of a node that does not run.
 package data
 
 import (
@@ -24,10 +27,11 @@ import (
 const (
 	// standardStream stands for standard input or output where a FILE is expected.
 	standardStream = "-"
-	// backupSilence outlasts the node's own limits, so that its reason comes first.
+	// backupSilence is longer than the node's own limit, so that the node's error is the one reported.
 	backupSilence = 2 * backup.StallLimit
 )
 
+// BackupCommand returns `quorate backup`.
 func BackupCommand() *cobra.Command {
 	var (
 		address connect.Flags
@@ -95,13 +99,17 @@ func describeBackup(c *backup.Contents) string {
 func fetchBackup(ctx context.Context, nodes []api.Client, out io.Writer, progress backup.Progress) (backup.Contents, error) {
 	var failures []string
 	for _, node := range nodes {
-		in, err := openBackup(ctx, node)
-		if err != nil {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		watchdog := time.AfterFunc(backupSilence, func() { cancel(fmt.Errorf("the node was silent for %v", backupSilence)) })
+		body, err := node.OpenBackup(ctx)
+		if watchdog.Stop(); err != nil {
 			failures = append(failures, fmt.Sprintf("%s: %v", node.Address, err))
 			continue
 		}
-		contents, err := backup.Scan(io.TeeReader(in, out), progress)
-		if in.close(); errors.Is(err, backup.ErrTruncated) {
+		defer func() { _ = body.Close() }() // it was only read
+		contents, err := backup.Scan(io.TeeReader(watchedReader{body, watchdog}, out), progress)
+		if errors.Is(err, backup.ErrTruncated) {
 			err = fmt.Errorf("%s stopped sending: %w", node.Address, err)
 		}
 		return contents, err
@@ -109,34 +117,16 @@ func fetchBackup(ctx context.Context, nodes []api.Client, out io.Writer, progres
 	return backup.Contents{}, errors.New(strings.Join(failures, "; "))
 }
 
-// download is a response that is given up on when the node falls silent.
-type download struct {
-	body     io.ReadCloser
+// watchedReader runs the watchdog only during a read, so that a slow output is not blamed on the node.
+type watchedReader struct {
+	body     io.Reader
 	watchdog *time.Timer
-	cancel   context.CancelCauseFunc
 }
 
-func openBackup(ctx context.Context, node api.Client) (d *download, err error) {
-	d = new(download)
-	ctx, d.cancel = context.WithCancelCause(ctx)
-	d.watchdog = time.AfterFunc(backupSilence, func() { d.cancel(fmt.Errorf("the node was silent for %v", backupSilence)) })
-	defer d.watchdog.Stop()
-	if d.body, err = node.OpenBackup(ctx); err != nil {
-		d.cancel(nil)
-		return nil, err
-	}
-	return d, nil
-}
-
-func (d *download) Read(p []byte) (int, error) {
-	d.watchdog.Reset(backupSilence)
-	defer d.watchdog.Stop()
-	return d.body.Read(p)
-}
-
-func (d *download) close() {
-	_ = d.body.Close()
-	d.cancel(nil)
+func (r watchedReader) Read(p []byte) (int, error) {
+	r.watchdog.Reset(backupSilence)
+	defer r.watchdog.Stop()
+	return r.body.Read(p)
 }
 
 // writeAtomically makes path appear complete and durable, readable by its owner alone, or not at all.

@@ -17,6 +17,7 @@ import (
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 )
 
+// RestoreCommand returns `quorate restore`.
 func RestoreCommand() *cobra.Command {
 	var (
 		checkOnly bool
@@ -40,7 +41,7 @@ Restore on one host only. Start that node, then the others with empty directorie
 			if err != nil {
 				return err
 			}
-			r := &restoring{name: args[0], file: os.Stdin, bar: &bar, out: cmd.OutOrStdout()}
+			r := &backupFile{name: args[0], file: os.Stdin, bar: &bar, out: cmd.OutOrStdout()}
 			if r.name != standardStream {
 				if r.file, err = os.Open(r.name); err != nil {
 					return err
@@ -49,10 +50,14 @@ Restore on one host only. Start that node, then the others with empty directorie
 			} else if r.name = "standard input"; output.IsTerminal(r.file) {
 				return command.UsageErrorf("a backup is not text: give a FILE, or redirect standard input")
 			}
-			if checkOnly {
-				return r.check(cmd.Context())
+			if !checkOnly {
+				return r.restore(cmd.Context(), s.Cluster.DataDir, how)
 			}
-			return r.restore(cmd.Context(), s.Cluster.DataDir, how)
+			contents, err := r.verify(cmd.Context())
+			if err == nil {
+				_, err = fmt.Fprintf(r.out, "The backup is sound: %s.\n", describeBackup(contents))
+			}
+			return err
 		},
 	}
 	config.AddDataFlags(cmd.Flags())
@@ -66,7 +71,7 @@ func addAnywhereFlag(flags *pflag.FlagSet, how *cluster.Rebuild) {
 	flags.BoolVar(&how.Anywhere, "anywhere", false, "let any node hold the partitions that were kept to named nodes")
 }
 
-// restrictions warns of the partitions that can grow only onto nodes of the old names.
+// restrictions warns of the partitions that only nodes with the old names may hold.
 func restrictions(image *backup.Image, how cluster.Rebuild) string {
 	var text strings.Builder
 	for _, g := range image.Metadata.Layout().Groups {
@@ -78,14 +83,15 @@ func restrictions(image *backup.Image, how cluster.Rebuild) string {
 	return text.String()
 }
 
-type restoring struct {
+// backupFile is the backup that restore was given.
+type backupFile struct {
 	name string
 	file *os.File
 	bar  *output.ProgressBar
 	out  io.Writer
 }
 
-func (r *restoring) verify(ctx context.Context) (*backup.Contents, error) {
+func (r *backupFile) verify(ctx context.Context) (*backup.Contents, error) {
 	defer r.bar.End()
 	contents, err := backup.Check(ctx, r.file, r.bar.Step("Verifying"))
 	if err != nil {
@@ -94,15 +100,7 @@ func (r *restoring) verify(ctx context.Context) (*backup.Contents, error) {
 	return &contents, nil
 }
 
-func (r *restoring) check(ctx context.Context) error {
-	contents, err := r.verify(ctx)
-	if err == nil {
-		_, err = fmt.Fprintf(r.out, "The backup is sound: %s.\n", describeBackup(contents))
-	}
-	return err
-}
-
-func (r *restoring) restore(ctx context.Context, dir string, how cluster.Rebuild) error {
+func (r *backupFile) restore(ctx context.Context, dir string, how cluster.Rebuild) error {
 	if err := cluster.CheckEmpty(dir); err != nil {
 		return err
 	}

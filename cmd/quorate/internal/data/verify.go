@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -53,14 +52,16 @@ type damageReport struct {
 	LastEntry  uint64 `json:"last_entry,omitempty"`
 }
 
+// LossReport counts the messages of one destination that the damage affects.
 type LossReport struct {
 	Queue string `json:"queue,omitempty"`
 	Topic string `json:"topic,omitempty"`
-	// Target is set for messages in transfer.
+	// Target is set for messages in an outbox, which are being forwarded there.
 	Target string `json:"target,omitempty"`
 	Count  int    `json:"count"`
 }
 
+// VerifyCommand returns `quorate verify`.
 func VerifyCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -78,11 +79,7 @@ each queue, and the exit code is 1. A write that a crash cut short is not damage
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				err = output.JSON(cmd.OutOrStdout(), report)
-			} else {
-				err = report.print(cmd.OutOrStdout())
-			}
+			err = output.Result(cmd.OutOrStdout(), asJSON, report, report.text())
 			if err == nil && !report.Sound {
 				return fmt.Errorf("%s is damaged; a node rebuilds a damaged replica from the others when it runs", args[0])
 			}
@@ -195,7 +192,7 @@ func (d damageReport) String() string {
 	return fmt.Sprintf("%s (entries %d to %d)", text, d.FirstEntry, d.LastEntry)
 }
 
-func (r *VerifyReport) print(w io.Writer) error {
+func (r *VerifyReport) text() string {
 	var text strings.Builder
 	for _, d := range r.Damage {
 		fmt.Fprintf(&text, "%s\n  the node's identity is lost\n", d)
@@ -203,8 +200,7 @@ func (r *VerifyReport) print(w io.Writer) error {
 	for _, replica := range r.Replicas {
 		replica.print(&text)
 	}
-	_, err := io.WriteString(w, text.String())
-	return err
+	return text.String()
 }
 
 func (r replicaReport) print(text *strings.Builder) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,13 +68,10 @@ latency, set --rate well below the full rate, or --window 1.`,
 			}
 			return command.WithProfiles(func() error {
 				report, err := runBench(cmd.Context(), o)
-				switch {
-				case err != nil:
+				if err != nil {
 					return err
-				case asJSON:
-					return output.JSON(cmd.OutOrStdout(), report)
 				}
-				return report.print(cmd.OutOrStdout())
+				return output.Result(cmd.OutOrStdout(), asJSON, report, report.text())
 			})
 		},
 	}
@@ -135,16 +131,15 @@ func runBench(ctx context.Context, o benchOptions) (BenchReport, error) {
 	}, nil
 }
 
-func (r BenchReport) print(out io.Writer) error {
+func (r BenchReport) text() string {
 	row := func(name string, l loadgen.Latencies) string {
 		return fmt.Sprintf("%-13s %8.2f %8.2f %8.2f %8.2f %8.2f\n", name, l.P50, l.P90, l.P99, l.P999, l.Max)
 	}
-	_, err := fmt.Fprint(out,
+	return fmt.Sprint(
 		fmt.Sprintf("%s of %d bytes, each received once; %s with a window of %d, %s\n\n",
 			output.Counted(int(r.Messages), "message"), r.Size, output.Counted(r.Producers, "producer"), r.Window, output.Counted(r.Consumers, "consumer")),
 		fmt.Sprintf("%.0f messages/s end to end (%.1f MiB/s) over %.2f s\n\n",
 			r.MessagesPerSecond, r.MessagesPerSecond*float64(r.Size)/(1<<20), r.Seconds),
 		fmt.Sprintf("%-13s %8s %8s %8s %8s %8s\n", "latency, ms", "p50", "p90", "p99", "p99.9", "max"),
 		row("confirm", r.Confirm), row("end to end", r.EndToEnd))
-	return err
 }

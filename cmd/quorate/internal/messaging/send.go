@@ -34,9 +34,6 @@ type sendOptions struct {
 	timeout    time.Duration
 }
 
-// bodySource returns each body in turn, then io.EOF.
-type bodySource func() ([]byte, error)
-
 // SendCommand returns `quorate send`.
 func SendCommand() *cobra.Command {
 	var o sendOptions
@@ -101,17 +98,14 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 		defer func() { _ = file.Close() }() // nothing was written
 		in, inputName = file, o.file
 	}
-	var bodies bodySource
-	switch {
-	case o.lines:
-		bodies = input.NewLineReader(in, client.MaxBodySize).Next
-	case len(args) == 2:
-		bodies = once(func() ([]byte, error) { return []byte(args[1]), nil })
-	default:
-		bodies = once(func() ([]byte, error) { return input.ReadUpTo(in, inputName, client.MaxBodySize) })
+	next := func() ([]byte, error) { return input.ReadUpTo(in, inputName, client.MaxBodySize) }
+	if o.lines {
+		next = input.NewLineReader(in, client.MaxBodySize).Next
+	} else if len(args) == 2 {
+		next = func() ([]byte, error) { return []byte(args[1]), nil }
 	}
 
-	s := sender{properties: properties, timeout: o.timeout}
+	s := sender{next: next, single: !o.lines, properties: properties, timeout: o.timeout}
 	conn, err := o.address.Open(cmd.Context(), o.timeout, func(ctx context.Context, session *client.Session) (err error) {
 		s.producer, err = session.NewProducer(ctx, destination, client.WithPriority(o.priority), client.WithTTL(o.ttl), client.WithDelay(o.delay))
 		return err
@@ -121,7 +115,7 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	defer func() { _ = conn.Close() }() // every outcome has been waited for or reported
 
-	confirmed, err := s.sendAll(cmd.Context(), bodies)
+	confirmed, err := s.sendAll(cmd.Context())
 	switch {
 	case err != nil && o.lines:
 		return fmt.Errorf("stopped after %s: %w", output.Counted(confirmed, "confirmed line"), err)
@@ -133,18 +127,10 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func once(read bodySource) bodySource {
-	done := false
-	return func() ([]byte, error) {
-		if done {
-			return nil, io.EOF
-		}
-		done = true
-		return read()
-	}
-}
-
 type sender struct {
+	// next returns each body in turn, and then io.EOF. If single is set it is called only once.
+	next       func() ([]byte, error)
+	single     bool
 	producer   *client.Producer
 	properties client.Properties
 	timeout    time.Duration
@@ -153,14 +139,14 @@ type sender struct {
 // sendAll returns how many bodies were confirmed before the first failure.
 // Reading and confirming run side by side, so that a line is sent as soon as
 // it is read, and a failure is reported while the input is idle.
-func (s *sender) sendAll(ctx context.Context, bodies bodySource) (int, error) {
+func (s *sender) sendAll(ctx context.Context) (int, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	pending := make(chan *client.Confirmation, sendWindow)
 	var feedErr error
 	go func() { // a read cannot be cancelled, so this may end only with the process
 		defer close(pending)
-		feedErr = s.feed(ctx, bodies, pending)
+		feedErr = s.feed(ctx, pending)
 	}()
 	for confirmed := 0; ; confirmed++ {
 		select {
@@ -177,9 +163,9 @@ func (s *sender) sendAll(ctx context.Context, bodies bodySource) (int, error) {
 	}
 }
 
-func (s *sender) feed(ctx context.Context, bodies bodySource, pending chan<- *client.Confirmation) error {
-	for {
-		body, err := bodies()
+func (s *sender) feed(ctx context.Context, pending chan<- *client.Confirmation) error {
+	for more := true; more; more = !s.single {
+		body, err := s.next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
@@ -206,4 +192,5 @@ func (s *sender) feed(ctx context.Context, bodies bodySource, pending chan<- *cl
 			return command.ErrInterrupted
 		}
 	}
+	return nil
 }

@@ -2,13 +2,12 @@ package output
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
 
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/pflag"
+	"golang.org/x/term"
 )
 
 const (
@@ -20,20 +19,19 @@ const (
 // ProgressBar draws one line on standard error, again and again.
 type ProgressBar struct {
 	enabled bool
-	out     io.Writer
 	drawn   time.Time // zero while no line is open
 }
 
+// Register adds --progress.
 func (b *ProgressBar) Register(flags *pflag.FlagSet) {
-	b.out = os.Stderr
 	flags.BoolVar(&b.enabled, "progress", IsTerminal(os.Stderr), "show a progress bar (default: if standard error is a terminal)")
 	flags.Lookup("progress").DefValue = "false"
 }
 
 // IsTerminal tells a terminal from other devices, such as a tape or /dev/null.
-func IsTerminal(f *os.File) bool { return isatty.IsTerminal(f.Fd()) }
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// Step returns the function that reports on one step, until end.
+// Step returns the function that reports on one step, until End. It is nil if the bar is off.
 func (b *ProgressBar) Step(label string) func(done, total uint64) {
 	if !b.enabled {
 		return nil
@@ -44,13 +42,14 @@ func (b *ProgressBar) Step(label string) func(done, total uint64) {
 			return
 		}
 		b.drawn = time.Now()
-		fmt.Fprint(b.out, "\r", progressLine(label, done, total, b.drawn.Sub(began)), eraseLineTail)
+		fmt.Fprint(os.Stderr, "\r", progressLine(label, done, total, b.drawn.Sub(began)), eraseLineTail)
 	}
 }
 
+// End finishes the line of a step.
 func (b *ProgressBar) End() {
 	if !b.drawn.IsZero() {
-		fmt.Fprintln(b.out)
+		fmt.Fprintln(os.Stderr)
 	}
 	b.drawn = time.Time{}
 }

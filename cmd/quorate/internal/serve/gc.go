@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// leastHeadroom is the garbage that a large or busy heap may gather between collections.
-	leastHeadroom = 32 << 20
-	// mostGrowth is a multiple of the live heap. It is low because the heap may leap before the next look at it.
-	mostGrowth = 3
-	// leastGCPercent takes over for large heaps.
-	leastGCPercent = 20
+	// minHeadroom is the garbage that a large or busy heap may accumulate between collections.
+	minHeadroom = 32 << 20
+	// maxGrowth limits the headroom to a multiple of the live heap. It is low because the heap may grow fast between two samples.
+	maxGrowth = 3
+	// minGCPercent is the headroom of very large heaps.
+	minGCPercent = 20
 )
 
 // paceCollector sets the garbage collector's headroom until ctx ends. By default a backlog
@@ -43,11 +43,11 @@ func paceCollector(ctx context.Context) {
 	}
 }
 
-// gcPercent is for a heap of live bytes that has lately allocated so many more.
+// gcPercent returns the GOGC for a heap, given its live bytes and the bytes allocated since the last sample.
 func gcPercent(live, allocated uint64) int {
-	if live < leastHeadroom {
+	if live < minHeadroom {
 		// In whole steps, since each change stops the world.
-		return 100 * int(min(max((min(allocated, leastHeadroom)+live/2)/max(live, 1), 1), mostGrowth))
+		return 100 * int(min(max((min(allocated, minHeadroom)+live/2)/max(live, 1), 1), maxGrowth))
 	}
-	return max(int(100*leastHeadroom/live), leastGCPercent)
+	return max(int(100*minHeadroom/live), minGCPercent)
 }

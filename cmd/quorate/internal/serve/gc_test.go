@@ -15,7 +15,7 @@ func TestCollectorHeadroom(t *testing.T) {
 		{"small and busy", 8, 500, 300},
 		{"nearly large and busy", 18, 500, 200},
 		{"larger", 64, 500, 50},
-		{"a backlog", 1000, 0, leastGCPercent},
+		{"a backlog", 1000, 0, minGCPercent},
 	} {
 		if got := gcPercent(c.live*mebibyte, c.allocated*mebibyte); got != c.percent {
 			t.Errorf("%s: %d%%, want %d%%", c.name, got, c.percent)

@@ -1,3 +1,5 @@
+// Package serve is `quorate serve`. It runs one node of package wire/server, and
+// looks after what belongs to the process: signals, the garbage collector and timers.
 package serve
 
 import (
@@ -29,6 +31,7 @@ const (
 	shutdownTimeout = 30 * time.Second
 )
 
+// Command returns `quorate serve`.
 func Command(version string) *cobra.Command {
 	var stopOnEOF bool
 	cmd := &cobra.Command{

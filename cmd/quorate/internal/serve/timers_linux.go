@@ -12,7 +12,7 @@ const (
 	timerSlack       = time.Millisecond
 )
 
-// relaxTimers lets the kernel wake this process's sleepers up to a millisecond late. While any thread
+// relaxTimers lets the kernel wake this process's sleeping threads up to a millisecond late. While any thread
 // syncs, Go's monitor thread otherwise wakes over 10,000 times a second, which costs a busy node a
 // fifth of its time. Messages seldom wait for a timer. A slack that the operator chose is left alone.
 func relaxTimers() {

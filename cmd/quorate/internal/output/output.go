@@ -1,12 +1,18 @@
+// Package output formats what the commands print: sentences, tables, JSON,
+// messages and progress bars. Text that a client chose goes through Printable,
+// as every cell of a Table does, so that it cannot control the terminal.
 package output
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 )
 
@@ -58,13 +64,24 @@ func Counted(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-func JSON[T any](w io.Writer, document T) error {
+// JSON prints a document for --json.
+func JSON(w io.Writer, document any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(document)
 }
 
+// Result prints a command's result, as a document if asJSON is set, and else as a text.
+func Result(w io.Writer, asJSON bool, document any, text string) error {
+	if asJSON {
+		return JSON(w, document)
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+// ByteSize returns "512 B", "1.5 KiB" and so on.
 func ByteSize(n uint64) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)
@@ -74,4 +91,31 @@ func ByteSize(n uint64) string {
 		units = units[1:]
 	}
 	return fmt.Sprintf("%.1f %ciB", size, units[0])
+}
+
+// Table aligns columns. Flush reports any error in writing.
+type Table struct{ *tabwriter.Writer }
+
+// NewTable returns a table that is written to out at Flush.
+func NewTable(out io.Writer) Table {
+	return Table{tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)}
+}
+
+// Row adds a row, with "-" for an empty cell.
+func (t Table) Row(cells ...string) {
+	shown := make([]string, len(cells))
+	for i, cell := range cells {
+		shown[i] = cmp.Or(Printable(cell), "-")
+	}
+	fmt.Fprintln(t, strings.Join(shown, "\t"))
+}
+
+// Gap ends one set of columns.
+func (t Table) Gap() { fmt.Fprintln(t) }
+
+// Pairs writes a row for each label and value.
+func (t Table) Pairs(cells ...string) {
+	for pair := range slices.Chunk(cells, 2) {
+		t.Row(pair...)
+	}
 }

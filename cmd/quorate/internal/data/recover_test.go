@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -14,7 +14,7 @@ func TestATornTransactionIsNamedByItsXIDWhoeverOwnsIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for owner, want := range map[string]string{"": `XID 7 "g" "b": `, "\xffann\xff": `XID 7 "g" "b" of ann: `} {
-		if got := describeSuspect(state.Suspect{XID: owner + string(xid)}); !strings.HasPrefix(got, want) {
+		if got := describeSuspect(recovery.Suspect{XID: owner + string(xid)}); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want it to begin with %q", got, want)
 		}
 	}
