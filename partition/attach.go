@@ -6,12 +6,13 @@ import (
 	"math/rand/v2"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // maxAttaching bounds the nodes that wait for one commit.
 const maxAttaching = 1024
 
-// Attachment is what a node says to start or resume its session.
+// Attachment is what a node sends to start or resume its session.
 type Attachment struct {
 	Node string
 	// Session is zero to start one, which ends the node's earlier session.
@@ -45,19 +46,16 @@ func newSessionID() state.SessionID { return state.SessionID(max(rand.Uint64(), 
 // It fails with ErrNotLeader, or with ErrSessionLost.
 func (p *Partition) Attach(ctx context.Context, a Attachment) (*Stream, error) {
 	request := &attachRequest{Attachment: a, answer: make(chan attachAnswer, 1)}
-	p.mu.Lock()
-	l := p.leader
-	switch {
-	case l == nil:
-		p.mu.Unlock()
-		return nil, ErrNotLeader
-	case len(l.attaching) == maxAttaching:
-		p.mu.Unlock()
-		return nil, errors.New("too many nodes are attaching to the partition")
+	if err := p.machine.leading(func(l *Leader) {
+		if len(l.attaching) == maxAttaching {
+			request.answer <- attachAnswer{err: errors.New("too many nodes are attaching to the partition")}
+			return
+		}
+		l.attaching = append(l.attaching, request)
+		watch.Wake(l.wake)
+	}); err != nil {
+		return nil, err
 	}
-	l.attaching = append(l.attaching, request)
-	signal(l.wake)
-	p.mu.Unlock()
 	select {
 	case answer := <-request.answer:
 		return answer.stream, answer.err
@@ -69,14 +67,14 @@ func (p *Partition) Attach(ctx context.Context, a Attachment) (*Stream, error) {
 
 // HasSession reports whether this replica has applied the start of a session, and not its end.
 func (p *Partition) HasSession(session state.SessionID) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, _, ok := p.state.Clients.Progress(session)
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	_, _, ok := p.machine.state.Clients.Progress(session)
 	return ok
 }
 
 func (l *Leader) attach(a Attachment) (*Stream, error) {
-	applied, kept, ok := l.p.state.Clients.Progress(a.Session)
+	applied, kept, ok := l.state.Clients.Progress(a.Session)
 	if !ok {
 		return nil, ErrSessionLost
 	}
@@ -84,10 +82,10 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 		old.end(errReplaced)
 	}
 	s := &Stream{leader: l, session: a.Session, ready: make(chan struct{}, 1)}
-	l.streams[a.Session], l.silence[a.Session] = s, 0
+	l.streams[a.Session], l.silentTicks[a.Session] = s, 0
 
-	// Results go first: a node discards deliveries until it has the result of
-	// a command that returned them, and what is still held came after that.
+	// Results go first. A node that has asked to return some messages discards deliveries until it has that
+	// command's result, and the deliveries below were made after that command.
 	for _, k := range kept {
 		if k.Sequence > a.Confirmed {
 			s.pushResult(k.Sequence, k.Result)
@@ -99,11 +97,11 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 	}
 	for _, received := range a.Received {
 		consumer := state.ConsumerKey{Session: a.Session, ID: received.Consumer}
-		for h := range l.p.state.Consumers.Unacked(consumer, received.Number) {
+		for h := range l.state.Consumers.Unacked(consumer, received.Number) {
 			s.pushDelivery(received.Consumer, h, false)
 		}
 		// Deliveries that were missed and have since ended would otherwise count against the consumer's credit.
-		if view, ok := l.p.state.Consumers.View(consumer); ok {
+		if view, ok := l.state.Consumers.View(consumer); ok {
 			s.push(pendingEvent{Event: Event{Kind: PositionEvent, Consumer: received.Consumer, Position: view.Delivered}})
 		}
 	}

@@ -22,14 +22,14 @@ type Query struct {
 	// Selector and From choose the messages to list, by ID alone.
 	Selector string
 	From     state.SortKey
-	// Places, if any, are the messages to fetch whole, instead.
+	// SortKeys, if set, are messages to fetch whole. Selector and From are then not used to find them.
 	SortKeys []state.SortKey
 }
 
 // Page answers a Query.
 type Page struct {
 	Items []Item
-	// More says that the page stopped short. Next is then the From, or the one of Places, to go on with.
+	// More says that the page stopped short. Next is then the From, or the first of SortKeys, for the next query.
 	More bool
 	Next state.SortKey
 }
@@ -41,13 +41,27 @@ type Item struct {
 	Data    []byte
 }
 
-// Browse reads from the leader's state without changing it, or fails with ErrNotLeader.
-func (p *Partition) Browse(q Query) (Page, error) {
+// Browse returns a page for a client's queue browser.
+func (qs Queries) Browse(q Query) (Page, error) {
 	compiled, err := selector.Compile(q.Selector)
 	if err != nil {
 		return Page{}, err
 	}
-	records, bodies, err := p.lookUp(q)
+	var records []state.Record
+	var bodies []body
+	err = qs.m.leading(func(l *Leader) {
+		if len(q.SortKeys) > 0 {
+			records = l.state.Queues.Find(q.Queue, q.SortKeys)
+		} else {
+			records = l.state.Queues.Browse(q.Queue, q.From, MaxPageItems+1)
+		}
+		bodies = make([]body, len(records))
+		for i, r := range records {
+			if bodies[i] = bodyOf(l.state, r); len(q.SortKeys) == 0 {
+				bodies[i].rest = nil // a listing needs only the first part
+			}
+		}
+	})
 	if err != nil {
 		return Page{}, err
 	}
@@ -59,7 +73,7 @@ func (p *Partition) Browse(q Query) (Page, error) {
 			page.More, page.Next = true, r.SortKey
 			break
 		}
-		data, err := p.read(bodies[i])
+		data, err := qs.m.bodies.read(bodies[i])
 		if errors.Is(err, storage.ErrBodyGone) {
 			continue
 		} else if err != nil {
@@ -78,25 +92,4 @@ func (p *Partition) Browse(q Query) (Page, error) {
 		page.Items = append(page.Items, item)
 	}
 	return page, nil
-}
-
-func (p *Partition) lookUp(q Query) ([]state.Record, []body, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.leader == nil {
-		return nil, nil, ErrNotLeader
-	}
-	var records []state.Record
-	if len(q.SortKeys) > 0 {
-		records = p.state.Queues.Find(q.Queue, q.SortKeys)
-	} else {
-		records = p.state.Queues.Browse(q.Queue, q.From, MaxPageItems+1)
-	}
-	bodies := make([]body, len(records))
-	for i, r := range records {
-		if bodies[i] = p.bodyOf(r); len(q.SortKeys) == 0 {
-			bodies[i].rest = nil // a listing needs only the head
-		}
-	}
-	return records, bodies, nil
 }

@@ -4,26 +4,29 @@ import (
 	"errors"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
 )
 
 const (
 	// indexBytes is about what a message, or a duplicate key, adds to a snapshot.
 	indexBytes = 32
-	// quietPeriod is how long little must have changed for a snapshot to cost nobody anything.
+	// After quietPeriod with only a small change, the partition counts as idle, and a snapshot delays nobody.
 	quietPeriod = 2 * time.Second
-	// littleShare divides SnapshotBytes into a change that a quiet partition may see, and that is worth a snapshot on a low disk.
-	littleShare = 64
-	// outlineShare divides SnapshotBytes into the size of snapshot from which entries are outlined.
-	outlineShare = 8
-	// catchUpShare multiplies the trailing log for a follower that is present and behind.
+	// A small change is up to SnapshotBytes/smallShare. On a low disk, even that much is worth a snapshot.
+	smallShare = 64
+	// Entries are summarized once a snapshot would take SnapshotBytes/summaryShare or more.
+	summaryShare = 8
+	// A follower that is reachable but behind may keep catchUpShare times TrailingBytes of log from being
+	// compacted.
 	catchUpShare = 16
 )
 
-// takeSnapshots frees what has been consumed, and keeps the next start short.
+// takeSnapshots takes a snapshot whenever one is due. That frees the disk space of consumed messages, and
+// shortens the next start.
 func (p *Partition) takeSnapshots() {
 	var (
-		plan     planner
+		plan     snapshotPlanner
 		failedAt time.Time
 	)
 	for {
@@ -44,48 +47,53 @@ func (p *Partition) takeSnapshots() {
 	}
 }
 
-// noteSnapshot records that the state is that of the newest snapshot. The mutex must be held.
-func (p *Partition) noteSnapshot() {
-	p.snapshotMessages, p.snapshotLive = p.state.Usage()
-	p.snapshotStored = p.state.Queues.LeastStored()
+// usage is the size of a state: its messages, their bytes, and the least that their bodies take on disk.
+type usage struct{ messages, live, stored int64 }
+
+func usageOf(s *state.State) usage {
+	messages, live := s.Usage()
+	return usage{messages: messages, live: live, stored: s.Queues.LeastStored()}
 }
 
-// planner remembers when the partition was last seen busy, and how much had changed by then.
-type planner struct {
+// snapshotPlanner remembers when the partition was last busy, and how much had changed by then.
+type snapshotPlanner struct {
 	busyAt  time.Time
 	changed int64
 }
 
-// next weighs what has changed since the last snapshot, in new log and in consumed
-// messages, against the size of another. So a large backlog spends less on snapshots than on its log.
-func (plan *planner) next(p *Partition) (trailingBytes int64, due bool) {
-	c := &p.config
+// next reports whether a snapshot is due, and how much log to keep behind it. It compares the change since the
+// last snapshot (new log plus consumed messages) with the size of another snapshot. So even with a large
+// backlog, snapshots write less than the log does.
+func (plan *snapshotPlanner) next(p *Partition) (trailingBytes int64, due bool) {
+	c, m := p.config, p.machine
 	index, _ := c.Store.Snapshots.Newest()
 	if p.group.Status().Applied <= index {
 		return 0, false
 	}
-	p.mu.Lock()
-	messages, live := p.state.Usage()
-	items, drained := messages+p.state.Policies.DuplicateKeys(), max(p.snapshotLive-live, 0)
-	cost, grown, doubled := items*indexBytes, max(p.state.Queues.LeastStored()-p.snapshotStored, 0), messages >= 2*p.snapshotMessages
-	outlining := cost >= c.SnapshotBytes/outlineShare && p.disk.Room() == consensus.Ample
-	p.outlining = outlining
-	p.mu.Unlock()
-	changed, little := c.Store.Log.BytesAfter(index)+drained, c.SnapshotBytes/littleShare
+	m.mu.Lock()
+	now, last := usageOf(m.state), m.lastSnapshot
+	cost := (now.messages + m.state.Policies.DuplicateKeys()) * indexBytes
+	summarizing := cost >= c.SnapshotBytes/summaryShare && p.disk.State() == consensus.Ample
+	m.summarizing = summarizing
+	m.mu.Unlock()
+	drained := max(last.live-now.live, 0)
+	changed, small := c.Store.Log.BytesAfter(index)+drained, c.SnapshotBytes/smallShare
 	first, _ := c.Store.Log.FirstIndex() // it never fails
-	if changed < plan.changed || changed-plan.changed > little {
+	if changed < plan.changed || changed-plan.changed > small {
 		plan.busyAt, plan.changed = time.Now(), changed
 	}
 	switch {
-	case p.disk.Room() != consensus.Ample:
+	case p.disk.State() != consensus.Ample:
 		fits := cost < p.disk.free.Load()-p.disk.floor/2
-		return little / 2, fits && c.Store.Log.BytesAfter(0)+drained >= max(little, cost)
-	// Outlines are of no use behind a snapshot that came from another replica.
+		return small / 2, fits && c.Store.Log.BytesAfter(0)+drained >= max(small, cost)
+	// The second case is a snapshot that came from another replica: summaries cannot be used until there is a
+	// local one.
 	case time.Since(plan.busyAt) > quietPeriod, index > 0 && first > index:
 		return c.TrailingBytes, changed >= c.SnapshotBytes
-	case outlining && !doubled:
-		// A snapshot would not free these bytes, and a restart does not read them.
-		changed -= grown
+	case summarizing && now.messages < 2*last.messages:
+		// New live bodies do not count: a snapshot would not free them, and with summaries a restart does not read
+		// them.
+		changed -= max(now.stored-last.stored, 0)
 	}
 	return c.TrailingBytes, changed >= max(c.SnapshotBytes, 2*cost)
 }
@@ -93,11 +101,11 @@ func (plan *planner) next(p *Partition) (trailingBytes int64, due bool) {
 // keepsLog says whether a follower at index may hold back the log's compaction.
 // Without that, one whose snapshot takes longer than the trailing log lasts would never catch up.
 func (p *Partition) keepsLog(index uint64) bool {
-	if p.disk.Room() != consensus.Ample {
+	if p.disk.State() != consensus.Ample {
 		return false
 	}
-	p.mu.Lock()
-	live := p.snapshotLive
-	p.mu.Unlock()
+	p.machine.mu.Lock()
+	live := p.machine.lastSnapshot.live
+	p.machine.mu.Unlock()
 	return p.config.Store.Log.BytesAfter(index) <= max(catchUpShare*p.config.TrailingBytes, live)
 }

@@ -29,7 +29,7 @@ func TestBodiesThatSubscriptionsShareDoNotPutOffASnapshot(t *testing.T) {
 
 	publish("kept", 10, 10<<10)
 	publish("nobody.listens", 2*snapshotBytes/(64<<10), 64<<10)
-	_, due := new(planner).next(n.p)
+	_, due := new(snapshotPlanner).next(n.p)
 	if newest, _ := n.p.config.Store.Snapshots.Newest(); !due && newest == before {
 		t.Errorf("no snapshot is due, with %d bytes of log of which 100 KiB are live", n.p.config.Store.Log.BytesAfter(before))
 	}

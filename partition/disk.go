@@ -8,60 +8,73 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // maxFloor bounds the free space below which a replica takes no entries at all.
 const maxFloor = 16 << 20
 
-// disk is what a replica knows of its free space.
-type disk struct {
-	reserve, floor int64
+// diskMonitor tracks a replica's free space. Below the reserve the disk is Low, and sends are refused. Below
+// the floor it is Exhausted, and the replica takes no entries.
+type diskMonitor struct {
+	config *Config
+	floor  int64
 	// checkDue is signalled after every checkEvery bytes of log, since a timer alone could be too late.
-	checkDue   chan struct{}
-	checkEvery int64
+	checkDue          chan struct{}
+	checkEvery, grown int64
 
-	free atomic.Int64
-	room atomic.Uint32
+	free  atomic.Int64
+	level atomic.Uint32
 }
 
-func newDisk(c Config) *disk {
-	d := &disk{
-		reserve: c.DiskReserve, floor: min(c.DiskReserve/8, maxFloor),
+func newDiskMonitor(c *Config) *diskMonitor {
+	d := &diskMonitor{
+		config: c, floor: min(c.DiskReserve/8, maxFloor),
 		checkDue: make(chan struct{}, 1), checkEvery: min(c.SnapshotBytes/4, c.DiskReserve/32),
 	}
-	d.measure(c)
+	d.measure()
 	return d
 }
 
-func (d *disk) Room() consensus.DiskState { return consensus.DiskState(d.room.Load()) }
+// noteGrowth counts the bytes of an applied entry. Calls must not overlap.
+func (d *diskMonitor) noteGrowth(bytes int) {
+	if d.grown += int64(bytes); d.grown >= d.checkEvery {
+		d.grown = 0
+		watch.Wake(d.checkDue)
+	}
+}
 
-func (d *disk) measure(c Config) {
+func (d *diskMonitor) State() consensus.DiskState { return consensus.DiskState(d.level.Load()) }
+
+func (d *diskMonitor) measure() {
+	c := d.config
 	free, err := c.Store.Free()
 	if err != nil {
-		free = 2 * d.reserve // a disk that has failed shows in the next write
+		free = 2 * c.DiskReserve // a disk that has failed shows in the next write
 	}
-	was, room := d.Room(), consensus.Ample
+	was, level := d.State(), consensus.Ample
 	switch {
 	case free < d.floor:
-		room = consensus.Exhausted
+		level = consensus.Exhausted
 	// The margin keeps a disk that hovers at the reserve from flapping.
-	case free < d.reserve || was != consensus.Ample && free-d.reserve < d.reserve/32:
-		room = consensus.Low
+	case free < c.DiskReserve || was != consensus.Ample && free-c.DiskReserve < c.DiskReserve/32:
+		level = consensus.Low
 	}
 	d.free.Store(free)
-	d.room.Store(uint32(room))
-	switch room {
+	d.level.Store(uint32(level))
+	switch level {
 	case was:
 	case consensus.Exhausted:
-		c.Logger.Error("the disk is full; this replica stands aside until space is freed", "free_bytes", free)
+		c.Logger.Error("the disk is full; this replica takes no entries until space is freed", "free_bytes", free)
 	case consensus.Low:
-		c.Logger.Warn("the disk is below its reserve; sends are refused", "free_bytes", free, "disk_reserve", d.reserve)
+		c.Logger.Warn("the disk is below its reserve; sends are refused", "free_bytes", free, "disk_reserve", c.DiskReserve)
 	default:
 		c.Logger.Info("the disk has room again", "free_bytes", free)
 	}
 }
 
-// watchDisk keeps the replica, and the sends that it leads, within the disks of the group.
+// watchDisk measures the free space. A leader refuses sends while its own disk or a voter's is low, and gives
+// up the lead when its own is exhausted.
 func (p *Partition) watchDisk() {
 	interval := cmp.Or(p.config.ElectionTimeout, consensus.DefaultElectionTimeout)
 	for {
@@ -71,24 +84,24 @@ func (p *Partition) watchDisk() {
 		case <-clock.Next(interval):
 		case <-p.disk.checkDue:
 		}
-		signal(p.snapshotDue)
-		p.disk.measure(p.config)
-		room, peers := p.disk.Room(), p.group.Status().Peers
-		if room != consensus.Ample {
+		watch.Wake(p.snapshotDue)
+		p.disk.measure()
+		level, peers := p.disk.State(), p.group.Status().Peers
+		if level != consensus.Ample {
 			p.config.Store.DropSpares()
 		}
-		// A follower that is down, or so full that it stands aside, gains nothing from a refusal.
-		p.refuseSends(room != consensus.Ample || slices.ContainsFunc(peers, func(peer consensus.Peer) bool {
+		// A follower that is down or exhausted is sent nothing, so refusing sends would not help it.
+		p.refuseSends(level != consensus.Ample || slices.ContainsFunc(peers, func(peer consensus.Peer) bool {
 			return peer.Voter && peer.Reachable && peer.DiskState == consensus.Low
 		}))
-		if room == consensus.Exhausted {
-			p.giveWay(peers)
+		if level == consensus.Exhausted {
+			p.transferLeadership(peers)
 		}
 	}
 }
 
-// giveWay hands the lead, if this replica has it, to one that can still write.
-func (p *Partition) giveWay(peers []consensus.Peer) {
+// transferLeadership hands the lead, if this replica has it, to one that can still write.
+func (p *Partition) transferLeadership(peers []consensus.Peer) {
 	for _, peer := range peers {
 		if peer.Voter && peer.Reachable && peer.DiskState != consensus.Exhausted && p.group.Transfer(p.alive, peer.Node) == nil {
 			return
@@ -97,25 +110,26 @@ func (p *Partition) giveWay(peers []consensus.Peer) {
 }
 
 func (p *Partition) refuseSends(refusing bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if l := p.leader; l != nil && l.refusing != refusing {
-		l.refusing = refusing
-		for _, s := range l.streams {
-			s.pushSpace(refusing)
+	_ = p.machine.leading(func(l *Leader) { // a follower has no sends to refuse
+		if l.refusing != refusing {
+			l.refusing = refusing
+			for _, s := range l.streams {
+				s.pushSpace(refusing)
+			}
 		}
-	}
+	})
 }
 
-// admit returns commands as they go into the log. Refused bodies stay out, or a
-// client that retries would use up the reserve. So do those of known duplicates, where that is asked for.
-func (l *Leader) admit(commands [][]byte, now int64) [][]byte {
+// stripBodies returns commands as they go into the log. While sends are refused their bodies are left out, or a
+// client that retries would use up the disk's reserve. So are the bodies of known duplicates, where a
+// destination's settings ask for that.
+func (l *Leader) stripBodies(commands [][]byte, now int64) [][]byte {
 	strip := state.StripData
 	if !l.refusing {
-		if !l.p.state.Policies.Pessimistic() {
+		if !l.state.Policies.Pessimistic() {
 			return commands
 		}
-		strip = func(command []byte) []byte { return l.p.state.Policies.StripDuplicate(command, now) }
+		strip = func(command []byte) []byte { return l.state.Policies.StripDuplicate(command, now) }
 	}
 	admitted := make([][]byte, len(commands))
 	for i, command := range commands {

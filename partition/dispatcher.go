@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/state"
 )
@@ -12,7 +14,8 @@ const (
 	// searchTime bounds what selectors may add to one round, so that a long
 	// search delays no other consumer by more than this.
 	searchTime = time.Millisecond
-	// A round that brings selectors many messages is long anyway. It gives them more time, or they would fall behind.
+	// A round with many sends is long anyway. Selectors get more time in it, or they would fall behind the
+	// producers.
 	searchTimePerSend = 10 * time.Microsecond
 	maxSearchTime     = 8 * time.Millisecond
 	// maxGrants and maxChosen keep one queue's deliveries well inside an entry.
@@ -20,42 +23,49 @@ const (
 	maxChosen = 16384
 )
 
-// dispatcher knows which consumers want messages, and which queues may have some for them.
+// dispatcher chooses deliveries. It knows which consumers have credit, and which queues are dirty: changed since
+// it last looked. For each dirty queue it adds grants to the round. A grant names a consumer and its credit limit,
+// and the state machine hands out the queue's next messages when it applies it. Only for a consumer with a selector
+// does the grant also name the messages, because the state machine cannot read bodies; see search.
 type dispatcher struct {
-	feeds  map[state.ConsumerKey]*feed
-	queues map[state.QueueID]*queueFeeds
-	dirty  []*queueFeeds
+	state     *state.State
+	bodies    bodyStore
+	logger    hclog.Logger
+	receivers map[state.ConsumerKey]*receiver
+	queues    map[state.QueueID]*queueReceivers
+	dirty     []*queueReceivers
 }
 
-// feed is a consumer whose node has stated its credit.
-type feed struct {
+// receiver is a consumer whose node has sent its credit.
+type receiver struct {
 	consumer         state.ConsumerKey
-	queue            *queueFeeds
+	queue            *queueReceivers
 	delivered, limit state.Position
 	search           *search // nil if it takes whatever is next
 }
 
-func (f *feed) hungry() bool { return f.delivered.Below(f.limit) }
+func (f *receiver) hasCredit() bool { return f.delivered.Below(f.limit) }
 
-func (f *feed) eligible(supply state.Supply) bool {
-	return f.hungry() && (!supply.Exclusive || f.consumer == supply.Sole)
+func (f *receiver) eligible(supply state.Supply) bool {
+	return f.hasCredit() && (!supply.Exclusive || f.consumer == supply.Sole)
 }
 
-type queueFeeds struct {
+// queueReceivers is one queue's receivers, without and with a search.
+type queueReceivers struct {
 	id               state.QueueID
-	plain, selective []*feed
+	plain, selective []*receiver
 	searches         selector.Index[*search]
 	// The consumers that go first in the next round.
 	plainTurn, selectiveTurn int
 	dirty, cold              bool
-	expected                 int // sends in the round being composed
+	expected                 int // sends in the round being built
 	// suspended is the state's Queues.SuspendedTopics, as of its count of suspensions.
 	suspended   []string
 	suspensions uint64
 }
 
-// add files a feed. It needs a search if it has a selector, or must pass over a suspended topic's messages.
-func (q *queueFeeds) add(f *feed, compiled *selector.Selector) {
+// add adds a receiver. It needs a search if it has a selector, or must skip a suspended topic's messages.
+func (q *queueReceivers) add(f *receiver, compiled *selector.Selector) {
 	if f.search = nil; compiled == nil && len(q.suspended) == 0 {
 		q.plain = append(q.plain, f)
 		return
@@ -65,47 +75,47 @@ func (q *queueFeeds) add(f *feed, compiled *selector.Selector) {
 	q.searches.Add(compiled, f.search)
 }
 
-// grant records a consumer's credit. Nodes may still state it for one that has closed.
-func (l *Leader) grant(consumer state.ConsumerKey, limit state.Position) {
-	f := l.feeds[consumer]
+// setCredit records a consumer's credit. A node may still send it for a consumer that has closed.
+func (d *dispatcher) setCredit(consumer state.ConsumerKey, limit state.Position) {
+	f := d.receivers[consumer]
 	if f == nil {
-		if f = l.addFeed(consumer); f == nil {
+		if f = d.addReceiver(consumer); f == nil {
 			return
 		}
 	}
-	if f.limit = limit; f.hungry() {
-		l.markDirty(f.queue)
+	if f.limit = limit; f.hasCredit() {
+		d.markDirty(f.queue)
 	}
 }
 
-func (l *Leader) addFeed(consumer state.ConsumerKey) *feed {
-	view, ok := l.p.state.Consumers.View(consumer)
+func (d *dispatcher) addReceiver(consumer state.ConsumerKey) *receiver {
+	view, ok := d.state.Consumers.View(consumer)
 	if !ok || view.Closed {
 		return nil
 	}
 	compiled, err := selector.Compile(view.Selector)
 	if err != nil {
-		l.p.config.Logger.Error("a consumer's node accepted a selector that this node cannot read", "error", err)
+		d.logger.Error("a consumer's node accepted a selector that this node cannot read", "error", err)
 		return nil
 	}
-	q := l.queues[view.Queue]
+	q := d.queues[view.Queue]
 	if q == nil {
-		q = &queueFeeds{id: view.Queue}
-		l.queues[q.id] = q
+		q = &queueReceivers{id: view.Queue}
+		d.queues[q.id] = q
 	}
-	f := &feed{consumer: consumer, queue: q, delivered: view.Delivered}
-	l.feeds[consumer] = f
+	f := &receiver{consumer: consumer, queue: q, delivered: view.Delivered}
+	d.receivers[consumer] = f
 	q.add(f, compiled)
 	return f
 }
 
-func (d *dispatcher) dropFeed(consumer state.ConsumerKey) {
-	f := d.feeds[consumer]
+func (d *dispatcher) dropReceiver(consumer state.ConsumerKey) {
+	f := d.receivers[consumer]
 	if f == nil {
 		return
 	}
-	delete(d.feeds, consumer)
-	q, same := f.queue, func(other *feed) bool { return other == f }
+	delete(d.receivers, consumer)
+	q, same := f.queue, func(other *receiver) bool { return other == f }
 	q.plain, q.selective = slices.DeleteFunc(q.plain, same), slices.DeleteFunc(q.selective, same)
 	if f.search != nil {
 		q.searches.Remove(f.search.selector, f.search)
@@ -118,7 +128,7 @@ func (d *dispatcher) dropFeed(consumer state.ConsumerKey) {
 	}
 }
 
-func (d *dispatcher) markDirty(q *queueFeeds) {
+func (d *dispatcher) markDirty(q *queueReceivers) {
 	if q != nil && !q.dirty {
 		q.dirty = true
 		d.dirty = append(d.dirty, q)
@@ -133,27 +143,29 @@ func (d *dispatcher) expect(queue state.QueueID) {
 	}
 }
 
-// dispatch adds deliveries for the queues that have changed. A queue that
-// delivers nothing stays clean until it changes again, so no state can spin.
-func (l *Leader) dispatch(r *round, now time.Time) {
-	queues := l.dirty
-	l.dirty = nil
+// dispatch adds grants for the dirty queues. A queue that delivers nothing stays clean until it changes again,
+// so the leader never proposes in a busy loop.
+func (d *dispatcher) dispatch(r *round, now time.Time) {
+	queues := d.dirty
+	d.dirty = nil
 	allowed := searchTime
 	for _, q := range queues {
 		q.dirty = false
-		l.followSuspensions(q)
-		supply := l.p.state.Queues.Supply(q.id)
+		d.followSuspensions(q)
+		supply := d.state.Queues.Supply(q.id)
 		q.cold = supply.Cold
 		var chosen, turns []state.Grant
 		if len(q.selective) > 0 && supply.Ready > 0 && supply.Allowance > 0 {
 			allowed = min(allowed+time.Duration(q.expected)*searchTimePerSend, maxSearchTime)
-			chosen = l.choose(q, supply, now.Add(allowed))
+			chosen = d.choose(q, supply, now.Add(allowed))
 		}
 		if available := min(supply.Ready+q.expected, supply.Allowance); available > 0 {
 			turns = q.takeTurns(supply, available)
 		}
 		q.expected = 0
-		// Choices apply before turns, and could use up a small allowance every time.
+		// The selectors' grants are applied first. Where only a few messages may be unacknowledged, they could take
+		// them all every time. So there the other consumers go first in every second rotation, and always if the
+		// queue delivers in order.
 		if supply.Paced && len(chosen) > 0 && len(turns) > 0 && (supply.InOrder || q.selectiveTurn/len(q.selective)%2 == 0) {
 			r.entry(0).Deliver(q.id, turns)
 			turns = nil
@@ -165,7 +177,7 @@ func (l *Leader) dispatch(r *round, now time.Time) {
 }
 
 // takeTurns returns grants for consumers without a selector, in rotation.
-func (q *queueFeeds) takeTurns(supply state.Supply, available int) (grants []state.Grant) {
+func (q *queueReceivers) takeTurns(supply state.Supply, available int) (grants []state.Grant) {
 	var served []int
 	for i := range q.plain {
 		// With groups, any consumer may be the only one that can take a message.
@@ -184,10 +196,10 @@ func (q *queueFeeds) takeTurns(supply state.Supply, available int) (grants []sta
 }
 
 // choose searches for the consumers with selectors, and returns grants for what it finds.
-func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) []state.Grant {
+func (d *dispatcher) choose(q *queueReceivers, supply state.Supply, deadline time.Time) []state.Grant {
 	var grants []state.Grant
-	chosen, groups := map[state.SortKey]struct{}{}, map[uint32]*feed{}
-	occupied := occupiedLanes(l.p.state, q.id)
+	chosen, groups := map[state.SortKey]struct{}{}, map[uint32]*receiver{}
+	occupied := occupiedLevels(d.state, q.id)
 	q.selectiveTurn++
 	for i := range q.selective {
 		f := q.selective[(q.selectiveTurn+i)%len(q.selective)]
@@ -195,14 +207,14 @@ func (l *Leader) choose(q *queueFeeds, supply state.Supply, deadline time.Time) 
 			continue
 		}
 		want := int(min(f.limit.Number-f.delivered.Number, uint64(min(maxChosen, supply.Allowance)-len(chosen))))
-		places, complete := f.search.find(hunt{p: l.p, feed: f, want: want, occupied: &occupied, taken: chosen, groups: groups, deadline: deadline})
-		if len(places) > 0 {
-			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, SortKeys: places})
+		keys, complete := f.search.find(searchStep{state: d.state, bodies: d.bodies, receiver: f, want: want, occupied: &occupied, taken: chosen, groups: groups, deadline: deadline})
+		if len(keys) > 0 {
+			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, SortKeys: keys})
 			// They may expire or be consumed before the grant applies, and the next matches must follow.
-			l.markDirty(q)
+			d.markDirty(q)
 		}
 		if !complete || len(grants) == maxGrants {
-			l.markDirty(q)
+			d.markDirty(q)
 			break
 		}
 	}

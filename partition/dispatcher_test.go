@@ -20,12 +20,12 @@ func TestMessageOfferedToAClosingConsumerGoesToAnother(t *testing.T) {
 func (n *node) withCredit(command state.Command, consumers ...uint64) {
 	n.t.Helper()
 	request := Request{First: n.sent + 1, Confirmed: n.confirmed, Commands: [][]byte{state.AppendCommand(nil, 1, command)}}
-	n.p.mu.Lock()
+	n.p.machine.mu.Lock()
 	for _, id := range consumers {
-		view, _ := n.p.state.Consumers.View(state.ConsumerKey{Session: n.stream.Session(), ID: id})
+		view, _ := n.p.machine.state.Consumers.View(state.ConsumerKey{Session: n.stream.Session(), ID: id})
 		request.Credits = append(request.Credits, ConsumerPosition{Consumer: id, Position: state.Position{Number: view.Delivered.Number + 1, Bytes: 1 << 60}})
 	}
-	n.p.mu.Unlock()
+	n.p.machine.mu.Unlock()
 	n.sent++
 	n.check(n.stream.Submit(request))
 }

@@ -1,17 +1,27 @@
-// Package partition puts one Raft group to work as a set of queues.
+// Package partition runs one Raft group as a set of queues.
 //
-// Every replica applies the log to a state.State and snapshots it by size. The
-// replica that leads also runs a Leader, which takes commands from nodes'
-// Streams, packs them into entries, chooses deliveries, and keeps time.
+// A Partition is this node's replica. Every replica applies the log to a state.State (machine.go), takes
+// snapshots (compaction.go) and watches its disk (disk.go). The replica that leads also runs a Leader, which
+// proposes all entries. Partition.Queries reads the state, and Partition.Operator changes it for an operator.
+//
+// A send takes this path:
+//
+//  1. A node's session (package cluster/route) attaches to the leader and gets a Stream (attach.go).
+//  2. Stream.Submit validates the command and puts it in the leader's inbox (stream.go).
+//  3. Leader.run packs the inbox into a round: a few log entries that share one disk sync (proposer.go).
+//     Package groupcommit decides when a round starts and how large it is. The dispatcher adds grants, which
+//     tell the state machine to deliver messages to consumers that have credit (dispatcher.go).
+//  4. Package consensus replicates the round, and package storage writes and syncs it on each replica.
+//  5. Once a majority has it, machine.Apply applies it. The state machine reports results and deliveries to
+//     the leader's observer (leader.go), and Stream.Next returns them to the node as events.
 //
 // Invariants:
 //
-//   - One round of entries is in flight at a time, and holds whatever arrived
-//     while the last was committing, or a part if that is much; see stride. It waits
-//     for more only just after a commit of many sends or a slow one; see muster.
+//   - One round is in flight at a time, so the leader always chooses deliveries from applied state.
 //   - A Stream reports only what has been applied, in log order. So a consumer
-//     gets a message only once the log says that it holds it.
-//   - A Leader keeps nothing that the next cannot rebuild from the state and
-//     from what nodes restate when they attach.
-//   - Attach answers only after a commit, so a deposed leader misleads nobody.
+//     gets a message only once the log records that delivery.
+//   - A Leader keeps nothing that the next one cannot rebuild from the state and
+//     from what nodes repeat when they attach.
+//   - Attach answers only after a commit, so a deposed leader cannot answer from stale state.
+//   - One mutex, the machine's, guards the state, the Leader and its streams.
 package partition

@@ -11,29 +11,31 @@ import (
 // idleInterval is how often idle queues are looked for, and so how late idle_timeout may be.
 const idleInterval = 500 * time.Millisecond
 
-// releaseIdle trims the cache and enforces idle_timeout. Every replica releases its own cache, and the leader sheds transient messages.
-func (p *Partition) releaseIdle() {
-	// The last use of each idle queue that has been dealt with.
-	released, emptied := map[state.QueueID]int64{}, map[state.QueueID]int64{}
+// watchIdleQueues trims the cache and enforces idle_timeout. Each replica evicts an idle queue's messages from
+// its own cache, and the leader discards the transient ones.
+func (p *Partition) watchIdleQueues() {
+	// These hold, for each idle queue that has been dealt with, the time of its last use.
+	evicted, emptied := map[state.QueueID]int64{}, map[state.QueueID]int64{}
 	for {
 		select {
 		case <-p.alive.Done():
 			return
 		case <-clock.Next(idleInterval):
 		}
-		p.mu.Lock()
-		idle := maps.Collect(p.state.Queues.Idle(clock.Wall(time.Now()).UnixMilli()))
-		_, live := p.state.Usage()
-		p.mu.Unlock()
-		// Consumed messages would fill the memory of a node with many partitions. The live ones are mostly the newest.
+		p.machine.mu.Lock()
+		idle := maps.Collect(p.machine.state.Queues.Idle(clock.Wall(time.Now()).UnixMilli()))
+		_, live := p.machine.state.Usage()
+		p.machine.mu.Unlock()
+		// Without trimming, consumed messages would fill the memory of a node with many partitions. The live messages
+		// are mostly in the newest entries.
 		p.config.Store.TrimCache(2 * live)
-		for _, done := range []map[state.QueueID]int64{released, emptied} {
+		for _, done := range []map[state.QueueID]int64{evicted, emptied} {
 			maps.DeleteFunc(done, func(id state.QueueID, used int64) bool { return idle[id] != used })
 		}
 		for id, used := range idle {
-			if _, done := released[id]; !done {
-				p.release(id)
-				released[id] = used
+			if _, done := evicted[id]; !done {
+				p.evictQueue(id)
+				evicted[id] = used
 			}
 			if _, done := emptied[id]; !done && p.shedTransient(id) {
 				emptied[id] = used
@@ -42,8 +44,8 @@ func (p *Partition) releaseIdle() {
 	}
 }
 
-// release drops the entries that hold a queue's bodies from the cache, a page at a time.
-func (p *Partition) release(id state.QueueID) {
+// evictQueue drops the entries that hold a queue's bodies from the cache, a page at a time.
+func (p *Partition) evictQueue(id state.QueueID) {
 	var entries []uint64
 	note := func(b body) {
 		if n := len(entries); n == 0 || entries[n-1] != b.first.Index {
@@ -53,33 +55,27 @@ func (p *Partition) release(id state.QueueID) {
 			entries = append(entries, part.Index)
 		}
 	}
-	scheduled := stretch{more: true}
+	scheduled := messagePage{more: true}
 	for from, more := state.SortKey(0), true; (more || scheduled.more) && p.alive.Err() == nil; entries = entries[:0] {
-		p.mu.Lock()
+		p.machine.mu.Lock()
 		// The ready ones may be millions, and are not copied.
 		seen := 0
-		for r := range p.state.Queues.Ready(id, from) {
-			note(p.bodyOf(r))
+		for r := range p.machine.state.Queues.Ready(id, from) {
+			note(bodyOf(p.machine.state, r))
 			if from, seen = r.SortKey+1, seen+1; seen == MaxPageItems {
 				break
 			}
 		}
 		if more = seen == MaxPageItems; scheduled.more {
-			scheduled = p.stretch(id, state.PhaseScheduled, scheduled.next, MaxPageItems)
+			scheduled = listPage(p.machine.state, id, state.PhaseScheduled, scheduled.next, MaxPageItems)
 			for _, m := range scheduled.messages {
 				note(m.body)
 			}
 		}
-		p.mu.Unlock()
+		p.machine.mu.Unlock()
 		for _, index := range entries {
 			p.config.Store.Evict(index)
 		}
-	}
-}
-
-func (p *Partition) evictRest(b body) {
-	for _, part := range b.rest {
-		p.config.Store.Evict(part.Index)
 	}
 }
 
@@ -88,29 +84,33 @@ func (p *Partition) evictRest(b body) {
 func (p *Partition) shedTransient(id state.QueueID) bool {
 	s := JobStep{Action: shed, From: Bookmark{Queue: id}}
 	for s.From.Queue == id {
-		step, due := sweeper{p: p, JobStep: s}, false
-		err := p.leading(func(l *Leader) {
-			if due = p.state.Queues.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
+		step, due := jobRunner{m: p.machine, JobStep: s}, false
+		err := p.machine.leading(func(l *Leader) {
+			if due = p.machine.state.Queues.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
 				step.locate([]state.QueueID{id})
 			}
 		})
 		if err != nil || !due {
 			return false
 		}
-		swept, err := step.take(p.alive, id)
+		done, err := step.take(p.alive, id)
 		if err != nil {
 			return false
 		}
-		s.From = swept.Next
+		s.From = done.Next
 	}
 	return true
 }
 
-// cool keeps the reading of a queue that is beyond its max_in_memory from filling the cache.
-// The latest entry stays, since the next message is likely to be in it.
-func (s *Stream) cool(b body) {
-	if s.leader.p.evictRest(b); b.first.Index != s.lastCold {
-		s.leader.p.config.Store.Evict(s.lastCold)
+// evictCold follows a read from a queue that is over its max_in_memory, so that such reads do not
+// fill the cache. The latest entry stays, since the next message is likely to be in it.
+func (s *Stream) evictCold(b body) {
+	store := s.leader.config.Store
+	for _, part := range b.rest {
+		store.Evict(part.Index)
+	}
+	if b.first.Index != s.lastCold {
+		store.Evict(s.lastCold)
 		s.lastCold = b.first.Index
 	}
 }

@@ -2,7 +2,8 @@ package partition
 
 import (
 	"context"
-	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,103 +11,96 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/groupcommit"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// leaseTicks is how many ticks of silence end a session. Counting ticks, which
-// are not made up for, keeps a leader that was itself paused from blaming its nodes.
+// A session expires after leaseTicks ticks without a request. The leader counts ticks, not time: missed ticks
+// are not made up for, so a leader that was itself paused does not expire healthy nodes.
 const leaseTicks = 10
 
-// Leader is the work of one term. The partition's mutex guards its fields.
+// Leader proposes a partition's entries during one term. The machine's mutex guards its fields.
 type Leader struct {
-	p        *Partition
-	term     *consensus.Term
-	wake     chan struct{}
-	errand   chan struct{}
-	resigned bool
-	refusing bool // sends, for want of disk space
-	// version is that of its entries: the highest cluster version that the log or a node has shown to be committed.
+	config *Config
+	term   *consensus.Term
+	mu     *sync.Mutex // the machine's
+	state  *state.State
+	bodies bodyStore
+
+	wake        chan struct{} // there may be something to propose
+	workPending watch.Signal  // see Changed
+	steppedDown bool
+	refusing    bool // sends, because a disk is low
+	// version is the format of new entries: the highest cluster version known to be committed.
 	version format.Version
 
-	streams   map[state.SessionID]*Stream
-	silence   map[state.SessionID]int // ticks since each session's node was heard
-	attaching []*attachRequest
-	inbox     []run
-	muster    muster
-	stride    stride
-	dispatcher
+	streams       map[state.SessionID]*Stream
+	silentTicks   map[state.SessionID]int // ticks since each session's last request
+	attaching     []*attachRequest
+	inbox         []commandRun
+	linger        groupcommit.Linger
+	sizer         groupcommit.Sizer
+	dispatcher    dispatcher
 	capacityWaits capacityWaits
 
 	// Waiting for the next round.
-	lapsed      []state.SessionID
-	sweepDue    bool
-	transferred map[state.Route]uint64
-	operations  []*operation
+	expired    []state.SessionID
+	cleanupDue bool
+	forwarded  map[state.Route]uint64
+	operations []*operation
 
 	proposed map[uint64]*operation // by token
-	attempts map[state.TxID]int64  // to end a transaction, in this term
-	noRoom   map[state.Route]refusedLetter
+	attempts map[state.TxID]int64  // failed attempts to end each transaction, in this term
+	refused  map[state.Route]refusedEntry
 
-	sinceSweep time.Duration
+	sinceCleanup time.Duration
 }
 
-func (p *Partition) lead(ctx context.Context, term *consensus.Term) {
+// newLeader must be called with mu held.
+func newLeader(c *Config, term *consensus.Term, mu *sync.Mutex, s *state.State, bodies bodyStore) *Leader {
 	l := &Leader{
-		p: p, term: term, wake: make(chan struct{}, 1), errand: make(chan struct{}, 1),
-		streams: map[state.SessionID]*Stream{}, silence: map[state.SessionID]int{},
-		transferred: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
-		noRoom: map[state.Route]refusedLetter{}, capacityWaits: capacityWaits{},
-		dispatcher: dispatcher{feeds: map[state.ConsumerKey]*feed{}, queues: map[state.QueueID]*queueFeeds{}},
+		config: c, term: term, mu: mu, state: s, bodies: bodies, wake: make(chan struct{}, 1), version: max(s.Version(), format.V2),
+		streams: map[state.SessionID]*Stream{}, silentTicks: map[state.SessionID]int{},
+		forwarded: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
+		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{},
+		dispatcher: dispatcher{
+			state: s, bodies: bodies, logger: c.Logger,
+			receivers: map[state.ConsumerKey]*receiver{}, queues: map[state.QueueID]*queueReceivers{},
+		},
 	}
-	p.mu.Lock()
-	for _, id := range p.state.Clients.Sessions() {
-		l.silence[id] = 0
+	for _, id := range s.Clients.Sessions() {
+		l.silentTicks[id] = 0
 	}
-	l.version = max(p.state.Version(), format.V2)
-	p.leader, l.refusing = l, p.disk.Room() != consensus.Ample
-	p.state.Observe(observer{l})
-	p.mu.Unlock()
-
-	ctx, cancel := context.WithCancel(ctx)
-	var duties sync.WaitGroup
-	if p.config.WhileLeading != nil {
-		duties.Go(func() { p.config.WhileLeading(ctx, l) })
-	}
-	l.run(ctx, term)
-	p.mu.Lock()
-	l.resign()
-	p.mu.Unlock()
-	cancel()
-	duties.Wait()
+	s.Observe(observer{l})
+	return l
 }
 
-// resign ends the streams, so that their nodes look for the next leader.
-func (l *Leader) resign() {
-	if l.resigned {
-		return
-	}
-	l.resigned = true
-	l.p.leader = nil
-	l.p.state.Observe(nil)
+// stepDown ends the streams, so that their nodes look for the next leader, and fails all that waits.
+func (l *Leader) stepDown() {
+	l.steppedDown = true
+	l.state.Observe(nil)
 	for _, s := range l.streams {
 		s.end(ErrNotLeader)
 	}
 	for _, request := range l.attaching {
 		request.answer <- attachAnswer{err: ErrNotLeader}
 	}
-	l.attaching = nil
-	l.abandonOperations()
+	for _, op := range slices.AppendSeq(l.operations, maps.Values(l.proposed)) {
+		close(op.answer)
+	}
+	l.attaching, l.operations, l.proposed = nil, nil, nil
 }
 
 // run proposes rounds until the term ends.
-func (l *Leader) run(ctx context.Context, term *consensus.Term) {
-	interval := l.p.config.SessionLease / leaseTicks
+func (l *Leader) run(ctx context.Context) error {
+	interval := l.config.SessionLease / leaseTicks
 	tick := clock.Next(interval)
 	due := time.NewTimer(0)
 	defer due.Stop()
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case <-tick:
 			tick = clock.Next(interval)
 			l.tick(interval)
@@ -114,38 +108,33 @@ func (l *Leader) run(ctx context.Context, term *consensus.Term) {
 		case <-l.wake:
 		}
 		began := time.Now()
-		r := l.compose(began)
-		if len(r.entries) > 0 {
-			if err := term.Propose(ctx, r.entries...); err != nil {
-				if errors.Is(err, consensus.ErrEntrySize) {
-					// The term would go on with nobody proposing in it.
-					l.p.stop(err)
-				}
-				l.p.config.Logger.Debug("stopped proposing", "error", err)
-				return
-			}
+		r := l.buildRound(began)
+		if err := l.term.Propose(ctx, r.entries...); err != nil {
+			l.config.Logger.Debug("stopped proposing", "error", err)
+			return err
 		}
-		// Ticks look again, so a far-off time needs no timer, and cannot overflow one.
-		if wait, ok := l.conclude(r, began, interval); ok {
+		// Each tick computes the wait again, so it is capped at one interval. That also keeps a far-off time from
+		// overflowing.
+		if wait, ok := l.finishRound(r, began, interval); ok {
 			due.Reset(wait)
 		}
 	}
 }
 
-// tick ages the leases and the sweep.
+// tick expires sessions and schedules the periodic cleanup.
 func (l *Leader) tick(interval time.Duration) {
-	l.p.mu.Lock()
-	defer l.p.mu.Unlock()
-	for id := range l.silence {
-		if l.silence[id]++; l.silence[id] > leaseTicks {
-			l.p.config.Logger.Info("a node's session lapsed; its consumers' messages return to their queues")
-			l.lapsed = append(l.lapsed, id)
-			delete(l.silence, id)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id := range l.silentTicks {
+		if l.silentTicks[id]++; l.silentTicks[id] > leaseTicks {
+			l.config.Logger.Info("a node's session lapsed; its consumers' messages return to their queues")
+			l.expired = append(l.expired, id)
+			delete(l.silentTicks, id)
 		}
 	}
-	l.capacityWaits.announce(l.p.state)
-	if l.sinceSweep += interval; l.sinceSweep >= state.CleanupMillis*time.Millisecond {
-		l.sinceSweep, l.sweepDue = 0, l.p.state.NeedsCleanup()
+	l.capacityWaits.announce(l.state)
+	if l.sinceCleanup += interval; l.sinceCleanup >= state.CleanupMillis*time.Millisecond {
+		l.sinceCleanup, l.cleanupDue = 0, l.state.NeedsCleanup()
 	}
 }
 
@@ -167,10 +156,10 @@ func (o observer) Operated(token uint64, result state.Result) {
 
 func (o observer) Delivered(consumer state.ConsumerKey, h state.Unacked) {
 	cold := false
-	if f := o.feeds[consumer]; f != nil {
+	if f := o.dispatcher.receivers[consumer]; f != nil {
 		cold = f.queue.cold
 		f.delivered = h.Position
-		o.markDirty(f.queue)
+		o.dispatcher.markDirty(f.queue)
 	}
 	if s := o.streams[consumer.Session]; s != nil {
 		s.pushDelivery(consumer.ID, h, cold)
@@ -178,22 +167,24 @@ func (o observer) Delivered(consumer state.ConsumerKey, h state.Unacked) {
 }
 
 func (o observer) SessionEnded(session state.SessionID) {
-	delete(o.silence, session)
+	delete(o.silentTicks, session)
 	if s := o.streams[session]; s != nil {
 		s.end(ErrSessionLost)
 	}
 }
 
-func (o observer) ConsumerClosed(consumer state.ConsumerKey) { o.dropFeed(consumer) }
+func (o observer) ConsumerClosed(consumer state.ConsumerKey) { o.dispatcher.dropReceiver(consumer) }
 
-func (o observer) Deliverable(queue state.QueueID) { o.markDirty(o.queues[queue]) }
+func (o observer) Deliverable(queue state.QueueID) {
+	o.dispatcher.markDirty(o.dispatcher.queues[queue])
+}
 
-func (o observer) Requeued(queue state.QueueID, place state.SortKey) {
-	if q := o.queues[queue]; q != nil {
+func (o observer) Requeued(queue state.QueueID, key state.SortKey) {
+	if q := o.dispatcher.queues[queue]; q != nil {
 		for _, f := range q.selective {
-			f.search.revisit(place)
+			f.search.revisit(key)
 		}
 	}
 }
 
-func (o observer) WorkPending() { signal(o.errand) }
+func (o observer) WorkPending() { o.workPending.Notify() }

@@ -48,55 +48,44 @@ type Listed struct {
 	Due         int64
 	Holder      state.ConsumerKey
 	DeliveredAt int64
-	// Origin and Target are set for one in an outbox. Its Place and Due only say where it is in the listing.
+	// Origin and Target are set for one in an outbox. Its SortKey and Due then only give its position in the
+	// listing.
 	Origin, Target state.Address
 }
 
-// located is a message with what it takes to read it without the partition's mutex.
-type located struct {
+// locatedMessage is a message with the location of its body, which can be read without the mutex.
+type locatedMessage struct {
 	state.ListedMessage
 	body body
 }
 
-// stretch is consecutive messages of one queue.
-type stretch struct {
-	messages []located
+// messagePage is consecutive messages of one queue.
+type messagePage struct {
+	messages []locatedMessage
 	next     state.Cursor
 	more     bool
 }
 
-// stretch must be called under the mutex.
-func (p *Partition) stretch(id state.QueueID, phase state.Phase, from state.Cursor, limit int) stretch {
-	return p.stretchOf(p.state.List(id, phase, from, limit))
+// listPage must be called under the mutex.
+func listPage(st *state.State, id state.QueueID, phase state.Phase, from state.Cursor, limit int) messagePage {
+	page, next, more := st.List(id, phase, from, limit)
+	return locatePage(st, page, next, more)
 }
 
-func (p *Partition) stretchOf(page []state.ListedMessage, next state.Cursor, more bool) stretch {
-	s := stretch{messages: make([]located, len(page)), next: next, more: more}
+func locatePage(st *state.State, page []state.ListedMessage, next state.Cursor, more bool) messagePage {
+	s := messagePage{messages: make([]locatedMessage, len(page)), next: next, more: more}
 	for i, m := range page {
-		s.messages[i] = located{ListedMessage: m, body: p.bodyOf(m.Record)}
+		s.messages[i] = locatedMessage{ListedMessage: m, body: bodyOf(st, m.Record)}
 	}
 	return s
 }
 
-// stopAt ends the stretch before one of its messages.
-func (s *stretch) stopAt(m located) { s.next, s.more = m.Cursor, true }
-
-// readHead decodes a message's first part into m. It reports false if the message has gone.
-// What cannot be decoded stands as a message without headers, so that it can still be listed and purged.
-func (p *Partition) readHead(b body, m *message.Message) (bool, error) {
-	data, err := p.readPart(b.first)
-	if errors.Is(err, storage.ErrBodyGone) {
-		return false, nil
-	}
-	if err == nil && m.Decode(data) != nil {
-		*m = message.Message{BodyKind: message.BytesBody, Body: data}
-	}
-	return err == nil, err
-}
+// stopAt ends the page before one of its messages.
+func (s *messagePage) stopAt(m locatedMessage) { s.next, s.more = m.Cursor, true }
 
 // List returns a page of messages, in memory that does not depend on how many there are. It fails with
 // ErrNotLeader, ErrNoSubscription or ErrInvalid. A queue that this partition has never used is empty.
-func (p *Partition) List(q Listing) (ListPage, error) {
+func (qs Queries) List(q Listing) (ListPage, error) {
 	compiled, err := selector.Compile(q.Selector)
 	if err != nil {
 		return ListPage{}, fmt.Errorf("%w: %w", ErrInvalid, err)
@@ -110,13 +99,14 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 	if compiled != nil {
 		examined = MaxPageItems
 	}
-	var s stretch
+	var s messagePage
 	var ids []state.QueueID
-	err = p.leading(func(*Leader) {
+	err = qs.m.leading(func(l *Leader) {
 		if inTransit {
-			s = p.stretchOf(p.state.Outboxes.List(q.Address, q.Phase, q.From, examined))
-		} else if ids = p.state.Queues.At(q.Address); len(ids) > 0 {
-			s = p.stretch(ids[0], q.Phase, q.From, examined)
+			page, next, more := l.state.Outboxes.List(q.Address, q.Phase, q.From, examined)
+			s = locatePage(l.state, page, next, more)
+		} else if ids = l.state.Queues.At(q.Address); len(ids) > 0 {
+			s = listPage(l.state, ids[0], q.Phase, q.From, examined)
 		}
 	})
 	if err != nil {
@@ -133,15 +123,15 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 			break
 		}
 		scanned += int(at.body.first.Length)
-		if present, err := p.readHead(at.body, &m); err != nil {
+		if present, err := qs.m.bodies.readHead(at.body.first, &m); err != nil {
 			return ListPage{}, err
 		} else if !present || !compiled.Matches(&m) {
 			continue
 		}
 		if m.Packed && q.BodyBytes > 0 {
-			scanned += m.PackedSize() // a few bytes of it cost as much as all
+			scanned += m.PackedSize() // a compressed body is unpacked whole, however little is returned
 		}
-		item, err := p.listed(at, &m, max(q.BodyBytes, 0))
+		item, err := qs.listed(at, &m, max(q.BodyBytes, 0))
 		if errors.Is(err, storage.ErrBodyGone) {
 			continue
 		} else if err != nil {
@@ -153,16 +143,13 @@ func (p *Partition) List(q Listing) (ListPage, error) {
 }
 
 // listed completes an item from its head, and reads the rest of the body only if that is needed.
-func (p *Partition) listed(at located, m *message.Message, bodyBytes int) (Listed, error) {
+func (qs Queries) listed(at locatedMessage, m *message.Message, bodyBytes int) (Listed, error) {
 	item := Listed{
-		SortKey: at.Cursor.SortKey, BodySize: len(m.Body), Deliveries: int(at.Record.Deliveries), Failures: int(at.Record.Failures),
+		SortKey: at.Cursor.SortKey, BodySize: len(m.Body) + at.body.restSize(), Deliveries: int(at.Record.Deliveries), Failures: int(at.Record.Failures),
 		Arrived: at.Arrived, Due: at.Cursor.Due, Holder: at.Holder, DeliveredAt: at.DeliveredAt, Origin: at.Origin, Target: at.Target,
 	}
-	for _, part := range at.body.rest {
-		item.BodySize += int(part.Length)
-	}
 	if len(at.body.rest) > 0 && (bodyBytes > len(m.Body) || m.Packed && bodyBytes > 0) {
-		data, err := p.read(at.body)
+		data, err := qs.m.bodies.read(at.body)
 		if err != nil {
 			return Listed{}, err
 		}

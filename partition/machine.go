@@ -1,72 +1,148 @@
 package partition
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io"
+	"iter"
+	"sync"
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
 )
 
-// machine is the partition as its Raft group sees it.
-type machine struct{ p *Partition }
+// machine is the replicated state with its lock. It is the consensus.Machine of the partition's Raft group.
+type machine struct {
+	config *Config
+	disk   *diskMonitor
+	bodies bodyStore
+	alive  context.Context
+	stop   context.CancelCauseFunc
 
-func (m machine) Apply(index uint64, data []byte) {
-	p := m.p
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.Err() != nil {
-		return
+	// mu guards the fields below, and the Leader with its streams.
+	mu           sync.Mutex
+	state        *state.State
+	leader       *Leader // nil unless this replica leads
+	lastSnapshot usage
+	// A large backlog makes snapshots rare and the log after them long. The replica then saves
+	// a summary of each entry, so that a restart need not read the message bodies in that log.
+	summarizing bool
+	summary     []byte // a buffer
+}
+
+var _ consensus.Summarizer = (*machine)(nil)
+
+func (m *machine) err() error {
+	if cause := context.Cause(m.alive); cause != nil && !errors.Is(cause, errClosed) {
+		return fmt.Errorf("partition %d: %w", m.config.ID, cause)
 	}
-	if err := p.state.Apply(index, data); err != nil {
-		p.stop(err)
-		return
+	return nil
+}
+
+// leading runs f under the mutex, or fails with ErrNotLeader.
+func (m *machine) leading(f func(l *Leader)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.leader == nil {
+		return ErrNotLeader
 	}
-	p.saveOutline(index, data)
-	for _, cold := range p.state.Bodies.Cold() {
-		p.config.Store.Evict(cold)
+	f(m.leader)
+	return nil
+}
+
+// lead runs a Leader for one term.
+func (m *machine) lead(ctx context.Context, term *consensus.Term) {
+	m.mu.Lock()
+	l := newLeader(m.config, term, &m.mu, m.state, m.bodies)
+	m.leader, l.refusing = l, m.disk.State() != consensus.Ample
+	m.mu.Unlock()
+
+	ctx, cancel := context.WithCancel(ctx)
+	var tasks sync.WaitGroup
+	if m.config.WhileLeading != nil {
+		tasks.Go(func() { m.config.WhileLeading(ctx, l) })
 	}
-	if p.grown += int64(len(data)); p.grown >= p.disk.checkEvery {
-		p.grown = 0
-		signal(p.disk.checkDue)
+	if err := l.run(ctx); errors.Is(err, consensus.ErrEntrySize) {
+		m.stop(err) // otherwise the term would go on with nobody proposing in it
+	}
+	m.mu.Lock()
+	m.dropLeader()
+	m.mu.Unlock()
+	cancel()
+	tasks.Wait()
+}
+
+func (m *machine) dropLeader() {
+	if m.leader != nil {
+		m.leader.stepDown()
+		m.leader = nil
 	}
 }
 
-func (m machine) Snapshot() (consensus.Snapshot, error) {
-	m.p.mu.Lock()
-	defer m.p.mu.Unlock()
-	if err := m.p.Err(); err != nil {
+func (m *machine) Apply(index uint64, data []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.err() != nil {
+		return
+	}
+	if err := m.state.Apply(index, data); err != nil {
+		m.stop(err)
+		return
+	}
+	if m.summarizing {
+		m.summary = m.state.Bodies.AppendSummary(m.summary[:0], data)
+		m.config.Store.AddSummary(index, m.summary)
+	}
+	for _, cold := range m.state.Bodies.Cold() {
+		m.config.Store.Evict(cold)
+	}
+	m.disk.noteGrowth(len(data))
+}
+
+func (m *machine) Summaries(after uint64) iter.Seq2[uint64, []byte] {
+	return m.config.Store.Summaries(after)
+}
+
+func (m *machine) ApplySummary(index uint64, summary []byte) bool {
+	entry, ok := state.ExpandSummary(summary)
+	if ok {
+		m.Apply(index, entry)
+	}
+	return ok
+}
+
+func (m *machine) Snapshot() (consensus.Snapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.err(); err != nil {
 		return nil, err
 	}
-	m.p.noteSnapshot()
-	return snapshot{m.p.state.Snapshot()}, nil
+	m.lastSnapshot = usageOf(m.state)
+	return snapshot{m.state.Snapshot()}, nil
 }
 
-func (m machine) Restore(r io.Reader) error {
+func (m *machine) Restore(r io.Reader) error {
 	encoded, err := storage.SnapshotState(r)
 	if err != nil {
 		return err
 	}
 	restored, err := state.Restore(encoded)
-	if err != nil {
-		return err
+	if err == nil {
+		m.replace(restored)
 	}
-	m.replace(restored)
-	return nil
+	return err
 }
 
-func (m machine) Reset() { m.replace(state.New()) }
+func (m *machine) Reset() { m.replace(state.New()) }
 
-func (m machine) replace(s *state.State) {
-	m.p.mu.Lock()
-	defer m.p.mu.Unlock()
-	if m.p.leader != nil {
-		// Its term is over, but it may not have noticed yet.
-		m.p.leader.resign()
-	}
-	m.p.state = s
-	m.p.noteSnapshot()
-	m.p.outlining = false // what is replayed next has its outlines already
+func (m *machine) replace(s *state.State) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.dropLeader() // its term is over, but it may not have noticed yet
+	m.state, m.lastSnapshot = s, usageOf(s)
+	m.summarizing = false // the entries that are replayed next have their summaries already
 }
 
 type snapshot struct{ state *state.Snapshot }

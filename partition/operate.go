@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -28,47 +28,18 @@ var (
 	ErrInvalid = errors.New("invalid request")
 )
 
-// operation is one that the leader proposes for a caller. Its answer is closed if the term ends first.
+// operation is a change that the leader proposes for a caller without a session. Its answer is closed if the
+// term ends first.
 type operation struct {
 	state.Operation
 	answer chan state.Result
 }
 
-// leading runs f under the partition's mutex, or fails with ErrNotLeader.
-func (p *Partition) leading(f func(l *Leader)) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.leader == nil {
-		return ErrNotLeader
-	}
-	f(p.leader)
-	return nil
-}
-
 // operate proposes an operation and waits until it is applied. After an error it may have been, or may yet be.
-func (p *Partition) operate(ctx context.Context, o state.Operation) (state.Result, error) {
-	encoded := state.AppendCommand(nil, 0, o)
-	if size := len(encoded); size > MaxCommandSize {
-		return state.Result{}, fmt.Errorf("%w: it takes %d bytes, and the limit is %d", ErrInvalid, size, MaxCommandSize)
-	}
-	op, queued := &operation{Operation: o, answer: make(chan state.Result, 1)}, false
-	var invalid error
-	err := p.leading(func(l *Leader) {
-		if _, invalid = new(state.Decoder).Sanitize(encoded, l.version); invalid != nil {
-			return
-		}
-		if queued = len(l.operations) < maxOperations; queued {
-			l.operations = append(l.operations, op)
-			signal(l.wake)
-		}
-	})
-	switch {
-	case err != nil:
+func (l *Leader) operate(ctx context.Context, o state.Operation) (state.Result, error) {
+	op := &operation{Operation: o, answer: make(chan state.Result, 1)}
+	if err := l.queueOperation(op); err != nil {
 		return state.Result{}, err
-	case invalid != nil:
-		return state.Result{}, fmt.Errorf("%w: %w", ErrInvalid, invalid)
-	case !queued:
-		return state.Result{}, errors.New("too many operations wait for the partition")
 	}
 	select {
 	case result, applied := <-op.answer:
@@ -81,6 +52,26 @@ func (p *Partition) operate(ctx context.Context, o state.Operation) (state.Resul
 	}
 }
 
+func (l *Leader) queueOperation(op *operation) error {
+	encoded := state.AppendCommand(nil, 0, op.Operation)
+	if size := len(encoded); size > MaxCommandSize {
+		return fmt.Errorf("%w: it takes %d bytes, and the limit is %d", ErrInvalid, size, MaxCommandSize)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch _, invalid := new(state.Decoder).Sanitize(encoded, l.version); {
+	case l.steppedDown:
+		return ErrNotLeader
+	case invalid != nil:
+		return fmt.Errorf("%w: %w", ErrInvalid, invalid)
+	case len(l.operations) >= maxOperations:
+		return errors.New("too many operations wait for the partition")
+	}
+	l.operations = append(l.operations, op)
+	watch.Wake(l.wake)
+	return nil
+}
+
 func (l *Leader) packOperations(r *round) {
 	for packed := 0; len(l.operations) > 0 && packed < operationBytes; l.operations = l.operations[1:] {
 		entry, token := r.entry(0), rand.Uint64()
@@ -91,31 +82,16 @@ func (l *Leader) packOperations(r *round) {
 	}
 }
 
-func (l *Leader) abandonOperations() {
-	for _, op := range l.operations {
-		close(op.answer)
-	}
-	for _, op := range l.proposed {
-		close(op.answer)
-	}
-	l.operations, l.proposed = nil, nil
-}
-
-// perform is operate for a caller that needs only to know why not. inUse is what that status means for the operation.
-func (p *Partition) perform(ctx context.Context, o state.Operation, inUse error) error {
-	result, err := p.operate(ctx, o)
+// errorOf turns the outcome of an operation into an error, or nil.
+func errorOf(result state.Result, err error) error {
 	if err != nil {
 		return err
 	}
-	return refusal(result.Status, inUse)
-}
-
-func refusal(status state.Status, inUse error) error {
-	switch status {
+	switch result.Status {
 	case state.OK:
 		return nil
 	case state.InUse:
-		return inUse
+		return ErrInUse
 	case state.InDoubt:
 		return ErrPrepared
 	case state.Stale:
@@ -123,48 +99,52 @@ func refusal(status state.Status, inUse error) error {
 	case state.NoSubscription:
 		return ErrNoSubscription
 	default:
-		return fmt.Errorf("%w: the partition answered %s", ErrInvalid, status)
+		return fmt.Errorf("%w: the partition answered %s", ErrInvalid, result.Status)
 	}
 }
 
-// The operations below are for the leader, and fail with ErrNotLeader elsewhere. That error, or the
-// end of ctx, leaves open whether they took effect. Each may be repeated.
+// Operator changes a partition for an operator or for the controller. Its methods need the leader, and fail with
+// ErrNotLeader elsewhere. That error, or the end of ctx, leaves open whether they took effect. Each may be repeated.
+type Operator struct{ m *machine }
+
+func (o Operator) operate(ctx context.Context, op state.Operation) (state.Result, error) {
+	var leader *Leader
+	if err := o.m.leading(func(l *Leader) { leader = l }); err != nil {
+		return state.Result{}, err
+	}
+	return leader.operate(ctx, op)
+}
+
+// CancelJob stops a job. What it has left in outboxes returns afterwards.
+func (o Operator) CancelJob(ctx context.Context, id state.JobID) error {
+	return errorOf(o.operate(ctx, &state.CancelJob{Job: id}))
+}
 
 // Configure gives a destination its settings, unless the log holds that version or a later one.
-func (p *Partition) Configure(ctx context.Context, c state.Configure) error {
-	return p.perform(ctx, &c, ErrInUse)
-}
-
-// Versions says which settings and deletions this replica has applied.
-func (p *Partition) Versions() map[message.Destination]state.Version {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state.Policies.Versions()
-}
-
-// Retirements is state.State.Retirements, as far as this replica has applied.
-func (p *Partition) Retirements() (some bool, lapsed uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state.Policies.Tombstones()
+func (o Operator) Configure(ctx context.Context, c state.Configure) error {
+	return errorOf(o.operate(ctx, &c))
 }
 
 // Reset clears totals or history. It fails with ErrNoSubscription.
-func (p *Partition) Reset(ctx context.Context, r state.Reset) error {
-	return p.perform(ctx, &r, ErrInUse)
+func (o Operator) Reset(ctx context.Context, r state.Reset) error {
+	return errorOf(o.operate(ctx, &r))
 }
 
 // Unsubscribe deletes the subscription with a key. It fails with ErrNoSubscription or ErrInUse.
-func (p *Partition) Unsubscribe(ctx context.Context, key string) error {
-	return p.perform(ctx, &state.Unsubscribe{Key: key}, ErrInUse)
+func (o Operator) Unsubscribe(ctx context.Context, key string) error {
+	return errorOf(o.operate(ctx, &state.Unsubscribe{Key: key}))
 }
 
 // Reassign gives a durable subscription to another user. It fails with ErrNoSubscription or ErrInUse.
-func (p *Partition) Reassign(ctx context.Context, r state.Reassign) error {
-	return p.perform(ctx, &r, ErrInUse)
+func (o Operator) Reassign(ctx context.Context, r state.Reassign) error {
+	return errorOf(o.operate(ctx, &r))
 }
 
 // Delete deletes a destination with its messages. It fails with ErrNotEmpty, ErrPrepared or ErrStale.
-func (p *Partition) Delete(ctx context.Context, d state.Delete) error {
-	return p.perform(ctx, &d, ErrNotEmpty)
+func (o Operator) Delete(ctx context.Context, d state.Delete) error {
+	err := errorOf(o.operate(ctx, &d))
+	if errors.Is(err, ErrInUse) {
+		return ErrNotEmpty
+	}
+	return err
 }

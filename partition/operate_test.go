@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/compress"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 var archive = message.Destination{Kind: message.Queue, Name: "archive"}
@@ -36,11 +37,11 @@ func (n *node) list(q Listing) (ids []string) {
 func (n *node) sweep(s JobStep, between func()) (total int) {
 	n.t.Helper()
 	for more := true; more; between() {
-		swept, err := n.p.RunJobStep(n.ctx, s)
-		if n.check(err); swept.Count > MaxPageItems {
-			n.t.Fatalf("one step took %d messages", swept.Count)
+		done, err := n.p.RunJobStep(n.ctx, s)
+		if n.check(err); done.Count > MaxPageItems {
+			n.t.Fatalf("one step took %d messages", done.Count)
 		}
-		s.From, more, total = swept.Next, swept.More, total+swept.Count
+		s.From, more, total = done.Next, done.More, total+done.Count
 	}
 	return total
 }
@@ -72,9 +73,9 @@ func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
 		}
 	}
 
-	swept, err := n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, Limit: 1})
-	if n.check(err); swept.Count != 1 || !swept.More {
-		t.Errorf("a limit of one: %+v", swept)
+	done, err := n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, Limit: 1})
+	if n.check(err); done.Count != 1 || !done.More {
+		t.Errorf("a limit of one: %+v", done)
 	}
 	if got := n.sweep(JobStep{Address: ordersAddress, Action: Purge, Selector: "n < 10 OR n > " + strconv.Itoa(ready+1)}, func() {}); got != 8 {
 		t.Errorf("the selector purged %d", got)
@@ -85,7 +86,7 @@ func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
 		n.send(-1, 1, nil)
 		arrivals++
 	})
-	if f := n.figures(); f.Ready != arrivals-1 || f.Held != 3 || f.Scheduled != 0 || f.Totals.Purged != ready+1 {
+	if f := n.stats(); f.Ready != arrivals-1 || f.Held != 3 || f.Scheduled != 0 || f.Totals.Purged != ready+1 {
 		t.Errorf("after %d arrivals: %+v", arrivals, f)
 	}
 }
@@ -106,18 +107,18 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	n.send(0, maxWaiting+5, nil)
 	s := JobStep{Address: ordersAddress, Action: Move, Target: archive}
 	step := func() JobStepResult {
-		swept, err := n.p.RunJobStep(n.ctx, s)
+		done, err := n.p.RunJobStep(n.ctx, s)
 		n.check(err)
-		s.From = swept.Next
-		return swept
+		s.From = done.Next
+		return done
 	}
 	step()
 	step()
-	if swept := step(); !swept.Waiting || !swept.More || n.figures().Ready != 5 {
-		t.Fatalf("nothing was carried, and yet: %+v", swept)
+	if done := step(); !done.Waiting || !done.More || n.stats().Ready != 5 {
+		t.Fatalf("nothing was carried, and yet: %+v", done)
 	}
-	n.p.leader.Forwarded(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
-	n.await("the rest to move", func() bool { return !step().More })
+	n.p.machine.leader.Forwarded(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
+	wait.For(n.t, "the rest to move", func() bool { return !step().More })
 	if transits, err := n.p.Transits(); err != nil || len(transits) != 1 || transits[0].Letters != 5 {
 		t.Errorf("%+v, %v", transits, err)
 	}
@@ -158,8 +159,8 @@ func TestRefusedDeleteTakesNothing(t *testing.T) {
 		ErrNotEmpty: {Destination: orders, Version: 2, IfEmpty: true},
 		ErrPrepared: {Destination: orders, Version: 2},
 	} {
-		if err := n.p.Delete(n.ctx, d); !errors.Is(err, want) || n.figures().Ready != MaxPageItems+1 {
-			t.Errorf("got %v, want %v, and left %+v", err, want, n.figures())
+		if err := n.p.Delete(n.ctx, d); !errors.Is(err, want) || n.stats().Ready != MaxPageItems+1 {
+			t.Errorf("got %v, want %v, and left %+v", err, want, n.stats())
 		}
 	}
 	n.do(&state.Finish{Tx: state.TxID{Connection: 1, Serial: 7}, Acks: state.Consumed})
@@ -167,10 +168,10 @@ func TestRefusedDeleteTakesNothing(t *testing.T) {
 	if all, err := n.p.DestinationStats(StatsQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted {
 		t.Errorf("it left %+v, %v", all, err)
 	}
-	n.await("the backlog to go without further traffic", func() bool {
-		n.p.mu.Lock()
-		defer n.p.mu.Unlock()
-		left, _ := n.p.state.Usage()
+	wait.For(n.t, "the backlog to go without further traffic", func() bool {
+		n.p.machine.mu.Lock()
+		defer n.p.machine.mu.Unlock()
+		left, _ := n.p.machine.state.Usage()
 		return left == 0
 	})
 }
@@ -210,8 +211,8 @@ func BenchmarkPurgeOfAMillion(b *testing.B) {
 		done := make(chan error, 1)
 		go func() {
 			var err error
-			for swept := (JobStepResult{More: true}); swept.More && err == nil; {
-				swept, err = n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, From: swept.Next})
+			for done := (JobStepResult{More: true}); done.More && err == nil; {
+				done, err = n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, From: done.Next})
 			}
 			done <- err
 		}()

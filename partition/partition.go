@@ -3,7 +3,6 @@ package partition
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -18,7 +17,8 @@ import (
 )
 
 const (
-	// DefaultSessionLease is how long a silent node's consumers keep their messages.
+	// DefaultSessionLease is how long a node's session lasts without a request. Then its consumers' messages
+	// return to their queues.
 	DefaultSessionLease = 10 * time.Second
 
 	// DefaultDiskReserve leaves room for acknowledgements, a snapshot of ten million messages and compaction.
@@ -54,27 +54,19 @@ type Config struct {
 	DiskReserve int64
 	Logger      hclog.Logger
 	Observe     consensus.Observer
-	// Duties, if set, runs while this replica leads, and must return when ctx ends.
+	// WhileLeading, if set, runs while this replica leads, and must return when ctx ends.
 	WhileLeading func(ctx context.Context, leader *Leader)
 }
 
 // Partition is this node's replica of a partition. Its methods are safe for concurrent use.
 type Partition struct {
-	config Config
-	group  *consensus.Group
+	Queries
+	Operator
 
-	// mu guards the state, and the Leader with its streams and feeds.
-	mu               sync.Mutex
-	state            *state.State
-	leader           *Leader
-	grown            int64 // bytes applied since the disk was last checked
-	snapshotLive     int64 // bytes of messages in the newest snapshot
-	snapshotMessages int64 // and their number
-	snapshotStored   int64 // what their bodies take at least
-	outlining        bool
-	outline          []byte // a buffer
-
-	disk *disk
+	config  *Config
+	machine *machine
+	group   *consensus.Group
+	disk    *diskMonitor
 
 	snapshotDue chan struct{}
 	// alive ends, with the cause, when the replica fails or is closed.
@@ -95,14 +87,16 @@ func Open(c Config) (*Partition, error) {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
-	p := &Partition{config: c, state: state.New(), disk: newDisk(c), snapshotDue: make(chan struct{}, 1), failed: make(chan struct{})}
+	p := &Partition{config: &c, disk: newDiskMonitor(&c), snapshotDue: make(chan struct{}, 1), failed: make(chan struct{})}
 	p.alive, p.stop = context.WithCancelCause(context.Background())
+	p.machine = &machine{config: &c, disk: p.disk, bodies: bodyStore{c.Store, p.stop}, alive: p.alive, stop: p.stop, state: state.New()}
+	p.Queries, p.Operator = Queries{p.machine}, Operator{p.machine}
 	group, err := consensus.Open(consensus.Config{
 		Self:    c.Self,
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
-		Machine: machine{p},
-		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.lead,
-		DiskState: p.disk.Room, KeepLog: p.keepsLog, Observe: c.Observe,
+		Machine: p.machine,
+		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.machine.lead,
+		DiskState: p.disk.State, KeepLog: p.keepsLog, Observe: c.Observe,
 	})
 	if err != nil {
 		p.stop(err)
@@ -111,7 +105,7 @@ func Open(c Config) (*Partition, error) {
 	p.group = group
 	p.background.Go(p.takeSnapshots)
 	p.background.Go(p.watchDisk)
-	p.background.Go(p.releaseIdle)
+	p.background.Go(p.watchIdleQueues)
 	p.background.Go(p.supervise)
 	return p, nil
 }
@@ -141,12 +135,7 @@ func (p *Partition) Group() *consensus.Group { return p.group }
 func (p *Partition) Failed() <-chan struct{} { return p.failed }
 
 // Err returns why the replica stopped itself, or nil.
-func (p *Partition) Err() error {
-	if cause := context.Cause(p.alive); cause != nil && !errors.Is(cause, errClosed) {
-		return fmt.Errorf("partition %d: %w", p.config.ID, cause)
-	}
-	return nil
-}
+func (p *Partition) Err() error { return p.machine.err() }
 
 // Close stops the replica and waits for its goroutines.
 func (p *Partition) Close() error {
@@ -155,78 +144,21 @@ func (p *Partition) Close() error {
 	return nil
 }
 
-// Stats is what a replica has applied so far.
-type Stats struct {
-	Queues, Subscriptions []state.QueueStats
-	// Unfinished counts transactions that are prepared, or decided and not yet finished everywhere.
-	Unfinished int
+// Capture is a partition's state at one moment, for a backup. Its bodies stay readable until Bodies is closed.
+type Capture struct {
+	State *state.Snapshot
+	// Messages is as state.State.Messages counts them.
+	Messages uint64
+	Bodies   *storage.Pin
 }
 
-// Stats describes the replica's queues. Only the leader's are sure to be current.
-func (p *Partition) Stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	prepared, decided, _ := p.state.Transactions.Counts()
-	return Stats{Queues: p.state.Queues.Stats(), Subscriptions: p.state.Queues.SubscriptionStats(), Unfinished: prepared + decided}
-}
-
-// Digest hashes the replica's state. Replicas that have applied the same entries agree on it.
-func (p *Partition) Digest() [sha256.Size]byte {
-	p.mu.Lock()
-	snapshot := p.state.Snapshot()
-	p.mu.Unlock()
-	return snapshot.Digest()
-}
-
-// body locates a stored message.
-type body struct {
-	first state.Ref
-	rest  []state.Ref
-}
-
-func (p *Partition) bodyOf(r state.Record) body {
-	return body{first: r.Body, rest: p.state.Bodies.Parts(r)}
-}
-
-// read returns a stored message, which is read-only. The error matches
-// storage.ErrBodyGone if the message was consumed meanwhile; any other stops the replica.
-func (p *Partition) read(b body) ([]byte, error) { return p.readWith(new(p.config.Store.Bodies()), b) }
-
-// readWith is read for one of a run of messages.
-func (p *Partition) readWith(bodies *storage.BodyReader, b body) ([]byte, error) {
-	data, err := p.checked(bodies.ReadBody(storage.Ref(b.first)))
-	if err != nil || len(b.rest) == 0 {
-		return data, err
+// Capture copies no messages, so it is quick. The caller has a consensus.Hold on the group, which has applied up to index.
+func (p *Partition) Capture(index uint64) (Capture, error) {
+	m := p.machine
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.err(); err != nil {
+		return Capture{}, err
 	}
-	size := len(data)
-	for _, ref := range b.rest {
-		size += int(ref.Length)
-	}
-	data = append(make([]byte, 0, size), data...)
-	for _, ref := range b.rest {
-		part, err := p.readPart(ref)
-		if err != nil {
-			return nil, err
-		}
-		data = append(data, part...)
-	}
-	return data, nil
-}
-
-func (p *Partition) readPart(ref state.Ref) ([]byte, error) {
-	return p.checked(p.config.Store.ReadBody(storage.Ref(ref)))
-}
-
-func (p *Partition) checked(data []byte, err error) ([]byte, error) {
-	if err != nil && !errors.Is(err, storage.ErrBodyGone) {
-		p.stop(err)
-	}
-	return data, err
-}
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
+	return Capture{State: m.state.Snapshot(), Messages: m.state.Messages(), Bodies: p.config.Store.Pin(index)}, nil
 }

@@ -225,9 +225,9 @@ func TestBusyGroupsDoNotSpin(t *testing.T) {
 		// The second consumer has credit and two messages are ready, but neither may go to it.
 		n.do(&state.Release{})
 		n.do(&state.Release{})
-		n.p.mu.Lock()
-		dirty := len(n.p.leader.dirty)
-		n.p.mu.Unlock()
+		n.p.machine.mu.Lock()
+		dirty := len(n.p.machine.leader.dispatcher.dirty)
+		n.p.machine.mu.Unlock()
 		if dirty > 0 || len(n.received[2]) > 0 {
 			t.Fatalf("selector %q: %d queues are still being dispatched, and the second consumer got %v", selector, dirty, n.received[2])
 		}
@@ -237,9 +237,9 @@ func TestBusyGroupsDoNotSpin(t *testing.T) {
 }
 
 func (n *node) examined(consumer uint64) int {
-	n.p.mu.Lock()
-	defer n.p.mu.Unlock()
-	return n.p.leader.feeds[state.ConsumerKey{Session: n.stream.Session(), ID: consumer}].search.examined
+	n.p.machine.mu.Lock()
+	defer n.p.machine.mu.Unlock()
+	return n.p.machine.leader.dispatcher.receivers[state.ConsumerKey{Session: n.stream.Session(), ID: consumer}].search.examined
 }
 
 func TestSelectorReadsABacklogOnce(t *testing.T) {
@@ -299,19 +299,19 @@ func TestBrowsePages(t *testing.T) {
 	n.consume(1, "", 3)
 	n.expect(1, "0", "1", "2")
 	n.settle(1, state.Consumed, 1, 1)
-	var places []state.SortKey
+	var keys []state.SortKey
 	for q, more := (Query{Queue: orders.Name, Selector: "colour = 'c0'"}), true; more; {
 		page, err := n.p.Browse(q)
 		n.check(err)
 		for _, item := range page.Items {
-			places = append(places, item.SortKey)
+			keys = append(keys, item.SortKey)
 		}
 		q.From, more = page.Next, page.More
 	}
-	if len(places) != total/2-1 || !slices.IsSorted(places) {
-		t.Fatalf("listed %d messages, want %d in order", len(places), total/2-1)
+	if len(keys) != total/2-1 || !slices.IsSorted(keys) {
+		t.Fatalf("listed %d messages, want %d in order", len(keys), total/2-1)
 	}
-	page, err := n.p.Browse(Query{Queue: orders.Name, SortKeys: places[:1]})
+	page, err := n.p.Browse(Query{Queue: orders.Name, SortKeys: keys[:1]})
 	n.check(err)
 	var m message.Message
 	if n.check(m.Decode(page.Items[0].Data)); m.CorrelationID != "2" {
@@ -347,13 +347,13 @@ func TestStreamRefusesWhatWouldStopTheReplicas(t *testing.T) {
 
 func TestUnreadableEntryStopsTheReplica(t *testing.T) {
 	n := newNode(t)
-	machine{n.p}.Apply(99, []byte{200})
+	n.p.machine.Apply(99, []byte{200})
 	select {
 	case <-n.p.Failed():
 	case <-n.ctx.Done():
 		t.Fatal("the replica went on")
 	}
-	if _, err := (machine{n.p}).Snapshot(); err == nil || n.p.Err() == nil {
+	if _, err := n.p.machine.Snapshot(); err == nil || n.p.Err() == nil {
 		t.Error("a replica that skipped an entry must not snapshot")
 	}
 }

@@ -5,36 +5,32 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/groupcommit"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-const (
-	// entryBytes is where an entry is closed. Raft replicates this size best.
-	entryBytes = 512 << 10
-	// roundBytes bounds the commands of one round, whose entries share a sync.
-	roundBytes = 4 * entryBytes
-	// entrySlack is room for what an entry holds besides its commands.
-	entrySlack = 256
-)
+// entrySlack is space for what an entry holds besides its commands.
+const entrySlack = 256
 
-// run is consecutive commands of one session.
-type run struct {
+// commandRun is consecutive commands of one session.
+type commandRun struct {
 	stream           *Stream
 	first, confirmed uint64
 	commands         [][]byte
 }
 
-// round is the entries that are proposed together.
+// round is one group commit: the entries that are proposed together and share a sync.
 type round struct {
 	version   format.Version
 	now       int64
 	entries   [][]byte
 	open      *state.Entry
-	attaching int // how many attach requests this round's commit vouches for
+	attaching int // how many attach requests are answered once this round commits
 }
 
-// entry returns the entry to add to, starting one with room for size bytes if need be.
+// entry returns the entry to add to. If need be it starts one, with capacity for size bytes.
 func (r *round) entry(size int) *state.Entry {
-	if r.open != nil && len(r.open.Bytes()) >= entryBytes {
+	if r.open != nil && len(r.open.Bytes()) >= groupcommit.EntryBytes {
 		r.seal()
 	}
 	if r.open == nil {
@@ -49,15 +45,15 @@ func (r *round) seal() {
 	}
 }
 
-// compose gathers what is waiting into a round, as far as the stride allows. The round may be empty.
-func (l *Leader) compose(now time.Time) *round {
-	l.p.mu.Lock()
-	defer l.p.mu.Unlock()
+// buildRound packs what is waiting into a round, up to the batch size. The round may be empty.
+func (l *Leader) buildRound(now time.Time) *round {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	r := &round{version: l.version, now: l.term.Wall(now).UnixMilli(), attaching: len(l.attaching)}
-	if l.resigned {
+	if l.steppedDown {
 		return r
 	}
-	l.muster.propose()
+	l.linger.Proposed()
 	l.packCommands(r)
 	for _, request := range l.attaching {
 		// A node that has its session still waits for a commit, even an empty one.
@@ -66,48 +62,48 @@ func (l *Leader) compose(now time.Time) *round {
 			entry.OpenSession(request.Session, request.Node)
 		}
 	}
-	for _, id := range l.lapsed {
+	for _, id := range l.expired {
 		r.entry(0).ExpireSession(id)
 	}
-	if l.sweepDue {
+	if l.cleanupDue {
 		r.entry(0).Cleanup()
 	}
-	for route, position := range l.transferred {
+	for route, position := range l.forwarded {
 		r.entry(0).Forwarded(route, position)
-		delete(l.transferred, route)
+		delete(l.forwarded, route)
 	}
-	l.lapsed, l.sweepDue = nil, false
+	l.expired, l.cleanupDue = nil, false
 	l.packOperations(r)
-	if at, ok := l.p.state.NextDue(); ok && at <= r.now {
-		r.entry(0)
+	if at, ok := l.state.NextDue(); ok && at <= r.now {
+		r.entry(0) // even an empty entry advances the state's time, which releases and expires messages
 	}
-	l.dispatch(r, now)
+	l.dispatcher.dispatch(r, now)
 	r.seal()
 	return r
 }
 
 // packCommands moves commands from the inbox into the round, in the order they came.
 func (l *Leader) packCommands(r *round) {
-	packed, limit := 0, l.stride.limit()
+	packed, limit := 0, l.sizer.Limit()
 	for len(l.inbox) > 0 && packed < limit {
-		entry := r.entry(l.nextEntrySize(min(limit-packed, entryBytes)))
+		entry := r.entry(l.nextEntrySize(min(limit-packed, groupcommit.EntryBytes)))
 		head := &l.inbox[0]
 		n, size := 0, 0
-		for room := min(limit-packed, entryBytes-len(entry.Bytes())); n < len(head.commands) && size < room; n++ {
+		for space := min(limit-packed, groupcommit.EntryBytes-len(entry.Bytes())); n < len(head.commands) && size < space; n++ {
 			size += len(head.commands[n])
-			for queue := range l.p.state.Queues.FedBy(head.commands[n]) {
-				l.expect(queue)
+			for queue := range l.state.Queues.FedBy(head.commands[n]) {
+				l.dispatcher.expect(queue)
 			}
 		}
-		entry.Commands(head.stream.session, head.first, head.confirmed, l.admit(head.commands[:n], r.now))
+		entry.Commands(head.stream.session, head.first, head.confirmed, l.stripBodies(head.commands[:n], r.now))
 		packed += size
 		head.stream.queued -= size
 		if head.first, head.commands = head.first+uint64(n), head.commands[n:]; len(head.commands) == 0 {
-			*head = run{}
+			*head = commandRun{}
 			l.inbox = l.inbox[1:]
 		}
 	}
-	l.stride.propose(packed)
+	l.sizer.Proposed(packed)
 }
 
 // nextEntrySize estimates a new entry, so that it is allocated once and wastes little in the log's cache.
@@ -125,11 +121,12 @@ func (l *Leader) nextEntrySize(limit int) int {
 	return size
 }
 
-// conclude follows a round's commit. If the next is due at some time, it returns how long that is, up to limit.
-func (l *Leader) conclude(r *round, began time.Time, limit time.Duration) (wait time.Duration, ok bool) {
-	l.p.mu.Lock()
-	defer l.p.mu.Unlock()
-	if l.resigned {
+// finishRound follows a round's commit. If the next round is due at some time, at the end of a linger or for a
+// scheduled message, it returns how long that is, up to limit.
+func (l *Leader) finishRound(r *round, began time.Time, limit time.Duration) (wait time.Duration, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.steppedDown {
 		return 0, false
 	}
 	for _, request := range l.attaching[:r.attaching] {
@@ -138,20 +135,20 @@ func (l *Leader) conclude(r *round, began time.Time, limit time.Duration) (wait 
 	}
 	l.attaching = l.attaching[r.attaching:]
 	if len(r.entries) > 0 {
-		l.capacityWaits.announce(l.p.state)
+		l.capacityWaits.announce(l.state)
 	}
 	now := time.Now()
-	l.stride.commit(now.Sub(began))
-	if patience := l.muster.patience(now.Sub(began)); patience > 0 {
+	l.sizer.Committed(now.Sub(began))
+	if wait = l.linger.Committed(now.Sub(began)); wait > 0 {
 		select {
-		case <-l.wake: // whatever asked for a round gets the next
+		case <-l.wake: // that work goes into the round after the linger
 		default:
 		}
-		return patience, true
+		return wait, true
 	}
-	if len(l.inbox)+len(l.dirty)+len(l.operations) > 0 {
-		signal(l.wake)
+	if len(l.inbox)+len(l.dispatcher.dirty)+len(l.operations) > 0 {
+		watch.Wake(l.wake)
 	}
-	at, ok := l.p.state.NextDue()
+	at, ok := l.state.NextDue()
 	return time.Duration(min(max(at-l.term.Wall(now).UnixMilli(), 0), limit.Milliseconds())) * time.Millisecond, ok
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 // The rules of each setting are tested in package state. These tests are of the leader's part.
@@ -31,27 +32,16 @@ func (n *node) set(changes ...string) {
 	n.check(n.p.Configure(n.ctx, state.Configure{Destination: orders, Version: version, Settings: values.Over(settings.Default())}))
 }
 
-func (n *node) figures() DestinationStats {
+func (n *node) stats() DestinationStats {
 	n.t.Helper()
 	all, err := n.p.DestinationStats(StatsQuery{Address: ordersAddress})
 	n.check(err)
 	return all[0]
 }
 
-func (n *node) await(what string, done func() bool) {
-	n.t.Helper()
-	for !done() {
-		select {
-		case <-n.ctx.Done():
-			n.t.Fatalf("gave up waiting for %s", what)
-		case <-time.After(2 * time.Millisecond):
-		}
-	}
-}
-
 func (n *node) why(want ...Reason) {
 	n.t.Helper()
-	n.await("the reasons "+string(want[0]), func() bool { return slices.Equal(n.figures().Reasons, want) })
+	wait.For(n.t, "the reasons "+string(want[0]), func() bool { return slices.Equal(n.stats().Reasons, want) })
 }
 
 // quiet checks that the leader proposes nothing of its own between two commands.
@@ -59,10 +49,10 @@ func (n *node) quiet() {
 	n.t.Helper()
 	probe := &state.Probe{Target: state.Target{Destination: orders}}
 	n.do(probe)
-	n.await("the leader to rest", func() bool {
-		n.p.mu.Lock()
-		defer n.p.mu.Unlock()
-		return len(n.p.leader.dirty) == 0
+	wait.For(n.t, "the leader to rest", func() bool {
+		n.p.machine.mu.Lock()
+		defer n.p.machine.mu.Unlock()
+		return len(n.p.machine.leader.dispatcher.dirty) == 0
 	})
 	before := n.entries()
 	if n.do(probe); n.entries()-before > 2 {
@@ -137,7 +127,7 @@ func TestOnlyPessimisticDetectionKeepsDuplicatesOffTheDisk(t *testing.T) {
 		if written := len(last.Data); (written < size) != (detection == "pessimistic") {
 			t.Errorf("%s: a duplicate wrote %d bytes", detection, written)
 		}
-		if f := n.figures(); f.Ready != 1 || f.Totals.Duplicates != uint64(2*i+1) {
+		if f := n.stats(); f.Ready != 1 || f.Totals.Duplicates != uint64(2*i+1) {
 			t.Errorf("%s: %+v", detection, f)
 		}
 	}
@@ -147,10 +137,10 @@ func TestPessimisticDetectionForgetsWhileNothingIsLogged(t *testing.T) {
 	n := newNode(t)
 	n.set("duplicate_key=JMSMessageID", "duplicate_detection=pessimistic", "duplicate_window=20ms")
 	n.send(0, 1, nil)
-	lapsed := n.figures().LastEnqueued + 25
-	n.await("the window to pass", func() bool { return time.Now().UnixMilli() > lapsed })
-	if n.send(1, 1, nil); n.figures().Ready != 2 {
-		t.Errorf("a message was dropped after its window: %+v", n.figures())
+	lapsed := n.stats().LastEnqueued + 25
+	wait.For(n.t, "the window to pass", func() bool { return time.Now().UnixMilli() > lapsed })
+	if n.send(1, 1, nil); n.stats().Ready != 2 {
+		t.Errorf("a message was dropped after its window: %+v", n.stats())
 	}
 }
 
@@ -187,7 +177,7 @@ func TestCacheFollowsTheLiveMessages(t *testing.T) {
 	n.consume(1, "", count)
 	n.until(func() bool { return len(n.received[1]) == count })
 	n.do(&state.Settle{Consumer: 1, Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: count - left}}})
-	n.await("consumed bodies to leave the cache", func() bool { return cached() < (2*left+1)*size })
+	wait.For(n.t, "consumed bodies to leave the cache", func() bool { return cached() < (2*left+1)*size })
 	if cached() < left*size {
 		t.Errorf("only %d bytes are cached for %d messages", cached(), left)
 	}
@@ -203,14 +193,14 @@ func TestIdleQueueReleasesItsCacheAndItsTransientMessages(t *testing.T) {
 		sized(size)(number, m)
 		m.Persistent, m.DeliveryTime = number%2 == 0, int64(number/4)*time.Now().Add(time.Hour).UnixMilli()
 	})
-	n.p.mu.Lock()
-	for id := range n.p.state.Queues.Idle(time.Now().Add(time.Hour).UnixMilli()) {
+	n.p.machine.mu.Lock()
+	for id := range n.p.machine.state.Queues.Idle(time.Now().Add(time.Hour).UnixMilli()) {
 		t.Errorf("queue %d is idle though it has a consumer", id)
 	}
-	n.p.mu.Unlock()
+	n.p.machine.mu.Unlock()
 	n.do(&state.CloseConsumer{Consumer: 1})
-	n.await("the transient messages to go", func() bool { return n.figures().Totals.Dropped == 3 })
-	n.await("the cache to be released", func() bool { return n.p.config.Store.CachedBytes() < size })
+	wait.For(n.t, "the transient messages to go", func() bool { return n.stats().Totals.Dropped == 3 })
+	wait.For(n.t, "the cache to be released", func() bool { return n.p.config.Store.CachedBytes() < size })
 	n.consume(2, "", 10)
 	n.expect(2, "0", "2")
 }
@@ -223,7 +213,7 @@ func TestPackedBodiesAreSelectedBrowsedAndListedAsSent(t *testing.T) {
 		m.Properties.Set("n", message.Int(int32(number)))
 		compress.Pack(m)
 	})
-	if stored := n.figures().Bytes; stored > 2000 {
+	if stored := n.stats().Bytes; stored > 2000 {
 		t.Errorf("%d bytes are stored", stored)
 	}
 	list, err := n.p.List(Listing{Address: ordersAddress, Selector: "n = 1", BodyBytes: 7})
@@ -245,9 +235,9 @@ func TestReasonsAndTheStallSignal(t *testing.T) {
 	n := newNode(t)
 	stalledLater := func(want bool) {
 		t.Helper()
-		n.p.mu.Lock()
-		f := n.p.leader.figures(1, time.Now().Add(StallTime).UnixMilli())
-		n.p.mu.Unlock()
+		n.p.machine.mu.Lock()
+		f := n.p.machine.leader.stats(1, time.Now().Add(StallTime).UnixMilli())
+		n.p.machine.mu.Unlock()
 		if f.Stalled != want {
 			t.Fatalf("stalled is %t with %v", f.Stalled, f.Reasons)
 		}
@@ -272,7 +262,7 @@ func TestReasonsAndTheStallSignal(t *testing.T) {
 	n.why(ReasonBusyGroup)
 	stalledLater(false)
 
-	if f := n.figures(); f.Consumers != 3 || f.Receivers != 2 || f.Oldest == 0 || f.LastDelivered < f.LastEnqueued {
+	if f := n.stats(); f.Consumers != 3 || f.Receivers != 2 || f.Oldest == 0 || f.LastDelivered < f.LastEnqueued {
 		t.Errorf("%+v", f)
 	}
 	all, err := n.p.Subscribers(ordersAddress)

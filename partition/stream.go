@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -46,7 +47,8 @@ type EventKind uint8
 
 // The kinds of event.
 const (
-	// ResultEvent gives the result of the command Sequence. Those since the last event succeeded plainly.
+	// ResultEvent gives the result of the command Sequence. All commands since the last ResultEvent had an empty
+	// OK result.
 	ResultEvent EventKind = iota + 1
 	// DeliveryEvent gives a message that Consumer now holds.
 	DeliveryEvent
@@ -103,11 +105,12 @@ type Stream struct {
 func (s *Stream) Session() state.SessionID { return s.session }
 
 // Lease returns how long the session survives without a Submit.
-func (s *Stream) Lease() time.Duration { return s.leader.p.config.SessionLease }
+func (s *Stream) Lease() time.Duration { return s.leader.config.SessionLease }
 
-// vet replaces each command that the replicas could not decode, and returns the size of all.
-func (s *Stream) vet(request *Request) (size int, err error) {
-	config := &s.leader.p.config
+// sanitize replaces each command that the replicas could not decode with a rejection, and returns the size of
+// all.
+func (s *Stream) sanitize(request *Request) (size int, err error) {
+	config := s.leader.config
 	if request.Version = max(request.Version, format.V2); request.Version > format.Latest {
 		return 0, fmt.Errorf("the cluster has version %d, and this release supports only up to %d", request.Version, format.Latest)
 	}
@@ -123,42 +126,42 @@ func (s *Stream) vet(request *Request) (size int, err error) {
 	return size, nil
 }
 
-// Submit queues commands and restates credit. It never waits for the log.
+// Submit queues commands for the next round, updates credit and renews the lease. It never waits for the log.
 func (s *Stream) Submit(request Request) error {
-	size, err := s.vet(&request)
+	size, err := s.sanitize(&request)
 	if err != nil {
 		return err
 	}
 	l := s.leader
-	l.p.mu.Lock()
-	defer l.p.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if s.err != nil {
 		return s.err
 	}
-	// Twice the window, because results may overtake a node's resends.
+	// The limit is twice the window: after an election a node resends commands whose results it may get meanwhile.
 	if s.queued += size; s.queued > 2*(Window+MaxCommandSize) {
 		return errors.New("the node sent more than its window")
 	}
 	l.version = max(l.version, request.Version)
-	l.silence[s.session] = 0
-	l.stride.waiting += size
+	l.silentTicks[s.session] = 0
+	l.sizer.Add(size)
 	if len(request.Commands) > 0 {
-		l.inbox = append(l.inbox, run{stream: s, first: request.First, confirmed: request.Confirmed, commands: request.Commands})
+		l.inbox = append(l.inbox, commandRun{stream: s, first: request.First, confirmed: request.Confirmed, commands: request.Commands})
 	}
 	for _, command := range request.Commands {
-		l.muster.arrive(command)
+		l.linger.Add(command)
 	}
 	for _, credit := range request.Credits {
-		l.grant(state.ConsumerKey{Session: s.session, ID: credit.Consumer}, credit.Position)
+		l.dispatcher.setCredit(state.ConsumerKey{Session: s.session, ID: credit.Consumer}, credit.Position)
 	}
 	for _, w := range request.Waits {
 		l.capacityWaits.update(s, w)
 	}
 	if len(request.Waits) > 0 {
-		l.capacityWaits.announce(l.p.state)
+		l.capacityWaits.announce(l.state)
 	}
-	if len(l.inbox)+len(l.dirty) > 0 && l.muster.complete() {
-		signal(l.wake)
+	if len(l.inbox)+len(l.dispatcher.dirty) > 0 && l.linger.Ready() {
+		watch.Wake(l.wake)
 	}
 	return nil
 }
@@ -177,16 +180,16 @@ func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
 			}
 		}
 	}
-	bodies := s.leader.p.config.Store.Bodies()
+	bodies := s.leader.config.Store.Bodies()
 	for size := 0; s.done < len(s.taken) && size < eventBytes; s.done++ {
 		e := &s.taken[s.done]
 		if e.Kind == DeliveryEvent {
 			var err error
-			if e.Data, err = s.leader.p.readWith(&bodies, e.body); err != nil {
+			if e.Data, err = s.leader.bodies.readWith(&bodies, e.body); err != nil {
 				return nil, err
 			}
 			if e.cold {
-				s.cool(e.body)
+				s.evictCold(e.body)
 			}
 		}
 		size += len(e.Data) + len(e.Result.Data) + 16
@@ -198,8 +201,8 @@ func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
 // take swaps the two event buffers. It reports the stream's end only once they are empty.
 func (s *Stream) take() error {
 	clear(s.taken)
-	s.leader.p.mu.Lock()
-	defer s.leader.p.mu.Unlock()
+	s.leader.mu.Lock()
+	defer s.leader.mu.Unlock()
 	s.taken, s.pending, s.done = s.pending, s.taken[:0], 0
 	if len(s.taken) == 0 {
 		return s.err
@@ -209,8 +212,8 @@ func (s *Stream) take() error {
 
 // Close stops deliveries to the node. Its session lives on until its lease lapses.
 func (s *Stream) Close() {
-	s.leader.p.mu.Lock()
-	defer s.leader.p.mu.Unlock()
+	s.leader.mu.Lock()
+	defer s.leader.mu.Unlock()
 	s.end(errStreamClosed)
 }
 
@@ -221,17 +224,17 @@ func (s *Stream) end(cause error) {
 	s.err = cause
 	delete(s.leader.streams, s.session)
 	s.leader.capacityWaits.removeStream(s)
-	for consumer := range s.leader.feeds {
+	for consumer := range s.leader.dispatcher.receivers {
 		if consumer.Session == s.session {
-			s.leader.dropFeed(consumer)
+			s.leader.dispatcher.dropReceiver(consumer)
 		}
 	}
-	signal(s.ready)
+	watch.Wake(s.ready)
 }
 
 func (s *Stream) push(e pendingEvent) {
 	if s.pending = append(s.pending, e); len(s.pending) == 1 {
-		signal(s.ready)
+		watch.Wake(s.ready)
 	}
 }
 
@@ -249,6 +252,6 @@ func (s *Stream) pushDelivery(consumer uint64, h state.Unacked, cold bool) {
 			Kind: DeliveryEvent, Consumer: consumer, Position: h.Position,
 			Deliveries: uint32(h.Record.Deliveries), Suspicion: h.Record.Suspicion(),
 		},
-		body: s.leader.p.bodyOf(h.Record), cold: cold,
+		body: bodyOf(s.leader.state, h.Record), cold: cold,
 	})
 }

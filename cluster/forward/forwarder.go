@@ -1,9 +1,3 @@
-// Package forward runs a partition leader's errands to other partitions: it
-// carries dead, moved and redriven messages to their targets, and ends the
-// transactions whose client's node stopped half-way.
-//
-// Every errand may be repeated, by this leader or the next, or by one that does
-// not know it has been deposed. The state machine makes repeats harmless.
 package forward
 
 import (
@@ -14,134 +8,205 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster/route"
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
-	// errandTimeout bounds one attempt, so that a partition without quorum holds nothing up for long.
-	errandTimeout = 10 * time.Second
-
-	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
+	// maxWorkers bounds the outboxes that are being sent at once.
+	maxWorkers = 16
+	// longestPause bounds how long it takes to notice that a full target has capacity again.
+	longestPause = 2 * time.Second
+	// slowestRate, in bytes a second, gives a large message longer than attemptTimeout.
+	slowestRate = 1 << 20
 )
 
-// ErrNoDestination is how a Router says that a destination does not exist.
-var ErrNoDestination = errors.New("no such destination")
-
-// Router finds other partitions.
-type Router interface {
-	Session(partition uint32) *route.Session
-	Open(ctx context.Context, d message.Destination, create bool) (*meta.Destination, error)
+// forwarder sends a partition's outboxes to their targets, a page at a time. Each outbox has its own back-off,
+// so a target that is full, or has no leader, delays no other.
+//
+// A target takes only the next position of an outbox, which makes repeats harmless. A target epoch names the
+// partition that an outbox is sent to. Before the outbox goes to another, or entries are withdrawn, the old
+// partition is sealed: it refuses the rest of that epoch, and says how much it has taken.
+type forwarder struct {
+	leader *partition.Leader
+	router Router
+	log    hclog.Logger
 }
 
-// Run runs a leader's errands until ctx ends.
-func Run(ctx context.Context, leader *partition.Leader, router Router, log hclog.Logger) {
-	mover := &mover{leader: leader, router: router, log: log}
-	resolver := &resolver{leader: leader}
-	// Each has its own loop, so that a full target delays no transaction.
-	var loops sync.WaitGroup
-	signals := []chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}
-	loops.Go(func() { mover.run(ctx, signals[0]) })
-	loops.Go(func() { repeat(ctx, router, log, signals[1], resolver.resolve) })
-	defer loops.Wait()
+// progress is the state of one outbox. While it is busy, only its worker touches the other fields.
+type progress struct {
+	busy  bool
+	moved uint64 // the last position that the target has committed
+	// After a failure, the next attempt waits until retryAt.
+	retry   *backoff.ExponentialBackOff
+	retryAt time.Time
+	// page is how many entries to send at once. It shrinks when the target refuses some, because refused sends
+	// still fill its log.
+	page int
+	// sealed says that an earlier leader sealed the present epoch, and stopped before it began the next.
+	sealed bool
+	// alive and cancelled are the backlog's, as the present attempt began.
+	alive, cancelled bool
+}
+
+func (f *forwarder) run(ctx context.Context) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	routes, active := map[state.Route]*progress{}, 0
+	finished := make(chan *progress, maxWorkers)
 	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-leader.Changed():
-		}
-		for _, changed := range signals {
-			select {
-			case changed <- struct{}{}:
+		var retry <-chan time.Time
+		changed := f.leader.Changed()
+		backlogs := f.leader.Backlogs()
+		// So that no outbox starves when there are more of them than workers.
+		rand.Shuffle(len(backlogs), func(i, j int) { backlogs[i], backlogs[j] = backlogs[j], backlogs[i] })
+		for _, backlog := range backlogs {
+			if routes[backlog.Route] == nil {
+				routes[backlog.Route] = &progress{page: partition.MaxPageItems, retry: clock.Backoff(firstRetry, longestPause)}
+			}
+			switch p := routes[backlog.Route]; {
+			case p.busy || p.moved >= backlog.Last || active == maxWorkers:
+			case time.Now().Before(p.retryAt) && backlog.Cancelled == p.cancelled: // a cancel skips the back-off
+				if retry == nil {
+					retry = time.After(firstRetry)
+				}
 			default:
+				p.busy, p.alive, p.cancelled, active = true, backlog.Alive, backlog.Cancelled, active+1
+				workers.Go(func() {
+					f.forwardPage(ctx, backlog.Route, p)
+					finished <- p
+				})
 			}
 		}
-	}
-}
-
-// repeat runs work whenever something has changed, and with growing pauses while it is not done.
-func repeat(ctx context.Context, router Router, log hclog.Logger, changed <-chan struct{}, work func(*trip) (done bool, err error)) {
-	retry := firstRetry
-	for {
-		t := newTrip(ctx, router)
-		done, err := work(t)
-		t.end()
-		var later <-chan time.Time
-		wake := changed
-		if done {
-			retry = firstRetry
-		} else {
-			later = time.After(retry)
-		}
-		if err != nil && ctx.Err() == nil {
-			log.Debug("an errand failed and will be tried again", "error", err)
-			wake = nil
-		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-wake:
-		case <-later:
-			retry = min(2*retry, lastRetry)
+		case p := <-finished:
+			p.busy, active = false, active-1
+		case <-changed:
+		case <-retry:
 		}
 	}
 }
 
-// trip is one attempt at some errands. To the partitions it is a short-lived connection.
-type trip struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	router Router
-	lanes  map[uint32]*route.Channel
+// forwardPage sends one page, and records how far it got.
+func (f *forwarder) forwardPage(ctx context.Context, outbox state.Route, p *progress) {
+	a := newAttempt(ctx, f.router)
+	defer a.end()
+	before := p.moved
+	err := f.send(a, outbox, p)
+	if p.moved > before {
+		f.leader.Forwarded(outbox, p.moved)
+		p.retry.Reset()
+	}
+	if p.page = min(2*p.page, partition.MaxPageItems); err != nil {
+		p.page = max(int(p.moved-before), 1)
+		f.log.Debug("messages wait for their target", "target", outbox.Destination.String(), "error", err)
+		p.retryAt = time.Now().Add(p.retry.NextBackOff())
+	}
 }
 
-func newTrip(ctx context.Context, router Router) *trip {
-	t := &trip{router: router, lanes: map[uint32]*route.Channel{}}
-	t.ctx, t.cancel = context.WithCancelCause(ctx)
-	return t
-}
-
-func (t *trip) lane(number uint32) (*route.Channel, error) {
-	if lane := t.lanes[number]; lane != nil {
-		return lane, nil
+func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
+	if p.cancelled {
+		return f.withdraw(a, outbox, p, false)
 	}
-	l := t.router.Session(number)
-	if l == nil {
-		return nil, fmt.Errorf("there is no link to partition %d", number)
+	target, epoch, err := f.findTarget(a, outbox, p)
+	if errors.Is(err, ErrNoDestination) {
+		return f.withdraw(a, outbox, p, true)
+	} else if err != nil {
+		return err
 	}
-	// Without this, attempts would pile up in a link that has no leader.
-	if attached, _ := l.Attached(); !attached {
-		return nil, fmt.Errorf("partition %d has no leader", number)
-	}
-	lane, err := l.Connect(state.Connect{Connection: rand.Uint64(), Epoch: 1}, t.cancel)
-	if err == nil {
-		t.lanes[number] = lane
-	}
-	return lane, err
-}
-
-func (t *trip) wait(pending route.Pending) (state.Result, error) {
-	ctx, cancel := context.WithTimeout(t.ctx, errandTimeout)
-	defer cancel()
-	return pending.Wait(ctx)
-}
-
-func (t *trip) call(number uint32, command state.Command) (state.Result, error) {
-	lane, err := t.lane(number)
+	ch, err := a.channel(epoch.Partition)
 	if err != nil {
-		return state.Result{}, err
+		return err
 	}
-	return t.wait(lane.Start(command))
+	entries, err := f.leader.OutboxEntries(outbox, epoch, p.moved, p.page)
+	if err != nil {
+		return err
+	}
+	pending, size := make([]route.Pending, len(entries)), 0
+	for i, entry := range entries {
+		send := state.Send{Destination: target.Name, Forward: entry.Forward}
+		if target.Name != outbox.Destination {
+			send.Forward.Alias = outbox.Destination.Name
+		}
+		pending[i] = ch.StartEncoded(ch.EncodeSend(nil, send, entry.Message(entry.Data, target.Name))...)
+		size += len(entry.Data)
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout+time.Duration(size/slowestRate)*time.Second)
+	defer cancel()
+	for i, answer := range pending {
+		result, err := answer.Wait(ctx)
+		if err != nil {
+			return err
+		}
+		switch result.Status {
+		case state.NoSubscription:
+			return f.withdraw(a, outbox, p, true)
+		case state.Full, state.NoSpace:
+			f.leader.TargetFull(outbox, entries[i].Forward)
+		}
+		if result.Status != state.OK {
+			p.sealed = result.Status == state.Stale
+			return fmt.Errorf("it answered %s", result.Status)
+		}
+		p.moved = entries[i].Position
+	}
+	return nil
 }
 
-func (t *trip) end() {
-	for _, lane := range t.lanes {
-		lane.Close(true, func(error) {})
+// findTarget finds an outbox's target, and returns an epoch for that target's partition. If entries may have
+// gone to another partition before, it first learns which of them arrived.
+func (f *forwarder) findTarget(a *attempt, outbox state.Route, p *progress) (*meta.Destination, state.TargetEpoch, error) {
+	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
+	defer cancel()
+	// A setting may name a target that does not exist yet, which is then created as a client would create it. But
+	// a target that an operator chose, or that entries were sent to before, is missing only if it was deleted.
+	epoch := f.leader.TargetEpoch(outbox)
+	create := epoch.Partition == 0 && !p.alive || outbox.Destination == settings.DeadMessageQueue
+	target, err := f.router.Open(ctx, outbox.Destination, create)
+	epoch = f.leader.TargetEpoch(outbox)
+	if err != nil || epoch.Partition == target.Partition && !p.sealed {
+		return target, epoch, err
 	}
-	t.cancel(nil)
+	if err := f.seal(a, outbox, epoch, p); err != nil {
+		return nil, epoch, err
+	}
+	err = f.leader.Retarget(ctx, state.Retarget{Route: outbox, Ends: epoch.Number, Position: p.moved, Partition: target.Partition})
+	return target, state.TargetEpoch{Number: epoch.Number + 1, Partition: target.Partition}, err
+}
+
+// seal makes sure that no more entries arrive in an epoch, and learns how many have.
+func (f *forwarder) seal(a *attempt, outbox state.Route, epoch state.TargetEpoch, p *progress) error {
+	if epoch.Partition != 0 {
+		result, err := a.call(epoch.Partition, f.leader.Seal(outbox, epoch))
+		if err != nil {
+			return err
+		} else if result.Status != state.OK {
+			return fmt.Errorf("partition %d, where it was, answered %s", epoch.Partition, result.Status)
+		}
+		p.moved = max(p.moved, result.Position())
+	}
+	p.sealed = false
+	return nil
+}
+
+// withdraw takes back the entries of cancelled jobs, or all entries if their target has gone.
+func (f *forwarder) withdraw(a *attempt, outbox state.Route, p *progress, targetGone bool) error {
+	epoch := f.leader.TargetEpoch(outbox)
+	if err := f.seal(a, outbox, epoch, p); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
+	defer cancel()
+	p.retry.Reset()
+	p.retryAt = time.Time{}
+	return f.leader.Withdraw(ctx, state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone})
 }

@@ -1,101 +1,138 @@
 package forward
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"net"
-	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/hashicorp/go-hclog"
-	"go.uber.org/goleak"
-
-	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
-	"github.com/quoratemq/quorate/partition/consensus"
-	"github.com/quoratemq/quorate/storage"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// router counts the trips that it directs. Destinations are in partition 1, but for those in elsewhere.
-type router struct {
-	links     [3]atomic.Pointer[route.Session]
-	elsewhere map[string]*meta.Destination
-	trips     atomic.Int64
+func queue(name string) state.Address {
+	return state.Address{Destination: message.Destination{Kind: message.Queue, Name: name}}
 }
 
-func (r *router) Session(number uint32) *route.Session {
-	r.trips.Add(1)
-	return r.links[number].Load()
+func configure(t *testing.T, p *partition.Partition, a state.Address, change func(*settings.Settings)) {
+	c := state.Configure{Destination: a.Destination, Version: p.Versions()[a.Destination].Number + 1, Settings: settings.Default()}
+	change(&c.Settings)
+	check(t, p.Configure(t.Context(), c))
 }
 
-// Open never answers for the queue "unreachable".
-func (r *router) Open(ctx context.Context, d message.Destination, _ bool) (*meta.Destination, error) {
-	if d.Name == "unreachable" {
-		<-ctx.Done()
-	}
-	return cmp.Or(r.elsewhere[d.Name], &meta.Destination{Name: d, Partition: 1}), ctx.Err()
+// send makes the command for a message that expires at a time, if that is not zero.
+func send(a state.Address, id byte, expires int64) state.Command {
+	m := &message.Message{ID: message.ID{id}, Destination: a.Destination, Expiration: expires, BodyKind: message.TextBody, Body: []byte{id}}
+	c := &state.Send{Destination: a.Destination, Data: m.Append(nil)}
+	c.Describe(m)
+	return c
 }
 
-func check(t testing.TB, err error) {
+// holds waits until an address has so many ready messages, and returns them.
+func holds(t *testing.T, p *partition.Partition, a state.Address, count int) []message.Message {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// start runs partition 1 with its courier.
-func start(t testing.TB) (*partition.Partition, *router) {
-	r := new(router)
-	return r.open(t, 1, func(ctx context.Context, leader *partition.Leader) { Run(ctx, leader, r, hclog.NewNullLogger()) }), r
-}
-
-func (r *router) open(t testing.TB, id uint32, duties func(context.Context, *partition.Leader)) *partition.Partition {
-	store, err := storage.OpenReplica(t.TempDir(), storage.Options{})
-	check(t, err)
-	t.Cleanup(func() { _ = store.Close() })
-	check(t, consensus.Bootstrap(consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}, "a", []string{"a"}))
-	p, err := partition.Open(partition.Config{
-		ID: id, Self: "a", Store: store,
-		Dial:         func(context.Context, string) (net.Conn, error) { return nil, errors.New("no peers") },
-		WhileLeading: duties,
-	})
-	check(t, err)
-	t.Cleanup(func() { _ = p.Close() })
-	p.Group().Campaign()
-	r.links[id].Store(route.Open(route.Config{Partition: id, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
-	t.Cleanup(r.links[id].Load().Close)
-	return p
-}
-
-// visit runs commands on a connection that then leaves.
-func (r *router) visit(t testing.TB, connection uint64, commands ...state.Command) {
-	lane, err := r.links[1].Load().Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
-	check(t, err)
-	for _, command := range commands {
-		_, err := lane.Start(command).Wait(t.Context())
+	var page partition.ListPage
+	wait.For(t, "the messages of "+a.Destination.Name, func() bool {
+		var err error
+		page, err = p.List(partition.Listing{Address: a, BodyBytes: 1})
 		check(t, err)
+		return len(page.Items) == count
+	})
+	messages := make([]message.Message, count)
+	for i, item := range page.Items {
+		check(t, messages[i].Decode(item.Data))
 	}
-	lane.Close(false, func(error) {})
+	return messages
 }
 
-func TestTransactionThatWaitsForItsManagerIsAskedAboutSlowly(t *testing.T) {
+func sweep(t *testing.T, p *partition.Partition, s partition.JobStep) partition.JobStepResult {
+	swept, err := p.RunJobStep(t.Context(), s)
+	check(t, err)
+	return swept
+}
+
+func TestTargetsDoNotWaitForEachOther(t *testing.T) {
+	t.Parallel()
 	p, r := start(t)
-	began := time.Now()
-	r.visit(t, 1, &state.Prepare{Serial: 7, Coordinator: 1},
-		&state.Enlist{XID: "x", Serial: 7, Participants: []uint32{1}}, &state.Conclude{XID: "x", Step: state.StepPrepare})
-	wait.For(t, "a second question", func() bool { return r.trips.Load() >= 2 })
-	if took := time.Since(began); took < askInterval {
-		t.Fatalf("it was asked about twice in %v", took)
+	source, full, free := queue("source"), queue("full"), queue("free")
+	r.visit(t, 1, send(source, 1, 0), send(source, 2, 0), send(source, 3, 0), send(source, 4, 0), send(source, 5, 0))
+	configure(t, p, full, func(s *settings.Settings) { s.MaxDepth = 1 })
+	sweep(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: queue("unreachable").Destination, Limit: 1})
+	sweep(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: full.Destination, Limit: 3})
+	sweep(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: free.Destination})
+	if m := holds(t, p, free, 1)[0]; m.Body[0] != 5 || m.Destination != free.Destination || len(m.Properties) > 0 {
+		t.Errorf("moved %+v", m)
 	}
-	// A rollback leaves no decision to announce, so only asking again can finish it.
-	r.visit(t, 2, &state.Conclude{XID: "x", Step: state.StepRollback})
-	wait.For(t, "the rollback to finish", func() bool { return p.Stats().Unfinished == 0 })
+
+	// An expired message does not even wait behind others for the same target.
+	holds(t, p, full, 1)
+	configure(t, p, source, func(s *settings.Settings) { s.ExpiryDestination = full.Destination })
+	r.visit(t, 2, send(source, 6, 1))
+	wait.For(t, "the expired message to be dropped", func() bool {
+		figures, err := p.DestinationStats(partition.StatsQuery{Address: full})
+		check(t, err)
+		return figures[0].Totals.Dropped == 1
+	})
+
+	configure(t, p, full, func(*settings.Settings) {})
+	for i, m := range holds(t, p, full, 3) {
+		if int(m.Body[0]) != i+2 {
+			t.Errorf("message %d arrived in place %d", m.Body[0], i)
+		}
+	}
+}
+
+func TestRedriveReturnsEachMessageToWhereItDied(t *testing.T) {
+	t.Parallel()
+	p, r := start(t)
+	orders, dead := queue("orders"), queue(state.DeadMessageQueue)
+	topic := message.Destination{Kind: message.Topic, Name: "prices"}
+	picky, other := state.Address{Destination: topic, Subscription: "picky"}, state.Address{Destination: topic, Subscription: "other"}
+	r.visit(t, 1, &state.Subscribe{Consumer: 1, Subscription: state.Subscription{Key: "picky", Topic: ">", Durable: true}})
+	configure(t, p, orders, func(s *settings.Settings) { s.DuplicateKey = settings.MessageIDKey })
+	r.visit(t, 2, &state.Subscribe{Consumer: 2, Subscription: state.Subscription{Topic: topic.Name}},
+		send(orders, 1, 1), send(picky, 2, 1),
+		&state.Subscribe{Consumer: 3, Subscription: state.Subscription{Key: "other", Topic: topic.Name, Durable: true}})
+	for _, m := range holds(t, p, dead, 3) {
+		if origin, _ := m.Properties.Get(state.OriginProperty); origin.Text() != m.Destination.String() || m.Expiration != 0 {
+			t.Errorf("a dead message is %+v", m)
+		}
+	}
+	if swept := sweep(t, p, partition.JobStep{Address: dead, Action: partition.Redrive}); swept.Count != 2 || swept.Skipped != 1 || swept.More {
+		t.Errorf("%+v; the plain subscription's message has nowhere to go", swept)
+	}
+	for id, a := range map[byte]state.Address{1: orders, 2: picky} {
+		if m := holds(t, p, a, 1)[0]; m.ID[0] != id || len(m.Properties) > 0 {
+			t.Errorf("%v got %+v", a, m)
+		}
+	}
+	holds(t, p, other, 0)
+	holds(t, p, dead, 1)
+}
+
+func TestTransactionIsReportedStuckAndNotDecided(t *testing.T) {
+	t.Parallel()
+	p, r := start(t)
+	eager, patient := queue("eager"), queue("patient")
+	wait.For(t, "a leader", func() bool { _, err := p.Transits(); return err == nil })
+	configure(t, p, eager, func(s *settings.Settings) { s.RecoveryRetries = 1 })
+	configure(t, p, patient, func(s *settings.Settings) { s.RecoveryRetries = 1000 })
+	for serial, a := range map[uint64]state.Address{1: eager, 2: patient} {
+		r.visit(t, 1+serial, &state.Send{Destination: a.Destination, Transaction: serial}, &state.Prepare{Serial: serial, Coordinator: 1},
+			&state.Enlist{XID: "x", Serial: serial, Participants: []uint32{1}})
+	}
+	tried := map[state.Address]partition.Transaction{}
+	wait.For(t, "attempts at both", func() bool {
+		all, err := p.Transactions()
+		check(t, err)
+		for _, tx := range all {
+			if tx.Attempts > 0 {
+				tried[tx.Queues[0]] = tx
+			}
+		}
+		return len(tried) == 2
+	})
+	if !tried[eager].Stuck || tried[patient].Stuck || tried[eager].Since == 0 || p.Stats().Unfinished != 2 {
+		t.Errorf("%+v", tried)
+	}
 }

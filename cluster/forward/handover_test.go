@@ -22,15 +22,15 @@ func TestTargetThatMovesGetsNothingTwice(t *testing.T) {
 	outbox := state.Route{Address: target}
 	r, leaders := &router{elsewhere: map[string]*meta.Destination{}}, make(chan *partition.Leader, 1)
 	first, second := r.open(t, 1, func(_ context.Context, l *partition.Leader) { leaders <- l }), r.open(t, 2, nil)
-	m := &mover{leader: <-leaders, router: r, log: hclog.NewNullLogger()}
+	m := &forwarder{leader: <-leaders, router: r, log: hclog.NewNullLogger()}
 	r.visit(t, 1, send(source, 1, 0), send(source, 2, 0), send(source, 3, 0), send(source, 4, 0))
 	sweep(t, first, partition.JobStep{Address: source, Action: partition.Move, Target: target.Destination})
 	carryOne := func(to state.Address, number uint32, p *progress) {
 		r.elsewhere["target"], p.page = &meta.Destination{Name: to.Destination, Partition: number}, 1
-		wait.For(t, "a letter to arrive", func() bool {
-			trip := newTrip(t.Context(), r)
+		wait.For(t, "a message to arrive", func() bool {
+			trip := newAttempt(t.Context(), r)
 			defer trip.end()
-			return m.carry(trip, outbox, p) == nil
+			return m.send(trip, outbox, p) == nil
 		})
 	}
 	carryOne(target, 2, new(progress))
@@ -56,18 +56,18 @@ func TestTargetThatMovesGetsNothingTwice(t *testing.T) {
 func BenchmarkRedriveOfAMillion(b *testing.B) {
 	const count, batch = 1_000_000, 10_000
 	p, r := start(b)
-	lane, err := r.links[1].Load().Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
+	ch, err := r.links[1].Load().Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
 	check(b, err)
 	dead, other := queue(state.DeadMessageQueue), queue("other")
 	m := &message.Message{Destination: dead.Destination, BodyKind: message.NoBody}
 	m.Properties.Set(state.OriginProperty, message.String("queue:orders"))
-	sends := slices.Repeat(lane.EncodeSend(nil, state.Send{Destination: dead.Destination}, m), batch)
+	sends := slices.Repeat(ch.EncodeSend(nil, state.Send{Destination: dead.Destination}, m), batch)
 	var waits []time.Duration
 	var redriven int
 	for b.Loop() {
 		b.StopTimer()
 		for range count / batch {
-			_, err := lane.StartEncoded(sends...).Wait(b.Context())
+			_, err := ch.StartEncoded(sends...).Wait(b.Context())
 			check(b, err)
 		}
 		b.StartTimer()
@@ -81,7 +81,7 @@ func BenchmarkRedriveOfAMillion(b *testing.B) {
 		}()
 		for len(done) == 0 {
 			began := time.Now()
-			_, err := lane.Start(send(other, 1, 0)).Wait(b.Context())
+			_, err := ch.Start(send(other, 1, 0)).Wait(b.Context())
 			check(b, err)
 			waits = append(waits, time.Since(began))
 		}

@@ -1,44 +1,77 @@
 package forward
 
 import (
+	"context"
 	"errors"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
-// askInterval is the least time between questions about a transaction that waits for
-// its XA manager. Asking counts as a change itself, so it must not lead straight to more.
+// askInterval is the least time between questions about a transaction that waits for its XA manager. A question
+// itself signals Leader.Changed, so without this the resolver would ask in a busy loop.
 const askInterval = time.Second
 
-// resolver ends transactions that their drivers have left.
+// resolver ends the transactions that their clients' nodes have abandoned.
 type resolver struct {
 	leader *partition.Leader
-	// undecided holds when each coordinator last said that it waits.
+	router Router
+	log    hclog.Logger
+	// undecided holds when each transaction's coordinator last said that it waits for the XA manager.
 	undecided map[state.TxID]time.Time
 }
 
-func (r *resolver) resolve(t *trip) (done bool, err error) {
-	doubts, committed := r.leader.UnfinishedTransactions()
+// run resolves whenever something has changed, and with back-off while any transaction is left.
+func (r *resolver) run(ctx context.Context) {
+	retry := clock.Backoff(firstRetry, lastRetry)
+	for pause := retry.NextBackOff(); ctx.Err() == nil; {
+		changed, a := r.leader.Changed(), newAttempt(ctx, r.router)
+		done, err := r.resolve(a)
+		a.end()
+		var later <-chan time.Time
+		if done {
+			retry.Reset()
+			pause = retry.NextBackOff()
+		} else {
+			later = time.After(pause)
+		}
+		if err != nil && ctx.Err() == nil {
+			r.log.Debug("cannot end an in-doubt transaction yet", "error", err)
+			changed = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-later:
+			pause = retry.NextBackOff()
+		}
+	}
+}
+
+func (r *resolver) resolve(a *attempt) (done bool, err error) {
+	inDoubt, committed := r.leader.UnfinishedTransactions()
 	began := time.Now()
 	for _, b := range committed {
-		if failure := r.announce(t, b); failure != nil {
+		if failure := r.announce(a, b); failure != nil {
 			r.leader.Unresolved(b.Tx)
 			err = errors.Join(err, failure)
 		}
 	}
 	var fresh []state.TxID
 	undecided := map[state.TxID]time.Time{}
-	for _, doubt := range doubts {
-		if asked, ok := r.undecided[doubt.Tx]; ok && began.Sub(asked) < askInterval {
-			undecided[doubt.Tx] = asked
-		} else if settled, failure := r.ask(t, doubt); failure != nil {
-			r.leader.Unresolved(doubt.Tx)
+	for _, tx := range inDoubt {
+		if asked, ok := r.undecided[tx.Tx]; ok && began.Sub(asked) < askInterval {
+			undecided[tx.Tx] = asked
+		} else if settled, failure := r.ask(a, tx); failure != nil {
+			r.leader.Unresolved(tx.Tx)
 			err = errors.Join(err, failure)
 		} else if !settled {
-			r.leader.Unresolved(doubt.Tx)
-			fresh = append(fresh, doubt.Tx)
+			r.leader.Unresolved(tx.Tx)
+			fresh = append(fresh, tx.Tx)
 		}
 	}
 	// Timed from the end, or a pass that outlasts the interval would start the next at once.
@@ -50,20 +83,20 @@ func (r *resolver) resolve(t *trip) (done bool, err error) {
 }
 
 // announce tells the participants of a commit, and then forgets it.
-func (r *resolver) announce(t *trip, b state.Branch) error {
+func (r *resolver) announce(a *attempt, b state.Branch) error {
 	for _, participant := range b.Participants {
-		if _, err := t.call(participant, &state.Finish{Tx: b.Tx, Acks: state.Consumed}); err != nil {
+		if _, err := a.call(participant, &state.Finish{Tx: b.Tx, Acks: state.Consumed}); err != nil {
 			return err
 		}
 	}
-	_, err := t.call(r.leader.ID(), &state.Forget{Tx: b.Tx})
+	_, err := a.call(r.leader.ID(), &state.Forget{Tx: b.Tx})
 	return err
 }
 
 // ask finishes a prepared transaction as its coordinator says, unless that waits for an XA manager.
-func (r *resolver) ask(t *trip, doubt state.InDoubtTx) (settled bool, err error) {
-	answer, err := t.call(doubt.Coordinator, &state.Resolve{Tx: doubt.Tx})
-	finish := &state.Finish{Tx: doubt.Tx}
+func (r *resolver) ask(a *attempt, tx state.InDoubtTx) (settled bool, err error) {
+	answer, err := a.call(tx.Coordinator, &state.Resolve{Tx: tx.Tx})
+	finish := &state.Finish{Tx: tx.Tx}
 	switch {
 	case err != nil:
 		return false, err
@@ -74,6 +107,6 @@ func (r *resolver) ask(t *trip, doubt state.InDoubtTx) (settled bool, err error)
 	default:
 		return false, nil
 	}
-	_, err = t.call(r.leader.ID(), finish)
+	_, err = a.call(r.leader.ID(), finish)
 	return err == nil, err
 }

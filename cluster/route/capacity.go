@@ -14,34 +14,34 @@ type capacityWait struct {
 // AwaitCapacity calls ready once the leader says that a full destination can take what was asked for.
 // That reserves nothing: only a command's result is certain. ready must not block. The caller must
 // cancel a wait that it no longer needs; a call of ready that is under way may still arrive.
-func (lane *Channel) AwaitCapacity(need state.CheckCapacity, ready func()) (cancel func()) {
-	l := lane.session
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if lane.over {
+func (ch *Channel) AwaitCapacity(need state.CheckCapacity, ready func()) (cancel func()) {
+	s := ch.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ch.closed {
 		return func() {}
 	}
-	l.lastHandle++
-	w := partition.CapacityWait{ID: l.lastHandle, CheckCapacity: need}
-	l.waits[w.ID], l.unsentWaits = capacityWait{w, ready}, append(l.unsentWaits, w)
-	l.wakeSender()
+	s.lastHandle++
+	w := partition.CapacityWait{ID: s.lastHandle, CheckCapacity: need}
+	s.waits[w.ID], s.unsentWaits = capacityWait{w, ready}, append(s.unsentWaits, w)
+	s.wakeSender()
 	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if _, open := l.waits[w.ID]; open {
-			delete(l.waits, w.ID)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if _, open := s.waits[w.ID]; open {
+			delete(s.waits, w.ID)
 			w.Cancel = true
-			l.unsentWaits = append(l.unsentWaits, w)
-			l.wakeSender()
+			s.unsentWaits = append(s.unsentWaits, w)
+			s.wakeSender()
 		}
 	}
 }
 
-func (l *Session) announceCapacity(id uint64) {
-	l.mu.Lock()
-	w, open := l.waits[id]
-	delete(l.waits, id)
-	l.mu.Unlock()
+func (s *Session) announceCapacity(id uint64) {
+	s.mu.Lock()
+	w, open := s.waits[id]
+	delete(s.waits, id)
+	s.mu.Unlock()
 	if open {
 		w.ready()
 	}

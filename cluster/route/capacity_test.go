@@ -20,7 +20,7 @@ func TestLeaderAnnouncesCapacityToAsManyAsFit(t *testing.T) {
 			if err := r.replica(r.leader()).Configure(t.Context(), state.Configure{Destination: orders, Version: 1, Settings: narrow}); err != nil {
 				t.Fatal(err)
 			}
-			c := connect(t, r.link(node), 1)
+			c := connect(t, r.open(node), 1)
 			c.consume(unlimited)
 			c.send(0, nil)
 			c.send(1, nil)
@@ -28,7 +28,7 @@ func TestLeaderAnnouncesCapacityToAsManyAsFit(t *testing.T) {
 
 			announced := make(chan string, 4)
 			await := func(name string, messages uint64) (cancel func()) {
-				return c.lane.AwaitCapacity(state.CheckCapacity{Destination: orders, Messages: messages}, func() { announced <- name })
+				return c.ch.AwaitCapacity(state.CheckCapacity{Destination: orders, Messages: messages}, func() { announced <- name })
 			}
 			expect := func(want string) {
 				t.Helper()

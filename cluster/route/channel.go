@@ -13,97 +13,99 @@ import (
 // ErrFenced means that the client has connected again, here or through another node.
 var ErrFenced = errors.New("a newer connection of the same client has taken over")
 
-// Channel is one client connection's way to a partition. No method blocks. The
-// caller bounds what it leaves waiting, since the lane itself refuses nothing.
+// Channel carries one client connection's commands to a partition. No method blocks. A channel refuses nothing,
+// so the caller must bound how much it leaves unanswered.
 type Channel struct {
 	session *Session
 	handle  uint64
 
-	// Guarded by the link's mutex, and fixed once the lane is over.
-	lost   func(cause error)
-	queue  fifo.Queue[command]
-	later  []lingering
-	parcel *parcel // for its next send
-	over   bool
+	// Guarded by the session's mutex, and fixed once the channel is closed.
+	lost     func(cause error)
+	queue    fifo.Queue[command]
+	deferred []deferredCommand
+	slab     *sendSlab // for its next send
+	closed   bool
 }
 
-// Connect opens a lane. lost is called, from another goroutine, if the node's
-// session ends or the link closes; no callback of the lane runs after it.
-// A lane whose connection is fenced gets state.Fenced for every command.
-func (l *Session) Connect(c state.Connect, lost func(cause error)) (*Channel, error) {
-	l.mu.Lock()
-	if l.closed {
-		l.mu.Unlock()
+// Connect opens a channel. lost is called, from another goroutine, if the session expires or is closed; no
+// callback of the channel runs after it. A channel whose connection is fenced gets state.Fenced for every
+// command.
+func (s *Session) Connect(c state.Connect, lost func(cause error)) (*Channel, error) {
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
 		return nil, ErrClosed
 	}
-	l.lastHandle++
-	lane := &Channel{session: l, handle: l.lastHandle, lost: lost}
-	l.lanes[lane] = struct{}{}
-	l.mu.Unlock()
-	lane.Submit(&c, nil)
-	return lane, nil
+	s.lastHandle++
+	ch := &Channel{session: s, handle: s.lastHandle, lost: lost}
+	s.channels[ch] = struct{}{}
+	s.mu.Unlock()
+	ch.Submit(&c, nil)
+	return ch, nil
 }
 
 // Submit queues a command. done, which may be nil, must not block.
-func (lane *Channel) Submit(c state.Command, done func(state.Result)) {
-	lane.SubmitEncoded(done, lane.Encode(c))
+func (ch *Channel) Submit(c state.Command, done func(state.Result)) {
+	ch.SubmitEncoded(done, ch.Encode(c))
 }
 
 // NoSpace reports whether the partition was refusing sends a moment ago. Only a command's result is certain.
-func (lane *Channel) NoSpace() bool { return lane.session.noSpace.Load() }
+func (ch *Channel) NoSpace() bool { return ch.session.noSpace.Load() }
 
 // Encode encodes a command for SubmitEncoded.
-func (lane *Channel) Encode(c state.Command) []byte {
-	return state.AppendCommand(make([]byte, 0, 48), lane.handle, c)
+func (ch *Channel) Encode(c state.Command) []byte {
+	return state.AppendCommand(make([]byte, 0, 48), ch.handle, c)
 }
 
 // EncodeSend appends the commands that store m, for SubmitEncoded.
-func (lane *Channel) EncodeSend(commands [][]byte, c state.Send, m *message.Message) [][]byte {
-	return state.AppendSend(commands, lane.handle, c, m)
+func (ch *Channel) EncodeSend(commands [][]byte, c state.Send, m *message.Message) [][]byte {
+	return state.AppendSend(commands, ch.handle, c, m)
 }
 
 // SubmitEncoded queues commands with none in between. done gets the result of the last.
-func (lane *Channel) SubmitEncoded(done func(state.Result), commands ...[]byte) {
-	l := lane.session
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if lane.over || len(commands) == 0 {
+func (ch *Channel) SubmitEncoded(done func(state.Result), commands ...[]byte) {
+	s := ch.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ch.closed || len(commands) == 0 {
 		return
 	}
-	lane.release()
+	ch.flushDeferred()
 	last := len(commands) - 1
 	for _, data := range commands[:last] {
-		lane.enqueue(command{data: data})
+		ch.enqueue(command{data: data})
 	}
-	lane.enqueue(command{data: commands[last], done: done})
+	ch.enqueue(command{data: commands[last], done: done})
 }
 
-// enqueue gives the lane a turn for c. The link's mutex must be held.
-func (lane *Channel) enqueue(c command) {
-	l := lane.session
-	if lane.queue.Len() == 0 {
-		l.waiting.Push(lane)
-		l.wakeSender()
+// enqueue queues c, and puts the channel in line for the sender. The session's mutex must be held.
+func (ch *Channel) enqueue(c command) {
+	s := ch.session
+	if ch.queue.Len() == 0 {
+		s.waiting.Push(ch)
+		s.wakeSender()
 	}
-	c.urgency = state.BatchHintOf(c.data)
-	lane.queue.Push(c)
-	l.joinRally(c)
+	c.hint = state.BatchHintOf(c.data)
+	ch.queue.Push(c)
+	if s.linger.Active() && s.linger.Add(c.hint, len(c.data)) {
+		s.endLinger()
+	}
 }
 
 // Pending is a submitted command.
 type Pending chan state.Result
 
 // Start is Submit for a caller that will wait.
-func (lane *Channel) Start(c state.Command) Pending { return lane.StartEncoded(lane.Encode(c)) }
+func (ch *Channel) Start(c state.Command) Pending { return ch.StartEncoded(ch.Encode(c)) }
 
 // StartEncoded is SubmitEncoded for a caller that will wait.
-func (lane *Channel) StartEncoded(commands ...[]byte) Pending {
+func (ch *Channel) StartEncoded(commands ...[]byte) Pending {
 	pending := make(Pending, 1)
-	lane.SubmitEncoded(func(r state.Result) { pending <- r }, commands...)
+	ch.SubmitEncoded(func(r state.Result) { pending <- r }, commands...)
 	return pending
 }
 
-// Wait returns the command's result. ctx must end if the lane is lost. After
+// Wait returns the command's result. ctx must end if the channel is lost. After
 // an error the command may have taken effect, or may yet.
 func (p Pending) Wait(ctx context.Context) (state.Result, error) {
 	select {
@@ -120,23 +122,23 @@ func (p Pending) Wait(ctx context.Context) (state.Result, error) {
 // Close ends the connection in the partition, after all that was submitted. It
 // must be the last call. closed runs once, maybe at once, in place of lost: with
 // nil, or with why the earlier commands may not have taken effect.
-func (lane *Channel) Close(final bool, closed func(error)) {
-	l := lane.session
-	l.mu.Lock()
-	over := lane.over
-	if !over {
-		lane.lost = closed
+func (ch *Channel) Close(final bool, closed func(error)) {
+	s := ch.session
+	s.mu.Lock()
+	wasClosed := ch.closed
+	if !wasClosed {
+		ch.lost = closed
 	}
-	l.mu.Unlock()
-	if over {
+	s.mu.Unlock()
+	if wasClosed {
 		closed(partition.ErrSessionLost)
 		return
 	}
-	lane.Submit(&state.Disconnect{Final: final}, func(r state.Result) {
-		l.mu.Lock()
-		delete(l.lanes, lane)
-		lane.over = true
-		l.mu.Unlock()
+	ch.Submit(&state.Disconnect{Final: final}, func(r state.Result) {
+		s.mu.Lock()
+		delete(s.channels, ch)
+		ch.closed = true
+		s.mu.Unlock()
 		if r.Status == state.Fenced {
 			closed(ErrFenced)
 		} else {
@@ -145,61 +147,62 @@ func (lane *Channel) Close(final bool, closed func(error)) {
 	})
 }
 
-// tap is where one consumer's deliveries go.
-type tap struct {
+// listener is where one consumer's deliveries go.
+type listener struct {
 	consumer        uint64
 	receive         func(partition.Event)
 	received, limit state.Position
-	restated        bool
+	creditUnsent    bool
 }
 
 // Listen passes a consumer's delivery and position events to receive, which must not block.
-func (lane *Channel) Listen(consumer uint64, receive func(partition.Event)) {
-	l := lane.session
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !lane.over {
-		l.taps[consumer] = &tap{consumer: consumer, receive: receive}
+func (ch *Channel) Listen(consumer uint64, receive func(partition.Event)) {
+	s := ch.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !ch.closed {
+		s.listeners[consumer] = &listener{consumer: consumer, receive: receive}
 	}
 }
 
 // Mute undoes Listen. An event that is being handed over may still arrive.
-func (lane *Channel) Mute(consumer uint64) {
-	lane.session.mu.Lock()
-	defer lane.session.mu.Unlock()
-	delete(lane.session.taps, consumer)
+func (ch *Channel) Mute(consumer uint64) {
+	ch.session.mu.Lock()
+	defer ch.session.mu.Unlock()
+	delete(ch.session.listeners, consumer)
 }
 
 // Credit asks for deliveries up to a limit. The command that adds the consumer must have been answered.
-func (lane *Channel) Credit(consumer uint64, limit state.Position) {
-	l := lane.session
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if t := l.taps[consumer]; t != nil {
+func (ch *Channel) Credit(consumer uint64, limit state.Position) {
+	s := ch.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.listeners[consumer]; t != nil {
 		if !t.received.Below(t.limit) {
-			l.endRally() // the consumer has run out
+			s.endLinger() // the consumer is out of credit, so this must not wait
 		}
 		t.limit = limit
-		l.restate(t)
+		s.queueCredit(t)
 	}
 }
 
-func (l *Session) restate(t *tap) {
-	if !t.restated && t.limit != (state.Position{}) {
-		t.restated = true
-		l.restated = append(l.restated, t)
-		l.wakeSender()
+func (s *Session) queueCredit(t *listener) {
+	if !t.creditUnsent && t.limit != (state.Position{}) {
+		t.creditUnsent = true
+		s.creditUnsent = append(s.creditUnsent, t)
+		s.wakeSender()
 	}
 }
 
-func (l *Session) deliver(e partition.Event) {
-	l.mu.Lock()
-	t := l.taps[e.Consumer]
+// deliver passes an event to its listener. It drops the repeats that a new leader may send.
+func (s *Session) deliver(e partition.Event) {
+	s.mu.Lock()
+	t := s.listeners[e.Consumer]
 	fresh := t != nil && e.Position.Number > t.received.Number
 	if fresh {
 		t.received = e.Position
 	}
-	l.mu.Unlock()
+	s.mu.Unlock()
 	if fresh {
 		t.receive(e)
 	}

@@ -1,19 +1,24 @@
-// Package route carries a node's commands to a partition's leader, wherever that
-// is, and brings results and deliveries back.
+// Package route carries a node's commands to a partition's leader, on whichever node that is, and brings
+// results and deliveries back.
 //
-// A Link is one node session. It numbers commands, keeps each until its result
-// is in, and after an election attaches to the new leader and sends the rest
-// again. The state machine applies each number once, so a change of leader is a
-// pause and nothing more. When this node leads, there is no socket in between.
+// A Session is this node's session with one partition. Each client connection has a Channel on it.
+// A command takes this path:
 //
-// Each client connection has a Lane on the link. Commands wait there, without a
-// number, until the link's window has room; lanes take turns.
+//  1. Channel.Submit, or SubmitSend for a small message, encodes it and queues it on the channel.
+//  2. The session's sender (Session.send) takes commands from the channels in turn, while the window has
+//     space, and gives each the next sequence number. It may first wait briefly for more; see linger.go.
+//  3. It submits them to the leader's partition.Stream. If another node leads, they travel as frames
+//     (remote.go) to Serve on that node.
+//  4. The session's receiver (Session.receive) reads the stream's events, and calls the command's callback.
+//
+// The session keeps each command until it has the result. After an election it attaches to the new leader and
+// sends those commands again. The state machine applies each sequence number once, so clients see only a pause.
 //
 // Invariants:
 //
-//   - A lane's commands take effect in the order submitted, each at most once.
+//   - A channel's commands take effect in the order submitted, each at most once.
 //   - Results and deliveries reach their callbacks in log order, on one
 //     goroutine at a time, with no lock of this package held.
-//   - If the session expires, every lane is told that it is lost, and its
+//   - If the session expires, every channel is told that it is lost, and its
 //     unanswered commands never get a result: their outcome is unknown.
 package route

@@ -109,8 +109,8 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 
 func appendQuery(dst []byte, q partition.Query) []byte {
 	dst = codec.AppendWord(codec.AppendString(codec.AppendString(dst, q.Queue), q.Selector), uint64(q.From))
-	for _, place := range q.SortKeys {
-		dst = codec.AppendWord(dst, uint64(place))
+	for _, key := range q.SortKeys {
+		dst = codec.AppendWord(dst, uint64(key))
 	}
 	return dst
 }

@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// heartbeat is the longest that an attached node says nothing.
+	// heartbeat is the longest time between an attached node's requests. The leader answers each.
 	heartbeat = 500 * time.Millisecond
-	// silenceLimit is how long a remote leader may say nothing. A node hears
-	// of a new leader much sooner, from Raft or from seekLeader.
-	silenceLimit = 6 * heartbeat
+	// readTimeout is how long a connection may be silent. A node usually learns of a new leader much sooner, from
+	// its own replica or from findLeader.
+	readTimeout = 6 * heartbeat
 	// attachTimeout covers a dial and one commit.
 	attachTimeout = 5 * time.Second
 
@@ -36,45 +36,45 @@ type stream interface {
 	Close()
 }
 
-// follow stays attached to whichever node leads.
-func (l *Session) follow(ctx context.Context) {
-	retry, patience := firstRetry, seekTimeout
+// run keeps the session attached to whichever node leads.
+func (s *Session) run(ctx context.Context) {
+	retry, search := clock.Backoff(firstRetry, lastRetry), clock.Backoff(findTimeout, maxFindTimeout)
 	for ctx.Err() == nil {
-		node, elected, moved := l.localLeader()
-		// A replica that was removed, or is yet to be added, hears from no leader, so it cannot be waited for.
+		node, elected, moved := s.localLeader()
+		// The other replicas are asked even if there is one here: it may have been removed, or not be added yet.
 		if node == "" {
-			node = l.seekUntil(ctx, patience, elected, moved)
-			// A replica here is all but sure to hear of a leader. Were every link to dial
-			// each second meanwhile, the handshakes could keep a busy host from electing one.
-			if patience = min(2*patience, longestSeek); elected == nil {
-				patience = seekTimeout
+			node = s.findLeaderUntil(ctx, search.NextBackOff(), elected, moved)
+			// But a replica here will almost surely hear of the leader, so the others are dialled less and less
+			// often. The TLS handshakes of all sessions could otherwise keep a busy host from electing one.
+			if elected == nil {
+				search.Reset()
 			}
 		}
 		if node != "" {
-			attached, err := l.converse(ctx, node)
-			l.config.Logger.Debug("not attached to a leader", "tried", node, "error", err)
+			attached, err := s.runStream(ctx, node)
+			s.config.Logger.Debug("not attached to a leader", "tried", node, "error", err)
 			if errors.Is(err, partition.ErrSessionLost) {
-				l.config.Logger.Warn("this node's session expired; its clients must reconnect")
-				l.reset(err)
+				s.config.Logger.Warn("this node's session expired; its clients must reconnect")
+				s.reset(err)
 			}
 			if attached {
-				retry, patience = firstRetry, seekTimeout
+				retry.Reset()
+				search.Reset()
 			}
 		}
 		select {
 		case <-ctx.Done():
 		case <-elected:
-			retry = firstRetry
+			retry.Reset()
 		case <-moved:
-			retry = firstRetry
-		case <-time.After(retry):
-			retry = min(2*retry, lastRetry)
+			retry.Reset()
+		case <-time.After(retry.NextBackOff()):
 		}
 	}
 }
 
-// seekUntil asks the other replicas who leads, until this node's own has news.
-func (l *Session) seekUntil(ctx context.Context, patience time.Duration, elected, moved <-chan struct{}) string {
+// findLeaderUntil is findLeader, but gives up as soon as one of localLeader's channels closes.
+func (s *Session) findLeaderUntil(ctx context.Context, timeout time.Duration, elected, moved <-chan struct{}) string {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -87,48 +87,48 @@ func (l *Session) seekUntil(ctx context.Context, patience time.Duration, elected
 		}
 		cancel()
 	})
-	return l.seekLeader(ctx, "", patience)
+	return s.findLeader(ctx, "", timeout)
 }
 
 // localLeader returns the leader that this node's replica knows of, if there is
 // one. The channels close when the leader changes, and when the replica does.
-func (l *Session) localLeader() (node string, elected, moved <-chan struct{}) {
-	local, moved := l.config.Local()
+func (s *Session) localLeader() (node string, elected, moved <-chan struct{}) {
+	local, moved := s.config.Local()
 	if local != nil {
 		node, elected = local.Group().Leader()
 	}
 	return meta.ParseReplicaID(node).Node, elected, moved
 }
 
-// converse attaches to a node and exchanges commands and events until something fails.
-func (l *Session) converse(ctx context.Context, node string) (attached bool, err error) {
+// runStream attaches to a node and exchanges commands and events until something fails.
+func (s *Session) runStream(ctx context.Context, node string) (attached bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer cancel(nil)
-	workers.Go(func() { l.watchLeader(ctx, node, cancel) })
-	workers.Go(func() { l.watchSilence(ctx, node, cancel) })
+	workers.Go(func() { s.watchLeader(ctx, node, cancel) })
+	workers.Go(func() { s.watchHeartbeats(ctx, node, cancel) })
 
-	s, err := l.attach(ctx, node)
+	st, err := s.attach(ctx, node)
 	if err != nil {
 		return false, err
 	}
-	defer s.Close()
-	defer context.AfterFunc(ctx, s.Close)()
-	l.resume(s.Session())
-	l.noSpace.Store(false)
-	l.setLeader(node)
-	defer l.setLeader("")
+	defer st.Close()
+	defer context.AfterFunc(ctx, st.Close)()
+	s.resume(st.Session())
+	s.noSpace.Store(false)
+	s.setLeader(node)
+	defer s.setLeader("")
 
-	workers.Go(func() { cancel(l.send(ctx, s)) })
-	cancel(l.receive(ctx, s))
+	workers.Go(func() { cancel(s.send(ctx, st)) })
+	cancel(s.receive(ctx, st))
 	return true, context.Cause(ctx)
 }
 
-// watchLeader ends a conversation as soon as the local replica knows of another leader.
-func (l *Session) watchLeader(ctx context.Context, node string, cancel context.CancelCauseFunc) {
+// watchLeader ends the stream as soon as the local replica knows of another leader.
+func (s *Session) watchLeader(ctx context.Context, node string, cancel context.CancelCauseFunc) {
 	for {
-		leader, elected, moved := l.localLeader()
+		leader, elected, moved := s.localLeader()
 		if leader != "" && leader != node {
 			cancel(errLeaderChanged)
 			return
@@ -142,37 +142,38 @@ func (l *Session) watchLeader(ctx context.Context, node string, cancel context.C
 	}
 }
 
-func (l *Session) attach(ctx context.Context, node string) (stream, error) {
+func (s *Session) attach(ctx context.Context, node string) (stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, attachTimeout)
 	defer cancel()
-	if local, _ := l.config.Local(); node == l.config.Node && local != nil {
-		s, err := local.Attach(ctx, l.attachment())
+	if local, _ := s.config.Local(); node == s.config.Node && local != nil {
+		st, err := local.Attach(ctx, s.attachment())
 		if err != nil {
 			return nil, err
 		}
-		return s, nil
+		return st, nil
 	}
-	socket, err := l.config.Dial(ctx, node)
+	socket, err := s.config.Dial(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	return attachRemote(ctx, socket, l.attachment())
+	return attachRemote(ctx, socket, s.attachment())
 }
 
-func (l *Session) send(ctx context.Context, s stream) error {
-	interval := min(heartbeat, s.Lease()/4)
+// send is the sender: it submits a request whenever there is something to say, and at least once per heartbeat.
+func (s *Session) send(ctx context.Context, st stream) error {
+	interval := min(heartbeat, st.Lease()/4)
 	tick := clock.Next(interval)
 	for due := true; ; {
-		if request := l.nextRequest(); due || len(request.Commands)+len(request.Credits)+len(request.Waits) > 0 {
-			if err := s.Submit(request); err != nil {
+		if request := s.nextRequest(); due || len(request.Commands)+len(request.Credits)+len(request.Waits) > 0 {
+			if err := st.Submit(request); err != nil {
 				return err
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-l.wake:
-			if due = false; l.crowded() {
+		case <-s.wake:
+			if due = false; s.crowded() {
 				// Other connections' commands are probably ready too, and should share the request.
 				runtime.Gosched()
 			}
@@ -182,26 +183,27 @@ func (l *Session) send(ctx context.Context, s stream) error {
 	}
 }
 
-func (l *Session) receive(ctx context.Context, s stream) error {
+// receive is the receiver: it hands out the stream's events.
+func (s *Session) receive(ctx context.Context, st stream) error {
 	var events []partition.Event
 	for {
 		var err error
-		if events, err = s.Next(ctx, events[:0]); err != nil {
+		if events, err = st.Next(ctx, events[:0]); err != nil {
 			return err
 		}
-		l.hear()
+		s.noteContact()
 		for i := range events {
 			switch e := &events[i]; e.Kind {
 			case partition.ResultEvent:
-				if err := l.answer(*e); err != nil {
+				if err := s.answer(*e); err != nil {
 					return err
 				}
 			case partition.NoSpaceEvent, partition.SpaceEvent:
-				l.noSpace.Store(e.Kind == partition.NoSpaceEvent)
+				s.noSpace.Store(e.Kind == partition.NoSpaceEvent)
 			case partition.CapacityEvent:
-				l.announceCapacity(e.Sequence)
+				s.announceCapacity(e.Sequence)
 			default:
-				l.deliver(*e)
+				s.deliver(*e)
 			}
 		}
 		clear(events)
@@ -209,13 +211,11 @@ func (l *Session) receive(ctx context.Context, s stream) error {
 }
 
 // Browse asks the leader for a page, and tries again through elections until ctx ends.
-func (l *Session) Browse(ctx context.Context, q partition.Query) (partition.Page, error) {
+func (s *Session) Browse(ctx context.Context, q partition.Query) (partition.Page, error) {
 	for {
-		l.mu.Lock()
-		node, changed := l.leader, l.changed
-		l.mu.Unlock()
-		if node != "" {
-			if page, err := l.browseAt(ctx, node, q); err == nil {
+		changed := s.changed.Next()
+		if node := s.Leader(); node != "" {
+			if page, err := s.browseAt(ctx, node, q); err == nil {
 				return page, nil
 			}
 		}
@@ -228,13 +228,14 @@ func (l *Session) Browse(ctx context.Context, q partition.Query) (partition.Page
 	}
 }
 
-func (l *Session) browseAt(ctx context.Context, node string, q partition.Query) (partition.Page, error) {
-	if local, _ := l.config.Local(); node == l.config.Node && local != nil {
-		return local.Browse(q)
+func (s *Session) browseAt(ctx context.Context, node string, q partition.Query) (partition.Page, error) {
+	if local, _ := s.config.Local(); node == s.config.Node && local != nil {
+		return local.Queries.Browse(q)
 	}
-	socket, err := l.config.Dial(ctx, node)
+	r, err := s.call(ctx, node, frameQuery, framePage, attachTimeout, func(dst []byte) []byte { return appendQuery(dst, q) })
 	if err != nil {
 		return partition.Page{}, err
 	}
-	return browseRemote(ctx, socket, q)
+	page := readPage(r)
+	return page, r.Err()
 }

@@ -15,17 +15,17 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// A frame is a 32-bit length, a kind and a payload. A node opens with attach,
-// query or seek. A change that older nodes cannot read takes a new kind.
+// A frame is a 32-bit length, a kind and a payload. A connection begins with frameAttach, frameQuery or
+// frameFindLeader. A change that older nodes cannot read takes a new kind.
 const (
 	frameAttach byte = iota + 1
 	frameAttached
 	frameRequest
-	frameEvents // with none, it answers a heartbeat
+	frameEvents // without events, it is the answer to a heartbeat
 	frameQuery
 	framePage
 	frameFailure
-	frameSeek // answered by frameLeading once the replica leads
+	frameFindLeader // answered by frameLeading once the replica leads
 	frameLeading
 )
 
@@ -33,8 +33,8 @@ const (
 	frameHeader = 5
 	// maxFrame holds the largest message behind a full batch of others.
 	maxFrame = message.MaxBodySize + 8<<20
-	// transferStep is the most that must pass within one silenceLimit.
-	transferStep = 1 << 20
+	// ioStep is how many bytes of a large frame must pass within one readTimeout.
+	ioStep = 1 << 20
 )
 
 // Failures that the other side acts on.
@@ -57,6 +57,8 @@ func newFramer(socket net.Conn) *framer {
 	return &framer{socket: socket, in: bufio.NewReaderSize(socket, 8<<10)}
 }
 
+func (f *framer) Close() { _ = f.socket.Close() }
+
 // write sends one frame, whose payload fill appends.
 func (f *framer) write(kind byte, fill func(dst []byte) []byte) error {
 	buffer := frameBuffers.Get().(*[]byte)
@@ -70,8 +72,8 @@ func (f *framer) write(kind byte, fill func(dst []byte) []byte) error {
 	f.out.Lock()
 	defer f.out.Unlock()
 	for len(frame) > 0 {
-		_ = f.socket.SetWriteDeadline(time.Now().Add(silenceLimit)) // a dead socket fails the write too
-		n, err := f.socket.Write(frame[:min(len(frame), transferStep)])
+		_ = f.socket.SetWriteDeadline(time.Now().Add(readTimeout)) // a dead socket fails the write too
+		n, err := f.socket.Write(frame[:min(len(frame), ioStep)])
 		if err != nil {
 			return err
 		}
@@ -80,11 +82,11 @@ func (f *framer) write(kind byte, fill func(dst []byte) []byte) error {
 	return nil
 }
 
-// read waits up to patience for the next frame. Its payload is never reused.
-// A failure frame comes back as the error that it describes.
-func (f *framer) read(patience time.Duration) (kind byte, payload *codec.Reader, err error) {
+// read waits up to timeout for the next frame. Its payload is never reused. A failure frame is returned as the
+// error that it describes.
+func (f *framer) read(timeout time.Duration) (kind byte, payload *codec.Reader, err error) {
 	var header [frameHeader]byte
-	_ = f.socket.SetReadDeadline(time.Now().Add(patience))
+	_ = f.socket.SetReadDeadline(time.Now().Add(timeout))
 	if _, err := io.ReadFull(f.in, header[:]); err != nil {
 		return 0, nil, err
 	}
@@ -93,11 +95,11 @@ func (f *framer) read(patience time.Duration) (kind byte, payload *codec.Reader,
 		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
 	}
 	data := make([]byte, size)
-	for at := 0; at < size; at += transferStep {
+	for at := 0; at < size; at += ioStep {
 		if at > 0 {
-			_ = f.socket.SetReadDeadline(time.Now().Add(silenceLimit))
+			_ = f.socket.SetReadDeadline(time.Now().Add(readTimeout))
 		}
-		if _, err := io.ReadFull(f.in, data[at:min(at+transferStep, size)]); err != nil {
+		if _, err := io.ReadFull(f.in, data[at:min(at+ioStep, size)]); err != nil {
 			return 0, nil, err
 		}
 	}
@@ -108,15 +110,15 @@ func (f *framer) read(patience time.Duration) (kind byte, payload *codec.Reader,
 }
 
 // expect is read for when only one kind makes sense.
-func (f *framer) expect(want byte, patience time.Duration) (*codec.Reader, error) {
-	kind, payload, err := f.read(patience)
+func (f *framer) expect(want byte, timeout time.Duration) (*codec.Reader, error) {
+	kind, payload, err := f.read(timeout)
 	if err == nil && kind != want {
 		return nil, fmt.Errorf("got a frame of kind %d, expected %d", kind, want)
 	}
 	return payload, err
 }
 
-// fail tells the other side why the conversation ends, if it still listens.
+// fail tells the other side why the connection ends, if it is still reading.
 func (f *framer) fail(cause error) {
 	code := failureOther
 	if errors.Is(cause, partition.ErrNotLeader) {

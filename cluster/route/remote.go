@@ -20,7 +20,7 @@ type remoteStream struct {
 func attachRemote(ctx context.Context, socket net.Conn, a partition.Attachment) (stream, error) {
 	s := &remoteStream{framer: newFramer(socket)}
 	defer context.AfterFunc(ctx, s.Close)()
-	r, err := s.ask(frameAttach, frameAttached, func(dst []byte) []byte { return appendAttachment(dst, a) })
+	r, err := s.ask(frameAttach, frameAttached, attachTimeout, func(dst []byte) []byte { return appendAttachment(dst, a) })
 	if err == nil {
 		if s.session, s.lease = state.SessionID(r.Word()), time.Duration(r.Int()); s.lease < time.Millisecond {
 			r.Fail("the lease is too short")
@@ -36,7 +36,6 @@ func attachRemote(ctx context.Context, socket net.Conn, a partition.Attachment) 
 
 func (s *remoteStream) Session() state.SessionID { return s.session }
 func (s *remoteStream) Lease() time.Duration     { return s.lease }
-func (s *remoteStream) Close()                   { _ = s.socket.Close() }
 
 func (s *remoteStream) Submit(request partition.Request) error {
 	return s.write(frameRequest, func(dst []byte) []byte { return appendRequest(dst, request) })
@@ -44,7 +43,7 @@ func (s *remoteStream) Submit(request partition.Request) error {
 
 // Next relies on Close, not on its context, to end a wait.
 func (s *remoteStream) Next(_ context.Context, events []partition.Event) ([]partition.Event, error) {
-	r, err := s.expect(frameEvents, silenceLimit)
+	r, err := s.expect(frameEvents, readTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -52,22 +51,22 @@ func (s *remoteStream) Next(_ context.Context, events []partition.Event) ([]part
 	return events, r.Err()
 }
 
-func browseRemote(ctx context.Context, socket net.Conn, q partition.Query) (partition.Page, error) {
-	s := &remoteStream{framer: newFramer(socket)}
-	defer s.Close()
-	defer context.AfterFunc(ctx, s.Close)()
-	r, err := s.ask(frameQuery, framePage, func(dst []byte) []byte { return appendQuery(dst, q) })
+// call makes one request of another node, on a connection of its own.
+func (s *Session) call(ctx context.Context, node string, kind, answer byte, timeout time.Duration, fill func([]byte) []byte) (*codec.Reader, error) {
+	socket, err := s.config.Dial(ctx, node)
 	if err != nil {
-		return partition.Page{}, err
+		return nil, err
 	}
-	page := readPage(r)
-	return page, r.Err()
+	f := newFramer(socket)
+	defer f.Close()
+	defer context.AfterFunc(ctx, f.Close)()
+	return f.ask(kind, answer, timeout, fill)
 }
 
-// ask opens a conversation and waits for its first answer.
-func (f *framer) ask(kind, answer byte, fill func(dst []byte) []byte) (*codec.Reader, error) {
+// ask sends a connection's first frame, and waits for the answer.
+func (f *framer) ask(kind, answer byte, timeout time.Duration, fill func(dst []byte) []byte) (*codec.Reader, error) {
 	if err := f.write(kind, fill); err != nil {
 		return nil, err
 	}
-	return f.expect(answer, attachTimeout)
+	return f.expect(answer, timeout)
 }

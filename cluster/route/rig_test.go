@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const patience = time.Minute
+const timeout = time.Minute
 
 var orders = message.Destination{Kind: message.Queue, Name: "orders"}
 
@@ -45,8 +45,8 @@ type rig struct {
 
 	mu       sync.Mutex
 	replicas map[string]*replica
-	links    []net.Conn
-	blocked  bool // links cannot connect
+	sockets  []net.Conn
+	blocked  bool // sessions cannot connect
 }
 
 type replica struct {
@@ -72,7 +72,7 @@ func newRig(t testing.TB, settings partition.Config) *rig {
 		for _, name := range r.names {
 			r.stop(name)
 		}
-		r.cutLinks()
+		r.cutSockets()
 		_ = r.listener.Close()
 		r.serving.Wait()
 	})
@@ -150,8 +150,8 @@ func (r *rig) moveLeader(to string) {
 	})
 }
 
-// link opens a node's link. The node has a replica only if it has a replica's name.
-func (r *rig) link(node string) *Session {
+// open opens a node's session. The node has a replica only if it has a replica's name.
+func (r *rig) open(node string) *Session {
 	c := Config{Partition: 1, Node: node, Replicas: func() []string { return r.names }}
 	if local := r.replica(node); local != nil {
 		c.Local = func() (*partition.Partition, <-chan struct{}) { return local.Partition, nil }
@@ -163,30 +163,30 @@ func (r *rig) link(node string) *Session {
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.links = append(r.links, socket); r.blocked && node == "outsider" {
+		if r.sockets = append(r.sockets, socket); r.blocked && node == "outsider" {
 			_ = socket.Close()
 		}
 		return socket, nil
 	}
-	l := Open(c)
-	r.t.Cleanup(l.Close)
-	return l
+	s := Open(c)
+	r.t.Cleanup(s.Close)
+	return s
 }
 
-func (r *rig) cutLinks() {
+func (r *rig) cutSockets() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, socket := range r.links {
+	for _, socket := range r.sockets {
 		_ = socket.Close()
 	}
-	r.links = nil
+	r.sockets = nil
 }
 
 func (r *rig) blockOutsider(blocked bool) {
 	r.mu.Lock()
 	r.blocked = blocked
 	r.mu.Unlock()
-	r.cutLinks()
+	r.cutSockets()
 }
 
 func (r *rig) queue() state.QueueStats {
@@ -198,9 +198,9 @@ func (r *rig) queue() state.QueueStats {
 
 // client is one connection with one consumer, which records what it is told.
 type client struct {
-	t    testing.TB
-	lane *Channel
-	id   uint64
+	t  testing.TB
+	ch *Channel
+	id uint64
 
 	mu        sync.Mutex
 	confirmed int
@@ -208,9 +208,9 @@ type client struct {
 	lost      error
 }
 
-func connect(t testing.TB, l *Session, id uint64) *client {
+func connect(t testing.TB, s *Session, id uint64) *client {
 	c := &client{t: t, id: id}
-	c.lane = must(l.Connect(state.Connect{Connection: id, Epoch: 1}, func(cause error) {
+	c.ch = must(s.Connect(state.Connect{Connection: id, Epoch: 1}, func(cause error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.lost = cause
@@ -220,9 +220,9 @@ func connect(t testing.TB, l *Session, id uint64) *client {
 
 func (c *client) call(command state.Command) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), timeout)
 	defer cancel()
-	if r, err := c.lane.Start(command).Wait(ctx); err != nil || r.Status != state.OK {
+	if r, err := c.ch.Start(command).Wait(ctx); err != nil || r.Status != state.OK {
 		c.t.Fatalf("%T gave %v, %v", command, r.Status, err)
 	}
 }
@@ -239,14 +239,14 @@ func (c *client) send(number int, body []byte) {
 		defer c.mu.Unlock()
 		c.confirmed++
 	}
-	if c.lane.SubmitSend(done, &state.Send{Destination: orders}, m) == 0 {
-		c.lane.SubmitEncoded(done, c.lane.EncodeSend(nil, state.Send{Destination: orders}, m)...)
+	if c.ch.SubmitSend(done, &state.Send{Destination: orders}, m) == 0 {
+		c.ch.SubmitEncoded(done, c.ch.EncodeSend(nil, state.Send{Destination: orders}, m)...)
 	}
 }
 
 func (c *client) consume(limit state.Position) {
 	c.t.Helper()
-	c.lane.Listen(c.id, func(e partition.Event) {
+	c.ch.Listen(c.id, func(e partition.Event) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if e.Kind == partition.DeliveryEvent {
@@ -254,7 +254,7 @@ func (c *client) consume(limit state.Position) {
 		}
 	})
 	c.call(&state.Consume{Consumer: c.id, Queue: orders.Name})
-	c.lane.Credit(c.id, limit)
+	c.ch.Credit(c.id, limit)
 }
 
 func (c *client) counts() (confirmed, received int, lost error) {

@@ -9,13 +9,14 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// Serve answers another node's link on behalf of this node's replica. It
-// blocks until the conversation ends, and closes the socket.
+// Serve answers another node's Session on behalf of this node's replica. It blocks until the connection ends,
+// and closes the socket.
 func Serve(p *partition.Partition, socket net.Conn) {
-	defer func() { _ = socket.Close() }()
 	f := newFramer(socket)
+	defer f.Close()
 	kind, r, err := f.read(attachTimeout)
 	switch {
 	case err != nil:
@@ -23,10 +24,10 @@ func Serve(p *partition.Partition, socket net.Conn) {
 		err = serveStream(p, f, r)
 	case kind == frameQuery:
 		err = serveQuery(p, f, r)
-	case kind == frameSeek:
-		err = serveSeek(p, f)
+	case kind == frameFindLeader:
+		err = serveFindLeader(p, f)
 	default:
-		err = fmt.Errorf("a link cannot open with a frame of kind %d", kind)
+		err = fmt.Errorf("a connection cannot begin with a frame of kind %d", kind)
 	}
 	if err != nil {
 		f.fail(err)
@@ -38,7 +39,7 @@ func serveQuery(p *partition.Partition, f *framer, r *codec.Reader) error {
 	if err := r.Err(); err != nil {
 		return err
 	}
-	page, err := p.Browse(q)
+	page, err := p.Queries.Browse(q)
 	if err != nil {
 		return err
 	}
@@ -68,7 +69,7 @@ func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {
 	writer.Go(func() {
 		// The node learns why from the last frame, and closing ends relayRequests.
 		f.fail(relayEvents(s, f))
-		_ = f.socket.Close()
+		f.Close()
 	})
 	heard := make(chan struct{}, 1)
 	writer.Go(func() { answerHeartbeats(f, heard) })
@@ -79,11 +80,12 @@ func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {
 	return err
 }
 
-// relayRequests never writes, so a long delivery holds up neither the node's commands nor its lease.
+// relayRequests never writes, so a large delivery that is being written delays neither the node's commands nor
+// the renewal of its lease.
 func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error {
 	var answered time.Time
 	for {
-		r, err := f.expect(frameRequest, silenceLimit)
+		r, err := f.expect(frameRequest, readTimeout)
 		if err != nil {
 			return err
 		}
@@ -96,10 +98,7 @@ func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error 
 		}
 		if now := time.Now(); now.Sub(answered) > heartbeat/2 {
 			answered = now
-			select {
-			case heard <- struct{}{}:
-			default:
-			}
+			watch.Wake(heard)
 		}
 	}
 }
@@ -107,8 +106,8 @@ func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error 
 // answerHeartbeats keeps a slow commit from looking like a dead leader.
 func answerHeartbeats(f *framer, heard <-chan struct{}) {
 	for range heard {
-		if f.write(frameEvents, func(dst []byte) []byte { return dst }) != nil {
-			_ = f.socket.Close() // part of the frame may have gone
+		if f.write(frameEvents, noPayload) != nil {
+			f.Close() // part of the frame may have gone
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -15,15 +16,17 @@ import (
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/groupcommit"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // maxUnanswered bounds the numbered commands, as partition.Window bounds their bytes.
 const maxUnanswered = 32768
 
-// ErrClosed is why lanes are lost when the node shuts down.
+// ErrClosed is why channels are lost when the node shuts down.
 var ErrClosed = errors.New("the node is shutting down")
 
-// Config describes a node's link to one partition.
+// Config describes a node's session with one partition.
 type Config struct {
 	Partition uint32
 	Node      string
@@ -39,36 +42,39 @@ type Config struct {
 
 // Session is a node's session with a partition. Its methods are safe for concurrent use.
 type Session struct {
-	config  Config
-	stop    context.CancelFunc
-	done    chan struct{}
-	wake    chan struct{} // the sender has work
-	noSpace atomic.Bool   // the leader last said that it refuses sends
-	heard   atomic.Int64  // when the leader last spoke
-	resets  atomic.Uint64
-	// answered is the receiver's own room for the commands whose results it is handing out.
+	config      Config
+	stop        context.CancelFunc
+	done        chan struct{}
+	wake        chan struct{} // the sender has work
+	noSpace     atomic.Bool   // the leader last said that a disk is low
+	lastContact atomic.Int64  // when the leader last sent anything; see origin
+	resets      atomic.Uint64
+	// answered is the receiver's buffer for the commands whose results it is handing out.
 	answered []command
 
 	mu      sync.Mutex
 	leader  string // empty while not attached
 	version format.Version
-	changed chan struct{}
+	changed watch.Signal // when leader changes
 	closed  bool
 
 	session    state.SessionID
 	lastHandle uint64
-	lanes      map[*Channel]struct{}
-	waiting    fifo.Queue[*Channel] // those with commands that have no number yet, in turn
+	channels   map[*Channel]struct{}
+	waiting    fifo.Queue[*Channel] // those with commands that have no sequence number yet, in turn
 
-	// unanswered are the commands numbered from confirmed+1; the first sent have gone to this leader.
+	// unanswered are the commands numbered from confirmed+1. The first sent of them have gone to the present
+	// leader.
 	unanswered fifo.Queue[command]
 	confirmed  uint64
 	sent       int
 	bytes      int
-	rally      rally
 
-	taps     map[uint64]*tap
-	restated []*tap // those whose credit the leader has not heard
+	linger      groupcommit.RequestLinger
+	lingerTimer *time.Timer
+
+	listeners    map[uint64]*listener
+	creditUnsent []*listener // those whose credit has changed since the last request
 
 	waits       map[uint64]capacityWait
 	unsentWaits []partition.CapacityWait
@@ -76,13 +82,13 @@ type Session struct {
 
 // command is an encoded command and where its result goes.
 type command struct {
-	data    []byte
-	parcel  *parcel // holds data, if that can be used again after the result
-	urgency state.BatchHint
-	done    func(state.Result)
+	data []byte
+	slab *sendSlab // holds data, if it is to be reused after the result
+	hint state.BatchHint
+	done func(state.Result)
 }
 
-// Open starts the link. It finds the leader in the background.
+// Open starts the session. It finds the leader in the background.
 func Open(c Config) *Session {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
@@ -91,175 +97,178 @@ func Open(c Config) *Session {
 		c.Local = func() (*partition.Partition, <-chan struct{}) { return nil, nil }
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	l := &Session{
-		config: c, stop: stop, done: make(chan struct{}), wake: make(chan struct{}, 1), changed: make(chan struct{}),
-		lanes: map[*Channel]struct{}{}, taps: map[uint64]*tap{}, waits: map[uint64]capacityWait{},
+	s := &Session{
+		config: c, stop: stop, done: make(chan struct{}), wake: make(chan struct{}, 1),
+		channels: map[*Channel]struct{}{}, listeners: map[uint64]*listener{}, waits: map[uint64]capacityWait{},
 	}
 	go func() {
-		defer close(l.done)
-		l.follow(ctx)
+		defer close(s.done)
+		s.run(ctx)
 	}()
-	return l
+	return s
 }
 
-// Close stops the link. Its lanes are lost.
-func (l *Session) Close() {
-	l.mu.Lock()
-	l.closed = true
-	l.mu.Unlock()
-	l.stop()
-	<-l.done
-	l.reset(ErrClosed)
+// Close stops the session. Its channels are lost.
+func (s *Session) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.stop()
+	<-s.done
+	s.reset(ErrClosed)
 }
 
 // Attached reports whether a leader with a quorum is taking commands. The channel closes at the next change.
-func (l *Session) Attached() (attached bool, changed <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.leader != "", l.changed
+func (s *Session) Attached() (attached bool, changed <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.leader != "", s.changed.Next()
 }
 
-// ReplicaCurrent reports whether this node's replica, if it has one, has applied
-// all that was committed before the link's session began.
-func (l *Session) ReplicaCurrent() bool {
-	l.mu.Lock()
-	session := l.session
-	l.mu.Unlock()
-	local, _ := l.config.Local()
+// ReplicaCurrent reports whether this node's replica, if it has one, has applied all that was committed before
+// the session began.
+func (s *Session) ReplicaCurrent() bool {
+	s.mu.Lock()
+	session := s.session
+	s.mu.Unlock()
+	local, _ := s.config.Local()
 	return local == nil || local.HasSession(session)
 }
 
-// Generation grows each time that the link loses its session.
-func (l *Session) Generation() uint64 { return l.resets.Load() }
+// Generation grows each time that the session expires and starts anew.
+func (s *Session) Generation() uint64 { return s.resets.Load() }
 
-// Leader returns the node that the link is attached to, or "".
-func (l *Session) Leader() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.leader
+// Leader returns the node that the session is attached to, or "".
+func (s *Session) Leader() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.leader
 }
 
-func (l *Session) setLeader(node string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.leader = node
-	close(l.changed)
-	l.changed = make(chan struct{})
+func (s *Session) setLeader(node string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leader = node
+	s.changed.Notify()
 }
 
 // reset forgets the session and all that depended on it.
-func (l *Session) reset(cause error) {
-	l.resets.Add(1)
-	l.mu.Lock()
-	lanes := l.lanes
-	for lane := range lanes {
-		lane.over, lane.queue = true, fifo.Queue[command]{}
+func (s *Session) reset(cause error) {
+	s.resets.Add(1)
+	s.mu.Lock()
+	channels := s.channels
+	for ch := range channels {
+		ch.closed, ch.queue = true, fifo.Queue[command]{}
 	}
-	l.session, l.lanes, l.waiting = 0, map[*Channel]struct{}{}, fifo.Queue[*Channel]{}
-	l.unanswered, l.confirmed, l.sent, l.bytes = fifo.Queue[command]{}, 0, 0, 0
-	l.taps, l.restated = map[uint64]*tap{}, nil
-	l.waits, l.unsentWaits = map[uint64]capacityWait{}, nil
-	l.endRally()
-	l.mu.Unlock()
-	for lane := range lanes {
-		lane.lost(cause)
+	s.session, s.channels, s.waiting = 0, map[*Channel]struct{}{}, fifo.Queue[*Channel]{}
+	s.unanswered, s.confirmed, s.sent, s.bytes = fifo.Queue[command]{}, 0, 0, 0
+	s.listeners, s.creditUnsent = map[uint64]*listener{}, nil
+	s.waits, s.unsentWaits = map[uint64]capacityWait{}, nil
+	s.endLinger()
+	s.mu.Unlock()
+	for ch := range channels {
+		ch.lost(cause)
 	}
 }
 
-func (l *Session) attachment() partition.Attachment {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := partition.Attachment{Node: l.config.Node, Session: l.session, Confirmed: l.confirmed}
-	for id, t := range l.taps {
+func (s *Session) attachment() partition.Attachment {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a := partition.Attachment{Node: s.config.Node, Session: s.session, Confirmed: s.confirmed}
+	for id, t := range s.listeners {
 		a.Received = append(a.Received, partition.ConsumerPosition{Consumer: id, Position: t.received})
 	}
 	return a
 }
 
-// resume makes the link say everything again to a leader that has just accepted it.
-func (l *Session) resume(session state.SessionID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.session, l.sent = session, 0
-	// A result may now come of the first copy, while the leader has yet to read the second.
-	unanswered := l.unanswered.Items()
+// resume prepares to repeat all unanswered commands, credit and capacity waits to a leader that has just
+// accepted the session.
+func (s *Session) resume(session state.SessionID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.session, s.sent = session, 0
+	// The slabs of repeated commands are never reused, and are left to the garbage collector. The result may come
+	// from the first copy of a command while the leader has yet to read the second.
+	unanswered := s.unanswered.Items()
 	for i := range unanswered {
-		if c := &unanswered[i]; c.parcel != nil {
-			c.parcel.abandon()
-			c.parcel = nil
+		if c := &unanswered[i]; c.slab != nil {
+			detachSlab(c.slab)
+			c.slab = nil
 		}
 	}
-	for _, t := range l.taps {
-		l.restate(t)
+	for _, t := range s.listeners {
+		s.queueCredit(t)
 	}
-	l.unsentWaits = nil
-	for _, id := range slices.Sorted(maps.Keys(l.waits)) {
-		l.unsentWaits = append(l.unsentWaits, l.waits[id].CapacityWait)
+	s.unsentWaits = nil
+	for _, id := range slices.Sorted(maps.Keys(s.waits)) {
+		s.unsentWaits = append(s.unsentWaits, s.waits[id].CapacityWait)
 	}
 }
 
-// nextRequest numbers what the window has room for and returns all that the leader has not been sent.
-func (l *Session) nextRequest() partition.Request {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for l.waiting.Len() > 0 && l.bytes < partition.Window && l.unanswered.Len() < maxUnanswered {
-		lane := l.waiting.Pop()
-		next := lane.queue.Pop()
-		l.unanswered.Push(next)
-		if l.bytes += len(next.data); lane.queue.Len() > 0 {
-			l.waiting.Push(lane)
+// nextRequest numbers as many commands as fit in the window, and returns all that the leader has not been sent.
+func (s *Session) nextRequest() partition.Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.waiting.Len() > 0 && s.bytes < partition.Window && s.unanswered.Len() < maxUnanswered {
+		ch := s.waiting.Pop()
+		next := ch.queue.Pop()
+		s.unanswered.Push(next)
+		if s.bytes += len(next.data); ch.queue.Len() > 0 {
+			s.waiting.Push(ch)
 		}
 	}
-	request := partition.Request{First: l.confirmed + uint64(l.sent) + 1, Confirmed: l.confirmed, Version: l.version}
-	if unsent := l.unanswered.Items()[l.sent:]; len(unsent) > 0 {
+	request := partition.Request{First: s.confirmed + uint64(s.sent) + 1, Confirmed: s.confirmed, Version: s.version}
+	if unsent := s.unanswered.Items()[s.sent:]; len(unsent) > 0 {
 		request.Commands = make([][]byte, len(unsent))
 		for i, c := range unsent {
 			request.Commands[i] = c.data
 		}
 	}
-	l.sent = l.unanswered.Len()
-	for _, t := range l.restated {
-		t.restated = false
+	s.sent = s.unanswered.Len()
+	for _, t := range s.creditUnsent {
+		t.creditUnsent = false
 		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: t.consumer, Position: t.limit})
 	}
-	l.restated = l.restated[:0]
-	request.Waits, l.unsentWaits = l.unsentWaits, nil
+	s.creditUnsent = s.creditUnsent[:0]
+	request.Waits, s.unsentWaits = s.unsentWaits, nil
 	return request
 }
 
 // crowded reports whether several commands are under way.
-func (l *Session) crowded() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.unanswered.Len() >= 4
+func (s *Session) crowded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unanswered.Len() >= 4
 }
 
 // answer hands out the results of the commands up to e.Sequence.
-func (l *Session) answer(e partition.Event) error {
-	l.mu.Lock()
-	if e.Sequence <= l.confirmed {
-		l.mu.Unlock()
+func (s *Session) answer(e partition.Event) error {
+	s.mu.Lock()
+	if e.Sequence <= s.confirmed {
+		s.mu.Unlock()
 		return nil
 	}
-	if e.Sequence-l.confirmed > uint64(l.unanswered.Len()) {
-		l.mu.Unlock()
+	if e.Sequence-s.confirmed > uint64(s.unanswered.Len()) {
+		s.mu.Unlock()
 		return errors.New("the leader answered a command that was never sent")
 	}
-	n := int(e.Sequence - l.confirmed)
-	l.answered = append(l.answered[:0], l.unanswered.Items()[:n]...)
-	answered := l.answered
-	l.unanswered.Drop(n)
-	l.confirmed, l.sent = e.Sequence, max(l.sent-n, 0)
+	n := int(e.Sequence - s.confirmed)
+	s.answered = append(s.answered[:0], s.unanswered.Items()[:n]...)
+	answered := s.answered
+	s.unanswered.Drop(n)
+	s.confirmed, s.sent = e.Sequence, max(s.sent-n, 0)
+	var batch groupcommit.Batch
 	for _, c := range answered {
-		if l.bytes -= len(c.data); c.parcel != nil {
-			c.parcel.leave()
+		batch.Add(c.hint, len(c.data))
+		if s.bytes -= len(c.data); c.slab != nil {
+			releaseSlab(c.slab)
 		}
 	}
-	if l.waiting.Len() > 0 {
-		l.wakeSender()
+	if s.waiting.Len() > 0 {
+		s.wakeSender()
 	}
-	l.beginRally(answered)
-	l.mu.Unlock()
+	s.startLinger(batch)
+	s.mu.Unlock()
 
 	for i, c := range answered {
 		switch {
@@ -274,19 +283,15 @@ func (l *Session) answer(e partition.Event) error {
 	return nil
 }
 
-func (l *Session) wakeSender() {
-	if l.rally.awaited > 0 {
-		return
-	}
-	select {
-	case l.wake <- struct{}{}:
-	default:
+func (s *Session) wakeSender() {
+	if !s.linger.Active() {
+		watch.Wake(s.wake)
 	}
 }
 
 // SetClusterVersion passes the committed cluster version on to the leader, with the next request.
-func (l *Session) SetClusterVersion(v format.Version) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.version = v
+func (s *Session) SetClusterVersion(v format.Version) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.version = v
 }

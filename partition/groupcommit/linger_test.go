@@ -1,4 +1,4 @@
-package partition
+package groupcommit
 
 import (
 	"testing"
@@ -16,53 +16,53 @@ func ackOf(count uint64) []byte {
 	return state.AppendCommand(nil, 1, &state.Settle{Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: count}}})
 }
 
-func (m *muster) arriveAll(count int, command []byte) {
+func (m *Linger) addAll(count int, command []byte) {
 	for range count {
-		m.arrive(command)
+		m.Add(command)
 	}
 }
 
-func TestMusterWaitsOnlyForManySmallSends(t *testing.T) {
+func TestLingerWaitsOnlyForManySmallSends(t *testing.T) {
 	for name, c := range map[string]struct {
 		sends, size  int
 		other        []byte
 		commit, want time.Duration
 	}{
 		"many sends":               {sends: 64, commit: time.Millisecond, want: 3 * time.Millisecond},
-		"a slow disk":              {sends: 64, commit: time.Second, want: longestMuster},
-		"gathered acks":            {sends: 64, other: ackOf(2), commit: time.Millisecond, want: 3 * time.Millisecond},
+		"a slow disk":              {sends: 64, commit: time.Second, want: maxLinger},
+		"batched acks":             {sends: 64, other: ackOf(2), commit: time.Millisecond, want: 3 * time.Millisecond},
 		"an ack that is waited on": {sends: 64, other: ackOf(1), commit: time.Millisecond},
-		"few sends":                {sends: leastMuster - 1, commit: time.Millisecond},
+		"few sends":                {sends: minSends - 1, commit: time.Millisecond},
 		"large sends":              {sends: 64, size: 4 << 10, commit: time.Millisecond},
 	} {
-		var m muster
-		if m.arriveAll(c.sends, sendOf(c.size)); c.other != nil {
-			m.arrive(c.other)
+		var m Linger
+		if m.addAll(c.sends, sendOf(c.size)); c.other != nil {
+			m.Add(c.other)
 		}
-		m.propose()
-		if got := m.patience(c.commit); got != c.want || m.complete() != (got == 0) {
+		m.Proposed()
+		if got := m.Committed(c.commit); got != c.want || m.Ready() != (got == 0) {
 			t.Errorf("%s: it waits %v, and should %v", name, got, c.want)
 		}
 	}
 }
 
 func TestOneStallDoesNotMakeTheLeaderWait(t *testing.T) {
-	var m muster
+	var m Linger
 	for i, commit := range []time.Duration{time.Millisecond, time.Second, time.Millisecond} {
-		m.arrive(sendOf(0))
-		m.propose()
-		if wait := m.patience(commit); wait > 0 || !m.complete() {
+		m.Add(sendOf(0))
+		m.Proposed()
+		if wait := m.Committed(commit); wait > 0 || !m.Ready() {
 			t.Fatalf("it waits %v after commit %d", wait, i)
 		}
 	}
 }
 
-func TestMusterEndsForACommandThatIsWaitedOn(t *testing.T) {
-	var m muster
-	m.arriveAll(64, sendOf(0))
-	m.propose()
-	m.patience(time.Millisecond)
-	if m.arrive(ackOf(1)); !m.complete() {
+func TestLingerEndsForACommandThatIsWaitedOn(t *testing.T) {
+	var m Linger
+	m.addAll(64, sendOf(0))
+	m.Proposed()
+	m.Committed(time.Millisecond)
+	if m.Add(ackOf(1)); !m.Ready() {
 		t.Fatal("the wait goes on")
 	}
 }
@@ -71,35 +71,35 @@ func TestMusterEndsForACommandThatIsWaitedOn(t *testing.T) {
 // Blocking senders, of which there are so many, come again once answered; with none, they never stop.
 func rounds(count, blocking int) (sizes []int, waits int) {
 	const commitSteps, step = 20, 50 * time.Microsecond
-	var m muster
+	var m Linger
 	ready, send := blocking, sendOf(0)
 	tick := func() {
 		if blocking == 0 || ready > 0 {
 			ready--
-			m.arrive(send)
+			m.Add(send)
 		}
 	}
 	for range count {
 		if m.waiting.sends == 0 {
 			tick()
 		}
-		m.propose()
+		m.Proposed()
 		for range commitSteps {
 			tick()
 		}
 		sizes, ready = append(sizes, m.proposed.sends), ready+m.proposed.sends
-		patience := m.patience(commitSteps * step)
-		if patience > 0 {
+		wait := m.Committed(commitSteps * step)
+		if wait > 0 {
 			waits++
 		}
-		for ; patience > 0 && !m.complete(); patience -= step {
+		for ; wait > 0 && !m.Ready(); wait -= step {
 			tick()
 		}
 	}
 	return sizes, waits
 }
 
-func TestMusterBringsBlockingProducersIntoOneRound(t *testing.T) {
+func TestLingerBringsBlockingProducersIntoOneRound(t *testing.T) {
 	for _, producers := range []int{16, 32, 64} {
 		sizes, _ := rounds(100, producers)
 		for _, size := range sizes[20:] {
@@ -110,7 +110,7 @@ func TestMusterBringsBlockingProducersIntoOneRound(t *testing.T) {
 	}
 }
 
-func TestMusterSeldomDelaysSendersThatDoNotWait(t *testing.T) {
+func TestLingerSeldomDelaysSendersThatDoNotWait(t *testing.T) {
 	const count = 10_000
 	if _, waits := rounds(count, 0); waits > count/100 {
 		t.Fatalf("%d of %d rounds waited", waits, count)

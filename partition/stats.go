@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// StallTime is how long ready messages and idle consumers must stand side by side to count as Stalled.
+	// StallTime is how long a queue must have both ready messages and an idle consumer to count as Stalled.
 	StallTime = 10 * time.Second
 
 	// MaxTransactions bounds the answer of Transactions.
@@ -52,14 +52,14 @@ type DestinationStats struct {
 	Stalled bool
 }
 
-// DestinationStats describes queues and subscriptions, oldest first, or fails with ErrNotLeader.
-func (p *Partition) DestinationStats(q StatsQuery) (all []DestinationStats, err error) {
-	err = p.leading(func(l *Leader) {
+// DestinationStats describes queues and subscriptions, oldest first.
+func (qs Queries) DestinationStats(q StatsQuery) (all []DestinationStats, err error) {
+	err = qs.m.leading(func(l *Leader) {
 		now := l.term.Wall(time.Now()).UnixMilli()
-		for _, id := range p.state.Queues.At(q.Address) {
-			f := l.figures(id, now)
+		for _, id := range l.state.Queues.At(q.Address) {
+			f := l.stats(id, now)
 			if q.History {
-				f.History = p.state.Queues.History(id, now)
+				f.History = l.state.Queues.History(id, now)
 			}
 			all = append(all, f)
 		}
@@ -71,15 +71,15 @@ func (p *Partition) DestinationStats(q StatsQuery) (all []DestinationStats, err 
 type demand struct {
 	receivers int
 	// Of those that may be served:
-	plain, selective, idle bool // one has credit and no selector; credit and a selector; holds nothing
+	plain, selective, idle bool // one has credit and no selector; one has credit and a selector; one has nothing unacknowledged
 	matched                bool // a selector has found a message, which is not delivered yet
 	searching              bool // a selector has not seen every message
 }
 
-func (l *Leader) demand(id state.QueueID, supply state.Supply) (d demand) {
-	for _, s := range l.p.state.Consumers.Of(id) {
-		f := l.feeds[s.Key]
-		if f != nil && f.hungry() {
+func (l *Leader) demandOf(id state.QueueID, supply state.Supply) (d demand) {
+	for _, s := range l.state.Consumers.Of(id) {
+		f := l.dispatcher.receivers[s.Key]
+		if f != nil && f.hasCredit() {
 			d.receivers++
 		}
 		if s.Closed || supply.Exclusive && s.Key != supply.Sole {
@@ -87,22 +87,22 @@ func (l *Leader) demand(id state.QueueID, supply state.Supply) (d demand) {
 		}
 		d.idle = d.idle || s.Held == 0
 		switch {
-		case f == nil || !f.hungry():
+		case f == nil || !f.hasCredit():
 		case f.search == nil:
 			d.plain = true
 		default:
-			matched, searching := f.search.progress(l.p.state, f)
+			matched, searching := f.search.progress(l.state, f)
 			d.selective, d.matched, d.searching = true, d.matched || matched, d.searching || searching
 		}
 	}
 	return d
 }
 
-func (l *Leader) figures(id state.QueueID, now int64) (f DestinationStats) {
-	s := l.p.state
+func (l *Leader) stats(id state.QueueID, now int64) (f DestinationStats) {
+	s := l.state
 	f.QueueStats, f.QueueDetails = s.Queues.Describe(id)
 	supply := s.Queues.Supply(id)
-	d := l.demand(id, supply)
+	d := l.demandOf(id, supply)
 	f.Receivers = d.receivers
 	because := func(reason Reason, holds bool) {
 		if holds {
@@ -124,7 +124,7 @@ func (l *Leader) figures(id state.QueueID, now int64) (f DestinationStats) {
 	because(ReasonNoMatch, passedOver && f.Topic == "")
 	because(ReasonTopicSuspended, passedOver && f.Topic != "")
 
-	// Credit that was lost on its way looks like none, so that reason excuses nothing.
+	// A queue without credit may still be stalled, because lost credit looks the same as none.
 	excused := slices.ContainsFunc(f.Reasons, func(r Reason) bool { return r != ReasonNoCredit })
 	f.Stalled = d.idle && !excused && now-max(f.LastDelivered, s.Queues.ReadySince(id)) >= StallTime.Milliseconds()
 	return f
@@ -139,13 +139,13 @@ type Subscriber struct {
 	Credit uint64
 }
 
-// Subscribers lists the consumers at an address, or at all for the zero one. It fails with ErrNotLeader.
-func (p *Partition) Subscribers(a state.Address) (all []Subscriber, err error) {
-	err = p.leading(func(l *Leader) {
-		for _, id := range p.state.Queues.At(a) {
-			for _, s := range p.state.Consumers.Of(id) {
-				listed := Subscriber{Subscriber: s, Subscription: p.state.Queues.Address(id).Subscription}
-				if f := l.feeds[s.Key]; f != nil && f.hungry() {
+// Subscribers lists the consumers at an address. The zero Address means all.
+func (qs Queries) Subscribers(a state.Address) (all []Subscriber, err error) {
+	err = qs.m.leading(func(l *Leader) {
+		for _, id := range l.state.Queues.At(a) {
+			for _, s := range l.state.Consumers.Of(id) {
+				listed := Subscriber{Subscriber: s, Subscription: l.state.Queues.Address(id).Subscription}
+				if f := l.dispatcher.receivers[s.Key]; f != nil && f.hasCredit() {
 					listed.Credit = f.limit.Number - f.delivered.Number
 				}
 				all = append(all, listed)
@@ -158,16 +158,16 @@ func (p *Partition) Subscribers(a state.Address) (all []Subscriber, err error) {
 // Transaction is this partition's part in a transaction that is past its prepare.
 type Transaction struct {
 	state.Unfinished
-	// Attempts counts how often the present leader has tried in vain to end it.
+	// Attempts counts the present leader's failed attempts to end it.
 	Attempts int64
 	// Stuck says that those have reached recovery_retries. The leader goes on trying.
 	Stuck bool
 }
 
-// Transactions lists the oldest MaxTransactions, or fails with ErrNotLeader.
-func (p *Partition) Transactions() (all []Transaction, err error) {
-	err = p.leading(func(l *Leader) {
-		for _, u := range p.state.Transactions.List(MaxTransactions) {
+// Transactions lists the oldest MaxTransactions.
+func (qs Queries) Transactions() (all []Transaction, err error) {
+	err = qs.m.leading(func(l *Leader) {
+		for _, u := range l.state.Transactions.List(MaxTransactions) {
 			attempts := l.attempts[u.Tx]
 			all = append(all, Transaction{Unfinished: u, Attempts: attempts, Stuck: attempts > 0 && attempts >= u.Retries})
 		}

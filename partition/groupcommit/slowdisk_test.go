@@ -1,4 +1,4 @@
-package partition
+package groupcommit
 
 import (
 	"slices"
@@ -18,7 +18,7 @@ type caller struct {
 func serve(rounds int, callers ...caller) (waits []time.Duration) {
 	const step = 50 * time.Microsecond
 	var (
-		m       muster
+		m       Linger
 		now     time.Duration
 		waiting []int
 	)
@@ -30,7 +30,7 @@ func serve(rounds int, callers ...caller) (waits []time.Duration) {
 		now += step
 		for i, c := range callers {
 			if sendAt[i] == now {
-				m.arrive(c.command)
+				m.Add(c.command)
 				waiting = append(waiting, i)
 			}
 		}
@@ -39,7 +39,7 @@ func serve(rounds int, callers ...caller) (waits []time.Duration) {
 		for len(waiting) == 0 {
 			tick()
 		}
-		m.propose()
+		m.Proposed()
 		proposed := waiting
 		waiting = nil
 		for range slowDisk / step {
@@ -48,13 +48,13 @@ func serve(rounds int, callers ...caller) (waits []time.Duration) {
 		for _, i := range proposed {
 			waits, sendAt[i] = append(waits, now-sendAt[i]), now+callers[i].pause
 		}
-		patience := m.patience(slowDisk)
-		for ; patience > 0 && !m.complete(); patience -= step {
+		wait := m.Committed(slowDisk)
+		for ; wait > 0 && !m.Ready(); wait -= step {
 			tick()
 		}
 		if len(waiting) == 0 {
-			m.propose() // an empty round
-			m.patience(0)
+			m.Proposed() // an empty round
+			m.Committed(0)
 		}
 	}
 	return waits
@@ -77,14 +77,14 @@ func TestQuickCallersShareRoundsOnASlowDisk(t *testing.T) {
 
 func TestLoneCallerThatMixesCommandsIsSeldomDelayed(t *testing.T) {
 	const count = 10_000
-	var m muster
+	var m Linger
 	delayed, cycle := 0, [][]byte{sendOf(0), sendOf(0), sendOf(0), ackOf(1)}
 	for i := range count {
-		if m.arrive(cycle[i%len(cycle)]); !m.complete() {
+		if m.Add(cycle[i%len(cycle)]); !m.Ready() {
 			delayed++
 		}
-		m.propose()
-		m.patience(slowDisk)
+		m.Proposed()
+		m.Committed(slowDisk)
 	}
 	if delayed > count/50 {
 		t.Fatalf("%d of %d commands were delayed", delayed, count)
@@ -93,22 +93,22 @@ func TestLoneCallerThatMixesCommandsIsSeldomDelayed(t *testing.T) {
 
 func TestCallersThatStayAwayAreSeldomWaitedFor(t *testing.T) {
 	const rounds = 10_000
-	var r regulars
+	var r expectation
 	waits := 0
 	for range rounds {
-		if r.expect(1, 1); r.wanted > 0 {
+		if r.begin(1, 1); r.wanted > 0 {
 			waits++
 		}
-		r.depart(1, false)
+		r.end(1, false)
 	}
 	if waits == 0 || waits > rounds/100 {
 		t.Fatalf("%d of %d rounds waited", waits, rounds)
 	}
-	for range 2 * mostDoubt {
-		r.expect(1, 1)
-		r.depart(2, true)
+	for range 2 * maxPenalty {
+		r.begin(1, 1)
+		r.end(2, true)
 	}
-	if r.expect(1, 1); r.wanted != 2 || r.doubt != 0 {
+	if r.begin(1, 1); r.wanted != 2 || r.penalty != 0 {
 		t.Fatalf("now that they come, the state is %+v", r)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// bystander is a link that follows nobody, and never gets an answer from the replica "silent".
+// bystander is a session that follows nobody, and never gets an answer from the replica "silent".
 func (r *rig) bystander() *Session {
 	return &Session{config: Config{
 		Node:     "outsider",
@@ -26,23 +26,23 @@ func (r *rig) bystander() *Session {
 	}}
 }
 
-func TestSeekFindsEachLeaderPastASilentReplica(t *testing.T) {
+func TestFindLeaderFindsEachLeaderPastASilentReplica(t *testing.T) {
 	r := newRig(t, partition.Config{})
-	l := r.bystander()
+	s := r.bystander()
 	for _, name := range slices.Backward(r.names) {
 		r.moveLeader(name)
-		wait.For(t, name+" to be found", func() bool { return l.seekLeader(t.Context(), "", seekTimeout) == name && r.leader() == name })
+		wait.For(t, name+" to be found", func() bool { return s.findLeader(t.Context(), "", findTimeout) == name && r.leader() == name })
 	}
 }
 
 func TestQuietLeaderIsLeftOnceAnotherLeads(t *testing.T) {
 	r := newRig(t, partition.Config{})
-	limit, stop := context.WithTimeout(t.Context(), patience)
+	limit, stop := context.WithTimeout(t.Context(), timeout)
 	defer stop()
 	ctx, cancel := context.WithCancelCause(limit)
 	defer cancel(nil)
-	r.bystander().watchSilence(ctx, "silent", cancel)
+	r.bystander().watchHeartbeats(ctx, "silent", cancel)
 	if cause := context.Cause(ctx); !errors.Is(cause, errLeaderChanged) {
-		t.Errorf("the conversation ended with %v", cause)
+		t.Errorf("the stream ended with %v", cause)
 	}
 }

@@ -9,11 +9,12 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
-	// maxWaiting is how many letters may wait for a target before a sweep takes no more for it.
-	// So a full target leaves the messages in their queue, and a cancel has few to take back.
+	// maxWaiting is how many outbox entries may wait for a target before a job takes no more for it. So a full
+	// target leaves the messages in their queue, and a cancel has few to take back.
 	maxWaiting = 2 * MaxPageItems
 	// waitingPause keeps a caller that loops from spinning meanwhile.
 	waitingPause = 10 * time.Millisecond
@@ -21,7 +22,7 @@ const (
 	maxTargets = 16
 )
 
-// Action is what a Sweep does with the messages that it selects.
+// Action is what a job does with the messages that it selects.
 type Action uint8
 
 // The actions.
@@ -46,11 +47,11 @@ type JobStep struct {
 	Selector string
 	// Target is a queue, for Move.
 	Target message.Destination
-	// Only, unless nil, keeps the sweep to a selection that Count gave.
+	// Only, unless nil, limits the job to a selection that Count gave.
 	Only *Selection
 	// Gone is the origins whose messages a redrive leaves.
 	Gone []state.Address
-	// Job, if not zero, counts what is taken. The sweep is over once that is cancelled.
+	// Job, if not zero, names the job in the log, which counts what it takes. A cancelled job takes nothing more.
 	Job state.JobID
 	// Limit, if not zero, is the most messages for this step to take.
 	Limit int
@@ -58,12 +59,13 @@ type JobStep struct {
 	From Bookmark
 }
 
-// Bookmark is how far a sweep has come.
+// Bookmark is how far a job has come.
 type Bookmark struct {
 	// Queue is the first that is not done. Its scheduled messages go first.
 	Queue  state.QueueID
 	Cursor state.Cursor
-	// Horizon is zero until those are done. Then it keeps later arrivals out, so that a sweep ends.
+	// Horizon is zero until those are done. Then it is the serial number from which arrivals are ignored, so that
+	// the job ends.
 	Horizon uint64
 }
 
@@ -95,7 +97,7 @@ func (s JobStep) compile() (*selector.Selector, error) {
 func (s JobStep) checkAction() error {
 	switch {
 	case s.Action < Purge || s.Action > shed || s.Limit < 0 || s.Address == state.Address{}:
-		return fmt.Errorf("%w: a sweep needs an address, an action and no negative limit", ErrInvalid)
+		return fmt.Errorf("%w: a job needs an address, an action and no negative limit", ErrInvalid)
 	case s.Action != Move:
 		return nil
 	case s.Target.Kind != message.Queue || s.Target.Temporary() || s.Target == s.Address.Destination:
@@ -109,15 +111,15 @@ func (s JobStep) checkAction() error {
 
 // RunJobStep takes one step of bounded size, so that other work goes on between steps. It fails with
 // ErrNotLeader, ErrNoSubscription or ErrInvalid. A step may be repeated: no message is taken twice.
-func (p *Partition) RunJobStep(ctx context.Context, s JobStep) (JobStepResult, error) {
+func (o Operator) RunJobStep(ctx context.Context, s JobStep) (JobStepResult, error) {
 	compiled, err := s.compile()
 	if err != nil {
 		return JobStepResult{}, err
 	}
-	step := sweeper{p: p, JobStep: s, selector: compiled}
+	step := jobRunner{m: o.m, JobStep: s, selector: compiled}
 	var ids []state.QueueID
-	err = p.leading(func(*Leader) {
-		ids = p.queuesOf(s)
+	err = o.m.leading(func(*Leader) {
+		ids = step.queues()
 		step.locate(ids)
 	})
 	switch {
@@ -131,30 +133,30 @@ func (p *Partition) RunJobStep(ctx context.Context, s JobStep) (JobStepResult, e
 	return step.take(ctx, ids[len(ids)-1])
 }
 
-// queuesOf returns the queues that a sweep has left to take from. It must be called under the mutex.
-func (p *Partition) queuesOf(s JobStep) []state.QueueID {
+// queues returns those that the job may take from. It must be called under the mutex.
+func (s *jobRunner) queues() []state.QueueID {
 	// A move whose messages come back has lost its target.
-	if job := p.state.Outboxes.Job(s.Job); job.Cancelled || s.Action == Move && job.Returned > 0 {
+	if job := s.m.state.Outboxes.Job(s.Job); job.Cancelled || s.Action == Move && job.Returned > 0 {
 		return nil
 	}
-	return slices.DeleteFunc(p.state.Queues.At(s.Address), func(id state.QueueID) bool {
-		return s.Only != nil && (s.Only.Queue != id || s.Only.Incarnation != p.config.Incarnation)
+	return slices.DeleteFunc(s.m.state.Queues.At(s.Address), func(id state.QueueID) bool {
+		return s.Only != nil && (s.Only.Queue != id || s.Only.Incarnation != s.m.config.Incarnation)
 	})
 }
 
-// sweeper is one step of a sweep.
-type sweeper struct {
-	p *Partition
+// jobRunner runs one JobStep.
+type jobRunner struct {
+	m *machine
 	JobStep
 	selector *selector.Selector
 
-	stretch  stretch
+	page     messagePage
 	removals []*state.Remove
-	swept    JobStepResult
+	done     JobStepResult
 }
 
-// locate finds the step's messages, under the mutex. It leaves From.Queue zero if the sweep is over.
-func (s *sweeper) locate(ids []state.QueueID) {
+// locate finds the step's messages, under the mutex. It leaves From.Queue zero if the job is over.
+func (s *jobRunner) locate(ids []state.QueueID) {
 	at, same := slices.BinarySearch(ids, s.From.Queue)
 	if at == len(ids) {
 		s.From = Bookmark{}
@@ -163,59 +165,53 @@ func (s *sweeper) locate(ids []state.QueueID) {
 		s.From = Bookmark{Queue: ids[at]}
 	}
 	if s.From.Horizon == 0 {
-		if s.stretch = s.p.stretch(s.From.Queue, state.PhaseScheduled, s.From.Cursor, MaxPageItems); len(s.stretch.messages) > 0 || s.stretch.more {
+		if s.page = listPage(s.m.state, s.From.Queue, state.PhaseScheduled, s.From.Cursor, MaxPageItems); len(s.page.messages) > 0 || s.page.more {
 			return
 		}
-		s.From.Cursor, s.From.Horizon = state.Cursor{}, s.p.state.Queues.LastSerial()+1
+		s.From.Cursor, s.From.Horizon = state.Cursor{}, s.m.state.Queues.LastSerial()+1
 	}
-	s.stretch = s.p.stretch(s.From.Queue, state.PhaseReady, s.From.Cursor, MaxPageItems)
-	if next := s.stretch.next.SortKey; s.stretch.more && next.Serial() >= s.From.Horizon {
-		s.stretch.next.SortKey = state.LevelStart(next.Level() + 1)
+	s.page = listPage(s.m.state, s.From.Queue, state.PhaseReady, s.From.Cursor, MaxPageItems)
+	if next := s.page.next.SortKey; s.page.more && next.Serial() >= s.From.Horizon {
+		s.page.next.SortKey = state.LevelStart(next.Level() + 1)
 	}
 }
 
-func (s *sweeper) take(ctx context.Context, last state.QueueID) (JobStepResult, error) {
+// take removes the located messages, and says where the next step starts. last is the job's last queue.
+func (s *jobRunner) take(ctx context.Context, last state.QueueID) (JobStepResult, error) {
 	if err := s.choose(); err != nil {
 		return JobStepResult{}, err
 	}
 	for _, removal := range s.removals {
-		result, err := s.p.operate(ctx, removal)
-		if err == nil {
-			err = refusal(result.Status, ErrInUse)
-		}
-		if err != nil {
+		result, err := Operator{s.m}.operate(ctx, removal)
+		if err := errorOf(result, err); err != nil {
 			return JobStepResult{}, err
 		}
-		s.swept.Count += result.Count()
+		s.done.Count += result.Count()
 	}
-	s.swept.More, s.swept.Next = true, s.From
-	switch n := len(s.stretch.messages); {
-	case s.stretch.more:
-		s.swept.Next.Cursor = s.stretch.next
+	s.done.More, s.done.Next = true, s.From
+	switch n := len(s.page.messages); {
+	case s.page.more:
+		s.done.Next.Cursor = s.page.next
 	case s.From.Horizon == 0:
-		s.swept.Next.Cursor = s.stretch.messages[n-1].Cursor
-		s.swept.Next.Cursor.SortKey++
+		s.done.Next.Cursor = s.page.messages[n-1].Cursor
+		s.done.Next.Cursor.SortKey++
 	default:
-		s.swept.More, s.swept.Next = s.From.Queue < last, Bookmark{Queue: s.From.Queue + 1}
+		s.done.More, s.done.Next = s.From.Queue < last, Bookmark{Queue: s.From.Queue + 1}
 	}
-	if s.swept.Waiting && s.swept.Count == 0 {
-		select {
-		case <-time.After(waitingPause):
-		case <-ctx.Done():
-			return JobStepResult{}, ctx.Err()
-		}
+	if s.done.Waiting && s.done.Count == 0 && !clock.Sleep(ctx, waitingPause) {
+		return JobStepResult{}, ctx.Err()
 	}
-	return s.swept, nil
+	return s.done, nil
 }
 
-// choose sorts the selected messages into removals, and ends the stretch where the step must stop.
-func (s *sweeper) choose() error {
+// choose sorts the selected messages into removals, and ends the page where the step must stop.
+func (s *jobRunner) choose() error {
 	var m message.Message
 	chosen, scanned, nowhere := 0, 0, map[state.Address]bool{{}: true}
 	for _, origin := range s.Gone {
 		nowhere[origin] = true
 	}
-	for _, at := range s.stretch.messages {
+	for _, at := range s.page.messages {
 		if s.From.Horizon != 0 && at.Record.SortKey.Serial() >= s.From.Horizon || s.Action == shed && !at.Record.Transient() {
 			continue
 		}
@@ -223,12 +219,12 @@ func (s *sweeper) choose() error {
 			continue
 		}
 		if scanned >= scanBytes || chosen == s.Limit && s.Limit > 0 {
-			s.stretch.stopAt(at)
+			s.page.stopAt(at)
 			break
 		}
 		if s.selector != nil || s.Action == Redrive {
 			scanned += int(at.body.first.Length)
-			if present, err := s.p.readHead(at.body, &m); err != nil {
+			if present, err := s.m.bodies.readHead(at.body.first, &m); err != nil {
 				return err
 			} else if !present || !s.selector.Matches(&m) {
 				continue
@@ -237,13 +233,13 @@ func (s *sweeper) choose() error {
 		target := state.Address{Destination: s.Target}
 		if s.Action == Redrive {
 			if target = originOf(&m); nowhere[target] {
-				s.swept.Skipped++
+				s.done.Skipped++
 				continue
 			}
 		}
 		removal := s.removal(target)
 		if removal == nil {
-			s.stretch.stopAt(at)
+			s.page.stopAt(at)
 			break
 		}
 		removal.Messages, chosen = append(removal.Messages, at.Cursor), chosen+1
@@ -252,14 +248,14 @@ func (s *sweeper) choose() error {
 }
 
 // removal returns the step's command for a target, or nil if it can have none.
-func (s *sweeper) removal(target state.Address) *state.Remove {
+func (s *jobRunner) removal(target state.Address) *state.Remove {
 	if i := slices.IndexFunc(s.removals, func(r *state.Remove) bool { return r.Target == target }); i >= 0 {
 		return s.removals[i]
 	}
-	s.p.mu.Lock()
-	s.swept.Waiting = (s.Action == Move || s.Action == Redrive) && s.p.state.Outboxes.Waiting(state.Route{Address: target}) >= maxWaiting
-	s.p.mu.Unlock()
-	if s.swept.Waiting || len(s.removals) == maxTargets {
+	s.m.mu.Lock()
+	s.done.Waiting = (s.Action == Move || s.Action == Redrive) && s.m.state.Outboxes.Waiting(state.Route{Address: target}) >= maxWaiting
+	s.m.mu.Unlock()
+	if s.done.Waiting || len(s.removals) == maxTargets {
 		return nil
 	}
 	removal := &state.Remove{Queue: s.From.Queue, Reason: reasons[s.Action], Target: target, Job: s.Job}

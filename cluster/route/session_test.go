@@ -16,17 +16,17 @@ func TestChangesOfLeaderAreInvisible(t *testing.T) {
 	// One node is sometimes the leader itself; the other has no replica to tell it who leads.
 	for _, node := range []string{"a", "outsider"} {
 		t.Run(node, func(t *testing.T) {
-			r := newRig(t, partition.Config{SessionLease: patience})
-			c := connect(t, r.link(node), 1)
+			r := newRig(t, partition.Config{SessionLease: timeout})
+			c := connect(t, r.open(node), 1)
 			c.consume(unlimited)
 			const batch = 500
 			faults := []func(){
 				func() { r.moveLeader("b") },
-				r.cutLinks,
+				r.cutSockets,
 				func() { r.stop("b") },
 				func() { r.start("b"); r.moveLeader("a") },
 				func() { r.moveLeader("c") },
-				r.cutLinks,
+				r.cutSockets,
 			}
 			for i, fault := range faults {
 				for n := range batch {
@@ -41,22 +41,22 @@ func TestChangesOfLeaderAreInvisible(t *testing.T) {
 			c.call(&state.Settle{Consumer: 1, Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: uint64(total)}}})
 			wait.For(t, "an empty queue", func() bool { q := r.queue(); return q.Ready+q.Held == 0 && q.Totals.Enqueued == uint64(total) })
 			if _, _, lost := c.counts(); lost != nil {
-				t.Errorf("the lane was lost: %v", lost)
+				t.Errorf("the channel was lost: %v", lost)
 			}
 		})
 	}
 }
 
 func TestRefusalSurvivesChangeOfLeader(t *testing.T) {
-	r := newRig(t, partition.Config{SessionLease: patience})
-	c := connect(t, r.link("outsider"), 1)
+	r := newRig(t, partition.Config{SessionLease: timeout})
+	c := connect(t, r.open("outsider"), 1)
 	c.call(&state.Claim{Name: "taken"})
 	var answers []Pending
 	for round := range 20 {
 		for range 50 {
-			answers = append(answers, c.lane.Start(&state.Claim{Name: "taken"}), c.lane.Start(&state.Release{Name: "free"}))
+			answers = append(answers, c.ch.Start(&state.Claim{Name: "taken"}), c.ch.Start(&state.Release{Name: "free"}))
 		}
-		if r.cutLinks(); round%5 == 0 {
+		if r.cutSockets(); round%5 == 0 {
 			r.moveLeader(r.names[round%3])
 		}
 	}
@@ -69,15 +69,15 @@ func TestRefusalSurvivesChangeOfLeader(t *testing.T) {
 }
 
 func TestMinorityConfirmsNothing(t *testing.T) {
-	r := newRig(t, partition.Config{SessionLease: patience})
+	r := newRig(t, partition.Config{SessionLease: timeout})
 	r.moveLeader("a")
-	l := r.link("a")
-	c := connect(t, l, 1)
+	s := r.open("a")
+	c := connect(t, s, 1)
 	c.consume(unlimited)
 	r.stop("b")
 	r.stop("c")
 	c.send(0, nil)
-	wait.For(t, "the lone leader to step down", func() bool { attached, _ := l.Attached(); return !attached })
+	wait.For(t, "the lone leader to step down", func() bool { attached, _ := s.Attached(); return !attached })
 	if confirmed, received, _ := c.counts(); confirmed+received > 0 {
 		t.Fatalf("one replica of three confirmed %d and delivered %d", confirmed, received)
 	}
@@ -86,9 +86,9 @@ func TestMinorityConfirmsNothing(t *testing.T) {
 	c.expect(1, 1)
 }
 
-func TestLapsedLeaseReturnsHoldings(t *testing.T) {
+func TestLapsedLeaseReturnsUnackedMessages(t *testing.T) {
 	r := newRig(t, partition.Config{SessionLease: 2 * time.Second})
-	outsider := r.link("outsider")
+	outsider := r.open("outsider")
 	gone := connect(t, outsider, 1)
 	gone.consume(unlimited)
 	for n := range 10 {
@@ -97,37 +97,37 @@ func TestLapsedLeaseReturnsHoldings(t *testing.T) {
 	gone.expect(10, 1)
 
 	r.blockOutsider(true)
-	heir := connect(t, r.link("a"), 2)
+	heir := connect(t, r.open("a"), 2)
 	heir.consume(unlimited)
 	heir.expect(10, 2)
 
 	// The old holder's acknowledgement must neither be confirmed nor take effect.
-	ack := gone.lane.Start(&state.Settle{Consumer: 1, Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: 10}}})
+	ack := gone.ch.Start(&state.Settle{Consumer: 1, Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: 10}}})
 	r.blockOutsider(false)
-	wait.For(t, "the lane to be lost", func() bool { _, _, lost := gone.counts(); return errors.Is(lost, partition.ErrSessionLost) })
-	connect(t, outsider, 3).call(&state.Claim{Name: "the link works again"})
+	wait.For(t, "the channel to be lost", func() bool { _, _, lost := gone.counts(); return errors.Is(lost, partition.ErrSessionLost) })
+	connect(t, outsider, 3).call(&state.Claim{Name: "the session works again"})
 	if q := r.queue(); len(ack) > 0 || q.Totals.Acknowledged > 0 {
 		t.Errorf("the stale acknowledgement got %d answers, and the queue is %+v", len(ack), q)
 	}
 }
 
-func TestRestartedNodeFreesItsHoldingsAtOnce(t *testing.T) {
+func TestRestartedNodeFreesItsUnackedMessagesAtOnce(t *testing.T) {
 	r := newRig(t, partition.Config{SessionLease: time.Hour})
-	before := r.link("outsider")
+	before := r.open("outsider")
 	c := connect(t, before, 1)
 	c.consume(unlimited)
 	c.send(0, nil)
 	c.expect(1, 1)
 	before.Close()
 
-	after := connect(t, r.link("outsider"), 2)
+	after := connect(t, r.open("outsider"), 2)
 	after.consume(unlimited)
 	after.expect(1, 2)
 }
 
 func TestCreditHoldsAcrossLeaders(t *testing.T) {
-	r := newRig(t, partition.Config{SessionLease: patience})
-	c := connect(t, r.link("outsider"), 1)
+	r := newRig(t, partition.Config{SessionLease: timeout})
+	c := connect(t, r.open("outsider"), 1)
 	c.consume(state.Position{Number: 3, Bytes: 1 << 60})
 	for n := range 20 {
 		c.send(n, make([]byte, 1000))
@@ -140,18 +140,18 @@ func TestCreditHoldsAcrossLeaders(t *testing.T) {
 	c.expect(3, 1)
 
 	// Four messages pass 4,000 bytes, since each has a head as well.
-	c.lane.Credit(1, state.Position{Number: 20, Bytes: 4000})
+	c.ch.Credit(1, state.Position{Number: 20, Bytes: 4000})
 	c.expect(4, 1)
 	c.call(&state.Release{})
 	c.expect(4, 1)
-	c.lane.Credit(1, unlimited)
+	c.ch.Credit(1, unlimited)
 	c.expect(20, 1)
 }
 
 func TestLaggingReplicaGetsBodiesWithItsSnapshot(t *testing.T) {
-	r := newRig(t, partition.Config{SessionLease: patience, SnapshotBytes: 256 << 10, TrailingBytes: 64 << 10})
+	r := newRig(t, partition.Config{SessionLease: timeout, SnapshotBytes: 256 << 10, TrailingBytes: 64 << 10})
 	r.moveLeader("a")
-	c := connect(t, r.link("outsider"), 1)
+	c := connect(t, r.open("outsider"), 1)
 	c.call(&state.Release{})
 	missedFrom := r.replica("a").Group().Status().LastIndex + 1
 	r.stop("c")
@@ -187,11 +187,11 @@ func TestLaggingReplicaGetsBodiesWithItsSnapshot(t *testing.T) {
 	}
 }
 
-func TestLanesTakeTurns(t *testing.T) {
-	r := newRig(t, partition.Config{SessionLease: patience})
+func TestChannelsTakeTurns(t *testing.T) {
+	r := newRig(t, partition.Config{SessionLease: timeout})
 	r.blockOutsider(true)
-	l := r.link("outsider")
-	large, small := connect(t, l, 1), connect(t, l, 2)
+	s := r.open("outsider")
+	large, small := connect(t, s, 1), connect(t, s, 2)
 	large.send(1, make([]byte, 3*partition.Window))
 	small.send(0, nil)
 	r.blockOutsider(false)
