@@ -63,15 +63,9 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(
-		dev.Command(), serve.Command(build.Version),
-		messaging.SendCommand(), messaging.ReceiveCommand(),
-		listen.Command(), cli.StatusCommand(), messaging.BenchCommand(), data.VerifyCommand(), newVersionCommand(build),
-		cli.OverviewCommand(), cli.QueueCommand(), cli.TopicCommand(), cli.SubscriptionCommand(),
-		cli.ConnectionCommand(), cli.TransactionCommand(), cli.UserCommand(),
-		cli.BridgeCommand(), cli.ProviderCommand(), cli.VariableCommand(), cli.ConfigCommand(),
-		cli.NodeCommand(), cli.PartitionCommand(), cli.ControllerCommand(),
-		data.BackupCommand(), data.RestoreCommand(), data.RecoverCommand(),
-	)
+	root.AddCommand(dev.Command(), serve.Command(build.Version), messaging.SendCommand(), messaging.ReceiveCommand(),
+		listen.Command(), cli.StatusCommand(), messaging.BenchCommand(), data.VerifyCommand(), newVersionCommand(build))
+	root.AddCommand(cli.Commands()...)
+	root.AddCommand(data.BackupCommand(), data.RestoreCommand(), data.RecoverCommand())
 	return root
 }

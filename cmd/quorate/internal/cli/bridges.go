@@ -14,8 +14,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// ProviderCommand returns `quorate provider`.
-func ProviderCommand() *cobra.Command {
+func newProviderCommand() *cobra.Command {
 	return newGroupCommand("provider", "Name the remote brokers that bridges use",
 		newListCommand(&cobra.Command{Use: "list", Short: "List the providers", Example: "  quorate provider list"},
 			api.ListProviders, "PROVIDER, PROTOCOL, ADDRESS, USER, OPTIONS", func(p api.Provider) []string {
@@ -62,8 +61,7 @@ func newProviderSetCommand() *cobra.Command {
 	return cmd
 }
 
-// VariableCommand returns `quorate variable`.
-func VariableCommand() *cobra.Command {
+func newVariableCommand() *cobra.Command {
 	return newGroupCommand("variable", "Set the values of ${name} in bridges' routes",
 		newListCommand(&cobra.Command{Use: "list", Short: "List the variables", Example: "  quorate variable list"},
 			api.ListVariables, "VARIABLE, VALUE", func(v api.Variable) []string { return []string{v.Name, v.Value} }),
@@ -78,8 +76,7 @@ func VariableCommand() *cobra.Command {
 			api.DeleteVariable, byName, "Delete the variable %s?", "The variable %s is deleted."))
 }
 
-// BridgeCommand returns `quorate bridge`.
-func BridgeCommand() *cobra.Command {
+func newBridgeCommand() *cobra.Command {
 	return newGroupCommand("bridge", "Watch the bridges that push_to and pull_from make",
 		newListCommand(&cobra.Command{
 			Use:   "list",

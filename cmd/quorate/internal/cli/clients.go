@@ -10,8 +10,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// ConnectionCommand returns `quorate connection`.
-func ConnectionCommand() *cobra.Command {
+func newConnectionCommand() *cobra.Command {
 	return newGroupCommand("connection", "List and close clients' connections",
 		newListCommand(&cobra.Command{
 			Use: "list", Short: "List the connections of every node",
@@ -32,8 +31,7 @@ func ConnectionCommand() *cobra.Command {
 		}, api.CloseConnection, byID, "Close the connection %s?", "The connection %s is closed."))
 }
 
-// TransactionCommand returns `quorate tx`.
-func TransactionCommand() *cobra.Command {
+func newTransactionCommand() *cobra.Command {
 	const warning = "Its transaction manager is not told, so do this only when that has gone for good, and end\nthe transaction's other branches the same way."
 	return newGroupCommand("tx", "List transactions, and end prepared XA ones",
 		newListCommand(&cobra.Command{

@@ -22,6 +22,16 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
+// Commands returns the package's commands, apart from status, in the order of the help.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{
+		newOverviewCommand(), newQueueCommand(), newTopicCommand(), newSubscriptionCommand(),
+		newConnectionCommand(), newTransactionCommand(), newUserCommand(),
+		newBridgeCommand(), newProviderCommand(), newVariableCommand(), newConfigCommand(),
+		newNodeCommand(), newPartitionCommand(), newControllerCommand(),
+	}
+}
+
 // newCommand gives cmd the flags for connecting, --json, and shell completion.
 // The words in its Use after the first are its arguments.
 func newCommand(cmd *cobra.Command, run func(ctx context.Context, o *operator, args []string) error, options ...option) *cobra.Command {

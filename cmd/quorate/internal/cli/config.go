@@ -19,8 +19,7 @@ import (
 	"github.com/quoratemq/quorate/wire/port"
 )
 
-// ConfigCommand returns `quorate config`.
-func ConfigCommand() *cobra.Command {
+func newConfigCommand() *cobra.Command {
 	return newGroupCommand("config", "Check a configuration file, and compare the cluster with it",
 		newConfigCheckCommand(), newConfigApplyCommand(), newConfigShowCommand(), newConfigDescribeCommand(),
 		newListCommand(&cobra.Command{Use: "policies", Short: "List the settings that are given to wildcards", Example: "  quorate config policies"},

@@ -8,8 +8,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// ControllerCommand returns `quorate controller`.
-func ControllerCommand() *cobra.Command {
+func newControllerCommand() *cobra.Command {
 	return newGroupCommand("controller", "Pause and resume the moving of replicas",
 		newControllerSwitch(api.PauseController, true, "The controller is paused.", &cobra.Command{
 			Use:   "pause",

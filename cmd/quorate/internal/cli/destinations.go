@@ -15,8 +15,7 @@ import (
 // kind is "queue", "topic" or "subscription". Their commands differ little, so they are made from the same parts.
 type kind string
 
-// QueueCommand returns `quorate queue`.
-func QueueCommand() *cobra.Command {
+func newQueueCommand() *cobra.Command {
 	k := kind(api.KindQueue)
 	return newGroupCommand("queue", "Inspect, configure and repair queues",
 		k.list(), k.show(), k.why(), k.consumers(), k.history(), k.messages(), k.message(),
@@ -24,8 +23,7 @@ func QueueCommand() *cobra.Command {
 		k.purge(), k.move(), newDeadCommand(), newRedriveCommand(), newTransfersCommand(), k.cancel(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
-// TopicCommand returns `quorate topic`.
-func TopicCommand() *cobra.Command {
+func newTopicCommand() *cobra.Command {
 	k := kind(api.KindTopic)
 	return newGroupCommand("topic", "Inspect and configure topics",
 		k.list(), k.show(), k.why(), k.consumers(), k.history(),
@@ -33,8 +31,7 @@ func TopicCommand() *cobra.Command {
 		k.purge(), k.resetCounters(), k.resetHistory(), k.delete())
 }
 
-// SubscriptionCommand returns `quorate subscription`.
-func SubscriptionCommand() *cobra.Command {
+func newSubscriptionCommand() *cobra.Command {
 	k := kind(api.KindSubscription)
 	return newGroupCommand("subscription", "Inspect and repair the subscriptions to topics",
 		k.list(), k.show(), k.why(), k.consumers(), k.history(), k.messages(), k.message(),

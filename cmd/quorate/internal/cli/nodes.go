@@ -14,8 +14,7 @@ import (
 // nodeRemoved is the state that a command reports for a node that the cluster has forgotten.
 const nodeRemoved = "removed"
 
-// NodeCommand returns `quorate node`.
-func NodeCommand() *cobra.Command {
+func newNodeCommand() *cobra.Command {
 	return newGroupCommand("node", "List, drain and remove nodes",
 		newNodeListCommand(), newDrainCommand(), newUndrainCommand(), newRemoveCommand())
 }

@@ -16,8 +16,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// PartitionCommand returns `quorate partition`.
-func PartitionCommand() *cobra.Command {
+func newPartitionCommand() *cobra.Command {
 	return newGroupCommand("partition", "List and create partitions, and move their leaders",
 		newPartitionListCommand(), newPartitionCreateCommand(), newGrowPoolCommand(), newTransferLeaderCommand())
 }

@@ -75,8 +75,7 @@ func statsCells(c *api.Counts, t *api.Totals) []string {
 // rateSpan is a little more than the time that a node needs between two requests to compute rates.
 const rateSpan = 1100 * time.Millisecond
 
-// OverviewCommand returns `quorate overview`.
-func OverviewCommand() *cobra.Command {
+func newOverviewCommand() *cobra.Command {
 	return newCommand(&cobra.Command{
 		Use:     "overview",
 		Short:   "Show the cluster's totals and message rates",

@@ -19,8 +19,7 @@ const (
 	firstUserNote = `guest no longer works. To log in, OpenMQ's Java client 6.3 to 6.9 needs imqutil.jar beside imq.jar, or openmq_login = "digest" on the nodes.`
 )
 
-// UserCommand returns `quorate user`.
-func UserCommand() *cobra.Command {
+func newUserCommand() *cobra.Command {
 	return newGroupCommand("user", "Manage users and their roles",
 		newListCommand(&cobra.Command{Use: "list", Short: "List the users", Example: `  quorate user list`},
 			api.ListUsers, "USER, ROLES, DIGEST", func(u api.User) []string { return []string{u.Name, strings.Join(u.Roles, ", "), yesOrNo(u.Digest)} }),

@@ -1,6 +1,8 @@
 package dev
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -35,9 +37,8 @@ type child struct {
 	Join    []string `toml:"join"`
 	Expect  int      `toml:"expect"`
 
-	dir    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	dir string
+	cmd *exec.Cmd
 }
 
 func nodeName(i int) string { return "node" + strconv.Itoa(i) }
@@ -66,8 +67,8 @@ func (n *child) checkPorts() error {
 	return nil
 }
 
-// start runs the node, and sends it on exits when it has ended.
-func (n *child) start(exits chan<- *child) error {
+// start starts the node, which is stopped when ctx ends. The caller must wait for n.cmd.
+func (n *child) start(ctx context.Context) error {
 	text, err := toml.Marshal(n)
 	if err != nil {
 		return err
@@ -86,23 +87,19 @@ func (n *child) start(exits chan<- *child) error {
 		return err
 	}
 
-	cmd := exec.Command(self, "serve", "--config", n.configPath(), "--"+serve.StopOnEOFFlag)
-	cmd.Env, cmd.Stdout, cmd.Stderr = n.environment(), log, log
-	// In its own group, Ctrl-C reaches the child once, through stopAll.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err := cmd.StdinPipe(); err != nil { // cmd holds it open until the child ends
+	n.cmd = exec.CommandContext(ctx, self, "serve", "--config", n.configPath(), "--"+serve.StopOnEOFFlag)
+	n.cmd.Env, n.cmd.Stdout, n.cmd.Stderr = n.environment(), log, log
+	// In its own process group the child does not get the terminal's Ctrl-C, so it is signalled only once.
+	n.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	n.cmd.WaitDelay = stopTimeout
+	n.cmd.Cancel = func() error {
+		// SIGCONT is for a node that the user has paused.
+		return errors.Join(n.cmd.Process.Signal(syscall.SIGTERM), n.cmd.Process.Signal(syscall.SIGCONT))
+	}
+	if _, err := n.cmd.StdinPipe(); err != nil { // n.cmd holds it open until the child ends
 		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	n.cmd, n.exited = cmd, make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // the outcome is in cmd.ProcessState
-		close(n.exited)
-		exits <- n
-	}()
-	return nil
+	return n.cmd.Start()
 }
 
 // environment passes on the variables that can apply to every node.
@@ -141,23 +138,4 @@ func lastLine(path string) string {
 	data, _ := io.ReadAll(file)
 	text := strings.TrimSpace(string(data))
 	return text[strings.LastIndexByte(text, '\n')+1:]
-}
-
-// stopAll stops the nodes that were started. Signalling fails only for
-// one that has already ended.
-func stopAll(nodes []*child) {
-	started := slices.DeleteFunc(slices.Clone(nodes), func(n *child) bool { return n.cmd == nil })
-	for _, node := range started {
-		_ = node.cmd.Process.Signal(syscall.SIGTERM)
-		_ = node.cmd.Process.Signal(syscall.SIGCONT) // the user may have paused it
-	}
-	deadline := time.Now().Add(stopTimeout)
-	for _, node := range started {
-		select {
-		case <-node.exited:
-		case <-time.After(time.Until(deadline)):
-			_ = node.cmd.Process.Kill()
-			<-node.exited
-		}
-	}
 }

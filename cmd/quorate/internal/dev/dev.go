@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -82,11 +83,18 @@ func (o *options) run(ctx context.Context, out io.Writer) error {
 	}
 
 	exits := make(chan *child, len(nodes))
-	defer stopAll(nodes)
+	var running sync.WaitGroup
+	defer running.Wait()
+	alive, stopAll := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopAll()
 	for _, node := range nodes {
-		if err := node.start(exits); err != nil {
+		if err := node.start(alive); err != nil {
 			return err
 		}
+		running.Go(func() {
+			_ = node.cmd.Wait() // the outcome is in ProcessState
+			exits <- node
+		})
 	}
 	if err := waitUntilReady(ctx, nodes, exits); err != nil || ctx.Err() != nil {
 		return err

@@ -20,6 +20,8 @@ import (
 	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
+const maxSize = 4 << 20
+
 // document is a file with the position of each key.
 type document struct {
 	name string
@@ -48,7 +50,7 @@ func Read(path string) (Value, error) {
 		return Value{}, fmt.Errorf("read the configuration: %w", err)
 	}
 	defer func() { _ = file.Close() }() // nothing was written
-	data, err := input.ReadUpTo(file, path, 4<<20)
+	data, err := input.ReadUpTo(file, path, maxSize)
 	if err != nil {
 		return Value{}, fmt.Errorf("read the configuration: %w", err)
 	}
