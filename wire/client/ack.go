@@ -66,7 +66,7 @@ func (m *Message) beginAck(flushed, dead bool) *Confirmation {
 	return &d.Confirmation
 }
 
-// acknowledge queues d's acknowledgement. An urgent one takes along any that are gathering.
+// acknowledge queues d's acknowledgement. An urgent one also ends the delay of earlier ones.
 func (d *delivery) acknowledge(urgent bool) {
 	c := d.consumer
 	d.acked, d.ofAck = true, true
@@ -75,8 +75,8 @@ func (d *delivery) acknowledge(urgent bool) {
 		d.finish(ErrClosed)
 		return
 	}
-	if c.gather.wanted = !urgent; urgent {
-		c.gather.holding = false
+	if c.linger.wanted = !urgent; urgent {
+		c.linger.active = false
 	}
 	c.unsentAcks.Push(d)
 	c.scheduleAcks()
@@ -90,30 +90,30 @@ func (c *Consumer) scheduleAcks() {
 	if !c.listed {
 		c.listed, conn.withAcks = true, append(conn.withAcks, c)
 	}
-	if conn.link != nil && c.acksDue() {
-		conn.link.wakeWriter()
+	if conn.socket != nil && c.acksDue() {
+		conn.socket.wakeWriter()
 	}
 }
 
 func (c *Consumer) acksDue() bool {
-	return c.ackRequests < maxAckRequests && !c.gather.holding || c.unsentAcks.Len() >= maxAckBatch || c.unsentAcks.First().alone
+	return c.ackRequests < maxAckRequests && !c.linger.active || c.unsentAcks.Len() >= maxAckBatch || c.unsentAcks.First().alone
 }
 
 func (d *delivery) finish(err error) {
 	c := d.consumer
 	d.settle(err)
 	c.source.forget(d)
-	if d.withheld != nil && err != nil && d.tx == nil {
-		reveal(d.withheld)
+	if d.hiddenCopy != nil && err != nil && d.tx == nil {
+		restoreHiddenCopy(d.hiddenCopy)
 	}
-	if d.withheld = nil; d.tx != nil {
+	if d.hiddenCopy = nil; d.tx != nil {
 		d.tx.remove(err)
 	}
 	if !d.acked {
 		return
 	}
 	if c.backlog.count >= maxUnconfirmedAcks {
-		c.changed.broadcast()
+		c.changed.Notify()
 	}
 	if !d.flushed {
 		err = nil
@@ -137,13 +137,13 @@ func (c *Consumer) failAcks(cause error) {
 	for c.unsentAcks.Len() > 0 {
 		c.unsentAcks.Pop().fail(cause)
 	}
-	l := c.session.conn.link
-	if l == nil {
+	sock := c.session.conn.socket
+	if sock == nil {
 		return
 	}
-	for number, batch := range l.acks {
+	for number, batch := range sock.acks {
 		if batch.consumer == c {
-			delete(l.acks, number)
+			delete(sock.acks, number)
 			c.ackRequests--
 			for _, d := range batch.deliveries {
 				d.fail(cause)
@@ -158,30 +158,30 @@ type ackBatch struct {
 	deliveries []*delivery
 }
 
-// consumerOn returns the ID under which d can be acknowledged on l, or 0.
-func (d *delivery) consumerOn(l *link) int64 {
-	if d.link == l {
-		return d.holder.id
+// consumerOn returns the consumer ID under which d can be acknowledged on a socket, or 0.
+func (d *delivery) consumerOn(sock *socket) int64 {
+	if d.socket == sock {
+		return d.deliveredBy.id
 	}
-	if c := d.consumer; l.extended && l.consumers[c.id] == c {
+	if c := d.consumer; sock.extended && sock.consumers[c.id] == c {
 		return c.id
 	}
-	if others := d.consumer.source.consumers; l.extended && len(others) > 0 {
+	if others := d.consumer.source.consumers; sock.extended && len(others) > 0 {
 		return others[0].id
 	}
 	return 0
 }
 
-// takeAcks appends the acknowledgements to write. With all, none is held back
-// to merge, since a control packet that follows may depend on them.
-func (l *link) takeAcks(packets []packet.Packet, all bool) []packet.Packet {
-	l.conn.withAcks = slices.DeleteFunc(l.conn.withAcks, func(c *Consumer) bool {
+// takeAcks appends the acknowledgements to write. With all, none is delayed, since a control packet that follows may
+// depend on them.
+func (sock *socket) takeAcks(packets []packet.Packet, all bool) []packet.Packet {
+	sock.conn.withAcks = slices.DeleteFunc(sock.conn.withAcks, func(c *Consumer) bool {
 		before := len(packets)
 		for c.unsentAcks.Len() > 0 && (all || c.acksDue()) {
-			packets = l.takeAckBatch(packets, c)
+			packets = sock.takeAckBatch(packets, c)
 		}
 		if len(packets) > before && c.unsentAcks.Len() == 0 {
-			c.holdAcks()
+			c.startAckLinger()
 		}
 		c.listed = c.unsentAcks.Len() > 0
 		return !c.listed
@@ -189,22 +189,22 @@ func (l *link) takeAcks(packets []packet.Packet, all bool) []packet.Packet {
 	return packets
 }
 
-func (l *link) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packet {
+func (sock *socket) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packet {
 	first := c.unsentAcks.First()
-	id := first.consumerOn(l)
+	id := first.consumerOn(sock)
 	if id == 0 {
 		c.unsentAcks.Pop().fail(errors.New("its consumer did not outlast a reconnect"))
 		return packets
 	}
 	count := 1
 	for _, d := range c.unsentAcks.Items()[1:] {
-		if count == maxAckBatch || first.alone || d.alone || d.tx != first.tx || d.consumerOn(l) != id {
+		if count == maxAckBatch || first.alone || d.alone || d.tx != first.tx || d.consumerOn(sock) != id {
 			break
 		}
 		count++
 	}
 	p := packet.New(packet.Acknowledge)
-	p.Flags, p.CID, p.Body = packet.FlagWantsReply, l.conn.nextRequest(), make([]byte, 0, count*packet.PairSize)
+	p.Flags, p.CID, p.Body = packet.FlagWantsReply, sock.conn.nextRequest(), make([]byte, 0, count*packet.PairSize)
 	if first.tx != nil {
 		p.TransactionID = first.tx.id
 	}
@@ -217,14 +217,14 @@ func (l *link) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.Packe
 		d.written, batch.deliveries[i] = true, d
 		p.Body = packet.Pair{ConsumerID: id, MessageID: d.id.id}.Append(p.Body)
 	}
-	l.acks[p.CID] = batch
+	sock.acks[p.CID] = batch
 	c.ackRequests++
 	return append(packets, *p)
 }
 
-// onAckReply settles a batch. A refusal does not say which message it is about,
-// so each is then acknowledged again on its own.
-func (l *link) onAckReply(batch *ackBatch, err error) {
+// onAckReply finishes a batch. A refusal does not say which message it is about, so each message is then acknowledged
+// again in a packet of its own.
+func (sock *socket) onAckReply(batch *ackBatch, err error) {
 	c := batch.consumer
 	c.ackRequests--
 	ambiguous := err != nil && len(batch.deliveries) > 1 && batch.deliveries[0].tx == nil
@@ -232,33 +232,32 @@ func (l *link) onAckReply(batch *ackBatch, err error) {
 		switch {
 		case !ambiguous:
 			d.finish(err)
-		case l.extended:
+		case sock.extended:
 			d.alone = true
 		default:
 			d.finish(fmt.Errorf("%w: %s", ErrOutcomeUnknown, err.Error()))
 		}
 	}
-	if ambiguous && l.extended {
+	if ambiguous && sock.extended {
 		c.unsentAcks.Prepend(batch.deliveries)
 	}
 	c.scheduleAcks()
 }
 
-// requeueAcks queues the acknowledgements of a failed link for the next one,
-// and ends those that cannot be repeated.
-func (l *link) requeueAcks() {
-	for _, number := range slices.Backward(slices.Sorted(maps.Keys(l.acks))) {
-		batch := l.acks[number]
+// requeueAcks queues the acknowledgements of a failed socket for the next one, and fails those that cannot be repeated.
+func (sock *socket) requeueAcks() {
+	for _, number := range slices.Backward(slices.Sorted(maps.Keys(sock.acks))) {
+		batch := sock.acks[number]
 		batch.consumer.ackRequests--
 		batch.consumer.unsentAcks.Prepend(batch.deliveries)
 		batch.consumer.scheduleAcks()
 	}
-	for _, c := range l.conn.withAcks {
+	for _, c := range sock.conn.withAcks {
 		for _, d := range c.unsentAcks.Extract(func(d *delivery) bool { return d.tx != nil }) {
-			d.finish(rolledBack(l.err))
+			d.finish(rolledBack(sock.err))
 		}
 	}
-	if !l.extended {
-		l.conn.abandonDeliveries(l.err)
+	if !sock.extended {
+		sock.conn.abandonDeliveries(sock.err)
 	}
 }

@@ -154,3 +154,14 @@ func (m *Message) bodyOfKind(want BodyKind) ([]byte, error) {
 	}
 	return m.Body()
 }
+
+// NewEncodedMessage returns a message that refers to a body as it travels, for
+// code that passes messages on without parsing them. A compressed body is a zlib
+// stream, and is sent inflated unless the send has [WithCompression].
+func NewEncodedMessage(kind BodyKind, body []byte, compressed bool) *Message {
+	return &Message{kind: kind, body: body, compressed: compressed}
+}
+
+// EncodedBody returns the body as it travels: a zlib stream if the message is
+// [Message.Compressed]. It is the message's own memory.
+func (m *Message) EncodedBody() []byte { return m.body }

@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -51,7 +52,7 @@ func notCreatedYet(r *request) bool {
 func (b *Browser) Messages(ctx context.Context) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
 		scan := scan{Browser: b, pageSize: min(probeCount, b.session.conn.config.pageSize)}
-		for scan.link == nil || len(scan.remaining) > 0 {
+		for scan.socket == nil || len(scan.remaining) > 0 {
 			messages, err := scan.next(ctx)
 			if err != nil {
 				yield(nil, err)
@@ -69,7 +70,7 @@ func (b *Browser) Messages(ctx context.Context) iter.Seq2[*Message, error] {
 // scan is one pass over a queue.
 type scan struct {
 	*Browser
-	link      *link
+	socket    *socket
 	id        int64
 	remaining []message.ID
 	pageSize  int
@@ -80,7 +81,7 @@ type page struct {
 	messages []*Message
 	bytes    int
 	complete bool
-	changed  signal
+	changed  watch.Signal
 }
 
 func (p *page) accept(m *Message, last bool) {
@@ -89,7 +90,7 @@ func (p *page) accept(m *Message, last bool) {
 	p.messages = append(p.messages, m)
 	if last {
 		p.complete = true
-		p.changed.broadcast()
+		p.changed.Notify()
 	}
 }
 
@@ -100,49 +101,49 @@ func (s *scan) next(ctx context.Context) (messages []*Message, err error) {
 	if err := s.session.usable(); err != nil {
 		return nil, err
 	}
-	err = c.retry(ctx, func(l *link) (err error) {
-		if s.link != l {
-			err = s.open(ctx, l)
+	err = c.retry(ctx, func(sock *socket) (err error) {
+		if s.socket != sock {
+			err = s.open(ctx, sock)
 		}
 		if err == nil && len(s.remaining) > 0 {
-			messages, err = s.fetch(ctx, l)
+			messages, err = s.fetch(ctx, sock)
 		}
 		return err
 	})
 	return messages, err
 }
 
-// open begins the scan on a link. After a reconnect it keeps the first list.
-func (s *scan) open(ctx context.Context, l *link) error {
-	r := l.ask(s.packet(packet.Browse), nil)
+// open begins the scan on a socket. After a reconnect it keeps the first list of messages.
+func (s *scan) open(ctx context.Context, sock *socket) error {
+	r := sock.ask(s.packet(packet.Browse), nil)
 	switch err := r.wait(ctx); {
 	case notCreatedYet(r):
 		s.remaining = nil
 	case err != nil:
 		return err
-	case s.link == nil:
+	case s.socket == nil:
 		if s.remaining, err = packet.ParseIDs(nil, r.reply.Body); err != nil {
 			return fmt.Errorf("the broker's list of messages: %s", err.Error())
 		}
 	}
-	s.link, s.id = l, r.reply.Int(packet.JMQConsumerID)
+	s.socket, s.id = sock, r.reply.Int(packet.JMQConsumerID)
 	return nil
 }
 
-func (s *scan) fetch(ctx context.Context, l *link) ([]*Message, error) {
-	if l.err != nil {
-		return nil, l.err
+func (s *scan) fetch(ctx context.Context, sock *socket) ([]*Message, error) {
+	if sock.err != nil {
+		return nil, sock.err
 	}
 	page := new(page)
-	l.pages[s.id] = page
-	defer delete(l.pages, s.id)
+	sock.pages[s.id] = page
+	defer delete(sock.pages, s.id)
 
 	count := min(s.pageSize, len(s.remaining))
 	p := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, s.id)
 	p.Body = packet.AppendIDs(nil, s.remaining[:count]...)
-	r := l.ask(p, func(*request) { page.changed.broadcast() })
-	err := l.conn.untilWithin(ctx, l.conn.config.pageTimeout, &page.changed, func() bool {
-		return page.complete || r.err != nil || l.err != nil
+	r := sock.ask(p, func(*request) { page.changed.Notify() })
+	err := sock.conn.untilWithin(ctx, sock.conn.config.pageTimeout, &page.changed, func() bool {
+		return page.complete || r.err != nil || sock.err != nil
 	})
 	switch {
 	case err != nil:
@@ -151,9 +152,9 @@ func (s *scan) fetch(ctx context.Context, l *link) ([]*Message, error) {
 		s.remaining = s.remaining[count:]
 		return nil, nil
 	case !page.complete:
-		return nil, cmp.Or(r.err, l.err)
+		return nil, cmp.Or(r.err, sock.err)
 	}
 	s.remaining = s.remaining[count:]
-	s.pageSize = max(1, min(l.conn.config.pageSize, l.conn.config.flowBytes/(page.bytes/len(page.messages))))
+	s.pageSize = max(1, min(sock.conn.config.pageSize, sock.conn.config.flowBytes/(page.bytes/len(page.messages))))
 	return page.messages, nil
 }

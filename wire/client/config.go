@@ -31,11 +31,11 @@ type config struct {
 	connectTimeout, portMapperTimeout, closeTimeout time.Duration
 	ackTimeout, asyncSendTimeout                    time.Duration
 	pingInterval, pingTimeout                       time.Duration
-	outwaitPings                                    bool
+	ignorePingTimeout                               bool
 
 	flowLimit, flowThreshold, flowBytes int
 	onDemand                            bool
-	chunk, maxBuffered                  int
+	flowCount, maxBuffered              int
 	limitBuffered                       bool
 	windowCount, windowBytes            int
 	pageSize                            int
@@ -56,15 +56,15 @@ func defaultConfig() config {
 		reconnect: true, attempts: 1,
 		connectTimeout: 5 * time.Second, portMapperTimeout: unset, closeTimeout: 10 * time.Second,
 		asyncSendTimeout: 3 * time.Minute, pingInterval: 30 * time.Second, pingTimeout: 10 * time.Second,
-		flowLimit: 1000, flowThreshold: 50, flowBytes: 64 << 20, chunk: unset, maxBuffered: 1000,
+		flowLimit: 1000, flowThreshold: 50, flowBytes: 64 << 20, flowCount: unset, maxBuffered: 1000,
 		windowCount: 4096, windowBytes: 16 << 20, pageSize: 1000, pageTimeout: time.Minute,
 		forced:         forcedHeaders{values: defaultSendConfig},
 		handlerRetries: 1, handlerRetryInterval: 500 * time.Millisecond, handlerBatches: true,
 	}
 }
 
-// resolve applies the options, and then settles what depends on several of them,
-// so that their order matters only where two set the same thing.
+// resolve applies the options, and then computes what depends on several of them, so that their order matters only
+// where two set the same thing.
 func resolve(addressList string, options []Option) (c config, addresses []Address, err error) {
 	c = defaultConfig()
 	for _, option := range options {
@@ -80,16 +80,16 @@ func resolve(addressList string, options []Option) (c config, addresses []Addres
 	if c.portMapperTimeout == unset {
 		c.portMapperTimeout = c.connectTimeout
 	}
-	if c.outwaitPings {
+	if c.ignorePingTimeout {
 		c.pingTimeout = 0
 	}
-	if c.chunk == unset {
+	if c.flowCount == unset {
 		// Each chunk costs a round trip, and each consumer's own credit is a bound already.
-		if c.chunk = 10_000; c.limitBuffered {
-			c.chunk = 100
+		if c.flowCount = 10_000; c.limitBuffered {
+			c.flowCount = 100
 		}
 	}
-	if c.limitBuffered && c.chunk == 0 {
+	if c.limitBuffered && c.flowCount == 0 {
 		return c, nil, invalid("a connection flow limit (imqConnectionFlowLimitEnabled) needs a flow count (imqConnectionFlowCount) above 0")
 	}
 	if c.tls, err = c.security.load(); err != nil {
@@ -128,7 +128,7 @@ func ResolveSettings(addressList string, options ...Option) (Settings, error) {
 }
 
 // Settings returns those that the Conn was dialled with.
-func (c *Conn) Settings() Settings { return c.config.settings(slices.Clone(c.configured)) }
+func (c *Conn) Settings() Settings { return c.config.settings(slices.Clone(c.addresses.configured)) }
 
 func (c *config) settings(addresses []Address) Settings {
 	return Settings{

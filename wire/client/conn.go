@@ -2,52 +2,50 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition/watch"
+	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/internal/takeover"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 // Conn is a connection to a cluster. It outlasts the sockets that carry it.
 type Conn struct {
-	config     config
-	configured []Address
-	stamps     message.Properties // set on every message; fixed once Dial returns
-	life       context.Context    // ends with the Conn
-	cancel     context.CancelFunc
-	goroutines sync.WaitGroup
+	config         config
+	jmsxProperties message.Properties // set on every message; fixed once Dial returns
+	life           context.Context    // ends with the Conn
+	cancel         context.CancelFunc
+	goroutines     sync.WaitGroup
 
 	mu      sync.Mutex
-	changed signal // link, closing or err changed, or the alarm rang
+	changed watch.Signal // socket, closing or err changed, or the alarm fired
 	alarm   alarm
-	link    *link // nil while disconnected, and while a new link is being restored
+	socket  *socket // nil while disconnected, and while a new socket is being restored
 	outage  outage
 	closing bool
 	err     error // why the Conn ended
 
-	learned      []Address
-	id           int64 // the broker's name for this Conn
+	addresses    addressBook
+	id           int64 // the broker's ID for this Conn
 	clusterID    string
 	storeSession int64
 	lastRequest  int64
-	ids          idSource
+	ids          messageid.Source
 
 	sessions    []*Session
 	temporaries []Destination
 
-	unsent   fifo.Queue[*send]
-	streams  streams
-	sources  map[sourceKey]*source
-	withAcks []*Consumer // those with acknowledgements to write
-	handed   uint64      // counts messages handed to the application
+	unsent    fifo.Queue[*send]
+	sequences sequences
+	sources   sources
+	withAcks  []*Consumer // those with acknowledgements to write
+	handed    uint64      // counts messages handed to the application
 }
 
 // EventKind says what happened to a Conn. Later versions may add kinds.
@@ -92,20 +90,21 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 	}
 	claim := takeover.From(ctx)
 	c := &Conn{
-		config: config, configured: addresses, id: claim.ID, lastRequest: claim.Epoch,
-		streams: newStreams(), sources: make(map[sourceKey]*source),
+		config: config, addresses: addressBook{configured: addresses}, id: claim.ID, lastRequest: claim.Epoch,
+		sequences: newSequences(), sources: sources{},
 	}
-	// A predecessor has numbered fewer sends than requests, so these follow its own.
-	c.streams.forgotten = uint64(claim.Epoch)
+	// If this Conn takes over another's ID, its sends must be numbered above the other's. The other made fewer sends
+	// than requests, and the epoch is above its request numbers.
+	c.sequences.forgotten = uint64(claim.Epoch)
 	c.life, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	l, err := c.connect(ctx, nil, new(backoff))
+	sock, err := newReconnector(c).connect(ctx, nil)
 	if err != nil {
 		c.cancel()
 		c.goroutines.Wait()
 		return nil, err
 	}
-	c.stamps = config.stamps(l.socket.LocalAddr())
-	c.goroutines.Go(func() { c.supervise(l) })
+	c.jmsxProperties = config.jmsxProperties(sock.netConn.LocalAddr())
+	c.goroutines.Go(func() { newReconnector(c).run(sock) })
 	return c, nil
 }
 
@@ -113,10 +112,10 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 func (c *Conn) Address() (Address, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link == nil {
+	if c.socket == nil {
 		return Address{}, false
 	}
-	return c.link.address, true
+	return c.socket.address, true
 }
 
 // Done returns a channel that is closed when the Conn is closed or gives up reconnecting.
@@ -127,7 +126,7 @@ func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 func (c *Conn) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.err != nil || c.link != nil {
+	if c.err != nil || c.socket != nil {
 		return c.err
 	}
 	return c.outage
@@ -146,10 +145,10 @@ func (c *Conn) Close() error {
 	}
 	c.closing = true
 	err := c.closeSessions(ctx, slices.Clone(c.sessions))
-	if l := c.link; l != nil {
+	if sock := c.socket; sock != nil {
 		goodbye := packet.New(packet.Goodbye).SetBool(packet.JMQBlock, true).SetLong(packet.JMQConnectionID, c.id)
-		// Without a reply the broker does the same, only later.
-		_ = l.ask(goodbye, func(*request) { c.end(ErrClosed) }).wait(ctx)
+		// If no reply comes, the broker still cleans up, when it notices the closed socket.
+		_ = sock.ask(goodbye, func(*request) { c.end(ErrClosed) }).wait(ctx)
 	}
 	c.end(c.withOutage(ErrClosed))
 	return err
@@ -166,13 +165,13 @@ func (c *Conn) end(cause error) {
 	}
 	c.err = cause
 	c.cancel()
-	if c.link != nil {
-		c.link.fail(cause)
+	if c.socket != nil {
+		c.socket.fail(cause)
 	}
 	c.failUnsent(cause, func(*send) bool { return true })
 	c.abandonDeliveries(cause)
 	c.alarm.stop()
-	c.changed.broadcast()
+	c.changed.Notify()
 }
 
 func (c *Conn) usable() error {
@@ -182,25 +181,25 @@ func (c *Conn) usable() error {
 	return c.err
 }
 
-// ready waits out an outage.
-func (c *Conn) ready(ctx context.Context) (*link, error) {
-	if err := c.until(ctx, &c.changed, func() bool { return c.link != nil || c.err != nil }); err != nil {
+// awaitSocket returns the current socket, and waits for one during an outage.
+func (c *Conn) awaitSocket(ctx context.Context) (*socket, error) {
+	if err := c.until(ctx, &c.changed, func() bool { return c.socket != nil || c.err != nil }); err != nil {
 		return nil, err
 	}
-	return c.link, c.err
+	return c.socket, c.err
 }
 
-// retry runs op, which must be safe to repeat, until a link outlasts it.
-func (c *Conn) retry(ctx context.Context, op func(*link) error) error {
+// retry runs op, which must be safe to repeat, until it ends without a disconnect.
+func (c *Conn) retry(ctx context.Context, op func(*socket) error) error {
 	for {
 		if err := c.interrupted(ctx); err != nil {
 			return err
 		}
-		l, err := c.ready(ctx)
+		sock, err := c.awaitSocket(ctx)
 		if err != nil {
 			return err
 		}
-		if err := op(l); !errors.Is(err, ErrDisconnected) {
+		if err := op(sock); !errors.Is(err, ErrDisconnected) {
 			return err
 		}
 	}
@@ -209,8 +208,8 @@ func (c *Conn) retry(ctx context.Context, op func(*link) error) error {
 // call sends a request that is safe to repeat. The result is nil only if the
 // request was never queued.
 func (c *Conn) call(ctx context.Context, p *packet.Packet) (r *request, err error) {
-	err = c.retry(ctx, func(l *link) error {
-		r = l.ask(p, nil)
+	err = c.retry(ctx, func(sock *socket) error {
+		r = sock.ask(p, nil)
 		return r.wait(ctx)
 	})
 	return r, err
@@ -221,24 +220,13 @@ func (c *Conn) nextRequest() int64 {
 	return c.lastRequest
 }
 
-// idSource makes message IDs in the form that Java clients use.
-type idSource struct {
-	address        [16]byte
-	port, sequence int32
-}
-
-func newIDSource(local net.Addr) idSource {
-	s := idSource{address: [16]byte{0: 0xFF}}
-	_, _ = rand.Read(s.address[4:]) // never fails
-	s.address[10], s.address[11] = 0xFF, 0xFF
-	if tcp, ok := local.(*net.TCPAddr); ok {
-		copy(s.address[12:], tcp.IP.To4())
-		s.port = int32(tcp.Port)
+// ClusterID returns the ID of the cluster, which is the same through all its
+// nodes. It is empty while the Conn is connected to OpenMQ.
+func (c *Conn) ClusterID() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.socket != nil && !c.socket.extended {
+		return ""
 	}
-	return s
-}
-
-func (s *idSource) next(now time.Time) message.ID {
-	s.sequence++
-	return message.NewID(now.UnixMilli(), s.address, s.port, s.sequence)
+	return c.clusterID
 }

@@ -14,28 +14,23 @@ import (
 // Consumer receives from one queue or topic, and fetches ahead into a buffer
 // that is ordered by priority. Several goroutines may receive from it at once.
 type Consumer struct {
-	session     *Session
-	destination Destination
-	config      consumerConfig
-	source      *source
-	registration
-	err error // why it was released
+	endpoint
+	config consumerConfig
+	source *source
 
 	prefetch prefetch
-	last     *delivery // the last handed to the application
-	changed  signal    // a message may now be taken, or Receive must now fail
+	last     *delivery // the last one given to the application
 
-	backlog     backlog
 	unsentAcks  fifo.Queue[*delivery]
 	ackRequests int  // packets that await their reply
 	listed      bool // in Conn.withAcks
-	gather      gather
+	linger      ackLinger
 }
 
 // NewConsumer starts receiving from a destination, which the broker creates if
 // it is missing and its settings allow.
 func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...ConsumerOption) (*Consumer, error) {
-	c := &Consumer{session: s, destination: from, config: consumerConfig{threshold: s.conn.config.flowThreshold}}
+	c := &Consumer{endpoint: endpoint{session: s, destination: from}, config: consumerConfig{threshold: s.conn.config.flowThreshold}}
 	if !s.conn.config.onDemand {
 		c.config.prefetch = s.conn.config.flowLimit
 	}
@@ -50,7 +45,7 @@ func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...
 	if from.IsTemporary() && !slices.Contains(s.conn.temporaries, from) { // OpenMQ leaves this to its clients
 		return nil, fmt.Errorf("%w: only the connection that made a temporary destination can consume from it", ErrForbidden)
 	}
-	err := s.conn.retry(ctx, func(l *link) error { return c.open(ctx, l) })
+	err := s.conn.retry(ctx, func(sock *socket) error { return c.open(ctx, sock) })
 	if err = cmp.Or(s.usable(), err); err != nil {
 		c.release(err)
 		return nil, err
@@ -58,28 +53,23 @@ func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...
 	return c, nil
 }
 
-func (c *Consumer) open(ctx context.Context, l *link) error {
+func (c *Consumer) open(ctx context.Context, sock *socket) error {
 	s := c.session
-	if !c.destination.IsTemporary() && !c.released {
-		if err := l.createDestination(ctx, c.destination); err != nil {
-			return err
-		}
-	}
-	if c.released || s.released {
-		return nil
+	if wanted, err := c.prepareOpen(ctx, sock); !wanted {
+		return err
 	}
 	credit := c.prefetch.restart(c.config.prefetch)
-	return l.ask(c.addPacket(credit), func(r *request) {
+	return sock.ask(c.addPacket(credit), func(r *request) {
 		if r.err != nil {
 			return
 		}
-		if c.link == nil {
+		if c.socket == nil {
 			s.consumers = append(s.consumers, c)
-			s.conn.joinSource(c)
+			s.conn.sources.join(c)
 		}
-		c.link, c.id = l, r.reply.Int(packet.JMQConsumerID)
-		l.consumers[c.id], c.gather.allowed = c, r.reply.Bool(packet.QuorateGatherAcks)
-		if allowed := creditIn(r.reply); allowed > 0 && (l.extended || allowed < credit) { // OpenMQ may only echo the credit
+		c.socket, c.id = sock, r.reply.Int(packet.JMQConsumerID)
+		sock.consumers[c.id], c.linger.allowed = c, r.reply.Bool(packet.QuorateGatherAcks)
+		if allowed := creditIn(r.reply); allowed > 0 && (sock.extended || allowed < credit) { // OpenMQ may only echo the credit
 			c.prefetch.limit = min(c.prefetch.limit, allowed)
 		}
 		if c.released || s.released {
@@ -95,7 +85,7 @@ func (c *Consumer) addPacket(credit int) *packet.Packet {
 		SetBool(packet.JMQNoLocal, c.config.noLocal).
 		SetBool(packet.JMQReconnect, false).
 		SetBool(packet.JMQShare, c.sharesByClientID())
-	if c.link != nil {
+	if c.socket != nil {
 		p.SetLong(packet.JMQOldConsumerID, c.id)
 	}
 	if c.config.selector != "" {
@@ -139,14 +129,14 @@ func (c *Consumer) Receive(ctx context.Context) (*Message, error) {
 			return nil, err
 		}
 		d := m.delivery
-		c.hand(d)
+		c.markReceived(d)
 		awaited := s.tx == nil && s.mode == AutoAck && s.conn.config.ackWait.applies(m.Persistent)
 		if s.tx != nil || s.mode != ClientAck {
 			d.acknowledge(awaited || s.tx != nil)
 		}
 		s.conn.config.stampReceived(m, s.tx)
 		if awaited && d.await(ctx) == nil && errors.Is(d.err, ErrReturned) && !c.private() {
-			continue // whoever gets it next would see it a second time
+			continue // the broker will deliver it again, so returning it here would be a duplicate
 		}
 		return m, nil
 	}
@@ -181,13 +171,6 @@ func (c *Consumer) next(ctx context.Context) (*Message, error) {
 	}
 }
 
-func (c *Consumer) usable() error {
-	if c.closed {
-		return cmp.Or(c.session.conn.err, c.err, ErrClosed)
-	}
-	return c.session.usable()
-}
-
 // private reports whether the consumer has a subscription that ends with it.
 func (c *Consumer) private() bool {
 	return c.destination.IsTopic() && c.config.subscription == "" && !c.sharesByClientID()
@@ -201,10 +184,7 @@ func (c *Consumer) sharesByClientID() bool {
 // failure since the last Flush among those begun by [Message.AckAsync], or the
 // first unknown outcome if there is one.
 func (c *Consumer) Flush(ctx context.Context) error {
-	conn := c.session.conn
-	conn.mu.Lock()
-	defer conn.mu.Unlock()
-	return c.backlog.flushWithin(ctx, conn, conn.config.ackTimeout)
+	return c.flush(ctx, c.session.conn.config.ackTimeout)
 }
 
 // Close flushes the consumer, for at most the close timeout, and returns what
@@ -212,45 +192,36 @@ func (c *Consumer) Flush(ctx context.Context) error {
 // acknowledged stay with the session, and can be acknowledged until it closes or
 // reconnects. Closing again does nothing.
 func (c *Consumer) Close() error {
-	conn := c.session.conn
-	ctx, cancel := conn.closeContext()
-	defer cancel()
-	conn.mu.Lock()
-	defer conn.mu.Unlock()
-	c.closed = true
-	c.changed.broadcast()
-	err := c.backlog.flush(ctx, conn)
-	// A Recover or Rollback under way returns its messages first, which keeps their order.
-	_ = c.session.settled(ctx)
-	awaitRelease(ctx, c.release(conn.withOutage(ErrClosed)))
-	c.backlog.failure = nil // err covers what the release gave up
-	return err
+	return c.close(func(ctx context.Context) *request {
+		// A Recover or Rollback in progress returns its messages first, which keeps their order.
+		_ = c.session.settled(ctx)
+		return c.release(c.session.conn.withOutage(ErrClosed))
+	})
 }
 
 // release ends the consumer at once, and returns the request that tells the
 // broker, if one is needed.
 func (c *Consumer) release(cause error) *request {
-	s, l := c.session, c.link
-	c.closed, c.released, c.err = true, true, cmp.Or(c.err, cause)
-	c.changed.broadcast()
+	s, sock := c.session, c.socket
+	c.markReleased(cause)
 	s.consumers = without(s.consumers, c)
-	if l == nil {
+	if sock == nil {
 		return nil
 	}
 	c.discard(func(*Message) bool { return true })
 	var r *request
-	if l.consumers[c.id] == c {
-		delete(l.consumers, c.id)
+	if sock.consumers[c.id] == c {
+		delete(sock.consumers, c.id)
 		s.deleting++
-		r = l.ask(c.deletePacket(), func(*request) {
+		r = sock.ask(c.deletePacket(), func(*request) {
 			s.deleting--
-			s.changed.broadcast()
+			s.changed.Notify()
 		})
 	}
-	l.resumeChunks()
+	sock.resumeConnectionFlow()
 	c.failAcks(cause)
-	c.gather.stop()
-	s.conn.leaveSource(c)
+	c.linger.stop()
+	c.source.leave(c)
 	return r
 }
 
@@ -258,15 +229,15 @@ func (c *Consumer) release(cause error) *request {
 func (c *Consumer) deletePacket() *packet.Packet {
 	p := packet.New(packet.DeleteConsumer).SetLong(packet.JMQConsumerID, c.id).SetBool(packet.JMQBlock, true)
 	switch {
-	case c.link.extended:
+	case c.socket.extended:
 		p.SetBool(packet.QuorateSeen, true)
 		outside := slices.DeleteFunc(c.source.inOrder(), func(d *delivery) bool { return d.tx != nil })
 		for _, d := range slices.Concat(c.session.returning, outside, c.session.consumedInTransactions()) {
-			if d.link == c.link && d.holder == c {
+			if d.socket == c.socket && d.deliveredBy == c {
 				p.Body = packet.AppendIDs(p.Body, d.id.id)
 			}
 		}
-	case c.last != nil && c.last.link == c.link:
+	case c.last != nil && c.last.socket == c.socket:
 		p.SetInt(packet.JMQBodyType, packet.BodyTypeMessageID)
 		p.SetBool(packet.JMQLastDeliveredIDInTransaction, c.last.tx != nil)
 		p.Body = packet.AppendIDs(nil, c.last.id.id)
@@ -285,8 +256,8 @@ func (s *Session) Unsubscribe(ctx context.Context, name string) error {
 		return err
 	}
 	repeated := false
-	return s.conn.retry(ctx, func(l *link) error {
-		r := l.ask(packet.New(packet.DeleteConsumer).SetText(packet.JMQDurableName, name), nil)
+	return s.conn.retry(ctx, func(sock *socket) error {
+		r := sock.ask(packet.New(packet.DeleteConsumer).SetText(packet.JMQDurableName, name), nil)
 		err := r.wait(ctx)
 		if repeated && r.status() == packet.StatusNotFound {
 			return nil

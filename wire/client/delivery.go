@@ -12,18 +12,18 @@ type delivery struct {
 	Confirmation // of its acknowledgement
 	size         int
 	consumer     *Consumer // where the application gets it
-	serial       uint64    // its place among those handed over; 0 while buffered
+	serial       uint64    // its position among the messages given to the application; 0 while buffered
 	tx           *transaction
 
 	// Where the broker last delivered it. A redelivery after a reconnect can come
 	// through another consumer of the same source.
-	link   *link
-	holder *Consumer
-	// earlier is a copy that the broker took back, as after a time-out, while the
-	// application was at work on it.
+	socket      *socket
+	deliveredBy *Consumer
+	// earlier is a previous copy that the application still has, but that the broker took back, for example after a
+	// time-out.
 	earlier *delivery
-	// withheld is a later copy, which is due if the acknowledgement of this one fails.
-	withheld *Message
+	// hiddenCopy is a later copy, which the application gets only if the acknowledgement of this one fails.
+	hiddenCopy *Message
 
 	acked   bool // its acknowledgement has begun
 	written bool
@@ -44,15 +44,18 @@ type sourceKey struct {
 // source remembers the messages of one queue or subscription that the application
 // has, until their acknowledgement is settled, to recognise their redelivery.
 type source struct {
-	conn      *Conn
+	owner     sources
 	key       sourceKey
 	consumers []*Consumer
-	held      ledger[MessageID, *delivery]
-	// recentLink delivered all that held has not indexed.
-	recentLink *link
+	held      fifoMap[MessageID, *delivery]
+	// recentSocket delivered all the entries of held that are still in its queue.
+	recentSocket *socket
 }
 
-func (c *Conn) joinSource(consumer *Consumer) {
+// sources holds those of a Conn that have a consumer or an unacknowledged message.
+type sources map[sourceKey]*source
+
+func (all sources) join(consumer *Consumer) {
 	key := sourceKey{subscription: consumer.config.subscription, durable: consumer.config.durable}
 	switch {
 	case consumer.private():
@@ -62,35 +65,36 @@ func (c *Conn) joinSource(consumer *Consumer) {
 	case key.subscription == "":
 		key.topic, key.selector = consumer.destination.Name(), consumer.config.selector
 	}
-	if c.sources[key] == nil {
-		c.sources[key] = &source{conn: c, key: key}
+	if all[key] == nil {
+		all[key] = &source{owner: all, key: key}
 	}
-	consumer.source = c.sources[key]
+	consumer.source = all[key]
 	consumer.source.consumers = append(consumer.source.consumers, consumer)
 }
 
-func (c *Conn) leaveSource(consumer *Consumer) {
-	consumer.source.consumers = without(consumer.source.consumers, consumer)
-	consumer.source.prune()
+func (s *source) leave(consumer *Consumer) {
+	s.consumers = without(s.consumers, consumer)
+	s.prune()
 }
 
 func (s *source) prune() {
-	if len(s.consumers) == 0 && s.held.len() == 0 && s.conn.sources[s.key] == s {
-		delete(s.conn.sources, s.key)
+	if len(s.consumers) == 0 && s.held.len() == 0 && s.owner[s.key] == s {
+		delete(s.owner, s.key)
 	}
 }
 
 func (s *source) remember(d *delivery) {
-	if d.link != s.recentLink {
+	if d.socket != s.recentSocket {
 		s.held.all()
-		s.recentLink = d.link
+		s.recentSocket = d.socket
 	}
 	s.held.put(d.id, d)
 }
 
-// earlierCopy returns the held delivery that m may repeat. A link marks what it delivers a second time.
+// earlierCopy returns the unacknowledged delivery that m may repeat. On one socket the broker flags every redelivery,
+// so an unflagged message is compared only with those from earlier sockets, which saves hashing the rest.
 func (s *source) earlierCopy(m *Message) *delivery {
-	if m.Redelivered || m.delivery.link != s.recentLink {
+	if m.Redelivered || m.delivery.socket != s.recentSocket {
 		return s.held.all()[m.ID]
 	}
 	return s.held.older[m.ID]
@@ -108,9 +112,9 @@ func sortedBySerial(deliveries iter.Seq[*delivery]) []*delivery {
 	return slices.SortedFunc(deliveries, func(a, b *delivery) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-// hand records that the application gets d. The source forgets it once its
-// acknowledgement is answered, so a transaction keeps a record of its own.
-func (c *Consumer) hand(d *delivery) {
+// markReceived records that the application gets d. The source forgets it once its acknowledgement is answered, so a
+// transaction keeps a record of its own.
+func (c *Consumer) markReceived(d *delivery) {
 	conn := c.session.conn
 	conn.handed++
 	d.serial, c.last = conn.handed, d
@@ -121,10 +125,10 @@ func (c *Consumer) hand(d *delivery) {
 	c.source.remember(d)
 }
 
-// deliveries yields every held delivery. They may be forgotten meanwhile.
-func (c *Conn) deliveries() iter.Seq[*delivery] {
+// deliveries yields every unacknowledged delivery. The caller may finish them during the loop.
+func (all sources) deliveries() iter.Seq[*delivery] {
 	return func(yield func(*delivery) bool) {
-		for _, s := range c.sources {
+		for _, s := range all {
 			for _, d := range s.held.all() {
 				if !yield(d) {
 					return
@@ -134,26 +138,25 @@ func (c *Conn) deliveries() iter.Seq[*delivery] {
 	}
 }
 
-// disown makes the session's unacknowledged messages impossible to acknowledge,
-// and returns them in the order received.
-func (s *Session) disown(cause error) []*delivery {
-	var disowned []*delivery
-	for d := range s.conn.deliveries() {
+// failUnacked makes acknowledging the session's unacknowledged messages fail, and returns them in the order received.
+func (s *Session) failUnacked(cause error) []*delivery {
+	var failed []*delivery
+	for d := range s.conn.sources.deliveries() {
 		if d.consumer.session == s && d.serial != 0 && !d.acked {
 			d.finish(cause)
-			disowned = append(disowned, d)
+			failed = append(failed, d)
 		}
 	}
-	return sortedBySerial(slices.Values(disowned))
+	return sortedBySerial(slices.Values(failed))
 }
 
-// abandonDeliveries gives up all that was received, when no late
-// acknowledgement can succeed. There is no current link.
+// abandonDeliveries fails all unacknowledged deliveries, when no late acknowledgement can succeed. There is no current
+// socket.
 func (c *Conn) abandonDeliveries(cause error) {
 	for _, consumer := range slices.Clone(c.withAcks) {
 		consumer.failAcks(cause)
 	}
-	for d := range c.deliveries() {
+	for d := range c.sources.deliveries() {
 		if d.serial == 0 {
 			d.consumer.discard(func(*Message) bool { return true })
 		} else {

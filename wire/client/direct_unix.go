@@ -9,9 +9,9 @@ import (
 
 // immediateWriter returns a function that writes as much as the socket takes without waiting,
 // or nil if the socket has none. It reports no errors, since the next ordinary write meets them too.
-func immediateWriter(socket net.Conn) func([]byte) int {
-	// Not an interface: whatever wraps a socket must see all its writes.
-	tcp, ok := socket.(*net.TCPConn)
+func immediateWriter(netConn net.Conn) func([]byte) int {
+	// This must be the concrete type, because a wrapper around a connection must see all its writes.
+	tcp, ok := netConn.(*net.TCPConn)
 	if !ok {
 		return nil
 	}

@@ -22,6 +22,15 @@
 // flight ends with [ErrOutcomeUnknown].
 package client
 
-// Inside, Conn.mu guards the mutable state of a Conn and of all that belongs to it.
-// It is never held across I/O that can wait. Unexported methods expect it to be held
-// unless they take it themselves; those with a context release it while they wait.
+// How the package works inside:
+//
+//   - A Conn lasts until it is closed, and uses one socket at a time. Its reconnector replaces
+//     a broken socket, and opens the Conn's sessions, producers and consumers again on the new one.
+//   - A send goes from Producer.admit into Conn.unsent. The socket's writer takes it from there,
+//     and keeps it until the reply. If the socket fails first, the send returns to Conn.unsent.
+//   - A received message goes from the socket's reader into its Consumer's prefetch buffer. Once the
+//     application has it, the source remembers it until it is acknowledged, to recognise a redelivery.
+//
+// Conn.mu guards the mutable state of a Conn and of all that belongs to it. It is never held
+// across I/O that can wait. Unexported methods expect it to be held unless they take it
+// themselves; those with a context release it while they wait.

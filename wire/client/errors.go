@@ -128,8 +128,8 @@ func unknownIf(written bool, cause error) error {
 	return cause
 }
 
-// rolledBack keeps an unknown outcome of one send or acknowledgement from
-// showing through, since the rollback settles it.
+// rolledBack wraps the cause of a rollback. It hides an unknown outcome of one send or acknowledgement, because after
+// the rollback that outcome is known.
 func rolledBack(cause error) error {
 	switch {
 	case errors.Is(cause, ErrOutcomeUnknown):

@@ -8,76 +8,68 @@ import (
 	"net"
 	"time"
 
+	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-// open dials and logs in. The link's goroutines do not run yet, and the caller
-// does not hold the lock.
-func (l *link) open(ctx context.Context) error {
+// open dials and logs in. The socket's goroutines do not run yet, and the caller does not hold the lock.
+func (sock *socket) open(ctx context.Context) error {
 	var welcome, challenge *packet.Packet
-	route, err := l.findRoute(ctx)
+	route, err := sock.conn.config.findRoute(ctx, sock.address)
 	if err != nil {
 		return err
 	}
-	timeout := l.conn.config.connectTimeout
-	err = step(ctx, timeout, func(ctx context.Context) (err error) {
-		if l.socket, err = l.dial(ctx, route); err != nil {
+	timeout := sock.conn.config.connectTimeout
+	err = withTimeout(ctx, timeout, func(ctx context.Context) (err error) {
+		if sock.netConn, err = sock.conn.config.dialRoute(ctx, route); err != nil {
 			return err
 		}
-		defer closeWhenDone(ctx, l.socket)()
-		l.reader = packet.NewReader(l, packet.MaxHeadSize)
-		welcome, challenge, err = l.hello()
+		defer closeWhenDone(ctx, sock.netConn)()
+		sock.reader = packet.NewReader(&sock.packetConn, packet.MaxHeadSize)
+		welcome, challenge, err = sock.hello()
 		return err
 	})
 	if err == nil {
-		err = step(ctx, timeout, func(ctx context.Context) error {
-			defer closeWhenDone(ctx, l.socket)()
-			return l.login(challenge)
+		err = withTimeout(ctx, timeout, func(ctx context.Context) error {
+			defer closeWhenDone(ctx, sock.netConn)()
+			return sock.login(challenge)
 		})
 	}
 	if err != nil {
-		if l.socket != nil {
-			l.socket.Close()
+		if sock.netConn != nil {
+			sock.netConn.Close()
 		}
 		return err
 	}
-	l.reader.SetLimit(packet.MaxSize)
-	l.adopt(welcome)
+	sock.reader.SetLimit(packet.MaxSize)
+	sock.applyHelloReply(welcome)
 	return nil
 }
 
-// step runs op within a timeout, where 0 is none. Its expiry is not reported as a
-// context's error, which callers would take for that of their own.
-func step(ctx context.Context, timeout time.Duration, op func(context.Context) error) error {
+// withTimeout runs op with a time-out, where 0 is none. The time-out is not reported as a context's error, because
+// callers would mistake that for the end of their own context.
+func withTimeout(ctx context.Context, timeout time.Duration, op func(context.Context) error) error {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
 	err := op(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		<-waitIfDue(ctx)
+	// The network may notice the deadline a moment before the context does.
+	if deadline, ok := ctx.Deadline(); ok && errors.Is(err, context.DeadlineExceeded) && !time.Now().Before(deadline) {
+		<-ctx.Done()
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("no answer within %v", timeout)
 	}
-	return plainly(err)
+	return withoutAddresses(err)
 }
 
-// waitIfDue covers the moment in which a socket has noticed a context's
-// deadline and the context has not.
-func waitIfDue(ctx context.Context) <-chan struct{} {
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		return ctx.Done()
-	}
-	return closedChannel
-}
-
-// closeWhenDone interrupts I/O on socket when ctx ends, until stop is called.
-func closeWhenDone(ctx context.Context, socket net.Conn) (stop func()) {
+// closeWhenDone interrupts I/O on netConn when ctx ends, until stop is called.
+func closeWhenDone(ctx context.Context, netConn net.Conn) (stop func()) {
 	closed := make(chan struct{})
 	cancel := context.AfterFunc(ctx, func() {
-		socket.Close()
+		netConn.Close()
 		close(closed)
 	})
 	return func() {
@@ -89,8 +81,8 @@ func closeWhenDone(ctx context.Context, socket net.Conn) (stop func()) {
 
 var errHungUp = errors.New("the broker closed the connection")
 
-// plainly strips from a network error the addresses that the caller adds itself.
-func plainly(err error) error {
+// withoutAddresses strips the addresses from a network error, since the caller adds its own.
+func withoutAddresses(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errHungUp
 	}
@@ -100,13 +92,13 @@ func plainly(err error) error {
 	return err
 }
 
-func (l *link) hello() (welcome, challenge *packet.Packet, err error) {
-	c := l.conn
+func (sock *socket) hello() (welcome, challenge *packet.Packet, err error) {
+	c := sock.conn
 	hello := packet.New(packet.Hello).
 		SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
 		SetText(packet.JMQVersion, "6.0").
 		SetText(packet.JMQUserAgent, "Quorate Go client").
-		SetInt(packet.JMQRBufferSize, int32(c.config.chunk)).
+		SetInt(packet.JMQRBufferSize, int32(c.config.flowCount)).
 		SetBool(packet.JMQReconnectable, c.config.reconnect).
 		SetBool(packet.JMQHAClient, true).
 		SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion)
@@ -122,24 +114,26 @@ func (l *link) hello() (welcome, challenge *packet.Packet, err error) {
 	}
 	c.mu.Unlock()
 
-	if welcome, err = l.exchange(hello); err != nil {
+	if welcome, err = sock.exchange(hello); err != nil {
 		return nil, nil, err
 	}
 	if welcome.Status() == packet.StatusMoved && welcome.Text(packet.JMQStoreOwner) != "" {
-		if owner, ok := l.announced(welcome.Text(packet.JMQStoreOwner), welcome); ok {
-			l.redirect = owner
+		if owner, ok := sock.address.announced(welcome.Text(packet.JMQStoreOwner), welcome.Has(packet.QuorateCause)); ok {
+			sock.redirect = owner
 		}
 	}
 	if err := refusal(welcome); err != nil {
-		l.learnMore(welcome)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.addresses.add(sock.address, welcome) // a node that refuses may see only a part of its cluster
 		return nil, nil, err
 	}
-	challenge, err = l.expect(packet.AuthenticateRequest)
+	challenge, err = sock.expect(packet.AuthenticateRequest)
 	return welcome, challenge, err
 }
 
-func (l *link) login(challenge *packet.Packet) (err error) {
-	config := &l.conn.config
+func (sock *socket) login(challenge *packet.Packet) (err error) {
+	config := &sock.conn.config
 	method := challenge.Text(packet.JMQAuthType)
 	answer := packet.New(packet.Authenticate).SetText(packet.JMQAuthType, method)
 	switch method {
@@ -153,7 +147,7 @@ func (l *link) login(challenge *packet.Packet) (err error) {
 	if err != nil {
 		return err
 	}
-	reply, err := l.exchange(answer)
+	reply, err := sock.exchange(answer)
 	if err != nil {
 		return err
 	}
@@ -162,67 +156,48 @@ func (l *link) login(challenge *packet.Packet) (err error) {
 
 // exchange sends a request and reads its reply. Request numbers only grow, so a
 // HELLO's can serve the cluster as the epoch of the connection.
-func (l *link) exchange(p *packet.Packet) (*packet.Packet, error) {
-	l.conn.mu.Lock()
-	p.CID = l.conn.nextRequest()
-	l.conn.mu.Unlock()
+func (sock *socket) exchange(p *packet.Packet) (*packet.Packet, error) {
+	sock.conn.mu.Lock()
+	p.CID = sock.conn.nextRequest()
+	sock.conn.mu.Unlock()
 	p.Flags |= packet.FlagWantsReply
 	data, err := p.Append(nil)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := l.socket.Write(data); err != nil {
+	if _, err := sock.netConn.Write(data); err != nil {
 		return nil, err
 	}
-	return l.expect(p.Type.Reply())
+	return sock.expect(p.Type.Reply())
 }
 
-func (l *link) expect(want packet.Type) (*packet.Packet, error) {
-	for {
-		p := new(packet.Packet)
-		if err := l.reader.Read(p); err != nil {
-			return nil, err
-		}
-		switch p.Type {
-		case want:
-			p.Body = l.reader.KeepBody(p)
-			return p, nil
-		case packet.Goodbye:
-			return nil, farewell(p)
-		case packet.Info, packet.Ping:
-		default:
-			return nil, fmt.Errorf("expected %v from the broker and got %v", want, p.Type)
-		}
-	}
-}
-
-// adopt takes over the terms of a HELLO_REPLY, and gives up what cannot be
-// repeated safely under them.
-func (l *link) adopt(welcome *packet.Packet) {
-	c := l.conn
+// applyHelloReply records what the broker has agreed to. If it did not resume the connection, sends and
+// acknowledgements that cannot be repeated safely fail.
+func (sock *socket) applyHelloReply(welcome *packet.Packet) {
+	c := sock.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l.extended = welcome.Int(packet.QuorateProtocol) == packet.QuorateProtocolVersion
-	l.resendWindow = time.Duration(welcome.Int(packet.QuorateResendWindow)) * time.Millisecond
-	l.credit = creditIn(welcome)
+	sock.extended = welcome.Int(packet.QuorateProtocol) == packet.QuorateProtocolVersion
+	sock.resendWindow = time.Duration(welcome.Int(packet.QuorateResendWindow)) * time.Millisecond
+	sock.credit = creditIn(welcome)
 
 	id := welcome.Int(packet.JMQConnectionID)
-	if id != c.id || !l.extended {
+	if id != c.id || !sock.extended {
 		cause := fmt.Errorf("%w: the broker could not resume the connection", ErrDisconnected)
 		c.failUnsent(cause, func(s *send) bool { return s.written() })
-		c.streams = newStreams()
-		if !l.extended {
+		c.sequences = newSequences()
+		if !sock.extended {
 			c.abandonDeliveries(cause)
 		}
 	}
-	if c.ids == (idSource{}) {
-		c.ids = newIDSource(l.socket.LocalAddr())
+	if c.ids == (messageid.Source{}) {
+		c.ids = messageid.NewClientSource(sock.netConn.LocalAddr())
 	}
 	c.id, c.storeSession = id, welcome.Int(packet.JMQStoreSession)
 	if c.clusterID == "" {
 		c.clusterID = welcome.Text(packet.JMQClusterID)
 	}
-	l.learn(welcome)
+	c.addresses.replace(sock.address, welcome, sock.extended)
 }
 
 // creditIn returns how many sends p allows. A negative number means any.

@@ -12,15 +12,13 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-// patience bounds waits that end at once unless something is wrong.
-const patience = time.Minute
-
 func testContext(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -143,7 +141,7 @@ func (m *mock) actAsOpenMQ() {
 }
 
 func (m *mock) dial(options ...client.Option) *client.Conn {
-	options = append([]client.Option{client.WithConnectTimeout(patience), client.WithCloseTimeout(time.Second)}, options...)
+	options = append([]client.Option{client.WithConnectTimeout(wait.Timeout), client.WithCloseTimeout(time.Second)}, options...)
 	if m.pipe != nil {
 		options = append(options, client.WithDialer(m.pipe))
 	}
@@ -163,7 +161,7 @@ func (m *mock) accept() *peer {
 	select {
 	case p := <-m.peers:
 		return p
-	case <-time.After(patience):
+	case <-time.After(wait.Timeout):
 		m.t.Fatal("nobody connected")
 		return nil
 	}
@@ -251,7 +249,7 @@ func (p *peer) expect(want packet.Type) received {
 			case r.reply == nil && r.Type != packet.Start:
 				p.t.Fatalf("got %v, want %v", r.Type, want)
 			}
-		case <-time.After(patience):
+		case <-time.After(wait.Timeout):
 			p.t.Fatalf("no %v came", want)
 		}
 	}

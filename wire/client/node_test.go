@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
@@ -73,7 +74,7 @@ func startNode(config cluster.Config) *node {
 }
 
 func dial(t testing.TB, list string, options ...client.Option) *client.Conn {
-	conn := must(client.Dial(testContext(t), list, append(options, client.WithConnectTimeout(patience))...))
+	conn := must(client.Dial(testContext(t), list, append(options, client.WithConnectTimeout(wait.Timeout))...))
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -92,6 +93,7 @@ type cuttingProxy struct {
 
 func newCuttingProxy(t *testing.T, atMost int64) *cuttingProxy {
 	p := &cuttingProxy{listener: must(net.Listen("tcp", "127.0.0.1:0"))}
+	random := rand.New(rand.NewPCG(1, 0))
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {
@@ -100,15 +102,16 @@ func newCuttingProxy(t *testing.T, atMost int64) *cuttingProxy {
 				return
 			}
 			far := must(net.Dial("tcp", solo.address))
-			pump := func(to, from net.Conn) {
-				if _, err := io.CopyN(to, from, 1+rand.N(atMost)); err == nil {
+			pump := func(to, from net.Conn, limit int64) {
+				if _, err := io.CopyN(to, from, limit); err == nil {
 					p.cuts.Add(1)
 				}
 				to.Close()
 				from.Close()
 			}
-			running.Go(func() { pump(near, far) })
-			running.Go(func() { pump(far, near) })
+			down, up := 1+random.Int64N(atMost), 1+random.Int64N(atMost)
+			running.Go(func() { pump(near, far, down) })
+			running.Go(func() { pump(far, near, up) })
 		}
 	})
 	t.Cleanup(func() {

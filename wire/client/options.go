@@ -187,7 +187,7 @@ func WithPingInterval(interval time.Duration) Option {
 // The default is 10 s; 0 is no limit. (imqPingAckTimeout, imqAbortOnPingAckTimeout)
 func WithPingTimeout(timeout time.Duration) Option {
 	return func(c *config) error {
-		c.pingTimeout, c.outwaitPings = timeout, false
+		c.pingTimeout, c.ignorePingTimeout = timeout, false
 		return require(timeout >= 0, "the ping timeout is negative")
 	}
 }

@@ -57,7 +57,7 @@ func WithSendWindow(messages, bytes int) Option {
 // (imqConnectionFlowCount)
 func WithConnectionFlowCount(messages int) Option {
 	return func(c *config) error {
-		c.chunk = messages
+		c.flowCount = messages
 		return require(messages >= 0 && messages <= math.MaxInt32, "the connection flow count must be from 0 to 2147483647")
 	}
 }

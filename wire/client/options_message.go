@@ -113,17 +113,17 @@ func WithJMSXProperties(properties JMSXProperty) Option {
 	}
 }
 
-// stamps returns the properties that are the same in every send.
-func (c *config) stamps(local net.Addr) message.Properties {
-	var stamps message.Properties
+// jmsxProperties returns the properties that are the same in every send.
+func (c *config) jmsxProperties(local net.Addr) message.Properties {
+	var jmsxProperties message.Properties
 	if c.jmsx&JMSXAppID != 0 {
-		host, port, _ := net.SplitHostPort(local.String()) // another kind of socket leaves the time
-		stamps.Set("JMSXAppID", message.String(fmt.Sprintf("%s-%s-%d", host, port, time.Now().UnixMilli())))
+		host, port, _ := net.SplitHostPort(local.String()) // for another kind of connection, only the time remains
+		jmsxProperties.Set("JMSXAppID", message.String(fmt.Sprintf("%s-%s-%d", host, port, time.Now().UnixMilli())))
 	}
 	if c.jmsx&JMSXUserID != 0 {
-		stamps.Set("JMSXUserID", message.String(c.user))
+		jmsxProperties.Set("JMSXUserID", message.String(c.user))
 	}
-	return stamps
+	return jmsxProperties
 }
 
 func (c *config) stampReceived(m *Message, tx *transaction) {

@@ -112,7 +112,7 @@ func outgoingProperties(properties Properties) (message.Properties, error) {
 	for name, value := range properties {
 		switch name {
 		case packet.CompressProperty, packet.UncompressedSizeProperty, packet.CompressedSizeProperty:
-			continue // these describe the body of a message that is being sent on
+			continue // a received message that is sent again has these, and they describe its old body
 		}
 		converted, ok := value.property()
 		if !ok {

@@ -27,7 +27,7 @@ type batcher struct {
 
 const poison, lastOfBatches = "15", "30"
 
-// run is one life of the application. It reports whether it got through the queue.
+// run is one start of the application. It reports whether it got through the queue.
 func (b *batcher) run(q client.Destination) bool {
 	ctx, wires := testContext(b.t), new(sockets)
 	session := must(wires.dial(b.t, client.WithReconnect(false)).NewSession(ctx, b.mode))

@@ -24,7 +24,7 @@ type prefetch struct {
 	arrivedCount, arrivedBytes int  // what has arrived under it
 }
 
-// restart returns the first grant on a new link.
+// restart returns the first grant of credit on a new socket.
 func (f *prefetch) restart(limit int) int {
 	f.limit, f.onDemand = max(limit, 1), limit == 0
 	f.spent, f.arrivedCount, f.arrivedBytes = false, 0, 0
@@ -85,24 +85,24 @@ func (f *prefetch) pop() *Message {
 }
 
 func (c *Consumer) refill() {
-	if c.released || c.link.err != nil {
+	if c.released || c.socket.err != nil {
 		return
 	}
-	c.link.resumeChunks()
+	c.socket.resumeConnectionFlow()
 	if credit := c.prefetch.grant(c.config.threshold, c.session.conn.config.flowBytes); credit > 0 {
-		c.link.post(packet.New(packet.ResumeFlow).SetLong(packet.JMQConsumerID, c.id).SetInt(packet.JMQSize, int32(credit)))
+		c.socket.post(packet.New(packet.ResumeFlow).SetLong(packet.JMQConsumerID, c.id).SetInt(packet.JMQSize, int32(credit)))
 	}
 }
 
 // accept takes a message from the reader.
 func (c *Consumer) accept(m *Message, spent bool) {
 	d := m.delivery
-	d.consumer, d.holder, d.link = c, c, c.link
+	d.consumer, d.deliveredBy, d.socket = c, c, c.socket
 	c.prefetch.arrivedCount++
 	c.prefetch.arrivedBytes += d.size
-	if !c.source.absorb(m) {
+	if !c.source.deduplicate(m) {
 		c.prefetch.push(m)
-		c.changed.broadcast()
+		c.changed.Notify()
 	}
 	if spent {
 		c.prefetch.spent = true
@@ -110,7 +110,7 @@ func (c *Consumer) accept(m *Message, spent bool) {
 	}
 }
 
-// pop returns the next message for the application, or nil if none is fit.
+// pop returns the next message for the application, or nil if all buffered ones are expired or superseded.
 func (c *Consumer) pop() *Message {
 	var m *Message
 	var expired []byte
@@ -122,7 +122,7 @@ func (c *Consumer) pop() *Message {
 			m = nil
 		case !m.Expiration.IsZero() && time.Now().After(m.Expiration):
 			c.source.forget(d)
-			if d.link == c.link {
+			if d.socket == c.socket {
 				expired = packet.Pair{ConsumerID: c.id, MessageID: d.id.id}.Append(expired)
 			}
 			m = nil
@@ -133,7 +133,7 @@ func (c *Consumer) pop() *Message {
 			SetInt(packet.JMQAckType, packet.AckTypeDead).
 			SetInt(packet.JMQDeadReason, packet.DeadReasonExpired)
 		dead.Body = expired
-		c.link.post(dead)
+		c.socket.post(dead)
 	}
 	c.refill()
 	return m
@@ -152,16 +152,15 @@ func (c *Consumer) discard(match func(*Message) bool) []*delivery {
 	return discarded
 }
 
-// discardFrom removes the buffered messages that l holds.
-func (c *Consumer) discardFrom(l *link) []*delivery {
-	return c.discard(func(m *Message) bool { return m.delivery.link == l })
+// discardFrom removes the buffered messages that a socket delivered.
+func (c *Consumer) discardFrom(sock *socket) []*delivery {
+	return c.discard(func(m *Message) bool { return m.delivery.socket == sock })
 }
 
-// dropPrefetch forgets what a failed link delivered, which the broker takes
-// back. A private subscription keeps its messages: nobody else can get them, and
-// the broker may drop them with the old consumer.
-func (c *Consumer) dropPrefetch(l *link) {
-	if !c.private() || !l.extended || c.session.mode == Transacted || c.session.tx != nil {
+// dropPrefetch forgets what a failed socket delivered, since the broker takes that back. A private subscription keeps
+// its messages: nobody else can get them, and the broker may drop them with the old consumer.
+func (c *Consumer) dropPrefetch(sock *socket) {
+	if !c.private() || !sock.extended || c.session.mode == Transacted || c.session.tx != nil {
 		c.discard(func(*Message) bool { return true })
 		return
 	}
@@ -170,5 +169,5 @@ func (c *Consumer) dropPrefetch(l *link) {
 			c.source.remember(m.delivery)
 		}
 	}
-	c.source.held.all() // so that handing one over replaces its entry
+	c.source.held.all() // indexes the entries, so that markReceived replaces them
 }

@@ -13,19 +13,14 @@ import (
 // Producer sends to one destination. Messages of one priority leave the
 // destination in the order in which their sends were accepted.
 type Producer struct {
-	session     *Session
-	destination Destination
-	defaults    sendConfig
-	registration
-	err error // why it was released
+	endpoint
+	defaults sendConfig
 
-	slab    *payloadSlab // for its next message
-	stream  *stream      // that of its latest numbered send
-	backlog backlog
-	bytes   int    // in the backlog
-	credit  int    // sends that the broker allows; negative for any
-	changed signal // a send may now fit, or must now fail
-	users   int    // calls of Session.Send that are using it
+	slab     *payloadSlab  // for its next message
+	sequence *sendSequence // that of its latest numbered send
+	bytes    int           // in the backlog
+	credit   int           // sends that the broker allows; negative for any
+	users    int           // calls of Session.Send that are using it
 }
 
 // NewProducer returns a producer for a destination, which the broker creates if
@@ -44,8 +39,8 @@ func (s *Session) newProducer(ctx context.Context, to Destination, defaults send
 	if err := cmp.Or(to.validate(), s.usable()); err != nil {
 		return nil, err
 	}
-	p := &Producer{session: s, destination: to, defaults: defaults}
-	err := s.conn.retry(ctx, func(l *link) error { return p.open(ctx, l) })
+	p := &Producer{endpoint: endpoint{session: s, destination: to}, defaults: defaults}
+	err := s.conn.retry(ctx, func(sock *socket) error { return p.open(ctx, sock) })
 	if err = cmp.Or(s.usable(), err); err != nil {
 		p.release(err)
 		return nil, err
@@ -53,25 +48,20 @@ func (s *Session) newProducer(ctx context.Context, to Destination, defaults send
 	return p, nil
 }
 
-func (p *Producer) open(ctx context.Context, l *link) error {
+func (p *Producer) open(ctx context.Context, sock *socket) error {
 	s := p.session
-	if !p.destination.IsTemporary() && !p.released {
-		if err := l.createDestination(ctx, p.destination); err != nil {
-			return err
-		}
+	if wanted, err := p.prepareOpen(ctx, sock); !wanted {
+		return err
 	}
-	if p.released || s.released {
-		return nil
-	}
-	return l.ask(s.packet(packet.AddProducer).SetTarget(p.destination.d), func(r *request) {
+	return sock.ask(s.packet(packet.AddProducer).SetTarget(p.destination.d), func(r *request) {
 		if r.err != nil {
 			return
 		}
-		if p.link == nil {
+		if p.socket == nil {
 			s.producers = append(s.producers, p)
 		}
-		p.link, p.id, p.credit = l, r.reply.Int(packet.JMQProducerID), creditIn(r.reply)
-		l.producers[p.id] = p
+		p.socket, p.id, p.credit = sock, r.reply.Int(packet.JMQProducerID), creditIn(r.reply)
+		sock.producers[p.id] = p
 		if p.released || s.released {
 			p.release(ErrClosed)
 		}
@@ -133,26 +123,13 @@ func (p *Producer) SendAsync(ctx context.Context, m *Message, options ...SendOpt
 // the last Flush among the sends that no call of Send waited for, or the first
 // unknown outcome if there is one.
 func (p *Producer) Flush(ctx context.Context) error {
-	c := p.session.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return p.backlog.flushWithin(ctx, c, c.config.asyncSendTimeout)
+	return p.flush(ctx, p.session.conn.config.asyncSendTimeout)
 }
 
 // Close flushes the producer, for at most the close timeout, and returns what
 // Flush does. Sends that are still unconfirmed then fail. Closing again does nothing.
 func (p *Producer) Close() error {
-	c := p.session.conn
-	ctx, cancel := c.closeContext()
-	defer cancel()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	p.closed = true
-	p.changed.broadcast()
-	err := p.backlog.flush(ctx, c)
-	awaitRelease(ctx, p.release(c.withOutage(ErrClosed)))
-	p.backlog.failure = nil // err covers what the release gave up
-	return err
+	return p.close(func(context.Context) *request { return p.release(p.session.conn.withOutage(ErrClosed)) })
 }
 
 // prepare does the part of a send that needs no lock.
@@ -164,7 +141,7 @@ func (p *Producer) prepare(draft *payload, m *Message, options []SendOption) (*s
 	c := p.session.conn
 	config = c.config.forced.over(config, p.destination)
 	s := &send{Confirmation: Confirmation{conn: c}, producer: p}
-	if err := config.fill(draft, m, p.destination, c.stamps); err != nil {
+	if err := config.fill(draft, m, p.destination, c.jmsxProperties); err != nil {
 		return nil, err
 	}
 	s.size = draft.message.HeadSize() + len(draft.message.Body)
@@ -192,7 +169,7 @@ func (p *Producer) admit(ctx context.Context, s *send, draft *payload) error {
 	}
 	now := time.Now()
 	s.payload = p.keep(draft)
-	s.id.id = c.ids.next(now)
+	s.id.id = c.ids.Next(now)
 	s.message.ID, s.message.Expiration, s.message.DeliveryTime = s.id.id, after(now, s.ttl), after(now, s.delay)
 	if s.tx = p.session.tx; s.tx != nil {
 		s.tx.add()
@@ -202,57 +179,49 @@ func (p *Producer) admit(ctx context.Context, s *send, draft *payload) error {
 	}
 	if p.credit > 0 {
 		p.credit--
-		s.creditOn, s.lastCredit = p.link, p.credit == 0
+		s.creditOn, s.lastCredit = p.socket, p.credit == 0
 	}
 	p.backlog.count++
 	p.bytes += s.size
 	c.unsent.Push(s)
-	if c.link != nil {
-		c.link.dispatch(s)
+	if c.socket != nil {
+		c.socket.dispatch(s)
 	}
 	return nil
-}
-
-func (p *Producer) usable() error {
-	if p.closed {
-		return cmp.Or(p.session.conn.err, p.err, ErrClosed)
-	}
-	return p.session.usable()
 }
 
 // release ends the producer at once, and returns the request that tells the
 // broker, if one is needed.
 func (p *Producer) release(cause error) *request {
-	s, l := p.session, p.link
-	p.closed, p.released, p.err = true, true, cmp.Or(p.err, cause)
-	p.changed.broadcast()
+	s, sock := p.session, p.socket
+	p.markReleased(cause)
 	s.producers = without(s.producers, p)
-	if s.borrowed[p.destination] == p {
-		delete(s.borrowed, p.destination)
+	if s.cached[p.destination] == p {
+		delete(s.cached, p.destination)
 	}
 	if p.backlog.count > 0 {
 		s.conn.failUnsent(cause, func(other *send) bool { return other.producer == p })
 	}
-	if l == nil || l.producers[p.id] != p {
+	if sock == nil || sock.producers[p.id] != p {
 		return nil
 	}
-	for number, inFlight := range l.sends.all() {
+	for number, inFlight := range sock.sends.all() {
 		if inFlight.producer == p {
-			l.sends.take(number)
+			sock.sends.take(number)
 			inFlight.finish(unknown(cause))
 		}
 	}
-	delete(l.producers, p.id)
-	return l.ask(packet.New(packet.DeleteProducer).SetLong(packet.JMQProducerID, p.id), nil)
+	delete(sock.producers, p.id)
+	return sock.ask(packet.New(packet.DeleteProducer).SetLong(packet.JMQProducerID, p.id), nil)
 }
 
-// maxBorrowed is how many idle producers a session keeps for Send.
-const maxBorrowed = 64
+// maxCachedProducers is how many idle producers a session keeps for Send.
+const maxCachedProducers = 64
 
 // Send sends one message as [Producer.Send] does, through a producer that the
 // session makes and keeps for a while. It suits destinations that vary.
 func (s *Session) Send(ctx context.Context, to Destination, m *Message, options ...SendOption) (MessageID, error) {
-	p, err := s.borrow(ctx, to)
+	p, err := s.cachedProducer(ctx, to)
 	if err != nil {
 		return MessageID{}, fmt.Errorf("%v: %w", to, err)
 	}
@@ -264,27 +233,27 @@ func (s *Session) Send(ctx context.Context, to Destination, m *Message, options 
 	return p.Send(ctx, m, options...)
 }
 
-func (s *Session) borrow(ctx context.Context, to Destination) (*Producer, error) {
+func (s *Session) cachedProducer(ctx context.Context, to Destination) (*Producer, error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	if s.borrowed[to] == nil {
+	if s.cached[to] == nil {
 		p, err := s.newProducer(ctx, to, defaultSendConfig)
 		if err != nil {
 			return nil, err
 		}
-		for _, idle := range s.borrowed {
-			if len(s.borrowed) >= maxBorrowed && idle.users == 0 && idle.backlog.count == 0 {
+		for _, idle := range s.cached {
+			if len(s.cached) >= maxCachedProducers && idle.users == 0 && idle.backlog.count == 0 {
 				idle.release(ErrClosed)
-				s.orphans.note(idle.backlog.failure)
+				s.unreported.note(idle.backlog.failure)
 			}
 		}
-		if s.borrowed[to] == nil {
-			s.borrowed[to] = p
+		if s.cached[to] == nil {
+			s.cached[to] = p
 		} else {
 			p.release(ErrClosed) // another call made one meanwhile
 		}
 	}
-	p := s.borrowed[to]
+	p := s.cached[to]
 	p.users++
 	return p, nil
 }

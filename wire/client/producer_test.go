@@ -130,6 +130,7 @@ func TestContextEndsDuringAnOutage(t *testing.T) {
 	check(producer.Flush(ctx))
 }
 
+// expectBlocked is for a piped test. Its clock moves only once every goroutine is blocked, so the time-out proves that the send is.
 func expectBlocked(t *testing.T, producer *client.Producer) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(testContext(t), 30*time.Millisecond)
@@ -140,20 +141,22 @@ func expectBlocked(t *testing.T, producer *client.Producer) {
 
 func TestSendWindow(t *testing.T) {
 	for _, window := range []client.Option{client.WithSendWindow(1, 1<<20), client.WithSendWindow(100, 10)} {
-		m := newMock(t)
-		session, p := m.session(client.AutoAck, window)
-		producer := must(session.NewProducer(testContext(t), queue))
-		sendAsync(t, producer, "a")
-		expectBlocked(t, producer)
-		next := sendInBackground(testContext(t), producer, "b")
-		p.answer(p.expectText("a"), packet.StatusOK)
-		p.answer(p.expectText("b"), packet.StatusOK)
-		check(<-next)
+		piped(func(t *testing.T, m *mock) {
+			session, p := m.session(client.AutoAck, window)
+			producer := must(session.NewProducer(testContext(t), queue))
+			sendAsync(t, producer, "a")
+			expectBlocked(t, producer)
+			next := sendInBackground(testContext(t), producer, "b")
+			p.answer(p.expectText("a"), packet.StatusOK)
+			p.answer(p.expectText("b"), packet.StatusOK)
+			check(<-next)
+		})(t)
 	}
 }
 
-func TestProducerCredit(t *testing.T) {
-	m := newMock(t)
+func TestProducerCredit(t *testing.T) { piped(testProducerCredit)(t) }
+
+func testProducerCredit(t *testing.T, m *mock) {
 	m.on(packet.AddProducer, func(reply *packet.Packet) *packet.Packet { return reply.SetInt(packet.JMQSize, 2) })
 	session, p := m.session(client.AutoAck)
 	producer := must(session.NewProducer(testContext(t), queue))

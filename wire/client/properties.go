@@ -89,7 +89,7 @@ var setters = map[string]setter{
 	"imqAsyncSendCompletionWaitTimeout": option(millis, WithAsyncSendTimeout),
 	"imqPingInterval":                   option(from(-1), func(n int) Option { return WithPingInterval(time.Duration(max(n, 0)) * time.Second) }),
 	"imqPingAckTimeout":                 field(millis, func(c *config, v time.Duration) { c.pingTimeout = v }),
-	"imqAbortOnPingAckTimeout":          field(boolean, func(c *config, v bool) { c.outwaitPings = !v }),
+	"imqAbortOnPingAckTimeout":          field(boolean, func(c *config, v bool) { c.ignorePingTimeout = !v }),
 
 	"imqDefaultUsername":               func(c *config, v string) error { return WithCredentials(v, c.password)(c) },
 	"imqDefaultPassword":               func(c *config, v string) error { return WithCredentials(c.user, v)(c) },
@@ -105,7 +105,7 @@ var setters = map[string]setter{
 	"imqAckOnProduce":         option(waitMode, WithSendWait),
 	"imqAckOnAcknowledge":     option(waitMode, WithAckWait),
 
-	"imqConsumerFlowLimit":          option(from(-1), func(n int) Option { return WithConsumerFlowLimit(liftedUnlessPositive(n)) }),
+	"imqConsumerFlowLimit":          option(from(-1), func(n int) Option { return WithConsumerFlowLimit(unlimitedUnlessPositive(n)) }),
 	"imqConsumerFlowThreshold":      option(between(0, 100), WithConsumerFlowThreshold),
 	"imqConsumerFlowLimitPrefetch":  option(boolean, WithConsumerPrefetch),
 	"imqConnectionFlowCount":        option(from(0), WithConnectionFlowCount),

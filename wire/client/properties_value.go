@@ -94,7 +94,7 @@ func orElse[T any](parse parser[T], fallback T) parser[T] {
 	}
 }
 
-func liftedUnlessPositive(limit int) int {
+func unlimitedUnlessPositive(limit int) int {
 	if limit <= 0 {
 		return math.MaxInt32
 	}

@@ -7,115 +7,108 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-// Read notes every arrival of bytes, so that a large message is not taken for silence.
-func (l *link) Read(p []byte) (int, error) {
-	n, err := l.socket.Read(p)
-	l.heardAt.Store(int64(l.age()))
-	return n, err
-}
-
 // readLoop never waits for the application, so replies always get through.
-func (l *link) readLoop() error {
+func (sock *socket) readLoop() error {
 	var p packet.Packet
 	for {
-		if err := l.reader.Read(&p); err != nil {
+		if err := sock.reader.Read(&p); err != nil {
 			return err
 		}
 		var m *Message
 		if p.Type.IsMessage() {
-			m = messageOf(&p, l.reader.KeepBody(&p))
-			m.delivery = &delivery{Confirmation: Confirmation{conn: l.conn, id: m.ID}, size: sizeOf(&p)}
+			m = messageOf(&p, sock.reader.KeepBody(&p))
+			m.delivery = &delivery{Confirmation: Confirmation{conn: sock.conn, id: m.ID}, size: sizeOf(&p)}
 		}
-		l.conn.mu.Lock()
+		sock.conn.mu.Lock()
 		switch {
-		case l.err != nil:
-			l.conn.mu.Unlock()
+		case sock.err != nil:
+			sock.conn.mu.Unlock()
 			return nil
 		case m != nil:
-			l.onMessage(&p, m)
+			sock.onMessage(&p, m)
 		default:
-			l.onControl(&p)
+			sock.onControl(&p)
 		}
-		l.conn.mu.Unlock()
+		sock.conn.mu.Unlock()
 	}
 }
 
-func (l *link) onMessage(p *packet.Packet, m *Message) {
-	if consumer := l.consumers[p.CID]; consumer != nil {
+func (sock *socket) onMessage(p *packet.Packet, m *Message) {
+	if consumer := sock.consumers[p.CID]; consumer != nil {
 		consumer.accept(m, p.Flags.Has(packet.FlagCreditSpent))
-	} else if page := l.pages[p.CID]; page != nil {
+	} else if page := sock.pages[p.CID]; page != nil {
 		page.accept(m, p.Flags.Has(packet.FlagLast))
 	}
 	if p.Flags.Has(packet.FlagConnectionFlow) {
-		l.chunkSpent = true
-		l.resumeChunks()
+		sock.flowPaused = true
+		sock.resumeConnectionFlow()
 	}
 }
 
-// resumeChunks asks for the connection's next chunk of messages, if the broker
-// waits for that and there is room.
-func (l *link) resumeChunks() {
-	if !l.chunkSpent {
+// resumeConnectionFlow asks the broker for more messages, if the connection's flow count is used up and the consumers'
+// buffers are below the connection's limit.
+func (sock *socket) resumeConnectionFlow() {
+	if !sock.flowPaused {
 		return
 	}
-	if config := &l.conn.config; config.limitBuffered {
+	if config := &sock.conn.config; config.limitBuffered {
 		buffered := 0
-		for _, consumer := range l.consumers {
+		for _, consumer := range sock.consumers {
 			buffered += consumer.prefetch.count
 		}
 		if buffered >= config.maxBuffered {
 			return
 		}
 	}
-	l.chunkSpent = false
-	l.post(packet.New(packet.ResumeFlow))
+	sock.flowPaused = false
+	sock.post(packet.New(packet.ResumeFlow))
 }
 
-func (l *link) onControl(p *packet.Packet) {
-	l.revision = max(l.revision, p.Int(packet.QuorateRevision))
+func (sock *socket) onControl(p *packet.Packet) {
+	sock.revision = max(sock.revision, p.Int(packet.QuorateRevision))
 	switch p.Type {
 	case packet.SendReply:
-		l.onSendReply(p)
+		sock.onSendReply(p)
 	case packet.AcknowledgeReply:
-		if batch := l.acks[p.CID]; batch != nil {
-			delete(l.acks, p.CID)
-			l.onAckReply(batch, refusal(p))
+		if batch := sock.acks[p.CID]; batch != nil {
+			delete(sock.acks, p.CID)
+			sock.onAckReply(batch, refusal(p))
 		}
 	case packet.ResumeFlow:
 		if !p.Has(packet.JMQProducerID) {
-			l.credit = creditIn(p)
-			l.wakeWriter()
-		} else if producer := l.producers[p.Int(packet.JMQProducerID)]; producer != nil {
+			sock.credit = creditIn(p)
+			sock.wakeWriter()
+		} else if producer := sock.producers[p.Int(packet.JMQProducerID)]; producer != nil {
 			producer.credit = creditIn(p)
-			producer.changed.broadcast()
+			producer.changed.Notify()
 		}
 	case packet.Ping:
 		if p.WantsReply() {
-			l.post(packet.NewReply(packet.Ping, p.CID, packet.StatusOK))
+			sock.post(packet.NewReply(packet.Ping, p.CID, packet.StatusOK))
 		}
 	case packet.Info:
-		l.learn(p)
+		sock.conn.addresses.replace(sock.address, p, sock.extended)
 	case packet.Goodbye:
 		// The broker hangs up once it has answered what it can.
-		if l.farewell = farewell(p); p.Bool(packet.JMQExit) {
-			l.fail(l.farewell)
+		if sock.goodbye = goodbyeReason(p); p.Bool(packet.JMQExit) {
+			sock.fail(sock.goodbye)
 		}
 	default:
-		if r := l.requests[p.CID]; r != nil {
-			delete(l.requests, p.CID)
+		if r := sock.requests[p.CID]; r != nil {
+			delete(sock.requests, p.CID)
 			reply := *p
-			reply.Properties, reply.Body = slices.Clone(p.Properties), l.reader.KeepBody(p)
+			reply.Properties, reply.Body = slices.Clone(p.Properties), sock.reader.KeepBody(p)
 			r.finish(&reply, refusal(p))
 		}
 	}
 }
 
-// farewell returns the reason in a broker's GOODBYE.
-func farewell(p *packet.Packet) error {
+// goodbyeReason returns the reason in a broker's GOODBYE.
+func goodbyeReason(p *packet.Packet) error {
 	cause := errorOfCause[p.Text(packet.QuorateCause)]
 	switch {
 	case p.Bool(packet.JMQExit):
-		cause = errDismissed
+		cause = errFinalGoodbye
 	case cause == nil:
 		cause = errHungUp
 	}

@@ -5,19 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 const (
-	minBackoff = 25 * time.Millisecond
-	maxBackoff = time.Second
-	// maxAddresses bounds what brokers can add to the configured addresses.
-	maxAddresses = 256
+	minBackoff   = 25 * time.Millisecond
+	maxBackoff   = time.Second
 	maxRedirects = 4
 )
 
@@ -55,43 +55,41 @@ func (o outage) Unwrap() []error {
 	return causes
 }
 
-type backoff struct{ ceiling time.Duration }
-
-func (b *backoff) next() time.Duration {
-	b.ceiling = min(max(2*b.ceiling, minBackoff), maxBackoff)
-	return b.ceiling/2 + rand.N(b.ceiling/2)
+// reconnector decides when and where a Conn connects. Dial uses it for the first socket, and then
+// it runs on a goroutine of its own. Its methods are called without the Conn's lock.
+type reconnector struct {
+	conn   *Conn
+	pauses backoff.ExponentialBackOff
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
+func newReconnector(c *Conn) *reconnector {
+	// Each pause is from half of a ceiling up to that ceiling, which doubles from minBackoff to maxBackoff.
+	return &reconnector{conn: c, pauses: backoff.ExponentialBackOff{
+		InitialInterval: minBackoff * 3 / 4, MaxInterval: maxBackoff * 3 / 4, Multiplier: 2, RandomizationFactor: 1.0 / 3,
+	}}
 }
 
-// supervise replaces broken links until the Conn ends.
-func (c *Conn) supervise(l *link) {
-	var pause backoff
+// run replaces broken sockets until the Conn ends.
+func (r *reconnector) run(sock *socket) {
+	c := r.conn
 	var err error
 	for err == nil {
-		<-l.done
+		<-sock.done
 		if c.life.Err() != nil {
 			break
 		}
-		c.config.onEvent(Event{Kind: EventDisconnected, Address: l.address, Err: l.cause})
-		if !c.config.reconnect || errors.Is(l.cause, errDismissed) {
-			err = l.err
+		c.config.onEvent(Event{Kind: EventDisconnected, Address: sock.address, Err: sock.cause})
+		if !c.config.reconnect || errors.Is(sock.cause, errFinalGoodbye) {
+			err = sock.err
 			break
 		}
-		// A node that drops every link at once must not cause a busy loop.
-		if l.age() > maxBackoff {
-			pause = backoff{}
-		} else if d := pause.next(); d > minBackoff {
-			sleep(c.life, cmp.Or(c.config.interval, d))
+		// A node that drops every socket at once must not cause a busy loop.
+		if sock.age() > maxBackoff {
+			r.pauses.Reset()
+		} else if d := r.pauses.NextBackOff(); d > minBackoff {
+			clock.Sleep(c.life, cmp.Or(c.config.interval, d))
 		}
-		l, err = c.connect(c.life, l, &pause)
+		sock, err = r.connect(c.life, sock)
 	}
 	c.mu.Lock()
 	if err != nil {
@@ -102,38 +100,41 @@ func (c *Conn) supervise(l *link) {
 	c.config.onEvent(Event{Kind: EventClosed, Err: err})
 }
 
-// connect goes through the addresses until one serves. broken is the link to
-// replace, and nil for the first. The caller does not hold the lock.
-func (c *Conn) connect(ctx context.Context, broken *link, pause *backoff) (*link, error) {
-	fixed := c.config.interval
-	attempted := false
+// connect goes through the addresses until one works. broken is the socket to replace, or nil for the first.
+func (r *reconnector) connect(ctx context.Context, broken *socket) (*socket, error) {
+	c := r.conn
+	fixed, attempted := c.config.interval, false
 	for pass := 1; ; pass++ {
-		for i, address := range c.candidates(broken) {
+		c.mu.Lock()
+		candidates := c.addresses.candidates(c.config.behavior, broken)
+		c.mu.Unlock()
+		for i, address := range candidates {
 			for try := 0; try != c.config.attempts; try++ {
 				switch {
 				case attempted && fixed > 0:
-					sleep(ctx, fixed)
+					clock.Sleep(ctx, fixed)
 				case attempted && (try > 0 || i == 0):
-					sleep(ctx, pause.next())
+					clock.Sleep(ctx, r.pauses.NextBackOff())
 				}
 				attempted = true
-				l, err := c.attempt(ctx, address)
+				sock, err := r.attempt(ctx, address)
 				if err == nil {
-					return l, nil
+					return sock, nil
 				}
-				if final := c.finalError(ctx, broken == nil, err); final != nil {
+				if final := r.finalError(ctx, broken == nil, err); final != nil {
 					return nil, final
 				}
 			}
 		}
-		if err := c.exhausted(broken == nil, pass); err != nil {
+		if err := r.exhausted(broken == nil, pass); err != nil {
 			return nil, err
 		}
 	}
 }
 
 // finalError returns nil if other addresses are worth trying after err.
-func (c *Conn) finalError(ctx context.Context, first bool, err error) error {
+func (r *reconnector) finalError(ctx context.Context, first bool, err error) error {
+	c := r.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if first && (errors.Is(err, ErrAuthentication) || errors.Is(err, ErrInUse) || errors.Is(err, ErrInvalid)) {
@@ -143,82 +144,30 @@ func (c *Conn) finalError(ctx context.Context, first bool, err error) error {
 }
 
 // exhausted returns the outage if that pass was the last.
-func (c *Conn) exhausted(first bool, pass int) error {
+func (r *reconnector) exhausted(first bool, pass int) error {
+	c := r.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	passing := errors.Is(c.outage, ErrNoQuorum) || errors.Is(c.outage, ErrDraining) || errors.Is(c.outage, ErrNodeFull)
-	if pass == c.config.iterations || c.config.iterations == 0 && first && !passing {
+	temporary := errors.Is(c.outage, ErrNoQuorum) || errors.Is(c.outage, ErrDraining) || errors.Is(c.outage, ErrNodeFull)
+	if pass == c.config.iterations || c.config.iterations == 0 && first && !temporary {
 		return c.outage
 	}
 	return nil
 }
 
-// candidates orders one pass: the configured addresses, then the learned ones.
-// The one that broke comes last of its group, and last of all if it went
-// silent, since trying it again would cost a whole connect timeout.
-func (c *Conn) candidates(broken *link) []Address {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	start := 0
-	if c.config.behavior == RandomOrder {
-		start = rand.N(len(c.configured))
-	}
-	list := slices.Concat(c.configured[start:], c.configured[:start])
-	demote := func() {
-		if broken != nil && slices.Contains(list, broken.address) {
-			list = append(without(list, broken.address), broken.address)
-		}
-	}
-	demote()
-	for _, learned := range c.learned {
-		if !slices.ContainsFunc(list, func(a Address) bool { return a.HostPort() == learned.HostPort() }) {
-			list = append(list, learned)
-		}
-	}
-	if broken != nil && (errors.Is(broken.cause, errSilent) || !slices.Contains(c.configured, broken.address)) {
-		demote()
-	}
-	return list
-}
-
-// learn adopts the broker list in p.
-func (l *link) learn(p *packet.Packet) {
-	if learned := l.addBrokers(nil, p); len(learned) > 0 {
-		l.conn.learned = learned
-	}
-}
-
-// learnMore forgets nothing, since a node that refuses may see only a part of
-// its cluster. The caller does not hold the lock.
-func (l *link) learnMore(refusal *packet.Packet) {
-	c := l.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.learned = l.addBrokers(c.learned, refusal)
-}
-
-// addBrokers appends the new entries of p's broker list that can be used.
-func (l *link) addBrokers(list []Address, p *packet.Packet) []Address {
-	for _, entry := range splitAddressList(p.Text(packet.JMQBrokerList)) {
-		if address, ok := l.announced(entry, p); ok && len(list) < maxAddresses && !slices.Contains(list, address) {
-			list = append(list, address)
-		}
-	}
-	return list
-}
-
 // attempt tries one address, and those that it redirects to.
-func (c *Conn) attempt(ctx context.Context, address Address) (*link, error) {
+func (r *reconnector) attempt(ctx context.Context, address Address) (*socket, error) {
+	c := r.conn
 	var visited []Address
 	for {
-		l := newLink(c, address)
-		err := l.open(ctx)
+		sock := newSocket(c, address)
+		err := sock.open(ctx)
 		if err == nil {
-			err = c.restore(ctx, l)
+			err = c.restore(ctx, sock)
 		}
 		if err == nil {
 			c.config.onEvent(Event{Kind: EventConnected, Address: address})
-			return l, nil
+			return sock, nil
 		}
 		if ctx.Err() != nil {
 			return nil, err
@@ -228,63 +177,61 @@ func (c *Conn) attempt(ctx context.Context, address Address) (*link, error) {
 		c.mu.Unlock()
 		c.config.onEvent(Event{Kind: EventAttemptFailed, Address: address, Err: err})
 		visited = append(visited, address)
-		if address = l.redirect; address == (Address{}) || slices.Contains(visited, address) || len(visited) > maxRedirects {
+		if address = sock.redirect; address == (Address{}) || slices.Contains(visited, address) || len(visited) > maxRedirects {
 			return nil, err
 		}
 	}
 }
 
-// restore makes again on l all that the Conn has, and then puts l to use. The
-// writer sends acknowledgements before control packets, so the unconfirmed ones
-// precede START.
-func (c *Conn) restore(ctx context.Context, l *link) error {
+// restore opens on a new socket all that the Conn has, and then makes it the current one. The writer sends
+// acknowledgements before control packets, so the unconfirmed ones precede START.
+func (c *Conn) restore(ctx context.Context, sock *socket) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l.start()
-	err := c.reopen(ctx, l)
+	sock.start()
+	err := c.reopen(ctx, sock)
 	switch {
-	case l.err != nil:
-		return l.cause
+	case sock.err != nil:
+		return sock.cause
 	case err == nil:
 		err = c.err
 	}
 	if err != nil {
-		l.fail(err)
+		sock.fail(err)
 		return err
 	}
-	c.link, c.outage = l, nil
-	l.post(packet.New(packet.Start))
-	c.changed.broadcast()
+	c.socket, c.outage = sock, nil
+	sock.post(packet.New(packet.Start))
+	c.changed.Notify()
 	return nil
 }
 
-func (c *Conn) reopen(ctx context.Context, l *link) error {
+func (c *Conn) reopen(ctx context.Context, sock *socket) error {
 	if id := c.config.clientID; id != "" {
 		claim := packet.New(packet.SetClientID).SetText(packet.JMQClientID, id).SetBool(packet.JMQShare, c.config.sharedClientID)
-		if err := l.ask(claim, nil).wait(ctx); err != nil {
+		if err := sock.ask(claim, nil).wait(ctx); err != nil {
 			return fmt.Errorf("client ID %q: %w", id, err)
 		}
 	}
 	for _, d := range slices.Clone(c.temporaries) {
-		if err := l.createDestination(ctx, d); err != nil {
+		if err := sock.createDestination(ctx, d); err != nil {
 			return err
 		}
 	}
 	for _, s := range slices.Clone(c.sessions) {
-		if err := s.reopen(ctx, l); err != nil {
+		if err := s.reopen(ctx, sock); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// lasting reports whether the broker refused to restore a producer or consumer
-// for a reason that another attempt would not cure. OpenMQ may say "in use"
-// only because it has not yet noticed that the old socket is gone.
-func (l *link) lasting(ctx context.Context, err error) bool {
-	if l.err != nil || ctx.Err() != nil {
+// refusedForGood reports whether the broker refused to restore a producer or consumer for a reason that another attempt
+// would not change. OpenMQ may answer "in use" only because it has not yet noticed that the old socket is gone.
+func (sock *socket) refusedForGood(ctx context.Context, err error) bool {
+	if sock.err != nil || ctx.Err() != nil {
 		return false
 	}
 	return errors.Is(err, ErrNotFound) || errors.Is(err, ErrForbidden) || errors.Is(err, ErrInvalid) ||
-		errors.Is(err, ErrInUse) && l.extended
+		errors.Is(err, ErrInUse) && sock.extended
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/internal/takeover"
 	"github.com/quoratemq/quorate/wire/openmq/javaser"
@@ -145,10 +146,10 @@ func TestClosingAsOpenMQNeedsIt(t *testing.T) {
 }
 
 func TestSendsOfASuccessorAreNotTakenForResends(t *testing.T) {
-	ctx, q, id := testContext(t), client.Queue(uniqueName()), 1+rand.Int64N(1<<60)
+	ctx, q, id := testContext(t), client.Queue(uniqueName()), time.Now().UnixNano() // the ID must be new to the shared node
 	for i, letters := range []string{"ab", "cd"} {
 		claimed := takeover.With(ctx, takeover.Claim{ID: id, Epoch: int64(i) * 1000})
-		conn := must(client.Dial(claimed, solo.address, client.WithReconnect(false), client.WithConnectTimeout(patience)))
+		conn := must(client.Dial(claimed, solo.address, client.WithReconnect(false), client.WithConnectTimeout(wait.Timeout)))
 		t.Cleanup(func() { conn.Close() })
 		sendTexts(t, must(conn.NewSession(ctx, client.AutoAck)), q, letters)
 	}

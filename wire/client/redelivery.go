@@ -1,19 +1,19 @@
 package client
 
-// The broker may deliver a message that the connection still has: after a
-// reconnect, or after taking it back for lack of an acknowledgement. Two rules
-// hold then. A confirmed acknowledgement leaves no copy to be received, and a
-// failed one leaves no copy hidden.
+// The broker may deliver a message that the connection still has: after a reconnect, or after it took the message back
+// for lack of an acknowledgement. Two rules hold then. After a confirmed acknowledgement, the application receives no
+// other copy. After a failed one, it does receive the copy.
 
-// absorb reports whether m, which has just arrived, stays out of the buffer.
-func (s *source) absorb(m *Message) bool {
+// deduplicate merges m, which has just arrived, with any earlier copy. It reports whether m must stay out of the
+// buffer.
+func (s *source) deduplicate(m *Message) bool {
 	fresh, held := m.delivery, s.earlierCopy(m)
 	switch {
-	case held == nil || held.tx != nil && held.tx.givenUp:
-	case held.link != fresh.link || held.acked && m.Redelivered:
-		held.link, held.holder = fresh.link, fresh.holder
+	case held == nil || held.tx != nil && held.tx.abandoned:
+	case held.socket != fresh.socket || held.acked && m.Redelivered:
+		held.socket, held.deliveredBy = fresh.socket, fresh.deliveredBy
 		if held.acked {
-			held.withheld = m
+			held.hiddenCopy = m
 		}
 		return true
 	case m.Redelivered && held.serial != 0:
@@ -51,23 +51,23 @@ func superseded(m *Message) bool {
 		return false
 	}
 	if !e.done {
-		e.withheld = m
+		e.hiddenCopy = m
 	}
 	return true
 }
 
-// reveal passes on a withheld copy, which the broker takes for delivered.
-func reveal(m *Message) {
+// restoreHiddenCopy gives a hidden copy to the application, or returns it to the broker, which counts it as delivered.
+func restoreHiddenCopy(m *Message) {
 	d := m.delivery
-	switch c := d.holder; {
-	case d.link.err != nil: // the broker has taken it back
+	switch c := d.deliveredBy; {
+	case d.socket.err != nil: // the broker has taken it back
 	case c.released:
-		d.link.redeliver([]*delivery{d}, true, nil)
+		d.socket.redeliver([]*delivery{d}, true, nil)
 	default:
 		m.Redelivered = true
 		if !c.source.replaceBuffered(m) {
 			c.prefetch.push(m)
-			c.changed.broadcast()
+			c.changed.Notify()
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (c *Conn) newTemporary(ctx context.Context, d Destination) (Destination, er
 	if err := c.usable(); err != nil {
 		return Destination{}, err
 	}
-	if err := c.retry(ctx, func(l *link) error { return cmp.Or(l.createDestination(ctx, d), l.err) }); err != nil {
+	if err := c.retry(ctx, func(sock *socket) error { return cmp.Or(sock.createDestination(ctx, d), sock.err) }); err != nil {
 		return Destination{}, err
 	}
 	c.temporaries = append(c.temporaries, d)
@@ -102,8 +102,8 @@ func (c *Conn) NewRequester(ctx context.Context, to Destination, options ...Send
 // dropTemporary deletes d without waiting. In an outage it is left for the
 // broker to delete when the Conn ends.
 func (c *Conn) dropTemporary(d Destination) {
-	if c.link != nil && slices.Contains(c.temporaries, d) {
-		c.link.ask(packet.New(packet.DestroyDestination).SetTarget(d.d), nil)
+	if c.socket != nil && slices.Contains(c.temporaries, d) {
+		c.socket.ask(packet.New(packet.DestroyDestination).SetTarget(d.d), nil)
 	}
 	c.temporaries = without(c.temporaries, d)
 }

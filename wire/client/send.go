@@ -14,51 +14,53 @@ import (
 
 var errResendWindow = errors.New("the outage lasted longer than the broker remembers sends")
 
-// send is a message from its admission to its outcome. All that time it is
-// either in Conn.unsent or in the current link's sends.
+// send is a message from its admission to its outcome. All that time it is either in Conn.unsent or in the current
+// socket's sends.
 type send struct {
 	Confirmation
 	*payload // nil once it has its outcome
 	producer *Producer
 	size     int
 	tx       *transaction
-	creditOn *link // where it took a unit of the producer's credit
+	creditOn *socket // where it took a unit of the producer's credit
 
 	firstWritten time.Time
-	stream       *stream // nil unless it is numbered
-	sequence     uint64
-	revision     int64 // the lowest that a link had when it wrote this send
+	sequence     *sendSequence // nil unless it is numbered
+	number       uint64
+	revision     int64 // the lowest revision that a socket had when it wrote this send
 
 	watched    bool // a call of Send reports the outcome
 	lastCredit bool
 	resent     bool
 }
 
-// stream numbers a Conn's sends to one destination. A number is given at the
+// sendSequence numbers a Conn's sends to one destination, so that the broker can drop resends. A number is given at the
 // first write, so that a send withdrawn before then leaves no gap.
-type stream struct {
+type sendSequence struct {
 	last uint64
 	open fifo.Queue[*send] // from the oldest that has no outcome
 }
 
-// maxStreams is how many destinations are numbered before idle ones are
-// forgotten. A server may reply to any number of temporary queues.
-const maxStreams = 1024
+// maxSequences is how many destinations are numbered before idle ones are forgotten. A server may reply to any number
+// of temporary queues.
+const maxSequences = 1024
 
-type streams struct {
-	byDestination map[message.Destination]*stream
-	// forgotten is the highest number in any forgotten stream. New streams start
-	// above it, and their floor tells the broker to skip ahead.
+type sequences struct {
+	byDestination map[message.Destination]*sendSequence
+	// forgotten is the highest number in any forgotten sequence. New sequences start above it, and their floor tells
+	// the broker to skip ahead.
 	forgotten uint64
 }
 
-func newStreams() streams { return streams{byDestination: make(map[message.Destination]*stream)} }
+func newSequences() sequences {
+	return sequences{byDestination: make(map[message.Destination]*sendSequence)}
+}
 
-func (all *streams) to(d message.Destination) *stream {
+func (all *sequences) to(d message.Destination) *sendSequence {
 	if s := all.byDestination[d]; s != nil {
 		return s
 	}
-	if len(all.byDestination) >= maxStreams {
+	if len(all.byDestination) >= maxSequences {
 		for other, s := range all.byDestination {
 			if s.open.Len() == 0 {
 				all.forgotten = max(all.forgotten, s.last)
@@ -66,14 +68,14 @@ func (all *streams) to(d message.Destination) *stream {
 			}
 		}
 	}
-	all.byDestination[d] = &stream{last: all.forgotten}
+	all.byDestination[d] = &sendSequence{last: all.forgotten}
 	return all.byDestination[d]
 }
 
 func (s *send) written() bool { return !s.firstWritten.IsZero() }
 
-// outcome reads the reply. A node makes most refusals without asking the
-// partition, so for a resend they say nothing of the first copy.
+// outcome reads the reply. A node makes most refusals without asking the partition, so the refusal of a resend does not
+// show that the first copy was not stored.
 func (s *send) outcome(reply *packet.Packet) error {
 	err := refusal(reply)
 	if err == nil {
@@ -83,13 +85,14 @@ func (s *send) outcome(reply *packet.Packet) error {
 	return unknownIf(s.resent && status != packet.StatusBadRequest && status != packet.StatusResourceFull, err)
 }
 
-func (l *link) onSendReply(reply *packet.Packet) {
-	s, ok := l.sends.take(reply.CID)
+func (sock *socket) onSendReply(reply *packet.Packet) {
+	s, ok := sock.sends.take(reply.CID)
 	if !ok {
 		return
 	}
-	// A reply can come before all of the body has left, and an earlier link's writer may not have noticed its failure.
-	if !s.resent && !l.isWriting(reply.CID) {
+	// The payload is reused only if no writer can still read it. A reply can come before all of the body is written,
+	// and the writer of an earlier socket may not have stopped yet.
+	if !s.resent && !sock.isWriting(reply.CID) {
 		s.producer.recycle(s.payload)
 	}
 	s.finish(s.outcome(reply))
@@ -99,13 +102,13 @@ func (s *send) finish(err error) {
 	p := s.producer
 	s.settle(err)
 	s.payload = nil
-	for s.stream != nil && s.stream.open.Len() > 0 && s.stream.open.First().done {
-		s.stream.open.Pop()
+	for s.sequence != nil && s.sequence.open.Len() > 0 && s.sequence.open.First().done {
+		s.sequence.open.Pop()
 	}
 	if s.tx != nil {
 		s.tx.remove(err)
 	}
-	if !s.written() && s.creditOn == p.link && p.credit >= 0 {
+	if !s.written() && s.creditOn == p.socket && p.credit >= 0 {
 		p.credit++
 	}
 	p.bytes -= s.size
@@ -115,7 +118,7 @@ func (s *send) finish(err error) {
 	if p.backlog.remove(err); p.backlog.count == 0 {
 		p.slab = nil
 	}
-	p.changed.broadcast()
+	p.changed.Notify()
 }
 
 // failUnsent ends the queued sends that match.
@@ -126,20 +129,20 @@ func (c *Conn) failUnsent(cause error, match func(*send) bool) {
 }
 
 // takeSends appends the next sends to write.
-func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
-	c := l.conn
+func (sock *socket) takeSends(packets []packet.Packet) []packet.Packet {
+	c := sock.conn
 	if c.unsent.Len() == 0 {
 		return packets
 	}
 	now := time.Now()
-	// The margin is for the resend's way through the cluster.
-	oldest := now.Add(-(l.resendWindow - l.resendWindow/10))
-	for size := 0; size < writeSize && c.unsent.Len() > 0 && l.credit != 0; {
+	// The margin allows for the time that the resend takes to reach its partition.
+	oldest := now.Add(-(sock.resendWindow - sock.resendWindow/10))
+	for size := 0; size < writeSize && c.unsent.Len() > 0 && sock.credit != 0; {
 		s := c.unsent.Pop()
 		switch {
 		case !s.written():
 			s.firstWritten, s.revision = now, math.MaxInt64
-			l.number(s)
+			sock.assignNumber(s)
 		case s.firstWritten.Before(oldest):
 			s.finish(unknown(errResendWindow))
 			continue
@@ -154,58 +157,58 @@ func (l *link) takeSends(packets []packet.Packet) []packet.Packet {
 		if s.tx != nil {
 			p.TransactionID = s.tx.id
 		}
-		if s.stream != nil {
-			p.Sequence, p.Floor = s.sequence, s.stream.open.First().sequence
+		if s.sequence != nil {
+			p.Sequence, p.Floor = s.number, s.sequence.open.First().number
 		}
 		if s.resent {
 			p.ResentSince = max(s.revision, 1)
 		}
-		s.revision = min(s.revision, l.revision)
-		if l.extended && !s.watched && !s.async {
+		s.revision = min(s.revision, sock.revision)
+		if sock.extended && !s.watched && !s.async {
 			p.Flags |= packet.FlagUnwatched
 		}
-		if s.lastCredit && s.creditOn == l {
+		if s.lastCredit && s.creditOn == sock {
 			p.Flags |= packet.FlagCreditSpent
 		}
-		if l.credit > 0 {
-			if l.credit--; l.credit == 0 {
+		if sock.credit > 0 {
+			if sock.credit--; sock.credit == 0 {
 				p.Flags |= packet.FlagConnectionFlow
 			}
 		}
-		l.sends.put(p.CID, s)
+		sock.sends.put(p.CID, s)
 		size += s.size
 	}
 	return packets
 }
 
-func (l *link) number(s *send) {
-	if !l.extended || s.tx != nil {
+func (sock *socket) assignNumber(s *send) {
+	if !sock.extended || s.tx != nil {
 		return
 	}
-	// A stream with open sends is not forgotten, so it is still the destination's.
-	if p := s.producer; p.stream == nil || p.stream.open.Len() == 0 {
-		p.stream = l.conn.streams.to(s.message.Destination)
+	// A sequence with open sends is never forgotten, so it is still the destination's.
+	if p := s.producer; p.sequence == nil || p.sequence.open.Len() == 0 {
+		p.sequence = sock.conn.sequences.to(s.message.Destination)
 	}
-	s.stream = s.producer.stream
-	s.stream.last++
-	s.sequence = s.stream.last
-	s.stream.open.Push(s)
+	s.sequence = s.producer.sequence
+	s.sequence.last++
+	s.number = s.sequence.last
+	s.sequence.open.Push(s)
 }
 
-// requeueSends puts the numbered sends of a failed link back at the front of
-// the queue, in order, and ends the others.
-func (l *link) requeueSends() {
-	c := l.conn
-	byNumber := l.sends.all()
+// requeueSends puts the numbered sends of a failed socket back at the front of the queue, in order, and fails the
+// others.
+func (sock *socket) requeueSends() {
+	c := sock.conn
+	byNumber := sock.sends.all()
 	inFlight := make([]*send, 0, len(byNumber))
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
 		inFlight = append(inFlight, byNumber[number])
 	}
 	c.unsent.Prepend(inFlight)
-	c.dropTransactedSends(l.err, func(s *send) bool { return s.tx != nil })
-	if !l.extended {
-		// Unwritten ones too, lest they be stored after a gap.
-		c.failUnsent(l.err, func(*send) bool { return true })
+	c.dropTransactedSends(sock.err, func(s *send) bool { return s.tx != nil })
+	if !sock.extended {
+		// Unwritten sends fail too, so that none is stored after a send that was lost.
+		c.failUnsent(sock.err, func(*send) bool { return true })
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -33,24 +34,24 @@ type Session struct {
 	mode AckMode
 	registration
 
-	producers []*Producer
-	consumers []*Consumer
-	borrowed  map[Destination]*Producer // the producers that Send made
-	orphans   backlog                   // for Close to report the failures of those that ended by themselves
+	producers  []*Producer
+	consumers  []*Consumer
+	cached     map[Destination]*Producer // the producers that Send made
+	unreported backlog                   // the failures of those that were released without a Close, for Close to report
 
-	tx        *transaction
-	suspended map[XID]*transaction
-	settling  int         // commits and rewinds under way, which new work waits for
-	returning []*delivery // seen, and not yet named to the broker by their rewind
-	halts     int         // XA rollbacks under way, which keep deliveries stopped
-	stops     int         // STOPs on this link that lack their START, since OpenMQ counts them
-	deleting  int         // consumers that the broker has yet to remove
-	changed   signal      // one of the above, or closed, changed
+	tx          *transaction
+	suspended   map[XID]*transaction
+	settling    int          // commits and calls of returnDeliveries in progress, which new work waits for
+	returning   []*delivery  // seen messages that returnDeliveries has not yet returned to the broker
+	xaRollbacks int          // XA rollbacks in progress, which keep deliveries stopped
+	stops       int          // STOPs on this socket that still need a START, since OpenMQ counts them
+	deleting    int          // consumers that the broker has yet to remove
+	changed     watch.Signal // one of the above, or closed, changed
 }
 
 // registration is what the broker knows of a session, producer or consumer.
 type registration struct {
-	link     *link // where it was last opened
+	socket   *socket // where it was last opened
 	id       int64
 	closed   bool // it takes no new work
 	released bool // it is not to be opened again
@@ -63,10 +64,10 @@ func (c *Conn) NewSession(ctx context.Context, mode AckMode) (*Session, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &Session{conn: c, mode: mode, borrowed: make(map[Destination]*Producer), suspended: make(map[XID]*transaction)}
+	s := &Session{conn: c, mode: mode, cached: make(map[Destination]*Producer), suspended: make(map[XID]*transaction)}
 	err := c.usable()
 	if err == nil {
-		err = c.retry(ctx, func(l *link) error { return s.open(ctx, l) })
+		err = c.retry(ctx, func(sock *socket) error { return s.open(ctx, sock) })
 	}
 	if err = cmp.Or(err, c.usable()); err != nil {
 		s.release()
@@ -75,15 +76,15 @@ func (c *Conn) NewSession(ctx context.Context, mode AckMode) (*Session, error) {
 	return s, nil
 }
 
-func (s *Session) open(ctx context.Context, l *link) error {
-	return l.ask(s.withAckMode(packet.New(packet.CreateSession)), func(r *request) {
+func (s *Session) open(ctx context.Context, sock *socket) error {
+	return sock.ask(s.withAckMode(packet.New(packet.CreateSession)), func(r *request) {
 		if r.err != nil {
 			return
 		}
-		if s.link == nil {
+		if s.socket == nil {
 			s.conn.sessions = append(s.conn.sessions, s)
 		}
-		if s.link, s.id, s.stops = l, r.reply.Int(packet.JMQSessionID), 0; s.released {
+		if s.socket, s.id, s.stops = sock, r.reply.Int(packet.JMQSessionID), 0; s.released {
 			s.release()
 		}
 	}).wait(ctx)
@@ -101,27 +102,27 @@ func (s *Session) packet(t packet.Type) *packet.Packet {
 	return packet.New(t).SetLong(packet.JMQSessionID, s.id)
 }
 
-// reopen restores the session on a new link. A producer or consumer that the
-// broker will not have back fails alone.
-func (s *Session) reopen(ctx context.Context, l *link) error {
+// reopen restores the session on a new socket. If the broker refuses a producer or consumer for good, only that one
+// fails.
+func (s *Session) reopen(ctx context.Context, sock *socket) error {
 	if s.released {
 		return nil
 	}
-	if err := s.open(ctx, l); err != nil {
+	if err := s.open(ctx, sock); err != nil {
 		return err
 	}
 	for _, c := range slices.Clone(s.consumers) {
-		if err := c.open(ctx, l); l.lasting(ctx, err) {
+		if err := c.open(ctx, sock); sock.refusedForGood(ctx, err) {
 			c.release(err)
-			s.orphans.note(c.backlog.failure)
+			s.unreported.note(c.backlog.failure)
 		} else if err != nil && !c.released {
 			return err
 		}
 	}
 	for _, p := range slices.Clone(s.producers) {
-		if err := p.open(ctx, l); l.lasting(ctx, err) {
+		if err := p.open(ctx, sock); sock.refusedForGood(ctx, err) {
 			p.release(err)
-			s.orphans.note(p.backlog.failure)
+			s.unreported.note(p.backlog.failure)
 		} else if err != nil && !p.released {
 			return err
 		}
@@ -136,14 +137,14 @@ func (s *Session) usable() error {
 	return s.conn.err
 }
 
-// wake has every call that waits on the session look again.
+// wake makes every call that waits on the session check its condition again.
 func (s *Session) wake() {
-	s.changed.broadcast()
+	s.changed.Notify()
 	for _, p := range s.producers {
-		p.changed.broadcast()
+		p.changed.Notify()
 	}
 	for _, c := range s.consumers {
-		c.changed.broadcast()
+		c.changed.Notify()
 	}
 }
 
@@ -170,14 +171,14 @@ func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
 	var last []*request
 	for _, s := range sessions {
 		for _, p := range slices.Clone(s.producers) {
-			errs = append(errs, p.backlog.flush(ctx, c))
+			errs = append(errs, p.backlog.flush(ctx, c, 0))
 		}
 		for _, consumer := range slices.Clone(s.consumers) {
-			errs = append(errs, consumer.backlog.flush(ctx, c))
+			errs = append(errs, consumer.backlog.flush(ctx, c, 0))
 		}
-		errs = append(errs, s.orphans.flush(ctx, c), s.settled(ctx))
-		if tx := s.tx; tx != nil && !tx.link.extended {
-			s.rollBackForGood() // OpenMQ counts a delivery twice if its consumer goes first
+		errs = append(errs, s.unreported.flush(ctx, c, 0), s.settled(ctx))
+		if tx := s.tx; tx != nil && !tx.socket.extended {
+			s.rollBackOnClose() // OpenMQ counts a delivery twice if its consumer goes first
 		}
 		for _, consumer := range slices.Clone(s.consumers) {
 			consumer.release(c.withOutage(ErrClosed))
@@ -197,9 +198,8 @@ func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
 	return errors.Join(errs...)
 }
 
-// awaitRelease waits for the broker to let go of something, so that its name
-// and messages are free when Close returns. A failure needs no report, since
-// the broker lets go anyway when the link ends. r may be nil.
+// awaitRelease waits until the broker has released something, so that its name and messages are free when Close
+// returns. A failure needs no report, since the broker releases it anyway when the socket closes. r may be nil.
 func awaitRelease(ctx context.Context, r *request) {
 	if r != nil {
 		_ = r.wait(ctx)
@@ -208,10 +208,10 @@ func awaitRelease(ctx context.Context, r *request) {
 
 // release ends the session at once, and returns the request that tells the broker.
 func (s *Session) release() *request {
-	c, l := s.conn, s.link
+	c, sock := s.conn, s.socket
 	s.closed, s.released = true, true
 	c.sessions = without(c.sessions, s)
-	if l == nil {
+	if sock == nil {
 		return nil
 	}
 	cause := c.withOutage(ErrClosed)
@@ -221,16 +221,16 @@ func (s *Session) release() *request {
 	for _, consumer := range slices.Clone(s.consumers) {
 		consumer.release(cause)
 	}
-	s.rollBackForGood()
-	// After a reconnect, one session's message can be held in another's name.
-	l.redeliver(slices.DeleteFunc(s.disown(cause), func(d *delivery) bool { return d.holder.session == s }), true, nil)
-	for d := range c.deliveries() {
-		if d.holder.session == s {
-			d.link = nil
+	s.rollBackOnClose()
+	// After a reconnect, the broker may have redelivered this session's message through another session's consumer.
+	sock.redeliver(slices.DeleteFunc(s.failUnacked(cause), func(d *delivery) bool { return d.deliveredBy.session == s }), true, nil)
+	for d := range c.sources.deliveries() {
+		if d.deliveredBy.session == s {
+			d.socket = nil
 		}
 	}
 	s.wake()
-	return l.ask(s.packet(packet.DestroySession), nil)
+	return sock.ask(s.packet(packet.DestroySession), nil)
 }
 
 func without[T comparable](items []T, item T) []T {

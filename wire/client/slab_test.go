@@ -24,12 +24,12 @@ func TestSlabIsKeptWhileAWriterMayReadIt(t *testing.T) {
 		s := &send{producer: p, resent: c.resent, payload: p.keep(&payload{message: message.Message{Body: []byte("body")}, borrowed: true})}
 		p.backlog.count++
 		held := s.slab
-		var l link
-		if l.writing = c.writing != 0; l.writing {
-			l.batch.sends = []packet.Packet{{CID: c.writing}}
+		var sock socket
+		if sock.writing = c.writing != 0; sock.writing {
+			sock.batch.sends = []packet.Packet{{CID: c.writing}}
 		}
-		l.sends.put(request, s)
-		l.onSendReply(packet.NewReply(packet.TextMessage, request, packet.StatusOK))
+		sock.sends.put(request, s)
+		sock.onSendReply(packet.NewReply(packet.TextMessage, request, packet.StatusOK))
 		if !s.done || held.Users != c.wantUsers || p.slab != nil {
 			t.Errorf("%s: done is %v, the slab has %d users, and the idle producer has %p", name, s.done, held.Users, p.slab)
 		}

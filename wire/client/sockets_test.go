@@ -83,7 +83,7 @@ func configure(t *testing.T, d client.Destination, pairs ...string) client.Desti
 
 // statsOf describes a queue, or the only subscription to a topic.
 func statsOf(t *testing.T, d client.Destination) (stats state.QueueStats) {
-	wait.For(t, "the figures of "+d.Name(), func() bool {
+	wait.For(t, "the stats of "+d.Name(), func() bool {
 		rows, err := solo.DestinationStats(testContext(t), partition.StatsQuery{Address: state.Address{Destination: destinationOf(d)}})
 		if err != nil || len(rows) == 0 {
 			return false

@@ -14,17 +14,17 @@ import (
 // back a transaction whose socket breaks.
 const rollbackUnlessPrepared = 2
 
-// transaction is a local transaction or an XA branch. It lives on one link.
+// transaction is a local transaction or an XA branch. It cannot outlast its socket.
 type transaction struct {
-	session  *Session
-	link     *link
-	id       int64 // 0 until the broker has begun it
-	xid      XID
-	used     bool
-	givenUp  bool // it will not commit, so its messages are due again
-	pending  int  // sends and acknowledgements without a reply
-	consumed []*delivery
-	err      error
+	session   *Session
+	socket    *socket
+	id        int64 // 0 until the broker has begun it
+	xid       XID
+	used      bool
+	abandoned bool // it will not commit, so its messages will be delivered again
+	pending   int  // sends and acknowledgements without a reply
+	consumed  []*delivery
+	err       error
 }
 
 func (tx *transaction) packet(t packet.Type) *packet.Packet {
@@ -45,14 +45,14 @@ func (tx *transaction) remove(err error) {
 		tx.session.wake()
 	}
 	if tx.pending--; tx.pending == 0 {
-		tx.session.changed.broadcast()
+		tx.session.changed.Notify()
 	}
 }
 
 // failure returns why the transaction cannot commit, if it cannot.
 func (tx *transaction) failure() error {
-	if tx.err == nil && tx.link.err != nil {
-		tx.err = rolledBack(tx.link.err)
+	if tx.err == nil && tx.socket.err != nil {
+		tx.err = rolledBack(tx.socket.err)
 	}
 	return tx.err
 }
@@ -70,15 +70,15 @@ func (tx *transaction) drain(ctx context.Context) error {
 	return tx.err
 }
 
-func (tx *transaction) giveUp() {
-	tx.givenUp = true
+func (tx *transaction) abandon() {
+	tx.abandoned = true
 	tx.session.conn.dropTransactedSends(ErrRolledBack, func(s *send) bool { return s.tx == tx })
 }
 
 // transactionFailure returns why the open transaction cannot commit, if it
 // cannot. One that broke before any work went into it is just forgotten.
 func (s *Session) transactionFailure() error {
-	if s.tx != nil && !s.tx.used && s.tx.link.err != nil {
+	if s.tx != nil && !s.tx.used && s.tx.socket.err != nil {
 		s.tx = nil
 	}
 	if s.tx == nil {
@@ -96,10 +96,10 @@ func (s *Session) prepareWork() (ready bool, err error) {
 	if s.mode != Transacted {
 		return true, nil
 	}
-	if l := s.conn.link; s.tx == nil && l != nil && s.settling == 0 {
-		tx := &transaction{session: s, link: l}
+	if sock := s.conn.socket; s.tx == nil && sock != nil && s.settling == 0 {
+		tx := &transaction{session: s, socket: sock}
 		s.tx = tx
-		l.ask(s.packet(packet.StartTransaction).SetInt(packet.JMQAutoRollback, rollbackUnlessPrepared), func(r *request) {
+		sock.ask(s.packet(packet.StartTransaction).SetInt(packet.JMQAutoRollback, rollbackUnlessPrepared), func(r *request) {
 			if r.err != nil {
 				tx.err = rolledBack(r.err)
 			} else {
@@ -140,16 +140,16 @@ func (s *Session) detach() (*transaction, error) {
 }
 
 func (s *Session) abort(tx *transaction) {
-	tx.giveUp()
-	if tx.id != 0 && tx.link.err == nil {
-		s.rewind(tx.consumed, tx)
+	tx.abandon()
+	if tx.id != 0 && tx.socket.err == nil {
+		s.returnDeliveries(tx.consumed, tx)
 	}
 }
 
-// rollBackForGood ends the transaction of a session that is closing.
-func (s *Session) rollBackForGood() {
-	if tx := s.tx; tx != nil && tx.link == s.link && tx.id != 0 && s.mode == Transacted {
-		tx.link.post(tx.packet(packet.RollbackTransaction).SetBool(packet.JMQUpdateConsumed, true))
+// rollBackOnClose ends the transaction of a session that is closing.
+func (s *Session) rollBackOnClose() {
+	if tx := s.tx; tx != nil && tx.socket == s.socket && tx.id != 0 && s.mode == Transacted {
+		tx.socket.post(tx.packet(packet.RollbackTransaction).SetBool(packet.JMQUpdateConsumed, true))
 	}
 	s.tx = nil
 }
@@ -194,16 +194,16 @@ func (s *Session) Commit(ctx context.Context) error {
 		end(false)
 		return err
 	}
-	l := tx.link
-	r := l.ask(tx.packet(packet.CommitTransaction), func(r *request) { end(r.err == nil) })
+	sock := tx.socket
+	r := sock.ask(tx.packet(packet.CommitTransaction), func(r *request) { end(r.err == nil) })
 	switch err := r.wait(ctx); {
 	case err == nil:
 		return nil
 	case !r.done:
 		return unknown(err)
-	case !r.written, r.reply != nil && (l.extended || errors.Is(err, ErrRolledBack)):
+	case !r.written, r.reply != nil && (sock.extended || errors.Is(err, ErrRolledBack)):
 		return rolledBack(err)
-	case !l.extended:
+	case !sock.extended:
 		return unknown(err)
 	}
 	switch state, err := s.conn.verify(ctx, tx.packet(packet.VerifyTransaction)); {
@@ -212,9 +212,10 @@ func (s *Session) Commit(ctx context.Context) error {
 	case state == packet.StateCommitted:
 		return nil
 	case state == packet.StateRolledBack:
-		// Prepared messages return only now, so what was fetched meanwhile must go back behind them.
+		// The broker returns the transaction's messages only now. What was fetched meanwhile must go back too, to keep
+		// the order.
 		if len(tx.consumed) > 0 {
-			s.rewind(nil, nil)
+			s.returnDeliveries(nil, nil)
 		}
 		return rolledBack(r.err)
 	default:

@@ -11,14 +11,12 @@ import (
 	"github.com/quoratemq/quorate/wire/tunnel/carrier"
 )
 
-// findRoute returns where packets go: the link's address, or the one that its
-// port mapper names.
-func (l *link) findRoute(ctx context.Context) (Address, error) {
-	route := l.address
+// findRoute returns where packets go: the address itself, or the one that its port mapper names.
+func (c *config) findRoute(ctx context.Context, route Address) (Address, error) {
 	if !route.mapped() {
 		return route, nil
 	}
-	services, err := l.askPortMapper(ctx)
+	services, err := c.askPortMapper(ctx, route)
 	if err != nil {
 		return route, err
 	}
@@ -40,35 +38,33 @@ func (l *link) findRoute(ctx context.Context) (Address, error) {
 	return route, nil
 }
 
-func (l *link) askPortMapper(ctx context.Context) (services packet.PortMap, err error) {
-	config := &l.conn.config
-	var socket net.Conn
-	err = step(ctx, config.connectTimeout, func(ctx context.Context) (err error) {
-		socket, err = config.openSocket(ctx, l.address, l.address.Scheme == schemeMappedTLS)
+func (c *config) askPortMapper(ctx context.Context, at Address) (services packet.PortMap, err error) {
+	var netConn net.Conn
+	err = withTimeout(ctx, c.connectTimeout, func(ctx context.Context) (err error) {
+		netConn, err = c.dialTCP(ctx, at, at.Scheme == schemeMappedTLS)
 		return err
 	})
-	if socket != nil {
-		defer socket.Close()
+	if netConn != nil {
+		defer netConn.Close()
 	}
 	if err != nil {
 		return services, err
 	}
-	err = step(ctx, config.portMapperTimeout, func(ctx context.Context) (err error) {
-		defer closeWhenDone(ctx, socket)()
-		if _, err = io.WriteString(socket, packet.PortMapQuery); err == nil {
-			services, err = packet.ReadPortMap(socket)
+	err = withTimeout(ctx, c.portMapperTimeout, func(ctx context.Context) (err error) {
+		defer closeWhenDone(ctx, netConn)()
+		if _, err = io.WriteString(netConn, packet.PortMapQuery); err == nil {
+			services, err = packet.ReadPortMap(netConn)
 		}
 		return err
 	})
 	return services, err
 }
 
-func (l *link) dial(ctx context.Context, route Address) (net.Conn, error) {
-	config := &l.conn.config
+func (c *config) dialRoute(ctx context.Context, route Address) (net.Conn, error) {
 	if !route.tunneled() && !route.webSocket() {
-		return config.openSocket(ctx, route, route.TLS())
+		return c.dialTCP(ctx, route, route.TLS())
 	}
-	dialer := carrier.Dialer{Dial: config.dial, TLS: config.tlsFor(route)}
+	dialer := carrier.Dialer{Dial: c.dial, TLS: c.tlsFor(route)}
 	if route.tunneled() {
 		return dialer.DialHTTP(ctx, route.String())
 	}
@@ -79,43 +75,21 @@ func (l *link) dial(ctx context.Context, route Address) (net.Conn, error) {
 	return dialer.DialWebSocket(ctx, scheme+"://"+route.HostPort()+"/"+route.Service+"/mqjms")
 }
 
-func (c *config) openSocket(ctx context.Context, to Address, secure bool) (net.Conn, error) {
-	socket, err := c.dial(ctx, "tcp", to.HostPort())
+func (c *config) dialTCP(ctx context.Context, to Address, secure bool) (net.Conn, error) {
+	netConn, err := c.dial(ctx, "tcp", to.HostPort())
 	if err != nil || !secure {
-		return socket, err
+		return netConn, err
 	}
-	secured := tls.Client(socket, c.tlsFor(to))
+	secured := tls.Client(netConn, c.tlsFor(to))
 	if err := secured.HandshakeContext(ctx); err != nil {
-		socket.Close()
-		return nil, fmt.Errorf("TLS handshake: %w", plainly(err))
+		netConn.Close()
+		return nil, fmt.Errorf("TLS handshake: %w", withoutAddresses(err))
 	}
 	return abruptTLS{secured}, nil
 }
 
-// abruptTLS closes without TLS's farewell, which would wait for a silent broker.
-// The protocol has its own.
+// abruptTLS closes without TLS's close_notify alert, whose write could block on a silent broker. The protocol's GOODBYE
+// serves the same purpose.
 type abruptTLS struct{ *tls.Conn }
 
 func (c abruptTLS) Close() error { return c.NetConn().Close() }
-
-// announced reads an address that the broker gave in p. Brokers name only their
-// port mappers, so it takes on the link's transport: no announcement can lead a
-// Conn from TLS to plain text.
-func (l *link) announced(entry string, p *packet.Packet) (Address, bool) {
-	given, err := parseAddress(entry)
-	if err != nil {
-		return given, false
-	}
-	next := l.address
-	next.Host, next.Port = given.Host, given.Port
-	switch samePort := l.extended || p.Has(packet.QuorateCause); {
-	case next.Scheme == schemeDirect || next.Scheme == schemeMapped && next.Service == packet.JMSServiceName:
-		return given, true
-	case next.mapped() || samePort:
-		return next, true
-	case next.Scheme == schemeDirectTLS:
-		next.Scheme, next.Service = schemeMapped, tlsService
-		return next, true
-	}
-	return Address{}, false // OpenMQ does not say where its tunnels and WebSockets are
-}

@@ -3,10 +3,10 @@ package client_test
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -20,6 +20,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/port"
@@ -61,7 +62,7 @@ func TestTransports(t *testing.T) {
 	secure := serveTLS(t, port.TLSSettings{Certificate: node.File, Key: node.KeyFile, Required: true})
 	web, secureWeb := serveWeb(t, node)
 	large := make([]byte, 700_000) // more than a tunnel's window
-	must(rand.Read(large))
+	must(rand.NewChaCha8([32]byte{}).Read(large))
 	for _, form := range []string{
 		"mqssl://TLS", "mq://TLS/ssljms", "mq+ssl://TLS", "http://WEB", "http://WEB/imq/tunnel?ServerName=n",
 		"https://SECURE", "mqws://WEB", "mqwss://SECURE",
@@ -80,14 +81,14 @@ func TestTransports(t *testing.T) {
 			check(conn.Close())
 
 			if must(client.ParseAddressList(list))[0].TLS() {
-				if _, err := client.Dial(ctx, list, client.WithConnectTimeout(patience)); !strings.Contains(err.Error(), "certificate") {
+				if _, err := client.Dial(ctx, list, client.WithConnectTimeout(wait.Timeout)); !strings.Contains(err.Error(), "certificate") {
 					t.Errorf("with an unknown authority: %v", err)
 				}
 			}
 		})
 	}
 	for _, scheme := range []string{"http", "mqws"} {
-		if _, err := client.Dial(testContext(t), scheme+"://"+web+"/wrong", client.WithConnectTimeout(patience)); !strings.Contains(err.Error(), "404") {
+		if _, err := client.Dial(testContext(t), scheme+"://"+web+"/wrong", client.WithConnectTimeout(wait.Timeout)); !strings.Contains(err.Error(), "404") {
 			t.Errorf("at a wrong path: %v", err)
 		}
 	}
@@ -123,7 +124,7 @@ func TestTLSProperties(t *testing.T) {
 		{"?isHostTrusted=true", keysPEM, ""},
 		{"?isHostTrusted=false", keysPEM + " imqSSLIsHostTrusted=true", "unknown authority"},
 	} {
-		conn, err := client.Dial(testContext(t), list+test.query, with(test.properties), client.WithConnectTimeout(patience))
+		conn, err := client.Dial(testContext(t), list+test.query, with(test.properties), client.WithConnectTimeout(wait.Timeout))
 		if err == nil {
 			check(conn.Close())
 		}
@@ -147,7 +148,7 @@ func TestNoAnnouncementLeadsFromTLSToPlainText(t *testing.T) {
 		})
 		tried := map[string]bool{}
 		_, err := client.Dial(testContext(t), "mqssl://"+m.address(), client.WithTLS(ca.ClientConfig()),
-			client.WithConnectTimeout(patience), client.WithAddressListIterations(2),
+			client.WithConnectTimeout(wait.Timeout), client.WithAddressListIterations(2),
 			client.WithEventHook(func(e client.Event) { tried[e.Address.String()] = true }),
 			client.WithDialer(func(ctx context.Context, network, hostPort string) (net.Conn, error) {
 				if hostPort != m.address() {

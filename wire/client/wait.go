@@ -5,33 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// signal is a condition variable that can be selected on. It costs nothing
-// while nobody waits.
-type signal struct{ waiting chan struct{} }
-
-func (s *signal) channel() <-chan struct{} {
-	if s.waiting == nil {
-		s.waiting = make(chan struct{})
-	}
-	return s.waiting
-}
-
-func (s *signal) broadcast() {
-	if s.waiting != nil {
-		close(s.waiting)
-		s.waiting = nil
-	}
-}
-
-// wait sleeps until s is broadcast or the Conn changes state. It fails only if
-// ctx has already ended, so a caller that loops always looks at its condition last.
-func (c *Conn) wait(ctx context.Context, s *signal) error {
+// wait releases the lock until s is notified or the Conn changes state. It fails only if ctx had already ended, so a
+// caller that loops always checks its condition once more before it gives up.
+func (c *Conn) wait(ctx context.Context, s *watch.Signal) error {
 	if err := c.interrupted(ctx); err != nil {
 		return err
 	}
-	own, shared := s.channel(), c.changed.channel()
+	own, shared := s.Next(), c.changed.Next()
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	select {
@@ -42,8 +26,8 @@ func (c *Conn) wait(ctx context.Context, s *signal) error {
 	return nil
 }
 
-// alarm wakes all of a Conn's waiters by the earliest of their deadlines. It is left set
-// when they finish early, so that a run of short waits does not start a timer each.
+// alarm wakes all of a Conn's waiters by the earliest of their deadlines. It stays set when they finish early, so that
+// a series of short waits does not start a timer for each.
 type alarm struct {
 	timer *time.Timer
 	due   time.Time // zero unless it is set
@@ -62,7 +46,7 @@ func (c *Conn) wakeBy(deadline time.Time) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		a.due = time.Time{}
-		c.changed.broadcast()
+		c.changed.Notify()
 	})
 }
 
@@ -72,7 +56,7 @@ func (a *alarm) stop() {
 	}
 }
 
-func (c *Conn) until(ctx context.Context, s *signal, condition func() bool) error {
+func (c *Conn) until(ctx context.Context, s *watch.Signal, condition func() bool) error {
 	for !condition() {
 		if err := c.wait(ctx, s); err != nil {
 			return err
@@ -81,9 +65,9 @@ func (c *Conn) until(ctx context.Context, s *signal, condition func() bool) erro
 	return nil
 }
 
-// untilWithin is until with a limit of its own, where 0 is none. Its expiry is
-// not reported as a context's error, which callers would take for that of theirs.
-func (c *Conn) untilWithin(ctx context.Context, limit time.Duration, s *signal, condition func() bool) error {
+// untilWithin is until with a time-out, where 0 is none. The time-out is not reported as a context's error, because
+// callers would mistake that for the end of their own context.
+func (c *Conn) untilWithin(ctx context.Context, limit time.Duration, s *watch.Signal, condition func() bool) error {
 	if limit == 0 || condition() {
 		return c.until(ctx, s, condition)
 	}
@@ -109,7 +93,7 @@ func (c *Conn) interrupted(ctx context.Context) error {
 
 // withOutage adds to err why there is no connection, if there is none.
 func (c *Conn) withOutage(err error) error {
-	if c.link != nil || len(c.outage) == 0 {
+	if c.socket != nil || len(c.outage) == 0 {
 		return err
 	}
 	return fmt.Errorf("%w: %w", err, c.outage)
@@ -120,11 +104,11 @@ type Confirmation struct {
 	conn *Conn // nil if it failed before it began
 	id   MessageID
 
-	async   bool // it is that of a SendAsync
-	ofAck   bool // it is that of an acknowledgement that has begun
+	async   bool // it belongs to a SendAsync
+	ofAck   bool // it belongs to an acknowledgement that has begun
 	done    bool
 	err     error
-	settled signal
+	settled watch.Signal
 }
 
 var closedChannel = func() chan struct{} {
@@ -146,8 +130,8 @@ func (f *Confirmation) Done() <-chan struct{} {
 	if f.done {
 		return closedChannel
 	}
-	f.hurry()
-	return f.settled.channel()
+	f.endLinger()
+	return f.settled.Next()
 }
 
 // Wait returns the outcome. If ctx or a timeout ends first, the error matches
@@ -164,7 +148,7 @@ func (f *Confirmation) Wait(ctx context.Context) error {
 	return f.err
 }
 
-// failureSoFar returns the outcome if it is in, and else nil.
+// failureSoFar returns the outcome if it is known, and otherwise nil.
 func (f *Confirmation) failureSoFar() error {
 	if f.conn != nil {
 		f.conn.mu.Lock()
@@ -173,35 +157,35 @@ func (f *Confirmation) failureSoFar() error {
 	return f.err
 }
 
-// await fails only if ctx or the timeout ends before the outcome is in.
+// await fails only if ctx or the time-out ends before the outcome is known.
 func (f *Confirmation) await(ctx context.Context) error {
 	limit := f.conn.config.ackTimeout
 	if f.async {
 		limit = f.conn.config.asyncSendTimeout
 	}
-	f.hurry()
+	f.endLinger()
 	return f.conn.untilWithin(ctx, limit, &f.settled, func() bool { return f.done })
 }
 
-func (f *Confirmation) hurry() {
+func (f *Confirmation) endLinger() {
 	if f.ofAck && !f.done {
-		f.conn.hurryAcks()
+		f.conn.endAckLinger()
 	}
 }
 
 func (f *Confirmation) settle(err error) {
 	f.done, f.err = true, err
-	f.settled.broadcast()
+	f.settled.Notify()
 }
 
 // backlog counts the sends or acknowledgements that await their outcome.
 type backlog struct {
 	count   int
 	failure error // since the last flush
-	drained signal
+	drained watch.Signal
 }
 
-// note keeps the first failure, but never lets a certain one hide an unknown outcome.
+// note keeps the first failure, except that an unknown outcome replaces a definite failure.
 func (b *backlog) note(failure error) {
 	if b.failure == nil || errors.Is(failure, ErrOutcomeUnknown) && !errors.Is(b.failure, ErrOutcomeUnknown) {
 		b.failure = failure
@@ -211,14 +195,13 @@ func (b *backlog) note(failure error) {
 func (b *backlog) remove(failure error) {
 	b.note(failure)
 	if b.count--; b.count == 0 {
-		b.drained.broadcast()
+		b.drained.Notify()
 	}
 }
 
-func (b *backlog) flush(ctx context.Context, c *Conn) error { return b.flushWithin(ctx, c, 0) }
-
-func (b *backlog) flushWithin(ctx context.Context, c *Conn, limit time.Duration) error {
-	c.hurryAcks()
+// flush waits, for at most limit unless that is 0, until nothing is unconfirmed. It returns the failure and forgets it.
+func (b *backlog) flush(ctx context.Context, c *Conn, limit time.Duration) error {
+	c.endAckLinger()
 	if err := c.untilWithin(ctx, limit, &b.drained, func() bool { return b.count == 0 }); err != nil {
 		return unknown(fmt.Errorf("%d unconfirmed: %w", b.count, err))
 	}

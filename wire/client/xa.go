@@ -68,18 +68,18 @@ func (x *XAResource) Start(ctx context.Context, xid XID, flag XAFlag) error {
 		s.tx = tx
 		return nil
 	}
-	l, err := c.ready(ctx)
+	sock, err := c.awaitSocket(ctx)
 	if err != nil {
 		return err
 	}
-	r := l.ask(p.SetInt(packet.JMQXAFlags, int32(flag)).SetInt(packet.JMQAutoRollback, rollbackUnlessPrepared), nil)
+	r := sock.ask(p.SetInt(packet.JMQXAFlags, int32(flag)).SetInt(packet.JMQAutoRollback, rollbackUnlessPrepared), nil)
 	if err := r.wait(ctx); err != nil {
 		return err
 	}
-	s.tx = &transaction{session: s, link: l, id: r.reply.Int(packet.JMQTransactionID), xid: xid, used: true}
-	// What was kept from before a reconnect is no delivery that a commit could name.
+	s.tx = &transaction{session: s, socket: sock, id: r.reply.Int(packet.JMQTransactionID), xid: xid, used: true}
+	// Messages kept from before a reconnect are unknown to the broker, so the branch could not acknowledge them.
 	for _, consumer := range s.consumers {
-		consumer.discard(func(m *Message) bool { return m.delivery.link != l })
+		consumer.discard(func(m *Message) bool { return m.delivery.socket != sock })
 		consumer.refill()
 	}
 	return nil
@@ -109,13 +109,13 @@ func (x *XAResource) End(ctx context.Context, xid XID, flag XAFlag) error {
 	}
 	failure := tx.drain(ctx)
 	if failure != nil {
-		tx.giveUp()
+		tx.abandon()
 		flag = XAFail
 	}
 	if flag == XASuccess && c.inBranch(xid) {
 		p.SetBool(packet.JMQNoOp, true)
 	}
-	r := tx.link.ask(p.SetInt(packet.JMQXAFlags, int32(flag)), nil)
+	r := tx.socket.ask(p.SetInt(packet.JMQXAFlags, int32(flag)), nil)
 	err = r.wait(ctx)
 	switch {
 	case failure != nil:
@@ -152,7 +152,7 @@ func (x *XAResource) Prepare(ctx context.Context, xid XID) error {
 	if err != nil {
 		return err
 	}
-	return x.decide(ctx, xid, p, packet.StatePrepared)
+	return x.advanceBranch(ctx, xid, p, packet.StatePrepared)
 }
 
 // Commit commits a prepared branch or, with onePhase, one that has only ended.
@@ -165,7 +165,7 @@ func (x *XAResource) Commit(ctx context.Context, xid XID, onePhase bool) error {
 	if onePhase {
 		p.SetInt(packet.JMQXAFlags, packet.XAOnePhase)
 	}
-	return x.decide(ctx, xid, p, packet.StateCommitted)
+	return x.advanceBranch(ctx, xid, p, packet.StateCommitted)
 }
 
 // Rollback undoes a branch. [ErrNotFound] means that the broker has none of that
@@ -178,32 +178,32 @@ func (x *XAResource) Rollback(ctx context.Context, xid XID) error {
 	s := x.session
 	s.conn.mu.Lock()
 	if tx := s.leave(xid); tx != nil {
-		tx.giveUp()
+		tx.abandon()
 	}
-	// What was fetched ahead goes back first, and deliveries resume only after the
-	// rollback, so that its messages come before those.
+	// Prefetched messages go back first, and deliveries resume only after the rollback, so that the branch's messages
+	// are redelivered before the prefetched ones.
 	consuming := len(s.consumers) > 0
 	if consuming {
-		s.halts++
-		s.rewind(nil, nil)
-		_ = s.settled(ctx) // decide reports a context that has ended
+		s.xaRollbacks++
+		s.returnDeliveries(nil, nil)
+		_ = s.settled(ctx) // advanceBranch reports a context that has ended
 	}
 	s.conn.mu.Unlock()
 
-	err = x.decide(ctx, xid, p.SetBool(packet.JMQRedeliver, true).SetBool(packet.JMQSetRedelivered, true), packet.StateRolledBack)
+	err = x.advanceBranch(ctx, xid, p.SetBool(packet.JMQRedeliver, true).SetBool(packet.JMQSetRedelivered, true), packet.StateRolledBack)
 
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	if consuming {
-		s.halts--
-		s.rewind(nil, nil)
+		s.xaRollbacks--
+		s.returnDeliveries(nil, nil)
 	}
 	return err
 }
 
-// decide sends a request that moves a branch to the goal state. If the reply is
+// advanceBranch sends a request that moves a branch to the goal state. If the reply is
 // lost, it asks how far the branch got before it repeats the request.
-func (x *XAResource) decide(ctx context.Context, xid XID, p *packet.Packet, goal int64) error {
+func (x *XAResource) advanceBranch(ctx context.Context, xid XID, p *packet.Packet, goal int64) error {
 	c := x.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -211,18 +211,18 @@ func (x *XAResource) decide(ctx context.Context, xid XID, p *packet.Packet, goal
 		return err
 	}
 	for inDoubt := false; ; {
-		l, err := c.ready(ctx)
+		sock, err := c.awaitSocket(ctx)
 		if err != nil {
 			return unknownIf(inDoubt, err)
 		}
-		r := l.ask(p, nil)
+		r := sock.ask(p, nil)
 		switch err := r.wait(ctx); {
 		case err == nil || r.status() == packet.StatusNotModified:
 			return nil
 		case errors.Is(err, ErrRolledBack):
 			return err
 		case r.reply != nil:
-			return unknownIf(inDoubt || !l.extended && r.status() >= packet.StatusError, err)
+			return unknownIf(inDoubt || !sock.extended && r.status() >= packet.StatusError, err)
 		case !r.done:
 			return unknown(err)
 		case !r.written:
@@ -231,7 +231,7 @@ func (x *XAResource) decide(ctx context.Context, xid XID, p *packet.Packet, goal
 		inDoubt = true
 		question := packet.New(packet.VerifyTransaction).SetLong(packet.JMQTransactionID, 0)
 		question.Body = p.Body
-		// If VERIFY fails, the repeated request either succeeds or leaves the doubt.
+		// If VERIFY fails, the request is repeated. It either succeeds, or the outcome stays unknown.
 		switch state, _ := c.verify(ctx, question); state {
 		case goal:
 			return nil

@@ -95,6 +95,6 @@ func (clientSession) deadLetter(ctx context.Context, m *client.Message) error {
 
 func ended(c connection) bool { return closed(c.Done()) }
 
-// letGo closes something whose work is settled. All that can fail is an
-// acknowledgement that nobody waited for, and its message then comes again.
-func letGo(c interface{ Close() error }) { _ = c.Close() }
+// closeQuietly closes something whose work is finished. Only an acknowledgement that nobody waited for can fail then,
+// and its message is delivered again.
+func closeQuietly(c interface{ Close() error }) { _ = c.Close() }

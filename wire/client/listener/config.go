@@ -3,9 +3,10 @@ package listener
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -63,12 +64,9 @@ type Backoff struct {
 	Max    time.Duration
 }
 
-// after returns the pause that follows n earlier ones.
-func (b Backoff) after(n int) time.Duration {
-	if pause := float64(b.Delay) * math.Pow(b.Factor, float64(n)); pause < float64(b.Max) {
-		return time.Duration(pause)
-	}
-	return b.Max
+// start returns a new series of pauses.
+func (b Backoff) start() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: b.Delay, Multiplier: b.Factor, MaxInterval: b.Max}
 }
 
 func (b Backoff) validate(name string) error {
@@ -160,14 +158,14 @@ type Config struct {
 
 // NewConfig returns the default settings for a listener on a destination.
 func NewConfig(from client.Destination) Config {
-	backoff := Backoff{Delay: 100 * time.Millisecond, Factor: 2, Max: 30 * time.Second}
+	pauses := Backoff{Delay: 100 * time.Millisecond, Factor: 2, Max: 30 * time.Second}
 	return Config{
 		Factory: DefaultFactory, Destination: from,
 		Transactions: TransactionsNone, Acknowledgement: AckAuto, RollbackOnFailure: true,
 		ReceiveTimeout: time.Second, TransactionTimeout: 120 * time.Second,
 		Workers: 1, IdleLimit: 10, Batch: 1,
-		Reconnect: backoff, RecoveryRetries: Unlimited,
-		ConsumeErrorsBeforeDelay: 20, ConsumeErrorBackoff: backoff, MaxConsumeErrors: Unlimited,
+		Reconnect: pauses, RecoveryRetries: Unlimited,
+		ConsumeErrorsBeforeDelay: 20, ConsumeErrorBackoff: pauses, MaxConsumeErrors: Unlimited,
 		Cache: CacheAuto, Hyphens: HyphensNone,
 	}
 }
@@ -180,8 +178,8 @@ func (c *Config) transactions() Transactions {
 	return c.Transactions
 }
 
-// fleeting reports whether the subscription ends with its last consumer.
-func (c *Config) fleeting() bool { return c.Destination.IsTopic() && !c.Durable }
+// nonDurableTopic reports whether the subscription ends with its last consumer.
+func (c *Config) nonDurableTopic() bool { return c.Destination.IsTopic() && !c.Durable }
 
 // Validate returns the first fault in c, as an error that matches
 // [client.ErrInvalid] and names settings as [Config.Set] does.
@@ -209,7 +207,7 @@ func (c *Config) validateSubscription() error {
 		require(c.Destination.IsTopic() || !named && !c.NoLocal, "durable, shared and no_local are for topics, not queues"),
 		require(named == (c.Subscription != ""), "a subscription has a name if, and only if, it is durable or shared"),
 		require(!c.Shared || !c.NoLocal, "a shared subscription cannot be no_local"),
-		require(!c.fleeting() || c.Cache.keeps(CacheConsumer),
+		require(!c.nonDurableTopic() || c.Cache.keeps(CacheConsumer),
 			"with cache %q, a subscription that is not durable would miss messages between polls", c.Cache),
 	)
 }

@@ -58,7 +58,7 @@ type Container struct {
 	reapTime, unusedTimeout time.Duration
 	onEvent                 func(Event)
 	dial                    dialFunc
-	watchers                sync.WaitGroup // of unused connections
+	watchers                sync.WaitGroup // the goroutines that close unused connections after their time-out
 
 	mu        sync.Mutex
 	factories map[string]*factory
@@ -162,12 +162,12 @@ func (c *Container) connect(l *Listener) (err error) {
 
 	key := poolKey{factory: f, properties: fmt.Sprintf("%q", config.Properties), clientID: l.settings.ClientID}
 	if config.NoLocal && !named {
-		key.owner = l // or it would miss what other listeners send
+		key.owner = l // on a shared connection it would also miss what other listeners send
 	}
 	if c.pools[key] == nil {
-		p := &pool{limits: c.limits, named: named, turn: make(chan struct{}, 1), watchers: &c.watchers}
+		p := &pool{limits: c.limits, named: named, dialLock: make(chan struct{}, 1), watchers: &c.watchers}
 		p.dial = func(ctx context.Context) (connection, error) { return c.dial(ctx, addressList, options) }
-		if named { // one connection can have the ID, and an unused one would keep it from other processes
+		if named { // only one connection can have the ID, and an unused one would keep other processes from using it
 			p.limits.connections, p.limits.unused = 1, 0
 		}
 		c.pools[key] = p

@@ -24,12 +24,11 @@ type Delivery struct {
 	Transaction Transaction
 
 	settled atomic.Bool  // the handler has begun to acknowledge
-	mu      sync.RWMutex // keeps a send from straying into the next message's transaction
+	mu      sync.RWMutex // keeps a late send out of the next message's transaction
 	worker  *worker      // nil once the handler has returned
 }
 
-// delivery wraps a copy of m, so that what a handler changes reaches neither a
-// retry nor the reply's address.
+// delivery wraps a copy of m, so that a handler's changes affect neither a retry nor the reply's address.
 func (w *worker) delivery(m *client.Message) *Delivery {
 	own := *m
 	own.Properties = w.config.Hyphens.incoming(m.Properties)

@@ -18,6 +18,6 @@
 // had fetched ahead. No goroutine outlives [Container.Close].
 package listener
 
-// Inside, a listener's life is a series of runs, from Start to Stop, and a run is
-// a series of shifts, one for each connection. Listener.mu guards the state of
-// all three, and is never held across I/O, a handler or the event hook.
+// Inside, a run lasts from Start to Stop. It is a series of generations of workers, one for each connection.
+// Listener.mu guards the state of the listener, its run and its generation. It is never held across I/O, a handler or
+// the event hook.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
@@ -42,18 +43,22 @@ func TestOneReplyEachWhileNodesAreKilled(t *testing.T) {
 	config.Workers, config.Batch, config.Transactions, config.Reconnect.Max = 8, 16, listener.TransactionsLocal, time.Second
 	// No handler passes the gate, so every kill finds transactions open and work left.
 	var calls, gate atomic.Int64
+	var gateMoved watch.Signal
+	moveGate := func(to int64) {
+		gate.Store(to)
+		gateMoved.Notify()
+	}
 	l := must(container.Add(config, func(ctx context.Context, _ *listener.Delivery) (*client.Message, error) {
-		for call := calls.Add(1); call > gate.Load() && ctx.Err() == nil; {
-			<-time.After(time.Millisecond)
-		}
+		call := calls.Add(1)
+		_ = gateMoved.Await(ctx, func() bool { return call <= gate.Load() }) // the worker sees a context that has ended
 		return new(client.Message), nil
 	}))
-	defer gate.Store(1 << 62)
+	defer moveGate(1 << 62)
 	check(l.Start(ctx))
 	began, steps := time.Now(), len(cluster.Nodes)+2
 	for step := 1; step < steps; step++ {
 		mark := int64(count * step / steps)
-		gate.Store(mark + int64(count/steps/2))
+		moveGate(mark + int64(count/steps/2))
 		wait.For(t, "progress", func() bool { return calls.Load() >= mark })
 		if step > len(cluster.Nodes) {
 			cluster.RestartAll()
@@ -61,11 +66,11 @@ func TestOneReplyEachWhileNodesAreKilled(t *testing.T) {
 		}
 		victim := cluster.Nodes[step-1]
 		victim.Kill()
-		gate.Store(mark + int64(count/steps*3/4))
+		moveGate(mark + int64(count/steps*3/4))
 		wait.For(t, "progress without "+victim.Name, func() bool { return calls.Load() > gate.Load() })
 		victim.Restart()
 	}
-	gate.Store(1 << 62)
+	moveGate(1 << 62)
 
 	replies := make(map[string]int)
 	for i, out := range outs {

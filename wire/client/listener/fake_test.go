@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -98,7 +99,7 @@ func fail(context.Context, *Delivery) (*client.Message, error) { return nil, err
 
 func taking(d time.Duration) Handler {
 	return func(ctx context.Context, _ *Delivery) (*client.Message, error) {
-		sleep(ctx, d)
+		clock.Sleep(ctx, d)
 		return nil, context.Cause(ctx)
 	}
 }

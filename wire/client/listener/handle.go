@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -83,48 +84,48 @@ func (w *worker) handleAndAcknowledge(m *client.Message) error {
 		if err := w.acknowledge(m); err != nil {
 			return err
 		}
-		return w.callAndReply(w.work, m, w.delivery(m))
+		return w.callAndReply(w.handleCtx, m, w.delivery(m))
 	}
 	reply, exhausted, err := w.callWithRetries(m)
 	if exhausted && w.settings.HandlerRetries > 1 {
-		refused := w.session.deadLetter(w.work, m)
+		refused := w.session.deadLetter(w.handleCtx, m)
 		if refused == nil {
 			return fmt.Errorf("moved to the dead message queue: %w", err)
 		}
 		err = errors.Join(err, fmt.Errorf("dead-letter: %w", refused))
 	}
 	if err == nil {
-		err = w.reply(w.work, m, reply)
+		err = w.reply(w.handleCtx, m, reply)
 	}
 	if err == nil {
 		err = w.acknowledge(m)
 	}
 	if err != nil {
-		w.giveBack(w.session.Recover)
+		w.returnMessage(w.session.Recover)
 	}
 	return err
 }
 
-// callWithRetries reports whether the handler has failed as often as it may. A
-// worker that is leaving does not wait to try again.
+// callWithRetries reports whether the handler has failed as often as it may. A worker that is stopping does not try
+// again.
 func (w *worker) callWithRetries(m *client.Message) (reply *client.Message, exhausted bool, err error) {
 	for retries := 0; ; retries++ {
 		d := w.delivery(m)
 		d.Redelivered = d.Redelivered || retries > 0
-		if reply, err = w.call(w.work, d); err == nil {
+		if reply, err = w.call(w.handleCtx, d); err == nil {
 			return reply, false, nil
 		}
 		if retries >= w.settings.HandlerRetries {
-			return nil, w.work.Err() == nil, err
+			return nil, w.handleCtx.Err() == nil, err
 		}
-		if !sleep(w.employed, w.settings.HandlerRetryInterval) {
+		if clock.Sleep(w.accepting, w.settings.HandlerRetryInterval); w.accepting.Err() != nil {
 			return nil, false, err
 		}
 	}
 }
 
 func (w *worker) acknowledge(m *client.Message) error {
-	if err := w.session.ack(w.work, m, w.config.Acknowledgement != AckDupsOK); err != nil {
+	if err := w.session.ack(w.handleCtx, m, w.config.Acknowledgement != AckDupsOK); err != nil {
 		return fmt.Errorf("acknowledge: %w", err)
 	}
 	return nil
@@ -132,20 +133,20 @@ func (w *worker) acknowledge(m *client.Message) error {
 
 func (w *worker) handleForClient(m *client.Message) error {
 	d := w.delivery(m)
-	reply, err := w.call(w.work, d)
+	reply, err := w.call(w.handleCtx, d)
 	if !d.settled.Load() {
-		w.giveBack(w.session.Recover)
+		w.returnMessage(w.session.Recover)
 		return cmp.Or(err, errNotAcknowledged)
 	}
 	if err != nil {
 		return err
 	}
-	return w.reply(w.work, m, reply)
+	return w.reply(w.handleCtx, m, reply)
 }
 
 func (w *worker) transactionContext() (context.Context, context.CancelFunc) {
 	timeout := w.config.TransactionTimeout
-	return context.WithTimeoutCause(w.work, timeout, fmt.Errorf("transaction_timeout of %v: %w", timeout, context.DeadlineExceeded))
+	return context.WithTimeoutCause(w.handleCtx, timeout, fmt.Errorf("transaction_timeout of %v: %w", timeout, context.DeadlineExceeded))
 }
 
 func (w *worker) handleInTransaction(m *client.Message) error {
@@ -157,7 +158,7 @@ func (w *worker) handleInTransaction(m *client.Message) error {
 	ctx, cancel := w.transactionContext()
 	defer cancel()
 	if err := cmp.Or(w.callAndReply(ctx, m, w.delivery(m)), context.Cause(ctx)); err != nil {
-		w.giveBack(w.session.Rollback)
+		w.returnMessage(w.session.Rollback)
 		return err
 	}
 	return w.commit()
@@ -166,7 +167,7 @@ func (w *worker) handleInTransaction(m *client.Message) error {
 // commit is not bound by the transaction's time-out, which could only turn a
 // known outcome into an unknown one.
 func (w *worker) commit() error {
-	if err := w.session.Commit(w.work); err != nil {
+	if err := w.session.Commit(w.handleCtx); err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -26,7 +26,7 @@ type Listener struct {
 	mu                     sync.Mutex
 	minWorkers, maxWorkers int // as last resized
 	run                    *run
-	shift                  *shift
+	generation             *generation
 	removed                bool
 	lastWorker             int
 	handled, failed        int64
@@ -35,10 +35,10 @@ type Listener struct {
 
 // run lasts from a Start until the listener has stopped.
 type run struct {
-	intake, work    context.Context // of receives, and of all that follows one
-	stop, abort     context.CancelFunc
-	receiving, done chan struct{}
-	err             error // set before done is closed
+	receiveCtx, handleCtx context.Context // for receiving, and for handling what was received
+	stop, abort           context.CancelFunc
+	receiving, done       chan struct{}
+	err                   error // set before done is closed
 }
 
 func closed(c <-chan struct{}) bool {
@@ -90,7 +90,7 @@ func (l *Listener) Start(ctx context.Context) error {
 func (l *Listener) begin(ctx context.Context) (*run, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.run != nil && l.run.intake.Err() != nil && !closed(l.run.done) {
+	for l.run != nil && l.run.receiveCtx.Err() != nil && !closed(l.run.done) {
 		done := l.run.done
 		l.mu.Unlock()
 		select {
@@ -107,8 +107,8 @@ func (l *Listener) begin(ctx context.Context) (*run, error) {
 	}
 	if l.run == nil || closed(l.run.done) {
 		r := &run{receiving: make(chan struct{}), done: make(chan struct{})}
-		r.work, r.abort = context.WithCancel(context.WithoutCancel(ctx))
-		r.intake, r.stop = context.WithCancel(r.work)
+		r.handleCtx, r.abort = context.WithCancel(context.WithoutCancel(ctx))
+		r.receiveCtx, r.stop = context.WithCancel(r.handleCtx)
 		l.run, l.err = r, nil
 		go l.supervise(r) // Stop waits for r.done
 	}
@@ -164,26 +164,26 @@ func (l *Listener) Resize(workers, maxWorkers int) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.minWorkers, l.maxWorkers = workers, maxWorkers
-	if l.shift != nil {
-		l.shift.staff()
+	if l.generation != nil {
+		l.generation.scaleWorkers()
 	}
 	return nil
 }
 
-// Status returns the listener's state and figures.
+// Status returns the listener's state and counts.
 func (l *Listener) Status() Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	status := Status{State: Connecting, Handled: l.handled, Failed: l.failed, Err: l.err}
-	if l.shift != nil {
-		status.Workers, status.Busy = len(l.shift.workers), l.shift.handling
+	if l.generation != nil {
+		status.Workers, status.Busy = len(l.generation.workers), l.generation.handling
 	}
 	switch {
 	case l.run == nil || closed(l.run.done):
 		status.State = Stopped
-	case l.run.intake.Err() != nil:
+	case l.run.receiveCtx.Err() != nil:
 		status.State = Stopping
-	case l.shift != nil && l.shift.intake.Err() == nil:
+	case l.generation != nil && l.generation.receiveCtx.Err() == nil:
 		status.State = Receiving
 	}
 	return status
@@ -202,24 +202,26 @@ func (l *Listener) announce(kind EventKind, cause error) {
 }
 
 func (l *Listener) supervise(r *run) {
-	r.err = l.persist(r)
+	r.err = l.runGenerations(r)
 	r.abort()
 	l.announce(EventStopped, r.err)
 	close(r.done)
 }
 
-// persist runs one shift after another, until Stop or until it gives up.
-func (l *Listener) persist(r *run) error {
+// runGenerations runs one generation of workers after another, until Stop or until it gives up.
+func (l *Listener) runGenerations(r *run) error {
+	pauses := l.config.Reconnect.start()
 	for retries := 0; ; retries++ {
-		received, err := l.runShift(r)
+		received, err := l.runGeneration(r)
 		if received {
 			retries = 0
+			pauses.Reset()
 		}
-		// Later on, a refusal may be a passing mistake on the broker's side.
+		// A refusal is final only before the first success. Later it may be a temporary fault of the broker.
 		refused := !closed(r.receiving) &&
 			(errors.Is(err, client.ErrInvalid) || errors.Is(err, client.ErrAuthentication) || errors.Is(err, client.ErrForbidden))
 		switch {
-		case r.intake.Err() != nil:
+		case r.receiveCtx.Err() != nil:
 			return nil
 		case refused || l.config.RecoveryRetries == 0:
 			return fmt.Errorf("%w: %w", ErrGaveUp, err)
@@ -227,18 +229,9 @@ func (l *Listener) persist(r *run) error {
 			return fmt.Errorf("%w after retry %d: %w", ErrGaveUp, retries, err)
 		}
 		l.announce(EventRetrying, err)
-		pause := cmp.Or(l.config.ReconnectInterval, l.config.Reconnect.after(retries))
-		if !sleep(r.intake, max(pause, l.config.RecoveryInterval)) {
+		pause := cmp.Or(l.config.ReconnectInterval, pauses.NextBackOff())
+		if !clock.Sleep(r.receiveCtx, max(pause, l.config.RecoveryInterval)) {
 			return nil
 		}
 	}
-}
-
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

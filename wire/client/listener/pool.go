@@ -13,14 +13,14 @@ type poolLimits struct {
 	unusedTimeout       time.Duration
 }
 
-// pool lends connections that are alike. At its limit it lends one to several
-// users at once, so that nobody waits for a listener to stop.
+// pool holds connections with the same settings. At its limit it gives one to several users at once, so that no
+// listener waits for another to stop.
 type pool struct {
 	dial   func(context.Context) (connection, error)
 	limits poolLimits
-	// turn is held to dial, and to close a connection that has a client ID, since
-	// the next dial would find the ID in use.
-	turn     chan struct{}
+	// dialLock is held to dial. It is also held to close a connection that has a client ID, since a dial meanwhile
+	// would find the ID in use.
+	dialLock chan struct{}
 	named    bool
 	watchers *sync.WaitGroup
 
@@ -37,15 +37,15 @@ type pooled struct {
 
 func (p *pool) acquire(ctx context.Context) (*pooled, error) {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.dialLock <- struct{}{}:
+		defer func() { <-p.dialLock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	for _, dead := range p.remove(func(c *pooled) bool { return ended(c) }) {
-		letGo(dead)
+		closeQuietly(dead)
 	}
-	if c := p.lend(); c != nil {
+	if c := p.reuse(); c != nil {
 		return c, nil
 	}
 	conn, err := p.dial(ctx)
@@ -59,8 +59,8 @@ func (p *pool) acquire(ctx context.Context) (*pooled, error) {
 	return c, nil
 }
 
-// lend returns nil if a new connection is called for.
-func (p *pool) lend() *pooled {
+// reuse returns an existing connection, or nil if a new one should be dialled.
+func (p *pool) reuse() *pooled {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, c := range slices.Backward(p.conns) {
@@ -93,21 +93,21 @@ func (p *pool) remove(match func(*pooled) bool) (unused []*pooled) {
 	return unused
 }
 
-// retire has a lent connection lent no more.
+// retire takes a connection that is in use out of the pool. Its last user closes it.
 func (p *pool) retire(c *pooled) { p.remove(func(other *pooled) bool { return other == c }) }
 
 func (p *pool) release(c *pooled) {
 	if p.named && !ended(c) {
-		p.turn <- struct{}{}
-		defer func() { <-p.turn }()
+		p.dialLock <- struct{}{}
+		defer func() { <-p.dialLock }()
 	}
-	for _, surplus := range p.giveBack(c) {
-		letGo(surplus)
+	for _, surplus := range p.removeUser(c) {
+		closeQuietly(surplus)
 	}
 }
 
-// giveBack returns the connections that are now to be closed.
-func (p *pool) giveBack(c *pooled) []*pooled {
+// removeUser returns the connections that must now be closed.
+func (p *pool) removeUser(c *pooled) []*pooled {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c.users--; c.users > 0 {
@@ -136,7 +136,7 @@ func (p *pool) expire(c *pooled, taken chan struct{}) {
 	case <-taken:
 	case <-time.After(p.limits.unusedTimeout):
 		for _, old := range p.remove(func(other *pooled) bool { return other == c && c.users == 0 && c.taken == taken }) {
-			letGo(old)
+			closeQuietly(old)
 		}
 	}
 }
@@ -144,7 +144,7 @@ func (p *pool) expire(c *pooled, taken chan struct{}) {
 // drain closes the unused connections.
 func (p *pool) drain() {
 	for _, c := range p.remove(func(c *pooled) bool { return c.users == 0 }) {
-		letGo(c)
+		closeQuietly(c)
 	}
 }
 

@@ -122,7 +122,7 @@ func TestStopLetsHandlersFinish(t *testing.T) {
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		equal(t, "out of patience", errors.Is(f.container.Remove(ctx, l), context.DeadlineExceeded), true)
+		equal(t, "timed out", errors.Is(f.container.Remove(ctx, l), context.DeadlineExceeded), true)
 		f.want("recover", "1m1s")
 		equal(t, "removed", errors.Is(l.Start(t.Context()), client.ErrClosed), true)
 

@@ -31,46 +31,46 @@ const jms = "transport.jms."
 
 func (c *Config) settings() []setting {
 	return []setting{
-		{"name", "", textValue{&c.Name}},
-		{"factory", jms + "ConnectionFactory", textValue{&c.Factory}},
-		{"client_id", jms + "DurableSubscriberClientID", textValue{&c.ClientID}},
-		{"selector", jms + "MessageSelector", textValue{&c.Selector}},
-		{"subscription", jms + "DurableSubscriberName", textValue{&c.Subscription}},
-		{"durable", jms + "SubscriptionDurable", boolValue{&c.Durable}},
-		{"shared", jms + "SharedSubscription", boolValue{&c.Shared}},
-		{"no_local", jms + "PubSubNoLocal", boolValue{&c.NoLocal}},
-		{"reply_to", "", destinationValue{&c.ReplyTo}},
-		{"transactions", "transport.Transactionality", choice(&c.Transactions, TransactionsNone, TransactionsLocal, TransactionsXA)},
-		{"acknowledgement", jms + "SessionAcknowledgement", choice(&c.Acknowledgement, AckAuto, AckClient, AckDupsOK, AckTransacted)},
-		{"rollback_on_failure", "", boolValue{&c.RollbackOnFailure}},
-		{"receive_timeout", jms + "ReceiveTimeout", durationValue{&c.ReceiveTimeout, math.MinInt64}},
-		{"handler_timeout", "", durationValue{&c.HandlerTimeout, 0}},
-		{"transaction_timeout", "", durationValue{&c.TransactionTimeout, 1}},
-		{"workers", jms + "ConcurrentConsumers", countValue{&c.Workers, 1, nil}},
-		{"max_workers", jms + "MaxConcurrentConsumers", countValue{&c.MaxWorkers, 0, nil}},
-		{"idle_limit", jms + "IdleTaskLimit", countValue{&c.IdleLimit, 1, nil}},
-		{"messages_per_worker", jms + "MaxMessagesPerTask", countValue{&c.MessagesPerWorker, 0, new(0)}},
-		{"batch", "", countValue{&c.Batch, 1, nil}},
-		{"throttle_low_equals_high", "", boolValue{&c.ThrottleLowEqualsHigh}},
-		{"reconnect_delay", jms + "InitialReconnectDuration", durationValue{&c.Reconnect.Delay, 1}},
-		{"reconnect_factor", jms + "ReconnectProgressFactor", factorValue{&c.Reconnect.Factor}},
-		{"reconnect_max_delay", jms + "MaxReconnectDuration", durationValue{&c.Reconnect.Max, 1}},
-		{"reconnect_interval", jms + "ReconnectInterval", durationValue{&c.ReconnectInterval, 0}},
-		{"recovery_retries", "", countValue{&c.RecoveryRetries, 0, new(Unlimited)}},
-		{"recovery_interval", "", durationValue{&c.RecoveryInterval, 0}},
-		{"consume_errors_before_delay", jms + "MaxConsumeErrorRetriesBeforeDelay", countValue{&c.ConsumeErrorsBeforeDelay, 0, nil}},
-		{"consume_error_delay", jms + "ConsumeErrorDelay", durationValue{&c.ConsumeErrorBackoff.Delay, 1}},
-		{"consume_error_factor", jms + "ConsumeErrorProgression", factorValue{&c.ConsumeErrorBackoff.Factor}},
-		{"consume_error_max_delay", "", durationValue{&c.ConsumeErrorBackoff.Max, 1}},
-		{"max_consume_errors", jms + "MaxConsumeErrorRetryCount", countValue{&c.MaxConsumeErrors, 1, new(Unlimited)}},
-		{"cache", jms + "CacheLevel", choice(&c.Cache, cacheLevels...)},
-		{"session_reap_time", "", durationValue{&c.SessionReapTime, math.MinInt64}},
-		{"session_unused_timeout", "", durationValue{&c.SessionUnusedTimeout, math.MinInt64}},
-		{"content_type", jms + "ContentType", textValue{&c.ContentType.Default}},
-		{"content_type_property", jms + "ContentTypeProperty", textValue{&c.ContentType.Property}},
-		{"content_type_text", "", textValue{&c.ContentType.Text}},
-		{"content_type_bytes", "", textValue{&c.ContentType.Bytes}},
-		{"hyphens", jms + "MessagePropertyHyphens", choice(&c.Hyphens, HyphensNone, HyphensReplace, HyphensDelete)},
+		{"name", "", bind(&c.Name, verbatim)},
+		{"factory", jms + "ConnectionFactory", bind(&c.Factory, verbatim)},
+		{"client_id", jms + "DurableSubscriberClientID", bind(&c.ClientID, verbatim)},
+		{"selector", jms + "MessageSelector", bind(&c.Selector, verbatim)},
+		{"subscription", jms + "DurableSubscriberName", bind(&c.Subscription, verbatim)},
+		{"durable", jms + "SubscriptionDurable", bind(&c.Durable, boolean)},
+		{"shared", jms + "SharedSubscription", bind(&c.Shared, boolean)},
+		{"no_local", jms + "PubSubNoLocal", bind(&c.NoLocal, boolean)},
+		{"reply_to", "", bind(&c.ReplyTo, optionalDestination)},
+		{"transactions", "transport.Transactionality", bind(&c.Transactions, oneOf(TransactionsNone, TransactionsLocal, TransactionsXA))},
+		{"acknowledgement", jms + "SessionAcknowledgement", bind(&c.Acknowledgement, oneOf(AckAuto, AckClient, AckDupsOK, AckTransacted))},
+		{"rollback_on_failure", "", bind(&c.RollbackOnFailure, boolean)},
+		{"receive_timeout", jms + "ReceiveTimeout", bind(&c.ReceiveTimeout, duration(math.MinInt64))},
+		{"handler_timeout", "", bind(&c.HandlerTimeout, duration(0))},
+		{"transaction_timeout", "", bind(&c.TransactionTimeout, duration(1))},
+		{"workers", jms + "ConcurrentConsumers", bind(&c.Workers, count(1))},
+		{"max_workers", jms + "MaxConcurrentConsumers", bind(&c.MaxWorkers, count(0))},
+		{"idle_limit", jms + "IdleTaskLimit", bind(&c.IdleLimit, count(1))},
+		{"messages_per_worker", jms + "MaxMessagesPerTask", bind(&c.MessagesPerWorker, limit(0, 0))},
+		{"batch", "", bind(&c.Batch, count(1))},
+		{"throttle_low_equals_high", "", bind(&c.ThrottleLowEqualsHigh, boolean)},
+		{"reconnect_delay", jms + "InitialReconnectDuration", bind(&c.Reconnect.Delay, duration(1))},
+		{"reconnect_factor", jms + "ReconnectProgressFactor", bind(&c.Reconnect.Factor, factor)},
+		{"reconnect_max_delay", jms + "MaxReconnectDuration", bind(&c.Reconnect.Max, duration(1))},
+		{"reconnect_interval", jms + "ReconnectInterval", bind(&c.ReconnectInterval, duration(0))},
+		{"recovery_retries", "", bind(&c.RecoveryRetries, limit(0, Unlimited))},
+		{"recovery_interval", "", bind(&c.RecoveryInterval, duration(0))},
+		{"consume_errors_before_delay", jms + "MaxConsumeErrorRetriesBeforeDelay", bind(&c.ConsumeErrorsBeforeDelay, count(0))},
+		{"consume_error_delay", jms + "ConsumeErrorDelay", bind(&c.ConsumeErrorBackoff.Delay, duration(1))},
+		{"consume_error_factor", jms + "ConsumeErrorProgression", bind(&c.ConsumeErrorBackoff.Factor, factor)},
+		{"consume_error_max_delay", "", bind(&c.ConsumeErrorBackoff.Max, duration(1))},
+		{"max_consume_errors", jms + "MaxConsumeErrorRetryCount", bind(&c.MaxConsumeErrors, limit(1, Unlimited))},
+		{"cache", jms + "CacheLevel", bind(&c.Cache, oneOf(cacheLevels...))},
+		{"session_reap_time", "", bind(&c.SessionReapTime, duration(math.MinInt64))},
+		{"session_unused_timeout", "", bind(&c.SessionUnusedTimeout, duration(math.MinInt64))},
+		{"content_type", jms + "ContentType", bind(&c.ContentType.Default, verbatim)},
+		{"content_type_property", jms + "ContentTypeProperty", bind(&c.ContentType.Property, verbatim)},
+		{"content_type_text", "", bind(&c.ContentType.Text, verbatim)},
+		{"content_type_bytes", "", bind(&c.ContentType.Bytes, verbatim)},
+		{"hyphens", jms + "MessagePropertyHyphens", bind(&c.Hyphens, oneOf(HyphensNone, HyphensReplace, HyphensDelete))},
 	}
 }
 
@@ -110,107 +110,90 @@ func (c *Config) setProperty(name, text string) {
 	c.Properties = properties
 }
 
-type textValue struct{ field *string }
+// field is the value of a Config field of type T.
+type field[T any] struct {
+	target *T
+	parse  func(text string) (T, error)
+}
 
-func (v textValue) String() string        { return *v.field }
-func (v textValue) set(text string) error { *v.field = text; return nil }
+func bind[T any](target *T, parse func(string) (T, error)) value { return field[T]{target, parse} }
 
-type boolValue struct{ field *bool }
+func (f field[T]) String() string { return fmt.Sprint(*f.target) }
 
-func (v boolValue) String() string { return strconv.FormatBool(*v.field) }
+func (f field[T]) set(text string) error {
+	parsed, err := f.parse(text)
+	if err == nil {
+		*f.target = parsed
+	}
+	return err
+}
 
-func (v boolValue) set(text string) error {
+func verbatim(text string) (string, error) { return text, nil }
+
+func boolean(text string) (bool, error) {
 	b, err := strconv.ParseBool(strings.TrimSpace(text))
 	if err != nil {
-		return fmt.Errorf("%q is neither true nor false", text)
+		return false, fmt.Errorf("%q is neither true nor false", text)
 	}
-	*v.field = b
-	return nil
+	return b, nil
 }
 
-type countValue struct {
-	field     *int
-	least     int
-	unlimited *int // what stands for no limit, if there can be none
-}
-
-func (v countValue) String() string { return strconv.Itoa(*v.field) }
-
-func (v countValue) set(text string) error {
-	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
-	switch {
-	case v.unlimited != nil && (n == Unlimited || strings.EqualFold(text, "unlimited")):
-		*v.field = *v.unlimited
-	case err != nil || int(n) < v.least:
-		return fmt.Errorf("%q is not a whole number from %d to %d", text, v.least, math.MaxInt32)
-	default:
-		*v.field = int(n)
-	}
-	return nil
-}
-
-type factorValue struct{ field *float64 }
-
-func (v factorValue) String() string { return strconv.FormatFloat(*v.field, 'g', -1, 64) }
-
-func (v factorValue) set(text string) error {
-	factor, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-	if err != nil || math.IsNaN(factor) || factor < 1 {
-		return fmt.Errorf("%q is not a number of at least 1", text)
-	}
-	*v.field = factor
-	return nil
-}
-
-type durationValue struct {
-	field *time.Duration
-	least time.Duration
-}
-
-func (v durationValue) String() string { return v.field.String() }
-
-func (v durationValue) set(text string) error {
-	d, err := time.ParseDuration(strings.TrimSpace(text))
-	switch {
-	case err != nil:
-		return fmt.Errorf(`%q is not a duration with a unit, such as "500ms" or "30s"`, text)
-	case d < v.least && v.least > 0:
-		return errors.New("must be positive")
-	case d < v.least:
-		return errors.New("must not be negative")
-	}
-	*v.field = d
-	return nil
-}
-
-type destinationValue struct{ field *client.Destination }
-
-func (v destinationValue) String() string { return v.field.String() }
-
-func (v destinationValue) set(text string) (err error) {
-	var d client.Destination
-	if text != "" {
-		if d, err = client.ParseDestination(text); err != nil {
-			return errors.New(strings.TrimPrefix(err.Error(), client.ErrInvalid.Error()+": "))
+func count(least int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+		if err != nil || int(n) < least {
+			return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, math.MaxInt32)
 		}
+		return int(n), nil
 	}
-	*v.field = d
-	return nil
 }
 
-type choiceValue[T ~string] struct {
-	field   *T
-	choices []T
+// limit is count, and also reads -1 and "unlimited" as the value that means no limit.
+func limit(least, unlimited int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		if n, _ := strconv.Atoi(strings.TrimSpace(text)); n == Unlimited || strings.EqualFold(text, "unlimited") {
+			return unlimited, nil
+		}
+		return count(least)(text)
+	}
 }
 
-func choice[T ~string](field *T, choices ...T) value { return choiceValue[T]{field, choices} }
-
-func (v choiceValue[T]) String() string { return string(*v.field) }
-
-func (v choiceValue[T]) set(text string) error {
-	if !slices.Contains(v.choices, T(text)) {
-		return fmt.Errorf("%q is not one of %q", text, v.choices)
+func factor(text string) (float64, error) {
+	f, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || math.IsNaN(f) || f < 1 {
+		return 0, fmt.Errorf("%q is not a number of at least 1", text)
 	}
-	*v.field = T(text)
-	return nil
+	return f, nil
+}
+
+func duration(least time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := time.ParseDuration(strings.TrimSpace(text))
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf(`%q is not a duration with a unit, such as "500ms" or "30s"`, text)
+		case d < least && least > 0:
+			return 0, errors.New("must be positive")
+		case d < least:
+			return 0, errors.New("must not be negative")
+		}
+		return d, nil
+	}
+}
+
+func optionalDestination(text string) (client.Destination, error) {
+	d, err := client.ParseDestination(text)
+	if err != nil && text != "" {
+		return d, errors.New(strings.TrimPrefix(err.Error(), client.ErrInvalid.Error()+": "))
+	}
+	return d, nil
+}
+
+func oneOf[T ~string](choices ...T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		if !slices.Contains(choices, T(text)) {
+			return "", fmt.Errorf("%q is not one of %q", text, choices)
+		}
+		return T(text), nil
+	}
 }

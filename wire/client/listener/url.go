@@ -35,7 +35,7 @@ var (
 		"java.naming.factory.initial", "java.naming.security.principal", "java.naming.security.credentials",
 		"transport.UserTxnJNDIName", "transport.CacheUserTxn", jms + "JMSSpecVersion",
 	}
-	// wso2Words are WSO2's for the choices that we name otherwise.
+	// wso2Words maps WSO2's names for choices to ours, where they differ.
 	wso2Words = map[string]string{
 		"AUTO_ACKNOWLEDGE": string(AckAuto), "CLIENT_ACKNOWLEDGE": string(AckClient),
 		"DUPS_OK_ACKNOWLEDGE": string(AckDupsOK), "SESSION_TRANSACTED": string(AckTransacted),
@@ -135,8 +135,8 @@ func destinationOf(kind, name string) (client.Destination, error) {
 
 func (c *Config) takeParameters(list *parameters) error {
 	jndiName := list.take(jndiFactoryParameter)
-	var transacted bool
-	if err := (boolValue{&transacted}).set(cmp.Or(list.take(transactedParameter), "false")); err != nil {
+	transacted, err := boolean(cmp.Or(list.take(transactedParameter), "false"))
+	if err != nil {
 		return invalid("%s: %v", transactedParameter, err)
 	}
 	for _, p := range *list {
@@ -147,7 +147,7 @@ func (c *Config) takeParameters(list *parameters) error {
 	if transacted && c.Transactions == TransactionsNone {
 		c.Transactions = TransactionsLocal
 	}
-	// Next to an address or a factory, the JNDI name is only Java's way to reach that.
+	// If an address or a factory is also given, the JNDI name is only Java's way to reach that, and is ignored.
 	if jndiName != "" && c.Factory == DefaultFactory && c.Properties["imqAddressList"] == "" {
 		c.Factory = jndiName
 	}
@@ -164,11 +164,11 @@ func (c *Config) setParameter(p parameter) error {
 		}
 		text := p.text
 		switch s.value.(type) {
-		case durationValue:
+		case field[time.Duration]:
 			if _, err := strconv.ParseInt(text, 10, 64); err == nil {
 				text += "ms"
 			}
-		case choiceValue[Acknowledgement], choiceValue[Transactions]:
+		case field[Acknowledgement], field[Transactions]:
 			text = cmp.Or(wso2Words[text], text)
 		}
 		return s.set(p.name, text)
@@ -203,12 +203,12 @@ func (s setting) inURL() (name, text string) {
 		return s.key, text
 	}
 	switch v := s.value.(type) {
-	case durationValue:
-		if *v.field%time.Millisecond != 0 {
+	case field[time.Duration]:
+		if *v.target%time.Millisecond != 0 {
 			return s.key, text
 		}
-		text = strconv.FormatInt(v.field.Milliseconds(), 10)
-	case choiceValue[Acknowledgement], choiceValue[Transactions]:
+		text = strconv.FormatInt(v.target.Milliseconds(), 10)
+	case field[Acknowledgement], field[Transactions]:
 		for theirs, ours := range wso2Words {
 			if ours == text {
 				return s.wso2, theirs

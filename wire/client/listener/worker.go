@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -15,25 +18,26 @@ const shortestPoll = 10 * time.Millisecond
 
 // worker handles one message at a time.
 type worker struct {
-	*shift
-	employed context.Context // ends when it is to take no more messages
-	dismiss  context.CancelFunc
-	id       int
-	busy     bool
+	*generation
+	accepting     context.Context // ends when it is to take no more messages
+	stopAccepting context.CancelFunc
+	id            int
+	busy          bool
+	pauses        *backoff.ExponentialBackOff // between failed polls
 
-	conn     *pooled // the shift's, or with CacheNone its own
+	conn     *pooled // the generation's, or with CacheNone its own
 	session  session
 	consumer consumer
 }
 
 func (w *worker) run() {
-	returned := false // a handler can end the goroutine, and leave its message in the session
-	defer func() { w.leave(returned) }()
+	returned := false // a handler can call runtime.Goexit, and so leave its message in the session
+	defer func() { w.exit(returned) }()
 	var messages, emptyPolls, failures int
-	for w.employed.Err() == nil {
+	for w.accepting.Err() == nil {
 		got, err := w.poll()
 		switch {
-		case err != nil && w.employed.Err() != nil:
+		case err != nil && w.accepting.Err() != nil:
 			w.keepOnly(CacheNone)
 		case err != nil:
 			failures++
@@ -47,7 +51,7 @@ func (w *worker) run() {
 		default:
 			failures = 0
 			if emptyPolls++; emptyPolls >= w.config.IdleLimit {
-				w.retireIfExtra()
+				w.stopIfExtra()
 			}
 		}
 		w.keepOnly(w.config.Cache)
@@ -55,7 +59,7 @@ func (w *worker) run() {
 	returned = true
 }
 
-// poll waits for one message and sees it through. An error is about receiving.
+// poll waits for one message and handles it. An error is about receiving.
 func (w *worker) poll() (got bool, err error) {
 	if err := w.open(); err != nil {
 		return false, err
@@ -67,7 +71,7 @@ func (w *worker) poll() (got bool, err error) {
 	if m == nil {
 		return false, err
 	}
-	w.occupy()
+	w.markBusy()
 	if w.config.transactions() == TransactionsLocal {
 		w.finish(m, w.handleInTransaction(m))
 	} else {
@@ -80,20 +84,20 @@ func (w *worker) poll() (got bool, err error) {
 func (w *worker) open() (err error) {
 	if w.conn == nil {
 		if w.conn = w.shared; w.conn == nil {
-			if w.conn, err = w.pool.acquire(w.employed); err != nil {
+			if w.conn, err = w.pool.acquire(w.accepting); err != nil {
 				return err
 			}
 		}
 	}
 	if w.session == nil {
 		if w.session = w.takeSpare(); w.session == nil {
-			if w.session, err = w.conn.newSession(w.employed, w.sessionMode()); err != nil {
+			if w.session, err = w.conn.newSession(w.accepting, w.sessionMode()); err != nil {
 				return err
 			}
 		}
 	}
 	if w.consumer == nil {
-		w.consumer, err = w.session.newConsumer(w.employed, w.config.Destination, w.consumerOptions())
+		w.consumer, err = w.session.newConsumer(w.accepting, w.config.Destination, w.consumerOptions())
 	}
 	return err
 }
@@ -101,11 +105,11 @@ func (w *worker) open() (err error) {
 // keepOnly closes what the level does not keep.
 func (w *worker) keepOnly(level CacheLevel) {
 	if w.session != nil && !level.keeps(CacheSession) {
-		letGo(w.session)
+		closeQuietly(w.session)
 		w.session, w.consumer = nil, nil
 	}
 	if w.consumer != nil && !level.keeps(CacheConsumer) {
-		letGo(w.consumer)
+		closeQuietly(w.consumer)
 		w.consumer = nil
 	}
 	if w.conn != nil && w.conn != w.shared && !level.keeps(CacheConnection) {
@@ -116,7 +120,7 @@ func (w *worker) keepOnly(level CacheLevel) {
 
 // receive returns neither a message nor an error after an empty poll.
 func (w *worker) receive() (*client.Message, error) {
-	ctx := w.employed
+	ctx := w.accepting
 	if timeout := w.config.ReceiveTimeout; timeout >= 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, max(timeout, shortestPoll))
@@ -141,31 +145,33 @@ func (w *worker) afterFailure(err error, n int) {
 		w.end(fmt.Errorf("replacing the connection after %d failed receives: %w", n, err))
 		return
 	case w.consumer != nil && errors.Is(err, client.ErrRolledBack) && c.transactions() == TransactionsLocal:
-		w.giveBack(w.session.Rollback) // the consumer is sound, and may hold a subscription open
+		w.returnMessage(w.session.Rollback) // the consumer still works, and closing it could end its subscription
 	default:
 		w.keepOnly(CacheNone)
 	}
 	w.report(EventRetrying, client.MessageID{}, err)
+	if n == c.ConsumeErrorsBeforeDelay+1 {
+		w.pauses = c.ConsumeErrorBackoff.start()
+	}
 	if n > c.ConsumeErrorsBeforeDelay {
-		sleep(w.employed, c.ConsumeErrorBackoff.after(n-c.ConsumeErrorsBeforeDelay-1))
+		clock.Sleep(w.accepting, w.pauses.NextBackOff())
 	}
 }
 
-// giveBack has the session's message delivered again. If undo cannot see to
-// that, closing the session does.
-func (w *worker) giveBack(undo func(context.Context) error) {
-	if undo(w.work) != nil {
+// returnMessage has the session's message delivered again. If undo fails, closing the session does that.
+func (w *worker) returnMessage(undo func(context.Context) error) {
+	if undo(w.handleCtx) != nil {
 		w.keepOnly(CacheNone)
 	}
 }
 
-func (w *worker) occupy() {
+func (w *worker) markBusy() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.busy = true
 	w.handling++
 	if len(w.workers) < w.maxWorkers {
-		w.staff()
+		w.scaleWorkers()
 	}
 }
 
@@ -184,9 +190,9 @@ func (w *worker) finish(m *client.Message, failure error) {
 	}
 }
 
-// replace makes w a new worker. It inherits a consumer whose subscription would end with it.
+// replace makes w a new worker. It keeps its consumer only if the subscription would end without it.
 func (w *worker) replace() {
-	if !w.config.fleeting() {
+	if !w.config.nonDurableTopic() {
 		w.keepOnly(CacheNone)
 	}
 	w.mu.Lock()
@@ -195,18 +201,18 @@ func (w *worker) replace() {
 	w.id = w.lastWorker
 }
 
-// retireIfExtra keeps the only free worker, which would be hired again at once.
-func (w *worker) retireIfExtra() {
+// stopIfExtra stops a worker above the minimum, unless it is the only free one, which would be replaced at once.
+func (w *worker) stopIfExtra() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	staying := w.staying()
-	if len(staying) > w.minWorkers && slices.ContainsFunc(staying, func(other *worker) bool { return other != w && !other.busy }) {
-		w.dismiss()
+	active := w.activeWorkers()
+	if len(active) > w.minWorkers && slices.ContainsFunc(active, func(other *worker) bool { return other != w && !other.busy }) {
+		w.stopAccepting()
 	}
 }
 
-func (w *worker) leave(sessionIsClean bool) {
-	w.dismiss()
+func (w *worker) exit(sessionIsClean bool) {
+	w.stopAccepting()
 	if sessionIsClean {
 		w.keepOnly(CacheSession)
 	} else {
@@ -221,5 +227,5 @@ func (w *worker) leave(sessionIsClean bool) {
 		w.handling--
 	}
 	w.workers = slices.DeleteFunc(w.workers, func(other *worker) bool { return other == w })
-	w.staff()
+	w.scaleWorkers()
 }

@@ -41,7 +41,7 @@ func (w *worker) pollInBranch() (got bool, err error) {
 		return false, fmt.Errorf("begin: %w", err)
 	}
 	xid, branch := tx.XID(), w.session.XA()
-	if err := branch.Start(w.employed, xid, client.XANew); err != nil {
+	if err := branch.Start(w.accepting, xid, client.XANew); err != nil {
 		return false, errors.Join(err, w.rollBack(tx))
 	}
 	m, err := w.receive()
@@ -49,31 +49,31 @@ func (w *worker) pollInBranch() (got bool, err error) {
 		return false, errors.Join(err, w.rollBack(tx))
 	}
 
-	w.occupy()
+	w.markBusy()
 	d := w.delivery(m)
 	d.Transaction = tx
 	if err = cmp.Or(w.callAndReply(ctx, m, d), context.Cause(ctx)); err == nil {
-		err = branch.End(w.work, xid, client.XASuccess)
+		err = branch.End(w.handleCtx, xid, client.XASuccess)
 	}
 	if err != nil {
 		err = errors.Join(err, w.rollBack(tx))
-	} else if err = tx.Commit(w.work, branch); err != nil {
+	} else if err = tx.Commit(w.handleCtx, branch); err != nil {
 		err = fmt.Errorf("commit: %w", err)
 	}
 	w.finish(m, err)
 	return true, nil
 }
 
-// rollBack outlasts an aborted run for a while, since the broker keeps a branch
-// that has ended, and its message, for minutes.
+// rollBack goes on for a while even if the run is aborted, since the broker would keep an ended branch, and its
+// message, for minutes.
 func (w *worker) rollBack(tx Transaction) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.work), rollbackTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.handleCtx), rollbackTimeout)
 	defer cancel()
 	branch := w.session.XA()
-	_ = branch.End(ctx, tx.XID(), client.XAFail) // it may have ended; the rollback says what matters
+	_ = branch.End(ctx, tx.XID(), client.XAFail) // it may have ended already; only the rollback's result matters
 	err := branch.Rollback(ctx, tx.XID())
 	if errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrRolledBack) {
-		err = nil // a reconnect has seen to it
+		err = nil // a reconnect has rolled it back
 	}
 	return errors.Join(err, tx.Rollback(ctx))
 }

@@ -1,10 +1,11 @@
-// Package messageid makes the IDs of messages that come without one, as from STOMP or over a bridge.
+// Package messageid makes message IDs, for the Go client and for messages that come without one, as from STOMP or over a bridge.
 package messageid
 
 import (
 	"crypto/rand"
 	"encoding/binary"
 	"math"
+	"net"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -25,6 +26,16 @@ func NewSource() Source {
 	_, _ = rand.Read(random[:]) // it never fails
 	copy(ids.address[4:10], random[4:])
 	ids.port = int32(binary.BigEndian.Uint32(random[:]) >> 1)
+	return ids
+}
+
+// NewClientSource is NewSource with a client's TCP address in the IDs, as Java clients have it.
+func NewClientSource(local net.Addr) Source {
+	ids := NewSource()
+	if tcp, ok := local.(*net.TCPAddr); ok {
+		copy(ids.address[12:], tcp.IP.To4())
+		ids.port = int32(tcp.Port)
+	}
 	return ids
 }
 

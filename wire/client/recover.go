@@ -20,7 +20,7 @@ func (s *Session) Recover(ctx context.Context) error {
 	if s.mode == Transacted || s.tx != nil {
 		return invalid("a session in a transaction cannot recover; roll back instead")
 	}
-	s.rewind(s.disown(ErrReturned), nil)
+	s.returnDeliveries(s.failUnacked(ErrReturned), nil)
 	return s.settled(ctx)
 }
 
@@ -28,47 +28,47 @@ func (s *Session) settled(ctx context.Context) error {
 	return s.conn.untilWithin(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return s.settling == 0 })
 }
 
-// rewind returns to the broker the seen messages and all prefetched ones, which
-// would otherwise overtake them, and rolls back tx if it is not nil. Deliveries
-// are stopped meanwhile, so that none is in flight.
-func (s *Session) rewind(seen []*delivery, tx *transaction) {
-	l := s.link
+// returnDeliveries returns the seen messages to the broker, and rolls back tx if it is not nil. It also returns all
+// prefetched messages, which would otherwise overtake the seen ones. Deliveries are stopped meanwhile, so that none is
+// in flight.
+func (s *Session) returnDeliveries(seen []*delivery, tx *transaction) {
+	sock := s.socket
 	if s.released {
 		return
 	}
 	s.settling++
 	s.returning = append(s.returning, seen...)
-	l.ask(s.packet(packet.Stop), func(*request) {
+	sock.ask(s.packet(packet.Stop), func(*request) {
 		s.settling--
 		s.returning = slices.Delete(s.returning, 0, len(seen))
 		s.wake()
-		if l.err != nil || s.released {
+		if sock.err != nil || s.released {
 			return
 		}
-		if tx != nil && tx.link != l {
+		if tx != nil && tx.socket != sock {
 			tx = nil
 		}
 		var unseen []*delivery
 		for _, c := range s.consumers {
-			unseen = append(unseen, c.discardFrom(l)...)
+			unseen = append(unseen, c.discardFrom(sock)...)
 		}
-		l.redeliver(unseen, false, tx)
-		l.redeliver(seen, true, tx)
+		sock.redeliver(unseen, false, tx)
+		sock.redeliver(seen, true, tx)
 		if tx != nil {
-			l.post(tx.packet(packet.RollbackTransaction))
+			sock.post(tx.packet(packet.RollbackTransaction))
 		}
 		for _, c := range s.consumers {
-			c.last = nil // or OpenMQ would take what it delivers again for seen
+			c.last = nil // otherwise OpenMQ would count the messages that it delivers again as seen
 			c.refill()
 		}
-		for s.stops++; s.halts == 0 && s.stops > 0; s.stops-- {
-			l.post(s.packet(packet.Start))
+		for s.stops++; s.xaRollbacks == 0 && s.stops > 0; s.stops-- {
+			sock.post(s.packet(packet.Start))
 		}
 	})
 }
 
-// redeliver returns those of the deliveries that this link holds.
-func (l *link) redeliver(deliveries []*delivery, seen bool, tx *transaction) {
+// redeliver returns to the broker those of the deliveries that came on this socket.
+func (sock *socket) redeliver(deliveries []*delivery, seen bool, tx *transaction) {
 	p := packet.New(packet.Redeliver).SetBool(packet.JMQSetRedelivered, seen)
 	if tx != nil {
 		p.TransactionID = tx.id
@@ -77,12 +77,12 @@ func (l *link) redeliver(deliveries []*delivery, seen bool, tx *transaction) {
 	for chunk := range slices.Chunk(deliveries, maxAckBatch) {
 		p.Body = p.Body[:0]
 		for _, d := range chunk {
-			if d.link == l {
-				p.Body = packet.Pair{ConsumerID: d.holder.id, MessageID: d.id.id}.Append(p.Body)
+			if d.socket == sock {
+				p.Body = packet.Pair{ConsumerID: d.deliveredBy.id, MessageID: d.id.id}.Append(p.Body)
 			}
 		}
 		if len(p.Body) > 0 {
-			l.post(p)
+			sock.post(p)
 		}
 	}
 }

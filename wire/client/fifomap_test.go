@@ -8,9 +8,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestLedgerAgreesWithAMap(t *testing.T) {
+func TestFIFOMapAgreesWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var l ledger[int, int]
+		var l fifoMap[int, int]
 		model, last := map[int]int{}, 0
 		t.Repeat(map[string]func(*rapid.T){
 			"put": func(t *rapid.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-func TestAcksGatherUntilSomethingWaits(t *testing.T) {
+func TestAcksLingerUntilSomethingWaits(t *testing.T) {
 	type scene struct {
 		session  *client.Session
 		consumer *client.Consumer
