@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/toolchain"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
-	"github.com/quoratemq/quorate/wire/interop/toolchain"
 )
 
 // script is a language with a STOMP client.

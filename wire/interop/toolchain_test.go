@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/wire/interop/toolchain"
+	"github.com/quoratemq/quorate/jepsen/harness/toolchain"
 )
 
 const (
