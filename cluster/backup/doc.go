@@ -1,5 +1,5 @@
 // Package backup copies a live cluster into one stream, reads such a stream back,
-// and salvages what a stopped node has. docs/backup.md describes the format.
+// and salvages what a stopped node has. docs/internals/formats.md describes the format.
 //
 // A backup is every Raft group at one instant. Each leader holds its proposals
 // and captures its copy-on-write state; when all have, all are released, and each

@@ -270,11 +270,11 @@ func testMetrics(r rig) {
 			r.Errorf("no sample of %s", name)
 		}
 	}
-	manual := readFile(r, "../../docs/operations.md")
+	manual := readFile(r, "../../docs/monitoring.md")
 	for line := range strings.Lines(text) {
 		if words := strings.Fields(line); words[1] == "TYPE" && !strings.HasPrefix(words[2], "process_") &&
 			!strings.Contains(manual, "`"+strings.TrimPrefix(words[2], "quorate_")+"`") {
-			r.Errorf("docs/operations.md does not have %s", words[2])
+			r.Errorf("docs/monitoring.md does not have %s", words[2])
 		}
 	}
 }
