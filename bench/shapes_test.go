@@ -81,7 +81,7 @@ func runShape(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.
 }
 
 func runShapeFor(b *testing.B, c *harness.Cluster, t loadgen.Target, shape loadgen.Shape, duration time.Duration) measurements {
-	shape.Duration, shape.Patience = duration, wait.Timeout
+	shape.Duration, shape.StallTimeout = duration, wait.Timeout
 	busy, syncs := clusterCPU(b, c), logSyncs(b, c.Nodes[0])
 	result, err := loadgen.Run(b.Context(), t, shape)
 	harness.Check(b, err)
@@ -148,7 +148,7 @@ func BenchmarkDrain(b *testing.B) {
 
 func drain(b *testing.B, c *harness.Cluster, queue string, count int) {
 	shape := pipelined
-	shape.Patience = wait.Timeout
+	shape.StallTimeout = wait.Timeout
 	consumer, err := plainQueue(c.Nodes[0].Address, queue).NewConsumer(b.Context(), shape, 0)
 	harness.Check(b, err)
 	defer consumer.Close()

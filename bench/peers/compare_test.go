@@ -114,7 +114,7 @@ func measure(b *testing.B, e entrant, shape loadgen.Shape, seat seat) report.Sam
 	q := e.newQueue(fmt.Sprint("q", queuesMade), seat)
 	// What one system left unsynced must not be written during the next one's run.
 	syscall.Sync()
-	shape.Duration, shape.Patience = *duration, wait.Timeout
+	shape.Duration, shape.StallTimeout = *duration, wait.Timeout
 	before := harness.CPUTime(b, e.pids()...)
 	result, err := loadgen.Run(b.Context(), q, shape)
 	if err != nil {

@@ -121,9 +121,9 @@ func (p *probe) await(what string, holds func(api.Destination) bool) (d api.Dest
 	return d
 }
 
-func (p *probe) figures() api.Destination {
+func (p *probe) stats() api.Destination {
 	p.t.Helper()
-	return p.await("figures", func(api.Destination) bool { return true })
+	return p.await("its stats", func(api.Destination) bool { return true })
 }
 
 // awaitStandstill waits until a cause holds back all but some messages from a consumer.
@@ -131,9 +131,9 @@ func (p *probe) awaitStandstill(cause string, inProcess int64) {
 	p.t.Helper()
 	wait.For(p.t, "the cause "+cause, func() bool {
 		why, _ := api.GetWhy.Call(p.ctx, p.admin, p.ref())
-		return slices.ContainsFunc(why.Reasons, func(r api.Reason) bool { return r.Cause == cause }) && p.figures().Counts.InProcess == inProcess
+		return slices.ContainsFunc(why.Reasons, func(r api.Reason) bool { return r.Cause == cause }) && p.stats().Counts.InProcess == inProcess
 	})
-	counts := p.figures().Counts
+	counts := p.stats().Counts
 	p.require(counts.Ready > 0 && counts.Consumers > 0, "nothing is held back: %+v", counts)
 }
 
@@ -141,5 +141,5 @@ func (p *probe) partition() api.Partition {
 	p.t.Helper()
 	status, err := p.admin.Status(p.ctx)
 	p.must(err)
-	return status.Partitions[p.figures().Partition-1]
+	return status.Partitions[p.stats().Partition-1]
 }

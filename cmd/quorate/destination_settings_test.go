@@ -60,7 +60,7 @@ var settingCases = []struct {
 		waiting, err := producer.SendAsync(p.ctx, client.NewTextMessage("b"))
 		p.must(err)
 		p.at(".other").send("passes")
-		p.require(p.figures().Depth == 1, "it holds %d", p.figures().Depth)
+		p.require(p.stats().Depth == 1, "it holds %d", p.stats().Depth)
 		p.drain("a", "b")
 		p.must(waiting.Wait(p.ctx))
 	}},
@@ -87,7 +87,7 @@ var settingCases = []struct {
 	{"packed", "compress=true", func(p *probe) {
 		body := strings.Repeat("a", 100_000)
 		p.send(body)
-		p.require(p.figures().Counts.Bytes < 1000, "it holds %d bytes", p.figures().Counts.Bytes)
+		p.require(p.stats().Counts.Bytes < 1000, "it holds %d bytes", p.stats().Counts.Bytes)
 		p.drain(body)
 	}},
 	{"failing", "redelivery_limit=1 dead_letter=@.dead", func(p *probe) {
@@ -161,12 +161,12 @@ var settingCases = []struct {
 		p.drain("a", "a")
 	}},
 	{"brief", "duplicate_key=key duplicate_window=1ms", func(p *probe) {
-		wait.For(p.t, "a key to be forgotten", func() bool { p.send("a"); return p.figures().Depth > 1 })
+		wait.For(p.t, "a key to be forgotten", func() bool { p.send("a"); return p.stats().Depth > 1 })
 	}},
 	{"crowded", "duplicate_key=key duplicate_max_keys=1", func(p *probe) {
 		p.send("a", "b", "b", "a", "c")
 		p.drain("a", "b", "a", "c")
-		p.require(p.figures().DuplicateKeysEvicted > p.before.DuplicateKeysEvicted, "no eviction was counted")
+		p.require(p.stats().DuplicateKeysEvicted > p.before.DuplicateKeysEvicted, "no eviction was counted")
 	}},
 	{"doubtful", "recovery_retries=1", func(p *probe) {
 		_, err := api.CreateDestination.Call(p.ctx, p.admin, api.NewDestination{DestinationRef: p.at(".patient").ref(), Settings: map[string]string{"recovery_retries": "1000000"}})

@@ -163,7 +163,7 @@ func fillClusterFixture(c runner, part string) {
 	c.ok("", "send", "topic:"+part+".news.eu", "large", "--property", "amount:int=100")
 	c.ok("", "send", "topic:"+part+".news.us", "other")
 
-	// One dead letter fits its target, and two stay in transfer. A fourth message stays with the consumer.
+	// One dead letter fits its target, and two stay in the outbox. A fourth message stays with the consumer.
 	c.ok("", "queue", "create", part+".dead", "max_depth=1")
 	c.ok("", "queue", "create", part+".work", "dead_letter="+part+".dead")
 	c.ok("a\nb\nc\nheld\n", "send", part+".work", "--lines")
@@ -195,7 +195,7 @@ func checkClusterFixture(t *testing.T, address string) {
 		holds := func(reader runner, queue, want string) {
 			t.Helper()
 			got := reader.ok("", "receive", part+queue, "--count", fmt.Sprint(strings.Count(want, "\n")))
-			wait.For(t, "room in "+part+queue, func() bool { return operator.run("", "send", part+queue, "last").Code == 0 })
+			wait.For(t, "capacity in "+part+queue, func() bool { return operator.run("", "send", part+queue, "last").Code == 0 })
 			if got += reader.ok("", "receive", part+queue, "--count", "1"); got != want+"last\n" {
 				t.Errorf("%s%s held %q, want %q", part, queue, got, want)
 			}

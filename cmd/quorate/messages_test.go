@@ -87,8 +87,11 @@ func TestBodyComesFromArgumentFileOrInput(t *testing.T) {
 	m[2].want(t, "body", `"two\nlines\n"`)
 	m[3].want(t, "body", `""`)
 	m[4].want(t, "body", `"from a file"`)
-	if got := c.ok("", "receive", "q", "--timeout", "200ms"); got != "" {
-		t.Errorf("also received %q", got)
+	if left := c.counts("q"); left.Ready+left.InProcess != 0 {
+		t.Errorf("also sent %+v", left)
+	}
+	if got := c.ok("", "receive", "q", "--timeout", "1ms"); got != "" {
+		t.Errorf("received %q from an empty queue", got)
 	}
 	wantFailure(t, c.run("", "send", "q", "--file", "no-such-file"), command.ExitFailure, "no-such-file")
 }

@@ -182,7 +182,10 @@ func TestSendsAreRefusedBelowTheDiskReserve(t *testing.T) {
 			t.Errorf("a send in mode %v gave %v", mode, err)
 		}
 	}
-	if got := c.ok("", "receive", "orders", "--timeout", "300ms"); got != "stored\n" || !strings.Contains(full.Stderr(), "below its reserve") {
+	if got := c.counts("orders"); got.Ready != 1 {
+		t.Errorf("a refused message was stored: %+v", got)
+	}
+	if got := c.ok("", "receive", "orders", "--count", "1"); got != "stored\n" || !strings.Contains(full.Stderr(), "below its reserve") {
 		t.Errorf("received %q; the log is:\n%s", got, full.Stderr())
 	}
 }

@@ -31,8 +31,8 @@ type Shape struct {
 	// FanOut says that every consumer gets every message, rather than a share.
 	FanOut bool
 
-	// Patience is how long the run may go without progress.
-	Patience time.Duration
+	// StallTimeout is how long the run may go without progress.
+	StallTimeout time.Duration
 }
 
 // Target is one destination of a broker. Each client has its own connection.

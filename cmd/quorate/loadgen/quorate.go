@@ -33,7 +33,7 @@ func (q *Quorate) open(ctx context.Context, shape Shape, prepare func(context.Co
 	if err != nil {
 		return connection{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, shape.Patience)
+	ctx, cancel := context.WithTimeout(ctx, shape.StallTimeout)
 	defer cancel()
 	session, err := conn.NewSession(ctx, client.ClientAck)
 	if err == nil {

@@ -26,7 +26,7 @@ type run struct {
 
 // Run connects the clients, puts the load on the target and closes the clients.
 func Run(ctx context.Context, target Target, shape Shape) (Result, error) {
-	// An application has a heap. Without one, the clients would be collected a hundred times a second.
+	// This stands in for an application's heap. Without it, the garbage collector would run a hundred times a second.
 	heap := make([]byte, applicationHeap)
 	defer runtime.KeepAlive(heap)
 
@@ -105,7 +105,7 @@ func (r *run) exchange(parent context.Context) error {
 	if err := cmp.Or(group.Wait(), parent.Err()); err != nil {
 		return err
 	}
-	flushing, cancel := context.WithTimeout(parent, r.Patience)
+	flushing, cancel := context.WithTimeout(parent, r.StallTimeout)
 	defer cancel()
 	for _, consumer := range r.consumers {
 		if err := consumer.Flush(flushing); err != nil {
@@ -148,7 +148,7 @@ func (r *run) watch(ctx context.Context) error {
 		if idle || now.confirmed != last.confirmed || now.received != last.received {
 			last, lastChange = now, time.Now()
 		}
-		if time.Since(lastChange) >= r.Patience {
+		if time.Since(lastChange) >= r.StallTimeout {
 			return r.stalled()
 		}
 	}
@@ -158,10 +158,10 @@ func (r *run) watch(ctx context.Context) error {
 func (r *run) stalled() error {
 	for _, producer := range r.producers {
 		if p, ok := producer.(interface{ Err() error }); ok && p.Err() != nil {
-			return fmt.Errorf("no progress for %v: %w", r.Patience, p.Err())
+			return fmt.Errorf("no progress for %v: %w", r.StallTimeout, p.Err())
 		}
 	}
-	return fmt.Errorf("no progress for %v", r.Patience)
+	return fmt.Errorf("no progress for %v", r.StallTimeout)
 }
 
 // window is one producer's unconfirmed sends. A slot is taken before a send's

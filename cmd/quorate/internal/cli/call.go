@@ -14,7 +14,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// chooseNode keeps the first node that is ready, or else the first that answers.
+// chooseNode reduces o.nodes to the first node that is ready, or else to the first that answers.
 func (o *operator) chooseNode(ctx context.Context) error {
 	var answered []api.Client
 	var failures []string

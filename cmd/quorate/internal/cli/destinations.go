@@ -41,11 +41,11 @@ func newSubscriptionCommand() *cobra.Command {
 // subject is the destination that a command is about.
 type subject struct {
 	api.DestinationRef
-	// label is such as "queue orders".
+	// label is for sentences, such as "queue orders".
 	label string
 }
 
-// describe fills in a command's texts. In them KIND and KINDS stand for the kind, and SAMPLE for a name of it.
+// describe fills in a command's texts. In them KIND and KINDS stand for the kind, and SAMPLE for an example of a name.
 func (k kind) describe(use, short, long string, examples ...string) *cobra.Command {
 	sample := map[kind]string{api.KindQueue: "orders", api.KindTopic: "prices", api.KindSubscription: "audit"}[k]
 	fill := strings.NewReplacer("KINDS", string(k)+"s", "KIND", string(k), "SAMPLE", sample).Replace
@@ -117,7 +117,7 @@ func (o *operator) findSubscription(ctx context.Context, name, clientID string) 
 
 func (k kind) list() *cobra.Command {
 	q := api.DestinationQuery{Kind: string(k)}
-	cmd := newCommand(k.describe("list", "List the KINDS with their figures", "", "", "--sort depth --limit 10"), func(ctx context.Context, o *operator, _ []string) error {
+	cmd := newCommand(k.describe("list", "List the KINDS with their statistics", "", "", "--sort depth --limit 10"), func(ctx context.Context, o *operator, _ []string) error {
 		page, err := o.destinations(ctx, q)
 		if err != nil {
 			return err
@@ -158,7 +158,7 @@ func destinationState(d api.Destination) string {
 }
 
 func (k kind) show() *cobra.Command {
-	return k.newCommand(k.describe("show NAME", "Show all the figures of a KIND", "", "SAMPLE"), func(ctx context.Context, o *operator, s subject, _ []string) error {
+	return k.newCommand(k.describe("show NAME", "Show all the statistics of a KIND", "", "SAMPLE"), func(ctx context.Context, o *operator, s subject, _ []string) error {
 		d, err := call(ctx, o, api.GetDestination, s.DestinationRef)
 		if err != nil {
 			return err

@@ -27,12 +27,12 @@ const (
 type job struct {
 	subject
 	action, selector string
-	// question is a format for the messages, and done one for their number.
+	// question is a format for a description of the messages, and done a format for their number.
 	question, done string
 	start          func(context.Context, api.Selection) (api.Affected, error)
 }
 
-// runJob counts, asks, and then takes exactly what was counted.
+// runJob counts the messages, asks the user, and then runs the job on exactly those messages.
 func (o *operator) runJob(ctx context.Context, j job) error {
 	count, err := callWithin(ctx, 0, o, api.CountMessages, api.CountQuery{DestinationRef: j.DestinationRef, Action: j.action, Selector: j.selector})
 	if err != nil {
@@ -149,7 +149,8 @@ func (k kind) move() *cobra.Command {
 	return cmd
 }
 
-func (o *operator) transfers(ctx context.Context) (api.Page[api.PendingTransfer], error) {
+// pendingForwards counts the messages that wait in outboxes, which the API and the CLI call transfers.
+func (o *operator) pendingForwards(ctx context.Context) (api.Page[api.PendingTransfer], error) {
 	return listAll(ctx, o, api.ListTransfers, api.Paging{}, func(p api.Paging) api.Paging { return p })
 }
 
@@ -159,7 +160,7 @@ func newTransfersCommand() *cobra.Command {
 		Short:   "Count the moved, redriven and dead messages that wait for their target",
 		Example: `  quorate queue transfers`,
 	}, func(ctx context.Context, o *operator, _ []string) error {
-		page, err := o.transfers(ctx)
+		page, err := o.pendingForwards(ctx)
 		if err != nil {
 			return err
 		}
@@ -177,7 +178,7 @@ func (k kind) cancel() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		page, err := o.transfers(ctx)
+		page, err := o.pendingForwards(ctx)
 		if err != nil {
 			return err
 		} else if len(page.Warnings) > 0 {

@@ -48,7 +48,7 @@ func newUserAddCommand() *cobra.Command {
 		Long: `Add a user. ` + passwordNote + `
 
 The first user needs the role admin, since guest stops working with it. The role monitor may
-read figures. Any other role has the rights that a destination's setting "roles" gives it.`,
+read statistics. Any other role has the rights that a destination's setting "roles" gives it.`,
 		Example: `  quorate user add ana --roles admin
   quorate user add billing-app --roles billing --user ana < password.txt`,
 	}, func(ctx context.Context, o *operator, args []string) (err error) {

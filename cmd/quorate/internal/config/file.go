@@ -40,8 +40,8 @@ func (s *Settings) read(top tomlfile.Value) error {
 	return err
 }
 
-// applyKey gives a value to its setting, or a table's values to the settings whose keys begin with its own.
-// others are further keys that would be valid here.
+// applyKey sets the setting that has v's key. If v is a table such as [tls], it sets tls.key and so on.
+// others are further keys that are valid here, to suggest for a mistyped one.
 func applyKey(v tomlfile.Value, table []setting, others []string) error {
 	for _, s := range table {
 		if s.key == v.Key {

@@ -64,8 +64,8 @@ func (h handler) print(output []byte) error {
 // handlerInput is a message as text. The sender chose all of it, so none of it may be interpreted.
 type handlerInput struct {
 	body        []byte
-	contentType string // by the listener's rules
-	fallback    string // by the body
+	contentType string // as the listener's settings give it
+	fallback    string // the content type that suits the kind of body
 	headers     []messageHeader
 	properties  client.Properties
 }

@@ -83,7 +83,7 @@ latency, set --rate well below the full rate, or --window 1.`,
 	flags.IntVar(&o.Consumers, "consumers", 1, "`N` consumers, each on its own connection")
 	flags.IntVar(&o.Window, "window", 1000, "each producer keeps up to `N` sends unconfirmed")
 	flags.IntVar(&o.Rate, "rate", 0, "send `N` messages a second in all (default: as fast as possible)")
-	flags.DurationVar(&o.Patience, "timeout", connect.DefaultTimeout, "give up after this long without progress")
+	flags.DurationVar(&o.StallTimeout, "timeout", connect.DefaultTimeout, "give up after this long without progress")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	o.address.Register(flags)
 	return cmd
@@ -98,7 +98,7 @@ func (o *benchOptions) complete(size string, countGiven bool) error {
 		return command.UsageErrorf("--size must be from %d bytes to %dMiB", loadgen.MinSize, client.MaxBodySize>>20)
 	case countGiven && o.Duration != 0:
 		return command.UsageErrorf("give --count or --duration, not both")
-	case o.Count < 1 || o.Patience <= 0:
+	case o.Count < 1 || o.StallTimeout <= 0:
 		return command.UsageErrorf("--count and --timeout must be positive")
 	case o.Duration < 0 || o.Rate < 0:
 		return command.UsageErrorf("--duration and --rate must not be negative")
@@ -116,7 +116,7 @@ func runBench(ctx context.Context, o benchOptions) (BenchReport, error) {
 	result, err := loadgen.Run(ctx, &loadgen.Quorate{
 		Destination: queue,
 		Dial: func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
-			return o.address.Open(ctx, o.Patience, nil, options...)
+			return o.address.Open(ctx, o.StallTimeout, nil, options...)
 		},
 	}, o.Shape)
 	switch {

@@ -19,9 +19,10 @@ const (
 	minGCPercent = 20
 )
 
-// paceCollector sets the garbage collector's headroom until ctx ends. By default a backlog
-// would take twice its size; but it holds no pointers, so collecting more often costs little.
-// A small heap under load would be collected many times a second, and gets more. GOGC turns this off.
+// paceCollector sets the garbage collector's headroom until ctx ends. With Go's default, a large
+// backlog would take twice its size. It holds no pointers, so collecting it more often costs little.
+// A small heap under load would be collected many times a second, so it gets more headroom.
+// Setting GOGC turns this off.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
