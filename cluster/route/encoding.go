@@ -3,7 +3,7 @@ package route
 import (
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
-	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -41,7 +41,7 @@ func appendRequest(dst []byte, request partition.Request) []byte {
 		dst = codec.AppendBytes(dst, c)
 	}
 	for _, w := range request.Waits {
-		dst = meta.AppendDestination(codec.AppendBool(codec.AppendUint(dst, w.ID), w.Cancel), w.Destination)
+		dst = w.Destination.Append(codec.AppendBool(codec.AppendUint(dst, w.ID), w.Cancel))
 		dst = codec.AppendUint(codec.AppendUint(dst, w.Messages), w.Bytes)
 	}
 	return dst
@@ -61,7 +61,7 @@ func readRequest(r *codec.Reader) partition.Request {
 	for r.Len() > 0 {
 		request.Waits = append(request.Waits, partition.CapacityWait{
 			ID: r.Uint(), Cancel: r.Bool(),
-			CheckCapacity: state.CheckCapacity{Destination: meta.ReadDestination(r), Messages: r.Uint(), Bytes: r.Uint()},
+			CheckCapacity: state.CheckCapacity{Destination: message.ReadDestination(r), Messages: r.Uint(), Bytes: r.Uint()},
 		})
 	}
 	return request

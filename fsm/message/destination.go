@@ -1,11 +1,14 @@
 package message
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 const (
@@ -48,6 +51,29 @@ func (d Destination) String() string {
 		return ""
 	}
 	return d.Kind.String() + ":" + d.Name
+}
+
+// Compare orders destinations by kind and then by name.
+func (d Destination) Compare(other Destination) int {
+	return cmp.Or(cmp.Compare(d.Kind, other.Kind), strings.Compare(d.Name, other.Name))
+}
+
+// Append appends the encoding of d.
+func (d Destination) Append(dst []byte) []byte {
+	return codec.AppendString(append(dst, byte(d.Kind)), d.Name)
+}
+
+// ReadDestination reverses Destination.Append. It does not validate the name, because
+// a committed entry must decode whatever rules later releases have.
+func ReadDestination(r *codec.Reader) Destination { return RereadDestination(r, "") }
+
+// RereadDestination is ReadDestination, but allocates nothing if the name is the likely one.
+func RereadDestination(r *codec.Reader, likely string) Destination {
+	d := Destination{Kind: DestinationKind(r.Byte()), Name: readText(r, true, likely)}
+	if d.Kind != Queue && d.Kind != Topic {
+		r.Fail("unknown kind of destination")
+	}
+	return d
 }
 
 // Temporary reports whether d lives only as long as the connection that made it.

@@ -35,9 +35,9 @@ func (m *Message) AppendHead(dst []byte) []byte {
 	flags := m.flags()
 	dst = append(dst, storedVersion, flags, byte(m.BodyKind), m.Priority)
 	dst = append(dst, m.ID[:]...)
-	dst = appendDestination(dst, m.Destination)
+	dst = m.Destination.Append(dst)
 	if flags&hasReplyTo != 0 {
-		dst = appendDestination(dst, m.ReplyTo)
+		dst = m.ReplyTo.Append(dst)
 	}
 	if flags&hasCorrelationID != 0 {
 		dst = codec.AppendString(dst, m.CorrelationID)
@@ -154,10 +154,6 @@ func flagIf(on bool, flag byte) byte {
 		return flag
 	}
 	return 0
-}
-
-func appendDestination(dst []byte, d Destination) []byte {
-	return codec.AppendString(append(dst, byte(d.Kind)), d.Name)
 }
 
 // Decode replaces m with the message stored in data. Body aliases data; nothing

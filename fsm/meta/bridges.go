@@ -148,20 +148,20 @@ func appendRemovedBridges(dst []byte, u *rules) []byte {
 		return dst
 	}
 	return codec.AppendList(dst, u.removedBridges, func(dst []byte, b Bridge) []byte {
-		dst = codec.AppendUint(codec.AppendUint(AppendDestination(dst, b.Destination), uint64(b.Partition)), b.Removed)
+		dst = codec.AppendUint(codec.AppendUint(b.Destination.Append(dst), uint64(b.Partition)), b.Removed)
 		dst = codec.AppendList(codec.AppendBool(dst, b.Pull), b.Variables, appendVariable)
 		return codec.AppendList(dst, b.Routes, func(dst []byte, r settings.Route) []byte {
-			return codec.AppendString(AppendDestination(dst, message.Destination{Kind: r.Kind, Name: r.Name}), r.Provider)
+			return codec.AppendString(message.Destination{Kind: r.Kind, Name: r.Name}.Append(dst), r.Provider)
 		})
 	})
 }
 
 func readRemovedBridges(r *codec.Reader, u *rules) {
 	u.removedBridges = codec.ReadList(r, func(r *codec.Reader) Bridge {
-		b := Bridge{Destination: ReadDestination(r), Partition: r.Uint32(), Removed: r.Uint(), Pull: r.Bool()}
+		b := Bridge{Destination: message.ReadDestination(r), Partition: r.Uint32(), Removed: r.Uint(), Pull: r.Bool()}
 		b.Variables = codec.ReadList(r, readVariable)
 		b.Routes = codec.ReadList(r, func(r *codec.Reader) settings.Route {
-			d := ReadDestination(r)
+			d := message.ReadDestination(r)
 			return settings.Route{Kind: d.Kind, Name: d.Name, Provider: r.Text()}
 		})
 		if len(b.Routes) == 0 || b.Removed == 0 {

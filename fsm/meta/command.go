@@ -69,26 +69,26 @@ func (c Amend) Encode() []byte {
 
 // Encode implements Command.
 func (c CreateDestination) Encode() []byte {
-	dst := AppendDestination([]byte{commandVersion, kindCreateDestination}, c.Destination)
+	dst := c.Destination.Append([]byte{commandVersion, kindCreateDestination})
 	return codec.AppendUint(dst, uint64(c.Limit))
 }
 
 // Encode implements Command.
 func (c Configure) Encode() []byte {
-	dst := c.Set.Append(AppendDestination([]byte{commandVersion, kindConfigure}, c.Destination))
+	dst := c.Set.Append(c.Destination.Append([]byte{commandVersion, kindConfigure}))
 	dst = codec.AppendBool(codec.AppendList(dst, c.Unset, codec.AppendString), c.Replace)
 	return codec.AppendUint(append(dst, byte(c.Mode)), uint64(c.Limit))
 }
 
 // Encode implements Command.
 func (c Delete) Encode() []byte {
-	dst := AppendDestination([]byte{commandVersion, kindDelete}, c.Destination)
+	dst := c.Destination.Append([]byte{commandVersion, kindDelete})
 	return codec.AppendBool(codec.AppendUint(dst, c.Created), c.IfEmpty)
 }
 
 // Encode implements Command.
 func (c Conclude) Encode() []byte {
-	dst := AppendDestination([]byte{commandVersion, kindConclude}, c.Destination)
+	dst := c.Destination.Append([]byte{commandVersion, kindConclude})
 	return codec.AppendBool(codec.AppendUint(dst, c.Version), c.Released)
 }
 
@@ -142,16 +142,16 @@ func Decode(data []byte) (Command, error) {
 			Remove: codec.ReadList(r, (*codec.Reader).Text), TogglePause: r.Bool(),
 		}
 	case kindCreateDestination:
-		c = CreateDestination{Destination: ReadDestination(r), Limit: r.Uint32()}
+		c = CreateDestination{Destination: message.ReadDestination(r), Limit: r.Uint32()}
 	case kindConfigure:
 		c = Configure{
-			Destination: ReadDestination(r), Set: settings.ReadValues(r), Unset: codec.ReadList(r, (*codec.Reader).Text),
+			Destination: message.ReadDestination(r), Set: settings.ReadValues(r), Unset: codec.ReadList(r, (*codec.Reader).Text),
 			Replace: r.Bool(), Mode: readMode(r), Limit: r.Uint32(),
 		}
 	case kindDelete:
-		c = Delete{Destination: ReadDestination(r), Created: r.Uint(), IfEmpty: r.Bool()}
+		c = Delete{Destination: message.ReadDestination(r), Created: r.Uint(), IfEmpty: r.Bool()}
 	case kindConclude:
-		c = Conclude{Destination: ReadDestination(r), Version: r.Uint(), Released: r.Bool()}
+		c = Conclude{Destination: message.ReadDestination(r), Version: r.Uint(), Released: r.Bool()}
 	case kindPutUser:
 		c = PutUser{Mode: readMode(r), User: readUser(r), Basis: r.Uint()}
 	case kindPutProvider:
@@ -188,19 +188,4 @@ func (c version1) apply(s *State) error {
 	s.version1 = true
 	defer func() { s.version1 = false }()
 	return s.apply(c.Command)
-}
-
-// AppendDestination appends the encoding of d.
-func AppendDestination(dst []byte, d message.Destination) []byte {
-	return codec.AppendString(append(dst, byte(d.Kind)), d.Name)
-}
-
-// ReadDestination reads what AppendDestination wrote. It does not judge the
-// name: a committed entry must decode whatever rules later releases have.
-func ReadDestination(r *codec.Reader) message.Destination {
-	d := message.Destination{Kind: message.DestinationKind(r.Byte()), Name: r.Text()}
-	if d.Kind != message.Queue && d.Kind != message.Topic {
-		r.Fail("unknown kind of destination")
-	}
-	return d
 }

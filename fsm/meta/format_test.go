@@ -2,44 +2,14 @@ package meta
 
 import (
 	"bytes"
-	"encoding/hex"
-	"flag"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/jepsen/harness/hexfixture"
 )
-
-var rewriteFormats = flag.Bool("rewrite-formats", false, "rewrite the latest testdata/*.hex; only while that version is not released")
-
-func hexLines(t *testing.T, name string, version format.Version, fresh ...[]byte) (lines [][]byte) {
-	path := fmt.Sprintf("testdata/%s-v%d.hex", name, version)
-	if *rewriteFormats && version == format.Latest {
-		var text []byte
-		for _, line := range fresh {
-			text = append(hex.AppendEncode(text, line), '\n')
-		}
-		if err := os.WriteFile(path, text, 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.FieldsSeq(string(text)) {
-		data, err := hex.DecodeString(line)
-		if err != nil {
-			t.Fatal(err)
-		}
-		lines = append(lines, data)
-	}
-	return lines
-}
 
 func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 	var fresh [][]byte
@@ -47,7 +17,7 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 		fresh = append(fresh, c.Encode())
 	}
 	for version := format.V1; version <= format.Latest; version++ {
-		log, replayed := hexLines(t, "log", version, fresh...), New()
+		log, replayed := hexfixture.Lines(t, "log", version, fresh), New()
 		for _, entry := range log {
 			c, err := Decode(entry)
 			if err != nil {
@@ -55,7 +25,7 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 			}
 			replayed.Apply(c)
 		}
-		snapshot := hexLines(t, "snapshot", version, replayed.Snapshot())[0]
+		snapshot := hexfixture.Lines(t, "snapshot", version, [][]byte{replayed.Snapshot()})[0]
 		restored, err := Restore(snapshot)
 		if err != nil {
 			t.Fatalf("version %d: %v", version, err)
@@ -99,7 +69,7 @@ func TestClusterVersionRisesWithTheLastMemberAndNeverFalls(t *testing.T) {
 }
 
 func TestALayoutOfVersion1IsWrittenAsVersion1(t *testing.T) {
-	s, err := Restore(hexLines(t, "snapshot", format.V1)[0])
+	s, err := Restore(hexfixture.Lines(t, "snapshot", format.V1, nil)[0])
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
@@ -25,7 +26,7 @@ func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
 		removals = removals[1:]
 	}
 	dst = codec.AppendList(dst, removals, func(dst []byte, r removal) []byte {
-		return codec.AppendUint(AppendDestination(dst, r.name), r.revision)
+		return codec.AppendUint(r.name.Append(dst), r.revision)
 	})
 	return codec.AppendList(dst, slices.Collect(c.ChangedSince(since)), appendRecord)
 }
@@ -58,7 +59,7 @@ func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 		return changed > base.revision
 	}
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		if gone := (removal{ReadDestination(r), r.Uint()}); fresh(gone.revision) {
+		if gone := (removal{message.ReadDestination(r), r.Uint()}); fresh(gone.revision) {
 			next.remove(gone)
 		}
 	}
@@ -77,7 +78,7 @@ func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 }
 
 func appendRecord(dst []byte, d *Destination) []byte {
-	dst = codec.AppendUint(AppendDestination(dst, d.Name), uint64(d.Partition))
+	dst = codec.AppendUint(d.Name.Append(dst), uint64(d.Partition))
 	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, d.Version), d.Created), d.changed)
 	// Most destinations have the defaults and nothing of their own.
 	usual := d.Settings == &defaultSettings && d.own == nil
@@ -94,7 +95,7 @@ func appendRecord(dst []byte, d *Destination) []byte {
 
 func readRecord(r *codec.Reader) *Destination {
 	d := &Destination{
-		Name: ReadDestination(r), Partition: r.Uint32(), Version: r.Uint(), Created: r.Uint(), changed: r.Uint(),
+		Name: message.ReadDestination(r), Partition: r.Uint32(), Version: r.Uint(), Created: r.Uint(), changed: r.Uint(),
 		Plain: r.Bool(), Settings: &defaultSettings,
 	}
 	if usual := r.Bool(); !usual {
@@ -112,7 +113,7 @@ func readRecord(r *codec.Reader) *Destination {
 func (u *rules) append(dst []byte) []byte {
 	dst = append(codec.AppendUint(dst, u.revision), byte(u.autoCreate))
 	dst = codec.AppendList(dst, u.policies, func(dst []byte, e settings.Entry) []byte {
-		return e.Values.Append(AppendDestination(dst, e.Destination))
+		return e.Values.Append(e.Destination.Append(dst))
 	})
 	dst = codec.AppendList(codec.AppendList(dst, u.users, appendUser), u.providers, appendProvider)
 	return codec.AppendSections(codec.AppendList(dst, u.variables, appendVariable), ruleSections, u)
@@ -122,7 +123,7 @@ func readRules(r *codec.Reader) rules {
 	u := rules{
 		revision: r.Uint(), autoCreate: choice(r.Byte()),
 		policies: codec.ReadList(r, func(r *codec.Reader) settings.Entry {
-			return settings.Entry{Destination: ReadDestination(r), Values: settings.ReadValues(r)}
+			return settings.Entry{Destination: message.ReadDestination(r), Values: settings.ReadValues(r)}
 		}),
 		users: codec.ReadList(r, readUser), providers: codec.ReadList(r, readProvider), variables: codec.ReadList(r, readVariable),
 	}

@@ -1,11 +1,6 @@
 package meta
 
-import (
-	"cmp"
-	"strings"
-
-	"github.com/quoratemq/quorate/fsm/message"
-)
+import "github.com/quoratemq/quorate/fsm/message"
 
 // tree is an AVL tree that never changes: with and without return another,
 // which shares all but one path. So a catalog of many destinations is cheap to
@@ -16,10 +11,6 @@ type tree struct {
 	left, right *tree
 	height      int
 	newest      uint64 // the latest change in this subtree
-}
-
-func compareNames(a, b message.Destination) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 }
 
 func (t *tree) measure() (height int, newest uint64) {
@@ -61,7 +52,7 @@ func (t *tree) balanced() *tree {
 
 func (t *tree) get(key message.Destination) *Destination {
 	for t != nil {
-		switch order := compareNames(key, t.key); {
+		switch order := key.Compare(t.key); {
 		case order < 0:
 			t = t.left
 		case order > 0:
@@ -77,7 +68,7 @@ func (t *tree) with(key message.Destination, value *Destination) *tree {
 	if t == nil {
 		return (&tree{key: key, value: value}).over(nil, nil)
 	}
-	switch order := compareNames(key, t.key); {
+	switch order := key.Compare(t.key); {
 	case order < 0:
 		return t.over(t.left.with(key, value), t.right).balanced()
 	case order > 0:
@@ -90,7 +81,7 @@ func (t *tree) without(key message.Destination) *tree {
 	if t == nil {
 		return nil
 	}
-	switch order := compareNames(key, t.key); {
+	switch order := key.Compare(t.key); {
 	case order < 0:
 		return t.over(t.left.without(key), t.right).balanced()
 	case order > 0:
@@ -110,7 +101,7 @@ func (t *tree) walk(after message.Destination, since uint64, yield func(*Destina
 	if t == nil || t.newest <= since {
 		return true
 	}
-	if compareNames(t.key, after) > 0 && (!t.left.walk(after, since, yield) || t.value.changed > since && !yield(t.value)) {
+	if t.key.Compare(after) > 0 && (!t.left.walk(after, since, yield) || t.value.changed > since && !yield(t.value)) {
 		return false
 	}
 	return t.right.walk(after, since, yield)

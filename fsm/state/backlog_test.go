@@ -21,7 +21,7 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 		b.run(series(n, func(i uint64) Command {
 			return &Send{Destination: topic, Expires: []int64{0, 1, 0, 0}[i%4], Due: []int64{0, 0, 1, 2000}[i%4]}
 		})...)
-		last := b.queues[2].ready.blocks[len(b.queues[2].ready.blocks)-1].items[0].SortKey
+		last := slices.Collect(b.Queues.Ready(2, 0))[n/2-1].SortKey
 		b.want(OK, deletion)
 		if left, _ := b.Usage(); left != 1+n-timedPerEntry {
 			t.Fatalf("%s left %d of %d messages", described{deletion}, left, n)
@@ -35,7 +35,7 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 			b.now = 1
 			b.propose(func(*Entry) {})
 		}
-		if left, _ := b.Usage(); left != 1 || b.queues[2] != nil || len(b.Outboxes.Backlogs()) > 0 {
+		if left, _ := b.Usage(); left != 1 || b.Queues.byID[2] != nil || len(b.Outboxes.Backlogs()) > 0 {
 			t.Errorf("%s left %d messages and %+v", described{deletion}, left, b.Outboxes.Backlogs())
 		}
 		audit(t, b.State)
@@ -43,13 +43,13 @@ func TestDeletedBacklogGoesInSteps(t *testing.T) {
 }
 
 // remove moves one message without an entry, in which time would pass.
-func (b *bulk) remove(id QueueID, place SortKey) int {
-	c := &Remove{Queue: id, Reason: Moved, Target: Address{Destination: queueNamed("q")}, Messages: []Cursor{{SortKey: place}}}
+func (b *bulk) remove(id QueueID, sortKey SortKey) int {
+	c := &Remove{Queue: id, Reason: Moved, Target: Address{Destination: queueNamed("q")}, Messages: []Cursor{{SortKey: sortKey}}}
 	return c.apply(b.State, invocation{}).Count()
 }
 
 // A leader weighs a snapshot's cost, and the disk that it would free, by these.
-func TestUsageCoversLettersAndKeys(t *testing.T) {
+func TestUsageCoversOutboxesAndKeys(t *testing.T) {
 	b := newBulk(t)
 	q, data := queueNamed("q"), new(message.Message).Append(nil)
 	b.run(&Configure{Destination: q, Version: 1, Settings: set("duplicate_key=JMSMessageID")}, &Send{Destination: q, Data: data})
@@ -66,14 +66,14 @@ func TestUsageCoversLettersAndKeys(t *testing.T) {
 
 func TestDeletionSearchesTheScheduleInSteps(t *testing.T) {
 	b := newBulk(t)
-	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Due: 100}}, scheduleStride+1)...)
+	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q"), Due: 100}}, maxScanned+1)...)
 	b.run(&Send{Destination: queueNamed("r"), Due: 200}, &Delete{Destination: queueNamed("r"), Version: 1})
-	if b.queues[2] == nil {
+	if b.Queues.byID[2] == nil {
 		t.Fatal("one entry searched the whole schedule")
 	}
 	b.restart(t)
-	if b.propose(func(*Entry) {}); b.queues[2] != nil || b.schedule.count != scheduleStride+1 {
-		t.Errorf("the next entry left %d scheduled", b.schedule.count)
+	if b.propose(func(*Entry) {}); b.Queues.byID[2] != nil || b.store.schedule.Len() != maxScanned+1 {
+		t.Errorf("the next entry left %d scheduled", b.store.schedule.Len())
 	}
 }
 
@@ -91,7 +91,7 @@ func TestDeliveryExpiresABacklogInSteps(t *testing.T) {
 }
 
 // Each withdrawal numbers the whole outbox again, so steps would make the work grow with its square.
-func TestAGoneTargetsLettersAreWithdrawnAtOnce(t *testing.T) {
+func TestAGoneTargetsEntriesAreWithdrawnAtOnce(t *testing.T) {
 	const n = 5 * timedPerEntry
 	b, route := newBulk(t), Route{Address: Address{Destination: queueNamed("r")}}
 	b.run(&Configure{Destination: queueNamed("q"), Version: 1, Settings: set("dead_letter=r")})
@@ -99,7 +99,7 @@ func TestAGoneTargetsLettersAreWithdrawnAtOnce(t *testing.T) {
 	b.feed(1, n)
 	b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything})
 	if b.want(OK, &Withdraw{Route: route, TargetGone: true}); b.Outboxes.Waiting(route) != 0 || b.Outboxes.Waiting(failedRoute) != n {
-		t.Errorf("%d letters stayed, and %d of %d went on", b.Outboxes.Waiting(route), b.Outboxes.Waiting(failedRoute), n)
+		t.Errorf("%d entries stayed, and %d of %d went on", b.Outboxes.Waiting(route), b.Outboxes.Waiting(failedRoute), n)
 	}
 	audit(t, b.State)
 }

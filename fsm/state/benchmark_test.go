@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/format"
+
+	"github.com/quoratemq/quorate/fsm/dedup"
 )
 
 // load drives a state without keeping a log. Consumer n is on queue n.
@@ -73,14 +75,14 @@ func (l *load) cycle(batch int, send Send, queues uint64) {
 		}
 		l.apply()
 	}
-	if got := l.queues[QueueID(queues)].totals.Acknowledged; got != done {
+	if got := l.Queues.byID[QueueID(queues)].totals.Acknowledged; got != done {
 		l.b.Fatalf("%d of %d were acknowledged", got, done)
 	}
 }
 
 func BenchmarkSendDeliverAck(b *testing.B) {
 	send := Send{Destination: queueNamed("orders")}
-	for _, c := range []struct{ batch, backlog int }{{1, 0}, {1, blockSize - 1}, {100, 0}, {500, 0}, {100, 1_000_000}} {
+	for _, c := range []struct{ batch, backlog int }{{1, 0}, {1, 255}, {100, 0}, {500, 0}, {100, 1_000_000}} {
 		b.Run(fmt.Sprintf("batch=%d/backlog=%d", c.batch, c.backlog), func(b *testing.B) {
 			newLoad(b, &Consume{Consumer: 1, Queue: "orders"}).fill(c.backlog, send).cycle(c.batch, send, 1)
 		})
@@ -160,12 +162,12 @@ func BenchmarkSnapshotOfAMillion(b *testing.B) {
 	})
 }
 
-// BenchmarkDuplicateKeys looks for new keys and remembers them, with a million in the ring and as many gone.
+// BenchmarkDuplicateKeys looks for new keys and remembers them, with a million in the index and as many gone.
 func BenchmarkDuplicateKeys(b *testing.B) {
 	before := liveHeap()
 	p, random := &policy{Settings: set("duplicate_key=id", fmt.Sprint("duplicate_max_keys=", backlog))}, rand.NewPCG(1, 2)
 	step := func() {
-		if d := (digest{high: random.Uint64(), low: random.Uint64()}); !p.seen(d, 0) {
+		if d := (dedup.Digest{High: random.Uint64(), Low: random.Uint64()}); !p.seen(d, 0) {
 			p.remember(d, 0)
 		}
 	}
@@ -176,7 +178,7 @@ func BenchmarkDuplicateKeys(b *testing.B) {
 	for b.Loop() {
 		step()
 	}
-	b.ReportMetric((liveHeap()-before)/float64(p.keys.count), "B/key")
+	b.ReportMetric((liveHeap()-before)/float64(p.keys.Len()), "B/key")
 }
 
 // BenchmarkUnsubscribeOfAMillion also reports the longest that one entry took.
@@ -188,7 +190,7 @@ func BenchmarkUnsubscribeOfAMillion(b *testing.B) {
 		l := newLoad(b, &Subscribe{Consumer: 1, Subscription: Subscription{Key: "k", Topic: "t", Durable: true}}, &CloseConsumer{Consumer: 1})
 		l.fill(backlog, Send{Destination: topicNamed("t"), Expires: 1}).begin().Operate(1, &Unsubscribe{Key: "k"})
 		b.StartTimer()
-		for ; len(l.queues) > 0; l.begin() {
+		for ; len(l.Queues.byID) > 0; l.begin() {
 			began := time.Now()
 			l.apply()
 			longest = max(longest, time.Since(began))

@@ -12,9 +12,9 @@ type claim struct {
 	holders int
 }
 
-func (s *State) releaseClaim(name string) {
-	if s.claims[name].holders--; s.claims[name].holders == 0 {
-		delete(s.claims, name)
+func (cl *Clients) releaseClaim(name string) {
+	if cl.claims[name].holders--; cl.claims[name].holders == 0 {
+		delete(cl.claims, name)
 	}
 }
 
@@ -34,11 +34,11 @@ func (c *Claim) append(dst []byte) []byte {
 func (c *Claim) read(r *codec.Reader) { c.Name, c.Shared = r.Text(), r.Bool() }
 
 func (c *Claim) apply(s *State, call invocation) Result {
-	held := s.claims[c.Name]
+	held := s.Clients.claims[c.Name]
 	switch {
 	case held == nil:
 		held = &claim{shared: c.Shared}
-		s.claims[c.Name] = held
+		s.Clients.claims[c.Name] = held
 	case !held.shared || !c.Shared:
 		return Result{Status: InUse}
 	}
@@ -57,7 +57,7 @@ func (c *Release) read(r *codec.Reader)     { c.Name = r.Text() }
 func (c *Release) apply(s *State, call invocation) Result {
 	if i := slices.Index(call.conn.claims, c.Name); i >= 0 {
 		call.conn.claims = slices.Delete(call.conn.claims, i, i+1)
-		s.releaseClaim(c.Name)
+		s.Clients.releaseClaim(c.Name)
 	}
 	return Result{}
 }

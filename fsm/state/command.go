@@ -57,68 +57,58 @@ const (
 	kindEnlist
 	kindConclude
 	kindListPrepared
-	kindRoom
+	kindCheckCapacity
 	kindConfigure
 	kindDelete
 	kindRemove
 	kindReset
 	kindLookUp
-	kindSteer
+	kindRetarget
 	kindSeal
 	kindReject
 	kindDemote
 	kindCountDropped
 	kindDecideSend
-	kindRecall
+	kindLookUpSends
 	kindCancelJob
 	kindWithdraw
 	kindReassign
 	kindEnd
 )
 
-var commandKinds = [kindEnd]func() Command{
-	kindConnect:          func() Command { return new(Connect) },
-	kindDisconnect:       func() Command { return new(Disconnect) },
-	kindSend:             func() Command { return new(Send) },
-	kindChunk:            func() Command { return new(Chunk) },
-	kindConsume:          func() Command { return new(Consume) },
-	kindSubscribe:        func() Command { return new(Subscribe) },
-	kindCloseConsumer:    func() Command { return new(CloseConsumer) },
-	kindSettle:           func() Command { return new(Settle) },
-	kindLateAck:          func() Command { return new(LateAck) },
-	kindUnsubscribe:      func() Command { return new(Unsubscribe) },
-	kindCreateTemporary:  func() Command { return new(CreateTemporary) },
-	kindDestroyTemporary: func() Command { return new(DestroyTemporary) },
-	kindProbe:            func() Command { return new(Probe) },
-	kindClaim:            func() Command { return new(Claim) },
-	kindRelease:          func() Command { return new(Release) },
-	kindCommit:           func() Command { return new(Commit) },
-	kindPrepare:          func() Command { return new(Prepare) },
-	kindDecide:           func() Command { return new(Decide) },
-	kindFinish:           func() Command { return new(Finish) },
-	kindForget:           func() Command { return new(Forget) },
-	kindResolve:          func() Command { return new(Resolve) },
-	kindVerify:           func() Command { return new(Verify) },
-	kindEnlist:           func() Command { return new(Enlist) },
-	kindConclude:         func() Command { return new(Conclude) },
-	kindListPrepared:     func() Command { return new(ListPrepared) },
-	kindRoom:             func() Command { return new(CheckCapacity) },
-	kindConfigure:        func() Command { return new(Configure) },
-	kindDelete:           func() Command { return new(Delete) },
-	kindRemove:           func() Command { return new(Remove) },
-	kindReset:            func() Command { return new(Reset) },
-	kindLookUp:           func() Command { return new(LookUp) },
-	kindSteer:            func() Command { return new(Retarget) },
-	kindSeal:             func() Command { return new(Seal) },
-	kindReject:           func() Command { return new(Reject) },
-	kindDemote:           func() Command { return new(Demote) },
-	kindCountDropped:     func() Command { return new(CountDropped) },
-	kindDecideSend:       func() Command { return new(DecideSend) },
-	kindRecall:           func() Command { return new(LookUpSends) },
-	kindCancelJob:        func() Command { return new(CancelJob) },
-	kindWithdraw:         func() Command { return new(Withdraw) },
-	kindReassign:         func() Command { return new(Reassign) },
+// commandKinds makes an empty command of each kind.
+var commandKinds = byKind(
+	empty[Connect], empty[Disconnect], empty[Reject], empty[Claim], empty[Release],
+	empty[Send], empty[Chunk], empty[CheckCapacity], empty[CountDropped], empty[LookUpSends],
+	empty[Consume], empty[CloseConsumer], empty[Demote], empty[Settle], empty[LateAck],
+	empty[Subscribe], empty[Unsubscribe], empty[LookUp], empty[Reassign],
+	empty[CreateTemporary], empty[DestroyTemporary], empty[Probe],
+	empty[Commit], empty[Verify], empty[Prepare], empty[Decide], empty[DecideSend], empty[Finish], empty[Forget], empty[Resolve],
+	empty[Enlist], empty[Conclude], empty[ListPrepared],
+	empty[Configure], empty[Delete], empty[Reset], empty[Remove], empty[CancelJob],
+	empty[Retarget], empty[Seal], empty[Withdraw],
+)
+
+func empty[T any]() Command { return any(new(T)).(Command) }
+
+func byKind(makers ...func() Command) (table [kindEnd]func() Command) {
+	for _, maker := range makers {
+		table[maker().kind()] = maker
+	}
+	return table
 }
+
+// Operation is a command that needs no connection, so that a leader can propose it itself.
+type Operation interface {
+	Command
+	operation()
+}
+
+// Target is the destination that a command is about.
+type Target struct{ Destination message.Destination }
+
+func (t *Target) append(dst []byte) []byte { return t.Destination.Append(dst) }
+func (t *Target) read(r *codec.Reader)     { t.Destination = message.ReadDestination(r) }
 
 // AppendCommand appends the encoding of a connection's command.
 func AppendCommand(dst []byte, handle uint64, c Command) []byte {
@@ -142,62 +132,50 @@ func decodeCommand(data []byte, version format.Version) (handle uint64, c Comman
 	return handle, c, r.Finish()
 }
 
-// appendList is codec.AppendList for items that have an append method.
-func appendList[T any](dst []byte, list []T, appendOne func(T, []byte) []byte) []byte {
-	dst = codec.AppendCount(dst, len(list))
-	for _, item := range list {
-		dst = appendOne(item, dst)
+// Decoder decodes commands without allocating for sends, which are most of what there is.
+type Decoder struct{ send Send }
+
+// Decode reverses AppendCommand, for an entry of some version. The command may
+// alias data, and a Send is valid only until the next call.
+func (d *Decoder) Decode(data []byte, version format.Version) (handle uint64, c Command, err error) {
+	if len(data) == 0 || data[0] != kindSend {
+		return decodeCommand(data, version)
 	}
-	return dst
+	r := codec.NewReader(data[1:])
+	r.SetVersion(version)
+	likely := d.send.Destination.Name
+	d.send = Send{}
+	handle, d.send.Destination.Name = r.Uint(), likely
+	d.send.read(r)
+	return handle, &d.send, r.Finish()
 }
 
-func appendPartition(id uint32, dst []byte) []byte { return codec.AppendUint(dst, uint64(id)) }
-func appendWord(word uint64, dst []byte) []byte    { return codec.AppendWord(dst, word) }
-func appendText(text string, dst []byte) []byte    { return codec.AppendString(dst, text) }
-
-func appendDestination(dst []byte, d message.Destination) []byte {
-	return codec.AppendString(append(dst, byte(d.Kind)), d.Name)
-}
-
-func readDestination(r *codec.Reader) message.Destination { return rereadDestination(r, "") }
-
-// rereadDestination allocates nothing if the name is the likely one.
-func rereadDestination(r *codec.Reader, likely string) message.Destination {
-	d := message.Destination{Kind: message.DestinationKind(r.Byte()), Name: likely}
-	if name := r.Bytes(); string(name) != likely {
-		d.Name = string(name)
+// Sanitize returns what a leader may propose for a node's command. That is the command itself if it decodes under the
+// cluster's version. Any other would stop every replica, so a Reject replaces it, and the error says why.
+func (d *Decoder) Sanitize(command []byte, version format.Version) ([]byte, error) {
+	_, _, err := d.Decode(command, version)
+	d.send.Data = nil // so that the command can be freed
+	if err == nil {
+		return command, nil
 	}
-	if d.Kind != message.Queue && d.Kind != message.Topic {
-		r.Fail("unknown kind of destination")
+	r := codec.NewReader(command)
+	kind, handle := r.Byte(), r.Uint()
+	return AppendCommand(nil, handle, &Reject{}), fmt.Errorf("command of kind %d: %w", kind, err)
+}
+
+// Reject stands in the log for a command that the leader could not decode, so
+// that the session's numbering has no gap. Its result is Malformed.
+type Reject struct{}
+
+func (*Reject) kind() byte               { return kindReject }
+func (*Reject) append(dst []byte) []byte { return dst }
+func (*Reject) read(r *codec.Reader)     { r.Require(format.V2) }
+
+// apply ends the connection. If the connection went on, a transaction could commit without the rejected command, and
+// the next message could get the chunks of the rejected one.
+func (*Reject) apply(s *State, call invocation) Result {
+	if call.conn != nil {
+		s.Clients.disconnect(call.conn)
 	}
-	return d
-}
-
-// Range is the numbers from First to Last, both included.
-type Range struct{ First, Last uint64 }
-
-func (g Range) append(dst []byte) []byte {
-	return codec.AppendUint(codec.AppendUint(dst, g.First), g.Last-g.First)
-}
-
-func readRange(r *codec.Reader) Range {
-	first := r.Uint()
-	g := Range{First: first, Last: first + r.Uint()}
-	if g.Last < g.First {
-		r.Fail("range overflows")
-	}
-	return g
-}
-
-// Extend adds n to a list of ranges, merging it into the last where it can.
-func Extend(ranges []Range, n uint64) []Range {
-	return extendBy(ranges, Range{First: n, Last: n})
-}
-
-func extendBy(ranges []Range, g Range) []Range {
-	if last := len(ranges) - 1; last >= 0 && g.First > 0 && ranges[last].Last == g.First-1 {
-		ranges[last].Last = g.Last
-		return ranges
-	}
-	return append(ranges, g)
+	return Result{Status: Malformed}
 }

@@ -12,15 +12,12 @@ func (s Status) CountedAsDropped() bool {
 	return s == Full || s == TooLarge || s == NoSpace || s == Malformed
 }
 
-// absent reports whether the partition has no place for d's messages, or for their counts.
-func (s *State) absent(d message.Destination) bool { return s.missing(d) || s.gone(d) }
-
 // countRefusal counts a send in every queue that would have had it.
 func (c *Send) countRefusal(s *State, conn *connection) {
 	switch {
-	case s.absent(c.Destination):
+	case s.Queues.absent(c.Destination):
 	case c.NoSpace:
-		s.countDropped(c.Destination, 1)
+		s.Queues.countDropped(c.Destination, 1)
 	default:
 		targets, _ := c.route(s, conn, nil)
 		for _, q := range targets {
@@ -30,12 +27,12 @@ func (c *Send) countRefusal(s *State, conn *connection) {
 }
 
 // countDropped is for messages whose bytes are not at hand, so every subscription counts them whatever its selector.
-func (s *State) countDropped(d message.Destination, messages uint64) {
+func (qs *Queues) countDropped(d message.Destination, messages uint64) {
 	if d.Kind == message.Queue {
-		s.namedQueue(d.Name).totals.Dropped += messages
+		qs.open(d.Name).totals.Dropped += messages
 		return
 	}
-	for q := range s.subscribers(d) {
+	for q := range qs.subscribers(d) {
 		q.totals.Dropped += messages
 	}
 }
@@ -50,18 +47,18 @@ type CountDropped struct {
 func (*CountDropped) kind() byte { return kindCountDropped }
 
 func (c *CountDropped) append(dst []byte) []byte {
-	return codec.AppendUint(appendDestination(dst, c.Destination), c.Messages)
+	return codec.AppendUint(c.Destination.Append(dst), c.Messages)
 }
 
 func (c *CountDropped) read(r *codec.Reader) {
 	r.Require(format.V2)
-	c.Destination, c.Messages = readDestination(r), uint64(r.Uint32())
+	c.Destination, c.Messages = message.ReadDestination(r), uint64(r.Uint32())
 }
 
 func (c *CountDropped) apply(s *State, _ invocation) Result {
-	if s.absent(c.Destination) {
+	if s.Queues.absent(c.Destination) {
 		return Result{Status: NoDestination}
 	}
-	s.countDropped(c.Destination, c.Messages)
+	s.Queues.countDropped(c.Destination, c.Messages)
 	return Result{}
 }

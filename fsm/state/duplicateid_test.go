@@ -72,8 +72,8 @@ func TestDeletedTemporaryQueuesLeaveNothingBehind(t *testing.T) {
 		b.want(OK, &CreateTemporary{Target{d}}, numbered(d), sendWithID(d, "b", i+1), &DestroyTemporary{Target{d}}, &Commit{Serial: i + 1})
 	}
 	b.propose((*Entry).Cleanup)
-	if windows := len(b.clients[1].windows); windows != 1 || len(b.policies) != 1 || len(b.queues) != 2 {
-		t.Errorf("%d windows, %d policies and %d queues are left", windows, len(b.policies), len(b.queues))
+	if windows := len(b.Clients.byID[1].windows); windows != 1 || len(b.Policies.byDestination) != 1 || len(b.Queues.byID) != 2 {
+		t.Errorf("%d windows, %d policies and %d queues are left", windows, len(b.Policies.byDestination), len(b.Queues.byID))
 	}
 	b.wantStored(1)
 }

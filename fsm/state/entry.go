@@ -13,15 +13,15 @@ const (
 	opOpenSession   = 2
 	opExpireSession = 3
 	opDeliver       = 4
-	opSweep         = 5
-	opTransferred   = 6
+	opCleanup       = 5
+	opForwarded     = 6
 	opOperate       = 7
 )
 
 // Entry builds the data of one Raft entry: a version byte, the leader's time, and operations up to its end.
 type Entry struct{ data []byte }
 
-// NewEntry starts an entry of the latest version at the given time, in epoch milliseconds, with room for size bytes.
+// NewEntry starts an entry of the latest version at a time, in epoch milliseconds. size is the expected length.
 func NewEntry(now int64, size int) *Entry { return NewVersionedEntry(format.Latest, now, size) }
 
 // NewVersionedEntry is NewEntry for a leader, which writes the cluster's version.
@@ -61,15 +61,15 @@ func (e *Entry) Deliver(id QueueID, grants []Grant) {
 	}
 }
 
-// Cleanup ages what is remembered for a limited time. Leaders propose one every CleanupMillis.
-func (e *Entry) Cleanup() { e.data = append(e.data, opSweep) }
+// Cleanup has the state forget what it remembers for a limited time. Leaders propose one every CleanupMillis.
+func (e *Entry) Cleanup() { e.data = append(e.data, opCleanup) }
 
-// Forwarded drops a route's letters up to a position, which their target has committed.
+// Forwarded drops an outbox's entries up to a position, because their target has committed them.
 func (e *Entry) Forwarded(route Route, position uint64) {
-	e.data = codec.AppendUint(route.append(append(e.data, opTransferred)), position)
+	e.data = codec.AppendUint(route.append(append(e.data, opForwarded)), position)
 }
 
-// Operate adds an operation of the leader's own. The observer hears its result under the token.
+// Operate adds an operation that the leader proposes itself. The observer gets its result under the token.
 func (e *Entry) Operate(token uint64, o Operation) {
 	e.data = codec.AppendBytes(codec.AppendWord(append(e.data, opOperate), token), AppendCommand(nil, 0, o))
 }
@@ -83,24 +83,24 @@ func (s *State) Apply(index uint64, data []byte) error {
 	if err := r.Err(); err != nil {
 		return fmt.Errorf("entry %d: %w", index, err)
 	}
-	s.entryVersion = version
-	defer func() { s.decoder = Decoder{} }() // it would pin the entry
-	s.spent, s.cold, s.unread = effort{}, s.cold[:0], s.unread[:0]
+	s.env.version = version
+	defer func() { s.decoder = Decoder{} }() // so that the entry can be freed
+	s.env.spent, s.Bodies.cold, s.Bodies.unread = effort{}, s.Bodies.cold[:0], s.Bodies.unread[:0]
 	s.advance(r.Int())
 	for r.Len() > 0 {
 		switch op := r.Byte(); op {
 		case opCommands:
 			s.applyCommands(index, r)
 		case opOpenSession:
-			s.openSession(SessionID(r.Word()), r.Text())
+			s.Clients.openSession(SessionID(r.Word()), r.Text())
 		case opExpireSession:
-			s.endSession(SessionID(r.Word()))
+			s.Clients.endSession(SessionID(r.Word()))
 		case opDeliver:
-			s.deliver(QueueID(r.Uint()), codec.ReadList(r, readGrant))
-		case opSweep:
-			s.sweep()
-		case opTransferred:
-			s.dropTransferred(readRoute(r), r.Uint())
+			s.Consumers.deliver(QueueID(r.Uint()), codec.ReadList(r, readGrant))
+		case opCleanup:
+			s.cleanup()
+		case opForwarded:
+			s.Outboxes.dropForwarded(readRoute(r), r.Uint())
 		case opOperate:
 			s.operate(r)
 		default:
@@ -114,7 +114,7 @@ func (s *State) Apply(index uint64, data []byte) error {
 }
 
 func (s *State) applyCommands(index uint64, r *codec.Reader) {
-	sess := s.sessions[SessionID(r.Word())]
+	sess := s.Clients.sessions[SessionID(r.Word())]
 	sequence, confirmed := r.Uint(), r.Uint()
 	if sess != nil {
 		sess.confirm(confirmed)
@@ -127,7 +127,7 @@ func (s *State) applyCommands(index uint64, r *codec.Reader) {
 			end := Ref{Index: index, Offset: uint32(r.Offset())}
 			result := s.execute(command, invocation{session: sess, handle: handle, conn: sess.connections[handle], end: end})
 			sess.record(result)
-			s.observer.Applied(sess.id, sequence, command, result)
+			s.env.observer.Applied(sess.id, sequence, command, result)
 		}
 	}
 }
@@ -142,16 +142,16 @@ func (s *State) operate(r *codec.Reader) {
 	if o, ok := command.(Operation); ok {
 		result = o.apply(s, invocation{})
 	}
-	s.observer.Operated(token, result)
+	s.env.observer.Operated(token, result)
 }
 
 // decodeCommitted returns a nil command, and fails the entry's reader, if data does not decode.
 func (s *State) decodeCommitted(entry *codec.Reader, data []byte) (uint64, Command) {
-	handle, command, err := s.decoder.Decode(data, s.entryVersion)
+	handle, command, err := s.decoder.Decode(data, s.env.version)
 	switch {
 	case err == nil:
 		return handle, command
-	case s.entryVersion == format.V1 && len(data) > 0 && data[0] >= kindConnect && data[0] <= kindSeal:
+	case s.env.version == format.V1 && len(data) > 0 && data[0] >= kindConnect && data[0] <= kindSeal:
 		// Leaders of version 1 checked only the kind, and their replicas rejected the rest.
 		return handle, &Reject{}
 	}
@@ -169,6 +169,3 @@ func (s *State) execute(command Command, call invocation) Result {
 	}
 	return command.apply(s, call)
 }
-
-// Version returns the version of the latest entry, or of the snapshot if none has followed it.
-func (s *State) Version() format.Version { return s.entryVersion }

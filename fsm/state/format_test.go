@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
-	"flag"
-	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,10 +13,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/jepsen/harness/hexfixture"
 )
-
-// Released bytes never change, so -update leaves these files alone.
-var rewriteFormats = flag.Bool("rewrite-formats", false, "rewrite the latest testdata/*.hex; only while that version is not released")
 
 // goldenCommands has every kind, spelt out by hand: the kind, handle 9, and the fields.
 var goldenCommands = []struct {
@@ -49,7 +44,7 @@ var goldenCommands = []struct {
 	{&Send{Destination: queueNamed("q"), Duplicate: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8002"},
 	{&Send{Destination: queueNamed("q"), Unwatched: true, Data: []byte{}}, "03 09 010171 00 0000000000000000 8004"},
 	{
-		&Send{Destination: queueNamed("q"), DuplicateID: DuplicateID{high: 1, low: 2}, Data: []byte("m")},
+		&Send{Destination: queueNamed("q"), DuplicateID: DuplicateID{High: 1, Low: 2}, Data: []byte("m")},
 		"03 09 010171 00 0000000000000000 8008 0000000000000001 0000000000000002 6d",
 	},
 	{&Chunk{Data: []byte("m")}, "04 09 6d"},
@@ -128,15 +123,15 @@ func TestCommandFormat(t *testing.T) {
 }
 
 func TestContradictoryCommandsAreRefused(t *testing.T) {
-	q, transfer := queueNamed("q"), Forward{Position: 1}
+	q, forwarded := queueNamed("q"), Forward{Position: 1}
 	for _, c := range []Command{
 		&Send{},
 		&Send{Destination: q, Priority: Priorities},
 		&Send{Destination: q, Transaction: 1, Numbering: Numbering{Sequence: 1}},
-		&Send{Destination: q, Transaction: 1, Forward: transfer},
+		&Send{Destination: q, Transaction: 1, Forward: forwarded},
 		&Send{Destination: q, Numbering: Numbering{Sequence: 1, Floor: 2}},
-		&Send{Destination: topicNamed("t.*"), Forward: transfer},
-		&Send{Destination: queueNamed(message.TemporaryPrefix), Forward: transfer},
+		&Send{Destination: topicNamed("t.*"), Forward: forwarded},
+		&Send{Destination: queueNamed(message.TemporaryPrefix), Forward: forwarded},
 		&Send{Destination: q, Transaction: 1, CanWait: true},
 		&Remove{Reason: Consumed},
 		&Remove{Reason: Moved, Target: Address{q, "k"}},
@@ -156,7 +151,7 @@ func TestEntryFormat(t *testing.T) {
 	e := NewEntry(1000, 0)
 	e.OpenSession(5, "n")
 	e.Commands(5, 3, 2, [][]byte{{0x19, 9}, {0x07, 9, 1}})
-	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, SortKeys: []SortKey{placeOf(4, 7)}}})
+	e.Deliver(6, []Grant{{Consumer: ConsumerKey{Session: 5, ID: 1}, Limit: Position{Number: 2, Bytes: 3}, SortKeys: []SortKey{sortKeyOf(4, 7)}}})
 	e.Cleanup()
 	e.Forwarded(failedRoute, 8)
 	e.Operate(2, &Unsubscribe{Key: "k"})
@@ -187,8 +182,8 @@ func TestStoredNumbers(t *testing.T) {
 	got := []int{
 		int(Consumed), int(Unseen), int(Interrupted), int(Failed), int(Expired), int(Undeliverable),
 		int(StepCheck), int(StepPrepare), int(StepCommit), int(StepCommitOnePhase), int(StepRollback), int(StepVerify),
-		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, int(deadPolicy.MaxDepth), int(deadPolicy.MaxBytes),
-		int(Overflowed), int(Shed), int(Purged), int(Moved), int(Redriven), retiredSweeps, keysPerSweep, markMillis, markShare, maxMarks, scheduleStride,
+		GroupLookahead, timedPerEntry, maxChunks, maxRefusedRanges, maxBranches, maxListedXIDs, int(deadQueuePolicy.MaxDepth), int(deadQueuePolicy.MaxBytes),
+		int(Overflowed), int(Shed), int(Purged), int(Moved), int(Redriven), tombstoneCleanups, keysPerCleanup, markMillis, markShare, maxMarks, maxScanned,
 		int(Suspected), int(Accused), int(Cleared), int(FailedTogether), MaxSuspicion, ProvenSuspicion, batchRetries, sharedFailureMargin,
 	}
 	want := []int{
@@ -282,7 +277,7 @@ func richLog() [][]byte {
 	deliver(7, 4, 1)
 	run(3, &Settle{Consumer: 4, Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 1}, &Prepare{Serial: 1}, &Disconnect{})
 	run(1, &Configure{Destination: topicNamed("t.b"), Version: 1, Settings: set("suspended=true")})
-	run(1, &Remove{Queue: 1, Reason: Moved, Target: Address{Destination: queueNamed("r")}, Messages: []Cursor{{SortKey: placeOf(4, 7)}}, Job: 5}, &CancelJob{Job: 5})
+	run(1, &Remove{Queue: 1, Reason: Moved, Target: Address{Destination: queueNamed("r")}, Messages: []Cursor{{SortKey: sortKeyOf(4, 7)}}, Job: 5}, &CancelJob{Job: 5})
 	run(1, &Retarget{Route: failedRoute, Partition: 3}, &Seal{Source: 2, TargetEpoch: 6, Route: failedRoute})
 	run(2, &Connect{Connection: 12, Epoch: 1}, &Send{Destination: q, Transaction: 6, Data: data},
 		&Settle{Disposition: Consumed, Deliveries: []Range{{1, 1}}, Transaction: 6}, &Chunk{Data: data})
@@ -312,36 +307,14 @@ func replay(t reporter, log [][]byte) *replica {
 	return r
 }
 
-// golden reads a file of hexadecimal lines.
-func golden(t *testing.T, name string, version format.Version, fresh [][]byte) (lines [][]byte) {
-	path := fmt.Sprintf("testdata/%s-v%d.hex", name, version)
-	if *rewriteFormats && version == format.Latest {
-		var text []byte
-		for _, line := range fresh {
-			text = append(hex.AppendEncode(text, line), '\n')
-		}
-		if err := os.WriteFile(path, text, 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(text)) {
-		lines = append(lines, unhex(t, line))
-	}
-	return lines
-}
-
 // TestStoredLogsAndSnapshotsAgree checks that each version's stored log, and the stored snapshot of it, still mean the same state.
 func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 	var restored *State
 	for version := format.V1; version <= format.Latest; version++ {
-		replayed := replay(t, golden(t, "log", version, richLog()))
+		replayed := replay(t, hexfixture.Lines(t, "log", version, richLog()))
 		audit(t, replayed.State)
 		got := written(t, replayed.Snapshot())
-		stored := slices.Concat(golden(t, "snapshot", version, slices.Collect(slices.Chunk(got, 48)))...)
+		stored := slices.Concat(hexfixture.Lines(t, "snapshot", version, slices.Collect(slices.Chunk(got, 48)))...)
 		if version == format.Latest && !bytes.Equal(got, stored) {
 			t.Errorf("the log replays to\n%x\nwant\n%x", got, stored)
 		}
@@ -355,18 +328,20 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 		}
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
-	for field, value := range reflect.ValueOf(*restored).Fields() {
-		if slices.Contains([]string{"history", "spent", "clearing", "targets", "cold", "unread", "scratch", "decoder"}, field.Name) {
-			continue // never stored
+	unchecked := []string{
+		"observer", "spent", "clearing", "cold", "unread", "scratch", // never stored
+		"ackTimers",       // only version 1 sets them, and its fixture has one
+		"lapsed",          // it takes a day of cleanups, which would empty the rest; see TestLapsedTombstones
+		"former", "users", // no name in the fixture has a user; see TestAnUnscopedNameLeadsOnlyToItsSoleUser
+	}
+	for name, part := range reflect.ValueOf(*restored).Fields() {
+		if part.Kind() != reflect.Pointer {
+			continue // a buffer
 		}
-		if field.Name == "alarms" {
-			continue // only version 1 sets them, and its fixture has one
-		}
-		if field.Name == "lapsed" {
-			continue // it takes a day of sweeps, which would empty the rest; see TestLapsedTombstones
-		}
-		if value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0 {
-			t.Errorf("the fixture has no %s", field.Name)
+		for field, value := range part.Elem().Fields() {
+			if !slices.Contains(unchecked, field.Name) && (value.IsZero() || value.Kind() == reflect.Map && value.Len() == 0) {
+				t.Errorf("the fixture has no %s.%s", name.Name, field.Name)
+			}
 		}
 	}
 }

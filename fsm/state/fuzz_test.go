@@ -21,7 +21,7 @@ func checkSurvives(t *testing.T, r *replica) {
 	for _, id := range r.Clients.Sessions() {
 		e.ExpireSession(id)
 	}
-	for range temporarySweeps {
+	for range temporaryCleanups {
 		e.Cleanup()
 	}
 	r.apply(t, e.Bytes())
@@ -44,8 +44,8 @@ func FuzzEntry(f *testing.F) {
 	})
 }
 
-// vetted returns what a leader would propose for the commands.
-func vetted(commands [][]byte) [][]byte {
+// sanitized returns what a leader would propose for the commands.
+func sanitized(commands [][]byte) [][]byte {
 	proposed := make([][]byte, len(commands))
 	for i, command := range commands {
 		proposed[i], _ = new(Decoder).Sanitize(command, format.Latest)
@@ -53,7 +53,7 @@ func vetted(commands [][]byte) [][]byte {
 	return proposed
 }
 
-// FuzzCommands runs length-prefixed commands. Once a leader has vetted them, no bytes may stop a replica.
+// FuzzCommands runs length-prefixed commands. Once a leader has sanitized them, no bytes may stop a replica.
 func FuzzCommands(f *testing.F) {
 	var all []byte
 	for _, golden := range goldenCommands {
@@ -72,7 +72,7 @@ func FuzzCommands(f *testing.F) {
 		for in := codec.NewReader(data); in.Len() > 0; {
 			command := in.Bytes()
 			for id := range r.Queues.FedBy(command) {
-				if r.queues[id] == nil {
+				if r.Queues.byID[id] == nil {
 					t.Fatalf("%x feeds queue %d, which does not exist", command, id)
 				}
 			}
@@ -86,7 +86,7 @@ func FuzzCommands(f *testing.F) {
 		}
 		applied, _, _ := r.Clients.Progress(1)
 		e := NewEntry(2000, 0)
-		e.Commands(1, applied+1, 0, vetted(commands))
+		e.Commands(1, applied+1, 0, sanitized(commands))
 		if r.apply(t, e.Bytes()); len(r.results) != len(commands) {
 			t.Fatalf("%d commands had %d results", len(commands), len(r.results))
 		}

@@ -14,7 +14,7 @@ import (
 var histories = flag.String("histories", "testdata/histories-v1.gz", "runs of TestModel that an earlier release recorded")
 
 // TestOldHistoriesKeepTheirMeaning replays random logs that the release of format 1 wrote. Each history is its
-// entries; a snapshot from halfway; the later entries as their outlines give them; and the last snapshot.
+// entries; a snapshot from halfway; the later entries as their summaries give them; and the last snapshot.
 // A failure means that a command has changed for entries of that version too.
 func TestOldHistoriesKeepTheirMeaning(t *testing.T) {
 	check := func(err error) {
@@ -47,7 +47,7 @@ func TestOldHistoriesKeepTheirMeaning(t *testing.T) {
 			t.Errorf("history %d: the log replays to another state", n)
 		}
 		if audit(t, resumed); resumed.Snapshot().Digest() != want {
-			t.Errorf("history %d: the earlier snapshot and the outlines lead to another state", n)
+			t.Errorf("history %d: the earlier snapshot and the summaries lead to another state", n)
 		}
 	}
 }

@@ -13,36 +13,38 @@ type JobID uint64
 type job struct {
 	taken, returned uint64
 	cancelled       bool
-	usedAt          uint64 // a sweep
+	usedAt          uint64 // the number of a cleanup
 }
 
 // touchJob returns a job, which it starts if need be, and keeps it for another hour.
-func (s *State) touchJob(id JobID) *job {
+func (ob *Outboxes) touchJob(id JobID) *job {
 	if id == 0 {
 		return new(job)
 	}
-	if s.jobs[id] == nil {
-		s.jobs[id] = new(job)
+	if ob.jobs[id] == nil {
+		ob.jobs[id] = new(job)
 	}
-	s.jobs[id].usedAt = s.sweeps
-	return s.jobs[id]
+	ob.jobs[id].usedAt = ob.env.cleanups
+	return ob.jobs[id]
 }
 
-func (s *State) cancelled(id JobID) bool { return s.jobs[id] != nil && s.jobs[id].cancelled }
+func (ob *Outboxes) cancelled(id JobID) bool {
+	return ob.jobs[id] != nil && ob.jobs[id].cancelled
+}
 
-// sweepJobs forgets the jobs that have had no step and no letter for an hour.
-func (s *State) sweepJobs() {
-	if len(s.jobs) == 0 {
+// cleanup forgets the jobs that have had no step and no outbox entry for an hour.
+func (ob *Outboxes) cleanup() {
+	if len(ob.jobs) == 0 {
 		return
 	}
-	for _, box := range s.outboxes {
-		for from := range box.senders {
-			s.touchJob(from.job)
+	for _, box := range ob.byRoute {
+		for from := range box.counts {
+			ob.touchJob(from.job)
 		}
 	}
-	for id, j := range s.jobs {
-		if s.aged(j.usedAt, RememberedCleanups) {
-			delete(s.jobs, id)
+	for id, j := range ob.jobs {
+		if ob.env.aged(j.usedAt, RememberedCleanups) {
+			delete(ob.jobs, id)
 		}
 	}
 }
@@ -60,17 +62,16 @@ type JobProgress struct {
 }
 
 // Job describes a job. One that is not known has done nothing.
-func (x *Outboxes) Job(id JobID) (p JobProgress) {
-	s := (*State)(x)
-	j := s.jobs[id]
+func (ob *Outboxes) Job(id JobID) (p JobProgress) {
+	j := ob.jobs[id]
 	if j == nil {
 		return p
 	}
-	for route, box := range s.outboxes {
+	for route, box := range ob.byRoute {
 		before := p.Waiting
-		for from, letters := range box.senders {
+		for from, entries := range box.counts {
 			if from.job == id {
-				p.Waiting += letters
+				p.Waiting += entries
 			}
 		}
 		if p.Waiting > before {
@@ -81,8 +82,8 @@ func (x *Outboxes) Job(id JobID) (p JobProgress) {
 	return p
 }
 
-// CancelJob makes every later Remove of a job take nothing, even if the job has yet to
-// begin. Its letters become due for a Withdraw, which the leader proposes.
+// CancelJob makes every later Remove of a job take nothing, even if the job has not begun yet. The leader then proposes
+// a Withdraw for the job's outbox entries.
 type CancelJob struct{ Job JobID }
 
 func (*CancelJob) kind() byte                 { return kindCancelJob }
@@ -95,22 +96,87 @@ func (c *CancelJob) read(r *codec.Reader) {
 }
 
 func (c *CancelJob) apply(s *State, _ invocation) Result {
-	s.touchJob(c.Job).cancelled = true
-	s.observer.WorkPending()
+	s.Outboxes.touchJob(c.Job).cancelled = true
+	s.env.observer.WorkPending()
 	return Result{}
 }
 
-func appendJobs(dst []byte, s *State) []byte {
-	for id, j := range sorted(s.jobs) {
-		dst = codec.AppendUint(codec.AppendUint(codec.AppendWord(dst, uint64(id)), j.taken), j.returned)
-		dst = codec.AppendUint(codec.AppendBool(dst, j.cancelled), j.usedAt)
+// Remove takes the named messages out of a queue, if they are still ready or scheduled, and answers with their Count.
+// It does not touch what consumers and transactions hold.
+type Remove struct {
+	Queue QueueID
+	// Reason is Purged or Shed, which discard; or Moved or Redriven, which send to Target.
+	Reason   Disposition
+	Target   Address
+	Messages []Cursor
+	// Job, if not zero, counts what is taken. Once it is cancelled, nothing is.
+	Job JobID
+}
+
+func (*Remove) kind() byte       { return kindRemove }
+func (*Remove) operation()       {}
+func (c *Remove) forwards() bool { return c.Reason.byOperator() }
+
+func (c *Remove) append(dst []byte) []byte {
+	if dst = append(codec.AppendUint(dst, uint64(c.Queue)), byte(c.Reason)); c.forwards() {
+		dst = c.Target.append(dst)
+	}
+	if dst = appendList(dst, c.Messages, Cursor.append); c.Job != 0 {
+		dst = codec.AppendWord(dst, uint64(c.Job))
 	}
 	return dst
 }
 
-func readJobs(r *codec.Reader, s *State) {
-	for r.Len() > 0 && r.Err() == nil {
-		id := JobID(r.Word())
-		s.jobs[id] = &job{taken: r.Uint(), returned: r.Uint(), cancelled: r.Bool(), usedAt: r.Uint()}
+func (c *Remove) read(r *codec.Reader) {
+	switch c.Queue, c.Reason = QueueID(r.Uint()), Disposition(r.Byte()); {
+	case c.forwards():
+		if c.Target = readAddress(r); !c.Target.Receives() {
+			r.Fail("bad target")
+		}
+	case c.Reason != Purged && c.Reason != Shed:
+		r.Fail("bad disposition")
 	}
+	if c.Messages = codec.ReadList(r, readCursor); r.Len() > 0 {
+		r.Require(format.V2)
+		if c.Job = JobID(r.Word()); c.Job == 0 {
+			r.Fail("bad job")
+		}
+	}
+}
+
+func (c *Remove) apply(s *State, _ invocation) Result {
+	q, removed := s.Queues.byID[c.Queue], 0
+	if q == nil || q.deleted || s.Outboxes.cancelled(c.Job) {
+		return counted(0)
+	}
+	// A message that may still return to this queue counts as moved only once it has arrived.
+	mayReturn := c.Job != 0 && s.Queues.origin(q.address()) == q
+	for _, at := range c.Messages {
+		r, due, ok := s.store.takeAt(q, at)
+		if !ok {
+			continue
+		}
+		removed++
+		switch s.store.leave(q, r); c.Reason {
+		case Purged:
+			q.totals.Purged++
+			s.Bodies.release(r)
+		case Shed:
+			q.totals.Dropped++
+			s.Bodies.release(r)
+		default:
+			if !mayReturn {
+				q.totals.Moved++
+			}
+			entry := OutboxEntry{Reason: c.Reason, Origin: q.address(), Record: r, Job: c.Job}
+			if s.env.version >= format.V2 {
+				entry.Due = due
+			}
+			s.Outboxes.post(Route{Address: c.Target}, entry)
+		}
+	}
+	s.Outboxes.touchJob(c.Job).taken += uint64(removed)
+	// A group may have been waiting for one of them.
+	s.env.observer.Deliverable(q.id)
+	return counted(removed)
 }

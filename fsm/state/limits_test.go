@@ -133,7 +133,7 @@ func TestRefusalsAreBoundedUntilTheFloorRises(t *testing.T) {
 	}
 	const n = maxRefusedRanges + 100
 	b.want(Full, series(n, func(i uint64) Command { return send(2*i+1, 1) })...)
-	if got := len(b.clients[1].windows[windowKey{destination: queueNamed("q")}].refused); got > maxRefusedRanges {
+	if got := len(b.Clients.byID[1].windows[windowKey{destination: queueNamed("q")}].refused); got > maxRefusedRanges {
 		t.Errorf("%d ranges are remembered", got)
 	}
 	b.want(RefusedBefore, send(2*n-1, 1))
@@ -204,18 +204,18 @@ func TestLeaderIsWoken(t *testing.T) {
 		t.Error("no word that a group came free")
 	}
 	b.feed(1, 2)
-	if b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything}); !b.errand {
+	if b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything}); !b.workPending {
 		t.Error("no word of a dead letter")
 	}
-	if b.propose(func(e *Entry) { e.Cleanup() }); !b.errand {
+	if b.propose(func(e *Entry) { e.Cleanup() }); !b.workPending {
 		t.Error("no word that a decision has aged")
 	}
-	if b.run(&Disconnect{}); !b.errand || !slices.Equal(b.closed, []ConsumerKey{{1, 1}, {1, 2}}) {
+	if b.run(&Disconnect{}); !b.workPending || !slices.Equal(b.closed, []ConsumerKey{{1, 1}, {1, 2}}) {
 		t.Errorf("a disconnect reported %+v", b.heard)
 	}
 }
 
-func TestOverdueAndPushedOutMessagesTakeBoundedSteps(t *testing.T) {
+func TestOverdueAndDroppedMessagesTakeBoundedSteps(t *testing.T) {
 	b := newBulk(t)
 	const n = timedPerEntry + 10
 	q := queueNamed("q")
@@ -241,15 +241,15 @@ func TestAgesStayCloseInBoundedMemory(t *testing.T) {
 	s := New()
 	var times []int64
 	for range 20 * maxMarks {
-		s.now += markMillis
-		times = append(times, s.now)
-		if s.nextPlace(Record{}); len(s.marks) > maxMarks {
-			t.Fatalf("there are %d marks", len(s.marks))
+		s.env.now += markMillis
+		times = append(times, s.env.now)
+		if s.arrivals.nextSortKey(Record{}); len(s.arrivals.marks) > maxMarks {
+			t.Fatalf("there are %d marks", len(s.arrivals.marks))
 		}
 	}
 	for i, at := range times {
-		if early := at - s.arrival(SortKey(i+1)); early < 0 || early > (s.now-at)/markShare {
-			t.Fatalf("a message of age %d is taken to be older by %d", s.now-at, early)
+		if early := at - s.arrivals.timeOf(SortKey(i+1)); early < 0 || early > (s.env.now-at)/markShare {
+			t.Fatalf("a message of age %d is taken to be older by %d", s.env.now-at, early)
 		}
 	}
 }

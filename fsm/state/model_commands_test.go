@@ -30,8 +30,8 @@ type modelWindow struct {
 	usedAt      uint64
 }
 
-// modelLink is a live connection.
-type modelLink struct {
+// modelConn is a live connection.
+type modelConn struct {
 	session *modelSession
 	handle  uint64
 	client  *modelClient
@@ -46,34 +46,34 @@ type modelTemporary struct {
 
 type modelClaim struct {
 	Claim
-	link *modelLink
+	conn *modelConn
 }
 
-func (m *model) linkOf(c *modelClient) *modelLink {
-	return find(m.links, func(l *modelLink) bool { return l.client == c })
+func (m *model) connOf(c *modelClient) *modelConn {
+	return find(m.conns, func(l *modelConn) bool { return l.client == c })
 }
 
 func (m *model) endSessions(test func(*modelSession) bool) {
-	for _, l := range where(m.links, func(l *modelLink) bool { return test(l.session) }) {
+	for _, l := range where(m.conns, func(l *modelConn) bool { return test(l.session) }) {
 		m.disconnect(l)
 	}
 	m.sessions = slices.DeleteFunc(m.sessions, test)
 }
 
-func (m *model) disconnect(l *modelLink) {
-	for _, c := range where(m.consumers, func(c *modelConsumer) bool { return c.link == l }) {
+func (m *model) disconnect(l *modelConn) {
+	for _, c := range where(m.consumers, func(c *modelConsumer) bool { return c.conn == l }) {
 		for _, x := range m.heldBy(c) {
 			m.end(x, Interrupted)
 		}
 		m.closeConsumer(c)
 	}
-	for _, tx := range where(m.transactions, func(tx *modelTx) bool { return tx.link == l && !tx.prepared }) {
+	for _, tx := range where(m.transactions, func(tx *modelTx) bool { return tx.conn == l && !tx.prepared }) {
 		m.finish(tx, Interrupted)
 	}
-	m.consumers = where(m.consumers, func(c *modelConsumer) bool { return c.link != l })
-	m.claims = where(m.claims, func(c modelClaim) bool { return c.link != l })
-	m.links = without(m.links, l)
-	l.client.leftAt = m.sweeps
+	m.consumers = where(m.consumers, func(c *modelConsumer) bool { return c.conn != l })
+	m.claims = where(m.claims, func(c modelClaim) bool { return c.conn != l })
+	m.conns = without(m.conns, l)
+	l.client.leftAt = m.cleanups
 }
 
 func (m *model) connect(sess *modelSession, handle uint64, c *Connect) Status {
@@ -84,11 +84,11 @@ func (m *model) connect(sess *modelSession, handle uint64, c *Connect) Status {
 	} else if c.Epoch <= client.epoch {
 		return Fenced
 	}
-	if old := m.linkOf(client); old != nil {
+	if old := m.connOf(client); old != nil {
 		m.disconnect(old)
 	}
 	client.epoch, client.resumed = c.Epoch, client.resumed || c.Resumed
-	m.links = append(m.links, &modelLink{session: sess, handle: handle, client: client})
+	m.conns = append(m.conns, &modelConn{session: sess, handle: handle, client: client})
 	return OK
 }
 
@@ -114,7 +114,7 @@ func (m *model) destroy(d message.Destination) {
 	}
 }
 
-func (m *model) access(l *modelLink, d message.Destination) Status {
+func (m *model) access(l *modelConn, d message.Destination) Status {
 	switch owner := m.ownerOf(d); {
 	case m.config(d).deleted:
 		return Gone
@@ -126,31 +126,31 @@ func (m *model) access(l *modelLink, d message.Destination) Status {
 	return NotOwner
 }
 
-func (m *model) sweep() {
-	m.sweeps++
+func (m *model) cleanup() {
+	m.cleanups++
 	for _, c := range m.clients {
 		c.windows = where(c.windows, func(w *modelWindow) bool { return !w.destination.Temporary() || m.ownerOf(w.destination) != nil })
 	}
 	for _, c := range slices.Clone(m.clients) {
-		c.windows = where(c.windows, func(w *modelWindow) bool { return m.sweeps < w.usedAt+120 })
-		c.commits = where(c.commits, func(x modelCommit) bool { return m.sweeps < x.at+120 })
-		if m.linkOf(c) != nil || m.sweeps < c.leftAt+2 {
+		c.windows = where(c.windows, func(w *modelWindow) bool { return m.cleanups < w.usedAt+120 })
+		c.commits = where(c.commits, func(x modelCommit) bool { return m.cleanups < x.at+120 })
+		if m.connOf(c) != nil || m.cleanups < c.leftAt+2 {
 			continue
 		}
 		for _, t := range m.owns(c) {
 			m.destroy(t.Destination)
 		}
-		if m.sweeps >= c.leftAt+120 {
+		if m.cleanups >= c.leftAt+120 {
 			m.clients = without(m.clients, c)
 		}
 	}
-	m.sweepJobs()
-	m.sweepTransactions()
+	m.cleanupJobs()
+	m.cleanupTransactions()
 }
 
 // run applies a session's next command; nil stands for one that cannot be decoded.
 func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
-	l := find(m.links, func(l *modelLink) bool { return l.session == sess && l.handle == handle })
+	l := find(m.conns, func(l *modelConn) bool { return l.session == sess && l.handle == handle })
 	connect, connects := command.(*Connect)
 	switch {
 	case command == nil && l != nil:
@@ -173,7 +173,7 @@ func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
 	case *Remove:
 		return m.remove(c)
 	case *CheckCapacity:
-		return m.room(l, c)
+		return m.capacity(l, c)
 	case *Commit:
 		return m.explained(l, c.Serial, c)
 	case *Prepare:
@@ -183,14 +183,14 @@ func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
 }
 
 // explained ends an open transaction, and gives the setting that doomed it, if any.
-func (m *model) explained(l *modelLink, serial uint64, command Command) Result {
+func (m *model) explained(l *modelConn, serial uint64, command Command) Result {
 	if cause := m.open(l, serial).cause; cause != OK {
 		return Result{Status: m.status(l, command), Data: []byte{byte(cause)}}
 	}
 	return Result{Status: m.status(l, command)}
 }
 
-func (m *model) status(l *modelLink, command Command) Status {
+func (m *model) status(l *modelConn, command Command) Status {
 	switch c := command.(type) {
 	case *Disconnect:
 		m.leave(l, c.Final)
@@ -210,7 +210,7 @@ func (m *model) status(l *modelLink, command Command) Status {
 	case *Configure:
 		m.configure(c)
 	case *CancelJob:
-		m.job(c.Job).cancelled, m.job(c.Job).usedAt = true, m.sweeps
+		m.job(c.Job).cancelled, m.job(c.Job).usedAt = true, m.cleanups
 	case *Withdraw:
 		return m.withdraw(c)
 	case *Delete:
@@ -224,11 +224,11 @@ func (m *model) status(l *modelLink, command Command) Status {
 	case *Subscribe:
 		return m.subscribe(l, c)
 	case *CloseConsumer:
-		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.link == l {
+		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.conn == l {
 			m.closeConsumer(target)
 		}
 	case *Demote:
-		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.link == l {
+		if target := m.consumer(ConsumerKey{l.session.id, c.Consumer}); target != nil && target.conn == l {
 			m.consumers = append(without(m.consumers, target), target)
 		}
 	case *CountDropped:
@@ -265,9 +265,9 @@ func (m *model) status(l *modelLink, command Command) Status {
 		if slices.ContainsFunc(m.claims, func(x modelClaim) bool { return x.Name == c.Name && (!x.Shared || !c.Shared) }) {
 			return InUse
 		}
-		m.claims = append(m.claims, modelClaim{Claim: *c, link: l})
+		m.claims = append(m.claims, modelClaim{Claim: *c, conn: l})
 	case *Release:
-		if i := slices.IndexFunc(m.claims, func(x modelClaim) bool { return x.Name == c.Name && x.link == l }); i >= 0 {
+		if i := slices.IndexFunc(m.claims, func(x modelClaim) bool { return x.Name == c.Name && x.conn == l }); i >= 0 {
 			m.claims = slices.Delete(m.claims, i, i+1)
 		}
 	default:
@@ -276,7 +276,7 @@ func (m *model) status(l *modelLink, command Command) Status {
 	return OK
 }
 
-func (m *model) leave(l *modelLink, final bool) {
+func (m *model) leave(l *modelConn, final bool) {
 	c := l.client
 	if m.disconnect(l); final {
 		for _, t := range m.owns(c) {
@@ -289,13 +289,13 @@ func (m *model) leave(l *modelLink, final bool) {
 	}
 }
 
-func (m *model) create(l *modelLink, d message.Destination) Status {
+func (m *model) create(l *modelConn, d message.Destination) Status {
 	switch owner := m.ownerOf(d); {
 	case !d.Temporary():
 		return Malformed
 	case owner == l.client:
 		return OK
-	case owner != nil && m.linkOf(owner) != nil:
+	case owner != nil && m.connOf(owner) != nil:
 		return InUse
 	}
 	m.destroy(d)
@@ -303,9 +303,9 @@ func (m *model) create(l *modelLink, d message.Destination) Status {
 	return OK
 }
 
-func (m *model) send(l *modelLink, c *Send) Status {
+func (m *model) send(l *modelConn, c *Send) Status {
 	if t := c.Forward; t.Position != 0 {
-		from := inlet{source: t.Source, route: Route{Address: Address{Destination: c.Destination}, Expendable: t.Expendable}}
+		from := ForwardSource{Partition: t.Source, Route: Route{Address: Address{Destination: c.Destination}, Expendable: t.Expendable}}
 		switch n := m.received[from]; {
 		case t.Position <= n:
 			return OK
@@ -330,13 +330,13 @@ func (m *model) send(l *modelLink, c *Send) Status {
 }
 
 // once calls store, or gives a repeat its first outcome.
-func (m *model) once(l *modelLink, d message.Destination, n Numbering, store func() Status) (_ Status, repeat bool) {
+func (m *model) once(l *modelConn, d message.Destination, n Numbering, store func() Status) (_ Status, repeat bool) {
 	w := l.client.window(d, n.Via)
 	if w == nil {
 		w = &modelWindow{destination: d, via: n.Via}
 		l.client.windows = append(l.client.windows, w)
 	}
-	if w.usedAt, w.floor = m.sweeps, n.Floor; n.Sequence > w.last {
+	if w.usedAt, w.floor = m.cleanups, n.Floor; n.Sequence > w.last {
 		status := store()
 		if w.last = n.Sequence; status == OK {
 			w.stored = append(w.stored, n.Sequence)
@@ -355,7 +355,7 @@ func (c *modelClient) window(d message.Destination, via string) *modelWindow {
 	return find(c.windows, func(w *modelWindow) bool { return w.destination == d && w.via == via })
 }
 
-func (m *model) store(l *modelLink, c *Send) Status {
+func (m *model) store(l *modelConn, c *Send) Status {
 	tx := m.open(l, c.Transaction)
 	var targets []*modelQueue
 	refuse := func(status Status) Status {
@@ -424,19 +424,19 @@ func (m *model) complete(send modelSend) {
 	}
 }
 
-func (m *model) consume(l *modelLink, c *Consume) Status {
+func (m *model) consume(l *modelConn, c *Consume) Status {
 	k := ConsumerKey{l.session.id, c.Consumer}
 	if m.consumer(k) != nil {
 		return Malformed
 	}
 	status := m.access(l, queueNamed(c.Queue))
 	if status == OK {
-		m.consumers = append(m.consumers, &modelConsumer{key: k, link: l, queue: m.needQueue(c.Queue)})
+		m.consumers = append(m.consumers, &modelConsumer{key: k, conn: l, queue: m.needQueue(c.Queue)})
 	}
 	return status
 }
 
-func (m *model) subscribe(l *modelLink, c *Subscribe) Status {
+func (m *model) subscribe(l *modelConn, c *Subscribe) Status {
 	k, want := ConsumerKey{l.session.id, c.Consumer}, c.Subscription
 	if m.consumer(k) != nil || want.Selector == brokenSelector || want.Durable && want.Key == "" {
 		return Malformed
@@ -458,16 +458,16 @@ func (m *model) subscribe(l *modelLink, c *Subscribe) Status {
 	if !joins {
 		q = m.addQueue(&modelQueue{sub: want, creator: l.client.id})
 	}
-	m.consumers = append(m.consumers, &modelConsumer{key: k, link: l, queue: q})
+	m.consumers = append(m.consumers, &modelConsumer{key: k, conn: l, queue: q})
 	return OK
 }
 
-func (m *model) settle(l *modelLink, c *Settle) Status {
+func (m *model) settle(l *modelConn, c *Settle) Status {
 	tx, status := m.open(l, c.Transaction), OK
 	target := m.consumer(ConsumerKey{l.session.id, c.Consumer})
 	for _, g := range c.Deliveries {
 		named := where(m.heldBy(target), func(x *modelMessage) bool {
-			return target.link == l && g.First <= x.number && x.number <= g.Last
+			return target.conn == l && g.First <= x.number && x.number <= g.Last
 		})
 		if c.Disposition == Consumed && (len(named) == 0 || uint64(len(named)-1) != g.Last-g.First) {
 			status = Stale
@@ -486,14 +486,14 @@ func (m *model) settle(l *modelLink, c *Settle) Status {
 	return status
 }
 
-func (m *model) lateAck(l *modelLink, c *LateAck) Status {
+func (m *model) lateAck(l *modelConn, c *LateAck) Status {
 	q, status := m.queueKeyed(c.Subscription), OK
 	if c.Queue != "" {
 		q = m.queueNamed(c.Queue)
 	}
 	for _, id := range c.Fingerprints {
 		named := where(m.in(q, waiting, delayed, held, acknowledged), func(x *modelMessage) bool { return q != nil && x.seen && x.Fingerprint == id })
-		if x := find(named, func(x *modelMessage) bool { return x.phase == waiting || x.phase == held && x.holder.link == l }); x != nil {
+		if x := find(named, func(x *modelMessage) bool { return x.phase == waiting || x.phase == held && x.holder.conn == l }); x != nil {
 			m.end(x, Consumed)
 		} else if len(named) > 0 {
 			status = Stale

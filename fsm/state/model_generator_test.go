@@ -16,7 +16,7 @@ type generator struct {
 	// weights differ from run to run, so that each leans on other features.
 	weights  []int
 	counter  uint64
-	commands []func(*modelLink) Command
+	commands []func(*modelConn) Command
 }
 
 func pick[T any](g *generator, choices ...T) (choice T) {
@@ -35,7 +35,7 @@ func (g *generator) fresh() uint64 {
 
 func newGenerator(m *model, seed uint64) *generator {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), m: m}
-	add := func(weight int, command func(*modelLink) Command) {
+	add := func(weight int, command func(*modelConn) Command) {
 		g.commands = append(g.commands, command)
 		for range weight * pick(g, 1, 1, 2, 6) {
 			g.weights = append(g.weights, len(g.commands)-1)
@@ -49,16 +49,16 @@ func newGenerator(m *model, seed uint64) *generator {
 	add(6, g.local)
 	add(6, g.twoPhase)
 	add(6, g.xa)
-	add(5, func(*modelLink) Command { return &Consume{Consumer: g.newConsumer(), Queue: g.queue().Name} })
-	add(2, func(l *modelLink) Command { return &CloseConsumer{Consumer: g.consumer(l).key.ID} })
-	add(2, func(*modelLink) Command { return &Chunk{Data: fmt.Append(nil, "part ", g.fresh())} })
+	add(5, func(*modelConn) Command { return &Consume{Consumer: g.newConsumer(), Queue: g.queue().Name} })
+	add(2, func(l *modelConn) Command { return &CloseConsumer{Consumer: g.consumer(l).key.ID} })
+	add(2, func(*modelConn) Command { return &Chunk{Data: fmt.Append(nil, "part ", g.fresh())} })
 	add(2, g.decideSend)
-	add(1, func(l *modelLink) Command { return &Demote{Consumer: g.consumer(l).key.ID} })
-	add(1, func(*modelLink) Command { return &CountDropped{Destination: g.queue(), Messages: 2} })
-	add(1, func(*modelLink) Command { return &Unsubscribe{Key: g.key()} })
-	add(1, func(*modelLink) Command { return &Disconnect{Final: g.oneIn(3)} })
-	add(2, func(*modelLink) Command { return &Claim{Name: g.key(), Shared: g.oneIn(2)} })
-	add(1, func(*modelLink) Command { return &Release{Name: g.key()} })
+	add(1, func(l *modelConn) Command { return &Demote{Consumer: g.consumer(l).key.ID} })
+	add(1, func(*modelConn) Command { return &CountDropped{Destination: g.queue(), Messages: 2} })
+	add(1, func(*modelConn) Command { return &Unsubscribe{Key: g.key()} })
+	add(1, func(*modelConn) Command { return &Disconnect{Final: g.oneIn(3)} })
+	add(2, func(*modelConn) Command { return &Claim{Name: g.key(), Shared: g.oneIn(2)} })
+	add(1, func(*modelConn) Command { return &Release{Name: g.key()} })
 	if !g.oneIn(4) { // some runs keep to the defaults
 		add(3, g.configure)
 		add(3, g.operation)
@@ -68,7 +68,7 @@ func newGenerator(m *model, seed uint64) *generator {
 
 // command returns a session's next command and its handle. A nil command stands for bytes that cannot be decoded.
 func (g *generator) command(sess *modelSession) (uint64, Command) {
-	l := pick(g, where(g.m.links, func(l *modelLink) bool { return l.session == sess })...)
+	l := pick(g, where(g.m.conns, func(l *modelConn) bool { return l.session == sess })...)
 	if l == nil || g.oneIn(40) {
 		c := &Connect{Connection: g.Uint64N(4), Epoch: 1}
 		if known := find(g.m.clients, func(x *modelClient) bool { return x.id == c.Connection }); known != nil {
@@ -106,17 +106,17 @@ func (g *generator) newConsumer() uint64 {
 	return g.fresh()
 }
 
-func (g *generator) consumer(l *modelLink) *modelConsumer {
-	own := where(g.m.consumers, func(c *modelConsumer) bool { return c.link == l })
-	holding := where(own, func(c *modelConsumer) bool { return len(g.m.heldBy(c)) > 0 })
-	if c := pick(g, pick(g, holding, holding, holding, holding, holding, own, g.m.consumers)...); c != nil {
+func (g *generator) consumer(l *modelConn) *modelConsumer {
+	own := where(g.m.consumers, func(c *modelConsumer) bool { return c.conn == l })
+	unacked := where(own, func(c *modelConsumer) bool { return len(g.m.heldBy(c)) > 0 })
+	if c := pick(g, pick(g, unacked, unacked, unacked, unacked, unacked, own, g.m.consumers)...); c != nil {
 		return c
 	}
 	return &modelConsumer{}
 }
 
 // serial names one of a connection's transactions that is or is not prepared, or now and then any.
-func (g *generator) serial(l *modelLink, prepared bool) uint64 {
+func (g *generator) serial(l *modelConn, prepared bool) uint64 {
 	tx := pick(g, where(g.m.transactions, func(tx *modelTx) bool { return tx.id.Connection == l.client.id && tx.prepared == prepared })...)
 	if tx == nil || g.oneIn(6) {
 		return 1 + g.Uint64N(8)
@@ -131,7 +131,7 @@ func (g *generator) moment() int64 {
 	return 0
 }
 
-func (g *generator) send(l *modelLink) Command {
+func (g *generator) send(l *modelConn) Command {
 	c := &Send{
 		Destination: pick(g, g.queue(), g.queue(), g.topic()), Priority: pick[uint8](g, 4, 4, 4, 0, 9),
 		Fingerprint: pick(g, g.fresh(), g.fresh(), 0), Group: pick[uint32](g, 0, 0, 1, 2),
@@ -154,9 +154,9 @@ func (g *generator) send(l *modelLink) Command {
 		c.Numbering = g.numbering(l, c.Destination, pick(g, "", "", "", "t.*"))
 	case 5:
 		c.Destination = queueNamed(pick(g, DeadMessageQueue, "r", "q"))
-		from := inlet{source: g.Uint32N(2), route: Route{Address: Address{Destination: c.Destination}, Expendable: g.oneIn(2)}}
+		from := ForwardSource{Partition: g.Uint32N(2), Route: Route{Address: Address{Destination: c.Destination}, Expendable: g.oneIn(2)}}
 		c.Forward = Forward{
-			Source: from.source, Position: max(1, g.m.received[from]+g.Uint64N(3)), First: g.oneIn(4), Expendable: from.route.Expendable,
+			Source: from.Partition, Position: max(1, g.m.received[from]+g.Uint64N(3)), First: g.oneIn(4), Expendable: from.Route.Expendable,
 		}
 	}
 	if c.Transaction == 0 && c.Forward.Position == 0 {
@@ -166,7 +166,7 @@ func (g *generator) send(l *modelLink) Command {
 }
 
 // numbering, like a client's, never goes below its floor.
-func (g *generator) numbering(l *modelLink, d message.Destination, via string) Numbering {
+func (g *generator) numbering(l *modelConn, d message.Destination, via string) Numbering {
 	n := Numbering{Floor: 1, Sequence: 1, Via: via}
 	if w := l.client.window(d, via); w != nil {
 		n.Floor = min(w.floor+pick[uint64](g, 0, 0, 0, 1, 3), w.last+2)
@@ -175,7 +175,7 @@ func (g *generator) numbering(l *modelLink, d message.Destination, via string) N
 	return n
 }
 
-func (g *generator) decideSend(l *modelLink) Command {
+func (g *generator) decideSend(l *modelConn) Command {
 	c := &DecideSend{Serial: g.serial(l, true), Others: g.participants(), Refused: g.oneIn(4)}
 	if !g.oneIn(4) {
 		c.Pattern, c.Numbering = "t.*", g.numbering(l, topicNamed("t.*"), "")
@@ -183,7 +183,7 @@ func (g *generator) decideSend(l *modelLink) Command {
 	return c
 }
 
-func (g *generator) settle(l *modelLink) Command {
+func (g *generator) settle(l *modelConn) Command {
 	target := g.consumer(l)
 	c := &Settle{Consumer: target.key.ID, Disposition: pick(g, Consumed, Consumed, Consumed, Unseen, Interrupted, Failed, Failed, Expired, Undeliverable)}
 	if g.oneIn(4) {
@@ -203,7 +203,7 @@ func (g *generator) settle(l *modelLink) Command {
 	return c
 }
 
-func (g *generator) lateAck(*modelLink) Command {
+func (g *generator) lateAck(*modelConn) Command {
 	x := pick(g, where(g.m.messages, func(x *modelMessage) bool { return x.count > 0 })...)
 	if x == nil {
 		return &LateAck{Queue: "q", Fingerprints: []uint64{0}}
@@ -211,7 +211,7 @@ func (g *generator) lateAck(*modelLink) Command {
 	return &LateAck{Queue: x.queue.name, Subscription: x.queue.sub.Key, Fingerprints: []uint64{x.Fingerprint, pick(g, 0, g.counter)}}
 }
 
-func (g *generator) subscribe(*modelLink) Command {
+func (g *generator) subscribe(*modelConn) Command {
 	sub := Subscription{
 		Topic: pick(g, g.topic().Name, g.topic().Name, "t.*", ">"), Selector: pick(g, "", "", "colour = 'red'"),
 		NoLocal: g.oneIn(4), ClientID: pick(g, "shop", "bank"), Durable: g.oneIn(30),
@@ -228,7 +228,7 @@ func (g *generator) subscribe(*modelLink) Command {
 	return &Subscribe{Consumer: g.newConsumer(), Subscription: sub, DryRun: g.oneIn(10)}
 }
 
-func (g *generator) temporary(*modelLink) Command {
+func (g *generator) temporary(*modelConn) Command {
 	name := message.TemporaryPrefix + "x"
 	if g.oneIn(20) {
 		name = "q"
@@ -237,14 +237,14 @@ func (g *generator) temporary(*modelLink) Command {
 	return pick[Command](g, &CreateTemporary{t}, &CreateTemporary{t}, &CreateTemporary{t}, &DestroyTemporary{t}, &Probe{t})
 }
 
-func (g *generator) local(l *modelLink) Command {
+func (g *generator) local(l *modelConn) Command {
 	commit := &Commit{Serial: g.serial(l, false), Slot: g.Uint64N(2)}
 	return pick[Command](g, commit, commit, &Verify{Serial: 1 + g.Uint64N(8)})
 }
 
 func (g *generator) participants() []uint32 { return pick(g, nil, []uint32{1}, []uint32{2, 3}) }
 
-func (g *generator) twoPhase(l *modelLink) Command {
+func (g *generator) twoPhase(l *modelConn) Command {
 	id := TxID{Connection: g.Uint64N(4), Serial: 1 + g.Uint64N(8)}
 	if tx := pick(g, g.m.transactions...); tx != nil && !g.oneIn(3) {
 		id = tx.id
@@ -257,7 +257,7 @@ func (g *generator) twoPhase(l *modelLink) Command {
 		&Finish{Tx: id, Acks: Consumed}, &Finish{Tx: id, Acks: pick(g, Interrupted, Failed)}, &Forget{Tx: id}, &Resolve{Tx: id})
 }
 
-func (g *generator) xa(l *modelLink) Command {
+func (g *generator) xa(l *modelConn) Command {
 	xid := pick(g, "x", "y")
 	enlist := &Enlist{XID: xid, Serial: g.serial(l, true), Participants: g.participants(), RollbackOnly: g.oneIn(8)}
 	step := &Conclude{XID: xid, Step: pick(g, StepCheck, StepPrepare, StepPrepare, StepCommit, StepCommitOnePhase, StepRollback, StepVerify)}
@@ -278,7 +278,7 @@ func (g *generator) grants() (QueueID, []Grant) {
 		grant := Grant{Consumer: c.key, Limit: Position{Number: c.Number + g.Uint64N(5), Bytes: c.Bytes + pick[uint64](g, 0, 1, 100, 1e6, 1e6, 1e6)}}
 		if g.oneIn(4) {
 			for _, x := range where(g.m.messages, func(*modelMessage) bool { return g.oneIn(2) }) {
-				grant.SortKeys = append(grant.SortKeys, x.place())
+				grant.SortKeys = append(grant.SortKeys, x.sortKey())
 			}
 		}
 		grants = append(grants, grant)

@@ -26,28 +26,28 @@ func (m *modelMessage) alive() bool { return m.death.Reason == Moved || m.death.
 
 func (m *model) cancelled(x *modelMessage) bool { return m.job(x.death.Job).cancelled }
 
-func (m *model) letters(route Route) []*modelMessage {
-	letters := where(m.in(nil, dead), func(x *modelMessage) bool { return x.route == route })
-	slices.SortFunc(letters, func(a, b *modelMessage) int { return cmp.Compare(a.death.Position, b.death.Position) })
-	return letters
+func (m *model) entries(route Route) []*modelMessage {
+	entries := where(m.in(nil, dead), func(x *modelMessage) bool { return x.route == route })
+	slices.SortFunc(entries, func(a, b *modelMessage) int { return cmp.Compare(a.death.Position, b.death.Position) })
+	return entries
 }
 
-func (m *model) lettersOf(id JobID) []*modelMessage {
+func (m *model) entriesOf(id JobID) []*modelMessage {
 	return where(m.in(nil, dead), func(x *modelMessage) bool { return x.death.Job == id })
 }
 
-func (m *model) sweepJobs() {
+func (m *model) cleanupJobs() {
 	for id, j := range m.jobs {
-		if len(m.lettersOf(id)) > 0 {
-			j.usedAt = m.sweeps
-		} else if m.sweeps >= j.usedAt+120 {
+		if len(m.entriesOf(id)) > 0 {
+			j.usedAt = m.cleanups
+		} else if m.cleanups >= j.usedAt+120 {
 			delete(m.jobs, id)
 		}
 	}
 }
 
-// home returns the queue that a letter came from, or its namesake.
-func (m *model) home(x *modelMessage) *modelQueue {
+// origin returns the queue that an entry came from, or a later one at its address.
+func (m *model) origin(x *modelMessage) *modelQueue {
 	origin := x.death.Origin
 	if q := cmp.Or(m.queueKeyed(origin.Subscription), m.queueNamed(origin.Destination.Name)); q != nil && q.address() == origin {
 		return q
@@ -55,22 +55,22 @@ func (m *model) home(x *modelMessage) *modelQueue {
 	return nil
 }
 
-func (m *model) handOver(x *modelMessage) {
-	if x.phase = ended; x.death.Job != 0 && m.home(x) != nil {
-		m.home(x).totals.Moved++
+func (m *model) forwarded(x *modelMessage) {
+	if x.phase = ended; x.death.Job != 0 && m.origin(x) != nil {
+		m.origin(x).totals.Moved++
 	}
 }
 
 func (m *model) withdraw(c *Withdraw) Status {
-	if _, used := m.deaths[c.Route]; !used || m.legs[c.Route] != c.Ends {
+	if _, used := m.deaths[c.Route]; !used || m.epochs[c.Route] != c.Ends {
 		return Stale
 	}
-	m.legs[c.Route]++
+	m.epochs[c.Route]++
 	var withdrawn []*modelMessage
-	for _, x := range m.letters(c.Route) {
+	for _, x := range m.entries(c.Route) {
 		switch {
 		case x.death.Position <= c.Position:
-			m.handOver(x)
+			m.forwarded(x)
 		case c.TargetGone || m.cancelled(x):
 			withdrawn = append(withdrawn, x)
 		default:
@@ -80,9 +80,9 @@ func (m *model) withdraw(c *Withdraw) Status {
 	m.deaths[c.Route] -= uint64(len(withdrawn))
 	for _, x := range withdrawn {
 		j, origin := m.job(x.death.Job), x.death.Origin
-		j.returned, j.usedAt = j.returned+1, m.sweeps
+		j.returned, j.usedAt = j.returned+1, m.cleanups
 		x.route = Route{Address: Address{Destination: deadMessageQueue}, Expendable: c.Route.Expendable}
-		switch home := m.home(x); {
+		switch home := m.origin(x); {
 		case !x.alive():
 		case home == nil:
 			x.count, x.death = 0, OutboxEntry{Reason: Undeliverable, At: x.death.At, Origin: origin}
@@ -104,14 +104,14 @@ func (g *generator) withdraw() Command {
 	moves := Route{Address: Address{Destination: queueNamed("r")}}
 	route := pick(g, moves, moves, cmp.Or(pick(g, g.m.routes()...), moves))
 	return &Withdraw{
-		Route: route, Ends: g.m.legs[route] + pick[uint64](g, 0, 0, 0, 0, 1),
+		Route: route, Ends: g.m.epochs[route] + pick[uint64](g, 0, 0, 0, 0, 1),
 		Position: pick(g, 0, g.Uint64N(g.m.deaths[route]+1)), TargetGone: g.oneIn(2),
 	}
 }
 
 func (r *trial) compareJobs() {
 	for id := JobID(1); id <= modelJobs; id++ {
-		got, j, waiting := r.steady.Outboxes.Job(id), cmp.Or(r.m.jobs[id], new(modelJob)), len(r.m.lettersOf(id))
+		got, j, waiting := r.steady.Outboxes.Job(id), cmp.Or(r.m.jobs[id], new(modelJob)), len(r.m.entriesOf(id))
 		got.Routes = nil
 		expect(r, "job", got, JobProgress{Done: j.taken - j.returned - waiting, Waiting: waiting, Returned: j.returned, Cancelled: j.cancelled})
 	}
@@ -119,14 +119,14 @@ func (r *trial) compareJobs() {
 	for _, t := range r.steady.Outboxes.Counts() {
 		counted += t.Letters
 	}
-	expect(r, "letters in transit", counted, len(r.m.in(nil, dead)))
+	expect(r, "entries in transit", counted, len(r.m.in(nil, dead)))
 }
 
 // compareSelection checks that a selection has exactly the messages that were waiting when it was taken.
 func (r *trial) compareSelection() {
 	for _, q := range where(r.m.queues, func(q *modelQueue) bool { return q.id == r.selection.Queue && !q.deleted }) {
 		for _, record := range r.steady.Inventory([]QueueID{q.id}).Waiting() {
-			x := find(r.m.in(q, waiting, delayed), func(x *modelMessage) bool { return x.place() == record.SortKey })
+			x := find(r.m.in(q, waiting, delayed), func(x *modelMessage) bool { return x.sortKey() == record.SortKey })
 			expect(r, "whether a message is selected", r.selection.Has(record), slices.Contains(r.selected, x))
 		}
 	}

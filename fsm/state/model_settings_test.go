@@ -34,7 +34,7 @@ func (q *modelQueue) address() Address {
 
 func (m *model) config(d message.Destination) *modelConfig {
 	c := m.configs[d]
-	if c == nil || c.deleted && m.sweeps >= c.deletedAt+2880 {
+	if c == nil || c.deleted && m.cleanups >= c.deletedAt+2880 {
 		return &modelConfig{Configure: Configure{Settings: settings.DefaultFor(d)}}
 	}
 	return c
@@ -80,7 +80,7 @@ func (m *model) delete(c *Delete) Status {
 		m.deleteQueue(q)
 	}
 	m.configs[c.Destination] = &modelConfig{
-		Configure: Configure{Version: max(c.Version, old.Version), Settings: settings.Default()}, deleted: true, deletedAt: m.sweeps,
+		Configure: Configure{Version: max(c.Version, old.Version), Settings: settings.Default()}, deleted: true, deletedAt: m.cleanups,
 	}
 	return OK
 }
@@ -89,7 +89,7 @@ func (m *model) remove(c *Remove) Result {
 	removed := 0
 	for _, at := range c.Messages {
 		x := find(m.messages, func(x *modelMessage) bool {
-			return x.queue.id == c.Queue && x.place() == at.SortKey && (x.phase == waiting || x.phase == delayed && x.Due == at.Due)
+			return x.queue.id == c.Queue && x.sortKey() == at.SortKey && (x.phase == waiting || x.phase == delayed && x.Due == at.Due)
 		})
 		if x == nil || m.jobs[c.Job] != nil && m.jobs[c.Job].cancelled {
 			continue
@@ -106,14 +106,14 @@ func (m *model) remove(c *Remove) Result {
 			x.queue.totals.Dropped++
 		default:
 			m.post(x, Route{Address: c.Target}, c.Reason)
-			if x.death.Job, x.death.Due = c.Job, due; c.Job == 0 || m.home(x) == nil {
+			if x.death.Job, x.death.Due = c.Job, due; c.Job == 0 || m.origin(x) == nil {
 				x.queue.totals.Moved++
 			}
 		}
 	}
 	live := slices.ContainsFunc(m.queues, func(q *modelQueue) bool { return q.id == c.Queue && !q.deleted })
 	if live && (m.jobs[c.Job] == nil || !m.jobs[c.Job].cancelled) {
-		m.job(c.Job).usedAt = m.sweeps
+		m.job(c.Job).usedAt = m.cleanups
 	}
 	return Result{Data: []byte{byte(removed)}}
 }
@@ -160,11 +160,11 @@ func (m *model) over(q *modelQueue, messages, bytes int64, phases ...phase) bool
 }
 
 func (m *model) admits(q *modelQueue, c *Send) Status {
-	s, size, transfer := m.settings(q), int64(len(c.Data)), c.Forward.Position != 0
+	s, size, forwarded := m.settings(q), int64(len(c.Data)), c.Forward.Position != 0
 	switch {
-	case !m.over(q, 1, size, staged) || transfer && len(m.in(q, staged, waiting, delayed, held, acknowledged)) == 0:
+	case !m.over(q, 1, size, staged) || forwarded && len(m.in(q, staged, waiting, delayed, held, acknowledged)) == 0:
 		return OK
-	case !transfer && s.MaxBytes > 0 && size > s.MaxBytes:
+	case !forwarded && s.MaxBytes > 0 && size > s.MaxBytes:
 		return TooLarge
 	case s.WhenFull == settings.Block && c.CanWait:
 		return Blocked
@@ -200,19 +200,19 @@ func (m *model) postpone(x *modelMessage, due int64) {
 	x.phase, x.Due = delayed, min(due, cmp.Or(x.Expires, due))
 }
 
-func (m *model) room(l *modelLink, c *CheckCapacity) Result {
-	room := int64(math.MaxInt32)
+func (m *model) capacity(l *modelConn, c *CheckCapacity) Result {
+	free := int64(math.MaxInt32)
 	for _, q := range m.at(c.Destination) {
 		if s := m.settings(q); s.WhenFull == settings.Block {
 			if m.over(q, 1, 0, staged) {
 				return Result{Status: Blocked}
 			} else if s.MaxDepth > 0 {
-				room = s.MaxDepth - int64(len(m.in(q, staged, waiting, delayed, held, acknowledged)))
+				free = s.MaxDepth - int64(len(m.in(q, staged, waiting, delayed, held, acknowledged)))
 			}
 		}
 	}
 	l.blocked = without(l.blocked, c.Destination)
-	return counted(int(room))
+	return counted(int(free))
 }
 
 // keyOf returns a send's duplicate key, if its destination looks for one.
@@ -255,7 +255,7 @@ func (g *generator) version(d message.Destination) uint64 {
 	return max(g.m.config(d).Version+pick[uint64](g, 0, 2, 2, 2, 2), 1) - 1
 }
 
-func (g *generator) configure(*modelLink) Command {
+func (g *generator) configure(*modelConn) Command {
 	d, s := g.configurable(), settings.Default()
 	s.DuplicateWindow, s.DuplicateMaxKeys = modelKeyWindow*time.Millisecond, modelMaxKeys
 	s.WhenFull, s.RedeliveryMultiplier, s.RedeliveryMaxDelay = settings.WhenFull(g.IntN(3)), 2, 12*time.Millisecond
@@ -283,7 +283,7 @@ func (g *generator) configure(*modelLink) Command {
 	return &Configure{Destination: d, Version: g.version(d), Settings: s}
 }
 
-func (g *generator) operation(*modelLink) Command {
+func (g *generator) operation(*modelConn) Command {
 	d := g.configurable()
 	switch g.IntN(12) {
 	case 0:
@@ -298,12 +298,12 @@ func (g *generator) operation(*modelLink) Command {
 		return g.withdraw()
 	}
 	c := &Remove{Queue: QueueID(1 + g.IntN(len(g.m.queues)+1)), Reason: pick(g, Purged, Shed, Moved, Redriven), Job: JobID(g.IntN(modelJobs + 1))}
-	if c.transfers() {
+	if c.forwards() {
 		c.Target = Address{Destination: queueNamed("r")}
 	}
 	for _, x := range g.m.in(nil, waiting, delayed, held, acknowledged) {
 		if len(c.Messages) < 100 && g.oneIn(2) {
-			c.Messages = append(c.Messages, Cursor{Due: x.Due, SortKey: x.place()})
+			c.Messages = append(c.Messages, Cursor{Due: x.Due, SortKey: x.sortKey()})
 		}
 	}
 	return c

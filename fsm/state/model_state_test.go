@@ -11,25 +11,25 @@ import (
 )
 
 // model says what the state should do, as plainly as it can be said. Every
-// message is in one slice, nothing is indexed, figures are counted
+// message is in one slice, nothing is indexed, stats are counted
 // when they are asked for, and what is remembered carries its age.
 type model struct {
-	now    int64
-	sweeps uint64
-	serial uint64
+	now      int64
+	cleanups uint64
+	serial   uint64
 
 	sessions    []*modelSession
 	clients     []*modelClient
-	links       []*modelLink
+	conns       []*modelConn
 	consumers   []*modelConsumer
 	queues      []*modelQueue
 	messages    []*modelMessage
 	temporaries []modelTemporary
 	claims      []modelClaim
 	deaths      map[Route]uint64
-	received    map[inlet]uint64
+	received    map[ForwardSource]uint64
 	jobs        map[JobID]*modelJob
-	legs        map[Route]uint64
+	epochs      map[Route]uint64
 	configs     map[message.Destination]*modelConfig
 
 	transactions []*modelTx
@@ -42,8 +42,8 @@ type model struct {
 
 func newModel() *model {
 	return &model{
-		now: 100, deaths: map[Route]uint64{}, received: map[inlet]uint64{}, configs: map[message.Destination]*modelConfig{},
-		jobs: map[JobID]*modelJob{}, legs: map[Route]uint64{},
+		now: 100, deaths: map[Route]uint64{}, received: map[ForwardSource]uint64{}, configs: map[message.Destination]*modelConfig{},
+		jobs: map[JobID]*modelJob{}, epochs: map[Route]uint64{},
 	}
 }
 
@@ -76,7 +76,7 @@ type modelMessage struct {
 	death           OutboxEntry
 }
 
-func (m *modelMessage) place() SortKey { return SortKey(uint64(9-m.Priority)<<60 + m.arrival) }
+func (m *modelMessage) sortKey() SortKey { return SortKey(uint64(9-m.Priority)<<60 + m.arrival) }
 
 type modelQueue struct {
 	id      QueueID
@@ -89,7 +89,7 @@ type modelQueue struct {
 
 type modelConsumer struct {
 	key    ConsumerKey
-	link   *modelLink
+	conn   *modelConn
 	queue  *modelQueue
 	closed bool
 	Position
@@ -286,8 +286,8 @@ func (m *model) deliver(id QueueID, grants []Grant) {
 		if q = c.queue; len(g.SortKeys) == 0 {
 			line, limits[c] = append(line, c), g.Limit
 		}
-		for _, place := range g.SortKeys {
-			switch x := find(m.in(q, waiting), func(x *modelMessage) bool { return x.place() == place }); {
+		for _, sortKey := range g.SortKeys {
+			switch x := find(m.in(q, waiting), func(x *modelMessage) bool { return x.sortKey() == sortKey }); {
 			case x == nil || !wants(c, g.Limit) || !m.mayDeliver(q):
 			case m.stale(x):
 				m.kill(x, Expired)
@@ -332,7 +332,7 @@ func (m *model) subscribers(from *modelClient, c *Send) []*modelQueue {
 	return where(append(exact, wild...), takes)
 }
 
-func (m *model) figures(subscriptions bool) (all []QueueStats) {
+func (m *model) stats(subscriptions bool) (all []QueueStats) {
 	for _, q := range m.queues {
 		if q.deleted || subscriptions != (q.name == "") {
 			continue

@@ -12,7 +12,7 @@ import (
 )
 
 // TestModel runs random entries through the model and two replicas, one of which
-// restarts from snapshots and is given only outlines. Each entry comes from a seed of its own, and a seed of
+// restarts from snapshots and is given only summaries. Each entry comes from a seed of its own, and a seed of
 // zero does nothing, so that a failure shrinks to the entries that matter.
 func TestModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -67,7 +67,7 @@ func (r *trial) step() {
 		r.operate()
 	}
 	r.steady.apply(r, r.entry.Bytes())
-	r.restarted.apply(r, outlined(r, r.steady.State, r.entry.Bytes()))
+	r.restarted.apply(r, summarized(r, r.steady.State, r.entry.Bytes()))
 	expect(r, "what the restarted replica's observer heard", r.restarted.heard, r.steady.heard)
 	r.compareEvents(waited)
 	for _, q := range shut {
@@ -109,18 +109,18 @@ func (r *trial) operate() {
 		m.endSessions(func(s *modelSession) bool { return s.id == id })
 	case n < 10:
 		times := pick(g, 1, 1, 1, 2, 19, 20, 100, 119)
-		r.Logf("sweep %d times", times)
+		r.Logf("cleanup %d times", times)
 		for range times {
 			r.entry.Cleanup()
-			m.sweep()
+			m.cleanup()
 		}
 	case n < 16:
 		route := cmp.Or(pick(g, m.routes()...), failedRoute)
 		position := g.Uint64N(m.deaths[route] + 1)
-		r.Logf("transferred %d to %v", position, route)
+		r.Logf("forwarded %d to %v", position, route)
 		r.entry.Forwarded(route, position)
 		for _, x := range where(m.messages, func(x *modelMessage) bool { return x.phase == dead && x.route == route && x.death.Position <= position }) {
-			m.handOver(x)
+			m.forwarded(x)
 		}
 	case n < 70:
 		id, grants := g.grants()
@@ -157,7 +157,7 @@ func (r *trial) commands(sess *modelSession) {
 			sess.kept = append(sess.kept, result)
 		}
 	}
-	r.entry.Commands(sess.id, first, confirmed, vetted(encoded))
+	r.entry.Commands(sess.id, first, confirmed, sanitized(encoded))
 }
 
 func (r *trial) compareRecords(what string, got []Record, want []*modelMessage) {
@@ -174,7 +174,7 @@ func (r *trial) compareRecords(what string, got []Record, want []*modelMessage) 
 
 func (r *trial) compareRecord(what string, got Record, x *modelMessage) {
 	want := Record{
-		SortKey: x.place(), Fingerprint: x.Fingerprint, Expires: x.Expires, Group: x.Group,
+		SortKey: x.sortKey(), Fingerprint: x.Fingerprint, Expires: x.Expires, Group: x.Group,
 		Deliveries: uint16(x.count), Failures: uint8(x.failures), Body: got.Body, flags: got.flags,
 	}
 	expect(r, what+": suspicion", got.Suspicion().Level(), x.suspicion)
@@ -197,7 +197,7 @@ func (r *trial) compareEvents(waited []*modelMessage) {
 	}
 	// A leader that is not told leaves a message lying.
 	for _, x := range where(r.m.messages, func(x *modelMessage) bool { return x.phase == waiting && !slices.Contains(waited, x) }) {
-		if !slices.Contains(heard.deliverable, x.queue.id) || x.holder != nil && !slices.Contains(heard.requeued, x.place()) {
+		if !slices.Contains(heard.deliverable, x.queue.id) || x.holder != nil && !slices.Contains(heard.requeued, x.sortKey()) {
 			r.Fatalf("the observer did not hear that %q is ready", x.Data)
 		}
 	}
@@ -205,8 +205,8 @@ func (r *trial) compareEvents(waited []*modelMessage) {
 
 func (r *trial) compareViews() {
 	s, m := r.steady, r.m
-	expect(r, "queues", s.Queues.Stats(), m.figures(false))
-	expect(r, "subscriptions", s.Queues.SubscriptionStats(), m.figures(true))
+	expect(r, "queues", s.Queues.Stats(), m.stats(false))
+	expect(r, "subscriptions", s.Queues.SubscriptionStats(), m.stats(true))
 	for _, q := range where(m.queues, func(q *modelQueue) bool { return !q.deleted }) {
 		r.compareRecords("ready", slices.Collect(s.Queues.Ready(q.id, 0)), m.in(q, waiting))
 	}
@@ -222,16 +222,16 @@ func (r *trial) compareViews() {
 	var backlogs []Backlog
 	for _, route := range m.routes() {
 		var outbox []Record
-		letters := m.letters(route)
+		entries := m.entries(route)
 		for d := range s.Outboxes.Entries(route, 0) {
-			if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(letters) {
-				expect(r, "letter", d, letters[len(outbox)-1].death)
+			if outbox, d.Record = append(outbox, d.Record), (Record{}); len(outbox) <= len(entries) {
+				expect(r, "outbox entry", d, entries[len(outbox)-1].death)
 			}
 		}
-		if r.compareRecords("outbox", outbox, letters); len(letters) > 0 {
+		if r.compareRecords("outbox", outbox, entries); len(entries) > 0 {
 			backlogs = append(backlogs, Backlog{
-				Route: route, Entries: len(letters), Last: m.deaths[route], Since: letters[0].death.At,
-				Alive: slices.ContainsFunc(letters, (*modelMessage).alive), Cancelled: slices.ContainsFunc(letters, m.cancelled),
+				Route: route, Entries: len(entries), Last: m.deaths[route], Since: entries[0].death.At,
+				Alive: slices.ContainsFunc(entries, (*modelMessage).alive), Cancelled: slices.ContainsFunc(entries, m.cancelled),
 			})
 		}
 	}
@@ -246,7 +246,7 @@ func (r *trial) compareViews() {
 		expect(r, "kept results", append([]KeptResult(nil), kept...), sess.kept)
 	}
 	doubts, committed := s.AbandonedTransactions()
-	wantDoubts, wantCommitted := m.errands()
+	wantDoubts, wantCommitted := m.abandoned()
 	expect(r, "doubts", doubts, wantDoubts)
 	expect(r, "commits to announce", committed, wantCommitted)
 	prepared, decided, global := s.Transactions.Counts()
@@ -262,19 +262,19 @@ func (r *trial) compareViews() {
 
 func (r *trial) compareBrowsing(q *modelQueue) {
 	var from SortKey
-	var places []SortKey
+	var sortKeys []SortKey
 	var asked []*modelMessage
 	for _, x := range r.m.in(nil, waiting, held, acknowledged, delayed) {
 		if r.g.oneIn(3) {
-			from, places = pick(r.g, from, x.place()), append(places, x.place())
+			from, sortKeys = pick(r.g, from, x.sortKey()), append(sortKeys, x.sortKey())
 			if x.queue == q && (x.phase == waiting || x.phase == held) {
 				asked = append(asked, x)
 			}
 		}
 	}
-	page := where(r.m.in(q, waiting, held), func(x *modelMessage) bool { return x.place() >= from })
+	page := where(r.m.in(q, waiting, held), func(x *modelMessage) bool { return x.sortKey() >= from })
 	r.compareRecords("browse", r.steady.Queues.Browse(q.name, from, 3), page[:min(len(page), 3)])
-	r.compareRecords("find", r.steady.Queues.Find(q.name, places), asked)
+	r.compareRecords("find", r.steady.Queues.Find(q.name, sortKeys), asked)
 }
 
 func (r *trial) compareConsumer(k ConsumerKey) {
@@ -284,13 +284,13 @@ func (r *trial) compareConsumer(k ConsumerKey) {
 		return
 	}
 	expect(r, "consumer", view, ConsumerView{Queue: c.queue.id, Closed: c.closed, Delivered: c.Position})
-	var holdings []Record
+	var unacked []Record
 	for h := range r.steady.Consumers.Unacked(k, 0) {
-		holdings = append(holdings, h.Record)
+		unacked = append(unacked, h.Record)
 	}
-	r.compareRecords("holdings", holdings, r.m.heldBy(c))
+	r.compareRecords("unacked", unacked, r.m.heldBy(c))
 	if x := pick(r.g, r.m.in(c.queue, waiting, held)...); x != nil {
-		_, ready, busy := r.steady.Consumers.Peek(k, x.place())
+		_, ready, busy := r.steady.Consumers.Peek(k, x.sortKey())
 		wantReady := x.phase == waiting
 		expect(r, "offer", [...]bool{ready, busy}, [...]bool{wantReady, wantReady && cmp.Or(r.m.groupOwner(x), c) != c})
 	}

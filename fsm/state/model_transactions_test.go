@@ -3,11 +3,13 @@ package state
 import (
 	"fmt"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 type modelTx struct {
 	id               TxID
-	link             *modelLink
+	conn             *modelConn
 	work             []*modelMessage
 	sends            []modelSend
 	acks             int
@@ -44,14 +46,14 @@ type modelGlobal struct {
 	at                       uint64
 }
 
-func (m *model) driver(l *modelLink) modelDriver {
-	return modelDriver{client: l.client.id, epoch: l.client.epoch, since: m.sweeps}
+func (m *model) driver(l *modelConn) modelDriver {
+	return modelDriver{client: l.client.id, epoch: l.client.epoch, since: m.cleanups}
 }
 
-func (m *model) open(l *modelLink, serial uint64) *modelTx {
-	tx := find(m.transactions, func(tx *modelTx) bool { return tx.link == l && tx.id.Serial == serial && !tx.prepared })
+func (m *model) open(l *modelConn, serial uint64) *modelTx {
+	tx := find(m.transactions, func(tx *modelTx) bool { return tx.conn == l && tx.id.Serial == serial && !tx.prepared })
 	if tx == nil && serial != 0 {
-		tx = &modelTx{id: TxID{l.client.id, serial}, link: l}
+		tx = &modelTx{id: TxID{l.client.id, serial}, conn: l}
 		m.transactions = append(m.transactions, tx)
 	}
 	return tx
@@ -83,24 +85,24 @@ func (m *model) finish(tx *modelTx, how Disposition) {
 	}
 }
 
-func (m *model) commit(l *modelLink, tx *modelTx, c Commit) {
+func (m *model) commit(l *modelConn, tx *modelTx, c Commit) {
 	m.finish(tx, Consumed)
 	me := l.client
 	me.commits = where(me.commits, func(x modelCommit) bool { return x.epoch != me.epoch || x.Slot != c.Slot })
-	me.commits = append(me.commits, modelCommit{Commit: c, epoch: me.epoch, at: m.sweeps})
+	me.commits = append(me.commits, modelCommit{Commit: c, epoch: me.epoch, at: m.cleanups})
 }
 
 func (m *model) forget(id TxID) {
 	m.decisions = where(m.decisions, func(d modelDecision) bool { return d.Tx != id })
 }
 
-func (m *model) decide(l *modelLink, b Branch) {
+func (m *model) decide(l *modelConn, b Branch) {
 	m.forget(b.Tx)
 	m.decisions = append(m.decisions, modelDecision{Branch: b, driver: m.driver(l)})
 }
 
 func (m *model) refused(id TxID) bool {
-	return slices.ContainsFunc(m.refusals, func(r modelRefusal) bool { return r.tx == id && m.sweeps < r.at+120 })
+	return slices.ContainsFunc(m.refusals, func(r modelRefusal) bool { return r.tx == id && m.cleanups < r.at+120 })
 }
 
 func (m *model) enlisted(id TxID) bool {
@@ -109,7 +111,7 @@ func (m *model) enlisted(id TxID) bool {
 	})
 }
 
-func (m *model) transact(l *modelLink, command Command) Status {
+func (m *model) transact(l *modelConn, command Command) Status {
 	switch c := command.(type) {
 	case *Commit:
 		tx := m.open(l, c.Serial)
@@ -143,7 +145,7 @@ func (m *model) transact(l *modelLink, command Command) Status {
 			return InDoubt
 		}
 		m.finish(m.prepared(c.Tx), Interrupted)
-		m.refusals = append(m.refusals, modelRefusal{tx: c.Tx, at: m.sweeps})
+		m.refusals = append(m.refusals, modelRefusal{tx: c.Tx, at: m.cleanups})
 		return RolledBack
 	case *Verify:
 		if m.prepared(TxID{l.client.id, c.Serial}) != nil {
@@ -159,7 +161,7 @@ func (m *model) transact(l *modelLink, command Command) Status {
 	return OK
 }
 
-func (m *model) decideSend(l *modelLink, c *DecideSend) Result {
+func (m *model) decideSend(l *modelConn, c *DecideSend) Result {
 	tx, status := m.prepared(TxID{l.client.id, c.Serial}), OK
 	if tx == nil || c.Refused {
 		status = RolledBack
@@ -183,7 +185,7 @@ func (m *model) decideSend(l *modelLink, c *DecideSend) Result {
 			unfinished = append(unfinished, d.Branch)
 		}
 	}
-	slices.SortFunc(unfinished, func(a, b Branch) int { return compareTxIDs(a.Tx, b.Tx) })
+	slices.SortFunc(unfinished, func(a, b Branch) int { return a.Tx.Compare(b.Tx) })
 	return Result{Data: appendList(nil, unfinished, Branch.append)}
 }
 
@@ -204,7 +206,7 @@ func (m *model) enlist(id TxID, c *Enlist) Status {
 	case g.prepared:
 		return OutOfOrder
 	}
-	if g.at = m.sweeps; m.refused(id) {
+	if g.at = m.cleanups; m.refused(id) {
 		g.failed = true
 		return RolledBack
 	}
@@ -212,14 +214,14 @@ func (m *model) enlist(id TxID, c *Enlist) Status {
 	return OK
 }
 
-func (m *model) conclude(l *modelLink, c *Conclude) Result {
+func (m *model) conclude(l *modelConn, c *Conclude) Result {
 	g := m.global(c.XID)
 	if g == nil {
 		return Result{Status: NoTransaction}
 	}
 	if g.outcome != InDoubt {
 		if g.untold && c.Step != StepVerify {
-			g.untold, g.at = false, m.sweeps
+			g.untold, g.at = false, m.cleanups
 		}
 		if open := m.unfinished(g); len(open) > 0 {
 			return Result{Status: g.outcome, Data: appendList(nil, open, Branch.append)}
@@ -241,7 +243,7 @@ func (m *model) conclude(l *modelLink, c *Conclude) Result {
 		g.prepared = g.prepared || c.Step == StepPrepare
 		return Result{Status: status}
 	}
-	g.outcome, g.untold, g.at = status, c.Step == StepVerify, m.sweeps
+	g.outcome, g.untold, g.at = status, c.Step == StepVerify, m.cleanups
 	for _, b := range g.branches {
 		if status == OK && len(b.Participants) > 0 {
 			m.decide(l, b)
@@ -264,16 +266,16 @@ func (m *model) listPrepared() Result {
 		}
 	}
 	slices.Sort(xids)
-	return Result{Data: appendList(nil, xids, appendText)}
+	return Result{Data: codec.AppendList(nil, xids, codec.AppendString)}
 }
 
-func (m *model) sweepTransactions() {
+func (m *model) cleanupTransactions() {
 	for _, g := range slices.Clone(m.globals) {
 		g.branches = m.unfinished(g)
-		switch age := m.sweeps - g.at; {
+		switch age := m.cleanups - g.at; {
 		case g.outcome == InDoubt:
 			if !g.prepared && age >= 20 {
-				g.outcome, g.untold, g.at = RolledBack, true, m.sweeps
+				g.outcome, g.untold, g.at = RolledBack, true, m.cleanups
 			}
 		case age >= 120 || age >= 20 && !g.untold:
 			m.globals = without(m.globals, g)
@@ -281,10 +283,10 @@ func (m *model) sweepTransactions() {
 	}
 }
 
-func (m *model) errands() (doubts []InDoubtTx, committed []Branch) {
+func (m *model) abandoned() (doubts []InDoubtTx, committed []Branch) {
 	left := func(d modelDriver) bool {
-		return m.sweeps >= d.since+3 ||
-			find(m.links, func(l *modelLink) bool { return l.client.id == d.client && l.client.epoch == d.epoch }) == nil
+		return m.cleanups >= d.since+3 ||
+			find(m.conns, func(l *modelConn) bool { return l.client.id == d.client && l.client.epoch == d.epoch }) == nil
 	}
 	for _, tx := range m.transactions {
 		if tx.prepared && left(tx.driver) {
@@ -296,7 +298,7 @@ func (m *model) errands() (doubts []InDoubtTx, committed []Branch) {
 			committed = append(committed, d.Branch)
 		}
 	}
-	slices.SortFunc(doubts, func(a, b InDoubtTx) int { return compareTxIDs(a.Tx, b.Tx) })
-	slices.SortFunc(committed, func(a, b Branch) int { return compareTxIDs(a.Tx, b.Tx) })
+	slices.SortFunc(doubts, func(a, b InDoubtTx) int { return a.Tx.Compare(b.Tx) })
+	slices.SortFunc(committed, func(a, b Branch) int { return a.Tx.Compare(b.Tx) })
 	return doubts, committed
 }

@@ -2,16 +2,16 @@ package state
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// maxRefusedRanges bounds what a client that never raises its floor can make us remember.
+// maxRefusedRanges bounds the memory for a client that never raises its Floor.
 const maxRefusedRanges = 1 << 14
 
-// Numbering places a send in the sequence of one connection and destination.
+// Numbering is a send's number in the sequence of one connection and destination.
 type Numbering struct {
 	// Sequence counts from 1; zero means that the send is not numbered.
 	Sequence uint64
@@ -39,36 +39,32 @@ type windowKey struct {
 }
 
 func compareWindowKeys(a, b windowKey) int {
-	return cmp.Or(compareDestinations(a.destination, b.destination), cmp.Compare(a.via, b.via))
+	return cmp.Or(a.destination.Compare(b.destination), cmp.Compare(a.via, b.via))
 }
 
-// window remembers the outcome of every numbered send from the floor to last.
+// sendWindow remembers the outcome of every numbered send from the floor to last.
 // A high-water mark alone would confirm the resend of a send that was refused.
-type window struct {
+type sendWindow struct {
 	last    uint64
 	refused []Range
 	usedAt  uint64
 }
 
-func (c *client) window(k windowKey) *window {
+func (c *client) window(k windowKey) *sendWindow {
 	if c.latest == nil || c.latestKey != k {
 		if c.windows[k] == nil {
-			c.windows[k] = new(window)
+			c.windows[k] = new(sendWindow)
 		}
 		c.latest, c.latestKey = c.windows[k], k
 	}
 	return c.latest
 }
 
-func covers(ranges []Range, n uint64) bool {
-	return slices.ContainsFunc(ranges, func(g Range) bool { return g.First <= n && n <= g.Last })
-}
-
 // storeOnce calls store unless the send is a repeat, which gets its first outcome again.
-func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
+func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status {
 	n := &send.Numbering
 	w := c.window(windowKey{destination: send.Destination, via: n.Via})
-	w.usedAt = s.sweeps
+	w.usedAt = cl.env.cleanups
 	w.last = max(w.last, max(n.Floor, 1)-1)
 	for len(w.refused) > 0 && w.refused[0].Last < n.Floor {
 		w.refused = w.refused[1:]
@@ -77,7 +73,7 @@ func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
 		if covers(w.refused, n.Sequence) {
 			return RefusedBefore
 		}
-		if q := s.named[send.Destination.Name]; q != nil && send.Destination.Kind == message.Queue {
+		if q := cl.queues.byName[send.Destination.Name]; q != nil && send.Destination.Kind == message.Queue {
 			q.totals.Duplicates++
 		}
 		return OK
@@ -97,4 +93,51 @@ func (s *State) storeOnce(c *client, send *Send, store func() Status) Status {
 		w.refused = Extend(w.refused, n.Sequence)
 	}
 	return status
+}
+
+// LookUpSends asks what became of the numbered sends that the client addressed to a name, and changes nothing. Only the
+// partition that took a send can recognize its repeat, and the name may lead to another partition by now.
+type LookUpSends struct{ Target }
+
+func (*LookUpSends) kind() byte { return kindLookUpSends }
+
+func (c *LookUpSends) read(r *codec.Reader) {
+	r.Require(format.V2)
+	c.Target.read(r)
+}
+
+func (c *LookUpSends) apply(_ *State, call invocation) Result {
+	var found []SendHistory
+	for k, w := range sortedBy(call.conn.client.windows, compareWindowKeys) {
+		if k.destination.Kind == c.Destination.Kind && cmp.Or(k.via, k.destination.Name) == c.Destination.Name {
+			found = append(found, SendHistory{Destination: k.destination, last: w.last, refused: w.refused})
+		}
+	}
+	if len(found) == 0 {
+		return Result{}
+	}
+	return Result{Data: appendList(nil, found, SendHistory.append)}
+}
+
+// SendHistory is the outcomes of a client's numbered sends to one destination, under one name.
+type SendHistory struct {
+	Destination message.Destination
+	last        uint64
+	refused     []Range
+}
+
+// Stored reports whether the send with a number was stored. It holds for the numbers from the client's floor on.
+func (h SendHistory) Stored(sequence uint64) bool {
+	return sequence <= h.last && !covers(h.refused, sequence)
+}
+
+func (h SendHistory) append(dst []byte) []byte {
+	return appendList(codec.AppendUint(h.Destination.Append(dst), h.last), h.refused, Range.append)
+}
+
+// Histories decodes the data of a LookUpSends result.
+func (r Result) Histories() []SendHistory {
+	return codec.ReadList(codec.NewReader(r.Data), func(r *codec.Reader) SendHistory {
+		return SendHistory{Destination: message.ReadDestination(r), last: r.Uint(), refused: codec.ReadList(r, readRange)}
+	})
 }

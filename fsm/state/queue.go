@@ -1,28 +1,34 @@
 package state
 
 import (
-	"math"
+	"iter"
+	"slices"
 
-	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/ordered"
 )
 
 // QueueID names a queue or a subscription within its partition. It is never reused.
 type QueueID uint64
+
+// OrderKey implements ordered.Item.
+func (id QueueID) OrderKey() ordered.Key { return ordered.Key{Minor: uint64(id)} }
 
 // queue is a point-to-point queue, or the messages of one subscription.
 type queue struct {
 	id           QueueID
 	name         string        // empty for a subscription
 	subscription *subscription // nil for a point-to-point queue
-	// deleted queues linger, taking nothing in, until they are cleared and their consumers have settled.
+	// A deleted queue takes nothing in, and stays until it is cleared and their consumers have settled.
 	deleted  bool
 	searched Cursor // how far clearing has come in the schedule
 	policy   *policy
 
-	ready     ordered[Record]
+	ready     ordered.Set[Record]
 	consumers []*consumer // oldest first; closed ones too, while they hold messages
 	groups    map[uint32]*group
-	returned  ordered[location] // the records that a late acknowledgement may name
+	returned  ordered.Set[location] // the records that a late acknowledgement may name
 
 	scheduled int
 	depth     int // all records: ready, scheduled, held, or acknowledged in a transaction
@@ -33,7 +39,7 @@ type queue struct {
 	// The scheduled records that wait to be redelivered.
 	retrying       int
 	retryingGroups map[uint32]int
-	alarm          int64 // zero if none is set
+	ackTimer       int64 // zero if none is set
 
 	totals   Totals
 	hours    []Hour
@@ -42,141 +48,144 @@ type queue struct {
 	lastEnqueued, lastDelivered, lastClosed int64
 }
 
-// location says where a returned message is now. The number is zero unless a consumer holds it.
-// Fingerprints repeat: a wildcard producer gives one ID to its message in every topic.
+// location says where a returned message is now, for a LateAck. number is zero unless a consumer has it. Fingerprints
+// can repeat: a wildcard producer gives one ID to its message in every topic.
 type location struct {
 	fingerprint uint64
-	place       SortKey
+	sortKey     SortKey
 	consumer    ConsumerKey
 	number      uint64
 }
 
-func (at location) key() key { return key{major: at.fingerprint, minor: uint64(at.place)} }
+func (at location) OrderKey() ordered.Key {
+	return ordered.Key{Major: at.fingerprint, Minor: uint64(at.sortKey)}
+}
 
 func newQueue(id QueueID, name string, sub *subscription) *queue {
 	return &queue{id: id, name: name, subscription: sub, groups: map[uint32]*group{}, retryingGroups: map[uint32]int{}}
 }
 
-func (s *State) createQueue(name string, sub *subscription) *queue {
-	s.lastQueue++
-	q := newQueue(s.lastQueue, name, sub)
-	s.register(q)
-	return q
-}
-
-// register makes q reachable. Queues must be registered oldest first.
-func (s *State) register(q *queue) {
-	s.queues[q.id] = q
-	sub := q.subscription
-	if q.deleted {
-		q.policy = ordinaryPolicy
-		return
-	}
-	q.policy = s.policyOf(q.address().Destination)
-	switch {
-	case sub == nil:
-		s.named[q.name] = q
-		return
-	case sub.wildcard():
-		s.wildcards = append(s.wildcards, q)
-	default:
-		s.topics[sub.Topic] = append(s.topics[sub.Topic], q)
-	}
-	if sub.Key != "" {
-		s.subscriptions[sub.Key] = q
-	}
-}
-
-func (s *State) unregister(q *queue) {
-	sub := q.subscription
-	switch {
-	case sub == nil:
-		delete(s.named, q.name)
-		return
-	case sub.wildcard():
-		s.wildcards = without(s.wildcards, q)
-	case len(s.topics[sub.Topic]) == 1:
-		delete(s.topics, sub.Topic)
-	default:
-		s.topics[sub.Topic] = without(s.topics[sub.Topic], q)
-	}
-	delete(s.subscriptions, sub.Key)
-}
-
-func (s *State) namedQueue(name string) *queue {
-	if q := s.named[name]; q != nil {
-		return q
-	}
-	return s.createQueue(name, nil)
-}
-
-// enqueue admits a new record, at once or when it is due.
-func (s *State) enqueue(q *queue, r Record, due int64) {
-	p, size := q.policy, s.size(r)
-	q.totals.Enqueued++
-	q.lastEnqueued = s.now
-	if p.MaxInMemory > 0 && int64(q.depth) >= p.MaxInMemory {
-		if s.noteCold(r); !p.StoreTransient && r.Transient() {
-			q.totals.Dropped++
-			s.release(r)
-			return
-		}
-	}
-	q.depth++
-	q.bytes += size
-	if r.SortKey = s.nextPlace(r); s.mustWait(due) {
-		s.postpone(q, r, due)
-	} else {
-		s.makeReady(q, r)
-	}
-	if p.WhenFull == settings.DropOldest {
-		s.pushOut(q, size)
-	}
-}
-
-func (s *State) makeReady(q *queue, r Record) {
-	q.ready.insertAt(r.SortKey.key(), &r)
-	q.track(r, ConsumerKey{}, 0)
-	if r.Expires > 0 {
-		s.expiries.insert(expiry{at: r.Expires, queue: q.id, place: r.SortKey})
-	}
-	s.observer.Deliverable(q.id)
-}
-
-func (s *State) takeReady(q *queue, r Record) {
-	if first := q.ready.front(); first != nil && first.SortKey == r.SortKey {
-		q.ready.dropFront()
-	} else {
-		q.ready.remove(r.key())
-	}
-	if r.Expires > 0 {
-		s.expiries.remove(expiry{at: r.Expires, place: r.SortKey}.key())
-	}
-}
-
-// leave takes a record off q's books. The caller releases it or passes it on.
-func (s *State) leave(q *queue, r Record) {
-	if q.policy.paced() {
-		s.observer.Deliverable(q.id)
-	}
-	if r.Failures == math.MaxUint8 {
-		delete(s.moreFailures, r.SortKey)
-	}
-	q.depth--
-	q.bytes -= s.size(r)
-	if r.flags&flagReturned != 0 {
-		q.returned.remove(location{fingerprint: r.Fingerprint, place: r.SortKey}.key())
-	}
-}
-
-func (s *State) discard(q *queue, r Record) {
-	s.leave(q, r)
-	s.release(r)
-}
-
-// track notes which delivery, if any, a returned record is out on.
+// track notes which delivery, if any, a returned record is now part of.
 func (q *queue) track(r Record, holder ConsumerKey, number uint64) {
 	if r.flags&flagReturned != 0 {
-		q.returned.insert(location{fingerprint: r.Fingerprint, place: r.SortKey, consumer: holder, number: number})
+		q.returned.Insert(location{fingerprint: r.Fingerprint, sortKey: r.SortKey, consumer: holder, number: number})
 	}
+}
+
+// Address names a queue; a subscription, by its key; or, with a topic and no key, all of that topic's subscriptions.
+type Address struct {
+	Destination  message.Destination
+	Subscription string
+}
+
+func (a Address) append(dst []byte) []byte {
+	return codec.AppendString(a.Destination.Append(dst), a.Subscription)
+}
+
+func readAddress(r *codec.Reader) Address {
+	return Address{Destination: message.ReadDestination(r), Subscription: r.Text()}
+}
+
+func (q *queue) address() Address {
+	if q.subscription != nil {
+		return Address{Destination: q.subscription.destination(), Subscription: q.subscription.Key}
+	}
+	return Address{Destination: message.Destination{Kind: message.Queue, Name: q.name}}
+}
+
+// Receives reports whether messages can be forwarded to a: a queue or topic that is not temporary, or a subscription to
+// one.
+func (a Address) Receives() bool {
+	d := a.Destination
+	return d.Name != "" && !d.Temporary() && !d.Wildcard() && (d.Kind == message.Topic || a.Subscription == "")
+}
+
+// Covers reports whether a names other, or is the topic of which other is a subscription.
+func (a Address) Covers(other Address) bool {
+	if a.Subscription != "" {
+		return a.Subscription == other.Subscription
+	}
+	return a.Destination == other.Destination
+}
+
+// waiting counts the records that no consumer or transaction holds.
+func (q *queue) waiting() int { return q.ready.Len() + q.scheduled }
+
+// active reports whether q has a consumer that is open.
+func (q *queue) active() bool {
+	return slices.ContainsFunc(q.consumers, func(c *consumer) bool { return !c.closed })
+}
+
+// lasting reports whether q outlives connections.
+func (q *queue) lasting() bool {
+	if q.subscription != nil {
+		return !q.deleted && q.subscription.Durable
+	}
+	return !q.deleted && !message.Destination{Kind: message.Queue, Name: q.name}.Temporary()
+}
+
+func (q *queue) lastUsed() int64 { return max(q.lastEnqueued, q.lastClosed) }
+
+func (q *queue) idle(now int64) bool {
+	timeout := q.policy.IdleTimeout.Milliseconds()
+	return timeout > 0 && now-q.lastUsed() >= timeout && !q.active()
+}
+
+// unacked yields the deliveries that the queue's consumers have not settled.
+func (q *queue) unacked() iter.Seq2[*consumer, Unacked] {
+	return func(yield func(*consumer, Unacked) bool) {
+		for _, c := range q.consumers {
+			for h := range c.unacked.All() {
+				if !yield(c, h) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// oldestReady returns the ready record that arrived first, whatever its priority.
+func (q *queue) oldestReady() (oldest Record, ok bool) {
+	for from := SortKey(0); ; {
+		r, more := q.ready.Ceiling(from.OrderKey())
+		if !more {
+			return oldest, ok
+		}
+		if !ok || r.SortKey.Serial() < oldest.SortKey.Serial() {
+			oldest, ok = r, true
+		}
+		from = LevelStart(r.SortKey.Level() + 1)
+	}
+}
+
+func (q *queue) countScheduled(r Record, change int) {
+	if q.scheduled += change; r.Failures == 0 {
+		return
+	}
+	if q.retrying += change; r.Group == 0 {
+		return
+	}
+	if q.retryingGroups[r.Group] += change; q.retryingGroups[r.Group] == 0 {
+		delete(q.retryingGroups, r.Group)
+	}
+}
+
+// target returns where q's messages go when they are dead-lettered for a reason, or zero if they are dropped.
+func (q *queue) target(reason Disposition) message.Destination {
+	target := q.policy.DeadLetter
+	if reason == Expired {
+		target = q.policy.ExpiryDestination
+	}
+	if reason == Overflowed && target == q.address().Destination {
+		return message.Destination{}
+	}
+	return target
+}
+
+// draining reports whether q is the subscription of a bridge that has been removed.
+func (q *queue) draining() bool { return q.subscription.bridge && len(q.policy.PushTo) == 0 }
+
+// neededByBridge reports whether deleting the subscription q would keep a bridge from copying some message.
+func (q *queue) neededByBridge() bool {
+	return q.subscription.bridge && (!q.draining() || q.depth+q.reserved > 0)
 }

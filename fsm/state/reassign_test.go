@@ -17,8 +17,8 @@ func TestReassignKeepsTheBacklogAndReplacesNothing(t *testing.T) {
 		b.want(OK, change)
 		audit(t, b.State)
 		b.restart(t)
-		if q := b.subscriptions[bob.Key]; len(b.subscriptions) != 1 || q.subscription.Subscription != bob || q.depth != 1 {
-			t.Fatalf("the subscriptions are %+v", b.subscriptions)
+		if q := b.Queues.byKey[bob.Key]; len(b.Queues.byKey) != 1 || q.subscription.Subscription != bob || q.depth != 1 {
+			t.Fatalf("the subscriptions are %+v", b.Queues.byKey)
 		}
 	}
 }

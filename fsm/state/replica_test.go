@@ -30,7 +30,7 @@ type heard struct {
 	ended       []SessionID
 	deliverable []QueueID
 	requeued    []SortKey
-	errand      bool
+	workPending bool
 }
 
 type heardDelivery struct {
@@ -47,11 +47,11 @@ func (h *heard) Operated(token uint64, result Result) { h.Applied(0, token, nil,
 func (h *heard) Delivered(k ConsumerKey, held Unacked) {
 	h.deliveries = append(h.deliveries, heardDelivery{consumer: k, Unacked: held})
 }
-func (h *heard) SessionEnded(id SessionID)         { h.ended = append(h.ended, id) }
-func (h *heard) ConsumerClosed(k ConsumerKey)      { h.closed = append(h.closed, k) }
-func (h *heard) Deliverable(id QueueID)            { h.deliverable = append(h.deliverable, id) }
-func (h *heard) Requeued(_ QueueID, place SortKey) { h.requeued = append(h.requeued, place) }
-func (h *heard) WorkPending()                      { h.errand = true }
+func (h *heard) SessionEnded(id SessionID)           { h.ended = append(h.ended, id) }
+func (h *heard) ConsumerClosed(k ConsumerKey)        { h.closed = append(h.closed, k) }
+func (h *heard) Deliverable(id QueueID)              { h.deliverable = append(h.deliverable, id) }
+func (h *heard) Requeued(_ QueueID, sortKey SortKey) { h.requeued = append(h.requeued, sortKey) }
+func (h *heard) WorkPending()                        { h.workPending = true }
 
 func newReplica() *replica {
 	r := &replica{State: New()}
@@ -76,6 +76,14 @@ func (r *replica) restart(t reporter) {
 	}
 	r.State = restored
 	r.Observe(&r.heard)
+}
+
+// audit fails the test if an invariant of the state is broken.
+func audit(t reporter, s *State) {
+	t.Helper()
+	if err := Audit(s); err != nil {
+		t.Fatalf("%v", err)
+	}
 }
 
 func written(t reporter, snap *Snapshot) []byte {

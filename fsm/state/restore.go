@@ -10,11 +10,13 @@ import (
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/dedup"
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// Restore reads what Snapshot.Write wrote. Its caller vouches for the bytes with
-// a checksum; Restore checks their form, not that every count adds up.
+// Restore reads what Snapshot.Write wrote. The caller must verify the bytes with a checksum: Restore checks their form,
+// but not that every count adds up.
 func Restore(in io.Reader) (*State, error) {
 	s, err := restore(&frameReader{in: bufio.NewReader(in)})
 	if errors.Is(err, io.EOF) {
@@ -40,45 +42,46 @@ func restore(frames *frameReader) (*State, error) {
 		return nil, err
 	}
 	s := New()
-	s.entryVersion = frames.version
-	headReader{Reader: head, s: s}.state()
+	s.env.version = frames.version
+	(&headCoder{s: s, in: head}).state()
+	indexTransactions(s, head)
 	if err := head.Finish(); err != nil {
 		return nil, err
 	}
-	for _, q := range sorted(s.queues) {
-		if err := frames.items(func(r *codec.Reader) { s.makeReady(q, readRecord(r)) }); err != nil {
+	for _, q := range sorted(s.Queues.byID) {
+		if err := frames.items(func(r *codec.Reader) { s.store.makeReady(q, readRecord(r)) }); err != nil {
 			return nil, err
 		}
 	}
 	err = frames.items(func(r *codec.Reader) {
-		if m := readScheduled(r); s.queues[m.queue] == nil {
+		if m := readQueuedRecord(r); s.Queues.byID[m.queue] == nil {
 			r.Fail("a delayed message has no queue")
 		} else {
-			s.postpone(s.queues[m.queue], m.record, m.due)
+			s.store.postpone(s.Queues.byID[m.queue], m.record, m.due)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	for id, q := range s.queues {
+	for id, q := range s.Queues.byID {
 		if q.deleted && q.waiting() > 0 {
-			s.clearing.insert(id)
+			s.store.clearing.Insert(id)
 		}
 	}
-	for _, box := range sortedBy(s.outboxes, compareRoutes) {
+	for _, box := range sortedBy(s.Outboxes.byRoute, compareRoutes) {
 		err := frames.items(func(r *codec.Reader) {
-			if d := readLetter(r); d.Record.flags&flagChunked != 0 && s.chunked[d.Record.Body] == nil {
-				r.Fail("a letter lacks its parts")
+			if d := readOutboxEntry(r); d.Record.flags&flagChunked != 0 && s.Bodies.chunked[d.Record.Body] == nil {
+				r.Fail("an outbox entry lacks its parts")
 			} else {
-				s.file(box, d)
+				s.Outboxes.insert(box, d)
 			}
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	for _, p := range sortedBy(s.policies, compareDestinations) {
-		err := frames.items(func(r *codec.Reader) { p.keys.add(remembered{digest: readDigest(r), at: r.Int()}) })
+	for _, p := range sortedBy(s.Policies.byDestination, message.Destination.Compare) {
+		err := frames.items(func(r *codec.Reader) { p.keys.Add(dedup.ReadEntry(r)) })
 		if err != nil {
 			return nil, err
 		}
@@ -92,6 +95,30 @@ func restore(frames *frameReader) (*State, error) {
 	}
 	codec.ReadSections(last, sections, s)
 	return s, last.Finish()
+}
+
+// indexTransactions reserves capacity for the transactions' sends, and indexes their XA branches and the returned
+// messages that they have acknowledged.
+func indexTransactions(s *State, head *codec.Reader) {
+	for _, tx := range s.Clients.unfinishedTransactions() {
+		for _, m := range tx.sends {
+			if m.record.flags&flagChunked != 0 && s.Bodies.chunked[m.record.Body] == nil {
+				head.Fail("a staged message lacks its parts")
+			} else if q := s.Queues.byID[m.queue]; q != nil {
+				s.store.reserve(q, m.record)
+			}
+		}
+		for _, m := range tx.acks {
+			if q := s.Queues.byID[m.queue]; q != nil {
+				q.track(m.record, ConsumerKey{}, 0)
+			}
+		}
+	}
+	for _, g := range s.Transactions.xa {
+		for _, b := range g.branches {
+			s.Transactions.enlisted[b.Tx] = struct{}{}
+		}
+	}
 }
 
 type frameReader struct {
@@ -128,41 +155,4 @@ func (f *frameReader) items(readOne func(*codec.Reader)) error {
 			return err
 		}
 	}
-}
-
-func readRef(r *codec.Reader) Ref {
-	return Ref{Index: r.Uint(), Offset: r.Uint32(), Length: r.Uint32()}
-}
-
-func readRecord(r *codec.Reader) Record {
-	lane, serial := int(r.Byte()), r.Uint()
-	if lane >= Priorities || serial >= 1<<laneShift {
-		r.Fail("bad place")
-	}
-	return Record{
-		SortKey: LevelStart(lane) + SortKey(serial), Body: readRef(r), Fingerprint: r.Word(), Expires: r.Int(),
-		Group: r.Uint32(), Deliveries: uint16(r.Uint()), Failures: r.Byte(), flags: r.Byte(),
-	}
-}
-
-func readScheduled(r *codec.Reader) scheduled {
-	return scheduled{due: r.Int(), queue: QueueID(r.Uint()), record: readRecord(r)}
-}
-
-func readLetter(r *codec.Reader) OutboxEntry {
-	d := OutboxEntry{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
-	if r.Version() >= format.V2 {
-		d.Job, d.Due = JobID(r.Uint()), r.Int()
-	}
-	return d
-}
-
-func readDigest(r *codec.Reader) digest { return digest{high: r.Word(), low: r.Word()} }
-
-func readStagedKey(r *codec.Reader) stagedKey {
-	k := stagedKey{destination: readDestination(r), keys: sendKeys{configured: readDigest(r)}, first: int(r.Uint32()), copies: int(r.Uint32())}
-	if r.Version() >= format.V2 {
-		k.keys.given = readDigest(r)
-	}
-	return k
 }

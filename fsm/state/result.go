@@ -44,7 +44,7 @@ const (
 	TooLarge
 	// Gone: the destination was deleted, or another partition now serves it.
 	Gone
-	// Blocked: the destination is full, and the send is to wait at its node; see Room.
+	// Blocked: the destination is full, and the send is to wait at its node; see CheckCapacity.
 	Blocked
 )
 
@@ -79,3 +79,8 @@ func (r Result) Append(dst []byte) []byte {
 func ReadResult(r *codec.Reader) Result {
 	return Result{Status: Status(r.Byte()), Data: append([]byte(nil), r.Bytes()...)}
 }
+
+func counted(n int) Result { return Result{Data: codec.AppendCount(nil, n)} }
+
+// Count decodes the data of a Remove's result: how many messages it took.
+func (r Result) Count() int { return int(codec.NewReader(r.Data).Uint32()) }

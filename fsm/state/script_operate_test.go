@@ -44,7 +44,7 @@ func (s *script) operate(verb string) {
 	case "clear":
 		o = &Reset{Address: Address{Destination: d}, Counters: s.has("counters"), History: s.has("history")}
 	default:
-		c := &Remove{Queue: s.main.named[d.Name].id, Reason: s.disposition(), Target: s.route().Address, Job: JobID(s.amount("job"))}
+		c := &Remove{Queue: s.main.Queues.byName[d.Name].id, Reason: s.disposition(), Target: s.route().Address, Job: JobID(s.amount("job"))}
 		names := s.rest()
 		for phase := range PhaseOutgoing {
 			page, _, _ := s.main.List(c.Queue, phase, Cursor{}, 100)
@@ -119,7 +119,7 @@ func (s *script) account(verb string) {
 	case "job":
 		p := s.main.Outboxes.Job(JobID(s.number(s.word())))
 		s.say("done=%d waiting=%d returned=%d cancelled=%t", p.Done, p.Waiting, p.Returned, p.Cancelled)
-	case "transits":
+	case "outbox-counts":
 		for _, t := range s.main.Outboxes.Counts() {
 			s.say("%s to %s: %d %s", t.Origin.Destination.Name, t.Target.Destination.Name, t.Letters, dispositionNames[t.Reason])
 		}
@@ -134,10 +134,10 @@ func (s *script) account(verb string) {
 			}
 		}
 	default:
-		id := s.main.subscriptions[s.word()].id
+		id := s.main.Queues.byKey[s.word()].id
 		s.say("suspended: %v", s.main.Queues.SuspendedTopics(id))
 		for r := range s.main.Queues.Ready(id, 0) {
-			s.say("%s from %s", s.name(r), s.main.Bodies.TopicOf(r, s.main.head(s.main.stored(r)).Destination).Name)
+			s.say("%s from %s", s.name(r), s.main.Bodies.TopicOf(r, s.main.Policies.head(s.main.stored(r)).Destination).Name)
 		}
 	}
 }

@@ -19,29 +19,29 @@ var (
 
 // request runs a line that begins with a connection's name.
 func (s *script) request(who, verb string) {
-	if _, known := s.lanes[who]; !known {
-		s.lanes[who] = scriptLane{session: SessionID(cmp.Or(s.amount("session"), 1)), handle: uint64(len(s.lanes) + 1)}
+	if _, known := s.conns[who]; !known {
+		s.conns[who] = scriptConn{session: SessionID(cmp.Or(s.amount("session"), 1)), handle: uint64(len(s.conns) + 1)}
 	}
-	lane := s.lanes[who]
+	conn := s.conns[who]
 	switch verb {
 	case "send":
-		s.send(lane)
+		s.send(conn)
 	case "fill":
-		s.fill(lane)
-	case "churn":
-		s.churn(lane)
+		s.fill(conn)
+	case "redeliver":
+		s.redeliver(conn)
 	default:
 		command := s.command(who, verb)
-		result, applied := s.submit(lane, AppendCommand(nil, lane.handle, command))
+		result, applied := s.submit(conn, AppendCommand(nil, conn.handle, command))
 		s.report("", command, result, applied)
 	}
 }
 
 // submit proposes commands and returns the result of the last.
-func (s *script) submit(lane scriptLane, commands ...[]byte) (result Result, applied bool) {
-	last, _, _ := s.main.Clients.Progress(lane.session)
+func (s *script) submit(conn scriptConn, commands ...[]byte) (result Result, applied bool) {
+	last, _, _ := s.main.Clients.Progress(conn.session)
 	first, confirmed := cmp.Or(s.amount("at"), last+1), s.amount("confirmed")
-	s.propose(func(e *Entry) { e.Commands(lane.session, first, confirmed, vetted(commands)) })
+	s.propose(func(e *Entry) { e.Commands(conn.session, first, confirmed, sanitized(commands)) })
 	if n := len(s.main.results); n > 0 {
 		return s.main.results[n-1].Result, true
 	}
@@ -71,7 +71,7 @@ func (s *script) report(label string, command Command, result Result, applied bo
 		text = fmt.Sprint(result.XIDs())
 	case *CheckCapacity:
 		if result.Status == OK {
-			text = fmt.Sprint("room for ", result.Capacity())
+			text = fmt.Sprint("capacity for ", result.Capacity())
 		}
 	case *Seal:
 		if result.Status == OK {
@@ -108,13 +108,13 @@ func idOf(name string) (id message.ID) {
 	return id
 }
 
-func (s *script) send(lane scriptLane) {
+func (s *script) send(conn scriptConn) {
 	send := Send{
 		Destination: s.destination(), Transaction: s.amount("tx"), ClientID: s.option("client"),
 		Numbering: Numbering{Sequence: s.amount("number"), Floor: s.amount("floor"), Via: s.option("via")},
 		Forward: Forward{
 			Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), Position: s.amount("position"),
-			TargetEpoch: s.amount("leg"), Alias: s.option("alias"),
+			TargetEpoch: s.amount("epoch"), Alias: s.option("alias"),
 			First: s.has("is-first"), Subscription: s.option("key"), Expendable: s.has("expendable"),
 		},
 		CanWait: s.has("can-wait"), Unwatched: s.has("unwatched"),
@@ -143,11 +143,11 @@ func (s *script) send(lane scriptLane) {
 	for _, name := range s.rest() {
 		m.ID, m.CorrelationID = idOf(name), name
 		s.sent[name] = m.Append(nil)
-		commands := AppendSend(nil, lane.handle, send, &m)
+		commands := AppendSend(nil, conn.handle, send, &m)
 		if unfinished {
 			commands = commands[:len(commands)-1]
 		}
-		result, applied := s.submit(lane, commands...)
+		result, applied := s.submit(conn, commands...)
 		s.report(name+": ", &send, result, applied)
 		if send.Numbering.Sequence != 0 {
 			send.Numbering.Sequence++
@@ -157,27 +157,27 @@ func (s *script) send(lane scriptLane) {
 
 // fill brings a queue to exactly its max_bytes with 16 messages that cannot be read.
 // Their lengths are raised in place, since a gigabyte of log would only slow the test.
-func (s *script) fill(lane scriptLane) {
+func (s *script) fill(conn scriptConn) {
 	send := &Send{Destination: s.destination()}
-	s.submit(lane, slices.Repeat([][]byte{AppendCommand(nil, lane.handle, send)}, 16)...)
+	s.submit(conn, slices.Repeat([][]byte{AppendCommand(nil, conn.handle, send)}, 16)...)
 	for _, r := range []*replica{s.main, s.twin} {
-		q := r.named[send.Destination.Name]
-		for _, filler := range slices.Collect(r.Queues.Ready(q.id, placeOf(0, 0))) {
+		q := r.Queues.byName[send.Destination.Name]
+		for _, filler := range slices.Collect(r.Queues.Ready(q.id, sortKeyOf(0, 0))) {
 			filler.Body.Length = uint32(min(message.MaxBodySize, uint64(q.policy.MaxBytes)-q.bytes))
-			q.ready.insert(filler)
+			q.ready.Insert(filler)
 			q.bytes += uint64(filler.Body.Length)
 		}
 	}
 }
 
-// churn delivers one message to a consumer and returns it, again and again.
-func (s *script) churn(lane scriptLane) {
+// redeliver delivers one message to a consumer and returns it, again and again.
+func (s *script) redeliver(conn scriptConn) {
 	consumer, how := s.consumers[s.number(s.word())], s.disposition()
 	for range s.amount("times") {
 		view, _ := s.main.Consumers.View(consumer)
 		limit := Position{Number: view.Delivered.Number + 1, Bytes: 1 << 40}
 		s.propose(func(e *Entry) { e.Deliver(view.Queue, []Grant{{Consumer: consumer, Limit: limit}}) })
-		s.submit(lane, AppendCommand(nil, lane.handle, &Settle{Consumer: consumer.ID, Disposition: how, Deliveries: everything}))
+		s.submit(conn, AppendCommand(nil, conn.handle, &Settle{Consumer: consumer.ID, Disposition: how, Deliveries: everything}))
 	}
 }
 
@@ -217,7 +217,7 @@ func (s *script) txID() TxID {
 
 func (s *script) newConsumer(who string) uint64 {
 	id := s.number(s.word())
-	s.consumers[id] = ConsumerKey{Session: s.lanes[who].session, ID: id}
+	s.consumers[id] = ConsumerKey{Session: s.conns[who].session, ID: id}
 	return id
 }
 
@@ -255,17 +255,17 @@ func (s *script) command(who, verb string) Command {
 		return &DestroyTemporary{Target{s.destination()}}
 	case "probe":
 		return &Probe{Target{s.destination()}}
-	case "room":
+	case "capacity":
 		return &CheckCapacity{Destination: s.destination(), Messages: cmp.Or(s.amount("messages"), 1), Bytes: s.amount("bytes")}
 	case "seal":
-		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), TargetEpoch: s.amount("leg"), Route: s.route()}
-	case "steer":
+		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), TargetEpoch: s.amount("epoch"), Route: s.route()}
+	case "retarget":
 		return &Retarget{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), Partition: uint32(s.amount("partition"))}
 	case "demote":
 		return &Demote{Consumer: s.number(s.word())}
 	case "dropped":
 		return &CountDropped{Destination: s.destination(), Messages: s.amount("messages")}
-	case "recall":
+	case "look-up-sends":
 		return &LookUpSends{Target{s.destination()}}
 	case "look-up":
 		return &LookUp{Key: s.word()}

@@ -72,7 +72,7 @@ type script struct {
 	main, twin *replica
 	now        int64
 	format     format.Version // of its entries; zero is the latest
-	lanes      map[string]scriptLane
+	conns      map[string]scriptConn
 	consumers  map[uint64]ConsumerKey
 	version    uint64
 	selection  Selection
@@ -83,7 +83,7 @@ type script struct {
 	output  []string
 }
 
-type scriptLane struct {
+type scriptConn struct {
 	session SessionID
 	handle  uint64
 }
@@ -91,7 +91,7 @@ type scriptLane struct {
 func newScript(t *testing.T) *script {
 	s := &script{
 		T: t, main: newReplica(), twin: newReplica(),
-		lanes: map[string]scriptLane{}, consumers: map[uint64]ConsumerKey{}, sent: map[string][]byte{},
+		conns: map[string]scriptConn{}, consumers: map[uint64]ConsumerKey{}, sent: map[string][]byte{},
 	}
 	s.propose(func(e *Entry) {
 		e.OpenSession(1, "node1")
@@ -124,7 +124,7 @@ func (s *script) run(line string) []string {
 	}
 	if first := s.word(); strings.HasSuffix(first, ":") {
 		s.request(strings.TrimSuffix(first, ":"), s.word())
-	} else if !s.lead(first) && !s.inspect(first) {
+	} else if !s.leaderVerb(first) && !s.inspect(first) {
 		s.Fatalf("unknown verb")
 	}
 	if len(s.words)+len(s.options) > 0 {
@@ -182,25 +182,25 @@ func (s *script) propose(build func(*Entry)) {
 	}
 }
 
-// lead runs the verbs that a leader proposes of its own accord.
-func (s *script) lead(verb string) bool {
+// leaderVerb runs the verbs that a leader proposes of its own accord.
+func (s *script) leaderVerb(verb string) bool {
 	switch verb {
 	case "open":
 		s.propose(func(e *Entry) { e.OpenSession(SessionID(s.number(s.word())), s.word()) })
-	case "lapse":
+	case "expire-session":
 		s.propose(func(e *Entry) { e.ExpireSession(SessionID(s.number(s.word()))) })
 	case "time":
 		s.now = int64(s.number(s.word()))
 		s.propose(func(*Entry) {})
 	case "format":
 		s.format = format.Version(s.number(s.word()))
-	case "sweep":
+	case "cleanup":
 		s.propose(func(e *Entry) {
 			for range s.number(s.word()) {
 				e.Cleanup()
 			}
 		})
-	case "transferred":
+	case "forwarded":
 		s.propose(func(e *Entry) { e.Forwarded(s.route(), s.number(s.word())) })
 	case "deliver":
 		s.deliver()
@@ -278,7 +278,7 @@ func (s *script) inspect(verb string) bool {
 	switch verb {
 	case "show":
 		for _, q := range append(s.main.Queues.Stats(), s.main.Queues.SubscriptionStats()...) {
-			s.say("%s", figures(q))
+			s.say("%s", formatStats(q))
 		}
 	case "browse":
 		for _, r := range s.main.Queues.Browse(s.word(), 0, int(cmp.Or(s.amount("limit"), 100))) {
@@ -288,9 +288,9 @@ func (s *script) inspect(verb string) bool {
 		s.outboxes()
 	case "list", "details", "hours", "unfinished":
 		s.describe(verb)
-	case "job", "transits", "select", "selected", "topics":
+	case "job", "outbox-counts", "select", "selected", "topics":
 		s.account(verb)
-	case "errands":
+	case "abandoned":
 		doubts, committed := s.main.AbandonedTransactions()
 		for _, d := range doubts {
 			s.say("ask %d about %s", d.Coordinator, txName(d.Tx))
@@ -312,9 +312,9 @@ func (s *script) inspect(verb string) bool {
 		if at, ok := s.main.NextDue(); ok {
 			s.say("%d", at)
 		}
-	case "leg":
+	case "epoch":
 		s.say("%+v", s.main.Outboxes.TargetEpoch(s.route()))
-	case "ageing":
+	case "needs-cleanup":
 		s.say("%t", s.main.NeedsCleanup())
 	default:
 		return false
@@ -325,7 +325,7 @@ func (s *script) inspect(verb string) bool {
 	return true
 }
 
-func figures(q QueueStats) string {
+func formatStats(q QueueStats) string {
 	text := strings.Replace(q.Name, message.TemporaryPrefix, "~", 1)
 	if q.Topic != "" {
 		text = cmp.Or(q.Name, "private") + " on " + strings.Replace(q.Topic, message.TemporaryPrefix, "~", 1)

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/ordered"
 )
 
-// Selection is the messages that were ready or scheduled in one queue at one moment. It stays true
-// wherever they go in that queue, and on every replica, since it names them by where their bodies
-// are in the log. A message that arrives later lies beyond its ranges. One that was in process, or
-// in an unfinished transaction or an outbox, lies between them. So a backlog usually takes one range.
+// Selection is the messages that were ready or scheduled in one queue at one moment. It names them by the positions of
+// their bodies in the log, so it is the same on every replica, and stays right when they move within the queue. A
+// message that arrives later lies beyond its ranges. One that was with a consumer, in an unfinished transaction or in
+// an outbox lies between them. So a backlog usually takes one range.
 type Selection struct {
 	Queue  QueueID
 	Bodies []Range // in order
@@ -25,41 +27,39 @@ func (sel *Selection) Has(r Record) bool {
 // Inventory is the messages of some queues at one moment. Taking it does
 // not copy their backlogs, and entries may be applied while it is in use.
 type Inventory struct {
-	queues   map[QueueID]*inventoried
-	origins  map[Address]*inventoried
-	schedule ordered[scheduled]
-	outboxes []ordered[OutboxEntry]
+	queues   map[QueueID]*queueInventory
+	origins  map[Address]*queueInventory
+	schedule ordered.Set[queuedRecord]
+	outboxes []ordered.Set[OutboxEntry]
 }
 
-type inventoried struct {
-	ready ordered[Record]
+type queueInventory struct {
+	ready ordered.Set[Record]
 	// away is the bodies of the messages that are not waiting in the queue, and may be later.
 	away []uint64
 }
 
 // Inventory captures the queues that Queues.At has just given.
 func (s *State) Inventory(ids []QueueID) *Inventory {
-	inv := &Inventory{queues: map[QueueID]*inventoried{}, origins: map[Address]*inventoried{}, schedule: s.schedule.freeze()}
+	inv := &Inventory{queues: map[QueueID]*queueInventory{}, origins: map[Address]*queueInventory{}, schedule: s.store.schedule.Freeze()}
 	for _, id := range ids {
-		q := s.queues[id]
-		one := &inventoried{ready: q.ready.freeze()}
-		for _, c := range q.consumers {
-			for h := range c.held.all() {
-				one.away = append(one.away, h.Record.Body.position())
-			}
+		q := s.Queues.byID[id]
+		one := &queueInventory{ready: q.ready.Freeze()}
+		for _, h := range q.unacked() {
+			one.away = append(one.away, h.Record.Body.position())
 		}
 		inv.queues[id], inv.origins[q.address()] = one, one
 	}
-	for _, tx := range s.unfinished() {
+	for _, tx := range s.Clients.unfinishedTransactions() {
 		for _, m := range slices.Concat(tx.sends, tx.acks) {
 			if one := inv.queues[m.queue]; one != nil {
 				one.away = append(one.away, m.record.Body.position())
 			}
 		}
 	}
-	for _, box := range s.outboxes {
-		if box.has(func(from sender) bool { return from.reason.byOperator() }) {
-			inv.outboxes = append(inv.outboxes, box.letters.freeze())
+	for _, box := range s.Outboxes.byRoute {
+		if box.has(func(from entryGroup) bool { return from.reason.byOperator() }) {
+			inv.outboxes = append(inv.outboxes, box.entries.Freeze())
 		}
 	}
 	return inv
@@ -69,13 +69,13 @@ func (s *State) Inventory(ids []QueueID) *Inventory {
 func (inv *Inventory) Waiting() iter.Seq2[QueueID, Record] {
 	return func(yield func(QueueID, Record) bool) {
 		for id, one := range sorted(inv.queues) {
-			for r := range one.ready.all() {
+			for r := range one.ready.All() {
 				if !yield(id, r) {
 					return
 				}
 			}
 		}
-		for m := range inv.schedule.all() {
+		for m := range inv.schedule.All() {
 			if inv.queues[m.queue] != nil && !yield(m.queue, m.record) {
 				return
 			}
@@ -86,9 +86,9 @@ func (inv *Inventory) Waiting() iter.Seq2[QueueID, Record] {
 // Selections returns those of the queues that have waiting records, oldest queue first. It may be called once.
 func (inv *Inventory) Selections() (all []Selection) {
 	for i := range inv.outboxes {
-		for letter := range inv.outboxes[i].all() {
-			if one := inv.origins[letter.Origin]; one != nil && letter.Reason.byOperator() {
-				one.away = append(one.away, letter.Record.Body.position())
+		for entry := range inv.outboxes[i].All() {
+			if one := inv.origins[entry.Origin]; one != nil && entry.Reason.byOperator() {
+				one.away = append(one.away, entry.Record.Body.position())
 			}
 		}
 	}

@@ -2,10 +2,10 @@ package state
 
 import (
 	"hash/fnv"
-	"iter"
 	"math/bits"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/dedup"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -45,7 +45,7 @@ type Send struct {
 	CanWait bool
 	// Unwatched says that the sender does not wait for the outcome, so a refusal is counted as a drop.
 	Unwatched bool
-	// NoSpace and Duplicate mean that the leader left Data out; see Refuse and Screen.
+	// NoSpace and Duplicate mean that the leader left Data out; see StripData and StripDuplicate.
 	NoSpace, Duplicate bool
 
 	// Data is the stored message, or its start if Chunk commands have brought the rest.
@@ -71,7 +71,7 @@ const (
 	hasGroup
 	hasTransaction
 	hasNumbering
-	hasTransfer
+	hasForward
 	hasClientID
 	hasCanWait
 	hasNoSpace
@@ -93,10 +93,10 @@ func (*Send) kind() byte { return kindSend }
 func (c *Send) append(dst []byte) []byte {
 	parts := partIf(c.Expires != 0 || c.Due != 0, hasTimes) | partIf(c.Group != 0, hasGroup) |
 		partIf(c.Transaction != 0, hasTransaction) | partIf(c.Numbering.Sequence != 0, hasNumbering) |
-		partIf(c.Forward.Position != 0, hasTransfer) | partIf(c.ClientID != "", hasClientID) |
+		partIf(c.Forward.Position != 0, hasForward) | partIf(c.ClientID != "", hasClientID) |
 		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate) |
 		partIf(c.Unwatched, hasUnwatched) | partIf(c.DuplicateID != DuplicateID{}, hasDuplicateID)
-	dst = codec.AppendWord(append(appendDestination(dst, c.Destination), c.Priority), c.Fingerprint)
+	dst = codec.AppendWord(append(c.Destination.Append(dst), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
 		dst = codec.AppendInt(codec.AppendInt(dst, c.Expires), c.Due)
@@ -110,29 +110,29 @@ func (c *Send) append(dst []byte) []byte {
 	if parts&hasNumbering != 0 {
 		dst = c.Numbering.append(dst)
 	}
-	if parts&hasTransfer != 0 {
+	if parts&hasForward != 0 {
 		dst = c.Forward.append(dst)
 	}
 	if parts&hasClientID != 0 {
 		dst = codec.AppendString(dst, c.ClientID)
 	}
 	if parts&hasDuplicateID != 0 {
-		dst = digest(c.DuplicateID).append(dst)
+		dst = dedup.Digest(c.DuplicateID).Append(dst)
 	}
 	return append(dst, c.Data...)
 }
 
 func (c *Send) read(r *codec.Reader) {
-	c.Destination, c.Priority, c.Fingerprint = rereadDestination(r, c.Destination.Name), r.Byte(), r.Word()
+	c.Destination, c.Priority, c.Fingerprint = message.RereadDestination(r, c.Destination.Name), r.Byte(), r.Word()
 	parts := r.Uint()
 	if c.Priority >= Priorities || parts > allSendParts {
 		r.Fail("bad priority or flags")
 	}
-	if bits.OnesCount64(parts&(hasTransaction|hasNumbering|hasTransfer)) > 1 {
-		r.Fail("a send is at most one of transacted, numbered and transferred")
+	if bits.OnesCount64(parts&(hasTransaction|hasNumbering|hasForward)) > 1 {
+		r.Fail("a send is at most one of transacted, numbered and forwarded")
 	}
-	if parts&hasCanWait != 0 && parts&(hasTransaction|hasTransfer) != 0 {
-		r.Fail("a transacted or transferred send cannot wait")
+	if parts&hasCanWait != 0 && parts&(hasTransaction|hasForward) != 0 {
+		r.Fail("a transacted or forwarded send cannot wait")
 	}
 	if parts&hasTimes != 0 {
 		c.Expires, c.Due = r.Int(), r.Int()
@@ -146,9 +146,9 @@ func (c *Send) read(r *codec.Reader) {
 	if parts&hasNumbering != 0 {
 		c.Numbering = readNumbering(r)
 	}
-	if parts&hasTransfer != 0 {
-		if c.Forward = readTransfer(r); c.Forward.Position == 0 || !c.address().Receives() {
-			r.Fail("a transfer needs a position and a lasting destination")
+	if parts&hasForward != 0 {
+		if c.Forward = readForward(r); c.Forward.Position == 0 || !c.address().Receives() {
+			r.Fail("a forwarded send needs a position and a lasting destination")
 		}
 	}
 	if parts&hasClientID != 0 {
@@ -156,8 +156,8 @@ func (c *Send) read(r *codec.Reader) {
 	}
 	if parts&hasDuplicateID != 0 {
 		r.Require(format.V2)
-		if c.DuplicateID = DuplicateID(readDigest(r)); c.DuplicateID == (DuplicateID{}) || parts&hasTransfer != 0 {
-			r.Fail("a duplicate ID is not zero, and not for a transfer")
+		if c.DuplicateID = DuplicateID(dedup.ReadDigest(r)); c.DuplicateID == (DuplicateID{}) || parts&hasForward != 0 {
+			r.Fail("a duplicate ID is not zero, and not for a forwarded send")
 		}
 	}
 	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
@@ -175,7 +175,7 @@ func (c *Chunk) append(dst []byte) []byte { return append(dst, c.Data...) }
 func (c *Chunk) read(r *codec.Reader)     { c.Data = r.Next(r.Len()) }
 
 func (c *Chunk) apply(s *State, call invocation) Result {
-	s.noteUnread(call.tail(len(c.Data)), readNothing)
+	s.Bodies.noteUnread(call.tail(len(c.Data)), readNothing)
 	if len(call.conn.chunks) <= maxChunks {
 		call.conn.chunks = append(call.conn.chunks, call.tail(len(c.Data)))
 	}
@@ -198,37 +198,12 @@ func (c *Send) AppendWithHead(dst []byte, handle uint64, m *message.Message) []b
 // AppendSend encodes the commands that store m, with c saying where and how:
 // one Send, after as many Chunks as m needs.
 func AppendSend(commands [][]byte, handle uint64, c Send, m *message.Message) [][]byte {
-	room := min(len(m.Body), max(ChunkSize-m.HeadSize(), 0))
-	first := c.AppendWithHead(make([]byte, 0, c.SizeWith(m)-len(m.Body)+room), handle, m)
-	for rest := m.Body[room:]; len(rest) > 0; {
+	inFirst := min(len(m.Body), max(ChunkSize-m.HeadSize(), 0))
+	first := c.AppendWithHead(make([]byte, 0, c.SizeWith(m)-len(m.Body)+inFirst), handle, m)
+	for rest := m.Body[inFirst:]; len(rest) > 0; {
 		n := min(len(rest), ChunkSize)
 		commands = append(commands, AppendCommand(make([]byte, 0, n+16), handle, &Chunk{Data: rest[:n]}))
 		rest = rest[n:]
 	}
-	return append(commands, append(first, m.Body[:room]...))
-}
-
-// FedBy yields the queues that an encoded command may put a ready message in,
-// so that a leader can deliver it in the same entry.
-func (x *Queues) FedBy(command []byte) iter.Seq[QueueID] {
-	s := (*State)(x)
-	return func(yield func(QueueID) bool) {
-		r := codec.NewReader(command)
-		if r.Byte() != kindSend {
-			return
-		}
-		r.Uint()
-		kind, name := message.DestinationKind(r.Byte()), r.Bytes()
-		if kind == message.Queue {
-			if q := s.named[string(name)]; q != nil {
-				yield(q.id)
-			}
-			return
-		}
-		for q := range s.subscribers(message.Destination{Kind: kind, Name: string(name)}) {
-			if !yield(q.id) {
-				return
-			}
-		}
-	}
+	return append(commands, append(first, m.Body[:inFirst]...))
 }

@@ -5,14 +5,13 @@ import "slices"
 // SessionID names one node's session with the partition. Leaders pick it at random.
 type SessionID uint64
 
-// session is a node's ordered channel of commands, and owns what its clients hold.
+// session is one node's numbered sequence of commands. It owns the connections of that node's clients.
 type session struct {
 	id          SessionID
 	node        string
 	applied     uint64
 	results     []KeptResult
 	connections map[uint64]*connection // by handle
-	consumers   map[uint64]*consumer
 }
 
 // KeptResult is a result that its node may not have yet.
@@ -34,45 +33,43 @@ func (sess *session) confirm(sequence uint64) {
 	}
 }
 
-func (s *State) openSession(id SessionID, node string) {
-	for other, sess := range sorted(s.sessions) {
+func (cl *Clients) openSession(id SessionID, node string) {
+	for other, sess := range sorted(cl.sessions) {
 		if sess.node == node || other == id {
-			s.endSession(other)
+			cl.endSession(other)
 		}
 	}
-	s.sessions[id] = newSession(id, node)
+	cl.sessions[id] = newSession(id, node)
 }
 
 func newSession(id SessionID, node string) *session {
-	return &session{id: id, node: node, connections: map[uint64]*connection{}, consumers: map[uint64]*consumer{}}
+	return &session{id: id, node: node, connections: map[uint64]*connection{}}
 }
 
-func (s *State) endSession(id SessionID) {
-	sess := s.sessions[id]
+func (cl *Clients) endSession(id SessionID) {
+	sess := cl.sessions[id]
 	if sess == nil {
 		return
 	}
 	for _, conn := range sorted(sess.connections) {
-		s.disconnect(conn)
+		cl.disconnect(conn)
 	}
-	delete(s.sessions, id)
-	s.observer.SessionEnded(id)
+	delete(cl.sessions, id)
+	cl.env.observer.SessionEnded(id)
 }
 
 // Sessions returns the open sessions.
-func (x *Clients) Sessions() []SessionID {
-	s := (*State)(x)
-	ids := make([]SessionID, 0, len(s.sessions))
-	for id := range sorted(s.sessions) {
+func (cl *Clients) Sessions() []SessionID {
+	ids := make([]SessionID, 0, len(cl.sessions))
+	for id := range sorted(cl.sessions) {
 		ids = append(ids, id)
 	}
 	return ids
 }
 
 // Progress returns how far a session's commands are applied and the results that are kept.
-func (x *Clients) Progress(id SessionID) (applied uint64, kept []KeptResult, ok bool) {
-	s := (*State)(x)
-	sess := s.sessions[id]
+func (cl *Clients) Progress(id SessionID) (applied uint64, kept []KeptResult, ok bool) {
+	sess := cl.sessions[id]
 	if sess == nil {
 		return 0, nil, false
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/ordered"
 )
 
 // RedeliveryLimit is the default of redelivery_limit.
@@ -19,7 +20,7 @@ const (
 	Consumed Disposition = iota + 1
 	// Unseen: no application saw it, so it goes back unmarked.
 	Unseen
-	// Interrupted: it may have been seen, and its return is not its fault.
+	// Interrupted: it may have been seen, and its return does not count as a failure.
 	Interrupted
 	// Failed: it was seen and not processed, which counts towards redelivery_limit.
 	Failed
@@ -28,9 +29,9 @@ const (
 	// Undeliverable: the client gave up on it.
 	Undeliverable
 
-	// The rest are not a consumer's to give.
+	// A consumer cannot give the next five.
 
-	// Overflowed: drop_oldest pushed it out.
+	// Overflowed: drop_oldest removed it.
 	Overflowed
 	// Shed: it was transient, and its queue fell idle.
 	Shed
@@ -39,7 +40,7 @@ const (
 	Moved
 	Redriven
 
-	// These are a node's to give, for deliveries that failed at once. See Suspicion.
+	// A node gives these when several deliveries have failed together. See Suspicion.
 
 	// Suspected: its consumer died or hung, and may not have seen it.
 	Suspected
@@ -56,8 +57,12 @@ func Onwards(first uint64) Range { return Range{First: first, Last: math.MaxUint
 
 var everything = []Range{Onwards(0)}
 
-// Settle ends deliveries, named by their numbers. Consuming one that has
-// already ended answers Stale, and dooms the transaction if there is one.
+// byOperator reports whether a message that left its queue for this reason is on its way to another, and is not a dead
+// entry.
+func (d Disposition) byOperator() bool { return d == Moved || d == Redriven }
+
+// Settle ends deliveries, named by their numbers. Consuming one that has already ended answers Stale, and makes the
+// transaction, if there is one, roll back.
 type Settle struct {
 	Consumer    uint64
 	Disposition Disposition
@@ -93,8 +98,8 @@ func (c *Settle) apply(s *State, call invocation) Result {
 		named += min(g.Last-g.First, math.MaxUint32) + 1
 	}
 	if target := call.conn.consumers[c.Consumer]; target != nil {
-		settled = s.settle(target, c.Deliveries, c.Disposition, tx)
-		s.reapConsumer(target)
+		settled = s.Consumers.settle(target, c.Deliveries, c.Disposition, tx)
+		s.Consumers.removeIfDone(target)
 	}
 	if c.Disposition == Consumed && settled != named {
 		return Result{Status: tx.doom(Stale)}
@@ -102,44 +107,24 @@ func (c *Settle) apply(s *State, call invocation) Result {
 	return Result{}
 }
 
-func (s *State) settle(c *consumer, deliveries []Range, how Disposition, tx *transaction) (settled uint64) {
+func (cs *Consumers) settle(c *consumer, deliveries []Range, how Disposition, tx *transaction) (settled uint64) {
 	for _, g := range deliveries {
 		for {
-			h, ok := c.held.ceiling(key{minor: g.First})
+			h, ok := c.unacked.Ceiling(ordered.Key{Minor: g.First})
 			if !ok || h.Number > g.Last {
 				break
 			}
-			c.unhold(h)
-			if tx == nil {
-				s.untie(c.queue, h.Record)
+			c.removeUnacked(h)
+			if tx != nil {
+				tx.acks = append(tx.acks, queuedRecord{queue: c.queue.id, record: h.Record})
+			} else {
+				cs.store.unpinGroup(c.queue, h.Record)
+				cs.store.dispose(c.queue, h.Record, how)
 			}
-			s.dispose(c.queue, h.Record, how, tx)
 			settled++
 		}
 	}
 	return settled
-}
-
-// dispose decides what becomes of a record that is neither ready nor held.
-func (s *State) dispose(q *queue, r Record, how Disposition, tx *transaction) {
-	switch {
-	case tx != nil:
-		tx.acks = append(tx.acks, scheduled{queue: q.id, record: r})
-	case how == Consumed:
-		q.totals.Acknowledged++
-		s.discard(q, r)
-	case q.deleted:
-		s.discard(q, r)
-	case how.shared():
-		s.shareFailure(q, r, how)
-	case q.target(how) == q.address().Destination:
-		// There is nowhere further to send it.
-		s.requeue(q, r, how)
-	case how == Expired || how == Undeliverable || how == Failed && s.exhausted(q, r):
-		s.deadLetter(q, r, how)
-	default:
-		s.requeue(q, r, how)
-	}
 }
 
 // LateAck acknowledges messages by their IDs' fingerprints, for a client whose
@@ -155,7 +140,7 @@ type LateAck struct {
 func (*LateAck) kind() byte { return kindLateAck }
 
 func (c *LateAck) append(dst []byte) []byte {
-	return appendList(codec.AppendString(codec.AppendString(dst, c.Queue), c.Subscription), c.Fingerprints, appendWord)
+	return codec.AppendList(codec.AppendString(codec.AppendString(dst, c.Queue), c.Subscription), c.Fingerprints, codec.AppendWord)
 }
 
 func (c *LateAck) read(r *codec.Reader) {
@@ -163,35 +148,35 @@ func (c *LateAck) read(r *codec.Reader) {
 }
 
 func (c *LateAck) apply(s *State, call invocation) Result {
-	q := s.subscriptions[c.Subscription]
+	q := s.Queues.byKey[c.Subscription]
 	if c.Queue != "" {
-		q = s.named[c.Queue]
+		q = s.Queues.byName[c.Queue]
 	}
 	var result Result
 	for _, fingerprint := range c.Fingerprints {
-		if q != nil && !s.consumeReturned(call.conn, q, fingerprint) {
+		if q != nil && !s.Consumers.consumeReturned(call.conn, q, fingerprint) {
 			result.Status = Stale
 		}
 	}
 	return result
 }
 
-// consumeReturned consumes the first returned message with a fingerprint that
-// is within conn's reach. It reports false if there are some and none is.
-func (s *State) consumeReturned(conn *connection, q *queue, fingerprint uint64) bool {
+// consumeReturned consumes the first returned message with a fingerprint that is ready or with one of conn's consumers.
+// It reports false if there are such messages, but all are elsewhere.
+func (cs *Consumers) consumeReturned(conn *connection, q *queue, fingerprint uint64) bool {
 	gone := true
-	for at := range q.returned.from(key{major: fingerprint}) {
+	for at := range q.returned.From(ordered.Key{Major: fingerprint}) {
 		if at.fingerprint != fingerprint {
 			break
 		}
-		if r, ready := q.ready.get(at.place.key()); ready {
-			s.takeReady(q, r)
-			s.dispose(q, r, Consumed, nil)
+		if r, ready := q.ready.Get(at.sortKey.OrderKey()); ready {
+			cs.store.takeReady(q, r)
+			cs.store.dispose(q, r, Consumed)
 			return true
 		}
-		if holder := s.consumer(at.consumer); at.number != 0 && holder.conn == conn {
-			s.settle(holder, []Range{{First: at.number, Last: at.number}}, Consumed, nil)
-			s.reapConsumer(holder)
+		if holder := cs.byKey[at.consumer]; at.number != 0 && holder.conn == conn {
+			cs.settle(holder, []Range{{First: at.number, Last: at.number}}, Consumed, nil)
+			cs.removeIfDone(holder)
 			return true
 		}
 		gone = false

@@ -2,15 +2,16 @@ package state
 
 import (
 	"bufio"
-	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
 	"io"
 	"iter"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/dedup"
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/ordered"
 )
 
 // A snapshot is a version byte and then frames, each a varint length and its
@@ -26,28 +27,28 @@ type Snapshot struct {
 	head     []byte
 	sections []byte
 	headRefs []Ref
-	ready    []ordered[Record]
-	schedule ordered[scheduled]
-	outboxes []ordered[OutboxEntry]
-	keys     []iter.Seq[remembered]
+	ready    []ordered.Set[Record]
+	schedule ordered.Set[queuedRecord]
+	outboxes []ordered.Set[OutboxEntry]
+	keys     []iter.Seq[[]dedup.Entry]
 }
 
 // Snapshot captures the state. Entries may be applied while the result is in use.
 func (s *State) Snapshot() *Snapshot {
-	w := headWriter{}
-	w.state(s)
+	head := headCoder{s: s}
+	head.state()
 	snap := &Snapshot{
-		version: max(s.entryVersion, format.V2), head: w.data, headRefs: w.refs, schedule: s.schedule.freeze(),
+		version: max(s.env.version, format.V2), head: head.out, headRefs: head.refs, schedule: s.store.schedule.Freeze(),
 		sections: codec.AppendSections(nil, sections, s),
 	}
-	for _, q := range sorted(s.queues) {
-		snap.ready = append(snap.ready, q.ready.freeze())
+	for _, q := range sorted(s.Queues.byID) {
+		snap.ready = append(snap.ready, q.ready.Freeze())
 	}
-	for _, box := range sortedBy(s.outboxes, compareRoutes) {
-		snap.outboxes = append(snap.outboxes, box.letters.freeze())
+	for _, box := range sortedBy(s.Outboxes.byRoute, compareRoutes) {
+		snap.outboxes = append(snap.outboxes, box.entries.Freeze())
 	}
-	for _, p := range sortedBy(s.policies, compareDestinations) {
-		snap.keys = append(snap.keys, p.keys.freeze())
+	for _, p := range sortedBy(s.Policies.byDestination, message.Destination.Compare) {
+		snap.keys = append(snap.keys, p.keys.Freeze())
 	}
 	return snap
 }
@@ -63,21 +64,21 @@ func (snap *Snapshot) EachRef(yield func(Ref) bool) {
 		}
 	}
 	for i := range snap.ready {
-		for _, b := range snap.ready[i].blocks {
-			for n := range b.items {
-				if !yield(b.items[n].Body) {
+		for records := range snap.ready[i].Blocks() {
+			for n := range records {
+				if !yield(records[n].Body) {
 					return
 				}
 			}
 		}
 	}
-	for m := range snap.schedule.all() {
+	for m := range snap.schedule.All() {
 		if !yield(m.record.Body) {
 			return
 		}
 	}
 	for i := range snap.outboxes {
-		for d := range snap.outboxes[i].all() {
+		for d := range snap.outboxes[i].All() {
 			if !yield(d.Record.Body) {
 				return
 			}
@@ -93,17 +94,24 @@ func (snap *Snapshot) Write(out io.Writer) error {
 	writeFrame(w, snap.head)
 	var frame []byte
 	for i := range snap.ready {
-		frame = writeRecords(w, &snap.ready[i], frame[:0])
+		frame = writeList(w, frame, snap.ready[i].Blocks(), (*Record).append)
 	}
-	writeItems(w, snap.schedule.all(), scheduled.append)
+	frame = writeList(w, frame, snap.schedule.Blocks(), (*queuedRecord).append)
 	for i := range snap.outboxes {
-		writeItems(w, snap.outboxes[i].all(), OutboxEntry.append)
+		frame = writeList(w, frame, snap.outboxes[i].Blocks(), (*OutboxEntry).append)
 	}
 	for i := range snap.keys {
-		writeItems(w, snap.keys[i], remembered.append)
+		frame = writeList(w, frame, snap.keys[i], (*dedup.Entry).Append)
 	}
 	writeFrame(w, snap.sections)
 	return w.Flush()
+}
+
+// DistinctRefs is Refs in the log's order, without repeats.
+func (snap *Snapshot) DistinctRefs() []Ref {
+	refs := snap.Refs()
+	slices.SortFunc(refs, compareRefs)
+	return slices.Compact(refs)
 }
 
 // Digest is equal on two replicas exactly when their states are.
@@ -118,29 +126,13 @@ func writeFrame(w *bufio.Writer, frame []byte) {
 	_, _ = w.Write(frame)
 }
 
-func writeItems[T any](w *bufio.Writer, items iter.Seq[T], appendOne func(T, []byte) []byte) {
-	var frame []byte
+// writeList writes the items of one long list. It takes them in blocks and by pointer, because copies would take most
+// of the time for a large backlog. frame is a buffer to use again, and so is the result.
+func writeList[T any](w *bufio.Writer, frame []byte, blocks iter.Seq[[]T], appendOne func(*T, []byte) []byte) []byte {
 	n := 0
-	for item := range items {
-		frame = appendOne(item, frame)
-		if n++; n%frameItems == 0 {
-			writeFrame(w, frame)
-			frame = frame[:0]
-		}
-	}
-	if len(frame) > 0 {
-		writeFrame(w, frame)
-	}
-	writeFrame(w, nil)
-}
-
-// writeRecords is writeItems without the copies and indirect calls, which take
-// most of a backlog's time. It returns the buffer that it was given.
-func writeRecords(w *bufio.Writer, records *ordered[Record], frame []byte) []byte {
-	n := 0
-	for _, b := range records.blocks {
-		for i := range b.items {
-			frame = appendRecord(frame, &b.items[i])
+	for items := range blocks {
+		for i := range items {
+			frame = appendOne(&items[i], frame)
 			if n++; n%frameItems == 0 {
 				writeFrame(w, frame)
 				frame = frame[:0]
@@ -151,58 +143,5 @@ func writeRecords(w *bufio.Writer, records *ordered[Record], frame []byte) []byt
 		writeFrame(w, frame)
 	}
 	writeFrame(w, nil)
-	return frame
-}
-
-func (ref Ref) append(dst []byte) []byte {
-	return codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, ref.Index), uint64(ref.Offset)), uint64(ref.Length))
-}
-
-func compareRefs(a, b Ref) int {
-	return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Length, b.Length))
-}
-
-func (r Record) append(dst []byte) []byte { return appendRecord(dst, &r) }
-
-// appendRecord makes room once, since a snapshot has millions.
-func appendRecord(dst []byte, r *Record) []byte {
-	const longest = 3 + 8 + 7*binary.MaxVarintLen64
-	start := len(dst)
-	dst = slices.Grow(dst, longest)
-	p := (*[longest]byte)(dst[start : start+longest])
-	put := func(n int, v uint64) int {
-		for ; v >= 0x80; n, v = n+1, v>>7 {
-			p[n] = byte(v) | 0x80
-		}
-		p[n] = byte(v)
-		return n + 1
-	}
-	p[0] = byte(r.SortKey.Level())
-	n := put(put(put(put(1, r.SortKey.Serial()), r.Body.Index), uint64(r.Body.Offset)), uint64(r.Body.Length))
-	binary.BigEndian.PutUint64(p[n:], r.Fingerprint)
-	n = put(put(put(n+8, uint64(r.Expires<<1^r.Expires>>63)), uint64(r.Group)), uint64(r.Deliveries))
-	p[n], p[n+1] = r.Failures, r.flags
-	return dst[:start+n+2]
-}
-
-func (m scheduled) append(dst []byte) []byte {
-	return m.record.append(codec.AppendUint(codec.AppendInt(dst, m.due), uint64(m.queue)))
-}
-
-func (d OutboxEntry) append(dst []byte) []byte {
-	dst = d.Record.append(d.Origin.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)))
-	return codec.AppendInt(codec.AppendUint(dst, uint64(d.Job)), d.Due)
-}
-
-func (d digest) append(dst []byte) []byte {
-	return codec.AppendWord(codec.AppendWord(dst, d.high), d.low)
-}
-
-func (k remembered) append(dst []byte) []byte {
-	return codec.AppendInt(k.digest.append(dst), k.at)
-}
-
-func (k stagedKey) append(dst []byte) []byte {
-	dst = codec.AppendCount(codec.AppendCount(k.keys.configured.append(appendDestination(dst, k.destination)), k.first), k.copies)
-	return k.keys.given.append(dst)
+	return frame[:0]
 }

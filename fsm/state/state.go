@@ -1,178 +1,153 @@
 package state
 
 import (
-	"cmp"
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/format"
-	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// State is one partition's replicated state.
+// State is one partition's replicated state. It connects the parts, and runs what needs several of them.
 type State struct {
-	Bodies       *Bodies
-	Policies     *Policies
-	Queues       *Queues
-	Consumers    *Consumers
 	Clients      *Clients
-	Outboxes     *Outboxes
 	Transactions *Transactions
-	observer     Observer
-	history      *chronicle // nil unless Remember was called; not part of a snapshot
+	Consumers    *Consumers
+	Outboxes     *Outboxes
+	Queues       *Queues
+	Policies     *Policies
+	Bodies       *Bodies
 
-	// entryVersion is that of the entry being applied. An entry keeps the meaning that its
-	// version gave it, so a change to what an existing command does depends on this.
-	entryVersion format.Version
+	store       *messageStore
+	inbox       *inbox
+	temporaries *temporaries
+	arrivals    *arrivals
+	env         *env
 
-	now       int64  // the latest entry's time, in epoch milliseconds
-	sweeps    uint64 // a coarse clock that no wall-clock jump can move
-	serial    uint64 // the last one used in a Place
-	lastQueue QueueID
-	marks     []mark // oldest first
-
-	sessions map[SessionID]*session
-	clients  map[uint64]*client
-	claims   map[string]*claim
-
-	queues        map[QueueID]*queue
-	named         map[string]*queue   // point-to-point queues
-	subscriptions map[string]*queue   // by key; private subscriptions have none
-	topics        map[string][]*queue // subscriptions by exact topic, oldest first
-	wildcards     []*queue            // oldest first
-	temporaries   map[message.Destination]uint64
-	namesakes     namesakes
-
-	policies   map[message.Destination]*policy
-	pessimists int // how many of them are pessimistic
-	retired    map[message.Destination]retirement
-	lapsed     uint64 // the highest version that has left retired
-
-	suspended   []string // the suspended topics, in order
-	suspensions uint64   // counts the changes of that; not part of a snapshot
-	topicNotes  ordered[topicNote]
-
-	alarms       ordered[alarm]
-	moreFailures map[SortKey]int64 // beyond what a record can count
-	schedule     ordered[scheduled]
-	expiries     ordered[expiry]
-	clearing     ordered[QueueID] // deleted queues that still have a backlog
-	chunked      map[Ref]*chunkedBody
-
-	outboxes    map[Route]*outbox
-	transferred map[inlet]receipt
-	jobs        map[JobID]*job
-
-	prepared   map[TxID]*transaction
-	decisions  map[TxID]*decision
-	tombstones map[TxID]uint64 // aborted on request, with the sweep when
-	globals    map[string]*global
-	enlisted   map[TxID]struct{}
-	concluded  map[string]conclusion
-
-	// These last for one entry.
-	spent   effort
+	// These spare each Send an allocation.
 	targets []*queue
-	cold    []uint64
-	unread  []unread
-	scratch message.Message
 	decoder Decoder
 }
 
-// effort counts the records that one entry has dealt with, where their number has a bound.
-type effort struct{ pushedOut, discarded, searched, expired int }
-
 // New returns an empty state.
 func New() *State {
-	s := &State{
-		observer:      unobserved{},
-		entryVersion:  format.V2,
-		sessions:      map[SessionID]*session{},
-		clients:       map[uint64]*client{},
-		claims:        map[string]*claim{},
-		queues:        map[QueueID]*queue{},
-		named:         map[string]*queue{},
-		subscriptions: map[string]*queue{},
-		topics:        map[string][]*queue{},
-		temporaries:   map[message.Destination]uint64{},
-		namesakes:     newNamesakes(),
-		chunked:       map[Ref]*chunkedBody{},
-		policies:      map[message.Destination]*policy{},
-		retired:       map[message.Destination]retirement{},
-		moreFailures:  map[SortKey]int64{},
-		outboxes:      map[Route]*outbox{},
-		transferred:   map[inlet]receipt{},
-		jobs:          map[JobID]*job{},
-		prepared:      map[TxID]*transaction{},
-		decisions:     map[TxID]*decision{},
-		tombstones:    map[TxID]uint64{},
-		globals:       map[string]*global{},
-		enlisted:      map[TxID]struct{}{},
-		concluded:     map[string]conclusion{},
-	}
-	s.Bodies = (*Bodies)(s)
-	s.Policies = (*Policies)(s)
-	s.Queues = (*Queues)(s)
-	s.Consumers = (*Consumers)(s)
-	s.Clients = (*Clients)(s)
-	s.Outboxes = (*Outboxes)(s)
-	s.Transactions = (*Transactions)(s)
+	e := &env{version: format.V2, observer: NopObserver{}}
+	s := &State{env: e, arrivals: &arrivals{env: e}, temporaries: newTemporaries(e), inbox: newInbox(e), Bodies: newBodies(), Policies: newPolicies(e)}
+	s.Queues = newQueues(e, s.arrivals, s.temporaries, s.Policies)
+	s.Outboxes = newOutboxes(e, s.Bodies, s.Queues)
+	s.store = newMessageStore(e, s.arrivals, s.Bodies, s.Queues, s.Outboxes)
+	s.Consumers = newConsumers(e, s.Bodies, s.Queues, s.store)
+	s.Transactions = newTransactions(e, s.Bodies, s.Policies, s.Queues, s.store)
+	s.Clients = newClients(e, s.temporaries, s.Queues, s.Consumers, s.Transactions)
 	return s
-}
-
-// Observer learns, in log order, what applying entries did. It must not change the state.
-type Observer interface {
-	// Applied reports the result of a session's command.
-	Applied(session SessionID, sequence uint64, command Command, result Result)
-	// Operated reports the result of a leader's own operation.
-	Operated(token uint64, result Result)
-	// Delivered reports that a consumer now holds a message.
-	Delivered(consumer ConsumerKey, holding Unacked)
-	// SessionEnded reports that a session expired or was replaced.
-	SessionEnded(session SessionID)
-	// ConsumerClosed reports that a consumer takes no more deliveries.
-	ConsumerClosed(consumer ConsumerKey)
-	// Deliverable reports that a queue may have something new to deliver.
-	Deliverable(queue QueueID)
-	// Requeued reports that a message is ready again at an old place.
-	Requeued(queue QueueID, place SortKey)
-	// WorkPending reports that an outbox or AbandonedTransactions may have something new.
-	WorkPending()
 }
 
 // Observe sets the observer; nil removes it.
 func (s *State) Observe(o Observer) {
 	if o == nil {
-		o = unobserved{}
+		o = NopObserver{}
 	}
-	s.observer = o
+	s.env.observer = o
 }
 
-type unobserved struct{}
+// Version is the version of the last Configure or Delete of a destination.
+type Version struct {
+	Number  uint64
+	Deleted bool
+}
 
-func (unobserved) Applied(SessionID, uint64, Command, Result) {}
-func (unobserved) Operated(uint64, Result)                    {}
-func (unobserved) Delivered(ConsumerKey, Unacked)             {}
-func (unobserved) SessionEnded(SessionID)                     {}
-func (unobserved) ConsumerClosed(ConsumerKey)                 {}
-func (unobserved) Deliverable(QueueID)                        {}
-func (unobserved) Requeued(QueueID, SortKey)                  {}
-func (unobserved) WorkPending()                               {}
+// Time returns the time of the latest entry, in epoch milliseconds.
+func (s *State) Time() int64 { return s.env.now }
 
-// sorted walks a map in key order. The loop body may delete entries.
-func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }
+// advance moves time forward, never back, and handles what has come due.
+func (s *State) advance(now int64) {
+	if now/hourMillis > s.env.now/hourMillis {
+		s.Queues.closeHour(now)
+	}
+	s.env.now = max(s.env.now, now)
+	s.store.clearDeleted()
+	s.Consumers.failOverdue()
+	s.store.releaseDue()
+	s.store.expireDue()
+}
 
-func sortedBy[K comparable, V any](m map[K]V, compare func(a, b K) int) iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) {
-		for _, k := range slices.SortedFunc(maps.Keys(m), compare) {
-			if v, ok := m[k]; ok && !yield(k, v) {
+// NextDue returns the time at which an entry, even an empty one, would release, expire, fail or discard a message.
+func (s *State) NextDue() (at int64, ok bool) {
+	if s.store.clearing.Len() > 0 {
+		return 0, true
+	}
+	if m, delayed := s.store.schedule.First(); delayed {
+		at, ok = m.due, true
+	}
+	if e, expiring := s.store.expiries.First(); expiring && (!ok || e.at < at) {
+		at, ok = e.at, true
+	}
+	if a, set := s.Consumers.ackTimers.First(); set && (!ok || a.at < at) {
+		at, ok = a.at, true
+	}
+	return at, ok
+}
+
+// cleanup forgets what is remembered for a limited time and has passed it.
+func (s *State) cleanup() {
+	s.env.cleanups++
+	s.temporaries.cleanup()
+	s.Clients.cleanup()
+	s.Policies.cleanup()
+	s.Outboxes.cleanup()
+	s.Transactions.cleanup()
+}
+
+// NeedsCleanup reports whether the state remembers anything that a later Cleanup would forget.
+func (s *State) NeedsCleanup() bool {
+	ts := s.Transactions
+	return len(s.temporaries.former)+len(s.Clients.byID)+len(s.Policies.tombstones)+len(s.Outboxes.jobs) > 0 ||
+		len(ts.prepared)+len(ts.decisions)+len(ts.aborted)+len(ts.xa)+len(ts.xaOutcomes) > 0 || s.Policies.DuplicateKeys() > 0
+}
+
+// Usage counts the messages in all queues, subscriptions and outboxes. One that several hold counts for each.
+func (s *State) Usage() (messages, bytes int64) {
+	for _, q := range s.Queues.byID {
+		messages, bytes = messages+int64(q.depth), bytes+int64(q.bytes)
+	}
+	for _, box := range s.Outboxes.byRoute {
+		messages, bytes = messages+int64(box.entries.Len()), bytes+int64(box.bytes)
+	}
+	return messages, bytes
+}
+
+// Messages counts the messages in lasting queues, durable subscriptions and outboxes.
+func (s *State) Messages() uint64 {
+	n := 0
+	for _, box := range s.Outboxes.byRoute {
+		n += box.entries.Len()
+	}
+	for _, q := range s.Queues.byID {
+		if q.lasting() {
+			n += q.depth
+		}
+	}
+	return uint64(n)
+}
+
+// Records yields every record that belongs to a queue, in no order: ready, scheduled, with a consumer, or sent or
+// acknowledged in an unfinished transaction. It leaves out the outboxes.
+func (s *State) Records(yield func(QueueID, Record) bool) {
+	others := slices.Collect(s.store.schedule.All())
+	for _, tx := range s.Clients.unfinishedTransactions() {
+		others = append(append(others, tx.sends...), tx.acks...)
+	}
+	for id, q := range s.Queues.byID {
+		for _, h := range q.unacked() {
+			others = append(others, queuedRecord{queue: id, record: h.Record})
+		}
+		for r := range q.ready.All() {
+			if !yield(id, r) {
 				return
 			}
 		}
 	}
-}
-
-func without[T comparable](list []T, item T) []T {
-	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+	for _, m := range others {
+		if s.Queues.byID[m.queue] != nil && !yield(m.queue, m.record) {
+			return
+		}
+	}
 }

@@ -1,153 +1,168 @@
 package state
 
 import (
-	"slices"
+	"math"
 
-	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/ordered"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-func (c *Send) apply(s *State, call invocation) Result {
-	conn := call.conn
-	parts := conn.chunks
-	conn.chunks = nil
-	if c.CanWait && slices.Contains(conn.blocked, c.Destination) {
-		// It might fit by now, and would overtake the send that did not.
-		return Result{Status: Blocked}
-	}
-	var status Status
-	switch {
-	case c.Forward.Position != 0:
-		status = s.receiveTransfer(c, func() Status { return c.store(s, call, parts) })
-	case c.Numbering.Sequence != 0:
-		status = s.storeOnce(conn.client, c, func() Status { return c.store(s, call, parts) })
-	default:
-		status = c.store(s, call, parts)
-	}
-	if status == Blocked {
-		conn.blocked = append(conn.blocked, c.Destination)
-	} else if c.Unwatched && status.CountedAsDropped() {
-		c.countRefusal(s, conn)
-	}
-	return Result{Status: status}
+// messageStore moves records into, within and out of queues. It keeps each queue's counters, and its own indexes, in
+// step with them: a record is in expiries exactly while it is ready and has a time to live.
+type messageStore struct {
+	env      *env
+	arrivals *arrivals
+	bodies   *Bodies
+	queues   *Queues
+	outboxes *Outboxes
+
+	schedule      ordered.Set[queuedRecord] // the delayed records of all queues, by due time
+	expiries      ordered.Set[expiry]
+	clearing      ordered.Set[QueueID] // deleted queues that still have waiting records
+	extraFailures map[SortKey]int64    // beyond the 255 that a record can count
 }
 
-// store puts a message in all the queues that it is for, or in none.
-func (c *Send) store(s *State, call invocation, parts []Ref) Status {
-	tx := call.conn.transaction(c.Transaction)
-	switch {
-	case len(parts) > maxChunks:
-		return tx.doom(Malformed)
-	case c.NoSpace || lacksData(parts):
-		return tx.doom(NoSpace)
-	case s.missing(c.Destination):
-		if tx != nil {
-			// As if the transaction had committed just before the destination went.
-			return OK
-		}
-		return NoDestination
-	case s.gone(c.Destination) && c.Transaction&WildcardSerial != 0:
-		return OK
-	case s.gone(c.Destination):
-		return tx.doom(Gone)
-	case c.Forward.Subscription != "" && s.entryVersion >= format.V2 && !s.Queues.Subscribed(c.address()):
-		// Its source takes it back, as it was.
-		return NoSubscription
-	}
-	targets, p := c.route(s, call.conn, s.targets[:0])
-	s.targets = targets
-	defer clear(targets)
-	size := uint64(len(c.Data))
-	for _, part := range parts {
-		size += uint64(part.Length)
-	}
-	var keys sendKeys
-	// A transferred message was accepted once already, and may well be coming back.
-	if c.Forward.Position == 0 {
-		if p.tooLarge(c.Data, size) {
-			return tx.doom(TooLarge)
-		}
-		if keys = s.keysOf(p, c); c.Duplicate || p.seenEither(keys, s.now) {
-			for _, q := range targets {
-				q.totals.Duplicates++
-			}
-			return OK
-		}
-	}
-	for _, q := range targets {
-		if status := s.admits(q, c, size); status == Full && c.Forward.Expendable {
+func newMessageStore(e *env, ar *arrivals, bs *Bodies, qs *Queues, ob *Outboxes) *messageStore {
+	return &messageStore{env: e, arrivals: ar, bodies: bs, queues: qs, outboxes: ob, extraFailures: map[SortKey]int64{}}
+}
+
+// enqueue admits a new record, at once or when it is due.
+func (ms *messageStore) enqueue(q *queue, r Record, due int64) {
+	p, size := q.policy, ms.bodies.size(r)
+	q.totals.Enqueued++
+	q.lastEnqueued = ms.env.now
+	if p.MaxInMemory > 0 && int64(q.depth) >= p.MaxInMemory {
+		if ms.bodies.noteCold(r); !p.StoreTransient && r.Transient() {
 			q.totals.Dropped++
-			return OK
-		} else if status != OK {
-			return tx.doom(status)
+			ms.bodies.release(r)
+			return
 		}
 	}
-	switch {
-	case keys == sendKeys{}:
-	case tx != nil:
-		tx.keys = append(tx.keys, stagedKey{destination: c.Destination, keys: keys, first: len(tx.sends), copies: len(targets)})
+	q.depth++
+	q.bytes += size
+	if r.SortKey = ms.arrivals.nextSortKey(r); ms.mustWait(due) {
+		ms.postpone(q, r, due)
+	} else {
+		ms.makeReady(q, r)
+	}
+	if p.WhenFull == settings.DropOldest {
+		ms.dropOldest(q, size)
+	}
+}
+
+func (ms *messageStore) makeReady(q *queue, r Record) {
+	q.ready.InsertAt(r.SortKey.OrderKey(), &r)
+	q.track(r, ConsumerKey{}, 0)
+	if r.Expires > 0 {
+		ms.expiries.Insert(expiry{at: r.Expires, queue: q.id, sortKey: r.SortKey})
+	}
+	ms.env.observer.Deliverable(q.id)
+}
+
+func (ms *messageStore) takeReady(q *queue, r Record) {
+	if first := q.ready.Front(); first != nil && first.SortKey == r.SortKey {
+		q.ready.DropFront()
+	} else {
+		q.ready.Remove(r.OrderKey())
+	}
+	if r.Expires > 0 {
+		ms.expiries.Remove(expiry{at: r.Expires, sortKey: r.SortKey}.OrderKey())
+	}
+}
+
+// leave stops counting a record in q. The caller releases the record, or passes it to an outbox.
+func (ms *messageStore) leave(q *queue, r Record) {
+	if q.policy.paced() {
+		ms.env.observer.Deliverable(q.id)
+	}
+	if r.Failures == math.MaxUint8 {
+		delete(ms.extraFailures, r.SortKey)
+	}
+	q.depth--
+	q.bytes -= ms.bodies.size(r)
+	if r.flags&flagReturned != 0 {
+		q.returned.Remove(location{fingerprint: r.Fingerprint, sortKey: r.SortKey}.OrderKey())
+	}
+}
+
+// discard ends a record that is neither ready, scheduled nor with a consumer.
+func (ms *messageStore) discard(q *queue, r Record) {
+	ms.leave(q, r)
+	ms.bodies.release(r)
+}
+
+// takeAt takes the ready or scheduled record at a cursor, if there is one.
+func (ms *messageStore) takeAt(q *queue, at Cursor) (r Record, due int64, ok bool) {
+	if r, ok := q.ready.Get(at.SortKey.OrderKey()); ok {
+		ms.takeReady(q, r)
+		return r, 0, true
+	}
+	m, ok := ms.schedule.Get(at.OrderKey())
+	if !ok || m.queue != q.id {
+		return Record{}, 0, false
+	}
+	ms.takeScheduled(q, m)
+	return m.record, m.due, true
+}
+
+// readmit undoes leave, whatever the queue's limits.
+func (ms *messageStore) readmit(q *queue, r Record, due int64) {
+	q.depth++
+	if q.bytes += ms.bodies.size(r); due != 0 {
+		ms.postpone(q, r, due)
+		return
+	}
+	ms.makeReady(q, r)
+	ms.env.observer.Requeued(q.id, r.SortKey)
+}
+
+// dropOldest brings a drop_oldest queue back within its limits after a message of a size has arrived. It always frees
+// as much as that message took. A limit that was lowered may take several entries to reach.
+func (ms *messageStore) dropOldest(q *queue, size uint64) {
+	p := q.policy
+	for freed := uint64(0); p.MaxDepth > 0 && int64(q.depth) > p.MaxDepth || p.MaxBytes > 0 && q.bytes > uint64(p.MaxBytes); {
+		r, ok := q.oldestReady()
+		if !ok || freed > size && ms.env.spent.dropped >= timedPerEntry {
+			return
+		}
+		freed, ms.env.spent.dropped = freed+ms.bodies.size(r)+1, ms.env.spent.dropped+1
+		ms.takeReady(q, r)
+		ms.deadLetter(q, r, Overflowed)
+	}
+}
+
+// reserve keeps capacity for a transaction's send, so that its commit cannot find the queue full.
+func (ms *messageStore) reserve(q *queue, r Record) {
+	q.reserved++
+	q.reservedBytes += ms.bodies.size(r)
+}
+
+func (ms *messageStore) unreserve(m queuedRecord) {
+	if q := ms.queues.byID[m.queue]; q != nil {
+		q.reserved--
+		q.reservedBytes -= ms.bodies.size(m.record)
+	}
+}
+
+// deadLetter passes a record to the outbox of q's dead-letter or expiry destination, or drops it if there is none.
+func (ms *messageStore) deadLetter(q *queue, r Record, reason Disposition) {
+	target := q.target(reason)
+	drop := target == message.Destination{}
+	switch reason {
+	case Expired:
+		q.totals.Expired++
+	case Overflowed:
 	default:
-		s.rememberKeys(c.Destination, keys)
+		q.totals.Dead++
 	}
-	r := c.record(call, parts)
-	s.noteUnread(r.Body, c.extentRead(p, size))
-	c.put(s, tx, targets, r, parts)
-	return OK
-}
-
-// extentRead says how far store may look into the message: selectors, duplicate keys and size limits need its head.
-func (c *Send) extentRead(p *policy, size uint64) readExtent {
-	if c.Destination.Kind == message.Queue && !p.detects() && p.plainlyFits(c.Data, size) {
-		return readFlags
+	if drop || reason == Overflowed {
+		q.totals.Dropped++
 	}
-	return readHead
-}
-
-// route appends the queues that the message is for, and returns its destination's policy.
-func (c *Send) route(s *State, conn *connection, targets []*queue) ([]*queue, *policy) {
-	if c.Destination.Kind == message.Queue {
-		q := s.namedQueue(c.Destination.Name)
-		return append(targets, q), q.policy
+	if ms.leave(q, r); drop {
+		ms.bodies.release(r)
+		return
 	}
-	if c.Forward.Subscription != "" {
-		return append(targets, s.at(c.address())...), s.policyOf(c.Destination)
-	}
-	published := publication{data: c.Data, connection: conn.client.id, clientID: c.ClientID}
-	for q := range s.subscribers(c.Destination) {
-		if q.subscription.selects(&published) || c.Duplicate {
-			targets = append(targets, q)
-		}
-	}
-	return targets, s.policyOf(c.Destination)
-}
-
-func (c *Send) record(call invocation, parts []Ref) Record {
-	r := Record{
-		SortKey: placeOf(c.Priority, 0), Body: call.tail(len(c.Data)),
-		Fingerprint: c.Fingerprint, Expires: max(c.Expires, 0), Group: c.Group,
-	}
-	if len(parts) > 0 {
-		r.flags |= flagChunked
-	}
-	if message.Transient(c.Data) {
-		r.flags |= flagTransient
-	}
-	return r
-}
-
-func (c *Send) put(s *State, tx *transaction, targets []*queue, r Record, parts []Ref) {
-	if c.Forward.Position != 0 && len(targets) == 0 {
-		// No subscription takes it, and it must not vanish.
-		s.retain(r, parts)
-		s.post(Route{Address: Address{Destination: deadMessageQueue}}, OutboxEntry{Reason: Undeliverable, Origin: c.address(), Record: r})
-	}
-	s.noteTopic(c, targets, &r)
-	for _, q := range targets {
-		if s.retain(r, parts); tx != nil {
-			s.reserve(q, r)
-			tx.sends = append(tx.sends, scheduled{due: c.Due, queue: q.id, record: r})
-		} else {
-			s.enqueue(q, r, c.Due)
-		}
-	}
+	route := Route{Address: Address{Destination: target}, Expendable: reason == Expired || reason == Overflowed}
+	ms.outboxes.post(route, OutboxEntry{Reason: reason, Origin: q.address(), Record: r})
 }

@@ -2,7 +2,6 @@ package state
 
 import (
 	"fmt"
-	"iter"
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -11,7 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/selector"
 )
 
-// Subscription defines which of a topic's messages a queue of references gets.
+// Subscription defines which of a topic's messages a subscriber's queue gets.
 type Subscription struct {
 	// Key identifies a durable or shared subscription. Without one it is private to its consumer.
 	Key string
@@ -106,25 +105,6 @@ func (sub *subscription) selects(p *publication) bool {
 	return sub.selector.Matches(p.decoded)
 }
 
-// subscribers yields the subscriptions that cover a topic.
-func (s *State) subscribers(topic message.Destination) iter.Seq[*queue] {
-	return func(yield func(*queue) bool) {
-		for _, q := range s.topics[topic.Name] {
-			if !q.draining() && !yield(q) {
-				return
-			}
-		}
-		if topic.Temporary() {
-			return
-		}
-		for _, q := range s.wildcards {
-			if message.MatchTopic(q.subscription.Topic, topic.Name) && !yield(q) {
-				return
-			}
-		}
-	}
-}
-
 // Subscribe adds a consumer to a subscription, which it creates if need be. One
 // with the same key and another definition is replaced, unless it is in use.
 type Subscribe struct {
@@ -171,16 +151,16 @@ func (c *Subscribe) read(r *codec.Reader) {
 func (c *Subscribe) apply(s *State, call invocation) Result {
 	want := c.Subscription
 	compiled, err := selector.Compile(want.Selector)
-	if err != nil || call.session.consumers[c.Consumer] != nil || want.Durable && want.Key == "" {
+	if err != nil || s.Consumers.byKey[ConsumerKey{call.session.id, c.Consumer}] != nil || want.Durable && want.Key == "" {
 		return Result{Status: Malformed}
 	}
 	// A dry run also goes to partitions that the topic is not in, and they must say whether the key is in use.
-	status := s.mayConsume(call.conn, want.destination())
-	if status != OK && (status != Gone || !c.DryRun || s.entryVersion < format.V2) {
+	status := s.Clients.mayConsume(call.conn, want.destination())
+	if status != OK && (status != Gone || !c.DryRun || s.env.version < format.V2) {
 		return Result{Status: status}
 	}
-	q := s.subscriptions[want.Key]
-	same := q != nil && (q.subscription.Subscription == want || s.entryVersion >= format.V2 && want.Resumes(q.subscription.Subscription))
+	q := s.Queues.byKey[want.Key]
+	same := q != nil && (q.subscription.Subscription == want || s.env.version >= format.V2 && want.Resumes(q.subscription.Subscription))
 	if q != nil && (q.subscription.Shared != want.Shared || q.active() && (!same || !want.Shared)) {
 		return Result{Status: InUse}
 	}
@@ -189,12 +169,12 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 	}
 	if !same {
 		if q != nil {
-			s.deleteQueue(q)
+			s.Consumers.deleteQueue(q)
 		}
-		q = s.createQueue("", &subscription{Subscription: want, selector: compiled, connection: call.conn.client.id})
+		q = s.Queues.create("", &subscription{Subscription: want, selector: compiled, connection: call.conn.client.id})
 	}
 	q.subscription.Subscription = want
-	s.addConsumer(call.conn, q, &consumer{id: c.Consumer})
+	s.Consumers.add(call.conn, q, c.Consumer, "")
 	return Result{}
 }
 
@@ -207,14 +187,14 @@ func (c *Unsubscribe) append(dst []byte) []byte { return codec.AppendString(dst,
 func (c *Unsubscribe) read(r *codec.Reader)     { c.Key = r.Text() }
 
 func (c *Unsubscribe) apply(s *State, _ invocation) Result {
-	q := s.subscriptions[c.Key]
+	q := s.Queues.byKey[c.Key]
 	switch {
 	case q == nil:
 		return Result{Status: NoSubscription}
 	case q.active() || q.neededByBridge():
 		return Result{Status: InUse}
 	}
-	s.deleteQueue(q)
+	s.Consumers.deleteQueue(q)
 	return Result{}
 }
 
@@ -226,11 +206,11 @@ func (c *LookUp) append(dst []byte) []byte { return codec.AppendString(dst, c.Ke
 func (c *LookUp) read(r *codec.Reader)     { c.Key = r.Text() }
 
 func (c *LookUp) apply(s *State, _ invocation) Result {
-	q := s.subscriptions[c.Key]
+	q := s.Queues.byKey[c.Key]
 	if q == nil {
 		return Result{Status: NoSubscription}
 	}
-	if s.entryVersion == format.V1 { // snapshots keep results
+	if s.env.version == format.V1 { // snapshots keep results
 		return Result{Data: q.subscription.appendVersion1(nil)}
 	}
 	return Result{Data: q.subscription.append(nil)}
@@ -238,3 +218,42 @@ func (c *LookUp) apply(s *State, _ invocation) Result {
 
 // Subscription decodes the data of a LookUp's result.
 func (r Result) Subscription() Subscription { return readSubscription(codec.NewReader(r.Data)) }
+
+// Reassign gives a durable subscription that has no open consumer to another user, with its messages.
+// A client ID can include the user's name, so that and the key may change too. It is safe to repeat.
+type Reassign struct {
+	Key                     string
+	NewKey, ClientID, Owner string
+}
+
+func (*Reassign) operation() {}
+func (*Reassign) kind() byte { return kindReassign }
+
+func (c *Reassign) append(dst []byte) []byte {
+	for _, text := range [...]string{c.Key, c.NewKey, c.ClientID, c.Owner} {
+		dst = codec.AppendString(dst, text)
+	}
+	return dst
+}
+
+func (c *Reassign) read(r *codec.Reader) {
+	r.Require(format.V2)
+	if c.Key, c.NewKey, c.ClientID, c.Owner = r.Text(), r.Text(), r.Text(), r.Text(); c.NewKey == "" {
+		r.Fail("a durable subscription without a key")
+	}
+}
+
+func (c *Reassign) apply(s *State, _ invocation) Result {
+	q, other := s.Queues.byKey[c.Key], s.Queues.byKey[c.NewKey]
+	switch {
+	case q == nil && other != nil && other.subscription.Owner == c.Owner:
+		return Result{} // a repeat
+	case q == nil || !q.subscription.Durable:
+		return Result{Status: NoSubscription}
+	case q.active() || q.subscription.bridge || other != nil && other != q:
+		return Result{Status: InUse}
+	}
+	s.Queues.rekey(q, c.NewKey)
+	q.subscription.ClientID, q.subscription.Owner = c.ClientID, c.Owner
+	return Result{}
+}

@@ -2,27 +2,18 @@ package state
 
 import (
 	"slices"
-	"sort"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 )
 
-const (
-	hourMillis = 3_600_000
-
-	// markMillis is how exactly the arrival of a young message is known. That of an old one
-	// is known to one part in markShare of its age, so that maxMarks cover any span.
-	markMillis = 100
-	markShare  = 32
-	maxMarks   = 2048
-)
+const hourMillis = 3_600_000
 
 // Totals count what has happened to a queue's messages.
 type Totals struct {
 	Enqueued, Acknowledged, Redelivered, Expired, Dead, Duplicates uint64
-	// Dropped counts what a setting gave up: messages that drop_oldest pushed out, transient ones
-	// that were not kept, expired or dead ones whose target is "drop", and expired or pushed-out
-	// ones from elsewhere that this queue had no room for. It also counts the refused sends that were Unwatched.
+	// Dropped counts what a setting gave up: messages that drop_oldest removed, transient ones
+	// that were not kept, expired or dead ones whose target is "drop", and expired or overflowed
+	// ones from elsewhere that this queue had no capacity for. It also counts the refused sends that were Unwatched.
 	Dropped uint64
 	// Purged and Moved count what an operator removed. Moved includes redriven messages, and counts none that returned.
 	Purged, Moved uint64
@@ -32,7 +23,7 @@ func (t *Totals) fields() [9]*uint64 {
 	return [...]*uint64{&t.Enqueued, &t.Acknowledged, &t.Redelivered, &t.Expired, &t.Dead, &t.Duplicates, &t.Dropped, &t.Purged, &t.Moved}
 }
 
-// minus may wrap around, which a later subtraction undoes.
+// minus may wrap around below zero. A later subtraction of the result is still right.
 func (t Totals) minus(other Totals) Totals {
 	for i, field := range t.fields() {
 		*field -= *other.fields()[i]
@@ -65,10 +56,11 @@ type Hour struct {
 func (h Hour) append(dst []byte) []byte { return h.Totals.Append(codec.AppendInt(dst, h.Start)) }
 func readHour(r *codec.Reader) Hour     { return Hour{Start: r.Int(), Totals: ReadTotals(r)} }
 
-// closeHour files each queue's counts as the clock leaves an hour for now. Counting so costs a message nothing.
-func (s *State) closeHour(now int64) {
-	for _, q := range s.queues {
-		q.hours, q.hourBase = q.withHour(q.hours, s.now), q.totals
+// closeHour adds the hour that has just ended to each queue's history. It takes the difference of the totals, so the
+// history adds no work for a message.
+func (qs *Queues) closeHour(now int64) {
+	for _, q := range qs.byID {
+		q.hours, q.hourBase = q.withHour(q.hours, qs.env.now), q.totals
 		q.trimHours(now)
 	}
 }
@@ -87,56 +79,46 @@ func (q *queue) recent(hours []Hour, now int64) []Hour {
 }
 
 // History returns the hours in which something happened to a queue, oldest first, as they stand at a time.
-func (x *Queues) History(id QueueID, now int64) []Hour {
-	s := (*State)(x)
-	q := s.queues[id]
+func (qs *Queues) History(id QueueID, now int64) []Hour {
+	q := qs.byID[id]
 	if q == nil {
 		return nil
 	}
-	return q.recent(q.withHour(slices.Clone(q.hours), s.now), max(now, s.now))
+	return q.recent(q.withHour(slices.Clone(q.hours), qs.env.now), max(now, qs.env.now))
 }
 
-// mark says that the messages from a serial on arrived at a time or later.
-// Marks give every message an age without a byte in its record.
-type mark struct {
-	serial uint64
-	at     int64
+// Reset sets the totals at an address to zero, or clears their history, or both. Neither changes the other.
+type Reset struct {
+	Address           Address
+	Counters, History bool
 }
 
-func (m mark) append(dst []byte) []byte {
-	return codec.AppendInt(codec.AppendUint(dst, m.serial), m.at)
-}
-func readMark(r *codec.Reader) mark { return mark{serial: r.Uint(), at: r.Int()} }
+func (*Reset) kind() byte { return kindReset }
+func (*Reset) operation() {}
 
-// nextPlace gives a record its place at the tail of its priority.
-func (s *State) nextPlace(r Record) SortKey {
-	s.serial++
-	if n := len(s.marks); n == 0 || s.now-s.marks[n-1].at >= markMillis {
-		if n >= maxMarks {
-			s.thinMarks()
-		}
-		s.marks = append(s.marks, mark{serial: s.serial, at: s.now})
+func (c *Reset) append(dst []byte) []byte {
+	return codec.AppendBool(codec.AppendBool(c.Address.append(dst), c.Counters), c.History)
+}
+
+func (c *Reset) read(r *codec.Reader) {
+	c.Address, c.Counters, c.History = readAddress(r), r.Bool(), r.Bool()
+}
+
+func (c *Reset) apply(s *State, _ invocation) Result {
+	queues := s.Queues.at(c.Address)
+	if len(queues) == 0 && c.Address.Subscription != "" {
+		return Result{Status: NoSubscription}
 	}
-	return placeOf(r.SortKey.priority(), s.serial)
-}
-
-// thinMarks drops each mark whose neighbours are close enough for their age.
-func (s *State) thinMarks() {
-	kept, last := s.marks[:1], len(s.marks)-1
-	for i := 1; i < last; i++ {
-		if next := s.marks[i+1]; next.at-kept[len(kept)-1].at > (s.now-next.at)/markShare {
-			kept = append(kept, s.marks[i])
+	for _, q := range queues {
+		if c.History {
+			q.hours, q.hourBase = nil, q.totals
+		}
+		if c.Counters {
+			q.totals, q.hourBase = Totals{}, q.hourBase.minus(q.totals)
 		}
 	}
-	kept = append(kept, s.marks[last])
-	s.marks = kept
-}
-
-// arrival returns about when a message took its place: never later than it did.
-func (s *State) arrival(p SortKey) int64 {
-	after := sort.Search(len(s.marks), func(i int) bool { return s.marks[i].serial > p.Serial() })
-	if after == 0 {
-		return 0
+	if p := s.Policies.byDestination[c.Address.Destination]; p != nil && c.Counters && c.Address.Subscription == "" {
+		p.keys.Evicted = 0
 	}
-	return s.marks[after-1].at
+	return Result{}
 }

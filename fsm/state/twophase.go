@@ -1,19 +1,14 @@
 package state
 
-import (
-	"slices"
+import "github.com/quoratemq/quorate/fsm/codec"
 
-	"github.com/quoratemq/quorate/fsm/codec"
-)
+// A transaction over several partitions is prepared in all of them, decided in one (its coordinator), finished in the
+// others, and then forgotten. The client's node drives these steps. If it stops, each leader finds what is left in
+// AbandonedTransactions. A coordinator that knows nothing of a transaction presumes that it aborted, and remembers
+// having said so.
 
-// A transaction over several partitions is prepared in all of them, decided in
-// one (its coordinator), finished in the others, and then forgotten. The
-// client's node drives these steps. If it stops, each leader finds what is left
-// in Errands. A coordinator that knows nothing of a transaction presumes that
-// it aborted, and remembers having said so.
-
-// driverSweeps is how long a connected driver has before leaders step in. Nodes give up sooner.
-const driverSweeps = 3
+// driverCleanups is how long a connected driver has before leaders take over. Nodes give up sooner.
+const driverCleanups = 3
 
 // driver is the connection that is expected to take a transaction's next step.
 type driver struct {
@@ -21,13 +16,13 @@ type driver struct {
 	at                       int64 // since, by the wall clock
 }
 
-func (s *State) driverOf(conn *connection) driver {
-	return driver{connection: conn.client.id, epoch: conn.client.epoch, since: s.sweeps, at: s.now}
+func (ts *Transactions) driverOf(conn *connection) driver {
+	return driver{connection: conn.client.id, epoch: conn.client.epoch, since: ts.env.cleanups, at: ts.env.now}
 }
 
-func (s *State) abandoned(d driver) bool {
-	c := s.clients[d.connection]
-	return c == nil || c.conn == nil || c.epoch != d.epoch || s.aged(d.since, driverSweeps)
+func (cl *Clients) abandoned(d driver) bool {
+	c := cl.byID[d.connection]
+	return c == nil || c.conn == nil || c.epoch != d.epoch || cl.env.aged(d.since, driverCleanups)
 }
 
 // decision is a commit that some participants may not have finished.
@@ -50,30 +45,8 @@ func readBranch(r *codec.Reader) Branch {
 	return Branch{Tx: readTxID(r), Participants: codec.ReadList(r, (*codec.Reader).Uint32)}
 }
 
-// InDoubtTx is a prepared transaction whose outcome its coordinator must be asked for.
-type InDoubtTx struct {
-	Tx          TxID
-	Coordinator uint32
-}
-
-// AbandonedTransactions returns the transactions that their drivers have left: those prepared
-// here, and those decided here whose participants must still be told.
-func (s *State) AbandonedTransactions() (doubts []InDoubtTx, committed []Branch) {
-	for id, tx := range sortedBy(s.prepared, compareTxIDs) {
-		if s.abandoned(tx.driver) {
-			doubts = append(doubts, InDoubtTx{Tx: id, Coordinator: tx.coordinator})
-		}
-	}
-	for id, d := range sortedBy(s.decisions, compareTxIDs) {
-		if s.abandoned(d.driver) {
-			committed = append(committed, Branch{Tx: id, Participants: slices.Clone(d.participants)})
-		}
-	}
-	return doubts, committed
-}
-
-// Prepare shields a transaction's work until Finish. It answers RolledBack if
-// any of the work was refused, or if the transaction has been given up.
+// Prepare keeps a transaction's work until Finish, even if its connection ends. It answers RolledBack if any of the
+// work was refused, or if the transaction has been given up.
 type Prepare struct {
 	Serial      uint64
 	Coordinator uint32
@@ -89,16 +62,16 @@ func (c *Prepare) read(r *codec.Reader) { c.Serial, c.Coordinator = r.Word(), r.
 
 func (c *Prepare) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
-	tx, refusal := s.takeOpen(call.conn, c.Serial)
+	tx, refusal := s.Transactions.takeOpen(call.conn, c.Serial)
 	if tx == nil {
 		return refusal
 	}
-	if _, buried := s.tombstones[id]; buried || s.prepared[id] != nil {
-		s.abort(tx)
+	if _, buried := s.Transactions.aborted[id]; buried || s.Transactions.prepared[id] != nil {
+		s.Transactions.abort(tx, Interrupted)
 		return Result{Status: RolledBack}
 	}
-	tx.coordinator, tx.driver = c.Coordinator, s.driverOf(call.conn)
-	s.prepared[id] = tx
+	tx.coordinator, tx.driver = c.Coordinator, s.Transactions.driverOf(call.conn)
+	s.Transactions.prepared[id] = tx
 	return Result{}
 }
 
@@ -123,25 +96,24 @@ func (c *Decide) read(r *codec.Reader) {
 
 func (c *Decide) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
-	if s.prepared[id] == nil {
+	if s.Transactions.prepared[id] == nil {
 		return Result{Status: RolledBack}
 	}
-	s.finish(id, Consumed)
-	s.decisions[id] = &decision{participants: c.Others, driver: s.driverOf(call.conn)}
-	s.markCommitted(call.conn.client, c.Slot, c.Serial)
+	s.Transactions.finish(id, Consumed)
+	s.Transactions.decisions[id] = &decision{participants: c.Others, driver: s.Transactions.driverOf(call.conn)}
+	s.Clients.markCommitted(call.conn.client, c.Slot, c.Serial)
 	return Result{}
 }
 
-func (s *State) finish(id TxID, how Disposition) {
-	tx := s.prepared[id]
-	delete(s.prepared, id)
-	s.noteFinished(id, tx, how)
+func (ts *Transactions) finish(id TxID, how Disposition) {
+	tx := ts.prepared[id]
+	delete(ts.prepared, id)
 	switch {
 	case tx == nil:
 	case how == Consumed:
-		s.commit(tx)
+		ts.commit(tx)
 	default:
-		s.abortAs(tx, how)
+		ts.abort(tx, how)
 	}
 }
 
@@ -164,7 +136,7 @@ func (c *Finish) read(r *codec.Reader) {
 }
 
 func (c *Finish) apply(s *State, _ invocation) Result {
-	s.finish(c.Tx, c.Acks)
+	s.Transactions.finish(c.Tx, c.Acks)
 	return Result{}
 }
 
@@ -176,8 +148,7 @@ func (c *Forget) append(dst []byte) []byte { return c.Tx.append(dst) }
 func (c *Forget) read(r *codec.Reader)     { c.Tx = readTxID(r) }
 
 func (c *Forget) apply(s *State, _ invocation) Result {
-	s.noteForgotten(c.Tx)
-	delete(s.decisions, c.Tx)
+	delete(s.Transactions.decisions, c.Tx)
 	return Result{}
 }
 
@@ -190,13 +161,13 @@ func (c *Resolve) append(dst []byte) []byte { return c.Tx.append(dst) }
 func (c *Resolve) read(r *codec.Reader)     { c.Tx = readTxID(r) }
 
 func (c *Resolve) apply(s *State, _ invocation) Result {
-	if s.decisions[c.Tx] != nil {
+	if s.Transactions.decisions[c.Tx] != nil {
 		return Result{}
 	}
-	if _, waiting := s.enlisted[c.Tx]; waiting {
+	if _, waiting := s.Transactions.enlisted[c.Tx]; waiting {
 		return Result{Status: InDoubt}
 	}
-	s.finish(c.Tx, Interrupted)
-	s.tombstones[c.Tx] = s.sweeps
+	s.Transactions.finish(c.Tx, Interrupted)
+	s.Transactions.aborted[c.Tx] = s.env.cleanups
 	return Result{Status: RolledBack}
 }

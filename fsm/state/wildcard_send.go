@@ -47,11 +47,11 @@ func (c *DecideSend) apply(s *State, call invocation) Result {
 	me := call.conn.client
 	id, committed := TxID{Connection: me.id, Serial: c.Serial}, false
 	decide := func() Status {
-		if committed = !c.Refused && s.prepared[id] != nil; !committed {
+		if committed = !c.Refused && s.Transactions.prepared[id] != nil; !committed {
 			return RolledBack
 		}
-		if s.finish(id, Consumed); len(c.Others) > 0 {
-			s.decisions[id] = &decision{participants: c.Others, driver: s.driverOf(call.conn)}
+		if s.Transactions.finish(id, Consumed); len(c.Others) > 0 {
+			s.Transactions.decisions[id] = &decision{participants: c.Others, driver: s.Transactions.driverOf(call.conn)}
 		}
 		return OK
 	}
@@ -59,20 +59,20 @@ func (c *DecideSend) apply(s *State, call invocation) Result {
 	if c.Numbering.Sequence == 0 {
 		status = decide()
 	} else {
-		status = s.storeOnce(me, &Send{Destination: message.Destination{Kind: message.Topic, Name: c.Pattern}, Numbering: c.Numbering}, decide)
+		status = s.Clients.storeOnce(me, &Send{Destination: message.Destination{Kind: message.Topic, Name: c.Pattern}, Numbering: c.Numbering}, decide)
 	}
 	if committed {
 		return Result{}
 	}
-	if s.finish(id, Interrupted); status != OK {
+	if s.Transactions.finish(id, Interrupted); status != OK {
 		return Result{Status: status}
 	}
-	return Result{Data: appendList(nil, s.leftUnfinished(me), Branch.append)}
+	return Result{Data: appendList(nil, s.Transactions.leftUnfinished(me), Branch.append)}
 }
 
 // leftUnfinished returns the commits of a client's earlier epochs that participants may not have heard of, oldest first.
-func (s *State) leftUnfinished(c *client) (branches []Branch) {
-	for id, d := range sortedBy(s.decisions, compareTxIDs) {
+func (ts *Transactions) leftUnfinished(c *client) (branches []Branch) {
+	for id, d := range sortedBy(ts.decisions, TxID.Compare) {
 		if id.Connection == c.id && d.driver.epoch != c.epoch {
 			branches = append(branches, Branch{Tx: id, Participants: d.participants})
 		}

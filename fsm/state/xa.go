@@ -8,11 +8,13 @@ const (
 	// maxListedXIDs bounds the answer to ListPrepared. A transaction manager
 	// that resolves those and scans again gets the rest.
 	maxListedXIDs = 10_000
+	// xaCleanups, ten minutes, bounds how long an XA transaction waits for its prepare, and how long its outcome is remembered.
+	xaCleanups = 20
 )
 
-// global is an XA transaction, kept in the partition that its XID hashes to.
+// xaTransaction is an XA transaction, kept in the partition that its XID hashes to.
 // Each END has prepared a branch in its participants, with this partition as coordinator.
-type global struct {
+type xaTransaction struct {
 	branches     []Branch
 	prepared     bool
 	rollbackOnly bool
@@ -20,23 +22,23 @@ type global struct {
 	began        int64
 }
 
-// conclusion lets a repeated commit or rollback get the same answer.
-type conclusion struct {
+// xaOutcome lets a repeated commit or rollback get the same answer.
+type xaOutcome struct {
 	committed bool
-	// untold marks a rollback that the manager neither asked for nor has heard
+	// unreported marks a rollback that the transaction manager neither asked for nor has heard
 	// of. It may still join work to the XID, which must not commit on its own.
-	untold bool
-	at     uint64
+	unreported bool
+	at         uint64
 	// branches let whoever asks again finish them before it answers. The node that
 	// first asked may have died, and the client's next transaction would overtake them.
 	branches []Branch
 }
 
-// unfinishedBranches leaves out those of a commit that is known to be finished everywhere.
-func (s *State) unfinishedBranches(outcome conclusion) []Branch {
+// unfinishedBranches returns an outcome's branches, without those of a commit that are known to be finished everywhere.
+func (ts *Transactions) unfinishedBranches(outcome xaOutcome) []Branch {
 	var open []Branch
 	for _, b := range outcome.branches {
-		if !outcome.committed || s.decisions[b.Tx] != nil {
+		if !outcome.committed || ts.decisions[b.Tx] != nil {
 			open = append(open, b)
 		}
 	}
@@ -44,18 +46,34 @@ func (s *State) unfinishedBranches(outcome conclusion) []Branch {
 }
 
 // conclude decides an XA transaction and returns the branches to finish.
-func (s *State) conclude(xid string, outcome conclusion, by driver) []Branch {
-	g := s.globals[xid]
-	delete(s.globals, xid)
-	outcome.at, outcome.branches = s.sweeps, g.branches
-	s.concluded[xid] = outcome
+func (ts *Transactions) conclude(xid string, outcome xaOutcome, by driver) []Branch {
+	g := ts.xa[xid]
+	delete(ts.xa, xid)
+	outcome.at, outcome.branches = ts.env.cleanups, g.branches
+	ts.xaOutcomes[xid] = outcome
 	for _, b := range g.branches {
-		delete(s.enlisted, b.Tx)
+		delete(ts.enlisted, b.Tx)
 		if outcome.committed && len(b.Participants) > 0 {
-			s.decisions[b.Tx] = &decision{participants: b.Participants, driver: by}
+			ts.decisions[b.Tx] = &decision{participants: b.Participants, driver: by}
 		}
 	}
 	return g.branches
+}
+
+func (ts *Transactions) cleanupXA() {
+	for xid, outcome := range ts.xaOutcomes {
+		if ts.env.aged(outcome.at, RememberedCleanups) || !outcome.unreported && ts.env.aged(outcome.at, xaCleanups) {
+			delete(ts.xaOutcomes, xid)
+		} else if outcome.committed && len(outcome.branches) > 0 {
+			outcome.branches = ts.unfinishedBranches(outcome)
+			ts.xaOutcomes[xid] = outcome
+		}
+	}
+	for xid, g := range sorted(ts.xa) {
+		if !g.prepared && ts.env.aged(g.since, xaCleanups) {
+			ts.conclude(xid, xaOutcome{unreported: true}, driver{})
+		}
+	}
 }
 
 // Enlist adds a branch, which its participants have prepared, to an XA transaction.
@@ -82,29 +100,29 @@ func (c *Enlist) read(r *codec.Reader) {
 
 func (c *Enlist) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
-	if _, twice := s.enlisted[id]; twice {
+	if _, twice := s.Transactions.enlisted[id]; twice {
 		return Result{Status: Malformed}
 	}
-	if s.concluded[c.XID].untold {
+	if s.Transactions.xaOutcomes[c.XID].unreported {
 		return Result{Status: RolledBack}
 	}
-	g := s.globals[c.XID]
+	g := s.Transactions.xa[c.XID]
 	if g == nil {
-		g = &global{began: s.now}
-		s.globals[c.XID] = g
-		delete(s.concluded, c.XID)
+		g = &xaTransaction{began: s.env.now}
+		s.Transactions.xa[c.XID] = g
+		delete(s.Transactions.xaOutcomes, c.XID)
 	}
 	if g.prepared {
 		return Result{Status: OutOfOrder}
 	}
-	g.since = s.sweeps
-	if _, buried := s.tombstones[id]; buried || len(g.branches) == maxBranches {
+	g.since = s.env.cleanups
+	if _, buried := s.Transactions.aborted[id]; buried || len(g.branches) == maxBranches {
 		g.rollbackOnly = true
 		return Result{Status: RolledBack}
 	}
 	g.rollbackOnly = g.rollbackOnly || c.RollbackOnly
 	g.branches = append(g.branches, Branch{Tx: id, Participants: c.Participants})
-	s.enlisted[id] = struct{}{}
+	s.Transactions.enlisted[id] = struct{}{}
 	return Result{}
 }
 
@@ -145,11 +163,11 @@ func (c *Conclude) read(r *codec.Reader) {
 }
 
 func (c *Conclude) apply(s *State, call invocation) Result {
-	g := s.globals[c.XID]
+	g := s.Transactions.xa[c.XID]
 	if g == nil {
-		outcome, known := s.concluded[c.XID]
+		outcome, known := s.Transactions.xaOutcomes[c.XID]
 		var again Result
-		if open := s.unfinishedBranches(outcome); len(open) > 0 {
+		if open := s.Transactions.unfinishedBranches(outcome); len(open) > 0 {
 			again.Data = appendList(nil, open, Branch.append)
 		}
 		switch {
@@ -157,16 +175,16 @@ func (c *Conclude) apply(s *State, call invocation) Result {
 			return Result{Status: NoTransaction}
 		case outcome.committed:
 			return again
-		case outcome.untold && c.Step != StepVerify:
-			s.concluded[c.XID] = conclusion{at: s.sweeps, branches: outcome.branches}
+		case outcome.unreported && c.Step != StepVerify:
+			s.Transactions.xaOutcomes[c.XID] = xaOutcome{at: s.env.cleanups, branches: outcome.branches}
 		}
 		again.Status = RolledBack
 		return again
 	}
 	decide := func(status Status) Result {
 		// It is a reconnecting client that verifies, not the manager.
-		outcome := conclusion{committed: status == OK, untold: c.Step == StepVerify}
-		branches := s.conclude(c.XID, outcome, s.driverOf(call.conn))
+		outcome := xaOutcome{committed: status == OK, unreported: c.Step == StepVerify}
+		branches := s.Transactions.conclude(c.XID, outcome, s.Transactions.driverOf(call.conn))
 		return Result{Status: status, Data: appendList(nil, branches, Branch.append)}
 	}
 	switch {
@@ -199,12 +217,12 @@ func (*ListPrepared) read(*codec.Reader)       {}
 
 func (*ListPrepared) apply(s *State, _ invocation) Result {
 	var xids []string
-	for xid, g := range sorted(s.globals) {
+	for xid, g := range sorted(s.Transactions.xa) {
 		if g.prepared && len(xids) < maxListedXIDs {
 			xids = append(xids, xid)
 		}
 	}
-	return Result{Data: appendList(nil, xids, appendText)}
+	return Result{Data: codec.AppendList(nil, xids, codec.AppendString)}
 }
 
 // XIDs decodes the data of a ListPrepared's result.

@@ -53,14 +53,14 @@ var plants = []plant{
 	},
 	{
 		// A client's old connection stays in force beside its new one.
-		name: "no-fencing", file: "fsm/state/connection.go",
-		sound: "\tcase known.conn != nil:\n\t\ts.disconnect(known.conn)\n", broken: "",
+		name: "no-fencing", file: "fsm/state/clients.go",
+		sound: "\tcase known.conn != nil:\n\t\ts.Clients.disconnect(known.conn)\n", broken: "",
 		kinds: []fault.Kind{fault.CutClients}, signs: []checker.Kind{checker.Phantom, checker.Duplicated, checker.Reordered},
 	},
 	{
 		// A coordinator commits its own share, and forgets that the others must follow.
 		name: "half-applied-transaction", file: "fsm/state/twophase.go",
-		sound: "\ts.decisions[id] = &decision{participants: c.Others", broken: "\t_ = &decision{participants: c.Others",
+		sound: "\ts.Transactions.decisions[id] = &decision{participants: c.Others", broken: "\t_ = &decision{participants: c.Others",
 		kinds: []fault.Kind{fault.KillAll}, signs: []checker.Kind{checker.Torn, checker.Unbalanced},
 	},
 }

@@ -1,0 +1,294 @@
+package state
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+)
+
+// Audit recounts a state from its records, compares every counter and index with that, and returns the first broken
+// invariant. It takes time in proportion to the state. Only tests and builds with the tag "faults" call it. It is a
+// function and not a method, so the linker leaves it out of other builds.
+func Audit(s *State) error {
+	a := &auditor{s: s, tallies: map[QueueID]*tally{}, sortKeys: map[SortKey]bool{}, users: map[Ref]int{}, noted: map[uint64]int{}, refs: map[Ref]bool{}}
+	for id := range s.Queues.byID {
+		a.tallies[id] = &tally{inFlight: map[uint32]int{}, retryingGroups: map[uint32]int{}}
+	}
+	for _, check := range []func(){a.records, a.connections, a.queues, a.bodies, a.xa} {
+		if check(); a.broken != "" {
+			return errors.New("broken invariant: " + a.broken)
+		}
+	}
+	return nil
+}
+
+type auditor struct {
+	s                                  *State
+	broken                             string
+	tallies                            map[QueueID]*tally
+	sortKeys                           map[SortKey]bool
+	users                              map[Ref]int    // of chunked bodies
+	noted                              map[uint64]int // the users of topic notes
+	refs                               map[Ref]bool
+	expiries, ackTimers, extraFailures int
+}
+
+// tally is what a queue's counters should be.
+type tally struct {
+	depth, scheduled, returned, reserved, retrying int
+	bytes, reservedBytes                           uint64
+	retryingGroups, inFlight                       map[uint32]int
+}
+
+func (a *auditor) xa() {
+	s := a.s
+	branches := 0
+	for xid, g := range s.Transactions.xa {
+		_, concluded := s.Transactions.xaOutcomes[xid]
+		a.require(!concluded && (!g.prepared || !g.rollbackOnly), "an XID has one state")
+		for _, b := range g.branches {
+			_, enlisted := s.Transactions.enlisted[b.Tx]
+			a.require(enlisted, "a branch is enlisted")
+			branches++
+		}
+	}
+	a.require(branches == len(s.Transactions.enlisted), "only branches are enlisted")
+}
+
+func (a *auditor) require(ok bool, rule string) bool {
+	if !ok && a.broken == "" {
+		a.broken = rule
+	}
+	return ok
+}
+
+func (a *auditor) body(r Record) {
+	a.refs[r.Body] = true
+	if r.flags&flagNoted != 0 {
+		a.noted[r.Body.position()]++
+	}
+	if r.flags&flagChunked != 0 {
+		a.require(a.s.Bodies.chunked[r.Body] != nil, "a chunked record has its parts")
+		a.users[r.Body]++
+	}
+}
+
+// size gives zero once an invariant is broken, since the record may lack its parts.
+func (a *auditor) size(r Record) uint64 {
+	if a.broken != "" {
+		return 0
+	}
+	return a.s.Bodies.size(r)
+}
+
+func (a *auditor) unique(r Record) {
+	a.require(!a.sortKeys[r.SortKey], "a record is in one place")
+	a.sortKeys[r.SortKey] = true
+	a.body(r)
+}
+
+// count tallies a record that belongs to a queue, and is part of a delivery if number is not zero.
+func (a *auditor) count(q *queue, r Record, holder ConsumerKey, number uint64) *tally {
+	a.unique(r)
+	b := a.tallies[q.id]
+	b.depth++
+	if r.Failures == math.MaxUint8 && a.s.store.extraFailures[r.SortKey] > 0 {
+		a.extraFailures++
+	}
+	b.bytes += a.size(r)
+	if r.flags&flagReturned != 0 {
+		want := location{fingerprint: r.Fingerprint, sortKey: r.SortKey, consumer: holder, number: number}
+		got, _ := q.returned.Get(want.OrderKey())
+		a.require(got == want, "a returned record is indexed where it is")
+		b.returned++
+	}
+	return b
+}
+
+func (a *auditor) records() {
+	s := a.s
+	for _, q := range s.Queues.byID {
+		for r := range q.ready.All() {
+			a.count(q, r, ConsumerKey{}, 0)
+			if want := (expiry{at: r.Expires, queue: q.id, sortKey: r.SortKey}); r.Expires != 0 {
+				got, _ := s.store.expiries.Get(want.OrderKey())
+				a.require(got == want, "a ready record's expiry is indexed")
+				a.expiries++
+			}
+		}
+		for _, c := range q.consumers {
+			for h := range c.unacked.All() {
+				a.count(q, h.Record, c.key, h.Number).inFlight[h.Record.Group]++
+				a.require(h.Number <= c.delivered.Number && h.Record.Deliveries > 0, "an unacknowledged record was delivered")
+				a.require(h.Record.Group == 0 || q.groups[h.Record.Group] != nil && q.groups[h.Record.Group].owner == c, "a group is held by its owner alone")
+				timeout := q.policy.AckTimeout.Milliseconds()
+				a.require(timeout == 0 || !s.Consumers.timesAcks() || q.ackTimer != 0 && q.ackTimer <= h.At+timeout, "a timer fires before a delivery is overdue")
+			}
+		}
+	}
+	a.require(a.expiries == s.store.expiries.Len(), "only ready records await expiry")
+	for m := range s.store.schedule.All() {
+		if !a.require(s.Queues.byID[m.queue] != nil, "a delayed record has a queue") {
+			continue
+		}
+		b := a.count(s.Queues.byID[m.queue], m.record, ConsumerKey{}, 0)
+		if b.scheduled++; m.record.Failures > 0 {
+			b.retrying++
+			b.retryingGroups[m.record.Group]++
+		}
+	}
+	for _, box := range s.Outboxes.byRoute {
+		position, bytes := box.tail-uint64(box.entries.Len()), uint64(0)
+		counts := map[entryGroup]int{}
+		for d := range box.entries.All() {
+			counts[d.group()]++
+			a.require(d.Job == 0 || s.Outboxes.jobs[d.Job] != nil && s.Outboxes.Job(d.Job).Done >= 0, "a job lasts as long as its entries, and counts them")
+			position++
+			a.require(d.Position == position, "an outbox has no gaps")
+			a.body(d.Record)
+			bytes += a.size(d.Record)
+		}
+		a.require(bytes == box.bytes, "an outbox's bytes add up")
+		a.require(maps.Equal(counts, box.counts), "every entry is counted in its group")
+	}
+	for _, tx := range s.Transactions.prepared {
+		a.require(!tx.doomed, "a doomed transaction is never prepared")
+		a.transaction(tx)
+	}
+}
+
+func (a *auditor) transaction(tx *transaction) {
+	for _, m := range tx.sends {
+		a.body(m.record)
+		if b := a.tallies[m.queue]; b != nil {
+			b.reserved, b.reservedBytes = b.reserved+1, b.reservedBytes+a.size(m.record)
+		}
+	}
+	for _, m := range tx.acks {
+		if q := a.s.Queues.byID[m.queue]; q != nil {
+			a.count(q, m.record, ConsumerKey{}, 0).inFlight[m.record.Group]++
+		} else {
+			a.unique(m.record)
+		}
+	}
+}
+
+func (a *auditor) connections() {
+	s := a.s
+	claims := map[string]int{}
+	var connections, consumers, temporaries int
+	for _, sess := range s.Clients.sessions {
+		for handle, conn := range sess.connections {
+			a.require(conn.session == sess && conn.handle == handle, "a connection is filed under its handle")
+			a.require(s.Clients.byID[conn.client.id] == conn.client && conn.client.conn == conn, "a client has one live epoch")
+			for id, c := range conn.consumers {
+				a.require(c.conn == conn && c.key == ConsumerKey{sess.id, id} && s.Consumers.byKey[c.key] == c && !c.done(), "a consumer is open or holds something")
+				a.require(s.Queues.byID[c.queue.id] == c.queue && slices.Contains(c.queue.consumers, c), "a consumer is on its queue")
+			}
+			for _, name := range conn.claims {
+				claims[name]++
+			}
+			for _, ref := range conn.chunks {
+				a.refs[ref] = true
+			}
+			for _, tx := range conn.open {
+				a.transaction(tx)
+			}
+			consumers += len(conn.consumers)
+		}
+		connections += len(sess.connections)
+	}
+	a.require(consumers == len(s.Consumers.byKey), "every consumer has a connection")
+	for _, c := range s.Clients.byID {
+		if c.conn != nil {
+			connections--
+		}
+		for d := range c.temporaries {
+			owner, exists := s.temporaries.owners[d]
+			a.require(exists && owner == c.id, "a temporary destination has one owner")
+			temporaries++
+		}
+	}
+	for _, q := range s.Queues.byID {
+		consumers -= len(q.consumers)
+	}
+	a.require(connections == 0 && consumers == 0 && temporaries == len(s.temporaries.owners), "nothing outlives its owner")
+	a.require(maps.EqualFunc(claims, s.Clients.claims, func(n int, c *claim) bool {
+		return n == c.holders && (c.shared || n == 1)
+	}), "claims count their holders")
+}
+
+func (a *auditor) queues() {
+	s := a.s
+	indexed := len(s.Queues.byName) + len(s.Queues.wildcards) + len(s.Queues.byKey)
+	for _, list := range s.Queues.byTopic {
+		a.require(len(list) > 0, "a topic without subscriptions takes no memory")
+		indexed += len(list)
+	}
+	for id, q := range s.Queues.byID {
+		b, sub := a.tallies[id], q.subscription
+		a.require(q.depth == b.depth && q.bytes == b.bytes && q.scheduled == b.scheduled, "a queue's stats add up")
+		a.require(q.returned.Len() == b.returned, "only returned records are indexed")
+		a.require(q.reserved == b.reserved && q.reservedBytes == b.reservedBytes, "only staged sends reserve capacity")
+		delete(b.retryingGroups, 0)
+		a.require(q.retrying == b.retrying && maps.Equal(q.retryingGroups, b.retryingGroups), "retries are counted")
+		if _, set := s.Consumers.ackTimers.Get(ackTimer{at: q.ackTimer, queue: id}.OrderKey()); set {
+			a.ackTimers++
+		} else {
+			a.require(q.ackTimer == 0, "an ack timer is indexed")
+		}
+		delete(b.inFlight, 0)
+		a.require(maps.EqualFunc(b.inFlight, q.groups, func(n int, g *group) bool { return n == g.inFlight }),
+			"groups count what is in flight")
+		if q.deleted {
+			_, listed := s.store.clearing.Get(id.OrderKey())
+			a.require(listed == (q.waiting() > 0) && (listed || len(q.consumers) > 0) && !q.active(), "a deleted queue stays only to be emptied")
+			continue
+		}
+		a.require(q.policy == s.Policies.of(q.address().Destination) && !s.Queues.gone(q.address().Destination), "a queue has its destination's settings")
+		// Dropped overlaps the other totals, and a Reset leaves the depth: only then can they add up to more.
+		n := q.totals
+		accounted := n.Acknowledged + n.Expired + n.Dead + n.Dropped + n.Purged + n.Moved + uint64(q.depth)
+		for _, t := range s.Outboxes.Counts() {
+			if t.Job != 0 && t.Origin == q.address() {
+				accounted += uint64(t.Letters)
+			}
+		}
+		a.require(n.Enqueued <= accounted, "no message vanishes")
+		if indexed--; sub == nil {
+			a.require(s.Queues.byName[q.name] == q && !s.temporaries.missing(q.address().Destination), "a queue is found by its name")
+			continue
+		}
+		a.require(slices.Contains(s.Queues.byTopic[sub.Topic], q) || slices.Contains(s.Queues.wildcards, q), "a subscription is found by its topic")
+		a.require(sub.Durable || q.active(), "only a durable subscription outlives its consumers")
+		if sub.Key != "" {
+			a.require(s.Queues.byKey[sub.Key] == q, "a subscription is found by its key")
+			indexed--
+		}
+	}
+	for id := range s.store.clearing.All() {
+		a.require(s.Queues.byID[id] != nil && s.Queues.byID[id].deleted, "only deleted queues are cleared")
+	}
+	a.require(indexed == 0 && a.ackTimers == s.Consumers.ackTimers.Len(), "only live queues are indexed")
+	a.require(a.extraFailures == len(s.store.extraFailures), "only live records have failures kept")
+}
+
+func (a *auditor) bodies() {
+	for note := range a.s.Bodies.topicNotes.All() {
+		a.require(a.noted[note.body] == note.users, "a topic's note counts its records")
+	}
+	a.require(len(a.noted) == a.s.Bodies.topicNotes.Len(), "a noted record has its note")
+	a.require(maps.EqualFunc(a.users, a.s.Bodies.chunked, func(n int, b *chunkedBody) bool { return n == b.users }),
+		"chunked bodies count their records")
+	for _, body := range a.s.Bodies.chunked {
+		for _, ref := range body.parts {
+			a.refs[ref] = true
+		}
+	}
+	kept := map[Ref]bool{}
+	for _, ref := range a.s.Snapshot().Refs() {
+		kept[ref] = true
+	}
+	a.require(maps.Equal(kept, a.refs), "a snapshot keeps exactly the bodies in use")
+}

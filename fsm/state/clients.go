@@ -1,0 +1,191 @@
+package state
+
+import (
+	"maps"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Clients holds the sessions of the nodes, and the client connections that are attached through them. Whatever a
+// connection has (consumers, open transactions, claims) ends with it, and its connections end with a session.
+type Clients struct {
+	env          *env
+	temporaries  *temporaries
+	queues       *Queues
+	consumers    *Consumers
+	transactions *Transactions
+
+	sessions map[SessionID]*session
+	byID     map[uint64]*client
+	claims   map[string]*claim
+}
+
+func newClients(e *env, tm *temporaries, qs *Queues, cs *Consumers, ts *Transactions) *Clients {
+	return &Clients{
+		env: e, temporaries: tm, queues: qs, consumers: cs, transactions: ts,
+		sessions: map[SessionID]*session{}, byID: map[uint64]*client{}, claims: map[string]*claim{},
+	}
+}
+
+// client is what outlives a connection's socket, so that a reconnect can pick it up.
+type client struct {
+	id      uint64
+	epoch   uint64
+	resumed bool        // older epochs may exist, so the fence must outlast a clean close
+	conn    *connection // nil while the client is away
+	leftAt  uint64      // the number of the cleanup when conn became nil
+
+	windows     map[windowKey]*sendWindow
+	commits     map[slotKey]commitMark
+	temporaries map[message.Destination]struct{}
+
+	// latest is windows[latestKey], or nil. Most clients send to one destination.
+	latest    *sendWindow
+	latestKey windowKey
+}
+
+func newClient(id uint64) *client {
+	return &client{
+		id:          id,
+		windows:     map[windowKey]*sendWindow{},
+		commits:     map[slotKey]commitMark{},
+		temporaries: map[message.Destination]struct{}{},
+	}
+}
+
+// connection is one epoch of a client, attached through one node session.
+type connection struct {
+	client    *client
+	session   *session
+	handle    uint64
+	consumers map[uint64]*consumer
+	claims    []string
+	blocked   []message.Destination   // where its sends are Blocked until a CheckCapacity succeeds
+	chunks    []Ref                   // of the message that the next Send completes
+	open      map[uint64]*transaction // by serial; staged but not prepared
+}
+
+func (cl *Clients) attach(c *client, sess *session, handle uint64) {
+	c.conn = &connection{
+		client: c, session: sess, handle: handle,
+		consumers: map[uint64]*consumer{}, open: map[uint64]*transaction{},
+	}
+	sess.connections[handle] = c.conn
+	cl.byID[c.id] = c
+}
+
+// disconnect ends a connection's consumers, open transactions and claims. Its messages return to their queues, and that
+// does not count as their failure.
+func (cl *Clients) disconnect(conn *connection) {
+	for _, c := range sorted(conn.consumers) {
+		cl.consumers.settle(c, everything, Interrupted, nil)
+		cl.consumers.close(c)
+	}
+	for _, tx := range sorted(conn.open) {
+		cl.transactions.abort(tx, Interrupted)
+	}
+	for _, name := range conn.claims {
+		cl.releaseClaim(name)
+	}
+	delete(conn.session.connections, conn.handle)
+	conn.client.conn, conn.client.leftAt = nil, cl.env.cleanups
+	cl.transactions.reportUnfinished()
+}
+
+// unfinishedTransactions returns the open and the prepared transactions, in no order.
+func (cl *Clients) unfinishedTransactions() (all []*transaction) {
+	for _, tx := range cl.transactions.prepared {
+		all = append(all, tx)
+	}
+	for _, sess := range cl.sessions {
+		for _, conn := range sess.connections {
+			for _, tx := range conn.open {
+				all = append(all, tx)
+			}
+		}
+	}
+	return all
+}
+
+func (cl *Clients) cleanup() {
+	for _, c := range cl.byID {
+		c.latest = nil
+		// The send numbers of a deleted temporary destination go at once, or a client that answers requests would leave
+		// an hour's worth behind. A resend is then told that there is no such destination.
+		maps.DeleteFunc(c.windows, func(k windowKey, w *sendWindow) bool {
+			return cl.env.aged(w.usedAt, RememberedCleanups) || cl.env.version >= format.V2 && cl.temporaries.missing(k.destination)
+		})
+		maps.DeleteFunc(c.commits, func(_ slotKey, m commitMark) bool { return cl.env.aged(m.at, RememberedCleanups) })
+	}
+	for _, c := range sorted(cl.byID) {
+		if c.conn == nil && cl.env.aged(c.leftAt, temporaryCleanups) {
+			cl.destroyTemporaries(c)
+		}
+		if c.conn == nil && cl.env.aged(c.leftAt, RememberedCleanups) {
+			delete(cl.byID, c.id)
+		}
+	}
+}
+
+// Connect binds a handle to a client connection and fences the connection's older epochs.
+type Connect struct {
+	Connection uint64
+	Epoch      uint64
+	// Resumed says that older epochs may exist.
+	Resumed bool
+}
+
+func (*Connect) kind() byte { return kindConnect }
+
+func (c *Connect) append(dst []byte) []byte {
+	return codec.AppendBool(codec.AppendUint(codec.AppendWord(dst, c.Connection), c.Epoch), c.Resumed)
+}
+
+func (c *Connect) read(r *codec.Reader) {
+	c.Connection, c.Epoch, c.Resumed = r.Word(), r.Uint(), r.Bool()
+}
+
+func (c *Connect) apply(s *State, call invocation) Result {
+	if call.conn != nil {
+		return Result{Status: Malformed}
+	}
+	known := s.Clients.byID[c.Connection]
+	switch {
+	case known == nil:
+		known = newClient(c.Connection)
+	case known.epoch >= c.Epoch:
+		return Result{Status: Fenced}
+	case known.conn != nil:
+		s.Clients.disconnect(known.conn)
+	}
+	known.epoch, known.resumed = c.Epoch, known.resumed || c.Resumed
+	s.Clients.attach(known, call.session, call.handle)
+	return Result{}
+}
+
+// Disconnect ends a connection.
+type Disconnect struct {
+	// Final says that the client closed the connection and will not reconnect.
+	Final bool
+}
+
+func (*Disconnect) kind() byte                 { return kindDisconnect }
+func (d *Disconnect) append(dst []byte) []byte { return codec.AppendBool(dst, d.Final) }
+func (d *Disconnect) read(r *codec.Reader)     { d.Final = r.Bool() }
+
+func (d *Disconnect) apply(s *State, call invocation) Result {
+	c := call.conn.client
+	s.Clients.disconnect(call.conn)
+	if d.Final {
+		s.Clients.destroyTemporaries(c)
+		clear(c.windows)
+		c.latest = nil
+		clear(c.commits)
+	}
+	if !c.resumed && len(c.temporaries)+len(c.windows)+len(c.commits) == 0 {
+		delete(s.Clients.byID, c.id)
+	}
+	return Result{}
+}

@@ -1,0 +1,67 @@
+package state
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Consume adds a consumer to a point-to-point queue. The leader applies its selector.
+type Consume struct {
+	Consumer uint64
+	Queue    string
+	Selector string
+}
+
+func (*Consume) kind() byte { return kindConsume }
+
+func (c *Consume) append(dst []byte) []byte {
+	return codec.AppendString(codec.AppendString(codec.AppendUint(dst, c.Consumer), c.Queue), c.Selector)
+}
+
+func (c *Consume) read(r *codec.Reader) {
+	c.Consumer, c.Queue, c.Selector = r.Uint(), r.Text(), r.Text()
+}
+
+func (c *Consume) apply(s *State, call invocation) Result {
+	if s.Consumers.byKey[ConsumerKey{call.session.id, c.Consumer}] != nil {
+		return Result{Status: Malformed}
+	}
+	status := s.Clients.mayConsume(call.conn, message.Destination{Kind: message.Queue, Name: c.Queue})
+	if status == OK {
+		s.Consumers.add(call.conn, s.Queues.open(c.Queue), c.Consumer, c.Selector)
+	}
+	return Result{Status: status}
+}
+
+// CloseConsumer ends deliveries to a consumer. What it holds stays held until it is settled.
+type CloseConsumer struct{ Consumer uint64 }
+
+func (*CloseConsumer) kind() byte                 { return kindCloseConsumer }
+func (c *CloseConsumer) append(dst []byte) []byte { return codec.AppendUint(dst, c.Consumer) }
+func (c *CloseConsumer) read(r *codec.Reader)     { c.Consumer = r.Uint() }
+
+func (c *CloseConsumer) apply(s *State, call invocation) Result {
+	if target := call.conn.consumers[c.Consumer]; target != nil {
+		s.Consumers.close(target)
+	}
+	return Result{}
+}
+
+// Demote puts a consumer behind the others of its queue, so that the next takes over from an exclusive one that hangs.
+type Demote struct{ Consumer uint64 }
+
+func (*Demote) kind() byte                 { return kindDemote }
+func (c *Demote) append(dst []byte) []byte { return codec.AppendUint(dst, c.Consumer) }
+
+func (c *Demote) read(r *codec.Reader) {
+	r.Require(format.V2)
+	c.Consumer = r.Uint()
+}
+
+func (c *Demote) apply(s *State, call invocation) Result {
+	if target := call.conn.consumers[c.Consumer]; target != nil {
+		s.Consumers.demote(target)
+	}
+	return Result{}
+}

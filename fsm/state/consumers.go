@@ -1,0 +1,208 @@
+package state
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/ordered"
+)
+
+// Consumers holds the consumers and their unacknowledged deliveries. A consumer is here, on its queue and on its
+// connection for as long as it is open or has a delivery to settle.
+type Consumers struct {
+	env    *env
+	bodies *Bodies
+	queues *Queues
+	store  *messageStore
+
+	byKey     map[ConsumerKey]*consumer
+	ackTimers ordered.Set[ackTimer]
+}
+
+func newConsumers(e *env, bs *Bodies, qs *Queues, ms *messageStore) *Consumers {
+	return &Consumers{env: e, bodies: bs, queues: qs, store: ms, byKey: map[ConsumerKey]*consumer{}}
+}
+
+// ConsumerKey names a consumer: its node session, and the ID that the node gave it.
+type ConsumerKey struct {
+	Session SessionID
+	ID      uint64
+}
+
+func (k ConsumerKey) append(dst []byte) []byte {
+	return codec.AppendUint(codec.AppendWord(dst, uint64(k.Session)), k.ID)
+}
+
+func readConsumerKey(r *codec.Reader) ConsumerKey {
+	return ConsumerKey{Session: SessionID(r.Word()), ID: r.Uint()}
+}
+
+// Position counts deliveries to one consumer. Both numbers only grow, so credit
+// stated as a position means the same to every leader.
+type Position struct{ Number, Bytes uint64 }
+
+// Append appends the encoding of p.
+func (p Position) Append(dst []byte) []byte {
+	return codec.AppendUint(codec.AppendUint(dst, p.Number), p.Bytes)
+}
+
+// ReadPosition reverses Position.Append.
+func ReadPosition(r *codec.Reader) Position { return Position{Number: r.Uint(), Bytes: r.Uint()} }
+
+// Below reports whether a consumer at p may be given another message under limit.
+func (p Position) Below(limit Position) bool { return p.Number < limit.Number && p.Bytes < limit.Bytes }
+
+// Unacked is a delivery that has not been settled. Its Position is the consumer's after this delivery.
+type Unacked struct {
+	Position
+	Record Record
+	// At is when it was delivered, in epoch milliseconds.
+	At int64
+}
+
+// OrderKey implements ordered.Item.
+func (h Unacked) OrderKey() ordered.Key { return ordered.Key{Minor: h.Number} }
+
+type consumer struct {
+	key      ConsumerKey
+	conn     *connection
+	queue    *queue
+	selector string
+	// A closed consumer stays until its node has settled its deliveries.
+	closed    bool
+	delivered Position
+	unacked   ordered.Set[Unacked]
+}
+
+func (c *consumer) done() bool { return c.closed && c.unacked.Len() == 0 }
+
+func (c *consumer) addUnacked(h Unacked) {
+	c.unacked.InsertAt(ordered.Key{Minor: h.Number}, &h)
+	c.queue.track(h.Record, c.key, h.Number)
+}
+
+// removeUnacked ends a delivery. The caller decides what becomes of its record.
+func (c *consumer) removeUnacked(h Unacked) {
+	if first := c.unacked.Front(); first != nil && first.Number == h.Number {
+		c.unacked.DropFront()
+	} else {
+		c.unacked.Remove(h.OrderKey())
+	}
+	c.queue.track(h.Record, ConsumerKey{}, 0)
+}
+
+func (cs *Consumers) add(conn *connection, q *queue, id uint64, selector string) *consumer {
+	c := &consumer{key: ConsumerKey{Session: conn.session.id, ID: id}, conn: conn, queue: q, selector: selector}
+	conn.consumers[id], cs.byKey[c.key] = c, c
+	q.consumers = append(q.consumers, c)
+	return c
+}
+
+// close ends deliveries to c. A subscription that is not durable is deleted with its last open consumer.
+func (cs *Consumers) close(c *consumer) {
+	if q := c.queue; !c.closed {
+		c.closed, q.lastClosed = true, cs.env.now
+		if q.exclusiveConsumer() != nil {
+			cs.env.observer.Deliverable(q.id)
+		}
+		cs.env.observer.ConsumerClosed(c.key)
+		if q.subscription != nil && !q.subscription.Durable && !q.deleted && !q.active() {
+			cs.deleteQueue(q)
+		}
+	}
+	cs.removeIfDone(c)
+}
+
+func (cs *Consumers) removeIfDone(c *consumer) {
+	if c.done() {
+		delete(c.conn.consumers, c.key.ID)
+		delete(cs.byKey, c.key)
+		c.queue.consumers = without(c.queue.consumers, c)
+		cs.queues.removeIfDone(c.queue)
+	}
+}
+
+// deleteQueue makes a queue unreachable at once, and closes its consumers. The queue stays in Queues.byID until its
+// backlog has been discarded and its consumers have settled.
+func (cs *Consumers) deleteQueue(q *queue) {
+	cs.queues.unregister(q)
+	q.deleted, q.policy = true, defaultPolicy
+	cs.moveAckTimer(q, 0)
+	cs.store.startClearing(q)
+	for _, c := range slices.Clone(q.consumers) {
+		cs.close(c)
+	}
+	cs.queues.removeIfDone(q)
+}
+
+func (cs *Consumers) demote(c *consumer) {
+	c.queue.consumers = append(without(c.queue.consumers, c), c)
+	cs.env.observer.Deliverable(c.queue.id)
+}
+
+// ConsumerView is what a leader needs to know to feed a consumer.
+type ConsumerView struct {
+	Queue     QueueID
+	Selector  string
+	Closed    bool
+	Delivered Position
+}
+
+// View describes a consumer.
+func (cs *Consumers) View(k ConsumerKey) (ConsumerView, bool) {
+	c := cs.byKey[k]
+	if c == nil {
+		return ConsumerView{}, false
+	}
+	return ConsumerView{Queue: c.queue.id, Selector: c.selector, Closed: c.closed, Delivered: c.delivered}, true
+}
+
+// Unacked yields a consumer's unsettled deliveries after the one with a number.
+func (cs *Consumers) Unacked(k ConsumerKey, after uint64) iter.Seq[Unacked] {
+	c := cs.byKey[k]
+	if c == nil {
+		return func(func(Unacked) bool) {}
+	}
+	return c.unacked.From(ordered.Key{Minor: after + 1})
+}
+
+// Peek looks at one message of a consumer's queue. It reports whether the message is ready, and if so whether its group
+// is pinned to another consumer.
+func (cs *Consumers) Peek(k ConsumerKey, sortKey SortKey) (r Record, ready, busy bool) {
+	c := cs.byKey[k]
+	if c == nil {
+		return Record{}, false, false
+	}
+	if r, ready = c.queue.ready.Get(sortKey.OrderKey()); !ready {
+		return Record{}, false, false
+	}
+	owner := c.queue.groupOwner(r)
+	return r, true, owner != nil && owner != c
+}
+
+// Subscriber describes a consumer that is open, or still holds messages.
+type Subscriber struct {
+	Key        ConsumerKey
+	Queue      QueueID
+	Node       string
+	Connection uint64
+	Selector   string
+	Closed     bool
+	Delivered  uint64
+	Held       int
+	// HeldSince is when the oldest of those was delivered.
+	HeldSince int64
+}
+
+// Of describes a queue's consumers, in the order in which they would become the exclusive one.
+func (cs *Consumers) Of(id QueueID) (all []Subscriber) {
+	for _, c := range cs.queues.byID[id].consumers {
+		first, _ := c.unacked.First()
+		all = append(all, Subscriber{
+			Key: c.key, Queue: id, Node: c.conn.session.node, Connection: c.conn.client.id, Selector: c.selector,
+			Closed: c.closed, Delivered: c.delivered.Number, Held: c.unacked.Len(), HeldSince: first.At,
+		})
+	}
+	return all
+}

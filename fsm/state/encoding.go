@@ -1,0 +1,71 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
+
+// appendList is codec.AppendList for items that have an append method.
+func appendList[T any](dst []byte, list []T, appendOne func(T, []byte) []byte) []byte {
+	dst = codec.AppendCount(dst, len(list))
+	for _, item := range list {
+		dst = appendOne(item, dst)
+	}
+	return dst
+}
+
+func appendPartition(id uint32, dst []byte) []byte { return codec.AppendUint(dst, uint64(id)) }
+
+// Range is the numbers from First to Last, both included.
+type Range struct{ First, Last uint64 }
+
+func (g Range) append(dst []byte) []byte {
+	return codec.AppendUint(codec.AppendUint(dst, g.First), g.Last-g.First)
+}
+
+func readRange(r *codec.Reader) Range {
+	first := r.Uint()
+	g := Range{First: first, Last: first + r.Uint()}
+	if g.Last < g.First {
+		r.Fail("range overflows")
+	}
+	return g
+}
+
+// Extend adds n to a list of ranges, merging it into the last where it can.
+func Extend(ranges []Range, n uint64) []Range {
+	return extendBy(ranges, Range{First: n, Last: n})
+}
+
+func extendBy(ranges []Range, g Range) []Range {
+	if last := len(ranges) - 1; last >= 0 && g.First > 0 && ranges[last].Last == g.First-1 {
+		ranges[last].Last = g.Last
+		return ranges
+	}
+	return append(ranges, g)
+}
+
+func covers(ranges []Range, n uint64) bool {
+	return slices.ContainsFunc(ranges, func(g Range) bool { return g.First <= n && n <= g.Last })
+}
+
+// sorted walks a map in key order. The loop body may delete entries.
+func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }
+
+func sortedBy[K comparable, V any](m map[K]V, compare func(a, b K) int) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for _, k := range slices.SortedFunc(maps.Keys(m), compare) {
+			if v, ok := m[k]; ok && !yield(k, v) {
+				return
+			}
+		}
+	}
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}

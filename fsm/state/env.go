@@ -1,0 +1,63 @@
+package state
+
+import "github.com/quoratemq/quorate/fsm/format"
+
+const (
+	// CleanupMillis is how much of a leader's monotonic time passes between two Cleanup operations.
+	CleanupMillis = 30_000
+	// RememberedCleanups is how long resends, commits and fences are remembered: an hour.
+	RememberedCleanups = 120
+
+	// timedPerEntry bounds the delays, the expiries and the deleted messages that one entry handles.
+	timedPerEntry = 4096
+	// maxScanned bounds how many records of the schedule or of outboxes one listing, or one entry, looks through.
+	maxScanned = 1 << 16
+)
+
+// env is what every part knows of the entry that is being applied.
+type env struct {
+	// An entry keeps the meaning that its version gave it, so a change to what an existing command does depends on this.
+	version  format.Version
+	now      int64  // in epoch milliseconds
+	cleanups uint64 // counts Cleanup operations: a coarse clock that no jump of the wall clock can move
+	spent    effort
+	observer Observer
+}
+
+// effort counts the records that the current entry has handled, for each kind of work that has a bound per entry.
+type effort struct{ dropped, discarded, searched, expired int }
+
+// aged reports whether at least so many cleanups have run since the one with the number since.
+func (e *env) aged(since, cleanups uint64) bool { return e.cleanups-since >= cleanups }
+
+// Observer learns, in log order, what applying entries did. It must not change the state.
+type Observer interface {
+	// Applied reports the result of a session's command, which is valid only during the call.
+	Applied(session SessionID, sequence uint64, command Command, result Result)
+	// Operated reports the result of a leader's own operation.
+	Operated(token uint64, result Result)
+	// Delivered reports that a message was delivered to a consumer.
+	Delivered(consumer ConsumerKey, unacked Unacked)
+	// SessionEnded reports that a session expired or was replaced.
+	SessionEnded(session SessionID)
+	// ConsumerClosed reports that a consumer takes no more deliveries.
+	ConsumerClosed(consumer ConsumerKey)
+	// Deliverable reports that a queue may have something new to deliver.
+	Deliverable(queue QueueID)
+	// Requeued reports that a message is ready again under the SortKey that it had.
+	Requeued(queue QueueID, sortKey SortKey)
+	// WorkPending reports that there may be new outbox entries or AbandonedTransactions.
+	WorkPending()
+}
+
+// NopObserver ignores everything. An observer can embed it.
+type NopObserver struct{}
+
+func (NopObserver) Applied(SessionID, uint64, Command, Result) {}
+func (NopObserver) Operated(uint64, Result)                    {}
+func (NopObserver) Delivered(ConsumerKey, Unacked)             {}
+func (NopObserver) SessionEnded(SessionID)                     {}
+func (NopObserver) ConsumerClosed(ConsumerKey)                 {}
+func (NopObserver) Deliverable(QueueID)                        {}
+func (NopObserver) Requeued(QueueID, SortKey)                  {}
+func (NopObserver) WorkPending()                               {}

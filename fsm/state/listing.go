@@ -1,0 +1,204 @@
+package state
+
+import (
+	"cmp"
+	"hash/fnv"
+	"math"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/ordered"
+)
+
+// Cursor is a position in a listing of messages, whose zero value is the start.
+// For a message that is ready or held, Due is zero.
+type Cursor struct {
+	Due     int64
+	SortKey SortKey
+}
+
+// OrderKey implements ordered.Item.
+func (c Cursor) OrderKey() ordered.Key {
+	return ordered.Key{Major: uint64(c.Due), Minor: uint64(c.SortKey)}
+}
+
+func (c Cursor) append(dst []byte) []byte {
+	return codec.AppendWord(codec.AppendInt(dst, c.Due), uint64(c.SortKey))
+}
+
+func readCursor(r *codec.Reader) Cursor { return Cursor{Due: r.Int(), SortKey: SortKey(r.Word())} }
+
+// Phase is where a message stands in its queue.
+type Phase uint8
+
+// The phases. A held message is with a consumer, or acknowledged in a transaction that has not finished.
+// An outgoing one is in an outbox and has left the queue, and an incoming one is in an outbox for it.
+const (
+	PhaseReady Phase = iota
+	PhaseScheduled
+	PhaseHeld
+	PhaseOutgoing
+	PhaseIncoming
+)
+
+// ListedMessage is a message in a listing.
+type ListedMessage struct {
+	Cursor Cursor
+	Record Record
+	// Arrived is about when it got its SortKey.
+	Arrived int64
+	// Holder and DeliveredAt are set while a consumer holds it.
+	Holder      ConsumerKey
+	DeliveredAt int64
+	// Origin and Target are set while it is in an outbox.
+	Origin, Target Address
+}
+
+// List returns up to limit of a queue's messages in a phase, from a cursor on: scheduled ones by
+// their time, and the others in queue order. If there may be more, next is where to go on.
+func (s *State) List(id QueueID, phase Phase, from Cursor, limit int) (page []ListedMessage, next Cursor, more bool) {
+	q := s.Queues.byID[id]
+	switch {
+	case q == nil:
+	case phase == PhaseReady:
+		for r := range q.ready.From(from.SortKey.OrderKey()) {
+			if page = append(page, ListedMessage{Cursor: Cursor{SortKey: r.SortKey}, Record: r}); len(page) > limit {
+				break
+			}
+		}
+	case phase == PhaseHeld:
+		page = s.listHeld(q, from.SortKey, limit+1)
+	case q.scheduled > 0:
+		examined := 0
+		for m := range s.store.schedule.From(from.OrderKey()) {
+			at := Cursor{Due: m.due, SortKey: m.record.SortKey}
+			if examined++; examined > maxScanned || len(page) == limit && m.queue == id {
+				next, more = at, true
+				break
+			}
+			if m.queue == id {
+				page = append(page, ListedMessage{Cursor: at, Record: m.record})
+			}
+		}
+	}
+	if len(page) > limit {
+		page, next, more = page[:limit], page[limit].Cursor, true
+	}
+	for i := range page {
+		page[i].Arrived = s.arrivals.timeOf(page[i].Record.SortKey)
+	}
+	return page, next, more
+}
+
+// listHeld returns the held messages with the lowest SortKeys. They are kept in no common order, so it looks at all of
+// them, but takes memory only in proportion to limit.
+func (s *State) listHeld(q *queue, from SortKey, limit int) (page []ListedMessage) {
+	below := SortKey(math.MaxUint64)
+	trim := func() {
+		slices.SortFunc(page, func(a, b ListedMessage) int { return cmp.Compare(a.Cursor.SortKey, b.Cursor.SortKey) })
+		if len(page) > limit {
+			page, below = page[:limit], page[limit].Cursor.SortKey
+		}
+	}
+	offer := func(m ListedMessage) {
+		if m.Cursor.SortKey = m.Record.SortKey; m.Cursor.SortKey >= from && m.Cursor.SortKey < below {
+			if page = append(page, m); len(page) > 2*limit {
+				trim()
+			}
+		}
+	}
+	for c, h := range q.unacked() {
+		offer(ListedMessage{Record: h.Record, Holder: c.key, DeliveredAt: h.At})
+	}
+	for _, tx := range s.Clients.unfinishedTransactions() {
+		for _, m := range tx.acks {
+			if m.queue == q.id {
+				offer(ListedMessage{Record: m.record})
+			}
+		}
+	}
+	trim()
+	return page
+}
+
+// listOrder orders the outboxes in a listing. It serves as a Cursor's Due, and is negative so that it cannot be taken
+// for a time.
+func (route Route) listOrder() int64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write(route.append(nil)) // a hash never fails
+	return int64(hash.Sum64() | 1<<63)
+}
+
+// List is State.List for PhaseOutgoing and PhaseIncoming. The queue at the address need not exist.
+func (ob *Outboxes) List(a Address, phase Phase, from Cursor, limit int) (page []ListedMessage, next Cursor, more bool) {
+	var routes []Route
+	for route, box := range ob.byRoute {
+		concerned := phase == PhaseIncoming && a.Covers(route.Address) ||
+			phase == PhaseOutgoing && box.has(func(from entryGroup) bool { return a.Covers(from.origin) })
+		if concerned && (from.Due == 0 || route.listOrder() >= from.Due) {
+			routes = append(routes, route)
+		}
+	}
+	slices.SortFunc(routes, func(a, b Route) int { return cmp.Compare(a.listOrder(), b.listOrder()) })
+	examined := 0
+	for _, route := range routes {
+		rank, start := route.listOrder(), ordered.Key{}
+		if rank == from.Due {
+			start.Minor = uint64(from.SortKey)
+		}
+		for entry := range ob.byRoute[route].entries.From(start) {
+			at := Cursor{Due: rank, SortKey: SortKey(entry.Position)}
+			if examined++; examined > maxScanned || len(page) == limit {
+				return page, at, true
+			}
+			if phase == PhaseIncoming || a.Covers(entry.Origin) {
+				page = append(page, ListedMessage{Cursor: at, Record: entry.Record, Arrived: entry.At, Origin: entry.Origin, Target: route.Address})
+			}
+		}
+	}
+	return page, Cursor{}, false
+}
+
+// Browse returns up to limit unacknowledged messages of a point-to-point queue, from a SortKey on. It includes those in
+// consumers' buffers, which are not consumed yet.
+func (qs *Queues) Browse(name string, from SortKey, limit int) []Record {
+	q := qs.byName[name]
+	if q == nil {
+		return nil
+	}
+	var page []Record
+	for r := range q.ready.From(from.OrderKey()) {
+		if len(page) == limit {
+			break
+		}
+		page = append(page, r)
+	}
+	for _, h := range q.unacked() {
+		if h.Record.SortKey >= from {
+			page = append(page, h.Record)
+		}
+	}
+	slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.SortKey, b.SortKey) })
+	return page[:min(len(page), limit)]
+}
+
+// Find returns the messages with these SortKeys in a point-to-point queue, as far as they are still unacknowledged.
+func (qs *Queues) Find(name string, sortKeys []SortKey) []Record {
+	q := qs.byName[name]
+	if q == nil {
+		return nil
+	}
+	held := map[SortKey]Record{}
+	for _, h := range q.unacked() {
+		held[h.Record.SortKey] = h.Record
+	}
+	var found []Record
+	for _, sortKey := range sortKeys {
+		if r, ok := q.ready.Get(sortKey.OrderKey()); ok {
+			found = append(found, r)
+		} else if r, ok := held[sortKey]; ok {
+			found = append(found, r)
+		}
+	}
+	return found
+}

@@ -1,0 +1,104 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// A leader looks into encoded commands before it proposes them. Nothing here changes the state.
+
+// BatchHint tells a leader, which is deciding how long to wait for more commands, whether a client is waiting for this
+// one.
+type BatchHint uint8
+
+// The hints.
+const (
+	// HintNone is any other command. Its client probably does nothing until it is answered.
+	HintNone BatchHint = iota
+	// HintSend is a send, whose producer is likely to follow it with another.
+	HintSend
+	// HintBatchAck acknowledges several messages, so its client does not wait for each.
+	HintBatchAck
+)
+
+// BatchHintOf returns the hint for an encoded command, without decoding all of it.
+func BatchHintOf(command []byte) BatchHint {
+	switch r := codec.NewReader(command); r.Byte() {
+	case kindSend:
+		return HintSend
+	case kindSettle:
+		_, _, how := r.Uint(), r.Uint(), Disposition(r.Byte())
+		if ranges, first := r.Count(), readRange(r); how == Consumed && (ranges > 1 || first.Last > first.First) {
+			return HintBatchAck
+		}
+	}
+	return HintNone
+}
+
+// FedBy yields the queues that an encoded command may put a ready message in, so that a leader can deliver the message
+// in the same entry.
+func (qs *Queues) FedBy(command []byte) iter.Seq[QueueID] {
+	return func(yield func(QueueID) bool) {
+		r := codec.NewReader(command)
+		if r.Byte() != kindSend {
+			return
+		}
+		r.Uint()
+		kind, name := message.DestinationKind(r.Byte()), r.Bytes()
+		if kind == message.Queue {
+			if q := qs.byName[string(name)]; q != nil {
+				yield(q.id)
+			}
+			return
+		}
+		for q := range qs.subscribers(message.Destination{Kind: kind, Name: string(name)}) {
+			if !yield(q.id) {
+				return
+			}
+		}
+	}
+}
+
+// StripData returns a command without its message data, if it has any. A leader whose partition is short of disk logs
+// this in place of the command. The send then ends in NoSpace on every replica and in its turn, so numbered, forwarded
+// and transacted sends fail as they do for any other refusal.
+func StripData(command []byte) []byte {
+	if command[0] != kindSend && command[0] != kindChunk {
+		return command
+	}
+	handle, decoded, err := DecodeCommand(command)
+	if err != nil {
+		return command[:1] // just as malformed
+	}
+	if send, ok := decoded.(*Send); ok {
+		send.NoSpace, send.Data = true, nil
+		return AppendCommand(nil, handle, send)
+	}
+	return AppendCommand(nil, handle, new(Chunk))
+}
+
+// Pessimistic reports whether any destination wants its sends to pass through StripDuplicate.
+func (ps *Policies) Pessimistic() bool {
+	return ps.pessimists > 0
+}
+
+// StripDuplicate returns a command without its message, if that is known to be a duplicate for a destination with
+// pessimistic detection. A leader logs the result in place of the command. now is the time of that entry, since the
+// state's own clock does not move between entries.
+func (ps *Policies) StripDuplicate(command []byte, now int64) []byte {
+	if command[0] != kindSend {
+		return command
+	}
+	handle, decoded, err := DecodeCommand(command)
+	send, ok := decoded.(*Send)
+	if err != nil || !ok || send.Forward.Position != 0 {
+		return command
+	}
+	if p := ps.of(send.Destination); !p.pessimistic() || !p.seen(ps.digestOf(p, send.Data), max(now, ps.env.now)) {
+		return command
+	}
+	send.Duplicate, send.Data = true, nil
+	return AppendCommand(nil, handle, send)
+}

@@ -1,0 +1,196 @@
+package state
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/dedup"
+	"github.com/quoratemq/quorate/fsm/message"
+)
+
+// Queues finds the point-to-point queues and the subscriptions. Every one is in byID until it has been deleted and
+// emptied. The other indexes have exactly those that are not deleted, and each of those has its destination's policy.
+type Queues struct {
+	env         *env
+	arrivals    *arrivals
+	temporaries *temporaries
+	policies    *Policies
+
+	lastID    QueueID
+	byID      map[QueueID]*queue
+	byName    map[string]*queue   // point-to-point queues
+	byKey     map[string]*queue   // subscriptions; private ones have no key
+	byTopic   map[string][]*queue // subscriptions to an exact topic, oldest first
+	wildcards []*queue            // oldest first
+}
+
+func newQueues(e *env, ar *arrivals, tm *temporaries, ps *Policies) *Queues {
+	return &Queues{
+		env: e, arrivals: ar, temporaries: tm, policies: ps,
+		byID: map[QueueID]*queue{}, byName: map[string]*queue{}, byKey: map[string]*queue{}, byTopic: map[string][]*queue{},
+	}
+}
+
+func (qs *Queues) create(name string, sub *subscription) *queue {
+	qs.lastID++
+	q := newQueue(qs.lastID, name, sub)
+	qs.register(q)
+	return q
+}
+
+// register makes q reachable. Queues must be registered oldest first.
+func (qs *Queues) register(q *queue) {
+	qs.byID[q.id] = q
+	sub := q.subscription
+	if q.deleted {
+		q.policy = defaultPolicy
+		return
+	}
+	q.policy = qs.policies.of(q.address().Destination)
+	switch {
+	case sub == nil:
+		qs.byName[q.name] = q
+		return
+	case sub.wildcard():
+		qs.wildcards = append(qs.wildcards, q)
+	default:
+		qs.byTopic[sub.Topic] = append(qs.byTopic[sub.Topic], q)
+	}
+	if sub.Key != "" {
+		qs.byKey[sub.Key] = q
+	}
+}
+
+func (qs *Queues) unregister(q *queue) {
+	sub := q.subscription
+	switch {
+	case sub == nil:
+		delete(qs.byName, q.name)
+		return
+	case sub.wildcard():
+		qs.wildcards = without(qs.wildcards, q)
+	case len(qs.byTopic[sub.Topic]) == 1:
+		delete(qs.byTopic, sub.Topic)
+	default:
+		qs.byTopic[sub.Topic] = without(qs.byTopic[sub.Topic], q)
+	}
+	delete(qs.byKey, sub.Key)
+}
+
+// open returns the point-to-point queue with a name, which it creates if need be.
+func (qs *Queues) open(name string) *queue {
+	if q := qs.byName[name]; q != nil {
+		return q
+	}
+	return qs.create(name, nil)
+}
+
+// rekey gives a subscription another key.
+func (qs *Queues) rekey(q *queue, key string) {
+	delete(qs.byKey, q.subscription.Key)
+	q.subscription.Key, qs.byKey[key] = key, q
+}
+
+// removeIfDone forgets a deleted queue once it has no consumer and no waiting record.
+func (qs *Queues) removeIfDone(q *queue) {
+	if q.deleted && len(q.consumers)+q.waiting() == 0 {
+		delete(qs.byID, q.id)
+	}
+}
+
+// at returns the live queues at an address, oldest first. The slice is the caller's.
+func (qs *Queues) at(a Address) []*queue {
+	var q *queue
+	switch d := a.Destination; {
+	case a.Subscription != "":
+		q = qs.byKey[a.Subscription]
+	case d.Kind == message.Queue:
+		q = qs.byName[d.Name]
+	case d.Wildcard():
+		return slices.DeleteFunc(slices.Clone(qs.wildcards), func(q *queue) bool { return q.subscription.Topic != d.Name })
+	default:
+		return slices.Clone(qs.byTopic[d.Name])
+	}
+	if q == nil {
+		return nil
+	}
+	return []*queue{q}
+}
+
+// origin returns the queue that is now at an outbox entry's origin, or nil.
+func (qs *Queues) origin(origin Address) *queue {
+	if queues := qs.at(origin); len(queues) == 1 && queues[0].address() == origin && (origin.Subscription != "" || queues[0].subscription == nil) {
+		return queues[0]
+	}
+	return nil
+}
+
+// subscribers yields the subscriptions that cover a topic.
+func (qs *Queues) subscribers(topic message.Destination) iter.Seq[*queue] {
+	return func(yield func(*queue) bool) {
+		for _, q := range qs.byTopic[topic.Name] {
+			if !q.draining() && !yield(q) {
+				return
+			}
+		}
+		if topic.Temporary() {
+			return
+		}
+		for _, q := range qs.wildcards {
+			if message.MatchTopic(q.subscription.Topic, topic.Name) && !yield(q) {
+				return
+			}
+		}
+	}
+}
+
+// gone reports whether d has been deleted, or belongs to another partition; see Policies.
+func (qs *Queues) gone(d message.Destination) bool {
+	if _, deleted := qs.policies.tombstones[d]; deleted || qs.policies.lapsed == 0 {
+		return deleted
+	}
+	if qs.policies.byDestination[d] != nil || d.Temporary() || d.Wildcard() {
+		return false
+	}
+	if d.Kind == message.Queue {
+		return qs.byName[d.Name] == nil
+	}
+	return len(qs.byTopic[d.Name]) == 0
+}
+
+// absent reports whether the partition takes no messages for d, and so cannot count them either.
+func (qs *Queues) absent(d message.Destination) bool {
+	return qs.temporaries.missing(d) || qs.gone(d)
+}
+
+// setPolicy is Policies.set, and also reports the wildcard subscriptions that a suspended or resumed topic affects.
+func (qs *Queues) setPolicy(d message.Destination, p *policy) {
+	if qs.policies.set(d, p) {
+		for _, q := range qs.wildcards {
+			if message.MatchTopic(q.subscription.Topic, d.Name) {
+				qs.env.observer.Deliverable(q.id)
+			}
+		}
+	}
+}
+
+// ownPolicy returns a policy that the caller may write to. A destination without settings gets its own copy of the
+// defaults.
+func (qs *Queues) ownPolicy(d message.Destination) *policy {
+	if qs.policies.byDestination[d] == nil {
+		p := &policy{Settings: qs.policies.of(d).Settings}
+		qs.setPolicy(d, p)
+		for _, q := range qs.at(Address{Destination: d}) {
+			q.policy = p
+		}
+	}
+	return qs.policies.byDestination[d]
+}
+
+func (qs *Queues) rememberKeys(d message.Destination, keys sendKeys) {
+	for _, key := range [...]dedup.Digest{keys.configured, keys.given} {
+		if key != (dedup.Digest{}) {
+			qs.ownPolicy(d).remember(key, qs.env.now)
+		}
+	}
+}

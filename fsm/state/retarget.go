@@ -1,0 +1,114 @@
+package state
+
+import (
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+)
+
+// Only the partition that stored a forwarded message can recognize a repeat of it, and a target can move to another
+// partition. So the source's log names an outbox's target partition before anything is sent. Before the outbox is sent
+// elsewhere, or entries are taken out of it, that partition is sealed and says how much it took.
+
+// TargetEpoch is a period in which an outbox is sent to one partition.
+type TargetEpoch struct {
+	Number uint64
+	// Partition is zero if no entry of the outbox can have been sent anywhere.
+	Partition uint32
+}
+
+// Retarget begins a route's next TargetEpoch. It answers Stale if the one that it ends is not the current one.
+type Retarget struct {
+	Route Route
+	// Ends is the number of the current epoch, whose partition has committed the entries up to Position and will take no more.
+	Ends, Position uint64
+	Partition      uint32
+}
+
+func (*Retarget) kind() byte { return kindRetarget }
+func (*Retarget) operation() {}
+
+func (c *Retarget) append(dst []byte) []byte {
+	return appendPartition(c.Partition, codec.AppendUint(codec.AppendUint(c.Route.append(dst), c.Ends), c.Position))
+}
+
+func (c *Retarget) read(r *codec.Reader) {
+	c.Route, c.Ends, c.Position, c.Partition = readRoute(r), r.Uint(), r.Uint(), r.Uint32()
+}
+
+func (c *Retarget) apply(s *State, _ invocation) Result {
+	box := s.Outboxes.byRoute[c.Route]
+	if box == nil || box.epoch.Number != c.Ends {
+		return Result{Status: Stale}
+	}
+	box.epoch = TargetEpoch{Number: c.Ends + 1, Partition: c.Partition}
+	s.Outboxes.dropForwarded(c.Route, c.Position)
+	return Result{}
+}
+
+// Withdraw takes entries out of an outbox again: those of cancelled jobs, or all if their target has gone. Moved and
+// redriven messages return to their old positions. Dead letters, and messages whose own queue has gone, are sent to the
+// dead message queue. The entries that stay are numbered again, without gaps. That passes over the whole outbox, so it
+// is done at once and not in steps.
+//
+// Like Retarget it ends a TargetEpoch, which must have been sealed so that no message both arrives and returns. It
+// answers Stale if that one is not the current one.
+type Withdraw struct {
+	Route Route
+	// Ends and Position are as in Retarget.
+	Ends, Position uint64
+	TargetGone     bool
+}
+
+func (*Withdraw) kind() byte { return kindWithdraw }
+func (*Withdraw) operation() {}
+
+func (c *Withdraw) append(dst []byte) []byte {
+	return codec.AppendBool(codec.AppendUint(codec.AppendUint(c.Route.append(dst), c.Ends), c.Position), c.TargetGone)
+}
+
+func (c *Withdraw) read(r *codec.Reader) {
+	r.Require(format.V2)
+	c.Route, c.Ends, c.Position, c.TargetGone = readRoute(r), r.Uint(), r.Uint(), r.Bool()
+}
+
+func (c *Withdraw) apply(s *State, _ invocation) Result {
+	box := s.Outboxes.byRoute[c.Route]
+	if box == nil || box.epoch.Number != c.Ends {
+		return Result{Status: Stale}
+	}
+	box.epoch.Number++
+	s.Outboxes.dropForwarded(c.Route, c.Position)
+	entries := box.entries
+	*box = outbox{tail: box.tail - uint64(entries.Len()), epoch: box.epoch}
+	for entry := range entries.All() {
+		if c.TargetGone || s.Outboxes.cancelled(entry.Job) {
+			c.takeBack(s, entry)
+		} else {
+			s.Outboxes.add(box, entry)
+		}
+	}
+	if box.entries.Len() == 0 {
+		box.epoch.Partition = 0
+	}
+	s.env.observer.WorkPending()
+	return Result{}
+}
+
+// takeBack returns an entry to its origin, or else passes it to another outbox.
+func (c *Withdraw) takeBack(s *State, entry OutboxEntry) {
+	onward := Route{Address: Address{Destination: deadMessageQueue}, Expendable: c.Route.Expendable}
+	if entry.Reason.byOperator() {
+		s.Outboxes.touchJob(entry.Job).returned++
+		switch q := s.Queues.origin(entry.Origin); {
+		case q == nil:
+			entry.Reason, entry.Job, entry.Due, entry.Record.Deliveries = Undeliverable, 0, 0, 0
+		case entry.Job == 0 && entry.Reason == Moved && entry.Origin.Receives():
+			// Version 1 had no jobs and kept no Due. Sent as a new message, a delayed one gets that from its header.
+			onward.Address = entry.Origin
+		default:
+			s.store.readmit(q, entry.Record, entry.Due)
+			return
+		}
+	}
+	s.Outboxes.add(s.Outboxes.open(onward), entry)
+}
