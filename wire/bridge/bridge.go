@@ -64,7 +64,7 @@ type bridge struct {
 	// until the epoch is above that of an earlier run on a node whose clock was ahead.
 	epochOffset time.Duration
 	// retry gives the pause before the next run.
-	retry backoff.ExponentialBackOff
+	retry *backoff.ExponentialBackOff
 	// limit is the size of the next batch. It restarts from one after a failure, since a nearly full target may still take a few.
 	limit int
 	// failing means that the last run could not move its messages. Then a connection alone does not show the bridge as running.
@@ -76,14 +76,9 @@ type bridge struct {
 	declared declaredQueues
 }
 
-// newBackOff returns pauses that double from firstPause up to longest.
-func newBackOff(longest time.Duration) backoff.ExponentialBackOff {
-	return backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longest}
-}
-
 // serve runs the bridge until ctx ends or, if it has been removed, it has finished.
 func (b *bridge) serve(ctx context.Context) {
-	b.refused, b.limit, b.retry = map[string]error{}, batchMessages, newBackOff(maxPause)
+	b.refused, b.limit, b.retry = map[string]error{}, batchMessages, clock.Backoff(firstPause, maxPause)
 	b.declared = declaredQueues{}
 	for b.began = time.Now(); ; b.runs++ {
 		failing := b.failing
@@ -158,13 +153,6 @@ func (b *bridge) checkOpen(name message.Destination) error {
 		return fmt.Errorf("%v is being deleted or moved", name)
 	}
 	return nil
-}
-
-// forgetRefusals is called once messages have been forwarded or dead-lettered, so that a redriven one is tried again.
-func (b *bridge) forgetRefusals(messages []*sourceMessage) {
-	for _, msg := range messages {
-		delete(b.refused, msg.key)
-	}
 }
 
 // recordOutcome adjusts the batch size and the back-off to how a batch ended. It returns err.

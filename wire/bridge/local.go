@@ -188,17 +188,12 @@ func (l *local) markRollbackOnly(ctx context.Context, batch batchID) error {
 	if _, err := l.StartXA(batch.local(), false); err != nil {
 		return err
 	}
-	if err := l.EndXA(ctx, batch.local(), true); !errors.Is(err, session.ErrRolledBack) {
-		return err
-	}
-	return nil
+	return ignore(session.ErrRolledBack, l.EndXA(ctx, batch.local(), true))
 }
 
 // discard rolls back a batch that is not prepared. Unlike RollbackXA it does not count a failed delivery for its
 // messages.
 func (l *local) discard(ctx context.Context, batch batchID) error {
-	if _, err := l.VerifyXA(ctx, batch.local()); !errors.Is(err, session.ErrNoTransaction) {
-		return err
-	}
-	return nil
+	_, err := l.VerifyXA(ctx, batch.local())
+	return ignore(session.ErrNoTransaction, err)
 }

@@ -134,14 +134,7 @@ func (o *openMQ) unsubscribe(ctx context.Context, _ message.Destination) error {
 			return err
 		}
 	}
-	return unlessNotFound(o.session.Unsubscribe(ctx, o.spec.clientName))
-}
-
-func unlessNotFound(err error) error {
-	if errors.Is(err, client.ErrNotFound) {
-		return nil
-	}
-	return err
+	return ignore(client.ErrNotFound, o.session.Unsubscribe(ctx, o.spec.clientName))
 }
 
 func (o *openMQ) receive(ctx context.Context, batch batchID, limit int, timeout time.Duration) (messages []*sourceMessage, _ error) {
@@ -193,11 +186,11 @@ func (o *openMQ) commit(ctx context.Context, batch batchID) error {
 	if errors.Is(err, client.ErrRolledBack) {
 		return errHeuristicRollback
 	}
-	return unlessNotFound(err)
+	return ignore(client.ErrNotFound, err)
 }
 
 func (o *openMQ) rollBack(ctx context.Context, batch batchID) error {
-	return unlessNotFound(o.session.XA().Rollback(ctx, o.xid(batch)))
+	return ignore(client.ErrNotFound, o.session.XA().Rollback(ctx, o.xid(batch)))
 }
 
 func (o *openMQ) prepared(ctx context.Context) (batches []batchID, _ error) {

@@ -12,13 +12,11 @@ import (
 
 // pull fetches the messages of the bridge's route until something fails.
 func (r *run) pull(ctx context.Context) error {
-	route, here := parseTemplate(r.spec.Routes[0]), r.spec.Destination
-	from := target{provider: route.Provider}
-	var err error
-	if from.Destination, _, err = route.expand(nil, r.variables); err != nil {
+	from, err := r.spec.source()
+	if err != nil {
 		return err
 	}
-	if from.provider == "" {
+	if here := r.spec.Destination; from.provider == "" {
 		return r.forward(ctx, from.Destination, []template{{Route: settings.Route{Kind: here.Kind, Name: here.Name}, texts: []string{here.Name}}})
 	}
 	if err := r.connect(ctx); err != nil {
@@ -38,27 +36,19 @@ func (r *run) pull(ctx context.Context) error {
 		receiving, cancel := context.WithTimeoutCause(ctx, wait+stepTimeout, errSlow)
 		defer cancel()
 		messages, err := conn.receive(receiving, batch, r.limit, wait)
-		last := r.caughtUp(messages)
-		if err == nil && last && len(messages) == 0 {
+		if err == nil && len(messages) == 0 && r.caughtUp(nil) {
 			return errDrained
 		} else if err != nil || len(messages) == 0 {
 			return providerError(from.provider, err)
 		}
-		defer r.status.watchForStall(r.log)()
-		completing, cancel := withStepTimeout(ctx)
-		defer cancel()
-		sends, counts := r.routePulled(messages, from)
-		err = r.complete(completing, batch, providers, sends, nil, counts)
-		if len(sends) > 0 && mayBeFull(err) {
-			r.blocked = sends[:1:1]
-		}
-		if err == nil {
-			r.forgetRefusals(messages)
-		}
-		if err = r.recordOutcome(err); err == nil && last {
-			return errDrained
-		}
-		return err
+		return r.move(ctx, messages, func(ctx context.Context) error {
+			sends, counts := r.routePulled(messages, from)
+			err := r.complete(ctx, batch, providers, sends, nil, counts)
+			if len(sends) > 0 && mayBeFull(err) {
+				r.blocked = sends[:1:1]
+			}
+			return err
+		})
 	})
 }
 

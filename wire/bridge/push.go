@@ -37,15 +37,11 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 		if len(messages) == 0 {
 			return r.checkEmptied(ctx, from)
 		}
-		defer r.status.watchForStall(r.log)()
-		last := r.caughtUp(messages)
-		err := r.pushBatch(ctx, from, routes, messages)
+		err := r.move(ctx, messages, func(ctx context.Context) error { return r.pushBatch(ctx, from, routes, messages) })
 		if refused := refusalOf(err); refused != nil && !refused.final && len(messages) == 1 {
 			r.local.Redeliver([]session.Ref{refused.msg.ref}, true) // so that redelivery_limit applies
 		}
-		if err = r.recordOutcome(err); err == nil && last {
-			return errDrained
-		} else if err != nil || r.local.buffered() > 0 {
+		if err != nil || r.local.buffered() > 0 {
 			return err
 		}
 		return r.checkEmptied(ctx, from)
@@ -53,8 +49,6 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 }
 
 func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []template, messages []*sourceMessage) error {
-	ctx, cancel := withStepTimeout(ctx)
-	defer cancel()
 	var (
 		forwardedCounts, deadCounts counts
 		acks, dead                  []session.Ref
@@ -111,7 +105,6 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 		}
 	}
 	r.status.add(r.log, deadCounts)
-	r.forgetRefusals(messages)
 	return nil
 }
 

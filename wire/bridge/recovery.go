@@ -48,7 +48,7 @@ func (r *run) participants(ctx context.Context, batch batchID) (names []string, 
 
 // recoverBatches returns once no batch of the bridge is unfinished, so that a new batch cannot overtake an old one.
 func (r *run) recoverBatches(ctx context.Context) error {
-	for retry := newBackOff(time.Second); ; {
+	for retry := clock.Backoff(firstPause, time.Second); ; {
 		batches, finishing, err := r.unfinished(ctx)
 		if err != nil || len(batches) == 0 && !finishing {
 			return err
@@ -80,15 +80,8 @@ func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishi
 	if err != nil {
 		return nil, false, err
 	}
-	batches = map[batchID]bool{}
-	for name, conn := range r.remotes {
-		prepared, err := conn.prepared(ctx)
-		if err != nil {
-			return nil, false, providerError(name, err)
-		}
-		for _, batch := range prepared {
-			batches[batch] = false
-		}
+	if batches, err = r.preparedAtProviders(ctx); err != nil {
+		return nil, false, err
 	}
 	transactions, err := r.env.Inspector.Transactions(ctx)
 	if err != nil {
@@ -114,12 +107,23 @@ func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishi
 func (r *run) recoverLateBranches(ctx context.Context) error {
 	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
+	if batches, err := r.preparedAtProviders(ctx); err != nil || len(batches) == 0 {
+		return err
+	}
+	return r.recoverBatches(ctx)
+}
+
+// preparedAtProviders returns the batches that have a prepared branch at a provider, each marked as undecided.
+func (r *run) preparedAtProviders(ctx context.Context) (map[batchID]bool, error) {
+	batches := map[batchID]bool{}
 	for name, conn := range r.remotes {
-		if prepared, err := conn.prepared(ctx); err != nil {
-			return providerError(name, err)
-		} else if len(prepared) > 0 {
-			return r.recoverBatches(ctx)
+		prepared, err := conn.prepared(ctx)
+		if err != nil {
+			return nil, providerError(name, err)
+		}
+		for _, batch := range prepared {
+			batches[batch] = false
 		}
 	}
-	return nil
+	return batches, nil
 }

@@ -20,7 +20,7 @@ var errDrained = errors.New("the subscription has been drained")
 // finishRemoval ends a bridge whose setting is gone. A queue keeps the messages that were not forwarded. But a topic's
 // copies exist only in the bridge's subscription, so they are forwarded first.
 func (r *run) finishRemoval(ctx context.Context) error {
-	topic, subscribes := r.source()
+	topic, subscribes := r.subscription()
 	switch due, err := r.mustDrain(ctx, topic, subscribes); {
 	case err != nil:
 		return err
@@ -42,21 +42,17 @@ func (r *run) finishRemoval(ctx context.Context) error {
 	return r.env.Catalog.ForgetBridge(ctx, r.spec.Bridge)
 }
 
-// source returns where the bridge takes its messages, and whether it has a subscription there that can still be reached.
-func (r *run) source() (from target, subscribes bool) {
-	if !r.spec.Pull {
-		return target{Destination: r.spec.Destination}, r.spec.Destination.Kind == message.Topic
-	}
-	route := parseTemplate(r.spec.Routes[0])
-	d, _, err := route.expand(nil, r.variables)
-	if err != nil || d.Kind != message.Topic {
+// subscription returns the topic to which the bridge subscribes, if it has one that can still be reached.
+func (r *run) subscription() (topic target, subscribes bool) {
+	topic, err := r.spec.source()
+	if err != nil || topic.Kind != message.Topic {
 		return target{}, false
 	}
-	if _, known := r.env.Catalog.Catalog().Provider(route.Provider); !known && route.Provider != "" {
+	if _, known := r.env.Catalog.Catalog().Provider(topic.provider); !known && topic.provider != "" {
 		r.log.Warn("the provider is gone, so the bridge's subscription there remains", "subscription", r.spec.clientName)
 		return target{}, false
 	}
-	return target{route.Provider, d}, true
+	return topic, true
 }
 
 func (r *run) mustDrain(ctx context.Context, topic target, subscribes bool) (bool, error) {
@@ -72,10 +68,7 @@ func (r *run) mustDrain(ctx context.Context, topic target, subscribes bool) (boo
 
 func (r *run) unsubscribe(ctx context.Context, topic target) error {
 	if topic.provider == "" {
-		if err := r.local.Unsubscribe(ctx, r.spec.clientName); !errors.Is(err, session.ErrNoSubscription) {
-			return err
-		}
-		return nil
+		return ignore(session.ErrNoSubscription, r.local.Unsubscribe(ctx, r.spec.clientName))
 	}
 	conn, err := r.remote(ctx, topic.provider)
 	if err != nil {

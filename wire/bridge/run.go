@@ -39,6 +39,14 @@ func providerError(provider string, err error) error {
 	return fmt.Errorf("provider %s: %w", provider, err)
 }
 
+// ignore returns err, or nil if err is the expected error.
+func ignore(expected, err error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
+
 func (r *run) remote(ctx context.Context, name string) (remote, error) {
 	if open := r.remotes[name]; open != nil {
 		return open, nil
@@ -153,8 +161,24 @@ func (r *run) commit(ctx context.Context, batch batchID, providers []string) err
 	if heuristic != nil { // rolling back here too loses no message
 		return errors.Join(heuristic, r.local.RollbackXA(ctx, batch.local()))
 	}
-	if err := r.local.CommitXA(ctx, batch.local(), false); !errors.Is(err, session.ErrNoTransaction) {
+	return ignore(session.ErrNoTransaction, r.local.CommitXA(ctx, batch.local(), false))
+}
+
+// move runs the work on one batch, within the step time-out, and records its outcome.
+// It returns errDrained after the last batch of a removed pull.
+func (r *run) move(ctx context.Context, messages []*sourceMessage, work func(context.Context) error) error {
+	defer r.status.watchForStall(r.log)()
+	ctx, cancel := withStepTimeout(ctx)
+	defer cancel()
+	last := r.caughtUp(messages)
+	if err := r.recordOutcome(work(ctx)); err != nil {
 		return err
+	}
+	for _, msg := range messages {
+		delete(r.refused, msg.key) // so that it is tried again if it is redriven
+	}
+	if last {
+		return errDrained
 	}
 	return nil
 }

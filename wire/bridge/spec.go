@@ -84,6 +84,16 @@ func (s *spec) variables() map[string]string {
 	return values
 }
 
+// source returns where the bridge takes its messages.
+func (s *spec) source() (target, error) {
+	if !s.Pull {
+		return target{Destination: s.Destination}, nil
+	}
+	route := parseTemplate(s.Routes[0])
+	d, _, err := route.expand(nil, s.variables())
+	return target{route.Provider, d}, err
+}
+
 // connectionID returns the ID of the bridge's connection to a provider, or to this cluster for "". It is the same on
 // every node, so that each run fences the previous one.
 func (s *spec) connectionID(provider string) int64 {

@@ -23,8 +23,6 @@ type stompRemote struct {
 	product  dialect.Product
 	// dialAgain opens another connection to the same broker, for a request that may make the broker close it.
 	dialAgain func(context.Context) (*stompSocket, error)
-	// names are the broker's names for the destinations that openProducer has prepared.
-	names map[message.Destination]string
 
 	declared declaredQueues
 
@@ -91,7 +89,7 @@ func dialSTOMP(ctx context.Context, p meta.Provider, s *spec, first int, declare
 		if err == nil {
 			context.AfterFunc(socket.alive, func() { lost(context.Cause(socket.alive)) })
 			return &stompRemote{
-				provider: p, spec: s, socket: socket, product: socket.product, names: map[message.Destination]string{},
+				provider: p, spec: s, socket: socket, product: socket.product,
 				dialAgain: func(ctx context.Context) (*stompSocket, error) { return dial(ctx) }, declared: declared,
 			}, nil
 		}
@@ -120,22 +118,19 @@ func (r *stompRemote) commit(_ context.Context, batch batchID) error {
 	return r.acknowledge(batch)
 }
 
-func (r *stompRemote) openProducer(_ context.Context, d message.Destination) error {
-	if r.names[d] != "" {
-		return nil
-	}
+// openProducer does nothing, since STOMP has no producers.
+func (r *stompRemote) openProducer(context.Context, message.Destination) error { return nil }
+
+// nameOf returns the broker's name for a destination.
+func (r *stompRemote) nameOf(d message.Destination) string {
 	prefix, configured := provider.STOMPPrefix(r.provider, d.Kind)
 	if !configured {
 		prefix = r.product.Prefix(d.Kind)
+		if d.Kind == message.Queue && r.declared[d.Name] {
+			prefix = "/amq/queue/"
+		}
 	}
-	if d.Kind == message.Queue && r.declared[d.Name] && !configured {
-		prefix = "/amq/queue/"
-	}
-	if len(r.names) >= maxProducers {
-		clear(r.names)
-	}
-	r.names[d] = prefix + r.product.Name(d)
-	return nil
+	return prefix + r.product.Name(d)
 }
 
 // errorFrameContains reports whether err is an ERROR frame that contains text.

@@ -39,11 +39,8 @@ type stompPulling struct {
 }
 
 func (r *stompRemote) subscribe(ctx context.Context, d message.Destination) (err error) {
-	if err := r.openProducer(ctx, d); err != nil {
-		return err
-	}
 	p := &r.pulling
-	p.subscription = dialect.Subscription{Name: r.spec.clientName, Kind: d.Kind, Destination: r.names[d], Messages: batchMessages, Bytes: batchBytes}
+	p.subscription = dialect.Subscription{Name: r.spec.clientName, Kind: d.Kind, Destination: r.nameOf(d), Messages: batchMessages, Bytes: batchBytes}
 	f := r.product.Subscribe(p.subscription, r.socket.reader.Version)
 	f.Add("receipt", "subscribed")
 	_ = r.socket.write(f, true) // the reader reports a broken socket

@@ -26,10 +26,7 @@ type stompSending struct {
 func (r *stompRemote) send(ctx context.Context, _ batchID, routed []routedMessage) error {
 	r.sending = stompSending{routed: routed}
 	for _, s := range routed {
-		if err := r.openProducer(ctx, s.to); err != nil {
-			return err
-		}
-		f, err := r.product.Send(s.Message, s.to.Kind, r.names[s.to], time.Now())
+		f, err := r.product.Send(s.Message, s.to.Kind, r.nameOf(s.to), time.Now())
 		if err != nil {
 			return &refusal{msg: s.sourceMessage, cause: err, final: true}
 		}
@@ -75,7 +72,7 @@ func (r *stompRemote) writeSends(ctx context.Context) error {
 	}
 	// If the destination rejects an empty message too, the configuration is at fault, unless the message chose the
 	// destination.
-	if !s.choseRoute && r.trySend(context.WithoutCancel(ctx), s.to.Kind, r.names[s.to]) != nil {
+	if !s.choseRoute && r.trySend(context.WithoutCancel(ctx), s.to.Kind, r.nameOf(s.to)) != nil {
 		return err
 	}
 	return &refusal{msg: s.sourceMessage, cause: err}
