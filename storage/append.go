@@ -8,10 +8,9 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// A sync is cheapest over blocks that were written before, since no file-system
-// metadata changes. Recycled segments give that for free. In a new file, small
-// appends buy it by writing zeros ahead; for large ones that would double the
-// traffic, so they only allocate ahead.
+// A sync is cheapest when it overwrites existing blocks, since no file-system metadata changes. A recycled segment
+// has such blocks. In a new file, a small append also writes zeros ahead of itself, for the next appends to
+// overwrite. For a large append that would double the bytes written, so it only allocates space ahead.
 const (
 	smallAppend  = 32 << 10
 	fillAhead    = 256 << 10
@@ -87,8 +86,7 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 		err = f.file.Sync()
 	}
 	if err != nil {
-		// Pages that failed to sync can look sound until they leave memory, and
-		// would deceive a reopening.
+		// Pages that failed to sync stay readable in the page cache, so the next open would take them for durable.
 		_ = f.file.Truncate(start)
 		return l.store.fail(err)
 	}
@@ -118,9 +116,9 @@ func (l *Log) prepareSpace(f *dataFile, start, end int64) (padding int) {
 	return int(stop - end)
 }
 
-// seal gives the active segment its index. Until the manifest says so, recovery
-// takes the index for a torn tail and cuts it. A segment of format 1 gets none,
-// because the index would share a block with its last entries.
+// seal writes the active segment's index. Until the manifest lists the segment as sealed, recovery treats that index
+// as a torn write and cuts it off. A segment of format 1 gets no index, because it would share a block with the last
+// entries.
 func (l *Log) seal() error {
 	f := l.store.view.Load().active()
 	if err := l.store.upgrade(); err != nil || f == nil || f.version != l.store.segmentVersion {

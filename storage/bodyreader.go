@@ -1,14 +1,14 @@
 package storage
 
-// BodyReader is Replica.ReadBody for a run of bodies, most of which lie in the same entry as the
-// one before. It keeps that entry, so it is for one goroutine and a short while, and for
-// committed entries only: another may be replaced.
+// BodyReader is Replica.ReadBody for a series of bodies, most of which are in the same entry as the one before. It
+// keeps that entry in memory. So it is for one goroutine, for a short time, and for committed entries only, since an
+// uncommitted one may be replaced.
 type BodyReader struct {
 	replica *Replica
 	last    *record
 }
 
-// Bodies starts a run of reads.
+// Bodies starts a series of reads.
 func (r *Replica) Bodies() BodyReader { return BodyReader{replica: r} }
 
 // ReadBody is as Replica.ReadBody.

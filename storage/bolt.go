@@ -110,7 +110,7 @@ func (db *boltDB) commit(transaction func() error) (err error) {
 		return err
 	}
 	if meta.transaction() == db.confirmed {
-		return db.watermark.file.Sync() // a write could garble it while a page is still torn
+		return db.watermark.file.Sync() // nothing to record, and a rewrite could garble the watermark while a torn page needs it
 	}
 	db.confirmed = meta.transaction()
 	return db.watermark.set(boltWatermarkID, db.confirmed)

@@ -24,9 +24,8 @@ const (
 
 var native = binary.NativeEndian
 
-// boltChecker walks a bbolt file's pages. bbolt itself answers a damaged meta
-// page by silently undoing the last transaction, which may hold a vote, and a
-// damaged tree by panicking on a goroutine of its own.
+// boltChecker verifies a bbolt file's pages before bbolt opens it. Given a damaged meta page, bbolt silently undoes
+// the last transaction, which may hold a vote. Given a damaged tree, it panics on a goroutine of its own.
 type boltChecker struct {
 	path     string
 	file     vfs.File
@@ -47,7 +46,7 @@ func checkBoltFile(fs vfs.FS, path string) error {
 	if err != nil {
 		return err
 	}
-	// The sound page holds the confirmed transaction, or the next if the watermark was about to follow.
+	// A bad meta page is a torn write only if the other holds the confirmed transaction, or the one after it.
 	confirmed := readWatermark(fs, path+boltWatermarkSuffix, boltWatermarkID)
 	if torn != nil && (confirmed == 0 || meta.transaction() != confirmed && meta.transaction() != confirmed+1) {
 		return torn

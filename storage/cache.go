@@ -24,14 +24,14 @@ func (it *cacheItem) cost() int64 {
 	return int64(overhead + cap(it.data) + cap(it.extensions) + cap(it.spans)*int(unsafe.Sizeof(span{})))
 }
 
-// cache keeps the most recently used records within a byte budget. One
-// may exceed it, so that draining an oversized entry reads it only once.
+// cache is an LRU cache of records, with a budget in bytes. A single record may exceed the budget, so that an
+// oversized entry is read only once while its messages are consumed.
 type cache struct {
 	mu           sync.Mutex
 	budget, used int64
 	items        map[cacheKey]*cacheItem
 	ring         cacheItem     // ring.older is the newest item, ring.newer the oldest
-	spared       atomic.Uint64 // the last entry that Evict put off
+	spared       atomic.Uint64 // the entry whose eviction Evict has postponed
 }
 
 func newCache(budget int64) *cache {
@@ -97,8 +97,8 @@ func (it *cacheItem) unlink() {
 	it.newer, it.older = nil, nil
 }
 
-// Evict drops an entry from the cache. Its bodies are then read from disk, which caches it again.
-// The log's last entry waits for the next such call, since Raft reads it to replicate the one after.
+// Evict drops an entry from the cache. Its bodies are then read from disk, which caches it again. The log's last
+// entry is evicted only by a later call, since Raft reads it to replicate the next one.
 func (r *Replica) Evict(index uint64) {
 	c := r.store.cache
 	if last, _ := r.Log.LastIndex(); index == last {

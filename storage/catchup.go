@@ -14,8 +14,8 @@ import (
 
 const bodiesName = "stream of bodies"
 
-// received says that a replica has all bodies up to an entry that are live in a
-// snapshot at the given index, and so in any later one.
+// received records the progress of a catch-up: the replica has every body, in entries up to upTo, that is live in the
+// snapshot at the given index or in any later one.
 type received struct{ upTo, snapshot uint64 }
 
 // Holds returns the entry up to which the replica has every body of a snapshot
@@ -65,49 +65,18 @@ func (s *store) keepBodies(packs *packWriter, snapshot uint64) error {
 	if len(packs.files) == 0 {
 		return nil
 	}
-	err := errors.Join(packs.seal(), s.fs.SyncDir(s.dir))
-	if err == nil {
-		err = s.commit(func(v *view) error {
-			v.packs = append(v.packs, packs.files...)
-			v.received = received{upTo: v.packs[len(v.packs)-1].lastStored(), snapshot: snapshot}
-			return nil
-		})
-	}
-	if err != nil {
-		packs.discard()
-	}
-	packs.files = nil
-	return err
+	return packs.commit(func(v *view) {
+		v.received = received{upTo: packs.files[len(packs.files)-1].lastStored(), snapshot: snapshot}
+	})
 }
 
 // WriteBodies writes the snapshot's bodies that lie in entries after the given one.
 func (r *snapshotReader) WriteBodies(w io.Writer, after uint64) error {
-	refs, err := r.snapshot.refs(r.file)
-	if err != nil {
+	out := bufio.NewWriterSize(w, chunkSize)
+	_, _ = out.Write(header{kind: kindStream}.append(nil)) // its first error is returned again
+	if _, err := io.Copy(out, r.bodies(after)); err != nil {
 		return r.store.noteDamage(err)
 	}
-	var (
-		out    = bufio.NewWriterSize(w, chunkSize) // its first error sticks
-		loader bulkLoader
-		body   []byte
-	)
-	_, _ = out.Write(header{kind: kindStream}.append(nil))
-	for refs.next() {
-		if refs.entry.index <= after {
-			continue
-		}
-		if body, err = r.store.appendBody(beginFrame(body[:0], frameBody), &refs.entry, &loader); err != nil {
-			return r.store.noteDamage(err)
-		}
-		finishFrame(body, 0, nil)
-		if _, err := out.Write(body); err != nil {
-			return err
-		}
-	}
-	if refs.err != nil {
-		return r.store.noteDamage(refs.err)
-	}
-	_, _ = out.Write(appendFrame(nil, frameBodiesEnd, nil))
 	return out.Flush()
 }
 

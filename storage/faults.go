@@ -2,5 +2,5 @@
 
 package storage
 
-// Shrink has kilobytes of log seal a segment. Call it before opening a store.
+// Shrink makes segments a few kilobytes large. Call it before opening a store.
 func Shrink() { defaultSegmentBytes = 96 << 10 }

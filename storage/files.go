@@ -14,12 +14,11 @@ const (
 	maxSmallFile = 64 << 20
 )
 
-// WriteFile replaces the file at path, atomically and durably, with a versioned
-// and checksummed copy of payload (at most 64 MiB). After an error the file
-// holds the old or the new payload. Calls for one path must not overlap.
+// WriteFile replaces the file at path, atomically and durably, with a versioned and checksummed copy of payload (at
+// most 64 MiB). After an error the file holds the old or the new payload. Calls for one path must not overlap.
 //
-// The file keeps the version that it has, since its layout is the same in all. So
-// a node that has only started can still go back to the release that it came from.
+// The file keeps its format version, since its layout is the same in all. So a node that has been started by a new
+// release, but has stored nothing else yet, can still go back to the old one.
 func WriteFile(fs vfs.FS, path string, payload []byte) error {
 	return writeFile(fs, path, versionOf(fs, path), payload)
 }
@@ -137,8 +136,8 @@ func makeDir(fs vfs.FS, dir string) error {
 	if err != nil && !errors.Is(err, iofs.ErrExist) {
 		return err
 	}
-	// An existing directory is synced too: its creator may have been killed before
-	// it could. But one that an operator made may lie in a parent closed to us.
+	// The parent is synced even if dir existed: its creator may have been killed before it could sync. But a directory
+	// that an operator made may be in a parent that we may not open.
 	syncErr := fs.SyncDir(parent)
 	if err != nil && errors.Is(syncErr, iofs.ErrPermission) {
 		return nil
@@ -174,10 +173,15 @@ func syncFile(fs vfs.FS, path string) error {
 // openRequired opens a file whose absence is damage.
 func openRequired(fs vfs.FS, path string) (vfs.File, error) {
 	f, err := fs.Open(path)
+	return f, required(path, err)
+}
+
+// required reports a missing file as damage.
+func required(path string, err error) error {
 	if errors.Is(err, iofs.ErrNotExist) {
-		return nil, corrupt(path, 0, "the file is missing")
+		return corrupt(path, 0, "the file is missing")
 	}
-	return f, err
+	return err
 }
 
 // closeQuietly closes a file that is synced, unchanged or about to be discarded.
@@ -193,9 +197,9 @@ type fileWriter struct {
 
 const (
 	writeBufferSize = 256 << 10
-	// syncStride keeps a large file's dirty pages from piling up, since flushing
+	// syncEvery keeps a large file's dirty pages from piling up, since flushing
 	// them at once would stall the log's own syncs.
-	syncStride = 8 << 20
+	syncEvery = 8 << 20
 )
 
 func (w *fileWriter) size() int64 { return w.written + int64(len(w.buffer)) }
@@ -205,7 +209,7 @@ func (w *fileWriter) write(p []byte) error {
 		w.buffer = append(w.buffer, p...)
 		return nil
 	}
-	if err := w.flush(p); err != nil || w.written-w.synced < syncStride {
+	if err := w.flush(p); err != nil || w.written-w.synced < syncEvery {
 		return err
 	}
 	return w.sync()

@@ -13,8 +13,8 @@ import (
 // FormatVersion is the newest version of files and snapshot streams, which this release writes.
 const FormatVersion = 2
 
-// firstVersion is that of the first release. Packs, outlines, watermarks and votes
-// have not changed since and still carry it, so writing one shuts no release out.
+// firstVersion is the format of the first release. Packs, summaries, watermarks and votes have not changed since, and
+// are still written with it, so that the first release can read them.
 const firstVersion = 1
 
 // MaxEntrySize bounds the Data and Extensions of one log entry together.
@@ -34,7 +34,7 @@ const (
 	kindSegment   fileKind = 'L'
 	kindWatermark fileKind = 'M'
 	kindSnapshot  fileKind = 'N'
-	kindOutlines  fileKind = 'O'
+	kindSummaries fileKind = 'O'
 	kindPack      fileKind = 'P'
 	kindStream    fileKind = 'W'
 )
@@ -103,12 +103,12 @@ func readAt(path string, f io.ReaderAt, offset, length int64) ([]byte, error) {
 	return nil, err
 }
 
-// After its header, a file is a run of frames:
+// After its header, a file is a series of frames:
 //
 //	crc u32 | payload length u32 | kind u8 | payload
 //
-// The CRC covers all that follows it and is seeded with the file's salt, so that
-// the frames left in a recycled file are not valid in its next life.
+// The CRC covers all that follows it. It is seeded with the file's random salt, so the old frames that are left in a
+// recycled file are not valid.
 type frameKind byte
 
 const (
@@ -122,7 +122,7 @@ const (
 	frameStateEnd  frameKind = 'E'
 	frameBody      frameKind = 'B' // the live ranges of one entry, with their bytes
 	frameBodiesEnd frameKind = 'Z'
-	frameOutline   frameKind = 'O' // stands in for an entry in a replay
+	frameSummary   frameKind = 'O' // the summary of an entry
 )
 
 const (
@@ -218,8 +218,8 @@ func (r *frameReader) fill(n int) error {
 	return err
 }
 
-// decoder reads varints and byte strings. After a failure it yields zeros, so
-// callers check once, at the end.
+// decoder reads the varints of encoding/binary, and byte strings. After a failure it returns zeros, so callers check
+// once, at the end.
 type decoder struct {
 	rest   []byte
 	failed bool
@@ -231,16 +231,6 @@ func (d *decoder) fail() { d.rest, d.failed = nil, true }
 func (d *decoder) done() bool { return !d.failed && len(d.rest) == 0 }
 
 func (d *decoder) uint() uint64 {
-	// A snapshot has millions of numbers that take one or two bytes.
-	if p := d.rest; len(p) >= 2 {
-		if p[0] < 0x80 {
-			d.rest = p[1:]
-			return uint64(p[0])
-		} else if p[1] < 0x80 {
-			d.rest = p[2:]
-			return uint64(p[0]&0x7f) | uint64(p[1])<<7
-		}
-	}
 	v, n := binary.Uvarint(d.rest)
 	if n <= 0 {
 		d.fail()

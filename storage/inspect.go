@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	iofs "io/fs"
 	"math"
 	"path/filepath"
 	"slices"
@@ -84,9 +83,9 @@ func (in *Inspection) inspect(ctx context.Context) error {
 	if err := in.note(err, 0, 0); err != nil {
 		return err
 	}
-	m, err := in.manifest()
+	m, err := readManifest(s.fs, s.dir)
 	if err != nil {
-		return in.note(err, 0, 0)
+		return in.note(required(filepath.Join(s.dir, manifestName), err), 0, 0)
 	}
 	v.first, in.Complete = m.first, true
 	if m.snapshot != 0 {
@@ -96,13 +95,8 @@ func (in *Inspection) inspect(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, listed := range m.segments {
-		if err := in.file(ctx, kindSegment, listed); err != nil {
-			return err
-		}
-	}
-	for _, listed := range m.packs {
-		if err := in.file(ctx, kindPack, listed); err != nil {
+	for _, listed := range slices.Concat(m.segments, m.packs) {
+		if err := in.file(ctx, listed); err != nil {
 			return err
 		}
 	}
@@ -117,45 +111,17 @@ func (in *Inspection) inspect(ctx context.Context) error {
 	}), 0, 0)
 }
 
-func (in *Inspection) manifest() (manifest, error) {
-	path := filepath.Join(in.store.dir, manifestName)
-	payload, err := ReadFile(in.store.fs, path)
-	if errors.Is(err, iofs.ErrNotExist) {
-		err = corrupt(path, 0, "the file is missing")
-	}
-	m, ok := parseManifest(payload)
-	if err == nil && !ok {
-		err = corrupt(path, headerSize, "malformed manifest")
-	}
-	return m, err
-}
-
 // file checks a segment or a pack, and adds it to the view if any of it can be found.
-func (in *Inspection) file(ctx context.Context, kind fileKind, listed manifestFile) error {
-	s, v := in.store, in.view
-	f := &dataFile{path: s.path(kind, listed.id), first: listed.first, end: listed.end}
-	active := kind == kindSegment && listed.state == segmentActive
-	if active {
+func (in *Inspection) file(ctx context.Context, listed manifestFile) error {
+	if listed.active() {
 		listed.last = ToTheEnd
 	}
-	var err error
-	if f.file, err = openRequired(s.fs, f.path); err != nil {
-		return in.note(err, listed.first, listed.last)
-	}
-	if f.header, err = readHeader(f.path, f.file, kind, listed.id); err == nil && !active {
-		err = f.loadIndex()
-	}
+	f, err := in.store.openListed(listed)
 	if err != nil {
-		closeQuietly(f.file)
 		return in.note(err, listed.first, listed.last)
 	}
-	if kind == kindPack {
-		v.packs = append(v.packs, f)
-	} else {
-		v.segments = append(v.segments, segment{dataFile: f, state: listed.state, limit: listed.last})
-	}
-	if active {
-		err = f.scan(s.syncedBytes(f))
+	if in.view.add(f, listed); listed.active() {
+		err = f.scan(in.store.syncedBytes(f))
 		err = in.note(err, f.lastStored()+1, ToTheEnd)
 	} else {
 		err = in.records(f)

@@ -30,9 +30,6 @@ var (
 // IsMonotonic tells Raft that the log cannot hold a gap.
 func (*Log) IsMonotonic() bool { return true }
 
-// Err returns nil while the log accepts writes, and then an error that matches ErrFailed or ErrClosed.
-func (l *Log) Err() error { return l.store.err() }
-
 // FirstIndex returns the first entry's index, or 0 if the log is empty.
 func (l *Log) FirstIndex() (uint64, error) {
 	first, _ := l.store.view.Load().bounds()

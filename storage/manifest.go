@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 const manifestName = "manifest"
@@ -30,11 +32,27 @@ type manifest struct {
 	received received
 }
 
+// manifestFile describes a segment or a pack.
 type manifestFile struct {
+	kind        fileKind // given by the list that it is in
 	id          uint64
 	state       segmentState
 	first, last uint64
 	end         int64 // where the index frame starts; like last, 0 in the active segment
+}
+
+func (f manifestFile) active() bool { return f.kind == kindSegment && f.state == segmentActive }
+
+// add puts a file that was opened into the view. It is the inverse of manifest.
+func (v *view) add(f *dataFile, listed manifestFile) {
+	switch {
+	case listed.kind == kindPack:
+		v.packs = append(v.packs, f)
+	case listed.active():
+		v.segments = append(v.segments, activeSegment(f))
+	default:
+		v.segments = append(v.segments, segment{dataFile: f, state: listed.state, limit: listed.last})
+	}
 }
 
 func (v *view) manifest(r role, nextID uint64) manifest {
@@ -74,17 +92,30 @@ func (m manifest) encode() []byte {
 	return p
 }
 
+// readManifest fails with fs.ErrNotExist if dir has none.
+func readManifest(fs vfs.FS, dir string) (manifest, error) {
+	path := filepath.Join(dir, manifestName)
+	payload, err := ReadFile(fs, path)
+	m, ok := parseManifest(payload)
+	if err == nil && !ok {
+		err = corrupt(path, headerSize, "malformed manifest")
+	}
+	return m, err
+}
+
 func parseManifest(p []byte) (manifest, bool) {
 	d := decoder{rest: p}
 	m := manifest{role: role(d.upTo(255)), nextID: d.uint(), first: d.upTo(maxIndex), snapshot: d.uint()}
-	for _, files := range []*[]manifestFile{&m.segments, &m.packs} {
+	readFiles := func(kind fileKind) (files []manifestFile) {
 		for n := d.count(); n > 0 && !d.failed; n-- {
-			*files = append(*files, manifestFile{
-				id: d.uint(), state: segmentState(d.upTo(uint64(segmentRetired))),
+			files = append(files, manifestFile{
+				kind: kind, id: d.uint(), state: segmentState(d.upTo(uint64(segmentRetired))),
 				first: d.upTo(maxIndex), last: d.upTo(maxIndex), end: int64(d.upTo(math.MaxUint32)),
 			})
 		}
+		return files
 	}
+	m.segments, m.packs = readFiles(kindSegment), readFiles(kindPack)
 	if len(d.rest) > 0 {
 		if m.received = (received{upTo: d.upTo(maxIndex), snapshot: d.upTo(maxIndex)}); m.received.upTo == 0 {
 			return m, false // a catch-up that has received nothing is not written

@@ -12,43 +12,27 @@ import (
 
 const (
 	metadataLogName = "log.db"
-	// boltWatermarkID stands in for a file ID; the position is an entry's index or a transaction's number.
+	// boltWatermarkID is the file ID in a bbolt watermark, whose position is an entry's index or a transaction's number.
 	boltWatermarkID = 0
 )
 
-// MetadataLog is the metadata group's Raft log. It keeps the contract of Log, and
-// verifies every entry when it is opened.
-type MetadataLog struct {
+type metadataLog interface {
 	raft.LogStore
-	store *store
-	close func() error
+	raft.MonotonicLogStore
+	close() error
 }
 
-var _ raft.MonotonicLogStore = (*MetadataLog)(nil)
-
-// IsMonotonic tells Raft that the log cannot hold a gap.
-func (*MetadataLog) IsMonotonic() bool { return true }
-
-// Err returns nil while the log accepts writes, and then an error that matches ErrFailed or ErrClosed.
-func (l *MetadataLog) Err() error { return l.store.err() }
-
-func openMetadataLog(s *store) (*MetadataLog, error) {
+// openMetadataLog verifies every entry. After an error the log is not to be used.
+func openMetadataLog(s *store) (metadataLog, error) {
 	if s.fs.Native() {
-		log, err := openBoltLog(s)
-		if err != nil {
-			return nil, err
-		}
-		return &MetadataLog{LogStore: log, store: s, close: log.close}, nil
+		return openBoltLog(s)
 	}
 	log := &Log{store: s}
 	stale, err := log.check()
 	if err == nil {
-		err = s.removeStrays()
-	}
-	if err == nil {
 		err = log.repair(stale)
 	}
-	return &MetadataLog{LogStore: log, store: s, close: log.close}, err
+	return log, err
 }
 
 // boltLog adds to raft-boltdb what it lacks: checksums, which it keeps in front
@@ -114,6 +98,7 @@ func (l *boltLog) bounds() (first, last uint64, err error) {
 	return first, last, err
 }
 
+func (*boltLog) IsMonotonic() bool             { return true }
 func (l *boltLog) FirstIndex() (uint64, error) { return l.db.FirstIndex() }
 func (l *boltLog) LastIndex() (uint64, error)  { return l.db.LastIndex() }
 

@@ -1,14 +1,17 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	iofs "io/fs"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -27,8 +30,8 @@ var defaultSegmentBytes int64 = DefaultSegmentBytes
 
 // Options configures a group's storage. Zero values mean the defaults.
 type Options struct {
-	// FS defaults to vfs.OS. On one that is not native, what bbolt would hold is
-	// kept through the seam instead, so that whole groups can be crash-tested.
+	// FS defaults to vfs.OS. bbolt can use only real files, so on an FS that is not Native its contents go into files of
+	// our own format. That lets tests simulate a crash of a whole group.
 	FS     vfs.FS
 	Logger hclog.Logger
 	// CacheBytes bounds the memory that holds recent entries.
@@ -37,14 +40,14 @@ type Options struct {
 	SegmentBytes int64
 	// ScrubInterval is how often a replica reads all its files back, to find damage early.
 	ScrubInterval time.Duration
-	// Replicas is how many share the disk. Their scrubs share the least rate.
+	// Replicas is how many replicas share the disk, and so share the minimum rate of scrubbing.
 	Replicas int
 	// CachedWrites sends the log's appends through the system's cache, where reads then find them.
 	CachedWrites bool
 	// Volatile says that the files end with the process. No power cut can harm them, so appends share blocks.
 	Volatile bool
-	// FormatMarker is for a replica outside its node's data directory. It names a file in
-	// that directory which takes the replica's version, so that CheckFormat finds it there.
+	// FormatMarker is for a replica outside its node's data directory. It names a file inside that directory, to which
+	// the replica writes its format version, so that CheckFormat finds it there.
 	FormatMarker string
 
 	manualReclaim bool // no background goroutine, for repeatable tests
@@ -63,12 +66,7 @@ func (o *Options) setDefaults() error {
 	if o.ScrubInterval <= 0 {
 		o.ScrubInterval = DefaultScrubInterval
 	}
-	if o.CacheBytes == 0 {
-		o.CacheBytes = DefaultCacheBytes
-	}
-	if o.SegmentBytes == 0 {
-		o.SegmentBytes = defaultSegmentBytes
-	}
+	o.CacheBytes, o.SegmentBytes = cmp.Or(o.CacheBytes, DefaultCacheBytes), cmp.Or(o.SegmentBytes, defaultSegmentBytes)
 	return nil
 }
 
@@ -78,11 +76,11 @@ type Replica struct {
 	Stable    *Stable
 	Snapshots *Snapshots
 
-	store     *store
-	reclaimer *reclaimer
-	outliner  *outliner
-	load      recordLoader
-	close     func() error
+	store         *store
+	reclaimer     *reclaimer
+	summaryWriter *summaryWriter
+	load          recordLoader
+	close         func() error
 }
 
 // OpenReplica opens or creates a replica in dir and recovers it from a crash.
@@ -103,21 +101,18 @@ func OpenReplica(dir string, o Options) (*Replica, error) {
 		s.close()
 		return nil, err
 	}
-	if err = s.removeStrays(); err == nil {
-		err = log.repair(stale)
-	}
-	if err != nil {
+	if err := log.repair(stale); err != nil {
 		s.close()
 		return nil, errors.Join(err, stable.close())
 	}
 	r := &Replica{
 		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
-		store: s, reclaimer: startReclaimer(s, o.manualReclaim), outliner: newOutliner(s), load: s.load,
+		store: s, reclaimer: startReclaimer(s, o.manualReclaim), summaryWriter: newSummaryWriter(s), load: s.load,
 	}
 	scrubber := startScrubber(s, o)
 	r.close = sync.OnceValue(func() error {
 		scrubber.stop()
-		r.outliner.stop()
+		r.summaryWriter.stop()
 		r.reclaimer.stop()
 		defer s.close()
 		return errors.Join(log.close(), stable.close())
@@ -134,7 +129,7 @@ func (r *Replica) ReadBody(ref Ref) ([]byte, error) { return r.store.readBody(re
 // in the background after each snapshot and each deletion from the log.
 func (r *Replica) Reclaim() error { return r.store.noteDamage(r.reclaimer.reclaim()) }
 
-// DropSpares deletes the freed segments that wait to be written over.
+// DropSpares deletes the freed segments that are kept for recycling.
 func (r *Replica) DropSpares() { r.reclaimer.dropSpares() }
 
 // Free returns how many more bytes the replica's disk can take.
@@ -156,7 +151,8 @@ func (r *Replica) Close() error { return r.close() }
 
 // Metadata is the storage of the metadata group. It is safe for concurrent use.
 type Metadata struct {
-	Log       *MetadataLog
+	// Log keeps the contract of a replica's Log.
+	Log       raft.LogStore
 	Stable    *Stable
 	Snapshots *Snapshots
 
@@ -199,16 +195,13 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, manifestName)
-	payload, err := ReadFile(o.FS, path)
+	m, err := readManifest(o.FS, dir)
 	if errors.Is(err, iofs.ErrNotExist) {
-		payload, err = createStore(o.FS, dir, r)
+		m = manifest{role: r, nextID: 1}
+		err = createStore(o.FS, dir, m)
 	}
 	if err != nil {
 		return nil, err
-	}
-	m, ok := parseManifest(payload)
-	if !ok {
-		return nil, corrupt(path, headerSize, "malformed manifest")
 	}
 	if m.role != r {
 		return nil, fmt.Errorf("%s holds another kind of Raft group", dir)
@@ -232,53 +225,46 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 }
 
 // createStore writes the manifest last: once it exists, any missing file is damage.
-func createStore(fs vfs.FS, dir string, r role) ([]byte, error) {
+func createStore(fs vfs.FS, dir string, m manifest) error {
 	if err := makeDir(fs, dir); err != nil {
-		return nil, err
+		return err
 	}
 	entries, err := fs.List(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	path := filepath.Join(dir, manifestName)
-	for _, e := range entries {
-		if isNumbered(e.Name) || e.Name == watermarkName {
-			return nil, corrupt(path, 0, "the file is missing")
-		}
+	if slices.ContainsFunc(entries, func(e vfs.Entry) bool { return isNumbered(e.Name) || e.Name == watermarkName }) {
+		return required(path, iofs.ErrNotExist)
 	}
 	if err := createStable(fs, dir); err != nil {
-		return nil, err
+		return err
 	}
-	if r == roleMetadata && fs.Native() {
+	if m.role == roleMetadata && fs.Native() {
 		if err := createBolt(filepath.Join(dir, metadataLogName), nil); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := fs.SyncDir(dir); err != nil {
-		return nil, err
+		return err
 	}
-	payload := manifest{role: r, nextID: 1}.encode()
-	return payload, WriteFile(fs, path, payload)
+	return WriteFile(fs, path, m.encode())
 }
 
 func (s *store) loadFiles(m manifest, v *view) error {
-	for _, listed := range m.segments {
-		f, err := s.loadFile(kindSegment, listed)
+	for _, listed := range slices.Concat(m.segments, m.packs) {
+		f, err := s.openListed(listed)
 		if err != nil {
 			return err
 		}
-		if listed.state == segmentActive {
-			v.segments = append(v.segments, activeSegment(f))
-		} else {
-			v.segments = append(v.segments, segment{dataFile: f, state: listed.state, limit: listed.last})
+		if v.add(f, listed); listed.active() {
+			err = f.scan(s.syncedBytes(f))
+		} else if f.lastStored() < listed.last {
+			err = corrupt(f.path, f.end, "the index lacks entries")
 		}
-	}
-	for _, listed := range m.packs {
-		f, err := s.loadFile(kindPack, listed)
 		if err != nil {
 			return err
 		}
-		v.packs = append(v.packs, f)
 	}
 	if m.snapshot != 0 {
 		snap, err := s.loadSnapshot(m.snapshot)
@@ -290,19 +276,14 @@ func (s *store) loadFiles(m manifest, v *view) error {
 	return nil
 }
 
-func (s *store) loadFile(kind fileKind, listed manifestFile) (f *dataFile, err error) {
-	f = &dataFile{path: s.path(kind, listed.id), first: listed.first, end: listed.end}
+// openListed opens a segment or a pack, and checks its header and its index. The active segment has no index.
+func (s *store) openListed(listed manifestFile) (f *dataFile, err error) {
+	f = &dataFile{path: s.path(listed.kind, listed.id), first: listed.first, end: listed.end}
 	if f.file, err = openRequired(s.fs, f.path); err != nil {
 		return nil, err
 	}
-	switch f.header, err = readHeader(f.path, f.file, kind, listed.id); {
-	case err != nil:
-	case kind == kindSegment && listed.state == segmentActive:
-		err = f.scan(s.syncedBytes(f))
-	default:
-		if err = f.loadIndex(); err == nil && f.lastStored() < listed.last {
-			err = corrupt(f.path, f.end, "the index lacks entries")
-		}
+	if f.header, err = readHeader(f.path, f.file, listed.kind, listed.id); err == nil && !listed.active() {
+		err = f.loadIndex()
 	}
 	if err != nil {
 		closeQuietly(f.file)

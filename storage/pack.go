@@ -1,9 +1,12 @@
 package storage
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
-// packWriter writes body records, in index order, into packs of about a
-// segment's size, so that they can be freed piecemeal as a backlog drains.
+// packWriter writes body records, in index order, into packs of about a segment's size, so that they can be freed one
+// by one as a backlog drains.
 type packWriter struct {
 	store *store
 	files []*dataFile
@@ -56,6 +59,24 @@ func (w *packWriter) seal() error {
 		return err
 	}
 	return out.sync()
+}
+
+// commit makes the packs durable and adds them to the manifest, together with the changes of edit.
+// After an error they are discarded.
+func (w *packWriter) commit(edit func(*view)) error {
+	err := errors.Join(w.seal(), w.store.fs.SyncDir(w.store.dir))
+	if err == nil {
+		err = w.store.commit(func(v *view) error {
+			edit(v)
+			v.packs = append(v.packs, w.files...)
+			return nil
+		})
+	}
+	if err != nil {
+		w.discard()
+	}
+	w.files = nil
+	return err
 }
 
 // discard drops packs that were not committed.

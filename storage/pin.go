@@ -44,8 +44,8 @@ func (p *Pin) Close() {
 	p.store.wakeReclaimer()
 }
 
-// spare removes the pinned files from a list. The reclaimer calls it after it has
-// chosen its snapshots: one that is newer than a pin cannot then precede the pin.
+// spare removes the pinned files from a list. The reclaimer must call it after it has chosen its snapshots. A Pin is
+// opened before any snapshot that is newer than it, so the reclaimer then cannot miss one that matters.
 func (set *pins) spare(files []*dataFile) []*dataFile {
 	set.mu.Lock()
 	defer set.mu.Unlock()

@@ -14,7 +14,7 @@ const (
 	spareLifetime = 5 * time.Minute
 	// retryPause follows a pass that failed.
 	retryPause = 10 * time.Second
-	// maxSmallPacks bounds the files that a trickle of survivors leaves behind.
+	// maxSmallPacks bounds the small files that compaction leaves behind when few bodies survive each time.
 	maxSmallPacks = 8
 	// roundSegments bounds, in segments, what is copied before the sources are freed.
 	roundSegments = 4
@@ -49,7 +49,7 @@ func (r *reclaimer) run() {
 			return
 		case <-idle:
 			r.dropSpares()
-			if err != nil && r.store.err() == nil { // a full disk may have room by now
+			if err != nil && r.store.err() == nil { // a full disk may have free space by now
 				r.store.wakeReclaimer()
 			}
 		case <-r.store.wake:
@@ -95,7 +95,7 @@ func (r *reclaimer) reclaim() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.interrupted() == nil {
-		r.store.pruneOutlines()
+		r.store.pruneSummaries()
 	}
 	for {
 		if err := r.interrupted(); err != nil {
@@ -109,8 +109,8 @@ func (r *reclaimer) reclaim() error {
 	}
 }
 
-// round works from the snapshots of one moment. That is safe because a later
-// local snapshot lists no more of these files, and a received one brings its own.
+// round frees and compacts files by the snapshots of one moment. That is safe: a later local snapshot needs no body
+// in these files that those do not list, and a received snapshot brings its own bodies.
 func (r *reclaimer) round() (again bool, err error) {
 	v, needed := r.dropSnapshots()
 	files := r.store.pins.spare(v.bodyFiles())
@@ -131,7 +131,7 @@ func (r *reclaimer) round() (again bool, err error) {
 	}
 	dead := slices.DeleteFunc(slices.Clone(files), func(f *dataFile) bool { return live[f] > 0 })
 	if len(dead) > 0 {
-		if err := r.replace(dead, nil); err != nil {
+		if err := r.store.commit(func(v *view) error { v.dropFiles(fileIDs(dead)); return nil }); err != nil {
 			return false, err
 		}
 		r.deleteGarbage()
@@ -226,18 +226,18 @@ func (r *reclaimer) chooseSparse(files []*dataFile, live map[*dataFile]int64) []
 	var sparse, small []*dataFile
 	budget := roundSegments * r.store.segmentBytes
 	// Copies that filled the disk would make the log's next write fail.
-	room, err := r.store.fs.Free(r.store.dir)
-	if room /= 2; err != nil {
-		room = math.MaxInt64
+	space, err := r.store.fs.Free(r.store.dir)
+	if space /= 2; err != nil {
+		space = math.MaxInt64
 	}
 	for _, f := range files {
 		switch size := f.recordsEnd() - f.recordsStart(); {
-		case live[f] == 0 || live[f] > room:
+		case live[f] == 0 || live[f] > space:
 		case live[f] < size/2 && budget > 0:
 			sparse = append(sparse, f)
-			budget, room = budget-live[f], room-live[f]
+			budget, space = budget-live[f], space-live[f]
 		case f.kind == kindPack && size < r.store.segmentBytes/maxSmallPacks:
-			small, room = append(small, f), room-live[f]
+			small, space = append(small, f), space-live[f]
 		}
 	}
 	if len(small) > maxSmallPacks {
@@ -262,25 +262,11 @@ func (r *reclaimer) compact(v *view, snap *snapshot, sparse []*dataFile) error {
 		}
 		return packs.add(refs.entry.index, payload)
 	})
-	if err == nil {
-		err = errors.Join(packs.seal(), r.store.fs.SyncDir(r.store.dir))
-	}
-	if err == nil {
-		err = r.replace(sparse, packs.files)
-	}
 	if err != nil {
 		packs.discard()
+		return err
 	}
-	return err
-}
-
-func (r *reclaimer) replace(old, packs []*dataFile) error {
-	gone := fileIDs(old)
-	return r.store.commit(func(v *view) error {
-		v.segments = slices.DeleteFunc(v.segments, func(s segment) bool { return gone[s.id] })
-		v.packs = append(slices.DeleteFunc(v.packs, func(f *dataFile) bool { return gone[f.id] }), packs...)
-		return nil
-	})
+	return packs.commit(func(v *view) { v.dropFiles(moving) })
 }
 
 // deleteGarbage disposes of the files that have left the manifest.
@@ -296,7 +282,7 @@ func (r *reclaimer) deleteGarbage() {
 	s.cache.dropFiles(fileIDs(garbage))
 	for _, f := range garbage {
 		closeQuietly(f.file)
-		// Only the reclaimer adds spares, so there is still room when it sends.
+		// Only the reclaimer adds spares, so the send cannot block.
 		if f.kind == kindSegment && f.recordsEnd() >= s.segmentBytes && len(s.spares) < maxSpares {
 			s.spares <- f
 		} else {

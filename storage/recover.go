@@ -94,7 +94,7 @@ func (f *dataFile) parseBatch(fr frame, offset int64) (count uint32, ok bool) {
 	return le.Uint32(p[12:]), le.Uint64(p) == f.salt && int64(le.Uint32(p[8:])) == offset
 }
 
-// hasBatchAfter searches for the salt, which no message body can know.
+// hasBatchAfter searches for a later batch by the file's salt. The salt is random, so no message body can imitate it.
 func (f *dataFile) hasBatchAfter(offset int64) (bool, error) {
 	const batchSize = frameHeaderSize + batchPayloadSize
 	salt, window := le.AppendUint64(nil, f.salt), make([]byte, scanBufferSize)
@@ -148,9 +148,12 @@ func isStale(log raft.LogStore, first, last uint64, snap *snapshot) (bool, error
 	return entry.Term != snap.meta.Term, err
 }
 
-// repair makes a checked log ready for appends.
+// repair removes what a crash left behind, and makes a checked log ready for appends.
 func (l *Log) repair(stale bool) (err error) {
 	s := l.store
+	if err := s.removeStrays(); err != nil {
+		return err
+	}
 	if l.watermark, err = openWatermark(s.fs, s.watermarkPath()); err != nil {
 		return err
 	}
@@ -195,7 +198,7 @@ func (l *Log) cutTail() error {
 	return nil
 }
 
-// logTail reports what lies behind the last whole append. Only a crash leaves anything there.
+// logTail logs what follows the last whole append. Only a crash leaves anything there.
 func (l *Log) logTail(f *dataFile) error {
 	size, err := f.file.Size()
 	if err != nil || size <= f.end {

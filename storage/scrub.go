@@ -10,16 +10,16 @@ import (
 )
 
 const (
-	// firstScrub lets a node finish starting before its disk is read. Its replicas begin within as long again.
+	// The first scrub begins between one and two times firstScrub after opening, so that a node can finish starting.
 	firstScrub = time.Minute
 	// slowestScrub is in bytes a second, for all of a node's replicas. A pass goes faster only to end within half the interval.
 	slowestScrub = 1 << 20
-	// scrubStride is the most that is read between pauses.
-	scrubStride = 1 << 20
+	// scrubStep is the most that is read between pauses.
+	scrubStep = 1 << 20
 )
 
-// scrubber reads a replica's files back, so that damage is found while the
-// other replicas still have good copies. It ends at the first that matters.
+// scrubber reads a replica's files back, so that damage is found while the other replicas still have good copies. It
+// stops at the first damage to data that is still needed.
 type scrubber struct {
 	store    *store
 	interval time.Duration
@@ -67,7 +67,7 @@ func (c *scrubber) sleep(d time.Duration) error {
 }
 
 func (c *scrubber) pace(bytes int64) error {
-	if c.unpaused += bytes; c.unpaused < min(c.rate, scrubStride) {
+	if c.unpaused += bytes; c.unpaused < min(c.rate, scrubStep) {
 		return nil
 	}
 	pause := time.Duration(float64(c.unpaused) / float64(c.rate) * float64(time.Second))
@@ -119,21 +119,19 @@ func (c *scrubber) file(f *dataFile) error {
 
 // reopen checks what the next start would: that the file has its name, its header and its index.
 func (c *scrubber) reopen(f *dataFile) error {
-	s := c.store
-	sealed := s.view.Load().active() != f
-	file, err := openRequired(s.fs, f.path)
-	if err != nil {
-		return err
+	listed := manifestFile{kind: f.kind, id: f.id, state: segmentActive, first: f.first}
+	if c.store.view.Load().active() != f {
+		listed.state, listed.end = segmentSealed, f.recordsEnd()
 	}
-	defer closeQuietly(file)
-	if _, err := readHeader(f.path, file, f.kind, f.id); err != nil || !sealed {
-		return err
+	again, err := c.store.openListed(listed)
+	if err == nil {
+		closeQuietly(again.file)
 	}
-	return (&dataFile{header: f.header, path: f.path, file: file, first: f.first, end: f.recordsEnd()}).loadIndex()
+	return err
 }
 
-// needs reports whether anything may still read f's record for an entry. Giving
-// up a replica for bytes that were consumed long ago would only cost a copy.
+// needs reports whether anything may still read f's record for an entry. Damage to bytes that were consumed long ago
+// is no reason to replace the replica.
 func (c *scrubber) needs(f *dataFile, index uint64) (bool, error) {
 	s := c.store
 	v := s.view.Load()

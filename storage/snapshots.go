@@ -147,60 +147,49 @@ func (s *Snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 			return nil, nil, err
 		}
 		snap.readers++
-		return snap.copyMeta(), &snapshotReader{store: st, snapshot: snap, file: f, stored: snap.stream(f)}, nil
+		r := &snapshotReader{store: st, snapshot: snap, file: f}
+		r.Reader = io.MultiReader(snap.stream(f), r.bodies(0))
+		return snap.copyMeta(), r, nil
 	}
 	return nil, nil, fmt.Errorf("snapshot %q is not in %s", id, st.dir)
 }
 
+// snapshotReader is an open snapshot.
 type snapshotReader struct {
+	io.Reader
 	store    *store
 	snapshot *snapshot
 	file     vfs.File
 	release  sync.Once
-
-	stored io.Reader // nil once the file's part has been read
-	refs   *refReader
-	loader bulkLoader
-	frame  []byte
-	unread []byte
-	err    error
 }
 
-func (r *snapshotReader) Read(p []byte) (n int, err error) {
-	if r.stored != nil {
-		if n, err = r.stored.Read(p); err != io.EOF {
-			return n, err
+// bodies returns the body frames of the entries after the given one, and the frame that ends them.
+func (r *snapshotReader) bodies(after uint64) io.Reader {
+	var (
+		refs   *refReader
+		loader bulkLoader
+		frame  []byte
+	)
+	return &chunkReader{next: func() (_ []byte, err error) {
+		if refs == nil {
+			if refs, err = r.snapshot.refs(r.file); err != nil {
+				return nil, err
+			}
 		}
-		r.stored = nil
-		r.refs, r.err = r.snapshot.refs(r.file)
-	}
-	for n < len(p) && (len(r.unread) > 0 || r.err == nil) {
-		if len(r.unread) == 0 {
-			r.err = r.nextFrame()
+		for refs.next() {
+			if refs.entry.index <= after {
+				continue
+			}
+			if frame, err = r.store.appendBody(beginFrame(frame[:0], frameBody), &refs.entry, &loader); err == nil {
+				finishFrame(frame, 0, nil)
+			}
+			return frame, err
 		}
-		copied := copy(p[n:], r.unread)
-		n, r.unread = n+copied, r.unread[copied:]
-	}
-	if n > 0 {
-		return n, nil
-	}
-	return 0, r.err
-}
-
-func (r *snapshotReader) nextFrame() (err error) {
-	if !r.refs.next() {
-		if r.refs.err != nil {
-			return r.refs.err
+		if refs.err != nil {
+			return nil, refs.err
 		}
-		r.unread = appendFrame(nil, frameBodiesEnd, nil)
-		return io.EOF
-	}
-	if r.frame, err = r.store.appendBody(beginFrame(r.frame[:0], frameBody), &r.refs.entry, &r.loader); err != nil {
-		return err
-	}
-	finishFrame(r.frame, 0, nil)
-	r.unread = r.frame
-	return nil
+		return appendFrame(nil, frameBodiesEnd, nil), io.EOF
+	}}
 }
 
 // Close may be called twice, and while a Read is in progress.

@@ -2,9 +2,7 @@ package storage
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	iofs "io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -58,13 +56,10 @@ func openStable(st *store) (*Stable, error) {
 		s.save = func(encoded []byte) error { return WriteFile(fs, path, encoded) }
 		s.release = func() error { return nil }
 		encoded, err := ReadFile(fs, path)
-		if errors.Is(err, iofs.ErrNotExist) {
-			err = corrupt(path, 0, "the file is missing")
-		}
 		if err == nil {
 			s.values, err = parseStable(path, encoded)
 		}
-		return s, err
+		return s, required(path, err)
 	}
 	db, err := openBolt(path, st.logger, func(db *raftboltdb.BoltStore) (err error) {
 		s.values, err = readStable(path, db)

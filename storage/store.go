@@ -31,10 +31,10 @@ type store struct {
 	upgraded atomic.Bool
 	stopped  atomic.Pointer[error] // why writes are refused
 	wake     chan struct{}         // tells the reclaimer that something may be free
-	spares   chan *dataFile        // closed segments waiting to be written over
+	spares   chan *dataFile        // freed segments that are kept for recycling
 	pins     pins
 
-	damage    atomic.Pointer[error] // the first that work in the background met
+	damage    atomic.Pointer[error] // the first damage that background work found
 	damaged   chan struct{}
 	receiving sync.Mutex // held while bodies arrive
 
@@ -180,7 +180,7 @@ func (s *store) readError(err error) error {
 	return err
 }
 
-// bulkLoader reads entries in order without flushing the cache.
+// bulkLoader reads entries in order. It bypasses the cache, which a long scan would empty.
 type bulkLoader struct {
 	index   uint64
 	records map[*dataFile]*record

@@ -24,7 +24,7 @@ func WriteSnapshot(sink io.Writer, live []Ref, state func(io.Writer) error) erro
 	return WriteSnapshotSeq(sink, slices.Values(live), state)
 }
 
-// WriteSnapshotSeq is WriteSnapshot for more refs than are worth copying. It needs about 5 bytes of memory for each.
+// WriteSnapshotSeq is WriteSnapshot for refs that are too many to copy. It needs about 5 bytes of memory for each.
 func WriteSnapshotSeq(sink io.Writer, live iter.Seq[Ref], state func(io.Writer) error) error {
 	sorted, err := sortRefs(live)
 	if err != nil {
@@ -87,7 +87,23 @@ func SnapshotState(r io.Reader) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	state := &stateReader{frames: frames}
+	var chain uint32
+	state := &chunkReader{next: func() ([]byte, error) {
+		offset := frames.offset
+		f, err := frames.next()
+		switch {
+		case err != nil:
+			return nil, err
+		case endsState(f, chain):
+			return nil, io.EOF
+		case f.kind() != frameRefs && f.kind() != frameState:
+			return nil, corrupt(frames.path, offset, "a record is missing or misplaced")
+		}
+		if chain = checksum(chain, f[:4]); f.kind() == frameRefs {
+			return nil, nil
+		}
+		return f.payload(), nil
+	}}
 	if state.advance(); state.err != nil && !errors.Is(state.err, io.EOF) {
 		return nil, state.err
 	}
@@ -105,34 +121,20 @@ func openStream(r io.Reader, path string, offset int64) (*frameReader, error) {
 	return frames, err
 }
 
-type stateReader struct {
-	frames *frameReader
-	chain  uint32
+// chunkReader is an io.Reader of the chunks that next returns, until that returns an error. A chunk may be empty.
+type chunkReader struct {
+	next   func() ([]byte, error)
 	unread []byte
 	err    error
 }
 
-func (r *stateReader) advance() {
+func (r *chunkReader) advance() {
 	for len(r.unread) == 0 && r.err == nil {
-		offset := r.frames.offset
-		f, err := r.frames.next()
-		if err != nil {
-			r.err = err
-			return
-		}
-		switch {
-		case f.kind() == frameState:
-			r.unread = f.payload()
-		case endsState(f, r.chain):
-			r.err = io.EOF
-		case f.kind() != frameRefs:
-			r.err = corrupt(r.frames.path, offset, "a record is missing or misplaced")
-		}
-		r.chain = checksum(r.chain, f[:4])
+		r.unread, r.err = r.next()
 	}
 }
 
-func (r *stateReader) Read(p []byte) (int, error) {
+func (r *chunkReader) Read(p []byte) (int, error) {
 	if r.advance(); len(r.unread) == 0 {
 		return 0, r.err
 	}
@@ -162,7 +164,8 @@ type streamChecker struct {
 	chain         uint32
 	entry         liveEntry
 	entries       []uint64 // the indexes that the refs name
-	// What the refs promise and what the bodies deliver: checksums of the ranges, and frame sizes.
+	// What the refs list and what the body frames hold: checksums of the ranges, and frame sizes. They must end up
+	// equal.
 	promisedSum, deliveredSum     uint32
 	promisedBytes, deliveredBytes int64
 }

@@ -1,8 +1,8 @@
 package storage
 
-// upgrade shuts older releases out. It comes before the first entry, truncation or
-// snapshot, which they would misread. Opening a group does not upgrade it, so a node
-// that never reached a quorum can go back to its old release.
+// upgrade raises the manifest's format version, so that older releases refuse the directory. It runs before the first
+// entry, truncation or snapshot, which they would misread. Opening a group does not upgrade it, so a node that never
+// reached a quorum can go back to its old release.
 func (s *store) upgrade() error {
 	if s.upgraded.Load() {
 		return s.err()

@@ -102,8 +102,8 @@ func (v *view) files() []*dataFile {
 	return files
 }
 
-// bodyFiles returns the files that only live refs keep. A pack that reaches
-// past the snapshot is not among them: it waits for the snapshot that it came with.
+// bodyFiles returns the files that are needed only for their live bodies. A pack that reaches past the newest
+// snapshot is not among them: it belongs to a snapshot that is still being received.
 func (v *view) bodyFiles() []*dataFile {
 	files := slices.DeleteFunc(slices.Clone(v.packs), func(f *dataFile) bool { return f.lastStored() > v.snapshotIndex() })
 	for _, s := range v.segments {
@@ -120,6 +120,11 @@ func (v *view) markSealed() {
 	if f := v.active(); f != nil {
 		v.segments[len(v.segments)-1] = segment{dataFile: f, state: segmentSealed, limit: f.lastStored()}
 	}
+}
+
+func (v *view) dropFiles(ids map[uint64]bool) {
+	v.segments = slices.DeleteFunc(v.segments, func(s segment) bool { return ids[s.id] })
+	v.packs = slices.DeleteFunc(v.packs, func(f *dataFile) bool { return ids[f.id] })
 }
 
 // dropPrefix starts the log at first, which it must hold.

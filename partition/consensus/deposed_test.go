@@ -61,14 +61,14 @@ func TestDeposedLeaderSendsNoMixOfTwoLogs(t *testing.T) {
 		b.disk.appends.clear()
 		wait.For(t, "a is between the two", log.read.reached)
 		log.index.Store(0)
-		replacement := appendOf(term.Number()+1, committed, term.Number(), committed, "new", "new")
+		replacement := appendOf(term.number+1, committed, term.number, committed, "new", "new")
 		replacement.from = "c"
 		a.accept(replacement)
 		wantError(t, result(t, call), ErrUnknown)
 		log.read.clear()
 
 		// If b took the mix, it would pass for c's log.
-		probe := appendOf(term.Number()+1, committed+2, term.Number()+1, committed+2)
+		probe := appendOf(term.number+1, committed+2, term.number+1, committed+2)
 		probe.from = "c"
 		synctest.Wait() // whatever a was going to send has arrived
 		if b.ask(probe).ok {

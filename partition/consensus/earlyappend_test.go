@@ -17,7 +17,7 @@ func proposeOnAHungLeader(t *testing.T) (leader *node, followers []*node, call <
 	followers = []*node{b, c}
 	for _, follower := range followers {
 		p := a.instance.Load().transport.peer(follower.name)
-		wait.For(t, "a follower has the whole log", func() bool { return p.status(term.Number()).Match == last })
+		wait.For(t, "a follower has the whole log", func() bool { return p.status(term.number).Match == last })
 	}
 	a.disk.appends.hang()
 	call = proposing(t, term, "2")

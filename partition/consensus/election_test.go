@@ -22,8 +22,8 @@ func TestDeadLeaderIsReplacedAtOnce(t *testing.T) {
 		before := a.Status().Term
 		a.kill()
 		leader, term := awaitLeader(b, c)
-		if leader != b || term.Number() != before+1 {
-			t.Fatalf("%s won term %d; want b to win the first round after term %d", leader.name, term.Number(), before)
+		if leader != b || term.number != before+1 {
+			t.Fatalf("%s won term %d; want b to win the first round after term %d", leader.name, term.number, before)
 		}
 		b.awaitItems("1")
 	})
@@ -148,8 +148,8 @@ func TestLeadRunsAgainAfterAFailedTransfer(t *testing.T) {
 		c.disk.terms.hang() // c accepts the nomination, but cannot start its election
 		wantError(t, a.Transfer(t.Context(), "c"), ErrUnknown)
 		wantError(t, first.Barrier(t.Context()), ErrNotLeader)
-		if second := a.awaitTerm(); second == first || second.Number() != first.Number() {
-			t.Fatalf("term %d was followed by term %d", first.Number(), second.Number())
+		if second := a.awaitTerm(); second == first || second.number != first.number {
+			t.Fatalf("term %d was followed by term %d", first.number, second.number)
 		}
 		a.propose("1")
 	})

@@ -13,7 +13,7 @@ func TestHeldAppendIsReleasedByAWriteOrAMissedHeartbeat(t *testing.T) {
 	} {
 		runInFakeTime(t, name, func(t *testing.T) {
 			a := newCluster(t, never, "a").nodes["a"].start()
-			term := a.awaitTerm().Number()
+			term := a.awaitTerm().number
 			in, last := a.instance.Load(), a.Status().LastIndex
 			p, mark := in.transport.peer("b"), emptyAppend{term: term, last: last, commit: last}
 			p.mu.Lock()

@@ -23,13 +23,13 @@ func TestOnlyTheMainLoopChangesTheTerm(t *testing.T) {
 		wait.For(t, "the main loop is busy", a.disk.appends.reached)
 
 		c := a.connect()
-		_, err := c.exchange(&message{kind: kindHeartbeat, from: "b", term: term.Number() + 1}, brisk)
-		if got := a.Status().Term; got != term.Number() || !errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Fatalf("the term became %d in the middle of a write for term %d (%v)", got, term.Number(), err)
+		_, err := c.exchange(&message{kind: kindHeartbeat, from: "b", term: term.number + 1}, brisk)
+		if got := a.Status().Term; got != term.number || !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatalf("the term became %d in the middle of a write for term %d (%v)", got, term.number, err)
 		}
 		a.disk.appends.clear()
 		reply, err := c.receiveReply(timeout)
-		if err != nil || reply.term != term.Number()+1 {
+		if err != nil || reply.term != term.number+1 {
 			t.Fatalf("got %+v, %v", reply, err)
 		}
 		if err := result(t, call); err != nil {
@@ -99,7 +99,7 @@ func TestAppendIsHeldUntilThePeerReturns(t *testing.T) {
 		a := newCluster(t, brisk, "a").nodes["a"].start()
 		a.cluster.add("b")
 		must(t, a.change(AddNonvoter, "b"))
-		term := a.awaitTerm().Number()
+		term := a.awaitTerm().number
 		send := func() error { _, err := a.sendToB(appendOf(term, 1, 1, 1, "1")); return err }
 		held := func(call <-chan error) {
 			t.Helper()

@@ -9,10 +9,9 @@ import (
 	"unsafe"
 )
 
-// An append that is synced at once gains nothing from the system's cache, and pays for its
-// pages: to find them, to write them back, and to push out what other readers need. So it
-// goes straight to the disk, in whole blocks. Reads still use the cache, which the system
-// keeps coherent, and Sync is needed as before, for the drive's own cache and the file's size.
+// Appends use direct I/O (O_DIRECT), in whole blocks. An append that is synced at once gains nothing from the page
+// cache, but would pay to allocate pages, write them back, and evict what other readers need. Reads still use the
+// page cache, which the kernel keeps coherent. Sync is still needed, for the drive's own cache and the file's size.
 
 // direct is a file's state during a run of appends.
 type direct struct {
@@ -62,7 +61,8 @@ func (f *osFile) endDirect() {
 	}
 }
 
-// extendsPartialBlock is where ext4, in some kernels before 5.13, could let a reader cache zeros for the new bytes.
+// extendsPartialBlock detects a write for which ext4, in some kernels before 5.13, could let a reader cache zeros in
+// place of the new bytes.
 func (d *direct) extendsPartialBlock(stop int64) bool { return stop > d.size && d.size%Block != 0 }
 
 // write stores size bytes at an offset: the parts, and then zeros.
@@ -98,7 +98,7 @@ func alignedBuffer(size int64) (*sync.Pool, *[]byte) {
 	if buffer, ok := pool.Get().(*[]byte); ok {
 		return pool, buffer
 	}
-	room := make([]byte, Block<<class+Block)
-	skip := -uintptr(unsafe.Pointer(&room[0])) % Block
-	return pool, new(room[skip:][:Block<<class])
+	memory := make([]byte, Block<<class+Block)
+	skip := -uintptr(unsafe.Pointer(&memory[0])) % Block
+	return pool, new(memory[skip:][:Block<<class])
 }

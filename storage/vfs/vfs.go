@@ -1,4 +1,4 @@
-// Package vfs is the seam between storage and the disk. It has two
+// Package vfs is the interface between storage and the disk. It has two
 // implementations: OS, and Mem, which can fail, stall and lose power.
 //
 // The contract is the weakest that real file systems give. Nothing written to a

@@ -4,7 +4,7 @@
 // Before each change to a file, a Disk notes in a journal what the change
 // replaces, and a sync empties that journal. So however the process ends,
 // CutPower can take back exactly what was never synced. Directories, and files
-// that bypass the seam, keep all their changes.
+// that bypass vfs.FS, keep all their changes.
 package faulty
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// Condition is what ails a disk. The zero value is health.
+// Condition is a disk's fault. The zero value means none.
 type Condition string
 
 // The conditions.
@@ -28,7 +28,7 @@ const (
 	Stalled Condition = "stalled"
 )
 
-// lowBytes is below the default reserve, and above the floor at which a replica stands aside.
+// lowBytes is below the default reserve, and above the floor at which a replica takes no entries.
 const lowBytes = 64 << 20
 
 // Disk is a vfs.FS over the operating system's.

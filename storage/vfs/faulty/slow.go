@@ -24,7 +24,7 @@ func (s Slow) Open(path string) (vfs.File, error) { return s.wrap(s.FS.Open(path
 
 // SyncDir implements vfs.FS.
 func (s Slow) SyncDir(dir string) error {
-	defer s.linger(time.Now())
+	defer s.pad(time.Now())
 	return s.FS.SyncDir(dir)
 }
 
@@ -35,7 +35,7 @@ func (s Slow) wrap(f vfs.File, err error) (vfs.File, error) {
 	return slowFile{File: f, disk: s}, nil
 }
 
-func (s Slow) linger(began time.Time) { time.Sleep(s.SyncTime - time.Since(began)) }
+func (s Slow) pad(began time.Time) { time.Sleep(s.SyncTime - time.Since(began)) }
 
 type slowFile struct {
 	vfs.File
@@ -43,6 +43,6 @@ type slowFile struct {
 }
 
 func (f slowFile) Sync() error {
-	defer f.disk.linger(time.Now())
+	defer f.disk.pad(time.Now())
 	return f.File.Sync()
 }
