@@ -34,61 +34,61 @@ func TestMain(m *testing.M) {
 }
 
 type workload struct {
-	name  string
-	shape loadgen.Shape
-	seats []seat
+	name        string
+	shape       loadgen.Shape
+	clientNodes []clientNode
 }
 
 var (
-	bothSeats = []seat{onLeader, onFollower}
+	bothNodes = []clientNode{onLeader, onFollower}
 	workloads = []workload{
-		{"1 producer, 1,024 in flight", loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1}, bothSeats},
-		{"64 blocking producers", loadgen.Shape{Size: 1 << 10, Producers: 64, Window: 1, Consumers: 4}, bothSeats},
-		{"1,000 a second", loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1, Rate: 1000}, bothSeats},
-		{"128 B bodies", loadgen.Shape{Size: 128, Producers: 1, Window: 1024, Consumers: 1}, []seat{onLeader}},
-		{"64 KiB bodies", loadgen.Shape{Size: 64 << 10, Producers: 1, Window: 128, Consumers: 1}, []seat{onLeader}},
-		{"1 MiB bodies", loadgen.Shape{Size: 1 << 20, Producers: 1, Window: 16, Consumers: 1}, []seat{onLeader}},
+		{"1 producer, 1,024 in flight", loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1}, bothNodes},
+		{"64 blocking producers", loadgen.Shape{Size: 1 << 10, Producers: 64, Window: 1, Consumers: 4}, bothNodes},
+		{"1,000 a second", loadgen.Shape{Size: 1 << 10, Producers: 1, Window: 1024, Consumers: 1, Rate: 1000}, bothNodes},
+		{"128 B bodies", loadgen.Shape{Size: 128, Producers: 1, Window: 1024, Consumers: 1}, []clientNode{onLeader}},
+		{"64 KiB bodies", loadgen.Shape{Size: 64 << 10, Producers: 1, Window: 128, Consumers: 1}, []clientNode{onLeader}},
+		{"1 MiB bodies", loadgen.Shape{Size: 1 << 20, Producers: 1, Window: 16, Consumers: 1}, []clientNode{onLeader}},
 	}
 )
 
-type entrant struct {
+type namedSystem struct {
 	name string
 	system
 }
 
 // startSystems starts those that are installed, with Quorate first.
-func startSystems(b *testing.B) (entrants []entrant, skipped []string) {
-	entrants = []entrant{{"Quorate", startQuorate(b)}}
+func startSystems(b *testing.B) (namedSystems []namedSystem, skipped []string) {
+	namedSystems = []namedSystem{{"Quorate", startQuorate(b)}}
 	if program, err := peer.Find("NATS_SERVER", "nats-server"); err != nil {
 		skipped = append(skipped, "NATS: "+err.Error())
 	} else {
-		entrants = append(entrants,
-			entrant{"NATS default", startNATS(b, program, "")},
-			entrant{"NATS synced", startNATS(b, program, "sync_interval: always")})
+		namedSystems = append(namedSystems,
+			namedSystem{"NATS default", startNATS(b, program, "")},
+			namedSystem{"NATS synced", startNATS(b, program, "sync_interval: always")})
 	}
 	if program, err := peer.FindRabbitMQ(); err != nil {
 		skipped = append(skipped, "RabbitMQ: "+err.Error())
 	} else {
-		entrants = append(entrants, entrant{"RabbitMQ", startRabbitMQ(b, program)})
+		namedSystems = append(namedSystems, namedSystem{"RabbitMQ", startRabbitMQ(b, program)})
 	}
-	return entrants, skipped
+	return namedSystems, skipped
 }
 
 // BenchmarkPeers runs every workload once on every system in each of its iterations.
 func BenchmarkPeers(b *testing.B) {
 	wanted, err := regexp.Compile(*only)
 	harness.Check(b, err)
-	entrants, skipped := startSystems(b)
+	namedSystems, skipped := startSystems(b)
 	results := &report.Report{Skipped: skipped, SecondsPerRun: duration.Seconds()}
-	for _, e := range entrants {
+	for _, e := range namedSystems {
 		measure(b, e, workloads[0].shape, onLeader) // so that no system is timed while it loads its code
 	}
 	for round := 0; b.Loop(); round++ {
 		for _, w := range workloads {
-			for _, seat := range w.seats {
-				for i := 0; i < len(entrants) && wanted.MatchString(w.name); i++ {
-					e := entrants[(i+round)%len(entrants)] // a different one goes first each time
-					results.Add(report.Case{Workload: w.name, ClientsOn: string(seat), Paced: w.shape.Rate > 0}, e.name, measure(b, e, w.shape, seat))
+			for _, at := range w.clientNodes {
+				for i := 0; i < len(namedSystems) && wanted.MatchString(w.name); i++ {
+					e := namedSystems[(i+round)%len(namedSystems)] // a different one goes first each time
+					results.Add(report.Case{Workload: w.name, ClientsOn: string(at), Paced: w.shape.Rate > 0}, e.name, measure(b, e, w.shape, at))
 				}
 			}
 		}
@@ -109,9 +109,9 @@ func BenchmarkPeers(b *testing.B) {
 
 var queuesMade int
 
-func measure(b *testing.B, e entrant, shape loadgen.Shape, seat seat) report.Sample {
+func measure(b *testing.B, e namedSystem, shape loadgen.Shape, at clientNode) report.Sample {
 	queuesMade++
-	q := e.newQueue(fmt.Sprint("q", queuesMade), seat)
+	q := e.newQueue(fmt.Sprint("q", queuesMade), at)
 	// What one system left unsynced must not be written during the next one's run.
 	syscall.Sync()
 	shape.Duration, shape.StallTimeout = *duration, wait.Timeout

@@ -79,7 +79,7 @@ func connectNATS(address string, window int) (*nats.Conn, jetstream.JetStream, e
 
 func (c *natsCluster) pids() []int { return c.processes }
 
-func (c *natsCluster) newQueue(name string, seat seat) queue {
+func (c *natsCluster) newQueue(name string, at clientNode) queue {
 	q := &natsQueue{natsCluster: c, name: name}
 	var consumer jetstream.Consumer
 	wait.For(c.t, "a NATS stream and its consumer", func() bool {
@@ -113,7 +113,7 @@ func (c *natsCluster) newQueue(name string, seat seat) queue {
 		}
 		return ofConsumer.Cluster.Leader == leader
 	})
-	q.address = c.addresses[seat.node(slices.Index(c.names, leader))]
+	q.address = c.addresses[at.node(slices.Index(c.names, leader))]
 	return q
 }
 

@@ -33,7 +33,7 @@ func (q *quorate) pids() (pids []int) {
 	return pids
 }
 
-func (q *quorate) newQueue(name string, seat seat) queue {
+func (q *quorate) newQueue(name string, at clientNode) queue {
 	// A queue is made on first use.
 	for _, use := range [][]string{{"send", name, "x"}, {"receive", name, "--count", "1"}} {
 		if r := harness.Run(q.t, "", append(use, "--address", q.cluster.AddressList())...); r.Code != 0 {
@@ -51,7 +51,7 @@ func (q *quorate) newQueue(name string, seat seat) queue {
 		}
 		return leader >= 0
 	})
-	address := q.cluster.Nodes[seat.node(leader)].Address
+	address := q.cluster.Nodes[at.node(leader)].Address
 	made.Quorate = &loadgen.Quorate{
 		Destination: client.Queue(name),
 		Dial: func(ctx context.Context, options ...client.Option) (*client.Conn, error) {

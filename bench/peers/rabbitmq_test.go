@@ -80,7 +80,7 @@ func connectRabbit(address string) (*amqp.Connection, *amqp.Channel, error) {
 func (c *rabbitCluster) pids() []int { return c.processes }
 
 // newQueue declares through the first node, which therefore leads.
-func (c *rabbitCluster) newQueue(name string, seat seat) queue {
+func (c *rabbitCluster) newQueue(name string, at clientNode) queue {
 	_, err := c.channel.QueueDeclare(name, true, false, false, false, amqp.Table{
 		"x-queue-type": "quorum", "x-quorum-initial-group-size": nodes, "x-queue-leader-locator": "client-local",
 	})
@@ -95,7 +95,7 @@ func (c *rabbitCluster) newQueue(name string, seat seat) queue {
 			return err == nil
 		})
 	}
-	return &rabbitQueue{c, name, c.addresses[seat.node(0)]}
+	return &rabbitQueue{c, name, c.addresses[at.node(0)]}
 }
 
 type rabbitQueue struct {

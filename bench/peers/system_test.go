@@ -11,7 +11,7 @@ const nodes = 3
 // system is a running cluster of one broker.
 type system interface {
 	// newQueue makes an empty queue, to which clients connect through its leader or through a follower.
-	newQueue(name string, seat seat) queue
+	newQueue(name string, at clientNode) queue
 	pids() []int
 }
 
@@ -22,15 +22,15 @@ type queue interface {
 	remove()
 }
 
-// seat says where the clients connect.
-type seat string
+// clientNode says where the clients connect.
+type clientNode string
 
 const (
-	onLeader   seat = "leader"
-	onFollower seat = "follower"
+	onLeader   clientNode = "leader"
+	onFollower clientNode = "follower"
 )
 
-func (s seat) node(leader int) int {
+func (s clientNode) node(leader int) int {
 	if s == onLeader {
 		return leader
 	}

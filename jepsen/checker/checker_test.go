@@ -38,7 +38,7 @@ func parse(t *testing.T, script string) (ops []history.Op) {
 				op.Due = time.Duration(number) * time.Second
 			case "until":
 				op.End = time.Duration(number) * time.Second
-			case "lane":
+			case "key":
 				op.OrderingKey = value
 			case "in":
 				source = value
@@ -71,7 +71,7 @@ func TestCheckersNameExactlyWhatIsWrong(t *testing.T) {
 		take1    = "; z receive 1 count=2 flagged; z ack 1 tx=5 worth=5"
 		take2    = "; z receive 2; z ack 2 tx=3 worth=2"
 		take3    = "; z receive 3; z ack 3 tx=4 worth=3"
-		lane     = "p send 1 lane=x; p send 2 lane=x;"
+		ordered  = "p send 1 key=x; p send 2 key=x;"
 	)
 	told := func(outcome string) string { return strings.ReplaceAll(transfer, "OUTCOME", outcome) }
 	for name, test := range map[string]struct {
@@ -97,10 +97,10 @@ func TestCheckersNameExactlyWhatIsWrong(t *testing.T) {
 		"back for another, provably":   {Delivery, "p send 1; a receive 1; a ack 1; p send 2; b receive 2; b ack 2; b receive 1 count=2 flagged", []Kind{Duplicated}},
 		"one key stored once":          {Delivery, "p send 1; r send 1; a receive 1; a ack 1", nil},
 		"one key stored twice":         {Delivery, "p send 1; r send 1; a receive 1; a ack 1; a receive 1", []Kind{Duplicated, Unflagged}},
-		"swapped":                      {Delivery, lane + "a receive 2; a receive 1; a ack 1; a ack 2", []Kind{Reordered}},
-		"swapped across lanes":         {Delivery, "p send 1 lane=x; p send 2 lane=y; a receive 2; a receive 1; a ack 1; a ack 2", nil},
-		"group moves when it is idle":  {Delivery, lane + "a receive 1; a ack 1; b receive 2; b ack 2", nil},
-		"group with two consumers":     {Delivery, lane + "a receive 1; b receive 2; a ack 1; b ack 2", []Kind{Reordered}},
+		"swapped":                      {Delivery, ordered + "a receive 2; a receive 1; a ack 1; a ack 2", []Kind{Reordered}},
+		"swapped across ordering keys": {Delivery, "p send 1 key=x; p send 2 key=y; a receive 2; a receive 1; a ack 1; a ack 2", nil},
+		"group moves when it is idle":  {Delivery, ordered + "a receive 1; a ack 1; b receive 2; b ack 2", nil},
+		"group with two consumers":     {Delivery, ordered + "a receive 1; b receive 2; a ack 1; b ack 2", []Kind{Reordered}},
 		"client error":                 {Delivery, "a client-error 0", []Kind{ClientError}},
 		"on time":                      {NotEarly(0), "p send 1 due=2; a receive 1", nil},
 		"early":                        {NotEarly(time.Second), "p send 1 due=4; a receive 1", []Kind{Early}},
@@ -144,7 +144,7 @@ func TestReplicasMustAgree(t *testing.T) {
 		"":                   good,
 		"replicas differ":    {Group: "p", Applied: 7, Digest: "y"},
 		"b has y at entry 6": {Group: "p", Applied: 6, Digest: "y"},
-		"not all applied":      {Group: "other"},
+		"not all applied":    {Group: "other"},
 		"1 unfinished":       {Group: "p", Applied: 7, Digest: "x", Unfinished: 1},
 	} {
 		found := Replicas(map[string][]faulty.Replica{"a": {good}, "b": {other}}, map[string]int{"p": 2})

@@ -2,18 +2,21 @@
 //
 // Invariant: a waiter that takes the channel before it reads the state misses
 // no change. The zero Signal and the zero Value are ready to use, and a change
-// costs no allocation while nobody waits.
+// costs no allocation or lock while nobody waits.
 package watch
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // Signal wakes all who wait for it.
 type Signal struct {
 	mu      sync.Mutex
 	changed chan struct{}
+	// awaited is whether changed is set. It spares Notify the lock while nobody waits.
+	awaited atomic.Bool
 }
 
 // Next returns a channel that the next Notify closes.
@@ -22,17 +25,22 @@ func (s *Signal) Next() <-chan struct{} {
 	defer s.mu.Unlock()
 	if s.changed == nil {
 		s.changed = make(chan struct{})
+		s.awaited.Store(true)
 	}
 	return s.changed
 }
 
 // Notify wakes the waiters. It never blocks.
 func (s *Signal) Notify() {
+	if !s.awaited.Load() {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.changed != nil {
 		close(s.changed)
 		s.changed = nil
+		s.awaited.Store(false)
 	}
 }
 

@@ -71,7 +71,7 @@ func TestBodies(t *testing.T) {
 		client.NewTextMessage("héllo"), client.NewBytesMessage(bytes.Repeat([]byte{1, 2, 3}, 500_000)),
 		must(client.NewMapMessage(table)), must(client.NewStreamMessage(values...)), client.NewObjectMessage([]byte{0xAC, 0xED}),
 	} {
-		// The second trip sends on a message that arrived compressed.
+		// The second pass sends on a message that arrived compressed.
 		m := sent
 		for _, compress := range []bool{true, false} {
 			must(s.Send(ctx, q, m, client.WithCompression(compress)))

@@ -84,7 +84,8 @@ func resolve(addressList string, options []Option) (c config, addresses []Addres
 		c.pingTimeout = 0
 	}
 	if c.flowCount == unset {
-		// Each chunk costs a round trip, and each consumer's own credit is a bound already.
+		// Each time that the flow count is used up costs a round trip, and each consumer's own credit is already a
+		// bound.
 		if c.flowCount = 10_000; c.limitBuffered {
 			c.flowCount = 100
 		}

@@ -13,7 +13,7 @@ import java.util.*;
  * </pre>
  */
 public final class Driver {
-  private static final long PATIENCE_MILLIS = 90_000;
+  private static final long TIMEOUT_MILLIS = 90_000;
 
   /** Serves requests until the JVM is killed. */
   public static void serve(ConnectionFactory factory, int port) throws Exception {
@@ -60,7 +60,7 @@ public final class Driver {
         MessageConsumer consumer =
             words.get(1).startsWith("queue:") ? session.createConsumer(destination) : session.createDurableSubscriber((Topic) destination, name);
         for (int i = Integer.parseInt(words.get(2)); i > 0; i--) {
-          out.println(describe(Objects.requireNonNull(consumer.receive(PATIENCE_MILLIS), "no message came")));
+          out.println(describe(Objects.requireNonNull(consumer.receive(TIMEOUT_MILLIS), "no message came")));
         }
       }
       case "depth" -> out.println("depth=" + Collections.list((Enumeration<?>) session.createBrowser((jakarta.jms.Queue) destination).getEnumeration()).size());

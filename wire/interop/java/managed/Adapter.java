@@ -46,10 +46,10 @@ final class Adapter extends Scenarios {
 
         sendManaged(adapter, "rolled back", false);
         sendManaged(adapter, "fails once", true);
-        equal("fails once, again", committed.poll(PATIENCE_MS, TimeUnit.MILLISECONDS), "committed");
+        equal("fails once, again", committed.poll(TIMEOUT_MS, TimeUnit.MILLISECONDS), "committed");
         Main.stopAt("listening");
         sendManaged(adapter, "after the restart", true);
-        equal("after the restart", committed.poll(PATIENCE_MS, TimeUnit.MILLISECONDS), "committed");
+        equal("after the restart", committed.poll(TIMEOUT_MS, TimeUnit.MILLISECONDS), "committed");
         equal(false, session(0).createBrowser(queue()).getEnumeration().hasMoreElements(), "messages are left");
     }
 

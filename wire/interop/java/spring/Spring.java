@@ -70,7 +70,7 @@ final class Spring extends Scenarios {
 
     private static JmsTemplate template(ConnectionFactory factory) {
         JmsTemplate template = new JmsTemplate(factory);
-        template.setReceiveTimeout(PATIENCE_MS);
+        template.setReceiveTimeout(TIMEOUT_MS);
         return template;
     }
 

@@ -14,7 +14,7 @@ final class Cuts extends Scenarios {
     public void automaticReceive() throws Exception {
         send(session(0), queue(), "first", "second");
         MessageConsumer cut = session(1).createConsumer(queue());
-        refused(JMSException.class, () -> cut.receive(PATIENCE_MS));
+        refused(JMSException.class, () -> cut.receive(TIMEOUT_MS));
         MessageConsumer consumer = session(0).createConsumer(queue());
         check(expect(consumer, "first").getJMSRedelivered(), "it is not marked");
         expect(consumer, "second");

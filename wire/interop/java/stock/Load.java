@@ -59,7 +59,7 @@ final class Load extends Scenarios {
             go.countDown();
             consume(consumer);
             long consumed = System.nanoTime();
-            check(unconfirmed.await(PATIENCE_MS, TimeUnit.MILLISECONDS), "a send was never confirmed");
+            check(unconfirmed.await(TIMEOUT_MS, TimeUnit.MILLISECONDS), "a send was never confirmed");
             check(!session.createBrowser(queue).getEnumeration().hasMoreElements(), "the queue is not empty");
             for (Connection connection : connections) {
                 connection.close();
@@ -69,7 +69,7 @@ final class Load extends Scenarios {
 
         private void produce(Session session, MessageProducer producer) throws Exception {
             byte[] body = new byte[BODY_SIZE];
-            new Random().nextBytes(body);
+            new Random(1).nextBytes(body);
             for (int number; (number = issued.getAndIncrement()) < count;) {
                 ByteBuffer.wrap(body).putInt(number);
                 BytesMessage message = session.createBytesMessage();

@@ -50,7 +50,7 @@ final class Queues extends Scenarios {
                 }
             });
         }
-        check(completed.tryAcquire(texts.length, PATIENCE_MS, TimeUnit.MILLISECONDS), "not every send completed");
+        check(completed.tryAcquire(texts.length, TIMEOUT_MS, TimeUnit.MILLISECONDS), "not every send completed");
         expectDelivery(1, connect(1).createSession(Session.CLIENT_ACKNOWLEDGE).createConsumer(queue()), texts).acknowledge();
     }
 

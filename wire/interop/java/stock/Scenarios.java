@@ -13,7 +13,7 @@ import java.util.concurrent.TimeUnit;
 /** What every scenario has to hand. Each public method of a subclass is one scenario. */
 abstract class Scenarios {
     /** Bounds every wait. It is below the Go side's bound, so that the better message wins. */
-    static final long PATIENCE_MS = 60_000;
+    static final long TIMEOUT_MS = 60_000;
 
     /** Class.method, which also names the scenario's own destinations. */
     String name;
@@ -81,7 +81,7 @@ abstract class Scenarios {
     }
 
     static Message receive(MessageConsumer consumer) throws JMSException {
-        Message message = consumer.receive(PATIENCE_MS);
+        Message message = consumer.receive(TIMEOUT_MS);
         check(message != null, "no message came");
         return message;
     }
@@ -178,7 +178,7 @@ abstract class Scenarios {
     static void eventually(String what, Callable<Boolean> condition) throws Exception {
         long start = System.nanoTime();
         while (!condition.call()) {
-            check(System.nanoTime() - start < TimeUnit.MILLISECONDS.toNanos(PATIENCE_MS), "timed out waiting for " + what);
+            check(System.nanoTime() - start < TimeUnit.MILLISECONDS.toNanos(TIMEOUT_MS), "timed out waiting for " + what);
             Thread.sleep(10);
         }
     }
