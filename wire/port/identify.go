@@ -47,10 +47,10 @@ func identify(r io.Reader, protocols []Protocol) (Protocol, []byte, error) {
 		switch {
 		case bytes.HasPrefix(first, tlsHandshake):
 			return Protocol{}, first, errTLS
-		case len(first) == 1 && first[0] == tlsHandshake[0] && err == nil:
+		case len(first) == 1 && first[0] == tlsHandshake[0] && err == nil: // it may yet be TLS
 		case !undecided || len(first) == cap(first):
 			return Protocol{}, nil, fmt.Errorf("unknown protocol, first bytes %x", first)
-		case err == nil:
+		case err == nil: // read more
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return Protocol{}, nil, fmt.Errorf("the client fell silent after %d bytes", len(first))
 		case len(first) == 0:

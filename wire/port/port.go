@@ -1,15 +1,17 @@
 // Package port is a node's client port: one listener for every protocol.
 //
-// In each protocol the client speaks first, so a connection's first bytes say
-// where it belongs, inside TLS or not. A connection that matches nothing, or stays silent, is
-// closed and affects no other. The number of connections is
-// bounded, and Close ends them all.
+// In each protocol the client speaks first, so a connection's first bytes (its greeting) say which
+// front end it belongs to, inside TLS or not. A connection that matches nothing, or stays silent, is
+// closed and affects no other. The number of connections is bounded, and Close ends them all.
 package port
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -53,38 +55,30 @@ type Server struct {
 	config   Config
 	listener net.Listener
 
+	ctx        context.Context // ends at Close
+	cancel     context.CancelFunc
 	acceptDone chan struct{}
 	handlers   sync.WaitGroup
+	open       atomic.Int64 // the number of connections
 
-	aboutAccepting, aboutGreetings complaints
-
-	mu    sync.Mutex
-	conns map[net.Conn]struct{}
+	acceptLog, greetingLog logLimiter
 }
 
 // Serve starts accepting on the listener, which it takes over.
 func Serve(listener net.Listener, config Config) *Server {
-	if config.MaxConnections == 0 {
-		config.MaxConnections = defaultMaxConnections
-	}
-	if config.GreetingTimeout == 0 {
-		config.GreetingTimeout = defaultGreetingTimeout
-	}
+	config.MaxConnections = cmp.Or(config.MaxConnections, defaultMaxConnections)
+	config.GreetingTimeout = cmp.Or(config.GreetingTimeout, defaultGreetingTimeout)
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	s := &Server{
-		config:     config,
-		listener:   listener,
-		acceptDone: make(chan struct{}),
-		conns:      make(map[net.Conn]struct{}),
-	}
+	s := &Server{config: config, listener: listener, acceptDone: make(chan struct{})}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	go s.accept()
 	return s
 }
 
 // StopAccepting closes the listener and leaves open connections alone, so that
-// their protocols can say goodbye.
+// their front ends can close them in order.
 func (s *Server) StopAccepting() {
 	_ = s.listener.Close()
 	<-s.acceptDone
@@ -93,11 +87,7 @@ func (s *Server) StopAccepting() {
 // Close closes the listener and every connection, and waits for their handlers.
 func (s *Server) Close() {
 	s.StopAccepting()
-	s.mu.Lock()
-	for conn := range s.conns {
-		_ = conn.Close()
-	}
-	s.mu.Unlock()
+	s.cancel()
 	s.handlers.Wait()
 }
 
@@ -110,36 +100,22 @@ func (s *Server) accept() {
 			return
 		case err != nil:
 			// Usually out of file descriptors, which passes when connections end.
-			s.aboutAccepting.log(s.config.Logger, hclog.Error, "cannot accept connections", "error", err)
+			s.acceptLog.log(s.config.Logger, hclog.Error, "cannot accept connections", "error", err)
 			time.Sleep(acceptRetryPause)
-		case !s.track(conn):
-			s.aboutAccepting.log(s.config.Logger, hclog.Warn, "refusing connections: at the limit", "limit", s.config.MaxConnections)
+		case s.open.Load() >= int64(s.config.MaxConnections):
+			s.acceptLog.log(s.config.Logger, hclog.Warn, "refusing connections: at the limit", "limit", s.config.MaxConnections)
 			_ = conn.Close()
 		default:
+			s.open.Add(1)
 			s.handlers.Go(func() { s.handle(conn) })
 		}
 	}
 }
 
-func (s *Server) track(conn net.Conn) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.conns) >= s.config.MaxConnections {
-		return false
-	}
-	s.conns[conn] = struct{}{}
-	return true
-}
-
-func (s *Server) release(conn net.Conn) {
-	s.mu.Lock()
-	delete(s.conns, conn)
-	s.mu.Unlock()
-	_ = conn.Close()
-}
-
 func (s *Server) handle(conn net.Conn) {
-	defer s.release(conn)
+	defer conn.Close()
+	defer s.open.Add(-1) // first, so that a client that sees the close can connect again
+	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
 	// Setting a deadline fails only on a closed connection, which reading reports.
 	_ = conn.SetDeadline(time.Now().Add(s.config.GreetingTimeout))
 	protocol, stream, first, err := s.greet(conn)
@@ -147,7 +123,7 @@ func (s *Server) handle(conn net.Conn) {
 		return // load balancers check a port this way
 	}
 	if err != nil {
-		s.aboutGreetings.log(s.config.Logger, hclog.Warn, "closing connection", "remote", conn.RemoteAddr().String(), "error", err)
+		s.greetingLog.log(s.config.Logger, hclog.Warn, "closing connection", "remote", conn.RemoteAddr().String(), "error", err)
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})

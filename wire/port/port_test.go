@@ -139,16 +139,16 @@ func TestBadGreetingClosesOnlyThatConnection(t *testing.T) {
 func TestRefusalsAreLoggedOnceInAWhileAndCounted(t *testing.T) {
 	f := start(t, Config{})
 	refuseAfter := func(sinceLastLine time.Duration) {
-		f.aboutGreetings.mu.Lock()
-		f.aboutGreetings.last = time.Now().Add(-sinceLastLine)
-		f.aboutGreetings.mu.Unlock()
+		f.greetingLog.mu.Lock()
+		f.greetingLog.last = time.Now().Add(-sinceLastLine)
+		f.greetingLog.mu.Unlock()
 		f.drain(f.dial("hello\n"))
 	}
 	f.drain(f.dial("hello\n"))
 	for range 3 {
 		refuseAfter(-time.Hour) // however slow this machine is
 	}
-	refuseAfter(complaintInterval)
+	refuseAfter(logInterval)
 	if log := f.log(); strings.Count(log, "[WARN]") != 2 || !strings.HasSuffix(log, "others_since_last_line=3\n") {
 		t.Errorf("logged %q", log)
 	}

@@ -80,7 +80,7 @@ func (t *TLS) Reload() error {
 	if err != nil {
 		return fmt.Errorf("cannot load the certificate %s with the key %s: %w", s.Certificate, s.Key, err)
 	}
-	// Each Config has its own ticket keys, so no session outlives the authorities that admitted it.
+	// Each Config has its own ticket keys, so a client cannot resume a TLS session that the old authorities admitted.
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	if s.ClientAuth != NoClientCertificate {
 		authorities, err := os.ReadFile(s.ClientCA)
@@ -107,7 +107,7 @@ const maxHandshakeSize = 64 << 10
 
 // accept completes the handshake that first begins.
 func (t *TLS) accept(conn net.Conn, first []byte) (net.Conn, error) {
-	under := &rewound{Conn: conn, unread: first, allowance: maxHandshakeSize}
+	under := &replayConn{Conn: conn, unread: first, allowance: maxHandshakeSize}
 	secure := tls.Server(under, t.config.Load())
 	if err := secure.Handshake(); err != nil {
 		return nil, fmt.Errorf("TLS handshake: %w", err)
@@ -116,15 +116,15 @@ func (t *TLS) accept(conn net.Conn, first []byte) (net.Conn, error) {
 	return secure, nil
 }
 
-// rewound gives back the bytes that were read to recognise TLS.
-type rewound struct {
+// replayConn first returns the bytes that were read to recognise TLS. It also limits the size of the handshake.
+type replayConn struct {
 	net.Conn
 	unread      []byte
 	allowance   int
 	established bool
 }
 
-func (c *rewound) Read(p []byte) (int, error) {
+func (c *replayConn) Read(p []byte) (int, error) {
 	switch {
 	case len(c.unread) > 0:
 		n := copy(p, c.unread)

@@ -2,9 +2,9 @@
 // and hands each on as a net.Conn.
 //
 // A tunnel is a series of requests, so it outlives sockets. It ends when its
-// client stops polling, and only a caller as trusted as the one that opened it,
-// who knows its secret name, can use it. Whoever serves the conn must end a
-// client that does not log in; until then it costs a few frames of memory.
+// client stops polling, and a request may use it only if the request has the
+// tunnel's secret name and comes from a peer as trusted as the one that opened it. The front end
+// must disconnect a client that does not log in. Until then a tunnel costs a few frames of memory.
 package tunnel
 
 import (
@@ -24,7 +24,7 @@ import (
 
 const (
 	// maxNew is how many tunnels may be open that are younger than newFor, which
-	// is longer than a login may take. The older ones count as connections.
+	// is longer than a login may take. An older one has logged in, and counts in the node's connection limit.
 	maxNew = 1024
 	newFor = 15 * time.Second
 
@@ -33,14 +33,14 @@ const (
 
 // Server serves tunnels and WebSockets. Its methods are safe for concurrent use.
 type Server struct {
-	serve   func(conn net.Conn, first []byte)
-	life    context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	serve    func(conn net.Conn, first []byte)
+	lifetime context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	mu      sync.Mutex
 	tunnels map[int32]*tunnel
-	young   int
+	young   int // the tunnels that count towards maxNew
 }
 
 // NewServer returns a server that calls serve for each client, in a goroutine of
@@ -48,7 +48,7 @@ type Server struct {
 // serve must return once the conn fails.
 func NewServer(serve func(conn net.Conn, first []byte)) *Server {
 	s := &Server{serve: serve, tunnels: make(map[int32]*tunnel)}
-	s.life, s.stop = context.WithCancel(context.Background())
+	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
 }
 
@@ -125,7 +125,7 @@ func respond(w http.ResponseWriter, frames ...carrier.Frame) {
 	}
 	w.Header().Set("Content-Type", carrier.ContentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, _ = w.Write(body) // what is lost is sent again
+	_, _ = w.Write(body) // frames that are lost are sent again
 }
 
 // nameIn returns the end of the query, which a client keeps the same in every request.
@@ -144,12 +144,12 @@ func (s *Server) find(id int32, skip string, r *http.Request) *tunnel {
 	return t
 }
 
-// open returns nil if there is no room.
+// open returns nil if too many tunnels are new, or the Server is closed.
 func (s *Server) open(r *http.Request) *tunnel {
 	name := nameIn(r, "")
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.young >= maxNew || s.life.Err() != nil {
+	if s.young >= maxNew || s.lifetime.Err() != nil {
 		return nil
 	}
 	var id int32
@@ -173,7 +173,7 @@ func (s *Server) run(t *tunnel) {
 	})
 	defer age()
 	defer time.AfterFunc(newFor, age).Stop()
-	defer context.AfterFunc(s.life, func() { t.conn.Fail(net.ErrClosed) })()
+	defer context.AfterFunc(s.lifetime, func() { t.conn.Fail(net.ErrClosed) })()
 
 	s.serve(auth.WithPeer(t.conn, t.peer), nil)
 	t.end()

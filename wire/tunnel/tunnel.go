@@ -28,13 +28,13 @@ const (
 	maxBatch     = 64
 	// linger is how long the last frames wait for a poll.
 	linger = 5 * time.Second
-	// clientPatience is how long a Java client is told to poll a node that has gone.
-	clientPatience = 3 * time.Second
+	// clientTimeout is how long a Java client is told to poll a node that has gone.
+	clientTimeout = 3 * time.Second
 )
 
 var errAbandoned = errors.New("the client stopped polling its tunnel")
 
-// tunnel is the broker's end of one.
+// tunnel is the broker's end of one HTTP tunnel.
 type tunnel struct {
 	id   int32
 	conn *carrier.Conn
@@ -47,7 +47,7 @@ type tunnel struct {
 	mu        sync.Mutex
 	greeted   bool
 	polls     int
-	endPoll   context.CancelFunc // of the latest
+	endPoll   context.CancelFunc // ends the latest poll
 	abandoned *time.Timer
 }
 
@@ -58,11 +58,12 @@ func newTunnel(id int32, name string, r *http.Request) *tunnel {
 	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	t.conn = carrier.NewConn(id, local, net.TCPAddrFromAddrPort(t.peer.Address))
-	t.conn.AnnounceTimeout(clientPatience)
+	t.conn.AnnounceTimeout(clientTimeout)
 	t.abandoned = time.AfterFunc(maxPause, func() { t.conn.Fail(errAbandoned) })
 	return t
 }
 
+// admits reports whether a request with this name, from this peer, may use the tunnel.
 func (t *tunnel) admits(name string, p auth.Peer) bool {
 	first := t.peer
 	if first.TLS != nil && (p.TLS == nil || !slices.EqualFunc(first.TLS.PeerCertificates, p.TLS.PeerCertificates, (*x509.Certificate).Equal)) {
@@ -73,8 +74,8 @@ func (t *tunnel) admits(name string, p auth.Peer) bool {
 		(t.secret || p.Address.Addr() == first.Address.Addr())
 }
 
-// attend notes a request, and that the number of polls under way changes by delta.
-func (t *tunnel) attend(delta int) {
+// noteRequest changes the number of polls under way by delta. While there is none, a timer runs that ends the tunnel.
+func (t *tunnel) noteRequest(delta int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.polls += delta; t.polls > 0 {
@@ -86,20 +87,20 @@ func (t *tunnel) attend(delta int) {
 
 func (t *tunnel) push(f carrier.Frame) {
 	t.conn.Accept(f)
-	t.attend(0)
+	t.noteRequest(0)
 }
 
-// pull answers a poll. It ends the one before, whose client must have given it up.
+// pull answers a poll. It ends the one before, which the client must have abandoned.
 func (t *tunnel) pull(w http.ResponseWriter, r *http.Request) {
-	t.attend(+1)
-	defer t.attend(-1)
+	t.noteRequest(+1)
+	defer t.noteRequest(-1)
 	wait := longPoll
 	if t.conn.PollPeriod() > 0 {
 		wait = 0
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
-	// Both fail only where there is no deadline to move.
+	// These fail only if the connection has no deadlines.
 	control, deadline := http.NewResponseController(w), time.Now().Add(wait+writeTimeout)
 	_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
 
@@ -120,7 +121,7 @@ func (t *tunnel) pull(w http.ResponseWriter, r *http.Request) {
 	case wait == 0:
 		respond(w, carrier.Frame{Kind: carrier.NoOp})
 	default:
-		respond(w, t.conn.Reminder()) // after a NoOp, Java would sleep for a second
+		respond(w, t.conn.CurrentAck()) // after a NoOp, Java would sleep for a second
 	}
 }
 

@@ -92,8 +92,8 @@ func (r *Reader) skipHeartBeats() error {
 }
 
 func (r *Reader) readHead(f *Frame) error {
-	room := r.Limits.Head
-	line, err := r.readLine(&room)
+	left := r.Limits.Head
+	line, err := r.readLine(&left)
 	if err != nil {
 		return err
 	}
@@ -105,10 +105,10 @@ func (r *Reader) readHead(f *Frame) error {
 	f.Command = commands[known]
 	v := f.Command.syntax(r.Version)
 	for {
-		if line, err = r.readLine(&room); err != nil {
+		if line, err = r.readLine(&left); err != nil {
 			return err
 		}
-		// Before 1.2 a carriage return is text, unless the peer shows that it ends its lines so.
+		// Before 1.2 a carriage return is text, unless the peer also ended the command's line with one.
 		if crlf || v >= V12 {
 			line = bytes.TrimSuffix(line, []byte{'\r'})
 		}
@@ -127,13 +127,13 @@ func (r *Reader) readHead(f *Frame) error {
 	}
 }
 
-// readLine takes a line from what is left of the head's room.
-func (r *Reader) readLine(room *int) ([]byte, error) {
-	line, err := r.readUntil('\n', *room-1)
+// readLine reads a line of the head, and subtracts its size from the bytes that are left.
+func (r *Reader) readLine(left *int) ([]byte, error) {
+	line, err := r.readUntil('\n', *left-1)
 	if errors.Is(err, ErrTooLarge) {
 		return nil, fmt.Errorf("%w: the headers have more than %d bytes", err, r.Limits.Head)
 	}
-	*room -= len(line) + 1
+	*left -= len(line) + 1
 	return line, err
 }
 
@@ -233,7 +233,7 @@ func (r *Reader) readUntil(delimiter byte, limit int) ([]byte, error) {
 	}
 }
 
-// grow makes room for n more bytes, by doubling, and never past limit.
+// grow ensures capacity for n more bytes. It doubles the capacity, but never past limit.
 func (r *Reader) grow(data []byte, n, limit int) []byte {
 	if len(data)+n <= cap(data) {
 		return data

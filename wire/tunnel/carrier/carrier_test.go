@@ -141,7 +141,7 @@ func FuzzFrames(f *testing.F) {
 			c.Accept(frame)
 			_, _ = c.Outgoing(ended, 2)
 			c.in.read(make([]byte, frame.Tunnel&0xFF))
-			if c.held() > fullWindow*MaxData || c.out.sent > c.out.sealed || c.out.sealed > len(c.out.queue) {
+			if c.held() > fullWindow*MaxData || c.out.sent > c.out.everSent || c.out.everSent > len(c.out.queue) {
 				t.Fatalf("after %+v: %+v", frame, c.out)
 			}
 		}

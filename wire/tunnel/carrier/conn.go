@@ -9,6 +9,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 var (
@@ -16,14 +18,14 @@ var (
 	errPeerClosed = errors.New("the other end closed the tunnel")
 )
 
-// Conn is one end of an HTTP tunnel. Its carrier moves frames with Accept and
-// Outgoing, and its user sees a [net.Conn]. It has no goroutine of its own.
+// Conn is one end of an HTTP tunnel. The HTTP code moves frames with Accept and
+// Outgoing, and the protocol above sees a [net.Conn]. It has no goroutine of its own.
 type Conn struct {
 	id            int32
 	local, remote net.Addr
 
 	mu                          sync.Mutex
-	changed                     chan struct{} // nil while nobody waits
+	changed                     watch.Signal
 	in                          receiver
 	out                         sender
 	writeClosed, closed         bool
@@ -37,20 +39,10 @@ func NewConn(id int32, local, remote net.Addr) *Conn {
 	return &Conn{id: id, local: local, remote: remote, in: receiver{offered: firstWindow}, out: sender{window: firstWindow}}
 }
 
-func (c *Conn) broadcast() {
-	if c.changed != nil {
-		close(c.changed)
-		c.changed = nil
-	}
-}
-
 // wait releases the lock until something changes, until is reached or done is
 // closed. The last two may be zero.
 func (c *Conn) wait(until time.Time, done <-chan struct{}) {
-	if c.changed == nil {
-		c.changed = make(chan struct{})
-	}
-	changed := c.changed
+	changed := c.changed.Next()
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	var due <-chan time.Time
@@ -70,7 +62,7 @@ func (c *Conn) update(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
-	c.broadcast()
+	c.changed.Notify()
 }
 
 // Accept takes a frame from the other end, and keeps its body.
@@ -102,7 +94,7 @@ func (c *Conn) Outgoing(ctx context.Context, limit int) ([]Frame, error) {
 			return nil, c.err
 		}
 		var frames []Frame
-		if c.in.owed {
+		if c.in.ackDue {
 			frames = append(frames, c.in.ack())
 		}
 		resendAt := time.Time{}
@@ -120,8 +112,8 @@ func (c *Conn) Outgoing(ctx context.Context, limit int) ([]Frame, error) {
 	}
 }
 
-// Reminder returns an Ack that tells the other end nothing but the present state.
-func (c *Conn) Reminder() Frame {
+// CurrentAck returns an Ack with the present state, even if none is due.
+func (c *Conn) CurrentAck() Frame {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	ack := c.in.ack()
@@ -142,7 +134,7 @@ func (c *Conn) AnnounceTimeout(timeout time.Duration) {
 	c.update(func() { c.out.add(Option, optionBody(optionTimeout, int32(timeout/time.Second))) })
 }
 
-// Fail ends the tunnel because its carrier has. What has arrived can still be read.
+// Fail ends the tunnel because the HTTP requests that carry it have failed. What has arrived can still be read.
 func (c *Conn) Fail(cause error) { c.update(func() { c.err = cmp.Or(c.err, cause) }) }
 
 // Drain waits until nothing is left to send, the other end is gone, or ctx ends.
@@ -166,10 +158,10 @@ func (c *Conn) Read(p []byte) (int, error) {
 		case expired(c.readDeadline):
 			return 0, os.ErrDeadlineExceeded
 		}
-		owed := c.in.owed
+		ackDue := c.in.ackDue
 		n := c.in.read(p)
-		if c.in.owed != owed {
-			c.broadcast()
+		if c.in.ackDue != ackDue {
+			c.changed.Notify()
 		}
 		switch {
 		case n > 0:
@@ -201,7 +193,7 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 		}
 		if queued := c.out.write(p[n:]); queued > 0 {
 			n += queued
-			c.broadcast()
+			c.changed.Notify()
 		}
 		if n == len(p) {
 			return n, nil
@@ -227,25 +219,25 @@ func (c *Conn) Close() error {
 	return c.CloseWrite()
 }
 
-// LocalAddr returns that of the socket that opened the tunnel.
+// LocalAddr returns the address of the socket that opened the tunnel.
 func (c *Conn) LocalAddr() net.Addr { return c.local }
 
-// RemoteAddr returns that of the socket that opened the tunnel.
+// RemoteAddr returns the address of the socket that opened the tunnel.
 func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 
-// SetDeadline is that of [net.Conn].
+// SetDeadline implements [net.Conn].
 func (c *Conn) SetDeadline(t time.Time) error {
 	c.update(func() { c.readDeadline, c.writeDeadline = t, t })
 	return nil
 }
 
-// SetReadDeadline is that of [net.Conn].
+// SetReadDeadline implements [net.Conn].
 func (c *Conn) SetReadDeadline(t time.Time) error {
 	c.update(func() { c.readDeadline = t })
 	return nil
 }
 
-// SetWriteDeadline is that of [net.Conn].
+// SetWriteDeadline implements [net.Conn].
 func (c *Conn) SetWriteDeadline(t time.Time) error {
 	c.update(func() { c.writeDeadline = t })
 	return nil

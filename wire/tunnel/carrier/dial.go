@@ -20,8 +20,8 @@ import (
 const ContentType = "application/octet-stream"
 
 const (
-	// farewellTimeout bounds how long closing waits for a server that may be dead.
-	farewellTimeout = 500 * time.Millisecond
+	// closeTimeout bounds how long closing waits for a server that may be dead.
+	closeTimeout = 500 * time.Millisecond
 	// minIdlePoll keeps a server that answers polls at once with nothing from causing a busy loop.
 	minIdlePoll    = 100 * time.Millisecond
 	maxHeaderBytes = 64 << 10
@@ -42,8 +42,8 @@ type webClient struct {
 	local, remote net.Addr // of its first socket
 }
 
-// client returns one whose dials end with life, which net/http would let run on.
-func (d Dialer) client(life context.Context) *webClient {
+// client returns a webClient whose dials are cancelled when lifetime ends. net/http alone would let them continue.
+func (d Dialer) client(lifetime context.Context) *webClient {
 	c := new(webClient)
 	c.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c.Transport = &http.Transport{
@@ -52,7 +52,7 @@ func (d Dialer) client(life context.Context) *webClient {
 		DialContext: func(ctx context.Context, network, hostPort string) (net.Conn, error) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			defer context.AfterFunc(life, cancel)()
+			defer context.AfterFunc(lifetime, cancel)()
 			socket, err := d.Dial(ctx, network, hostPort)
 			if err == nil {
 				c.first.Do(func() { c.local, c.remote = socket.LocalAddr(), socket.RemoteAddr() })
@@ -63,7 +63,7 @@ func (d Dialer) client(life context.Context) *webClient {
 	return c
 }
 
-// withoutURL leaves out what the caller knows, and the tunnel's secret with it.
+// withoutURL removes the URL from an error. The caller knows the URL, and its query holds the tunnel's secret.
 func withoutURL(err error) error {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		return wrapper.Err
@@ -104,26 +104,26 @@ func (c *webClient) exchange(ctx context.Context, target string, f *Frame, accep
 }
 
 // dialed is the client's end of a tunnel. A request that fails ends it: the
-// client can reconnect without loss, and sooner than it could tell a glitch from a death.
+// client can reconnect without loss, which is quicker than finding out whether the failure will pass.
 type dialed struct {
 	*Conn
 	client     *webClient
 	push, pull string
 	stop       context.CancelFunc
-	carriers   sync.WaitGroup
+	loops      sync.WaitGroup
 }
 
 // DialHTTP opens a tunnel at an http or https URL. No goroutine of it outlives Close.
 func (d Dialer) DialHTTP(ctx context.Context, target string) (net.Conn, error) {
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	t := &dialed{client: d.client(life), stop: stop}
+	lifetime, stop := context.WithCancel(context.WithoutCancel(ctx))
+	t := &dialed{client: d.client(lifetime), stop: stop}
 	if err := t.connect(ctx, target); err != nil {
 		stop()
 		t.client.CloseIdleConnections()
 		return nil, err
 	}
-	t.carriers.Go(func() { t.Fail(t.pushAll(life)) })
-	t.carriers.Go(func() { t.Fail(t.pullAll(life)) })
+	t.loops.Go(func() { t.Fail(t.pushAll(lifetime)) })
+	t.loops.Go(func() { t.Fail(t.pullAll(lifetime)) })
 	return t, nil
 }
 
@@ -199,11 +199,11 @@ func (t *dialed) pushAll(ctx context.Context) error {
 
 func (t *dialed) Close() error {
 	err := t.Conn.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	t.Drain(ctx)
 	t.stop()
-	t.carriers.Wait()
+	t.loops.Wait()
 	t.client.CloseIdleConnections()
 	return err
 }

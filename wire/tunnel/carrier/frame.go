@@ -1,7 +1,7 @@
 // Package carrier carries a stream of bytes over HTTP, in the two ways that OpenMQ
 // clients do: as numbered frames in requests and long polls, and over WebSocket.
-// It has what both ends share and the dialling end, and imports nothing of the
-// broker.
+// It has the code that both ends share, and the client's end. It imports none of the
+// broker's libraries.
 //
 // Bytes arrive once and in order, however frames are lost, repeated or
 // reordered. An end holds at most one window of frames in each direction.
@@ -45,7 +45,7 @@ type Frame struct {
 	Tunnel int32
 	// Sequence wraps around. In an Ack it is the last that arrived in order.
 	Sequence uint32
-	// Window, in an Ack, is how many more frames there is room for.
+	// Window, in an Ack, is how many more frames the receiver can take.
 	Window uint16
 	Body   []byte
 }

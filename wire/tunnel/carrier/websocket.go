@@ -11,8 +11,8 @@ import (
 	"github.com/coder/websocket"
 )
 
-// webSocket is a stream whose writes are binary messages. Where the other end
-// cuts its messages has no meaning, and none is held whole.
+// webSocket is a stream whose writes are binary messages. The boundaries
+// between incoming messages are ignored, and no message is held in memory whole.
 type webSocket struct {
 	net.Conn
 	socket        *websocket.Conn
@@ -40,7 +40,7 @@ func (d Dialer) DialWebSocket(ctx context.Context, target string) (net.Conn, err
 }
 
 // AcceptWebSocket upgrades a request from any origin, which the caller must
-// judge. After an error the request has been answered.
+// check. After an error the request has been answered.
 func AcceptWebSocket(w http.ResponseWriter, r *http.Request) (net.Conn, error) {
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
 	if err != nil {
@@ -49,7 +49,7 @@ func AcceptWebSocket(w http.ResponseWriter, r *http.Request) (net.Conn, error) {
 	return newWebSocket(socket), nil
 }
 
-// Read takes a hang-up for the end of the stream, as on a socket.
+// Read treats a closed WebSocket as the end of the stream, as on a socket.
 func (w *webSocket) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
 	if errors.Is(err, io.EOF) {

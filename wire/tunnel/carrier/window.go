@@ -8,8 +8,8 @@ import (
 const (
 	// fullWindow is as many frames as the Java client holds.
 	fullWindow = 64
-	// firstWindow is the room until the reader has taken trustedAfter bytes. A
-	// broker reads less than that from a client that has not logged in.
+	// firstWindow is the window until the reader has taken trustedAfter bytes. A broker reads less
+	// than that from a client that has not logged in, so such a client can make it hold only a few frames.
 	firstWindow  = 4
 	trustedAfter = 32 << 10
 
@@ -22,11 +22,11 @@ type receiver struct {
 	slots  [fullWindow]*Frame // by sequence
 	first  uint32             // the sequence that is read next
 	next   uint32             // the first that has not arrived
-	offset int                // into the first
+	offset int                // of the next byte to read, in the frame first
 	taken  int                // bytes read, counted up to trustedAfter
-	owed   bool               // the peer is due an Ack
+	ackDue bool               // an Ack must be sent
 	closed bool               // a Close has arrived in order
-	// offered is where the room ended in the last Ack.
+	// offered is the sequence at which the window of the last Ack ended.
 	offered uint32
 }
 
@@ -37,9 +37,9 @@ func (r *receiver) capacity() uint32 {
 	return fullWindow
 }
 
-// accept drops a frame that is old or has no room. The Ack tells the peer so.
+// accept drops a frame that is old or beyond the window. The Ack tells the peer so.
 func (r *receiver) accept(f Frame) {
-	r.owed = true
+	r.ackDue = true
 	if r.closed || f.Sequence-r.first >= r.capacity() || r.slots[f.Sequence%fullWindow] != nil {
 		return
 	}
@@ -63,23 +63,23 @@ func (r *receiver) read(p []byte) (n int) {
 	}
 	r.taken = min(r.taken+n, trustedAfter)
 	if gained := r.first + r.capacity() - r.offered; gained >= r.capacity()/2 {
-		r.owed = true
+		r.ackDue = true
 	}
 	return n
 }
 
 func (r *receiver) ack() Frame {
-	r.owed, r.offered = false, r.first+r.capacity()
+	r.ackDue, r.offered = false, r.first+r.capacity()
 	return Frame{Kind: Ack, Sequence: r.next - 1, Window: uint16(r.offered - r.next)}
 }
 
 // sender keeps numbered frames until they are acknowledged.
 type sender struct {
-	queue  []Frame
-	first  uint32 // the sequence of queue[0]
-	sent   int    // how many are under way
-	sealed int    // how many have ever been, and so may not grow
-	window int
+	queue    []Frame
+	first    uint32 // the sequence of queue[0]
+	sent     int    // how many have been sent since the last time-out
+	everSent int    // how many have been sent at any time; data must not be added to those
+	window   int
 
 	resendAfter time.Duration
 	resendAt    time.Time // zero while no timer runs
@@ -89,11 +89,11 @@ func (s *sender) add(kind Kind, body []byte) {
 	s.queue = append(s.queue, Frame{Kind: kind, Sequence: s.first + uint32(len(s.queue)), Body: body})
 }
 
-// write queues as much of p as there is room for.
+// write queues as much of p as fits in the queue.
 func (s *sender) write(p []byte) (n int) {
 	for n < len(p) {
 		last := len(s.queue) - 1
-		if last < s.sealed || s.queue[last].Kind != Data || len(s.queue[last].Body) == MaxData {
+		if last < s.everSent || s.queue[last].Kind != Data || len(s.queue[last].Body) == MaxData {
 			if len(s.queue) >= fullWindow {
 				break
 			}
@@ -109,12 +109,12 @@ func (s *sender) write(p []byte) (n int) {
 
 func (s *sender) acknowledge(ack Frame) {
 	count := ack.Sequence + 1 - s.first
-	if count > uint32(s.sealed) {
-		return // overtaken by a later one, or for what was never sent
+	if count > uint32(s.everSent) {
+		return // the Ack is out of date, or covers frames that were never sent
 	}
 	n := int(count)
 	s.queue = slices.Delete(s.queue, 0, n)
-	s.first, s.sealed, s.window = s.first+count, s.sealed-n, int(ack.Window)
+	s.first, s.everSent, s.window = s.first+count, s.everSent-n, int(ack.Window)
 	// What was sent beyond the window was dropped.
 	s.sent = min(max(s.sent-n, 0), s.window)
 	if n > 0 {
@@ -130,7 +130,7 @@ func (s *sender) take(frames []Frame, limit int, now time.Time) []Frame {
 	window := s.window
 	if !now.Before(s.resendAt) {
 		if !s.resendAt.IsZero() {
-			// One goes even into a shut window, in case the Ack that opened it was lost.
+			// One frame is sent even if the window is zero, in case the Ack that opened it was lost.
 			s.sent, window = 0, max(window, 1)
 		}
 		s.resendAfter = min(max(2*s.resendAfter, minResendAfter), maxResendAfter)
@@ -138,7 +138,7 @@ func (s *sender) take(frames []Frame, limit int, now time.Time) []Frame {
 	}
 	if end := min(len(s.queue), window, s.sent+limit); end > s.sent {
 		frames = append(frames, s.queue[s.sent:end]...)
-		s.sent, s.sealed = end, max(s.sealed, end)
+		s.sent, s.everSent = end, max(s.everSent, end)
 	}
 	return frames
 }
