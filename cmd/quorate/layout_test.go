@@ -37,7 +37,7 @@ var (
 	// timeless is what fsm may use of package time: lengths of time, and no clock.
 	timeless = []string{"Duration", "ParseDuration", "Nanosecond", "Microsecond", "Millisecond", "Second", "Minute", "Hour"}
 	// clientMayImport is the packet, body and transport codecs, the message model, a plain queue and ${NAME} in files.
-	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/openmq/javaser", "wire/tunnel/carrier", "wire/internal/takeover", "wire/envsubst", "partition/watch", "partition/slab", "partition/clock", "wire/internal/messageid", "fsm/message", "fsm/codec", "fsm/format", "fsm/fifo"}
+	clientMayImport = []string{"wire/client", "wire/openmq/packet", "wire/body", "wire/body/javaser", "wire/tunnel/carrier", "wire/internal/takeover", "wire/envsubst", "partition/watch", "partition/slab", "partition/clock", "wire/internal/messageid", "fsm/message", "fsm/codec", "fsm/format", "fsm/fifo"}
 )
 
 func under(path string, roots ...string) bool {

@@ -54,7 +54,7 @@ func (m *Message) AppendHead(dst []byte) []byte {
 	dst = codec.AppendCount(dst, len(m.Properties))
 	for i := range m.Properties {
 		p := &m.Properties[i]
-		dst = append(codec.AppendString(dst, p.Name), byte(p.Value.kind))
+		dst = append(codec.AppendString(dst, p.Name), PropertyCode(p.Value))
 		switch p.Value.kind {
 		case StringKind, ObjectKind:
 			dst = codec.AppendString(dst, p.Value.text)
@@ -222,7 +222,7 @@ func readProperties(r *codec.Reader, ps Properties) Properties {
 }
 
 func readValue(r *codec.Reader, oldText string) Value {
-	v := Value{kind: ValueKind(r.Byte())}
+	v := Value{kind: PropertyKind(uint64(r.Byte()))}
 	switch v.kind {
 	case BoolKind:
 		v.bits = readRange(r, 0, 1)

@@ -1,37 +1,69 @@
 package message
 
 import (
+	"encoding/base64"
 	"fmt"
 	"math"
 	"strconv"
 )
 
-// ValueKind is the Java type of a property.
+// ValueKind is the JMS type of a Value.
 type ValueKind uint8
 
-// The kinds of value, numbered as on the wire.
+// The kinds of value. The Go client exports these numbers. A property cannot be null, a char or bytes.
+// An item of a map or stream body cannot be an object.
 const (
-	BoolKind ValueKind = iota + 1
+	NullKind ValueKind = iota
+	BoolKind
 	ByteKind
 	ShortKind
+	CharKind
 	IntKind
 	LongKind
 	FloatKind
 	DoubleKind
 	StringKind
+	BytesKind
 	ObjectKind
 )
 
+// propertyKinds is indexed by the code that a property's type has on disk and in OpenMQ's packets. propertyCodes is its inverse.
+var (
+	propertyKinds = [...]ValueKind{1: BoolKind, ByteKind, ShortKind, IntKind, LongKind, FloatKind, DoubleKind, StringKind, ObjectKind}
+	propertyCodes = [...]byte{BoolKind: 1, ByteKind: 2, ShortKind: 3, IntKind: 4, LongKind: 5, FloatKind: 6, DoubleKind: 7, StringKind: 8, ObjectKind: 9}
+)
+
+// PropertyCode returns the code of a value's type, or 0 if no property can have that type.
+func PropertyCode(v Value) byte { return propertyCodes[v.kind] }
+
+// PropertyKind returns the kind that has this code, or NullKind if none has.
+func PropertyKind(code uint64) ValueKind {
+	if code >= uint64(len(propertyKinds)) {
+		return NullKind
+	}
+	return propertyKinds[code]
+}
+
+// String returns the name of the type, such as "long".
 func (k ValueKind) String() string {
 	if k > ObjectKind {
 		return fmt.Sprintf("ValueKind(%d)", uint8(k))
 	}
-	return [...]string{"absent", "boolean", "byte", "short", "int", "long", "float", "double", "string", "object"}[k]
+	return [...]string{"null", "boolean", "byte", "short", "char", "int", "long", "float", "double", "string", "bytes", "object"}[k]
 }
 
-// Value is an immutable, typed property value. The zero Value is absent. Two
-// values are == when kind and bits agree. An accessor that does not suit the
-// kind returns zero.
+var widths = [...]int{BoolKind: 1, ByteKind: 1, ShortKind: 2, CharKind: 2, IntKind: 4, LongKind: 8, FloatKind: 4, DoubleKind: 8}
+
+// Width returns how many bytes Java writes for a primitive of this kind. It returns 0 for the other kinds.
+func (k ValueKind) Width() int {
+	if int(k) >= len(widths) {
+		return 0
+	}
+	return widths[k]
+}
+
+// Value is a property, or an item of a map or stream body. It is immutable, and two values are == when their kinds
+// and bits agree. The zero Value is null, which for a property means absent. An accessor that does not suit the kind returns zero.
 type Value struct {
 	kind ValueKind
 	bits uint64
@@ -52,6 +84,9 @@ func Byte(v int8) Value { return Value{kind: ByteKind, bits: uint64(v)} }
 // Short returns a Java short.
 func Short(v int16) Value { return Value{kind: ShortKind, bits: uint64(v)} }
 
+// Char returns a Java char, which is one UTF-16 code unit.
+func Char(v uint16) Value { return Value{kind: CharKind, bits: uint64(v)} }
+
 // Int returns a Java int.
 func Int(v int32) Value { return Value{kind: IntKind, bits: uint64(v)} }
 
@@ -67,41 +102,50 @@ func Double(v float64) Value { return Value{kind: DoubleKind, bits: math.Float64
 // String returns a Java string.
 func String(v string) Value { return Value{kind: StringKind, text: v} }
 
+// Bytes returns a Java byte array. It copies v.
+func Bytes(v []byte) Value { return Value{kind: BytesKind, text: string(v)} }
+
 // Object returns a serialized Java object, which is never interpreted. It copies v.
 func Object(v []byte) Value { return Value{kind: ObjectKind, text: string(v)} }
 
-// Kind returns the type of v, or 0 if it is absent.
+// FromBits returns the primitive that Java writes as the low kind.Width() bytes of bits. It is the inverse of Bits.
+func FromBits(kind ValueKind, bits uint64) Value {
+	switch unused := 64 - 8*kind.Width(); kind {
+	case BoolKind:
+		return Bool(bits != 0)
+	case ByteKind, ShortKind, IntKind:
+		bits = uint64(int64(bits<<unused) >> unused) // extends the sign
+	}
+	return Value{kind: kind, bits: bits}
+}
+
+// Bits returns a number whose low Kind().Width() bytes are a primitive as Java writes it.
+func Bits(v Value) uint64 { return v.bits }
+
+// Kind returns the type of v.
 func (v Value) Kind() ValueKind { return v.kind }
 
 // Bool returns a boolean.
 func (v Value) Bool() bool { return v.kind == BoolKind && v.bits != 0 }
 
-// Int returns a byte, short, int or long.
+// Int returns a byte, short, char, int or long.
 func (v Value) Int() int64 {
-	if v.kind < ByteKind || v.kind > LongKind {
-		return 0
+	if v.kind >= ByteKind && v.kind <= LongKind {
+		return int64(v.bits)
 	}
-	return int64(v.bits)
+	return 0
 }
 
 // Float returns a float or a double.
 func (v Value) Float() float64 {
 	switch v.kind {
 	case FloatKind:
-		return float64(v.Float32())
+		return float64(math.Float32frombits(uint32(v.bits)))
 	case DoubleKind:
 		return math.Float64frombits(v.bits)
 	default:
 		return 0
 	}
-}
-
-// Float32 returns a float with its exact bits, which widening may change in a NaN.
-func (v Value) Float32() float32 {
-	if v.kind != FloatKind {
-		return 0
-	}
-	return math.Float32frombits(uint32(v.bits))
 }
 
 // Text returns a string.
@@ -112,30 +156,31 @@ func (v Value) Text() string {
 	return v.text
 }
 
-// Object returns a copy of a serialized object.
-func (v Value) Object() []byte {
-	if v.kind != ObjectKind {
+// Bytes returns a copy of a byte array or of a serialized object.
+func (v Value) Bytes() []byte {
+	if v.kind != BytesKind && v.kind != ObjectKind {
 		return nil
 	}
 	return []byte(v.text)
 }
 
-// String formats a value of any kind for people to read.
+// Len returns the size in bytes of a string, a byte array or a serialized object.
+func (v Value) Len() int { return len(v.text) }
+
+// String returns a string as it is, null as "", bytes and objects in Base64, and other kinds as they are usually printed.
 func (v Value) String() string {
 	switch v.kind {
+	case NullKind, StringKind:
+		return v.text
 	case BoolKind:
 		return strconv.FormatBool(v.Bool())
-	case ByteKind, ShortKind, IntKind, LongKind:
-		return strconv.FormatInt(v.Int(), 10)
-	case FloatKind:
-		return strconv.FormatFloat(v.Float(), 'g', -1, 32)
-	case DoubleKind:
-		return strconv.FormatFloat(v.Float(), 'g', -1, 64)
-	case StringKind:
-		return v.text
-	case ObjectKind:
-		return fmt.Sprintf("<object of %d bytes>", len(v.text))
+	case CharKind:
+		return string(rune(v.bits))
+	case FloatKind, DoubleKind:
+		return strconv.FormatFloat(v.Float(), 'g', -1, 8*v.kind.Width())
+	case BytesKind, ObjectKind:
+		return base64.StdEncoding.EncodeToString(v.Bytes())
 	default:
-		return "<absent>"
+		return strconv.FormatInt(v.Int(), 10)
 	}
 }

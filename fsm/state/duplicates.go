@@ -95,7 +95,7 @@ func (ps *Policies) digestOf(p *policy, stored []byte) dedup.Digest {
 	case v.Kind() == message.StringKind:
 		text = append(append(text, 's'), v.Text()...)
 	case v.Kind() == message.ObjectKind:
-		text = append(append(text, 'o'), v.Object()...)
+		text = append(append(text, 'o'), v.Bytes()...)
 	case v.Kind() == message.BoolKind:
 		text = codec.AppendBool(append(text, 'b'), v.Bool())
 	case v.Kind() == message.FloatKind || v.Kind() == message.DoubleKind:

@@ -30,7 +30,7 @@ func toClientMessage(m *message.Message, javaNames bool) (*client.Message, []cli
 		if javaNames {
 			p.Name = packet.JavaName(p.Name)
 		}
-		out.Properties[p.Name] = clientValue(p.Value)
+		out.Properties[p.Name] = p.Value
 	}
 	var ttl time.Duration
 	if m.Expiration != 0 { // a message that has just expired gets 1 ms, since zero means no limit
@@ -61,7 +61,7 @@ func fromClientMessage(in *client.Message, javaNames bool) *sourceMessage {
 	m.Body, m.Compressed = in.EncodedBody(), in.Compressed()
 	m.Properties = make(message.Properties, 0, len(in.Properties)+2)
 	for _, name := range slices.Sorted(maps.Keys(in.Properties)) {
-		if value := storedValue(in.Properties[name]); value.Kind() != 0 {
+		if value := in.Properties[name]; message.PropertyCode(value) != 0 {
 			m.Properties = append(m.Properties, message.Property{Name: name, Value: value})
 		}
 	}
@@ -70,53 +70,4 @@ func fromClientMessage(in *client.Message, javaNames bool) *sourceMessage {
 	}
 	id := in.ID.String()
 	return &sourceMessage{Message: m, id: id, key: id, published: in.Timestamp.UnixMilli()}
-}
-
-func clientValue(v message.Value) client.Value {
-	switch v.Kind() {
-	case message.BoolKind:
-		return client.BoolValue(v.Bool())
-	case message.ByteKind:
-		return client.ByteValue(int8(v.Int()))
-	case message.ShortKind:
-		return client.ShortValue(int16(v.Int()))
-	case message.IntKind:
-		return client.IntValue(int32(v.Int()))
-	case message.LongKind:
-		return client.LongValue(v.Int())
-	case message.FloatKind:
-		return client.FloatValue(v.Float32())
-	case message.DoubleKind:
-		return client.DoubleValue(v.Float())
-	case message.ObjectKind:
-		return client.ObjectValue(v.Object())
-	default:
-		return client.StringValue(v.Text())
-	}
-}
-
-// storedValue returns the zero Value for the kinds that no property has.
-func storedValue(v client.Value) message.Value {
-	switch v.Kind() {
-	case client.BoolKind:
-		return message.Bool(v.Bool())
-	case client.ByteKind:
-		return message.Byte(int8(v.Int()))
-	case client.ShortKind:
-		return message.Short(int16(v.Int()))
-	case client.IntKind:
-		return message.Int(int32(v.Int()))
-	case client.LongKind:
-		return message.Long(v.Int())
-	case client.FloatKind:
-		return message.Float(float32(v.Float()))
-	case client.DoubleKind:
-		return message.Double(v.Float())
-	case client.StringKind:
-		return message.String(v.String())
-	case client.ObjectKind:
-		return message.Object(v.Bytes())
-	default:
-		return message.Value{}
-	}
 }

@@ -1,16 +1,15 @@
 package client
 
 import (
-	"bytes"
-	"compress/zlib"
+	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/wire/body"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 )
 
 // MaxBodySize is the most bytes that a body may have, compressed or not.
@@ -50,6 +49,8 @@ func NewObjectMessage(serialized []byte) *Message {
 	return &Message{kind: ObjectBody, body: serialized}
 }
 
+var errObjectItem = invalid("a map or stream body cannot hold a value of kind %v", ObjectKind)
+
 // NewMapMessage returns a map message.
 func NewMapMessage(values map[string]Value) (*Message, error) {
 	if len(values) > javaser.MaxValues/2 {
@@ -57,11 +58,10 @@ func NewMapMessage(values map[string]Value) (*Message, error) {
 	}
 	entries := make([]javaser.Entry, 0, len(values))
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		item, err := values[key].item()
-		if err != nil {
-			return nil, err
+		if values[key].Kind() == ObjectKind {
+			return nil, errObjectItem
 		}
-		entries = append(entries, javaser.Entry{Key: key, Value: item})
+		entries = append(entries, javaser.Entry{Key: key, Value: values[key]})
 	}
 	return &Message{kind: MapBody, body: javaser.AppendMap(nil, entries)}, nil
 }
@@ -71,14 +71,10 @@ func NewStreamMessage(values ...Value) (*Message, error) {
 	if len(values) > javaser.MaxValues {
 		return nil, fmt.Errorf("%w: a stream holds at most %d values", ErrTooLarge, javaser.MaxValues)
 	}
-	items := make([]javaser.Value, len(values))
-	for i, value := range values {
-		var err error
-		if items[i], err = value.item(); err != nil {
-			return nil, err
-		}
+	if slices.ContainsFunc(values, func(v Value) bool { return v.Kind() == ObjectKind }) {
+		return nil, errObjectItem
 	}
-	return &Message{kind: StreamBody, body: javaser.AppendStream(nil, items)}, nil
+	return &Message{kind: StreamBody, body: javaser.AppendStream(nil, values)}, nil
 }
 
 // Kind returns the type of the body.
@@ -94,58 +90,46 @@ func (m *Message) Body() ([]byte, error) {
 	if !m.compressed || len(m.body) == 0 {
 		return m.body, nil
 	}
-	inflater, err := zlib.NewReader(bytes.NewReader(m.body))
-	if err != nil {
-		return nil, invalid("compressed body: %v", err)
-	}
-	body, err := io.ReadAll(io.LimitReader(inflater, MaxBodySize+1))
+	inflated, err := body.Inflate(m.body, MaxBodySize)
 	switch {
+	case errors.Is(err, body.ErrTooLarge):
+		return nil, fmt.Errorf("%w: the body inflates to more than %d bytes", ErrTooLarge, MaxBodySize)
 	case err != nil:
 		return nil, invalid("compressed body: %v", err)
-	case len(body) > MaxBodySize:
-		return nil, fmt.Errorf("%w: the body inflates to more than %d bytes", ErrTooLarge, MaxBodySize)
 	}
-	return body, nil
+	return inflated, nil
 }
 
 // Text returns the body of a text message.
 func (m *Message) Text() (string, error) {
-	body, err := m.bodyOfKind(TextBody)
-	return string(body), err
+	data, err := m.bodyOfKind(TextBody)
+	return string(data), err
 }
 
 // Map decodes the body of a map message.
 func (m *Message) Map() (map[string]Value, error) {
-	body, err := m.bodyOfKind(MapBody)
+	data, err := m.bodyOfKind(MapBody)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := javaser.DecodeMap(body)
+	entries, err := javaser.DecodeMap(data)
 	if err != nil {
 		return nil, invalid("map body: %v", err)
 	}
-	values, reader := make(map[string]Value, len(entries)), itemReader{}
-	for _, entry := range entries {
-		values[entry.Key] = reader.value(entry.Value)
-	}
-	return values, nil
+	return javaser.ToMap(entries), nil
 }
 
 // Stream decodes the body of a stream message.
 func (m *Message) Stream() ([]Value, error) {
-	body, err := m.bodyOfKind(StreamBody)
+	data, err := m.bodyOfKind(StreamBody)
 	if err != nil {
 		return nil, err
 	}
-	items, err := javaser.DecodeStream(body)
+	items, err := javaser.DecodeStream(data)
 	if err != nil {
 		return nil, invalid("stream body: %v", err)
 	}
-	values, reader := make([]Value, len(items)), itemReader{}
-	for i, item := range items {
-		values[i] = reader.value(item)
-	}
-	return values, nil
+	return append([]Value{}, items...), nil // not nil, even if it is empty
 }
 
 func (m *Message) bodyOfKind(want BodyKind) ([]byte, error) {

@@ -78,7 +78,7 @@ func messageOf(p *packet.Packet, body []byte) *Message {
 		body:          body,
 	}
 	for _, property := range wire.Properties {
-		m.SetProperty(property.Name, valueOfProperty(property.Value))
+		m.SetProperty(property.Name, property.Value)
 	}
 	return m
 }

@@ -3,14 +3,13 @@ package client
 import (
 	"bytes"
 	"cmp"
-	"compress/zlib"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -80,21 +79,21 @@ func (c sendConfig) fill(p *payload, m *Message, to Destination, stamps message.
 	for _, stamp := range stamps {
 		out.Properties.Set(stamp.Name, stamp.Value)
 	}
-	body, err := m.Body()
+	data, err := m.Body()
 	switch {
 	case err != nil:
 		return err
-	case len(body) > MaxBodySize:
-		return fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(body), MaxBodySize)
-	case c.compress && len(body) > 0:
-		out.Compressed, out.Body = true, deflate(body)
+	case len(data) > MaxBodySize:
+		return fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, len(data), MaxBodySize)
+	case c.compress && len(data) > 0:
+		out.Compressed, out.Body = true, body.Deflate(data)
 		out.Properties.Set(packet.CompressProperty, message.Bool(true))
-		out.Properties.Set(packet.UncompressedSizeProperty, message.Int(int32(len(body))))
+		out.Properties.Set(packet.UncompressedSizeProperty, message.Int(int32(len(data))))
 		out.Properties.Set(packet.CompressedSizeProperty, message.Int(int32(len(out.Body))))
-	case len(body) > maxSlabBody:
-		out.Body = bytes.Clone(body)
+	case len(data) > maxSlabBody:
+		out.Body = bytes.Clone(data)
 	default:
-		out.Body, p.borrowed = body, true
+		out.Body, p.borrowed = data, true
 	}
 	if err := out.Validate(); errors.Is(err, message.ErrTooLarge) {
 		return fmt.Errorf("%w: %s", ErrTooLarge, err.Error())
@@ -114,27 +113,13 @@ func outgoingProperties(properties Properties) (message.Properties, error) {
 		case packet.CompressProperty, packet.UncompressedSizeProperty, packet.CompressedSizeProperty:
 			continue // a received message that is sent again has these, and they describe its old body
 		}
-		converted, ok := value.property()
-		if !ok {
-			return nil, invalid("property %q cannot be of kind %v", name, value.kind)
+		if message.PropertyCode(value) == 0 {
+			return nil, invalid("property %q cannot be of kind %v", name, value.Kind())
 		}
-		out = append(out, message.Property{Name: name, Value: converted})
+		out = append(out, message.Property{Name: name, Value: value})
 	}
 	slices.SortFunc(out, func(a, b message.Property) int { return cmp.Compare(a.Name, b.Name) })
 	return out, nil
-}
-
-// deflaters are pooled because each holds most of a megabyte.
-var deflaters = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}
-
-func deflate(body []byte) []byte {
-	var out bytes.Buffer
-	deflater := deflaters.Get().(*zlib.Writer)
-	defer deflaters.Put(deflater)
-	deflater.Reset(&out)
-	_, _ = deflater.Write(body) // a Buffer cannot fail
-	_ = deflater.Close()
-	return out.Bytes()
 }
 
 // after returns the epoch millisecond that is d after now, or 0 if d is.

@@ -10,10 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/internal/takeover"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -190,7 +191,7 @@ func TestPrefetchGoesBackWhenACommitInDoubtWasRolledBack(t *testing.T) {
 		p = m.accept()
 		id = p.consumerID()
 		verdict := packet.NewReply(packet.VerifyTransaction, p.expect(packet.VerifyTransaction).CID, packet.StatusOK)
-		verdict.Body = javaser.AppendMap(nil, []javaser.Entry{{Key: packet.StateKey, Value: javaser.Int(packet.StateRolledBack)}})
+		verdict.Body = javaser.AppendMap(nil, []javaser.Entry{{Key: packet.StateKey, Value: message.Int(packet.StateRolledBack)}})
 		p.deliver(id, "b", 0)
 		p.write(verdict)
 		wantError(t, <-ended, client.ErrRolledBack)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -233,6 +233,5 @@ func (c *Conn) verify(ctx context.Context, question *packet.Packet) (int64, erro
 	if err != nil {
 		return 0, fmt.Errorf("the broker's answer about the transaction: %s", err.Error())
 	}
-	state, _ := javaser.Lookup(table, packet.StateKey)
-	return state.Int(), nil
+	return javaser.ToMap(table)[packet.StateKey].Int(), nil
 }

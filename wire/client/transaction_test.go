@@ -4,14 +4,15 @@ import (
 	"context"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/client"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 func (p *peer) answerState(question received, state int32) {
 	reply := packet.NewReply(question.Type, question.CID, packet.StatusOK)
-	reply.Body = javaser.AppendHashtable(nil, []javaser.Entry{{Key: packet.StateKey, Value: javaser.Int(state)}})
+	reply.Body = javaser.AppendHashtable(nil, []javaser.Entry{{Key: packet.StateKey, Value: message.Int(state)}})
 	p.write(reply)
 }
 

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -70,8 +71,8 @@ func (c *connection) advertise(last advice) {
 		SetInt(packet.JMQRequestType, packet.InfoStatus).
 		SetText(packet.JMQBrokerList, next.told.String())
 	info.Body = javaser.AppendHashtable(nil, []javaser.Entry{
-		{Key: "isLocal", Value: javaser.Bool(true)},
-		{Key: packet.StateKey, Value: javaser.Int(brokerRunning)},
+		{Key: "isLocal", Value: message.Bool(true)},
+		{Key: packet.StateKey, Value: message.Int(brokerRunning)},
 	})
 	c.out.send(info)
 }

@@ -232,7 +232,8 @@ func (c *client) producer(d message.Destination) *producer {
 }
 
 func (p *producer) message(text string) *packet.Packet {
-	out := packet.FromMessage(&message.Message{
+	var out packet.Packet
+	out.SetMessage(&message.Message{
 		ID:          message.NewID(time.Now().UnixMilli(), [16]byte{}, 1, uniqueCounter.Add(1)),
 		Destination: p.destination,
 		Priority:    message.DefaultPriority,

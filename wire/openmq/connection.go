@@ -109,8 +109,8 @@ func (c *connection) readRequests() error {
 func (c *connection) readRequest(p *packet.Packet) error {
 	err := c.read(p)
 	oversized, _ := errors.AsType[*packet.SizeError](err)
-	screened, _ := errors.AsType[*packet.ScreenedError](err)
-	if err != nil && oversized == nil && screened == nil {
+	refused, _ := errors.AsType[*packet.PrecheckError](err)
+	if err != nil && oversized == nil && refused == nil {
 		return err
 	}
 	if p.Type == packet.PingReply && err == nil { // which counts even while the connection is leaving
@@ -121,8 +121,8 @@ func (c *connection) readRequest(p *packet.Packet) error {
 	switch {
 	case !ok:
 		return conn.ErrClosing
-	case screened != nil:
-		c.session.Refuse(c.sendOf(p), screened, r.done())
+	case refused != nil:
+		c.session.Refuse(c.sendOf(p), refused, r.done())
 		return nil
 	case oversized != nil:
 		err = c.refuseOversized(r, p, oversized)
@@ -147,8 +147,8 @@ func (c *connection) refuseOversized(r request, p *packet.Packet, cause *packet.
 	return nil
 }
 
-// screen refuses a large message that its destination would, before it is read.
-func (c *connection) screen(p *packet.Packet, bodySize int) error {
+// precheck refuses a large message that its destination would, before it is read.
+func (c *connection) precheck(p *packet.Packet, bodySize int) error {
 	destination := p.Message().Destination
 	if limit := c.session.BodyLimit(destination); bodySize > limit {
 		return session.BodyTooLarge(destination, bodySize, limit)

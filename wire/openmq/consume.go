@@ -9,8 +9,8 @@ import (
 	"math"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/internal/conn"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )

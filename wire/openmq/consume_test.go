@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 

@@ -31,7 +31,7 @@ func (c *connection) handshake() error {
 	}
 	c.out.LoggedIn(0)
 	c.in.SetLimit(packet.MaxSize)
-	c.in.SetScreen(c.screen)
+	c.in.SetPrecheck(c.precheck)
 	c.greeted.Store(&advice{addresses, addresses})
 	return nil
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -52,7 +52,7 @@ func TestAddressListFollowsMembershipWithoutRepeating(t *testing.T) {
 		}
 		info := c.await(packet.Info)
 		table, err := javaser.DecodeMap(info.Body)
-		state, _ := javaser.Lookup(table, "State")
+		state := javaser.ToMap(table)["State"]
 		if info.Text(packet.JMQBrokerList) != addressList(strings.Fields(step.told)).String() || err != nil || state.Int() != 2 {
 			t.Errorf("with %s live, INFO is %v with %v, %v", step.live, info.Properties, table, err)
 		}

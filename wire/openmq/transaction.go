@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -136,6 +137,6 @@ func (r request) finishVerify(outcome session.Outcome, err error) {
 		state = packet.StateRolledBack
 	}
 	reply := r.success()
-	reply.Body = javaser.AppendHashtable(nil, []javaser.Entry{{Key: packet.StateKey, Value: javaser.Int(state)}})
+	reply.Body = javaser.AppendHashtable(nil, []javaser.Entry{{Key: packet.StateKey, Value: message.Int(state)}})
 	r.finishWith(reply, err)
 }

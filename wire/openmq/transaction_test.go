@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -26,7 +26,7 @@ func within(transaction int64, p *packet.Packet) *packet.Packet {
 func (c *client) verify(request *packet.Packet, want int64) {
 	c.t.Helper()
 	table, err := javaser.DecodeMap(c.ok(request).Body)
-	if state, _ := javaser.Lookup(table, packet.StateKey); err != nil || state.Kind() != javaser.IntKind || state.Int() != want {
+	if state := javaser.ToMap(table)[packet.StateKey]; err != nil || state.Kind() != message.IntKind || state.Int() != want {
 		c.t.Fatalf("state is %v, %v; want %d", state, err, want)
 	}
 }

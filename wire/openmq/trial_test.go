@@ -33,7 +33,8 @@ func (c *trial) do(request *packet.Packet) *packet.Packet {
 func (c *trial) send(d message.Destination, transaction int64, replyTo message.Destination) {
 	c.t.Helper()
 	id := c.do(inSession(packet.AddProducer, c.own).SetTarget(d)).Int(packet.JMQProducerID)
-	p := packet.FromMessage(&message.Message{Destination: d, ReplyTo: replyTo, BodyKind: message.TextBody, Body: []byte("x")})
+	var p packet.Packet
+	p.SetMessage(&message.Message{Destination: d, ReplyTo: replyTo, BodyKind: message.TextBody, Body: []byte("x")})
 	p.ProducerID = id
 	c.do(within(transaction, &p))
 	c.do(packet.New(packet.DeleteProducer).SetLong(packet.JMQProducerID, id))

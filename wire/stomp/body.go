@@ -1,16 +1,14 @@
 package stomp
 
 import (
-	"bytes"
-	"compress/zlib"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
@@ -34,11 +32,11 @@ func readBody(f *frame.Frame) (message.BodyKind, []byte, error) {
 	case "object":
 		return message.ObjectBody, f.Body, nil
 	case "map":
-		body, err := mapFromJSON(f.Body)
-		return message.MapBody, body, err
+		stored, err := body.FromJSON(message.MapBody, f.Body)
+		return message.MapBody, stored, err
 	case "stream":
-		body, err := streamFromJSON(f.Body)
-		return message.StreamBody, body, err
+		stored, err := body.FromJSON(message.StreamBody, f.Body)
+		return message.StreamBody, stored, err
 	case "none":
 		if len(f.Body) > 0 {
 			return 0, nil, fmt.Errorf("%s is none, and there is a body", headerBodyKind)
@@ -74,8 +72,8 @@ func (b storedBody) verbatim() bool {
 // addTo completes a MESSAGE. A body that cannot be converted goes as it is
 // stored, with the reason, so that the consumer decides what becomes of it.
 func (b storedBody) addTo(f *frame.Frame) {
-	body, err := b.convert(message.MaxBodySize)
-	b.addConverted(f, body, err)
+	converted, err := b.convert(message.MaxBodySize)
+	b.addConverted(f, converted, err)
 }
 
 // addWithin is addTo for a body that is sure to stay within a limit. For any other it reports false.
@@ -83,19 +81,19 @@ func (b storedBody) addWithin(f *frame.Frame, limit int) bool {
 	if len(b.data) > limit && !b.verbatim() {
 		return false
 	}
-	body, err := b.convert(limit)
-	if errors.Is(err, errGrowsTooLarge) {
+	converted, err := b.convert(limit)
+	if errors.Is(err, body.ErrTooLarge) {
 		return false
 	}
-	b.addConverted(f, body, err)
+	b.addConverted(f, converted, err)
 	return true
 }
 
-func (b storedBody) addConverted(f *frame.Frame, body []byte, err error) {
+func (b storedBody) addConverted(f *frame.Frame, converted []byte, err error) {
 	kind := b.kind
 	switch {
 	case err != nil:
-		kind, body = message.BytesBody, b.data
+		kind, converted = message.BytesBody, b.data
 		f.Add(headerBodyError, fmt.Sprintf("this %v message is given as it is stored: %v", b.kind, err))
 		setContentType(f, "application/octet-stream")
 	case kind == message.MapBody || kind == message.StreamBody:
@@ -107,7 +105,7 @@ func (b storedBody) addConverted(f *frame.Frame, body []byte, err error) {
 	}
 	f.Add(headerBodyKind, kind.String())
 	f.Add(frame.ContentLength, "")
-	f.Body = body
+	f.Body = converted
 }
 
 func setContentType(f *frame.Frame, contentType string) {
@@ -115,32 +113,12 @@ func setContentType(f *frame.Frame, contentType string) {
 	f.Add(headerContentType, contentType)
 }
 
-func (b storedBody) convert(limit int) (body []byte, err error) {
-	if body = b.data; b.compressed && len(body) > 0 {
-		if body, err = inflate(body, limit); err != nil {
-			return nil, err
-		}
+func (b storedBody) convert(limit int) (data []byte, err error) {
+	if data = b.data; b.compressed && len(data) > 0 {
+		data, err = body.Inflate(data, limit)
 	}
-	switch b.kind {
-	case message.MapBody:
-		return mapToJSON(body, limit)
-	case message.StreamBody:
-		return streamToJSON(body, limit)
-	default:
-		return body, nil
+	if err == nil && (b.kind == message.MapBody || b.kind == message.StreamBody) {
+		return body.ToJSON(b.kind, data, body.RoundTrip, limit)
 	}
-}
-
-var errGrowsTooLarge = fmt.Errorf("it grows to more than %d bytes", message.MaxBodySize)
-
-func inflate(data []byte, limit int) ([]byte, error) {
-	inflater, err := zlib.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	body, err := io.ReadAll(io.LimitReader(inflater, int64(limit)+1))
-	if len(body) > limit {
-		return nil, errGrowsTooLarge
-	}
-	return body, err
+	return data, err
 }

@@ -2,10 +2,7 @@ package stomp
 
 import (
 	"bytes"
-	"compress/zlib"
-	"errors"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +11,6 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/internal/conn"
-	"github.com/quoratemq/quorate/wire/openmq/javaser"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
@@ -101,36 +97,12 @@ func TestKindOfABodyThatNamesNone(t *testing.T) {
 	}
 }
 
-func TestValuesThatJSONLacks(t *testing.T) {
-	got, err := streamToJSON(javaser.AppendStream(nil, []javaser.Value{
-		javaser.Char('世'), javaser.Bytes([]byte{0xFF}), javaser.Float(0.1), javaser.Double(math.NaN()), javaser.Byte(-1),
-	}), message.MaxBodySize)
-	if want := `["世","/w==",0.1,"NaN",-1]`; string(got) != want || err != nil {
-		t.Errorf("got %s, %v", got, err)
-	}
-}
-
 func TestBodyThatCannotBeConvertedGoesAsStored(t *testing.T) {
 	for _, b := range []storedBody{{message.TextBody, true, []byte("not zlib")}, {message.MapBody, false, []byte("not Java")}} {
 		var f frame.Frame
 		if b.addTo(&f); !bytes.Equal(f.Body, b.data) || f.Get("body-error") == "" || f.Get("amq-msg-type") != "bytes" {
 			t.Errorf("got %q", f)
 		}
-	}
-}
-
-func TestConversionIsBounded(t *testing.T) {
-	t.Parallel()
-	var bomb bytes.Buffer
-	deflater, _ := zlib.NewWriterLevel(&bomb, zlib.BestSpeed)
-	megabyte := make([]byte, 1<<20)
-	_, err := deflater.Write(megabyte)
-	check(t, errors.Join(err, deflater.Close()))
-	if _, err := inflate(bomb.Bytes(), len(megabyte)-1); !errors.Is(err, errGrowsTooLarge) {
-		t.Errorf("inflating: %v", err)
-	}
-	if _, err := toJSON("[]", math.MaxInt, 4<<20, func(dst []byte, _ int) []byte { return append(dst, megabyte...) }); !errors.Is(err, errGrowsTooLarge) {
-		t.Errorf("JSON: %v", err)
 	}
 }
 

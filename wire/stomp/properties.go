@@ -1,7 +1,6 @@
 package stomp
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
 
@@ -72,10 +71,7 @@ func addProperties(f *frame.Frame, properties message.Properties) {
 	var types []string
 	for _, p := range properties {
 		name, text := p.Name, p.Value.String()
-		switch kind := p.Value.Kind(); {
-		case kind == message.ObjectKind:
-			text = base64.StdEncoding.EncodeToString(p.Value.Object())
-		case (kind != message.StringKind || name == groupSequence) && typeable(name):
+		if kind := p.Value.Kind(); kind != message.ObjectKind && (kind != message.StringKind || name == groupSequence) && typeable(name) {
 			types = append(types, name+"="+kind.String())
 		}
 		// Some clients trim names, and so would take " ack" for "ack".

@@ -100,7 +100,8 @@ func TestRecordedMessagesSurviveStorage(t *testing.T) {
 		if err := stored.Decode(sent.Append(nil)); err != nil {
 			t.Fatal(err)
 		}
-		delivery := packet.FromMessage(&stored)
+		var delivery packet.Packet
+		delivery.SetMessage(&stored)
 		if got := decode(t, encode(t, &delivery)).Message(); !reflect.DeepEqual(got, sent) {
 			t.Errorf("got %+v\nwant %+v", got, sent)
 		}
@@ -211,7 +212,7 @@ func describeValue(v message.Value) string {
 	} else if v.Kind() == message.StringKind {
 		text = quote(text)
 	}
-	return strings.Fields("- bool i8 i16 i32 i64 f32 f64 str")[v.Kind()] + "=" + text
+	return strings.Fields("- bool i8 i16 i32 i64 f32 f64 str")[message.PropertyCode(v)] + "=" + text
 }
 
 func quote(s string) string {

@@ -42,7 +42,6 @@ const (
 	StatusInvalidLogin       Status = 413
 	StatusResourceFull       Status = 414
 	StatusTooLarge           Status = 423
-	StatusRetry              Status = 449
 	StatusError              Status = 500
 	StatusNotImplemented     Status = 501
 	StatusUnavailable        Status = 503
@@ -86,8 +85,6 @@ const (
 // Values of JMQGoodbyeReason.
 const (
 	GoodbyeShutdown = 1
-	GoodbyeRestart  = 2
-	GoodbyeKilled   = 3
 	GoodbyeError    = 4
 )
 
@@ -113,17 +110,13 @@ const (
 	StateRolledBack = 8
 )
 
-// Values of JMQRequestType.
-const (
-	InfoStatus    = 1
-	InfoCluster   = 2
-	InfoConsumers = 3
-)
+// InfoStatus is the JMQRequestType of an INFO about the state of a broker.
+const InfoStatus = 1
 
 // Unlimited is the value of JMQSize that lifts a limit on credit.
 const Unlimited = -1
 
-// Quorate's extensions, which docs/protocol.md describes. See also
+// Quorate's extensions, which docs/internals/protocol.md describes. See also
 // Packet.Sequence and QuorateService.
 const (
 	// QuorateProtocol (i32) in HELLO offers the extensions; HELLO_REPLY echoes it to accept.

@@ -190,35 +190,21 @@ func (c *cursor) uint(width uint64) (v uint64) {
 func (c *cursor) sized(width uint64) []byte { return c.next(c.uint(width)) }
 
 func (c *cursor) value() (message.Value, error) {
-	switch kind := c.uint(2); kind {
-	case uint64(message.BoolKind):
-		return message.Bool(c.uint(1) != 0), nil
-	case uint64(message.ByteKind):
-		return message.Byte(int8(c.uint(1))), nil
-	case uint64(message.ShortKind):
-		return message.Short(int16(c.uint(2))), nil
-	case uint64(message.IntKind):
-		return message.Int(int32(c.uint(4))), nil
-	case uint64(message.LongKind):
-		return message.Long(int64(c.uint(8))), nil
-	case uint64(message.FloatKind):
-		return message.Float(math.Float32frombits(uint32(c.uint(4)))), nil
-	case uint64(message.DoubleKind):
-		return message.Double(math.Float64frombits(c.uint(8))), nil
-	case uint64(message.StringKind):
+	code := c.uint(2)
+	switch kind := message.PropertyKind(code); {
+	case kind == message.StringKind:
 		text, err := DecodeModifiedUTF8(c.sized(2))
 		return message.String(text), err
-	case uint64(message.ObjectKind):
+	case kind == message.ObjectKind:
 		return message.Object(c.sized(4)), nil
+	case kind == message.NullKind && !c.short:
+		return message.Value{}, malformed("a property of unknown type %d", code)
 	default:
-		if c.short {
-			return message.Value{}, nil
-		}
-		return message.Value{}, malformed("a property of unknown type %d", kind)
+		return message.FromBits(kind, c.uint(uint64(kind.Width()))), nil
 	}
 }
 
-// nameCache spares an allocation for each string that recurs on a connection:
+// nameCache saves an allocation for each string that recurs on a connection:
 // destinations, classes and property names. A nil cache remembers nothing.
 type nameCache [64][2]string
 
@@ -230,7 +216,7 @@ func (c *nameCache) decode(data []byte, keepUnpaired bool) (string, error) {
 	if c == nil || len(data) > maxCachedName {
 		return decodeUTF(data, keepUnpaired)
 	}
-	// Two names a slot, so that a pair that collides does not evict itself for ever.
+	// A slot holds two names, so that two names with the same hash do not keep evicting each other.
 	slot := &c[maphash.Bytes(nameSeed, data)%uint64(len(c))]
 	for _, name := range slot {
 		if name == string(data) {

@@ -128,7 +128,7 @@ func appendProperties(dst []byte, properties message.Properties) ([]byte, error)
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(properties)))
 	for i := range properties {
 		name, value := properties[i].Name, properties[i].Value
-		if value.Kind() == 0 {
+		if message.PropertyCode(value) == 0 {
 			return nil, fmt.Errorf("property %.64q has no value", name)
 		}
 		var nameFits, valueFits bool
@@ -143,30 +143,15 @@ func appendProperties(dst []byte, properties message.Properties) ([]byte, error)
 }
 
 func appendValue(dst []byte, v message.Value) (_ []byte, fits bool) {
-	dst = binary.BigEndian.AppendUint16(dst, uint16(v.Kind()))
+	dst = binary.BigEndian.AppendUint16(dst, uint16(message.PropertyCode(v)))
 	switch v.Kind() {
-	case message.BoolKind:
-		if v.Bool() {
-			return append(dst, 1), true
-		}
-		dst = append(dst, 0)
-	case message.ByteKind:
-		dst = append(dst, byte(v.Int()))
-	case message.ShortKind:
-		dst = binary.BigEndian.AppendUint16(dst, uint16(v.Int()))
-	case message.IntKind:
-		dst = binary.BigEndian.AppendUint32(dst, uint32(v.Int()))
-	case message.LongKind:
-		dst = binary.BigEndian.AppendUint64(dst, uint64(v.Int()))
-	case message.FloatKind:
-		dst = binary.BigEndian.AppendUint32(dst, math.Float32bits(v.Float32()))
-	case message.DoubleKind:
-		dst = binary.BigEndian.AppendUint64(dst, math.Float64bits(v.Float()))
 	case message.StringKind:
 		return appendUTF(dst, v.Text())
 	case message.ObjectKind:
-		object := v.Object()
-		dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(object))), object...)
+		return append(binary.BigEndian.AppendUint32(dst, uint32(v.Len())), v.Bytes()...), true
+	}
+	for i := v.Kind().Width() - 1; i >= 0; i-- {
+		dst = append(dst, byte(message.Bits(v)>>(8*i)))
 	}
 	return dst, true
 }

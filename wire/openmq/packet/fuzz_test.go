@@ -32,7 +32,8 @@ func FuzzReader(f *testing.F) {
 				t.Fatalf("%+v came back as %+v", p, again)
 			}
 			if m := p.Message(); m.Validate() == nil {
-				delivery := packet.FromMessage(&m)
+				var delivery packet.Packet
+				delivery.SetMessage(&m)
 				encode(t, &delivery)
 			}
 		}

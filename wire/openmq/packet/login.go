@@ -33,7 +33,7 @@ func Digest(user, password string, nonce []byte) string {
 // DigestKey returns what a broker must keep to check a user's digests.
 func DigestKey(user, password string) string { return signedMD5(user + ":" + password) }
 
-// DigestOfKey is Digest for one who has the key and not the password.
+// DigestOfKey is Digest for a caller that has the key and not the password.
 func DigestOfKey(key string, nonce []byte) string { return signedMD5(key + ":" + string(nonce)) }
 
 // signedMD5 prints the hash as Java's BigInteger does: signed, and unpadded.

@@ -17,8 +17,8 @@ const (
 // Message returns the JMS message in a packet whose type IsMessage, without
 // validating it. The result shares Properties and Body with p.
 //
-// A message that was received and sent on still carries traces of that delivery.
-// They are left behind, and the JMSXDeliveryCount property is removed from p too.
+// A message that was received and then sent again still has the fields of that delivery, such as its count.
+// The result leaves them out, and the JMSXDeliveryCount property is removed from p too.
 func (p *Packet) Message() message.Message {
 	p.Properties.Delete(DeliveryCountProperty)
 	m := message.Message{
@@ -58,14 +58,8 @@ func (p *Packet) replyToKind(fallback message.DestinationKind) message.Destinati
 	return fallback
 }
 
-// FromMessage returns the packet that carries m, sharing its Properties and Body.
+// SetMessage makes p the packet that carries m, sharing its Properties and Body.
 // The caller adds what belongs to one send or delivery, such as CID.
-func FromMessage(m *message.Message) (p Packet) {
-	p.SetMessage(m)
-	return p
-}
-
-// SetMessage is FromMessage in place, which spares copying a packet.
 func (p *Packet) SetMessage(m *message.Message) {
 	*p = Packet{}
 	p.Type, p.Priority, p.ID = Type(m.BodyKind), m.Priority, m.ID

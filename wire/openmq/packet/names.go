@@ -9,7 +9,7 @@ const (
 // EnableFailover is the text property of GET_LICENSE_REPLY that allows a Java client to reconnect.
 const EnableFailover = "imq.enable_failover"
 
-// Properties of connecting, logging in and leaving.
+// Properties of connecting, logging in and closing.
 const (
 	JMQProtocolLevel       = "JMQProtocolLevel"
 	JMQVersion             = "JMQVersion"
@@ -44,7 +44,6 @@ const (
 	JMQCanCreate   = "JMQCanCreate"
 	JMQProducerID  = "JMQProducerID"
 	JMQSize        = "JMQSize"
-	JMQBytes       = "JMQBytes"
 )
 
 // Properties of consumers and acknowledgements.
@@ -63,30 +62,22 @@ const (
 	JMQBodyType                     = "JMQBodyType"
 	JMQRedeliverAll                 = "JMQRedeliverAll"
 	JMQLastDeliveredIDInTransaction = "JMQLastDeliveredIDInTransaction"
-	JMQRemote                       = "JMQRemote"
-	JMQRemoteConsumerIDs            = "JMQRemoteConsumerIDs"
 )
 
 // Properties of transactions.
 const (
-	JMQTransactionID        = "JMQTransactionID"
-	JMQAutoRollback         = "JMQAutoRollback"
-	JMQXAFlags              = "JMQXAFlags"
-	JMQXAOnePhase           = "JMQXAOnePhase"
-	JMQNoOp                 = "JMQNoOp"
-	JMQStartNextTransaction = "JMQStartNextTransaction"
-	JMQNextTransactionID    = "JMQNextTransactionID"
-	JMQUpdateConsumed       = "JMQUpdateConsumed"
-	JMQRedeliver            = "JMQRedeliver"
-	JMQQuantity             = "JMQQuantity"
+	JMQTransactionID  = "JMQTransactionID"
+	JMQAutoRollback   = "JMQAutoRollback"
+	JMQXAFlags        = "JMQXAFlags"
+	JMQXAOnePhase     = "JMQXAOnePhase"
+	JMQNoOp           = "JMQNoOp"
+	JMQUpdateConsumed = "JMQUpdateConsumed"
+	JMQRedeliver      = "JMQRedeliver"
+	JMQQuantity       = "JMQQuantity"
 )
 
-// Properties of INFO.
-const (
-	JMQRequestType      = "JMQRequestType"
-	JMQRequestOff       = "JMQRequestOff"
-	JMQConsumerInfoType = "JMQConsumerInfoType"
-)
+// JMQRequestType says what an INFO is about.
+const JMQRequestType = "JMQRequestType"
 
 // Properties of JMS messages that the protocol gives a meaning.
 const (

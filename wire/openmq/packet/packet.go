@@ -19,7 +19,7 @@ const (
 	// HeaderSize is the size of the fixed header, and so of the smallest packet.
 	HeaderSize = 72
 	// MaxHeadSize bounds all that precedes the body. The head of every valid
-	// message fits, though this encoding is looser than the stored one.
+	// message fits, although this encoding takes more space than the stored one.
 	MaxHeadSize = 4 * message.MaxHeadSize
 	// MaxSize is the size limit that admits every valid message.
 	MaxSize = MaxHeadSize + message.MaxBodySize
@@ -75,7 +75,7 @@ type Packet struct {
 	Expiration int64
 
 	// The variable items; zero means absent. The item that overrides
-	// JMSMessageID is dropped, since it sticks to forwarded messages.
+	// JMSMessageID is dropped, because a message that is sent again would keep the old ID.
 	Destination      string
 	DestinationClass string
 	ReplyTo          string

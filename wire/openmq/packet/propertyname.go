@@ -12,10 +12,10 @@ import (
 )
 
 // The Java client refuses to set a property whose name is not a Java identifier, so it could not
-// copy one. It gets such a name with each offending byte escaped: content-type as content_$2D_type.
+// copy one. It gets such a name with each illegal byte escaped: content-type as content_$2D_type.
 //
 // A stored name that only looks like an escaped one gains a final $, and loses it on the way back.
-// So no two names ever meet, and a name that Java chose always returns to Java as it was.
+// So two different names never collide, and a name that Java chose always returns to Java as it was.
 const (
 	escapeStart = "_$"
 	escapeSize  = len("_$2D_")
@@ -117,7 +117,7 @@ func settable(name string) bool {
 	return !selectorKeyword(name)
 }
 
-// identifierChar follows Java's Character class. The client tests each UTF-16 unit, so nothing above them passes.
+// identifierChar follows Java's Character class. The client tests each UTF-16 unit, so no character above U+FFFF passes.
 func identifierChar(r rune, first bool) bool {
 	switch {
 	case r > 0xFFFF:

@@ -38,12 +38,12 @@ type Reader struct {
 	limit      int
 	buffer     []byte
 	start, end int  // the unread part of buffer
-	busy       bool // the last read filled the buffer
+	filled     bool // the last read filled the buffer
 	skip       int  // what is left of an oversized packet
-	itemsEnd   int  // where its variable items end
+	itemsEnd   int  // where that packet's variable items end
 	ownMemory  bool // the last packet is not in buffer
 	names      nameCache
-	screen     func(p *Packet, bodySize int) error
+	precheck   func(p *Packet, bodySize int) error
 }
 
 // NewReader returns a Reader that refuses packets of more than limit bytes.
@@ -54,16 +54,16 @@ func NewReader(source io.Reader, limit int) *Reader {
 // SetLimit changes the size limit for the packets still to be read.
 func (r *Reader) SetLimit(limit int) { r.limit = limit }
 
-// ScreenedError reports a message that the function given to SetScreen refused.
-type ScreenedError struct{ Cause error }
+// PrecheckError reports a message that the function given to SetPrecheck refused.
+type PrecheckError struct{ Cause error }
 
-func (e *ScreenedError) Error() string { return e.Cause.Error() }
-func (e *ScreenedError) Unwrap() error { return e.Cause }
+func (e *PrecheckError) Error() string { return e.Cause.Error() }
+func (e *PrecheckError) Unwrap() error { return e.Cause }
 
-// SetScreen has Read ask about each message that is too large for its buffer, before
-// the message gets memory of its own. screen sees the fixed header and the variable
-// items. If it refuses, Read returns a *ScreenedError and the next Read skips the rest.
-func (r *Reader) SetScreen(screen func(p *Packet, bodySize int) error) { r.screen = screen }
+// SetPrecheck has Read ask about each message that is too large for its buffer, before
+// the message gets memory of its own. precheck sees the fixed header and the variable
+// items. If it refuses, Read returns a *PrecheckError and the next Read skips the rest.
+func (r *Reader) SetPrecheck(precheck func(p *Packet, bodySize int) error) { r.precheck = precheck }
 
 // Buffered returns how many bytes have arrived beyond the last packet read.
 func (r *Reader) Buffered() int { return r.end - r.start }
@@ -91,14 +91,14 @@ func (r *Reader) Read(p *Packet) error {
 		r.skip, r.itemsEnd = l.size, l.properties
 		return err
 	}
-	if l.size > maxBufferSize && r.screen != nil && p.Type.IsMessage() {
+	if l.size > maxBufferSize && r.precheck != nil && p.Type.IsMessage() {
 		r.skip, r.itemsEnd = l.size, l.properties
 		head := *p
 		if err := r.ReadItems(p); err != nil {
 			return err
 		}
-		if err := r.screen(p, l.size-l.body); err != nil {
-			return &ScreenedError{err}
+		if err := r.precheck(p, l.size-l.body); err != nil {
+			return &PrecheckError{err}
 		}
 		*p, r.skip = head, 0
 	}
@@ -148,14 +148,14 @@ func (r *Reader) nextLarge(size int) ([]byte, error) {
 	data := r.buffer[r.start:r.end]
 	r.start, r.end = 0, 0
 	for len(data) < size {
-		// Sizes are found downwards from the whole, so that the last copy is small.
+		// Each step is the whole size divided by a power of growthFactor, so the last copy is a small part of the packet.
 		step := size
 		for step > max(len(data)*growthFactor, maxBufferSize) {
 			step = (step + growthFactor - 1) / growthFactor
 		}
 		grown := make([]byte, step)
 		if _, err := io.ReadFull(r.source, grown[copy(grown, data):]); err != nil {
-			return nil, cutShort(err)
+			return nil, unexpectedEOF(err)
 		}
 		data = grown
 	}
@@ -165,12 +165,12 @@ func (r *Reader) nextLarge(size int) ([]byte, error) {
 // fill reads until the buffer holds n unread bytes.
 func (r *Reader) fill(n int) error {
 	for r.Buffered() < n {
-		r.makeRoom()
+		r.compactOrGrow()
 		read, err := io.ReadAtLeast(r.source, r.buffer[r.end:], 1)
 		r.end += read
-		r.busy = r.end == len(r.buffer)
+		r.filled = r.end == len(r.buffer)
 		if err != nil && r.Buffered() > 0 {
-			return cutShort(err)
+			return unexpectedEOF(err)
 		} else if err != nil {
 			return err
 		}
@@ -178,10 +178,10 @@ func (r *Reader) fill(n int) error {
 	return nil
 }
 
-func (r *Reader) makeRoom() {
+func (r *Reader) compactOrGrow() {
 	unread := r.buffer[r.start:r.end]
 	switch {
-	case r.buffer == nil || r.busy && len(r.buffer) < maxBufferSize:
+	case r.buffer == nil || r.filled && len(r.buffer) < maxBufferSize:
 		r.buffer = make([]byte, max(2*len(r.buffer), minBufferSize))
 	case r.start == 0:
 		return
@@ -192,7 +192,7 @@ func (r *Reader) makeRoom() {
 func (r *Reader) skipOversized() error {
 	for r.skip > 0 {
 		if err := r.fill(1); err != nil {
-			return cutShort(err)
+			return unexpectedEOF(err)
 		}
 		n := min(r.skip, r.Buffered())
 		r.start += n
@@ -201,7 +201,7 @@ func (r *Reader) skipOversized() error {
 	return nil
 }
 
-func cutShort(err error) error {
+func unexpectedEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

@@ -113,7 +113,8 @@ func (e *endless) Read(buffer []byte) (int, error) {
 }
 
 func typicalSend() *packet.Packet {
-	p := packet.FromMessage(&message.Message{
+	var p packet.Packet
+	p.SetMessage(&message.Message{
 		Destination: message.Destination{Kind: message.Queue, Name: "orders"},
 		BodyKind:    message.BytesBody,
 		Body:        make([]byte, 1024),
@@ -131,7 +132,8 @@ func TestSteadyTrafficAllocatesNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 		m := p.Message()
-		delivery := packet.FromMessage(&m)
+		var delivery packet.Packet
+		delivery.SetMessage(&m)
 		out, _ = delivery.Append(packet.AppendOK(out[:0], p.Type, p.CID))
 	}); n != 0 {
 		t.Errorf("%v allocations a message", n)

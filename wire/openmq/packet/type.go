@@ -6,149 +6,109 @@ import "fmt"
 type Type uint16
 
 // The packet types. The first six are JMS messages, numbered as message.BodyKind.
+// A reply has the number after that of its request. Only the replies that code refers to are listed.
 const (
-	TextMessage              Type = 1
-	BytesMessage             Type = 2
-	MapMessage               Type = 3
-	StreamMessage            Type = 4
-	ObjectMessage            Type = 5
-	PlainMessage             Type = 6
-	SendReply                Type = 9
-	Hello                    Type = 10
-	HelloReply               Type = 11
-	Authenticate             Type = 12
-	AuthenticateReply        Type = 13
-	AddConsumer              Type = 14
-	AddConsumerReply         Type = 15
-	DeleteConsumer           Type = 16
-	DeleteConsumerReply      Type = 17
-	AddProducer              Type = 18
-	AddProducerReply         Type = 19
-	Start                    Type = 20
-	Stop                     Type = 22
-	StopReply                Type = 23
-	Acknowledge              Type = 24
-	AcknowledgeReply         Type = 25
-	Browse                   Type = 26
-	BrowseReply              Type = 27
-	Goodbye                  Type = 28
-	GoodbyeReply             Type = 29
-	Redeliver                Type = 32
-	CreateDestination        Type = 34
-	CreateDestinationReply   Type = 35
-	DestroyDestination       Type = 36
-	DestroyDestinationReply  Type = 37
-	AuthenticateRequest      Type = 38
-	VerifyDestination        Type = 40
-	VerifyDestinationReply   Type = 41
-	Deliver                  Type = 42
-	DeliverReply             Type = 43
-	StartTransaction         Type = 44
-	StartTransactionReply    Type = 45
-	CommitTransaction        Type = 46
-	CommitTransactionReply   Type = 47
-	RollbackTransaction      Type = 48
-	RollbackTransactionReply Type = 49
-	SetClientID              Type = 50
-	SetClientIDReply         Type = 51
-	ResumeFlow               Type = 52
-	Ping                     Type = 54
-	PingReply                Type = 55
-	PrepareTransaction       Type = 56
-	PrepareTransactionReply  Type = 57
-	EndTransaction           Type = 58
-	EndTransactionReply      Type = 59
-	RecoverTransaction       Type = 60
-	RecoverTransactionReply  Type = 61
-	GenerateUID              Type = 62
-	GenerateUIDReply         Type = 63
-	DeleteProducer           Type = 66
-	DeleteProducerReply      Type = 67
-	CreateSession            Type = 68
-	CreateSessionReply       Type = 69
-	DestroySession           Type = 70
-	DestroySessionReply      Type = 71
-	InfoRequest              Type = 72
-	Info                     Type = 73
-	GetLicense               Type = 76
-	GetLicenseReply          Type = 77
-	VerifyTransaction        Type = 78
-	VerifyTransactionReply   Type = 79
+	TextMessage             Type = 1
+	BytesMessage            Type = 2
+	MapMessage              Type = 3
+	StreamMessage           Type = 4
+	ObjectMessage           Type = 5
+	PlainMessage            Type = 6
+	SendReply               Type = 9
+	Hello                   Type = 10
+	Authenticate            Type = 12
+	AuthenticateReply       Type = 13
+	AddConsumer             Type = 14
+	AddConsumerReply        Type = 15
+	DeleteConsumer          Type = 16
+	AddProducer             Type = 18
+	Start                   Type = 20
+	Stop                    Type = 22
+	Acknowledge             Type = 24
+	AcknowledgeReply        Type = 25
+	Browse                  Type = 26
+	BrowseReply             Type = 27
+	Goodbye                 Type = 28
+	GoodbyeReply            Type = 29
+	Redeliver               Type = 32
+	CreateDestination       Type = 34
+	DestroyDestination      Type = 36
+	AuthenticateRequest     Type = 38
+	VerifyDestination       Type = 40
+	Deliver                 Type = 42
+	StartTransaction        Type = 44
+	CommitTransaction       Type = 46
+	CommitTransactionReply  Type = 47
+	RollbackTransaction     Type = 48
+	SetClientID             Type = 50
+	ResumeFlow              Type = 52
+	Ping                    Type = 54
+	PingReply               Type = 55
+	PrepareTransaction      Type = 56
+	PrepareTransactionReply Type = 57
+	EndTransaction          Type = 58
+	RecoverTransaction      Type = 60
+	RecoverTransactionReply Type = 61
+	GenerateUID             Type = 62
+	GenerateUIDReply        Type = 63
+	DeleteProducer          Type = 66
+	CreateSession           Type = 68
+	DestroySession          Type = 70
+	InfoRequest             Type = 72
+	Info                    Type = 73
+	GetLicense              Type = 76
+	VerifyTransaction       Type = 78
 )
 
 var typeNames = [...]string{
-	TextMessage:              "TEXT_MESSAGE",
-	BytesMessage:             "BYTES_MESSAGE",
-	MapMessage:               "MAP_MESSAGE",
-	StreamMessage:            "STREAM_MESSAGE",
-	ObjectMessage:            "OBJECT_MESSAGE",
-	PlainMessage:             "MESSAGE",
-	SendReply:                "SEND_REPLY",
-	Hello:                    "HELLO",
-	HelloReply:               "HELLO_REPLY",
-	Authenticate:             "AUTHENTICATE",
-	AuthenticateReply:        "AUTHENTICATE_REPLY",
-	AddConsumer:              "ADD_CONSUMER",
-	AddConsumerReply:         "ADD_CONSUMER_REPLY",
-	DeleteConsumer:           "DELETE_CONSUMER",
-	DeleteConsumerReply:      "DELETE_CONSUMER_REPLY",
-	AddProducer:              "ADD_PRODUCER",
-	AddProducerReply:         "ADD_PRODUCER_REPLY",
-	Start:                    "START",
-	Stop:                     "STOP",
-	StopReply:                "STOP_REPLY",
-	Acknowledge:              "ACKNOWLEDGE",
-	AcknowledgeReply:         "ACKNOWLEDGE_REPLY",
-	Browse:                   "BROWSE",
-	BrowseReply:              "BROWSE_REPLY",
-	Goodbye:                  "GOODBYE",
-	GoodbyeReply:             "GOODBYE_REPLY",
-	Redeliver:                "REDELIVER",
-	CreateDestination:        "CREATE_DESTINATION",
-	CreateDestinationReply:   "CREATE_DESTINATION_REPLY",
-	DestroyDestination:       "DESTROY_DESTINATION",
-	DestroyDestinationReply:  "DESTROY_DESTINATION_REPLY",
-	AuthenticateRequest:      "AUTHENTICATE_REQUEST",
-	VerifyDestination:        "VERIFY_DESTINATION",
-	VerifyDestinationReply:   "VERIFY_DESTINATION_REPLY",
-	Deliver:                  "DELIVER",
-	DeliverReply:             "DELIVER_REPLY",
-	StartTransaction:         "START_TRANSACTION",
-	StartTransactionReply:    "START_TRANSACTION_REPLY",
-	CommitTransaction:        "COMMIT_TRANSACTION",
-	CommitTransactionReply:   "COMMIT_TRANSACTION_REPLY",
-	RollbackTransaction:      "ROLLBACK_TRANSACTION",
-	RollbackTransactionReply: "ROLLBACK_TRANSACTION_REPLY",
-	SetClientID:              "SET_CLIENTID",
-	SetClientIDReply:         "SET_CLIENTID_REPLY",
-	ResumeFlow:               "RESUME_FLOW",
-	Ping:                     "PING",
-	PingReply:                "PING_REPLY",
-	PrepareTransaction:       "PREPARE_TRANSACTION",
-	PrepareTransactionReply:  "PREPARE_TRANSACTION_REPLY",
-	EndTransaction:           "END_TRANSACTION",
-	EndTransactionReply:      "END_TRANSACTION_REPLY",
-	RecoverTransaction:       "RECOVER_TRANSACTION",
-	RecoverTransactionReply:  "RECOVER_TRANSACTION_REPLY",
-	GenerateUID:              "GENERATE_UID",
-	GenerateUIDReply:         "GENERATE_UID_REPLY",
-	DeleteProducer:           "DELETE_PRODUCER",
-	DeleteProducerReply:      "DELETE_PRODUCER_REPLY",
-	CreateSession:            "CREATE_SESSION",
-	CreateSessionReply:       "CREATE_SESSION_REPLY",
-	DestroySession:           "DESTROY_SESSION",
-	DestroySessionReply:      "DESTROY_SESSION_REPLY",
-	InfoRequest:              "INFO_REQUEST",
-	Info:                     "INFO",
-	GetLicense:               "GET_LICENSE",
-	GetLicenseReply:          "GET_LICENSE_REPLY",
-	VerifyTransaction:        "VERIFY_TRANSACTION",
-	VerifyTransactionReply:   "VERIFY_TRANSACTION_REPLY",
+	TextMessage:         "TEXT_MESSAGE",
+	BytesMessage:        "BYTES_MESSAGE",
+	MapMessage:          "MAP_MESSAGE",
+	StreamMessage:       "STREAM_MESSAGE",
+	ObjectMessage:       "OBJECT_MESSAGE",
+	PlainMessage:        "MESSAGE",
+	SendReply:           "SEND_REPLY",
+	Hello:               "HELLO",
+	Authenticate:        "AUTHENTICATE",
+	AddConsumer:         "ADD_CONSUMER",
+	DeleteConsumer:      "DELETE_CONSUMER",
+	AddProducer:         "ADD_PRODUCER",
+	Start:               "START",
+	Stop:                "STOP",
+	Acknowledge:         "ACKNOWLEDGE",
+	Browse:              "BROWSE",
+	Goodbye:             "GOODBYE",
+	Redeliver:           "REDELIVER",
+	CreateDestination:   "CREATE_DESTINATION",
+	DestroyDestination:  "DESTROY_DESTINATION",
+	AuthenticateRequest: "AUTHENTICATE_REQUEST",
+	VerifyDestination:   "VERIFY_DESTINATION",
+	Deliver:             "DELIVER",
+	StartTransaction:    "START_TRANSACTION",
+	CommitTransaction:   "COMMIT_TRANSACTION",
+	RollbackTransaction: "ROLLBACK_TRANSACTION",
+	SetClientID:         "SET_CLIENTID",
+	ResumeFlow:          "RESUME_FLOW",
+	Ping:                "PING",
+	PrepareTransaction:  "PREPARE_TRANSACTION",
+	EndTransaction:      "END_TRANSACTION",
+	RecoverTransaction:  "RECOVER_TRANSACTION",
+	GenerateUID:         "GENERATE_UID",
+	DeleteProducer:      "DELETE_PRODUCER",
+	CreateSession:       "CREATE_SESSION",
+	DestroySession:      "DESTROY_SESSION",
+	InfoRequest:         "INFO_REQUEST",
+	Info:                "INFO",
+	GetLicense:          "GET_LICENSE",
+	VerifyTransaction:   "VERIFY_TRANSACTION",
 }
 
 func (t Type) String() string {
 	if int(t) < len(typeNames) && typeNames[t] != "" {
 		return typeNames[t]
+	}
+	if t > Hello && t%2 == 1 && int(t) <= len(typeNames) && typeNames[t-1] != "" {
+		return typeNames[t-1] + "_REPLY"
 	}
 	return fmt.Sprintf("TYPE_%d", uint16(t))
 }

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/wire/body"
 )
 
 const (
@@ -67,10 +67,7 @@ var variableName = regexp.MustCompile(`^\w+$`)
 // variables sets every header, even an empty one. A property that no variable can
 // hold exactly is only in JMS_PROPERTIES.
 func (in handlerInput) variables() ([]string, error) {
-	all, err := output.Marshal(output.ValuesJSON(in.properties))
-	if err != nil {
-		return nil, err
-	}
+	all := body.PropertiesJSON(in.properties)
 	variables := []string{propertiesVariable + "=" + string(all)}
 	if len(variables[0]) > maxVariableSize {
 		return nil, fmt.Errorf("the properties take %d bytes as JSON, and a variable holds %d", len(all), maxVariableSize)

@@ -1,34 +1,35 @@
 package output
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"math"
 	"time"
 	"unicode/utf8"
 
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
 // messageJSON is a line of `receive --json`. A released field never changes.
 type messageJSON struct {
-	ID            string               `json:"id"`
-	Destination   string               `json:"destination"`
-	Timestamp     time.Time            `json:"timestamp,omitzero"`
-	Expiration    time.Time            `json:"expiration,omitzero"`
-	DeliveryTime  time.Time            `json:"delivery_time,omitzero"`
-	Priority      int                  `json:"priority"`
-	Persistent    bool                 `json:"persistent"`
-	Redelivered   bool                 `json:"redelivered"`
-	DeliveryCount int                  `json:"delivery_count"`
-	CorrelationID string               `json:"correlation_id,omitempty"`
-	Type          string               `json:"type,omitempty"`
-	ReplyTo       string               `json:"reply_to,omitempty"`
-	Properties    map[string]valueJSON `json:"properties"`
-	BodyType      string               `json:"body_type"`
-	Body          json.RawMessage      `json:"body,omitempty"`
-	BodyBase64    []byte               `json:"body_base64,omitzero"`
+	ID            string          `json:"id"`
+	Destination   string          `json:"destination"`
+	Timestamp     time.Time       `json:"timestamp,omitzero"`
+	Expiration    time.Time       `json:"expiration,omitzero"`
+	DeliveryTime  time.Time       `json:"delivery_time,omitzero"`
+	Priority      int             `json:"priority"`
+	Persistent    bool            `json:"persistent"`
+	Redelivered   bool            `json:"redelivered"`
+	DeliveryCount int             `json:"delivery_count"`
+	CorrelationID string          `json:"correlation_id,omitempty"`
+	Type          string          `json:"type,omitempty"`
+	ReplyTo       string          `json:"reply_to,omitempty"`
+	Properties    json.RawMessage `json:"properties"`
+	BodyType      string          `json:"body_type"`
+	Body          json.RawMessage `json:"body,omitempty"`
+	BodyBase64    []byte          `json:"body_base64,omitzero"`
 }
 
 // AppendBody appends text and bytes as they are, a map or stream as JSON, and
@@ -37,11 +38,11 @@ func AppendBody(line []byte, m *client.Message) ([]byte, error) {
 	if structured := StructuredBody(m); structured != nil {
 		return append(line, structured...), nil
 	}
-	body, err := m.Body()
+	data, err := m.Body()
 	if m.Kind() == client.TextBody || m.Kind() == client.BytesBody {
-		return append(line, body...), err
+		return append(line, data...), err
 	}
-	return base64.StdEncoding.AppendEncode(line, body), err
+	return base64.StdEncoding.AppendEncode(line, data), err
 }
 
 func AppendJSON(line []byte, m *client.Message) ([]byte, error) {
@@ -50,20 +51,20 @@ func AppendJSON(line []byte, m *client.Message) ([]byte, error) {
 		Timestamp: JSONTime(m.Timestamp), Expiration: JSONTime(m.Expiration), DeliveryTime: JSONTime(m.DeliveryTime),
 		Priority: m.Priority, Persistent: m.Persistent, Redelivered: m.Redelivered, DeliveryCount: m.DeliveryCount,
 		CorrelationID: m.CorrelationID, Type: m.Type, ReplyTo: m.ReplyTo.String(),
-		Properties: ValuesJSON(m.Properties), BodyType: m.Kind().String(), Body: StructuredBody(m),
+		Properties: body.PropertiesJSON(m.Properties), BodyType: m.Kind().String(), Body: StructuredBody(m),
 	}
 	if document.Body == nil && m.Kind() != client.NoBody {
-		body, err := m.Body()
-		if err == nil && m.Kind() == client.TextBody && utf8.Valid(body) {
-			document.Body, err = Marshal(string(body))
+		data, err := m.Body()
+		if err == nil && m.Kind() == client.TextBody && utf8.Valid(data) {
+			document.Body, err = body.PlainJSON(string(data))
 		} else {
-			document.BodyBase64 = append([]byte{}, body...) // not nil, so that an empty body shows
+			document.BodyBase64 = append([]byte{}, data...) // not nil, so that an empty body shows
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	encoded, err := Marshal(document)
+	encoded, err := body.PlainJSON(document)
 	return append(line, encoded...), err
 }
 
@@ -80,55 +81,12 @@ func JSONTime(t time.Time) time.Time {
 
 // StructuredBody returns a map or stream body as JSON, or nil if the body is
 // neither or does not decode.
-func StructuredBody(m *client.Message) []byte {
-	var encoded []byte
-	switch m.Kind() {
-	case client.MapBody:
-		if values, err := m.Map(); err == nil {
-			encoded, _ = Marshal(ValuesJSON(values))
-		}
-	case client.StreamBody:
-		if values, err := m.Stream(); err == nil {
-			items := make([]valueJSON, len(values))
-			for i, value := range values {
-				items[i] = valueJSON{value}
-			}
-			encoded, _ = Marshal(items)
-		}
+func StructuredBody(m *client.Message) (text []byte) {
+	if m.Kind() != client.MapBody && m.Kind() != client.StreamBody {
+		return nil
 	}
-	return encoded
-}
-
-type valueJSON struct{ client.Value }
-
-func ValuesJSON(values map[string]client.Value) map[string]valueJSON {
-	converted := make(map[string]valueJSON, len(values))
-	for name, value := range values {
-		converted[name] = valueJSON{value}
+	if data, err := m.Body(); err == nil {
+		text, _ = body.ToJSON(message.BodyKind(m.Kind()), data, body.CLI, math.MaxInt)
 	}
-	return converted
-}
-
-// MarshalJSON writes a string for all that JSON has no literal for.
-func (v valueJSON) MarshalJSON() ([]byte, error) {
-	switch v.Kind() {
-	case client.NullKind:
-		return []byte("null"), nil
-	case client.BoolKind, client.ByteKind, client.ShortKind, client.IntKind, client.LongKind:
-		return []byte(v.String()), nil
-	case client.FloatKind, client.DoubleKind:
-		if !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0) {
-			return []byte(v.String()), nil
-		}
-	}
-	return Marshal(v.String())
-}
-
-// Marshal is json.Marshal without the escapes meant for HTML.
-func Marshal[T any](value T) ([]byte, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
+	return text
 }

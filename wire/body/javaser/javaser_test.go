@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
@@ -24,10 +25,10 @@ func recorded(t testing.TB, name string) []byte {
 
 func TestRecordedMap(t *testing.T) {
 	want := []Entry{
-		{"bool", Bool(true)}, {"byte", Byte(-2)}, {"double", Double(-2.25)}, {"float", Float(1.5)},
-		{"int", Int(70000)}, {"long", Long(5000000000)}, {"str", String("same")}, {"int2", Int(7)},
-		{"null", Value{}}, {"bytes", Bytes([]byte{1, 2, 3})}, {"str2", String("same")},
-		{"char", Char('x')}, {"short", Short(-300)},
+		{"bool", message.Bool(true)}, {"byte", message.Byte(-2)}, {"double", message.Double(-2.25)}, {"float", message.Float(1.5)},
+		{"int", message.Int(70000)}, {"long", message.Long(5000000000)}, {"str", message.String("same")}, {"int2", message.Int(7)},
+		{"null", message.Value{}}, {"bytes", message.Bytes([]byte{1, 2, 3})}, {"str2", message.String("same")},
+		{"char", message.Char('x')}, {"short", message.Short(-300)},
 	}
 	data := recorded(t, "map")
 	if got, err := DecodeMap(data); err != nil || !reflect.DeepEqual(got, want) {
@@ -50,9 +51,9 @@ func TestRecordedMap(t *testing.T) {
 }
 
 func TestRecordedStream(t *testing.T) {
-	want := []Value{
-		Bool(true), Byte(-2), Short(-300), Char('x'), Int(7), Int(7), Int(70000), Long(5000000000),
-		Float(1.5), Double(-2.25), String("same"), String("same"), Bytes([]byte{1, 2, 3}), {},
+	want := []message.Value{
+		message.Bool(true), message.Byte(-2), message.Short(-300), message.Char('x'), message.Int(7), message.Int(7), message.Int(70000), message.Long(5000000000),
+		message.Float(1.5), message.Double(-2.25), message.String("same"), message.String("same"), message.Bytes([]byte{1, 2, 3}), {},
 	}
 	got, err := DecodeStream(recorded(t, "stream"))
 	if err != nil || !reflect.DeepEqual(got, want) {
@@ -65,22 +66,22 @@ func TestRecordedStream(t *testing.T) {
 
 func TestRecordedHashtable(t *testing.T) {
 	data := recorded(t, "hashtable")
-	if got := AppendHashtable(nil, []Entry{{"State", Int(6)}}); !bytes.Equal(got, data) {
+	if got := AppendHashtable(nil, []Entry{{"State", message.Int(6)}}); !bytes.Equal(got, data) {
 		t.Errorf("encoded %x, want %x", got, data)
 	}
 	entries, err := DecodeMap(data)
-	if state, _ := Lookup(entries, "State"); err != nil || state.Int() != 6 {
+	if state := ToMap(entries)["State"]; err != nil || state.Int() != 6 {
 		t.Errorf("got %v, %v", entries, err)
 	}
 }
 
 func TestStrings(t *testing.T) {
-	got := AppendStream(nil, []Value{String("a\u00e9\x00\U0001F600")})
+	got := AppendStream(nil, []message.Value{message.String("a\u00e9\x00\U0001F600")})
 	if want := streamHeader + "\x74\x00\x0b\x61\xc3\xa9\xc0\x80\xed\xa0\xbd\xed\xb8\x80"; string(got) != want {
 		t.Errorf("encoded %x, want %x", got, want)
 	}
 	for _, s := range []string{"", "\x00\U0001F600", strings.Repeat("x", 65535), strings.Repeat("é", 32768)} {
-		values, err := DecodeStream(AppendStream(nil, []Value{String(s)}))
+		values, err := DecodeStream(AppendStream(nil, []message.Value{message.String(s)}))
 		if err != nil || values[0].Text() != s {
 			t.Errorf("a string of %d bytes did not survive: %v", len(s), err)
 		}

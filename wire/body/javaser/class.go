@@ -1,6 +1,10 @@
 package javaser
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/quoratemq/quorate/fsm/message"
+)
 
 const streamHeader = "\xAC\xED\x00\x05"
 
@@ -23,8 +27,7 @@ type class struct {
 	name   string
 	layout string // the descriptor after the name: UID, flags, fields and end mark
 	super  *class
-	kind   Kind // NullKind for a class that is not a value
-	width  int  // bytes in a boxed primitive
+	kind   message.ValueKind // message.NullKind for a class that is not a value
 }
 
 var (
@@ -33,15 +36,15 @@ var (
 	number    = &class{name: "java.lang.Number", layout: layout(0x86AC951D0B94E08B, 2)}
 
 	classOfKind = [...]*class{
-		BoolKind:   boxClass("java.lang.Boolean", 0xCD207280D59CFAEE, "Z", nil, BoolKind, 1),
-		CharKind:   boxClass("java.lang.Character", 0x348B47D96B1A2678, "C", nil, CharKind, 2),
-		ByteKind:   boxClass("java.lang.Byte", 0x9C4E6084EE50F51C, "B", number, ByteKind, 1),
-		ShortKind:  boxClass("java.lang.Short", 0x684D37133460DA52, "S", number, ShortKind, 2),
-		IntKind:    boxClass("java.lang.Integer", 0x12E2A0A4F7818738, "I", number, IntKind, 4),
-		LongKind:   boxClass("java.lang.Long", 0x3B8BE490CC8F23DF, "J", number, LongKind, 8),
-		FloatKind:  boxClass("java.lang.Float", 0xDAEDC9A2DB3CF0EC, "F", number, FloatKind, 4),
-		DoubleKind: boxClass("java.lang.Double", 0x80B3C24A296BFB04, "D", number, DoubleKind, 8),
-		BytesKind:  {name: "[B", layout: layout(0xACF317F8060854E0, 2), kind: BytesKind},
+		message.BoolKind:   boxClass("java.lang.Boolean", 0xCD207280D59CFAEE, "Z", nil, message.BoolKind),
+		message.CharKind:   boxClass("java.lang.Character", 0x348B47D96B1A2678, "C", nil, message.CharKind),
+		message.ByteKind:   boxClass("java.lang.Byte", 0x9C4E6084EE50F51C, "B", number, message.ByteKind),
+		message.ShortKind:  boxClass("java.lang.Short", 0x684D37133460DA52, "S", number, message.ShortKind),
+		message.IntKind:    boxClass("java.lang.Integer", 0x12E2A0A4F7818738, "I", number, message.IntKind),
+		message.LongKind:   boxClass("java.lang.Long", 0x3B8BE490CC8F23DF, "J", number, message.LongKind),
+		message.FloatKind:  boxClass("java.lang.Float", 0xDAEDC9A2DB3CF0EC, "F", number, message.FloatKind),
+		message.DoubleKind: boxClass("java.lang.Double", 0x80B3C24A296BFB04, "D", number, message.DoubleKind),
+		message.BytesKind:  {name: "[B", layout: layout(0xACF317F8060854E0, 2), kind: message.BytesKind},
 	}
 
 	classOfName = indexClasses()
@@ -61,8 +64,8 @@ func tableClass(name string, uid uint64) *class {
 	return &class{name: name, layout: layout(uid, 3, "FloadFactor", "Ithreshold")}
 }
 
-func boxClass(name string, uid uint64, typeCode string, super *class, kind Kind, width int) *class {
-	return &class{name: name, layout: layout(uid, 2, typeCode+"value"), super: super, kind: kind, width: width}
+func boxClass(name string, uid uint64, typeCode string, super *class, kind message.ValueKind) *class {
+	return &class{name: name, layout: layout(uid, 2, typeCode+"value"), super: super, kind: kind}
 }
 
 // layout encodes a descriptor. Each field is its type code followed by its name.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf16"
+
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // MaxValues is the most keys and values that one body may hold. A null takes
@@ -13,13 +15,13 @@ const MaxValues = 1 << 20
 // ErrMalformed is wrapped by every decoding error.
 var ErrMalformed = errors.New("malformed or unsupported Java serialization")
 
-// DecodeStream decodes the body of a stream message. Byte arrays alias data.
-func DecodeStream(data []byte) ([]Value, error) {
+// DecodeStream decodes the body of a stream message.
+func DecodeStream(data []byte) ([]message.Value, error) {
 	if len(data) == 0 {
 		return nil, nil
 	}
 	d := newDecoder(data)
-	var values []Value
+	var values []message.Value
 	for d.more() {
 		values = append(values, d.value())
 	}
@@ -29,8 +31,7 @@ func DecodeStream(data []byte) ([]Value, error) {
 	return values, nil
 }
 
-// DecodeMap decodes a HashMap or Hashtable with string keys, in the order
-// written. Byte arrays alias data.
+// DecodeMap decodes a HashMap or Hashtable with string keys, in the order written.
 func DecodeMap(data []byte) ([]Entry, error) {
 	d := newDecoder(data)
 	d.expect(string(rune(tagObject)), "an object")
@@ -44,10 +45,10 @@ func DecodeMap(data []byte) ([]Entry, error) {
 	var entries []Entry
 	for count := d.unsigned(4); count > 0 && d.err == nil; count-- {
 		key := d.value()
-		if key.kind != StringKind {
+		if key.Kind() != message.StringKind {
 			d.fail("a key is not a string")
 		}
-		entries = append(entries, Entry{key.text, d.value()})
+		entries = append(entries, Entry{key.Text(), d.value()})
 	}
 	d.expect(string(rune(tagEndBlock)), "the end of the map")
 	if d.more() {
@@ -62,7 +63,7 @@ func DecodeMap(data []byte) ([]Entry, error) {
 // handle is what a back-reference names: a class, a value, or neither for the map itself.
 type handle struct {
 	class *class
-	value Value
+	value message.Value
 }
 
 // decoder keeps its first error, after which every read yields zero.
@@ -122,35 +123,35 @@ func (d *decoder) reference() handle {
 	return d.handles[index]
 }
 
-func (d *decoder) value() Value {
+func (d *decoder) value() message.Value {
 	if d.values++; d.values > MaxValues {
 		d.fail(fmt.Sprintf("more than %d values", MaxValues))
 	}
-	var v Value
+	var v message.Value
 	switch tag := d.unsigned(1); tag {
 	case tagNull:
 		return v
 	case tagReference:
-		if v = d.reference().value; v.kind == NullKind {
+		if v = d.reference().value; v.Kind() == message.NullKind {
 			d.fail("a reference does not name a value")
 		}
 		return v
 	case tagString:
-		v = String(d.text(d.unsigned(2)))
+		v = message.String(d.text(d.unsigned(2)))
 	case tagLongString:
-		v = String(d.text(d.unsigned(8)))
+		v = message.String(d.text(d.unsigned(8)))
 	case tagArray:
-		if d.class() != classOfKind[BytesKind] {
+		if d.class() != classOfKind[message.BytesKind] {
 			d.fail("an array is not a byte array")
 		}
-		v = Bytes(d.take(d.unsigned(4)))
+		v = message.Bytes(d.take(d.unsigned(4)))
 	case tagObject:
 		c := d.class()
-		if c == nil || c.width == 0 {
+		if c == nil || c.kind.Width() == 0 {
 			d.fail("an object is not a boxed primitive")
 			return v
 		}
-		v = Value{kind: c.kind, bits: d.unsigned(c.width)}
+		v = message.FromBits(c.kind, d.unsigned(c.kind.Width()))
 	default:
 		d.fail(fmt.Sprintf("unknown tag %#02x", tag))
 	}
@@ -171,7 +172,7 @@ func (d *decoder) class() *class {
 	return c
 }
 
-// descriptor reads one link of a chain of descriptors. A superclass follows if described is true.
+// descriptor reads one descriptor of a chain. A superclass follows if described is true.
 func (d *decoder) descriptor() (c *class, described bool) {
 	switch d.unsigned(1) {
 	case tagNull:

@@ -4,10 +4,13 @@ import (
 	"encoding/binary"
 	"math"
 	"unicode/utf16"
+
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // AppendStream appends the body of a stream message. No values make no body.
-func AppendStream(dst []byte, values []Value) []byte {
+// Here and in the other Append functions, no value may be of message.ObjectKind.
+func AppendStream(dst []byte, values []message.Value) []byte {
 	if len(values) == 0 {
 		return dst
 	}
@@ -47,20 +50,20 @@ type encoder struct {
 	classes map[*class]uint32
 }
 
-func (e *encoder) value(v Value) {
-	switch v.kind {
-	case NullKind:
+func (e *encoder) value(v message.Value) {
+	switch v.Kind() {
+	case message.NullKind:
 		e.out = append(e.out, tagNull)
-	case StringKind:
-		e.text(v.text)
-	case BytesKind:
-		e.instance(tagArray, classOfKind[BytesKind])
-		e.out = append(binary.BigEndian.AppendUint32(e.out, uint32(len(v.bytes))), v.bytes...)
+	case message.StringKind:
+		e.text(v.Text())
+	case message.BytesKind:
+		e.instance(tagArray, classOfKind[message.BytesKind])
+		e.out = append(binary.BigEndian.AppendUint32(e.out, uint32(v.Len())), v.Bytes()...)
 	default:
-		c := classOfKind[v.kind]
+		c := classOfKind[v.Kind()]
 		e.instance(tagObject, c)
-		for i := c.width - 1; i >= 0; i-- {
-			e.out = append(e.out, byte(v.bits>>(8*i)))
+		for i := c.kind.Width() - 1; i >= 0; i-- {
+			e.out = append(e.out, byte(message.Bits(v)>>(8*i)))
 		}
 	}
 }
