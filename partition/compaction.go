@@ -17,8 +17,7 @@ const (
 	smallShare = 64
 	// Entries are summarized once a snapshot would take SnapshotBytes/summaryShare or more.
 	summaryShare = 8
-	// A follower that is reachable but behind may keep catchUpShare times TrailingBytes of log from being
-	// compacted.
+	// A follower that is reachable but behind may keep catchUpShare times TrailingBytes of log from being compacted.
 	catchUpShare = 16
 )
 
@@ -86,13 +85,11 @@ func (plan *snapshotPlanner) next(p *Partition) (trailingBytes int64, due bool) 
 	case p.disk.State() != consensus.Ample:
 		fits := cost < p.disk.free.Load()-p.disk.floor/2
 		return small / 2, fits && c.Store.Log.BytesAfter(0)+drained >= max(small, cost)
-	// The second case is a snapshot that came from another replica: summaries cannot be used until there is a
-	// local one.
+	// The second case is a snapshot that came from another replica: summaries cannot be used until there is a local one.
 	case time.Since(plan.busyAt) > quietPeriod, index > 0 && first > index:
 		return c.TrailingBytes, changed >= c.SnapshotBytes
 	case summarizing && now.messages < 2*last.messages:
-		// New live bodies do not count: a snapshot would not free them, and with summaries a restart does not read
-		// them.
+		// New live bodies do not count: a snapshot would not free them, and with summaries a restart does not read them.
 		changed -= max(now.stored-last.stored, 0)
 	}
 	return c.TrailingBytes, changed >= max(c.SnapshotBytes, 2*cost)

@@ -23,7 +23,7 @@ func TestBodiesThatSubscriptionsShareDoNotPutOffASnapshot(t *testing.T) {
 	for id := range subscriptions {
 		n.do(&state.Subscribe{Consumer: uint64(id + 1), Subscription: state.Subscription{Key: strconv.Itoa(id), Topic: "kept", Durable: true}})
 	}
-	publish("kept", 100, 1) // enough to be outlined
+	publish("kept", 100, 1) // enough to be summarized
 	n.check(n.p.group.Snapshot(n.ctx, 1000))
 	before, _ := n.p.config.Store.Snapshots.Newest()
 

@@ -14,8 +14,7 @@ const maxRanges = 40_000
 // Selection is the messages of one queue that a job (a purge, move or redrive) may take.
 type Selection struct {
 	state.Selection
-	// Incarnation is Config.Incarnation. A selection names log positions, which mean other messages in another
-	// incarnation.
+	// Incarnation is Config.Incarnation. A selection names log positions, which mean other messages in another incarnation.
 	Incarnation uint64
 }
 
@@ -82,8 +81,7 @@ func originOf(m *message.Message) state.Address {
 // JobProgress is what a job has done in this partition.
 type JobProgress struct {
 	state.JobProgress
-	// Flowing says that some of its messages in outboxes will soon arrive or return. If not, they all wait for a
-	// full target.
+	// Flowing says that some of its messages in outboxes will soon arrive or return. If not, they all wait for a full target.
 	Flowing bool
 }
 

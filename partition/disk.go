@@ -69,7 +69,7 @@ func (d *diskMonitor) measure() {
 	case consensus.Low:
 		c.Logger.Warn("the disk is below its reserve; sends are refused", "free_bytes", free, "disk_reserve", c.DiskReserve)
 	default:
-		c.Logger.Info("the disk has room again", "free_bytes", free)
+		c.Logger.Info("the disk has enough free space again", "free_bytes", free)
 	}
 }
 

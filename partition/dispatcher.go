@@ -14,8 +14,7 @@ const (
 	// searchTime bounds what selectors may add to one round, so that a long
 	// search delays no other consumer by more than this.
 	searchTime = time.Millisecond
-	// A round with many sends is long anyway. Selectors get more time in it, or they would fall behind the
-	// producers.
+	// A round with many sends is long anyway. Selectors get more time in it, or they would fall behind the producers.
 	searchTimePerSend = 10 * time.Microsecond
 	maxSearchTime     = 8 * time.Millisecond
 	// maxGrants and maxChosen keep one queue's deliveries well inside an entry.

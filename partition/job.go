@@ -64,8 +64,7 @@ type Bookmark struct {
 	// Queue is the first that is not done. Its scheduled messages go first.
 	Queue  state.QueueID
 	Cursor state.Cursor
-	// Horizon is zero until those are done. Then it is the serial number from which arrivals are ignored, so that
-	// the job ends.
+	// Horizon is zero until those are done. Then it is the serial number from which arrivals are ignored, so that the job ends.
 	Horizon uint64
 }
 

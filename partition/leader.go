@@ -113,8 +113,7 @@ func (l *Leader) run(ctx context.Context) error {
 			l.config.Logger.Debug("stopped proposing", "error", err)
 			return err
 		}
-		// Each tick computes the wait again, so it is capped at one interval. That also keeps a far-off time from
-		// overflowing.
+		// Each tick computes the wait again, so it is capped at one interval. That also keeps a far-off time from overflowing.
 		if wait, ok := l.finishRound(r, began, interval); ok {
 			due.Reset(wait)
 		}
@@ -127,7 +126,7 @@ func (l *Leader) tick(interval time.Duration) {
 	defer l.mu.Unlock()
 	for id := range l.silentTicks {
 		if l.silentTicks[id]++; l.silentTicks[id] > leaseTicks {
-			l.config.Logger.Info("a node's session lapsed; its consumers' messages return to their queues")
+			l.config.Logger.Info("a node's session expired; its consumers' messages return to their queues")
 			l.expired = append(l.expired, id)
 			delete(l.silentTicks, id)
 		}

@@ -48,8 +48,7 @@ type Listed struct {
 	Due         int64
 	Holder      state.ConsumerKey
 	DeliveredAt int64
-	// Origin and Target are set for one in an outbox. Its SortKey and Due then only give its position in the
-	// listing.
+	// Origin and Target are set for one in an outbox. Its SortKey and Due then only give its position in the listing.
 	Origin, Target state.Address
 }
 

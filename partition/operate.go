@@ -28,8 +28,7 @@ var (
 	ErrInvalid = errors.New("invalid request")
 )
 
-// operation is a change that the leader proposes for a caller without a session. Its answer is closed if the
-// term ends first.
+// operation is a change that the leader proposes for a caller without a session. Its answer is closed if the term ends first.
 type operation struct {
 	state.Operation
 	answer chan state.Result

@@ -33,8 +33,8 @@ func (n *node) list(q Listing) (ids []string) {
 	return ids
 }
 
-// sweep follows a sweep to its end, and calls between after each step.
-func (n *node) sweep(s JobStep, between func()) (total int) {
+// runJob runs a job to its end, and calls between after each step.
+func (n *node) runJob(s JobStep, between func()) (total int) {
 	n.t.Helper()
 	for more := true; more; between() {
 		done, err := n.p.RunJobStep(n.ctx, s)
@@ -77,12 +77,12 @@ func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
 	if n.check(err); done.Count != 1 || !done.More {
 		t.Errorf("a limit of one: %+v", done)
 	}
-	if got := n.sweep(JobStep{Address: ordersAddress, Action: Purge, Selector: "n < 10 OR n > " + strconv.Itoa(ready+1)}, func() {}); got != 8 {
+	if got := n.runJob(JobStep{Address: ordersAddress, Action: Purge, Selector: "n < 10 OR n > " + strconv.Itoa(ready+1)}, func() {}); got != 8 {
 		t.Errorf("the selector purged %d", got)
 	}
-	// A sweep ends though messages keep coming, and spares those that come once it has begun on the ready ones.
+	// A job ends though messages keep coming, and spares those that come once it has begun on the ready ones.
 	arrivals := 0
-	n.sweep(JobStep{Address: ordersAddress, Action: Purge}, func() {
+	n.runJob(JobStep{Address: ordersAddress, Action: Purge}, func() {
 		n.send(-1, 1, nil)
 		arrivals++
 	})
@@ -124,7 +124,7 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	}
 }
 
-func TestSweepCoversEverySubscriptionOfATopic(t *testing.T) {
+func TestJobCoversEverySubscriptionOfATopic(t *testing.T) {
 	n := newNode(t)
 	topic := message.Destination{Kind: message.Topic, Name: "prices"}
 	for id, key := range []string{"a", "b", "c"} {
@@ -132,10 +132,10 @@ func TestSweepCoversEverySubscriptionOfATopic(t *testing.T) {
 	}
 	n.submit(state.AppendSend(nil, 1, state.Send{Destination: topic}, &message.Message{Destination: topic}))
 	one := state.Address{Destination: topic, Subscription: "b"}
-	if got := n.sweep(JobStep{Address: one, Action: Purge}, func() {}); got != 1 {
+	if got := n.runJob(JobStep{Address: one, Action: Purge}, func() {}); got != 1 {
 		t.Errorf("purged %d from one subscription", got)
 	}
-	if got := n.sweep(JobStep{Address: state.Address{Destination: topic}, Action: Purge}, func() {}); got != 2 {
+	if got := n.runJob(JobStep{Address: state.Address{Destination: topic}, Action: Purge}, func() {}); got != 2 {
 		t.Errorf("purged %d from the others", got)
 	}
 	if err := n.p.Unsubscribe(n.ctx, "b"); !errors.Is(err, ErrInUse) {

@@ -21,7 +21,7 @@ const (
 	// return to their queues.
 	DefaultSessionLease = 10 * time.Second
 
-	// DefaultDiskReserve leaves room for acknowledgements, a snapshot of ten million messages and compaction.
+	// DefaultDiskReserve leaves space for acknowledgements, a snapshot of ten million messages and compaction.
 	DefaultDiskReserve = 512 << 20
 )
 

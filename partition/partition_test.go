@@ -15,6 +15,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage"
 )
@@ -23,8 +24,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var orders = message.Destination{Kind: message.Queue, Name: "orders"}
 
-// node drives a one-replica partition through a stream, as a link would.
-// Replication, elections and leases are tested with the links.
+// node drives a one-replica partition through a stream, as a route.Session would.
+// Replication, elections and leases are tested in package route.
 type node struct {
 	t      testing.TB
 	ctx    context.Context
@@ -52,11 +53,11 @@ func newNodeSnapshotting(t testing.TB, snapshotBytes int64) *node {
 	n.check(err)
 	t.Cleanup(func() { _ = n.p.Close() })
 	n.p.Group().Campaign()
-	for n.stream == nil {
-		if n.stream, err = n.p.Attach(ctx, Attachment{Node: "a"}); !errors.Is(err, ErrNotLeader) {
-			n.check(err)
-		}
-	}
+	wait.For(t, "a leader", func() bool {
+		n.stream, err = n.p.Attach(ctx, Attachment{Node: "a"})
+		return !errors.Is(err, ErrNotLeader)
+	})
+	n.check(err)
 	n.do(&state.Connect{Connection: 1, Epoch: 1})
 	return n
 }

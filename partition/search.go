@@ -117,8 +117,7 @@ func (s *search) find(h searchStep) (keys []state.SortKey, complete bool) {
 	return h.found, !h.late
 }
 
-// recheck takes a level's candidates that can be delivered now, and forgets those that have gone or do not
-// match.
+// recheck takes a level's candidates that can be delivered now, and forgets those that have gone or do not match.
 func (s *search) recheck(h *searchStep, level *searchLevel) {
 	kept, seen := 0, 0
 	for ; seen < len(level.candidates) && !h.over(); seen++ {

@@ -47,8 +47,7 @@ type EventKind uint8
 
 // The kinds of event.
 const (
-	// ResultEvent gives the result of the command Sequence. All commands since the last ResultEvent had an empty
-	// OK result.
+	// ResultEvent gives the result of the command Sequence. All commands since the last ResultEvent had an empty OK result.
 	ResultEvent EventKind = iota + 1
 	// DeliveryEvent gives a message that Consumer now holds.
 	DeliveryEvent
@@ -107,8 +106,7 @@ func (s *Stream) Session() state.SessionID { return s.session }
 // Lease returns how long the session survives without a Submit.
 func (s *Stream) Lease() time.Duration { return s.leader.config.SessionLease }
 
-// sanitize replaces each command that the replicas could not decode with a rejection, and returns the size of
-// all.
+// sanitize replaces each command that the replicas could not decode with a rejection, and returns the size of all.
 func (s *Stream) sanitize(request *Request) (size int, err error) {
 	config := s.leader.config
 	if request.Version = max(request.Version, format.V2); request.Version > format.Latest {
@@ -210,7 +208,7 @@ func (s *Stream) take() error {
 	return nil
 }
 
-// Close stops deliveries to the node. Its session lives on until its lease lapses.
+// Close stops deliveries to the node. Its session lives on until its lease expires.
 func (s *Stream) Close() {
 	s.leader.mu.Lock()
 	defer s.leader.mu.Unlock()

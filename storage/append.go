@@ -117,8 +117,7 @@ func (l *Log) prepareSpace(f *dataFile, start, end int64) (padding int) {
 }
 
 // seal writes the active segment's index. Until the manifest lists the segment as sealed, recovery treats that index
-// as a torn write and cuts it off. A segment of format 1 gets no index, because it would share a block with the last
-// entries.
+// as a torn write and cuts it off. A segment of format 1 gets no index, because it would share a block with the last entries.
 func (l *Log) seal() error {
 	f := l.store.view.Load().active()
 	if err := l.store.upgrade(); err != nil || f == nil || f.version != l.store.segmentVersion {

@@ -14,7 +14,8 @@
 //
 // A send reaches the disk in Log.StoreLogs, which encodes a batch of entries as checksummed frames (format.go),
 // appends them to the active segment with one write, and syncs it. After a snapshot, the reclaimer deletes the
-// files that no Ref needs (reclaim.go). Package vfs is the interface to the file system.
+// files that no Ref needs (reclaim.go). Package vfs is the interface to the file system. docs/internals/formats.md
+// has the byte layouts, and docs/internals/storage.md explains snapshots and power cuts.
 //
 // Invariants:
 //   - Whatever a call reports as stored is durable, and whatever it returns has passed a checksum.

@@ -182,8 +182,7 @@ func (k *snapshotSink) publish() error {
 	return nil
 }
 
-// checkLocal refuses a local snapshot if an install has brought a newer one meanwhile, or has removed entries that it
-// lists.
+// checkLocal refuses a local snapshot if an install has brought a newer one meanwhile, or has removed entries that it lists.
 func (k *snapshotSink) checkLocal(v *view) error {
 	if index := k.snapshot.meta.Index; index < v.snapshotIndex() {
 		return fmt.Errorf("%w: %d is below %d", ErrSuperseded, index, v.snapshotIndex())

@@ -164,8 +164,7 @@ type streamChecker struct {
 	chain         uint32
 	entry         liveEntry
 	entries       []uint64 // the indexes that the refs name
-	// What the refs list and what the body frames hold: checksums of the ranges, and frame sizes. They must end up
-	// equal.
+	// What the refs list and what the body frames hold: checksums of the ranges, and frame sizes. They must end up equal.
 	promisedSum, deliveredSum     uint32
 	promisedBytes, deliveredBytes int64
 }

@@ -113,7 +113,7 @@ type summaryWriter struct {
 	mu      sync.Mutex // guards the fields below
 	pending []summaryRun
 	size    int    // of the pending frames
-	covered int64  // the bytes of log that they stand for
+	covered int64  // the bytes of log that they summarize
 	spare   []byte // a buffer that has been written
 	stopped bool
 

@@ -1,7 +1,6 @@
 // Package forward does the work of a partition's leader that involves other partitions. The forwarder sends the
 // entries of outboxes (dead, expired, moved and redriven messages) to their targets. The resolver ends in-doubt
-// transactions, whose client's node stopped half-way. Both reach other partitions as a client does, through
-// package route.
+// transactions, whose client's node stopped half-way. Both reach other partitions as a client does, through package route.
 //
 // Invariant: every step may be repeated, by this leader, by the next, or by one that does not know that it has
 // been deposed. The state machine makes repeats harmless.

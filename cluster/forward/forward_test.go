@@ -24,16 +24,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// router counts the trips that it directs. Destinations are in partition 1, but for those in elsewhere.
+// router counts the attempts that it directs. Destinations are in partition 1, but for those in elsewhere.
 type router struct {
-	links     [3]atomic.Pointer[route.Session]
+	sessions  [3]atomic.Pointer[route.Session]
 	elsewhere map[string]*meta.Destination
 	attempts  atomic.Int64
 }
 
 func (r *router) Session(number uint32) *route.Session {
 	r.attempts.Add(1)
-	return r.links[number].Load()
+	return r.sessions[number].Load()
 }
 
 // Open never answers for the queue "unreachable".
@@ -57,7 +57,7 @@ func start(t testing.TB) (*partition.Partition, *router) {
 	return r.open(t, 1, func(ctx context.Context, leader *partition.Leader) { Run(ctx, leader, r, hclog.NewNullLogger()) }), r
 }
 
-func (r *router) open(t testing.TB, id uint32, duties func(context.Context, *partition.Leader)) *partition.Partition {
+func (r *router) open(t testing.TB, id uint32, whileLeading func(context.Context, *partition.Leader)) *partition.Partition {
 	store, err := storage.OpenReplica(t.TempDir(), storage.Options{})
 	check(t, err)
 	t.Cleanup(func() { _ = store.Close() })
@@ -65,19 +65,19 @@ func (r *router) open(t testing.TB, id uint32, duties func(context.Context, *par
 	p, err := partition.Open(partition.Config{
 		ID: id, Self: "a", Store: store,
 		Dial:         func(context.Context, string) (net.Conn, error) { return nil, errors.New("no peers") },
-		WhileLeading: duties,
+		WhileLeading: whileLeading,
 	})
 	check(t, err)
 	t.Cleanup(func() { _ = p.Close() })
 	p.Group().Campaign()
-	r.links[id].Store(route.Open(route.Config{Partition: id, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
-	t.Cleanup(r.links[id].Load().Close)
+	r.sessions[id].Store(route.Open(route.Config{Partition: id, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
+	t.Cleanup(r.sessions[id].Load().Close)
 	return p
 }
 
 // visit runs commands on a connection that then leaves.
 func (r *router) visit(t testing.TB, connection uint64, commands ...state.Command) {
-	ch, err := r.links[1].Load().Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
+	ch, err := r.sessions[1].Load().Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
 	check(t, err)
 	for _, command := range commands {
 		_, err := ch.Start(command).Wait(t.Context())

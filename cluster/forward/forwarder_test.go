@@ -45,10 +45,10 @@ func holds(t *testing.T, p *partition.Partition, a state.Address, count int) []m
 	return messages
 }
 
-func sweep(t *testing.T, p *partition.Partition, s partition.JobStep) partition.JobStepResult {
-	swept, err := p.RunJobStep(t.Context(), s)
+func runJob(t *testing.T, p *partition.Partition, s partition.JobStep) partition.JobStepResult {
+	step, err := p.RunJobStep(t.Context(), s)
 	check(t, err)
-	return swept
+	return step
 }
 
 func TestTargetsDoNotWaitForEachOther(t *testing.T) {
@@ -57,9 +57,9 @@ func TestTargetsDoNotWaitForEachOther(t *testing.T) {
 	source, full, free := queue("source"), queue("full"), queue("free")
 	r.visit(t, 1, send(source, 1, 0), send(source, 2, 0), send(source, 3, 0), send(source, 4, 0), send(source, 5, 0))
 	configure(t, p, full, func(s *settings.Settings) { s.MaxDepth = 1 })
-	sweep(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: queue("unreachable").Destination, Limit: 1})
-	sweep(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: full.Destination, Limit: 3})
-	sweep(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: free.Destination})
+	runJob(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: queue("unreachable").Destination, Limit: 1})
+	runJob(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: full.Destination, Limit: 3})
+	runJob(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: free.Destination})
 	if m := holds(t, p, free, 1)[0]; m.Body[0] != 5 || m.Destination != free.Destination || len(m.Properties) > 0 {
 		t.Errorf("moved %+v", m)
 	}
@@ -69,9 +69,9 @@ func TestTargetsDoNotWaitForEachOther(t *testing.T) {
 	configure(t, p, source, func(s *settings.Settings) { s.ExpiryDestination = full.Destination })
 	r.visit(t, 2, send(source, 6, 1))
 	wait.For(t, "the expired message to be dropped", func() bool {
-		figures, err := p.DestinationStats(partition.StatsQuery{Address: full})
+		stats, err := p.DestinationStats(partition.StatsQuery{Address: full})
 		check(t, err)
-		return figures[0].Totals.Dropped == 1
+		return stats[0].Totals.Dropped == 1
 	})
 
 	configure(t, p, full, func(*settings.Settings) {})
@@ -98,8 +98,8 @@ func TestRedriveReturnsEachMessageToWhereItDied(t *testing.T) {
 			t.Errorf("a dead message is %+v", m)
 		}
 	}
-	if swept := sweep(t, p, partition.JobStep{Address: dead, Action: partition.Redrive}); swept.Count != 2 || swept.Skipped != 1 || swept.More {
-		t.Errorf("%+v; the plain subscription's message has nowhere to go", swept)
+	if step := runJob(t, p, partition.JobStep{Address: dead, Action: partition.Redrive}); step.Count != 2 || step.Skipped != 1 || step.More {
+		t.Errorf("%+v; the plain subscription's message has nowhere to go", step)
 	}
 	for id, a := range map[byte]state.Address{1: orders, 2: picky} {
 		if m := holds(t, p, a, 1)[0]; m.ID[0] != id || len(m.Properties) > 0 {

@@ -24,19 +24,19 @@ func TestTargetThatMovesGetsNothingTwice(t *testing.T) {
 	first, second := r.open(t, 1, func(_ context.Context, l *partition.Leader) { leaders <- l }), r.open(t, 2, nil)
 	m := &forwarder{leader: <-leaders, router: r, log: hclog.NewNullLogger()}
 	r.visit(t, 1, send(source, 1, 0), send(source, 2, 0), send(source, 3, 0), send(source, 4, 0))
-	sweep(t, first, partition.JobStep{Address: source, Action: partition.Move, Target: target.Destination})
+	runJob(t, first, partition.JobStep{Address: source, Action: partition.Move, Target: target.Destination})
 	carryOne := func(to state.Address, number uint32, p *progress) {
 		r.elsewhere["target"], p.page = &meta.Destination{Name: to.Destination, Partition: number}, 1
 		wait.For(t, "a message to arrive", func() bool {
-			trip := newAttempt(t.Context(), r)
-			defer trip.end()
-			return m.send(trip, outbox, p) == nil
+			attempt := newAttempt(t.Context(), r)
+			defer attempt.end()
+			return m.send(attempt, outbox, p) == nil
 		})
 	}
 	carryOne(target, 2, new(progress))
 	carryOne(target, 1, new(progress))
 
-	// One seals the leg and gets no further, and the target stays where it is.
+	// One seals the target epoch and gets no further, and the target stays where it is.
 	r.visit(t, 2, m.leader.Seal(outbox, m.leader.TargetEpoch(outbox)))
 	carryOne(target, 1, &progress{moved: 2})
 
@@ -56,7 +56,7 @@ func TestTargetThatMovesGetsNothingTwice(t *testing.T) {
 func BenchmarkRedriveOfAMillion(b *testing.B) {
 	const count, batch = 1_000_000, 10_000
 	p, r := start(b)
-	ch, err := r.links[1].Load().Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
+	ch, err := r.sessions[1].Load().Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
 	check(b, err)
 	dead, other := queue(state.DeadMessageQueue), queue("other")
 	m := &message.Message{Destination: dead.Destination, BodyKind: message.NoBody}
@@ -74,8 +74,8 @@ func BenchmarkRedriveOfAMillion(b *testing.B) {
 		done := make(chan error, 1)
 		go func() {
 			var err error
-			for swept := (partition.JobStepResult{More: true}); swept.More && err == nil; redriven += swept.Count {
-				swept, err = p.RunJobStep(b.Context(), partition.JobStep{Address: dead, Action: partition.Redrive, From: swept.Next})
+			for step := (partition.JobStepResult{More: true}); step.More && err == nil; redriven += step.Count {
+				step, err = p.RunJobStep(b.Context(), partition.JobStep{Address: dead, Action: partition.Redrive, From: step.Next})
 			}
 			done <- err
 		}()
@@ -88,8 +88,8 @@ func BenchmarkRedriveOfAMillion(b *testing.B) {
 		check(b, <-done)
 	}
 	wait.For(b, "all to arrive", func() bool {
-		figures, err := p.DestinationStats(partition.StatsQuery{Address: queue("orders")})
-		return err == nil && len(figures) == 1 && figures[0].Ready == redriven && redriven == b.N*count
+		stats, err := p.DestinationStats(partition.StatsQuery{Address: queue("orders")})
+		return err == nil && len(stats) == 1 && stats[0].Ready == redriven && redriven == b.N*count
 	})
 	slices.Sort(waits)
 	b.ReportMetric(float64(waits[len(waits)/2].Microseconds())/1000, "median-ms")

@@ -28,8 +28,7 @@ type Channel struct {
 }
 
 // Connect opens a channel. lost is called, from another goroutine, if the session expires or is closed; no
-// callback of the channel runs after it. A channel whose connection is fenced gets state.Fenced for every
-// command.
+// callback of the channel runs after it. A channel whose connection is fenced gets state.Fenced for every command.
 func (s *Session) Connect(c state.Connect, lost func(cause error)) (*Channel, error) {
 	s.mu.Lock()
 	if s.closed {
@@ -177,19 +176,19 @@ func (ch *Channel) Credit(consumer uint64, limit state.Position) {
 	s := ch.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t := s.listeners[consumer]; t != nil {
-		if !t.received.Below(t.limit) {
+	if l := s.listeners[consumer]; l != nil {
+		if !l.received.Below(l.limit) {
 			s.endLinger() // the consumer is out of credit, so this must not wait
 		}
-		t.limit = limit
-		s.queueCredit(t)
+		l.limit = limit
+		s.queueCredit(l)
 	}
 }
 
-func (s *Session) queueCredit(t *listener) {
-	if !t.creditUnsent && t.limit != (state.Position{}) {
-		t.creditUnsent = true
-		s.creditUnsent = append(s.creditUnsent, t)
+func (s *Session) queueCredit(l *listener) {
+	if !l.creditUnsent && l.limit != (state.Position{}) {
+		l.creditUnsent = true
+		s.creditUnsent = append(s.creditUnsent, l)
 		s.wakeSender()
 	}
 }
@@ -197,13 +196,13 @@ func (s *Session) queueCredit(t *listener) {
 // deliver passes an event to its listener. It drops the repeats that a new leader may send.
 func (s *Session) deliver(e partition.Event) {
 	s.mu.Lock()
-	t := s.listeners[e.Consumer]
-	fresh := t != nil && e.Position.Number > t.received.Number
+	l := s.listeners[e.Consumer]
+	fresh := l != nil && e.Position.Number > l.received.Number
 	if fresh {
-		t.received = e.Position
+		l.received = e.Position
 	}
 	s.mu.Unlock()
 	if fresh {
-		t.receive(e)
+		l.receive(e)
 	}
 }

@@ -19,8 +19,7 @@ const (
 )
 
 // findLeader asks all replicas but one to answer as soon as they lead, and returns the first that does, or "".
-// It is a long poll. So a node without a replica learns the result of an election at once, and a dead replica
-// delays nothing.
+// It is a long poll. So a node without a replica learns the result of an election at once, and a dead replica delays nothing.
 func (s *Session) findLeader(ctx context.Context, except string, timeout time.Duration) string {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

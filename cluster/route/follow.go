@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// heartbeat is the longest time between an attached node's requests. The leader answers each.
+	// heartbeat is the longest time between an attached node's requests. The leader answers those.
 	heartbeat = 500 * time.Millisecond
 	// readTimeout is how long a connection may be silent. A node usually learns of a new leader much sooner, from
 	// its own replica or from findLeader.

@@ -63,8 +63,7 @@ type Session struct {
 	channels   map[*Channel]struct{}
 	waiting    fifo.Queue[*Channel] // those with commands that have no sequence number yet, in turn
 
-	// unanswered are the commands numbered from confirmed+1. The first sent of them have gone to the present
-	// leader.
+	// unanswered are the commands numbered from confirmed+1. The first sent of them have gone to the present leader.
 	unanswered fifo.Queue[command]
 	confirmed  uint64
 	sent       int
@@ -175,8 +174,8 @@ func (s *Session) attachment() partition.Attachment {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := partition.Attachment{Node: s.config.Node, Session: s.session, Confirmed: s.confirmed}
-	for id, t := range s.listeners {
-		a.Received = append(a.Received, partition.ConsumerPosition{Consumer: id, Position: t.received})
+	for id, l := range s.listeners {
+		a.Received = append(a.Received, partition.ConsumerPosition{Consumer: id, Position: l.received})
 	}
 	return a
 }
@@ -196,8 +195,8 @@ func (s *Session) resume(session state.SessionID) {
 			c.slab = nil
 		}
 	}
-	for _, t := range s.listeners {
-		s.queueCredit(t)
+	for _, l := range s.listeners {
+		s.queueCredit(l)
 	}
 	s.unsentWaits = nil
 	for _, id := range slices.Sorted(maps.Keys(s.waits)) {
@@ -225,9 +224,9 @@ func (s *Session) nextRequest() partition.Request {
 		}
 	}
 	s.sent = s.unanswered.Len()
-	for _, t := range s.creditUnsent {
-		t.creditUnsent = false
-		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: t.consumer, Position: t.limit})
+	for _, l := range s.creditUnsent {
+		l.creditUnsent = false
+		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: l.consumer, Position: l.limit})
 	}
 	s.creditUnsent = s.creditUnsent[:0]
 	request.Waits, s.unsentWaits = s.unsentWaits, nil

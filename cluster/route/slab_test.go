@@ -68,8 +68,8 @@ func TestSlabsAreInProportionToWhatIsUnanswered(t *testing.T) {
 	ch, unanswered := &Channel{session: &Session{}}, 0
 	for _, size := range []int{10, 10, 10, 16_000, 10, 16_000} {
 		unanswered += ch.SubmitSend(nil, &state.Send{Destination: orders}, &message.Message{Body: make([]byte, size)})
-		if room := cap(ch.slab.Bytes); room > max(4*unanswered, minSlabSize) {
-			t.Errorf("%d bytes are unanswered, and the slab has %d", unanswered, room)
+		if capacity := cap(ch.slab.Bytes); capacity > max(4*unanswered, minSlabSize) {
+			t.Errorf("%d bytes are unanswered, and the slab has %d", unanswered, capacity)
 		}
 	}
 }

@@ -29,12 +29,12 @@ func init() {
 	}
 	disk := faulty.New(vfs.OS, control.Journals())
 	vfs.OS = disk
-	surveyed := 0
+	reported := 0
 	obey := func() faulty.Orders {
 		orders, err := control.Orders()
-		if err == nil && orders.Survey != surveyed {
-			surveyed = orders.Survey
-			err = control.Report(faulty.Findings{Survey: surveyed, Replicas: consensus.Survey()})
+		if err == nil && orders.ReportRequest != reported {
+			reported = orders.ReportRequest
+			err = control.WriteReport(faulty.Report{Request: reported, Replicas: consensus.Replicas()})
 		}
 		if err != nil {
 			panic(err) // a run whose faults do not arrive must not pass

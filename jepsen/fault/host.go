@@ -41,7 +41,7 @@ func (h *host) must(err error) {
 }
 
 func (h *host) publish() {
-	orders := faulty.Orders{Skew: h.skew, SmallFiles: h.smallFiles, Survey: h.reportRequests}
+	orders := faulty.Orders{Skew: h.skew, SmallFiles: h.smallFiles, ReportRequest: h.reportRequests}
 	if len(h.disk) > 0 {
 		orders.Disk = h.disk[len(h.disk)-1]
 	}

@@ -161,8 +161,8 @@ func (n *Nemesis) Replicas(ctx context.Context, nodes []api.Node) map[string][]f
 	byNode := map[string][]faulty.Replica{}
 	for _, h := range asked {
 		wait.Until(ctx, 20*time.Millisecond, func() bool {
-			report, err := h.control.Findings()
-			if err != nil || report.Survey != h.reportRequests {
+			report, err := h.control.ReadReport()
+			if err != nil || report.Request != h.reportRequests {
 				return false
 			}
 			byNode[h.Name] = report.Replicas

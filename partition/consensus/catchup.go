@@ -44,8 +44,7 @@ type BodySink interface {
 	ReceiveBodies(index uint64, r io.Reader) error
 }
 
-// sendBodies sends the bodies that the peer lacks. It returns the rest of the snapshot, and sets install.size
-// to match.
+// sendBodies sends the bodies that the peer lacks. It returns the rest of the snapshot, and sets install.size to match.
 func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) (io.Reader, error) {
 	opened, ok := snapshot.(*openSnapshot)
 	if !ok {

@@ -13,8 +13,7 @@ import (
 //
 // The follower's reply is stored, and raft gets it only when it asks to send the same append. That is after the
 // leader's own sync, so nothing commits too early. A follower may be left with an entry that its leader never
-// stored. That is safe, like any uncommitted entry: a leader whose write fails stops, and never leads that term
-// again.
+// stored. That is safe, like any uncommitted entry: a leader whose write fails stops, and never leads that term again.
 
 // earlyReply records an early append that a peer has accepted.
 type earlyReply struct {

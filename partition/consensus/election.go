@@ -31,8 +31,7 @@ func (g *Group) Campaign() {
 }
 
 // expireTimer fires raft's heartbeat timer now: a follower checks whether it has heard from a leader, and a
-// leader sends its heartbeats. Raft has no call for that, but does it whenever its heartbeat timeout is
-// lowered.
+// leader sends its heartbeats. Raft has no call for that, but does it whenever its heartbeat timeout is lowered.
 func (in *instance) expireTimer() {
 	election := in.group.timers.election
 	for _, timeout := range []time.Duration{election + 1, election} {
@@ -49,8 +48,7 @@ type leaderTerm struct {
 	term   uint64
 }
 
-// noNewLeaderSince reports whether this node is a follower, and has neither voted nor seen another leader since
-// r.
+// noNewLeaderSince reports whether this node is a follower, and has neither voted nor seen another leader since r.
 func (in *instance) noNewLeaderSince(r leaderTerm) bool {
 	leader := in.leader()
 	vacant := leader == "" || leader == r.leader && in.raft.CurrentTerm() == r.term

@@ -145,7 +145,7 @@ func TestLeadRunsAgainAfterAFailedTransfer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, _, c := startTrio(t, steady)
 		first := a.awaitTerm()
-		c.disk.terms.hang() // c accepts the nomination, but cannot start its election
+		c.disk.terms.hang() // c accepts TimeoutNow, but cannot start its election
 		wantError(t, a.Transfer(t.Context(), "c"), ErrUnknown)
 		wantError(t, first.Barrier(t.Context()), ErrNotLeader)
 		if second := a.awaitTerm(); second == first || second.number != first.number {
@@ -160,7 +160,7 @@ func TestLateTimeoutNowIsDeclined(t *testing.T) {
 		b := startFollower(t)
 		b.accept(&message{kind: kindHeartbeat, from: "c", term: 3})
 		if b.ask(&message{kind: kindTimeoutNow, from: "a", term: 2}).ok {
-			t.Fatal("b stood on the word of a deposed leader")
+			t.Fatal("b campaigned on the word of a deposed leader")
 		}
 	})
 }

@@ -19,9 +19,9 @@ func (g *Group) register() {
 	context.AfterFunc(g.ctx, func() { running.Delete(g) })
 }
 
-// Survey describes the running replicas. A digest belongs to its index only
+// Replicas describes the running replicas. A digest belongs to its index only
 // while nothing is being applied, so a caller that sees two differ asks again.
-func Survey() (replicas []faulty.Replica) {
+func Replicas() (replicas []faulty.Replica) {
 	for key := range running.Range {
 		g, hash := key.(*Group), sha256.New()
 		r := faulty.Replica{Group: g.config.Logger.Name(), Applied: g.instance.Load().machine.applied.Load()}

@@ -5,8 +5,7 @@
 // then goes this way:
 //
 //   - Term.Propose hands it to raft (term.go).
-//   - guardedLog.StoreLogs sends it to the followers (earlyappend.go), and meanwhile writes and syncs it
-//     (stores.go).
+//   - guardedLog.StoreLogs sends it to the followers (earlyappend.go), and meanwhile writes and syncs it (stores.go).
 //   - Each follower receives it in Group.Serve (server.go), syncs it and replies.
 //   - Once a majority has it, the applier passes it to Machine.Apply (applier.go), and Propose returns.
 //
@@ -135,8 +134,7 @@ func (g *Group) enter() bool {
 
 // fail stops the group. Once it returns, nothing more is sent or applied.
 func (g *Group) fail(err error) {
-	// This is set even while closing. Otherwise raft would take GetLog's placeholder for a conflict, and truncate
-	// the log.
+	// This is set even while closing. Otherwise raft would take GetLog's placeholder for a conflict, and truncate the log.
 	g.readOnly.Store(true)
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -11,8 +11,7 @@ import (
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// trafficClass chooses one of two connections to a peer, so that heartbeats and votes never wait behind
-// entries.
+// trafficClass chooses one of two connections to a peer, so that heartbeats and votes never wait behind entries.
 type trafficClass int
 
 const (
@@ -183,8 +182,7 @@ func (p *peer) heartbeatMissed(err error) {
 	}
 	p.mu.Unlock()
 	if stuck != nil {
-		// Abort the append in flight. TCP's retransmission back-off would keep it waiting long after the peer is
-		// back.
+		// Abort the append in flight. TCP's retransmission back-off would keep it waiting long after the peer is back.
 		stuck.close()
 	}
 	if report && p.instance.ctx.Err() == nil {

@@ -44,8 +44,7 @@ func (p *peer) noteHeartbeat(term uint64, accepted bool) {
 	}
 	p.mu.Unlock()
 	if accepted {
-		// Raft then offers the next heartbeat at once, and it waits in paceHeartbeat. That saves a wake-up at a
-		// random time.
+		// Raft then offers the next heartbeat at once, and it waits in paceHeartbeat. That saves a wake-up at a random time.
 		p.instance.expireTimer()
 	} else {
 		p.instance.log.activity.Notify()
@@ -59,8 +58,7 @@ func (p *peer) noteAcked(mark emptyAppend) {
 }
 
 // alreadyAcked reports whether the peer has recently accepted the same empty append, and still answers
-// heartbeats. The record expires, because a peer that restarted between two heartbeats needs the commit index
-// again.
+// heartbeats. The record expires, because a peer that restarted between two heartbeats needs the commit index again.
 func (p *peer) alreadyAcked(mark emptyAppend) bool {
 	t := p.instance.group.timers
 	p.mu.Lock()

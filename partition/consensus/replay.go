@@ -84,8 +84,7 @@ func (in *instance) replayLog(at *raft.SnapshotMeta, last uint64) error {
 	return nil
 }
 
-// replayedSnapshots shows raft the made-up snapshot, if there is one, in the first call of List, which NewRaft
-// makes.
+// replayedSnapshots shows raft the made-up snapshot, if there is one, in the first call of List, which NewRaft makes.
 type replayedSnapshots struct {
 	newestSnapshot
 	replayed *raft.SnapshotMeta

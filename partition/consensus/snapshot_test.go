@@ -109,7 +109,7 @@ func TestFailedRestoreStopsTheGroup(t *testing.T) {
 }
 
 // startLoner starts a node with short time limits that has no configuration,
-// and so never stands for election.
+// and so never campaigns.
 func startLoner(c *cluster, name string) *node { return c.add(name).start() }
 
 func TestReceiverAbandonsASnapshotThatStandsStill(t *testing.T) {

@@ -13,8 +13,7 @@ import (
 // again. Here stickiness ends exactly one election timeout after the last contact (see voting.go), and
 // watchHeartbeats fires the timer soon after.
 
-// leaderContact records the last heartbeat. Raft's own LastContact lags while its main loop waits for a slow
-// disk.
+// leaderContact records the last heartbeat. Raft's own LastContact lags while its main loop waits for a slow disk.
 type leaderContact struct {
 	mu      sync.Mutex
 	last    time.Time

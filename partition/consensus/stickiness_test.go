@@ -62,7 +62,7 @@ func TestFollowersCampaignInTurnWhenTheLeaderIsOverdue(t *testing.T) {
 			n.accept(&message{kind: kindHeartbeat, from: "a", term: 5})
 			wait.For(t, "the other is asked", func() bool { return len(asked) > 0 })
 			if waited := (<-asked).Sub(began); waited < timers.overdue+time.Duration(turn)*timers.stagger {
-				t.Errorf("it stood after %v", waited)
+				t.Errorf("it campaigned after %v", waited)
 			}
 			if term := n.Status().Term; term != 5 {
 				t.Errorf("a refused pre-vote took it to term %d", term)

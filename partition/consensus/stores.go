@@ -31,8 +31,7 @@ func (g *Group) write(what string, write func() error) error {
 	return err
 }
 
-// guardedLog wraps the log store for raft. It starts early appends, limits compaction, and stops the group on
-// an error.
+// guardedLog wraps the log store for raft. It starts early appends, limits compaction, and stops the group on an error.
 type guardedLog struct {
 	raft.LogStore
 	group        *Group
@@ -93,8 +92,7 @@ func (l *guardedLog) stalled() bool {
 
 func (l *guardedLog) DeleteRange(first, last uint64) error {
 	if l.trailing.Load() && last == l.group.snapshotIndex() {
-		// All trailing entries arrived while the snapshot was written. Keep its last entry too: replaySummaries needs
-		// it.
+		// All trailing entries arrived while the snapshot was written. Keep its last entry too: replaySummaries needs it.
 		if last--; last < first {
 			return nil
 		}

@@ -134,8 +134,7 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	request := &message{
 		kind: kindAppend, from: t.self, term: req.Term,
 		index: req.PrevLogEntry, logTerm: req.PrevLogTerm, entries: req.Entries,
-		// Without this cap the peer would commit up to its own last index, including entries that it has not
-		// compared.
+		// Without this cap the peer would commit up to its own last index, including entries that it has not compared.
 		commit: min(req.LeaderCommitIndex, last),
 	}
 	mark := emptyAppend{term: req.Term, last: last, commit: request.commit}

@@ -50,7 +50,7 @@ func TestVoterThatMissedChangesOfMembersStillVotes(t *testing.T) {
 func TestStrangerWithoutANewerLogChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := startFollower(t)
-		// Its vote for c leaves b without a leader to be loyal to.
+		// Its vote for c leaves b without a leader, and so without leader stickiness.
 		b.accept(appendOf(2, 1, 1, 0, "1", "2"))
 		b.accept(&message{kind: kindVote, from: "c", term: 3, index: 3, logTerm: 2, urgent: true})
 		for _, request := range []message{

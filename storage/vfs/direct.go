@@ -89,7 +89,8 @@ func (d *direct) write(at, size int64, parts [][]byte) error {
 	return nil
 }
 
-// alignedBuffers[i] holds buffers of Block<<i bytes. A longer append is written in pieces.
+// alignedBuffers[i] holds buffers of Block<<i bytes, whose addresses are aligned as direct I/O requires. A longer
+// append is written in pieces.
 var alignedBuffers [11]sync.Pool
 
 func alignedBuffer(size int64) (*sync.Pool, *[]byte) {

@@ -10,8 +10,8 @@ import (
 // Variable names, in a node's environment, the Control that the node obeys.
 const Variable = "QUORATE_FAULTS"
 
-// Control is a directory through which a test and a node talk. Being files, the
-// orders reach a node that is paused, and outlast its restarts.
+// Control is a directory through which a test and a node talk. Orders are files, so they reach a node that is paused,
+// and survive its restarts.
 type Control string
 
 // Orders is what a test wants of a node.
@@ -19,15 +19,15 @@ type Orders struct {
 	Disk Condition
 	// Skew is added to the node's wall clock.
 	Skew time.Duration
-	// SmallFiles has kilobytes bring about the snapshots and compactions that otherwise take megabytes. It counts at start.
+	// SmallFiles makes snapshots and compactions happen after kilobytes, not megabytes. It is read only at start.
 	SmallFiles bool
-	// Survey, when it changes, asks for Findings.
-	Survey int
+	// ReportRequest, when it changes, asks for a Report.
+	ReportRequest int
 }
 
-// Findings is a node's answer to a survey.
-type Findings struct {
-	Survey   int
+// Report is a node's answer to a ReportRequest.
+type Report struct {
+	Request  int
 	Replicas []Replica
 }
 
@@ -49,13 +49,13 @@ func (c Control) Order(o Orders) error { return publish(c, "orders", o) }
 // Orders returns the latest orders.
 func (c Control) Orders() (Orders, error) { return read[Orders](c, "orders") }
 
-// Report replaces the findings.
-func (c Control) Report(f Findings) error { return publish(c, "findings", f) }
+// WriteReport replaces the report.
+func (c Control) WriteReport(r Report) error { return publish(c, "report", r) }
 
-// Findings returns the latest findings.
-func (c Control) Findings() (Findings, error) { return read[Findings](c, "findings") }
+// ReadReport returns the latest report.
+func (c Control) ReadReport() (Report, error) { return read[Report](c, "report") }
 
-func publish[T Orders | Findings](c Control, name string, document T) error {
+func publish[T Orders | Report](c Control, name string, document T) error {
 	path := filepath.Join(string(c), name)
 	data, err := json.Marshal(document)
 	if err == nil {
@@ -67,7 +67,7 @@ func publish[T Orders | Findings](c Control, name string, document T) error {
 	return os.Rename(path+".new", path)
 }
 
-func read[T Orders | Findings](c Control, name string) (document T, _ error) {
+func read[T Orders | Report](c Control, name string) (document T, _ error) {
 	data, err := os.ReadFile(filepath.Join(string(c), name))
 	if err != nil {
 		return document, err
