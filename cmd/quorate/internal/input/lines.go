@@ -12,29 +12,24 @@ import (
 // the end of the input; all else but a leading byte order mark is kept.
 type LineReader struct {
 	input *bufio.Reader
-	limit int
+	// source is under input, and stops a line that has no end.
+	source *io.LimitedReader
+	limit  int
 	// number is that of the last line read, counting from 1.
 	number int
 }
 
 // NewLineReader returns a reader of lines of at most limit bytes.
 func NewLineReader(input io.Reader, limit int) *LineReader {
-	return &LineReader{input: bufio.NewReaderSize(input, 64<<10), limit: limit}
+	source := &io.LimitedReader{R: input}
+	return &LineReader{input: bufio.NewReaderSize(source, 64<<10), source: source, limit: limit}
 }
 
 // Next returns a line that the caller may keep, or io.EOF.
 func (r *LineReader) Next() ([]byte, error) {
 	r.number++
-	var line []byte
-	err := bufio.ErrBufferFull
-	for errors.Is(err, bufio.ErrBufferFull) {
-		if len(line) > len(UTF8BOM)+r.limit+len("\r") {
-			return nil, r.tooLong()
-		}
-		var part []byte
-		part, err = r.input.ReadSlice('\n')
-		line = append(line, part...)
-	}
+	r.source.N = int64(len(UTF8BOM) + r.limit + len("\r\n"))
+	line, err := r.input.ReadBytes('\n')
 	if r.number == 1 {
 		if HasUTF16BOM(line) {
 			return nil, errors.New("the input is UTF-16; convert it to UTF-8, for instance with iconv -f UTF-16 -t UTF-8")
@@ -48,17 +43,13 @@ func (r *LineReader) Next() ([]byte, error) {
 		return nil, fmt.Errorf("read line %d: %w", r.number, err)
 	case len(line) == 0:
 		return nil, io.EOF
-	case r.number == 1 && bytes.ContainsRune(line, '\r'):
+	case r.number == 1 && r.source.N > 0 && bytes.ContainsRune(line, '\r'):
 		return nil, errors.New(`the input's lines end in CR alone; convert them to LF, for instance with tr '\r' '\n'`)
 	}
 	if len(line) > r.limit {
-		return nil, r.tooLong()
+		return nil, fmt.Errorf("line %d is longer than the %d bytes that a message may hold", r.number, r.limit)
 	}
 	return line, nil
-}
-
-func (r *LineReader) tooLong() error {
-	return fmt.Errorf("line %d is longer than the %d bytes that a message may hold", r.number, r.limit)
 }
 
 // UTF8BOM is the byte order mark that some editors put at the start of a file.
