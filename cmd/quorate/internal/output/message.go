@@ -45,6 +45,7 @@ func AppendBody(line []byte, m *client.Message) ([]byte, error) {
 	return base64.StdEncoding.AppendEncode(line, data), err
 }
 
+// AppendJSON appends a message, with its headers, as one line of JSON.
 func AppendJSON(line []byte, m *client.Message) ([]byte, error) {
 	document := messageJSON{
 		ID: m.ID.String(), Destination: m.Destination.String(),
