@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// Variable, if it is not empty, says that every test must run. CI sets it.
+// Variable is the environment variable that, unless it is empty, says that every test must run. CI sets it.
 const Variable = "REQUIRE_ALL_TESTS"
 
 // Unavailable skips the test on a developer's machine, and fails it if Variable is set.
