@@ -26,6 +26,7 @@ type machine struct {
 	state        *state.State
 	leader       *Leader // nil unless this replica leads
 	lastSnapshot usage
+	auditor      auditor
 	// A large backlog makes snapshots rare and the log after them long. The replica then saves
 	// a summary of each entry, so that a restart need not read the message bodies in that log.
 	summarizing bool
@@ -91,6 +92,7 @@ func (m *machine) Apply(index uint64, data []byte) {
 		m.stop(err)
 		return
 	}
+	m.auditor.afterEntry(m, index)
 	if m.summarizing {
 		m.summary = m.state.Bodies.AppendSummary(m.summary[:0], data)
 		m.config.Store.AddSummary(index, m.summary)
@@ -143,6 +145,7 @@ func (m *machine) replace(s *state.State) {
 	m.dropLeader() // its term is over, but it may not have noticed yet
 	m.state, m.lastSnapshot = s, usageOf(s)
 	m.summarizing = false // the entries that are replayed next have their summaries already
+	m.auditor.check(m, "after a restore")
 }
 
 type snapshot struct{ state *state.Snapshot }

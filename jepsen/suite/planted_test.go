@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,6 +24,8 @@ type plant struct {
 	// kinds are the faults that can expose it, and signs the anomalies that count as catching it.
 	kinds []fault.Kind
 	signs []checker.Kind
+	// reason, if set, must be in the text of the anomaly.
+	reason string
 	// faults, if set, is how many a run has.
 	faults int
 }
@@ -63,6 +66,14 @@ var plants = []plant{
 		sound: "\ts.Transactions.decisions[id] = &decision{participants: c.Others", broken: "\t_ = &decision{participants: c.Others",
 		kinds: []fault.Kind{fault.KillAll}, signs: []checker.Kind{checker.Torn, checker.Unbalanced},
 	},
+	{
+		// A rollback keeps the capacity that its sends reserved. No snapshot holds that count, and no
+		// queue of the suite has a limit, so only the auditor in the nodes can see it.
+		name: "leaked-reservation", file: "fsm/state/transactions.go",
+		sound: "\tfor _, m := range tx.sends {\n\t\tts.store.unreserve(m)\n", broken: "\tfor _, m := range tx.sends {\n",
+		kinds: []fault.Kind{fault.CutClients, fault.Kill}, signs: []checker.Kind{checker.Crashed},
+		reason: "broken invariant: only staged sends reserve capacity",
+	},
 }
 
 func (p plant) overlay(t *testing.T) string {
@@ -77,6 +88,10 @@ func (p plant) build(t *testing.T) string {
 		t.Fatal(err)
 	}
 	return binary
+}
+
+func (p plant) caughtBy(a report.Anomaly) bool {
+	return slices.Contains(p.signs, a.Kind) && strings.Contains(a.Text, p.reason)
 }
 
 func TestPlantedBugsStillFitTheSources(t *testing.T) {
@@ -97,7 +112,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			for spec.Seed = 1; spec.Seed <= tries; spec.Seed++ {
 				result, cluster := Run(t, spec)
 				result.Command = "make jepsen-planted"
-				if at := slices.IndexFunc(result.Anomalies, func(f report.Anomaly) bool { return slices.Contains(p.signs, f.Kind) }); at >= 0 {
+				if at := slices.IndexFunc(result.Anomalies, p.caughtBy); at >= 0 {
 					t.Logf("caught in run %d, by %s: %v", spec.Seed, result.Anomalies[at].Where, result.Anomalies[at].Anomaly)
 					if err := keep(fmt.Sprint("planted-", p.name), result, cluster); err != nil {
 						t.Error(err)
