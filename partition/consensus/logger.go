@@ -26,17 +26,11 @@ var routineErrors = map[string]bool{
 type quietLogger struct {
 	hclog.Logger
 	ctx  context.Context // errors are expected once it ends
-	last *lastLogged
-}
-
-// lastLogged is keyed by message, of which there is a fixed set.
-type lastLogged struct {
-	mu sync.Mutex
-	at map[string]time.Time
+	last *sync.Map       // when each error message, of which there is a fixed set, was last logged
 }
 
 func newQuietLogger(ctx context.Context, logger hclog.Logger) hclog.Logger {
-	return quietLogger{logger, ctx, &lastLogged{at: map[string]time.Time{}}}
+	return quietLogger{logger, ctx, new(sync.Map)}
 }
 
 func (l quietLogger) With(args ...any) hclog.Logger {
@@ -56,19 +50,11 @@ func (l quietLogger) Warn(msg string, args ...any) {
 }
 
 func (l quietLogger) Error(msg string, args ...any) {
-	if routineErrors[msg] || l.ctx.Err() != nil || !l.last.due(msg) {
+	at, logged := l.last.Load(msg)
+	if routineErrors[msg] || l.ctx.Err() != nil || logged && time.Since(at.(time.Time)) < repeatInterval {
 		l.Trace(msg, args...)
 		return
 	}
+	l.last.Store(msg, time.Now())
 	l.Logger.Error(msg, args...)
-}
-
-func (l *lastLogged) due(msg string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if at, ok := l.at[msg]; ok && time.Since(at) < repeatInterval {
-		return false
-	}
-	l.at[msg] = time.Now()
-	return true
 }

@@ -19,7 +19,7 @@ import (
 // as the log store, where admit learns its index. The applier then reports when that index is applied.
 type Term struct {
 	instance *instance
-	number uint64 // the Raft term; two Terms in a row share it if a transfer failed or a stalled disk recovered
+	number   uint64 // the Raft term; two Terms in a row share it if a transfer failed or a stalled disk recovered
 	tag      []byte
 	ctx      context.Context
 	end      context.CancelFunc
@@ -59,7 +59,6 @@ func newTerm(in *instance, number, serial uint64) *Term {
 	t.ctx, t.end = context.WithCancel(in.ctx)
 	return t
 }
-
 
 // Propose appends the entries to the log, in order with no other proposal
 // between them, and returns nil once this node's Machine has applied them all.

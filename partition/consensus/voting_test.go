@@ -33,7 +33,7 @@ func moveOnWithout(t *testing.T, heard int) (a, c, d *node) {
 
 func TestVoterThatMissedChangesOfMembersStillVotes(t *testing.T) {
 	for heard, name := range []string{"the candidate is a stranger", "the candidate has no vote", "one member too many"} {
-		t.Run(name, func(t *testing.T) {
+		runInFakeTime(t, name, func(t *testing.T) {
 			a, c, d := moveOnWithout(t, heard)
 			a.propose("1")
 			a.kill()
