@@ -13,7 +13,7 @@ import (
 // Open.
 func Shrink() { defaultSnapshotBytes, defaultTrailingBytes = 96<<10, 32<<10 }
 
-// Unfinished answers consensus.Survey. That ends every run, so this also audits the last entries.
+// Unfinished answers consensus.Replicas. Every run ends with that call, so this also audits the last entries.
 func (m *machine) Unfinished() int {
 	m.mu.Lock()
 	m.auditor.check(m, "at a survey")
