@@ -32,9 +32,9 @@ type plant struct {
 
 var plants = []plant{
 	{
-		name: "confirm-before-commit", file: "wire/session/send.go",
-		sound:  "Send(s Send, done Done) {\n",
-		broken: "Send(s Send, done Done) {\nif tell := done; tell != nil && s.Transaction == 0 {\ndone = func(error) {}\ndefer tell(nil)\n}\n",
+		name: "confirm-before-commit", file: "wire/session/sender.go",
+		sound:  "Send(send Send, done Done) {\n",
+		broken: "Send(send Send, done Done) {\nif tell := done; tell != nil && send.Transaction == nil {\ndone = func(error) {}\ndefer tell(nil)\n}\n",
 		kinds:  []fault.Kind{fault.Kill, fault.KillLeader, fault.Isolate}, signs: []checker.Kind{checker.Lost},
 	},
 	{

@@ -16,20 +16,6 @@ import (
 // maxSendSize bounds the JSON of a message. Larger ones are for a messaging client.
 const maxSendSize = 8 << 20
 
-// sender is the client of a connection that makes one send.
-type sender chan error
-
-func (sender) Deliver(*session.Delivery) {}
-func (sender) Throttle(bool)             {}
-func (s sender) Drop(cause error)        { s.report(fmt.Errorf("%w: %w", session.ErrUnknown, cause)) }
-
-func (s sender) report(err error) {
-	select {
-	case s <- err:
-	default:
-	}
-}
-
 // send goes through a connection of its own, so that every rule of a destination applies as to any client.
 func (s *messageRoutes) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	m, err := newMessage(given, time.Now().UnixMilli())
@@ -38,21 +24,22 @@ func (s *messageRoutes) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	}
 	sent := api.Sent{ID: m.ID.String()}
 	c.Note("id", sent.ID)
-	outcome := make(sender, 1)
-	conn, err := s.broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: c.Caller, Peer: c.peer, Protocol: "http"}, outcome)
+	outcome := make(chan error, 2) // for the send's, and for the end of the connection
+	client := session.Client{Drop: func(cause error) { outcome <- fmt.Errorf("%w: %w", session.ErrUnknown, cause) }}
+	conn, err := s.broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: c.Caller, Peer: c.peer, Protocol: "http"}, client)
 	if err != nil {
 		return api.Sent{}, err
 	}
 	defer conn.Abandon()
-	jms, err := conn.CreateSession(session.AutoAck)
+	jms, err := conn.NewSession(session.AutoAck)
 	if err != nil {
 		return api.Sent{}, err
 	}
-	producer, err := conn.AddProducer(c, jms, m.Destination)
+	sender, err := jms.NewSender(c, m.Destination)
 	if err != nil {
 		return api.Sent{}, sendRefusal(err)
 	}
-	conn.Send(session.Send{Producer: producer, Message: m}, outcome.report)
+	sender.Send(session.Send{Message: m}, func(err error) { outcome <- err })
 	select {
 	case err = <-outcome:
 	case <-c.Done():

@@ -21,11 +21,10 @@ var identity = auth.Identity{Name: "quorate:bridge", Roles: []string{auth.AdminR
 // local is a bridge's connection to its own cluster, for one run.
 type local struct {
 	*session.Connection
-	session   int64
-	consumer  int64
-	producers map[message.Destination]int64
+	session   *session.Session
+	receiver  *session.Receiver
+	producers map[message.Destination]*session.Sender
 	ids       messageid.Source
-	drop      context.CancelCauseFunc
 
 	mu      sync.Mutex
 	waiting []*sourceMessage
@@ -35,39 +34,32 @@ type local struct {
 
 // connectLocal fences every run of the bridge that has a lower epoch. It calls drop if the connection ends.
 func connectLocal(broker *session.Broker, s *spec, epoch int64, drop context.CancelCauseFunc) (*local, error) {
-	l := &local{producers: map[message.Destination]int64{}, ids: messageid.NewSource(), drop: drop, arrived: make(chan struct{}, 1)}
+	l := &local{producers: map[message.Destination]*session.Sender{}, ids: messageid.NewSource(), arrived: make(chan struct{}, 1)}
 	var err error
 	l.Connection, err = broker.Connect(session.ConnectOptions{
 		ID: s.connectionID(""), Epoch: uint64(epoch), Resumed: true, Identity: identity,
 		Protocol: "bridge", Agent: fmt.Sprintf("%s %v", s.direction(), s.Destination),
-	}, l)
+	}, session.Client{Drop: drop}) // it needs no Throttle: a bridge sends only in transactions, one at a time
 	if err != nil {
 		return nil, err
 	}
-	if l.session, err = l.CreateSession(session.AutoAck); err != nil {
+	if l.session, err = l.NewSession(session.AutoAck); err != nil {
 		l.Evict()
 		return nil, err
 	}
-	l.Start(0)
+	l.SetStarted(true)
 	return l, nil
 }
 
-// Deliver implements session.Client.
-func (l *local) Deliver(d *session.Delivery) {
+func (l *local) deliver(d *session.Delivery) {
 	m := new(*d.Message)
 	m.Properties = append(make(message.Properties, 0, len(m.Properties)+2), m.Properties...)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.waiting = append(l.waiting, &sourceMessage{Message: m, ref: session.Ref{Consumer: d.Consumer, ID: m.ID}})
+	l.waiting = append(l.waiting, &sourceMessage{Message: m, tag: d.Tag})
 	l.sizes = append(l.sizes, d.Size)
 	notify(l.arrived)
 }
-
-// Throttle implements session.Client. A bridge sends only in transactions, one at a time.
-func (l *local) Throttle(bool) {}
-
-// Drop implements session.Client.
-func (l *local) Drop(cause error) { l.drop(cause) }
 
 func notify(c chan<- struct{}) {
 	select {
@@ -79,11 +71,11 @@ func notify(c chan<- struct{}) {
 // subscribe starts a consumer without credit. A topic's subscription is shared, because a shared one needs no client
 // ID. With a client ID, a run would have to wait until the previous run's had been released.
 func (l *local) subscribe(ctx context.Context, d message.Destination, name string) (err error) {
-	o := session.ConsumerOptions{Session: l.session, Destination: d}
+	o := session.ReceiverOptions{Destination: d}
 	if d.Kind == message.Topic {
 		o.Subscription, o.Durable, o.Shared = name, true, true
 	}
-	l.consumer, err = l.AddConsumer(ctx, o)
+	l.receiver, err = l.session.NewReceiver(ctx, o, l.deliver)
 	return err
 }
 
@@ -100,7 +92,7 @@ func (l *local) take(ctx context.Context, limit int) []*sourceMessage {
 		credit := max(min(2*limit, batchMessages)-len(l.waiting), 0)
 		l.mu.Unlock()
 		l.Written(size)
-		l.Grant(l.consumer, credit)
+		l.receiver.SetCredit(session.Credit{Messages: credit})
 		if count > 0 {
 			for _, msg := range messages {
 				msg.id, msg.published = msg.ID.String(), msg.ID.Timestamp()
@@ -123,20 +115,20 @@ func (l *local) buffered() int {
 }
 
 func (l *local) openProducer(ctx context.Context, d message.Destination) error {
-	if l.producers[d] != 0 {
+	if l.producers[d] != nil {
 		return nil
 	}
 	if len(l.producers) >= maxProducers {
-		for _, id := range l.producers {
-			l.RemoveProducer(id)
+		for _, p := range l.producers {
+			p.Close()
 		}
 		clear(l.producers)
 	}
-	id, err := l.AddProducer(ctx, l.session, d)
+	p, err := l.session.NewSender(ctx, d)
 	if errors.Is(err, session.ErrInvalid) || errors.Is(err, session.ErrForbidden) || errors.Is(err, session.ErrNoDestination) {
 		return &refusal{cause: err, final: true}
 	} else if err == nil {
-		l.producers[d] = id
+		l.producers[d] = p
 	}
 	return err
 }
@@ -153,9 +145,13 @@ func await(ctx context.Context, request func(session.Done)) error {
 	}
 }
 
+func (l *local) settle(ctx context.Context, s session.Settlement) error {
+	return await(ctx, func(done session.Done) { l.Settle(s, done) })
+}
+
 // stage records the local branch of a batch, with its sends and acknowledgements.
-func (l *local) stage(ctx context.Context, batch batchID, sends []routedMessage, acks []session.Ref) error {
-	tx, err := l.StartXA(batch.local(), false)
+func (l *local) stage(ctx context.Context, batch batchID, sends []routedMessage, acks []session.Tag) error {
+	tx, err := l.XA().Start(batch.local(), false)
 	if err != nil {
 		return err
 	}
@@ -165,35 +161,31 @@ func (l *local) stage(ctx context.Context, batch batchID, sends []routedMessage,
 		}
 		m := new(*s.Message)
 		m.ID, m.Destination = l.ids.Next(time.Now()), s.to
-		err := await(ctx, func(done session.Done) {
-			l.Send(session.Send{Producer: l.producers[s.to], Transaction: tx, Message: m}, done)
-		})
+		err := await(ctx, func(done session.Done) { l.producers[s.to].Send(session.Send{Transaction: tx, Message: m}, done) })
 		if errors.Is(err, message.ErrTooLarge) || errors.Is(err, session.ErrInvalid) {
 			return &refusal{msg: s.sourceMessage, cause: err, final: true}
 		} else if err != nil {
 			return err
 		}
 	}
-	if len(acks) > 0 {
-		if err := await(ctx, func(done session.Done) { l.Acknowledge(acks, tx, done) }); err != nil {
-			return err
-		}
+	if err := l.settle(ctx, session.Settlement{Tags: acks, Outcome: session.Accepted, Transaction: tx}); err != nil {
+		return err
 	}
-	return l.EndXA(ctx, batch.local(), false)
+	return l.XA().End(ctx, batch.local(), false)
 }
 
 // markRollbackOnly makes sure that a batch is never prepared, and fails if it has been. Unlike a rollback it keeps the
 // record of the branch, from which a later run can find the remote branches.
 func (l *local) markRollbackOnly(ctx context.Context, batch batchID) error {
-	if _, err := l.StartXA(batch.local(), false); err != nil {
+	if _, err := l.XA().Start(batch.local(), false); err != nil {
 		return err
 	}
-	return ignore(session.ErrRolledBack, l.EndXA(ctx, batch.local(), true))
+	return ignore(session.ErrRolledBack, l.XA().End(ctx, batch.local(), true))
 }
 
-// discard rolls back a batch that is not prepared. Unlike RollbackXA it does not count a failed delivery for its
+// discard rolls back a batch that is not prepared. Unlike XA.Rollback it does not count a failed delivery for its
 // messages.
 func (l *local) discard(ctx context.Context, batch batchID) error {
-	_, err := l.VerifyXA(ctx, batch.local())
+	_, err := l.XA().Verify(ctx, batch.local())
 	return ignore(session.ErrNoTransaction, err)
 }

@@ -27,10 +27,10 @@ var errLoop = errors.New("it has come round in a loop")
 // sourceMessage is a message that a bridge has received from its source.
 type sourceMessage struct {
 	*message.Message
-	// id is its ID at the source, if it has one. key identifies it when it is delivered again. ref is set if the source
+	// id is its ID at the source, if it has one. key identifies it when it is delivered again. tag is set if the source
 	// is this cluster.
 	id, key string
-	ref     session.Ref
+	tag     session.Tag
 	// published is its timestamp at the source, or zero.
 	published int64
 	// choseRoute means that a target's name contains one of its properties.

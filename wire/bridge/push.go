@@ -39,7 +39,7 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 		}
 		err := r.move(ctx, messages, func(ctx context.Context) error { return r.pushBatch(ctx, from, routes, messages) })
 		if refused := refusalOf(err); refused != nil && !refused.final && len(messages) == 1 {
-			r.local.Redeliver([]session.Ref{refused.msg.ref}, true) // so that redelivery_limit applies
+			r.local.Settle(session.Settlement{Tags: []session.Tag{refused.msg.tag}, Outcome: session.Failed}, nil) // so that redelivery_limit applies
 		}
 		if err != nil || r.local.buffered() > 0 {
 			return err
@@ -51,7 +51,7 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []template, messages []*sourceMessage) error {
 	var (
 		forwardedCounts, deadCounts counts
-		acks, dead                  []session.Ref
+		acks, dead                  []session.Tag
 		routed                      = map[string][]routedMessage{}
 		here                        = r.locationOf(target{Destination: from})
 	)
@@ -75,13 +75,13 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 				return fmt.Errorf("message %s cannot cross, and has no further dead message queue: %w", msg.id, msg.fault)
 			}
 			deadCounts.noteDead(msg)
-			dead = append(dead, msg.ref)
+			dead = append(dead, msg.tag)
 			continue
 		}
 		for _, t := range targets {
 			routed[t.provider] = append(routed[t.provider], routedMessage{msg, t.Destination})
 		}
-		if acks = append(acks, msg.ref); len(targets) > 0 {
+		if acks = append(acks, msg.tag); len(targets) > 0 {
 			forwardedCounts.forwarded++
 		}
 	}
@@ -100,7 +100,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 		}
 	}
 	if len(dead) > 0 {
-		if err := await(ctx, func(done session.Done) { r.local.DeadLetter(dead, false, done) }); err != nil {
+		if err := r.local.settle(ctx, session.Settlement{Tags: dead, Outcome: session.Rejected}); err != nil {
 			return err
 		}
 	}

@@ -76,7 +76,7 @@ func (r *run) recoverBatches(ctx context.Context) error {
 func (r *run) unfinished(ctx context.Context) (batches map[batchID]bool, finishing bool, _ error) {
 	// This call must come first. It goes through the Raft logs after the fence, so no earlier run can decide or finish
 	// a batch after it.
-	decided, err := r.local.RecoverXA(ctx)
+	decided, err := r.local.XA().Recover(ctx)
 	if err != nil {
 		return nil, false, err
 	}

@@ -120,12 +120,12 @@ func (r *run) connect(ctx context.Context) error {
 
 // complete stages the local branch of a batch and runs the two-phase commit. The remote branches already hold their
 // work. The messages are counted at the decision, since a later run may be the one that commits.
-func (r *run) complete(ctx context.Context, batch batchID, providers []string, sends []routedMessage, acks []session.Ref, c counts) error {
+func (r *run) complete(ctx context.Context, batch batchID, providers []string, sends []routedMessage, acks []session.Tag, c counts) error {
 	if err := r.local.stage(ctx, batch, sends, acks); err != nil {
 		return err
 	}
 	if len(providers) == 0 {
-		err := r.local.CommitXA(ctx, batch.local(), true)
+		err := r.local.XA().Commit(ctx, batch.local(), true)
 		if err == nil {
 			r.status.add(r.log, c)
 		}
@@ -141,7 +141,7 @@ func (r *run) complete(ctx context.Context, batch batchID, providers []string, s
 			}
 		}
 	}
-	if err := r.local.PrepareXA(ctx, batch.local(), false); err != nil {
+	if err := r.local.XA().Prepare(ctx, batch.local(), false); err != nil {
 		return err
 	}
 	r.status.add(r.log, c)
@@ -159,9 +159,9 @@ func (r *run) commit(ctx context.Context, batch batchID, providers []string) err
 		}
 	}
 	if heuristic != nil { // rolling back here too loses no message
-		return errors.Join(heuristic, r.local.RollbackXA(ctx, batch.local()))
+		return errors.Join(heuristic, r.local.XA().Rollback(ctx, batch.local()))
 	}
-	return ignore(session.ErrNoTransaction, r.local.CommitXA(ctx, batch.local(), false))
+	return ignore(session.ErrNoTransaction, r.local.XA().Commit(ctx, batch.local(), false))
 }
 
 // move runs the work on one batch, within the step time-out, and records its outcome.

@@ -25,7 +25,7 @@ const (
 	maxSkippedSize = 4 * packet.MaxSize
 )
 
-// connection translates one client's packets. It implements conn.Handler and session.Client.
+// connection translates one client's packets. It implements conn.Handler.
 type connection struct {
 	server *Server
 	out    writer
@@ -39,12 +39,17 @@ type connection struct {
 	extended        bool // it speaks Quorate's extensions
 	followsList     bool // it takes new address lists, and moves on when dismissed
 	mustSeat        bool // it cannot be sent on from a full node
-	acksEarly       bool // see session.AcknowledgeEarly
+	acksEarly       bool // see session.Settlement.Early
 	tolerated       bool // it came while the node was draining, and cannot be redirected
 	loggedIn        atomic.Pointer[time.Time]
 	greeted         atomic.Pointer[advice]
 
 	toldRevision atomic.Uint64 // the latest QuorateRevision in a reply
+
+	sessions  *sessions
+	consumers *consumers
+	browsers  browsers
+	chunk     chunk
 
 	// These belong to the reader.
 	in      *packet.Reader
@@ -59,9 +64,11 @@ type connection struct {
 func (s *Server) newConnection(c *conn.Conn) *connection {
 	return &connection{
 		server: s, out: writer{c}, ctx: c.Context(), logger: c.Logger,
-		in:       packet.NewReader(c, maxLoginPacketSize),
-		waiting:  make(chan struct{}, maxWaiting),
-		browsing: make(chan struct{}, maxBrowsing),
+		in:        packet.NewReader(c, maxLoginPacketSize),
+		waiting:   make(chan struct{}, maxWaiting),
+		sessions:  newSessions(),
+		consumers: &consumers{byID: map[int64]*session.Receiver{}},
+		browsing:  make(chan struct{}, maxBrowsing),
 	}
 }
 
@@ -85,7 +92,7 @@ func (c *connection) Written(*conn.Batch) {}
 func (c *connection) readToEnd() {
 	for p := new(packet.Packet); c.session != nil && c.read(p) == nil; {
 		if p.Type == packet.PingReply {
-			c.session.AnswerArrived(p.CID)
+			c.session.AnswerArrived(uint64(p.CID))
 		}
 	}
 }
@@ -114,7 +121,7 @@ func (c *connection) readRequest(p *packet.Packet) error {
 		return err
 	}
 	if p.Type == packet.PingReply && err == nil { // which counts even while the connection is leaving
-		c.session.AnswerArrived(p.CID)
+		c.session.AnswerArrived(uint64(p.CID))
 		return nil
 	}
 	r, ok := c.accept(p)
@@ -122,7 +129,7 @@ func (c *connection) readRequest(p *packet.Packet) error {
 	case !ok:
 		return conn.ErrClosing
 	case refused != nil:
-		c.session.Refuse(c.sendOf(p), refused, r.done())
+		c.send(r, p, refused)
 		return nil
 	case oversized != nil:
 		err = c.refuseOversized(r, p, oversized)
@@ -143,7 +150,7 @@ func (c *connection) refuseOversized(r request, p *packet.Packet, cause *packet.
 	if err := c.in.ReadItems(p); err != nil {
 		return fmt.Errorf("%w: %w", cause, err)
 	}
-	c.session.Refuse(c.sendOf(p), cause, r.finish)
+	c.send(r, p, cause)
 	return nil
 }
 
@@ -164,9 +171,9 @@ func (c *connection) read(p *packet.Packet) error {
 	return err
 }
 
-// Throttle uses the connection's credit, never a producer's: a Java producer
+// throttle uses the connection's credit, never a producer's: a Java producer
 // that is out of credit when its connection fails can stay blocked for ever.
-func (c *connection) Throttle(paused bool) {
+func (c *connection) throttle(paused bool) {
 	credit := int32(packet.Unlimited)
 	if paused {
 		credit = 0
@@ -174,8 +181,8 @@ func (c *connection) Throttle(paused bool) {
 	c.out.send(packet.New(packet.ResumeFlow).SetInt(packet.JMQSize, credit))
 }
 
-// Drop closes the socket, leaving requests unanswered. A client that was evicted is told why.
-func (c *connection) Drop(cause error) {
+// drop closes the socket, leaving requests unanswered. A client that was evicted is told why.
+func (c *connection) drop(cause error) {
 	if !errors.Is(cause, session.ErrEvicted) {
 		c.out.End(cause)
 		return

@@ -15,7 +15,8 @@ import (
 type scratch struct {
 	message message.Message
 	pairs   []packet.Pair
-	refs    []session.Ref
+	tags    []session.Tag
+	ids     []message.ID
 }
 
 // handle acts on one request. An error means that the packet broke the protocol,
@@ -24,13 +25,9 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 	switch p.Type {
 	case packet.TextMessage, packet.BytesMessage, packet.MapMessage,
 		packet.StreamMessage, packet.ObjectMessage, packet.PlainMessage:
-		c.send(r, p)
-	case packet.Acknowledge:
-		if !c.acknowledgeEarly(r, p) {
-			return c.acknowledge(r, p)
-		}
-	case packet.Redeliver:
-		return c.redeliver(r, p)
+		c.send(r, p, nil)
+	case packet.Acknowledge, packet.Redeliver:
+		return c.settle(r, p)
 	case packet.ResumeFlow:
 		c.resumeFlow(r, p)
 	case packet.AddConsumer:
@@ -43,13 +40,13 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 		return c.deliverBrowsed(r, p)
 
 	case packet.AddProducer:
-		owner, destination := p.Int(packet.JMQSessionID), p.Target()
+		id, destination := p.Int(packet.JMQSessionID), p.Target()
 		r.wait(func(ctx context.Context) {
-			id, err := c.session.AddProducer(ctx, owner, destination)
+			id, err := c.sessions.newProducer(ctx, id, destination)
 			r.finishWithID(packet.JMQProducerID, id, err)
 		})
 	case packet.DeleteProducer:
-		c.session.RemoveProducer(p.Int(packet.JMQProducerID))
+		c.sessions.removeProducer(p.Int(packet.JMQProducerID))
 		r.finish(nil)
 
 	case packet.CreateDestination:
@@ -66,12 +63,13 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 		c.createSession(r, p)
 	case packet.DestroySession:
 		id := p.Int(packet.JMQSessionID)
-		r.await(func(ctx context.Context) error { return c.session.DestroySession(ctx, id) })
-	case packet.Start:
-		c.session.Start(p.Int(packet.JMQSessionID))
-		r.finish(nil)
-	case packet.Stop:
-		c.session.Stop(p.Int(packet.JMQSessionID))
+		r.await(func(ctx context.Context) error { return c.sessions.close(ctx, id) })
+	case packet.Start, packet.Stop:
+		if id := p.Int(packet.JMQSessionID); id == 0 {
+			c.session.SetStarted(p.Type == packet.Start)
+		} else if s, err := c.sessions.find(id); err == nil {
+			s.SetStarted(p.Type == packet.Start)
+		}
 		r.finish(nil)
 
 	case packet.StartTransaction, packet.EndTransaction, packet.PrepareTransaction,
@@ -133,26 +131,35 @@ func (c *connection) createSession(r request, p *packet.Packet) {
 		return
 	}
 	c.sessionsCreated++
-	id, err := c.session.CreateSession(mode)
-	r.finishWithID(packet.JMQSessionID, id, err)
+	s, err := c.session.NewSession(mode)
+	if err != nil {
+		r.finish(err)
+		return
+	}
+	c.sessions.add(s)
+	r.finishWithID(packet.JMQSessionID, s.ID(), nil)
 }
 
-// sendOf returns a request whose message is valid until the next call.
-func (c *connection) sendOf(p *packet.Packet) session.Send {
-	c.scratch.message = p.Message()
-	c.restoreNames(c.scratch.message.Properties)
-	return session.Send{
-		Producer:    p.ProducerID,
-		Transaction: p.TransactionID,
+// send stores a message or, if refusal is not nil, answers with that.
+func (c *connection) send(r request, p *packet.Packet, refusal error) {
+	m := &c.scratch.message
+	*m = p.Message()
+	c.restoreNames(m.Properties)
+	send := session.Send{
+		Transaction: c.transactionOf(p),
 		Sequence:    p.Sequence,
 		Floor:       p.Floor,
 		ResentSince: uint64(p.ResentSince),
 		Unwatched:   c.extended && p.Flags.Has(packet.FlagUnwatched),
-		Message:     &c.scratch.message,
+		Message:     m,
 	}
-}
-
-func (c *connection) send(r request, p *packet.Packet) {
-	c.session.Send(c.sendOf(p), r.done())
-	c.scratch.message.Body = nil // or an idle connection would pin it
+	switch sender := c.sessions.producer(p.ProducerID, m.Destination); {
+	case refusal != nil:
+		c.session.Refuse(sender, send, refusal, r.done())
+	case sender == nil:
+		c.session.Refuse(nil, send, session.UnknownID("producer", p.ProducerID), r.done())
+	default:
+		sender.Send(send, r.done())
+	}
+	m.Body = nil // or an idle connection would pin it
 }

@@ -59,10 +59,10 @@ func (c *connection) hello() (session.ConnectOptions, addressList, error) {
 	options := session.ConnectOptions{
 		ID:    hello.Int(packet.JMQConnectionID),
 		Epoch: uint64(hello.CID),
-		Chunk: int(hello.Int(packet.JMQRBufferSize)),
 
 		Peer: c.out.Peer, Protocol: "openmq", Agent: hello.Text(packet.JMQUserAgent),
 	}
+	c.chunk.size = hello.Int(packet.JMQRBufferSize)
 	if options.Resumed = options.ID > 0; !options.Resumed {
 		options.ID = session.NewConnectionID()
 	}
@@ -192,7 +192,7 @@ func (c *connection) logIn(options session.ConnectOptions) error {
 			c.out.dismiss(failure(p.Type, p.CID, packet.StatusUnavailable, c.server.fullness()).SetText(packet.QuorateCause, packet.CauseNodeFull), 0)
 			return conn.ErrClosing
 		}
-		c.session, err = broker.Connect(options, c)
+		c.session, err = broker.Connect(options, session.Client{Drop: c.drop, Throttle: c.throttle, Ready: c.chunk.ready})
 	}
 	if err != nil {
 		c.logger.Warn("refusing connection", "user", broker.Guard().NameForLog(user), "reason", err)

@@ -13,19 +13,26 @@ import (
 
 // handleTransaction tells XA from local transactions, which use the same packets.
 func (c *connection) handleTransaction(r request, p *packet.Packet) error {
-	id := p.Int(packet.JMQTransactionID)
 	if len(p.Body) > 0 {
 		xid, err := canonicalXID(p.Body)
 		if err != nil {
 			return err
 		}
 		c.handleXA(r, p, xid)
-	} else if xid, ok := c.session.XID(id); ok {
-		c.handleXA(r, p, xid)
+	} else if tx := c.session.Transaction(p.Int(packet.JMQTransactionID)); tx.XID() != "" {
+		c.handleXA(r, p, tx.XID())
 	} else {
-		c.handleLocal(r, p, id)
+		c.handleLocal(r, p, tx)
 	}
 	return nil
+}
+
+// transactionOf returns the transaction that a message or an acknowledgement names, or nil.
+func (c *connection) transactionOf(p *packet.Packet) *session.Transaction {
+	if p.TransactionID == 0 {
+		return nil
+	}
+	return c.session.Transaction(p.TransactionID)
 }
 
 // canonicalXID is the XID as on the wire, with its padding cleared. It is stored.
@@ -38,30 +45,33 @@ func canonicalXID(body []byte) (session.XID, error) {
 	return session.XID(canonical), err
 }
 
-func (c *connection) handleLocal(r request, p *packet.Packet, id int64) {
+func (c *connection) handleLocal(r request, p *packet.Packet, tx *session.Transaction) {
 	switch p.Type {
 	case packet.StartTransaction:
-		id, err := c.session.Begin(p.Int(packet.JMQSessionID))
-		r.finishStart(id, err)
+		if s, err := c.sessions.find(p.Int(packet.JMQSessionID)); err != nil {
+			r.finish(err)
+		} else {
+			r.finishStart(s.Begin())
+		}
 	case packet.EndTransaction:
 		// Even for a transaction that is lost: only a refused PREPARE reads as a rollback.
 		r.finish(nil)
 	case packet.PrepareTransaction:
-		r.finish(c.session.Check(id))
+		r.finish(tx.Check())
 	case packet.CommitTransaction:
 		r.await(func(ctx context.Context) error {
-			err := c.session.Commit(ctx, id)
+			err := tx.Commit(ctx)
 			if errors.Is(err, session.ErrForgotten) { // any status would be read as an outcome
 				return fmt.Errorf("%w: %w", session.ErrUnknown, err)
 			}
 			return err
 		})
 	case packet.RollbackTransaction:
-		c.session.Rollback(id)
+		tx.Rollback()
 		r.finish(nil)
 	case packet.VerifyTransaction:
 		r.wait(func(ctx context.Context) {
-			outcome, err := c.session.Verify(ctx, id)
+			outcome, err := tx.Verify(ctx)
 			if c.statusOf(err) == packet.StatusNotFound { // which the client would read as "committed"
 				r.refuse(packet.StatusError, err)
 				return
@@ -76,21 +86,21 @@ func (c *connection) handleXA(r request, p *packet.Packet, xid session.XID) {
 	onePhase := flags&packet.XAOnePhase != 0 || p.Bool(packet.JMQXAOnePhase)
 	switch p.Type {
 	case packet.StartTransaction:
-		r.finishStart(c.session.StartXA(xid, flags&packet.XAResume != 0))
+		r.finishStart(c.session.XA().Start(xid, flags&packet.XAResume != 0))
 	case packet.EndTransaction:
 		if flags&packet.XASuspend != 0 {
 			r.finish(nil)
 			return
 		}
-		r.await(func(ctx context.Context) error { return c.session.EndXA(ctx, xid, flags&packet.XAFail != 0) })
+		r.await(func(ctx context.Context) error { return c.session.XA().End(ctx, xid, flags&packet.XAFail != 0) })
 	case packet.PrepareTransaction:
-		r.await(func(ctx context.Context) error { return c.session.PrepareXA(ctx, xid, onePhase) })
+		r.await(func(ctx context.Context) error { return c.session.XA().Prepare(ctx, xid, onePhase) })
 	case packet.CommitTransaction:
-		r.await(func(ctx context.Context) error { return c.session.CommitXA(ctx, xid, onePhase) })
+		r.await(func(ctx context.Context) error { return c.session.XA().Commit(ctx, xid, onePhase) })
 	case packet.RollbackTransaction:
-		r.await(func(ctx context.Context) error { return c.session.RollbackXA(ctx, xid) })
+		r.await(func(ctx context.Context) error { return c.session.XA().Rollback(ctx, xid) })
 	case packet.VerifyTransaction:
-		r.wait(func(ctx context.Context) { r.finishVerify(c.session.VerifyXA(ctx, xid)) })
+		r.wait(func(ctx context.Context) { r.finishVerify(c.session.XA().Verify(ctx, xid)) })
 	}
 }
 
@@ -104,7 +114,7 @@ func (c *connection) recoverXA(r request, p *packet.Packet) {
 		return
 	}
 	r.wait(func(ctx context.Context) {
-		xids, err := c.session.RecoverXA(ctx)
+		xids, err := c.session.XA().Recover(ctx)
 		if len(xids) > 0 && c.highlyAvailable && !c.extended {
 			c.server.hintAtRecovery.Do(func() { c.logger.Warn(recoveryHint) })
 		}
@@ -118,15 +128,18 @@ func (c *connection) recoverXA(r request, p *packet.Packet) {
 	})
 }
 
-func (r request) finishStart(id int64, err error) {
-	if err != nil && r.c.statusOf(err) == packet.StatusConflict { // which the client would retry without end
+func (r request) finishStart(tx *session.Transaction, err error) {
+	switch {
+	case err == nil:
+		r.finishWithID(packet.JMQTransactionID, tx.ID(), nil)
+	case r.c.statusOf(err) == packet.StatusConflict: // which the client would retry without end
 		r.refuse(packet.StatusBadRequest, err)
-		return
+	default:
+		r.finish(err)
 	}
-	r.finishWithID(packet.JMQTransactionID, id, err)
 }
 
-func (r request) finishVerify(outcome session.Outcome, err error) {
+func (r request) finishVerify(outcome session.TransactionState, err error) {
 	var state int32
 	switch outcome {
 	case session.Prepared:

@@ -8,20 +8,25 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-// The clock of ack_timeout runs at the consumer's node, which alone knows the order of a client's
-// deliveries from all partitions. No client says when it takes a message from its prefetch buffer.
-// So a message's clock starts again whenever the client settles one that was ahead of it there.
-
 // Clocks are read up to a share of their time-out late, so that the messages of one burst time out together.
 const (
 	slackShare = 16
 	maxSlack   = time.Second
 )
 
-// clientThread stands for the part of a client that takes deliveries one after another. Usually that is a session.
-type clientThread struct {
-	// timed says that one of its consumers has had an ack_timeout. Until then the rest is unused.
-	timed bool
+// ackTimer applies ack_timeout to the deliveries that one thread of a client takes one after another.
+// Usually those are a session's.
+//
+// It runs at the receiver's node, which alone knows the order of a client's deliveries from all
+// partitions. No client says when it takes a message from its prefetch buffer. So a message's
+// clock starts again whenever the client settles one that was ahead of it there.
+type ackTimer struct {
+	pipe *pipeline
+	// onTimeout gets the overdue deliveries that the application may have seen, and those that it cannot have.
+	onTimeout func(seen, unseen []*delivery)
+
+	// enabled says that one of its receivers has had an ack_timeout. Until then the rest is unused.
+	enabled bool
 	// clocks are in the order of delivery. Those without a time-out are there since others wait behind them.
 	clocks    []*ackClock
 	compactAt int
@@ -29,8 +34,8 @@ type clientThread struct {
 	restarted time.Time
 	// stuckSince is when a message timed out, if the client has settled nothing since.
 	stuckSince time.Time
-	// backedUp has the consumers whose deliveries wait at this node, and since when none has left.
-	backedUp map[*consumer]time.Time
+	// backedUp has the receivers whose deliveries wait at this node, and since when none has left.
+	backedUp map[*Receiver]time.Time
 
 	timer *time.Timer
 	due   time.Time // zero unless timer is running
@@ -38,24 +43,60 @@ type clientThread struct {
 
 // ackClock times one delivery.
 type ackClock struct {
-	holding *holding
-	since   time.Time
+	delivery *delivery
+	since    time.Time
 	// reached is when the client last showed that it has come as far as this message.
 	reached time.Time
 }
 
-// noteReached is for a holding with a clock that its client settles, or adds to a transaction.
-func (h *holding) noteReached() {
-	thread, now := h.leg.consumer.thread, time.Now()
-	h.clock.since, h.clock.reached, thread.stuckSince = now, now, time.Time{}
-	if h.lapsed {
-		thread.restart()
+// setAckTimeout also covers what the receiver holds already.
+func (dp *dispatcher) setAckTimeout(r *Receiver, timeout time.Duration) {
+	if r.ackTimeout == timeout {
+		return
+	}
+	if r.ackTimeout, r.everTimed = timeout, true; timeout == 0 {
+		return
+	}
+	dp.pipe.shortestTimeout = min(cmp.Or(dp.pipe.shortestTimeout, timeout), timeout)
+	t := r.session.ackTimer
+	if !t.enabled {
+		t.enabled, t.backedUp = true, map[*Receiver]time.Time{}
+		for other := range dp.receivers {
+			if other.session.ackTimer == t {
+				for d := range other.unsettled.all() {
+					t.start(d)
+				}
+			}
+		}
+	}
+	t.watchBuffer(r, false)
+	t.wakeAt(time.Now(), 0)
+}
+
+func (t *ackTimer) start(d *delivery) {
+	if !t.enabled {
+		return
+	}
+	if len(t.clocks) >= t.compactAt {
+		t.update()
+	}
+	d.clock = &ackClock{delivery: d, since: time.Now()}
+	if t.clocks = append(t.clocks, d.clock); d.receiver().ackTimeout > 0 {
+		t.wakeAt(d.clock.since, d.receiver().ackTimeout)
+	}
+}
+
+// noteReached is for a delivery with a clock that its client settles.
+func (t *ackTimer) noteReached(d *delivery) {
+	now := time.Now()
+	if d.clock.since, d.clock.reached, t.stuckSince = now, now, (time.Time{}); d.timedOut {
+		t.restart()
 	}
 }
 
 // restart is for a client that settles a delivery which has already ended. All that it holds came later.
-func (t *clientThread) restart() {
-	if t.timed {
+func (t *ackTimer) restart() {
+	if t.enabled {
 		t.restarted, t.stuckSince = time.Now(), time.Time{}
 	}
 }
@@ -69,184 +110,119 @@ func later(a, b time.Time) time.Time {
 
 // update starts the clocks again that have waited behind a message that was reached, and drops those that have ended.
 // Ahead of a message are those that were sent before it and, since buffers sort by priority, those of a higher one.
-func (t *clientThread) update() {
+func (t *ackTimer) update() {
 	var above [state.Priorities]time.Time
 	for _, clock := range t.clocks {
-		for lower := range clock.holding.priority {
+		for lower := range clock.delivery.priority {
 			above[lower] = later(above[lower], clock.reached)
 		}
 	}
 	ahead := t.restarted
 	t.clocks = slices.DeleteFunc(t.clocks, func(clock *ackClock) bool {
-		clock.since = later(clock.since, later(ahead, above[clock.holding.priority]))
+		clock.since = later(clock.since, later(ahead, above[clock.delivery.priority]))
 		ahead = later(ahead, clock.reached)
-		return clock.holding.settled || clock.holding.lapsed
+		return clock.delivery.ended() || clock.delivery.clock != clock
 	})
 	t.compactAt = 2*len(t.clocks) + 64
 }
 
-func (c *Connection) threadOf(s *jmsSession) *clientThread {
-	if s == nil || c.options.SingleThreaded {
-		return &c.thread
-	}
-	return &s.thread
-}
-
-// setAckTimeout also covers what the consumer holds already.
-func (c *Connection) setAckTimeout(con *consumer, timeout time.Duration) {
-	if con.ackTimeout == timeout {
-		return
-	}
-	if con.ackTimeout = timeout; timeout == 0 {
-		return
-	}
-	c.shortestTimeout = min(cmp.Or(c.shortestTimeout, timeout), timeout)
-	t := con.thread
-	if !t.timed {
-		t.timed, t.backedUp = true, map[*consumer]time.Time{}
-		for _, other := range c.consumers {
-			if other.thread == t {
-				for _, h := range slices.SortedFunc(other.held.all(), func(a, b *holding) int { return cmp.Compare(a.order, b.order) }) {
-					c.startAckClock(h)
-				}
-			}
-		}
-	}
-	c.watchBuffer(con, false)
-	c.wakeAt(t, time.Now(), 0)
-}
-
-func (c *Connection) startAckClock(h *holding) {
-	con := h.leg.consumer
-	t := con.thread
-	if len(t.clocks) >= t.compactAt {
-		t.update()
-	}
-	h.clock = &ackClock{holding: h, since: time.Now()}
-	if t.clocks = append(t.clocks, h.clock); con.ackTimeout > 0 {
-		c.wakeAt(t, h.clock.since, con.ackTimeout)
-	}
-}
-
-// watchBuffer times the deliveries that wait at this node, or a consumer that does not read would keep them for ever.
-func (c *Connection) watchBuffer(con *consumer, moved bool) {
-	t := con.thread
-	if _, watched := t.backedUp[con]; len(con.buffer) == 0 {
-		delete(t.backedUp, con)
+// watchBuffer times the deliveries that wait at this node, or a client that does not read would keep them for ever.
+func (t *ackTimer) watchBuffer(r *Receiver, moved bool) {
+	if _, watched := t.backedUp[r]; len(r.buffer) == 0 {
+		delete(t.backedUp, r)
 	} else if moved || !watched {
-		t.backedUp[con] = time.Now()
-		c.wakeAt(t, t.backedUp[con], con.ackTimeout)
+		t.backedUp[r] = time.Now()
+		t.wakeAt(t.backedUp[r], r.ackTimeout)
 	}
 }
 
-// wakeAt has the thread's clocks read once a time-out has passed.
-func (c *Connection) wakeAt(t *clientThread, since time.Time, timeout time.Duration) {
+// wakeAt has the clocks read once a time-out has passed.
+func (t *ackTimer) wakeAt(since time.Time, timeout time.Duration) {
 	due := since.Add(timeout + min(timeout/slackShare, maxSlack))
 	if !t.due.IsZero() && !due.Before(t.due) {
 		return
 	}
-	if t.due = due; t.timer != nil {
+	if t.due = due; t.timer == nil {
+		t.timer = t.pipe.after(time.Until(due), t.readClocks)
+	} else {
 		t.timer.Reset(time.Until(due))
-		return
 	}
-	t.timer = time.AfterFunc(time.Until(due), func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if t.due = (time.Time{}); !c.over {
-			c.readClocks(t)
-		}
-	})
 }
 
-func (t *clientThread) stop() {
+func (t *ackTimer) stop() {
 	if t.timer != nil {
 		t.timer.Stop()
 	}
 }
 
-// noteWait excuses a client that waits long for a partition, as during an election. It cannot get on meanwhile.
-func (c *Connection) noteWait(lane *countedLane, now time.Time) {
-	if waited := now.Sub(lane.awaitedSince); waited > c.shortestTimeout/4 && waited < RequestTimeout {
-		c.excusedUntil = now
-	}
-}
-
-func (c *Connection) readClocks(t *clientThread) {
+func (t *ackTimer) readClocks() {
 	now := time.Now()
-	for _, lane := range c.lanes {
-		if lane.awaited.Len() > 0 {
-			c.noteWait(lane, now)
-		}
-	}
-	t.restarted = later(t.restarted, c.excusedUntil)
+	// A client that waits long for a partition, as during an election, cannot get on meanwhile.
+	t.due, t.restarted = time.Time{}, later(t.restarted, t.pipe.blockedUntil(now))
 	t.update()
 	passed := func(since time.Time, timeout time.Duration) bool {
 		if timeout > 0 && now.Sub(since) < timeout {
-			c.wakeAt(t, since, timeout)
+			t.wakeAt(since, timeout)
 			return false
 		}
 		return timeout > 0
 	}
-	var overdue []*holding
+	var overdue, seen, unseen []*delivery
 	for _, clock := range t.clocks {
-		if passed(clock.since, clock.holding.leg.consumer.ackTimeout) {
-			overdue = append(overdue, clock.holding)
+		if passed(clock.since, clock.delivery.receiver().ackTimeout) {
+			overdue = append(overdue, clock.delivery)
 		}
 	}
-	for con, since := range t.backedUp {
-		if passed(since, con.ackTimeout) {
-			delete(t.backedUp, con)
-			c.flush(con)
+	for r, since := range t.backedUp {
+		if passed(since, r.ackTimeout) {
+			r.flush()
 		}
 	}
-	if len(overdue) > 0 {
-		c.timeOut(t, withTransactions(overdue), now)
-	}
-}
-
-// withTransactions adds all that the holdings' transactions have consumed, since those can no longer commit.
-func withTransactions(list []*holding) (all []*holding) {
-	doomed := map[*transaction]bool{}
-	for _, h := range list {
-		switch {
-		case h.tx == nil:
-			all = append(all, h)
-		case !doomed[h.tx]:
-			doomed[h.tx] = true
-			h.tx.doom(ErrStale)
-			all = append(all, h.tx.acks...)
-		}
-	}
-	return slices.DeleteFunc(all, func(h *holding) bool { return h.settled || h.lapsed })
-}
-
-// timeOut takes deliveries back. Their holdings stay, so that a later acknowledgement is told that it is stale.
-func (c *Connection) timeOut(t *clientThread, overdue []*holding, now time.Time) {
-	// What was sent behind a message on which the client is stuck has not been seen.
-	var blamed, behind []*holding
-	for _, h := range overdue {
-		if h.clock != nil && h.clock.since.Before(t.stuckSince) {
-			behind = append(behind, h)
+	for _, d := range withTransactions(overdue) {
+		// What was sent behind a message on which the client is stuck has not been seen.
+		if d.clock != nil && d.clock.since.Before(t.stuckSince) {
+			unseen = append(unseen, d)
 		} else {
-			blamed = append(blamed, h)
+			seen = append(seen, d)
 		}
 	}
-	if len(blamed) > 0 {
+	if len(seen) > 0 {
 		t.stuckSince = now
 	}
-	v := c.blame(blamed, state.Suspected)
-	v[state.Interrupted] = append(v[state.Interrupted], behind...)
-	for _, con := range consumersOf(overdue) {
-		for _, l := range con.legs {
-			c.submit(l.partition, &state.Demote{Consumer: uint64(con.id)}, nil)
+	t.onTimeout(seen, unseen)
+}
+
+// withTransactions dooms the deliveries' transactions, and adds all else that those have accepted.
+func withTransactions(list []*delivery) (all []*delivery) {
+	doomed := map[*Transaction]bool{}
+	for _, d := range list {
+		switch {
+		case d.tx == nil:
+			all = append(all, d)
+		case !doomed[d.tx]:
+			doomed[d.tx] = true
+			d.tx.doom(ErrStale)
+			all = append(all, d.tx.acks...)
 		}
-		// Other consumers get the first chance, or the messages might wait out another time-out here.
-		c.holdBack(con, min(con.ackTimeout/4, maxSlack))
+	}
+	return slices.DeleteFunc(all, (*delivery).ended)
+}
+
+// timeOut takes deliveries back. They stay unsettled here, so that a later acknowledgement is told that it is stale.
+func (dp *dispatcher) timeOut(seen, unseen []*delivery) {
+	v := dp.suspects.blame(seen, state.Suspected)
+	v[state.Interrupted] = append(v[state.Interrupted], unseen...)
+	for _, r := range receiversOf(slices.Concat(seen, unseen)) {
+		for _, s := range r.streams {
+			dp.pipe.submit(s.partition, &state.Demote{Consumer: uint64(r.id)}, nil)
+		}
+		// Other receivers get the first chance, or the messages might wait out another time-out here.
+		r.pause(min(r.ackTimeout/4, maxSlack))
 	}
 	for how, list := range v {
-		for _, h := range list {
-			h.lapsed = true
+		for _, d := range list {
+			d.timedOut = true
 		}
-		c.endDeliveries(list, how, 0, nil)
+		dp.report(list, state.Settle{Disposition: how}, nil)
 	}
 }

@@ -19,17 +19,17 @@ func TestAckClocks(t *testing.T) {
 		"one of a lower priority":            {[3]uint8{0, 4, 4}, 2, [3]bool{0: true}},
 		"a later one of a higher priority":   {[3]uint8{4, 9, 0}, 0, [3]bool{1: true, 2: true}},
 	} {
-		thread, sent := &clientThread{timed: true}, time.Now().Add(-time.Hour)
-		con := &consumer{thread: thread}
-		var held []*holding
-		for i, priority := range test.priorities {
-			h := &holding{id: [32]byte{byte(i)}, leg: &leg{consumer: con}, priority: priority}
-			h.clock = &ackClock{holding: h, since: sent}
-			con.held.add(h)
-			held, thread.clocks = append(held, h), append(thread.clocks, h.clock)
+		timer, sent := &ackTimer{enabled: true}, time.Now().Add(-time.Hour)
+		r := &Receiver{session: &Session{ackTimer: timer}}
+		var held []*delivery
+		for _, priority := range test.priorities {
+			d := &delivery{stream: &stream{receiver: r}, priority: priority}
+			d.clock = &ackClock{delivery: d, since: sent}
+			r.unsettled.add(d)
+			held, timer.clocks = append(held, d), append(timer.clocks, d.clock)
 		}
-		con.held.remove(held[test.settled])
-		thread.update()
+		r.unsettled.advance(held[test.settled], settled)
+		timer.update()
 		for i, h := range held {
 			if restarted := h.clock.since.After(sent); i != test.settled && restarted != test.restarted[i] {
 				t.Errorf("%s: whether clock %d starts again is %t", name, i, restarted)
@@ -53,82 +53,96 @@ func testForgottenMessageTimesOut(_ *testing.T, n *node) {
 	q := n.set(queue("busy"), "ack_timeout", "2s", "redelivery_limit", "0", "dead_letter", "busy.dead")
 	c, watcher := n.connect(ClientAck), n.connect(AutoAck)
 	consumer, dead := c.consume(q), watcher.consume(queue("busy.dead"))
-	c.send(0, q, "forgotten")
+	c.send(nil, q, "forgotten")
 	c.expect(consumer, "forgotten")
 	wait.For(n.t, "the time-out", func() bool {
-		c.send(0, q, "other")
-		c.acknowledge(0, c.expect(consumer, "other"))
+		c.send(nil, q, "other")
+		c.acknowledge(nil, c.expect(consumer, "other"))
 		return watcher.waiting(dead) > 0
 	})
 	watcher.expect(dead, "forgotten")
 }
 
+// age makes the session's deliveries older, as if time had passed, and has their clocks read.
+func (c *client) age(by time.Duration) {
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	timer := c.own.ackTimer
+	timer.restarted = timer.restarted.Add(-by)
+	for _, clock := range timer.clocks {
+		clock.since, clock.reached = clock.since.Add(-by), clock.reached.Add(-by)
+	}
+	timer.readClocks()
+}
+
 func testWaitBehindAnotherConsumer(_ *testing.T, n *node) {
-	const timeout, count = 2 * time.Second, 30
+	const timeout, count = time.Hour, 30
 	untimed, timed, c := queue("untimed"), n.set(queue("timed"), "ack_timeout", timeout.String()), n.connect(ClientAck)
-	c.send(0, untimed, numbers(count)...)
-	c.send(0, timed, "last")
+	c.send(nil, untimed, numbers(count)...)
+	c.send(nil, timed, "last")
 	backlog := c.receive(c.consume(untimed), count)
 	last := c.expect(c.consume(timed), "last")
 	for i := range backlog {
-		time.Sleep(3 * timeout / 2 / count) // the application's work
-		c.acknowledge(0, backlog[i:i+1])
+		c.age(3 * timeout / 2 / count) // the application's work
+		c.acknowledge(nil, backlog[i:i+1])
 	}
-	c.acknowledge(0, last)
+	c.acknowledge(nil, last)
 }
 
 func testTimeoutPrefersAnotherConsumer(_ *testing.T, n *node) {
 	q, stuck, other := n.set(queue("stuck"), "ack_timeout", "2s"), n.connect(ClientAck), n.connect(NoAck)
-	other.send(0, q, "a", "b", "c")
+	other.send(nil, q, "a", "b", "c")
 	stuck.expect(stuck.consume(q), "a b c")
 	other.expect(other.consume(q), "a*2 b*2 c*2")
 }
 
 func testTimeoutSetLater(_ *testing.T, n *node) {
 	q, c := queue("later"), n.connect(ClientAck)
-	c.send(0, q, "a")
-	c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a")
+	c.send(nil, q, "a")
+	c.expect(c.add(ReceiverOptions{Destination: q}, 1), "a")
 	n.set(q, "ack_timeout", "20ms")
 	n.awaitDepth(q, 1, 0)
 }
 
 func testTimeoutAtTheNode(_ *testing.T, n *node) {
 	q := n.set(queue("unread"), "ack_timeout", "1s")
-	deaf, other := n.connectAs(ConnectOptions{ID: NewConnectionID(), Epoch: 1, Chunk: 1}, NoAck), n.connect(ClientAck)
-	other.send(0, q, "a", "b")
+	deaf, other := n.connect(NoAck), n.connect(ClientAck)
+	deaf.allow(1)
+	other.send(nil, q, "a", "b")
 	deaf.expect(deaf.consume(q), "a")
 	n.awaitDepth(q, 0, 1)
-	deaf.Stop(0)
+	deaf.SetStarted(false)
 	other.expect(other.consume(q), "b")
 }
 
 func testTimeoutInTransaction(t *testing.T, n *node) {
 	q, c := n.set(queue("uncommitted"), "ack_timeout", "50ms"), n.connect(Transacted)
-	n.connect(AutoAck).send(0, q, "a")
-	tx := c.id(c.Begin(c.own))
-	c.acknowledge(tx, c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a"))
+	n.connect(AutoAck).send(nil, q, "a")
+	tx := c.begin()
+	c.acknowledge(tx, c.expect(c.add(ReceiverOptions{Destination: q}, 1), "a"))
 	n.awaitDepth(q, 1, 0)
-	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
+	refused(t, tx.Commit(t.Context()), ErrRolledBack)
 }
 
 func TestAckTimeoutDoesNotRunWhileTheClientWaitsForALeader(t *testing.T) {
 	t.Parallel()
-	const timeout = 2 * time.Second
+	const timeout = RequestTimeout
 	nodes := startCluster(t, 3)
 	q, c := nodes[0].set(queue("q"), "ack_timeout", "1h"), nodes[0].connect(ClientAck)
-	c.send(0, q, "a", "b")
+	c.send(nil, q, "a", "b")
 	got := c.expect(c.consume(q), "a b")
 	nodes[1].stop()
 	nodes[2].stop()
 	answered := make(chan error, 1)
-	c.mu.Lock()
-	c.setAckTimeout(c.consumers[got[0].ref.Consumer], timeout) // only now, since stopping nodes takes its time
-	c.sessions[c.own].thread.restart()
-	c.mu.Unlock()
-	c.Acknowledge(refs(got[:1]), 0, func(err error) { answered <- err })
-	time.Sleep(3 * timeout / 2) // the outage
+	c.Settle(Settlement{Tags: tags(got[:1]), Outcome: Accepted}, func(err error) { answered <- err })
+	c.pipe.locked(func() {
+		r := got[0].tag.Receiver
+		c.dispatcher.setAckTimeout(r, timeout) // only now, since stopping nodes takes its time
+		r.streams[0].channel.awaitedSince = time.Now().Add(-timeout / 2)
+	})
+	c.age(3 * timeout / 2) // the outage
 	nodes[1].start(nodes...)
 	nodes[2].start(nodes...)
 	check(t, <-answered)
-	c.acknowledge(0, got[1:])
+	c.acknowledge(nil, got[1:])
 }

@@ -3,10 +3,12 @@ package session
 import (
 	"context"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // A client is asked to pause when its unanswered commands pass pauseBytes. Only
-// one that goes on regardless is no longer read from.
+// one that goes on regardless is no longer read from, at stallBytes.
 const (
 	resumeBytes = 8 << 20
 	pauseBytes  = 16 << 20
@@ -19,14 +21,16 @@ const (
 	reminderInterval = 10 * time.Second
 )
 
-// backlog is what a connection has submitted and had no answer to.
+// backlog counts the bytes that a connection has submitted and had no answer to.
 type backlog struct {
-	backlogBytes int
-	// excused is the largest send in a lobby. However large, it must not stop the
-	// reader, since the acknowledgements that would make room for it come that way.
-	excused int
-	paused  bool
-	drained chan struct{} // closed when a stalled reader may go on
+	throttle func(paused bool)
+	changed  *watch.Signal
+
+	bytes int
+	// exempt is the size of the largest send that may be blocked. However large, it must not
+	// stop the reader, which has to read the acknowledgements that would free capacity for it.
+	exempt          int
+	paused, stalled bool
 }
 
 func sizeOf(commands [][]byte) int {
@@ -37,50 +41,47 @@ func sizeOf(commands [][]byte) int {
 	return size
 }
 
-func (c *Connection) grow(size int) {
-	if c.backlogBytes += size; c.backlogBytes > pauseBytes && !c.paused && !c.over {
-		c.paused = true
-		c.client.Throttle(true)
+func dataSize(commands [][]byte) uint64 {
+	return uint64(sizeOf(commands) - len(commands)*commandOverhead)
+}
+
+func (b *backlog) grow(size int) {
+	if b.bytes += size; b.bytes > pauseBytes && !b.paused {
+		b.paused = true
+		b.throttle(true)
 	}
 }
 
-func (c *Connection) shrink(size int) {
-	if c.backlogBytes -= size; c.backlogBytes < resumeBytes && c.paused {
-		c.paused = false
-		c.client.Throttle(false)
+func (b *backlog) shrink(size int) {
+	if b.bytes -= size; b.bytes < resumeBytes && b.paused {
+		b.paused = false
+		b.throttle(false)
 	}
-	if c.drained != nil && c.backlogBytes-c.excused <= stallBytes {
-		close(c.drained)
-		c.drained = nil
+	if b.stalled && b.bytes-b.exempt <= stallBytes {
+		b.stalled = false
+		b.changed.Notify()
 	}
 }
 
 // Admit is for the front end's reader, after each request. It returns at once
 // unless the client has ignored Throttle, and then waits for its backlog to fall.
 func (c *Connection) Admit(ctx context.Context) error {
-	c.mu.Lock()
-	if c.backlogBytes-c.excused > stallBytes && c.drained == nil {
-		c.drained = make(chan struct{})
-	}
-	drained := c.drained
-	c.mu.Unlock()
-	if drained == nil {
-		return nil
-	}
-	for {
-		select {
-		case <-drained:
-			return nil
-		case <-c.alive.Done():
-			return context.Cause(c.alive)
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(reminderInterval):
-			c.mu.Lock()
-			if c.paused && len(c.lobbies) > 0 {
-				c.client.Throttle(true)
-			}
-			c.mu.Unlock()
+	p, b := c.pipe, &c.pipe.backlog
+	p.mu.Lock()
+	b.stalled = b.bytes-b.exempt > stallBytes
+	stalled := b.stalled
+	p.mu.Unlock()
+	for stalled {
+		interval, cancel := context.WithTimeout(ctx, reminderInterval)
+		err := p.until(interval, func() bool { return !b.stalled })
+		if cancel(); err == nil || ctx.Err() != nil || p.err() != nil {
+			return err
 		}
+		p.locked(func() {
+			if b.paused && c.sends.blocked.any() {
+				b.throttle(true)
+			}
+		})
 	}
+	return nil
 }

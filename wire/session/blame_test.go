@@ -21,7 +21,7 @@ func TestBlame(t *testing.T) {
 	})
 }
 
-// die ends a connection without a word, and waits until its queues have heard.
+// die ends a connection without closing it, and waits until its queues have heard.
 func (n *node) die(c *client, queues ...message.Destination) {
 	n.t.Helper()
 	c.Abandon()
@@ -39,22 +39,22 @@ func (n *node) dieHolding(q message.Destination, count int) {
 }
 
 // isolated reports whether a consumer has a suspect in isolation.
-func (c *client) isolated(consumer int64) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.mustWait(arrival{leg: c.consumers[consumer].legs[0]})
+func (c *client) isolated(consumer *Receiver) bool {
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	return c.dispatcher.suspects.holdBack(&arrival{stream: consumer.streams[0]})
 }
 
 func testSuspectsComeOneAtATime(_ *testing.T, n *node) {
 	q := n.set(queue("fragile"), "redelivery_limit", "0", "dead_letter", "fragile.dead")
-	n.connect(AutoAck).send(0, q, "a", "poison", "c")
+	n.connect(AutoAck).send(nil, q, "a", "poison", "c")
 	n.dieHolding(q, 3)
 
 	c := n.connect(ClientAck)
 	consumer := c.consume(q)
 	first := c.expect(consumer, "a*2")
 	c.expectNothing(consumer)
-	c.acknowledge(0, first)
+	c.acknowledge(nil, first)
 	c.expect(consumer, "poison*2")
 	n.die(c, q)
 
@@ -65,12 +65,12 @@ func testSuspectsComeOneAtATime(_ *testing.T, n *node) {
 
 func testOnlyTheOldestBecomeSuspects(t *testing.T, n *node) {
 	q := queue("long")
-	n.connect(AutoAck).send(0, q, numbers(100)...)
+	n.connect(AutoAck).send(nil, q, numbers(100)...)
 	n.dieHolding(q, 100)
 	c := n.connect(ClientAck)
 	consumer := c.consume(q)
 	for range firstSuspects {
-		c.acknowledge(0, c.receive(consumer, 1))
+		c.acknowledge(nil, c.receive(consumer, 1))
 	}
 	if c.receive(consumer, 1); c.isolated(consumer) {
 		t.Fatal("a message that was only prefetched is a suspect")
@@ -81,13 +81,13 @@ func testOnlyTheOldestBecomeSuspects(t *testing.T, n *node) {
 func testFullBatchConsumer(t *testing.T, n *node) {
 	// An ack_timeout shortens the isolations, and must not take the batch away meanwhile.
 	q := n.set(queue("batches"), "redelivery_limit", "2", "dead_letter", "batches.dead", "ack_timeout", "8s")
-	n.connect(AutoAck).send(0, q, "a", "b", "poison", "d", "e", "f")
+	n.connect(AutoAck).send(nil, q, "a", "b", "poison", "d", "e", "f")
 	for deaths := 0; ; deaths++ {
 		c := n.connect(ClientAck)
 		consumer := c.consume(q)
 		batch := c.receive(consumer, 3)
 		if batch[2].CorrelationID != "poison" {
-			c.acknowledge(0, append(batch, c.receive(consumer, 2)...))
+			c.acknowledge(nil, append(batch, c.receive(consumer, 2)...))
 			c.expect(c.consume(queue("batches.dead")), "poison")
 			break
 		}
@@ -103,8 +103,8 @@ func testFullBatchConsumer(t *testing.T, n *node) {
 func testDeathOfSeveralConsumers(_ *testing.T, n *node) {
 	n.set(queue("shared.>"), "redelivery_limit", "0", "dead_letter", "shared_dead")
 	slow, fatal, sender := queue("shared.slow"), queue("shared.fatal"), n.connect(AutoAck)
-	sender.send(0, slow, "innocent")
-	sender.send(0, fatal, "poison")
+	sender.send(nil, slow, "innocent")
+	sender.send(nil, fatal, "poison")
 	for count := 1; count <= 2; count++ {
 		c := n.connect(ClientAck)
 		c.receive(c.consume(slow), 1)
@@ -116,7 +116,7 @@ func testDeathOfSeveralConsumers(_ *testing.T, n *node) {
 	innocent := c.expect(c.consume(slow), "innocent*3")
 	consumer := c.consume(fatal)
 	c.expectNothing(consumer)
-	c.acknowledge(0, innocent)
+	c.acknowledge(nil, innocent)
 	c.expect(consumer, "poison*3")
 	n.die(c, slow, fatal)
 	sender.expect(sender.consume(queue("shared_dead")), "poison")
@@ -124,16 +124,16 @@ func testDeathOfSeveralConsumers(_ *testing.T, n *node) {
 
 // outwait lets the connection's isolations run out, and returns the highest level of suspicion among them.
 func (c *client) outwait() (level int) {
-	c.mu.Lock()
-	for _, i := range c.isolations {
-		level = max(level, i.holding.suspicion.Level())
-		i.timer.Reset(0)
+	c.pipe.mu.Lock()
+	for d := range c.dispatcher.suspects.isolated {
+		level = max(level, d.suspicion.Level())
+		c.dispatcher.suspects.release(d)
 	}
-	c.mu.Unlock()
+	c.pipe.mu.Unlock()
 	wait.For(c.t, "the isolations to end", func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return len(c.isolations) == 0
+		c.pipe.mu.Lock()
+		defer c.pipe.mu.Unlock()
+		return len(c.dispatcher.suspects.isolated) == 0
 	})
 	return level
 }
@@ -142,8 +142,8 @@ func (c *client) outwait() (level int) {
 // Each level of suspicion would stop that queue for four times as long.
 func testFoundCauseClearsOtherQueues(t *testing.T, n *node) {
 	fatal, other := n.set(queue("cause"), "redelivery_limit", "6", "dead_letter", "cause.dead"), queue("bystander")
-	n.connect(AutoAck).send(0, fatal, "poison")
-	n.connect(AutoAck).send(0, other, "innocent")
+	n.connect(AutoAck).send(nil, fatal, "poison")
+	n.connect(AutoAck).send(nil, other, "innocent")
 	for n.stats(fatal).Totals.Dead == 0 {
 		c := n.connect(ClientAck)
 		c.receive(c.consume(other), 1)
@@ -160,19 +160,19 @@ func testFoundCauseClearsOtherQueues(t *testing.T, n *node) {
 // Failures that were counted against a neighbour would delay it, and leave it none for a fault of its own.
 func testFoundCauseSparesItsBatch(t *testing.T, n *node) {
 	q := n.set(queue("neighbours"), "redelivery_limit", "4", "dead_letter", "neighbours.dead")
-	n.connect(AutoAck).send(0, q, "innocent", "poison")
+	n.connect(AutoAck).send(nil, q, "innocent", "poison")
 	for n.stats(q).Totals.Dead == 0 {
 		c := n.connect(ClientAck)
-		consumer := c.add(ConsumerOptions{Destination: q}, 1)
+		consumer := c.add(ReceiverOptions{Destination: q}, 1)
 		c.receive(consumer, 1)
 		c.outwait()
-		c.Grant(consumer, 1)
+		consumer.SetCredit(Credit{Messages: 1})
 		c.receive(consumer, 1)
 		n.die(c, q)
 	}
 	c := n.connect(ClientAck)
 	consumer := c.consume(q)
-	c.Redeliver(refs(c.receive(consumer, 1)), true)
+	c.giveBack(Failed, c.receive(consumer, 1))
 	c.barrier()
 	if dead := n.stats(q).Totals.Dead; dead != 1 {
 		t.Fatal("the neighbour died of its first own failure")
@@ -181,7 +181,7 @@ func testFoundCauseSparesItsBatch(t *testing.T, n *node) {
 
 func testReconnectIsNoDeath(t *testing.T, n *node) {
 	q, c := n.set(queue("flaky"), "redelivery_limit", "0"), n.connect(ClientAck)
-	c.send(0, q, "a", "b")
+	c.send(nil, q, "a", "b")
 	c.expect(c.consume(q), "a b")
 	for count := 2; count < 8; count++ {
 		n.die(c, q)

@@ -3,22 +3,24 @@ package session
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/session/internal/dropped"
+	"github.com/quoratemq/quorate/wire/session/internal/memory"
 )
 
 const (
@@ -28,13 +30,44 @@ const (
 	// asked about. Partitions remember both for twice as long.
 	ResendWindow = state.RememberedCleanups * state.CleanupMillis * time.Millisecond / 2
 
-	// farewellTimeout is how long Close waits for connections to give their messages back.
-	farewellTimeout = time.Second
+	// closeTimeout is how long Broker.Close waits for connections to return their messages.
+	closeTimeout = time.Second
+	// reviewPause lets a burst of changes to the catalog share one walk of all connections.
+	reviewPause = 20 * time.Millisecond
+	// reliefInterval separates the walks of all connections while memory is short.
+	reliefInterval = 100 * time.Millisecond
 )
+
+// The defaults of Config.
+const (
+	DefaultClientMemory        = 512 << 20
+	DefaultTransactionMaxBytes = 256 << 20
+	DefaultTransactionMemory   = 1 << 30
+	DefaultTransactionTimeout  = 5 * time.Minute
+)
+
+// Cluster is what a Broker needs of its node. Package cluster documents the methods.
+type Cluster interface {
+	moved
+	// The catalog has the destinations, settings and users.
+	Catalog() *meta.Catalog
+	WatchCatalog() (*meta.Catalog, <-chan struct{})
+	Refresh(ctx context.Context) (*meta.Catalog, error)
+	Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error)
+	Reopen(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error)
+
+	// The partitions hold the messages.
+	Partitions() []uint32
+	CurrentPartitions(ctx context.Context) ([]uint32, error)
+	InitialPartitions() []uint32
+	Home(key string) uint32
+	InMemory(partition uint32) bool
+	Session(partition uint32) *route.Session
+}
 
 // Config describes a Broker.
 type Config struct {
-	Cluster *cluster.Node
+	Cluster Cluster
 	Logger  hclog.Logger
 	// DigestLogin has OpenMQ clients log in by digest even when there are users.
 	DigestLogin bool
@@ -51,178 +84,177 @@ type Config struct {
 	// TransactionTimeout is how long a transaction may hold work at this node before it is rolled back.
 	TransactionTimeout time.Duration
 
-	roomTimeout time.Duration // for a commit to find room; tests replace it
+	capacityTimeout time.Duration // for a commit to find capacity; tests replace it
 }
+
+// shared is what all the connections of a node use. It needs no lock.
+type shared struct {
+	Config
+	memory           *memory.Budget
+	dropped          *dropped.Counter
+	lastID           atomic.Int64
+	transactionBytes atomic.Int64
+	// closingChannels counts the channels whose last command is unanswered.
+	closingChannels atomic.Int64
+	channelClosed   watch.Signal
+}
+
+// newID returns an ID for a session, a receiver or a browser.
+func (s *shared) newID() int64 { return s.lastID.Add(1) }
 
 // Broker makes the connections of one node.
 type Broker struct {
-	cluster *cluster.Node
-	log     hclog.Logger
-	guard   *auth.Guard
-	config  Config
-	seats   *ConnectionLimit
-	memory  memory
-	drops   *dropCounts
+	node         *shared
+	guard        *auth.Guard
+	limit        *ConnectionLimit
+	expectsUsers atomic.Bool
 
-	closing chan struct{}
-	running sync.WaitGroup
-
-	expectsUsers     atomic.Bool
-	lastID           atomic.Int64
-	transactionBytes atomic.Int64
+	running context.Context
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
 
 	mu          sync.Mutex
-	closed      bool
 	connections map[*Connection]struct{}
-	// leaving counts the lanes whose last command is unanswered; left hears when it falls.
-	leaving atomic.Int64
-	left    chan struct{}
 }
 
 // NewBroker returns a Broker on a running node. It must be closed.
 func NewBroker(c Config) *Broker {
-	if c.Logger == nil {
-		c.Logger = hclog.NewNullLogger()
-	}
+	c.Logger = cmp.Or(c.Logger, hclog.NewNullLogger())
 	c.TransactionMaxBytes = cmp.Or(c.TransactionMaxBytes, DefaultTransactionMaxBytes)
 	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
-	c.roomTimeout = cmp.Or(c.roomTimeout, RequestTimeout)
-	b := &Broker{
-		cluster: c.Cluster, log: c.Logger, config: c, seats: NewConnectionLimit(c.MaxConnections, c.Logger),
-		memory: memory{
-			limit: cmp.Or(c.ClientMemory, DefaultClientMemory), short: make(chan struct{}, 1),
-			expanding: make(chan struct{}, maxExpanding), byPartition: map[uint32]int{},
-		},
-		drops:   newDropCounts(),
-		closing: make(chan struct{}), connections: map[*Connection]struct{}{}, left: make(chan struct{}, 1),
-	}
+	c.capacityTimeout = cmp.Or(c.capacityTimeout, RequestTimeout)
+	node := &shared{Config: c, memory: memory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), dropped: dropped.New()}
+	// A client may quote an ID from another node, so nodes must not count from the same number.
+	node.lastID.Store(NewConnectionID() / 2)
+	b := &Broker{node: node, limit: NewConnectionLimit(c.MaxConnections, c.Logger), connections: map[*Connection]struct{}{}}
 	b.guard = auth.NewGuard(auth.Config{Users: b.users, Digest: c.DigestLogin})
-	// A client may quote an ID from another node, so nodes must not count from the same place.
-	b.lastID.Store(NewConnectionID() / 2)
-	b.running.Go(b.relieve)
-	b.running.Go(b.reportDrops)
-	b.running.Go(b.followCatalog)
+	b.running, b.stop = context.WithCancel(context.Background())
+	b.tasks.Go(b.relieveMemory)
+	b.tasks.Go(b.followCatalog)
+	b.tasks.Go(func() { node.reportDrops(b.running) })
 	return b
 }
-
-// Cluster returns the node that the broker runs on.
-func (b *Broker) Cluster() *cluster.Node { return b.cluster }
 
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }
 
 // ConnectionLimit returns the count that every protocol keeps of its clients.
-func (b *Broker) ConnectionLimit() *ConnectionLimit { return b.seats }
+func (b *Broker) ConnectionLimit() *ConnectionLimit { return b.limit }
 
-// NewConnectionID returns a positive ID that nobody can guess, since quoting it takes a connection over.
-func NewConnectionID() int64 {
-	var random [8]byte
-	_, _ = rand.Read(random[:]) // it never fails
-	return max(int64(binary.BigEndian.Uint64(random[:])>>1), 1)
-}
+// ExpectUsers says that the cluster is about to get its first users. Until then this node admits nobody, not even guest.
+func (b *Broker) ExpectUsers() { b.expectsUsers.Store(true) }
 
-// scopedID returns the ID by which the cluster knows a connection. It depends on
-// the user, so that quoting another user's ID takes nothing over, and it can be
-// shown, since the client's own ID cannot be worked out from it.
-func scopedID(o ConnectOptions) uint64 {
-	sum := sha256.Sum256(append(binary.BigEndian.AppendUint64(nil, uint64(o.ID)), o.Identity.Name...))
-	return max(binary.BigEndian.Uint64(sum[:])>>1, 1)
-}
-
-func (b *Broker) newID() int64 { return b.lastID.Add(1) }
-
-// ConnectOptions identify a connection.
-type ConnectOptions struct {
-	// ID stays the same across reconnects, and Epoch grows with each.
-	ID    int64
-	Epoch uint64
-	// Resumed says that the client has had this ID before.
-	Resumed bool
-	// Chunk is how many deliveries the client takes between calls of ResumeChunk. Zero or less is no limit.
-	Chunk int
-	// SingleThreaded says that the client may take the deliveries of all its sessions one after another.
-	SingleThreaded bool
-
-	// Identity is from the Guard. The rest is for listings.
-	Identity        auth.Identity
-	Peer            auth.Peer
-	Protocol, Agent string
+func (b *Broker) users() auth.Users {
+	if catalog := b.node.Cluster.Catalog(); catalog.Known() && (len(catalog.Users()) > 0 || !b.expectsUsers.Load()) {
+		return accounts{catalog}
+	}
+	return nil
 }
 
 // Connect starts a connection for a client that has logged in. A resumed one
 // fences its older epochs in every partition, ahead of any command of its own.
 func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
-	partitions := b.cluster.Partitions()
+	partitions := b.node.Cluster.Partitions()
 	if len(partitions) == 0 {
 		return nil, fmt.Errorf("%w: it has not formed yet", ErrUnavailable)
 	}
-	c := &Connection{
-		broker: b, options: o, client: client, chunkLeft: o.Chunk,
-		lanes: map[uint32]*countedLane{}, sessions: map[int64]*jmsSession{}, producers: map[int64]*producer{},
-		consumers: map[int64]*consumer{}, replaced: map[int64]*consumer{}, receipts: map[int64]*jmsSession{},
-		transactions: map[int64]*transaction{}, branches: map[XID]*transaction{},
-		lobbies: map[message.Destination]*lobby{}, vacated: make(chan struct{}, 1),
-		gone: map[message.Destination]bool{}, temporaries: map[message.Destination]bool{},
-		firstSerial: serialAt(time.Now()), clusterID: scopedID(o), since: time.Now(),
-	}
-	c.lastSerial = c.firstSerial | c.epochTag()
-	if err := c.adopt(b.cluster.Catalog()); err != nil {
+	c := newConnection(b.node, o, client, b.remove)
+	if err := c.access.adopt(b.node.Cluster.Catalog()); err != nil {
 		return nil, fmt.Errorf("%w: %w", auth.ErrBadLogin, err)
 	}
-	c.alive, c.cancel = context.WithCancelCause(context.Background())
-	b.mu.Lock()
-	if b.closed {
-		b.mu.Unlock()
+	if !b.add(c) {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, route.ErrClosed)
 	}
-	b.connections[c] = struct{}{}
-	b.mu.Unlock()
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.review() // for a change that came before the connection was listed
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	c.access.review() // for a change that came before the connection was listed
 	if o.Resumed {
 		for _, partition := range partitions {
-			c.lane(partition)
+			c.pipe.channel(partition)
 		}
 	}
 	return c, nil
 }
 
-func (b *Broker) forget(c *Connection) {
+func (b *Broker) add(c *Connection) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.running.Err() != nil {
+		return false
+	}
+	b.connections[c] = struct{}{}
+	return true
+}
+
+func (b *Broker) remove(c *Connection) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.connections, c)
 }
 
-func (b *Broker) laneLeft() {
-	b.leaving.Add(-1)
-	notify(b.left)
+func (b *Broker) snapshot() []*Connection {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.connections))
 }
 
-// Close drops the remaining connections. It waits briefly for their messages to
-// return to their queues, which would otherwise take until the node's lease lapsed.
-func (b *Broker) Close() {
+// ConnectionCount returns how many connections this node has, without taking their locks.
+func (b *Broker) ConnectionCount() int {
 	b.mu.Lock()
-	if !b.closed {
-		b.closed = true
-		close(b.closing)
-	}
-	b.mu.Unlock()
-	b.running.Wait()
-	for _, c := range b.snapshot() {
-		c.drop(route.ErrClosed)
-	}
-	deadline := time.NewTimer(farewellTimeout)
-	defer deadline.Stop()
-	for b.leaving.Load() > 0 {
+	defer b.mu.Unlock()
+	return len(b.connections)
+}
+
+// followCatalog applies changes of users, rights and settings to the connections that are idle.
+func (b *Broker) followCatalog() {
+	for running := true; running; running = clock.Sleep(b.running, reviewPause) {
+		_, changed := b.node.Cluster.WatchCatalog()
+		for _, c := range b.snapshot() {
+			c.pipe.locked(c.access.review)
+		}
 		select {
-		case <-b.left:
-		case <-deadline.C:
-			return
+		case <-changed:
+		case <-b.running.Done():
 		}
 	}
 }
 
-var errClientLeft = errors.New("the connection was closed")
+// relieveMemory sleeps unless memory is short.
+func (b *Broker) relieveMemory() {
+	for b.running.Err() == nil {
+		select {
+		case <-b.node.memory.Short():
+		case <-b.running.Done():
+		}
+		for busy := true; busy && clock.Sleep(b.running, reliefInterval); {
+			busy = b.relieveOnce()
+		}
+	}
+}
+
+// relieveOnce visits the connections, those that hold the most first. It reports whether more is to be done.
+func (b *Broker) relieveOnce() (busy bool) {
+	connections, held := b.snapshot(), map[*Connection]int{}
+	for _, c := range connections {
+		c.pipe.locked(func() { held[c] = c.dispatcher.memory.Held() })
+	}
+	slices.SortFunc(connections, func(x, y *Connection) int { return cmp.Compare(held[y], held[x]) })
+	for _, c := range connections {
+		c.pipe.locked(func() { busy = c.dispatcher.relieve() || busy })
+	}
+	return busy || b.node.memory.Tight()
+}
+
+// Close drops the remaining connections. It waits briefly for their messages to
+// return to their queues, which would otherwise take until the node's lease expired.
+func (b *Broker) Close() {
+	b.stop()
+	b.tasks.Wait()
+	for _, c := range b.snapshot() {
+		c.pipe.drop(route.ErrClosed)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	_ = b.node.channelClosed.Await(ctx, func() bool { return b.node.closingChannels.Load() == 0 }) // else the lease does it
+}

@@ -12,140 +12,115 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-const (
-	// MaxBrowsed bounds the messages that a connection's browsers list together.
-	// Clients never close a browser, so the oldest make way.
-	MaxBrowsed  = 1_000_000
-	maxBrowsers = 256
-)
+// MaxBrowsed bounds the messages that a browser lists.
+const MaxBrowsed = 1_000_000
 
-// browser remembers where the messages of one listing are, until each has been fetched.
-type browser struct {
-	id        int64
-	queue     place
-	partition uint32
-	places    map[message.ID][]state.SortKey
+// Browser reads a queue's messages without consuming them. The connection keeps nothing for it, so it needs no closing.
+type Browser struct {
+	conn  *Connection
+	id    int64
+	queue target // its record and settings need the lock
+}
+
+// Listed is a message that a browser has found.
+type Listed struct {
+	ID  message.ID
+	key state.SortKey
 }
 
 // Browse lists a queue's unacknowledged messages that match a selector, in delivery order.
-func (c *Connection) Browse(ctx context.Context, d message.Destination, selector string) (int64, []message.ID, error) {
+func (c *Connection) Browse(ctx context.Context, d message.Destination, selector string) (_ *Browser, list []Listed, err error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if d.Kind != message.Queue {
-		return 0, nil, fmt.Errorf("%w: only a queue can be browsed, not %q", ErrInvalid, d)
+		return nil, nil, fmt.Errorf("%w: only a queue can be browsed, not %q", ErrInvalid, d)
 	}
 	if err := errors.Join(checkDestination(d), checkSelector(selector)); err != nil {
-		return 0, nil, err
+		return nil, nil, err
 	}
-	b := &browser{id: c.broker.newID(), places: map[message.ID][]state.SortKey{}}
-	at, partitions, err := c.open(ctx, d, opening{needs: settings.Read})
-	if errors.Is(err, ErrNoDestination) && c.broker.cluster.Catalog().AutoCreate() {
-		return b.id, nil, nil
+	b := &Browser{conn: c, id: c.pipe.node.newID()}
+	b.queue, err = c.access.open(ctx, d, purpose{needs: settings.Read})
+	if errors.Is(err, ErrNoDestination) && c.pipe.node.Cluster.Catalog().AutoCreate() {
+		return b, nil, nil
 	} else if err != nil {
-		return 0, nil, err
+		return nil, nil, err
 	}
-	b.queue, b.partition = at, partitions[0]
-	received, _ := c.receivedEarly(at.name.Name)
-	if err := c.probe(ctx, at.name, b.partition); err != nil {
-		return 0, nil, err
+	received, err := b.received(ctx, true)
+	if err != nil {
+		return nil, nil, err
 	}
-	var ids []message.ID
-	for query, more := (partition.Query{Queue: at.name.Name, Selector: selector}), true; more; {
-		page, err := c.page(ctx, b, query)
+	for query, more := (partition.Query{Queue: b.queue.name.Name, Selector: selector}), true; more; {
+		page, err := b.page(ctx, query)
 		if err != nil {
-			return 0, nil, err
+			return nil, nil, err
 		}
-		if len(ids)+len(page.Items) > MaxBrowsed {
-			return 0, nil, fmt.Errorf("%w: a browser may list %d messages; use a selector", ErrFull, MaxBrowsed)
+		if len(list)+len(page.Items) > MaxBrowsed {
+			return nil, nil, fmt.Errorf("%w: a browser may list %d messages; use a selector", ErrFull, MaxBrowsed)
 		}
 		for _, item := range page.Items {
-			if received[item.ID] {
-				delete(received, item.ID) // another message may have the same ID
-				continue
+			if !received[item.ID] {
+				list = append(list, Listed{item.ID, item.SortKey})
 			}
-			ids, b.places[item.ID] = append(ids, item.ID), append(b.places[item.ID], item.SortKey)
+			delete(received, item.ID) // another message may have the same ID
 		}
 		query.From, more = page.Next, page.More
 	}
-	c.remember(b)
-	return b.id, ids, nil
+	return b, list, nil
 }
 
-// receivedEarly keeps a browser from showing the application what it has received. It returns the messages
-// of a queue that are acknowledged and not yet consumed (see earlyAck), and whether any more are being consumed.
-func (c *Connection) receivedEarly(queue string) (ids map[message.ID]bool, consuming bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	ids = map[message.ID]bool{}
-	for _, s := range c.sessions {
-		if s.early != nil && s.early.holding.leg.consumer.queue == queue {
-			ids[s.early.holding.id] = true
+// ID returns a number that no other browser, receiver or session has.
+func (b *Browser) ID() int64 { return b.id }
+
+// received keeps a browser from showing the application what it has received. It returns the messages that are
+// acknowledged and not yet consumed (see earlyAck). With wait, or if others are being consumed, it waits
+// for the connection's earlier commands to the queue's partition.
+func (b *Browser) received(ctx context.Context, wait bool) (map[message.ID]bool, error) {
+	ids, queue := map[message.ID]bool{}, target{name: b.queue.name, partition: b.queue.partition}
+	b.conn.pipe.locked(func() {
+		for s := range b.conn.sessions {
+			if last := s.early.last; last != nil && last.receiver().queue == queue.name.Name {
+				ids[last.id] = true
+			}
+			wait = wait || s.early.consuming > 0
 		}
-		consuming = consuming || s.consuming > 0
+	})
+	if !wait {
+		return ids, nil
 	}
-	return ids, consuming
+	return ids, b.conn.pipe.probe(ctx, queue)
 }
 
-func (c *Connection) page(ctx context.Context, b *browser, q partition.Query) (partition.Page, error) {
+// page checks the user's right each time, since a browser can outlast it.
+func (b *Browser) page(ctx context.Context, q partition.Query) (page partition.Page, err error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	if err := c.mayBrowse(b); err != nil {
-		return partition.Page{}, err
+	c := b.conn
+	if err := c.access.reviewed(func() error {
+		if name := b.queue.name; name.Temporary() && !c.access.admin && !c.temporaries.own[name] {
+			return about(name.String(), ErrNotOwner)
+		}
+		return c.access.recheck(&b.queue, settings.Read)
+	}); err != nil {
+		return page, err
 	}
-	page, err := c.broker.cluster.Session(b.partition).Browse(ctx, q)
-	if err != nil {
+	if page, err = c.pipe.node.Cluster.Session(b.queue.partition).Browse(ctx, q); err != nil {
 		return page, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return page, nil
 }
 
-// mayBrowse is asked for each page, since a browser can outlast its user's right.
-func (c *Connection) mayBrowse(b *browser) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.review()
-	switch name := b.queue.name; {
-	case c.over:
-		return context.Cause(c.alive)
-	case name.Temporary() && !c.admin && !c.temporaries[name]:
-		return about(name.String(), ErrNotOwner)
+// Fetch passes those of the listed messages that are still there to each, which may block, and must not keep the message.
+func (b *Browser) Fetch(ctx context.Context, list []Listed, each func(m *message.Message, last bool) error) error {
+	if len(list) == 0 { // as for a queue that does not exist
+		return nil
 	}
-	return c.reviewPlace(&b.queue, settings.Read)
-}
-
-func (c *Connection) remember(b *browser) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.browsers = append(slices.DeleteFunc(c.browsers, func(old *browser) bool { return len(old.places) == 0 }), b)
-	total := 0
-	for _, kept := range c.browsers {
-		total += len(kept.places)
-	}
-	for total > MaxBrowsed || len(c.browsers) > maxBrowsers {
-		total -= len(c.browsers[0].places)
-		c.browsers = slices.Delete(c.browsers, 0, 1)
-	}
-}
-
-// Fetch passes those of a listing's messages that are still there to each, and
-// returns how many they were. each may block, and must not keep the message.
-func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each func(m *message.Message, last bool) error) (int, error) {
-	b, places := c.takePlaces(id, ids)
-	if b == nil {
-		return 0, unknownID("browser", id)
-	}
-	received, consuming := c.receivedEarly(b.queue.name.Name)
-	if consuming {
-		ctx, cancel := bounded(ctx)
-		defer cancel()
-		if err := c.probe(ctx, b.queue.name, b.partition); err != nil {
-			return 0, err
-		}
+	received, err := b.received(ctx, false)
+	if err != nil {
+		return err
 	}
 	// One message is held back, since only the next page can tell whether it is the last.
 	var held []byte
 	var m message.Message
-	found := 0
 	pass := func(next []byte) error {
 		data := held
 		if held = next; data == nil {
@@ -154,53 +129,27 @@ func (c *Connection) Fetch(ctx context.Context, id int64, ids []message.ID, each
 		if err := m.Decode(data); err != nil {
 			return err
 		}
-		found++
-		c.mu.Lock()
-		c.unscope(&m)
-		c.mu.Unlock()
+		b.conn.pipe.locked(func() { b.conn.temporaries.unscope(&m) })
 		return each(&m, next == nil)
 	}
-	for len(places) > 0 {
-		asked := places[:min(len(places), partition.MaxPageItems)]
-		page, err := c.page(ctx, b, partition.Query{Queue: b.queue.name.Name, SortKeys: asked})
-		if err != nil {
-			return found, err
+	for len(list) > 0 {
+		var asked []state.SortKey
+		for _, listed := range list[:min(len(list), partition.MaxPageItems)] {
+			asked = append(asked, listed.key)
 		}
-		for _, item := range page.Items {
-			if received[item.ID] {
-				continue
+		page, err := b.page(ctx, partition.Query{Queue: b.queue.name.Name, SortKeys: asked})
+		for i := 0; i < len(page.Items) && err == nil; i++ {
+			if item := page.Items[i]; !received[item.ID] {
+				err = pass(item.Data)
 			}
-			if err := pass(item.Data); err != nil {
-				return found, err
-			}
+		}
+		if err != nil {
+			return err
 		}
 		if next := slices.Index(asked, page.Next); page.More && next > 0 {
 			asked = asked[:next]
 		}
-		places = places[len(asked):]
+		list = list[len(asked):]
 	}
-	err := pass(nil)
-	return found, err
-}
-
-func (c *Connection) takePlaces(id int64, ids []message.ID) (*browser, []state.SortKey) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	i := slices.IndexFunc(c.browsers, func(b *browser) bool { return b.id == id })
-	if i < 0 {
-		return nil, nil
-	}
-	b := c.browsers[i]
-	var places []state.SortKey
-	for _, id := range ids {
-		switch listed := b.places[id]; len(listed) {
-		case 0:
-		case 1:
-			places = append(places, listed[0])
-			delete(b.places, id)
-		default:
-			places, b.places[id] = append(places, listed[0]), listed[1:]
-		}
-	}
-	return b, places
+	return pass(nil)
 }

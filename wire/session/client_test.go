@@ -2,9 +2,11 @@ package session
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,12 +18,14 @@ import (
 // client is a started connection with one session. It records what its front end would be told.
 type client struct {
 	*Connection
-	t      testing.TB
-	own    int64 // its session
-	routes map[message.Destination]int64
+	t       testing.TB
+	own     *Session
+	senders map[message.Destination]*Sender
+	// allowed is how many more deliveries the whole connection takes.
+	allowed atomic.Int64
 
 	record    sync.Mutex
-	inbox     map[int64][]received
+	inbox     map[*Receiver][]received
 	unflushed int
 	throttles []bool
 	dropped   error
@@ -29,17 +33,24 @@ type client struct {
 
 type received struct {
 	message.Message
-	ref   Ref
+	tag   Tag
 	count uint32
 }
 
-func (c *client) Deliver(d *Delivery) {
+func (c *client) deliver(d *Delivery) {
 	c.record.Lock()
 	defer c.record.Unlock()
-	r := received{Message: *d.Message, ref: Ref{Consumer: d.Consumer, ID: d.Message.ID}, count: d.Count}
+	r := received{Message: *d.Message, tag: d.Tag, count: d.Count}
 	r.Properties = slices.Clone(r.Properties)
-	c.inbox[d.Consumer] = append(c.inbox[d.Consumer], r)
+	c.inbox[d.Tag.Receiver] = append(c.inbox[d.Tag.Receiver], r)
 	c.unflushed += d.Size
+	c.allowed.Add(-1)
+}
+
+// allow is what a protocol with flow control for the whole connection does.
+func (c *client) allow(deliveries int64) {
+	c.allowed.Store(deliveries)
+	c.Resume()
 }
 
 func (c *client) Throttle(paused bool) {
@@ -73,31 +84,43 @@ func (n *node) resume(old *client, mode AckMode) *client {
 
 func (n *node) connectAs(o ConnectOptions, mode AckMode) *client {
 	n.t.Helper()
-	c := &client{t: n.t, routes: map[message.Destination]int64{}, inbox: map[int64][]received{}}
+	c := &client{t: n.t, senders: map[message.Destination]*Sender{}, inbox: map[*Receiver][]received{}}
+	c.allowed.Store(math.MaxInt64)
 	var err error
 	if o.Identity.Name == "" {
 		o.Identity, err = n.Guard().Guest(auth.Peer{Local: true})
 		check(n.t, err)
 	}
-	c.Connection, err = n.Connect(o, c)
+	c.Connection, err = n.Connect(o, Client{Drop: c.Drop, Throttle: c.Throttle, Ready: func() bool { return c.allowed.Load() > 0 }})
 	check(n.t, err)
-	c.own = c.id(c.CreateSession(mode))
-	c.Start(0)
+	c.own, err = c.NewSession(mode)
+	check(n.t, err)
+	c.SetStarted(true)
 	return c
 }
 
-func (c *client) id(id int64, err error) int64 {
+func (c *client) begin() *Transaction {
 	c.t.Helper()
+	tx, err := c.own.Begin()
 	check(c.t, err)
-	return id
+	return tx
 }
 
-func (c *client) producer(d message.Destination) int64 {
+func (c *client) startXA(xid XID) *Transaction {
 	c.t.Helper()
-	if c.routes[d] == 0 {
-		c.routes[d] = c.id(c.AddProducer(c.t.Context(), c.own, d))
+	tx, err := c.XA().Start(xid, false)
+	check(c.t, err)
+	return tx
+}
+
+func (c *client) sender(d message.Destination) *Sender {
+	c.t.Helper()
+	if c.senders[d] == nil {
+		sender, err := c.own.NewSender(c.t.Context(), d)
+		check(c.t, err)
+		c.senders[d] = sender
 	}
-	return c.routes[d]
+	return c.senders[d]
 }
 
 // outcome makes a request and waits for its Done.
@@ -108,7 +131,7 @@ func (c *client) outcome(request func(Done)) error {
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		c.t.Fatal("a request got no answer")
 		return nil
 	}
@@ -116,15 +139,14 @@ func (c *client) outcome(request func(Done)) error {
 
 func (c *client) try(s Send) error {
 	c.t.Helper()
-	s.Producer = c.producer(s.Message.Destination)
-	return c.outcome(func(done Done) { c.Send(s, done) })
+	return c.outcome(func(done Done) { c.sender(s.Message.Destination).Send(s, done) })
 }
 
-// store sends messages together, in a transaction unless that is zero, and waits for all.
-func (c *client) store(transaction int64, messages ...*message.Message) {
+// store sends messages together, in a transaction unless that is nil, and waits for all.
+func (c *client) store(transaction *Transaction, messages ...*message.Message) {
 	c.t.Helper()
 	for _, m := range messages[:len(messages)-1] {
-		c.Send(Send{Producer: c.producer(m.Destination), Transaction: transaction, Message: m}, func(err error) {
+		c.sender(m.Destination).Send(Send{Transaction: transaction, Message: m}, func(err error) {
 			if err != nil {
 				c.t.Error(err)
 			}
@@ -133,7 +155,7 @@ func (c *client) store(transaction int64, messages ...*message.Message) {
 	check(c.t, c.try(Send{Transaction: transaction, Message: messages[len(messages)-1]}))
 }
 
-func (c *client) send(transaction int64, d message.Destination, labels ...string) {
+func (c *client) send(transaction *Transaction, d message.Destination, labels ...string) {
 	c.t.Helper()
 	var messages []*message.Message
 	for _, label := range labels {
@@ -142,27 +164,27 @@ func (c *client) send(transaction int64, d message.Destination, labels ...string
 	c.store(transaction, messages...)
 }
 
-func (c *client) add(o ConsumerOptions, credit int) int64 {
+func (c *client) add(o ReceiverOptions, credit int) *Receiver {
 	c.t.Helper()
-	o.Session = c.own
-	id := c.id(c.AddConsumer(c.t.Context(), o))
-	c.Grant(id, credit)
-	return id
+	r, err := c.own.NewReceiver(c.t.Context(), o, c.deliver)
+	check(c.t, err)
+	r.SetCredit(Credit{Messages: credit})
+	return r
 }
 
-func (c *client) consume(d message.Destination) int64 {
+func (c *client) consume(d message.Destination) *Receiver {
 	c.t.Helper()
-	return c.add(ConsumerOptions{Destination: d}, -1)
+	return c.add(ReceiverOptions{Destination: d}, Unlimited)
 }
 
-func (c *client) waiting(consumer int64) int {
+func (c *client) waiting(consumer *Receiver) int {
 	c.record.Lock()
 	defer c.record.Unlock()
 	return len(c.inbox[consumer])
 }
 
 // receive takes a consumer's next deliveries. Only it reports them as written.
-func (c *client) receive(consumer int64, count int) []received {
+func (c *client) receive(consumer *Receiver, count int) []received {
 	c.t.Helper()
 	wait.For(c.t, fmt.Sprint(count, " deliveries"), func() bool {
 		c.record.Lock()
@@ -191,7 +213,7 @@ func describe(list []received) string {
 }
 
 // expect receives the messages that want describes.
-func (c *client) expect(consumer int64, want string) []received {
+func (c *client) expect(consumer *Receiver, want string) []received {
 	c.t.Helper()
 	list := c.receive(consumer, len(strings.Fields(want)))
 	if got := describe(list); got != want {
@@ -200,28 +222,41 @@ func (c *client) expect(consumer int64, want string) []received {
 	return list
 }
 
-func refs(list []received) (named []Ref) {
+func tags(list []received) (named []Tag) {
 	for _, r := range list {
-		named = append(named, r.ref)
+		named = append(named, r.tag)
 	}
 	return named
 }
 
-func (c *client) acknowledge(transaction int64, list []received) {
+func (c *client) settle(s Settlement) error {
 	c.t.Helper()
-	check(c.t, c.outcome(func(done Done) { c.Acknowledge(refs(list), transaction, done) }))
+	return c.outcome(func(done Done) { c.Settle(s, done) })
 }
+
+func (c *client) acknowledge(transaction *Transaction, list []received) {
+	c.t.Helper()
+	check(c.t, c.settle(Settlement{Tags: tags(list), Outcome: Accepted, Transaction: transaction}))
+}
+
+func (c *client) giveBack(outcome Outcome, list []received) {
+	c.t.Helper()
+	check(c.t, c.settle(Settlement{Tags: tags(list), Outcome: outcome}))
+}
+
+// byID names messages as a protocol does that has no tags.
+func byID(r *Receiver, ids ...message.ID) []Tag { return r.Find(nil, ids, false) }
 
 // barrier returns once all that the connection has submitted is answered, and what that delivered is here.
 func (c *client) barrier() {
 	c.t.Helper()
 	for range 2 {
-		_, err := c.RecoverXA(c.t.Context())
+		_, err := c.XA().Recover(c.t.Context())
 		check(c.t, err)
 	}
 }
 
-func (c *client) expectNothing(consumer int64) {
+func (c *client) expectNothing(consumer *Receiver) {
 	c.t.Helper()
 	c.barrier()
 	if n := c.waiting(consumer); n > 0 {

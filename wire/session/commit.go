@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,173 +9,254 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
-// Outcome is what has become of a transaction.
-type Outcome uint8
-
-// The outcomes that can be known.
+// How long the steps after a decision wait to share a round with the next transaction's.
 const (
-	Prepared Outcome = iota + 1
+	finishLinger = 5 * time.Millisecond
+	forgetLinger = 50 * time.Millisecond
+)
+
+// TransactionState is what has become of a transaction.
+type TransactionState uint8
+
+// The states that can be known.
+const (
+	Prepared TransactionState = iota + 1
 	Committed
 	RolledBack
 )
 
-// Commit commits a local transaction on all its destinations or on none. Asked
-// about one from before a reconnect, it reports what became of that.
-func (c *Connection) Commit(ctx context.Context, id int64) error {
-	c.awaitRoom(ctx, func() *transaction { return c.transactions[id] })
+// urgency says how soon a participant must hear that its transaction has committed.
+type urgency uint8
+
+const (
+	// It has only acknowledgements, and their receivers have more messages to get on with.
+	withNextCommand urgency = iota
+	// It has only acknowledgements, and a receiver's next delivery may depend on them.
+	atOnce
+	// It has sends, which must be ahead of their sender's next even if this node then dies.
+	// Or it frees capacity in a destination with a limit, on which whoever hears of the commit may count.
+	beforeAnswer
+)
+
+// commit is the work of a transaction that has gone to its partitions. The first participant is the coordinator.
+type commit struct {
+	pipe *pipeline
+	state.Commit
+	participants []uint32
+	// urgencies leaves out the participants that have the least.
+	urgencies map[uint32]urgency
+	// votes are the results of Prepare or, with one participant, of Commit.
+	votes calls
+}
+
+// Commit commits a local transaction on all its destinations or on none. If one is full and blocks, it first waits
+// up to RequestTimeout for capacity. For a transaction that is not open, it reports what became of that.
+func (tx *Transaction) Commit(ctx context.Context) error {
+	if tx.session != nil {
+		tx.reserve(ctx)
+	}
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	c.mu.Lock()
-	tx := c.transactions[id]
-	if tx == nil || tx.session == nil {
-		c.mu.Unlock()
-		outcome, err := c.Verify(ctx, id)
-		if outcome == RolledBack {
-			return fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
+	p := tx.all.pipe
+	var c commit
+	var failed []*delivery
+	err := p.ifAlive(func() error {
+		if !tx.openLocal() {
+			return errNotOpen
+		} else if tx.doomed != nil {
+			tx.rollBack()
+			return tx.doomed
 		}
-		return err
-	}
-	if tx.doomed != nil {
-		c.rollBack(tx)
-		c.mu.Unlock()
-		return tx.doomed
-	}
-	urgencies := tx.urgencies()
-	participants := c.hand(tx)
-	c.removeTransaction(tx)
-	commit := state.Commit{Serial: tx.serial, Slot: uint64(tx.session.slot)}
-	if len(participants) <= 1 {
-		var pending answers
-		for _, only := range participants {
-			pending = c.start(pending, only, &commit)
-		}
-		c.mu.Unlock()
-		results, err := c.await(ctx, pending)
-		if err != nil {
+		c, failed = tx.startCommit(), tx.failed
+		return nil
+	})
+	if errors.Is(err, errNotOpen) {
+		if outcome, err := tx.Verify(ctx); outcome != RolledBack {
 			return err
 		}
-		return c.explain(firstRefusal(results), participants)
 	}
-	c.chooseCoordinator(commit.Serial, participants, urgencies)
-	// Under the same lock, or a Verify could find the transaction neither open nor prepared.
-	votes := c.prepare(commit.Serial, participants[0], participants)
-	c.mu.Unlock()
-	return c.commitAcross(ctx, commit, participants, urgencies, votes)
+	if err != nil {
+		return err
+	}
+	if len(failed) > 0 {
+		defer p.locked(func() { tx.giveBack(&failed) })
+	}
+	return c.complete(ctx)
 }
 
-func (c *Connection) txID(serial uint64) state.TxID {
-	return state.TxID{Connection: c.clusterID, Serial: serial}
+// startCommit closes the transaction and prepares it in one step, or a Verify could find it neither open nor prepared.
+func (tx *Transaction) startCommit() commit {
+	c := commit{pipe: tx.all.pipe, Commit: state.Commit{Serial: tx.serial, Slot: uint64(tx.session.slot)}, urgencies: map[uint32]urgency{}}
+	for _, d := range tx.acks {
+		if r, partition := d.receiver(), d.stream.partition; r.target.limited() {
+			c.urgencies[partition] = beforeAnswer
+		} else if r.unsettled.awaited == 0 {
+			c.urgencies[partition] = max(c.urgencies[partition], atOnce)
+		}
+	}
+	for partition := range tx.sends {
+		c.urgencies[partition] = beforeAnswer
+	}
+	c.participants = tx.submitWork()
+	if tx.remove(); len(c.participants) <= 1 {
+		c.votes = c.pipe.start(nil, new(c.Commit), c.participants...)
+	} else {
+		c.chooseCoordinator()
+		c.votes = c.pipe.start(nil, &state.Prepare{Serial: c.Serial, Coordinator: c.participants[0]}, c.participants...)
+	}
+	return c
 }
 
-// prepare asks every participant to shield its work. The lock must be held.
-func (c *Connection) prepare(serial uint64, coordinator uint32, participants []uint32) (votes answers) {
-	for _, partition := range participants {
-		votes = c.start(votes, partition, &state.Prepare{Serial: serial, Coordinator: coordinator})
+// chooseCoordinator moves a participant to the front. Deciding finishes its share too, so the most urgent is best.
+func (c *commit) chooseCoordinator() {
+	merit := func(partition uint32) int {
+		if c.pipe.node.Cluster.InMemory(partition) {
+			return -1 // a decision kept only in memory could be lost with its node
+		}
+		return int(c.urgencies[partition])
 	}
-	return votes
+	// Varying the choice among equals spreads the decisions.
+	turn := (c.Serial >> serialTimeShift) % uint64(len(c.participants))
+	c.participants[0], c.participants[turn] = c.participants[turn], c.participants[0]
+	slices.SortStableFunc(c.participants, func(a, b uint32) int { return cmp.Compare(merit(b), merit(a)) })
+}
+
+// complete waits for a commit in one partition, or takes the remaining steps of a two-phase commit.
+func (c *commit) complete(ctx context.Context) error {
+	p := c.pipe
+	if len(c.participants) <= 1 {
+		return c.explain(firstRefusal(p.await(ctx, c.votes)))
+	}
+	if err := c.awaitPrepared(ctx); err != nil {
+		return err
+	}
+	others := c.participants[1:]
+	if err := p.call(ctx, &state.Decide{Commit: c.Commit, Others: others}, c.participants[0]); err != nil {
+		p.locked(func() { p.abort(c.Serial, others...) })
+		return err
+	}
+	_, _ = p.collect(ctx, c.announce()) // if this fails, the leaders finish the transaction
+	return nil
 }
 
 // awaitPrepared waits until every participant has prepared, or else rolls all the work back.
-func (c *Connection) awaitPrepared(ctx context.Context, serial uint64, participants []uint32, votes answers) error {
-	results, err := c.collect(ctx, votes)
+func (c *commit) awaitPrepared(ctx context.Context) error {
+	results, err := c.pipe.collect(ctx, c.votes)
 	switch {
-	case c.alive.Err() != nil:
-		return context.Cause(c.alive)
+	case c.pipe.err() != nil:
+		return c.pipe.err()
 	case err != nil:
 		// Only this node could decide to commit, so giving up is a known outcome.
 		err = fmt.Errorf("%w: %w", ErrRolledBack, err)
 	default:
-		err = c.explain(firstRefusal(results), participants)
+		err = c.explain(firstRefusal(results, nil))
 	}
 	if err != nil {
-		c.abort(serial, participants)
+		c.pipe.locked(func() { c.pipe.abort(c.Serial, c.participants...) })
 	}
 	return err
 }
 
-// explain names the disk as the cause of a rollback, if it filled after the transaction's sends were accepted.
-func (c *Connection) explain(err error, participants []uint32) error {
+// explain takes the lock, and names the disk as the cause of a rollback if it filled after the sends were accepted.
+func (c *commit) explain(err error) error {
 	if !errors.Is(err, ErrRolledBack) {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, partition := range participants {
-		if lane := c.lanes[partition]; lane != nil && lane.NoSpace() {
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	for _, partition := range c.participants {
+		if ch := c.pipe.channels[partition]; ch != nil && ch.NoSpace() {
 			return fmt.Errorf("%w: %s", err, errNoSpace.Error())
 		}
 	}
 	return err
 }
 
-// abort rolls back work that is certain not to commit. It does nothing on a
+// announce takes the lock, tells the other participants of the decision, and returns the calls that the client must wait for.
+// Prepared acknowledgements need no wait: nothing but the decision can return their messages.
+func (c *commit) announce() (awaited calls) {
+	p, id, coordinator, unfinished := c.pipe, c.pipe.txID(c.Serial), c.participants[0], len(c.participants)-1
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	finish := &state.Finish{Tx: id, Acks: state.Consumed}
+	finished := func(r state.Result) {
+		if r.Status == state.OK {
+			if unfinished--; unfinished == 0 {
+				p.forgetLater(id, coordinator)
+			}
+		}
+	}
+	for _, partition := range c.participants[1:] {
+		switch c.urgencies[partition] {
+		case withNextCommand:
+			p.submitLater(partition, finish, finishLinger, finished)
+		case atOnce:
+			p.submit(partition, finish, finished)
+		case beforeAnswer:
+			result := make(chan state.Result, 1)
+			awaited = append(awaited, result)
+			p.submit(partition, finish, func(r state.Result) {
+				finished(r)
+				result <- r
+			})
+		}
+	}
+	return awaited
+}
+
+func (p *pipeline) txID(serial uint64) state.TxID {
+	return state.TxID{Connection: p.connect.Connection, Serial: serial}
+}
+
+// abort rolls back prepared work that is certain not to commit. It does nothing on a
 // connection that is over, where the outcome may be unknown.
-func (c *Connection) abort(serial uint64, participants []uint32) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, partition := range participants {
-		c.submit(partition, &state.Finish{Tx: c.txID(serial), Acks: state.Interrupted}, nil)
+func (p *pipeline) abort(serial uint64, participants ...uint32) {
+	p.start(nil, &state.Finish{Tx: p.txID(serial), Acks: state.Interrupted}, participants...)
+}
+
+// forgetLater tells a coordinator that every participant has heard its decision.
+func (p *pipeline) forgetLater(id state.TxID, coordinator uint32) {
+	if ch := p.channel(coordinator); ch != nil {
+		ch.SubmitLater(&state.Forget{Tx: id}, forgetLinger, nil)
 	}
 }
 
-// finish tells participants of a decision. If that fails their leaders will ask, so there is no error.
-func (c *Connection) finish(ctx context.Context, coordinator uint32, branches []state.Branch, acks state.Disposition) {
-	var pending answers
-	c.mu.Lock()
-	for _, b := range branches {
-		for _, partition := range b.Participants {
-			pending = c.start(pending, partition, &state.Finish{Tx: b.Tx, Acks: acks})
-		}
-	}
-	c.mu.Unlock()
-	if results, err := c.collect(ctx, pending); err != nil || firstRefusal(results) != nil || acks != state.Consumed {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, b := range branches {
-		if len(b.Participants) > 0 {
-			c.submit(coordinator, &state.Forget{Tx: b.Tx}, nil)
-		}
-	}
-}
-
-// Verify finds out what became of a local transaction whose commit was cut off
-// by a reconnect. Every partition has fenced the old epoch before it answers, so
+// Verify finds out what became of a local transaction whose commit was cut off by a reconnect, and
+// rolls back one that is open. Every partition has fenced the old epoch before it answers, so
 // RolledBack is final; and Committed comes only once all the work has taken effect.
-func (c *Connection) Verify(ctx context.Context, id int64) (Outcome, error) {
+func (tx *Transaction) Verify(ctx context.Context) (TransactionState, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	if id&serialXA != 0 {
-		return 0, fmt.Errorf("%w: transaction %d is not a local one, and must be named by its XID", ErrInvalid, id)
+	if tx.id&serialXA != 0 {
+		return 0, fmt.Errorf("%w: transaction %d is not a local one, and must be named by its XID", ErrInvalid, tx.id)
 	}
-	c.Rollback(id)
-	has := func(results []state.Result, status state.Status) bool {
-		return slices.ContainsFunc(results, func(r state.Result) bool { return r.Status == status })
-	}
+	tx.Rollback()
 	// The commit may have gone through a node that knows of more partitions than this one.
-	partitions, err := c.broker.cluster.CurrentPartitions(ctx)
+	p := tx.all.pipe
+	partitions, err := p.node.Cluster.CurrentPartitions(ctx)
 	if err != nil {
-		c.drop(err)
-		return 0, context.Cause(c.alive)
+		return 0, p.drop(err)
 	}
 	for {
-		results, err := c.callEach(ctx, partitions, &state.Verify{Serial: uint64(id)})
+		results, err := p.callEach(ctx, &state.Verify{Serial: uint64(tx.id)}, partitions...)
+		has := func(status state.Status) bool {
+			return slices.ContainsFunc(results, func(r state.Result) bool { return r.Status == status })
+		}
 		switch {
 		case err != nil:
 			return 0, err
-		case has(results, state.InDoubt):
-			if err := pause(ctx); err != nil {
-				c.drop(err)
-				return 0, context.Cause(c.alive)
+		case has(state.InDoubt):
+			if !clock.Sleep(ctx, retryPause) {
+				return 0, p.drop(context.Cause(ctx))
 			}
-		case has(results, state.OK):
+		case has(state.OK):
 			return Committed, nil
-		case id < serialAt(time.Now().Add(-ResendWindow)):
+		case tx.id < serialAt(time.Now().Add(-ResendWindow)):
 			return 0, ErrForgotten
-		case !c.options.Resumed && id < c.firstSerial:
+		case !p.connect.Resumed && tx.id < tx.all.serials.first:
 			// It was another connection's, which is not fenced and whose commits are not ours to see.
 			return 0, ErrForgotten
 		default:

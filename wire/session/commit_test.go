@@ -17,8 +17,15 @@ type relay struct {
 	t       *testing.T
 	source  message.Destination
 	targets []message.Destination
+	random  *rand.Rand
 	moved   int
 	took    time.Duration // by the last commit that ran to its end
+}
+
+func newRelay(t *testing.T, queues []message.Destination) *relay {
+	seed := rand.Uint64()
+	t.Logf("seed %d", seed)
+	return &relay{t: t, source: queues[0], targets: queues[1:], random: rand.New(rand.NewPCG(seed, 0))}
 }
 
 // attempt commits one move on c, and calls cut at a random moment of that. It
@@ -26,8 +33,8 @@ type relay struct {
 func (r *relay) attempt(c *client, cut func(), next *node) *client {
 	t := r.t
 	t.Helper()
-	tx := c.id(c.Begin(c.own))
-	consumer := c.add(ConsumerOptions{Destination: r.source}, 1)
+	tx := c.begin()
+	consumer := c.add(ReceiverOptions{Destination: r.source}, 1)
 	got := c.receive(consumer, 1)
 	if got[0].CorrelationID != strconv.Itoa(r.moved) {
 		t.Fatalf("after %d moves the source gave %q", r.moved, describe(got))
@@ -38,18 +45,16 @@ func (r *relay) attempt(c *client, cut func(), next *node) *client {
 	}
 	told := make(chan error, 1)
 	began := time.Now()
-	go func() { told <- c.Commit(t.Context(), tx) }()
+	go func() { told <- tx.Commit(t.Context()) }()
 	if r.took == 0 {
 		told <- <-told
 		r.took = time.Since(began)
 	}
-	for wait := rand.N(r.took); time.Since(began) < wait; {
-		time.Sleep(wait / 16)
-	}
+	time.Sleep(time.Duration(r.random.Int64N(int64(r.took))) - time.Since(began))
 	cut()
 
 	resumed := next.resume(c, Transacted)
-	outcome, err := resumed.Verify(t.Context(), tx)
+	outcome, err := resumed.Transaction(tx.ID()).Verify(t.Context())
 	check(t, err)
 	if outcome == Committed {
 		r.moved++
@@ -59,7 +64,7 @@ func (r *relay) attempt(c *client, cut func(), next *node) *client {
 	if err := <-told; err == nil && outcome != Committed || err != nil && !errors.Is(err, ErrUnknown) && outcome != RolledBack {
 		t.Fatalf("Commit gave %v, and Verify outcome %d", err, outcome)
 	}
-	if again := resumed.Commit(t.Context(), tx); (again == nil) != (outcome == Committed) {
+	if again := resumed.Transaction(tx.ID()).Commit(t.Context()); (again == nil) != (outcome == Committed) {
 		t.Fatalf("Verify gave outcome %d, and a second Commit %v", outcome, again)
 	}
 	r.checkTargets(next)
@@ -84,7 +89,7 @@ func TestVerifyTellsTheTruthAboutACommitThatWasCutOff(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := startNode(t)
 			queues := n.spread(queue, "q")
-			r := &relay{t: t, source: queues[0], targets: queues[1:]}
+			r := newRelay(t, queues)
 			if name == "one partition" {
 				r.targets = nil
 				for _, d := range n.spread(queue, "near") {
@@ -93,7 +98,7 @@ func TestVerifyTellsTheTruthAboutACommitThatWasCutOff(t *testing.T) {
 					}
 				}
 			}
-			n.connect(AutoAck).send(0, r.source, numbers(attempts)...)
+			n.connect(AutoAck).send(nil, r.source, numbers(attempts)...)
 			c := n.connect(Transacted)
 			for i := range attempts {
 				cut := c.Evict
@@ -114,19 +119,19 @@ func TestVerifyTellsTheTruthAfterTheCommittingNodeCloses(t *testing.T) {
 	const attempts = 4
 	nodes := startCluster(t, 3)
 	queues := nodes[0].spread(queue, "q")
-	r := &relay{t: t, source: queues[0], targets: queues[1:]}
-	nodes[0].connect(AutoAck).send(0, r.source, numbers(attempts+1)...)
+	r := newRelay(t, queues)
+	nodes[0].connect(AutoAck).send(nil, r.source, numbers(attempts+1)...)
 	c := nodes[0].connect(Transacted)
 	c = r.attempt(c, func() {}, nodes[0])
 	for i := range attempts {
 		victim := nodes[i%3]
 		c = r.attempt(c, func() {
 			// Closing a node hands its leaderships over first, which would let every commit finish.
-			var links sync.WaitGroup
+			var sessions sync.WaitGroup
 			for _, partition := range victim.cluster.Partitions() {
-				links.Go(victim.cluster.Session(partition).Close)
+				sessions.Go(victim.cluster.Session(partition).Close)
 			}
-			links.Wait()
+			sessions.Wait()
 			victim.stop()
 		}, nodes[(i+1)%3])
 		victim.start(nodes...)
@@ -143,14 +148,14 @@ func TestCommitsOfOneTransactionAgree(t *testing.T) {
 	c := n.connect(Transacted)
 	const rounds = 20
 	for range rounds {
-		tx := c.id(c.Begin(c.own))
+		tx := c.begin()
 		for _, q := range queues {
 			c.send(tx, q, "a")
 		}
 		var commits sync.WaitGroup
 		for range 4 {
 			commits.Go(func() {
-				if err := c.Commit(t.Context(), tx); err != nil {
+				if err := tx.Commit(t.Context()); err != nil {
 					t.Error(err)
 				}
 			})
@@ -165,11 +170,11 @@ func TestCommitsOfOneTransactionAgree(t *testing.T) {
 func TestAnotherConnectionsCommitIsNotCalledRolledBack(t *testing.T) {
 	n := startNode(t)
 	c := n.connect(Transacted)
-	tx := c.id(c.Begin(c.own))
+	tx := c.begin()
 	c.send(tx, queue("q"), "a")
-	check(t, c.Commit(t.Context(), tx))
-	wait.For(t, "the clock to move", func() bool { return serialAt(time.Now()) > tx })
-	_, err := n.connect(Transacted).Verify(t.Context(), tx)
+	check(t, tx.Commit(t.Context()))
+	wait.For(t, "the clock to move", func() bool { return serialAt(time.Now()) > tx.ID() })
+	_, err := n.connect(Transacted).Transaction(tx.ID()).Verify(t.Context())
 	refused(t, err, ErrForgotten)
 }
 
@@ -179,21 +184,21 @@ func TestTransactionLimits(t *testing.T) {
 	q := queue("q")
 	large := labelled(q, "large")
 	large.Body = make([]byte, DefaultTransactionMaxBytes/8)
-	tx := c.id(c.Begin(c.own))
+	tx := c.begin()
 	for range 7 {
 		c.store(tx, large)
 	}
 	refused(t, c.try(Send{Transaction: tx, Message: large}), ErrFull)
-	refused(t, c.Commit(t.Context(), tx), ErrRolledBack)
+	refused(t, tx.Commit(t.Context()), ErrRolledBack)
 
-	// Other connections' transactions leave room for a small message only.
+	// Other connections' transactions leave memory for a small message only.
 	const others = DefaultTransactionMemory - 1<<20
-	n.transactionBytes.Add(others)
-	tx = c.id(c.Begin(c.own))
+	n.node.transactionBytes.Add(others)
+	tx = c.begin()
 	c.send(tx, q, "small")
 	refused(t, c.try(Send{Transaction: tx, Message: large}), ErrFull)
-	refused(t, c.Check(tx), ErrRolledBack)
-	if left := n.transactionBytes.Add(-others); left != 0 || n.stats(q).Totals.Enqueued != 0 {
+	refused(t, tx.Check(), ErrRolledBack)
+	if left := n.node.transactionBytes.Add(-others); left != 0 || n.stats(q).Totals.Enqueued != 0 {
 		t.Fatalf("%d bytes are still counted, and the queue is %+v", left, n.stats(q))
 	}
 }
@@ -201,26 +206,26 @@ func TestTransactionLimits(t *testing.T) {
 func TestEveryEndOfATransactionFreesItsBytes(t *testing.T) {
 	n := startNode(t)
 	ctx := t.Context()
-	for name, end := range map[string]func(c *client, tx int64){
-		"commit":          func(c *client, tx int64) { check(t, c.Commit(ctx, tx)) },
-		"rollback":        func(c *client, tx int64) { c.Rollback(tx) },
-		"destroy session": func(c *client, _ int64) { check(t, c.DestroySession(ctx, c.own)) },
-		"close":           func(c *client, _ int64) { check(t, c.Close(ctx)) },
-		"abandon":         func(c *client, _ int64) { c.Abandon() },
-		"xa end":          func(c *client, _ int64) { check(t, c.EndXA(ctx, "xa end", false)) },
-		"xa fail":         func(c *client, _ int64) { check(t, c.EndXA(ctx, "xa fail", true)) },
-		"xa rollback":     func(c *client, _ int64) { check(t, c.RollbackXA(ctx, "xa rollback")) },
-		"xa evict":        func(c *client, _ int64) { c.Evict() },
+	for name, end := range map[string]func(c *client, tx *Transaction){
+		"commit":          func(_ *client, tx *Transaction) { check(t, tx.Commit(ctx)) },
+		"rollback":        func(_ *client, tx *Transaction) { tx.Rollback() },
+		"destroy session": func(c *client, _ *Transaction) { check(t, c.own.Close(ctx)) },
+		"close":           func(c *client, _ *Transaction) { check(t, c.Close(ctx)) },
+		"abandon":         func(c *client, _ *Transaction) { c.Abandon() },
+		"xa end":          func(c *client, _ *Transaction) { check(t, c.XA().End(ctx, "xa end", false)) },
+		"xa fail":         func(c *client, _ *Transaction) { check(t, c.XA().End(ctx, "xa fail", true)) },
+		"xa rollback":     func(c *client, _ *Transaction) { check(t, c.XA().Rollback(ctx, "xa rollback")) },
+		"xa evict":        func(c *client, _ *Transaction) { c.Evict() },
 	} {
 		c := n.connect(Transacted)
-		tx := c.id(c.Begin(c.own))
+		tx := c.begin()
 		if name[:2] == "xa" {
-			tx = c.id(c.StartXA(XID(name), false))
+			tx = c.startXA(XID(name))
 		}
 		c.send(tx, queue("q"), "a", "b")
-		during := n.transactionBytes.Load()
+		during := n.node.transactionBytes.Load()
 		end(c, tx)
-		if after := n.transactionBytes.Load(); during == 0 || after != 0 {
+		if after := n.node.transactionBytes.Load(); during == 0 || after != 0 {
 			t.Fatalf("%s: %d bytes were counted before and %d after", name, during, after)
 		}
 	}
@@ -238,18 +243,18 @@ func TestCommitThatIsAnsweredBeforeItsAcknowledgementsFinishNeverRepeatsThem(t *
 	}
 	// With a credit of 2 the consumer has a message to get on with, so the Finish lingers.
 	for _, credit := range []int{1, 2} {
-		n.connect(AutoAck).send(0, source, numbers(len(ends)+1)...)
+		n.connect(AutoAck).send(nil, source, numbers(len(ends)+1)...)
 		for i, end := range ends {
 			c := n.connect(Transacted)
-			tx := c.id(c.Begin(c.own))
-			got := c.receive(c.add(ConsumerOptions{Destination: source}, credit), credit)[:1]
+			tx := c.begin()
+			got := c.receive(c.add(ReceiverOptions{Destination: source}, credit), credit)[:1]
 			if got[0].CorrelationID != strconv.Itoa(i) {
 				t.Fatalf("after %d commits the source gave %q", i, describe(got))
 			}
 			c.acknowledge(tx, got)
 			c.send(tx, target, "moved")
 			before := n.stats(target).Ready
-			check(t, c.Commit(t.Context(), tx))
+			check(t, tx.Commit(t.Context()))
 			end(c)
 			if now := n.stats(target).Ready; now != before+1 {
 				t.Fatalf("the commit took the target from %d to %d messages", before, now)
@@ -258,7 +263,7 @@ func TestCommitThatIsAnsweredBeforeItsAcknowledgementsFinishNeverRepeatsThem(t *
 		}
 		n.awaitFinished()
 		c := n.connect(ClientAck)
-		c.acknowledge(0, c.receive(c.consume(source), 1))
+		c.acknowledge(nil, c.receive(c.consume(source), 1))
 		check(t, c.Close(t.Context()))
 	}
 }
@@ -268,13 +273,13 @@ func TestSendsInEveryPartitionPrecedeTheAnswerToTheirCommit(t *testing.T) {
 	queues := n.spread(queue, "q")
 	c, later := n.connect(Transacted), n.connect(AutoAck)
 	for range 10 {
-		tx := c.id(c.Begin(c.own))
+		tx := c.begin()
 		for _, q := range queues {
 			c.send(tx, q, "first")
 		}
-		check(t, c.Commit(t.Context(), tx))
+		check(t, tx.Commit(t.Context()))
 		for _, q := range queues {
-			later.send(0, q, "second")
+			later.send(nil, q, "second")
 		}
 	}
 	for _, q := range queues {
@@ -286,18 +291,18 @@ func TestSendsInEveryPartitionPrecedeTheAnswerToTheirCommit(t *testing.T) {
 	}
 }
 
-func TestRoomThatACommitMakesIsThereWhenItIsAnswered(t *testing.T) {
+func TestCapacityThatACommitFreesIsThereWhenItIsAnswered(t *testing.T) {
 	n := startNode(t)
 	queues := n.spread(queue, "q")
 	source, target := n.set(queues[0], "max_depth", "3", "when_full", "reject"), queues[1]
 	c, producer := n.connect(Transacted), n.connect(AutoAck)
-	producer.send(0, source, numbers(3)...)
-	got := c.receive(c.add(ConsumerOptions{Destination: source}, 3), 3)
+	producer.send(nil, source, numbers(3)...)
+	got := c.receive(c.add(ReceiverOptions{Destination: source}, 3), 3)
 	for i := range got {
-		tx := c.id(c.Begin(c.own))
+		tx := c.begin()
 		c.acknowledge(tx, got[i:i+1])
 		c.send(tx, target, "moved")
-		check(t, c.Commit(t.Context(), tx))
-		producer.send(0, source, "next")
+		check(t, tx.Commit(t.Context()))
+		producer.send(nil, source, "next")
 	}
 }

@@ -2,31 +2,41 @@ package session
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
 	"fmt"
-	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/fsm/fifo"
-	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/auth"
 )
 
-// Client is a connection's front end. Its methods are called with the
-// connection's lock held: they must not block, and must not call the Connection.
-type Client interface {
-	// Deliver sends a message. d and d.Message are valid only during the call;
-	// d.Message.Body stays valid and is read-only.
-	Deliver(d *Delivery)
-	// Throttle tells the client to pause or resume its sends.
-	Throttle(paused bool)
+// What one connection may have open.
+const (
+	maxSessions     = 4096
+	maxReceivers    = 4096
+	maxTransactions = 2 * maxSessions
+	maxTemporaries  = 65536
+)
+
+var errClientLeft = errors.New("the connection was closed")
+
+// Client is how a connection calls its front end. Like every callback of this package, its functions
+// run with the connection's lock held: they must not block, and must not call into the connection.
+type Client struct {
 	// Drop closes the socket. Done callbacks that have not run never will.
-	Drop(cause error)
+	Drop func(cause error)
+	// Throttle, if not nil, tells the client to pause or resume its sends.
+	Throttle func(paused bool)
+	// Ready, if not nil, is asked before each delivery. It is for a protocol that limits the deliveries of
+	// a whole connection. After it has returned false, the front end must call Connection.Resume to get more.
+	Ready func() bool
 }
 
 // Done receives a request's outcome, once, under the same rules as a Client's
-// methods. It may run before the request returns. Nil asks for no outcome.
+// functions. It may run before the request returns. Nil asks for no outcome.
 type Done func(error)
 
 func (d Done) report(err error) {
@@ -35,163 +45,163 @@ func (d Done) report(err error) {
 	}
 }
 
-// Connection is one epoch of a client's connection. Its methods are safe for concurrent use.
+// ConnectOptions identify a connection.
+type ConnectOptions struct {
+	// ID stays the same across reconnects, and Epoch grows with each.
+	ID    int64
+	Epoch uint64
+	// Resumed says that the client has had this ID before.
+	Resumed bool
+	// SingleThreaded says that the client may take the deliveries of all its sessions one after another.
+	SingleThreaded bool
+
+	// Identity is from the Guard. The rest is for listings.
+	Identity        auth.Identity
+	Peer            auth.Peer
+	Protocol, Agent string
+}
+
+// NewConnectionID returns a positive ID that nobody can guess, since quoting it takes a connection over.
+func NewConnectionID() int64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return max(int64(binary.BigEndian.Uint64(random[:])>>1), 1)
+}
+
+// Connection is one epoch of a client's connection. It puts the parts together, and ends them together.
 type Connection struct {
-	broker    *Broker
-	options   ConnectOptions
-	clusterID uint64 // see scopedID
-	since     time.Time
-	client    Client
-	alive     context.Context
-	cancel    context.CancelCauseFunc
+	options ConnectOptions
+	client  Client
+	since   time.Time
+	onEnd   func(*Connection)
 
-	mu       sync.Mutex
-	over     bool
-	clientID string
-	lanes    map[uint32]*countedLane
-	backlog
-	share
+	// Each part uses only those above it.
+	pipe          *pipeline
+	access        *access
+	temporaries   *temporaries
+	subscriptions *subscriptions
+	sends         *sendPath
+	dispatcher    *dispatcher
+	transactions  *transactions
+	xa            *XA
 
-	// identity and admin are as of catalog; see review.
-	catalog  *meta.Catalog
-	identity auth.Identity
-	admin    bool
-
-	temporaries map[message.Destination]bool               // those that this epoch created
-	replyTo     struct{ given, meant message.Destination } // the last that resolveReplyTo has looked up
-	gone        map[message.Destination]bool               // see noteGone
-	lobbies     map[message.Destination]*lobby
-	vacated     chan struct{} // hears when the last lobby has emptied, or a wildcard send has ended
-	wildcards   wildcardSends
-	recalled    recollection
-
-	sessions  map[int64]*jmsSession
-	slots     []bool // which are taken by transacted sessions
-	producers map[int64]*producer
-	consumers map[int64]*consumer
-	replaced  map[int64]*consumer   // by the ID that each had before a reconnect
-	lingering []*consumer           // closed ones that were kept for late acknowledgements, oldest first
-	receipts  map[int64]*jmsSession // see EarlyDone
-	browsers  []*browser            // oldest first
-
-	replyProducers fifo.Queue[int64] // the IDs of the latest producers for temporary destinations
-
-	transactions map[int64]*transaction
-	branches     map[XID]*transaction
-	firstSerial  int64 // no transaction of this epoch has a lower one
-	lastSerial   int64
-
-	started   bool
-	chunkLeft int
-	starved   []*consumer // those that wait for chunkLeft or unwritten, in turn
-	delivery  Delivery
-	decoded   message.Message
-
-	// isolations are the suspects that are out. hasFailed says that several of its deliveries have failed at once.
-	isolations []*isolation
-	hasFailed  bool
-
-	// thread is for the consumers that have no session's. shortestTimeout is
-	// the least ack_timeout that any has had, and excusedUntil is from noteWait.
-	thread          clientThread
-	shortestTimeout time.Duration
-	excusedUntil    time.Time
-
-	warned bool // of a refusal that the client did not ask to hear
+	sessions       map[*Session]struct{}
+	defaultSession *Session
 }
 
-// answers collects the results of commands that were started together.
-type answers []chan state.Result
+func newConnection(node *shared, o ConnectOptions, client Client, onEnd func(*Connection)) *Connection {
+	c := &Connection{options: o, client: client, since: time.Now(), onEnd: onEnd, sessions: map[*Session]struct{}{}}
+	// The ID that the cluster knows depends on the user, so that quoting another user's ID takes nothing over.
+	sum := sha256.Sum256(append(binary.BigEndian.AppendUint64(nil, uint64(o.ID)), o.Identity.Name...))
+	connect := state.Connect{Connection: max(binary.BigEndian.Uint64(sum[:])>>1, 1), Epoch: o.Epoch, Resumed: o.Resumed}
+	serials := newSerials(o.Epoch)
 
-// start submits a command for await. The lock must be held.
-func (c *Connection) start(pending answers, partition uint32, command state.Command) answers {
-	answer := make(chan state.Result, 1)
-	c.submit(partition, command, func(r state.Result) { answer <- r })
-	return append(pending, answer)
+	c.pipe = newPipeline(node, connect, client.Throttle, c.fail)
+	c.access = &access{pipe: c.pipe, login: o.Identity, onChange: c.review}
+	c.temporaries = newTemporaries(c.pipe, c.access)
+	c.subscriptions = &subscriptions{pipe: c.pipe, access: c.access}
+	c.sends = newSendPath(c.pipe, c.access, c.temporaries, serials)
+	c.dispatcher = newDispatcher(c.pipe, c.access, c.temporaries, client.Ready)
+	c.transactions = &transactions{
+		pipe: c.pipe, access: c.access, blocked: c.sends.blocked, dispatcher: c.dispatcher, serials: serials,
+		byID: map[int64]*Transaction{}, byXID: map[XID]*Transaction{},
+	}
+	c.xa = &XA{pipe: c.pipe, access: c.access, open: c.transactions}
+	c.defaultSession = c.newSession(ClientAck)
+	return c
 }
 
-// collect waits for results. The lock must not be held.
-func (c *Connection) collect(ctx context.Context, pending answers) ([]state.Result, error) {
-	results := make([]state.Result, len(pending))
-	for i, answer := range pending {
-		select {
-		case results[i] = <-answer:
-		case <-c.alive.Done():
-			return nil, context.Cause(c.alive)
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+// ID returns the ID by which partitions and listings know the connection.
+// It can be shown, since the client's own ID cannot be worked out from it.
+func (c *Connection) ID() uint64 { return c.pipe.connect.Connection }
+
+// XA returns the connection's XA transactions.
+func (c *Connection) XA() *XA { return c.xa }
+
+// review applies a new catalog to what is open. It returns why the connection cannot go on.
+// Clients cannot be told that one receiver has ended, so that ends the connection too.
+func (c *Connection) review(checked uint64) error {
+	for r := range c.dispatcher.receivers {
+		if err := r.review(checked); err != nil {
+			return err
 		}
 	}
-	return results, nil
-}
-
-// await is collect for commands whose outcome the client must learn, or else lose its connection.
-func (c *Connection) await(ctx context.Context, pending answers) ([]state.Result, error) {
-	results, err := c.collect(ctx, pending)
-	if err != nil {
-		c.drop(err)
-		return nil, context.Cause(c.alive)
-	}
-	return results, nil
-}
-
-// callEach sends one command to several partitions and waits for all.
-func (c *Connection) callEach(ctx context.Context, partitions []uint32, command state.Command) ([]state.Result, error) {
-	var pending answers
-	c.mu.Lock()
-	for _, partition := range partitions {
-		pending = c.start(pending, partition, command)
-	}
-	c.mu.Unlock()
-	return c.await(ctx, pending)
-}
-
-// call is callEach for a caller that needs only the first refusal.
-func (c *Connection) call(ctx context.Context, command state.Command, partitions ...uint32) error {
-	results, err := c.callEach(ctx, partitions, command)
-	if err != nil {
-		return err
-	}
-	return firstRefusal(results)
-}
-
-func firstRefusal(results []state.Result) error {
-	for _, r := range results {
-		if r.Status == state.RolledBack {
-			return rolledBack(r.Cause())
-		} else if r.Status != state.OK {
-			return refusal(r.Status)
-		}
-	}
+	c.transactions.review()
+	c.sends.blocked.review()
 	return nil
 }
 
-var errTimeout = fmt.Errorf("a partition had no quorum for %v", RequestTimeout)
-
-func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, RequestTimeout, errTimeout)
-}
-
-// tally reports the first failure among several results, once all are in.
-type tally struct {
-	waiting int
-	err     error
-	done    Done
-}
-
-// newTally starts a count that the caller ends with one call of finish.
-func newTally(done Done) *tally { return &tally{waiting: 1, done: done} }
-
-func (t *tally) expect() func(state.Result) {
-	t.waiting++
-	return func(r state.Result) { t.finish(refusal(r.Status)) }
-}
-
-func (t *tally) finish(err error) {
-	if t.err == nil {
-		t.err = err
+// Close ends the connection at the client's request. It returns once all its
+// sends are stored, its messages are back and its client ID is free. ErrFull
+// means that it has ended without some sends, whose destination stayed full.
+func (c *Connection) Close(ctx context.Context) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	refused := c.sends.drain(ctx, RequestTimeout/2)
+	var closed []chan error
+	if err := c.pipe.ifAlive(func() error {
+		for s := range c.sessions {
+			s.early.end()
+		}
+		closed = c.end(errClientLeft, true)
+		return nil
+	}); err != nil {
+		return err
 	}
-	if t.waiting--; t.waiting == 0 {
-		t.done.report(t.err)
+	for _, result := range closed {
+		var err error
+		select {
+		case err = <-result:
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+		if err != nil {
+			c.pipe.locked(func() { c.client.Drop(err) })
+			return fmt.Errorf("%w: %w", ErrUnknown, err)
+		}
 	}
+	return refused
+}
+
+// Abandon ends a connection whose client has gone without closing it. One of its messages may have killed the client.
+func (c *Connection) Abandon() { c.endUnasked(true) }
+
+// Evict ends a connection that the broker closes for reasons of its own, which are no message's fault.
+func (c *Connection) Evict() { c.endUnasked(false) }
+
+// endUnasked takes the lock.
+func (c *Connection) endUnasked(blame bool) {
+	c.sends.wildcards.awaitDecided(context.Background())
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	if blame && !c.pipe.over {
+		c.dispatcher.settleCrash()
+	}
+	c.end(errClientLeft, false)
+}
+
+// fail ends a connection that cannot go on, and tells its front end.
+func (c *Connection) fail(cause error) {
+	if !c.pipe.over {
+		c.end(cause, false)
+		c.client.Drop(cause)
+	}
+}
+
+// end releases everything. Commands already submitted still take effect. final says that the
+// client will not reconnect. Each result comes when a partition has applied the end.
+func (c *Connection) end(cause error, final bool) []chan error {
+	if c.pipe.over {
+		return nil
+	}
+	c.pipe.end(cause)
+	c.onEnd(c)
+	c.sends.blocked.abandon()
+	c.sends.wildcards.abandon()
+	for _, tx := range c.transactions.byID {
+		tx.remove()
+	}
+	c.dispatcher.end()
+	clear(c.sessions)
+	return c.pipe.closeChannels(final)
 }

@@ -19,10 +19,10 @@ func property(r received, name string) message.Value {
 	return value
 }
 
-func checkEpitaph(t *testing.T, r received, origin message.Destination, reason string, deliveries int64) {
+func checkDeadLetter(t *testing.T, r received, origin message.Destination, reason string, deliveries int64) {
 	t.Helper()
 	died := time.UnixMilli(property(r, "JMS_SUN_DMQ_UNDELIVERED_TIMESTAMP").Int())
-	if r.Destination != origin || r.Expiration != 0 || time.Since(died).Abs() > 10*patience ||
+	if r.Destination != origin || r.Expiration != 0 || time.Since(died).Abs() > 10*testTimeout ||
 		property(r, "JMS_SUN_DMQ_UNDELIVERED_REASON").Text() != reason ||
 		property(r, "JMS_SUN_DMQ_DELIVERY_COUNT").Int() != deliveries || property(r, "colour").Text() != "red" {
 		t.Fatalf("%s from %v after %d deliveries came as %+v", reason, origin, deliveries, r)
@@ -36,10 +36,10 @@ func red(d message.Destination, label string) *message.Message {
 }
 
 // fail gives a consumer's only message back as seen, from its first delivery on.
-func (c *client) fail(consumer int64, times int) {
+func (c *client) fail(consumer *Receiver, times int) {
 	c.t.Helper()
 	for range times {
-		c.Redeliver(refs(c.receive(consumer, 1)), true)
+		c.giveBack(Failed, c.receive(consumer, 1))
 	}
 }
 
@@ -51,16 +51,16 @@ func TestDeadLettersOfEveryPartitionArriveOnce(t *testing.T) {
 	for _, q := range queues {
 		old := red(q, "old")
 		old.Expiration = time.Now().UnixMilli() + 5
-		c.store(0, old)
+		c.store(nil, old)
 		letters := c.expect(dead, "old")
-		checkEpitaph(t, letters[0], q, "EXPIRED", 0)
+		checkDeadLetter(t, letters[0], q, "EXPIRED", 0)
 
 		consumer := c.consume(q)
-		c.store(0, red(q, "poison"))
+		c.store(nil, red(q, "poison"))
 		c.fail(consumer, state.RedeliveryLimit+1)
 		letters = append(letters, c.expect(dead, "poison")...)
-		checkEpitaph(t, letters[1], q, "UNDELIVERABLE", state.RedeliveryLimit+1)
-		c.acknowledge(0, letters)
+		checkDeadLetter(t, letters[1], q, "UNDELIVERABLE", state.RedeliveryLimit+1)
+		c.acknowledge(nil, letters)
 		c.expectNothing(consumer)
 	}
 	if got := n.stats(deadMessageQueue).Totals.Enqueued; got != 6 {
@@ -79,11 +79,11 @@ func TestLargeMessageIsDeadLetteredWhole(t *testing.T) {
 	for i := 0; m.HeadSize() < message.MaxHeadSize-100; i++ {
 		m.Properties.Set(fmt.Sprint("p", i), message.String(strings.Repeat("x", min(30_000, message.MaxHeadSize-m.HeadSize()-20))))
 	}
-	c.store(0, m)
+	c.store(nil, m)
 	got := c.expect(c.consume(q), "large")
-	check(t, c.outcome(func(done Done) { c.DeadLetter(refs(got), false, done) }))
+	check(t, c.settle(Settlement{Tags: tags(got), Outcome: Rejected}))
 	letter := c.expect(c.consume(deadMessageQueue), "large")[0]
-	checkEpitaph(t, letter, q, "UNDELIVERABLE", 1)
+	checkDeadLetter(t, letter, q, "UNDELIVERABLE", 1)
 	if !bytes.Equal(letter.Body, m.Body) || letter.ID != m.ID || property(letter, "p0").Text() == "" {
 		t.Fatalf("the message changed; its body has %d bytes of %d", len(letter.Body), len(m.Body))
 	}
@@ -93,13 +93,13 @@ func TestOnlyTheCauseIsBlamedForADeath(t *testing.T) {
 	n := startNode(t)
 	watcher := n.connect(ClientAck)
 	q := queue("q")
-	watcher.send(0, q, "poison", "innocent")
+	watcher.send(nil, q, "poison", "innocent")
 	endHolding := func(times, messages int, end func(*Connection)) {
 		for range times {
 			c := n.connect(ClientAck)
 			c.receive(c.consume(q), messages)
 			end(c.Connection)
-			wait.For(t, "the farewell", func() bool { return n.leaving.Load() == 0 })
+			wait.For(t, "the channels to close", func() bool { return n.node.closingChannels.Load() == 0 })
 		}
 	}
 	endHolding(state.RedeliveryLimit+1, 2, (*Connection).Evict)
@@ -121,7 +121,7 @@ func TestDeadLettersArriveOnceThroughChangesOfLeader(t *testing.T) {
 	queues := nodes[0].spread(queue, "q")
 	nodes[0].partitionOf(deadMessageQueue)
 	var want []string
-	// Each node stops in turn, so every source and the target lose their leader with letters under way.
+	// Each node stops in turn, so every source and the target lose their leader with dead letters under way.
 	for turn, victim := range nodes {
 		c := nodes[(turn+1)%3].connect(AutoAck)
 		for _, q := range queues {
@@ -131,7 +131,7 @@ func TestDeadLettersArriveOnceThroughChangesOfLeader(t *testing.T) {
 				m.Expiration = time.Now().UnixMilli() + int64(i)
 				messages, want = append(messages, m), append(want, m.CorrelationID)
 			}
-			c.store(0, messages...)
+			c.store(nil, messages...)
 		}
 		victim.stop()
 		victim.start(nodes...)

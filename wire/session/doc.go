@@ -1,10 +1,26 @@
-// Package session gives a client connection its JMS meaning, free of any wire
-// protocol: sessions, producers, consumers, acknowledgement and transactions.
-// A front end translates packets into calls on a Connection, and implements Client.
+// Package session holds the rules of JMS, in no protocol's shape. A front end translates
+// its packets into calls on these types, and keeps its own maps from wire IDs to them:
 //
-// Calls without a context never block, and take effect in the order made. Calls
-// with one wait for the cluster, for RequestTimeout at most. Send and Commit say
-// where they are exceptions.
+//	Broker              the connections of one node
+//	  Connection        one client; Settle ends its deliveries
+//	    Session         an acknowledgement mode, which can be stopped and started
+//	      Sender        stores messages in one destination
+//	      Receiver      gets deliveries, each with a Tag, as far as its Credit allows
+//	      Transaction   sends and settlements that take effect together
+//	    XA              transactions that an outside manager decides
+//	    Browser         reads a queue without consuming
+//
+// A send goes from Sender.Send through sendPath to the pipeline, which has a route.Channel
+// to each partition's leader. A delivery comes back on that channel to Receiver.arrive,
+// waits for credit, and leaves through the receiver's Deliver function.
+//
+// All methods are safe for concurrent use. Those without a context do not block, and take
+// effect in the order called. Those with one wait for the cluster, for RequestTimeout at
+// most. Sender.Send and Transaction.Commit say where they are exceptions.
+//
+// One mutex, in the pipeline, guards a connection and all its parts. Exported methods take it,
+// and so do unexported ones that have a context; the rest need it held, unless they say otherwise.
+// Nobody releases a lock that its caller took: a call that waits is a series of locked steps.
 //
 // Invariants:
 //

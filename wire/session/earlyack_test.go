@@ -2,14 +2,15 @@ package session
 
 import "testing"
 
-// acknowledgeEarly returns the channel on which the receipt comes.
-func (c *client) acknowledgeEarly(r received) <-chan int64 {
-	c.t.Helper()
-	receipts := make(chan int64, 1)
-	if !c.AcknowledgeEarly(r.ref, func(receipt int64, _ error) { receipts <- receipt }) {
-		c.t.Fatal("the acknowledgement was not taken")
-	}
-	return receipts
+// acknowledgeEarly returns the channel on which the answer comes, as the number to pass to AnswerArrived.
+func (c *client) acknowledgeEarly(r received) <-chan uint64 {
+	answers := make(chan uint64, 1)
+	c.Settle(Settlement{Tags: []Tag{r.tag}, Outcome: Accepted, Early: true}, func(err error) {
+		if err == nil {
+			answers <- r.tag.Number
+		}
+	})
+	return answers
 }
 
 // Without a quorum nothing is consumed, so a second answer would let two messages come again.
@@ -17,7 +18,7 @@ func TestOnlyOneEarlyAcknowledgementIsAnsweredWithoutAQuorum(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3)
 	c, q := nodes[0].connect(AutoAck), queue("early")
-	c.send(0, q, "a", "b")
+	c.send(nil, q, "a", "b")
 	got := c.expect(c.consume(q), "a b")
 	nodes[1].stop()
 	nodes[2].stop()
@@ -32,7 +33,7 @@ func TestEarlyAcknowledgementCountsAsHeldUntilItsAnswerArrives(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	c, q := n.connect(AutoAck), queue("early")
-	c.send(0, q, "a")
+	c.send(nil, q, "a")
 	receipt := <-c.acknowledgeEarly(c.expect(c.consume(q), "a")[0])
 	c.barrier()
 	n.awaitDepth(q, 0, 1)

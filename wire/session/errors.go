@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/quoratemq/quorate/cluster/route"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -29,46 +31,56 @@ var (
 	// ErrUnknown means that the connection is over and the request may have
 	// taken effect. The client must get no answer to it.
 	ErrUnknown = errors.New("the outcome is unknown")
+	// ErrEvicted is wrapped by the cause that Client.Drop is given when the broker
+	// closes a connection on purpose. Its words may be passed on to the client.
+	ErrEvicted = errors.New("the broker closed the connection")
+	// ErrDuplicateIDUnused refuses a send whose DuplicateID would have no effect.
+	ErrDuplicateIDUnused = fmt.Errorf("%w: duplicates are not looked for", ErrInvalid)
 )
 
-var errRefusedBefore = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
+var (
+	errRefusedBefore   = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
+	errWildcardGivenUp = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
+	errNoSpace         = fmt.Errorf("%w: a node's disk is below its reserve, so sends are refused until space is freed", ErrFull)
+	errDeleted         = fmt.Errorf("%w: it was deleted, or moved to another partition", ErrNoDestination)
+	errNotOpen         = fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
+)
 
-var errWildcardGivenUp = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
-
-var errNoSpace = fmt.Errorf("%w: a node's disk is below its reserve, so sends are refused until space is freed", ErrFull)
+var statusErrors = map[state.Status]error{
+	state.Fenced:         fmt.Errorf("%w: %w", ErrUnknown, route.ErrFenced),
+	state.NoDestination:  ErrNoDestination,
+	state.Gone:           errDeleted,
+	state.NoSubscription: ErrNoSubscription,
+	state.NotOwner:       ErrNotOwner,
+	state.InUse:          ErrInUse,
+	state.Stale:          ErrStale,
+	state.Full:           ErrFull,
+	state.NoSpace:        errNoSpace,
+	state.RefusedBefore:  errRefusedBefore,
+	state.RolledBack:     ErrRolledBack,
+	state.NoTransaction:  ErrNoTransaction,
+}
 
 // refusal turns a partition's answer into an error, or nil.
 func refusal(status state.Status) error {
-	switch status {
-	case state.OK:
+	if status == state.OK {
 		return nil
-	case state.Fenced:
-		return fmt.Errorf("%w: %w", ErrUnknown, route.ErrFenced)
-	case state.NoDestination:
-		return ErrNoDestination
-	case state.Gone:
-		return errDeleted
-	case state.NoSubscription:
-		return ErrNoSubscription
-	case state.NotOwner:
-		return ErrNotOwner
-	case state.InUse:
-		return ErrInUse
-	case state.Stale:
-		return ErrStale
-	case state.Full:
-		return ErrFull
-	case state.NoSpace:
-		return errNoSpace
-	case state.RefusedBefore:
-		return errRefusedBefore
-	case state.RolledBack:
-		return ErrRolledBack
-	case state.NoTransaction:
-		return ErrNoTransaction
-	default:
-		return fmt.Errorf("%w: the partition answered %s", ErrInvalid, status)
+	} else if err := statusErrors[status]; err != nil {
+		return err
 	}
+	return fmt.Errorf("%w: the partition answered %s", ErrInvalid, status)
+}
+
+// firstRefusal returns the first refusal among results, or else err.
+func firstRefusal(results []state.Result, err error) error {
+	for _, r := range results {
+		if r.Status == state.RolledBack {
+			return rolledBack(r.Cause())
+		} else if r.Status != state.OK {
+			return refusal(r.Status)
+		}
+	}
+	return err
 }
 
 // rolledBack says why a partition rolled a transaction back.
@@ -96,4 +108,15 @@ func tooMany(what string, limit int) error {
 	return fmt.Errorf("%w: a connection may have %d %s", ErrFull, limit, what)
 }
 
-func unknownID(what string, id int64) error { return fmt.Errorf("%w: %s %d", ErrNoSuchID, what, id) }
+// UnknownID returns the error for a request that names something that is not open.
+func UnknownID(what string, id int64) error { return fmt.Errorf("%w: %s %d", ErrNoSuchID, what, id) }
+
+func fullError(d message.Destination) error {
+	return fmt.Errorf("%w: %q is full (max_depth or max_bytes)", ErrFull, d)
+}
+
+// BodyTooLarge returns the error for a body that passes BodyLimit.
+func BodyTooLarge(d message.Destination, size, limit int) error {
+	return fmt.Errorf("%w: a body of %d bytes, and the max_message_size of %q is %s",
+		message.ErrTooLarge, size, d, settings.FormatSize(int64(limit)))
+}

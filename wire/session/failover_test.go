@@ -31,7 +31,7 @@ func TestRightsAndBlockedSendsHoldThroughFailoverAndRestart(t *testing.T) {
 		if i == 4 {
 			leader.stop()
 		}
-		c.acknowledge(0, c.expect(consumer, label))
+		c.acknowledge(nil, c.expect(consumer, label))
 		check(t, c.awaitOutcome(outcomes[i]))
 	}
 	c.expectNothing(consumer)

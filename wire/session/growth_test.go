@@ -13,7 +13,7 @@ func TestWildcardSubscriptionHearsTopicsCreatedAfterThePoolGrew(t *testing.T) {
 	consumer := c.consume(topic("news.*"))
 	check(t, n.cluster.GrowPool(t.Context(), 6))
 	for _, label := range numbers(6) {
-		c.send(0, topic("news.t"+label), label)
+		c.send(nil, topic("news.t"+label), label)
 	}
 	c.expectAnyOrder(consumer, "0 1 2 3 4 5")
 }
@@ -28,10 +28,10 @@ func TestVerifyFindsACommitInAPartitionAddedLater(t *testing.T) {
 	place := meta.Configure{Destination: queue("q")}
 	check(t, place.Set.Set("partition", "late"))
 	check(t, n.cluster.Configure(t.Context(), place))
-	tx := c.id(c.Begin(c.own))
+	tx := c.begin()
 	c.send(tx, queue("q"), "a")
-	check(t, c.Commit(t.Context(), tx))
-	if outcome, err := nodes[3].resume(c, Transacted).Verify(t.Context(), tx); outcome != Committed {
+	check(t, tx.Commit(t.Context()))
+	if outcome, err := nodes[3].resume(c, Transacted).Transaction(tx.ID()).Verify(t.Context()); outcome != Committed {
 		t.Errorf("got outcome %d, %v", outcome, err)
 	}
 }

@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
 }
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -43,6 +43,7 @@ func refused(t testing.TB, err, want error) {
 type node struct {
 	*Broker
 	t        testing.TB
+	cluster  *cluster.Node
 	settings cluster.Config
 }
 
@@ -73,7 +74,7 @@ func (n *node) start(seeds ...*node) {
 	}
 	started, err := cluster.Start(n.settings)
 	check(n.t, err)
-	n.Broker = NewBroker(Config{Cluster: started})
+	n.cluster, n.Broker = started, NewBroker(Config{Cluster: started})
 }
 
 func (n *node) awaitReady() {

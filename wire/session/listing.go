@@ -2,7 +2,6 @@ package session
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,10 +9,6 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
-
-// ErrEvicted is wrapped by the cause that Client.Drop is given when the broker
-// closes a connection on purpose. Its words may be passed on to the client.
-var ErrEvicted = errors.New("the broker closed the connection")
 
 // ConnectionInfo describes a connection at one moment.
 type ConnectionInfo struct {
@@ -53,17 +48,11 @@ type TransactionInfo struct {
 	Sends, Acknowledgements, Bytes int
 }
 
-func (b *Broker) snapshot() []*Connection {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.connections))
-}
-
 // Connections describes this node's connections, in order of ID.
 func (b *Broker) Connections() []ConnectionInfo {
 	var list []ConnectionInfo
 	for _, c := range b.snapshot() {
-		list = append(list, c.describe())
+		c.pipe.locked(func() { list = append(list, c.describe()) })
 	}
 	slices.SortFunc(list, func(a, b ConnectionInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return list
@@ -73,8 +62,8 @@ func (b *Broker) Connections() []ConnectionInfo {
 // whether this node had it. Its messages return, and its client may reconnect.
 func (b *Broker) CloseConnection(id uint64) (found bool) {
 	for _, c := range b.snapshot() {
-		if c.clusterID == id {
-			c.drop(fmt.Errorf("%w: an administrator asked for it", ErrEvicted))
+		if c.ID() == id {
+			_ = c.pipe.drop(fmt.Errorf("%w: an administrator asked for it", ErrEvicted))
 			found = true
 		}
 	}
@@ -82,25 +71,26 @@ func (b *Broker) CloseConnection(id uint64) (found bool) {
 }
 
 func (c *Connection) describe() ConnectionInfo {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	o := &c.options
 	info := ConnectionInfo{
-		ID: c.clusterID, User: o.Identity.Name, ClientID: c.clientID, Protocol: o.Protocol, Agent: o.Agent,
+		ID: c.ID(), User: o.Identity.Name, ClientID: c.access.clientID, Protocol: o.Protocol, Agent: o.Agent,
 		Remote: o.Peer.Address.String(), TLS: o.Peer.TLS != nil, Certificate: o.Peer.Certificate(),
-		Since: c.since, Sessions: len(c.sessions), Producers: len(c.producers), Paused: c.paused,
+		Since: c.since, Sessions: len(c.sessions), Paused: c.pipe.backlog.paused,
 	}
-	for _, id := range slices.Sorted(maps.Keys(c.consumers)) {
-		if con := c.consumers[id]; !con.closed {
+	for s := range c.sessions {
+		info.Producers += s.senders
+	}
+	for r := range c.dispatcher.receivers {
+		if o := &r.options; !r.closed {
 			info.Consumers = append(info.Consumers, ConsumerInfo{
-				ID: id, Destination: con.options.Destination, Selector: con.options.Selector,
-				Subscription: con.options.Subscription, Durable: con.options.Durable, Shared: con.options.Shared,
-				Started: c.flowing(con), Credit: con.credit, Buffered: len(con.buffer), Unacknowledged: con.held.count,
+				ID: r.id, Destination: o.Destination, Selector: o.Selector, Subscription: o.Subscription, Durable: o.Durable, Shared: o.Shared,
+				Started: r.flowing(), Credit: r.credit.available(&r.unsettled), Buffered: len(r.buffer), Unacknowledged: r.unsettled.count,
 			})
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(c.transactions)) {
-		if tx := c.transactions[id]; tx.messages+len(tx.acks) > 0 {
+	slices.SortFunc(info.Consumers, func(a, b ConsumerInfo) int { return cmp.Compare(a.ID, b.ID) })
+	for _, id := range slices.Sorted(maps.Keys(c.transactions.byID)) {
+		if tx := c.transactions.byID[id]; tx.messages+len(tx.acks) > 0 {
 			info.Transactions = append(info.Transactions, TransactionInfo{
 				ID: id, XID: tx.xid, Began: tx.began, Sends: tx.messages, Acknowledgements: len(tx.acks), Bytes: tx.size,
 			})

@@ -1,9 +1,12 @@
 package session
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/wire/session/internal/memory"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
@@ -14,7 +17,7 @@ func (n *node) with(config Config) *node {
 	config.Cluster = n.cluster
 	b := NewBroker(config)
 	n.t.Cleanup(b.Close)
-	return &node{Broker: b, t: n.t}
+	return &node{Broker: b, cluster: n.cluster, t: n.t}
 }
 
 func TestNodeLimits(t *testing.T) {
@@ -38,15 +41,15 @@ func testClientMemory(t *testing.T, n *node) {
 	healthy := n.connect(ClientAck)
 	consumer, labels := healthy.consume(news), numbers(count)
 	for _, label := range labels {
-		healthy.store(0, sized(news, label, size))
+		healthy.store(nil, sized(news, label, size))
 		healthy.expect(consumer, label)
 		held := 0
 		for _, c := range stalled {
-			c.mu.Lock()
-			held += c.holds()
-			c.mu.Unlock()
+			c.pipe.mu.Lock()
+			held += c.dispatcher.memory.Held()
+			c.pipe.mu.Unlock()
 		}
-		if held > limit+stalledCount*2*reserve {
+		if held > limit+stalledCount*2*memory.Reserve {
 			t.Fatalf("the stalled clients hold %d bytes", held)
 		}
 	}
@@ -62,7 +65,7 @@ func testClientMemory(t *testing.T, n *node) {
 	for _, c := range append(stalled, healthy) {
 		c.Abandon()
 	}
-	if counted := n.memory.delivering.Load(); counted != 0 {
+	if counted := n.node.memory.Used(); counted != 0 {
 		t.Fatalf("%d bytes are still counted", counted)
 	}
 }
@@ -71,24 +74,25 @@ func testClientMemory(t *testing.T, n *node) {
 func testManyConsumers(t *testing.T, n *node) {
 	const limit, size = 1 << 20, 64 << 10
 	n, news := n.with(Config{ClientMemory: limit}), topic("crowd")
-	c := n.connectAs(ConnectOptions{ID: NewConnectionID(), Epoch: 1, Chunk: 1}, ClientAck)
-	var consumers []int64
+	c := n.connect(ClientAck)
+	c.allow(1)
+	var consumers []*Receiver
 	for range 48 {
 		consumers = append(consumers, c.consume(news))
 	}
-	c.store(0, sized(news, "a", size), sized(news, "b", size))
+	c.store(nil, sized(news, "a", size), sized(news, "b", size))
 	wait.For(t, "every consumer to be offered a message", func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.holds() > limit+2*size {
-			t.Fatalf("it holds %d bytes", c.holds())
+		c.pipe.mu.Lock()
+		defer c.pipe.mu.Unlock()
+		if c.dispatcher.memory.Held() > limit+2*size {
+			t.Fatalf("it holds %d bytes", c.dispatcher.memory.Held())
 		}
-		return !slices.ContainsFunc(consumers, func(id int64) bool { return c.consumers[id].legs[0].received.Number == 0 })
+		return !slices.ContainsFunc(consumers, func(r *Receiver) bool { return r.streams[0].received.Number == 0 })
 	})
 	wait.For(t, "every message", func() bool {
 		c.receive(consumers[0], 0)
-		c.ResumeChunk()
-		return !slices.ContainsFunc(consumers, func(id int64) bool { return c.waiting(id) < 2 })
+		c.allow(1)
+		return !slices.ContainsFunc(consumers, func(r *Receiver) bool { return c.waiting(r) < 2 })
 	})
 	for _, consumer := range consumers {
 		c.expect(consumer, "a b")
@@ -100,9 +104,10 @@ func testExpansion(t *testing.T, n *node) {
 	n = n.with(Config{ClientMemory: limit})
 	first, second := n.connect(AutoAck), n.connect(AutoAck)
 	release, err := first.Expand(func() int { return 2 * limit })
-	if check(t, err); n.memory.beginExpanding() {
-		t.Fatal("another body may grow while the node is over its limit")
-	}
+	check(t, err)
+	ctx, giveUp := context.WithCancel(t.Context())
+	err = n.node.memory.Expand(ctx, giveUp, func() int { t.Fatal("another body may grow while the node is over its limit"); return 0 })
+	refused(t, err, context.Canceled)
 	expanded := make(chan error, 1)
 	go func() {
 		_, err := second.Expand(func() int { return 3 * limit })
@@ -110,7 +115,7 @@ func testExpansion(t *testing.T, n *node) {
 	}()
 	release()
 	check(t, second.awaitOutcome(expanded))
-	if counted := n.memory.expanded.Load(); counted != 3*limit {
+	if counted := n.node.memory.Used(); counted != 3*limit {
 		t.Fatalf("%d bytes are counted", counted)
 	}
 }
@@ -119,69 +124,70 @@ func testOrphans(t *testing.T, n *node) {
 	n = n.with(Config{ClientMemory: 1 << 20})
 	q, leaver, c := queue("orphans"), n.connect(AutoAck), n.connect(AutoAck)
 	partition := n.partitionOf(q)
-	n.memory.orphan(partition+1, 1<<20)
-	c.send(0, q, "another partition's trouble")
-	n.memory.orphan(partition+1, -1<<20)
+	n.node.memory.Orphan(partition+1, 1<<20)
+	c.send(nil, q, "another partition's trouble")
+	n.node.memory.Orphan(partition+1, -1<<20)
 
-	leaver.send(0, q, "opens the lane")
+	leaver.send(nil, q, "opens the channel")
 	// The lock keeps the partition's answers from being taken, as an outage would.
-	leaver.mu.Lock()
-	lane := leaver.lanes[partition]
-	p := leaver.producers[leaver.routes[q]]
-	leaver.sendTo(&p.targets[0], Send{Message: sized(q, "left", 1<<20)}, p, nil, nil, func(error) {})
-	leaver.end(errClientLeft, false)
-	err := n.memory.admit(partition)
-	leaver.mu.Unlock()
-	if refusedFor(t, err, ErrUnavailable, "closed connections"); lane.unanswered < 1<<20 {
-		t.Fatalf("the lane counts %d bytes", lane.unanswered)
+	var orphaned int
+	var tooMany bool
+	leaver.pipe.locked(func() {
+		o := leaver.sends.outgoing(Send{Message: sized(q, "left", 1<<20)}, func(error) {})
+		leaver.sends.submit(&o, q, leaver.senders[q].targets)
+		leaver.end(errClientLeft, false)
+		orphaned, tooMany = n.node.memory.TooManyOrphans(partition)
+	})
+	if !tooMany || orphaned < 1<<20 {
+		t.Fatalf("%d bytes are counted as orphaned", orphaned)
 	}
-	wait.For(t, "the orphans to be answered", func() bool { return n.memory.orphaned.Load() == 0 })
-	c.send(0, q, "after")
+	wait.For(t, "the orphans to be answered", func() bool { return n.node.closingChannels.Load() == 0 })
+	c.send(nil, q, "after")
 
-	n.memory.orphan(partition, 1<<20)
-	refused(t, c.try(Send{Message: labelled(q, "refused")}), ErrUnavailable)
+	n.node.memory.Orphan(partition, 1<<20)
+	refusedFor(t, c.try(Send{Message: labelled(q, "refused")}), ErrUnavailable, "closed connections")
 }
 
 func testTransactionSizes(t *testing.T, n *node) {
 	n = n.with(Config{TransactionMaxBytes: 8 << 10, TransactionMemory: 12 << 10})
 	q, first, second := queue("sizes"), n.connect(Transacted), n.connect(Transacted)
-	tx := first.id(first.Begin(first.own))
+	tx := first.begin()
 	first.store(tx, sized(q, "a", 6<<10))
-	refusedFor(t, second.try(Send{Transaction: second.id(second.Begin(second.own)), Message: sized(q, "b", 7<<10)}), ErrFull, "transaction_memory")
+	refusedFor(t, second.try(Send{Transaction: second.begin(), Message: sized(q, "b", 7<<10)}), ErrFull, "transaction_memory")
 	refusedFor(t, first.try(Send{Transaction: tx, Message: sized(q, "c", 3<<10)}), ErrFull, "transaction_max_bytes")
-	refused(t, first.Commit(t.Context(), tx), ErrRolledBack)
+	refused(t, tx.Commit(t.Context()), ErrRolledBack)
 }
 
 func testTransactionTimeout(t *testing.T, n *node) {
 	n = n.with(Config{TransactionTimeout: 10 * time.Millisecond})
 	q, other, c := queue("slow"), n.connect(ClientAck), n.connect(Transacted)
-	other.send(0, q, "a")
-	idle, tx, branch := c.id(c.Begin(c.own)), c.id(c.Begin(c.own)), c.id(c.StartXA("slow", false))
-	c.acknowledge(tx, c.expect(c.add(ConsumerOptions{Destination: q}, 1), "a"))
+	other.send(nil, q, "a")
+	idle, tx, branch := c.begin(), c.begin(), c.startXA("slow")
+	c.acknowledge(tx, c.expect(c.add(ReceiverOptions{Destination: q}, 1), "a"))
 	c.send(branch, q, "never")
 	other.expect(other.consume(q), "a*2")
-	wait.For(t, "the sends to be let go", func() bool { return n.transactionBytes.Load() == 0 })
-	refusedFor(t, c.Commit(t.Context(), tx), ErrRolledBack, "transaction_timeout")
-	refusedFor(t, c.EndXA(t.Context(), "slow", false), ErrRolledBack, "transaction_timeout")
-	check(t, c.Commit(t.Context(), idle))
+	wait.For(t, "the sends to be let go", func() bool { return n.node.transactionBytes.Load() == 0 })
+	refusedFor(t, tx.Commit(t.Context()), ErrRolledBack, "transaction_timeout")
+	refusedFor(t, c.XA().End(t.Context(), "slow", false), ErrRolledBack, "transaction_timeout")
+	check(t, idle.Commit(t.Context()))
 }
 
 func testListing(t *testing.T, n *node) {
 	n = n.with(Config{})
 	q, c := queue("listed"), n.connect(Transacted)
 	check(t, c.SetClientID(t.Context(), "lister", false))
-	tx := c.id(c.Begin(c.own))
+	tx := c.begin()
 	c.send(tx, q, "a", "b")
-	check(t, c.Commit(t.Context(), tx))
-	tx = c.id(c.Begin(c.own))
-	consumer := c.add(ConsumerOptions{Destination: q, Selector: "TRUE"}, 5)
+	check(t, tx.Commit(t.Context()))
+	tx = c.begin()
+	consumer := c.add(ReceiverOptions{Destination: q, Selector: "TRUE"}, 5)
 	c.acknowledge(tx, c.expect(consumer, "a b")[:1])
 	c.send(tx, message.Destination{Kind: message.Topic, Name: "listed"}, "c")
 
 	list := n.Connections()
 	info := list[0]
 	if len(list) != 1 || info.User != "guest" || info.ClientID != "lister" || info.ID == uint64(c.options.ID) || info.Producers != 2 ||
-		info.Consumers[0] != (ConsumerInfo{ID: consumer, Destination: q, Selector: "TRUE", Started: true, Credit: 3, Unacknowledged: 2}) ||
+		info.Consumers[0] != (ConsumerInfo{ID: consumer.ID(), Destination: q, Selector: "TRUE", Started: true, Credit: 3, Unacknowledged: 2}) ||
 		len(info.Transactions) != 1 || info.Transactions[0].Sends != 1 || info.Transactions[0].Acknowledgements != 1 {
 		t.Fatalf("got %+v", list)
 	}

@@ -39,27 +39,26 @@ func (n *node) restart() {
 	n.awaitReady()
 }
 
-func durableOn(name string) ConsumerOptions {
-	return ConsumerOptions{Destination: topic(name), Subscription: "sub", Durable: true}
+func durableOn(name string) ReceiverOptions {
+	return ReceiverOptions{Destination: topic(name), Subscription: "sub", Durable: true}
 }
 
 // wantKeptFrom checks that a user can neither resume, replace nor delete a subscription.
-func (n *node) wantKeptFrom(user, clientID string, o ConsumerOptions) {
+func (n *node) wantKeptFrom(user, clientID string, o ReceiverOptions) {
 	n.t.Helper()
 	c := n.login(user, clientID)
 	defer c.leave()
 	otherSelector, otherTopic := o, o
 	otherSelector.Selector, otherTopic.Destination = "a = 1", topic("elsewhere")
-	for _, attempt := range []ConsumerOptions{o, otherSelector, otherTopic} {
-		attempt.Session = c.own
-		_, err := c.AddConsumer(n.t.Context(), attempt)
+	for _, attempt := range []ReceiverOptions{o, otherSelector, otherTopic} {
+		_, err := c.own.NewReceiver(n.t.Context(), attempt, c.deliver)
 		refusedFor(n.t, err, ErrForbidden, "another user")
 	}
 	refusedFor(n.t, c.Unsubscribe(n.t.Context(), o.Subscription), ErrForbidden, "another user")
 }
 
 // peek resumes or makes a subscription, and leaves its messages there.
-func (n *node) peek(user, clientID string, o ConsumerOptions) {
+func (n *node) peek(user, clientID string, o ReceiverOptions) {
 	n.t.Helper()
 	c := n.login(user, clientID)
 	c.add(o, 0)
@@ -73,7 +72,7 @@ func TestAnUnsharedDurableSubscriptionIsItsUsersAlone(t *testing.T) {
 	n.addUsers()
 	n.peek("ann", "exact", durableOn("news.a"))
 	n.peek("ann", "wild", durableOn("news.*"))
-	n.login("bob", "").send(0, topic("news.a"), "m")
+	n.login("bob", "").send(nil, topic("news.a"), "m")
 	n.peek("root", "old", durableOn("news.a")) // an admin does not take it from the application
 	n.peek("ann", "old", durableOn("news.a"))
 	n.peek("root", "exact", durableOn("news.a")) // an admin may, and does not become the owner
@@ -94,7 +93,7 @@ func TestAnUnsharedDurableSubscriptionIsItsUsersAlone(t *testing.T) {
 func TestSharedDurableSubscriptionsAreSharedExceptTheBrokersOwn(t *testing.T) {
 	t.Parallel()
 	n := startNode(t).addUsers()
-	shared := ConsumerOptions{Destination: topic("news"), Subscription: "team", Durable: true, Shared: true}
+	shared := ReceiverOptions{Destination: topic("news"), Subscription: "team", Durable: true, Shared: true}
 	n.peek("ann", "", shared)
 	n.peek("bob", "", shared)
 
@@ -108,14 +107,14 @@ func TestPerUserClientIDs(t *testing.T) {
 	t.Parallel()
 	n := startNode(t).addUsers()
 	ann, bob := n.login("ann", "${u}app"), n.login("bob", "${u}app")
-	if ann.clientID != "${u:ann}app" {
-		t.Errorf("the client ID is %s", ann.clientID)
+	if ann.access.clientID != "${u:ann}app" {
+		t.Errorf("the client ID is %s", ann.access.clientID)
 	}
 	mine, his := ann.add(durableOn("news"), 0), bob.add(durableOn("sports"), 0)
-	ann.send(0, topic("news"), "a")
-	ann.send(0, topic("sports"), "b")
-	ann.Grant(mine, 1)
-	bob.Grant(his, 1)
+	ann.send(nil, topic("news"), "a")
+	ann.send(nil, topic("sports"), "b")
+	mine.SetCredit(Credit{Messages: 1})
+	his.SetCredit(Credit{Messages: 1})
 	ann.expect(mine, "a")
 	bob.expect(his, "b")
 	refused(t, n.login("ann", "").SetClientID(t.Context(), "${u}app", false), ErrInUse)
@@ -128,10 +127,10 @@ func TestASubscriptionUnderALiteralClientIDKeepsItsBacklog(t *testing.T) {
 	stored := durableOn("news")
 	stored.NoLocal = true
 	old := n.login("", "")
-	old.clientID = "${u}app" // as format 1 took it
+	old.access.clientID = "${u}app" // as format 1 took it
 	old.add(stored, 0)
 	old.leave()
-	n.addUsers().login("root", "").send(0, topic("news"), "backlog")
+	n.addUsers().login("root", "").send(nil, topic("news"), "backlog")
 
 	// Nothing shows that it is bob's, so he neither deletes nor replaces it.
 	bob := n.login("bob", "${u}app")
@@ -143,8 +142,8 @@ func TestASubscriptionUnderALiteralClientIDKeepsItsBacklog(t *testing.T) {
 	n.restart()
 	ann, root := n.login("ann", "${u}app"), n.login("root", "${u}app")
 	root.expectNothing(root.add(stored, -1))
-	ann.send(0, topic("news"), "her own")
-	root.send(0, topic("news"), "new")
+	ann.send(nil, topic("news"), "her own")
+	root.send(nil, topic("news"), "new")
 	ann.expect(ann.add(stored, -1), "backlog new")
 	ann.leave()
 	check(t, n.login("ann", "${u}app").Unsubscribe(t.Context(), "sub"))
@@ -160,18 +159,18 @@ func TestALateReplyReachesNoOtherUser(t *testing.T) {
 		func(c *client, _ message.Destination) { c.leave(); n.restart() },
 	} {
 		requests, replies := queue(fmt.Sprint("requests", i)), queue(fmt.Sprint(message.TemporaryPrefix, "queue/10.0.0.1/40000/", i))
-		ask := func(user string) (*client, int64) {
+		ask := func(user string) (*client, *Receiver) {
 			c, request := n.login(user, ""), labelled(requests, user)
 			check(t, c.CreateDestination(t.Context(), replies))
 			request.ReplyTo = replies
-			c.store(0, request)
+			c.store(nil, request)
 			return c, c.consume(replies)
 		}
 		// reply is refused, or not, depending on whether the destination is still there.
 		reply := func(to message.Destination, label string) {
 			c := n.login("root", "")
-			if producer, err := c.AddProducer(t.Context(), c.own, to); err == nil {
-				_ = c.outcome(func(done Done) { c.Send(Send{Producer: producer, Message: labelled(to, label)}, done) })
+			if producer, err := c.own.NewSender(t.Context(), to); err == nil {
+				_ = c.outcome(func(done Done) { producer.Send(Send{Message: labelled(to, label)}, done) })
 			}
 		}
 		ann, hers := ask("ann")
@@ -192,7 +191,7 @@ func TestALateReplyReachesNoOtherUser(t *testing.T) {
 		refused(t, bob.CreateDestination(t.Context(), asked[0].ReplyTo), ErrForbidden)
 
 		// The user's other connections mean the user's own by that name.
-		n.login("bob", "").send(0, replies, "own")
+		n.login("bob", "").send(nil, replies, "own")
 		bob.expect(his, "own")
 	}
 }
@@ -207,8 +206,8 @@ func TestAReplyToMayBeAnotherConnectionsTemporary(t *testing.T) {
 	for _, user := range []string{"bob", "ann"} {
 		request := labelled(requests, user)
 		request.ReplyTo = replies
-		n.login(user, "").store(0, request)
-		responder.send(0, responder.expect(asked, user)[0].ReplyTo, "reply")
+		n.login(user, "").store(nil, request)
+		responder.send(nil, responder.expect(asked, user)[0].ReplyTo, "reply")
 		ann.expect(hers, "reply")
 	}
 }
@@ -219,7 +218,7 @@ func TestJMSXUserIDIsTheSenders(t *testing.T) {
 	q, bob := queue("q"), n.login("bob", "")
 	forged, plain := labelled(q, "forged"), labelled(q, "plain")
 	forged.Properties = message.Properties{{Name: "JMSXUserID", Value: message.String("ann")}, {Name: "JMSXUserID", Value: message.String("root")}}
-	bob.store(0, forged, plain)
+	bob.store(nil, forged, plain)
 	got := bob.expect(bob.consume(q), "forged plain")
 	if p := got[0].Properties; len(p) != 1 || p[0].Value.Text() != "bob" || len(got[1].Properties) != 0 {
 		t.Errorf("the properties are %v and %v", p, got[1].Properties)

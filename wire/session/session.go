@@ -6,14 +6,6 @@ import (
 	"slices"
 )
 
-// What one connection may have open.
-const (
-	maxSessions    = 4096
-	maxConsumers   = 4096
-	maxTemporaries = 65536
-	maxLingering   = 256
-)
-
 // AckMode says how a session's messages are acknowledged.
 type AckMode uint8
 
@@ -22,119 +14,120 @@ const (
 	AutoAck AckMode = iota + 1
 	ClientAck
 	DupsOK
-	// NoAck has the broker acknowledge each message as it sends it.
+	// NoAck has the broker accept each delivery as it sends it.
 	NoAck
+	// Transacted refuses a send outside a transaction.
 	Transacted
 )
 
-// jmsSession groups producers and consumers under one mode and one gate.
-type jmsSession struct {
-	mode    AckMode
-	stopped bool
-	slot    int // if transacted
-	thread  clientThread
-	// tag is part of its producers' IDs, and evicted says that some of them have left the cache.
-	tag     int64
-	evicted bool
-	// early is its last message, if that was acknowledged early. consuming counts
-	// those before it whose consumption is not yet committed.
-	early     *earlyAck
-	consuming int
+// Session makes senders, receivers and transactions that one thread of a client uses, and closes them together.
+type Session struct {
+	conn *Connection
+	id   int64
+	mode AckMode
+	// slot numbers a transacted session among its connection's. Partitions remember the last commit of each slot.
+	slot    int
+	senders int
+
+	stopped, closed bool
+	ackTimer        *ackTimer
+	early           earlyAck
 }
 
-// CreateSession starts a session, whose own gate is open.
-func (c *Connection) CreateSession(mode AckMode) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.over:
-		return 0, context.Cause(c.alive)
-	case mode < AutoAck || mode > Transacted:
-		return 0, fmt.Errorf("%w: unknown acknowledgement mode %d", ErrInvalid, mode)
-	case len(c.sessions) >= maxSessions:
-		return 0, tooMany("sessions", maxSessions)
-	}
-	s := &jmsSession{mode: mode}
-	if mode == Transacted {
-		if s.slot = slices.Index(c.slots, false); s.slot < 0 {
-			s.slot, c.slots = len(c.slots), append(c.slots, false)
+// NewSession returns a session that is started.
+func (c *Connection) NewSession(mode AckMode) (s *Session, _ error) {
+	err := c.pipe.ifAlive(func() error {
+		if mode < AutoAck || mode > Transacted {
+			return fmt.Errorf("%w: unknown acknowledgement mode %d", ErrInvalid, mode)
+		} else if len(c.sessions) >= maxSessions {
+			return tooMany("sessions", maxSessions)
 		}
-		c.slots[s.slot] = true
-	}
-	id := c.broker.newID()
-	c.sessions[id] = s
-	return id, nil
+		s = c.newSession(mode)
+		c.sessions[s] = struct{}{}
+		return nil
+	})
+	return s, err
 }
 
-// session finds a session for a request. The lock must be held.
-func (c *Connection) session(id int64) (*jmsSession, error) {
-	if c.over {
-		return nil, context.Cause(c.alive)
+func (c *Connection) newSession(mode AckMode) *Session {
+	s := &Session{conn: c, id: c.pipe.node.newID(), mode: mode, early: earlyAck{dispatcher: c.dispatcher}}
+	if c.options.SingleThreaded && c.defaultSession != nil {
+		s.ackTimer = c.defaultSession.ackTimer
+	} else {
+		s.ackTimer = &ackTimer{pipe: c.pipe, onTimeout: c.dispatcher.timeOut}
 	}
-	if s := c.sessions[id]; s != nil {
-		return s, nil
+	if all := c.transactions; mode == Transacted {
+		if s.slot = slices.Index(all.slots, false); s.slot < 0 {
+			s.slot, all.slots = len(all.slots), append(all.slots, false)
+		}
+		all.slots[s.slot] = true
 	}
-	return nil, unknownID("session", id)
+	return s
 }
 
-// DestroySession closes a session with all that is in it. It returns once its
-// unacknowledged messages are back in their queues.
-func (c *Connection) DestroySession(ctx context.Context, id int64) error {
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	c.mu.Lock()
-	s, err := c.session(id)
-	if err != nil {
-		c.mu.Unlock()
-		return err
+// DefaultSession is for receivers that belong to no session of the client's, as JMS's connection consumers do.
+// Its mode is ClientAck, and it must not be closed.
+func (c *Connection) DefaultSession() *Session { return c.defaultSession }
+
+// ID returns a number that no other session, receiver or browser has.
+func (s *Session) ID() int64 { return s.id }
+
+// Mode returns the session's acknowledgement mode.
+func (s *Session) Mode() AckMode { return s.mode }
+
+// check returns why the session cannot be used, or nil.
+func (s *Session) check() error {
+	if s.closed {
+		return UnknownID("session", s.id)
 	}
-	delete(c.sessions, id)
-	if s.mode == Transacted {
-		c.slots[s.slot] = false
-	}
-	for _, tx := range c.transactions {
-		if tx.session == s {
-			c.rollBack(tx)
+	return nil
+}
+
+// Close closes the session with all that is in it. It returns once its unsettled messages are back in their queues.
+func (s *Session) Close(ctx context.Context) error {
+	c := s.conn
+	_, err := c.pipe.run(ctx, func() (pending calls, _ error) {
+		if err := s.check(); err != nil {
+			return nil, err
 		}
-	}
-	for id, p := range c.producers {
-		if p.session == s {
-			delete(c.producers, id)
+		delete(c.sessions, s)
+		if s.closed = true; s.mode == Transacted {
+			c.transactions.slots[s.slot] = false
 		}
-	}
-	var pending answers
-	for _, con := range c.consumers {
-		if con.session == s {
-			pending = c.retire(pending, con)
+		for _, tx := range c.transactions.byID {
+			if tx.session == s {
+				tx.rollBack()
+			}
 		}
-	}
-	c.mu.Unlock()
-	_, err = c.await(ctx, pending)
+		for r := range c.dispatcher.receivers {
+			if r.session == s {
+				pending = r.retire(pending)
+			}
+		}
+		return pending, nil
+	})
 	return err
 }
 
-// Start opens a session's gate, or with zero the connection's, which begins shut.
-// A consumer gets messages while both are open.
-func (c *Connection) Start(session int64) { c.setGate(session, true) }
-
-// Stop shuts a gate. Nothing behind it is delivered after Stop returns.
-func (c *Connection) Stop(session int64) { c.setGate(session, false) }
-
-func (c *Connection) setGate(session int64, open bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s := c.sessions[session]
-	switch {
-	case session == 0:
-		c.started = open
-	case s == nil:
-		return
-	default:
-		s.stopped = !open
-	}
-	for _, con := range c.consumers {
-		if session == 0 || con.session == s {
-			c.feed(con)
+// SetStarted starts or stops a session's deliveries. None is made after a stop has returned.
+func (s *Session) SetStarted(started bool) {
+	s.conn.pipe.mu.Lock()
+	defer s.conn.pipe.mu.Unlock()
+	s.stopped = !started
+	for r := range s.conn.dispatcher.receivers {
+		if r.session == s {
+			r.feed()
 		}
+	}
+}
+
+// SetStarted starts or stops the deliveries of a whole connection, which begins stopped.
+// A receiver gets messages while both its connection and its session are started.
+func (c *Connection) SetStarted(started bool) {
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	c.dispatcher.started = started
+	for r := range c.dispatcher.receivers {
+		r.feed()
 	}
 }

@@ -28,7 +28,7 @@ func together(t *testing.T, n *node, tests map[string]func(t *testing.T, n *node
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, &node{Broker: n.Broker, t: t})
+			test(t, &node{Broker: n.Broker, cluster: n.cluster, t: t})
 		})
 	}
 }
@@ -49,8 +49,7 @@ func sized(d message.Destination, label string, size int) *message.Message {
 // post starts a send, and returns where its outcome will be.
 func (c *client) post(s Send) chan error {
 	outcome := make(chan error, 1)
-	s.Producer = c.producer(s.Message.Destination)
-	c.Send(s, func(err error) { outcome <- err })
+	c.sender(s.Message.Destination).Send(s, func(err error) { outcome <- err })
 	return outcome
 }
 
@@ -68,7 +67,7 @@ func TestSettings(t *testing.T) {
 		"block":           testBlock, "block in a transaction": testBlockedCommit, "block, then close": testBlockedAtClose,
 		"block a large message": testBlockedLargeMessage, "block, then lift the limit": testUnblocked,
 		"block competing commits": testCompetingCommits, "block a commit for too long": testBlockedCommitGivesUp,
-		"block, then roll back": testRollbackFreesReservedRoom, "block an XA branch": testBlockedBranch,
+		"block, then roll back": testRollbackFreesReservedCapacity, "block an XA branch": testBlockedBranch,
 	})
 }
 
@@ -87,20 +86,20 @@ func testAliases(t *testing.T, n *node) {
 
 	n.set(named, "aliases", "")
 	other := n.set(queue("other"), "aliases", "nick")
-	c.send(0, alias, "c")
+	c.send(nil, alias, "c")
 	c.expect(c.consume(other), "c")
 
 	news := n.set(topic("news"), "aliases", "gossip")
 	subscriber := c.consume(topic("gossip"))
-	c.send(0, news, "d")
+	c.send(nil, news, "d")
 	c.expect(subscriber, "d")
 }
 
 func testMaxMessageSize(t *testing.T, n *node) {
 	q, c := queue("small"), n.connect(AutoAck)
-	c.store(0, sized(q, "before", 2048))
+	c.store(nil, sized(q, "before", 2048))
 	n.set(q, "max_message_size", "1KiB")
-	c.store(0, sized(q, "fits", 1024))
+	c.store(nil, sized(q, "fits", 1024))
 	refusedFor(t, c.try(Send{Message: sized(q, "large", 1028)}), message.ErrTooLarge, "is 1KiB")
 	if c.expect(c.consume(q), "before fits"); c.BodyLimit(q) != 1024 {
 		t.Fatalf("BodyLimit is %d", c.BodyLimit(q))
@@ -109,11 +108,11 @@ func testMaxMessageSize(t *testing.T, n *node) {
 
 func testReject(t *testing.T, n *node) {
 	q, c, inTx := n.set(queue("shallow"), "max_depth", "1"), n.connect(AutoAck), n.connect(Transacted)
-	c.send(0, q, "a")
+	c.send(nil, q, "a")
 	refusedFor(t, c.try(Send{Message: labelled(q, "b")}), ErrFull, `"queue:shallow" is full`)
-	tx := inTx.id(inTx.Begin(inTx.own))
+	tx := inTx.begin()
 	inTx.send(tx, q, "c")
-	refusedFor(t, inTx.Commit(t.Context(), tx), ErrRolledBack, "is full")
+	refusedFor(t, tx.Commit(t.Context()), ErrRolledBack, "is full")
 }
 
 func testCompress(t *testing.T, n *node) {
@@ -121,11 +120,12 @@ func testCompress(t *testing.T, n *node) {
 	// Only a packed body fits.
 	q, c := n.set(queue("packed"), "compress", "true", "max_bytes", "64KiB"), n.connect(ClientAck)
 	want := sized(q, "", size).Body
-	c.store(0, sized(q, "a", size))
+	c.store(nil, sized(q, "a", size))
 	browser, ids, err := c.Browse(t.Context(), q, "")
 	check(t, err)
-	found, err := c.Fetch(t.Context(), browser, ids, func(m *message.Message, _ bool) error {
-		if !bytes.Equal(m.Body, want) {
+	found := 0
+	err = browser.Fetch(t.Context(), ids, func(m *message.Message, _ bool) error {
+		if found++; !bytes.Equal(m.Body, want) {
 			return errors.New("the browsed body differs")
 		}
 		return nil
@@ -140,33 +140,36 @@ func testCompress(t *testing.T, n *node) {
 
 func testAckTimeout(t *testing.T, n *node) {
 	q, c := n.set(queue("impatient"), "ack_timeout", "20ms", "redelivery_limit", "unlimited"), n.connect(ClientAck)
-	consumer := c.add(ConsumerOptions{Destination: q}, 1)
-	c.send(0, q, "a")
+	consumer := c.add(ReceiverOptions{Destination: q}, 1)
+	c.send(nil, q, "a")
 	first := c.expect(consumer, "a")
 	n.awaitDepth(q, 1, 0)
-	refusedFor(t, c.outcome(func(done Done) { c.Acknowledge(refs(first), 0, done) }), ErrStale, "ack_timeout")
+	refusedFor(t, c.settle(Settlement{Tags: tags(first), Outcome: Accepted}), ErrStale, "ack_timeout")
 
-	// An acknowledgement names only the message, so it must reach the latest delivery.
-	c.Grant(consumer, 1)
-	c.expect(consumer, "a*2")
+	// The message keeps its tag, so the acknowledgement of an earlier copy reaches the latest delivery.
+	consumer.SetCredit(Credit{Messages: 1})
+	second := c.expect(consumer, "a*2")
 	n.awaitDepth(q, 1, 0)
 	n.set(q, "ack_timeout", "1h")
-	c.Grant(consumer, 1)
-	c.acknowledge(0, c.expect(consumer, "a*3"))
+	consumer.SetCredit(Credit{Messages: 1})
+	if third := c.expect(consumer, "a*3"); third[0].tag != second[0].tag {
+		t.Fatalf("the tags are %v and %v", second[0].tag.Number, third[0].tag.Number)
+	}
+	c.acknowledge(nil, second)
 	n.awaitDepth(q, 0, 0)
 }
 
 func testDeletion(t *testing.T, n *node) {
 	q, sender, receiver := queue("doomed"), n.connect(AutoAck), n.connect(AutoAck)
 	inTx := n.connect(Transacted)
-	sender.send(0, q, "old")
-	receiver.add(ConsumerOptions{Destination: q}, 0)
-	tx := inTx.id(inTx.Begin(inTx.own))
+	sender.send(nil, q, "old")
+	receiver.add(ReceiverOptions{Destination: q}, 0)
+	tx := inTx.begin()
 	inTx.send(tx, q, "staged")
 	check(t, n.cluster.DeleteDestination(t.Context(), q, false))
 	receiver.awaitEviction("deleted")
-	refusedFor(t, inTx.Commit(t.Context(), tx), ErrRolledBack, "deleted")
-	sender.send(0, q, "new")
+	refusedFor(t, tx.Commit(t.Context()), ErrRolledBack, "deleted")
+	sender.send(nil, q, "new")
 	sender.expect(sender.consume(q), "new")
 }
 
@@ -175,7 +178,7 @@ func testForgedOrigin(t *testing.T, n *node) {
 	m := labelled(q, "a")
 	m.Properties.Set(state.OriginProperty, message.String("queue:payments"))
 	m.Properties.Set(state.SubscriptionProperty, message.String("any"))
-	c.store(0, m)
+	c.store(nil, m)
 	if got := c.expect(c.consume(q), "a")[0].Properties; len(got) > 0 {
 		t.Fatalf("it has %v", got)
 	}
@@ -183,11 +186,11 @@ func testForgedOrigin(t *testing.T, n *node) {
 
 func testFlowLimit(_ *testing.T, n *node) {
 	q, c := n.set(queue("measured"), "consumer_flow_limit", "2"), n.connect(ClientAck)
-	c.send(0, q, numbers(4)...)
-	consumer := c.add(ConsumerOptions{Destination: q}, 100)
+	c.send(nil, q, numbers(4)...)
+	consumer := c.add(ReceiverOptions{Destination: q}, 100)
 	c.expect(consumer, "0 1")
 	c.expectNothing(consumer)
-	c.Grant(consumer, 1)
+	consumer.SetCredit(Credit{Messages: 1})
 	c.expect(consumer, "2")
 	c.expectNothing(consumer)
 }
@@ -197,8 +200,8 @@ func TestAutoCreateOff(t *testing.T) {
 	c, ctx := n.connect(AutoAck), t.Context()
 	declared, missing := n.set(queue("declared"), "max_depth", "5"), queue("missing")
 	check(t, n.cluster.SetAutoCreate(ctx, false, meta.Always))
-	_, producerErr := c.AddProducer(ctx, c.own, missing)
-	_, consumerErr := c.AddConsumer(ctx, ConsumerOptions{Session: c.own, Destination: missing})
+	_, producerErr := c.own.NewSender(ctx, missing)
+	_, consumerErr := c.own.NewReceiver(ctx, ReceiverOptions{Destination: missing}, c.deliver)
 	for _, err := range []error{producerErr, consumerErr, c.CreateDestination(ctx, missing)} {
 		refusedFor(t, err, ErrNoDestination, "auto_create")
 	}
@@ -207,7 +210,7 @@ func TestAutoCreateOff(t *testing.T) {
 	refused(t, c.VerifyDestination(ctx, missing, ""), ErrNoDestination)
 	check(t, c.CreateDestination(ctx, queue(message.TemporaryPrefix+"mine")))
 
-	c.send(0, declared, "a")
+	c.send(nil, declared, "a")
 	check(t, n.cluster.DeleteDestination(ctx, declared, false))
 	refused(t, c.try(Send{Message: labelled(declared, "b")}), ErrNoDestination)
 }

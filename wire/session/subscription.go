@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/clock"
 )
-
-// retryPause separates attempts at something that another node is in the middle of.
-const retryPause = 20 * time.Millisecond
 
 // SubscriptionName returns what the application calls the subscription with the
 // given key. Both are empty for one that has no key.
@@ -25,7 +22,24 @@ func SubscriptionName(key string) (clientID, name string) {
 	return clientID, name
 }
 
-func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, error) {
+// subscriptions makes, resumes and deletes subscriptions to topics. The key of a named one is cluster-wide:
+// the subscription that had it may be on another topic, in any partition. No method is called under the lock.
+type subscriptions struct {
+	pipe   *pipeline
+	access *access
+}
+
+// everywhere returns the partitions that can hold a topic.
+func (s *subscriptions) everywhere() []uint32 { return s.pipe.node.Cluster.InitialPartitions() }
+
+func (s *subscriptions) clientID() string {
+	s.pipe.mu.Lock()
+	defer s.pipe.mu.Unlock()
+	return s.access.clientID
+}
+
+// describe returns the subscription that a receiver of a topic asks for.
+func (s *subscriptions) describe(o ReceiverOptions) (state.Subscription, error) {
 	sub := state.Subscription{
 		Topic: o.Destination.Name, Selector: o.Selector, NoLocal: o.NoLocal, Durable: o.Durable, Shared: o.Shared,
 	}
@@ -33,10 +47,7 @@ func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, err
 		sub.Shared = false
 		return sub, nil
 	}
-	c.mu.Lock()
-	sub.ClientID = c.clientID
-	c.mu.Unlock()
-	switch {
+	switch sub.ClientID = s.clientID(); {
 	case o.Destination.Temporary():
 		return sub, fmt.Errorf("%w: a temporary topic cannot have a durable or shared subscription", ErrInvalid)
 	case o.Durable && o.Subscription == "":
@@ -53,137 +64,99 @@ func (c *Connection) subscriptionFor(o ConsumerOptions) (state.Subscription, err
 	return sub, checkName("a subscription's name", o.Subscription)
 }
 
-// subscribe adds a consumer to its subscription in the given partitions. A key
-// is cluster-wide: the subscription that had it may be on another topic, anywhere.
-func (c *Connection) subscribe(ctx context.Context, con *consumer, sub state.Subscription, partitions []uint32) error {
+// subscribe adds a consumer to its subscription in the holders, and deletes any other with its key elsewhere.
+// allowed is called under the lock, with the key, once the user is known to have the right to it.
+func (s *subscriptions) subscribe(ctx context.Context, command state.Subscribe, holders []uint32, allowed func(key string)) error {
+	p, sub := s.pipe, &command.Subscription
 	if sub.Key == "" {
-		return c.call(ctx, &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}, partitions...)
+		return p.call(ctx, &command, holders...)
 	}
-	return c.changeSubscription(ctx, sub.Key, &sub, func(_ string, everywhere []uint32) error {
-		command := &state.Subscribe{Consumer: uint64(con.id), Subscription: sub}
-		if err := c.trySubscribe(ctx, *command, everywhere, partitions); err != nil {
-			return err
-		}
-		var pending answers
-		c.mu.Lock()
-		con.subscription = sub.Key // only now, since it lets the consumer acknowledge there
-		for _, partition := range everywhere {
-			if slices.Contains(partitions, partition) {
-				pending = c.start(pending, partition, command)
-			} else {
-				pending = c.start(pending, partition, &state.Unsubscribe{Key: sub.Key})
+	others := slices.DeleteFunc(slices.Clone(s.everywhere()), func(partition uint32) bool { return slices.Contains(holders, partition) })
+	return s.change(ctx, sub.Key, sub, func(key string) error {
+		dryRun := command
+		dryRun.DryRun = true
+		results, err := p.callEach(ctx, &dryRun, slices.Concat(holders, others)...)
+		for i := len(holders); i < len(results); i++ {
+			if results[i].Status == state.Gone { // only the holders need have the topic
+				results[i] = state.Result{}
 			}
 		}
-		c.mu.Unlock()
-		results, err := c.await(ctx, pending)
-		if err != nil {
+		if err := firstRefusal(results, err); err != nil {
 			return err
 		}
-		return firstRefusal(slices.DeleteFunc(results, absent))
+		results, err = p.run(ctx, func() (calls, error) {
+			allowed(key)
+			return p.start(p.start(nil, &command, holders...), &state.Unsubscribe{Key: key}, others...), nil
+		})
+		return firstRefusal(slices.DeleteFunc(results, absent), err)
 	})
-}
-
-// trySubscribe asks every partition whether the command would succeed. Only those that are to hold the subscription need have its topic.
-func (c *Connection) trySubscribe(ctx context.Context, command state.Subscribe, everywhere, holders []uint32) error {
-	command.DryRun = true
-	results, err := c.callEach(ctx, everywhere, &command)
-	if err != nil {
-		return err
-	}
-	for i, partition := range everywhere {
-		if results[i].Status == state.Gone && !slices.Contains(holders, partition) {
-			results[i] = state.Result{}
-		}
-	}
-	return firstRefusal(results)
 }
 
 func absent(r state.Result) bool { return r.Status == state.NoSubscription }
 
-// Unsubscribe deletes a durable subscription that has no open consumer, with its messages.
+// Unsubscribe deletes a durable subscription that has no open receiver, with its messages.
 func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if err := checkName("a subscription's name", name); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	key := state.DurableKey(c.clientID, name)
-	c.mu.Unlock()
-	return about(name, c.changeSubscription(ctx, key, nil, func(key string, everywhere []uint32) error {
-		results, err := c.callEach(ctx, everywhere, &state.Unsubscribe{Key: key})
-		if err != nil {
-			return err
-		}
-		if results = slices.DeleteFunc(results, absent); len(results) == 0 {
+	s := c.subscriptions
+	return about(name, s.change(ctx, state.DurableKey(s.clientID(), name), nil, func(key string) error {
+		results, err := c.pipe.callEach(ctx, &state.Unsubscribe{Key: key}, s.everywhere()...)
+		if results = slices.DeleteFunc(results, absent); err == nil && len(results) == 0 {
 			return ErrNoSubscription
 		}
-		return firstRefusal(results)
+		return firstRefusal(results, err)
 	}))
 }
 
-// changeSubscription runs change if the user may make a subscription into want, or delete it if
-// that is nil. change gets the key under which it is stored, and want gets that key and its owner.
-func (c *Connection) changeSubscription(ctx context.Context, key string, want *state.Subscription, change func(key string, everywhere []uint32) error) error {
-	literal, err := c.literalKey(ctx, key, want)
+// change runs apply if the user may make a subscription into want, or delete it if that
+// is nil. apply gets the key under which it is stored, and want gets that key and its owner.
+func (s *subscriptions) change(ctx context.Context, key string, want *state.Subscription, apply func(key string) error) error {
+	literal, err := s.literalKey(ctx, key, want)
 	if err != nil {
 		return err
 	}
 	stored, lost := cmp.Or(literal, key), false
-	err = c.exclusively(ctx, stored, func(everywhere []uint32) error {
+	err = s.exclusively(ctx, stored, func() error {
 		if literal != "" {
 			// Another user may have resumed it before the key was claimed.
-			again, err := c.literalKey(ctx, key, want)
+			again, err := s.literalKey(ctx, key, want)
 			if lost = err == nil && again == ""; again == "" {
 				return err
 			}
 		}
-		found, err := c.lookUp(ctx, stored)
+		found, err := s.lookUp(ctx, stored)
 		if err != nil {
 			return err
 		}
 		if want != nil {
 			want.Key = stored
 		}
-		if err := c.mayChange(found, want); err != nil {
+		if err := s.mayChange(found, want); err != nil {
 			return err
 		}
-		return change(stored, everywhere)
+		return apply(stored)
 	})
 	if lost {
-		return c.changeSubscription(ctx, key, want, change)
+		return s.change(ctx, key, want, apply)
 	}
 	return err
 }
 
-// exclusively runs change, on all partitions, while no other connection changes the subscription with this key.
-func (c *Connection) exclusively(ctx context.Context, key string, change func(everywhere []uint32) error) error {
-	home := c.broker.cluster.Home(key)
+// exclusively runs apply while no other connection changes the subscription with this key.
+func (s *subscriptions) exclusively(ctx context.Context, key string, apply func() error) error {
+	home := s.pipe.node.Cluster.Home(key)
 	for {
-		err := c.call(ctx, &state.Claim{Name: key}, home)
-		if err == nil {
-			break
-		}
-		if !errors.Is(err, ErrInUse) {
+		switch err := s.pipe.call(ctx, &state.Claim{Name: key}, home); {
+		case err == nil:
+			defer s.pipe.locked(func() { s.pipe.submit(home, &state.Release{Name: key}, nil) })
+			return apply()
+		case !errors.Is(err, ErrInUse):
 			return err
-		}
-		if err := pause(ctx); err != nil {
+		case !clock.Sleep(ctx, retryPause):
 			return fmt.Errorf("%w: another connection is changing the subscription", ErrUnavailable)
 		}
-	}
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.submit(home, &state.Release{Name: key}, nil)
-	}()
-	return change(c.broker.cluster.InitialPartitions())
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(retryPause):
-		return nil
 	}
 }

@@ -2,82 +2,93 @@ package session
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
+// temporaries knows a connection's temporary destinations, and what it means by such a name.
+//
 // The cluster keeps a temporary destination under a name that includes its user's; see
 // message.Destination.ScopedTo. Its own connection knows it by the name that it chose, and
 // all others get the scoped one in a reply-to. Guest is alone in its cluster, so it needs no scope.
-
-// scoped takes an unscoped temporary name as the user's own. It leaves any other alone.
-func (c *Connection) scoped(d message.Destination) message.Destination {
-	if id := &c.options.Identity; d.Temporary() && !id.Guest && !id.Internal {
-		if _, user := d.Unscoped(); user == "" {
-			return d.ScopedTo(id.Name)
-		}
-	}
-	return d
+type temporaries struct {
+	pipe   *pipeline
+	access *access
+	// own has the scoped names of those that this epoch created.
+	own map[message.Destination]bool
+	// lastReplyTo is the last reply-to that had to be looked up, so that a run of sends does that once.
+	lastReplyTo struct{ given, meant message.Destination }
 }
 
-// unscope gives a message the names by which this connection knows its own destinations. The lock must be held.
-func (c *Connection) unscope(m *message.Message) {
-	if len(c.temporaries) == 0 {
+func newTemporaries(pipe *pipeline, a *access) *temporaries {
+	return &temporaries{pipe: pipe, access: a, own: map[message.Destination]bool{}}
+}
+
+func (all *temporaries) create(ctx context.Context, given message.Destination, t target) error {
+	var full bool
+	if all.pipe.locked(func() { full = len(all.own) >= maxTemporaries }); full {
+		return tooMany("temporary destinations", maxTemporaries)
+	}
+	if err := all.pipe.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: t.name}}, t.partition); err != nil {
+		return about(given.String(), err)
+	}
+	all.pipe.locked(func() { all.own[t.name] = true })
+	return nil
+}
+
+func (all *temporaries) destroy(ctx context.Context, t target) error {
+	all.pipe.locked(func() { delete(all.own, t.name) })
+	return all.pipe.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: t.name}}, t.partition)
+}
+
+// unscope gives a message the names by which this connection knows its own destinations.
+func (all *temporaries) unscope(m *message.Message) {
+	if len(all.own) == 0 {
 		return
 	}
 	for _, d := range [...]*message.Destination{&m.Destination, &m.ReplyTo} {
-		if name, user := d.Unscoped(); user != "" && c.temporaries[*d] {
+		if name, user := d.Unscoped(); user != "" && all.own[*d] {
 			*d = name
 		}
 	}
 }
 
-// resolveTemporary returns the destination that a sender means. An unscoped name is the user's
-// own if it has such a destination. Else it is that of the only user who has had the name lately.
-func (c *Connection) resolveTemporary(ctx context.Context, d message.Destination) (message.Destination, error) {
-	own := c.scoped(d)
-	c.mu.Lock()
-	if own == d || c.temporaries[own] {
-		c.mu.Unlock()
-		return own, nil
-	}
-	var pending answers
-	for _, name := range [...]message.Destination{own, d} {
-		pending = c.start(pending, c.broker.cluster.Home(d.Name), &state.Probe{Target: state.Target{Destination: name}})
-	}
-	c.mu.Unlock()
-	results, err := c.await(ctx, pending)
-	if err == nil && results[0].Status != state.OK && len(results[1].Data) > 0 {
+// known returns the destination that a sender means, and whether that can be told without asking a partition.
+func (all *temporaries) known(d message.Destination) (_ message.Destination, ok bool) {
+	own := all.access.scoped(d)
+	return own, own == d || all.own[own]
+}
+
+// resolve returns the destination that a sender means. An unscoped name is the user's own
+// if it has such a destination. Else it is that of the only user who has had the name lately.
+func (all *temporaries) resolve(ctx context.Context, d message.Destination) (own message.Destination, _ error) {
+	p := all.pipe
+	results, err := p.run(ctx, func() (_ calls, _ error) {
+		var ok bool
+		if own, ok = all.known(d); ok {
+			return nil, nil
+		}
+		home := p.node.Cluster.Home(d.Name)
+		return p.start(p.start(nil, probeOf(own), home), probeOf(d), home), nil
+	})
+	if len(results) > 0 && results[0].Status != state.OK && len(results[1].Data) > 0 {
 		return d.ScopedTo(string(results[1].Data)), nil
 	}
 	return own, err
 }
 
-// resolveReplyTo is resolveTemporary for a reply-to, which may be another connection's, and so another
-// user's. The lock must be held. It lets go of it only to look up such a name, once for a run of sends.
-func (c *Connection) resolveReplyTo(d message.Destination) message.Destination {
-	if own := c.scoped(d); own == d || c.temporaries[own] {
-		return own
+// resolveReplyTo is resolve for a reply-to, which may be another connection's, and so another user's.
+// If it returns a step, the caller takes that and asks again.
+func (all *temporaries) resolveReplyTo(d message.Destination) (message.Destination, unlockedStep) {
+	if meant, ok := all.known(d); ok {
+		return meant, nil
+	} else if all.lastReplyTo.given == d {
+		return all.lastReplyTo.meant, nil
 	}
-	if c.replyTo.given == d {
-		return c.replyTo.meant
+	return d, func(ctx context.Context) error {
+		meant, err := all.resolve(ctx, d) // an error has ended the connection
+		all.pipe.locked(func() { all.lastReplyTo.given, all.lastReplyTo.meant = d, meant })
+		return err
 	}
-	ctx, cancel := bounded(c.alive)
-	defer cancel()
-	c.mu.Unlock()
-	meant, err := c.resolveTemporary(ctx, d)
-	c.mu.Lock()
-	if err == nil { // else it counts as the user's own, which sends no reply to a stranger
-		c.replyTo.given, c.replyTo.meant = d, meant
-	}
-	return meant
-}
-
-func checkNewTemporary(d message.Destination) error {
-	if _, user := d.Unscoped(); user != "" {
-		return fmt.Errorf("%w: only the broker ends a temporary destination's name with a user's, as in %q", ErrForbidden, d)
-	}
-	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // expectAnyOrder is for messages of several partitions.
-func (c *client) expectAnyOrder(consumer int64, want string) []received {
+func (c *client) expectAnyOrder(consumer *Receiver, want string) []received {
 	c.t.Helper()
 	list := c.receive(consumer, len(strings.Fields(want)))
 	slices.SortFunc(list, func(a, b received) int { return strings.Compare(a.CorrelationID, b.CorrelationID) })
@@ -25,18 +25,18 @@ func TestWildcardSubscriptionSpansPartitionsAndLaterTopics(t *testing.T) {
 	n := startNode(t)
 	c := n.connect(ClientAck)
 	early := n.spread(topic, "news.early")
-	consumer := c.add(ConsumerOptions{Destination: topic("news.*")}, 2)
+	consumer := c.add(ReceiverOptions{Destination: topic("news.*")}, 2)
 	late := n.spread(topic, "news.late")
-	c.send(0, topic("weather.today"), "other")
+	c.send(nil, topic("weather.today"), "other")
 	for i, d := range slices.Concat(early, late) {
-		c.send(0, d, numbers(6)[i])
+		c.send(nil, d, numbers(6)[i])
 	}
 	// Each partition is offered the credit, and yet the client gets it only once.
 	wait.For(t, "two deliveries", func() bool { return c.waiting(consumer) >= 2 })
 	if c.barrier(); c.waiting(consumer) != 2 {
 		t.Fatalf("a credit of 2 brought %d messages", c.waiting(consumer))
 	}
-	c.Grant(consumer, -1)
+	consumer.SetCredit(Credit{Messages: Unlimited})
 	c.expectAnyOrder(consumer, "0 1 2 3 4 5")
 }
 
@@ -45,12 +45,12 @@ func TestDurableSubscriptionChangesTopicAcrossPartitions(t *testing.T) {
 	c := n.connect(ClientAck)
 	check(t, c.SetClientID(t.Context(), "me", false))
 	topics := n.spread(topic, "news.t")
-	durable := func(d message.Destination) ConsumerOptions {
-		return ConsumerOptions{Destination: d, Durable: true, Subscription: "s"}
+	durable := func(d message.Destination) ReceiverOptions {
+		return ReceiverOptions{Destination: d, Durable: true, Subscription: "s"}
 	}
 	publish := func() {
 		for i, d := range topics {
-			c.send(0, d, numbers(3)[i])
+			c.send(nil, d, numbers(3)[i])
 		}
 	}
 	for _, step := range []struct {
@@ -59,15 +59,15 @@ func TestDurableSubscriptionChangesTopicAcrossPartitions(t *testing.T) {
 	}{{topics[0], "0"}, {topics[1], "1"}, {topic("news.>"), "0 1 2"}, {topics[2], "2"}} {
 		consumer := c.add(durable(step.topic), -1)
 		c.expectNothing(consumer) // the last subscription's backlog has gone with it
-		_, err := c.AddConsumer(t.Context(), durable(topics[0]))
+		_, err := c.own.NewReceiver(t.Context(), durable(topics[0]), c.deliver)
 		refused(t, err, ErrInUse)
 		refused(t, c.Unsubscribe(t.Context(), "s"), ErrInUse)
-		check(t, c.RemoveConsumer(t.Context(), consumer, Seen{}))
+		check(t, consumer.Close(t.Context(), Seen{}))
 
 		publish()
 		consumer = c.add(durable(step.topic), -1)
-		c.acknowledge(0, c.expectAnyOrder(consumer, step.want))
-		check(t, c.RemoveConsumer(t.Context(), consumer, Seen{}))
+		c.acknowledge(nil, c.expectAnyOrder(consumer, step.want))
+		check(t, consumer.Close(t.Context(), Seen{}))
 		publish()
 		if got := n.status().Subscriptions; len(got) != len(strings.Fields(step.want)) {
 			t.Fatalf("on %v the subscriptions are %+v", step.topic, got)
@@ -119,19 +119,19 @@ func TestClientIDsAndTemporaryDestinationsAcrossNodes(t *testing.T) {
 	refused(t, other.SetClientID(ctx, "me", true), ErrInUse)
 
 	replies := queue(message.TemporaryPrefix + "queue/me/1/1")
-	_, err := other.AddProducer(ctx, other.own, replies)
+	_, err := other.own.NewSender(ctx, replies)
 	refused(t, err, ErrNoDestination)
 	check(t, owner.CreateDestination(ctx, replies))
-	_, err = other.AddConsumer(ctx, ConsumerOptions{Destination: replies})
+	_, err = other.own.NewReceiver(ctx, ReceiverOptions{Destination: replies}, other.deliver)
 	refused(t, err, ErrNotOwner)
 	refused(t, other.DestroyDestination(ctx, replies), ErrNotOwner)
-	other.send(0, replies, "a")
+	other.send(nil, replies, "a")
 	owner.expect(owner.consume(replies), "a")
 
 	// The owner moves to a third node while its old connection lingers.
 	moved := nodes[2].resume(owner, ClientAck)
 	check(t, moved.SetClientID(ctx, "me", false))
-	other.send(0, replies, "b")
+	other.send(nil, replies, "b")
 	moved.expect(moved.consume(replies), "a*2 b")
 	refused(t, owner.DestroyDestination(ctx, replies), ErrUnknown)
 	refused(t, other.SetClientID(ctx, "me", false), ErrInUse)
@@ -148,11 +148,11 @@ func TestATopicThatIsMadeAgainElsewhereTakesNamedSubscriptions(t *testing.T) {
 	news := n.spread(topic, "news")[2]
 	before := n.cluster.Catalog().Lookup(news).Partition
 	check(t, n.cluster.DeleteDestination(ctx, news, false))
-	c.send(0, queue("takes_its_place"), "0")
-	consumer := c.add(ConsumerOptions{Destination: news, Durable: true, Shared: true, Subscription: "s"}, -1)
+	c.send(nil, queue("takes_its_place"), "0")
+	consumer := c.add(ReceiverOptions{Destination: news, Durable: true, Shared: true, Subscription: "s"}, Unlimited)
 	if n.cluster.Catalog().Lookup(news).Partition == before {
 		t.Fatal("the topic is in its old partition")
 	}
-	c.send(0, news, "1")
-	c.acknowledge(0, c.expectAnyOrder(consumer, "1"))
+	c.send(nil, news, "1")
+	c.acknowledge(nil, c.expectAnyOrder(consumer, "1"))
 }

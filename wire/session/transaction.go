@@ -1,7 +1,6 @@
 package session
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,61 +12,81 @@ import (
 	"github.com/quoratemq/quorate/partition/clock"
 )
 
-// The defaults of Config's limits on transactions.
+// A serial is its start time in milliseconds, a counter, a mark if it is of
+// XA, and the low bits of its epoch. So it is unique across a connection's
+// nodes whatever their clocks say, and tells how long ago it began.
 const (
-	DefaultTransactionMaxBytes = 256 << 20
-	DefaultTransactionMemory   = 1 << 30
-	DefaultTransactionTimeout  = 5 * time.Minute
-)
-
-const (
-	maxTransactions = 2 * maxSessions
-
-	// A serial is its start time in milliseconds, a counter, a mark if it is of
-	// XA, and the low bits of its epoch. So it is unique across a connection's
-	// nodes whatever their clocks say, and tells how long ago it began.
 	serialTimeShift = 21
 	serialStep      = 1 << 12
 	serialXA        = 1 << 11
 	serialEpochMask = serialXA - 1
 )
 
+// serials numbers the transactions of one epoch. None has a number below first.
+type serials struct{ epoch, first, last int64 }
+
+func newSerials(epoch uint64) *serials {
+	s := &serials{epoch: int64(epoch & serialEpochMask), first: serialAt(time.Now())}
+	s.last = s.first | s.epoch
+	return s
+}
+
 // serialAt returns the lowest serial of a time.
 func serialAt(t time.Time) int64 { return clock.Wall(t).UnixMilli() << serialTimeShift }
 
-func (c *Connection) epochTag() int64 { return int64(c.options.Epoch & serialEpochMask) }
-
-func (c *Connection) newSerial(xa bool) int64 {
-	c.lastSerial = max(serialAt(time.Now())|c.epochTag(), c.lastSerial+serialStep)
-	if xa {
-		return c.lastSerial | serialXA
+func (s *serials) next(xa bool) int64 {
+	if s.last = max(serialAt(time.Now())|s.epoch, s.last+serialStep); xa {
+		return s.last | serialXA
 	}
-	return c.lastSerial
+	return s.last
 }
 
 // foreign reports whether this epoch cannot have given a serial out.
-func (c *Connection) foreign(serial int64) bool {
-	return serial < c.firstSerial || serial&serialEpochMask != c.epochTag()
+func (s *serials) foreign(serial int64) bool {
+	return serial < s.first || serial&serialEpochMask != s.epoch
 }
 
-// transaction is work that waits at this node for its commit, or for its XA end.
-type transaction struct {
-	id      int64
-	session *jmsSession // nil for XA
-	// serial names the work in the partitions. It is id, but for the later parts of a joined XA branch.
-	serial uint64
-	xid    XID
-	starts int // the XA starts that have had no end
-	began  time.Time
+// transactions are the open ones of a connection.
+type transactions struct {
+	pipe       *pipeline
+	access     *access
+	blocked    *blockedSends
+	dispatcher *dispatcher
+	serials    *serials
 
-	sends    map[uint32][][]byte // encoded commands, by partition
-	ahead    map[uint32]int      // how many of them are in their partitions already; see awaitRoom
-	loads    map[message.Destination]*load
-	acks     []*holding
-	size     int
-	messages int
-	doomed   error
-	timeout  *time.Timer // runs while it holds work
+	byID  map[int64]*Transaction
+	byXID map[XID]*Transaction
+	slots []bool // which are taken by transacted sessions
+}
+
+// Transaction is work that waits at this node: a local one for its Commit, and a branch of an XA transaction for XA.End.
+type Transaction struct {
+	all     *transactions
+	id      int64
+	session *Session // nil for a branch
+	xid     XID      // empty for a local one
+	began   time.Time
+
+	open bool
+	// serial names the work in the partitions. It is id, except for the later parts of a joined branch.
+	serial uint64
+	starts int // the calls of XA.Start that have had no End
+	// doomed, once set, is why it cannot commit.
+	doomed error
+	// failed are the deliveries that go back when it ends, either way.
+	failed []*delivery
+	work
+}
+
+// work is what a transaction would commit.
+type work struct {
+	sends map[uint32][][]byte // encoded commands, by partition
+	ahead map[uint32]int      // how many of them are in their partitions already; see reserve
+	loads map[message.Destination]*load
+	acks  []*delivery
+
+	size, messages int
+	timeout        *time.Timer // runs from its first send or acknowledgement
 }
 
 // load is a transaction's sends to one destination.
@@ -76,101 +95,98 @@ type load struct {
 	messages, bytes uint64
 }
 
-func (tx *transaction) doom(cause error) {
+// Begin starts a transaction of a transacted session. Several may be open at once.
+func (s *Session) Begin() (tx *Transaction, _ error) {
+	err := s.conn.pipe.ifAlive(func() (err error) {
+		if err = s.check(); err == nil && s.mode != Transacted {
+			err = fmt.Errorf("%w: the session is not transacted", ErrInvalid)
+		} else if err == nil {
+			tx, err = s.conn.transactions.begin(s, "")
+		}
+		return err
+	})
+	return tx, err
+}
+
+// Transaction returns the transaction with an ID. It need not be open:
+// one from before a reconnect refuses work, but Verify and Commit report what became of it.
+func (c *Connection) Transaction(id int64) *Transaction {
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	if tx := c.transactions.byID[id]; tx != nil {
+		return tx
+	}
+	return &Transaction{all: c.transactions, id: id}
+}
+
+func (all *transactions) begin(s *Session, xid XID) (*Transaction, error) {
+	if len(all.byID) >= maxTransactions {
+		return nil, tooMany("open transactions", maxTransactions)
+	}
+	id := all.serials.next(s == nil)
+	tx := &Transaction{all: all, id: id, serial: uint64(id), session: s, xid: xid, began: time.Now(), open: true}
+	if all.byID[id] = tx; s == nil {
+		all.byXID[xid] = tx
+	}
+	return tx, nil
+}
+
+// review dooms the transactions with sends to a destination that has gone, or may no longer be written to.
+func (all *transactions) review() {
+	for _, tx := range all.byID {
+		for _, l := range tx.loads {
+			if err := all.access.recheck(&l.target, settings.Write); err != nil {
+				tx.doom(err)
+			}
+		}
+	}
+}
+
+// ID returns the number by which a client can name the transaction, even after a reconnect.
+func (tx *Transaction) ID() int64 { return tx.id }
+
+// XID returns the XID of a branch, and is empty for any other transaction.
+func (tx *Transaction) XID() XID { return tx.xid }
+
+func (tx *Transaction) doom(cause error) {
 	if tx.doomed == nil {
 		tx.doomed = fmt.Errorf("%w: %s", ErrRolledBack, cause.Error())
 	}
 }
 
-// Begin starts a transacted session's next transaction.
-func (c *Connection) Begin(session int64) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s, err := c.session(session)
-	if err != nil {
-		return 0, err
-	}
-	if s.mode != Transacted {
-		return 0, fmt.Errorf("%w: the session is not transacted", ErrInvalid)
-	}
-	tx, err := c.addTransaction(false)
-	if err != nil {
-		return 0, err
-	}
-	tx.session = s
-	return tx.id, nil
-}
-
-func (c *Connection) addTransaction(xa bool) (*transaction, error) {
-	if len(c.transactions) >= maxTransactions {
-		return nil, tooMany("open transactions", maxTransactions)
-	}
-	id := c.newSerial(xa)
-	tx := &transaction{id: id, serial: uint64(id), began: time.Now()}
-	c.transactions[id] = tx
-	return tx, nil
-}
-
-func (c *Connection) removeTransaction(tx *transaction) {
-	delete(c.transactions, tx.id)
-	delete(c.branches, tx.xid)
-	c.clearWork(tx)
-}
-
-func (c *Connection) clearWork(tx *transaction) {
-	c.broker.transactionBytes.Add(-int64(tx.size))
-	tx.sends, tx.ahead, tx.loads, tx.acks, tx.size, tx.messages = nil, nil, nil, nil, 0, 0
-	if tx.timeout != nil {
-		tx.timeout.Stop()
-		tx.timeout = nil
-	}
-}
-
-// startClock is for a transaction that takes work. Clients begin one as soon as
-// the last has ended, so its age says nothing.
-func (c *Connection) startClock(tx *transaction) {
-	if tx.timeout != nil {
-		return
-	}
-	limit := c.broker.config.TransactionTimeout
-	var timer *time.Timer
-	timer = time.AfterFunc(limit, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if tx.timeout == timer {
-			tx.doom(fmt.Errorf("it held work for longer than the transaction_timeout of %v", limit))
-			c.discardWork(tx)
-		}
-	})
-	tx.timeout = timer
-}
-
-// transactionFor finds the transaction that a send names, or nil if it is outside any.
-func (c *Connection) transactionFor(s *jmsSession, id int64) (*transaction, error) {
-	tx := c.transactions[id]
-	// A message object keeps the ID of the transaction that it was last sent in.
-	// Only after a reconnect can an unknown one be an XA branch that was lost.
-	lost := id&serialXA != 0 && c.options.Resumed && c.foreign(id)
-	switch {
-	case tx != nil && (tx.session == s || tx.session == nil):
+// forSend returns the transaction of a session's send that names tx, which may be nil.
+// With an error it returns tx itself, for the refusal to doom.
+func (tx *Transaction) forSend(s *Session) (*Transaction, error) {
+	if tx != nil && tx.open && (tx.session == s || tx.session == nil) {
 		return tx, nil
-	case s.mode == Transacted || lost:
-		return nil, fmt.Errorf("%w: the message names no open transaction of its session", ErrRolledBack)
+	}
+	// A client's message object may still name the transaction that it was last sent in.
+	// Only after a reconnect can one that is not open be an XA branch that was lost.
+	lost := tx != nil && tx.id&serialXA != 0 && tx.all.pipe.connect.Resumed && tx.all.serials.foreign(tx.id)
+	if s.mode == Transacted || lost {
+		return tx, fmt.Errorf("%w: the message names no open transaction of its session", ErrRolledBack)
 	}
 	return nil, nil
 }
 
-func (c *Connection) stageSend(tx *transaction, t *target, commands [][]byte) error {
-	size := sizeOf(commands)
+// addSend dooms the transaction if it returns an error.
+func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *message.Message) error {
+	if ch.NoSpace() {
+		tx.doom(errNoSpace)
+		return errNoSpace
+	}
+	command.Transaction = tx.serial
+	var one [1][]byte
+	commands := ch.EncodeSend(one[:0], command, m)
+	size, node := sizeOf(commands), tx.all.pipe.node
 	var err error
-	limits := &c.broker.config
-	if total := c.broker.transactionBytes.Add(int64(size)); int64(tx.size+size) > limits.TransactionMaxBytes {
-		err = fmt.Errorf("%w: a transaction may hold %s (transaction_max_bytes)", ErrFull, settings.FormatSize(limits.TransactionMaxBytes))
-	} else if total > limits.TransactionMemory {
-		err = fmt.Errorf("%w: a node's open transactions may hold %s (transaction_memory)", ErrFull, settings.FormatSize(limits.TransactionMemory))
+	if total := node.transactionBytes.Add(int64(size)); int64(tx.size+size) > node.TransactionMaxBytes {
+		err = fmt.Errorf("%w: a transaction may hold %s (transaction_max_bytes)", ErrFull, settings.FormatSize(node.TransactionMaxBytes))
+	} else if total > node.TransactionMemory {
+		err = fmt.Errorf("%w: a node's open transactions may hold %s (transaction_memory)", ErrFull, settings.FormatSize(node.TransactionMemory))
 	}
 	if err != nil {
-		c.broker.transactionBytes.Add(-int64(size))
+		node.transactionBytes.Add(-int64(size))
 		tx.doom(err)
 		return err
 	}
@@ -183,83 +199,139 @@ func (c *Connection) stageSend(tx *transaction, t *target, commands [][]byte) er
 		tx.loads[t.name] = l
 	}
 	l.messages, l.bytes = l.messages+1, l.bytes+dataSize(commands)
-	c.startClock(tx)
-	tx.messages++
-	tx.sends[t.partition], tx.size = append(tx.sends[t.partition], commands...), tx.size+size
+	tx.sends[t.partition], tx.size, tx.messages = append(tx.sends[t.partition], commands...), tx.size+size, tx.messages+1
+	tx.startTimeout()
 	return nil
 }
 
-// stageAcks adds acknowledgements to a transaction. A stale one is accepted, and fails the commit.
-func (c *Connection) stageAcks(refs []Ref, id int64) error {
-	tx := c.transactions[id]
-	if tx == nil {
+func (tx *Transaction) addSettlement(tags []Tag, outcome Outcome) error {
+	if !tx.open {
 		return fmt.Errorf("%w: the acknowledgement names no open transaction", ErrRolledBack)
+	} else if outcome != Accepted && (outcome != Failed || tx.session == nil) {
+		return fmt.Errorf("%w: the transaction does not take this outcome", ErrInvalid)
 	}
-	for _, ref := range refs {
-		con := c.consumerOf(ref)
-		if con == nil || con.held.unacknowledged(ref.ID) == nil {
-			tx.doom(ErrStale)
-			continue
+	for _, tag := range tags {
+		switch d := tag.delivery(); {
+		case d == nil || d.stage != awaited:
+			if outcome == Accepted {
+				tx.doom(ErrStale)
+			}
+		case outcome == Accepted:
+			tag.Receiver.unsettled.accept(d, inTransaction)
+			d.tx, tx.acks = tx, append(tx.acks, d)
+			tx.startTimeout()
+		default:
+			tag.Receiver.unsettled.advance(d, inTransaction)
+			tx.failed = append(tx.failed, d)
 		}
-		h := con.held.unacknowledged(ref.ID)
-		con.held.noteAcknowledged(h)
-		con.held.stage(h, tx)
-		c.startClock(tx)
 	}
 	return nil
 }
 
-// hand submits a transaction's work and returns the partitions that have some, in order.
-func (c *Connection) hand(tx *transaction) []uint32 {
-	participants := map[uint32]bool{}
-	for _, h := range tx.acks {
-		participants[h.leg.partition] = true
-		h.leg.consumer.xid = tx.xid
+// startTimeout is for a transaction that takes work. Clients begin one as soon as
+// the last has ended, so its age says nothing.
+func (tx *Transaction) startTimeout() {
+	if tx.timeout != nil {
+		return
 	}
-	c.settle(tx.acks, state.Consumed, tx.serial, nil)
+	limit := tx.all.pipe.node.TransactionTimeout
+	var timer *time.Timer
+	timer = tx.all.pipe.after(limit, func() {
+		if tx.timeout == timer {
+			tx.doom(fmt.Errorf("it held work for longer than the transaction_timeout of %v", limit))
+			tx.discardWork()
+		}
+	})
+	tx.timeout = timer
+}
+
+// submitWork sends the work to its partitions, where it waits for the commit, and returns those in order.
+func (tx *Transaction) submitWork() []uint32 {
+	p, participants := tx.all.pipe, map[uint32]bool{}
+	for _, d := range tx.acks {
+		participants[d.stream.partition], d.receiver().xid = true, tx.xid
+		d.receiver().unsettled.advance(d, settled)
+	}
+	tx.all.dispatcher.report(tx.acks, state.Settle{Disposition: state.Consumed, Transaction: tx.serial}, nil)
 	for partition, commands := range tx.sends {
-		if participants[partition] = true; !c.over {
-			c.submitEncoded(c.lanes[partition], nil, commands[tx.ahead[partition]:]...)
+		participants[partition] = true
+		p.submitEncoded(partition, submission{}, commands[tx.ahead[partition]:]...)
+	}
+	// Sends to a temporary destination that has ended are dropped and do not fail the commit, so nobody hears of them.
+	for name, l := range tx.loads {
+		if name.Temporary() {
+			p.submit(l.partition, probeOf(name), func(r state.Result) {
+				if r.Status == state.NoDestination {
+					p.node.dropped.Add(deadMessageQueue, l.messages)
+				}
+			})
 		}
 	}
-	c.countLateReplies(tx)
-	c.clearWork(tx)
+	tx.clearWork()
 	return slices.Sorted(maps.Keys(participants))
 }
 
-// discardWork drops a transaction's sends and gives back what it consumed.
-func (c *Connection) discardWork(tx *transaction) {
-	c.giveBack(slices.DeleteFunc(tx.acks, func(h *holding) bool { return h.settled }), state.Failed)
-	c.recall(tx)
-	c.clearWork(tx)
+// discardWork drops the sends and gives back what was accepted.
+func (tx *Transaction) discardWork() {
+	tx.giveBack(&tx.acks)
+	for partition := range tx.ahead {
+		// This frees the capacity that was reserved. A partition rolls back only what is prepared.
+		tx.all.pipe.submit(partition, &state.Prepare{Serial: tx.serial, Coordinator: partition}, nil)
+		tx.all.pipe.abort(tx.serial, partition)
+	}
+	tx.clearWork()
 }
 
-func (c *Connection) rollBack(tx *transaction) {
-	c.discardWork(tx)
-	c.removeTransaction(tx)
+// giveBack empties a list of deliveries, and fails those that have not been settled in another way meanwhile.
+func (tx *Transaction) giveBack(list *[]*delivery) {
+	if left := slices.DeleteFunc(*list, func(d *delivery) bool { return d.stage == settled }); len(left) > 0 {
+		tx.all.dispatcher.giveBack(left, state.Failed)
+	}
+	*list = nil
 }
 
-// Rollback ends a local transaction. What it consumed comes again, unless Redeliver has seen to that.
-func (c *Connection) Rollback(id int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if tx := c.transactions[id]; tx != nil && tx.session != nil {
-		c.rollBack(tx)
+func (tx *Transaction) clearWork() {
+	tx.all.pipe.node.transactionBytes.Add(-int64(tx.size))
+	if tx.timeout != nil {
+		tx.timeout.Stop()
+	}
+	tx.work = work{}
+}
+
+func (tx *Transaction) remove() {
+	if tx.open {
+		delete(tx.all.byID, tx.id)
+		delete(tx.all.byXID, tx.xid)
+	}
+	tx.open = false
+	tx.clearWork()
+}
+
+func (tx *Transaction) rollBack() {
+	tx.discardWork()
+	tx.giveBack(&tx.failed)
+	tx.remove()
+}
+
+func (tx *Transaction) openLocal() bool { return tx.open && tx.session != nil }
+
+// Rollback ends a local transaction. What it accepted comes again, unless Settle has sent that back already.
+func (tx *Transaction) Rollback() {
+	tx.all.pipe.mu.Lock()
+	defer tx.all.pipe.mu.Unlock()
+	if tx.openLocal() {
+		tx.rollBack()
 	}
 }
 
 // Check says whether a local transaction can still commit. If not, it is over.
-func (c *Connection) Check(id int64) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	tx := c.transactions[id]
-	switch {
-	case c.over:
-		return context.Cause(c.alive)
-	case tx == nil || tx.session == nil:
-		return fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
-	case tx.doomed != nil:
-		c.rollBack(tx)
-	}
-	return tx.doomed
+func (tx *Transaction) Check() error {
+	return tx.all.pipe.ifAlive(func() error {
+		if !tx.openLocal() {
+			return errNotOpen
+		} else if tx.doomed != nil {
+			tx.rollBack()
+		}
+		return tx.doomed
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/state"
@@ -13,182 +14,127 @@ import (
 // XID's earlier branches, after which a later one could commit alone.
 const maxBranchTime = ResendWindow
 
-// StartXA starts or joins an XA transaction. Each start needs an EndXA, except
-// one that only resumes what was suspended without a word to the broker.
-func (c *Connection) StartXA(xid XID, resume bool) (int64, error) {
+// XA is a connection's part in XA transactions. Work between Start and End is a branch, which
+// waits at this node. The coordinator is the partition that the XID hashes to, and it keeps the
+// rest of the state, so the steps after End may come through any connection of any node.
+type XA struct {
+	pipe   *pipeline
+	access *access
+	open   *transactions
+}
+
+// Start starts or joins a branch. Each Start needs an End, except
+// one that only resumes what the client suspended without telling the broker.
+func (xa *XA) Start(xid XID, resume bool) (tx *Transaction, _ error) {
 	if err := xid.check(); err != nil {
-		return 0, err
+		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.over {
-		return 0, context.Cause(c.alive)
-	}
-	tx := c.branches[xid]
-	if tx == nil {
-		var err error
-		if tx, err = c.addTransaction(true); err != nil {
-			return 0, err
+	err := xa.pipe.ifAlive(func() (err error) {
+		if tx = xa.open.byXID[xid]; tx == nil {
+			if tx, err = xa.open.begin(nil, xid); err != nil {
+				return err
+			}
+			if resume && xa.pipe.connect.Resumed {
+				tx.doom(errors.New("its suspended work may have been lost with an earlier connection"))
+			}
 		}
-		tx.xid, c.branches[xid] = xid, tx
-		if resume && c.options.Resumed {
-			tx.doom(errors.New("its suspended work may have been lost with an earlier connection"))
+		if !resume || tx.starts == 0 {
+			tx.starts++
 		}
-	}
-	if !resume || tx.starts == 0 {
-		tx.starts++
-	}
-	return tx.id, nil
+		return nil
+	})
+	return tx, err
 }
 
-// XID returns the XID of an XA transaction that has been started and not ended.
-func (c *Connection) XID(transaction int64) (XID, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if tx := c.transactions[transaction]; tx != nil && tx.session == nil {
-		return tx.xid, true
-	}
-	return "", false
+// branch takes the lock, and returns the open branch of an XID, or nil.
+func (xa *XA) branch(xid XID) *Transaction {
+	xa.pipe.mu.Lock()
+	defer xa.pipe.mu.Unlock()
+	return xa.open.byXID[xid]
 }
 
-// EndXA writes this connection's work to its partitions and records it under
-// the XID, so that the remaining steps may come through any node.
-func (c *Connection) EndXA(ctx context.Context, xid XID, failed bool) error {
-	if !failed {
-		c.awaitRoom(ctx, func() *transaction { return c.branches[xid] })
-	}
-	ctx, cancel := bounded(ctx)
-	defer cancel()
+// End writes the branch's work to its partitions and records it at the coordinator. It waits for capacity as Commit does.
+func (xa *XA) End(ctx context.Context, xid XID, failed bool) error {
 	if err := xid.check(); err != nil {
 		return err
 	}
-	enlist := &state.Enlist{XID: c.stored(xid), RollbackOnly: failed}
+	if tx := xa.branch(xid); tx != nil && !failed {
+		tx.reserve(ctx)
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	p, stored := xa.pipe, xid.stored(xa.access.owner())
+	c, coordinator := commit{pipe: p}, p.node.Cluster.Home(stored)
 	var doomed error
-	var votes answers
-	c.mu.Lock()
-	switch tx := c.branches[xid]; {
-	case c.over:
-		c.mu.Unlock()
-		return context.Cause(c.alive)
-	case tx == nil && !c.options.Resumed:
-		c.mu.Unlock()
-		return fmt.Errorf("%w: it was not started on this connection, or has ended", ErrNoTransaction)
-	case tx == nil:
-		// Its other branches must not commit without this one.
-		enlist.Serial = uint64(c.newSerial(true))
-		doomed = fmt.Errorf("%w: its work was lost with an earlier connection", ErrRolledBack)
-	default:
-		if time.Since(tx.began) > maxBranchTime {
-			tx.doom(fmt.Errorf("it was at work for more than %v", maxBranchTime))
+	if err := p.ifAlive(func() error {
+		switch tx := xa.open.byXID[xid]; {
+		case tx == nil && !p.connect.Resumed:
+			return fmt.Errorf("%w: it was not started on this connection, or has ended", ErrNoTransaction)
+		case tx == nil:
+			// Its other branches must not commit without this one.
+			c.Serial, doomed = uint64(xa.open.serials.next(true)), fmt.Errorf("%w: its work was lost with an earlier connection", ErrRolledBack)
+		default:
+			if time.Since(tx.began) > maxBranchTime {
+				tx.doom(fmt.Errorf("it was at work for more than %v", maxBranchTime))
+			}
+			if c.Serial, doomed = tx.serial, tx.doomed; failed || doomed != nil {
+				tx.discardWork()
+			}
+			c.participants = tx.submitWork()
+			c.votes = p.start(nil, &state.Prepare{Serial: c.Serial, Coordinator: coordinator}, c.participants...)
+			tx.serial = uint64(xa.open.serials.next(true))
+			if tx.starts--; tx.starts == 0 {
+				tx.remove()
+			}
 		}
-		if enlist.Serial, doomed = tx.serial, tx.doomed; failed || doomed != nil {
-			c.discardWork(tx)
-		}
-		enlist.Participants = c.hand(tx)
-		votes = c.prepare(enlist.Serial, c.coordinator(xid), enlist.Participants)
-		tx.serial = uint64(c.newSerial(true))
-		if tx.starts--; tx.starts == 0 {
-			c.removeTransaction(tx)
-		}
+		return nil
+	}); err != nil {
+		return err
 	}
-	c.mu.Unlock()
-
 	if doomed == nil {
-		doomed = c.awaitPrepared(ctx, enlist.Serial, enlist.Participants, votes)
+		doomed = c.awaitPrepared(ctx)
 	}
-	enlist.RollbackOnly = failed || doomed != nil
-	if err := c.call(ctx, enlist, c.coordinator(xid)); err != nil {
-		c.abort(enlist.Serial, enlist.Participants)
+	enlist := &state.Enlist{XID: stored, Serial: c.Serial, Participants: c.participants, RollbackOnly: failed || doomed != nil}
+	if err := p.call(ctx, enlist, coordinator); err != nil {
+		p.locked(func() { p.abort(c.Serial, c.participants...) })
 		return err
 	}
 	return doomed
 }
 
-// step takes one step at the coordinator, and finishes the branches if that decided the outcome.
-func (c *Connection) step(ctx context.Context, xid XID, step state.Step) (Outcome, error) {
-	if err := xid.check(); err != nil {
-		return 0, err
+// Prepare promises that the transaction can commit, until its manager decides.
+// Before a one-phase commit it only checks: no manager would come back for that one.
+func (xa *XA) Prepare(ctx context.Context, xid XID, onePhase bool) error {
+	if onePhase {
+		return unlessRolledBack(xa.step(ctx, xid, state.StepCheck))
 	}
-	c.mu.Lock()
-	tx := c.branches[xid]
-	c.mu.Unlock()
-	if tx != nil {
-		if step != state.StepRollback && step != state.StepVerify {
-			return 0, fmt.Errorf("%w: the XA transaction has not been ended", ErrInvalid)
-		}
-		if err := c.EndXA(ctx, xid, true); errors.Is(err, ErrUnknown) {
-			return 0, err
-		}
-		c.mu.Lock()
-		if c.branches[xid] == tx {
-			c.rollBack(tx)
-		}
-		c.mu.Unlock()
-	}
-	coordinator, r, err := c.conclude(ctx, xid, step)
-	if err != nil {
-		return 0, err
-	}
-	switch r.Status {
-	case state.InDoubt:
-		return Prepared, nil
-	case state.OK:
-		c.finish(ctx, coordinator, r.Branches(), state.Consumed)
-		return Committed, nil
-	case state.RolledBack:
-		acks := state.Interrupted
-		if step == state.StepRollback {
-			acks = state.Failed
-		}
-		c.finish(ctx, coordinator, r.Branches(), acks)
-		return RolledBack, nil
-	case state.OutOfOrder:
-		return 0, fmt.Errorf("%w: the XA transaction has not been prepared", ErrInvalid)
-	default:
-		return 0, refusal(r.Status)
-	}
+	return unlessRolledBack(xa.step(ctx, xid, state.StepPrepare))
 }
 
-// advance is step for a caller that wants the transaction to commit.
-func (c *Connection) advance(ctx context.Context, xid XID, step state.Step) error {
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	outcome, err := c.step(ctx, xid, step)
-	if outcome == RolledBack {
+// Commit commits a transaction. Repeating it within ten minutes gives the same answer.
+func (xa *XA) Commit(ctx context.Context, xid XID, onePhase bool) error {
+	if onePhase {
+		return unlessRolledBack(xa.step(ctx, xid, state.StepCommitOnePhase))
+	}
+	return unlessRolledBack(xa.step(ctx, xid, state.StepCommit))
+}
+
+func unlessRolledBack(s TransactionState, err error) error {
+	if s == RolledBack {
 		return ErrRolledBack
 	}
 	return err
 }
 
-// PrepareXA promises that the transaction can commit, until its manager decides.
-// Before a one-phase commit it only checks: no manager would come back for that one.
-func (c *Connection) PrepareXA(ctx context.Context, xid XID, onePhase bool) error {
-	if onePhase {
-		return c.advance(ctx, xid, state.StepCheck)
-	}
-	return c.advance(ctx, xid, state.StepPrepare)
-}
-
-// CommitXA commits an XA transaction. Repeating it within ten minutes gives the same answer.
-func (c *Connection) CommitXA(ctx context.Context, xid XID, onePhase bool) error {
-	if onePhase {
-		return c.advance(ctx, xid, state.StepCommitOnePhase)
-	}
-	return c.advance(ctx, xid, state.StepCommit)
-}
-
-// RollbackXA rolls an XA transaction back, and returns once what it consumed is in its queues again.
-func (c *Connection) RollbackXA(ctx context.Context, xid XID) error {
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	outcome, err := c.step(ctx, xid, state.StepRollback)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, con := range c.consumers {
-		if con.heldBack != nil && con.xid == xid {
-			con.stopWaiting()
-			// A later message may have slipped in before the leader heard that the consumer waits.
-			c.flush(con)
+// Rollback rolls a transaction back, and returns once what it accepted is in its queues again.
+func (xa *XA) Rollback(ctx context.Context, xid XID) error {
+	outcome, err := xa.step(ctx, xid, state.StepRollback)
+	xa.pipe.mu.Lock()
+	defer xa.pipe.mu.Unlock()
+	for r := range xa.open.dispatcher.receivers {
+		if r.paused != nil && r.xid == xid {
+			r.unpause()
+			r.flush() // a later message may have been dealt before the leader heard of the pause
 		}
 	}
 	if outcome == Committed {
@@ -197,9 +143,114 @@ func (c *Connection) RollbackXA(ctx context.Context, xid XID) error {
 	return err
 }
 
-// VerifyXA finds out what became of an XA transaction. One that is not prepared is rolled back.
-func (c *Connection) VerifyXA(ctx context.Context, xid XID) (Outcome, error) {
+// Verify finds out what became of a transaction. One that is not prepared is rolled back.
+func (xa *XA) Verify(ctx context.Context, xid XID) (TransactionState, error) {
+	return xa.step(ctx, xid, state.StepVerify)
+}
+
+// Recover lists the user's prepared transactions in the whole cluster, or for an admin everyone's.
+func (xa *XA) Recover(ctx context.Context) (xids []XID, _ error) {
+	list, err := xa.prepared(ctx)
+	for _, stored := range list {
+		_, xid := SplitXID(stored)
+		xids = append(xids, xid)
+	}
+	return xids, err
+}
+
+// step takes one step at the coordinator, and finishes the branches if that decided the outcome.
+func (xa *XA) step(ctx context.Context, xid XID, step state.Step) (TransactionState, error) {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
-	return c.step(ctx, xid, state.StepVerify)
+	if err := xid.check(); err != nil {
+		return 0, err
+	}
+	if tx := xa.branch(xid); tx != nil {
+		if step != state.StepRollback && step != state.StepVerify {
+			return 0, fmt.Errorf("%w: the XA transaction has not been ended", ErrInvalid)
+		}
+		if err := xa.End(ctx, xid, true); errors.Is(err, ErrUnknown) {
+			return 0, err
+		}
+		xa.pipe.locked(tx.rollBack) // it is still open if it was joined
+	}
+	coordinator, r, err := xa.conclude(ctx, xid, step)
+	switch {
+	case err != nil:
+		return 0, err
+	case r.Status == state.InDoubt:
+		return Prepared, nil
+	case r.Status == state.OK:
+		xa.finish(ctx, coordinator, r.Branches(), state.Consumed)
+		return Committed, nil
+	case r.Status == state.RolledBack:
+		acks := state.Interrupted
+		if step == state.StepRollback {
+			acks = state.Failed
+		}
+		xa.finish(ctx, coordinator, r.Branches(), acks)
+		return RolledBack, nil
+	case r.Status == state.OutOfOrder:
+		return 0, fmt.Errorf("%w: the XA transaction has not been prepared", ErrInvalid)
+	}
+	return 0, refusal(r.Status)
+}
+
+// conclude takes a step of this user's transaction or, if there is none, of another's that it may conclude.
+func (xa *XA) conclude(ctx context.Context, xid XID, step state.Step) (coordinator uint32, r state.Result, err error) {
+	try := func(stored string) {
+		var results []state.Result
+		coordinator = xa.pipe.node.Cluster.Home(stored)
+		if results, err = xa.pipe.callEach(ctx, &state.Conclude{XID: stored, Step: step}, coordinator); err == nil {
+			r = results[0]
+		}
+	}
+	if try(xid.stored(xa.access.owner())); r.Status == state.NoTransaction && xa.access.isAdmin() {
+		var others []string
+		others, err = xa.prepared(ctx)
+		for _, stored := range others {
+			if _, theirs := SplitXID(stored); theirs == xid {
+				try(stored)
+				break
+			}
+		}
+	}
+	return coordinator, r, err
+}
+
+// prepared lists, as stored, the prepared transactions that this user may conclude. An admin may conclude
+// any user's, as a manager's recovery account must. A user with a colon in its name is a part of the broker,
+// such as a bridge, and only it may conclude its own: no manager knows their outcome.
+func (xa *XA) prepared(ctx context.Context) (list []string, _ error) {
+	results, err := xa.pipe.callEach(ctx, &state.ListPrepared{}, xa.pipe.node.Cluster.InitialPartitions()...)
+	admin := xa.access.isAdmin()
+	for _, r := range results {
+		for _, stored := range r.XIDs() {
+			if user, _ := SplitXID(stored); admin && !strings.Contains(user, ":") || user == xa.access.owner() {
+				list = append(list, stored)
+			}
+		}
+	}
+	return list, err
+}
+
+// finish tells participants of a decision. If that fails their leaders will ask, so there is no error.
+func (xa *XA) finish(ctx context.Context, coordinator uint32, branches []state.Branch, acks state.Disposition) {
+	p := xa.pipe
+	var pending calls
+	p.locked(func() {
+		for _, b := range branches {
+			pending = p.start(pending, &state.Finish{Tx: b.Tx, Acks: acks}, b.Participants...)
+		}
+	})
+	if firstRefusal(p.collect(ctx, pending)) != nil || acks != state.Consumed {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, b := range branches {
+		if len(b.Participants) > 0 {
+			p.submit(coordinator, &state.Forget{Tx: b.Tx}, nil)
+		}
+	}
 }

@@ -6,118 +6,120 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
 var errNotAwaited = errors.New("no such message awaits acknowledgement on this connection; if it was delivered, it may come again")
 
-// ackID returns the ack header of a MESSAGE. Consumers are numbered uniquely, so one
-// from an earlier connection names nothing here.
-func ackID(consumer, aborts int64, messageID string) string {
-	if aborts > 0 {
-		return fmt.Sprintf("%d.%d/%s", consumer, aborts, messageID)
-	}
-	return strconv.FormatInt(consumer, 10) + "/" + messageID
+// ackHeader returns the ack header of a MESSAGE: the ID of its receiver or browser, and the number of its tag.
+// Those IDs are unique, so a header from an earlier connection names nothing here.
+func ackHeader(source int64, number uint64) string {
+	var buffer [48]byte
+	return string(strconv.AppendUint(append(strconv.AppendInt(buffer[:0], source, 10), '/'), number, 10))
 }
 
-// readClaim also takes a message's ID in place of its ack header, as programs written for 1.1 send it.
-func (c *connection) readClaim(f *fields) claim {
+// findAwaited returns the delivery that an ACK or a NACK names. number is zero if the client does not have that to settle.
+// It also takes a message's ID in place of its ack header, as programs written for 1.1 send it.
+func (c *connection) findAwaited(f *fields) (s *subscription, number uint64) {
 	if _, byMessageID := f.Lookup(headerMessageID); c.version < frame.V12 || byMessageID && f.Get(headerID) == "" {
-		return claim{subscription: f.Get(headerSubscription), messageID: f.required(headerMessageID)}
+		return c.subscriptions.findMessage(f.Get(headerSubscription), f.required(headerMessageID))
 	}
 	id := f.required(headerID)
-	numbers, messageID, _ := strings.Cut(id, "/")
-	consumer, aborts, _ := strings.Cut(numbers, ".")
-	named := claim{messageID: messageID}
-	var err error
-	if named.consumer, err = strconv.ParseInt(consumer, 10, 64); err == nil && aborts != "" {
-		named.aborts, err = strconv.ParseInt(aborts, 10, 64)
+	before, after, _ := strings.Cut(id, "/")
+	if source, err := strconv.ParseInt(before, 10, 64); err == nil {
+		number, _ = strconv.ParseUint(after, 10, 64) // zero names nothing
+		if s = c.subscriptions.bySource[source]; s == nil || !s.awaits(number) {
+			return s, 0
+		}
+		return s, number
 	}
-	if err == nil {
-		return named
-	}
-	if !strings.HasPrefix(id, "ID:") && !c.misnamedAck {
+	if !strings.HasPrefix(id, "ID:") && !c.misnamedAck && f.err == nil {
 		c.misnamedAck = true
 		c.logger.Warn("the id of an ACK or NACK is not the ack header of a MESSAGE, so it settles nothing; later ones of its connection are not logged")
 	}
-	return claim{subscription: f.Get(headerSubscription), messageID: id}
+	return c.subscriptions.findMessage(f.Get(headerSubscription), id)
 }
 
-// claimed returns the deliveries that an ACK or a NACK settles, and its transaction.
+// findMessage is findAwaited for a message ID. It searches all subscriptions if none is named.
+func (all *subscriptions) findMessage(subscription, messageID string) (*subscription, uint64) {
+	id, valid := messageid.Parse(messageID)
+	if s := all.byID[subscription]; subscription != "" || !valid {
+		if s == nil || !valid {
+			return s, 0
+		}
+		return s, s.oldest(id)
+	}
+	for _, s := range all.byID {
+		if number := s.oldest(id); number != 0 {
+			return s, number
+		}
+	}
+	return nil, 0
+}
+
+func (s *subscription) awaits(number uint64) bool {
+	if s.browsing {
+		return s.browser.find(func(b browsed) bool { return b.number == number }) != 0
+	}
+	return s.takesAcks() && s.receiver.Awaits(number)
+}
+
+// oldest returns the number of the oldest awaited delivery of a message, or zero.
+func (s *subscription) oldest(id message.ID) uint64 {
+	switch {
+	case s.browsing:
+		return s.browser.find(func(b browsed) bool { return b.id == id })
+	case s.takesAcks():
+		return s.receiver.Find(make([]session.Tag, 0, 1), []message.ID{id}, false)[0].Number
+	}
+	return 0
+}
+
+// settle acts on an ACK or a NACK. A NACK counts a failure and has the message delivered again, or else sends it to the dead message queue.
 //
-// One that names nothing, as after a reconnect, is not worth a connection: the
-// message comes again. It is refused only if the client would rely on it.
-func (c *connection) claimed(d *request, f *fields) ([]session.Ref, *transaction, error) {
+// One that names nothing, as after a reconnect, is not worth closing the connection:
+// the message comes again. It is refused only if the client would rely on it.
+func (c *connection) settle(d *request, f *fields) error {
+	settlement := session.Settlement{Outcome: session.Accepted}
+	if f.Command == frame.Nack {
+		if settlement.Outcome = session.Failed; !f.flag("requeue", true) {
+			settlement.Outcome = session.Rejected
+		}
+	}
 	tx, err := c.transactionOf(f)
 	f.check(err)
-	named := c.readClaim(f)
-	if f.err != nil {
-		return nil, nil, f.err
-	}
-	s, refs := c.subscriptions.settle(named)
+	s, number := c.findAwaited(f)
 	joins := s != nil && s.transacted && f.Command == frame.Ack
 	if joins && tx == nil {
 		tx = s.tx
 	}
 	switch {
-	case refs == nil && (tx != nil || d.receipt != ""):
-		return nil, nil, errNotAwaited
-	case refs == nil:
-	case s.browsing:
-		s.browser.wake()
-		return nil, nil, nil
+	case f.err != nil:
+		return f.err
+	case number == 0 && (tx != nil || d.receipt != ""):
+		return errNotAwaited
+	case number == 0 || s.browsing:
+		if number != 0 {
+			s.browser.settle(number, s.mode == ackClient)
+		}
+		c.answer(d, nil)
+		return nil
 	case joins && tx == nil:
-		return nil, nil, fmt.Errorf("subscription %q was made in a transaction, so its ACK needs one: send BEGIN first", s.id)
-	case joins:
-		s.acked = true
-	}
-	return refs, tx, nil
-}
-
-func (c *connection) acknowledge(d *request, f *fields) error {
-	refs, tx, err := c.claimed(d, f)
-	if err != nil {
-		return err
-	}
-	var within int64
-	if tx != nil {
-		within = tx.id
-	}
-	c.session.Acknowledge(refs, within, c.answerSettlement(d))
-	// In a transaction too, which could otherwise hold no more messages than the prefetch.
-	c.replenish(refs)
-	return nil
-}
-
-// reject counts a failure against messages and has them delivered again, or else sends them to the dead message queue.
-func (c *connection) reject(d *request, f *fields) error {
-	requeue := f.flag("requeue", true)
-	refs, tx, err := c.claimed(d, f)
-	switch {
-	case err != nil:
-		return err
-	case tx != nil && !requeue:
+		return fmt.Errorf("subscription %q was made in a transaction, so its ACK needs one: send BEGIN first", s.id)
+	case tx != nil && settlement.Outcome == session.Rejected:
 		return errors.New("requeue:false cannot be part of a transaction")
-	case !requeue:
-		c.session.DeadLetter(refs, false, c.answerSettlement(d))
 	case tx != nil:
-		tx.rejected = append(tx.rejected, refs...)
-		c.answer(d, nil)
-	default:
-		c.session.Redeliver(refs, true)
-		c.answer(d, nil)
+		settlement.Transaction, s.acked = tx.Transaction, s.acked || joins
 	}
-	c.replenish(refs)
-	return nil
-}
-
-// answerSettlement is as lenient as claimed with a delivery that the broker has taken back.
-func (c *connection) answerSettlement(d *request) session.Done {
-	return func(err error) {
-		if d.receipt == "" && errors.Is(err, session.ErrStale) {
+	settlement.Tags, settlement.Cumulative = []session.Tag{{Receiver: s.receiver, Number: number}}, s.mode == ackClient
+	c.session.Settle(settlement, func(err error) {
+		if d.receipt == "" && errors.Is(err, session.ErrStale) { // the broker has taken it back
 			err = nil
 		}
 		c.answer(d, err)
-	}
+	})
+	return nil
 }

@@ -19,7 +19,7 @@ import (
 // frameLimits leave room for the escapes of the largest head that can be stored.
 var frameLimits = frame.Limits{Head: 2 * message.MaxHeadSize, Headers: 1024, Body: message.MaxBodySize}
 
-// connection translates one client's frames. It implements conn.Handler and session.Client.
+// connection translates one client's frames. It implements conn.Handler.
 type connection struct {
 	server   *Server
 	out      writer
@@ -34,20 +34,20 @@ type connection struct {
 	user    string
 
 	// These belong to the reader.
-	in           *frame.Reader
-	ids          messageid.Source
-	message      message.Message
-	plain        *sender
-	transactions map[string]*transaction
-	spare        []*sender // of transactions that have ended
-	transacted   []*subscription
-	temporaries  temporaries
-	replies      replies
-	misnamedAck  bool // has been logged
-
+	in            *frame.Reader
+	ids           messageid.Source
+	message       message.Message
+	plain         *sender
+	transactions  map[string]*transaction
+	spare         []*sender // of transactions that have ended
 	subscriptions subscriptions
-	head          frame.Frame  // belongs to Deliver
-	listings      atomic.Int32 // the browsers that are under way
+	transacted    []*subscription
+	temporaries   temporaries
+	replies       replies
+	misnamedAck   bool // has been logged
+
+	head     frame.Frame  // for deliveries, which the session makes one at a time
+	listings atomic.Int32 // the browsers that are under way
 
 	refused     atomic.Bool
 	missedReply atomic.Bool
@@ -67,7 +67,7 @@ func (c *connection) Serve() error {
 	}
 	if errors.Is(err, io.EOF) && c.session != nil {
 		// A client that has closed only its own half of the socket still gets its receipts.
-		c.session.Stop(0)
+		c.session.SetStarted(false)
 		c.out.Close(nil, conn.DrainTimeout)
 		return conn.ErrClosing
 	}
@@ -160,10 +160,8 @@ func (c *connection) handle(d *request, received *frame.Frame) (err error) {
 	switch f.Command {
 	case frame.Send:
 		return c.send(d, f)
-	case frame.Ack:
-		return c.acknowledge(d, f)
-	case frame.Nack:
-		return c.reject(d, f)
+	case frame.Ack, frame.Nack:
+		return c.settle(d, f)
 	case frame.Subscribe:
 		return c.subscribe(d, f)
 	case frame.Unsubscribe:
@@ -187,7 +185,7 @@ func (c *connection) handle(d *request, received *frame.Frame) (err error) {
 
 // disconnect is answered once all earlier frames are, and the client's messages are back in their queues.
 func (c *connection) disconnect(d *request) error {
-	c.session.Stop(0)
+	c.session.SetStarted(false)
 	c.out.Close(nil, session.RequestTimeout)
 	if err := c.out.AwaitOthersAnswered(c.ctx); err != nil {
 		return err
@@ -199,11 +197,8 @@ func (c *connection) disconnect(d *request) error {
 	return conn.ErrClosing
 }
 
-// Throttle has no frame to send. A client that outruns the cluster is held by Admit.
-func (c *connection) Throttle(bool) {}
-
-// Drop closes the connection, leaving frames unanswered.
-func (c *connection) Drop(cause error) {
+// drop closes the connection, leaving frames unanswered.
+func (c *connection) drop(cause error) {
 	if errors.Is(cause, session.ErrEvicted) {
 		c.out.dismiss(cause, 0)
 	} else {

@@ -154,14 +154,15 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 		ID: session.NewConnectionID(), Identity: identity, Peer: c.out.Peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
 		SingleThreaded: true,
 	}
-	if c.session, err = broker.Connect(options, c); err != nil {
+	// STOMP has no frame that throttles. A client that outruns the cluster is held by Admit.
+	if c.session, err = broker.Connect(options, session.Client{Drop: c.drop}); err != nil {
 		return err
 	}
 	c.out.Attach(c.session)
 	if err := c.session.SetClientID(ctx, cmp.Or(f.Get("client-id"), f.Get("activemq.client-id"), f.Get("activemq.clientId")), false); err != nil {
 		return err
 	}
-	c.session.Start(0)
+	c.session.SetStarted(true)
 	c.plain, err = c.newSender(session.AutoAck)
 	return err
 }

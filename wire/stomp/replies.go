@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -37,23 +38,26 @@ func (c *connection) subscribeToReplies(d message.Destination) error {
 		return nil
 	}
 	name := c.names.format(d)
-	if s := c.subscriptions.named(name); s != nil {
+	if s := c.subscriptions.byID[name]; s != nil {
 		s.answered.Store(false)
 		return nil
 	}
 	s := &subscription{id: name, destination: name, implicit: true}
-	s.terms = terms{options: session.ConsumerOptions{Destination: d}, mode: ackAuto, prefetch: defaultPrefetch}
+	s.terms = terms{options: session.ReceiverOptions{Destination: d}, mode: ackAuto, prefetch: defaultPrefetch}
 	if err := c.openSubscription(s); err != nil {
 		return err
 	}
 	// Under a setting such as max_depth or in_order, a reply that was kept would hold up the next.
-	s.keeps = c.session.AcksMayGather(s.consumer)
+	credit := s.credit()
+	if s.receiver.AcksMayWait() {
+		s.kept, credit = new(keptReplies), session.Credit{Messages: session.Unlimited}
+	}
 	c.subscriptions.add(s)
 	if r.implicit = append(r.implicit, s); r.graceEnd.IsZero() {
 		r.graceEnd = time.Now().Add(subscribeGrace)
 	}
 	// This does nothing if the subscription has ended by then.
-	time.AfterFunc(time.Until(r.graceEnd), func() { c.session.Grant(s.consumer, s.prefetch) })
+	time.AfterFunc(time.Until(r.graceEnd), func() { s.receiver.SetCredit(credit) })
 	return nil
 }
 
@@ -76,23 +80,23 @@ func (c *connection) endAnsweredSubscription() error {
 	return c.endSubscription(c.replies.implicit[i])
 }
 
-// dueOnceWritten returns what to acknowledge now that these automatic deliveries have been written.
-func (all *subscriptions) dueOnceWritten(written []session.Ref) []session.Ref {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if all.keeping == 0 {
-		return written
-	}
-	var due []session.Ref
-	for _, ref := range written {
-		s := all.byConsumer[ref.Consumer]
-		if s == nil || !s.keeps {
-			due = append(due, ref)
-			continue
-		}
-		for u := &s.unsettled; u.order.Len() > maxKeptReplies || u.bytes > maxKeptReplyBytes; {
-			due = append(due, session.Ref{Consumer: s.consumer, ID: u.remove(u.order.Front())})
-		}
+// keptReplies are the messages that an implicit subscription leaves unacknowledged. Only deliver uses it.
+type keptReplies struct {
+	order fifo.Queue[keptReply]
+	bytes int
+}
+
+type keptReply struct {
+	tag  session.Tag
+	size int
+}
+
+// add keeps a delivery, and appends to due the oldest ones that are now too many.
+func (k *keptReplies) add(due []session.Tag, d *session.Delivery) []session.Tag {
+	k.order.Push(keptReply{d.Tag, d.Size})
+	for k.bytes += d.Size; k.order.Len() > maxKeptReplies || k.bytes > maxKeptReplyBytes; {
+		oldest := k.order.Pop()
+		due, k.bytes = append(due, oldest.tag), k.bytes-oldest.size
 	}
 	return due
 }

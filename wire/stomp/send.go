@@ -14,34 +14,31 @@ const maxProducers = 256
 
 // sender is a JMS session with a producer for each destination that it has lately sent to.
 type sender struct {
-	session   int64
-	producers map[message.Destination]int64
+	session   *session.Session
+	producers map[message.Destination]*session.Sender
 }
 
 func (c *connection) newSender(mode session.AckMode) (*sender, error) {
-	id, err := c.session.CreateSession(mode)
-	return &sender{session: id, producers: map[message.Destination]int64{}}, err
+	s, err := c.session.NewSession(mode)
+	return &sender{session: s, producers: map[message.Destination]*session.Sender{}}, err
 }
 
-func (c *connection) producer(s *sender, d message.Destination) (int64, error) {
-	if err := c.createIfOwn(d); err != nil {
-		return 0, err
-	}
-	if id, known := s.producers[d]; known {
-		return id, nil
+func (c *connection) producer(s *sender, d message.Destination) (*session.Sender, error) {
+	if err := c.createIfOwn(d); err != nil || s.producers[d] != nil {
+		return s.producers[d], err
 	}
 	if len(s.producers) >= maxProducers {
-		for victim, id := range s.producers {
-			c.session.RemoveProducer(id)
+		for victim, p := range s.producers {
+			p.Close()
 			delete(s.producers, victim)
 			break
 		}
 	}
-	id, err := c.session.AddProducer(c.ctx, s.session, d)
+	p, err := s.session.NewSender(c.ctx, d)
 	if err == nil {
-		s.producers[d] = id
+		s.producers[d] = p
 	}
-	return id, err
+	return p, err
 }
 
 func (c *connection) send(d *request, f *fields) error {
@@ -57,7 +54,7 @@ func (c *connection) send(d *request, f *fields) error {
 	}
 	s, request := c.plain, session.Send{Message: m, DuplicateID: duplicateID}
 	if tx != nil {
-		s, request.Transaction = tx.sender, tx.id
+		s, request.Transaction = tx.sender, tx.Transaction
 		if request.DuplicateID, err = tx.duplicateID(duplicateID); err != nil {
 			return err
 		}
@@ -65,7 +62,8 @@ func (c *connection) send(d *request, f *fields) error {
 	// A responder cannot know that its asker has gone. That is not worth its connection,
 	// and the request with it, unless the client would rely on the reply being stored.
 	expendable := m.Destination.Temporary() && (d.receipt == "" || tx != nil)
-	if request.Producer, err = c.producer(s, m.Destination); expendable && c.missedAsker(err) {
+	producer, err := c.producer(s, m.Destination)
+	if expendable && c.missedAsker(err) {
 		c.answer(d, nil)
 		return nil
 	} else if err != nil {
@@ -77,7 +75,7 @@ func (c *connection) send(d *request, f *fields) error {
 	if err := c.subscribeToReplies(m.ReplyTo); err != nil {
 		return err
 	}
-	c.session.Send(request, func(err error) {
+	producer.Send(request, func(err error) {
 		switch {
 		case err == nil || expendable && c.missedAsker(err):
 			err = nil

@@ -17,25 +17,51 @@ import (
 type subscription struct {
 	id, destination string // as the client wrote them
 	terms
-	session, consumer int64
-	browser           *browser // nil unless it is browsing
+	session *session.Session
+	// It has either a receiver or a browser, and source is the ID of that.
+	receiver *session.Receiver
+	browser  *browser
+	source   int64
 
-	// implicit says that a reply-to made it, and keeps that it leaves its messages unacknowledged. See replies.
-	implicit, keeps bool
-	answered        atomic.Bool // it is implicit, and has had a message since a SEND last named it
+	// implicit says that a reply-to made it, and kept is set if it leaves its messages unacknowledged. See replies.
+	implicit bool
+	kept     *keptReplies
+	answered atomic.Bool // it is implicit, and has had a message since a SEND last named it
 
 	// These belong to the reader, and are for a transacted one.
 	tx    *transaction // nil between transactions
 	acked bool         // in tx
-
-	// The lock of subscriptions guards these.
-	unsettled unsettled
-	aborts    int64 // how often ABORT has taken its messages back
-	credited  bool  // with a window: its next message may already come
 }
 
 // takesAcks reports whether its messages stay unacknowledged once they are written.
-func (s *subscription) takesAcks() bool { return s.mode != ackAuto || s.keeps }
+func (s *subscription) takesAcks() bool { return s.mode != ackAuto || s.kept != nil }
+
+func (s *subscription) credit() session.Credit {
+	return session.Credit{Messages: s.prefetch, Bytes: s.window, Window: true}
+}
+
+// subscriptions are a connection's. They belong to its reader.
+type subscriptions struct {
+	byID     map[string]*subscription
+	bySource map[int64]*subscription
+}
+
+func (all *subscriptions) add(s *subscription) {
+	if all.byID == nil {
+		all.byID, all.bySource = map[string]*subscription{}, map[int64]*subscription{}
+	}
+	all.byID[s.id], all.bySource[s.source] = s, s
+}
+
+// find returns the matching subscription with the lowest ID, or nil.
+func (all *subscriptions) find(matches func(*subscription) bool) (found *subscription) {
+	for _, s := range all.byID {
+		if matches(s) && (found == nil || s.id < found.id) {
+			found = s
+		}
+	}
+	return found
+}
 
 // subscriptionID allows for 1.0, where a subscription needs no ID and is then known by its destination.
 func (c *connection) subscriptionID(f *fields) string {
@@ -56,7 +82,7 @@ func (c *connection) subscribe(d *request, f *fields) error {
 			return err
 		}
 	}
-	if old := c.subscriptions.named(s.id); old != nil {
+	if old := c.subscriptions.byID[s.id]; old != nil {
 		if old.terms != s.terms || s.browsing {
 			return fmt.Errorf("subscription %q already exists", s.id)
 		}
@@ -75,37 +101,30 @@ func (c *connection) subscribe(d *request, f *fields) error {
 	if s.tx = tx; s.transacted {
 		c.transacted = append(c.transacted, s)
 	}
-	credit := s.prefetch
-	if limit := c.session.FlowLimit(s.consumer); s.window > 0 {
-		credit, s.credited, s.unsettled.limit = 1, true, s.prefetch
-		if limit > 0 {
-			s.unsettled.limit = min(s.prefetch, limit)
-		}
-	}
 	c.subscriptions.add(s)
 	c.answer(d, nil)
-	c.session.Grant(s.consumer, credit)
+	s.receiver.SetCredit(s.credit())
 	return nil
 }
 
-// openSubscription gives a subscription its session and, unless it is browsing, its consumer.
+// openSubscription gives a subscription its session and, unless it is browsing, its receiver.
 func (c *connection) openSubscription(s *subscription) (err error) {
 	// In auto mode too: a message is acknowledged once it has been written, and not before.
-	if s.session, err = c.session.CreateSession(session.ClientAck); err != nil || s.browsing {
+	if s.session, err = c.session.NewSession(session.ClientAck); err != nil || s.browsing {
 		return err
 	}
-	options := s.options
-	options.Session = s.session
-	s.consumer, err = c.session.AddConsumer(c.ctx, options)
+	if s.receiver, err = s.session.NewReceiver(c.ctx, s.options, func(d *session.Delivery) { c.deliver(s, &c.head, d) }); err == nil {
+		s.source = s.receiver.ID()
+	}
 	return err
 }
 
 // unsubscribe ends a subscription. Naming a durable one deletes that, whether or not it is open.
 // To end one that does not exist is no fault: the client has what it asks for.
 func (c *connection) unsubscribe(d *request, f *fields) error {
-	s := c.subscriptions.named(f.Get(headerID))
+	s := c.subscriptions.byID[f.Get(headerID)]
 	if destination := f.Get(headerDestination); f.Get(headerID) == "" && destination != "" {
-		if s = c.subscriptions.named(destination); s == nil {
+		if s = c.subscriptions.byID[destination]; s == nil {
 			s = c.subscriptions.find(func(s *subscription) bool { return s.destination == destination })
 		}
 	} else if durableName(f) == "" {
@@ -157,40 +176,42 @@ func (c *connection) durableToDelete(d *request, f *fields, s *subscription) str
 }
 
 func (c *connection) endSubscription(s *subscription) error {
-	c.session.Stop(s.session)
+	s.session.SetStarted(false)
 	if s.browsing {
-		s.browser.stop()
+		s.browser.cancel()
+		<-s.browser.done
 	} else if s.mode == ackAuto { // or what is about to be written would also go back
 		if err := c.out.AwaitWritten(c.ctx); err != nil {
 			return err
 		}
 	}
-	c.subscriptions.remove(s)
+	delete(c.subscriptions.byID, s.id)
+	delete(c.subscriptions.bySource, s.source)
 	same := func(other *subscription) bool { return other == s }
 	c.transacted, c.replies.implicit = slices.DeleteFunc(c.transacted, same), slices.DeleteFunc(c.replies.implicit, same)
 	c.noteUnsubscribed(s.options.Destination)
-	return c.session.DestroySession(c.ctx, s.session)
+	return s.session.Close(c.ctx)
 }
 
-// Deliver queues a message for a subscription.
-func (c *connection) Deliver(d *session.Delivery) { c.deliver(&c.head, d) }
-
-// deliver builds the frame in head, whose memory it uses again.
-func (c *connection) deliver(head *frame.Frame, d *session.Delivery) {
-	id := d.Message.ID.String()
-	s, aborts := c.subscriptions.deliver(d, id)
+// deliver queues a message for a subscription. It builds the frame in head, whose memory it uses again.
+func (c *connection) deliver(s *subscription, head *frame.Frame, d *session.Delivery) {
+	if s.implicit {
+		s.answered.Store(true)
+	}
 	head.Command, head.Headers = frame.Message, head.Headers[:0]
 	head.Add(headerSubscription, s.id)
-	head.Add(headerMessageID, id)
+	head.Add(headerMessageID, d.Message.ID.String())
 	if s.takesAcks() && c.version >= frame.V12 {
-		head.Add(headerAck, ackID(s.consumer, aborts, id))
+		head.Add(headerAck, ackHeader(s.source, d.Tag.Number))
 	}
 	c.names.addMessageHeaders(head, d.Message, d.Count)
 	c.out.Deliver(d.Size, func(b *conn.Batch) {
 		m := d.Message
 		c.out.encodeMessage(b, head, storedBody{kind: m.BodyKind, compressed: m.Compressed, data: m.Body}, c.session)
-		if s.mode == ackAuto && !s.browsing {
-			b.AutoAck = append(b.AutoAck, session.Ref{Consumer: d.Consumer, ID: m.ID})
+		if s.kept != nil {
+			b.AutoAck = s.kept.add(b.AutoAck, d)
+		} else if s.mode == ackAuto && !s.browsing {
+			b.AutoAck = append(b.AutoAck, d.Tag)
 		}
 	})
 }

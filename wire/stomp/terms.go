@@ -31,7 +31,7 @@ const (
 
 // terms are what a SUBSCRIBE asks for, in whichever broker's words. They can be compared with ==.
 type terms struct {
-	options  session.ConsumerOptions
+	options  session.ReceiverOptions
 	mode     ackMode
 	prefetch int
 	// window, if not zero, is how many unacknowledged bytes hold back the next message.
@@ -47,7 +47,7 @@ func (c *connection) readTerms(f *fields) terms {
 	}
 	noLocal := f.first("no-local", "activemq.noLocal")
 	t := terms{
-		options:  session.ConsumerOptions{Destination: d, Selector: f.Get(f.first("activemq.selector", "selector")), NoLocal: f.flag(noLocal, false)},
+		options:  session.ReceiverOptions{Destination: d, Selector: f.Get(f.first("activemq.selector", "selector")), NoLocal: f.flag(noLocal, false)},
 		mode:     cmp.Or(ackMode(f.Get(headerAck)), ackAuto),
 		browsing: f.flag(f.first(headerBrowser, "activemq.browser"), false),
 	}
@@ -118,7 +118,7 @@ func durableName(f *fields) string {
 }
 
 // nameSubscription says which subscription of a topic a consumer joins.
-func nameSubscription(f *fields, o *session.ConsumerOptions) {
+func nameSubscription(f *fields, o *session.ReceiverOptions) {
 	durable, shared := durableName(f), f.Get("shared-subscription-name")
 	if durable != "" && shared != "" {
 		f.check(errors.New("a subscription has one name: use shared:true to share a durable one"))

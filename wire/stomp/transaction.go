@@ -14,9 +14,8 @@ const maxTransactions = 128
 
 // transaction has a transacted session to itself, since STOMP lets several be open at once.
 type transaction struct {
-	id       int64
-	sender   *sender
-	rejected []session.Ref // by NACK; they go back when it ends, either way
+	*session.Transaction
+	sender *sender
 
 	// lastID is the latest duplicate ID among its sends, and since counts the sends after that one.
 	lastID string
@@ -66,7 +65,7 @@ func (c *connection) begin(f *fields) (err error) {
 	} else if tx.sender, err = c.newSender(session.Transacted); err != nil {
 		return err
 	}
-	if tx.id, err = c.session.Begin(tx.sender.session); err != nil {
+	if tx.Transaction, err = tx.sender.session.Begin(); err != nil {
 		return err
 	}
 	c.transactions[name] = tx
@@ -88,19 +87,13 @@ func (c *connection) conclude(d *request, f *fields) error {
 	delete(c.transactions, name)
 	c.spare = append(c.spare, tx.sender)
 	if f.Command == frame.Abort {
-		c.session.Rollback(tx.id)
-	} else {
-		if err := c.awaitTurnToCommit(d); err != nil {
-			return err
-		}
-		if err := c.session.Commit(c.ctx, tx.id); err != nil {
-			return err
-		}
+		tx.Rollback()
+		return nil
 	}
-	if len(tx.rejected) > 0 {
-		c.session.Redeliver(tx.rejected, true)
+	if err := c.awaitTurnToCommit(d); err != nil {
+		return err
 	}
-	return nil
+	return tx.Commit(c.ctx)
 }
 
 // awaitTurnToCommit lets a refusal before a COMMIT keep it from happening, not only from being
@@ -126,7 +119,7 @@ func (c *connection) resumeTransacted(tx *transaction) {
 	for _, s := range c.transacted {
 		if s.tx == nil {
 			s.tx, s.acked = tx, false
-			c.session.Start(s.session)
+			s.session.SetStarted(true)
 		}
 	}
 }
@@ -138,17 +131,15 @@ func (c *connection) pauseTransacted(tx *transaction, aborted bool) {
 			continue
 		}
 		s.tx = nil
-		if c.session.Stop(s.session); !aborted {
+		if s.session.SetStarted(false); !aborted {
 			continue
 		}
 		// Most were only prefetched. A failure counts against those that were acknowledged, or else the oldest.
-		refs := c.subscriptions.takeBack(s)
-		if blamed := min(len(refs), 1); s.acked {
-			c.session.Interrupt(refs)
-		} else {
-			c.session.Redeliver(refs[:blamed], true)
-			c.session.Interrupt(refs[blamed:])
+		tags := s.receiver.Awaited()
+		if !s.acked && len(tags) > 0 {
+			c.session.Settle(session.Settlement{Tags: tags[:1], Outcome: session.Failed}, nil)
+			tags = tags[1:]
 		}
-		c.replenish(refs)
+		c.session.Settle(session.Settlement{Tags: tags, Outcome: session.Interrupted}, nil)
 	}
 }

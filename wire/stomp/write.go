@@ -78,32 +78,9 @@ func (m deferredMessage) write(t conn.Transport) error {
 	return t.WriteFrame(m.head.AppendHead(nil, m.version), m.head.Body, frameEnd)
 }
 
-// Written acknowledges the messages that were written to subscriptions in auto mode, and gives credit for more.
+// Written acknowledges the messages that were written to subscriptions in auto mode.
 func (c *connection) Written(b *conn.Batch) {
 	if len(b.AutoAck) > 0 {
-		c.session.Acknowledge(c.subscriptions.dueOnceWritten(b.AutoAck), 0, nil)
-	}
-	c.replenish(b.AutoAck)
-}
-
-// replenish lets one more message come for each that has been settled.
-func (c *connection) replenish(settled []session.Ref) {
-	start := 0
-	for i, ref := range settled {
-		if i+1 == len(settled) || settled[i+1].Consumer != ref.Consumer {
-			if !c.subscriptions.hasWindow(ref.Consumer) {
-				c.session.Replenish(ref.Consumer, i+1-start)
-			}
-			start = i + 1
-		}
-	}
-	c.refillWindows()
-}
-
-// refillWindows gives credit to the subscriptions that count bytes. They get one message at a time,
-// since nobody knows the size of the next.
-func (c *connection) refillWindows() {
-	for _, consumer := range c.subscriptions.creditWindows() {
-		c.session.Replenish(consumer, 1)
+		c.session.Settle(session.Settlement{Tags: b.AutoAck, Outcome: session.Accepted}, nil)
 	}
 }

@@ -18,7 +18,7 @@ type Batch struct {
 	// Data is the encoded frames. A front end appends to it.
 	Data []byte
 	// AutoAck lists the deliveries that count as acknowledged once the batch is written. See [Handler].
-	AutoAck []session.Ref
+	AutoAck []session.Tag
 
 	splices   []splice
 	spliced   int // the size of the bodies in splices

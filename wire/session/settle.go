@@ -1,0 +1,267 @@
+package session
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+const (
+	// itemsPerCommand keeps a list of ranges or fingerprints well inside one command.
+	itemsPerCommand = 8192
+	// rollbackWait is how long a recovered receiver waits for the XA rollback that should follow.
+	rollbackWait = 2 * time.Second
+)
+
+// Tag names a delivery. Numbers rise from 1 and are unique in a connection, with one exception: a message that
+// comes to the same receiver again after its ack_timeout keeps its tag, so that settling either copy settles it.
+type Tag struct {
+	Receiver *Receiver
+	Number   uint64
+}
+
+// delivery returns nil if the tag names nothing, or something that is settled.
+func (t Tag) delivery() *delivery {
+	if t.Receiver == nil {
+		return nil
+	}
+	return t.Receiver.unsettled.get(t.Number)
+}
+
+// Outcome is what a client has made of a delivery.
+type Outcome state.Disposition
+
+// A message that goes back returns to its old place, ahead of those that the client has not been sent yet.
+const (
+	// Accepted consumes the message.
+	Accepted = Outcome(state.Consumed)
+	// Released sends it back unmarked: the application has not seen it.
+	Released = Outcome(state.Unseen)
+	// Interrupted sends it back marked as redelivered, and counts no failure against it.
+	Interrupted = Outcome(state.Interrupted)
+	// Failed sends it back, and counts towards redelivery_limit.
+	Failed = Outcome(state.Failed)
+	// Rejected sends it to the dead message queue.
+	Rejected = Outcome(state.Undeliverable)
+	// Expired is Rejected for a message whose time ran out at the client.
+	Expired = Outcome(state.Expired)
+)
+
+// Settlement ends some deliveries in one way.
+type Settlement struct {
+	Tags    []Tag
+	Outcome Outcome
+	// Cumulative has each tag also cover the earlier deliveries of its receiver that the client has yet to settle.
+	Cumulative bool
+	// Transaction, if not nil, holds the settlement back. Accepted then takes effect if
+	// it commits, and Failed when it ends either way. It takes no other outcome.
+	Transaction *Transaction
+	// Early says that the client hands the one accepted message to its application only once it has the answer.
+	// The front end must call AnswerArrived when it knows that the client has read a successful one. See earlyAck.
+	Early bool
+}
+
+// Settle ends deliveries. done hears once they can never be delivered again or, if they go back or are in a
+// transaction, at once. ErrStale means that an accepted one had ended already, and may come again; in a transaction that
+// fails the commit instead. Other outcomes ignore such tags, and doom a transaction that had accepted the delivery.
+func (c *Connection) Settle(s Settlement, done Done) {
+	c.pipe.mu.Lock()
+	defer c.pipe.mu.Unlock()
+	if c.pipe.over {
+		return
+	}
+	if s.Cumulative {
+		s.Tags = withEarlier(s.Tags)
+	}
+	switch {
+	case s.Transaction != nil:
+		done.report(s.Transaction.addSettlement(s.Tags, s.Outcome))
+	case s.Outcome != Accepted:
+		c.dispatcher.refuse(s.Tags, s.Outcome, done)
+	case !s.Early || len(s.Tags) != 1 || !acceptEarly(s.Tags[0], done):
+		c.dispatcher.accept(s.Tags, done)
+	}
+	for i, tag := range s.Tags {
+		if r := tag.Receiver; r != nil && r.credit.Window && (i == 0 || r != s.Tags[i-1].Receiver) {
+			r.feed()
+		}
+	}
+}
+
+func withEarlier(tags []Tag) (all []Tag) {
+	for _, tag := range tags {
+		if d := tag.delivery(); d != nil && d.stage == awaited {
+			all = tag.Receiver.appendAwaited(all, tag.Number)
+		} else {
+			all = append(all, tag)
+		}
+	}
+	return all
+}
+
+func (dp *dispatcher) accept(tags []Tag, done Done) {
+	var err error
+	accepted := make([]*delivery, 0, len(tags))
+	for _, tag := range tags {
+		if d := tag.delivery(); d != nil && d.stage == awaited {
+			tag.Receiver.unsettled.accept(d, settled)
+			accepted = append(accepted, d)
+		} else if err = ErrStale; tag.Receiver == nil {
+			err = fmt.Errorf("%w: its consumer is not known here", ErrStale)
+		}
+	}
+	all := newJoin(done)
+	dp.report(accepted, state.Settle{Disposition: state.Consumed}, all)
+	all.finish(err)
+}
+
+// refuse is for every outcome but Accepted.
+func (dp *dispatcher) refuse(tags []Tag, outcome Outcome, done Done) {
+	var list []*delivery
+	for _, tag := range tags {
+		if d, r := tag.delivery(), tag.Receiver; d != nil {
+			if d.tx != nil {
+				d.tx.doom(ErrStale)
+			}
+			r.unsettled.advance(d, settled)
+			list = append(list, d)
+		} else if outcome == Failed && r != nil && r.xid != "" {
+			// Clients recover a session before they roll back its XA transaction, and later messages would overtake that one's.
+			r.pause(rollbackWait)
+		}
+	}
+	all := newJoin(done)
+	if outcome == Rejected || outcome == Expired {
+		dp.settle(list, state.Disposition(outcome), all)
+	} else {
+		dp.giveBack(list, state.Disposition(outcome))
+	}
+	all.finish(nil)
+}
+
+// giveBack returns deliveries, and with them all that waits behind them, so that they come again in order.
+func (dp *dispatcher) giveBack(list []*delivery, how state.Disposition) {
+	v := verdicts{how: list}
+	if how == state.Failed {
+		v = dp.suspects.blame(list, state.FailedTogether)
+		for _, d := range list { // including those that have timed out, which get no verdict
+			d.receiver().unsettled.advance(d, settled)
+			dp.removeIfFinished(d.receiver())
+		}
+	}
+	for how, list := range v {
+		dp.settle(list, how, nil)
+	}
+	for _, r := range receiversOf(list) {
+		r.flush()
+	}
+}
+
+func receiversOf(list []*delivery) (receivers []*Receiver) {
+	for _, d := range list {
+		if !slices.Contains(receivers, d.receiver()) {
+			receivers = append(receivers, d.receiver())
+		}
+	}
+	return receivers
+}
+
+// settle ends deliveries, here and in their partitions. all, if not nil, gets the results.
+func (dp *dispatcher) settle(list []*delivery, how state.Disposition, all *join) {
+	for _, d := range list {
+		d.receiver().unsettled.advance(d, settled)
+	}
+	dp.report(list, state.Settle{Disposition: how}, all)
+}
+
+// report tells the partitions that deliveries have ended, with as few copies of command as their numbers allow.
+func (dp *dispatcher) report(list []*delivery, command state.Settle, all *join) {
+	slices.SortFunc(list, func(a, b *delivery) int {
+		if a.stream == b.stream {
+			return cmp.Compare(a.number, b.number)
+		}
+		return cmp.Or(cmp.Compare(a.receiver().id, b.receiver().id), cmp.Compare(a.stream.partition, b.stream.partition))
+	})
+	for i, d := range list {
+		if d.suspicion != 0 {
+			dp.suspects.release(d)
+		}
+		command.Deliveries = state.Extend(command.Deliveries, d.number)
+		if i+1 < len(list) && list[i+1].stream == d.stream && len(command.Deliveries) < itemsPerCommand {
+			continue
+		}
+		var then func(state.Result)
+		if all != nil {
+			then = all.expect()
+		}
+		command.Consumer = uint64(d.receiver().id)
+		dp.pipe.submit(d.stream.partition, &command, then)
+		command.Deliveries = command.Deliveries[:0]
+		dp.removeIfFinished(d.receiver())
+	}
+}
+
+// AcceptLate consumes messages by their IDs, for a client that got them before a reconnect, or before the receiver
+// closed. They have no tags here, and have gone back to their queue. ErrStale means that one could not be found.
+func (r *Receiver) AcceptLate(ids []message.ID, done Done) {
+	r.pipe.mu.Lock()
+	defer r.pipe.mu.Unlock()
+	switch {
+	case r.pipe.over:
+		return
+	case r.Finished(): // its right to read is no longer reviewed
+		done.report(ErrStale)
+		return
+	case r.queue == "" && r.subscription == "": // a private subscription's messages have gone with it
+		done.report(nil)
+		return
+	}
+	r.session.ackTimer.restart()
+	all := newJoin(done)
+	for batch := range slices.Chunk(slices.Clone(ids), itemsPerCommand) {
+		command := &state.LateAck{Queue: r.queue, Subscription: r.subscription}
+		for _, id := range batch {
+			command.Fingerprints = append(command.Fingerprints, id.Fingerprint())
+		}
+		for _, s := range r.streams {
+			count := all.expect()
+			r.pipe.submit(s.partition, command, func(result state.Result) {
+				r.dispatcher.withdraw(s.partition, command, batch)
+				count(result)
+			})
+		}
+	}
+	all.finish(nil)
+}
+
+// withdraw forgets redeliveries to this connection that a late acknowledgement has just consumed.
+func (dp *dispatcher) withdraw(partition uint32, ack *state.LateAck, ids []message.ID) {
+	gone := make(map[message.ID]bool, len(ids))
+	for _, id := range ids {
+		gone[id] = true
+	}
+	for r := range dp.receivers {
+		if r.queue != ack.Queue || r.subscription != ack.Subscription {
+			continue
+		}
+		for _, id := range ids {
+			if d := r.unsettled.oldest(id); d != nil && d.repeat && d.stream.partition == partition {
+				r.unsettled.advance(d, settled)
+				dp.suspects.release(d)
+			}
+		}
+		r.buffer = slices.DeleteFunc(r.buffer, func(a arrival) bool {
+			consumed := a.stream.partition == partition && a.count > 1 && dp.decoded.Decode(a.data) == nil && gone[dp.decoded.ID]
+			if consumed {
+				r.unbuffer(a)
+			}
+			return consumed
+		})
+		dp.removeIfFinished(r)
+		r.feed()
+	}
+}

@@ -1,0 +1,241 @@
+package session
+
+import (
+	"bytes"
+	"math"
+	"time"
+
+	"github.com/quoratemq/quorate/fsm/compress"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// This file takes a receiver's messages from its partitions, through its buffer, to its front end.
+
+// smallMessage is the size below which a message is only a small part of the batch that it came in.
+const smallMessage = 256 << 10
+
+// Delivery is a message on its way to a client. It and its Message are valid only
+// during the call that hands it over, but Message.Body stays valid and is read-only.
+type Delivery struct {
+	Tag     Tag
+	Message *message.Message
+	// Count is 1 unless an application may have seen the message before.
+	Count uint32
+	// Size is what to report to Connection.Written.
+	Size int
+	// LastOfCredit says that the receiver's credit is now used up.
+	LastOfCredit bool
+}
+
+// stream is the deliveries from one partition to one receiver. The partition numbers them.
+type stream struct {
+	receiver  *Receiver
+	partition uint32
+	channel   *channel
+
+	received, limit state.Position
+	buffered        uint64 // bytes
+	written         uint64 // the number of the last delivery that went to the client
+	// returning counts the unanswered commands that give back whatever is on its way here.
+	returning int
+}
+
+// arrival is a delivery that waits at this node.
+type arrival struct {
+	stream    *stream
+	number    uint64
+	count     uint32
+	suspicion state.Suspicion
+	data      []byte
+}
+
+// returnUnwritten gives back every delivery that the client has not had, including those still on their way.
+func (s *stream) returnUnwritten() *state.Settle {
+	return &state.Settle{Consumer: uint64(s.receiver.id), Disposition: state.Unseen, Deliveries: []state.Range{state.Onwards(s.written + 1)}}
+}
+
+// ask tells the leader how many more messages it may send, or Unlimited, and how many bytes may be on their way or buffered.
+func (s *stream) ask(messages int, window uint64) {
+	limit := state.Position{Number: s.received.Number, Bytes: s.received.Bytes - s.buffered + window}
+	switch {
+	case s.returning > 0:
+	case messages == Unlimited:
+		limit.Number = math.MaxUint64
+	default:
+		limit.Number += uint64(messages)
+	}
+	// The byte limit moves with every message; the leader need only hear before it runs out.
+	if limit.Number != s.limit.Number || limit.Bytes >= s.limit.Bytes+window/4 || limit.Bytes < s.limit.Bytes {
+		s.limit = limit
+		s.channel.Credit(uint64(s.receiver.id), limit)
+	}
+}
+
+// arrive takes the lock.
+func (r *Receiver) arrive(s *stream, e partition.Event) {
+	r.pipe.mu.Lock()
+	defer r.pipe.mu.Unlock()
+	if s.received = e.Position; r.pipe.over || r.closed {
+		return
+	}
+	taken, memory := e.Kind == partition.DeliveryEvent && s.returning == 0, &r.dispatcher.memory
+	if taken && memory.Over() {
+		if size := max(len(e.Data), message.BodySize(e.Data, len(e.Data))); !memory.CanHold(size) {
+			r.awaitMemory(size)
+			return
+		}
+	}
+	if taken {
+		r.buffer = append(r.buffer, arrival{stream: s, number: e.Position.Number, count: e.Deliveries, suspicion: e.Suspicion, data: e.Data})
+		s.buffered, memory.Buffered = s.buffered+uint64(len(e.Data)), memory.Buffered+len(e.Data)
+	}
+	r.feed()
+	// A message that has to wait must not pin its whole batch, which no window counts.
+	if waiting := len(r.buffer); taken && waiting > 0 && len(e.Data) < smallMessage {
+		r.buffer[waiting-1].data = bytes.Clone(e.Data)
+	}
+}
+
+func (r *Receiver) flowing() bool {
+	return r.dispatcher.started && !r.session.stopped && r.paused == nil
+}
+
+// feed delivers what the receiver can take, and asks its partitions for what it could take next.
+func (r *Receiver) feed() {
+	if r.pipe.over || r.closed {
+		return
+	}
+	dp, sent := r.dispatcher, 0
+	for ; sent < len(r.buffer) && r.credit.available(&r.unsettled) != 0 && r.flowing() && !dp.suspects.holdBack(&r.buffer[sent]); sent++ {
+		if dp.congested() {
+			if !r.starved {
+				r.starved = true
+				dp.starved.Push(r)
+			}
+			break
+		}
+		r.write(r.buffer[sent])
+	}
+	if clear(r.buffer[:sent]); sent == len(r.buffer) {
+		r.buffer = r.buffer[:0]
+	} else {
+		r.buffer = r.buffer[sent:]
+	}
+	if r.ackTimeout > 0 {
+		r.session.ackTimer.watchBuffer(r, sent > 0)
+	}
+	dp.chargeMemory()
+	wanted := r.credit.available(&r.unsettled)
+	if !r.flowing() || r.needsMemory > 0 {
+		wanted = 0
+	} else if wanted != Unlimited {
+		wanted = max(wanted-len(r.buffer), 0)
+	}
+	for _, s := range r.streams {
+		s.ask(wanted, dp.streamWindow())
+	}
+}
+
+// write hands one message to the front end.
+func (r *Receiver) write(a arrival) {
+	dp, m := r.dispatcher, &r.dispatcher.decoded
+	a.stream.written = a.number
+	r.unbuffer(a)
+	err := m.Decode(a.data)
+	size := len(a.data) - len(m.Body)
+	if err == nil {
+		err = compress.Unpack(m)
+	}
+	size += len(m.Body)
+	d := r.record(a, m, size)
+	if err != nil {
+		r.pipe.node.Logger.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
+		dp.settle([]*delivery{d}, state.Undeliverable, nil)
+		return
+	}
+	r.session.ackTimer.start(d)
+	if d.suspicion != 0 {
+		dp.suspects.isolate(d)
+	}
+	r.credit.spend(size)
+	dp.memory.Unwritten += size
+	dp.temporaries.unscope(m)
+	dp.current = Delivery{Tag: Tag{r, d.tag}, Message: m, Count: a.count, Size: size, LastOfCredit: r.credit.available(&r.unsettled) == 0}
+	r.deliver(&dp.current)
+	m.Body = nil // or an idle connection would pin a whole batch
+	if r.session.mode == NoAck {
+		dp.settle([]*delivery{d}, state.Consumed, nil)
+	}
+}
+
+// record adds a delivery to the unsettled ones. If it repeats one that timed out, it takes that one's place and tag.
+func (r *Receiver) record(a arrival, m *message.Message, size int) (d *delivery) {
+	r.dispatcher.lastTag++
+	if a.count > 1 && r.everTimed {
+		d = r.unsettled.oldest(m.ID)
+	}
+	if d == nil || !d.timedOut || d.stream != a.stream {
+		d = &delivery{id: m.ID, stream: a.stream, tag: r.dispatcher.lastTag, size: uint32(size)}
+		r.unsettled.add(d)
+	}
+	d.number, d.order, d.priority = a.number, r.dispatcher.lastTag, min(m.Priority, state.Priorities-1)
+	d.repeat, d.suspicion, d.timedOut, d.clock = a.count > 1, a.suspicion, false, nil
+	return d
+}
+
+func (r *Receiver) unbuffer(a arrival) {
+	a.stream.buffered -= uint64(len(a.data))
+	r.dispatcher.memory.Buffered -= len(a.data)
+}
+
+func (r *Receiver) emptyBuffer() {
+	for _, a := range r.buffer {
+		r.unbuffer(a)
+	}
+	r.buffer = nil
+	r.session.ackTimer.watchBuffer(r, false)
+	r.dispatcher.chargeMemory()
+}
+
+// flush returns the deliveries that have not reached the client.
+func (r *Receiver) flush() {
+	if r.closed {
+		return
+	}
+	r.emptyBuffer()
+	for _, s := range r.streams {
+		s.returning++
+		r.pipe.submit(s.partition, s.returnUnwritten(), func(state.Result) {
+			s.returning--
+			r.feed()
+		})
+	}
+	r.feed()
+}
+
+// pause flushes, and makes no more deliveries for a time.
+func (r *Receiver) pause(wait time.Duration) {
+	if r.paused == nil && !r.closed {
+		r.paused = r.pipe.after(wait, func() {
+			r.unpause()
+			r.feed()
+		})
+		r.flush()
+	}
+}
+
+func (r *Receiver) unpause() {
+	if r.paused != nil {
+		r.paused.Stop()
+		r.paused = nil
+	}
+}
+
+// awaitMemory flushes, and asks for no more until the connection can hold a message of the given size.
+func (r *Receiver) awaitMemory(size int) {
+	r.needsMemory = max(size, 1)
+	r.flush()
+	r.dispatcher.memory.NoteShort()
+}

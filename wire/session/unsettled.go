@@ -1,0 +1,200 @@
+package session
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/state"
+)
+
+// stage says how far a delivery has come. It only rises.
+type stage uint8
+
+const (
+	awaited       stage = iota // the client has yet to settle it
+	inTransaction              // an open transaction has settled it
+	settled
+)
+
+// delivery is a message that the client has been sent.
+type delivery struct {
+	id     message.ID
+	stream *stream
+	number uint64 // among the stream's
+	tag    uint64
+	// order is its place among the connection's. It is above tag if it has come again after a time-out.
+	order     uint64
+	size      uint32
+	priority  uint8
+	stage     stage
+	repeat    bool // it has been delivered before
+	suspicion state.Suspicion
+	// timedOut says that it passed its ack_timeout, and its partition has taken it back.
+	timedOut bool
+	clock    *ackClock // nil until its session has a receiver with an ack_timeout
+	// tx has accepted it, if set.
+	tx *Transaction
+}
+
+func (d *delivery) receiver() *Receiver { return d.stream.receiver }
+
+// ended reports whether its partition no longer holds it for the client.
+func (d *delivery) ended() bool { return d.stage == settled || d.timedOut }
+
+// unsettled is a receiver's deliveries, which it finds by tag and by message ID.
+type unsettled struct {
+	// list is in the order of tags. Settled deliveries stay until they are the greater part.
+	list []*delivery
+	// next is where the last search by tag ended, since clients mostly settle in order.
+	next int
+	byID idIndex
+	// count leaves out the settled ones. The other two count only those that are awaited.
+	count, awaited, awaitedBytes int
+
+	// These are for unseen. accepted has the latest accepted order of each priority.
+	accepted     [state.Priorities]uint64
+	lastAccepted *delivery // by a transaction
+}
+
+func (u *unsettled) add(d *delivery) {
+	if u.count == 0 || len(u.list) > 2*u.count+64 {
+		u.list, u.next, u.byID = slices.DeleteFunc(u.list, func(d *delivery) bool { return d.stage == settled }), 0, idIndex{}
+	}
+	u.list = append(u.list, d)
+	u.count, u.awaited, u.awaitedBytes = u.count+1, u.awaited+1, u.awaitedBytes+int(d.size)
+}
+
+// get returns the delivery with a tag, or nil if that is unknown or settled.
+func (u *unsettled) get(tag uint64) *delivery {
+	i, found := u.next, u.next < len(u.list) && u.list[u.next].tag == tag
+	if !found {
+		i, found = slices.BinarySearchFunc(u.list, tag, func(d *delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
+	}
+	if !found || u.list[i].stage == settled {
+		return nil
+	}
+	u.next = i + 1
+	return u.list[i]
+}
+
+// advance moves a delivery on to a later stage, unless it is there already.
+func (u *unsettled) advance(d *delivery, to stage) {
+	if d.stage >= to {
+		return
+	}
+	if d.stage == awaited {
+		u.awaited, u.awaitedBytes = u.awaited-1, u.awaitedBytes-int(d.size)
+	}
+	if d.stage = to; to == settled {
+		u.count--
+	}
+	if d.clock != nil {
+		d.receiver().session.ackTimer.noteReached(d)
+	}
+}
+
+// accept is advance for a delivery that the application has consumed.
+func (u *unsettled) accept(d *delivery, to stage) {
+	u.accepted[d.priority] = max(u.accepted[d.priority], d.order)
+	if u.advance(d, to); to == inTransaction {
+		u.lastAccepted = d
+	}
+}
+
+// all yields the deliveries in the order of their tags.
+func (u *unsettled) all() iter.Seq[*delivery] {
+	return func(yield func(*delivery) bool) {
+		for _, d := range u.list {
+			if d.stage != settled && !yield(d) {
+				return
+			}
+		}
+	}
+}
+
+// oldest returns the oldest awaited delivery of a message ID, or nil.
+func (u *unsettled) oldest(id message.ID) (found *delivery) {
+	u.byID.find(u.list, awaited, []message.ID{id}, func(_ int, d *delivery) { found = d })
+	return found
+}
+
+// unseen returns the deliveries that a closing receiver's application has not seen, and those of which that
+// cannot be told. A client's buffer hands out the highest priority first, so its last message speaks only for some
+// of the others. lazy says that the application may have seen a message without accepting it or naming it last.
+func (u *unsettled) unseen(seen Seen, lazy bool) (unseen, uncertain []*delivery) {
+	named := map[*delivery]bool{}
+	var last *delivery
+	for _, tag := range seen.Tags {
+		last = u.get(tag.Number)
+		named[last] = true
+	}
+	// After a rollback a client still names the message that it saw last, though
+	// the copy that it holds by then is an unseen redelivery.
+	if old := u.lastAccepted; !seen.Exact && last != nil && old != nil && old.stage == settled && old.id == last.id {
+		named, last = nil, nil
+	}
+	for d := range u.all() {
+		switch {
+		case d.stage != awaited || named[d]:
+		case seen.Exact:
+			unseen = append(unseen, d)
+		case d.order < u.accepted[d.priority]:
+		case last == nil || d.order > last.order && d.priority <= last.priority:
+			unseen = append(unseen, d)
+		case d.order < last.order && d.priority >= last.priority:
+		case lazy:
+			uncertain = append(uncertain, d)
+		default:
+			unseen = append(unseen, d)
+		}
+	}
+	return unseen, uncertain
+}
+
+// idIndex finds the deliveries of one stage in a list by message ID. Clients mostly
+// ask in the order of delivery, so it indexes only those that a search has to pass.
+type idIndex struct {
+	// passed has each ID's deliveries, oldest first: clients choose IDs, so any number can have the same.
+	passed map[message.ID][]*delivery
+	// next is the first in the list that is not indexed.
+	next int
+}
+
+// find calls found for each ID that has a delivery. An ID that is repeated gets the next oldest.
+func (x *idIndex) find(list []*delivery, wanted stage, ids []message.ID, found func(i int, d *delivery)) {
+	for x.next < len(list) && list[x.next].stage != wanted {
+		x.next++
+	}
+	rest, inOrder := list[x.next:], len(ids) <= len(list)-x.next
+	for i := 0; inOrder && i < len(ids); i++ {
+		inOrder = rest[i].id == ids[i] && rest[i].stage == wanted && len(x.passed[ids[i]]) == 0
+	}
+	if inOrder {
+		for i := range ids {
+			found(i, rest[i])
+		}
+		return
+	}
+	if x.passed == nil {
+		x.passed = map[message.ID][]*delivery{}
+	}
+	used := map[message.ID]int{}
+	for i, id := range ids {
+		for n := used[id]; n < len(x.passed[id]) || x.next < len(list); {
+			if same := x.passed[id]; n == len(same) {
+				d := list[x.next]
+				x.passed[d.id], x.next = append(x.passed[d.id], d), x.next+1
+			} else if same[n].stage == wanted {
+				used[id] = n + 1
+				found(i, same[n])
+				break
+			} else if n == 0 {
+				x.passed[id] = same[1:]
+			} else {
+				n++
+			}
+		}
+	}
+}
