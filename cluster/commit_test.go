@@ -12,25 +12,25 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// transfer is a transaction that consumes one message from the first of three
+// payment is a transaction that consumes one message from the first of three
 // queues, each in its own partition, and sends one to each of the others.
 // Its steps are those that a client's node takes, so that a test can stop after any.
-type transfer struct {
+type payment struct {
 	t          *testing.T
 	id         state.TxID
 	queues     [3]message.Destination
 	partitions [3]uint32
-	lanes      [3]*route.Channel
+	channels   [3]*route.Channel
 }
 
 const coordinator = 1 // the index of the queue whose partition decides
 
-func (x *transfer) call(i int, command state.Command) {
+func (x *payment) call(i int, command state.Command) {
 	x.t.Helper()
-	x.expect(x.lanes[i].Start(command), state.OK)
+	x.expect(x.channels[i].Start(command), state.OK)
 }
 
-func (x *transfer) expect(pending route.Pending, want state.Status) {
+func (x *payment) expect(pending route.Pending, want state.Status) {
 	x.t.Helper()
 	ctx, cancel := context.WithTimeout(x.t.Context(), patience)
 	defer cancel()
@@ -39,32 +39,32 @@ func (x *transfer) expect(pending route.Pending, want state.Status) {
 	}
 }
 
-func (x *transfer) send(i int, serial uint64) {
+func (x *payment) send(i int, serial uint64) {
 	m := &message.Message{Destination: x.queues[i], BodyKind: message.NoBody}
-	x.expect(x.lanes[i].StartEncoded(x.lanes[i].EncodeSend(nil, state.Send{Destination: x.queues[i], Transaction: serial}, m)...), state.OK)
+	x.expect(x.channels[i].StartEncoded(x.channels[i].EncodeSend(nil, state.Send{Destination: x.queues[i], Transaction: serial}, m)...), state.OK)
 }
 
-func beginTransfer(t *testing.T, driver *testNode, number uint64) *transfer {
-	x := &transfer{t: t, id: state.TxID{Connection: number, Serial: 1}}
+func beginPayment(t *testing.T, driver *testNode, number uint64) *payment {
+	x := &payment{t: t, id: state.TxID{Connection: number, Serial: 1}}
 	for i := range x.queues {
 		x.queues[i] = message.Destination{Kind: message.Queue, Name: fmt.Sprintf("q%d.n%d", number, i)}
 		var err error
 		if x.partitions[i], err = driver.Locate(t.Context(), x.queues[i], true); err != nil || slices.Contains(x.partitions[:i], x.partitions[i]) {
 			t.Fatalf("the queues are in partitions %v: %v", x.partitions, err)
 		}
-		if x.lanes[i], err = driver.Session(x.partitions[i]).Connect(state.Connect{Connection: number, Epoch: 1}, func(error) {}); err != nil {
+		if x.channels[i], err = driver.Session(x.partitions[i]).Connect(state.Connect{Connection: number, Epoch: 1}, func(error) {}); err != nil {
 			t.Fatal(err)
 		}
 	}
 	delivered := make(route.Pending, 1)
-	x.lanes[0].Listen(number, func(e partition.Event) {
+	x.channels[0].Listen(number, func(e partition.Event) {
 		if e.Kind == partition.DeliveryEvent {
 			delivered <- state.Result{}
 		}
 	})
 	x.send(0, 0)
 	x.call(0, &state.Consume{Consumer: number, Queue: x.queues[0].Name})
-	x.lanes[0].Credit(number, state.Position{Number: 1, Bytes: 1 << 20})
+	x.channels[0].Credit(number, state.Position{Number: 1, Bytes: 1 << 20})
 	x.expect(delivered, state.OK)
 	x.call(0, &state.Settle{Consumer: number, Disposition: state.Consumed, Deliveries: []state.Range{{First: 1, Last: 1}}, Transaction: 1})
 	x.send(1, 1)
@@ -74,26 +74,26 @@ func beginTransfer(t *testing.T, driver *testNode, number uint64) *transfer {
 
 var commitSteps = []string{"staged", "one prepared", "two prepared", "all prepared", "decided", "one finished", "all finished"}
 
-func (x *transfer) run(steps int) {
+func (x *payment) run(steps int) {
 	prepare := &state.Prepare{Serial: 1, Coordinator: x.partitions[coordinator]}
 	finish := &state.Finish{Tx: x.id, Acks: state.Consumed}
 	for _, step := range []struct {
-		lane    int
+		channel int
 		command state.Command
 	}{
 		{0, prepare}, {1, prepare}, {2, prepare},
 		{coordinator, &state.Decide{Commit: state.Commit{Serial: 1}, Others: []uint32{x.partitions[0], x.partitions[2]}}},
 		{0, finish}, {2, finish},
 	}[:steps] {
-		x.call(step.lane, step.command)
+		x.call(step.channel, step.command)
 	}
 }
 
 // settled reports whether every replica has ended the transaction, with these messages ready.
-func (x *transfer) settled(nodes []*testNode, want [3]int) bool {
+func (x *payment) settled(nodes []*testNode, want [3]int) bool {
 	for _, n := range nodes {
 		for i, number := range x.partitions {
-			stats := n.joined().replica(number).partition.Stats()
+			stats := n.replicas.Get(number).Partition.Stats()
 			at := slices.IndexFunc(stats.Queues, func(q state.QueueStats) bool { return q.Name == x.queues[i].Name })
 			if at < 0 || stats.Unfinished > 0 || stats.Queues[at].Held > 0 || stats.Queues[at].Ready != want[i] {
 				return false
@@ -119,7 +119,7 @@ func TestCommitAcrossPartitionsIsAllOrNothing(t *testing.T) {
 			number++
 			passed := t.Run(fmt.Sprintf("%s stops when %s", victim, after), func(t *testing.T) {
 				driver := nodes[number%3]
-				x := beginTransfer(t, driver, number)
+				x := beginPayment(t, driver, number)
 				x.run(steps)
 				stopped := map[string]*testNode{
 					"client's node": driver, "coordinator": leaderOf(x.partitions[coordinator]), "participant": leaderOf(x.partitions[2]),
@@ -127,8 +127,8 @@ func TestCommitAcrossPartitionsIsAllOrNothing(t *testing.T) {
 				stopped.settings.Listen = stopped.Address()
 				stopped.crash()
 				// The client goes away too, and never asks what happened.
-				for _, lane := range x.lanes {
-					lane.Close(false, func(error) {})
+				for _, channel := range x.channels {
+					channel.Close(false, func(error) {})
 				}
 				stopped.start()
 				awaitReady(nodes...)
@@ -139,11 +139,11 @@ func TestCommitAcrossPartitionsIsAllOrNothing(t *testing.T) {
 				}
 				driver.await(fmt.Sprint("ready messages ", want), func() bool { return x.settled(nodes, want) })
 
-				lane, err := driver.Session(x.partitions[coordinator]).Connect(state.Connect{Connection: number, Epoch: 2, Resumed: true}, func(error) {})
+				channel, err := driver.Session(x.partitions[coordinator]).Connect(state.Connect{Connection: number, Epoch: 2, Resumed: true}, func(error) {})
 				if err != nil {
 					t.Fatal(err)
 				}
-				x.expect(lane.Start(&state.Verify{Serial: 1}), verdict)
+				x.expect(channel.Start(&state.Verify{Serial: 1}), verdict)
 			})
 			if !passed {
 				return

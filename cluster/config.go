@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/catalog"
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -32,9 +31,7 @@ const (
 const (
 	maxNameSize    = 64
 	maxAddressSize = 200
-	maxFounders    = 64
-	maxPartitions  = 256
-	maxReplicas    = 7
+	maxExpect      = 64
 	minSecretSize  = 16
 )
 
@@ -51,7 +48,7 @@ type Config struct {
 	// ClientAddress is the host:port at which clients reach this node.
 	ClientAddress string
 
-	// Zone names what fails together with this node. Replicas spread over zones.
+	// Zone names the failure domain of this node. Replicas spread over zones.
 	Zone string
 	// Priority orders ClientAddresses, highest first, unless AddressListBehavior is AtRandom.
 	Priority            int
@@ -59,17 +56,17 @@ type Config struct {
 
 	// RepairAfter is how long a node may be dead before its replicas are rebuilt
 	// elsewhere; zero means five minutes. NoRebalance stops the moves that serve
-	// only evenness. Both count on the node that leads the metadata group.
+	// only evenness. Both apply on the node that leads the metadata group.
 	RepairAfter time.Duration
 	NoRebalance bool
 
 	// Join lists cluster ports of other nodes, and may include this one's.
 	Join []string
-	// Expect is the number of nodes that found a new cluster. Zero means one
+	// Expect is the number of nodes that create a new cluster. Zero means one
 	// without Join; with Join it means that this node only joins.
 	Expect int
 	// Partitions and Replicas shape a new cluster; zero means 3. Like Expect, they
-	// count only until the node has a cluster.
+	// apply only until the node has a cluster.
 	Partitions int
 	Replicas   int
 
@@ -85,13 +82,13 @@ type Config struct {
 	// how often all stored data is read back. Zero means their defaults.
 	DiskReserve   int64
 	ScrubInterval time.Duration
-	// CachedWrites is the stores' option of that name.
+	// CachedWrites is storage.Options.CachedWrites.
 	CachedWrites bool
 
 	Logger hclog.Logger
 
 	// Tests shorten these.
-	quorumGrace   time.Duration // how long every link may be detached before no-quorum
+	quorumGrace   time.Duration // how long every partition session may be detached before no-quorum
 	steadyPeriod  time.Duration // how long a preferred leader must keep up before it leads again
 	snapshotBytes int64         // the least growth of the metadata log between snapshots
 	destinations  uint32        // in place of MaxDestinations
@@ -111,12 +108,12 @@ func (c *Config) complete() error {
 	c.quorumGrace = cmp.Or(c.quorumGrace, max(5*time.Second, 5*c.ElectionTimeout))
 	c.steadyPeriod = cmp.Or(c.steadyPeriod, 3*time.Second)
 	c.snapshotBytes = cmp.Or(c.snapshotBytes, 1<<20)
-	c.destinations = cmp.Or(c.destinations, MaxDestinations)
+	c.destinations = cmp.Or(c.destinations, catalog.MaxDestinations)
 
 	switch {
-	case c.Name == "" || len(c.Name) > maxNameSize || !printable(c.Name):
+	case c.Name == "" || len(c.Name) > maxNameSize || !catalog.Printable(c.Name):
 		return fmt.Errorf("node name %q must be 1 to %d bytes of printable text", c.Name, maxNameSize)
-	case len(c.Zone) > maxNameSize || !printable(c.Zone):
+	case len(c.Zone) > maxNameSize || !catalog.Printable(c.Zone):
 		return fmt.Errorf("zone %q must be at most %d bytes of printable text", c.Zone, maxNameSize)
 	case c.AddressListBehavior != ByPriority && c.AddressListBehavior != AtRandom:
 		return fmt.Errorf("address_list_behavior is %q and must be %s or %s", c.AddressListBehavior, ByPriority, AtRandom)
@@ -124,12 +121,12 @@ func (c *Config) complete() error {
 		return errors.New("repair_after cannot be negative")
 	case c.DataDir == "":
 		return errors.New("no data directory is set")
-	case c.Expect < 0 || c.Expect > maxFounders:
-		return fmt.Errorf("expect is %d and must be from 1 to %d", c.Expect, maxFounders)
-	case c.Partitions < 0 || c.Partitions > maxPartitions:
-		return fmt.Errorf("partitions is %d and must be from 1 to %d", c.Partitions, maxPartitions)
-	case c.Replicas < 0 || c.Replicas > maxReplicas:
-		return fmt.Errorf("replicas is %d and must be from 1 to %d", c.Replicas, maxReplicas)
+	case c.Expect < 0 || c.Expect > maxExpect:
+		return fmt.Errorf("expect is %d and must be from 1 to %d", c.Expect, maxExpect)
+	case c.Partitions < 0 || c.Partitions > controller.MaxPartitions:
+		return fmt.Errorf("partitions is %d and must be from 1 to %d", c.Partitions, controller.MaxPartitions)
+	case c.Replicas < 0 || c.Replicas > controller.MaxReplicas:
+		return fmt.Errorf("replicas is %d and must be from 1 to %d", c.Replicas, controller.MaxReplicas)
 	case c.ElectionTimeout < 0 || c.SessionLease < 0 || c.CacheBytes < 0:
 		return errors.New("the election timeout, session lease and cache size cannot be negative")
 	}
@@ -176,7 +173,7 @@ func checkAddress(what, address string) error {
 	host, port, err := net.SplitHostPort(address)
 	number, _ := strconv.Atoi(port)
 	switch {
-	case err != nil || host == "" || number < 1 || number > 65535 || !printable(address):
+	case err != nil || host == "" || number < 1 || number > 65535 || !catalog.Printable(address):
 		return fmt.Errorf("%s %q must be HOST:PORT", what, address)
 	case len(address) > maxAddressSize:
 		return fmt.Errorf("%s %q is longer than %d bytes", what, address, maxAddressSize)
@@ -184,10 +181,6 @@ func checkAddress(what, address string) error {
 		return fmt.Errorf("%s %q must name one host", what, address)
 	}
 	return nil
-}
-
-func printable(s string) bool {
-	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
 // advertised returns the cluster address that other nodes dial, as text and resolved.
@@ -224,5 +217,5 @@ func soleAddress(interfaces []net.Addr) net.IP {
 
 // overruledBy reports whether c asks for a shape other than the cluster's.
 func (c *Config) overruledBy(l *meta.Layout) bool {
-	return c.Partitions != defaultPartitions && c.Partitions != poolSize(l) || c.Replicas != defaultReplicas && c.Replicas != l.Replicas
+	return c.Partitions != defaultPartitions && c.Partitions != controller.PoolSize(l) || c.Replicas != defaultReplicas && c.Replicas != l.Replicas
 }

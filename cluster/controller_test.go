@@ -8,6 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster/controller"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 )
@@ -26,13 +30,13 @@ func TestGrowthFromOneNodeToThreeAndFive(t *testing.T) {
 			t.Errorf("%s has %+v", n.Name(), got)
 		}
 		n.await("only its own replicas on disk", func() bool {
-			found, _ := replicaDirs(n.settings.DataDir)
+			found, _ := n.dir().Groups()
 			return len(found) == 4 && n.aside() == nil
 		})
 	}
 	load.end()
 
-	// No node has seeds, and the founder stays away.
+	// No node has seeds, and the first node stays away.
 	for _, n := range nodes {
 		n.crash()
 		n.settings.Join, n.settings.Listen = nil, n.Address()
@@ -43,18 +47,18 @@ func TestGrowthFromOneNodeToThreeAndFive(t *testing.T) {
 	load.verify(nodes[4])
 }
 
-func TestANodeJoinsAfterEveryFounderHasGone(t *testing.T) {
+func TestANodeJoinsAfterEveryInitialMemberHasGone(t *testing.T) {
 	t.Parallel()
-	founder := newNode(t, "founder", func(c *Config) { c.Partitions = 1 }).start()
-	heir := founder.join("heir")
-	awaitReady(heir)
-	load := startTraffic(heir)
-	heir.awaitSettled(2, 2, founder, heir)
-	heir.must(heir.RemoveNode(heir.patient(), "founder"))
-	founder.await("its removal", func() bool { return errors.Is(founder.Err(), ErrRemoved) })
-	founder.crash()
-	late := heir.join("late")
-	heir.awaitSettled(2, 2, heir, late)
+	first := newNode(t, "first", func(c *Config) { c.Partitions = 1 }).start()
+	second := first.join("second")
+	awaitReady(second)
+	load := startTraffic(second)
+	second.awaitSettled(2, 2, first, second)
+	second.must(second.Operator.RemoveNode(second.patient(), "first"))
+	first.await("its removal", func() bool { return errors.Is(first.Err(), ErrRemoved) })
+	first.crash()
+	late := second.join("late")
+	second.awaitSettled(2, 2, second, late)
 	load.verifyCopies(late)
 }
 
@@ -63,7 +67,7 @@ func TestARestartNeedsNoMetadataLeader(t *testing.T) {
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
 	n := nodes[0].join("late")
 	nodes[0].awaitSettled(3, 3, append(nodes, n)...)
-	id, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "own", Nodes: []string{"late"}})
+	id, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "own", Nodes: []string{"late"}})
 	n.must(err)
 	attached := func() bool { return n.Session(id).Leader() == n.ID() }
 	n.await("its partition running", attached)
@@ -80,7 +84,7 @@ func TestFiveNodesLoseTwoInTurn(t *testing.T) {
 	n.awaitSettled(5, 3, nodes...)
 	load := startTraffic(n)
 	for range 2 {
-		s := n.awaitStatus("a metadata leader", func(s Status) bool { return s.MetadataLeader != "" })
+		s := n.awaitStatus("a metadata leader", func(s inspect.Status) bool { return s.MetadataLeader != "" })
 		// The controller dies too, if it can.
 		victim := max(0, slices.IndexFunc(nodes[:len(nodes)-1], func(n *testNode) bool { return n.ID() == s.MetadataLeader }))
 		nodes[victim].crash()
@@ -97,9 +101,9 @@ func TestAMoveSurvivesTheControllersDeath(t *testing.T) {
 	n.awaitSettled(3, 3, nodes...)
 	load := startTraffic(n, "a", "b")
 	late := n.join("n3")
-	n.await("a move under way", func() bool { return n.member.layout().Holds(late.ID()) })
+	n.await("a move under way", func() bool { return n.cache.Layout().Holds(late.ID()) })
 	nodes[0].crash()
-	n.awaitStatus("another controller", func(s Status) bool { return s.MetadataLeader != "" })
+	n.awaitStatus("another controller", func(s inspect.Status) bool { return s.MetadataLeader != "" })
 	nodes[0].start(n)
 	if s := n.awaitSettled(3, 3, append(nodes, late)...); late.in(s).Replicas != 6 || late.in(s).Leads != 2 {
 		t.Errorf("the new node has %+v", late.in(s))
@@ -133,10 +137,10 @@ func TestNothingMovesWhileManyNodesAreDown(t *testing.T) {
 	nodes[2].crash()
 	nodes[3].crash()
 	n.awaitLog("too many nodes are down")
-	if s := n.Status(t.Context()); !strings.Contains(s.Waiting, "n2") || s.Settled || nodes[4].in(s).Replicas != 0 || len(s.Metadata.Replicas) != 5 {
+	if s := n.Inspector.Status(t.Context()); !strings.Contains(s.Waiting, "n2") || s.Settled || nodes[4].in(s).Replicas != 0 || len(s.Metadata.Replicas) != 5 {
 		t.Errorf("status is %+v", s)
 	}
-	n.must(n.RemoveNode(n.patient(), "n3"))
+	n.must(n.Operator.RemoveNode(n.patient(), "n3"))
 	n.awaitSettled(3, 3, n, nodes[1], nodes[4])
 }
 
@@ -148,28 +152,30 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	load := startTraffic(n)
 
 	// With nowhere to put its replicas, a drained node gives up only its leads and clients.
-	n.must(n.Drain(ctx, "n0"))
-	s := n.awaitStatus("n0 drained", func(s Status) bool { return leaving.in(s).State == NodeDrained && s.Settled })
+	n.must(n.Operator.Drain(ctx, "n0"))
+	s := n.awaitStatus("n0 drained", func(s inspect.Status) bool { return leaving.in(s).State == inspect.NodeDrained && s.Settled })
 	if got := leaving.in(s); got.Replicas != 3 || got.Leads != 0 || s.MetadataLeader == leaving.ID() || slices.Contains(n.ClientAddresses(), "n0:7676") {
 		t.Errorf("the drained node has %+v, and clients are offered %v", got, n.ClientAddresses())
 	}
 	leaving.crash()
-	leaving.start(n).awaitHealth(func(h Health) bool { return h == Health{Cause: CauseDraining, Reason: "n0 is drained"} })
-	n.must(n.Undrain(ctx, "n0"))
+	leaving.start(n).awaitHealth(func(h readiness.Health) bool {
+		return h == readiness.Health{Cause: readiness.CauseDraining, Reason: "n0 is drained"}
+	})
+	n.must(n.Operator.Undrain(ctx, "n0"))
 	awaitReady(leaving)
 
-	n.must(n.PauseController(ctx))
-	n.must(n.PauseController(ctx))
+	n.must(n.Operator.PauseController(ctx))
+	n.must(n.Operator.PauseController(ctx))
 	late := n.join("n3")
-	n.must(n.RemoveNode(ctx, leaving.ID()))
-	s = n.awaitStatus("the leads moved, and the new node", func(s Status) bool {
-		_, admitted := n.member.layout().Member(late.ID())
+	n.must(n.Operator.RemoveNode(ctx, leaving.ID()))
+	s = n.awaitStatus("the leads moved, and the new node", func(s inspect.Status) bool {
+		_, admitted := n.cache.Layout().Member(late.ID())
 		return admitted && leaving.in(s).Leads == 0 && s.MetadataLeader != leaving.ID()
 	})
-	if !s.Paused || s.Settled || s.Waiting == "" || leaving.in(s).State != NodeRemoving || n.member.layout().Holds(late.ID()) {
+	if !s.Paused || s.Settled || s.Waiting == "" || leaving.in(s).State != inspect.NodeRemoving || n.cache.Layout().Holds(late.ID()) {
 		t.Errorf("while paused the status is %+v", s)
 	}
-	n.must(n.ResumeController(ctx))
+	n.must(n.Operator.ResumeController(ctx))
 	if s := n.awaitSettled(3, 3, n, nodes[2], late); len(s.Nodes) != 3 {
 		t.Errorf("nodes are %+v", s.Nodes)
 	}
@@ -178,13 +184,13 @@ func TestPauseDrainAndRemove(t *testing.T) {
 		t.Error("a removed node invites clients")
 	}
 	leaving.crash()
-	if found, _ := replicaDirs(leaving.settings.DataDir); found != nil {
+	if found, _ := leaving.dir().Groups(); found != nil {
 		t.Errorf("the removed node keeps replicas %v", found)
 	}
 	if _, err := Start(leaving.settings); !errors.Is(err, ErrRemoved) {
 		t.Errorf("starting a removed node: %v", err)
 	}
-	n.must(n.RemoveNode(ctx, "n0"))
+	n.must(n.Operator.RemoveNode(ctx, "n0"))
 	load.verifyCopies(late)
 }
 
@@ -194,26 +200,26 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 	n, outsider := nodes[0], nodes[3]
 	ctx := n.patient()
 	n.awaitSettled(3, 3, nodes...)
-	spec := PartitionSpec{Name: "audit", Replicas: 2, Nodes: []string{"n3", "n1"}}
+	spec := controller.PartitionSpec{Name: "audit", Replicas: 2, Nodes: []string{"n3", "n1"}}
 	for range 2 {
-		if id, err := n.CreatePartition(ctx, spec); id != 2 || err != nil {
+		if id, err := n.Operator.CreatePartition(ctx, spec); id != 2 || err != nil {
 			t.Fatalf("created partition %d: %v", id, err)
 		}
 		n.set(queue("log"), "partition=audit")
-		n.must(n.GrowPool(ctx, 2))
+		n.must(n.Operator.GrowPool(ctx, 2))
 	}
 	if got, err := outsider.CurrentPartitions(ctx); len(got) != 3 || outsider.Session(3) == nil {
 		t.Errorf("current partitions are %v, %v", got, err)
 	}
-	n.must(n.GrowPool(ctx, 3))
+	n.must(n.Operator.GrowPool(ctx, 3))
 	topic := message.Destination{Kind: message.Topic, Name: "news"}
 	_, err := n.Locate(ctx, topic, true)
 	n.must(err)
-	outsider.await("the news, unasked", func() bool {
+	outsider.await("the change, unasked", func() bool {
 		d := outsider.Catalog().Lookup(topic)
 		return d != nil && d.Partition == 1 && len(outsider.Partitions()) == 4
 	})
-	if outsider.holds(metadataGroup) || outsider.locate("log", false) != 2 || n.locate("new", true) != 3 || len(n.InitialPartitions()) != 1 {
+	if outsider.holds(meta.MetadataGroup) || outsider.locate("log", false) != 2 || n.locate("new", true) != 3 || len(n.InitialPartitions()) != 1 {
 		t.Error("a queue is misplaced, or the fourth node has a vote")
 	}
 	load := startTraffic(n, "log", "new")
@@ -223,26 +229,26 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 	}
 	load.verifyCopies(outsider)
 
-	create := func(spec PartitionSpec) error { _, err := n.CreatePartition(ctx, spec); return err }
+	create := func(spec controller.PartitionSpec) error { _, err := n.Operator.CreatePartition(ctx, spec); return err }
 	for _, other := range nodes[1:] {
-		n.must(n.Drain(ctx, other.Name()))
+		n.must(n.Operator.Drain(ctx, other.Name()))
 	}
 	for want, err := range map[string]error{
-		"other settings":          create(PartitionSpec{Name: "audit"}),
-		"must be a letter":        create(PartitionSpec{Name: "7"}),
-		"reserved":                create(PartitionSpec{Name: "metadata"}),
-		"replicas is -1":          create(PartitionSpec{Name: "p", Replicas: -1}),
-		"do not fit":              create(PartitionSpec{Name: "p", Replicas: 2, Nodes: []string{"n0"}}),
-		"is up and active":        create(PartitionSpec{Name: "p", Nodes: []string{"n1"}}),
-		"there is no node named":  create(PartitionSpec{Name: "p", Nodes: []string{"nobody"}}),
-		"longer than":             create(PartitionSpec{Name: strings.Repeat("p", 2<<20)}),
-		"cannot shrink":           n.GrowPool(ctx, 1),
-		"at most 256":             n.GrowPool(ctx, 1<<40),
-		"keeps no replica":        n.TransferLeader(ctx, "audit", "n0"),
-		"last node":               n.RemoveNode(ctx, "n0"),
-		`there is no node "none"`: outsider.Drain(ctx, "none"),
+		"other settings":          create(controller.PartitionSpec{Name: "audit"}),
+		"must be a letter":        create(controller.PartitionSpec{Name: "7"}),
+		"reserved":                create(controller.PartitionSpec{Name: "metadata"}),
+		"replicas is -1":          create(controller.PartitionSpec{Name: "p", Replicas: -1}),
+		"do not fit":              create(controller.PartitionSpec{Name: "p", Replicas: 2, Nodes: []string{"n0"}}),
+		"is up and active":        create(controller.PartitionSpec{Name: "p", Nodes: []string{"n1"}}),
+		"there is no node named":  create(controller.PartitionSpec{Name: "p", Nodes: []string{"nobody"}}),
+		"longer than":             create(controller.PartitionSpec{Name: strings.Repeat("p", 2<<20)}),
+		"cannot shrink":           n.Operator.GrowPool(ctx, 1),
+		"at most 256":             n.Operator.GrowPool(ctx, 1<<40),
+		"keeps no replica":        n.Operator.TransferLeader(ctx, "audit", "n0"),
+		"last node":               n.Operator.RemoveNode(ctx, "n0"),
+		`there is no node "none"`: outsider.Operator.Drain(ctx, "none"),
 	} {
-		refusal, ok := errors.AsType[*RefusedError](err)
+		refusal, ok := errors.AsType[*rpc.RefusedError](err)
 		if !ok || !strings.Contains(refusal.Reason, want) || refusal.NotFound != strings.HasPrefix(want, "there is no") {
 			t.Errorf("got %#v, want a refusal with %q", err, want)
 		}
@@ -271,11 +277,4 @@ func TestZonesAndTheOrderOfClientAddresses(t *testing.T) {
 		}
 		return len(firsts) == 3
 	})
-}
-
-func TestANameThatTwoNodesShareIsRefused(t *testing.T) {
-	founding := meta.Plan("c", []meta.Node{{ID: "a", Name: "twin"}, {ID: "b", Name: "twin"}}, 1, 3)
-	if _, err := setDuty(founding.Layout(), "twin", meta.Removing); err == nil || !strings.Contains(err.Error(), "a, b") {
-		t.Error(err)
-	}
 }

@@ -1,9 +1,9 @@
 package cluster
 
 import (
-	"path/filepath"
 	"testing"
 
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -12,10 +12,10 @@ import (
 func TestReplicaInItsOwnDirectoryLeavesItsFormatInTheDataDirectory(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
-	id, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "ledger", Directory: t.TempDir()})
+	id, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "ledger", Directory: t.TempDir()})
 	n.must(err)
 	n.await("the file with the format", func() bool {
-		_, err := storage.ReadFile(vfs.OS, filepath.Join(n.settings.DataDir, groupName(id)+formatSuffix))
+		_, err := storage.ReadFile(vfs.OS, n.dir().FormatMarker(id))
 		return err == nil
 	})
 }

@@ -8,6 +8,10 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/fsm/meta"
 )
 
 func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
@@ -19,11 +23,11 @@ func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
 	gone := nodes[0].ID()
 	nodes[0].crash()
 	nodes[1].locate("a", true)
-	nodes[1].awaitStatus("new leaders", func(s Status) bool {
-		return !s.Nodes[0].Alive && !slices.ContainsFunc(s.Partitions, func(p PartitionStatus) bool { return p.Leader == "" || p.Leader == gone })
+	nodes[1].awaitStatus("new leaders", func(s inspect.Status) bool {
+		return !s.Nodes[0].Alive && !slices.ContainsFunc(s.Partitions, func(p inspect.PartitionStatus) bool { return p.Leader == "" || p.Leader == gone })
 	})
 	nodes[0].start(nodes[1])
-	nodes[1].awaitStatus("leaders back in place", func(s Status) bool { return leadersSpread(s) && s.MetadataLeader == gone })
+	nodes[1].awaitStatus("leaders back in place", func(s inspect.Status) bool { return leadersSpread(s) && s.MetadataLeader == gone })
 	select {
 	case <-changed:
 		t.Error("health changed")
@@ -34,12 +38,12 @@ func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
 func TestCloseHandsLeadershipOver(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.ElectionTimeout = 6, 2*time.Second })
-	leads := func(s Status, n *testNode) int {
-		return len(slices.DeleteFunc(slices.Clone(s.Partitions), func(p PartitionStatus) bool { return p.Leader != n.ID() }))
+	leads := func(s inspect.Status, n *testNode) int {
+		return len(slices.DeleteFunc(slices.Clone(s.Partitions), func(p inspect.PartitionStatus) bool { return p.Leader != n.ID() }))
 	}
-	nodes[0].awaitStatus("two leaders each, and followers that answer", func(s Status) bool {
-		for _, r := range nodes[0].member.running() {
-			for _, p := range r.group.Status().Peers {
+	nodes[0].awaitStatus("two leaders each, and followers that answer", func(s inspect.Status) bool {
+		for _, r := range nodes[0].replicas.Running() {
+			for _, p := range r.Group.Status().Peers {
 				if !p.Reachable {
 					return false
 				}
@@ -49,7 +53,7 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 	})
 	before := len(nodes[0].log.String())
 	nodes[0].HandOver()
-	if h, _ := nodes[0].Health(); !h.Ready || leads(nodes[0].Status(t.Context()), nodes[0]) > 0 {
+	if h, _ := nodes[0].Health(); !h.Ready || leads(nodes[0].Inspector.Status(t.Context()), nodes[0]) > 0 {
 		t.Errorf("after HandOver the node leads, or its health is %+v", h)
 	}
 	if err := nodes[0].Close(); err != nil {
@@ -58,7 +62,7 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 	if got := strings.Count(nodes[0].log.String()[before:], "handed over the lead"); got != 3 {
 		t.Errorf("%d groups were handed over, want 3", got)
 	}
-	nodes[1].awaitStatus("three leaders each", func(s Status) bool { return leads(s, nodes[1]) == 3 && leads(s, nodes[2]) == 3 })
+	nodes[1].awaitStatus("three leaders each", func(s inspect.Status) bool { return leads(s, nodes[1]) == 3 && leads(s, nodes[2]) == 3 })
 	nodes[1].await("the address withdrawn", func() bool { return slices.Equal(nodes[1].ClientAddresses(), []string{"n2:7676", "n1:7676"}) })
 }
 
@@ -66,13 +70,13 @@ func TestFiveNodesServeFromNodesWithoutAReplica(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 5, func(c *Config) { c.Partitions = 1 })
 	outsider := nodes[4]
-	if outsider.holds(1) || !outsider.holds(metadataGroup) {
+	if outsider.holds(1) || !outsider.holds(meta.MetadataGroup) {
 		t.Fatal("the last node should hold metadata only")
 	}
 	nodes[0].crash()
 	nodes[3].crash()
 	outsider.locate("a", true)
-	outsider.await("its link at a survivor", func() bool {
+	outsider.await("its session at a survivor", func() bool {
 		leader := outsider.Session(1).Leader()
 		return leader == nodes[1].ID() || leader == nodes[2].ID()
 	})
@@ -85,11 +89,11 @@ func TestNoQuorumNamesTheMissingNodes(t *testing.T) {
 	at := n.locate("known", true)
 	nodes[1].crash()
 	nodes[2].crash()
-	want := Health{Cause: CauseNoQuorum, Reason: fmt.Sprintf("no quorum: n0 cannot reach n1 (%s), n2 (%s)", nodes[1].Address(), nodes[2].Address())}
-	n.awaitHealth(func(h Health) bool { return h == want })
+	want := readiness.Health{Cause: readiness.CauseNoQuorum, Reason: fmt.Sprintf("no quorum: n0 cannot reach n1 (%s), n2 (%s)", nodes[1].Address(), nodes[2].Address())}
+	n.awaitHealth(func(h readiness.Health) bool { return h == want })
 
-	s := n.awaitStatus("no leaders", func(s Status) bool { return s.MetadataLeader == "" && s.Partitions[at-1].Leader == "" })
-	if !s.Nodes[0].Alive || s.Nodes[1].Alive || !slices.Equal(s.Queues, []QueueStatus{{Name: "known", Partition: at}}) {
+	s := n.awaitStatus("no leaders", func(s inspect.Status) bool { return s.MetadataLeader == "" && s.Partitions[at-1].Leader == "" })
+	if !s.Nodes[0].Alive || s.Nodes[1].Alive || !slices.Equal(s.Queues, []inspect.QueueStatus{{Name: "known", Partition: at}}) {
 		t.Errorf("status is %+v", s)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -100,7 +104,7 @@ func TestNoQuorumNamesTheMissingNodes(t *testing.T) {
 
 	// A node that starts without quorum says so too.
 	n.crash()
-	n.start().awaitHealth(func(h Health) bool { return h == want })
+	n.start().awaitHealth(func(h readiness.Health) bool { return h == want })
 	awaitReady(nodes[2].start(n), n)
 }
 
@@ -111,14 +115,14 @@ func TestAnUnreadableMetadataEntryFailsTheNode(t *testing.T) {
 	if n.Err() != nil {
 		t.Fatal(n.Err())
 	}
-	if err := n.member.metadataTerm.Load().Propose(n.patient(), []byte{99}); err != nil {
+	if err := n.replicas.Get(meta.MetadataGroup).Group.Leading().Propose(n.patient(), []byte{99}); err != nil {
 		t.Fatal(err)
 	}
 	<-n.Failed()
 	if !strings.Contains(n.Err().Error(), "version 99") {
 		t.Error(n.Err())
 	}
-	if _, err := n.member.machine.Snapshot(); err == nil {
+	if _, err := n.metadata.Snapshot(); err == nil {
 		t.Error("a state that skipped an entry can be saved")
 	}
 }

@@ -6,14 +6,19 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
 
+	"github.com/quoratemq/quorate/cluster/datadir"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestMain(m *testing.M) {
@@ -22,6 +27,9 @@ func TestMain(m *testing.M) {
 }
 
 const patience = 60 * time.Second
+
+// lastConnection numbers the connections that tests open.
+var lastConnection atomic.Uint64
 
 // testNode is a node that can be stopped and started on one data directory.
 type testNode struct {
@@ -43,6 +51,9 @@ func newNode(t testing.TB, name string, adjust ...func(*Config)) *testNode {
 	}
 	t.Cleanup(func() {
 		if n.Node != nil {
+			if t.Failed() {
+				t.Logf("status at %s: %+v", name, n.Inspector.Status(context.Background()))
+			}
 			n.crash()
 		}
 		if t.Failed() {
@@ -75,6 +86,8 @@ func (n *testNode) crash() {
 	}
 }
 
+func (n *testNode) dir() datadir.Dir { return datadir.Dir(n.settings.DataDir) }
+
 func (n *testNode) remove(name string) {
 	if err := os.RemoveAll(filepath.Join(n.settings.DataDir, name)); err != nil {
 		n.t.Fatal(err)
@@ -94,7 +107,7 @@ func startCluster(t testing.TB, size int, adjust ...func(*Config)) []*testNode {
 	return nodes
 }
 
-func (n *testNode) awaitHealth(want func(Health) bool) Health {
+func (n *testNode) awaitHealth(want func(readiness.Health) bool) readiness.Health {
 	n.t.Helper()
 	timeout := time.After(patience)
 	for {
@@ -113,22 +126,18 @@ func (n *testNode) awaitHealth(want func(Health) bool) Health {
 func awaitReady(nodes ...*testNode) {
 	for _, n := range nodes {
 		n.t.Helper()
-		n.awaitHealth(func(h Health) bool { return h.Ready })
+		n.awaitHealth(func(h readiness.Health) bool { return h.Ready })
 	}
 }
 
 func (n *testNode) await(what string, done func() bool) {
 	n.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			n.t.Fatalf("%s never saw %s: %+v", n.Name(), what, n.Status(context.Background()))
-		}
-	}
+	wait.For(n.t, n.Name()+" to see "+what, done)
 }
 
-func (n *testNode) awaitStatus(what string, want func(Status) bool) (s Status) {
+func (n *testNode) awaitStatus(what string, want func(inspect.Status) bool) (s inspect.Status) {
 	n.t.Helper()
-	n.await(what, func() bool { s = n.Status(context.Background()); return want(s) })
+	n.await(what, func() bool { s = n.Inspector.Status(context.Background()); return want(s) })
 	return s
 }
 
@@ -138,7 +147,7 @@ func (n *testNode) awaitLog(text string) {
 }
 
 // leadersSpread reports whether every partition has a leader of its own.
-func leadersSpread(s Status) bool {
+func leadersSpread(s inspect.Status) bool {
 	leaders := map[string]bool{"": true}
 	for _, p := range s.Partitions {
 		leaders[p.Leader] = true

@@ -12,18 +12,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster/controller"
+	"github.com/quoratemq/quorate/cluster/datadir"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 // aside returns the former names of what the node has set aside.
-func (n *testNode) aside() []string {
-	entries, _ := os.ReadDir(filepath.Join(n.settings.DataDir, asideDir))
-	return convert(entries, func(e fs.DirEntry) string {
+func (n *testNode) aside() (names []string) {
+	entries, _ := os.ReadDir(n.dir().Path(datadir.AsideDir))
+	for _, e := range entries {
 		name, _, _ := strings.Cut(e.Name(), ".")
-		return name
-	})
+		names = append(names, name)
+	}
+	return names
 }
 
 // files returns the contents of the files at or under a name in the data directory.
@@ -59,7 +64,7 @@ func (n *testNode) spoil(name, text string) {
 	n.t.Fatalf("%q is nowhere under %s", text, name)
 }
 
-func TestDamagedAndMissingReplicasAreRebuiltUnderNewSeats(t *testing.T) {
+func TestDamagedAndMissingReplicasAreRebuiltUnderNewIDs(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3)
 	n, hurt := nodes[1], nodes[0]
@@ -76,18 +81,18 @@ func TestDamagedAndMissingReplicasAreRebuiltUnderNewSeats(t *testing.T) {
 	if got := hurt.aside(); !slices.Equal(got, []string{"metadata", "partition-1"}) || hurt.ID() != id || hurt.Err() != nil {
 		t.Fatalf("set aside %v; the node's error is %v", got, hurt.Err())
 	}
-	kept, _ := filepath.Glob(filepath.Join(hurt.settings.DataDir, asideDir, "partition-1.*"))
-	if !slices.Equal(slices.Sorted(maps.Values(hurt.files(filepath.Join(asideDir, filepath.Base(kept[0]))))), damaged) {
+	kept, _ := filepath.Glob(filepath.Join(hurt.settings.DataDir, datadir.AsideDir, "partition-1.*"))
+	if !slices.Equal(slices.Sorted(maps.Values(hurt.files(filepath.Join(datadir.AsideDir, filepath.Base(kept[0]))))), damaged) {
 		t.Error("the damaged files were changed")
 	}
-	for _, r := range hurt.member.running() {
-		rebuilt := r.id != 3
-		conn, err := n.member.dial(n.patient(), id, transport.Route{Service: transport.Raft, Group: r.id})
+	for _, r := range hurt.replicas.Running() {
+		rebuilt := r.GroupID != 3
+		conn, err := n.peers.Dial(n.patient(), id, transport.Route{Service: transport.Raft, Group: r.GroupID})
 		if err == nil {
 			conn.Close()
 		}
-		if voters := n.member.replica(r.id).group.Status().Voters; slices.Contains(voters, id) == rebuilt || (err != nil) != rebuilt {
-			t.Errorf("%s has voters %v, and a dial to its first seat gave %v", groupName(r.id), voters, err)
+		if voters := n.replicas.Get(r.GroupID).Group.Status().Voters; slices.Contains(voters, id) == rebuilt || (err != nil) != rebuilt {
+			t.Errorf("%s has voters %v, and a dial to its first replica ID gave %v", datadir.GroupName(r.GroupID), voters, err)
 		}
 	}
 	load.verifyCopies(hurt)
@@ -99,7 +104,7 @@ func TestRotFoundWhileRunningIsRepaired(t *testing.T) {
 	n, hurt := nodes[1], nodes[0]
 	n.awaitSettled(3, 3, nodes...)
 	load := startTraffic(n)
-	n.await("some messages", func() bool { return n.Status(t.Context()).Queues[0].Ready > 3 })
+	n.await("some messages", func() bool { return n.Inspector.Status(t.Context()).Queues[0].Ready > 3 })
 	hurt.spoil("partition-1", "message 0")
 	load.verify(n) // the leader reads the body
 	hurt.awaitLog("damaged or missing")
@@ -120,9 +125,9 @@ func TestALostIdentityHealsAsANewNode(t *testing.T) {
 		hurt := nodes[i+1]
 		hurt.crash()
 		if hurt.settings.Listen = hurt.Address(); i == 0 {
-			hurt.spoil(recordFile, "")
+			hurt.spoil(datadir.RecordFile, "")
 		} else {
-			hurt.remove(recordFile)
+			hurt.remove(datadir.RecordFile)
 		}
 		hurt.start(n)
 		if s := n.awaitSettled(3, 3, nodes...); len(s.Nodes) != 3 || !slices.Equal(hurt.aside(), want) {
@@ -136,15 +141,15 @@ func TestALostIdentityLeavesAnOnlyCopyAlone(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
 	n, hurt := nodes[0], nodes[2]
-	_, err := n.CreatePartition(n.patient(), PartitionSpec{Name: "own", Nodes: []string{"n2"}})
+	_, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "own", Nodes: []string{"n2"}})
 	n.must(err)
 	n.awaitSettled(3, 3, nodes...)
 	hurt.crash()
-	hurt.remove(recordFile)
+	hurt.remove(datadir.RecordFile)
 	before := hurt.files("partition-2")
 	hurt.settings.Listen = hurt.Address()
 	hurt.start(n)
-	n.awaitStatus("all else repaired", func(s Status) bool {
+	n.awaitStatus("all else repaired", func(s inspect.Status) bool {
 		return hurt.in(s).Voter && slices.Contains(s.Partitions[0].Replicas, hurt.ID()) && strings.Contains(s.Waiting, "partition-2 has no majority")
 	})
 	if !maps.Equal(hurt.files("partition-2"), before) {
@@ -155,16 +160,16 @@ func TestALostIdentityLeavesAnOnlyCopyAlone(t *testing.T) {
 func TestAReplicaThatCannotBeCreatedIsReportedAndRetried(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "n0", func(c *Config) { c.Partitions = 1 }).start()
-	n.must(n.PauseController(n.patient()))
+	n.must(n.Operator.PauseController(n.patient()))
 	late := n.join("n1")
 	n.await("the new node's record", func() bool {
-		saved, _ := loadRecord(late.settings.DataDir)
-		return saved.layout != nil && len(saved.layout.Members) == 2
+		saved, _ := late.dir().LoadRecord()
+		return saved.Layout != nil && len(saved.Layout.Members) == 2
 	})
-	obstruction := filepath.Join(late.settings.DataDir, recordFile+".tmp")
+	obstruction := filepath.Join(late.settings.DataDir, datadir.RecordFile+".tmp")
 	n.await("its record blocked", func() bool { return os.Mkdir(obstruction, 0o700) == nil })
-	n.must(n.ResumeController(n.patient()))
-	n.awaitStatus("the reason", func(s Status) bool { return strings.Contains(s.Waiting, "n1 cannot run its replica") })
+	n.must(n.Operator.ResumeController(n.patient()))
+	n.awaitStatus("the reason", func(s inspect.Status) bool { return strings.Contains(s.Waiting, "n1 cannot run its replica") })
 	if late.holds(1) {
 		t.Error("a replica was made that the record does not know of")
 	}
@@ -176,14 +181,14 @@ func TestALostIdentityWithoutAClusterLeavesTheFilesAlone(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "solo", func(c *Config) { c.Partitions = 1 }).start()
 	n.crash()
-	n.spoil(recordFile, "")
+	n.spoil(datadir.RecordFile, "")
 	before := n.files("")
 	if _, err := Start(n.settings); err == nil || !strings.Contains(err.Error(), "identity is lost") {
 		t.Errorf("start: %v", err)
 	}
-	// With itself as its seed, a fresh node would found a cluster at once.
+	// With itself as its seed, a fresh node would create a cluster at once.
 	n.settings.Listen, n.settings.Join, n.settings.Expect = n.Address(), []string{n.Address()}, 1
-	n.start().awaitHealth(func(h Health) bool { return strings.Contains(h.Reason, "files are left alone") })
+	n.start().awaitHealth(func(h readiness.Health) bool { return strings.Contains(h.Reason, "files are left alone") })
 	if n.crash(); !maps.Equal(n.files(""), before) {
 		t.Error("the files were changed")
 	}
@@ -213,7 +218,7 @@ func TestADamagedMajorityIsNamedAndLeftAlone(t *testing.T) {
 	n.await("the controller's complaint", func() bool {
 		return slices.ContainsFunc(nodes, func(n *testNode) bool { return strings.Contains(n.log.String(), "cannot repair") })
 	})
-	s := n.Status(t.Context())
+	s := n.Inspector.Status(t.Context())
 	if p := s.Partitions[1]; !strings.Contains(s.Waiting, "partition-2 has no majority") || len(p.Faults) != 2 || len(p.Missing) != 2 || !s.Queues[0].Counted || s.Queues[1].Counted {
 		t.Errorf("status is %+v", s)
 	}
@@ -271,13 +276,13 @@ func TestAFailingDiskLosesTheLeadAndIsReopened(t *testing.T) {
 	n.awaitSettled(3, 3, nodes...)
 	load := startTraffic(n)
 	disk.broken.Store(true)
-	n.awaitStatus("the fault, and another leader", func(s Status) bool {
+	n.awaitStatus("the fault, and another leader", func(s inspect.Status) bool {
 		p := s.Partitions[0]
 		return p.Leader != "" && p.Leader != n.ID() && len(p.Faults) == 1 && strings.Contains(p.Faults[0].Reason, syscall.EIO.Error())
 	})
 	disk.broken.Store(false)
 	n.awaitSettled(3, 3, nodes...)
-	if n.Err() != nil || n.aside() != nil || n.member.replica(1).seat != (meta.ReplicaID{Node: n.ID()}) {
+	if n.Err() != nil || n.aside() != nil || n.replicas.Get(1).ID != (meta.ReplicaID{Node: n.ID()}) {
 		t.Errorf("a sound replica was given up: %v, %v", n.Err(), n.aside())
 	}
 	load.verifyCopies(n)

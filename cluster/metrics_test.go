@@ -20,7 +20,7 @@ func TestPartitionInMemoryReportsNoDiskSpace(t *testing.T) {
 	n := startCluster(t, 1)[0]
 	n.set(queue("ram"), "in_memory=true")
 	id := n.locate("ram", true)
-	n.await("the partition in memory", func() bool { return n.member.replica(id) != nil })
+	n.await("the partition in memory", func() bool { return n.replicas.Get(id) != nil })
 	if r := n.Metrics().Replicas[id]; !n.InMemory(id) || r.DiskFree != -1 {
 		t.Errorf("partition %d has %d bytes of disk free", r.Group, r.DiskFree)
 	}

@@ -1,66 +1,102 @@
-// Package cluster runs one node of a cluster: its cluster port, its replicas of
-// the metadata group and of partitions, and its links to the partitions' leaders.
+// Package cluster starts and stops one node of a cluster. Node only connects the
+// parts, which are the packages below this one. Each imports only those listed before it:
+//
+//	transport    the cluster port: handshake, encryption, frames
+//	gossip       which nodes exist, and where
+//	bootstrap    how a new node creates or joins a cluster
+//	datadir      the files in the data directory
+//	metacache    this node's copy of the layout and the catalog
+//	peers        from a node's ID to a connection
+//	rpc          calls between nodes
+//	route        a partition session: clients' commands on their way to a leader
+//	forward      dead letters, moved messages and in-doubt transactions
+//	replicas     the Raft replicas on this node
+//	sessionpool  one partition session for each partition
+//	metagroup    the metadata group's state machine and its leader
+//	poll         the state of all replicas, by asking every node
+//	leadership   early elections, and moving leads between nodes
+//	catalog      destinations, settings and users
+//	controller   adding, moving and removing replicas and nodes
+//	readiness    whether this node can serve clients
+//	inspect      status, stats and listings
+//	jobs         purge, move, redrive and other changes to partitions' contents
+//	backup       backup, restore and recover
 //
 // Invariants:
 //   - A node is its data directory. An empty one is a new node, whatever its name.
 //   - A node belongs to one cluster for ever.
-//   - A replica votes under its seat, and the files of a seat are made once. When
-//     they are damaged or gone, the group gets a new, empty replica instead.
-//   - Only a group's own log changes its members, and a replica is deleted only
-//     after the metadata has committed that the group removed it.
-//   - Opening groups and finding peers needs only the node's own record, never
-//     the metadata group, whose state is unknown until it has a leader.
-//   - Gossip supplies addresses and hints. It decides nothing.
+//   - All parts exist from Start. Until the node has a cluster, calls that need one wait for it.
 package cluster
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
-	"sync/atomic"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/cluster/bootstrap"
+	"github.com/quoratemq/quorate/cluster/catalog"
+	"github.com/quoratemq/quorate/cluster/controller"
+	"github.com/quoratemq/quorate/cluster/datadir"
+	"github.com/quoratemq/quorate/cluster/forward"
 	"github.com/quoratemq/quorate/cluster/gossip"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/jobs"
+	"github.com/quoratemq/quorate/cluster/leadership"
+	"github.com/quoratemq/quorate/cluster/metacache"
+	"github.com/quoratemq/quorate/cluster/metagroup"
+	"github.com/quoratemq/quorate/cluster/peers"
+	"github.com/quoratemq/quorate/cluster/poll"
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/cluster/replicas"
+	"github.com/quoratemq/quorate/cluster/route"
+	"github.com/quoratemq/quorate/cluster/rpc"
+	"github.com/quoratemq/quorate/cluster/sessionpool"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/storage"
 )
 
-// ErrClosed is returned by calls that Close cut short or preceded.
-var ErrClosed = errors.New("the node is shutting down")
+// ErrRemoved is why a node stops once the cluster has removed it.
+var ErrRemoved = replicas.ErrRemoved
 
-// Node is this process's part of a cluster. Its methods are safe for concurrent use.
+// Node is this process's part of a cluster. It is safe for concurrent use. Its
+// methods are what clients' traffic needs; see api.go. Its fields are for operators.
 type Node struct {
-	config  Config
-	self    gossip.Member
-	packets *net.UDPAddr // self.Address, resolved
-	lock    io.Closer
-	port    *transport.Port
-	former  *bootstrap.Bootstrapper
-	health  healthCell
-	catalog catalogCell
-	loaded  record
-	// orphaned says how the data directory lost its identity. Its files are not
-	// touched until a cluster is found that this node can join as a new one.
-	orphaned error
+	Editor    *catalog.Editor
+	Operator  *controller.Operator
+	Inspector *inspect.Inspector
+	Jobs      *jobs.Runner
+	RPC       *rpc.Endpoint
 
-	handlersMu sync.Mutex
-	handlers   map[string]Handler
-
-	formed chan struct{} // closed once member is set
-	member *member
+	config       Config
+	logger       hclog.Logger
+	lock         io.Closer // of the data directory
+	port         *transport.Port
+	bootstrapper *bootstrap.Bootstrapper
+	cache        *metacache.Cache
+	peers        *peers.Directory
+	replicas     *replicas.Manager
+	sessions     *sessionpool.Pool
+	metadata     *metagroup.Group
+	poller       *poll.Poller
+	balancer     *leadership.Balancer
+	resolver     *catalog.Resolver
+	readiness    *readiness.Monitor
 
 	ctx     context.Context // ends when Close begins
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
-	failing sync.Once
-	failed  chan struct{}
-	err     error
+	failure context.Context // ends, with a cause, when the node cannot go on
+	fail    context.CancelCauseFunc
 
-	leaving  atomic.Bool
 	closing  sync.Once
 	closeErr error
 }
@@ -78,10 +114,9 @@ func Start(c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: c, lock: lock, formed: make(chan struct{}), failed: make(chan struct{}), handlers: make(map[string]Handler)}
-	n.catalog.take(new(meta.Catalog))
-	n.health.set(Health{Cause: CauseStarting, Reason: "looking for the other nodes"})
+	n := &Node{config: c, logger: c.Logger.Named("cluster"), lock: lock}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.failure, n.fail = context.WithCancelCause(context.Background())
 	if err := n.start(); err != nil {
 		_ = n.Close()
 		return nil, err
@@ -89,90 +124,171 @@ func Start(c Config) (*Node, error) {
 	return n, nil
 }
 
-// route is the cluster port's transport.Handler. A connection that comes while
-// the groups are opening waits, since a refused vote would cost an election.
-func (n *Node) route(ctx context.Context, r transport.Route) (func(net.Conn), error) {
-	if r.Service == transport.Bootstrap {
-		return n.former.Serve, nil
+// assemble creates the parts and registers their calls. It starts nothing.
+func (n *Node) assemble(self gossip.Member) {
+	c, dir := &n.config, datadir.Dir(n.config.DataDir)
+	n.cache = metacache.New(dir, n.logger, n.layoutChanged)
+	n.peers = peers.New(self, n.port, n.cache.Layout)
+	n.metadata = metagroup.New(n.cache, n.fail, n.leadMetadata)
+	n.replicas = replicas.New(replicas.Config{
+		Dir: dir, Peers: n.peers, Cache: n.cache, Metadata: n.metadata, WhileLeading: n.leadPartition, Logger: c.Logger,
+		Storage:     storage.Options{FS: c.fs, CacheBytes: c.CacheBytes, CachedWrites: c.CachedWrites, ScrubInterval: c.ScrubInterval},
+		DiskReserve: c.DiskReserve, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease,
+	})
+	n.sessions = &sessionpool.Pool{Peers: n.peers, Replicas: n.replicas, Logger: c.Logger}
+	n.RPC = rpc.New(n.ctx, rpc.Config{
+		Self: self.ID, Peers: n.peers, Cache: n.cache, MetadataLeader: n.replicas.MetadataLeader, PartitionLeader: n.sessions.Leader,
+		WhyNotOpen: func() string { health, _ := n.Health(); return health.Reason },
+	})
+	n.poller = &poll.Poller{Peers: n.peers, Cache: n.cache, RPC: n.RPC}
+	n.balancer = &leadership.Balancer{Replicas: n.replicas, Cache: n.cache, RPC: n.RPC, SteadyPeriod: c.steadyPeriod}
+	n.readiness = &readiness.Monitor{Peers: n.peers, Cache: n.cache, Sessions: n.sessions, Poller: n.poller, Grace: c.quorumGrace}
+	propagator := catalog.NewPropagator(self.ID, n.cache, n.RPC, n.sessions, n.replicas)
+	n.resolver = &catalog.Resolver{Cache: n.cache, RPC: n.RPC, Propagator: propagator, Limit: c.destinations}
+	n.Operator = &controller.Operator{Cache: n.cache, RPC: n.RPC, Poller: n.poller}
+	n.Editor = &catalog.Editor{Resolver: n.resolver, ProvideMemory: n.Operator.ProvideMemory}
+	n.Inspector = &inspect.Inspector{
+		Peers: n.peers, Cache: n.cache, RPC: n.RPC, Replicas: n.replicas, Sessions: n.sessions, Poller: n.poller, Resolver: n.resolver,
+		Health: n.Health, Zone: c.Zone, Priority: c.Priority, RepairAfter: c.RepairAfter, Rebalance: !c.NoRebalance,
 	}
-	m, err := n.awaitMember(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return m.route(r)
+	n.Jobs = &jobs.Runner{Cache: n.cache, RPC: n.RPC, Sessions: n.sessions, Resolver: n.resolver, Inspector: n.Inspector}
+
+	n.replicas.Serve(n.RPC)
+	n.resolver.Serve(n.metadata)
+	n.Operator.Serve(n.metadata, n.replicas, meta.Node{ID: self.ID, Name: self.Name})
+	n.Inspector.Serve()
+	n.Jobs.Serve(n.replicas)
+	n.readiness.SetStarting("looking for the other nodes")
 }
 
-// ID returns the node's identity, which lasts as long as its data directory.
-func (n *Node) ID() string { return n.self.ID }
-
-// Name returns the configured name.
-func (n *Node) Name() string { return n.self.Name }
-
-// Address returns the advertised address of the cluster port.
-func (n *Node) Address() string { return n.self.Address }
-
-// ClusterID is empty until the node has a cluster.
-func (n *Node) ClusterID() string {
-	if m := n.joined(); m != nil {
-		return m.founding.ClusterID
+// run starts the background work of a member, which ends when Close begins.
+func (n *Node) run() {
+	for _, work := range []func(context.Context){
+		n.register, n.cache.KeepSaved, n.readiness.WatchSessions, n.readiness.WatchCatchUp, n.balancer.Campaign, n.balancer.HandBack,
+		func(ctx context.Context) { n.resolver.Follow(ctx, n.replicas, n.readiness.SetCatalogConfirmed) },
+		func(ctx context.Context) { n.metadata.Compact(ctx, n.replicas, n.config.snapshotBytes, n.logger) },
+		func(ctx context.Context) { n.peers.SendInvitations(ctx, n.bootstrapper.Invite) },
+		func(ctx context.Context) {
+			if err := n.replicas.Run(ctx); err != nil {
+				n.fail(err)
+			}
+		},
+	} {
+		n.workers.Go(func() { work(n.ctx) })
 	}
-	return ""
+}
+
+// layoutChanged runs before any part can read a new layout from the cache.
+func (n *Node) layoutChanged(l *meta.Layout) {
+	n.port.SetClusterVersion(l.Format())
+	n.sessions.Update(l)
+	for _, removed := range l.Removed {
+		n.peers.Gossip().Forget(removed.ID)
+	}
+	self, _ := l.Member(n.ID())
+	n.readiness.SetDrained(self.State != meta.Active || l.HasRemoved(n.ID()))
+}
+
+// leadMetadata runs while this node leads the metadata group, until Close begins.
+func (n *Node) leadMetadata(ctx context.Context, leader *metagroup.Leader) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.ctx, cancel)()
+	if n.RPC.AwaitOpen(ctx) != nil {
+		return
+	}
+	var retiring sync.WaitGroup
+	defer retiring.Wait()
+	retiring.Go(func() { catalog.FinishRetirements(ctx, leader, n.cache, n.RPC) })
+	c := controller.Controller{
+		Leader: leader, Cache: n.cache, RPC: n.RPC, Poller: n.poller, Logger: n.logger,
+		AbandonAfter: 2 * n.config.quorumGrace, RepairAfter: n.config.RepairAfter, Rebalance: !n.config.NoRebalance,
+	}
+	c.Run(ctx)
+}
+
+// leadPartition runs while this node leads a partition.
+func (n *Node) leadPartition(ctx context.Context, r *replicas.Replica, leader *partition.Leader, logger hclog.Logger) {
+	var propagating sync.WaitGroup
+	defer propagating.Wait()
+	propagating.Go(func() { n.resolver.Propagator.WhileLeading(ctx, r.Partition) })
+	forward.Run(ctx, leader, n, logger)
+}
+
+// accept is the cluster port's transport.Handler. A connection that comes while
+// the replicas are opening waits, because a refused vote would cost an election.
+func (n *Node) accept(ctx context.Context, to transport.Route) (func(net.Conn), error) {
+	if to.Service == transport.Bootstrap {
+		return n.bootstrapper.Serve, nil
+	}
+	if err := n.RPC.AwaitOpen(ctx); err != nil {
+		return nil, err
+	}
+	switch r := n.replicas.Get(to.Group); {
+	case to.Service == transport.Gossip:
+		return n.peers.Gossip().Serve, nil
+	case to.Service == transport.Calls:
+		return n.RPC.Serve, nil
+	case r == nil:
+	// A rebuilt replica must not answer for the one that it replaced.
+	case to.Service == transport.Raft && r.ID.Number == to.Replica:
+		return r.Group.Serve, nil
+	case to.Service == transport.PartitionSession && r.Partition != nil:
+		return func(conn net.Conn) { route.Serve(r.Partition, conn) }, nil
+	case to.Service == transport.Backup:
+		source := backup.Source{Group: r.Group, Partition: r.Partition, Metadata: n.metadata.Encode}
+		return func(conn net.Conn) { source.Serve(n.ctx, conn) }, nil
+	}
+	return nil, fmt.Errorf("%s does not offer service %d of %s", n.Name(), to.Service, datadir.GroupName(to.Group))
 }
 
 // Failed is closed when the node cannot go on and should be closed: it was
 // removed, or cannot read the metadata, or could not store its first record. A
 // replica that fails is reopened or rebuilt instead.
-func (n *Node) Failed() <-chan struct{} { return n.failed }
+func (n *Node) Failed() <-chan struct{} { return n.failure.Done() }
 
 // Err returns why Failed was closed, or nil.
-func (n *Node) Err() error {
-	select {
-	case <-n.failed:
-		return n.err
-	default:
-		return nil
-	}
-}
-
-func (n *Node) fail(err error) {
-	n.failing.Do(func() {
-		n.err = err
-		close(n.failed)
-	})
-}
+func (n *Node) Err() error { return context.Cause(n.failure) }
 
 // HandOver begins a shutdown while clients are still served: it gives this
 // node's leads away, for a bounded time, and no other node hands one back.
 func (n *Node) HandOver() {
-	n.leaving.Store(true)
-	if m := n.joined(); m != nil {
-		m.handOver()
-	}
+	n.replicas.SetDraining()
+	n.balancer.HandOver()
 }
 
-// Close hands this node's leaderships over, for a bounded time, then leaves the
+// Close hands this node's leads over, for a bounded time, then leaves the
 // cluster's gossip and releases everything. It may be called again.
 func (n *Node) Close() error { return n.stop(true) }
 
-// stop without grace tells no other node, as a crash would not.
+// stop tells no other node unless it is graceful, so tests can use it for a crash.
 func (n *Node) stop(graceful bool) error {
 	n.closing.Do(func() {
-		n.health.set(Health{Cause: CauseDraining, Reason: n.config.Name + " is shutting down"})
-		n.leaving.Store(true)
-		n.cancel()
-		n.workers.Wait()
-		m := n.joined()
-		if m != nil && graceful {
-			m.depart()
+		if n.peers != nil {
+			n.closeErr = n.stopParts(graceful)
+		} else if n.cancel(); n.port != nil { // Start failed before assemble
+			n.closeErr = n.port.Close()
 		}
-		var errs []error
-		if n.port != nil {
-			errs = append(errs, n.port.Close())
-		}
-		if m != nil {
-			errs = append(errs, m.close())
-		}
-		n.closeErr = errors.Join(append(errs, n.lock.Close())...)
+		n.closeErr = errors.Join(n.closeErr, n.lock.Close())
 	})
 	return n.closeErr
+}
+
+func (n *Node) stopParts(graceful bool) error {
+	n.readiness.SetShuttingDown()
+	n.replicas.SetDraining()
+	n.cancel()
+	n.workers.Wait()
+	if graceful && n.RPC.IsOpen() {
+		n.balancer.HandOver()
+		n.sessions.Close()
+		n.peers.Gossip().Leave()
+	}
+	err := n.port.Close()
+	n.sessions.Close()
+	err = errors.Join(err, n.replicas.Close())
+	if g := n.peers.Gossip(); g != nil {
+		err = errors.Join(err, g.Close())
+	}
+	return err
 }

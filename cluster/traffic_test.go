@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster/bootstrap"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
@@ -26,14 +26,15 @@ type traffic struct {
 // startTraffic returns once each queue has a message. Without names it makes a queue for each partition.
 func startTraffic(via *testNode, names ...string) *traffic {
 	if len(names) == 0 {
-		names = convert(via.Partitions(), func(id uint32) string { return fmt.Sprint("traffic", id) })
+		for _, id := range via.Partitions() {
+			names = append(names, fmt.Sprint("traffic", id))
+		}
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	tr := &traffic{via: via, stop: stop, sent: make(map[string]*int)}
 	via.t.Cleanup(tr.end)
 	for _, name := range names {
-		connection, _ := strconv.ParseUint(bootstrap.NewID()[:15], 16, 64)
-		lane, err := via.Session(via.locate(name, true)).Connect(state.Connect{Connection: connection, Epoch: 1}, func(error) {})
+		channel, err := via.Session(via.locate(name, true)).Connect(state.Connect{Connection: lastConnection.Add(1), Epoch: 1}, func(error) {})
 		if err != nil {
 			via.t.Fatal(err)
 		}
@@ -42,7 +43,7 @@ func startTraffic(via *testNode, names ...string) *traffic {
 			limit, cancel := context.WithTimeout(context.Background(), patience)
 			defer cancel()
 			m := &message.Message{Destination: queue(name), BodyKind: message.TextBody, Body: fmt.Append(nil, "message ", *sent)}
-			r, err := lane.StartEncoded(lane.EncodeSend(nil, state.Send{Destination: m.Destination}, m)...).Wait(limit)
+			r, err := channel.StartEncoded(channel.EncodeSend(nil, state.Send{Destination: m.Destination}, m)...).Wait(limit)
 			if err != nil || r.Status != state.OK {
 				via.t.Errorf("send %d to %s: %v, %v", *sent, name, r.Status, err)
 				return false
@@ -78,8 +79,11 @@ func (tr *traffic) verify(via *testNode) {
 			}
 			return page
 		}
-		places := convert(browse(partition.Query{Queue: name}).Items, func(i partition.Item) state.SortKey { return i.SortKey })
-		items := browse(partition.Query{Queue: name, SortKeys: places}).Items
+		var keys []state.SortKey
+		for _, item := range browse(partition.Query{Queue: name}).Items {
+			keys = append(keys, item.SortKey)
+		}
+		items := browse(partition.Query{Queue: name, SortKeys: keys}).Items
 		if len(items) != *sent {
 			via.t.Fatalf("%s has %d messages of %d", name, len(items), *sent)
 		}
@@ -95,8 +99,8 @@ func (tr *traffic) verify(via *testNode) {
 // verifyCopies is verify of a node's own replicas, which it makes the leaders.
 func (tr *traffic) verifyCopies(n *testNode) {
 	n.t.Helper()
-	for _, r := range n.member.running() {
-		n.must(n.TransferLeader(n.patient(), map[bool]string{true: "metadata", false: fmt.Sprint(r.id)}[r.id == metadataGroup], n.ID()))
+	for _, r := range n.replicas.Running() {
+		n.must(n.Operator.TransferLeader(n.patient(), map[bool]string{true: "metadata", false: fmt.Sprint(r.GroupID)}[r.GroupID == meta.MetadataGroup], n.ID()))
 	}
 	tr.verify(n)
 }
@@ -114,30 +118,31 @@ func (n *testNode) join(name string) *testNode {
 }
 
 // awaitSettled waits until every group is settled on some of these nodes, with the given numbers of voters.
-func (n *testNode) awaitSettled(voters, replicas int, on ...*testNode) Status {
+func (n *testNode) awaitSettled(voters, replicas int, on ...*testNode) inspect.Status {
 	n.t.Helper()
-	ids := convert(on, (*testNode).id)
-	fits := func(p PartitionStatus, count int) bool {
+	var ids []string
+	for _, other := range on {
+		ids = append(ids, other.ID())
+	}
+	fits := func(p inspect.PartitionStatus, count int) bool {
 		return (len(p.Replicas) == count || p.Name != "") && p.Leader == p.Preferred &&
 			!slices.ContainsFunc(p.Replicas, func(id string) bool { return !slices.Contains(ids, id) })
 	}
-	return n.awaitStatus(fmt.Sprintf("%d voters and %d replicas", voters, replicas), func(s Status) bool {
+	return n.awaitStatus(fmt.Sprintf("%d voters and %d replicas", voters, replicas), func(s inspect.Status) bool {
 		for _, other := range on {
-			if _, admitted := n.member.layout().Member(other.ID()); !admitted {
+			if _, admitted := n.cache.Layout().Member(other.ID()); !admitted {
 				return false
 			}
 		}
-		return s.Settled && fits(s.Metadata, voters) && !slices.ContainsFunc(s.Partitions, func(p PartitionStatus) bool { return !fits(p, replicas) })
+		return s.Settled && fits(s.Metadata, voters) && !slices.ContainsFunc(s.Partitions, func(p inspect.PartitionStatus) bool { return !fits(p, replicas) })
 	})
 }
 
-func (n *testNode) id() string { return n.ID() }
-
-func (n *testNode) in(s Status) NodeStatus {
+func (n *testNode) in(s inspect.Status) inspect.NodeStatus {
 	for _, node := range s.Nodes {
 		if node.ID == n.ID() {
 			return node
 		}
 	}
-	return NodeStatus{}
+	return inspect.NodeStatus{}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/quoratemq/quorate/cluster/metagroup"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -11,18 +12,11 @@ import (
 	"github.com/quoratemq/quorate/storage"
 )
 
-// SalvageMetadata returns all that a stopped replica of the metadata group has, committed or not.
-func SalvageMetadata(s consensus.Stores) (*meta.State, error) {
+// salvageMetadata returns all that a stopped replica of the metadata group has, committed or not.
+func salvageMetadata(s consensus.Stores) (*meta.State, error) {
 	m := meta.New()
-	restore := func(r io.Reader) error {
-		r, err := storage.SnapshotState(r)
-		if err != nil {
-			return err
-		}
-		data, err := io.ReadAll(r)
-		if err == nil {
-			m, err = meta.Restore(data)
-		}
+	restore := func(r io.Reader) (err error) {
+		m, _, err = metagroup.ReadSnapshot(r)
 		return err
 	}
 	_, err := consensus.Replay(s, restore, func(_ uint64, data []byte) error {
@@ -35,12 +29,12 @@ func SalvageMetadata(s consensus.Stores) (*meta.State, error) {
 	return m, err
 }
 
-// Salvage makes an Image of a stopped node's replicas, in order of partition and
+// salvage makes an Image of a stopped node's replicas, in order of partition and
 // nil where it has none. They must stay open until the Image is unpacked.
 //
-// Each counts to the end of its log. An entry there may never have been
-// committed, but may as well have been confirmed to a client.
-func Salvage(metadata *meta.State, replicas []*storage.Replica) (*Image, error) {
+// Each is replayed to the end of its log. The last entries may never have been
+// committed, but they may also have been confirmed to a client.
+func salvage(metadata *meta.State, replicas []*storage.Replica) (*Image, error) {
 	im := &Image{Metadata: metadata, bodies: storedBodies(replicas)}
 	for i, replica := range replicas {
 		c := Copy{State: state.New()}
@@ -56,9 +50,9 @@ func Salvage(metadata *meta.State, replicas []*storage.Replica) (*Image, error) 
 	if err := im.reopen(); err != nil {
 		return nil, err
 	}
-	founding := im.Partitions[:metadata.Layout().InitialPartitions]
-	for _, lost := range founding {
-		for _, kept := range founding {
+	initial := im.Partitions[:metadata.Layout().InitialPartitions]
+	for _, lost := range initial {
+		for _, kept := range initial {
 			if lost.Lost && !kept.Lost {
 				state.Offline(lost.State).CopyWildcardsFrom(kept.State)
 			}

@@ -10,7 +10,7 @@ import (
 
 // A call is one frame each way. Calls on a connection follow one another.
 const (
-	maxRequestSize = 1 << 20
+	maxRequestSize = 2 << 20
 	maxReplySize   = 128 << 20
 	maxIdleConns   = 4 // for each callee
 	// The caller gives up an idle connection before the callee does.

@@ -3,8 +3,13 @@ package admin
 import (
 	"context"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/backup"
+	"github.com/quoratemq/quorate/cluster/controller"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/jobs"
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/cluster/replicas"
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -18,7 +23,8 @@ type Cluster struct {
 	Operator  Operator
 	Inspector Inspector
 	Jobs      Jobs
-	Peers     Peers
+	// Peers asks every node for what only it knows.
+	Peers *rpc.Endpoint
 }
 
 // Node is this node, and its copy of the catalog.
@@ -27,14 +33,14 @@ type Node interface {
 	Name() string
 	ClusterID() string
 	NodeName(id string) string
-	Health() (cluster.Health, <-chan struct{})
+	Health() (readiness.Health, <-chan struct{})
 	AwaitCaughtUp(context.Context) error
 	Catalog() *meta.Catalog
 	Refresh(context.Context) (*meta.Catalog, error)
 	Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error)
 	InitialPartitions() []uint32
 	Capture(context.Context) (*backup.Cut, error)
-	Metrics() cluster.Metrics
+	Metrics() replicas.Metrics
 }
 
 // Editor changes the catalog.
@@ -56,7 +62,7 @@ type Operator interface {
 	Drain(ctx context.Context, node string) error
 	Undrain(ctx context.Context, node string) error
 	RemoveNode(ctx context.Context, node string) error
-	CreatePartition(context.Context, cluster.PartitionSpec) (uint32, error)
+	CreatePartition(context.Context, controller.PartitionSpec) (uint32, error)
 	GrowPool(ctx context.Context, size int) error
 	TransferLeader(ctx context.Context, partition, node string) error
 	PauseController(context.Context) error
@@ -65,32 +71,26 @@ type Operator interface {
 
 // Inspector reads what the partitions hold.
 type Inspector interface {
-	Status(context.Context) cluster.Status
-	BriefStatus(context.Context) cluster.Status
-	DestinationStats(context.Context, partition.StatsQuery) ([]cluster.DestinationStats, error)
-	LocalDestinationStats() []cluster.DestinationStats
-	Subscribers(context.Context, state.Address) ([]cluster.Subscriber, error)
-	Transactions(context.Context) ([]cluster.Transaction, error)
-	Transits(context.Context) ([]cluster.Transit, error)
-	LocalTransits() []cluster.Transit
-	List(context.Context, cluster.Listing) (cluster.ListPage, error)
+	Status(context.Context) inspect.Status
+	BriefStatus(context.Context) inspect.Status
+	DestinationStats(context.Context, partition.StatsQuery) ([]inspect.DestinationStats, error)
+	LocalDestinationStats() []inspect.DestinationStats
+	Subscribers(context.Context, state.Address) ([]inspect.Subscriber, error)
+	Transactions(context.Context) ([]inspect.Transaction, error)
+	Transits(context.Context) ([]inspect.Transit, error)
+	LocalTransits() []inspect.Transit
+	List(context.Context, inspect.Listing) (inspect.ListPage, error)
 }
 
 // Jobs changes what the partitions hold, for an operator.
 type Jobs interface {
-	Count(context.Context, partition.JobStep) (cluster.Counted, error)
-	Run(context.Context, partition.JobStep, cluster.Plan) (cluster.JobReport, error)
-	RunJobOnce(context.Context, partition.JobStep) (cluster.JobReport, error)
-	Job(context.Context, state.Address, state.JobID) (cluster.JobReport, error)
-	CancelJob(context.Context, state.Address, state.JobID) (cluster.JobReport, error)
+	Count(context.Context, partition.JobStep) (jobs.Counted, error)
+	Run(context.Context, partition.JobStep, jobs.Plan) (jobs.JobReport, error)
+	RunJobOnce(context.Context, partition.JobStep) (jobs.JobReport, error)
+	Job(context.Context, state.Address, state.JobID) (jobs.JobReport, error)
+	CancelJob(context.Context, state.Address, state.JobID) (jobs.JobReport, error)
 	Reset(context.Context, state.Reset) error
 	Unsubscribe(ctx context.Context, key string) error
 	Reassign(context.Context, state.Reassign) error
 	FinishXA(ctx context.Context, xid string, commit bool) error
-}
-
-// Peers asks every node for what only it knows.
-type Peers interface {
-	Handle(name string, h cluster.Handler)
-	AskAll(ctx context.Context, name string, question []byte) []cluster.Answer
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -51,8 +51,8 @@ func (s *clusterRoutes) endpoints() []Endpoint {
 	}
 }
 
-func partitionSpec(p api.NewPartition) cluster.PartitionSpec {
-	return cluster.PartitionSpec{Name: p.Name, Replicas: p.Replicas, Nodes: p.AllowedNodes, Directory: p.Directory}
+func partitionSpec(p api.NewPartition) controller.PartitionSpec {
+	return controller.PartitionSpec{Name: p.Name, Replicas: p.Replicas, Nodes: p.AllowedNodes, Directory: p.Directory}
 }
 
 func (s *clusterRoutes) overview(c *Call, _ api.Empty) (api.Overview, error) {

@@ -2,70 +2,49 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// question is something that only each node knows for itself. Its name and
-// JSON pass between nodes of different releases, so they may only grow.
-type question[Q, A any] string
-
-const (
-	askConnections      question[connectionSearch, api.Page[api.Connection]] = "admin/connections"
-	askConnectionCount  question[api.Empty, int]                             = "admin/connection-count"
-	askToClose          question[uint64, bool]                               = "admin/close-connection"
-	askOpenTransactions question[api.Empty, []api.Transaction]               = "admin/open-transactions"
+// These ask for what only each node knows for itself.
+var (
+	askConnections      = rpc.Method[connectionSearch, api.Page[api.Connection]]{Name: "admin.connections"}
+	askConnectionCount  = rpc.Method[rpc.None, int]{Name: "admin.connection-count"}
+	askToClose          = rpc.Method[uint64, bool]{Name: "admin.close-connection"}
+	askOpenTransactions = rpc.Method[rpc.None, []api.Transaction]{Name: "admin.open-transactions"}
 )
 
-func (name question[Q, A]) handle(node Peers, answer func(Q) (A, error)) {
-	node.Handle(string(name), func(_ context.Context, data []byte) ([]byte, error) {
-		var q Q
-		if err := json.Unmarshal(data, &q); err != nil {
-			return nil, err
-		}
-		a, err := answer(q)
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(a)
-	})
-}
-
 // askAll returns the answers that came, and a warning for each node that gave none.
-func (name question[Q, A]) askAll(ctx context.Context, node Peers, q Q) (answers []A, warnings []string) {
+func askAll[Q, A any](ctx context.Context, peers *rpc.Endpoint, method rpc.Method[Q, A], q Q) (answers []A, warnings []string) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	for _, given := range node.AskAll(ctx, string(name), plainJSON(q)) {
-		var a A
-		if given.Err == nil {
-			given.Err = json.Unmarshal(given.Data, &a)
-		}
+	for _, given := range method.CallAll(ctx, peers, q) {
 		if given.Err != nil {
 			warnings = append(warnings, fmt.Sprintf("node %s did not answer: %v", given.Name, given.Err))
 		} else {
-			answers = append(answers, a)
+			answers = append(answers, given.Value)
 		}
 	}
 	return answers, warnings
 }
 
-// connectionSearch is api.Search in a form that travels as JSON.
+// connectionSearch is api.Search without its tags, which would keep its fields from being sent.
 type connectionSearch struct {
 	Search, Cursor string
 	Limit          int
 }
 
 func (s *clientRoutes) answerPeers() {
-	askConnections.handle(s.Peers, s.ownConnections)
-	askConnectionCount.handle(s.Peers, func(api.Empty) (int, error) { return s.broker.ConnectionCount(), nil })
-	askToClose.handle(s.Peers, func(id uint64) (bool, error) { return s.broker.CloseConnection(id), nil })
-	askOpenTransactions.handle(s.Peers, s.ownTransactions)
+	askConnections.Handle(s.Peers, s.ownConnections)
+	askConnectionCount.Handle(s.Peers, func(context.Context, rpc.None) (int, error) { return s.broker.ConnectionCount(), nil })
+	askToClose.Handle(s.Peers, func(_ context.Context, id uint64) (bool, error) { return s.broker.CloseConnection(id), nil })
+	askOpenTransactions.Handle(s.Peers, s.ownTransactions)
 }
 
 // clientRoutes serves the connections and transactions of every node.
@@ -103,7 +82,7 @@ func (s *clientRoutes) connectionDocument(c session.ConnectionInfo) api.Connecti
 	return d
 }
 
-func (s *clientRoutes) ownConnections(q connectionSearch) (api.Page[api.Connection], error) {
+func (s *clientRoutes) ownConnections(_ context.Context, q connectionSearch) (api.Page[api.Connection], error) {
 	own := slices.DeleteFunc(convert(s.broker.Connections(), s.connectionDocument), func(c api.Connection) bool {
 		return !found(q.Search, c.ID, c.User, c.ClientID, c.Address, c.Node)
 	})
@@ -115,7 +94,7 @@ func (s *clientRoutes) listConnections(c *Call, q api.Search) (api.Page[api.Conn
 	if page, err := PageOf(nil, q.Paging, connectionKey); err != nil {
 		return page, err
 	}
-	pages, warnings := askConnections.askAll(c, s.Peers, connectionSearch{q.Search, q.Cursor, q.Limit})
+	pages, warnings := askAll(c, s.Peers, askConnections, connectionSearch{q.Search, q.Cursor, q.Limit})
 	var all []api.Connection
 	total, more := 0, false
 	for _, page := range pages {
@@ -130,7 +109,7 @@ func (s *clientRoutes) listConnections(c *Call, q api.Search) (api.Page[api.Conn
 }
 
 func (s *clientRoutes) countConnections(ctx context.Context) (total int, warnings []string) {
-	counts, warnings := askConnectionCount.askAll(ctx, s.Peers, api.Empty{})
+	counts, warnings := askAll(ctx, s.Peers, askConnectionCount, rpc.None{})
 	for _, n := range counts {
 		total += n
 	}
@@ -142,7 +121,7 @@ func (s *clientRoutes) closeConnection(c *Call, r api.IDRef) error {
 	if err != nil {
 		return noSuch("connection", r.ID)
 	}
-	switch closed, warnings := askToClose.askAll(c, s.Peers, id); {
+	switch closed, warnings := askAll(c, s.Peers, askToClose, id); {
 	case slices.Contains(closed, true):
 		return nil
 	case len(warnings) > 0:

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/jobs"
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -21,7 +21,7 @@ func (s *jobRoutes) purposeOf(step partition.JobStep) uint64 {
 	return hash.Sum64()
 }
 
-func countToken(purpose uint64, plan cluster.Plan) string {
+func countToken(purpose uint64, plan jobs.Plan) string {
 	data := codec.AppendCount(codec.AppendWord(codec.AppendWord(nil, purpose), uint64(plan.Job)), len(plan.Parts))
 	for _, part := range plan.Parts {
 		data = codec.AppendUint(codec.AppendUint(codec.AppendUint(data, uint64(part.Partition)), part.Incarnation), uint64(part.Queue))
@@ -38,14 +38,14 @@ func countToken(purpose uint64, plan cluster.Plan) string {
 	return base64.RawURLEncoding.EncodeToString(data)
 }
 
-func parseCountToken(token string, purpose uint64) (plan cluster.Plan, ok bool) {
+func parseCountToken(token string, purpose uint64) (plan jobs.Plan, ok bool) {
 	data, err := base64.RawURLEncoding.DecodeString(token)
 	r := codec.NewReader(data)
 	if err != nil || r.Word() != purpose {
 		return plan, false
 	}
 	plan.Job = state.JobID(r.Word())
-	plan.Parts = codec.ReadList(r, func(r *codec.Reader) (part cluster.PlanPart) {
+	plan.Parts = codec.ReadList(r, func(r *codec.Reader) (part jobs.PlanPart) {
 		part.Partition, part.Incarnation, part.Queue = r.Uint32(), r.Uint(), state.QueueID(r.Uint())
 		var last uint64
 		part.Bodies = codec.ReadList(r, func(r *codec.Reader) state.Range {

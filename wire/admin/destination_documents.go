@@ -3,7 +3,7 @@ package admin
 import (
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -12,7 +12,7 @@ import (
 )
 
 // targetOf returns what a partition's stats belong to.
-func targetOf(f *cluster.DestinationStats) target {
+func targetOf(f *inspect.DestinationStats) target {
 	if f.Topic == "" {
 		return target{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: f.Name}}}
 	}
@@ -24,7 +24,7 @@ func targetOf(f *cluster.DestinationStats) target {
 }
 
 // describe returns a queue's or a subscription's document, as of now.
-func describe(catalog *meta.Catalog, f *cluster.DestinationStats, now time.Time) api.Destination {
+func describe(catalog *meta.Catalog, f *inspect.DestinationStats, now time.Time) api.Destination {
 	t := targetOf(f)
 	d := api.Destination{
 		ID: t.id(), Kind: api.KindQueue, Name: f.Name, Partition: f.Partition,
@@ -81,7 +81,7 @@ func addSubscription(topic, subscription *api.Destination) {
 }
 
 // describeAll returns a document for each queue and subscription, joining the parts of those that span partitions.
-func describeAll(catalog *meta.Catalog, stats []cluster.DestinationStats, now time.Time) []api.Destination {
+func describeAll(catalog *meta.Catalog, stats []inspect.DestinationStats, now time.Time) []api.Destination {
 	all, spanning := make([]api.Destination, 0, len(stats)), map[string]int{}
 	for i := range stats {
 		d := describe(catalog, &stats[i], now)

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -89,14 +89,14 @@ func (s *destinationRoutes) listDestinations(c *Call, q api.DestinationQuery) (p
 }
 
 // statsOf returns the stats of a destination's parts: a topic's subscriptions, or a subscription in each partition.
-func (s *destinationRoutes) statsOf(ctx context.Context, r api.DestinationRef, history bool) (target, []cluster.DestinationStats, error) {
+func (s *destinationRoutes) statsOf(ctx context.Context, r api.DestinationRef, history bool) (target, []inspect.DestinationStats, error) {
 	t, err := s.find(ctx, r)
 	if err != nil {
 		return t, nil, err
 	}
 	stats, err := s.Inspector.DestinationStats(ctx, partition.StatsQuery{Address: t.Address, History: history})
 	if t.queue != 0 {
-		stats = slices.DeleteFunc(stats, func(f cluster.DestinationStats) bool {
+		stats = slices.DeleteFunc(stats, func(f inspect.DestinationStats) bool {
 			return f.Partition != t.partition || f.Counted && f.ID != t.queue
 		})
 	}

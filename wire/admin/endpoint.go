@@ -11,7 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -63,7 +64,7 @@ func (c *Call) Note(key, value string) {
 }
 
 // Implement makes an Endpoint. An error of do is the answer: a refusal if it is
-// an *api.RefusedError or a *cluster.RefusedError, and else an unknown outcome.
+// an *api.RefusedError or a *rpc.RefusedError, and else an unknown outcome.
 func Implement[Request, Answer any](route api.Route[Request, Answer], do func(*Call, Request) (Answer, error)) Endpoint {
 	return implementWithin(usual, route, do)
 }
@@ -158,7 +159,7 @@ func statusOf(err error) int {
 	if refused, ok := errors.AsType[*api.RefusedError](err); ok {
 		return refused.Code
 	}
-	switch refused, ok := errors.AsType[*cluster.RefusedError](err); {
+	switch refused, ok := errors.AsType[*rpc.RefusedError](err); {
 	case ok && refused.NotFound:
 		return http.StatusNotFound
 	case ok:
@@ -214,7 +215,7 @@ func (s *Cluster) whileReady(ctx context.Context, work func(context.Context) err
 	var unready <-chan time.Time
 	for {
 		health, changed := s.Node.Health()
-		if health.Ready || health.Cause == cluster.CauseDraining {
+		if health.Ready || health.Cause == readiness.CauseDraining {
 			unready = nil
 		} else if unready == nil {
 			unready = time.After(usual.time)

@@ -51,7 +51,7 @@ func start(t *testing.T, config Config) rig {
 	}
 	r := rig{T: t, Client: api.Client{Address: listener.Addr().String()}, log: new(transcript.Buffer)}
 	config.Broker, config.Logger = session.NewBroker(session.Config{Cluster: node}), loggerTo(r.log)
-	config.Cluster = Cluster{node, node, node, node, node, node}
+	config.Cluster = Cluster{Node: node, Editor: node.Editor, Operator: node.Operator, Inspector: node.Inspector, Jobs: node.Jobs, Peers: node.RPC}
 	r.server, r.config = NewServer(config), config
 	packets := openmq.NewServer(openmq.Config{Broker: config.Broker})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{

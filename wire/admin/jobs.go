@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/jobs"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -87,7 +87,7 @@ func (s *jobRoutes) move(c *Call, transfer api.Transfer) (api.Affected, error) {
 
 func (s *jobRoutes) run(c *Call, chosen api.Selection, step partition.JobStep) (api.Affected, error) {
 	c.Note("selector", chosen.Selector)
-	var report cluster.JobReport
+	var report jobs.JobReport
 	err := s.whileReady(c, func(ctx context.Context) (err error) {
 		if err = s.resolve(ctx, &step, chosen.DestinationRef, chosen.Selector); err != nil {
 			return err
@@ -106,7 +106,7 @@ func (s *jobRoutes) run(c *Call, chosen api.Selection, step partition.JobStep) (
 	return reportJob(c, report), err
 }
 
-func (s *jobRoutes) job(c *Call, r api.JobRef, ask func(context.Context, state.Address, state.JobID) (cluster.JobReport, error)) (api.Affected, error) {
+func (s *jobRoutes) job(c *Call, r api.JobRef, ask func(context.Context, state.Address, state.JobID) (jobs.JobReport, error)) (api.Affected, error) {
 	id, err := strconv.ParseUint(r.Job, 16, 64)
 	if err != nil || id == 0 {
 		return api.Affected{}, invalid(fmt.Errorf("job: %.80q is not the ID of one", r.Job))
@@ -120,7 +120,7 @@ func (s *jobRoutes) job(c *Call, r api.JobRef, ask func(context.Context, state.A
 }
 
 // reportJob also adds the report to the request's line in the log.
-func reportJob(c *Call, r cluster.JobReport) api.Affected {
+func reportJob(c *Call, r jobs.JobReport) api.Affected {
 	a := api.Affected{
 		Messages: int64(r.Count - r.Waiting), Waiting: int64(r.Waiting), Returned: int64(r.Returned), Skipped: int64(r.Skipped), Cancelled: r.Cancelled,
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/jobs"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
@@ -322,8 +322,8 @@ func testDeadGroupsCountScheduledMessages(r rig) {
 }
 
 func FuzzCountToken(f *testing.F) {
-	part := cluster.PlanPart{Partition: 1, Selection: partition.Selection{Selection: state.Selection{Queue: 2, Bodies: []state.Range{{First: 3, Last: 4}}}}}
-	f.Add(countToken(0, cluster.Plan{Job: 1, Parts: []cluster.PlanPart{part}, Gone: []state.Address{{Subscription: "s"}}}))
+	part := jobs.PlanPart{Partition: 1, Selection: partition.Selection{Selection: state.Selection{Queue: 2, Bodies: []state.Range{{First: 3, Last: 4}}}}}
+	f.Add(countToken(0, jobs.Plan{Job: 1, Parts: []jobs.PlanPart{part}, Gone: []state.Address{{Subscription: "s"}}}))
 	f.Fuzz(func(t *testing.T, token string) {
 		allocation.Bound(t, allocation.Usual)
 		if plan, ok := parseCountToken(token, 0); ok {

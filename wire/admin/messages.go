@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -75,7 +75,7 @@ func checkSelector(text string) error {
 
 // scan passes messages to take, from a cursor on, until it has had q.Limit or enough, or the time is up.
 // It returns the cursor to go on from, which is empty at the end.
-func (s *messageRoutes) scan(ctx context.Context, r api.DestinationRef, cursor string, q partition.Listing, take func(cluster.ListPage) (enough bool)) (string, error) {
+func (s *messageRoutes) scan(ctx context.Context, r api.DestinationRef, cursor string, q partition.Listing, take func(inspect.ListPage) (enough bool)) (string, error) {
 	t, err := s.findHolder(ctx, r)
 	if err = cmp.Or(err, checkSelector(q.Selector)); err != nil {
 		return "", err
@@ -87,7 +87,7 @@ func (s *messageRoutes) scan(ctx context.Context, r api.DestinationRef, cursor s
 	q.Address = t.Address
 	for began, limited := time.Now(), q.Limit > 0; ; {
 		q.From = at.Cursor
-		page, err := s.Inspector.List(ctx, cluster.Listing{Partition: at.partition, Listing: q})
+		page, err := s.Inspector.List(ctx, inspect.Listing{Partition: at.partition, Listing: q})
 		if err != nil {
 			return "", err
 		}
@@ -115,7 +115,7 @@ func (s *messageRoutes) listMessages(c *Call, q api.MessageQuery) (page api.Page
 	page.Items = []api.Message{}
 	size := 0
 	listing := partition.Listing{Phase: phases[phase], Selector: q.Selector, Limit: limit, BodyBytes: max(shown, leastFetchedBytes)}
-	page.Next, err = s.scan(c, q.DestinationRef, q.Cursor, listing, func(part cluster.ListPage) bool {
+	page.Next, err = s.scan(c, q.DestinationRef, q.Cursor, listing, func(part inspect.ListPage) bool {
 		for _, item := range part.Items {
 			page.Items, size = append(page.Items, messageDocument(part.Partition, item, shown)), size+len(item.Data)
 		}
@@ -141,7 +141,7 @@ func (s *messageRoutes) message(c *Call, r api.MessageRef) (api.Message, error) 
 	}
 	for _, phase := range likely {
 		q := partition.Listing{Address: t.Address, Phase: phase, From: at.Cursor, Limit: 1, BodyBytes: max(shown, leastFetchedBytes)}
-		page, err := s.Inspector.List(c, cluster.Listing{Partition: at.partition, Listing: q})
+		page, err := s.Inspector.List(c, inspect.Listing{Partition: at.partition, Listing: q})
 		if err != nil {
 			return api.Message{}, err
 		}
@@ -162,7 +162,7 @@ const (
 func (s *messageRoutes) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[api.DeadGroup], err error) {
 	groups := map[[2]string]api.DeadGroup{}
 	var m message.Message
-	add := func(part cluster.ListPage) bool {
+	add := func(part inspect.ListPage) bool {
 		for _, item := range part.Items {
 			if m.Decode(item.Data) != nil {
 				continue

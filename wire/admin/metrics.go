@@ -14,7 +14,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/replicas"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -67,8 +67,8 @@ func exposeProcess(e *Exposition) {
 	}
 }
 
-func exposeReplicas(e *Exposition, m cluster.Metrics) {
-	type replica = cluster.ReplicaMetrics
+func exposeReplicas(e *Exposition, m replicas.Metrics) {
+	type replica = replicas.ReplicaMetrics
 	groupLabel := func(group uint32) string {
 		if group == 0 {
 			return "metadata"
@@ -99,7 +99,7 @@ func exposeReplicas(e *Exposition, m cluster.Metrics) {
 	}
 	e.gauge("quorate_disk_reserve_bytes", "The free space below which sends are refused.", float64(m.DiskReserve))
 
-	followers := func(name, help string, value func(cluster.FollowerMetrics) float64) {
+	followers := func(name, help string, value func(replicas.FollowerMetrics) float64) {
 		e.Family(name, Gauge, help)
 		for _, r := range m.Replicas {
 			for _, f := range r.Followers {
@@ -107,22 +107,19 @@ func exposeReplicas(e *Exposition, m cluster.Metrics) {
 			}
 		}
 	}
-	followers("quorate_replica_lag_entries", "Log entries that a follower lacks, as its leader sees it.", func(f cluster.FollowerMetrics) float64 { return float64(f.Behind) })
-	followers("quorate_replica_reachable", "1 while a follower answers its leader.", func(f cluster.FollowerMetrics) float64 { return truth(f.Reachable) })
+	followers("quorate_replica_lag_entries", "Log entries that a follower lacks, as its leader sees it.", func(f replicas.FollowerMetrics) float64 { return float64(f.Behind) })
+	followers("quorate_replica_reachable", "1 while a follower answers its leader.", func(f replicas.FollowerMetrics) float64 { return truth(f.Reachable) })
 
-	histogram := func(name, help string, of func(replica) cluster.Histogram) {
+	histogram := func(name, help string, of func(replica) prometheus.Histogram) {
 		e.Family(name, dto.MetricType_HISTOGRAM, help)
 		for _, r := range m.Replicas {
-			h := of(r)
-			all := &dto.Histogram{SampleCount: &h.Count, SampleSum: new(h.Sum.Seconds())}
-			for i, bound := range h.Bounds {
-				all.Bucket = append(all.Bucket, &dto.Bucket{CumulativeCount: &h.Counts[i], UpperBound: new(bound.Seconds())})
-			}
-			e.add(&dto.Metric{Histogram: all}, "partition", label(r))
+			var sample dto.Metric
+			_ = of(r).Write(&sample) // a histogram always succeeds
+			e.add(&sample, "partition", label(r))
 		}
 	}
-	histogram("quorate_commit_duration_seconds", "From a leader's proposal until it is applied.", func(r replica) cluster.Histogram { return r.Commit })
-	histogram("quorate_sync_duration_seconds", "One write to the log, with its sync.", func(r replica) cluster.Histogram { return r.Sync })
+	histogram("quorate_commit_duration_seconds", "From a leader's proposal until it is applied.", func(r replica) prometheus.Histogram { return r.Commit })
+	histogram("quorate_sync_duration_seconds", "One write to the log, with its sync.", func(r replica) prometheus.Histogram { return r.Sync })
 }
 
 // destinationMetrics are given for each queue and subscription, by its partition's leader.

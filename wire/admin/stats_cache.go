@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -71,7 +71,7 @@ func (c *statsCache) get(ctx context.Context) *statsSnapshot {
 func (s *statsCache) poll(ctx context.Context) *statsSnapshot {
 	ctx, cancel := context.WithTimeout(ctx, 2*peerTimeout)
 	defer cancel()
-	var transits []cluster.Transit
+	var transits []inspect.Transit
 	var incomplete []string
 	var asking sync.WaitGroup
 	asking.Go(func() { transits, incomplete = s.transits(ctx) })

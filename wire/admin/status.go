@@ -1,15 +1,15 @@
 package admin
 
 import (
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
 // statusDocument keeps the published JSON apart from the cluster's own types,
 // which are free to change.
-func statusDocument(s cluster.Status, version string) api.Status {
-	partition := func(p cluster.PartitionStatus) api.Partition { return partitionDocument(p, s.NodeName) }
+func statusDocument(s inspect.Status, version string) api.Status {
+	partition := func(p inspect.PartitionStatus) api.Partition { return partitionDocument(p, s.NodeName) }
 	return api.Status{
 		Node: s.Name, NodeID: s.ID, Version: version,
 		Ready: s.Health.Ready, Cause: s.Health.Cause, Reason: s.Health.Reason,
@@ -23,7 +23,7 @@ func statusDocument(s cluster.Status, version string) api.Status {
 	}
 }
 
-func nodeDocument(n cluster.NodeStatus) api.Node {
+func nodeDocument(n inspect.NodeStatus) api.Node {
 	return api.Node{
 		Name: n.Name, ID: n.ID, Address: n.ClientAddress, ClusterAddress: n.Address, Alive: n.Alive,
 		State: n.State, Zone: n.Zone, Priority: n.Priority, Replicas: n.Replicas, Leads: n.Leads, MetadataVoter: n.Voter,
@@ -31,21 +31,21 @@ func nodeDocument(n cluster.NodeStatus) api.Node {
 	}
 }
 
-func partitionDocument(p cluster.PartitionStatus, name func(id string) string) api.Partition {
+func partitionDocument(p inspect.PartitionStatus, name func(id string) string) api.Partition {
 	return api.Partition{
 		ID: p.ID, Leader: name(p.Leader), Term: p.Term,
 		Replicas: convert(p.Replicas, name), Missing: convert(p.Missing, name),
 		Name: p.Name, WantedReplicas: p.Wanted, AllowedNodes: append([]string{}, p.Allowed...), PreferredLeader: name(p.Preferred),
-		Joining: convert(p.Joining, func(j cluster.JoiningReplica) api.Joining {
+		Joining: convert(p.Joining, func(j inspect.JoiningReplica) api.Joining {
 			return api.Joining{Node: name(j.Node), EntriesBehind: j.Behind, InstallingSnapshot: j.Installing}
 		}),
 		Leaving:   convert(p.Leaving, name),
-		Faults:    convert(p.Faults, func(f cluster.ReplicaFault) api.Fault { return api.Fault{Node: name(f.Node), Reason: f.Reason} }),
+		Faults:    convert(p.Faults, func(f inspect.ReplicaFault) api.Fault { return api.Fault{Node: name(f.Node), Reason: f.Reason} }),
 		Directory: p.Directory, InMemory: p.InMemory,
 	}
 }
 
-func queueDocument(q cluster.QueueStatus) api.Queue {
+func queueDocument(q inspect.QueueStatus) api.Queue {
 	queue := api.Queue{Name: q.Name, Partition: q.Partition}
 	if t := q.Totals; q.Counted {
 		queue.Counts = &api.Counts{Ready: q.Ready, InProcess: q.Held, Scheduled: q.Scheduled, Bytes: q.Bytes, Consumers: q.Consumers}
@@ -54,7 +54,7 @@ func queueDocument(q cluster.QueueStatus) api.Queue {
 	return queue
 }
 
-func subscriptionDocument(q cluster.QueueStatus) api.Subscription {
+func subscriptionDocument(q inspect.QueueStatus) api.Subscription {
 	queue := queueDocument(q)
 	clientID, name := session.SubscriptionName(q.Name)
 	return api.Subscription{Topic: q.Topic, Name: name, ClientID: clientID, Partition: q.Partition, Counts: queue.Counts, Totals: queue.Totals}

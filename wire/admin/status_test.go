@@ -5,36 +5,37 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-var cutOff = cluster.Status{
+var cutOff = inspect.Status{
 	ID: "1", Name: "a", ClusterID: "c", ClusterVersion: 2, MetadataLeader: "2",
-	Health: cluster.Health{Cause: cluster.CauseNoQuorum, Reason: "a cannot reach <b>"},
-	Nodes: []cluster.NodeStatus{
+	Health: readiness.Health{Cause: readiness.CauseNoQuorum, Reason: "a cannot reach <b>"},
+	Nodes: []inspect.NodeStatus{
 		{ID: "1", Name: "a", Address: "a:7677", ClientAddress: "a:7676", Alive: true,
-			State: cluster.NodeDraining, Zone: "z", Priority: -1, Replicas: 2, Leads: 1, Voter: true, Supports: 3},
-		{ID: "2", Name: "b", State: cluster.NodeActive},
+			State: inspect.NodeDraining, Zone: "z", Priority: -1, Replicas: 2, Leads: 1, Voter: true, Supports: 3},
+		{ID: "2", Name: "b", State: inspect.NodeActive},
 	},
-	Partitions: []cluster.PartitionStatus{
+	Partitions: []inspect.PartitionStatus{
 		{ID: 1, Leader: "1", Term: 4, Replicas: []string{"1", "2"}, Missing: []string{"2"},
 			Name: "p", Wanted: 3, Allowed: []string{"a", "b"}, Preferred: "2", Leaving: []string{"1"},
-			Joining: []cluster.JoiningReplica{{Node: "2", Behind: 7, Installing: true}},
-			Faults:  []cluster.ReplicaFault{{Node: "2", Reason: "damaged"}}},
+			Joining: []inspect.JoiningReplica{{Node: "2", Behind: 7, Installing: true}},
+			Faults:  []inspect.ReplicaFault{{Node: "2", Reason: "damaged"}}},
 		{ID: 2},
 	},
-	Queues: []cluster.QueueStatus{
+	Queues: []inspect.QueueStatus{
 		{Name: "q", Partition: 1, Counted: true, Ready: 5, Held: 6, Scheduled: 7, Consumers: 8, Bytes: 9,
 			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7}},
 		{Name: "r", Partition: 2},
 	},
-	Subscriptions: []cluster.QueueStatus{
+	Subscriptions: []inspect.QueueStatus{
 		{Topic: "t", Name: `durable "c" "a \"b\""`, Partition: 2},
 		{Topic: "t", Name: `shared "c" "t" "x > 1"`, Partition: 2},
 		{Topic: "t", Partition: 2},
 	},
-	Metadata: cluster.PartitionStatus{Leader: "2", Term: 2},
+	Metadata: inspect.PartitionStatus{Leader: "2", Term: 2},
 	Paused:   true, Waiting: "paused",
 }
 

@@ -8,7 +8,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -34,7 +35,7 @@ func xidText(xid session.XID) string {
 }
 
 // ownTransactions lists those whose work waits at this node.
-func (s *clientRoutes) ownTransactions(api.Empty) (open []api.Transaction, _ error) {
+func (s *clientRoutes) ownTransactions(context.Context, rpc.None) (open []api.Transaction, _ error) {
 	for _, c := range s.broker.Connections() {
 		for _, tx := range c.Transactions {
 			open = append(open, api.Transaction{
@@ -49,7 +50,7 @@ func (s *clientRoutes) ownTransactions(api.Empty) (open []api.Transaction, _ err
 }
 
 // joinParts makes one document of all that the partitions hold of each transaction.
-func joinParts(parts []cluster.Transaction) map[string]*api.Transaction {
+func joinParts(parts []inspect.Transaction) map[string]*api.Transaction {
 	joined, owners := map[string]*api.Transaction{}, map[state.TxID]string{}
 	for _, part := range parts {
 		if part.XID == "" {
@@ -85,7 +86,7 @@ func joinParts(parts []cluster.Transaction) map[string]*api.Transaction {
 }
 
 func (s *clientRoutes) listTransactions(c *Call, q api.Search) (api.Page[api.Transaction], error) {
-	open, warnings := askOpenTransactions.askAll(c, s.Peers, api.Empty{})
+	open, warnings := askAll(c, s.Peers, askOpenTransactions, rpc.None{})
 	ctx, cancel := context.WithTimeout(c, peerTimeout)
 	defer cancel()
 	parts, err := s.Inspector.Transactions(ctx)
@@ -115,7 +116,7 @@ func (s *clientRoutes) forceTransaction(c *Call, r api.ForcedOutcome) error {
 
 func (s *clientRoutes) finishTransaction(c *Call, id string, commit, force bool) error {
 	parts, err := s.Inspector.Transactions(c)
-	i := slices.IndexFunc(parts, func(part cluster.Transaction) bool { return part.XID != "" && globalID(part.XID) == id })
+	i := slices.IndexFunc(parts, func(part inspect.Transaction) bool { return part.XID != "" && globalID(part.XID) == id })
 	switch {
 	case i < 0 && err != nil:
 		return err

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -24,7 +24,7 @@ var transferReasons = map[state.Disposition]string{
 func transferReason(d state.Disposition) string { return cmp.Or(transferReasons[d], "dead") }
 
 // transits asks every partition. If one is silent it has the others' and a warning.
-func (s *Cluster) transits(ctx context.Context) (all []cluster.Transit, warnings []string) {
+func (s *Cluster) transits(ctx context.Context) (all []inspect.Transit, warnings []string) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	all, err := s.Inspector.Transits(ctx)
@@ -57,7 +57,7 @@ func (s *jobRoutes) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTr
 }
 
 // addTransits counts the messages in transfer at both their ends. A subscription's also count for its topic.
-func (c *statsSnapshot) addTransits(catalog *meta.Catalog, stats []cluster.DestinationStats, transits []cluster.Transit) {
+func (c *statsSnapshot) addTransits(catalog *meta.Catalog, stats []inspect.DestinationStats, transits []inspect.Transit) {
 	if len(transits) == 0 {
 		return
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -16,7 +16,7 @@ func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) 
 		return api.Why{}, err
 	}
 	// Of a topic's subscriptions, or a wildcard's partitions, the empty ones explain nothing while others hold messages.
-	idle := func(f cluster.DestinationStats) bool { return f.Counted && f.Ready+f.Scheduled == 0 }
+	idle := func(f inspect.DestinationStats) bool { return f.Counted && f.Ready+f.Scheduled == 0 }
 	if busy := slices.DeleteFunc(slices.Clone(stats), idle); len(busy) > 0 {
 		stats = busy
 	}
@@ -51,7 +51,7 @@ func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) 
 	return why, nil
 }
 
-func explain(reason partition.Reason, f *cluster.DestinationStats, config *settings.Settings) string {
+func explain(reason partition.Reason, f *inspect.DestinationStats, config *settings.Settings) string {
 	switch reason {
 	case partition.ReasonEmpty:
 		if f.Held > 0 {

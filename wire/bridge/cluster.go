@@ -3,7 +3,7 @@ package bridge
 import (
 	"context"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -18,9 +18,6 @@ type Node interface {
 	ClusterID() string
 	// Session is used only to learn which node leads a partition. It is nil for an unknown partition.
 	Session(partition uint32) *route.Session
-	// Handle and AskAll collect the status of the bridges on all nodes.
-	Handle(name string, h cluster.Handler)
-	AskAll(ctx context.Context, name string, question []byte) []cluster.Answer
 }
 
 // Catalog holds the configuration of bridges and providers.
@@ -29,11 +26,15 @@ type Catalog interface {
 	WatchCatalog() (*meta.Catalog, <-chan struct{})
 	Refresh(ctx context.Context) (*meta.Catalog, error)
 	Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error)
+}
+
+// Editor changes the catalog.
+type Editor interface {
 	ForgetBridge(ctx context.Context, b meta.Bridge) error
 }
 
 // Inspector reads the state of the partitions.
 type Inspector interface {
-	DestinationStats(ctx context.Context, q partition.StatsQuery) ([]cluster.DestinationStats, error)
-	Transactions(ctx context.Context) ([]cluster.Transaction, error)
+	DestinationStats(ctx context.Context, q partition.StatsQuery) ([]inspect.DestinationStats, error)
+	Transactions(ctx context.Context) ([]inspect.Transaction, error)
 }

@@ -1,20 +1,18 @@
 package bridge
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// listQuestion asks a node for its own bridges. Nodes of different releases exchange the answer, so fields may only be
-// added.
-const listQuestion = "bridge/list"
+// listMethod asks a node for its own bridges.
+var listMethod = rpc.Method[rpc.None, []api.Bridge]{Name: "bridge.list"}
 
 func (m *Manager) localRows() (rows []api.Bridge) {
 	m.mu.Lock()
@@ -23,10 +21,6 @@ func (m *Manager) localRows() (rows []api.Bridge) {
 		rows = append(rows, w.status.document())
 	}
 	return rows
-}
-
-func (m *Manager) answerList(context.Context, []byte) ([]byte, error) {
-	return json.Marshal(m.localRows())
 }
 
 // Endpoints implements the API's routes for bridges.
@@ -40,15 +34,11 @@ func (m *Manager) list(c *admin.Call, q api.Search) (api.Page[api.Bridge], error
 		rows[id] = s.document()
 	}
 	var warnings []string
-	for _, answer := range m.env.Node.AskAll(c, listQuestion, nil) {
-		var theirs []api.Bridge
-		if answer.Err == nil {
-			answer.Err = json.Unmarshal(answer.Data, &theirs)
-		}
+	for _, answer := range listMethod.CallAll(c, m.env.Peers, rpc.None{}) {
 		if answer.Err != nil {
 			warnings = append(warnings, fmt.Sprintf("node %s did not answer: %v", answer.Name, answer.Err))
 		}
-		for _, row := range theirs {
+		for _, row := range answer.Value {
 			if row.Since.After(rows[row.ID].Since) { // the previous node may not have stopped it yet
 				rows[row.ID] = row
 			}

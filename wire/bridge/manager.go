@@ -7,7 +7,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -25,7 +27,10 @@ type Options struct {
 	Node      Node
 	Catalog   Catalog
 	Inspector Inspector
-	Log       hclog.Logger
+	Editor    Editor
+	// Peers collects the status of the bridges on all nodes.
+	Peers *rpc.Endpoint
+	Log   hclog.Logger
 }
 
 // Manager runs the bridges of the partitions that its node leads.
@@ -51,7 +56,7 @@ func NewManager(o Options) *Manager {
 	m := &Manager{env: o, workers: map[string]*worker{}}
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
-	m.env.Node.Handle(listQuestion, m.answerList)
+	listMethod.Handle(m.env.Peers, func(context.Context, rpc.None) ([]api.Bridge, error) { return m.localRows(), nil })
 	m.running.Go(func() { m.watchCatalog(ctx) })
 	return m
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -39,7 +39,7 @@ func (r *run) finishRemoval(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.env.Catalog.ForgetBridge(ctx, r.spec.Bridge)
+	return r.env.Editor.ForgetBridge(ctx, r.spec.Bridge)
 }
 
 // subscription returns the topic to which the bridge subscribes, if it has one that can still be reached.
@@ -92,11 +92,11 @@ func (r *run) emptied(ctx context.Context, topic message.Destination) (bool, err
 	if err != nil {
 		return false, err
 	}
-	if slices.ContainsFunc(rows, func(f cluster.DestinationStats) bool { return !f.Counted }) {
+	if slices.ContainsFunc(rows, func(f inspect.DestinationStats) bool { return !f.Counted }) {
 		return false, fmt.Errorf("the partition of %v did not answer", topic)
 	}
 	key := state.DurableKey("", r.spec.clientName)
-	return !slices.ContainsFunc(rows, func(f cluster.DestinationStats) bool { return f.Name == key && f.Ready+f.Held+f.Scheduled > 0 }), nil
+	return !slices.ContainsFunc(rows, func(f inspect.DestinationStats) bool { return f.Name == key && f.Ready+f.Held+f.Scheduled > 0 }), nil
 }
 
 // checkEmptied returns errDrained once a removed bridge has nothing left in its local subscription.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -95,14 +95,14 @@ func TestWildcardSendsAreStoredOnceAndInOrderThroughCutConnections(t *testing.T)
 func TestResendIsStoredOnceThoughItsQueueHasChanged(t *testing.T) {
 	t.Parallel()
 	elsewhere := uniqueName()
-	must(solo.CreatePartition(testContext(t), cluster.PartitionSpec{Name: elsewhere}))
+	must(solo.Operator.CreatePartition(testContext(t), controller.PartitionSpec{Name: elsewhere}))
 	// Each returns the queue that the name then leads to.
 	for name, change := range map[string]func(t *testing.T, q, alias client.Destination) client.Destination{
 		"moved": func(t *testing.T, q, _ client.Destination) client.Destination {
 			return configure(t, q, "partition", elsewhere)
 		},
 		"deleted and made anew": func(t *testing.T, q, alias client.Destination) client.Destination {
-			check(solo.DeleteDestination(testContext(t), destinationOf(q), false))
+			check(solo.Editor.DeleteDestination(testContext(t), destinationOf(q), false))
 			return configure(t, q, "partition", elsewhere, "aliases", alias.Name())
 		},
 		"alias leads to another": func(t *testing.T, q, alias client.Destination) client.Destination {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -18,11 +19,11 @@ func TestResendsWhileAPartitionIsDown(t *testing.T) {
 	far := startNode(cluster.Config{Name: "n2", Expect: 3, Join: []string{near.Address()}})
 	t.Cleanup(far.stop)
 	reader := must(dial(t, near.address).NewSession(ctx, client.AutoAck))
-	must(near.CreatePartition(ctx, cluster.PartitionSpec{Name: "far", Replicas: 1, Nodes: []string{"n2"}}))
+	must(near.Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "far", Replicas: 1, Nodes: []string{"n2"}}))
 	set := func(d client.Destination, key, text string) {
 		change := meta.Configure{Destination: destinationOf(d)}
 		check(change.Set.Set(key, text))
-		check(near.Configure(ctx, change))
+		check(near.Editor.Configure(ctx, change))
 	}
 	moved, stayed, aliased, alias := client.Queue("moved"), client.Queue("stayed"), client.Queue("aliased"), client.Queue("alias")
 	set(moved, "partition", "far")

@@ -77,14 +77,14 @@ func configure(t *testing.T, d client.Destination, pairs ...string) client.Desti
 	for i := 0; i < len(pairs); i += 2 {
 		check(change.Set.Set(pairs[i], pairs[i+1]))
 	}
-	check(solo.Configure(testContext(t), change))
+	check(solo.Editor.Configure(testContext(t), change))
 	return d
 }
 
 // statsOf describes a queue, or the only subscription to a topic.
 func statsOf(t *testing.T, d client.Destination) (stats state.QueueStats) {
 	wait.For(t, "the stats of "+d.Name(), func() bool {
-		rows, err := solo.DestinationStats(testContext(t), partition.StatsQuery{Address: state.Address{Destination: destinationOf(d)}})
+		rows, err := solo.Inspector.DestinationStats(testContext(t), partition.StatsQuery{Address: state.Address{Destination: destinationOf(d)}})
 		if err != nil || len(rows) == 0 {
 			return false
 		}

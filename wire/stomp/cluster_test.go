@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -13,7 +14,7 @@ import (
 
 func TestDrainingNodeSendsClientsOnIfThereIsAnother(t *testing.T) {
 	t.Parallel()
-	draining := cluster.Health{Cause: cluster.CauseDraining, Reason: "a is draining"}
+	draining := readiness.Health{Cause: readiness.CauseDraining, Reason: "a is draining"}
 	node := nodetest.Script(draining, "a")
 	f := start(t, setup{Config: Config{node: node}})
 	p := f.connect()

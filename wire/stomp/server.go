@@ -22,7 +22,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -52,7 +52,7 @@ type Config struct {
 
 // node is what the front end asks of the cluster directly.
 type node interface {
-	Health() (cluster.Health, <-chan struct{})
+	Health() (readiness.Health, <-chan struct{})
 	ClientAddresses() []string
 }
 
@@ -102,8 +102,8 @@ func (s *Server) Close() {
 
 // unfit says why clients should use another node, or returns nil. A draining
 // node goes on serving while there is no other.
-func (s *Server) unfit(health cluster.Health) error {
-	if health.Ready || health.Cause == cluster.CauseDraining && len(s.config.node.ClientAddresses()) < 2 {
+func (s *Server) unfit(health readiness.Health) error {
+	if health.Ready || health.Cause == readiness.CauseDraining && len(s.config.node.ClientAddresses()) < 2 {
 		return nil
 	}
 	return errors.New(health.Reason)

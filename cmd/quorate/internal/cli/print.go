@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -45,7 +45,7 @@ func showRows[Item any](o *operator, page api.Page[Item], headings string, row f
 // showStatus prints a part of o.status. It then fails if the node that gave it is not ready, unless that is because it drains.
 func showStatus(o *operator, document any, fill func(output.Table)) error {
 	err := show(o, document, nil, fill)
-	if s := o.status; err == nil && !s.Ready && s.Cause != cluster.CauseDraining {
+	if s := o.status; err == nil && !s.Ready && s.Cause != readiness.CauseDraining {
 		return notReady(s)
 	}
 	return err

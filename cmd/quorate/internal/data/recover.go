@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/config"
@@ -27,7 +26,7 @@ import (
 func RecoverCommand() *cobra.Command {
 	var (
 		yes bool
-		how cluster.Rebuild
+		how backup.Rebuild
 		bar output.ProgressBar
 	)
 	cmd := &cobra.Command{
@@ -47,7 +46,7 @@ do that instead. The old files are kept, so the disk needs room for the live mes
 				return err
 			}
 			ctx, out := cmd.Context(), cmd.OutOrStdout()
-			survivor, err := cluster.OpenSurvivor(s.Cluster.DataDir)
+			survivor, err := backup.OpenSurvivor(s.Cluster.DataDir)
 			if err != nil {
 				return err
 			}
@@ -84,7 +83,7 @@ const (
 )
 
 // survivorReport says what a survivor has, and what recovering from it may cost.
-func survivorReport(s *cluster.Survivor) string {
+func survivorReport(s *backup.Survivor) string {
 	var r strings.Builder
 	fmt.Fprintf(&r, "This node has the following of cluster %s.\n\n", output.Printable(s.ClusterID))
 	reportPartitions(&r, s.Image)
@@ -139,7 +138,7 @@ func reportPartitions(r *strings.Builder, im *backup.Image) {
 	}
 }
 
-func reportMetadata(r *strings.Builder, s *cluster.Survivor) {
+func reportMetadata(r *strings.Builder, s *backup.Survivor) {
 	if !s.HasMetadata {
 		r.WriteString("This node has no copy of the metadata. Destinations that its partitions do not show are forgotten.\n")
 	}

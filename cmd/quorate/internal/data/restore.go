@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/config"
@@ -21,7 +20,7 @@ import (
 func RestoreCommand() *cobra.Command {
 	var (
 		checkOnly bool
-		how       cluster.Rebuild
+		how       backup.Rebuild
 		bar       output.ProgressBar
 	)
 	cmd := &cobra.Command{
@@ -67,12 +66,12 @@ Restore on one host only. Start that node, then the others with empty directorie
 	return cmd
 }
 
-func addAnywhereFlag(flags *pflag.FlagSet, how *cluster.Rebuild) {
+func addAnywhereFlag(flags *pflag.FlagSet, how *backup.Rebuild) {
 	flags.BoolVar(&how.Anywhere, "anywhere", false, "let any node hold the partitions that were kept to named nodes")
 }
 
 // restrictions warns of the partitions that only nodes with the old names may hold.
-func restrictions(image *backup.Image, how cluster.Rebuild) string {
+func restrictions(image *backup.Image, how backup.Rebuild) string {
 	var text strings.Builder
 	for _, g := range image.Metadata.Layout().Groups {
 		if len(g.Allowed) > 0 && !how.Anywhere {
@@ -100,8 +99,8 @@ func (r *backupFile) verify(ctx context.Context) (*backup.Contents, error) {
 	return &contents, nil
 }
 
-func (r *backupFile) restore(ctx context.Context, dir string, how cluster.Rebuild) error {
-	if err := cluster.CheckEmpty(dir); err != nil {
+func (r *backupFile) restore(ctx context.Context, dir string, how backup.Rebuild) error {
+	if err := backup.CheckEmpty(dir); err != nil {
 		return err
 	}
 	// A pipe can be read only once. It is verified as it is unpacked, before anything is published.
@@ -118,7 +117,7 @@ func (r *backupFile) restore(ctx context.Context, dir string, how cluster.Rebuil
 		return fmt.Errorf("%s: %w", r.name, err)
 	}
 	how.Progress = r.bar.Step("Restoring")
-	clusterID, err := cluster.Restore(ctx, dir, image, how)
+	clusterID, err := backup.Restore(ctx, dir, image, how)
 	if r.bar.End(); err != nil {
 		return fmt.Errorf("restore %s: %w", r.name, command.Interrupted(ctx, err))
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/datadir"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/storage"
@@ -122,7 +122,7 @@ func verifyDir(ctx context.Context, dir string) (*VerifyReport, error) {
 		paths = append(paths, filepath.Join(dir, e.Name()))
 	}
 	if report.Sound = len(report.Damage) == 0; report.Sound {
-		outlying, err := cluster.OutlyingReplicas(dir)
+		outlying, err := datadir.OutlyingReplicas(dir)
 		if err != nil {
 			return nil, err
 		}

@@ -1,0 +1,184 @@
+// Package controller changes which nodes and replicas the cluster has. The
+// Controller runs on the metadata leader: it carries out what fsm/placement plans.
+// The Operator runs on any node, and sends an operator's requests to that leader.
+//
+// Invariants:
+//   - Only a group's own log changes its members. The controller asks the group's
+//     leader for one step at a time, valid only for the members that it saw.
+//   - All that the controller knows is in the layout or is polled in each round, so a new
+//     leader can take over at any point. Only how long nodes have been silent starts again.
+package controller
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster/datadir"
+	"github.com/quoratemq/quorate/cluster/metacache"
+	"github.com/quoratemq/quorate/cluster/metagroup"
+	"github.com/quoratemq/quorate/cluster/poll"
+	"github.com/quoratemq/quorate/cluster/replicas"
+	"github.com/quoratemq/quorate/cluster/rpc"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/partition/clock"
+)
+
+const (
+	// The controller pauses for longer after each round in which it changes nothing.
+	firstRoundPause, maxRoundPause = 20 * time.Millisecond, time.Second
+	pollTimeout                    = time.Second
+)
+
+// Controller moves the groups towards the layout, and the layout towards the plan, during one term.
+type Controller struct {
+	Leader *metagroup.Leader
+	Cache  *metacache.Cache
+	RPC    *rpc.Endpoint
+	Poller *poll.Poller
+	Logger hclog.Logger
+	// A node that is silent for AbandonAfter is abandoned, and after RepairAfter it is dead; see placement.View.
+	AbandonAfter, RepairAfter time.Duration
+	// Rebalance allows the moves that serve only evenness.
+	Rebalance bool
+
+	silentSince map[string]time.Time
+	warned      string
+}
+
+// Run works in rounds until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstRoundPause, MaxInterval: maxRoundPause, Multiplier: 2}
+	for ctx.Err() == nil {
+		_, amended := c.Cache.WatchLayout()
+		if c.round(ctx) {
+			pauses.Reset()
+		}
+		// clock.Next may fire at once, so a short pause gets a minimum.
+		pause := pauses.NextBackOff()
+		if pause < maxRoundPause && !clock.Sleep(ctx, firstRoundPause) {
+			return
+		}
+		select {
+		case <-amended:
+			pauses.Reset()
+		case <-clock.Next(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// round amends the layout or, if that needs nothing, takes one step in each
+// group that is moving. It reports whether it changed anything.
+func (c *Controller) round(ctx context.Context) bool {
+	// The reports must be newer than the layout, or they would not show its effects.
+	before := c.Cache.Layout()
+	s := c.Poller.Poll(ctx, replicas.ReportGroups, pollTimeout)
+	if s.Layout != before || ctx.Err() != nil {
+		return false
+	}
+	c.declareDead(s)
+	c.warn(s)
+	if a := placement.Plan(s.Layout, s.View, c.Rebalance && s.Complete()); !a.Empty() {
+		return c.commit(ctx, s, a)
+	}
+	return !placement.Held(s.Layout, s.View) && c.advance(ctx, s)
+}
+
+// declareDead marks in the view the nodes that have been silent for long enough.
+func (c *Controller) declareDead(s *poll.Result) {
+	silent := make(map[string]time.Time)
+	s.View.Abandoned = make(map[string]bool)
+	for _, n := range s.Layout.Members {
+		if _, answered := s.Reports[n.ID]; answered || s.View.Nodes[n.ID] != placement.Silent {
+			continue
+		}
+		since, known := c.silentSince[n.ID]
+		if !known {
+			since = time.Now()
+		}
+		s.View.Abandoned[n.ID] = time.Since(since) >= c.AbandonAfter
+		if silent[n.ID] = since; time.Since(since) >= c.RepairAfter {
+			s.View.Nodes[n.ID] = placement.Dead
+		}
+	}
+	c.silentSince = silent
+}
+
+// warn logs, once, the obstacles that only an operator can clear.
+func (c *Controller) warn(s *poll.Result) {
+	var obstacle string
+	overdue := slices.ContainsFunc(placement.Down(s.Layout, s.View), func(id string) bool { return s.View.Nodes[id] == placement.Dead })
+	if s.Stranded() != "" || overdue && placement.ManyDown(s.Layout, s.View) {
+		obstacle = s.Obstacle(c.RepairAfter)
+	}
+	if obstacle != c.warned && obstacle != "" {
+		c.Logger.Error("cannot repair the cluster", "reason", obstacle)
+	}
+	c.warned = obstacle
+}
+
+func (c *Controller) commit(ctx context.Context, s *poll.Result, a meta.Amend) bool {
+	if c.Leader.Amend(ctx, a) != nil {
+		return false
+	}
+	for _, g := range a.Groups {
+		for _, r := range g.Replicas {
+			if !slices.Contains(s.Layout.Groups[g.ID].Replicas, r) {
+				what := map[meta.ReplicaState]string{meta.Staying: "placing a replica", meta.Leaving: "withdrawing a replica", meta.Lost: "giving up a damaged replica"}
+				c.Logger.Info(what[r.State], "group", datadir.GroupName(g.ID), "node", s.NameOf(r.Node))
+			}
+		}
+	}
+	for _, node := range a.Remove {
+		c.Logger.Info("removed a node", "node", s.NameOf(node), "id", node)
+	}
+	return true
+}
+
+// advance takes the groups' next steps, and removes from the layout the replicas that their groups have removed.
+func (c *Controller) advance(ctx context.Context, s *poll.Result) (changed bool) {
+	steps := make(map[*meta.Group]placement.Step)
+	for i := range s.Layout.Groups {
+		g := &s.Layout.Groups[i]
+		if step := placement.Next(s.Layout, g, s.View.Groups[g.ID]); step.Action != placement.Wait {
+			steps[g] = step
+		}
+	}
+	// The barrier shows that no later controller had begun at the time of the poll. Each step
+	// is valid only for the members seen then, so one that arrives late undoes no later work.
+	if len(steps) == 0 || c.Leader.Barrier(ctx) != nil {
+		return false
+	}
+	var (
+		wg sync.WaitGroup
+		mu sync.Mutex
+		a  = meta.Amend{Basis: s.Layout.Version}
+	)
+	for g, step := range steps {
+		wg.Go(func() {
+			if err := askStep(ctx, c.RPC, s, g, step); err != nil {
+				c.Logger.Debug("a step was put off", "group", datadir.GroupName(g.ID), "action", step.Action, "replica", step.Replica, "error", err)
+				return
+			}
+			if step.Action == placement.Promote {
+				c.Logger.Info("a replica has caught up and votes", "group", datadir.GroupName(g.ID), "node", s.NameOf(step.Replica.Node))
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if changed = true; step.Action == placement.Remove && g.Lists(step.Replica) {
+				a.Groups = append(a.Groups, placement.Without(*g, step.Replica))
+			}
+		})
+	}
+	wg.Wait()
+	if !a.Empty() {
+		c.commit(ctx, s, a)
+	}
+	return changed
+}

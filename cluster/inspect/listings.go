@@ -1,0 +1,193 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/quoratemq/quorate/cluster/rpc"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
+)
+
+// DestinationStats describes a queue or a subscription. One with a wildcard has a row for each partition that it spans.
+type DestinationStats struct {
+	Partition uint32
+	// Counted is false, and only the name or the topic is set, if the partition's leader did not answer.
+	Counted bool
+	partition.DestinationStats
+}
+
+// DestinationStats describes what is at an address, or everything for the zero one, in
+// order of topic, name and partition. It gives the leaders two seconds.
+func (in *Inspector) DestinationStats(ctx context.Context, q partition.StatsQuery) ([]DestinationStats, error) {
+	address, partitions, err := in.Resolve(ctx, q.Address)
+	if err != nil {
+		return nil, err
+	}
+	q.Address = address
+	asking, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	answers, err := statsMethod.CallEach(asking, in.RPC, partitions, q)
+	if ctx.Err() != nil && err != nil {
+		return nil, err
+	}
+	recorded := in.recordedAt(address)
+	rows := statsRows(answers, recorded)
+	if len(rows) == 0 && len(recorded) == 0 {
+		return nil, err // there is nothing on which to show that a leader was silent
+	}
+	return rows, nil
+}
+
+// recordedAt returns what the catalog has at an address.
+func (in *Inspector) recordedAt(a state.Address) []*meta.Destination {
+	c := in.Cache.Catalog()
+	if a == (state.Address{}) {
+		return slices.Collect(c.ChangedSince(0))
+	}
+	if d := c.Lookup(a.Destination); d != nil {
+		return []*meta.Destination{d}
+	}
+	return nil
+}
+
+// LocalDestinationStats is DestinationStats for the partitions that this node leads. It asks no other node.
+func (in *Inspector) LocalDestinationStats() []DestinationStats {
+	answers := make(map[uint32][]partition.DestinationStats)
+	for _, r := range in.Replicas.Running() {
+		if r.Partition != nil {
+			if stats, err := r.Partition.DestinationStats(partition.StatsQuery{}); err == nil {
+				answers[r.GroupID] = stats
+			}
+		}
+	}
+	return slices.DeleteFunc(statsRows(answers, in.recordedAt(state.Address{})), func(f DestinationStats) bool { return !f.Counted })
+}
+
+// statsRows adds to the leaders' answers the queues that have never been used, and the destinations of silent leaders.
+func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta.Destination) (rows []DestinationStats) {
+	counted := make(map[meta.Placement]bool)
+	for id, stats := range answers {
+		for _, f := range stats {
+			rows = append(rows, DestinationStats{Partition: id, Counted: true, DestinationStats: f})
+			if f.Topic == "" {
+				counted[meta.Placement{Destination: message.Destination{Kind: message.Queue, Name: f.Name}, Partition: id}] = true
+			}
+		}
+	}
+	for _, d := range recorded {
+		row := DestinationStats{Partition: d.Partition}
+		_, row.Counted = answers[d.Partition]
+		switch {
+		case counted[meta.Placement{Destination: d.Name, Partition: d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
+			continue
+		case d.Name.Kind == message.Topic:
+			row.Topic = d.Name.Name
+		case row.Counted:
+			row.Name, row.Reasons = d.Name.Name, []partition.Reason{partition.ReasonEmpty, partition.ReasonNoConsumer}
+		default:
+			row.Name = d.Name.Name
+		}
+		rows = append(rows, row)
+	}
+	slices.SortFunc(rows, func(a, b DestinationStats) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.ID, b.ID))
+	})
+	return rows
+}
+
+// Subscriber is a consumer in one partition.
+type Subscriber struct {
+	Partition uint32
+	partition.Subscriber
+}
+
+// Subscribers lists the consumers at an address, or all for the zero one. Like Transactions
+// and Transits, it waits for each leader until ctx ends, and after an error returns what the others said.
+func (in *Inspector) Subscribers(ctx context.Context, a state.Address) ([]Subscriber, error) {
+	a, partitions, err := in.Resolve(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	return collectRows(ctx, in, subscribersMethod, partitions, a, func(id uint32, s partition.Subscriber) Subscriber { return Subscriber{id, s} })
+}
+
+// Transaction is one partition's part in a transaction that is past its prepare.
+type Transaction struct {
+	Partition uint32
+	partition.Transaction
+}
+
+// Transactions lists the oldest transactions of each partition.
+func (in *Inspector) Transactions(ctx context.Context) ([]Transaction, error) {
+	if err := in.RPC.AwaitOpen(ctx); err != nil {
+		return nil, err
+	}
+	return collectRows(ctx, in, transactionsMethod, in.Sessions.Partitions(), rpc.None{}, func(id uint32, t partition.Transaction) Transaction { return Transaction{id, t} })
+}
+
+// Transit counts messages that wait in one partition's outbox.
+type Transit struct {
+	Partition uint32
+	state.OutboxCount
+}
+
+// Transits counts the dead, expired, moved and redriven messages that their targets have yet to take.
+func (in *Inspector) Transits(ctx context.Context) ([]Transit, error) {
+	if err := in.RPC.AwaitOpen(ctx); err != nil {
+		return nil, err
+	}
+	return collectRows(ctx, in, transitsMethod, in.Sessions.Partitions(), rpc.None{}, func(id uint32, t state.OutboxCount) Transit { return Transit{id, t} })
+}
+
+// LocalTransits is Transits for the partitions that this node leads. It asks no other node.
+func (in *Inspector) LocalTransits() (all []Transit) {
+	for _, r := range in.Replicas.Running() {
+		if r.Partition != nil {
+			transits, _ := r.Partition.Transits() // there are none if another node leads
+			for _, t := range transits {
+				all = append(all, Transit{r.GroupID, t})
+			}
+		}
+	}
+	return all
+}
+
+// Listing asks for a page of messages.
+type Listing struct {
+	// Partition is zero, or the NextPartition of the page before.
+	Partition uint32
+	partition.Listing
+}
+
+// ListPage answers a Listing.
+type ListPage struct {
+	// Partition is where its messages are. NextPartition goes with Next.
+	Partition, NextPartition uint32
+	partition.ListPage
+}
+
+// List returns a page of a queue or a subscription. A subscription with a wildcard, and the
+// messages that are being forwarded to an address, are listed one partition at a time.
+func (in *Inspector) List(ctx context.Context, q Listing) (page ListPage, err error) {
+	address, partitions, err := in.Holders(ctx, q.Address)
+	if err != nil {
+		return page, err
+	}
+	if q.Phase == state.PhaseIncoming {
+		partitions = in.Sessions.Partitions()
+	}
+	at, _ := slices.BinarySearch(partitions, q.Partition)
+	if at == len(partitions) {
+		return page, nil
+	}
+	q.Address, page.Partition, page.NextPartition = address, partitions[at], partitions[at]
+	page.ListPage, err = listMethod.Call(ctx, in.RPC, page.Partition, q.Listing)
+	if err == nil && !page.More && at+1 < len(partitions) {
+		page.More, page.Next, page.NextPartition = true, state.Cursor{}, partitions[at+1]
+	}
+	return page, err
+}

@@ -1,0 +1,40 @@
+package inspect
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/quoratemq/quorate/cluster/poll"
+	"github.com/quoratemq/quorate/cluster/replicas"
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/meta"
+)
+
+func queue(name string) message.Destination {
+	return message.Destination{Kind: message.Queue, Name: name}
+}
+
+func TestStatusBelievesOnlyTheLatestLeader(t *testing.T) {
+	reports := map[string]replicas.Report{
+		"deposed": {
+			Groups: map[uint32]replicas.GroupReport{1: {Term: 4, Leading: true, Unfinished: 9}},
+			Queues: []QueueStatus{{Name: "busy", Partition: 1, Counted: true, Ready: 9}},
+		},
+		"leader": {
+			Groups: map[uint32]replicas.GroupReport{1: {Term: 5, Leading: true, Unfinished: 2}},
+			Queues: []QueueStatus{{Name: "busy", Partition: 1, Counted: true, Ready: 3}, {Topic: "t", Partition: 1}, {Topic: "t", Partition: 1}},
+		},
+	}
+	decision := meta.Plan("c", []meta.Node{{ID: "leader"}, {ID: "deposed"}, {ID: "dead"}}, 1, 3)
+	s := poll.NewResult(decision.Layout(), reports, nil)
+	p := groupStatus(s, s.Layout.Groups[1])
+	if p.Leader != "leader" || p.Term != 5 || p.Unfinished != 2 || p.Missing != nil {
+		t.Errorf("partition is %+v", p)
+	}
+	recorded := []*meta.Destination{{Name: queue("busy"), Partition: 1}, {Name: queue("idle"), Partition: 1}, {Name: queue("away"), Partition: 2}}
+	queues, subscriptions := queueStatuses(recorded, []PartitionStatus{p, {ID: 2}}, reports)
+	want := []QueueStatus{{Name: "away", Partition: 2}, {Name: "busy", Partition: 1, Counted: true, Ready: 3}, {Name: "idle", Partition: 1, Counted: true}}
+	if !slices.Equal(queues, want) || len(subscriptions) != 2 {
+		t.Errorf("queues are %+v and subscriptions %+v", queues, subscriptions)
+	}
+}
