@@ -136,6 +136,9 @@ func NewBroker(c Config) *Broker {
 	return b
 }
 
+// Catalog returns the node's latest destinations, settings and users. It takes no lock.
+func (b *Broker) Catalog() *meta.Catalog { return b.node.Cluster.Catalog() }
+
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }
 
