@@ -1,5 +1,6 @@
 // Package codec holds the primitives of Quorate's own binary encodings:
-// varints, fixed 64-bit words and length-prefixed bytes.
+// varints, fixed 64-bit words and length-prefixed bytes. A Coder combines them
+// into encodings that are described once for both directions.
 //
 // A Reader never panics and never allocates more than its input holds. Its
 // first error sticks and every later read gives zero, so a decoder reads all

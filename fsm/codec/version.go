@@ -2,6 +2,7 @@ package codec
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/format"
 )
@@ -37,38 +38,41 @@ func (r *Reader) Require(v format.Version) {
 type Section[T any] struct {
 	// Tag is stored. It is above zero, and is never used again for something else.
 	Tag uint64
-	// Append appends nothing if there is nothing to keep.
-	Append func(dst []byte, from T) []byte
-	Read   func(r *Reader, into T)
+	// Used reports whether there is anything to keep.
+	Used func(T) bool
+	Code func(T, *Coder)
 }
 
-// AppendSections appends each section that is not empty, after its tag and
-// length, and then the tag zero. The sections must be in order of their tags.
-func AppendSections[T any](dst []byte, sections []Section[T], from T) []byte {
-	for _, s := range sections {
-		if data := s.Append(nil, from); len(data) > 0 {
-			dst = AppendBytes(AppendUint(dst, s.Tag), data)
+// Sections codes each section that is used, after its tag and length, and then the tag zero. The sections must be in
+// order of their tags. Reading fails at an unknown tag, since skipping that section would lose state.
+func Sections[T any](sections []Section[T], of T) func(*Coder) {
+	return func(f *Coder) {
+		if f.Reading() {
+			readSections(f.In, sections, of)
+			return
 		}
+		for _, s := range sections {
+			if data := new(Coder); s.Used(of) {
+				s.Code(of, data)
+				f.Out = AppendBytes(AppendUint(f.Out, s.Tag), data.Out)
+			}
+		}
+		f.Out = AppendUint(f.Out, 0)
 	}
-	return AppendUint(dst, 0)
 }
 
-// ReadSections reads what AppendSections wrote. It fails r at a tag that it does
-// not know, since skipping that section would lose state.
-func ReadSections[T any](r *Reader, sections []Section[T], into T) {
+func readSections[T any](r *Reader, sections []Section[T], into T) {
 	for tag := r.Uint(); tag != 0; tag = r.Uint() {
-		for len(sections) > 0 && sections[0].Tag < tag {
-			sections = sections[1:]
-		}
-		if len(sections) == 0 || sections[0].Tag != tag {
+		i := slices.IndexFunc(sections, func(s Section[T]) bool { return s.Tag == tag })
+		if i < 0 {
 			r.Fail(fmt.Sprintf("unknown or repeated section %d", tag))
 			return
 		}
-		section := Reader{data: r.Bytes(), version: r.version}
-		sections[0].Read(&section, into)
+		section := &Reader{data: r.Bytes(), version: r.version}
+		sections[i].Code(into, &Coder{In: section})
 		if err := section.Finish(); err != nil {
 			r.Fail(fmt.Sprintf("section %d: %v", tag, err))
 		}
-		sections = sections[1:]
+		sections = sections[i+1:]
 	}
 }

@@ -8,9 +8,15 @@ import (
 func TestSectionsAreLeftOutWhileEmptyAndNeverSkipped(t *testing.T) {
 	section := func(tag uint64) Section[*[3]string] {
 		return Section[*[3]string]{
-			Tag:    tag,
-			Append: func(dst []byte, from *[3]string) []byte { return append(dst, from[tag]...) },
-			Read:   func(r *Reader, into *[3]string) { into[tag] = string(r.Next(1)) },
+			Tag:  tag,
+			Used: func(s *[3]string) bool { return s[tag] != "" },
+			Code: func(s *[3]string, f *Coder) {
+				if f.Reading() {
+					s[tag] = string(f.In.Next(1))
+				} else {
+					f.Out = append(f.Out, s[tag]...)
+				}
+			},
 		}
 	}
 	newer := []Section[*[3]string]{section(1), section(2)}
@@ -28,8 +34,8 @@ func TestSectionsAreLeftOutWhileEmptyAndNeverSkipped(t *testing.T) {
 		{[3]string{1: "longer"}, newer, "section 1"},
 	} {
 		var got [3]string
-		r := NewReader(AppendSections(nil, newer, &c.state))
-		ReadSections(r, c.reader, &got)
+		r := NewReader(Append(nil, Sections(newer, &c.state)))
+		r.Fields(Sections(c.reader, &got))
 		if err := r.Finish(); c.failure == "" && (err != nil || got != c.state) || c.failure != "" && (err == nil || !strings.Contains(err.Error(), c.failure)) {
 			t.Errorf("%q was read as %q, %v", c.state, got, err)
 		}

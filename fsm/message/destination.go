@@ -67,6 +67,11 @@ func (d Destination) Append(dst []byte) []byte {
 // a committed entry must decode whatever rules later releases have.
 func ReadDestination(r *codec.Reader) Destination { return RereadDestination(r, "") }
 
+// Code is Append or ReadDestination.
+func (d *Destination) Code(f *codec.Coder) {
+	f.Fields(codec.Value(d, Destination.Append, ReadDestination))
+}
+
 // RereadDestination is ReadDestination, but allocates nothing if the name is the likely one.
 func RereadDestination(r *codec.Reader, likely string) Destination {
 	d := Destination{Kind: DestinationKind(r.Byte()), Name: readText(r, true, likely)}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
@@ -132,7 +133,11 @@ type ForgetBridge struct {
 
 // Encode implements Command.
 func (c ForgetBridge) Encode() []byte {
-	return codec.AppendUint(codec.AppendString([]byte{commandVersion, kindForgetBridge}, c.ID), c.Removed)
+	return codec.Append([]byte{commandVersion, kindForgetBridge}, c.code)
+}
+func (c *ForgetBridge) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(&c.ID, &c.Removed)
 }
 
 func (c ForgetBridge) apply(s *State) error {
@@ -143,30 +148,13 @@ func (c ForgetBridge) apply(s *State) error {
 	return nil
 }
 
-func appendRemovedBridges(dst []byte, u *rules) []byte {
-	if len(u.removedBridges) == 0 {
-		return dst
+func (u *rules) codeRemovedBridges(f *codec.Coder) {
+	route := func(r *settings.Route, f *codec.Coder) {
+		f.Fields(codec.Byte(&r.Kind), &r.Name, &r.Provider)
+		f.Check(r.Kind == message.Queue || r.Kind == message.Topic, "unknown kind of destination")
 	}
-	return codec.AppendList(dst, u.removedBridges, func(dst []byte, b Bridge) []byte {
-		dst = codec.AppendUint(codec.AppendUint(b.Destination.Append(dst), uint64(b.Partition)), b.Removed)
-		dst = codec.AppendList(codec.AppendBool(dst, b.Pull), b.Variables, appendVariable)
-		return codec.AppendList(dst, b.Routes, func(dst []byte, r settings.Route) []byte {
-			return codec.AppendString(message.Destination{Kind: r.Kind, Name: r.Name}.Append(dst), r.Provider)
-		})
-	})
-}
-
-func readRemovedBridges(r *codec.Reader, u *rules) {
-	u.removedBridges = codec.ReadList(r, func(r *codec.Reader) Bridge {
-		b := Bridge{Destination: message.ReadDestination(r), Partition: r.Uint32(), Removed: r.Uint(), Pull: r.Bool()}
-		b.Variables = codec.ReadList(r, readVariable)
-		b.Routes = codec.ReadList(r, func(r *codec.Reader) settings.Route {
-			d := message.ReadDestination(r)
-			return settings.Route{Kind: d.Kind, Name: d.Name, Provider: r.Text()}
-		})
-		if len(b.Routes) == 0 || b.Removed == 0 {
-			r.Fail("a removed bridge without a route or a revision")
-		}
-		return b
-	})
+	f.Fields(codec.List(&u.removedBridges, func(b *Bridge, f *codec.Coder) {
+		f.Fields(b.Destination.Code, &b.Partition, &b.Removed, &b.Pull, codec.List(&b.Variables, (*Variable).code), codec.List(&b.Routes, route))
+		f.Check(len(b.Routes) > 0 && b.Removed > 0, "a removed bridge without a route or a revision")
+	}))
 }

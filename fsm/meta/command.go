@@ -5,15 +5,13 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
-	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // An encoded command is the version that it needs, its kind, and the fields of that kind.
 const commandVersion = byte(format.V2)
 
 const (
-	kindFound = iota + 1
+	kindBootstrap = iota + 1
 	kindAmend
 	kindCreateDestination
 	kindConfigure
@@ -57,67 +55,63 @@ func (c Amend) Empty() bool {
 
 // Encode implements Command.
 func (c RecordBootstrap) Encode() []byte {
-	return c.Founding.Append([]byte{commandVersion, kindFound})
+	return codec.Append([]byte{commandVersion, kindBootstrap}, c.code)
 }
+func (c *RecordBootstrap) code(f *codec.Coder) { f.Fields(c.Founding.code) }
 
 // Encode implements Command.
-func (c Amend) Encode() []byte {
-	dst := codec.AppendUint([]byte{commandVersion, kindAmend}, c.Basis)
-	dst = codec.AppendList(codec.AppendList(dst, c.Members, AppendMember), c.Groups, appendGroup)
-	return codec.AppendBool(codec.AppendList(dst, c.Remove, codec.AppendString), c.TogglePause)
+func (c Amend) Encode() []byte { return codec.Append([]byte{commandVersion, kindAmend}, c.code) }
+func (c *Amend) code(f *codec.Coder) {
+	f.Fields(&c.Basis, codec.List(&c.Members, (*Member).code), codec.List(&c.Groups, (*Group).code), &c.Remove, &c.TogglePause)
 }
 
 // Encode implements Command.
 func (c CreateDestination) Encode() []byte {
-	dst := c.Destination.Append([]byte{commandVersion, kindCreateDestination})
-	return codec.AppendUint(dst, uint64(c.Limit))
+	return codec.Append([]byte{commandVersion, kindCreateDestination}, c.code)
 }
+func (c *CreateDestination) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Limit) }
 
 // Encode implements Command.
 func (c Configure) Encode() []byte {
-	dst := c.Set.Append(c.Destination.Append([]byte{commandVersion, kindConfigure}))
-	dst = codec.AppendBool(codec.AppendList(dst, c.Unset, codec.AppendString), c.Replace)
-	return codec.AppendUint(append(dst, byte(c.Mode)), uint64(c.Limit))
+	return codec.Append([]byte{commandVersion, kindConfigure}, c.code)
+}
+func (c *Configure) code(f *codec.Coder) {
+	f.Fields(c.Destination.Code, c.Set.Code, &c.Unset, &c.Replace, c.Mode.code, &c.Limit)
 }
 
 // Encode implements Command.
-func (c Delete) Encode() []byte {
-	dst := c.Destination.Append([]byte{commandVersion, kindDelete})
-	return codec.AppendBool(codec.AppendUint(dst, c.Created), c.IfEmpty)
-}
+func (c Delete) Encode() []byte       { return codec.Append([]byte{commandVersion, kindDelete}, c.code) }
+func (c *Delete) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Created, &c.IfEmpty) }
 
 // Encode implements Command.
-func (c Conclude) Encode() []byte {
-	dst := c.Destination.Append([]byte{commandVersion, kindConclude})
-	return codec.AppendBool(codec.AppendUint(dst, c.Version), c.Released)
-}
+func (c Conclude) Encode() []byte       { return codec.Append([]byte{commandVersion, kindConclude}, c.code) }
+func (c *Conclude) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Version, &c.Released) }
 
 // Encode implements Command.
-func (c PutUser) Encode() []byte {
-	return codec.AppendUint(appendUser([]byte{commandVersion, kindPutUser, byte(c.Mode)}, c.User), c.Basis)
-}
+func (c PutUser) Encode() []byte       { return codec.Append([]byte{commandVersion, kindPutUser}, c.code) }
+func (c *PutUser) code(f *codec.Coder) { f.Fields(c.Mode.code, c.User.code, &c.Basis) }
 
 // Encode implements Command.
 func (c PutProvider) Encode() []byte {
-	return appendProvider([]byte{commandVersion, kindPutProvider, byte(c.Mode)}, c.Provider)
+	return codec.Append([]byte{commandVersion, kindPutProvider}, c.code)
 }
+func (c *PutProvider) code(f *codec.Coder) { f.Fields(c.Mode.code, c.Provider.code) }
 
 // Encode implements Command.
 func (c PutVariable) Encode() []byte {
-	return appendVariable([]byte{commandVersion, kindPutVariable, byte(c.Mode)}, c.Variable)
+	return codec.Append([]byte{commandVersion, kindPutVariable}, c.code)
 }
+func (c *PutVariable) code(f *codec.Coder) { f.Fields(c.Mode.code, c.Variable.code) }
 
 // Encode implements Command.
 func (c SetAutoCreate) Encode() []byte {
-	return codec.AppendBool([]byte{commandVersion, kindSetAutoCreate, byte(c.Mode)}, c.On)
+	return codec.Append([]byte{commandVersion, kindSetAutoCreate}, c.code)
 }
+func (c *SetAutoCreate) code(f *codec.Coder) { f.Fields(c.Mode.code, &c.On) }
 
-func readMode(r *codec.Reader) Mode {
-	mode := Mode(r.Byte())
-	if mode > Remove {
-		r.Fail("unknown mode")
-	}
-	return mode
+func (m *Mode) code(f *codec.Coder) {
+	f.Fields(codec.Byte(m))
+	f.Check(*m <= Remove, "unknown mode")
 }
 
 // DecodeUnder is Decode for a leader. It also refuses a command that some member could not read.
@@ -128,48 +122,29 @@ func DecodeUnder(data []byte, cluster format.Version) (Command, error) {
 	return Decode(data)
 }
 
+var decoders = map[byte]func(*codec.Reader) Command{
+	kindBootstrap: decode[RecordBootstrap], kindAmend: decode[Amend],
+	kindCreateDestination: decode[CreateDestination], kindConfigure: decode[Configure],
+	kindDelete: decode[Delete], kindConclude: decode[Conclude],
+	kindPutUser: decode[PutUser], kindPutProvider: decode[PutProvider], kindPutVariable: decode[PutVariable],
+	kindSetAutoCreate: decode[SetAutoCreate], kindDeclare: decode[Declare],
+	kindRevokeToken: decode[RevokeToken], kindForgetBridge: decode[ForgetBridge],
+}
+
+func decode[T Command](r *codec.Reader) Command {
+	var c T
+	r.Fields(any(&c).(interface{ code(*codec.Coder) }).code)
+	return c
+}
+
 // Decode reads a log entry. The result does not alias data.
 func Decode(data []byte) (Command, error) {
 	r := codec.NewReader(data)
 	r.ReadVersion()
 	var c Command
-	switch kind := r.Byte(); kind {
-	case kindFound:
-		c = RecordBootstrap{ReadBootstrap(r)}
-	case kindAmend:
-		c = Amend{
-			Basis: r.Uint(), Members: codec.ReadList(r, ReadMember), Groups: codec.ReadList(r, readGroup),
-			Remove: codec.ReadList(r, (*codec.Reader).Text), TogglePause: r.Bool(),
-		}
-	case kindCreateDestination:
-		c = CreateDestination{Destination: message.ReadDestination(r), Limit: r.Uint32()}
-	case kindConfigure:
-		c = Configure{
-			Destination: message.ReadDestination(r), Set: settings.ReadValues(r), Unset: codec.ReadList(r, (*codec.Reader).Text),
-			Replace: r.Bool(), Mode: readMode(r), Limit: r.Uint32(),
-		}
-	case kindDelete:
-		c = Delete{Destination: message.ReadDestination(r), Created: r.Uint(), IfEmpty: r.Bool()}
-	case kindConclude:
-		c = Conclude{Destination: message.ReadDestination(r), Version: r.Uint(), Released: r.Bool()}
-	case kindPutUser:
-		c = PutUser{Mode: readMode(r), User: readUser(r), Basis: r.Uint()}
-	case kindPutProvider:
-		c = PutProvider{Mode: readMode(r), Provider: readProvider(r)}
-	case kindPutVariable:
-		c = PutVariable{Mode: readMode(r), Variable: readVariable(r)}
-	case kindSetAutoCreate:
-		c = SetAutoCreate{Mode: readMode(r), On: r.Bool()}
-	case kindDeclare:
-		r.Require(format.V2)
-		c = Declare{Subjects: codec.ReadList(r, (*codec.Reader).Text)}
-	case kindRevokeToken:
-		r.Require(format.V2)
-		c = RevokeToken{User: r.Text(), Token: readToken(r), Now: r.Int()}
-	case kindForgetBridge:
-		r.Require(format.V2)
-		c = ForgetBridge{ID: r.Text(), Removed: r.Uint()}
-	default:
+	if kind := r.Byte(); decoders[kind] != nil {
+		c = decoders[kind](r)
+	} else {
 		r.Fail(fmt.Sprintf("unknown kind %d", kind))
 	}
 	if err := r.Finish(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // A node that starts creates what its configuration file declares. The catalog
@@ -17,8 +18,10 @@ const maxDeclared = 200_000
 type Declare struct{ Subjects []string }
 
 // Encode implements Command.
-func (c Declare) Encode() []byte {
-	return codec.AppendList([]byte{commandVersion, kindDeclare}, c.Subjects, codec.AppendString)
+func (c Declare) Encode() []byte { return codec.Append([]byte{commandVersion, kindDeclare}, c.code) }
+func (c *Declare) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(&c.Subjects)
 }
 
 func (c Declare) apply(s *State) error {
@@ -52,16 +55,7 @@ func (s *State) noteRemoval(subject string) {
 	}
 }
 
-func appendDeclared(dst []byte, u *rules) []byte {
-	if len(u.declared)+len(u.removed) == 0 {
-		return dst
-	}
-	return codec.AppendList(codec.AppendList(dst, u.declared, codec.AppendString), u.removed, codec.AppendString)
-}
-
-func readDeclared(r *codec.Reader, u *rules) {
-	u.declared, u.removed = codec.ReadList(r, (*codec.Reader).Text), codec.ReadList(r, (*codec.Reader).Text)
-	if !slices.IsSorted(u.declared) {
-		r.Fail("subjects out of order")
-	}
+func (u *rules) codeDeclared(f *codec.Coder) {
+	f.Fields(&u.declared, &u.removed)
+	f.Check(slices.IsSorted(u.declared), "subjects out of order")
 }

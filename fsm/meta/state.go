@@ -7,7 +7,12 @@
 // through a Retirement, and a partition never ceases to exist.
 package meta
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
+)
 
 // State is the cluster's metadata. It is not safe for concurrent use, but a
 // copy of it is independent, so a command can be tried on one.
@@ -83,3 +88,34 @@ func (s *State) Layout() *Layout { return s.layout }
 
 // Catalog is not Known until Found has been applied.
 func (s *State) Catalog() *Catalog { return s.catalog }
+
+// Snapshot returns the encoding of the whole state, in the cluster's version.
+func (s *State) Snapshot() []byte {
+	if s.layout == nil {
+		return codec.AppendString([]byte{byte(format.V2)}, s.clusterID)
+	}
+	version := s.layout.Format()
+	return s.catalog.AppendSince(s.layout.Append(codec.AppendString([]byte{byte(version)}, s.clusterID), version), 0)
+}
+
+// Restore returns the state that a snapshot describes. It does not alias data.
+func Restore(data []byte) (*State, error) {
+	r := codec.NewReader(data)
+	r.ReadVersion()
+	s := New()
+	if s.clusterID = r.Text(); s.clusterID != "" {
+		s.layout = ReadLayout(r)
+		if s.catalog = s.catalog.ReadDelta(r); !s.catalog.Known() {
+			r.Fail("a cluster without a catalog")
+		}
+		for d := range s.catalog.ChangedSince(0) {
+			if !s.layout.hasPartition(d.Partition) || d.Retirement != nil && int(d.Retirement.Partition) >= len(s.layout.Groups) {
+				r.Fail("misplaced destination")
+			}
+		}
+	}
+	if err := r.Finish(); err != nil {
+		return nil, fmt.Errorf("metadata snapshot: %w", err)
+	}
+	return s, nil
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // maxRevoked bounds one user's revoked tokens that have yet to expire.
@@ -56,7 +57,11 @@ type RevokeToken struct {
 
 // Encode implements Command.
 func (c RevokeToken) Encode() []byte {
-	return codec.AppendInt(appendToken(codec.AppendString([]byte{commandVersion, kindRevokeToken}, c.User), c.Token), c.Now)
+	return codec.Append([]byte{commandVersion, kindRevokeToken}, c.code)
+}
+func (c *RevokeToken) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(&c.User, c.Token.code, &c.Now)
 }
 
 func (c RevokeToken) apply(s *State) error {
@@ -84,27 +89,12 @@ func (u *rules) putTokens(t Tokens, mode Mode) {
 	}
 }
 
-func appendToken(dst []byte, t Token) []byte {
-	return codec.AppendInt(codec.AppendWord(dst, t.ID), t.Expires)
-}
+func (t *Token) code(f *codec.Coder) { f.Fields(codec.Word(&t.ID), &t.Expires) }
 
-func readToken(r *codec.Reader) Token { return Token{ID: r.Word(), Expires: r.Int()} }
-
-func appendTokens(dst []byte, u *rules) []byte {
-	if len(u.tokens) == 0 {
-		return dst
-	}
-	return codec.AppendList(dst, u.tokens, func(dst []byte, t Tokens) []byte {
-		dst = codec.AppendInt(codec.AppendUint(codec.AppendString(dst, t.user), t.Generation), t.floor)
-		return codec.AppendList(dst, t.revoked, appendToken)
-	})
-}
-
-func readTokens(r *codec.Reader, u *rules) {
-	u.tokens = codec.ReadList(r, func(r *codec.Reader) Tokens {
-		return Tokens{user: r.Text(), Generation: r.Uint(), floor: r.Int(), revoked: codec.ReadList(r, readToken)}
-	})
-	if !inOrder(u.tokens) || slices.ContainsFunc(u.tokens, func(t Tokens) bool { return !slices.IsSortedFunc(t.revoked, compareTokens) }) {
-		r.Fail("tokens out of order")
-	}
+func (u *rules) codeTokens(f *codec.Coder) {
+	f.Fields(codec.List(&u.tokens, func(t *Tokens, f *codec.Coder) {
+		f.Fields(&t.user, &t.Generation, &t.floor, codec.List(&t.revoked, (*Token).code))
+		f.Check(slices.IsSortedFunc(t.revoked, compareTokens), "tokens out of order")
+	}))
+	f.Check(inOrder(u.tokens), "tokens out of order")
 }

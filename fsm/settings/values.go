@@ -110,6 +110,9 @@ func (v Values) Append(dst []byte) []byte {
 	return append(dst, 0)
 }
 
+// Code is Append or ReadValues.
+func (v *Values) Code(f *codec.Coder) { f.Fields(codec.Value(v, Values.Append, ReadValues)) }
+
 // ReadValues reads what Values.Append wrote. It fails on a setting of a later
 // release, because a replica that ignored one would diverge.
 func ReadValues(r *codec.Reader) Values {
@@ -140,6 +143,11 @@ func (s *Settings) Append(dst []byte) []byte {
 		}
 	}
 	return v.Append(dst)
+}
+
+// Code is Append or ReadSettings.
+func (s *Settings) Code(f *codec.Coder) {
+	f.Fields(codec.Value(s, func(s Settings, dst []byte) []byte { return s.Append(dst) }, ReadSettings))
 }
 
 // ReadSettings reads what Settings.Append wrote.

@@ -28,11 +28,7 @@ type mark struct {
 	at     int64
 }
 
-func (m mark) append(dst []byte) []byte {
-	return codec.AppendInt(codec.AppendUint(dst, m.serial), m.at)
-}
-
-func readMark(r *codec.Reader) mark { return mark{serial: r.Uint(), at: r.Int()} }
+func (m *mark) code(f *codec.Coder) { f.Fields(&m.serial, &m.at) }
 
 // nextSortKey returns the SortKey at the tail of a record's priority level.
 func (ar *arrivals) nextSortKey(r Record) SortKey {

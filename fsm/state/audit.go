@@ -287,7 +287,7 @@ func (a *auditor) bodies() {
 		}
 	}
 	kept := map[Ref]bool{}
-	for _, ref := range a.s.Snapshot().Refs() {
+	for ref := range a.s.Snapshot().EachRef {
 		kept[ref] = true
 	}
 	a.require(maps.Equal(kept, a.refs), "a snapshot keeps exactly the bodies in use")

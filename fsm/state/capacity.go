@@ -62,12 +62,10 @@ type CheckCapacity struct {
 
 func (*CheckCapacity) kind() byte { return kindCheckCapacity }
 
-func (c *CheckCapacity) append(dst []byte) []byte {
-	return codec.AppendUint(codec.AppendUint(c.Destination.Append(dst), c.Messages), c.Bytes)
-}
-
-func (c *CheckCapacity) read(r *codec.Reader) {
-	c.Destination, c.Messages, c.Bytes = message.ReadDestination(r), min(r.Uint(), math.MaxInt32), min(r.Uint(), math.MaxInt64)
+func (c *CheckCapacity) code(f *codec.Coder) {
+	if f.Fields(c.Destination.Code, &c.Messages, &c.Bytes); f.Reading() {
+		c.Messages, c.Bytes = min(c.Messages, math.MaxInt32), min(c.Bytes, math.MaxInt64)
+	}
 }
 
 func (c *CheckCapacity) apply(s *State, call invocation) Result {

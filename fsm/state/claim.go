@@ -25,13 +25,8 @@ type Claim struct {
 	Shared bool
 }
 
-func (*Claim) kind() byte { return kindClaim }
-
-func (c *Claim) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendString(dst, c.Name), c.Shared)
-}
-
-func (c *Claim) read(r *codec.Reader) { c.Name, c.Shared = r.Text(), r.Bool() }
+func (*Claim) kind() byte            { return kindClaim }
+func (c *Claim) code(f *codec.Coder) { f.Fields(&c.Name, &c.Shared) }
 
 func (c *Claim) apply(s *State, call invocation) Result {
 	held := s.Clients.claims[c.Name]
@@ -50,9 +45,8 @@ func (c *Claim) apply(s *State, call invocation) Result {
 // Release undoes one Claim.
 type Release struct{ Name string }
 
-func (*Release) kind() byte                 { return kindRelease }
-func (c *Release) append(dst []byte) []byte { return codec.AppendString(dst, c.Name) }
-func (c *Release) read(r *codec.Reader)     { c.Name = r.Text() }
+func (*Release) kind() byte            { return kindRelease }
+func (c *Release) code(f *codec.Coder) { f.Fields(&c.Name) }
 
 func (c *Release) apply(s *State, call invocation) Result {
 	if i := slices.Index(call.conn.claims, c.Name); i >= 0 {

@@ -139,12 +139,8 @@ type Connect struct {
 
 func (*Connect) kind() byte { return kindConnect }
 
-func (c *Connect) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendUint(codec.AppendWord(dst, c.Connection), c.Epoch), c.Resumed)
-}
-
-func (c *Connect) read(r *codec.Reader) {
-	c.Connection, c.Epoch, c.Resumed = r.Word(), r.Uint(), r.Bool()
+func (c *Connect) code(f *codec.Coder) {
+	f.Fields(codec.Word(&c.Connection), &c.Epoch, &c.Resumed)
 }
 
 func (c *Connect) apply(s *State, call invocation) Result {
@@ -171,21 +167,20 @@ type Disconnect struct {
 	Final bool
 }
 
-func (*Disconnect) kind() byte                 { return kindDisconnect }
-func (d *Disconnect) append(dst []byte) []byte { return codec.AppendBool(dst, d.Final) }
-func (d *Disconnect) read(r *codec.Reader)     { d.Final = r.Bool() }
+func (*Disconnect) kind() byte            { return kindDisconnect }
+func (c *Disconnect) code(f *codec.Coder) { f.Fields(&c.Final) }
 
-func (d *Disconnect) apply(s *State, call invocation) Result {
-	c := call.conn.client
+func (c *Disconnect) apply(s *State, call invocation) Result {
+	me := call.conn.client
 	s.Clients.disconnect(call.conn)
-	if d.Final {
-		s.Clients.destroyTemporaries(c)
-		clear(c.windows)
-		c.latest = nil
-		clear(c.commits)
+	if c.Final {
+		s.Clients.destroyTemporaries(me)
+		clear(me.windows)
+		me.latest = nil
+		clear(me.commits)
 	}
-	if !c.resumed && len(c.temporaries)+len(c.windows)+len(c.commits) == 0 {
-		delete(s.Clients.byID, c.id)
+	if !me.resumed && len(me.temporaries)+len(me.windows)+len(me.commits) == 0 {
+		delete(s.Clients.byID, me.id)
 	}
 	return Result{}
 }

@@ -12,10 +12,13 @@ import (
 // a kind byte, the connection's handle in its node session, and its fields.
 type Command interface {
 	kind() byte
-	append(dst []byte) []byte
-	read(r *codec.Reader)
+	// code lists the fields for both encoding and decoding. For a frequentCommand it only decodes.
+	code(f *codec.Coder)
 	apply(s *State, call invocation) Result
 }
+
+// frequentCommand is a command that every message needs: Send, Chunk and Settle. It has an encoder that does not allocate.
+type frequentCommand interface{ append(dst []byte) []byte }
 
 // invocation says who runs a command and where its bytes end in the log.
 type invocation struct {
@@ -107,54 +110,54 @@ type Operation interface {
 // Target is the destination that a command is about.
 type Target struct{ Destination message.Destination }
 
-func (t *Target) append(dst []byte) []byte { return t.Destination.Append(dst) }
-func (t *Target) read(r *codec.Reader)     { t.Destination = message.ReadDestination(r) }
+func (c *Target) code(f *codec.Coder) { f.Fields(c.Destination.Code) }
 
 // AppendCommand appends the encoding of a connection's command.
 func AppendCommand(dst []byte, handle uint64, c Command) []byte {
-	return c.append(codec.AppendUint(append(dst, c.kind()), handle))
+	dst = codec.AppendUint(append(dst, c.kind()), handle)
+	if frequent, ok := c.(frequentCommand); ok {
+		return frequent.append(dst)
+	}
+	return codec.Append(dst, c.code)
 }
 
 // DecodeCommand reverses AppendCommand. The command may alias data.
 func DecodeCommand(data []byte) (handle uint64, c Command, err error) {
-	return decodeCommand(data, format.Latest)
+	return new(Decoder).Decode(data, format.Latest)
 }
 
-func decodeCommand(data []byte, version format.Version) (handle uint64, c Command, err error) {
-	r := codec.NewReader(data)
-	r.SetVersion(version)
-	kind := r.Byte()
-	if kind < kindConnect || kind >= kindEnd {
-		return 0, nil, fmt.Errorf("%w: unknown command %d", codec.ErrMalformed, kind)
-	}
-	handle, c = r.Uint(), commandKinds[kind]()
-	c.read(r)
-	return handle, c, r.Finish()
+// Decoder decodes commands. It allocates nothing for a Send to the same destination as the one before.
+type Decoder struct {
+	send   Send
+	reader codec.Reader
+	coder  codec.Coder
 }
-
-// Decoder decodes commands without allocating for sends, which are most of what there is.
-type Decoder struct{ send Send }
 
 // Decode reverses AppendCommand, for an entry of some version. The command may
 // alias data, and a Send is valid only until the next call.
 func (d *Decoder) Decode(data []byte, version format.Version) (handle uint64, c Command, err error) {
-	if len(data) == 0 || data[0] != kindSend {
-		return decodeCommand(data, version)
-	}
-	r := codec.NewReader(data[1:])
+	r := &d.reader
+	*r, d.coder.In = *codec.NewReader(data), r
 	r.SetVersion(version)
-	likely := d.send.Destination.Name
-	d.send = Send{}
-	handle, d.send.Destination.Name = r.Uint(), likely
-	d.send.read(r)
-	return handle, &d.send, r.Finish()
+	switch kind := r.Byte(); {
+	case kind == kindSend:
+		d.send = Send{Destination: d.send.Destination}
+		c = &d.send
+	case kind >= kindConnect && kind < kindEnd:
+		c = commandKinds[kind]()
+	default:
+		return 0, nil, fmt.Errorf("%w: unknown command %d", codec.ErrMalformed, kind)
+	}
+	handle = r.Uint()
+	c.code(&d.coder)
+	return handle, c, r.Finish()
 }
 
 // Sanitize returns what a leader may propose for a node's command. That is the command itself if it decodes under the
 // cluster's version. Any other would stop every replica, so a Reject replaces it, and the error says why.
 func (d *Decoder) Sanitize(command []byte, version format.Version) ([]byte, error) {
 	_, _, err := d.Decode(command, version)
-	d.send.Data = nil // so that the command can be freed
+	d.send.Data, d.reader = nil, codec.Reader{} // so that the command can be freed
 	if err == nil {
 		return command, nil
 	}
@@ -167,9 +170,8 @@ func (d *Decoder) Sanitize(command []byte, version format.Version) ([]byte, erro
 // that the session's numbering has no gap. Its result is Malformed.
 type Reject struct{}
 
-func (*Reject) kind() byte               { return kindReject }
-func (*Reject) append(dst []byte) []byte { return dst }
-func (*Reject) read(r *codec.Reader)     { r.Require(format.V2) }
+func (*Reject) kind() byte          { return kindReject }
+func (*Reject) code(f *codec.Coder) { f.Require(format.V2) }
 
 // apply ends the connection. If the connection went on, a transaction could commit without the rejected command, and
 // the next message could get the chunks of the rejected one.

@@ -23,18 +23,9 @@ type Configure struct {
 func (*Configure) kind() byte { return kindConfigure }
 func (*Configure) operation() {}
 
-func (c *Configure) append(dst []byte) []byte {
-	dst = c.Settings.Append(codec.AppendUint(c.Destination.Append(dst), c.Version))
-	if c.Destination.Kind == message.Topic {
-		dst = codec.AppendString(dst, c.Bridge)
-	}
-	return dst
-}
-
-func (c *Configure) read(r *codec.Reader) {
-	c.Destination, c.Version, c.Settings = message.ReadDestination(r), r.Uint(), settings.ReadSettings(r)
-	if c.Destination.Kind == message.Topic && r.Version() >= format.V2 {
-		c.Bridge = r.Text()
+func (c *Configure) code(f *codec.Coder) {
+	if f.Fields(c.Destination.Code, &c.Version, c.Settings.Code); c.Destination.Kind == message.Topic && f.Has(format.V2) {
+		f.Fields(&c.Bridge)
 	}
 }
 
@@ -96,16 +87,9 @@ type Delete struct {
 	IfEmpty bool
 }
 
-func (*Delete) kind() byte { return kindDelete }
-func (*Delete) operation() {}
-
-func (c *Delete) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendUint(c.Destination.Append(dst), c.Version), c.IfEmpty)
-}
-
-func (c *Delete) read(r *codec.Reader) {
-	c.Destination, c.Version, c.IfEmpty = message.ReadDestination(r), r.Uint(), r.Bool()
-}
+func (*Delete) kind() byte            { return kindDelete }
+func (*Delete) operation()            {}
+func (c *Delete) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Version, &c.IfEmpty) }
 
 // check returns OK if the deletion can go ahead.
 func (c *Delete) check(s *State) Status {

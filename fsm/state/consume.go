@@ -13,15 +13,8 @@ type Consume struct {
 	Selector string
 }
 
-func (*Consume) kind() byte { return kindConsume }
-
-func (c *Consume) append(dst []byte) []byte {
-	return codec.AppendString(codec.AppendString(codec.AppendUint(dst, c.Consumer), c.Queue), c.Selector)
-}
-
-func (c *Consume) read(r *codec.Reader) {
-	c.Consumer, c.Queue, c.Selector = r.Uint(), r.Text(), r.Text()
-}
+func (*Consume) kind() byte            { return kindConsume }
+func (c *Consume) code(f *codec.Coder) { f.Fields(&c.Consumer, &c.Queue, &c.Selector) }
 
 func (c *Consume) apply(s *State, call invocation) Result {
 	if s.Consumers.byKey[ConsumerKey{call.session.id, c.Consumer}] != nil {
@@ -37,9 +30,8 @@ func (c *Consume) apply(s *State, call invocation) Result {
 // CloseConsumer ends deliveries to a consumer. What it holds stays held until it is settled.
 type CloseConsumer struct{ Consumer uint64 }
 
-func (*CloseConsumer) kind() byte                 { return kindCloseConsumer }
-func (c *CloseConsumer) append(dst []byte) []byte { return codec.AppendUint(dst, c.Consumer) }
-func (c *CloseConsumer) read(r *codec.Reader)     { c.Consumer = r.Uint() }
+func (*CloseConsumer) kind() byte            { return kindCloseConsumer }
+func (c *CloseConsumer) code(f *codec.Coder) { f.Fields(&c.Consumer) }
 
 func (c *CloseConsumer) apply(s *State, call invocation) Result {
 	if target := call.conn.consumers[c.Consumer]; target != nil {
@@ -51,12 +43,10 @@ func (c *CloseConsumer) apply(s *State, call invocation) Result {
 // Demote puts a consumer behind the others of its queue, so that the next takes over from an exclusive one that hangs.
 type Demote struct{ Consumer uint64 }
 
-func (*Demote) kind() byte                 { return kindDemote }
-func (c *Demote) append(dst []byte) []byte { return codec.AppendUint(dst, c.Consumer) }
-
-func (c *Demote) read(r *codec.Reader) {
-	r.Require(format.V2)
-	c.Consumer = r.Uint()
+func (*Demote) kind() byte { return kindDemote }
+func (c *Demote) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(&c.Consumer)
 }
 
 func (c *Demote) apply(s *State, call invocation) Result {

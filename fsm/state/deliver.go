@@ -22,7 +22,7 @@ type Grant struct {
 }
 
 func (g Grant) append(dst []byte) []byte {
-	return appendList(g.Limit.Append(g.Consumer.append(dst)), g.SortKeys, func(p SortKey, dst []byte) []byte {
+	return codec.AppendList(g.Limit.Append(g.Consumer.append(dst)), g.SortKeys, func(dst []byte, p SortKey) []byte {
 		return codec.AppendWord(dst, uint64(p))
 	})
 }

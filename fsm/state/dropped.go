@@ -1,6 +1,8 @@
 package state
 
 import (
+	"math"
+
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -46,13 +48,10 @@ type CountDropped struct {
 
 func (*CountDropped) kind() byte { return kindCountDropped }
 
-func (c *CountDropped) append(dst []byte) []byte {
-	return codec.AppendUint(c.Destination.Append(dst), c.Messages)
-}
-
-func (c *CountDropped) read(r *codec.Reader) {
-	r.Require(format.V2)
-	c.Destination, c.Messages = message.ReadDestination(r), uint64(r.Uint32())
+func (c *CountDropped) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(c.Destination.Code, &c.Messages)
+	f.Check(c.Messages <= math.MaxUint32, "number out of range")
 }
 
 func (c *CountDropped) apply(s *State, _ invocation) Result {

@@ -9,23 +9,14 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 )
 
-// appendList is codec.AppendList for items that have an append method.
-func appendList[T any](dst []byte, list []T, appendOne func(T, []byte) []byte) []byte {
-	dst = codec.AppendCount(dst, len(list))
-	for _, item := range list {
-		dst = appendOne(item, dst)
-	}
-	return dst
-}
-
-func appendPartition(id uint32, dst []byte) []byte { return codec.AppendUint(dst, uint64(id)) }
-
 // Range is the numbers from First to Last, both included.
 type Range struct{ First, Last uint64 }
 
 func (g Range) append(dst []byte) []byte {
 	return codec.AppendUint(codec.AppendUint(dst, g.First), g.Last-g.First)
 }
+
+func (g *Range) code(f *codec.Coder) { f.Fields(codec.Value(g, Range.append, readRange)) }
 
 func readRange(r *codec.Reader) Range {
 	first := r.Uint()

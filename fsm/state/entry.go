@@ -66,7 +66,7 @@ func (e *Entry) Cleanup() { e.data = append(e.data, opCleanup) }
 
 // Forwarded drops an outbox's entries up to a position, because their target has committed them.
 func (e *Entry) Forwarded(route Route, position uint64) {
-	e.data = codec.AppendUint(route.append(append(e.data, opForwarded)), position)
+	e.data = codec.Append(append(e.data, opForwarded), route.code, &position)
 }
 
 // Operate adds an operation that the leader proposes itself. The observer gets its result under the token.
@@ -100,7 +100,9 @@ func (s *State) Apply(index uint64, data []byte) error {
 		case opCleanup:
 			s.cleanup()
 		case opForwarded:
-			s.Outboxes.dropForwarded(readRoute(r), r.Uint())
+			var route Route
+			r.Fields(route.code)
+			s.Outboxes.dropForwarded(route, r.Uint())
 		case opOperate:
 			s.operate(r)
 		default:

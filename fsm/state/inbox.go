@@ -55,7 +55,7 @@ type Forward struct {
 }
 
 func (t Forward) append(dst []byte) []byte {
-	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(appendPartition(t.Source, dst), t.Incarnation), t.TargetEpoch), t.Position)
+	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, uint64(t.Source)), t.Incarnation), t.TargetEpoch), t.Position)
 	return codec.AppendString(codec.AppendBool(codec.AppendString(codec.AppendBool(dst, t.First), t.Subscription), t.Expendable), t.Alias)
 }
 
@@ -111,12 +111,8 @@ type Seal struct {
 
 func (*Seal) kind() byte { return kindSeal }
 
-func (c *Seal) append(dst []byte) []byte {
-	return c.Route.append(codec.AppendUint(codec.AppendUint(appendPartition(c.Source, dst), c.Incarnation), c.TargetEpoch))
-}
-
-func (c *Seal) read(r *codec.Reader) {
-	c.Source, c.Incarnation, c.TargetEpoch, c.Route = r.Uint32(), r.Uint(), r.Uint(), readRoute(r)
+func (c *Seal) code(f *codec.Coder) {
+	f.Fields(&c.Source, &c.Incarnation, &c.TargetEpoch, c.Route.code)
 }
 
 func (c *Seal) apply(s *State, _ invocation) Result {

@@ -86,13 +86,11 @@ func (ob *Outboxes) Job(id JobID) (p JobProgress) {
 // a Withdraw for the job's outbox entries.
 type CancelJob struct{ Job JobID }
 
-func (*CancelJob) kind() byte                 { return kindCancelJob }
-func (*CancelJob) operation()                 {}
-func (c *CancelJob) append(dst []byte) []byte { return codec.AppendWord(dst, uint64(c.Job)) }
-
-func (c *CancelJob) read(r *codec.Reader) {
-	r.Require(format.V2)
-	c.Job = JobID(r.Word())
+func (*CancelJob) kind() byte { return kindCancelJob }
+func (*CancelJob) operation() {}
+func (c *CancelJob) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(codec.Word(&c.Job))
 }
 
 func (c *CancelJob) apply(s *State, _ invocation) Result {
@@ -117,30 +115,17 @@ func (*Remove) kind() byte       { return kindRemove }
 func (*Remove) operation()       {}
 func (c *Remove) forwards() bool { return c.Reason.byOperator() }
 
-func (c *Remove) append(dst []byte) []byte {
-	if dst = append(codec.AppendUint(dst, uint64(c.Queue)), byte(c.Reason)); c.forwards() {
-		dst = c.Target.append(dst)
+func (c *Remove) code(f *codec.Coder) {
+	if f.Fields(codec.Uint(&c.Queue), codec.Byte(&c.Reason)); c.forwards() {
+		f.Fields(c.Target.code)
+		f.Check(c.Target.Receives(), "bad target")
+	} else {
+		f.Check(c.Reason == Purged || c.Reason == Shed, "bad disposition")
 	}
-	if dst = appendList(dst, c.Messages, Cursor.append); c.Job != 0 {
-		dst = codec.AppendWord(dst, uint64(c.Job))
-	}
-	return dst
-}
-
-func (c *Remove) read(r *codec.Reader) {
-	switch c.Queue, c.Reason = QueueID(r.Uint()), Disposition(r.Byte()); {
-	case c.forwards():
-		if c.Target = readAddress(r); !c.Target.Receives() {
-			r.Fail("bad target")
-		}
-	case c.Reason != Purged && c.Reason != Shed:
-		r.Fail("bad disposition")
-	}
-	if c.Messages = codec.ReadList(r, readCursor); r.Len() > 0 {
-		r.Require(format.V2)
-		if c.Job = JobID(r.Word()); c.Job == 0 {
-			r.Fail("bad job")
-		}
+	if f.Fields(codec.List(&c.Messages, (*Cursor).code)); c.Job != 0 || f.Reading() && f.In.Len() > 0 {
+		f.Require(format.V2)
+		f.Fields(codec.Word(&c.Job))
+		f.Check(c.Job != 0, "bad job")
 	}
 }
 

@@ -22,11 +22,7 @@ func (c Cursor) OrderKey() ordered.Key {
 	return ordered.Key{Major: uint64(c.Due), Minor: uint64(c.SortKey)}
 }
 
-func (c Cursor) append(dst []byte) []byte {
-	return codec.AppendWord(codec.AppendInt(dst, c.Due), uint64(c.SortKey))
-}
-
-func readCursor(r *codec.Reader) Cursor { return Cursor{Due: r.Int(), SortKey: SortKey(r.Word())} }
+func (c *Cursor) code(f *codec.Coder) { f.Fields(&c.Due, codec.Word(&c.SortKey)) }
 
 // Phase is where a message stands in its queue.
 type Phase uint8
@@ -125,7 +121,7 @@ func (s *State) listHeld(q *queue, from SortKey, limit int) (page []ListedMessag
 // for a time.
 func (route Route) listOrder() int64 {
 	hash := fnv.New64a()
-	_, _ = hash.Write(route.append(nil)) // a hash never fails
+	_, _ = hash.Write(codec.Append(nil, route.code)) // a hash never fails
 	return int64(hash.Sum64() | 1<<63)
 }
 

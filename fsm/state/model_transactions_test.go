@@ -186,7 +186,7 @@ func (m *model) decideSend(l *modelConn, c *DecideSend) Result {
 		}
 	}
 	slices.SortFunc(unfinished, func(a, b Branch) int { return a.Tx.Compare(b.Tx) })
-	return Result{Data: appendList(nil, unfinished, Branch.append)}
+	return Result{Data: encodeBranches(unfinished)}
 }
 
 func (m *model) global(xid string) *modelGlobal {
@@ -224,7 +224,7 @@ func (m *model) conclude(l *modelConn, c *Conclude) Result {
 			g.untold, g.at = false, m.cleanups
 		}
 		if open := m.unfinished(g); len(open) > 0 {
-			return Result{Status: g.outcome, Data: appendList(nil, open, Branch.append)}
+			return Result{Status: g.outcome, Data: encodeBranches(open)}
 		}
 		return Result{Status: g.outcome}
 	}
@@ -249,7 +249,7 @@ func (m *model) conclude(l *modelConn, c *Conclude) Result {
 			m.decide(l, b)
 		}
 	}
-	return Result{Status: status, Data: appendList(nil, g.branches, Branch.append)}
+	return Result{Status: status, Data: encodeBranches(g.branches)}
 }
 
 func (m *model) unfinished(g *modelGlobal) []Branch {

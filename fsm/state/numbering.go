@@ -101,9 +101,9 @@ type LookUpSends struct{ Target }
 
 func (*LookUpSends) kind() byte { return kindLookUpSends }
 
-func (c *LookUpSends) read(r *codec.Reader) {
-	r.Require(format.V2)
-	c.Target.read(r)
+func (c *LookUpSends) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(c.Target.code)
 }
 
 func (c *LookUpSends) apply(_ *State, call invocation) Result {
@@ -116,7 +116,7 @@ func (c *LookUpSends) apply(_ *State, call invocation) Result {
 	if len(found) == 0 {
 		return Result{}
 	}
-	return Result{Data: appendList(nil, found, SendHistory.append)}
+	return Result{Data: codec.Append(nil, codec.List(&found, (*SendHistory).code))}
 }
 
 // SendHistory is the outcomes of a client's numbered sends to one destination, under one name.
@@ -131,13 +131,12 @@ func (h SendHistory) Stored(sequence uint64) bool {
 	return sequence <= h.last && !covers(h.refused, sequence)
 }
 
-func (h SendHistory) append(dst []byte) []byte {
-	return appendList(codec.AppendUint(h.Destination.Append(dst), h.last), h.refused, Range.append)
+func (h *SendHistory) code(f *codec.Coder) {
+	f.Fields(h.Destination.Code, &h.last, codec.List(&h.refused, (*Range).code))
 }
 
 // Histories decodes the data of a LookUpSends result.
-func (r Result) Histories() []SendHistory {
-	return codec.ReadList(codec.NewReader(r.Data), func(r *codec.Reader) SendHistory {
-		return SendHistory{Destination: message.ReadDestination(r), last: r.Uint(), refused: codec.ReadList(r, readRange)}
-	})
+func (r Result) Histories() (all []SendHistory) {
+	codec.NewReader(r.Data).Fields(codec.List(&all, (*SendHistory).code))
+	return all
 }

@@ -35,24 +35,10 @@ type Route struct {
 
 func compareRoutes(a, b Route) int {
 	return cmp.Or(a.Destination.Compare(b.Destination), cmp.Compare(a.Subscription, b.Subscription),
-		compareFlags(a.Expendable, b.Expendable))
+		cmp.Compare(partIf(a.Expendable, 1), partIf(b.Expendable, 1)))
 }
 
-func compareFlags(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
-}
-
-func (route Route) append(dst []byte) []byte {
-	return codec.AppendBool(route.Address.append(dst), route.Expendable)
-}
-
-func readRoute(r *codec.Reader) Route { return Route{Address: readAddress(r), Expendable: r.Bool()} }
+func (route *Route) code(f *codec.Coder) { f.Fields(route.Address.code, &route.Expendable) }
 
 // outbox holds the messages on their way to one target. It stays when it is empty, so that positions are never used
 // again.
@@ -103,12 +89,14 @@ type OutboxEntry struct {
 func (d OutboxEntry) OrderKey() ordered.Key { return ordered.Key{Minor: d.Position} }
 
 func (d *OutboxEntry) append(dst []byte) []byte {
-	dst = d.Record.append(d.Origin.append(codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)))
+	dst = codec.AppendInt(append(codec.AppendUint(dst, d.Position), byte(d.Reason)), d.At)
+	dst = d.Record.append(codec.AppendString(d.Origin.Destination.Append(dst), d.Origin.Subscription))
 	return codec.AppendInt(codec.AppendUint(dst, uint64(d.Job)), d.Due)
 }
 
 func readOutboxEntry(r *codec.Reader) OutboxEntry {
-	d := OutboxEntry{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int(), Origin: readAddress(r), Record: readRecord(r)}
+	d := OutboxEntry{Position: r.Uint(), Reason: Disposition(r.Byte()), At: r.Int()}
+	d.Origin, d.Record = Address{Destination: message.ReadDestination(r), Subscription: r.Text()}, readRecord(r)
 	if r.Version() >= format.V2 {
 		d.Job, d.Due = JobID(r.Uint()), r.Int()
 	}

@@ -78,13 +78,7 @@ type Address struct {
 	Subscription string
 }
 
-func (a Address) append(dst []byte) []byte {
-	return codec.AppendString(a.Destination.Append(dst), a.Subscription)
-}
-
-func readAddress(r *codec.Reader) Address {
-	return Address{Destination: message.ReadDestination(r), Subscription: r.Text()}
-}
+func (a *Address) code(f *codec.Coder) { f.Fields(a.Destination.Code, &a.Subscription) }
 
 func (q *queue) address() Address {
 	if q.subscription != nil {

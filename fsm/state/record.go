@@ -18,13 +18,7 @@ type Ref struct {
 // position orders the bodies in the log. No entry is as long as maxEntrySize.
 func (ref Ref) position() uint64 { return ref.Index*maxEntrySize + uint64(ref.Offset) }
 
-func (ref Ref) append(dst []byte) []byte {
-	return codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, ref.Index), uint64(ref.Offset)), uint64(ref.Length))
-}
-
-func readRef(r *codec.Reader) Ref {
-	return Ref{Index: r.Uint(), Offset: r.Uint32(), Length: r.Uint32()}
-}
+func (ref *Ref) code(f *codec.Coder) { f.Fields(&ref.Index, &ref.Offset, &ref.Length) }
 
 func compareRefs(a, b Ref) int {
 	return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Length, b.Length))
@@ -121,7 +115,8 @@ func readRecord(r *codec.Reader) Record {
 		r.Fail("bad sort key")
 	}
 	return Record{
-		SortKey: LevelStart(level) + SortKey(serial), Body: readRef(r), Fingerprint: r.Word(), Expires: r.Int(),
+		SortKey: LevelStart(level) + SortKey(serial), Body: Ref{Index: r.Uint(), Offset: r.Uint32(), Length: r.Uint32()},
+		Fingerprint: r.Word(), Expires: r.Int(),
 		Group: r.Uint32(), Deliveries: uint16(r.Uint()), Failures: r.Byte(), flags: r.Byte(),
 	}
 }

@@ -18,83 +18,54 @@ import (
 // Restore reads what Snapshot.Write wrote. The caller must verify the bytes with a checksum: Restore checks their form,
 // but not that every count adds up.
 func Restore(in io.Reader) (*State, error) {
-	s, err := restore(&frameReader{in: bufio.NewReader(in)})
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
+	s, frames := New(), &frameReader{in: bufio.NewReader(in)}
+	frames.readVersion()
+	s.env.version = frames.version
+	frames.one(func(r *codec.Reader) {
+		(&headCoder{Coder: &codec.Coder{In: r}, s: s}).state()
+		indexTransactions(s, r)
+	})
+	restoreLists(s, frames)
+	if frames.version >= format.V2 {
+		frames.one(func(r *codec.Reader) { r.Fields(codec.Sections(sections, s)) })
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read partition snapshot: %w", err)
+	if errors.Is(frames.err, io.EOF) {
+		frames.err = io.ErrUnexpectedEOF
+	}
+	if frames.err != nil {
+		return nil, fmt.Errorf("read partition snapshot: %w", frames.err)
 	}
 	return s, nil
 }
 
-func restore(frames *frameReader) (*State, error) {
-	version, err := frames.in.ReadByte()
-	if err != nil {
-		return nil, err
-	}
-	header := codec.NewReader([]byte{version})
-	if frames.version = header.ReadVersion(); header.Err() != nil {
-		return nil, header.Err()
-	}
-	head, err := frames.next()
-	if err != nil {
-		return nil, err
-	}
-	s := New()
-	s.env.version = frames.version
-	(&headCoder{s: s, in: head}).state()
-	indexTransactions(s, head)
-	if err := head.Finish(); err != nil {
-		return nil, err
-	}
+func restoreLists(s *State, frames *frameReader) {
 	for _, q := range sorted(s.Queues.byID) {
-		if err := frames.items(func(r *codec.Reader) { s.store.makeReady(q, readRecord(r)) }); err != nil {
-			return nil, err
-		}
+		frames.list(func(r *codec.Reader) { s.store.makeReady(q, readRecord(r)) })
 	}
-	err = frames.items(func(r *codec.Reader) {
+	frames.list(func(r *codec.Reader) {
 		if m := readQueuedRecord(r); s.Queues.byID[m.queue] == nil {
 			r.Fail("a delayed message has no queue")
 		} else {
 			s.store.postpone(s.Queues.byID[m.queue], m.record, m.due)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
 	for id, q := range s.Queues.byID {
 		if q.deleted && q.waiting() > 0 {
 			s.store.clearing.Insert(id)
 		}
 	}
 	for _, box := range sortedBy(s.Outboxes.byRoute, compareRoutes) {
-		err := frames.items(func(r *codec.Reader) {
+		frames.list(func(r *codec.Reader) {
 			if d := readOutboxEntry(r); d.Record.flags&flagChunked != 0 && s.Bodies.chunked[d.Record.Body] == nil {
 				r.Fail("an outbox entry lacks its parts")
 			} else {
 				s.Outboxes.insert(box, d)
 			}
 		})
-		if err != nil {
-			return nil, err
-		}
 	}
 	for _, p := range sortedBy(s.Policies.byDestination, message.Destination.Compare) {
-		err := frames.items(func(r *codec.Reader) { p.keys.Add(dedup.ReadEntry(r)) })
-		if err != nil {
-			return nil, err
-		}
+		frames.list(func(r *codec.Reader) { p.keys.Add(dedup.ReadEntry(r)) })
 	}
-	if frames.version == format.V1 {
-		return s, nil
-	}
-	last, err := frames.next()
-	if err != nil {
-		return nil, err
-	}
-	codec.ReadSections(last, sections, s)
-	return s, last.Finish()
 }
 
 // indexTransactions reserves capacity for the transactions' sends, and indexes their XA branches and the returned
@@ -121,38 +92,46 @@ func indexTransactions(s *State, head *codec.Reader) {
 	}
 }
 
+// frameReader reads a snapshot's frames. After its first error it does nothing.
 type frameReader struct {
-	version format.Version
 	in      *bufio.Reader
+	version format.Version
 	buffer  bytes.Buffer
+	err     error
 }
 
-// next returns a reader that is valid until the next call. Memory grows only as bytes arrive.
-func (f *frameReader) next() (*codec.Reader, error) {
-	size, err := binary.ReadUvarint(f.in)
-	if err != nil {
-		return nil, err
+func (f *frameReader) readVersion() {
+	var version byte
+	if version, f.err = f.in.ReadByte(); f.err == nil {
+		r := codec.NewReader([]byte{version})
+		f.version, f.err = r.ReadVersion(), r.Err()
 	}
-	f.buffer.Reset()
-	if _, err := io.CopyN(&f.buffer, f.in, int64(min(size, math.MaxInt64))); err != nil {
-		return nil, err
-	}
-	r := codec.NewReader(f.buffer.Bytes())
-	r.SetVersion(f.version)
-	return r, nil
 }
 
-func (f *frameReader) items(readOne func(*codec.Reader)) error {
-	for {
-		r, err := f.next()
-		if err != nil || r.Len() == 0 {
-			return err
-		}
-		for r.Len() > 0 {
-			readOne(r)
-		}
-		if err := r.Err(); err != nil {
-			return err
-		}
+// one passes the next frame to read, which must use it up. Memory grows only as bytes arrive.
+func (f *frameReader) one(read func(*codec.Reader)) {
+	var size uint64
+	if f.buffer.Reset(); f.err == nil {
+		size, f.err = binary.ReadUvarint(f.in)
+	}
+	if f.err == nil {
+		_, f.err = io.CopyN(&f.buffer, f.in, int64(min(size, math.MaxInt64)))
+	}
+	if f.err == nil {
+		r := codec.NewReader(f.buffer.Bytes())
+		r.SetVersion(f.version)
+		read(r)
+		f.err = r.Finish()
+	}
+}
+
+// list calls readOne for each item up to an empty frame.
+func (f *frameReader) list(readOne func(*codec.Reader)) {
+	for more := true; more && f.err == nil; more = f.buffer.Len() > 0 {
+		f.one(func(r *codec.Reader) {
+			for r.Len() > 0 {
+				readOne(r)
+			}
+		})
 	}
 }

@@ -27,12 +27,8 @@ type Retarget struct {
 func (*Retarget) kind() byte { return kindRetarget }
 func (*Retarget) operation() {}
 
-func (c *Retarget) append(dst []byte) []byte {
-	return appendPartition(c.Partition, codec.AppendUint(codec.AppendUint(c.Route.append(dst), c.Ends), c.Position))
-}
-
-func (c *Retarget) read(r *codec.Reader) {
-	c.Route, c.Ends, c.Position, c.Partition = readRoute(r), r.Uint(), r.Uint(), r.Uint32()
+func (c *Retarget) code(f *codec.Coder) {
+	f.Fields(c.Route.code, &c.Ends, &c.Position, &c.Partition)
 }
 
 func (c *Retarget) apply(s *State, _ invocation) Result {
@@ -62,13 +58,9 @@ type Withdraw struct {
 func (*Withdraw) kind() byte { return kindWithdraw }
 func (*Withdraw) operation() {}
 
-func (c *Withdraw) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendUint(codec.AppendUint(c.Route.append(dst), c.Ends), c.Position), c.TargetGone)
-}
-
-func (c *Withdraw) read(r *codec.Reader) {
-	r.Require(format.V2)
-	c.Route, c.Ends, c.Position, c.TargetGone = readRoute(r), r.Uint(), r.Uint(), r.Bool()
+func (c *Withdraw) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(c.Route.code, &c.Ends, &c.Position, &c.TargetGone)
 }
 
 func (c *Withdraw) apply(s *State, _ invocation) Result {

@@ -305,9 +305,7 @@ func (s *script) inspect(verb string) bool {
 			s.say("kept %d: %s", k.Sequence, k.Result.Status)
 		}
 	case "bodies":
-		refs := s.main.Snapshot().Refs()
-		slices.SortFunc(refs, compareRefs)
-		s.say("%d parts of the log in use", len(slices.Compact(refs)))
+		s.say("%d parts of the log in use", len(s.main.Snapshot().DistinctRefs()))
 	case "due":
 		if at, ok := s.main.NextDue(); ok {
 			s.say("%d", at)

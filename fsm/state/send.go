@@ -88,7 +88,8 @@ func partIf(present bool, part uint64) uint64 {
 	return 0
 }
 
-func (*Send) kind() byte { return kindSend }
+func (*Send) kind() byte            { return kindSend }
+func (c *Send) code(f *codec.Coder) { c.read(f.In) }
 
 func (c *Send) append(dst []byte) []byte {
 	parts := partIf(c.Expires != 0 || c.Due != 0, hasTimes) | partIf(c.Group != 0, hasGroup) |
@@ -171,8 +172,8 @@ func (c *Send) read(r *codec.Reader) {
 type Chunk struct{ Data []byte }
 
 func (*Chunk) kind() byte                 { return kindChunk }
+func (c *Chunk) code(f *codec.Coder)      { c.Data = f.In.Next(f.In.Len()) }
 func (c *Chunk) append(dst []byte) []byte { return append(dst, c.Data...) }
-func (c *Chunk) read(r *codec.Reader)     { c.Data = r.Next(r.Len()) }
 
 func (c *Chunk) apply(s *State, call invocation) Result {
 	s.Bodies.noteUnread(call.tail(len(c.Data)), readNothing)

@@ -71,11 +71,12 @@ type Settle struct {
 	Transaction uint64
 }
 
-func (*Settle) kind() byte { return kindSettle }
+func (*Settle) kind() byte            { return kindSettle }
+func (c *Settle) code(f *codec.Coder) { c.read(f.In) }
 
 func (c *Settle) append(dst []byte) []byte {
 	dst = append(codec.AppendUint(dst, c.Consumer), byte(c.Disposition))
-	return codec.AppendUint(appendList(dst, c.Deliveries, Range.append), c.Transaction)
+	return codec.AppendUint(codec.AppendList(dst, c.Deliveries, func(dst []byte, g Range) []byte { return g.append(dst) }), c.Transaction)
 }
 
 func (c *Settle) read(r *codec.Reader) {
@@ -139,12 +140,8 @@ type LateAck struct {
 
 func (*LateAck) kind() byte { return kindLateAck }
 
-func (c *LateAck) append(dst []byte) []byte {
-	return codec.AppendList(codec.AppendString(codec.AppendString(dst, c.Queue), c.Subscription), c.Fingerprints, codec.AppendWord)
-}
-
-func (c *LateAck) read(r *codec.Reader) {
-	c.Queue, c.Subscription, c.Fingerprints = r.Text(), r.Text(), codec.ReadList(r, (*codec.Reader).Word)
+func (c *LateAck) code(f *codec.Coder) {
+	f.Fields(&c.Queue, &c.Subscription, codec.List(&c.Fingerprints, func(v *uint64, f *codec.Coder) { f.Fields(codec.Word(v)) }))
 }
 
 func (c *LateAck) apply(s *State, call invocation) Result {

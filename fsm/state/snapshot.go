@@ -35,11 +35,11 @@ type Snapshot struct {
 
 // Snapshot captures the state. Entries may be applied while the result is in use.
 func (s *State) Snapshot() *Snapshot {
-	head := headCoder{s: s}
+	head := headCoder{Coder: new(codec.Coder), s: s}
 	head.state()
 	snap := &Snapshot{
-		version: max(s.env.version, format.V2), head: head.out, headRefs: head.refs, schedule: s.store.schedule.Freeze(),
-		sections: codec.AppendSections(nil, sections, s),
+		version: max(s.env.version, format.V2), head: head.Out, headRefs: head.refs, schedule: s.store.schedule.Freeze(),
+		sections: codec.Append(nil, codec.Sections(sections, s)),
 	}
 	for _, q := range sorted(s.Queues.byID) {
 		snap.ready = append(snap.ready, q.ready.Freeze())
@@ -52,9 +52,6 @@ func (s *State) Snapshot() *Snapshot {
 	}
 	return snap
 }
-
-// Refs returns all that EachRef yields.
-func (snap *Snapshot) Refs() []Ref { return slices.Collect(snap.EachRef) }
 
 // EachRef yields every part of the log that the snapshot points into, in no order and with repeats.
 func (snap *Snapshot) EachRef(yield func(Ref) bool) {
@@ -107,11 +104,9 @@ func (snap *Snapshot) Write(out io.Writer) error {
 	return w.Flush()
 }
 
-// DistinctRefs is Refs in the log's order, without repeats.
+// DistinctRefs returns what EachRef yields, in the log's order and without repeats.
 func (snap *Snapshot) DistinctRefs() []Ref {
-	refs := snap.Refs()
-	slices.SortFunc(refs, compareRefs)
-	return slices.Compact(refs)
+	return slices.Compact(slices.SortedFunc(snap.EachRef, compareRefs))
 }
 
 // Digest is equal on two replicas exactly when their states are.

@@ -1,6 +1,11 @@
 package state
 
-import "github.com/quoratemq/quorate/fsm/codec"
+import (
+	"maps"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
 
 // sections hold the state that version 1 did not have, in order of their tags.
 // They are read after the rest of a snapshot.
@@ -8,83 +13,65 @@ import "github.com/quoratemq/quorate/fsm/codec"
 // Entries of version 1 must leave them empty. Replicas start from snapshots that
 // were taken at different entries, so they would otherwise disagree.
 var sections = []codec.Section[*State]{
-	{Tag: 10, Append: appendTopicNotes, Read: readTopicNotes},
-	{Tag: 11, Append: appendJobs, Read: readJobs},
-	{Tag: 20, Append: appendFormerNames, Read: readFormerNames},
-	{Tag: 50, Append: appendLapsed, Read: readLapsed},
-	{Tag: 60, Append: appendBridges, Read: readBridges},
+	{Tag: 10, Code: codeTopicNotes, Used: func(s *State) bool { return s.Bodies.topicNotes.Len() > 0 }},
+	{Tag: 11, Code: codeJobs, Used: func(s *State) bool { return len(s.Outboxes.jobs) > 0 }},
+	{Tag: 20, Code: codeFormerNames, Used: func(s *State) bool { return len(s.temporaries.former) > 0 }},
+	{Tag: 50, Code: codeLapsed, Used: func(s *State) bool { return s.Policies.lapsed > 0 }},
+	{Tag: 60, Code: codeBridges, Used: func(s *State) bool { return len(bridgeKeys(s)) > 0 }},
 }
 
-func appendTopicNotes(dst []byte, s *State) []byte {
-	for n := range s.Bodies.topicNotes.All() {
-		dst = codec.AppendCount(codec.AppendString(codec.AppendUint(dst, n.body), n.topic), n.users)
+// each codes the items of a section, which have no count. When reading, it passes zero values until the section ends.
+func each[T any](f *codec.Coder, items []T, one func(T)) {
+	for f.Reading() && f.In.Len() > 0 {
+		one(*new(T))
 	}
-	return dst
-}
-
-func readTopicNotes(r *codec.Reader, s *State) {
-	for r.Len() > 0 {
-		s.Bodies.topicNotes.Insert(topicNote{body: r.Uint(), topic: r.Text(), users: int(r.Uint32())})
+	for i := 0; !f.Reading() && i < len(items); i++ {
+		one(items[i])
 	}
 }
 
-func appendJobs(dst []byte, s *State) []byte {
-	for id, j := range sorted(s.Outboxes.jobs) {
-		dst = codec.AppendUint(codec.AppendUint(codec.AppendWord(dst, uint64(id)), j.taken), j.returned)
-		dst = codec.AppendUint(codec.AppendBool(dst, j.cancelled), j.usedAt)
-	}
-	return dst
-}
-
-func readJobs(r *codec.Reader, s *State) {
-	for r.Len() > 0 {
-		id := JobID(r.Word())
-		s.Outboxes.jobs[id] = &job{taken: r.Uint(), returned: r.Uint(), cancelled: r.Bool(), usedAt: r.Uint()}
-	}
-}
-
-func appendFormerNames(dst []byte, s *State) []byte {
-	for user, names := range sorted(s.temporaries.former) {
-		dst = codec.AppendList(codec.AppendString(dst, user), names, func(dst []byte, name formerName) []byte {
-			return codec.AppendUint(codec.AppendWord(dst, name.hash), name.cleanup)
-		})
-	}
-	return dst
-}
-
-func readFormerNames(r *codec.Reader, s *State) {
-	for r.Len() > 0 {
-		user := r.Text()
-		for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-			s.temporaries.remember(user, formerName{r.Word(), r.Uint()})
+func codeTopicNotes(s *State, f *codec.Coder) {
+	each(f, slices.Collect(s.Bodies.topicNotes.All()), func(n topicNote) {
+		if f.Fields(&n.body, &n.topic, &n.users); f.Reading() {
+			s.Bodies.topicNotes.Insert(n)
 		}
-	}
+	})
 }
 
-func appendLapsed(dst []byte, s *State) []byte {
-	if s.Policies.lapsed == 0 {
-		return dst
-	}
-	return codec.AppendUint(dst, s.Policies.lapsed)
-}
-
-func readLapsed(r *codec.Reader, s *State) { s.Policies.lapsed = r.Uint() }
-
-func appendBridges(dst []byte, s *State) []byte {
-	for key, q := range sorted(s.Queues.byKey) {
-		if q.subscription.bridge {
-			dst = codec.AppendString(dst, key)
+func codeJobs(s *State, f *codec.Coder) {
+	each(f, slices.Sorted(maps.Keys(s.Outboxes.jobs)), func(id JobID) {
+		if f.Fields(codec.Word(&id)); f.Reading() {
+			s.Outboxes.jobs[id] = new(job)
 		}
-	}
-	return dst
+		j := s.Outboxes.jobs[id]
+		f.Fields(&j.taken, &j.returned, &j.cancelled, &j.usedAt)
+	})
 }
 
-func readBridges(r *codec.Reader, s *State) {
-	for r.Len() > 0 {
-		if q := s.Queues.byKey[r.Text()]; q != nil {
-			q.subscription.bridge = true
-		} else {
-			r.Fail("a bridge without its subscription")
+func codeFormerNames(s *State, f *codec.Coder) {
+	each(f, slices.Sorted(maps.Keys(s.temporaries.former)), func(user string) {
+		var names []formerName
+		if !f.Reading() {
+			names = s.temporaries.former[user]
 		}
-	}
+		f.Fields(&user, codec.List(&names, func(name *formerName, f *codec.Coder) {
+			if f.Fields(codec.Word(&name.hash), &name.cleanup); f.Reading() {
+				s.temporaries.remember(user, *name)
+			}
+		}))
+	})
+}
+
+func codeLapsed(s *State, f *codec.Coder) { f.Fields(&s.Policies.lapsed) }
+
+func bridgeKeys(s *State) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Queues.byKey)), func(key string) bool { return !s.Queues.byKey[key].subscription.bridge })
+}
+
+func codeBridges(s *State, f *codec.Coder) {
+	each(f, bridgeKeys(s), func(key string) {
+		if f.Fields(&key); f.Reading() && f.Check(s.Queues.byKey[key] != nil, "a bridge without its subscription") {
+			s.Queues.byKey[key].subscription.bridge = true
+		}
+	})
 }

@@ -48,30 +48,14 @@ func (d Subscription) destination() message.Destination {
 
 func (d Subscription) wildcard() bool { return d.destination().Wildcard() }
 
-func (d Subscription) append(dst []byte) []byte {
-	return codec.AppendString(d.appendVersion1(dst), d.Owner)
-}
-
-func (d Subscription) appendVersion1(dst []byte) []byte {
-	for _, text := range [...]string{d.Key, d.Topic, d.Selector, d.ClientID} {
-		dst = codec.AppendString(dst, text)
-	}
-	return codec.AppendBool(codec.AppendBool(codec.AppendBool(dst, d.NoLocal), d.Durable), d.Shared)
-}
-
-func readSubscriptionVersion1(r *codec.Reader) Subscription {
-	return Subscription{
-		Key: r.Text(), Topic: r.Text(), Selector: r.Text(), ClientID: r.Text(),
-		NoLocal: r.Bool(), Durable: r.Bool(), Shared: r.Bool(),
+func (d *Subscription) code(f *codec.Coder) {
+	if d.codeVersion1(f); f.Has(format.V2) {
+		f.Fields(&d.Owner)
 	}
 }
 
-func readSubscription(r *codec.Reader) Subscription {
-	d := readSubscriptionVersion1(r)
-	if r.Version() >= format.V2 {
-		d.Owner = r.Text()
-	}
-	return d
+func (d *Subscription) codeVersion1(f *codec.Coder) {
+	f.Fields(&d.Key, &d.Topic, &d.Selector, &d.ClientID, &d.NoLocal, &d.Durable, &d.Shared)
 }
 
 type subscription struct {
@@ -116,35 +100,22 @@ type Subscribe struct {
 
 // The flags of a Subscribe are stored.
 const (
-	subscribeDryRun byte = 1 << iota
+	subscribeDryRun = 1 << iota
 	subscribeOwned
 )
 
 func (*Subscribe) kind() byte { return kindSubscribe }
 
-func (c *Subscribe) append(dst []byte) []byte {
-	dst = c.Subscription.appendVersion1(codec.AppendUint(dst, c.Consumer))
-	var flags byte
-	if c.DryRun {
-		flags |= subscribeDryRun
+func (c *Subscribe) code(f *codec.Coder) {
+	flags := byte(partIf(c.DryRun, subscribeDryRun) | partIf(c.Subscription.Owner != "", subscribeOwned))
+	f.Fields(&c.Consumer, c.Subscription.codeVersion1, &flags)
+	if f.Check(flags <= subscribeDryRun|subscribeOwned, "unknown flags"); f.Reading() {
+		c.DryRun = flags&subscribeDryRun != 0
 	}
-	if c.Subscription.Owner == "" {
-		return append(dst, flags)
-	}
-	return codec.AppendString(append(dst, flags|subscribeOwned), c.Subscription.Owner)
-}
-
-func (c *Subscribe) read(r *codec.Reader) {
-	c.Consumer, c.Subscription = r.Uint(), readSubscriptionVersion1(r)
-	flags := r.Byte()
-	if flags > subscribeDryRun|subscribeOwned {
-		r.Fail("unknown flags")
-	}
-	if c.DryRun = flags&subscribeDryRun != 0; flags&subscribeOwned != 0 {
-		r.Require(format.V2)
-		if c.Subscription.Owner = r.Text(); c.Subscription.Owner == "" {
-			r.Fail("an owner without a name")
-		}
+	if flags&subscribeOwned != 0 {
+		f.Require(format.V2)
+		f.Fields(&c.Subscription.Owner)
+		f.Check(c.Subscription.Owner != "", "an owner without a name")
 	}
 }
 
@@ -181,10 +152,9 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 // Unsubscribe deletes the subscription with a key, unless it has an open consumer or a bridge needs it.
 type Unsubscribe struct{ Key string }
 
-func (*Unsubscribe) operation()                 {}
-func (*Unsubscribe) kind() byte                 { return kindUnsubscribe }
-func (c *Unsubscribe) append(dst []byte) []byte { return codec.AppendString(dst, c.Key) }
-func (c *Unsubscribe) read(r *codec.Reader)     { c.Key = r.Text() }
+func (*Unsubscribe) operation()            {}
+func (*Unsubscribe) kind() byte            { return kindUnsubscribe }
+func (c *Unsubscribe) code(f *codec.Coder) { f.Fields(&c.Key) }
 
 func (c *Unsubscribe) apply(s *State, _ invocation) Result {
 	q := s.Queues.byKey[c.Key]
@@ -201,9 +171,8 @@ func (c *Unsubscribe) apply(s *State, _ invocation) Result {
 // LookUp asks for the definition of the subscription with a key, and changes nothing.
 type LookUp struct{ Key string }
 
-func (*LookUp) kind() byte                 { return kindLookUp }
-func (c *LookUp) append(dst []byte) []byte { return codec.AppendString(dst, c.Key) }
-func (c *LookUp) read(r *codec.Reader)     { c.Key = r.Text() }
+func (*LookUp) kind() byte            { return kindLookUp }
+func (c *LookUp) code(f *codec.Coder) { f.Fields(&c.Key) }
 
 func (c *LookUp) apply(s *State, _ invocation) Result {
 	q := s.Queues.byKey[c.Key]
@@ -211,13 +180,16 @@ func (c *LookUp) apply(s *State, _ invocation) Result {
 		return Result{Status: NoSubscription}
 	}
 	if s.env.version == format.V1 { // snapshots keep results
-		return Result{Data: q.subscription.appendVersion1(nil)}
+		return Result{Data: codec.Append(nil, q.subscription.codeVersion1)}
 	}
-	return Result{Data: q.subscription.append(nil)}
+	return Result{Data: codec.Append(nil, q.subscription.code)}
 }
 
 // Subscription decodes the data of a LookUp's result.
-func (r Result) Subscription() Subscription { return readSubscription(codec.NewReader(r.Data)) }
+func (r Result) Subscription() (d Subscription) {
+	codec.NewReader(r.Data).Fields(d.code)
+	return d
+}
 
 // Reassign gives a durable subscription that has no open consumer to another user, with its messages.
 // A client ID can include the user's name, so that and the key may change too. It is safe to repeat.
@@ -229,18 +201,10 @@ type Reassign struct {
 func (*Reassign) operation() {}
 func (*Reassign) kind() byte { return kindReassign }
 
-func (c *Reassign) append(dst []byte) []byte {
-	for _, text := range [...]string{c.Key, c.NewKey, c.ClientID, c.Owner} {
-		dst = codec.AppendString(dst, text)
-	}
-	return dst
-}
-
-func (c *Reassign) read(r *codec.Reader) {
-	r.Require(format.V2)
-	if c.Key, c.NewKey, c.ClientID, c.Owner = r.Text(), r.Text(), r.Text(), r.Text(); c.NewKey == "" {
-		r.Fail("a durable subscription without a key")
-	}
+func (c *Reassign) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(&c.Key, &c.NewKey, &c.ClientID, &c.Owner)
+	f.Check(c.NewKey != "", "a durable subscription without a key")
 }
 
 func (c *Reassign) apply(s *State, _ invocation) Result {

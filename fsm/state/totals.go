@@ -31,6 +31,8 @@ func (t Totals) minus(other Totals) Totals {
 	return t
 }
 
+func (t *Totals) code(f *codec.Coder) { f.Fields(codec.Value(t, Totals.Append, ReadTotals)) }
+
 // Append appends the encoding of t.
 func (t Totals) Append(dst []byte) []byte {
 	for _, field := range t.fields() {
@@ -53,8 +55,7 @@ type Hour struct {
 	Totals Totals
 }
 
-func (h Hour) append(dst []byte) []byte { return h.Totals.Append(codec.AppendInt(dst, h.Start)) }
-func readHour(r *codec.Reader) Hour     { return Hour{Start: r.Int(), Totals: ReadTotals(r)} }
+func (h *Hour) code(f *codec.Coder) { f.Fields(&h.Start, h.Totals.code) }
 
 // closeHour adds the hour that has just ended to each queue's history. It takes the difference of the totals, so the
 // history adds no work for a message.
@@ -93,16 +94,9 @@ type Reset struct {
 	Counters, History bool
 }
 
-func (*Reset) kind() byte { return kindReset }
-func (*Reset) operation() {}
-
-func (c *Reset) append(dst []byte) []byte {
-	return codec.AppendBool(codec.AppendBool(c.Address.append(dst), c.Counters), c.History)
-}
-
-func (c *Reset) read(r *codec.Reader) {
-	c.Address, c.Counters, c.History = readAddress(r), r.Bool(), r.Bool()
-}
+func (*Reset) kind() byte            { return kindReset }
+func (*Reset) operation()            {}
+func (c *Reset) code(f *codec.Coder) { f.Fields(c.Address.code, &c.Counters, &c.History) }
 
 func (c *Reset) apply(s *State, _ invocation) Result {
 	queues := s.Queues.at(c.Address)

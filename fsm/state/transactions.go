@@ -45,11 +45,9 @@ func (id TxID) Compare(other TxID) int {
 	return cmp.Or(cmp.Compare(id.Connection, other.Connection), cmp.Compare(id.Serial, other.Serial))
 }
 
-func (id TxID) append(dst []byte) []byte {
-	return codec.AppendWord(codec.AppendWord(dst, id.Connection), id.Serial)
+func (id *TxID) code(f *codec.Coder) {
+	f.Fields(codec.Word(&id.Connection), codec.Word(&id.Serial))
 }
-
-func readTxID(r *codec.Reader) TxID { return TxID{Connection: r.Word(), Serial: r.Word()} }
 
 // transaction is one partition's share of a transaction's work.
 type transaction struct {
@@ -216,13 +214,8 @@ type Commit struct {
 	Slot uint64
 }
 
-func (*Commit) kind() byte { return kindCommit }
-
-func (c *Commit) append(dst []byte) []byte {
-	return codec.AppendUint(codec.AppendWord(dst, c.Serial), c.Slot)
-}
-
-func (c *Commit) read(r *codec.Reader) { c.Serial, c.Slot = r.Word(), r.Uint() }
+func (*Commit) kind() byte            { return kindCommit }
+func (c *Commit) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial), &c.Slot) }
 
 func (c *Commit) apply(s *State, call invocation) Result {
 	tx, refusal := s.Transactions.takeOpen(call.conn, c.Serial)
@@ -239,9 +232,8 @@ func (c *Commit) apply(s *State, call invocation) Result {
 // NoTransaction. The earlier epoch is fenced, so NoTransaction is final.
 type Verify struct{ Serial uint64 }
 
-func (*Verify) kind() byte                 { return kindVerify }
-func (c *Verify) append(dst []byte) []byte { return codec.AppendWord(dst, c.Serial) }
-func (c *Verify) read(r *codec.Reader)     { c.Serial = r.Word() }
+func (*Verify) kind() byte            { return kindVerify }
+func (c *Verify) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial)) }
 
 func (c *Verify) apply(s *State, call invocation) Result {
 	me := call.conn.client

@@ -37,13 +37,7 @@ type Branch struct {
 	Participants []uint32
 }
 
-func (b Branch) append(dst []byte) []byte {
-	return appendList(b.Tx.append(dst), b.Participants, appendPartition)
-}
-
-func readBranch(r *codec.Reader) Branch {
-	return Branch{Tx: readTxID(r), Participants: codec.ReadList(r, (*codec.Reader).Uint32)}
-}
+func (b *Branch) code(f *codec.Coder) { f.Fields(b.Tx.code, &b.Participants) }
 
 // Prepare keeps a transaction's work until Finish, even if its connection ends. It answers RolledBack if any of the
 // work was refused, or if the transaction has been given up.
@@ -52,13 +46,8 @@ type Prepare struct {
 	Coordinator uint32
 }
 
-func (*Prepare) kind() byte { return kindPrepare }
-
-func (c *Prepare) append(dst []byte) []byte {
-	return appendPartition(c.Coordinator, codec.AppendWord(dst, c.Serial))
-}
-
-func (c *Prepare) read(r *codec.Reader) { c.Serial, c.Coordinator = r.Word(), r.Uint32() }
+func (*Prepare) kind() byte            { return kindPrepare }
+func (c *Prepare) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial), &c.Coordinator) }
 
 func (c *Prepare) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
@@ -83,16 +72,8 @@ type Decide struct {
 	Others []uint32
 }
 
-func (*Decide) kind() byte { return kindDecide }
-
-func (c *Decide) append(dst []byte) []byte {
-	return appendList(c.Commit.append(dst), c.Others, appendPartition)
-}
-
-func (c *Decide) read(r *codec.Reader) {
-	c.Commit.read(r)
-	c.Others = codec.ReadList(r, (*codec.Reader).Uint32)
-}
+func (*Decide) kind() byte            { return kindDecide }
+func (c *Decide) code(f *codec.Coder) { f.Fields(c.Commit.code, &c.Others) }
 
 func (c *Decide) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
@@ -125,14 +106,10 @@ type Finish struct {
 	Acks Disposition
 }
 
-func (*Finish) kind() byte                 { return kindFinish }
-func (c *Finish) append(dst []byte) []byte { return append(c.Tx.append(dst), byte(c.Acks)) }
-
-func (c *Finish) read(r *codec.Reader) {
-	c.Tx, c.Acks = readTxID(r), Disposition(r.Byte())
-	if c.Acks != Consumed && c.Acks != Interrupted && c.Acks != Failed {
-		r.Fail("bad disposition")
-	}
+func (*Finish) kind() byte { return kindFinish }
+func (c *Finish) code(f *codec.Coder) {
+	f.Fields(c.Tx.code, codec.Byte(&c.Acks))
+	f.Check(c.Acks == Consumed || c.Acks == Interrupted || c.Acks == Failed, "bad disposition")
 }
 
 func (c *Finish) apply(s *State, _ invocation) Result {
@@ -143,9 +120,8 @@ func (c *Finish) apply(s *State, _ invocation) Result {
 // Forget drops a decision that every participant has finished.
 type Forget struct{ Tx TxID }
 
-func (*Forget) kind() byte                 { return kindForget }
-func (c *Forget) append(dst []byte) []byte { return c.Tx.append(dst) }
-func (c *Forget) read(r *codec.Reader)     { c.Tx = readTxID(r) }
+func (*Forget) kind() byte            { return kindForget }
+func (c *Forget) code(f *codec.Coder) { f.Fields(c.Tx.code) }
 
 func (c *Forget) apply(s *State, _ invocation) Result {
 	delete(s.Transactions.decisions, c.Tx)
@@ -156,9 +132,8 @@ func (c *Forget) apply(s *State, _ invocation) Result {
 // XA transaction manager has yet to say, and else RolledBack, which it makes final.
 type Resolve struct{ Tx TxID }
 
-func (*Resolve) kind() byte                 { return kindResolve }
-func (c *Resolve) append(dst []byte) []byte { return c.Tx.append(dst) }
-func (c *Resolve) read(r *codec.Reader)     { c.Tx = readTxID(r) }
+func (*Resolve) kind() byte            { return kindResolve }
+func (c *Resolve) code(f *codec.Coder) { f.Fields(c.Tx.code) }
 
 func (c *Resolve) apply(s *State, _ invocation) Result {
 	if s.Transactions.decisions[c.Tx] != nil {

@@ -27,19 +27,10 @@ type DecideSend struct {
 
 func (*DecideSend) kind() byte { return kindDecideSend }
 
-func (c *DecideSend) append(dst []byte) []byte {
-	dst = codec.AppendBool(appendList(codec.AppendWord(dst, c.Serial), c.Others, appendPartition), c.Refused)
-	if dst = codec.AppendBool(dst, c.Numbering.Sequence != 0); c.Numbering.Sequence != 0 {
-		dst = c.Numbering.append(codec.AppendString(dst, c.Pattern))
-	}
-	return dst
-}
-
-func (c *DecideSend) read(r *codec.Reader) {
-	r.Require(format.V2)
-	c.Serial, c.Others, c.Refused = r.Word(), codec.ReadList(r, (*codec.Reader).Uint32), r.Bool()
-	if r.Bool() {
-		c.Pattern, c.Numbering = r.Text(), readNumbering(r)
+func (c *DecideSend) code(f *codec.Coder) {
+	f.Require(format.V2)
+	if f.Fields(codec.Word(&c.Serial), &c.Others, &c.Refused); f.Present(c.Numbering.Sequence != 0) {
+		f.Fields(&c.Pattern, codec.Value(&c.Numbering, Numbering.append, readNumbering))
 	}
 }
 
@@ -67,7 +58,7 @@ func (c *DecideSend) apply(s *State, call invocation) Result {
 	if s.Transactions.finish(id, Interrupted); status != OK {
 		return Result{Status: status}
 	}
-	return Result{Data: appendList(nil, s.Transactions.leftUnfinished(me), Branch.append)}
+	return Result{Data: encodeBranches(s.Transactions.leftUnfinished(me))}
 }
 
 // leftUnfinished returns the commits of a client's earlier epochs that participants may not have heard of, oldest first.

@@ -88,14 +88,8 @@ type Enlist struct {
 
 func (*Enlist) kind() byte { return kindEnlist }
 
-func (c *Enlist) append(dst []byte) []byte {
-	dst = codec.AppendWord(codec.AppendString(dst, c.XID), c.Serial)
-	return codec.AppendBool(appendList(dst, c.Participants, appendPartition), c.RollbackOnly)
-}
-
-func (c *Enlist) read(r *codec.Reader) {
-	c.XID, c.Serial = r.Text(), r.Word()
-	c.Participants, c.RollbackOnly = codec.ReadList(r, (*codec.Reader).Uint32), r.Bool()
+func (c *Enlist) code(f *codec.Coder) {
+	f.Fields(&c.XID, codec.Word(&c.Serial), &c.Participants, &c.RollbackOnly)
 }
 
 func (c *Enlist) apply(s *State, call invocation) Result {
@@ -152,14 +146,9 @@ type Conclude struct {
 
 func (*Conclude) kind() byte { return kindConclude }
 
-func (c *Conclude) append(dst []byte) []byte {
-	return append(codec.AppendString(dst, c.XID), byte(c.Step))
-}
-
-func (c *Conclude) read(r *codec.Reader) {
-	if c.XID, c.Step = r.Text(), Step(r.Byte()); c.Step < StepCheck || c.Step > StepVerify {
-		r.Fail("unknown step")
-	}
+func (c *Conclude) code(f *codec.Coder) {
+	f.Fields(&c.XID, codec.Byte(&c.Step))
+	f.Check(c.Step >= StepCheck && c.Step <= StepVerify, "unknown step")
 }
 
 func (c *Conclude) apply(s *State, call invocation) Result {
@@ -168,7 +157,7 @@ func (c *Conclude) apply(s *State, call invocation) Result {
 		outcome, known := s.Transactions.xaOutcomes[c.XID]
 		var again Result
 		if open := s.Transactions.unfinishedBranches(outcome); len(open) > 0 {
-			again.Data = appendList(nil, open, Branch.append)
+			again.Data = encodeBranches(open)
 		}
 		switch {
 		case !known:
@@ -185,7 +174,7 @@ func (c *Conclude) apply(s *State, call invocation) Result {
 		// It is a reconnecting client that verifies, not the manager.
 		outcome := xaOutcome{committed: status == OK, unreported: c.Step == StepVerify}
 		branches := s.Transactions.conclude(c.XID, outcome, s.Transactions.driverOf(call.conn))
-		return Result{Status: status, Data: appendList(nil, branches, Branch.append)}
+		return Result{Status: status, Data: encodeBranches(branches)}
 	}
 	switch {
 	case g.rollbackOnly || c.Step == StepRollback || c.Step == StepVerify && !g.prepared:
@@ -200,20 +189,19 @@ func (c *Conclude) apply(s *State, call invocation) Result {
 	return Result{Status: InDoubt}
 }
 
-// Branches decodes the data of a Conclude's result.
-func (r Result) Branches() []Branch {
-	if len(r.Data) == 0 {
-		return nil
-	}
-	return codec.ReadList(codec.NewReader(r.Data), readBranch)
+func encodeBranches(all []Branch) []byte { return codec.Append(nil, codec.List(&all, (*Branch).code)) }
+
+// Branches decodes the data of a Conclude's result, which may be empty.
+func (r Result) Branches() (all []Branch) {
+	codec.NewReader(r.Data).Fields(codec.List(&all, (*Branch).code))
+	return all
 }
 
 // ListPrepared asks for the XIDs that wait for their transaction manager's decision.
 type ListPrepared struct{}
 
-func (*ListPrepared) kind() byte               { return kindListPrepared }
-func (*ListPrepared) append(dst []byte) []byte { return dst }
-func (*ListPrepared) read(*codec.Reader)       {}
+func (*ListPrepared) kind() byte        { return kindListPrepared }
+func (*ListPrepared) code(*codec.Coder) {}
 
 func (*ListPrepared) apply(s *State, _ invocation) Result {
 	var xids []string

@@ -89,36 +89,26 @@ func (f *Bootstrap) Home(key string) uint32 {
 	return f.Partitions[(x>>32)%uint64(len(f.Partitions))].ID
 }
 
-// Append appends the encoding of f. The enclosing format carries the version.
-func (f *Bootstrap) Append(dst []byte) []byte {
-	dst = codec.AppendString(dst, f.ClusterID)
-	dst = codec.AppendList(dst, f.Nodes, appendNode)
-	dst = codec.AppendList(dst, f.Voters, codec.AppendString)
-	return codec.AppendCount(codec.AppendList(dst, f.Partitions, appendPartition), f.Replicas)
-}
+// Append appends the encoding of b. The enclosing format carries the version.
+func (b *Bootstrap) Append(dst []byte) []byte { return codec.Append(dst, b.code) }
 
 // ReadBootstrap reads what Append wrote and fails r unless it is a usable layout.
-func ReadBootstrap(r *codec.Reader) Bootstrap {
-	f := Bootstrap{
-		ClusterID:  r.Text(),
-		Nodes:      codec.ReadList(r, readNode),
-		Voters:     codec.ReadList(r, (*codec.Reader).Text),
-		Partitions: codec.ReadList(r, readPartition),
-		Replicas:   int(r.Uint32()),
+func ReadBootstrap(r *codec.Reader) (b Bootstrap) {
+	r.Fields(b.code)
+	return b
+}
+
+func (b *Bootstrap) code(f *codec.Coder) {
+	f.Fields(&b.ClusterID, codec.List(&b.Nodes, (*Node).code), &b.Voters, codec.List(&b.Partitions, (*Partition).code), &b.Replicas)
+	nodes := make(map[string]bool)
+	for _, n := range b.Nodes {
+		nodes[n.ID] = true
 	}
-	founders := make(map[string]bool)
-	for _, n := range f.Nodes {
-		founders[n.ID] = true
+	complete := b.ClusterID != "" && b.Replicas > 0 && len(b.Partitions) > 0
+	f.Check(complete && len(nodes) == len(b.Nodes) && distinctAmong(b.Voters, nodes), "incomplete bootstrap record")
+	for i, p := range b.Partitions {
+		f.Check(p.ID == uint32(i+1) && distinctAmong(p.Replicas, nodes), "bad initial partition")
 	}
-	if f.ClusterID == "" || f.Replicas == 0 || len(f.Partitions) == 0 || len(founders) != len(f.Nodes) || !distinctAmong(f.Voters, founders) {
-		r.Fail("incomplete founding record")
-	}
-	for i, p := range f.Partitions {
-		if p.ID != uint32(i+1) || !distinctAmong(p.Replicas, founders) {
-			r.Fail("bad founding partition")
-		}
-	}
-	return f
 }
 
 // distinctAmong reports whether ids is a non-empty set of known nodes.
@@ -127,28 +117,12 @@ func distinctAmong(ids []string, known map[string]bool) bool {
 	return len(ids) > 0 && len(set) == len(ids) && !slices.ContainsFunc(ids, func(id string) bool { return !known[id] })
 }
 
-func appendNode(dst []byte, n Node) []byte {
-	return codec.AppendString(codec.AppendString(dst, n.ID), n.Name)
+func (n *Node) code(f *codec.Coder) {
+	f.Fields(&n.ID, &n.Name)
+	f.Check(n.ID != "", "node without an ID")
 }
 
-func readNode(r *codec.Reader) Node {
-	n := Node{ID: r.Text(), Name: r.Text()}
-	if n.ID == "" {
-		r.Fail("node without an ID")
-	}
-	return n
-}
-
-func appendPartition(dst []byte, p Partition) []byte {
-	dst = codec.AppendUint(dst, uint64(p.ID))
-	dst = codec.AppendList(dst, p.Replicas, codec.AppendString)
-	return codec.AppendString(dst, p.Preferred)
-}
-
-func readPartition(r *codec.Reader) Partition {
-	p := Partition{ID: r.Uint32(), Replicas: codec.ReadList(r, (*codec.Reader).Text), Preferred: r.Text()}
-	if !slices.Contains(p.Replicas, p.Preferred) {
-		r.Fail("preferred leader is not a replica")
-	}
-	return p
+func (p *Partition) code(f *codec.Coder) {
+	f.Fields(&p.ID, &p.Replicas, &p.Preferred)
+	f.Check(slices.Contains(p.Replicas, p.Preferred), "preferred leader is not a replica")
 }
