@@ -1,7 +1,7 @@
 // Package compress packs message bodies with zstd for storage and replication.
 //
-// Only the body is packed, so selectors and duplicate detection read the head as
-// ever. The node that takes a message from its producer packs it, and the node
+// Only the body is packed, so selectors and duplicate detection can still read the
+// head. The node that takes a message from its producer packs it, and the node
 // that hands it to a consumer unpacks it: the state machine does neither, so
 // replicas need not agree on what the library would produce.
 package compress

@@ -6,7 +6,7 @@ package fifo
 
 import "slices"
 
-// keptSlots is the most room that a drained queue keeps, which bounds what a burst leaves behind.
+// keptSlots is the most capacity that an emptied queue keeps, which bounds what a burst leaves behind.
 const keptSlots = 2048
 
 // Queue is empty as its zero value.

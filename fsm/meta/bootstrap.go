@@ -16,7 +16,7 @@ type Node struct {
 	Name string
 }
 
-// Partition says where a partition of the founding pool starts out.
+// Partition says where one of the initial partitions has its replicas at first.
 type Partition struct {
 	ID        uint32
 	Replicas  []string // node IDs
@@ -29,20 +29,20 @@ type Bootstrap struct {
 	ClusterID  string
 	Nodes      []Node
 	Voters     []string    // of the metadata group; the first should lead
-	Partitions []Partition // the founding pool, with IDs from 1
+	Partitions []Partition // the initial partitions, with IDs from 1
 	Replicas   int         // that each partition should have, once there are enough nodes
 }
 
-// Plan lays a new cluster out over its founders, of which there must be at
-// least one. Replicas and leaders are spread evenly, and the order of founders
+// Plan lays a new cluster out over its first nodes, of which there must be at
+// least one. Replicas and leaders are spread evenly, and the order of the nodes
 // does not matter.
-func Plan(clusterID string, founders []Node, partitions, replicas int) Bootstrap {
-	nodes := slices.SortedFunc(slices.Values(founders), func(a, b Node) int {
+func Plan(clusterID string, first []Node, partitions, replicas int) Bootstrap {
+	nodes := slices.SortedFunc(slices.Values(first), func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
-	f := Bootstrap{ClusterID: clusterID, Nodes: nodes, Replicas: replicas}
+	b := Bootstrap{ClusterID: clusterID, Nodes: nodes, Replicas: replicas}
 	for _, n := range nodes[:voterCount(len(nodes))] {
-		f.Voters = append(f.Voters, n.ID)
+		b.Voters = append(b.Voters, n.ID)
 	}
 	replicas = min(replicas, len(nodes))
 	leads := make(map[string]int, len(nodes))
@@ -53,9 +53,9 @@ func Plan(clusterID string, founders []Node, partitions, replicas int) Bootstrap
 		}
 		p.Preferred = slices.MinFunc(p.Replicas, func(a, b string) int { return cmp.Compare(leads[a], leads[b]) })
 		leads[p.Preferred]++
-		f.Partitions = append(f.Partitions, p)
+		b.Partitions = append(b.Partitions, p)
 	}
-	return f
+	return b
 }
 
 // voterCount avoids four voters, which survive no more failures than three.
@@ -70,14 +70,14 @@ func voterCount(nodes int) int {
 	}
 }
 
-// Includes reports whether the node is a founder.
-func (f *Bootstrap) Includes(node string) bool {
-	return slices.ContainsFunc(f.Nodes, func(n Node) bool { return n.ID == node })
+// Includes reports whether the node is one of the first nodes.
+func (b *Bootstrap) Includes(node string) bool {
+	return slices.ContainsFunc(b.Nodes, func(n Node) bool { return n.ID == node })
 }
 
-// Home returns the partition of the founding pool that keeps the state named
+// Home returns the initial partition that keeps the state named
 // by key. Stored data depends on the result, so the hash must never change.
-func (f *Bootstrap) Home(key string) uint32 {
+func (b *Bootstrap) Home(key string) uint32 {
 	// All users' temporary destinations of one name share a partition, which can then tell whose the name is.
 	unscoped, _ := message.Destination{Name: key}.Unscoped()
 	key = unscoped.Name
@@ -86,7 +86,7 @@ func (f *Bootstrap) Home(key string) uint32 {
 	// FNV's low bits depend only on the low bits of each byte.
 	x := h.Sum64()
 	x = (x ^ x>>32) * 0x9e3779b97f4a7c15
-	return f.Partitions[(x>>32)%uint64(len(f.Partitions))].ID
+	return b.Partitions[(x>>32)%uint64(len(b.Partitions))].ID
 }
 
 // Append appends the encoding of b. The enclosing format carries the version.

@@ -110,7 +110,7 @@ func (s *State) noteRemovedBridges(before *Catalog, command Command) {
 	if len(gone) == 0 && (len(current) == 0 || !slices.ContainsFunc(c.rules.removedBridges, isCurrent)) {
 		return
 	}
-	// One that is still finishing has kept its successor from starting.
+	// While a removed bridge is finishing, its successor cannot start, so that one has nothing to finish.
 	finishing := map[string]bool{}
 	for _, b := range c.rules.removedBridges {
 		finishing[b.ID("")] = true

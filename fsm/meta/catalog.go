@@ -19,7 +19,7 @@ type Destination struct {
 	// Created is the revision that tells it from an earlier one of its name.
 	Created uint64
 	// Plain means that its partition need be told nothing: it has always had the
-	// defaults, and no deleted namesake can have left a tombstone there.
+	// defaults, and no deleted destination of the same name can have left a tombstone there.
 	Plain bool
 	// Retirement is set while its partition is being asked to give it up.
 	Retirement *Retirement
@@ -56,10 +56,9 @@ type Catalog struct {
 	byAlias *tree
 	load    map[uint32]int
 	count   int
-	topics  uint64 // the revision that last added a topic
 }
 
-// removal lets a node that follows by news hear of a deletion without fetching the whole catalog.
+// removal lets a node that follows by catalog deltas learn of a deletion without fetching the whole catalog.
 type removal struct {
 	name     message.Destination
 	revision uint64
@@ -89,9 +88,6 @@ func (c *Catalog) Known() bool { return c.revision > 0 }
 
 // Revision grows with every change.
 func (c *Catalog) Revision() uint64 { return c.revision }
-
-// TopicsRevision grows when the set of topics may have changed.
-func (c *Catalog) TopicsRevision() uint64 { return max(c.topics, c.removed()) }
 
 // Count returns the number of destinations.
 func (c *Catalog) Count() int { return c.count }
@@ -139,7 +135,7 @@ func (c *Catalog) resolve(name message.Destination, own settings.Values) setting
 
 var defaultSettings = settings.Default()
 
-// share spares the many destinations without settings a copy each.
+// share lets the many destinations without settings point at one copy of the defaults.
 func share(s settings.Settings) *settings.Settings {
 	if s.Equal(&defaultSettings) {
 		return &defaultSettings
@@ -170,9 +166,6 @@ func (c *Catalog) index(d *Destination) {
 	}
 	c.load[d.Partition]++
 	c.count++
-	if d.Name.Kind == message.Topic {
-		c.topics = max(c.topics, d.Created)
-	}
 }
 
 // unindex takes a destination out of all that is derived.
@@ -182,7 +175,7 @@ func (c *Catalog) unindex(name message.Destination) {
 		return
 	}
 	for _, alias := range old.aliases() {
-		// In news, the alias's next owner may come first.
+		// In a delta, the alias's next owner may come first.
 		if c.byAlias.get(alias) == old {
 			c.byAlias = c.byAlias.without(alias)
 		}

@@ -234,17 +234,17 @@ func TestCatalogsAgreeThroughLogSnapshotsAndNews(t *testing.T) {
 			if restored, err = Restore(restored.Snapshot()); err != nil || !bytes.Equal(restored.Snapshot(), s.Snapshot()) {
 				t.Fatalf("the replicas differ: %v", err)
 			}
-			news := s.Catalog().AppendSince(nil, follower.Revision())
-			if rapid.IntRange(0, 3).Draw(t, "news") > 0 {
-				late = news
+			delta := s.Catalog().AppendSince(nil, follower.Revision())
+			if rapid.IntRange(0, 3).Draw(t, "delta") > 0 {
+				late = delta
 				continue
 			}
 			// Answers to calls that overlap arrive in any order.
-			for _, data := range rapid.Permutation([][]byte{news, late}).Draw(t, "order") {
+			for _, data := range rapid.Permutation([][]byte{delta, late}).Draw(t, "order") {
 				follower = follower.ReadDelta(codec.NewReader(data))
 			}
 			if !bytes.Equal(follower.AppendSince(nil, 0), s.Catalog().AppendSince(nil, 0)) {
-				t.Fatal("the news left the follower with another catalog")
+				t.Fatal("the delta left the follower with another catalog")
 			}
 			audit(t, follower, follower)
 		}
@@ -300,10 +300,10 @@ func TestRebirthKeepsTheCatalogAndOutranksIt(t *testing.T) {
 	for _, c := range []Command{PutUser{User: User{Name: "u"}}, set("q", "aliases=x", "max_depth=3"), set("q", "partition=ledger")} {
 		s.Apply(c)
 	}
-	reborn, _ := s.ForceNewCluster("new", "n", false)
-	d := reborn.Catalog().Lookup(queue("x"))
-	if _, kept := reborn.Catalog().User("u"); !kept || d.Settings.MaxDepth != 3 || d.Retirement != nil || d.Version <= s.Catalog().Revision() {
+	forced, _ := s.ForceNewCluster("new", "n", false)
+	d := forced.Catalog().Lookup(queue("x"))
+	if _, kept := forced.Catalog().User("u"); !kept || d.Settings.MaxDepth != 3 || d.Retirement != nil || d.Version <= s.Catalog().Revision() {
 		t.Errorf("the queue is %+v, and the user was kept: %v", d, kept)
 	}
-	checkRestores(t, reborn)
+	checkRestores(t, forced)
 }

@@ -35,7 +35,7 @@ type Command interface {
 	apply(*State) error
 }
 
-// RecordBootstrap records the cluster's founding. Only the first one has an effect.
+// RecordBootstrap records how the cluster began. Only the first one has an effect.
 type RecordBootstrap struct{ Founding Bootstrap }
 
 // Amend changes the layout. It has no effect unless Basis is the layout's

@@ -92,7 +92,7 @@ func (c Configure) apply(s *State) error {
 		return err
 	}
 	wanted := s.catalog.resolve(old.Name, own)
-	// A queue that is on disk leaves it only on its own word, never on a policy's.
+	// Only a queue's own in_memory setting moves it off the disk. A policy's does not.
 	wanted.InMemory = wanted.InMemory && (old.Settings.InMemory || own.Over(defaultSettings).InMemory)
 	if placeOf(own) != placeOf(old.Values()) && !samePlace(&wanted, old.Settings) {
 		return s.beginMove(old, own, &wanted)

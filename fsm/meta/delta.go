@@ -10,7 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// AppendSince appends the news that bring a catalog of an earlier revision up to
+// AppendSince appends the delta that brings a catalog of an earlier revision up to
 // c. Since zero, or since before a removal that c has forgotten, that is all of
 // c. The enclosing format carries the version.
 func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
@@ -34,11 +34,11 @@ func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
 }
 
 // ReadDelta reads what AppendSince wrote, which must be the rest of r, and returns
-// the newer of the two catalogs. It fails r if the news begin after c ends.
+// the newer of the two catalogs. It fails r if the delta begins after c's revision.
 func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 	since, revision, forgotten := r.Uint(), r.Uint(), r.Uint()
 	if since > c.revision {
-		r.Fail("news of a later catalog")
+		r.Fail("a delta of a later catalog")
 	}
 	if revision <= c.revision {
 		r.Next(r.Len())
@@ -54,7 +54,7 @@ func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 		next.rules = rules{}
 		r.Fields(next.rules.code)
 	}
-	// Answers to calls that overlap repeat much of what the base has.
+	// A delta can repeat changes that the base has already, when two requests for deltas overlap.
 	fresh := func(changed uint64) bool {
 		if changed == 0 || changed > revision {
 			r.Fail("a catalog older than its parts")

@@ -30,7 +30,7 @@ func ReadLayout(r *codec.Reader) *Layout {
 		r.Fail(fmt.Sprintf("a layout of cluster version %d", l.ClusterVersion))
 	}
 	if l.InitialPartitions == 0 || int(l.InitialPartitions) >= len(l.Groups) {
-		r.Fail("a layout without its founding pool")
+		r.Fail("a layout without its initial partitions")
 	}
 	for i, m := range l.Members {
 		if i > 0 && m.ID <= l.Members[i-1].ID {

@@ -40,8 +40,8 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 }
 
 func TestClusterVersionRisesWithTheLastMemberAndNeverFalls(t *testing.T) {
-	founding := Plan("c", nodes(3), 1, 3)
-	l := founding.Layout()
+	bootstrap := Plan("c", nodes(3), 1, 3)
+	l := bootstrap.Layout()
 	member := func(id string, supports format.Version) Amend {
 		return Amend{Members: []Member{{Node: Node{ID: id}, Supports: supports}}}
 	}

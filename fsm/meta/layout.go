@@ -12,21 +12,20 @@ import (
 // MetadataGroup is the metadata group's ID among those of the partitions.
 const MetadataGroup = 0
 
-// ReplicaID is the identity of one replica in its Raft group. A replica that loses
-// its files loses its seat, and no seat is given out twice, so nothing ever
-// votes without knowing how it voted before.
+// ReplicaID is the identity of one replica in its Raft group. A replica that loses its files is
+// replaced under a new ID, and no ID is used twice, so no replica votes without knowing its earlier votes.
 type ReplicaID struct {
 	Node string
-	// Number is the Version of the layout that gave the seat out.
+	// Number is the Version of the layout that created the replica.
 	Number uint64
 }
 
-// String returns the seat as a Raft member ID.
-func (s ReplicaID) String() string {
-	if s.Number == 0 {
-		return s.Node
+// String returns the ID as a Raft member ID.
+func (id ReplicaID) String() string {
+	if id.Number == 0 {
+		return id.Node
 	}
-	return s.Node + "/" + strconv.FormatUint(s.Number, 10)
+	return id.Node + "/" + strconv.FormatUint(id.Number, 10)
 }
 
 // ParseReplicaID is the inverse of String.
@@ -48,7 +47,7 @@ const (
 	Lost
 )
 
-// Replica is a seat in a group. It is listed until the group's own log has removed it.
+// Replica is one replica of a group. It is listed until the group's own log has removed it.
 type Replica struct {
 	ReplicaID
 	State ReplicaState
@@ -82,7 +81,7 @@ func (g *Group) On(node string) (Replica, bool) {
 	return Replica{}, false
 }
 
-// Lists reports whether the seat is among the replicas, whatever its course.
+// Lists reports whether the group has the replica, in any state.
 func (g *Group) Lists(s ReplicaID) bool {
 	return slices.ContainsFunc(g.Replicas, func(r Replica) bool { return r.ReplicaID == s })
 }
@@ -114,7 +113,7 @@ const (
 	Removing
 )
 
-// Member is a node as it last described itself, and its duty.
+// Member is a node as it last described itself, and what the operator wants of it.
 type Member struct {
 	Node
 	Address  string // of the cluster port; empty until the node has described itself
@@ -131,7 +130,7 @@ type Layout struct {
 	Version uint64
 	// ClusterVersion never falls. It is the lowest that the members support; see Format.
 	ClusterVersion format.Version
-	// InitialPartitions is the size of the founding pool, and Replicas what a partition of the pool wants.
+	// InitialPartitions counts the partitions of the Bootstrap, which are the pool. Replicas is how many each should have.
 	InitialPartitions uint32
 	Replicas          int
 	Paused            bool
@@ -141,9 +140,9 @@ type Layout struct {
 }
 
 // Layout returns the first layout of the cluster.
-func (f *Bootstrap) Layout() *Layout {
-	l := &Layout{ClusterVersion: format.V1, InitialPartitions: uint32(len(f.Partitions)), Replicas: f.Replicas}
-	for _, n := range f.Nodes {
+func (b *Bootstrap) Layout() *Layout {
+	l := &Layout{ClusterVersion: format.V1, InitialPartitions: uint32(len(b.Partitions)), Replicas: b.Replicas}
+	for _, n := range b.Nodes {
 		l.put(Member{Node: n})
 	}
 	add := func(nodes []string, preferred string, want int) {
@@ -153,9 +152,9 @@ func (f *Bootstrap) Layout() *Layout {
 		}
 		l.Groups = append(l.Groups, g)
 	}
-	add(f.Voters, f.Voters[0], 0)
-	for _, p := range f.Partitions {
-		add(p.Replicas, p.Preferred, f.Replicas)
+	add(b.Voters, b.Voters[0], 0)
+	for _, p := range b.Partitions {
+		add(p.Replicas, p.Preferred, b.Replicas)
 	}
 	return l
 }
@@ -228,7 +227,7 @@ func (l *Layout) With(a Amend) *Layout {
 // Format returns the version in which the cluster's logs and snapshots are written.
 func (l *Layout) Format() format.Version { return max(l.ClusterVersion, format.V2) }
 
-// Outgrew reports whether a node's release is too old for the cluster.
+// Outgrew reports whether the cluster's version is above what a node's release supports.
 func (l *Layout) Outgrew(m Member) bool { return m.Supports != 0 && m.Supports < l.ClusterVersion }
 
 // raiseVersion follows each amendment, so the version rises in the entry that

@@ -72,11 +72,11 @@ func TestPlanIsEvenAndReadable(t *testing.T) {
 
 func TestPlanVoters(t *testing.T) {
 	for size, want := range map[int]int{1: 1, 2: 2, 3: 3, 4: 3, 5: 5, 9: 5} {
-		founders := nodes(size)
-		f := Plan("c", founders, 3, 3)
-		slices.Reverse(founders)
-		if len(f.Voters) != want || !reflect.DeepEqual(f, Plan("c", founders, 3, 3)) {
-			t.Errorf("%d founders: voters %v, want %d in any order of founders", size, f.Voters, want)
+		first := nodes(size)
+		f := Plan("c", first, 3, 3)
+		slices.Reverse(first)
+		if len(f.Voters) != want || !reflect.DeepEqual(f, Plan("c", first, 3, 3)) {
+			t.Errorf("%d nodes: voters %v, want %d in any order of the nodes", size, f.Voters, want)
 		}
 	}
 }
@@ -211,9 +211,9 @@ func TestTopicsStayInTheFoundingPool(t *testing.T) {
 }
 
 func TestSeatsAsMemberIDs(t *testing.T) {
-	for id, seat := range map[string]ReplicaID{"": {}, "n": {"n", 0}, "n/12": {"n", 12}} {
-		if ParseReplicaID(id) != seat || seat.String() != id {
-			t.Errorf("%q and %#v do not correspond", id, seat)
+	for id, replica := range map[string]ReplicaID{"": {}, "n": {"n", 0}, "n/12": {"n", 12}} {
+		if ParseReplicaID(id) != replica || replica.String() != id {
+			t.Errorf("%q and %#v do not correspond", id, replica)
 		}
 	}
 }
@@ -274,8 +274,8 @@ func FuzzRestore(f *testing.F) {
 	})
 }
 
-// FuzzNews covers what FuzzRestore cannot: news that change a catalog which has contents.
-func FuzzNews(f *testing.F) {
+// FuzzDelta covers what FuzzRestore cannot: a delta that changes a catalog which has contents.
+func FuzzDelta(f *testing.F) {
 	later := furnished()
 	since := later.Catalog().Revision()
 	later.Apply(CreateDestination{queue("later"), 1000})
@@ -287,7 +287,7 @@ func FuzzNews(f *testing.F) {
 		before := base.AppendSince(nil, 0)
 		next := base.ReadDelta(codec.NewReader(data))
 		if !bytes.Equal(base.AppendSince(nil, 0), before) {
-			t.Fatal("the news changed the catalog that others still read")
+			t.Fatal("the delta changed the catalog that others still read")
 		}
 		saved := codec.NewReader(next.AppendSince(nil, 0))
 		if new(Catalog).ReadDelta(saved); saved.Finish() != nil {

@@ -29,11 +29,11 @@ func (s *State) CatchUp(clusterID string, l *Layout, c *Catalog) {
 }
 
 // Relearn records a destination that a partition was found to hold, with settings
-// of some Version, and reports whether that was news. A later Version in another
+// of some Version, and reports whether the catalog changed. A later Version in another
 // partition shows a move that the catalog has missed.
 //
 // Where the catalog has the name as an alias, either side may be the older. The
-// alias gives way if the destination is later, or if it would strand messages.
+// alias is removed if the destination is newer, or has messages that nobody could otherwise reach.
 func (s *State) Relearn(name message.Destination, partition uint32, version uint64, empty bool) bool {
 	g := &s.layout.Groups[partition]
 	switch known := s.catalog.Lookup(name); {
@@ -66,13 +66,13 @@ func (s *State) Relearn(name message.Destination, partition uint32, version uint
 	return true
 }
 
-// rebirthGap is more revisions than a survivor can have missed.
-const rebirthGap = 1 << 32
+// restartGap is more revisions than a surviving node can have missed.
+const restartGap = 1 << 32
 
-// reborn returns a catalog that outranks all that partitions have been told, and
+// forNewCluster returns a catalog whose versions are above all that partitions have been told, and
 // in which nothing is retiring. It leaves out what is in unknown partitions.
-func (c *Catalog) reborn(l *Layout) *Catalog {
-	next := (&Catalog{revision: c.revision + rebirthGap, rules: c.rules}).draft()
+func (c *Catalog) forNewCluster(l *Layout) *Catalog {
+	next := (&Catalog{revision: c.revision + restartGap, rules: c.rules}).draft()
 	next.forgotten, next.rules.revision = next.revision, next.revision
 	for old := range c.ChangedSince(0) {
 		if d := *old; l.hasPartition(d.Partition) {
@@ -84,13 +84,13 @@ func (c *Catalog) reborn(l *Layout) *Catalog {
 	return next
 }
 
-// ForceNewCluster returns the state and the founding of a new cluster, whose only node
+// ForceNewCluster returns the state and the Bootstrap of a new cluster, whose only node
 // has every group. Destinations stay where they are, and partitions want as many
 // replicas as before. anywhere lifts their restrictions to certain nodes and directories.
 func (s *State) ForceNewCluster(clusterID, node string, anywhere bool) (*State, Bootstrap) {
-	founding := Plan(clusterID, []Node{{ID: node}}, int(s.layout.InitialPartitions), max(s.layout.Replicas, 1))
-	layout := founding.Layout()
-	// It must outrank the founding's own, which lacks the partitions that were added.
+	bootstrap := Plan(clusterID, []Node{{ID: node}}, int(s.layout.InitialPartitions), max(s.layout.Replicas, 1))
+	layout := bootstrap.Layout()
+	// It must be newer than the Bootstrap's own layout, which lacks the partitions that were added.
 	layout.Version = s.layout.Version + 1
 	layout.ClusterVersion = s.layout.Format()
 	layout.Groups = slices.Clone(s.layout.Groups)
@@ -100,11 +100,11 @@ func (s *State) ForceNewCluster(clusterID, node string, anywhere bool) (*State, 
 			g.Allowed, g.Directory = old.Allowed, old.Directory
 		}
 		if g.InMemory = old.InMemory; g.InMemory {
-			g.Replicas[0].Number = layout.Version // other partitions know it by its seat
+			g.Replicas[0].Number = layout.Version // other partitions know it by this number
 		}
 		layout.Groups[i] = g
 	}
-	return &State{clusterID: clusterID, layout: layout, catalog: s.catalog.reborn(layout)}, founding
+	return &State{clusterID: clusterID, layout: layout, catalog: s.catalog.forNewCluster(layout)}, bootstrap
 }
 
 // Placement is a destination and the partition that holds it.

@@ -5,7 +5,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/settings"
 )
 
-// Retirement is a destination's way out of its partition. It is committed
+// Retirement is a destination's deletion, or its move to another partition, while under way. It is committed
 // before the partition is asked, and Conclude records the answer, so whichever
 // node leads the metadata can finish it, and no two partitions ever take the
 // destination's messages at once.

@@ -58,7 +58,7 @@ func (s *State) apply(c Command) error {
 	case RecordBootstrap, version1:
 	default:
 		if s.layout == nil {
-			return refuse("the cluster has not been founded")
+			return refuse("the cluster has not been bootstrapped")
 		}
 	}
 	switch c.(type) {
@@ -80,13 +80,13 @@ func (c Amend) apply(s *State) error {
 	return nil
 }
 
-// ClusterID is empty until Found has been applied.
+// ClusterID is empty until RecordBootstrap has been applied.
 func (s *State) ClusterID() string { return s.clusterID }
 
-// Layout is nil until Found has been applied.
+// Layout is nil until RecordBootstrap has been applied.
 func (s *State) Layout() *Layout { return s.layout }
 
-// Catalog is not Known until Found has been applied.
+// Catalog is not Known until RecordBootstrap has been applied.
 func (s *State) Catalog() *Catalog { return s.catalog }
 
 // Snapshot returns the encoding of the whole state, in the cluster's version.

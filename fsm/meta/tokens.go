@@ -70,7 +70,7 @@ func (c RevokeToken) apply(s *State) error {
 		return nil
 	}
 	t.revoked = slices.SortedFunc(slices.Values(slices.Concat(t.revoked, []Token{c.Token})), compareTokens)
-	// The floor takes over from each entry that goes, so a wrong clock brings no token back.
+	// The floor rises to cover each entry that is dropped, so a wrong clock cannot make a revoked token valid.
 	for len(t.revoked) > maxRevoked || len(t.revoked) > 0 && t.revoked[0].Expires <= c.Now {
 		t.floor, t.revoked = t.revoked[0].Expires, t.revoked[1:]
 	}

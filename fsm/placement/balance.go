@@ -19,15 +19,15 @@ type move struct {
 
 func (m move) beats(other move) bool {
 	return other.group == nil || cmp.Or(cmp.Compare(m.zones, other.zones), cmp.Compare(m.gap, other.gap),
-		truth(m.from.ID != m.group.Preferred, other.from.ID != other.group.Preferred)) > 0
+		compareBools(m.from.ID != m.group.Preferred, other.from.ID != other.group.Preferred)) > 0
 }
 
 // improve starts the move that does most for the spread over zones, or else for
 // even loads, and reports whether there was one. Every move lowers the pairs in
 // one zone, or keeps them and lowers the sum of squared loads, so moves end.
 func (p *planner) improve() bool {
-	takers := slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return !n.takes() })
-	slices.SortStableFunc(takers, func(a, b *node) int { return cmp.Compare(a.load, b.load) })
+	available := slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return !n.takes() })
+	slices.SortStableFunc(available, func(a, b *node) int { return cmp.Compare(a.load, b.load) })
 	var best move
 	for i := range p.groups {
 		g := &p.groups[i]
@@ -42,22 +42,22 @@ func (p *planner) improve() bool {
 			if g.Pinned && from.ID == g.Preferred {
 				continue
 			}
-			m := bestMove(g, from, slices.Concat(holders[:i], holders[i+1:]), takers)
+			m := bestMove(g, from, slices.Concat(holders[:i], holders[i+1:]), available)
 			if m.group != nil && m.beats(best) {
 				best = m
 			}
 		}
 	}
 	if best.group != nil {
-		p.seat(best.group, append(best.stay, best.to))
+		p.assign(best.group, append(best.stay, best.to))
 	}
 	return best.group != nil
 }
 
-// bestMove finds where one replica would do better. takers is in order of load.
-func bestMove(g *meta.Group, from *node, stay, takers []*node) (best move) {
+// bestMove finds where one replica would do better. available is in order of load.
+func bestMove(g *meta.Group, from *node, stay, available []*node) (best move) {
 	crowding := inZone(stay, from)
-	for _, to := range takers {
+	for _, to := range available {
 		m := move{group: g, stay: stay, from: from, to: to}
 		if g.ID != meta.MetadataGroup {
 			m.gap = from.load - to.load
@@ -75,8 +75,8 @@ func bestMove(g *meta.Group, from *node, stay, takers []*node) (best move) {
 	return best
 }
 
-// heirs returns the nodes that could take over the lead of a group.
-func (p *planner) heirs(g *meta.Group) (nodes []*node) {
+// leaderCandidates returns the nodes that could take over the leadership of a group.
+func (p *planner) leaderCandidates(g *meta.Group) (nodes []*node) {
 	v := p.view.Groups[g.ID]
 	for _, r := range g.Replicas {
 		if n := p.node(r.Node); r.State == meta.Staying && n.takes() && v.votes(r.ReplicaID) {
@@ -95,16 +95,16 @@ func (p *planner) prefer(g *meta.Group, n *node) {
 }
 
 // replaceLeaders finds others for the preferred leaders that are on their way
-// out. One that is merely silent keeps its place, since it may be restarting.
+// out. One that is merely silent stays preferred, since it may be restarting.
 func (p *planner) replaceLeaders() {
 	for i := range p.groups {
 		g := &p.groups[i]
 		if r, holds := g.On(g.Preferred); holds && r.State == meta.Staying && p.node(r.Node).keeps() {
 			continue
 		}
-		if heirs, leader := p.heirs(g), p.view.Groups[g.ID].Leader.Node; len(heirs) > 0 {
-			p.prefer(g, slices.MinFunc(heirs, func(a, b *node) int {
-				return cmp.Or(cmp.Compare(a.leads, b.leads), truth(a.ID != leader, b.ID != leader))
+		if candidates, leader := p.leaderCandidates(g), p.view.Groups[g.ID].Leader.Node; len(candidates) > 0 {
+			p.prefer(g, slices.MinFunc(candidates, func(a, b *node) int {
+				return cmp.Or(cmp.Compare(a.leads, b.leads), compareBools(a.ID != leader, b.ID != leader))
 			}))
 		}
 	}
@@ -113,7 +113,7 @@ func (p *planner) replaceLeaders() {
 // spreadLeaders evens out the preferred leaders as far as the replicas allow.
 func (p *planner) spreadLeaders() {
 	busiest := slices.Clone(p.nodes)
-	for relieved := true; relieved; {
+	for shifted := true; shifted; {
 		led := make(map[*node][]*meta.Group)
 		for i := range p.groups {
 			if g := &p.groups[i]; g.ID != meta.MetadataGroup && !g.Pinned && p.node(g.Preferred).takes() {
@@ -121,22 +121,22 @@ func (p *planner) spreadLeaders() {
 			}
 		}
 		slices.SortStableFunc(busiest, func(a, b *node) int { return cmp.Compare(b.leads, a.leads) })
-		// What a busier node could reach in vain is of no use to a less busy one.
+		// A node that was too busy to take a leadership from one node is too busy for any less busy node as well.
 		reached := make(map[*node]*meta.Group)
-		relieved = slices.ContainsFunc(busiest, func(n *node) bool { return p.relieve(n, led, reached) })
+		shifted = slices.ContainsFunc(busiest, func(n *node) bool { return p.shiftLeadership(n, led, reached) })
 	}
 }
 
-// relieve passes one lead from a node to one with at least two fewer, along the
+// shiftLeadership moves one leadership from a node to one that has at least two fewer, along the
 // shortest chain of groups. reached notes through which group each node was met.
-func (p *planner) relieve(from *node, led map[*node][]*meta.Group, reached map[*node]*meta.Group) bool {
+func (p *planner) shiftLeadership(from *node, led map[*node][]*meta.Group, reached map[*node]*meta.Group) bool {
 	if _, seen := reached[from]; seen {
 		return false
 	}
 	reached[from] = nil
 	for queue := []*node{from}; len(queue) > 0; queue = queue[1:] {
 		for _, g := range led[queue[0]] {
-			for _, n := range p.heirs(g) {
+			for _, n := range p.leaderCandidates(g) {
 				if _, seen := reached[n]; seen {
 					continue
 				}

@@ -12,12 +12,12 @@ func TestThePartitionInMemoryStartsAnewOnlyWhenItsNodeIsGone(t *testing.T) {
 		silent bool // for long enough to be abandoned
 		anew   bool
 	}{
-		"drained":    {happen: func(w *world, id string) { w.setDuty(id, meta.Draining) }},
+		"drained":    {happen: func(w *world, id string) { w.setState(id, meta.Draining) }},
 		"outweighed": {happen: func(w *world, _ string) { w.join("") }},
 		"silent":     {happen: func(w *world, id string) { w.nodes[id] = Silent }},
 		"abandoned":  {happen: func(w *world, id string) { w.nodes[id] = Silent }, silent: true, anew: true},
 		"dead":       {happen: func(w *world, id string) { w.nodes[id] = Dead }, anew: true},
-		"removed":    {happen: func(w *world, id string) { w.setDuty(id, meta.Removing) }, anew: true},
+		"removed":    {happen: func(w *world, id string) { w.setState(id, meta.Removing) }, anew: true},
 	} {
 		w := newWorld(t, 3, 3, 0)
 		old := Create(w.layout, w.view(), meta.Group{Want: 1, InMemory: true})[0]

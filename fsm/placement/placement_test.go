@@ -57,7 +57,7 @@ func TestAnyHistoryEndsWhole(t *testing.T) {
 			case 1:
 				w.nodes[id] = rapid.SampledFrom([]Liveness{Up, Up, Silent, Dead}).Draw(rt, "liveness")
 			case 2:
-				w.setDuty(id, meta.NodeState(rapid.IntRange(0, 2).Draw(rt, "duty")))
+				w.setState(id, meta.NodeState(rapid.IntRange(0, 2).Draw(rt, "state")))
 			case 3:
 				g := rapid.SampledFrom(w.layout.Groups).Draw(rt, "group")
 				if r, holds := g.On(id); holds && len(w.quorate(g.ID)) == len(g.Replicas) && len(g.Replicas) > 2 {
@@ -70,7 +70,7 @@ func TestAnyHistoryEndsWhole(t *testing.T) {
 		}
 		for _, m := range w.layout.Members {
 			w.nodes[m.ID] = Up
-			w.setDuty(m.ID, meta.Active)
+			w.setState(m.ID, meta.Active)
 		}
 		for len(w.layout.Members) < 5 {
 			w.join("")
@@ -109,7 +109,7 @@ func TestADeadReplicaIsKeptWhenNoNodeCanReplaceIt(t *testing.T) {
 
 func TestTheGroupWithTheFewestCopiesGoesFirst(t *testing.T) {
 	w := newWorld(t, 6, 12, 0)
-	w.setDuty("n000", meta.Draining)
+	w.setState("n000", meta.Draining)
 	last := w.layout.Groups[12]
 	w.lost[12] = []meta.ReplicaID{last.Replicas[0].ReplicaID}
 	if w.round(); w.layout.Groups[12].Replicas[0].State != meta.Lost || w.moving() != MaxMoves(w.layout) {
@@ -176,7 +176,7 @@ func TestNamedPartitionsStayOnTheirNodes(t *testing.T) {
 	w := newWorld(t, 6, 2, 0)
 	allowed := []string{"n001", "n002", "n003"}
 	w.amend(meta.Amend{Groups: Create(w.layout, w.view(), slices.Repeat([]meta.Group{{Name: "p", Want: 2, Allowed: allowed}}, 6)...)})
-	w.setDuty("n002", meta.Removing)
+	w.setState("n002", meta.Removing)
 	w.join("")
 	w.settle()
 	w.checkWhole(5, 0)
@@ -186,8 +186,8 @@ func TestNamedPartitionsStayOnTheirNodes(t *testing.T) {
 		}
 	}
 	// The last copy never goes.
-	w.setDuty("n001", meta.Removing)
-	w.setDuty("n003", meta.Removing)
+	w.setState("n001", meta.Removing)
+	w.setState("n003", meta.Removing)
 	if w.settle(); len(w.layout.Groups[3].Replicas) != 1 || !w.layout.HasRemoved("n002") {
 		t.Errorf("layout is %+v", w.layout)
 	}
@@ -202,7 +202,7 @@ func TestAPinnedLeaderStays(t *testing.T) {
 	if w.round() {
 		t.Error("an operator's choice was overruled")
 	}
-	w.setDuty("n000", meta.Draining)
+	w.setState("n000", meta.Draining)
 	w.settle()
 	if _, leads := w.shares(); leads["n000"] != 0 {
 		t.Errorf("after a drain the leaders are %v", leads)
@@ -216,7 +216,7 @@ func TestOnlyASeatThatWasGivenUpIsRemovedAsAStranger(t *testing.T) {
 		v := w.view().Groups[1]
 		v.Nonvoters = []meta.ReplicaID{{Node: "n003", Number: number}}
 		if got := Next(w.layout, &w.layout.Groups[1], v); got.Action != want {
-			t.Errorf("seat %d under layout 1: %+v", number, got)
+			t.Errorf("replica %d under layout 1: %+v", number, got)
 		}
 	}
 }

@@ -47,7 +47,7 @@ func Create(l *meta.Layout, v View, partitions ...meta.Group) []meta.Group {
 	p := newPlanner(l, v)
 	for _, g := range partitions {
 		g.ID = uint32(len(p.groups))
-		p.seat(&g, p.target(&g))
+		p.assign(&g, p.target(&g))
 		var leader *node
 		for _, r := range g.Replicas {
 			g.First = append(g.First, r.ReplicaID)
@@ -81,7 +81,7 @@ func Drained(l *meta.Layout, v View, id string) bool {
 type node struct {
 	meta.Member
 	liveness    Liveness
-	failing     bool // one of its replicas is, so its disk probably is
+	failing     bool // one of its replicas is failing, so its disk probably is too
 	load, leads int
 }
 
@@ -95,7 +95,7 @@ func (n *node) takes() bool { return n.State == meta.Active && n.liveness == Up 
 // planner is a layout in the making.
 type planner struct {
 	view   View
-	number uint64       // of new seats
+	number uint64       // the ReplicaID.Number of new replicas
 	groups []meta.Group // their Replicas are replaced, never modified
 	nodes  []*node      // in order of name
 	byID   map[string]*node
@@ -126,7 +126,7 @@ func newPlanner(l *meta.Layout, v View) *planner {
 	return p
 }
 
-// node takes one that is not a member for one that is gone.
+// node returns a member. It treats any other ID as a node that has been replaced.
 func (p *planner) node(id string) *node {
 	if n := p.byID[id]; n != nil {
 		return n
@@ -142,7 +142,8 @@ func (p *planner) count(g *meta.Group, sign int) {
 	}
 }
 
-// advancing leaves out a move that waits for a node or its disk, so that it holds up no other.
+// advancing reports whether a group is moving and can finish. A move that waits for a node or its disk
+// does not count towards MaxMoves, so that it blocks no other.
 func (p *planner) advancing(g *meta.Group) bool {
 	v := p.view.Groups[g.ID]
 	return v.Led() && Moving(g, v) && !slices.ContainsFunc(g.Replicas, func(r meta.Replica) bool {
@@ -150,7 +151,7 @@ func (p *planner) advancing(g *meta.Group) bool {
 	})
 }
 
-// want avoids four voters of the metadata, which survive no more failures than three.
+// want returns how many replicas a group should have. The metadata group never has four, which survive no more failures than three.
 func (p *planner) want(g *meta.Group) int {
 	if g.ID != meta.MetadataGroup {
 		return g.Want
@@ -177,17 +178,17 @@ func (p *planner) restartInMemory() {
 		if !g.InMemory || !holder.going() && holder.liveness != Dead && !p.view.Abandoned[holder.ID] {
 			continue
 		}
-		if heir := p.recruit(g, []*node{holder}); heir != nil {
+		if successor := p.bestNode(g, []*node{holder}); successor != nil {
 			p.count(g, -1)
-			seat := meta.ReplicaID{Node: heir.ID, Number: p.number}
-			g.First, g.Replicas = []meta.ReplicaID{seat}, []meta.Replica{{ReplicaID: seat}}
+			replica := meta.ReplicaID{Node: successor.ID, Number: p.number}
+			g.First, g.Replicas = []meta.ReplicaID{replica}, []meta.Replica{{ReplicaID: replica}}
 			p.count(g, +1)
-			p.prefer(g, heir)
+			p.prefer(g, successor)
 		}
 	}
 }
 
-// repairAll leaves a group without a leader alone, files and all: no change could commit.
+// repairAll starts repairs, up to limit moves at once. It skips a group without a leader, where no change could commit.
 func (p *planner) repairAll(limit int) {
 	copies := make([]int, len(p.groups))
 	var led []*meta.Group
@@ -203,15 +204,15 @@ func (p *planner) repairAll(limit int) {
 			continue
 		}
 		p.markLost(g)
-		p.seat(g, p.target(g))
+		p.assign(g, p.target(g))
 		if !counted && p.advancing(g) {
 			p.moves++
 		}
 	}
 }
 
-// markLost gives damaged copies up only while a majority of sound ones follows.
-// A leader takes a moment to notice that it has lost its own.
+// markLost marks damaged replicas as Lost, but only while a majority of sound ones follows the leader.
+// Having a leader is not enough, since a leader takes a moment to notice that it has lost its majority.
 func (p *planner) markLost(g *meta.Group) {
 	v := p.view.Groups[g.ID]
 	if len(v.Lost) == 0 {
@@ -247,20 +248,20 @@ func (p *planner) target(g *meta.Group) []*node {
 	}
 	for len(chosen) > want {
 		surplus := slices.MaxFunc(chosen, func(a, b *node) int {
-			return cmp.Or(truth(a.liveness != Up, b.liveness != Up), cmp.Compare(inZone(chosen, a), inZone(chosen, b)),
-				truth(a.ID != g.Preferred, b.ID != g.Preferred), cmp.Compare(a.load, b.load))
+			return cmp.Or(compareBools(a.liveness != Up, b.liveness != Up), cmp.Compare(inZone(chosen, a), inZone(chosen, b)),
+				compareBools(a.ID != g.Preferred, b.ID != g.Preferred), cmp.Compare(a.load, b.load))
 		})
 		chosen = slices.DeleteFunc(chosen, func(n *node) bool { return n == surplus })
 	}
 	for len(chosen) < want {
-		n := p.recruit(g, chosen)
+		n := p.bestNode(g, chosen)
 		if n == nil {
 			break
 		}
 		chosen = append(chosen, n)
 	}
 	slices.SortStableFunc(reserve, func(a, b *node) int {
-		return cmp.Or(truth(a.going(), b.going()), truth(a.liveness != Up, b.liveness != Up))
+		return cmp.Or(compareBools(a.going(), b.going()), compareBools(a.liveness != Up, b.liveness != Up))
 	})
 	for _, n := range reserve {
 		if len(chosen) < want && !slices.Contains(chosen, n) && (!n.going() || len(chosen) == 0) {
@@ -270,8 +271,8 @@ func (p *planner) target(g *meta.Group) []*node {
 	return chosen
 }
 
-// recruit returns the best node to join those chosen, or nil.
-func (p *planner) recruit(g *meta.Group, chosen []*node) (best *node) {
+// bestNode returns the best node to add to those chosen, or nil.
+func (p *planner) bestNode(g *meta.Group, chosen []*node) (best *node) {
 	lacksCopy := func(n *node) bool {
 		_, holds := g.On(n.ID)
 		return !holds
@@ -280,15 +281,15 @@ func (p *planner) recruit(g *meta.Group, chosen []*node) (best *node) {
 		if !n.takes() || !g.Allows(n.Name) || slices.Contains(chosen, n) {
 			continue
 		}
-		if best == nil || cmp.Or(cmp.Compare(inZone(chosen, n), inZone(chosen, best)), truth(lacksCopy(n), lacksCopy(best)), cmp.Compare(n.load, best.load)) < 0 {
+		if best == nil || cmp.Or(cmp.Compare(inZone(chosen, n), inZone(chosen, best)), compareBools(lacksCopy(n), lacksCopy(best)), cmp.Compare(n.load, best.load)) < 0 {
 			best = n
 		}
 	}
 	return best
 }
 
-// seat makes the replicas on these nodes stay, with new seats where there are none, and the rest leave.
-func (p *planner) seat(g *meta.Group, nodes []*node) {
+// assign makes the group's replicas on these nodes stay, adds one on each node that has none, and makes the rest leave.
+func (p *planner) assign(g *meta.Group, nodes []*node) {
 	p.count(g, -1)
 	g.Replicas = slices.Clone(g.Replicas)
 	for i, r := range g.Replicas {
@@ -318,8 +319,8 @@ func inZone(nodes []*node, n *node) (count int) {
 	return count
 }
 
-// truth orders false before true.
-func truth(a, b bool) int {
+// compareBools orders false before true.
+func compareBools(a, b bool) int {
 	switch {
 	case a == b:
 		return 0

@@ -12,30 +12,30 @@ type Action uint8
 const (
 	// Wait means that there is nothing to do now.
 	Wait Action = iota
-	// Add makes the seat a non-voter.
+	// Add makes the replica a non-voter.
 	Add
 	// Promote gives it a vote, if it has caught up.
 	Promote
-	// HandOver gives it the lead.
+	// HandOver transfers the leadership to it.
 	HandOver
 	// Remove takes it out of the group, and confirms that it is out.
 	Remove
 )
 
-// Step is an action and the seat that it concerns.
+// Step is an action and the replica that it concerns.
 type Step struct {
 	Action  Action
 	Replica meta.ReplicaID
 }
 
 // Next returns the one step that brings a group's members closer to its
-// replicas in the layout. A sound copy goes only after its successors vote.
+// replicas in the layout. A sound replica is removed only after its replacements are voters.
 func Next(l *meta.Layout, g *meta.Group, v GroupView) Step {
 	if !v.Led() {
 		return Step{}
 	}
 	for _, s := range slices.Concat(v.Voters, v.Nonvoters) {
-		// A deposed controller's last step can add a seat that has since been given up.
+		// A deposed controller's last step can add a replica that has since been given up.
 		if !g.Lists(s) && s.Number <= l.Version && s != v.Leader {
 			return Step{Remove, s}
 		}
@@ -77,16 +77,16 @@ func Next(l *meta.Layout, g *meta.Group, v GroupView) Step {
 			return Step{Remove, s}
 		}
 	}
-	heir := max(0, slices.IndexFunc(staying, func(s meta.ReplicaID) bool { return s.Node == g.Preferred }))
-	return Step{HandOver, staying[heir]}
+	successor := max(0, slices.IndexFunc(staying, func(s meta.ReplicaID) bool { return s.Node == g.Preferred }))
+	return Step{HandOver, staying[successor]}
 }
 
-func all(seats []meta.ReplicaID, holds func(meta.ReplicaID) bool) bool {
-	return !slices.ContainsFunc(seats, func(s meta.ReplicaID) bool { return !holds(s) })
+func all(replicas []meta.ReplicaID, holds func(meta.ReplicaID) bool) bool {
+	return !slices.ContainsFunc(replicas, func(s meta.ReplicaID) bool { return !holds(s) })
 }
 
 // Without returns the group once a Remove has been confirmed. Committing that
-// is what allows the seat's node to delete its files.
+// is what allows the replica's node to delete its files.
 func Without(g meta.Group, s meta.ReplicaID) meta.Group {
 	g.Replicas = slices.DeleteFunc(slices.Clone(g.Replicas), func(r meta.Replica) bool {
 		return r.ReplicaID == s && r.State != meta.Staying

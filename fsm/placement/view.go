@@ -37,10 +37,10 @@ type View struct {
 
 // GroupView is the state of one group.
 type GroupView struct {
-	// These are on the word of each replica's own node. A Failing one may run again.
+	// Each replica's own node reports these. A Failing one may run again.
 	Running, Failing, Lost []meta.ReplicaID
 
-	// The rest is on the word of Leader, and empty if nobody leads.
+	// Leader reports the rest, which is empty if nobody leads.
 	Leader            meta.ReplicaID
 	Voters, Nonvoters []meta.ReplicaID
 	// Following are the members that are taking entries, the leader included.

@@ -29,13 +29,13 @@ type world struct {
 // newWorld puts its nodes in the zones in turn.
 func newWorld(t reporter, nodes, partitions, zones int) *world {
 	w := &world{t: t, nodes: map[string]Liveness{}, lost: map[uint32][]meta.ReplicaID{}, rebalance: true, joined: nodes}
-	var founders []meta.Node
+	var first []meta.Node
 	for i := range nodes {
-		founders = append(founders, meta.Node{ID: name(i), Name: name(i)})
+		first = append(first, meta.Node{ID: name(i), Name: name(i)})
 		w.nodes[name(i)] = Up
 	}
-	founding := meta.Plan("c", founders, partitions, 3)
-	w.layout = founding.Layout()
+	bootstrap := meta.Plan("c", first, partitions, 3)
+	w.layout = bootstrap.Layout()
 	for i := range w.layout.Members {
 		if zones > 0 {
 			w.layout.Members[i].Zone = fmt.Sprint(i % zones)
@@ -70,9 +70,9 @@ func (w *world) join(zone string) {
 	w.amend(meta.Amend{Members: []meta.Member{{Node: meta.Node{ID: id, Name: id}, Zone: zone}}})
 }
 
-func (w *world) setDuty(id string, duty meta.NodeState) {
+func (w *world) setState(id string, state meta.NodeState) {
 	m, _ := w.layout.Member(id)
-	m.State = duty
+	m.State = state
 	w.amend(meta.Amend{Members: []meta.Member{m}})
 }
 

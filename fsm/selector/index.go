@@ -8,11 +8,11 @@ import (
 )
 
 // Index narrows many selectors down to those that could match a message. It
-// files each under a comparison that must hold, if it has one: a field's equality
+// indexes each by a comparison that must hold, if it has one: a field's equality
 // with a string or an integer, or its membership of a list. The zero value is empty.
 type Index[T comparable] struct {
-	fields  []*indexedField[T]
-	unfiled []T
+	fields    []*indexedField[T]
+	unindexed []T
 }
 
 type indexedField[T comparable] struct {
@@ -21,11 +21,11 @@ type indexedField[T comparable] struct {
 	byValue map[value][]T
 }
 
-// Add files an owner under its selector. An owner may be in the index only once.
+// Add indexes an owner by its selector. An owner may be in the index only once.
 func (x *Index[T]) Add(s *Selector, owner T) {
 	field, values := s.requirement()
 	if field == nil {
-		x.unfiled = append(x.unfiled, owner)
+		x.unindexed = append(x.unindexed, owner)
 		return
 	}
 	at := x.find(field)
@@ -44,7 +44,7 @@ func (x *Index[T]) Remove(s *Selector, owner T) {
 	without := func(owners []T) []T { return slices.DeleteFunc(owners, func(other T) bool { return other == owner }) }
 	field, values := s.requirement()
 	if field == nil {
-		x.unfiled = without(x.unfiled)
+		x.unindexed = without(x.unindexed)
 		return
 	}
 	at := x.find(field)
@@ -67,7 +67,7 @@ func (x *Index[T]) find(field *node) int {
 func (x *Index[T]) Candidates(m *message.Message) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for i := range len(x.fields) + 1 {
-			owners := x.unfiled
+			owners := x.unindexed
 			if i < len(x.fields) {
 				owners = x.fields[i].candidates(m)
 			}
@@ -85,11 +85,11 @@ func (f *indexedField[T]) candidates(m *message.Message) []T {
 	if v.kind >= floatKind {
 		return f.all // it equals every integer that rounds to it
 	}
-	return f.byValue[v.filed()]
+	return f.byValue[v.indexKey()]
 }
 
-// filed gives integers of both widths one form.
-func (v value) filed() value {
+// indexKey gives integers of both widths one form.
+func (v value) indexKey() value {
 	if v.kind == intKind {
 		v.kind = longKind
 	}
@@ -114,13 +114,13 @@ func (n *node) requirement() (field *node, values []value) {
 		}
 	case n.op == opEqual:
 		for i, side := range n.operands {
-			if other := n.operands[1-i]; side.fileable() && other.op == opLiteral {
-				if v := other.literal.filed(); v.kind == stringKind || v.kind == longKind {
+			if other := n.operands[1-i]; side.indexable() && other.op == opLiteral {
+				if v := other.literal.indexKey(); v.kind == stringKind || v.kind == longKind {
 					return side, []value{v}
 				}
 			}
 		}
-	case n.op == opIn && !n.negated && n.operands[0].fileable():
+	case n.op == opIn && !n.negated && n.operands[0].indexable():
 		for _, text := range slices.Compact(slices.Clone(n.set)) {
 			values = append(values, stringValue(text))
 		}
@@ -129,6 +129,6 @@ func (n *node) requirement() (field *node, values []value) {
 	return nil, nil
 }
 
-func (n *node) fileable() bool {
+func (n *node) indexable() bool {
 	return n.op == opProperty || n.op == opCorrelationID || n.op == opType
 }

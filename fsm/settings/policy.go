@@ -75,7 +75,7 @@ func Resolve(d message.Destination, own Values, policies []Entry) Settings {
 	return s
 }
 
-// overrule puts v over less specific values. To name a partition is to ask for its disks.
+// overrule puts v over less specific values. Naming a partition turns in_memory off.
 func (v *Values) overrule(s *Settings) {
 	if v.applyTo(s); v.namesPartition() {
 		s.InMemory = false

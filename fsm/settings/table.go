@@ -9,7 +9,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// Kind tells a form or a file reader what sort of text a setting takes.
+// Kind tells a user interface or a file reader what sort of text a setting takes.
 type Kind string
 
 // The kinds of setting. Every value has one text form, whatever its kind.

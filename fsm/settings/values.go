@@ -133,8 +133,8 @@ func ReadValues(r *codec.Reader) Values {
 }
 
 // Append appends the encoding of s: that of the Values in which it differs from
-// Default. So a setting that nobody uses costs nothing, and troubles no node of
-// an earlier release.
+// Default. So a setting that nobody uses costs nothing, and a node of
+// an earlier release can still read the rest.
 func (s *Settings) Append(dst []byte) []byte {
 	v := Values{values: *s}
 	for i := range table {
