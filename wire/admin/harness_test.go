@@ -53,9 +53,9 @@ func start(t *testing.T, config Config) rig {
 	config.Broker, config.Logger = session.NewBroker(session.Config{Cluster: node}), loggerTo(r.log)
 	config.Cluster = Cluster{Node: node, Editor: node.Editor, Operator: node.Operator, Inspector: node.Inspector, Jobs: node.Jobs, Peers: node.RPC}
 	r.server, r.config = NewServer(config), config
-	packets := openmq.NewServer(openmq.Config{Broker: config.Broker})
+	packets := openmq.NewServer(openmq.Config{Broker: config.Broker, Node: node})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
-		{Prefixes: port.HTTPPrefixes, Serve: r.server.ServeConn}, {Prefixes: port.PacketPrefixes, Serve: packets.ServePackets},
+		{Prefixes: port.HTTPPrefixes, Serve: r.server.ServeConn}, {Prefixes: openmq.Prefixes, Serve: packets.ServePackets},
 	}})
 	t.Cleanup(func() {
 		packets.Close()

@@ -59,10 +59,10 @@ func startNode(config cluster.Config) *node {
 	config.Listen, config.ClientAddress = "127.0.0.1:0", listener.Addr().String()
 	member := must(cluster.Start(config))
 	broker := session.NewBroker(session.Config{Cluster: member, Logger: logger})
-	server := openmq.NewServer(openmq.Config{Broker: broker, Logger: logger, Port: listener.Addr().(*net.TCPAddr).Port})
+	server := openmq.NewServer(openmq.Config{Broker: broker, Node: member, Logger: logger, Port: listener.Addr().(*net.TCPAddr).Port})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
-		{Prefixes: port.PortMapperPrefixes, Serve: server.ServePortMapper},
-		{Prefixes: port.PacketPrefixes, Serve: server.ServePackets},
+		{Prefixes: openmq.PortMapperPrefixes, Serve: server.ServePortMapper},
+		{Prefixes: openmq.Prefixes, Serve: server.ServePackets},
 	}})
 	return &node{Node: member, server: server, address: config.ClientAddress, stop: sync.OnceFunc(func() {
 		server.Close()

@@ -22,6 +22,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/tunnel"
@@ -31,8 +32,8 @@ import (
 func serveTLS(t *testing.T, settings port.TLSSettings) string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	served := port.Serve(listener, port.Config{TLS: must(port.LoadTLS(settings)), Logger: hclog.NewNullLogger(), Protocols: []port.Protocol{
-		{Prefixes: port.PortMapperPrefixes, Serve: solo.server.ServePortMapper, Public: true},
-		{Prefixes: port.PacketPrefixes, Serve: solo.server.ServePackets},
+		{Prefixes: openmq.PortMapperPrefixes, Serve: solo.server.ServePortMapper, Public: true},
+		{Prefixes: openmq.Prefixes, Serve: solo.server.ServePackets},
 	}})
 	t.Cleanup(func() { served.Close() })
 	return listener.Addr().String()

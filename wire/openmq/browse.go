@@ -17,7 +17,7 @@ import (
 const maxBrowsers = 256
 
 // browsers keeps a connection's listings until each message has been fetched. Clients never close a browser, so the
-// oldest make way: there are maxBrowsers at most, with session.MaxBrowsed messages in all. It is safe for concurrent use.
+// oldest are dropped: there are maxBrowsers at most, with session.MaxBrowsed messages in all. It is safe for concurrent use.
 type browsers struct {
 	mu   sync.Mutex
 	open []openBrowser // oldest first
@@ -118,7 +118,7 @@ func (c *connection) deliverBrowsed(r request, p *packet.Packet) error {
 				answered = true
 			}
 			var browsed packet.Packet
-			c.address(&browsed, m, id)
+			c.setDelivery(&browsed, m, id)
 			if len(browsed.Body) >= conn.LargeBody { // the write queue would keep it, which Fetch forbids
 				browsed.Body = bytes.Clone(browsed.Body)
 			}

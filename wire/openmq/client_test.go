@@ -90,7 +90,7 @@ func (c *client) encode(p *packet.Packet) []byte {
 
 func (c *client) write(data []byte) {
 	c.t.Helper()
-	_ = c.socket.SetWriteDeadline(time.Now().Add(patience))
+	_ = c.socket.SetWriteDeadline(time.Now().Add(testTimeout))
 	if _, err := c.socket.Write(data); err != nil {
 		c.t.Fatal(err)
 	}
@@ -111,7 +111,7 @@ func (c *client) number(p *packet.Packet) *packet.Packet {
 }
 
 func (c *client) read() (*packet.Packet, error) {
-	_ = c.socket.SetReadDeadline(time.Now().Add(patience))
+	_ = c.socket.SetReadDeadline(time.Now().Add(testTimeout))
 	p := new(packet.Packet)
 	err := c.in.Read(p)
 	p.Body = c.in.KeepBody(p)

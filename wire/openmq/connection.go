@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -17,11 +16,11 @@ import (
 
 const (
 	// maxWaiting bounds the requests of one connection that wait for the cluster
-	// side by side. A client has at most one for each of its sessions.
+	// at the same time. A client has at most one for each of its sessions.
 	maxWaiting = 1024
 	// maxBrowsing bounds those of them that list or fetch a queue's messages.
 	maxBrowsing = 4
-	// maxSkippedSize is the largest oversized message that is worth reading past.
+	// maxSkippedSize is the largest oversized message that is read and discarded. A larger one ends the connection.
 	maxSkippedSize = 4 * packet.MaxSize
 )
 
@@ -32,33 +31,24 @@ type connection struct {
 	ctx    context.Context // ends with the connection
 	logger hclog.Logger
 
-	// These are set by the handshake, and then greeted is: to the addresses that
-	// the client was last told.
-	session         *session.Connection
-	highlyAvailable bool
-	extended        bool // it speaks Quorate's extensions
-	followsList     bool // it takes new address lists, and moves on when dismissed
-	mustSeat        bool // it cannot be sent on from a full node
-	acksEarly       bool // see session.Settlement.Early
-	tolerated       bool // it came while the node was draining, and cannot be redirected
-	loggedIn        atomic.Pointer[time.Time]
-	greeted         atomic.Pointer[advice]
+	// The login sets these.
+	capabilities
+	session    *session.Connection
+	redirector atomic.Pointer[redirector]
 
+	// These are safe for concurrent use.
+	sessions     *sessions
+	consumers    *consumers
+	browsers     browsers
+	chunk        chunk
 	toldRevision atomic.Uint64 // the latest QuorateRevision in a reply
-
-	sessions  *sessions
-	consumers *consumers
-	browsers  browsers
-	chunk     chunk
+	waiting      chan struct{} // holds a token for each request that runs beside the reader
+	browsing     chan struct{} // holds a token for each of those that is browsing
 
 	// These belong to the reader.
-	in      *packet.Reader
-	scratch scratch
-	waiting chan struct{} // holds a token for each request that runs beside the reader
-
-	sessionsCreated int // the reader's too
-
-	browsing chan struct{} // holds a token for each request that is browsing
+	in              *packet.Reader
+	scratch         scratch
+	sessionsCreated int
 }
 
 func (s *Server) newConnection(c *conn.Conn) *connection {
@@ -74,7 +64,7 @@ func (s *Server) newConnection(c *conn.Conn) *connection {
 
 // Serve logs the client in and handles its requests.
 func (c *connection) Serve() error {
-	err := c.handshake()
+	err := c.logIn()
 	if err == nil {
 		err = c.readRequests()
 	}
@@ -84,13 +74,37 @@ func (c *connection) Serve() error {
 	return err
 }
 
+// logIn runs the handshake and opens the session. Nothing reaches the cluster before the
+// password has been checked, so an attempt that is abandoned leaves no trace.
+func (c *connection) logIn() (err error) {
+	h := handshake{server: c.server, out: c.out, in: c.in}
+	if err := h.run(); err != nil {
+		return err
+	}
+	c.capabilities, c.chunk.size = h.client, h.client.chunkSize
+	callbacks := session.Client{Drop: c.drop, Throttle: c.throttle, Ready: c.chunk.ready}
+	if c.session, err = c.server.config.Broker.Connect(h.options, callbacks); err != nil {
+		return h.refuseLogin(err)
+	}
+	c.out.Attach(c.session)
+	c.out.LoggedIn(0)
+	c.in.SetLimit(packet.MaxSize)
+	c.in.SetPrecheck(c.precheck)
+	c.out.Send(func(b *conn.Batch) {
+		// In one step with the reply, so that the redirector's packets cannot come before it.
+		c.redirector.Store(h.newRedirector())
+		c.out.encode(b, packet.NewReply(packet.Authenticate, h.loginCID, packet.StatusOK))
+	})
+	return nil
+}
+
 // Written has nothing to do: in this protocol, writing a message does not acknowledge it.
 func (c *connection) Written(*conn.Batch) {}
 
-// readToEnd reads until the client, or the linger timeout, closes. It takes no more
-// requests, but still hears which acknowledged messages have reached the application.
+// readToEnd reads until the socket closes. It takes no more requests, but still tells the
+// session of each PING_REPLY, which shows that an acknowledged message has reached the application.
 func (c *connection) readToEnd() {
-	for p := new(packet.Packet); c.session != nil && c.read(p) == nil; {
+	for p := new(packet.Packet); c.session != nil && readPacket(c.in, p) == nil; {
 		if p.Type == packet.PingReply {
 			c.session.AnswerArrived(uint64(p.CID))
 		}
@@ -114,13 +128,13 @@ func (c *connection) readRequests() error {
 }
 
 func (c *connection) readRequest(p *packet.Packet) error {
-	err := c.read(p)
+	err := readPacket(c.in, p)
 	oversized, _ := errors.AsType[*packet.SizeError](err)
 	refused, _ := errors.AsType[*packet.PrecheckError](err)
 	if err != nil && oversized == nil && refused == nil {
 		return err
 	}
-	if p.Type == packet.PingReply && err == nil { // which counts even while the connection is leaving
+	if p.Type == packet.PingReply && err == nil { // which counts even while the connection is closing
 		c.session.AnswerArrived(uint64(p.CID))
 		return nil
 	}
@@ -142,7 +156,7 @@ func (c *connection) readRequest(p *packet.Packet) error {
 	return nil
 }
 
-// refuseOversized keeps the connection if a reply can tell the client what was lost.
+// refuseOversized keeps the connection open if a reply can tell the client which message was refused.
 func (c *connection) refuseOversized(r request, p *packet.Packet, cause *packet.SizeError) error {
 	if !p.Type.IsMessage() || !r.wantsReply || cause.Size > maxSkippedSize {
 		return cause
@@ -154,7 +168,7 @@ func (c *connection) refuseOversized(r request, p *packet.Packet, cause *packet.
 	return nil
 }
 
-// precheck refuses a large message that its destination would, before it is read.
+// precheck refuses a message that is too large for its destination, before its body is read.
 func (c *connection) precheck(p *packet.Packet, bodySize int) error {
 	destination := p.Message().Destination
 	if limit := c.session.BodyLimit(destination); bodySize > limit {
@@ -163,8 +177,8 @@ func (c *connection) precheck(p *packet.Packet, bodySize int) error {
 	return nil
 }
 
-func (c *connection) read(p *packet.Packet) error {
-	err := c.in.Read(p)
+func readPacket(in *packet.Reader, p *packet.Packet) error {
+	err := in.Read(p)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("truncated packet: the client closed the connection in the middle of it")
 	}

@@ -140,7 +140,7 @@ func (c *connection) resumeFlow(r request, p *packet.Packet) {
 // deliver queues a message for a consumer.
 func (c *connection) deliver(d *session.Delivery) {
 	var p packet.Packet
-	c.address(&p, d.Message, d.Tag.Receiver.ID())
+	c.setDelivery(&p, d.Message, d.Tag.Receiver.ID())
 	p.DeliveryCount = int32(min(d.Count, math.MaxInt32))
 	if d.Count > 1 {
 		p.Flags |= packet.FlagRedelivered
@@ -156,8 +156,8 @@ func (c *connection) deliver(d *session.Delivery) {
 
 var emptyMap = javaser.AppendMap(nil, nil)
 
-// address makes p the packet that brings m to a consumer.
-func (c *connection) address(p *packet.Packet, m *message.Message, consumer int64) {
+// setDelivery makes p the packet that brings m to a consumer.
+func (c *connection) setDelivery(p *packet.Packet, m *message.Message, consumer int64) {
 	p.SetMessage(m)
 	p.CID, p.Properties = consumer, c.clientProperties(m.Properties)
 	// The Java client would drop a map message without a body, and never acknowledge it.

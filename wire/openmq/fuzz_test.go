@@ -20,23 +20,23 @@ func FuzzRequests(f *testing.F) {
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		allocation.Bound(t, 8*allocation.Usual)
 		m := &muddler{
-			client: start(t, Config{}).connect(),
-			random: rand.New(rand.NewPCG(seed, 0)),
-			ids:    map[string][]int64{},
-			owed:   map[int64]*packet.Packet{},
-			isXA:   map[int64]bool{},
+			client:  start(t, Config{}).connect(),
+			random:  rand.New(rand.NewPCG(seed, 0)),
+			ids:     map[string][]int64{},
+			pending: map[int64]*packet.Packet{},
+			isXA:    map[int64]bool{},
 		}
 		defer func() { m.socket.Close() }()
 		for range 150 {
 			for range 1 + m.random.IntN(4) {
 				p := m.number(m.request())
-				m.owed[p.CID] = p
+				m.pending[p.CID] = p
 				_, _ = m.socket.Write(m.encode(p)) // reading reports a closed socket
 			}
 			if !m.collect() || m.random.IntN(60) == 0 {
 				m.socket.Close()
 				m.client = m.reconnect(hello()).start()
-				clear(m.owed)
+				clear(m.pending)
 			}
 		}
 	})
@@ -49,7 +49,7 @@ type muddler struct {
 	ids       map[string][]int64
 	producers []producer
 	delivered []*packet.Packet
-	owed      map[int64]*packet.Packet
+	pending   map[int64]*packet.Packet
 	isXA      map[int64]bool
 }
 
@@ -109,12 +109,12 @@ func (m *muddler) request() *packet.Packet {
 	return p
 }
 
-// collect reads until nothing is owed, and reports whether the connection is still open.
+// collect reads until nothing is pending, and reports whether the connection is still open.
 func (m *muddler) collect() bool {
-	for len(m.owed) > 0 {
+	for len(m.pending) > 0 {
 		p, err := m.read()
 		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, packet.ErrMalformed) {
-			for _, request := range m.owed {
+			for _, request := range m.pending {
 				m.t.Errorf("no reply to %+v", request)
 			}
 			m.t.Fatal(err)
@@ -125,14 +125,14 @@ func (m *muddler) collect() bool {
 			m.delivered = append(m.delivered, p)
 			continue
 		}
-		request := m.owed[p.CID]
+		request := m.pending[p.CID]
 		if request == nil || request.Type.Reply() != p.Type {
 			m.t.Fatalf("got %v for request %d, which is %+v", p.Type, p.CID, request)
 		}
 		if p.Has(packet.JMQTransactionID) && len(request.Body) > 0 {
 			m.isXA[p.Int(packet.JMQTransactionID)] = true
 		}
-		delete(m.owed, p.CID)
+		delete(m.pending, p.CID)
 		for _, name := range idProperties {
 			if p.Has(name) {
 				m.ids[name] = append(m.ids[name], p.Int(name))

@@ -9,15 +9,11 @@ import (
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
-const (
-	// closeGrace is how long the other threads of a closing Java client have to show that they are at work.
-	closeGrace = 50 * time.Millisecond
-	// loginGrace is how long after its login a Java client is spared a GOODBYE.
-	loginGrace = 250 * time.Millisecond
-)
+// closeGrace is how long the other threads of a closing Java client have to send a request that shows that they are active.
+const closeGrace = 50 * time.Millisecond
 
 // closeOnRequest acts on the client's GOODBYE. The Java client stops reading at the reply, and
-// leaves any other thread to wait two minutes for its own. The end of the stream wakes them all,
+// any other thread then waits two minutes for its own reply. The end of the stream wakes all threads,
 // and close still succeeds. So the reply is left out if another request is unanswered.
 func (c *connection) closeOnRequest(r request) {
 	manyThreads := !c.extended && c.sessionsCreated > 1
@@ -33,15 +29,8 @@ func (c *connection) closeOnRequest(r request) {
 	})
 }
 
-// sendAway is dismiss for the node's own reasons. A Java client that does not reconnect, and reads
-// a GOODBYE before createConnection has returned, never calls its ExceptionListener. A pool
-// or a caching factory would keep that dead connection for good.
-func (c *connection) sendAway(last *packet.Packet, grace time.Duration) {
-	if at := c.loggedIn.Load(); at != nil && !c.extended && !c.followsList && time.Since(*at) < loginGrace {
-		time.AfterFunc(loginGrace-time.Since(*at), func() { c.out.dismiss(last, grace) })
-		return
-	}
-	c.out.dismiss(last, grace)
+func drainingGoodbye(reason string) *packet.Packet {
+	return goodbye(packet.GoodbyeShutdown, reason).SetText(packet.QuorateCause, packet.CauseDraining)
 }
 
 // goodbye returns a GOODBYE that leaves the client free to reconnect.

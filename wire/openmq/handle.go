@@ -20,7 +20,7 @@ type scratch struct {
 }
 
 // handle acts on one request. An error means that the packet broke the protocol,
-// and ends the connection; a request that is merely refused is answered.
+// and ends the connection; a request that is only refused gets an answer.
 func (c *connection) handle(r request, p *packet.Packet) error {
 	switch p.Type {
 	case packet.TextMessage, packet.BytesMessage, packet.MapMessage,

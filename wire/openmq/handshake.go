@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
@@ -19,26 +18,53 @@ const maxLoginPacketSize = 8 << 10
 const basicLoginHint = "a Java client did not answer the basic login: imq.jar 6.3.0 to 6.9.0 needs imqutil.jar " +
 	"on its class path for that; or else set openmq_login to digest, and the passwords again"
 
-// handshake takes a client from HELLO to a session.Connection. Nothing reaches
-// the cluster before the login, so an attempt that is abandoned leaves no trace.
-func (c *connection) handshake() error {
-	options, addresses, err := c.hello()
-	if err == nil {
-		err = c.logIn(options)
-	}
+// handshake takes a client from its HELLO to a checked password. When it refuses a client,
+// it closes the connection in order and returns conn.ErrClosing.
+type handshake struct {
+	server *Server
+	out    writer
+	in     *packet.Reader
+
+	// The HELLO sets these.
+	client    capabilities
+	options   session.ConnectOptions
+	addresses addressList // as the client was told them
+	// canMove says that a refusal makes the client try another node. On its first connect the Java client
+	// throws an exception at any refusal, whatever other addresses it has. So it is served if at all possible.
+	canMove  bool
+	draining bool
+
+	// The AUTHENTICATE sets these, and options.Identity.
+	user     string
+	loginCID int64
+}
+
+func (h *handshake) run() error {
+	hello, err := h.expect(packet.Hello)
 	if err != nil {
 		return err
 	}
-	c.out.LoggedIn(0)
-	c.in.SetLimit(packet.MaxSize)
-	c.in.SetPrecheck(c.precheck)
-	c.greeted.Store(&advice{addresses, addresses})
+	h.client = capabilitiesOf(hello, !h.server.config.DisableHA)
+	h.canMove = h.client.extended || hello.Has(packet.JMQConnectionID)
+	if refusal := h.refusal(hello); refusal != nil {
+		h.out.dismiss(refusal, 0)
+		return conn.ErrClosing
+	}
+	h.answerHello(hello)
+	if err := h.authenticate(hello); err != nil {
+		return err
+	}
+	if !h.out.CountInLimit(!h.canMove) { // the node may have filled since the HELLO
+		h.out.dismiss(failure(packet.Authenticate, h.loginCID, packet.StatusUnavailable, h.reasonFull()).
+			SetText(packet.QuorateCause, packet.CauseNodeFull), 0)
+		return conn.ErrClosing
+	}
 	return nil
 }
 
-func (c *connection) expect(want packet.Type) (*packet.Packet, error) {
+func (h *handshake) expect(want packet.Type) (*packet.Packet, error) {
 	p := new(packet.Packet)
-	if err := c.read(p); err != nil {
+	if err := readPacket(h.in, p); err != nil {
 		return nil, fmt.Errorf("expecting %v: %w", want, err)
 	}
 	if p.Type != want {
@@ -47,128 +73,103 @@ func (c *connection) expect(want packet.Type) (*packet.Packet, error) {
 	return p, nil
 }
 
-func (c *connection) hello() (session.ConnectOptions, addressList, error) {
-	hello, err := c.expect(packet.Hello)
-	if err != nil {
-		return session.ConnectOptions{}, nil, err
-	}
-	if refusal := c.refusal(hello); refusal != nil {
-		c.out.dismiss(refusal, 0)
-		return session.ConnectOptions{}, nil, conn.ErrClosing
-	}
-	options := session.ConnectOptions{
-		ID:    hello.Int(packet.JMQConnectionID),
-		Epoch: uint64(hello.CID),
-
-		Peer: c.out.Peer, Protocol: "openmq", Agent: hello.Text(packet.JMQUserAgent),
-	}
-	c.chunk.size = hello.Int(packet.JMQRBufferSize)
-	if options.Resumed = options.ID > 0; !options.Resumed {
-		options.ID = session.NewConnectionID()
-	}
-	config, addresses := &c.server.config, c.server.addresses()
-	c.extended, c.followsList = speaksQuorate(hello), hello.Bool(packet.JMQReconnectable)
-	// JMQHA turns the Java client's own recovery on, whatever its settings. That recovery hangs if a
-	// producer is closed meanwhile, and hides a failed XA commit. So a client must ask to reconnect.
-	c.highlyAvailable = c.followsList && hello.Bool(packet.JMQHAClient) && !config.DisableHA
-	// The Go client's Receive returns its message whatever becomes of the acknowledgement.
-	// OpenMQ's C client ignores a PING, so it cannot show that it has read a reply.
-	c.acksEarly = !c.extended && !strings.Contains(options.Agent, " (C; ")
-
-	reply := packet.NewReply(packet.Hello, hello.CID, packet.StatusOK).
-		SetLong(packet.JMQConnectionID, options.ID).
-		SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
-		SetText(packet.JMQVersion, config.Version).
-		// This decides XAResource.isSameRM. A branch can be joined only on the
-		// connection that holds its work, so each connection is its own manager.
-		SetLong(packet.JMQBrokerSessionID, options.ID).
-		SetBool(packet.JMQHA, c.highlyAvailable).
-		SetText(packet.JMQClusterID, config.node.ClusterID())
-	if len(addresses) > 0 {
-		reply.SetText(packet.JMQBrokerList, addresses.String())
-	}
-	if speaksQuorate(hello) {
-		reply.SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion).
-			SetLong(packet.QuorateResendWindow, session.ResendWindow.Milliseconds())
-	}
-	c.out.send(reply)
-	return options, addresses, nil
-}
-
-func speaksQuorate(hello *packet.Packet) bool {
-	return hello.Int(packet.QuorateProtocol) >= packet.QuorateProtocolVersion
-}
-
-// refusal returns the reply that turns a client away, or nil to welcome it.
-func (c *connection) refusal(hello *packet.Packet) *packet.Packet {
+// refusal returns the reply that refuses a HELLO, or nil to accept it.
+func (h *handshake) refusal(hello *packet.Packet) *packet.Packet {
+	config := &h.server.config
 	if level := hello.Int(packet.JMQProtocolLevel); level != packet.ProtocolLevel {
-		return c.refuse(hello, packet.StatusBadVersion,
+		return h.refuseHello(hello, packet.StatusBadVersion,
 			fmt.Sprintf("protocol level %d is not spoken, only %d (OpenMQ 5 and later)", level, packet.ProtocolLevel)).
 			SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel)
 	}
-	// On its first connect the Java client throws at any refusal, whatever other
-	// addresses it has. So it is served if that is at all possible.
-	canMove := speaksQuorate(hello) || hello.Has(packet.JMQConnectionID)
-	health, _ := c.server.config.node.Health()
-	if !speaksQuorate(hello) {
-		health = c.server.healthOnceStarted()
+	health, _ := config.Node.Health()
+	if !h.client.extended {
+		health = h.server.healthOnceStarted()
 	}
-	c.tolerated = health.Cause == cluster.CauseDraining
+	h.draining = health.Cause == readiness.CauseDraining
 	switch {
-	case health.Cause == cluster.CauseDraining && canMove:
-		return c.turnAway(hello, packet.CauseDraining, health.Reason, canMove)
-	case !health.Ready && !c.tolerated:
-		return c.turnAway(hello, packet.CauseNoQuorum, health.Reason, canMove)
-	case canMove && c.server.config.options.Limit.Full():
-		return c.turnAway(hello, packet.CauseNodeFull, c.server.fullness(), canMove)
+	case h.draining && h.canMove:
+		return h.redirect(hello, packet.CauseDraining, health.Reason)
+	case !health.Ready && !h.draining:
+		return h.redirect(hello, packet.CauseNoQuorum, health.Reason)
+	case h.canMove && config.options.Limit.Full():
+		return h.redirect(hello, packet.CauseNodeFull, h.reasonFull())
 	}
-	c.mustSeat = !canMove
-	// Another cluster would call the client's transactions in doubt rolled back.
-	if theirs, ours := hello.Text(packet.JMQClusterID), c.server.config.node.ClusterID(); theirs != "" && theirs != ours {
-		return c.refuse(hello, packet.StatusBadRequest,
+	// Another cluster would report the client's transactions in doubt as rolled back.
+	if theirs, ours := hello.Text(packet.JMQClusterID), config.Node.ClusterID(); theirs != "" && theirs != ours {
+		return h.refuseHello(hello, packet.StatusBadRequest,
 			fmt.Sprintf("the connection belongs to cluster %.64q, and this is cluster %q", theirs, ours))
 	}
 	return nil
 }
 
-func (s *Server) fullness() string {
-	return fmt.Sprintf("it has its limit of %d connections", s.config.options.Limit.Limit())
+func (h *handshake) reasonFull() string {
+	return fmt.Sprintf("it has its limit of %d connections", h.server.config.options.Limit.Limit())
 }
 
-func (c *connection) refuse(p *packet.Packet, status packet.Status, reason string) *packet.Packet {
-	c.logger.Warn("refusing connection", "reason", reason)
-	return failure(p.Type, p.CID, status, reason)
+func (h *handshake) refuseHello(hello *packet.Packet, status packet.Status, reason string) *packet.Packet {
+	h.out.Logger.Warn("refusing connection", "reason", reason)
+	return failure(packet.Hello, hello.CID, status, reason)
 }
 
-// turnAway is quiet: clients retry all through an outage, which the node logs once.
-func (c *connection) turnAway(hello *packet.Packet, cause, reason string, canMove bool) *packet.Packet {
+// redirect returns a refusal that names another node, if there is one and the client can move.
+// It logs nothing: clients retry all through an outage, which the node logs once.
+func (h *handshake) redirect(hello *packet.Packet, cause, reason string) *packet.Packet {
 	reply := failure(packet.Hello, hello.CID, packet.StatusUnavailable, reason).SetText(packet.QuorateCause, cause)
-	addresses := c.server.addresses()
-	if other, ok := addresses.elsewhere(); ok && canMove {
-		reply.SetInt(packet.JMQStatus, int32(packet.StatusMoved)).SetText(packet.JMQStoreOwner, other)
-		if speaksQuorate(hello) { // that node may refuse too
+	if addresses := addressList(h.server.config.Node.ClientAddresses()); h.canMove && len(addresses) > 1 {
+		reply.SetInt(packet.JMQStatus, int32(packet.StatusMoved)).SetText(packet.JMQStoreOwner, brokerAddress(addresses[0]))
+		if h.client.extended { // that node may refuse too
 			reply.SetText(packet.JMQBrokerList, addresses.String())
 		}
 	}
 	return reply
 }
 
-func (c *connection) logIn(options session.ConnectOptions) error {
-	broker := c.server.config.Broker
-	challenge := packet.New(packet.AuthenticateRequest).
-		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
-		SetBool(packet.JMQChallenge, true)
+func (h *handshake) answerHello(hello *packet.Packet) {
+	h.options = session.ConnectOptions{
+		ID:    hello.Int(packet.JMQConnectionID),
+		Epoch: uint64(hello.CID),
+		Peer:  h.out.Peer, Protocol: "openmq", Agent: hello.Text(packet.JMQUserAgent),
+	}
+	if h.options.Resumed = h.options.ID > 0; !h.options.Resumed {
+		h.options.ID = session.NewConnectionID()
+	}
+	config := &h.server.config
+	reply := packet.NewReply(packet.Hello, hello.CID, packet.StatusOK).
+		SetLong(packet.JMQConnectionID, h.options.ID).
+		SetInt(packet.JMQProtocolLevel, packet.ProtocolLevel).
+		SetText(packet.JMQVersion, config.Version).
+		// This decides XAResource.isSameRM. A branch can be joined only on the connection
+		// that holds its work, so each connection is a resource manager of its own.
+		SetLong(packet.JMQBrokerSessionID, h.options.ID).
+		SetBool(packet.JMQHA, h.client.highlyAvailable).
+		SetText(packet.JMQClusterID, config.Node.ClusterID())
+	if h.addresses = config.Node.ClientAddresses(); len(h.addresses) > 0 {
+		reply.SetText(packet.JMQBrokerList, h.addresses.String())
+	}
+	if h.client.extended {
+		reply.SetInt(packet.QuorateProtocol, packet.QuorateProtocolVersion).
+			SetLong(packet.QuorateResendWindow, session.ResendWindow.Milliseconds())
+	}
+	h.out.send(reply)
+}
+
+func (h *handshake) authenticate(hello *packet.Packet) error {
+	guard := h.server.config.Broker.Guard()
 	method, nonce := packet.AuthBasic, []byte(nil)
-	if broker.Guard().AsksDigest() {
+	if guard.AsksDigest() {
 		method, nonce = packet.AuthDigest, []byte(rand.Text())
 	}
-	challenge.CID, challenge.Body = int64(options.Epoch), nonce // the number of the HELLO
-	c.out.send(challenge.SetText(packet.JMQAuthType, method))
+	challenge := packet.New(packet.AuthenticateRequest).
+		SetInt(packet.JMQStatus, int32(packet.StatusOK)).
+		SetBool(packet.JMQChallenge, true).
+		SetText(packet.JMQAuthType, method)
+	challenge.CID, challenge.Body = hello.CID, nonce
+	h.out.send(challenge)
 
-	p, err := c.expect(packet.Authenticate)
+	p, err := h.expect(packet.Authenticate)
 	if err != nil {
-		if method == packet.AuthBasic && !c.extended {
-			c.server.hintAtBasic.Do(func() { c.logger.Warn(basicLoginHint) })
+		if method == packet.AuthBasic && !h.client.extended {
+			h.server.hintAtBasic.Do(func() { h.out.Logger.Warn(basicLoginHint) })
 		}
 		return err
 	}
@@ -176,32 +177,34 @@ func (c *connection) logIn(options session.ConnectOptions) error {
 	if err != nil {
 		return err
 	}
+	h.user, h.loginCID = user, p.CID
 	if method == packet.AuthDigest {
-		options.Identity, err = broker.Guard().LoginDigest(options.Peer, user, nonce, secret)
+		h.options.Identity, err = guard.LoginDigest(h.out.Peer, user, nonce, secret)
 	} else {
 		var password string
 		if _, password, err = packet.ParseBasicLogin(p.Body); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithDeadline(c.ctx, c.out.LoginDeadline())
+		ctx, cancel := context.WithDeadline(h.out.Context(), h.out.LoginDeadline())
 		defer cancel()
-		options.Identity, err = broker.Guard().Login(ctx, options.Peer, user, password)
-	}
-	if err == nil {
-		if !c.out.CountInLimit(c.mustSeat) { // the node may have filled since the HELLO
-			c.out.dismiss(failure(p.Type, p.CID, packet.StatusUnavailable, c.server.fullness()).SetText(packet.QuorateCause, packet.CauseNodeFull), 0)
-			return conn.ErrClosing
-		}
-		c.session, err = broker.Connect(options, session.Client{Drop: c.drop, Throttle: c.throttle, Ready: c.chunk.ready})
+		h.options.Identity, err = guard.Login(ctx, h.out.Peer, user, password)
 	}
 	if err != nil {
-		c.logger.Warn("refusing connection", "user", broker.Guard().NameForLog(user), "reason", err)
-		c.out.send(failure(p.Type, p.CID, c.statusOf(err), err.Error()))
-		c.out.dismiss(goodbye(packet.GoodbyeError, err.Error()), 0)
-		return conn.ErrClosing
+		return h.refuseLogin(err)
 	}
-	c.out.Attach(c.session)
-	c.loggedIn.Store(new(time.Now()))
-	c.out.send(packet.NewReply(p.Type, p.CID, packet.StatusOK))
 	return nil
+}
+
+func (h *handshake) refuseLogin(reason error) error {
+	h.out.Logger.Warn("refusing connection", "user", h.server.config.Broker.Guard().NameForLog(h.user), "reason", reason)
+	h.out.send(failure(packet.Authenticate, h.loginCID, h.client.statusOf(reason), reason.Error()))
+	h.out.dismiss(goodbye(packet.GoodbyeError, reason.Error()), 0)
+	return conn.ErrClosing
+}
+
+func (h *handshake) newRedirector() *redirector {
+	return &redirector{
+		out: h.out, node: h.server.config.Node, client: h.client, loggedIn: time.Now(),
+		told: h.addresses, live: h.addresses, joinedInDrain: h.draining,
+	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -20,8 +20,8 @@ func reconnectHello() *packet.Packet {
 
 func TestPortMapperOffersJMSOnlyWhenReady(t *testing.T) {
 	t.Parallel()
-	for health, offered := range map[cluster.Health]bool{ready: true, cutOff: false, draining: false} {
-		f := start(t, Config{node: nodetest.Script(health)})
+	for health, offered := range map[readiness.Health]bool{ready: true, cutOff: false, draining: false} {
+		f := start(t, Config{Node: nodetest.Script(health)})
 		c := f.dial()
 		c.write([]byte(packet.PortMapQuery))
 		got, err := io.ReadAll(c.socket)
@@ -38,7 +38,7 @@ func TestPortMapperOffersJMSOnlyWhenReady(t *testing.T) {
 
 func TestHelloIsAnsweredThenChallenged(t *testing.T) {
 	t.Parallel()
-	c := start(t, Config{node: nodetest.Script(ready, "b:1", "[::1]:2", "a:3")}).dial()
+	c := start(t, Config{Node: nodetest.Script(ready, "b:1", "[::1]:2", "a:3")}).dial()
 	c.lastCID = 41
 	reply := c.ok(hello())
 	if len(c.inbox) > 0 {
@@ -105,7 +105,7 @@ func TestRefusalAndRedirection(t *testing.T) {
 	t.Parallel()
 	peers := []string{"b:1", "a:1"}
 	for name, c := range map[string]struct {
-		health    cluster.Health
+		health    readiness.Health
 		addresses []string
 		hello     *packet.Packet
 		status    packet.Status
@@ -120,7 +120,7 @@ func TestRefusalAndRedirection(t *testing.T) {
 		"starting redirects the Go client": {starting, peers, quorateHello(), packet.StatusMoved, "no-quorum"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := start(t, Config{node: nodetest.Script(c.health, c.addresses...)}).dial()
+			client := start(t, Config{Node: nodetest.Script(c.health, c.addresses...)}).dial()
 			reply := client.call(c.hello, c.status)
 			if reply.Text(packet.QuorateCause) != c.cause || (reply.Text(packet.JMQStoreOwner) == "mq://b:1/") != (c.status == packet.StatusMoved) {
 				t.Errorf("reply is %v", reply.Properties)
@@ -137,14 +137,14 @@ func TestRefusalAndRedirection(t *testing.T) {
 // becomesReady is a node that is starting when first asked, and ready from then on.
 type becomesReady struct{ *nodetest.Scripted }
 
-func (n becomesReady) Health() (cluster.Health, <-chan struct{}) {
+func (n becomesReady) Health() (readiness.Health, <-chan struct{}) {
 	defer n.Set(ready)
 	return n.Scripted.Health()
 }
 
 func TestStartingNodeIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	s := &Server{config: Config{node: becomesReady{nodetest.Script(starting)}}}
+	s := &Server{config: Config{Node: becomesReady{nodetest.Script(starting)}}}
 	s.connections = conn.NewServer(conn.Options{}, s.newConnection)
 	if health := s.healthOnceStarted(); !health.Ready {
 		t.Errorf("health is %+v", health)
@@ -155,12 +155,12 @@ func TestStartingNodeIsWaitedFor(t *testing.T) {
 func TestCutOffNodeSendsClientsAway(t *testing.T) {
 	t.Parallel()
 	node := nodetest.Script(ready)
-	c := start(t, Config{node: node}).connect()
+	c := start(t, Config{Node: node}).connect()
 	node.Set(cutOff)
-	farewell := c.await(packet.Goodbye)
-	if farewell.Bool(packet.JMQExit) || farewell.Text(packet.QuorateCause) != "no-quorum" ||
-		farewell.Text(packet.JMQGoodbyeReasonString) != cutOff.Reason {
-		t.Errorf("GOODBYE is %v", farewell.Properties)
+	last := c.await(packet.Goodbye)
+	if last.Bool(packet.JMQExit) || last.Text(packet.QuorateCause) != "no-quorum" ||
+		last.Text(packet.JMQGoodbyeReasonString) != cutOff.Reason {
+		t.Errorf("GOODBYE is %v", last.Properties)
 	}
 	c.awaitClose()
 }

@@ -13,27 +13,29 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = 30 * time.Second
+// testTimeout bounds every wait. Only a failing test uses it up.
+const testTimeout = 30 * time.Second
 
-// sharedBroker is a one-node cluster. Tests keep apart by their destinations' names.
-var sharedBroker *session.Broker
+// shared has the Broker and the Node of a one-node cluster. Tests keep apart by their destinations' names.
+var shared Config
 
 func TestMain(m *testing.M) {
-	broker, stop, err := startBroker()
+	config, stop, err := startBroker()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	sharedBroker = broker
+	shared = config
 	code := m.Run()
 	stop()
 	if err := goleak.Find(); code == 0 && err != nil {
@@ -43,17 +45,17 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func startBroker() (_ *session.Broker, stop func(), _ error) {
+func startBroker() (_ Config, stop func(), _ error) {
 	dir, err := os.MkdirTemp("", "quorate-openmq-")
 	if err != nil {
-		return nil, nil, err
+		return Config{}, nil, err
 	}
 	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Error})
 	n, err := cluster.Start(cluster.Config{
 		Name: "solo", DataDir: dir, Listen: "127.0.0.1:0", ClientAddress: "127.0.0.1:7676", Logger: logger,
 	})
 	if err != nil {
-		return nil, nil, err
+		return Config{}, nil, err
 	}
 	broker := session.NewBroker(session.Config{Cluster: n, Logger: logger})
 	stop = func() {
@@ -61,18 +63,16 @@ func startBroker() (_ *session.Broker, stop func(), _ error) {
 		_ = n.Close()
 		_ = os.RemoveAll(dir)
 	}
-	for deadline := time.After(patience); ; {
-		health, changed := n.Health()
-		if health.Ready {
-			return broker, stop, nil
-		}
-		select {
-		case <-changed:
-		case <-deadline:
-			stop()
-			return nil, nil, fmt.Errorf("the node is not ready: %s", health.Reason)
-		}
+	return Config{Broker: broker, Node: n}, stop, nil
+}
+
+// awaitReady waits for the real node behind a front end, which is the shared one if node is nil or scripted.
+func awaitReady(t *testing.T, node conn.Node) {
+	t.Helper()
+	if _, isReal := node.(*cluster.Node); !isReal {
+		node = shared.Node
 	}
+	wait.For(t, "the node to be ready", func() bool { health, _ := node.Health(); return health.Ready })
 }
 
 // frontEnd is a Server on a loopback port of its own.
@@ -85,21 +85,25 @@ type frontEnd struct {
 
 func start(t *testing.T, config Config) *frontEnd {
 	t.Helper()
+	awaitReady(t, config.Node)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	f := &frontEnd{t: t, address: listener.Addr().String(), log: new(transcript.Buffer)}
 	if config.Broker == nil {
-		config.Broker = sharedBroker
+		config.Broker = shared.Broker
+	}
+	if config.Node == nil {
+		config.Node = shared.Node
 	}
 	config.Port, config.Version = listener.Addr().(*net.TCPAddr).Port, "test"
 	config.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: f.log})
 	f.Server = NewServer(config)
-	other := stomp.NewServer(stomp.Config{Broker: config.Broker, Logger: config.Logger})
+	other := stomp.NewServer(stomp.Config{Broker: config.Broker, Node: shared.Node, Logger: config.Logger})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
-		{Prefixes: port.PortMapperPrefixes, Serve: f.ServePortMapper},
-		{Prefixes: port.PacketPrefixes, Serve: f.ServePackets},
+		{Prefixes: PortMapperPrefixes, Serve: f.ServePortMapper},
+		{Prefixes: Prefixes, Serve: f.ServePackets},
 		{Prefixes: stomp.Prefixes, Serve: other.ServeConn},
 	}})
 	t.Cleanup(func() {
@@ -127,10 +131,10 @@ func (f *frontEnd) awaitLog(text string) {
 }
 
 var (
-	ready    = cluster.Health{Ready: true}
-	starting = cluster.Health{Cause: cluster.CauseStarting, Reason: "starting"}
-	cutOff   = cluster.Health{Cause: cluster.CauseNoQuorum, Reason: "no quorum: a cannot reach b, c"}
-	draining = cluster.Health{Cause: cluster.CauseDraining, Reason: "a is draining"}
+	ready    = readiness.Health{Ready: true}
+	starting = readiness.Health{Cause: readiness.CauseStarting, Reason: "starting"}
+	cutOff   = readiness.Health{Cause: readiness.CauseNoQuorum, Reason: "no quorum: a cannot reach b, c"}
+	draining = readiness.Health{Cause: readiness.CauseDraining, Reason: "a is draining"}
 )
 
 var uniqueCounter atomic.Int32

@@ -8,12 +8,12 @@ import (
 	"net"
 	"time"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 // startupWait is how long a node that is starting keeps a Java client waiting
-// before turning it away, which costs that client three seconds or an exception.
+// before refusing it. A refusal costs that client three seconds or an exception.
 const startupWait = 2 * time.Second
 
 // ServePortMapper answers one query and closes conn. The bytes in first have
@@ -54,12 +54,12 @@ func (s *Server) mapPorts(conn net.Conn, first []byte) error {
 }
 
 // healthOnceStarted returns the node's health, waiting a little if it is starting.
-func (s *Server) healthOnceStarted() cluster.Health {
+func (s *Server) healthOnceStarted() readiness.Health {
 	ctx, cancel := context.WithTimeout(s.connections.Context(), startupWait)
 	defer cancel()
 	for {
-		health, changed := s.config.node.Health()
-		if health.Cause != cluster.CauseStarting {
+		health, changed := s.config.Node.Health()
+		if health.Cause != readiness.CauseStarting {
 			return health
 		}
 		select {

@@ -37,7 +37,7 @@ func (f *frontEnd) offersJMS() bool {
 func TestAddressListFollowsMembershipWithoutRepeating(t *testing.T) {
 	t.Parallel()
 	node := nodetest.Script(ready, "b:1", "c:1", "a:1")
-	c := start(t, Config{node: node}).connect()
+	c := start(t, Config{Node: node}).connect()
 	for _, step := range []struct{ live, told string }{
 		{"c:1 b:1 a:1", ""},
 		{"c:1 a:1", "c:1 b:1 a:1"},
@@ -60,19 +60,19 @@ func TestAddressListFollowsMembershipWithoutRepeating(t *testing.T) {
 }
 
 func TestAbsentAddressesAreBounded(t *testing.T) {
-	var a advice
+	var told addressList
 	for i := range 100 {
-		a = a.update(addressList{strconv.Itoa(i), "self"})
+		told = told.withAbsent(addressList{strconv.Itoa(i), "self"})
 	}
-	if len(a.told) != maxAbsent+2 || !slices.Equal(a.told[:2], addressList{"99", "98"}) || a.told[maxAbsent+1] != "self" {
-		t.Errorf("told %v", a.told)
+	if len(told) != maxAbsent+2 || !slices.Equal(told[:2], addressList{"99", "98"}) || told[maxAbsent+1] != "self" {
+		t.Errorf("told %v", told)
 	}
 }
 
 func TestGoClientHearsOfNewNodesWithoutHA(t *testing.T) {
 	t.Parallel()
 	node := nodetest.Script(ready, "a:1")
-	c := start(t, Config{node: node, DisableHA: true}).greet(quorateHello().SetBool(packet.JMQReconnectable, true))
+	c := start(t, Config{Node: node, DisableHA: true}).greet(quorateHello().SetBool(packet.JMQReconnectable, true))
 	node.Set(ready, "b:1", "a:1")
 	c.await(packet.Info)
 }
@@ -80,7 +80,7 @@ func TestGoClientHearsOfNewNodesWithoutHA(t *testing.T) {
 func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 	t.Parallel()
 	node := nodetest.Script(ready, "a:1")
-	f := start(t, Config{node: node})
+	f := start(t, Config{Node: node})
 	mobile := f.connect()
 	fixed := f.greet(defaultHello())
 
@@ -90,8 +90,8 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 	node.Set(draining, "b:1", "a:1")
 	mobile.await(packet.Info)
-	if farewell := mobile.await(packet.Goodbye); farewell.Bool(packet.JMQExit) || farewell.Text(packet.QuorateCause) != "draining" {
-		t.Errorf("GOODBYE is %v", farewell.Properties)
+	if last := mobile.await(packet.Goodbye); last.Bool(packet.JMQExit) || last.Text(packet.QuorateCause) != "draining" {
+		t.Errorf("GOODBYE is %v", last.Properties)
 	}
 	mobile.awaitClose()
 
@@ -105,7 +105,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 
 func TestSeatIsTakenByTheLogin(t *testing.T) {
 	t.Parallel()
-	f := start(t, Config{node: nodetest.Script(ready, "b:1", "a:1"), options: conn.Options{Limit: session.NewConnectionLimit(1, hclog.NewNullLogger())}})
+	f := start(t, Config{Node: nodetest.Script(ready, "b:1", "a:1"), options: conn.Options{Limit: session.NewConnectionLimit(1, hclog.NewNullLogger())}})
 	stranger := f.dial()
 	stranger.ok(quorateHello())
 	f.greet(quorateHello())
@@ -117,8 +117,8 @@ func TestSeatIsTakenByTheLogin(t *testing.T) {
 func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 	t.Parallel()
 	var log transcript.Buffer
-	seats := session.NewConnectionLimit(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
-	f := start(t, Config{node: nodetest.Script(ready, "b:1", "c:1", "a:1"), options: conn.Options{Limit: seats}})
+	limit := session.NewConnectionLimit(2, hclog.New(&hclog.LoggerOptions{Output: &log}))
+	f := start(t, Config{Node: nodetest.Script(ready, "b:1", "c:1", "a:1"), options: conn.Options{Limit: limit}})
 	first := f.connect()
 	if !f.offersJMS() {
 		t.Error("jms is left out below the limit")

@@ -13,7 +13,7 @@ import (
 // The Java client's recorded requests must get what OpenMQ's own broker gave them.
 func TestRecordedConversations(t *testing.T) {
 	t.Parallel()
-	broker, stop, err := startBroker() // the recordings have fixed names
+	alone, stop, err := startBroker() // the recordings have fixed names
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +28,7 @@ func TestRecordedConversations(t *testing.T) {
 				t.Fatal(err)
 			}
 			r := replay{
-				client:   start(t, Config{Broker: broker, DisableHA: true}).dial().logIn(hello()),
+				client:   start(t, Config{Broker: alone.Broker, Node: alone.Node, DisableHA: true}).dial().logIn(hello()),
 				ids:      map[int64]int64{},
 				requests: map[int64]*packet.Packet{},
 				later:    time.Now().Add(time.Hour).UnixMilli(),

@@ -11,8 +11,8 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// request is what it takes to answer a packet after the packet is gone. Exactly
-// one of its finishing methods must be called, once, unless the connection ends.
+// request is what is needed to answer a packet after the packet's memory has been reused.
+// Unless the connection ends, it must be answered exactly once, with refuse or one of the finish methods.
 type request struct {
 	c          *connection
 	cid        int64
@@ -20,7 +20,7 @@ type request struct {
 	wantsReply bool
 }
 
-// accept reports false if the connection is leaving, and p must be ignored.
+// accept reports false if the connection is closing, and p must be ignored.
 func (c *connection) accept(p *packet.Packet) (request, bool) {
 	r := request{c, p.CID, p.Type, p.WantsReply()}
 	if r.wantsReply {
@@ -61,26 +61,26 @@ func (r request) finishWith(reply *packet.Packet, err error) {
 	}
 }
 
-// untoldRevision returns the catalog's revision if the client has yet to hear of it, and else zero.
-// The client quotes it in a resend, which shows whether the destination has changed since.
+// untoldRevision returns the catalog's revision if the client has not been told it yet, and else zero.
+// The client includes it in a resend, so that the node can tell whether the destination has changed since the first send.
 func (c *connection) untoldRevision() uint64 {
 	if !c.extended {
 		return 0
 	}
-	if revision := c.server.config.Broker.Cluster().Catalog().Revision(); revision != c.toldRevision.Load() {
+	if revision := c.server.config.Node.Catalog().Revision(); revision != c.toldRevision.Load() {
 		return revision
 	}
 	return 0
 }
 
-// refuse answers with a status of the caller's choosing.
+// refuse answers with a status that the caller chooses.
 func (r request) refuse(status packet.Status, err error) {
 	r.finishWith(failure(r.kind, r.cid, status, err.Error()), nil)
 }
 
 func (r request) success() *packet.Packet { return packet.NewReply(r.kind, r.cid, packet.StatusOK) }
 
-// done returns finish as a callback, or nil if the client will not hear the outcome.
+// done returns finish as a callback, or nil if the client wants no reply.
 func (r request) done() session.Done {
 	if !r.wantsReply {
 		return nil
@@ -88,9 +88,8 @@ func (r request) done() session.Done {
 	return r.finish
 }
 
-// wait runs work that blocks. If the client awaits the reply, nothing that it
-// sends meanwhile depends on the work, which can so run beside the reader. The
-// work must not touch the packet.
+// wait runs work that blocks. If the client waits for the reply, nothing that it sends meanwhile depends
+// on the work, so the work runs beside the reader. The work must not use the packet, whose memory is reused.
 func (r request) wait(work func(ctx context.Context)) {
 	c := r.c
 	if !r.wantsReply {
@@ -139,7 +138,7 @@ var statuses = []struct {
 	{session.ErrUnavailable, packet.StatusUnavailable},
 }
 
-func (c *connection) statusOf(err error) packet.Status {
+func (c *capabilities) statusOf(err error) packet.Status {
 	// Only these statuses make the Java client move on to a new transaction.
 	if errors.Is(err, session.ErrRolledBack) {
 		if c.highlyAvailable {

@@ -33,10 +33,10 @@ func check(t *testing.T, err error) {
 // startAlone starts a front end on a cluster of its own, which may so be given users.
 func startAlone(t *testing.T) *frontEnd {
 	t.Helper()
-	broker, stop, err := startBroker()
+	config, stop, err := startBroker()
 	check(t, err)
 	t.Cleanup(stop)
-	return start(t, Config{Broker: broker})
+	return start(t, config)
 }
 
 // in returns the front end for use in a subtest.
@@ -44,7 +44,7 @@ func (f *frontEnd) in(t *testing.T) *frontEnd {
 	return &frontEnd{Server: f.Server, t: t, address: f.address, log: f.log}
 }
 
-func (f *frontEnd) cluster() *cluster.Node { return f.config.Broker.Cluster() }
+func (f *frontEnd) cluster() *cluster.Node { return f.config.Node.(*cluster.Node) }
 
 func (f *frontEnd) putUser(name string, roles ...string) string {
 	f.t.Helper()
@@ -59,7 +59,7 @@ func (f *frontEnd) set(d message.Destination, pairs ...string) message.Destinati
 	for i := 0; i < len(pairs); i += 2 {
 		check(f.t, change.Set.Set(pairs[i], pairs[i+1]))
 	}
-	check(f.t, f.cluster().Configure(f.t.Context(), change))
+	check(f.t, f.cluster().Editor.Configure(f.t.Context(), change))
 	return d
 }
 

@@ -1,12 +1,16 @@
-// Package openmq is the broker's front end for the OpenMQ client protocol. It
-// only translates between packets and wire/session, where the rules of JMS live.
+// Package openmq is the broker's front end for the OpenMQ client protocol. The package packet is its codec. This package
+// translates between packets and wire/session, which has the rules of JMS. It runs on wire/internal/conn.
 //
-// Each connection has one goroutine that reads and one that writes. Requests take
-// effect in the order read; those that must wait for the cluster run beside the
-// reader, so that they hold up no other session. Every request that wants a reply
-// gets exactly one, or else the socket closes: a client waits for ever, and an
-// outcome that is not known must not be reported. Bad input ends its own
-// connection, with one log line, and nothing else.
+// A connection starts with a handshake. After that, connection.handle acts on each packet, and a request carries what
+// is needed to answer it. A redirector tells the client about the other nodes.
+//
+// Invariants:
+//
+//   - Requests take effect in the order read. Those that must wait for the cluster run beside the reader,
+//     so that they delay no other session.
+//   - A request that wants a reply gets exactly one, or else the socket closes. A client would wait for ever
+//     for a missing reply, and an outcome that is not known must not be reported.
+//   - Bad input ends its own connection, with one log line, and affects no other.
 package openmq
 
 import (
@@ -17,10 +21,15 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
+)
+
+// The bytes with which a connection begins, for ServePackets and for ServePortMapper.
+var (
+	Prefixes           = []string{packet.Magic}
+	PortMapperPrefixes = []string{packet.PortMapQuery, "101\r\n"}
 )
 
 // maxBacklog is conn.Options.MaxBacklog for this protocol.
@@ -29,6 +38,7 @@ const maxBacklog = 1 << 20
 // Config configures a Server.
 type Config struct {
 	Broker *session.Broker
+	Node   conn.Node
 	Logger hclog.Logger
 	// Version is the broker's version, as clients are told it.
 	Version string
@@ -40,16 +50,7 @@ type Config struct {
 	// is highly available. They then cannot resolve a commit in doubt.
 	DisableHA bool
 
-	// Tests replace these.
-	node    node
-	options conn.Options
-}
-
-// node is what the front end asks of the cluster directly.
-type node interface {
-	Health() (cluster.Health, <-chan struct{})
-	ClientAddresses() []string
-	ClusterID() string
+	options conn.Options // tests shorten its time limits
 }
 
 // Server serves the connections that it is handed. Its methods are safe for
@@ -58,14 +59,11 @@ type Server struct {
 	config      Config
 	connections *conn.Server[*connection]
 
-	hintAtBasic, hintAtRecovery sync.Once
+	hintAtBasic, hintAtRecovery sync.Once // each hint is logged once
 }
 
 // NewServer returns a Server, which must be closed before its Broker is.
 func NewServer(config Config) *Server {
-	if config.node == nil {
-		config.node = config.Broker.Cluster()
-	}
 	options := config.options
 	options.Logger, options.Limit = config.Logger, cmp.Or(options.Limit, config.Broker.ConnectionLimit())
 	options.MaxBacklog, options.Linger, options.LingerAfterGrace = maxBacklog, time.Second, true
@@ -80,36 +78,25 @@ func NewServer(config Config) *Server {
 func (s *Server) ServePackets(socket net.Conn, first []byte) { s.connections.Serve(socket, first) }
 
 // Close answers the requests that are under way, says GOODBYE to every client,
-// closes their sockets and waits. No client can hold it up for more than about
+// closes their sockets and waits. No client can delay it for more than about
 // two seconds.
 func (s *Server) Close() {
 	s.connections.Close(func(c *connection) {
-		c.sendAway(goodbye(packet.GoodbyeShutdown, "the node is shutting down").
-			SetText(packet.QuorateCause, packet.CauseDraining), conn.DrainTimeout)
+		last := drainingGoodbye("the node is shutting down")
+		if r := c.redirector.Load(); r != nil {
+			r.sendAway(last, conn.DrainTimeout)
+		} else {
+			c.out.dismiss(last, conn.DrainTimeout)
+		}
 	})
 }
 
-// checkCluster sends clients away when the node is cut off, since they would
-// wait on it for ever, and keeps their lists of addresses fresh. A draining node
-// sends on those that can move by themselves, if there is somewhere to go.
 func (s *Server) checkCluster(bool) <-chan struct{} {
-	health, changed := s.config.node.Health()
-	addresses := s.addresses()
+	health, changed := s.config.Node.Health()
+	live := s.config.Node.ClientAddresses()
 	for _, c := range s.connections.All() {
-		greeted := c.greeted.Load()
-		if greeted == nil { // the handshake does its own refusing
-			continue
-		}
-		if !addresses.sameNodes(greeted.live) {
-			c.advertise(*greeted)
-		}
-		switch {
-		case health.Cause == cluster.CauseNoQuorum:
-			c.sendAway(goodbye(packet.GoodbyeError, health.Reason).SetText(packet.QuorateCause, packet.CauseNoQuorum), 0)
-		case health.Ready:
-			c.tolerated = false // the next drain applies to it too
-		case health.Cause == cluster.CauseDraining && c.followsList && !c.tolerated && len(addresses) > 1:
-			c.out.dismiss(goodbye(packet.GoodbyeShutdown, health.Reason).SetText(packet.QuorateCause, packet.CauseDraining), conn.DrainTimeout)
+		if r := c.redirector.Load(); r != nil { // before the login, the handshake checks the node's health
+			r.check(health, live)
 		}
 	}
 	return changed

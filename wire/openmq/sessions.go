@@ -16,7 +16,7 @@ const (
 	// maxReplyProducers bounds those for temporary destinations, most of which get one message.
 	maxReplyProducers = 1024
 
-	// A producer's ID is its session's prefix above a serial number.
+	// A producer's ID has its session's prefix in the high bits, and a serial number in the low bits.
 	producerSerialBits = 40
 	maxSessionPrefix   = 1<<(63-producerSerialBits) - 1
 )
@@ -24,8 +24,8 @@ const (
 // sessions finds a connection's sessions and producers by their IDs. It is safe for concurrent use.
 //
 // The producers are a cache. The Java client's createProducer(null) adds one for every destination that it
-// sends to and removes none, so any limit would stop a responder for good. An evicted producer is made
-// again at its next send: the message names the destination, and the producer's ID the session.
+// sends to and removes none, so any limit would stop an application that answers requests, for ever. An evicted producer is made
+// again at its next send: the message names the destination, and the producer's ID names the session.
 type sessions struct {
 	mu             sync.Mutex
 	byID, byPrefix map[int64]*openSession

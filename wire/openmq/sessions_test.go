@@ -26,9 +26,9 @@ func (c cacheTest) must(err error) {
 
 func newCacheTest(t *testing.T) cacheTest {
 	c := cacheTest{T: t, sessions: newSessions()}
-	guest, err := sharedBroker.Guard().Guest(auth.Peer{Local: true})
+	guest, err := shared.Broker.Guard().Guest(auth.Peer{Local: true})
 	c.must(err)
-	c.conn, err = sharedBroker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: guest}, session.Client{Drop: func(error) {}})
+	c.conn, err = shared.Broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: guest}, session.Client{Drop: func(error) {}})
 	c.must(err)
 	t.Cleanup(c.conn.Evict)
 	c.conn.SetStarted(true)

@@ -54,14 +54,14 @@ func (c *connection) handleLocal(r request, p *packet.Packet, tx *session.Transa
 			r.finishStart(s.Begin())
 		}
 	case packet.EndTransaction:
-		// Even for a transaction that is lost: only a refused PREPARE reads as a rollback.
+		// This succeeds even for a transaction that is lost, because the client sees a rollback only in a refused PREPARE.
 		r.finish(nil)
 	case packet.PrepareTransaction:
 		r.finish(tx.Check())
 	case packet.CommitTransaction:
 		r.await(func(ctx context.Context) error {
 			err := tx.Commit(ctx)
-			if errors.Is(err, session.ErrForgotten) { // any status would be read as an outcome
+			if errors.Is(err, session.ErrForgotten) { // the client would read any status as an outcome
 				return fmt.Errorf("%w: %w", session.ErrUnknown, err)
 			}
 			return err

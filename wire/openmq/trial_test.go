@@ -67,7 +67,7 @@ type stompTrial struct {
 
 func (f *frontEnd) dialStomp() *stompTrial {
 	conn := f.dial().socket
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(testTimeout))
 	return &stompTrial{t: f.t, conn: conn, in: frame.NewReader(conn, frame.Limits{Head: 1 << 16, Headers: 64, Body: 1 << 16})}
 }
 

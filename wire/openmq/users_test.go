@@ -182,7 +182,7 @@ func testGuessing(f *frontEnd) {
 func testDigest(f *frontEnd) {
 	broker := session.NewBroker(session.Config{Cluster: f.cluster(), DigestLogin: true})
 	f.t.Cleanup(broker.Close)
-	digesting, with, without := start(f.t, Config{Broker: broker}), uniqueName(), f.newUser()
+	digesting, with, without := start(f.t, Config{Broker: broker, Node: f.cluster()}), uniqueName(), f.newUser()
 	hash, err := broker.Guard().HashPassword(f.t.Context(), with, password, false)
 	check(f.t, err)
 	nodetest.PutUser(f.t, f.cluster(), meta.User{Name: with, Credentials: []byte(hash)})

@@ -12,12 +12,8 @@ import (
 // maxGreeting is the most that is read to tell protocols apart.
 const maxGreeting = 16
 
-// How the connections of each protocol begin.
-var (
-	PortMapperPrefixes = []string{"101\n", "101\r\n"}
-	PacketPrefixes     = []string{"\x1b\xff\xe3\xc2"}
-	HTTPPrefixes       = []string{"GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS "}
-)
+// HTTPPrefixes are the bytes with which an HTTP connection begins. Each front end exports its own.
+var HTTPPrefixes = []string{"GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE ", "OPTIONS "}
 
 var (
 	errNothingSent = errors.New("closed before sending anything")

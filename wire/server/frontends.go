@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
@@ -23,9 +24,10 @@ type frontEnds struct {
 }
 
 // startFrontEnds is the one place where a protocol is registered.
-func startFrontEnds(c Config, broker *session.Broker, certificates *port.TLS) frontEnds {
+func startFrontEnds(c Config, node conn.Node, broker *session.Broker, certificates *port.TLS) frontEnds {
 	openMQServer := openmq.NewServer(openmq.Config{
 		Broker:      broker,
+		Node:        node,
 		Logger:      c.Logger.Named("openmq"),
 		Version:     c.Version,
 		Port:        PortNumber(c.Cluster.ClientAddress),
@@ -34,7 +36,7 @@ func startFrontEnds(c Config, broker *session.Broker, certificates *port.TLS) fr
 		DisableHA:   c.DisableHA,
 	})
 	tunnelServer := tunnel.NewServer(openMQServer.ServePackets)
-	stompServer := stomp.NewServer(stomp.Config{Broker: broker, Logger: c.Logger.Named("stomp"), Version: c.Version})
+	stompServer := stomp.NewServer(stomp.Config{Broker: broker, Node: node, Logger: c.Logger.Named("stomp"), Version: c.Version})
 
 	mounts := tunnelServer.Mounts()
 	for _, pattern := range stomp.WebSocketPatterns {
@@ -42,8 +44,8 @@ func startFrontEnds(c Config, broker *session.Broker, certificates *port.TLS) fr
 	}
 	return frontEnds{
 		protocols: []port.Protocol{
-			{Prefixes: port.PortMapperPrefixes, Serve: openMQServer.ServePortMapper, Public: true},
-			{Prefixes: port.PacketPrefixes, Serve: openMQServer.ServePackets},
+			{Prefixes: openmq.PortMapperPrefixes, Serve: openMQServer.ServePortMapper, Public: true},
+			{Prefixes: openmq.Prefixes, Serve: openMQServer.ServePackets},
 			{Prefixes: stomp.Prefixes, Serve: stompServer.ServeConn},
 		},
 		mounts: mounts,

@@ -104,7 +104,7 @@ func Start(c Config) (s *Server, err error) {
 func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 	c.Session.Cluster, c.Session.Logger = s.node, c.Logger.Named("session")
 	s.broker = session.NewBroker(c.Session)
-	s.frontEnds = startFrontEnds(c, s.broker, s.tls)
+	s.frontEnds = startFrontEnds(c, s.node, s.broker, s.tls)
 	s.bridges = bridge.NewManager(bridge.Options{Broker: s.broker, Node: s.node, Catalog: s.node, Editor: s.node.Editor, Peers: s.node.RPC, Inspector: s.node.Inspector, Log: c.Logger.Named("bridge")})
 	s.admin = admin.NewServer(admin.Config{
 		Broker:      s.broker,

@@ -82,14 +82,14 @@ func (s *subscription) oldest(id message.ID) uint64 {
 //
 // One that names nothing, as after a reconnect, is not worth closing the connection:
 // the message comes again. It is refused only if the client would rely on it.
-func (c *connection) settle(d *request, f *fields) error {
+func (c *connection) settle(r *request, f *fields) error {
 	settlement := session.Settlement{Outcome: session.Accepted}
 	if f.Command == frame.Nack {
 		if settlement.Outcome = session.Failed; !f.flag("requeue", true) {
 			settlement.Outcome = session.Rejected
 		}
 	}
-	tx, err := c.transactionOf(f)
+	tx, err := c.transactions.named(f)
 	f.check(err)
 	s, number := c.findAwaited(f)
 	joins := s != nil && s.transacted && f.Command == frame.Ack
@@ -99,13 +99,13 @@ func (c *connection) settle(d *request, f *fields) error {
 	switch {
 	case f.err != nil:
 		return f.err
-	case number == 0 && (tx != nil || d.receipt != ""):
+	case number == 0 && (tx != nil || r.receipt != ""):
 		return errNotAwaited
 	case number == 0 || s.browsing:
 		if number != 0 {
 			s.browser.settle(number, s.mode == ackClient)
 		}
-		c.answer(d, nil)
+		c.receipts.answer(r, nil)
 		return nil
 	case joins && tx == nil:
 		return fmt.Errorf("subscription %q was made in a transaction, so its ACK needs one: send BEGIN first", s.id)
@@ -116,10 +116,10 @@ func (c *connection) settle(d *request, f *fields) error {
 	}
 	settlement.Tags, settlement.Cumulative = []session.Tag{{Receiver: s.receiver, Number: number}}, s.mode == ackClient
 	c.session.Settle(settlement, func(err error) {
-		if d.receipt == "" && errors.Is(err, session.ErrStale) { // the broker has taken it back
+		if r.receipt == "" && errors.Is(err, session.ErrStale) { // the broker has taken it back
 			err = nil
 		}
-		c.answer(d, err)
+		c.receipts.answer(r, err)
 	})
 	return nil
 }

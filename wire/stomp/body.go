@@ -16,7 +16,7 @@ import (
 func readBody(f *frame.Frame) (message.BodyKind, []byte, error) {
 	switch kind := strings.ToLower(f.Get(headerBodyKind)); kind {
 	case "":
-		// Other brokers go by content-length alone, but most clients always send that.
+		// Other brokers take any frame with a content-length for bytes. Most clients always send that header, so the content type counts too.
 		_, sized := f.Lookup(frame.ContentLength)
 		if (!sized || textual(f.Get(headerContentType))) && utf8.Valid(f.Body) {
 			return message.TextBody, f.Body, nil
@@ -64,7 +64,7 @@ type storedBody struct {
 	data       []byte
 }
 
-// verbatim reports whether the body goes out as it is. Any other can grow a thousandfold.
+// verbatim reports whether the body goes out as it is. Any other is converted, and can grow a thousandfold.
 func (b storedBody) verbatim() bool {
 	return !b.compressed && b.kind != message.MapBody && b.kind != message.StreamBody
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxBrowsers bounds the listings that one connection has under way.
+	// maxBrowsers bounds the browsers that one connection has running.
 	maxBrowsers = 8
 	// browseBatch is how many bytes a browser queues before it waits for the socket.
 	browseBatch = 256 << 10
@@ -70,8 +70,8 @@ func (b *browser) add(ctx context.Context, m browsed, prefetch int) error {
 	})
 }
 
-func (c *connection) browse(d *request, s *subscription) error {
-	if c.listings.Load() >= maxBrowsers {
+func (c *connection) browse(r *request, s *subscription) error {
+	if c.browsers.Load() >= maxBrowsers {
 		return fmt.Errorf("%w: a connection may browse %d queues at once", session.ErrFull, maxBrowsers)
 	}
 	source, list, err := c.session.Browse(c.ctx, s.options.Destination, s.options.Selector)
@@ -81,13 +81,13 @@ func (c *connection) browse(d *request, s *subscription) error {
 	ctx, cancel := context.WithCancel(c.ctx)
 	s.source, s.browser = source.ID(), &browser{cancel: cancel, done: make(chan struct{})}
 	c.subscriptions.add(s)
-	c.answer(d, nil)
-	c.listings.Add(1)
+	c.receipts.answer(r, nil)
+	c.browsers.Add(1)
 	c.out.Go(func() {
 		defer close(s.browser.done)
 		defer cancel()
 		err := c.list(ctx, s, source, list)
-		switch c.listings.Add(-1); {
+		switch c.browsers.Add(-1); {
 		case ctx.Err() != nil:
 		case err != nil:
 			c.out.Close(c.out.encoder(errorFrame(fmt.Errorf("browsing: %w", err), "")), conn.DrainTimeout)

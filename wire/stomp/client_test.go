@@ -23,7 +23,7 @@ type peer struct {
 
 func newPeer(t *testing.T, conn net.Conn) *peer {
 	t.Cleanup(func() { conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(patience)))
+	check(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	return &peer{t: t, conn: conn, in: frame.NewReader(conn, frameLimits)}
 }
 

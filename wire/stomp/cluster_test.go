@@ -16,7 +16,7 @@ func TestDrainingNodeSendsClientsOnIfThereIsAnother(t *testing.T) {
 	t.Parallel()
 	draining := readiness.Health{Cause: readiness.CauseDraining, Reason: "a is draining"}
 	node := nodetest.Script(draining, "a")
-	f := start(t, setup{Config: Config{node: node}})
+	f := start(t, setup{Config: Config{Node: node}})
 	p := f.connect()
 	p.send(newQueue(), "served")
 	node.Set(draining, "b", "a")

@@ -16,7 +16,7 @@ import (
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-// frameLimits leave room for the escapes of the largest head that can be stored.
+// frameLimits allow for the escapes of the largest head that can be stored.
 var frameLimits = frame.Limits{Head: 2 * message.MaxHeadSize, Headers: 1024, Body: message.MaxBodySize}
 
 // connection translates one client's frames. It implements conn.Handler.
@@ -31,26 +31,22 @@ type connection struct {
 	session *session.Connection
 	version frame.Version
 	names   namespace
-	user    string
+	headers headerReader
 
 	// These belong to the reader.
 	in            *frame.Reader
 	ids           messageid.Source
-	message       message.Message
-	plain         *sender
-	transactions  map[string]*transaction
-	spare         []*sender // of transactions that have ended
+	message       message.Message // reused for each SEND
+	plain         *senders        // for sends outside transactions
+	transactions  transactions
 	subscriptions subscriptions
-	transacted    []*subscription
 	temporaries   temporaries
 	replies       replies
-	misnamedAck   bool // has been logged
+	misnamedAck   bool // a warning about the id of an ACK has been logged
 
-	head     frame.Frame  // for deliveries, which the session makes one at a time
-	listings atomic.Int32 // the browsers that are under way
-
-	refused     atomic.Bool
-	missedReply atomic.Bool
+	head         frame.Frame  // reused for deliveries, which the session makes one at a time
+	browsers     atomic.Int32 // how many are running
+	droppedReply atomic.Bool  // a warning about a dropped reply has been logged
 }
 
 func (s *Server) newConnection(base *conn.Conn) *connection {
@@ -74,32 +70,6 @@ func (c *connection) Serve() error {
 	return err
 }
 
-func errorFrame(reason error, receipt string) *frame.Frame {
-	text := conn.Shorten(reason.Error())
-	f := frame.New(frame.Error, "message", text, headerContentType, "text/plain;charset=utf-8")
-	if receipt != "" {
-		f.Add("receipt-id", receipt)
-	}
-	f.Body = []byte(text)
-	return f
-}
-
-// answer gives a frame's outcome. STOMP has no refusal that leaves the connection open.
-func (c *connection) answer(d *request, err error) {
-	switch {
-	case err == nil:
-		c.receipts.finish(d, nil)
-	case errors.Is(err, conn.ErrClosing):
-	case errors.Is(err, session.ErrUnknown) || c.ctx.Err() != nil:
-		c.out.Close(nil, 0)
-	default:
-		if !c.refused.Swap(true) {
-			c.logger.Warn("refusing a frame, which closes its connection", "error", err)
-		}
-		c.receipts.finish(d, errorFrame(err, d.receipt))
-	}
-}
-
 func (c *connection) readFrames() error {
 	var f frame.Frame
 	for {
@@ -111,24 +81,24 @@ func (c *connection) readFrames() error {
 		if len(receipt) > maxLabelSize {
 			receipt, err = "", fmt.Errorf("the receipt header has %d bytes, and the limit is %d", len(receipt), maxLabelSize)
 		}
-		d := c.receipts.accept(receipt)
-		if d == nil {
+		r := c.receipts.accept(receipt)
+		if r == nil {
 			return conn.ErrClosing
 		}
 		if err == nil {
-			if err = c.handle(d, &f); err != nil {
+			if err = c.handle(r, &f); err != nil {
 				err = fmt.Errorf("%s: %w", f.Command, err)
 			}
 		}
 		if err != nil {
-			c.answer(d, err)
+			c.receipts.answer(r, err)
 			return conn.ErrClosing
 		}
 		if err := c.out.AwaitCapacity(c.ctx); err != nil {
 			return err
 		}
 		if c.session.Admit(c.ctx) != nil {
-			return conn.ErrClosing // whatever ended the session has seen to the rest
+			return conn.ErrClosing // whatever ended the session also closes the connection
 		}
 	}
 }
@@ -154,37 +124,37 @@ func (c *connection) readFrame(f *frame.Frame) error {
 	return c.in.ReadBody(f)
 }
 
-// handle acts on one frame. Unless it returns an error, it sees to the answer.
-func (c *connection) handle(d *request, received *frame.Frame) (err error) {
+// handle acts on one frame. Unless it returns an error, it answers the frame, now or later.
+func (c *connection) handle(r *request, received *frame.Frame) (err error) {
 	f := &fields{Frame: received}
 	switch f.Command {
 	case frame.Send:
-		return c.send(d, f)
+		return c.send(r, f)
 	case frame.Ack, frame.Nack:
-		return c.settle(d, f)
+		return c.settle(r, f)
 	case frame.Subscribe:
-		return c.subscribe(d, f)
+		return c.subscribe(r, f)
 	case frame.Unsubscribe:
-		err = c.unsubscribe(d, f)
+		err = c.unsubscribe(r, f)
 	case frame.Begin:
-		err = c.begin(f)
+		err = c.transactions.begin(f, c.session)
 	case frame.Commit, frame.Abort:
-		err = c.conclude(d, f)
+		err = c.endTransaction(r, f)
 	case frame.Disconnect:
-		return c.disconnect(d)
+		return c.disconnect(r)
 	case frame.Connect, frame.Stomp:
 		return errors.New("the client has already logged in")
 	default:
 		return errors.New("only a server sends this frame")
 	}
 	if err == nil {
-		c.answer(d, nil)
+		c.receipts.answer(r, nil)
 	}
 	return err
 }
 
 // disconnect is answered once all earlier frames are, and the client's messages are back in their queues.
-func (c *connection) disconnect(d *request) error {
+func (c *connection) disconnect(r *request) error {
 	c.session.SetStarted(false)
 	c.out.Close(nil, session.RequestTimeout)
 	if err := c.out.AwaitOthersAnswered(c.ctx); err != nil {
@@ -193,7 +163,7 @@ func (c *connection) disconnect(d *request) error {
 	if err := c.out.AwaitWritten(c.ctx); err != nil {
 		return err
 	}
-	c.answer(d, c.session.Close(c.ctx))
+	c.receipts.answer(r, c.session.Close(c.ctx))
 	return conn.ErrClosing
 }
 

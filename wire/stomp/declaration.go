@@ -10,8 +10,8 @@ import (
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
-// On RabbitMQ a SEND or a SUBSCRIBE also declares its queue. Here settings are the operator's, so such a
-// header is accepted if the destination already is as it says, and refused with the setting to change if not.
+// On RabbitMQ a SEND or a SUBSCRIBE also declares its queue. Here only an operator changes settings. So such a
+// header is accepted if the destination already matches it. Otherwise the refusal names the setting to change.
 
 const (
 	headerDurable    = "durable"
@@ -63,7 +63,7 @@ var declarations = map[string]declaration{
 		return unless(d.name.Kind == message.Topic || d.Get(header) == d.name.Name, "a queue is named by its destination")
 	},
 	headerDurable: func(d declared, header string) string {
-		if d.name.Kind == message.Topic || !d.says(header) {
+		if d.name.Kind == message.Topic || !d.isTrue(header) {
 			return ""
 		}
 		return unless(!d.name.Temporary() && !d.InMemory, "a temporary or in_memory queue does not outlast a restart")
@@ -84,7 +84,7 @@ func never(reason string) declaration { return func(declared, string) string { r
 
 // onlyTemporary leaves topics alone: there these headers describe the subscription.
 func onlyTemporary(d declared, header string) string {
-	return unless(d.name.Kind == message.Topic || d.name.Temporary() || !d.says(header), "only a /temp-queue/ belongs to one connection and ends with it")
+	return unless(d.name.Kind == message.Topic || d.name.Temporary() || !d.isTrue(header), "only a /temp-queue/ belongs to one connection and ends with it")
 }
 
 func unless(holds bool, reason string) string {
@@ -94,8 +94,8 @@ func unless(holds bool, reason string) string {
 	return reason
 }
 
-// says reports whether a header is true. On a SEND any other text is the application's own, as on RabbitMQ.
-func (d declared) says(header string) bool {
+// isTrue reports whether a header is true. On a SEND any other text is the application's own, as on RabbitMQ.
+func (d declared) isTrue(header string) bool {
 	if d.Command == frame.Send {
 		value, _ := strconv.ParseBool(d.Get(header))
 		return value
@@ -103,6 +103,7 @@ func (d declared) says(header string) bool {
 	return d.flag(header, false)
 }
 
+// needs returns "" if a condition holds, and else a reason that names the setting to change.
 func (d declared) needs(holds bool, setting, value string) string {
 	return unless(holds, fmt.Sprintf("it needs %s = %s on %q, which an operator can set", setting, value, d.name))
 }
@@ -112,15 +113,15 @@ func (d declared) needsCount(header, setting string, actual int64) string {
 	return d.needs(wanted == actual, setting, strconv.FormatInt(wanted, 10))
 }
 
-func (c *connection) declared(f *fields, d message.Destination) declared {
-	return declared{fields: f, Settings: c.server.config.Broker.Cluster().Catalog().SettingsOf(d), name: d}
+func (r *headerReader) declared(f *fields, d message.Destination) declared {
+	return declared{fields: f, Settings: r.node.Catalog().SettingsOf(d), name: d}
 }
 
-// checkDeclaration refuses the first header that says something untrue of a destination.
-func (c *connection) checkDeclaration(f *fields, d message.Destination) {
+// checkDeclaration refuses the first header that does not match the destination's settings.
+func (r *headerReader) checkDeclaration(f *fields, d message.Destination) {
 	for _, h := range f.Headers {
 		if check := declarations[h.Name]; check != nil && f.err == nil {
-			if reason := check(c.declared(f, d), h.Name); reason != "" {
+			if reason := check(r.declared(f, d), h.Name); reason != "" {
 				f.refuse(h.Name, reason)
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// namespace translates destinations for one connection. It is a word that no
-// other connection has, and keeps the names of its temporary destinations apart.
+// namespace translates destinations for one connection. It is a random string that goes into
+// the names of the connection's temporary destinations, so that they differ from those of other connections.
 type namespace string
 
 // temporaries returns how the names of the connection's own temporary destinations begin.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
@@ -23,12 +24,12 @@ const (
 	headerTransformation  = "transformation"
 )
 
-// earliestDate, in 2001, separates the two meanings of expires: a date elsewhere, and a lifetime on OpenMQ.
+// earliestDate, in 2001, separates the two meanings of expires: a larger number is a date, as on most brokers, and a smaller one is a lifetime, as on OpenMQ.
 const earliestDate = 1_000_000_000_000
 
 // outgoing is a SEND while its control headers are applied.
 type outgoing struct {
-	// fields has only those headers.
+	// fields has only the control headers.
 	fields
 	message     *message.Message
 	names       namespace
@@ -113,14 +114,21 @@ func takeControls(f *frame.Frame) (controls frame.Frame) {
 	return controls
 }
 
-// readSend fills c.message from a SEND, and returns its duplicate ID if it has one.
-func (c *connection) readSend(f *frame.Frame, id message.ID) (duplicateID string, err error) {
-	m, controls := &c.message, takeControls(f)
-	if err := c.names.readMessage(m, f, id); err != nil {
+// headerReader interprets the headers of one connection's SEND and SUBSCRIBE frames, in any broker's dialect. It changes nothing.
+type headerReader struct {
+	names namespace
+	user  string
+	node  conn.Node // for the settings of destinations
+}
+
+// readSend fills m from a SEND, and returns its duplicate ID if it has one.
+func (r *headerReader) readSend(m *message.Message, f *frame.Frame, id message.ID) (duplicateID string, err error) {
+	controls := takeControls(f)
+	if err := r.names.readMessage(m, f, id); err != nil {
 		return "", err
 	}
 	if len(controls.Headers) > 0 {
-		duplicateID, err = c.applyControls(controls.Headers)
+		duplicateID, err = r.applyControls(m, controls.Headers)
 	}
 	if 0 < m.Expiration && m.Expiration < earliestDate {
 		m.Expiration += id.Timestamp()
@@ -128,14 +136,14 @@ func (c *connection) readSend(f *frame.Frame, id message.ID) (duplicateID string
 	return duplicateID, err
 }
 
-func (c *connection) applyControls(controls []frame.Header) (duplicateID string, _ error) {
-	o := &outgoing{fields: fields{Frame: &frame.Frame{Command: frame.Send, Headers: controls}}, message: &c.message, names: c.names, user: c.user}
+func (r *headerReader) applyControls(m *message.Message, controls []frame.Header) (duplicateID string, _ error) {
+	o := &outgoing{fields: fields{Frame: &frame.Frame{Command: frame.Send, Headers: controls}}, message: m, names: r.names, user: r.user}
 	for _, h := range controls {
 		if apply := sendControls[h.Name].apply; apply != nil {
 			apply(o, h.Name)
 		}
 	}
-	c.checkDeclaration(&o.fields, c.message.Destination)
+	r.checkDeclaration(&o.fields, m.Destination)
 	if o.err != nil {
 		return "", fmt.Errorf("%w (to send a property of such a name, write %s before it)", o.err, propertyPrefix)
 	}

@@ -22,8 +22,8 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
+// testTimeout bounds every wait. Only a failing test uses it up.
+const testTimeout = time.Minute
 
 // sharedNode is a one-node cluster. Tests keep apart by their destinations' names.
 var sharedNode *cluster.Node
@@ -58,6 +58,7 @@ func runWithNode(m *testing.M) (int, error) {
 type frontEnd struct {
 	*Server
 	t       *testing.T
+	node    *cluster.Node
 	address string
 	log     transcript.Buffer
 }
@@ -70,17 +71,21 @@ type setup struct {
 
 func start(t *testing.T, s setup) *frontEnd {
 	t.Helper()
-	if s.broker.Cluster == nil {
-		s.broker.Cluster = sharedNode
+	node, own := s.broker.Cluster.(*cluster.Node)
+	if !own {
+		node, s.broker.Cluster = sharedNode, sharedNode
 	}
-	wait.For(t, "the node to be ready", func() bool { health, _ := s.broker.Cluster.Health(); return health.Ready })
+	if s.Node == nil {
+		s.Node = node
+	}
+	wait.For(t, "the node to be ready", func() bool { health, _ := node.Health(); return health.Ready })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	f := &frontEnd{t: t, address: listener.Addr().String()}
+	f := &frontEnd{t: t, node: node, address: listener.Addr().String()}
 	s.Broker, s.Version = session.NewBroker(s.broker), "test"
 	s.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &f.log})
 	f.Server = NewServer(s.Config)
-	packets := openmq.NewServer(openmq.Config{Broker: s.Broker})
+	packets := openmq.NewServer(openmq.Config{Broker: s.Broker, Node: node})
 	mounts := map[string]http.Handler{}
 	for _, pattern := range WebSocketPatterns {
 		mounts[pattern] = f.Server
@@ -88,7 +93,7 @@ func start(t *testing.T, s setup) *frontEnd {
 	web := admin.NewServer(admin.Config{Mounts: mounts})
 	clientPort := port.Serve(listener, port.Config{TLS: s.tls, Protocols: []port.Protocol{
 		{Prefixes: Prefixes, Serve: f.ServeConn},
-		{Prefixes: port.PacketPrefixes, Serve: packets.ServePackets},
+		{Prefixes: openmq.Prefixes, Serve: packets.ServePackets},
 		{Prefixes: port.HTTPPrefixes, Serve: web.ServeConn},
 	}})
 	t.Cleanup(func() {

@@ -42,6 +42,7 @@ const (
 // maxLabelSize bounds the names that a client gives to receipts, subscriptions and transactions.
 const maxLabelSize = 256
 
+// reserved reports whether a header belongs to the protocol, and so is not a property.
 func reserved(name string) bool {
 	switch name {
 	case frame.ContentLength, headerDestination, headerReceipt, headerTransaction, headerMessageID, headerSubscription,
@@ -62,12 +63,13 @@ func trimPadding(f *frame.Frame) {
 	}
 }
 
-// fields reads a frame's headers and keeps the first fault, so that the caller checks once.
+// fields reads a frame's headers and keeps the first error, so that the caller checks once.
 type fields struct {
 	*frame.Frame
 	err error
 }
 
+// check records err, unless there is an earlier error.
 func (f *fields) check(err error) {
 	if f.err == nil {
 		f.err = err
@@ -97,7 +99,7 @@ func (f *fields) required(name string) string {
 	return value
 }
 
-// label returns a name that the connection will keep.
+// label returns a required header that the connection will keep in memory, and so limits its size.
 func (f *fields) label(name string) string {
 	value := f.required(name)
 	if len(value) > maxLabelSize {
@@ -107,10 +109,10 @@ func (f *fields) label(name string) string {
 	return value
 }
 
-func (f *fields) number(name string, absent, low, high int64) int64 {
+func (f *fields) number(name string, fallback, low, high int64) int64 {
 	text, present := f.Lookup(name)
 	if !present {
-		return absent
+		return fallback
 	}
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || n < low || n > high {
@@ -119,10 +121,10 @@ func (f *fields) number(name string, absent, low, high int64) int64 {
 	return n
 }
 
-func (f *fields) flag(name string, absent bool) bool {
+func (f *fields) flag(name string, fallback bool) bool {
 	text, present := f.Lookup(name)
 	if !present {
-		return absent
+		return fallback
 	}
 	value, err := strconv.ParseBool(text)
 	if err != nil {

@@ -180,10 +180,10 @@ func TestConnectionLimitCountsEveryProtocol(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{broker: session.Config{MaxConnections: 2}})
 	f.goSession()
-	seated, extra := f.connect(), f.dial()
+	admitted, extra := f.connect(), f.dial()
 	extra.post(frame.Connect)
 	extra.refused("limit of connections")
-	seated.conn.Close()
-	wait.For(t, "a free seat", func() bool { return !f.config.Broker.ConnectionLimit().Full() })
+	admitted.conn.Close()
+	wait.For(t, "the node to have capacity", func() bool { return !f.config.Broker.ConnectionLimit().Full() })
 	f.connect()
 }

@@ -22,7 +22,7 @@ import (
 const missedHeartBeats = 3
 
 // loginLimits bound what a client can make a node hold before it has logged in.
-// Only a SEND has a body, but some clients end other frames with a blank line too many.
+// Only a SEND has a body, but some clients end other frames with an extra blank line.
 var loginLimits = frame.Limits{Head: 8 << 10, Headers: 64, Body: 64}
 
 var errNoVersion = errors.New("the versions of STOMP spoken here are " + frame.Versions)
@@ -68,16 +68,16 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	if err := checkHost(f.Get("host")); err != nil {
 		return err
 	}
-	outgoing, incoming, err := c.agreeOnHeartBeats(f)
+	outgoing, incoming, err := agreeOnHeartBeats(f, c.version, config.minHeartBeat)
 	if err != nil {
 		return err
 	}
-	health, _ := config.node.Health()
-	if reason := c.server.unfit(health); reason != nil {
+	health, _ := config.Node.Health()
+	if reason := c.server.reasonToLeave(health); reason != nil {
 		c.out.dismiss(reason, 0)
 		return conn.ErrClosing
 	}
-	identity, err := c.identify(ctx, f)
+	identity, err := identify(ctx, config.Broker.Guard(), c.out.Peer, f)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	if c.version > frame.V10 {
 		connected.Add("heart-beat", fmt.Sprintf("%d,%d", outgoing.Milliseconds(), incoming.Milliseconds()))
 	}
-	connected.Add("quorate-cluster", config.Broker.Cluster().ClusterID()) // by which a bridge cuts loops
+	connected.Add("quorate-cluster", config.Node.ClusterID()) // a bridge uses it to detect a loop
 	if id, asked := f.Lookup("request-id"); asked {
 		connected.Add("response-id", id)
 	}
@@ -102,8 +102,8 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	return nil
 }
 
-// checkHost refuses a name that can only be one of RabbitMQ's virtual hosts, whose client expects destinations
-// of its own. "/" is the default there, and Java writes a slash before an address.
+// checkHost refuses a name that can only be one of RabbitMQ's virtual hosts, because that client expects destinations
+// that others cannot see. "/" is the default there, and Java writes a slash before an address.
 func checkHost(host string) error {
 	name, rooted := strings.CutPrefix(host, "/")
 	if address, _, err := net.SplitHostPort(name); err == nil {
@@ -115,10 +115,10 @@ func checkHost(host string) error {
 	return fmt.Errorf("host is %.64q, and there are no virtual hosts: all clients share the destinations. Give the node's name, or /", host)
 }
 
-// agreeOnHeartBeats grants what the client asks for, unless that is too often.
-func (c *connection) agreeOnHeartBeats(f *frame.Frame) (outgoing, incoming time.Duration, _ error) {
+// agreeOnHeartBeats grants what the client asks for, but no interval below shortest.
+func agreeOnHeartBeats(f *frame.Frame, version frame.Version, shortest time.Duration) (outgoing, incoming time.Duration, _ error) {
 	text, stated := f.Lookup("heart-beat")
-	if !stated || c.version == frame.V10 {
+	if !stated || version == frame.V10 {
 		return 0, 0, nil
 	}
 	var intervals [2]time.Duration
@@ -129,18 +129,17 @@ func (c *connection) agreeOnHeartBeats(f *frame.Frame) (outgoing, incoming time.
 			return 0, 0, fmt.Errorf("heart-beat is %.32q, and must be two numbers of milliseconds, as in 10000,10000", text)
 		}
 		if millis > 0 {
-			intervals[i] = max(time.Duration(millis)*time.Millisecond, c.server.config.minHeartBeat)
+			intervals[i] = max(time.Duration(millis)*time.Millisecond, shortest)
 		}
 	}
 	return intervals[0], intervals[1], nil
 }
 
-func (c *connection) identify(ctx context.Context, f *frame.Frame) (auth.Identity, error) {
-	guard := c.server.config.Broker.Guard()
+func identify(ctx context.Context, guard *auth.Guard, peer auth.Peer, f *frame.Frame) (auth.Identity, error) {
 	if login := f.Get("login"); login != "" {
-		return guard.Login(ctx, c.out.Peer, login, f.Get("passcode"))
+		return guard.Login(ctx, peer, login, f.Get("passcode"))
 	}
-	return guard.Guest(c.out.Peer)
+	return guard.Guest(peer)
 }
 
 func (c *connection) openSession(ctx context.Context, identity auth.Identity, f *frame.Frame) (err error) {
@@ -149,12 +148,13 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 		c.out.dismiss(errors.New("the node has its limit of connections"), 0)
 		return conn.ErrClosing
 	}
-	c.names, c.ids, c.user = namespace(rand.Text()), messageid.NewSource(), identity.Name
+	c.names, c.ids = namespace(rand.Text()), messageid.NewSource()
+	c.headers = headerReader{names: c.names, user: identity.Name, node: c.server.config.Node}
 	options := session.ConnectOptions{
 		ID: session.NewConnectionID(), Identity: identity, Peer: c.out.Peer, Protocol: "stomp", Agent: "STOMP " + c.version.String(),
 		SingleThreaded: true,
 	}
-	// STOMP has no frame that throttles. A client that outruns the cluster is held by Admit.
+	// STOMP has no frame that throttles. Admit stops the reader if the client sends faster than the cluster stores.
 	if c.session, err = broker.Connect(options, session.Client{Drop: c.drop}); err != nil {
 		return err
 	}
@@ -163,6 +163,6 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 		return err
 	}
 	c.session.SetStarted(true)
-	c.plain, err = c.newSender(session.AutoAck)
+	c.plain, err = newSenders(c.session, session.AutoAck)
 	return err
 }

@@ -11,7 +11,7 @@ import (
 // maxMillis bounds times and spans, so that no sum of them overflows.
 const maxMillis = 1 << 53
 
-// repeatingSchedules are ActiveMQ's. To store a message once in spite of one would mislead.
+// repeatingSchedules are ActiveMQ's. They are refused, because a message is delivered only once.
 var repeatingSchedules = [...]string{"AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_CRON"}
 
 // readMessage replaces m with what a SEND holds. m shares the frame's body.
@@ -45,7 +45,7 @@ func (n namespace) readMessage(m *message.Message, send *frame.Frame, id message
 	var err error
 	m.Properties, err = readProperties(m.Properties, send)
 	f.check(err)
-	// RabbitMQ passes a sender's timestamp on. One that comes with a message-id is from a MESSAGE, and so a broker's.
+	// RabbitMQ passes a sender's timestamp on, so it becomes a property. A timestamp beside a message-id was copied from a MESSAGE, and is dropped.
 	if stamp := f.Get(headerTimestamp); stamp != "" && f.Get(headerMessageID) == "" {
 		m.Properties.Set(headerTimestamp, message.String(stamp))
 	}

@@ -283,7 +283,7 @@ func TestGroupStaysWithOneConsumer(t *testing.T) {
 func TestManyDestinationsFromOneConnection(t *testing.T) {
 	f, topic := startPlain(t), newTopic()
 	p := f.connect().subscribe(topic + ".0")
-	for i := range maxProducers + 2 {
+	for i := range maxSenders + 2 {
 		p.write(sendFrame(fmt.Sprint(topic, ".", i+1, ".*"), ""))
 	}
 	p.send(topic+".0", "last")

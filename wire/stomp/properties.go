@@ -61,7 +61,7 @@ func retype(properties message.Properties, name, kind string) error {
 	return nil
 }
 
-// typeable reports whether a property can be listed among the types. The body may replace its content type.
+// typeable reports whether a property can be listed among the types. content-type cannot, because the body may replace it.
 func typeable(name string) bool {
 	return !strings.ContainsAny(name, ",=") && name == strings.TrimSpace(name) && name != headerContentType
 }

@@ -1,7 +1,9 @@
 package stomp
 
 import (
+	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
@@ -29,7 +31,8 @@ func (r *request) cost() int { return requestOverhead + len(r.receipt) }
 // receipts answers a connection's frames in the order in which they were read, whichever finishes first.
 // Its methods are safe for concurrent use, and never block.
 type receipts struct {
-	out *writer
+	out     *writer
+	refused atomic.Bool // a refusal has been logged
 
 	mu             sync.Mutex
 	oldest, newest *request
@@ -74,6 +77,22 @@ func (rs *receipts) finish(r *request, refusal *frame.Frame) {
 			})
 		}
 		rs.oldest, rs.probes = r.next, 0
+	}
+}
+
+// answer gives a frame's outcome. STOMP has no refusal that leaves the connection open.
+func (rs *receipts) answer(r *request, err error) {
+	switch {
+	case err == nil:
+		rs.finish(r, nil)
+	case errors.Is(err, conn.ErrClosing):
+	case errors.Is(err, session.ErrUnknown) || rs.out.Context().Err() != nil:
+		rs.out.Close(nil, 0)
+	default:
+		if !rs.refused.Swap(true) {
+			rs.out.Logger.Warn("refusing a frame, which closes its connection", "error", err)
+		}
+		rs.finish(r, errorFrame(err, r.receipt))
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
+// A bridge is a client of another STOMP broker. It uses these functions to translate messages as this front end does.
+
 // ClientLimits bound the frames that a client of another broker reads.
 func ClientLimits() frame.Limits { return frameLimits }
 
@@ -23,8 +25,8 @@ func SendFrame(destination string, m *message.Message) (*frame.Frame, error) {
 			isSendControl(h.Name)
 	})...)
 	body.addTo(f)
-	if fault, failed := f.Lookup(headerBodyError); failed {
-		return nil, fmt.Errorf("its body has no form in STOMP: %s", fault)
+	if problem, failed := f.Lookup(headerBodyError); failed {
+		return nil, fmt.Errorf("its body has no form in STOMP: %s", problem)
 	}
 	return f, nil
 }

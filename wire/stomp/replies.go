@@ -15,7 +15,7 @@ import (
 
 const (
 	// subscribeGrace is how long after a connection's first such request its replies wait.
-	// A client that subscribes straight after the request so gets none twice.
+	// So a client that subscribes straight after the request gets no reply twice.
 	subscribeGrace = 500 * time.Millisecond
 
 	// Beyond these, an implicit subscription's oldest messages are acknowledged.
@@ -26,7 +26,7 @@ const (
 // replies is how a connection gets the messages of its temporary queues.
 type replies struct {
 	implicit []*subscription // oldest first
-	// explicit says that the client has subscribed to a temporary destination itself, as none of RabbitMQ's can.
+	// explicit says that the client has subscribed to a temporary destination itself, which RabbitMQ's clients cannot do.
 	explicit bool
 	graceEnd time.Time
 }
@@ -43,11 +43,11 @@ func (c *connection) subscribeToReplies(d message.Destination) error {
 		return nil
 	}
 	s := &subscription{id: name, destination: name, implicit: true}
-	s.terms = terms{options: session.ReceiverOptions{Destination: d}, mode: ackAuto, prefetch: defaultPrefetch}
+	s.subscribeOptions = subscribeOptions{options: session.ReceiverOptions{Destination: d}, mode: ackAuto, prefetch: defaultPrefetch}
 	if err := c.openSubscription(s); err != nil {
 		return err
 	}
-	// Under a setting such as max_depth or in_order, a reply that was kept would hold up the next.
+	// Under a setting such as max_depth or in_order, a reply that was kept would block the next.
 	credit := s.credit()
 	if s.receiver.AcksMayWait() {
 		s.kept, credit = new(keptReplies), session.Credit{Messages: session.Unlimited}

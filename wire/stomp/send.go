@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -9,62 +10,66 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// maxProducers is how many a sender keeps. STOMP has no frame that closes one.
-const maxProducers = 256
+// maxSenders is how many senders one session keeps. STOMP has no frame that closes one.
+const maxSenders = 256
 
-// sender is a JMS session with a producer for each destination that it has lately sent to.
-type sender struct {
-	session   *session.Session
-	producers map[message.Destination]*session.Sender
+// senders is a JMS session with a sender for each destination that it has lately sent to.
+type senders struct {
+	session *session.Session
+	open    map[message.Destination]*session.Sender
 }
 
-func (c *connection) newSender(mode session.AckMode) (*sender, error) {
-	s, err := c.session.NewSession(mode)
-	return &sender{session: s, producers: map[message.Destination]*session.Sender{}}, err
+func newSenders(c *session.Connection, mode session.AckMode) (*senders, error) {
+	s, err := c.NewSession(mode)
+	return &senders{session: s, open: map[message.Destination]*session.Sender{}}, err
 }
 
-func (c *connection) producer(s *sender, d message.Destination) (*session.Sender, error) {
-	if err := c.createIfOwn(d); err != nil || s.producers[d] != nil {
-		return s.producers[d], err
+// to returns the sender for a destination. At the limit it closes any other.
+func (all *senders) to(ctx context.Context, d message.Destination) (*session.Sender, error) {
+	if s := all.open[d]; s != nil {
+		return s, nil
 	}
-	if len(s.producers) >= maxProducers {
-		for victim, p := range s.producers {
-			p.Close()
-			delete(s.producers, victim)
+	if len(all.open) >= maxSenders {
+		for other, s := range all.open {
+			s.Close()
+			delete(all.open, other)
 			break
 		}
 	}
-	p, err := s.session.NewSender(c.ctx, d)
+	s, err := all.session.NewSender(ctx, d)
 	if err == nil {
-		s.producers[d] = p
+		all.open[d] = s
 	}
-	return p, err
+	return s, err
 }
 
-func (c *connection) send(d *request, f *fields) error {
+func (c *connection) send(r *request, f *fields) error {
 	m := &c.message
 	defer func() { m.Body = nil }() // or an idle connection would pin it
-	duplicateID, err := c.readSend(f.Frame, c.ids.Next(time.Now()))
+	duplicateID, err := c.headers.readSend(m, f.Frame, c.ids.Next(time.Now()))
 	if err != nil {
 		return err
 	}
-	tx, err := c.transactionOf(f)
+	tx, err := c.transactions.named(f)
 	if err != nil {
 		return err
 	}
-	s, request := c.plain, session.Send{Message: m, DuplicateID: duplicateID}
+	from, send := c.plain, session.Send{Message: m, DuplicateID: duplicateID}
 	if tx != nil {
-		s, request.Transaction = tx.sender, tx.Transaction
-		if request.DuplicateID, err = tx.duplicateID(duplicateID); err != nil {
+		from, send.Transaction = tx.senders, tx.Transaction
+		if send.DuplicateID, err = tx.duplicateID(duplicateID); err != nil {
 			return err
 		}
 	}
-	// A responder cannot know that its asker has gone. That is not worth its connection,
-	// and the request with it, unless the client would rely on the reply being stored.
-	expendable := m.Destination.Temporary() && (d.receipt == "" || tx != nil)
-	producer, err := c.producer(s, m.Destination)
-	if expendable && c.missedAsker(err) {
-		c.answer(d, nil)
+	// A client that answers a request cannot know that the requester has gone. An ERROR would close its connection, and the
+	// request would be delivered again. So such a reply is dropped, unless a receipt would say that it was stored.
+	droppable := m.Destination.Temporary() && (r.receipt == "" || tx != nil)
+	var sender *session.Sender
+	if err = c.createIfOwn(m.Destination); err == nil {
+		sender, err = from.to(c.ctx, m.Destination)
+	}
+	if droppable && c.dropsReply(err) {
+		c.receipts.answer(r, nil)
 		return nil
 	} else if err != nil {
 		return err
@@ -75,28 +80,28 @@ func (c *connection) send(d *request, f *fields) error {
 	if err := c.subscribeToReplies(m.ReplyTo); err != nil {
 		return err
 	}
-	producer.Send(request, func(err error) {
+	sender.Send(send, func(err error) {
 		switch {
-		case err == nil || expendable && c.missedAsker(err):
+		case err == nil || droppable && c.dropsReply(err):
 			err = nil
 		case errors.Is(err, session.ErrDuplicateIDUnused):
 			err = fmt.Errorf("SEND: %s: %w", headerDuplicateID, err)
 		default:
 			err = fmt.Errorf("SEND: %w", err)
 		}
-		c.answer(d, err)
+		c.receipts.answer(r, err)
 	})
 	return nil
 }
 
-// missedAsker reports whether a reply was refused because its temporary destination has gone, and counts it if so.
-func (c *connection) missedAsker(err error) bool {
-	missed := errors.Is(err, session.ErrNoDestination)
-	if missed {
+// dropsReply reports whether a reply was refused because its temporary destination has gone, and counts it if so.
+func (c *connection) dropsReply(err error) bool {
+	gone := errors.Is(err, session.ErrNoDestination)
+	if gone {
 		c.server.droppedReplies.Add(1)
 	}
-	if missed && !c.missedReply.Swap(true) {
+	if gone && !c.droppedReply.Swap(true) {
 		c.logger.Warn("dropped a reply to a temporary destination that does not exist; later ones of its connection are only counted")
 	}
-	return missed
+	return gone
 }

@@ -1,11 +1,13 @@
-// Package stomp is the broker's front end for STOMP 1.0 to 1.2, on a socket or a
-// WebSocket. It only translates between frames and wire/session, where the rules
-// of JMS live.
+// Package stomp is the broker's front end for STOMP 1.0 to 1.2, on a socket or a WebSocket. The package frame is its codec.
+// This package translates between frames and wire/session, which has the rules of JMS. It runs on wire/internal/conn.
 //
-// Each connection has one goroutine that reads and one that writes. Invariants:
+// After the login, connection.handle acts on each frame. A headerReader interprets the headers, including those of
+// other brokers. The type receipts puts the answers in order, and a writer encodes them.
 //
-//   - Frames take effect in the order read, and are answered in that order. A
-//     RECEIPT vouches for its frame and for every SEND and COMMIT before it.
+// Invariants:
+//
+//   - Frames take effect in the order read, and are answered in that order. A RECEIPT confirms
+//     its frame, and also every SEND and COMMIT before it.
 //   - An ERROR that names a receipt means that its frame was refused. A frame
 //     whose outcome is unknown gets no answer: the connection closes.
 //   - What a connection holds is bounded in bytes, whatever its client does, and
@@ -39,21 +41,15 @@ const maxBacklog = 4 << 20
 // Config configures a Server.
 type Config struct {
 	Broker *session.Broker
+	Node   conn.Node
 	Logger hclog.Logger
 	// Version is the broker's version, as clients are told it.
 	Version string
 
-	// Tests replace these.
-	node         node
+	// Tests shorten these time limits.
 	options      conn.Options
 	minHeartBeat time.Duration
 	turnTimeout  time.Duration // for the frames before a COMMIT to be answered
-}
-
-// node is what the front end asks of the cluster directly.
-type node interface {
-	Health() (readiness.Health, <-chan struct{})
-	ClientAddresses() []string
 }
 
 // Server serves the connections that it is handed. Its methods are safe for
@@ -67,9 +63,6 @@ type Server struct {
 
 // NewServer returns a Server, which must be closed before its Broker is.
 func NewServer(config Config) *Server {
-	if config.node == nil {
-		config.node = config.Broker.Cluster()
-	}
 	config.minHeartBeat = cmp.Or(config.minHeartBeat, time.Second)
 	config.turnTimeout = cmp.Or(config.turnTimeout, session.RequestTimeout)
 	options := config.options
@@ -93,17 +86,17 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) DroppedReplies() uint64 { return s.droppedReplies.Load() }
 
 // Close answers the frames that are under way, tells every client why it must
-// go, and waits. No client can hold it up for more than a few seconds.
+// go, and waits. No client can delay it for more than a few seconds.
 func (s *Server) Close() {
 	s.connections.Close(func(c *connection) {
 		c.out.dismiss(errors.New("the node is shutting down"), conn.DrainTimeout)
 	})
 }
 
-// unfit says why clients should use another node, or returns nil. A draining
+// reasonToLeave says why clients should use another node, or returns nil. A draining
 // node goes on serving while there is no other.
-func (s *Server) unfit(health readiness.Health) error {
-	if health.Ready || health.Cause == readiness.CauseDraining && len(s.config.node.ClientAddresses()) < 2 {
+func (s *Server) reasonToLeave(health readiness.Health) error {
+	if health.Ready || health.Cause == readiness.CauseDraining && len(s.config.Node.ClientAddresses()) < 2 {
 		return nil
 	}
 	return errors.New(health.Reason)
@@ -111,10 +104,10 @@ func (s *Server) unfit(health readiness.Health) error {
 
 // checkCluster sends clients away from a node that cannot serve. STOMP has no
 // redirect: only a closed connection makes a client try its next address.
-// It also probes the clients that are kept waiting.
+// It also probes the clients that have waited long for an answer.
 func (s *Server) checkCluster(periodic bool) <-chan struct{} {
-	health, changed := s.config.node.Health()
-	reason := s.unfit(health)
+	health, changed := s.config.Node.Health()
+	reason := s.reasonToLeave(health)
 	for _, c := range s.connections.All() {
 		if periodic {
 			c.receipts.probe()

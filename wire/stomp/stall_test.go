@@ -56,8 +56,8 @@ func TestInflatedBodyCountsInClientMemory(t *testing.T) {
 	start(t, setup{}).connect().subscribe("/queue/"+name).receive(body, "redelivered", "true")
 }
 
-// slowLink reads 2.5 MiB a second at most.
-type slowLink struct {
+// slowConn reads 2.5 MiB a second at most.
+type slowConn struct {
 	net.Conn
 	pace      *time.Ticker
 	allowance int
@@ -69,10 +69,10 @@ func dialSlowly(ctx context.Context, network, address string) (net.Conn, error) 
 		return nil, err
 	}
 	pace := time.NewTicker(100 * time.Millisecond)
-	return &slowLink{Conn: conn, pace: pace}, conn.(*net.TCPConn).SetReadBuffer(256 << 10)
+	return &slowConn{Conn: conn, pace: pace}, conn.(*net.TCPConn).SetReadBuffer(256 << 10)
 }
 
-func (l *slowLink) Read(p []byte) (int, error) {
+func (l *slowConn) Read(p []byte) (int, error) {
 	if l.allowance == 0 {
 		<-l.pace.C
 		l.allowance = 256 << 10
@@ -93,9 +93,9 @@ func TestSlowReadersAreNotTakenForStalledOnes(t *testing.T) {
 	check(t, err)
 	consumer, err := s.NewConsumer(ctx, client.Topic(name))
 	check(t, err)
-	link, err := dialSlowly(ctx, "tcp", f.address)
+	socket, err := dialSlowly(ctx, "tcp", f.address)
 	check(t, err)
-	p := newPeer(t, link)
+	p := newPeer(t, socket)
 	p.logIn()
 	p.subscribe("/topic/" + name)
 
@@ -103,7 +103,7 @@ func TestSlowReadersAreNotTakenForStalledOnes(t *testing.T) {
 	f.connect().send("/topic/"+name, body)
 	p.receive(body)
 	p.send(newQueue(), "still connected")
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, testTimeout)
 	defer cancel()
 	_, err = consumer.Receive(ctx)
 	check(t, err)

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -16,7 +14,7 @@ import (
 // subscription has a JMS session to itself, so that ending it gives back what it holds.
 type subscription struct {
 	id, destination string // as the client wrote them
-	terms
+	subscribeOptions
 	session *session.Session
 	// It has either a receiver or a browser, and source is the ID of that.
 	receiver *session.Receiver
@@ -63,17 +61,9 @@ func (all *subscriptions) find(matches func(*subscription) bool) (found *subscri
 	return found
 }
 
-// subscriptionID allows for 1.0, where a subscription needs no ID and is then known by its destination.
-func (c *connection) subscriptionID(f *fields) string {
-	if c.version == frame.V10 && f.Get(headerID) == "" {
-		return f.label(headerDestination)
-	}
-	return f.label(headerID)
-}
-
-func (c *connection) subscribe(d *request, f *fields) error {
-	s := &subscription{terms: c.readTerms(f), id: c.subscriptionID(f), destination: f.Get(headerDestination)}
-	tx, err := c.transactionOf(f)
+func (c *connection) subscribe(r *request, f *fields) error {
+	s := &subscription{subscribeOptions: c.headers.readSubscribe(f), id: f.subscriptionID(c.version), destination: f.Get(headerDestination)}
+	tx, err := c.transactions.named(f)
 	if f.check(err); f.err != nil {
 		return f.err
 	}
@@ -83,10 +73,10 @@ func (c *connection) subscribe(d *request, f *fields) error {
 		}
 	}
 	if old := c.subscriptions.byID[s.id]; old != nil {
-		if old.terms != s.terms || s.browsing {
+		if old.subscribeOptions != s.subscribeOptions || s.browsing {
 			return fmt.Errorf("subscription %q already exists", s.id)
 		}
-		c.answer(d, nil) // the client has what it asks for
+		c.receipts.answer(r, nil) // the same subscription exists already
 		return nil
 	}
 	if err := c.createIfOwn(s.options.Destination); err != nil {
@@ -96,13 +86,13 @@ func (c *connection) subscribe(d *request, f *fields) error {
 		return err
 	}
 	if s.browsing {
-		return c.browse(d, s)
+		return c.browse(r, s)
 	}
 	if s.tx = tx; s.transacted {
-		c.transacted = append(c.transacted, s)
+		c.transactions.transacted = append(c.transactions.transacted, s)
 	}
 	c.subscriptions.add(s)
-	c.answer(d, nil)
+	c.receipts.answer(r, nil)
 	s.receiver.SetCredit(s.credit())
 	return nil
 }
@@ -120,8 +110,8 @@ func (c *connection) openSubscription(s *subscription) (err error) {
 }
 
 // unsubscribe ends a subscription. Naming a durable one deletes that, whether or not it is open.
-// To end one that does not exist is no fault: the client has what it asks for.
-func (c *connection) unsubscribe(d *request, f *fields) error {
+// To end one that does not exist is not an error, because the result is what the client asked for.
+func (c *connection) unsubscribe(r *request, f *fields) error {
 	s := c.subscriptions.byID[f.Get(headerID)]
 	if destination := f.Get(headerDestination); f.Get(headerID) == "" && destination != "" {
 		if s = c.subscriptions.byID[destination]; s == nil {
@@ -130,7 +120,7 @@ func (c *connection) unsubscribe(d *request, f *fields) error {
 	} else if durableName(f) == "" {
 		f.required(headerID)
 	}
-	durable := c.durableToDelete(d, f, s)
+	durable := c.headers.durableToDelete(f, s, r.receipt != "")
 	if f.err != nil {
 		return f.err
 	}
@@ -146,33 +136,11 @@ func (c *connection) unsubscribe(d *request, f *fields) error {
 	if durable == "" {
 		return nil
 	}
-	// A receipt would hide a wrong name or client ID, while the real subscription goes on growing.
-	if err := c.session.Unsubscribe(c.ctx, durable); d.receipt != "" || !errors.Is(err, session.ErrNoSubscription) {
+	// An unknown name is refused if a receipt is wanted. The receipt would hide a wrong name or client ID while the real subscription grows.
+	if err := c.session.Unsubscribe(c.ctx, durable); r.receipt != "" || !errors.Is(err, session.ErrNoSubscription) {
 		return err
 	}
 	return nil
-}
-
-// durableToDelete returns the name of the durable subscription that an UNSUBSCRIBE deletes, or "". s may be nil.
-func (c *connection) durableToDelete(d *request, f *fields, s *subscription) string {
-	if name := durableName(f); name != "" || !f.flag(headerDurable, false) && !f.flag(headerPersistent, false) {
-		return name
-	}
-	// RabbitMQ's form, which must not delete a subscription that was named in another way.
-	if s != nil {
-		if s.options.Durable && s.options.Shared && strings.HasSuffix(s.options.Subscription, "@"+s.options.Destination.Name) {
-			return s.options.Subscription
-		}
-		return ""
-	}
-	destination, err := c.names.parse(f.Get(headerDestination))
-	switch {
-	case err == nil && destination.Kind == message.Topic:
-		return backingName(f, destination)
-	case err != nil && d.receipt != "":
-		f.refuse(f.first(headerDurable, headerPersistent), "to delete a subscription that is not open, give its destination too")
-	}
-	return ""
 }
 
 func (c *connection) endSubscription(s *subscription) error {
@@ -180,7 +148,7 @@ func (c *connection) endSubscription(s *subscription) error {
 	if s.browsing {
 		s.browser.cancel()
 		<-s.browser.done
-	} else if s.mode == ackAuto { // or what is about to be written would also go back
+	} else if s.mode == ackAuto { // a message that is still unwritten would be both delivered and requeued
 		if err := c.out.AwaitWritten(c.ctx); err != nil {
 			return err
 		}
@@ -188,8 +156,9 @@ func (c *connection) endSubscription(s *subscription) error {
 	delete(c.subscriptions.byID, s.id)
 	delete(c.subscriptions.bySource, s.source)
 	same := func(other *subscription) bool { return other == s }
-	c.transacted, c.replies.implicit = slices.DeleteFunc(c.transacted, same), slices.DeleteFunc(c.replies.implicit, same)
-	c.noteUnsubscribed(s.options.Destination)
+	c.transactions.transacted = slices.DeleteFunc(c.transactions.transacted, same)
+	c.replies.implicit = slices.DeleteFunc(c.replies.implicit, same)
+	c.temporaries.noteUnsubscribed(s.options.Destination, &c.subscriptions)
 	return s.session.Close(c.ctx)
 }
 

@@ -15,15 +15,15 @@ const maxTransactions = 128
 // transaction has a transacted session to itself, since STOMP lets several be open at once.
 type transaction struct {
 	*session.Transaction
-	sender *sender
+	senders *senders
 
 	// lastID is the latest duplicate ID among its sends, and since counts the sends after that one.
 	lastID string
 	since  int
 }
 
-// duplicateID returns the duplicate ID for the transaction's next send, which gave this one or "".
-// On Artemis one ID stands for a whole transaction, so a send without one gets the last, numbered.
+// duplicateID returns the duplicate ID for the transaction's next send, whose own ID is given, and may be "".
+// On Artemis one ID stands for a whole transaction, so a send without one gets the latest ID and a number.
 func (tx *transaction) duplicateID(given string) (string, error) {
 	switch {
 	case given == "":
@@ -38,67 +38,104 @@ func (tx *transaction) duplicateID(given string) (string, error) {
 	return given, nil
 }
 
-// transactionOf returns the transaction that a frame names, or nil if it names none.
-func (c *connection) transactionOf(f *fields) (*transaction, error) {
-	name, named := f.Lookup(headerTransaction)
-	if tx := c.transactions[name]; tx != nil || !named {
+// transactions are a connection's open transactions. They belong to its reader.
+//
+// A subscription whose SUBSCRIBE named a transaction is transacted, as on OpenMQ. It gets messages only while it has
+// a transaction: first the one that it named, and after that always the next one to begin.
+type transactions struct {
+	byName     map[string]*transaction
+	spare      []*senders // of transactions that have ended, to be used again
+	transacted []*subscription
+}
+
+// named returns the transaction that a frame names, or nil if it names none.
+func (all *transactions) named(f *fields) (*transaction, error) {
+	name, present := f.Lookup(headerTransaction)
+	if tx := all.byName[name]; tx != nil || !present {
 		return tx, nil
 	}
 	return nil, fmt.Errorf("transaction %.64q is not open", name)
 }
 
-func (c *connection) begin(f *fields) (err error) {
+func (all *transactions) begin(f *fields, c *session.Connection) (err error) {
 	name := f.label(headerTransaction)
 	switch {
 	case f.err != nil:
 		return f.err
-	case c.transactions[name] != nil:
+	case all.byName[name] != nil:
 		return fmt.Errorf("transaction %q is already open", name)
-	case len(c.transactions) >= maxTransactions:
+	case len(all.byName) >= maxTransactions:
 		return fmt.Errorf("%w: a connection may have %d open transactions", session.ErrFull, maxTransactions)
-	case c.transactions == nil:
-		c.transactions = map[string]*transaction{}
+	case all.byName == nil:
+		all.byName = map[string]*transaction{}
 	}
 	tx := &transaction{}
-	if last := len(c.spare) - 1; last >= 0 {
-		tx.sender, c.spare = c.spare[last], c.spare[:last]
-	} else if tx.sender, err = c.newSender(session.Transacted); err != nil {
+	if last := len(all.spare) - 1; last >= 0 {
+		tx.senders, all.spare = all.spare[last], all.spare[:last]
+	} else if tx.senders, err = newSenders(c, session.Transacted); err != nil {
 		return err
 	}
-	if tx.Transaction, err = tx.sender.session.Begin(); err != nil {
+	if tx.Transaction, err = tx.senders.session.Begin(); err != nil {
 		return err
 	}
-	c.transactions[name] = tx
-	c.resumeTransacted(tx)
+	all.byName[name] = tx
+	for _, s := range all.transacted {
+		if s.tx == nil {
+			s.tx, s.acked = tx, false
+			s.session.SetStarted(true)
+		}
+	}
 	return nil
 }
 
-// conclude commits or aborts. The reader waits, so that later frames cannot overtake the work.
-func (c *connection) conclude(d *request, f *fields) error {
+// remove forgets a transaction that is ending, and pauses its subscriptions. On an abort, their unacknowledged messages go back.
+func (all *transactions) remove(name string, aborted bool, c *session.Connection) {
+	tx := all.byName[name]
+	delete(all.byName, name)
+	all.spare = append(all.spare, tx.senders)
+	for _, s := range all.transacted {
+		if s.tx != tx {
+			continue
+		}
+		s.tx = nil
+		if s.session.SetStarted(false); !aborted {
+			continue
+		}
+		// Most were only prefetched. A failure counts against those that were acknowledged, or else against the oldest.
+		tags := s.receiver.Awaited()
+		if !s.acked && len(tags) > 0 {
+			c.Settle(session.Settlement{Tags: tags[:1], Outcome: session.Failed}, nil)
+			tags = tags[1:]
+		}
+		c.Settle(session.Settlement{Tags: tags, Outcome: session.Interrupted}, nil)
+	}
+}
+
+// endTransaction commits or aborts. The reader waits, so that later frames cannot overtake the work.
+func (c *connection) endTransaction(r *request, f *fields) error {
 	name := f.label(headerTransaction)
-	tx, err := c.transactionOf(f)
-	if f.err == nil && tx == nil && f.Command == frame.Abort && d.receipt == "" {
-		return nil // as after a reconnect. A receipt could vouch for the rollback of one that has committed.
+	tx, err := c.transactions.named(f)
+	if f.err == nil && tx == nil && f.Command == frame.Abort && r.receipt == "" {
+		// This is usual after a reconnect. With a receipt it is refused, since the transaction may have committed.
+		return nil
 	}
 	if f.check(err); f.err != nil {
 		return f.err
 	}
-	c.pauseTransacted(tx, f.Command == frame.Abort)
-	delete(c.transactions, name)
-	c.spare = append(c.spare, tx.sender)
+	c.transactions.remove(name, f.Command == frame.Abort, c.session)
 	if f.Command == frame.Abort {
 		tx.Rollback()
 		return nil
 	}
-	if err := c.awaitTurnToCommit(d); err != nil {
+	if err := c.awaitTurnToCommit(r); err != nil {
 		return err
 	}
 	return tx.Commit(c.ctx)
 }
 
-// awaitTurnToCommit lets a refusal before a COMMIT keep it from happening, not only from being
-// confirmed. It gives up, since a blocked SEND may be waiting for an ACK that is still unread.
-func (c *connection) awaitTurnToCommit(d *request) error {
+// awaitTurnToCommit waits until the earlier frames are answered, so that a refusal of one of them prevents the commit.
+// It has a time limit, because a blocked SEND may be waiting for an ACK that the reader has not read yet.
+func (c *connection) awaitTurnToCommit(r *request) error {
 	timeout := c.server.config.turnTimeout
 	ctx, cancel := context.WithTimeout(c.ctx, timeout)
 	defer cancel()
@@ -107,39 +144,7 @@ func (c *connection) awaitTurnToCommit(d *request) error {
 		reason := fmt.Errorf("COMMIT: %w: a frame before it had no outcome for %v, as when a destination is full and blocks",
 			session.ErrRolledBack, timeout)
 		c.logger.Warn("closing connection", "error", reason)
-		c.out.Dismiss(c.out.encoder(errorFrame(reason, d.receipt)), 0)
+		c.out.Dismiss(c.out.encoder(errorFrame(reason, r.receipt)), 0)
 	}
 	return err
-}
-
-// A subscription whose SUBSCRIBE named a transaction is transacted, as on OpenMQ. It gets messages only while
-// it has a transaction: first that one, and then each time the next to begin.
-
-func (c *connection) resumeTransacted(tx *transaction) {
-	for _, s := range c.transacted {
-		if s.tx == nil {
-			s.tx, s.acked = tx, false
-			s.session.SetStarted(true)
-		}
-	}
-}
-
-// pauseTransacted is for a transaction that ends. If it is aborted, unacknowledged messages go back too.
-func (c *connection) pauseTransacted(tx *transaction, aborted bool) {
-	for _, s := range c.transacted {
-		if s.tx != tx {
-			continue
-		}
-		s.tx = nil
-		if s.session.SetStarted(false); !aborted {
-			continue
-		}
-		// Most were only prefetched. A failure counts against those that were acknowledged, or else the oldest.
-		tags := s.receiver.Awaited()
-		if !s.acked && len(tags) > 0 {
-			c.session.Settle(session.Settlement{Tags: tags[:1], Outcome: session.Failed}, nil)
-			tags = tags[1:]
-		}
-		c.session.Settle(session.Settlement{Tags: tags, Outcome: session.Interrupted}, nil)
-	}
 }

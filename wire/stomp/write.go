@@ -42,17 +42,17 @@ func (w *writer) dismiss(reason error, grace time.Duration) {
 
 // encodeMessage appends a MESSAGE. It may change head, and keeps nothing of it.
 // A body that is large, or that may become large when it is converted, is left to the writing goroutine.
-func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, body storedBody, memory *session.Connection) {
-	if len(body.data) < conn.LargeBody {
-		if body.verbatim() {
-			body.addTo(head)
+func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, stored storedBody, memory *session.Connection) {
+	if len(stored.data) < conn.LargeBody {
+		if stored.verbatim() {
+			stored.addTo(head)
 			w.encode(b, head)
 			head.Body = nil
 			return
 		}
-		body.data = bytes.Clone(body.data) // or it would pin the whole buffer that it arrived in
+		stored.data = bytes.Clone(stored.data) // or it would pin the whole buffer that it arrived in
 	}
-	m := deferredMessage{frame.Frame{Command: head.Command, Headers: slices.Clone(head.Headers)}, body, w.version, memory}
+	m := deferredMessage{frame.Frame{Command: head.Command, Headers: slices.Clone(head.Headers)}, stored, w.version, memory}
 	b.Defer(m.write)
 }
 
@@ -83,4 +83,14 @@ func (c *connection) Written(b *conn.Batch) {
 	if len(b.AutoAck) > 0 {
 		c.session.Settle(session.Settlement{Tags: b.AutoAck, Outcome: session.Accepted}, nil)
 	}
+}
+
+func errorFrame(reason error, receipt string) *frame.Frame {
+	text := conn.Shorten(reason.Error())
+	f := frame.New(frame.Error, "message", text, headerContentType, "text/plain;charset=utf-8")
+	if receipt != "" {
+		f.Add("receipt-id", receipt)
+	}
+	f.Body = []byte(text)
+	return f
 }

@@ -1,45 +1,45 @@
 package nodetest
 
 import (
-	"sync"
-
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// Scripted is a node that has whatever health and peers a test gives it.
-type Scripted struct {
-	mu        sync.Mutex
-	health    cluster.Health
+// Scripted is a conn.Node that has whatever health and peers a test gives it, and an empty catalog.
+type Scripted struct{ state watch.Value[scriptedState] }
+
+type scriptedState struct {
+	health    readiness.Health
 	addresses []string
-	changed   chan struct{}
 }
 
 // Script returns a node in its first state.
-func Script(health cluster.Health, addresses ...string) *Scripted {
-	return &Scripted{health: health, addresses: addresses, changed: make(chan struct{})}
+func Script(health readiness.Health, addresses ...string) *Scripted {
+	n := new(Scripted)
+	n.Set(health, addresses...)
+	return n
 }
 
-// Set changes the state, and tells those who wait.
-func (n *Scripted) Set(health cluster.Health, addresses ...string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	close(n.changed)
-	n.health, n.addresses, n.changed = health, addresses, make(chan struct{})
+// Set changes the state, and wakes those who wait for a change.
+func (n *Scripted) Set(health readiness.Health, addresses ...string) {
+	n.state.Set(scriptedState{health, addresses})
 }
 
-// Health is as for a cluster.Node.
-func (n *Scripted) Health() (cluster.Health, <-chan struct{}) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.health, n.changed
+// Health implements conn.Node.
+func (n *Scripted) Health() (readiness.Health, <-chan struct{}) {
+	state, changed := n.state.Get()
+	return state.health, changed
 }
 
-// ClientAddresses is as for a cluster.Node.
+// ClientAddresses implements conn.Node.
 func (n *Scripted) ClientAddresses() []string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.addresses
+	state, _ := n.state.Get()
+	return state.addresses
 }
 
-// ClusterID is as for a cluster.Node.
+// ClusterID implements conn.Node.
 func (n *Scripted) ClusterID() string { return "scripted" }
+
+// Catalog implements conn.Node.
+func (n *Scripted) Catalog() *meta.Catalog { return new(meta.Catalog) }

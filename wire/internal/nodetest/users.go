@@ -22,7 +22,7 @@ func DeleteUser(t testing.TB, node *cluster.Node, name string) {
 
 func editUser(t testing.TB, node *cluster.Node, u meta.User, mode meta.Mode) {
 	t.Helper()
-	if err := node.EditUser(t.Context(), func([]meta.User) (meta.User, meta.Mode, error) { return u, mode, nil }); err != nil {
+	if err := node.Editor.EditUser(t.Context(), func([]meta.User) (meta.User, meta.Mode, error) { return u, mode, nil }); err != nil {
 		t.Fatal(err)
 	}
 }

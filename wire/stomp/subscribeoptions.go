@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/session"
+	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
 const (
@@ -29,8 +30,8 @@ const (
 	ackIndividual ackMode = "client-individual"
 )
 
-// terms are what a SUBSCRIBE asks for, in whichever broker's words. They can be compared with ==.
-type terms struct {
+// subscribeOptions are what a SUBSCRIBE asks for, in any broker's dialect. They can be compared with ==.
+type subscribeOptions struct {
 	options  session.ReceiverOptions
 	mode     ackMode
 	prefetch int
@@ -39,14 +40,14 @@ type terms struct {
 	browsing, transacted bool
 }
 
-// readTerms leaves any fault in f.
-func (c *connection) readTerms(f *fields) terms {
-	d := f.destination(c.names, headerDestination, f.qualifiedDestination(headerSubscriptionType))
+// readSubscribe records any error in f.err.
+func (r *headerReader) readSubscribe(f *fields) subscribeOptions {
+	d := f.destination(r.names, headerDestination, f.qualifiedDestination(headerSubscriptionType))
 	if f.err != nil {
-		return terms{}
+		return subscribeOptions{}
 	}
 	noLocal := f.first("no-local", "activemq.noLocal")
-	t := terms{
+	t := subscribeOptions{
 		options:  session.ReceiverOptions{Destination: d, Selector: f.Get(f.first("activemq.selector", "selector")), NoLocal: f.flag(noLocal, false)},
 		mode:     cmp.Or(ackMode(f.Get(headerAck)), ackAuto),
 		browsing: f.flag(f.first(headerBrowser, "activemq.browser"), false),
@@ -66,12 +67,12 @@ func (c *connection) readTerms(f *fields) terms {
 	t.readFlowControl(f)
 	f.checkRoutingType(headerSubscriptionType, d)
 	f.checkTransformation()
-	c.checkDeclaration(f, d)
-	checkConsumerHeaders(c.declared(f, d))
+	r.checkDeclaration(f, d)
+	checkConsumerHeaders(r.declared(f, d))
 	return t
 }
 
-func (t *terms) readFlowControl(f *fields) {
+func (t *subscribeOptions) readFlowControl(f *fields) {
 	count := cmp.Or(f.number("prefetch-count", defaultPrefetch, 0, math.MaxInt32), maxPrefetch) // RabbitMQ's 0 is no limit
 	t.prefetch = int(min(f.number("activemq.prefetchSize", count, 1, math.MaxInt32), maxPrefetch))
 	switch bytes := f.number("consumer-window-size", -1, -1, math.MaxInt32); {
@@ -90,7 +91,7 @@ func checkConsumerHeaders(d declared) {
 		var reason string
 		switch h.Name {
 		case "activemq.prefetchSize", "activemq.noLocal", "activemq.selector", "activemq.browser", "activemq.subscriptionName", "activemq.subcriptionName":
-		case "activemq.dispatchAsync": // no consumer ever holds up a producer's thread
+		case "activemq.dispatchAsync": // no consumer ever delays a producer's thread
 		case "activemq.exclusive":
 			reason = d.needs(topic || !d.flag(h.Name, false) || d.Dispatch == settings.Exclusive, "dispatch", "exclusive")
 		case "activemq.retroactive":
@@ -128,23 +129,53 @@ func nameSubscription(f *fields, o *session.ReceiverOptions) {
 		return
 	}
 	// RabbitMQ backs a subscription with a queue, which is shared by all who name it and needs no client ID.
-	lasting, exclusive := asksToLast(f), f.flag(headerExclusive, false)
+	persists, exclusive := asksForDurable(f), f.flag(headerExclusive, false)
 	switch {
-	case lasting && exclusive:
+	case persists && exclusive:
 		f.refuse(headerExclusive, "a durable subscription outlasts its connection")
-	case lasting || f.Get(headerQueueName) != "" && !exclusive:
-		o.Subscription, o.Durable, o.Shared = backingName(f, o.Destination), lasting, true
+	case persists || f.Get(headerQueueName) != "" && !exclusive:
+		o.Subscription, o.Durable, o.Shared = backingName(f, o.Destination), persists, true
 	case f.flag(headerPersistent, false) && !f.flag(headerAutoDelete, false):
 		// Clients of other brokers set this to no effect. To share one subscription among them would split their messages.
 		f.refuse(headerPersistent, "add auto-delete:false for a durable subscription, or leave it out")
 	}
 }
 
-// asksToLast reports whether RabbitMQ's headers ask for a subscription that outlasts its consumers.
-func asksToLast(f *fields) bool { return !f.flag(headerAutoDelete, !f.flag(headerDurable, false)) }
+// asksForDurable reports whether RabbitMQ's headers ask for a subscription that outlasts its consumers.
+func asksForDurable(f *fields) bool { return !f.flag(headerAutoDelete, !f.flag(headerDurable, false)) }
 
-// backingName includes the topic. On RabbitMQ one name may serve several topics, and here
+// backingName returns the name of a subscription that is named in RabbitMQ's way. It includes the topic. On RabbitMQ one name may serve several topics, and here
 // to use it with another would delete the subscription and its messages.
 func backingName(f *fields, topic message.Destination) string {
 	return f.label(f.first(headerQueueName, headerID)) + "@" + topic.Name
+}
+
+// subscriptionID allows for 1.0, where a subscription needs no ID and is then known by its destination.
+func (f *fields) subscriptionID(version frame.Version) string {
+	if version == frame.V10 && f.Get(headerID) == "" {
+		return f.label(headerDestination)
+	}
+	return f.label(headerID)
+}
+
+// durableToDelete returns the name of the durable subscription that an UNSUBSCRIBE deletes, or "". s may be nil.
+func (r *headerReader) durableToDelete(f *fields, s *subscription, wantsReceipt bool) string {
+	if name := durableName(f); name != "" || !f.flag(headerDurable, false) && !f.flag(headerPersistent, false) {
+		return name
+	}
+	// RabbitMQ's form, which must not delete a subscription that was named in another way.
+	if s != nil {
+		if s.options.Durable && s.options.Shared && strings.HasSuffix(s.options.Subscription, "@"+s.options.Destination.Name) {
+			return s.options.Subscription
+		}
+		return ""
+	}
+	destination, err := r.names.parse(f.Get(headerDestination))
+	switch {
+	case err == nil && destination.Kind == message.Topic:
+		return backingName(f, destination)
+	case err != nil && wantsReceipt:
+		f.refuse(f.first(headerDurable, headerPersistent), "to delete a subscription that is not open, give its destination too")
+	}
+	return ""
 }
