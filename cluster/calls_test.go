@@ -66,12 +66,12 @@ func FuzzCalls(f *testing.F) {
 		defer cancel()
 		_, _ = rpc.PartitionMethod[cbor.RawMessage, cbor.RawMessage]{Name: method}.Call(brief, caller, d.Partition, body)
 
-		patient, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		long, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		if _, err := n.Refresh(patient); err != nil || n.Err() != nil {
+		if _, err := n.Refresh(long); err != nil || n.Err() != nil {
 			t.Fatalf("the metadata group applies nothing after it: %v, %v\n%s", err, n.Err(), &n.log)
 		}
-		if err := n.Jobs.Reset(patient, state.Reset{Address: at("a")}); err != nil {
+		if err := n.Jobs.Reset(long, state.Reset{Address: at("a")}); err != nil {
 			t.Fatalf("the partition applies nothing after it: %v\n%s", err, &n.log)
 		}
 	})

@@ -27,7 +27,7 @@ import (
 func TestFailuresLeaveTheCatalogInForce(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.quorumGrace = 1, 500*time.Millisecond })
-	ctx := nodes[0].patient()
+	ctx := nodes[0].context()
 	_, err := nodes[0].Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "solo", Nodes: []string{"n2"}})
 	nodes[0].must(err)
 	nodes[0].must(nodes[0].setUser(ctx, meta.User{Name: "app"}, meta.Always))
@@ -94,7 +94,7 @@ func TestAQueueInMemoryReappearsEmpty(t *testing.T) {
 		}
 		n.send(n.open(queue("ram")), state.OK, state.OK, state.Full)
 		// Each life numbers its forwards from the start, and the target must not take them for repeats.
-		_, err := n.Jobs.RunJobOnce(n.patient(), partition.JobStep{Address: at("ram"), Action: partition.Move, Target: queue("disk"), Limit: 1})
+		_, err := n.Jobs.RunJobOnce(n.context(), partition.JobStep{Address: at("ram"), Action: partition.Move, Target: queue("disk"), Limit: 1})
 		n.must(err)
 		n.awaitDepth(at("disk"), life+1)
 		if !n.InMemory(id) || slices.ContainsFunc(nodes, func(n *testNode) bool { return n.holds(id) }) {
@@ -106,14 +106,14 @@ func TestAQueueInMemoryReappearsEmpty(t *testing.T) {
 func TestAMissingDirectoryHoldsUpNoOtherPartition(t *testing.T) {
 	t.Parallel()
 	n, disk := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0], filepath.Join(t.TempDir(), "disk")
-	n.must(n.metadata.Leader().Decide(n.patient(), func(l *meta.Layout) (meta.Amend, error) {
+	n.must(n.metadata.Leader().Decide(n.context(), func(l *meta.Layout) (meta.Amend, error) {
 		up := placement.View{Nodes: map[string]placement.Liveness{n.ID(): placement.Up}}
 		return meta.Amend{Groups: placement.Create(l, up, meta.Group{Name: "ledger", Want: 1, Directory: disk})}, nil
 	}))
 	n.awaitStatus("the directory named", func(s inspect.Status) bool {
 		return strings.Contains(s.Waiting+fmt.Sprint(s.Partitions[1].Faults), disk)
 	})
-	n.must(n.Operator.GrowPool(n.patient(), 2))
+	n.must(n.Operator.GrowPool(n.context(), 2))
 	n.open(queue("filler"))
 	if got := n.locate("q", true); got != 3 {
 		t.Fatalf("the queue is in partition %d", got)
@@ -126,7 +126,7 @@ func TestAMissingDirectoryHoldsUpNoOtherPartition(t *testing.T) {
 func TestADirectoryAndTheCatalogSurviveRestoreAndRecover(t *testing.T) {
 	t.Parallel()
 	old, disk := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0], filepath.Join(t.TempDir(), "disk")
-	ctx := old.patient()
+	ctx := old.context()
 	_, err := old.Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "ledger", Directory: "relative"})
 	old.refuses(err, "absolute")
 	_, err = old.Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "ledger", Directory: disk})
@@ -179,7 +179,7 @@ func TestADirectoryAndTheCatalogSurviveRestoreAndRecover(t *testing.T) {
 func TestRecoverFollowsAMoveThatItsCatalogMissed(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
-	_, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "ledger"})
+	_, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "ledger"})
 	n.must(err)
 	n.set(queue("ram"), "in_memory=true")
 	n.set(queue("pooled"), "max_depth=1")
@@ -241,7 +241,7 @@ func TestAWildcardSubscriptionOutlivesALostPartition(t *testing.T) {
 func (n *testNode) recover() {
 	survivor, err := backup.OpenSurvivor(n.settings.DataDir)
 	n.must(err)
-	_, _, err = survivor.Recover(n.patient(), backup.Rebuild{})
+	_, _, err = survivor.Recover(n.context(), backup.Rebuild{})
 	survivor.Close()
 	n.must(err)
 	awaitReady(n.start())
@@ -250,12 +250,12 @@ func (n *testNode) recover() {
 func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
-	_, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "ledger"})
+	_, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "ledger"})
 	n.must(err)
 	unused, news, before := n.open(queue("unused")), n.open(topic("news")), n.open(queue("mover"))
 	n.set(before.Name, "partition=ledger")
 	doomed := n.open(queue("doomed"))
-	n.must(n.Editor.DeleteDestination(n.patient(), doomed.Name, false))
+	n.must(n.Editor.DeleteDestination(n.context(), doomed.Name, false))
 	pool := n.replicas.Get(before.Partition)
 	n.await("the pool to be told of the others", func() bool { return len(pool.Partition.Versions()) >= 4 })
 
@@ -269,7 +269,7 @@ func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
 		n.send(unused, state.OK)
 		n.send(news, state.OK)
 		n.send(n.open(queue("new")), state.OK)
-		n.must(n.replicas.Get(before.Partition).Group.Snapshot(n.patient(), 0))
+		n.must(n.replicas.Get(before.Partition).Group.Snapshot(n.context(), 0))
 		n.crash()
 		awaitReady(n.start())
 	}
@@ -281,7 +281,7 @@ func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
 func TestANewQueueTakesItsFirstSendADayAfterAMove(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
-	_, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "ledger"})
+	_, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "ledger"})
 	n.must(err)
 	mover := n.open(queue("mover"))
 	n.set(mover.Name, "partition=ledger")
@@ -302,7 +302,7 @@ func (n *testNode) passADay(r *replicas.Replica) {
 	for range 24 * state.RememberedCleanups {
 		day.Cleanup()
 	}
-	n.must(r.Group.Leading().Propose(n.patient(), day.Bytes()))
+	n.must(r.Group.Leading().Propose(n.context(), day.Bytes()))
 }
 
 func TestANodeThatStartedAloneStillWaitsToHearOfItsUsers(t *testing.T) {

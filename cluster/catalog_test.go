@@ -41,7 +41,7 @@ func setting(d message.Destination, pairs ...string) meta.Configure {
 
 func (n *testNode) set(d message.Destination, pairs ...string) {
 	n.t.Helper()
-	n.must(n.Editor.Configure(n.patient(), setting(d, pairs...)))
+	n.must(n.Editor.Configure(n.context(), setting(d, pairs...)))
 }
 
 func (n *testNode) setUser(ctx context.Context, u meta.User, mode meta.Mode) error {
@@ -50,14 +50,14 @@ func (n *testNode) setUser(ctx context.Context, u meta.User, mode meta.Mode) err
 
 func (n *testNode) open(d message.Destination) *meta.Destination {
 	n.t.Helper()
-	found, err := n.Open(n.patient(), d, true)
+	found, err := n.Open(n.context(), d, true)
 	n.must(err)
 	return found
 }
 
 func (n *testNode) connect(partition uint32) (*route.Channel, context.Context) {
 	n.t.Helper()
-	ctx, lost := context.WithCancelCause(n.patient())
+	ctx, lost := context.WithCancelCause(n.context())
 	channel, err := n.Session(partition).Connect(state.Connect{Connection: lastConnection.Add(1), Epoch: 1}, lost)
 	n.must(err)
 	return channel, ctx
@@ -82,7 +82,7 @@ func (n *testNode) send(d *meta.Destination, want ...state.Status) {
 func (n *testNode) awaitDepth(a state.Address, want int) {
 	n.t.Helper()
 	n.await(fmt.Sprint(want, " messages at ", a), func() bool {
-		rows, _ := n.Inspector.DestinationStats(n.patient(), partition.StatsQuery{Address: a, History: true})
+		rows, _ := n.Inspector.DestinationStats(n.context(), partition.StatsQuery{Address: a, History: true})
 		ready := 0
 		for _, row := range rows {
 			ready += row.Ready
@@ -104,7 +104,7 @@ func (n *testNode) refuses(err error, want string) {
 func TestTheCatalogGovernsEveryNode(t *testing.T) {
 	t.Parallel()
 	shared := startCluster(t, 4, func(c *Config) { c.Partitions = 2 })
-	_, err := shared[0].Operator.CreatePartition(shared[0].patient(), controller.PartitionSpec{Name: "ledger", Replicas: 1})
+	_, err := shared[0].Operator.CreatePartition(shared[0].context(), controller.PartitionSpec{Name: "ledger", Replicas: 1})
 	shared[0].must(err)
 	for _, test := range []struct {
 		name string
@@ -129,15 +129,15 @@ func firstSendsObeyTheirPolicy(n, other *testNode) {
 	d := other.open(queue("capped.q0"))
 	n.set(queue("capped.*"), "max_depth=2")
 	other.send(d, state.OK, state.Full)
-	n.must(n.Editor.DeleteDestination(n.patient(), queue("capped.>"), false))
+	n.must(n.Editor.DeleteDestination(n.context(), queue("capped.>"), false))
 	other.send(d, state.Full)
-	n.must(n.Editor.DeleteDestination(n.patient(), queue("capped.*"), false))
+	n.must(n.Editor.DeleteDestination(n.context(), queue("capped.*"), false))
 	other.send(d, state.OK)
-	n.refuses(n.Editor.DeleteDestination(n.patient(), queue("capped.*"), false), "there is no")
+	n.refuses(n.Editor.DeleteDestination(n.context(), queue("capped.*"), false), "there is no")
 }
 
 func usersChangeEverywhereAtOnce(n, other *testNode) {
-	ctx := n.patient()
+	ctx := n.context()
 	_, changed := other.WatchCatalog()
 	n.must(n.setUser(ctx, meta.User{Name: "app", Roles: []string{"r"}, Credentials: []byte("h")}, meta.Always))
 	n.must(n.Editor.PutProvider(ctx, meta.Provider{Name: "far", Address: "h:1"}, meta.Always))
@@ -158,7 +158,7 @@ func usersChangeEverywhereAtOnce(n, other *testNode) {
 }
 
 func noEditOfAUserIsLost(n, other *testNode) {
-	ctx := n.patient()
+	ctx := n.context()
 	n.must(n.setUser(ctx, meta.User{Name: "ann", Credentials: []byte("old")}, meta.Always))
 	overtaken := false
 	n.must(other.Editor.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
@@ -179,14 +179,14 @@ func aliasesReachOneQueue(n, other *testNode) {
 	other.send(other.open(queue("nick")), state.OK)
 	n.awaitDepth(at("real"), 1)
 	n.awaitDepth(at("nick"), 1)
-	n.refuses(other.Editor.Configure(n.patient(), setting(queue("rival"), "aliases=nick")), "already names")
-	n.refuses(other.Editor.DeleteDestination(n.patient(), queue("nick"), false), "is an alias")
+	n.refuses(other.Editor.Configure(n.context(), setting(queue("rival"), "aliases=nick")), "already names")
+	n.refuses(other.Editor.DeleteDestination(n.context(), queue("nick"), false), "is an alias")
 	other.set(queue("nick"), "aliases", "max_depth=1")
 	n.send(n.open(queue("real")), state.Full)
 }
 
 func autoCreateBindsOnlyClients(n, other *testNode) {
-	ctx := n.patient()
+	ctx := n.context()
 	n.must(n.Editor.SetAutoCreate(ctx, false, meta.Always))
 	defer func() { n.must(n.Editor.SetAutoCreate(ctx, true, meta.Always)) }()
 	if _, err := other.Open(ctx, queue("declared"), true); !errors.Is(err, catalog.ErrNoDestination) || !strings.Contains(err.Error(), "auto_create") {
@@ -201,7 +201,7 @@ func autoCreateBindsOnlyClients(n, other *testNode) {
 }
 
 func onlyAnEmptyQueueMoves(n, other *testNode) {
-	ctx, old := n.patient(), other.open(queue("mover"))
+	ctx, old := n.context(), other.open(queue("mover"))
 	other.send(old, state.OK)
 	n.refuses(n.Editor.Configure(ctx, setting(old.Name, "partition=ledger", "max_depth=1")), "not empty")
 	n.refuses(n.Editor.Configure(ctx, setting(old.Name, "partition=nowhere")), "no partition named")
@@ -219,7 +219,7 @@ func onlyAnEmptyQueueMoves(n, other *testNode) {
 }
 
 func deletionIsFinal(n, other *testNode) {
-	ctx := n.patient()
+	ctx := n.context()
 	n.set(queue("doomed"), "max_depth=1", "partition=ledger")
 	old := other.open(queue("doomed"))
 	other.send(old, state.OK)
@@ -237,7 +237,7 @@ func deletionIsFinal(n, other *testNode) {
 }
 
 func jobsCrossPartitions(n, other *testNode) {
-	ctx := n.patient()
+	ctx := n.context()
 	n.set(queue("far"), "partition=ledger", "aliases=yonder", "max_depth=2")
 	n.send(n.open(queue("near")), state.OK, state.OK, state.OK, state.OK)
 	for _, via := range []*testNode{n, other} {
@@ -267,7 +267,7 @@ func jobsCrossPartitions(n, other *testNode) {
 }
 
 func wildcardSubscriptionsSpanPartitions(n, other *testNode) {
-	ctx, address := n.patient(), state.Address{Subscription: "key"}
+	ctx, address := n.context(), state.Address{Subscription: "key"}
 	n.set(topic("news.>"), "max_depth=1")
 	other.open(topic("news.*"))
 	var channels []*route.Channel
@@ -309,7 +309,7 @@ func wildcardSubscriptionsSpanPartitions(n, other *testNode) {
 }
 
 func anOperatorDecidesXA(n, other *testNode) {
-	ctx, d := n.patient(), n.open(queue("xa"))
+	ctx, d := n.context(), n.open(queue("xa"))
 	begin := func(xid string, prepare bool) {
 		connect, channels := state.Connect{Connection: lastConnection.Add(1), Epoch: 1}, make(map[uint32]*route.Channel)
 		for _, id := range n.InitialPartitions() {
@@ -344,7 +344,7 @@ func anOperatorDecidesXA(n, other *testNode) {
 }
 
 func questionsReachEveryNode(n, other *testNode) {
-	ctx := n.patient()
+	ctx := n.context()
 	echo := rpc.Method[[]byte, []byte]{Name: "echo"}
 	echo.Handle(n.RPC, func(_ context.Context, question []byte) ([]byte, error) { return question, nil })
 	echo.Handle(other.RPC, func(context.Context, []byte) ([]byte, error) { return nil, rpc.Refuse("not today") })

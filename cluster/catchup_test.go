@@ -46,7 +46,7 @@ func TestNodeThatIsBehindServesClientsButHasNotCaughtUp(t *testing.T) {
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.quorumGrace = 1, 200*time.Millisecond })
 	stays, returns := nodes[0], nodes[2]
 	for _, n := range nodes {
-		n.must(n.AwaitCaughtUp(n.patient()))
+		n.must(n.AwaitCaughtUp(n.context()))
 	}
 	stays.must(returns.Close())
 	load := startTraffic(stays)
@@ -61,7 +61,7 @@ func TestNodeThatIsBehindServesClientsButHasNotCaughtUp(t *testing.T) {
 	returns.await("its lag", func() bool { return strings.Contains(returns.behind(), "partition-1 to catch up") })
 
 	release()
-	returns.must(returns.AwaitCaughtUp(returns.patient())) // while the traffic goes on
+	returns.must(returns.AwaitCaughtUp(returns.context())) // while the traffic goes on
 	if applied := returns.replicas.Get(1).Group.Status().Applied; applied < missed {
 		t.Errorf("caught up at entry %d of %d", applied, missed)
 	}

@@ -32,7 +32,7 @@ func (x *payment) call(i int, command state.Command) {
 
 func (x *payment) expect(pending route.Pending, want state.Status) {
 	x.t.Helper()
-	ctx, cancel := context.WithTimeout(x.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(x.t.Context(), timeout)
 	defer cancel()
 	if r, err := pending.Wait(ctx); err != nil || r.Status != want {
 		x.t.Fatalf("got %v, %v; want %v", r.Status, err, want)

@@ -54,7 +54,7 @@ func TestANodeJoinsAfterEveryInitialMemberHasGone(t *testing.T) {
 	awaitReady(second)
 	load := startTraffic(second)
 	second.awaitSettled(2, 2, first, second)
-	second.must(second.Operator.RemoveNode(second.patient(), "first"))
+	second.must(second.Operator.RemoveNode(second.context(), "first"))
 	first.await("its removal", func() bool { return errors.Is(first.Err(), ErrRemoved) })
 	first.crash()
 	late := second.join("late")
@@ -67,7 +67,7 @@ func TestARestartNeedsNoMetadataLeader(t *testing.T) {
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
 	n := nodes[0].join("late")
 	nodes[0].awaitSettled(3, 3, append(nodes, n)...)
-	id, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "own", Nodes: []string{"late"}})
+	id, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "own", Nodes: []string{"late"}})
 	n.must(err)
 	attached := func() bool { return n.Session(id).Leader() == n.ID() }
 	n.await("its partition running", attached)
@@ -140,7 +140,7 @@ func TestNothingMovesWhileManyNodesAreDown(t *testing.T) {
 	if s := n.Inspector.Status(t.Context()); !strings.Contains(s.Waiting, "n2") || s.Settled || nodes[4].in(s).Replicas != 0 || len(s.Metadata.Replicas) != 5 {
 		t.Errorf("status is %+v", s)
 	}
-	n.must(n.Operator.RemoveNode(n.patient(), "n3"))
+	n.must(n.Operator.RemoveNode(n.context(), "n3"))
 	n.awaitSettled(3, 3, n, nodes[1], nodes[4])
 }
 
@@ -148,7 +148,7 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3)
 	n, leaving := nodes[1], nodes[0]
-	ctx := n.patient()
+	ctx := n.context()
 	load := startTraffic(n)
 
 	// With nowhere to put its replicas, a drained node gives up only its leads and clients.
@@ -198,7 +198,7 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 4, func(c *Config) { c.Partitions = 1 })
 	n, outsider := nodes[0], nodes[3]
-	ctx := n.patient()
+	ctx := n.context()
 	n.awaitSettled(3, 3, nodes...)
 	spec := controller.PartitionSpec{Name: "audit", Replicas: 2, Nodes: []string{"n3", "n1"}}
 	for range 2 {

@@ -12,7 +12,7 @@ import (
 func TestReplicaInItsOwnDirectoryLeavesItsFormatInTheDataDirectory(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, func(c *Config) { c.Partitions = 1 })[0]
-	id, err := n.Operator.CreatePartition(n.patient(), controller.PartitionSpec{Name: "ledger", Directory: t.TempDir()})
+	id, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "ledger", Directory: t.TempDir()})
 	n.must(err)
 	n.await("the file with the format", func() bool {
 		_, err := storage.ReadFile(vfs.OS, n.dir().FormatMarker(id))

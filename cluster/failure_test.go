@@ -16,7 +16,7 @@ import (
 
 func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
 	t.Parallel()
-	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace = patience })
+	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace = timeout })
 	nodes[1].awaitStatus("spread leaders", leadersSpread)
 	_, changed := nodes[1].Health()
 
@@ -115,7 +115,7 @@ func TestAnUnreadableMetadataEntryFailsTheNode(t *testing.T) {
 	if n.Err() != nil {
 		t.Fatal(n.Err())
 	}
-	if err := n.replicas.Get(meta.MetadataGroup).Group.Leading().Propose(n.patient(), []byte{99}); err != nil {
+	if err := n.replicas.Get(meta.MetadataGroup).Group.Leading().Propose(n.context(), []byte{99}); err != nil {
 		t.Fatal(err)
 	}
 	<-n.Failed()

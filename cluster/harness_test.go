@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
 }
 
-const patience = 60 * time.Second
+const timeout = 60 * time.Second
 
 // lastConnection numbers the connections that tests open.
 var lastConnection atomic.Uint64
@@ -109,7 +109,7 @@ func startCluster(t testing.TB, size int, adjust ...func(*Config)) []*testNode {
 
 func (n *testNode) awaitHealth(want func(readiness.Health) bool) readiness.Health {
 	n.t.Helper()
-	timeout := time.After(patience)
+	expired := time.After(timeout)
 	for {
 		h, changed := n.Health()
 		if want(h) {
@@ -117,7 +117,7 @@ func (n *testNode) awaitHealth(want func(readiness.Health) bool) readiness.Healt
 		}
 		select {
 		case <-changed:
-		case <-timeout:
+		case <-expired:
 			n.t.Fatalf("%s stays at %+v", n.Name(), h)
 		}
 	}
@@ -155,8 +155,8 @@ func leadersSpread(s inspect.Status) bool {
 	return len(leaders) == len(s.Partitions)+1 && s.MetadataLeader != ""
 }
 
-func (n *testNode) patient() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func (n *testNode) context() context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	n.t.Cleanup(cancel)
 	return ctx
 }
@@ -167,7 +167,7 @@ func queue(name string) message.Destination {
 
 func (n *testNode) locate(name string, create bool) uint32 {
 	n.t.Helper()
-	partition, err := n.Locate(n.patient(), queue(name), create)
+	partition, err := n.Locate(n.context(), queue(name), create)
 	if err != nil {
 		n.t.Fatalf("%s: %v", n.Name(), err)
 	}

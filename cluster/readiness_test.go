@@ -11,7 +11,7 @@ import (
 // Its partition sessions attach at once, but leaders take a part of the election timeout to call a returning node.
 func TestReturningNodeIsNotReadyBeforeItsReplicas(t *testing.T) {
 	t.Parallel()
-	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace, c.ElectionTimeout = patience, 2*time.Second })
+	nodes := startCluster(t, 3, func(c *Config) { c.quorumGrace, c.ElectionTimeout = timeout, 2*time.Second })
 	stays, returns := nodes[0], nodes[2]
 	stays.must(returns.Close())
 	startTraffic(stays, "a", "b", "c").end()

@@ -16,7 +16,7 @@ import (
 )
 
 func (n *testNode) destinations(kind message.DestinationKind) (names []message.Destination, _ error) {
-	c, err := n.Refresh(n.patient())
+	c, err := n.Refresh(n.context())
 	for d := range c.Destinations(kind, "") {
 		names = append(names, d.Name)
 	}
@@ -35,7 +35,7 @@ func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
 		for q := range count {
 			wg.Go(func() {
 				var err error
-				if found[i][q], err = n.Locate(n.patient(), queue(fmt.Sprintf("q%02d", q)), true); err != nil {
+				if found[i][q], err = n.Locate(n.context(), queue(fmt.Sprintf("q%02d", q)), true); err != nil {
 					t.Error(err)
 				}
 			})
@@ -50,7 +50,7 @@ func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
 		t.Fatalf("found %v", found)
 	}
 
-	n, ctx := nodes[2], nodes[2].patient()
+	n, ctx := nodes[2], nodes[2].context()
 	topic := message.Destination{Kind: message.Topic, Name: "q00"}
 	if _, err := n.Locate(ctx, topic, false); !errors.Is(err, catalog.ErrNoDestination) {
 		t.Errorf("a missing topic: %v", err)
@@ -86,7 +86,7 @@ func TestMetadataIsCompactedAndSentToALaggingNode(t *testing.T) {
 	var wg sync.WaitGroup
 	for q := range count {
 		wg.Go(func() {
-			if _, err := n.Locate(n.patient(), queue(fmt.Sprint("q", q)), true); err != nil {
+			if _, err := n.Locate(n.context(), queue(fmt.Sprint("q", q)), true); err != nil {
 				t.Error(err)
 			}
 		})

@@ -40,7 +40,7 @@ func startTraffic(via *testNode, names ...string) *traffic {
 		}
 		sent := new(int)
 		send := func() bool {
-			limit, cancel := context.WithTimeout(context.Background(), patience)
+			limit, cancel := context.WithTimeout(context.Background(), timeout)
 			defer cancel()
 			m := &message.Message{Destination: queue(name), BodyKind: message.TextBody, Body: fmt.Append(nil, "message ", *sent)}
 			r, err := channel.StartEncoded(channel.EncodeSend(nil, state.Send{Destination: m.Destination}, m)...).Wait(limit)
@@ -73,7 +73,7 @@ func (tr *traffic) verify(via *testNode) {
 	tr.end()
 	for name, sent := range tr.sent {
 		browse := func(q partition.Query) partition.Page {
-			page, err := via.Session(via.locate(name, false)).Browse(via.patient(), q)
+			page, err := via.Session(via.locate(name, false)).Browse(via.context(), q)
 			if err != nil || page.More {
 				via.t.Fatalf("browsing %s: %v", name, err)
 			}
@@ -100,7 +100,7 @@ func (tr *traffic) verify(via *testNode) {
 func (tr *traffic) verifyCopies(n *testNode) {
 	n.t.Helper()
 	for _, r := range n.replicas.Running() {
-		n.must(n.Operator.TransferLeader(n.patient(), map[bool]string{true: "metadata", false: fmt.Sprint(r.GroupID)}[r.GroupID == meta.MetadataGroup], n.ID()))
+		n.must(n.Operator.TransferLeader(n.context(), map[bool]string{true: "metadata", false: fmt.Sprint(r.GroupID)}[r.GroupID == meta.MetadataGroup], n.ID()))
 	}
 	tr.verify(n)
 }

@@ -21,7 +21,7 @@ import (
 // The header has the cluster's version, which no state inside exceeds.
 // All states come first, because a restore needs them all before it can write any.
 const (
-	// The line endings show a transfer that took the file for text.
+	// The line endings reveal a copy that treated the file as text.
 	magic      = "QUORATEB\r\n\x1a\n"
 	headerSize = len(magic) + 4 + checksumSize
 
@@ -210,7 +210,7 @@ func (m *meter) add(n int) {
 }
 
 // Scan reads a backup to its end in constant memory, and checks its checksums
-// and its outline. Check also looks inside.
+// and its structure. Check also looks inside.
 func Scan(in io.Reader, progress Progress) (Contents, error) {
 	r, err := newReader(in)
 	if err != nil {

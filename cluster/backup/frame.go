@@ -32,7 +32,7 @@ var (
 
 	// ErrTruncated refuses a backup that ends before its seal.
 	ErrTruncated = errors.New("the backup is cut short")
-	// ErrDamaged refuses one whose checksums or outline are wrong.
+	// ErrDamaged refuses one whose checksums or structure are wrong.
 	ErrDamaged = errors.New("the backup is damaged")
 )
 
@@ -146,7 +146,7 @@ func (r *frameReader) expect(want frameKind) ([]byte, error) {
 	return payload, err
 }
 
-// section reads one section's bytes. Its first error sticks, and is io.EOF at a proper end.
+// section reads one section's bytes. It keeps its first error, which is io.EOF at a proper end.
 type section struct {
 	frames *frameReader
 	unread []byte
@@ -208,8 +208,8 @@ func (s *section) broken() error {
 	return s.err
 }
 
-// blame explains a decoder's error: by the stream's, if that is the cause.
-func (s *section) blame(what string, err error) error {
+// explain returns the stream's error if it caused a decoder's, and otherwise the decoder's.
+func (s *section) explain(what string, err error) error {
 	if cause := s.broken(); cause != nil {
 		return cause
 	}

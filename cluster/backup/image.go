@@ -39,11 +39,11 @@ type Copy struct {
 // bodySource supplies bodies in the order of partitions, and of the log within each.
 type bodySource interface {
 	read(partition uint32, ref storage.Ref) ([]byte, error)
-	// finish vouches for all that was read.
+	// finish checks that all that was read was undamaged.
 	finish() error
 }
 
-// reopen settles what the partitions have left open between them.
+// reopen ends the transactions and forwards that were under way between the partitions.
 func (im *Image) reopen() (err error) {
 	defer func() {
 		// Decoding checks a state's form, not that its parts agree with each other.
@@ -64,7 +64,7 @@ func (im *Image) reopen() (err error) {
 // Store is given each partition in turn, with the function that writes it as a snapshot with its bodies.
 type Store func(partition uint32, index uint64, persist func(io.Writer) error) error
 
-// Unpack hands the partitions to store, once. What that has stored is to be trusted only after nil.
+// Unpack hands the partitions to store, once. What store has written is valid only if Unpack returns nil.
 func (im *Image) Unpack(ctx context.Context, store Store, progress Progress) error {
 	m := meter{report: progress}
 	snapshots := make([]*state.Snapshot, len(im.Partitions))

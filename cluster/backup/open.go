@@ -45,7 +45,7 @@ func (im *Image) load(r *reader) error {
 			err = errors.New("something follows its end")
 		}
 		if err != nil {
-			return s.blame(fmt.Sprintf("partition %d of the backup", i+1), err)
+			return s.explain(fmt.Sprintf("partition %d of the backup", i+1), err)
 		}
 		im.Partitions = append(im.Partitions, Copy{State: restored, Index: part.Index})
 	}
@@ -91,7 +91,7 @@ func (b *streamedBodies) read(partition uint32, want storage.Ref) ([]byte, error
 	for {
 		ref, err := b.next()
 		if err != nil {
-			return nil, b.section.blame(fmt.Sprintf("the message at entry %d of partition %d", want.Index, partition), err)
+			return nil, b.section.explain(fmt.Sprintf("the message at entry %d of partition %d", want.Index, partition), err)
 		}
 		if ref == want {
 			return b.body, nil

@@ -25,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop")) }
 
-const patience = time.Minute
+const timeout = time.Minute
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -36,9 +36,9 @@ func must(t testing.TB, err error) {
 
 // rig is a cluster of one node, whose partitions snapshot and free their files early.
 type rig struct {
-	t       testing.TB
-	groups  []*rigGroup // the first stands in for the metadata group
-	serving sync.WaitGroup
+	t          testing.TB
+	groups     []*rigGroup // the first stands in for the metadata group
+	sourceConn sync.WaitGroup
 	// meddle, if set, may replace a connection to a leader.
 	meddle func(group uint32, conn net.Conn) net.Conn
 }
@@ -46,7 +46,7 @@ type rig struct {
 type rigGroup struct {
 	store     *storage.Replica
 	partition *partition.Partition
-	lane      *route.Channel
+	channel   *route.Channel
 }
 
 func newRig(t testing.TB, partitions int) *rig {
@@ -61,13 +61,13 @@ func newRig(t testing.TB, partitions int) *rig {
 		local := func() (*partition.Partition, <-chan struct{}) { return p, nil }
 		l := route.Open(route.Config{Partition: id, Node: "n", Local: local, Dial: noPeers, Replicas: func() []string { return []string{"n"} }})
 		t.Cleanup(func() {
-			r.serving.Wait()
+			r.sourceConn.Wait()
 			l.Close()
 			must(t, errors.Join(p.Close(), store.Close()))
 		})
-		lane, err := l.Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
+		channel, err := l.Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
 		must(t, err)
-		r.groups = append(r.groups, &rigGroup{store, p, lane})
+		r.groups = append(r.groups, &rigGroup{store, p, channel})
 		r.run(id, &state.ListPrepared{})
 	}
 	return r
@@ -75,7 +75,7 @@ func newRig(t testing.TB, partitions int) *rig {
 
 func (r *rig) wait(pending route.Pending) {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if result, err := pending.Wait(ctx); err != nil || result.Status != state.OK {
 		r.t.Fatalf("got %v and %v", result.Status, err)
@@ -84,14 +84,14 @@ func (r *rig) wait(pending route.Pending) {
 
 func (r *rig) run(group uint32, c state.Command) {
 	r.t.Helper()
-	r.wait(r.groups[group].lane.Start(c))
+	r.wait(r.groups[group].channel.Start(c))
 }
 
 func (r *rig) send(group uint32, to message.Destination, body string) {
 	r.t.Helper()
-	lane := r.groups[group].lane
+	channel := r.groups[group].channel
 	m := &message.Message{Destination: to, BodyKind: message.TextBody, Body: []byte(body)}
-	r.wait(lane.StartEncoded(lane.EncodeSend(nil, state.Send{Destination: to}, m)...))
+	r.wait(channel.StartEncoded(channel.EncodeSend(nil, state.Send{Destination: to}, m)...))
 }
 
 func (r *rig) Partitions(context.Context) (int, error) { return len(r.groups) - 1, nil }
@@ -105,7 +105,7 @@ func (r *rig) DialLeader(_ context.Context, group uint32) (net.Conn, error) {
 		source.Partition, source.Metadata = nil, func() ([]byte, error) { return m.Snapshot(), nil }
 	}
 	near, far := net.Pipe()
-	r.serving.Go(func() { source.Serve(r.t.Context(), far) })
+	r.sourceConn.Go(func() { source.Serve(r.t.Context(), far) })
 	if r.meddle != nil {
 		return r.meddle(group, near), nil
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/quoratemq/quorate/storage"
 )
 
-// The node that takes a backup has one conversation with each group's leader.
+// The node that takes a backup has one connection to each group's leader.
 // It sends these in order, and each gets a done frame, a section or a failure.
 const (
 	askReady   frameKind = 'r'
@@ -48,18 +48,18 @@ type Source struct {
 	Metadata  func() ([]byte, error)
 }
 
-// patientConn bounds each read and write.
-type patientConn struct {
+// timeoutConn bounds each read and write.
+type timeoutConn struct {
 	net.Conn
 	limit time.Duration
 }
 
-func (c *patientConn) Read(p []byte) (int, error) {
+func (c *timeoutConn) Read(p []byte) (int, error) {
 	_ = c.SetReadDeadline(time.Now().Add(c.limit)) // the read reports a closed connection
 	return c.Conn.Read(p)
 }
 
-func (c *patientConn) Write(p []byte) (int, error) {
+func (c *timeoutConn) Write(p []byte) (int, error) {
 	_ = c.SetWriteDeadline(time.Now().Add(c.limit))
 	return c.Conn.Write(p)
 }
@@ -68,8 +68,8 @@ func (c *patientConn) Write(p []byte) (int, error) {
 func (s Source) Serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	patient := &patientConn{Conn: conn, limit: silenceLimit}
-	c := &serving{Source: s, in: frameReader{in: patient}, out: frameWriter{out: patient}}
+	timed := &timeoutConn{Conn: conn, limit: silenceLimit}
+	c := &sourceConn{Source: s, in: frameReader{in: timed}, out: frameWriter{out: timed}}
 	defer c.release()
 	for _, step := range []struct {
 		request frameKind
@@ -87,8 +87,8 @@ func (s Source) Serve(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// serving is one conversation.
-type serving struct {
+// sourceConn is the state of one connection to a Source.
+type sourceConn struct {
 	Source
 	in  frameReader
 	out frameWriter
@@ -100,7 +100,7 @@ type serving struct {
 	refs     []state.Ref
 }
 
-func (c *serving) release() {
+func (c *sourceConn) release() {
 	if c.hold != nil {
 		c.hold.Cancel()
 	}
@@ -109,7 +109,7 @@ func (c *serving) release() {
 	}
 }
 
-func (c *serving) await(request frameKind) error {
+func (c *sourceConn) await(request frameKind) error {
 	for {
 		switch kind, _, err := c.in.next(); {
 		case err != nil || kind == request:
@@ -120,8 +120,8 @@ func (c *serving) await(request frameKind) error {
 	}
 }
 
-// ready commits something, so that no group is held for one that has no quorum.
-func (c *serving) ready(ctx context.Context) error {
+// ready commits something, so that no group is held while another has no quorum.
+func (c *sourceConn) ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
 	if err := c.Group.Barrier(ctx); err != nil {
@@ -130,7 +130,7 @@ func (c *serving) ready(ctx context.Context) error {
 	return c.out.write(frameDone, nil)
 }
 
-func (c *serving) capture(ctx context.Context) (err error) {
+func (c *sourceConn) capture(ctx context.Context) (err error) {
 	if c.hold, err = c.Group.Hold(ctx, holdLimit); err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (c *serving) capture(ctx context.Context) (err error) {
 	return c.out.write(frameDone, nil)
 }
 
-func (c *serving) confirm(ctx context.Context) error {
+func (c *sourceConn) confirm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
 	if err := c.hold.Release(ctx); err != nil {
@@ -159,7 +159,7 @@ func (c *serving) confirm(ctx context.Context) error {
 	return c.out.write(frameDone, part.append(nil))
 }
 
-func (c *serving) sendState(context.Context) error {
+func (c *sourceConn) sendState(context.Context) error {
 	if c.Partition == nil {
 		return c.out.sectionOf(c.metadata)
 	}
@@ -168,7 +168,7 @@ func (c *serving) sendState(context.Context) error {
 	return c.out.section(snapshot.Write)
 }
 
-func (c *serving) sendBodies(context.Context) error {
+func (c *sourceConn) sendBodies(context.Context) error {
 	if c.Partition == nil {
 		return errors.New("the metadata has no bodies")
 	}

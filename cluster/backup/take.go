@@ -26,26 +26,26 @@ type Cluster interface {
 	DialLeader(ctx context.Context, group uint32) (net.Conn, error)
 }
 
-// Cut is a cluster at one instant. Its leaders keep that for it until it is closed.
+// Cut is a cluster at one instant. The leaders keep that state until the Cut is closed.
 type Cut struct {
-	Contents Contents
-	version  format.Version
-	metadata []byte
-	leaders  []*leader // by group
-	prodded  time.Time
+	Contents      Contents
+	version       format.Version
+	metadata      []byte
+	leaders       []*leader // by group
+	lastKeepAlive time.Time
 }
 
-// leader is the near end of a conversation with a Source.
+// leader is the connection to one group's Source.
 type leader struct {
 	group uint32
-	conn  *patientConn
+	conn  *timeoutConn
 	in    frameReader
 	out   frameWriter
 	part  Part
-	sent  bool // all that it has
+	sent  bool // it has sent all its sections
 }
 
-// Capture cuts the cluster, trying again after an election or a slow answer.
+// Capture fixes the cluster's state at one instant. It tries again after an election or a slow answer.
 func Capture(ctx context.Context, cluster Cluster) (*Cut, error) {
 	trying, cancel := context.WithTimeout(ctx, CaptureLimit)
 	defer cancel()
@@ -60,7 +60,7 @@ func Capture(ctx context.Context, cluster Cluster) (*Cut, error) {
 		if reason == nil || trying.Err() == nil {
 			reason = err
 		}
-		// Writes get at least as long as they were held. Chance parts two backups that hold each other up.
+		// Writes get at least as long as they were held. The random part separates two backups that delay each other.
 		select {
 		case <-time.After(held + holdLimit/10 + rand.N(holdLimit/2)):
 		case <-trying.Done():
@@ -125,7 +125,7 @@ func (c *Cut) describe() (err error) {
 		c.metadata, err = l.in.section().all(maxMetadataSize)
 	}
 	if err != nil {
-		return l.blame(err)
+		return l.explain(err)
 	}
 	l.sent = true
 	m, err := meta.Restore(c.metadata)
@@ -153,7 +153,7 @@ func (c *Cut) each(step func(*leader) error) error {
 	wg.Wait()
 	for i, err := range errs {
 		if err != nil {
-			return c.leaders[i].blame(err)
+			return c.leaders[i].explain(err)
 		}
 	}
 	return nil
@@ -162,7 +162,7 @@ func (c *Cut) each(step func(*leader) error) error {
 func (l *leader) connect(ctx context.Context, cluster Cluster) error {
 	conn, err := cluster.DialLeader(ctx, l.group)
 	if err == nil {
-		l.conn = &patientConn{Conn: conn}
+		l.conn = &timeoutConn{Conn: conn}
 		l.in.in, l.out.out = l.conn, l.conn
 	}
 	return err
@@ -176,7 +176,7 @@ func (l *leader) call(request frameKind, limit time.Duration) ([]byte, error) {
 	return l.in.expect(frameDone)
 }
 
-func (l *leader) blame(err error) error {
+func (l *leader) explain(err error) error {
 	if errors.Is(err, ErrTruncated) {
 		err = errors.New("its leader went away")
 	}
@@ -221,42 +221,42 @@ func (c *Cut) writeSections(w *writer) error {
 
 func (c *Cut) relay(w *writer, from *leader, request frameKind) error {
 	if err := from.out.write(request, nil); err != nil {
-		return from.blame(err)
+		return from.explain(err)
 	}
 	s := from.in.section()
 	err := s.each(func(p []byte) error {
-		if err := c.prod(from); err != nil {
+		if err := c.sendKeepAlives(from); err != nil {
 			return err
 		}
 		return w.write(frameData, p)
 	})
 	switch {
 	case s.broken() != nil:
-		return from.blame(err)
+		return from.explain(err)
 	case err != nil:
 		return err
 	}
 	return w.write(frameEnd, nil)
 }
 
-// prod tells the leaders that wait for their turn that it will come.
-func (c *Cut) prod(busy *leader) error {
-	if time.Since(c.prodded) < keepAliveInterval {
+// sendKeepAlives tells the leaders that wait for their turn that the backup is still running.
+func (c *Cut) sendKeepAlives(busy *leader) error {
+	if time.Since(c.lastKeepAlive) < keepAliveInterval {
 		return nil
 	}
-	c.prodded = time.Now()
+	c.lastKeepAlive = time.Now()
 	for _, l := range c.leaders {
 		if l == busy || l.sent {
 			continue
 		}
 		if err := l.out.write(keepAlive, nil); err != nil {
-			return l.blame(err)
+			return l.explain(err)
 		}
 	}
 	return nil
 }
 
-// Close lets the leaders go. It may be called again, and during Write.
+// Close releases the leaders. It may be called again, and during Write.
 func (c *Cut) Close() {
 	for _, l := range c.leaders {
 		if l.conn != nil {

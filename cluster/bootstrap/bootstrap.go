@@ -1,30 +1,35 @@
-// Package bootstrap finds a fresh node its cluster: it joins the one that it
-// meets, or founds one with other fresh nodes.
+// Package bootstrap finds a cluster for a fresh node, which is one that has none. The node
+// joins a cluster that it meets, or creates one with other fresh nodes.
 //
-// Raft's bootstrap checks nothing between nodes, so the founders are agreed
-// first, by two-phase commit:
+// Raft's bootstrap checks nothing between nodes, so the nodes first agree on
+// the initial members, by two-phase commit:
 //
-//  1. Each fresh node surveys its seeds and every node that it hears of. It
+//  1. Each fresh node polls its seeds and every node that it hears of. It
 //     joins any formed cluster that answers.
 //  2. When enough fresh nodes answer, the one with the lowest ID proposes a
-//     founding record, under a new random cluster ID, to all of them.
-//  3. Each stores a pledge, and takes no other proposal while it holds one.
-//  4. With every pledge in hand the proposer stores the decision. That write
-//     founds the cluster.
-//  5. A pledge ends only when the node meets that cluster, or when the proposer,
-//     asked after the pledge was made, neither proposes it nor has decided it.
+//     meta.Bootstrap, under a new random cluster ID, to all of them.
+//  3. Each stores a promise, and accepts no other proposal while it holds one.
+//  4. When all have promised, the proposer stores the decision. That write
+//     creates the cluster.
+//  5. A promise ends only when the node meets that cluster, or when the proposer,
+//     asked after the promise was made, neither proposes it nor has decided it.
 //
-// Two proposals that share a node therefore cannot both be decided. No node
-// proposes while as many seeds are silent as it takes to found a cluster, so
-// nodes that all appear in one list of seeds cannot make disjoint proposals.
+// Invariants:
+//   - Two proposals that share a node cannot both be decided.
+//   - No node proposes while enough seeds are silent to create a cluster of their own. So
+//     nodes that all appear in one list of seeds cannot make disjoint proposals.
 package bootstrap
 
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/transport"
@@ -36,7 +41,7 @@ const (
 	maxContacts = 256
 )
 
-// Config describes a Former.
+// Config describes a Bootstrapper.
 type Config struct {
 	Port  *transport.Port
 	Self  gossip.Member
@@ -50,7 +55,7 @@ type Config struct {
 	// Waiting is told, in a sentence, why Run has not returned yet.
 	Waiting func(reason string)
 	// InvitationWait is for a fresh node without seeds, which may be the first node of a cluster and
-	// have lost its disk. It waits so long for that cluster's Invite before it founds one.
+	// have lost its disk. It waits this long for that cluster's Invite before it creates one.
 	InvitationWait time.Duration
 }
 
@@ -67,51 +72,52 @@ type Bootstrapper struct {
 	err      error                    // of Save; the stored state is then unknown
 }
 
-// New returns a Former. The port's Formation channel must be handed to Serve.
+// New returns a Bootstrapper. The port's Bootstrap service must be handed to Serve.
 func New(c Config) *Bootstrapper {
-	f := &Bootstrapper{config: c, wake: make(chan struct{}, 1), state: c.State, contacts: make(map[string]gossip.Member)}
-	f.seedless = c.InvitationWait > 0
-	f.learn(c.State.Peers...)
-	return f
+	b := &Bootstrapper{config: c, wake: make(chan struct{}, 1), state: c.State, contacts: make(map[string]gossip.Member)}
+	b.seedless = c.InvitationWait > 0
+	b.learn(c.State.Peers...)
+	return b
 }
 
 // Run returns the node's state once it is formed and saved. It fails only when
 // ctx ends or Save does.
-func (f *Bootstrapper) Run(ctx context.Context) (State, error) {
-	if err := f.awaitInvitation(ctx); err != nil {
+func (b *Bootstrapper) Run(ctx context.Context) (State, error) {
+	if err := b.awaitInvitation(ctx); err != nil {
 		return State{}, err
 	}
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		if state, err := f.current(); err != nil || state.Formed() {
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: maxPause, Multiplier: 2}
+	for {
+		if state, err := b.current(); err != nil || state.Formed() {
 			return state, err
 		}
-		reason := f.round(ctx)
-		if state, err := f.current(); err != nil || state.Formed() {
+		reason := b.round(ctx)
+		if state, err := b.current(); err != nil || state.Formed() {
 			return state, err
 		}
 		if reason != "" && ctx.Err() == nil {
-			f.config.Waiting(reason)
+			b.config.Waiting(reason)
 		}
 		select {
 		case <-ctx.Done():
 			return State{}, ctx.Err()
-		case <-f.wake:
-		case <-time.After(pause):
+		case <-b.wake:
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }
 
-func (f *Bootstrapper) awaitInvitation(ctx context.Context) error {
-	if f.config.InvitationWait == 0 {
+func (b *Bootstrapper) awaitInvitation(ctx context.Context) error {
+	if b.config.InvitationWait == 0 {
 		return nil
 	}
-	f.config.Waiting("it has no data, and waits a few seconds in case a cluster is looking for a node at its address")
-	for timeout := time.After(f.config.InvitationWait); ; {
-		if state, err := f.current(); err != nil || state.Formed() {
+	b.config.Waiting("it has no data, and waits a few seconds in case a cluster is looking for a node at its address")
+	for timeout := time.After(b.config.InvitationWait); ; {
+		if state, err := b.current(); err != nil || state.Formed() {
 			return err
 		}
 		select {
-		case <-f.wake:
+		case <-b.wake:
 		case <-timeout:
 			return nil
 		case <-ctx.Done():
@@ -122,134 +128,127 @@ func (f *Bootstrapper) awaitInvitation(ctx context.Context) error {
 
 // Invite shows this node's cluster to the fresh node at an address. A node that
 // has no seed but itself has no other way to find it after losing its disk.
-func (f *Bootstrapper) Invite(ctx context.Context, address string) {
-	_, _ = f.exchange(ctx, address, surveyTimeout)
+func (b *Bootstrapper) Invite(ctx context.Context, address string) {
+	_, _ = b.exchange(ctx, address, pollTimeout)
 }
 
-// Serve answers an inbound connection of the Formation channel until it ends.
-func (f *Bootstrapper) Serve(conn net.Conn) {
+// Serve answers an inbound connection of the Bootstrap service until it ends.
+func (b *Bootstrapper) Serve(conn net.Conn) {
 	transport.ServeCalls(conn, func(request []byte) ([]byte, error) {
 		v, err := decodeView(request)
 		if err != nil {
 			return nil, err
 		}
-		f.receive(v)
-		return f.view()
+		b.receive(v)
+		return b.view()
 	})
 }
 
-func (f *Bootstrapper) receive(v view) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.state.Formed() || v.from.ID == f.config.Self.ID {
+// receive acts on the view that another node has sent.
+func (b *Bootstrapper) receive(v view) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.state.Formed() || v.from.ID == b.config.Self.ID {
 		return
 	}
 	if v.Formed() {
-		// A cluster that merely remembers this address has no claim on the node.
-		if f.seedless || f.state.about(v.Bootstrap.ClusterID) {
-			f.adopt(v)
+		// A node that has seeds does not join a cluster only because that remembers its address.
+		if b.seedless || b.state.about(v.Bootstrap.ClusterID) {
+			b.adopt(v)
 		}
 		return
 	}
-	f.learn(v.from)
-	f.learn(v.Peers...)
-	if v.Phase == Proposing && f.state.Phase == Fresh && v.Settings == f.config.Settings {
-		f.save(State{Phase: Pledged, Bootstrap: v.Bootstrap, Proposer: v.from.ID})
+	b.learn(v.from)
+	b.learn(v.Peers...)
+	if v.Phase == Proposing && b.state.Phase == Fresh && v.Settings == b.config.Settings {
+		b.save(State{Phase: Promised, Bootstrap: v.Bootstrap, Proposer: v.from.ID})
 	}
 }
 
-// adopt joins the formed cluster that v shows, unless a pledge to another
-// stands. The caller holds mu.
-func (f *Bootstrapper) adopt(v view) {
-	pledged := f.state.Phase == Pledged
-	if f.state.Formed() || pledged && !f.state.about(v.Bootstrap.ClusterID) {
+// adopt joins the formed cluster that v shows, unless the node has promised to join
+// another. The caller holds mu.
+func (b *Bootstrapper) adopt(v view) {
+	promised := b.state.Phase == Promised
+	if b.state.Formed() || promised && !b.state.about(v.Bootstrap.ClusterID) {
 		return
 	}
-	f.learn(v.from)
-	f.learn(v.Peers...)
+	b.learn(v.from)
+	b.learn(v.Peers...)
 	next := State{Phase: Member, Bootstrap: v.Bootstrap}
-	// A founder without its pledge runs on an old copy of its data directory. It
+	// An initial member that has no promise stored runs on an old copy of its data directory. It
 	// may have voted since, so it must not start its groups afresh.
-	if pledged && v.Bootstrap.Includes(f.config.Self.ID) {
+	if promised && v.Bootstrap.Includes(b.config.Self.ID) {
 		next.Phase = Decided
 	}
-	f.save(next)
-	f.nudge()
+	b.save(next)
+	b.wakeRun()
 }
 
-// learn notes nodes to survey. The caller holds mu.
-func (f *Bootstrapper) learn(members ...gossip.Member) {
+// learn notes nodes to poll. The caller holds mu.
+func (b *Bootstrapper) learn(members ...gossip.Member) {
 	for _, m := range members {
-		old, known := f.contacts[m.ID]
-		if m.ID != f.config.Self.ID && (known && m.Boot > old.Boot || !known && len(f.contacts) < maxContacts) {
-			f.contacts[m.ID] = m
-			f.nudge()
+		old, known := b.contacts[m.ID]
+		if m.ID != b.config.Self.ID && (known && m.Boot > old.Boot || !known && len(b.contacts) < maxContacts) {
+			b.contacts[m.ID] = m
+			b.wakeRun()
 		}
 	}
-}
-
-// peers lists the contacts. The caller holds mu.
-func (f *Bootstrapper) peers() []gossip.Member {
-	peers := make([]gossip.Member, 0, len(f.contacts))
-	for _, m := range f.contacts {
-		peers = append(peers, m)
-	}
-	return peers
 }
 
 // save moves to the next state once it is durable. The caller holds mu.
-func (f *Bootstrapper) save(next State) {
-	if f.err != nil {
+func (b *Bootstrapper) save(next State) {
+	if b.err != nil {
 		return
 	}
 	if next.Peers == nil {
-		next.Peers = f.peers()
+		next.Peers = slices.Collect(maps.Values(b.contacts))
 	}
-	if f.err = f.config.Save(next); f.err == nil {
-		f.state = next
+	if b.err = b.config.Save(next); b.err == nil {
+		b.state = next
 	}
 }
 
-func (f *Bootstrapper) nudge() {
+// wakeRun makes Run begin its next round at once.
+func (b *Bootstrapper) wakeRun() {
 	select {
-	case f.wake <- struct{}{}:
+	case b.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (f *Bootstrapper) current() (State, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.state, f.err
+func (b *Bootstrapper) current() (State, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.state, b.err
 }
 
-// view fails after a failed save, since a decision may have reached the disk.
-func (f *Bootstrapper) view() ([]byte, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	v := view{from: f.config.Self, Settings: f.config.Settings, State: f.state}
+// view encodes this node's view. It fails after a failed save, because a decision may have reached the disk.
+func (b *Bootstrapper) view() ([]byte, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	v := view{from: b.config.Self, Settings: b.config.Settings, State: b.state}
 	if !v.Formed() {
-		v.Peers = f.peers()
+		v.Peers = slices.Collect(maps.Values(b.contacts))
 	}
-	return v.encode(), f.err
+	return v.encode(), b.err
 }
 
 var errClone = errors.New("it has this node's ID, so one data directory is a copy of the other")
 
 // exchange shows this node's view to the node at an address and returns that one's.
-func (f *Bootstrapper) exchange(ctx context.Context, address string, timeout time.Duration) (view, error) {
+func (b *Bootstrapper) exchange(ctx context.Context, address string, timeout time.Duration) (view, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := f.view()
+	request, err := b.view()
 	if err != nil {
 		return view{}, err
 	}
-	reply, err := f.config.Port.Call(ctx, transport.Target{Address: address}, transport.Bootstrap, request)
+	reply, err := b.config.Port.Call(ctx, transport.Target{Address: address}, transport.Bootstrap, request)
 	if err != nil {
 		return view{}, err
 	}
 	v, err := decodeView(reply)
-	if err == nil && v.from.ID == f.config.Self.ID && v.from != f.config.Self {
+	if err == nil && v.from.ID == b.config.Self.ID && v.from != b.config.Self {
 		err = errClone
 	}
 	return v, err

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
@@ -20,18 +19,19 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// host keeps its port and its disk while Formers come and go on it.
+// host keeps its port and its disk while Bootstrappers come and go on it.
 type host struct {
 	t        *testing.T
 	id       string
 	port     *transport.Port
 	seeds    []string
 	settings Settings
-	former   atomic.Pointer[Bootstrapper]
+	running  atomic.Pointer[Bootstrapper]
 	crash    func()
 
 	mu     sync.Mutex
@@ -55,12 +55,17 @@ func hosts(t *testing.T, n, expect int) []*host {
 			t.Fatal(err)
 		}
 		h.port.Serve(func(context.Context, transport.Route) (func(net.Conn), error) {
-			if f := h.former.Load(); f != nil {
-				return f.Serve, nil
+			if b := h.running.Load(); b != nil {
+				return b.Serve, nil
 			}
 			return nil, errCrash
 		})
-		t.Cleanup(func() { h.crash(); h.port.Close() })
+		t.Cleanup(func() {
+			if h.crash(); t.Failed() {
+				t.Logf("%s is in phase %d and says %q", h.id, h.stored().Phase, h.says())
+			}
+			h.port.Close()
+		})
 		list, seeds = append(list, h), append(seeds, h.address())
 	}
 	for _, h := range list {
@@ -83,19 +88,19 @@ func (h *host) stored() State {
 
 func (h *host) store(s State) { h.disk = s.Append(nil) }
 
-// start runs a Former, and another whenever a fault kills it.
+// start runs a Bootstrapper, and another whenever a fault kills it.
 func (h *host) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	h.crash = func() {
 		cancel()
 		wg.Wait()
-		h.former.Store(nil)
+		h.running.Store(nil)
 	}
 	wg.Go(func() {
 		for ctx.Err() == nil {
 			h.boot++
-			f := New(Config{
+			b := New(Config{
 				Port: h.port, Self: h.member(), Seeds: h.seeds, Settings: h.settings, State: h.stored(),
 				Save: func(s State) error {
 					h.mu.Lock()
@@ -118,8 +123,8 @@ func (h *host) start() {
 					h.reason = reason
 				},
 			})
-			h.former.Store(f)
-			if _, err := f.Run(ctx); err == nil {
+			h.running.Store(b)
+			if _, err := b.Run(ctx); err == nil {
 				return
 			}
 		}
@@ -134,11 +139,7 @@ func start(list ...*host) {
 
 func (h *host) await(what string, done func() bool) {
 	h.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			h.t.Fatalf("%s never %s; it is in phase %d and says %q", h.id, what, h.stored().Phase, h.says())
-		}
-	}
+	wait.For(h.t, h.id+" to have "+what, done)
 }
 
 func (h *host) says() string {
@@ -152,8 +153,8 @@ func (h *host) awaitReason(text string) {
 	h.await("said "+text, func() bool { return strings.Contains(h.says(), text) })
 }
 
-// awaitOneCluster also checks that exactly its founders may bootstrap.
-func awaitOneCluster(t *testing.T, founders int, list ...*host) meta.Bootstrap {
+// awaitOneCluster also checks that exactly its initial members may bootstrap.
+func awaitOneCluster(t *testing.T, initial int, list ...*host) meta.Bootstrap {
 	t.Helper()
 	for _, h := range list {
 		h.await("formed", func() bool { s := h.stored(); return s.Formed() })
@@ -161,7 +162,7 @@ func awaitOneCluster(t *testing.T, founders int, list ...*host) meta.Bootstrap {
 	want := list[0].stored().Bootstrap
 	for _, h := range list {
 		got := h.stored()
-		if !reflect.DeepEqual(got.Bootstrap, want) || len(want.Nodes) != founders || (got.Phase == Decided) != want.Includes(h.id) {
+		if !reflect.DeepEqual(got.Bootstrap, want) || len(want.Nodes) != initial || (got.Phase == Decided) != want.Includes(h.id) {
 			t.Fatalf("%s has %+v, and %s has %+v", h.id, got, list[0].id, want)
 		}
 	}
@@ -239,21 +240,21 @@ func TestANodeWithoutExpectOnlyJoins(t *testing.T) {
 	list[0].awaitReason("waiting for a cluster to join")
 	list[1].awaitReason("waiting for 2 nodes to form a cluster and found 1; cannot reach " + list[2].address())
 	start(list[2])
-	if f := awaitOneCluster(t, 2, list...); f.Includes("n0") {
-		t.Fatalf("founders are %v", f.Nodes)
+	if b := awaitOneCluster(t, 2, list...); b.Includes("n0") {
+		t.Fatalf("the initial members are %v", b.Nodes)
 	}
 }
 
-// proposal has list[0] propose the first three hosts, and the other two pledge.
+// proposal has list[0] propose the first three hosts, and the other two promise.
 func proposal(list []*host) meta.Bootstrap {
-	f := meta.Plan("first", []meta.Node{{ID: "n0"}, {ID: "n1"}, {ID: "n2"}}, 3, 3)
+	b := meta.Plan("first", []meta.Node{{ID: "n0"}, {ID: "n1"}, {ID: "n2"}}, 3, 3)
 	for _, h := range list[1:3] {
-		h.store(State{Phase: Pledged, Bootstrap: f, Proposer: "n0", Peers: []gossip.Member{list[0].member()}})
+		h.store(State{Phase: Promised, Bootstrap: b, Proposer: "n0", Peers: []gossip.Member{list[0].member()}})
 	}
-	return f
+	return b
 }
 
-func TestAPledgeHoldsWhileItsProposerIsDown(t *testing.T) {
+func TestAPromiseHoldsWhileItsProposerIsDown(t *testing.T) {
 	for _, decided := range []bool{true, false} {
 		list := hosts(t, 4, 3)
 		if f := proposal(list); decided {
@@ -263,19 +264,19 @@ func TestAPledgeHoldsWhileItsProposerIsDown(t *testing.T) {
 		list[1].awaitReason("waiting for n0 at " + list[0].address())
 		list[3].awaitReason("to finish forming")
 
-		// Not even a proposal that skipped the survey gets the pledges.
-		list[3].former.Load().propose(t.Context(), []gossip.Member{list[1].former.Load().config.Self, list[2].former.Load().config.Self})
+		// Not even a proposal that skipped the poll gets the promises.
+		list[3].running.Load().propose(t.Context(), []gossip.Member{list[1].running.Load().config.Self, list[2].running.Load().config.Self})
 		if s := list[1].stored(); list[3].stored().Phase != Fresh || !s.about("first") {
 			t.Fatalf("n1 has %+v and n3 %+v", s, list[3].stored())
 		}
 		start(list[0])
-		if f := awaitOneCluster(t, 3, list...); (f.ClusterID == "first") != decided {
-			t.Fatalf("decided %v, and the cluster is %s", decided, f.ClusterID)
+		if b := awaitOneCluster(t, 3, list...); (b.ClusterID == "first") != decided {
+			t.Fatalf("decided %v, and the cluster is %s", decided, b.ClusterID)
 		}
 	}
 }
 
-func TestAFounderOnAnOldCopyOfItsDiskDoesNotBootstrap(t *testing.T) {
+func TestAnInitialMemberOnAnOldCopyOfItsDiskDoesNotBootstrap(t *testing.T) {
 	list := hosts(t, 3, 3)
 	start(list...)
 	awaitOneCluster(t, 3, list...)
@@ -296,7 +297,7 @@ func TestOnlyANodeWithoutSeedsTakesAnInvitation(t *testing.T) {
 	for _, h := range list[:2] {
 		h.start()
 		h.awaitReason("waiting for 3 nodes")
-		old.former.Load().Invite(t.Context(), h.address())
+		old.running.Load().Invite(t.Context(), h.address())
 	}
 	awaitOneCluster(t, 1, old, list[1])
 	if s := list[0].stored(); s.Phase != Fresh {
@@ -313,7 +314,7 @@ func TestACopiedDataDirectoryIsReported(t *testing.T) {
 
 func FuzzView(f *testing.F) {
 	from := gossip.Member{ID: "i", Name: "n", Address: "h:1", Boot: 1}
-	state := State{Phase: Pledged, Bootstrap: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1), Proposer: "i", Peers: []gossip.Member{from}}
+	state := State{Phase: Promised, Bootstrap: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1), Proposer: "i", Peers: []gossip.Member{from}}
 	f.Add((&view{from, Settings{3, 3, 3}, state}).encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)

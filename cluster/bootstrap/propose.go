@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	pledgeTimeout = 10 * time.Second // includes a synced write
+	promiseTimeout = 10 * time.Second // includes a synced write
 	// A node that misses the announcement learns of the decision when it next asks.
 	announceTimeout = 100 * time.Millisecond
 )
@@ -28,44 +28,44 @@ func NewID() string {
 
 // round takes the next step that the other nodes' answers allow, and returns
 // the reason for waiting, if there is one to give.
-func (f *Bootstrapper) round(ctx context.Context) string {
-	before, _ := f.current()
-	s := f.survey(ctx)
-	if before.Phase == Pledged {
-		return f.settle(before, s)
+func (b *Bootstrapper) round(ctx context.Context) string {
+	before, _ := b.current()
+	s := b.poll(ctx)
+	if before.Phase == Promised {
+		return b.reviewPromise(before, s)
 	}
-	others, reason := f.candidates(s)
+	others, reason := b.candidates(s)
 	if reason != "" || !s.complete || ctx.Err() != nil {
 		return reason
 	}
-	f.propose(ctx, others)
+	b.propose(ctx, others)
 	return ""
 }
 
-// settle drops a pledge that its proposer has given up. The survey must have
-// begun after the pledge was made: an earlier answer could predate the proposal.
-func (f *Bootstrapper) settle(pledge State, s survey) string {
-	cluster := pledge.Bootstrap.ClusterID
-	proposer, answered := s.views[pledge.Proposer]
-	f.mu.Lock()
-	defer f.mu.Unlock()
+// reviewPromise drops a promise that its proposer has given up. The poll must have
+// begun after the promise was made: an earlier answer could predate the proposal.
+func (b *Bootstrapper) reviewPromise(promise State, s answers) string {
+	cluster := promise.Bootstrap.ClusterID
+	proposer, answered := s.views[promise.Proposer]
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if !answered {
-		m := f.contacts[pledge.Proposer]
+		m := b.contacts[promise.Proposer]
 		return fmt.Sprintf("waiting for %s at %s, which began to form the cluster, to say whether it did", m.Name, m.Address)
 	}
-	if !proposer.about(cluster) && f.state.Phase == Pledged && f.state.about(cluster) {
-		f.save(State{Phase: Fresh})
-		f.nudge()
+	if !proposer.about(cluster) && b.state.Phase == Promised && b.state.about(cluster) {
+		b.save(State{Phase: Fresh})
+		b.wakeRun()
 	}
 	return ""
 }
 
-// candidates returns, in order of ID, the other nodes to found a cluster with,
+// candidates returns, in order of ID, the other nodes to create a cluster with,
 // or the reason why this node must not propose one.
-func (f *Bootstrapper) candidates(s survey) (others []gossip.Member, reason string) {
-	mine := f.config.Settings
+func (b *Bootstrapper) candidates(s answers) (others []gossip.Member, reason string) {
+	mine := b.config.Settings
 	if mine.Expect == 0 {
-		return nil, s.explain("waiting for a cluster to join; this node founds none because expect is not set")
+		return nil, s.explain("waiting for a cluster to join; this node creates none because expect is not set")
 	}
 	busy := ""
 	for _, v := range s.sorted() {
@@ -89,50 +89,50 @@ func (f *Bootstrapper) candidates(s survey) (others []gossip.Member, reason stri
 		return nil, s.explain("not forming a cluster while enough nodes are silent to have one of their own")
 	case busy != "":
 		return nil, fmt.Sprintf("waiting for %s to finish forming the cluster", busy)
-	case len(others) > 0 && others[0].ID < f.config.Self.ID:
+	case len(others) > 0 && others[0].ID < b.config.Self.ID:
 		return nil, fmt.Sprintf("waiting for %s to form the cluster", others[0].Name)
 	}
 	return others, ""
 }
 
-// propose asks all the others for pledges, those beyond the number of founders
-// too, so that they cannot found a second cluster meanwhile.
-func (f *Bootstrapper) propose(ctx context.Context, others []gossip.Member) {
-	self := f.config.Self
-	founders := []meta.Node{{ID: self.ID, Name: self.Name}}
-	for _, m := range others[:f.config.Expect-1] {
-		founders = append(founders, meta.Node{ID: m.ID, Name: m.Name})
+// propose asks all the others for promises, those beyond the expected number
+// too, so that they cannot create a second cluster meanwhile.
+func (b *Bootstrapper) propose(ctx context.Context, others []gossip.Member) {
+	self := b.config.Self
+	initial := []meta.Node{{ID: self.ID, Name: self.Name}}
+	for _, m := range others[:b.config.Expect-1] {
+		initial = append(initial, meta.Node{ID: m.ID, Name: m.Name})
 	}
-	founding := meta.Plan(NewID(), founders, f.config.Partitions, f.config.Replicas)
+	proposal := meta.Plan(NewID(), initial, b.config.Partitions, b.config.Replicas)
 
-	f.mu.Lock()
-	fresh := f.state.Phase == Fresh
+	b.mu.Lock()
+	fresh := b.state.Phase == Fresh
 	if fresh {
-		f.state = State{Phase: Proposing, Bootstrap: founding, Proposer: self.ID}
+		b.state = State{Phase: Proposing, Bootstrap: proposal, Proposer: self.ID}
 	}
-	f.mu.Unlock()
+	b.mu.Unlock()
 	if !fresh {
 		return
 	}
 
-	var pledges atomic.Int32
+	var promises atomic.Int32
 	each(others, func(m gossip.Member) {
-		v, err := f.exchange(ctx, m.Address, pledgeTimeout)
-		if err == nil && v.from.ID == m.ID && v.Phase == Pledged && v.about(founding.ClusterID) {
-			pledges.Add(1)
+		v, err := b.exchange(ctx, m.Address, promiseTimeout)
+		if err == nil && v.from.ID == m.ID && v.Phase == Promised && v.about(proposal.ClusterID) {
+			promises.Add(1)
 		}
 	})
 
-	f.mu.Lock()
-	if f.state.Phase == Proposing {
-		if int(pledges.Load()) == len(others) {
-			f.save(State{Phase: Decided, Bootstrap: founding, Peers: others})
+	b.mu.Lock()
+	if b.state.Phase == Proposing {
+		if int(promises.Load()) == len(others) {
+			b.save(State{Phase: Decided, Bootstrap: proposal, Peers: others})
 		} else {
-			f.state = State{Phase: Fresh}
+			b.state = State{Phase: Fresh}
 		}
 	}
-	f.mu.Unlock()
-	each(others, func(m gossip.Member) { _, _ = f.exchange(ctx, m.Address, announceTimeout) })
+	b.mu.Unlock()
+	each(others, func(m gossip.Member) { _, _ = b.exchange(ctx, m.Address, announceTimeout) })
 }
 
 func each(members []gossip.Member, do func(gossip.Member)) {

@@ -15,12 +15,12 @@ type Phase uint8
 const (
 	// Fresh is a node without a cluster.
 	Fresh Phase = iota
-	// Proposing is a node that is gathering pledges. It is never stored, so a
+	// Proposing is a node that is gathering promises. It is never stored, so a
 	// crash withdraws the proposal.
 	Proposing
-	// Pledged is a node that has accepted a proposal and awaits its outcome.
-	Pledged
-	// Decided is a founder that knows of the decision and has not yet run a Raft
+	// Promised is a node that has accepted a proposal and awaits its outcome.
+	Promised
+	// Decided is an initial member that knows of the decision and has not yet run a Raft
 	// group. Only in this phase may it bootstrap them.
 	Decided
 	// Member is a node of a cluster.
@@ -31,7 +31,7 @@ const (
 type State struct {
 	Phase     Phase
 	Bootstrap meta.Bootstrap  // unless Fresh
-	Proposer  string          // node ID; when Proposing or Pledged
+	Proposer  string          // node ID; when Proposing or Promised
 	Peers     []gossip.Member // last known addresses
 }
 
@@ -67,15 +67,15 @@ func ReadState(r *codec.Reader) State {
 	return s
 }
 
-// Settings are what all founders must agree on.
+// Settings are what all initial members must agree on.
 type Settings struct {
-	Expect     int // number of founders; 0 for a node that only joins
+	Expect     int // number of initial members; 0 for a node that only joins
 	Partitions int
 	Replicas   int
 }
 
-// view is the protocol's only message, both request and reply: where its sender
-// stands. Bytes after the known fields are ignored.
+// view is the protocol's only message, both request and reply: the state and settings
+// of its sender. Bytes after the known fields are ignored.
 type view struct {
 	from gossip.Member
 	Settings

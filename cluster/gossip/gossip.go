@@ -60,7 +60,7 @@ type Gossip struct {
 }
 
 // Start begins to gossip and returns without waiting for other nodes. The
-// port's Gossip channel must be handed to Serve.
+// port's Gossip service must be handed to Serve.
 func Start(c Config) (*Gossip, error) {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
@@ -71,7 +71,7 @@ func Start(c Config) (*Gossip, error) {
 	}
 	g := &Gossip{
 		config: c,
-		table:  table{self: c.Self.ID, logger: c.Logger, members: make(map[string]Member), forgotten: make(map[string]bool), changed: make(chan struct{})},
+		table:  table{self: c.Self.ID, logger: c.Logger, members: make(map[string]Member), forgotten: make(map[string]bool)},
 	}
 	for _, m := range c.Known {
 		if m.Alive = false; m.ID != c.Self.ID {
@@ -92,7 +92,7 @@ func Start(c Config) (*Gossip, error) {
 	mc.Events = &g.table
 	mc.Logger = log.New(debugWriter{c.Logger}, "", 0)
 	mc.TCPTimeout = streamTimeout
-	mc.GossipInterval = 200 * time.Millisecond // sends only when there is news, but wakes an idle node each time
+	mc.GossipInterval = 200 * time.Millisecond // sends only when something has changed, but wakes an idle node each time
 	mc.PushPullInterval = 10 * time.Second
 	mc.EnableCompression = false
 	if c.probeInterval != 0 {
@@ -109,11 +109,11 @@ func Start(c Config) (*Gossip, error) {
 	return g, nil
 }
 
-// Serve takes an inbound connection of the Gossip channel and returns when it is done.
+// Serve takes an inbound connection of the Gossip service and returns when it is done.
 func (g *Gossip) Serve(conn net.Conn) { g.network.serve(conn) }
 
 // Leave tells the other nodes that this one is going, waiting briefly for the
-// word to spread. It must not be called after Close.
+// message to spread. It must not be called after Close.
 func (g *Gossip) Leave() {
 	if err := g.list.Leave(leaveTimeout); err != nil {
 		g.config.Logger.Debug("left without confirmation", "error", err)
@@ -138,7 +138,7 @@ func (delegate) GetBroadcasts(int, int) [][]byte { return nil }
 func (delegate) LocalState(bool) []byte          { return nil }
 func (delegate) MergeRemoteState([]byte, bool)   {}
 
-// debugWriter demotes memberlist's log, which reports every missed probe and
+// debugWriter logs memberlist's lines at debug level, because it reports every missed probe and
 // stray packet as an error. The table logs what an operator needs.
 type debugWriter struct{ logger hclog.Logger }
 

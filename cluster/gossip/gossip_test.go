@@ -3,6 +3,7 @@ package gossip
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestMain(m *testing.M) {
@@ -68,18 +70,10 @@ func (n *testNode) await(t *testing.T, other *testNode, alive bool) {
 	t.Helper()
 	want := other.config.Self
 	want.Alive = alive
-	timeout := time.After(30 * time.Second)
-	for {
-		members, changed := n.Members()
-		if slices.Contains(members, want) {
-			return
-		}
-		select {
-		case <-changed:
-		case <-timeout:
-			t.Fatalf("%s has %+v, want %+v", n.config.Self.ID, members, want)
-		}
-	}
+	wait.For(t, fmt.Sprintf("%s to see %+v", n.config.Self.ID, want), func() bool {
+		members, _ := n.Members()
+		return slices.Contains(members, want)
+	})
 }
 
 func TestMembersSpreadFromASeedNamedInDNS(t *testing.T) {
@@ -102,7 +96,7 @@ func TestReturnAtANewAddressNeedsNoFailureDetection(t *testing.T) {
 	moved := start(t, "b", anyPort, Config{Known: known, probeInterval: time.Hour})
 	a.await(t, moved, true)
 
-	// The late news of the earlier start's death says nothing about this one.
+	// A late notice of the earlier start's death says nothing about this one.
 	a.table.NotifyLeave(&memberlist.Node{Meta: b.config.Self.Append([]byte{metaVersion})})
 	if m, _ := a.Member("b"); !m.Alive || m.Address != moved.address() {
 		t.Fatalf("b is %+v", m)
@@ -123,14 +117,19 @@ func TestAMemberFoundDeadIsContactedAgain(t *testing.T) {
 
 func TestALongPartitionHeals(t *testing.T) {
 	var (
-		split atomic.Pointer[map[string]int] // the side of each address
-		nodes []*testNode
-		sides = make(map[string]int)
+		split   atomic.Pointer[map[string]int] // the side of each address
+		nodes   []*testNode
+		sides   = make(map[string]int)
+		dropped atomic.Int32 // packets and dials
 	)
 	for i, id := range []string{"a", "b", "c", "d"} {
 		c := Config{cutOff: func(address string) bool {
 			sides := split.Load()
-			return sides != nil && (*sides)[address] != i/2
+			across := sides != nil && (*sides)[address] != i/2
+			if across {
+				dropped.Add(1)
+			}
+			return across
 		}}
 		if i == 1 || i == 3 {
 			c.Seeds = []string{nodes[i-1].address()}
@@ -153,7 +152,9 @@ func TestALongPartitionHeals(t *testing.T) {
 	awaitAcross(true)
 	split.Store(&sides)
 	awaitAcross(false)
-	time.Sleep(10 * nodes[0].config.probeInterval) // the split outlasts the probes under way
+	// The split outlasts the probes under way: only rejoining goes on trying, for eight pairs of nodes.
+	soFar := dropped.Load()
+	wait.For(t, "several rounds of rejoining", func() bool { return dropped.Load() > soFar+3*8 })
 	split.Store(nil)
 	awaitAcross(true)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // Member is what is known of one node.
@@ -58,7 +59,7 @@ func decodeMeta(data []byte) (Member, error) {
 	return m, r.Err()
 }
 
-// table holds the latest start of every other node. memberlist calls its
+// table holds what is known of the latest start of every other node. memberlist calls its
 // Notify methods under its own lock, so they only copy.
 type table struct {
 	self   string
@@ -67,7 +68,7 @@ type table struct {
 	mu        sync.Mutex
 	members   map[string]Member
 	forgotten map[string]bool
-	changed   chan struct{}
+	changed   watch.Signal
 }
 
 func (t *table) NotifyJoin(n *memberlist.Node)   { t.observe(n, true) }
@@ -87,8 +88,7 @@ func (t *table) observe(n *memberlist.Node, alive bool) {
 		return
 	}
 	t.members[m.ID] = m
-	close(t.changed)
-	t.changed = make(chan struct{})
+	t.changed.Notify()
 	if alive {
 		t.logger.Info("node is up", "node", m.Name, "address", m.Address)
 	} else if old.Alive {
@@ -96,7 +96,7 @@ func (t *table) observe(n *memberlist.Node, alive bool) {
 	}
 }
 
-// Forget stops listing and seeking a node that has left the cluster for good.
+// Forget stops listing and contacting a node that has left the cluster for good.
 func (g *Gossip) Forget(id string) {
 	g.table.mu.Lock()
 	defer g.table.mu.Unlock()
@@ -111,7 +111,7 @@ func (g *Gossip) Members() ([]Member, <-chan struct{}) {
 	defer g.table.mu.Unlock()
 	return slices.SortedFunc(maps.Values(g.table.members), func(a, b Member) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-	}), g.table.changed
+	}), g.table.changed.Next()
 }
 
 // Member returns the other node with this ID.

@@ -7,6 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/partition/clock"
 )
@@ -22,17 +25,14 @@ const (
 // long network partition would not heal.
 func (g *Gossip) rejoin(ctx context.Context) {
 	failures := make(map[string]string) // the last refusal logged for each address
-	for pause := firstRejoinPause; ; pause = min(2*pause, maxRejoinPause) {
-		var round sync.WaitGroup
-		slots := make(chan struct{}, maxJoins)
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstRejoinPause, MaxInterval: maxRejoinPause, Multiplier: 2}
+	for {
+		var round errgroup.Group
+		round.SetLimit(maxJoins)
 		for address := range g.missing() {
-			round.Go(func() {
-				slots <- struct{}{}
-				defer func() { <-slots }()
-				g.join(ctx, address)
-			})
+			round.Go(func() error { g.join(ctx, address); return nil })
 		}
-		round.Wait()
+		_ = round.Wait()
 		refusals := g.network.takeRefusals()
 		g.refusals.Store(&refusals)
 		for address, refused := range refusals {
@@ -48,7 +48,7 @@ func (g *Gossip) rejoin(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-clock.Next(pause):
+		case <-clock.Next(pauses.NextBackOff()):
 		}
 	}
 }

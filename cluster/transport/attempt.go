@@ -6,60 +6,63 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
-// Callers' deadlines are short, and a handshake with a secret takes four round
-// trips and much computing. If each one that came too late were thrown away and
-// begun again, a slow link would never carry a connection, and a busy host would
-// do nothing else. So a handshake outlives its caller, for the next to take over.
+// Callers' deadlines are short, and a handshake with a secret takes four round trips and much
+// computing. If every handshake that missed a deadline were thrown away, a slow network would
+// never carry a connection, and a busy host would do nothing but handshakes. So a handshake
+// goes on after its caller has left, and the next caller takes it over.
 const (
 	// maxSecuring bounds the TLS handshakes under way with one address, so that
 	// they finish in turn rather than time out together.
 	maxSecuring = 2
 	// unclaimedTimeout is how long a finished handshake waits for a caller. No
-	// channel's server gives up on a silent connection sooner.
+	// service gives up on a silent connection sooner.
 	unclaimedTimeout = 2 * time.Second
 )
 
-// purpose is what makes one connection as good as another.
-type purpose struct {
+// dialKey is equal for two dials that can use the same connection.
+type dialKey struct {
 	address  string
 	greeting hello
 }
 
-// attempt is a handshake from its preamble on. At most one caller waits for it.
+// attempt is a handshake that has passed its preamble. At most one caller waits for it.
 type attempt struct {
-	purpose purpose
-	ready   chan net.Conn // unbuffered, so the connection always has one owner
-	over    chan struct{} // closed once there is no connection to be had
-	err     error         // why; set before over closes
+	key   dialKey
+	ready chan net.Conn // unbuffered, so the connection always has one owner
+	over  chan struct{} // closed when the attempt has failed or expired
+	err   error         // why; set before over closes
 }
 
-// gate admits the TLS handshakes with one address.
+// gate limits the TLS handshakes with one address.
 type gate struct {
-	slots chan struct{}
+	slots *semaphore.Weighted
 	users int // that hold a slot or wait for one
 }
 
-// launch takes raw over, unless it fails.
-func (p *Port) launch(ctx context.Context, raw net.Conn, want purpose) (*attempt, error) {
+// launch finishes the handshake in the background. The attempt then owns raw.
+func (p *Port) launch(ctx context.Context, raw net.Conn, want dialKey) (*attempt, error) {
 	release, err := p.awaitTurn(ctx, want.address)
 	if err != nil {
 		return nil, err
 	}
-	a := &attempt{purpose: want, ready: make(chan net.Conn), over: make(chan struct{})}
-	if !p.spawn(func() { p.pursue(a, raw, release) }) {
+	a := &attempt{key: want, ready: make(chan net.Conn), over: make(chan struct{})}
+	if !p.spawn(func() { p.finish(a, raw, release) }) {
 		release()
 		return nil, net.ErrClosed
 	}
 	return a, nil
 }
 
+// awaitTurn waits for a slot at an address's gate.
 func (p *Port) awaitTurn(ctx context.Context, address string) (release func(), err error) {
 	p.mu.Lock()
 	g := p.gates[address]
 	if g == nil {
-		g = &gate{slots: make(chan struct{}, maxSecuring)}
+		g = &gate{slots: semaphore.NewWeighted(maxSecuring)}
 		p.gates[address] = g
 	}
 	g.users++
@@ -71,26 +74,24 @@ func (p *Port) awaitTurn(ctx context.Context, address string) (release func(), e
 			delete(p.gates, address)
 		}
 	}
-	select {
-	case g.slots <- struct{}{}:
-		return func() { <-g.slots; depart() }, nil
-	case <-ctx.Done():
+	if err := g.slots.Acquire(ctx, 1); err != nil {
 		depart()
-		return nil, ctx.Err()
+		return nil, err
 	}
+	return func() { g.slots.Release(1); depart() }, nil
 }
 
-// pursue finishes the handshake, and hands the connection to a caller or closes it.
-func (p *Port) pursue(a *attempt, raw net.Conn, secured func()) {
+// finish completes the handshake, and hands the connection to a caller or closes it.
+func (p *Port) finish(a *attempt, raw net.Conn, secured func()) {
 	ctx, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
 	defer cancel()
 	var conn net.Conn
-	a.err = within(ctx, raw, func() (err error) {
+	a.err = interruptible(ctx, raw, func() (err error) {
 		conn, err = p.keys.secure(ctx, raw, tls.Client)
 		if secured(); err != nil {
 			return err
 		}
-		if err := writeFrame(conn, a.purpose.greeting.encode()); err != nil {
+		if err := writeFrame(conn, a.key.greeting.encode()); err != nil {
 			return err
 		}
 		return readAnswer(conn)
@@ -113,11 +114,11 @@ func (p *Port) pursue(a *attempt, raw net.Conn, secured func()) {
 }
 
 // takeOver returns an attempt that its caller has left, or nil.
-func (p *Port) takeOver(want purpose) *attempt {
+func (p *Port) takeOver(want dialKey) *attempt {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, a := range p.unclaimed {
-		if a.purpose == want {
+		if a.key == want {
 			p.unclaimed = slices.Delete(p.unclaimed, i, i+1)
 			return a
 		}
@@ -125,6 +126,7 @@ func (p *Port) takeOver(want purpose) *attempt {
 	return nil
 }
 
+// leave offers an attempt to later callers.
 func (p *Port) leave(a *attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

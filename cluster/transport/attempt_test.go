@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
 func TestAHandshakeThatIsSlowerThanItsCallersStillGivesAConnection(t *testing.T) {
@@ -73,14 +74,11 @@ func TestALateReplyCostsNoConnection(t *testing.T) {
 	if close(left); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
-		if conn := a.takeIdle(callee{to, Calls}); conn != nil {
-			a.putIdle(callee{to, Calls}, conn)
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal("the connection never came back")
-		}
-	}
+	wait.For(t, "the connection to be idle again", func() bool {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return len(a.idle[callee{to, Calls}]) > 0
+	})
 	if got, err := a.Call(t.Context(), to, Calls, []byte("second")); string(got) != "second" || handshakes.Load() != 1 {
 		t.Errorf("got %q, %v after %d handshakes", got, err, handshakes.Load())
 	}

@@ -21,7 +21,7 @@ const (
 
 type callee struct {
 	to      Target
-	channel Service
+	service Service
 }
 
 type idleConn struct {
@@ -32,25 +32,25 @@ type idleConn struct {
 // Call sends a request to the ServeCalls of another node and returns the reply.
 // The request must be safe to repeat: it may be delivered twice, and after an
 // error it may or may not be carried out. It must not be modified afterwards.
-func (p *Port) Call(ctx context.Context, to Target, channel Service, request []byte) ([]byte, error) {
+func (p *Port) Call(ctx context.Context, to Target, service Service, request []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	key := callee{to, channel}
+	key := callee{to, service}
 	if conn := p.takeIdle(key); conn != nil {
 		// A failure here may only mean that the peer has restarted since.
 		if reply, err := p.exchange(ctx, key, conn, request); err == nil || ctx.Err() != nil {
 			return reply, err
 		}
 	}
-	conn, err := p.Dial(ctx, to, Route{Service: channel})
+	conn, err := p.Dial(ctx, to, Route{Service: service})
 	if err != nil {
 		return nil, err
 	}
 	return p.exchange(ctx, key, conn, request)
 }
 
-// exchange takes conn over. A reply that comes too late for its caller is still
+// exchange makes one call, and then keeps or closes conn. A reply that comes too late for its caller is still
 // awaited for a while, since to close the connection would cost a handshake.
 func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request []byte) ([]byte, error) {
 	var reply []byte
@@ -58,7 +58,7 @@ func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request 
 	awaited, giveUp := context.WithCancel(p.ctx)
 	started := p.spawn(func() {
 		defer giveUp()
-		err := within(awaited, conn, func() (err error) {
+		err := interruptible(awaited, conn, func() (err error) {
 			if err = writeFrame(conn, request); err == nil {
 				reply, err = readFrame(conn, maxReplySize)
 			}
@@ -104,8 +104,8 @@ func (p *Port) takeIdle(key callee) net.Conn {
 func (p *Port) putIdle(key callee, conn net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// A Formation connection was checked against no cluster, so it is not kept.
-	if key.channel == Bootstrap || p.ctx.Err() != nil || len(p.idle[key]) == maxIdleConns {
+	// A Bootstrap connection was not checked against a cluster ID, so it is not kept.
+	if key.service == Bootstrap || p.ctx.Err() != nil || len(p.idle[key]) == maxIdleConns {
 		_ = conn.Close()
 		return
 	}

@@ -22,7 +22,7 @@ func (p *Port) Dial(ctx context.Context, to Target, route Route) (net.Conn, erro
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	want := purpose{to.Address, hello{cluster: p.clusterID(), from: p.node, to: to.Node, route: route}}
+	want := dialKey{to.Address, hello{cluster: p.clusterID(), from: p.node, to: to.Node, route: route}}
 	a := p.takeOver(want)
 	if a == nil {
 		var err error
@@ -47,12 +47,12 @@ func handshakeError(address string, err error) error {
 
 // begin starts an attempt only once the peer has answered, so that no caller
 // takes over one that was begun while the peer was out of reach.
-func (p *Port) begin(ctx context.Context, want purpose) (*attempt, error) {
+func (p *Port) begin(ctx context.Context, want dialKey) (*attempt, error) {
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", want.address)
 	if err != nil {
 		return nil, err
 	}
-	err = within(ctx, raw, func() error {
+	err = interruptible(ctx, raw, func() error {
 		if _, err := raw.Write(preamble(p.clusterVersion(), p.keys != nil)); err != nil {
 			return err
 		}
@@ -69,10 +69,10 @@ func (p *Port) begin(ctx context.Context, want purpose) (*attempt, error) {
 	return a, nil
 }
 
-// within cuts a conversation short, by closing conn, when ctx ends.
-func within(ctx context.Context, conn net.Conn, converse func() error) error {
+// interruptible runs talk, and interrupts it by closing conn when ctx ends.
+func interruptible(ctx context.Context, conn net.Conn, talk func() error) error {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err := converse(); stop() {
+	if err := talk(); stop() {
 		return err
 	}
 	return ctx.Err()

@@ -31,21 +31,21 @@ const (
 // Service says what a connection carries.
 type Service uint8
 
-// The channels. Only Formation is open to a node that has no cluster yet.
+// The services. Only Bootstrap is open to a node that has no cluster yet.
 const (
 	Bootstrap        Service = iota + 1 // calls by nodes that look for a cluster
 	Gossip                              // memberlist's streams
 	Raft                                // one Raft group
-	PartitionSession                    // a node's link to one partition
-	Calls                               // calls between members
+	PartitionSession                    // a node's session with one partition
+	Calls                               // package rpc
 	Backup                              // a copy of one Raft group, from its leader
 )
 
 // Route names the far end of a connection within a node.
 type Route struct {
 	Service Service
-	Group   uint32 // for Raft, Link and Backup
-	Replica uint64 // for Raft: the number of the replica's seat
+	Group   uint32 // for Raft, PartitionSession and Backup
+	Replica uint64 // for Raft: the Number of the meta.ReplicaID
 }
 
 // Refusal is why a node turned a connection down.

@@ -28,9 +28,9 @@ const (
 	handshakeTimeout = 5 * time.Second
 	maxHandshakes    = 512 // in progress at once; further connections wait in the kernel
 	// formingWait is how long a member's connection waits for this node to learn
-	// that their cluster has been founded.
-	formingWait       = time.Second
-	complaintInterval = 10 * time.Second
+	// that their cluster has been created.
+	formingWait     = time.Second
+	warningInterval = 10 * time.Second
 )
 
 // Config describes a Port.
@@ -63,11 +63,11 @@ type Port struct {
 	cluster string
 	version atomic.Uint32 // a format.Version
 
-	mu            sync.Mutex
-	lastComplaint time.Time
-	idle          map[callee][]idleConn
-	gates         map[string]*gate // by address
-	unclaimed     []*attempt
+	mu          sync.Mutex
+	lastWarning time.Time
+	idle        map[callee][]idleConn
+	gates       map[string]*gate // by address
+	unclaimed   []*attempt
 }
 
 // Listen binds the port. Connections wait until Serve is called.
@@ -129,7 +129,7 @@ func (p *Port) PacketKey() []byte {
 }
 
 // SetCluster names the cluster that this node belongs to, which opens the
-// channels other than Formation. It may be called only once.
+// services other than Bootstrap. It may be called only once.
 func (p *Port) SetCluster(id string) {
 	p.cluster = id
 	close(p.joined)
@@ -163,7 +163,7 @@ func (p *Port) Serve(h Handler) {
 				continue
 			}
 			<-handshakes
-			p.complain("cannot accept on the cluster port", p.Addr(), err)
+			p.warn("cannot accept on the cluster port", p.Addr(), err)
 			select { // Out of file descriptors, most likely.
 			case <-time.After(50 * time.Millisecond):
 			case <-p.ctx.Done():
@@ -180,7 +180,7 @@ func (p *Port) serve(raw net.Conn, h Handler, handshakes <-chan struct{}) {
 	if err == nil {
 		serve(conn)
 	} else if !routine(err) {
-		p.complain("refused a connection to the cluster port", raw.RemoteAddr(), err)
+		p.warn("refused a connection to the cluster port", raw.RemoteAddr(), err)
 	}
 }
 
@@ -254,12 +254,12 @@ func (p *Port) admit(ctx context.Context, greeting hello, h Handler) (func(net.C
 	return serve, nil
 }
 
-// complain warns at a bounded rate, since anyone who reaches the port can cause it.
-func (p *Port) complain(what string, peer net.Addr, err error) {
+// warn logs at a bounded rate, because anyone who reaches the port can cause it.
+func (p *Port) warn(what string, peer net.Addr, err error) {
 	p.mu.Lock()
-	due := time.Since(p.lastComplaint) >= complaintInterval
+	due := time.Since(p.lastWarning) >= warningInterval
 	if due {
-		p.lastComplaint = time.Now()
+		p.lastWarning = time.Now()
 	}
 	p.mu.Unlock()
 	level := hclog.Debug

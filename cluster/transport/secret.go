@@ -67,6 +67,6 @@ func (k *keys) secure(ctx context.Context, conn net.Conn, side func(net.Conn, *t
 
 type securedConn struct{ *tls.Conn }
 
-// Close skips TLS's farewell, which blocks for seconds when the peer is frozen.
-// Every channel frames its own messages, so truncation is noticed without it.
+// Close skips TLS's close_notify alert, which blocks for seconds when the peer is frozen.
+// Every service frames its own messages, so truncation is noticed without it.
 func (c securedConn) Close() error { return c.NetConn().Close() }
