@@ -72,7 +72,7 @@ func testBlockedCommit(t *testing.T, n *node) {
 	refusedFor(t, tx.Commit(t.Context()), ErrRolledBack, "is full")
 }
 
-// Each place that comes free is there for all of them to see. None may be rolled back for losing it.
+// All of them hear of each message's capacity that comes free. None may be rolled back for losing it.
 func testCompetingCommits(t *testing.T, n *node) {
 	const count = 8
 	in, q := queue("before.contested"), n.set(queue("narrow.contested"), "max_depth", "1", "when_full", "block")

@@ -2,8 +2,6 @@ package session
 
 import (
 	"context"
-
-	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // Unlimited is the Credit.Messages of a client that never renews its credit.
@@ -66,7 +64,7 @@ func (r *Receiver) SetCredit(c Credit) {
 func (r *Receiver) Drain(ctx context.Context) (waiting int, err error) {
 	// The first round trip takes the credit to the leaders, and what they deal out for it arrives before the second's result.
 	for i := 0; i < 2 && err == nil; i++ {
-		_, err = r.pipe.callEach(ctx, &state.Probe{Target: state.Target{Destination: r.options.Destination}}, r.partitions()...)
+		_, err = r.pipe.callEach(ctx, probeOf(r.options.Destination), r.partitions()...)
 	}
 	r.pipe.mu.Lock()
 	defer r.pipe.mu.Unlock()

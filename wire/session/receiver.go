@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -213,57 +212,4 @@ func (r *Receiver) returnRest(pending calls) calls {
 	}
 	r.dispatcher.removeIfFinished(r)
 	return pending
-}
-
-// Find appends the tag of an unsettled delivery for each message ID, for protocols that settle by ID. Number is zero
-// where there is none. IDs need not be unique: the oldest delivery is found first, and a repeated ID finds the next.
-// Deliveries that an open transaction has settled are left out, unless inTransactions is set, and then they come first.
-func (r *Receiver) Find(tags []Tag, ids []message.ID, inTransactions bool) []Tag {
-	r.pipe.mu.Lock()
-	defer r.pipe.mu.Unlock()
-	u, start := &r.unsettled, len(tags)
-	for range ids {
-		tags = append(tags, Tag{Receiver: r})
-	}
-	added := tags[start:]
-	if !inTransactions || u.count == u.awaited {
-		u.byID.find(u.list, awaited, ids, func(i int, d *delivery) { added[i].Number = d.tag })
-		return tags
-	}
-	new(idIndex).find(u.list, inTransaction, ids, func(i int, d *delivery) { added[i].Number = d.tag })
-	var missing []message.ID
-	var places []int
-	for i, tag := range added {
-		if tag.Number == 0 {
-			missing, places = append(missing, ids[i]), append(places, i)
-		}
-	}
-	u.byID.find(u.list, awaited, missing, func(i int, d *delivery) { added[places[i]].Number = d.tag })
-	return tags
-}
-
-// Awaits reports whether the client has yet to settle a delivery.
-func (r *Receiver) Awaits(number uint64) bool {
-	r.pipe.mu.Lock()
-	defer r.pipe.mu.Unlock()
-	d := r.unsettled.get(number)
-	return d != nil && d.stage == awaited
-}
-
-// Awaited returns the deliveries that the client has yet to settle, oldest first.
-func (r *Receiver) Awaited() []Tag {
-	r.pipe.mu.Lock()
-	defer r.pipe.mu.Unlock()
-	return r.appendAwaited(nil, math.MaxUint64)
-}
-
-func (r *Receiver) appendAwaited(tags []Tag, upTo uint64) []Tag {
-	for d := range r.unsettled.all() {
-		if d.tag > upTo {
-			break
-		} else if d.stage == awaited {
-			tags = append(tags, Tag{r, d.tag})
-		}
-	}
-	return tags
 }

@@ -17,21 +17,6 @@ const (
 	rollbackWait = 2 * time.Second
 )
 
-// Tag names a delivery. Numbers rise from 1 and are unique in a connection, with one exception: a message that
-// comes to the same receiver again after its ack_timeout keeps its tag, so that settling either copy settles it.
-type Tag struct {
-	Receiver *Receiver
-	Number   uint64
-}
-
-// delivery returns nil if the tag names nothing, or something that is settled.
-func (t Tag) delivery() *delivery {
-	if t.Receiver == nil {
-		return nil
-	}
-	return t.Receiver.unsettled.get(t.Number)
-}
-
 // Outcome is what a client has made of a delivery.
 type Outcome state.Disposition
 
@@ -95,7 +80,7 @@ func (c *Connection) Settle(s Settlement, done Done) {
 func withEarlier(tags []Tag) (all []Tag) {
 	for _, tag := range tags {
 		if d := tag.delivery(); d != nil && d.stage == awaited {
-			all = tag.Receiver.appendAwaited(all, tag.Number)
+			all = tag.Receiver.unsettled.appendAwaited(all, tag.Number)
 		} else {
 			all = append(all, tag)
 		}

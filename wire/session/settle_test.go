@@ -6,6 +6,7 @@ func TestSettleAndCredit(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"cumulative": testCumulative, "failed in a transaction": testFailedInTransaction, "a tag that has ended": testEndedTag,
 		"a window of messages": testMessageWindow, "a window of bytes": testByteWindow, "credit in bytes": testByteCredit, "drain": testDrain,
+		"drain a wildcard": testDrainWildcard,
 	})
 }
 
@@ -98,5 +99,15 @@ func testDrain(t *testing.T, n *node) {
 			t.Fatalf("%d messages have come and %d wait: %v", c.waiting(r), waiting, err)
 		}
 		c.expect(r, label)
+	}
+}
+
+func testDrainWildcard(t *testing.T, n *node) {
+	c := n.connect(NoAck)
+	r := c.add(ReceiverOptions{Destination: topic("drained.*")}, 0)
+	c.send(nil, topic("drained.a"), "a")
+	r.SetCredit(Credit{Messages: Unlimited})
+	if _, err := r.Drain(t.Context()); err != nil || c.waiting(r) != 1 {
+		t.Fatalf("%d messages have come: %v", c.waiting(r), err)
 	}
 }

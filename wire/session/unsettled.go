@@ -24,7 +24,7 @@ type delivery struct {
 	stream *stream
 	number uint64 // among the stream's
 	tag    uint64
-	// order is its place among the connection's. It is above tag if it has come again after a time-out.
+	// order numbers the connection's deliveries as tag does, but is above it for one that has come again after a time-out.
 	order     uint64
 	size      uint32
 	priority  uint8
@@ -47,9 +47,9 @@ func (d *delivery) ended() bool { return d.stage == settled || d.timedOut }
 type unsettled struct {
 	// list is in the order of tags. Settled deliveries stay until they are the greater part.
 	list []*delivery
-	// next is where the last search by tag ended, since clients mostly settle in order.
-	next int
-	byID idIndex
+	// No delivery before firstAwaited is awaited. next is where the last search by tag ended, since clients mostly settle in order.
+	firstAwaited, next int
+	byID               idIndex
 	// count leaves out the settled ones. The other two count only those that are awaited.
 	count, awaited, awaitedBytes int
 
@@ -59,9 +59,6 @@ type unsettled struct {
 }
 
 func (u *unsettled) add(d *delivery) {
-	if u.count == 0 || len(u.list) > 2*u.count+64 {
-		u.list, u.next, u.byID = slices.DeleteFunc(u.list, func(d *delivery) bool { return d.stage == settled }), 0, idIndex{}
-	}
 	u.list = append(u.list, d)
 	u.count, u.awaited, u.awaitedBytes = u.count+1, u.awaited+1, u.awaitedBytes+int(d.size)
 }
@@ -90,6 +87,10 @@ func (u *unsettled) advance(d *delivery, to stage) {
 	if d.stage = to; to == settled {
 		u.count--
 	}
+	if u.count == 0 || len(u.list) > 2*u.count+64 {
+		u.list = slices.DeleteFunc(u.list, func(d *delivery) bool { return d.stage == settled })
+		u.firstAwaited, u.next, u.byID = 0, 0, idIndex{}
+	}
 	if d.clock != nil {
 		d.receiver().session.ackTimer.noteReached(d)
 	}
@@ -103,7 +104,7 @@ func (u *unsettled) accept(d *delivery, to stage) {
 	}
 }
 
-// all yields the deliveries in the order of their tags.
+// all yields the deliveries in the order of their tags. None may be settled meanwhile.
 func (u *unsettled) all() iter.Seq[*delivery] {
 	return func(yield func(*delivery) bool) {
 		for _, d := range u.list {
@@ -112,6 +113,21 @@ func (u *unsettled) all() iter.Seq[*delivery] {
 			}
 		}
 	}
+}
+
+// appendAwaited appends the tags of the awaited deliveries, up to a number.
+func (u *unsettled) appendAwaited(tags []Tag, upTo uint64) []Tag {
+	for u.firstAwaited < len(u.list) && u.list[u.firstAwaited].stage != awaited {
+		u.firstAwaited++
+	}
+	for _, d := range u.list[u.firstAwaited:] {
+		if d.tag > upTo {
+			break
+		} else if d.stage == awaited {
+			tags = append(tags, Tag{d.receiver(), d.tag})
+		}
+	}
+	return tags
 }
 
 // oldest returns the oldest awaited delivery of a message ID, or nil.

@@ -12,7 +12,7 @@ import (
 // newDelivery adds a delivery with the next tag.
 func newDelivery(u *unsettled, lastTag *uint64, id message.ID) *delivery {
 	*lastTag++
-	d := &delivery{id: id, tag: *lastTag, order: *lastTag}
+	d := &delivery{id: id, tag: *lastTag, order: *lastTag, stream: &stream{}}
 	u.add(d)
 	return d
 }
@@ -58,6 +58,15 @@ func TestUnsettledAgreesWithAList(t *testing.T) {
 				if got := slices.Collect(u.all()); !slices.Equal(got, model) || u.count != len(model) {
 					t.Fatalf("it yields %d and counts %d, of %d", len(got), u.count, len(model))
 				}
+				var want []Tag
+				for _, d := range model {
+					if d.stage == awaited && d.tag <= lastTag/2 {
+						want = append(want, Tag{Number: d.tag})
+					}
+				}
+				if got := u.appendAwaited(nil, lastTag/2); !slices.Equal(got, want) {
+					t.Fatalf("the awaited ones are %v, not %v", want, got)
+				}
 			},
 		})
 	})
@@ -79,7 +88,7 @@ func TestMessagesWithOneIDTakeLinearTime(t *testing.T) {
 	for range count {
 		u.accept(u.oldest(message.ID{}), inTransaction)
 	}
-	for _, d := range slices.Backward(u.list) {
+	for _, d := range slices.Backward(slices.Clone(u.list)) {
 		u.advance(d, settled)
 	}
 	if u.count != 0 {
