@@ -7,7 +7,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/catalog"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -153,14 +153,14 @@ func (a *access) open(ctx context.Context, d message.Destination, p purpose) (ta
 		find = node.Reopen
 	}
 	record, err := find(ctx, d, p.create && mayCreate)
-	switch missing := errors.Is(err, cluster.ErrNoDestination); {
+	switch missing := errors.Is(err, catalog.ErrNoDestination); {
 	case missing && p.create && !node.Catalog().AutoCreate():
 		return t, fmt.Errorf("%w, and auto_create is off", about(d.String(), ErrNoDestination))
 	case missing && p.create && !mayCreate:
 		return t, fmt.Errorf("%w: %q does not exist, and the roles of user %q have no right to create it", ErrForbidden, d, a.login.Name)
 	case missing:
 		return t, about(d.String(), ErrNoDestination)
-	case errors.Is(err, cluster.ErrTooManyDestinations):
+	case errors.Is(err, catalog.ErrTooManyDestinations):
 		return t, fmt.Errorf("%w: %w", ErrFull, err)
 	case err != nil:
 		return t, fmt.Errorf("%w: looking up %q: %w", ErrUnavailable, d, err)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
@@ -15,7 +15,7 @@ func TestRightsAndBlockedSendsHoldThroughFailoverAndRestart(t *testing.T) {
 	q := nodes[0].set(queue("q"), "max_depth", "2", "when_full", "block", "compress", "true", "roles", "app=read+write")
 	nodetest.PutUser(t, nodes[0].cluster, meta.User{Name: "ann", Roles: []string{"app"}})
 	partitions, number := nodes[0].status().Partitions, nodes[0].partitionOf(q)
-	leads := partitions[slices.IndexFunc(partitions, func(p cluster.PartitionStatus) bool { return p.ID == number })].Leader
+	leads := partitions[slices.IndexFunc(partitions, func(p inspect.PartitionStatus) bool { return p.ID == number })].Leader
 	first := slices.IndexFunc(nodes, func(n *node) bool { return n.cluster.ID() == leads })
 	leader, own, third := nodes[first], nodes[(first+1)%3], nodes[(first+2)%3]
 

@@ -3,7 +3,7 @@ package session
 import (
 	"testing"
 
-	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/meta"
 )
 
@@ -11,7 +11,7 @@ func TestWildcardSubscriptionHearsTopicsCreatedAfterThePoolGrew(t *testing.T) {
 	n := startNode(t)
 	c := n.connect(ClientAck)
 	consumer := c.consume(topic("news.*"))
-	check(t, n.cluster.GrowPool(t.Context(), 6))
+	check(t, n.cluster.Operator.GrowPool(t.Context(), 6))
 	for _, label := range numbers(6) {
 		c.send(nil, topic("news.t"+label), label)
 	}
@@ -23,11 +23,11 @@ func TestVerifyFindsACommitInAPartitionAddedLater(t *testing.T) {
 	nodes := startCluster(t, 4)
 	n := nodes[0]
 	c := n.connect(Transacted)
-	_, err := n.cluster.CreatePartition(t.Context(), cluster.PartitionSpec{Name: "late", Nodes: []string{"n0"}})
+	_, err := n.cluster.Operator.CreatePartition(t.Context(), controller.PartitionSpec{Name: "late", Nodes: []string{"n0"}})
 	check(t, err)
 	place := meta.Configure{Destination: queue("q")}
 	check(t, place.Set.Set("partition", "late"))
-	check(t, n.cluster.Configure(t.Context(), place))
+	check(t, n.cluster.Editor.Configure(t.Context(), place))
 	tx := c.begin()
 	c.send(tx, queue("q"), "a")
 	check(t, tx.Commit(t.Context()))

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -120,24 +121,24 @@ func (n *node) spread(kind func(string) message.Destination, prefix string) (lis
 }
 
 // status waits until every partition's leader has answered.
-func (n *node) status() (s cluster.Status) {
+func (n *node) status() (s inspect.Status) {
 	n.t.Helper()
 	wait.For(n.t, "every leader's status", func() bool {
-		s = n.cluster.Status(context.Background())
-		return !slices.ContainsFunc(s.Partitions, func(p cluster.PartitionStatus) bool { return p.Leader == "" }) &&
-			!slices.ContainsFunc(s.Queues, func(q cluster.QueueStatus) bool { return !q.Counted })
+		s = n.cluster.Inspector.Status(context.Background())
+		return !slices.ContainsFunc(s.Partitions, func(p inspect.PartitionStatus) bool { return p.Leader == "" }) &&
+			!slices.ContainsFunc(s.Queues, func(q inspect.QueueStatus) bool { return !q.Counted })
 	})
 	return s
 }
 
-func (n *node) stats(d message.Destination) cluster.QueueStatus {
+func (n *node) stats(d message.Destination) inspect.QueueStatus {
 	n.t.Helper()
 	for _, q := range n.status().Queues {
 		if q.Name == d.Name {
 			return q
 		}
 	}
-	return cluster.QueueStatus{}
+	return inspect.QueueStatus{}
 }
 
 func (n *node) awaitDepth(d message.Destination, ready, held int64) {
@@ -151,7 +152,7 @@ func (n *node) awaitDepth(d message.Destination, ready, held int64) {
 func (n *node) awaitFinished() {
 	n.t.Helper()
 	wait.For(n.t, "every transaction to finish", func() bool {
-		return !slices.ContainsFunc(n.status().Partitions, func(p cluster.PartitionStatus) bool { return p.Unfinished > 0 })
+		return !slices.ContainsFunc(n.status().Partitions, func(p inspect.PartitionStatus) bool { return p.Unfinished > 0 })
 	})
 }
 

@@ -19,7 +19,7 @@ func (n *node) set(d message.Destination, pairs ...string) message.Destination {
 	for i := 0; i < len(pairs); i += 2 {
 		check(n.t, change.Set.Set(pairs[i], pairs[i+1]))
 	}
-	check(n.t, n.cluster.Configure(n.t.Context(), change))
+	check(n.t, n.cluster.Editor.Configure(n.t.Context(), change))
 	return d
 }
 
@@ -166,7 +166,7 @@ func testDeletion(t *testing.T, n *node) {
 	receiver.add(ReceiverOptions{Destination: q}, 0)
 	tx := inTx.begin()
 	inTx.send(tx, q, "staged")
-	check(t, n.cluster.DeleteDestination(t.Context(), q, false))
+	check(t, n.cluster.Editor.DeleteDestination(t.Context(), q, false))
 	receiver.awaitEviction("deleted")
 	refusedFor(t, tx.Commit(t.Context()), ErrRolledBack, "deleted")
 	sender.send(nil, q, "new")
@@ -199,7 +199,7 @@ func TestAutoCreateOff(t *testing.T) {
 	n := startNode(t)
 	c, ctx := n.connect(AutoAck), t.Context()
 	declared, missing := n.set(queue("declared"), "max_depth", "5"), queue("missing")
-	check(t, n.cluster.SetAutoCreate(ctx, false, meta.Always))
+	check(t, n.cluster.Editor.SetAutoCreate(ctx, false, meta.Always))
 	_, producerErr := c.own.NewSender(ctx, missing)
 	_, consumerErr := c.own.NewReceiver(ctx, ReceiverOptions{Destination: missing}, c.deliver)
 	for _, err := range []error{producerErr, consumerErr, c.CreateDestination(ctx, missing)} {
@@ -211,6 +211,6 @@ func TestAutoCreateOff(t *testing.T) {
 	check(t, c.CreateDestination(ctx, queue(message.TemporaryPrefix+"mine")))
 
 	c.send(nil, declared, "a")
-	check(t, n.cluster.DeleteDestination(ctx, declared, false))
+	check(t, n.cluster.Editor.DeleteDestination(ctx, declared, false))
 	refused(t, c.try(Send{Message: labelled(declared, "b")}), ErrNoDestination)
 }

@@ -147,7 +147,7 @@ func TestATopicThatIsMadeAgainElsewhereTakesNamedSubscriptions(t *testing.T) {
 	c, ctx := n.connect(ClientAck), t.Context()
 	news := n.spread(topic, "news")[2]
 	before := n.cluster.Catalog().Lookup(news).Partition
-	check(t, n.cluster.DeleteDestination(ctx, news, false))
+	check(t, n.cluster.Editor.DeleteDestination(ctx, news, false))
 	c.send(nil, queue("takes_its_place"), "0")
 	consumer := c.add(ReceiverOptions{Destination: news, Durable: true, Shared: true, Subscription: "s"}, Unlimited)
 	if n.cluster.Catalog().Lookup(news).Partition == before {

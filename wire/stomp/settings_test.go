@@ -20,7 +20,7 @@ func (f *frontEnd) set(destination string, pairs ...string) string {
 	for i := 0; i < len(pairs); i += 2 {
 		check(f.t, change.Set.Set(pairs[i], pairs[i+1]))
 	}
-	check(f.t, f.node.Configure(f.t.Context(), change))
+	check(f.t, f.node.Editor.Configure(f.t.Context(), change))
 	return destination
 }
 
