@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/format"
@@ -49,7 +48,7 @@ func (f *Coder) Fields(fields ...any) {
 		case *uint32:
 			Uint(v)(f)
 		case *uint64:
-			Uint(v)(f)
+			code(f, v, AppendUint, (*Reader).Uint)
 		case *int:
 			code(f, v, AppendCount, func(r *Reader) int { return int(r.Uint32()) })
 		case *int64:
@@ -63,7 +62,7 @@ func (f *Coder) Fields(fields ...any) {
 		case *[]uint32:
 			List(v, func(item *uint32, f *Coder) { f.Fields(item) })(f)
 		default:
-			panic(fmt.Sprintf("codec: a field of type %T", field))
+			panic("codec: a field of an unknown type") // to print the field would move every field to the heap
 		}
 	}
 }
@@ -88,7 +87,13 @@ func Byte[T ~uint8](v *T) func(*Coder) {
 
 // Word codes a field in eight bytes.
 func Word[T ~uint64](v *T) func(*Coder) {
-	return Value(v, func(v T, dst []byte) []byte { return AppendWord(dst, uint64(v)) }, func(r *Reader) T { return T(r.Word()) })
+	return func(f *Coder) {
+		if f.Reading() {
+			*v = T(f.In.Word())
+		} else {
+			f.Out = AppendWord(f.Out, uint64(*v))
+		}
+	}
 }
 
 // Uint codes a field of any integer type as an unsigned varint. It fails on a number that the type cannot hold.

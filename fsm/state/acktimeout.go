@@ -33,8 +33,8 @@ func (cs *Consumers) resetAckTimer(q *queue) {
 	var at int64
 	if timeout := q.policy.AckTimeout.Milliseconds(); timeout > 0 && !q.deleted && cs.timesAcks() {
 		for _, c := range q.consumers {
-			if h, ok := c.unacked.First(); ok && (at == 0 || h.At+timeout < at) {
-				at = h.At + timeout
+			if u, ok := c.unacked.First(); ok && (at == 0 || u.At+timeout < at) {
+				at = u.At + timeout
 			}
 		}
 	}
@@ -51,11 +51,11 @@ func (cs *Consumers) failOverdue() {
 		q := cs.queues.byID[a.queue]
 		for _, c := range slices.Clone(q.consumers) {
 			var overdue Range
-			for h := range c.unacked.All() {
-				if budget == 0 || !cs.timesAcks() || h.At+q.policy.AckTimeout.Milliseconds() > cs.env.now {
+			for u := range c.unacked.All() {
+				if budget == 0 || !cs.timesAcks() || u.At+q.policy.AckTimeout.Milliseconds() > cs.env.now {
 					break
 				}
-				overdue.Last, budget = h.Number, budget-1
+				overdue.Last, budget = u.Number, budget-1
 			}
 			if overdue.Last > 0 {
 				cs.settle(c, []Range{overdue}, Failed, nil)

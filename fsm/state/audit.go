@@ -118,12 +118,12 @@ func (a *auditor) records() {
 			}
 		}
 		for _, c := range q.consumers {
-			for h := range c.unacked.All() {
-				a.count(q, h.Record, c.key, h.Number).inFlight[h.Record.Group]++
-				a.require(h.Number <= c.delivered.Number && h.Record.Deliveries > 0, "an unacknowledged record was delivered")
-				a.require(h.Record.Group == 0 || q.groups[h.Record.Group] != nil && q.groups[h.Record.Group].owner == c, "a group is held by its owner alone")
+			for u := range c.unacked.All() {
+				a.count(q, u.Record, c.key, u.Number).inFlight[u.Record.Group]++
+				a.require(u.Number <= c.delivered.Number && u.Record.Deliveries > 0, "an unacknowledged record was delivered")
+				a.require(u.Record.Group == 0 || q.groups[u.Record.Group] != nil && q.groups[u.Record.Group].owner == c, "a group is held by its owner alone")
 				timeout := q.policy.AckTimeout.Milliseconds()
-				a.require(timeout == 0 || !s.Consumers.timesAcks() || q.ackTimer != 0 && q.ackTimer <= h.At+timeout, "a timer fires before a delivery is overdue")
+				a.require(timeout == 0 || !s.Consumers.timesAcks() || q.ackTimer != 0 && q.ackTimer <= u.At+timeout, "a timer fires before a delivery is overdue")
 			}
 		}
 	}

@@ -198,3 +198,24 @@ func BenchmarkUnsubscribeOfAMillion(b *testing.B) {
 	}
 	b.ReportMetric(float64(longest.Microseconds())/1000, "longest-ms")
 }
+
+// BenchmarkSnapshotOfManyQueues measures the part of a snapshot that is encoded while the partition waits.
+func BenchmarkSnapshotOfManyQueues(b *testing.B) {
+	l := newLoad(b, series(5000, func(i uint64) Command {
+		return &Send{Destination: queueNamed(fmt.Sprint("q", i)), Numbering: Numbering{Sequence: 1}}
+	})...)
+	b.ReportAllocs()
+	for b.Loop() {
+		l.Snapshot()
+	}
+}
+
+func BenchmarkCommit(b *testing.B) {
+	l, commit := newLoad(b), &Commit{Serial: 1}
+	b.ReportAllocs()
+	for b.Loop() {
+		l.begin()
+		l.add(AppendCommand(make([]byte, 0, 16), 1, commit))
+		l.apply()
+	}
+}

@@ -66,7 +66,7 @@ func (bs *Bodies) release(r Record) {
 }
 
 // topicNote keeps the topic of a body whose message names another destination: it was sent to a wildcard, or is a dead
-// entry. A wildcard subscription has the messages of many topics in one queue, and a record does not say which. While
+// letter. A wildcard subscription has the messages of many topics in one queue, and a record does not say which. While
 // some of those topics are suspended, the leader reads each message's topic and chooses the deliveries.
 type topicNote struct {
 	body  uint64 // its position
@@ -109,6 +109,4 @@ func (bs *Bodies) noteCold(r Record) {
 }
 
 // Cold returns the log entries that should not stay cached, as found by the last Apply. It is valid until the next.
-func (bs *Bodies) Cold() []uint64 {
-	return bs.cold
-}
+func (bs *Bodies) Cold() []uint64 { return bs.cold }

@@ -55,7 +55,7 @@ func newClient(id uint64) *client {
 	}
 }
 
-// connection is one epoch of a client, attached through one node session.
+// connection is one epoch of a client, attached through one partition session.
 type connection struct {
 	client    *client
 	session   *session

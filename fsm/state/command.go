@@ -9,7 +9,7 @@ import (
 )
 
 // Command is a request of one client connection. On the wire and on disk it is
-// a kind byte, the connection's handle in its node session, and its fields.
+// a kind byte, the connection's handle in its partition session, and its fields.
 type Command interface {
 	kind() byte
 	// code lists the fields for both encoding and decoding. For a frequentCommand it only decodes.

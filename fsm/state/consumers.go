@@ -24,7 +24,7 @@ func newConsumers(e *env, bs *Bodies, qs *Queues, ms *messageStore) *Consumers {
 	return &Consumers{env: e, bodies: bs, queues: qs, store: ms, byKey: map[ConsumerKey]*consumer{}}
 }
 
-// ConsumerKey names a consumer: its node session, and the ID that the node gave it.
+// ConsumerKey names a consumer: its partition session, and the ID that the node gave it.
 type ConsumerKey struct {
 	Session SessionID
 	ID      uint64
@@ -62,7 +62,7 @@ type Unacked struct {
 }
 
 // OrderKey implements ordered.Item.
-func (h Unacked) OrderKey() ordered.Key { return ordered.Key{Minor: h.Number} }
+func (u Unacked) OrderKey() ordered.Key { return ordered.Key{Minor: u.Number} }
 
 type consumer struct {
 	key      ConsumerKey
@@ -77,19 +77,19 @@ type consumer struct {
 
 func (c *consumer) done() bool { return c.closed && c.unacked.Len() == 0 }
 
-func (c *consumer) addUnacked(h Unacked) {
-	c.unacked.InsertAt(ordered.Key{Minor: h.Number}, &h)
-	c.queue.track(h.Record, c.key, h.Number)
+func (c *consumer) addUnacked(u Unacked) {
+	c.unacked.InsertAt(ordered.Key{Minor: u.Number}, &u)
+	c.queue.track(u.Record, c.key, u.Number)
 }
 
 // removeUnacked ends a delivery. The caller decides what becomes of its record.
-func (c *consumer) removeUnacked(h Unacked) {
-	if first := c.unacked.Front(); first != nil && first.Number == h.Number {
+func (c *consumer) removeUnacked(u Unacked) {
+	if first := c.unacked.Front(); first != nil && first.Number == u.Number {
 		c.unacked.DropFront()
 	} else {
-		c.unacked.Remove(h.OrderKey())
+		c.unacked.Remove(u.OrderKey())
 	}
-	c.queue.track(h.Record, ConsumerKey{}, 0)
+	c.queue.track(u.Record, ConsumerKey{}, 0)
 }
 
 func (cs *Consumers) add(conn *connection, q *queue, id uint64, selector string) *consumer {

@@ -111,14 +111,14 @@ func (cs *Consumers) deliverOne(c *consumer, r Record) {
 	}
 	c.delivered.Number++
 	c.delivered.Bytes += cs.bodies.size(r)
-	h := Unacked{Position: c.delivered, Record: r, At: cs.env.now}
-	c.addUnacked(h)
+	u := Unacked{Position: c.delivered, Record: r, At: cs.env.now}
+	c.addUnacked(u)
 	q.lastDelivered = cs.env.now
 	if q.policy.AckTimeout > 0 && q.ackTimer == 0 && cs.timesAcks() {
 		cs.moveAckTimer(q, cs.env.now+q.policy.AckTimeout.Milliseconds())
 	}
 	q.pinGroup(c, r)
-	cs.env.observer.Delivered(c.key, h)
+	cs.env.observer.Delivered(c.key, u)
 }
 
 // paced reports whether the settings limit the unacknowledged deliveries, so that the end of one can allow another.

@@ -11,7 +11,7 @@
 // The data is divided among parts. A part calls only the parts below it in this list, and none knows the State.
 // Their exported methods only read.
 //
-//	Clients       node sessions, connections, claimed names, send numbers
+//	Clients       partition sessions, connections, claimed names, send numbers
 //	Transactions  prepared transactions, commit decisions, XA
 //	Consumers     consumers and their unacknowledged deliveries
 //	messageStore  moves records: ready lists, delays, expiry, redelivery, dead letters

@@ -1,6 +1,13 @@
 package state
 
-import "github.com/quoratemq/quorate/fsm/format"
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/format"
+)
 
 const (
 	// CleanupMillis is how much of a leader's monotonic time passes between two Cleanup operations.
@@ -61,3 +68,20 @@ func (NopObserver) ConsumerClosed(ConsumerKey)                 {}
 func (NopObserver) Deliverable(QueueID)                        {}
 func (NopObserver) Requeued(QueueID, SortKey)                  {}
 func (NopObserver) WorkPending()                               {}
+
+// sorted walks a map in key order, as every replica must. The loop body may delete entries.
+func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }
+
+func sortedBy[K comparable, V any](m map[K]V, compare func(a, b K) int) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for _, k := range slices.SortedFunc(maps.Keys(m), compare) {
+			if v, ok := m[k]; ok && !yield(k, v) {
+				return
+			}
+		}
+	}
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}

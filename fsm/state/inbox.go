@@ -42,7 +42,7 @@ type Forward struct {
 	Source uint32
 	// Incarnation grows when the source starts again with an empty log, and so from position 1.
 	Incarnation uint64
-	// TargetEpoch is the number of the one that it is sent in. After that is sealed, the answer is Stale.
+	// TargetEpoch is the number of the epoch that it is sent in. After that is sealed, the answer is Stale.
 	TargetEpoch uint64
 	Position    uint64
 	// First says that every earlier position has been committed, if not here then in an earlier epoch.

@@ -8,7 +8,7 @@ import (
 // JobID names one purge, move or redrive. Its caller chooses it at random. Zero means none.
 type JobID uint64
 
-// job is what the log knows of one. Since it is replicated, its counts hold
+// job is the progress of a purge, move or redrive. Since it is replicated, its counts hold
 // through a change of leader, and any node can cancel it.
 type job struct {
 	taken, returned uint64

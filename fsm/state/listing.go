@@ -103,8 +103,8 @@ func (s *State) listHeld(q *queue, from SortKey, limit int) (page []ListedMessag
 			}
 		}
 	}
-	for c, h := range q.unacked() {
-		offer(ListedMessage{Record: h.Record, Holder: c.key, DeliveredAt: h.At})
+	for c, u := range q.unacked() {
+		offer(ListedMessage{Record: u.Record, Holder: c.key, DeliveredAt: u.At})
 	}
 	for _, tx := range s.Clients.unfinishedTransactions() {
 		for _, m := range tx.acks {
@@ -169,9 +169,9 @@ func (qs *Queues) Browse(name string, from SortKey, limit int) []Record {
 		}
 		page = append(page, r)
 	}
-	for _, h := range q.unacked() {
-		if h.Record.SortKey >= from {
-			page = append(page, h.Record)
+	for _, u := range q.unacked() {
+		if u.Record.SortKey >= from {
+			page = append(page, u.Record)
 		}
 	}
 	slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.SortKey, b.SortKey) })
@@ -185,8 +185,8 @@ func (qs *Queues) Find(name string, sortKeys []SortKey) []Record {
 		return nil
 	}
 	held := map[SortKey]Record{}
-	for _, h := range q.unacked() {
-		held[h.Record.SortKey] = h.Record
+	for _, u := range q.unacked() {
+		held[u.Record.SortKey] = u.Record
 	}
 	var found []Record
 	for _, sortKey := range sortKeys {

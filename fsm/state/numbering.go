@@ -78,7 +78,7 @@ func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status 
 		}
 		return OK
 	}
-	// A node session has no gaps, so the numbers that were skipped were refused by the node.
+	// A partition session has no gaps, so the numbers that were skipped were refused by the node.
 	if n.Sequence > w.last+1 {
 		w.refused = extendBy(w.refused, Range{First: w.last + 1, Last: n.Sequence - 1})
 	}

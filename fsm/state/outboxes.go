@@ -201,7 +201,7 @@ func (ob *Outboxes) Waiting(route Route) int {
 	return cmp.Or(ob.byRoute[route], new(outbox)).entries.Len()
 }
 
-// TargetEpoch returns a route's current one.
+// TargetEpoch returns a route's current epoch.
 func (ob *Outboxes) TargetEpoch(route Route) TargetEpoch {
 	return cmp.Or(ob.byRoute[route], new(outbox)).epoch
 }

@@ -80,9 +80,7 @@ func StripData(command []byte) []byte {
 }
 
 // Pessimistic reports whether any destination wants its sends to pass through StripDuplicate.
-func (ps *Policies) Pessimistic() bool {
-	return ps.pessimists > 0
-}
+func (ps *Policies) Pessimistic() bool { return ps.pessimists > 0 }
 
 // StripDuplicate returns a command without its message, if that is known to be a duplicate for a destination with
 // pessimistic detection. A leader logs the result in place of the command. now is the time of that entry, since the

@@ -120,9 +120,7 @@ func (ps *Policies) Tombstones() (some bool, lapsed uint64) {
 }
 
 // Suspensions grows whenever Queues.SuspendedTopics may have changed. Replicas need not agree on it.
-func (ps *Policies) Suspensions() uint64 {
-	return ps.suspensions
-}
+func (ps *Policies) Suspensions() uint64 { return ps.suspensions }
 
 // DuplicateKeys counts the keys that all destinations remember.
 func (ps *Policies) DuplicateKeys() (keys int64) {

@@ -20,7 +20,7 @@ type queue struct {
 	id           QueueID
 	name         string        // empty for a subscription
 	subscription *subscription // nil for a point-to-point queue
-	// A deleted queue takes nothing in, and stays until it is cleared and their consumers have settled.
+	// A deleted queue takes nothing in, and stays until it is cleared and its consumers have settled.
 	deleted  bool
 	searched Cursor // how far clearing has come in the schedule
 	policy   *policy
@@ -33,7 +33,7 @@ type queue struct {
 	scheduled int
 	depth     int // all records: ready, scheduled, held, or acknowledged in a transaction
 	bytes     uint64
-	// What transactions have staged for it.
+	// The sends to it that are staged, which means in an unfinished transaction.
 	reserved      int
 	reservedBytes uint64
 	// The scheduled records that wait to be redelivered.
@@ -129,8 +129,8 @@ func (q *queue) idle(now int64) bool {
 func (q *queue) unacked() iter.Seq2[*consumer, Unacked] {
 	return func(yield func(*consumer, Unacked) bool) {
 		for _, c := range q.consumers {
-			for h := range c.unacked.All() {
-				if !yield(c, h) {
+			for u := range c.unacked.All() {
+				if !yield(c, u) {
 					return
 				}
 			}

@@ -26,9 +26,7 @@ func (qs *Queues) At(a Address) (ids []QueueID) {
 }
 
 // Address returns the address of a queue that exists.
-func (qs *Queues) Address(id QueueID) Address {
-	return qs.byID[id].address()
-}
+func (qs *Queues) Address(id QueueID) Address { return qs.byID[id].address() }
 
 // Settings returns what a queue obeys, which is read-only.
 func (qs *Queues) Settings(id QueueID) *settings.Settings {
@@ -50,9 +48,7 @@ func (qs *Queues) Empty(d message.Destination) bool {
 }
 
 // LastSerial returns the serial of the latest SortKey. Messages that arrive later have a higher one.
-func (qs *Queues) LastSerial() uint64 {
-	return qs.arrivals.serial
-}
+func (qs *Queues) LastSerial() uint64 { return qs.arrivals.serial }
 
 // QueueStats describes a queue, or a subscription if Topic is set.
 type QueueStats struct {
@@ -67,14 +63,10 @@ type QueueStats struct {
 }
 
 // Stats describes the point-to-point queues, oldest first.
-func (qs *Queues) Stats() []QueueStats {
-	return qs.stats(false)
-}
+func (qs *Queues) Stats() []QueueStats { return qs.stats(false) }
 
 // SubscriptionStats describes the subscriptions, oldest first.
-func (qs *Queues) SubscriptionStats() []QueueStats {
-	return qs.stats(true)
-}
+func (qs *Queues) SubscriptionStats() []QueueStats { return qs.stats(true) }
 
 func (qs *Queues) stats(subscriptions bool) []QueueStats {
 	var all []QueueStats
@@ -127,9 +119,9 @@ func (qs *Queues) Describe(id QueueID) (QueueStats, QueueDetails) {
 		d.Durable, d.Shared, d.Selector, d.ClientID, d.Owner = sub.Durable, sub.Shared, sub.Selector, sub.ClientID, sub.Owner
 	}
 	oldest, ok := q.oldestReady()
-	for _, h := range q.unacked() {
-		if !ok || h.Record.SortKey.Serial() < oldest.SortKey.Serial() {
-			oldest, ok = h.Record, true
+	for _, u := range q.unacked() {
+		if !ok || u.Record.SortKey.Serial() < oldest.SortKey.Serial() {
+			oldest, ok = u.Record, true
 		}
 	}
 	if ok {

@@ -65,7 +65,7 @@ func (p *policy) delay(failures int64) int64 {
 	wait, most := float64(p.RedeliveryDelay.Milliseconds()), float64(p.RedeliveryMaxDelay.Milliseconds())
 	// The maximum limits growth; it does not shorten the first wait.
 	most = max(most, wait)
-	// Each product is rounded on its own, where math.Pow differs between processors.
+	// math.Pow differs between processors, so this multiplies, and rounds each product.
 	for factor, n := p.RedeliveryMultiplier, failures-1; n > 0 && wait > 0 && wait < most; n >>= 1 {
 		if n&1 == 1 {
 			wait = float64(wait * factor)

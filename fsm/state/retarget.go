@@ -95,7 +95,7 @@ func (c *Withdraw) takeBack(s *State, entry OutboxEntry) {
 		case q == nil:
 			entry.Reason, entry.Job, entry.Due, entry.Record.Deliveries = Undeliverable, 0, 0, 0
 		case entry.Job == 0 && entry.Reason == Moved && entry.Origin.Receives():
-			// Version 1 had no jobs and kept no Due. Sent as a new message, a delayed one gets that from its header.
+			// Version 1 had no jobs and kept no Due. So this is sent back as a new message, which takes its delay from its header.
 			onward.Address = entry.Origin
 		default:
 			s.store.readmit(q, entry.Record, entry.Due)

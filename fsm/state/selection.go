@@ -45,8 +45,8 @@ func (s *State) Inventory(ids []QueueID) *Inventory {
 	for _, id := range ids {
 		q := s.Queues.byID[id]
 		one := &queueInventory{ready: q.ready.Freeze()}
-		for _, h := range q.unacked() {
-			one.away = append(one.away, h.Record.Body.position())
+		for _, u := range q.unacked() {
+			one.away = append(one.away, u.Record.Body.position())
 		}
 		inv.queues[id], inv.origins[q.address()] = one, one
 	}

@@ -193,7 +193,7 @@ func (c *Send) SizeWith(m *message.Message) int {
 // The head and the body together must not pass ChunkSize.
 func (c *Send) AppendWithHead(dst []byte, handle uint64, m *message.Message) []byte {
 	c.Describe(m)
-	return m.AppendHead(c.append(codec.AppendUint(append(dst, kindSend), handle))) // through AppendCommand, c would escape
+	return m.AppendHead(c.append(codec.AppendUint(append(dst, kindSend), handle))) // AppendCommand would move c to the heap
 }
 
 // AppendSend encodes the commands that store m, with c saying where and how:

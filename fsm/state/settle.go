@@ -58,7 +58,7 @@ func Onwards(first uint64) Range { return Range{First: first, Last: math.MaxUint
 var everything = []Range{Onwards(0)}
 
 // byOperator reports whether a message that left its queue for this reason is on its way to another, and is not a dead
-// entry.
+// letter.
 func (d Disposition) byOperator() bool { return d == Moved || d == Redriven }
 
 // Settle ends deliveries, named by their numbers. Consuming one that has already ended answers Stale, and makes the
@@ -111,16 +111,16 @@ func (c *Settle) apply(s *State, call invocation) Result {
 func (cs *Consumers) settle(c *consumer, deliveries []Range, how Disposition, tx *transaction) (settled uint64) {
 	for _, g := range deliveries {
 		for {
-			h, ok := c.unacked.Ceiling(ordered.Key{Minor: g.First})
-			if !ok || h.Number > g.Last {
+			u, ok := c.unacked.Ceiling(ordered.Key{Minor: g.First})
+			if !ok || u.Number > g.Last {
 				break
 			}
-			c.removeUnacked(h)
+			c.removeUnacked(u)
 			if tx != nil {
-				tx.acks = append(tx.acks, queuedRecord{queue: c.queue.id, record: h.Record})
+				tx.acks = append(tx.acks, queuedRecord{queue: c.queue.id, record: u.Record})
 			} else {
-				cs.store.unpinGroup(c.queue, h.Record)
-				cs.store.dispose(c.queue, h.Record, how)
+				cs.store.unpinGroup(c.queue, u.Record)
+				cs.store.dispose(c.queue, u.Record, how)
 			}
 			settled++
 		}

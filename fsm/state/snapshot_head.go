@@ -215,6 +215,10 @@ func (h *headCoder) transactions(ts *Transactions) {
 
 // table codes a map in the order of its keys, given a function that codes one key and its value.
 func table[K comparable, V any](h *headCoder, m map[K]V, compare func(a, b K) int, one func(*K, *V)) {
+	if len(m) == 0 && !h.Reading() { // most are, and the partition waits for this
+		h.Out = codec.AppendCount(h.Out, 0)
+		return
+	}
 	keys := slices.SortedFunc(maps.Keys(m), compare)
 	h.Fields(codec.List(&keys, func(k *K, _ *codec.Coder) {
 		var v V

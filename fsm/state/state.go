@@ -136,8 +136,8 @@ func (s *State) Records(yield func(QueueID, Record) bool) {
 		others = append(append(others, tx.sends...), tx.acks...)
 	}
 	for id, q := range s.Queues.byID {
-		for _, h := range q.unacked() {
-			others = append(others, queuedRecord{queue: id, record: h.Record})
+		for _, u := range q.unacked() {
+			others = append(others, queuedRecord{queue: id, record: u.Record})
 		}
 		for r := range q.ready.All() {
 			if !yield(id, r) {

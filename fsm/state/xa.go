@@ -13,7 +13,7 @@ const (
 )
 
 // xaTransaction is an XA transaction, kept in the partition that its XID hashes to.
-// Each END has prepared a branch in its participants, with this partition as coordinator.
+// Each xa_end has prepared a branch in its participants, with this partition as coordinator.
 type xaTransaction struct {
 	branches     []Branch
 	prepared     bool
@@ -29,7 +29,7 @@ type xaOutcome struct {
 	// of. It may still join work to the XID, which must not commit on its own.
 	unreported bool
 	at         uint64
-	// branches let whoever asks again finish them before it answers. The node that
+	// A node that asks again gets the branches, and finishes them before it answers. The node that
 	// first asked may have died, and the client's next transaction would overtake them.
 	branches []Branch
 }
@@ -171,7 +171,7 @@ func (c *Conclude) apply(s *State, call invocation) Result {
 		return again
 	}
 	decide := func(status Status) Result {
-		// It is a reconnecting client that verifies, not the manager.
+		// StepVerify comes from a client that has reconnected, so the manager has not heard this outcome.
 		outcome := xaOutcome{committed: status == OK, unreported: c.Step == StepVerify}
 		branches := s.Transactions.conclude(c.XID, outcome, s.Transactions.driverOf(call.conn))
 		return Result{Status: status, Data: encodeBranches(branches)}

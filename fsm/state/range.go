@@ -1,9 +1,6 @@
 package state
 
 import (
-	"cmp"
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -42,21 +39,4 @@ func extendBy(ranges []Range, g Range) []Range {
 
 func covers(ranges []Range, n uint64) bool {
 	return slices.ContainsFunc(ranges, func(g Range) bool { return g.First <= n && n <= g.Last })
-}
-
-// sorted walks a map in key order. The loop body may delete entries.
-func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }
-
-func sortedBy[K comparable, V any](m map[K]V, compare func(a, b K) int) iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) {
-		for _, k := range slices.SortedFunc(maps.Keys(m), compare) {
-			if v, ok := m[k]; ok && !yield(k, v) {
-				return
-			}
-		}
-	}
-}
-
-func without[T comparable](list []T, item T) []T {
-	return slices.DeleteFunc(list, func(other T) bool { return other == item })
 }
