@@ -18,9 +18,9 @@ func newConnListener() *connListener {
 }
 
 // hand returns once conn or the listener is closed.
-func (h *connListener) hand(conn net.Conn, first []byte) {
+func (h *connListener) hand(conn net.Conn) {
 	defer conn.Close()
-	handed := &handedConn{Conn: conn, unread: first, finished: make(chan struct{})}
+	handed := &handedConn{Conn: conn, finished: make(chan struct{})}
 	select {
 	case h.conns <- handed.withTLS():
 	case <-h.closed:
@@ -47,10 +47,9 @@ func (h *connListener) Close() error {
 
 func (h *connListener) Addr() net.Addr { return &net.TCPAddr{} }
 
-// handedConn gives back the bytes that were read to learn its protocol.
+// handedConn tells hand when it has been closed.
 type handedConn struct {
 	net.Conn
-	unread   []byte
 	finished chan struct{}
 	once     sync.Once
 }
@@ -72,13 +71,4 @@ func (c *handedConn) withTLS() net.Conn {
 		}{c, secure}
 	}
 	return c
-}
-
-func (c *handedConn) Read(p []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Conn.Read(p)
-	}
-	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
 }

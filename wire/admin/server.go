@@ -121,11 +121,11 @@ func (s *Server) open(ctx context.Context, mux *http.ServeMux, logger hclog.Logg
 }
 
 // ServeConn answers the requests on a connection of the client port until it
-// ends, and closes it. The bytes in first have already been read from conn.
-func (s *Server) ServeConn(conn net.Conn, first []byte) { s.client.listener.hand(conn, first) }
+// ends, and closes it.
+func (s *Server) ServeConn(conn net.Conn) { s.client.listener.hand(conn) }
 
 // ServeAdminConn is ServeConn for the admin port.
-func (s *Server) ServeAdminConn(conn net.Conn, first []byte) { s.admin.listener.hand(conn, first) }
+func (s *Server) ServeAdminConn(conn net.Conn) { s.admin.listener.hand(conn) }
 
 // Close ends every connection, hijacked ones too, which makes each ServeConn return.
 func (s *Server) Close() {

@@ -115,8 +115,9 @@ func TestHijackedConnectionLastsUntilClose(t *testing.T) {
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
-		server.ServeConn(far, []byte("GET /raw HTTP/1.1\r\nHost: localhost\r\n\r\n"))
+		server.ServeConn(far)
 	}()
+	_, _ = io.WriteString(near, "GET /raw HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	go func() { _, _ = io.WriteString(<-hijacked, "hello\n") }()
 	if line, err := bufio.NewReader(near).ReadString('\n'); line != "hello\n" {
 		t.Errorf("read %q, %v", line, err)

@@ -99,7 +99,7 @@ func TestTLSProperties(t *testing.T) {
 	ca := harness.NewAuthority(t)
 	node, own := ca.Issue("node"), ca.Issue("ann")
 	list := "mqssl://" + serveTLS(t, port.TLSSettings{
-		Certificate: node.File, Key: node.KeyFile, ClientCA: ca.File, ClientAuth: port.RequiredClientCertificate,
+		Certificate: node.File, Key: node.KeyFile, ClientCA: ca.File, ClientAuth: tls.RequireAndVerifyClientCert,
 	})
 	file := func(content ...[]byte) string {
 		path := filepath.Join(t.TempDir(), "store")

@@ -26,7 +26,7 @@ func TestBrowsingWithoutReadingIsBounded(t *testing.T) {
 	f := start(t, Config{options: conn.Options{StallTimeout: 2 * time.Second}})
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServePackets(nodetest.Loopback{Conn: theirs}, nil)
+	go f.ServePackets(nodetest.Loopback{Conn: theirs})
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(hello())
 	served := f.connections.All()[0]
 
@@ -44,7 +44,7 @@ func TestSendsAreReadWhileABrowsedMessageIsUnread(t *testing.T) {
 	f, queue := start(t, Config{}), newQueue()
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServePackets(nodetest.Loopback{Conn: theirs}, nil)
+	go f.ServePackets(nodetest.Loopback{Conn: theirs})
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(defaultHello())
 	served, p := f.connections.All()[0], c.producer(queue)
 	c.ok(withBody(p.message(""), 2*maxBacklog))

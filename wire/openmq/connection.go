@@ -98,9 +98,6 @@ func (c *connection) logIn() (err error) {
 	return nil
 }
 
-// Written has nothing to do: in this protocol, writing a message does not acknowledge it.
-func (c *connection) Written(*conn.Batch) {}
-
 // readToEnd reads until the socket closes. It takes no more requests, but still tells the
 // session of each PING_REPLY, which shows that an acknowledged message has reached the application.
 func (c *connection) readToEnd() {

@@ -113,21 +113,19 @@ func (c *connection) handleUnsupported(r request) error {
 	return nil
 }
 
+// ackModes is indexed by JMQAckMode, which a transacted session leaves out.
+var ackModes = map[int64]session.AckMode{
+	0:                    session.Transacted,
+	packet.AckModeAuto:   session.AutoAck,
+	packet.AckModeClient: session.ClientAck,
+	packet.AckModeDupsOK: session.DupsOK,
+	packet.AckModeNone:   session.NoAck,
+}
+
 func (c *connection) createSession(r request, p *packet.Packet) {
-	var mode session.AckMode
-	switch wanted := p.Int(packet.JMQAckMode); wanted {
-	case 0:
-		mode = session.Transacted
-	case packet.AckModeAuto:
-		mode = session.AutoAck
-	case packet.AckModeClient:
-		mode = session.ClientAck
-	case packet.AckModeDupsOK:
-		mode = session.DupsOK
-	case packet.AckModeNone:
-		mode = session.NoAck
-	default:
-		r.refuse(packet.StatusBadRequest, fmt.Errorf("unknown acknowledgement mode %d", wanted))
+	mode, known := ackModes[p.Int(packet.JMQAckMode)]
+	if !known {
+		r.refuse(packet.StatusBadRequest, fmt.Errorf("unknown acknowledgement mode %d", p.Int(packet.JMQAckMode)))
 		return
 	}
 	c.sessionsCreated++

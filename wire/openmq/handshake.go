@@ -182,7 +182,7 @@ func (h *handshake) authenticate(hello *packet.Packet) error {
 		h.options.Identity, err = guard.LoginDigest(h.out.Peer, user, nonce, secret)
 	} else {
 		var password string
-		if _, password, err = packet.ParseBasicLogin(p.Body); err != nil {
+		if password, err = packet.BasicPassword(secret); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithDeadline(h.out.Context(), h.out.LoginDeadline())

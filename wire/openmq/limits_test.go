@@ -80,7 +80,8 @@ func TestSilenceBeforeLoginIsCutShort(t *testing.T) {
 
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	f.ServePortMapper(theirs, []byte("1"))
+	go func() { _, _ = ours.Write([]byte("1")) }()
+	f.ServePortMapper(theirs)
 	f.awaitLog("reading the port mapper query")
 }
 
@@ -142,7 +143,7 @@ func TestClientThatStopsReadingIsBoundedThenClosed(t *testing.T) {
 	f := start(t, Config{options: conn.Options{StallTimeout: 2 * time.Second}})
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServePackets(nodetest.Loopback{Conn: theirs}, nil)
+	go f.ServePackets(nodetest.Loopback{Conn: theirs})
 	c := (&client{t: t, socket: ours, in: packet.NewReader(ours, packet.MaxSize)}).logIn(hello())
 
 	pings, taken := bytes.Repeat(c.encode(c.number(packet.New(packet.Ping))), 1000), 0

@@ -1,7 +1,6 @@
 package openmq
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -16,24 +15,23 @@ import (
 // before refusing it. A refusal costs that client three seconds or an exception.
 const startupWait = 2 * time.Second
 
-// ServePortMapper answers one query and closes conn. The bytes in first have
-// already been read from conn.
-func (s *Server) ServePortMapper(conn net.Conn, first []byte) {
+// ServePortMapper answers one query and closes conn.
+func (s *Server) ServePortMapper(conn net.Conn) {
 	defer conn.Close()
 	if s.connections.Context().Err() != nil {
 		return
 	}
 	defer context.AfterFunc(s.connections.Context(), func() { conn.Close() })()
-	if err := s.mapPorts(conn, first); err != nil && s.connections.Context().Err() == nil {
+	if err := s.mapPorts(conn); err != nil && s.connections.Context().Err() == nil {
 		s.config.options.Logger.Warn("closing connection", "remote", conn.RemoteAddr().String(), "error", err)
 	}
 }
 
-func (s *Server) mapPorts(conn net.Conn, first []byte) error {
+func (s *Server) mapPorts(conn net.Conn) error {
 	_ = conn.SetDeadline(time.Now().Add(s.config.options.LoginTimeout)) // fails only if reading will
 	// Closing with the query unread would reset the connection and lose the answer.
 	query := make([]byte, len(packet.PortMapQuery))
-	if _, err := io.ReadFull(io.MultiReader(bytes.NewReader(first), conn), query); err != nil {
+	if _, err := io.ReadFull(conn, query); err != nil {
 		return fmt.Errorf("reading the port mapper query: %w", err)
 	}
 	if string(query) != packet.PortMapQuery && string(query) != "101\r" { // as typed into telnet

@@ -35,7 +35,7 @@ func TestRecordedConversations(t *testing.T) {
 			}
 			for _, record := range records {
 				p := new(packet.Packet)
-				if err := p.Decode(record.Data); err != nil {
+				if err := packet.NewReader(bytes.NewReader(record.Data), packet.MaxSize).Read(p); err != nil {
 					t.Fatal(err)
 				}
 				r.play(p, record.FromClient)

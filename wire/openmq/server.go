@@ -74,8 +74,8 @@ func NewServer(config Config) *Server {
 	return s
 }
 
-// ServePackets serves one client until it leaves, and closes socket. The bytes in first have already been read from it.
-func (s *Server) ServePackets(socket net.Conn, first []byte) { s.connections.Serve(socket, first) }
+// ServePackets serves one client until it leaves, and closes socket.
+func (s *Server) ServePackets(socket net.Conn) { s.connections.Serve(socket) }
 
 // Close answers the requests that are under way, says GOODBYE to every client,
 // closes their sockets and waits. No client can delay it for more than about

@@ -2,9 +2,11 @@ package port
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strings"
 )
@@ -55,4 +57,31 @@ func identify(r io.Reader, protocols []Protocol) (Protocol, []byte, error) {
 			return Protocol{}, nil, fmt.Errorf("truncated greeting %x: %w", first, err)
 		}
 	}
+}
+
+// replayConn is a connection whose reads start again at its first byte.
+type replayConn struct {
+	net.Conn
+	reader io.Reader
+}
+
+// replay returns conn with reads that give first, and then rest.
+func replay(conn net.Conn, first []byte, rest io.Reader) *replayConn {
+	return &replayConn{conn, io.MultiReader(bytes.NewReader(first), rest)}
+}
+
+func (c *replayConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+func (c *replayConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// secureConn lets auth.PeerOf and net/http see the TLS state beneath a replayConn.
+type secureConn struct{ *replayConn }
+
+func (c secureConn) ConnectionState() tls.ConnectionState {
+	return c.Conn.(*tls.Conn).ConnectionState()
 }

@@ -29,10 +29,9 @@ type Protocol struct {
 	// Prefixes are the bytes with which its connections begin. None may be the
 	// beginning of another protocol's.
 	Prefixes []string
-	// Serve is given the connection, free of deadlines, and the bytes already
-	// read from it. The connection is closed when Serve returns, and Serve must
-	// return once the connection is closed.
-	Serve func(conn net.Conn, first []byte)
+	// Serve is given the connection without deadlines, and reads it from its first byte. The connection
+	// is closed when Serve returns, and Serve must return once the connection is closed.
+	Serve func(net.Conn)
 	// Public says that it carries nothing secret, and is served in plain text even where TLS is required.
 	Public bool
 }
@@ -40,7 +39,7 @@ type Protocol struct {
 // Config configures a Server.
 type Config struct {
 	Protocols []Protocol
-	// TLS, if not nil, lets every protocol come inside TLS. Serve is then given a *tls.Conn.
+	// TLS, if not nil, lets every protocol come inside TLS. The connection that Serve is given then has a ConnectionState method.
 	TLS *TLS
 	// MaxConnections bounds open connections; further ones are closed at once. 0 means 10,000.
 	MaxConnections int
@@ -118,7 +117,7 @@ func (s *Server) handle(conn net.Conn) {
 	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
 	// Setting a deadline fails only on a closed connection, which reading reports.
 	_ = conn.SetDeadline(time.Now().Add(s.config.GreetingTimeout))
-	protocol, stream, first, err := s.greet(conn)
+	protocol, stream, err := s.greet(conn)
 	if errors.Is(err, errNothingSent) {
 		return // load balancers check a port this way
 	}
@@ -127,19 +126,22 @@ func (s *Server) handle(conn net.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	protocol.Serve(stream, first)
+	protocol.Serve(stream)
 }
 
 // greet finds a connection's protocol, and the stream on which it is spoken.
-func (s *Server) greet(conn net.Conn) (Protocol, net.Conn, []byte, error) {
+func (s *Server) greet(conn net.Conn) (Protocol, net.Conn, error) {
 	protocol, first, err := identify(conn, s.config.Protocols)
 	switch {
 	case errors.Is(err, errTLS) && s.config.TLS != nil:
-		if conn, err = s.config.TLS.accept(conn, first); err == nil {
-			protocol, first, err = identify(conn, s.config.Protocols)
+		secure, err := s.config.TLS.accept(conn, first)
+		if err != nil {
+			return protocol, nil, err
 		}
+		protocol, first, err = identify(secure, s.config.Protocols)
+		return protocol, secureConn{replay(secure, first, secure)}, err
 	case err == nil && s.config.TLS.Required() && !protocol.Public:
 		err = errors.New("the client spoke plain text, and this port requires TLS")
 	}
-	return protocol, conn, first, err
+	return protocol, replay(conn, first, conn), err
 }

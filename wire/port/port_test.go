@@ -22,8 +22,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // echo answers with its name and then everything that the client sent.
 func echo(name string, prefixes ...string) Protocol {
-	return Protocol{Prefixes: prefixes, Serve: func(conn net.Conn, first []byte) {
-		_, _ = io.Copy(conn, io.MultiReader(strings.NewReader(name+":"), bytes.NewReader(first), conn))
+	return Protocol{Prefixes: prefixes, Serve: func(conn net.Conn) {
+		_, _ = io.Copy(conn, io.MultiReader(strings.NewReader(name+":"), conn))
 	}}
 }
 

@@ -5,31 +5,22 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strings"
 	"sync/atomic"
 )
 
-// ClientAuth says what is asked of clients' certificates.
-type ClientAuth uint8
-
-// The values of ClientAuth.
-const (
-	// NoClientCertificate asks for none.
-	NoClientCertificate ClientAuth = iota
-	// OptionalClientCertificate verifies one if the client has it.
-	OptionalClientCertificate
-	// RequiredClientCertificate refuses a client without a valid one.
-	RequiredClientCertificate
-)
-
 // ParseClientAuth reads "none", "optional" or "required", in any letter case.
-func ParseClientAuth(text string) (ClientAuth, error) {
-	for value, name := range []string{"none", "optional", "required"} {
-		if strings.EqualFold(text, name) {
-			return ClientAuth(value), nil
-		}
+func ParseClientAuth(text string) (tls.ClientAuthType, error) {
+	switch strings.ToLower(text) {
+	case "none":
+		return tls.NoClientCert, nil
+	case "optional":
+		return tls.VerifyClientCertIfGiven, nil
+	case "required":
+		return tls.RequireAndVerifyClientCert, nil
 	}
 	return 0, fmt.Errorf("%q is not none, optional or required", text)
 }
@@ -40,14 +31,14 @@ type TLSSettings struct {
 	Certificate, Key string
 	// ClientCA holds the authorities that sign clients' certificates.
 	ClientCA   string
-	ClientAuth ClientAuth
-	// Required refuses plain text. RequiredClientCertificate implies it.
+	ClientAuth tls.ClientAuthType
+	// Required refuses plain text. Requiring a client certificate implies it.
 	Required bool
 }
 
 // RefusePlainText reports whether a port with these settings serves only TLS.
 func (s TLSSettings) RefusePlainText() bool {
-	return s.Required || s.ClientAuth == RequiredClientCertificate
+	return s.Required || s.ClientAuth == tls.RequireAndVerifyClientCert
 }
 
 // TLS is a port's certificates. Its methods are safe for concurrent use.
@@ -63,7 +54,7 @@ func LoadTLS(s TLSSettings) (*TLS, error) {
 		return nil, nil
 	case s.Certificate == "" || s.Key == "":
 		return nil, errors.New("TLS needs both tls.certificate and tls.key")
-	case (s.ClientAuth == NoClientCertificate) != (s.ClientCA == ""):
+	case (s.ClientAuth == tls.NoClientCert) != (s.ClientCA == ""):
 		return nil, errors.New(`tls.client_ca goes with a tls.client_auth of "optional" or "required", and each needs the other`)
 	}
 	t := &TLS{settings: s}
@@ -81,18 +72,15 @@ func (t *TLS) Reload() error {
 		return fmt.Errorf("cannot load the certificate %s with the key %s: %w", s.Certificate, s.Key, err)
 	}
 	// Each Config has its own ticket keys, so a client cannot resume a TLS session that the old authorities admitted.
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if s.ClientAuth != NoClientCertificate {
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, ClientAuth: s.ClientAuth}
+	if s.ClientAuth != tls.NoClientCert {
 		authorities, err := os.ReadFile(s.ClientCA)
 		if err != nil {
 			return fmt.Errorf("cannot load tls.client_ca: %w", err)
 		}
-		config.ClientCAs, config.ClientAuth = x509.NewCertPool(), tls.VerifyClientCertIfGiven
+		config.ClientCAs = x509.NewCertPool()
 		if !config.ClientCAs.AppendCertsFromPEM(authorities) {
 			return fmt.Errorf("%s holds no certificate in PEM form", s.ClientCA)
-		}
-		if s.ClientAuth == RequiredClientCertificate {
-			config.ClientAuth = tls.RequireAndVerifyClientCert
 		}
 	}
 	t.config.Store(config)
@@ -106,36 +94,15 @@ func (t *TLS) Required() bool { return t != nil && t.settings.RefusePlainText() 
 const maxHandshakeSize = 64 << 10
 
 // accept completes the handshake that first begins.
-func (t *TLS) accept(conn net.Conn, first []byte) (net.Conn, error) {
-	under := &replayConn{Conn: conn, unread: first, allowance: maxHandshakeSize}
+func (t *TLS) accept(conn net.Conn, first []byte) (*tls.Conn, error) {
+	limited := &io.LimitedReader{R: conn, N: maxHandshakeSize}
+	under := replay(conn, first, limited)
 	secure := tls.Server(under, t.config.Load())
-	if err := secure.Handshake(); err != nil {
+	if err := secure.Handshake(); err != nil && limited.N <= 0 {
+		return nil, fmt.Errorf("TLS handshake: it is longer than %d KiB", maxHandshakeSize>>10)
+	} else if err != nil {
 		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
-	under.established = true
+	under.reader = conn
 	return secure, nil
-}
-
-// replayConn first returns the bytes that were read to recognise TLS. It also limits the size of the handshake.
-type replayConn struct {
-	net.Conn
-	unread      []byte
-	allowance   int
-	established bool
-}
-
-func (c *replayConn) Read(p []byte) (int, error) {
-	switch {
-	case len(c.unread) > 0:
-		n := copy(p, c.unread)
-		c.unread = c.unread[n:]
-		return n, nil
-	case c.established:
-		return c.Conn.Read(p)
-	case c.allowance <= 0:
-		return 0, fmt.Errorf("it is longer than %d KiB", maxHandshakeSize>>10)
-	}
-	n, err := c.Conn.Read(p)
-	c.allowance -= n
-	return n, err
 }

@@ -65,13 +65,13 @@ func TestRequiredTLSLeavesOnlyPublicProtocolsInPlainText(t *testing.T) {
 func TestClientCertificates(t *testing.T) {
 	ca := harness.NewAuthority(t)
 	node, stranger := ca.Issue("node"), harness.NewAuthority(t).Issue("stranger")
-	for _, mode := range []ClientAuth{OptionalClientCertificate, RequiredClientCertificate} {
+	for _, mode := range []tls.ClientAuthType{tls.VerifyClientCertIfGiven, tls.RequireAndVerifyClientCert} {
 		f := start(t, Config{TLS: loadTLS(t, node, TLSSettings{ClientCA: ca.File, ClientAuth: mode})})
 		served := func(conn net.Conn) bool {
 			_, err := io.ReadFull(conn, make([]byte, len("http:")))
 			return err == nil
 		}
-		optional := mode == OptionalClientCertificate
+		optional := mode == tls.VerifyClientCertIfGiven
 		if !served(f.secure(ca.ClientConfig(ca.Issue("app")), "GET ")) || served(f.secure(ca.ClientConfig(stranger), "GET ")) ||
 			served(f.secure(ca.ClientConfig(), "GET ")) != optional || served(f.dial("GET ")) != optional {
 			t.Errorf("mode %d serves the wrong clients:\n%s", mode, f.log())
@@ -112,9 +112,9 @@ func TestTLSSettingsThatCannotWorkAreRefused(t *testing.T) {
 		{Required: true},
 		{Certificate: node.File},
 		{Certificate: node.File, Key: ca.File},
-		{Certificate: node.File, Key: node.KeyFile, ClientAuth: RequiredClientCertificate},
+		{Certificate: node.File, Key: node.KeyFile, ClientAuth: tls.RequireAndVerifyClientCert},
 		{Certificate: node.File, Key: node.KeyFile, ClientCA: ca.File},
-		{Certificate: node.File, Key: node.KeyFile, ClientCA: node.KeyFile, ClientAuth: OptionalClientCertificate},
+		{Certificate: node.File, Key: node.KeyFile, ClientCA: node.KeyFile, ClientAuth: tls.VerifyClientCertIfGiven},
 	} {
 		if _, err := LoadTLS(s); err == nil {
 			t.Errorf("%+v was taken", s)

@@ -3,7 +3,6 @@ package stomp
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -95,22 +94,17 @@ func (b storedBody) addConverted(f *frame.Frame, converted []byte, err error) {
 	case err != nil:
 		kind, converted = message.BytesBody, b.data
 		f.Add(headerBodyError, fmt.Sprintf("this %v message is given as it is stored: %v", b.kind, err))
-		setContentType(f, "application/octet-stream")
+		f.Set(headerContentType, "application/octet-stream")
 	case kind == message.MapBody || kind == message.StreamBody:
-		setContentType(f, "application/json")
+		f.Set(headerContentType, "application/json")
 	case kind == message.ObjectBody:
-		setContentType(f, "application/x-java-serialized-object")
+		f.Set(headerContentType, "application/x-java-serialized-object")
 	case kind == message.TextBody && f.Get(headerContentType) == "":
-		setContentType(f, "text/plain;charset=utf-8")
+		f.Set(headerContentType, "text/plain;charset=utf-8")
 	}
 	f.Add(headerBodyKind, kind.String())
 	f.Add(frame.ContentLength, "")
 	f.Body = converted
-}
-
-func setContentType(f *frame.Frame, contentType string) {
-	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return h.Name == headerContentType })
-	f.Add(headerContentType, contentType)
 }
 
 func (b storedBody) convert(limit int) (data []byte, err error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -109,7 +108,7 @@ func takeControls(f *frame.Frame) (controls frame.Frame) {
 		if sendControls[h.Name].kept { // the new value replaces the one that was received
 			unwanted = propertyPrefix + h.Name
 		}
-		f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return h.Name == unwanted })
+		f.Delete(unwanted)
 	}
 	return controls
 }

@@ -161,7 +161,7 @@ func TestUnreadReceiptsStopTheReader(t *testing.T) {
 	f := start(t, setup{Config: Config{options: conn.Options{StallTimeout: 2 * time.Second}}})
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	go f.ServeConn(nodetest.Loopback{Conn: theirs}, nil)
+	go f.ServeConn(nodetest.Loopback{Conn: theirs})
 	newPeer(t, ours).logIn()
 
 	request := frame.New(frame.Unsubscribe, "id", "none", "receipt", pad(maxLabelSize)).Append(nil, frame.V12)

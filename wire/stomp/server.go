@@ -74,8 +74,8 @@ func NewServer(config Config) *Server {
 	return s
 }
 
-// ServeConn serves one client until it leaves, and closes socket. The bytes in first have already been read from it.
-func (s *Server) ServeConn(socket net.Conn, first []byte) { s.connections.Serve(socket, first) }
+// ServeConn serves one client until it leaves, and closes socket.
+func (s *Server) ServeConn(socket net.Conn) { s.connections.Serve(socket) }
 
 // ServeHTTP upgrades a request to a WebSocket, and serves its client until it leaves.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

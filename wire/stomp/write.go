@@ -78,13 +78,6 @@ func (m deferredMessage) write(t conn.Transport) error {
 	return t.WriteFrame(m.head.AppendHead(nil, m.version), m.head.Body, frameEnd)
 }
 
-// Written acknowledges the messages that were written to subscriptions in auto mode.
-func (c *connection) Written(b *conn.Batch) {
-	if len(b.AutoAck) > 0 {
-		c.session.Settle(session.Settlement{Tags: b.AutoAck, Outcome: session.Accepted}, nil)
-	}
-}
-
 func errorFrame(reason error, receipt string) *frame.Frame {
 	text := conn.Shorten(reason.Error())
 	f := frame.New(frame.Error, "message", text, headerContentType, "text/plain;charset=utf-8")

@@ -33,7 +33,7 @@ const (
 
 // Server serves tunnels and WebSockets. Its methods are safe for concurrent use.
 type Server struct {
-	serve    func(conn net.Conn, first []byte)
+	serve    func(net.Conn)
 	lifetime context.Context
 	stop     context.CancelFunc
 	running  sync.WaitGroup
@@ -44,9 +44,9 @@ type Server struct {
 }
 
 // NewServer returns a server that calls serve for each client, in a goroutine of
-// its own and with no bytes read. [auth.PeerOf] describes the conn's client, and
+// its own. [auth.PeerOf] describes the conn's client, and
 // serve must return once the conn fails.
-func NewServer(serve func(conn net.Conn, first []byte)) *Server {
+func NewServer(serve func(net.Conn)) *Server {
 	s := &Server{serve: serve, tunnels: make(map[int32]*tunnel)}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
@@ -78,7 +78,7 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.Close()
-	s.serve(auth.WithPeer(conn, auth.PeerOfRequest(r)), nil)
+	s.serve(auth.WithPeer(conn, auth.PeerOfRequest(r)))
 }
 
 func (s *Server) serveTunnel(w http.ResponseWriter, r *http.Request) {
@@ -175,7 +175,7 @@ func (s *Server) run(t *tunnel) {
 	defer time.AfterFunc(newFor, age).Stop()
 	defer context.AfterFunc(s.lifetime, func() { t.conn.Fail(net.ErrClosed) })()
 
-	s.serve(auth.WithPeer(t.conn, t.peer), nil)
+	s.serve(auth.WithPeer(t.conn, t.peer))
 	t.end()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,7 +30,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{peers: make(chan auth.Peer, 2*maxNew), ended: make(chan error, 2*maxNew)}
-	f.Server = NewServer(func(conn net.Conn, _ []byte) {
+	f.Server = NewServer(func(conn net.Conn) {
 		f.peers <- auth.PeerOf(conn)
 		_, err := io.CopyBuffer(conn, conn, make([]byte, 64))
 		f.ended <- err
@@ -237,7 +237,7 @@ func FuzzRequests(f *testing.F) {
 // A broker ends a client that does not log in by a deadline.
 func TestDeadlineEndsASilentWebSocket(t *testing.T) {
 	ended := make(chan error, 1)
-	s := NewServer(func(conn net.Conn, _ []byte) {
+	s := NewServer(func(conn net.Conn) {
 		_ = conn.SetReadDeadline(time.Now().Add(20 * time.Millisecond))
 		_, err := conn.Read(make([]byte, 1))
 		ended <- err

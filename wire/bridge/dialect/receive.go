@@ -86,7 +86,7 @@ func (p Product) Read(f *frame.Frame, now time.Time) (*message.Message, error) {
 	p.normalize(f, now)
 	m, err := stomp.ReadMessage(f)
 	if err != nil { // an application may have copied these to a message that they do not describe
-		remove(f, bodyTypeHeader, propertyTypesHeader)
+		f.Delete(bodyTypeHeader, propertyTypesHeader)
 		m, err = stomp.ReadMessage(f)
 	}
 	if err != nil {
@@ -109,19 +109,19 @@ func (p Product) normalize(f *frame.Frame, now time.Time) {
 	switch replyTo := f.Get("reply-to"); p {
 	case Artemis:
 		if artemisText(f) {
-			remove(f, frame.ContentLength)
+			f.Delete(frame.ContentLength)
 		}
-		remove(f, "destination-type", "__AMQ_CID", "_AMQ_LARGE_SIZE", "_AMQ_SCHED_DELIVERY")
+		f.Delete("destination-type", "__AMQ_CID", "_AMQ_LARGE_SIZE", "_AMQ_SCHED_DELIVERY")
 		if kind, name, found := strings.Cut(replyTo, "://"); found {
-			set(f, "reply-to", "/"+kind+"/"+name)
+			f.Set("reply-to", "/"+kind+"/"+name)
 		}
 	case RabbitMQ:
 		if lifetime, err := strconv.ParseUint(f.Get("expiration"), 10, 48); err == nil {
 			f.Add("expires", strconv.FormatInt(now.UnixMilli()+int64(lifetime), 10)) // one that the sender gave comes first
-			remove(f, "expiration")
+			f.Delete("expiration")
 		}
 		if name, found := strings.CutPrefix(replyTo, "/reply-queue/"); found && !strings.HasPrefix(name, "amq.") {
-			set(f, "reply-to", "/queue/"+name)
+			f.Set("reply-to", "/queue/"+name)
 		}
 	default:
 	}

@@ -51,16 +51,16 @@ func (p Product) Send(m *message.Message, kind message.DestinationKind, destinat
 	case p == Artemis:
 		f.Add("destination-type", routingType(kind))
 		if m.ReplyTo != (message.Destination{}) {
-			set(f, "reply-to", m.ReplyTo.Kind.String()+"://"+m.ReplyTo.Name)
+			f.Set("reply-to", m.ReplyTo.Kind.String()+"://"+m.ReplyTo.Name)
 		}
 	case p == OpenMQ && m.Expiration != 0:
-		set(f, "expires", lifetime)
+		f.Set("expires", lifetime)
 	case p == RabbitMQ:
 		if m.Expiration != 0 {
 			f.Add("expiration", lifetime)
 		}
 		if !m.Persistent { // it would also declare the queue as not durable
-			remove(f, "persistent")
+			f.Delete("persistent")
 		}
 	}
 	return f, nil
@@ -106,19 +106,10 @@ func (p Product) isInstruction(name string) bool {
 // shapeForJMS makes a text, and the JSON of a map or a stream, arrive as a TextMessage.
 func (p Product) shapeForJMS(f *frame.Frame, m *message.Message) {
 	if _, own := m.Properties.Get(contentTypeHeader); !own {
-		remove(f, p.headerName(contentTypeHeader))
+		f.Delete(p.headerName(contentTypeHeader))
 	}
 	text := m.BodyKind == message.TextBody || m.BodyKind == message.MapBody || m.BodyKind == message.StreamBody
 	if text && bytes.IndexByte(f.Body, 0) < 0 {
-		remove(f, frame.ContentLength)
+		f.Delete(frame.ContentLength)
 	}
-}
-
-func remove(f *frame.Frame, names ...string) {
-	f.Headers = slices.DeleteFunc(f.Headers, func(h frame.Header) bool { return slices.Contains(names, h.Name) })
-}
-
-func set(f *frame.Frame, name, value string) {
-	remove(f, name)
-	f.Add(name, value)
 }

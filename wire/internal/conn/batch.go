@@ -17,7 +17,7 @@ const (
 type Batch struct {
 	// Data is the encoded frames. A front end appends to it.
 	Data []byte
-	// AutoAck lists the deliveries that count as acknowledged once the batch is written. See [Handler].
+	// AutoAck lists the deliveries that the writer acknowledges once the batch is written.
 	AutoAck []session.Tag
 
 	splices   []splice

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/session"
 )
 
 // Handler is a front end's side of one connection.
@@ -22,13 +23,12 @@ type Handler interface {
 	// Serve is the connection's reader. It logs the client in and handles its requests. If it returns ErrClosing,
 	// the connection finishes closing in order. Any other error ends the connection at once, and is logged.
 	Serve() error
-	// Written is called by the writer after each batch that held deliveries.
-	Written(*Batch)
 }
 
 // Session is what the runtime needs of a session.Connection.
 type Session interface {
 	Written(size int)
+	Settle(session.Settlement, session.Done)
 	Evict()
 	Abandon()
 }
@@ -57,7 +57,7 @@ func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	// Without reports of progress, the session would take a slow reader of a large message for a stalled one.
-	s.stallTimeout, s.progress = options.StallTimeout, func() { c.reportWritten(0) }
+	s.stallTimeout, s.progress = options.StallTimeout, func() { c.reportWritten(0, nil) }
 	return c
 }
 
@@ -109,7 +109,7 @@ func (c *Conn) run(h Handler) {
 	})
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		if err := c.writeBatches(h); err != nil {
+		if err := c.writeBatches(); err != nil {
 			c.end(err)
 		}
 	})
@@ -132,7 +132,7 @@ func (c *Conn) run(h Handler) {
 	c.logEnd(context.Cause(c.ctx))
 }
 
-func (c *Conn) writeBatches(h Handler) error {
+func (c *Conn) writeBatches() error {
 	for last := false; !last; {
 		if <-c.wake; c.ctx.Err() != nil {
 			return nil
@@ -145,8 +145,7 @@ func (c *Conn) writeBatches(h Handler) error {
 			return err
 		}
 		if b.delivered > 0 {
-			h.Written(b)
-			c.reportWritten(b.delivered)
+			c.reportWritten(b.delivered, b.AutoAck)
 		}
 		c.release(b)
 	}
@@ -163,8 +162,11 @@ func (c *Conn) writeBatches(h Handler) error {
 	return nil
 }
 
-func (c *Conn) reportWritten(size int) {
+func (c *Conn) reportWritten(size int, autoAck []session.Tag) {
 	if s := c.session.Load(); s != nil {
+		if len(autoAck) > 0 {
+			(*s).Settle(session.Settlement{Tags: autoAck, Outcome: session.Accepted}, nil)
+		}
 		(*s).Written(size)
 	}
 }

@@ -28,10 +28,11 @@ type fixture struct {
 	log    transcript.Buffer
 	ended  chan struct{}
 
-	mu      sync.Mutex
-	writes  [][]byte
-	reports []int  // the arguments of Session.Written
-	outcome string // how the session was ended
+	mu       sync.Mutex
+	writes   [][]byte
+	reports  []int  // the arguments of Session.Written
+	accepted int    // the deliveries that were acknowledged
+	outcome  string // how the session was ended
 }
 
 // recorder notes each write, and can close half of a pipe.
@@ -58,6 +59,12 @@ func (s fakeSession) Written(size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reports = append(s.reports, size)
+}
+
+func (s fakeSession) Settle(settlement session.Settlement, _ session.Done) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.accepted += len(settlement.Tags)
 }
 
 func (s fakeSession) Evict()   { s.finish("evicted") }
@@ -93,8 +100,6 @@ func (f *fixture) Serve() error {
 	}
 }
 
-func (f *fixture) Written(*Batch) {}
-
 // run runs a test in a bubble, whose clock moves only when every goroutine is blocked.
 func run(t *testing.T, options Options, login string, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -106,8 +111,11 @@ func run(t *testing.T, options Options, login string, test func(*fixture)) {
 		f.client, theirs = net.Pipe()
 		go func() {
 			defer close(f.ended)
-			f.server.Serve(recorder{theirs, f}, []byte(login))
+			f.server.Serve(recorder{theirs, f})
 		}()
+		if login != "" {
+			_, _ = f.client.Write([]byte(login))
+		}
 		synctest.Wait()
 		test(f)
 		f.client.Close()
@@ -162,7 +170,21 @@ func TestSmallFramesShareAWriteAndLargeBodiesAreNotCopied(t *testing.T) {
 		})
 		f.expect("firstsmallsmall"+string(large)+"small<late>", 0)
 		if len(f.writes) != 7 || &f.writes[2][0] != &large[0] || !slices.Equal(f.reports, []int{42}) {
-			t.Errorf("%d writes, and the session was told %v", len(f.writes), f.reports)
+			f.t.Errorf("%d writes, and the session was told %v", len(f.writes), f.reports)
+		}
+	})
+}
+
+func TestAutoAckWaitsForTheWrite(t *testing.T) {
+	run(t, Options{}, "0", func(f *fixture) {
+		f.Deliver(1, func(b *Batch) {
+			b.Data, b.AutoAck = append(b.Data, "message"...), append(b.AutoAck, session.Tag{Number: 1})
+		})
+		if f.expect("mess", 0); f.accepted != 0 {
+			f.t.Error("a message was acknowledged when half of it had been written")
+		}
+		if f.expect("age", 0); f.accepted != 1 {
+			f.t.Errorf("%d messages were acknowledged, want 1", f.accepted)
 		}
 	})
 }
@@ -187,7 +209,7 @@ func TestPendingRepliesComeBeforeTheClosingFrame(t *testing.T) {
 		f.Dismiss(text("bye"), time.Minute)
 		f.Close(text("not the first"), time.Hour)
 		if f.request(1); f.Pending() != 1 {
-			t.Errorf("%d requests are pending, though only one came before Close", f.Pending())
+			f.t.Errorf("%d requests are pending, though only one came before Close", f.Pending())
 		}
 		f.Reply(0, text("reply,"))
 		f.Send(text("too late"))
@@ -213,7 +235,7 @@ func TestCloseNowReplacesTheClosingFrame(t *testing.T) {
 		f.Close(text("bye"), time.Minute)
 		f.CloseNow(text("error"))
 		if synctest.Wait(); f.outcome == "" {
-			t.Error("the closing frame is being written while the session lasts")
+			f.t.Error("the closing frame is being written while the session lasts")
 		}
 		f.expect("error|", 0)
 	})
@@ -250,7 +272,7 @@ func TestStalledClientIsClosedAndSlowOneIsNot(t *testing.T) {
 		}
 		f.endsAfter(33*time.Second, "abandoned", "stopped reading for 32s")
 		if !slices.Equal(f.reports, []int{0, 0, 0}) {
-			t.Errorf("the session was told %v, want three reports of progress", f.reports)
+			f.t.Errorf("the session was told %v, want three reports of progress", f.reports)
 		}
 	})
 }
@@ -265,10 +287,10 @@ func TestUnwrittenRepliesStopTheReaderAndBrowsedMessagesDoNot(t *testing.T) {
 		f.Reply(0, text(long))
 		go func() { _, _ = f.client.Write(make([]byte, 3)) }()
 		if synctest.Wait(); f.Pending() != 2 || len(browser) > 0 {
-			t.Fatalf("%d requests are pending, want 2, and a browser that waits", f.Pending())
+			f.t.Fatalf("%d requests are pending, want 2, and a browser that waits", f.Pending())
 		}
 		if f.expect(long+long, 0); f.Pending() != 4 || <-browser != nil {
-			t.Errorf("%d requests are pending once all is written, want 4", f.Pending())
+			f.t.Errorf("%d requests are pending once all is written, want 4", f.Pending())
 		}
 	})
 }
@@ -277,14 +299,14 @@ func TestWaitsEndWithTheirConditionOrTheConnection(t *testing.T) {
 	run(t, Options{}, "0", func(f *fixture) {
 		results := make(chan error, 1)
 		check := func(wait func() error, release func(), want error) {
-			t.Helper()
+			f.t.Helper()
 			go func() { results <- wait() }()
 			if synctest.Wait(); len(results) > 0 {
-				t.Fatal("it did not wait")
+				f.t.Fatal("it did not wait")
 			}
 			release()
 			if err := <-results; !errors.Is(err, want) {
-				t.Errorf("got %v, want %v", err, want)
+				f.t.Errorf("got %v, want %v", err, want)
 			}
 		}
 		f.request(2)
@@ -312,15 +334,15 @@ func TestServerCloseDrainsAndRefusesNewConnections(t *testing.T) {
 		start := time.Now()
 		f.server.Close(func(f *fixture) { f.Dismiss(text("never read"), DrainTimeout) })
 		if took := time.Since(start); took != DrainTimeout+2*time.Second || len(f.server.All()) > 0 {
-			t.Errorf("Close took %v, and left %d connections", took, len(f.server.All()))
+			f.t.Errorf("Close took %v, and left %d connections", took, len(f.server.All()))
 		}
 		if len(checks) < 3 || !slices.Equal(checks[:3], []bool{false, false, true}) {
-			t.Errorf("the checks were periodic: %v", checks)
+			f.t.Errorf("the checks were periodic: %v", checks)
 		}
 		ours, theirs := net.Pipe()
-		f.server.Serve(theirs, nil)
+		f.server.Serve(theirs)
 		if _, err := ours.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-			t.Errorf("a connection after Close got %v", err)
+			f.t.Errorf("a connection after Close got %v", err)
 		}
 	})
 }

@@ -72,9 +72,9 @@ func (s *Server[H]) Options() Options { return s.options }
 // Context returns a context that ends when Close is called.
 func (s *Server[H]) Context() context.Context { return s.ctx }
 
-// Serve serves one client until its connection ends, and closes client. The bytes in first have already been read from it.
-func (s *Server[H]) Serve(client net.Conn, first []byte) {
-	s.serve(newConn(&s.options, &socket{Conn: client, unread: first}, auth.PeerOf(client)))
+// Serve serves one client until its connection ends, and closes client.
+func (s *Server[H]) Serve(client net.Conn) {
+	s.serve(newConn(&s.options, &socket{Conn: client}, auth.PeerOf(client)))
 }
 
 func (s *Server[H]) serve(c *Conn) {

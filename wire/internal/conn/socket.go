@@ -26,9 +26,7 @@ type Transport interface {
 type socket struct {
 	net.Conn
 
-	// These belong to the reader.
-	unread  []byte        // bytes that were read from Conn before it was handed over
-	silence time.Duration // how long one read may take; zero means no limit
+	silence time.Duration // how long one read may take; zero means no limit. It belongs to the reader.
 
 	// These belong to the writer.
 	stallTimeout  time.Duration
@@ -37,11 +35,6 @@ type socket struct {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if len(s.unread) > 0 {
-		n := copy(p, s.unread)
-		s.unread = s.unread[n:]
-		return n, nil
-	}
 	if s.silence == 0 {
 		return s.Conn.Read(p)
 	}

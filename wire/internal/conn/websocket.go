@@ -2,7 +2,6 @@ package conn
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -45,10 +44,8 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	early, _ := buffers.Peek(buffers.Reader.Buffered())
-	h.socket = &socket{Conn: conn, unread: bytes.Clone(early)}
-	buffers.Reader.Reset(h.socket)
-	buffers.Writer.Reset(h.socket)
+	h.socket = &socket{Conn: conn}
+	buffers.Writer.Reset(h.socket) // the library redirects the reader itself, and keeps what is buffered
 	return h.socket, buffers, nil
 }
 

@@ -40,10 +40,19 @@ func recordedPackets(t testing.TB) []capture.Record {
 func decode(t testing.TB, data []byte) *packet.Packet {
 	t.Helper()
 	p := new(packet.Packet)
-	if err := p.Decode(data); err != nil {
-		t.Fatal(err)
+	in := packet.NewReader(bytes.NewReader(data), packet.MaxSize)
+	if err := in.Read(p); err != nil || in.Buffered() > 0 {
+		t.Fatalf("%v, and %d bytes are left", err, in.Buffered())
 	}
 	return p
+}
+
+func parseBasicLogin(body []byte) (user, password string, err error) {
+	user, secret, err := packet.ParseLogin(body)
+	if err == nil {
+		password, err = packet.BasicPassword(secret)
+	}
+	return user, password, err
 }
 
 func encode(t testing.TB, p *packet.Packet) []byte {
@@ -123,10 +132,10 @@ func TestRecordedLogins(t *testing.T) {
 	if got, _ := packet.BasicLogin("guest", "guest"); !bytes.Equal(got, basic) {
 		t.Errorf("basic login is %q", got)
 	}
-	if user, password, err := packet.ParseBasicLogin(basic); user != "guest" || password != "guest" || err != nil {
+	if user, password, err := parseBasicLogin(basic); user != "guest" || password != "guest" || err != nil {
 		t.Errorf("parsed %q, %q, %v", user, password, err)
 	}
-	if _, password, err := packet.ParseBasicLogin([]byte("\x00\x01u\x00\x0aZ3Vl\r\nc3Q=")); password != "guest" || err != nil {
+	if _, password, err := parseBasicLogin([]byte("\x00\x01u\x00\x0aZ3Vl\r\nc3Q=")); password != "guest" || err != nil {
 		t.Errorf("with a line break, parsed %q, %v", password, err)
 	}
 }

@@ -9,25 +9,6 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// Decode replaces p with the one whole packet in data. Body aliases data, and
-// the old Properties are overwritten in place.
-func (p *Packet) Decode(data []byte) error {
-	if len(data) < HeaderSize {
-		return malformed("%d bytes are too few for a header", len(data))
-	}
-	l, err := p.decodeHeader(data)
-	if err != nil {
-		return err
-	}
-	if l.size != len(data) {
-		return malformed("the header says %d bytes, and there are %d", l.size, len(data))
-	}
-	if err := l.check(math.MaxInt32); err != nil {
-		return err
-	}
-	return p.decodeRest(data, l, nil)
-}
-
 func malformed(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
 }

@@ -59,7 +59,7 @@ func FuzzBodies(f *testing.F) {
 	f.Add(first(f, "07*", packet.StartTransaction).Body)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		allocation.Bound(t, allocation.Usual)
-		_, _, _ = packet.ParseBasicLogin(body)
+		_, _, _ = parseBasicLogin(body)
 		if pairs, err := packet.ParsePairs(nil, body); err == nil && len(pairs)*packet.PairSize != len(body) {
 			t.Fatalf("%d pairs in %d bytes", len(pairs), len(body))
 		}

@@ -66,16 +66,12 @@ func ParseLogin(body []byte) (user string, secret []byte, err error) {
 	return user, secret, err
 }
 
-// ParseBasicLogin decodes what BasicLogin made.
-func ParseBasicLogin(body []byte) (user, password string, err error) {
-	user, secret, err := ParseLogin(body)
-	if err != nil {
-		return "", "", err
-	}
+// BasicPassword decodes the secret of a login with AuthBasic.
+func BasicPassword(secret []byte) (string, error) {
 	// The decoder skips the line breaks that Java puts in a long password.
 	plain, err := base64.StdEncoding.AppendDecode(nil, secret)
 	if err != nil {
-		return "", "", malformed("the password is not Base64")
+		return "", malformed("the password is not Base64")
 	}
-	return user, string(plain), nil
+	return string(plain), nil
 }

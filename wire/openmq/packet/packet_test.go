@@ -118,7 +118,7 @@ func TestDecodeNamesWhatIsWrong(t *testing.T) {
 	} {
 		data := bytes.Clone(good)
 		copy(data[c.at:], c.put)
-		if err := new(packet.Packet).Decode(data); !errors.Is(err, packet.ErrMalformed) || !strings.Contains(err.Error(), c.says) {
+		if err := packet.NewReader(bytes.NewReader(data), packet.MaxSize).Read(new(packet.Packet)); !errors.Is(err, packet.ErrMalformed) || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("want an error with %q, got %v", c.says, err)
 		}
 	}

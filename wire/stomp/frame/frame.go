@@ -119,3 +119,14 @@ func (f *Frame) Get(name string) string {
 	value, _ := f.Lookup(name)
 	return value
 }
+
+// Delete removes every header with one of these names.
+func (f *Frame) Delete(names ...string) {
+	f.Headers = slices.DeleteFunc(f.Headers, func(h Header) bool { return slices.Contains(names, h.Name) })
+}
+
+// Set replaces the headers of this name by one at the end.
+func (f *Frame) Set(name, value string) {
+	f.Delete(name)
+	f.Add(name, value)
+}
