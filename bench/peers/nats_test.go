@@ -52,7 +52,7 @@ func startNATS(t testing.TB, program, setting string) system {
 		dir := t.TempDir()
 		config := fmt.Sprintf(natsConfig, c.names[i], c.addresses[i], dir, setting, harness.Loopback(base+10*i+1), strings.Join(routes, ", "))
 		harness.Check(t, os.WriteFile(filepath.Join(dir, "nats.conf"), []byte(config), 0o600))
-		c.processes = append(c.processes, peer.Spawn(t, dir, nil, program, "-c", "nats.conf").Pid)
+		c.processes = append(c.processes, peer.Spawn(t, dir, nil, program, "-c", "nats.conf").Pid())
 	}
 	wait.For(t, "NATS to listen", func() bool {
 		var err error

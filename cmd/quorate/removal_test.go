@@ -167,7 +167,7 @@ func TestAnEndedTokenStaysDead(t *testing.T) {
 	want := func(what, token string, code int, nodes ...*harness.Node) {
 		t.Helper()
 		for _, node := range nodes {
-			if got := harness.WithToken(t, http.MethodGet, node.Address, api.WhoAmI.Path, token); got != code {
+			if got, _ := harness.Request(http.MethodGet, node.Address, api.WhoAmI.Path, token); got != code {
 				t.Errorf("%s, at %s: got %d, want %d", what, node.Name, got, code)
 			}
 		}
@@ -184,7 +184,7 @@ func TestAnEndedTokenStaysDead(t *testing.T) {
 	ended, kept := login("ana"), login("ana")
 	want("a token", ended, http.StatusOK, cluster.Nodes...)
 	last.Stop()
-	if code := harness.WithToken(t, http.MethodPost, first.Address, api.Logout.Path, ended); code != http.StatusOK {
+	if code, _ := harness.Request(http.MethodPost, first.Address, api.Logout.Path, ended); code != http.StatusOK {
 		t.Fatalf("logging out is answered with %d", code)
 	}
 	want("after logging out", ended, http.StatusUnauthorized, cluster.Others(last)...)

@@ -35,7 +35,7 @@ func waitReady(t *testing.T, p *harness.Process, address string) {
 		if !p.Running() {
 			t.Fatalf("%s exited: %s", p, p.Stderr())
 		}
-		return api.CheckReady(t.Context(), address) == nil
+		return api.Client{Address: address}.Ready(t.Context()) == nil
 	})
 }
 
@@ -123,7 +123,7 @@ func TestFlagsOverrideVariablesOverrideTheFile(t *testing.T) {
 		Dir:  dir,
 	})
 	waitReady(t, p, harness.Loopback(port))
-	status, err := api.FetchStatus(t.Context(), harness.Loopback(port))
+	status, err := api.Client{Address: harness.Loopback(port)}.Status(t.Context())
 	if err != nil || status.Node != "flag" || status.Nodes[0].Address != "variable.invalid:1" || len(status.Partitions) != 2 {
 		t.Errorf("got %+v, %v", status, err)
 	}

@@ -2,11 +2,10 @@ package fault
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -21,9 +20,9 @@ func drain(s *injection) func() {
 	ctx, cancel := context.WithCancel(s.operating)
 	hosts := s.order
 	s.operators.Go(func() {
-		s.Missed = !callUntilAnswered(ctx, hosts, api.DrainNode, node)
+		s.Missed = !operate(ctx, hosts, api.DrainNode, node)
 		<-ctx.Done()
-		callUntilAnswered(s.operating, hosts, api.UndrainNode, node)
+		operate(s.operating, hosts, api.UndrainNode, node)
 	})
 	return cancel
 }
@@ -35,27 +34,23 @@ func remove(s *injection) func() {
 		s.Text += ", replaced by " + s.adopt(s.cluster.Add()).Name
 	}
 	h.MayExit = true
-	s.operators.Go(func() { s.Missed = !callUntilAnswered(s.operating, hosts[1:], api.RemoveNode, h.Name) })
+	s.operators.Go(func() { s.Missed = !operate(s.operating, hosts[1:], api.RemoveNode, h.Name) })
 	return func() {}
 }
 
 // Undrain takes back a drain. One whose outcome was unknown can take effect after its fault has ended.
 func (n *Nemesis) Undrain(ctx context.Context, node string) {
-	callUntilAnswered(ctx, n.hosts, api.UndrainNode, node)
+	operate(ctx, n.hosts, api.UndrainNode, node)
 }
 
-// callUntilAnswered sends a request to one node after another until it is accepted or refused. It reports whether it was accepted.
-func callUntilAnswered(ctx context.Context, hosts []*host, route api.Route[api.NodeRef, api.Empty], node string) bool {
-	var err error
-	tries := 0
-	return wait.Until(ctx, 50*time.Millisecond, func() bool {
-		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		_, err = route.Call(attempt, api.Client{Address: hosts[tries%len(hosts)].Address}, api.NodeRef{Node: node})
-		tries++
-		_, refused := errors.AsType[*api.RefusedError](err)
-		return err == nil || refused
-	}) && err == nil
+// operate sends an operator's request about a node to some hosts, and reports whether it was accepted.
+func operate(ctx context.Context, hosts []*host, route api.Route[api.NodeRef, api.Empty], node string) bool {
+	var nodes []api.Client
+	for _, h := range hosts {
+		nodes = append(nodes, api.Client{Address: h.Address})
+	}
+	_, err := harness.CallUntilAnswered(ctx, 2*time.Second, nodes, route, api.NodeRef{Node: node})
+	return err == nil
 }
 
 // Members counts the nodes that have not been ordered to leave.

@@ -135,7 +135,7 @@ func (s *injection) aimAtLeader(pick uint32) {
 // Status asks a node that should be able to answer.
 func (n *Nemesis) Status(ctx context.Context) (api.Status, error) {
 	able := slices.IndexFunc(n.hosts, func(h *host) bool { return h.Up() && h.pauses == 0 && !h.MayExit })
-	return n.hosts[max(able, 0)].FetchStatus(ctx)
+	return api.Client{Address: n.hosts[max(able, 0)].Address}.Status(ctx)
 }
 
 // Events returns the faults so far, and cancels the operators' requests that are still in progress.

@@ -37,15 +37,13 @@ type Options struct {
 type Cluster struct {
 	Nodes []*Node
 
-	t            testing.TB
-	dir          string
-	base         int // of its block of ports
-	args, env    []string
-	network      *network
-	binary       string
-	crashed      func(what string)
-	heal         func()
-	nice, closed bool
+	t       testing.TB
+	options Options // with the defaults filled in
+	dir     string
+	base    int // of its block of ports
+	network *network
+	heal    func()
+	closed  bool
 }
 
 // Start starts a cluster and waits until every node is ready. The nodes are
@@ -53,29 +51,26 @@ type Cluster struct {
 func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	c := New(t, options)
-	for _, node := range c.Nodes {
-		node.Start()
-	}
-	c.WaitReady()
+	c.RestartAll()
 	return c
 }
 
 // New gives each node its name, ports and data directory, and starts none.
 func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	if options.Nodes == 0 {
-		options.Nodes = 3
+	dir := t.TempDir()
+	options.Nodes = cmp.Or(options.Nodes, 3)
+	if options.Crashed == nil {
+		options.Crashed = func(what string) { t.Error(what) }
 	}
-	c := &Cluster{t: t, dir: t.TempDir(), base: ReservePorts(t), env: options.Env, nice: options.Nice, args: []string{"--stop-on-eof"}}
-	if c.binary, c.crashed = options.Binary, options.Crashed; c.crashed == nil {
-		c.crashed = func(what string) { t.Error(what) }
-	}
+	args := []string{"--stop-on-eof"}
 	if options.Config != "" {
-		path := filepath.Join(c.dir, "quorate.toml")
+		path := filepath.Join(dir, "quorate.toml")
 		Check(t, os.WriteFile(path, []byte(options.Config), 0o600))
-		c.args = append(c.args, "--config", path)
+		args = append(args, "--config", path)
 	}
-	c.args = append(c.args, options.Args...)
+	options.Args = append(args, options.Args...)
+	c := &Cluster{t: t, options: options, dir: dir, base: ReservePorts(t)}
 	if options.Proxied {
 		c.network = newNetwork(t)
 	}
@@ -109,7 +104,7 @@ func (c *Cluster) newNode() *Node {
 	name, port := "node"+strconv.Itoa(i), c.base+i*portStride
 	node := &Node{
 		Name: name, Address: Loopback(port), Port: port, ClusterAddress: Loopback(port + 1),
-		DataDir: filepath.Join(c.dir, name), Args: slices.Clone(c.args), Env: slices.Clone(c.env), t: c.t, cluster: c,
+		DataDir: filepath.Join(c.dir, name), Args: slices.Clone(c.options.Args), Env: slices.Clone(c.options.Env), t: c.t, cluster: c,
 	}
 	if c.network != nil {
 		node.proxyAddress = Loopback(port + 2)
@@ -195,24 +190,20 @@ func PartitionOf(s api.Status, queue string) api.Partition {
 // WaitReady waits until every node that is up is ready.
 func (c *Cluster) WaitReady() {
 	c.t.Helper()
-	for _, node := range c.Nodes {
-		if node.up {
-			node.WaitReady()
-		}
+	for _, node := range c.Others() {
+		node.WaitReady()
 	}
 }
 
 // KillAll sends SIGKILL to every node at once and waits until all have gone.
 func (c *Cluster) KillAll() {
 	c.t.Helper()
-	for _, node := range c.Nodes {
-		if node.up {
-			node.signalKill()
-		}
+	for _, node := range c.Others() {
+		node.signalKill()
 	}
 	for _, node := range c.Nodes {
 		if len(node.runs) > 0 {
-			node.process().kill()
+			node.process().Kill()
 		}
 	}
 }
@@ -237,7 +228,7 @@ func (c *Cluster) Close() {
 	for _, node := range c.Nodes {
 		for _, sign := range []string{"WARNING: DATA RACE", "\npanic: ", "\nfatal error: "} {
 			if _, report, found := strings.Cut(node.Log(), sign); found {
-				c.crashed(fmt.Sprintf("%s crashed: %s%.6000s", node.Name, sign, report))
+				c.options.Crashed(fmt.Sprintf("%s crashed: %s%.6000s", node.Name, sign, report))
 			}
 		}
 	}

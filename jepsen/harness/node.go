@@ -4,19 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
-
-const requestTimeout = 10 * time.Second
 
 // Node is one `quorate serve`. Changes to its fields count from its next Start.
 type Node struct {
@@ -72,7 +68,7 @@ func (n *Node) command() Command {
 	if n.expect > 0 {
 		args = append(args, "--expect", strconv.Itoa(n.expect))
 	}
-	return Command{Binary: cmp.Or(n.Binary, n.cluster.binary), Nice: n.cluster.nice, Args: append(args, n.Args...), Env: n.Env}
+	return Command{Binary: cmp.Or(n.Binary, n.cluster.options.Binary), Nice: n.cluster.options.Nice, Args: append(args, n.Args...), Env: n.Env}
 }
 
 // ID asks the node for its identity.
@@ -102,7 +98,7 @@ func (n *Node) Restart() {
 func (n *Node) Kill() {
 	n.t.Helper()
 	n.signalKill()
-	n.process().kill()
+	n.process().Kill()
 }
 
 func (n *Node) signalKill() {
@@ -121,7 +117,7 @@ func (n *Node) signalStop(signal syscall.Signal) {
 	if n.up && !n.MayExit && !n.process().Running() {
 		result := n.process().Wait()
 		lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
-		n.cluster.crashed(fmt.Sprintf("%s exited by itself with code %d: %s", n.Name, result.Code, lines[len(lines)-1]))
+		n.cluster.options.Crashed(fmt.Sprintf("%s exited by itself with code %d: %s", n.Name, result.Code, lines[len(lines)-1]))
 	}
 	n.up = false
 	n.process().Signal(signal)
@@ -131,9 +127,7 @@ func (n *Node) signalStop(signal syscall.Signal) {
 func (n *Node) Stop() {
 	n.t.Helper()
 	n.process().Signal(syscall.SIGTERM)
-	result := n.process().Wait()
-	n.up = false
-	if result.Code != 0 {
+	if result := n.WaitExit(); result.Code != 0 {
 		n.t.Fatalf("%s exited with code %d after SIGTERM", n.Name, result.Code)
 	}
 }
@@ -180,7 +174,7 @@ func (n *Node) Status() api.Status {
 	n.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	status, err := n.FetchStatus(ctx)
+	status, err := api.Client{Address: n.Address}.Status(ctx)
 	if err != nil {
 		n.t.Fatalf("status of %s: %v", n.Name, err)
 	}
@@ -195,25 +189,4 @@ func (n *Node) Run(t testing.TB, stdin string, args ...string) Result {
 		t.Fatalf("%q: %+v", args, result)
 	}
 	return result
-}
-
-// FetchStatus is Status for a node that may not answer.
-func (n *Node) FetchStatus(ctx context.Context) (api.Status, error) {
-	return api.FetchStatus(ctx, n.Address)
-}
-
-var httpClient = &http.Client{Timeout: requestTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
-
-// Get returns the status code and body of an HTTP GET, or 0 and the error's text.
-func Get(address, path string) (int, string) {
-	response, err := httpClient.Get("http://" + address + path)
-	if err != nil {
-		return 0, err.Error()
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		return 0, err.Error()
-	}
-	return response.StatusCode, string(body)
 }

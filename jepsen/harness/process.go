@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,9 +16,8 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
-// Command describes one run of the quorate binary.
+// Command describes one run of a program, which is quorate unless Binary is set.
 type Command struct {
-	// Binary, if set, is run in place of the one that the function Binary returns.
 	Binary string
 	Args   []string
 	// Env holds NAME=VALUE pairs. The test's own QUORATE_* variables are not passed on.
@@ -30,9 +30,11 @@ type Command struct {
 	Stdout io.Writer
 	// Nice lowers the process's CPU priority.
 	Nice bool
+	// Group gives the process a group of its own, so that Kill also ends its children.
+	Group bool
 }
 
-// Process is a running or finished quorate process.
+// Process is a running or finished process.
 type Process struct {
 	t              testing.TB
 	cmd            *exec.Cmd
@@ -57,7 +59,7 @@ func Run(t testing.TB, stdin string, args ...string) Result {
 func Spawn(t testing.TB, command Command) *Process {
 	t.Helper()
 	p := spawn(t, command)
-	t.Cleanup(p.kill)
+	t.Cleanup(p.Kill)
 	return p
 }
 
@@ -72,16 +74,15 @@ func spawn(t testing.TB, command Command) *Process {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "QUORATE_") })
 	cmd.Env = append(cmd.Env, command.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Stdin, command.Stdout, &p.stderr
-	cmd.SysProcAttr = childAttributes()
+	cmd.SysProcAttr = childAttributes(command.Group)
 	cmd.WaitDelay = 5 * time.Second
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
 	}
 	if cmd.Stdin == nil {
 		var err error
-		if p.input, err = cmd.StdinPipe(); err != nil {
-			t.Fatal(err)
-		}
+		p.input, err = cmd.StdinPipe()
+		Check(t, err)
 	}
 
 	started := make(chan error)
@@ -108,7 +109,7 @@ func spawn(t testing.TB, command Command) *Process {
 }
 
 // String returns the command line.
-func (p *Process) String() string { return "quorate " + strings.Join(p.cmd.Args[1:], " ") }
+func (p *Process) String() string { return p.cmd.String() }
 
 // Pid returns the process ID.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
@@ -118,6 +119,9 @@ func (p *Process) Stdout() string { return p.stdout.String() }
 
 // Stderr returns the standard error so far.
 func (p *Process) Stderr() string { return p.stderr.String() }
+
+// Output returns the standard output so far, and then the standard error.
+func (p *Process) Output() string { return p.Stdout() + p.Stderr() }
 
 // Input writes to the standard input of a process started without Stdin.
 func (p *Process) Input(text string) {
@@ -161,7 +165,11 @@ func (p *Process) Wait() Result {
 	return Result{Stdout: p.Stdout(), Stderr: p.Stderr(), Code: p.cmd.ProcessState.ExitCode()}
 }
 
-func (p *Process) kill() {
+// Kill sends SIGKILL and waits until the process has gone. It may be repeated.
+func (p *Process) Kill() {
+	if p.cmd.SysProcAttr.Setpgid && p.Running() {
+		_ = syscall.Kill(-p.Pid(), syscall.SIGKILL) // fails only if the group has already gone
+	}
 	_ = p.cmd.Process.Kill() // fails only if the process has already gone
 	<-p.exited
 }

@@ -8,8 +8,8 @@ import (
 
 // childAttributes has the kernel kill a child, even a paused one, when the
 // test binary dies.
-func childAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+func childAttributes(group bool) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: group, Pdeathsig: syscall.SIGKILL}
 }
 
 // peerHasClosed looks past what a socket has yet to read.

@@ -4,9 +4,9 @@ package harness
 
 import "syscall"
 
-// childAttributes is empty: here a node relies on --stop-on-eof to notice that
+// childAttributes cannot tie a child to its parent. Here a node relies on --stop-on-eof to notice that
 // the test binary has died.
-func childAttributes() *syscall.SysProcAttr { return nil }
+func childAttributes(group bool) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: group} }
 
 // peerHasClosed cannot be told here without reading.
 func peerHasClosed(int) bool { return false }

@@ -44,21 +44,7 @@ func (r *relay) open() {
 	forking.Unlock()
 	Check(r.t, err)
 	r.listener = listener
-	stop := context.AfterFunc(r.ctx, func() { _ = listener.Close() })
-	r.workers.Go(func() {
-		defer stop()
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			if abandoned(conn) {
-				_ = conn.Close()
-				continue
-			}
-			r.workers.Go(func() { r.relayStream(conn) })
-		}
-	})
+	r.workers.Go(func() { Serve(r.ctx, listener, r.relayStream) })
 }
 
 // abandoned reports whether the dialler has already given up. A relay that is short of CPU
@@ -99,43 +85,13 @@ type stream struct {
 }
 
 func (r *relay) relayStream(dialler net.Conn) {
-	defer dialler.Close()
-	node, err := net.Dial("tcp", r.back)
-	if err != nil {
+	if abandoned(dialler) {
 		return
 	}
-	hangUp := func() {
-		_ = dialler.Close()
-		_ = node.Close()
-	}
-	defer context.AfterFunc(r.ctx, hangUp)()
 	s := &stream{relay: r}
-	r.workers.Go(func() {
-		pump(dialler, node, func([]byte) bool { return s.pass(s.back, s.identify(nil)) })
-		hangUp()
-	})
-	pump(node, dialler, func(data []byte) bool { return s.pass(s.identify(data), s.back) })
-	hangUp()
-}
-
-const bufferSize = 32 << 10
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-// pump copies data until either side fails. It calls admit before it passes on each read, and before the end of the
-// data.
-func pump(to, from net.Conn, admit func([]byte) bool) {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	for {
-		size, err := from.Read(buffer[:])
-		if !admit(buffer[:size]) {
-			return
-		}
-		if _, failure := to.Write(buffer[:size]); failure != nil || err != nil {
-			return
-		}
-	}
+	Splice(r.ctx, dialler, r.back,
+		func(data []byte) bool { return s.pass(s.identify(data), s.back) },
+		func([]byte) bool { return s.pass(s.back, s.identify(nil)) })
 }
 
 // identify takes what the dialler wrote, and returns its ID once that is known. After a preamble

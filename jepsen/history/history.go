@@ -40,17 +40,6 @@ const (
 	Unknown Outcome = "unknown"
 )
 
-// OutcomeOf reads an error of the Go client.
-func OutcomeOf(err error) Outcome {
-	switch {
-	case err == nil:
-		return OK
-	case errors.Is(err, client.ErrOutcomeUnknown):
-		return Unknown
-	}
-	return Failed
-}
-
 // Op is one operation on one message.
 type Op struct {
 	Workload, Process string
@@ -80,10 +69,16 @@ type Op struct {
 	Redelivered bool   `json:",omitempty"`
 }
 
-// Complete records how the operation ended.
+// Complete records how the operation ended, from an error of the Go client.
 func (o *Op) Complete(end time.Duration, err error) {
-	if o.End, o.Outcome = end, OutcomeOf(err); err != nil {
-		o.Error = err.Error()
+	o.End = end
+	switch {
+	case err == nil:
+		o.Outcome = OK
+	case errors.Is(err, client.ErrOutcomeUnknown):
+		o.Outcome, o.Error = Unknown, err.Error()
+	default:
+		o.Outcome, o.Error = Failed, err.Error()
 	}
 }
 

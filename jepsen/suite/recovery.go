@@ -9,6 +9,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
+	"github.com/quoratemq/quorate/jepsen/workload"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -37,7 +38,7 @@ func stuck(format string, args ...any) []checker.Anomaly {
 // working requires of every workload a send that began after the faults and was confirmed.
 func (r *run) working(ctx context.Context) []checker.Anomaly {
 	ops := r.history.Ops()
-	for _, w := range r.workloads {
+	for _, w := range workload.All() {
 		if !slices.ContainsFunc(ops, func(op history.Op) bool {
 			return op.Workload == w.Name && op.Kind == history.Send && op.Outcome == history.OK && op.Start > r.Healed
 		}) {
@@ -59,7 +60,7 @@ func (r *run) drained(ctx context.Context) []checker.Anomaly {
 		return obstacles
 	}
 	// Messages between two partitions are in no queue.
-	for _, w := range r.workloads {
+	for _, w := range workload.All() {
 		if slices.ContainsFunc(r.check(w), func(a checker.Anomaly) bool { return a.Kind == checker.Lost }) {
 			return stuck("the queues are empty, and %s still lacks messages", w.Name)
 		}

@@ -7,7 +7,6 @@
 package suite
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/fault"
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/jepsen/report"
 	"github.com/quoratemq/quorate/jepsen/workload"
@@ -69,18 +67,17 @@ func (s shape) String() string {
 
 type run struct {
 	report.Run
-	history   *history.Recorder
-	nemesis   *fault.Nemesis
-	workloads []workload.Workload
-	clients   *workload.Running
-	emptied   bool // the queues were empty at the last check
+	history *history.Recorder
+	nemesis *fault.Nemesis
+	clients *workload.Running
+	emptied bool // the queues were empty at the last check
 }
 
 // Run carries out a run, and returns its result and its cluster, which has stopped. What
 // the checkers find does not fail the test; only a run that cannot be set up does.
 func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	shape := shapeOf(spec.Seed)
-	r := &run{Run: report.Run{Seed: spec.Seed, Began: time.Now(), Cluster: shape.String()}, history: history.NewRecorder(), workloads: workload.All()}
+	r := &run{Run: report.Run{Seed: spec.Seed, Began: time.Now(), Cluster: shape.String()}, history: history.NewRecorder()}
 	config := fmt.Sprint(timers, "replicas = ", shape.replicas, "\n")
 	c := harness.New(t, harness.Options{
 		Nodes: shape.nodes, Config: config, Proxied: true, Nice: true, Binary: spec.Binary,
@@ -89,17 +86,9 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	r.nemesis = fault.New(t, c, r.history, shape.smallFiles)
 	c.WaitReady()
 
-	setup, cancel := context.WithTimeout(t.Context(), wait.Timeout)
-	defer cancel()
-	var err error
-	r.clients, err = workload.Start(setup, workload.Config{
+	r.clients = workload.Start(t, workload.Config{
 		Addresses: strings.Split(c.AddressList(), ","), Dial: r.nemesis.Clients.Dial, History: r.history, Seed: spec.Seed,
-	}, r.workloads)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer r.clients.Close()
-
+	})
 	r.nemesis.Run(fault.Plan(spec.Seed, spec.Faults, spec.Kinds), r.clients.Burst)
 	r.Healed = r.history.Now()
 	working, drained := r.await(spec.Timeout, r.working), r.await(spec.Timeout, r.drained)
@@ -110,14 +99,14 @@ func Run(t testing.TB, spec Spec) (report.Run, *harness.Cluster) {
 	c.Close()
 
 	r.Ops, r.End = r.history.Ops(), r.history.Now()
-	for _, w := range r.workloads {
+	for _, w := range workload.All() {
 		r.record(w.Name, slices.DeleteFunc(r.check(w), func(a checker.Anomaly) bool { return a.Kind.NeedsDrain() && !r.emptied })...)
 	}
 	return r.Run, c
 }
 
 func (r *run) check(w workload.Workload) []checker.Anomaly {
-	return w.Check(r.nemesis.Skew())(history.Of(r.history.Ops(), w.Name))
+	return checker.All(w.Check, checker.NotEarly(r.nemesis.Skew()))(history.Of(r.history.Ops(), w.Name))
 }
 
 func (r *run) record(where string, anomalies ...checker.Anomaly) {

@@ -9,10 +9,9 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-func (p *process) newConsumer(from client.Destination, options ...client.ConsumerOption) (consumer *client.Consumer) {
-	if p.err == nil {
-		consumer, p.err = p.session.NewConsumer(p.setup, from, options...)
-	}
+func (p *process) newConsumer(from client.Destination, options ...client.ConsumerOption) *client.Consumer {
+	consumer, err := p.session.NewConsumer(p.setup, from, options...)
+	p.must(err)
 	return consumer
 }
 
@@ -52,10 +51,10 @@ func (p *process) consume(s subscription) {
 		consumer = p.newConsumer(s.from, s.options...)
 	}
 	acks := make(chan pending, window)
-	p.goConsume(func() {
+	p.consumers.Go(func() {
 		p.collect(acks, func(err error) bool { return errors.Is(err, client.ErrReturned) || errors.Is(err, client.ErrClosed) })
 	})
-	p.goConsume(func() {
+	p.consumers.Go(func() {
 		defer close(acks)
 		if s.late {
 			<-p.working.Done()

@@ -3,13 +3,14 @@ package workload
 import (
 	"time"
 
+	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
 // dead is messages that always fail and messages that expire. Each must reach its
 // dead message queue, which lies in another partition, exactly once.
-var dead = Workload{Name: "dead-letters", Check: timedDelivery, start: func(t *application) {
+var dead = Workload{Name: "dead-letters", Check: checker.Delivery, start: func(t *application) {
 	const deadQueue = "dead"
 	t.create("poison", map[string]string{"redelivery_limit": "1", "dead_letter": deadQueue})
 	t.create("expiring", map[string]string{"expiry_destination": deadQueue})
@@ -27,7 +28,7 @@ var dead = Workload{Name: "dead-letters", Check: timedDelivery, start: func(t *a
 
 	rejecter := t.connect("rejecter", client.ClientAck)
 	consumer := rejecter.newConsumer(poison)
-	rejecter.goConsume(func() {
+	rejecter.consumers.Go(func() {
 		for {
 			m, err := consumer.Receive(rejecter.alive)
 			if err != nil {

@@ -38,10 +38,9 @@ func (p *process) newOutgoing(number int) *outgoing {
 	return out
 }
 
-func (p *process) newProducer(to client.Destination) (producer *client.Producer) {
-	if p.err == nil {
-		producer, p.err = p.session.NewProducer(p.setup, to)
-	}
+func (p *process) newProducer(to client.Destination) *client.Producer {
+	producer, err := p.session.NewProducer(p.setup, to)
+	p.must(err)
 	return producer
 }
 

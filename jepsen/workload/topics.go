@@ -7,7 +7,7 @@ import (
 
 // topics is two topics with durable subscriptions: a wildcard over both, one with
 // a selector whose consumer comes and goes, and one that two consumers share.
-var topics = Workload{Name: "topics", Check: always(checker.Delivery), start: func(t *application) {
+var topics = Workload{Name: "topics", Check: checker.Delivery, start: func(t *application) {
 	const wildcard, urgent, shared = "all", "urgent", "shared"
 	news, sport := client.Topic("feed.news"), client.Topic("feed.sport")
 	t.connect(wildcard, client.ClientAck, client.WithClientID(wildcard)).consume(subscription{

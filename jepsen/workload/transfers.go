@@ -28,7 +28,7 @@ const (
 var errChosenRollback = errors.New("the teller chose to roll back")
 
 // transfers moves coins between accounts in local transactions.
-var transfers = Workload{Name: "transfers", Check: always(checker.Transfers), start: func(t *application) {
+var transfers = Workload{Name: "transfers", Check: checker.Transfers, start: func(t *application) {
 	openBank(t, func(name string) (*process, transactor) {
 		p := t.connect(name, client.Transacted, client.WithConsumerFlowLimit(4))
 		return p, local{p}
@@ -89,7 +89,7 @@ func openBank(t *application, newTeller func(name string) (*process, transactor)
 			for teller.step() {
 				teller.transact(teller.transfer)
 			}
-			t.goConsume(teller.withdrawAll)
+			t.consumers.Go(teller.withdrawAll)
 		})
 	}
 }

@@ -7,7 +7,6 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -15,9 +14,12 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/checker"
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/watch"
@@ -27,9 +29,8 @@ import (
 
 // Workload is one application and the checker of its history.
 type Workload struct {
-	Name string
-	// Check is given the most by which the cluster's time may have been ahead.
-	Check func(skew time.Duration) checker.Checker
+	Name  string
+	Check checker.Checker
 
 	start func(*application)
 }
@@ -37,10 +38,6 @@ type Workload struct {
 // All returns every workload.
 func All() []Workload {
 	return []Workload{queue, backlog, competing, topics, transfers, xa, fifo, timed, dead, duplicates}
-}
-
-func always(checkers ...checker.Checker) func(time.Duration) checker.Checker {
-	return func(time.Duration) checker.Checker { return checker.All(checkers...) }
 }
 
 // Config says where workloads run.
@@ -66,23 +63,19 @@ type Running struct {
 	burstRandom          *rand.Rand
 }
 
-// Start returns once every producer and subscription exists. ctx bounds that wait.
-func Start(ctx context.Context, c Config, workloads []Workload) (*Running, error) {
+// Start starts every workload, and returns once every producer and subscription exists. They end with the test.
+func Start(t testing.TB, c Config) *Running {
 	r := &Running{Config: c, begun: make(chan struct{}), committing: make(chan time.Duration)}
 	r.alive, r.kill = context.WithCancel(context.Background())
 	r.working, r.stopWorking = context.WithCancel(r.alive)
 	r.burstRandom = rand.New(rand.NewPCG(c.Seed, math.MaxUint64)) // processes use the streams from 0 up
-	for _, w := range workloads {
-		t := &application{Running: r, name: w.Name, setup: ctx}
-		if w.start(t); t.err != nil {
-			r.kill()
-			close(r.begun)
-			r.Close()
-			return nil, fmt.Errorf("start %s: %w", w.Name, t.err)
-		}
+	t.Cleanup(r.Close)
+	defer close(r.begun)
+	setup := wait.Context(t)
+	for _, w := range All() {
+		w.start(&application{Running: r, name: w.Name, test: t, setup: setup})
 	}
-	close(r.begun)
-	return r, nil
+	return r
 }
 
 // Burst makes every producer send at once, and returns at a bad moment for a fault: while their sends are in flight, or
@@ -118,27 +111,29 @@ func (r *Running) Close() {
 	closing.Wait()
 }
 
-// application is the processes of one workload. After an error in setting it up, its calls do nothing.
+// application is the processes of one workload.
 type application struct {
 	*Running
 	name    string
-	setup   context.Context
-	err     error
+	test    testing.TB
+	setup   context.Context // bounds the setting up
 	numbers atomic.Int64
 }
 
 func (t *application) nextNumber() int { return int(t.numbers.Add(1)) }
 
+// must fails the test after an error in setting the workload up.
+func (t *application) must(err error) {
+	if err != nil {
+		t.test.Fatalf("start %s: %v", t.name, err)
+	}
+}
+
 // create makes a queue with settings, as an operator would.
 func (t *application) create(queue string, settings map[string]string) {
 	request := api.NewDestination{DestinationRef: api.DestinationRef{Destination: "queue:" + queue}, Settings: settings}
-	for t.err == nil {
-		_, err := api.CreateDestination.Call(t.setup, api.Client{Address: t.Addresses[0]}, request)
-		if _, refused := errors.AsType[*api.RefusedError](err); err == nil || refused || t.setup.Err() != nil {
-			t.err = err
-			return
-		}
-	}
+	_, err := harness.CallUntilAnswered(t.setup, wait.Timeout, []api.Client{{Address: t.Addresses[0]}}, api.CreateDestination, request)
+	t.must(err)
 }
 
 // process is one connection with one session, used by one goroutine.
@@ -152,36 +147,24 @@ type process struct {
 // connect starts each process on the next node, and has it notice a silent one soon.
 func (t *application) connect(name string, mode client.AckMode, options ...client.Option) *process {
 	serial := len(t.conns)
-	p := &process{application: t, name: name, random: rand.New(rand.NewPCG(t.Seed, uint64(serial)))}
-	if t.err != nil {
-		return p
-	}
 	first := (serial + int(t.Seed%64)) % len(t.Addresses)
 	conn, err := client.Dial(t.setup, strings.Join(slices.Concat(t.Addresses[first:], t.Addresses[:first]), ","), slices.Concat([]client.Option{
 		client.WithDialer(t.Dial), client.WithPingInterval(time.Second), client.WithPingTimeout(time.Second), client.WithConsumerFlowLimit(20),
 	}, options)...)
-	if t.err = err; err == nil {
-		t.conns = append(t.conns, conn)
-		p.session, t.err = conn.NewSession(t.setup, mode)
-	}
-	return p
+	t.must(err)
+	t.conns = append(t.conns, conn)
+	session, err := conn.NewSession(t.setup, mode)
+	t.must(err)
+	return &process{application: t, name: name, session: session, random: rand.New(rand.NewPCG(t.Seed, uint64(serial)))}
 }
 
 func (t *application) goProduce(work func()) {
-	if t.err == nil {
-		t.producing.Add(1)
-		t.producers.Go(func() {
-			defer t.producing.Add(-1)
-			<-t.begun
-			work()
-		})
-	}
-}
-
-func (t *application) goConsume(work func()) {
-	if t.err == nil {
-		t.consumers.Go(work)
-	}
+	t.producing.Add(1)
+	t.producers.Go(func() {
+		defer t.producing.Add(-1)
+		<-t.begun
+		work()
+	})
 }
 
 // pace is the mean time between two steps of a producer.

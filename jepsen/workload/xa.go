@@ -10,7 +10,7 @@ import (
 )
 
 // xa is transfers in XA branches, which a manager on another node prepares and commits.
-var xa = Workload{Name: "xa", Check: always(checker.Transfers), start: func(t *application) {
+var xa = Workload{Name: "xa", Check: checker.Transfers, start: func(t *application) {
 	openBank(t, func(name string) (*process, transactor) {
 		p := t.connect(name, client.AutoAck, client.WithConsumerFlowLimit(4))
 		return p, &branch{process: p, manager: t.connect(name+"'s manager", client.AutoAck)}

@@ -97,7 +97,7 @@ func startOpenMQ(b *testing.B, home string) (address string) {
 		if !broker.Running() {
 			b.Fatalf("OpenMQ has ended:\n%s%s", broker.Stdout(), broker.Stderr())
 		}
-		return strings.Contains(broker.Stdout()+broker.Stderr(), peer.OpenMQReady)
+		return strings.Contains(broker.Output(), peer.OpenMQReady)
 	})
 	return address
 }

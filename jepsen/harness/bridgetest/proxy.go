@@ -1,8 +1,8 @@
 package bridgetest
 
 import (
+	"context"
 	"encoding/binary"
-	"io"
 	"net"
 	"strings"
 	"sync"
@@ -16,34 +16,33 @@ import (
 // Proxy is the network between two sites: a relay in front of each client port of the far site.
 type Proxy struct {
 	Addresses []string
-	mu        sync.Mutex
-	down      bool
-	sockets   []net.Conn
-	tap       func([]byte) bool
+
+	mu sync.Mutex
+	// up ends at a cut, and with it every connection that began before the next Heal.
+	up  context.Context
+	cut context.CancelFunc
+	tap harness.Gate
 }
 
 // NewProxy starts a relay to each address.
 func NewProxy(t *testing.T, far ...string) *Proxy {
 	p := new(Proxy)
+	p.up, p.cut = context.WithCancel(context.Background())
+	listening, stop := context.WithCancel(context.Background())
 	var relays sync.WaitGroup
 	t.Cleanup(func() {
+		stop()
 		p.Cut()
 		relays.Wait()
 	})
 	for _, address := range far {
 		listener, err := net.Listen("tcp", harness.Loopback(0))
 		harness.Check(t, err)
-		t.Cleanup(func() { _ = listener.Close() })
 		p.Addresses = append(p.Addresses, listener.Addr().String())
-		relays.Go(func() {
-			for {
-				near, err := listener.Accept()
-				if err != nil {
-					return
-				}
-				relays.Go(func() { p.relay(near, address) })
-			}
-		})
+		relay := func(near net.Conn) {
+			harness.Splice(p.current(), near, address, p.admit, func([]byte) bool { return true })
+		}
+		relays.Go(func() { harness.Serve(listening, listener, relay) })
 	}
 	return p
 }
@@ -53,72 +52,37 @@ func (p *Proxy) Direct() string {
 	return "mqtcp://" + strings.Join(p.Addresses, "/jms,mqtcp://") + "/jms"
 }
 
-func (p *Proxy) relay(near net.Conn, address string) {
-	defer near.Close()
-	far, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	defer far.Close()
+func (p *Proxy) current() context.Context {
 	p.mu.Lock()
-	down := p.down
-	p.sockets = append(p.sockets, near, far)
-	p.mu.Unlock()
-	if down {
-		return
-	}
-	var back sync.WaitGroup
-	back.Go(func() {
-		_, _ = io.Copy(near, far)
-		_ = near.Close()
-	})
-	_, _ = io.Copy(far, tapped{near, p})
-	_ = far.Close()
-	back.Wait()
+	defer p.mu.Unlock()
+	return p.up
 }
 
-type tapped struct {
-	io.Reader
-	proxy *Proxy
-}
-
-func (t tapped) Read(data []byte) (int, error) {
-	n, err := t.Reader.Read(data)
-	t.proxy.mu.Lock()
-	pass := t.proxy.tap == nil || t.proxy.tap(data[:n])
-	if !pass {
-		t.proxy.tap = nil
+func (p *Proxy) admit(data []byte) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tap == nil || p.tap(data) {
+		return true
 	}
-	t.proxy.mu.Unlock()
-	if !pass {
-		t.proxy.Cut()
-		return 0, io.EOF
-	}
-	return n, err
+	p.tap = nil
+	p.cut()
+	return false
 }
 
 // Cut closes all sockets, and new ones until Heal.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, socket := range p.sockets {
-		_ = socket.Close()
-	}
-	p.down, p.sockets = true, nil
+	p.cut()
 }
 
 // Heal ends a cut.
 func (p *Proxy) Heal() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.down = false
-}
-
-// IsDown reports whether the proxy is cut.
-func (p *Proxy) IsDown() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.down
+	if p.up.Err() != nil {
+		p.up, p.cut = context.WithCancel(context.Background())
+	}
 }
 
 // CutAt cuts the proxy instead of passing on the next packet of a type. Each step of XA waits for an answer, so each is
@@ -130,7 +94,7 @@ func (p *Proxy) CutAt(t packet.Type) {
 }
 
 // Tap calls pass with all data for the far site. If that returns false, the data is dropped and the proxy is cut.
-func (p *Proxy) Tap(pass func([]byte) bool) {
+func (p *Proxy) Tap(pass harness.Gate) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tap = pass
@@ -139,5 +103,5 @@ func (p *Proxy) Tap(pass func([]byte) bool) {
 // AwaitCut waits until a tap has cut the proxy.
 func (p *Proxy) AwaitCut(t *testing.T) {
 	t.Helper()
-	wait.For(t, "the proxy to be cut", p.IsDown)
+	wait.For(t, "the proxy to be cut", func() bool { return p.current().Err() != nil })
 }

@@ -3,7 +3,6 @@
 package bridgetest
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,19 +35,16 @@ func (s Site) In(t *testing.T) Site {
 }
 
 // Call repeats a request until some node has answered it.
-func Call[Request, Answer any](s Site, route api.Route[Request, Answer], request Request) (answer Answer) {
+func Call[Request, Answer any](s Site, route api.Route[Request, Answer], request Request) Answer {
 	s.t.Helper()
-	tries := 0
-	wait.For(s.t, route.Name, func() bool {
-		nodes := s.Others()
-		tries++
-		var err error
-		answer, err = route.Call(s.t.Context(), api.Client{Address: nodes[tries%len(nodes)].Address, User: s.User, Password: s.Password}, request)
-		if refused, ok := errors.AsType[*api.RefusedError](err); ok {
-			s.t.Fatalf("%s: %v", route.Name, refused)
-		}
-		return err == nil
-	})
+	var nodes []api.Client
+	for _, node := range s.Others() {
+		nodes = append(nodes, api.Client{Address: node.Address, User: s.User, Password: s.Password})
+	}
+	answer, err := harness.CallUntilAnswered(wait.Context(s.t), wait.Timeout, nodes, route, request)
+	if err != nil {
+		s.t.Fatalf("%s: %v", route.Name, err)
+	}
 	return answer
 }
 

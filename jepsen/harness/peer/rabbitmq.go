@@ -64,7 +64,7 @@ func NewRabbitMQ(t testing.TB, program string) *RabbitMQ {
 func (r *RabbitMQ) Address(node int) string { return harness.Loopback(r.ports + 10*node) }
 
 // Start runs the node rabbitN@localhost with its data in dir. The configuration must name its listeners.
-func (r *RabbitMQ) Start(node int, dir, config string, plugins ...string) *Process {
+func (r *RabbitMQ) Start(node int, dir, config string, plugins ...string) *harness.Process {
 	r.t.Helper()
 	in := func(name string) string { return filepath.Join(dir, name) }
 	harness.Check(r.t, os.WriteFile(in("rabbitmq.conf"), []byte("distribution.listener.interface = 127.0.0.1\n"+config), 0o600))

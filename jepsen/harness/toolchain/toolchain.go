@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/skip"
 )
 
@@ -87,11 +88,11 @@ func Digest(salt string, files ...string) (string, error) {
 }
 
 var cacheDir = sync.OnceValues(func() (string, error) {
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := harness.ModuleRoot()
 	if err != nil {
-		return "", fmt.Errorf("go env GOMOD: %w", err)
+		return "", err
 	}
-	dir := filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), ".tools", "interop")
+	dir := filepath.Join(root, ".tools", "interop")
 	return dir, os.MkdirAll(dir, 0o755)
 })
 

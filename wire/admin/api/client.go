@@ -102,11 +102,6 @@ func (c Client) send(ctx context.Context, method, target string, body []byte) (*
 	return (&http.Transport{DisableKeepAlives: true, TLSClientConfig: c.TLS}).RoundTrip(request)
 }
 
-// FetchStatus asks the node whose client port is at HOST:PORT for its status, without logging in.
-func FetchStatus(ctx context.Context, address string) (Status, error) {
-	return Client{Address: address}.Status(ctx)
-}
-
 // Status calls GetStatus, and checks that a node has answered.
 func (c Client) Status(ctx context.Context) (Status, error) {
 	status, err := GetStatus.Call(ctx, c, Empty{})
@@ -116,13 +111,7 @@ func (c Client) Status(ctx context.Context) (Status, error) {
 	return status, err
 }
 
-// CheckReady returns nil if the node whose client port is at HOST:PORT can
-// serve, and otherwise the reason why not.
-func CheckReady(ctx context.Context, address string) error {
-	return Client{Address: address}.Ready(ctx)
-}
-
-// Ready is CheckReady for any Client.
+// Ready returns nil if the node can serve, and otherwise the reason why not. It does not log in.
 func (c Client) Ready(ctx context.Context) error {
 	c.User = ""
 	response, err := c.send(ctx, http.MethodGet, ReadyPath, nil)

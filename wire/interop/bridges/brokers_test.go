@@ -33,11 +33,11 @@ type broker struct {
 	t *testing.T
 	// stomp is where it speaks STOMP, and native where the test's own application connects.
 	stomp, native string
-	launch        func() *peer.Process
+	launch        func() *harness.Process
 	ready         string // what it prints once it takes clients
 	// retriesIncomplete means that a bridge connects again after a message that did not arrive whole.
 	retriesIncomplete bool
-	process           *peer.Process
+	process           *harness.Process
 }
 
 func (b *broker) start() *broker {
@@ -67,11 +67,11 @@ func startOpenMQ(t *testing.T) *broker {
 		"-Dimq.bridge.enabled=true", "-Dimq.bridge.activelist=stomp", "-Dimq.bridge.admin.user=admin",
 		"-Dimq.bridge.stomp.hostname=127.0.0.1", "-Dimq.bridge.stomp.tcp.port="+strconv.Itoa(port+2))
 	b := &broker{t: t, native: harness.Loopback(port + 1), stomp: harness.Loopback(port + 2), ready: peer.OpenMQReady}
-	b.launch = func() *peer.Process { return spawnJava(t, dir, args...) }
+	b.launch = func() *harness.Process { return spawnJava(t, dir, args...) }
 	return b.start()
 }
 
-func spawnJava(t *testing.T, dir string, args ...string) *peer.Process {
+func spawnJava(t *testing.T, dir string, args ...string) *harness.Process {
 	return peer.Spawn(t, dir, []string{"JDK_JAVA_OPTIONS=" + strings.Join(quickStart, " ")}, "java", args...)
 }
 
@@ -86,7 +86,7 @@ func startEmbedded(t *testing.T, folder string) *broker {
 	}
 	port, dir := harness.ReservePorts(t), t.TempDir()
 	b := &broker{t: t, stomp: harness.Loopback(port), native: harness.Loopback(port + 1), ready: "the broker is ready"}
-	b.launch = func() *peer.Process {
+	b.launch = func() *harness.Process {
 		return spawnJava(t, dir, "-Xmx512m", "-Djava.io.tmpdir="+dir, "-cp", classPath, "Launcher", b.stomp, strconv.Itoa(port+1))
 	}
 	return b.start()
@@ -102,6 +102,6 @@ func startRabbitMQ(t *testing.T) *broker {
 	definitions, err := filepath.Abs("rabbitmq/definitions.json")
 	harness.Check(t, err)
 	config := fmt.Sprintf("listeners.tcp = none\nstomp.listeners.tcp.1 = %s\nmax_message_size = %d\nload_definitions = %s\n", b.stomp, rabbitMessageSize, definitions)
-	b.launch = func() *peer.Process { return rabbit.Start(0, dir, config, "rabbitmq_stomp") }
+	b.launch = func() *harness.Process { return rabbit.Start(0, dir, config, "rabbitmq_stomp") }
 	return b.start()
 }

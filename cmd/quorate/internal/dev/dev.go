@@ -172,7 +172,7 @@ func waitUntilReady(ctx context.Context, nodes []*child, exits <-chan *child) er
 	deadline := time.Now().Add(readyTimeout)
 	for len(nodes) > 0 {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
-		err := api.CheckReady(attempt, nodes[0].Listen)
+		err := api.Client{Address: nodes[0].Listen}.Ready(attempt)
 		cancel()
 		if err == nil {
 			nodes = nodes[1:]

@@ -157,7 +157,7 @@ func usersAndLogin(s scene) {
 	token := evaluate[string](s.page, `return sessionStorage.getItem('quorate.token')`)
 	logOut()
 	s.see(".login")
-	if code := harness.WithToken(s.t, http.MethodGet, root.Address, api.WhoAmI.Path, token); code != http.StatusUnauthorized {
+	if code, _ := harness.Request(http.MethodGet, root.Address, api.WhoAmI.Path, token); code != http.StatusUnauthorized {
 		s.t.Errorf("after Log out, the token is answered with %d", code)
 	}
 	s.do(chromedp.Reload())
