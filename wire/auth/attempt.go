@@ -24,23 +24,22 @@ func (g *Guard) attemptBy(peer Peer, name string) attempt {
 func (g *Guard) judge(a attempt, right bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.config.now()
 	switch {
-	case g.byUser.spent(a.user, now) || g.addressSpent(a):
+	case g.byUser.spent(a.user) || g.addressSpent(a):
 		return ErrThrottled
 	case right:
 		g.familiar.put(a.user, struct{}{})
 		return nil
 	}
-	g.byUser.charge(a.user, now)
-	g.byAddress.charge(a.address, now)
+	g.byUser.charge(a.user)
+	g.byAddress.charge(a.address)
 	return errWrong
 }
 
 // addressSpent needs the lock.
 func (g *Guard) addressSpent(a attempt) bool {
 	_, familiar := g.familiar[a.user]
-	return !familiar && g.byAddress.spent(a.address, g.config.now())
+	return !familiar && g.byAddress.spent(a.address)
 }
 
 // verify checks a password. It hashes it only if no other login has done so, or is doing so.
@@ -66,17 +65,16 @@ func (g *Guard) verify(ctx context.Context, a attempt, stored, password string) 
 func (g *Guard) consult(a attempt) (another <-chan struct{}, mine bool, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.config.now()
 	// A client that repeats an old password learns nothing, so it must not lock out those that have the new one.
 	if _, repeated := g.wrong[a.mistake]; repeated {
-		if g.repeats.spent(a.mistake, now) {
+		if g.repeats.spent(a.mistake) {
 			return nil, false, ErrThrottled
 		}
-		g.repeats.charge(a.mistake, now)
+		g.repeats.charge(a.mistake)
 		return nil, false, errWrong
 	}
 	// The throttle comes before the cache, which would otherwise answer any number of guesses.
-	if g.byUser.spent(a.user, now) || g.addressSpent(a) {
+	if g.byUser.spent(a.user) || g.addressSpent(a) {
 		return nil, false, ErrThrottled
 	}
 	if _, known := g.right[a.proof]; known {
@@ -87,7 +85,7 @@ func (g *Guard) consult(a attempt) (another <-chan struct{}, mine bool, err erro
 		return done, false, nil
 	}
 	// The failure is counted in advance and refunded on success. Otherwise parallel guesses would all pass the throttle.
-	g.byUser.charge(a.user, now)
+	g.byUser.charge(a.user)
 	if len(g.pending) >= maxPending {
 		return nil, false, errBusy
 	}
@@ -112,8 +110,8 @@ func (g *Guard) compare(ctx context.Context, a attempt, stored, password string)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.byAddress.charge(a.address, g.config.now())
-	g.repeats.charge(a.mistake, g.config.now())
+	g.byAddress.charge(a.address)
+	g.repeats.charge(a.mistake)
 	g.wrong.put(a.mistake, struct{}{})
 	return errWrong
 }
@@ -122,7 +120,7 @@ func (g *Guard) conclude(a attempt, verdict error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if verdict == nil {
-		g.byUser.refund(a.user, g.config.now())
+		g.byUser.refund(a.user)
 		g.right.put(a.proof, struct{}{})
 		g.familiar.put(a.user, struct{}{})
 	}

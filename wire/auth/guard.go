@@ -42,8 +42,6 @@ type Config struct {
 	Users func() Users
 	// Digest makes every new hash serve OpenMQ's digest login, and that the one to ask for.
 	Digest bool
-
-	now func() time.Time // tests replace it
 }
 
 // Guard checks logins. It hashes a password once, however many clients present
@@ -66,9 +64,6 @@ type Guard struct {
 
 // NewGuard returns a Guard, which has nothing to close.
 func NewGuard(config Config) *Guard {
-	if config.now == nil {
-		config.now = time.Now
-	}
 	return &Guard{
 		config: config, secret: random(keySize), decoy: decoy(),
 		// Half the processors stay free for messages.

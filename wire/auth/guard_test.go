@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
@@ -30,21 +31,20 @@ func cheapHash(password string) hash {
 	return h
 }
 
-// rig is a Guard on a clock that stands still.
+// rig is a Guard with its users. Tests of the throttle run in synctest, where time passes only when they sleep.
 type rig struct {
 	*Guard
 	t     *testing.T
 	users directory
-	now   time.Time
 }
 
 // newRig gives each user the password "right".
 func newRig(t *testing.T, names ...string) *rig {
-	r := &rig{t: t, users: directory{}, now: time.Unix(1e9, 0)}
+	r := &rig{t: t, users: directory{}}
 	for _, name := range names {
 		r.users[name] = User{Name: name, Hash: cheapHash("right").text(), Roles: []string{"role of " + name}}
 	}
-	r.Guard = NewGuard(Config{Users: func() Users { return r.users }, now: func() time.Time { return r.now }})
+	r.Guard = NewGuard(Config{Users: func() Users { return r.users }})
 	r.decoy = cheapHash("")
 	r.decoy.key = random(keySize)
 	return r
@@ -111,135 +111,149 @@ func TestNodeThatDoesNotKnowTheUsersAdmitsNobody(t *testing.T) {
 }
 
 func TestUnknownUserLooksLikeAWrongPassword(t *testing.T) {
-	r := newRig(t, "ann")
-	for i := range userBurst + 1 {
-		_, known := r.Login(t.Context(), here, "ann", fmt.Sprint(i))
-		_, unknown := r.Login(t.Context(), here, "bob", fmt.Sprint(i))
-		if known == nil || known.Error() != unknown.Error() {
-			t.Fatalf("attempt %d: %v, but %v", i, known, unknown)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann")
+		for i := range userBurst + 1 {
+			_, known := r.Login(t.Context(), here, "ann", fmt.Sprint(i))
+			_, unknown := r.Login(t.Context(), here, "bob", fmt.Sprint(i))
+			if known == nil || known.Error() != unknown.Error() {
+				t.Fatalf("attempt %d: %v, but %v", i, known, unknown)
+			}
 		}
-	}
-	// It must also cost a hash, and one as slow as a real user's.
-	defer r.occupy()()
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := r.Login(ctx, there, "bob", "x"); !errors.Is(err, ErrUnavailable) {
-		t.Fatalf("an unknown user was judged without a hash: %v", err)
-	}
-	text, _ := HashPassword("ann", "x", false)
-	usual, _ := parseHash(text)
-	if d := NewGuard(Config{}).hashOrDecoy(""); d.memory != usual.memory || d.passes != usual.passes || !usual.matches("x") {
-		t.Fatalf("the decoy is %+v, and a real hash %+v", d, usual)
-	}
+		// It must also cost a hash, and one as slow as a real user's.
+		defer r.occupy()()
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := r.Login(ctx, there, "bob", "x"); !errors.Is(err, ErrUnavailable) {
+			t.Fatalf("an unknown user was judged without a hash: %v", err)
+		}
+		text, _ := HashPassword("ann", "x", false)
+		usual, _ := parseHash(text)
+		if d := NewGuard(Config{}).hashOrDecoy(""); d.memory != usual.memory || d.passes != usual.passes || !usual.matches("x") {
+			t.Fatalf("the decoy is %+v, and a real hash %+v", d, usual)
+		}
+	})
 }
 
 func TestPasswordIsHashedOnceUntilItChanges(t *testing.T) {
-	r := newRig(t, "ann")
-	release := r.occupy()
-	var storm sync.WaitGroup
-	for range 200 {
-		storm.Go(func() {
-			if _, err := r.Login(t.Context(), here, "ann", "right"); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	release()
-	storm.Wait()
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann")
+		release := r.occupy()
+		var storm sync.WaitGroup
+		for range 200 {
+			storm.Go(func() {
+				if _, err := r.Login(t.Context(), here, "ann", "right"); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		release()
+		storm.Wait()
 
-	release = r.occupy()
-	r.expect(there, "ann", "right", nil)
-	release()
-	r.users["ann"] = User{Name: "ann", Hash: cheapHash("new").text()}
-	r.expect(here, "ann", "right", ErrBadLogin)
-	r.expect(here, "ann", "new", nil)
-	delete(r.users, "ann")
-	r.expect(here, "ann", "new", ErrBadLogin)
+		release = r.occupy()
+		r.expect(there, "ann", "right", nil)
+		release()
+		r.users["ann"] = User{Name: "ann", Hash: cheapHash("new").text()}
+		r.expect(here, "ann", "right", ErrBadLogin)
+		r.expect(here, "ann", "new", nil)
+		delete(r.users, "ann")
+		r.expect(here, "ann", "new", ErrBadLogin)
+	})
 }
 
 func TestGuessesAreThrottled(t *testing.T) {
-	r := newRig(t, "ann", "bob")
-	r.expect(there, "ann", "right", nil)
-	for i := range userBurst {
-		r.expect(there, "ann", fmt.Sprint(i), ErrBadLogin)
-	}
-	r.expect(there, "ann", "right", ErrThrottled)
-	r.expect(there, "bob", "right", nil)
-	r.expect(here, "ann", "right", nil)
-	r.now = r.now.Add(userInterval)
-	r.expect(there, "ann", "right", nil)
-	r.expect(there, "ann", "another", ErrBadLogin)
-	r.expect(there, "ann", "and another", ErrThrottled)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann", "bob")
+		r.expect(there, "ann", "right", nil)
+		for i := range userBurst {
+			r.expect(there, "ann", fmt.Sprint(i), ErrBadLogin)
+		}
+		r.expect(there, "ann", "right", ErrThrottled)
+		r.expect(there, "bob", "right", nil)
+		r.expect(here, "ann", "right", nil)
+		time.Sleep(userInterval)
+		r.expect(there, "ann", "right", nil)
+		r.expect(there, "ann", "another", ErrBadLogin)
+		r.expect(there, "ann", "and another", ErrThrottled)
+	})
 }
 
 func TestGuessesMadeTogetherAreThrottled(t *testing.T) {
-	r := newRig(t, "ann")
-	release, verdicts := r.occupy(), make(chan error)
-	const guesses = 4 * userBurst
-	for i := range guesses {
-		go func() {
-			_, err := r.Login(t.Context(), there, "ann", fmt.Sprint(i))
-			verdicts <- err
-		}()
-	}
-	for i := range guesses {
-		want := ErrThrottled
-		if i >= guesses-userBurst {
-			want = ErrBadLogin
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann")
+		release, verdicts := r.occupy(), make(chan error)
+		const guesses = 4 * userBurst
+		for i := range guesses {
+			go func() {
+				_, err := r.Login(t.Context(), there, "ann", fmt.Sprint(i))
+				verdicts <- err
+			}()
 		}
-		if i == guesses-userBurst {
-			release()
+		for i := range guesses {
+			want := ErrThrottled
+			if i >= guesses-userBurst {
+				want = ErrBadLogin
+			}
+			if i == guesses-userBurst {
+				release()
+			}
+			if err := <-verdicts; !errors.Is(err, want) {
+				t.Errorf("verdict %d is %v, want %v", i, err, want)
+			}
 		}
-		if err := <-verdicts; !errors.Is(err, want) {
-			t.Errorf("verdict %d is %v, want %v", i, err, want)
-		}
-	}
+	})
 }
 
-func TestGuessingManyNamesThrottlesTheAddressButNotItsRegulars(t *testing.T) {
-	r := newRig(t, "ann", "bob")
-	r.expect(from("2001:db8::1"), "ann", "right", nil)
-	for i := range addressBurst {
-		r.expect(from(fmt.Sprintf("2001:db8::%x", i)), fmt.Sprint("user", i), "right", ErrBadLogin)
-	}
-	r.expect(from("2001:db8::1"), "bob", "right", ErrThrottled)
-	r.expect(from("2001:db8::1"), "ann", "right", nil)
-	r.expect(from("2001:db8:1::1"), "bob", "right", nil)
+func TestGuessingManyNamesThrottlesTheAddressButNotItsKnownUsers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann", "bob")
+		r.expect(from("2001:db8::1"), "ann", "right", nil)
+		for i := range addressBurst {
+			r.expect(from(fmt.Sprintf("2001:db8::%x", i)), fmt.Sprint("user", i), "right", ErrBadLogin)
+		}
+		r.expect(from("2001:db8::1"), "bob", "right", ErrThrottled)
+		r.expect(from("2001:db8::1"), "ann", "right", nil)
+		r.expect(from("2001:db8:1::1"), "bob", "right", nil)
+	})
 }
 
 func TestClientWithAnOldPasswordLocksNobodyOut(t *testing.T) {
-	r := newRig(t, "ann")
-	for range userBurst {
-		r.expect(there, "ann", "old", ErrBadLogin)
-	}
-	r.expect(there, "ann", "old", ErrThrottled)
-	r.expect(there, "ann", "right", nil)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann")
+		for range userBurst {
+			r.expect(there, "ann", "old", ErrBadLogin)
+		}
+		r.expect(there, "ann", "old", ErrThrottled)
+		r.expect(there, "ann", "right", nil)
+	})
 }
 
 func TestDigestNeedsItsKey(t *testing.T) {
-	r := newRig(t, "ann", "bob")
-	h := cheapHash("right")
-	h.digestKey = packet.DigestKey("ann", "right")
-	r.users["ann"] = User{Name: "ann", Hash: h.text()}
-	nonce := []byte("nonce")
-	try := func(name, answer string, want error) {
-		t.Helper()
-		if _, err := r.LoginDigest(there, name, nonce, []byte(answer)); !errors.Is(err, want) {
-			t.Fatalf("%s: got %v, want %v", name, err, want)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "ann", "bob")
+		h := cheapHash("right")
+		h.digestKey = packet.DigestKey("ann", "right")
+		r.users["ann"] = User{Name: "ann", Hash: h.text()}
+		nonce := []byte("nonce")
+		try := func(name, answer string, want error) {
+			t.Helper()
+			if _, err := r.LoginDigest(there, name, nonce, []byte(answer)); !errors.Is(err, want) {
+				t.Fatalf("%s: got %v, want %v", name, err, want)
+			}
 		}
-	}
-	try("ann", packet.Digest("ann", "right", nonce), nil)
-	for _, name := range []string{"bob", "nobody"} {
-		try(name, packet.Digest(name, "right", nonce), ErrBadLogin)
-		try(name, packet.DigestOfKey("", nonce), ErrBadLogin)
-	}
-	for range userBurst {
-		try("ann", packet.Digest("ann", "right", []byte("an earlier nonce")), ErrBadLogin)
-	}
-	try("ann", packet.Digest("ann", "right", nonce), ErrThrottled)
-	if !ServesDigest(r.users["ann"].Hash) || ServesDigest(r.users["bob"].Hash) {
-		t.Fatal("ServesDigest is wrong")
-	}
+		try("ann", packet.Digest("ann", "right", nonce), nil)
+		for _, name := range []string{"bob", "nobody"} {
+			try(name, packet.Digest(name, "right", nonce), ErrBadLogin)
+			try(name, packet.DigestOfKey("", nonce), ErrBadLogin)
+		}
+		for range userBurst {
+			try("ann", packet.Digest("ann", "right", []byte("an earlier nonce")), ErrBadLogin)
+		}
+		try("ann", packet.Digest("ann", "right", nonce), ErrThrottled)
+		if !ServesDigest(r.users["ann"].Hash) || ServesDigest(r.users["bob"].Hash) {
+			t.Fatal("ServesDigest is wrong")
+		}
+	})
 }
 
 func TestTablesAreBounded(t *testing.T) {

@@ -36,20 +36,20 @@ func newAllowance(burst int, interval time.Duration) allowance {
 	return allowance{burst: burst, interval: interval, forgiven: table[time.Time]{}}
 }
 
-func (a allowance) spent(key token, now time.Time) bool {
-	return a.forgiven[key].After(now.Add(time.Duration(a.burst-1) * a.interval))
+func (a allowance) spent(key token) bool {
+	return a.forgiven[key].After(time.Now().Add(time.Duration(a.burst-1) * a.interval))
 }
 
-func (a allowance) charge(key token, now time.Time) {
+func (a allowance) charge(key token) {
 	from := a.forgiven[key]
-	if from.Before(now) {
+	if now := time.Now(); from.Before(now) {
 		from = now
 	}
 	a.forgiven.put(key, from.Add(a.interval))
 }
 
-func (a allowance) refund(key token, now time.Time) {
-	if until := a.forgiven[key].Add(-a.interval); until.After(now) {
+func (a allowance) refund(key token) {
+	if until := a.forgiven[key].Add(-a.interval); until.After(time.Now()) {
 		a.forgiven.put(key, until)
 	} else {
 		delete(a.forgiven, key)
