@@ -122,19 +122,16 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 	defer stop(nil)
 	r := &run{
 		bridge: b, epoch: clock.Wall(time.Now()).Add(b.epochOffset).UnixMicro(), stop: stop,
-		remotes: map[string]remote{}, variables: b.spec.variables(), locations: map[target]string{},
+		remotes: map[string]remote{}, locations: map[target]string{},
 	}
 	if r.local, err = connectLocal(b.env.Broker, b.spec, r.epoch, stop); err != nil {
 		return err
 	}
 	defer r.close()
-	switch {
-	case b.spec.removed():
+	if b.spec.removed() {
 		err = r.finishRemoval(ctx)
-	case !b.spec.Pull:
-		err = r.push(ctx)
-	default:
-		err = r.pull(ctx)
+	} else {
+		err = r.moveMessages(ctx)
 	}
 	if errors.Is(err, errHeld) {
 		b.failing = true

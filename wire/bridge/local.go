@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/internal/messageid"
 	"github.com/quoratemq/quorate/wire/session"
@@ -58,14 +59,7 @@ func (l *local) deliver(d *session.Delivery) {
 	defer l.mu.Unlock()
 	l.waiting = append(l.waiting, &sourceMessage{Message: m, tag: d.Tag})
 	l.sizes = append(l.sizes, d.Size)
-	notify(l.arrived)
-}
-
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	watch.Wake(l.arrived)
 }
 
 // subscribe starts a consumer without credit. A topic's subscription is shared, because a shared one needs no client

@@ -6,19 +6,11 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
-// pull fetches the messages of the bridge's route until something fails.
-func (r *run) pull(ctx context.Context) error {
-	from, err := r.spec.source()
-	if err != nil {
-		return err
-	}
-	if here := r.spec.Destination; from.provider == "" {
-		return r.forward(ctx, from.Destination, []template{{Route: settings.Route{Kind: here.Kind, Name: here.Name}, texts: []string{here.Name}}})
-	}
+// pull fetches the messages of a destination at a provider, until something fails.
+func (r *run) pull(ctx context.Context, from target) error {
 	if err := r.connect(ctx); err != nil {
 		return err
 	}

@@ -13,16 +13,8 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-func (r *run) push(ctx context.Context) error {
-	routes := make([]template, len(r.spec.Routes))
-	for i, route := range r.spec.Routes {
-		routes[i] = parseTemplate(route)
-	}
-	return r.forward(ctx, r.spec.Destination, routes)
-}
-
-// forward moves the messages of a local destination along routes, until something fails.
-func (r *run) forward(ctx context.Context, from message.Destination, routes []template) error {
+// push moves the messages of a destination in this cluster to their targets, until something fails.
+func (r *run) push(ctx context.Context, from message.Destination) error {
 	// A topic's subscription must collect messages even if the provider is down.
 	if err := r.local.subscribe(ctx, from, r.spec.clientName); err != nil {
 		return err
@@ -33,11 +25,11 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 	return r.loop(ctx, func(ctx context.Context, wait time.Duration) error {
 		idle, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		messages := r.local.take(idle, min(r.limit, batchMessages/len(routes)))
+		messages := r.local.take(idle, min(r.limit, batchMessages/len(r.spec.Routes)))
 		if len(messages) == 0 {
 			return r.checkEmptied(ctx, from)
 		}
-		err := r.move(ctx, messages, func(ctx context.Context) error { return r.pushBatch(ctx, from, routes, messages) })
+		err := r.move(ctx, messages, func(ctx context.Context) error { return r.pushBatch(ctx, from, messages) })
 		if refused := refusalOf(err); refused != nil && !refused.final && len(messages) == 1 {
 			r.local.Settle(session.Settlement{Tags: []session.Tag{refused.msg.tag}, Outcome: session.Failed}, nil) // so that redelivery_limit applies
 		}
@@ -48,7 +40,7 @@ func (r *run) forward(ctx context.Context, from message.Destination, routes []te
 	})
 }
 
-func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []template, messages []*sourceMessage) error {
+func (r *run) pushBatch(ctx context.Context, from message.Destination, messages []*sourceMessage) error {
 	var (
 		forwardedCounts, deadCounts counts
 		acks, dead                  []session.Tag
@@ -56,7 +48,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 		here                        = r.locationOf(target{Destination: from})
 	)
 	for _, msg := range messages {
-		targets, looped, err := r.route(ctx, msg, here, routes)
+		targets, looped, err := r.route(ctx, msg, here)
 		if err != nil {
 			return err
 		}
@@ -110,17 +102,16 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, routes []
 
 // route returns a message's targets, without those that it has already visited. If one target cannot be used, it
 // returns none and sets the message's fault.
-func (r *run) route(ctx context.Context, msg *sourceMessage, here string, routes []template) (targets []target, looped bool, _ error) {
+func (r *run) route(ctx context.Context, msg *sourceMessage, here string) (targets []target, looped bool, _ error) {
 	if msg.fault = r.refused[msg.key]; msg.fault != nil {
 		return nil, false, nil
 	}
 	if msg.recordHop(here) {
 		return nil, true, nil
 	}
-	for i := range routes {
-		t := target{provider: routes[i].Provider}
-		var chosen bool
-		if t.Destination, chosen, msg.fault = routes[i].expand(msg.Properties, r.variables); msg.fault != nil {
+	for _, route := range r.spec.Routes {
+		t, chosen, err := r.spec.targetOf(route, msg.Properties)
+		if msg.fault = err; err != nil {
 			return nil, false, nil
 		}
 		if msg.choseRoute = msg.choseRoute || chosen; msg.visited(r.locationOf(t)) {
@@ -133,7 +124,7 @@ func (r *run) route(ctx context.Context, msg *sourceMessage, here string, routes
 		}
 		// A refused name is the message's fault only if its properties chose that name. Otherwise the configuration is
 		// wrong.
-		err := providerError(t.provider, openProducer(ctx, t.Destination))
+		err = providerError(t.provider, openProducer(ctx, t.Destination))
 		if _, refused := errors.AsType[*refusal](err); refused && chosen {
 			msg.fault = err
 			return nil, false, nil

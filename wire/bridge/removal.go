@@ -21,13 +21,10 @@ var errDrained = errors.New("the subscription has been drained")
 // copies exist only in the bridge's subscription, so they are forwarded first.
 func (r *run) finishRemoval(ctx context.Context) error {
 	topic, subscribes := r.subscription()
-	switch due, err := r.mustDrain(ctx, topic, subscribes); {
-	case err != nil:
+	if due, err := r.mustDrain(ctx, topic, subscribes); err != nil {
 		return err
-	case due && !r.spec.Pull:
-		return r.push(ctx)
-	case due:
-		return r.pull(ctx)
+	} else if due {
+		return r.moveMessages(ctx)
 	}
 	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()

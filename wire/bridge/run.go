@@ -21,7 +21,6 @@ type run struct {
 	stop  context.CancelCauseFunc
 	// remotes are those that the run has opened, by provider.
 	remotes   map[string]remote
-	variables map[string]string
 	locations map[target]string
 }
 
@@ -101,6 +100,18 @@ func (r *run) newBatch(providers []string) batchID {
 		tags[i] = tagOf(name, r.remotes[name].branchOwner())
 	}
 	return newBatchID(r.spec.id, tags)
+}
+
+// moveMessages runs until something fails. A pull_from that names no provider works as a push does.
+func (r *run) moveMessages(ctx context.Context) error {
+	from, err := r.spec.source()
+	if err != nil {
+		return err
+	}
+	if from.provider == "" {
+		return r.push(ctx, from.Destination)
+	}
+	return r.pull(ctx, from)
 }
 
 // connect opens every provider of the routes, and recovers the batches of earlier runs.

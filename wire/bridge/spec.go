@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -75,23 +77,22 @@ func (s *spec) same(other *spec) bool {
 	return slices.Equal(s.Variables, other.Variables)
 }
 
-// variables returns the configured values of the variables in the routes.
-func (s *spec) variables() map[string]string {
-	values := map[string]string{}
-	for _, v := range s.Variables {
-		values[v.Name] = v.Value
-	}
-	return values
-}
-
 // source returns where the bridge takes its messages.
 func (s *spec) source() (target, error) {
 	if !s.Pull {
 		return target{Destination: s.Destination}, nil
 	}
-	route := parseTemplate(s.Routes[0])
-	d, _, err := route.expand(nil, s.variables())
-	return target{route.Provider, d}, err
+	d, _, err := expand(s.Routes[0], nil, s.Variables)
+	return target{s.Routes[0].Provider, d}, err
+}
+
+// targetOf returns where a route leads a message, and whether the message's properties chose that.
+func (s *spec) targetOf(route settings.Route, properties message.Properties) (t target, chosen bool, err error) {
+	if s.Pull { // its route names the source
+		return target{Destination: s.Destination}, false, nil
+	}
+	d, chosen, err := expand(route, properties, s.Variables)
+	return target{route.Provider, d}, chosen, err
 }
 
 // connectionID returns the ID of the bridge's connection to a provider, or to this cluster for "". It is the same on

@@ -48,7 +48,7 @@ func (r *stompRemote) subscribe(ctx context.Context, d message.Destination) (err
 	case <-r.socket.receipts:
 	case p.first = <-r.socket.messages: // the receipt could be behind more messages than the socket holds
 		if p.first == nil {
-			return r.socket.failure()
+			return r.socket.fault
 		}
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -112,7 +112,7 @@ func (r *stompRemote) receive(ctx context.Context, batch batchID, limit int, wai
 // check returns an error if a frame from the socket must not be stored and acknowledged.
 func (r *stompRemote) check(f *frame.Frame) error {
 	if f == nil {
-		return r.socket.failure()
+		return r.socket.fault
 	}
 	switch why := r.product.Missing(f); {
 	case why == nil || errors.Is(why, dialect.ErrEmpty) && provider.AcceptsEmptyBodies(r.provider):

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/bridge/dialect"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/stomp"
@@ -160,12 +161,6 @@ func isProtocolError(err error) bool {
 	return answer || errors.Is(err, errIncomplete)
 }
 
-// failure waits until reading has stopped, and returns the cause.
-func (s *stompSocket) failure() error {
-	<-s.stopped
-	return s.fault
-}
-
 // readFrames reads until an error. A MESSAGE without a length may have been truncated at a NUL in its body. So it is
 // passed on only after a valid frame has followed it, which the rest of a body would not be.
 func (s *stompSocket) readFrames() error {
@@ -188,10 +183,7 @@ func (s *stompSocket) readFrames() error {
 		case f.Command == frame.Receipt && f.Get("receipt-id") == pingName:
 			pinged = false
 		case f.Command == frame.Receipt:
-			select {
-			case s.receipts <- f.Get("receipt-id"):
-			default: // nobody asked for so many
-			}
+			watch.Offer(s.receipts, f.Get("receipt-id")) // if it is full, nobody asked for so many
 		case f.Command != frame.Message:
 			return errorIn(f)
 		case sized || !s.product.CutsAtNUL():
@@ -199,7 +191,7 @@ func (s *stompSocket) readFrames() error {
 		default:
 			if maybeTruncated = f; !pinged {
 				pinged = true
-				notify(s.ping)
+				watch.Wake(s.ping)
 			}
 		}
 	}
@@ -232,14 +224,14 @@ func (s *stompSocket) enqueue(f *frame.Frame) {
 func (s *stompSocket) dequeued(f *frame.Frame) int {
 	size := frameSize(f)
 	s.queuedBytes.Add(-int64(size))
-	notify(s.dequeuedOne)
+	watch.Wake(s.dequeuedOne)
 	return size
 }
 
 // dropMessages leaves all further messages unacknowledged, so that the receipts behind them are read.
 func (s *stompSocket) dropMessages() {
 	s.dropping.Store(true)
-	notify(s.dequeuedOne)
+	watch.Wake(s.dequeuedOne)
 }
 
 // keepAlive writes the heart-beats and the pings. The reader reports a broken socket.

@@ -18,8 +18,8 @@ func FuzzExpand(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name, value string) {
 		allocation.Bound(t, allocation.Usual)
-		route := parseTemplate(settings.Route{Kind: message.Topic, Name: name, Provider: "far"})
-		d, chosen, err := route.expand(message.Properties{{Name: "v", Value: message.String(value)}}, nil)
+		route := settings.Route{Kind: message.Topic, Name: name, Provider: "far"}
+		d, chosen, err := expand(route, message.Properties{{Name: "v", Value: message.String(value)}}, nil)
 		if err != nil || !chosen {
 			return
 		}
