@@ -19,11 +19,20 @@ final class Connections extends Scenarios {
 
     public void stoppedConnectionGetsNothing() throws Exception {
         Connection connection = factory(0).createConnection();
-        MessageConsumer consumer = connection.createSession().createConsumer(queue());
+        Session stopped = connection.createSession();
+        MessageConsumer consumer = stopped.createConsumer(queue(), "JMSType IS NULL");
+        MessageConsumer witness = session(0).createConsumer(queue(), "JMSType = 'marker'");
         Session sender = session(1);
         for (String text : List.of("before the first start", "after a stop")) {
             send(sender, queue(), text);
-            equal(null, consumer.receive(200), "received while stopped");
+            // A later message of the same queue reaches the same node, and then the stopped connection gets a reply.
+            // A delivery of the first message would have come before that reply.
+            Message marker = sender.createTextMessage("marker");
+            marker.setJMSType("marker");
+            sender.createProducer(queue()).send(marker);
+            expect(witness, "marker");
+            stopped.createProducer(queue());
+            equal(null, consumer.receiveNoWait(), "received while stopped");
             connection.start();
             expectDelivery(1, consumer, text);
             connection.stop();
