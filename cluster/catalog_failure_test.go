@@ -257,10 +257,10 @@ func TestAQueueThatLeftRefusesAStaleNodeForGood(t *testing.T) {
 	doomed := n.open(queue("doomed"))
 	n.must(n.Editor.DeleteDestination(n.context(), doomed.Name, false))
 	pool := n.replicas.Get(before.Partition)
-	n.await("the pool to be told of the others", func() bool { return len(pool.Partition.Versions()) >= 4 })
+	n.await("the pool to be told of the others", func() bool { return len(pool.Partition.Queries.Versions()) >= 4 })
 
 	n.passADay(pool)
-	if _, kept := pool.Partition.Versions()[before.Name]; kept {
+	if _, kept := pool.Partition.Queries.Versions()[before.Name]; kept {
 		t.Fatal("the tombstone is still there")
 	}
 	for range 2 {
@@ -289,7 +289,7 @@ func TestANewQueueTakesItsFirstSendADayAfterAMove(t *testing.T) {
 	n.passADay(pool)
 	for i := range 20 {
 		d := n.open(queue(fmt.Sprint("new", i)))
-		if _, told := pool.Partition.Versions()[d.Name]; !told {
+		if _, told := pool.Partition.Queries.Versions()[d.Name]; !told {
 			t.Fatalf("%s is open, and its partition would refuse a send as gone", d.Name)
 		}
 		n.send(d, state.OK)

@@ -93,7 +93,7 @@ func (x *payment) run(steps int) {
 func (x *payment) settled(nodes []*testNode, want [3]int) bool {
 	for _, n := range nodes {
 		for i, number := range x.partitions {
-			stats := n.replicas.Get(number).Partition.Stats()
+			stats := n.replicas.Get(number).Partition.Queries.Stats()
 			at := slices.IndexFunc(stats.Queues, func(q state.QueueStats) bool { return q.Name == x.queues[i].Name })
 			if at < 0 || stats.Unfinished > 0 || stats.Queues[at].Held > 0 || stats.Queues[at].Ready != want[i] {
 				return false

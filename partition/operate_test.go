@@ -19,7 +19,7 @@ var archive = message.Destination{Kind: message.Queue, Name: "archive"}
 func (n *node) list(q Listing) (ids []string) {
 	n.t.Helper()
 	for more := true; more; {
-		page, err := n.p.List(q)
+		page, err := n.p.Queries.List(q)
 		if n.check(err); q.Limit > 0 && len(page.Items) > q.Limit {
 			n.t.Fatalf("a page has %d items", len(page.Items))
 		}
@@ -37,7 +37,7 @@ func (n *node) list(q Listing) (ids []string) {
 func (n *node) runJob(s JobStep, between func()) (total int) {
 	n.t.Helper()
 	for more := true; more; between() {
-		done, err := n.p.RunJobStep(n.ctx, s)
+		done, err := n.p.Operator.RunJobStep(n.ctx, s)
 		if n.check(err); done.Count > MaxPageItems {
 			n.t.Fatalf("one step took %d messages", done.Count)
 		}
@@ -73,7 +73,7 @@ func TestBacklogIsListedAndPurgedInSteps(t *testing.T) {
 		}
 	}
 
-	done, err := n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, Limit: 1})
+	done, err := n.p.Operator.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, Limit: 1})
 	if n.check(err); done.Count != 1 || !done.More {
 		t.Errorf("a limit of one: %+v", done)
 	}
@@ -96,7 +96,7 @@ func TestListingUnpacksABoundedAmount(t *testing.T) {
 	packed := message.Message{Body: make([]byte, scanBytes/2)}
 	compress.Pack(&packed)
 	n.send(0, 3, func(_ int, m *message.Message) { m.BodyKind, m.Body, m.Packed = message.BytesBody, packed.Body, true })
-	page, err := n.p.List(Listing{Address: ordersAddress, BodyBytes: 1})
+	page, err := n.p.Queries.List(Listing{Address: ordersAddress, BodyBytes: 1})
 	if n.check(err); len(page.Items) != 2 || !page.More {
 		t.Errorf("one page unpacked %d bodies", len(page.Items))
 	}
@@ -107,7 +107,7 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	n.send(0, maxWaiting+5, nil)
 	s := JobStep{Address: ordersAddress, Action: Move, Target: archive}
 	step := func() JobStepResult {
-		done, err := n.p.RunJobStep(n.ctx, s)
+		done, err := n.p.Operator.RunJobStep(n.ctx, s)
 		n.check(err)
 		s.From = done.Next
 		return done
@@ -119,7 +119,7 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	}
 	n.p.machine.leader.Forwarded(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
 	wait.For(n.t, "the rest to move", func() bool { return !step().More })
-	if transits, err := n.p.Transits(); err != nil || len(transits) != 1 || transits[0].Letters != 5 {
+	if transits, err := n.p.Queries.Transits(); err != nil || len(transits) != 1 || transits[0].Letters != 5 {
 		t.Errorf("%+v, %v", transits, err)
 	}
 }
@@ -138,12 +138,12 @@ func TestJobCoversEverySubscriptionOfATopic(t *testing.T) {
 	if got := n.runJob(JobStep{Address: state.Address{Destination: topic}, Action: Purge}, func() {}); got != 2 {
 		t.Errorf("purged %d from the others", got)
 	}
-	if err := n.p.Unsubscribe(n.ctx, "b"); !errors.Is(err, ErrInUse) {
+	if err := n.p.Operator.Unsubscribe(n.ctx, "b"); !errors.Is(err, ErrInUse) {
 		t.Errorf("unsubscribing under a consumer: %v", err)
 	}
 	n.do(&state.CloseConsumer{Consumer: 2})
-	n.check(n.p.Unsubscribe(n.ctx, "b"))
-	if _, err := n.p.List(Listing{Address: one}); !errors.Is(err, ErrNoSubscription) {
+	n.check(n.p.Operator.Unsubscribe(n.ctx, "b"))
+	if _, err := n.p.Queries.List(Listing{Address: one}); !errors.Is(err, ErrNoSubscription) {
 		t.Errorf("listing it afterwards: %v", err)
 	}
 }
@@ -159,13 +159,13 @@ func TestRefusedDeleteTakesNothing(t *testing.T) {
 		ErrNotEmpty: {Destination: orders, Version: 2, IfEmpty: true},
 		ErrPrepared: {Destination: orders, Version: 2},
 	} {
-		if err := n.p.Delete(n.ctx, d); !errors.Is(err, want) || n.stats().Ready != MaxPageItems+1 {
+		if err := n.p.Operator.Delete(n.ctx, d); !errors.Is(err, want) || n.stats().Ready != MaxPageItems+1 {
 			t.Errorf("got %v, want %v, and left %+v", err, want, n.stats())
 		}
 	}
 	n.do(&state.Finish{Tx: state.TxID{Connection: 1, Serial: 7}, Acks: state.Consumed})
-	n.check(n.p.Delete(n.ctx, state.Delete{Destination: orders, Version: 2}))
-	if all, err := n.p.DestinationStats(StatsQuery{}); err != nil || len(all) > 0 || !n.p.Versions()[orders].Deleted {
+	n.check(n.p.Operator.Delete(n.ctx, state.Delete{Destination: orders, Version: 2}))
+	if all, err := n.p.Queries.DestinationStats(StatsQuery{}); err != nil || len(all) > 0 || !n.p.Queries.Versions()[orders].Deleted {
 		t.Errorf("it left %+v, %v", all, err)
 	}
 	wait.For(n.t, "the backlog to go without further traffic", func() bool {
@@ -187,15 +187,15 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		{Address: ordersAddress, Action: Move, Target: orders},
 		{Address: ordersAddress, Action: Move, Target: topic},
 	} {
-		if _, err := n.p.RunJobStep(n.ctx, s); !errors.Is(err, ErrInvalid) {
+		if _, err := n.p.Operator.RunJobStep(n.ctx, s); !errors.Is(err, ErrInvalid) {
 			t.Errorf("%+v: %v", s, err)
 		}
 	}
-	if _, err := n.p.List(Listing{Address: state.Address{Destination: topic}}); !errors.Is(err, ErrInvalid) {
+	if _, err := n.p.Queries.List(Listing{Address: state.Address{Destination: topic}}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("listing a topic: %v", err)
 	}
 	n.check(n.p.Close())
-	if err := n.p.Reset(n.ctx, state.Reset{Address: ordersAddress}); !errors.Is(err, ErrNotLeader) {
+	if err := n.p.Operator.Reset(n.ctx, state.Reset{Address: ordersAddress}); !errors.Is(err, ErrNotLeader) {
 		t.Errorf("an operation without a leader: %v", err)
 	}
 }
@@ -212,7 +212,7 @@ func BenchmarkPurgeOfAMillion(b *testing.B) {
 		go func() {
 			var err error
 			for done := (JobStepResult{More: true}); done.More && err == nil; {
-				done, err = n.p.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, From: done.Next})
+				done, err = n.p.Operator.RunJobStep(n.ctx, JobStep{Address: ordersAddress, Action: Purge, From: done.Next})
 			}
 			done <- err
 		}()
@@ -233,12 +233,12 @@ func BenchmarkListPage(b *testing.B) {
 		b.Run("depth="+strconv.Itoa(depth), func(b *testing.B) {
 			n.send(sent, depth-sent, nil)
 			sent = depth
-			first, err := n.p.List(Listing{Address: ordersAddress, Limit: 1})
+			first, err := n.p.Queries.List(Listing{Address: ordersAddress, Limit: 1})
 			n.check(err)
 			q := Listing{Address: ordersAddress, From: state.Cursor{SortKey: first.Items[0].SortKey + state.SortKey(depth/2)}, Limit: 100, BodyBytes: 100}
 			b.ReportAllocs()
 			for b.Loop() {
-				if page, err := n.p.List(q); err != nil || len(page.Items) != q.Limit {
+				if page, err := n.p.Queries.List(q); err != nil || len(page.Items) != q.Limit {
 					b.Fatalf("%d items, %v", len(page.Items), err)
 				}
 			}

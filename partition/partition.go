@@ -60,8 +60,8 @@ type Config struct {
 
 // Partition is this node's replica of a partition. Its methods are safe for concurrent use.
 type Partition struct {
-	Queries
-	Operator
+	Queries  Queries
+	Operator Operator
 
 	config  *Config
 	machine *machine

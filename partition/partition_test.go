@@ -190,7 +190,7 @@ func TestDelayAndExpiryNeedNoTraffic(t *testing.T) {
 	if now := time.Now().UnixMilli(); now < due {
 		t.Errorf("it came %d ms early", due-now)
 	}
-	if q := n.p.Stats().Queues[0]; q.Totals.Expired != 1 || q.Ready != 0 {
+	if q := n.p.Queries.Stats().Queues[0]; q.Totals.Expired != 1 || q.Ready != 0 {
 		t.Errorf("the queue is %+v, want the first message expired", q)
 	}
 }
@@ -302,7 +302,7 @@ func TestBrowsePages(t *testing.T) {
 	n.settle(1, state.Consumed, 1, 1)
 	var keys []state.SortKey
 	for q, more := (Query{Queue: orders.Name, Selector: "colour = 'c0'"}), true; more; {
-		page, err := n.p.Browse(q)
+		page, err := n.p.Queries.Browse(q)
 		n.check(err)
 		for _, item := range page.Items {
 			keys = append(keys, item.SortKey)
@@ -312,7 +312,7 @@ func TestBrowsePages(t *testing.T) {
 	if len(keys) != total/2-1 || !slices.IsSorted(keys) {
 		t.Fatalf("listed %d messages, want %d in order", len(keys), total/2-1)
 	}
-	page, err := n.p.Browse(Query{Queue: orders.Name, SortKeys: keys[:1]})
+	page, err := n.p.Queries.Browse(Query{Queue: orders.Name, SortKeys: keys[:1]})
 	n.check(err)
 	var m message.Message
 	if n.check(m.Decode(page.Items[0].Data)); m.CorrelationID != "2" {
@@ -339,7 +339,7 @@ func TestStreamRefusesWhatWouldStopTheReplicas(t *testing.T) {
 			t.Errorf("the command %x gave %+v", command, events)
 		}
 	}
-	if err := n.p.Reset(n.ctx, state.Reset{}); !errors.Is(err, ErrInvalid) {
+	if err := n.p.Operator.Reset(n.ctx, state.Reset{}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("an operation without a destination gave %v", err)
 	}
 	n.send(0, 1, nil)

@@ -28,13 +28,13 @@ func (n *node) set(changes ...string) {
 		key, text, _ := strings.Cut(change, "=")
 		n.check(values.Set(key, text))
 	}
-	version := n.p.Versions()[orders].Number + 1
-	n.check(n.p.Configure(n.ctx, state.Configure{Destination: orders, Version: version, Settings: values.Over(settings.Default())}))
+	version := n.p.Queries.Versions()[orders].Number + 1
+	n.check(n.p.Operator.Configure(n.ctx, state.Configure{Destination: orders, Version: version, Settings: values.Over(settings.Default())}))
 }
 
 func (n *node) stats() DestinationStats {
 	n.t.Helper()
-	all, err := n.p.DestinationStats(StatsQuery{Address: ordersAddress})
+	all, err := n.p.Queries.DestinationStats(StatsQuery{Address: ordersAddress})
 	n.check(err)
 	return all[0]
 }
@@ -216,13 +216,13 @@ func TestPackedBodiesAreSelectedBrowsedAndListedAsSent(t *testing.T) {
 	if stored := n.stats().Bytes; stored > 2000 {
 		t.Errorf("%d bytes are stored", stored)
 	}
-	list, err := n.p.List(Listing{Address: ordersAddress, Selector: "n = 1", BodyBytes: 7})
+	list, err := n.p.Queries.List(Listing{Address: ordersAddress, Selector: "n = 1", BodyBytes: 7})
 	n.check(err)
 	var m message.Message
 	if n.check(m.Decode(list.Items[0].Data)); len(list.Items) != 1 || string(m.Body) != "line li" || list.Items[0].BodySize != len(body) {
 		t.Errorf("listed %+v", list)
 	}
-	page, err := n.p.Browse(Query{Queue: orders.Name, SortKeys: []state.SortKey{list.Items[0].SortKey}})
+	page, err := n.p.Queries.Browse(Query{Queue: orders.Name, SortKeys: []state.SortKey{list.Items[0].SortKey}})
 	n.check(err)
 	if n.check(m.Decode(page.Items[0].Data)); m.Packed || !bytes.Equal(m.Body, body) {
 		t.Errorf("browsed %d bytes", len(m.Body))
@@ -265,7 +265,7 @@ func TestReasonsAndTheStallSignal(t *testing.T) {
 	if f := n.stats(); f.Consumers != 3 || f.Receivers != 2 || f.Oldest == 0 || f.LastDelivered < f.LastEnqueued {
 		t.Errorf("%+v", f)
 	}
-	all, err := n.p.Subscribers(ordersAddress)
+	all, err := n.p.Queries.Subscribers(ordersAddress)
 	if n.check(err); len(all) != 3 || all[0].Held != 1 || all[0].Credit != 0 || all[1].Selector == "" || all[2].Credit != 7 || all[2].Node != "a" {
 		t.Errorf("%+v", all)
 	}

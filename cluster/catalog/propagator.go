@@ -78,7 +78,7 @@ func NewPropagator(self string, cache *metacache.Cache, e *rpc.Endpoint, session
 	})
 	applyMethod.Handle(e, p.apply)
 	replicas.Handle(local, e, releaseMethod, func(p *partition.Partition, ctx context.Context, d state.Delete) (bool, error) {
-		err := p.Delete(ctx, d)
+		err := p.Operator.Delete(ctx, d)
 		if errors.Is(err, partition.ErrNotEmpty) || errors.Is(err, partition.ErrPrepared) || errors.Is(err, partition.ErrStale) {
 			return false, nil
 		}
@@ -123,7 +123,7 @@ func (p *Propagator) apply(ctx context.Context, id uint32, q applyRequest) (uint
 	if err != nil {
 		return 0, err
 	}
-	if q.Wildcard.Wildcard() && w.partition.Versions()[q.Wildcard].Number < c.RulesRevision() {
+	if q.Wildcard.Wildcard() && w.partition.Queries.Versions()[q.Wildcard].Number < c.RulesRevision() {
 		err = w.write(ctx, &meta.Destination{Name: q.Wildcard, Settings: c.SettingsOf(q.Wildcard), Version: c.Revision()})
 	}
 	return c.Revision(), err

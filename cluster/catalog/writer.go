@@ -38,7 +38,7 @@ func (w *settingsWriter) catchUp(ctx context.Context) (*meta.Catalog, error) {
 	}
 	defer w.busy.Release(1)
 	c := w.cache.Catalog()
-	retired, lapsed := w.partition.Retirements()
+	retired, lapsed := w.partition.Queries.Retirements()
 	if c.Revision() < lapsed {
 		// The partition has dropped its tombstones, so this catalog would bring back destinations that have left.
 		return nil, errors.New("this node's catalog is older than the partition's")
@@ -62,7 +62,7 @@ func (w *settingsWriter) catchUp(ctx context.Context) (*meta.Catalog, error) {
 func (w *settingsWriter) outstanding(c *meta.Catalog, lapsed uint64) (due []*meta.Destination) {
 	var held map[message.Destination]state.Version
 	if w.revision == 0 || c.RulesRevision() > w.revision {
-		held = w.partition.Versions()
+		held = w.partition.Queries.Versions()
 		for wildcard := range w.wildcards(held) {
 			s := c.SettingsOf(wildcard)
 			if version, told := held[wildcard]; version.Number < c.RulesRevision() && (told || !isDefault(s)) {
@@ -85,7 +85,7 @@ func (w *settingsWriter) wildcards(held map[message.Destination]state.Version) m
 	for d := range held {
 		found[d] = true
 	}
-	for _, s := range w.partition.Stats().Subscriptions {
+	for _, s := range w.partition.Queries.Stats().Subscriptions {
 		found[message.Destination{Kind: message.Topic, Name: s.Topic}] = true
 	}
 	maps.DeleteFunc(found, func(d message.Destination, _ bool) bool { return !d.Wildcard() })
@@ -97,7 +97,7 @@ func (w *settingsWriter) write(ctx context.Context, d *meta.Destination) error {
 	if d.Name.Kind == message.Topic && !d.Name.Wildcard() {
 		c.Bridge = state.DurableKey("", meta.Bridge{Destination: d.Name}.ClientName(w.cache.Bootstrap().ClusterID))
 	}
-	return w.partition.Configure(ctx, c)
+	return w.partition.Operator.Configure(ctx, c)
 }
 
 func isDefault(s *settings.Settings) bool { return s.Equal(new(settings.Default())) }

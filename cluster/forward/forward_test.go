@@ -97,5 +97,5 @@ func TestTransactionThatWaitsForItsManagerIsAskedAboutSlowly(t *testing.T) {
 	}
 	// A rollback leaves no decision to announce, so only asking again can finish it.
 	r.visit(t, 2, &state.Conclude{XID: "x", Step: state.StepRollback})
-	wait.For(t, "the rollback to finish", func() bool { return p.Stats().Unfinished == 0 })
+	wait.For(t, "the rollback to finish", func() bool { return p.Queries.Stats().Unfinished == 0 })
 }

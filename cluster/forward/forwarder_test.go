@@ -15,9 +15,9 @@ func queue(name string) state.Address {
 }
 
 func configure(t *testing.T, p *partition.Partition, a state.Address, change func(*settings.Settings)) {
-	c := state.Configure{Destination: a.Destination, Version: p.Versions()[a.Destination].Number + 1, Settings: settings.Default()}
+	c := state.Configure{Destination: a.Destination, Version: p.Queries.Versions()[a.Destination].Number + 1, Settings: settings.Default()}
 	change(&c.Settings)
-	check(t, p.Configure(t.Context(), c))
+	check(t, p.Operator.Configure(t.Context(), c))
 }
 
 // send makes the command for a message that expires at a time, if that is not zero.
@@ -34,7 +34,7 @@ func holds(t *testing.T, p *partition.Partition, a state.Address, count int) []m
 	var page partition.ListPage
 	wait.For(t, "the messages of "+a.Destination.Name, func() bool {
 		var err error
-		page, err = p.List(partition.Listing{Address: a, BodyBytes: 1})
+		page, err = p.Queries.List(partition.Listing{Address: a, BodyBytes: 1})
 		check(t, err)
 		return len(page.Items) == count
 	})
@@ -46,7 +46,7 @@ func holds(t *testing.T, p *partition.Partition, a state.Address, count int) []m
 }
 
 func runJob(t *testing.T, p *partition.Partition, s partition.JobStep) partition.JobStepResult {
-	step, err := p.RunJobStep(t.Context(), s)
+	step, err := p.Operator.RunJobStep(t.Context(), s)
 	check(t, err)
 	return step
 }
@@ -69,7 +69,7 @@ func TestTargetsDoNotWaitForEachOther(t *testing.T) {
 	configure(t, p, source, func(s *settings.Settings) { s.ExpiryDestination = full.Destination })
 	r.visit(t, 2, send(source, 6, 1))
 	wait.For(t, "the expired message to be dropped", func() bool {
-		stats, err := p.DestinationStats(partition.StatsQuery{Address: full})
+		stats, err := p.Queries.DestinationStats(partition.StatsQuery{Address: full})
 		check(t, err)
 		return stats[0].Totals.Dropped == 1
 	})
@@ -114,7 +114,7 @@ func TestTransactionIsReportedStuckAndNotDecided(t *testing.T) {
 	t.Parallel()
 	p, r := start(t)
 	eager, patient := queue("eager"), queue("patient")
-	wait.For(t, "a leader", func() bool { _, err := p.Transits(); return err == nil })
+	wait.For(t, "a leader", func() bool { _, err := p.Queries.Transits(); return err == nil })
 	configure(t, p, eager, func(s *settings.Settings) { s.RecoveryRetries = 1 })
 	configure(t, p, patient, func(s *settings.Settings) { s.RecoveryRetries = 1000 })
 	for serial, a := range map[uint64]state.Address{1: eager, 2: patient} {
@@ -123,7 +123,7 @@ func TestTransactionIsReportedStuckAndNotDecided(t *testing.T) {
 	}
 	tried := map[state.Address]partition.Transaction{}
 	wait.For(t, "attempts at both", func() bool {
-		all, err := p.Transactions()
+		all, err := p.Queries.Transactions()
 		check(t, err)
 		for _, tx := range all {
 			if tx.Attempts > 0 {
@@ -132,7 +132,7 @@ func TestTransactionIsReportedStuckAndNotDecided(t *testing.T) {
 		}
 		return len(tried) == 2
 	})
-	if !tried[eager].Stuck || tried[patient].Stuck || tried[eager].Since == 0 || p.Stats().Unfinished != 2 {
+	if !tried[eager].Stuck || tried[patient].Stuck || tried[eager].Since == 0 || p.Queries.Stats().Unfinished != 2 {
 		t.Errorf("%+v", tried)
 	}
 }

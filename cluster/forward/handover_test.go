@@ -75,7 +75,7 @@ func BenchmarkRedriveOfAMillion(b *testing.B) {
 		go func() {
 			var err error
 			for step := (partition.JobStepResult{More: true}); step.More && err == nil; redriven += step.Count {
-				step, err = p.RunJobStep(b.Context(), partition.JobStep{Address: dead, Action: partition.Redrive, From: step.Next})
+				step, err = p.Operator.RunJobStep(b.Context(), partition.JobStep{Address: dead, Action: partition.Redrive, From: step.Next})
 			}
 			done <- err
 		}()
@@ -88,7 +88,7 @@ func BenchmarkRedriveOfAMillion(b *testing.B) {
 		check(b, <-done)
 	}
 	wait.For(b, "all to arrive", func() bool {
-		stats, err := p.DestinationStats(partition.StatsQuery{Address: queue("orders")})
+		stats, err := p.Queries.DestinationStats(partition.StatsQuery{Address: queue("orders")})
 		return err == nil && len(stats) == 1 && stats[0].Ready == redriven && redriven == b.N*count
 	})
 	slices.Sort(waits)

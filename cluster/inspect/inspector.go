@@ -54,11 +54,11 @@ type Inspector struct {
 
 // Serve makes the node answer Inspectors for the partitions that it leads.
 func (in *Inspector) Serve() {
-	replicas.HandleQuery(in.Replicas, in.RPC, statsMethod, (*partition.Partition).DestinationStats)
-	replicas.HandleQuery(in.Replicas, in.RPC, subscribersMethod, (*partition.Partition).Subscribers)
-	replicas.HandleQuery(in.Replicas, in.RPC, listMethod, (*partition.Partition).List)
-	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(p *partition.Partition, _ rpc.None) ([]partition.Transaction, error) { return p.Transactions() })
-	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(p *partition.Partition, _ rpc.None) ([]state.OutboxCount, error) { return p.Transits() })
+	replicas.HandleQuery(in.Replicas, in.RPC, statsMethod, partition.Queries.DestinationStats)
+	replicas.HandleQuery(in.Replicas, in.RPC, subscribersMethod, partition.Queries.Subscribers)
+	replicas.HandleQuery(in.Replicas, in.RPC, listMethod, partition.Queries.List)
+	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(q partition.Queries, _ rpc.None) ([]partition.Transaction, error) { return q.Transactions() })
+	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(q partition.Queries, _ rpc.None) ([]state.OutboxCount, error) { return q.Transits() })
 }
 
 // Resolve returns an address with its alias replaced, and the partitions that may

@@ -59,7 +59,7 @@ func (in *Inspector) LocalDestinationStats() []DestinationStats {
 	answers := make(map[uint32][]partition.DestinationStats)
 	for _, r := range in.Replicas.Running() {
 		if r.Partition != nil {
-			if stats, err := r.Partition.DestinationStats(partition.StatsQuery{}); err == nil {
+			if stats, err := r.Partition.Queries.DestinationStats(partition.StatsQuery{}); err == nil {
 				answers[r.GroupID] = stats
 			}
 		}
@@ -147,7 +147,7 @@ func (in *Inspector) Transits(ctx context.Context) ([]Transit, error) {
 func (in *Inspector) LocalTransits() (all []Transit) {
 	for _, r := range in.Replicas.Running() {
 		if r.Partition != nil {
-			transits, _ := r.Partition.Transits() // there are none if another node leads
+			transits, _ := r.Partition.Queries.Transits() // there are none if another node leads
 			for _, t := range transits {
 				all = append(all, Transit{r.GroupID, t})
 			}

@@ -41,14 +41,18 @@ type Runner struct {
 
 // Serve makes the node answer Runners for the partitions that it leads.
 func (r *Runner) Serve(local *replicas.Manager) {
-	replicas.Handle(local, r.RPC, countMethod, (*partition.Partition).Count)
-	replicas.Handle(local, r.RPC, stepMethod, (*partition.Partition).RunJobStep)
-	replicas.HandleQuery(local, r.RPC, progressMethod, (*partition.Partition).Job)
-	replicas.HandleQuery(local, r.RPC, unsubscribedMethod, (*partition.Partition).Unsubscribed)
-	replicas.HandleCommand(local, r.RPC, cancelMethod, (*partition.Partition).CancelJob)
-	replicas.HandleCommand(local, r.RPC, resetMethod, (*partition.Partition).Reset)
-	replicas.HandleCommand(local, r.RPC, unsubscribeMethod, (*partition.Partition).Unsubscribe)
-	replicas.HandleCommand(local, r.RPC, reassignMethod, (*partition.Partition).Reassign)
+	replicas.Handle(local, r.RPC, countMethod, func(p *partition.Partition, ctx context.Context, s partition.JobStep) (partition.Counted, error) {
+		return p.Queries.Count(ctx, s)
+	})
+	replicas.Handle(local, r.RPC, stepMethod, func(p *partition.Partition, ctx context.Context, s partition.JobStep) (partition.JobStepResult, error) {
+		return p.Operator.RunJobStep(ctx, s)
+	})
+	replicas.HandleQuery(local, r.RPC, progressMethod, partition.Queries.Job)
+	replicas.HandleQuery(local, r.RPC, unsubscribedMethod, partition.Queries.Unsubscribed)
+	replicas.HandleCommand(local, r.RPC, cancelMethod, partition.Operator.CancelJob)
+	replicas.HandleCommand(local, r.RPC, resetMethod, partition.Operator.Reset)
+	replicas.HandleCommand(local, r.RPC, unsubscribeMethod, partition.Operator.Unsubscribe)
+	replicas.HandleCommand(local, r.RPC, reassignMethod, partition.Operator.Reassign)
 }
 
 // Reset clears the totals or the history at an address.

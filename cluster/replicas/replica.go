@@ -164,7 +164,6 @@ func (m *Manager) TransferLeadership(ctx context.Context, r *Replica, to meta.Re
 }
 
 // Handle serves a method with this node's replica of the partition that a call names.
-// h has the shape of a method of Partition.
 func Handle[Q, A any](m *Manager, e *rpc.Endpoint, method rpc.PartitionMethod[Q, A], h func(*partition.Partition, context.Context, Q) (A, error)) {
 	method.Handle(e, func(ctx context.Context, group uint32, q Q) (a A, err error) {
 		r := m.Get(group)
@@ -176,15 +175,15 @@ func Handle[Q, A any](m *Manager, e *rpc.Endpoint, method rpc.PartitionMethod[Q,
 	})
 }
 
-// HandleQuery is Handle for a method that does not wait.
-func HandleQuery[Q, A any](m *Manager, e *rpc.Endpoint, method rpc.PartitionMethod[Q, A], h func(*partition.Partition, Q) (A, error)) {
-	Handle(m, e, method, func(p *partition.Partition, _ context.Context, q Q) (A, error) { return h(p, q) })
+// HandleQuery is Handle for a method of partition.Queries.
+func HandleQuery[Q, A any](m *Manager, e *rpc.Endpoint, method rpc.PartitionMethod[Q, A], h func(partition.Queries, Q) (A, error)) {
+	Handle(m, e, method, func(p *partition.Partition, _ context.Context, q Q) (A, error) { return h(p.Queries, q) })
 }
 
-// HandleCommand is Handle for a method that returns only an error.
-func HandleCommand[Q any](m *Manager, e *rpc.Endpoint, method rpc.PartitionMethod[Q, rpc.None], h func(*partition.Partition, context.Context, Q) error) {
+// HandleCommand is Handle for a method of partition.Operator that returns only an error.
+func HandleCommand[Q any](m *Manager, e *rpc.Endpoint, method rpc.PartitionMethod[Q, rpc.None], h func(partition.Operator, context.Context, Q) error) {
 	Handle(m, e, method, func(p *partition.Partition, ctx context.Context, q Q) (rpc.None, error) {
-		return rpc.None{}, h(p, ctx, q)
+		return rpc.None{}, h(p.Operator, ctx, q)
 	})
 }
 

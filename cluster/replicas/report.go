@@ -112,7 +112,7 @@ func (m *Manager) report(withQueues bool) Report {
 			})
 		}
 		if withQueues && g.Leading && r.Partition != nil {
-			stats := r.Partition.Stats()
+			stats := r.Partition.Queries.Stats()
 			g.Unfinished = stats.Unfinished
 			for _, q := range slices.Concat(stats.Queues, stats.Subscriptions) {
 				report.Queues = append(report.Queues, QueueStatus{

@@ -17,7 +17,7 @@ func TestLeaderAnnouncesCapacityToAsManyAsFit(t *testing.T) {
 			r := newRig(t, partition.Config{SessionLease: time.Hour})
 			narrow := settings.Default()
 			narrow.MaxDepth, narrow.WhenFull = 2, settings.Block
-			if err := r.replica(r.leader()).Configure(t.Context(), state.Configure{Destination: orders, Version: 1, Settings: narrow}); err != nil {
+			if err := r.replica(r.leader()).Operator.Configure(t.Context(), state.Configure{Destination: orders, Version: 1, Settings: narrow}); err != nil {
 				t.Fatal(err)
 			}
 			c := connect(t, r.open(node), 1)

@@ -190,7 +190,7 @@ func (r *rig) blockOutsider(blocked bool) {
 }
 
 func (r *rig) queue() state.QueueStats {
-	for _, q := range r.replica(r.leader()).Stats().Queues {
+	for _, q := range r.replica(r.leader()).Queries.Stats().Queues {
 		return q
 	}
 	return state.QueueStats{}

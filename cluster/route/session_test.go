@@ -172,8 +172,8 @@ func TestLaggingReplicaGetsBodiesWithItsSnapshot(t *testing.T) {
 	r.start("c")
 	r.moveLeader("c")
 	wait.For(t, "equal digests", func() bool {
-		want := r.replica("c").Digest()
-		return r.replica("a").Digest() == want && r.replica("b").Digest() == want
+		want := r.replica("c").Queries.Digest()
+		return r.replica("a").Queries.Digest() == want && r.replica("b").Queries.Digest() == want
 	})
 	// What it serves after a restart can only come from its own disk.
 	r.stop("c")

@@ -254,7 +254,7 @@ func (r *group) auditEach(h *history) {
 		harness.Check(r.t, h.audit(r))
 	}
 	wait.For(r.t, "the replicas to agree", func() bool {
-		return r.replica("a").Digest() == r.replica("b").Digest() && r.replica("b").Digest() == r.replica("c").Digest()
+		return r.replica("a").Queries.Digest() == r.replica("b").Queries.Digest() && r.replica("b").Queries.Digest() == r.replica("c").Queries.Digest()
 	})
 	harness.Check(r.t, r.failure())
 }

@@ -231,7 +231,7 @@ func list(p *partition.Partition) (map[int]bool, error) {
 	present := map[int]bool{}
 	for _, queue := range []string{passing, kept} {
 		for q, more := (partition.Query{Queue: queue}), true; more; {
-			page, err := p.Browse(q)
+			page, err := p.Queries.Browse(q)
 			if err != nil {
 				return nil, err
 			}
@@ -246,7 +246,7 @@ func list(p *partition.Partition) (map[int]bool, error) {
 
 func fetch(p *partition.Partition, queue string, listed []partition.Item, present map[int]bool) error {
 	for _, item := range listed {
-		page, err := p.Browse(partition.Query{Queue: queue, SortKeys: []state.SortKey{item.SortKey}})
+		page, err := p.Queries.Browse(partition.Query{Queue: queue, SortKeys: []state.SortKey{item.SortKey}})
 		if err != nil {
 			return err
 		}

@@ -103,7 +103,7 @@ func TestRefusalKeepsNumberingTransactionsAndLargeMessagesRight(t *testing.T) {
 	want("the commit", state.RolledBack, c.channel.Encode(&state.Commit{Serial: 8}))
 	c.session.Close()
 	r.auditEach(h)
-	if q := r.replica("a").Stats().Queues[0]; q.Ready != 3 {
+	if q := r.replica("a").Queries.Stats().Queues[0]; q.Ready != 3 {
 		t.Errorf("%s holds %d messages, want two numbered and one committed", q.Name, q.Ready)
 	}
 }
