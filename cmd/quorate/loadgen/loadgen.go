@@ -64,13 +64,14 @@ type Consumer interface {
 	Close()
 }
 
-// Result is what a run measured.
+// Result is what a run measured. Its JSON is part of the output of `quorate bench --json`.
 type Result struct {
-	Messages int64
+	Messages int64 `json:"messages"`
 	// Seconds runs from the first send until every acknowledgement is confirmed.
-	Seconds float64
+	Seconds float64 `json:"seconds"`
 	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
-	Confirm, EndToEnd Latencies
+	Confirm  Latencies `json:"confirm_ms"`
+	EndToEnd Latencies `json:"end_to_end_ms"`
 }
 
 // Rate returns the messages sent a second.

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -116,11 +117,11 @@ func KeysWithoutFlags() (keys []string) {
 	return keys
 }
 
-// AddFlags adds the flags that Load reads.
-func AddFlags(flags *pflag.FlagSet) {
+// AddFlags adds the flags that Load reads: --config, and those of the given keys, or else all.
+func AddFlags(flags *pflag.FlagSet, keys ...string) {
 	flags.SortFlags = false
 	for _, setting := range new(Settings).table() {
-		if setting.usage != "" {
+		if setting.usage != "" && (keys == nil || slices.Contains(keys, setting.key)) {
 			flags.String(setting.flag(), setting.initial, setting.usage)
 		}
 	}
@@ -164,15 +165,6 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	}
 	s.Cluster.Expect = cmp.Or(s.Cluster.Expect, 1)
 	return s, nil
-}
-
-// AddDataFlags adds only --data and --config, so that a command finds the data directory as serve would.
-func AddDataFlags(flags *pflag.FlagSet) {
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	AddFlags(all)
-	flags.SortFlags = false
-	flags.AddFlag(all.Lookup("data"))
-	flags.AddFlag(all.Lookup(configFlag))
 }
 
 // PerNodeVariables returns the variables that must differ from node to node: those of the settings that have a flag.

@@ -68,7 +68,7 @@ do that instead. The old files are kept, so the disk needs room for the live mes
 			return printNextSteps(out, s.Cluster.DataDir, clusterID)
 		},
 	}
-	config.AddDataFlags(cmd.Flags())
+	config.AddFlags(cmd.Flags(), "data")
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
 	addAnywhereFlag(cmd.Flags(), &how)
 	bar.Register(cmd.Flags())

@@ -59,7 +59,7 @@ Restore on one host only. Start that node, then the others with empty directorie
 			return err
 		},
 	}
-	config.AddDataFlags(cmd.Flags())
+	config.AddFlags(cmd.Flags(), "data")
 	cmd.Flags().BoolVar(&checkOnly, "check", false, "only verify the backup")
 	addAnywhereFlag(cmd.Flags(), &how)
 	bar.Register(cmd.Flags())

@@ -28,14 +28,12 @@ func (p *listenPlan) readFile(path string) error {
 }
 
 func (p *listenPlan) read(top tomlfile.Value) error {
-	path := top.FileName()
-	document, _ := top.Data.(tomlTable)
-	for _, key := range slices.Sorted(maps.Keys(document)) {
-		if err := p.readSection(key, document[key], filepath.Dir(path)); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+	return top.Each(func(v tomlfile.Value) error {
+		if err := p.readSection(v.Key, v.Data, filepath.Dir(v.FileName())); err != nil {
+			return fmt.Errorf("%s: %w", v.FileName(), err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (p *listenPlan) readSection(key string, value any, dir string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,33 +24,25 @@ const (
 
 type benchOptions struct {
 	address connect.Flags
+	size    string
+	asJSON  bool
 	loadgen.Shape
 }
 
 // BenchReport is the output of `bench --json`. A released field never changes.
 type BenchReport struct {
 	Queue     string `json:"queue"`
-	Messages  int64  `json:"messages"`
 	Size      int    `json:"size"`
 	Producers int    `json:"producers"`
 	Consumers int    `json:"consumers"`
 	Window    int    `json:"window"`
-
-	// Seconds runs from the first send until every acknowledgement is confirmed.
-	Seconds           float64 `json:"seconds"`
+	loadgen.Result
 	MessagesPerSecond float64 `json:"messages_per_second"`
-	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
-	Confirm  loadgen.Latencies `json:"confirm_ms"`
-	EndToEnd loadgen.Latencies `json:"end_to_end_ms"`
 }
 
 // BenchCommand returns `quorate bench`.
 func BenchCommand() *cobra.Command {
-	var (
-		o      benchOptions
-		size   string
-		asJSON bool
-	)
+	var o benchOptions
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure the end-to-end rate and latency",
@@ -63,34 +56,28 @@ latency, set --rate well below the full rate, or --window 1.`,
   quorate bench --rate 1000 --duration 10s --json`,
 		Args: command.NoArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := o.complete(size, cmd.Flags().Changed("count")); err != nil {
+			if err := o.complete(cmd.Flags().Changed("count")); err != nil {
 				return err
 			}
-			return command.WithProfiles(func() error {
-				report, err := runBench(cmd.Context(), o)
-				if err != nil {
-					return err
-				}
-				return output.Result(cmd.OutOrStdout(), asJSON, report, report.text())
-			})
+			return command.WithProfiles(func() error { return o.run(cmd.Context(), cmd.OutOrStdout()) })
 		},
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&o.Count, "count", 100_000, "send `N` messages in all")
 	flags.DurationVar(&o.Duration, "duration", 0, "send for this long, in place of --count")
-	flags.StringVar(&size, "size", "1KiB", "`SIZE` of each body")
+	flags.StringVar(&o.size, "size", "1KiB", "`SIZE` of each body")
 	flags.IntVar(&o.Producers, "producers", 1, "`N` producers, each on its own connection")
 	flags.IntVar(&o.Consumers, "consumers", 1, "`N` consumers, each on its own connection")
 	flags.IntVar(&o.Window, "window", 1000, "each producer keeps up to `N` sends unconfirmed")
 	flags.IntVar(&o.Rate, "rate", 0, "send `N` messages a second in all (default: as fast as possible)")
 	flags.DurationVar(&o.StallTimeout, "timeout", connect.DefaultTimeout, "give up after this long without progress")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	flags.BoolVar(&o.asJSON, "json", false, "print JSON")
 	o.address.Register(flags)
 	return cmd
 }
 
-func (o *benchOptions) complete(size string, countGiven bool) error {
-	bytes, err := input.Size(size)
+func (o *benchOptions) complete(countGiven bool) error {
+	bytes, err := input.Size(o.size)
 	switch {
 	case err != nil:
 		return command.UsageErrorf("--size: %w", err)
@@ -111,24 +98,23 @@ func (o *benchOptions) complete(size string, countGiven bool) error {
 	return nil
 }
 
-func runBench(ctx context.Context, o benchOptions) (BenchReport, error) {
+func (o *benchOptions) run(ctx context.Context, out io.Writer) error {
 	queue := client.Queue("bench_" + strings.ToLower(rand.Text()[:10]))
-	result, err := loadgen.Run(ctx, &loadgen.Quorate{
-		Destination: queue,
-		Dial: func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
-			return o.address.Open(ctx, o.StallTimeout, nil, options...)
-		},
-	}, o.Shape)
+	dial := func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
+		return o.address.Open(ctx, o.StallTimeout, nil, options...)
+	}
+	result, err := loadgen.Run(ctx, &loadgen.Quorate{Destination: queue, Dial: dial}, o.Shape)
 	switch {
 	case ctx.Err() != nil:
-		return BenchReport{}, fmt.Errorf("on %s: %w", queue, command.ErrInterrupted)
+		return fmt.Errorf("on %s: %w", queue, command.ErrInterrupted)
 	case err != nil:
-		return BenchReport{}, fmt.Errorf("on %s, %w", queue, err)
+		return fmt.Errorf("on %s, %w", queue, err)
 	}
-	return BenchReport{
-		Queue: queue.Name(), Messages: result.Messages, Size: o.Size, Producers: o.Producers, Consumers: o.Consumers, Window: o.Window,
-		Seconds: result.Seconds, MessagesPerSecond: result.Rate(), Confirm: result.Confirm, EndToEnd: result.EndToEnd,
-	}, nil
+	report := BenchReport{
+		Queue: queue.Name(), Size: o.Size, Producers: o.Producers, Consumers: o.Consumers, Window: o.Window,
+		Result: result, MessagesPerSecond: result.Rate(),
+	}
+	return output.Result(out, o.asJSON, report, report.text())
 }
 
 func (r BenchReport) text() string {

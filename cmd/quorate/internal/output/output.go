@@ -16,21 +16,16 @@ import (
 	"unicode"
 )
 
+var (
+	// A line that ends in : or ? runs on into the next. Other lines are separate statements.
+	runOnBreak = regexp.MustCompile(`([:?])\s*\n\s*`)
+	lineBreak  = regexp.MustCompile(`\s*\n\s*`)
+)
+
 // OneLine joins a message's lines and makes it printable.
 func OneLine(text string) string {
-	var line strings.Builder
-	for part := range strings.Lines(text) {
-		part = strings.TrimSpace(part)
-		switch {
-		case part == "" || line.Len() == 0:
-		case strings.HasSuffix(line.String(), ":"), strings.HasSuffix(line.String(), "?"):
-			line.WriteString(" ")
-		default:
-			line.WriteString("; ")
-		}
-		line.WriteString(part)
-	}
-	return Printable(line.String())
+	text = runOnBreak.ReplaceAllString(strings.TrimSpace(text), "$1 ")
+	return Printable(lineBreak.ReplaceAllString(text, "; "))
 }
 
 // Printable escapes the characters that a terminal would obey rather than show.
