@@ -76,18 +76,29 @@ func (b *blockedSends) send(s pendingSend, commands [][]byte) {
 	}
 }
 
-// await queues a waiter that wants only capacity.
-func (b *blockedSends) await(w *waiter) *blockedQueue {
-	q := b.queueFor(w.target)
-	q.held, q.blocked = append(q.held, w), true
-	b.advance(q)
-	return q
-}
-
-// cancel undoes await.
-func (b *blockedSends) cancel(q *blockedQueue, w *waiter) {
-	q.held = slices.DeleteFunc(q.held, func(other *waiter) bool { return other == w })
-	b.advance(q)
+// awaitCapacity calls done once the destination of each load has had capacity for it, behind the sends that
+// are blocked already. waited says that one had none when it was asked. cancel gives up the wait.
+func (b *blockedSends) awaitCapacity(loads []*load, done func(waited bool, err error)) (cancel func()) {
+	queues, waited := map[*waiter]*blockedQueue{}, false
+	all := newJoin(func(err error) { done(waited, err) })
+	for _, l := range loads {
+		q, w := b.queueFor(&l.target), &waiter{messages: l.messages, bytes: l.bytes}
+		w.done = func(err error) {
+			waited = waited || w.waited
+			delete(queues, w)
+			all.finish(err)
+		}
+		all.waiting++
+		queues[w], q.held, q.blocked = q, append(q.held, w), true
+		b.advance(q)
+	}
+	all.finish(nil)
+	return func() {
+		for w, q := range queues {
+			q.held = slices.DeleteFunc(q.held, func(other *waiter) bool { return other == w })
+			b.advance(q)
+		}
+	}
 }
 
 func (b *blockedSends) submit(q *blockedQueue, w *waiter) {

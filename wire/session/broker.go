@@ -48,7 +48,6 @@ const (
 
 // Cluster is what a Broker needs of its node. Package cluster documents the methods.
 type Cluster interface {
-	moved
 	// The catalog has the destinations, settings and users.
 	Catalog() *meta.Catalog
 	WatchCatalog() (*meta.Catalog, <-chan struct{})
@@ -135,9 +134,6 @@ func NewBroker(c Config) *Broker {
 	b.tasks.Go(func() { node.reportDrops(b.running) })
 	return b
 }
-
-// Catalog returns the node's latest destinations, settings and users. It takes no lock.
-func (b *Broker) Catalog() *meta.Catalog { return b.node.Cluster.Catalog() }
 
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }

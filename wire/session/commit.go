@@ -12,12 +12,6 @@ import (
 	"github.com/quoratemq/quorate/partition/clock"
 )
 
-// How long the steps after a decision wait to share a round with the next transaction's.
-const (
-	finishLinger = 5 * time.Millisecond
-	forgetLinger = 50 * time.Millisecond
-)
-
 // TransactionState is what has become of a transaction.
 type TransactionState uint8
 
@@ -28,26 +22,12 @@ const (
 	RolledBack
 )
 
-// urgency says how soon a participant must hear that its transaction has committed.
-type urgency uint8
-
-const (
-	// It has only acknowledgements, and their receivers have more messages to get on with.
-	withNextCommand urgency = iota
-	// It has only acknowledgements, and a receiver's next delivery may depend on them.
-	atOnce
-	// It has sends, which must be ahead of their sender's next even if this node then dies.
-	// Or it frees capacity in a destination with a limit, on which whoever hears of the commit may count.
-	beforeAnswer
-)
-
 // commit is the work of a transaction that has gone to its partitions. The first participant is the coordinator.
 type commit struct {
 	pipe *pipeline
 	state.Commit
 	participants []uint32
-	// urgencies leaves out the participants that have the least.
-	urgencies map[uint32]urgency
+	urgencies    map[uint32]urgency
 	// votes are the results of Prepare or, with one participant, of Commit.
 	votes calls
 }
@@ -138,7 +118,10 @@ func (c *commit) complete(ctx context.Context) error {
 		p.locked(func() { p.abort(c.Serial, others...) })
 		return err
 	}
-	_, _ = p.collect(ctx, c.announce()) // if this fails, the leaders finish the transaction
+	branch := state.Branch{Tx: p.txID(c.Serial), Participants: others}
+	decision{
+		coordinator: c.participants[0], forgetAfter: forgetLinger, branches: []state.Branch{branch}, acks: state.Consumed, urgencies: c.urgencies,
+	}.finish(ctx, p)
 	return nil
 }
 
@@ -173,55 +156,6 @@ func (c *commit) explain(err error) error {
 		}
 	}
 	return err
-}
-
-// announce takes the lock, tells the other participants of the decision, and returns the calls that the client must wait for.
-// Prepared acknowledgements need no wait: nothing but the decision can return their messages.
-func (c *commit) announce() (awaited calls) {
-	p, id, coordinator, unfinished := c.pipe, c.pipe.txID(c.Serial), c.participants[0], len(c.participants)-1
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	finish := &state.Finish{Tx: id, Acks: state.Consumed}
-	finished := func(r state.Result) {
-		if r.Status == state.OK {
-			if unfinished--; unfinished == 0 {
-				p.forgetLater(id, coordinator)
-			}
-		}
-	}
-	for _, partition := range c.participants[1:] {
-		switch c.urgencies[partition] {
-		case withNextCommand:
-			p.submitLater(partition, finish, finishLinger, finished)
-		case atOnce:
-			p.submit(partition, finish, finished)
-		case beforeAnswer:
-			result := make(chan state.Result, 1)
-			awaited = append(awaited, result)
-			p.submit(partition, finish, func(r state.Result) {
-				finished(r)
-				result <- r
-			})
-		}
-	}
-	return awaited
-}
-
-func (p *pipeline) txID(serial uint64) state.TxID {
-	return state.TxID{Connection: p.connect.Connection, Serial: serial}
-}
-
-// abort rolls back prepared work that is certain not to commit. It does nothing on a
-// connection that is over, where the outcome may be unknown.
-func (p *pipeline) abort(serial uint64, participants ...uint32) {
-	p.start(nil, &state.Finish{Tx: p.txID(serial), Acks: state.Interrupted}, participants...)
-}
-
-// forgetLater tells a coordinator that every participant has heard its decision.
-func (p *pipeline) forgetLater(id state.TxID, coordinator uint32) {
-	if ch := p.channel(coordinator); ch != nil {
-		ch.SubmitLater(&state.Forget{Tx: id}, forgetLinger, nil)
-	}
 }
 
 // Verify finds out what became of a local transaction whose commit was cut off by a reconnect, and

@@ -10,6 +10,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // maxNameSize bounds a client ID and a subscription's name, in bytes.
@@ -74,7 +75,8 @@ func (c *Connection) DestroyDestination(ctx context.Context, d message.Destinati
 	if err != nil {
 		return err
 	}
-	return about(d.String(), c.temporaries.destroy(ctx, t))
+	c.pipe.locked(func() { delete(c.temporaries.own, t.name) })
+	return about(d.String(), c.pipe.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: t.name}}, t.partition))
 }
 
 // VerifyDestination checks that d and a selector can be used. With auto_create, an ordinary destination need not exist yet.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
-	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/session/internal/memory"
 )
@@ -166,14 +165,9 @@ func (dp *dispatcher) end() {
 	dp.memory.Charge(0)
 	dp.suspects.stop()
 	for r := range dp.receivers {
-		r.unpause()
 		r.session.ackTimer.stop()
-		for _, s := range r.streams {
-			s.channel.Mute(uint64(r.id))
-			// Closed first, or the leader could hand the returned messages straight back.
-			s.channel.Submit(&state.CloseConsumer{Consumer: uint64(r.id)}, nil)
-			s.channel.Submit(s.returnUnwritten(), nil)
-		}
+		r.stop()
+		r.returnRest(nil)
 	}
 	clear(dp.receivers)
 }

@@ -193,8 +193,9 @@ func (r *Receiver) retire(pending calls) calls {
 	return r.returnRest(pending)
 }
 
+// stop comes before returnRest, or the leader could hand the returned messages straight back.
 func (r *Receiver) stop() {
-	if last := r.session.early.last; last != nil && last.receiver() == r {
+	if last := r.session.early.last; last != nil && last.receiver() == r && !r.pipe.over {
 		r.session.early.end()
 	}
 	r.closed = true

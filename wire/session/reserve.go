@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/state"
@@ -107,23 +108,15 @@ func (r reservation) sendAhead(ctx context.Context, partition uint32) (refused i
 
 // awaitCapacity waits among the blocked sends until each of the transaction's destinations in a partition has had capacity.
 func (r reservation) awaitCapacity(ctx context.Context, partition uint32) {
-	waiters, blocked := map[*waiter]*blockedQueue{}, r.tx.all.blocked
+	waiting, cancel := false, func() {}
 	r.step(func() {
-		for _, l := range r.tx.loads {
-			if l.partition == partition && l.blocks() {
-				w := &waiter{messages: l.messages, bytes: l.bytes}
-				w.target, w.done = &l.target, func(error) {
-					delete(waiters, w)
-					r.pipe.changed.Notify()
-				}
-				waiters[w] = blocked.await(w)
-			}
-		}
+		loads := slices.DeleteFunc(slices.Collect(maps.Values(r.tx.loads)), func(l *load) bool { return l.partition != partition || !l.blocks() })
+		waiting = true
+		cancel = r.tx.all.blocked.awaitCapacity(loads, func(bool, error) {
+			waiting = false
+			r.pipe.changed.Notify()
+		})
 	})
-	_ = r.pipe.until(ctx, func() bool { return len(waiters) == 0 }) // the commit then finds out
-	r.pipe.mu.Lock()
-	defer r.pipe.mu.Unlock()
-	for w, q := range waiters {
-		blocked.cancel(q, w)
-	}
+	_ = r.pipe.until(ctx, func() bool { return !waiting }) // the commit then finds out
+	r.pipe.locked(cancel)
 }

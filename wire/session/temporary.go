@@ -37,11 +37,6 @@ func (all *temporaries) create(ctx context.Context, given message.Destination, t
 	return nil
 }
 
-func (all *temporaries) destroy(ctx context.Context, t target) error {
-	all.pipe.locked(func() { delete(all.own, t.name) })
-	return all.pipe.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: t.name}}, t.partition)
-}
-
 // unscope gives a message the names by which this connection knows its own destinations.
 func (all *temporaries) unscope(m *message.Message) {
 	if len(all.own) == 0 {

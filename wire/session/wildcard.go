@@ -226,21 +226,19 @@ func (all *wildcardSends) retry(w *wildcardSend) {
 // awaitCapacity prepares a send once each of its topics that block has had capacity.
 func (all *wildcardSends) awaitCapacity(w *wildcardSend) {
 	all.pipe.backlog.exempt = max(all.pipe.backlog.exempt, w.size)
-	for i := range w.targets {
-		if !w.targets[i].blocks() {
-			continue
+	var loads []*load
+	for i, t := range w.targets {
+		if t.blocks() {
+			loads = append(loads, &load{target: t, messages: 1, bytes: dataSize(w.copies[i])})
 		}
-		w.unanswered++
-		topic := &waiter{messages: 1, bytes: dataSize(w.copies[i])}
-		topic.target, topic.done = &w.targets[i], func(err error) {
-			w.refusal, w.waited = cmp.Or(w.refusal, err), w.waited || topic.waited
-			if w.unanswered--; w.unanswered == 0 && w.refusal == nil {
-				all.prepare(w)
-			}
-			all.advance()
-		}
-		all.blocked.await(topic)
 	}
+	w.unanswered = 1
+	all.blocked.awaitCapacity(loads, func(waited bool, err error) {
+		if w.unanswered, w.waited, w.refusal = 0, waited, err; err == nil {
+			all.prepare(w)
+		}
+		all.advance()
+	})
 }
 
 func (all *wildcardSends) decide(w *wildcardSend) {
@@ -256,8 +254,8 @@ func (all *wildcardSends) decide(w *wildcardSend) {
 // finish tells the other partitions of a decision, and then the client.
 func (all *wildcardSends) finish(w *wildcardSend) {
 	all.count(w, -1)
-	p, id, status := all.pipe, all.pipe.txID(w.decision.Serial), w.result.Status
-	committed, outcome := status == state.OK && !w.result.Repeat(), refusal(status)
+	p, status := all.pipe, w.result.Status
+	outcome := refusal(status)
 	if status == state.RolledBack {
 		outcome = cmp.Or(w.refusal, errWildcardGivenUp)
 	}
@@ -265,25 +263,17 @@ func (all *wildcardSends) finish(w *wildcardSend) {
 		p.refusals.countCopies(w.targets)
 	}
 	finished := newJoin(func(error) {
-		if committed && len(w.decision.Others) > 0 {
-			p.forgetLater(id, w.coordinator)
-		}
 		w.done(outcome)
 		all.forget(w)
 	})
-	branches := w.result.Branches()
-	if committed {
-		branches = []state.Branch{{Tx: id, Participants: w.decision.Others}}
-	} else {
-		for _, partition := range w.decision.Others {
-			p.submit(partition, &state.Finish{Tx: id, Acks: state.Interrupted}, finished.expect())
-		}
+	own := decision{coordinator: w.coordinator, forgetAfter: forgetLinger, acks: state.Interrupted}
+	own.branches = []state.Branch{{Tx: p.txID(w.decision.Serial), Participants: w.decision.Others}}
+	if status == state.OK && !w.result.Repeat() {
+		own.acks = state.Consumed
 	}
-	for _, b := range branches {
-		for _, partition := range b.Participants {
-			p.submit(partition, &state.Finish{Tx: b.Tx, Acks: state.Consumed}, finished.expect())
-		}
-	}
+	own.announce(p, finished)
+	// The first copy of a resend may not be in all its topics yet.
+	decision{branches: w.result.Branches(), acks: state.Consumed}.announce(p, finished)
 	finished.finish(nil)
 }
 

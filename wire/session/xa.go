@@ -181,14 +181,14 @@ func (xa *XA) step(ctx context.Context, xid XID, step state.Step) (TransactionSt
 	case r.Status == state.InDoubt:
 		return Prepared, nil
 	case r.Status == state.OK:
-		xa.finish(ctx, coordinator, r.Branches(), state.Consumed)
+		decision{coordinator: coordinator, branches: r.Branches(), acks: state.Consumed}.finish(ctx, xa.pipe)
 		return Committed, nil
 	case r.Status == state.RolledBack:
 		acks := state.Interrupted
 		if step == state.StepRollback {
 			acks = state.Failed
 		}
-		xa.finish(ctx, coordinator, r.Branches(), acks)
+		decision{branches: r.Branches(), acks: acks}.finish(ctx, xa.pipe)
 		return RolledBack, nil
 	case r.Status == state.OutOfOrder:
 		return 0, fmt.Errorf("%w: the XA transaction has not been prepared", ErrInvalid)
@@ -232,25 +232,4 @@ func (xa *XA) prepared(ctx context.Context) (list []string, _ error) {
 		}
 	}
 	return list, err
-}
-
-// finish tells participants of a decision. If that fails their leaders will ask, so there is no error.
-func (xa *XA) finish(ctx context.Context, coordinator uint32, branches []state.Branch, acks state.Disposition) {
-	p := xa.pipe
-	var pending calls
-	p.locked(func() {
-		for _, b := range branches {
-			pending = p.start(pending, &state.Finish{Tx: b.Tx, Acks: acks}, b.Participants...)
-		}
-	})
-	if firstRefusal(p.collect(ctx, pending)) != nil || acks != state.Consumed {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, b := range branches {
-		if len(b.Participants) > 0 {
-			p.submit(coordinator, &state.Forget{Tx: b.Tx}, nil)
-		}
-	}
 }
