@@ -254,7 +254,7 @@ func jobsCrossPartitions(n, other *testNode) {
 	n.awaitDepth(at("far"), 2)
 	n.await("the message that does not fit", func() bool {
 		transits, err := other.Inspector.Transits(ctx)
-		return err == nil && len(transits) == 1 && transits[0].Letters == 1
+		return err == nil && len(transits) == 1 && transits[0].Entries == 1
 	})
 	n.set(queue("far"), "max_depth")
 	n.awaitDepth(at("far"), 3)

@@ -119,7 +119,7 @@ func TestMoveWaitsForItsTarget(t *testing.T) {
 	}
 	n.p.machine.leader.Forwarded(state.Route{Address: state.Address{Destination: archive}}, maxWaiting)
 	wait.For(n.t, "the rest to move", func() bool { return !step().More })
-	if transits, err := n.p.Queries.Transits(); err != nil || len(transits) != 1 || transits[0].Letters != 5 {
+	if transits, err := n.p.Queries.Transits(); err != nil || len(transits) != 1 || transits[0].Entries != 5 {
 		t.Errorf("%+v, %v", transits, err)
 	}
 }

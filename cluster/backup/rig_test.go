@@ -101,7 +101,7 @@ func (r *rig) DialLeader(_ context.Context, group uint32) (net.Conn, error) {
 	source := Source{Group: p.Group(), Partition: p}
 	if group == meta.MetadataGroup {
 		m := meta.New()
-		m.Apply(meta.RecordBootstrap{Founding: meta.Plan("old", []meta.Node{{ID: "n"}}, len(r.groups)-1, 1)})
+		m.Apply(meta.RecordBootstrap{Bootstrap: meta.Plan("old", []meta.Node{{ID: "n"}}, len(r.groups)-1, 1)})
 		source.Partition, source.Metadata = nil, func() ([]byte, error) { return m.Snapshot(), nil }
 	}
 	near, far := net.Pipe()

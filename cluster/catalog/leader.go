@@ -48,7 +48,7 @@ func (r *Resolver) Serve(g *metagroup.Group) {
 		return l.Create(ctx, meta.CreateDestination{Destination: q.Destination, Limit: r.Limit}, allowed)
 	})
 	metagroup.Handle(g, r.RPC, editMethod, func(ctx context.Context, l *metagroup.Leader, encoded []byte) error {
-		c, err := l.Vet(encoded)
+		c, err := l.Decode(encoded)
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func load(dir string) *Cache {
 // stateWith returns the metadata after the creation of some queues.
 func stateWith(queues ...string) *meta.State {
 	s := meta.New()
-	s.Apply(meta.RecordBootstrap{Founding: decision})
+	s.Apply(meta.RecordBootstrap{Bootstrap: decision})
 	for _, name := range queues {
 		s.Apply(meta.CreateDestination{Destination: message.Destination{Kind: message.Queue, Name: name}, Limit: 9})
 	}

@@ -28,7 +28,7 @@ func (g *Group) Lead(ctx context.Context, term *consensus.Term) {
 	if g.Read(func(s *meta.State) { recorded = s.ClusterID() != "" }) != nil {
 		return
 	}
-	if !recorded && term.Propose(ctx, meta.RecordBootstrap{Founding: *g.cache.Bootstrap()}.Encode()) != nil {
+	if !recorded && term.Propose(ctx, meta.RecordBootstrap{Bootstrap: *g.cache.Bootstrap()}.Encode()) != nil {
 		return
 	}
 	if g.Read(func(s *meta.State) { g.cache.Applied(s, true) }) != nil {
@@ -65,7 +65,7 @@ func (l *Leader) Barrier(ctx context.Context) error { return l.term.Barrier(ctx)
 // Create commits the creation of a destination if allowed says so. Creations run side by side,
 // so that they share commits. The caller sees in the catalog whether the destination exists.
 func (l *Leader) Create(ctx context.Context, c meta.CreateDestination, allowed func() bool) error {
-	if _, err := l.Vet(c.Encode()); err != nil {
+	if _, err := l.Decode(c.Encode()); err != nil {
 		return err
 	}
 	l.editing.RLock()
@@ -90,8 +90,8 @@ func (l *Leader) Edit(ctx context.Context, c meta.Command) error {
 	return l.commitIfChanges(ctx, c)
 }
 
-// Vet decodes a command, and refuses one that some member could not decode.
-func (l *Leader) Vet(encoded []byte) (meta.Command, error) {
+// Decode decodes a command, and refuses one that some member could not decode.
+func (l *Leader) Decode(encoded []byte) (meta.Command, error) {
 	c, err := meta.DecodeUnder(encoded, l.cache.Layout().Format())
 	if err != nil {
 		return nil, rpc.Refuse("%v", err)
@@ -121,7 +121,7 @@ func (l *Leader) commitIfChanges(ctx context.Context, c meta.Command) error {
 // because an entry left in flight could make the next dry run wrong, or overtake the next amendment.
 func (l *Leader) commit(ctx context.Context, c meta.Command) error {
 	data := c.Encode()
-	if _, err := l.Vet(data); err != nil {
+	if _, err := l.Decode(data); err != nil {
 		return err
 	}
 	return l.term.Propose(context.WithoutCancel(ctx), data)

@@ -233,7 +233,7 @@ func TestCallAllGivesLittleTimeToANodeThatIsDown(t *testing.T) {
 // withState gives a node's cache a state with a destination and a changed layout.
 func withState(e *Endpoint) *meta.State {
 	s := meta.New()
-	s.Apply(meta.RecordBootstrap{Founding: *e.config.Cache.Bootstrap()})
+	s.Apply(meta.RecordBootstrap{Bootstrap: *e.config.Cache.Bootstrap()})
 	s.Apply(meta.Amend{Basis: s.Layout().Version, TogglePause: true})
 	s.Apply(meta.CreateDestination{Destination: message.Destination{Kind: message.Queue, Name: "q"}, Limit: 1})
 	e.config.Cache.Applied(s, true)

@@ -36,7 +36,7 @@ type Command interface {
 }
 
 // RecordBootstrap records how the cluster began. Only the first one has an effect.
-type RecordBootstrap struct{ Founding Bootstrap }
+type RecordBootstrap struct{ Bootstrap Bootstrap }
 
 // Amend changes the layout. It has no effect unless Basis is the layout's
 // Version, so it is always applied to the layout on which it was decided.
@@ -57,7 +57,7 @@ func (c Amend) Empty() bool {
 func (c RecordBootstrap) Encode() []byte {
 	return codec.Append([]byte{commandVersion, kindBootstrap}, c.code)
 }
-func (c *RecordBootstrap) code(f *codec.Coder) { f.Fields(c.Founding.code) }
+func (c *RecordBootstrap) code(f *codec.Coder) { f.Fields(c.Bootstrap.code) }
 
 // Encode implements Command.
 func (c Amend) Encode() []byte { return codec.Append([]byte{commandVersion, kindAmend}, c.code) }

@@ -70,7 +70,7 @@ func (s *State) apply(c Command) error {
 
 func (c RecordBootstrap) apply(s *State) error {
 	if s.layout == nil {
-		s.clusterID, s.layout, s.catalog = c.Founding.ClusterID, c.Founding.Layout(), s.catalog.draft()
+		s.clusterID, s.layout, s.catalog = c.Bootstrap.ClusterID, c.Bootstrap.Layout(), s.catalog.draft()
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import "github.com/quoratemq/quorate/fsm/state"
 // History keeps the outcomes of transactions while a log is replayed. A state forgets a transaction as soon as it is
 // finished, but another partition's copy may still have it prepared. The memory grows with the log.
 type History struct {
-	state.NopObserver
+	state.Observer
 	state *state.State
 	since int64 // the time of the last entry that it does not cover; 0 if it covers all
 
@@ -30,7 +30,7 @@ type forgotten struct {
 // Record observes s, and returns the history of the entries that are applied to it from now on.
 func Record(s *state.State) *History {
 	h := &History{
-		state: s, since: s.Time(), prepared: s.Transactions.Prepared(), decided: s.Transactions.Decided(),
+		Observer: state.NopObserver, state: s, since: s.Time(), prepared: s.Transactions.Prepared(), decided: s.Transactions.Decided(),
 		finished: map[state.TxID]finished{}, forgotten: map[state.TxID]forgotten{},
 	}
 	s.Observe(h)

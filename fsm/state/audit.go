@@ -252,7 +252,7 @@ func (a *auditor) queues() {
 		accounted := n.Acknowledged + n.Expired + n.Dead + n.Dropped + n.Purged + n.Moved + uint64(q.depth)
 		for _, t := range s.Outboxes.Counts() {
 			if t.Job != 0 && t.Origin == q.address() {
-				accounted += uint64(t.Letters)
+				accounted += uint64(t.Entries)
 			}
 		}
 		a.require(n.Enqueued <= accounted, "no message vanishes")

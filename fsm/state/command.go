@@ -136,21 +136,23 @@ type Decoder struct {
 // Decode reverses AppendCommand, for an entry of some version. The command may
 // alias data, and a Send is valid only until the next call.
 func (d *Decoder) Decode(data []byte, version format.Version) (handle uint64, c Command, err error) {
-	r := &d.reader
-	*r, d.coder.In = *codec.NewReader(data), r
+	r := codec.NewReader(data)
 	r.SetVersion(version)
 	switch kind := r.Byte(); {
 	case kind == kindSend:
-		d.send = Send{Destination: d.send.Destination}
-		c = &d.send
+		likely := d.send.Destination.Name
+		d.send = Send{}
+		handle, d.send.Destination.Name = r.Uint(), likely
+		d.send.read(r)
+		return handle, &d.send, r.Finish()
 	case kind >= kindConnect && kind < kindEnd:
-		c = commandKinds[kind]()
+		handle, c = r.Uint(), commandKinds[kind]()
+		d.reader, d.coder.In = *r, &d.reader // r itself would move to the heap, for sends too
+		c.code(&d.coder)
+		return handle, c, d.reader.Finish()
 	default:
 		return 0, nil, fmt.Errorf("%w: unknown command %d", codec.ErrMalformed, kind)
 	}
-	handle = r.Uint()
-	c.code(&d.coder)
-	return handle, c, r.Finish()
 }
 
 // Sanitize returns what a leader may propose for a node's command. That is the command itself if it decodes under the

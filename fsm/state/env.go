@@ -57,17 +57,19 @@ type Observer interface {
 	WorkPending()
 }
 
-// NopObserver ignores everything. An observer can embed it.
-type NopObserver struct{}
+// NopObserver ignores everything. An observer that wants only some events can embed it.
+var NopObserver Observer = nopObserver{}
 
-func (NopObserver) Applied(SessionID, uint64, Command, Result) {}
-func (NopObserver) Operated(uint64, Result)                    {}
-func (NopObserver) Delivered(ConsumerKey, Unacked)             {}
-func (NopObserver) SessionEnded(SessionID)                     {}
-func (NopObserver) ConsumerClosed(ConsumerKey)                 {}
-func (NopObserver) Deliverable(QueueID)                        {}
-func (NopObserver) Requeued(QueueID, SortKey)                  {}
-func (NopObserver) WorkPending()                               {}
+type nopObserver struct{}
+
+func (nopObserver) Applied(SessionID, uint64, Command, Result) {}
+func (nopObserver) Operated(uint64, Result)                    {}
+func (nopObserver) Delivered(ConsumerKey, Unacked)             {}
+func (nopObserver) SessionEnded(SessionID)                     {}
+func (nopObserver) ConsumerClosed(ConsumerKey)                 {}
+func (nopObserver) Deliverable(QueueID)                        {}
+func (nopObserver) Requeued(QueueID, SortKey)                  {}
+func (nopObserver) WorkPending()                               {}
 
 // sorted walks a map in key order, as every replica must. The loop body may delete entries.
 func sorted[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] { return sortedBy(m, cmp.Compare[K]) }

@@ -117,7 +117,7 @@ func (r *trial) compareJobs() {
 	}
 	counted := 0
 	for _, t := range r.steady.Outboxes.Counts() {
-		counted += t.Letters
+		counted += t.Entries
 	}
 	expect(r, "entries in transit", counted, len(r.m.in(nil, dead)))
 }

@@ -220,14 +220,14 @@ type OutboxCount struct {
 	Origin, Target Address
 	Reason         Disposition
 	Job            JobID
-	Letters        int
+	Entries        int
 }
 
 // Counts accounts for every entry, in no order.
 func (ob *Outboxes) Counts() (all []OutboxCount) {
 	for route, box := range ob.byRoute {
 		for from, entries := range box.counts {
-			all = append(all, OutboxCount{Origin: from.origin, Target: route.Address, Reason: from.reason, Job: from.job, Letters: entries})
+			all = append(all, OutboxCount{Origin: from.origin, Target: route.Address, Reason: from.reason, Job: from.job, Entries: entries})
 		}
 	}
 	return all

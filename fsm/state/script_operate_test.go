@@ -121,7 +121,7 @@ func (s *script) account(verb string) {
 		s.say("done=%d waiting=%d returned=%d cancelled=%t", p.Done, p.Waiting, p.Returned, p.Cancelled)
 	case "outbox-counts":
 		for _, t := range s.main.Outboxes.Counts() {
-			s.say("%s to %s: %d %s", t.Origin.Destination.Name, t.Target.Destination.Name, t.Letters, dispositionNames[t.Reason])
+			s.say("%s to %s: %d %s", t.Origin.Destination.Name, t.Target.Destination.Name, t.Entries, dispositionNames[t.Reason])
 		}
 		slices.Sort(s.output)
 	case "select":

@@ -29,7 +29,7 @@ type State struct {
 
 // New returns an empty state.
 func New() *State {
-	e := &env{version: format.V2, observer: NopObserver{}}
+	e := &env{version: format.V2, observer: NopObserver}
 	s := &State{env: e, arrivals: &arrivals{env: e}, temporaries: newTemporaries(e), inbox: newInbox(e), Bodies: newBodies(), Policies: newPolicies(e)}
 	s.Queues = newQueues(e, s.arrivals, s.temporaries, s.Policies)
 	s.Outboxes = newOutboxes(e, s.Bodies, s.Queues)
@@ -43,7 +43,7 @@ func New() *State {
 // Observe sets the observer; nil removes it.
 func (s *State) Observe(o Observer) {
 	if o == nil {
-		o = NopObserver{}
+		o = NopObserver
 	}
 	s.env.observer = o
 }

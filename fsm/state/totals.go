@@ -31,22 +31,10 @@ func (t Totals) minus(other Totals) Totals {
 	return t
 }
 
-func (t *Totals) code(f *codec.Coder) { f.Fields(codec.Value(t, Totals.Append, ReadTotals)) }
-
-// Append appends the encoding of t.
-func (t Totals) Append(dst []byte) []byte {
+func (t *Totals) code(f *codec.Coder) {
 	for _, field := range t.fields() {
-		dst = codec.AppendUint(dst, *field)
+		f.Fields(field)
 	}
-	return dst
-}
-
-// ReadTotals reverses Totals.Append.
-func ReadTotals(r *codec.Reader) (t Totals) {
-	for _, field := range t.fields() {
-		*field = r.Uint()
-	}
-	return t
 }
 
 // Hour is what happened in the hour from Start, in epoch milliseconds.

@@ -44,7 +44,7 @@ func (s *jobRoutes) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTr
 		}
 		_, row.OriginSubscription = session.SubscriptionName(t.Origin.Subscription)
 		_, row.TargetSubscription = session.SubscriptionName(t.Target.Subscription)
-		counts[row] += int64(t.Letters)
+		counts[row] += int64(t.Entries)
 	}
 	page, err := PageOf(slices.Collect(maps.Keys(counts)), p, func(t *api.PendingTransfer) string {
 		return fmt.Sprintf("%q", []string{t.Origin, t.OriginID, t.Target, t.TargetSubscription, t.Reason, t.Job})
@@ -77,12 +77,12 @@ func (c *statsSnapshot) addTransits(catalog *meta.Catalog, stats []inspect.Desti
 		return slices.DeleteFunc([]*api.Destination{byID[a.Destination.String()], byID[idOfKey[a.Subscription]]}, func(d *api.Destination) bool { return d == nil })
 	}
 	for _, t := range transits {
-		c.inTransfer += int64(t.Letters)
+		c.inTransfer += int64(t.Entries)
 		for _, d := range at(t.Origin) {
-			d.Outgoing += int64(t.Letters)
+			d.Outgoing += int64(t.Entries)
 		}
 		for _, d := range at(t.Target) {
-			d.Incoming += int64(t.Letters)
+			d.Incoming += int64(t.Entries)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (s *scraper) exposeTransfers(e *Exposition) {
 		if t.Origin.Destination.Temporary() {
 			origin = "temporary"
 		}
-		counts[[...]string{origin, strconv.Itoa(int(t.Partition)), t.Target.Destination.String(), transferReason(t.Reason)}] += t.Letters
+		counts[[...]string{origin, strconv.Itoa(int(t.Partition)), t.Target.Destination.String(), transferReason(t.Reason)}] += t.Entries
 	}
 	e.Family("quorate_messages_in_transfer", Gauge, "Moved, redriven or dead messages that wait for their target to take them.")
 	for _, k := range slices.SortedFunc(maps.Keys(counts), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {

@@ -1,4 +1,0 @@
-package state
-
-// Transit is OutboxCount.
-type Transit = OutboxCount
