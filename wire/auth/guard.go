@@ -81,7 +81,7 @@ func (g *Guard) Guest(peer Peer) (Identity, error) {
 	switch {
 	case err != nil:
 		return Identity{}, err
-	case !users.Empty():
+	case len(users.Users()) > 0:
 		return Identity{}, fmt.Errorf("%w: a user name and password are needed", ErrBadLogin)
 	case !peer.Local:
 		return Identity{}, fmt.Errorf("%w: guest may log in only from the broker's own machine, "+
@@ -97,14 +97,15 @@ func (g *Guard) Login(ctx context.Context, peer Peer, name, password string) (Id
 		return Identity{}, err
 	}
 	a := g.attemptBy(peer, name)
-	if users.Empty() {
+	if len(users.Users()) == 0 {
 		return g.loginAsGuest(peer, a, name == guestName && password == guestName)
 	}
 	user, _ := users.User(name)
+	stored := string(user.Credentials)
 	// The stored hash is part of the proof, so a new password ends all that was remembered.
-	a.proof = g.token(name, user.Hash, password)
-	a.mistake = g.token(source(peer), name, user.Hash, password)
-	if err := g.verify(ctx, a, user.Hash, password); err != nil {
+	a.proof = g.token(name, stored, password)
+	a.mistake = g.token(source(peer), name, stored, password)
+	if err := g.verify(ctx, a, stored, password); err != nil {
 		return Identity{}, err
 	}
 	return Identity{Name: name, Roles: user.Roles}, nil
@@ -114,7 +115,7 @@ func (g *Guard) Login(ctx context.Context, peer Peer, name, password string) (Id
 // than a password. Guest always is, since every release of the Java client can give one.
 func (g *Guard) AsksDigest() bool {
 	users := g.config.Users()
-	return g.config.Digest || users != nil && users.Empty()
+	return g.config.Digest || users != nil && len(users.Users()) == 0
 }
 
 // LoginDigest checks the answer to OpenMQ's digest challenge.
@@ -127,11 +128,11 @@ func (g *Guard) LoginDigest(peer Peer, name string, nonce, answer []byte) (Ident
 		return subtle.ConstantTimeCompare(answer, []byte(packet.DigestOfKey(key, nonce))) == 1 && key != ""
 	}
 	a := g.attemptBy(peer, name)
-	if users.Empty() {
+	if len(users.Users()) == 0 {
 		return g.loginAsGuest(peer, a, name == guestName && answers(packet.DigestKey(guestName, guestName)))
 	}
 	user, _ := users.User(name)
-	if err := g.judge(a, answers(g.hashOrDecoy(user.Hash).digestKey)); err != nil {
+	if err := g.judge(a, answers(g.hashOrDecoy(string(user.Credentials)).digestKey)); err != nil {
 		return Identity{}, err
 	}
 	return Identity{Name: name, Roles: user.Roles}, nil

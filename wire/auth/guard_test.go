@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,13 +15,15 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
+
+	"github.com/quoratemq/quorate/fsm/meta"
 )
 
-type directory map[string]User
+type directory map[string]meta.User
 
-func (d directory) Empty() bool { return len(d) == 0 }
+func (d directory) Users() []meta.User { return slices.Collect(maps.Values(d)) }
 
-func (d directory) User(name string) (User, bool) {
+func (d directory) User(name string) (meta.User, bool) {
 	user, ok := d[name]
 	return user, ok
 }
@@ -42,7 +46,7 @@ type rig struct {
 func newRig(t *testing.T, names ...string) *rig {
 	r := &rig{t: t, users: directory{}}
 	for _, name := range names {
-		r.users[name] = User{Name: name, Hash: cheapHash("right").text(), Roles: []string{"role of " + name}}
+		r.users[name] = meta.User{Name: name, Credentials: []byte(cheapHash("right").text()), Roles: []string{"role of " + name}}
 	}
 	r.Guard = NewGuard(Config{Users: func() Users { return r.users }})
 	r.decoy = cheapHash("")
@@ -90,7 +94,7 @@ func TestGuestIsAdminFromThisMachineUntilThereAreUsers(t *testing.T) {
 		t.Fatalf("guest is %+v, %v", id, err)
 	}
 
-	r.users["ann"] = User{Name: "ann"}
+	r.users["ann"] = meta.User{Name: "ann"}
 	r.expect(here, "guest", "guest", ErrBadLogin)
 	_, valid := id.Refresh(r.users)
 	if _, err := r.Guest(here); !errors.Is(err, ErrBadLogin) || valid || r.AsksDigest() {
@@ -153,7 +157,7 @@ func TestPasswordIsHashedOnceUntilItChanges(t *testing.T) {
 		release = r.occupy()
 		r.expect(there, "ann", "right", nil)
 		release()
-		r.users["ann"] = User{Name: "ann", Hash: cheapHash("new").text()}
+		r.users["ann"] = meta.User{Name: "ann", Credentials: []byte(cheapHash("new").text())}
 		r.expect(here, "ann", "right", ErrBadLogin)
 		r.expect(here, "ann", "new", nil)
 		delete(r.users, "ann")
@@ -233,7 +237,7 @@ func TestDigestNeedsItsKey(t *testing.T) {
 		r := newRig(t, "ann", "bob")
 		h := cheapHash("right")
 		h.digestKey = packet.DigestKey("ann", "right")
-		r.users["ann"] = User{Name: "ann", Hash: h.text()}
+		r.users["ann"] = meta.User{Name: "ann", Credentials: []byte(h.text())}
 		nonce := []byte("nonce")
 		try := func(name, answer string, want error) {
 			t.Helper()
@@ -250,7 +254,7 @@ func TestDigestNeedsItsKey(t *testing.T) {
 			try("ann", packet.Digest("ann", "right", []byte("an earlier nonce")), ErrBadLogin)
 		}
 		try("ann", packet.Digest("ann", "right", nonce), ErrThrottled)
-		if !ServesDigest(r.users["ann"].Hash) || ServesDigest(r.users["bob"].Hash) {
+		if !ServesDigest(string(r.users["ann"].Credentials)) || ServesDigest(string(r.users["bob"].Credentials)) {
 			t.Fatal("ServesDigest is wrong")
 		}
 	})

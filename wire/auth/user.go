@@ -1,6 +1,10 @@
 package auth
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/meta"
+)
 
 // The roles that mean something by themselves. Others get their rights from destinations.
 const (
@@ -13,18 +17,10 @@ const (
 // guestName is also guest's password.
 const guestName = "guest"
 
-// User is an account as the cluster stores it.
-type User struct {
-	Name string
-	// Hash is from HashPassword.
-	Hash  string
-	Roles []string
-}
-
-// Users is a cluster's accounts at one moment.
+// Users is a cluster's accounts at one moment, as in a *meta.Catalog. Their Credentials are from HashPassword.
 type Users interface {
-	User(name string) (User, bool)
-	Empty() bool
+	User(name string) (meta.User, bool)
+	Users() []meta.User
 }
 
 // Identity is a client that has logged in. The zero value is nobody, and has no right.
@@ -50,7 +46,7 @@ func (id Identity) Monitor() bool { return id.Admin() || slices.Contains(id.Role
 // Refresh returns the identity with its present roles, or false if it could no longer log in.
 func (id Identity) Refresh(users Users) (Identity, bool) {
 	if id.Guest || id.Internal {
-		return id, id.Internal || users.Empty()
+		return id, id.Internal || len(users.Users()) == 0
 	}
 	user, ok := users.User(id.Name)
 	return Identity{Name: id.Name, Roles: user.Roles}, ok

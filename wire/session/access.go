@@ -14,16 +14,6 @@ import (
 	"github.com/quoratemq/quorate/wire/auth"
 )
 
-// accounts shows a catalog's users to the Guard.
-type accounts struct{ catalog *meta.Catalog }
-
-func (a accounts) Empty() bool { return len(a.catalog.Users()) == 0 }
-
-func (a accounts) User(name string) (auth.User, bool) {
-	user, ok := a.catalog.User(name)
-	return auth.User{Name: user.Name, Hash: string(user.Credentials), Roles: user.Roles}, ok
-}
-
 // target is a destination that a client has opened.
 type target struct {
 	// name is the real one, never an alias.
@@ -69,7 +59,7 @@ func (a *access) adopt(latest *meta.Catalog) error {
 	if a.catalog != nil && a.catalog.RulesRevision() == latest.RulesRevision() {
 		checked = a.catalog.Revision()
 	}
-	identity, valid := a.login.Refresh(accounts{latest})
+	identity, valid := a.login.Refresh(latest)
 	a.catalog, a.identity, a.admin = latest, identity, valid && identity.Admin()
 	switch {
 	case !valid && identity.Guest:

@@ -146,7 +146,7 @@ func (b *Broker) ExpectUsers() { b.expectsUsers.Store(true) }
 
 func (b *Broker) users() auth.Users {
 	if catalog := b.node.Cluster.Catalog(); catalog.Known() && (len(catalog.Users()) > 0 || !b.expectsUsers.Load()) {
-		return accounts{catalog}
+		return catalog
 	}
 	return nil
 }
