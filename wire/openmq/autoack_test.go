@@ -73,7 +73,7 @@ func TestAutomaticAcknowledgementLetsTheNextMessageOut(t *testing.T) {
 	}
 }
 
-func TestSessionSendsIntoTheRoomThatItHasMade(t *testing.T) {
+func TestSessionSendsIntoTheCapacityThatItHasFreed(t *testing.T) {
 	c := connect(t)
 	queue := c.front.set(newQueue(), "max_depth", "1")
 	k := c.autoConsumer(queue)

@@ -103,7 +103,7 @@ func TestDrainingNodeSendsOnThoseThatCanMove(t *testing.T) {
 	fixed.ok(packet.New(packet.Ping))
 }
 
-func TestSeatIsTakenByTheLogin(t *testing.T) {
+func TestOnlyALoginCountsInTheConnectionLimit(t *testing.T) {
 	t.Parallel()
 	f := start(t, Config{Node: nodetest.Script(ready, "b:1", "a:1"), options: conn.Options{Limit: session.NewConnectionLimit(1, hclog.NewNullLogger())}})
 	stranger := f.dial()
@@ -141,6 +141,6 @@ func TestFullNodeSendsClientsOnUntilOneLeaves(t *testing.T) {
 
 	first.socket.Close()
 	direct.socket.Close()
-	wait.For(t, "room", f.offersJMS)
+	wait.For(t, "capacity", f.offersJMS)
 	f.greet(quorateHello())
 }

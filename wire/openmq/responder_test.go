@@ -13,10 +13,10 @@ import (
 func TestResponderThatNeverDeletesItsProducers(t *testing.T) {
 	const replies, together = 66_000, 500
 	f := start(t, Config{})
-	asker, responder := f.connect(), f.connect()
+	requester, responder := f.connect(), f.connect()
 	session, prefix := responder.session(packet.AckModeAuto), message.TemporaryPrefix+"queue/"+t.Name()
 	lasting := message.Destination{Kind: message.Queue, Name: prefix}
-	asker.ok(packet.New(packet.CreateDestination).SetTarget(lasting))
+	requester.ok(packet.New(packet.CreateDestination).SetTarget(lasting))
 	first := responder.producerIn(session, lasting)
 
 	// all makes one request for each queue, and then collects the replies.
@@ -38,13 +38,13 @@ func TestResponderThatNeverDeletesItsProducers(t *testing.T) {
 		queues = append(queues, message.Destination{Kind: message.Queue, Name: fmt.Sprint(prefix, "/", i)})
 	}
 	for some := range slices.Chunk(queues, together) {
-		all(asker, some, func(i int) *packet.Packet { return packet.New(packet.CreateDestination).SetTarget(some[i]) })
+		all(requester, some, func(i int) *packet.Packet { return packet.New(packet.CreateDestination).SetTarget(some[i]) })
 		added := all(responder, some, func(i int) *packet.Packet { return inSession(packet.AddProducer, session).SetTarget(some[i]) })
 		all(responder, some, func(i int) *packet.Packet {
 			return (&producer{id: added[i].Int(packet.JMQProducerID), destination: some[i]}).message("reply")
 		})
-		all(asker, some, func(i int) *packet.Packet { return packet.New(packet.DestroyDestination).SetTarget(some[i]) })
+		all(requester, some, func(i int) *packet.Packet { return packet.New(packet.DestroyDestination).SetTarget(some[i]) })
 	}
 	first.send("the first producer still works")
-	asker.consumer(lasting).receive("the first producer still works", 1)
+	requester.consumer(lasting).receive("the first producer still works", 1)
 }

@@ -113,17 +113,9 @@ func TestHeartBeats(t *testing.T) {
 		t.Fatalf("got %q, %v", beats, err)
 	}
 
-	// Its own heart-beats, paced by the server's, keep a client connected for longer than it may be silent.
-	const interval = 700 * time.Millisecond
-	p := f.connect("heart-beat", "700,100")
-	for began := time.Now(); time.Since(began) < (missedHeartBeats+1)*interval; {
-		_, err := p.conn.Read(beats)
-		check(t, err)
-		p.raw(frame.HeartBeat)
-	}
-	p.send(newQueue(), "alive")
-	p.closed()
-	f.awaitLog("no heart-beat for 2.1s")
+	// The tests of wire/internal/conn show, on a fake clock, that heart-beats keep a client connected.
+	f.connect("heart-beat", "300,0").closed()
+	f.awaitLog("no heart-beat for 900ms")
 }
 
 // The node holds 10 MiB for it and the kernel a few, and the rest goes to a consumer that reads.

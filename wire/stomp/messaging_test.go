@@ -216,24 +216,24 @@ func TestRequestAndReply(t *testing.T) {
 	f := startPlain(t)
 	for _, replies := range []string{"/temp-queue/my-replies", "/temp-topic/my-replies"} {
 		queue := newQueue()
-		asker, server := f.connect().subscribe(replies), f.connect().subscribe(queue).subscribe(replies)
-		asker.send(queue, "question", "reply-to", replies)
+		requester, server := f.connect().subscribe(replies), f.connect().subscribe(queue).subscribe(replies)
+		requester.send(queue, "question", "reply-to", replies)
 		theirs := server.receive("question").Get("reply-to")
 		server.send(replies, "to itself")
 		server.send(theirs, "answer")
-		asker.receive("answer", "destination", replies)
+		requester.receive("answer", "destination", replies)
 		server.post(frame.Subscribe, "id", "eavesdrop", "destination", theirs)
 		server.refused("belongs to another connection")
 	}
 }
 
-func TestReplyToAnAskerThatHasGone(t *testing.T) {
+func TestReplyToARequesterThatHasGone(t *testing.T) {
 	f, queue := startPlain(t), newQueue()
-	asker, earlier, later := f.connect(), f.connect().subscribe(queue), f.connect()
-	asker.send(queue, "question", "reply-to", "/temp-queue/gone")
+	requester, earlier, later := f.connect(), f.connect().subscribe(queue), f.connect()
+	requester.send(queue, "question", "reply-to", "/temp-queue/gone")
 	gone := earlier.receive("question").Get("reply-to")
 	earlier.send(gone, "in time")
-	asker.do(frame.Disconnect)
+	requester.do(frame.Disconnect)
 	for _, server := range []*peer{earlier, later} {
 		out := newQueue()
 		server.write(sendFrame(gone, "too late"))

@@ -17,49 +17,49 @@ func (p *peer) ask(responder *peer, queue, replies string) string {
 
 func TestReplyToSubscribesByItself(t *testing.T) {
 	f, queue := startPlain(t), newQueue()
-	asker, responder := f.connect(), f.connect().subscribe(queue)
-	theirs := asker.ask(responder, queue, "/temp-queue/a")
-	// The asker acknowledges nothing. Only the latest replies are kept for a SUBSCRIBE.
+	requester, responder := f.connect(), f.connect().subscribe(queue)
+	theirs := requester.ask(responder, queue, "/temp-queue/a")
+	// The requester acknowledges nothing. Only the latest replies are kept for a SUBSCRIBE.
 	const beyond = 3
 	for i := range maxKeptReplies + beyond {
 		responder.write(sendFrame(theirs, strconv.Itoa(i)))
 	}
 	for i := range maxKeptReplies + beyond {
-		asker.receive(strconv.Itoa(i), "subscription", "/temp-queue/a", "redelivered", "false")
+		requester.receive(strconv.Itoa(i), "subscription", "/temp-queue/a", "redelivered", "false")
 	}
-	asker.subscribe("/temp-queue/a").receive(strconv.Itoa(beyond))
+	requester.subscribe("/temp-queue/a").receive(strconv.Itoa(beyond))
 }
 
 func TestLateSubscribeGetsTheRepliesAgain(t *testing.T) {
 	f, queue := startPlain(t), newQueue()
-	asker, responder := f.connect(), f.connect().subscribe(queue)
-	theirs := asker.ask(responder, queue, "/temp-queue/a")
+	requester, responder := f.connect(), f.connect().subscribe(queue)
+	theirs := requester.ask(responder, queue, "/temp-queue/a")
 	responder.sendAll(theirs, "unnoticed", "acknowledged")
-	asker.receive("unnoticed")
-	asker.settle(frame.Ack, asker.receive("acknowledged"))
+	requester.receive("unnoticed")
+	requester.settle(frame.Ack, requester.receive("acknowledged"))
 
-	asker.do(frame.Subscribe, "id", "mine", "destination", "/temp-queue/a")
+	requester.do(frame.Subscribe, "id", "mine", "destination", "/temp-queue/a")
 	responder.send(theirs, "later")
-	asker.receive("unnoticed", "subscription", "mine", "redelivered", "true")
-	asker.receive("later", "subscription", "mine")
+	requester.receive("unnoticed", "subscription", "mine", "redelivered", "true")
+	requester.receive("later", "subscription", "mine")
 
 	// It has shown that it subscribes itself, so its next replies wait for that.
-	responder.send(asker.ask(responder, queue, "/temp-queue/b"), "waited")
-	asker.do(frame.Subscribe, "id", "next", "destination", "/temp-queue/b")
-	asker.receive("waited", "subscription", "next", "redelivered", "false")
+	responder.send(requester.ask(responder, queue, "/temp-queue/b"), "waited")
+	requester.do(frame.Subscribe, "id", "next", "destination", "/temp-queue/b")
+	requester.receive("waited", "subscription", "next", "redelivered", "false")
 }
 
-func TestAskerThatNeverSubscribesMayUseANewQueueForEachRequest(t *testing.T) {
+func TestRequesterThatNeverSubscribesMayUseANewQueueForEachRequest(t *testing.T) {
 	f, queue := startPlain(t), newQueue()
-	asker, responder := f.connect(), f.connect().subscribe(queue)
-	unanswered := asker.ask(responder, queue, "/temp-queue/slow")
+	requester, responder := f.connect(), f.connect().subscribe(queue)
+	unanswered := requester.ask(responder, queue, "/temp-queue/slow")
 	for i := range maxTemporaries + 2 {
 		replies := fmt.Sprint("/temp-queue/", i)
-		responder.write(sendFrame(asker.ask(responder, queue, replies), "answer"))
-		asker.receive("answer", "subscription", replies)
+		responder.write(sendFrame(requester.ask(responder, queue, replies), "answer"))
+		requester.receive("answer", "subscription", replies)
 	}
 	responder.send(unanswered, "at last")
-	asker.receive("at last", "subscription", "/temp-queue/slow")
+	requester.receive("at last", "subscription", "/temp-queue/slow")
 }
 
 func TestVirtualHostIsRefused(t *testing.T) {

@@ -163,7 +163,7 @@ func TestUnsubscribeFindsADurableSubscriptionByItsName(t *testing.T) {
 	p.refused("no such subscription")
 }
 
-func TestAskerWithANewTemporaryQueueForEachRequest(t *testing.T) {
+func TestRequesterWithANewTemporaryQueueForEachRequest(t *testing.T) {
 	f := startPlain(t)
 	p := f.connect()
 	p.subscribe("/temp-queue/kept").do(frame.Unsubscribe, "id", "/temp-queue/kept")
