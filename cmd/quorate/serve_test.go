@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -188,13 +187,8 @@ func TestHAClientsSetting(t *testing.T) {
 	for _, want := range []bool{true, false} {
 		c := harness.Start(t, harness.Options{Nodes: 1, Config: fmt.Sprint("ha_clients = ", want)})
 		conn := dialRaw(t, c.Nodes[0].Address, helloPacket(t))
-		data := make([]byte, packet.HeaderSize)
-		if _, err := io.ReadFull(conn, data); err != nil {
-			t.Fatal(err)
-		}
-		rest, _ := io.ReadAll(io.LimitReader(conn, int64(binary.BigEndian.Uint32(data[sizeOffset:]))-packet.HeaderSize))
 		var reply packet.Packet
-		if err := reply.Decode(slices.Concat(data, rest)); err != nil || reply.Status() != packet.StatusOK || reply.Bool(packet.JMQHA) != want {
+		if err := packet.NewReader(conn, 1<<20).Read(&reply); err != nil || reply.Status() != packet.StatusOK || reply.Bool(packet.JMQHA) != want {
 			t.Errorf("with ha_clients = %v, got %+v, %v", want, reply, err)
 		}
 	}
