@@ -2,6 +2,7 @@ package listener
 
 import (
 	"context"
+	"io"
 
 	"github.com/quoratemq/quorate/wire/client"
 )
@@ -95,6 +96,10 @@ func (clientSession) deadLetter(ctx context.Context, m *client.Message) error {
 
 func ended(c connection) bool { return closed(c.Done()) }
 
-// closeQuietly closes something whose work is finished. Only an acknowledgement that nobody waited for can fail then,
+// closeQuietly closes things whose work is finished. Only an acknowledgement that nobody waited for can fail then,
 // and its message is delivered again.
-func closeQuietly(c interface{ Close() error }) { _ = c.Close() }
+func closeQuietly[T io.Closer](things ...T) {
+	for _, thing := range things {
+		_ = thing.Close()
+	}
+}

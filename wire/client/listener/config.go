@@ -188,8 +188,8 @@ func (c Config) Validate() error {
 		return invalid("a Config needs a destination, and must come from NewConfig or ParseURL")
 	}
 	for _, s := range c.settings() {
-		if err := s.value.set(s.value.String()); err != nil {
-			return invalid("%s: %v", s.key, err)
+		if err := s.set(s.key, fmt.Sprint(s.get())); err != nil {
+			return err
 		}
 	}
 	return cmp.Or(

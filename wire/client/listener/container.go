@@ -206,7 +206,7 @@ func (c *Container) Shutdown(ctx context.Context) error {
 	}
 	stopping.Wait()
 	for _, p := range pools {
-		p.drain()
+		p.retire(func(*pooled) bool { return true })
 	}
 	c.watchers.Wait()
 	return errors.Join(errs...)

@@ -18,9 +18,8 @@ type generation struct {
 	shared                *pooled // by its workers; nil with CacheNone
 	goroutines            sync.WaitGroup
 
-	workers  []*worker
-	handling int            // workers that have a message
-	spare    []spareSession // the most recently used is last
+	workers []*worker
+	spare   []spareSession // the most recently used is last
 }
 
 type spareSession struct {
@@ -100,9 +99,7 @@ func (g *generation) closeSpare(limit time.Time) {
 	old := slices.Clone(g.spare[:n])
 	g.spare = slices.Delete(g.spare, 0, n)
 	g.mu.Unlock()
-	for _, spare := range old {
-		closeQuietly(spare)
-	}
+	closeQuietly(old...)
 }
 
 // takeSpare returns nil if there is none.

@@ -176,7 +176,12 @@ func (l *Listener) Status() Status {
 	defer l.mu.Unlock()
 	status := Status{State: Connecting, Handled: l.handled, Failed: l.failed, Err: l.err}
 	if l.generation != nil {
-		status.Workers, status.Busy = len(l.generation.workers), l.generation.handling
+		status.Workers = len(l.generation.workers)
+		for _, w := range l.generation.workers {
+			if w.busy {
+				status.Busy++
+			}
+		}
 	}
 	switch {
 	case l.run == nil || closed(l.run.done):

@@ -42,9 +42,7 @@ func (p *pool) acquire(ctx context.Context) (*pooled, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	for _, dead := range p.remove(func(c *pooled) bool { return ended(c) }) {
-		closeQuietly(dead)
-	}
+	p.retire(func(c *pooled) bool { return ended(c) })
 	if c := p.reuse(); c != nil {
 		return c, nil
 	}
@@ -78,11 +76,17 @@ func (p *pool) reuse() *pooled {
 	return c
 }
 
-// remove retires the connections that match, and returns those of them that the
-// caller must close because they have no user.
-func (p *pool) remove(match func(*pooled) bool) (unused []*pooled) {
+// retire takes the connections that match out of the pool. It closes those that have no user, and leaves each of the
+// others to its last user.
+func (p *pool) retire(match func(*pooled) bool) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	unused := p.remove(match)
+	p.mu.Unlock()
+	closeQuietly(unused...)
+}
+
+// remove is retire for a caller that holds the lock. It returns the connections to close once the lock is released.
+func (p *pool) remove(match func(*pooled) bool) (unused []*pooled) {
 	p.conns = slices.DeleteFunc(p.conns, func(c *pooled) bool {
 		if c.retired = match(c); c.retired && c.users == 0 {
 			close(c.taken)
@@ -93,17 +97,12 @@ func (p *pool) remove(match func(*pooled) bool) (unused []*pooled) {
 	return unused
 }
 
-// retire takes a connection that is in use out of the pool. Its last user closes it.
-func (p *pool) retire(c *pooled) { p.remove(func(other *pooled) bool { return other == c }) }
-
 func (p *pool) release(c *pooled) {
 	if p.named && !ended(c) {
 		p.dialLock <- struct{}{}
 		defer func() { <-p.dialLock }()
 	}
-	for _, surplus := range p.removeUser(c) {
-		closeQuietly(surplus)
-	}
+	closeQuietly(p.removeUser(c)...)
 }
 
 // removeUser returns the connections that must now be closed.
@@ -123,11 +122,7 @@ func (p *pool) removeUser(c *pooled) []*pooled {
 
 	unused := slices.DeleteFunc(slices.Clone(p.conns), func(other *pooled) bool { return other.users > 0 })
 	surplus := unused[:max(0, len(unused)-p.limits.unused)]
-	for _, old := range surplus {
-		close(old.taken)
-	}
-	p.conns = slices.DeleteFunc(p.conns, func(other *pooled) bool { return slices.Contains(surplus, other) })
-	return surplus
+	return p.remove(func(other *pooled) bool { return slices.Contains(surplus, other) })
 }
 
 // expire closes c unless it is taken within the time-out.
@@ -135,16 +130,7 @@ func (p *pool) expire(c *pooled, taken chan struct{}) {
 	select {
 	case <-taken:
 	case <-time.After(p.limits.unusedTimeout):
-		for _, old := range p.remove(func(other *pooled) bool { return other == c && c.users == 0 && c.taken == taken }) {
-			closeQuietly(old)
-		}
-	}
-}
-
-// drain closes the unused connections.
-func (p *pool) drain() {
-	for _, c := range p.remove(func(c *pooled) bool { return c.users == 0 }) {
-		closeQuietly(c)
+		p.retire(func(other *pooled) bool { return other == c && c.users == 0 && c.taken == taken })
 	}
 }
 

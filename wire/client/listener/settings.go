@@ -13,64 +13,68 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-// setting is a field of a Config as text.
+// setting is a field of a Config as text. parse accepts the printed form of every valid value, and of no other.
 type setting struct {
 	key   string
 	wso2  string // its name in endpoint URLs, if WSO2 has one
-	value value
+	get   func() any
+	parse func(text string) error // sets the field, unless it fails
 }
 
-// value reads and writes one field. set accepts all that String returns for a
-// valid field, and nothing that it returns for another.
-type value interface {
-	set(text string) error
-	String() string
+func bind[T any](key, wso2 string, field *T, parse func(string) (T, error)) setting {
+	return setting{key: key, wso2: wso2, get: func() any { return *field }, parse: func(text string) error {
+		parsed, err := parse(text)
+		if err == nil {
+			*field = parsed
+		}
+		return err
+	}}
 }
 
 const jms = "transport.jms."
 
 func (c *Config) settings() []setting {
 	return []setting{
-		{"name", "", bind(&c.Name, verbatim)},
-		{"factory", jms + "ConnectionFactory", bind(&c.Factory, verbatim)},
-		{"client_id", jms + "DurableSubscriberClientID", bind(&c.ClientID, verbatim)},
-		{"selector", jms + "MessageSelector", bind(&c.Selector, verbatim)},
-		{"subscription", jms + "DurableSubscriberName", bind(&c.Subscription, verbatim)},
-		{"durable", jms + "SubscriptionDurable", bind(&c.Durable, boolean)},
-		{"shared", jms + "SharedSubscription", bind(&c.Shared, boolean)},
-		{"no_local", jms + "PubSubNoLocal", bind(&c.NoLocal, boolean)},
-		{"reply_to", "", bind(&c.ReplyTo, optionalDestination)},
-		{"transactions", "transport.Transactionality", bind(&c.Transactions, oneOf(TransactionsNone, TransactionsLocal, TransactionsXA))},
-		{"acknowledgement", jms + "SessionAcknowledgement", bind(&c.Acknowledgement, oneOf(AckAuto, AckClient, AckDupsOK, AckTransacted))},
-		{"rollback_on_failure", "", bind(&c.RollbackOnFailure, boolean)},
-		{"receive_timeout", jms + "ReceiveTimeout", bind(&c.ReceiveTimeout, duration(math.MinInt64))},
-		{"handler_timeout", "", bind(&c.HandlerTimeout, duration(0))},
-		{"transaction_timeout", "", bind(&c.TransactionTimeout, duration(1))},
-		{"workers", jms + "ConcurrentConsumers", bind(&c.Workers, count(1))},
-		{"max_workers", jms + "MaxConcurrentConsumers", bind(&c.MaxWorkers, count(0))},
-		{"idle_limit", jms + "IdleTaskLimit", bind(&c.IdleLimit, count(1))},
-		{"messages_per_worker", jms + "MaxMessagesPerTask", bind(&c.MessagesPerWorker, limit(0, 0))},
-		{"batch", "", bind(&c.Batch, count(1))},
-		{"throttle_low_equals_high", "", bind(&c.ThrottleLowEqualsHigh, boolean)},
-		{"reconnect_delay", jms + "InitialReconnectDuration", bind(&c.Reconnect.Delay, duration(1))},
-		{"reconnect_factor", jms + "ReconnectProgressFactor", bind(&c.Reconnect.Factor, factor)},
-		{"reconnect_max_delay", jms + "MaxReconnectDuration", bind(&c.Reconnect.Max, duration(1))},
-		{"reconnect_interval", jms + "ReconnectInterval", bind(&c.ReconnectInterval, duration(0))},
-		{"recovery_retries", "", bind(&c.RecoveryRetries, limit(0, Unlimited))},
-		{"recovery_interval", "", bind(&c.RecoveryInterval, duration(0))},
-		{"consume_errors_before_delay", jms + "MaxConsumeErrorRetriesBeforeDelay", bind(&c.ConsumeErrorsBeforeDelay, count(0))},
-		{"consume_error_delay", jms + "ConsumeErrorDelay", bind(&c.ConsumeErrorBackoff.Delay, duration(1))},
-		{"consume_error_factor", jms + "ConsumeErrorProgression", bind(&c.ConsumeErrorBackoff.Factor, factor)},
-		{"consume_error_max_delay", "", bind(&c.ConsumeErrorBackoff.Max, duration(1))},
-		{"max_consume_errors", jms + "MaxConsumeErrorRetryCount", bind(&c.MaxConsumeErrors, limit(1, Unlimited))},
-		{"cache", jms + "CacheLevel", bind(&c.Cache, oneOf(cacheLevels...))},
-		{"session_reap_time", "", bind(&c.SessionReapTime, duration(math.MinInt64))},
-		{"session_unused_timeout", "", bind(&c.SessionUnusedTimeout, duration(math.MinInt64))},
-		{"content_type", jms + "ContentType", bind(&c.ContentType.Default, verbatim)},
-		{"content_type_property", jms + "ContentTypeProperty", bind(&c.ContentType.Property, verbatim)},
-		{"content_type_text", "", bind(&c.ContentType.Text, verbatim)},
-		{"content_type_bytes", "", bind(&c.ContentType.Bytes, verbatim)},
-		{"hyphens", jms + "MessagePropertyHyphens", bind(&c.Hyphens, oneOf(HyphensNone, HyphensReplace, HyphensDelete))},
+		bind("name", "", &c.Name, verbatim),
+		bind("factory", jms+"ConnectionFactory", &c.Factory, verbatim),
+		bind("client_id", jms+"DurableSubscriberClientID", &c.ClientID, verbatim),
+		bind("selector", jms+"MessageSelector", &c.Selector, verbatim),
+		bind("subscription", jms+"DurableSubscriberName", &c.Subscription, verbatim),
+		bind("durable", jms+"SubscriptionDurable", &c.Durable, boolean),
+		bind("shared", jms+"SharedSubscription", &c.Shared, boolean),
+		bind("no_local", jms+"PubSubNoLocal", &c.NoLocal, boolean),
+		bind("reply_to", "", &c.ReplyTo, optionalDestination),
+		bind("transactions", "transport.Transactionality", &c.Transactions, oneOf(TransactionsNone, TransactionsLocal, TransactionsXA)),
+		bind("acknowledgement", jms+"SessionAcknowledgement", &c.Acknowledgement, oneOf(AckAuto, AckClient, AckDupsOK, AckTransacted)),
+		bind("rollback_on_failure", "", &c.RollbackOnFailure, boolean),
+		bind("receive_timeout", jms+"ReceiveTimeout", &c.ReceiveTimeout, duration(math.MinInt64)),
+		bind("handler_timeout", "", &c.HandlerTimeout, duration(0)),
+		bind("transaction_timeout", "", &c.TransactionTimeout, duration(1)),
+		bind("workers", jms+"ConcurrentConsumers", &c.Workers, count(1)),
+		bind("max_workers", jms+"MaxConcurrentConsumers", &c.MaxWorkers, count(0)),
+		bind("idle_limit", jms+"IdleTaskLimit", &c.IdleLimit, count(1)),
+		bind("messages_per_worker", jms+"MaxMessagesPerTask", &c.MessagesPerWorker, limit(0, 0)),
+		bind("batch", "", &c.Batch, count(1)),
+		bind("throttle_low_equals_high", "", &c.ThrottleLowEqualsHigh, boolean),
+		bind("reconnect_delay", jms+"InitialReconnectDuration", &c.Reconnect.Delay, duration(1)),
+		bind("reconnect_factor", jms+"ReconnectProgressFactor", &c.Reconnect.Factor, factor),
+		bind("reconnect_max_delay", jms+"MaxReconnectDuration", &c.Reconnect.Max, duration(1)),
+		bind("reconnect_interval", jms+"ReconnectInterval", &c.ReconnectInterval, duration(0)),
+		bind("recovery_retries", "", &c.RecoveryRetries, limit(0, Unlimited)),
+		bind("recovery_interval", "", &c.RecoveryInterval, duration(0)),
+		bind("consume_errors_before_delay", jms+"MaxConsumeErrorRetriesBeforeDelay", &c.ConsumeErrorsBeforeDelay, count(0)),
+		bind("consume_error_delay", jms+"ConsumeErrorDelay", &c.ConsumeErrorBackoff.Delay, duration(1)),
+		bind("consume_error_factor", jms+"ConsumeErrorProgression", &c.ConsumeErrorBackoff.Factor, factor),
+		bind("consume_error_max_delay", "", &c.ConsumeErrorBackoff.Max, duration(1)),
+		bind("max_consume_errors", jms+"MaxConsumeErrorRetryCount", &c.MaxConsumeErrors, limit(1, Unlimited)),
+		bind("cache", jms+"CacheLevel", &c.Cache, oneOf(cacheLevels...)),
+		bind("session_reap_time", "", &c.SessionReapTime, duration(math.MinInt64)),
+		bind("session_unused_timeout", "", &c.SessionUnusedTimeout, duration(math.MinInt64)),
+		bind("content_type", jms+"ContentType", &c.ContentType.Default, verbatim),
+		bind("content_type_property", jms+"ContentTypeProperty", &c.ContentType.Property, verbatim),
+		bind("content_type_text", "", &c.ContentType.Text, verbatim),
+		bind("content_type_bytes", "", &c.ContentType.Bytes, verbatim),
+		bind("hyphens", jms+"MessagePropertyHyphens", &c.Hyphens, oneOf(HyphensNone, HyphensReplace, HyphensDelete)),
 	}
 }
 
@@ -96,7 +100,7 @@ func (c *Config) Set(key, text string) error {
 }
 
 func (s setting) set(name, text string) error {
-	if err := s.value.set(text); err != nil {
+	if err := s.parse(text); err != nil {
 		return invalid("%s: %v", name, err)
 	}
 	return nil
@@ -108,24 +112,6 @@ func (c *Config) setProperty(name, text string) {
 	maps.Copy(properties, c.Properties)
 	properties[name] = text
 	c.Properties = properties
-}
-
-// field is the value of a Config field of type T.
-type field[T any] struct {
-	target *T
-	parse  func(text string) (T, error)
-}
-
-func bind[T any](target *T, parse func(string) (T, error)) value { return field[T]{target, parse} }
-
-func (f field[T]) String() string { return fmt.Sprint(*f.target) }
-
-func (f field[T]) set(text string) error {
-	parsed, err := f.parse(text)
-	if err == nil {
-		*f.target = parsed
-	}
-	return err
 }
 
 func verbatim(text string) (string, error) { return text, nil }

@@ -2,6 +2,7 @@ package listener
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -29,6 +30,11 @@ var (
 		"java.naming.provider.url": "imqAddressList",
 		jms + "UserName":           "imqDefaultUsername",
 		jms + "Password":           "imqDefaultPassword",
+	}
+	// combinedParameters have a meaning only together with others, so they are not read in their order.
+	combinedParameters = []string{
+		destinationParameter, destinationTypeParameter, replyParameter, replyTypeParameter,
+		jndiFactoryParameter, factoryTypeParameter, transactedParameter,
 	}
 	// javaParameters say how a Java container finds its objects, and have nothing to act on here.
 	javaParameters = []string{
@@ -61,67 +67,48 @@ func ParseURL(text string) (Config, error) {
 	if err != nil {
 		return Config{}, invalid("the URL's destination: %v", err)
 	}
-	parameters, err := parseQuery(query)
+	names, values, err := parseQuery(query)
 	if err != nil {
 		return Config{}, err
 	}
 	c := NewConfig(client.Destination{})
-	if err := c.takeDestinations(name, parameters); err != nil {
+	if err := c.setDestinations(name, values); err != nil {
 		return Config{}, err
 	}
-	if err := c.takeParameters(parameters); err != nil {
+	if err := c.setParameters(names, values); err != nil {
 		return Config{}, err
 	}
 	return c, nil
 }
 
-type parameter struct{ name, text string }
-
-type parameters []parameter
-
 // parseQuery keeps + as it is, since selectors and content types are written
 // with it, and reads a URL that was copied out of XML.
-func parseQuery(query string) (*parameters, error) {
-	var list parameters
-	seen := make(map[string]bool)
+func parseQuery(query string) (names []string, values map[string]string, err error) {
+	values = make(map[string]string)
 	for pair := range strings.SplitSeq(strings.ReplaceAll(query, "&amp;", "&"), "&") {
 		if pair == "" {
 			continue
 		}
 		name, escaped, found := strings.Cut(pair, "=")
 		text, err := url.PathUnescape(escaped)
-		switch {
+		switch _, seen := values[name]; {
 		case !found:
-			return nil, invalid("parameter %d of the URL is not NAME=VALUE", len(list)+1)
+			return nil, nil, invalid("parameter %d of the URL is not NAME=VALUE", len(names)+1)
 		case err != nil:
-			return nil, invalid("%q has a %% that two hexadecimal digits do not follow; write it as %%25", name)
-		case seen[name]:
-			return nil, invalid("%q is given twice", name)
+			return nil, nil, invalid("%q has a %% that two hexadecimal digits do not follow; write it as %%25", name)
+		case seen:
+			return nil, nil, invalid("%q is given twice", name)
 		}
-		seen[name] = true
-		list = append(list, parameter{name, text})
+		names, values[name] = append(names, name), text
 	}
-	return &list, nil
+	return names, values, nil
 }
 
-// take removes a parameter and returns its text, or "".
-func (list *parameters) take(name string) (text string) {
-	if i := slices.IndexFunc(*list, func(p parameter) bool { return p.name == name }); i >= 0 {
-		text = (*list)[i].text
-		*list = slices.Delete(*list, i, i+1)
-	}
-	return text
-}
-
-func (c *Config) takeDestinations(path string, list *parameters) (err error) {
-	factoryType := list.take(factoryTypeParameter)
-	kind := cmp.Or(list.take(destinationTypeParameter), factoryType, "queue")
-	if c.Destination, err = destinationOf(kind, cmp.Or(list.take(destinationParameter), path)); err != nil {
-		return err
-	}
-	kind = cmp.Or(list.take(replyTypeParameter), kind)
-	if name := list.take(replyParameter); name != "" {
-		c.ReplyTo, err = destinationOf(kind, name)
+func (c *Config) setDestinations(path string, values map[string]string) (err error) {
+	kind := cmp.Or(values[destinationTypeParameter], values[factoryTypeParameter], "queue")
+	c.Destination, err = destinationOf(kind, cmp.Or(values[destinationParameter], path))
+	if name := values[replyParameter]; name != "" && err == nil {
+		c.ReplyTo, err = destinationOf(cmp.Or(values[replyTypeParameter], kind), name)
 	}
 	return err
 }
@@ -133,14 +120,13 @@ func destinationOf(kind, name string) (client.Destination, error) {
 	return client.ParseDestination(kind + ":" + name)
 }
 
-func (c *Config) takeParameters(list *parameters) error {
-	jndiName := list.take(jndiFactoryParameter)
-	transacted, err := boolean(cmp.Or(list.take(transactedParameter), "false"))
+func (c *Config) setParameters(names []string, values map[string]string) error {
+	transacted, err := boolean(cmp.Or(values[transactedParameter], "false"))
 	if err != nil {
 		return invalid("%s: %v", transactedParameter, err)
 	}
-	for _, p := range *list {
-		if err := c.setParameter(p); err != nil {
+	for _, name := range names {
+		if err := c.setParameter(name, values[name]); err != nil {
 			return err
 		}
 	}
@@ -148,32 +134,31 @@ func (c *Config) takeParameters(list *parameters) error {
 		c.Transactions = TransactionsLocal
 	}
 	// If an address or a factory is also given, the JNDI name is only Java's way to reach that, and is ignored.
-	if jndiName != "" && c.Factory == DefaultFactory && c.Properties["imqAddressList"] == "" {
+	if jndiName := values[jndiFactoryParameter]; jndiName != "" && c.Factory == DefaultFactory && c.Properties["imqAddressList"] == "" {
 		c.Factory = jndiName
 	}
 	return nil
 }
 
-func (c *Config) setParameter(p parameter) error {
-	if slices.Contains(javaParameters, p.name) {
+func (c *Config) setParameter(name, text string) error {
+	if slices.Contains(javaParameters, name) || slices.Contains(combinedParameters, name) {
 		return nil
 	}
 	for _, s := range c.settings() {
-		if s.wso2 == "" || s.wso2 != p.name {
+		if s.wso2 == "" || s.wso2 != name {
 			continue
 		}
-		text := p.text
-		switch s.value.(type) {
-		case field[time.Duration]:
+		switch s.get().(type) {
+		case time.Duration:
 			if _, err := strconv.ParseInt(text, 10, 64); err == nil {
 				text += "ms"
 			}
-		case field[Acknowledgement], field[Transactions]:
+		case Acknowledgement, Transactions:
 			text = cmp.Or(wso2Words[text], text)
 		}
-		return s.set(p.name, text)
+		return s.set(name, text)
 	}
-	return c.Set(cmp.Or(propertyOfParameter[p.name], p.name), p.text)
+	return c.Set(cmp.Or(propertyOfParameter[name], name), text)
 }
 
 // URL returns the endpoint URL of c, with each setting that is not the default.
@@ -190,7 +175,7 @@ func (c Config) URL() string {
 	standard.ReplyTo = c.ReplyTo
 	defaults := standard.settings()
 	for i, s := range c.settings() {
-		if s.value.String() != defaults[i].value.String() {
+		if s.get() != defaults[i].get() {
 			add(s.inURL())
 		}
 	}
@@ -198,17 +183,17 @@ func (c Config) URL() string {
 }
 
 func (s setting) inURL() (name, text string) {
-	text = s.value.String()
+	text = fmt.Sprint(s.get())
 	if s.wso2 == "" {
 		return s.key, text
 	}
-	switch v := s.value.(type) {
-	case field[time.Duration]:
-		if *v.target%time.Millisecond != 0 {
+	switch v := s.get().(type) {
+	case time.Duration:
+		if v%time.Millisecond != 0 {
 			return s.key, text
 		}
-		text = strconv.FormatInt(v.target.Milliseconds(), 10)
-	case field[Acknowledgement], field[Transactions]:
+		text = strconv.FormatInt(v.Milliseconds(), 10)
+	case Acknowledgement, Transactions:
 		for theirs, ours := range wso2Words {
 			if ours == text {
 				return s.wso2, theirs

@@ -141,7 +141,7 @@ func (w *worker) afterFailure(err error, n int) {
 		w.end(err)
 		return
 	case n == c.MaxConsumeErrors:
-		w.pool.retire(w.conn)
+		w.pool.retire(func(c *pooled) bool { return c == w.conn })
 		w.end(fmt.Errorf("replacing the connection after %d failed receives: %w", n, err))
 		return
 	case w.consumer != nil && errors.Is(err, client.ErrRolledBack) && c.transactions() == TransactionsLocal:
@@ -169,7 +169,6 @@ func (w *worker) markBusy() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.busy = true
-	w.handling++
 	if len(w.workers) < w.maxWorkers {
 		w.scaleWorkers()
 	}
@@ -182,7 +181,6 @@ func (w *worker) finish(m *client.Message, failure error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.busy = false
-	w.handling--
 	if failure != nil {
 		w.failed++
 	} else {
@@ -222,9 +220,6 @@ func (w *worker) exit(sessionIsClean bool) {
 	defer w.mu.Unlock()
 	if w.session != nil {
 		w.spare = append(w.spare, spareSession{w.session, time.Now()})
-	}
-	if w.busy {
-		w.handling--
 	}
 	w.workers = slices.DeleteFunc(w.workers, func(other *worker) bool { return other == w })
 	w.scaleWorkers()
