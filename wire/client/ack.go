@@ -142,20 +142,14 @@ func (c *Consumer) failAcks(cause error) {
 		return
 	}
 	for number, batch := range sock.acks {
-		if batch.consumer == c {
+		if batch[0].consumer == c {
 			delete(sock.acks, number)
 			c.ackRequests--
-			for _, d := range batch.deliveries {
+			for _, d := range batch {
 				d.fail(cause)
 			}
 		}
 	}
-}
-
-// ackBatch is the content of one ACKNOWLEDGE.
-type ackBatch struct {
-	consumer   *Consumer
-	deliveries []*delivery
 }
 
 // consumerOn returns the consumer ID under which d can be acknowledged on a socket, or 0.
@@ -211,10 +205,10 @@ func (sock *socket) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.
 	if first.dead {
 		p.SetInt(packet.JMQAckType, packet.AckTypeDead).SetInt(packet.JMQDeadReason, packet.DeadReasonUndeliverable)
 	}
-	batch := &ackBatch{consumer: c, deliveries: make([]*delivery, count)}
+	batch := make([]*delivery, count)
 	for i := range count {
 		d := c.unsentAcks.Pop()
-		d.written, batch.deliveries[i] = true, d
+		d.written, batch[i] = true, d
 		p.Body = packet.Pair{ConsumerID: id, MessageID: d.id.id}.Append(p.Body)
 	}
 	sock.acks[p.CID] = batch
@@ -224,11 +218,11 @@ func (sock *socket) takeAckBatch(packets []packet.Packet, c *Consumer) []packet.
 
 // onAckReply finishes a batch. A refusal does not say which message it is about, so each message is then acknowledged
 // again in a packet of its own.
-func (sock *socket) onAckReply(batch *ackBatch, err error) {
-	c := batch.consumer
+func (sock *socket) onAckReply(batch []*delivery, err error) {
+	c := batch[0].consumer
 	c.ackRequests--
-	ambiguous := err != nil && len(batch.deliveries) > 1 && batch.deliveries[0].tx == nil
-	for _, d := range batch.deliveries {
+	ambiguous := err != nil && len(batch) > 1 && batch[0].tx == nil
+	for _, d := range batch {
 		switch {
 		case !ambiguous:
 			d.finish(err)
@@ -239,7 +233,7 @@ func (sock *socket) onAckReply(batch *ackBatch, err error) {
 		}
 	}
 	if ambiguous && sock.extended {
-		c.unsentAcks.Prepend(batch.deliveries)
+		c.unsentAcks.Prepend(batch)
 	}
 	c.scheduleAcks()
 }
@@ -247,10 +241,10 @@ func (sock *socket) onAckReply(batch *ackBatch, err error) {
 // requeueAcks queues the acknowledgements of a failed socket for the next one, and fails those that cannot be repeated.
 func (sock *socket) requeueAcks() {
 	for _, number := range slices.Backward(slices.Sorted(maps.Keys(sock.acks))) {
-		batch := sock.acks[number]
-		batch.consumer.ackRequests--
-		batch.consumer.unsentAcks.Prepend(batch.deliveries)
-		batch.consumer.scheduleAcks()
+		c := sock.acks[number][0].consumer
+		c.ackRequests--
+		c.unsentAcks.Prepend(sock.acks[number])
+		c.scheduleAcks()
 	}
 	for _, c := range sock.conn.withAcks {
 		for _, d := range c.unsentAcks.Extract(func(d *delivery) bool { return d.tx != nil }) {

@@ -11,39 +11,28 @@ type ackLinger struct {
 	allowed bool // by the broker, which allows it only if nothing there waits for acknowledgements
 	wanted  bool // nobody waited for the latest one
 	active  bool
-	timer   *time.Timer // clears active
+	timer   *time.Timer // calls endAckLinger
 }
 
 // startAckLinger is called after all of the consumer's acknowledgements have been taken for writing.
 func (c *Consumer) startAckLinger() {
-	linger := &c.linger
-	if !linger.allowed || !linger.wanted || c.released {
-		return
-	}
-	if linger.active = true; linger.timer != nil {
+	if linger := &c.linger; linger.allowed && linger.wanted && !c.released {
+		linger.active = true
 		linger.timer.Reset(ackLingerTime)
-		return
 	}
-	linger.timer = time.AfterFunc(ackLingerTime, func() {
-		c.session.conn.mu.Lock()
-		defer c.session.conn.mu.Unlock()
-		linger.active = false
+}
+
+// endAckLinger has the consumer's delayed acknowledgements sent now.
+func (c *Consumer) endAckLinger() {
+	if c.linger.active {
+		c.linger.active = false
 		c.scheduleAcks()
-	})
+	}
 }
 
 // endAckLinger has every delayed acknowledgement sent now.
 func (c *Conn) endAckLinger() {
 	for _, consumer := range c.withAcks {
-		if consumer.linger.active {
-			consumer.linger.active = false
-			consumer.scheduleAcks()
-		}
-	}
-}
-
-func (linger *ackLinger) stop() {
-	if linger.active = false; linger.timer != nil {
-		linger.timer.Stop()
+		consumer.endAckLinger()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -129,7 +130,7 @@ func parseAddress(entry string) (Address, error) {
 	if !known {
 		return a, fmt.Errorf("the scheme %q is not one of mq, mq+ssl, mqtcp, mqssl, http, https, mqws and mqwss", scheme)
 	}
-	a.Scheme, a.Host = scheme, defaultHost
+	a.Scheme = scheme
 	rest, query, _ := strings.Cut(rest, "?")
 	authority, service, _ := strings.Cut(rest, "/")
 	if err := a.setTail(service, query); err != nil {
@@ -139,9 +140,7 @@ func parseAddress(entry string) (Address, error) {
 	if err != nil {
 		return a, err
 	}
-	if host != "" {
-		a.Host = host
-	}
+	a.Host = cmp.Or(host, defaultHost)
 	if port == "" {
 		if a.Port == 0 {
 			return a, fmt.Errorf("%s needs a port", a.Scheme)
@@ -206,8 +205,5 @@ func splitAuthority(authority string) (host, port string, err error) {
 	return strings.ToLower(host), port, nil
 }
 
-func isName(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_", r)
-	})
-}
+// isName reports whether a text is empty, or can be the name of a host or a service.
+var isName = regexp.MustCompile(`^[A-Za-z0-9._-]*$`).MatchString

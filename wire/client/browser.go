@@ -142,7 +142,7 @@ func (s *scan) fetch(ctx context.Context, sock *socket) ([]*Message, error) {
 	p := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, s.id)
 	p.Body = packet.AppendIDs(nil, s.remaining[:count]...)
 	r := sock.ask(p, func(*request) { page.changed.Notify() })
-	err := sock.conn.untilWithin(ctx, sock.conn.config.pageTimeout, &page.changed, func() bool {
+	err := sock.conn.until(ctx, sock.conn.config.pageTimeout, &page.changed, func() bool {
 		return page.complete || r.err != nil || sock.err != nil
 	})
 	switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -25,11 +26,13 @@ type Conn struct {
 
 	mu      sync.Mutex
 	changed watch.Signal // socket, closing or err changed, or the alarm fired
-	alarm   alarm
-	socket  *socket // nil while disconnected, and while a new socket is being restored
+	socket  *socket      // nil while disconnected, and while a new socket is being restored
 	outage  outage
 	closing bool
 	err     error // why the Conn ended
+
+	alarm    *time.Timer // for the time-outs of all waiters
+	alarmDue time.Time   // zero unless the alarm is set
 
 	addresses    addressBook
 	id           int64 // the broker's ID for this Conn
@@ -91,12 +94,13 @@ func Dial(ctx context.Context, addressList string, options ...Option) (*Conn, er
 	claim := takeover.From(ctx)
 	c := &Conn{
 		config: config, addresses: addressBook{configured: addresses}, id: claim.ID, lastRequest: claim.Epoch,
-		sequences: newSequences(), sources: sources{},
+		sequences: sequences{byDestination: map[message.Destination]*sendSequence{}}, sources: sources{},
 	}
 	// If this Conn takes over another's ID, its sends must be numbered above the other's. The other made fewer sends
 	// than requests, and the epoch is above its request numbers.
 	c.sequences.forgotten = uint64(claim.Epoch)
 	c.life, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	c.alarm = c.newTimer(c.onAlarm)
 	sock, err := newReconnector(c).connect(ctx, nil)
 	if err != nil {
 		c.cancel()
@@ -170,8 +174,8 @@ func (c *Conn) end(cause error) {
 	}
 	c.failUnsent(cause, func(*send) bool { return true })
 	c.abandonDeliveries(cause)
-	c.alarm.stop()
-	c.changed.Notify()
+	c.alarm.Stop()
+	c.onAlarm()
 }
 
 func (c *Conn) usable() error {
@@ -183,7 +187,7 @@ func (c *Conn) usable() error {
 
 // awaitSocket returns the current socket, and waits for one during an outage.
 func (c *Conn) awaitSocket(ctx context.Context) (*socket, error) {
-	if err := c.until(ctx, &c.changed, func() bool { return c.socket != nil || c.err != nil }); err != nil {
+	if err := c.until(ctx, 0, &c.changed, func() bool { return c.socket != nil || c.err != nil }); err != nil {
 		return nil, err
 	}
 	return c.socket, c.err

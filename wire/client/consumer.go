@@ -31,6 +31,7 @@ type Consumer struct {
 // it is missing and its settings allow.
 func (s *Session) NewConsumer(ctx context.Context, from Destination, options ...ConsumerOption) (*Consumer, error) {
 	c := &Consumer{endpoint: endpoint{session: s, destination: from}, config: consumerConfig{threshold: s.conn.config.flowThreshold}}
+	c.linger.timer = s.conn.newTimer(c.endAckLinger)
 	if !s.conn.config.onDemand {
 		c.config.prefetch = s.conn.config.flowLimit
 	}
@@ -220,7 +221,8 @@ func (c *Consumer) release(cause error) *request {
 	}
 	sock.resumeConnectionFlow()
 	c.failAcks(cause)
-	c.linger.stop()
+	c.linger.active = false
+	c.linger.timer.Stop()
 	c.source.leave(c)
 	return r
 }

@@ -25,35 +25,27 @@ func (m *fifoMap[K, V]) put(key K, value V) {
 }
 
 // take removes and returns the entry of a key that was put only once.
-func (m *fifoMap[K, V]) take(key K) (value V, ok bool) {
-	if value, ok = m.older[key]; ok {
+func (m *fifoMap[K, V]) take(key K) (V, bool) { return m.takeIf(key, func(V) bool { return true }) }
+
+// remove takes out this very entry, and reports whether it was there.
+func (m *fifoMap[K, V]) remove(key K, value V) bool {
+	_, ok := m.takeIf(key, func(other V) bool { return other == value })
+	return ok
+}
+
+func (m *fifoMap[K, V]) takeIf(key K, match func(V) bool) (none V, ok bool) {
+	if value, ok := m.older[key]; ok && match(value) {
 		delete(m.older, key)
 		return value, true
 	}
 	for m.recent.Len() > 0 {
 		e := m.recent.Pop()
-		if e.key == key {
+		if e.key == key && match(e.value) {
 			return e.value, true
 		}
 		m.index(e)
 	}
-	return value, false
-}
-
-// remove takes out this very entry, and reports whether it was there.
-func (m *fifoMap[K, V]) remove(key K, value V) bool {
-	if len(m.older) > 0 && m.older[key] == value {
-		delete(m.older, key)
-		return true
-	}
-	for m.recent.Len() > 0 {
-		e := m.recent.Pop()
-		if e.value == value && e.key == key {
-			return true
-		}
-		m.index(e)
-	}
-	return false
+	return none, false
 }
 
 // all returns every entry, the latest if a key has several. The caller may delete from the map.

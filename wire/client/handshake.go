@@ -185,7 +185,8 @@ func (sock *socket) applyHelloReply(welcome *packet.Packet) {
 	if id != c.id || !sock.extended {
 		cause := fmt.Errorf("%w: the broker could not resume the connection", ErrDisconnected)
 		c.failUnsent(cause, func(s *send) bool { return s.written() })
-		c.sequences = newSequences()
+		clear(c.sequences.byDestination)
+		c.sequences.forgotten = 0
 		if !sock.extended {
 			c.abandonDeliveries(cause)
 		}

@@ -56,8 +56,8 @@ func (c consumerConfig) validate(from Destination, clientID string) error {
 	named := c.durable || c.shared
 	return cmp.Or(
 		from.validate(),
-		require(c.threshold >= 0 && c.threshold <= 100, "the prefetch threshold must be from 0 to 100"),
-		require(c.prefetch >= 0 && c.prefetch <= math.MaxInt32, "the prefetch must be from 0 to 2147483647"),
+		inRange("the prefetch threshold", c.threshold, 0, 100),
+		inRange("the prefetch", c.prefetch, 0, math.MaxInt32),
 		require(from.IsTopic() || !named && !c.noLocal, "subscriptions and no-local are for topics, not queues"),
 		require(!named || c.subscription != "", "the subscription has no name"),
 		require(!c.durable || c.shared || clientID != "", "an unshared durable subscription needs a client ID"),

@@ -28,14 +28,14 @@ func (m WaitMode) validate() error {
 
 // WithSendWait sets when Send waits. The default is [WaitIfPersistent]. (imqAckOnProduce)
 func WithSendWait(mode WaitMode) Option {
-	return func(c *config) error { c.sendWait = mode; return mode.validate() }
+	return newOption(func(c *config) { c.sendWait = mode }, mode.validate())
 }
 
 // WithAckWait sets when Receive waits for its acknowledgement in an [AutoAck]
 // session. The default is [WaitIfPersistent]. With [WaitNever], [Message.Ack]
 // does not wait either. (imqAckOnAcknowledge)
 func WithAckWait(mode WaitMode) Option {
-	return func(c *config) error { c.ackWait = mode; return mode.validate() }
+	return newOption(func(c *config) { c.ackWait = mode }, mode.validate())
 }
 
 // forcedHeaders are those that no SendOption can change.
@@ -64,31 +64,26 @@ func (f *forcedHeaders) over(c sendConfig, to Destination) sendConfig {
 // WithForcedPersistence sets the delivery mode of every send, whatever its own
 // options say. (imqOverrideJMSDeliveryMode, imqJMSDeliveryMode)
 func WithForcedPersistence(persistent bool) Option {
-	return func(c *config) error { c.forced.persistence, c.forced.values.persistent = true, persistent; return nil }
+	return newOption(func(c *config) { c.forced.persistence, c.forced.values.persistent = true, persistent })
 }
 
 // WithForcedTTL sets the time to live of every send, whatever its own options
 // say; 0 is for ever. (imqOverrideJMSExpiration, imqJMSExpiration)
 func WithForcedTTL(ttl time.Duration) Option {
-	return func(c *config) error {
-		c.forced.ttl, c.forced.values.ttl = true, ttl
-		return require(ttl >= 0, "the forced time to live is negative")
-	}
+	return newOption(func(c *config) { c.forced.ttl, c.forced.values.ttl = true, ttl }, notNegative("the forced time to live", ttl))
 }
 
 // WithForcedPriority sets the priority of every send, whatever its own options
 // say. (imqOverrideJMSPriority, imqJMSPriority)
 func WithForcedPriority(priority int) Option {
-	return func(c *config) error {
-		c.forced.priority, c.forced.values.priority = true, priority
-		return require(priority >= 0 && priority <= message.MaxPriority, "the forced priority must be from 0 to 9")
-	}
+	return newOption(func(c *config) { c.forced.priority, c.forced.values.priority = true, priority },
+		inRange("the forced priority", priority, 0, message.MaxPriority))
 }
 
 // WithForcedHeadersOnTemporaries applies the forced headers to sends to temporary
 // destinations too. (imqOverrideJMSHeadersToTemporaryDestinations)
 func WithForcedHeadersOnTemporaries(enabled bool) Option {
-	return func(c *config) error { c.forced.temporaries = enabled; return nil }
+	return newOption(func(c *config) { c.forced.temporaries = enabled })
 }
 
 // JMSXProperty is a set of the message properties that the client can fill in.
@@ -107,10 +102,7 @@ const (
 // (imqSetJMSXAppID, imqSetJMSXUserID, imqSetJMSXProducerTXID,
 // imqSetJMSXConsumerTXID, imqSetJMSXRcvTimestamp)
 func WithJMSXProperties(properties JMSXProperty) Option {
-	return func(c *config) error {
-		c.jmsx = properties
-		return require(properties < JMSXRcvTimestamp<<1, "unknown JMSX property")
-	}
+	return newOption(func(c *config) { c.jmsx = properties }, require(properties < JMSXRcvTimestamp<<1, "unknown JMSX property"))
 }
 
 // jmsxProperties returns the properties that are the same in every send.

@@ -152,11 +152,6 @@ func (c *Consumer) discard(match func(*Message) bool) []*delivery {
 	return discarded
 }
 
-// discardFrom removes the buffered messages that a socket delivered.
-func (c *Consumer) discardFrom(sock *socket) []*delivery {
-	return c.discard(func(m *Message) bool { return m.delivery.socket == sock })
-}
-
 // dropPrefetch forgets what a failed socket delivered, since the broker takes that back. A private subscription keeps
 // its messages: nobody else can get them, and the broker may drop them with the old consumer.
 func (c *Consumer) dropPrefetch(sock *socket) {

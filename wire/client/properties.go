@@ -67,7 +67,7 @@ func suggestion(name string) string {
 type setter func(*config, string) error
 
 var setters = map[string]setter{
-	"imqAddressList":           text(func(c *config, v string) { c.brokers.list = v }, parsesAsAddresses),
+	"imqAddressList":           field(validAddressList, func(c *config, v string) { c.brokers.list = v }),
 	"imqAddressListBehavior":   option(oneOf(map[string]AddressListBehavior{"PRIORITY": PriorityOrder, "RANDOM": RandomOrder}), WithAddressListBehavior),
 	"imqAddressListIterations": option(from(Unlimited), func(n int) Option { return WithAddressListIterations(cmp.Or(n, Unlimited)) }),
 	"imqReconnectEnabled":      option(boolean, WithReconnect),
@@ -76,11 +76,11 @@ var setters = map[string]setter{
 
 	"imqConnectionType":       field(oneOf(connectionTypes), func(c *config, v string) { c.brokers.kind = v }),
 	"imqConnectionHandler":    field(handlerClass, func(c *config, v string) { c.brokers.handlerKind = v }),
-	"imqBrokerHostName":       text(func(c *config, v string) { c.brokers.host = strings.Trim(v, "[]") }, isHost),
+	"imqBrokerHostName":       field(hostName, func(c *config, v string) { c.brokers.host = v }),
 	"imqBrokerHostPort":       field(between(1, math.MaxUint16), func(c *config, v int) { c.brokers.port = v }),
-	"imqBrokerServiceName":    text(func(c *config, v string) { c.brokers.service = v }, isService),
+	"imqBrokerServiceName":    field(serviceName, func(c *config, v string) { c.brokers.service = v }),
 	"imqBrokerServicePort":    field(between(0, math.MaxUint16), func(c *config, v int) { c.brokers.servicePort = v }),
-	"imqConnectionURL":        text(func(c *config, v string) { c.brokers.url = v }, isTunnel),
+	"imqConnectionURL":        field(tunnelURL, func(c *config, v string) { c.brokers.url = v }),
 	"imqSSLProviderClassname": func(_ *config, class string) error { return isStandardTLS(class) },
 
 	"imqSocketConnectTimeout":           option(millis, WithConnectTimeout),

@@ -58,29 +58,29 @@ func isStandardTLS(class string) error {
 	return fmt.Errorf("the Java class %.200q cannot run in Go; use the option WithTLS", class)
 }
 
-func parsesAsAddresses(list string) error {
+func validAddressList(list string) (string, error) {
 	_, err := ParseAddressList(list)
-	return err
+	return list, err
 }
 
-func isHost(host string) error {
-	_, _, err := splitAuthority(net.JoinHostPort(strings.Trim(host, "[]"), "1"))
-	if err != nil {
-		return fmt.Errorf("%.80q is not the name or the IP address of a host", host)
+func hostName(text string) (string, error) {
+	host := strings.Trim(text, "[]")
+	if _, _, err := splitAuthority(net.JoinHostPort(host, "1")); err != nil {
+		return "", fmt.Errorf("%.80q is not the name or the IP address of a host", text)
 	}
-	return nil
+	return host, nil
 }
 
-func isService(name string) error {
+func serviceName(name string) (string, error) {
 	if !isName(name) {
-		return fmt.Errorf("%.80q is not the name of a service", name)
+		return "", fmt.Errorf("%.80q is not the name of a service", name)
 	}
-	return nil
+	return name, nil
 }
 
-func isTunnel(url string) error {
+func tunnelURL(url string) (string, error) {
 	if a, err := parseAddress(url); url != "" && (err != nil || !a.tunneled() || len(splitAddressList(url)) != 1) {
-		return fmt.Errorf("%.80q is not an http or https URL", url)
+		return "", fmt.Errorf("%.80q is not an http or https URL", url)
 	}
-	return nil
+	return url, nil
 }

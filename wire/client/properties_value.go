@@ -26,13 +26,7 @@ func option[T any](parse parser[T], with func(T) Option) setter {
 
 // field is the setter of a property that takes effect together with others.
 func field[T any](parse parser[T], set func(*config, T)) setter {
-	return option(parse, func(value T) Option {
-		return func(c *config) error { set(c, value); return nil }
-	})
-}
-
-func text(set func(*config, string), check func(string) error) setter {
-	return field(func(value string) (string, error) { return value, check(value) }, set)
+	return option(parse, func(value T) Option { return newOption(func(c *config) { set(c, value) }) })
 }
 
 func jmsx(property JMSXProperty) setter {

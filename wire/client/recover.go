@@ -25,7 +25,7 @@ func (s *Session) Recover(ctx context.Context) error {
 }
 
 func (s *Session) settled(ctx context.Context) error {
-	return s.conn.untilWithin(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return s.settling == 0 })
+	return s.conn.until(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return s.settling == 0 })
 }
 
 // returnDeliveries returns the seen messages to the broker, and rolls back tx if it is not nil. It also returns all
@@ -50,7 +50,7 @@ func (s *Session) returnDeliveries(seen []*delivery, tx *transaction) {
 		}
 		var unseen []*delivery
 		for _, c := range s.consumers {
-			unseen = append(unseen, c.discardFrom(sock)...)
+			unseen = append(unseen, c.discard(func(m *Message) bool { return m.delivery.socket == sock })...)
 		}
 		sock.redeliver(unseen, false, tx)
 		sock.redeliver(seen, true, tx)

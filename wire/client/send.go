@@ -52,10 +52,6 @@ type sequences struct {
 	forgotten uint64
 }
 
-func newSequences() sequences {
-	return sequences{byDestination: make(map[message.Destination]*sendSequence)}
-}
-
 func (all *sequences) to(d message.Destination) *sendSequence {
 	if s := all.byDestination[d]; s != nil {
 		return s

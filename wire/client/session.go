@@ -187,7 +187,7 @@ func (c *Conn) closeSessions(ctx context.Context, sessions []*Session) error {
 	for _, s := range sessions {
 		// The broker may work on requests side by side, and must learn which
 		// messages were never seen before the session returns them all.
-		_ = c.until(ctx, &s.changed, func() bool { return s.deleting == 0 })
+		_ = c.until(ctx, 0, &s.changed, func() bool { return s.deleting == 0 })
 		if !s.released {
 			last = append(last, s.release())
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
@@ -45,7 +46,7 @@ type socket struct {
 	// What awaits a reply, by request number.
 	requests map[int64]*request
 	sends    fifoMap[int64, *send]
-	acks     map[int64]*ackBatch
+	acks     map[int64][]*delivery // each batch has at least one, and all are of one consumer
 
 	// What is open here, by the broker's ID.
 	producers map[int64]*Producer
@@ -56,7 +57,7 @@ type socket struct {
 func newSocket(c *Conn, address Address) *socket {
 	return &socket{
 		conn: c, address: address, packetConn: packetConn{created: time.Now()}, wake: make(chan struct{}, 1), done: make(chan struct{}),
-		requests: make(map[int64]*request), acks: make(map[int64]*ackBatch),
+		requests: make(map[int64]*request), acks: make(map[int64][]*delivery),
 		producers: make(map[int64]*Producer), consumers: make(map[int64]*Consumer), pages: make(map[int64]*page),
 	}
 }
@@ -105,12 +106,7 @@ func (sock *socket) fail(cause error) {
 	c.changed.Notify()
 }
 
-func (sock *socket) wakeWriter() {
-	select {
-	case sock.wake <- struct{}{}:
-	default:
-	}
-}
+func (sock *socket) wakeWriter() { watch.Wake(sock.wake) }
 
 // pingLoop pings a silent broker. It returns if the broker stays silent, or if the socket fails.
 func (sock *socket) pingLoop() error {

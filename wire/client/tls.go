@@ -30,27 +30,24 @@ type store struct{ path, password string }
 // TLS options apply on top of it. (imqSSLProviderClassname)
 func WithTLS(base *tls.Config) Option {
 	base = base.Clone()
-	return func(c *config) error {
-		c.security.base = base
-		return require(base != nil, "the TLS configuration is nil")
-	}
+	return newOption(func(c *config) { c.security.base = base }, require(base != nil, "the TLS configuration is nil"))
 }
 
 // WithKeyStore names the file with the client's certificate and key: PKCS#12, or
 // PEM, which takes no password. (imqKeyStore, imqKeyStorePassword)
 func WithKeyStore(path, password string) Option {
-	return func(c *config) error { c.security.keys = store{path, password}; return nil }
+	return newOption(func(c *config) { c.security.keys = store{path, password} })
 }
 
 // WithTrustStore names a PKCS#12 or PEM file with the only authorities to trust.
 // (javax.net.ssl.trustStore, javax.net.ssl.trustStorePassword)
 func WithTrustStore(path, password string) Option {
-	return func(c *config) error { c.security.cas = store{path, password}; return nil }
+	return newOption(func(c *config) { c.security.cas = store{path, password} })
 }
 
 // WithHostTrusted accepts any server certificate, and so any impostor. (imqSSLIsHostTrusted)
 func WithHostTrusted(trusted bool) Option {
-	return func(c *config) error { c.security.hostTrusted = trusted; return nil }
+	return newOption(func(c *config) { c.security.hostTrusted = trusted })
 }
 
 func (s security) load() (*tls.Config, error) {

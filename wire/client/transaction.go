@@ -60,7 +60,7 @@ func (tx *transaction) failure() error {
 // drain waits for the replies to the transaction's work, and returns its failure.
 func (tx *transaction) drain(ctx context.Context) error {
 	s := tx.session
-	err := s.conn.untilWithin(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return tx.pending == 0 || tx.failure() != nil })
+	err := s.conn.until(ctx, s.conn.config.ackTimeout, &s.changed, func() bool { return tx.pending == 0 || tx.failure() != nil })
 	if err == nil {
 		err = s.conn.interrupted(ctx)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/quoratemq/quorate/partition/watch"
@@ -26,61 +27,49 @@ func (c *Conn) wait(ctx context.Context, s *watch.Signal) error {
 	return nil
 }
 
-// alarm wakes all of a Conn's waiters by the earliest of their deadlines. It stays set when they finish early, so that
-// a series of short waits does not start a timer for each.
-type alarm struct {
-	timer *time.Timer
-	due   time.Time // zero unless it is set
-}
-
-func (c *Conn) wakeBy(deadline time.Time) {
-	a := &c.alarm
-	if !a.due.IsZero() && !deadline.Before(a.due) {
-		return
-	}
-	if a.due = deadline; a.timer != nil {
-		a.timer.Reset(time.Until(deadline))
-		return
-	}
-	a.timer = time.AfterFunc(time.Until(deadline), func() {
+// newTimer returns a stopped timer that runs f under the lock.
+func (c *Conn) newTimer(f func()) *time.Timer {
+	timer := time.AfterFunc(math.MaxInt64, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		a.due = time.Time{}
-		c.changed.Notify()
+		f()
 	})
+	timer.Stop()
+	return timer
 }
 
-func (a *alarm) stop() {
-	if a.due = (time.Time{}); a.timer != nil {
-		a.timer.Stop()
+// wakeBy has the alarm wake all waiters at the deadline or earlier. The alarm stays set when they finish early, so that
+// a series of short waits does not start a timer for each.
+func (c *Conn) wakeBy(deadline time.Time) {
+	if c.alarmDue.IsZero() || deadline.Before(c.alarmDue) {
+		c.alarmDue = deadline
+		c.alarm.Reset(time.Until(deadline))
 	}
 }
 
-func (c *Conn) until(ctx context.Context, s *watch.Signal, condition func() bool) error {
+func (c *Conn) onAlarm() {
+	c.alarmDue = time.Time{}
+	c.changed.Notify()
+}
+
+// until waits for a condition that s announces, for at most limit unless that is 0. The time-out is not reported as a
+// context's error, because callers would mistake that for the end of their own context.
+func (c *Conn) until(ctx context.Context, limit time.Duration, s *watch.Signal, condition func() bool) error {
+	var deadline time.Time
 	for !condition() {
+		if limit > 0 {
+			if deadline.IsZero() {
+				deadline = time.Now().Add(limit)
+			} else if time.Until(deadline) <= 0 && ctx.Err() == nil {
+				return c.withOutage(fmt.Errorf("%w after %v", ErrTimeout, limit))
+			}
+			c.wakeBy(deadline)
+		}
 		if err := c.wait(ctx, s); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// untilWithin is until with a time-out, where 0 is none. The time-out is not reported as a context's error, because
-// callers would mistake that for the end of their own context.
-func (c *Conn) untilWithin(ctx context.Context, limit time.Duration, s *watch.Signal, condition func() bool) error {
-	if limit == 0 || condition() {
-		return c.until(ctx, s, condition)
-	}
-	deadline := time.Now().Add(limit)
-	for {
-		c.wakeBy(deadline)
-		if err := c.wait(ctx, s); err != nil || condition() {
-			return err
-		}
-		if time.Until(deadline) <= 0 && ctx.Err() == nil {
-			return c.withOutage(fmt.Errorf("%w after %v", ErrTimeout, limit))
-		}
-	}
 }
 
 // interrupted returns nil while ctx lives.
@@ -164,7 +153,7 @@ func (f *Confirmation) await(ctx context.Context) error {
 		limit = f.conn.config.asyncSendTimeout
 	}
 	f.endLinger()
-	return f.conn.untilWithin(ctx, limit, &f.settled, func() bool { return f.done })
+	return f.conn.until(ctx, limit, &f.settled, func() bool { return f.done })
 }
 
 func (f *Confirmation) endLinger() {
@@ -202,7 +191,7 @@ func (b *backlog) remove(failure error) {
 // flush waits, for at most limit unless that is 0, until nothing is unconfirmed. It returns the failure and forgets it.
 func (b *backlog) flush(ctx context.Context, c *Conn, limit time.Duration) error {
 	c.endAckLinger()
-	if err := c.untilWithin(ctx, limit, &b.drained, func() bool { return b.count == 0 }); err != nil {
+	if err := c.until(ctx, limit, &b.drained, func() bool { return b.count == 0 }); err != nil {
 		return unknown(fmt.Errorf("%d unconfirmed: %w", b.count, err))
 	}
 	failure := b.failure

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -16,13 +17,12 @@ type XID struct {
 	GlobalID, Branch string
 }
 
-func (x XID) packet(t packet.Type) (*packet.Packet, error) {
-	p := packet.New(t)
-	var err error
+// putInto makes x the body of p.
+func (x XID) putInto(p *packet.Packet) (err error) {
 	if p.Body, err = (packet.XID{Format: x.Format, Global: x.GlobalID, Branch: x.Branch}).Append(nil); err != nil {
-		return nil, invalid("%v", err)
+		return invalid("%v", err)
 	}
-	return p, nil
+	return nil
 }
 
 // XAFlag qualifies [XAResource.Start] and [XAResource.End]. The values are those
@@ -55,8 +55,8 @@ func (x *XAResource) Start(ctx context.Context, xid XID, flag XAFlag) error {
 	s, c := x.session, x.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	p, err := xid.packet(packet.StartTransaction)
-	if err = cmp.Or(err, s.usable(),
+	p := packet.New(packet.StartTransaction)
+	if err := cmp.Or(xid.putInto(p), s.usable(),
 		require(flag == XANew || flag == XAJoin || flag == XAResume, "Start takes XANew, XAJoin or XAResume"),
 		require(s.mode == AutoAck, "only an AutoAck session can start an XA branch"),
 		require(s.tx == nil, "the session is already in a branch"),
@@ -91,14 +91,11 @@ func (x *XAResource) End(ctx context.Context, xid XID, flag XAFlag) error {
 	s, c := x.session, x.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	tx := s.suspended[xid]
-	if s.tx != nil && s.tx.xid == xid {
-		tx = s.tx
-	}
-	p, err := xid.packet(packet.EndTransaction)
-	if err = cmp.Or(err, s.usable(),
+	tx := s.branch(xid)
+	p := packet.New(packet.EndTransaction)
+	if err := cmp.Or(xid.putInto(p), s.usable(),
 		require(flag == XASuccess || flag == XAFail || flag == XASuspend, "End takes XASuccess, XAFail or XASuspend"),
-		require(tx != nil && s.mode == AutoAck, "the session is not in that branch"),
+		require(tx != nil, "the session is not in that branch"),
 	); err != nil {
 		return err
 	}
@@ -112,56 +109,47 @@ func (x *XAResource) End(ctx context.Context, xid XID, flag XAFlag) error {
 		tx.abandon()
 		flag = XAFail
 	}
-	if flag == XASuccess && c.inBranch(xid) {
+	if flag == XASuccess && slices.ContainsFunc(c.sessions, func(other *Session) bool { return other.branch(xid) != nil }) {
 		p.SetBool(packet.JMQNoOp, true)
 	}
 	r := tx.socket.ask(p.SetInt(packet.JMQXAFlags, int32(flag)), nil)
-	err = r.wait(ctx)
-	switch {
+	switch err := r.wait(ctx); {
 	case failure != nil:
 		return failure
 	case err == nil || r.status() == packet.StatusNotModified:
 		return nil
+	default:
+		return unknownIf(r.reply == nil, err)
 	}
-	return unknownIf(r.reply == nil, err)
+}
+
+// branch returns the session's part in a branch, active or suspended, or nil if it has none.
+func (s *Session) branch(xid XID) *transaction {
+	if s.mode == AutoAck && s.tx != nil && s.tx.xid == xid {
+		return s.tx
+	}
+	return s.suspended[xid]
 }
 
 // leave takes the session out of a branch, and returns it if it was in it.
 func (s *Session) leave(xid XID) *transaction {
-	tx := s.suspended[xid]
+	tx := s.branch(xid)
 	delete(s.suspended, xid)
-	if s.mode == AutoAck && s.tx != nil && s.tx.xid == xid {
-		tx, s.tx = s.tx, nil
+	if tx != nil && tx == s.tx {
+		s.tx = nil
 		s.wake()
 	}
 	return tx
 }
 
-func (c *Conn) inBranch(xid XID) bool {
-	for _, s := range c.sessions {
-		if s.suspended[xid] != nil || s.mode == AutoAck && s.tx != nil && s.tx.xid == xid {
-			return true
-		}
-	}
-	return false
-}
-
 // Prepare has the cluster promise that an ended branch can commit, whatever fails.
 func (x *XAResource) Prepare(ctx context.Context, xid XID) error {
-	p, err := xid.packet(packet.PrepareTransaction)
-	if err != nil {
-		return err
-	}
-	return x.advanceBranch(ctx, xid, p, packet.StatePrepared)
+	return x.advanceBranch(ctx, xid, packet.New(packet.PrepareTransaction), packet.StatePrepared)
 }
 
 // Commit commits a prepared branch or, with onePhase, one that has only ended.
 func (x *XAResource) Commit(ctx context.Context, xid XID, onePhase bool) error {
-	p, err := xid.packet(packet.CommitTransaction)
-	if err != nil {
-		return err
-	}
-	p.SetInt(packet.JMQXAFlags, 0)
+	p := packet.New(packet.CommitTransaction).SetInt(packet.JMQXAFlags, 0)
 	if onePhase {
 		p.SetInt(packet.JMQXAFlags, packet.XAOnePhase)
 	}
@@ -171,8 +159,8 @@ func (x *XAResource) Commit(ctx context.Context, xid XID, onePhase bool) error {
 // Rollback undoes a branch. [ErrNotFound] means that the broker has none of that
 // name, as after a reconnect that rolled it back.
 func (x *XAResource) Rollback(ctx context.Context, xid XID) error {
-	p, err := xid.packet(packet.RollbackTransaction)
-	if err != nil {
+	p := packet.New(packet.RollbackTransaction).SetBool(packet.JMQRedeliver, true).SetBool(packet.JMQSetRedelivered, true)
+	if err := xid.putInto(p); err != nil { // before deliveries are stopped
 		return err
 	}
 	s := x.session
@@ -190,7 +178,7 @@ func (x *XAResource) Rollback(ctx context.Context, xid XID) error {
 	}
 	s.conn.mu.Unlock()
 
-	err = x.advanceBranch(ctx, xid, p.SetBool(packet.JMQRedeliver, true).SetBool(packet.JMQSetRedelivered, true), packet.StateRolledBack)
+	err := x.advanceBranch(ctx, xid, p, packet.StateRolledBack)
 
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
@@ -207,7 +195,7 @@ func (x *XAResource) advanceBranch(ctx context.Context, xid XID, p *packet.Packe
 	c := x.session.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := cmp.Or(x.session.usable(), c.interrupted(ctx)); err != nil {
+	if err := cmp.Or(xid.putInto(p), x.session.usable(), c.interrupted(ctx)); err != nil {
 		return err
 	}
 	for inDoubt := false; ; {
