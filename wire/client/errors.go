@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -103,10 +104,7 @@ func refusal(reply *packet.Packet) error {
 	if status == packet.StatusOK {
 		return nil
 	}
-	kind := errorOfCause[reply.Text(packet.QuorateCause)]
-	if kind == nil {
-		kind = errorOfStatus[status]
-	}
+	kind := cmp.Or(errorOfCause[reply.Text(packet.QuorateCause)], errorOfStatus[status])
 	switch {
 	case reply.Type == packet.AuthenticateReply && status == packet.StatusForbidden:
 		kind = ErrAuthentication

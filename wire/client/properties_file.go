@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,9 +80,9 @@ func ReadProperties(source io.Reader) (map[string]string, error) {
 				line = strings.TrimLeft(lines[i], blanks)
 			}
 		}
-		rawName, rawValue := splitEntry(entry.String() + line)
-		name, nameOK := unescape(rawName)
-		value, valueOK := unescape(rawValue)
+		parts := entryPattern.FindStringSubmatch(entry.String() + line)
+		name, nameOK := unescape(parts[1])
+		value, valueOK := unescape(parts[2])
 		if !nameOK || !valueOK {
 			return nil, invalid(`line %d: \u needs four hexadecimal digits; write \\ for a backslash`, first)
 		}
@@ -113,20 +114,8 @@ func decodeText(data []byte) string {
 // continued reports whether line ends in a backslash that is not itself escaped.
 func continued(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
 
-// splitEntry cuts at the first =, : or blank that is not escaped.
-func splitEntry(entry string) (name, value string) {
-	end := 0
-	for ; end < len(entry) && strings.IndexByte("=:"+blanks, entry[end]) < 0; end++ {
-		if entry[end] == '\\' {
-			end++ // an entry never ends in a lone one
-		}
-	}
-	value = strings.TrimLeft(entry[end:], blanks)
-	if value != "" && (value[0] == '=' || value[0] == ':') {
-		value = strings.TrimLeft(value[1:], blanks)
-	}
-	return entry[:end], value
-}
+// entryPattern splits any entry into its name and value, at the first =, : or blank that is not escaped.
+var entryPattern = regexp.MustCompile(`^((?:\\.|[^=: \t\f])*)[ \t\f]*[=:]?[ \t\f]*(.*)$`)
 
 // unescape works in UTF-16, since two escapes may make one character.
 func unescape(text string) (string, bool) {

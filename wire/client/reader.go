@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -105,12 +106,9 @@ func (sock *socket) onControl(p *packet.Packet) {
 
 // goodbyeReason returns the reason in a broker's GOODBYE.
 func goodbyeReason(p *packet.Packet) error {
-	cause := errorOfCause[p.Text(packet.QuorateCause)]
-	switch {
-	case p.Bool(packet.JMQExit):
+	cause := cmp.Or(errorOfCause[p.Text(packet.QuorateCause)], errHungUp)
+	if p.Bool(packet.JMQExit) {
 		cause = errFinalGoodbye
-	case cause == nil:
-		cause = errHungUp
 	}
 	if reason := p.Text(packet.JMQGoodbyeReasonString); reason != "" {
 		return fmt.Errorf("%w: %s", cause, reason)

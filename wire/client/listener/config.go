@@ -69,11 +69,9 @@ func (b Backoff) start() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: b.Delay, Multiplier: b.Factor, MaxInterval: b.Max}
 }
 
+// validate checks what the settings cannot check one by one.
 func (b Backoff) validate(name string) error {
-	return cmp.Or(
-		require(b.Delay > 0 && b.Delay <= b.Max, "%[1]s_delay must be positive, and at most %[1]s_max_delay", name),
-		require(b.Factor >= 1, "%s_factor must be at least 1", name),
-	)
+	return require(b.Delay <= b.Max, "%[1]s_delay must be positive, and at most %[1]s_max_delay", name)
 }
 
 // Config describes a listener. Start from [NewConfig] or [ParseURL], which fill
