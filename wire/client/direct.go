@@ -8,17 +8,17 @@ const maxDirectSize = 16 << 10
 // it with, so the caller writes it and saves a switch to the writer goroutine. That never waits: what the network does
 // not take at once is left to the writer.
 func (sock *socket) dispatch(s *send) {
-	if sock.tryWrite == nil || sock.writing || sock.sends.len() > 0 || len(sock.control) > 0 || sock.conn.unsent.Len() > 1 || s.size > maxDirectSize {
+	if sock.tryWrite == nil || sock.writing || sock.sends.len() > 0 || sock.control.Len() > 0 || sock.conn.unsent.Len() > 1 || s.size > maxDirectSize {
 		sock.wakeWriter()
 		return
 	}
-	sock.fill(&sock.batch)
-	data, err := sock.encode(&sock.batch, sock.buffer[:0])
+	sock.fill()
+	data, err := sock.encode(sock.batch, sock.buffer[:0])
 	if err != nil {
 		sock.fail(err)
 		return
 	}
-	sock.batch.reset()
+	sock.clearBatch()
 	sock.buffer = data
 	if sock.leftover = data[sock.tryWrite(data):]; len(sock.leftover) > 0 {
 		sock.writing = true

@@ -31,18 +31,10 @@ func (c *packetConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// encode appends b to buffer. A body of writeSize or more is not copied, but written with all before it.
-func (c *packetConn) encode(b *batch, buffer []byte) (_ []byte, err error) {
-	for i := range b.acks {
-		if buffer, err = b.acks[i].Append(buffer); err != nil {
-			return nil, err
-		}
-	}
-	for _, r := range b.control {
-		buffer = append(buffer, r.data...)
-	}
-	for i := range b.sends {
-		p := &b.sends[i]
+// encode appends packets to buffer. A body of writeSize or more is not copied, but written with all before it.
+func (c *packetConn) encode(packets []packet.Packet, buffer []byte) (_ []byte, err error) {
+	for i := range packets {
+		p := &packets[i]
 		if buffer, err = p.AppendHead(buffer); err != nil {
 			return nil, err
 		}

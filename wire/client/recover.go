@@ -75,7 +75,7 @@ func (sock *socket) redeliver(deliveries []*delivery, seen bool, tx *transaction
 		p.SetLong(packet.JMQTransactionID, tx.id)
 	}
 	for chunk := range slices.Chunk(deliveries, maxAckBatch) {
-		p.Body = p.Body[:0]
+		p.Body = nil
 		for _, d := range chunk {
 			if d.socket == sock {
 				p.Body = packet.Pair{ConsumerID: d.deliveredBy.id, MessageID: d.id.id}.Append(p.Body)

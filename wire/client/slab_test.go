@@ -25,9 +25,7 @@ func TestSlabIsKeptWhileAWriterMayReadIt(t *testing.T) {
 		p.backlog.count++
 		held := s.slab
 		var sock socket
-		if sock.writing = c.writing != 0; sock.writing {
-			sock.batch.sends = []packet.Packet{{CID: c.writing}}
-		}
+		sock.writing, sock.firstSend = c.writing != 0, c.writing
 		sock.sends.put(request, s)
 		sock.onSendReply(packet.NewReply(packet.TextMessage, request, packet.StatusOK))
 		if !s.done || held.Users != c.wantUsers || p.slab != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -37,11 +38,11 @@ type socket struct {
 
 	output
 
-	err, cause error // err is cause with the address, and matches ErrDisconnected
-	goodbye    error // the reason in the broker's GOODBYE, if it sent one
-	credit     int   // sends that the broker allows; negative for any
-	flowPaused bool  // the connection's flow count is used up, so the broker waits for RESUME_FLOW
-	control    []*request
+	err, cause error                     // err is cause with the address, and matches ErrDisconnected
+	goodbye    error                     // the reason in the broker's GOODBYE, if it sent one
+	credit     int                       // sends that the broker allows; negative for any
+	flowPaused bool                      // the connection's flow count is used up, so the broker waits for RESUME_FLOW
+	control    fifo.Queue[packet.Packet] // what post has queued
 
 	// What awaits a reply, by request number.
 	requests map[int64]*request
@@ -101,8 +102,8 @@ func (sock *socket) fail(cause error) {
 		r.finish(nil, sock.err)
 	}
 	// Free these now, since deliveries that the application still has keep the socket reachable.
-	sock.control, sock.requests, sock.acks, sock.producers, sock.consumers, sock.pages = nil, nil, nil, nil, nil, nil
-	sock.sends = fifoMap[int64, *send]{}
+	sock.requests, sock.acks, sock.producers, sock.consumers, sock.pages = nil, nil, nil, nil, nil
+	sock.control, sock.sends = fifo.Queue[packet.Packet]{}, fifoMap[int64, *send]{}
 	c.changed.Notify()
 }
 
@@ -155,20 +156,15 @@ func (sock *socket) pingIfDue(silence time.Duration) bool {
 // request is a control packet that is queued or in flight, and then its reply.
 type request struct {
 	Confirmation
-	data    []byte
 	written bool
 	then    func(*request)
 	reply   *packet.Packet // nil unless the broker answered
 }
 
-// post queues a packet that has no reply.
+// post queues a packet, without awaiting a reply. The caller must not change its properties or body afterwards.
 func (sock *socket) post(p *packet.Packet) {
-	data, err := p.Append(nil)
-	if err != nil {
-		sock.fail(err)
-	}
 	if sock.err == nil {
-		sock.control = append(sock.control, &request{data: data})
+		sock.control.Push(*p)
 		sock.wakeWriter()
 	}
 }
@@ -180,15 +176,13 @@ func (sock *socket) ask(p *packet.Packet, then func(*request)) *request {
 	r := &request{Confirmation: Confirmation{conn: sock.conn}, then: then}
 	p.CID = sock.conn.nextRequest()
 	p.Flags |= packet.FlagWantsReply
-	var err error
-	if r.data, err = p.Append(nil); err != nil {
+	if _, err := p.AppendHead(nil); err != nil { // in the writer, this failure would break the socket
 		r.finish(nil, invalid("%v", err))
 	} else if sock.err != nil {
 		r.finish(nil, sock.err)
 	} else {
 		sock.requests[p.CID] = r
-		sock.control = append(sock.control, r)
-		sock.wakeWriter()
+		sock.post(p)
 	}
 	return r
 }

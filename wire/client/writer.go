@@ -2,6 +2,7 @@ package client
 
 import (
 	"runtime"
+	"slices"
 
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
@@ -13,27 +14,12 @@ const writeSize = 256 << 10
 // output is the state of a socket's writing side. While writing is set, only the writer goroutine may use it. Otherwise
 // the Conn's lock guards it.
 type output struct {
-	writing  bool // guarded by the lock
-	batch    batch
-	buffer   []byte
-	leftover []byte           // the part of buffer that a direct write did not send
-	tryWrite func([]byte) int // nil if the socket cannot be written without waiting
-}
-
-// batch is what the writer takes under the lock, to encode and write without it.
-type batch struct {
-	acks    []packet.Packet
-	control []*request
-	sends   []packet.Packet
-}
-
-func (b *batch) len() int { return len(b.acks) + len(b.control) + len(b.sends) }
-
-func (b *batch) reset() {
-	clear(b.acks)
-	clear(b.control)
-	clear(b.sends)
-	b.acks, b.control, b.sends = b.acks[:0], b.control[:0], b.sends[:0]
+	writing   bool            // guarded by the lock
+	batch     []packet.Packet // taken under the lock, to encode and write without it
+	firstSend int64           // the batch's sends have request numbers from this one up
+	buffer    []byte
+	leftover  []byte           // the part of buffer that a direct write did not send
+	tryWrite  func([]byte) int // nil if the socket cannot be written without waiting
 }
 
 // writeLoop writes everything that dispatch does not. A batch is whatever was queued while the previous one was being
@@ -50,7 +36,7 @@ func (sock *socket) writeLoop() error {
 		if written > 1 {
 			runtime.Gosched()
 		}
-		for written = 0; sock.takeBatch(); written += sock.batch.len() {
+		for written = 0; sock.takeBatch(); written += len(sock.batch) {
 			if err := sock.writeBatch(); err != nil {
 				return err
 			}
@@ -63,29 +49,39 @@ func (sock *socket) writeLoop() error {
 func (sock *socket) takeBatch() bool {
 	sock.conn.mu.Lock()
 	defer sock.conn.mu.Unlock()
-	sock.batch.reset()
-	sock.fill(&sock.batch)
-	sock.writing = sock.batch.len() > 0 || len(sock.leftover) > 0
+	sock.clearBatch()
+	sock.fill()
+	sock.writing = len(sock.batch) > 0 || len(sock.leftover) > 0
 	return sock.writing
 }
 
 // isWriting reports whether the writer may still read the body of the send with this request number.
-func (o *output) isWriting(request int64) bool {
-	return o.writing && len(o.batch.sends) > 0 && request >= o.batch.sends[0].CID
-}
+func (o *output) isWriting(request int64) bool { return o.writing && request >= o.firstSend }
 
-func (sock *socket) fill(b *batch) {
-	b.control, sock.control = sock.control, b.control
-	for _, r := range b.control {
-		r.written = true
-	}
+// clearBatch keeps the batch's memory, but not the bodies that it refers to.
+func (o *output) clearBatch() { o.batch = slices.Delete(o.batch, 0, len(o.batch)) }
+
+// fill puts into the empty batch the acknowledgements, then the control packets, and then the sends.
+func (sock *socket) fill() {
+	c := sock.conn
+	control := sock.control.Len() // an acknowledgement that fails here may queue more, for the next batch
 	sock.pingQueued.Store(false)
-	if sock.conn.socket == sock {
-		if sock.conn.unsent.Len() > 0 {
-			sock.conn.endAckLinger() // they can share this write and its commit
+	if c.socket == sock {
+		if c.unsent.Len() > 0 {
+			c.endAckLinger() // they can share this write and its commit
 		}
-		b.acks = sock.takeAcks(b.acks, len(b.control) > 0)
-		b.sends = sock.takeSends(b.sends)
+		sock.batch = sock.takeAcks(sock.batch, control > 0)
+	}
+	for range control {
+		p := sock.control.Pop()
+		if r := sock.requests[p.CID]; r != nil {
+			r.written = true
+		}
+		sock.batch = append(sock.batch, p)
+	}
+	sock.firstSend = c.lastRequest + 1
+	if c.socket == sock {
+		sock.batch = sock.takeSends(sock.batch)
 	}
 }
 
@@ -94,7 +90,7 @@ func (sock *socket) writeBatch() (err error) {
 		return err
 	}
 	sock.leftover = nil
-	if sock.buffer, err = sock.encode(&sock.batch, sock.buffer[:0]); err != nil {
+	if sock.buffer, err = sock.encode(sock.batch, sock.buffer[:0]); err != nil {
 		return err
 	}
 	return sock.write(sock.buffer)
