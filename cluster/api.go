@@ -13,6 +13,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition"
 )
 
 // ID returns the node's identity, which lasts as long as its data directory.
@@ -71,6 +72,11 @@ func (n *Node) Locate(ctx context.Context, name message.Destination, create bool
 
 // Session returns the partition session with a partition's leader, or nil if Partitions lacks it.
 func (n *Node) Session(partition uint32) *route.Session { return n.sessions.Session(partition) }
+
+// Browse is inspect.Inspector.Browse.
+func (n *Node) Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error) {
+	return n.Inspector.Browse(ctx, id, q)
+}
 
 // InMemory reports whether a partition forgets everything when its node stops.
 func (n *Node) InMemory(partition uint32) bool { return n.sessions.InMemory(partition) }

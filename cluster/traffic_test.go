@@ -73,7 +73,7 @@ func (tr *traffic) verify(via *testNode) {
 	tr.end()
 	for name, sent := range tr.sent {
 		browse := func(q partition.Query) partition.Page {
-			page, err := via.Session(via.locate(name, false)).Browse(via.context(), q)
+			page, err := via.Browse(via.context(), via.locate(name, false), q)
 			if err != nil || page.More {
 				via.t.Fatalf("browsing %s: %v", name, err)
 			}

@@ -59,7 +59,7 @@ func newRig(t testing.TB, partitions int) *rig {
 		p, err := partition.Open(partition.Config{ID: id, Self: "n", Store: store, Dial: noPeers, SnapshotBytes: 8 << 10, TrailingBytes: 1})
 		must(t, err)
 		local := func() (*partition.Partition, <-chan struct{}) { return p, nil }
-		l := route.Open(route.Config{Partition: id, Node: "n", Local: local, Dial: noPeers, Replicas: func() []string { return []string{"n"} }})
+		l := route.Open(route.Config{Node: "n", Local: local, Dial: noPeers, Replicas: func() []string { return []string{"n"} }})
 		t.Cleanup(func() {
 			r.sourceConn.Wait()
 			l.Close()

@@ -70,7 +70,7 @@ func (r *router) open(t testing.TB, id uint32, whileLeading func(context.Context
 	check(t, err)
 	t.Cleanup(func() { _ = p.Close() })
 	p.Group().Campaign()
-	r.sessions[id].Store(route.Open(route.Config{Partition: id, Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
+	r.sessions[id].Store(route.Open(route.Config{Node: "a", Local: func() (*partition.Partition, <-chan struct{}) { return p, nil }, Replicas: func() []string { return []string{"a"} }}))
 	t.Cleanup(r.sessions[id].Load().Close)
 	return p
 }

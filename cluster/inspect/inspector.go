@@ -31,6 +31,7 @@ var (
 	subscribersMethod  = rpc.PartitionMethod[state.Address, []partition.Subscriber]{Name: "inspect.subscribers"}
 	transactionsMethod = rpc.PartitionMethod[rpc.None, []partition.Transaction]{Name: "inspect.transactions"}
 	transitsMethod     = rpc.PartitionMethod[rpc.None, []state.OutboxCount]{Name: "inspect.transits"}
+	browseMethod       = rpc.PartitionMethod[partition.Query, partition.Page]{Name: "inspect.browse"}
 	listMethod         = rpc.PartitionMethod[partition.Listing, partition.ListPage]{Name: "inspect.list"}
 )
 
@@ -56,9 +57,15 @@ type Inspector struct {
 func (in *Inspector) Serve() {
 	replicas.HandleQuery(in.Replicas, in.RPC, statsMethod, partition.Queries.DestinationStats)
 	replicas.HandleQuery(in.Replicas, in.RPC, subscribersMethod, partition.Queries.Subscribers)
+	replicas.HandleQuery(in.Replicas, in.RPC, browseMethod, partition.Queries.Browse)
 	replicas.HandleQuery(in.Replicas, in.RPC, listMethod, partition.Queries.List)
 	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(q partition.Queries, _ rpc.None) ([]partition.Transaction, error) { return q.Transactions() })
 	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(q partition.Queries, _ rpc.None) ([]state.OutboxCount, error) { return q.Transits() })
+}
+
+// Browse asks a partition's leader for a page of a client's queue browser. It tries through elections until ctx ends.
+func (in *Inspector) Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error) {
+	return browseMethod.Call(ctx, in.RPC, id, q)
 }
 
 // Resolve returns an address with its alias replaced, and the partitions that may

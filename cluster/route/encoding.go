@@ -106,38 +106,3 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 	}
 	return events
 }
-
-func appendQuery(dst []byte, q partition.Query) []byte {
-	dst = codec.AppendWord(codec.AppendString(codec.AppendString(dst, q.Queue), q.Selector), uint64(q.From))
-	for _, key := range q.SortKeys {
-		dst = codec.AppendWord(dst, uint64(key))
-	}
-	return dst
-}
-
-func readQuery(r *codec.Reader) partition.Query {
-	q := partition.Query{Queue: r.Text(), Selector: r.Text(), From: state.SortKey(r.Word())}
-	for r.Len() > 0 {
-		q.SortKeys = append(q.SortKeys, state.SortKey(r.Word()))
-	}
-	return q
-}
-
-func appendPage(dst []byte, page partition.Page) []byte {
-	dst = codec.AppendWord(codec.AppendBool(dst, page.More), uint64(page.Next))
-	for _, item := range page.Items {
-		dst = codec.AppendBytes(append(codec.AppendWord(dst, uint64(item.SortKey)), item.ID[:]...), item.Data)
-	}
-	return dst
-}
-
-func readPage(r *codec.Reader) partition.Page {
-	page := partition.Page{More: r.Bool(), Next: state.SortKey(r.Word())}
-	for r.Len() > 0 {
-		item := partition.Item{SortKey: state.SortKey(r.Word())}
-		copy(item.ID[:], r.Next(len(item.ID)))
-		item.Data = r.Bytes()
-		page.Items = append(page.Items, item)
-	}
-	return page
-}

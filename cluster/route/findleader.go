@@ -33,7 +33,7 @@ func (s *Session) findLeader(ctx context.Context, except string, timeout time.Du
 			continue
 		}
 		askers.Go(func() {
-			if _, err := s.call(ctx, node, frameFindLeader, frameLeading, maxFindTimeout, noPayload); err == nil {
+			if s.awaitLeading(ctx, node) == nil {
 				first.Do(func() { leader = node })
 				cancel()
 			}
@@ -41,6 +41,19 @@ func (s *Session) findLeader(ctx context.Context, except string, timeout time.Du
 	}
 	askers.Wait()
 	return leader
+}
+
+// awaitLeading returns nil once a node says that it leads.
+func (s *Session) awaitLeading(ctx context.Context, node string) error {
+	socket, err := s.config.Dial(ctx, node)
+	if err != nil {
+		return err
+	}
+	f := newFramer(socket)
+	defer f.Close()
+	defer context.AfterFunc(ctx, f.Close)()
+	_, err = f.ask(frameFindLeader, frameLeading, maxFindTimeout, noPayload)
+	return err
 }
 
 func noPayload(dst []byte) []byte { return dst }

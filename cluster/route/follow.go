@@ -209,33 +209,3 @@ func (s *Session) receive(ctx context.Context, st stream) error {
 		clear(events)
 	}
 }
-
-// Browse asks the leader for a page, and tries again through elections until ctx ends.
-func (s *Session) Browse(ctx context.Context, q partition.Query) (partition.Page, error) {
-	for {
-		changed := s.changed.Next()
-		if node := s.Leader(); node != "" {
-			if page, err := s.browseAt(ctx, node, q); err == nil {
-				return page, nil
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return partition.Page{}, context.Cause(ctx)
-		case <-changed:
-		case <-time.After(lastRetry):
-		}
-	}
-}
-
-func (s *Session) browseAt(ctx context.Context, node string, q partition.Query) (partition.Page, error) {
-	if local, _ := s.config.Local(); node == s.config.Node && local != nil {
-		return local.Queries.Browse(q)
-	}
-	r, err := s.call(ctx, node, frameQuery, framePage, attachTimeout, func(dst []byte) []byte { return appendQuery(dst, q) })
-	if err != nil {
-		return partition.Page{}, err
-	}
-	page := readPage(r)
-	return page, r.Err()
-}

@@ -15,15 +15,13 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// A frame is a 32-bit length, a kind and a payload. A connection begins with frameAttach, frameQuery or
-// frameFindLeader. A change that older nodes cannot read takes a new kind.
+// A frame is a 32-bit length, a kind and a payload. A connection begins with frameAttach or frameFindLeader. A change
+// that older nodes cannot read takes a new kind.
 const (
 	frameAttach byte = iota + 1
 	frameAttached
 	frameRequest
 	frameEvents // without events, it is the answer to a heartbeat
-	frameQuery
-	framePage
 	frameFailure
 	frameFindLeader // answered by frameLeading once the replica leads
 	frameLeading

@@ -33,14 +33,10 @@ func FuzzPayloads(f *testing.F) {
 		{Kind: partition.DeliveryEvent, Consumer: 7, Position: positions[0].Position, Deliveries: 2, Data: []byte("body")},
 		{Kind: partition.PositionEvent, Consumer: 7, Position: positions[0].Position},
 	}))
-	f.Add(appendQuery(nil, partition.Query{Queue: "q", Selector: "a = 1", From: 2, SortKeys: []state.SortKey{3}}))
-	f.Add(appendPage(nil, partition.Page{More: true, Next: 4, Items: []partition.Item{{SortKey: 3, Data: []byte("body")}}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		stable(t, data, readAttachment, appendAttachment)
 		stable(t, data, readRequest, appendRequest)
 		stable(t, data, func(r *codec.Reader) []partition.Event { return readEvents(r, nil) }, appendEvents)
-		stable(t, data, readQuery, appendQuery)
-		stable(t, data, readPage, appendPage)
 	})
 }

@@ -51,18 +51,6 @@ func (s *remoteStream) Next(_ context.Context, events []partition.Event) ([]part
 	return events, r.Err()
 }
 
-// call makes one request of another node, on a connection of its own.
-func (s *Session) call(ctx context.Context, node string, kind, answer byte, timeout time.Duration, fill func([]byte) []byte) (*codec.Reader, error) {
-	socket, err := s.config.Dial(ctx, node)
-	if err != nil {
-		return nil, err
-	}
-	f := newFramer(socket)
-	defer f.Close()
-	defer context.AfterFunc(ctx, f.Close)()
-	return f.ask(kind, answer, timeout, fill)
-}
-
 // ask sends a connection's first frame, and waits for the answer.
 func (f *framer) ask(kind, answer byte, timeout time.Duration, fill func(dst []byte) []byte) (*codec.Reader, error) {
 	if err := f.write(kind, fill); err != nil {

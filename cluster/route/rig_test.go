@@ -152,7 +152,7 @@ func (r *rig) moveLeader(to string) {
 
 // open opens a node's session. The node has a replica only if it has a replica's name.
 func (r *rig) open(node string) *Session {
-	c := Config{Partition: 1, Node: node, Replicas: func() []string { return r.names }}
+	c := Config{Node: node, Replicas: func() []string { return r.names }}
 	if local := r.replica(node); local != nil {
 		c.Local = func() (*partition.Partition, <-chan struct{}) { return local.Partition, nil }
 	}

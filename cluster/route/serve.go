@@ -22,8 +22,6 @@ func Serve(p *partition.Partition, socket net.Conn) {
 	case err != nil:
 	case kind == frameAttach:
 		err = serveStream(p, f, r)
-	case kind == frameQuery:
-		err = serveQuery(p, f, r)
 	case kind == frameFindLeader:
 		err = serveFindLeader(p, f)
 	default:
@@ -32,18 +30,6 @@ func Serve(p *partition.Partition, socket net.Conn) {
 	if err != nil {
 		f.fail(err)
 	}
-}
-
-func serveQuery(p *partition.Partition, f *framer, r *codec.Reader) error {
-	q := readQuery(r)
-	if err := r.Err(); err != nil {
-		return err
-	}
-	page, err := p.Queries.Browse(q)
-	if err != nil {
-		return err
-	}
-	return f.write(framePage, func(dst []byte) []byte { return appendPage(dst, page) })
 }
 
 func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {

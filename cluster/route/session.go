@@ -28,8 +28,7 @@ var ErrClosed = errors.New("the node is shutting down")
 
 // Config describes a node's session with one partition.
 type Config struct {
-	Partition uint32
-	Node      string
+	Node string
 	// Local returns this node's replica, or nil while it has none, and a channel
 	// that closes when the answer may have changed. Local itself may be nil.
 	Local func() (*partition.Partition, <-chan struct{})

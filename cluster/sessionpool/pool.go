@@ -53,7 +53,7 @@ func (p *Pool) Update(l *meta.Layout) {
 
 func (p *Pool) open(id uint32) *route.Session {
 	return route.Open(route.Config{
-		Partition: id, Node: p.Peers.Self.ID, Logger: p.Logger.Named(datadir.GroupName(id)),
+		Node: p.Peers.Self.ID, Logger: p.Logger.Named(datadir.GroupName(id)),
 		Local: func() (*partition.Partition, <-chan struct{}) {
 			r, changed := p.Replicas.Watch(id)
 			if r == nil {

@@ -94,7 +94,7 @@ type client struct {
 
 func (h *history) connect(r *group) *client {
 	c := &client{history: h, group: r, session: route.Open(route.Config{
-		Partition: 1, Node: "outsider", Replicas: func() []string { return names },
+		Node: "outsider", Replicas: func() []string { return names },
 		Dial: func(_ context.Context, node string) (net.Conn, error) { return r.connect(node, route.Serve) },
 	})}
 	r.t.Cleanup(c.session.Close)

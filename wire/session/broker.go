@@ -16,6 +16,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/auth"
@@ -62,6 +63,7 @@ type Cluster interface {
 	Home(key string) uint32
 	InMemory(partition uint32) bool
 	Session(partition uint32) *route.Session
+	Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error)
 }
 
 // Config describes a Broker.

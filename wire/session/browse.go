@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,8 +104,8 @@ func (b *Browser) page(ctx context.Context, q partition.Query) (page partition.P
 	}); err != nil {
 		return page, err
 	}
-	if page, err = c.pipe.node.Cluster.Session(b.queue.partition).Browse(ctx, q); err != nil {
-		return page, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	if page, err = c.pipe.node.Cluster.Browse(ctx, b.queue.partition, q); err != nil {
+		return page, fmt.Errorf("%w: %w", ErrUnavailable, cmp.Or(context.Cause(ctx), err))
 	}
 	return page, nil
 }
