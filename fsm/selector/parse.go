@@ -1,6 +1,7 @@
 package selector
 
 import (
+	"cmp"
 	"slices"
 	"unicode/utf8"
 )
@@ -50,20 +51,25 @@ func (n *node) staticType() staticType {
 //	sum       = product {("+" | "-") product}
 //	product   = signed {("*" | "/") signed}
 //	signed    = ("+" | "-") signed | literal | identifier | "(" or ")"
+//
+// Its first error sticks and skips to the end of the text, so a rule need not check its parts. The tree is then of no use.
 type parser struct {
 	text     string
 	tokens   []token // those not yet read; never empty
 	depth    int
 	patterns int
+	err      error
 }
 
-type rule func() (*node, error)
+type rule func() *node
 
 func (p *parser) peek() token { return p.tokens[0] }
 
 func (p *parser) next() token {
 	t := p.tokens[0]
-	p.tokens = p.tokens[1:]
+	if t.kind != endToken {
+		p.tokens = p.tokens[1:]
+	}
 	return t
 }
 
@@ -83,34 +89,34 @@ func (p *parser) accept(symbol string) bool {
 	return true
 }
 
-func (p *parser) expected(what string) error {
-	t := p.peek()
-	if t.kind == endToken {
-		return errorAt(p.text, t.start, "expected %s, but the selector ends", what)
+func (p *parser) fail(offset int, format string, args ...any) {
+	if p.err == nil {
+		p.err, p.tokens = errorAt(p.text, offset, format, args...), p.tokens[len(p.tokens)-1:]
 	}
-	return errorAt(p.text, t.start, "expected %s, found %.40q", what, p.text[t.start:t.end])
 }
 
-// typed returns n if each of its operands can have the wanted type.
-func (p *parser) typed(n *node, want staticType) (*node, error) {
+// expect fails at the next token unless ok. what is the text that should have come.
+func (p *parser) expect(ok bool, what string) {
+	if t := p.peek(); !ok && t.kind == endToken {
+		p.fail(t.start, "expected %s, but the selector ends", what)
+	} else if !ok {
+		p.fail(t.start, "expected %s, found %.40q", what, p.text[t.start:t.end])
+	}
+}
+
+// typed returns n, and fails unless each of its operands can have the wanted type.
+func (p *parser) typed(n *node, want staticType) *node {
 	for _, operand := range n.operands {
 		if got := operand.staticType(); got != want && got != anIdentifier {
-			return nil, errorAt(p.text, operand.start, "expected %s, found %s", want, got)
+			p.fail(operand.start, "expected %s, found %s", want, got)
 		}
 	}
-	return n, nil
+	return n
 }
 
-// operand parses one more operand of n.
-func (p *parser) operand(n *node, parse rule) error {
-	operand, err := parse()
-	n.operands = append(n.operands, operand)
-	return err
-}
-
-func (p *parser) nested(start int, parse rule) (*node, error) {
+func (p *parser) nested(start int, parse rule) *node {
 	if p.depth == MaxDepth {
-		return nil, errorAt(p.text, start, "the selector is nested more than %d deep", MaxDepth)
+		p.fail(start, "the selector is nested more than %d deep", MaxDepth)
 	}
 	p.depth++
 	defer func() { p.depth-- }()
@@ -118,54 +124,40 @@ func (p *parser) nested(start int, parse rule) (*node, error) {
 }
 
 func (p *parser) selector() (*node, error) {
-	root, err := p.or()
-	if err != nil {
-		return nil, err
-	}
-	if p.peek().kind != endToken {
-		return nil, p.expected("an operator or the end")
-	}
-	_, err = p.typed(&node{operands: []*node{root}}, aCondition)
-	return root, err
+	root := p.or()
+	p.expect(p.peek().kind == endToken, "an operator or the end")
+	p.typed(&node{operands: []*node{root}}, aCondition)
+	return root, p.err
 }
 
-func (p *parser) or() (*node, error)  { return p.logical(opOr, "OR", p.and) }
-func (p *parser) and() (*node, error) { return p.logical(opAnd, "AND", p.not) }
+func (p *parser) or() *node  { return p.logical(opOr, "OR", p.and) }
+func (p *parser) and() *node { return p.logical(opAnd, "AND", p.not) }
 
-func (p *parser) logical(op operator, word string, parse rule) (*node, error) {
-	first, err := parse()
-	if err != nil || p.symbol() != word {
-		return first, err
+func (p *parser) logical(op operator, word string, parse rule) *node {
+	first := parse()
+	if p.symbol() != word {
+		return first
 	}
 	n := &node{op: op, start: first.start, operands: []*node{first}}
 	for p.accept(word) {
-		if err := p.operand(n, parse); err != nil {
-			return nil, err
-		}
+		n.operands = append(n.operands, parse())
 	}
 	return p.typed(n, aCondition)
 }
 
-func (p *parser) not() (*node, error) {
+func (p *parser) not() *node {
 	if start := p.peek().start; p.accept("NOT") {
 		return p.prefixed(opNot, start, p.not, aCondition)
 	}
 	return p.predicate()
 }
 
-func (p *parser) prefixed(op operator, start int, parse rule, want staticType) (*node, error) {
-	operand, err := p.nested(start, parse)
-	if err != nil {
-		return nil, err
-	}
-	return p.typed(&node{op: op, start: start, operands: []*node{operand}}, want)
+func (p *parser) prefixed(op operator, start int, parse rule, want staticType) *node {
+	return p.typed(&node{op: op, start: start, operands: []*node{p.nested(start, parse)}}, want)
 }
 
-func (p *parser) predicate() (*node, error) {
-	left, err := p.sum()
-	if err != nil {
-		return nil, err
-	}
+func (p *parser) predicate() *node {
+	left := p.sum()
 	n := &node{start: left.start, operands: []*node{left}}
 	if op, ok := comparisons[p.symbol()]; ok {
 		p.next()
@@ -173,9 +165,7 @@ func (p *parser) predicate() (*node, error) {
 	}
 	if p.accept("IS") {
 		n.op, n.negated = opIsNull, p.accept("NOT")
-		if !p.accept("NULL") {
-			return nil, p.expected("NULL")
-		}
+		p.expect(p.accept("NULL"), "NULL")
 		return p.typed(n, anIdentifier)
 	}
 	n.negated = p.accept("NOT")
@@ -186,109 +176,82 @@ func (p *parser) predicate() (*node, error) {
 		return p.in(n)
 	case p.accept("LIKE"):
 		return p.like(n)
-	case n.negated:
-		return nil, p.expected("BETWEEN, IN or LIKE")
 	}
-	return left, nil
+	p.expect(!n.negated, "BETWEEN, IN or LIKE")
+	return left
 }
 
-func (p *parser) comparison(n *node, op operator) (*node, error) {
-	n.op = op
-	if err := p.operand(n, p.sum); err != nil {
-		return nil, err
-	}
+func (p *parser) comparison(n *node, op operator) *node {
+	n.op, n.operands = op, append(n.operands, p.sum())
 	if op != opEqual && op != opNotEqual {
 		return p.typed(n, aNumber)
 	}
 	for i, side := range n.operands {
 		if other := n.operands[1-i].literal; side.op == opMessageID && other.kind == stringKind {
 			// The same test, in the form that does not allocate.
-			return &node{op: opIn, negated: op == opNotEqual, start: n.start, operands: []*node{side}, set: []string{other.text}}, nil
+			return &node{op: opIn, negated: op == opNotEqual, start: n.start, operands: []*node{side}, set: []string{other.text}}
 		}
 	}
 	if left := n.operands[0].staticType(); left != anIdentifier {
 		return p.typed(n, left)
 	}
-	return n, nil
+	return n
 }
 
-func (p *parser) between(n *node) (*node, error) {
-	n.op = opBetween
-	if err := p.operand(n, p.sum); err != nil {
-		return nil, err
-	}
-	if !p.accept("AND") {
-		return nil, p.expected("AND")
-	}
-	if err := p.operand(n, p.sum); err != nil {
-		return nil, err
-	}
+func (p *parser) between(n *node) *node {
+	low := p.sum()
+	p.expect(p.accept("AND"), "AND")
+	n.op, n.operands = opBetween, append(n.operands, low, p.sum())
 	return p.typed(n, aNumber)
 }
 
-func (p *parser) in(n *node) (*node, error) {
+func (p *parser) in(n *node) *node {
 	n.op = opIn
-	if !p.accept("(") {
-		return nil, p.expected("a list of strings in parentheses")
-	}
+	p.expect(p.accept("("), "a list of strings in parentheses")
 	for more := true; more; more = p.accept(",") {
-		if p.peek().kind != stringToken {
-			return nil, p.expected("a string")
-		}
+		p.expect(p.peek().kind == stringToken, "a string")
 		n.set = append(n.set, p.next().text)
 	}
-	if !p.accept(")") {
-		return nil, p.expected("a comma or a closing parenthesis")
-	}
+	p.expect(p.accept(")"), "a comma or a closing parenthesis")
 	slices.Sort(n.set)
 	return p.typed(n, anIdentifier)
 }
 
-func (p *parser) like(n *node) (*node, error) {
+func (p *parser) like(n *node) *node {
 	n.op = opLike
-	if p.peek().kind != stringToken {
-		return nil, p.expected("a pattern in single quotes")
-	}
+	p.expect(p.peek().kind == stringToken, "a pattern in single quotes")
 	source, escape := p.next(), noEscape
 	if p.accept("ESCAPE") {
-		if t := p.peek(); t.kind != stringToken || utf8.RuneCountInString(t.text) != 1 {
-			return nil, p.expected("one character in single quotes")
-		}
+		p.expect(p.peek().kind == stringToken && utf8.RuneCountInString(p.peek().text) == 1, "one character in single quotes")
 		escape, _ = utf8.DecodeRuneInString(p.next().text)
 	}
 	if p.patterns++; p.patterns > MaxPatterns {
-		return nil, errorAt(p.text, source.start, "the selector has more than %d patterns", MaxPatterns)
+		p.fail(source.start, "the selector has more than %d patterns", MaxPatterns)
 	}
 	var err error
 	if n.pattern, err = compilePattern(source.text, escape); err != nil {
-		return nil, errorAt(p.text, source.start, "%v", err)
+		p.fail(source.start, "%v", err)
 	}
 	return p.typed(n, anIdentifier)
 }
 
-func (p *parser) sum() (*node, error)     { return p.calculation(additions, p.product) }
-func (p *parser) product() (*node, error) { return p.calculation(multiplications, p.signed) }
+func (p *parser) sum() *node     { return p.calculation(additions, p.product) }
+func (p *parser) product() *node { return p.calculation(multiplications, p.signed) }
 
-func (p *parser) calculation(operators map[string]operator, parse rule) (*node, error) {
-	first, err := parse()
-	if _, ok := operators[p.symbol()]; err != nil || !ok {
-		return first, err
+func (p *parser) calculation(operators map[string]operator, parse rule) *node {
+	first := parse()
+	if _, ok := operators[p.symbol()]; !ok {
+		return first
 	}
 	n := &node{op: opCalculate, start: first.start, operands: []*node{first}}
-	for {
-		step, ok := operators[p.symbol()]
-		if !ok {
-			return p.typed(n, aNumber)
-		}
+	for step, ok := operators[p.symbol()]; ok; step, ok = operators[p.symbol()] {
 		p.next()
-		n.steps = append(n.steps, step)
-		if err := p.operand(n, parse); err != nil {
-			return nil, err
-		}
+		n.steps, n.operands = append(n.steps, step), append(n.operands, parse())
 	}
+	return p.typed(n, aNumber)
 }
 
-func (p *parser) signed() (*node, error) {
+func (p *parser) signed() *node {
 	start := p.peek().start
 	switch {
 	case p.accept("+"):
@@ -301,38 +264,33 @@ func (p *parser) signed() (*node, error) {
 	return p.prefixed(opMinus, start, p.signed, aNumber)
 }
 
-func (p *parser) primary() (*node, error) {
+func (p *parser) primary() *node {
 	t := p.peek()
 	switch {
 	case t.kind == numberToken:
 		return p.number(t.start, false)
 	case t.kind == stringToken:
-		return &node{start: t.start, literal: stringValue(p.next().text)}, nil
+		return &node{start: t.start, literal: stringValue(p.next().text)}
 	case t.kind == nameToken:
-		op, ok := headerFields[t.text]
-		if !ok {
-			op = opProperty
-		}
-		return &node{op: op, start: t.start, name: p.next().text}, nil
+		return &node{op: cmp.Or(headerFields[t.text], opProperty), start: t.start, name: p.next().text}
 	case p.accept("TRUE"), p.accept("FALSE"):
-		return &node{start: t.start, literal: truthOf(t.text == "TRUE").value()}, nil
+		return &node{start: t.start, literal: truthOf(t.text == "TRUE").value()}
 	case p.accept("("):
-		n, err := p.nested(t.start, p.or)
-		if err == nil && !p.accept(")") {
-			return nil, p.expected("a closing parenthesis")
-		}
-		return n, err
+		n := p.nested(t.start, p.or)
+		p.expect(p.accept(")"), "a closing parenthesis")
+		return n
 	case p.symbol() == "NULL":
-		return nil, errorAt(p.text, t.start, "NULL can only follow IS or IS NOT")
+		p.fail(t.start, "NULL can only follow IS or IS NOT")
 	}
-	return nil, p.expected("a value")
+	p.expect(false, "a value")
+	return new(node)
 }
 
-func (p *parser) number(start int, negative bool) (*node, error) {
+func (p *parser) number(start int, negative bool) *node {
 	t := p.next()
 	v, err := parseNumber(t.text, negative)
 	if err != nil {
-		return nil, errorAt(p.text, t.start, "%.40q %v", t.text, err)
+		p.fail(t.start, "%.40q %v", t.text, err)
 	}
-	return &node{start: start, literal: v}, nil
+	return &node{start: start, literal: v}
 }
