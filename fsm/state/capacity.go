@@ -60,8 +60,6 @@ type CheckCapacity struct {
 	Messages, Bytes uint64
 }
 
-func (*CheckCapacity) kind() byte { return kindCheckCapacity }
-
 func (c *CheckCapacity) code(f *codec.Coder) {
 	if f.Fields(c.Destination.Code, &c.Messages, &c.Bytes); f.Reading() {
 		c.Messages, c.Bytes = min(c.Messages, math.MaxInt32), min(c.Bytes, math.MaxInt64)

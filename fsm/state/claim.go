@@ -25,7 +25,6 @@ type Claim struct {
 	Shared bool
 }
 
-func (*Claim) kind() byte            { return kindClaim }
 func (c *Claim) code(f *codec.Coder) { f.Fields(&c.Name, &c.Shared) }
 
 func (c *Claim) apply(s *State, call invocation) Result {
@@ -45,7 +44,6 @@ func (c *Claim) apply(s *State, call invocation) Result {
 // Release undoes one Claim.
 type Release struct{ Name string }
 
-func (*Release) kind() byte            { return kindRelease }
 func (c *Release) code(f *codec.Coder) { f.Fields(&c.Name) }
 
 func (c *Release) apply(s *State, call invocation) Result {

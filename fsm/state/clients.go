@@ -137,8 +137,6 @@ type Connect struct {
 	Resumed bool
 }
 
-func (*Connect) kind() byte { return kindConnect }
-
 func (c *Connect) code(f *codec.Coder) {
 	f.Fields(codec.Word(&c.Connection), &c.Epoch, &c.Resumed)
 }
@@ -167,7 +165,6 @@ type Disconnect struct {
 	Final bool
 }
 
-func (*Disconnect) kind() byte            { return kindDisconnect }
 func (c *Disconnect) code(f *codec.Coder) { f.Fields(&c.Final) }
 
 func (c *Disconnect) apply(s *State, call invocation) Result {

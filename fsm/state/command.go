@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"reflect"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
@@ -11,7 +12,6 @@ import (
 // Command is a request of one client connection. On the wire and on disk it is
 // a kind byte, the connection's handle in its partition session, and its fields.
 type Command interface {
-	kind() byte
 	// code lists the fields for both encoding and decoding. For a frequentCommand it only decodes.
 	code(f *codec.Coder)
 	apply(s *State, call invocation) Result
@@ -33,73 +33,65 @@ func (call invocation) tail(n int) Ref {
 	return Ref{Index: call.end.Index, Offset: call.end.Offset - uint32(n), Length: uint32(n)}
 }
 
-// Command kinds are stored on disk: only ever add to the end.
-const (
-	kindConnect byte = iota + 1
-	kindDisconnect
-	kindSend
-	kindChunk
-	kindConsume
-	kindSubscribe
-	kindCloseConsumer
-	kindSettle
-	kindLateAck
-	kindUnsubscribe
-	kindCreateTemporary
-	kindDestroyTemporary
-	kindProbe
-	kindClaim
-	kindRelease
-	kindCommit
-	kindPrepare
-	kindDecide
-	kindFinish
-	kindForget
-	kindResolve
-	kindVerify
-	kindEnlist
-	kindConclude
-	kindListPrepared
-	kindCheckCapacity
-	kindConfigure
-	kindDelete
-	kindRemove
-	kindReset
-	kindLookUp
-	kindRetarget
-	kindSeal
-	kindReject
-	kindDemote
-	kindCountDropped
-	kindDecideSend
-	kindLookUpSends
-	kindCancelJob
-	kindWithdraw
-	kindReassign
-	kindEnd
-)
+// commandTypes has every command under its kind. Kinds are stored on disk: only ever add to the end.
+var commandTypes = [...]func() Command{
+	1:          empty[Connect],
+	2:          empty[Disconnect],
+	kindSend:   empty[Send],
+	kindChunk:  empty[Chunk],
+	5:          empty[Consume],
+	6:          empty[Subscribe],
+	7:          empty[CloseConsumer],
+	kindSettle: empty[Settle],
+	9:          empty[LateAck],
+	10:         empty[Unsubscribe],
+	11:         empty[CreateTemporary],
+	12:         empty[DestroyTemporary],
+	13:         empty[Probe],
+	14:         empty[Claim],
+	15:         empty[Release],
+	16:         empty[Commit],
+	17:         empty[Prepare],
+	18:         empty[Decide],
+	19:         empty[Finish],
+	20:         empty[Forget],
+	21:         empty[Resolve],
+	22:         empty[Verify],
+	23:         empty[Enlist],
+	24:         empty[Conclude],
+	25:         empty[ListPrepared],
+	26:         empty[CheckCapacity],
+	27:         empty[Configure],
+	28:         empty[Delete],
+	29:         empty[Remove],
+	30:         empty[Reset],
+	31:         empty[LookUp],
+	32:         empty[Retarget],
+	33:         empty[Seal],
+	34:         empty[Reject],
+	35:         empty[Demote],
+	36:         empty[CountDropped],
+	37:         empty[DecideSend],
+	38:         empty[LookUpSends],
+	39:         empty[CancelJob],
+	40:         empty[Withdraw],
+	41:         empty[Reassign],
+}
 
-// commandKinds makes an empty command of each kind.
-var commandKinds = byKind(
-	empty[Connect], empty[Disconnect], empty[Reject], empty[Claim], empty[Release],
-	empty[Send], empty[Chunk], empty[CheckCapacity], empty[CountDropped], empty[LookUpSends],
-	empty[Consume], empty[CloseConsumer], empty[Demote], empty[Settle], empty[LateAck],
-	empty[Subscribe], empty[Unsubscribe], empty[LookUp], empty[Reassign],
-	empty[CreateTemporary], empty[DestroyTemporary], empty[Probe],
-	empty[Commit], empty[Verify], empty[Prepare], empty[Decide], empty[DecideSend], empty[Finish], empty[Forget], empty[Resolve],
-	empty[Enlist], empty[Conclude], empty[ListPrepared],
-	empty[Configure], empty[Delete], empty[Reset], empty[Remove], empty[CancelJob],
-	empty[Retarget], empty[Seal], empty[Withdraw],
+const (
+	kindSend, kindChunk, kindSettle = 3, 4, 8
+	lastKindOfVersion1              = 33
 )
 
 func empty[T any]() Command { return any(new(T)).(Command) }
 
-func byKind(makers ...func() Command) (table [kindEnd]func() Command) {
-	for _, maker := range makers {
-		table[maker().kind()] = maker
+var kinds = func() map[reflect.Type]byte {
+	kinds := map[reflect.Type]byte{}
+	for i, empty := range commandTypes[1:] {
+		kinds[reflect.TypeOf(empty())] = byte(i + 1)
 	}
-	return table
-}
+	return kinds
+}()
 
 // Operation is a command that needs no connection, so that a leader can propose it itself.
 type Operation interface {
@@ -114,7 +106,7 @@ func (c *Target) code(f *codec.Coder) { f.Fields(c.Destination.Code) }
 
 // AppendCommand appends the encoding of a connection's command.
 func AppendCommand(dst []byte, handle uint64, c Command) []byte {
-	dst = codec.AppendUint(append(dst, c.kind()), handle)
+	dst = codec.AppendUint(append(dst, kinds[reflect.TypeOf(c)]), handle)
 	if frequent, ok := c.(frequentCommand); ok {
 		return frequent.append(dst)
 	}
@@ -145,8 +137,8 @@ func (d *Decoder) Decode(data []byte, version format.Version) (handle uint64, c 
 		handle, d.send.Destination.Name = r.Uint(), likely
 		d.send.read(r)
 		return handle, &d.send, r.Finish()
-	case kind >= kindConnect && kind < kindEnd:
-		handle, c = r.Uint(), commandKinds[kind]()
+	case kind > 0 && int(kind) < len(commandTypes):
+		handle, c = r.Uint(), commandTypes[kind]()
 		d.reader, d.coder.In = *r, &d.reader // r itself would move to the heap, for sends too
 		c.code(&d.coder)
 		return handle, c, d.reader.Finish()
@@ -172,7 +164,6 @@ func (d *Decoder) Sanitize(command []byte, version format.Version) ([]byte, erro
 // that the session's numbering has no gap. Its result is Malformed.
 type Reject struct{}
 
-func (*Reject) kind() byte          { return kindReject }
 func (*Reject) code(f *codec.Coder) { f.Require(format.V2) }
 
 // apply ends the connection. If the connection went on, a transaction could commit without the rejected command, and

@@ -20,7 +20,6 @@ type Configure struct {
 	Bridge string
 }
 
-func (*Configure) kind() byte { return kindConfigure }
 func (*Configure) operation() {}
 
 func (c *Configure) code(f *codec.Coder) {
@@ -87,7 +86,6 @@ type Delete struct {
 	IfEmpty bool
 }
 
-func (*Delete) kind() byte            { return kindDelete }
 func (*Delete) operation()            {}
 func (c *Delete) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Version, &c.IfEmpty) }
 

@@ -13,7 +13,6 @@ type Consume struct {
 	Selector string
 }
 
-func (*Consume) kind() byte            { return kindConsume }
 func (c *Consume) code(f *codec.Coder) { f.Fields(&c.Consumer, &c.Queue, &c.Selector) }
 
 func (c *Consume) apply(s *State, call invocation) Result {
@@ -30,7 +29,6 @@ func (c *Consume) apply(s *State, call invocation) Result {
 // CloseConsumer ends deliveries to a consumer. What it holds stays held until it is settled.
 type CloseConsumer struct{ Consumer uint64 }
 
-func (*CloseConsumer) kind() byte            { return kindCloseConsumer }
 func (c *CloseConsumer) code(f *codec.Coder) { f.Fields(&c.Consumer) }
 
 func (c *CloseConsumer) apply(s *State, call invocation) Result {
@@ -43,7 +41,6 @@ func (c *CloseConsumer) apply(s *State, call invocation) Result {
 // Demote puts a consumer behind the others of its queue, so that the next takes over from an exclusive one that hangs.
 type Demote struct{ Consumer uint64 }
 
-func (*Demote) kind() byte { return kindDemote }
 func (c *Demote) code(f *codec.Coder) {
 	f.Require(format.V2)
 	f.Fields(&c.Consumer)

@@ -46,8 +46,6 @@ type CountDropped struct {
 	Messages    uint64
 }
 
-func (*CountDropped) kind() byte { return kindCountDropped }
-
 func (c *CountDropped) code(f *codec.Coder) {
 	f.Require(format.V2)
 	f.Fields(c.Destination.Code, &c.Messages)

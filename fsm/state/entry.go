@@ -153,7 +153,7 @@ func (s *State) decodeCommitted(entry *codec.Reader, data []byte) (uint64, Comma
 	switch {
 	case err == nil:
 		return handle, command
-	case s.env.version == format.V1 && len(data) > 0 && data[0] >= kindConnect && data[0] <= kindSeal:
+	case s.env.version == format.V1 && len(data) > 0 && data[0] > 0 && data[0] <= lastKindOfVersion1:
 		// Leaders of version 1 checked only the kind, and their replicas rejected the rest.
 		return handle, &Reject{}
 	}

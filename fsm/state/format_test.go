@@ -116,7 +116,7 @@ func TestCommandFormat(t *testing.T) {
 		kinds[want[0]] = true
 	}
 	for kind := range 256 {
-		if known := kind < len(commandKinds) && commandKinds[kind] != nil; known != kinds[byte(kind)] {
+		if known := kind < len(commandTypes) && commandTypes[kind] != nil; known != kinds[byte(kind)] {
 			t.Errorf("kind %d is known or has golden bytes, but not both", kind)
 		}
 	}

@@ -59,7 +59,7 @@ func FuzzCommands(f *testing.F) {
 	for _, golden := range goldenCommands {
 		one := codec.AppendBytes(nil, AppendCommand(nil, 1, golden.command))
 		f.Add(one)
-		if golden.command.kind() != kindDisconnect {
+		if _, ends := golden.command.(*Disconnect); !ends {
 			all = append(all, one...)
 		}
 	}

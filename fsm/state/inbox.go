@@ -109,8 +109,6 @@ type Seal struct {
 	Route                    Route
 }
 
-func (*Seal) kind() byte { return kindSeal }
-
 func (c *Seal) code(f *codec.Coder) {
 	f.Fields(&c.Source, &c.Incarnation, &c.TargetEpoch, c.Route.code)
 }

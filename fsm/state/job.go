@@ -86,7 +86,6 @@ func (ob *Outboxes) Job(id JobID) (p JobProgress) {
 // a Withdraw for the job's outbox entries.
 type CancelJob struct{ Job JobID }
 
-func (*CancelJob) kind() byte { return kindCancelJob }
 func (*CancelJob) operation() {}
 func (c *CancelJob) code(f *codec.Coder) {
 	f.Require(format.V2)
@@ -111,7 +110,6 @@ type Remove struct {
 	Job JobID
 }
 
-func (*Remove) kind() byte       { return kindRemove }
 func (*Remove) operation()       {}
 func (c *Remove) forwards() bool { return c.Reason.byOperator() }
 

@@ -99,8 +99,6 @@ func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status 
 // partition that took a send can recognize its repeat, and the name may lead to another partition by now.
 type LookUpSends struct{ Target }
 
-func (*LookUpSends) kind() byte { return kindLookUpSends }
-
 func (c *LookUpSends) code(f *codec.Coder) {
 	f.Require(format.V2)
 	f.Fields(c.Target.code)

@@ -24,7 +24,6 @@ type Retarget struct {
 	Partition      uint32
 }
 
-func (*Retarget) kind() byte { return kindRetarget }
 func (*Retarget) operation() {}
 
 func (c *Retarget) code(f *codec.Coder) {
@@ -55,7 +54,6 @@ type Withdraw struct {
 	TargetGone     bool
 }
 
-func (*Withdraw) kind() byte { return kindWithdraw }
 func (*Withdraw) operation() {}
 
 func (c *Withdraw) code(f *codec.Coder) {

@@ -71,7 +71,6 @@ type Settle struct {
 	Transaction uint64
 }
 
-func (*Settle) kind() byte            { return kindSettle }
 func (c *Settle) code(f *codec.Coder) { c.read(f.In) }
 
 func (c *Settle) append(dst []byte) []byte {
@@ -137,8 +136,6 @@ type LateAck struct {
 	Queue, Subscription string
 	Fingerprints        []uint64
 }
-
-func (*LateAck) kind() byte { return kindLateAck }
 
 func (c *LateAck) code(f *codec.Coder) {
 	f.Fields(&c.Queue, &c.Subscription, codec.List(&c.Fingerprints, func(v *uint64, f *codec.Coder) { f.Fields(codec.Word(v)) }))

@@ -104,8 +104,6 @@ const (
 	subscribeOwned
 )
 
-func (*Subscribe) kind() byte { return kindSubscribe }
-
 func (c *Subscribe) code(f *codec.Coder) {
 	flags := byte(partIf(c.DryRun, subscribeDryRun) | partIf(c.Subscription.Owner != "", subscribeOwned))
 	f.Fields(&c.Consumer, c.Subscription.codeVersion1, &flags)
@@ -153,7 +151,6 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 type Unsubscribe struct{ Key string }
 
 func (*Unsubscribe) operation()            {}
-func (*Unsubscribe) kind() byte            { return kindUnsubscribe }
 func (c *Unsubscribe) code(f *codec.Coder) { f.Fields(&c.Key) }
 
 func (c *Unsubscribe) apply(s *State, _ invocation) Result {
@@ -171,7 +168,6 @@ func (c *Unsubscribe) apply(s *State, _ invocation) Result {
 // LookUp asks for the definition of the subscription with a key, and changes nothing.
 type LookUp struct{ Key string }
 
-func (*LookUp) kind() byte            { return kindLookUp }
 func (c *LookUp) code(f *codec.Coder) { f.Fields(&c.Key) }
 
 func (c *LookUp) apply(s *State, _ invocation) Result {
@@ -199,7 +195,6 @@ type Reassign struct {
 }
 
 func (*Reassign) operation() {}
-func (*Reassign) kind() byte { return kindReassign }
 
 func (c *Reassign) code(f *codec.Coder) {
 	f.Require(format.V2)

@@ -151,8 +151,6 @@ func (cl *Clients) destroyTemporaries(c *client) {
 // CreateTemporary creates a temporary destination, or finds the connection's own.
 type CreateTemporary struct{ Target }
 
-func (*CreateTemporary) kind() byte { return kindCreateTemporary }
-
 func (c *CreateTemporary) apply(s *State, call invocation) Result {
 	if !c.Destination.Temporary() {
 		return Result{Status: Malformed}
@@ -172,8 +170,6 @@ func (c *CreateTemporary) apply(s *State, call invocation) Result {
 // DestroyTemporary deletes the connection's temporary destination with its messages.
 type DestroyTemporary struct{ Target }
 
-func (*DestroyTemporary) kind() byte { return kindDestroyTemporary }
-
 func (c *DestroyTemporary) apply(s *State, call invocation) Result {
 	if !c.Destination.Temporary() {
 		return Result{Status: Malformed}
@@ -188,8 +184,6 @@ func (c *DestroyTemporary) apply(s *State, call invocation) Result {
 // Probe answers NoDestination for a temporary destination that does not exist, and changes nothing.
 // If the name is unscoped and leads to a user's destination, that user's name is the Data.
 type Probe struct{ Target }
-
-func (*Probe) kind() byte { return kindProbe }
 
 func (c *Probe) apply(s *State, _ invocation) Result {
 	if !s.temporaries.missing(c.Destination) {

@@ -82,7 +82,6 @@ type Reset struct {
 	Counters, History bool
 }
 
-func (*Reset) kind() byte            { return kindReset }
 func (*Reset) operation()            {}
 func (c *Reset) code(f *codec.Coder) { f.Fields(c.Address.code, &c.Counters, &c.History) }
 

@@ -214,7 +214,6 @@ type Commit struct {
 	Slot uint64
 }
 
-func (*Commit) kind() byte            { return kindCommit }
 func (c *Commit) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial), &c.Slot) }
 
 func (c *Commit) apply(s *State, call invocation) Result {
@@ -232,7 +231,6 @@ func (c *Commit) apply(s *State, call invocation) Result {
 // NoTransaction. The earlier epoch is fenced, so NoTransaction is final.
 type Verify struct{ Serial uint64 }
 
-func (*Verify) kind() byte            { return kindVerify }
 func (c *Verify) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial)) }
 
 func (c *Verify) apply(s *State, call invocation) Result {

@@ -46,7 +46,6 @@ type Prepare struct {
 	Coordinator uint32
 }
 
-func (*Prepare) kind() byte            { return kindPrepare }
 func (c *Prepare) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial), &c.Coordinator) }
 
 func (c *Prepare) apply(s *State, call invocation) Result {
@@ -72,7 +71,6 @@ type Decide struct {
 	Others []uint32
 }
 
-func (*Decide) kind() byte            { return kindDecide }
 func (c *Decide) code(f *codec.Coder) { f.Fields(c.Commit.code, &c.Others) }
 
 func (c *Decide) apply(s *State, call invocation) Result {
@@ -106,7 +104,6 @@ type Finish struct {
 	Acks Disposition
 }
 
-func (*Finish) kind() byte { return kindFinish }
 func (c *Finish) code(f *codec.Coder) {
 	f.Fields(c.Tx.code, codec.Byte(&c.Acks))
 	f.Check(c.Acks == Consumed || c.Acks == Interrupted || c.Acks == Failed, "bad disposition")
@@ -120,7 +117,6 @@ func (c *Finish) apply(s *State, _ invocation) Result {
 // Forget drops a decision that every participant has finished.
 type Forget struct{ Tx TxID }
 
-func (*Forget) kind() byte            { return kindForget }
 func (c *Forget) code(f *codec.Coder) { f.Fields(c.Tx.code) }
 
 func (c *Forget) apply(s *State, _ invocation) Result {
@@ -132,7 +128,6 @@ func (c *Forget) apply(s *State, _ invocation) Result {
 // XA transaction manager has yet to say, and else RolledBack, which it makes final.
 type Resolve struct{ Tx TxID }
 
-func (*Resolve) kind() byte            { return kindResolve }
 func (c *Resolve) code(f *codec.Coder) { f.Fields(c.Tx.code) }
 
 func (c *Resolve) apply(s *State, _ invocation) Result {

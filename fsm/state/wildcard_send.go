@@ -25,8 +25,6 @@ type DecideSend struct {
 	Refused bool
 }
 
-func (*DecideSend) kind() byte { return kindDecideSend }
-
 func (c *DecideSend) code(f *codec.Coder) {
 	f.Require(format.V2)
 	if f.Fields(codec.Word(&c.Serial), &c.Others, &c.Refused); f.Present(c.Numbering.Sequence != 0) {

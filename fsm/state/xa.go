@@ -86,8 +86,6 @@ type Enlist struct {
 	RollbackOnly bool
 }
 
-func (*Enlist) kind() byte { return kindEnlist }
-
 func (c *Enlist) code(f *codec.Coder) {
 	f.Fields(&c.XID, codec.Word(&c.Serial), &c.Participants, &c.RollbackOnly)
 }
@@ -144,8 +142,6 @@ type Conclude struct {
 	Step Step
 }
 
-func (*Conclude) kind() byte { return kindConclude }
-
 func (c *Conclude) code(f *codec.Coder) {
 	f.Fields(&c.XID, codec.Byte(&c.Step))
 	f.Check(c.Step >= StepCheck && c.Step <= StepVerify, "unknown step")
@@ -200,7 +196,6 @@ func (r Result) Branches() (all []Branch) {
 // ListPrepared asks for the XIDs that wait for their transaction manager's decision.
 type ListPrepared struct{}
 
-func (*ListPrepared) kind() byte        { return kindListPrepared }
 func (*ListPrepared) code(*codec.Coder) {}
 
 func (*ListPrepared) apply(s *State, _ invocation) Result {
