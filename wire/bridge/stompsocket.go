@@ -15,8 +15,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/bridge/dialect"
@@ -30,6 +31,8 @@ const (
 	// missedBeats is how many heart-beats may be missed before a socket counts as broken.
 	missedBeats = 3
 	pingName    = "ping"
+	// windowBytes bounds the messages that wait in a socket. A larger message waits there alone.
+	windowBytes = 2 * batchBytes
 )
 
 // errNUL means that a text was sent without its length, and was truncated.
@@ -63,14 +66,16 @@ type stompSocket struct {
 
 	// messages is closed after the last frame that could be read, and fault is set before that. The connection stays
 	// open for the ACKs of those frames, if the broker allows it.
-	messages    chan *frame.Frame
-	stopped     chan struct{} // closed with messages
-	fault       error
-	queuedBytes atomic.Int64 // the bytes in messages
-	dropping    atomic.Bool
-	dequeuedOne chan struct{}
-	receipts    chan string
-	calls       int
+	messages chan *frame.Frame
+	stopped  chan struct{} // closed with messages
+	fault    error
+	window   *semaphore.Weighted // the bytes in messages
+	// dropMessages ends accepting. All further messages then stay unacknowledged, so that the receipts behind them are read.
+	accepting    context.Context
+	dropMessages context.CancelFunc
+
+	receipts chan string
+	calls    int
 	// ping makes keepAlive ask the broker for a receipt.
 	ping chan struct{}
 
@@ -89,7 +94,7 @@ func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.C
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	s := &stompSocket{
-		conn: conn, messages: make(chan *frame.Frame, batchMessages), stopped: make(chan struct{}), dequeuedOne: make(chan struct{}, 1),
+		conn: conn, messages: make(chan *frame.Frame, batchMessages), stopped: make(chan struct{}), window: semaphore.NewWeighted(windowBytes),
 		receipts: make(chan string, 2*batchMessages), ping: make(chan struct{}, 1),
 	}
 	if a.Secure {
@@ -102,6 +107,7 @@ func openSTOMPSocket(ctx context.Context, a provider.STOMPAddress, secure *tls.C
 		return nil, fmt.Errorf("%s: %w", a.HostPort(), err)
 	}
 	s.alive, s.end = context.WithCancelCause(context.Background())
+	s.accepting, s.dropMessages = context.WithCancel(s.alive)
 	context.AfterFunc(s.alive, func() { _ = conn.Close() })
 	s.running.Go(s.read)
 	s.running.Go(func() { s.keepAlive(beat) })
@@ -207,31 +213,20 @@ func frameSize(f *frame.Frame) int {
 
 // enqueue queues a MESSAGE. It blocks the reader while too many wait, since a broker may ignore the prefetch limit.
 func (s *stompSocket) enqueue(f *frame.Frame) {
-	for f != nil && !s.dropping.Load() && s.alive.Err() == nil {
-		if len(s.messages) < cap(s.messages) && s.queuedBytes.Load() <= 2*batchBytes {
-			s.queuedBytes.Add(int64(frameSize(f)))
-			s.messages <- f
-			return
-		}
-		select {
-		case <-s.dequeuedOne:
-		case <-s.alive.Done():
-		}
+	if f == nil || s.window.Acquire(s.accepting, int64(min(frameSize(f), windowBytes))) != nil {
+		return
+	}
+	select {
+	case s.messages <- f:
+	case <-s.accepting.Done():
 	}
 }
 
 // dequeued accounts for a frame that was taken from messages, and returns its size.
 func (s *stompSocket) dequeued(f *frame.Frame) int {
 	size := frameSize(f)
-	s.queuedBytes.Add(-int64(size))
-	watch.Wake(s.dequeuedOne)
+	s.window.Release(int64(min(size, windowBytes)))
 	return size
-}
-
-// dropMessages leaves all further messages unacknowledged, so that the receipts behind them are read.
-func (s *stompSocket) dropMessages() {
-	s.dropping.Store(true)
-	watch.Wake(s.dequeuedOne)
 }
 
 // keepAlive writes the heart-beats and the pings. The reader reports a broken socket.
