@@ -253,7 +253,7 @@ func (b *Broker) Close() {
 	b.stop()
 	b.tasks.Wait()
 	for _, c := range b.snapshot() {
-		c.pipe.drop(route.ErrClosed)
+		_ = c.pipe.drop(route.ErrClosed)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()

@@ -60,7 +60,7 @@ func (d decision) announce(p *pipeline, awaited *join) {
 				})
 			case u == atOnce:
 				p.submit(partition, finish, confirm)
-			default:
+			case u == withNextCommand:
 				p.submitLater(partition, finish, finishLinger, confirm)
 			}
 		}

@@ -198,17 +198,19 @@ func (x *idIndex) find(list []*delivery, wanted stage, ids []message.ID, found f
 	}
 	used := map[message.ID]int{}
 	for i, id := range ids {
-		for n := used[id]; n < len(x.passed[id]) || x.next < len(list); {
-			if same := x.passed[id]; n == len(same) {
+		for n, done := used[id], false; !done; {
+			switch same := x.passed[id]; {
+			case n == len(same) && x.next == len(list):
+				done = true
+			case n == len(same):
 				d := list[x.next]
 				x.passed[d.id], x.next = append(x.passed[d.id], d), x.next+1
-			} else if same[n].stage == wanted {
-				used[id] = n + 1
+			case same[n].stage == wanted:
+				used[id], done = n+1, true
 				found(i, same[n])
-				break
-			} else if n == 0 {
-				x.passed[id] = same[1:]
-			} else {
+			case n == 0:
+				x.passed[id] = same[1:] // so that no later search passes it again
+			default:
 				n++
 			}
 		}
