@@ -17,8 +17,12 @@ type Command interface {
 	apply(s *State, call invocation) Result
 }
 
-// frequentCommand is a command that every message needs: Send, Chunk and Settle. It has an encoder that does not allocate.
-type frequentCommand interface{ append(dst []byte) []byte }
+// frequentCommand is a command that every message needs: Send, Chunk and Settle. It is encoded without a look-up
+// in kinds and without allocating.
+type frequentCommand interface {
+	kind() byte
+	append(dst []byte) []byte
+}
 
 // invocation says who runs a command and where its bytes end in the log.
 type invocation struct {
@@ -106,11 +110,10 @@ func (c *Target) code(f *codec.Coder) { f.Fields(c.Destination.Code) }
 
 // AppendCommand appends the encoding of a connection's command.
 func AppendCommand(dst []byte, handle uint64, c Command) []byte {
-	dst = codec.AppendUint(append(dst, kinds[reflect.TypeOf(c)]), handle)
 	if frequent, ok := c.(frequentCommand); ok {
-		return frequent.append(dst)
+		return frequent.append(codec.AppendUint(append(dst, frequent.kind()), handle))
 	}
-	return codec.Append(dst, c.code)
+	return codec.Append(codec.AppendUint(append(dst, kinds[reflect.TypeOf(c)]), handle), c.code)
 }
 
 // DecodeCommand reverses AppendCommand. The command may alias data.

@@ -88,6 +88,7 @@ func partIf(present bool, part uint64) uint64 {
 	return 0
 }
 
+func (*Send) kind() byte            { return kindSend }
 func (c *Send) code(f *codec.Coder) { c.read(f.In) }
 
 func (c *Send) append(dst []byte) []byte {
@@ -170,6 +171,7 @@ func (c *Send) read(r *codec.Reader) {
 // Chunk carries a later part of the message that the connection's next Send completes.
 type Chunk struct{ Data []byte }
 
+func (*Chunk) kind() byte                 { return kindChunk }
 func (c *Chunk) code(f *codec.Coder)      { c.Data = f.In.Next(f.In.Len()) }
 func (c *Chunk) append(dst []byte) []byte { return append(dst, c.Data...) }
 

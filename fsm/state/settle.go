@@ -71,6 +71,7 @@ type Settle struct {
 	Transaction uint64
 }
 
+func (*Settle) kind() byte            { return kindSettle }
 func (c *Settle) code(f *codec.Coder) { c.read(f.In) }
 
 func (c *Settle) append(dst []byte) []byte {
