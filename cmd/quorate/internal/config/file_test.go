@@ -193,6 +193,28 @@ func TestAMisreadTextIsNeverASecret(t *testing.T) {
 	}
 }
 
+func TestWriteKeepsTheOrderOfSettingsAndGivesOptionsATable(t *testing.T) {
+	t.Parallel()
+	values := map[string]string{}
+	for _, d := range settings.Descriptors() {
+		values[d.Key] = "1"
+	}
+	text := written(t, api.Config{
+		Entries:   []api.Entry{{Destination: "queue:q", Settings: values}},
+		Providers: []api.Provider{{Name: "east", Remote: api.Remote{Options: map[string]string{"a": "1", "b": "2"}}}},
+	})
+	rest := text
+	for _, d := range settings.Descriptors() {
+		var found bool
+		if _, rest, found = strings.Cut(rest, "\n"+d.Key+" = "); !found {
+			t.Fatalf("%s is out of order in:\n%s", d.Key, text)
+		}
+	}
+	if !strings.HasSuffix(text, "\n[provider.options]\na = '1'\nb = '2'\n") {
+		t.Errorf("the options are not a table in:\n%s", text)
+	}
+}
+
 // readConfig returns what a file's text declares for the whole cluster.
 func readConfig(name, text string) (api.Config, error) {
 	top, err := tomlfile.Parse(name, []byte(text))
