@@ -86,13 +86,20 @@ func newListCommand[Item any](cmd *cobra.Command, route api.Route[api.Search, ap
 	return cmd
 }
 
-func addSearchFlags(cmd *cobra.Command, q *api.Search) {
-	cmd.Flags().StringVar(&q.Search, "search", "", "list only those that contain `TEXT`")
-	addLimitFlag(cmd, &q.Limit, "list at most `N` (default: all)")
+// newPagedCommand is newListCommand for a route that has no search.
+func newPagedCommand[Item any](cmd *cobra.Command, route api.Route[api.Paging, api.Page[Item]], headings string, row func(Item) []string) *cobra.Command {
+	return newCommand(cmd, func(ctx context.Context, o *operator, _ []string) error {
+		page, err := listAll(ctx, o, route, api.Paging{}, func(p api.Paging) api.Paging { return p })
+		if err != nil {
+			return err
+		}
+		return showRows(o, page, headings, row)
+	})
 }
 
-func addLimitFlag(cmd *cobra.Command, limit *int, usage string) {
-	cmd.Flags().Func("limit", usage, input.Into(limit, input.Count))
+func addSearchFlags(cmd *cobra.Command, q *api.Search) {
+	cmd.Flags().StringVar(&q.Search, "search", "", "list only those that contain `TEXT`")
+	cmd.Flags().Func("limit", "list at most `N` (default: all)", input.Into(&q.Limit, input.Count))
 }
 
 // newActionCommand makes a command that asks a question, and then sends one request about its argument.

@@ -21,7 +21,14 @@ import (
 
 func newConfigCommand() *cobra.Command {
 	return newGroupCommand("config", "Check a configuration file, and compare the cluster with it",
-		newConfigCheckCommand(), newConfigApplyCommand(), newConfigShowCommand(), newConfigDescribeCommand(),
+		newConfigCheckCommand(), newConfigApplyCommand(), newConfigShowCommand(),
+		newPagedCommand(&cobra.Command{Use: "describe", Short: "List the settings that a destination can have", Example: "  quorate config describe"},
+			api.ListDescriptors, "SETTING, DEFAULT, MEANING", func(d api.Descriptor) []string {
+				if d.Kind == "choice" {
+					d.Meaning += " (" + strings.Join(d.Choices, ", ") + ")"
+				}
+				return []string{d.Key, d.Default, d.Meaning}
+			}),
 		newListCommand(&cobra.Command{Use: "policies", Short: "List the settings that are given to wildcards", Example: "  quorate config policies"},
 			api.ListPolicies, "POLICY, SETTINGS", func(e api.Entry) []string { return []string{e.Destination, assignments(e.Settings)} }))
 }
@@ -160,20 +167,4 @@ It holds no secret: applied to the same cluster, it leaves passwords as they are
 		}
 		return config.Write(o.cmd.OutOrStdout(), declared)
 	})
-}
-
-func newConfigDescribeCommand() *cobra.Command {
-	return newCommand(&cobra.Command{Use: "describe", Short: "List the settings that a destination can have", Example: "  quorate config describe"},
-		func(ctx context.Context, o *operator, _ []string) error {
-			page, err := listAll(ctx, o, api.ListDescriptors, api.Paging{}, func(p api.Paging) api.Paging { return p })
-			if err != nil {
-				return err
-			}
-			return showRows(o, page, "SETTING, DEFAULT, MEANING", func(d api.Descriptor) []string {
-				if d.Kind == "choice" {
-					d.Meaning += " (" + strings.Join(d.Choices, ", ") + ")"
-				}
-				return []string{d.Key, d.Default, d.Meaning}
-			})
-		})
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -57,10 +56,11 @@ func (k kind) setOwner() *cobra.Command {
 }
 
 func (k kind) delete() *cobra.Command {
-	long := map[kind]string{api.KindSubscription: "It must have no consumer."}[k]
-	cmd := k.describe("delete NAME", "Delete a KIND with its messages",
-		cmp.Or(long, "Its settings go too, and its consumers' connections are closed. A name with * or > deletes\nthat policy, and no KIND."),
-		"SAMPLE", "SAMPLE --yes")
+	long := "Its settings go too, and its consumers' connections are closed. A name with * or > deletes\nthat policy, and no KIND."
+	if k == api.KindSubscription {
+		long = "It must have no consumer."
+	}
+	cmd := k.describe("delete NAME", "Delete a KIND with its messages", long, "SAMPLE", "SAMPLE --yes")
 	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
 		question, done := "Delete the policy for %s?", "The policy for %s is deleted."
 		if k == api.KindSubscription || !strings.ContainsAny(s.Destination, "*>") {

@@ -149,24 +149,14 @@ func (k kind) move() *cobra.Command {
 	return cmd
 }
 
-// pendingForwards counts the messages that wait in outboxes, which the API and the CLI call transfers.
-func (o *operator) pendingForwards(ctx context.Context) (api.Page[api.PendingTransfer], error) {
-	return listAll(ctx, o, api.ListTransfers, api.Paging{}, func(p api.Paging) api.Paging { return p })
-}
-
+// newTransfersCommand lists the messages that wait in outboxes, which the API and the CLI call transfers.
 func newTransfersCommand() *cobra.Command {
-	return newCommand(&cobra.Command{
+	return newPagedCommand(&cobra.Command{
 		Use:     "transfers",
 		Short:   "Count the moved, redriven and dead messages that wait for their target",
 		Example: `  quorate queue transfers`,
-	}, func(ctx context.Context, o *operator, _ []string) error {
-		page, err := o.pendingForwards(ctx)
-		if err != nil {
-			return err
-		}
-		return showRows(o, page, "ORIGIN, TARGET, REASON, MESSAGES", func(t api.PendingTransfer) []string {
-			return []string{strings.TrimSpace(t.Origin + " " + t.OriginSubscription), strings.TrimSpace(t.Target + " " + t.TargetSubscription), t.Reason, number(t.Messages)}
-		})
+	}, api.ListTransfers, "ORIGIN, TARGET, REASON, MESSAGES", func(t api.PendingTransfer) []string {
+		return []string{strings.TrimSpace(t.Origin + " " + t.OriginSubscription), strings.TrimSpace(t.Target + " " + t.TargetSubscription), t.Reason, number(t.Messages)}
 	})
 }
 
@@ -178,7 +168,7 @@ func (k kind) cancel() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		page, err := o.pendingForwards(ctx)
+		page, err := listAll(ctx, o, api.ListTransfers, api.Paging{}, func(p api.Paging) api.Paging { return p })
 		if err != nil {
 			return err
 		} else if len(page.Warnings) > 0 {

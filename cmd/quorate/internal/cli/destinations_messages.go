@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -51,7 +52,7 @@ func (k kind) messages() *cobra.Command {
 	cmd.Flags().StringVar(&q.State, "state", api.Ready, "list those that are ready, scheduled, in_process, outgoing or incoming")
 	completeFlag(cmd, "state", api.Ready, api.Scheduled, api.InProcess, api.Outgoing, api.Incoming)
 	addSelectorFlag(cmd, &q.Selector)
-	addLimitFlag(cmd, &q.Limit, fmt.Sprintf("list at most `N` (default %d)", defaultListed))
+	cmd.Flags().Func("limit", fmt.Sprintf("list at most `N` (default %d)", defaultListed), input.Into(&q.Limit, input.Count))
 	cmd.Flags().StringVar(&q.Cursor, "cursor", "", "go on from the `CURSOR` that a listing ended with")
 	return cmd
 }
@@ -87,11 +88,11 @@ func (k kind) message() *cobra.Command {
 			t.Pairs("ID", m.ID, "Destination", m.Destination, "Sent", localTime(m.Timestamp), "Due", localTime(m.Due), "Expires", localTime(m.Expiration),
 				"Priority", number(m.Priority), "Persistent", yesOrNo(m.Persistent), "Deliveries", number(m.DeliveryCount), "Consumer", m.Consumer,
 				"Correlation ID", m.CorrelationID, "Type", m.Type, "Reply to", m.ReplyTo, "Body", m.BodyType+", "+output.ByteSize(uint64(m.BodySize)))
-			for i, p := range m.Properties {
-				if i == 0 {
-					t.Gap()
-					t.Row("PROPERTY", "TYPE", "VALUE")
-				}
+			if len(m.Properties) > 0 {
+				t.Gap()
+				t.Row("PROPERTY", "TYPE", "VALUE")
+			}
+			for _, p := range m.Properties {
 				t.Row(p.Name, p.Type, p.Value)
 			}
 			t.Gap()

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -16,18 +15,21 @@ const nodeRemoved = "removed"
 
 func newNodeCommand() *cobra.Command {
 	return newGroupCommand("node", "List, drain and remove nodes",
-		newNodeListCommand(), newDrainCommand(), newUndrainCommand(), newRemoveCommand())
-}
-
-func newNodeListCommand() *cobra.Command {
-	return newCommand(&cobra.Command{
-		Use:   "list",
-		Short: "List the nodes and what each holds",
-		Example: `  quorate node list
+		newCommand(&cobra.Command{
+			Use:   "list",
+			Short: "List the nodes and what each holds",
+			Example: `  quorate node list
   quorate node list --json | jq -r '.[] | select(.alive | not) | .name'`,
-	}, func(_ context.Context, o *operator, _ []string) error {
-		return showStatus(o, o.status.Nodes, func(t output.Table) { writeNodes(t, o.status.Nodes) })
-	}, withStatus)
+		}, func(_ context.Context, o *operator, _ []string) error {
+			return showStatus(o, o.status.Nodes, func(t output.Table) { writeNodes(t, o.status.Nodes) })
+		}, withStatus),
+		newDrainCommand(),
+		newNodeChangeCommand(&cobra.Command{
+			Use:     "undrain NODE",
+			Short:   "Put a drained node back to work, or call off its removal",
+			Example: `  quorate node undrain b`,
+		}, api.UndrainNode, api.NodeActive, func(api.Node) string { return "is active." }),
+		newRemoveCommand())
 }
 
 func newDrainCommand() *cobra.Command {
@@ -49,14 +51,6 @@ drained, through restarts too, until undrain. A mere restart needs no drain.`,
 		}
 		return "is drained."
 	})
-}
-
-func newUndrainCommand() *cobra.Command {
-	return newNodeChangeCommand(&cobra.Command{
-		Use:     "undrain NODE",
-		Short:   "Put a drained node back to work, or call off its removal",
-		Example: `  quorate node undrain b`,
-	}, api.UndrainNode, api.NodeActive, func(api.Node) string { return "is active." })
 }
 
 func newRemoveCommand() *cobra.Command {
@@ -103,12 +97,7 @@ func newNodeChangeCommand(cmd *cobra.Command, route api.Route[api.NodeRef, api.E
 }
 
 func removalQuestion(s api.Status, node api.Node) string {
-	staying := 0
-	for _, other := range s.Nodes {
-		if other.ID != node.ID && other.Alive && other.State == api.NodeActive {
-			staying++
-		}
-	}
+	staying := count(s.Nodes, func(n api.Node) bool { return n.ID != node.ID && n.Alive && n.State == api.NodeActive })
 	return fmt.Sprintf("%s is %s and holds %s. The cluster would have %s up and active. Remove %s for good?",
 		node.Name, nodeState(node), output.Counted(node.Replicas, "replica"), output.Counted(staying, "node"), node.Name)
 }
@@ -143,7 +132,7 @@ func writeNodes(t output.Table, nodes []api.Node) {
 	t.Row("NODE", "STATE", "ADDRESS", "CLUSTER ADDRESS", "ZONE", "PRIORITY", "REPLICAS", "LEADS", "ID")
 	for _, n := range nodes {
 		t.Row(n.Name, nodeState(n), n.Address, n.ClusterAddress, n.Zone,
-			strconv.Itoa(n.Priority), strconv.Itoa(n.Replicas), strconv.Itoa(n.Leads), n.ID)
+			number(n.Priority), number(n.Replicas), number(n.Leads), n.ID)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,18 +17,15 @@ import (
 
 func newPartitionCommand() *cobra.Command {
 	return newGroupCommand("partition", "List and create partitions, and move their leaders",
-		newPartitionListCommand(), newPartitionCreateCommand(), newGrowPoolCommand(), newTransferLeaderCommand())
-}
-
-func newPartitionListCommand() *cobra.Command {
-	return newCommand(&cobra.Command{
-		Use:   "list",
-		Short: "List the metadata group and the partitions, with their replicas",
-		Example: `  quorate partition list
+		newCommand(&cobra.Command{
+			Use:   "list",
+			Short: "List the metadata group and the partitions, with their replicas",
+			Example: `  quorate partition list
   quorate partition list --json | jq '.[] | {id, leader}'`,
-	}, func(_ context.Context, o *operator, _ []string) error {
-		return showStatus(o, groupsOf(o.status), func(t output.Table) { writePartitions(t, o.status) })
-	}, withStatus)
+		}, func(_ context.Context, o *operator, _ []string) error {
+			return showStatus(o, groupsOf(o.status), func(t output.Table) { writePartitions(t, o.status) })
+		}, withStatus),
+		newPartitionCreateCommand(), newGrowPoolCommand(), newTransferLeaderCommand())
 }
 
 func newPartitionCreateCommand() *cobra.Command {
@@ -69,11 +65,10 @@ It holds only the queues whose setting "partition" names it. A partition cannot 
 
 // leaderless says how many of the partitions have no leader, or nothing if all have one.
 func leaderless(partitions ...api.Partition) string {
-	left := slices.DeleteFunc(slices.Clone(partitions), func(p api.Partition) bool { return p.Leader != "" })
-	if len(left) == 0 {
-		return ""
+	if left := count(partitions, func(p api.Partition) bool { return p.Leader == "" }); left > 0 {
+		return "waiting for the leader of " + output.Counted(left, "partition")
 	}
-	return "waiting for the leader of " + output.Counted(len(left), "partition")
+	return ""
 }
 
 func poolOf(s api.Status) []api.Partition {
@@ -159,14 +154,12 @@ func partitionByID(s api.Status, id uint32) api.Partition {
 	return api.Partition{ID: id}
 }
 
-const metadataLabel = "metadata"
-
 func writePartitions(t output.Table, s api.Status) {
 	var notes []string
 	t.Row("PARTITION", "LEADER", "REPLICAS", "WANTED", "ALLOWED NODES")
 	for _, p := range groupsOf(s) {
 		t.Row(labelOf(p), p.Leader, strings.Join(describeReplicas(p), ", "),
-			strconv.Itoa(p.WantedReplicas), cmp.Or(strings.Join(p.AllowedNodes, ", "), "any"))
+			number(p.WantedReplicas), cmp.Or(strings.Join(p.AllowedNodes, ", "), "any"))
 		if p.InMemory {
 			notes = append(notes, fmt.Sprintf("Partition %s is in memory.", labelOf(p)))
 		} else if p.Directory != "" {
@@ -195,7 +188,7 @@ func groupsOf(s api.Status) []api.Partition {
 // labelOf returns the word by which commands name a partition.
 func labelOf(p api.Partition) string {
 	if p.ID == 0 {
-		return metadataLabel
+		return "metadata"
 	}
 	return cmp.Or(p.Name, fmt.Sprint(p.ID))
 }
@@ -223,4 +216,47 @@ func describeJoining(j api.Joining) string {
 		return j.Node + " (joining, copying a snapshot)"
 	}
 	return fmt.Sprintf("%s (joining, %d behind)", j.Node, j.EntriesBehind)
+}
+
+func newControllerCommand() *cobra.Command {
+	return newGroupCommand("controller", "Pause and resume the moving of replicas",
+		newControllerSwitch(api.PauseController, true, "The controller is paused.", &cobra.Command{
+			Use:   "pause",
+			Short: "Stop moving replicas",
+			Long: `Stop moving replicas until resume, through restarts too.
+
+No dead node's replicas are rebuilt meanwhile, and drains and removals wait. Elections go on.`,
+			Example: `  quorate controller pause`,
+		}),
+		newControllerSwitch(api.ResumeController, false, "The controller is running.", &cobra.Command{
+			Use:     "resume",
+			Short:   "Move replicas again",
+			Example: `  quorate controller resume`,
+		}))
+}
+
+func newControllerSwitch(route api.Route[api.Empty, api.Empty], paused bool, sentence string, cmd *cobra.Command) *cobra.Command {
+	return newCommand(cmd, func(ctx context.Context, o *operator, _ []string) error {
+		if _, err := callAnyNode(ctx, o, route, api.Empty{}); err != nil {
+			return err
+		}
+		if err := o.refresh(ctx); err != nil {
+			return err
+		}
+		state := o.status.Controller
+		state.Paused = paused // the node that answers may not have heard yet
+		return report(o, state, sentence)
+	}, withStatus)
+}
+
+func describeController(c api.Controller) string {
+	switch {
+	case c.Paused:
+		return "The controller is paused."
+	case c.Waiting != "":
+		return "The controller is waiting: " + c.Waiting
+	case !c.Settled:
+		return "The controller is moving replicas."
+	}
+	return "Every replica is in its place."
 }

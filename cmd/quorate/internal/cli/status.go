@@ -90,15 +90,10 @@ func newOverviewCommand() *cobra.Command {
 			return err
 		}
 		if !v.Status.Ready {
-			v.Warnings = append(v.Warnings, fmt.Sprintf("%s is not ready: %s", v.Status.Node, v.Status.Reason))
+			v.Warnings = append(v.Warnings, notReady(v.Status).Error())
 		}
 		return show(o, v, v.Warnings, func(t output.Table) {
-			up := 0
-			for _, node := range v.Status.Nodes {
-				if node.Alive {
-					up++
-				}
-			}
+			up := count(v.Status.Nodes, func(n api.Node) bool { return n.Alive })
 			t.Pairs("Nodes up", fmt.Sprintf("%d of %d", up, len(v.Status.Nodes)), "Connections", number(v.Connections),
 				"Queues", number(v.Queues), "Topics", number(v.Topics), "Subscriptions", number(v.Subscriptions), "Dead message queue", number(v.DeadMessages),
 				"In transfer", number(v.InTransfer))
