@@ -2,8 +2,11 @@ package admin
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/quoratemq/quorate/cluster/backup"
+	"github.com/quoratemq/quorate/cluster/catalog"
 	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/cluster/jobs"
@@ -12,17 +15,15 @@ import (
 	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
-	"github.com/quoratemq/quorate/fsm/state"
-	"github.com/quoratemq/quorate/partition"
 )
 
 // Cluster is what the API needs of the cluster, part by part.
 type Cluster struct {
 	Node      Node
-	Editor    Editor
-	Operator  Operator
-	Inspector Inspector
-	Jobs      Jobs
+	Editor    *catalog.Editor
+	Operator  *controller.Operator
+	Inspector *inspect.Inspector
+	Jobs      *jobs.Runner
 	// Peers asks every node for what only it knows.
 	Peers *rpc.Endpoint
 }
@@ -43,54 +44,30 @@ type Node interface {
 	Metrics() replicas.Metrics
 }
 
-// Editor changes the catalog.
-type Editor interface {
-	Configure(context.Context, meta.Configure) error
-	DeleteDestination(ctx context.Context, name message.Destination, ifEmpty bool) error
-	EditUser(ctx context.Context, decide func([]meta.User) (meta.User, meta.Mode, error)) error
-	PutProvider(context.Context, meta.Provider, meta.Mode) error
-	DeleteProvider(ctx context.Context, name string) error
-	PutVariable(context.Context, meta.Variable, meta.Mode) error
-	DeleteVariable(ctx context.Context, name string) error
-	SetAutoCreate(ctx context.Context, on bool, mode meta.Mode) error
-	Declare(ctx context.Context, subjects []string) error
-	RevokeToken(context.Context, meta.RevokeToken) error
-}
-
-// Operator changes the cluster's nodes and partitions.
-type Operator interface {
-	Drain(ctx context.Context, node string) error
-	Undrain(ctx context.Context, node string) error
-	RemoveNode(ctx context.Context, node string) error
-	CreatePartition(context.Context, controller.PartitionSpec) (uint32, error)
-	GrowPool(ctx context.Context, size int) error
-	TransferLeader(ctx context.Context, partition, node string) error
-	PauseController(context.Context) error
-	ResumeController(context.Context) error
-}
-
-// Inspector reads what the partitions hold.
-type Inspector interface {
-	Status(context.Context) inspect.Status
-	BriefStatus(context.Context) inspect.Status
-	DestinationStats(context.Context, partition.StatsQuery) ([]inspect.DestinationStats, error)
-	LocalDestinationStats() []inspect.DestinationStats
-	Subscribers(context.Context, state.Address) ([]inspect.Subscriber, error)
-	Transactions(context.Context) ([]inspect.Transaction, error)
-	Transits(context.Context) ([]inspect.Transit, error)
-	LocalTransits() []inspect.Transit
-	List(context.Context, inspect.Listing) (inspect.ListPage, error)
-}
-
-// Jobs changes what the partitions hold, for an operator.
-type Jobs interface {
-	Count(context.Context, partition.JobStep) (jobs.Counted, error)
-	Run(context.Context, partition.JobStep, jobs.Plan) (jobs.JobReport, error)
-	RunJobOnce(context.Context, partition.JobStep) (jobs.JobReport, error)
-	Job(context.Context, state.Address, state.JobID) (jobs.JobReport, error)
-	CancelJob(context.Context, state.Address, state.JobID) (jobs.JobReport, error)
-	Reset(context.Context, state.Reset) error
-	Unsubscribe(ctx context.Context, key string) error
-	Reassign(context.Context, state.Reassign) error
-	FinishXA(ctx context.Context, xid string, commit bool) error
+// whileReady runs work that may take long, but cancels it once this node has been unready for usual.time.
+func (s *Cluster) whileReady(ctx context.Context, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- work(ctx) }()
+	var unready <-chan time.Time
+	for {
+		health, changed := s.Node.Health()
+		if health.Ready || health.Cause == readiness.CauseDraining {
+			unready = nil
+		} else if unready == nil {
+			unready = time.After(usual.time)
+		}
+		select {
+		case err := <-done:
+			return err
+		case <-changed:
+		case <-unready:
+			cancel()
+			if <-done == nil {
+				return nil
+			}
+			return fmt.Errorf("the work may be partly done: %s", health.Reason)
+		}
+	}
 }

@@ -1,6 +1,9 @@
 package admin
 
 import (
+	"cmp"
+	"errors"
+	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -8,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -56,15 +60,13 @@ func partitionSpec(p api.NewPartition) controller.PartitionSpec {
 }
 
 func (s *clusterRoutes) overview(c *Call, _ api.Empty) (api.Overview, error) {
+	if !s.Node.Catalog().Known() {
+		return api.Overview{Status: statusDocument(s.Inspector.BriefStatus(c), s.version), Time: time.Now().UTC()}, nil
+	}
 	var o api.Overview
 	var warnings []string
 	var asking sync.WaitGroup
 	asking.Go(func() { o.Status = statusDocument(s.Inspector.BriefStatus(c), s.version) })
-	if !s.Node.Catalog().Known() {
-		asking.Wait()
-		o.Time = time.Now().UTC()
-		return o, nil
-	}
 	asking.Go(func() { o.Connections, warnings = s.clients.countConnections(c) })
 	all := s.stats.get(c)
 	asking.Wait()
@@ -86,11 +88,37 @@ func (s *clusterRoutes) overview(c *Call, _ api.Empty) (api.Overview, error) {
 			o.Counts, o.Totals = addCounts(o.Counts, *d.Counts), addTotals(o.Totals, *d.Totals)
 		}
 		if d.Rates != nil {
-			if o.Rates == nil {
-				o.Rates = new(api.Rates)
-			}
+			o.Rates = cmp.Or(o.Rates, new(api.Rates))
 			o.Rates.Enqueued, o.Rates.Acknowledged = o.Rates.Enqueued+d.Rates.Enqueued, o.Rates.Acknowledged+d.Rates.Acknowledged
 		}
 	}
 	return o, nil
+}
+
+// maxBackups is how many backups one node streams at a time. Each keeps consumed messages on disk until it ends.
+const maxBackups = 2
+
+func (s *clusterRoutes) backup(w http.ResponseWriter, c *Call) error {
+	select {
+	case s.backups <- struct{}{}:
+		defer func() { <-s.backups }()
+	default:
+		return errors.New("this node is already taking as many backups as it may")
+	}
+	capture, err := s.Node.Capture(c)
+	if err != nil {
+		return err
+	}
+	defer capture.Close()
+	w = deadlineWriter{w, backup.StallLimit}
+	w.Header().Set("Content-Type", api.BackupType)
+	if err := capture.Write(c, w); err != nil {
+		s.log.Warn("a backup was given up", "user", logText(c.Caller.Name), "error", err)
+		// Breaking the response off makes any HTTP client fail, even one that does not verify the backup.
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	c.Note("messages", strconv.FormatInt(int64(capture.Contents.Total().Messages), 10))
+	c.Note("pause", capture.Contents.Pause.Round(time.Millisecond).String())
+	return nil
 }

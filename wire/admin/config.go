@@ -81,26 +81,24 @@ func (s *configRoutes) apply(c *Call, a api.Application) (api.Applied, error) {
 	if err != nil {
 		return api.Applied{}, err
 	}
-	if len(p.users)+len(catalog.Users()) > 0 && !administered(p.users) {
+	if len(p.users)+len(catalog.Users()) > 0 && !hasAdmin(p.users) {
 		return api.Applied{}, errNoAdmin
 	}
-	for i := range p.steps {
-		if step := &p.steps[i]; step.do != nil && !a.DryRun {
-			if err := s.take(c, step, meta.Always, c.Caller.Name); err != nil {
-				return api.Applied{}, err
+	if !a.DryRun {
+		for i := range p.steps {
+			if step := &p.steps[i]; step.do != nil {
+				if err := s.runStep(c, step, meta.Always, c.Caller.Name); err != nil {
+					return api.Applied{}, err
+				}
 			}
 		}
+		err = s.Editor.Declare(c, p.declared())
 	}
-	if !a.DryRun {
-		if err := s.Editor.Declare(c, p.declared()); err != nil {
-			return api.Applied{}, err
-		}
-	}
-	return api.Applied{Changes: convert(p.steps, func(s step) api.Change { return s.Change })}, nil
+	return api.Applied{Changes: convert(p.steps, func(s step) api.Change { return s.Change })}, err
 }
 
-// take carries a step out and logs it. A refusal goes in the step; the error is for an unknown outcome.
-func (s *configRoutes) take(ctx context.Context, step *step, mode meta.Mode, user string) error {
+// runStep makes a step's change and logs it. It records a refusal in step.Error, and fails only if the outcome is unknown.
+func (s *configRoutes) runStep(ctx context.Context, step *step, mode meta.Mode, user string) error {
 	ctx, cancel := context.WithTimeout(ctx, usual.time)
 	defer cancel()
 	log := s.log.With("user", logText(user), "action", step.Action, "subject", logText(step.Subject))

@@ -12,7 +12,7 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// These ask for what only each node knows for itself.
+// These methods ask a node about its own clients.
 var (
 	askConnections      = rpc.Method[connectionSearch, api.Page[api.Connection]]{Name: "admin.connections"}
 	askConnectionCount  = rpc.Method[rpc.None, int]{Name: "admin.connection-count"}
@@ -34,7 +34,7 @@ func askAll[Q, A any](ctx context.Context, peers *rpc.Endpoint, method rpc.Metho
 	return answers, warnings
 }
 
-// connectionSearch is api.Search without its tags, which would keep its fields from being sent.
+// connectionSearch has the fields of api.Search, whose `json:"-"` tags would keep them out of a call.
 type connectionSearch struct {
 	Search, Cursor string
 	Limit          int
@@ -67,7 +67,7 @@ func (s *clientRoutes) endpoints() []Endpoint {
 
 func connectionID(id uint64) string { return fmt.Sprintf("%016x", id) }
 
-// connectionKey tells the two ends of a reconnect apart.
+// connectionKey includes the node and the address, since a client that reconnects keeps its ID and may be listed twice.
 func connectionKey(c *api.Connection) string { return c.ID + " " + c.Node + " " + c.Address }
 
 func (s *clientRoutes) connectionDocument(c session.ConnectionInfo) api.Connection {

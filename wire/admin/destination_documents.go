@@ -11,7 +11,7 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// targetOf returns what a partition's stats belong to.
+// targetOf returns the queue or subscription that the stats describe.
 func targetOf(f *inspect.DestinationStats) target {
 	if f.Topic == "" {
 		return target{Address: state.Address{Destination: message.Destination{Kind: message.Queue, Name: f.Name}}}
@@ -58,7 +58,7 @@ func describeTopic(d *meta.Destination) api.Destination {
 	}
 }
 
-// addStats adds the stats of part to d's. Those become unknown if part's are.
+// addStats adds the stats of part to those of d. If either's are unknown, so is the sum.
 func addStats(d, part *api.Destination) {
 	if d.Counts == nil || part.Counts == nil {
 		d.Counts, d.Totals = nil, nil
@@ -93,7 +93,7 @@ func describeAll(catalog *meta.Catalog, stats []inspect.DestinationStats, now ti
 			all = append(all, d)
 			continue
 		}
-		// Each of its consumers is in every part.
+		// Every part counts the same consumers, so those are not added up.
 		whole := all[at]
 		if addStats(&all[at], &d); all[at].Counts != nil {
 			all[at].Counts.Consumers, all[at].Receivers = max(whole.Counts.Consumers, d.Counts.Consumers), max(whole.Receivers, d.Receivers)
@@ -127,7 +127,7 @@ func addCounts(a, b api.Counts) api.Counts {
 // lastMillisecond is the end of the year 9999, after which RFC 3339 cannot write a time.
 const lastMillisecond = 253_402_300_799_999
 
-// timeOf reads epoch milliseconds, where zero means never. A sender may have set any.
+// timeOf reads epoch milliseconds, where zero means never. A sender may have set any value, so it is clamped.
 func timeOf(millis int64) time.Time {
 	if millis <= 0 {
 		return time.Time{}

@@ -25,29 +25,29 @@ type destinationRoutes struct {
 }
 
 func (s *destinationRoutes) endpoints() []Endpoint {
-	reset := func(what state.Reset) func(*Call, api.DestinationRef) error {
-		return func(c *Call, r api.DestinationRef) error {
-			t, err := s.findHolder(c, r)
-			if err != nil {
-				return err
-			}
-			return s.Jobs.Reset(c, state.Reset{Address: t.Address, Counters: what.Counters, History: what.History})
-		}
-	}
 	return []Endpoint{
 		Implement(api.ListDestinations, s.listDestinations),
 		Implement(api.GetDestination, s.destination),
 		implementWithin(lengthy, api.DeleteDestination, s.deleteDestination),
 		Implement(api.GetHistory, s.history),
-		action(api.ResetHistory, reset(state.Reset{History: true})),
-		action(api.ResetCounters, reset(state.Reset{Counters: true})),
+		action(api.ResetHistory, func(c *Call, r api.DestinationRef) error { return s.reset(c, r, state.Reset{History: true}) }),
+		action(api.ResetCounters, func(c *Call, r api.DestinationRef) error { return s.reset(c, r, state.Reset{Counters: true}) }),
 		Implement(api.ListConsumers, s.listConsumers),
 		Implement(api.GetWhy, s.why),
 		Implement(api.SetOwner, s.setOwner),
 	}
 }
 
-// measures are what a list can be sorted by, the greatest first. Names decide between equals.
+func (s *destinationRoutes) reset(c *Call, r api.DestinationRef, command state.Reset) error {
+	t, err := s.findHolder(c, r)
+	if err != nil {
+		return err
+	}
+	command.Address = t.Address
+	return s.Jobs.Reset(c, command)
+}
+
+// measures are what a list can be sorted by, the greatest first. Ties are sorted by name.
 var measures = map[string]func(*api.Destination) int64{
 	"name":      func(*api.Destination) int64 { return 0 },
 	"depth":     func(d *api.Destination) int64 { return d.Depth },
@@ -72,20 +72,18 @@ func (s *destinationRoutes) listDestinations(c *Call, q api.DestinationQuery) (p
 		return page, err
 	}
 	all := s.stats.get(c)
-	var chosen []*api.Destination
-	for i := range all.destinations {
-		d := &all.destinations[i]
+	var chosen []api.Destination
+	for _, d := range all.destinations {
 		receives := q.Topic == "" || d.Topic == q.Topic || d.Topic != "" && message.MatchTopic(d.Topic, q.Topic)
 		if (q.Kind == "" || q.Kind == d.Kind) && receives && found(q.Search.Search, d.Name, d.Topic, d.ClientID, d.Owner) {
 			chosen = append(chosen, d)
 		}
 	}
-	part, err := PageOf(chosen, q.Paging, func(at **api.Destination) string {
-		d := *at
+	page, err = PageOf(chosen, q.Paging, func(d *api.Destination) string {
 		return fmt.Sprintf("%016x%s\x00%s\x00%s", math.MaxInt64-measures[sort](d), cmp.Or(d.Topic, d.Name), d.Topic+d.Name, d.ID)
 	})
-	items := convert(part.Items, func(d *api.Destination) api.Destination { return *d })
-	return api.Page[api.Destination]{Items: items, Next: part.Next, Total: part.Total, Warnings: all.warnings}, err
+	page.Warnings = all.warnings
+	return page, err
 }
 
 // statsOf returns the stats of a destination's parts: a topic's subscriptions, or a subscription in each partition.
@@ -190,7 +188,7 @@ func (s *destinationRoutes) listConsumers(c *Call, q api.ConsumerQuery) (api.Pag
 		if t.queue != 0 && (sub.Queue != t.queue || sub.Partition != t.partition) {
 			continue
 		}
-		// A wildcard's consumer is in several partitions.
+		// The consumer of a wildcard topic has a row in each of several partitions.
 		at, seen := indexes[sub.Key.ID]
 		if !seen {
 			_, subscription := session.SubscriptionName(sub.Subscription)

@@ -11,14 +11,13 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
 
 const (
-	// answerTime is left after an operation's own limit, to say that the outcome is unknown.
+	// answerTime is the part of requestTimeout that is kept for answering that an operation has timed out.
 	answerTime = 2 * time.Second
 	// maxLoggedText bounds each text from a caller in the log.
 	maxLoggedText = 1 << 10
@@ -39,7 +38,7 @@ var (
 // Endpoint is a route with its implementation.
 type Endpoint struct {
 	spec api.Spec
-	// serve answers, unless it fails.
+	// serve writes the answer. If it returns an error, it has written nothing.
 	serve func(http.ResponseWriter, *Call) error
 }
 
@@ -47,19 +46,19 @@ type Endpoint struct {
 type Call struct {
 	// Context ends when the caller goes, or the request's time is up.
 	context.Context
-	// Caller is nobody on a public route.
+	// Caller is the zero value on a public route.
 	Caller auth.Identity
 
 	peer    auth.Peer
 	request *http.Request
-	notes   []string
+	notes   []any // keys and values for the log
 	stats   *statsCache
 }
 
 // Note adds to the request's line in the log, which has the path but nothing of the body.
 func (c *Call) Note(key, value string) {
 	if value != "" {
-		c.notes = append(c.notes, key, value)
+		c.notes = append(c.notes, key, logText(value))
 	}
 }
 
@@ -101,7 +100,7 @@ func implementWithin[Request, Answer any](limit limits, route api.Route[Request,
 }
 
 // decodeBody refuses unknown fields: a misspelt one must not fall back to a default.
-func decodeBody[Body any](r io.Reader, body *Body) error {
+func decodeBody(r io.Reader, body any) error {
 	decoder := json.NewDecoder(r)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(body); err != nil && !errors.Is(err, io.EOF) {
@@ -135,6 +134,7 @@ func (s *router) guarded(e Endpoint) http.HandlerFunc {
 	}
 }
 
+// audit logs a request with its caller and its outcome.
 func (s *router) audit(c *Call, spec api.Spec, err error) {
 	outcome := "done"
 	if err != nil {
@@ -143,16 +143,11 @@ func (s *router) audit(c *Call, spec api.Spec, err error) {
 			outcome = "unknown"
 		}
 	}
-	texts := []string{"act", spec.Name, "user", c.Caller.Name, "remote", c.peer.Address.String(), "path", c.request.URL.Path, "outcome", outcome}
-	var fields []any
-	for i, text := range append(texts, c.notes...) {
-		if i%2 == 0 {
-			fields = append(fields, text)
-		} else {
-			fields = append(fields, logText(text))
-		}
+	fields := []any{
+		"act", logText(spec.Name), "user", logText(c.Caller.Name), "remote", logText(c.peer.Address.String()),
+		"path", logText(c.request.URL.Path), "outcome", logText(outcome),
 	}
-	s.log.Info("administrative act", fields...)
+	s.config.Logger.Info("administrative act", append(fields, c.notes...)...)
 }
 
 func statusOf(err error) int {
@@ -176,15 +171,19 @@ func refuse(code int, format string, args ...any) error {
 	return &api.RefusedError{Code: code, Reason: fmt.Sprintf(format, args...)}
 }
 
-// invalid blames the request for an error, if there is one.
+// invalid turns an error into a refusal with status 400. It returns nil for nil.
 func invalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &api.RefusedError{Code: http.StatusBadRequest, Reason: err.Error()}
+	return refuse(http.StatusBadRequest, "%v", err)
 }
 
-func writeJSON[T any](w http.ResponseWriter, code int, document T) {
+func noSuch(what, name string) error {
+	return refuse(http.StatusNotFound, "there is no %s %q", what, name)
+}
+
+func writeJSON(w http.ResponseWriter, code int, document any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(document) // fails only if the caller has gone
@@ -205,31 +204,3 @@ func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // logText keeps a caller's text short, and on one line.
 func logText(text string) hclog.Quote { return hclog.Quote(text[:min(len(text), maxLoggedText)]) }
-
-// whileReady runs work that may take long, but gives up once this node has been unready for an operation's usual time.
-func (s *Cluster) whileReady(ctx context.Context, work func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- work(ctx) }()
-	var unready <-chan time.Time
-	for {
-		health, changed := s.Node.Health()
-		if health.Ready || health.Cause == readiness.CauseDraining {
-			unready = nil
-		} else if unready == nil {
-			unready = time.After(usual.time)
-		}
-		select {
-		case err := <-done:
-			return err
-		case <-changed:
-		case <-unready:
-			cancel()
-			if <-done == nil {
-				return nil
-			}
-			return fmt.Errorf("the work may be partly done: %s", health.Reason)
-		}
-	}
-}

@@ -17,6 +17,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
+	"github.com/quoratemq/quorate/wire/body"
 	"github.com/quoratemq/quorate/wire/client"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
@@ -197,4 +198,10 @@ func readFile(r rig, path string) string {
 	data, err := os.ReadFile(path)
 	r.check(err)
 	return string(data)
+}
+
+// plainJSON is for values that JSON can write.
+func plainJSON(value any) []byte {
+	text, _ := body.PlainJSON(value)
+	return text
 }

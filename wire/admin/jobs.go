@@ -14,7 +14,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
-// jobLimits leave room for a token, which grows with the messages that were in process when it was made.
+// jobLimits allow for a large token, which grows with the messages that were in process when it was made.
 var jobLimits = limits{body: 8 << 20, time: lengthy.time}
 
 var actions = map[string]partition.Action{api.ActionPurge: partition.Purge, api.ActionMove: partition.Move, api.ActionRedrive: partition.Redrive}
@@ -46,7 +46,7 @@ func jobID(id state.JobID) string {
 	return strconv.FormatUint(uint64(id), 16)
 }
 
-// resolve gives a step its address and its selector.
+// resolve checks a request's destination and selector, and puts them in step.
 func (s *jobRoutes) resolve(ctx context.Context, step *partition.JobStep, r api.DestinationRef, selector string) error {
 	if int64(len(selector)) >= usual.body {
 		return refuse(http.StatusRequestEntityTooLarge, "the selector reaches the limit of %d KiB", usual.body>>10)

@@ -42,7 +42,7 @@ func callerDocument(id auth.Identity) api.Caller {
 // admit finds out who calls, and fails unless they may use the route.
 func (s *authenticator) admit(c *Call, spec api.Spec) (err error) {
 	switch {
-	case c.peer.CrossOrigin: // a browser would lend that page its user's credentials
+	case c.peer.CrossOrigin: // a browser may add its user's credentials to that page's request
 		return refuse(http.StatusForbidden, "the API does not answer web pages of another origin")
 	case spec.Access == api.Public:
 		return nil
@@ -73,7 +73,8 @@ func (s *authenticator) identify(c *Call) (auth.Identity, error) {
 	return s.checkPassword(c, user, password)
 }
 
-// checkPassword logs the failures that are throttled, and so cannot fill the log. A name that is no user's may be a password.
+// checkPassword logs failed logins. The guard throttles those, so they cannot fill the log.
+// An unknown name is not logged, since it may be a password in the wrong field.
 func (s *authenticator) checkPassword(c *Call, user, password string) (auth.Identity, error) {
 	ctx, cancel := context.WithTimeout(c, usual.time)
 	defer cancel()

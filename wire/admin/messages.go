@@ -49,7 +49,7 @@ func (s *messageRoutes) endpoints() []Endpoint {
 	}
 }
 
-// position is a place among a destination's messages. A wildcard subscription has them in several partitions.
+// position locates one of a destination's messages. It includes the partition, since a wildcard subscription spans several.
 type position struct {
 	partition uint32
 	state.Cursor
@@ -73,7 +73,7 @@ func checkSelector(text string) error {
 	return nil
 }
 
-// scan passes messages to take, from a cursor on, until it has had q.Limit or enough, or the time is up.
+// scan passes messages to take, from a cursor on, until it has passed q.Limit, take has enough, or scanTime is up.
 // It returns the cursor to go on from, which is empty at the end.
 func (s *messageRoutes) scan(ctx context.Context, r api.DestinationRef, cursor string, q partition.Listing, take func(inspect.ListPage) (enough bool)) (string, error) {
 	t, err := s.findHolder(ctx, r)
@@ -155,7 +155,7 @@ func (s *messageRoutes) message(c *Call, r api.MessageRef) (api.Message, error) 
 const (
 	deadReasonProperty = "JMS_SUN_DMQ_UNDELIVERED_REASON"
 	deadTimeProperty   = "JMS_SUN_DMQ_UNDELIVERED_TIMESTAMP"
-	// scheduledCursor begins a cursor that has passed the ready messages.
+	// scheduledCursor is the prefix of a cursor among the scheduled messages.
 	scheduledCursor = "s"
 )
 

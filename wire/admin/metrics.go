@@ -75,11 +75,10 @@ func exposeReplicas(e *Exposition, m replicas.Metrics) {
 		}
 		return strconv.Itoa(int(group))
 	}
-	label := func(r replica) string { return groupLabel(r.Group) }
 	each := func(name string, kind MetricType, help string, value func(replica) float64) {
 		e.Family(name, kind, help)
 		for _, r := range m.Replicas {
-			e.Sample(value(r), "partition", label(r))
+			e.Sample(value(r), "partition", groupLabel(r.Group))
 		}
 	}
 	e.Family("quorate_partition_info", Gauge, "1 for each partition of the cluster, wherever its replicas are.")
@@ -94,7 +93,7 @@ func exposeReplicas(e *Exposition, m replicas.Metrics) {
 	e.Family("quorate_disk_free_bytes", Gauge, "Free space on this replica's disk.")
 	for _, r := range slices.Concat(m.Replicas, m.Stopped) {
 		if r.DiskFree >= 0 {
-			e.Sample(float64(r.DiskFree), "partition", label(r))
+			e.Sample(float64(r.DiskFree), "partition", groupLabel(r.Group))
 		}
 	}
 	e.gauge("quorate_disk_reserve_bytes", "The free space below which sends are refused.", float64(m.DiskReserve))
@@ -103,7 +102,7 @@ func exposeReplicas(e *Exposition, m replicas.Metrics) {
 		e.Family(name, Gauge, help)
 		for _, r := range m.Replicas {
 			for _, f := range r.Followers {
-				e.Sample(value(f), "partition", label(r), "replica", f.Node)
+				e.Sample(value(f), "partition", groupLabel(r.Group), "replica", f.Node)
 			}
 		}
 	}
@@ -115,7 +114,7 @@ func exposeReplicas(e *Exposition, m replicas.Metrics) {
 		for _, r := range m.Replicas {
 			var sample dto.Metric
 			_ = of(r).Write(&sample) // a histogram always succeeds
-			e.add(&sample, "partition", label(r))
+			e.add(&sample, "partition", groupLabel(r.Group))
 		}
 	}
 	histogram("quorate_commit_duration_seconds", "From a leader's proposal until it is applied.", func(r replica) prometheus.Histogram { return r.Commit })
@@ -148,7 +147,7 @@ var destinationMetrics = []struct {
 	{"messages_removed_total", Counter, "Messages that an operator purged, moved or redrove.", func(d *api.Destination) float64 { return float64(d.Totals.Purged + d.Totals.Moved) }},
 }
 
-// exposeDestinations leaves out temporary ones, each of which would begin series of its own.
+// exposeDestinations leaves out temporary destinations, since each would add new time series without end.
 func (s *scraper) exposeDestinations(e *Exposition) {
 	type series struct {
 		api.Destination

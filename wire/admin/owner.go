@@ -61,7 +61,7 @@ func (s *destinationRoutes) checkKeyIsFree(c *Call, change state.Reassign, topic
 			return errSilent(other.Partition)
 		}
 	}
-	// A wildcard's that is in only some partitions is this very one, which an earlier attempt has reached there.
+	// A subscription to the same wildcard that is in only some partitions is this one: an earlier attempt renamed it there.
 	if len(others) > 0 && (others[0].Topic != topic.Name || len(others) == len(s.Node.InitialPartitions()) || !topic.Wildcard()) {
 		return refuse(http.StatusConflict, "the client ID %q has a subscription of that name already; drain and delete that one first", change.ClientID)
 	}

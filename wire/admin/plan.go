@@ -16,10 +16,10 @@ import (
 	"github.com/quoratemq/quorate/wire/auth"
 )
 
-// step is one difference between a configuration and the cluster, and what would end it.
+// step is one difference between a configuration and the cluster, with the change that removes it.
 type step struct {
 	api.Change
-	// do is nil for what is kept.
+	// do makes the change. It is nil if the action is api.Keep.
 	do func(context.Context, meta.Mode) error
 }
 
@@ -33,25 +33,18 @@ type plan struct {
 	named map[string]bool
 	// users are those that the cluster will have.
 	users []meta.User
+	// repeated is the error for the first subject that the configuration has twice.
+	repeated error
 }
 
 // makePlan puts each thing before those that may refer to it, and removals last. Users
 // come late, so that a new cluster's clients can log in only once their destinations are set up.
 func (s *configRoutes) makePlan(ctx context.Context, catalog *meta.Catalog, config api.Config, prune bool) (*plan, error) {
 	p := &plan{configRoutes: s, catalog: catalog, prune: prune, named: map[string]bool{}, users: catalog.Users()}
-	for _, part := range []func(context.Context, api.Config) error{p.planPartitions, p.planBridges, p.planEntries} {
-		if err := part(ctx, config); err != nil {
-			return nil, err
+	for _, part := range []func(context.Context, api.Config) error{p.planPartitions, p.planBridges, p.planEntries, p.planAutoCreate, p.planUsers} {
+		if err := part(ctx, config); p.repeated != nil || err != nil {
+			return nil, cmp.Or(p.repeated, err)
 		}
-	}
-	if wanted := config.AutoCreate; wanted != nil && *wanted != catalog.AutoCreate() {
-		// Only the cluster knows whether it was ever set, which the mode leaves to it.
-		p.add(api.Update, autoCreateKey, []string{fmt.Sprintf("%t -> %t", !*wanted, *wanted)}, func(ctx context.Context, mode meta.Mode) error {
-			return s.Editor.SetAutoCreate(ctx, *wanted, mode)
-		})
-	}
-	if err := p.planUsers(ctx, config); err != nil {
-		return nil, err
 	}
 	p.planRemovals()
 	return p, nil
@@ -59,15 +52,25 @@ func (s *configRoutes) makePlan(ctx context.Context, catalog *meta.Catalog, conf
 
 const autoCreateKey = "auto_create"
 
+func (p *plan) planAutoCreate(_ context.Context, config api.Config) error {
+	if wanted := config.AutoCreate; wanted != nil && *wanted != p.catalog.AutoCreate() {
+		// The catalog does not show whether it was ever set, so the metadata group checks the mode.
+		p.add(api.Update, autoCreateKey, []string{fmt.Sprintf("%t -> %t", !*wanted, *wanted)}, func(ctx context.Context, mode meta.Mode) error {
+			return p.Editor.SetAutoCreate(ctx, *wanted, mode)
+		})
+	}
+	return nil
+}
+
 func (p *plan) add(action, subject string, details []string, do func(context.Context, meta.Mode) error) {
 	p.steps = append(p.steps, step{api.Change{Action: action, Subject: subject, Details: append([]string{}, details...)}, do})
 }
 
-// want records that the configuration has a subject, and adds a step if the cluster lacks it or has it otherwise.
-func (p *plan) want(subject string, exists bool, details []string, do func(context.Context, meta.Mode) error) error {
+// want records that the configuration has a subject, and adds a step if the cluster lacks it or has other values.
+func (p *plan) want(subject string, exists bool, details []string, do func(context.Context, meta.Mode) error) {
 	switch {
 	case p.named[subject]:
-		return invalid(fmt.Errorf("%s is given twice", subject))
+		p.repeated = cmp.Or(p.repeated, invalid(fmt.Errorf("%s is given twice", subject)))
 	case !exists:
 		p.add(api.Create, subject, details, do)
 		p.steps[len(p.steps)-1].WasRemoved = p.catalog.Had(subject)
@@ -77,10 +80,9 @@ func (p *plan) want(subject string, exists bool, details []string, do func(conte
 		p.add(api.Update, subject, details, do)
 	}
 	p.named[subject] = true
-	return nil
 }
 
-// declared returns the configuration's subjects, but for those that could not be created.
+// declared returns the configuration's subjects, except those that could not be created.
 func (p *plan) declared() []string {
 	subjects := maps.Clone(p.named)
 	for _, step := range p.steps {
@@ -91,7 +93,7 @@ func (p *plan) declared() []string {
 	return slices.Sorted(maps.Keys(subjects))
 }
 
-// differences words how two sets of values differ, in order of key.
+// differences describes how two sets of values differ, in order of key.
 func differences(old, wanted map[string]string, secret func(key string) bool) (details []string) {
 	for _, key := range sortedSet(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(wanted))) {
 		switch from, to := old[key], wanted[key]; {
@@ -133,7 +135,7 @@ func (p *plan) planUsers(ctx context.Context, config api.Config) error {
 			details = append(details, "password: "+api.Hidden)
 		}
 		p.users = append(without(p.users, user.Name), user)
-		err := p.want(subject, exists, details, func(ctx context.Context, mode meta.Mode) error {
+		p.want(subject, exists, details, func(ctx context.Context, mode meta.Mode) error {
 			return p.Editor.EditUser(ctx, func(users []meta.User) (meta.User, meta.Mode, error) {
 				if kept, exists := findUser(users, user.Name); exists && mode == meta.IfAbsent {
 					return kept, mode, nil
@@ -144,13 +146,11 @@ func (p *plan) planUsers(ctx context.Context, config api.Config) error {
 				return revised, mode, err
 			})
 		})
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }
 
+// sameSecret reports whether the stored credentials can stay. They can if no secret is given.
 func (p *plan) sameSecret(ctx context.Context, stored string, given api.Secret) (bool, error) {
 	switch {
 	case given.Password == "":
@@ -183,9 +183,7 @@ func (p *plan) planPartitions(ctx context.Context, config api.Config) error {
 			old, do = existing[i], nil // a partition cannot be changed
 			given.Replicas = cmp.Or(given.Replicas, old.Replicas)
 		}
-		if err := p.want("partition:"+given.Name, i >= 0, differences(values(old), values(given), nil), do); err != nil {
-			return err
-		}
+		p.want("partition:"+given.Name, i >= 0, differences(values(old), values(given), nil), do)
 	}
 	return nil
 }
@@ -197,12 +195,9 @@ func (p *plan) planBridges(_ context.Context, config api.Config) error {
 		}
 		old, exists := p.catalog.Variable(given.Name)
 		details := differences(map[string]string{"value": old}, map[string]string{"value": given.Value}, nil)
-		err := p.want("variable:"+given.Name, exists, details, func(ctx context.Context, mode meta.Mode) error {
+		p.want("variable:"+given.Name, exists, details, func(ctx context.Context, mode meta.Mode) error {
 			return p.Editor.PutVariable(ctx, meta.Variable(given), mode)
 		})
-		if err != nil {
-			return err
-		}
 	}
 	values := func(of meta.Provider) map[string]string {
 		all := map[string]string{"protocol": of.Protocol, "address": of.Address, "user": of.User, "password": of.Password}
@@ -218,18 +213,15 @@ func (p *plan) planBridges(_ context.Context, config api.Config) error {
 			return about(subject, err)
 		}
 		old, exists := p.catalog.Provider(given.Name)
-		err = p.want(subject, exists, differences(values(old), values(provider), secretOption.MatchString), func(ctx context.Context, mode meta.Mode) error {
+		p.want(subject, exists, differences(values(old), values(provider), secretOption.MatchString), func(ctx context.Context, mode meta.Mode) error {
 			return p.Editor.PutProvider(ctx, provider, mode)
 		})
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }
 
 func (p *plan) planEntries(_ context.Context, config api.Config) error {
-	// A policy places only the destinations that come after it.
+	// Policies come first, since a policy's partition applies only to destinations that are created after it.
 	var policies, destinations []settings.Entry
 	for _, given := range config.Entries {
 		switch entry, err := ParseEntry(given); {
@@ -247,9 +239,7 @@ func (p *plan) planEntries(_ context.Context, config api.Config) error {
 			return invalid(fmt.Errorf("%s is an alias of %s", entry.Destination, old.Destination))
 		}
 		details := differences(maps.Collect(old.Values.All()), maps.Collect(entry.Values.All()), nil)
-		if err := p.want(entry.Destination.String(), exists, details, p.replace(entry)); err != nil {
-			return err
-		}
+		p.want(entry.Destination.String(), exists, details, p.replace(entry))
 	}
 	return nil
 }

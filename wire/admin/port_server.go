@@ -1,72 +1,95 @@
 package admin
 
 import (
+	"context"
 	"crypto/tls"
 	"net"
-	"sync"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
 )
 
-// connListener is a listener whose connections were accepted elsewhere.
-type connListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
+const (
+	requestTimeout = 10 * time.Second
+	idleTimeout    = time.Minute
+	maxHeaderBytes = 16 << 10
+)
+
+// portServer is the HTTP server of one port. Package port accepts the connections, so a
+// portServer is also the net.Listener that passes them on to its http.Server.
+type portServer struct {
+	ctx   context.Context // ends when the Server closes
+	conns chan net.Conn
+	http  http.Server
 }
 
-func newConnListener() *connListener {
-	return &connListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+func newPortServer(ctx context.Context, mux *http.ServeMux, logger hclog.Logger) *portServer {
+	return &portServer{ctx: ctx, conns: make(chan net.Conn), http: http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+			w.Header().Set("X-Content-Type-Options", "nosniff")
+			w.Header().Set("Cache-Control", "no-store")
+			mux.ServeHTTP(w, request)
+		}),
+		ReadTimeout:    requestTimeout,
+		WriteTimeout:   requestTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+	}}
 }
 
-// hand returns once conn or the listener is closed.
-func (h *connListener) hand(conn net.Conn) {
+// run serves until p.ctx ends, and then closes every connection that is not hijacked.
+func (p *portServer) run() {
+	_ = p.http.Serve(p) // fails only when Accept does
+	_ = p.http.Close()
+}
+
+// serveConn returns once conn is closed or p.ctx ends. It closes conn, even if that is hijacked.
+func (p *portServer) serveConn(conn net.Conn) {
 	defer conn.Close()
-	handed := &handedConn{Conn: conn, finished: make(chan struct{})}
+	open, closed := context.WithCancel(p.ctx)
+	defer closed()
 	select {
-	case h.conns <- handed.withTLS():
-	case <-h.closed:
-	}
-	select {
-	case <-handed.finished:
-	case <-h.closed:
+	case p.conns <- (&watchedConn{conn, closed}).withTLS():
+		<-open.Done()
+	case <-open.Done():
 	}
 }
 
-func (h *connListener) Accept() (net.Conn, error) {
+func (p *portServer) Accept() (net.Conn, error) {
 	select {
-	case conn := <-h.conns:
+	case conn := <-p.conns:
 		return conn, nil
-	case <-h.closed:
+	case <-p.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }
 
-func (h *connListener) Close() error {
-	h.once.Do(func() { close(h.closed) })
-	return nil
-}
+func (p *portServer) Close() error   { return nil } // p.ctx ends Accept
+func (p *portServer) Addr() net.Addr { return &net.TCPAddr{} }
 
-func (h *connListener) Addr() net.Addr { return &net.TCPAddr{} }
-
-// handedConn tells hand when it has been closed.
-type handedConn struct {
+// watchedConn tells serveConn when it has been closed.
+type watchedConn struct {
 	net.Conn
-	finished chan struct{}
-	once     sync.Once
+	closed func()
 }
 
 // Close is called by the HTTP server, or by a handler that has hijacked the connection.
-func (c *handedConn) Close() error {
-	defer c.once.Do(func() { close(c.finished) })
+func (c *watchedConn) Close() error {
+	defer c.closed()
 	return c.Conn.Close()
 }
 
 type tlsStater interface{ ConnectionState() tls.ConnectionState }
 
-// withTLS keeps a TLS connection's state in view of net/http, which puts it in each request.
-func (c *handedConn) withTLS() net.Conn {
+// withTLS keeps the ConnectionState method of a TLS connection, from which net/http fills in Request.TLS.
+func (c *watchedConn) withTLS() net.Conn {
 	if secure, ok := c.Conn.(tlsStater); ok {
 		return struct {
-			*handedConn
+			*watchedConn
 			tlsStater
 		}{c, secure}
 	}

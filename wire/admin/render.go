@@ -60,7 +60,7 @@ func propertyDocument(p message.Property) api.Property {
 	return d
 }
 
-// wholeRunes reports whether data is UTF-8, once rid of a character that a cut has split.
+// wholeRunes returns data if it is UTF-8. If data was cut short, it first drops a partial character at the end.
 func wholeRunes(data []byte, cut bool) ([]byte, bool) {
 	for back := 0; back < utf8.UTFMax && back <= len(data) && (cut || back == 0); back++ {
 		if text := data[:len(data)-back]; utf8.Valid(text) && (back == 0 || !utf8.FullRune(data[len(text):])) {
@@ -68,10 +68,4 @@ func wholeRunes(data []byte, cut bool) ([]byte, bool) {
 		}
 	}
 	return nil, false
-}
-
-// plainJSON is for values that JSON can write.
-func plainJSON(value any) []byte {
-	text, _ := body.PlainJSON(value)
-	return text
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -18,7 +16,6 @@ import (
 type router struct {
 	*Cluster
 	config    Config
-	log       hclog.Logger
 	endpoints []Endpoint
 	logins    *authenticator
 	stats     *statsCache
@@ -34,7 +31,7 @@ func newRouter(c Config) *router {
 	config := &configRoutes{cluster, users, c.Logger}
 	clients.answerPeers()
 	return &router{
-		Cluster: cluster, config: c, log: c.Logger, logins: logins, stats: stats, seeder: newSeeder(c, config, logins),
+		Cluster: cluster, config: c, logins: logins, stats: stats, seeder: newSeeder(c, config, logins),
 		endpoints: slices.Concat(
 			(&clusterRoutes{cluster, c.Version, c.Logger, stats, clients, make(chan struct{}, maxBackups)}).endpoints(),
 			(&destinationRoutes{cluster, stats}).endpoints(),
@@ -48,7 +45,8 @@ func newRouter(c Config) *router {
 	}
 }
 
-// addRoutes gives a port the health checks, and either the rest or a pointer to the port that has it.
+// addRoutes gives a port the health checks. If all is set it also gets the other routes, and otherwise
+// it answers those with the number of the admin port.
 func (s *router) addRoutes(mux *http.ServeMux, all bool) {
 	mux.HandleFunc("GET "+api.HealthPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET "+api.ReadyPath, s.ready)
@@ -70,6 +68,7 @@ func (s *router) addRoutes(mux *http.ServeMux, all bool) {
 	mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) { s.unmatched(mux, w, request) })
 }
 
+// unmatched answers a request that no route takes: with 405 if its path has other methods, and else with the console or 404.
 func (s *router) unmatched(mux *http.ServeMux, w http.ResponseWriter, request *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {

@@ -24,7 +24,7 @@ type seeder struct {
 	declared api.Config
 	expanded map[string]string
 	logins   *authenticator
-	// pending holds readiness back until the first attempt has ended.
+	// pending makes /readyz fail until the first attempt has ended.
 	pending atomic.Bool
 }
 
@@ -37,9 +37,16 @@ func newSeeder(c Config, routes *configRoutes, logins *authenticator) *seeder {
 	return s
 }
 
-// run creates what the node's file declares and the cluster has never had. It tries until it has an answer for each.
+// run creates what the node's file declares and the cluster has never had. It tries again until each item is created or refused.
 func (s *seeder) run(ctx context.Context) {
-	for s.awaitReady(ctx) {
+	for ctx.Err() == nil {
+		if health, changed := s.Node.Health(); !health.Ready {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
 		err := s.seedOnce(ctx)
 		s.pending.Store(false) // messages can flow while the metadata group is down
 		switch {
@@ -54,20 +61,6 @@ func (s *seeder) run(ctx context.Context) {
 		}
 		clock.Sleep(ctx, seedPause)
 	}
-}
-
-func (s *seeder) awaitReady(ctx context.Context) bool {
-	for ctx.Err() == nil {
-		health, changed := s.Node.Health()
-		if health.Ready {
-			return true
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-	return false
 }
 
 func (s *seeder) seedOnce(ctx context.Context) error {
@@ -111,7 +104,7 @@ func (s *seeder) seedStep(ctx context.Context, p *plan, step *step) (err error) 
 	differs := step.Action != api.Create && p.named[step.Subject]
 	switch {
 	case step.Action == api.Create && !s.Node.Catalog().Had(step.Subject):
-		err = s.take(ctx, step, meta.IfAbsent, fileUser)
+		err = s.runStep(ctx, step, meta.IfAbsent, fileUser)
 	case step.Subject == autoCreateKey:
 		attempt, cancel := context.WithTimeout(ctx, usual.time)
 		defer cancel()
@@ -125,16 +118,16 @@ func (s *seeder) seedStep(ctx context.Context, p *plan, step *step) (err error) 
 	return err
 }
 
-// fileUser stands in the log for who makes a start's changes.
+// fileUser is the user that the log names for the seeder's changes.
 const fileUser = "(configuration file)"
 
-// upgrading reports whether this is the node's first start among users of format 1. That format
+// upgrading reports whether the catalog has users of format 1, and this node has not seeded it yet. That format
 // kept no record of removals, so any user whom the file names and the cluster lacks may have been removed.
 func upgrading(catalog *meta.Catalog, self string) bool {
 	return !catalog.Declared(self) && slices.ContainsFunc(catalog.Users(), func(u meta.User) bool { return catalog.TokensOf(u.Name).Generation == 0 })
 }
 
-// withoutRemoved returns a configuration less what the cluster once had, and the subjects that it left out.
+// withoutRemoved returns a configuration without the items that were removed from the cluster, and the subjects of those.
 func withoutRemoved(c api.Config, catalog *meta.Catalog, upgrading bool) (_ api.Config, removed []string) {
 	gone := func(subject string, exists, presumed bool) bool {
 		if exists || !presumed && !catalog.Had(subject) {
@@ -166,8 +159,8 @@ func withoutRemoved(c api.Config, catalog *meta.Catalog, upgrading bool) (_ api.
 	return c, removed
 }
 
-// replaceUnexpanded mends the secrets that the cluster has stored as the text ${NAME}, which
-// a release that did not read the environment took from this file. Anybody could guess such a password.
+// replaceUnexpanded replaces each secret that is stored as the literal text ${NAME} with the variable's value.
+// A release that did not expand variables may have stored that text, and anybody could guess such a password.
 func (s *seeder) replaceUnexpanded(ctx context.Context, config api.Config) error {
 	const detail = ": was the text of a variable, and is now its value"
 	var steps []step
@@ -208,7 +201,7 @@ func (s *seeder) replaceUnexpanded(ctx context.Context, config api.Config) error
 		}
 	}
 	for i := range steps {
-		if err := s.take(ctx, &steps[i], meta.IfPresent, fileUser); err != nil {
+		if err := s.runStep(ctx, &steps[i], meta.IfPresent, fileUser); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -24,8 +25,8 @@ func (s *messageRoutes) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	}
 	sent := api.Sent{ID: m.ID.String()}
 	c.Note("id", sent.ID)
-	outcome := make(chan error, 2) // for the send's, and for the end of the connection
-	client := session.Client{Drop: func(cause error) { outcome <- fmt.Errorf("%w: %w", session.ErrUnknown, cause) }}
+	outcome := make(chan error, 1) // the send's result or the end of the connection, whichever is first
+	client := session.Client{Drop: func(cause error) { watch.Offer(outcome, fmt.Errorf("%w: %w", session.ErrUnknown, cause)) }}
 	conn, err := s.broker.Connect(session.ConnectOptions{ID: session.NewConnectionID(), Identity: c.Caller, Peer: c.peer, Protocol: "http"}, client)
 	if err != nil {
 		return api.Sent{}, err
@@ -39,7 +40,7 @@ func (s *messageRoutes) send(c *Call, given api.NewMessage) (api.Sent, error) {
 	if err != nil {
 		return api.Sent{}, sendRefusal(err)
 	}
-	sender.Send(session.Send{Message: m}, func(err error) { outcome <- err })
+	sender.Send(session.Send{Message: m}, func(err error) { watch.Offer(outcome, err) })
 	select {
 	case err = <-outcome:
 	case <-c.Done():

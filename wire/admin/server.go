@@ -16,18 +16,11 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
-)
-
-const (
-	requestTimeout = 10 * time.Second
-	idleTimeout    = time.Minute
-	maxHeaderBytes = 16 << 10
 )
 
 // Config configures a Server.
@@ -42,14 +35,14 @@ type Config struct {
 	// AdminPort, unless zero, is the number of the port that ServeAdminConn serves.
 	// The API, the metrics and the console are then on that port alone.
 	AdminPort int
-	// Declared is the configuration file's shared part. What the cluster has
-	// never had of it is created, and any other difference is logged.
+	// Declared is the part of the configuration file that the whole cluster shares. The Server
+	// creates those of its items that the cluster has never had, and logs any other difference.
 	Declared api.Config
 	// Expanded has the file's values that took something from the environment, by their text in the file.
 	Expanded map[string]string
 
-	// Mounts are other protocols' handlers on the client port, by their patterns
-	// of net/http. They check their callers themselves. One may hijack its
+	// Mounts are other protocols' handlers on the client port, by http.ServeMux
+	// pattern. They check their callers themselves. One may hijack its
 	// connection, and must then close it, or move its deadlines with an
 	// http.ResponseController.
 	Mounts map[string]http.Handler
@@ -73,12 +66,6 @@ type Server struct {
 	running       sync.WaitGroup
 }
 
-// portServer is the HTTP server of one port.
-type portServer struct {
-	http     http.Server
-	listener *connListener
-}
-
 // NewServer returns a Server, which must be closed.
 func NewServer(config Config) *Server {
 	if config.Logger == nil {
@@ -97,40 +84,21 @@ func NewServer(config Config) *Server {
 		routes.addRoutes(admin, true)
 		s.running.Go(func() { routes.seeder.run(ctx) })
 	}
-	s.client, s.admin = s.open(ctx, client, config.Logger), s.open(ctx, admin, config.Logger)
+	s.client, s.admin = newPortServer(ctx, client, config.Logger), newPortServer(ctx, admin, config.Logger)
+	s.running.Go(s.client.run)
+	s.running.Go(s.admin.run)
 	return s
-}
-
-func (s *Server) open(ctx context.Context, mux *http.ServeMux, logger hclog.Logger) *portServer {
-	f := &portServer{listener: newConnListener(), http: http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			w.Header().Set("Cache-Control", "no-store")
-			mux.ServeHTTP(w, request)
-		}),
-		ReadTimeout:    requestTimeout,
-		WriteTimeout:   requestTimeout,
-		IdleTimeout:    idleTimeout,
-		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
-		BaseContext:    func(net.Listener) context.Context { return ctx },
-	}}
-	s.running.Go(func() { _ = f.http.Serve(f.listener) }) // fails only by being closed
-	return f
 }
 
 // ServeConn answers the requests on a connection of the client port until it
 // ends, and closes it.
-func (s *Server) ServeConn(conn net.Conn) { s.client.listener.hand(conn) }
+func (s *Server) ServeConn(conn net.Conn) { s.client.serveConn(conn) }
 
 // ServeAdminConn is ServeConn for the admin port.
-func (s *Server) ServeAdminConn(conn net.Conn) { s.admin.listener.hand(conn) }
+func (s *Server) ServeAdminConn(conn net.Conn) { s.admin.serveConn(conn) }
 
 // Close ends every connection, hijacked ones too, which makes each ServeConn return.
 func (s *Server) Close() {
 	s.stop()
-	_, _ = s.client.listener.Close(), s.admin.listener.Close()
-	s.running.Wait() // so that no connection is taken after those that are closed next
-	_, _ = s.client.http.Close(), s.admin.http.Close()
+	s.running.Wait()
 }

@@ -16,12 +16,6 @@ import (
 type settingsRoutes struct{ *Cluster }
 
 func (s *settingsRoutes) endpoints() []Endpoint {
-	suspend := func(value string) func(*Call, api.DestinationRef) error {
-		return func(c *Call, r api.DestinationRef) error {
-			_, err := s.configure(c, api.SettingsChange{DestinationRef: r, Set: map[string]string{"suspended": value}}, meta.IfPresent)
-			return err
-		}
-	}
 	return []Endpoint{
 		Implement(api.ListDescriptors, listDescriptors),
 		Implement(api.GetSettings, func(_ *Call, r api.DestinationRef) (api.Settings, error) {
@@ -36,7 +30,7 @@ func (s *settingsRoutes) endpoints() []Endpoint {
 			_, err := s.configure(c, api.SettingsChange{DestinationRef: d.DestinationRef, Set: d.Settings}, meta.Always)
 			return err
 		}),
-		action(api.Suspend, suspend("true")),
+		action(api.Suspend, func(c *Call, r api.DestinationRef) error { return s.setSuspended(c, r, "true") }),
 		action(api.Resume, s.resume),
 		Implement(api.ListPolicies, func(_ *Call, q api.Search) (api.Page[api.Entry], error) {
 			return searchPage(convert(s.Node.Catalog().Policies(), entryDocument), q, func(e *api.Entry) string { return e.Destination })
@@ -119,11 +113,16 @@ func (s *settingsRoutes) configure(c *Call, change api.SettingsChange, mode meta
 	return entry.Destination, s.Editor.Configure(c, command)
 }
 
-// resume takes suspend's setting away again, and overrules a policy only if one would keep the destination suspended.
+func (s *settingsRoutes) setSuspended(c *Call, r api.DestinationRef, value string) error {
+	_, err := s.configure(c, api.SettingsChange{DestinationRef: r, Set: map[string]string{"suspended": value}}, meta.IfPresent)
+	return err
+}
+
+// resume unsets "suspended". It sets that to false only if a policy would keep the destination suspended.
 func (s *settingsRoutes) resume(c *Call, r api.DestinationRef) error {
 	d, err := s.configure(c, api.SettingsChange{DestinationRef: r, Unset: []string{"suspended"}}, meta.IfPresent)
 	if err == nil && s.Node.Catalog().SettingsOf(d).Suspended {
-		_, err = s.configure(c, api.SettingsChange{DestinationRef: r, Set: map[string]string{"suspended": "false"}}, meta.IfPresent)
+		return s.setSuspended(c, r, "false")
 	}
 	return err
 }

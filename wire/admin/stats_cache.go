@@ -33,8 +33,8 @@ type statsCache struct {
 
 	mu     sync.Mutex
 	latest *statsSnapshot
-	reuse  time.Time
-	// base and older hold the totals that rates start from.
+	reuse  time.Time // until when latest is served without a new poll
+	// Rates are measured from older. base replaces it once base is minRateSpan old.
 	base, older baseline
 }
 
@@ -68,41 +68,41 @@ func (c *statsCache) get(ctx context.Context) *statsSnapshot {
 	return c.latest
 }
 
-func (s *statsCache) poll(ctx context.Context) *statsSnapshot {
+func (c *statsCache) poll(ctx context.Context) *statsSnapshot {
 	ctx, cancel := context.WithTimeout(ctx, 2*peerTimeout)
 	defer cancel()
 	var transits []inspect.Transit
 	var incomplete []string
 	var asking sync.WaitGroup
-	asking.Go(func() { transits, incomplete = s.transits(ctx) })
-	stats, err := s.Inspector.DestinationStats(ctx, partition.StatsQuery{})
+	asking.Go(func() { transits, incomplete = c.transits(ctx) })
+	stats, err := c.Inspector.DestinationStats(ctx, partition.StatsQuery{})
 	asking.Wait()
-	catalog, now := s.Node.Catalog(), time.Now()
-	c := &statsSnapshot{time: now, destinations: describeAll(catalog, stats, now)}
+	catalog, now := c.Node.Catalog(), time.Now()
+	all := &statsSnapshot{time: now, destinations: describeAll(catalog, stats, now)}
 	if err != nil {
-		c.warnings = append(c.warnings, "no figures: "+err.Error())
+		all.warnings = append(all.warnings, "no figures: "+err.Error())
 	}
-	topics, holders := map[string]int{}, len(c.destinations)
+	topics, holders := map[string]int{}, len(all.destinations)
 	for d := range catalog.Destinations(message.Topic, "") {
-		topics[d.Name.Name], c.destinations = len(c.destinations), append(c.destinations, describeTopic(d))
+		topics[d.Name.Name], all.destinations = len(all.destinations), append(all.destinations, describeTopic(d))
 	}
 	var silent []uint32
 	for i := range holders {
-		d := &c.destinations[i]
+		d := &all.destinations[i]
 		if at, ok := topics[d.Topic]; ok {
-			addSubscription(&c.destinations[at], d)
+			addSubscription(&all.destinations[at], d)
 		}
 		if d.Counts == nil && !slices.Contains(silent, d.Partition) {
 			silent = append(silent, d.Partition)
-			c.warnings = append(c.warnings, errSilent(d.Partition).Error())
+			all.warnings = append(all.warnings, errSilent(d.Partition).Error())
 		}
 	}
 	// A leader that did not answer left one placeholder for its subscriptions. It has marked the topic's stats as unknown, and is not listed.
-	c.destinations = slices.DeleteFunc(c.destinations, func(d api.Destination) bool { return d.Kind == api.KindSubscription && d.Counts == nil })
-	if c.addTransits(catalog, stats, transits); len(c.warnings) == 0 {
-		c.warnings = incomplete // any other already says that a leader is silent
+	all.destinations = slices.DeleteFunc(all.destinations, func(d api.Destination) bool { return d.Kind == api.KindSubscription && d.Counts == nil })
+	if all.addTransits(catalog, stats, transits); len(all.warnings) == 0 {
+		all.warnings = incomplete // another warning would already say that a leader did not answer
 	}
-	return c
+	return all
 }
 
 func (c *statsCache) addRates(latest *statsSnapshot) {

@@ -47,9 +47,9 @@ func partitionDocument(p inspect.PartitionStatus, name func(id string) string) a
 
 func queueDocument(q inspect.QueueStatus) api.Queue {
 	queue := api.Queue{Name: q.Name, Partition: q.Partition}
-	if t := q.Totals; q.Counted {
+	if q.Counted {
 		queue.Counts = &api.Counts{Ready: q.Ready, InProcess: q.Held, Scheduled: q.Scheduled, Bytes: q.Bytes, Consumers: q.Consumers}
-		queue.Totals = new(totalsDocument(t))
+		queue.Totals = new(totalsDocument(q.Totals))
 	}
 	return queue
 }

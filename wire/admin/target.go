@@ -18,7 +18,7 @@ import (
 // target is what a destination's ID names: a queue, a topic or a subscription.
 type target struct {
 	state.Address
-	// partition and queue find a subscription that has no key.
+	// partition and queue identify a subscription that is neither durable nor shared, and so has no key.
 	partition uint32
 	queue     state.QueueID
 }
@@ -29,9 +29,12 @@ func (t target) id() string {
 	if !t.subscription() {
 		return t.Destination.String()
 	}
-	data := codec.AppendString(codec.AppendString(nil, t.Destination.Name), t.Subscription)
-	data = codec.AppendUint(codec.AppendUint(data, uint64(t.partition)), uint64(t.queue))
-	return api.KindSubscription + ":" + base64.RawURLEncoding.EncodeToString(data)
+	return api.KindSubscription + ":" + base64.RawURLEncoding.EncodeToString(codec.Append(nil, t.code))
+}
+
+// code writes or reads the ID of a subscription.
+func (t *target) code(f *codec.Coder) {
+	f.Fields(&t.Destination.Name, &t.Subscription, &t.partition, codec.Uint(&t.queue))
 }
 
 // parseName reads "queue:NAME" or "topic:NAME".
@@ -52,8 +55,8 @@ func parseTarget(id string) (t target, err error) {
 	if text, ok := strings.CutPrefix(id, api.KindSubscription+":"); ok {
 		data, err := base64.RawURLEncoding.DecodeString(text)
 		r := codec.NewReader(data)
-		t.Destination = message.Destination{Kind: message.Topic, Name: r.Text()}
-		t.Subscription, t.partition, t.queue = r.Text(), r.Uint32(), state.QueueID(r.Uint())
+		t.Destination.Kind = message.Topic
+		r.Fields(t.code)
 		if err != nil || r.Err() != nil || !t.subscription() {
 			return target{}, noSuch(api.KindSubscription, text)
 		}
@@ -63,14 +66,15 @@ func parseTarget(id string) (t target, err error) {
 	return t, invalid(t.Destination.Validate())
 }
 
-// find reads an ID and follows an alias. It fails if the catalog would have the destination and lacks it.
+// find reads an ID and follows an alias. It fails for a queue or a topic that is not in the catalog.
+// It does not check subscriptions and temporary destinations, which only their partitions record.
 func (s *Cluster) find(ctx context.Context, r api.DestinationRef) (target, error) {
 	t, err := parseTarget(r.Destination)
 	if err != nil || t.subscription() || t.Destination.Temporary() {
 		return t, err
 	}
 	d := s.Node.Catalog().Lookup(t.Destination)
-	if d == nil && t.Destination == settings.DeadMessageQueue { // it comes to be when it is first needed
+	if d == nil && t.Destination == settings.DeadMessageQueue { // it is created on first use
 		_, err := s.Node.Open(ctx, t.Destination, true)
 		return t, err
 	}

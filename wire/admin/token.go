@@ -20,7 +20,7 @@ const tokenLifetime = 12 * time.Hour
 
 var errBadToken = fmt.Errorf("%w: the token has ended or is not valid here; log in again", auth.ErrBadLogin)
 
-// claim is what a token says. It follows the signature: the time of expiry, the ID and the user's name.
+// claim is the content of a token. A token is the signature, the time of expiry, the ID and the user's name, in Base64.
 type claim struct {
 	meta.Token
 	user string
@@ -49,13 +49,13 @@ func parseToken(token string) (signature []byte, c claim, err error) {
 	return signature, c, nil
 }
 
-// redeem returns whose a token is, if it is still good.
+// redeem returns the user of a token, if the token is still valid.
 func (s *authenticator) redeem(ctx context.Context, peer auth.Peer, token string, now time.Time) (auth.Identity, error) {
 	signature, c, err := parseToken(token)
 	if err != nil {
 		return auth.Identity{}, err
 	}
-	// A token from before the node started may have ended while the node was down.
+	// A token from before the node started may have been revoked while the node was down.
 	if c.Expires <= s.started.Add(tokenLifetime).Unix() && !s.confirmCatalog(ctx) {
 		return auth.Identity{}, errBadToken
 	}
@@ -64,7 +64,7 @@ func (s *authenticator) redeem(ctx context.Context, peer auth.Peer, token string
 	switch {
 	case !hmac.Equal(signature, s.sign(catalog, c)) || now.Unix() >= c.Expires || catalog.TokensOf(c.user).Revoked(c.Token):
 		return auth.Identity{}, errBadToken
-	case !exists: // only guest's is signed without a hash
+	case !exists: // only guest gets a token without having an account
 		return s.guard.Guest(peer)
 	}
 	return auth.Identity{Name: account.Name, Roles: account.Roles}, nil

@@ -34,7 +34,7 @@ func xidText(xid session.XID) string {
 	return fmt.Sprintf("%x", string(xid))
 }
 
-// ownTransactions lists those whose work waits at this node.
+// ownTransactions lists the open transactions of this node's clients.
 func (s *clientRoutes) ownTransactions(context.Context, rpc.None) (open []api.Transaction, _ error) {
 	for _, c := range s.broker.Connections() {
 		for _, tx := range c.Transactions {

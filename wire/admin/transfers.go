@@ -15,7 +15,7 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// The messages in outboxes, which have left one destination and are not in the next yet.
+// A transfer is the API's word for outbox entries: messages that have left one destination and are not in the next yet.
 
 var transferReasons = map[state.Disposition]string{
 	state.Moved: "moved", state.Redriven: "redriven", state.Expired: "expired", state.Overflowed: "overflowed",
@@ -23,7 +23,7 @@ var transferReasons = map[state.Disposition]string{
 
 func transferReason(d state.Disposition) string { return cmp.Or(transferReasons[d], "dead") }
 
-// transits asks every partition. If one is silent it has the others' and a warning.
+// transits asks every partition. If one does not answer, it returns the others' entries and a warning.
 func (s *Cluster) transits(ctx context.Context) (all []inspect.Transit, warnings []string) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
@@ -36,7 +36,7 @@ func (s *Cluster) transits(ctx context.Context) (all []inspect.Transit, warnings
 
 func (s *jobRoutes) listTransfers(c *Call, p api.Paging) (api.Page[api.PendingTransfer], error) {
 	transits, warnings := s.transits(c)
-	counts := map[api.PendingTransfer]int64{} // a wildcard subscription has them in several partitions
+	counts := map[api.PendingTransfer]int64{} // summed, since a wildcard subscription spans partitions
 	for _, t := range transits {
 		row := api.PendingTransfer{
 			Origin: t.Origin.Destination.String(), OriginID: target{Address: t.Origin}.id(), Target: t.Target.Destination.String(),

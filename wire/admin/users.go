@@ -38,10 +38,6 @@ func (s *userRoutes) endpoints() []Endpoint {
 	}
 }
 
-func noSuch(what, name string) error {
-	return refuse(http.StatusNotFound, "there is no %s %q", what, name)
-}
-
 func userDocument(u meta.User) api.User {
 	return api.User{Name: u.Name, Roles: append([]string{}, u.Roles...), Digest: auth.ServesDigest(string(u.Credentials))}
 }
@@ -74,8 +70,8 @@ func sortedSet(words []string) []string { return slices.Compact(slices.Sorted(sl
 
 func isAdmin(u meta.User) bool { return slices.Contains(u.Roles, auth.AdminRole) }
 
-// administered must stay true once there are users. Without any, guest would have every right again.
-func administered(users []meta.User) bool { return slices.ContainsFunc(users, isAdmin) }
+// hasAdmin must stay true once there are users: if all were removed, guest would have every right again.
+func hasAdmin(users []meta.User) bool { return slices.ContainsFunc(users, isAdmin) }
 
 func without(users []meta.User, name string) []meta.User {
 	return slices.DeleteFunc(slices.Clone(users), func(u meta.User) bool { return u.Name == name })
@@ -154,9 +150,10 @@ func (s *userRoutes) changeUser(c *Call, given api.UserChange) (api.User, error)
 	return userDocument(user), err
 }
 
-// revised returns user with the secret or, without one, with the credentials that it has among users.
+// revised gives user the credentials for secret. If secret is empty, the user keeps those that it has in users.
+// It refuses a change that would leave no admin.
 func (s *userRoutes) revised(ctx context.Context, users []meta.User, user meta.User, secret api.Secret) (_ meta.User, err error) {
-	if !administered(append(without(users, user.Name), user)) {
+	if !hasAdmin(append(without(users, user.Name), user)) {
 		return user, errNoAdmin
 	}
 	old, _ := findUser(users, user.Name)
@@ -183,7 +180,7 @@ func (s *userRoutes) removeUser(ctx context.Context, name string) error {
 	return s.Editor.EditUser(ctx, func(users []meta.User) (_ meta.User, _ meta.Mode, err error) {
 		if rest := without(users, name); len(rest) == len(users) {
 			err = noSuch("user", name)
-		} else if !administered(rest) {
+		} else if !hasAdmin(rest) {
 			err = errNoAdmin
 		}
 		return meta.User{Name: name}, meta.Remove, err

@@ -15,7 +15,7 @@ func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) 
 	if err != nil {
 		return api.Why{}, err
 	}
-	// Of a topic's subscriptions, or a wildcard's partitions, the empty ones explain nothing while others hold messages.
+	// A topic or a wildcard subscription has several parts. If some hold messages, only those are explained.
 	idle := func(f inspect.DestinationStats) bool { return f.Counted && f.Ready+f.Scheduled == 0 }
 	if busy := slices.DeleteFunc(slices.Clone(stats), idle); len(busy) > 0 {
 		stats = busy
