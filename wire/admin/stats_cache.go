@@ -80,7 +80,7 @@ func (c *statsCache) poll(ctx context.Context) *statsSnapshot {
 	catalog, now := c.Node.Catalog(), time.Now()
 	all := &statsSnapshot{time: now, destinations: describeAll(catalog, stats, now)}
 	if err != nil {
-		all.warnings = append(all.warnings, "no figures: "+err.Error())
+		all.warnings = append(all.warnings, "no statistics: "+err.Error())
 	}
 	topics, holders := map[string]int{}, len(all.destinations)
 	for d := range catalog.Destinations(message.Topic, "") {
