@@ -26,11 +26,7 @@ func newUserCommand() *cobra.Command {
 		newUserAddCommand(), newPasswdCommand(), newSetRolesCommand(),
 		newActionCommand(&cobra.Command{Use: "remove USER", Short: "Remove a user and close its connections", Example: `  quorate user remove ana`},
 			api.DeleteUser, byName, "Remove the user %s, and close its connections?", "The user %s is removed."),
-		newCommand(&cobra.Command{Use: "whoami", Short: "Try a login, and show its roles", Example: `  quorate user whoami --user ana`},
-			func(ctx context.Context, o *operator, _ []string) error {
-				return callAndReport(ctx, o, api.WhoAmI, api.Empty{}, func(caller api.Caller) string { return describeUser(api.User{Name: caller.User, Roles: caller.Roles}) })
-			}),
-		newTokenCommand(), newHashCommand())
+		newWhoAmICommand(), newTokenCommand(), newHashCommand())
 }
 
 func addDigestFlag(cmd *cobra.Command, digest *bool) {
@@ -106,6 +102,13 @@ func newSetRolesCommand() *cobra.Command {
 		roles, _ := input.Words(strings.Join(args[1:], ","))
 		return callAndReport(ctx, o, api.ChangeUser, api.UserChange{NameRef: byName(args[0]), Roles: append([]string{}, roles...)}, describeUser)
 	})
+}
+
+func newWhoAmICommand() *cobra.Command {
+	return newCommand(&cobra.Command{Use: "whoami", Short: "Try a login, and show its roles", Example: `  quorate user whoami --user ana`},
+		func(ctx context.Context, o *operator, _ []string) error {
+			return callAndReport(ctx, o, api.WhoAmI, api.Empty{}, func(caller api.Caller) string { return describeUser(api.User{Name: caller.User, Roles: caller.Roles}) })
+		})
 }
 
 func newTokenCommand() *cobra.Command {
