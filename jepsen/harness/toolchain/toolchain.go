@@ -93,7 +93,10 @@ var cacheDir = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	dir := filepath.Join(root, ".tools", "interop")
-	return dir, os.MkdirAll(dir, 0o755)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir) // npm ci fails in a folder whose path has a symbolic link
 })
 
 // Cached returns a folder that fill has filled, in this run or an earlier one.
