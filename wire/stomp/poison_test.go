@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"testing"
-	"time"
 
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
@@ -41,21 +40,19 @@ func TestOnlyThePoisonMessageOfABatchDies(t *testing.T) {
 	}
 }
 
+// A client may take the messages of all its subscriptions one after another, so they share one ack timer.
+// A message that was sent behind one on which the client is stuck has not been seen, and counts no failure.
+// The tests of wire/session show that such a timer also waits while the client works through a backlog.
 func TestAckTimeoutSparesWhatWaitsBehindAnotherSubscription(t *testing.T) {
-	const timeout, count = 2 * time.Second, 30
-	f := startPlain(t)
-	busy, timed, p := newQueue(), f.set(newQueue(), "ack_timeout", timeout.String()), f.connect()
-	var backlog []*frame.Frame
-	p.subscribe(busy, "ack", "client").subscribe(timed, "ack", "client")
-	for range count {
-		p.send(busy, "work")
-		backlog = append(backlog, p.receive("work"))
+	f, dead := startPlain(t), uniqueName()
+	stuck, behind, p := newQueue(), newQueue(), f.connect()
+	for _, queue := range []string{stuck, behind} {
+		f.set(queue, "ack_timeout", "1h", "redelivery_limit", "0", "dead_letter", dead)
+		p.subscribe(queue, "ack", "client").send(queue, queue)
+		p.receive(queue)
 	}
-	p.send(timed, "last")
-	for _, m := range append(backlog, p.receive("last")) {
-		time.Sleep(3 * timeout / 2 / count) // the application's work
-		p.settle(frame.Ack, m)
-	}
-	p.do(frame.Disconnect)
-	f.holds(timed)
+	f.set(stuck, "ack_timeout", "20ms")
+	f.connect().subscribe("/queue/" + dead).receive(stuck)
+	f.set(behind, "ack_timeout", "20ms")
+	p.receive(behind, "redelivered", "true") // after a failure it would be dead too
 }
