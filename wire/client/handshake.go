@@ -41,7 +41,7 @@ func (sock *socket) open(ctx context.Context) error {
 		}
 		return err
 	}
-	sock.reader.SetLimit(packet.MaxSize)
+	sock.reader.Limit = packet.MaxSize
 	sock.applyHelloReply(welcome)
 	return nil
 }

@@ -70,12 +70,10 @@ func (all *browsers) take(browser int64, ids []message.ID) (_ *session.Browser, 
 // Only a few run at once, and none starts while the client is behind in reading.
 func (r request) waitToBrowse(work func(ctx context.Context)) {
 	r.wait(func(ctx context.Context) {
-		select {
-		case r.c.browsing <- struct{}{}:
-			defer func() { <-r.c.browsing }()
-		case <-ctx.Done():
+		if r.c.browsing.Acquire(ctx, 1) != nil {
 			return
 		}
+		defer r.c.browsing.Release(1)
 		if r.c.out.AwaitBrowseCapacity(ctx) == nil {
 			work(ctx)
 		}

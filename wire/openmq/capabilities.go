@@ -3,14 +3,13 @@ package openmq
 import (
 	"strings"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 )
 
 // capabilities are what a client's HELLO shows about it. They do not change after the handshake.
 type capabilities struct {
-	extended        bool  // it speaks Quorate's extensions, as the Go client does
+	extended        bool  // it speaks Quorate's extensions and takes any property name, as the Go client does
 	followsList     bool  // it accepts new address lists, and connects to another node when it is dismissed
 	highlyAvailable bool  // it was told JMQHA
 	acksEarly       bool  // it acknowledges a message before its application has the message
@@ -30,21 +29,6 @@ func capabilitiesOf(hello *packet.Packet, allowHA bool) capabilities {
 	// OpenMQ's C client ignores a PING, so it cannot show that it has read a reply.
 	c.acksEarly = !c.extended && !strings.Contains(hello.Text(packet.JMQUserAgent), " (C; ")
 	return c
-}
-
-// clientProperties gives OpenMQ's own clients the names of packet.JavaName. The Go client takes any name as it is.
-func (c *capabilities) clientProperties(stored message.Properties) message.Properties {
-	if c.extended {
-		return stored
-	}
-	return packet.JavaProperties(stored)
-}
-
-// restoreNames is the inverse of clientProperties, in place.
-func (c *capabilities) restoreNames(properties message.Properties) {
-	if !c.extended {
-		packet.RestoreNames(properties)
-	}
 }
 
 // selectorIn returns a request's selector, with the stored names of its properties.

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
-	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
@@ -29,7 +31,6 @@ type connection struct {
 	server *Server
 	out    writer
 	ctx    context.Context // ends with the connection
-	logger hclog.Logger
 
 	// The login sets these.
 	capabilities
@@ -41,9 +42,9 @@ type connection struct {
 	consumers    *consumers
 	browsers     browsers
 	chunk        chunk
-	toldRevision atomic.Uint64 // the latest QuorateRevision in a reply
-	waiting      chan struct{} // holds a token for each request that runs beside the reader
-	browsing     chan struct{} // holds a token for each of those that is browsing
+	toldRevision atomic.Uint64       // the latest QuorateRevision in a reply
+	waiting      *semaphore.Weighted // counts the requests that run beside the reader
+	browsing     *semaphore.Weighted // counts those of them that are browsing
 
 	// These belong to the reader.
 	in              *packet.Reader
@@ -53,12 +54,12 @@ type connection struct {
 
 func (s *Server) newConnection(c *conn.Conn) *connection {
 	return &connection{
-		server: s, out: writer{c}, ctx: c.Context(), logger: c.Logger,
+		server: s, out: writer{c}, ctx: c.Context(),
 		in:        packet.NewReader(c, maxLoginPacketSize),
-		waiting:   make(chan struct{}, maxWaiting),
+		waiting:   semaphore.NewWeighted(maxWaiting),
 		sessions:  newSessions(),
 		consumers: &consumers{byID: map[int64]*session.Receiver{}},
-		browsing:  make(chan struct{}, maxBrowsing),
+		browsing:  semaphore.NewWeighted(maxBrowsing),
 	}
 }
 
@@ -88,8 +89,7 @@ func (c *connection) logIn() (err error) {
 	}
 	c.out.Attach(c.session)
 	c.out.LoggedIn(0)
-	c.in.SetLimit(packet.MaxSize)
-	c.in.SetPrecheck(c.precheck)
+	c.in.Limit, c.in.Precheck = packet.MaxSize, c.precheck
 	c.out.Send(func(b *conn.Batch) {
 		// In one step with the reply, so that the redirector's packets cannot come before it.
 		c.redirector.Store(h.newRedirector())
@@ -198,6 +198,26 @@ func (c *connection) drop(cause error) {
 		c.out.End(cause)
 		return
 	}
-	c.logger.Warn("closing connection", "error", cause)
+	c.out.Logger.Warn("closing connection", "error", cause)
 	c.out.dismiss(goodbye(packet.GoodbyeError, cause.Error()), 0)
+}
+
+// closeGrace is how long the other threads of a closing Java client have to send a request that shows that they are active.
+const closeGrace = 50 * time.Millisecond
+
+// closeOnRequest acts on the client's GOODBYE. The Java client stops reading at the reply, and
+// any other thread then waits two minutes for its own reply. The end of the stream wakes all threads,
+// and close still succeeds. So the reply is left out if another request is unanswered.
+func (c *connection) closeOnRequest(r request) {
+	manyThreads := !c.extended && c.sessionsCreated > 1
+	r.wait(func(ctx context.Context) {
+		err := c.session.Close(ctx)
+		if err == nil && manyThreads {
+			_ = clock.Sleep(ctx, closeGrace) // an error means that the connection has ended
+		}
+		if err != nil || c.extended || c.out.Pending() <= 1 {
+			r.finish(err)
+		}
+		c.out.dismiss(nil, 0)
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/body/javaser"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -151,7 +152,7 @@ func (c *connection) deliver(d *session.Delivery) {
 	if c.chunk.take() {
 		p.Flags |= packet.FlagConnectionFlow
 	}
-	c.out.deliver(&p, d.Size)
+	c.out.Deliver(d.Size, func(b *conn.Batch) { c.out.encode(b, &p) })
 }
 
 var emptyMap = javaser.AppendMap(nil, nil)
@@ -159,7 +160,10 @@ var emptyMap = javaser.AppendMap(nil, nil)
 // setDelivery makes p the packet that brings m to a consumer.
 func (c *connection) setDelivery(p *packet.Packet, m *message.Message, consumer int64) {
 	p.SetMessage(m)
-	p.CID, p.Properties = consumer, c.clientProperties(m.Properties)
+	p.CID = consumer
+	if !c.extended {
+		p.Properties = packet.JavaProperties(m.Properties)
+	}
 	// The Java client would drop a map message without a body, and never acknowledge it.
 	if m.BodyKind == message.MapBody && len(m.Body) == 0 && !m.Compressed {
 		p.Body = emptyMap

@@ -18,7 +18,7 @@ func TestGoodbyeIsAnsweredLastOrNotAtAll(t *testing.T) {
 	position := func(kind packet.Type) int {
 		return slices.IndexFunc(c.inbox, func(p *packet.Packet) bool { return p.Type == kind })
 	}
-	if sent, left := position(packet.SendReply), position(packet.GoodbyeReply); left >= 0 && (sent < 0 || sent > left) {
+	if sent, left := position(packet.SendReply), position(packet.Goodbye.Reply()); left >= 0 && (sent < 0 || sent > left) {
 		t.Error("GOODBYE was answered while a send was not")
 	}
 }

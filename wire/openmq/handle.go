@@ -43,7 +43,7 @@ func (c *connection) handle(r request, p *packet.Packet) error {
 		id, destination := p.Int(packet.JMQSessionID), p.Target()
 		r.wait(func(ctx context.Context) {
 			id, err := c.sessions.newProducer(ctx, id, destination)
-			r.finishWithID(packet.JMQProducerID, id, err)
+			r.finishWith(r.success().SetLong(packet.JMQProducerID, id), err)
 		})
 	case packet.DeleteProducer:
 		c.sessions.removeProducer(p.Int(packet.JMQProducerID))
@@ -104,7 +104,7 @@ func (c *connection) handleUnsupported(r request) error {
 	isRequest := r.kind%2 == 0
 	switch {
 	case r.kind == packet.InfoRequest && !r.wantsReply:
-		c.logger.Warn("ignoring a consumer event listener: they are not supported")
+		c.out.Logger.Warn("ignoring a consumer event listener: they are not supported")
 	case isRequest && r.wantsReply:
 		r.refuse(packet.StatusNotImplemented, fmt.Errorf("%v is not supported", r.kind))
 	default:
@@ -135,14 +135,16 @@ func (c *connection) createSession(r request, p *packet.Packet) {
 		return
 	}
 	c.sessions.add(s)
-	r.finishWithID(packet.JMQSessionID, s.ID(), nil)
+	r.finishWith(r.success().SetLong(packet.JMQSessionID, s.ID()), nil)
 }
 
 // send stores a message or, if refusal is not nil, answers with that.
 func (c *connection) send(r request, p *packet.Packet, refusal error) {
 	m := &c.scratch.message
 	*m = p.Message()
-	c.restoreNames(m.Properties)
+	if !c.extended {
+		packet.RestoreNames(m.Properties)
+	}
 	send := session.Send{
 		Transaction: c.transactionOf(p),
 		Sequence:    p.Sequence,

@@ -28,10 +28,6 @@ func (l addressList) String() string {
 	return strings.Join(entries, ",")
 }
 
-func (l addressList) without(other addressList) addressList {
-	return slices.DeleteFunc(slices.Clone(l), func(a string) bool { return slices.Contains(other, a) })
-}
-
 func (l addressList) sameNodes(other addressList) bool {
 	return len(l) == len(other) && !slices.ContainsFunc(l, func(a string) bool { return !slices.Contains(other, a) })
 }
@@ -48,7 +44,8 @@ const (
 // withAbsent returns the live nodes together with those of l that have gone, which come just before this node.
 // They are kept because it may be this node that is cut off, and then the client will need them.
 func (l addressList) withAbsent(live addressList) addressList {
-	absent, peers := l.without(live), max(len(live)-1, 0)
+	absent := slices.DeleteFunc(slices.Clone(l), func(a string) bool { return slices.Contains(live, a) })
+	peers := max(len(live)-1, 0)
 	return slices.Concat(live[:peers], absent[:min(len(absent), maxAbsent)], live[peers:])
 }
 
@@ -107,4 +104,16 @@ func (r *redirector) sendAway(last *packet.Packet, grace time.Duration) {
 		return
 	}
 	r.out.dismiss(last, grace)
+}
+
+func drainingGoodbye(reason string) *packet.Packet {
+	return goodbye(packet.GoodbyeShutdown, reason).SetText(packet.QuorateCause, packet.CauseDraining)
+}
+
+// goodbye returns a GOODBYE that leaves the client free to reconnect.
+func goodbye(code int32, reason string) *packet.Packet {
+	return packet.New(packet.Goodbye).
+		SetBool(packet.JMQExit, false).
+		SetInt(packet.JMQGoodbyeReason, code).
+		SetText(packet.JMQGoodbyeReasonString, conn.Shorten(reason))
 }

@@ -106,7 +106,7 @@ func (r *replay) expectReply(want *packet.Packet) {
 			r.ids[want.Int(name)] = got.Int(name)
 		}
 	}
-	if len(got.Body) != len(want.Body) || got.Type != packet.GenerateUIDReply && !bytes.Equal(got.Body, want.Body) {
+	if len(got.Body) != len(want.Body) || got.Type != packet.GenerateUID.Reply() && !bytes.Equal(got.Body, want.Body) {
 		r.t.Fatalf("%v has the body %x, want %x", got.Type, got.Body, want.Body)
 	}
 }

@@ -43,11 +43,6 @@ func (r request) finish(err error) {
 	}
 }
 
-// finishWithID answers with an ID if err is nil.
-func (r request) finishWithID(name string, id int64, err error) {
-	r.finishWith(r.success().SetLong(name, id), err)
-}
-
 // finishWith answers with reply if err is nil.
 func (r request) finishWith(reply *packet.Packet, err error) {
 	if err != nil {
@@ -91,18 +86,13 @@ func (r request) done() session.Done {
 // wait runs work that blocks. If the client waits for the reply, nothing that it sends meanwhile depends
 // on the work, so the work runs beside the reader. The work must not use the packet, whose memory is reused.
 func (r request) wait(work func(ctx context.Context)) {
-	c := r.c
-	if !r.wantsReply {
+	if c := r.c; !r.wantsReply {
 		work(c.ctx)
-		return
-	}
-	select {
-	case c.waiting <- struct{}{}:
+	} else if c.waiting.Acquire(c.ctx, 1) == nil {
 		c.out.Go(func() {
-			defer func() { <-c.waiting }()
+			defer c.waiting.Release(1)
 			work(c.ctx)
 		})
-	case <-c.ctx.Done():
 	}
 }
 

@@ -116,7 +116,7 @@ func (c *connection) recoverXA(r request, p *packet.Packet) {
 	r.wait(func(ctx context.Context) {
 		xids, err := c.session.XA().Recover(ctx)
 		if len(xids) > 0 && c.highlyAvailable && !c.extended {
-			c.server.hintAtRecovery.Do(func() { c.logger.Warn(recoveryHint) })
+			c.server.hintAtRecovery.Do(func() { c.out.Logger.Warn(recoveryHint) })
 		}
 		reply := r.success()
 		for _, xid := range xids {
@@ -131,7 +131,7 @@ func (c *connection) recoverXA(r request, p *packet.Packet) {
 func (r request) finishStart(tx *session.Transaction, err error) {
 	switch {
 	case err == nil:
-		r.finishWithID(packet.JMQTransactionID, tx.ID(), nil)
+		r.finishWith(r.success().SetLong(packet.JMQTransactionID, tx.ID()), nil)
 	case r.c.statusOf(err) == packet.StatusConflict: // which the client would retry without end
 		r.refuse(packet.StatusBadRequest, err)
 	default:
@@ -139,17 +139,14 @@ func (r request) finishStart(tx *session.Transaction, err error) {
 	}
 }
 
+var transactionStates = map[session.TransactionState]int32{
+	session.Prepared:   packet.StatePrepared,
+	session.Committed:  packet.StateCommitted,
+	session.RolledBack: packet.StateRolledBack,
+}
+
 func (r request) finishVerify(outcome session.TransactionState, err error) {
-	var state int32
-	switch outcome {
-	case session.Prepared:
-		state = packet.StatePrepared
-	case session.Committed:
-		state = packet.StateCommitted
-	case session.RolledBack:
-		state = packet.StateRolledBack
-	}
 	reply := r.success()
-	reply.Body = javaser.AppendHashtable(nil, []javaser.Entry{{Key: packet.StateKey, Value: message.Int(state)}})
+	reply.Body = javaser.AppendHashtable(nil, []javaser.Entry{{Key: packet.StateKey, Value: message.Int(transactionStates[outcome])}})
 	r.finishWith(reply, err)
 }

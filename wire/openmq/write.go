@@ -27,11 +27,6 @@ func (w writer) send(p *packet.Packet) { w.Send(func(b *conn.Batch) { w.encode(b
 // the Java client reads nothing until its own sends have been written.
 func (w writer) sendBrowsed(p *packet.Packet) { w.SendBrowsed(func(b *conn.Batch) { w.encode(b, p) }) }
 
-// deliver queues a message that the session counts as size bytes.
-func (w writer) deliver(p *packet.Packet, size int) {
-	w.Deliver(size, func(b *conn.Batch) { w.encode(b, p) })
-}
-
 // reply answers an accepted request.
 func (w writer) reply(p *packet.Packet) {
 	if p.Type == packet.BrowseReply {

@@ -38,7 +38,7 @@ func (c *connection) findAwaited(f *fields) (s *subscription, number uint64) {
 	}
 	if !strings.HasPrefix(id, "ID:") && !c.misnamedAck && f.err == nil {
 		c.misnamedAck = true
-		c.logger.Warn("the id of an ACK or NACK is not the ack header of a MESSAGE, so it settles nothing; later ones of its connection are not logged")
+		c.out.Logger.Warn("the id of an ACK or NACK is not the ack header of a MESSAGE, so it settles nothing; later ones of its connection are not logged")
 	}
 	return c.subscriptions.findMessage(f.Get(headerSubscription), id)
 }

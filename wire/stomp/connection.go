@@ -7,8 +7,6 @@ import (
 	"io"
 	"sync/atomic"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/messageid"
@@ -25,7 +23,6 @@ type connection struct {
 	out      writer
 	receipts receipts
 	ctx      context.Context // ends with the connection
-	logger   hclog.Logger
 
 	// These are set by the login.
 	session *session.Connection
@@ -50,7 +47,12 @@ type connection struct {
 }
 
 func (s *Server) newConnection(base *conn.Conn) *connection {
-	c := &connection{server: s, out: writer{Conn: base}, ctx: base.Context(), logger: base.Logger, in: frame.NewReader(base, loginLimits)}
+	c := &connection{
+		server: s, out: writer{Conn: base}, ctx: base.Context(), in: frame.NewReader(base, loginLimits),
+		subscriptions: subscriptions{byID: map[string]*subscription{}, bySource: map[int64]*subscription{}},
+		transactions:  transactions{byName: map[string]*transaction{}},
+		temporaries:   temporaries{inUse: map[message.Destination]bool{}},
+	}
 	c.receipts.out = &c.out
 	return c
 }

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -70,11 +71,7 @@ type fields struct {
 }
 
 // check records err, unless there is an earlier error.
-func (f *fields) check(err error) {
-	if f.err == nil {
-		f.err = err
-	}
-}
+func (f *fields) check(err error) { f.err = cmp.Or(f.err, err) }
 
 // refuse notes that a header asks for what cannot be done.
 func (f *fields) refuse(name, reason string) {

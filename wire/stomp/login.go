@@ -42,7 +42,7 @@ func (c *connection) logIn() error {
 	if err == nil || errors.Is(err, conn.ErrClosing) {
 		return err
 	}
-	c.logger.Warn("refusing connection", "reason", err)
+	c.out.Logger.Warn("refusing connection", "reason", err)
 	refusal := errorFrame(err, "")
 	if errors.Is(err, errNoVersion) {
 		refusal.Add("version", frame.Versions)

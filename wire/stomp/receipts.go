@@ -3,8 +3,8 @@ package stomp
 import (
 	"errors"
 	"sync"
-	"sync/atomic"
 
+	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -21,7 +21,6 @@ const (
 // request is a frame from the client that has not been answered yet.
 type request struct {
 	receipt  string // empty if the client asked for none
-	next     *request
 	finished bool
 	refusal  *frame.Frame // the ERROR, if it was refused
 }
@@ -32,11 +31,11 @@ func (r *request) cost() int { return requestOverhead + len(r.receipt) }
 // Its methods are safe for concurrent use, and never block.
 type receipts struct {
 	out     *writer
-	refused atomic.Bool // a refusal has been logged
+	logOnce sync.Once // for refusals
 
-	mu             sync.Mutex
-	oldest, newest *request
-	probes         int // calls of probe since oldest changed
+	mu     sync.Mutex
+	order  fifo.Queue[*request]
+	probes int // calls of probe since the oldest request changed
 }
 
 // accept gives a frame its position in the order. It returns nil if the connection is closing.
@@ -47,12 +46,7 @@ func (rs *receipts) accept(receipt string) *request {
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if rs.oldest == nil {
-		rs.oldest = r
-	} else {
-		rs.newest.next = r
-	}
-	rs.newest = r
+	rs.order.Push(r)
 	return r
 }
 
@@ -64,8 +58,8 @@ func (rs *receipts) finish(r *request, refusal *frame.Frame) {
 	if r.finished, r.refusal = true, refusal; refusal != nil {
 		rs.out.Close(rs.out.encoder(refusal), session.RequestTimeout)
 	}
-	for r = rs.oldest; r != nil && r.finished; r = r.next {
-		switch {
+	for rs.order.Len() > 0 && rs.order.First().finished {
+		switch r := rs.order.First(); {
 		case r.refusal != nil:
 			rs.out.CloseNow(rs.out.encoder(r.refusal))
 			return
@@ -76,7 +70,8 @@ func (rs *receipts) finish(r *request, refusal *frame.Frame) {
 				rs.out.encode(b, &frame.Frame{Command: frame.Receipt, Headers: []frame.Header{{Name: "receipt-id", Value: r.receipt}}})
 			})
 		}
-		rs.oldest, rs.probes = r.next, 0
+		rs.order.Pop()
+		rs.probes = 0
 	}
 }
 
@@ -89,9 +84,7 @@ func (rs *receipts) answer(r *request, err error) {
 	case errors.Is(err, session.ErrUnknown) || rs.out.Context().Err() != nil:
 		rs.out.Close(nil, 0)
 	default:
-		if !rs.refused.Swap(true) {
-			rs.out.Logger.Warn("refusing a frame, which closes its connection", "error", err)
-		}
+		rs.logOnce.Do(func() { rs.out.Logger.Warn("refusing a frame, which closes its connection", "error", err) })
 		rs.finish(r, errorFrame(err, r.receipt))
 	}
 }
@@ -101,7 +94,7 @@ func (rs *receipts) answer(r *request, err error) {
 func (rs *receipts) probe() {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if rs.oldest == nil {
+	if rs.order.Len() == 0 {
 		return
 	}
 	if rs.probes++; rs.probes%probeEvery == 0 {

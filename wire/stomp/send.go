@@ -96,12 +96,12 @@ func (c *connection) send(r *request, f *fields) error {
 
 // dropsReply reports whether a reply was refused because its temporary destination has gone, and counts it if so.
 func (c *connection) dropsReply(err error) bool {
-	gone := errors.Is(err, session.ErrNoDestination)
-	if gone {
-		c.server.droppedReplies.Add(1)
+	if !errors.Is(err, session.ErrNoDestination) {
+		return false
 	}
-	if gone && !c.droppedReply.Swap(true) {
-		c.logger.Warn("dropped a reply to a temporary destination that does not exist; later ones of its connection are only counted")
+	c.server.droppedReplies.Add(1)
+	if !c.droppedReply.Swap(true) {
+		c.out.Logger.Warn("dropped a reply to a temporary destination that does not exist; later ones of its connection are only counted")
 	}
-	return gone
+	return true
 }

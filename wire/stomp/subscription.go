@@ -44,12 +44,7 @@ type subscriptions struct {
 	bySource map[int64]*subscription
 }
 
-func (all *subscriptions) add(s *subscription) {
-	if all.byID == nil {
-		all.byID, all.bySource = map[string]*subscription{}, map[int64]*subscription{}
-	}
-	all.byID[s.id], all.bySource[s.source] = s, s
-}
+func (all *subscriptions) add(s *subscription) { all.byID[s.id], all.bySource[s.source] = s, s }
 
 // find returns the matching subscription with the lowest ID, or nil.
 func (all *subscriptions) find(matches func(*subscription) bool) (found *subscription) {

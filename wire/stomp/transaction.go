@@ -66,8 +66,6 @@ func (all *transactions) begin(f *fields, c *session.Connection) (err error) {
 		return fmt.Errorf("transaction %q is already open", name)
 	case len(all.byName) >= maxTransactions:
 		return fmt.Errorf("%w: a connection may have %d open transactions", session.ErrFull, maxTransactions)
-	case all.byName == nil:
-		all.byName = map[string]*transaction{}
 	}
 	tx := &transaction{}
 	if last := len(all.spare) - 1; last >= 0 {
@@ -143,7 +141,7 @@ func (c *connection) awaitTurnToCommit(r *request) error {
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		reason := fmt.Errorf("COMMIT: %w: a frame before it had no outcome for %v, as when a destination is full and blocks",
 			session.ErrRolledBack, timeout)
-		c.logger.Warn("closing connection", "error", reason)
+		c.out.Logger.Warn("closing connection", "error", reason)
 		c.out.Dismiss(c.out.encoder(errorFrame(reason, r.receipt)), 0)
 	}
 	return err

@@ -42,6 +42,7 @@ func (w *writer) dismiss(reason error, grace time.Duration) {
 
 // encodeMessage appends a MESSAGE. It may change head, and keeps nothing of it.
 // A body that is large, or that may become large when it is converted, is left to the writing goroutine.
+// memory accounts for its growth.
 func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, stored storedBody, memory *session.Connection) {
 	if len(stored.data) < conn.LargeBody {
 		if stored.verbatim() {
@@ -52,30 +53,21 @@ func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, stored storedBo
 		}
 		stored.data = bytes.Clone(stored.data) // or it would pin the whole buffer that it arrived in
 	}
-	m := deferredMessage{frame.Frame{Command: head.Command, Headers: slices.Clone(head.Headers)}, stored, w.version, memory}
-	b.Defer(m.write)
-}
-
-// deferredMessage is a MESSAGE whose body has yet to be converted.
-type deferredMessage struct {
-	head    frame.Frame
-	body    storedBody
-	version frame.Version
-	memory  *session.Connection // accounts for a body that grows
-}
-
-func (m deferredMessage) write(t conn.Transport) error {
-	if !m.body.addWithin(&m.head, session.FreeExpansion) {
-		release, err := m.memory.Expand(func() int {
-			m.body.addTo(&m.head)
-			return len(m.head.Body)
-		})
-		if err != nil {
-			return err
+	f, version := &frame.Frame{Command: head.Command, Headers: slices.Clone(head.Headers)}, w.version
+	deferred := stored // a copy, so that only this path allocates
+	b.Defer(func(t conn.Transport) error {
+		if !deferred.addWithin(f, session.FreeExpansion) {
+			release, err := memory.Expand(func() int {
+				deferred.addTo(f)
+				return len(f.Body)
+			})
+			if err != nil {
+				return err
+			}
+			defer release()
 		}
-		defer release()
-	}
-	return t.WriteFrame(m.head.AppendHead(nil, m.version), m.head.Body, frameEnd)
+		return t.WriteFrame(f.AppendHead(nil, version), f.Body, frameEnd)
+	})
 }
 
 func errorFrame(reason error, receipt string) *frame.Frame {

@@ -104,7 +104,8 @@ func (s *Server) serveTunnel(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Reading the frame: "+err.Error(), http.StatusBadRequest)
 	case kind == "push":
 		if t := s.find(f.Tunnel, "", r); t != nil {
-			t.push(f)
+			t.conn.Accept(f)
+			t.noteRequest(0)
 		}
 		respond(w, carrier.Frame{Kind: carrier.NoOp})
 	case f.Kind != carrier.Connect || len(r.URL.RawQuery) > maxQuery:

@@ -85,11 +85,6 @@ func (t *tunnel) noteRequest(delta int) {
 	}
 }
 
-func (t *tunnel) push(f carrier.Frame) {
-	t.conn.Accept(f)
-	t.noteRequest(0)
-}
-
 // pull answers a poll. It ends the one before, which the client must have abandoned.
 func (t *tunnel) pull(w http.ResponseWriter, r *http.Request) {
 	t.noteRequest(+1)

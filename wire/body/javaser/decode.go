@@ -25,10 +25,7 @@ func DecodeStream(data []byte) ([]message.Value, error) {
 	for d.more() {
 		values = append(values, d.value())
 	}
-	if d.err != nil {
-		return nil, d.err
-	}
-	return values, nil
+	return values, d.err
 }
 
 // DecodeMap decodes a HashMap or Hashtable with string keys, in the order written.
@@ -54,10 +51,7 @@ func DecodeMap(data []byte) ([]Entry, error) {
 	if d.more() {
 		d.fail("bytes follow the map")
 	}
-	if d.err != nil {
-		return nil, d.err
-	}
-	return entries, nil
+	return entries, d.err
 }
 
 // handle is what a back-reference names: a class, a value, or neither for the map itself.

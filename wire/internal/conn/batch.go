@@ -55,12 +55,10 @@ func (b *Batch) Defer(write func(Transport) error) {
 
 func (b *Batch) size() int { return len(b.Data) + b.spliced }
 
-func (b *Batch) writeTo(t Transport) (err error) {
+func (b *Batch) writeTo(t Transport) error {
 	written := 0
 	for _, s := range b.splices {
-		if err = writeIfAny(t, b.Data[written:s.at]); err == nil {
-			err = writeIfAny(t, s.body)
-		}
+		err := writeAll(t, b.Data[written:s.at], s.body)
 		if err == nil && s.deferred != nil {
 			err = s.deferred(t)
 		}
@@ -69,15 +67,7 @@ func (b *Batch) writeTo(t Transport) (err error) {
 		}
 		written = s.at
 	}
-	return writeIfAny(t, b.Data[written:])
-}
-
-// writeIfAny skips empty data, which a WebSocket would send as an empty message.
-func writeIfAny(t Transport, data []byte) (err error) {
-	if len(data) > 0 {
-		_, err = t.Write(data)
-	}
-	return err
+	return writeAll(t, b.Data[written:])
 }
 
 func (b *Batch) recycle() {

@@ -214,7 +214,7 @@ func (q *Queue) stop() {
 	defer q.mu.Unlock()
 	q.seal()
 	q.closeTimer.Stop()
-	q.wakeWriter()
+	watch.Wake(q.wake)
 }
 
 // The methods below need the lock.
@@ -227,7 +227,7 @@ func (q *Queue) add(encode Encoder) (_ *Batch, size int) {
 	if q.next == nil {
 		q.next = batches.Get().(*Batch)
 		q.opened.Add(1)
-		q.wakeWriter()
+		watch.Wake(q.wake)
 	}
 	b, before := q.next, q.next.size()
 	encode(b)
@@ -258,13 +258,6 @@ func (q *Queue) seal() {
 		linger += max(time.Until(q.graceEnd), 0)
 	}
 	q.closeTimer = time.AfterFunc(linger, func() { q.end(ErrClosing) })
-	q.wakeWriter()
+	watch.Wake(q.wake)
 	q.changed.Notify()
-}
-
-func (q *Queue) wakeWriter() {
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
 }

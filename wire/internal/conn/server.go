@@ -11,6 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
@@ -129,4 +131,14 @@ func (s *Server[H]) Close(dismiss func(H)) {
 		dismiss(h)
 	}
 	s.running.Wait()
+}
+
+// Node is what a front end asks of the cluster directly. Everything else goes through wire/session.
+type Node interface {
+	// Health also returns a channel that closes at the next change.
+	Health() (readiness.Health, <-chan struct{})
+	// ClientAddresses returns the client ports of the nodes that can serve, in the order to try them. This node is the last.
+	ClientAddresses() []string
+	ClusterID() string
+	Catalog() *meta.Catalog
 }

@@ -75,8 +75,12 @@ func (s *socket) CloseWrite() error {
 	return nil
 }
 
+// writeAll skips empty parts, which a WebSocket would send as empty messages.
 func writeAll(w io.Writer, parts ...[]byte) error {
 	for _, part := range parts {
+		if len(part) == 0 {
+			continue
+		}
 		if _, err := w.Write(part); err != nil {
 			return err
 		}

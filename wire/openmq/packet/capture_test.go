@@ -142,7 +142,7 @@ func TestRecordedLogins(t *testing.T) {
 
 func TestRecordedBodies(t *testing.T) {
 	delivered, ack := first(t, "06*", packet.TextMessage), first(t, "06*", packet.Acknowledge)
-	want := packet.Pair{ConsumerID: first(t, "06*", packet.AddConsumerReply).Int(packet.JMQConsumerID), MessageID: delivered.ID}
+	want := packet.Pair{ConsumerID: first(t, "06*", packet.AddConsumer.Reply()).Int(packet.JMQConsumerID), MessageID: delivered.ID}
 	if got, err := packet.ParsePairs(nil, ack.Body); err != nil || len(got) != 1 || got[0] != want || !bytes.Equal(want.Append(nil), ack.Body) {
 		t.Errorf("pairs are %v, %v", got, err)
 	}
@@ -153,7 +153,7 @@ func TestRecordedBodies(t *testing.T) {
 		t.Errorf("IDs are %v, %v", ids, err)
 	}
 
-	prepared := first(t, "07*", packet.RecoverTransactionReply).Body
+	prepared := first(t, "07*", packet.RecoverTransaction.Reply()).Body
 	xids, err := packet.ParseXIDs(prepared)
 	if err != nil || len(xids) != 1 || xids[0].Global != "gtrid1" || xids[0].Branch != "bq" {
 		t.Fatalf("XIDs are %v, %v", xids, err)

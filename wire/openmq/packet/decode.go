@@ -16,16 +16,6 @@ func malformed(format string, args ...any) error {
 // layout is where the parts of a packet begin, and its size.
 type layout struct{ properties, body, size int }
 
-func (l layout) check(limit int) error {
-	if l.size > limit {
-		return &SizeError{Part: "packet", Size: l.size, Limit: limit}
-	}
-	if l.body > MaxHeadSize {
-		return &SizeError{Part: "head", Size: l.body, Limit: MaxHeadSize}
-	}
-	return nil
-}
-
 // decodeHeader resets p to what the fixed header holds.
 func (p *Packet) decodeHeader(header []byte) (layout, error) {
 	if string(header[:len(Magic)]) != Magic {
@@ -55,16 +45,6 @@ func (p *Packet) decodeHeader(header []byte) (layout, error) {
 	return layout{int(properties), int(body), int(size)}, nil
 }
 
-func (p *Packet) decodeRest(data []byte, l layout, names *nameCache) error {
-	if err := p.decodeItems(data[HeaderSize:l.properties], names); err != nil {
-		return err
-	}
-	if l.body < l.size {
-		p.Body = data[l.body:l.size:l.size]
-	}
-	return p.decodeProperties(data[l.properties:l.body], names)
-}
-
 func (p *Packet) decodeItems(data []byte, names *nameCache) error {
 	for c := (cursor{data: data}); len(c.data) > 0; {
 		item := c.uint(2)
@@ -84,7 +64,7 @@ func (p *Packet) decodeItems(data []byte, names *nameCache) error {
 
 func (p *Packet) decodeItem(item uint64, value []byte, names *nameCache) (err error) {
 	number := cursor{data: value}
-	switch item {
+	switch item { // other types are dropped
 	case itemDestination:
 		p.Destination, err = names.decode(value, false)
 	case itemDestinationClass:
@@ -111,7 +91,6 @@ func (p *Packet) decodeItem(item uint64, value []byte, names *nameCache) (err er
 		}
 	case itemResentSince:
 		p.ResentSince = int64(number.uint(8))
-	case itemMessageID: // dropped, like the types that are not known
 	}
 	if number.short {
 		return malformed("variable item %d has only %d bytes", item, len(value))
@@ -186,7 +165,7 @@ func (c *cursor) value() (message.Value, error) {
 }
 
 // nameCache saves an allocation for each string that recurs on a connection:
-// destinations, classes and property names. A nil cache remembers nothing.
+// destinations, classes and property names.
 type nameCache [64][2]string
 
 const maxCachedName = 128
@@ -194,7 +173,7 @@ const maxCachedName = 128
 var nameSeed = maphash.MakeSeed()
 
 func (c *nameCache) decode(data []byte, keepUnpaired bool) (string, error) {
-	if c == nil || len(data) > maxCachedName {
+	if len(data) > maxCachedName {
 		return decodeUTF(data, keepUnpaired)
 	}
 	// A slot holds two names, so that two names with the same hash do not keep evicting each other.

@@ -48,7 +48,6 @@ const (
 const (
 	itemEnd              = 0
 	itemDestination      = 1
-	itemMessageID        = 2
 	itemCorrelationID    = 3
 	itemReplyTo          = 4
 	itemJMSType          = 5

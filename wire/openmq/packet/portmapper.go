@@ -2,6 +2,7 @@ package packet
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -70,15 +71,12 @@ func (m PortMap) Append(dst []byte) []byte {
 
 // word makes text safe as one field of a line.
 func word(text string) string {
-	if text == "" {
-		return "_"
-	}
 	return strings.Map(func(r rune) rune {
 		if r <= ' ' || r >= unicode.MaxASCII {
 			return '_'
 		}
 		return r
-	}, text)
+	}, cmp.Or(text, "_"))
 }
 
 // ReadPortMap reads an answer of bounded size, and may read past its end. Lines
@@ -100,10 +98,8 @@ func ReadPortMap(source io.Reader) (PortMap, error) {
 			}
 		}
 	}
-	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return PortMap{}, errors.New("not a port mapper: its answer has no line breaks")
-	} else if err != nil {
-		return PortMap{}, fmt.Errorf("reading the port map: %w", err)
 	}
-	return PortMap{}, fmt.Errorf("reading the port map: %w", io.ErrUnexpectedEOF)
+	return PortMap{}, fmt.Errorf("reading the port map: %w", cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
 }

@@ -34,8 +34,13 @@ func (e *SizeError) Unwrap() error { return message.ErrTooLarge }
 // Reader reads packets from a stream, which it buffers. It is not safe for
 // concurrent use.
 type Reader struct {
+	// Limit is the size of the largest packet that Read accepts. It may change between calls.
+	Limit int
+	// Precheck, if set, is asked about each message that is too large for the buffer, before the message gets memory of its own.
+	// It sees the fixed header and the variable items. If it refuses, Read returns a *PrecheckError and the next Read skips the rest.
+	Precheck func(p *Packet, bodySize int) error
+
 	source     io.Reader
-	limit      int
 	buffer     []byte
 	start, end int  // the unread part of buffer
 	filled     bool // the last read filled the buffer
@@ -43,27 +48,18 @@ type Reader struct {
 	itemsEnd   int  // where that packet's variable items end
 	ownMemory  bool // the last packet is not in buffer
 	names      nameCache
-	precheck   func(p *Packet, bodySize int) error
 }
 
 // NewReader returns a Reader that refuses packets of more than limit bytes.
 func NewReader(source io.Reader, limit int) *Reader {
-	return &Reader{source: source, limit: limit}
+	return &Reader{source: source, Limit: limit}
 }
 
-// SetLimit changes the size limit for the packets still to be read.
-func (r *Reader) SetLimit(limit int) { r.limit = limit }
-
-// PrecheckError reports a message that the function given to SetPrecheck refused.
+// PrecheckError reports a message that Reader.Precheck refused.
 type PrecheckError struct{ Cause error }
 
 func (e *PrecheckError) Error() string { return e.Cause.Error() }
 func (e *PrecheckError) Unwrap() error { return e.Cause }
-
-// SetPrecheck has Read ask about each message that is too large for its buffer, before
-// the message gets memory of its own. precheck sees the fixed header and the variable
-// items. If it refuses, Read returns a *PrecheckError and the next Read skips the rest.
-func (r *Reader) SetPrecheck(precheck func(p *Packet, bodySize int) error) { r.precheck = precheck }
 
 // Buffered returns how many bytes have arrived beyond the last packet read.
 func (r *Reader) Buffered() int { return r.end - r.start }
@@ -87,26 +83,35 @@ func (r *Reader) Read(p *Packet) error {
 	if err != nil {
 		return err
 	}
-	if err := l.check(r.limit); err != nil {
-		r.skip, r.itemsEnd = l.size, l.properties
-		return err
+	r.skip, r.itemsEnd = l.size, l.properties // in case it is refused
+	if l.size > r.Limit {
+		return &SizeError{Part: "packet", Size: l.size, Limit: r.Limit}
 	}
-	if l.size > maxBufferSize && r.precheck != nil && p.Type.IsMessage() {
-		r.skip, r.itemsEnd = l.size, l.properties
+	if l.body > MaxHeadSize {
+		return &SizeError{Part: "head", Size: l.body, Limit: MaxHeadSize}
+	}
+	if l.size > maxBufferSize && r.Precheck != nil && p.Type.IsMessage() {
 		head := *p
 		if err := r.ReadItems(p); err != nil {
 			return err
 		}
-		if err := r.precheck(p, l.size-l.body); err != nil {
+		if err := r.Precheck(p, l.size-l.body); err != nil {
 			return &PrecheckError{err}
 		}
-		*p, r.skip = head, 0
+		*p = head
 	}
+	r.skip = 0
 	data, err := r.next(l.size)
 	if err != nil {
 		return err
 	}
-	return p.decodeRest(data, l, &r.names)
+	if l.body < l.size {
+		p.Body = data[l.body:l.size:l.size]
+	}
+	if err := p.decodeItems(data[HeaderSize:l.properties], &r.names); err != nil {
+		return err
+	}
+	return p.decodeProperties(data[l.properties:l.body], &r.names)
 }
 
 // ReadItems adds the variable items to p, straight after Read has found it too

@@ -19,7 +19,6 @@ const (
 	Authenticate            Type = 12
 	AuthenticateReply       Type = 13
 	AddConsumer             Type = 14
-	AddConsumerReply        Type = 15
 	DeleteConsumer          Type = 16
 	AddProducer             Type = 18
 	Start                   Type = 20
@@ -29,7 +28,6 @@ const (
 	Browse                  Type = 26
 	BrowseReply             Type = 27
 	Goodbye                 Type = 28
-	GoodbyeReply            Type = 29
 	Redeliver               Type = 32
 	CreateDestination       Type = 34
 	DestroyDestination      Type = 36
@@ -48,9 +46,7 @@ const (
 	PrepareTransactionReply Type = 57
 	EndTransaction          Type = 58
 	RecoverTransaction      Type = 60
-	RecoverTransactionReply Type = 61
 	GenerateUID             Type = 62
-	GenerateUIDReply        Type = 63
 	DeleteProducer          Type = 66
 	CreateSession           Type = 68
 	DestroySession          Type = 70

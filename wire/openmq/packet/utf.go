@@ -2,7 +2,6 @@ package packet
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -52,7 +51,7 @@ func decodeUTF(data []byte, keepUnpaired bool) (string, error) {
 		case len(data) >= 2 && data[0] == 0xC0 && data[1] == 0x80:
 			text, size = append(text, 0), 2
 		case first == 0:
-			return "", fmt.Errorf("%w: a string is not UTF-8", ErrMalformed)
+			return "", malformed("a string is not UTF-8")
 		default:
 			switch r = utf16.DecodeRune(first, surrogateAt(data[3:])); {
 			case r != utf8.RuneError:

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // ContentType is that of requests and responses with frames.
@@ -166,10 +168,7 @@ func (t *dialed) poll(ctx context.Context, observe func(Frame)) error {
 		t.Accept(f)
 	})
 	if err == nil && idle {
-		select {
-		case <-time.After(minIdlePoll - time.Since(began)):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, minIdlePoll-time.Since(began))
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 
 	"github.com/coder/websocket"
 )
@@ -29,10 +28,8 @@ func (d Dialer) DialWebSocket(ctx context.Context, target string) (net.Conn, err
 	client := d.client(ctx)
 	defer client.CloseIdleConnections()
 	socket, _, err := websocket.Dial(ctx, target, &websocket.DialOptions{HTTPClient: &client.Client}) //nolint:bodyclose // Dial closes it
-	if _, failed := errors.AsType[*url.Error](err); failed {
+	if err != nil {
 		return nil, withoutURL(err)
-	} else if err != nil {
-		return nil, err
 	}
 	w := newWebSocket(socket)
 	w.local, w.remote = client.local, client.remote
