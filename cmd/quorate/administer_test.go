@@ -141,7 +141,7 @@ func testConfigCommands(t *testing.T, c, _ runner) {
 	wantRow(t, c.ok("", "config", "apply", path, "--dry-run"), "update", "queue:orders", "max_depth: 100 -> 7")
 	c.declines("max_depth: 100 -> 7", "config", "apply", path)
 	c.says("Made 4 changes", "config", "apply", path, "--prune", "--yes")
-	if left := c.ok("", "config", "show"); left != "auto_create = true\n\n[[queue]]\nname = 'orders'\nmax_depth = 7\n" {
+	if left := c.ok("", "config", "show"); left != "auto_create = true\n\n[[queue]]\nname = \"orders\"\nmax_depth = 7\n" {
 		t.Errorf("left: %s", left)
 	}
 }

@@ -210,7 +210,7 @@ func TestWriteKeepsTheOrderOfSettingsAndGivesOptionsATable(t *testing.T) {
 			t.Fatalf("%s is out of order in:\n%s", d.Key, text)
 		}
 	}
-	if !strings.HasSuffix(text, "\n[provider.options]\na = '1'\nb = '2'\n") {
+	if !strings.HasSuffix(text, "\n[provider.options]\na = \"1\"\nb = \"2\"\n") {
 		t.Errorf("the options are not a table in:\n%s", text)
 	}
 }
@@ -233,4 +233,11 @@ func written(t *testing.T, c api.Config) string {
 		t.Fatal(err)
 	}
 	return text.String()
+}
+
+func TestWrittenFileHasNoInvisibleCharacters(t *testing.T) {
+	got := written(t, api.Config{Variables: []api.Variable{{Name: "v", Value: "a\u009b2J\u202e\"é"}}})
+	if want := "\n[variables]\n" + `v = "a\U0000009B2J\U0000202E\"é"` + "\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }

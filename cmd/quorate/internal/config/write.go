@@ -2,11 +2,14 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -17,15 +20,15 @@ import (
 
 // tomlTable has the fixed keys of every kind of [[table]], in the order in which they are written.
 type tomlTable struct {
-	Name         string   `toml:"name"`
-	Replicas     int      `toml:"replicas,omitempty"`
-	AllowedNodes []string `toml:"allowed_nodes,omitempty"`
-	Directory    string   `toml:"directory,omitempty"`
-	Protocol     string   `toml:"protocol,omitempty"`
-	Address      string   `toml:"address,omitempty"`
-	User         string   `toml:"user,omitempty"`
-	Password     string   `toml:"password,omitempty"`
-	Roles        []string `toml:"roles,omitempty"`
+	Name         text   `toml:"name"`
+	Replicas     int    `toml:"replicas,omitempty"`
+	AllowedNodes []text `toml:"allowed_nodes,omitempty"`
+	Directory    text   `toml:"directory,omitempty"`
+	Protocol     text   `toml:"protocol,omitempty"`
+	Address      text   `toml:"address,omitempty"`
+	User         text   `toml:"user,omitempty"`
+	Password     text   `toml:"password,omitempty"`
+	Roles        []text `toml:"roles,omitempty"`
 }
 
 // Write writes what a cluster declares as a file that ReadFile reads back.
@@ -33,12 +36,12 @@ type tomlTable struct {
 func Write(out io.Writer, c api.Config) (err error) {
 	write := func(header string, keys any) {
 		_, headerErr := io.WriteString(out, header)
-		err = cmp.Or(err, headerErr, toml.NewEncoder(out).Encode(keys))
+		err = cmp.Or(err, headerErr, toml.NewEncoder(out).EnableMarshalerInterface().Encode(keys))
 	}
-	escape := envsubst.Escape
-	writeTexts := func(header string, texts map[string]string) {
-		for _, name := range slices.Sorted(maps.Keys(texts)) {
-			write(header, map[string]string{name: escape(texts[name])})
+	escape := func(value string) text { return text(envsubst.Escape(value)) }
+	writeTexts := func(header string, values map[string]string) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			write(header, map[string]text{name: escape(values[name])})
 			header = ""
 		}
 	}
@@ -51,21 +54,21 @@ func Write(out io.Writer, c api.Config) (err error) {
 	}
 	writeTexts("\n[variables]\n", variables)
 	for _, p := range c.Partitions {
-		write("\n[[partition]]\n", tomlTable{Name: escape(p.Name), Replicas: p.Replicas, AllowedNodes: p.AllowedNodes, Directory: escape(p.Directory)})
+		write("\n[[partition]]\n", tomlTable{Name: escape(p.Name), Replicas: p.Replicas, AllowedNodes: texts(p.AllowedNodes), Directory: escape(p.Directory)})
 	}
 	for _, e := range c.Entries {
 		kind, name, _ := strings.Cut(e.Destination, ":")
-		write("\n[["+kind+"]]\n", tomlTable{Name: name})
+		write("\n[["+kind+"]]\n", tomlTable{Name: text(name)})
 		for _, key := range slices.SortedFunc(maps.Keys(e.Settings), inManualOrder) {
 			write("", map[string]any{key: settingValue(key, e.Settings[key])})
 		}
 	}
 	for _, p := range c.Providers {
-		write("\n[[provider]]\n", tomlTable{Name: escape(p.Name), Protocol: p.Protocol, Address: escape(p.Address), User: escape(p.User), Password: escape(p.Password)})
+		write("\n[[provider]]\n", tomlTable{Name: escape(p.Name), Protocol: text(p.Protocol), Address: escape(p.Address), User: escape(p.User), Password: escape(p.Password)})
 		writeTexts("\n[provider.options]\n", p.Options)
 	}
 	for _, u := range c.Users {
-		write("\n[[user]]\n", tomlTable{Name: escape(u.Name), Roles: u.Roles})
+		write("\n[[user]]\n", tomlTable{Name: escape(u.Name), Roles: texts(u.Roles)})
 	}
 	return err
 }
@@ -79,15 +82,41 @@ func inManualOrder(a, b string) int {
 }
 
 // settingValue is the reverse of settingText: it gives a setting the TOML type that a person would write.
-func settingValue(key, text string) any {
-	if descriptor, _ := settings.Lookup(key); descriptor.Kind == settings.KindList && text != "" {
-		return strings.Split(text, ",")
+func settingValue(key, value string) any {
+	if descriptor, _ := settings.Lookup(key); descriptor.Kind == settings.KindList && value != "" {
+		return texts(strings.Split(value, ","))
 	}
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {
+	if n, err := strconv.ParseInt(value, 10, 64); err == nil && strconv.FormatInt(n, 10) == value {
 		return n
 	}
-	if text == "true" || text == "false" {
-		return text == "true"
+	if value == "true" || value == "false" {
+		return value == "true"
 	}
-	return text
+	return text(value)
+}
+
+// text is a string that is safe to print. go-toml would write invisible characters
+// as they are, and a terminal obeys some of them.
+type text string
+
+func (t text) MarshalTOML() ([]byte, error) {
+	quoted := []byte{'"'}
+	for _, r := range t {
+		switch {
+		case r == '"' || r == '\\':
+			quoted = append(quoted, '\\', byte(r))
+		case unicode.IsGraphic(r):
+			quoted = utf8.AppendRune(quoted, r)
+		default:
+			quoted = fmt.Appendf(quoted, `\U%08X`, r)
+		}
+	}
+	return append(quoted, '"'), nil
+}
+
+func texts(values []string) (all []text) {
+	for _, value := range values {
+		all = append(all, text(value))
+	}
+	return all
 }
