@@ -54,7 +54,7 @@ func (dp *dispatcher) setAckTimeout(r *Receiver, timeout time.Duration) {
 	if r.ackTimeout == timeout {
 		return
 	}
-	if r.ackTimeout, r.everTimed = timeout, true; timeout == 0 {
+	if r.ackTimeout = timeout; timeout == 0 {
 		return
 	}
 	dp.pipe.shortestTimeout = min(cmp.Or(dp.pipe.shortestTimeout, timeout), timeout)

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
@@ -46,6 +47,8 @@ func TestAckTimeout(t *testing.T) {
 		"waiting at the node":                    testTimeoutAtTheNode,
 		"another consumer comes first":           testTimeoutPrefersAnotherConsumer,
 		"in a transaction":                       testTimeoutInTransaction,
+		"each copy fills the window":             testCopiesFillTheWindow,
+		"each copy is answered":                  testEachCopyIsAnswered,
 	})
 }
 
@@ -145,4 +148,57 @@ func TestAckTimeoutDoesNotRunWhileTheClientWaitsForALeader(t *testing.T) {
 	nodes[2].start(nodes...)
 	check(t, <-answered)
 	c.acknowledge(nil, got[1:])
+}
+
+// timedOutTwice returns a receiver with a window of two that has been sent one message twice, and both copies.
+// The second has timed out too, so the message is in its queue.
+func (n *node) timedOutTwice(q message.Destination) (*client, *Receiver, []received) {
+	c := n.connect(ClientAck)
+	c.send(nil, n.set(q, "ack_timeout", "1h"), "a")
+	r := c.add(ReceiverOptions{Destination: q}, 0)
+	r.SetCredit(Credit{Messages: 2, Window: true})
+	var copies []received
+	for _, want := range []string{"a", "a*2"} {
+		copies = append(copies, c.expect(r, want)...)
+		c.age(2 * time.Hour)
+		c.pipe.locked(func() {
+			r.unpause()
+			r.feed()
+		})
+	}
+	return c, r, copies
+}
+
+func testCopiesFillTheWindow(t *testing.T, n *node) {
+	q := queue("copies")
+	c, r, copies := n.timedOutTwice(q)
+	c.barrier()
+	c.expectNothing(r)
+	n.awaitDepth(q, 1, 0)
+
+	// The first answer is too late, and frees a place for a third copy. The second answer consumes that.
+	refused(t, c.settle(Settlement{Tags: tags(copies[:1]), Outcome: Accepted}), ErrStale)
+	third := c.expect(r, "a*3")
+	c.acknowledge(nil, copies[1:])
+	n.awaitDepth(q, 0, 0)
+	c.acknowledge(nil, third)
+	if left := r.Awaited(); len(left) > 0 {
+		t.Errorf("%d are awaited when each copy has had its answer", len(left))
+	}
+}
+
+func testEachCopyIsAnswered(t *testing.T, n *node) {
+	q, c := n.set(queue("answered"), "ack_timeout", "1h"), n.connect(ClientAck)
+	c.send(nil, q, "a")
+	r := c.add(ReceiverOptions{Destination: q}, 0)
+	r.SetCredit(Credit{Messages: 10, Window: true})
+	copies := c.expect(r, "a")
+	c.age(2 * time.Hour)
+	for i, tag := range tags(append(copies, c.expect(r, "a*2")...)) {
+		if !r.Awaits(tag.Number) {
+			t.Fatalf("copy %d is not awaited", i)
+		}
+		check(t, c.settle(Settlement{Tags: []Tag{tag}, Outcome: Accepted, Cumulative: true}))
+		n.awaitDepth(q, 0, 0)
+	}
 }

@@ -38,11 +38,10 @@ type Receiver struct {
 	// queue or subscription says where AcceptLate goes. Both are empty for a private subscription.
 	queue, subscription string
 
-	// These follow the catalog. everTimed says that its destination has had an ack_timeout.
+	// These follow the catalog.
 	target     target
 	flowLimit  int
 	ackTimeout time.Duration
-	everTimed  bool
 
 	credit    credit
 	buffer    []arrival

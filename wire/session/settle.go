@@ -80,7 +80,7 @@ func (c *Connection) Settle(s Settlement, done Done) {
 func withEarlier(tags []Tag) (all []Tag) {
 	for _, tag := range tags {
 		if d := tag.delivery(); d != nil && d.stage == awaited {
-			all = tag.Receiver.unsettled.appendAwaited(all, tag.Number)
+			all = tag.Receiver.unsettled.appendAwaited(all, d.tag)
 		} else {
 			all = append(all, tag)
 		}
@@ -90,16 +90,22 @@ func withEarlier(tags []Tag) (all []Tag) {
 
 func (dp *dispatcher) accept(tags []Tag, done Done) {
 	var err error
-	accepted := make([]*delivery, 0, len(tags))
+	all, accepted := newJoin(done), make([]*delivery, 0, len(tags))
 	for _, tag := range tags {
-		if d := tag.delivery(); d != nil && d.stage == awaited {
+		switch d := tag.delivery(); {
+		case tag.Receiver == nil:
+			err = fmt.Errorf("%w: its consumer is not known here", ErrStale)
+		case d == nil || d.stage != awaited:
+			err = ErrStale
+		case d.extra: // the answer to the other copy may have sent the message back
+			tag.Receiver.unsettled.advance(d, settled)
+			tag.Receiver.acceptByID([]message.ID{d.id}, all)
+			dp.removeIfFinished(tag.Receiver)
+		default:
 			tag.Receiver.unsettled.accept(d, settled)
 			accepted = append(accepted, d)
-		} else if err = ErrStale; tag.Receiver == nil {
-			err = fmt.Errorf("%w: its consumer is not known here", ErrStale)
 		}
 	}
-	all := newJoin(done)
 	dp.report(accepted, state.Settle{Disposition: state.Consumed}, all)
 	all.finish(err)
 }
@@ -112,8 +118,10 @@ func (dp *dispatcher) refuse(tags []Tag, outcome Outcome, done Done) {
 			if d.tx != nil {
 				d.tx.doom(ErrStale)
 			}
-			r.unsettled.advance(d, settled)
-			list = append(list, d)
+			if r.unsettled.advance(d, settled); !d.extra {
+				list = append(list, d)
+			}
+			dp.removeIfFinished(r)
 		} else if outcome == Failed && r != nil && r.xid != "" {
 			// Clients recover a session before they roll back its XA transaction, and later messages would overtake that one's.
 			r.pause(rollbackWait)
@@ -197,16 +205,20 @@ func (r *Receiver) AcceptLate(ids []message.ID, done Done) {
 	defer r.pipe.mu.Unlock()
 	switch {
 	case r.pipe.over:
-		return
 	case r.Finished(): // its right to read is no longer reviewed
 		done.report(ErrStale)
-		return
-	case r.queue == "" && r.subscription == "": // a private subscription's messages have gone with it
-		done.report(nil)
+	default:
+		all := newJoin(done)
+		r.acceptByID(ids, all)
+		all.finish(nil)
+	}
+}
+
+func (r *Receiver) acceptByID(ids []message.ID, all *join) {
+	if r.queue == "" && r.subscription == "" { // a private subscription's messages have gone with it
 		return
 	}
 	r.session.ackTimer.restart()
-	all := newJoin(done)
 	for batch := range slices.Chunk(slices.Clone(ids), itemsPerCommand) {
 		command := &state.LateAck{Queue: r.queue, Subscription: r.subscription}
 		for _, id := range batch {
@@ -220,7 +232,6 @@ func (r *Receiver) AcceptLate(ids []message.ID, done Done) {
 			})
 		}
 	}
-	all.finish(nil)
 }
 
 // withdraw forgets redeliveries to this connection that a late acknowledgement has just consumed.

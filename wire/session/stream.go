@@ -173,15 +173,17 @@ func (r *Receiver) write(a arrival) {
 // record adds a delivery to the unsettled ones. If it repeats one that timed out, it takes that one's place and tag.
 func (r *Receiver) record(a arrival, m *message.Message, size int) (d *delivery) {
 	r.dispatcher.lastTag++
-	if a.count > 1 && r.everTimed {
+	if a.count > 1 && r.session.ackTimer.enabled {
 		d = r.unsettled.oldest(m.ID)
 	}
 	if d == nil || !d.timedOut || d.stream != a.stream {
 		d = &delivery{id: m.ID, stream: a.stream, tag: r.dispatcher.lastTag, size: uint32(size)}
 		r.unsettled.add(d)
+	} else if r.credit.Window {
+		r.unsettled.addExtra(d, r.dispatcher.lastTag)
 	}
 	d.number, d.order, d.priority = a.number, r.dispatcher.lastTag, min(m.Priority, state.Priorities-1)
-	d.repeat, d.suspicion, d.timedOut, d.clock = a.count > 1, a.suspicion, false, nil
+	d.repeat, d.suspicion, d.timedOut, d.extra, d.clock = a.count > 1, a.suspicion, false, false, nil
 	return d
 }
 

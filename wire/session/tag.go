@@ -8,6 +8,7 @@ import (
 
 // Tag names a delivery. Numbers rise from 1 and are unique in a connection, with one exception: a message that
 // comes to the same receiver again after its ack_timeout keeps its tag, so that settling either copy settles it.
+// Under a Credit.Window each copy takes a place in the window, and needs a settlement of its own.
 type Tag struct {
 	Receiver *Receiver
 	Number   uint64

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -33,12 +34,16 @@ type delivery struct {
 	suspicion state.Suspicion
 	// timedOut says that it passed its ack_timeout, and its partition has taken it back.
 	timedOut bool
-	clock    *ackClock // nil until its session has a receiver with an ack_timeout
+	// extra says that it only stands for the answer to a second copy; see addExtra.
+	extra bool
+	clock *ackClock // nil until its session has a receiver with an ack_timeout
 	// tx has accepted it, if set.
 	tx *Transaction
 }
 
 func (d *delivery) receiver() *Receiver { return d.stream.receiver }
+
+func (d *delivery) pending() bool { return d.stage != settled }
 
 // ended reports whether its partition no longer holds it for the client.
 func (d *delivery) ended() bool { return d.stage == settled || d.timedOut }
@@ -50,6 +55,8 @@ type unsettled struct {
 	// No delivery before firstAwaited is awaited. next is where the last search by tag ended, since clients mostly settle in order.
 	firstAwaited, next int
 	byID               idIndex
+	// extras has, by the tag that the client was given, the deliveries from addExtra.
+	extras map[uint64][]*delivery
 	// count leaves out the settled ones. The other two count only those that are awaited.
 	count, awaited, awaitedBytes int
 
@@ -63,17 +70,31 @@ func (u *unsettled) add(d *delivery) {
 	u.count, u.awaited, u.awaitedBytes = u.count+1, u.awaited+1, u.awaitedBytes+int(d.size)
 }
 
+// addExtra is for a delivery that has timed out and is sent again under its tag, to a client that answers every copy.
+// The first answer settles the message. The extra takes the second, and until then it counts towards the window.
+func (u *unsettled) addExtra(d *delivery, ownTag uint64) {
+	extra := &delivery{id: d.id, stream: d.stream, number: d.number, tag: ownTag, order: ownTag, size: d.size, timedOut: true, extra: true}
+	if u.extras == nil {
+		u.extras = map[uint64][]*delivery{}
+	}
+	u.extras[d.tag] = append(u.extras[d.tag], extra)
+	u.add(extra)
+}
+
 // get returns the delivery with a tag, or nil if that is unknown or settled.
 func (u *unsettled) get(tag uint64) *delivery {
 	i, found := u.next, u.next < len(u.list) && u.list[u.next].tag == tag
 	if !found {
 		i, found = slices.BinarySearchFunc(u.list, tag, func(d *delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
 	}
-	if !found || u.list[i].stage == settled {
-		return nil
+	if found && u.list[i].stage != settled {
+		u.next = i + 1
+		return u.list[i]
 	}
-	u.next = i + 1
-	return u.list[i]
+	if i := slices.IndexFunc(u.extras[tag], (*delivery).pending); i >= 0 {
+		return u.extras[tag][i]
+	}
+	return nil
 }
 
 // advance moves a delivery on to a later stage, unless it is there already.
@@ -90,6 +111,7 @@ func (u *unsettled) advance(d *delivery, to stage) {
 	if u.count == 0 || len(u.list) > 2*u.count+64 {
 		u.list = slices.DeleteFunc(u.list, func(d *delivery) bool { return d.stage == settled })
 		u.firstAwaited, u.next, u.byID = 0, 0, idIndex{}
+		maps.DeleteFunc(u.extras, func(_ uint64, list []*delivery) bool { return !slices.ContainsFunc(list, (*delivery).pending) })
 	}
 	if d.clock != nil {
 		d.receiver().session.ackTimer.noteReached(d)
