@@ -63,7 +63,7 @@ func (dp *dispatcher) setAckTimeout(r *Receiver, timeout time.Duration) {
 		t.enabled, t.backedUp = true, map[*Receiver]time.Time{}
 		for other := range dp.receivers {
 			if other.session.ackTimer == t {
-				for d := range other.unsettled.all() {
+				for _, d := range other.unsettled.all() {
 					t.start(d)
 				}
 			}

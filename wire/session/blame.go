@@ -177,9 +177,9 @@ func (s *suspects) blameCrash(held []*delivery) verdicts {
 func (dp *dispatcher) settleCrash() {
 	var held []*delivery
 	for r := range dp.receivers {
-		held = slices.AppendSeq(held, r.unsettled.all())
-		if last := r.session.early.last; last != nil && last.receiver() == r {
-			held = append(held, last)
+		held = append(held, r.unsettled.all()...)
+		if r.acceptedEarly() {
+			held = append(held, r.session.early.last)
 		}
 	}
 	for how, list := range dp.suspects.blameCrash(held) {

@@ -201,11 +201,7 @@ func (b *Broker) snapshot() []*Connection {
 }
 
 // ConnectionCount returns how many connections this node has, without taking their locks.
-func (b *Broker) ConnectionCount() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return len(b.connections)
-}
+func (b *Broker) ConnectionCount() int { return len(b.snapshot()) }
 
 // followCatalog applies changes of users, rights and settings to the connections that are idle.
 func (b *Broker) followCatalog() {

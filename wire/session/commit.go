@@ -42,16 +42,11 @@ func (tx *Transaction) Commit(ctx context.Context) error {
 	defer cancel()
 	p := tx.all.pipe
 	var c commit
-	var failed []*delivery
-	err := p.ifAlive(func() error {
-		if !tx.openLocal() {
-			return errNotOpen
-		} else if tx.doomed != nil {
-			tx.rollBack()
-			return tx.doomed
+	err := p.ifAlive(func() (err error) {
+		if err = tx.check(); err == nil {
+			c = tx.startCommit()
 		}
-		c, failed = tx.startCommit(), tx.failed
-		return nil
+		return err
 	})
 	if errors.Is(err, errNotOpen) {
 		if outcome, err := tx.Verify(ctx); outcome != RolledBack {
@@ -61,8 +56,8 @@ func (tx *Transaction) Commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(failed) > 0 {
-		defer p.locked(func() { tx.giveBack(&failed) })
+	if len(tx.failed) > 0 { // nothing else uses the list once the transaction is closed
+		defer p.locked(func() { tx.giveBack(&tx.failed) })
 	}
 	return c.complete(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -98,7 +99,7 @@ func newConnection(node *shared, o ConnectOptions, client Client, onEnd func(*Co
 
 	c.pipe = newPipeline(node, connect, client.Throttle, c.fail)
 	c.access = &access{pipe: c.pipe, login: o.Identity, onChange: c.review}
-	c.temporaries = newTemporaries(c.pipe, c.access)
+	c.temporaries = &temporaries{pipe: c.pipe, access: c.access, own: map[message.Destination]bool{}}
 	c.subscriptions = &subscriptions{pipe: c.pipe, access: c.access}
 	c.sends = newSendPath(c.pipe, c.access, c.temporaries, serials)
 	c.dispatcher = newDispatcher(c.pipe, c.access, c.temporaries, client.Ready)

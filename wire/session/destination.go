@@ -33,16 +33,12 @@ func checkDestination(d message.Destination) error {
 }
 
 func checkSelector(text string) error {
-	if _, err := selector.Compile(text); err != nil {
-		return selectorError{err}
+	_, err := selector.Compile(text)
+	if syntax, ok := errors.AsType[*selector.SyntaxError](err); ok {
+		return fmt.Errorf("%w at position %d: %s", ErrBadSelector, syntax.Position, syntax.Reason)
 	}
-	return nil
+	return err
 }
-
-// selectorError matches ErrBadSelector without repeating it: the compiler's error begins with the same words.
-type selectorError struct{ error }
-
-func (e selectorError) Unwrap() []error { return []error{ErrBadSelector, e.error} }
 
 func checkName(what, name string) error {
 	if len(name) > maxNameSize || !utf8.ValidString(name) {
@@ -63,7 +59,14 @@ func (c *Connection) CreateDestination(ctx context.Context, d message.Destinatio
 	if err != nil || !d.Temporary() {
 		return err
 	}
-	return c.temporaries.create(ctx, d, t)
+	var full bool
+	if c.pipe.locked(func() { full = len(c.temporaries.own) >= maxTemporaries }); full {
+		return tooMany("temporary destinations", maxTemporaries)
+	}
+	if err = c.pipe.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: t.name}}, t.partition); err == nil {
+		c.pipe.locked(func() { c.temporaries.own[t.name] = true })
+	}
+	return about(d.String(), err)
 }
 
 // DestroyDestination deletes one of this connection's temporary destinations.

@@ -63,11 +63,7 @@ func newDispatcher(pipe *pipeline, a *access, t *temporaries, ready func() bool)
 		receivers: map[*Receiver]struct{}{}, answered: map[uint64]*earlyAck{},
 	}
 	dp.suspects = suspects{pipe: pipe, isolated: map[*delivery]*time.Timer{}, onRelease: func() {
-		for r := range dp.receivers {
-			if len(r.buffer) > 0 {
-				r.feed()
-			}
-		}
+		dp.feed(func(r *Receiver) bool { return len(r.buffer) > 0 })
 	}}
 	return dp
 }
@@ -114,11 +110,13 @@ func (dp *dispatcher) congested() bool {
 	return dp.memory.Unwritten >= socketWindow || dp.memory.Unwritten >= tightWindow && dp.memory.Tight() || dp.ready != nil && !dp.ready()
 }
 
-func (dp *dispatcher) streamWindow() uint64 {
-	if dp.memory.Tight() {
-		return tightWindow
+// feed feeds the receivers for which a condition holds.
+func (dp *dispatcher) feed(which func(*Receiver) bool) {
+	for r := range dp.receivers {
+		if which(r) {
+			r.feed()
+		}
 	}
-	return streamWindow
 }
 
 func (dp *dispatcher) feedStarved() {

@@ -27,9 +27,9 @@ type earlyAck struct {
 
 // acceptEarly reports false, and does nothing, if the acknowledgement must be an ordinary one.
 func acceptEarly(tag Tag, answer Done) bool {
-	d := tag.delivery()
+	d := tag.awaited()
 	// One that has timed out must hear that it is too late.
-	if d == nil || d.stage != awaited || d.timedOut || tag.Receiver.closed || answer == nil {
+	if d == nil || d.timedOut || tag.Receiver.closed || answer == nil {
 		return false
 	}
 	e := &tag.Receiver.session.early
@@ -41,6 +41,11 @@ func acceptEarly(tag Tag, answer Done) bool {
 	e.last, e.answer = d, answer
 	e.answerIfDue()
 	return true
+}
+
+// acceptedEarly reports whether its session's last message, which is not yet consumed, is this receiver's.
+func (r *Receiver) acceptedEarly() bool {
+	return r.session.early.last != nil && r.session.early.last.receiver() == r
 }
 
 // AnswerArrived consumes the message of an Early settlement, given the Number of its tag, unless that has been done.

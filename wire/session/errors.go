@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -75,7 +76,7 @@ func refusal(status state.Status) error {
 func firstRefusal(results []state.Result, err error) error {
 	for _, r := range results {
 		if r.Status == state.RolledBack {
-			return rolledBack(r.Cause())
+			return cmp.Or(rollbackCauses[r.Cause()], ErrRolledBack)
 		} else if r.Status != state.OK {
 			return refusal(r.Status)
 		}
@@ -83,17 +84,11 @@ func firstRefusal(results []state.Result, err error) error {
 	return err
 }
 
-// rolledBack says why a partition rolled a transaction back.
-func rolledBack(cause state.Status) error {
-	switch cause {
-	case state.Full:
-		return fmt.Errorf("%w: one of its destinations is full (max_depth or max_bytes)", ErrRolledBack)
-	case state.TooLarge:
-		return fmt.Errorf("%w: one of its messages is too large for its destination", ErrRolledBack)
-	case state.Gone:
-		return fmt.Errorf("%w: one of its destinations was deleted, or moved to another partition", ErrRolledBack)
-	}
-	return ErrRolledBack
+// rollbackCauses says why a partition rolled a transaction back.
+var rollbackCauses = map[state.Status]error{
+	state.Full:     fmt.Errorf("%w: one of its destinations is full (max_depth or max_bytes)", ErrRolledBack),
+	state.TooLarge: fmt.Errorf("%w: one of its messages is too large for its destination", ErrRolledBack),
+	state.Gone:     fmt.Errorf("%w: one of its destinations was deleted, or moved to another partition", ErrRolledBack),
 }
 
 // about says what an error, if there is one, is about.

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // ConnectionInfo describes a connection at one moment.
@@ -29,23 +27,17 @@ type ConnectionInfo struct {
 
 // ConsumerInfo describes an open consumer.
 type ConsumerInfo struct {
-	ID                     int64
-	Destination            message.Destination
-	Selector, Subscription string
-	Durable, Shared        bool
-	// Started says that its connection and session let messages through.
-	Started bool
-	// Credit is negative for no limit. Buffered messages wait at the node, and Unacknowledged ones are with the client.
-	Credit, Buffered, Unacknowledged int
+	// Buffered messages wait at the node, and Unacknowledged ones are with the client.
+	Buffered, Unacknowledged int
 }
 
 // TransactionInfo describes a transaction that has work waiting at this node.
 type TransactionInfo struct {
 	ID int64
 	// XID is empty for a local one.
-	XID                            XID
-	Began                          time.Time
-	Sends, Acknowledgements, Bytes int
+	XID                     XID
+	Began                   time.Time
+	Sends, Acknowledgements int
 }
 
 // Connections describes this node's connections, in order of ID.
@@ -81,18 +73,14 @@ func (c *Connection) describe() ConnectionInfo {
 		info.Producers += s.senders
 	}
 	for r := range c.dispatcher.receivers {
-		if o := &r.options; !r.closed {
-			info.Consumers = append(info.Consumers, ConsumerInfo{
-				ID: r.id, Destination: o.Destination, Selector: o.Selector, Subscription: o.Subscription, Durable: o.Durable, Shared: o.Shared,
-				Started: r.flowing(), Credit: r.credit.available(&r.unsettled), Buffered: len(r.buffer), Unacknowledged: r.unsettled.count,
-			})
+		if !r.closed {
+			info.Consumers = append(info.Consumers, ConsumerInfo{Buffered: len(r.buffer), Unacknowledged: r.unsettled.count})
 		}
 	}
-	slices.SortFunc(info.Consumers, func(a, b ConsumerInfo) int { return cmp.Compare(a.ID, b.ID) })
 	for _, id := range slices.Sorted(maps.Keys(c.transactions.byID)) {
 		if tx := c.transactions.byID[id]; tx.messages+len(tx.acks) > 0 {
 			info.Transactions = append(info.Transactions, TransactionInfo{
-				ID: id, XID: tx.xid, Began: tx.began, Sends: tx.messages, Acknowledgements: len(tx.acks), Bytes: tx.size,
+				ID: id, XID: tx.xid, Began: tx.began, Sends: tx.messages, Acknowledgements: len(tx.acks),
 			})
 		}
 	}

@@ -187,7 +187,7 @@ func testListing(t *testing.T, n *node) {
 	list := n.Connections()
 	info := list[0]
 	if len(list) != 1 || info.User != "guest" || info.ClientID != "lister" || info.ID == uint64(c.options.ID) || info.Producers != 2 ||
-		info.Consumers[0] != (ConsumerInfo{ID: consumer.ID(), Destination: q, Selector: "TRUE", Started: true, Credit: 3, Unacknowledged: 2}) ||
+		info.Consumers[0] != (ConsumerInfo{Unacknowledged: 2}) ||
 		len(info.Transactions) != 1 || info.Transactions[0].Sends != 1 || info.Transactions[0].Acknowledgements != 1 {
 		t.Fatalf("got %+v", list)
 	}

@@ -32,7 +32,6 @@ type Receiver struct {
 	pipe       *pipeline
 	dispatcher *dispatcher
 	session    *Session
-	options    ReceiverOptions
 	deliver    func(*Delivery)
 	streams    []*stream // one for each partition: several only for a wildcard
 	// queue or subscription says where AcceptLate goes. Both are empty for a private subscription.
@@ -43,7 +42,7 @@ type Receiver struct {
 	flowLimit  int
 	ackTimeout time.Duration
 
-	credit    credit
+	credit    Credit
 	buffer    []arrival
 	unsettled unsettled
 	// starved says that it is in the dispatcher's list of those that wait for the socket.
@@ -83,7 +82,7 @@ func (s *Session) openReceiver(ctx context.Context, o ReceiverOptions, deliver f
 		return nil, err
 	}
 	o.Destination = t.name
-	r := &Receiver{id: c.pipe.node.newID(), pipe: c.pipe, dispatcher: c.dispatcher, session: s, options: o, deliver: deliver, target: t}
+	r := &Receiver{id: c.pipe.node.newID(), pipe: c.pipe, dispatcher: c.dispatcher, session: s, deliver: deliver, target: t}
 	subscribe, partitions := state.Subscribe{Consumer: uint64(r.id)}, []uint32{t.partition}
 	switch {
 	case t.name.Kind == message.Topic:
@@ -133,13 +132,6 @@ func (r *Receiver) Session() *Session { return r.session }
 // It takes no lock.
 func (r *Receiver) Finished() bool { return r.finished.Load() }
 
-func (r *Receiver) partitions() (list []uint32) {
-	for _, s := range r.streams {
-		list = append(list, s.partition)
-	}
-	return list
-}
-
 // review applies the catalog. The rights on a wildcard's topics have been checked up to a revision.
 func (r *Receiver) review(checked uint64) error {
 	a, t := r.dispatcher.access, &r.target
@@ -187,14 +179,14 @@ func (r *Receiver) Close(ctx context.Context, seen Seen) error {
 func (r *Receiver) retire(pending calls) calls {
 	r.stop()
 	r.lingering = false
-	free := slices.DeleteFunc(slices.Collect(r.unsettled.all()), func(d *delivery) bool { return d.tx != nil })
+	free := slices.DeleteFunc(r.unsettled.all(), func(d *delivery) bool { return d.tx != nil })
 	r.dispatcher.settle(free, state.Interrupted, nil)
 	return r.returnRest(pending)
 }
 
 // stop comes before returnRest, or the leader could hand the returned messages straight back.
 func (r *Receiver) stop() {
-	if last := r.session.early.last; last != nil && last.receiver() == r && !r.pipe.over {
+	if r.acceptedEarly() && !r.pipe.over {
 		r.session.early.end()
 	}
 	r.closed = true

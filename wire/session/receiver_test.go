@@ -230,7 +230,7 @@ func TestNoCallPanicsOnceTheConnectionIsOver(t *testing.T) {
 	second := func(_ any, err error) error { return err }
 	for i, err := range []error{
 		second(c.NewSession(AutoAck)), second(c.own.Begin()), second(c.XA().Start("y", false)), second(c.own.NewSender(ctx, q)),
-		second(c.own.NewReceiver(ctx, ReceiverOptions{Destination: q}, c.deliver)), second(consumer.Drain(ctx)),
+		second(c.own.NewReceiver(ctx, ReceiverOptions{Destination: q}, c.deliver)),
 		consumer.Close(ctx, Seen{}), c.own.Close(ctx), c.SetClientID(ctx, "me", false),
 		c.Unsubscribe(ctx, "s"), tx.Check(), tx.Commit(ctx), c.XA().End(ctx, "x", false),
 		c.XA().Commit(ctx, "x", true), c.XA().Rollback(ctx, "x"), c.Close(ctx),

@@ -114,11 +114,7 @@ func (s *Session) SetStarted(started bool) {
 	s.conn.pipe.mu.Lock()
 	defer s.conn.pipe.mu.Unlock()
 	s.stopped = !started
-	for r := range s.conn.dispatcher.receivers {
-		if r.session == s {
-			r.feed()
-		}
-	}
+	s.conn.dispatcher.feed(func(r *Receiver) bool { return r.session == s })
 }
 
 // SetStarted starts or stops the deliveries of a whole connection, which begins stopped.
@@ -127,7 +123,5 @@ func (c *Connection) SetStarted(started bool) {
 	c.pipe.mu.Lock()
 	defer c.pipe.mu.Unlock()
 	c.dispatcher.started = started
-	for r := range c.dispatcher.receivers {
-		r.feed()
-	}
+	c.dispatcher.feed(func(*Receiver) bool { return true })
 }

@@ -79,7 +79,7 @@ func (c *Connection) Settle(s Settlement, done Done) {
 
 func withEarlier(tags []Tag) (all []Tag) {
 	for _, tag := range tags {
-		if d := tag.delivery(); d != nil && d.stage == awaited {
+		if d := tag.awaited(); d != nil {
 			all = tag.Receiver.unsettled.appendAwaited(all, d.tag)
 		} else {
 			all = append(all, tag)
@@ -92,10 +92,10 @@ func (dp *dispatcher) accept(tags []Tag, done Done) {
 	var err error
 	all, accepted := newJoin(done), make([]*delivery, 0, len(tags))
 	for _, tag := range tags {
-		switch d := tag.delivery(); {
+		switch d := tag.awaited(); {
 		case tag.Receiver == nil:
 			err = fmt.Errorf("%w: its consumer is not known here", ErrStale)
-		case d == nil || d.stage != awaited:
+		case d == nil:
 			err = ErrStale
 		case d.extra: // the answer to the other copy may have sent the message back
 			tag.Receiver.unsettled.advance(d, settled)

@@ -5,8 +5,7 @@ import "testing"
 func TestSettleAndCredit(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"cumulative": testCumulative, "failed in a transaction": testFailedInTransaction, "a tag that has ended": testEndedTag,
-		"a window of messages": testMessageWindow, "a window of bytes": testByteWindow, "credit in bytes": testByteCredit, "drain": testDrain,
-		"drain a wildcard": testDrainWildcard,
+		"a window of messages": testMessageWindow, "a window of bytes": testByteWindow,
 	})
 }
 
@@ -60,54 +59,16 @@ func testMessageWindow(_ *testing.T, n *node) {
 	c.expectNothing(r)
 }
 
-// byteLimited returns a receiver whose credit ends within the second of four messages, and those two.
-func (n *node) byteLimited(name string, window bool) (*client, *Receiver, []received) {
-	q, c := queue(name), n.connect(ClientAck)
+func testByteWindow(_ *testing.T, n *node) {
+	q, c := queue("byte.window"), n.connect(ClientAck)
 	for _, label := range numbers(4) {
 		c.store(nil, sized(q, label, 1000))
 	}
 	r := c.add(ReceiverOptions{Destination: q}, 0)
-	r.SetCredit(Credit{Messages: Unlimited, Bytes: 1500, Window: window})
+	r.SetCredit(Credit{Messages: Unlimited, Bytes: 1500, Window: true})
 	got := c.expect(r, "0 1")
 	c.expectNothing(r)
-	return c, r, got
-}
-
-func testByteWindow(_ *testing.T, n *node) {
-	c, r, got := n.byteLimited("byte.window", true)
 	c.acknowledge(nil, got[:1])
 	c.expect(r, "2")
 	c.expectNothing(r)
-}
-
-func testByteCredit(_ *testing.T, n *node) {
-	c, r, got := n.byteLimited("byte.credit", false)
-	c.acknowledge(nil, got)
-	c.expectNothing(r)
-}
-
-func testDrain(t *testing.T, n *node) {
-	q, c := queue("drained"), n.connect(NoAck)
-	r := c.add(ReceiverOptions{Destination: q}, 0)
-	for _, label := range numbers(20) {
-		c.send(nil, q, label)
-		if c.waiting(r) > 0 {
-			t.Fatal("the unused credit was not taken away")
-		}
-		r.SetCredit(Credit{Messages: 5})
-		if waiting, err := r.Drain(t.Context()); err != nil || waiting != 0 || c.waiting(r) != 1 {
-			t.Fatalf("%d messages have come and %d wait: %v", c.waiting(r), waiting, err)
-		}
-		c.expect(r, label)
-	}
-}
-
-func testDrainWildcard(t *testing.T, n *node) {
-	c := n.connect(NoAck)
-	r := c.add(ReceiverOptions{Destination: topic("drained.*")}, 0)
-	c.send(nil, topic("drained.a"), "a")
-	r.SetCredit(Credit{Messages: Unlimited})
-	if _, err := r.Drain(t.Context()); err != nil || c.waiting(r) != 1 {
-		t.Fatalf("%d messages have come: %v", c.waiting(r), err)
-	}
 }

@@ -108,7 +108,7 @@ func (r *Receiver) feed() {
 		return
 	}
 	dp, sent := r.dispatcher, 0
-	for ; sent < len(r.buffer) && r.credit.available(&r.unsettled) != 0 && r.flowing() && !dp.suspects.holdBack(&r.buffer[sent]); sent++ {
+	for ; sent < len(r.buffer) && r.available() != 0 && r.flowing() && !dp.suspects.holdBack(&r.buffer[sent]); sent++ {
 		if dp.congested() {
 			if !r.starved {
 				r.starved = true
@@ -127,14 +127,17 @@ func (r *Receiver) feed() {
 		r.session.ackTimer.watchBuffer(r, sent > 0)
 	}
 	dp.chargeMemory()
-	wanted := r.credit.available(&r.unsettled)
+	wanted, window := r.available(), uint64(streamWindow)
+	if dp.memory.Tight() {
+		window = tightWindow
+	}
 	if !r.flowing() || r.needsMemory > 0 {
 		wanted = 0
 	} else if wanted != Unlimited {
 		wanted = max(wanted-len(r.buffer), 0)
 	}
 	for _, s := range r.streams {
-		s.ask(wanted, dp.streamWindow())
+		s.ask(wanted, window)
 	}
 }
 
@@ -159,10 +162,12 @@ func (r *Receiver) write(a arrival) {
 	if d.suspicion != 0 {
 		dp.suspects.isolate(d)
 	}
-	r.credit.spend(size)
+	if !r.credit.Window && r.credit.Messages > 0 {
+		r.credit.Messages--
+	}
 	dp.memory.Unwritten += size
 	dp.temporaries.unscope(m)
-	dp.current = Delivery{Tag: Tag{r, d.tag}, Message: m, Count: a.count, Size: size, LastOfCredit: r.credit.available(&r.unsettled) == 0}
+	dp.current = Delivery{Tag: Tag{r, d.tag}, Message: m, Count: a.count, Size: size, LastOfCredit: r.available() == 0}
 	r.deliver(&dp.current)
 	m.Body = nil // or an idle connection would pin a whole batch
 	if r.session.mode == NoAck {

@@ -21,22 +21,6 @@ type temporaries struct {
 	lastReplyTo struct{ given, meant message.Destination }
 }
 
-func newTemporaries(pipe *pipeline, a *access) *temporaries {
-	return &temporaries{pipe: pipe, access: a, own: map[message.Destination]bool{}}
-}
-
-func (all *temporaries) create(ctx context.Context, given message.Destination, t target) error {
-	var full bool
-	if all.pipe.locked(func() { full = len(all.own) >= maxTemporaries }); full {
-		return tooMany("temporary destinations", maxTemporaries)
-	}
-	if err := all.pipe.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: t.name}}, t.partition); err != nil {
-		return about(given.String(), err)
-	}
-	all.pipe.locked(func() { all.own[t.name] = true })
-	return nil
-}
-
 // unscope gives a message the names by which this connection knows its own destinations.
 func (all *temporaries) unscope(m *message.Message) {
 	if len(all.own) == 0 {

@@ -211,8 +211,8 @@ func (tx *Transaction) addSettlement(tags []Tag, outcome Outcome) error {
 		return fmt.Errorf("%w: the transaction does not take this outcome", ErrInvalid)
 	}
 	for _, tag := range tags {
-		switch d := tag.delivery(); {
-		case d == nil || d.stage != awaited:
+		switch d := tag.awaited(); {
+		case d == nil:
 			if outcome == Accepted {
 				tx.doom(ErrStale)
 			}
@@ -284,7 +284,7 @@ func (tx *Transaction) discardWork() {
 
 // giveBack empties a list of deliveries, and fails those that have not been settled in another way meanwhile.
 func (tx *Transaction) giveBack(list *[]*delivery) {
-	if left := slices.DeleteFunc(*list, func(d *delivery) bool { return d.stage == settled }); len(left) > 0 {
+	if left := slices.DeleteFunc(*list, (*delivery).isSettled); len(left) > 0 {
 		tx.all.dispatcher.giveBack(left, state.Failed)
 	}
 	*list = nil
@@ -325,13 +325,13 @@ func (tx *Transaction) Rollback() {
 }
 
 // Check says whether a local transaction can still commit. If not, it is over.
-func (tx *Transaction) Check() error {
-	return tx.all.pipe.ifAlive(func() error {
-		if !tx.openLocal() {
-			return errNotOpen
-		} else if tx.doomed != nil {
-			tx.rollBack()
-		}
-		return tx.doomed
-	})
+func (tx *Transaction) Check() error { return tx.all.pipe.ifAlive(tx.check) }
+
+func (tx *Transaction) check() error {
+	if !tx.openLocal() {
+		return errNotOpen
+	} else if tx.doomed != nil {
+		tx.rollBack()
+	}
+	return tx.doomed
 }

@@ -2,13 +2,68 @@ package session
 
 import (
 	"cmp"
-	"iter"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 )
+
+// Tag names a delivery. Numbers rise from 1 and are unique in a connection, with one exception: a message that
+// comes to the same receiver again after its ack_timeout keeps its tag, so that settling either copy settles it.
+// Under a Credit.Window each copy takes a place in the window, and needs a settlement of its own.
+type Tag struct {
+	Receiver *Receiver
+	Number   uint64
+}
+
+// delivery returns nil if the tag names nothing, or something that is settled.
+func (t Tag) delivery() *delivery {
+	if t.Receiver == nil {
+		return nil
+	}
+	return t.Receiver.unsettled.get(t.Number)
+}
+
+// awaited is delivery for one that the client has yet to settle.
+func (t Tag) awaited() *delivery {
+	if d := t.delivery(); d != nil && d.stage == awaited {
+		return d
+	}
+	return nil
+}
+
+// Find appends the tag of an unsettled delivery for each message ID, for protocols that settle by ID. Number is zero
+// where there is none. IDs need not be unique: the oldest delivery is found first, and a repeated ID finds the next.
+// Deliveries that an open transaction has settled are left out, unless inTransactions is set.
+func (r *Receiver) Find(tags []Tag, ids []message.ID, inTransactions bool) []Tag {
+	r.pipe.mu.Lock()
+	defer r.pipe.mu.Unlock()
+	start, latest := len(tags), awaited
+	if inTransactions {
+		latest = inTransaction
+	}
+	for range ids {
+		tags = append(tags, Tag{Receiver: r})
+	}
+	r.unsettled.find(latest, ids, func(i int, d *delivery) { tags[start+i].Number = d.tag })
+	return tags
+}
+
+// Awaits reports whether the client has yet to settle a delivery.
+func (r *Receiver) Awaits(number uint64) bool {
+	r.pipe.mu.Lock()
+	defer r.pipe.mu.Unlock()
+	return Tag{r, number}.awaited() != nil
+}
+
+// Awaited returns the deliveries that the client has yet to settle, oldest first.
+func (r *Receiver) Awaited() []Tag {
+	r.pipe.mu.Lock()
+	defer r.pipe.mu.Unlock()
+	return r.unsettled.appendAwaited(nil, math.MaxUint64)
+}
 
 // stage says how far a delivery has come. It only rises.
 type stage uint8
@@ -43,7 +98,7 @@ type delivery struct {
 
 func (d *delivery) receiver() *Receiver { return d.stream.receiver }
 
-func (d *delivery) pending() bool { return d.stage != settled }
+func (d *delivery) isSettled() bool { return d.stage == settled }
 
 // ended reports whether its partition no longer holds it for the client.
 func (d *delivery) ended() bool { return d.stage == settled || d.timedOut }
@@ -54,7 +109,7 @@ type unsettled struct {
 	list []*delivery
 	// No delivery before firstAwaited is awaited. next is where the last search by tag ended, since clients mostly settle in order.
 	firstAwaited, next int
-	byID               idIndex
+	byID               [settled]idIndex // one for each stage, which also has the deliveries of earlier stages
 	// extras has, by the tag that the client was given, the deliveries from addExtra.
 	extras map[uint64][]*delivery
 	// count leaves out the settled ones. The other two count only those that are awaited.
@@ -91,8 +146,10 @@ func (u *unsettled) get(tag uint64) *delivery {
 		u.next = i + 1
 		return u.list[i]
 	}
-	if i := slices.IndexFunc(u.extras[tag], (*delivery).pending); i >= 0 {
-		return u.extras[tag][i]
+	for _, extra := range u.extras[tag] {
+		if extra.stage != settled {
+			return extra
+		}
 	}
 	return nil
 }
@@ -109,9 +166,9 @@ func (u *unsettled) advance(d *delivery, to stage) {
 		u.count--
 	}
 	if u.count == 0 || len(u.list) > 2*u.count+64 {
-		u.list = slices.DeleteFunc(u.list, func(d *delivery) bool { return d.stage == settled })
-		u.firstAwaited, u.next, u.byID = 0, 0, idIndex{}
-		maps.DeleteFunc(u.extras, func(_ uint64, list []*delivery) bool { return !slices.ContainsFunc(list, (*delivery).pending) })
+		u.list = slices.DeleteFunc(u.list, (*delivery).isSettled)
+		u.firstAwaited, u.next, u.byID = 0, 0, [settled]idIndex{}
+		maps.DeleteFunc(u.extras, func(tag uint64, _ []*delivery) bool { return u.get(tag) == nil })
 	}
 	if d.clock != nil {
 		d.receiver().session.ackTimer.noteReached(d)
@@ -126,15 +183,9 @@ func (u *unsettled) accept(d *delivery, to stage) {
 	}
 }
 
-// all yields the deliveries in the order of their tags. None may be settled meanwhile.
-func (u *unsettled) all() iter.Seq[*delivery] {
-	return func(yield func(*delivery) bool) {
-		for _, d := range u.list {
-			if d.stage != settled && !yield(d) {
-				return
-			}
-		}
-	}
+// all returns the deliveries in the order of their tags.
+func (u *unsettled) all() []*delivery {
+	return slices.DeleteFunc(slices.Clone(u.list), (*delivery).isSettled)
 }
 
 // appendAwaited appends the tags of the awaited deliveries, up to a number.
@@ -154,7 +205,7 @@ func (u *unsettled) appendAwaited(tags []Tag, upTo uint64) []Tag {
 
 // oldest returns the oldest awaited delivery of a message ID, or nil.
 func (u *unsettled) oldest(id message.ID) (found *delivery) {
-	u.byID.find(u.list, awaited, []message.ID{id}, func(_ int, d *delivery) { found = d })
+	u.find(awaited, []message.ID{id}, func(_ int, d *delivery) { found = d })
 	return found
 }
 
@@ -173,7 +224,7 @@ func (u *unsettled) unseen(seen Seen, lazy bool) (unseen, uncertain []*delivery)
 	if old := u.lastAccepted; !seen.Exact && last != nil && old != nil && old.stage == settled && old.id == last.id {
 		named, last = nil, nil
 	}
-	for d := range u.all() {
+	for _, d := range u.all() {
 		switch {
 		case d.stage != awaited || named[d]:
 		case seen.Exact:
@@ -191,7 +242,7 @@ func (u *unsettled) unseen(seen Seen, lazy bool) (unseen, uncertain []*delivery)
 	return unseen, uncertain
 }
 
-// idIndex finds the deliveries of one stage in a list by message ID. Clients mostly
+// idIndex finds deliveries by message ID. Clients mostly
 // ask in the order of delivery, so it indexes only those that a search has to pass.
 type idIndex struct {
 	// passed has each ID's deliveries, oldest first: clients choose IDs, so any number can have the same.
@@ -200,14 +251,15 @@ type idIndex struct {
 	next int
 }
 
-// find calls found for each ID that has a delivery. An ID that is repeated gets the next oldest.
-func (x *idIndex) find(list []*delivery, wanted stage, ids []message.ID, found func(i int, d *delivery)) {
-	for x.next < len(list) && list[x.next].stage != wanted {
+// find calls found for each ID that has a delivery no further than the stage latest. An ID that is repeated gets the next oldest.
+func (u *unsettled) find(latest stage, ids []message.ID, found func(i int, d *delivery)) {
+	x, list := &u.byID[latest], u.list
+	for x.next < len(list) && list[x.next].stage > latest {
 		x.next++
 	}
 	rest, inOrder := list[x.next:], len(ids) <= len(list)-x.next
 	for i := 0; inOrder && i < len(ids); i++ {
-		inOrder = rest[i].id == ids[i] && rest[i].stage == wanted && len(x.passed[ids[i]]) == 0
+		inOrder = rest[i].id == ids[i] && rest[i].stage <= latest && len(x.passed[ids[i]]) == 0
 	}
 	if inOrder {
 		for i := range ids {
@@ -227,7 +279,7 @@ func (x *idIndex) find(list []*delivery, wanted stage, ids []message.ID, found f
 			case n == len(same):
 				d := list[x.next]
 				x.passed[d.id], x.next = append(x.passed[d.id], d), x.next+1
-			case same[n].stage == wanted:
+			case same[n].stage <= latest:
 				used[id], done = n+1, true
 				found(i, same[n])
 			case n == 0:

@@ -32,9 +32,10 @@ func TestUnsettledAgreesWithAList(t *testing.T) {
 			"find": func(t *rapid.T) {
 				asked := rapid.SliceOfN(ids, 1, 4).Draw(t, "IDs")
 				got, want := make([]*delivery, len(asked)), make([]*delivery, len(asked))
-				u.byID.find(u.list, awaited, asked, func(i int, d *delivery) { got[i] = d })
+				latest := rapid.SampledFrom([]stage{awaited, inTransaction}).Draw(t, "latest stage")
+				u.find(latest, asked, func(i int, d *delivery) { got[i] = d })
 				for i, id := range asked {
-					if at := slices.IndexFunc(model, func(d *delivery) bool { return d.id == id && d.stage == awaited && !slices.Contains(want, d) }); at >= 0 {
+					if at := slices.IndexFunc(model, func(d *delivery) bool { return d.id == id && d.stage <= latest && !slices.Contains(want, d) }); at >= 0 {
 						want[i] = model[at]
 					}
 				}
@@ -55,7 +56,7 @@ func TestUnsettledAgreesWithAList(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				if got := slices.Collect(u.all()); !slices.Equal(got, model) || u.count != len(model) {
+				if got := u.all(); !slices.Equal(got, model) || u.count != len(model) {
 					t.Fatalf("it yields %d and counts %d, of %d", len(got), u.count, len(model))
 				}
 				var want []Tag

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -54,12 +56,7 @@ func (b *Budget) Over() bool { return b.Used() > b.limit }
 func (b *Budget) Short() <-chan struct{} { return b.short }
 
 // NoteShort wakes the reader of Short.
-func (b *Budget) NoteShort() {
-	select {
-	case b.short <- struct{}{}:
-	default:
-	}
-}
+func (b *Budget) NoteShort() { watch.Wake(b.short) }
 
 // Orphan counts commands that an ended connection has left unanswered. size is negative once they are answered.
 func (b *Budget) Orphan(partition uint32, size int) {
