@@ -64,14 +64,13 @@ type Consumer interface {
 	Close()
 }
 
-// Result is what a run measured. Its JSON is part of the output of `quorate bench --json`.
+// Result is what a run measured.
 type Result struct {
-	Messages int64 `json:"messages"`
+	Messages int64
 	// Seconds runs from the first send until every acknowledgement is confirmed.
-	Seconds float64 `json:"seconds"`
+	Seconds float64
 	// Confirm is from a send to its confirmation, and EndToEnd from a send to its receipt.
-	Confirm  Latencies `json:"confirm_ms"`
-	EndToEnd Latencies `json:"end_to_end_ms"`
+	Confirm, EndToEnd Latencies
 }
 
 // Rate returns the messages sent a second.

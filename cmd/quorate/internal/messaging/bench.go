@@ -31,13 +31,16 @@ type benchOptions struct {
 
 // BenchReport is the output of `bench --json`. A released field never changes.
 type BenchReport struct {
-	Queue     string `json:"queue"`
-	Size      int    `json:"size"`
-	Producers int    `json:"producers"`
-	Consumers int    `json:"consumers"`
-	Window    int    `json:"window"`
-	loadgen.Result
-	MessagesPerSecond float64 `json:"messages_per_second"`
+	Queue             string            `json:"queue"`
+	Messages          int64             `json:"messages"`
+	Size              int               `json:"size"`
+	Producers         int               `json:"producers"`
+	Consumers         int               `json:"consumers"`
+	Window            int               `json:"window"`
+	Seconds           float64           `json:"seconds"`
+	MessagesPerSecond float64           `json:"messages_per_second"`
+	Confirm           loadgen.Latencies `json:"confirm_ms"`
+	EndToEnd          loadgen.Latencies `json:"end_to_end_ms"`
 }
 
 // BenchCommand returns `quorate bench`.
@@ -111,8 +114,8 @@ func (o *benchOptions) run(ctx context.Context, out io.Writer) error {
 		return fmt.Errorf("on %s, %w", queue, err)
 	}
 	report := BenchReport{
-		Queue: queue.Name(), Size: o.Size, Producers: o.Producers, Consumers: o.Consumers, Window: o.Window,
-		Result: result, MessagesPerSecond: result.Rate(),
+		Queue: queue.Name(), Messages: result.Messages, Size: o.Size, Producers: o.Producers, Consumers: o.Consumers, Window: o.Window,
+		Seconds: result.Seconds, MessagesPerSecond: result.Rate(), Confirm: result.Confirm, EndToEnd: result.EndToEnd,
 	}
 	return output.Result(out, o.asJSON, report, report.text())
 }
