@@ -28,12 +28,13 @@ func (p *listenPlan) readFile(path string) error {
 }
 
 func (p *listenPlan) read(top tomlfile.Value) error {
-	return top.Each(func(v tomlfile.Value) error {
-		if err := p.readSection(v.Key, v.Data, filepath.Dir(v.FileName())); err != nil {
-			return fmt.Errorf("%s: %w", v.FileName(), err)
+	sections, _ := top.Data.(tomlTable)
+	for _, key := range slices.Sorted(maps.Keys(sections)) {
+		if err := p.readSection(key, sections[key], filepath.Dir(top.FileName())); err != nil {
+			return fmt.Errorf("%s: %w", top.FileName(), err)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (p *listenPlan) readSection(key string, value any, dir string) error {

@@ -55,6 +55,7 @@ func TestListenFileFaults(t *testing.T) {
 		"[factory.a]\nimqAdressList = 'a'":             "[factory.a]: invalid: unknown connection property",
 		"[factory.a]\njavax.net.ssl.trustStore = 'ca'": "in quotes",
 		"[pool]\nconnections = 0":                      "[pool]: connections",
+		"[pool]\nsize = 1\n[factory.a]\nb = 1":         "[factory.a]",
 		"[pool]\nsize = 1":                             `unknown key "size"`,
 		"[[listener]]\nexec = 'cat'":                   "needs a destination",
 		entry + entry:                                  "[[listener]] 2: another listener",
