@@ -24,8 +24,6 @@ var (
 	errOutOfRange = errors.New("is out of range")
 )
 
-func isHex(s string) bool { return strings.HasPrefix(s, "0x") || strings.HasPrefix(s, "0X") }
-
 // parseNumber reads a Java numeric literal. The sign comes with it because the
 // smallest long has no positive counterpart.
 func parseNumber(literal string, negative bool) (value, error) {

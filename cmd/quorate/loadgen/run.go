@@ -11,14 +11,17 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const applicationHeap = 16 << 20
 
 type run struct {
 	Shape
-	tally *tally
-	start time.Time
+	copies int // of each message that must arrive
+	tally  *tally
+	start  time.Time
 
 	producers []Producer
 	consumers []Consumer
@@ -30,11 +33,14 @@ func Run(ctx context.Context, target Target, shape Shape) (Result, error) {
 	heap := make([]byte, applicationHeap)
 	defer runtime.KeepAlive(heap)
 
-	r := &run{Shape: shape}
+	r := &run{Shape: shape, copies: 1}
+	if r.FanOut {
+		r.copies = r.Consumers
+	}
 	if r.Fill == nil {
 		r.Fill = noise
 	}
-	r.tally = newTally(shape.Size, r.copies())
+	r.tally = newTally(shape.Size, r.copies)
 	defer r.close()
 	if err := r.connect(ctx, target); err != nil {
 		return Result{}, fmt.Errorf("nothing was sent: %w", err)
@@ -48,18 +54,11 @@ func Run(ctx context.Context, target Target, shape Shape) (Result, error) {
 	}
 	return Result{
 		Messages: p.sent, Seconds: r.elapsed().Seconds(),
-		Confirm: r.tally.confirmTimes.latencies(), EndToEnd: r.tally.tripTimes.latencies(),
+		Confirm: r.tally.confirmTimes.latencies(), EndToEnd: r.tally.endToEndTimes.latencies(),
 	}, nil
 }
 
 func (r *run) elapsed() time.Duration { return time.Since(r.start) }
-
-func (r *run) copies() int {
-	if r.FanOut {
-		return r.Consumers
-	}
-	return 1
-}
 
 func (r *run) connect(ctx context.Context, target Target) error {
 	for i := range r.Consumers {
@@ -95,7 +94,7 @@ func (r *run) exchange(parent context.Context) error {
 	group, ctx := errgroup.WithContext(parent)
 	receiving, stopReceiving := context.WithCancel(ctx)
 	for i, consumer := range r.consumers {
-		group.Go(func() error { return r.consume(receiving, i%r.copies(), consumer) })
+		group.Go(func() error { return r.consume(receiving, i%r.copies, consumer) })
 	}
 	group.Go(func() error { return r.produceAll(ctx) })
 	group.Go(func() error {
@@ -132,8 +131,7 @@ func (r *run) produceAll(ctx context.Context) error {
 
 // watch waits until the run is complete, has failed or has stalled.
 func (r *run) watch(ctx context.Context) error {
-	ticker := time.NewTicker(100 * time.Millisecond)
-	defer ticker.Stop()
+	ticks := time.Tick(100 * time.Millisecond)
 	last, lastChange := progress{}, time.Now()
 	for {
 		select {
@@ -141,10 +139,10 @@ func (r *run) watch(ctx context.Context) error {
 			return nil
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-ticks:
 		}
 		now := r.tally.progress()
-		idle := now.confirmed == now.sent && now.received == now.sent*int64(r.copies())
+		idle := now.confirmed == now.sent && now.received == now.sent*int64(r.copies)
 		if idle || now.confirmed != last.confirmed || now.received != last.received {
 			last, lastChange = now, time.Now()
 		}
@@ -201,7 +199,7 @@ func (r *run) produce(ctx context.Context, index int, producer Producer, w *wind
 	if r.Duration > 0 {
 		limit = math.MaxInt64
 	}
-	pace := pacer{clock: r.elapsed}
+	pace := pacer{elapsed: r.elapsed}
 	if r.Rate > 0 {
 		pace.gap = float64(time.Second) / float64(r.Rate)
 	}
@@ -259,9 +257,9 @@ func (r *run) consume(ctx context.Context, subscriber int, consumer Consumer) er
 
 // pacer holds a producer to a fixed rate.
 type pacer struct {
-	clock func() time.Duration
-	gap   float64 // nanoseconds between turns; 0 for no pacing
-	woke  time.Duration
+	elapsed func() time.Duration
+	gap     float64 // nanoseconds between turns; 0 for no pacing
+	woke    time.Duration
 }
 
 func (p *pacer) due(turn int64) time.Duration { return time.Duration(float64(turn) * p.gap) }
@@ -274,11 +272,8 @@ func (p *pacer) wait(ctx context.Context, turn int64, now time.Duration) time.Du
 		return now
 	}
 	if early := p.due(turn) - now; early > 0 {
-		select {
-		case <-time.After(early):
-		case <-ctx.Done():
-		}
-		p.woke = p.clock()
+		clock.Sleep(ctx, early)
+		p.woke = p.elapsed()
 	}
 	return max(p.due(turn), p.woke)
 }

@@ -23,11 +23,11 @@ type tally struct {
 	// complete is closed when sending has ended and everything has arrived.
 	complete chan struct{}
 
-	mu                        sync.Mutex
-	sent, confirmed, received int64
-	sendingEnded              bool
-	seen                      []uint64 // a bit for each copy of each message sent
-	confirmTimes, tripTimes   histogram
+	mu                          sync.Mutex
+	sent, confirmed, received   int64
+	sendingEnded                bool
+	seen                        []uint64 // a bit for each copy of each message sent
+	confirmTimes, endToEndTimes histogram
 }
 
 func newTally(size, copies int) *tally {
@@ -70,7 +70,7 @@ func (t *tally) receive(subscriber int, body []byte, now time.Duration) error {
 	}
 	t.seen[word] |= bit
 	t.received++
-	t.tripTimes.record(now - sent)
+	t.endToEndTimes.record(now - sent)
 	t.checkComplete()
 	return nil
 }

@@ -35,8 +35,8 @@ func TestTallyAcceptsEachMessageOnce(t *testing.T) {
 }
 
 func TestPacerChargesAStallToTheMessagesThatItDelayed(t *testing.T) {
-	stalled := pacer{gap: float64(time.Millisecond), clock: func() time.Duration { return time.Second }}
-	if got := stalled.wait(t.Context(), 5, stalled.clock()); got != 5*time.Millisecond {
+	stalled := pacer{gap: float64(time.Millisecond), elapsed: func() time.Duration { return time.Second }}
+	if got := stalled.wait(t.Context(), 5, stalled.elapsed()); got != 5*time.Millisecond {
 		t.Errorf("latency counts from %v", got)
 	}
 }

@@ -87,7 +87,12 @@ func survivorReport(s *backup.Survivor) string {
 	var r strings.Builder
 	fmt.Fprintf(&r, "This node has the following of cluster %s.\n\n", output.Printable(s.ClusterID))
 	reportPartitions(&r, s.Image)
-	reportMetadata(&r, s)
+	if !s.HasMetadata {
+		r.WriteString("This node has no copy of the metadata. Destinations that its partitions do not show are forgotten.\n")
+	}
+	if s.Relearned > 0 {
+		fmt.Fprintf(&r, "Found in the partitions and added to the metadata: %s.\n", output.Counted(s.Relearned, "destination"))
+	}
 	reportTransactions(&r, s.Image.Findings)
 	for _, m := range s.Image.Findings.DeadLetters {
 		if m.Lost > 0 {
@@ -135,15 +140,6 @@ func reportPartitions(r *strings.Builder, im *backup.Image) {
 			}
 		}
 		fmt.Fprintf(r, "Partition %d starts empty, without its durable subscriptions. Its destinations: %s.\n", i+1, cmp.Or(listed(names), "none known"))
-	}
-}
-
-func reportMetadata(r *strings.Builder, s *backup.Survivor) {
-	if !s.HasMetadata {
-		r.WriteString("This node has no copy of the metadata. Destinations that its partitions do not show are forgotten.\n")
-	}
-	if s.Relearned > 0 {
-		fmt.Fprintf(r, "Found in the partitions and added to the metadata: %s.\n", output.Counted(s.Relearned, "destination"))
 	}
 }
 

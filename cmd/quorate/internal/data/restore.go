@@ -16,13 +16,15 @@ import (
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 )
 
+type restoreOptions struct {
+	checkOnly bool
+	how       backup.Rebuild
+	bar       output.ProgressBar
+}
+
 // RestoreCommand returns `quorate restore`.
 func RestoreCommand() *cobra.Command {
-	var (
-		checkOnly bool
-		how       backup.Rebuild
-		bar       output.ProgressBar
-	)
+	var o restoreOptions
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Start a new cluster from a backup",
@@ -35,35 +37,38 @@ Restore on one host only. Start that node, then the others with empty directorie
   quorate restore monday.qbk --check
   zstd -dc monday.qbk.zst | quorate restore - --data /var/lib/quorate`,
 		Args: oneFile,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := config.Load(cmd.Flags(), os.Getenv)
-			if err != nil {
-				return err
-			}
-			r := &backupFile{name: args[0], file: os.Stdin, bar: &bar, out: cmd.OutOrStdout()}
-			if r.name != standardStream {
-				if r.file, err = os.Open(r.name); err != nil {
-					return err
-				}
-				defer func() { _ = r.file.Close() }() // it was only read
-			} else if r.name = "standard input"; output.IsTerminal(r.file) {
-				return command.UsageErrorf("a backup is not text: give a FILE, or redirect standard input")
-			}
-			if !checkOnly {
-				return r.restore(cmd.Context(), s.Cluster.DataDir, how)
-			}
-			contents, err := r.verify(cmd.Context())
-			if err == nil {
-				_, err = fmt.Fprintf(r.out, "The backup is sound: %s.\n", describeBackup(contents))
-			}
-			return err
-		},
+		RunE: o.run,
 	}
 	config.AddFlags(cmd.Flags(), "data")
-	cmd.Flags().BoolVar(&checkOnly, "check", false, "only verify the backup")
-	addAnywhereFlag(cmd.Flags(), &how)
-	bar.Register(cmd.Flags())
+	cmd.Flags().BoolVar(&o.checkOnly, "check", false, "only verify the backup")
+	addAnywhereFlag(cmd.Flags(), &o.how)
+	o.bar.Register(cmd.Flags())
 	return cmd
+}
+
+func (o *restoreOptions) run(cmd *cobra.Command, args []string) error {
+	s, err := config.Load(cmd.Flags(), os.Getenv)
+	if err != nil {
+		return err
+	}
+	name, file := "standard input", os.Stdin
+	if args[0] != standardStream {
+		name = args[0]
+		if file, err = os.Open(name); err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }() // it was only read
+	} else if output.IsTerminal(file) {
+		return command.UsageErrorf("a backup is not text: give a FILE, or redirect standard input")
+	}
+	if !o.checkOnly {
+		return o.restore(cmd, name, file, s.Cluster.DataDir)
+	}
+	contents, err := o.verify(cmd.Context(), name, file)
+	if err == nil {
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The backup is sound: %s.\n", describeBackup(contents))
+	}
+	return err
 }
 
 func addAnywhereFlag(flags *pflag.FlagSet, how *backup.Rebuild) {
@@ -82,51 +87,44 @@ func restrictions(image *backup.Image, how backup.Rebuild) string {
 	return text.String()
 }
 
-// backupFile is the backup that restore was given.
-type backupFile struct {
-	name string
-	file *os.File
-	bar  *output.ProgressBar
-	out  io.Writer
-}
-
-func (r *backupFile) verify(ctx context.Context) (*backup.Contents, error) {
-	defer r.bar.End()
-	contents, err := backup.Check(ctx, r.file, r.bar.Step("Verifying"))
+func (o *restoreOptions) verify(ctx context.Context, name string, file io.Reader) (*backup.Contents, error) {
+	defer o.bar.End()
+	contents, err := backup.Check(ctx, file, o.bar.Step("Verifying"))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r.name, command.Interrupted(ctx, err))
+		return nil, fmt.Errorf("%s: %w", name, command.Interrupted(ctx, err))
 	}
 	return &contents, nil
 }
 
-func (r *backupFile) restore(ctx context.Context, dir string, how backup.Rebuild) error {
+func (o *restoreOptions) restore(cmd *cobra.Command, name string, file io.ReadSeeker, dir string) error {
+	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	if err := backup.CheckEmpty(dir); err != nil {
 		return err
 	}
 	// A pipe can be read only once. It is verified as it is unpacked, before anything is published.
-	if start, err := r.file.Seek(0, io.SeekCurrent); err == nil {
-		if _, err := r.verify(ctx); err != nil {
+	if start, err := file.Seek(0, io.SeekCurrent); err == nil {
+		if _, err := o.verify(ctx, name, file); err != nil {
 			return err
 		}
-		if _, err := r.file.Seek(start, io.SeekStart); err != nil {
+		if _, err := file.Seek(start, io.SeekStart); err != nil {
 			return err
 		}
 	}
-	image, contents, err := backup.Open(r.file)
+	image, contents, err := backup.Open(file)
 	if err != nil {
-		return fmt.Errorf("%s: %w", r.name, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	how.Progress = r.bar.Step("Restoring")
-	clusterID, err := backup.Restore(ctx, dir, image, how)
-	if r.bar.End(); err != nil {
-		return fmt.Errorf("restore %s: %w", r.name, command.Interrupted(ctx, err))
+	o.how.Progress = o.bar.Step("Restoring")
+	clusterID, err := backup.Restore(ctx, dir, image, o.how)
+	if o.bar.End(); err != nil {
+		return fmt.Errorf("restore %s: %w", name, command.Interrupted(ctx, err))
 	}
-	fmt.Fprintf(r.out, "Restored %s.\n", describeBackup(&contents))
+	fmt.Fprintf(out, "Restored %s.\n", describeBackup(&contents))
 	if n := image.Findings.Waiting; n > 0 {
-		fmt.Fprintf(r.out, "Prepared and waiting for a transaction manager: %s.\n", output.Counted(n, "XA transaction"))
+		fmt.Fprintf(out, "Prepared and waiting for a transaction manager: %s.\n", output.Counted(n, "XA transaction"))
 	}
-	fmt.Fprint(r.out, restrictions(image, how))
-	return printNextSteps(r.out, dir, clusterID)
+	fmt.Fprint(out, restrictions(image, o.how))
+	return printNextSteps(out, dir, clusterID)
 }
 
 func printNextSteps(out io.Writer, dir, clusterID string) error {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,7 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-const nodeFile, metadataDir = "node", "metadata"
+const metadataDir = "metadata"
 
 var replicaDirName = regexp.MustCompile(`^(metadata|partition-\d+)$`)
 
@@ -103,23 +102,24 @@ func verifyDir(ctx context.Context, dir string) (*VerifyReport, error) {
 	if err := storage.CheckFormat(dir); err != nil {
 		return nil, err
 	}
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !replicaDirName.MatchString(e.Name()) })
+	var paths []string
+	for _, e := range entries {
+		if replicaDirName.MatchString(e.Name()) {
+			paths = append(paths, filepath.Join(dir, e.Name()))
+		}
+	}
 
 	report := &VerifyReport{Damage: []damageReport{}, Replicas: []replicaReport{}}
-	_, err = storage.ReadFile(vfs.ReadOnly, filepath.Join(dir, nodeFile))
+	_, err = storage.ReadFile(vfs.ReadOnly, filepath.Join(dir, datadir.RecordFile))
 	switch found, damaged := errors.AsType[*storage.CorruptError](err); {
 	case damaged:
 		report.Damage = append(report.Damage, describeDamage(dir, storage.Damage{Path: found.Path, Offset: found.Offset, Reason: found.Reason}))
-	case errors.Is(err, fs.ErrNotExist) && len(entries) == 0:
+	case errors.Is(err, fs.ErrNotExist) && len(paths) == 0:
 		return nil, fmt.Errorf("%s is not a node's data directory", dir)
 	case errors.Is(err, fs.ErrNotExist):
-		report.Damage = append(report.Damage, damageReport{File: nodeFile, Reason: "the file is missing"})
+		report.Damage = append(report.Damage, damageReport{File: datadir.RecordFile, Reason: "the file is missing"})
 	case err != nil:
 		return nil, err
-	}
-	var paths []string
-	for _, e := range entries {
-		paths = append(paths, filepath.Join(dir, e.Name()))
 	}
 	if report.Sound = len(report.Damage) == 0; report.Sound {
 		outlying, err := datadir.OutlyingReplicas(dir)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,11 +41,6 @@ type child struct {
 }
 
 func nodeName(i int) string { return "node" + strconv.Itoa(i) }
-
-func newChild(dir string, i, port int) *child {
-	loopback := func(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-	return &child{Name: nodeName(i), Data: nodeName(i), Listen: loopback(port), Cluster: loopback(port + 1), dir: dir}
-}
 
 func (n *child) configPath() string { return filepath.Join(n.dir, n.Name+".toml") }
 func (n *child) logPath() string    { return filepath.Join(n.dir, n.Name+".log") }
@@ -118,10 +112,9 @@ func (n *child) environment() []string {
 
 // exitReason says why the node ended: its own error if it gave one.
 func (n *child) exitReason() string {
-	if n.cmd.ProcessState.ExitCode() == command.ExitFailure {
-		if reason, found := strings.CutPrefix(lastLine(n.logPath()), "quorate: "); found {
-			return reason
-		}
+	reason, found := strings.CutPrefix(lastLine(n.logPath()), "quorate: ")
+	if found && n.cmd.ProcessState.ExitCode() == command.ExitFailure {
+		return reason
 	}
 	return n.cmd.ProcessState.String()
 }

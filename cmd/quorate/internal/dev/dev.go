@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -124,14 +126,12 @@ func (o *options) plan() ([]*child, error) {
 	if o.data == "" {
 		return nil, command.UsageErrorf("--data must not be empty")
 	}
-	var nodes []*child
-	var join []string
-	for i := range o.nodes {
-		node := newChild(o.data, i, o.port+i*portsPerNode)
-		nodes, join = append(nodes, node), append(join, node.Cluster)
-	}
-	for _, node := range nodes {
-		node.Join, node.Expect = join, o.nodes
+	loopback := func(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+	nodes, join := make([]*child, o.nodes), make([]string, o.nodes)
+	for i := range nodes {
+		name, port := nodeName(i), o.port+i*portsPerNode
+		join[i] = loopback(port + 1)
+		nodes[i] = &child{Name: name, Data: name, Listen: loopback(port), Cluster: join[i], Join: join, Expect: o.nodes, dir: o.data}
 	}
 	return nodes, nil
 }

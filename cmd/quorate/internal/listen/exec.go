@@ -53,13 +53,10 @@ func (h handler) execute(ctx context.Context, in handlerInput, out *boundedOutpu
 		return os.ErrProcessDone
 	}
 	err = cmd.Run()
-	if errors.Is(err, exec.ErrWaitDelay) && ctx.Err() == nil {
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) && ctx.Err() == nil {
 		return nil
 	}
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), fmt.Errorf("the command: %w", err))
-	}
-	return nil
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("the command: %w", err))
 }
 
 var variableName = regexp.MustCompile(`^\w+$`)

@@ -66,7 +66,7 @@ func (p *listenPlan) readSection(key string, value any, dir string) error {
 func (p *listenPlan) readFactory(name string, table any, dir string) error {
 	properties := make(map[string]string)
 	err := eachKey(table, func(key, text string) error {
-		properties[key] = besideFile(dir, key, text)
+		properties[key] = resolvePath(dir, key, text)
 		return nil
 	})
 	if err != nil {
@@ -78,8 +78,8 @@ func (p *listenPlan) readFactory(name string, table any, dir string) error {
 	return err
 }
 
-// besideFile makes the properties that are paths relative to the file.
-func besideFile(dir, key, text string) string {
+// resolvePath makes the properties that are paths relative to the file.
+func resolvePath(dir, key, text string) string {
 	if (key == "imqKeyStore" || key == "javax.net.ssl.trustStore") && text != "" && !filepath.IsAbs(text) {
 		return filepath.Join(dir, text)
 	}
@@ -102,7 +102,7 @@ func (p *listenPlan) readListener(value any, dir string) error {
 	}
 	delete(table, "destination")
 	spec.dir = dir
-	if err := eachKey(table, func(key, text string) error { return spec.set(key, besideFile(dir, key, text)) }); err != nil {
+	if err := eachKey(table, func(key, text string) error { return spec.set(key, resolvePath(dir, key, text)) }); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(p.listeners, func(other *listenerSpec) bool { return other.name() == spec.name() }) {

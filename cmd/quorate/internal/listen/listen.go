@@ -17,6 +17,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -189,15 +190,14 @@ func (o *commandLine) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	// The first signal ends serving, and the second ends graceful, which kills the running handlers.
-	graceful, hurry := context.WithCancel(context.Background())
-	defer hurry()
+	graceful, killHandlers := context.WithCancel(context.Background())
+	defer killHandlers()
 	serving, stopServing := context.WithCancel(graceful)
 	defer stopServing()
-	reloaded := make(chan struct{})
-	go func() {
-		defer close(reloaded)
+	var reloading sync.WaitGroup
+	reloading.Go(func() {
 		host.reloadOn(serving, graceful, reloads, func() (*listenPlan, error) { return o.load(only) })
-	}()
+	})
 
 	select {
 	case <-stops:
@@ -208,11 +208,11 @@ func (o *commandLine) run(cmd *cobra.Command, args []string) error {
 	go func() {
 		select {
 		case <-stops:
-			hurry()
+			killHandlers()
 		case <-graceful.Done():
 		}
 	}()
 	err = cmp.Or(host.shutDown(graceful), err)
-	<-reloaded
+	reloading.Wait()
 	return err
 }

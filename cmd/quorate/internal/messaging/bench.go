@@ -58,12 +58,7 @@ latency, set --rate well below the full rate, or --window 1.`,
   quorate bench --duration 30s --producers 4 --consumers 4 --size 256
   quorate bench --rate 1000 --duration 10s --json`,
 		Args: command.NoArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := o.complete(cmd.Flags().Changed("count")); err != nil {
-				return err
-			}
-			return command.WithProfiles(func() error { return o.run(cmd.Context(), cmd.OutOrStdout()) })
-		},
+		RunE: o.run,
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&o.Count, "count", 100_000, "send `N` messages in all")
@@ -79,14 +74,14 @@ latency, set --rate well below the full rate, or --window 1.`,
 	return cmd
 }
 
-func (o *benchOptions) complete(countGiven bool) error {
+func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	bytes, err := input.Size(o.size)
 	switch {
 	case err != nil:
 		return command.UsageErrorf("--size: %w", err)
 	case bytes < loadgen.MinSize || bytes > client.MaxBodySize:
 		return command.UsageErrorf("--size must be from %d bytes to %dMiB", loadgen.MinSize, client.MaxBodySize>>20)
-	case countGiven && o.Duration != 0:
+	case cmd.Flags().Changed("count") && o.Duration != 0:
 		return command.UsageErrorf("give --count or --duration, not both")
 	case o.Count < 1 || o.StallTimeout <= 0:
 		return command.UsageErrorf("--count and --timeout must be positive")
@@ -98,10 +93,10 @@ func (o *benchOptions) complete(countGiven bool) error {
 		return command.UsageErrorf("--window must be from 1 to %d", maxBenchWindow)
 	}
 	o.Size = int(bytes)
-	return nil
+	return command.WithProfiles(func() error { return o.measure(cmd.Context(), cmd.OutOrStdout()) })
 }
 
-func (o *benchOptions) run(ctx context.Context, out io.Writer) error {
+func (o *benchOptions) measure(ctx context.Context, out io.Writer) error {
 	queue := client.Queue("bench_" + strings.ToLower(rand.Text()[:10]))
 	dial := func(ctx context.Context, options ...client.Option) (*client.Conn, error) {
 		return o.address.Open(ctx, o.StallTimeout, nil, options...)

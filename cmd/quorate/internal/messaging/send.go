@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -63,8 +65,11 @@ becomes a text message, and any other a bytes message.`,
 	return cmd
 }
 
-func (o *sendOptions) check(args []string) error {
+func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
+	destination, err := connect.ParseDestination(args)
 	switch {
+	case err != nil:
+		return err
 	case len(args) > 2:
 		return command.UsageErrorf("unexpected argument %q: put a body with spaces in quotes", args[2])
 	case len(args) == 2 && (o.lines || o.file != ""):
@@ -73,17 +78,6 @@ func (o *sendOptions) check(args []string) error {
 		return command.UsageErrorf("--priority must be from 0 to %d", message.MaxPriority)
 	case o.ttl < 0 || o.delay < 0 || o.timeout < 0:
 		return command.UsageErrorf("--ttl, --delay and --timeout must not be negative")
-	}
-	return nil
-}
-
-func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
-	destination, err := connect.ParseDestination(args)
-	if err != nil {
-		return err
-	}
-	if err := o.check(args); err != nil {
-		return err
 	}
 	properties, err := parseProperties(o.properties)
 	if err != nil {
@@ -125,6 +119,33 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 		fmt.Fprintf(os.Stderr, "%s confirmed.\n", output.Counted(confirmed, "message"))
 	}
 	return nil
+}
+
+// parseProperties reads flags of the form K=V or K:TYPE=V. A type is never
+// guessed, since a selector tells the string "7" from the number.
+func parseProperties(flags []string) (client.Properties, error) {
+	properties := make(client.Properties)
+	for _, flag := range flags {
+		key, text, found := strings.Cut(flag, "=")
+		name, kind, typed := strings.Cut(key, ":")
+		if !found || name == "" {
+			return nil, command.UsageErrorf("--property %q is not K=V or K:TYPE=V", flag)
+		}
+		if _, repeated := properties[name]; repeated {
+			return nil, command.UsageErrorf("--property %q is given twice", name)
+		}
+		if !typed {
+			kind = "string"
+		}
+		value, err := message.ParseValue(kind, text)
+		if errors.As(err, new(*strconv.NumError)) {
+			return nil, command.UsageErrorf("--property %q: %q is not a valid %s", name, text, kind)
+		} else if err != nil {
+			return nil, command.UsageErrorf("--property %q: the type %q is %w", name, kind, err)
+		}
+		properties[name] = value
+	}
+	return properties, nil
 }
 
 type sender struct {

@@ -20,7 +20,7 @@ const (
 )
 
 // paceCollector sets the garbage collector's headroom until ctx ends. With Go's default, a large
-// backlog would take twice its size. It holds no pointers, so collecting it more often costs little.
+// backlog would take twice its size. A backlog holds no pointers, so collecting it more often costs little.
 // A small heap under load would be collected many times a second, so it gets more headroom.
 // Setting GOGC turns this off.
 func paceCollector(ctx context.Context) {

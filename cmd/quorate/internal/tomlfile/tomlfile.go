@@ -87,19 +87,14 @@ func Parse(name string, data []byte) (Value, error) {
 
 // hiddenCause names a character in a line that is hard to see, and that an editor or a web page may have put there.
 func hiddenCause(data []byte, line int) string {
-	for text := range bytes.Lines(data) {
-		if line--; line > 0 {
-			continue
-		}
-		switch text = bytes.TrimRight(text, "\r\n"); {
-		case bytes.ContainsRune(text, '\r'):
-			return "; lines must end in LF or CRLF, not in CR alone"
-		case bytes.ContainsRune(text, '\u00a0'):
-			return "; the line has a no-break space"
-		case bytes.ContainsAny(text, "“”‘’„"):
-			return "; the line has curly quotes"
-		}
-		break
+	lines := bytes.SplitN(data, []byte("\n"), line+1)
+	switch text := bytes.TrimRight(lines[min(line, len(lines))-1], "\r"); {
+	case bytes.ContainsRune(text, '\r'):
+		return "; lines must end in LF or CRLF, not in CR alone"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "; the line has a no-break space"
+	case bytes.ContainsAny(text, "“”‘’„"):
+		return "; the line has curly quotes"
 	}
 	return ""
 }
