@@ -64,31 +64,14 @@ func (c *Contents) Total() (total Part) {
 	return total
 }
 
-func (p Part) append(dst []byte) []byte {
-	return codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, p.Index), p.Messages), p.Bytes)
-}
+func (p *Part) code(f *codec.Coder) { f.Fields(&p.Index, &p.Messages, &p.Bytes) }
 
-func readPart(r *codec.Reader) Part {
-	return Part{Index: r.Uint(), Messages: r.Uint(), Bytes: r.Uint()}
-}
-
-func (c *Contents) encode() []byte {
-	dst := codec.AppendInt(codec.AppendString(nil, c.ClusterID), c.Taken.UnixMilli())
-	dst = codec.AppendCount(codec.AppendInt(dst, c.Pause.Microseconds()), len(c.Partitions))
-	for _, p := range c.Partitions {
-		dst = p.append(dst)
+func (c *Contents) code(f *codec.Coder) {
+	taken, pause := c.Taken.UnixMilli(), c.Pause.Microseconds()
+	f.Fields(&c.ClusterID, &taken, &pause, codec.List(&c.Partitions, (*Part).code))
+	if f.Reading() {
+		c.Taken, c.Pause = time.UnixMilli(taken), time.Duration(pause)*time.Microsecond
 	}
-	return dst
-}
-
-// decodeContents ignores what follows the fields that it knows.
-func decodeContents(data []byte) (Contents, error) {
-	r := codec.NewReader(data)
-	c := Contents{ClusterID: r.Text(), Taken: time.UnixMilli(r.Int()), Pause: time.Duration(r.Int()) * time.Microsecond}
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		c.Partitions = append(c.Partitions, readPart(r))
-	}
-	return c, r.Err()
 }
 
 func header(version uint32) []byte {
@@ -108,7 +91,7 @@ func newWriter(out io.Writer, version format.Version, c *Contents) (*writer, err
 	if _, err := w.out.Write(header(uint32(version))); err != nil {
 		return nil, err
 	}
-	return w, w.sectionOf(c.encode())
+	return w, w.sectionOf(codec.Append(nil, c.code))
 }
 
 func (w *writer) seal() error { return w.write(frameSeal, w.hash.Sum(nil)) }
@@ -130,8 +113,9 @@ func newReader(in io.Reader) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.contents, err = decodeContents(data); err != nil {
-		return nil, r.damaged("its table of contents: %v", err)
+	table := codec.NewReader(data) // what follows the known fields is ignored
+	if table.Fields(r.contents.code); table.Err() != nil {
+		return nil, r.damaged("its table of contents: %v", table.Err())
 	}
 	return r, nil
 }
@@ -177,11 +161,12 @@ func identify(start []byte) string {
 // finish checks the seal, and that nothing follows it.
 func (r *reader) finish() error {
 	sum := r.hash.Sum(nil)
-	sealed, err := r.expect(frameSeal)
-	if err != nil {
+	switch kind, sealed, err := r.next(); {
+	case err != nil:
 		return err
-	}
-	if !bytes.Equal(sealed, sum) {
+	case kind != frameSeal:
+		return r.damaged("a frame is missing or out of place")
+	case !bytes.Equal(sealed, sum):
 		return r.damaged("the checksum of the whole does not match")
 	}
 	r.start = r.offset
@@ -217,7 +202,7 @@ func Scan(in io.Reader, progress Progress) (Contents, error) {
 		return Contents{}, err
 	}
 	for range 1 + len(r.contents.Partitions) {
-		if err := r.section().each(func([]byte) error { return nil }); err != nil {
+		if err := r.section().skip(); err != nil {
 			return Contents{}, err
 		}
 	}

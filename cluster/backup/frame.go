@@ -36,11 +36,6 @@ var (
 	ErrDamaged = errors.New("the backup is damaged")
 )
 
-// failureError is the reason in a failure frame.
-type failureError string
-
-func (e failureError) Error() string { return string(e) }
-
 type frameWriter struct {
 	out   io.Writer
 	frame []byte
@@ -133,17 +128,9 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 	case le.Uint32(r.frame[end:]) != crc32.Checksum(r.frame[:end], castagnoli):
 		return 0, nil, r.damaged("checksum mismatch")
 	case kind == frameFailure:
-		return 0, nil, failureError(payload)
+		return 0, nil, errors.New(string(payload))
 	}
 	return kind, payload, nil
-}
-
-func (r *frameReader) expect(want frameKind) ([]byte, error) {
-	kind, payload, err := r.next()
-	if err == nil && kind != want {
-		return nil, r.damaged("a frame is missing or out of place")
-	}
-	return payload, err
 }
 
 // section reads one section's bytes. It keeps its first error, which is io.EOF at a proper end.
@@ -199,6 +186,9 @@ func (s *section) each(visit func([]byte) error) error {
 	}
 	return s.broken()
 }
+
+// skip checks and drops the rest of the section.
+func (s *section) skip() error { return s.each(func([]byte) error { return nil }) }
 
 // broken returns the stream's own error, if it has had one.
 func (s *section) broken() error {

@@ -75,7 +75,7 @@ type streamedBodies struct {
 func (b *streamedBodies) skipTo(partition uint32) error {
 	for ; b.partition < partition; b.partition++ {
 		if b.section != nil {
-			if err := b.section.each(func([]byte) error { return nil }); err != nil {
+			if err := b.section.skip(); err != nil {
 				return err
 			}
 		}

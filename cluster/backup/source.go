@@ -2,12 +2,12 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
@@ -15,18 +15,25 @@ import (
 	"github.com/quoratemq/quorate/storage"
 )
 
-// The node that takes a backup has one connection to each group's leader.
-// It sends these in order, and each gets a done frame, a section or a failure.
+// request is what the node that takes a backup sends on its connection to a group's leader.
+type request string
+
+// The requests come in this order. The first three get an answer. The next two
+// get a section in the backup's own format, which the node copies into the backup.
 const (
-	askReady   frameKind = 'r'
-	askHold    frameKind = 'h'
-	askRelease frameKind = 'l' // the answer holds a Part
-	askState   frameKind = 's'
-	askBodies  frameKind = 'b'
+	askReady   request = "ready"
+	askHold    request = "hold"
+	askRelease request = "release"
+	askState   request = "state"
+	askBodies  request = "bodies"
 	// keepAlive has no answer. It goes to the leaders that wait for their turn.
-	keepAlive frameKind = 'k'
-	frameDone frameKind = 'd'
+	keepAlive request = "keep-alive"
 )
+
+type answer struct {
+	Part    Part // complete after askRelease
+	Failure string
+}
 
 const (
 	// holdLimit is the longest that a backup can delay a group's writes at a time.
@@ -68,33 +75,26 @@ func (c *timeoutConn) Write(p []byte) (int, error) {
 func (s Source) Serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	timed := &timeoutConn{Conn: conn, limit: silenceLimit}
-	c := &sourceConn{Source: s, in: frameReader{in: timed}, out: frameWriter{out: timed}}
+	c := &sourceConn{Source: s, conn: &timeoutConn{Conn: conn, limit: silenceLimit}}
 	defer c.release()
-	for _, step := range []struct {
-		request frameKind
-		answer  func(context.Context) error
-	}{{askReady, c.ready}, {askHold, c.capture}, {askRelease, c.confirm}, {askState, c.sendState}, {askBodies, c.sendBodies}} {
-		err := c.await(step.request)
-		if err == nil {
-			err = step.answer(ctx)
-		}
-		if err != nil {
-			c.release() // first, since the other node may not be reading
-			c.out.fail(err)
-			return
-		}
+	out := &frameWriter{out: c.conn}
+	// After a failure the release comes first, since the other node may not be reading.
+	if err := c.fixState(ctx); err != nil {
+		c.release()
+		_ = transport.Send(c.conn, answer{Failure: err.Error()})
+	} else if err := c.sendSections(out); err != nil {
+		c.release()
+		out.fail(err)
 	}
 }
 
 // sourceConn is the state of one connection to a Source.
 type sourceConn struct {
 	Source
-	in  frameReader
-	out frameWriter
+	conn net.Conn
 
 	hold     *consensus.Hold
-	index    uint64
+	part     Part
 	metadata []byte
 	captured partition.Capture
 	refs     []state.Ref
@@ -109,70 +109,76 @@ func (c *sourceConn) release() {
 	}
 }
 
-func (c *sourceConn) await(request frameKind) error {
+func (c *sourceConn) await(want request) error {
 	for {
-		switch kind, _, err := c.in.next(); {
-		case err != nil || kind == request:
+		switch got, err := transport.Receive[request](c.conn); {
+		case err != nil || got == want:
 			return err
-		case kind != keepAlive:
-			return fmt.Errorf("unexpected request %q", kind)
+		case got != keepAlive:
+			return fmt.Errorf("unexpected request %q", got)
 		}
 	}
 }
 
-// ready commits something, so that no group is held while another has no quorum.
-func (c *sourceConn) ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, readyLimit)
-	defer cancel()
-	if err := c.Group.Barrier(ctx); err != nil {
-		return err
+// fixState answers the first three requests. The first commits something, so that no group is held while another has no quorum.
+func (c *sourceConn) fixState(ctx context.Context) error {
+	for _, step := range []struct {
+		request request
+		run     func(context.Context) error
+	}{{askReady, c.Group.Barrier}, {askHold, c.capture}, {askRelease, c.confirm}} {
+		if err := c.await(step.request); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, readyLimit)
+		err := step.run(ctx)
+		cancel()
+		if err == nil {
+			err = transport.Send(c.conn, answer{Part: c.part})
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return c.out.write(frameDone, nil)
+	return nil
 }
 
 func (c *sourceConn) capture(ctx context.Context) (err error) {
 	if c.hold, err = c.Group.Hold(ctx, holdLimit); err != nil {
 		return err
 	}
-	if c.index = c.Group.Status().Applied; c.Partition != nil {
-		c.captured, err = c.Partition.Capture(c.index)
+	if c.part.Index = c.Group.Status().Applied; c.Partition != nil {
+		c.captured, err = c.Partition.Capture(c.part.Index)
 	} else {
 		c.metadata, err = c.Metadata()
 	}
-	if err != nil {
-		return err
-	}
-	return c.out.write(frameDone, nil)
+	return err
 }
 
 func (c *sourceConn) confirm(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, readyLimit)
-	defer cancel()
-	if err := c.hold.Release(ctx); err != nil {
+	if err := c.hold.Release(ctx); err != nil || c.Partition == nil {
 		return err
 	}
-	part := Part{Index: c.index, Messages: c.captured.Messages}
-	if c.Partition != nil {
-		c.refs = c.captured.State.DistinctRefs()
-		part.Bytes = bodiesSize(c.refs)
-	}
-	return c.out.write(frameDone, part.append(nil))
+	c.refs = c.captured.State.DistinctRefs()
+	c.part.Messages, c.part.Bytes = c.captured.Messages, bodiesSize(c.refs)
+	return nil
 }
 
-func (c *sourceConn) sendState(context.Context) error {
-	if c.Partition == nil {
-		return c.out.sectionOf(c.metadata)
+// sendSections answers askState and, for a partition, askBodies.
+func (c *sourceConn) sendSections(out *frameWriter) error {
+	if err := c.await(askState); err != nil {
+		return err
 	}
-	snapshot := c.captured.State
+	if c.Partition == nil {
+		return out.sectionOf(c.metadata)
+	}
+	if err := out.section(c.captured.State.Write); err != nil {
+		return err
+	}
 	c.captured.State = nil // so that the blocks which have changed since can be freed
-	return c.out.section(snapshot.Write)
-}
-
-func (c *sourceConn) sendBodies(context.Context) error {
-	if c.Partition == nil {
-		return errors.New("the metadata has no bodies")
+	if err := c.await(askBodies); err != nil {
+		return err
 	}
-	return c.out.section(func(w io.Writer) error { return writeBodies(w, c.refs, c.captured.Bodies.ReadBody) })
+	return out.section(c.writeBodies)
 }
 
 // A section of bodies is, for each ref in the log's order, the ref and its bytes.
@@ -189,10 +195,10 @@ func bodiesSize(refs []state.Ref) (size uint64) {
 	return size
 }
 
-func writeBodies(w io.Writer, refs []state.Ref, read func(storage.Ref) ([]byte, error)) error {
+func (c *sourceConn) writeBodies(w io.Writer) error {
 	var head []byte
-	for _, ref := range refs {
-		body, err := read(storage.Ref(ref))
+	for _, ref := range c.refs {
+		body, err := c.captured.Bodies.ReadBody(storage.Ref(ref))
 		if err != nil {
 			return err
 		}

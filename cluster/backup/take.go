@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,9 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // CaptureLimit is how long Capture tries to find all groups able to commit at once.
@@ -39,8 +41,6 @@ type Cut struct {
 type leader struct {
 	group uint32
 	conn  *timeoutConn
-	in    frameReader
-	out   frameWriter
 	part  Part
 	sent  bool // it has sent all its sections
 }
@@ -61,13 +61,8 @@ func Capture(ctx context.Context, cluster Cluster) (*Cut, error) {
 			reason = err
 		}
 		// Writes get at least as long as they were held. The random part separates two backups that delay each other.
-		select {
-		case <-time.After(held + holdLimit/10 + rand.N(holdLimit/2)):
-		case <-trying.Done():
-			if ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
-			return nil, fmt.Errorf("a backup needs every partition, and %v of trying ended with: %w", CaptureLimit, reason)
+		if !clock.Sleep(trying, held+holdLimit/10+rand.N(holdLimit/2)) {
+			return nil, cmp.Or(ctx.Err(), fmt.Errorf("a backup needs every partition, and %v of trying ended with: %w", CaptureLimit, reason))
 		}
 	}
 }
@@ -89,30 +84,18 @@ func (c *Cut) capture(ctx context.Context, cluster Cluster) (held time.Duration,
 			err = ctx.Err()
 		}
 	}()
-	err = c.each(func(l *leader) error {
-		_, err := l.call(askReady, 2*readyLimit)
-		return err
-	})
-	if err != nil {
+	if err := c.each(func(l *leader) error { return l.call(askReady, 2*readyLimit) }); err != nil {
 		return 0, err
 	}
 
 	began := time.Now()
-	err = c.each(func(l *leader) error {
-		_, err := l.call(askHold, holdLimit)
-		return err
-	})
+	err = c.each(func(l *leader) error { return l.call(askHold, holdLimit) })
 	c.Contents.Taken, held = time.Now(), time.Since(began)
 	c.Contents.Pause = held
 	if err != nil {
 		return held, err
 	}
-	err = c.each(func(l *leader) error {
-		answer, err := l.call(askRelease, StallLimit)
-		l.part = readPart(codec.NewReader(answer))
-		return err
-	})
-	if err != nil {
+	if err := c.each(func(l *leader) error { return l.call(askRelease, StallLimit) }); err != nil {
 		return held, err
 	}
 	return held, c.describe()
@@ -121,8 +104,8 @@ func (c *Cut) capture(ctx context.Context, cluster Cluster) (held time.Duration,
 // describe fetches the metadata and completes the contents.
 func (c *Cut) describe() (err error) {
 	l := c.leaders[0]
-	if err = l.out.write(askState, nil); err == nil {
-		c.metadata, err = l.in.section().all(maxMetadataSize)
+	if err = transport.Send(l.conn, askState); err == nil {
+		c.metadata, err = l.section().all(maxMetadataSize)
 	}
 	if err != nil {
 		return l.explain(err)
@@ -148,36 +131,40 @@ func (c *Cut) each(step func(*leader) error) error {
 	var wg sync.WaitGroup
 	errs := make([]error, len(c.leaders))
 	for i, l := range c.leaders {
-		wg.Go(func() { errs[i] = step(l) })
+		wg.Go(func() {
+			if err := step(l); err != nil {
+				errs[i] = l.explain(err)
+			}
+		})
 	}
 	wg.Wait()
-	for i, err := range errs {
-		if err != nil {
-			return c.leaders[i].explain(err)
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 func (l *leader) connect(ctx context.Context, cluster Cluster) error {
 	conn, err := cluster.DialLeader(ctx, l.group)
 	if err == nil {
 		l.conn = &timeoutConn{Conn: conn}
-		l.in.in, l.out.out = l.conn, l.conn
 	}
 	return err
 }
 
-func (l *leader) call(request frameKind, limit time.Duration) ([]byte, error) {
+func (l *leader) call(q request, limit time.Duration) error {
 	l.conn.limit = limit
-	if err := l.out.write(request, nil); err != nil {
-		return nil, err
+	if err := transport.Send(l.conn, q); err != nil {
+		return err
 	}
-	return l.in.expect(frameDone)
+	a, err := transport.Receive[answer](l.conn)
+	if l.part = a.Part; a.Failure != "" {
+		return errors.New(a.Failure)
+	}
+	return err
 }
 
+func (l *leader) section() *section { return (&frameReader{in: l.conn}).section() }
+
 func (l *leader) explain(err error) error {
-	if errors.Is(err, ErrTruncated) {
+	if errors.Is(err, ErrTruncated) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("its leader went away")
 	}
 	return fmt.Errorf("%s: %w", groupName(l.group), err)
@@ -208,22 +195,22 @@ func (c *Cut) writeSections(w *writer) error {
 	if err := w.sectionOf(c.metadata); err != nil {
 		return err
 	}
-	for _, request := range []frameKind{askState, askBodies} {
+	for _, q := range []request{askState, askBodies} {
 		for _, l := range c.leaders[1:] {
-			if err := c.relay(w, l, request); err != nil {
+			if err := c.relay(w, l, q); err != nil {
 				return err
 			}
-			l.sent = request == askBodies
+			l.sent = q == askBodies
 		}
 	}
 	return w.seal()
 }
 
-func (c *Cut) relay(w *writer, from *leader, request frameKind) error {
-	if err := from.out.write(request, nil); err != nil {
+func (c *Cut) relay(w *writer, from *leader, q request) error {
+	if err := transport.Send(from.conn, q); err != nil {
 		return from.explain(err)
 	}
-	s := from.in.section()
+	s := from.section()
 	err := s.each(func(p []byte) error {
 		if err := c.sendKeepAlives(from); err != nil {
 			return err
@@ -249,7 +236,7 @@ func (c *Cut) sendKeepAlives(busy *leader) error {
 		if l == busy || l.sent {
 			continue
 		}
-		if err := l.out.write(keepAlive, nil); err != nil {
+		if err := transport.Send(l.conn, keepAlive); err != nil {
 			return l.explain(err)
 		}
 	}

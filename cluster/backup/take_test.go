@@ -64,9 +64,9 @@ func TestBackupThatDiesLeavesNothingHeld(t *testing.T) {
 		l := &leader{group: 1}
 		wait.For(t, "the partition is held", func() bool {
 			must(t, l.connect(t.Context(), r))
-			_, err := l.call(askReady, timeout)
+			err := l.call(askReady, timeout)
 			if err == nil {
-				_, err = l.call(askHold, timeout)
+				err = l.call(askHold, timeout)
 			}
 			return err == nil
 		})
@@ -74,7 +74,7 @@ func TestBackupThatDiesLeavesNothingHeld(t *testing.T) {
 			l.conn.Close()
 		}
 		r.send(1, orders, "goes through")
-		if _, err := l.call(askRelease, timeout); err == nil {
+		if err := l.call(askRelease, timeout); err == nil {
 			t.Error("the hold was confirmed although a send went through")
 		}
 	}
@@ -87,7 +87,7 @@ type lateRelease struct {
 }
 
 func (c lateRelease) Write(p []byte) (int, error) {
-	if frameKind(p[0]) == askRelease {
+	if bytes.HasSuffix(p, []byte(askRelease)) {
 		c.send()
 	}
 	return c.Conn.Write(p)

@@ -21,6 +21,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -148,7 +149,7 @@ func (b *Bootstrapper) Serve(conn net.Conn) {
 func (b *Bootstrapper) receive(v view) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.state.Formed() || v.from.ID == b.config.Self.ID {
+	if b.state.Formed() || v.From.ID == b.config.Self.ID {
 		return
 	}
 	if v.Formed() {
@@ -158,10 +159,10 @@ func (b *Bootstrapper) receive(v view) {
 		}
 		return
 	}
-	b.learn(v.from)
+	b.learn(v.From)
 	b.learn(v.Peers...)
 	if v.Phase == Proposing && b.state.Phase == Fresh && v.Settings == b.config.Settings {
-		b.save(State{Phase: Promised, Bootstrap: v.Bootstrap, Proposer: v.from.ID})
+		b.save(State{Phase: Promised, Bootstrap: v.Bootstrap, Proposer: v.From.ID})
 	}
 }
 
@@ -172,7 +173,7 @@ func (b *Bootstrapper) adopt(v view) {
 	if b.state.Formed() || promised && !b.state.about(v.Bootstrap.ClusterID) {
 		return
 	}
-	b.learn(v.from)
+	b.learn(v.From)
 	b.learn(v.Peers...)
 	next := State{Phase: Member, Bootstrap: v.Bootstrap}
 	// An initial member that has no promise stored runs on an old copy of its data directory. It
@@ -226,11 +227,12 @@ func (b *Bootstrapper) current() (State, error) {
 func (b *Bootstrapper) view() ([]byte, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	v := view{from: b.config.Self, Settings: b.config.Settings, State: b.state}
+	v := view{From: b.config.Self, Settings: b.config.Settings, State: b.state}
 	if !v.Formed() {
 		v.Peers = slices.Collect(maps.Values(b.contacts))
 	}
-	return v.encode(), b.err
+	data, err := transport.Encoding.Marshal(v)
+	return data, cmp.Or(b.err, err)
 }
 
 var errClone = errors.New("it has this node's ID, so one data directory is a copy of the other")
@@ -248,7 +250,7 @@ func (b *Bootstrapper) exchange(ctx context.Context, address string, timeout tim
 		return view{}, err
 	}
 	v, err := decodeView(reply)
-	if err == nil && v.from.ID == b.config.Self.ID && v.from != b.config.Self {
+	if err == nil && v.From.ID == b.config.Self.ID && v.From != b.config.Self {
 		err = errClone
 	}
 	return v, err

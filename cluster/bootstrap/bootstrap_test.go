@@ -49,7 +49,7 @@ func hosts(t *testing.T, n, expect int) []*host {
 	var list []*host
 	var seeds []string
 	for i := range n {
-		h := &host{t: t, id: fmt.Sprint("n", i), settings: Settings{expect, 3, 3}, crash: func() {}, disk: new(State).Append(nil)}
+		h := &host{t: t, id: fmt.Sprint("n", i), settings: Settings{expect, 3, 3}, crash: func() {}, disk: codec.Append(nil, new(State).Code)}
 		var err error
 		if h.port, err = transport.Listen(transport.Config{Node: h.id, Listen: "127.0.0.1:0"}); err != nil {
 			t.Fatal(err)
@@ -83,10 +83,12 @@ func (h *host) member() gossip.Member {
 func (h *host) stored() State {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return ReadState(codec.NewReader(h.disk))
+	var s State
+	codec.NewReader(h.disk).Fields(s.Code)
+	return s
 }
 
-func (h *host) store(s State) { h.disk = s.Append(nil) }
+func (h *host) store(s State) { h.disk = codec.Append(nil, s.Code) }
 
 // start runs a Bootstrapper, and another whenever a fault kills it.
 func (h *host) start() {
@@ -312,14 +314,36 @@ func TestACopiedDataDirectoryIsReported(t *testing.T) {
 	list[0].awaitReason("one data directory is a copy")
 }
 
+func encoded(t testing.TB, v view) []byte {
+	data, err := transport.Encoding.Marshal(v)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func TestAViewThatCouldNotBeStoredIsRefused(t *testing.T) {
+	from := gossip.Member{ID: "i"}
+	for _, v := range []view{
+		{},
+		{From: from, State: State{Phase: Member}},
+		{From: from, State: State{Phase: Member + 1, Bootstrap: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1)}},
+		{From: from, State: State{Peers: []gossip.Member{{Name: "no ID"}}}},
+	} {
+		if _, err := decodeView(encoded(t, v)); err == nil {
+			t.Errorf("%+v was accepted", v)
+		}
+	}
+}
+
 func FuzzView(f *testing.F) {
 	from := gossip.Member{ID: "i", Name: "n", Address: "h:1", Boot: 1}
 	state := State{Phase: Promised, Bootstrap: meta.Plan("c", []meta.Node{{ID: "i"}}, 2, 1), Proposer: "i", Peers: []gossip.Member{from}}
-	f.Add((&view{from, Settings{3, 3, 3}, state}).encode())
+	f.Add(encoded(f, view{from, Settings{3, 3, 3}, state}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		if v, err := decodeView(data); err == nil {
-			if again, err := decodeView(v.encode()); err != nil || !reflect.DeepEqual(again, v) {
+			if again, err := decodeView(encoded(t, v)); err != nil || !reflect.DeepEqual(again, v) {
 				t.Fatalf("%+v became %+v, %v", v, again, err)
 			}
 		}

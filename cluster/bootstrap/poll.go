@@ -54,14 +54,14 @@ func (b *Bootstrapper) poll(ctx context.Context) answers {
 			}
 			return
 		}
-		other := v.from.ID != b.config.Self.ID
+		other := v.From.ID != b.config.Self.ID
 		answered[address] = answered[address] || other
 		if !other {
 			return
 		}
-		s.views[v.from.ID] = v
+		s.views[v.From.ID] = v
 		if !v.Formed() {
-			b.learn(v.from)
+			b.learn(v.From)
 			b.learn(v.Peers...)
 		} else if b.adopt(v); b.state.Formed() {
 			cancel()
@@ -99,7 +99,7 @@ func (b *Bootstrapper) poll(ctx context.Context) answers {
 
 // sorted returns the views in order of node ID.
 func (s *answers) sorted() []view {
-	return slices.SortedFunc(maps.Values(s.views), func(a, b view) int { return strings.Compare(a.from.ID, b.from.ID) })
+	return slices.SortedFunc(maps.Values(s.views), func(a, b view) int { return strings.Compare(a.From.ID, b.From.ID) })
 }
 
 // explain adds the silent seeds to a reason for waiting.

@@ -73,14 +73,14 @@ func (b *Bootstrapper) candidates(s answers) (others []gossip.Member, reason str
 		case v.Expect == 0 && v.Phase == Fresh:
 			continue
 		case v.Expect != mine.Expect:
-			return nil, fmt.Sprintf("cannot form a cluster: %s has expect %d and this node has %d", v.from.Name, v.Expect, mine.Expect)
+			return nil, fmt.Sprintf("cannot form a cluster: %s has expect %d and this node has %d", v.From.Name, v.Expect, mine.Expect)
 		case v.Settings != mine:
 			return nil, fmt.Sprintf("cannot form a cluster: %s has partitions %d and replicas %d, and this node has %d and %d",
-				v.from.Name, v.Partitions, v.Replicas, mine.Partitions, mine.Replicas)
+				v.From.Name, v.Partitions, v.Replicas, mine.Partitions, mine.Replicas)
 		case v.Phase != Fresh:
-			busy = v.from.Name
+			busy = v.From.Name
 		}
-		others = append(others, v.from)
+		others = append(others, v.From)
 	}
 	switch {
 	case len(others)+1 < mine.Expect:
@@ -118,7 +118,7 @@ func (b *Bootstrapper) propose(ctx context.Context, others []gossip.Member) {
 	var promises atomic.Int32
 	each(others, func(m gossip.Member) {
 		v, err := b.exchange(ctx, m.Address, promiseTimeout)
-		if err == nil && v.from.ID == m.ID && v.Phase == Promised && v.about(proposal.ClusterID) {
+		if err == nil && v.From.ID == m.ID && v.Phase == Promised && v.about(proposal.ClusterID) {
 			promises.Add(1)
 		}
 	})

@@ -1,9 +1,8 @@
 package bootstrap
 
 import (
-	"fmt"
-
 	"github.com/quoratemq/quorate/cluster/gossip"
+	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/meta"
 )
@@ -38,33 +37,14 @@ type State struct {
 // Formed reports whether the node has a cluster, which it then keeps for ever.
 func (s *State) Formed() bool { return s.Phase >= Decided }
 
-// Append appends the encoding of s. The enclosing format carries the version.
-func (s *State) Append(dst []byte) []byte {
-	dst = append(dst, byte(s.Phase))
+// Code is the stored form of s. The enclosing format carries the version.
+func (s *State) Code(f *codec.Coder) {
+	f.Fields(codec.Byte(&s.Phase))
+	f.Check(s.Phase <= Member, "unknown phase")
 	if s.Phase != Fresh {
-		dst = s.Bootstrap.Append(dst)
+		f.Fields(codec.Value(&s.Bootstrap, func(b meta.Bootstrap, dst []byte) []byte { return b.Append(dst) }, meta.ReadBootstrap))
 	}
-	dst = codec.AppendCount(codec.AppendString(dst, s.Proposer), len(s.Peers))
-	for _, m := range s.Peers {
-		dst = m.Append(dst)
-	}
-	return dst
-}
-
-// ReadState reads what Append wrote.
-func ReadState(r *codec.Reader) State {
-	s := State{Phase: Phase(r.Byte())}
-	if s.Phase > Member {
-		r.Fail("unknown phase")
-	}
-	if s.Phase != Fresh {
-		s.Bootstrap = meta.ReadBootstrap(r)
-	}
-	s.Proposer = r.Text()
-	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		s.Peers = append(s.Peers, gossip.ReadMember(r))
-	}
-	return s
+	f.Fields(&s.Proposer, codec.List(&s.Peers, (*gossip.Member).Code))
 }
 
 // Settings are what all initial members must agree on.
@@ -74,34 +54,20 @@ type Settings struct {
 	Replicas   int
 }
 
-// view is the protocol's only message, both request and reply: the state and settings
-// of its sender. Bytes after the known fields are ignored.
+// view is the protocol's only message, both request and reply: the state and settings of its sender.
 type view struct {
-	from gossip.Member
+	From gossip.Member
 	Settings
 	State
 }
 
-const viewVersion = 1
-
-func (v *view) encode() []byte {
-	dst := v.from.Append([]byte{viewVersion})
-	for _, n := range []int{v.Expect, v.Partitions, v.Replicas} {
-		dst = codec.AppendCount(dst, n)
+// decodeView refuses a view that could not be read back from the node's record, where its parts may be stored.
+func decodeView(data []byte) (v view, err error) {
+	if err := transport.Decoding.Unmarshal(data, &v); err != nil {
+		return v, err
 	}
-	return v.Append(dst)
-}
-
-func decodeView(data []byte) (view, error) {
-	r := codec.NewReader(data)
-	if version := r.Byte(); version != viewVersion {
-		r.Fail(fmt.Sprintf("unknown version %d", version))
-	}
-	v := view{
-		from:     gossip.ReadMember(r),
-		Settings: Settings{int(r.Uint32()), int(r.Uint32()), int(r.Uint32())},
-		State:    ReadState(r),
-	}
+	r := codec.NewReader(codec.Append(nil, v.From.Code, v.Code))
+	r.Fields(new(gossip.Member).Code, new(State).Code)
 	return v, r.Err()
 }
 

@@ -32,24 +32,24 @@ func (r *Record) encode() []byte {
 	if r.Layout != nil {
 		version = r.Layout.ClusterVersion
 	}
-	dst := r.State.Append(codec.AppendUint(codec.AppendString([]byte{byte(version)}, r.ID), r.Boot))
-	if dst = codec.AppendBool(dst, r.Layout != nil); r.Layout != nil {
+	dst := codec.Append([]byte{byte(version)}, &r.ID, &r.Boot, r.State.Code, new(r.Layout != nil))
+	if r.Layout != nil {
 		dst = r.Layout.Append(dst, version)
 	}
-	return codec.AppendList(dst, r.Unbuilt, func(dst []byte, id uint32) []byte { return codec.AppendUint(dst, uint64(id)) })
+	return codec.Append(dst, &r.Unbuilt)
 }
 
-func decodeRecord(data []byte) (Record, error) {
+func decodeRecord(data []byte) (saved Record, _ error) {
 	if len(data) > 0 && format.Version(data[0]) > format.Latest {
 		return Record{}, fmt.Errorf("this node is too old: the cluster has version %d, and this release supports only up to %d", data[0], format.Latest)
 	}
 	r := codec.NewReader(data)
 	r.ReadVersion()
-	saved := Record{ID: r.Text(), Boot: r.Uint(), State: bootstrap.ReadState(r)}
+	r.Fields(&saved.ID, &saved.Boot, saved.State.Code)
 	if r.Bool() {
 		saved.Layout = meta.ReadLayout(r)
 	}
-	saved.Unbuilt = codec.ReadList(r, (*codec.Reader).Uint32)
+	r.Fields(&saved.Unbuilt)
 	return saved, r.Finish()
 }
 

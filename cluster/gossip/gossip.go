@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 const (
@@ -65,7 +66,7 @@ func Start(c Config) (*Gossip, error) {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
-	meta := c.Self.Append([]byte{metaVersion})
+	meta := codec.Append([]byte{metaVersion}, c.Self.Code)
 	if len(meta) > memberlist.MetaMaxSize {
 		return nil, errors.New("the node's name and addresses are too long to gossip")
 	}

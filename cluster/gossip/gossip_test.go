@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -97,7 +98,7 @@ func TestReturnAtANewAddressNeedsNoFailureDetection(t *testing.T) {
 	a.await(t, moved, true)
 
 	// A late notice of the earlier start's death says nothing about this one.
-	a.table.NotifyLeave(&memberlist.Node{Meta: b.config.Self.Append([]byte{metaVersion})})
+	a.table.NotifyLeave(&memberlist.Node{Meta: codec.Append([]byte{metaVersion}, b.config.Self.Code)})
 	if m, _ := a.Member("b"); !m.Alive || m.Address != moved.address() {
 		t.Fatalf("b is %+v", m)
 	}
@@ -164,7 +165,7 @@ func TestAForgottenMemberIsNotListedAgain(t *testing.T) {
 	b := start(t, "b", anyPort, Config{Seeds: []string{a.address()}})
 	a.await(t, b, true)
 	a.Forget("b")
-	a.table.NotifyLeave(&memberlist.Node{Meta: b.config.Self.Append([]byte{metaVersion})})
+	a.table.NotifyLeave(&memberlist.Node{Meta: codec.Append([]byte{metaVersion}, b.config.Self.Code)})
 	if members, _ := a.Members(); len(members) != 0 {
 		t.Errorf("members are %+v", members)
 	}
@@ -208,11 +209,11 @@ func TestOtherClustersAndStrayPacketsAreIgnored(t *testing.T) {
 }
 
 func FuzzMeta(f *testing.F) {
-	f.Add(Member{ID: "i", Name: "n", Address: "h:1", ClientAddress: "h:2", Boot: 7}.Append([]byte{metaVersion}))
+	f.Add(codec.Append([]byte{metaVersion}, (&Member{ID: "i", Name: "n", Address: "h:1", ClientAddress: "h:2", Boot: 7}).Code))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		if m, err := decodeMeta(data); err == nil {
-			if again, err := decodeMeta(append(m.Append([]byte{metaVersion}), "later fields"...)); err != nil || again != m {
+			if again, err := decodeMeta(append(codec.Append([]byte{metaVersion}, m.Code), "later fields"...)); err != nil || again != m {
 				t.Fatalf("%+v became %+v, %v", m, again, err)
 			}
 		}

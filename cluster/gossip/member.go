@@ -21,24 +21,13 @@ type Member struct {
 	Address       string // cluster port
 	ClientAddress string
 	Boot          uint64 // greater at each start of the node
-	Alive         bool   // a hint that lags by seconds; not encoded
+	Alive         bool   `cbor:"-"` // a hint that lags by seconds; not encoded
 }
 
-// Append appends the encoding of m. The enclosing format carries the version.
-func (m Member) Append(dst []byte) []byte {
-	for _, s := range []string{m.ID, m.Name, m.Address, m.ClientAddress} {
-		dst = codec.AppendString(dst, s)
-	}
-	return codec.AppendUint(dst, m.Boot)
-}
-
-// ReadMember reads what Append wrote.
-func ReadMember(r *codec.Reader) Member {
-	m := Member{ID: r.Text(), Name: r.Text(), Address: r.Text(), ClientAddress: r.Text(), Boot: r.Uint()}
-	if m.ID == "" {
-		r.Fail("member without an ID")
-	}
-	return m
+// Code is the form in which m is stored and gossiped. The enclosing format carries the version.
+func (m *Member) Code(f *codec.Coder) {
+	f.Fields(&m.ID, &m.Name, &m.Address, &m.ClientAddress, &m.Boot)
+	f.Check(m.ID != "", "member without an ID")
 }
 
 // gossipName differs at each start. memberlist refuses a known name at a new
@@ -46,16 +35,16 @@ func ReadMember(r *codec.Reader) Member {
 // under a new name the node is seen at once.
 func (m Member) gossipName() string { return fmt.Sprintf("%s.%d", m.ID, m.Boot) }
 
-// A node's gossiped metadata is this version and its Member. Later bytes are
-// ignored, so fields can be added.
+// A node's gossiped metadata is this version and its Member. Later bytes are ignored, so fields
+// can be added. It is not CBOR, whose keys would not fit in memberlist's 512 bytes beside the longest addresses.
 const metaVersion = 1
 
-func decodeMeta(data []byte) (Member, error) {
+func decodeMeta(data []byte) (m Member, _ error) {
 	r := codec.NewReader(data)
 	if r.Byte() != metaVersion {
 		r.Fail("unknown version")
 	}
-	m := ReadMember(r)
+	r.Fields(m.Code)
 	return m, r.Err()
 }
 

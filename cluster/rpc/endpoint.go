@@ -7,9 +7,8 @@
 //   - A request may be delivered twice, so every handler is safe to repeat.
 //   - A RefusedError is final, and means that the request had no effect. After
 //     any other error the request may still take effect.
-//   - Values travel as CBOR maps of their exported fields, and json tags apply. Unknown
-//     fields are ignored and an unknown method gives errors.ErrUnsupported, so releases can
-//     mix as long as names of methods and fields are only added.
+//   - Values travel in transport.Encoding, and json tags apply. An unknown method gives
+//     errors.ErrUnsupported, so releases can mix as long as methods and fields are only added.
 //   - A reply also brings the caller's metadata cache up to the callee's.
 //   - A call to this node runs the handler directly, and copies nothing.
 package rpc
@@ -19,7 +18,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -163,12 +161,7 @@ type reply struct {
 	Failure     string // of another kind, such as "not the leader"
 }
 
-// The decoder checks that the input holds all that its lengths claim before it allocates, so the
-// port's limits on frames bound the lists. Names and XIDs need not be UTF-8.
-var (
-	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode()
-	decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32}.DecMode()
-)
+var encoding, decoding = transport.Encoding, transport.Decoding
 
 // Serve answers the calls on a connection until it ends.
 func (e *Endpoint) Serve(conn net.Conn) { transport.ServeCalls(conn, e.answer) }

@@ -130,6 +130,8 @@ func fill(t *testing.T, v reflect.Value, random *rand.Rand) {
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(t, v.Index(0), random)
+	case reflect.Array:
+		fill(t, v.Index(0), random)
 	case reflect.Map:
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		fill(t, key, random)
@@ -152,6 +154,7 @@ func TestThePartitionsTypesArriveWhole(t *testing.T) {
 		survives[partition.Listing], survives[partition.ListPage], survives[partition.JobStep], survives[partition.JobStepResult],
 		survives[partition.Counted], survives[partition.JobProgress], survives[state.OutboxCount], survives[state.Reset],
 		survives[state.Reassign], survives[state.Delete], survives[meta.Member], survives[placement.Step],
+		survives[partition.Query], survives[partition.Page],
 	} {
 		check(t, random)
 	}

@@ -91,10 +91,14 @@ func (p *Port) finish(a *attempt, raw net.Conn, secured func()) {
 		if secured(); err != nil {
 			return err
 		}
-		if err := writeFrame(conn, a.key.greeting.encode()); err != nil {
+		if err := Send(conn, a.key.greeting); err != nil {
 			return err
 		}
-		return readAnswer(conn)
+		refused, err := Receive[*RefusedError](conn)
+		if refused != nil && err == nil {
+			return refused
+		}
+		return err
 	})
 	if a.err == nil {
 		select {

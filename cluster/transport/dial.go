@@ -22,7 +22,7 @@ func (p *Port) Dial(ctx context.Context, to Target, route Route) (net.Conn, erro
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	want := dialKey{to.Address, hello{cluster: p.clusterID(), from: p.node, to: to.Node, route: route}}
+	want := dialKey{to.Address, hello{Cluster: p.clusterID(), From: p.node, To: to.Node, Route: route}}
 	a := p.takeOver(want)
 	if a == nil {
 		var err error

@@ -1,11 +1,9 @@
 package transport
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
@@ -15,17 +13,13 @@ import (
 //
 //	preamble  "QRTC", oldest version, newest version, 1 if secured
 //	TLS 1.3   only if secured
-//	hello     one frame; answered by one frame with a Refusal and a sentence
+//	hello     answered by a RefusedError, or by nil
 //
 // The versions are those of the cluster that the node can work with: from the
 // one that it knows to be committed, up to the latest that its release supports.
-//
-// A frame is a 32-bit big-endian length and that many bytes. Bytes after the
-// known fields of a hello or its answer are ignored, so fields can be added.
 const (
 	magic        = "QRTC"
 	preambleSize = len(magic) + 3
-	maxHelloSize = 4 << 10
 )
 
 // Service says what a connection carries.
@@ -53,12 +47,11 @@ type Refusal uint8
 
 // The refusals.
 const (
-	accepted     Refusal = iota
-	WrongCluster         // the two nodes are not in one cluster
-	WrongNode            // another node listens at that address
-	Unavailable          // the node does not serve that route now
-	WrongSecret          // the two nodes do not have the same secret
-	WrongVersion         // the two nodes share no protocol version
+	WrongCluster Refusal = iota + 1 // the two nodes are not in one cluster
+	WrongNode                       // another node listens at that address
+	Unavailable                     // the node does not serve that route now
+	WrongSecret                     // the two nodes do not have the same secret
+	WrongVersion                    // the two nodes share no protocol version
 )
 
 // RefusedError is a failed handshake with a node that is running.
@@ -100,67 +93,7 @@ func readPreamble(r io.Reader, cluster format.Version, secured bool) error {
 }
 
 type hello struct {
-	cluster  string // empty before the dialler has one
-	from, to string // node IDs; an empty to accepts any node
-	route    Route
-}
-
-func (h hello) encode() []byte {
-	dst := codec.AppendString(nil, h.cluster)
-	dst = codec.AppendString(dst, h.from)
-	dst = codec.AppendString(dst, h.to)
-	return codec.AppendUint(codec.AppendUint(append(dst, byte(h.route.Service)), uint64(h.route.Group)), h.route.Replica)
-}
-
-func readHello(conn io.Reader) (hello, error) {
-	data, err := readFrame(conn, maxHelloSize)
-	if err != nil {
-		return hello{}, err
-	}
-	r := codec.NewReader(data)
-	h := hello{cluster: r.Text(), from: r.Text(), to: r.Text(), route: Route{Service(r.Byte()), r.Uint32(), r.Uint()}}
-	return h, r.Err()
-}
-
-func writeAnswer(conn io.Writer, refused *RefusedError) error {
-	if refused == nil {
-		refused = &RefusedError{Refusal: accepted}
-	}
-	return writeFrame(conn, codec.AppendString([]byte{byte(refused.Refusal)}, refused.Reason))
-}
-
-func readAnswer(conn io.Reader) error {
-	data, err := readFrame(conn, maxHelloSize)
-	if err != nil {
-		return err
-	}
-	r := codec.NewReader(data)
-	refusal, reason := Refusal(r.Byte()), r.Text()
-	if r.Err() != nil || refusal == accepted {
-		return r.Err()
-	}
-	return &RefusedError{refusal, reason}
-}
-
-func writeFrame(w io.Writer, data []byte) error {
-	frame := net.Buffers{binary.BigEndian.AppendUint32(nil, uint32(len(data))), data}
-	_, err := frame.WriteTo(w)
-	return err
-}
-
-// readFrame reads nothing past the frame, so the connection can be handed on.
-func readFrame(r io.Reader, limit int) ([]byte, error) {
-	var head [4]byte
-	if _, err := io.ReadFull(r, head[:]); err != nil {
-		return nil, err
-	}
-	size := binary.BigEndian.Uint32(head[:])
-	if int64(size) > int64(limit) {
-		return nil, fmt.Errorf("a frame of %d bytes exceeds the limit of %d", size, limit)
-	}
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
-		return nil, err
-	}
-	return data, nil
+	Cluster  string // empty before the dialler has one
+	From, To string // node IDs; an empty To accepts any node
+	Route    Route
 }

@@ -210,14 +210,14 @@ func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error)
 	if err != nil {
 		return nil, nil, fmt.Errorf("TLS failed, as it does when cluster secrets differ: %w", err)
 	}
-	greeting, err := readHello(conn)
+	greeting, err := Receive[hello](conn)
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
 	defer cancel()
 	serve, refused := p.admit(ctx, greeting, h)
-	if err := writeAnswer(conn, refused); err != nil {
+	if err := Send(conn, refused); err != nil {
 		return nil, nil, err
 	}
 	if refused != nil {
@@ -227,11 +227,11 @@ func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error)
 }
 
 func (p *Port) admit(ctx context.Context, greeting hello, h Handler) (func(net.Conn), *RefusedError) {
-	if greeting.to != "" && greeting.to != p.node {
+	if greeting.To != "" && greeting.To != p.node {
 		return nil, &RefusedError{WrongNode, "another node now has that address"}
 	}
-	membersOnly := greeting.route.Service != Bootstrap
-	if membersOnly && greeting.cluster == "" {
+	membersOnly := greeting.Route.Service != Bootstrap
+	if membersOnly && greeting.Cluster == "" {
 		return nil, &RefusedError{WrongCluster, "the dialling node has not joined the cluster"}
 	}
 	if membersOnly && p.clusterID() == "" {
@@ -244,10 +244,10 @@ func (p *Port) admit(ctx context.Context, greeting hello, h Handler) (func(net.C
 	switch cluster := p.clusterID(); {
 	case cluster == "" && membersOnly:
 		return nil, &RefusedError{Unavailable, "that node has not joined a cluster yet"}
-	case cluster != "" && greeting.cluster != "" && greeting.cluster != cluster:
-		return nil, &RefusedError{WrongCluster, fmt.Sprintf("the nodes belong to different clusters, %.40q and %.40q", greeting.cluster, cluster)}
+	case cluster != "" && greeting.Cluster != "" && greeting.Cluster != cluster:
+		return nil, &RefusedError{WrongCluster, fmt.Sprintf("the nodes belong to different clusters, %.40q and %.40q", greeting.Cluster, cluster)}
 	}
-	serve, err := h(ctx, greeting.route)
+	serve, err := h(ctx, greeting.Route)
 	if err != nil {
 		return nil, &RefusedError{Unavailable, err.Error()}
 	}

@@ -247,21 +247,21 @@ func TestPortInUse(t *testing.T) {
 
 func FuzzHandshake(f *testing.F) {
 	seed := bytes.NewBuffer(preamble(format.V2, false))
-	_ = writeFrame(seed, hello{"c", "a", "b", Route{Raft, 3, 9}}.encode())
-	_ = writeAnswer(seed, &RefusedError{WrongNode, "no"})
+	_ = Send(seed, hello{"c", "a", "b", Route{Raft, 3, 9}})
+	_ = Send(seed, &RefusedError{WrongNode, "no"})
 	f.Add(seed.Bytes())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		r := bytes.NewReader(data)
 		_ = readPreamble(r, format.V2, false)
-		h, err := readHello(r)
-		_ = readAnswer(r)
+		h, err := Receive[hello](r)
+		_, _ = Receive[*RefusedError](r)
 		if err != nil {
 			return
 		}
 		var again bytes.Buffer
-		_ = writeFrame(&again, h.encode())
-		if got, err := readHello(&again); err != nil || got != h {
+		_ = Send(&again, h)
+		if got, err := Receive[hello](&again); err != nil || got != h {
 			t.Fatalf("%+v became %+v, %v", h, got, err)
 		}
 	})

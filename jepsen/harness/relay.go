@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/fxamacker/cbor/v2"
 )
 
 // greetingSize bounds the bytes in which a connection names the nodes at its ends.
@@ -102,10 +102,10 @@ func (s *stream) identify(written []byte) string {
 	defer s.greeted.Unlock()
 	if s.dialler == "" && len(written) > 0 {
 		s.greeting = append(s.greeting, written[:min(len(written), greetingSize-len(s.greeting))]...)
-		r := codec.NewReader(s.greeting[min(head, len(s.greeting)):])
-		if _, from, to := r.Text(), r.Text(), r.Text(); r.Err() == nil {
-			if s.dialler = from; to != "" {
-				s.learn(to, s.node)
+		var hello struct{ From, To string }
+		if _, err := cbor.UnmarshalFirst(s.greeting[min(head, len(s.greeting)):], &hello); err == nil {
+			if s.dialler = hello.From; hello.To != "" {
+				s.learn(hello.To, s.node)
 			}
 		}
 	}
