@@ -41,6 +41,14 @@ func AppendBool(dst []byte, v bool) []byte {
 	return append(dst, 0)
 }
 
+// FlagIf returns flag if on is true, and else zero.
+func FlagIf[T byte | uint64](on bool, flag T) T {
+	if on {
+		return flag
+	}
+	return 0
+}
+
 // AppendBytes appends v after its length.
 func AppendBytes(dst, v []byte) []byte { return append(AppendCount(dst, len(v)), v...) }
 

@@ -16,11 +16,16 @@ import (
 type Coder struct {
 	In  *Reader // nil while writing
 	Out []byte
+
+	version format.Version // that is written; zero means the latest
 }
 
 // Append appends fields, which are as for Coder.Fields.
-func Append(dst []byte, fields ...any) []byte {
-	f := Coder{Out: dst}
+func Append(dst []byte, fields ...any) []byte { return AppendAs(format.Latest, dst, fields...) }
+
+// AppendAs is Append in an encoding of some version; see Coder.Has.
+func AppendAs(version format.Version, dst []byte, fields ...any) []byte {
+	f := Coder{Out: dst, version: version}
 	f.Fields(fields...)
 	return f.Out
 }
@@ -130,8 +135,13 @@ func (f *Coder) Present(follows bool) bool {
 	return follows
 }
 
-// Has reports whether the encoding has the fields that a version added. What is written has them all.
-func (f *Coder) Has(v format.Version) bool { return !f.Reading() || f.In.Version() >= v }
+// Has reports whether the encoding has the fields that a version added.
+func (f *Coder) Has(v format.Version) bool {
+	if f.Reading() {
+		return f.In.Version() >= v
+	}
+	return f.version == 0 || f.version >= v
+}
 
 // Require is Reader.Require when reading.
 func (f *Coder) Require(v format.Version) {

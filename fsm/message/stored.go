@@ -14,7 +14,7 @@ import (
 const storedVersion = 1
 
 const (
-	isPersistent = 1 << iota
+	isPersistent byte = 1 << iota
 	isCompressed
 	hasReplyTo
 	hasCorrelationID
@@ -139,21 +139,14 @@ func intSize(v int64) int     { return uintSize(uint64(v<<1) ^ uint64(v>>63)) }
 func stringSize(s string) int { return uintSize(uint64(len(s))) + len(s) }
 
 func (m *Message) flags() byte {
-	return flagIf(m.Persistent, isPersistent) |
-		flagIf(m.Compressed, isCompressed) |
-		flagIf(m.Packed, isPacked) |
-		flagIf(m.ReplyTo != Destination{}, hasReplyTo) |
-		flagIf(m.CorrelationID != "", hasCorrelationID) |
-		flagIf(m.Type != "", hasType) |
-		flagIf(m.Expiration != 0, hasExpiration) |
-		flagIf(m.DeliveryTime != 0, hasDeliveryTime)
-}
-
-func flagIf(on bool, flag byte) byte {
-	if on {
-		return flag
-	}
-	return 0
+	return codec.FlagIf(m.Persistent, isPersistent) |
+		codec.FlagIf(m.Compressed, isCompressed) |
+		codec.FlagIf(m.Packed, isPacked) |
+		codec.FlagIf(m.ReplyTo != Destination{}, hasReplyTo) |
+		codec.FlagIf(m.CorrelationID != "", hasCorrelationID) |
+		codec.FlagIf(m.Type != "", hasType) |
+		codec.FlagIf(m.Expiration != 0, hasExpiration) |
+		codec.FlagIf(m.DeliveryTime != 0, hasDeliveryTime)
 }
 
 // Decode replaces m with the message stored in data. Body aliases data; nothing
@@ -224,32 +217,17 @@ func readProperties(r *codec.Reader, ps Properties) Properties {
 func readValue(r *codec.Reader, oldText string) Value {
 	v := Value{kind: PropertyKind(uint64(r.Byte()))}
 	switch v.kind {
-	case BoolKind:
-		v.bits = readRange(r, 0, 1)
-	case ByteKind:
-		v.bits = readRange(r, math.MinInt8, math.MaxInt8)
-	case ShortKind:
-		v.bits = readRange(r, math.MinInt16, math.MaxInt16)
-	case IntKind:
-		v.bits = readRange(r, math.MinInt32, math.MaxInt32)
-	case LongKind:
-		v.bits = uint64(r.Int())
-	case FloatKind:
-		v.bits = readRange(r, 0, math.MaxUint32)
-	case DoubleKind:
-		v.bits = r.Word()
+	case NullKind:
+		r.Fail("unknown property kind")
 	case StringKind, ObjectKind:
 		v.text = readText(r, true, oldText)
+	case DoubleKind:
+		v.bits = r.Word()
 	default:
-		r.Fail("unknown property kind")
+		v.bits = uint64(r.Int())
+		if FromBits(v.kind, v.bits).bits != v.bits || v.kind == FloatKind && v.bits > math.MaxUint32 {
+			r.Fail("property value out of range")
+		}
 	}
 	return v
-}
-
-func readRange(r *codec.Reader, low, high int64) uint64 {
-	n := r.Int()
-	if n < low || n > high {
-		r.Fail("property value out of range")
-	}
-	return uint64(n)
 }

@@ -2,9 +2,13 @@ package message
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 // ValueKind is the JMS type of a Value.
@@ -49,8 +53,10 @@ func (k ValueKind) String() string {
 	if k > ObjectKind {
 		return fmt.Sprintf("ValueKind(%d)", uint8(k))
 	}
-	return [...]string{"null", "boolean", "byte", "short", "char", "int", "long", "float", "double", "string", "bytes", "object"}[k]
+	return kindNames[k]
 }
+
+var kindNames = []string{"null", "boolean", "byte", "short", "char", "int", "long", "float", "double", "string", "bytes", "object"}
 
 var widths = [...]int{BoolKind: 1, ByteKind: 1, ShortKind: 2, CharKind: 2, IntKind: 4, LongKind: 8, FloatKind: 4, DoubleKind: 8}
 
@@ -71,12 +77,7 @@ type Value struct {
 }
 
 // Bool returns a Java boolean.
-func Bool(v bool) Value {
-	if v {
-		return Value{kind: BoolKind, bits: 1}
-	}
-	return Value{kind: BoolKind}
-}
+func Bool(v bool) Value { return Value{kind: BoolKind, bits: codec.FlagIf[uint64](v, 1)} }
 
 // Byte returns a Java byte.
 func Byte(v int8) Value { return Value{kind: ByteKind, bits: uint64(v)} }
@@ -182,5 +183,30 @@ func (v Value) String() string {
 		return base64.StdEncoding.EncodeToString(v.Bytes())
 	default:
 		return strconv.FormatInt(v.Int(), 10)
+	}
+}
+
+// ErrUnknownType is ParseValue's error for a name that is not that of a type with a text form.
+var ErrUnknownType = errors.New("not one of string, boolean, byte, short, int, long, float and double")
+
+// ParseValue reads text as a value of the kind with that name. An object has no text.
+func ParseValue(kindName, text string) (Value, error) {
+	switch kind := ValueKind(slices.Index(kindNames, kindName)); kind {
+	case StringKind:
+		return String(text), nil
+	case BoolKind:
+		b, err := strconv.ParseBool(text)
+		return Bool(b), err
+	case ByteKind, ShortKind, IntKind, LongKind:
+		n, err := strconv.ParseInt(text, 10, 8*kind.Width())
+		return FromBits(kind, uint64(n)), err
+	case FloatKind:
+		x, err := strconv.ParseFloat(text, 32)
+		return Float(float32(x)), err
+	case DoubleKind:
+		x, err := strconv.ParseFloat(text, 64)
+		return Double(x), err
+	default:
+		return Value{}, ErrUnknownType
 	}
 }

@@ -60,14 +60,10 @@ func Plan(clusterID string, first []Node, partitions, replicas int) Bootstrap {
 
 // voterCount avoids four voters, which survive no more failures than three.
 func voterCount(nodes int) int {
-	switch {
-	case nodes >= 5:
-		return 5
-	case nodes == 4:
+	if nodes == 4 {
 		return 3
-	default:
-		return nodes
 	}
+	return min(nodes, 5)
 }
 
 // Includes reports whether the node is one of the first nodes.
@@ -80,9 +76,8 @@ func (b *Bootstrap) Includes(node string) bool {
 func (b *Bootstrap) Home(key string) uint32 {
 	// All users' temporary destinations of one name share a partition, which can then tell whose the name is.
 	unscoped, _ := message.Destination{Name: key}.Unscoped()
-	key = unscoped.Name
 	h := fnv.New64a()
-	_, _ = h.Write([]byte(key))
+	_, _ = h.Write([]byte(unscoped.Name))
 	// FNV's low bits depend only on the low bits of each byte.
 	x := h.Sum64()
 	x = (x ^ x>>32) * 0x9e3779b97f4a7c15

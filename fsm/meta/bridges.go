@@ -110,7 +110,7 @@ func (s *State) noteRemovedBridges(before *Catalog, command Command) {
 	if len(gone) == 0 && (len(current) == 0 || !slices.ContainsFunc(c.rules.removedBridges, isCurrent)) {
 		return
 	}
-	// While a removed bridge is finishing, its successor cannot start, so that one has nothing to finish.
+	// A bridge cannot start while a removed one with its ID is finishing. If it is removed too, it has nothing to finish.
 	finishing := map[string]bool{}
 	for _, b := range c.rules.removedBridges {
 		finishing[b.ID("")] = true

@@ -14,7 +14,7 @@ type Destination struct {
 	Name      message.Destination
 	Partition uint32
 	Settings  *settings.Settings // resolved, with aliases among the targets replaced
-	// Version is the revision at which its partition last had to be told something.
+	// Version is the revision of the last change that its partition must be told of.
 	Version uint64
 	// Created is the revision that tells it from an earlier one of its name.
 	Created uint64
@@ -36,6 +36,12 @@ func (d *Destination) Values() settings.Values {
 	return *d.own
 }
 
+func (d *Destination) setValues(own settings.Values) {
+	if d.own = nil; !own.Empty() {
+		d.own = &own
+	}
+}
+
 // ChangedSince reports whether it was created, moved or given other settings or aliases after a revision.
 func (d *Destination) ChangedSince(revision uint64) bool { return d.changed > revision }
 
@@ -48,7 +54,7 @@ type Catalog struct {
 	revision uint64
 	rules    rules
 	byName   *tree
-	// removals are the latest, oldest first. They are all since the revision forgotten.
+	// removals has, oldest first, every removal after the revision in forgotten.
 	removals  []removal
 	forgotten uint64
 
@@ -83,7 +89,7 @@ func (c *Catalog) remove(r removal) {
 	}
 }
 
-// Known is false for the zero catalog, whose lack of users says nothing.
+// Known is false for the zero catalog. That one has no users, although the cluster may have some.
 func (c *Catalog) Known() bool { return c.revision > 0 }
 
 // Revision grows with every change.
@@ -184,12 +190,8 @@ func (c *Catalog) unindex(name message.Destination) {
 	c.count--
 }
 
-func (d *Destination) aliases() []message.Destination {
-	if d.own == nil {
-		return nil
-	}
-	var names []message.Destination
-	for _, alias := range d.own.Aliases() {
+func (d *Destination) aliases() (names []message.Destination) {
+	for _, alias := range d.Values().Aliases() {
 		names = append(names, message.Destination{Kind: d.Name.Kind, Name: alias})
 	}
 	return names
@@ -207,7 +209,7 @@ func (c *Catalog) rederive(affected func(*Destination) bool) {
 	}
 }
 
-// derived returns d with its settings resolved anew. They say where it is, not where a policy would put it.
+// derived returns d with its settings resolved anew. Its partition and in_memory stay as they are, whatever a policy says.
 func (c *Catalog) derived(d Destination) Destination {
 	s := c.resolve(d.Name, d.Values())
 	s.Partition, s.InMemory = d.Settings.Partition, d.Settings.InMemory

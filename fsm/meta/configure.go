@@ -95,7 +95,11 @@ func (c Configure) apply(s *State) error {
 	// Only a queue's own in_memory setting moves it off the disk. A policy's does not.
 	wanted.InMemory = wanted.InMemory && (old.Settings.InMemory || own.Over(defaultSettings).InMemory)
 	if placeOf(own) != placeOf(old.Values()) && !samePlace(&wanted, old.Settings) {
-		return s.beginMove(old, own, &wanted)
+		g, err := s.choose(old.Name, &wanted)
+		if err == nil {
+			s.retire(*old, Retirement{IfEmpty: true, Partition: g.ID, Values: own})
+		}
+		return err
 	}
 	s.catalog = s.catalog.draft()
 	s.catalog.setOwn(*old, own)
@@ -158,9 +162,7 @@ func (c *Catalog) setOwn(d Destination, own settings.Values) {
 	if old := c.byName.get(d.Name); old != nil {
 		before = old.Values().Aliases()
 	}
-	if d.own = nil; !own.Empty() {
-		d.own = &own
-	}
+	d.setValues(own)
 	c.put(d) // so that its own aliases count when its targets are resolved
 	c.put(c.derived(d))
 	if !slices.Equal(before, own.Aliases()) {

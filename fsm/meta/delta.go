@@ -17,20 +17,15 @@ func (c *Catalog) AppendSince(dst []byte, since uint64) []byte {
 	if since < c.forgotten {
 		since = 0
 	}
-	dst = codec.AppendUint(codec.AppendUint(codec.AppendUint(dst, since), c.revision), c.forgotten)
-	if dst = codec.AppendBool(dst, c.rules.revision > since); c.rules.revision > since {
-		dst = codec.Append(dst, c.rules.code)
+	f := &codec.Coder{Out: dst}
+	if f.Fields(&since, &c.revision, &c.forgotten); f.Present(c.rules.revision > since) {
+		c.rules.code(f)
 	}
-	removals := c.removals
-	for len(removals) > 0 && removals[0].revision <= since {
-		removals = removals[1:]
-	}
-	dst = codec.AppendList(dst, removals, func(dst []byte, r removal) []byte {
-		return codec.AppendUint(r.name.Append(dst), r.revision)
-	})
-	return codec.AppendList(dst, slices.Collect(c.ChangedSince(since)), func(dst []byte, d *Destination) []byte {
-		return codec.Append(dst, d.code)
-	})
+	removals := slices.DeleteFunc(slices.Clone(c.removals), func(r removal) bool { return r.revision <= since })
+	changed := slices.Collect(c.ChangedSince(since))
+	f.Fields(codec.List(&removals, func(r *removal, f *codec.Coder) { f.Fields(r.name.Code, &r.revision) }))
+	f.Fields(codec.List(&changed, func(d **Destination, f *codec.Coder) { (*d).code(f) }))
+	return f.Out
 }
 
 // ReadDelta reads what AppendSince wrote, which must be the rest of r, and returns
@@ -84,12 +79,11 @@ func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 func (d *Destination) code(f *codec.Coder) {
 	f.Fields(d.Name.Code, &d.Partition, &d.Version, &d.Created, &d.changed, &d.Plain)
 	// Most destinations have the defaults and nothing of their own.
-	if usual := f.Present(d.Settings == &defaultSettings && d.own == nil); !usual && !f.Reading() {
-		f.Out = d.Values().Append(d.Settings.Append(f.Out))
-	} else if !usual {
-		d.Settings = share(settings.ReadSettings(f.In))
-		if own := settings.ReadValues(f.In); !own.Empty() {
-			d.own = &own
+	if usual := f.Present(d.Settings == &defaultSettings && d.own == nil); !usual {
+		resolved, own := *d.Settings, d.Values()
+		if f.Fields(resolved.Code, own.Code); f.Reading() {
+			d.Settings = share(resolved)
+			d.setValues(own)
 		}
 	}
 	if f.Present(d.Retirement != nil) {

@@ -1,11 +1,12 @@
 package meta
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 )
 
@@ -124,6 +125,8 @@ type Member struct {
 	Supports format.Version
 }
 
+func (m Member) key() string { return m.ID }
+
 // Layout is the cluster's nodes and groups at one moment. It never changes: an
 // Amend makes another. Any node's copy is committed, so the higher Version is the newer.
 type Layout struct {
@@ -159,17 +162,8 @@ func (b *Bootstrap) Layout() *Layout {
 	return l
 }
 
-func (l *Layout) search(node string) (int, bool) {
-	return slices.BinarySearchFunc(l.Members, node, func(m Member, id string) int { return cmp.Compare(m.ID, id) })
-}
-
 // Member returns the node with this ID.
-func (l *Layout) Member(node string) (Member, bool) {
-	if i, ok := l.search(node); ok {
-		return l.Members[i], true
-	}
-	return Member{}, false
-}
+func (l *Layout) Member(node string) (Member, bool) { return find(l.Members, node) }
 
 func (l *Layout) hasPartition(id uint32) bool { return id != MetadataGroup && int(id) < len(l.Groups) }
 
@@ -186,7 +180,7 @@ func (l *Layout) Holds(node string) bool {
 }
 
 func (l *Layout) put(m Member) {
-	if i, known := l.search(m.ID); known {
+	if i, known := search(l.Members, m.ID); known {
 		l.Members[i] = m
 	} else {
 		l.Members = slices.Insert(l.Members, i, m)
@@ -215,7 +209,7 @@ func (l *Layout) With(a Amend) *Layout {
 		}
 	}
 	for _, node := range a.Remove {
-		if i, known := next.search(node); known && !next.Holds(node) {
+		if i, known := search(next.Members, node); known && !next.Holds(node) {
 			next.Removed = append(next.Removed, next.Members[i].Node)
 			next.Members = slices.Delete(next.Members, i, i+1)
 		}
@@ -243,3 +237,53 @@ func (l *Layout) raiseVersion() {
 	// Nodes of version 1 can no longer take part once any other does, so they hold nothing back.
 	l.ClusterVersion = max(l.ClusterVersion, lowest, min(highest, format.V2))
 }
+
+// Append appends the encoding of l in a version, which the enclosing format
+// carries. It must not be below ClusterVersion.
+func (l *Layout) Append(dst []byte, version format.Version) []byte {
+	return codec.AppendAs(version, dst, l.code)
+}
+
+func (l *Layout) code(f *codec.Coder) {
+	if f.Has(format.V2) {
+		f.Fields(codec.Byte(&l.ClusterVersion))
+	}
+	f.Fields(&l.Version, &l.InitialPartitions, &l.Replicas, &l.Paused)
+	f.Fields(codec.List(&l.Members, (*Member).code), codec.List(&l.Removed, (*Node).code), codec.List(&l.Groups, (*Group).code))
+	f.Check(l.InitialPartitions > 0 && int(l.InitialPartitions) < len(l.Groups), "a layout without its initial partitions")
+	f.Check(inOrder(l.Members), "members out of order")
+	for i, g := range l.Groups {
+		f.Check(g.ID == uint32(i), "groups out of order")
+	}
+}
+
+// ReadLayout reads what Append wrote and fails r unless it is usable.
+func ReadLayout(r *codec.Reader) *Layout {
+	l := &Layout{ClusterVersion: format.V1}
+	if r.Fields(l.code); l.ClusterVersion < format.V1 || l.ClusterVersion > r.Version() {
+		r.Fail(fmt.Sprintf("a layout of cluster version %d", l.ClusterVersion))
+	}
+	return l
+}
+
+func (m *Member) code(f *codec.Coder) {
+	f.Fields(m.Node.code, &m.Address, &m.Zone, &m.Priority, codec.Byte(&m.State))
+	f.Check(m.State <= Removing, "unknown state of a node")
+	if f.Has(format.V2) {
+		f.Fields(codec.Byte(&m.Supports))
+	} else {
+		f.Fields(new(uint32), new(uint32), new(uint32)) // version 1 has three unused numbers
+	}
+}
+
+func (g *Group) code(f *codec.Coder) {
+	f.Fields(&g.ID, &g.Name, &g.Want, &g.Allowed, codec.List(&g.First, (*ReplicaID).code), codec.List(&g.Replicas, (*Replica).code))
+	f.Fields(&g.Preferred, &g.Pinned, &g.Directory, &g.InMemory)
+}
+
+func (r *Replica) code(f *codec.Coder) {
+	f.Fields(r.ReplicaID.code, codec.Byte(&r.State))
+	f.Check(r.State <= Lost, "unknown state of a replica")
+}
+
+func (id *ReplicaID) code(f *codec.Coder) { f.Fields(&id.Node, &id.Number) }

@@ -18,8 +18,8 @@ type Retirement struct {
 	Values    settings.Values
 }
 
-// Delete begins the Retirement that deletes a destination, unless that is gone
-// already and any of its name was Created later.
+// Delete begins the Retirement that deletes a destination, if it has this Created.
+// So a repeat does not delete a later destination of the same name.
 type Delete struct {
 	Destination message.Destination
 	Created     uint64
@@ -43,14 +43,6 @@ func (c Delete) apply(s *State) error {
 		return refuse("%s is being moved or deleted", d.Name)
 	}
 	return nil
-}
-
-func (s *State) beginMove(d *Destination, own settings.Values, wanted *settings.Settings) error {
-	g, err := s.choose(d.Name, wanted)
-	if err == nil {
-		s.retire(*d, Retirement{IfEmpty: true, Partition: g.ID, Values: own})
-	}
-	return err
 }
 
 func (s *State) retire(d Destination, r Retirement) {

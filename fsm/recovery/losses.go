@@ -29,11 +29,11 @@ func lossAt(a state.Address, target message.Destination, messages int) Loss {
 func Losses(s *state.State, lost func(state.Ref) bool) (losses []Loss) {
 	hit := func(r state.Record) bool { return lost(r.Body) || slices.ContainsFunc(s.Bodies.Parts(r), lost) }
 	counts := map[state.QueueID]int{}
-	for id, r := range s.Records {
+	s.EachRecord(func(id state.QueueID, r state.Record) {
 		if hit(r) {
 			counts[id]++
 		}
-	}
+	})
 	for _, id := range slices.Sorted(maps.Keys(counts)) {
 		losses = append(losses, lossAt(s.Queues.Address(id), message.Destination{}, counts[id]))
 	}

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,12 +59,7 @@ var propertyName = textual(KindName, func(text string) (string, error) {
 		return "", fmt.Errorf("%q is neither %s nor the name of a property", text, MessageIDKey)
 	}
 	return text, nil
-}, func(name string) string {
-	if name == "" {
-		return "none"
-	}
-	return name
-}, same[string], "none", MessageIDKey)
+}, func(name string) string { return cmp.Or(name, "none") }, same[string], "none", MessageIDKey)
 
 var target = textual(KindDestination, func(text string) (message.Destination, error) {
 	if strings.EqualFold(text, "drop") {
@@ -70,12 +67,7 @@ var target = textual(KindDestination, func(text string) (message.Destination, er
 	}
 	d := splitKind(text)
 	return d, checkConcrete(d)
-}, func(d message.Destination) string {
-	if d == (message.Destination{}) {
-		return "drop"
-	}
-	return d.String()
-}, same[message.Destination], "drop")
+}, func(d message.Destination) string { return cmp.Or(d.String(), "drop") }, same[message.Destination], "drop")
 
 // splitKind reads "topic:NAME", "queue:NAME" or a queue's bare name.
 func splitKind(text string) message.Destination {
@@ -140,9 +132,9 @@ func formatList[T fmt.Stringer](items []T) string {
 // whatever the letter case.
 func Nearest(text string, candidates []string) string {
 	text = strings.ToLower(text[:min(len(text), 64)])
-	nearest, least := "", 0
-	for i, candidate := range candidates {
-		if edits := editDistance(text, strings.ToLower(candidate)); i == 0 || edits < least {
+	nearest, least := "", math.MaxInt
+	for _, candidate := range candidates {
+		if edits := editDistance(text, strings.ToLower(candidate)); edits < least {
 			nearest, least = candidate, edits
 		}
 	}

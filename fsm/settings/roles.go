@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,10 +27,7 @@ func (r Rights) String() string {
 			names = append(names, name)
 		}
 	}
-	if names == nil {
-		return "none"
-	}
-	return strings.Join(names, "+")
+	return cmp.Or(strings.Join(names, "+"), "none")
 }
 
 // Grant gives rights to the users who have a role.

@@ -12,6 +12,19 @@ import (
 	"github.com/quoratemq/quorate/fsm/codec"
 )
 
+// form is how values of one type are read, written and compared.
+type form[T any] struct {
+	kind    Kind
+	choices []string
+	parse   func(text string) (T, error)
+	format  func(T) string
+	append  func([]byte, T) []byte
+	read    func(*codec.Reader) T
+	equal   func(a, b T) bool
+}
+
+func same[T comparable](a, b T) bool { return a == b }
+
 var boolean = form[bool]{
 	kind: KindBool,
 	parse: func(text string) (bool, error) {
@@ -70,13 +83,9 @@ func size(low, high int64, words ...word) form[int64] {
 
 const longest = 100 * 365 * 24 * time.Hour
 
-// duration is a time of at least low, whose zero may have a name.
-func duration(low time.Duration, zero string) form[time.Duration] {
-	var words []word
-	if zero != "" {
-		words = []word{{zero, 0}}
-	}
-	f := bounded(KindDuration, "a duration with a unit, such as 500ms or 30s,", time.ParseDuration, FormatDuration, low, longest, words)
+// duration is a whole number of milliseconds, of at least low.
+func duration(low time.Duration, words ...word) form[time.Duration] {
+	f := bounded(KindDuration, "a duration with a unit, such as 500ms or 30s,", time.ParseDuration, formatDuration, low, longest, words)
 	parse := f.parse
 	f.parse = func(text string) (time.Duration, error) {
 		d, err := parse(text)
@@ -184,8 +193,8 @@ func FormatSize(bytes int64) string {
 	return strconv.FormatInt(bytes, 10)
 }
 
-// FormatDuration writes d without units that are zero at its end: "1h", not "1h0m0s".
-func FormatDuration(d time.Duration) string {
+// formatDuration writes d without units that are zero at its end: "1h", not "1h0m0s".
+func formatDuration(d time.Duration) string {
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.TrimSuffix(text, "0s")

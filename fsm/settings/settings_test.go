@@ -182,15 +182,16 @@ func TestTheMostSpecificPolicyWinsEachSetting(t *testing.T) {
 
 func TestEncodingIsFrozenAndSparse(t *testing.T) {
 	all := everything(t)
-	data := all.Append(nil)
+	data := codec.Append(nil, all.Code)
 	if got, want := hex.EncodeToString(data), "0103612c6202066c6564676572030a04803005020680897a0701081409000a000b010c010d80bcc1960b0e3ff80000000000000f80c0ec9cef8b04100a746f7069633a64656164110464726f701280e0ba84bf03130e140115021601170118076f72646572496419021a8090dfc04a1b121c001d001e1d61756469743d6e6f6e652c62696c6c696e673d726561642b77726974651f1871756575653a612c746f7069633a622e247b787d40666172201071756575653a696e2d626f784066617200"; got != want {
 		t.Errorf("the values encode as %s", got)
 	}
-	if got := maps.Collect(ReadValues(codec.NewReader(data)).All()); !maps.Equal(got, samples) {
+	if got := maps.Collect(readValues(codec.NewReader(data)).All()); !maps.Equal(got, samples) {
 		t.Errorf("read back %v", got)
 	}
 	s := all.Over(Default())
-	if got := ReadSettings(codec.NewReader(s.Append(nil))); !reflect.DeepEqual(got, s) || len(defaults.Append(nil)) != 1 {
+	var got Settings
+	if codec.NewReader(codec.Append(nil, s.Code)).Fields(got.Code); !reflect.DeepEqual(got, s) || len(codec.Append(nil, defaults.Code)) != 1 {
 		t.Errorf("read back %+v", got)
 	}
 	for key := range samples {
@@ -202,7 +203,7 @@ func TestEncodingIsFrozenAndSparse(t *testing.T) {
 		t.Errorf("unsetting everything left %+v", all)
 	}
 	later := codec.NewReader([]byte{lastTag + 1, 0, 0})
-	if ReadValues(later); later.Err() == nil {
+	if readValues(later); later.Err() == nil {
 		t.Error("a setting of a later release was ignored")
 	}
 }
@@ -210,8 +211,8 @@ func TestEncodingIsFrozenAndSparse(t *testing.T) {
 // survives requires that what was accepted can be stored and shown.
 func survives(t *testing.T, v Values) {
 	t.Helper()
-	r := codec.NewReader(v.Append(nil))
-	if again := ReadValues(r); r.Finish() != nil || !again.Equal(v) {
+	r := codec.NewReader(codec.Append(nil, v.Code))
+	if again := readValues(r); r.Finish() != nil || !again.Equal(v) {
 		t.Fatalf("%v does not survive its encoding: %v", maps.Collect(v.All()), r.Err())
 	}
 }
@@ -235,9 +236,9 @@ func FuzzSet(f *testing.F) {
 }
 
 func FuzzReadValues(f *testing.F) {
-	f.Add(everything(f).Append(nil))
+	f.Add(codec.Append(nil, new(everything(f)).Code))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
-		survives(t, ReadValues(codec.NewReader(data)))
+		survives(t, readValues(codec.NewReader(data)))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -40,6 +41,16 @@ type Descriptor struct {
 	field field
 }
 
+// field is a form applied to one member of Settings, with the member's type hidden.
+type field struct {
+	parse  func(s *Settings, text string) error
+	format func(s *Settings) string
+	append func(dst []byte, s *Settings) []byte
+	read   func(r *codec.Reader, s *Settings)
+	equal  func(a, b *Settings) bool
+	copy   func(to, from *Settings)
+}
+
 // Default returns the text of the setting's default.
 func (d Descriptor) Default() string { return d.Format(&defaults) }
 
@@ -70,7 +81,7 @@ var table = []Descriptor{
 		"Further names that reach the same destination.",
 		"EAServer Queue ID; JBossMQ JNDIName").entryOnly(),
 	describe(2, "partition", partitionName, func(s *Settings) *string { return &s.Partition },
-		"The partition that serves it; default is the pool. A change is refused unless the destination is empty.",
+		"The partition that serves it. With default, the cluster chooses one of its initial partitions. A change is refused unless the destination is empty.",
 		"EAServer Cluster Partition, Data Source, Database Table; JBossMQ DestinationManager"),
 	describe(3, "max_depth", count(1, most, word{"none", 0}), func(s *Settings) *int64 { return &s.MaxDepth },
 		"The most messages that it holds.",
@@ -79,79 +90,79 @@ var table = []Descriptor{
 		"The most bytes of messages that it holds.",
 		""),
 	describe(5, "when_full", choice[WhenFull]("reject", "block", "drop_oldest"), func(s *Settings) *WhenFull { return &s.WhenFull },
-		"At a limit: refuse the send, slow the producer, or dead-letter the oldest message.",
+		"What happens at max_depth or max_bytes: the send is refused, the producer waits, or the oldest message is dead-lettered.",
 		""),
 	describe(6, "max_message_size", size(1, LargestMessage), func(s *Settings) *int64 { return &s.MaxMessageSize },
 		"A larger message is refused.",
 		""),
 	describe(7, "in_memory", boolean, func(s *Settings) *bool { return &s.InMemory },
-		"Messages live on one node, touch no disk and are lost with it; the destination then reappears, empty, on another.",
+		"Messages are kept only in the memory of one node. If that node stops they are lost, and the destination starts again, empty.",
 		"JBossMQ InMemory"),
 	describe(8, "max_in_memory", count(1, most, word{"none", 0}), func(s *Settings) *int64 { return &s.MaxInMemory },
-		"The most bodies cached for it, within the node's budget; the rest are read from disk.",
+		"The most message bodies that a node caches for it. The rest are read from disk.",
 		"EAServer Maximum Messages In Memory"),
 	describe(9, "store_transient", boolean, func(s *Settings) *bool { return &s.StoreTransient },
-		"If false, non-persistent messages beyond max_in_memory, or left at idle_timeout, are dropped and counted.",
+		"If false, non-persistent messages are dropped and counted when they arrive beyond max_in_memory, or when idle_timeout passes.",
 		"EAServer Store Transient Messages"),
-	describe(10, "idle_timeout", duration(0, "never"), func(s *Settings) *time.Duration { return &s.IdleTimeout },
-		"With no client for this long, its cached bodies are released.",
+	describe(10, "idle_timeout", duration(0, word{"never", 0}), func(s *Settings) *time.Duration { return &s.IdleTimeout },
+		"After this long with no consumer and no send, its message bodies are removed from the cache.",
 		"EAServer Idle Connection Timeout"),
 	describe(11, "compress", boolean, func(s *Settings) *bool { return &s.Compress },
-		"Bodies are stored and replicated with zstd, where that saves space. Up to 2 KiB, a quicker form is kept if it saves a third.",
+		"Message bodies are compressed with zstd on disk and between nodes, if that makes them smaller. Clients see no difference.",
 		"EAServer Compress Stored Messages"),
 	describe(12, "redelivery_limit", count(0, math.MaxInt32, word{"unlimited", Unlimited}), func(s *Settings) *int64 { return &s.RedeliveryLimit },
-		"Redeliveries after failure before a message is dead-lettered; 0 never redelivers.",
+		"How often a failed message is delivered again before it is dead-lettered. With 0, its first failure dead-letters it.",
 		"JBossMQ RedeliveryLimit"),
-	describe(13, "redelivery_delay", duration(0, ""), func(s *Settings) *time.Duration { return &s.RedeliveryDelay },
-		"The wait before a failed message comes again.",
+	describe(13, "redelivery_delay", duration(0), func(s *Settings) *time.Duration { return &s.RedeliveryDelay },
+		"The wait before a failed message is delivered again.",
 		"JBossMQ RedeliveryDelay"),
 	describe(14, "redelivery_multiplier", factor, func(s *Settings) *float64 { return &s.RedeliveryMultiplier },
-		"Each further failure multiplies the wait by this.",
+		"Each further failure multiplies the redelivery delay by this.",
 		""),
-	describe(15, "redelivery_max_delay", duration(time.Millisecond, ""), func(s *Settings) *time.Duration { return &s.RedeliveryMaxDelay },
-		"The longest that the wait grows.",
+	describe(15, "redelivery_max_delay", duration(time.Millisecond), func(s *Settings) *time.Duration { return &s.RedeliveryMaxDelay },
+		"The redelivery delay does not grow beyond this.",
 		""),
 	describe(16, "dead_letter", target, func(s *Settings) *message.Destination { return &s.DeadLetter },
-		"Where a message goes after its last failure, or drop.",
+		"Where a message goes after its last failure. With drop, it is discarded.",
 		"OpenMQ DMQ; JBossMQ DLQ"),
 	describe(17, "expiry_destination", target, func(s *Settings) *message.Destination { return &s.ExpiryDestination },
-		"Where an expired message goes, or drop.",
+		"Where an expired message goes. With drop, it is discarded.",
 		"JBossMQ ExpiryDestination"),
-	describe(18, "ack_timeout", duration(0, "off"), func(s *Settings) *time.Duration { return &s.AckTimeout },
-		"A message unacknowledged this long is recovered. Time behind others in a working consumer's prefetch buffer does not count.",
+	describe(18, "ack_timeout", duration(0, word{"off", 0}), func(s *Settings) *time.Duration { return &s.AckTimeout },
+		"A message that is not acknowledged within this time is delivered again. The time starts again whenever the client acknowledges a message that was ahead of it.",
 		"EAServer Automatic Recovery Timeout"),
 	describe(19, "max_unacked", count(1, math.MaxInt32, word{"none", 0}), func(s *Settings) *int64 { return &s.MaxUnacked },
 		"Nothing more is delivered while this many messages await acknowledgement.",
 		"EAServer Maximum Received Messages Waiting For Acknowledgment"),
 	describe(20, "in_order", boolean, func(s *Settings) *bool { return &s.InOrder },
-		"One message at a time, in order, also across redelivery delays.",
+		"Messages are delivered one at a time, in order. While a failed message waits for its redelivery, the others wait too.",
 		"EAServer Process Messages In Order"),
 	describe(21, "consumer_flow_limit", count(1, math.MaxInt32), func(s *Settings) *int64 { return &s.ConsumerFlowLimit },
-		"The most messages sent ahead to one consumer; the lower of this and the client's limit applies.",
+		"The most messages that one consumer may prefetch. If the client's own limit is lower, that applies.",
 		"OpenMQ consumerFlowLimit"),
 	describe(22, "dispatch", choice[Dispatch]("round_robin", "exclusive"), func(s *Settings) *Dispatch { return &s.Dispatch },
-		"Consumers take turns, or one gets everything and the next takes over when it goes.",
+		"With round_robin, consumers take turns. With exclusive, one consumer gets every message, and the next takes over when it closes.",
 		"JBossMQ ReceiversImpl"),
 	describe(23, "suspended", boolean, func(s *Settings) *bool { return &s.Suspended },
 		"It accepts sends and delivers nothing.",
 		"EAServer Suspend Message Delivery"),
 	describe(24, "duplicate_key", propertyName, func(s *Settings) *string { return &s.DuplicateKey },
-		"JMSMessageID or a property's name. A message that repeats a remembered value is confirmed, counted and not stored.",
+		"What identifies a duplicate: JMSMessageID, or the name of a property. A duplicate is confirmed to its sender and counted, but not stored.",
 		"EAServer Duplicate Detection Key, Duplicate Detection Table, Ignore Duplicate Messages"),
 	describe(25, "duplicate_detection", choice[Detection]("optimistic", "pessimistic", "none"), func(s *Settings) *Detection { return &s.DuplicateDetection },
-		"Check when a send is applied; also before it is written, so that a duplicate costs no disk write; or not at all.",
+		"With optimistic, a duplicate is found after it is written to the log. With pessimistic, it is also looked for before, so its body is usually not written. With none, nothing is checked.",
 		"EAServer Duplicate Detection Protocol"),
-	describe(26, "duplicate_window", duration(time.Millisecond, ""), func(s *Settings) *time.Duration { return &s.DuplicateWindow },
-		"How long a key is remembered.",
+	describe(26, "duplicate_window", duration(time.Millisecond), func(s *Settings) *time.Duration { return &s.DuplicateWindow },
+		"How long a duplicate key is remembered.",
 		"EAServer Duplicate Detection Timeout"),
 	describe(27, "duplicate_max_keys", count(1, math.MaxInt32), func(s *Settings) *int64 { return &s.DuplicateMaxKeys },
-		"The most keys remembered; early evictions are counted.",
+		"The most duplicate keys that are remembered. Beyond this, the oldest are forgotten early and counted.",
 		""),
 	describe(28, "recovery_retries", count(0, math.MaxInt32), func(s *Settings) *int64 { return &s.RecoveryRetries },
-		"Failed attempts to resolve an in-doubt transaction before it is reported as stuck. It is never decided by guessing.",
+		"After this many failed attempts to learn its outcome, an in-doubt transaction is reported as stuck. The broker never guesses the outcome.",
 		"JBossMQ RecoveryRetries"),
 	describe(29, "counter_history_days", count(0, 366), func(s *Settings) *int64 { return &s.CounterHistoryDays },
-		"Days of hourly counts kept.",
+		"For how many days the hourly message counts are kept.",
 		"JBossMQ MessageCounterHistoryDayLimit"),
 	describe(30, "roles", roles, func(s *Settings) *Roles { return &s.Roles },
 		"What each role may do: read, write, create (the destination, or a durable subscription on it).",
@@ -166,8 +177,21 @@ var table = []Descriptor{
 
 func describe[T any](tag uint8, key string, form form[T], at func(*Settings) *T, meaning, knownAs string) Descriptor {
 	return Descriptor{
-		Key: key, Kind: form.kind, Choices: form.choices, Meaning: meaning, KnownAs: knownAs,
-		tag: tag, field: typedField[T]{form, at},
+		Key: key, Kind: form.kind, Choices: form.choices, Meaning: meaning, KnownAs: knownAs, tag: tag,
+		field: field{
+			parse: func(s *Settings, text string) error {
+				value, err := form.parse(text)
+				if err == nil {
+					*at(s) = value
+				}
+				return err
+			},
+			format: func(s *Settings) string { return form.format(*at(s)) },
+			append: func(dst []byte, s *Settings) []byte { return form.append(dst, *at(s)) },
+			read:   func(r *codec.Reader, s *Settings) { *at(s) = form.read(r) },
+			equal:  func(a, b *Settings) bool { return form.equal(*at(a), *at(b)) },
+			copy:   func(to, from *Settings) { *at(to) = *at(from) },
+		},
 	}
 }
 

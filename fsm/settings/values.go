@@ -101,21 +101,20 @@ func (v *Values) descriptors() iter.Seq[*Descriptor] {
 	}
 }
 
-// Append appends v's encoding: each given setting as its tag and its value,
-// then a zero.
-func (v Values) Append(dst []byte) []byte {
-	for d := range v.descriptors() {
-		dst = d.field.append(append(dst, d.tag), &v.values)
+// Code writes or reads each given setting as its tag and its value, and then a zero.
+func (v *Values) Code(f *codec.Coder) {
+	if f.Reading() {
+		*v = readValues(f.In)
+		return
 	}
-	return append(dst, 0)
+	for d := range v.descriptors() {
+		f.Out = d.field.append(append(f.Out, d.tag), &v.values)
+	}
+	f.Out = append(f.Out, 0)
 }
 
-// Code is Append or ReadValues.
-func (v *Values) Code(f *codec.Coder) { f.Fields(codec.Value(v, Values.Append, ReadValues)) }
-
-// ReadValues reads what Values.Append wrote. It fails on a setting of a later
-// release, because a replica that ignored one would diverge.
-func ReadValues(r *codec.Reader) Values {
+// readValues fails on a setting of a later release, because a replica that ignored one would diverge.
+func readValues(r *codec.Reader) Values {
 	var v Values
 	for tag := r.Byte(); tag != 0; tag = r.Byte() {
 		i := slices.IndexFunc(table, func(d Descriptor) bool { return d.tag == tag })
@@ -132,23 +131,18 @@ func ReadValues(r *codec.Reader) Values {
 	return v
 }
 
-// Append appends the encoding of s: that of the Values in which it differs from
-// Default. So a setting that nobody uses costs nothing, and a node of
-// an earlier release can still read the rest.
-func (s *Settings) Append(dst []byte) []byte {
+// Code writes or reads s as the Values in which it differs from Default. So a setting
+// that nobody uses costs nothing, and a node of an earlier release can still read the rest.
+func (s *Settings) Code(f *codec.Coder) {
+	if f.Reading() {
+		*s = readValues(f.In).Over(defaults)
+		return
+	}
 	v := Values{values: *s}
 	for i := range table {
 		if d := &table[i]; !d.field.equal(s, &defaults) {
 			v.given |= d.bit()
 		}
 	}
-	return v.Append(dst)
+	v.Code(f)
 }
-
-// Code is Append or ReadSettings.
-func (s *Settings) Code(f *codec.Coder) {
-	f.Fields(codec.Value(s, func(s Settings, dst []byte) []byte { return s.Append(dst) }, ReadSettings))
-}
-
-// ReadSettings reads what Settings.Append wrote.
-func ReadSettings(r *codec.Reader) Settings { return ReadValues(r).Over(defaults) }

@@ -48,8 +48,7 @@ func (a *auditor) xa() {
 		_, concluded := s.Transactions.xaOutcomes[xid]
 		a.require(!concluded && (!g.prepared || !g.rollbackOnly), "an XID has one state")
 		for _, b := range g.branches {
-			_, enlisted := s.Transactions.enlisted[b.Tx]
-			a.require(enlisted, "a branch is enlisted")
+			a.require(s.Transactions.enlisted[b.Tx], "a branch is enlisted")
 			branches++
 		}
 	}
@@ -154,6 +153,8 @@ func (a *auditor) records() {
 	}
 	for _, tx := range s.Transactions.prepared {
 		a.require(!tx.doomed, "a doomed transaction is never prepared")
+	}
+	for _, tx := range s.Clients.unfinishedTransactions() {
 		a.transaction(tx)
 	}
 }
@@ -191,9 +192,6 @@ func (a *auditor) connections() {
 			}
 			for _, ref := range conn.chunks {
 				a.refs[ref] = true
-			}
-			for _, tx := range conn.open {
-				a.transaction(tx)
 			}
 			consumers += len(conn.consumers)
 		}

@@ -17,8 +17,6 @@ type Bodies struct {
 	scratch message.Message
 }
 
-func newBodies() *Bodies { return &Bodies{chunked: map[Ref]*chunkedBody{}} }
-
 // chunkedBody is the rest of a message that spans several commands.
 type chunkedBody struct {
 	parts []Ref

@@ -2,6 +2,7 @@ package state
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
@@ -20,13 +21,6 @@ type Clients struct {
 	sessions map[SessionID]*session
 	byID     map[uint64]*client
 	claims   map[string]*claim
-}
-
-func newClients(e *env, tm *temporaries, qs *Queues, cs *Consumers, ts *Transactions) *Clients {
-	return &Clients{
-		env: e, temporaries: tm, queues: qs, consumers: cs, transactions: ts,
-		sessions: map[SessionID]*session{}, byID: map[uint64]*client{}, claims: map[string]*claim{},
-	}
 }
 
 // client is what outlives a connection's socket, so that a reconnect can pick it up.
@@ -95,15 +89,11 @@ func (cl *Clients) disconnect(conn *connection) {
 }
 
 // unfinishedTransactions returns the open and the prepared transactions, in no order.
-func (cl *Clients) unfinishedTransactions() (all []*transaction) {
-	for _, tx := range cl.transactions.prepared {
-		all = append(all, tx)
-	}
+func (cl *Clients) unfinishedTransactions() []*transaction {
+	all := slices.Collect(maps.Values(cl.transactions.prepared))
 	for _, sess := range cl.sessions {
 		for _, conn := range sess.connections {
-			for _, tx := range conn.open {
-				all = append(all, tx)
-			}
+			all = slices.AppendSeq(all, maps.Values(conn.open))
 		}
 	}
 	return all

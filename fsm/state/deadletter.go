@@ -41,8 +41,8 @@ func (d OutboxEntry) Message(stored []byte, target message.Destination) *message
 		return m
 	}
 	m.Expiration, m.DeliveryTime = 0, 0
-	stranded := d.Reason == Undeliverable && d.Record.Deliveries == 0
-	if _, dead := m.Properties.Get(OriginProperty); dead && stranded {
+	unclaimed := d.Reason == Undeliverable && d.Record.Deliveries == 0
+	if _, dead := m.Properties.Get(OriginProperty); dead && unclaimed {
 		return m // it keeps where and why it died
 	}
 	reason, comment := "UNDELIVERABLE", "its consumer gave up on it"
@@ -53,7 +53,7 @@ func (d OutboxEntry) Message(stored []byte, target message.Destination) *message
 		reason, comment = "REMOVE_OLDEST", "it was the oldest message of a full destination"
 	case d.Reason == Failed:
 		comment = fmt.Sprintf("it failed after %d redeliveries", max(d.Record.Deliveries, 1)-1)
-	case stranded:
+	case unclaimed:
 		comment = "no queue or subscription was there to take it"
 	}
 	origin := d.Origin.Destination

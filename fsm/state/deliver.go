@@ -2,6 +2,7 @@ package state
 
 import (
 	"math"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -21,7 +22,7 @@ type Grant struct {
 	SortKeys []SortKey
 }
 
-func (g Grant) append(dst []byte) []byte {
+func appendGrant(dst []byte, g Grant) []byte {
 	return codec.AppendList(g.Limit.Append(g.Consumer.append(dst)), g.SortKeys, func(dst []byte, p SortKey) []byte {
 		return codec.AppendWord(dst, uint64(p))
 	})
@@ -35,6 +36,8 @@ func readGrant(r *codec.Reader) Grant {
 	}
 }
 
+// deliver moves a queue's ready messages to the consumers that the leader chose. The leader planned the grants before
+// this entry was applied, so one that no longer fits the state is ignored.
 func (cs *Consumers) deliver(id QueueID, grants []Grant) {
 	q := cs.queues.byID[id]
 	if q == nil {
@@ -74,7 +77,7 @@ func (cs *Consumers) deliverInTurn(q *queue, turns []*consumer, limits map[*cons
 	for turn, skipped := 0, 0; len(turns) > 0 && skipped < GroupLookahead && q.allowance() > 0; {
 		turn %= len(turns)
 		if next := turns[turn]; !next.delivered.Below(limits[next]) {
-			turns = append(turns[:turn], turns[turn+1:]...)
+			turns = slices.Delete(turns, turn, turn+1)
 			continue
 		}
 		r, ok := q.ready.Ceiling(cursor.OrderKey())
@@ -126,7 +129,7 @@ func (p *policy) paced() bool { return p.InOrder || p.MaxUnacked > 0 }
 
 // allowance returns how many more deliveries q's settings allow now.
 func (q *queue) allowance() int {
-	p, out := q.policy, q.depth-q.ready.Len()-q.scheduled
+	p, out := q.policy, q.depth-q.waiting()
 	switch {
 	case p.Suspended:
 		return 0

@@ -14,7 +14,7 @@ const keysPerCleanup = 1 << 16
 
 // DuplicateID is a duplicate key that comes with a send. It shares its destination's window and limit
 // with those of duplicate_key, and needs no setting.
-type DuplicateID dedup.Digest
+type DuplicateID = dedup.Digest
 
 // NewDuplicateID returns the ID for a sender's text, or zero if that is empty.
 func NewDuplicateID(text string) DuplicateID {
@@ -22,14 +22,12 @@ func NewDuplicateID(text string) DuplicateID {
 		return DuplicateID{}
 	}
 	// No duplicate_key has an empty name, so this equals none of their digests.
-	return DuplicateID(dedup.Sum(append(codec.AppendString(nil, ""), text...)))
+	return dedup.Sum(append(codec.AppendString(nil, ""), text...))
 }
 
 func (p *policy) takesIDs() bool { return p.DuplicateDetection != settings.NoDetection }
 
-func (p *policy) detects() bool {
-	return p.DuplicateKey != "" && p.DuplicateDetection != settings.NoDetection
-}
+func (p *policy) detects() bool { return p.DuplicateKey != "" && p.takesIDs() }
 
 func (p *policy) pessimistic() bool {
 	return p.DuplicateKey != "" && p.DuplicateDetection == settings.Pessimistic
@@ -43,7 +41,7 @@ func (ps *Policies) keysOf(p *policy, c *Send) (keys sendKeys) {
 		keys.configured = ps.digestOf(p, c.Data)
 	}
 	if p.takesIDs() {
-		keys.given = dedup.Digest(c.DuplicateID)
+		keys.given = c.DuplicateID
 	}
 	return keys
 }
@@ -80,8 +78,9 @@ func (p *policy) forget(now int64, limit int) {
 // digestOf returns the duplicate key of a stored message. Whole numbers of any
 // width are compared by value, as are fractions, and neither equals a string.
 func (ps *Policies) digestOf(p *policy, stored []byte) dedup.Digest {
-	m := ps.head(stored)
-	if m == nil {
+	m := &ps.scratch
+	err := m.Decode(stored)
+	if m.Body = nil; err != nil { // so that the entry can be freed
 		return dedup.Digest{}
 	}
 	var buffer [128]byte
@@ -107,13 +106,4 @@ func (ps *Policies) digestOf(p *policy, stored []byte) dedup.Digest {
 		text = codec.AppendInt(append(text, 'i'), v.Int())
 	}
 	return dedup.Sum(text)
-}
-
-// head decodes a stored message's headers and properties, or returns nil. The result is valid until the next call.
-func (ps *Policies) head(stored []byte) *message.Message {
-	err := ps.scratch.Decode(stored)
-	if ps.scratch.Body = nil; err != nil { // so that the entry can be freed
-		return nil
-	}
-	return &ps.scratch
 }

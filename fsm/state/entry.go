@@ -37,10 +37,7 @@ func (e *Entry) Bytes() []byte { return e.data }
 func (e *Entry) Commands(id SessionID, first, confirmed uint64, commands [][]byte) {
 	e.data = codec.AppendWord(append(e.data, opCommands), uint64(id))
 	e.data = codec.AppendUint(codec.AppendUint(e.data, first), confirmed)
-	e.data = codec.AppendCount(e.data, len(commands))
-	for _, command := range commands {
-		e.data = codec.AppendBytes(e.data, command)
-	}
+	e.data = codec.AppendList(e.data, commands, codec.AppendBytes)
 }
 
 // OpenSession starts a session for a node and ends that node's earlier one.
@@ -55,10 +52,7 @@ func (e *Entry) ExpireSession(id SessionID) {
 
 // Deliver hands out a queue's ready messages, as far as the grants and the messages go.
 func (e *Entry) Deliver(id QueueID, grants []Grant) {
-	e.data = codec.AppendCount(codec.AppendUint(append(e.data, opDeliver), uint64(id)), len(grants))
-	for _, g := range grants {
-		e.data = g.append(e.data)
-	}
+	e.data = codec.AppendList(codec.AppendUint(append(e.data, opDeliver), uint64(id)), grants, appendGrant)
 }
 
 // Cleanup has the state forget what it remembers for a limited time. Leaders propose one every CleanupMillis.

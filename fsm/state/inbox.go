@@ -14,8 +14,6 @@ type inbox struct {
 	receipts map[ForwardSource]Receipt
 }
 
-func newInbox(e *env) *inbox { return &inbox{env: e, receipts: map[ForwardSource]Receipt{}} }
-
 // ForwardSource names an outbox of some partition.
 type ForwardSource struct {
 	Partition uint32

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"maps"
+
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 )
@@ -42,11 +44,7 @@ func (ob *Outboxes) cleanup() {
 			ob.touchJob(from.job)
 		}
 	}
-	for id, j := range ob.jobs {
-		if ob.env.aged(j.usedAt, RememberedCleanups) {
-			delete(ob.jobs, id)
-		}
-	}
+	maps.DeleteFunc(ob.jobs, func(_ JobID, j *job) bool { return ob.env.aged(j.usedAt, RememberedCleanups) })
 }
 
 // JobProgress is what a job has done in one partition.
@@ -110,11 +108,10 @@ type Remove struct {
 	Job JobID
 }
 
-func (*Remove) operation()       {}
-func (c *Remove) forwards() bool { return c.Reason.byOperator() }
+func (*Remove) operation() {}
 
 func (c *Remove) code(f *codec.Coder) {
-	if f.Fields(codec.Uint(&c.Queue), codec.Byte(&c.Reason)); c.forwards() {
+	if f.Fields(codec.Uint(&c.Queue), codec.Byte(&c.Reason)); c.Reason.byOperator() {
 		f.Fields(c.Target.code)
 		f.Check(c.Target.Receives(), "bad target")
 	} else {

@@ -298,7 +298,7 @@ func (g *generator) operation(*modelConn) Command {
 		return g.withdraw()
 	}
 	c := &Remove{Queue: QueueID(1 + g.IntN(len(g.m.queues)+1)), Reason: pick(g, Purged, Shed, Moved, Redriven), Job: JobID(g.IntN(modelJobs + 1))}
-	if c.forwards() {
+	if c.Reason.byOperator() {
 		c.Target = Address{Destination: queueNamed("r")}
 	}
 	for _, x := range g.m.in(nil, waiting, delayed, held, acknowledged) {

@@ -19,7 +19,7 @@ func (e Editor) EndSessions() {
 	clear(cl.byID)
 }
 
-// Finish does what the command of that name does.
+// Finish ends a prepared transaction, as the command Finish does.
 func (e Editor) Finish(id TxID, acks Disposition) { e.s.Transactions.finish(id, acks) }
 
 // ConcludeXA gives an XA transaction its outcome. It does not finish the branches.

@@ -21,10 +21,6 @@ type Outboxes struct {
 	jobs    map[JobID]*job
 }
 
-func newOutboxes(e *env, bs *Bodies, qs *Queues) *Outboxes {
-	return &Outboxes{env: e, bodies: bs, queues: qs, byRoute: map[Route]*outbox{}, jobs: map[JobID]*job{}}
-}
-
 // Route names one of a partition's outboxes. Each outbox is sent independently, so a full target delays no other.
 // Expendable entries have their own outbox, so that they never wait behind an entry that waits for capacity.
 type Route struct {
@@ -35,7 +31,7 @@ type Route struct {
 
 func compareRoutes(a, b Route) int {
 	return cmp.Or(a.Destination.Compare(b.Destination), cmp.Compare(a.Subscription, b.Subscription),
-		cmp.Compare(partIf(a.Expendable, 1), partIf(b.Expendable, 1)))
+		cmp.Compare(codec.FlagIf[byte](a.Expendable, 1), codec.FlagIf[byte](b.Expendable, 1)))
 }
 
 func (route *Route) code(f *codec.Coder) { f.Fields(route.Address.code, &route.Expendable) }
@@ -47,7 +43,7 @@ type outbox struct {
 	bytes   uint64
 	tail    uint64 // the last position given out
 	epoch   TargetEpoch
-	counts  map[entryGroup]int // counts the entries
+	counts  map[entryGroup]int // of the entries
 }
 
 // entryGroup is what an outbox counts its entries by.
@@ -173,7 +169,7 @@ type Backlog struct {
 	Last uint64
 	// Since is when the first of them left its queue, in epoch milliseconds.
 	Since int64
-	// Alive says that some were moved or redriven, and Cancelled that some of those are due for a Withdraw.
+	// Alive says that some were moved or redriven and so are not dead letters, and Cancelled that some of those are due for a Withdraw.
 	Alive, Cancelled bool
 }
 

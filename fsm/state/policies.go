@@ -29,10 +29,6 @@ type Policies struct {
 	scratch       message.Message
 }
 
-func newPolicies(e *env) *Policies {
-	return &Policies{env: e, byDestination: map[message.Destination]*policy{}, tombstones: map[message.Destination]tombstone{}}
-}
-
 // policy is a destination's settings, as the log last gave them. A topic's subscriptions share it.
 type policy struct {
 	settings.Settings
@@ -98,8 +94,11 @@ func (ps *Policies) cleanup() {
 	}
 }
 
-// Version returns the version of the latest entry, or of the snapshot if none has followed it.
-func (s *State) Version() format.Version { return s.env.version }
+// Version is the version of the last Configure or Delete of a destination.
+type Version struct {
+	Number  uint64
+	Deleted bool
+}
 
 // Versions says which settings the log holds, and which deletions it still remembers.
 func (ps *Policies) Versions() map[message.Destination]Version {

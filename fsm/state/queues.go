@@ -24,13 +24,6 @@ type Queues struct {
 	wildcards []*queue            // oldest first
 }
 
-func newQueues(e *env, ar *arrivals, tm *temporaries, ps *Policies) *Queues {
-	return &Queues{
-		env: e, arrivals: ar, temporaries: tm, policies: ps,
-		byID: map[QueueID]*queue{}, byName: map[string]*queue{}, byKey: map[string]*queue{}, byTopic: map[string][]*queue{},
-	}
-}
-
 func (qs *Queues) create(name string, sub *subscription) *queue {
 	qs.lastID++
 	q := newQueue(qs.lastID, name, sub)

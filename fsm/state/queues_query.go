@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -12,15 +13,11 @@ import (
 
 // At returns the queues at an address, oldest first. The zero address gives all.
 func (qs *Queues) At(a Address) (ids []QueueID) {
+	if a == (Address{}) {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(qs.byID)), func(id QueueID) bool { return qs.byID[id].deleted })
+	}
 	for _, q := range qs.at(a) {
 		ids = append(ids, q.id)
-	}
-	if a == (Address{}) {
-		for id, q := range sorted(qs.byID) {
-			if !q.deleted {
-				ids = append(ids, id)
-			}
-		}
 	}
 	return ids
 }
@@ -81,7 +78,7 @@ func (qs *Queues) stats(subscriptions bool) []QueueStats {
 func (q *queue) stats() QueueStats {
 	stats := QueueStats{
 		Name: q.name, Ready: q.ready.Len(), Scheduled: q.scheduled,
-		Held: q.depth - q.ready.Len() - q.scheduled, Bytes: q.bytes, Totals: q.totals,
+		Held: q.depth - q.waiting(), Bytes: q.bytes, Totals: q.totals,
 	}
 	if q.subscription != nil {
 		stats.Name, stats.Topic = q.subscription.Key, q.subscription.Topic

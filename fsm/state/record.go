@@ -78,7 +78,7 @@ const (
 	flagReturned
 	// flagTransient marks a message that is not persistent.
 	flagTransient
-	// flagNoted marks a record whose topic is in State.Bodies.topicNotes.
+	// flagNoted marks a record whose topic is in Bodies.topicNotes.
 	flagNoted
 )
 

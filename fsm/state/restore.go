@@ -87,7 +87,7 @@ func indexTransactions(s *State, head *codec.Reader) {
 	}
 	for _, g := range s.Transactions.xa {
 		for _, b := range g.branches {
-			s.Transactions.enlisted[b.Tx] = struct{}{}
+			s.Transactions.enlisted[b.Tx] = true
 		}
 	}
 }

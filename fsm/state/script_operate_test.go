@@ -137,7 +137,11 @@ func (s *script) account(verb string) {
 		id := s.main.Queues.byKey[s.word()].id
 		s.say("suspended: %v", s.main.Queues.SuspendedTopics(id))
 		for r := range s.main.Queues.Ready(id, 0) {
-			s.say("%s from %s", s.name(r), s.main.Bodies.TopicOf(r, s.main.Policies.head(s.main.stored(r)).Destination).Name)
+			var m message.Message
+			if err := m.Decode(s.main.stored(r)); err != nil {
+				s.Fatal(err)
+			}
+			s.say("%s from %s", s.name(r), s.main.Bodies.TopicOf(r, m.Destination).Name)
 		}
 	}
 }

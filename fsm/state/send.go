@@ -67,7 +67,7 @@ func (c *Send) Describe(m *message.Message) {
 
 // The optional parts of an encoded Send.
 const (
-	hasTimes = 1 << iota
+	hasTimes uint64 = 1 << iota
 	hasGroup
 	hasTransaction
 	hasNumbering
@@ -81,22 +81,15 @@ const (
 	allSendParts = hasDuplicateID<<1 - 1
 )
 
-func partIf(present bool, part uint64) uint64 {
-	if present {
-		return part
-	}
-	return 0
-}
-
 func (*Send) kind() byte            { return kindSend }
 func (c *Send) code(f *codec.Coder) { c.read(f.In) }
 
 func (c *Send) append(dst []byte) []byte {
-	parts := partIf(c.Expires != 0 || c.Due != 0, hasTimes) | partIf(c.Group != 0, hasGroup) |
-		partIf(c.Transaction != 0, hasTransaction) | partIf(c.Numbering.Sequence != 0, hasNumbering) |
-		partIf(c.Forward.Position != 0, hasForward) | partIf(c.ClientID != "", hasClientID) |
-		partIf(c.CanWait, hasCanWait) | partIf(c.NoSpace, hasNoSpace) | partIf(c.Duplicate, hasDuplicate) |
-		partIf(c.Unwatched, hasUnwatched) | partIf(c.DuplicateID != DuplicateID{}, hasDuplicateID)
+	parts := codec.FlagIf(c.Expires != 0 || c.Due != 0, hasTimes) | codec.FlagIf(c.Group != 0, hasGroup) |
+		codec.FlagIf(c.Transaction != 0, hasTransaction) | codec.FlagIf(c.Numbering.Sequence != 0, hasNumbering) |
+		codec.FlagIf(c.Forward.Position != 0, hasForward) | codec.FlagIf(c.ClientID != "", hasClientID) |
+		codec.FlagIf(c.CanWait, hasCanWait) | codec.FlagIf(c.NoSpace, hasNoSpace) | codec.FlagIf(c.Duplicate, hasDuplicate) |
+		codec.FlagIf(c.Unwatched, hasUnwatched) | codec.FlagIf(c.DuplicateID != DuplicateID{}, hasDuplicateID)
 	dst = codec.AppendWord(append(c.Destination.Append(dst), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
@@ -118,7 +111,7 @@ func (c *Send) append(dst []byte) []byte {
 		dst = codec.AppendString(dst, c.ClientID)
 	}
 	if parts&hasDuplicateID != 0 {
-		dst = dedup.Digest(c.DuplicateID).Append(dst)
+		dst = c.DuplicateID.Append(dst)
 	}
 	return append(dst, c.Data...)
 }
@@ -157,7 +150,7 @@ func (c *Send) read(r *codec.Reader) {
 	}
 	if parts&hasDuplicateID != 0 {
 		r.Require(format.V2)
-		if c.DuplicateID = DuplicateID(dedup.ReadDigest(r)); c.DuplicateID == (DuplicateID{}) || parts&hasForward != 0 {
+		if c.DuplicateID = dedup.ReadDigest(r); c.DuplicateID == (DuplicateID{}) || parts&hasForward != 0 {
 			r.Fail("a duplicate ID is not zero, and not for a forwarded send")
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
+// apply stores the message, together with the chunks that its connection sent before it. A forwarded or numbered send
+// is stored once: if it comes again, it gets its first outcome.
 func (c *Send) apply(s *State, call invocation) Result {
 	conn := call.conn
 	parts := conn.chunks

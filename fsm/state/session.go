@@ -1,6 +1,9 @@
 package state
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // SessionID names one node's session with the partition. Leaders pick it at random.
 type SessionID uint64
@@ -59,13 +62,7 @@ func (cl *Clients) endSession(id SessionID) {
 }
 
 // Sessions returns the open sessions.
-func (cl *Clients) Sessions() []SessionID {
-	ids := make([]SessionID, 0, len(cl.sessions))
-	for id := range sorted(cl.sessions) {
-		ids = append(ids, id)
-	}
-	return ids
-}
+func (cl *Clients) Sessions() []SessionID { return slices.Sorted(maps.Keys(cl.sessions)) }
 
 // Progress returns how far a session's commands are applied and the results that are kept.
 func (cl *Clients) Progress(id SessionID) (applied uint64, kept []KeptResult, ok bool) {

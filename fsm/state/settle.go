@@ -71,15 +71,15 @@ type Settle struct {
 	Transaction uint64
 }
 
-func (*Settle) kind() byte            { return kindSettle }
-func (c *Settle) code(f *codec.Coder) { c.read(f.In) }
+func (*Settle) kind() byte { return kindSettle }
 
 func (c *Settle) append(dst []byte) []byte {
 	dst = append(codec.AppendUint(dst, c.Consumer), byte(c.Disposition))
 	return codec.AppendUint(codec.AppendList(dst, c.Deliveries, func(dst []byte, g Range) []byte { return g.append(dst) }), c.Transaction)
 }
 
-func (c *Settle) read(r *codec.Reader) {
+func (c *Settle) code(f *codec.Coder) {
+	r := f.In
 	c.Consumer, c.Disposition = r.Uint(), Disposition(r.Byte())
 	c.Deliveries, c.Transaction = codec.ReadList(r, readRange), r.Uint()
 	if c.Disposition.shared() {

@@ -39,10 +39,10 @@ func (s *State) Snapshot() *Snapshot {
 	head.state()
 	snap := &Snapshot{
 		version: max(s.env.version, format.V2), head: head.Out, headRefs: head.refs, schedule: s.store.schedule.Freeze(),
-		sections: codec.Append(nil, codec.Sections(sections, s)),
+		sections: codec.Append(nil, codec.Sections(sections, s)), ready: make([]ordered.Set[Record], len(head.queues)),
 	}
-	for _, q := range sorted(s.Queues.byID) {
-		snap.ready = append(snap.ready, q.ready.Freeze())
+	for i, q := range head.queues {
+		snap.ready[i] = q.ready.Freeze()
 	}
 	for _, box := range sortedBy(s.Outboxes.byRoute, compareRoutes) {
 		snap.outboxes = append(snap.outboxes, box.entries.Freeze())

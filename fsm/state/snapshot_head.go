@@ -16,8 +16,9 @@ import (
 // leaves out. This layout is frozen: new state goes into a section; see snapshot_sections.go.
 type headCoder struct {
 	*codec.Coder
-	s    *State
-	refs []Ref // the bodies that the frame mentions
+	s      *State
+	refs   []Ref    // the bodies that the frame mentions
+	queues []*queue // in the order of the frame, which is also that of their ready lists
 }
 
 func (h *headCoder) state() {
@@ -50,7 +51,7 @@ func (h *headCoder) state() {
 	objects(h, s.Queues.byID, cmp.Compare, func(id *QueueID, q *queue) {
 		h.Fields(codec.Uint(id))
 		h.Check(*id > last, "queues are out of order")
-		last = *id
+		last, h.queues = *id, append(h.queues, q)
 		h.queue(*id, q)
 	})
 	h.transactions(s.Transactions)
@@ -215,20 +216,23 @@ func (h *headCoder) transactions(ts *Transactions) {
 
 // table codes a map in the order of its keys, given a function that codes one key and its value.
 func table[K comparable, V any](h *headCoder, m map[K]V, compare func(a, b K) int, one func(*K, *V)) {
-	if len(m) == 0 && !h.Reading() { // most are, and the partition waits for this
-		h.Out = codec.AppendCount(h.Out, 0)
+	if h.Reading() {
+		for n := h.In.Count(); n > 0 && h.In.Err() == nil; n-- {
+			key, value := new(K), new(V)
+			one(key, value)
+			m[*key] = *value
+		}
 		return
 	}
-	keys := slices.SortedFunc(maps.Keys(m), compare)
-	h.Fields(codec.List(&keys, func(k *K, _ *codec.Coder) {
-		var v V
-		if !h.Reading() {
-			v = m[*k]
-		}
-		if one(k, &v); h.Reading() {
-			m[*k] = v
-		}
-	}))
+	if h.Out = codec.AppendCount(h.Out, len(m)); len(m) == 0 {
+		return // most maps are empty, and the partition waits for the allocations below
+	}
+	keys, value := slices.AppendSeq(make([]K, 0, len(m)), maps.Keys(m)), new(V)
+	slices.SortFunc(keys, compare)
+	for i, key := range keys {
+		*value = m[key]
+		one(&keys[i], value)
+	}
 }
 
 // objects is table for a map of pointers. While reading, it allocates each value.

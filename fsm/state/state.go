@@ -1,9 +1,11 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // State is one partition's replicated state. It connects the parts, and runs what needs several of them.
@@ -30,29 +32,35 @@ type State struct {
 // New returns an empty state.
 func New() *State {
 	e := &env{version: format.V2, observer: NopObserver}
-	s := &State{env: e, arrivals: &arrivals{env: e}, temporaries: newTemporaries(e), inbox: newInbox(e), Bodies: newBodies(), Policies: newPolicies(e)}
-	s.Queues = newQueues(e, s.arrivals, s.temporaries, s.Policies)
-	s.Outboxes = newOutboxes(e, s.Bodies, s.Queues)
-	s.store = newMessageStore(e, s.arrivals, s.Bodies, s.Queues, s.Outboxes)
-	s.Consumers = newConsumers(e, s.Bodies, s.Queues, s.store)
-	s.Transactions = newTransactions(e, s.Bodies, s.Policies, s.Queues, s.store)
-	s.Clients = newClients(e, s.temporaries, s.Queues, s.Consumers, s.Transactions)
+	s := &State{env: e, arrivals: &arrivals{env: e}}
+	s.temporaries = &temporaries{env: e, owners: map[message.Destination]uint64{}, former: map[string][]formerName{}, users: map[uint64][]userCount{}}
+	s.inbox = &inbox{env: e, receipts: map[ForwardSource]Receipt{}}
+	s.Bodies = &Bodies{chunked: map[Ref]*chunkedBody{}}
+	s.Policies = &Policies{env: e, byDestination: map[message.Destination]*policy{}, tombstones: map[message.Destination]tombstone{}}
+	s.Queues = &Queues{
+		env: e, arrivals: s.arrivals, temporaries: s.temporaries, policies: s.Policies,
+		byID: map[QueueID]*queue{}, byName: map[string]*queue{}, byKey: map[string]*queue{}, byTopic: map[string][]*queue{},
+	}
+	s.Outboxes = &Outboxes{env: e, bodies: s.Bodies, queues: s.Queues, byRoute: map[Route]*outbox{}, jobs: map[JobID]*job{}}
+	s.store = &messageStore{env: e, arrivals: s.arrivals, bodies: s.Bodies, queues: s.Queues, outboxes: s.Outboxes, extraFailures: map[SortKey]int64{}}
+	s.Consumers = &Consumers{env: e, bodies: s.Bodies, queues: s.Queues, store: s.store, byKey: map[ConsumerKey]*consumer{}}
+	s.Transactions = &Transactions{
+		env: e, bodies: s.Bodies, policies: s.Policies, queues: s.Queues, store: s.store,
+		prepared: map[TxID]*transaction{}, decisions: map[TxID]*decision{}, aborted: map[TxID]uint64{},
+		xa: map[string]*xaTransaction{}, enlisted: map[TxID]bool{}, xaOutcomes: map[string]xaOutcome{},
+	}
+	s.Clients = &Clients{
+		env: e, temporaries: s.temporaries, queues: s.Queues, consumers: s.Consumers, transactions: s.Transactions,
+		sessions: map[SessionID]*session{}, byID: map[uint64]*client{}, claims: map[string]*claim{},
+	}
 	return s
 }
 
 // Observe sets the observer; nil removes it.
-func (s *State) Observe(o Observer) {
-	if o == nil {
-		o = NopObserver
-	}
-	s.env.observer = o
-}
+func (s *State) Observe(o Observer) { s.env.observer = cmp.Or(o, NopObserver) }
 
-// Version is the version of the last Configure or Delete of a destination.
-type Version struct {
-	Number  uint64
-	Deleted bool
-}
+// Version returns the version of the latest entry, or of the snapshot if none has followed it.
+func (s *State) Version() format.Version { return s.env.version }
 
 // Time returns the time of the latest entry, in epoch milliseconds.
 func (s *State) Time() int64 { return s.env.now }
@@ -128,26 +136,24 @@ func (s *State) Messages() uint64 {
 	return uint64(n)
 }
 
-// Records yields every record that belongs to a queue, in no order: ready, scheduled, with a consumer, or sent or
+// EachRecord visits every record that belongs to a queue, in no order: ready, scheduled, with a consumer, or sent or
 // acknowledged in an unfinished transaction. It leaves out the outboxes.
-func (s *State) Records(yield func(QueueID, Record) bool) {
+func (s *State) EachRecord(visit func(QueueID, Record)) {
+	for id, q := range s.Queues.byID {
+		for r := range q.ready.All() {
+			visit(id, r)
+		}
+		for _, u := range q.unacked() {
+			visit(id, u.Record)
+		}
+	}
 	others := slices.Collect(s.store.schedule.All())
 	for _, tx := range s.Clients.unfinishedTransactions() {
 		others = append(append(others, tx.sends...), tx.acks...)
 	}
-	for id, q := range s.Queues.byID {
-		for _, u := range q.unacked() {
-			others = append(others, queuedRecord{queue: id, record: u.Record})
-		}
-		for r := range q.ready.All() {
-			if !yield(id, r) {
-				return
-			}
-		}
-	}
 	for _, m := range others {
-		if s.Queues.byID[m.queue] != nil && !yield(m.queue, m.record) {
-			return
+		if s.Queues.byID[m.queue] != nil {
+			visit(m.queue, m.record)
 		}
 	}
 }

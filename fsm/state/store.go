@@ -23,10 +23,6 @@ type messageStore struct {
 	extraFailures map[SortKey]int64    // beyond the 255 that a record can count
 }
 
-func newMessageStore(e *env, ar *arrivals, bs *Bodies, qs *Queues, ob *Outboxes) *messageStore {
-	return &messageStore{env: e, arrivals: ar, bodies: bs, queues: qs, outboxes: ob, extraFailures: map[SortKey]int64{}}
-}
-
 // enqueue admits a new record, at once or when it is due.
 func (ms *messageStore) enqueue(q *queue, r Record, due int64) {
 	p, size := q.policy, ms.bodies.size(r)

@@ -22,11 +22,8 @@ func (ms *messageStore) takeScheduled(q *queue, m queuedRecord) {
 // mustWait reports whether a new message belongs in the schedule. One that is already due does, if it would overtake
 // others that releaseDue has not reached yet.
 func (ms *messageStore) mustWait(due int64) bool {
-	if due > ms.env.now {
-		return true
-	}
-	first, ok := ms.schedule.First()
-	return ok && first.due <= due
+	first := ms.schedule.Front()
+	return due > ms.env.now || first != nil && first.due <= due
 }
 
 // releaseDue makes the scheduled records ready whose time has come.
@@ -74,7 +71,7 @@ func (ms *messageStore) expireDue() {
 	}
 }
 
-// expireIfDue dead-entries a ready record whose time has run out.
+// expireIfDue dead-letters a ready record whose time has run out.
 func (ms *messageStore) expireIfDue(q *queue, r Record) bool {
 	if r.Expires == 0 || r.Expires > ms.env.now {
 		return false

@@ -100,12 +100,12 @@ type Subscribe struct {
 
 // The flags of a Subscribe are stored.
 const (
-	subscribeDryRun = 1 << iota
+	subscribeDryRun byte = 1 << iota
 	subscribeOwned
 )
 
 func (c *Subscribe) code(f *codec.Coder) {
-	flags := byte(partIf(c.DryRun, subscribeDryRun) | partIf(c.Subscription.Owner != "", subscribeOwned))
+	flags := codec.FlagIf(c.DryRun, subscribeDryRun) | codec.FlagIf(c.Subscription.Owner != "", subscribeOwned)
 	f.Fields(&c.Consumer, c.Subscription.codeVersion1, &flags)
 	if f.Check(flags <= subscribeDryRun|subscribeOwned, "unknown flags"); f.Reading() {
 		c.DryRun = flags&subscribeDryRun != 0
@@ -175,10 +175,8 @@ func (c *LookUp) apply(s *State, _ invocation) Result {
 	if q == nil {
 		return Result{Status: NoSubscription}
 	}
-	if s.env.version == format.V1 { // snapshots keep results
-		return Result{Data: codec.Append(nil, q.subscription.codeVersion1)}
-	}
-	return Result{Data: codec.Append(nil, q.subscription.code)}
+	// Snapshots keep results, so an old entry must give the bytes that it gave then.
+	return Result{Data: codec.AppendAs(s.env.version, nil, q.subscription.code)}
 }
 
 // Subscription decodes the data of a LookUp's result.

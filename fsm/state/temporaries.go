@@ -39,10 +39,6 @@ type userCount struct {
 	count int
 }
 
-func newTemporaries(e *env) *temporaries {
-	return &temporaries{env: e, owners: map[message.Destination]uint64{}, former: map[string][]formerName{}, users: map[uint64][]userCount{}}
-}
-
 // missing reports whether d is a temporary destination that does not exist.
 // Other destinations begin to exist in a partition when they are first used.
 func (tm *temporaries) missing(d message.Destination) bool {

@@ -25,16 +25,8 @@ type Transactions struct {
 	aborted   map[TxID]uint64 // those that a Resolve answered with RolledBack, and the cleanup when
 
 	xa         map[string]*xaTransaction // by XID, until they have an outcome
-	enlisted   map[TxID]struct{}         // the branches of those
+	enlisted   map[TxID]bool             // the branches of those
 	xaOutcomes map[string]xaOutcome
-}
-
-func newTransactions(e *env, bs *Bodies, ps *Policies, qs *Queues, ms *messageStore) *Transactions {
-	return &Transactions{
-		env: e, bodies: bs, policies: ps, queues: qs, store: ms,
-		prepared: map[TxID]*transaction{}, decisions: map[TxID]*decision{}, aborted: map[TxID]uint64{},
-		xa: map[string]*xaTransaction{}, enlisted: map[TxID]struct{}{}, xaOutcomes: map[string]xaOutcome{},
-	}
 }
 
 // TxID names a transaction across partitions. A connection never uses a serial twice.

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Counts counts those prepared here, the commits that participants may
+// Counts counts the transactions that are prepared here, the commits that participants may
 // not have finished, and the XA transactions that wait for their manager.
 func (ts *Transactions) Counts() (prepared, decided, global int) {
 	return len(ts.prepared), len(ts.decisions), len(ts.xa)

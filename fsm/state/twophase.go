@@ -54,7 +54,7 @@ func (c *Prepare) apply(s *State, call invocation) Result {
 	if tx == nil {
 		return refusal
 	}
-	if _, buried := s.Transactions.aborted[id]; buried || s.Transactions.prepared[id] != nil {
+	if _, aborted := s.Transactions.aborted[id]; aborted || s.Transactions.prepared[id] != nil {
 		s.Transactions.abort(tx, Interrupted)
 		return Result{Status: RolledBack}
 	}
@@ -134,7 +134,7 @@ func (c *Resolve) apply(s *State, _ invocation) Result {
 	if s.Transactions.decisions[c.Tx] != nil {
 		return Result{}
 	}
-	if _, waiting := s.Transactions.enlisted[c.Tx]; waiting {
+	if s.Transactions.enlisted[c.Tx] {
 		return Result{Status: InDoubt}
 	}
 	s.Transactions.finish(c.Tx, Interrupted)

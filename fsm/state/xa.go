@@ -1,6 +1,10 @@
 package state
 
-import "github.com/quoratemq/quorate/fsm/codec"
+import (
+	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
+)
 
 const (
 	// maxBranches bounds how often one XID may be joined or resumed.
@@ -36,13 +40,7 @@ type xaOutcome struct {
 
 // unfinishedBranches returns an outcome's branches, without those of a commit that are known to be finished everywhere.
 func (ts *Transactions) unfinishedBranches(outcome xaOutcome) []Branch {
-	var open []Branch
-	for _, b := range outcome.branches {
-		if !outcome.committed || ts.decisions[b.Tx] != nil {
-			open = append(open, b)
-		}
-	}
-	return open
+	return slices.DeleteFunc(slices.Clone(outcome.branches), func(b Branch) bool { return outcome.committed && ts.decisions[b.Tx] == nil })
 }
 
 // conclude decides an XA transaction and returns the branches to finish.
@@ -92,7 +90,7 @@ func (c *Enlist) code(f *codec.Coder) {
 
 func (c *Enlist) apply(s *State, call invocation) Result {
 	id := TxID{Connection: call.conn.client.id, Serial: c.Serial}
-	if _, twice := s.Transactions.enlisted[id]; twice {
+	if s.Transactions.enlisted[id] {
 		return Result{Status: Malformed}
 	}
 	if s.Transactions.xaOutcomes[c.XID].unreported {
@@ -108,13 +106,13 @@ func (c *Enlist) apply(s *State, call invocation) Result {
 		return Result{Status: OutOfOrder}
 	}
 	g.since = s.env.cleanups
-	if _, buried := s.Transactions.aborted[id]; buried || len(g.branches) == maxBranches {
+	if _, aborted := s.Transactions.aborted[id]; aborted || len(g.branches) == maxBranches {
 		g.rollbackOnly = true
 		return Result{Status: RolledBack}
 	}
 	g.rollbackOnly = g.rollbackOnly || c.RollbackOnly
 	g.branches = append(g.branches, Branch{Tx: id, Participants: c.Participants})
-	s.Transactions.enlisted[id] = struct{}{}
+	s.Transactions.enlisted[id] = true
 	return Result{}
 }
 
@@ -199,13 +197,8 @@ type ListPrepared struct{}
 func (*ListPrepared) code(*codec.Coder) {}
 
 func (*ListPrepared) apply(s *State, _ invocation) Result {
-	var xids []string
-	for xid, g := range sorted(s.Transactions.xa) {
-		if g.prepared && len(xids) < maxListedXIDs {
-			xids = append(xids, xid)
-		}
-	}
-	return Result{Data: codec.AppendList(nil, xids, codec.AppendString)}
+	xids := slices.DeleteFunc(s.Transactions.XIDs(), func(xid string) bool { return !s.Transactions.xa[xid].prepared })
+	return Result{Data: codec.AppendList(nil, xids[:min(len(xids), maxListedXIDs)], codec.AppendString)}
 }
 
 // XIDs decodes the data of a ListPrepared's result.
