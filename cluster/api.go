@@ -11,7 +11,6 @@ import (
 	"github.com/quoratemq/quorate/cluster/replicas"
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/cluster/transport"
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
 )
@@ -51,24 +50,6 @@ func (n *Node) Catalog() *meta.Catalog { return n.cache.Catalog() }
 
 // WatchCatalog is Catalog, with a channel that closes when there is a newer one.
 func (n *Node) WatchCatalog() (*meta.Catalog, <-chan struct{}) { return n.cache.WatchCatalog() }
-
-// Refresh is catalog.Resolver.Refresh.
-func (n *Node) Refresh(ctx context.Context) (*meta.Catalog, error) { return n.resolver.Refresh(ctx) }
-
-// Open is catalog.Resolver.Open.
-func (n *Node) Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error) {
-	return n.resolver.Open(ctx, name, create)
-}
-
-// Reopen is catalog.Resolver.Reopen.
-func (n *Node) Reopen(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error) {
-	return n.resolver.Reopen(ctx, name, create)
-}
-
-// Locate is catalog.Resolver.Locate.
-func (n *Node) Locate(ctx context.Context, name message.Destination, create bool) (partition uint32, err error) {
-	return n.resolver.Locate(ctx, name, create)
-}
 
 // Session returns the partition session with a partition's leader, or nil if Partitions lacks it.
 func (n *Node) Session(partition uint32) *route.Session { return n.sessions.Session(partition) }

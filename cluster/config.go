@@ -16,10 +16,10 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-const defaultPartitions, defaultReplicas = 3, 3
-
-// DefaultRepairAfter is long enough for a host to restart.
-const DefaultRepairAfter = 5 * time.Minute
+const (
+	defaultPartitions, defaultReplicas = 3, 3
+	defaultRepairAfter                 = 5 * time.Minute // long enough for a host to restart
+)
 
 // The orders of ClientAddresses. The first is the default.
 const (
@@ -104,7 +104,7 @@ func (c *Config) complete() error {
 		c.Expect = 1
 	}
 	c.Partitions, c.Replicas = cmp.Or(c.Partitions, defaultPartitions), cmp.Or(c.Replicas, defaultReplicas)
-	c.RepairAfter, c.AddressListBehavior = cmp.Or(c.RepairAfter, DefaultRepairAfter), cmp.Or(c.AddressListBehavior, ByPriority)
+	c.RepairAfter, c.AddressListBehavior = cmp.Or(c.RepairAfter, defaultRepairAfter), cmp.Or(c.AddressListBehavior, ByPriority)
 	c.quorumGrace = cmp.Or(c.quorumGrace, max(5*time.Second, 5*c.ElectionTimeout))
 	c.steadyPeriod = cmp.Or(c.steadyPeriod, 3*time.Second)
 	c.snapshotBytes = cmp.Or(c.snapshotBytes, 1<<20)

@@ -66,13 +66,13 @@ func (n *Node) start() (err error) {
 	if n.port, err = transport.Listen(transport.Config{Node: id.record.ID, Listen: c.Listen, Secret: c.Secret, Logger: n.logger}); err != nil {
 		return err
 	}
-	address, packets, err := c.advertised(n.port.Addr())
-	if err != nil {
-		return err
-	}
 	state := id.record.State
-	if err := id.save(state); err != nil {
-		return err
+	address, packets, err := c.advertised(n.port.Addr())
+	if err == nil {
+		err = id.save(state)
+	}
+	if err != nil {
+		return errors.Join(err, n.port.Close())
 	}
 	n.assemble(gossip.Member{ID: id.record.ID, Name: c.Name, Address: address, ClientAddress: c.ClientAddress, Boot: id.record.Boot})
 

@@ -67,8 +67,9 @@ import (
 var ErrRemoved = replicas.ErrRemoved
 
 // Node is this process's part of a cluster. It is safe for concurrent use. Its
-// methods are what clients' traffic needs; see api.go. Its fields are for operators.
+// methods, and those of its Resolver, are what clients' traffic needs; see api.go. Its other fields are for operators.
 type Node struct {
+	*catalog.Resolver
 	Editor    *catalog.Editor
 	Operator  *controller.Operator
 	Inspector *inspect.Inspector
@@ -87,7 +88,6 @@ type Node struct {
 	metadata     *metagroup.Group
 	poller       *poll.Poller
 	balancer     *leadership.Balancer
-	resolver     *catalog.Resolver
 	readiness    *readiness.Monitor
 
 	ctx     context.Context // ends when Close begins
@@ -115,7 +115,6 @@ func Start(c Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: c, logger: c.Logger.Named("cluster"), lock: lock}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.failure, n.fail = context.WithCancelCause(context.Background())
 	if err := n.start(); err != nil {
 		_ = n.Close()
@@ -127,6 +126,7 @@ func Start(c Config) (*Node, error) {
 // assemble creates the parts and registers their calls. It starts nothing.
 func (n *Node) assemble(self gossip.Member) {
 	c, dir := &n.config, datadir.Dir(n.config.DataDir)
+	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.cache = metacache.New(dir, n.logger, n.layoutChanged)
 	n.peers = peers.New(self, n.port, n.cache.Layout)
 	n.metadata = metagroup.New(n.cache, n.fail, n.leadMetadata)
@@ -144,17 +144,17 @@ func (n *Node) assemble(self gossip.Member) {
 	n.balancer = &leadership.Balancer{Replicas: n.replicas, Cache: n.cache, RPC: n.RPC, SteadyPeriod: c.steadyPeriod}
 	n.readiness = &readiness.Monitor{Peers: n.peers, Cache: n.cache, Sessions: n.sessions, Poller: n.poller, Grace: c.quorumGrace}
 	propagator := catalog.NewPropagator(self.ID, n.cache, n.RPC, n.sessions, n.replicas)
-	n.resolver = &catalog.Resolver{Cache: n.cache, RPC: n.RPC, Propagator: propagator, Limit: c.destinations}
+	n.Resolver = &catalog.Resolver{Cache: n.cache, RPC: n.RPC, Propagator: propagator, Limit: c.destinations}
 	n.Operator = &controller.Operator{Cache: n.cache, RPC: n.RPC, Poller: n.poller}
-	n.Editor = &catalog.Editor{Resolver: n.resolver, ProvideMemory: n.Operator.ProvideMemory}
+	n.Editor = &catalog.Editor{Resolver: n.Resolver, ProvideMemory: n.Operator.ProvideMemory}
 	n.Inspector = &inspect.Inspector{
-		Peers: n.peers, Cache: n.cache, RPC: n.RPC, Replicas: n.replicas, Sessions: n.sessions, Poller: n.poller, Resolver: n.resolver,
+		Peers: n.peers, Cache: n.cache, RPC: n.RPC, Replicas: n.replicas, Sessions: n.sessions, Poller: n.poller, Resolver: n.Resolver,
 		Health: n.Health, Zone: c.Zone, Priority: c.Priority, RepairAfter: c.RepairAfter, Rebalance: !c.NoRebalance,
 	}
-	n.Jobs = &jobs.Runner{Cache: n.cache, RPC: n.RPC, Sessions: n.sessions, Resolver: n.resolver, Inspector: n.Inspector}
+	n.Jobs = &jobs.Runner{Cache: n.cache, RPC: n.RPC, Sessions: n.sessions, Resolver: n.Resolver, Inspector: n.Inspector}
 
 	n.replicas.Serve(n.RPC)
-	n.resolver.Serve(n.metadata)
+	n.Resolver.Serve(n.metadata)
 	n.Operator.Serve(n.metadata, n.replicas, meta.Node{ID: self.ID, Name: self.Name})
 	n.Inspector.Serve()
 	n.Jobs.Serve(n.replicas)
@@ -165,7 +165,7 @@ func (n *Node) assemble(self gossip.Member) {
 func (n *Node) run() {
 	for _, work := range []func(context.Context){
 		n.register, n.cache.KeepSaved, n.readiness.WatchSessions, n.readiness.WatchCatchUp, n.balancer.Campaign, n.balancer.HandBack,
-		func(ctx context.Context) { n.resolver.Follow(ctx, n.replicas, n.readiness.SetCatalogConfirmed) },
+		func(ctx context.Context) { n.Resolver.Follow(ctx, n.replicas, n.readiness.SetCatalogConfirmed) },
 		func(ctx context.Context) { n.metadata.Compact(ctx, n.replicas, n.config.snapshotBytes, n.logger) },
 		func(ctx context.Context) { n.peers.SendInvitations(ctx, n.bootstrapper.Invite) },
 		func(ctx context.Context) {
@@ -211,7 +211,7 @@ func (n *Node) leadMetadata(ctx context.Context, leader *metagroup.Leader) {
 func (n *Node) leadPartition(ctx context.Context, r *replicas.Replica, leader *partition.Leader, logger hclog.Logger) {
 	var propagating sync.WaitGroup
 	defer propagating.Wait()
-	propagating.Go(func() { n.resolver.Propagator.WhileLeading(ctx, r.Partition) })
+	propagating.Go(func() { n.Propagator.WhileLeading(ctx, r.Partition) })
 	forward.Run(ctx, leader, n, logger)
 }
 
@@ -263,18 +263,14 @@ func (n *Node) Close() error { return n.stop(true) }
 
 // stop tells no other node unless it is graceful, so tests can use it for a crash.
 func (n *Node) stop(graceful bool) error {
-	n.closing.Do(func() {
-		if n.peers != nil {
-			n.closeErr = n.stopParts(graceful)
-		} else if n.cancel(); n.port != nil { // Start failed before assemble
-			n.closeErr = n.port.Close()
-		}
-		n.closeErr = errors.Join(n.closeErr, n.lock.Close())
-	})
+	n.closing.Do(func() { n.closeErr = errors.Join(n.stopParts(graceful), n.lock.Close()) })
 	return n.closeErr
 }
 
 func (n *Node) stopParts(graceful bool) error {
+	if n.peers == nil { // Start failed before assemble
+		return nil
+	}
 	n.readiness.SetShuttingDown()
 	n.replicas.SetDraining()
 	n.cancel()

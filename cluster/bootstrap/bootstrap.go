@@ -30,16 +30,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
 	firstPause  = 20 * time.Millisecond
 	maxPause    = 500 * time.Millisecond
 	maxContacts = 256
+
+	awaitingInvitation = "it has no data, and waits a few seconds in case a cluster is looking for a node at its address"
 )
 
 // Config describes a Bootstrapper.
@@ -64,7 +66,7 @@ type Config struct {
 // nodes once this one has a cluster. Its methods are safe for concurrent use.
 type Bootstrapper struct {
 	config Config
-	wake   chan struct{}
+	wake   chan struct{} // makes Run begin its next round at once
 
 	mu       sync.Mutex
 	state    State
@@ -84,15 +86,15 @@ func New(c Config) *Bootstrapper {
 // Run returns the node's state once it is formed and saved. It fails only when
 // ctx ends or Save does.
 func (b *Bootstrapper) Run(ctx context.Context) (State, error) {
-	if err := b.awaitInvitation(ctx); err != nil {
-		return State{}, err
-	}
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: maxPause, Multiplier: 2}
+	pauses, uninvitedAt := clock.Backoff(firstPause, maxPause), time.Now().Add(b.config.InvitationWait)
 	for {
 		if state, err := b.current(); err != nil || state.Formed() {
 			return state, err
 		}
-		reason := b.round(ctx)
+		reason, pause := awaitingInvitation, time.Until(uninvitedAt)
+		if pause <= 0 {
+			reason, pause = b.round(ctx), pauses.NextBackOff()
+		}
 		if state, err := b.current(); err != nil || state.Formed() {
 			return state, err
 		}
@@ -103,26 +105,7 @@ func (b *Bootstrapper) Run(ctx context.Context) (State, error) {
 		case <-ctx.Done():
 			return State{}, ctx.Err()
 		case <-b.wake:
-		case <-time.After(pauses.NextBackOff()):
-		}
-	}
-}
-
-func (b *Bootstrapper) awaitInvitation(ctx context.Context) error {
-	if b.config.InvitationWait == 0 {
-		return nil
-	}
-	b.config.Waiting("it has no data, and waits a few seconds in case a cluster is looking for a node at its address")
-	for timeout := time.After(b.config.InvitationWait); ; {
-		if state, err := b.current(); err != nil || state.Formed() {
-			return err
-		}
-		select {
-		case <-b.wake:
-		case <-timeout:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
+		case <-time.After(pause):
 		}
 	}
 }
@@ -182,7 +165,7 @@ func (b *Bootstrapper) adopt(v view) {
 		next.Phase = Decided
 	}
 	b.save(next)
-	b.wakeRun()
+	watch.Wake(b.wake)
 }
 
 // learn notes nodes to poll. The caller holds mu.
@@ -191,7 +174,7 @@ func (b *Bootstrapper) learn(members ...gossip.Member) {
 		old, known := b.contacts[m.ID]
 		if m.ID != b.config.Self.ID && (known && m.Boot > old.Boot || !known && len(b.contacts) < maxContacts) {
 			b.contacts[m.ID] = m
-			b.wakeRun()
+			watch.Wake(b.wake)
 		}
 	}
 }
@@ -206,14 +189,6 @@ func (b *Bootstrapper) save(next State) {
 	}
 	if b.err = b.config.Save(next); b.err == nil {
 		b.state = next
-	}
-}
-
-// wakeRun makes Run begin its next round at once.
-func (b *Bootstrapper) wakeRun() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
 	}
 }
 

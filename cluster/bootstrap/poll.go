@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -95,11 +93,6 @@ func (b *Bootstrapper) poll(ctx context.Context) answers {
 		}
 	}
 	return s
-}
-
-// sorted returns the views in order of node ID.
-func (s *answers) sorted() []view {
-	return slices.SortedFunc(maps.Values(s.views), func(a, b view) int { return strings.Compare(a.From.ID, b.From.ID) })
 }
 
 // explain adds the silent seeds to a reason for waiting.

@@ -5,12 +5,15 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -55,7 +58,7 @@ func (b *Bootstrapper) reviewPromise(promise State, s answers) string {
 	}
 	if !proposer.about(cluster) && b.state.Phase == Promised && b.state.about(cluster) {
 		b.save(State{Phase: Fresh})
-		b.wakeRun()
+		watch.Wake(b.wake)
 	}
 	return ""
 }
@@ -68,7 +71,8 @@ func (b *Bootstrapper) candidates(s answers) (others []gossip.Member, reason str
 		return nil, s.explain("waiting for a cluster to join; this node creates none because expect is not set")
 	}
 	busy := ""
-	for _, v := range s.sorted() {
+	for _, id := range slices.Sorted(maps.Keys(s.views)) {
+		v := s.views[id]
 		switch {
 		case v.Expect == 0 && v.Phase == Fresh:
 			continue

@@ -14,6 +14,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -97,9 +98,7 @@ func FinishRetirements(ctx context.Context, l *metagroup.Leader, cache *metacach
 			})
 		}
 		seen = c.Revision()
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !watch.Wait(ctx, changed) {
 			return
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // broadcastTimeout is how long a change waits for a node that does not answer.
@@ -99,10 +100,7 @@ func (p *Propagator) WhileLeading(ctx context.Context, led *partition.Partition)
 			clock.Sleep(ctx, rpc.MaxRetryPause)
 			continue
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		watch.Wait(ctx, changed)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -200,16 +200,17 @@ func findNode(l *meta.Layout, name string) (meta.Member, error) {
 	if n, ok := l.Member(name); ok {
 		return n, nil
 	}
-	named := slices.DeleteFunc(slices.Clone(l.Members), func(n meta.Member) bool { return n.Name != name })
-	switch len(named) {
+	var ids []string
+	for _, n := range l.Members {
+		if n.Name == name {
+			ids = append(ids, n.ID)
+		}
+	}
+	switch len(ids) {
 	case 0:
 		return meta.Member{}, rpc.NotFound("there is no node %.80q", name)
 	case 1:
-		return named[0], nil
-	}
-	var ids []string
-	for _, n := range named {
-		ids = append(ids, n.ID)
+		return findNode(l, ids[0])
 	}
 	return meta.Member{}, rpc.Refuse("%d nodes are named %s; give one of their IDs: %s", len(ids), name, strings.Join(ids, ", "))
 }

@@ -80,8 +80,11 @@ func Start(c Config) (*Gossip, error) {
 		}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	g.cancel, g.network = cancel, newNetwork(ctx, c.Port, c.Packets)
-	g.network.cutOff = c.cutOff
+	g.cancel = cancel
+	g.network = &network{
+		ctx: ctx, port: c.Port, advertised: c.Packets, cutOff: c.cutOff,
+		packets: make(chan *memberlist.Packet), streams: make(chan net.Conn), refusals: make(map[string]*transport.RefusedError),
+	}
 
 	mc := memberlist.DefaultLANConfig()
 	mc.Name = c.Self.gossipName()
@@ -111,7 +114,15 @@ func Start(c Config) (*Gossip, error) {
 }
 
 // Serve takes an inbound connection of the Gossip service and returns when it is done.
-func (g *Gossip) Serve(conn net.Conn) { g.network.serve(conn) }
+func (g *Gossip) Serve(conn net.Conn) {
+	s := g.network.newStream(conn)
+	defer s.cancel()
+	select {
+	case g.network.streams <- s:
+		<-s.closed
+	case <-s.closed:
+	}
+}
 
 // Leave tells the other nodes that this one is going, waiting briefly for the
 // message to spread. It must not be called after Close.

@@ -14,7 +14,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 )
 
-// network is memberlist's view of the cluster port.
+// network is the cluster port as a memberlist.Transport.
 type network struct {
 	ctx        context.Context
 	port       *transport.Port
@@ -25,17 +25,6 @@ type network struct {
 
 	mu       sync.Mutex
 	refusals map[string]*transport.RefusedError // by address
-}
-
-var _ memberlist.NodeAwareTransport = (*network)(nil)
-
-func newNetwork(ctx context.Context, port *transport.Port, advertised *net.UDPAddr) *network {
-	return &network{
-		ctx: ctx, port: port, advertised: advertised,
-		packets:  make(chan *memberlist.Packet),
-		streams:  make(chan net.Conn),
-		refusals: make(map[string]*transport.RefusedError),
-	}
 }
 
 func (n *network) receive() {
@@ -52,16 +41,6 @@ func (n *network) receive() {
 		case n.packets <- &memberlist.Packet{Buf: bytes.Clone(buf[:size]), From: from, Timestamp: time.Now()}:
 		case <-n.ctx.Done():
 		}
-	}
-}
-
-func (n *network) serve(conn net.Conn) {
-	s := n.newStream(conn)
-	defer s.cancel()
-	select {
-	case n.streams <- s:
-		<-s.closed
-	case <-s.closed:
 	}
 }
 
@@ -115,14 +94,6 @@ func (n *network) WriteTo(packet []byte, address string) (time.Time, error) {
 		_, err = n.port.Packets().WriteTo(packet, to)
 	}
 	return time.Now(), err
-}
-
-func (n *network) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
-	return n.WriteTo(packet, to.Addr)
-}
-
-func (n *network) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
-	return n.DialTimeout(to.Addr, timeout)
 }
 
 func (n *network) FinalAdvertiseAddr(string, int) (net.IP, int, error) {

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // long network partition would not heal.
 func (g *Gossip) rejoin(ctx context.Context) {
 	failures := make(map[string]string) // the last refusal logged for each address
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstRejoinPause, MaxInterval: maxRejoinPause, Multiplier: 2}
+	pauses := clock.Backoff(firstRejoinPause, maxRejoinPause)
 	for {
 		var round errgroup.Group
 		round.SetLimit(maxJoins)
@@ -45,10 +45,8 @@ func (g *Gossip) rejoin(ctx context.Context) {
 				g.config.Logger.Warn("cannot gossip with a node", "address", address, "reason", refused.Reason)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !watch.Wait(ctx, clock.Next(pauses.NextBackOff())) {
 			return
-		case <-clock.Next(pauses.NextBackOff()):
 		}
 	}
 }

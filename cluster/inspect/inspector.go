@@ -29,8 +29,8 @@ const Timeout = 2 * time.Second
 var (
 	statsMethod        = rpc.PartitionMethod[partition.StatsQuery, []partition.DestinationStats]{Name: "inspect.stats"}
 	subscribersMethod  = rpc.PartitionMethod[state.Address, []partition.Subscriber]{Name: "inspect.subscribers"}
-	transactionsMethod = rpc.PartitionMethod[rpc.None, []partition.Transaction]{Name: "inspect.transactions"}
-	transitsMethod     = rpc.PartitionMethod[rpc.None, []state.OutboxCount]{Name: "inspect.transits"}
+	transactionsMethod = rpc.PartitionMethod[state.Address, []partition.Transaction]{Name: "inspect.transactions"}
+	transitsMethod     = rpc.PartitionMethod[state.Address, []state.OutboxCount]{Name: "inspect.transits"}
 	browseMethod       = rpc.PartitionMethod[partition.Query, partition.Page]{Name: "inspect.browse"}
 	listMethod         = rpc.PartitionMethod[partition.Listing, partition.ListPage]{Name: "inspect.list"}
 )
@@ -59,8 +59,8 @@ func (in *Inspector) Serve() {
 	replicas.HandleQuery(in.Replicas, in.RPC, subscribersMethod, partition.Queries.Subscribers)
 	replicas.HandleQuery(in.Replicas, in.RPC, browseMethod, partition.Queries.Browse)
 	replicas.HandleQuery(in.Replicas, in.RPC, listMethod, partition.Queries.List)
-	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(q partition.Queries, _ rpc.None) ([]partition.Transaction, error) { return q.Transactions() })
-	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(q partition.Queries, _ rpc.None) ([]state.OutboxCount, error) { return q.Transits() })
+	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(q partition.Queries, _ state.Address) ([]partition.Transaction, error) { return q.Transactions() })
+	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(q partition.Queries, _ state.Address) ([]state.OutboxCount, error) { return q.Transits() })
 }
 
 // Browse asks a partition's leader for a page of a client's queue browser. It tries through elections until ctx ends.
@@ -115,10 +115,14 @@ func (in *Inspector) Holders(ctx context.Context, a state.Address) (state.Addres
 	return a, partitions, err
 }
 
-// collectRows asks partitions for lists, and joins them in order of partition.
+// collectRows asks the partitions of an address for lists, and joins them in order of partition.
 // It waits for each leader until ctx ends, and after an error it has the lists that came.
-func collectRows[Q, A, Row any](ctx context.Context, in *Inspector, method rpc.PartitionMethod[Q, []A], partitions []uint32, q Q, row func(uint32, A) Row) (rows []Row, err error) {
-	lists, err := method.CallEach(ctx, in.RPC, partitions, q)
+func collectRows[A, Row any](ctx context.Context, in *Inspector, method rpc.PartitionMethod[state.Address, []A], a state.Address, row func(uint32, A) Row) (rows []Row, err error) {
+	a, partitions, err := in.Resolve(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	lists, err := method.CallEach(ctx, in.RPC, partitions, a)
 	for _, id := range partitions {
 		for _, item := range lists[id] {
 			rows = append(rows, row(id, item))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -108,11 +107,7 @@ type Subscriber struct {
 // Subscribers lists the consumers at an address, or all for the zero one. Like Transactions
 // and Transits, it waits for each leader until ctx ends, and after an error returns what the others said.
 func (in *Inspector) Subscribers(ctx context.Context, a state.Address) ([]Subscriber, error) {
-	a, partitions, err := in.Resolve(ctx, a)
-	if err != nil {
-		return nil, err
-	}
-	return collectRows(ctx, in, subscribersMethod, partitions, a, func(id uint32, s partition.Subscriber) Subscriber { return Subscriber{id, s} })
+	return collectRows(ctx, in, subscribersMethod, a, func(id uint32, s partition.Subscriber) Subscriber { return Subscriber{id, s} })
 }
 
 // Transaction is one partition's part in a transaction that is past its prepare.
@@ -123,10 +118,7 @@ type Transaction struct {
 
 // Transactions lists the oldest transactions of each partition.
 func (in *Inspector) Transactions(ctx context.Context) ([]Transaction, error) {
-	if err := in.RPC.AwaitOpen(ctx); err != nil {
-		return nil, err
-	}
-	return collectRows(ctx, in, transactionsMethod, in.Sessions.Partitions(), rpc.None{}, func(id uint32, t partition.Transaction) Transaction { return Transaction{id, t} })
+	return collectRows(ctx, in, transactionsMethod, state.Address{}, func(id uint32, t partition.Transaction) Transaction { return Transaction{id, t} })
 }
 
 // Transit counts messages that wait in one partition's outbox.
@@ -137,10 +129,7 @@ type Transit struct {
 
 // Transits counts the dead, expired, moved and redriven messages that their targets have yet to take.
 func (in *Inspector) Transits(ctx context.Context) ([]Transit, error) {
-	if err := in.RPC.AwaitOpen(ctx); err != nil {
-		return nil, err
-	}
-	return collectRows(ctx, in, transitsMethod, in.Sessions.Partitions(), rpc.None{}, func(id uint32, t state.OutboxCount) Transit { return Transit{id, t} })
+	return collectRows(ctx, in, transitsMethod, state.Address{}, func(id uint32, t state.OutboxCount) Transit { return Transit{id, t} })
 }
 
 // LocalTransits is Transits for the partitions that this node leads. It asks no other node.

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/quoratemq/quorate/cluster/catalog"
 	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/cluster/replicas"
@@ -209,7 +207,7 @@ func (r *Runner) progress(ctx context.Context, partitions []uint32, id state.Job
 // awaitJob reports on a job once none of its messages is being forwarded.
 func (r *Runner) awaitJob(ctx context.Context, partitions []uint32, id state.JobID) (last JobReport, _ error) {
 	changed := time.Now()
-	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, MaxInterval: rpc.MaxRetryPause, Multiplier: 2}
+	pauses := clock.Backoff(5*time.Millisecond, rpc.MaxRetryPause)
 	for {
 		report, err := r.progress(ctx, partitions, id)
 		if report != last {

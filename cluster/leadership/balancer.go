@@ -21,6 +21,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -108,12 +109,7 @@ type streak struct {
 // up for a SteadyPeriod, so a node that keeps failing never gets it. It runs until ctx ends.
 func (b *Balancer) HandBack(ctx context.Context) {
 	streaks := make(map[uint32]streak)
-	for {
-		select {
-		case <-clock.Next(b.SteadyPeriod / steadyChecks):
-		case <-ctx.Done():
-			return
-		}
+	for watch.Wait(ctx, clock.Next(b.SteadyPeriod/steadyChecks)) {
 		for _, r := range b.Replicas.Running() {
 			g := b.Cache.Layout().Groups[r.GroupID]
 			preferred, _ := g.On(g.Preferred)
@@ -134,7 +130,7 @@ func (b *Balancer) HandBack(ctx context.Context) {
 }
 
 // hasApplied reports whether a node has applied a group's log up to goal, and still is its preferred
-// leader. To have the log is not enough: a leader that is still applying it keeps clients waiting.
+// leader. A node that has stored the log but not yet applied it would, as leader, keep clients waiting until it had.
 func (b *Balancer) hasApplied(ctx context.Context, group uint32, node string, goal uint64) bool {
 	ctx, cancel := context.WithTimeout(ctx, b.SteadyPeriod)
 	defer cancel()

@@ -179,10 +179,7 @@ func (c *Cache) KeepSaved(ctx context.Context) {
 		_, changed := c.WatchCatalog()
 		began := time.Now()
 		if saved := c.Save(); clock.Sleep(ctx, savePause+10*time.Since(began)) && saved {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
+			watch.Wait(ctx, changed)
 		}
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -148,12 +149,7 @@ const (
 // Compact takes a snapshot, until ctx ends, whenever the log has grown by minBytes and by more
 // than the last snapshot's size. So snapshots cost no more than the writes between them.
 func (g *Group) Compact(ctx context.Context, local *replicas.Manager, minBytes int64, logger hclog.Logger) {
-	for {
-		select {
-		case <-clock.Next(time.Second):
-		case <-ctx.Done():
-			return
-		}
+	for watch.Wait(ctx, clock.Next(time.Second)) {
 		r := local.Get(meta.MetadataGroup)
 		if r == nil {
 			continue

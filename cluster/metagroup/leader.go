@@ -70,24 +70,28 @@ func (l *Leader) Create(ctx context.Context, c meta.CreateDestination, allowed f
 	}
 	l.editing.RLock()
 	defer l.editing.RUnlock()
-	if changes, _ := l.try(c); !changes || !allowed() {
-		if err := l.Barrier(ctx); err != nil || !allowed() {
-			return err
-		}
-	}
-	return l.commitIfChanges(ctx, c)
+	return l.change(ctx, c, allowed)
 }
 
 // Edit commits a change of the catalog. It runs alone, so that a dry run tells exactly what the command will do.
 func (l *Leader) Edit(ctx context.Context, c meta.Command) error {
 	l.editing.Lock()
 	defer l.editing.Unlock()
-	if changes, _ := l.try(c); !changes {
-		if err := l.Barrier(ctx); err != nil {
+	return l.change(ctx, c, func() bool { return true })
+}
+
+// change commits a command if it is allowed and changes something. Before it answers
+// without a commit, a barrier proves that the state on which it decides is current.
+func (l *Leader) change(ctx context.Context, c meta.Command, allowed func() bool) error {
+	if changes, _ := l.try(c); !changes || !allowed() {
+		if err := l.Barrier(ctx); err != nil || !allowed() {
 			return err
 		}
 	}
-	return l.commitIfChanges(ctx, c)
+	if changes, err := l.try(c); !changes {
+		return err
+	}
+	return l.commit(ctx, c)
 }
 
 // Decode decodes a command, and refuses one that some member could not decode.
@@ -108,13 +112,6 @@ func (l *Leader) try(c meta.Command) (changes bool, refusal error) {
 		return false, &rpc.RefusedError{Reason: r.Reason, NotFound: r.NotFound}
 	}
 	return changes, nil
-}
-
-func (l *Leader) commitIfChanges(ctx context.Context, c meta.Command) error {
-	if changes, err := l.try(c); !changes {
-		return err
-	}
-	return l.commit(ctx, c)
 }
 
 // commit proposes a command and waits until it is applied. Only the end of the term cuts it short,

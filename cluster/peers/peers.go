@@ -20,6 +20,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const (
@@ -112,10 +113,7 @@ func contact[T any](d *Directory, node string, use func(transport.Target) (T, er
 	}
 	result, err = use(transport.Target{Address: peer.Address, Node: node})
 	if refused, ok := errors.AsType[*transport.RefusedError](err); ok && refused.Refusal == transport.WrongNode {
-		select {
-		case d.toInvite <- peer.Address:
-		default: // the next dial finds it again
-		}
+		watch.Offer(d.toInvite, peer.Address) // if too many wait, the next dial finds it again
 	}
 	return result, err
 }

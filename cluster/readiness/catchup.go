@@ -8,13 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/quoratemq/quorate/cluster/datadir"
 	"github.com/quoratemq/quorate/cluster/poll"
 	"github.com/quoratemq/quorate/cluster/replicas"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 const catchUpPollTimeout = time.Second
@@ -33,9 +32,7 @@ func (m *Monitor) AwaitCaughtUp(ctx context.Context) error {
 		if progress.done {
 			return nil
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !watch.Wait(ctx, changed) {
 			return errors.New(cmp.Or(progress.reason, replicasBehind))
 		}
 	}
@@ -44,14 +41,11 @@ func (m *Monitor) AwaitCaughtUp(ctx context.Context) error {
 // WatchCatchUp polls the cluster, while the node is ready, until no group waits for the node or ctx ends.
 func (m *Monitor) WatchCatchUp(ctx context.Context) {
 	judge := catchUpJudge{node: m.Peers.Self.ID, name: m.Peers.Self.Name, grace: m.Grace}
-	pauses := backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, MaxInterval: 500 * time.Millisecond, Multiplier: 2}
+	pauses := clock.Backoff(10*time.Millisecond, 500*time.Millisecond)
 	for ctx.Err() == nil {
 		if health, changed := m.Health(); !health.Ready {
 			judge.groups = nil
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
+			watch.Wait(ctx, changed)
 			continue
 		}
 		reason := judge.obstacle(m.Poller.Poll(ctx, replicas.ReportGroups, catchUpPollTimeout), time.Now())

@@ -192,10 +192,7 @@ func relayChanges(ctx context.Context, s *route.Session, to *watch.Signal) {
 	for ctx.Err() == nil {
 		_, changed := s.Attached()
 		to.Notify()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+		watch.Wait(ctx, changed)
 	}
 }
 

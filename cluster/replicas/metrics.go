@@ -45,7 +45,8 @@ type FollowerMetrics struct {
 
 // Metrics reads the node's numbers without asking any other node.
 func (m *Manager) Metrics() Metrics {
-	all := Metrics{DiskReserve: cmp.Or(m.config.DiskReserve, partition.DefaultDiskReserve)}
+	groups := m.config.Cache.Layout().Groups
+	all := Metrics{Groups: uint32(len(groups)), DiskReserve: cmp.Or(m.config.DiskReserve, partition.DefaultDiskReserve)}
 	for _, r := range m.Running() {
 		s := r.Group.Status()
 		one := ReplicaMetrics{
@@ -62,8 +63,7 @@ func (m *Manager) Metrics() Metrics {
 		}
 		all.Replicas = append(all.Replicas, one)
 	}
-	for _, g := range m.config.Cache.Layout().Groups {
-		all.Groups++
+	for _, g := range groups {
 		if _, holds := g.On(m.self); holds && !slices.ContainsFunc(all.Replicas, func(r ReplicaMetrics) bool { return r.Group == g.ID }) {
 			all.Stopped = append(all.Stopped, ReplicaMetrics{Group: g.ID, DiskFree: m.diskFree(g.ID)})
 		}

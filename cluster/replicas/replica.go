@@ -17,6 +17,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -98,10 +99,7 @@ func (m *Manager) open(g *meta.Group, id meta.ReplicaID, partitions int) (*Repli
 	r.watcher.Go(func() {
 		select {
 		case <-r.service.Failed():
-			select {
-			case m.stopped <- struct{}{}:
-			default:
-			}
+			watch.Wake(m.stopped)
 		case <-r.closed:
 		}
 	})

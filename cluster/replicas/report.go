@@ -49,17 +49,19 @@ type PeerReport struct {
 }
 
 // QueueStatus describes a queue, or a subscription if Topic is set.
-// A report can hold 100,000 of them, so zero values are not sent.
+// A report can hold 100,000 of them, so its fields travel under numbers, and only if they are not zero.
 type QueueStatus struct {
-	Name      string // a subscription's key, if it has one
-	Topic     string `cbor:",omitzero"`
-	Partition uint32
+	Name      string `cbor:"1,keyasint,omitempty"` // a subscription's key, if it has one
+	Topic     string `cbor:"2,keyasint,omitempty"`
+	Partition uint32 `cbor:"3,keyasint"`
 	// Counted is false, and the numbers are zero, if the partition's leader did not answer.
-	Counted bool
-	// Ready messages wait for a consumer, Held ones are delivered and not acknowledged, and Scheduled ones are not due yet.
-	Ready, Held, Scheduled int64        `cbor:",omitzero"`
-	Consumers, Bytes       int64        `cbor:",omitzero"`
-	Totals                 state.Totals `cbor:",omitzero"`
+	Counted   bool         `cbor:"4,keyasint"`
+	Ready     int64        `cbor:"5,keyasint,omitempty"` // waiting for a consumer
+	Held      int64        `cbor:"6,keyasint,omitempty"` // delivered and not acknowledged
+	Scheduled int64        `cbor:"7,keyasint,omitempty"` // not due yet
+	Consumers int64        `cbor:"8,keyasint,omitempty"`
+	Bytes     int64        `cbor:"9,keyasint,omitempty"`
+	Totals    state.Totals `cbor:"10,keyasint"`
 }
 
 // Serve makes the node answer ReportGroups and ReportQueues.

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -32,7 +31,7 @@ func (e *Endpoint) Retry(ctx context.Context, attempt func(context.Context) erro
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
-	pauses := backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, MaxInterval: MaxRetryPause, Multiplier: 2}
+	pauses := clock.Backoff(5*time.Millisecond, MaxRetryPause)
 	for {
 		switch err := attempt(running); {
 		case err == nil || IsRefused(err) || errors.Is(err, errors.ErrUnsupported):

@@ -22,6 +22,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/fsm/format"
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 const (
@@ -164,10 +165,7 @@ func (p *Port) Serve(h Handler) {
 			}
 			<-handshakes
 			p.warn("cannot accept on the cluster port", p.Addr(), err)
-			select { // Out of file descriptors, most likely.
-			case <-time.After(50 * time.Millisecond):
-			case <-p.ctx.Done():
-			}
+			clock.Sleep(p.ctx, 50*time.Millisecond) // most likely it is out of file descriptors
 		}
 	})
 }
