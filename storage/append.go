@@ -1,8 +1,6 @@
 package storage
 
 import (
-	"fmt"
-
 	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/storage/vfs"
@@ -25,18 +23,6 @@ const (
 	// batchPayloadSize is the size of: salt u64 | own offset u32 | entry count u32.
 	batchPayloadSize = 16
 )
-
-func checkBatchSize(logs []*raft.Log) error {
-	const entryOverhead = 64
-	total := 0
-	for _, l := range logs {
-		total += entryOverhead + len(l.Data) + len(l.Extensions)
-	}
-	if total > maxBatchBytes {
-		return fmt.Errorf("cannot append %d bytes at once; the limit is %d", total, maxBatchBytes)
-	}
-	return nil
-}
 
 // batch is the reusable encoding of one append.
 type batch struct {
@@ -143,8 +129,7 @@ func (l *Log) roll(first uint64) (*dataFile, error) {
 		return nil, err
 	}
 	s := l.store
-	f := &dataFile{header: header{kind: kindSegment, version: s.segmentVersion, id: s.newID(), salt: newSalt()}, first: first}
-	f.path, f.end = s.path(kindSegment, f.id), f.recordsStart()
+	f := s.newFile(kindSegment, s.segmentVersion, first)
 	if err := l.createOrRecycle(f); err != nil {
 		return nil, s.fail(err)
 	}
@@ -159,13 +144,12 @@ func (l *Log) roll(first uint64) (*dataFile, error) {
 		closeQuietly(f.file)
 		return nil, s.fail(err)
 	}
-	err = s.commit(func(v *view) error {
+	err = s.commit(func(v *view) {
 		v.markSealed()
 		v.segments = append(v.segments, activeSegment(f))
 		if v.first == 0 {
 			v.first = first
 		}
-		return nil
 	})
 	if err != nil {
 		closeQuietly(f.file)

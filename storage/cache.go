@@ -72,12 +72,10 @@ func (c *cache) put(file uint64, r record) *record {
 func (c *cache) dropFiles(ids map[uint64]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for it := c.ring.newer; it != &c.ring; {
-		next := it.newer
+	for _, it := range c.items {
 		if ids[it.file] {
 			c.evict(it)
 		}
-		it = next
 	}
 }
 
@@ -123,12 +121,11 @@ func (r *Replica) TrimCache(keep int64) {
 	newestDropped := min(c.newestBeyond(keep), max(last, 1)-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for it := c.ring.newer; it != &c.ring; {
-		next := it.newer
+	for _, it := range c.items {
 		if !it.touched && it.index <= newestDropped {
 			c.evict(it)
 		}
-		it.touched, it = false, next
+		it.touched = false
 	}
 }
 

@@ -72,15 +72,26 @@ func (s *store) keepBodies(packs *packWriter, snapshot uint64) error {
 
 // WriteBodies writes the snapshot's bodies that lie in entries after the given one.
 func (r *snapshotReader) WriteBodies(w io.Writer, after uint64) error {
-	out := bufio.NewWriterSize(w, chunkSize)
-	_, _ = out.Write(header{kind: kindStream}.append(nil)) // its first error is returned again
-	if _, err := io.Copy(out, r.bodies(after)); err != nil {
-		return r.store.noteDamage(err)
+	var (
+		out    = bufio.NewWriterSize(w, chunkSize) // it returns its first error again
+		loader bulkLoader
+		frame  []byte
+	)
+	_, _ = out.Write(header{kind: kindStream}.append(nil))
+	for e, err := range r.snapshot.refs(r.file) {
+		if err != nil {
+			return r.store.noteDamage(err)
+		} else if e.index <= after {
+			continue
+		}
+		if frame, err = r.store.appendBody(beginFrame(frame[:0], frameBody), &e.liveEntry, &loader); err != nil {
+			return r.store.noteDamage(err)
+		}
+		finishFrame(frame, 0, nil)
+		if _, err := out.Write(frame); err != nil {
+			return err
+		}
 	}
+	_, _ = out.Write(appendFrame(nil, frameBodiesEnd, nil))
 	return out.Flush()
-}
-
-// WithoutBodies returns the snapshot for a replica that has its bodies.
-func (r *snapshotReader) WithoutBodies() (stream io.Reader, size int64) {
-	return r.snapshot.stream(r.file), r.snapshot.fileSize - r.snapshot.streamStart
 }

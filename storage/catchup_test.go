@@ -24,9 +24,7 @@ func shipment(t failer, index, after uint64, live ...Ref) (bodies, stream []byte
 	must(t, err)
 	var buffer bytes.Buffer
 	must(t, opened.(*snapshotReader).WriteBodies(&buffer, after))
-	rest, size := opened.(*snapshotReader).WithoutBodies()
-	stream = make([]byte, size)
-	_, err = io.ReadFull(rest, stream)
+	stream, err = io.ReadAll(opened)
 	must(t, errors.Join(err, opened.Close(), leader.Close()))
 	return buffer.Bytes(), stream
 }

@@ -46,10 +46,13 @@ func (f *dataFile) padded(offset int64) int64 {
 // recordsStart returns the offset of the first frame.
 func (f *dataFile) recordsStart() int64 { return f.padded(headerSize) }
 
-func newSalt() uint64 {
-	var p [8]byte
-	_, _ = rand.Read(p[:]) // never fails
-	return le.Uint64(p[:])
+// newFile describes a file that is yet to be created, for the records from first on.
+func (s *store) newFile(kind fileKind, version uint32, first uint64) *dataFile {
+	var salt [8]byte
+	_, _ = rand.Read(salt[:]) // never fails
+	f := &dataFile{header: header{kind: kind, version: version, id: s.newID(), salt: le.Uint64(salt[:])}, first: first}
+	f.path, f.end = s.path(kind, f.id), f.recordsStart()
+	return f
 }
 
 // position returns the number of the record for index, if the file has one.

@@ -18,7 +18,7 @@ var (
 	// ErrFailed means that a write or sync failed, so the state of the disk is
 	// unknown. Reads still work; writes fail until the store is opened again.
 	ErrFailed = errors.New("storage stopped after a failed write")
-	// ErrSuperseded means that a local snapshot was dropped because one that was
+	// ErrSuperseded means that a snapshot was dropped because one that was
 	// installed meanwhile is newer. Nothing is wrong.
 	ErrSuperseded = errors.New("snapshot superseded by a newer one")
 	// ErrClosed means that the store has been closed.

@@ -132,21 +132,30 @@ func takeSnapshot(t failer, s *Snapshots, index, term uint64, state string, live
 	must(t, sink.Close())
 }
 
-// wireSnapshot returns the newest snapshot as a follower would get it.
+// wireSnapshot returns the newest snapshot with its bodies.
 func wireSnapshot(s *Snapshots) ([]byte, error) {
 	list, err := s.List()
 	if err != nil || len(list) == 0 {
 		return nil, err
 	}
-	meta, reader, err := s.Open(list[0].ID)
+	_, reader, err := s.Open(list[0].ID)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := io.ReadAll(reader)
-	if err == nil && int64(len(stream)) != meta.Size {
+	return readWithBodies(reader)
+}
+
+// readWithBodies reads and closes a snapshot, and joins its two parts as WriteSnapshotWithBodies does.
+func readWithBodies(reader io.ReadCloser) ([]byte, error) {
+	opened := reader.(*snapshotReader)
+	stream, err := io.ReadAll(opened)
+	if err == nil && int64(len(stream)) != opened.snapshot.meta.Size {
 		err = errors.New("the stream's length differs from its Size")
 	}
-	return stream, errors.Join(err, reader.Close())
+	var bodies bytes.Buffer
+	err = errors.Join(err, opened.WriteBodies(&bodies, 0), opened.Close())
+	bodies.Next(headerSize)
+	return append(stream, bodies.Bytes()...), err
 }
 
 func stateOf(stream []byte) (string, error) {
@@ -158,12 +167,11 @@ func stateOf(stream []byte) (string, error) {
 	return string(state), err
 }
 
-func install(t failer, s *Snapshots, index, term uint64, stream []byte) string {
+func install(t failer, s *Snapshots, index, term uint64, stream []byte) {
 	t.Helper()
 	sink := newSink(t, s, index, term)
 	_, err := sink.Write(stream)
 	must(t, errors.Join(err, sink.Close()))
-	return sink.ID()
 }
 
 // leaderSnapshot returns the stream of a leader whose entries have 200 bytes and one term.

@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,12 +14,10 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// DirLock is the exclusive use of a directory. It ends with Close or with the process.
-type DirLock struct{ file *os.File }
-
 // LockDir creates the directory if needed and locks it without waiting. If it
-// is locked already, the error matches ErrLocked and names the holder.
-func LockDir(path string) (*DirLock, error) {
+// is locked already, the error matches ErrLocked and names the holder. The lock ends with Close or with the
+// process. Its file stays: removing it would let two processes lock different files of one name.
+func LockDir(path string) (io.Closer, error) {
 	if err := makeDir(vfs.OS, path); err != nil {
 		return nil, fmt.Errorf("create data directory: %w", err)
 	}
@@ -37,7 +36,7 @@ func LockDir(path string) (*DirLock, error) {
 
 // LockDirForReading keeps a node from starting in an existing directory, and changes nothing in it.
 // If one runs there, the error matches ErrLocked.
-func LockDirForReading(path string) (*DirLock, error) {
+func LockDirForReading(path string) (io.Closer, error) {
 	f, err := os.Open(filepath.Join(path, "lock"))
 	if errors.Is(err, os.ErrNotExist) {
 		f, err = os.Open(path) // a copy may lack the file; there is then nobody to keep out
@@ -48,7 +47,7 @@ func LockDirForReading(path string) (*DirLock, error) {
 	return lock(path, f, unix.LOCK_SH)
 }
 
-func lock(path string, f *os.File, how int) (*DirLock, error) {
+func lock(path string, f *os.File, how int) (io.Closer, error) {
 	if err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB); err != nil {
 		holder := lockHolder(f)
 		_ = f.Close()
@@ -57,7 +56,7 @@ func lock(path string, f *os.File, how int) (*DirLock, error) {
 		}
 		return nil, fmt.Errorf("lock data directory %s: %w", path, err)
 	}
-	return &DirLock{file: f}, nil
+	return f, nil
 }
 
 func lockHolder(f *os.File) string {
@@ -68,7 +67,3 @@ func lockHolder(f *os.File) string {
 	}
 	return "unknown"
 }
-
-// Close releases the lock. The file stays: removing it would let two processes
-// lock different files of one name.
-func (l *DirLock) Close() error { return l.file.Close() }

@@ -76,7 +76,7 @@ func (l *Log) StoreLogs(logs []*raft.Log) error {
 	}
 	v := l.store.view.Load()
 	_, last := v.bounds()
-	if err := errors.Join(checkAppend(last, logs), checkBatchSize(logs)); err != nil {
+	if err := checkAppend(last, logs); err != nil {
 		return err
 	}
 	if err := l.store.upgrade(); err != nil {
@@ -96,34 +96,34 @@ func (l *Log) StoreLogs(logs []*raft.Log) error {
 // prefix does not hold up appends.
 func (l *Log) DeleteRange(from, to uint64) error {
 	defer l.store.wakeReclaimer()
-	err := l.store.commit(func(v *view) error {
-		if first, last := v.bounds(); from > first || to < first || to >= last {
-			return errNotPrefix
-		}
-		v.dropPrefix(to + 1)
-		return nil
-	})
-	if !errors.Is(err, errNotPrefix) {
+	if done, err := l.deletePrefix(from, to); done {
 		return err
 	}
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// The log may have grown while we waited for the lock.
+	if done, err := l.deletePrefix(from, to); done {
+		return err
+	}
 	switch first, last := l.store.view.Load().bounds(); {
 	case first == 0 || from > to || from > last || to < first:
 		return nil
-	case to < last && from > first:
+	case to < last:
 		return fmt.Errorf("cannot delete entries %d to %d from the middle of a log of %d to %d", from, to, first, last)
-	case to < last: // the log grew while we waited for the lock
-		return l.store.commit(func(v *view) error {
-			v.dropPrefix(max(v.first, to+1))
-			return nil
-		})
 	}
 	return l.truncate(from)
 }
 
-var errNotPrefix = errors.New("not a proper prefix")
+// deletePrefix is DeleteRange for a range that has the log's first entry and not its last. It reports false for others.
+func (l *Log) deletePrefix(from, to uint64) (done bool, err error) {
+	s := l.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first, last := s.view.Load().bounds(); s.err() == nil && (from > first || to < first || to >= last) {
+		return false, nil
+	}
+	return true, s.commitLocked(func(v *view) { v.dropPrefix(to + 1) })
+}
 
 // truncate removes the entries from an index on. Their bytes stay where they
 // are, hidden by the manifest, and the next append starts a new segment.
@@ -131,13 +131,12 @@ func (l *Log) truncate(from uint64) error {
 	if err := l.seal(); err != nil {
 		return err
 	}
-	return l.store.commit(func(v *view) error {
+	return l.store.commit(func(v *view) {
 		if from <= v.first {
 			v.dropLog()
 		} else {
 			v.dropSuffix(from - 1)
 		}
-		return nil
 	})
 }
 

@@ -133,6 +133,11 @@ func (w *world) install() {
 	must(w.t, errors.Join(err, leader.Close()))
 
 	w.after.log = nil
+	if w.pick(2) == 0 { // a catch-up sends the bodies first, and a restore after the state
+		size := leader.store.view.Load().snapshot.meta.Size
+		must(w.t, w.replica.Snapshots.ReceiveBodies(index, bytes.NewReader(slices.Concat(stream[:headerSize], stream[size:]))))
+		stream = stream[:size]
+	}
 	install(w.t, w.replica.Snapshots, index, w.term, stream)
 	old := w.before
 	w.before = w.after
@@ -155,8 +160,8 @@ func (w *world) vote() {
 
 func (w *world) toggleReader() {
 	if w.reader != nil {
-		stream, err := io.ReadAll(w.reader)
-		must(w.t, errors.Join(err, w.reader.Close()))
+		stream, err := readWithBodies(w.reader)
+		must(w.t, err)
 		if w.reader = nil; !bytes.Equal(stream, w.readerStream) {
 			w.t.Fatalf("a snapshot changed while it was open")
 		}

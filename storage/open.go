@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	iofs "io/fs"
@@ -107,11 +108,13 @@ func OpenReplica(dir string, o Options) (*Replica, error) {
 	}
 	r := &Replica{
 		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
-		store: s, reclaimer: startReclaimer(s, o.manualReclaim), summaryWriter: newSummaryWriter(s), load: s.load,
+		store: s, reclaimer: &reclaimer{store: s}, summaryWriter: &summaryWriter{store: s, wake: make(chan struct{}, 1)}, load: s.load,
 	}
-	scrubber := startScrubber(s, o)
+	if !o.manualReclaim {
+		s.workers.Go(r.reclaimer.run)
+		s.workers.Go(newScrubber(s, o).run)
+	}
 	r.close = sync.OnceValue(func() error {
-		scrubber.stop()
 		r.summaryWriter.stop()
 		r.reclaimer.stop()
 		defer s.close()
@@ -136,15 +139,10 @@ func (r *Replica) DropSpares() { r.reclaimer.dropSpares() }
 func (r *Replica) Free() (int64, error) { return r.store.fs.Free(r.store.dir) }
 
 // Damaged is closed once the scrub, a compaction or a transfer to another replica has met damage.
-func (r *Replica) Damaged() <-chan struct{} { return r.store.damaged }
+func (r *Replica) Damaged() <-chan struct{} { return r.store.damage.Done() }
 
 // Damage returns nil until Damaged is closed, and then an error that matches ErrCorrupt.
-func (r *Replica) Damage() error {
-	if err := r.store.damage.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+func (r *Replica) Damage() error { return context.Cause(r.store.damage) }
 
 // Close stops background work and releases the files. Shut Raft down first.
 func (r *Replica) Close() error { return r.close() }
@@ -175,7 +173,10 @@ func OpenMetadata(dir string, o Options) (*Metadata, error) {
 		s.close()
 		return nil, errors.Join(err, stable.close())
 	}
-	reclaimer := startReclaimer(s, o.manualReclaim)
+	reclaimer := &reclaimer{store: s}
+	if !o.manualReclaim {
+		s.workers.Go(reclaimer.run)
+	}
 	return &Metadata{
 		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
 		close: sync.OnceValue(func() error {
@@ -194,7 +195,6 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 	if err := o.setDefaults(); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, manifestName)
 	m, err := readManifest(o.FS, dir)
 	if errors.Is(err, iofs.ErrNotExist) {
 		m = manifest{role: r, nextID: 1}
@@ -208,9 +208,11 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 	}
 	s := &store{
 		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cachedWrites: o.CachedWrites, cache: newCache(o.CacheBytes),
-		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares), damaged: make(chan struct{}),
-		version: versionOf(o.FS, path), segmentVersion: FormatVersion, formatMarker: o.FormatMarker,
+		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
+		version: versionOf(o.FS, filepath.Join(dir, manifestName)), segmentVersion: FormatVersion, formatMarker: o.FormatMarker,
 	}
+	s.damage, s.setDamage = context.WithCancelCause(context.Background())
+	s.closing, s.beginClose = context.WithCancel(context.Background())
 	if o.Volatile {
 		s.segmentVersion = firstVersion
 	}

@@ -37,8 +37,7 @@ func (w *packWriter) add(index uint64, payload []byte) error {
 }
 
 func (w *packWriter) start(first uint64) (err error) {
-	f := &dataFile{header: header{kind: kindPack, version: firstVersion, id: w.store.newID(), salt: newSalt()}, first: first}
-	f.path = w.store.path(kindPack, f.id)
+	f := w.store.newFile(kindPack, firstVersion, first)
 	if f.file, err = w.store.fs.Create(f.path); err != nil {
 		return err
 	}
@@ -66,10 +65,9 @@ func (w *packWriter) seal() error {
 func (w *packWriter) commit(edit func(*view)) error {
 	err := errors.Join(w.seal(), w.store.fs.SyncDir(w.store.dir))
 	if err == nil {
-		err = w.store.commit(func(v *view) error {
+		err = w.store.commit(func(v *view) {
 			edit(v)
 			v.packs = append(v.packs, w.files...)
-			return nil
 		})
 	}
 	if err != nil {

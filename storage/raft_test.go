@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -62,7 +63,7 @@ func (k kept) Persist(sink raft.SnapshotSink) error {
 
 func (kept) Release() {}
 
-func TestRaftSendsBodiesToANewFollower(t *testing.T) {
+func TestRaftInstallsASnapshotOnAFollowerThatHasItsBodies(t *testing.T) {
 	const commands = 60
 	start := func(id string, disk vfs.FS) (*raft.Raft, *raft.InmemTransport, *Replica, *keeper) {
 		r, err := OpenReplica(testDir, Options{FS: disk, SegmentBytes: 32 << 10})
@@ -78,7 +79,7 @@ func TestRaftSendsBodiesToANewFollower(t *testing.T) {
 		return node, transport, r, fsm
 	}
 	disk := vfs.NewMem()
-	_, followerTransport, _, followerState := start("b", disk)
+	_, followerTransport, follower, followerState := start("b", disk)
 	leader, transport, leaderStorage, _ := start("a", vfs.NewMem())
 	must(t, leader.BootstrapCluster(raft.Configuration{Servers: testServers.Servers[:1]}).Error())
 	wait.For(t, "an election", func() bool { return leader.State() == raft.Leader })
@@ -88,6 +89,11 @@ func TestRaftSendsBodiesToANewFollower(t *testing.T) {
 	}
 	must(t, errors.Join(leader.Snapshot().Error(), leaderStorage.Reclaim()))
 
+	_, opened, err := leaderStorage.Snapshots.Open(leaderStorage.store.view.Load().snapshot.meta.ID)
+	must(t, err)
+	var bodies bytes.Buffer
+	must(t, errors.Join(opened.(*snapshotReader).WriteBodies(&bodies, 0), opened.Close()))
+	must(t, follower.Snapshots.ReceiveBodies(leader.LastIndex(), &bodies))
 	transport.Connect("b", followerTransport)
 	must(t, leader.AddNonvoter("b", "b", 0, 0).Error())
 	wait.For(t, "the install", func() bool { return len(followerState.state()) == commands })

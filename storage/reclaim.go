@@ -25,17 +25,6 @@ const (
 type reclaimer struct {
 	store *store
 	mu    sync.Mutex // one pass at a time
-	quit  chan struct{}
-	done  sync.WaitGroup
-}
-
-func startReclaimer(s *store, manual bool) *reclaimer {
-	r := &reclaimer{store: s, quit: make(chan struct{})}
-	if !manual {
-		s.wakeReclaimer()
-		r.done.Go(r.run)
-	}
-	return r
 }
 
 func (r *reclaimer) run() {
@@ -43,9 +32,10 @@ func (r *reclaimer) run() {
 		idle <-chan time.Time
 		err  error
 	)
+	r.store.wakeReclaimer()
 	for {
 		select {
-		case <-r.quit:
+		case <-r.store.closing.Done():
 			return
 		case <-idle:
 			r.dropSpares()
@@ -63,21 +53,20 @@ func (r *reclaimer) run() {
 	}
 }
 
+// stop ends all of the store's workers, and waits for a pass that Replica.Reclaim began.
 func (r *reclaimer) stop() {
-	close(r.quit)
-	r.done.Wait()
+	r.store.beginClose()
+	r.store.workers.Wait()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.dropSpares()
 }
 
 func (r *reclaimer) interrupted() error {
-	select {
-	case <-r.quit:
+	if r.store.closing.Err() != nil {
 		return ErrClosed
-	default:
-		return r.store.err()
 	}
+	return r.store.err()
 }
 
 func (r *reclaimer) dropSpares() {
@@ -119,9 +108,9 @@ func (r *reclaimer) round() (again bool, err error) {
 	}
 	live := map[*dataFile]int64{}
 	for _, snap := range needed {
-		err := r.eachLiveEntry(v, snap, files, func(refs *refReader, holders []*dataFile) error {
+		err := r.eachLiveEntry(v, snap, files, func(e *listedEntry, holders []*dataFile) error {
 			for _, f := range holders {
-				live[f] += refs.size
+				live[f] += e.size
 			}
 			return nil
 		})
@@ -131,7 +120,7 @@ func (r *reclaimer) round() (again bool, err error) {
 	}
 	dead := slices.DeleteFunc(slices.Clone(files), func(f *dataFile) bool { return live[f] > 0 })
 	if len(dead) > 0 {
-		if err := r.store.commit(func(v *view) error { v.dropFiles(fileIDs(dead)); return nil }); err != nil {
+		if err := r.store.commit(func(v *view) { v.dropFiles(fileIDs(dead)) }); err != nil {
 			return false, err
 		}
 		r.deleteGarbage()
@@ -151,7 +140,7 @@ func (r *reclaimer) dropSnapshots() (v *view, needed []*snapshot) {
 	s.mu.Lock()
 	v = s.view.Load()
 	for _, snap := range s.snapshots {
-		if snap == v.snapshot || snap == s.installed || snap.readers > 0 {
+		if snap == v.snapshot || snap.readers > 0 {
 			needed = append(needed, snap)
 		} else {
 			unused = append(unused, snap)
@@ -166,7 +155,7 @@ func (r *reclaimer) dropSnapshots() (v *view, needed []*snapshot) {
 }
 
 // eachLiveEntry visits snap's entries, as far as files reach, with the files that serve their refs.
-func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, visit func(*refReader, []*dataFile) error) error {
+func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, visit func(*listedEntry, []*dataFile) error) error {
 	var last uint64
 	for _, f := range files {
 		last = max(last, f.lastStored())
@@ -176,26 +165,25 @@ func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, vi
 		return err
 	}
 	defer closeQuietly(file)
-	refs, err := snap.refs(file)
-	if err != nil {
-		return err
-	}
 	var (
 		holders []*dataFile
 		loader  bulkLoader
 	)
-	for refs.next() && refs.entry.index <= last {
+	for e, err := range snap.refs(file) {
+		if err != nil || e.index > last {
+			return err
+		}
 		if err := r.interrupted(); err != nil {
 			return err
 		}
-		if holders, err = v.servers(holders[:0], &refs.entry, &loader); err != nil {
+		if holders, err = v.servers(holders[:0], &e.liveEntry, &loader); err != nil {
 			return err
 		}
-		if err := visit(refs, holders); err != nil {
+		if err := visit(e, holders); err != nil {
 			return err
 		}
 	}
-	return refs.err
+	return nil
 }
 
 // servers appends the files from which ReadBody would serve e. It reads records
@@ -253,14 +241,14 @@ func (r *reclaimer) compact(v *view, snap *snapshot, sparse []*dataFile) error {
 		loader  bulkLoader
 		payload []byte
 	)
-	err := r.eachLiveEntry(v, snap, sparse, func(refs *refReader, holders []*dataFile) (err error) {
+	err := r.eachLiveEntry(v, snap, sparse, func(e *listedEntry, holders []*dataFile) (err error) {
 		if !slices.ContainsFunc(holders, func(f *dataFile) bool { return moving[f.id] }) {
 			return nil
 		}
-		if payload, err = r.store.appendBody(payload[:0], &refs.entry, &loader); err != nil {
+		if payload, err = r.store.appendBody(payload[:0], &e.liveEntry, &loader); err != nil {
 			return err
 		}
-		return packs.add(refs.entry.index, payload)
+		return packs.add(e.index, payload)
 	})
 	if err != nil {
 		packs.discard()

@@ -78,14 +78,20 @@ func parseBody(payload []byte) (record, bool) {
 // checkAppend refuses entries that are too large or do not continue a log that
 // ends at last. An empty log, with last 0, may start anywhere.
 func checkAppend(last uint64, logs []*raft.Log) error {
+	const entryOverhead = 64
+	total := 0
 	for _, l := range logs {
 		if l.Index == 0 || l.Index > maxIndex || (last != 0 && l.Index != last+1) {
 			return fmt.Errorf("cannot append entry %d after entry %d", l.Index, last)
 		}
-		if size := len(l.Data) + len(l.Extensions); size > MaxEntrySize {
+		size := len(l.Data) + len(l.Extensions)
+		if size > MaxEntrySize {
 			return fmt.Errorf("entry %d has %d bytes; the limit is %d", l.Index, size, MaxEntrySize)
 		}
-		last = l.Index
+		last, total = l.Index, total+entryOverhead+size
+	}
+	if total > maxBatchBytes {
+		return fmt.Errorf("cannot append %d bytes at once; the limit is %d", total, maxBatchBytes)
 	}
 	return nil
 }

@@ -176,12 +176,11 @@ func (l *Log) cutTail() error {
 		return err
 	}
 	if f.count.Load() == 0 {
-		return l.store.commit(func(v *view) error {
+		return l.store.commit(func(v *view) {
 			v.segments = v.segments[:len(v.segments)-1]
 			if v.first == f.first {
 				v.first = 0
 			}
-			return nil
 		})
 	}
 	// A segment of format 1 keeps its tail and takes no more appends: a truncation would rewrite its last block.

@@ -1,11 +1,9 @@
 package storage
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -23,32 +21,19 @@ const (
 type scrubber struct {
 	store    *store
 	interval time.Duration
-	ctx      context.Context
-	cancel   context.CancelFunc
-	done     sync.WaitGroup
 
 	slowest, rate, unpaused int64
 }
 
-func startScrubber(s *store, o Options) *scrubber {
-	c := &scrubber{store: s, interval: o.ScrubInterval, slowest: max(1, slowestScrub/int64(max(1, o.Replicas)))}
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	if !o.manualReclaim {
-		c.done.Go(c.run)
-	}
-	return c
-}
-
-func (c *scrubber) stop() {
-	c.cancel()
-	c.done.Wait()
+func newScrubber(s *store, o Options) *scrubber {
+	return &scrubber{store: s, interval: o.ScrubInterval, slowest: max(1, slowestScrub/int64(max(1, o.Replicas)))}
 }
 
 func (c *scrubber) run() {
 	for wait := min(firstScrub+rand.N(firstScrub), c.interval); c.sleep(wait) == nil; {
 		start := time.Now()
 		switch err := c.store.noteDamage(c.pass()); {
-		case errors.Is(err, ErrCorrupt) || c.ctx.Err() != nil:
+		case errors.Is(err, ErrCorrupt) || c.store.closing.Err() != nil:
 			return
 		case err != nil:
 			c.store.logger.Warn("cannot check the stored files", "error", err)
@@ -61,7 +46,7 @@ func (c *scrubber) sleep(d time.Duration) error {
 	select {
 	case <-time.After(d):
 		return nil
-	case <-c.ctx.Done():
+	case <-c.store.closing.Done():
 		return ErrClosed
 	}
 }
@@ -149,14 +134,10 @@ func (c *scrubber) needs(f *dataFile, index uint64) (bool, error) {
 		return false, err
 	}
 	defer func() { _ = r.Close() }() // it never fails
-	refs, err := v.snapshot.refs(r.(*snapshotReader).file)
-	if err != nil {
-		return false, err
-	}
-	for refs.next() {
-		if refs.entry.index >= index {
-			return refs.entry.index == index, nil
+	for e, err := range v.snapshot.refs(r.(*snapshotReader).file) {
+		if err != nil || e.index >= index {
+			return err == nil && e.index == index, err
 		}
 	}
-	return false, refs.err
+	return false, nil
 }

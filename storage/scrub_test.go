@@ -29,7 +29,7 @@ func aged(t *testing.T) (*Replica, *vfs.Mem) {
 }
 
 func scrub(t *testing.T, r *Replica) error {
-	return (&scrubber{store: r.store, interval: time.Hour, ctx: t.Context(), unpaused: math.MinInt64}).pass()
+	return (&scrubber{store: r.store, interval: time.Hour, unpaused: math.MinInt64}).pass()
 }
 
 func TestScrubFindsRotThatMatters(t *testing.T) {
@@ -84,7 +84,7 @@ func TestReplicasShareTheSlowestScrub(t *testing.T) {
 			defer func() { must(t, r.Close()) }()
 			fill(t, r.Log, 1, 260, 1, slowestScrub/256-100) // a block each
 			began := time.Now()
-			must(t, startScrubber(r.store, options).pass())
+			must(t, newScrubber(r.store, options).pass())
 			if took := time.Since(began); took < want*9/10 || took > want*11/10 {
 				t.Errorf("one of %d replicas read a MiB in %v, want %v", replicas, took, want)
 			}

@@ -1,19 +1,18 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/hashicorp/raft"
 )
 
-// Create starts a snapshot. The stream itself shows whether it is a local one or
-// comes from a leader with its bodies.
+// Create starts a snapshot. Its bodies must be in the store already, unless the stream itself brings them.
 //
 // The sink's Close makes it durable, and may be called again for the same result.
-// A local snapshot that is older than the newest fails there with ErrSuperseded,
-// which keeps Raft from taking it for its latest. A received one that is older
-// can be opened, but the newer one remains the one listed and restarted from.
+// A snapshot that is older than the newest fails there with ErrSuperseded,
+// which keeps Raft from taking it for its latest.
 func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	configuration raft.Configuration, configurationIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
@@ -142,8 +141,7 @@ func (k *snapshotSink) discard() {
 }
 
 func (k *snapshotSink) publish() error {
-	received := k.checker.phase == afterBodies
-	if len(k.pending) > 0 || !received && k.checker.phase != afterState {
+	if len(k.pending) > 0 || k.checker.phase != afterState && k.checker.phase != afterBodies {
 		return corrupt(streamName, k.offset, "the data ends early")
 	}
 	s, snap := k.store, k.snapshot
@@ -153,46 +151,29 @@ func (k *snapshotSink) publish() error {
 	if err := errors.Join(k.out.file.Close(), s.fs.SyncDir(s.dir)); err != nil {
 		return err
 	}
-	snap.finish(k.out.size(), &k.checker)
-
+	snap.finish(k.out.size())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := s.commitLocked(func(v *view) error {
-		if !received {
-			if err := k.checkLocal(v); err != nil {
-				return err
-			}
-		}
-		if snap.meta.Index >= v.snapshotIndex() {
-			v.snapshot = snap
-		}
-		v.packs = append(v.packs, k.packs.files...)
-		return nil
-	})
-	if err != nil {
+	if err := cmp.Or(s.err(), k.check(s.view.Load())); err != nil {
 		return err
 	}
-	s.snapshots = append(s.snapshots, snap)
-	if received {
-		s.installed, s.installedUntil = snap, s.nextID.Load()
-	} else if snap.id >= s.installedUntil {
-		s.installed = nil
+	err := s.commitLocked(func(v *view) { v.snapshot, v.packs = snap, append(v.packs, k.packs.files...) })
+	if err == nil {
+		s.snapshots = append(s.snapshots, snap)
+		s.wakeReclaimer()
 	}
-	s.wakeReclaimer()
-	return nil
+	return err
 }
 
-// checkLocal refuses a local snapshot if an install has brought a newer one meanwhile, or has removed entries that it lists.
-func (k *snapshotSink) checkLocal(v *view) error {
+// check refuses a snapshot if an install has brought a newer one meanwhile, or if entries that it lists are missing.
+func (k *snapshotSink) check(v *view) error {
 	if index := k.snapshot.meta.Index; index < v.snapshotIndex() {
 		return fmt.Errorf("%w: %d is below %d", ErrSuperseded, index, v.snapshotIndex())
 	}
-entries:
 	for _, index := range k.checker.entries {
-		for range v.holders(index) {
-			continue entries
+		if k.checker.phase != afterBodies && !v.holds(index) {
+			return fmt.Errorf("snapshot lists entry %d: %w", index, ErrBodyGone)
 		}
-		return fmt.Errorf("snapshot lists entry %d: %w", index, ErrBodyGone)
 	}
 	return nil
 }

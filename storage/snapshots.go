@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"iter"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -11,9 +12,8 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// Snapshots is a raft.SnapshotStore for streams that WriteSnapshot wrote. On disk
-// a snapshot holds refs and state; Open adds the bodies, and a sink that receives
-// them stores them. It is safe for concurrent use.
+// Snapshots is a raft.SnapshotStore for streams that WriteSnapshot wrote. A snapshot holds refs and state. Its
+// bodies go to another replica separately; see catchup.go. It is safe for concurrent use.
 type Snapshots struct{ store *store }
 
 var _ raft.SnapshotStore = (*Snapshots)(nil)
@@ -22,7 +22,7 @@ var _ raft.SnapshotStore = (*Snapshots)(nil)
 type snapshot struct {
 	id          uint64
 	path        string
-	meta        raft.SnapshotMeta // Size counts the bodies
+	meta        raft.SnapshotMeta
 	streamStart int64
 	fileSize    int64
 	readers     int // guarded by store.mu
@@ -31,10 +31,8 @@ type snapshot struct {
 func (s *snapshot) name() string { return fmt.Sprintf("%d-%d-%x", s.meta.Term, s.meta.Index, s.id) }
 
 // finish fills in what is known once the whole stream has been checked.
-func (s *snapshot) finish(fileSize int64, c *streamChecker) {
-	s.fileSize = fileSize
-	s.meta.ID = s.name()
-	s.meta.Size = fileSize - s.streamStart + c.promisedBytes + frameHeaderSize
+func (s *snapshot) finish(fileSize int64) {
+	s.fileSize, s.meta.ID, s.meta.Size = fileSize, s.name(), fileSize-s.streamStart
 }
 
 func (s *snapshot) copyMeta() *raft.SnapshotMeta {
@@ -44,12 +42,39 @@ func (s *snapshot) copyMeta() *raft.SnapshotMeta {
 }
 
 func (s *snapshot) stream(f vfs.File) io.Reader {
-	return io.NewSectionReader(f, s.streamStart, s.fileSize-s.streamStart)
+	return io.NewSectionReader(f, s.streamStart, s.meta.Size)
 }
 
-func (s *snapshot) refs(f vfs.File) (*refReader, error) {
-	frames, err := openStream(s.stream(f), s.path, s.streamStart)
-	return &refReader{frames: frames}, err
+// listedEntry is what a snapshot lists of one entry.
+type listedEntry struct {
+	liveEntry
+	size int64 // of its body frame
+}
+
+// refs streams a stored snapshot's refs, so that they need not stay in memory. The yielded value is reused.
+// An error is the last thing that it yields.
+func (s *snapshot) refs(file vfs.File) iter.Seq2[*listedEntry, error] {
+	return func(yield func(*listedEntry, error) bool) {
+		var e listedEntry
+		frames, err := openStream(s.stream(file), s.path, s.streamStart)
+		for err == nil {
+			var f frame
+			if f, err = frames.next(); err != nil {
+				break
+			} else if f.kind() != frameRefs {
+				return
+			}
+			for d := (decoder{rest: f.payload()}); err == nil && !d.done(); {
+				e.size = bodyFrameSize(e.decode(&d), &e.liveEntry)
+				if d.failed {
+					err = corrupt(s.path, frames.offset, "malformed refs")
+				} else if !yield(&e, nil) {
+					return
+				}
+			}
+		}
+		yield(nil, err)
+	}
 }
 
 func encodeMeta(m *raft.SnapshotMeta) []byte {
@@ -109,7 +134,7 @@ func (s *store) loadSnapshot(id uint64) (*snapshot, error) {
 			return nil, corrupt(snap.path, offset, "a record is missing or misplaced")
 		}
 	}
-	snap.finish(frames.offset, &checker)
+	snap.finish(frames.offset)
 	return snap, nil
 }
 
@@ -131,27 +156,21 @@ func (s *Snapshots) List() ([]*raft.SnapshotMeta, error) {
 	return nil, nil
 }
 
-// Open streams the newest or the last installed snapshot: exactly Size bytes of
-// refs, state and bodies. Bodies are read only as the stream reaches them, and
-// stay on disk until the reader is closed.
+// Open streams the newest snapshot's refs and state. Its bodies stay on disk until the reader is closed.
 func (s *Snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	st := s.store
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	for _, snap := range []*snapshot{st.view.Load().snapshot, st.installed} {
-		if snap == nil || snap.meta.ID != id {
-			continue
-		}
-		f, err := openRequired(st.fs, snap.path)
-		if err != nil {
-			return nil, nil, err
-		}
-		snap.readers++
-		r := &snapshotReader{store: st, snapshot: snap, file: f}
-		r.Reader = io.MultiReader(snap.stream(f), r.bodies(0))
-		return snap.copyMeta(), r, nil
+	snap := st.view.Load().snapshot
+	if snap == nil || snap.meta.ID != id {
+		return nil, nil, fmt.Errorf("snapshot %q is not in %s", id, st.dir)
 	}
-	return nil, nil, fmt.Errorf("snapshot %q is not in %s", id, st.dir)
+	f, err := openRequired(st.fs, snap.path)
+	if err != nil {
+		return nil, nil, err
+	}
+	snap.readers++
+	return snap.copyMeta(), &snapshotReader{Reader: snap.stream(f), store: st, snapshot: snap, file: f}, nil
 }
 
 // snapshotReader is an open snapshot.
@@ -161,35 +180,6 @@ type snapshotReader struct {
 	snapshot *snapshot
 	file     vfs.File
 	release  sync.Once
-}
-
-// bodies returns the body frames of the entries after the given one, and the frame that ends them.
-func (r *snapshotReader) bodies(after uint64) io.Reader {
-	var (
-		refs   *refReader
-		loader bulkLoader
-		frame  []byte
-	)
-	return &chunkReader{next: func() (_ []byte, err error) {
-		if refs == nil {
-			if refs, err = r.snapshot.refs(r.file); err != nil {
-				return nil, err
-			}
-		}
-		for refs.next() {
-			if refs.entry.index <= after {
-				continue
-			}
-			if frame, err = r.store.appendBody(beginFrame(frame[:0], frameBody), &refs.entry, &loader); err == nil {
-				finishFrame(frame, 0, nil)
-			}
-			return frame, err
-		}
-		if refs.err != nil {
-			return nil, refs.err
-		}
-		return appendFrame(nil, frameBodiesEnd, nil), io.EOF
-	}}
 }
 
 // Close may be called twice, and while a Read is in progress.

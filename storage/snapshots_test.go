@@ -93,8 +93,11 @@ func TestOpenAndRestoreReadNoBodies(t *testing.T) {
 	if meta.Index != 40 || meta.Term != 1 || meta.ConfigurationIndex != 1 || !reflect.DeepEqual(meta.Configuration, testServers) {
 		t.Errorf("got %+v", meta)
 	}
-	if _, size := r.Snapshots.Newest(); meta.Size-size < 1900 || meta.Size-size > 2100 {
-		t.Errorf("%d bytes on disk and %d on the wire, with 2000 of bodies", size, meta.Size)
+	disk.SetHook(nil)
+	stream, err := wireSnapshot(r.Snapshots)
+	must(t, err)
+	if _, size := r.Snapshots.Newest(); int64(len(stream))-size < 1900 || int64(len(stream))-size > 2100 {
+		t.Errorf("%d bytes on disk and %d on the wire, with 2000 of bodies", size, len(stream))
 	}
 }
 
@@ -133,35 +136,25 @@ func TestLocalSnapshotOvertakenByAnInstall(t *testing.T) {
 	wantBody(t, r, Ref{8, 0, 9}, 2) // not the stale entry that is still in the log
 }
 
-func TestInstallOfAnOlderSnapshot(t *testing.T) {
+func TestInstallOfAnOlderSnapshotIsRefused(t *testing.T) {
 	disk := vfs.NewMem()
 	r := openSmall(t, disk)
 	old, kept := Ref{2, 0, 50}, Ref{25, 0, 50}
 	fill(t, r.Log, 1, 35, 1, 200)
 	takeSnapshot(t, r.Snapshots, 30, 1, "local", kept)
-	id := install(t, r.Snapshots, 10, 1, leaderSnapshot(t, 10, 1, old))
+	sink := newSink(t, r.Snapshots, 10, 1)
+	_, err := sink.Write(leaderSnapshot(t, 10, 1, old))
+	wantError(t, errors.Join(err, sink.Close()), ErrSuperseded)
 	must(t, errors.Join(r.Log.DeleteRange(1, 35), r.Reclaim()))
-	meta, reader, err := r.Snapshots.Open(id)
-	if must(t, err); meta.Index != 10 {
-		t.Errorf("opened %+v", meta)
-	}
-	must(t, errors.Join(reader.Close(), r.Reclaim()))
-	wantBody(t, r, old, 1)
 	wantBody(t, r, kept, 1)
+	_, err = r.ReadBody(old)
+	wantError(t, err, ErrBodyGone)
 
-	fill(t, r.Log, 11, 15, 1, 200)
 	restarted := openSmall(t, disk.Crash(nil))
 	if index, _ := restarted.Snapshots.Newest(); index != 30 {
 		t.Errorf("restarted from %d", index)
 	}
 	wantBody(t, restarted, kept, 1)
-
-	fill(t, r.Log, 16, 40, 1, 200)
-	takeSnapshot(t, r.Snapshots, 40, 1, "later", kept)
-	must(t, errors.Join(r.Log.DeleteRange(11, 40), r.Reclaim()))
-	wantBody(t, r, kept, 1)
-	_, err = r.ReadBody(old)
-	wantError(t, err, ErrBodyGone)
 }
 
 func TestDamagedStreamIsRefused(t *testing.T) {

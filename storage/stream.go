@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -11,7 +12,7 @@ import (
 //
 //	refs* state* state-end [body* bodies-end]
 //
-// The part in brackets exists only between nodes. state-end holds a checksum
+// Only WriteSnapshotWithBodies writes the part in brackets. state-end holds a checksum
 // of the checksums before it, so that no frame can go missing.
 const (
 	streamName = "snapshot stream"
@@ -87,23 +88,7 @@ func SnapshotState(r io.Reader) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	var chain uint32
-	state := &chunkReader{next: func() ([]byte, error) {
-		offset := frames.offset
-		f, err := frames.next()
-		switch {
-		case err != nil:
-			return nil, err
-		case endsState(f, chain):
-			return nil, io.EOF
-		case f.kind() != frameRefs && f.kind() != frameState:
-			return nil, corrupt(frames.path, offset, "a record is missing or misplaced")
-		}
-		if chain = checksum(chain, f[:4]); f.kind() == frameRefs {
-			return nil, nil
-		}
-		return f.payload(), nil
-	}}
+	state := &stateReader{frames: frames}
 	if state.advance(); state.err != nil && !errors.Is(state.err, io.EOF) {
 		return nil, state.err
 	}
@@ -121,20 +106,34 @@ func openStream(r io.Reader, path string, offset int64) (*frameReader, error) {
 	return frames, err
 }
 
-// chunkReader is an io.Reader of the chunks that next returns, until that returns an error. A chunk may be empty.
-type chunkReader struct {
-	next   func() ([]byte, error)
+// stateReader reads the payloads of a stream's state frames.
+type stateReader struct {
+	frames *frameReader
+	chain  uint32
 	unread []byte
 	err    error
 }
 
-func (r *chunkReader) advance() {
+// advance reads frames until there is something to return.
+func (r *stateReader) advance() {
 	for len(r.unread) == 0 && r.err == nil {
-		r.unread, r.err = r.next()
+		offset := r.frames.offset
+		var f frame
+		switch f, r.err = r.frames.next(); {
+		case r.err != nil:
+			return
+		case f.kind() == frameState:
+			r.unread = f.payload()
+		case endsState(f, r.chain):
+			r.err = io.EOF
+		case f.kind() != frameRefs:
+			r.err = corrupt(streamName, offset, "a record is missing or misplaced")
+		}
+		r.chain = checksum(r.chain, f[:4])
 	}
 }
 
-func (r *chunkReader) Read(p []byte) (int, error) {
+func (r *stateReader) Read(p []byte) (int, error) {
 	if r.advance(); len(r.unread) == 0 {
 		return 0, r.err
 	}
@@ -152,9 +151,9 @@ type streamPhase uint8
 const (
 	inRefs streamPhase = iota
 	inState
-	afterState // a local snapshot ends here
+	afterState // a snapshot without bodies ends here
 	inBodies
-	afterBodies // a received one ends here
+	afterBodies
 )
 
 // streamChecker follows a stream's frames and verifies that they fit together.
@@ -214,29 +213,37 @@ func bodyFrameSize(encoded []byte, e *liveEntry) int64 {
 	return frameHeaderSize + int64(len(encoded)) + int64(e.liveBytes())
 }
 
-// refReader streams a stored snapshot's refs, so that they need not stay in memory.
-type refReader struct {
-	frames  *frameReader
-	decoder decoder
-	entry   liveEntry
-	size    int64 // of the entry's body frame
-	err     error
-}
-
-// next moves to the next entry. When it returns false, err says whether the refs ended cleanly.
-func (r *refReader) next() bool {
-	for len(r.decoder.rest) == 0 {
-		var f frame
-		if f, r.err = r.frames.next(); r.err != nil || f.kind() != frameRefs {
-			return false
+// WriteSnapshotWithBodies is WriteSnapshot for a store that lacks the bodies: they
+// follow the state in the stream, and the sink stores them. It sorts live in place, and calls read for each.
+func WriteSnapshotWithBodies(sink io.Writer, live []Ref, state func(io.Writer) error, read func(Ref) ([]byte, error)) error {
+	live = slices.DeleteFunc(live, func(r Ref) bool { return r.Length == 0 })
+	slices.SortFunc(live, compareRefs)
+	if err := WriteSnapshot(sink, live, state); err != nil {
+		return err
+	}
+	var frame []byte
+	unread := live
+	for e := range groupRefs(live) {
+		frame = e.append(beginFrame(frame[:0], frameBody))
+		start := len(frame)
+		frame = append(frame, make([]byte, e.liveBytes())...)
+		for ; len(unread) > 0 && unread[0].Index <= e.index; unread = unread[1:] {
+			ref := unread[0]
+			body, err := read(ref)
+			if err != nil {
+				return err
+			}
+			if len(body) != int(ref.Length) {
+				return fmt.Errorf("got %d bytes for ref %+v", len(body), ref)
+			}
+			at, _ := e.locate(ref)
+			copy(frame[start+int(at):], body)
 		}
-		r.decoder.rest = f.payload()
+		finishFrame(frame, 0, nil)
+		if _, err := sink.Write(frame); err != nil {
+			return err
+		}
 	}
-	encoded := r.entry.decode(&r.decoder)
-	if r.decoder.failed {
-		r.err = corrupt(r.frames.path, r.frames.offset, "malformed refs")
-		return false
-	}
-	r.size = bodyFrameSize(encoded, &r.entry)
-	return true
+	_, err := sink.Write(appendFrame(nil, frameBodiesEnd, nil))
+	return err
 }

@@ -103,7 +103,6 @@ type summaryRun struct {
 	frames  []byte
 }
 
-// summaryWriter writes summaries.
 type summaryWriter struct {
 	store *store
 	wake  chan struct{}
@@ -121,10 +120,6 @@ type summaryWriter struct {
 	segment *dataFile
 	file    vfs.File // nil after a failure, until the next segment
 	end     int64
-}
-
-func newSummaryWriter(s *store) *summaryWriter {
-	return &summaryWriter{store: s, wake: make(chan struct{}, 1)}
 }
 
 func (o *summaryWriter) run() {
@@ -163,10 +158,7 @@ func (o *summaryWriter) add(index uint64, summary []byte) {
 	n, _ := segment.position(index)
 	from, to := segment.extent(n, n+1)
 	if o.covered += to - from; o.covered >= o.store.segmentBytes/summaryWrites {
-		select {
-		case o.wake <- struct{}{}:
-		default:
-		}
+		wake(o.wake)
 	}
 }
 

@@ -20,7 +20,7 @@ func (s *store) upgrade() error {
 	if s.version != FormatVersion {
 		s.logger.Info("upgrading the stored format; older releases will refuse this data", "from", s.version, "to", FormatVersion)
 		s.version = FormatVersion
-		if err := s.commitLocked(func(*view) error { return nil }); err != nil {
+		if err := s.commitLocked(func(*view) {}); err != nil {
 			return err
 		}
 	}

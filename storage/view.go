@@ -81,6 +81,13 @@ func (v *view) holders(index uint64) iter.Seq[*dataFile] {
 	}
 }
 
+func (v *view) holds(index uint64) bool {
+	for range v.holders(index) {
+		return true
+	}
+	return false
+}
+
 // logSegment returns the segment with the log's entry at index, or nil.
 func (v *view) logSegment(index uint64) *dataFile {
 	if first, last := v.bounds(); first == 0 || index < first || index > last {

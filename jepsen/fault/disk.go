@@ -30,7 +30,7 @@ func diskFault(condition faulty.Condition) func(*injection) func() {
 func (s *injection) dropUnsynced(hosts ...*host) {
 	total := 0
 	for _, h := range hosts {
-		lost, err := faulty.CutPowerGarbling(h.control.Journals(), s.random)
+		lost, err := faulty.CutPower(h.control.Journals(), s.random, s.random)
 		h.must(err)
 		total += lost
 	}

@@ -33,7 +33,6 @@ func (p *peer) checkDisk() error {
 type BodySource interface {
 	// WriteBodies writes those that came with entries after the given one.
 	WriteBodies(w io.Writer, after uint64) error
-	WithoutBodies() (stream io.Reader, size int64)
 }
 
 // BodySink must be implemented by a snapshot store whose readers are BodySources.
@@ -44,15 +43,15 @@ type BodySink interface {
 	ReceiveBodies(index uint64, r io.Reader) error
 }
 
-// sendBodies sends the bodies that the peer lacks. It returns the rest of the snapshot, and sets install.size to match.
-func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) (io.Reader, error) {
+// sendBodies sends those bodies of a snapshot that the peer lacks.
+func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) error {
 	opened, ok := snapshot.(*openSnapshot)
 	if !ok {
-		return snapshot, nil
+		return nil
 	}
 	source, ok := opened.ReadCloser.(BodySource)
 	if !ok {
-		return snapshot, nil
+		return nil
 	}
 	held, err := c.exchange(&message{kind: kindBodies, from: install.from, index: install.index}, limit)
 	if err == nil {
@@ -61,8 +60,7 @@ func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Durati
 	if err == nil {
 		_, err = c.receiveReply(limit)
 	}
-	snapshot, install.size = source.WithoutBodies()
-	return snapshot, err
+	return err
 }
 
 // receiveBodies needs no check of the sender's term: any snapshot holds only what was committed.

@@ -71,7 +71,7 @@ func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) 
 		return nil, err
 	}
 	defer c.close()
-	if data, err = sendBodies(c, request, data, limit); err != nil {
+	if err := sendBodies(c, request, data, limit); err != nil {
 		return nil, err
 	}
 	if err := c.send(request, limit); err != nil {

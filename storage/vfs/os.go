@@ -2,7 +2,6 @@ package vfs
 
 import (
 	"errors"
-	"io"
 	"math"
 	"os"
 
@@ -126,10 +125,8 @@ func (f *osFile) Write(offset int64, parts ...[]byte) error {
 		}
 		// After a short write, finish the interrupted part on its own.
 		rest := parts[0][n:]
-		if written, err := f.file.WriteAt(rest, offset); err != nil {
+		if _, err := f.file.WriteAt(rest, offset); err != nil {
 			return err
-		} else if written != len(rest) {
-			return io.ErrShortWrite
 		}
 		offset += int64(len(rest))
 		parts = parts[1:]

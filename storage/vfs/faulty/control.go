@@ -55,7 +55,7 @@ func (c Control) WriteReport(r Report) error { return publish(c, "report", r) }
 // ReadReport returns the latest report.
 func (c Control) ReadReport() (Report, error) { return read[Report](c, "report") }
 
-func publish[T Orders | Report](c Control, name string, document T) error {
+func publish(c Control, name string, document any) error {
 	path := filepath.Join(string(c), name)
 	data, err := json.Marshal(document)
 	if err == nil {
@@ -69,9 +69,8 @@ func publish[T Orders | Report](c Control, name string, document T) error {
 
 func read[T Orders | Report](c Control, name string) (document T, _ error) {
 	data, err := os.ReadFile(filepath.Join(string(c), name))
-	if err != nil {
-		return document, err
+	if err == nil {
+		err = json.Unmarshal(data, &document)
 	}
-	err = json.Unmarshal(data, &document)
 	return document, err
 }

@@ -37,12 +37,12 @@ func TestPowerCutTakesBackWhatNoProcessSynced(t *testing.T) {
 	later.Reserve(0, 4096)
 	must(t, later.Write(1, []byte("later")), later.Close())
 
-	lost, err := CutPower(d.journals, nil)
+	lost, err := CutPower(d.journals, nil, nil)
 	must(t, err)
 	if got, _ := os.ReadFile(path + "2"); string(got) != "synced bytes" || lost == 0 {
 		t.Errorf("%d bytes were taken back, which leaves %q", lost, got)
 	}
-	if lost, _ := CutPower(d.journals, nil); lost != 0 {
+	if lost, _ := CutPower(d.journals, nil, nil); lost != 0 {
 		t.Errorf("a second cut took %d bytes", lost)
 	}
 }
@@ -54,7 +54,7 @@ func TestPowerCutTearsWritesAndSparesSyncedBytes(t *testing.T) {
 	torn := false
 	for seed := range uint64(20) {
 		must(t, f.Write(700, unsynced))
-		_, err := CutPower(d.journals, rand.New(rand.NewPCG(seed, 0)))
+		_, err := CutPower(d.journals, rand.New(rand.NewPCG(seed, 0)), nil)
 		must(t, err)
 		got, _ := os.ReadFile(path)
 		if !bytes.HasPrefix(got, synced) {
@@ -75,7 +75,8 @@ func TestPowerCutGarblesSyncedBytesInTheBlockBeingWritten(t *testing.T) {
 	garbled := false
 	for seed := range uint64(20) {
 		must(t, f.Write(0, synced), f.Sync(), f.Append(int64(len(synced)), 0, []byte("unsynced")))
-		_, err := CutPowerGarbling(d.journals, rand.New(rand.NewPCG(seed, 0)))
+		random := rand.New(rand.NewPCG(seed, 0))
+		_, err := CutPower(d.journals, random, random)
 		must(t, err)
 		got, _ := os.ReadFile(path)
 		if !bytes.HasPrefix(got, synced[:vfs.Block]) {

@@ -78,20 +78,11 @@ func parseJournal(data []byte) (changes []change) {
 	return changes
 }
 
-// CutPower does to the files of a process that has ended what a power cut at that
-// moment could have done. Each file loses all that was not synced, or random
-// sectors of it; with a nil source, always all. It returns the bytes taken back.
-func CutPower(journals string, random *rand.Rand) (lost int, _ error) {
-	return cutPower(journals, random, nil)
-}
-
-// CutPowerGarbling is CutPower on a disk that does not protect the blocks that it is
-// writing: any of them may be garbled as a whole, with the synced bytes in it.
-func CutPowerGarbling(journals string, random *rand.Rand) (lost int, _ error) {
-	return cutPower(journals, random, random)
-}
-
-func cutPower(journals string, random, garbling *rand.Rand) (lost int, _ error) {
+// CutPower does to the files of a process that has ended what a power cut at that moment could have done. Each
+// file loses all that was not synced, or sectors of it that random picks; if random is nil, always all. Unless it
+// is nil, garbling picks blocks that were being written, and destroys them with the synced bytes in them.
+// CutPower returns the bytes taken back.
+func CutPower(journals string, random, garbling *rand.Rand) (lost int, _ error) {
 	entries, err := os.ReadDir(journals)
 	if err != nil {
 		return 0, err
@@ -112,12 +103,8 @@ func cutPower(journals string, random, garbling *rand.Rand) (lost int, _ error) 
 		if random != nil && random.IntN(3) > 0 {
 			torn = nil
 		}
-		changes := parseJournal(data)
-		n, err := undo(link, changes, torn)
+		n, err := undo(link, parseJournal(data), torn, garbling)
 		if lost += n; err != nil {
-			return lost, err
-		}
-		if err := garble(link, changes, garbling); err != nil {
 			return lost, err
 		}
 		if err := os.Truncate(link+journalSuffix, 0); err != nil {
@@ -127,49 +114,30 @@ func cutPower(journals string, random, garbling *rand.Rand) (lost int, _ error) 
 	return lost, nil
 }
 
-// undo takes changes back, newest first: wholly, or as far as torn picks their sectors.
-func undo(path string, changes []change, torn *rand.Rand) (lost int, err error) {
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+// undo takes changes back, newest first: wholly, or as far as torn picks their sectors. Then it garbles blocks.
+func undo(path string, changes []change, torn, garbling *rand.Rand) (lost int, err error) {
+	f, err := vfs.OS.Open(path)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
+	var ranges []vfs.Change
 	for _, c := range slices.Backward(changes) {
+		ranges = append(ranges, vfs.Change{Size: c.size, From: c.offset, To: c.offset + int64(len(c.replaced))})
 		for len(c.replaced) > 0 {
 			n := min(len(c.replaced), sectorSize-int(c.offset%sectorSize))
 			if torn == nil || torn.IntN(2) == 0 {
-				if _, err := f.WriteAt(c.replaced[:n], c.offset); err != nil {
-					return lost, err
-				}
-				lost += n
+				lost, err = lost+n, errors.Join(err, f.Write(c.offset, c.replaced[:n]))
 			}
 			c.offset, c.replaced = c.offset+int64(n), c.replaced[n:]
 		}
 	}
 	if torn == nil && len(changes) > 0 {
-		err = f.Truncate(changes[0].size)
+		err = errors.Join(err, f.Truncate(changes[0].size))
 	}
-	return lost, err
-}
-
-func garble(path string, changes []change, random *rand.Rand) (err error) {
-	f, err := vfs.OS.Open(path)
-	if err != nil {
-		return err
+	size, sizeErr := f.Size()
+	for offset, block := range vfs.Garble(garbling, ranges, size) {
+		err = errors.Join(err, f.Write(offset, block))
 	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	size, err := f.Size()
-	if err != nil {
-		return err
-	}
-	ranges := make([]vfs.Change, len(changes))
-	for i, c := range changes {
-		ranges[i] = vfs.Change{Size: c.size, From: c.offset, To: c.offset + int64(len(c.replaced))}
-	}
-	for offset, block := range vfs.Garble(random, ranges, size) {
-		if err := f.Write(offset, block); err != nil {
-			return err
-		}
-	}
-	return nil
+	return lost, errors.Join(err, sizeErr)
 }
