@@ -3,7 +3,6 @@ package partition
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/watch"
@@ -38,8 +37,6 @@ type attachAnswer struct {
 	stream *Stream
 	err    error
 }
-
-func newSessionID() state.SessionID { return state.SessionID(max(rand.Uint64(), 1)) }
 
 // Attach opens a node's stream to this replica, replacing any that it had. The
 // stream starts with the results and the deliveries that the node has missed.

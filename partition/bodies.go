@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/storage"
 )
@@ -55,9 +56,9 @@ func (s bodyStore) readPart(ref state.Ref) ([]byte, error) {
 	return s.checked(s.store.ReadBody(storage.Ref(ref)))
 }
 
-// readHead decodes a message's first part into m. It reports false if the message has gone.
+// matches decodes a message's first part into m, and tests it. It reports false if the message has gone.
 // What cannot be decoded is treated as a message without headers, so that it can still be listed and purged.
-func (s bodyStore) readHead(first state.Ref, m *message.Message) (bool, error) {
+func (s bodyStore) matches(first state.Ref, filter *selector.Selector, m *message.Message) (bool, error) {
 	data, err := s.readPart(first)
 	if errors.Is(err, storage.ErrBodyGone) {
 		return false, nil
@@ -65,7 +66,7 @@ func (s bodyStore) readHead(first state.Ref, m *message.Message) (bool, error) {
 	if err == nil && m.Decode(data) != nil {
 		*m = message.Message{BodyKind: message.BytesBody, Body: data}
 	}
-	return err == nil, err
+	return err == nil && filter.Matches(m), err
 }
 
 func (s bodyStore) checked(data []byte, err error) ([]byte, error) {

@@ -57,9 +57,9 @@ func (qs Queries) Count(ctx context.Context, s JobStep) (c Counted, _ error) {
 			if err := ctx.Err(); err != nil {
 				return c, err
 			}
-			if present, err := qs.m.bodies.readHead(r.Body, &m); err != nil {
+			if matched, err := qs.m.bodies.matches(r.Body, compiled, &m); err != nil {
 				return c, err
-			} else if !present || !compiled.Matches(&m) {
+			} else if !matched {
 				continue
 			}
 		}

@@ -16,7 +16,7 @@ func Shrink() { defaultSnapshotBytes, defaultTrailingBytes = 96<<10, 32<<10 }
 // Unfinished answers consensus.Replicas. Every run ends with that call, so this also audits the last entries.
 func (m *machine) Unfinished() int {
 	m.mu.Lock()
-	m.auditor.check(m, "at a survey")
+	m.auditor.check(m, "for a report")
 	m.mu.Unlock()
 	return Queries{m}.Stats().Unfinished
 }
@@ -26,7 +26,7 @@ const (
 	// auditRest is how many times its own duration passes after an audit before the next, up to maxAuditRest.
 	auditRest    = 30
 	maxAuditRest = time.Second
-	// maxAudited is the number of messages above which a state is audited only after a restore and at a survey.
+	// maxAudited is the number of messages above which a state is audited only after a restore and for a report.
 	maxAudited = 20_000
 )
 

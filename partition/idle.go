@@ -16,12 +16,7 @@ const idleInterval = 500 * time.Millisecond
 func (p *Partition) watchIdleQueues() {
 	// These hold, for each idle queue that has been dealt with, the time of its last use.
 	evicted, emptied := map[state.QueueID]int64{}, map[state.QueueID]int64{}
-	for {
-		select {
-		case <-p.alive.Done():
-			return
-		case <-clock.Next(idleInterval):
-		}
+	for clock.SleepAligned(p.alive, idleInterval) {
 		p.machine.mu.Lock()
 		idle := maps.Collect(p.machine.state.Queues.Idle(clock.Wall(time.Now()).UnixMilli()))
 		_, live := p.machine.state.Usage()
@@ -82,9 +77,8 @@ func (p *Partition) evictQueue(id state.QueueID) {
 // shedTransient drops an idle queue's transient messages, if its settings say so and this replica leads.
 // It reports whether it has.
 func (p *Partition) shedTransient(id state.QueueID) bool {
-	s := JobStep{Action: shed, From: Bookmark{Queue: id}}
-	for s.From.Queue == id {
-		step, due := jobRunner{m: p.machine, JobStep: s}, false
+	for from := (Bookmark{Queue: id}); from.Queue == id; {
+		step, due := jobRunner{m: p.machine, JobStep: JobStep{Action: shed, From: from}}, false
 		err := p.machine.leading(func(l *Leader) {
 			if due = p.machine.state.Queues.Sheds(id, l.term.Wall(time.Now()).UnixMilli()); due {
 				step.locate([]state.QueueID{id})
@@ -97,7 +91,7 @@ func (p *Partition) shedTransient(id state.QueueID) bool {
 		if err != nil {
 			return false
 		}
-		s.From = done.Next
+		from = done.Next
 	}
 	return true
 }

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -87,25 +88,20 @@ func (s JobStep) Check() error {
 
 func (s JobStep) compile() (*selector.Selector, error) {
 	compiled, err := selector.Compile(s.Selector)
+	switch {
+	case err != nil:
+	case s.Action < Purge || s.Action > shed || s.Limit < 0 || s.Address == state.Address{}:
+		err = errors.New("a job needs an address, an action and no negative limit")
+	case s.Action != Move:
+	case s.Target.Kind != message.Queue || s.Target.Temporary() || s.Target == s.Address.Destination:
+		err = fmt.Errorf("messages can be moved only to another queue that is not temporary, not to %q", s.Target)
+	default:
+		err = s.Target.Validate()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	return compiled, s.checkAction()
-}
-
-func (s JobStep) checkAction() error {
-	switch {
-	case s.Action < Purge || s.Action > shed || s.Limit < 0 || s.Address == state.Address{}:
-		return fmt.Errorf("%w: a job needs an address, an action and no negative limit", ErrInvalid)
-	case s.Action != Move:
-		return nil
-	case s.Target.Kind != message.Queue || s.Target.Temporary() || s.Target == s.Address.Destination:
-		return fmt.Errorf("%w: messages can be moved only to another queue that is not temporary, not to %q", ErrInvalid, s.Target)
-	}
-	if err := s.Target.Validate(); err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	return nil
+	return compiled, nil
 }
 
 // RunJobStep takes one step of bounded size, so that other work goes on between steps. It fails with
@@ -223,9 +219,9 @@ func (s *jobRunner) choose() error {
 		}
 		if s.selector != nil || s.Action == Redrive {
 			scanned += int(at.body.first.Length)
-			if present, err := s.m.bodies.readHead(at.body.first, &m); err != nil {
+			if matched, err := s.m.bodies.matches(at.body.first, s.selector, &m); err != nil {
 				return err
-			} else if !present || !s.selector.Matches(&m) {
+			} else if !matched {
 				continue
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/quoratemq/quorate/storage"
 )
 
-// scanBytes is where a page stops reading, however few of them matched.
+// scanBytes is where a page stops reading messages, however few of them matched.
 const scanBytes = 16 << 20
 
 // Listing asks for a page of the messages of one queue or subscription.
@@ -122,9 +122,9 @@ func (qs Queries) List(q Listing) (ListPage, error) {
 			break
 		}
 		scanned += int(at.body.first.Length)
-		if present, err := qs.m.bodies.readHead(at.body.first, &m); err != nil {
+		if matched, err := qs.m.bodies.matches(at.body.first, compiled, &m); err != nil {
 			return ListPage{}, err
-		} else if !present || !compiled.Matches(&m) {
+		} else if !matched {
 			continue
 		}
 		if m.Packed && q.BodyBytes > 0 {

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,25 +82,17 @@ func (l *Leader) packOperations(r *round) {
 	}
 }
 
+// statusErrors holds the errors for the statuses that callers tell apart.
+var statusErrors = map[state.Status]error{
+	state.OK: nil, state.InUse: ErrInUse, state.InDoubt: ErrPrepared, state.Stale: ErrStale, state.NoSubscription: ErrNoSubscription,
+}
+
 // errorOf turns the outcome of an operation into an error, or nil.
 func errorOf(result state.Result, err error) error {
-	if err != nil {
-		return err
+	if refusal, known := statusErrors[result.Status]; err != nil || known {
+		return cmp.Or(err, refusal)
 	}
-	switch result.Status {
-	case state.OK:
-		return nil
-	case state.InUse:
-		return ErrInUse
-	case state.InDoubt:
-		return ErrPrepared
-	case state.Stale:
-		return ErrStale
-	case state.NoSubscription:
-		return ErrNoSubscription
-	default:
-		return fmt.Errorf("%w: the partition answered %s", ErrInvalid, result.Status)
-	}
+	return fmt.Errorf("%w: the partition answered %s", ErrInvalid, result.Status)
 }
 
 // Operator changes a partition for an operator or for the controller. Its methods need the leader, and fail with

@@ -67,14 +67,9 @@ func (l *Leader) Seal(route state.Route, epoch state.TargetEpoch) *state.Seal {
 	return &state.Seal{Source: l.config.ID, Incarnation: l.config.Incarnation, TargetEpoch: epoch.Number, Route: route}
 }
 
-// Retarget begins an outbox's next target epoch. It fails with ErrStale or ErrNotLeader.
-func (l *Leader) Retarget(ctx context.Context, s state.Retarget) error {
-	return errorOf(l.operate(ctx, &s))
-}
-
-// Withdraw takes entries out of an outbox again. It fails with ErrStale or ErrNotLeader.
-func (l *Leader) Withdraw(ctx context.Context, w state.Withdraw) error {
-	return errorOf(l.operate(ctx, &w))
+// Operate applies a state.Retarget or a state.Withdraw. It fails with ErrStale or ErrNotLeader.
+func (l *Leader) Operate(ctx context.Context, op state.Operation) error {
+	return errorOf(l.operate(ctx, op))
 }
 
 // refusedEntry is the outbox entry that a full target last refused.

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/format"
@@ -58,7 +59,7 @@ func (l *Leader) buildRound(now time.Time) *round {
 	for _, request := range l.attaching {
 		// A node that has its session still waits for a commit, even an empty one.
 		if entry := r.entry(0); request.Session == 0 {
-			request.Session = newSessionID()
+			request.Session = state.SessionID(max(rand.Uint64(), 1))
 			entry.OpenSession(request.Session, request.Node)
 		}
 	}

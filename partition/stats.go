@@ -48,7 +48,7 @@ type DestinationStats struct {
 	// Reasons is empty while messages flow, or should.
 	Reasons []Reason
 	// Stalled says that messages have been ready for StallTime and none was delivered, though a
-	// consumer holds nothing and no setting, selector or group stands in the way.
+	// consumer holds nothing and no setting, selector or group prevents it.
 	Stalled bool
 }
 

@@ -179,7 +179,7 @@ func (f *forwarder) findTarget(a *attempt, outbox state.Route, p *progress) (*me
 	if err := f.seal(a, outbox, epoch, p); err != nil {
 		return nil, epoch, err
 	}
-	err = f.leader.Retarget(ctx, state.Retarget{Route: outbox, Ends: epoch.Number, Position: p.moved, Partition: target.Partition})
+	err = f.leader.Operate(ctx, &state.Retarget{Route: outbox, Ends: epoch.Number, Position: p.moved, Partition: target.Partition})
 	return target, state.TargetEpoch{Number: epoch.Number + 1, Partition: target.Partition}, err
 }
 
@@ -208,5 +208,5 @@ func (f *forwarder) withdraw(a *attempt, outbox state.Route, p *progress, target
 	defer cancel()
 	p.retry.Reset()
 	p.retryAt = time.Time{}
-	return f.leader.Withdraw(ctx, state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone})
+	return f.leader.Operate(ctx, &state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone})
 }

@@ -31,15 +31,14 @@ type Channel struct {
 // callback of the channel runs after it. A channel whose connection is fenced gets state.Fenced for every command.
 func (s *Session) Connect(c state.Connect, lost func(cause error)) (*Channel, error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.closed {
-		s.mu.Unlock()
 		return nil, ErrClosed
 	}
 	s.lastHandle++
 	ch := &Channel{session: s, handle: s.lastHandle, lost: lost}
 	s.channels[ch] = struct{}{}
-	s.mu.Unlock()
-	ch.Submit(&c, nil)
+	ch.enqueue(command{data: ch.Encode(&c)})
 	return ch, nil
 }
 

@@ -35,13 +35,6 @@ const (
 	ioStep = 1 << 20
 )
 
-// Failures that the other side acts on.
-const (
-	failureOther byte = iota
-	failureNotLeader
-	failureSessionLost
-)
-
 var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // framer reads frames from one goroutine and writes them from any.
@@ -116,22 +109,15 @@ func (f *framer) expect(want byte, timeout time.Duration) (*codec.Reader, error)
 	return payload, err
 }
 
-// fail tells the other side why the connection ends, if it is still reading.
+// fail tells the other side why the connection ends, if it is still reading. Only a lost session makes that side
+// do anything but try again.
 func (f *framer) fail(cause error) {
-	code := failureOther
-	if errors.Is(cause, partition.ErrNotLeader) {
-		code = failureNotLeader
-	} else if errors.Is(cause, partition.ErrSessionLost) {
-		code = failureSessionLost
-	}
-	_ = f.write(frameFailure, func(dst []byte) []byte { return codec.AppendString(append(dst, code), cause.Error()) })
+	lost := errors.Is(cause, partition.ErrSessionLost)
+	_ = f.write(frameFailure, func(dst []byte) []byte { return codec.AppendString(codec.AppendBool(dst, lost), cause.Error()) })
 }
 
 func readFailure(r *codec.Reader) error {
-	switch r.Byte() {
-	case failureNotLeader:
-		return partition.ErrNotLeader
-	case failureSessionLost:
+	if lost := r.Bool(); lost {
 		return partition.ErrSessionLost
 	}
 	return fmt.Errorf("the other node says: %q", r.Text())

@@ -12,7 +12,7 @@ import (
 
 func FuzzFrames(f *testing.F) {
 	f.Add([]byte{0, 0, 0, 2, 1, 'h', 'i'})
-	f.Add([]byte{0, 0, 0, 3, frameFailure, failureOther, 1, 'x'})
+	f.Add([]byte{0, 0, 0, 3, frameFailure, 0, 1, 'x'})
 	f.Add([]byte{0xff, 0xff, 0xff, 0xff, 1})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, maxFrame+allocation.Usual)

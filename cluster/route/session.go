@@ -43,7 +43,7 @@ type Config struct {
 type Session struct {
 	config      Config
 	stop        context.CancelFunc
-	done        chan struct{}
+	running     sync.WaitGroup
 	wake        chan struct{} // the sender has work
 	noSpace     atomic.Bool   // the leader last said that a disk is low
 	lastContact atomic.Int64  // when the leader last sent anything; see origin
@@ -96,13 +96,10 @@ func Open(c Config) *Session {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Session{
-		config: c, stop: stop, done: make(chan struct{}), wake: make(chan struct{}, 1),
+		config: c, stop: stop, wake: make(chan struct{}, 1),
 		channels: map[*Channel]struct{}{}, listeners: map[uint64]*listener{}, waits: map[uint64]capacityWait{},
 	}
-	go func() {
-		defer close(s.done)
-		s.run(ctx)
-	}()
+	s.running.Go(func() { s.run(ctx) })
 	return s
 }
 
@@ -112,7 +109,7 @@ func (s *Session) Close() {
 	s.closed = true
 	s.mu.Unlock()
 	s.stop()
-	<-s.done
+	s.running.Wait()
 	s.reset(ErrClosed)
 }
 

@@ -79,8 +79,4 @@ type machineSnapshot struct{ snapshot Snapshot }
 
 func (s machineSnapshot) Persist(sink raft.SnapshotSink) error { return s.snapshot.Persist(sink) }
 
-func (s machineSnapshot) Release() {
-	if pinned, ok := s.snapshot.(interface{ Release() }); ok {
-		pinned.Release()
-	}
-}
+func (machineSnapshot) Release() {}

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,8 +71,7 @@ type Machine interface {
 	Reset()
 }
 
-// Snapshot is a Machine's state at one index. If it also has a method
-// Release(), that is called once at the end, even when Persist never was.
+// Snapshot is a Machine's state at one index.
 type Snapshot interface {
 	// Persist runs beside later Applies. w is the snapshot store's own sink.
 	Persist(w io.Writer) error
@@ -123,9 +123,7 @@ type Observer struct {
 }
 
 func (c *Config) complete() error {
-	if c.ElectionTimeout == 0 {
-		c.ElectionTimeout = DefaultElectionTimeout
-	}
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
@@ -133,10 +131,8 @@ func (c *Config) complete() error {
 		c.DiskState = func() DiskState { return Ample }
 	}
 	switch {
-	case c.Machine == nil || c.Dial == nil:
-		return errors.New("a group needs a Machine and a Dial function")
-	case c.Stores.Log == nil || c.Stores.Stable == nil || c.Stores.Snapshots == nil:
-		return errors.New("a group needs a log, a stable and a snapshot store")
+	case c.Machine == nil || c.Dial == nil || c.Stores.Log == nil || c.Stores.Stable == nil || c.Stores.Snapshots == nil:
+		return errors.New("a group needs a Machine, a Dial function and all three Stores")
 	case c.ElectionTimeout < minElectionTimeout:
 		return fmt.Errorf("election timeout %v is below %v", c.ElectionTimeout, minElectionTimeout)
 	}

@@ -25,12 +25,7 @@ func Replicas() (replicas []faulty.Replica) {
 	for key := range running.Range {
 		g, hash := key.(*Group), sha256.New()
 		r := faulty.Replica{Group: g.config.Logger.Name(), Applied: g.instance.Load().machine.applied.Load()}
-		snapshot, err := g.config.Machine.Snapshot()
-		if err != nil {
-			continue
-		}
-		err = snapshot.Persist(hash)
-		if (machineSnapshot{snapshot}).Release(); err != nil {
+		if snapshot, err := g.config.Machine.Snapshot(); err != nil || snapshot.Persist(hash) != nil {
 			continue
 		}
 		r.Digest = hex.EncodeToString(hash.Sum(nil))

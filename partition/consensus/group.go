@@ -62,12 +62,7 @@ func Open(c Config) (*Group, error) {
 	if err := c.complete(); err != nil {
 		return nil, err
 	}
-	g := &Group{
-		config:   c,
-		timers:   timersFor(c.ElectionTimeout),
-		failed:   make(chan struct{}),
-		handover: newCtxMutex(),
-	}
+	g := &Group{config: c, timers: timersFor(c.ElectionTimeout), failed: make(chan struct{}), handover: newCtxMutex()}
 	g.ctx, g.stop = context.WithCancel(context.Background())
 	in, err := g.startInstance()
 	if err != nil {

@@ -156,7 +156,6 @@ func (d *disk) SetUint64(key []byte, value uint64) error {
 // list is a Machine that remembers its commands.
 type list struct {
 	applies, restores fault
-	released          atomic.Int32
 
 	mu    sync.Mutex
 	items []string
@@ -167,7 +166,7 @@ func (l *list) Apply(_ uint64, data []byte) {
 	l.set(append(l.get(), string(data)))
 }
 
-func (l *list) Snapshot() (Snapshot, error) { return listSnapshot{l, l.get()}, nil }
+func (l *list) Snapshot() (Snapshot, error) { return listSnapshot{l.get()}, nil }
 
 func (l *list) Restore(r io.Reader) error {
 	var items []string
@@ -190,13 +189,9 @@ func (l *list) set(items []string) {
 	l.items = items
 }
 
-type listSnapshot struct {
-	list  *list
-	items []string
-}
+type listSnapshot struct{ items []string }
 
 func (s listSnapshot) Persist(w io.Writer) error { return json.NewEncoder(w).Encode(s.items) }
-func (s listSnapshot) Release()                  { s.list.released.Add(1) }
 
 type logBuffer struct{ transcript.Buffer }
 

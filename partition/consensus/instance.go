@@ -50,10 +50,10 @@ func (g *Group) startInstance() (*instance, error) {
 		contact:      newLeaderContact(),
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
-	in.logger = newQuietLogger(in.ctx, g.config.Logger)
+	in.logger = quietLogger{Logger: g.config.Logger, ctx: in.ctx, last: new(sync.Map)}
 	in.log = &guardedLog{LogStore: g.config.Stores.Log, group: g}
 	in.machine = &applier{instance: in}
-	in.transport = newTransport(in)
+	in.transport = &transport{instance: in, self: g.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{}}
 
 	err := in.startRaft()
 	if cause := g.Err(); cause != nil {

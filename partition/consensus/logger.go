@@ -29,10 +29,6 @@ type quietLogger struct {
 	last *sync.Map       // when each error message, of which there is a fixed set, was last logged
 }
 
-func newQuietLogger(ctx context.Context, logger hclog.Logger) hclog.Logger {
-	return quietLogger{logger, ctx, new(sync.Map)}
-}
-
 func (l quietLogger) With(args ...any) hclog.Logger {
 	return quietLogger{l.Logger.With(args...), l.ctx, l.last}
 }

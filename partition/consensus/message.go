@@ -67,7 +67,7 @@ type message struct {
 	commit  uint64
 	ok      bool      // a reply: success, or the vote is granted
 	urgent  bool      // a vote: grant it despite a known leader; a reply: retry without back-off
-	disk    DiskState // a reply to a heartbeat
+	disk    DiskState // a reply: its sender's
 
 	size               int64 // of a snapshot
 	configurationIndex uint64
@@ -81,8 +81,7 @@ type message struct {
 // encode returns the message's bytes. The first buffer is built on scratch;
 // the others are the entries' own data.
 func (m *message) encode(scratch []byte) net.Buffers {
-	b := scratch[:0]
-	b = append(b, wireVersion, byte(m.kind), 0, 0)
+	b := append(scratch[:0], wireVersion, byte(m.kind), 0, 0)
 	b = codec.AppendString(b, m.from)
 	b = codec.AppendUint(b, m.term)
 	b = codec.AppendUint(b, m.index)

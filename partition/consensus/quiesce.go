@@ -24,14 +24,12 @@ type emptyAppend struct{ term, last, commit uint64 }
 
 // paceHeartbeat delays a heartbeat until the shared timer fires, unless it is the first or the last one failed.
 func (p *peer) paceHeartbeat(term uint64) {
+	interval := p.instance.group.timers.heartbeat
 	p.mu.Lock()
-	steady := p.quiescence.term == term && time.Since(p.quiescence.heartbeatAt) < p.instance.group.timers.heartbeat
+	steady := p.quiescence.term == term && time.Since(p.quiescence.heartbeatAt) < interval
 	p.mu.Unlock()
-	if heartbeat := p.instance.group.timers.heartbeat; steady {
-		select {
-		case <-clock.Next(heartbeat):
-		case <-p.instance.ctx.Done():
-		}
+	if steady {
+		clock.SleepAligned(p.instance.ctx, interval)
 	}
 }
 

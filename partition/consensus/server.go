@@ -54,7 +54,7 @@ func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 			_ = c.send(errorReply(err), g.timers.control)
 			return served, err
 		}
-		reply.clock = clock.Wall(time.Now()).UnixMilli()
+		reply.clock, reply.disk = clock.Wall(time.Now()).UnixMilli(), g.config.DiskState()
 		if err := c.send(reply, g.timers.bulk); err != nil {
 			return served, err
 		}
@@ -77,11 +77,7 @@ func (g *Group) answer(c *conn, request *message) (*message, error) {
 	}
 	switch request.kind {
 	case kindHeartbeat:
-		reply, err := in.receiveHeartbeat(ctx, request)
-		if err == nil {
-			reply.disk = g.config.DiskState()
-		}
-		return reply, err
+		return in.receiveHeartbeat(ctx, request)
 	case kindAppend:
 		return in.receiveAppend(ctx, request)
 	case kindPreVote:

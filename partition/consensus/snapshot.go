@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -115,9 +116,12 @@ func (in *instance) receiveSnapshot(ctx context.Context, c *conn, request *messa
 	}
 
 	in.log.deletedTo.Store(0)
-	stopKeepalives := sendKeepalives(c, body.finished, in.group.timers.bulk)
+	installing, installed := context.WithCancel(context.Background())
+	var keepalives sync.WaitGroup
+	keepalives.Go(func() { sendKeepalives(installing, c, body.finished, in.group.timers.bulk) })
 	reply, err := in.deliver(ctx, request.command(), body)
-	stopKeepalives()
+	installed()
+	keepalives.Wait()
 	if err != nil || !reply.ok {
 		return reply, err
 	}
@@ -143,25 +147,16 @@ func (in *instance) hasEntry(index, term uint64) bool {
 
 // sendKeepalives keeps the sender waiting while a snapshot that has fully arrived is synced and restored, which
 // can take longer than any fixed limit.
-func sendKeepalives(c *conn, arrived <-chan struct{}, limit time.Duration) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		select {
-		case <-arrived:
-		case <-ctx.Done():
+func sendKeepalives(ctx context.Context, c *conn, arrived <-chan struct{}, limit time.Duration) {
+	select {
+	case <-arrived:
+	case <-ctx.Done():
+		return
+	}
+	for clock.Sleep(ctx, limit/4) {
+		if c.send(&message{kind: kindKeepalive}, limit) != nil {
 			return
 		}
-		for clock.Sleep(ctx, limit/4) {
-			if c.send(&message{kind: kindKeepalive}, limit) != nil {
-				return
-			}
-		}
-	}()
-	return func() {
-		cancel()
-		<-done
 	}
 }
 

@@ -21,8 +21,8 @@ func TestAbsentFollowerCatchesUpFromASnapshot(t *testing.T) {
 		c.kill()
 		a.propose("1", "2", "3")
 		must(t, a.Snapshot(t.Context(), 1))
-		if first, _ := a.disk.FirstIndex(); first != a.Status().LastIndex || a.machine.released.Load() != 1 {
-			t.Fatalf("the log starts at %d; the snapshot was released %d times", first, a.machine.released.Load())
+		if first, _ := a.disk.FirstIndex(); first != a.Status().LastIndex {
+			t.Fatalf("the log starts at %d", first)
 		}
 		a.propose("4")
 		c.start().awaitItems("1", "2", "3", "4")

@@ -31,10 +31,6 @@ var _ interface {
 	raft.WithClose
 } = (*transport)(nil)
 
-func newTransport(in *instance) *transport {
-	return &transport{instance: in, self: in.group.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{}}
-}
-
 func (t *transport) peer(node string) *peer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
