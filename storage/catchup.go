@@ -8,7 +8,7 @@ import (
 
 // A replica that is too far behind gets a snapshot in two steps: the bodies that
 // it lacks, in index order, and then the snapshot as it is on disk. Bodies are
-// kept as they arrive, so a transfer that is cut short goes on where it stopped,
+// kept as they arrive, so a catch-up that is cut short goes on where it stopped,
 // also after a restart, from another sender, or for a later snapshot. That works
 // because a later snapshot lists no body that an earlier one left out.
 

@@ -50,7 +50,7 @@ const (
 //	"QUORATE" | kind u8 | version u32 | id u64 | salt u64 | crc u32
 type header struct {
 	kind     fileKind
-	version  uint32 // zero stands for FormatVersion
+	version  uint32 // zero means FormatVersion
 	id, salt uint64
 }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -48,22 +47,17 @@ func LockDirForReading(path string) (io.Closer, error) {
 }
 
 func lock(path string, f *os.File, how int) (io.Closer, error) {
-	if err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB); err != nil {
-		holder := lockHolder(f)
-		_ = f.Close()
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fmt.Errorf("data directory %s is %w (pid %s)", path, ErrLocked, holder)
-		}
-		return nil, fmt.Errorf("lock data directory %s: %w", path, err)
+	err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB)
+	if err == nil {
+		return f, nil
 	}
-	return f, nil
-}
-
-func lockHolder(f *os.File) string {
-	var text [11]byte
-	n, _ := f.ReadAt(text[:], 0)
-	if pid, err := strconv.Atoi(strings.TrimSpace(string(text[:n]))); err == nil {
-		return strconv.Itoa(pid)
+	holder, pid := "unknown", 0
+	if _, err := fmt.Fscan(f, &pid); err == nil {
+		holder = strconv.Itoa(pid)
 	}
-	return "unknown"
+	_ = f.Close()
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, fmt.Errorf("data directory %s is %w (pid %s)", path, ErrLocked, holder)
+	}
+	return nil, fmt.Errorf("lock data directory %s: %w", path, err)
 }

@@ -138,7 +138,7 @@ func (r *Replica) DropSpares() { r.reclaimer.dropSpares() }
 // Free returns how many more bytes the replica's disk can take.
 func (r *Replica) Free() (int64, error) { return r.store.fs.Free(r.store.dir) }
 
-// Damaged is closed once the scrub, a compaction or a transfer to another replica has met damage.
+// Damaged is closed once the scrub, a compaction or another replica's catch-up has met damage.
 func (r *Replica) Damaged() <-chan struct{} { return r.store.damage.Done() }
 
 // Damage returns nil until Damaged is closed, and then an error that matches ErrCorrupt.

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"cmp"
-	"container/heap"
 	"fmt"
 	"iter"
 	"slices"
@@ -22,7 +21,7 @@ func compareRefs(a, b Ref) int {
 // encodes them. Its runs are in that form already, so that most entries are encoded once and never decoded.
 func sortRefs(refs iter.Seq[Ref]) (iter.Seq[[]byte], error) {
 	var (
-		runs         runHeap
+		runs         runQueue
 		pending      []Ref
 		last         Ref
 		run, encoded []byte
@@ -37,9 +36,7 @@ func sortRefs(refs iter.Seq[Ref]) (iter.Seq[[]byte], error) {
 			encoded = e.append(encoded[:0])
 			run = appendBytes(run, encoded)
 		}
-		if r := (&refRun{rest: decoder{rest: slices.Clone(run)}}); r.advance() {
-			runs = append(runs, r)
-		}
+		runs.advance(&refRun{rest: decoder{rest: slices.Clone(run)}})
 		pending, last, unsorted = pending[:0], Ref{}, false
 	}
 	for r := range refs {
@@ -67,48 +64,39 @@ type refRun struct {
 	rest  decoder
 }
 
-func (r *refRun) advance() bool {
+// runQueue holds runs by their next entries, the lowest last.
+type runQueue []*refRun
+
+// advance moves a run to its next entry and queues it, unless it has none.
+func (q *runQueue) advance(r *refRun) {
 	if r.rest.done() {
-		return false
+		return
 	}
 	r.head = r.rest.bytes()
 	r.index = (&decoder{rest: r.head}).uint()
-	return true
+	at, _ := slices.BinarySearchFunc(*q, r.index, func(other *refRun, index uint64) int { return cmp.Compare(index, other.index) })
+	*q = slices.Insert(*q, at, r)
 }
 
-type runHeap []*refRun
-
-// merge empties the heap. What it yields is valid until it goes on.
-func (h *runHeap) merge(yield func([]byte) bool) {
+// merge empties the queue. What it yields is valid until it goes on.
+func (q *runQueue) merge(yield func([]byte) bool) {
 	var (
 		parts  [][]byte
 		joiner entryJoiner
 	)
-	for heap.Init(h); len(*h) > 0; {
-		parts = parts[:0]
-		for index := (*h)[0].index; len(*h) > 0 && (*h)[0].index == index; {
-			if parts = append(parts, (*h)[0].head); (*h)[0].advance() {
-				heap.Fix(h, 0)
-			} else {
-				heap.Pop(h)
-			}
+	for len(*q) > 0 {
+		lowest := (*q)[len(*q)-1]
+		index := lowest.index
+		*q, parts = (*q)[:len(*q)-1], append(parts, lowest.head)
+		q.advance(lowest)
+		if len(*q) > 0 && (*q)[len(*q)-1].index == index {
+			continue // another run lists more of this entry
 		}
 		if !yield(joiner.join(parts)) {
 			return
 		}
+		parts = parts[:0]
 	}
-}
-
-func (h *runHeap) Len() int           { return len(*h) }
-func (h *runHeap) Less(i, j int) bool { return (*h)[i].index < (*h)[j].index }
-func (h *runHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *runHeap) Push(run any)       { *h = append(*h, run.(*refRun)) }
-
-func (h *runHeap) Pop() any {
-	last := len(*h) - 1
-	run := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return run
 }
 
 // entryJoiner holds the buffers for putting together what several runs list of one entry.

@@ -8,7 +8,7 @@ import (
 )
 
 // Change is an unsynced write to the range from From to To, in a file that had
-// Size bytes. An empty range stands for setting the file's size to From.
+// Size bytes. An empty range means setting the file's size to From.
 type Change struct{ Size, From, To int64 }
 
 // blocks returns the offsets of the blocks that the disk writes for c. Besides
