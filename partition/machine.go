@@ -82,6 +82,8 @@ func (m *machine) dropLeader() {
 	}
 }
 
+// Apply applies a committed entry. On the leader, the state reports what that did to the observer (leader.go).
+// An entry that cannot be applied stops the replica.
 func (m *machine) Apply(index uint64, data []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -57,6 +57,7 @@ func (b *batch) encode(salt uint64, offset int64, logs []*raft.Log) int64 {
 	return offset
 }
 
+// append writes entries to the active segment with one write, and syncs it. Only then can readers see them.
 func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 	start := f.recordsEnd()
 	end := l.batch.encode(f.salt, start, logs)

@@ -38,18 +38,17 @@ func (s *Snapshots) ReceiveBodies(index uint64, r io.Reader) error {
 		return err
 	}
 	packs := packWriter{store: st}
-	var entry liveEntry
-	for {
+	for previous := uint64(0); ; {
 		f, err := frames.next()
 		if err != nil || f.kind() == frameBodiesEnd {
 			return errors.Join(err, st.keepBodies(&packs, index))
 		}
-		previous, d := entry.index, decoder{rest: f.payload()}
-		entry.decode(&d)
-		if f.kind() != frameBody || d.failed || len(d.rest) != int(entry.liveBytes()) || entry.index <= previous || entry.index > index {
+		entry, ok := parseBody(f.payload())
+		if !ok || f.kind() != frameBody || entry.index <= previous || entry.index > index {
 			packs.discard()
 			return corrupt(bodiesName, frames.offset, "a record is malformed, misplaced or beyond the snapshot's index")
 		}
+		previous = entry.index
 		if err = packs.add(entry.index, f.payload()); err == nil && packs.out == nil {
 			err = st.keepBodies(&packs, index)
 		}

@@ -154,7 +154,7 @@ func (r *reclaimer) dropSnapshots() (v *view, needed []*snapshot) {
 	return v, needed
 }
 
-// eachLiveEntry visits snap's entries, as far as files reach, with the files that serve their refs.
+// eachLiveEntry visits snap's entries, up to the last one in files, each with the files that hold its bodies.
 func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, visit func(*listedEntry, []*dataFile) error) error {
 	var last uint64
 	for _, f := range files {
@@ -176,7 +176,7 @@ func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, vi
 		if err := r.interrupted(); err != nil {
 			return err
 		}
-		if holders, err = v.servers(holders[:0], &e.liveEntry, &loader); err != nil {
+		if holders, err = v.filesHolding(holders[:0], &e.liveEntry, &loader); err != nil {
 			return err
 		}
 		if err := visit(e, holders); err != nil {
@@ -186,9 +186,9 @@ func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, vi
 	return nil
 }
 
-// servers appends the files from which ReadBody would serve e. It reads records
+// filesHolding appends the files from which ReadBody would read the bodies of e. It reads records
 // only when several files hold the entry, as they do after an install.
-func (v *view) servers(files []*dataFile, e *liveEntry, loader *bulkLoader) ([]*dataFile, error) {
+func (v *view) filesHolding(files []*dataFile, e *liveEntry, loader *bulkLoader) ([]*dataFile, error) {
 	for f := range v.holders(e.index) {
 		files = append(files, f)
 	}

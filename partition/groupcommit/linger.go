@@ -9,7 +9,8 @@ import (
 const (
 	// The leader lingers after a round of minSends or more, and waits for maxSends at most.
 	minSends, maxSends = 8, 128
-	// That linger lasts lingerCommits commit times at most. One on a slow disk lasts 1/slowDiskShare of a commit time.
+	// The longest linger follows from how long the last commit took: that time is multiplied by lingerCommits
+	// in the rule for many sends, and divided by slowDiskShare in the rule for a slow disk.
 	lingerCommits, slowDiskShare = 3, 4
 	maxLinger                    = 10 * time.Millisecond
 	// When the rule for many sends backs off, it skips minSkip rounds, and twice as many each time after that.

@@ -92,28 +92,18 @@ func (d *Disk) Create(path string) (vfs.File, error) {
 	if err := d.admit(vfs.OpCreate, path); err != nil {
 		return nil, err
 	}
-	f, err := d.wrap(path, d.FS.Create)
-	if err != nil {
-		return nil, err
-	}
-	return f, f.journal.clear()
+	return d.wrap(path, d.FS.Create, os.O_TRUNC)
 }
 
 // Open implements vfs.FS.
-func (d *Disk) Open(path string) (vfs.File, error) {
-	f, err := d.wrap(path, d.FS.Open)
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
-}
+func (d *Disk) Open(path string) (vfs.File, error) { return d.wrap(path, d.FS.Open, 0) }
 
-func (d *Disk) wrap(path string, open func(string) (vfs.File, error)) (*file, error) {
+func (d *Disk) wrap(path string, open func(string) (vfs.File, error), journalFlags int) (vfs.File, error) {
 	f, err := open(path)
 	if err != nil {
 		return nil, err
 	}
-	j, err := openJournal(d.journals, path)
+	j, err := openJournal(d.journals, path, journalFlags)
 	if err != nil {
 		_ = f.Close()
 		return nil, err
@@ -176,7 +166,7 @@ func (f *file) Sync() error {
 	if err := f.File.Sync(); err != nil {
 		return err
 	}
-	return f.journal.clear()
+	return f.journal.Truncate(0)
 }
 
 func (f *file) Close() error {

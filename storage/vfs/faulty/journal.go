@@ -27,7 +27,7 @@ const (
 // that file, which follows renames and keeps the inode's number from being reused.
 type journal struct{ *os.File }
 
-func openJournal(dir, path string) (journal, error) {
+func openJournal(dir, path string, flags int) (journal, error) {
 	var stat syscall.Stat_t
 	if err := syscall.Stat(path, &stat); err != nil {
 		return journal{}, &os.PathError{Op: "stat", Path: path, Err: err}
@@ -36,7 +36,7 @@ func openJournal(dir, path string) (journal, error) {
 	if err := os.Link(path, link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return journal{}, err
 	}
-	f, err := os.OpenFile(link+journalSuffix, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	f, err := os.OpenFile(link+journalSuffix, os.O_WRONLY|os.O_CREATE|os.O_APPEND|flags, 0o600)
 	return journal{f}, err
 }
 
@@ -56,8 +56,6 @@ func (j journal) note(f vfs.File, from, to int64) error {
 	_, err = j.Write(record)
 	return err
 }
-
-func (j journal) clear() error { return j.Truncate(0) }
 
 type change struct {
 	size, offset int64
