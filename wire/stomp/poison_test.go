@@ -2,7 +2,9 @@ package stomp
 
 import (
 	"testing"
+	"time"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
 )
 
@@ -41,18 +43,18 @@ func TestOnlyThePoisonMessageOfABatchDies(t *testing.T) {
 }
 
 // A client may take the messages of all its subscriptions one after another, so they share one ack timer.
-// A message that was sent behind one on which the client is stuck has not been seen, and counts no failure.
+// Messages that time out on it together are only suspects, where each alone would count a failure.
 // The tests of wire/session show that such a timer also waits while the client works through a backlog.
-func TestAckTimeoutSparesWhatWaitsBehindAnotherSubscription(t *testing.T) {
-	f, dead := startPlain(t), uniqueName()
-	stuck, behind, p := newQueue(), newQueue(), f.connect()
-	for _, queue := range []string{stuck, behind} {
-		f.set(queue, "ack_timeout", "1h", "redelivery_limit", "0", "dead_letter", dead)
-		p.subscribe(queue, "ack", "client").send(queue, queue)
-		p.receive(queue)
+func TestSubscriptionsShareAnAckTimer(t *testing.T) {
+	const timeout = 20 * time.Millisecond
+	f, prefix := startPlain(t), newQueue()
+	both, p := f.set(prefix+".*", "ack_timeout", "1h", "redelivery_limit", "0"), f.connect()
+	for _, queue := range []string{prefix + ".a", prefix + ".b"} {
+		p.subscribe(queue, "ack", "client").send(queue, "work")
+		p.receive("work")
 	}
-	f.set(stuck, "ack_timeout", "20ms")
-	f.connect().subscribe("/queue/" + dead).receive(stuck)
-	f.set(behind, "ack_timeout", "20ms")
-	p.receive(behind, "redelivered", "true") // after a failure it would be dead too
+	received := time.Now()
+	wait.For(t, "both to be older than the time-out", func() bool { return time.Since(received) > timeout })
+	f.set(both, "ack_timeout", timeout.String())
+	p.receive("work", "redelivered", "true") // after a failure it would be dead
 }
