@@ -87,8 +87,7 @@ func (c *connection) logIn() (err error) {
 	if c.session, err = c.server.config.Broker.Connect(h.options, callbacks); err != nil {
 		return h.refuseLogin(err)
 	}
-	c.out.Attach(c.session)
-	c.out.LoggedIn(0)
+	c.out.LoggedIn(c.session, 0)
 	c.in.Limit, c.in.Precheck = packet.MaxSize, c.precheck
 	c.out.Send(func(b *conn.Batch) {
 		// In one step with the reply, so that the redirector's packets cannot come before it.

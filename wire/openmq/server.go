@@ -66,7 +66,7 @@ type Server struct {
 func NewServer(config Config) *Server {
 	options := config.options
 	options.Logger, options.Limit = config.Logger, cmp.Or(options.Limit, config.Broker.ConnectionLimit())
-	options.MaxBacklog, options.Linger, options.LingerAfterGrace = maxBacklog, time.Second, true
+	options.MaxBacklog, options.CloseTimeout, options.AddUnusedGrace = maxBacklog, time.Second, true
 	s := &Server{config: config}
 	s.connections = conn.NewServer(options, s.newConnection)
 	s.config.options = s.connections.Options()

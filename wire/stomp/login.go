@@ -81,7 +81,7 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	if err := c.openSession(ctx, identity, f); err != nil {
+	if err := c.openSession(ctx, identity, f, missedHeartBeats*incoming); err != nil {
 		return err
 	}
 
@@ -95,7 +95,6 @@ func (c *connection) connect(ctx context.Context, f *frame.Frame) error {
 	}
 	c.out.greet(connected, c.version)
 	c.in.Version, c.in.Limits = c.version, frameLimits
-	c.out.LoggedIn(missedHeartBeats * incoming)
 	if outgoing > 0 {
 		c.out.SendHeartbeats(outgoing/2, frame.HeartBeat) // twice as often as promised, since some clients allow little for delay
 	}
@@ -142,7 +141,7 @@ func identify(ctx context.Context, guard *auth.Guard, peer auth.Peer, f *frame.F
 	return guard.Guest(peer)
 }
 
-func (c *connection) openSession(ctx context.Context, identity auth.Identity, f *frame.Frame) (err error) {
+func (c *connection) openSession(ctx context.Context, identity auth.Identity, f *frame.Frame, maxSilence time.Duration) (err error) {
 	broker := c.server.config.Broker
 	if !c.out.CountInLimit(false) {
 		c.out.dismiss(errors.New("the node has its limit of connections"), 0)
@@ -158,7 +157,7 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 	if c.session, err = broker.Connect(options, session.Client{Drop: c.drop}); err != nil {
 		return err
 	}
-	c.out.Attach(c.session)
+	c.out.LoggedIn(c.session, maxSilence)
 	if err := c.session.SetClientID(ctx, cmp.Or(f.Get("client-id"), f.Get("activemq.client-id"), f.Get("activemq.clientId")), false); err != nil {
 		return err
 	}

@@ -13,8 +13,9 @@ import (
 const (
 	// requestOverhead is the memory that a pending request counts for, besides its receipt header.
 	requestOverhead = 64
-	// probeEvery is a number of watch intervals. It outlasts an election, because a write to a client that has
-	// closed its socket resets the connection, and we would lose the frames that we have not read yet.
+	// probeEvery is how many calls of probe, one in each conn.Options.WatchInterval, come before each heart-beat.
+	// Together they must take longer than a leader election, during which frames wait unread. If the client has sent its
+	// frames and closed its socket, a heart-beat resets the connection, and the unread frames are lost.
 	probeEvery = 5
 )
 

@@ -26,8 +26,8 @@ const (
 	// writeTimeout bounds the writing of one response, of at most maxBatch frames.
 	writeTimeout = time.Minute
 	maxBatch     = 64
-	// linger is how long the last frames wait for a poll.
-	linger = 5 * time.Second
+	// closeTimeout is how long the last frames wait for a poll.
+	closeTimeout = 5 * time.Second
 	// clientTimeout is how long a Java client is told to poll a node that has gone.
 	clientTimeout = 3 * time.Second
 )
@@ -123,7 +123,7 @@ func (t *tunnel) pull(w http.ResponseWriter, r *http.Request) {
 // end gives the client a while to fetch what is left.
 func (t *tunnel) end() {
 	_ = t.conn.Close() // never fails
-	ctx, cancel := context.WithTimeout(context.Background(), linger)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	t.conn.Drain(ctx)
 	t.conn.Fail(net.ErrClosed)

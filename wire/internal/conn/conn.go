@@ -74,12 +74,11 @@ func (c *Conn) CountInLimit(force bool) bool {
 	return c.counted
 }
 
-// Attach gives the connection its session. The runtime tells the session what has been written, and ends it with the connection.
-func (c *Conn) Attach(s Session) { c.session.Store(&s) }
-
-// LoggedIn lifts the login deadline. From now on the client may be silent for maxSilence, or for ever if that is zero.
+// LoggedIn gives the connection its session, and lifts the login deadline. The runtime tells the session what has been
+// written, and ends it with the connection. From now on the client may be silent for maxSilence, or for ever if that is zero.
 // It is for the reader.
-func (c *Conn) LoggedIn(maxSilence time.Duration) {
+func (c *Conn) LoggedIn(s Session, maxSilence time.Duration) {
+	c.session.Store(&s)
 	c.socket.silence = maxSilence
 	_ = c.socket.SetReadDeadline(time.Time{}) // if this fails, so does the next read
 }
@@ -152,7 +151,7 @@ func (c *Conn) writeBatches() error {
 	if c.options.EndSessionFirst {
 		c.endSession()
 	}
-	// Errors no longer matter: the linger time closes the socket in any case.
+	// Errors no longer matter: Options.CloseTimeout closes the socket in any case.
 	if c.closingFrame != nil {
 		var b Batch
 		c.closingFrame(&b)

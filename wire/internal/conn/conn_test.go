@@ -85,8 +85,7 @@ func (f *fixture) Serve() error {
 		return err
 	}
 	f.CountInLimit(false)
-	f.Attach(fakeSession{f})
-	f.LoggedIn(time.Duration(request[0]-'0') * time.Second)
+	f.LoggedIn(fakeSession{f}, time.Duration(request[0]-'0')*time.Second)
 	for {
 		if _, err := f.Read(request); err != nil {
 			return err
@@ -105,7 +104,7 @@ func run(t *testing.T, options Options, login string, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, ended: make(chan struct{})}
 		options.Logger = hclog.New(&hclog.LoggerOptions{Output: &f.log})
-		options.Limit, options.MaxBacklog, options.Linger = session.NewConnectionLimit(1, hclog.NewNullLogger()), 100, 2*time.Second
+		options.Limit, options.MaxBacklog, options.CloseTimeout = session.NewConnectionLimit(1, hclog.NewNullLogger()), 100, 2*time.Second
 		f.server = NewServer(options, func(c *Conn) *fixture { f.Conn = c; return f })
 		var theirs net.Conn
 		f.client, theirs = net.Pipe()
@@ -241,8 +240,8 @@ func TestCloseNowReplacesTheClosingFrame(t *testing.T) {
 	})
 }
 
-func TestLingerAfterGrace(t *testing.T) {
-	run(t, Options{LingerAfterGrace: true}, "0", func(f *fixture) {
+func TestAddUnusedGrace(t *testing.T) {
+	run(t, Options{AddUnusedGrace: true}, "0", func(f *fixture) {
 		f.Dismiss(text("never read"), time.Second)
 		f.endsAfter(3*time.Second, "evicted", "")
 	})

@@ -9,7 +9,7 @@
 //
 //  1. Closing: no new request is accepted. Those already accepted have a grace period to be answered.
 //  2. Sealed: no new frame is queued. The writer writes what is left, then the closing frame, then the end of the stream.
-//  3. Ended: the client has closed its side, or the linger time is over. The socket is closed.
+//  3. Ended: the client has closed its side, or Options.CloseTimeout has passed. The socket is closed.
 //
 // [Conn.End] goes straight to the last step.
 //

@@ -36,7 +36,7 @@ type Queue struct {
 	next         *Batch
 	closingFrame Encoder
 	graceEnd     time.Time
-	closeTimer   *time.Timer // runs first for the grace period, and then for the linger time
+	closeTimer   *time.Timer // runs first for the grace period, and then for Options.CloseTimeout
 	beatTimer    *time.Timer
 }
 
@@ -253,11 +253,11 @@ func (q *Queue) seal() {
 			timer.Stop()
 		}
 	}
-	linger := q.options.Linger
-	if q.options.LingerAfterGrace {
-		linger += max(time.Until(q.graceEnd), 0)
+	timeout := q.options.CloseTimeout
+	if q.options.AddUnusedGrace {
+		timeout += max(time.Until(q.graceEnd), 0)
 	}
-	q.closeTimer = time.AfterFunc(linger, func() { q.end(ErrClosing) })
+	q.closeTimer = time.AfterFunc(timeout, func() { q.end(ErrClosing) })
 	watch.Wake(q.wake)
 	q.changed.Notify()
 }

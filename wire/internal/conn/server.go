@@ -34,10 +34,10 @@ type Options struct {
 	WatchInterval time.Duration
 	// MaxBacklog is how many bytes of replies may be unwritten before the reader waits. Browsers have the same bound.
 	MaxBacklog int64
-	// Linger is how long a client has to read its last frames once the Queue is sealed.
-	Linger time.Duration
-	// LingerAfterGrace adds to Linger whatever is left of the grace period.
-	LingerAfterGrace bool
+	// CloseTimeout is how long a client has to read its last frames once the Queue is sealed.
+	CloseTimeout time.Duration
+	// AddUnusedGrace adds to CloseTimeout whatever is left of the grace period.
+	AddUnusedGrace bool
 	// EndSessionFirst ends the session before the closing frame is written, so that a client that reconnects at once finds
 	// its client ID and its messages free. Otherwise the session lasts, and can be called, until the connection ends.
 	EndSessionFirst bool
