@@ -16,7 +16,7 @@ func nextRelease(t *testing.T) string {
 	t.Helper()
 	binary, err := harness.Build("quorate-next", harness.Overlay(t,
 		harness.Edit{File: "fsm/format/format.go", Old: "Latest = ", New: "Latest = 1 + "},
-		harness.Edit{File: "fsm/meta/command.go", Old: "commandVersion, kindPutVariable", New: "byte(format.Latest), kindPutVariable"},
+		harness.Edit{File: "fsm/meta/command.go", Old: "(*PutVariable).code, format.V1", New: "(*PutVariable).code, format.Latest"},
 	))
 	if err != nil {
 		t.Fatal(err)

@@ -42,7 +42,7 @@ func (s *State) Code(f *codec.Coder) {
 	f.Fields(codec.Byte(&s.Phase))
 	f.Check(s.Phase <= Member, "unknown phase")
 	if s.Phase != Fresh {
-		f.Fields(codec.Value(&s.Bootstrap, func(b meta.Bootstrap, dst []byte) []byte { return b.Append(dst) }, meta.ReadBootstrap))
+		f.Fields(s.Bootstrap.Code)
 	}
 	f.Fields(&s.Proposer, codec.List(&s.Peers, (*gossip.Member).Code))
 }

@@ -218,7 +218,7 @@ func (e *Editor) putRule(ctx context.Context, c meta.Command) error {
 
 // commit has the metadata leader carry out a command. This node's catalog then includes it.
 func (e *Editor) commit(ctx context.Context, c meta.Command, limit int) error {
-	encoded := c.Encode()
+	encoded := meta.Encode(c)
 	if len(encoded) > limit {
 		return rpc.Refuse("the request is longer than %d bytes", limit)
 	}

@@ -68,12 +68,16 @@ func (in *Inspector) LocalDestinationStats() []DestinationStats {
 
 // statsRows adds to the leaders' answers the queues that have never been used, and the destinations of silent leaders.
 func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta.Destination) (rows []DestinationStats) {
-	counted := make(map[meta.Placement]bool)
+	type placement struct {
+		name      message.Destination
+		partition uint32
+	}
+	counted := make(map[placement]bool)
 	for id, stats := range answers {
 		for _, f := range stats {
 			rows = append(rows, DestinationStats{Partition: id, Counted: true, DestinationStats: f})
 			if f.Topic == "" {
-				counted[meta.Placement{Destination: message.Destination{Kind: message.Queue, Name: f.Name}, Partition: id}] = true
+				counted[placement{message.Destination{Kind: message.Queue, Name: f.Name}, id}] = true
 			}
 		}
 	}
@@ -81,7 +85,7 @@ func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta
 		row := DestinationStats{Partition: d.Partition}
 		_, row.Counted = answers[d.Partition]
 		switch {
-		case counted[meta.Placement{Destination: d.Name, Partition: d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
+		case counted[placement{d.Name, d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
 			continue
 		case d.Name.Kind == message.Topic:
 			row.Topic = d.Name.Name

@@ -28,7 +28,7 @@ func (g *Group) Lead(ctx context.Context, term *consensus.Term) {
 	if g.Read(func(s *meta.State) { recorded = s.ClusterID() != "" }) != nil {
 		return
 	}
-	if !recorded && term.Propose(ctx, meta.RecordBootstrap{Bootstrap: *g.cache.Bootstrap()}.Encode()) != nil {
+	if !recorded && term.Propose(ctx, meta.Encode(meta.RecordBootstrap{Bootstrap: *g.cache.Bootstrap()})) != nil {
 		return
 	}
 	if g.Read(func(s *meta.State) { g.cache.Applied(s, true) }) != nil {
@@ -65,7 +65,7 @@ func (l *Leader) Barrier(ctx context.Context) error { return l.term.Barrier(ctx)
 // Create commits the creation of a destination if allowed says so. Creations run side by side,
 // so that they share commits. The caller sees in the catalog whether the destination exists.
 func (l *Leader) Create(ctx context.Context, c meta.CreateDestination, allowed func() bool) error {
-	if _, err := l.Decode(c.Encode()); err != nil {
+	if _, err := l.Decode(meta.Encode(c)); err != nil {
 		return err
 	}
 	l.editing.RLock()
@@ -117,7 +117,7 @@ func (l *Leader) try(c meta.Command) (changes bool, refusal error) {
 // commit proposes a command and waits until it is applied. Only the end of the term cuts it short,
 // because an entry left in flight could make the next dry run wrong, or overtake the next amendment.
 func (l *Leader) commit(ctx context.Context, c meta.Command) error {
-	data := c.Encode()
+	data := meta.Encode(c)
 	if _, err := l.Decode(data); err != nil {
 		return err
 	}

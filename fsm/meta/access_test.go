@@ -10,7 +10,7 @@ import (
 // applyAs applies a command as it would come from a log of some version.
 func applyAs(t *testing.T, s *State, version format.Version, c Command) {
 	t.Helper()
-	decoded, err := Decode(append([]byte{byte(version)}, c.Encode()[1:]...))
+	decoded, err := Decode(append([]byte{byte(version)}, Encode(c)[1:]...))
 	if err != nil {
 		t.Fatal(err)
 	}

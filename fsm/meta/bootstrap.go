@@ -84,16 +84,8 @@ func (b *Bootstrap) Home(key string) uint32 {
 	return b.Partitions[(x>>32)%uint64(len(b.Partitions))].ID
 }
 
-// Append appends the encoding of b. The enclosing format carries the version.
-func (b *Bootstrap) Append(dst []byte) []byte { return codec.Append(dst, b.code) }
-
-// ReadBootstrap reads what Append wrote and fails r unless it is a usable layout.
-func ReadBootstrap(r *codec.Reader) (b Bootstrap) {
-	r.Fields(b.code)
-	return b
-}
-
-func (b *Bootstrap) code(f *codec.Coder) {
+// Code writes or reads b. Reading fails unless it is a usable layout. The enclosing format carries the version.
+func (b *Bootstrap) Code(f *codec.Coder) {
 	f.Fields(&b.ClusterID, codec.List(&b.Nodes, (*Node).code), &b.Voters, codec.List(&b.Partitions, (*Partition).code), &b.Replicas)
 	nodes := make(map[string]bool)
 	for _, n := range b.Nodes {

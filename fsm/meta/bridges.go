@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 )
@@ -131,14 +130,7 @@ type ForgetBridge struct {
 	Removed uint64
 }
 
-// Encode implements Command.
-func (c ForgetBridge) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindForgetBridge}, c.code)
-}
-func (c *ForgetBridge) code(f *codec.Coder) {
-	f.Require(format.V2)
-	f.Fields(&c.ID, &c.Removed)
-}
+func (c *ForgetBridge) code(f *codec.Coder) { f.Fields(&c.ID, &c.Removed) }
 
 func (c ForgetBridge) apply(s *State) error {
 	list := s.catalog.rules.removedBridges

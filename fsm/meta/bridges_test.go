@@ -54,7 +54,7 @@ func TestRemovedBridgesAreKeptUntilForgotten(t *testing.T) {
 	s.Apply(ForgetBridge{ID: first.ID("c"), Removed: first.Removed})
 	expect("a deletion, and late word of an earlier removal", "topic:d@p", "topic:c@p", "topic:b@p")
 	for _, b := range s.catalog.RemovedBridges() {
-		c, err := Decode(ForgetBridge{ID: b.ID("c"), Removed: b.Removed}.Encode())
+		c, err := Decode(Encode(ForgetBridge{ID: b.ID("c"), Removed: b.Removed}))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -220,7 +220,7 @@ func TestCatalogsAgreeThroughLogSnapshotsAndNews(t *testing.T) {
 		for range 25 {
 			before, frozen := s.Catalog(), s.Catalog().AppendSince(nil, 0)
 			c := randomCommand(t, before)
-			decoded, err := Decode(c.Encode())
+			decoded, err := Decode(Encode(c))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -2,37 +2,61 @@ package meta
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 )
 
-// An encoded command is the version that it needs, its kind, and the fields of that kind.
-const commandVersion = byte(format.V2)
-
-const (
-	kindBootstrap = iota + 1
-	kindAmend
-	kindCreateDestination
-	kindConfigure
-	kindDelete
-	kindConclude
-	kindPutUser
-	kindPutProvider
-	kindPutVariable
-	kindSetAutoCreate
-	kindDeclare
-	kindRevokeToken
-	kindForgetBridge
-)
-
 // Command is a change to the State. Every command is idempotent, so one whose
 // outcome is unknown may be proposed again.
 type Command interface {
-	// Encode returns the command as a log entry.
-	Encode() []byte
 	// apply leaves the state as it was if it returns an error.
 	apply(*State) error
+}
+
+// commandTypes has every command under its kind. Kinds are stored: only ever add to the end.
+var commandTypes = []commandType{
+	1:  typeOf((*RecordBootstrap).code, format.V1),
+	2:  typeOf((*Amend).code, format.V1),
+	3:  typeOf((*CreateDestination).code, format.V1),
+	4:  typeOf((*Configure).code, format.V1),
+	5:  typeOf((*Delete).code, format.V1),
+	6:  typeOf((*Conclude).code, format.V1),
+	7:  typeOf((*PutUser).code, format.V1),
+	8:  typeOf((*PutProvider).code, format.V1),
+	9:  typeOf((*PutVariable).code, format.V1),
+	10: typeOf((*SetAutoCreate).code, format.V1),
+	11: typeOf((*Declare).code, format.V2),
+	12: typeOf((*RevokeToken).code, format.V2),
+	13: typeOf((*ForgetBridge).code, format.V2),
+}
+
+type commandType struct {
+	zero  Command
+	since format.Version // that introduced it
+	// code writes the fields of c. Given zero, it reads them and returns the command.
+	code func(c Command, f *codec.Coder) Command
+}
+
+func typeOf[T Command](code func(*T, *codec.Coder), since format.Version) commandType {
+	return commandType{zero: *new(T), since: since, code: func(c Command, f *codec.Coder) Command {
+		fields := c.(T)
+		code(&fields, f)
+		return fields
+	}}
+}
+
+// Encode returns a command as a log entry: the version that it needs, its kind, and its fields.
+func Encode(c Command) []byte {
+	if old, ok := c.(version1); ok {
+		c = old.Command
+	}
+	kind := slices.IndexFunc(commandTypes, func(t commandType) bool { return reflect.TypeOf(t.zero) == reflect.TypeOf(c) })
+	f := codec.Coder{Out: []byte{byte(max(commandTypes[kind].since, format.V2)), byte(kind)}}
+	commandTypes[kind].code(c, &f)
+	return f.Out
 }
 
 // RecordBootstrap records how the cluster began. Only the first one has an effect.
@@ -53,60 +77,28 @@ func (c Amend) Empty() bool {
 	return len(c.Members)+len(c.Groups)+len(c.Remove) == 0 && !c.TogglePause
 }
 
-// Encode implements Command.
-func (c RecordBootstrap) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindBootstrap}, c.code)
-}
-func (c *RecordBootstrap) code(f *codec.Coder) { f.Fields(c.Bootstrap.code) }
+func (c *RecordBootstrap) code(f *codec.Coder) { c.Bootstrap.Code(f) }
 
-// Encode implements Command.
-func (c Amend) Encode() []byte { return codec.Append([]byte{commandVersion, kindAmend}, c.code) }
 func (c *Amend) code(f *codec.Coder) {
 	f.Fields(&c.Basis, codec.List(&c.Members, (*Member).code), codec.List(&c.Groups, (*Group).code), &c.Remove, &c.TogglePause)
 }
 
-// Encode implements Command.
-func (c CreateDestination) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindCreateDestination}, c.code)
-}
 func (c *CreateDestination) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Limit) }
 
-// Encode implements Command.
-func (c Configure) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindConfigure}, c.code)
-}
 func (c *Configure) code(f *codec.Coder) {
 	f.Fields(c.Destination.Code, c.Set.Code, &c.Unset, &c.Replace, c.Mode.code, &c.Limit)
 }
 
-// Encode implements Command.
-func (c Delete) Encode() []byte       { return codec.Append([]byte{commandVersion, kindDelete}, c.code) }
 func (c *Delete) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Created, &c.IfEmpty) }
 
-// Encode implements Command.
-func (c Conclude) Encode() []byte       { return codec.Append([]byte{commandVersion, kindConclude}, c.code) }
 func (c *Conclude) code(f *codec.Coder) { f.Fields(c.Destination.Code, &c.Version, &c.Released) }
 
-// Encode implements Command.
-func (c PutUser) Encode() []byte       { return codec.Append([]byte{commandVersion, kindPutUser}, c.code) }
 func (c *PutUser) code(f *codec.Coder) { f.Fields(c.Mode.code, c.User.code, &c.Basis) }
 
-// Encode implements Command.
-func (c PutProvider) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindPutProvider}, c.code)
-}
 func (c *PutProvider) code(f *codec.Coder) { f.Fields(c.Mode.code, c.Provider.code) }
 
-// Encode implements Command.
-func (c PutVariable) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindPutVariable}, c.code)
-}
 func (c *PutVariable) code(f *codec.Coder) { f.Fields(c.Mode.code, c.Variable.code) }
 
-// Encode implements Command.
-func (c SetAutoCreate) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindSetAutoCreate}, c.code)
-}
 func (c *SetAutoCreate) code(f *codec.Coder) { f.Fields(c.Mode.code, &c.On) }
 
 func (m *Mode) code(f *codec.Coder) {
@@ -122,28 +114,15 @@ func DecodeUnder(data []byte, cluster format.Version) (Command, error) {
 	return Decode(data)
 }
 
-var decoders = map[byte]func(*codec.Reader) Command{
-	kindBootstrap: decode[RecordBootstrap], kindAmend: decode[Amend],
-	kindCreateDestination: decode[CreateDestination], kindConfigure: decode[Configure],
-	kindDelete: decode[Delete], kindConclude: decode[Conclude],
-	kindPutUser: decode[PutUser], kindPutProvider: decode[PutProvider], kindPutVariable: decode[PutVariable],
-	kindSetAutoCreate: decode[SetAutoCreate], kindDeclare: decode[Declare],
-	kindRevokeToken: decode[RevokeToken], kindForgetBridge: decode[ForgetBridge],
-}
-
-func decode[T Command](r *codec.Reader) Command {
-	var c T
-	r.Fields(any(&c).(interface{ code(*codec.Coder) }).code)
-	return c
-}
-
 // Decode reads a log entry. The result does not alias data.
 func Decode(data []byte) (Command, error) {
 	r := codec.NewReader(data)
 	r.ReadVersion()
 	var c Command
-	if kind := r.Byte(); decoders[kind] != nil {
-		c = decoders[kind](r)
+	if kind := int(r.Byte()); kind > 0 && kind < len(commandTypes) {
+		t := commandTypes[kind]
+		r.Require(t.since)
+		c = t.code(t.zero, &codec.Coder{In: r})
 	} else {
 		r.Fail(fmt.Sprintf("unknown kind %d", kind))
 	}

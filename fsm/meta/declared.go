@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // A node that starts creates what its configuration file declares. The catalog
@@ -17,12 +16,7 @@ const maxDeclared = 200_000
 // Declare records that a configuration file has named some subjects.
 type Declare struct{ Subjects []string }
 
-// Encode implements Command.
-func (c Declare) Encode() []byte { return codec.Append([]byte{commandVersion, kindDeclare}, c.code) }
-func (c *Declare) code(f *codec.Coder) {
-	f.Require(format.V2)
-	f.Fields(&c.Subjects)
-}
+func (c *Declare) code(f *codec.Coder) { f.Fields(&c.Subjects) }
 
 func (c Declare) apply(s *State) error {
 	old := s.catalog.rules.declared

@@ -14,7 +14,7 @@ import (
 func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 	var fresh [][]byte
 	for _, c := range sample() {
-		fresh = append(fresh, c.Encode())
+		fresh = append(fresh, Encode(c))
 	}
 	for version := format.V1; version <= format.Latest; version++ {
 		log, replayed := hexfixture.Lines(t, "log", version, fresh), New()
@@ -81,7 +81,7 @@ func TestALayoutOfVersion1IsWrittenAsVersion1(t *testing.T) {
 }
 
 func TestALeaderProposesOnlyWhatEveryMemberReads(t *testing.T) {
-	command := SetAutoCreate{}.Encode()
+	command := Encode(SetAutoCreate{})
 	if _, err := DecodeUnder(command, format.V2); err != nil {
 		t.Error(err)
 	}

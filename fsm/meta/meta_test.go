@@ -61,8 +61,9 @@ func TestPlanIsEvenAndReadable(t *testing.T) {
 				if spread(held) > 1 || spread(leads) > 1 {
 					t.Fatalf("%d nodes, %d partitions, %d replicas: held %v, leads %v", size, partitions, replicas, held, leads)
 				}
-				r := codec.NewReader(f.Append(nil))
-				if got := ReadBootstrap(r); r.Finish() != nil || !reflect.DeepEqual(got, f) {
+				r := codec.NewReader(codec.Append(nil, f.Code))
+				var got Bootstrap
+				if r.Fields(got.Code); r.Finish() != nil || !reflect.DeepEqual(got, f) {
 					t.Fatalf("read %+v (%v), want %+v", got, r.Err(), f)
 				}
 			}
@@ -146,7 +147,7 @@ func TestDestinationsStayPutAndEvenAcrossSnapshots(t *testing.T) {
 		placed, load := map[message.Destination]uint32{}, map[uint32]int{1: 0, 2: 0, 3: 0}
 		for _, n := range rapid.SliceOfN(rapid.IntRange(0, 30), 0, 80).Draw(t, "names") {
 			d := message.Destination{Kind: message.DestinationKind(1 + n%2), Name: fmt.Sprint("d", n/2)}
-			c, err := Decode(CreateDestination{d, limit}.Encode())
+			c, err := Decode(Encode(CreateDestination{d, limit}))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -227,9 +228,9 @@ func TestDamagedInputIsRefused(t *testing.T) {
 	}
 	stranger := Plan("c", nodes(2), 1, 2)
 	stranger.Voters = []string{"nobody"}
-	bad := [][]byte{{commandVersion, 99}, RecordBootstrap{stranger}.Encode(), RecordBootstrap{Plan("c", nodes(1), 0, 1)}.Encode()}
+	bad := [][]byte{{byte(format.V2), 99}, {byte(format.V2), 0}, Encode(RecordBootstrap{stranger}), Encode(RecordBootstrap{Plan("c", nodes(1), 0, 1)})}
 	for _, c := range sample() {
-		bad = append(bad, damaged(c.Encode())...)
+		bad = append(bad, damaged(Encode(c))...)
 	}
 	for _, data := range bad {
 		if _, err := Decode(data); !errors.Is(err, codec.ErrMalformed) {
@@ -253,7 +254,7 @@ func checkRestores(t *testing.T, s *State) {
 
 func FuzzDecode(f *testing.F) {
 	for _, c := range sample() {
-		f.Add(c.Encode())
+		f.Add(Encode(c))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)

@@ -106,17 +106,3 @@ func (s *State) ForceNewCluster(clusterID, node string, anywhere bool) (*State, 
 	}
 	return &State{clusterID: clusterID, layout: layout, catalog: s.catalog.forNewCluster(layout)}, bootstrap
 }
-
-// Placement is a destination and the partition that holds it.
-type Placement struct {
-	Destination message.Destination
-	Partition   uint32
-}
-
-// Placements returns the destinations of one kind in order of name.
-func (s *State) Placements(kind message.DestinationKind) (list []Placement) {
-	for d := range s.catalog.Destinations(kind, "") {
-		list = append(list, Placement{d.Name, d.Partition})
-	}
-	return list
-}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/format"
 )
 
 // maxRevoked bounds one user's revoked tokens that have yet to expire.
@@ -55,14 +54,7 @@ type RevokeToken struct {
 	Now   int64
 }
 
-// Encode implements Command.
-func (c RevokeToken) Encode() []byte {
-	return codec.Append([]byte{commandVersion, kindRevokeToken}, c.code)
-}
-func (c *RevokeToken) code(f *codec.Coder) {
-	f.Require(format.V2)
-	f.Fields(&c.User, c.Token.code, &c.Now)
-}
+func (c *RevokeToken) code(f *codec.Coder) { f.Fields(&c.User, c.Token.code, &c.Now) }
 
 func (c RevokeToken) apply(s *State) error {
 	t := s.catalog.TokensOf(c.User)

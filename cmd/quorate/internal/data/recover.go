@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/config"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/recovery"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -128,15 +126,14 @@ func reportPartitions(r *strings.Builder, im *backup.Image) {
 	_ = table.Flush() // a strings.Builder never fails
 	r.WriteString("\n")
 
-	placements := slices.Concat(im.Metadata.Placements(message.Queue), im.Metadata.Placements(message.Topic))
 	for i, c := range im.Partitions {
 		if !c.Lost {
 			continue
 		}
 		var names []string
-		for _, p := range placements {
-			if p.Partition == uint32(i+1) {
-				names = append(names, output.Printable(p.Destination.String()))
+		for d := range im.Metadata.Catalog().ChangedSince(0) {
+			if d.Partition == uint32(i+1) {
+				names = append(names, output.Printable(d.Name.String()))
 			}
 		}
 		fmt.Fprintf(r, "Partition %d starts empty, without its durable subscriptions. Its destinations: %s.\n", i+1, cmp.Or(listed(names), "none known"))
