@@ -31,18 +31,16 @@ func (c *connection) settle(r request, p *packet.Packet) error {
 		return fmt.Errorf("unknown kind of acknowledgement %d", kind)
 	}
 	tags, ids, err := c.scratch.findTags(c.consumers, p.Body, s.Outcome != session.Accepted)
-	switch s.Tags = tags; {
-	case err != nil:
+	if err != nil {
 		return err
-	case s.Outcome != session.Accepted || s.Transaction != nil:
-		c.session.Settle(s, r.done())
-	case slices.ContainsFunc(tags, isLate):
-		settleLate(c.session, tags, ids, r.done())
-	case c.acksEarly && r.wantsReply && len(tags) == 1 && tags[0].Receiver != nil && tags[0].Receiver.Session().Mode() == session.AutoAck:
-		// In such a session the Java client's receive returns the message only once it has the reply to this.
-		s.Early = true
+	}
+	s.Tags, s.IDs = tags, ids
+	// In such a session the Java client's receive returns the message only once it has the reply to this.
+	s.Early = c.acksEarly && r.wantsReply && s.Outcome == session.Accepted && s.Transaction == nil &&
+		len(tags) == 1 && tags[0].Number != 0 && tags[0].Receiver.Session().Mode() == session.AutoAck
+	if s.Early {
 		c.session.Settle(s, r.finishEarly(tags[0].Number))
-	default:
+	} else {
 		c.session.Settle(s, r.done())
 	}
 	return nil
@@ -68,31 +66,6 @@ func (s *scratch) findTags(all *consumers, body []byte, inTransactions bool) ([]
 		s.pairs, s.tags, s.ids = pairs, tags, ids
 	}
 	return tags, ids, err
-}
-
-// isLate reports whether a consumer is known and its message is not, as after a reconnect.
-func isLate(tag session.Tag) bool { return tag.Receiver != nil && tag.Number == 0 }
-
-// settleLate accepts deliveries of which some are late.
-func settleLate(c *session.Connection, tags []session.Tag, ids []message.ID, done session.Done) {
-	late := map[*session.Receiver][]message.ID{}
-	for i, tag := range tags {
-		if isLate(tag) {
-			late[tag.Receiver] = append(late[tag.Receiver], ids[i])
-		}
-	}
-	var first error
-	waiting := 1 + len(late)
-	count := func(err error) { // under the connection's lock
-		first = cmp.Or(first, err)
-		if waiting--; waiting == 0 && done != nil {
-			done(first)
-		}
-	}
-	c.Settle(session.Settlement{Tags: slices.DeleteFunc(tags, isLate), Outcome: session.Accepted}, count)
-	for receiver, ids := range late {
-		receiver.AcceptLate(ids, count)
-	}
 }
 
 // finishEarly follows the reply to an early acknowledgement with a PING that has the number of its tag.

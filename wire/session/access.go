@@ -80,7 +80,7 @@ func (a *access) reviewed(step func() error) error {
 	return step()
 }
 
-// isAdmin takes the lock.
+// isAdmin takes the lock, and goes by the latest catalog.
 func (a *access) isAdmin() bool {
 	a.pipe.mu.Lock()
 	defer a.pipe.mu.Unlock()

@@ -213,8 +213,8 @@ func (dp *dispatcher) timeOut(seen, unseen []*delivery) {
 	v := dp.suspects.blame(seen, state.Suspected)
 	v[state.Interrupted] = append(v[state.Interrupted], unseen...)
 	for _, r := range receiversOf(slices.Concat(seen, unseen)) {
-		for _, s := range r.streams {
-			dp.pipe.submit(s.partition, &state.Demote{Consumer: uint64(r.id)}, nil)
+		for _, c := range r.consumers {
+			dp.pipe.submit(c.partition, &state.Demote{Consumer: uint64(r.id)}, nil)
 		}
 		// Other receivers get the first chance, or the messages might wait out another time-out here.
 		r.pause(min(r.ackTimeout/4, maxSlack))

@@ -24,7 +24,7 @@ func TestAckClocks(t *testing.T) {
 		r := &Receiver{session: &Session{ackTimer: timer}}
 		var held []*delivery
 		for _, priority := range test.priorities {
-			d := &delivery{stream: &stream{receiver: r}, priority: priority}
+			d := &delivery{consumer: &consumer{receiver: r}, priority: priority}
 			d.clock = &ackClock{delivery: d, since: sent}
 			r.unsettled.add(d)
 			held, timer.clocks = append(held, d), append(timer.clocks, d.clock)
@@ -141,7 +141,7 @@ func TestAckTimeoutDoesNotRunWhileTheClientWaitsForALeader(t *testing.T) {
 	c.pipe.locked(func() {
 		r := got[0].tag.Receiver
 		c.dispatcher.setAckTimeout(r, timeout) // only now, since stopping nodes takes its time
-		r.streams[0].channel.awaitedSince = time.Now().Add(-timeout / 2)
+		r.consumers[0].channel.awaitedSince = time.Now().Add(-timeout / 2)
 	})
 	c.age(3 * timeout / 2) // the outage
 	nodes[1].start(nodes...)

@@ -7,8 +7,8 @@ import (
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
-// A client is asked to pause when its unanswered commands pass pauseBytes. Only
-// one that goes on regardless is no longer read from, at stallBytes.
+// A client is asked to pause when its unanswered commands pass pauseBytes. If it
+// goes on, or its protocol has no way to ask, the node stops reading from it at stallBytes.
 const (
 	resumeBytes = 8 << 20
 	pauseBytes  = 16 << 20
@@ -63,8 +63,8 @@ func (b *backlog) shrink(size int) {
 	}
 }
 
-// Admit is for the front end's reader, after each request. It returns at once
-// unless the client has ignored Throttle, and then waits for its backlog to fall.
+// Admit waits while the connection has too many commands without an answer. The front end's reader calls it after
+// each request, so that the socket holds the client back. A client that obeys Client.Throttle pauses before that.
 func (c *Connection) Admit(ctx context.Context) error {
 	p, b := c.pipe, &c.pipe.backlog
 	p.mu.Lock()

@@ -48,7 +48,7 @@ func (s *suspects) holdBack(a *arrival) bool {
 		return false
 	}
 	for d := range s.isolated {
-		if d.receiver() == a.stream.receiver || a.suspicion != 0 && max(a.suspicion.Level(), d.suspicion.Level()) >= state.ProvenSuspicion {
+		if d.receiver() == a.consumer.receiver || a.suspicion != 0 && max(a.suspicion.Level(), d.suspicion.Level()) >= state.ProvenSuspicion {
 			return true
 		}
 	}

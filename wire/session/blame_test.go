@@ -42,7 +42,7 @@ func (n *node) dieHolding(q message.Destination, count int) {
 func (c *client) isolated(consumer *Receiver) bool {
 	c.pipe.mu.Lock()
 	defer c.pipe.mu.Unlock()
-	return c.dispatcher.suspects.holdBack(&arrival{stream: consumer.streams[0]})
+	return c.dispatcher.suspects.holdBack(&arrival{consumer: consumer.consumers[0]})
 }
 
 func testSuspectsComeOneAtATime(_ *testing.T, n *node) {

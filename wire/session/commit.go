@@ -66,7 +66,7 @@ func (tx *Transaction) Commit(ctx context.Context) error {
 func (tx *Transaction) startCommit() commit {
 	c := commit{pipe: tx.all.pipe, Commit: state.Commit{Serial: tx.serial, Slot: uint64(tx.session.slot)}, urgencies: map[uint32]urgency{}}
 	for _, d := range tx.acks {
-		if r, partition := d.receiver(), d.stream.partition; r.target.limited() {
+		if r, partition := d.receiver(), d.consumer.partition; r.target.limited() {
 			c.urgencies[partition] = beforeAnswer
 		} else if r.unsettled.awaited == 0 {
 			c.urgencies[partition] = max(c.urgencies[partition], atOnce)

@@ -170,7 +170,7 @@ func (c *Connection) Abandon() { c.endUnasked(true) }
 // Evict ends a connection that the broker closes for reasons of its own, which are no message's fault.
 func (c *Connection) Evict() { c.endUnasked(false) }
 
-// endUnasked takes the lock.
+// endUnasked takes the lock, and ends a connection that its client has not closed. blame counts that against its messages.
 func (c *Connection) endUnasked(blame bool) {
 	c.sends.wildcards.awaitDecided(context.Background())
 	c.pipe.mu.Lock()

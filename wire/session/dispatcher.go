@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// streamWindow bounds the bytes between a leader and one receiver's turn at the socket, whatever
+	// consumerWindow bounds the bytes between a leader and one receiver's turn at the socket, whatever
 	// its credit. Credit takes two commits to come round, so it holds more than two full ones.
 	// socketWindow bounds what the front end holds for a whole connection. Each may be passed by one message.
-	streamWindow = 8 << 20
-	socketWindow = 2 << 20
+	consumerWindow = 8 << 20
+	socketWindow   = 2 << 20
 	// tightWindow replaces both while the node's memory is short.
 	tightWindow = 32 << 10
 
@@ -24,8 +24,8 @@ const (
 	idleBeforeReturn = 10
 	idleBeforeClose  = 50
 
-	// maxLingering bounds the closed receivers that are kept for AcceptLate.
-	maxLingering = 256
+	// maxRetained bounds the closed receivers that are kept for late acknowledgements.
+	maxRetained = 256
 
 	// FreeExpansion is the size to which a front end may convert one body at a time without Expand.
 	FreeExpansion = memory.Reserve
@@ -39,7 +39,7 @@ type dispatcher struct {
 	ready       func() bool // see Client
 
 	receivers map[*Receiver]struct{}
-	lingering fifo.Queue[*Receiver]
+	retained  fifo.Queue[*Receiver]
 	// starved are the receivers that wait for the socket, in turn.
 	starved fifo.Queue[*Receiver]
 	started bool
@@ -77,30 +77,30 @@ func (dp *dispatcher) add(r *Receiver, partitions []uint32) error {
 		return tooMany("consumers", maxReceivers)
 	}
 	for _, number := range partitions {
-		r.streams = append(r.streams, &stream{receiver: r, partition: number, channel: dp.pipe.channel(number)})
+		r.consumers = append(r.consumers, &consumer{receiver: r, partition: number, channel: dp.pipe.channel(number)})
 	}
 	if dp.pipe.over {
 		return dp.pipe.err()
 	}
-	for _, s := range r.streams {
-		s.channel.Listen(uint64(r.id), func(e partition.Event) { r.arrive(s, e) })
+	for _, c := range r.consumers {
+		c.channel.Listen(uint64(r.id), func(e partition.Event) { r.arrive(c, e) })
 	}
 	dp.receivers[r] = struct{}{}
 	return nil
 }
 
-// linger keeps a closed receiver for AcceptLate. Nothing says when the last such call has come, so the oldest make way.
-func (dp *dispatcher) linger(r *Receiver) {
-	r.lingering = true
-	if dp.lingering.Push(r); dp.lingering.Len() > maxLingering {
-		oldest := dp.lingering.Pop()
-		oldest.lingering = false
+// retain keeps a closed receiver for late acknowledgements. Nothing says when the last has come, so the oldest make way.
+func (dp *dispatcher) retain(r *Receiver) {
+	r.retained = true
+	if dp.retained.Push(r); dp.retained.Len() > maxRetained {
+		oldest := dp.retained.Pop()
+		oldest.retained = false
 		dp.removeIfFinished(oldest)
 	}
 }
 
 func (dp *dispatcher) removeIfFinished(r *Receiver) {
-	if r.closed && !r.lingering && r.unsettled.count == 0 {
+	if r.closed && !r.retained && r.unsettled.count == 0 {
 		delete(dp.receivers, r)
 		r.finished.Store(true)
 	}

@@ -12,7 +12,7 @@
 //
 // A send goes from Sender.Send through sendPath to the pipeline, which has a route.Channel
 // to each partition's leader. A delivery comes back on that channel to Receiver.arrive,
-// waits for credit, and leaves through the receiver's Deliver function.
+// waits for credit, and leaves through the function that was given to NewReceiver.
 //
 // All methods are safe for concurrent use. Those without a context do not block, and take
 // effect in the order called. Those with one wait for the cluster, for RequestTimeout at
@@ -26,6 +26,8 @@
 //
 //   - Success is reported only for what a majority has committed. Work inside a
 //     transaction is the exception: it waits in this node's memory until commit.
+//   - Callbacks run with the connection's lock held: a Client's functions, a Done, and a
+//     receiver's deliver function. They must not block, and must not call into the connection.
 //   - An outcome that cannot be known is never reported. The connection is
 //     dropped instead, and the call returns ErrUnknown.
 //   - What a connection has waiting, in either direction, is bounded in bytes,

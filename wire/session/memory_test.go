@@ -87,7 +87,7 @@ func testManyConsumers(t *testing.T, n *node) {
 		if c.dispatcher.memory.Held() > limit+2*size {
 			t.Fatalf("it holds %d bytes", c.dispatcher.memory.Held())
 		}
-		return !slices.ContainsFunc(consumers, func(r *Receiver) bool { return r.streams[0].received.Number == 0 })
+		return !slices.ContainsFunc(consumers, func(r *Receiver) bool { return r.consumers[0].received.Number == 0 })
 	})
 	wait.For(t, "every message", func() bool {
 		c.receive(consumers[0], 0)

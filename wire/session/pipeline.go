@@ -166,7 +166,7 @@ func (p *pipeline) expect(ch *channel, s submission) {
 	ch.awaited.Push(s)
 }
 
-// onResult takes the lock.
+// onResult takes the lock, and passes a channel's next result to the submission that awaits it.
 func (p *pipeline) onResult(ch *channel, r state.Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -33,8 +33,8 @@ type Receiver struct {
 	dispatcher *dispatcher
 	session    *Session
 	deliver    func(*Delivery)
-	streams    []*stream // one for each partition: several only for a wildcard
-	// queue or subscription says where AcceptLate goes. Both are empty for a private subscription.
+	consumers  []*consumer // one for each partition: several only for a wildcard
+	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 
 	// These follow the catalog.
@@ -56,9 +56,9 @@ type Receiver struct {
 	// settlesInBatches says that it has kept a suspect to the end of its isolation, so it probably waits for more.
 	settlesInBatches bool
 
-	// lingering keeps a closed one for AcceptLate, because messages that it may have seen went back to the queue.
-	closed, lingering bool
-	finished          atomic.Bool
+	// retained keeps a closed one for late acknowledgements, because messages that it may have seen went back to the queue.
+	closed, retained bool
+	finished         atomic.Bool
 }
 
 // NewReceiver returns a receiver without credit. deliver gets its messages, under the same rules as a Client's functions.
@@ -166,7 +166,7 @@ func (r *Receiver) Close(ctx context.Context, seen Seen) error {
 		r.stop()
 		unseen, uncertain := r.unsettled.unseen(seen, r.session.mode == ClientAck || r.session.mode == DupsOK)
 		if len(uncertain) > 0 {
-			r.dispatcher.linger(r)
+			r.dispatcher.retain(r)
 		}
 		r.dispatcher.settle(unseen, state.Unseen, nil)
 		r.dispatcher.settle(uncertain, state.Interrupted, nil)
@@ -178,7 +178,7 @@ func (r *Receiver) Close(ctx context.Context, seen Seen) error {
 // retire closes the receiver for good and returns all that it holds, except what is in an XA transaction.
 func (r *Receiver) retire(pending calls) calls {
 	r.stop()
-	r.lingering = false
+	r.retained = false
 	free := slices.DeleteFunc(r.unsettled.all(), func(d *delivery) bool { return d.tx != nil })
 	r.dispatcher.settle(free, state.Interrupted, nil)
 	return r.returnRest(pending)
@@ -192,15 +192,15 @@ func (r *Receiver) stop() {
 	r.closed = true
 	r.emptyBuffer()
 	r.unpause()
-	for _, s := range r.streams {
-		s.channel.Mute(uint64(r.id))
-		r.pipe.submit(s.partition, &state.CloseConsumer{Consumer: uint64(r.id)}, nil)
+	for _, c := range r.consumers {
+		c.channel.Mute(uint64(r.id))
+		r.pipe.submit(c.partition, &state.CloseConsumer{Consumer: uint64(r.id)}, nil)
 	}
 }
 
 func (r *Receiver) returnRest(pending calls) calls {
-	for _, s := range r.streams {
-		pending = r.pipe.start(pending, s.returnUnwritten(), s.partition)
+	for _, c := range r.consumers {
+		pending = r.pipe.start(pending, c.returnUnwritten(), c.partition)
 	}
 	r.dispatcher.removeIfFinished(r)
 	return pending

@@ -68,7 +68,7 @@ func TestConsumerThatIsNeverWrittenToIsBoundedAndDelaysNobody(t *testing.T) {
 	lively.store(nil, messages...)
 	wait.For(t, "the socket to fill", func() bool { return stuck.waiting(consumer) >= socketWindow/size })
 	stuck.barrier()
-	const most = (socketWindow+streamWindow)/size + 2
+	const most = (socketWindow+consumerWindow)/size + 2
 	if held := n.stats(q).Held; held > most || stuck.waiting(consumer) > socketWindow/size+1 {
 		t.Fatalf("it holds %d messages and was handed %d", held, stuck.waiting(consumer))
 	}
@@ -88,7 +88,7 @@ func TestWaitingMessageDoesNotPinItsBatch(t *testing.T) {
 	consumer := c.add(ReceiverOptions{Destination: q}, 0)
 	data := labelled(q, "small").Append(make([]byte, 0, 512<<10))
 	batch := weak.Make(&data[0])
-	consumer.arrive(consumer.streams[0], partition.Event{
+	consumer.arrive(consumer.consumers[0], partition.Event{
 		Kind: partition.DeliveryEvent, Position: state.Position{Number: 1, Bytes: uint64(len(data))}, Deliveries: 1, Data: data,
 	})
 	if runtime.GC(); batch.Value() != nil {
@@ -159,7 +159,7 @@ func TestMessagesWithOneIDAreSettledOldestFirst(t *testing.T) {
 }
 
 func (c *client) acceptLate(r received) error {
-	return c.outcome(func(done Done) { r.tag.Receiver.AcceptLate([]message.ID{r.ID}, done) })
+	return c.settle(Settlement{Tags: []Tag{{Receiver: r.tag.Receiver}}, IDs: []message.ID{r.ID}, Outcome: Accepted})
 }
 
 func TestLateAcknowledgementSparesAFirstDeliveryWithTheSameID(t *testing.T) {
@@ -197,15 +197,15 @@ func TestClosedConsumersDoNotPileUp(t *testing.T) {
 		closing.Add(1)
 		c.Settle(Settlement{Tags: tags(seen), Outcome: Accepted}, func(error) { closing.Done() })
 	}
-	for _, selector := range numbers(maxLingering + 3) {
+	for _, selector := range numbers(maxRetained + 3) {
 		closeInDoubt(selector)
 	}
 	closing.Wait()
 	check(t, c.acceptLate(last[0]))
-	n.awaitDepth(q, maxLingering+2, 0)
+	n.awaitDepth(q, maxRetained+2, 0)
 	c.pipe.mu.Lock()
 	defer c.pipe.mu.Unlock()
-	if len(c.dispatcher.receivers) > maxLingering {
+	if len(c.dispatcher.receivers) > maxRetained {
 		t.Fatalf("%d closed consumers count against the connection's limit", len(c.dispatcher.receivers))
 	}
 }
@@ -221,7 +221,7 @@ func TestNoCallPanicsOnceTheConnectionIsOver(t *testing.T) {
 	for _, outcome := range []Outcome{Accepted, Failed, Expired} {
 		c.Settle(Settlement{Tags: []Tag{{Receiver: consumer}}, Outcome: outcome}, unanswered)
 	}
-	consumer.AcceptLate([]message.ID{{}}, unanswered)
+	c.Settle(Settlement{Tags: []Tag{{Receiver: consumer}}, IDs: []message.ID{{}}, Outcome: Accepted}, unanswered)
 	consumer.SetCredit(Credit{Messages: 1})
 	c.SetStarted(true)
 	c.Resume()

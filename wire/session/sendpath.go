@@ -31,7 +31,7 @@ func newSendPath(pipe *pipeline, a *access, t *temporaries, s *serials) *sendPat
 	}
 }
 
-// outgoing needs no lock.
+// outgoing starts a send, and treats one without a Done as unwatched. It needs no lock.
 func (sp *sendPath) outgoing(s Send, done Done) outgoing {
 	if done == nil {
 		done, s.Unwatched = sp.warn, true
@@ -70,6 +70,8 @@ func (sp *sendPath) submit(o *outgoing, to message.Destination, targets []target
 	}
 }
 
+// submitTo makes the command that stores a send in one target. That goes into the
+// send's transaction, behind the sends that it must not overtake, or straight to the partition.
 func (sp *sendPath) submitTo(t *target, o *outgoing, to message.Destination, done Done) {
 	ch := sp.pipe.channel(t.partition)
 	if ch == nil {

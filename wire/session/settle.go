@@ -40,6 +40,10 @@ const (
 type Settlement struct {
 	Tags    []Tag
 	Outcome Outcome
+	// IDs, if not nil, has the message ID for each tag, and cannot go with Cumulative. Outside a transaction, Accepted
+	// then also consumes a message that has no delivery here: one that the client got before a reconnect, or before
+	// its receiver closed, and that has gone back to its queue. This is called a late acknowledgement.
+	IDs []message.ID
 	// Cumulative has each tag also cover the earlier deliveries of its receiver that the client has yet to settle.
 	Cumulative bool
 	// Transaction, if not nil, holds the settlement back. Accepted then takes effect if
@@ -50,9 +54,11 @@ type Settlement struct {
 	Early bool
 }
 
-// Settle ends deliveries. done hears once they can never be delivered again or, if they go back or are in a
-// transaction, at once. ErrStale means that an accepted one had ended already, and may come again; in a transaction that
-// fails the commit instead. Other outcomes ignore such tags, and doom a transaction that had accepted the delivery.
+// Settle ends deliveries. For Accepted, Rejected and Expired, done is called when a majority has committed that.
+// For the other outcomes, and in a transaction, it is called at once.
+//
+// ErrStale means that an accepted delivery had ended already, so its message may come again. In a transaction
+// that fails the commit instead. Other outcomes ignore such tags, and doom a transaction that had accepted the delivery.
 func (c *Connection) Settle(s Settlement, done Done) {
 	c.pipe.mu.Lock()
 	defer c.pipe.mu.Unlock()
@@ -68,7 +74,7 @@ func (c *Connection) Settle(s Settlement, done Done) {
 	case s.Outcome != Accepted:
 		c.dispatcher.refuse(s.Tags, s.Outcome, done)
 	case !s.Early || len(s.Tags) != 1 || !acceptEarly(s.Tags[0], done):
-		c.dispatcher.accept(s.Tags, done)
+		c.dispatcher.accept(s.Tags, s.IDs, done)
 	}
 	for i, tag := range s.Tags {
 		if r := tag.Receiver; r != nil && r.credit.Window && (i == 0 || r != s.Tags[i-1].Receiver) {
@@ -88,25 +94,38 @@ func withEarlier(tags []Tag) (all []Tag) {
 	return all
 }
 
-func (dp *dispatcher) accept(tags []Tag, done Done) {
+func (dp *dispatcher) accept(tags []Tag, ids []message.ID, done Done) {
 	var err error
-	all, accepted := newJoin(done), make([]*delivery, 0, len(tags))
-	for _, tag := range tags {
-		switch d := tag.awaited(); {
-		case tag.Receiver == nil:
+	var late map[*Receiver][]message.ID
+	addLate := func(r *Receiver, id message.ID) {
+		if late == nil {
+			late = map[*Receiver][]message.ID{}
+		}
+		late[r] = append(late[r], id)
+	}
+	accepted := make([]*delivery, 0, len(tags))
+	for i, tag := range tags {
+		switch d, r := tag.awaited(), tag.Receiver; {
+		case r == nil || r.Finished(): // a finished one's right to read is no longer reviewed
 			err = fmt.Errorf("%w: its consumer is not known here", ErrStale)
-		case d == nil:
+		case d == nil && ids == nil:
 			err = ErrStale
+		case d == nil:
+			addLate(r, ids[i])
 		case d.extra: // the answer to the other copy may have sent the message back
-			tag.Receiver.unsettled.advance(d, settled)
-			tag.Receiver.acceptByID([]message.ID{d.id}, all)
-			dp.removeIfFinished(tag.Receiver)
+			r.unsettled.advance(d, settled)
+			addLate(r, d.id)
 		default:
-			tag.Receiver.unsettled.accept(d, settled)
+			r.unsettled.accept(d, settled)
 			accepted = append(accepted, d)
 		}
 	}
+	all := newJoin(done)
 	dp.report(accepted, state.Settle{Disposition: state.Consumed}, all)
+	for r, ids := range late {
+		r.acceptLate(ids, all)
+		dp.removeIfFinished(r)
+	}
 	all.finish(err)
 }
 
@@ -174,17 +193,17 @@ func (dp *dispatcher) settle(list []*delivery, how state.Disposition, all *join)
 // report tells the partitions that deliveries have ended, with as few copies of command as their numbers allow.
 func (dp *dispatcher) report(list []*delivery, command state.Settle, all *join) {
 	slices.SortFunc(list, func(a, b *delivery) int {
-		if a.stream == b.stream {
+		if a.consumer == b.consumer {
 			return cmp.Compare(a.number, b.number)
 		}
-		return cmp.Or(cmp.Compare(a.receiver().id, b.receiver().id), cmp.Compare(a.stream.partition, b.stream.partition))
+		return cmp.Or(cmp.Compare(a.receiver().id, b.receiver().id), cmp.Compare(a.consumer.partition, b.consumer.partition))
 	})
 	for i, d := range list {
 		if d.suspicion != 0 {
 			dp.suspects.release(d)
 		}
 		command.Deliveries = state.Extend(command.Deliveries, d.number)
-		if i+1 < len(list) && list[i+1].stream == d.stream && len(command.Deliveries) < itemsPerCommand {
+		if i+1 < len(list) && list[i+1].consumer == d.consumer && len(command.Deliveries) < itemsPerCommand {
 			continue
 		}
 		var then func(state.Result)
@@ -192,42 +211,27 @@ func (dp *dispatcher) report(list []*delivery, command state.Settle, all *join) 
 			then = all.expect()
 		}
 		command.Consumer = uint64(d.receiver().id)
-		dp.pipe.submit(d.stream.partition, &command, then)
+		dp.pipe.submit(d.consumer.partition, &command, then)
 		command.Deliveries = command.Deliveries[:0]
 		dp.removeIfFinished(d.receiver())
 	}
 }
 
-// AcceptLate consumes messages by their IDs, for a client that got them before a reconnect, or before the receiver
-// closed. They have no tags here, and have gone back to their queue. ErrStale means that one could not be found.
-func (r *Receiver) AcceptLate(ids []message.ID, done Done) {
-	r.pipe.mu.Lock()
-	defer r.pipe.mu.Unlock()
-	switch {
-	case r.pipe.over:
-	case r.Finished(): // its right to read is no longer reviewed
-		done.report(ErrStale)
-	default:
-		all := newJoin(done)
-		r.acceptByID(ids, all)
-		all.finish(nil)
-	}
-}
-
-func (r *Receiver) acceptByID(ids []message.ID, all *join) {
+// acceptLate consumes messages by their IDs.
+func (r *Receiver) acceptLate(ids []message.ID, all *join) {
 	if r.queue == "" && r.subscription == "" { // a private subscription's messages have gone with it
 		return
 	}
 	r.session.ackTimer.restart()
-	for batch := range slices.Chunk(slices.Clone(ids), itemsPerCommand) {
+	for batch := range slices.Chunk(ids, itemsPerCommand) {
 		command := &state.LateAck{Queue: r.queue, Subscription: r.subscription}
 		for _, id := range batch {
 			command.Fingerprints = append(command.Fingerprints, id.Fingerprint())
 		}
-		for _, s := range r.streams {
+		for _, c := range r.consumers {
 			count := all.expect()
-			r.pipe.submit(s.partition, command, func(result state.Result) {
-				r.dispatcher.withdraw(s.partition, command, batch)
+			r.pipe.submit(c.partition, command, func(result state.Result) {
+				r.dispatcher.withdraw(c.partition, command, batch)
 				count(result)
 			})
 		}
@@ -245,13 +249,13 @@ func (dp *dispatcher) withdraw(partition uint32, ack *state.LateAck, ids []messa
 			continue
 		}
 		for _, id := range ids {
-			if d := r.unsettled.oldest(id); d != nil && d.repeat && d.stream.partition == partition {
+			if d := r.unsettled.oldest(id); d != nil && d.repeat && d.consumer.partition == partition {
 				r.unsettled.advance(d, settled)
 				dp.suspects.release(d)
 			}
 		}
 		r.buffer = slices.DeleteFunc(r.buffer, func(a arrival) bool {
-			consumed := a.stream.partition == partition && a.count > 1 && dp.decoded.Decode(a.data) == nil && gone[dp.decoded.ID]
+			consumed := a.consumer.partition == partition && a.count > 1 && dp.decoded.Decode(a.data) == nil && gone[dp.decoded.ID]
 			if consumed {
 				r.unbuffer(a)
 			}

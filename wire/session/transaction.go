@@ -249,7 +249,7 @@ func (tx *Transaction) startTimeout() {
 func (tx *Transaction) submitWork() []uint32 {
 	p, participants := tx.all.pipe, map[uint32]bool{}
 	for _, d := range tx.acks {
-		participants[d.stream.partition], d.receiver().xid = true, tx.xid
+		participants[d.consumer.partition], d.receiver().xid = true, tx.xid
 		d.receiver().unsettled.advance(d, settled)
 	}
 	tx.all.dispatcher.report(tx.acks, state.Settle{Disposition: state.Consumed, Transaction: tx.serial}, nil)

@@ -76,10 +76,10 @@ const (
 
 // delivery is a message that the client has been sent.
 type delivery struct {
-	id     message.ID
-	stream *stream
-	number uint64 // among the stream's
-	tag    uint64
+	id       message.ID
+	consumer *consumer
+	number   uint64 // among the consumer's
+	tag      uint64
 	// order numbers the connection's deliveries as tag does, but is above it for one that has come again after a time-out.
 	order     uint64
 	size      uint32
@@ -96,7 +96,7 @@ type delivery struct {
 	tx *Transaction
 }
 
-func (d *delivery) receiver() *Receiver { return d.stream.receiver }
+func (d *delivery) receiver() *Receiver { return d.consumer.receiver }
 
 func (d *delivery) isSettled() bool { return d.stage == settled }
 
@@ -128,7 +128,7 @@ func (u *unsettled) add(d *delivery) {
 // addExtra is for a delivery that has timed out and is sent again under its tag, to a client that answers every copy.
 // The first answer settles the message. The extra takes the second, and until then it counts towards the window.
 func (u *unsettled) addExtra(d *delivery, ownTag uint64) {
-	extra := &delivery{id: d.id, stream: d.stream, number: d.number, tag: ownTag, order: ownTag, size: d.size, timedOut: true, extra: true}
+	extra := &delivery{id: d.id, consumer: d.consumer, number: d.number, tag: ownTag, order: ownTag, size: d.size, timedOut: true, extra: true}
 	if u.extras == nil {
 		u.extras = map[uint64][]*delivery{}
 	}

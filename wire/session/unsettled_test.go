@@ -12,7 +12,7 @@ import (
 // newDelivery adds a delivery with the next tag.
 func newDelivery(u *unsettled, lastTag *uint64, id message.ID) *delivery {
 	*lastTag++
-	d := &delivery{id: id, tag: *lastTag, order: *lastTag, stream: &stream{}}
+	d := &delivery{id: id, tag: *lastTag, order: *lastTag, consumer: &consumer{}}
 	u.add(d)
 	return d
 }

@@ -101,7 +101,7 @@ func TestXARollbackPutsBackWhatSlippedIn(t *testing.T) {
 	c.barrier()
 	// As if the leader still went by the credit from before the wait.
 	c.pipe.mu.Lock()
-	l := consumer.streams[0]
+	l := consumer.consumers[0]
 	limit := l.limit
 	limit.Number++
 	l.channel.Credit(uint64(consumer.ID()), limit)

@@ -29,8 +29,8 @@ type Delivery struct {
 	LastOfCredit bool
 }
 
-// stream is the deliveries from one partition to one receiver. The partition numbers them.
-type stream struct {
+// consumer is a receiver's part in one partition. The partition numbers its deliveries.
+type consumer struct {
 	receiver  *Receiver
 	partition uint32
 	channel   *channel
@@ -44,7 +44,7 @@ type stream struct {
 
 // arrival is a delivery that waits at this node.
 type arrival struct {
-	stream    *stream
+	consumer  *consumer
 	number    uint64
 	count     uint32
 	suspicion state.Suspicion
@@ -52,35 +52,35 @@ type arrival struct {
 }
 
 // returnUnwritten gives back every delivery that the client has not had, including those still on their way.
-func (s *stream) returnUnwritten() *state.Settle {
-	return &state.Settle{Consumer: uint64(s.receiver.id), Disposition: state.Unseen, Deliveries: []state.Range{state.Onwards(s.written + 1)}}
+func (c *consumer) returnUnwritten() *state.Settle {
+	return &state.Settle{Consumer: uint64(c.receiver.id), Disposition: state.Unseen, Deliveries: []state.Range{state.Onwards(c.written + 1)}}
 }
 
 // ask tells the leader how many more messages it may send, or Unlimited, and how many bytes may be on their way or buffered.
-func (s *stream) ask(messages int, window uint64) {
-	limit := state.Position{Number: s.received.Number, Bytes: s.received.Bytes - s.buffered + window}
+func (c *consumer) ask(messages int, window uint64) {
+	limit := state.Position{Number: c.received.Number, Bytes: c.received.Bytes - c.buffered + window}
 	switch {
-	case s.returning > 0:
+	case c.returning > 0:
 	case messages == Unlimited:
 		limit.Number = math.MaxUint64
 	default:
 		limit.Number += uint64(messages)
 	}
 	// The byte limit moves with every message; the leader need only hear before it runs out.
-	if limit.Number != s.limit.Number || limit.Bytes >= s.limit.Bytes+window/4 || limit.Bytes < s.limit.Bytes {
-		s.limit = limit
-		s.channel.Credit(uint64(s.receiver.id), limit)
+	if limit.Number != c.limit.Number || limit.Bytes >= c.limit.Bytes+window/4 || limit.Bytes < c.limit.Bytes {
+		c.limit = limit
+		c.channel.Credit(uint64(c.receiver.id), limit)
 	}
 }
 
-// arrive takes the lock.
-func (r *Receiver) arrive(s *stream, e partition.Event) {
+// arrive takes the lock, buffers a delivery from a partition, and hands over what the credit allows.
+func (r *Receiver) arrive(c *consumer, e partition.Event) {
 	r.pipe.mu.Lock()
 	defer r.pipe.mu.Unlock()
-	if s.received = e.Position; r.pipe.over || r.closed {
+	if c.received = e.Position; r.pipe.over || r.closed {
 		return
 	}
-	taken, memory := e.Kind == partition.DeliveryEvent && s.returning == 0, &r.dispatcher.memory
+	taken, memory := e.Kind == partition.DeliveryEvent && c.returning == 0, &r.dispatcher.memory
 	if taken && memory.Over() {
 		if size := max(len(e.Data), message.BodySize(e.Data, len(e.Data))); !memory.CanHold(size) {
 			r.awaitMemory(size)
@@ -88,8 +88,8 @@ func (r *Receiver) arrive(s *stream, e partition.Event) {
 		}
 	}
 	if taken {
-		r.buffer = append(r.buffer, arrival{stream: s, number: e.Position.Number, count: e.Deliveries, suspicion: e.Suspicion, data: e.Data})
-		s.buffered, memory.Buffered = s.buffered+uint64(len(e.Data)), memory.Buffered+len(e.Data)
+		r.buffer = append(r.buffer, arrival{consumer: c, number: e.Position.Number, count: e.Deliveries, suspicion: e.Suspicion, data: e.Data})
+		c.buffered, memory.Buffered = c.buffered+uint64(len(e.Data)), memory.Buffered+len(e.Data)
 	}
 	r.feed()
 	// A message that has to wait must not pin its whole batch, which no window counts.
@@ -127,7 +127,7 @@ func (r *Receiver) feed() {
 		r.session.ackTimer.watchBuffer(r, sent > 0)
 	}
 	dp.chargeMemory()
-	wanted, window := r.available(), uint64(streamWindow)
+	wanted, window := r.available(), uint64(consumerWindow)
 	if dp.memory.Tight() {
 		window = tightWindow
 	}
@@ -136,15 +136,15 @@ func (r *Receiver) feed() {
 	} else if wanted != Unlimited {
 		wanted = max(wanted-len(r.buffer), 0)
 	}
-	for _, s := range r.streams {
-		s.ask(wanted, window)
+	for _, c := range r.consumers {
+		c.ask(wanted, window)
 	}
 }
 
 // write hands one message to the front end.
 func (r *Receiver) write(a arrival) {
 	dp, m := r.dispatcher, &r.dispatcher.decoded
-	a.stream.written = a.number
+	a.consumer.written = a.number
 	r.unbuffer(a)
 	err := m.Decode(a.data)
 	size := len(a.data) - len(m.Body)
@@ -181,8 +181,8 @@ func (r *Receiver) record(a arrival, m *message.Message, size int) (d *delivery)
 	if a.count > 1 && r.session.ackTimer.enabled {
 		d = r.unsettled.oldest(m.ID)
 	}
-	if d == nil || !d.timedOut || d.stream != a.stream {
-		d = &delivery{id: m.ID, stream: a.stream, tag: r.dispatcher.lastTag, size: uint32(size)}
+	if d == nil || !d.timedOut || d.consumer != a.consumer {
+		d = &delivery{id: m.ID, consumer: a.consumer, tag: r.dispatcher.lastTag, size: uint32(size)}
 		r.unsettled.add(d)
 	} else if r.credit.Window {
 		r.unsettled.addExtra(d, r.dispatcher.lastTag)
@@ -193,7 +193,7 @@ func (r *Receiver) record(a arrival, m *message.Message, size int) (d *delivery)
 }
 
 func (r *Receiver) unbuffer(a arrival) {
-	a.stream.buffered -= uint64(len(a.data))
+	a.consumer.buffered -= uint64(len(a.data))
 	r.dispatcher.memory.Buffered -= len(a.data)
 }
 
@@ -212,10 +212,10 @@ func (r *Receiver) flush() {
 		return
 	}
 	r.emptyBuffer()
-	for _, s := range r.streams {
-		s.returning++
-		r.pipe.submit(s.partition, s.returnUnwritten(), func(state.Result) {
-			s.returning--
+	for _, c := range r.consumers {
+		c.returning++
+		r.pipe.submit(c.partition, c.returnUnwritten(), func(state.Result) {
+			c.returning--
 			r.feed()
 		})
 	}
