@@ -16,30 +16,30 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
-// keeper is a state machine that keeps bytes 10 to 30 of every command.
-type keeper struct {
+// rangeFSM is a state machine that keeps bytes 10 to 30 of every command.
+type rangeFSM struct {
 	mu      sync.Mutex
 	indexes kept
 }
 
 type kept []byte
 
-func (k *keeper) Apply(l *raft.Log) any {
+func (k *rangeFSM) Apply(l *raft.Log) any {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.indexes = append(k.indexes, byte(l.Index))
 	return nil
 }
 
-func (k *keeper) state() kept {
+func (k *rangeFSM) state() kept {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Clone(k.indexes)
 }
 
-func (k *keeper) Snapshot() (raft.FSMSnapshot, error) { return k.state(), nil }
+func (k *rangeFSM) Snapshot() (raft.FSMSnapshot, error) { return k.state(), nil }
 
-func (k *keeper) Restore(r io.ReadCloser) error {
+func (k *rangeFSM) Restore(r io.ReadCloser) error {
 	state, err := SnapshotState(r)
 	if err != nil {
 		return err
@@ -65,14 +65,14 @@ func (kept) Release() {}
 
 func TestRaftInstallsASnapshotOnAFollowerThatHasItsBodies(t *testing.T) {
 	const commands = 60
-	start := func(id string, disk vfs.FS) (*raft.Raft, *raft.InmemTransport, *Replica, *keeper) {
+	start := func(id string, disk vfs.FS) (*raft.Raft, *raft.InmemTransport, *Replica, *rangeFSM) {
 		r, err := OpenReplica(testDir, Options{FS: disk, SegmentBytes: 32 << 10})
 		must(t, err)
 		config := raft.DefaultConfig()
 		config.LocalID, config.Logger, config.TrailingLogs = raft.ServerID(id), hclog.NewNullLogger(), 2
 		config.HeartbeatTimeout, config.LeaderLeaseTimeout = 20*time.Millisecond, 20*time.Millisecond
 		_, transport := raft.NewInmemTransportWithTimeout(raft.ServerAddress(id), time.Minute)
-		fsm := &keeper{}
+		fsm := &rangeFSM{}
 		node, err := raft.NewRaft(config, fsm, r.Log, r.Stable, r.Snapshots, transport)
 		must(t, err)
 		t.Cleanup(func() { must(t, errors.Join(node.Shutdown().Error(), r.Close())) })

@@ -19,9 +19,9 @@ import (
 func TestOneNode(t *testing.T) {
 	t.Parallel()
 	start(t, Config{Version: "v1", Console: console.Handler()}).each(map[string]func(rig){
-		"list": testList, "figures": testFigures, "rates": testRates, "why": testWhy, "seed": testSeedRacingAClient, "settings": testSettings,
+		"list": testList, "stats": testStats, "rates": testRates, "why": testWhy, "seed": testSeedRacingAClient, "settings": testSettings,
 		"subscriptions": testSubscriptions, "temporaries": testTemporaries, "metrics": testMetrics,
-		"messages": testMessages, "bodies": testBodies, "send": testSend, "sweeps": testSweeps, "dead": testDead,
+		"messages": testMessages, "bodies": testBodies, "send": testSend, "job steps": testJobSteps, "dead": testDead,
 		"connections": testConnections, "transactions": testTransactions,
 		"paths": testPaths, "bad requests": testBadRequests, "strangers": testStrangers,
 	})
@@ -57,12 +57,12 @@ func testList(r rig) {
 	refused(r, api.GetDestination, queue("list.a"), http.StatusNotFound, `no queue "list.a"`)
 }
 
-func testFigures(r rig) {
-	d := queue("figures")
-	r.fill(client.Queue("figures"), 3)
-	r.fill(client.Queue("figures"), 2, client.WithDelay(time.Hour))
-	r.check(r.receive(r.consumer(client.Queue("figures"), client.WithSelector("n = 0"))).Ack(r.Context()))
-	r.receive(r.consumer(client.Queue("figures"), client.WithSelector("n = 1")))
+func testStats(r rig) {
+	d := queue("stats")
+	r.fill(client.Queue("stats"), 3)
+	r.fill(client.Queue("stats"), 2, client.WithDelay(time.Hour))
+	r.check(r.receive(r.consumer(client.Queue("stats"), client.WithSelector("n = 0"))).Ack(r.Context()))
+	r.receive(r.consumer(client.Queue("stats"), client.WithSelector("n = 1")))
 
 	got := do(r, api.GetDestination, d)
 	if got.Counts.Bytes == 0 || got.LastMessage.IsZero() || got.OldestAgeMillis == 0 {

@@ -121,12 +121,12 @@ func testSend(r rig) {
 	r.want("stored and scheduled", []int64{got.Depth, got.Counts.Scheduled}, []int64{3, 1})
 }
 
-func testSweeps(r rig) {
-	from, to := queue("sweep.from"), queue("sweep.to")
-	r.fill(client.Queue("sweep.from"), 8)
-	r.receive(r.consumer(client.Queue("sweep.from"), client.WithSelector("n = 0")))
+func testJobSteps(r rig) {
+	from, to := queue("job.from"), queue("job.to")
+	r.fill(client.Queue("job.from"), 8)
+	r.receive(r.consumer(client.Queue("job.from"), client.WithSelector("n = 0")))
 	move := api.Transfer{Selection: api.Selection{DestinationRef: from, Selector: "n < 4"}, To: to.Destination}
-	refused(r, api.Move, move, http.StatusNotFound, "sweep.to")
+	refused(r, api.Move, move, http.StatusNotFound, "job.to")
 	do(r, api.CreateDestination, api.NewDestination{DestinationRef: to})
 	r.want("moved", do(r, api.Move, move).Messages, 3)
 	r.awaitDepth(to, 3)

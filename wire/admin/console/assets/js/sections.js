@@ -16,7 +16,7 @@ import { usersPage } from './pages/users.js';
  * @property {string} key goes there, after g.
  * @property {'admin' | 'monitor'} role
  * @property {(visit: import('./core/router.js').Visit) => import('./core/dom.js').Content} page
- * @property {(overview: Api['Overview']) => number} [figure] stands beside its title.
+ * @property {(overview: Api['Overview']) => number} [count] stands beside its title.
  */
 
 /** @type {Section[]} */
@@ -25,10 +25,10 @@ export const sections = [
   {
     step: 'destinations', title: 'Destinations', icon: 'queue', key: 'd', role: 'monitor',
     page: (visit) => (visit.steps[1] ? destinationPage(visit) : destinationsPage(visit)),
-    figure: (o) => o.queues + o.topics + o.subscriptions,
+    count: (o) => o.queues + o.topics + o.subscriptions,
   },
-  { step: 'dead', title: 'Dead messages', icon: 'dead', key: 'm', role: 'monitor', page: deadPage, figure: (o) => o.dead_messages },
-  { step: 'connections', title: 'Connections', icon: 'connections', key: 'c', role: 'monitor', page: connectionsPage, figure: (o) => o.connections },
+  { step: 'dead', title: 'Dead messages', icon: 'dead', key: 'm', role: 'monitor', page: deadPage, count: (o) => o.dead_messages },
+  { step: 'connections', title: 'Connections', icon: 'connections', key: 'c', role: 'monitor', page: connectionsPage, count: (o) => o.connections },
   { step: 'transactions', title: 'Transactions', icon: 'transactions', key: 't', role: 'monitor', page: transactionsPage },
   { step: 'bridges', title: 'Bridges', icon: 'bridges', key: 'b', role: 'monitor', page: bridgesPage },
   { step: 'users', title: 'Users', icon: 'users', key: 'u', role: 'admin', page: usersPage },

@@ -30,8 +30,8 @@ export function openShell(screen, caller, signal, logOut) {
 
   function showFrame() {
     const { overview } = cluster;
-    patch(nav, allowed.map(({ step, title, icon: shape, figure }) => {
-      const n = overview && figure?.(overview);
+    patch(nav, allowed.map(({ step, title, icon: shape, count }) => {
+      const n = overview && count?.(overview);
       return h('a', { href: `#/${step}`, 'aria-current': step === currentRoute().steps[0] ? 'page' : undefined }, icon(shape), title, n ? h('small', {}, compact(n)) : null);
     }));
     if (!caller.monitor) return;

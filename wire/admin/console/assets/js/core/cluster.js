@@ -27,8 +27,8 @@ export function followCluster(signal) {
     every: 1000,
     load: (s) => /** @type {Promise<Api['Overview']>} */ (get('/overview', s)),
     loaded(overview) {
-      const news = cluster.overview ? differences(cluster.overview.status, overview.status) : [];
-      cluster.happenings = [...news.reverse(), ...cluster.happenings].slice(0, keptHappenings);
+      const changes = cluster.overview ? differences(cluster.overview.status, overview.status) : [];
+      cluster.happenings = [...changes.reverse(), ...cluster.happenings].slice(0, keptHappenings);
       // A sum that lacks a partition would be drawn as a fall.
       addSample(cluster.samples, isPartial(overview) ? {} : overview);
       Object.assign(cluster, { overview, heard: Date.now(), error: undefined });
@@ -43,12 +43,12 @@ export function followCluster(signal) {
 }
 
 /** A silent node takes only its connections from the sums, since others lead its partitions. @param {Api['Overview']} overview */
-export const missingFigures = (overview) => overview.warnings?.filter((warning) => !warning.startsWith('node ')) ?? [];
+export const missingStats = (overview) => overview.warnings?.filter((warning) => !warning.startsWith('node ')) ?? [];
 
 /** @param {Api['Overview']} overview */
-export const isPartial = (overview) => missingFigures(overview).length > 0 || overview.status.partitions.some((p) => !p.leader);
+export const isPartial = (overview) => missingStats(overview).length > 0 || overview.status.partitions.some((p) => !p.leader);
 
-/** @param {Sample[]} samples @param {{rates?: Api['Rates'] | null, counts?: Api['Counts'] | null}} figures */
+/** @param {Sample[]} samples @param {{rates?: Api['Rates'] | null, counts?: Api['Counts'] | null}} stats */
 export function addSample(samples, { rates, counts }) {
   const time = Date.now();
   samples.push({ time, ...rates, ready: counts?.ready, inProcess: counts?.in_process, scheduled: counts?.scheduled });

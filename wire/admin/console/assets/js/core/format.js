@@ -1,4 +1,4 @@
-// Writes figures for people.
+// Writes numbers for people.
 
 export const unknown = '–';
 

@@ -4,7 +4,7 @@ import { ApiError, apiEvents } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
 import { button, iconButton, notice, reasonOf } from './parts.js';
 
-/** What to tell the user. A string is good news. @typedef {{tone: string, text: string}} Report */
+/** What to tell the user. A string reports success. @typedef {{tone: string, text: string}} Report */
 
 const toastMillis = 6000;
 
@@ -22,7 +22,7 @@ function toast(tone, text) {
 const outcomeOf = (error) => reasonOf(error) + (error instanceof ApiError && !error.refused ? ' It may have taken effect all the same: check before you repeat it.' : '');
 
 /**
- * Runs an action, and has the page load its figures again.
+ * Runs an action, and has the page load its stats again.
  * @param {() => Promise<string | Report>} action returns what to tell the user.
  * @param {(text: string) => void} failed
  * @returns {Promise<boolean>} whether it succeeded.

@@ -39,7 +39,7 @@ export function askToDelete(d) {
 export function askToReset(d) {
   const what = select('what', [['totals', 'The totals'], ['history', 'The hourly history']]);
   ask({
-    title: `Reset the figures of ${destinationName(d)}?`,
+    title: `Reset the statistics of ${destinationName(d)}?`,
     text: 'No message is touched.',
     fields: field('What to forget', what),
     verb: 'Reset',

@@ -1,6 +1,6 @@
 // The cluster at a glance.
 import { get } from '../../core/api.js';
-import { cluster, isPartial, missingFigures, watchCluster } from '../../core/cluster.js';
+import { cluster, isPartial, missingStats, watchCluster } from '../../core/cluster.js';
 import { h, patch } from '../../core/dom.js';
 import { bytes, clock, count, plural, rate, unknown } from '../../core/format.js';
 import { liveCharts } from '../../ui/chart.js';
@@ -26,7 +26,7 @@ export function overviewPage({ signal, caller }) {
       ].join(' · ')),
       stats(overview), liveCharts(samples),
       h('div', { class: 'columns uneven' }, clusterMap(status, caller.admin), happenings()),
-      status.ready && partial(missingFigures(overview)));
+      status.ready && partial(missingStats(overview)));
   });
   const deepest = live(signal,
     (s) => /** @type {Promise<Page<Api['Destination']>>} */ (get('/destinations', s, { sort: 'depth', limit: deepestShown })),
