@@ -12,7 +12,7 @@ const tones = { flowing: 'good', empty: '', delayed: '', 'no-quorum': 'bad', sta
 
 /** @param {import('../../core/router.js').Visit} visit @param {string} id @param {import('../../core/cluster.js').Sample[]} samples */
 export function summaryTab({ signal, caller }, id, samples) {
-  const live = h('div', { class: 'live' });
+  const current = h('div', { class: 'live' });
   const totals = h('div', { class: 'live' });
   return {
     open() {
@@ -24,12 +24,12 @@ export function summaryTab({ signal, caller }, id, samples) {
         return notice(tone, tone !== 'good' && h('b', {}, 'Why nothing is delivered: '), text);
       });
       const history = live(signal, (s) => /** @type {Promise<Api['History']>} */ (get(path`/destinations/${id}/history`, s)), ({ hours }) => historyChart(hours), 10_000);
-      return [why.element, live, h('div', { class: 'columns' }, history.element, totals)];
+      return [why.element, current, h('div', { class: 'columns' }, history.element, totals)];
     },
     /** @param {Api['Destination']} d */
     show(d) {
-      if (!live.isConnected) return;
-      patch(live, stats(d), liveCharts(samples));
+      if (!current.isConnected) return;
+      patch(current, stats(d), liveCharts(samples));
       patch(totals, card('Totals', caller.admin && button('Reset', () => askToReset(d), { class: 'small' }), totalsOf(d)));
     },
   };
