@@ -77,6 +77,6 @@ func TestSmallAppendTakesABlockUnlessItIsVolatile(t *testing.T) {
 		if size := r.Log.BytesAfter(0); size > 100*most {
 			t.Errorf("100 appends take %d bytes (volatile: %v)", size, volatile)
 		}
-		must(t, errors.Join(scrub(t, r), r.Close()))
+		must(t, errors.Join(scrub(r), r.Close()))
 	}
 }

@@ -24,11 +24,11 @@ func aged(t *testing.T) (*Replica, *vfs.Mem) {
 	takeSnapshot(t, r.Snapshots, 80, 1, "state", append(append(wholeEntries(2, 2), wholeEntries(18, 29)...), wholeEntries(31, 34)...)...)
 	must(t, errors.Join(r.Log.DeleteRange(1, 59), r.Reclaim()))
 	r.DropSpares()
-	must(t, scrub(t, r))
+	must(t, scrub(r))
 	return r, fs
 }
 
-func scrub(t *testing.T, r *Replica) error {
+func scrub(r *Replica) error {
 	return (&scrubber{store: r.store, interval: time.Hour, unpaused: math.MinInt64}).pass()
 }
 
@@ -42,7 +42,7 @@ func TestScrubFindsRotThatMatters(t *testing.T) {
 				hits++
 			}
 		}
-		if err := scrub(t, r); hits != 1 || !errors.Is(err, want) {
+		if err := scrub(r); hits != 1 || !errors.Is(err, want) {
 			t.Errorf("with entry %d damaged in %d files: got %v, want %v", index, hits, err, want)
 		}
 	}
@@ -59,7 +59,7 @@ func TestScrubFindsAFileThatTheNextStartWouldMiss(t *testing.T) {
 					overwrite(t, fs, path, content[:len(content)-1])
 				}
 			}
-			wantError(t, scrub(t, r), ErrCorrupt)
+			wantError(t, scrub(r), ErrCorrupt)
 		}
 	}
 }

@@ -47,7 +47,7 @@ func TestEveryFormatStaysReadable(t *testing.T) {
 		r, err = OpenReplica(replica, Options{})
 		must(t, err)
 		wantBody(t, r, Ref{30, 0, 100}, 2)
-		must(t, errors.Join(scrub(t, r), r.Log.DeleteRange(30, 30), readSample(t, r), r.Close()))
+		must(t, errors.Join(scrub(r), r.Log.DeleteRange(30, 30), readSample(t, r), r.Close()))
 
 		stream, err := ReadFile(vfs.OS, filepath.Join(dir, "stream"))
 		must(t, err)

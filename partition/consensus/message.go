@@ -81,7 +81,8 @@ type message struct {
 // encode returns the message's bytes. The first buffer is built on scratch;
 // the others are the entries' own data.
 func (m *message) encode(scratch []byte) net.Buffers {
-	b := append(scratch[:0], wireVersion, byte(m.kind), 0, 0)
+	b := scratch[:0]
+	b = append(b, wireVersion, byte(m.kind), 0, 0)
 	b = codec.AppendString(b, m.from)
 	b = codec.AppendUint(b, m.term)
 	b = codec.AppendUint(b, m.index)
