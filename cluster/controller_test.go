@@ -84,9 +84,9 @@ func TestFiveNodesLoseTwoInTurn(t *testing.T) {
 	n.awaitSettled(5, 3, nodes...)
 	load := startTraffic(n)
 	for range 2 {
-		s := n.awaitStatus("a metadata leader", func(s inspect.Status) bool { return s.MetadataLeader != "" })
+		s := n.awaitStatus("a metadata leader", func(s inspect.Status) bool { return s.Metadata.Leader != "" })
 		// The controller dies too, if it can.
-		victim := max(0, slices.IndexFunc(nodes[:len(nodes)-1], func(n *testNode) bool { return n.ID() == s.MetadataLeader }))
+		victim := max(0, slices.IndexFunc(nodes[:len(nodes)-1], func(n *testNode) bool { return n.ID() == s.Metadata.Leader }))
 		nodes[victim].crash()
 		nodes = slices.Delete(nodes, victim, victim+1)
 		n.awaitSettled(3, 3, nodes...)
@@ -103,7 +103,7 @@ func TestAMoveSurvivesTheControllersDeath(t *testing.T) {
 	late := n.join("n3")
 	n.await("a move under way", func() bool { return n.cache.Layout().Holds(late.ID()) })
 	nodes[0].crash()
-	n.awaitStatus("another controller", func(s inspect.Status) bool { return s.MetadataLeader != "" })
+	n.awaitStatus("another controller", func(s inspect.Status) bool { return s.Metadata.Leader != "" })
 	nodes[0].start(n)
 	if s := n.awaitSettled(3, 3, append(nodes, late)...); late.in(s).Replicas != 6 || late.in(s).Leads != 2 {
 		t.Errorf("the new node has %+v", late.in(s))
@@ -154,7 +154,7 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	// With nowhere to put its replicas, a drained node gives up only its leads and clients.
 	n.must(n.Operator.Drain(ctx, "n0"))
 	s := n.awaitStatus("n0 drained", func(s inspect.Status) bool { return leaving.in(s).State == inspect.NodeDrained && s.Settled })
-	if got := leaving.in(s); got.Replicas != 3 || got.Leads != 0 || s.MetadataLeader == leaving.ID() || slices.Contains(n.ClientAddresses(), "n0:7676") {
+	if got := leaving.in(s); got.Replicas != 3 || got.Leads != 0 || s.Metadata.Leader == leaving.ID() || slices.Contains(n.ClientAddresses(), "n0:7676") {
 		t.Errorf("the drained node has %+v, and clients are offered %v", got, n.ClientAddresses())
 	}
 	leaving.crash()
@@ -170,7 +170,7 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	n.must(n.Operator.RemoveNode(ctx, leaving.ID()))
 	s = n.awaitStatus("the leads moved, and the new node", func(s inspect.Status) bool {
 		_, admitted := n.cache.Layout().Member(late.ID())
-		return admitted && leaving.in(s).Leads == 0 && s.MetadataLeader != leaving.ID()
+		return admitted && leaving.in(s).Leads == 0 && s.Metadata.Leader != leaving.ID()
 	})
 	if !s.Paused || s.Settled || s.Waiting == "" || leaving.in(s).State != inspect.NodeRemoving || n.cache.Layout().Holds(late.ID()) {
 		t.Errorf("while paused the status is %+v", s)

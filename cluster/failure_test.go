@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
@@ -27,7 +28,7 @@ func TestReadyThroughAFailoverAndLeadersReturn(t *testing.T) {
 		return !s.Nodes[0].Alive && !slices.ContainsFunc(s.Partitions, func(p inspect.PartitionStatus) bool { return p.Leader == "" || p.Leader == gone })
 	})
 	nodes[0].start(nodes[1])
-	nodes[1].awaitStatus("leaders back in place", func(s inspect.Status) bool { return leadersSpread(s) && s.MetadataLeader == gone })
+	nodes[1].awaitStatus("leaders back in place", func(s inspect.Status) bool { return leadersSpread(s) && s.Metadata.Leader == gone })
 	select {
 	case <-changed:
 		t.Error("health changed")
@@ -49,7 +50,7 @@ func TestCloseHandsLeadershipOver(t *testing.T) {
 				}
 			}
 		}
-		return leads(s, nodes[0]) == 2 && leads(s, nodes[1]) == 2 && leads(s, nodes[2]) == 2 && s.MetadataLeader == nodes[0].ID()
+		return leads(s, nodes[0]) == 2 && leads(s, nodes[1]) == 2 && leads(s, nodes[2]) == 2 && s.Metadata.Leader == nodes[0].ID()
 	})
 	before := len(nodes[0].log.String())
 	nodes[0].HandOver()
@@ -92,8 +93,8 @@ func TestNoQuorumNamesTheMissingNodes(t *testing.T) {
 	want := readiness.Health{Cause: readiness.CauseNoQuorum, Reason: fmt.Sprintf("no quorum: n0 cannot reach n1 (%s), n2 (%s)", nodes[1].Address(), nodes[2].Address())}
 	n.awaitHealth(func(h readiness.Health) bool { return h == want })
 
-	s := n.awaitStatus("no leaders", func(s inspect.Status) bool { return s.MetadataLeader == "" && s.Partitions[at-1].Leader == "" })
-	if !s.Nodes[0].Alive || s.Nodes[1].Alive || !slices.Equal(s.Queues, []inspect.QueueStatus{{Name: "known", Partition: at}}) {
+	s := n.awaitStatus("no leaders", func(s inspect.Status) bool { return s.Metadata.Leader == "" && s.Partitions[at-1].Leader == "" })
+	if !s.Nodes[0].Alive || s.Nodes[1].Alive || !slices.Equal(s.Queues, []inspect.QueueStatus{{QueueStats: state.QueueStats{Name: "known"}, Partition: at}}) {
 		t.Errorf("status is %+v", s)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)

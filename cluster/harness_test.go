@@ -152,7 +152,7 @@ func leadersSpread(s inspect.Status) bool {
 	for _, p := range s.Partitions {
 		leaders[p.Leader] = true
 	}
-	return len(leaders) == len(s.Partitions)+1 && s.MetadataLeader != ""
+	return len(leaders) == len(s.Partitions)+1 && s.Metadata.Leader != ""
 }
 
 func (n *testNode) context() context.Context {

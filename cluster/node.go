@@ -154,7 +154,7 @@ func (n *Node) assemble(self gossip.Member) {
 	n.Jobs = &jobs.Runner{Cache: n.cache, RPC: n.RPC, Sessions: n.sessions, Resolver: n.Resolver, Inspector: n.Inspector}
 
 	n.replicas.Serve(n.RPC)
-	n.Resolver.Serve(n.metadata)
+	n.ServeLeader(n.metadata)
 	n.Operator.Serve(n.metadata, n.replicas, meta.Node{ID: self.ID, Name: self.Name})
 	n.Inspector.Serve()
 	n.Jobs.Serve(n.replicas)
@@ -165,7 +165,7 @@ func (n *Node) assemble(self gossip.Member) {
 func (n *Node) run() {
 	for _, work := range []func(context.Context){
 		n.register, n.cache.KeepSaved, n.readiness.WatchSessions, n.readiness.WatchCatchUp, n.balancer.Campaign, n.balancer.HandBack,
-		func(ctx context.Context) { n.Resolver.Follow(ctx, n.replicas, n.readiness.SetCatalogConfirmed) },
+		func(ctx context.Context) { n.FollowCatalog(ctx, n.replicas, n.readiness.SetCatalogConfirmed) },
 		func(ctx context.Context) { n.metadata.Compact(ctx, n.replicas, n.config.snapshotBytes, n.logger) },
 		func(ctx context.Context) { n.peers.SendInvitations(ctx, n.bootstrapper.Invite) },
 		func(ctx context.Context) {

@@ -13,6 +13,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/metagroup"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 func (n *testNode) destinations(kind message.DestinationKind) (names []message.Destination, _ error) {
@@ -73,7 +74,7 @@ func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
 		t.Error("a temporary queue is not at its home")
 	}
 	n.awaitStatus("every queue counted", func(s inspect.Status) bool {
-		return len(s.Queues) == count && s.Queues[7] == inspect.QueueStatus{Name: "q07", Partition: found[0][7], Counted: true}
+		return len(s.Queues) == count && s.Queues[7] == inspect.QueueStatus{QueueStats: state.QueueStats{Name: "q07"}, Partition: found[0][7], Counted: true}
 	})
 }
 

@@ -38,8 +38,8 @@ type createRequest struct {
 	Always      bool // even if auto_create is off
 }
 
-// Serve makes the node answer the calls of Resolvers and Editors while it leads the metadata group.
-func (r *Resolver) Serve(g *metagroup.Group) {
+// ServeLeader makes the node answer the calls of Resolvers and Editors while it leads the metadata group.
+func (r *Resolver) ServeLeader(g *metagroup.Group) {
 	metagroup.Handle(g, r.RPC, confirmMethod, func(ctx context.Context, l *metagroup.Leader, _ rpc.None) error { return l.Barrier(ctx) })
 	metagroup.Handle(g, r.RPC, createMethod, func(ctx context.Context, l *metagroup.Leader, q createRequest) error {
 		if len(q.Destination.Name) > message.MaxNameSize {

@@ -4,7 +4,7 @@
 //   - Resolver finds a destination for a client, and creates it if need be.
 //   - Editor makes an operator's changes.
 //   - Propagator brings a change to the other nodes, and settings into the partitions' logs.
-//   - Serve and FinishRetirements are the metadata leader's side.
+//   - ServeLeader and FinishRetirements are the metadata leader's side.
 //
 // Invariants:
 //   - A destination that this node has seen can be used without the metadata group.
@@ -183,10 +183,10 @@ func (r *Resolver) awaitRetirement(ctx context.Context, name message.Destination
 	}
 }
 
-// Follow keeps the cache up to date until ctx ends. It first has the metadata leader
+// FollowCatalog keeps the cache up to date until ctx ends. It first has the metadata leader
 // confirm the catalog, and calls confirmed. Then it asks that leader for changes whenever no local
 // replica gets them from the log: the node has none, or it is damaged, or not a member of the group.
-func (r *Resolver) Follow(ctx context.Context, local *replicas.Manager, confirmed func()) {
+func (r *Resolver) FollowCatalog(ctx context.Context, local *replicas.Manager, confirmed func()) {
 	for confirmMethod.Call(ctx, r.RPC, rpc.None{}) != nil {
 		if !clock.Sleep(ctx, time.Second) {
 			return

@@ -66,18 +66,20 @@ func (in *Inspector) LocalDestinationStats() []DestinationStats {
 	return slices.DeleteFunc(statsRows(answers, in.recordedAt(state.Address{})), func(f DestinationStats) bool { return !f.Counted })
 }
 
+// queueIn is a queue in a partition. While a queue moves, two partitions may have its name.
+type queueIn struct {
+	name      string
+	partition uint32
+}
+
 // statsRows adds to the leaders' answers the queues that have never been used, and the destinations of silent leaders.
 func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta.Destination) (rows []DestinationStats) {
-	type placement struct {
-		name      message.Destination
-		partition uint32
-	}
-	counted := make(map[placement]bool)
+	counted := make(map[queueIn]bool)
 	for id, stats := range answers {
 		for _, f := range stats {
 			rows = append(rows, DestinationStats{Partition: id, Counted: true, DestinationStats: f})
 			if f.Topic == "" {
-				counted[placement{message.Destination{Kind: message.Queue, Name: f.Name}, id}] = true
+				counted[queueIn{f.Name, id}] = true
 			}
 		}
 	}
@@ -85,7 +87,7 @@ func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta
 		row := DestinationStats{Partition: d.Partition}
 		_, row.Counted = answers[d.Partition]
 		switch {
-		case counted[placement{d.Name, d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
+		case d.Name.Kind == message.Queue && counted[queueIn{d.Name.Name, d.Partition}] || d.Name.Kind == message.Topic && row.Counted:
 			continue
 		case d.Name.Kind == message.Topic:
 			row.Topic = d.Name.Name

@@ -13,6 +13,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/placement"
+	"github.com/quoratemq/quorate/fsm/state"
 )
 
 // Status is the cluster as one node sees it. Nodes are referred to by ID.
@@ -26,11 +27,10 @@ type Status struct {
 	Settled bool   // every group has the replicas that it should
 	Waiting string // what holds the controller up, if anything
 
-	Nodes          []NodeStatus // in order of name
-	Metadata       PartitionStatus
-	MetadataLeader string            // empty if none answered
-	Partitions     []PartitionStatus // in order of ID
-	Queues         []QueueStatus     // in order of name
+	Nodes      []NodeStatus // in order of name
+	Metadata   PartitionStatus
+	Partitions []PartitionStatus // in order of ID
+	Queues     []QueueStatus     // in order of name
 	// Subscriptions is in order of topic and name. One with a wildcard appears
 	// once for each partition that it spans.
 	Subscriptions []QueueStatus
@@ -124,7 +124,6 @@ func (in *Inspector) status(ctx context.Context, method replicas.ReportMethod) S
 	s.ClusterID, s.ClusterVersion, s.Paused = in.Cache.Bootstrap().ClusterID, found.Layout.ClusterVersion, found.Layout.Paused
 	s.Settled, s.Waiting = found.Settled(in.Rebalance), found.Obstacle(in.RepairAfter)
 	s.Metadata = groupStatus(found, found.Layout.Groups[meta.MetadataGroup])
-	s.MetadataLeader = s.Metadata.Leader
 	for _, g := range found.Layout.Groups[1:] {
 		s.Partitions = append(s.Partitions, groupStatus(found, g))
 	}
@@ -222,11 +221,7 @@ func groupStatus(s *poll.Result, g meta.Group) PartitionStatus {
 // heard of yet, with the leaders' counts, which include temporary queues.
 func queueStatuses(recorded []*meta.Destination, partitions []PartitionStatus, reports map[string]replicas.Report) (queues, subscriptions []QueueStatus) {
 	led := make(map[uint32]bool)
-	type place struct {
-		queue     string
-		partition uint32
-	}
-	counted := make(map[place]bool)
+	counted := make(map[queueIn]bool)
 	for _, p := range partitions {
 		led[p.ID] = p.Leader != ""
 		for _, q := range reports[p.Leader].Queues {
@@ -236,13 +231,13 @@ func queueStatuses(recorded []*meta.Destination, partitions []PartitionStatus, r
 				subscriptions = append(subscriptions, q)
 			default:
 				queues = append(queues, q)
-				counted[place{q.Name, p.ID}] = true
+				counted[queueIn{q.Name, p.ID}] = true
 			}
 		}
 	}
 	for _, p := range recorded {
-		if !counted[place{p.Name.Name, p.Partition}] {
-			queues = append(queues, QueueStatus{Name: p.Name.Name, Partition: p.Partition, Counted: led[p.Partition]})
+		if !counted[queueIn{p.Name.Name, p.Partition}] {
+			queues = append(queues, QueueStatus{QueueStats: state.QueueStats{Name: p.Name.Name}, Partition: p.Partition, Counted: led[p.Partition]})
 		}
 	}
 	byName := func(a, b QueueStatus) int {

@@ -49,19 +49,11 @@ type PeerReport struct {
 }
 
 // QueueStatus describes a queue, or a subscription if Topic is set.
-// A report can hold 100,000 of them, so its fields travel under numbers, and only if they are not zero.
 type QueueStatus struct {
-	Name      string `cbor:"1,keyasint,omitempty"` // a subscription's key, if it has one
-	Topic     string `cbor:"2,keyasint,omitempty"`
-	Partition uint32 `cbor:"3,keyasint"`
+	state.QueueStats
+	Partition uint32
 	// Counted is false, and the numbers are zero, if the partition's leader did not answer.
-	Counted   bool         `cbor:"4,keyasint"`
-	Ready     int64        `cbor:"5,keyasint,omitempty"` // waiting for a consumer
-	Held      int64        `cbor:"6,keyasint,omitempty"` // delivered and not acknowledged
-	Scheduled int64        `cbor:"7,keyasint,omitempty"` // not due yet
-	Consumers int64        `cbor:"8,keyasint,omitempty"`
-	Bytes     int64        `cbor:"9,keyasint,omitempty"`
-	Totals    state.Totals `cbor:"10,keyasint"`
+	Counted bool
 }
 
 // Serve makes the node answer ReportGroups and ReportQueues.
@@ -117,11 +109,7 @@ func (m *Manager) report(withQueues bool) Report {
 			stats := r.Partition.Queries.Stats()
 			g.Unfinished = stats.Unfinished
 			for _, q := range slices.Concat(stats.Queues, stats.Subscriptions) {
-				report.Queues = append(report.Queues, QueueStatus{
-					Name: q.Name, Topic: q.Topic, Partition: group, Counted: true,
-					Ready: int64(q.Ready), Held: int64(q.Held), Scheduled: int64(q.Scheduled),
-					Consumers: int64(q.Consumers), Bytes: int64(q.Bytes), Totals: q.Totals,
-				})
+				report.Queues = append(report.Queues, QueueStatus{QueueStats: q, Partition: group, Counted: true})
 			}
 		}
 		report.Groups[group] = g

@@ -18,10 +18,8 @@ func TestAReportArrivesWhole(t *testing.T) {
 			Number: 7, Fault: "f", Lost: true, Term: 2, Leading: true, Applied: 3, Unfinished: 4, Configuration: 5,
 			Peers: []PeerReport{{ID: meta.ReplicaID{Node: "i", Number: 1}, Voter: true, Installing: true, Behind: 6}},
 		}},
-		Queues: []QueueStatus{{
-			Name: "a", Topic: "t", Partition: 2, Counted: true, Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5,
-			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7},
-		}},
+		Queues: []QueueStatus{{QueueStats: state.QueueStats{Name: "a", Topic: "t", Ready: 1, Held: 2, Scheduled: 3, Consumers: 4, Bytes: 5,
+			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7}}, Partition: 2, Counted: true}},
 	}
 	if got := roundTrip(t, want); !reflect.DeepEqual(got, want) {
 		t.Errorf("%+v became %+v", want, got)
@@ -41,7 +39,7 @@ func roundTrip(t testing.TB, sent Report) (received Report) {
 
 // BenchmarkLargestReport encodes and decodes as many queues as a cluster can have, all in use.
 func BenchmarkLargestReport(b *testing.B) {
-	queue := QueueStatus{Name: "orders.eu.12345", Partition: 1, Counted: true, Ready: 9, Consumers: 1, Bytes: 9000, Totals: state.Totals{Enqueued: 99_999, Acknowledged: 99_990}}
+	queue := QueueStatus{QueueStats: state.QueueStats{Name: "orders.eu.12345", Ready: 9, Consumers: 1, Bytes: 9000, Totals: state.Totals{Enqueued: 99_999, Acknowledged: 99_990}}, Partition: 1, Counted: true}
 	report := Report{Queues: slices.Repeat([]QueueStatus{queue}, 100_000)}
 	for b.Loop() {
 		roundTrip(b, report)

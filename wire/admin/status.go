@@ -13,7 +13,7 @@ func statusDocument(s inspect.Status, version string) api.Status {
 	return api.Status{
 		Node: s.Name, NodeID: s.ID, Version: version,
 		Ready: s.Health.Ready, Cause: s.Health.Cause, Reason: s.Health.Reason,
-		ClusterID: s.ClusterID, ClusterVersion: int(s.ClusterVersion), MetadataLeader: s.NodeName(s.MetadataLeader),
+		ClusterID: s.ClusterID, ClusterVersion: int(s.ClusterVersion), MetadataLeader: s.NodeName(s.Metadata.Leader),
 		Nodes:         convert(s.Nodes, nodeDocument),
 		Partitions:    convert(s.Partitions, partition),
 		Queues:        convert(s.Queues, queueDocument),
@@ -48,7 +48,7 @@ func partitionDocument(p inspect.PartitionStatus, name func(id string) string) a
 func queueDocument(q inspect.QueueStatus) api.Queue {
 	queue := api.Queue{Name: q.Name, Partition: q.Partition}
 	if q.Counted {
-		queue.Counts = &api.Counts{Ready: q.Ready, InProcess: q.Held, Scheduled: q.Scheduled, Bytes: q.Bytes, Consumers: q.Consumers}
+		queue.Counts = &api.Counts{Ready: int64(q.Ready), InProcess: int64(q.Held), Scheduled: int64(q.Scheduled), Bytes: int64(q.Bytes), Consumers: int64(q.Consumers)}
 		queue.Totals = new(totalsDocument(q.Totals))
 	}
 	return queue

@@ -11,7 +11,7 @@ import (
 )
 
 var cutOff = inspect.Status{
-	ID: "1", Name: "a", ClusterID: "c", ClusterVersion: 2, MetadataLeader: "2",
+	ID: "1", Name: "a", ClusterID: "c", ClusterVersion: 2,
 	Health: readiness.Health{Cause: readiness.CauseNoQuorum, Reason: "a cannot reach <b>"},
 	Nodes: []inspect.NodeStatus{
 		{ID: "1", Name: "a", Address: "a:7677", ClientAddress: "a:7676", Alive: true,
@@ -26,14 +26,14 @@ var cutOff = inspect.Status{
 		{ID: 2},
 	},
 	Queues: []inspect.QueueStatus{
-		{Name: "q", Partition: 1, Counted: true, Ready: 5, Held: 6, Scheduled: 7, Consumers: 8, Bytes: 9,
-			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7}},
-		{Name: "r", Partition: 2},
+		{QueueStats: state.QueueStats{Name: "q", Ready: 5, Held: 6, Scheduled: 7, Consumers: 8, Bytes: 9,
+			Totals: state.Totals{Enqueued: 1, Acknowledged: 2, Redelivered: 3, Expired: 4, Dead: 5, Duplicates: 6, Dropped: 7}}, Partition: 1, Counted: true},
+		{QueueStats: state.QueueStats{Name: "r"}, Partition: 2},
 	},
 	Subscriptions: []inspect.QueueStatus{
-		{Topic: "t", Name: `durable "c" "a \"b\""`, Partition: 2},
-		{Topic: "t", Name: `shared "c" "t" "x > 1"`, Partition: 2},
-		{Topic: "t", Partition: 2},
+		{QueueStats: state.QueueStats{Topic: "t", Name: `durable "c" "a \"b\""`}, Partition: 2},
+		{QueueStats: state.QueueStats{Topic: "t", Name: `shared "c" "t" "x > 1"`}, Partition: 2},
+		{QueueStats: state.QueueStats{Topic: "t"}, Partition: 2},
 	},
 	Metadata: inspect.PartitionStatus{Leader: "2", Term: 2},
 	Paused:   true, Waiting: "paused",
