@@ -43,13 +43,13 @@ type DestinationStats struct {
 	state.QueueStats
 	state.QueueDetails
 	// Receivers counts the consumers that have credit.
-	Receivers int
-	History   []state.Hour
+	Receivers int          `cbor:",omitempty"`
+	History   []state.Hour `cbor:",omitempty"`
 	// Reasons is empty while messages flow, or should.
-	Reasons []Reason
+	Reasons []Reason `cbor:",omitempty"`
 	// Stalled says that messages have been ready for StallTime and none was delivered, though a
 	// consumer holds nothing and no setting, selector or group prevents it.
-	Stalled bool
+	Stalled bool `cbor:",omitempty"`
 }
 
 // DestinationStats describes queues and subscriptions, oldest first.

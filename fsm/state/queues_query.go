@@ -47,16 +47,19 @@ func (qs *Queues) Empty(d message.Destination) bool {
 // LastSerial returns the serial of the latest SortKey. Messages that arrive later have a higher one.
 func (qs *Queues) LastSerial() uint64 { return qs.arrivals.serial }
 
-// QueueStats describes a queue, or a subscription if Topic is set.
+// QueueStats describes a queue, or a subscription if Topic is set. One reply between nodes can hold
+// 100,000 of them, so the fields travel under numbers, which must never change, and only if they are not zero.
 type QueueStats struct {
 	// Name is the queue's name, or the subscription's key if it has one.
-	Name  string
-	Topic string
+	Name  string `cbor:"1,keyasint,omitempty"`
+	Topic string `cbor:"2,keyasint,omitempty"`
 	// Held counts messages with consumers, and those acknowledged in a transaction not yet finished.
-	Ready, Held, Scheduled int
-	Consumers              int
-	Bytes                  uint64
-	Totals                 Totals
+	Ready     int    `cbor:"3,keyasint,omitempty"`
+	Held      int    `cbor:"4,keyasint,omitempty"`
+	Scheduled int    `cbor:"5,keyasint,omitempty"`
+	Consumers int    `cbor:"6,keyasint,omitempty"`
+	Bytes     uint64 `cbor:"7,keyasint,omitempty"`
+	Totals    Totals `cbor:"8,keyasint"`
 }
 
 // Stats describes the point-to-point queues, oldest first.
@@ -93,16 +96,16 @@ func (q *queue) stats() QueueStats {
 
 // QueueDetails is what QueueStats leaves out.
 type QueueDetails struct {
-	ID QueueID
+	ID QueueID `cbor:",omitempty"`
 	// These describe a subscription.
-	Durable, Shared           bool
-	Selector, ClientID, Owner string
+	Durable, Shared           bool   `cbor:",omitempty"`
+	Selector, ClientID, Owner string `cbor:",omitempty"`
 	// Oldest is about when the oldest message that is ready or with a consumer arrived, or became due.
-	Oldest                      int64
-	LastEnqueued, LastDelivered int64
+	Oldest                      int64 `cbor:",omitempty"`
+	LastEnqueued, LastDelivered int64 `cbor:",omitempty"`
 	// DuplicateKeys counts the keys that the destination remembers, and KeysEvicted those forgotten early.
-	DuplicateKeys int
-	KeysEvicted   uint64
+	DuplicateKeys int    `cbor:",omitempty"`
+	KeysEvicted   uint64 `cbor:",omitempty"`
 }
 
 // Describe returns the stats of one of the queues that At has just given.
