@@ -141,13 +141,10 @@ func parseAddress(entry string) (Address, error) {
 		return a, err
 	}
 	a.Host = cmp.Or(host, defaultHost)
-	if port == "" {
-		if a.Port == 0 {
-			return a, fmt.Errorf("%s needs a port", a.Scheme)
-		}
-		return a, nil
+	if port == "" && a.Port == 0 {
+		return a, fmt.Errorf("%s needs a port", a.Scheme)
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
+	number, err := strconv.ParseUint(cmp.Or(port, strconv.Itoa(a.Port)), 10, 16)
 	if err != nil || number == 0 {
 		return a, fmt.Errorf("the port %q is not a number from 1 to 65535", port)
 	}

@@ -69,11 +69,6 @@ func (b Backoff) start() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: b.Delay, Multiplier: b.Factor, MaxInterval: b.Max}
 }
 
-// validate checks what the settings cannot check one by one.
-func (b Backoff) validate(name string) error {
-	return require(b.Delay <= b.Max, "%[1]s_delay must be positive, and at most %[1]s_max_delay", name)
-}
-
 // Config describes a listener. Start from [NewConfig] or [ParseURL], which fill
 // in the defaults given here; later versions may add fields.
 type Config struct {
@@ -192,7 +187,8 @@ func (c Config) Validate() error {
 	}
 	return cmp.Or(
 		c.validateSubscription(), c.validateWorkers(c.Workers, c.MaxWorkers), c.validateTransactions(),
-		c.Reconnect.validate("reconnect"), c.ConsumeErrorBackoff.validate("consume_error"),
+		require(c.Reconnect.Delay <= c.Reconnect.Max, "reconnect_delay must be positive, and at most reconnect_max_delay"),
+		require(c.ConsumeErrorBackoff.Delay <= c.ConsumeErrorBackoff.Max, "consume_error_delay must be positive, and at most consume_error_max_delay"),
 		require(c.ReceiveTimeout != 0 || c.Cache.keeps(CacheConsumer) && c.Transactions != TransactionsXA,
 			"with a receive_timeout of 0, nothing would reach a consumer that is not cached or is in an XA transaction"),
 	)

@@ -13,21 +13,22 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-// setting is a field of a Config as text. parse accepts the printed form of every valid value, and of no other.
+// setting is a field of a Config as text. set accepts the printed form of every valid value, and of no other.
 type setting struct {
-	key   string
-	wso2  string // its name in endpoint URLs, if WSO2 has one
-	get   func() any
-	parse func(text string) error // sets the field, unless it fails
+	key  string
+	wso2 string // its name in endpoint URLs, if WSO2 has one
+	get  func() any
+	set  func(name, text string) error // if it fails, the field is unchanged and the error has the name
 }
 
 func bind[T any](key, wso2 string, field *T, parse func(string) (T, error)) setting {
-	return setting{key: key, wso2: wso2, get: func() any { return *field }, parse: func(text string) error {
+	return setting{key: key, wso2: wso2, get: func() any { return *field }, set: func(name, text string) error {
 		parsed, err := parse(text)
-		if err == nil {
-			*field = parsed
+		if err != nil {
+			return invalid("%s: %v", name, err)
 		}
-		return err
+		*field = parsed
+		return nil
 	}}
 }
 
@@ -83,7 +84,10 @@ func (c *Config) settings() []setting {
 // property goes into Properties. An error matches [client.ErrInvalid].
 func (c *Config) Set(key, text string) error {
 	if strings.HasPrefix(key, "imq") || slices.Contains(client.PropertyNames(), key) {
-		c.setProperty(key, text)
+		properties := make(map[string]string) // a new one, since copies of c share the old one
+		maps.Copy(properties, c.Properties)
+		properties[key] = text
+		c.Properties = properties
 		return nil
 	}
 	fold := strings.NewReplacer("_", "", "-", "").Replace
@@ -97,21 +101,6 @@ func (c *Config) Set(key, text string) error {
 		}
 	}
 	return invalid("unknown setting %q%s", key, hint)
-}
-
-func (s setting) set(name, text string) error {
-	if err := s.parse(text); err != nil {
-		return invalid("%s: %v", name, err)
-	}
-	return nil
-}
-
-// setProperty leaves alone the map that copies of c share.
-func (c *Config) setProperty(name, text string) {
-	properties := make(map[string]string, len(c.Properties)+1)
-	maps.Copy(properties, c.Properties)
-	properties[name] = text
-	c.Properties = properties
 }
 
 func verbatim(text string) (string, error) { return text, nil }

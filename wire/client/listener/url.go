@@ -72,10 +72,7 @@ func ParseURL(text string) (Config, error) {
 		return Config{}, err
 	}
 	c := NewConfig(client.Destination{})
-	if err := c.setDestinations(name, values); err != nil {
-		return Config{}, err
-	}
-	if err := c.setParameters(names, values); err != nil {
+	if err := cmp.Or(c.setDestinations(name, values), c.setParameters(names, values)); err != nil {
 		return Config{}, err
 	}
 	return c, nil
