@@ -54,6 +54,7 @@ var layers = map[string][]string{
 		"session",
 		"auth port",
 		"body admin/api openmq/packet stomp/frame tunnel/carrier envsubst internal",
+		"body/javaser",
 	},
 	"cluster": {
 		".",

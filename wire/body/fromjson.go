@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"unicode/utf8"
 
@@ -39,24 +38,16 @@ func readFlatJSON(text []byte, opening json.Delim) (values []message.Value, _ er
 	if !utf8.Valid(text) {
 		return nil, errors.New("it is not UTF-8")
 	}
+	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+		return nil, err
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	if first, _ := decoder.Token(); first != opening {
 		return nil, fmt.Errorf("it does not begin with %v", opening)
 	}
-	for {
-		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) {
-			return nil, errors.New("it is not closed")
-		} else if err != nil {
-			return nil, err
-		}
-		if token == json.Delim('}') || token == json.Delim(']') {
-			if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-				return nil, errors.New("something follows it")
-			}
-			return values, nil
-		}
+	for decoder.More() {
+		token, _ := decoder.Token() // Unmarshal has checked the syntax
 		if len(values) == javaser.MaxValues {
 			return nil, fmt.Errorf("it has more than %d keys and values", javaser.MaxValues)
 		}
@@ -66,6 +57,7 @@ func readFlatJSON(text []byte, opening json.Delim) (values []message.Value, _ er
 		}
 		values = append(values, value)
 	}
+	return values, nil
 }
 
 func valueOfToken(token json.Token) (message.Value, error) {

@@ -3,7 +3,7 @@ package javaser
 import (
 	"errors"
 	"fmt"
-	"unicode/utf16"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -191,20 +191,11 @@ func (d *decoder) descriptor() (c *class, described bool) {
 
 // text reads modified UTF-8. A lone surrogate, which Go cannot hold, becomes U+FFFD.
 func (d *decoder) text(size uint64) string {
-	b := d.take(size)
-	units := make([]uint16, 0, len(b))
-	for len(b) > 0 {
-		switch {
-		case b[0] < 0x80:
-			units, b = append(units, uint16(b[0])), b[1:]
-		case b[0]&0xE0 == 0xC0 && len(b) > 1 && b[1]&0xC0 == 0x80:
-			units, b = append(units, uint16(b[0]&0x1F)<<6|uint16(b[1]&0x3F)), b[2:]
-		case b[0]&0xF0 == 0xE0 && len(b) > 2 && b[1]&0xC0 == 0x80 && b[2]&0xC0 == 0x80:
-			units, b = append(units, uint16(b[0]&0x0F)<<12|uint16(b[1]&0x3F)<<6|uint16(b[2]&0x3F)), b[3:]
-		default:
-			d.fail("a string is not modified UTF-8")
-			return ""
-		}
+	data := d.take(size)
+	text, valid := DecodeModifiedUTF8(data, false)
+	// Java cannot read the four-byte sequences of standard UTF-8.
+	if !valid || slices.ContainsFunc(data, func(b byte) bool { return b >= 0xF0 }) {
+		d.fail("a string is not modified UTF-8")
 	}
-	return string(utf16.Decode(units))
+	return text
 }

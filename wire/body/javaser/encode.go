@@ -3,7 +3,6 @@ package javaser
 import (
 	"encoding/binary"
 	"math"
-	"unicode/utf16"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -95,28 +94,11 @@ func (e *encoder) class(c *class) {
 
 func (e *encoder) text(s string) {
 	e.handles++
-	encoded := appendModifiedUTF8(make([]byte, 0, len(s)), s)
+	encoded := AppendModifiedUTF8(make([]byte, 0, len(s)), s)
 	if len(encoded) <= math.MaxUint16 {
 		e.out = binary.BigEndian.AppendUint16(append(e.out, tagString), uint16(len(encoded)))
 	} else {
 		e.out = binary.BigEndian.AppendUint64(append(e.out, tagLongString), uint64(len(encoded)))
 	}
 	e.out = append(e.out, encoded...)
-}
-
-func appendModifiedUTF8(dst []byte, s string) []byte {
-	var pair [2]uint16
-	for _, r := range s {
-		for _, u := range utf16.AppendRune(pair[:0], r) {
-			switch {
-			case u != 0 && u < 0x80:
-				dst = append(dst, byte(u))
-			case u < 0x800:
-				dst = append(dst, 0xC0|byte(u>>6), 0x80|byte(u)&0x3F)
-			default:
-				dst = append(dst, 0xE0|byte(u>>12), 0x80|byte(u>>6)&0x3F, 0x80|byte(u)&0x3F)
-			}
-		}
-	}
-	return dst
 }

@@ -1,6 +1,7 @@
 // Package javaser reads and writes the part of Java object serialization that
 // OpenMQ uses for map and stream message bodies and for the Hashtable bodies of
 // control packets: null, strings, byte arrays and boxed primitives.
+// Packets use its encoding of strings, modified UTF-8, too.
 //
 // Nothing is ever instantiated from a class name. Any class outside that subset
 // is an error, and decoding takes time and memory in proportion to its input.

@@ -98,6 +98,7 @@ func TestRefusals(t *testing.T) {
 		"wrong superclass":                "\x73" + numberClass + numberClass,
 		"not a boxed primitive":           "\x73" + numberClass + "\x70",
 		"not modified UTF-8":              "\x74\x00\x01\xff",
+		"a string is not":                 "\x74\x00\x04\U0001F600",
 		"more than":                       strings.Repeat("\x70", MaxValues+1),
 	} {
 		if _, err := DecodeStream([]byte(streamHeader + body)); !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), want) {

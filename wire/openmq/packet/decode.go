@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math"
+	"unicode/utf8"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 )
 
 func malformed(format string, args ...any) error {
@@ -153,7 +155,7 @@ func (c *cursor) value() (message.Value, error) {
 	code := c.uint(2)
 	switch kind := message.PropertyKind(code); {
 	case kind == message.StringKind:
-		text, err := DecodeModifiedUTF8(c.sized(2))
+		text, err := decodeUTF(c.sized(2), true)
 		return message.String(text), err
 	case kind == message.ObjectKind:
 		return message.Object(c.sized(4)), nil
@@ -162,6 +164,13 @@ func (c *cursor) value() (message.Value, error) {
 	default:
 		return message.FromBits(kind, c.uint(uint64(kind.Width()))), nil
 	}
+}
+
+func decodeUTF(data []byte, keepUnpaired bool) (string, error) {
+	if text, valid := javaser.DecodeModifiedUTF8(data, keepUnpaired); valid {
+		return text, nil
+	}
+	return "", malformed("a string is not UTF-8")
 }
 
 // nameCache saves an allocation for each string that recurs on a connection:
@@ -184,7 +193,7 @@ func (c *nameCache) decode(data []byte, keepUnpaired bool) (string, error) {
 		}
 	}
 	name, err := decodeUTF(data, keepUnpaired)
-	if err == nil && asciiPrefix(name) == len(data) { // ASCII means the same in headers and properties
+	if utf8.Valid(data) { // standard UTF-8 means the same in headers and properties
 		slot[0], slot[1] = name, slot[0]
 	}
 	return name, err

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body/javaser"
 )
 
 var zeros [HeaderSize]byte
@@ -154,4 +155,13 @@ func appendValue(dst []byte, v message.Value) (_ []byte, fits bool) {
 		dst = append(dst, byte(message.Bits(v)>>(8*i)))
 	}
 	return dst, true
+}
+
+// appendUTF appends s as Java's writeUTF does, and reports whether it fits.
+func appendUTF(dst []byte, s string) (_ []byte, fits bool) {
+	start := len(dst)
+	dst = javaser.AppendModifiedUTF8(append(dst, 0, 0), s)
+	size := len(dst) - start - 2
+	binary.BigEndian.PutUint16(dst[start:], uint16(size))
+	return dst, size <= math.MaxUint16
 }

@@ -40,19 +40,6 @@ func FuzzReader(f *testing.F) {
 	})
 }
 
-func FuzzModifiedUTF8(f *testing.F) {
-	f.Add("a\x00é😀\xed\xa0\xbd\xff" + javaEmoji)
-	f.Fuzz(func(t *testing.T, text string) {
-		allocation.Bound(t, allocation.Usual)
-		_, _ = packet.DecodeModifiedUTF8([]byte(text))
-		java := packet.AppendModifiedUTF8(nil, text)
-		decoded, err := packet.DecodeModifiedUTF8(java)
-		if again := packet.AppendModifiedUTF8(nil, decoded); err != nil || !bytes.Equal(again, java) {
-			t.Fatalf("%q came back as %q, %v", java, again, err)
-		}
-	})
-}
-
 func FuzzBodies(f *testing.F) {
 	f.Add(first(f, "03*", packet.Authenticate).Body)
 	f.Add(first(f, "06*", packet.Acknowledge).Body)

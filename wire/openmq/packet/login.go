@@ -62,7 +62,7 @@ func ParseLogin(body []byte) (user string, secret []byte, err error) {
 	if c.short {
 		return "", nil, malformed("the login is cut short")
 	}
-	user, err = DecodeModifiedUTF8(name)
+	user, err = decodeUTF(name, true)
 	return user, secret, err
 }
 

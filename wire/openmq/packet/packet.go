@@ -1,6 +1,6 @@
 // Package packet encodes and decodes the OpenMQ client protocol, for the broker
 // and the Go client alike. It holds no connection state and imports only the
-// message model.
+// message model and javaser.
 //
 // A packet is a 72-byte header, variable items, properties and a body; numbers
 // are big-endian. Decoding never panics, and allocates in proportion to the bytes

@@ -13,24 +13,10 @@ import (
 
 const javaEmoji = "\xed\xa0\xbd\xed\xb8\x80"
 
-func TestModifiedUTF8(t *testing.T) {
-	for text, java := range map[string]string{
-		"plain":                    "plain",
-		"a\x00é\uFFFD":             "a\xc0\x80é\uFFFD",
-		"😀":                        javaEmoji,
-		"\xed\xa0\xbdx":            "\xed\xa0\xbdx",
-		"\xed\xb8\x80\xed\xa0\xbd": "\xed\xb8\x80\xed\xa0\xbd",
-		"\xed\xa0\xbd😀":            "\xed\xa0\xbd" + javaEmoji,
-	} {
-		if got := packet.AppendModifiedUTF8(nil, text); string(got) != java {
-			t.Errorf("%q is encoded as %q", text, got)
-		}
-		if got, err := packet.DecodeModifiedUTF8([]byte(java)); got != text || err != nil {
-			t.Errorf("%q is decoded as %q, %v", java, got, err)
-		}
-	}
+func TestBadStringsAreMalformed(t *testing.T) {
 	for _, bad := range []string{"\xff", "\xc0", "\xed\xa0", "\xc1\x81"} {
-		if _, err := packet.DecodeModifiedUTF8([]byte(bad)); !errors.Is(err, packet.ErrMalformed) {
+		login := append([]byte{0, byte(len(bad))}, bad+"\x00\x00"...)
+		if _, _, err := packet.ParseLogin(login); !errors.Is(err, packet.ErrMalformed) || !strings.Contains(err.Error(), "not UTF-8") {
 			t.Errorf("%q: error %v", bad, err)
 		}
 	}

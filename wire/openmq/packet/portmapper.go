@@ -3,7 +3,6 @@ package packet
 import (
 	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -97,9 +96,6 @@ func ReadPortMap(source io.Reader) (PortMap, error) {
 				m.Services = append(m.Services, Service{fields[0], fields[1], fields[2], int(port)})
 			}
 		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return PortMap{}, errors.New("not a port mapper: its answer has no line breaks")
 	}
 	return PortMap{}, fmt.Errorf("reading the port map: %w", cmp.Or(lines.Err(), io.ErrUnexpectedEOF))
 }

@@ -3,6 +3,7 @@ package packet
 import (
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -18,9 +19,10 @@ import (
 // So two different names never collide, and a name that Java chose always returns to Java as it was.
 const (
 	escapeStart = "_$"
-	escapeSize  = len("_$2D_")
 	literalMark = "$"
 )
+
+var escapePattern = regexp.MustCompile(`_\$[0-9A-F]{2}_`)
 
 // JavaName returns the name under which a Java client knows a property.
 func JavaName(stored string) string {
@@ -149,17 +151,9 @@ func escapeName(name string) string {
 
 // unescapeName succeeds only for what escapeName makes of a name that needs it.
 func unescapeName(escaped string) (string, bool) {
-	var name []byte
-	for rest := escaped; ; {
-		at := strings.Index(rest, escapeStart)
-		if at < 0 || len(rest) < at+escapeSize {
-			stored := string(name) + rest
-			return stored, !settable(stored) && escapeName(stored) == escaped
-		}
-		var err error
-		if name, err = hex.AppendDecode(append(name, rest[:at]...), []byte(rest[at+len(escapeStart):at+escapeSize-1])); err != nil {
-			return "", false
-		}
-		rest = rest[at+escapeSize:]
-	}
+	stored := escapePattern.ReplaceAllStringFunc(escaped, func(escape string) string {
+		b, _ := hex.DecodeString(strings.Trim(escape, "_$")) // the pattern has checked the digits
+		return string(b)
+	})
+	return stored, !settable(stored) && escapeName(stored) == escaped
 }

@@ -49,7 +49,7 @@ func FuzzJavaName(f *testing.F) {
 		f.Add(java)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if len(name) > message.MaxPropertyTextSize/escapeSize {
+		if len(name) > message.MaxPropertyTextSize/len("_$2D_") {
 			t.Skip()
 		}
 		if java := JavaName(name); !settable(java) || StoredName(java) != name {

@@ -1,7 +1,6 @@
-package packet
+package javaser
 
 import (
-	"encoding/binary"
 	"math"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -13,7 +12,10 @@ import (
 // AppendModifiedUTF8 appends s as Java encodes it, without a length. An unpaired
 // surrogate from DecodeModifiedUTF8 is kept; any other stray byte becomes U+FFFD.
 func AppendModifiedUTF8(dst []byte, s string) []byte {
-	plain := asciiPrefix(s)
+	plain := 0 // how many leading bytes read the same in both encodings
+	for plain < len(s) && s[plain] != 0 && s[plain] < utf8.RuneSelf {
+		plain++
+	}
 	dst, s = append(dst, s[:plain]...), s[plain:]
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
@@ -33,14 +35,11 @@ func AppendModifiedUTF8(dst []byte, s string) []byte {
 	return dst
 }
 
-// DecodeModifiedUTF8 converts Java's encoding, or standard UTF-8, to a Go string.
-// An unpaired surrogate keeps its three bytes, so that encoding restores it.
-func DecodeModifiedUTF8(data []byte) (string, error) { return decodeUTF(data, true) }
-
-// decodeUTF replaces unpaired surrogates with U+FFFD unless told to keep them.
-func decodeUTF(data []byte, keepUnpaired bool) (string, error) {
+// DecodeModifiedUTF8 converts Java's encoding, or standard UTF-8, to a Go string. An unpaired surrogate becomes U+FFFD.
+// With keepUnpaired it keeps its three bytes instead, so that encoding restores it.
+func DecodeModifiedUTF8(data []byte, keepUnpaired bool) (_ string, valid bool) {
 	if utf8.Valid(data) {
-		return string(data), nil
+		return string(data), true
 	}
 	text := make([]byte, 0, len(data))
 	for len(data) > 0 {
@@ -51,7 +50,7 @@ func decodeUTF(data []byte, keepUnpaired bool) (string, error) {
 		case len(data) >= 2 && data[0] == 0xC0 && data[1] == 0x80:
 			text, size = append(text, 0), 2
 		case first == 0:
-			return "", malformed("a string is not UTF-8")
+			return "", false
 		default:
 			switch r = utf16.DecodeRune(first, surrogateAt(data[3:])); {
 			case r != utf8.RuneError:
@@ -64,17 +63,7 @@ func decodeUTF(data []byte, keepUnpaired bool) (string, error) {
 		}
 		data = data[size:]
 	}
-	return string(text), nil
-}
-
-// asciiPrefix returns how many leading bytes read the same in both encodings.
-func asciiPrefix(s string) int {
-	for i := range len(s) {
-		if s[i] == 0 || s[i] >= utf8.RuneSelf {
-			return i
-		}
-	}
-	return len(s)
+	return string(text), true
 }
 
 // surrogateAt returns the surrogate that s begins with, or 0.
@@ -87,13 +76,4 @@ func surrogateAt[T string | []byte](s T) rune {
 
 func appendSurrogate(dst []byte, r rune) []byte {
 	return append(dst, 0xED, 0x80|byte(r>>6)&0x3F, 0x80|byte(r)&0x3F)
-}
-
-// appendUTF appends s as Java's writeUTF does, and reports whether it fits.
-func appendUTF(dst []byte, s string) (_ []byte, fits bool) {
-	start := len(dst)
-	dst = AppendModifiedUTF8(append(dst, 0, 0), s)
-	size := len(dst) - start - 2
-	binary.BigEndian.PutUint16(dst[start:], uint16(size))
-	return dst, size <= math.MaxUint16
 }
