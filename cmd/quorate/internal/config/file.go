@@ -50,7 +50,7 @@ func applyKey(v tomlfile.Value, table []setting, others []string) error {
 				return err
 			}
 			if s.form == tomlfile.Path && strings.TrimSpace(text) != "" && !filepath.IsAbs(text) {
-				text = filepath.Join(filepath.Dir(v.FileName()), text)
+				text = filepath.Join(v.Dir(), text)
 			}
 			return v.Invalid(s.set(text))
 		}

@@ -3,7 +3,6 @@ package listen
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -17,8 +16,6 @@ import (
 	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
-type tomlTable = map[string]any
-
 func (p *listenPlan) readFile(path string) error {
 	top, err := tomlfile.Read(path)
 	if err != nil {
@@ -28,69 +25,39 @@ func (p *listenPlan) readFile(path string) error {
 }
 
 func (p *listenPlan) read(top tomlfile.Value) error {
-	sections, _ := top.Data.(tomlTable)
-	for _, key := range slices.Sorted(maps.Keys(sections)) {
-		if err := p.readSection(key, sections[key], filepath.Dir(top.FileName())); err != nil {
-			return fmt.Errorf("%s: %w", top.FileName(), err)
+	return top.EachByKey(func(section tomlfile.Value) error {
+		switch section.Key {
+		case "pool":
+			return eachKey(section, p.pool.set)
+		case "factory":
+			return section.EachByKey(p.readFactory)
+		case "listener":
+			return section.EachTable(p.readListener)
 		}
-	}
-	return nil
+		return section.Locate(fmt.Errorf("unexpected %q; the file holds [factory.NAME], [[listener]] and [pool]", section.Key))
+	})
 }
 
-func (p *listenPlan) readSection(key string, value any, dir string) error {
-	table, isTable := value.(tomlTable)
-	tables, isList := value.([]any)
-	switch {
-	case key == "pool" && isTable:
-		if err := eachKey(table, p.pool.set); err != nil {
-			return fmt.Errorf("[pool]: %w", err)
-		}
-	case key == "factory" && isTable:
-		for _, name := range slices.Sorted(maps.Keys(table)) {
-			if err := p.readFactory(name, table[name], dir); err != nil {
-				return fmt.Errorf("[factory.%s]: %w", name, err)
-			}
-		}
-	case key == "listener" && isList:
-		for i, table := range tables {
-			if err := p.readListener(table, dir); err != nil {
-				return fmt.Errorf("[[listener]] %d: %w", i+1, err)
-			}
-		}
-	default:
-		return fmt.Errorf("unexpected %q; the file holds [factory.NAME], [[listener]] and [pool]", key)
-	}
-	return nil
-}
-
-func (p *listenPlan) readFactory(name string, table any, dir string) error {
+func (p *listenPlan) readFactory(v tomlfile.Value) error {
 	properties := make(map[string]string)
-	err := eachKey(table, func(key, text string) error {
-		properties[key] = resolvePath(dir, key, text)
+	err := eachKey(v, func(key, text string) error {
+		properties[key] = text
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	options := []client.Option{client.WithProperties(properties)}
-	p.factories[name] = factorySpec{options: options, properties: properties}
+	p.factories[v.Key] = factorySpec{options: options, properties: properties}
 	_, err = client.ResolveSettings("", options...)
-	return err
+	return v.Locate(err)
 }
 
-// resolvePath makes the properties that are paths relative to the file.
-func resolvePath(dir, key, text string) string {
-	if (key == "imqKeyStore" || key == "javax.net.ssl.trustStore") && text != "" && !filepath.IsAbs(text) {
-		return filepath.Join(dir, text)
-	}
-	return text
-}
-
-func (p *listenPlan) readListener(value any, dir string) error {
-	table, _ := value.(tomlTable)
+func (p *listenPlan) readListener(v tomlfile.Value) error {
+	table, _ := v.Data.(map[string]any)
 	destination, ok := table["destination"].(string)
 	if !ok {
-		return errors.New(`it needs a destination in quotes, such as destination = "orders"`)
+		return v.Locate(errors.New(`this [[listener]] needs a destination in quotes, such as destination = "orders"`))
 	}
 	var spec *listenerSpec
 	destination, err := expandDestination(destination)
@@ -98,18 +65,18 @@ func (p *listenPlan) readListener(value any, dir string) error {
 		spec, err = newSpec(destination)
 	}
 	if err != nil {
-		return fmt.Errorf("destination: %w", err)
+		return v.Locate(fmt.Errorf("destination: %w", err))
 	}
 	delete(table, "destination")
-	spec.dir = dir
-	if err := eachKey(table, func(key, text string) error { return spec.set(key, resolvePath(dir, key, text)) }); err != nil {
+	spec.dir = v.Dir()
+	if err := eachKey(v, spec.set); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(p.listeners, func(other *listenerSpec) bool { return other.name() == spec.name() }) {
-		return fmt.Errorf("another listener is called %q; give each a name of its own", spec.name())
+		return v.Locate(fmt.Errorf("another listener is called %q; give each a name of its own", spec.name()))
 	}
 	p.listeners = append(p.listeners, spec)
-	return spec.complete()
+	return v.Locate(spec.complete())
 }
 
 // expandDestination expands the parameters of a jms:/ URL, which may hold a password.
@@ -134,44 +101,42 @@ func expandDestination(text string) (string, error) {
 
 // eachKey gives set each value as it would be written in a flag. A list of
 // headers is given one by one, and a list of addresses as one text.
-func eachKey(value any, set func(key, text string) error) error {
-	table, ok := value.(tomlTable)
-	if !ok {
-		return errors.New("must be a table")
-	}
-	for _, key := range slices.Sorted(maps.Keys(table)) {
-		items, isList := table[key].([]any)
-		if !isList || key != "header" && key != "imqAddressList" {
-			items = []any{table[key]}
+func eachKey(table tomlfile.Value, set func(key, text string) error) error {
+	return table.EachByKey(func(v tomlfile.Value) (err error) {
+		items, isList := v.Data.([]any)
+		if !isList || v.Key != "header" && v.Key != "imqAddressList" {
+			items = []any{v.Data}
 		}
 		texts := make([]string, len(items))
 		for i, item := range items {
 			switch item.(type) {
 			case string, int64, float64, bool:
 				texts[i] = fmt.Sprint(item)
-			case tomlTable:
-				return fmt.Errorf("%s: is a table; put a key that has dots in quotes", key)
+			case map[string]any:
+				return v.Invalid(errors.New("is a table; put a key that has dots in quotes"))
 			default:
-				return fmt.Errorf("%s: must be a number, a boolean or a string in quotes", key)
+				return v.Invalid(errors.New("must be a number, a boolean or a string in quotes"))
 			}
 		}
-		if key != "header" {
+		if v.Key != "header" {
 			texts = []string{strings.Join(texts, ",")}
 		}
 		for _, text := range texts {
-			var err error
 			// In a command ${NAME} is the shell's, and in a selector it is part of a string.
-			if key != "exec" && key != "selector" {
+			if v.Key != "exec" && v.Key != "selector" {
 				if text, err = envsubst.Expand(text); err != nil {
-					return fmt.Errorf("%s: %w", key, err)
+					return v.Invalid(err)
 				}
 			}
-			if err := set(key, text); err != nil {
-				return err
+			if isPath := v.Key == "imqKeyStore" || v.Key == "javax.net.ssl.trustStore"; isPath && text != "" && !filepath.IsAbs(text) {
+				text = filepath.Join(v.Dir(), text)
+			}
+			if err := set(v.Key, text); err != nil {
+				return v.Locate(err)
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (p *poolSettings) set(key, text string) (err error) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -153,7 +154,16 @@ func (v Value) Invalid(err error) error {
 }
 
 // Each calls read with the values of a table, in the file's order, until it fails.
-func (v Value) Each(read func(Value) error) (err error) {
+func (v Value) Each(read func(Value) error) error {
+	return v.each(func(a, b Value) int { return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.Key, b.Key)) }, read)
+}
+
+// EachByKey is Each in the order of the keys.
+func (v Value) EachByKey(read func(Value) error) error {
+	return v.each(func(a, b Value) int { return cmp.Compare(a.Key, b.Key) }, read)
+}
+
+func (v Value) each(order func(a, b Value) int, read func(Value) error) (err error) {
 	table, ok := v.Data.(map[string]any)
 	if !ok {
 		return v.Invalid(errors.New("must be a table"))
@@ -162,7 +172,7 @@ func (v Value) Each(read func(Value) error) (err error) {
 	for key, value := range table {
 		fields = append(fields, v.child(key, key, value))
 	}
-	slices.SortFunc(fields, func(a, b Value) int { return cmp.Or(cmp.Compare(a.offset, b.offset), cmp.Compare(a.Key, b.Key)) })
+	slices.SortFunc(fields, order)
 	for i := 0; err == nil && i < len(fields); i++ {
 		err = read(fields[i])
 	}
@@ -237,8 +247,8 @@ const (
 	Scalar      // also an integer or a boolean
 )
 
-// FileName returns the name of the file that holds the value.
-func (v Value) FileName() string { return v.file.name }
+// Dir returns the directory of the file that holds the value.
+func (v Value) Dir() string { return filepath.Dir(v.file.name) }
 
 // Expanded returns the values read so far that took something from the environment, by their text in the file. It may be nil.
 func (v Value) Expanded() map[string]string { return v.file.expanded }
