@@ -47,7 +47,7 @@ Writes wait only while the instant is captured, not for the copy. FILE appears o
 is complete, verified and synced. Every partition needs a leader.`,
 		Example: `  quorate backup monday.qbk
   quorate backup - | zstd > monday.qbk.zst`,
-		Args: oneFile,
+		Args: command.ArgumentsOfUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			nodes, err := address.APIClients()
 			if err != nil {
@@ -80,13 +80,6 @@ is complete, verified and synced. Every partition needs a leader.`,
 	cmd.Flags().BoolVar(&force, "force", false, "replace FILE if it exists")
 	bar.Register(cmd.Flags())
 	return cmd
-}
-
-func oneFile(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 || args[0] == "" {
-		return errors.New(`FILE is missing: give a path, or "-" for a pipe`)
-	}
-	return command.NoArguments(cmd, args[1:])
 }
 
 func describeBackup(c *backup.Contents) string {

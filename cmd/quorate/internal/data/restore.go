@@ -36,7 +36,7 @@ Restore on one host only. Start that node, then the others with empty directorie
 		Example: `  quorate restore monday.qbk --data /var/lib/quorate
   quorate restore monday.qbk --check
   zstd -dc monday.qbk.zst | quorate restore - --data /var/lib/quorate`,
-		Args: oneFile,
+		Args: command.ArgumentsOfUse,
 		RunE: o.run,
 	}
 	config.AddFlags(cmd.Flags(), "data")

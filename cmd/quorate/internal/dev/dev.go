@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,6 +22,7 @@ import (
 	"github.com/quoratemq/quorate/cmd/quorate/internal/config"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
+	"github.com/quoratemq/quorate/storage"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
@@ -73,11 +73,14 @@ func (o *options) run(ctx context.Context, out io.Writer) error {
 		return errors.New("dev needs its nodes to accept plain text too: unset QUORATE_TLS_REQUIRED, " +
 			"and do not set QUORATE_TLS_CLIENT_AUTH to required; or run nodes with quorate serve")
 	}
-	lock, err := o.lockDirectory()
+	lock, err := storage.LockDir(o.data)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lock.Close() }() // nothing was written
+	if err := o.checkSize(); err != nil {
+		return err
+	}
 	for _, node := range nodes {
 		if err := node.checkPorts(); err != nil {
 			return err
@@ -136,12 +139,8 @@ func (o *options) plan() ([]*child, error) {
 	return nodes, nil
 }
 
-// lockDirectory locks the data directory for as long as the result is open,
-// and checks that it holds no cluster of another size.
-func (o *options) lockDirectory() (io.Closer, error) {
-	if err := os.MkdirAll(o.data, 0o700); err != nil {
-		return nil, err
-	}
+// checkSize fails if the data directory holds a cluster of another size.
+func (o *options) checkSize() error {
 	existing := 0
 	for ; ; existing++ {
 		if _, err := os.Stat(filepath.Join(o.data, nodeName(existing)+".toml")); err != nil {
@@ -149,22 +148,10 @@ func (o *options) lockDirectory() (io.Closer, error) {
 		}
 	}
 	if existing != 0 && existing != o.nodes {
-		return nil, fmt.Errorf("%s holds a cluster of %s: use --nodes %d, or another --data",
+		return fmt.Errorf("%s holds a cluster of %s: use --nodes %d, or another --data",
 			o.data, output.Counted(existing, "node"), existing)
 	}
-
-	dir, err := os.Open(o.data)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		_ = dir.Close()
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("the data directory %s is in use by another quorate dev", o.data)
-		}
-		return nil, fmt.Errorf("lock %s: %w", o.data, err)
-	}
-	return dir, nil
+	return nil
 }
 
 // waitUntilReady returns nil when all nodes are ready or ctx has ended.
