@@ -2,7 +2,6 @@ package auth
 
 import (
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -30,11 +29,8 @@ func (p Peer) Certificate() string {
 	return p.TLS.VerifiedChains[0][0].Subject.String()
 }
 
-// PeerOf describes the client of a connection from the client port, or from WithPeer.
+// PeerOf describes the client of a connection from the client port.
 func PeerOf(conn net.Conn) Peer {
-	if carried, ok := conn.(interface{ Peer() Peer }); ok {
-		return carried.Peer()
-	}
 	var p Peer
 	if tcp, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
 		p = peerAt(tcp.AddrPort())
@@ -85,21 +81,4 @@ func namesLoopback(hostPort string) bool {
 
 func proxied(h http.Header) bool {
 	return h.Get("Forwarded") != "" || h.Get("X-Forwarded-For") != "" || h.Get("X-Real-Ip") != ""
-}
-
-// WithPeer marks a connection that is carried over HTTP with the client of its request.
-func WithPeer(conn net.Conn, p Peer) net.Conn { return &carriedConn{Conn: conn, peer: p} }
-
-type carriedConn struct {
-	net.Conn
-	peer Peer
-}
-
-func (c *carriedConn) Peer() Peer { return c.peer }
-
-func (c *carriedConn) CloseWrite() error {
-	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return errors.ErrUnsupported
 }

@@ -39,11 +39,11 @@ func TestOnlyThisMachinesOwnRequestsAreLocal(t *testing.T) {
 	}
 }
 
-func TestCarriedConnectionKeepsItsPeer(t *testing.T) {
+func TestConnectionWithoutAnAddressIsNotLocal(t *testing.T) {
 	conn, other := net.Pipe()
 	defer conn.Close()
 	defer other.Close()
-	if PeerOf(conn).Local || PeerOf(WithPeer(conn, here)) != here {
-		t.Fatalf("got %+v and %+v", PeerOf(conn), PeerOf(WithPeer(conn, here)))
+	if p := PeerOf(conn); p.Local {
+		t.Fatalf("got %+v", p)
 	}
 }

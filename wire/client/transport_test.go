@@ -41,7 +41,7 @@ func serveTLS(t *testing.T, settings port.TLSSettings) string {
 
 // serveWeb returns a port with tunnels to the shared node, and another with TLS.
 func serveWeb(t *testing.T, certificate harness.Certificate) (plain, secure string) {
-	tunnels, mux := tunnel.NewServer(solo.server.ServePackets), http.NewServeMux()
+	tunnels, mux := tunnel.NewServer(solo.server.ServeCarried), http.NewServeMux()
 	for pattern, handler := range tunnels.Mounts() {
 		mux.Handle(pattern, handler)
 	}

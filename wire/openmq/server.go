@@ -21,6 +21,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
 	"github.com/quoratemq/quorate/wire/session"
@@ -75,7 +76,10 @@ func NewServer(config Config) *Server {
 }
 
 // ServePackets serves one client until it leaves, and closes socket.
-func (s *Server) ServePackets(socket net.Conn) { s.connections.Serve(socket) }
+func (s *Server) ServePackets(socket net.Conn) { s.ServeCarried(socket, auth.PeerOf(socket)) }
+
+// ServeCarried is ServePackets for a stream that is carried over HTTP, where the request describes the client.
+func (s *Server) ServeCarried(stream net.Conn, peer auth.Peer) { s.connections.Serve(stream, peer) }
 
 // Close answers the requests that are under way, says GOODBYE to every client,
 // closes their sockets and waits. No client can delay it for more than about

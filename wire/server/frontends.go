@@ -35,7 +35,7 @@ func startFrontEnds(c Config, node conn.Node, broker *session.Broker, certificat
 		TLSRequired: certificates.Required(),
 		DisableHA:   c.DisableHA,
 	})
-	tunnelServer := tunnel.NewServer(openMQServer.ServePackets)
+	tunnelServer := tunnel.NewServer(openMQServer.ServeCarried)
 	stompServer := stomp.NewServer(stomp.Config{Broker: broker, Node: node, Logger: c.Logger.Named("stomp"), Version: c.Version})
 
 	mounts := tunnelServer.Mounts()

@@ -25,6 +25,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster/readiness"
+	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -75,7 +76,7 @@ func NewServer(config Config) *Server {
 }
 
 // ServeConn serves one client until it leaves, and closes socket.
-func (s *Server) ServeConn(socket net.Conn) { s.connections.Serve(socket) }
+func (s *Server) ServeConn(socket net.Conn) { s.connections.Serve(socket, auth.PeerOf(socket)) }
 
 // ServeHTTP upgrades a request to a WebSocket, and serves its client until it leaves.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

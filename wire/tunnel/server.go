@@ -33,7 +33,7 @@ const (
 
 // Server serves tunnels and WebSockets. Its methods are safe for concurrent use.
 type Server struct {
-	serve    func(net.Conn)
+	serve    func(net.Conn, auth.Peer)
 	lifetime context.Context
 	stop     context.CancelFunc
 	running  sync.WaitGroup
@@ -44,9 +44,8 @@ type Server struct {
 }
 
 // NewServer returns a server that calls serve for each client, in a goroutine of
-// its own. [auth.PeerOf] describes the conn's client, and
-// serve must return once the conn fails.
-func NewServer(serve func(net.Conn)) *Server {
+// its own. serve must return once the conn fails.
+func NewServer(serve func(net.Conn, auth.Peer)) *Server {
 	s := &Server{serve: serve, tunnels: make(map[int32]*tunnel)}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
@@ -78,7 +77,7 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.Close()
-	s.serve(auth.WithPeer(conn, auth.PeerOfRequest(r)))
+	s.serve(conn, auth.PeerOfRequest(r))
 }
 
 func (s *Server) serveTunnel(w http.ResponseWriter, r *http.Request) {
@@ -176,7 +175,7 @@ func (s *Server) run(t *tunnel) {
 	defer time.AfterFunc(newFor, age).Stop()
 	defer context.AfterFunc(s.lifetime, func() { t.conn.Fail(net.ErrClosed) })()
 
-	s.serve(auth.WithPeer(t.conn, t.peer))
+	s.serve(t.conn, t.peer)
 	t.end()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,8 +30,8 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{peers: make(chan auth.Peer, 2*maxNew), ended: make(chan error, 2*maxNew)}
-	f.Server = NewServer(func(conn net.Conn) {
-		f.peers <- auth.PeerOf(conn)
+	f.Server = NewServer(func(conn net.Conn, peer auth.Peer) {
+		f.peers <- peer
 		_, err := io.CopyBuffer(conn, conn, make([]byte, 64))
 		f.ended <- err
 	})
@@ -237,7 +237,7 @@ func FuzzRequests(f *testing.F) {
 // A broker ends a client that does not log in by a deadline.
 func TestDeadlineEndsASilentWebSocket(t *testing.T) {
 	ended := make(chan error, 1)
-	s := NewServer(func(conn net.Conn) {
+	s := NewServer(func(conn net.Conn, _ auth.Peer) {
 		_ = conn.SetReadDeadline(time.Now().Add(20 * time.Millisecond))
 		_, err := conn.Read(make([]byte, 1))
 		ended <- err

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -110,7 +111,7 @@ func run(t *testing.T, options Options, login string, test func(*fixture)) {
 		f.client, theirs = net.Pipe()
 		go func() {
 			defer close(f.ended)
-			f.server.Serve(recorder{theirs, f})
+			f.server.Serve(recorder{theirs, f}, auth.Peer{})
 		}()
 		if login != "" {
 			_, _ = f.client.Write([]byte(login))
@@ -339,7 +340,7 @@ func TestServerCloseDrainsAndRefusesNewConnections(t *testing.T) {
 			f.t.Errorf("the checks were periodic: %v", checks)
 		}
 		ours, theirs := net.Pipe()
-		f.server.Serve(theirs)
+		f.server.Serve(theirs, auth.Peer{})
 		if _, err := ours.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			f.t.Errorf("a connection after Close got %v", err)
 		}

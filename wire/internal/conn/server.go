@@ -75,8 +75,8 @@ func (s *Server[H]) Options() Options { return s.options }
 func (s *Server[H]) Context() context.Context { return s.ctx }
 
 // Serve serves one client until its connection ends, and closes client.
-func (s *Server[H]) Serve(client net.Conn) {
-	s.serve(newConn(&s.options, &socket{Conn: client}, auth.PeerOf(client)))
+func (s *Server[H]) Serve(client net.Conn, peer auth.Peer) {
+	s.serve(newConn(&s.options, &socket{Conn: client}, peer))
 }
 
 func (s *Server[H]) serve(c *Conn) {
