@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 
 	"golang.org/x/crypto/argon2"
 
@@ -35,7 +34,7 @@ type hash struct {
 	digestKey      string
 }
 
-var hashSyntax = regexp.MustCompile(`^\$argon2id\$v=19\$m=(\d{1,9}),t=(\d{1,9}),p=(\d{1,9})` +
+var hashSyntax = regexp.MustCompile(`^\$argon2id\$v=19\$(m=\d{1,9},t=\d{1,9},p=\d{1,9})` +
 	`\$([A-Za-z0-9+/]{11,86})\$([A-Za-z0-9+/]{22,86})(?:\$md5=(-?[0-9a-f]{1,32}))?$`)
 
 var errNotAHash = errors.New("a password hash has the form $argon2id$v=19$m=...,t=...,p=...$salt$hash")
@@ -45,21 +44,18 @@ func parseHash(text string) (hash, error) {
 	if parts == nil {
 		return hash{}, errNotAHash
 	}
-	var cost [3]uint32
-	for i := range cost {
-		n, _ := strconv.ParseUint(parts[1+i], 10, 32) // nine digits fit
-		cost[i] = uint32(n)
-	}
-	memory, rounds, lanes := cost[0], cost[1], cost[2]
-	if lanes < 1 || lanes > maxLanes || rounds < 1 || rounds > maxPasses || memory < 8*lanes || memory > maxMemoryKiB {
+	var memory, rounds uint32
+	var lanes uint8
+	_, err := fmt.Sscanf(parts[1], "m=%d,t=%d,p=%d", &memory, &rounds, &lanes)
+	if err != nil || lanes < 1 || lanes > maxLanes || rounds < 1 || rounds > maxPasses || memory < 8*uint32(lanes) || memory > maxMemoryKiB {
 		return hash{}, fmt.Errorf("a password hash may have m from 8p to %d, t from 1 to %d and p from 1 to %d", maxMemoryKiB, maxPasses, maxLanes)
 	}
-	salt, saltErr := base64.RawStdEncoding.DecodeString(parts[4])
-	key, keyErr := base64.RawStdEncoding.DecodeString(parts[5])
+	salt, saltErr := base64.RawStdEncoding.DecodeString(parts[2])
+	key, keyErr := base64.RawStdEncoding.DecodeString(parts[3])
 	if saltErr != nil || keyErr != nil {
 		return hash{}, errNotAHash
 	}
-	return hash{memory: memory, passes: rounds, lanes: uint8(lanes), salt: salt, key: key, digestKey: parts[6]}, nil
+	return hash{memory: memory, passes: rounds, lanes: lanes, salt: salt, key: key, digestKey: parts[4]}, nil
 }
 
 func (h hash) text() string {

@@ -6,6 +6,9 @@ import (
 	"encoding/binary"
 	"math"
 	"net"
+	"net/netip"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -43,4 +46,35 @@ func NewClientSource(local net.Addr) Source {
 func (ids *Source) Next(now time.Time) message.ID {
 	ids.sequence = ids.sequence%math.MaxInt32 + 1
 	return message.NewID(now.UnixMilli(), ids.address, ids.port, ids.sequence)
+}
+
+// Parse undoes message.ID.String, and reports false for any text that this cannot return.
+func Parse(text string) (message.ID, bool) {
+	// Errors are ignored on the way, because the result is compared with the text.
+	rest := strings.TrimPrefix(text, "ID:")
+	number := func() int64 {
+		sign := int64(1)
+		if strings.HasPrefix(rest, "-") {
+			sign, rest = -1, rest[1:]
+		}
+		var digits string
+		digits, rest, _ = strings.Cut(rest, "-")
+		n, _ := strconv.ParseUint(digits, 10, 64)
+		return sign * int64(n)
+	}
+	sequence := number()
+	host, rest, _ := strings.Cut(rest, "-")
+	host, random, _ := strings.Cut(strings.TrimSuffix(host, ")"), "(")
+	ip, _ := netip.ParseAddr(host)
+	address := ip.As16()
+	for i := 4; i < 10 && random != ""; i++ {
+		var digits string
+		digits, random, _ = strings.Cut(random, ":")
+		n, _ := strconv.ParseUint(digits, 16, 8)
+		address[0], address[i] = 0xFF, byte(n)
+	}
+	port := number()
+	id := message.NewID(number(), address, int32(port), int32(sequence))
+	var buffer [96]byte
+	return id, string(id.AppendString(buffer[:0])) == text
 }

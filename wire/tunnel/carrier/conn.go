@@ -47,9 +47,7 @@ func (c *Conn) wait(until time.Time, done <-chan struct{}) {
 	defer c.mu.Lock()
 	var due <-chan time.Time
 	if !until.IsZero() {
-		timer := time.NewTimer(time.Until(until))
-		defer timer.Stop()
-		due = timer.C
+		due = time.After(time.Until(until))
 	}
 	select {
 	case <-changed:
