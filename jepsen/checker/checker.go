@@ -8,6 +8,7 @@ package checker
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/quoratemq/quorate/jepsen/history"
@@ -92,14 +93,19 @@ type messageHistory struct {
 	sends, receipts, acks []history.Op
 }
 
-// byMessage returns the history of each message, sorted by source and then by message, and an index of them.
-func byMessage(ops []history.Op) (sorted []*messageHistory, index map[copyKey]*messageHistory) {
-	index = map[copyKey]*messageHistory{}
+// byMessage returns the history of each message, sorted by source and then by message.
+func byMessage(ops []history.Op) []*messageHistory {
+	return slices.SortedFunc(maps.Values(indexMessages(ops)), func(a, b *messageHistory) int {
+		return cmp.Or(cmp.Compare(a.source, b.source), cmp.Compare(a.message, b.message))
+	})
+}
+
+func indexMessages(ops []history.Op) map[copyKey]*messageHistory {
+	index := map[copyKey]*messageHistory{}
 	of := func(source string, message int) *messageHistory {
 		key := copyKey{source, message}
 		if index[key] == nil {
 			index[key] = &messageHistory{copyKey: key}
-			sorted = append(sorted, index[key])
 		}
 		return index[key]
 	}
@@ -118,10 +124,7 @@ func byMessage(ops []history.Op) (sorted []*messageHistory, index map[copyKey]*m
 			m.acks = append(m.acks, op)
 		}
 	}
-	slices.SortFunc(sorted, func(a, b *messageHistory) int {
-		return cmp.Or(cmp.Compare(a.source, b.source), cmp.Compare(a.message, b.message))
-	})
-	return sorted, index
+	return index
 }
 
 func confirmed(op history.Op) bool { return op.Outcome == history.OK }

@@ -15,8 +15,7 @@ func Delivery(ops []history.Op) []Anomaly {
 
 // Losses finds messages that were stored, and that nobody can have consumed.
 func Losses(ops []history.Op) (found []Anomaly) {
-	all, _ := byMessage(ops)
-	for _, m := range all {
+	for _, m := range byMessage(ops) {
 		stored := slices.ContainsFunc(m.sends, confirmed) || len(m.receipts) > 0
 		if stored && !slices.ContainsFunc(m.acks, possible) {
 			found = append(found, anomaly(Lost, slices.Concat(m.sends, m.receipts, m.acks),
@@ -27,8 +26,7 @@ func Losses(ops []history.Op) (found []Anomaly) {
 }
 
 func phantoms(ops []history.Op) (found []Anomaly) {
-	all, _ := byMessage(ops)
-	for _, m := range all {
+	for _, m := range byMessage(ops) {
 		if len(m.receipts) == 0 {
 			continue
 		}
@@ -49,7 +47,7 @@ func deliveriesAfterAck(ops []history.Op) (found []Anomaly) {
 		process, source string
 		priority        int
 	}
-	_, index := byMessage(ops)
+	index := indexMessages(ops)
 	newest := map[buffer]history.Op{} // the latest send of those received so far
 	for _, receipt := range ops {
 		if receipt.Kind != history.Receive {
@@ -76,8 +74,7 @@ func deliveriesAfterAck(ops []history.Op) (found []Anomaly) {
 // repeats checks that each delivery of a message has a count of its own, rising for
 // each process, and that all but the first are flagged.
 func repeats(ops []history.Op) (found []Anomaly) {
-	all, _ := byMessage(ops)
-	for _, m := range all {
+	for _, m := range byMessage(ops) {
 		for i, receipt := range m.receipts {
 			conflict := slices.IndexFunc(m.receipts[:i], func(earlier history.Op) bool {
 				return earlier.Deliveries == receipt.Deliveries || earlier.Process == receipt.Process && earlier.Deliveries > receipt.Deliveries
@@ -97,10 +94,9 @@ func repeats(ops []history.Op) (found []Anomaly) {
 // order checks that a process gets a message only after the previous one with the same ordering key, unless that one
 // was being acknowledged by then.
 func order(ops []history.Op) (found []Anomaly) {
-	all, _ := byMessage(ops)
 	type sequence struct{ source, name string }
 	last := map[sequence]*messageHistory{}
-	for _, m := range all {
+	for _, m := range byMessage(ops) {
 		if len(m.sends) == 0 || m.sends[0].OrderingKey == "" || len(m.receipts) == 0 {
 			continue
 		}
@@ -125,8 +121,7 @@ func order(ops []history.Op) (found []Anomaly) {
 func NotEarly(skew time.Duration) Checker {
 	const resolution = 2 * time.Millisecond
 	return func(ops []history.Op) (found []Anomaly) {
-		all, _ := byMessage(ops)
-		for _, m := range all {
+		for _, m := range byMessage(ops) {
 			if len(m.sends) > 0 && len(m.receipts) > 0 && m.receipts[0].End+skew+resolution < m.sends[0].Due {
 				found = append(found, anomaly(Early, []history.Op{m.sends[0], m.receipts[0]},
 					"message %d came from %s %v before its time", m.message, m.source, m.sends[0].Due-m.receipts[0].End))

@@ -13,9 +13,8 @@ import (
 // Linearizable checks, with porcupine, that a queue with many producers and one consumer
 // behaves as one FIFO queue on which each send took effect at some moment while it ran.
 func Linearizable(ops []history.Op) []Anomaly {
-	all, _ := byMessage(ops)
 	// A message that never arrived is no part of the order; Delivery says whether it should have.
-	arrived := slices.DeleteFunc(all, func(m *messageHistory) bool { return len(m.sends) == 0 || len(m.receipts) == 0 })
+	arrived := slices.DeleteFunc(byMessage(ops), func(m *messageHistory) bool { return len(m.sends) == 0 || len(m.receipts) == 0 })
 	slices.SortStableFunc(arrived, func(a, b *messageHistory) int { return cmp.Compare(a.receipts[0].End, b.receipts[0].End) })
 	if isFIFO(arrived) {
 		return nil

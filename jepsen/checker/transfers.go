@@ -3,6 +3,8 @@ package checker
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/jepsen/history"
 )
 
@@ -42,18 +44,9 @@ func receivedMessages(ops []history.Op) map[int]bool {
 }
 
 // transactions returns the operations of each transaction.
-func transactions(ops []history.Op) (all [][]history.Op) {
-	indexes := map[int]int{}
-	for _, op := range ops {
-		if op.Transaction == 0 {
-			continue
-		}
-		if _, known := indexes[op.Transaction]; !known {
-			indexes[op.Transaction], all = len(all), append(all, nil)
-		}
-		all[indexes[op.Transaction]] = append(all[indexes[op.Transaction]], op)
-	}
-	return all
+func transactions(ops []history.Op) [][]history.Op {
+	transacted := filter(ops, func(op history.Op) bool { return op.Transaction != 0 })
+	return lo.PartitionBy(transacted, func(op history.Op) int { return op.Transaction })
 }
 
 func isSend(op history.Op) bool { return op.Kind == history.Send }
@@ -72,8 +65,7 @@ func atomicity(ops []history.Op) (found []Anomaly) {
 }
 
 func doubleSpending(ops []history.Op) (found []Anomaly) {
-	all, _ := byMessage(ops)
-	for _, m := range all {
+	for _, m := range byMessage(ops) {
 		if acks := filter(m.acks, confirmed); len(acks) > 1 {
 			found = append(found, anomaly(Duplicated, acks, "message %d was consumed by %d transactions that committed", m.message, len(acks)))
 		}
@@ -83,15 +75,13 @@ func doubleSpending(ops []history.Op) (found []Anomaly) {
 
 // total compares the deposits, which only send, with the withdrawals, which only consume.
 func total(ops []history.Op) []Anomaly {
-	_, index := byMessage(ops)
+	index := indexMessages(ops)
 	deposited, withdrawn, counted := 0, 0, map[int]bool{}
 	for _, tx := range transactions(ops) {
 		switch sends := filter(tx, isSend); {
 		case !possible(tx[0]):
 		case len(sends) == len(tx):
-			for _, send := range sends {
-				deposited += send.Amount
-			}
+			deposited += lo.SumBy(sends, func(send history.Op) int { return send.Amount })
 		case len(sends) == 0:
 			for _, ack := range tx {
 				// A withdrawal of unknown outcome took effect unless another consumed the message.

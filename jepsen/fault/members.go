@@ -2,8 +2,9 @@ package fault
 
 import (
 	"context"
-	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -45,15 +46,12 @@ func (n *Nemesis) Undrain(ctx context.Context, node string) {
 
 // operate sends an operator's request about a node to some hosts, and reports whether it was accepted.
 func operate(ctx context.Context, hosts []*host, route api.Route[api.NodeRef, api.Empty], node string) bool {
-	var nodes []api.Client
-	for _, h := range hosts {
-		nodes = append(nodes, api.Client{Address: h.Address})
-	}
+	nodes := lo.Map(hosts, func(h *host, _ int) api.Client { return api.Client{Address: h.Address} })
 	_, err := harness.CallUntilAnswered(ctx, 2*time.Second, nodes, route, api.NodeRef{Node: node})
 	return err == nil
 }
 
 // Members counts the nodes that have not been ordered to leave.
 func (n *Nemesis) Members() int {
-	return len(slices.DeleteFunc(slices.Clone(n.hosts), func(h *host) bool { return h.MayExit }))
+	return lo.CountBy(n.hosts, func(h *host) bool { return !h.MayExit })
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/jepsen/history"
@@ -139,13 +141,10 @@ func (n *Nemesis) Status(ctx context.Context) (api.Status, error) {
 }
 
 // Events returns the faults so far, and cancels the operators' requests that are still in progress.
-func (n *Nemesis) Events() (events []Event) {
+func (n *Nemesis) Events() []Event {
 	n.stopOperators()
 	n.operators.Wait()
-	for _, e := range n.events {
-		events = append(events, *e)
-	}
-	return events
+	return lo.FromSlicePtr(n.events)
 }
 
 // Replicas asks the named nodes for the state of their replicas. It leaves out those that have not answered when ctx

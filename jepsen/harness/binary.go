@@ -12,6 +12,7 @@
 package harness
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -109,21 +111,40 @@ func dependOnSources(root string) error {
 	})
 }
 
-// ModuleRoot returns the nearest directory above the working directory that
-// holds cmd/quorate.
+// ModuleRoot returns the directory of Quorate's module, also to the tests of a module that is nested in it.
 func ModuleRoot() (string, error) {
-	dir, err := os.Getwd()
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/quoratemq/quorate").Output()
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("find the module with go list: %w", err)
 	}
-	for {
-		if _, err := os.Stat(filepath.Join(dir, "cmd", "quorate")); err == nil {
-			return dir, nil
-		}
-		parent := filepath.Dir(dir)
-		if parent == dir {
-			return "", errors.New("no cmd/quorate above the working directory")
-		}
-		dir = parent
+	return strings.TrimSpace(string(dir)), nil
+}
+
+// Edit replaces text that stands exactly once in a source file, which is named from the module's root.
+type Edit struct{ File, Old, New string }
+
+// Overlay returns the flag with which Build compiles edited copies of files. The sources stay as they are.
+func Overlay(t testing.TB, edits ...Edit) string {
+	t.Helper()
+	root, err := ModuleRoot()
+	Check(t, err)
+	dir, copies := t.TempDir(), map[string]string{}
+	write := func(name string, data []byte) string {
+		path := filepath.Join(dir, name)
+		Check(t, os.WriteFile(path, data, 0o600))
+		return path
 	}
+	for i, edit := range edits {
+		path := filepath.Join(root, edit.File)
+		if copies[path] != "" {
+			t.Fatalf("%s has two edits", edit.File)
+		}
+		source, err := os.ReadFile(path)
+		if err != nil || strings.Count(string(source), edit.Old) != 1 {
+			t.Fatalf("%s must hold %q once (%v)", edit.File, edit.Old, err)
+		}
+		copies[path] = write(strconv.Itoa(i)+".go", []byte(strings.Replace(string(source), edit.Old, edit.New, 1)))
+	}
+	mapping, _ := json.Marshal(map[string]map[string]string{"Replace": copies}) // strings always encode
+	return "-overlay=" + write("overlay.json", mapping)
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -115,11 +117,8 @@ func (c *Cluster) newNode() *Node {
 	return node
 }
 
-func (c *Cluster) clusterAddresses() (addresses []string) {
-	for _, node := range c.Nodes {
-		addresses = append(addresses, cmp.Or(node.proxyAddress, node.ClusterAddress))
-	}
-	return addresses
+func (c *Cluster) clusterAddresses() []string {
+	return lo.Map(c.Nodes, func(n *Node, _ int) string { return cmp.Or(n.proxyAddress, n.ClusterAddress) })
 }
 
 // Others returns the nodes that are up, except the given ones.
@@ -144,23 +143,17 @@ func (c *Cluster) Impair(rule func(from, to *Node) Link) (undo func()) { return 
 
 // AddressList returns every node's client port, in imqAddressList syntax.
 func (c *Cluster) AddressList() string {
-	var addresses []string
-	for _, node := range c.Nodes {
-		addresses = append(addresses, node.Address)
-	}
-	return strings.Join(addresses, ",")
+	return strings.Join(lo.Map(c.Nodes, func(n *Node, _ int) string { return n.Address }), ",")
 }
 
 // Node returns the node with the given name.
 func (c *Cluster) Node(name string) *Node {
 	c.t.Helper()
-	for _, node := range c.Nodes {
-		if node.Name == name {
-			return node
-		}
+	node, found := lo.Find(c.Nodes, func(n *Node) bool { return n.Name == name })
+	if !found {
+		c.t.Fatalf("no node is called %q", name)
 	}
-	c.t.Fatalf("no node is called %q", name)
-	return nil
+	return node
 }
 
 // LeaderOf waits until the partition that holds a queue has a leader that is up. No node may be paused.

@@ -36,12 +36,11 @@ func ReservePorts(t testing.TB) int {
 		if err != nil {
 			continue
 		}
-		if !blockIsFree(base) {
-			_ = claim.Close()
-			continue
+		if blockIsFree(base) {
+			t.Cleanup(func() { _ = claim.Close() })
+			return base
 		}
-		t.Cleanup(func() { _ = claim.Close() })
-		return base
+		_ = claim.Close()
 	}
 	t.Fatalf("no free block of ports from %d to %d", firstPort, firstPort+blocks*blockSize)
 	return 0

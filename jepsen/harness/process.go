@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
@@ -172,6 +174,21 @@ func (p *Process) Kill() {
 	}
 	_ = p.cmd.Process.Kill() // fails only if the process has already gone
 	<-p.exited
+}
+
+// CPUTime returns what the processes have used so far, in the kernel too. It skips the test except on Linux.
+func CPUTime(t testing.TB, pids ...int) (total time.Duration) {
+	t.Helper()
+	for _, pid := range pids {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			t.Skipf("this needs Linux's /proc: %v", err)
+		}
+		stat, err := process.Stat()
+		Check(t, err)
+		total += time.Duration(stat.CPUTime() * float64(time.Second))
+	}
+	return total
 }
 
 func tail(log string) string {

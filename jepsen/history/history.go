@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -135,11 +137,6 @@ func (r *Recorder) Ops() []Op {
 }
 
 // Of returns one workload's operations.
-func Of(ops []Op, workload string) (own []Op) {
-	for _, op := range ops {
-		if op.Workload == workload {
-			own = append(own, op)
-		}
-	}
-	return own
+func Of(ops []Op, workload string) []Op {
+	return lo.Filter(ops, func(op Op, _ int) bool { return op.Workload == workload })
 }

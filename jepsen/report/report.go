@@ -5,9 +5,10 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
-	"slices"
 	"strconv"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/fault"
@@ -61,32 +62,23 @@ type tally struct {
 	Received, Redelivered, Anomalies int
 }
 
-func (r Run) tallies() (all []*tally) {
-	of := func(name string) *tally {
-		at := slices.IndexFunc(all, func(t *tally) bool { return t.Name == name })
-		if at < 0 {
-			at, all = len(all), append(all, &tally{Name: name, Sends: map[string]int{}, Acks: map[string]int{}})
-		}
-		return all[at]
-	}
-	for _, op := range r.Ops {
-		switch t := of(op.Workload); op.Kind {
-		case history.Send:
-			t.Sends[string(op.Outcome)]++
-		case history.Ack:
-			t.Acks[string(op.Outcome)]++
-		case history.Receive:
-			if t.Received++; op.Redelivered {
-				t.Redelivered++
+func (r Run) tallies() (all []tally) {
+	for _, ops := range lo.PartitionBy(r.Ops, func(op history.Op) string { return op.Workload }) {
+		t := tally{Name: ops[0].Workload, Sends: map[string]int{}, Acks: map[string]int{}}
+		t.Anomalies = lo.CountBy(r.Anomalies, func(a Anomaly) bool { return a.Where == t.Name })
+		for _, op := range ops {
+			switch op.Kind {
+			case history.Send:
+				t.Sends[string(op.Outcome)]++
+			case history.Ack:
+				t.Acks[string(op.Outcome)]++
+			case history.Receive:
+				if t.Received++; op.Redelivered {
+					t.Redelivered++
+				}
 			}
 		}
-	}
-	for _, t := range all {
-		for _, f := range r.Anomalies {
-			if f.Where == t.Name {
-				t.Anomalies++
-			}
-		}
+		all = append(all, t)
 	}
 	return all
 }
@@ -103,7 +95,7 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 func (r Run) Write(w io.Writer) error {
 	return page.Execute(w, struct {
 		Run
-		Tallies []*tally
+		Tallies []tally
 		Plot    plot
 	}{r, r.tallies(), r.plot()})
 }

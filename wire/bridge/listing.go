@@ -58,21 +58,20 @@ func (m *Manager) list(c *admin.Call, q api.Search) (api.Page[api.Bridge], error
 // Metrics adds those of the bridges on this node to a scrape.
 func (m *Manager) Metrics(e *admin.Exposition) {
 	rows := m.localRows()
-	family := func(name string, kind admin.MetricType, help string, value func(*api.Bridge) uint64) {
+	family := func(name string, kind admin.MetricType, help string, value func(api.Bridge) uint64) {
 		e.Family("quorate_bridge_"+name, kind, help)
-		for i := range rows {
-			b := &rows[i]
+		for _, b := range rows {
 			e.Sample(float64(value(b)), "bridge", b.ID, "destination", b.Destination, "direction", b.Direction)
 		}
 	}
-	family("running", admin.Gauge, "1 while a bridge on this node works, and else 0.", func(b *api.Bridge) uint64 {
+	family("running", admin.Gauge, "1 while a bridge on this node works, and else 0.", func(b api.Bridge) uint64 {
 		if b.State == api.BridgeRunning {
 			return 1
 		}
 		return 0
 	})
-	family("forwarded_total", admin.Counter, "Messages that crossed a bridge.", func(b *api.Bridge) uint64 { return b.Forwarded })
-	family("dead_total", admin.Counter, "Messages that a bridge could not route.", func(b *api.Bridge) uint64 { return b.Dead })
-	family("looped_total", admin.Counter, "Messages kept from a place where they had been.", func(b *api.Bridge) uint64 { return b.Looped })
-	family("failures_total", admin.Counter, "Times that a bridge had to start again.", func(b *api.Bridge) uint64 { return b.Failures })
+	family("forwarded_total", admin.Counter, "Messages that crossed a bridge.", func(b api.Bridge) uint64 { return b.Forwarded })
+	family("dead_total", admin.Counter, "Messages that a bridge could not route.", func(b api.Bridge) uint64 { return b.Dead })
+	family("looped_total", admin.Counter, "Messages kept from a place where they had been.", func(b api.Bridge) uint64 { return b.Looped })
+	family("failures_total", admin.Counter, "Times that a bridge had to start again.", func(b api.Bridge) uint64 { return b.Failures })
 }

@@ -231,10 +231,7 @@ func (s *stompSocket) dequeued(f *frame.Frame) int {
 
 // keepAlive writes the heart-beats and the pings. The reader reports a broken socket.
 func (s *stompSocket) keepAlive(interval time.Duration) {
-	var beats <-chan time.Time
-	if interval > 0 {
-		beats = time.Tick(interval)
-	}
+	beats := time.Tick(interval) // nil if the broker wants none
 	for {
 		select {
 		case <-beats:

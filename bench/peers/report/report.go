@@ -5,6 +5,8 @@ package report
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Case is a workload and where its clients connect.
@@ -91,11 +93,7 @@ type row struct {
 func (r *Report) row(c Case, m metric) row {
 	out := row{Case: c, Unit: m.unit, Systems: map[string]spread{}}
 	for _, system := range r.systems {
-		var values []float64
-		for _, s := range r.samples[c][system] {
-			values = append(values, m.of(s))
-		}
-		out.Systems[system] = spreadOf(values)
+		out.Systems[system] = spreadOf(lo.Map(r.samples[c][system], func(s Sample, _ int) float64 { return m.of(s) }))
 	}
 	var leads []float64
 	for _, system := range r.systems[1:] {
@@ -107,9 +105,7 @@ func (r *Report) row(c Case, m metric) row {
 			leads = append(leads, ours/theirs)
 		}
 	}
-	if len(leads) > 0 {
-		out.Lead = slices.Min(leads)
-	}
+	out.Lead = lo.Min(leads)
 	return out
 }
 
@@ -125,11 +121,8 @@ func (r *Report) speeds() (rows []row) {
 	return rows
 }
 
-func (r *Report) costs() (rows []row) {
-	for _, c := range r.cases {
-		rows = append(rows, r.row(c, cpu))
-	}
-	return rows
+func (r *Report) costs() []row {
+	return lo.Map(r.cases, func(c Case, _ int) row { return r.row(c, cpu) })
 }
 
 // JSON returns the summary and every run.
@@ -138,10 +131,7 @@ func (r *Report) JSON() ([]byte, error) {
 		Case
 		Systems map[string][]Sample `json:"systems"`
 	}
-	var all []runs
-	for _, c := range r.cases {
-		all = append(all, runs{c, r.samples[c]})
-	}
+	all := lo.Map(r.cases, func(c Case, _ int) runs { return runs{c, r.samples[c]} })
 	return json.MarshalIndent(struct {
 		SecondsPerRun float64  `json:"seconds_per_run"`
 		Skipped       []string `json:"skipped,omitempty"`

@@ -3,6 +3,7 @@
 package peer
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,10 +28,7 @@ func Spawn(t testing.TB, dir string, env []string, program string, args ...strin
 
 // Find returns the program that a variable names, or else the one on the PATH.
 func Find(variable, name string) (string, error) {
-	if named := os.Getenv(variable); named != "" {
-		name = named
-	}
-	path, err := exec.LookPath(name)
+	path, err := exec.LookPath(cmp.Or(os.Getenv(variable), name))
 	if err != nil {
 		return "", fmt.Errorf("%w; put it on the PATH or name it in %s", err, variable)
 	}

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
+
+	"github.com/samber/lo"
 )
 
 // OpenMQHome returns the folder mq of a release of OpenMQ, which has its broker and its client.
@@ -22,12 +23,7 @@ func OpenMQHome(version string) (string, error) {
 		}
 		defer func() { _ = archive.Close() }()
 		// Some releases have a file twice, which CopyFS refuses.
-		seen := map[string]bool{}
-		archive.File = slices.DeleteFunc(archive.File, func(f *zip.File) bool {
-			again := seen[f.Name]
-			seen[f.Name] = true
-			return again
-		})
+		archive.File = lo.UniqBy(archive.File, func(f *zip.File) string { return f.Name })
 		if err := os.CopyFS(dir, archive); err != nil {
 			return err
 		}
