@@ -74,7 +74,7 @@ func (r *relay) attempt(c *client, cut func(), next *node) *client {
 func (r *relay) checkTargets(n *node) {
 	r.t.Helper()
 	for _, target := range r.targets {
-		if got := n.stats(target).Ready; got != int64(r.moved) {
+		if got := n.stats(target).Ready; got != r.moved {
 			r.t.Fatalf("after %d moves %v has %d messages", r.moved, target, got)
 		}
 	}
@@ -109,7 +109,7 @@ func TestVerifyTellsTheTruthAboutACommitThatWasCutOff(t *testing.T) {
 			}
 			t.Logf("%d of %d committed", r.moved, attempts)
 			n.awaitFinished()
-			n.awaitDepth(r.source, int64(attempts-r.moved), 0)
+			n.awaitDepth(r.source, attempts-r.moved, 0)
 		})
 	}
 }
@@ -139,7 +139,7 @@ func TestVerifyTellsTheTruthAfterTheCommittingNodeCloses(t *testing.T) {
 	}
 	t.Logf("%d of %d committed", r.moved, attempts+1)
 	nodes[0].awaitFinished()
-	nodes[0].awaitDepth(r.source, int64(attempts+1-r.moved), 0)
+	nodes[0].awaitDepth(r.source, attempts+1-r.moved, 0)
 }
 
 func TestCommitsOfOneTransactionAgree(t *testing.T) {
@@ -259,7 +259,7 @@ func TestCommitThatIsAnsweredBeforeItsAcknowledgementsFinishNeverRepeatsThem(t *
 			if now := n.stats(target).Ready; now != before+1 {
 				t.Fatalf("the commit took the target from %d to %d messages", before, now)
 			}
-			n.awaitDepth(source, int64(len(ends)-i), 0)
+			n.awaitDepth(source, len(ends)-i, 0)
 		}
 		n.awaitFinished()
 		c := n.connect(ClientAck)

@@ -141,7 +141,7 @@ func (n *node) stats(d message.Destination) inspect.QueueStatus {
 	return inspect.QueueStatus{}
 }
 
-func (n *node) awaitDepth(d message.Destination, ready, held int64) {
+func (n *node) awaitDepth(d message.Destination, ready, held int) {
 	n.t.Helper()
 	wait.For(n.t, fmt.Sprintf("%v to have %d ready and %d held", d, ready, held), func() bool {
 		q := n.stats(d)

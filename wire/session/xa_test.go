@@ -23,7 +23,7 @@ func TestXAJoinedOnTwoConnections(t *testing.T) {
 		check(t, reader.Close(ctx))
 		writer.Abandon()
 	}
-	depths := func(want ...int64) {
+	depths := func(want ...int) {
 		t.Helper()
 		for i, q := range queues {
 			if got := n.stats(q).Ready; got != want[i] {
