@@ -16,11 +16,10 @@ import (
 const (
 	// peerTimeout is how long other nodes have to give their stats.
 	peerTimeout = 2 * time.Second
-	// A poll that took longer than cheapPoll is reused for reuseFactor times
-	// its cost, up to maxReuse, so that polling takes a small share of the leaders' time.
-	cheapPoll   = 20 * time.Millisecond
-	reuseFactor = 10
-	maxReuse    = 2 * time.Second
+	// These decide how long a snapshot is reused; see reuseTime.
+	manyDestinations = 500
+	reuseFactor      = 10
+	maxReuse         = 2 * time.Second
 	// A rate compares two snapshots that lie between these times apart.
 	minRateSpan, maxRateSpan = time.Second, time.Minute
 )
@@ -51,21 +50,31 @@ type baseline struct {
 	totals map[string][2]uint64 // enqueued and acknowledged, by ID
 }
 
+// get returns a recent snapshot. Callers who wait for the same poll to begin share it.
 func (c *statsCache) get(ctx context.Context) *statsSnapshot {
+	asked := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	began := time.Now()
-	if !c.changed.Swap(false) && began.Before(c.reuse) {
+	if !c.changed.Swap(false) && asked.Before(c.reuse) {
 		return c.latest
 	}
+	c.reuse = time.Now()
 	// Others share the result, so it does not end with this caller.
 	c.latest = c.poll(context.WithoutCancel(ctx))
-	c.reuse = began
-	if cost := time.Since(began); cost > cheapPoll {
-		c.reuse = time.Now().Add(min(reuseFactor*cost, maxReuse))
+	if d := c.latest.reuseTime(time.Since(c.reuse)); d > 0 {
+		c.reuse = time.Now().Add(d)
 	}
 	c.addRates(c.latest)
 	return c.latest
+}
+
+// reuseTime keeps large polls to a small share of the leaders' time, and spares callers the wait for
+// a silent leader. Any other snapshot is not reused, even if a busy host made its poll slow.
+func (s *statsSnapshot) reuseTime(cost time.Duration) time.Duration {
+	if len(s.destinations) < manyDestinations && len(s.warnings) == 0 {
+		return 0
+	}
+	return min(reuseFactor*cost, maxReuse)
 }
 
 func (c *statsCache) poll(ctx context.Context) *statsSnapshot {
