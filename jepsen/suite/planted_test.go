@@ -78,7 +78,12 @@ var plants = []plant{
 
 func (p plant) overlay(t *testing.T) string {
 	t.Helper()
-	return harness.Overlay(t, harness.Edit{File: p.file, Old: p.sound, New: p.broken})
+	edits := []harness.Edit{{File: p.file, Old: p.sound, New: p.broken}}
+	if !slices.Contains(p.signs, checker.Crashed) {
+		// This bug tests the checkers. The auditor could stop the nodes before any client has seen the harm.
+		edits = append(edits, harness.Edit{File: "partition/faults.go", Old: "state.Audit(m.state); err != nil", New: "state.Audit(m.state); false"})
+	}
+	return harness.Overlay(t, edits...)
 }
 
 func (p plant) build(t *testing.T) string {
