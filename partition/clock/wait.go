@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 // Backoff returns pauses that double from first up to longest, without jitter.
@@ -17,12 +19,7 @@ func Backoff(first, longest time.Duration) *backoff.ExponentialBackOff {
 
 // Sleep reports whether d passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return watch.Wait(ctx, time.After(d))
 }
 
 // origin is the start of the process on the monotonic clock, and phase is the time of day at that moment.
