@@ -62,7 +62,9 @@ func TestCatchUpSendsOnlyTheMissingBodies(t *testing.T) {
 
 func TestCatchUpResumesAfterPowerCutsAndFromAnotherLeader(t *testing.T) {
 	t.Parallel()
-	r, h := newGroup(t, small()), newHistory()
+	s := small()
+	s.partition.ElectionTimeout = time.Second // a leader that the test did not choose may have an older snapshot
+	r, h := newGroup(t, s), newHistory()
 	c := h.connect(r)
 	c.consume()
 	absent := r.leaveBehind(c, backlog)

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"io"
 	"math"
-	"time"
+
+	"github.com/hashicorp/raft"
 )
 
 // DiskState says how full a node's disk is. The values travel in heartbeats.
@@ -44,7 +45,8 @@ type BodySink interface {
 }
 
 // sendBodies sends those bodies of a snapshot that the peer lacks.
-func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) error {
+func (g *Group) sendBodies(c *conn, install *message, snapshot io.Reader) error {
+	limit := g.timers.bulk
 	opened, ok := snapshot.(*openSnapshot)
 	if !ok {
 		return nil
@@ -55,12 +57,27 @@ func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Durati
 	}
 	held, err := c.exchange(&message{kind: kindBodies, from: install.from, index: install.index}, limit)
 	if err == nil {
-		err = source.WriteBodies(deadlineWriter{c, limit}, held.index)
+		err = source.WriteBodies(termGuard{deadlineWriter{c, limit}, g, install.term}, held.index)
 	}
 	if err == nil {
 		_, err = c.receiveReply(limit)
 	}
 	return err
+}
+
+// termGuard stops the writes of a leader that has been deposed. Raft would let it finish. The peer would keep the new
+// leader waiting meanwhile, and would start over if the deposed leader's snapshot were the older one.
+type termGuard struct {
+	target io.Writer
+	group  *Group
+	term   uint64
+}
+
+func (w termGuard) Write(p []byte) (int, error) {
+	if w.group.raftTerm.Load() > w.term {
+		return 0, raft.ErrLeadershipLost
+	}
+	return w.target.Write(p)
 }
 
 // receiveBodies needs no check of the sender's term: any snapshot holds only what was committed.

@@ -157,6 +157,35 @@ func TestSenderAbandonsASnapshotThatStandsStill(t *testing.T) {
 	})
 }
 
+// bodiesFunc is an open snapshot whose bodies a function writes.
+type bodiesFunc struct {
+	io.ReadCloser
+	write func(io.Writer) error
+}
+
+func (f bodiesFunc) WriteBodies(w io.Writer, _ uint64) error { return f.write(w) }
+
+func TestDeposedLeaderStopsSendingBodies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all := newCluster(t, minElectionTimeout, "a")
+		a := all.nodes["a"].start()
+		a.propose("1")
+		all.add("b")
+		all.script("b", func(*conn, *message) *message { return &message{kind: kindReply} })
+		term, sender := a.raftTerm.Load(), a.instance.Load()
+		bodies := bodiesFunc{write: func(w io.Writer) error {
+			_, err := w.Write([]byte{0})
+			must(t, err)
+			_, err = sender.deliver(t.Context(), &raft.AppendEntriesRequest{RPCHeader: (&message{from: "c"}).header(), Term: term + 1}, nil)
+			must(t, err)
+			_, err = w.Write([]byte{0})
+			return err
+		}}
+		_, err := sender.transport.peer("b").sendSnapshot(&message{kind: kindSnapshot, from: "a", term: term}, &openSnapshot{ReadCloser: bodies})
+		wantError(t, err, raft.ErrLeadershipLost)
+	})
+}
+
 func TestSenderWaitsForASlowRestore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		all := newCluster(t, minElectionTimeout, "a")
