@@ -1,18 +1,12 @@
 package harness
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
-	"os"
 	"path/filepath"
 	"testing"
-	"time"
+
+	"github.com/madflojo/testcerts"
 )
 
 // Authority signs certificates for one test.
@@ -21,8 +15,8 @@ type Authority struct {
 	File string
 	Pool *x509.CertPool
 
-	t    testing.TB
-	root tls.Certificate
+	t  testing.TB
+	ca *testcerts.CertificateAuthority
 }
 
 // Certificate is a key pair, in memory and as PEM files.
@@ -34,25 +28,16 @@ type Certificate struct {
 // NewAuthority makes an authority that nothing else trusts.
 func NewAuthority(t testing.TB) *Authority {
 	t.Helper()
-	a := &Authority{t: t, Pool: x509.NewCertPool()}
-	root := a.sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "test authority"},
-		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	})
-	a.File, a.root = root.File, root.Pair
-	a.Pool.AddCert(root.Pair.Leaf)
-	return a
+	ca := testcerts.NewCA()
+	return &Authority{File: save(t, ca.ToFile).File, Pool: ca.CertPool(), t: t, ca: ca}
 }
 
 // Issue makes a certificate that serves a client, or a node on loopback.
 func (a *Authority) Issue(name string) Certificate {
 	a.t.Helper()
-	return a.sign(&x509.Certificate{
-		Subject:  pkix.Name{CommonName: name},
-		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	})
+	pair, err := a.ca.NewKeyPairFromConfig(testcerts.KeyPairConfig{CommonName: name, Domains: []string{"localhost"}, IPAddresses: []string{"127.0.0.1", "::1"}})
+	Check(a.t, err)
+	return save(a.t, pair.ToFile)
 }
 
 // ClientConfig trusts the authority alone, and presents the given certificates.
@@ -64,25 +49,13 @@ func (a *Authority) ClientConfig(own ...Certificate) *tls.Config {
 	return config
 }
 
-func (a *Authority) sign(template *x509.Certificate) Certificate {
-	a.t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Check(a.t, err)
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
-	parent, signer := a.root.Leaf, a.root.PrivateKey
-	if parent == nil {
-		parent, signer = template, key
-	}
-	signed, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	Check(a.t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	Check(a.t, err)
-
-	dir := a.t.TempDir()
-	c := Certificate{File: filepath.Join(dir, "certificate.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	Check(a.t, os.WriteFile(c.File, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o600))
-	Check(a.t, os.WriteFile(c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
-	c.Pair, err = tls.LoadX509KeyPair(c.File, c.KeyFile)
-	Check(a.t, err)
-	return c
+// save has a key pair written to new files, and loads it from there.
+func save(t testing.TB, write func(file, keyFile string) error) Certificate {
+	t.Helper()
+	dir := t.TempDir()
+	file, keyFile := filepath.Join(dir, "certificate.pem"), filepath.Join(dir, "key.pem")
+	Check(t, write(file, keyFile))
+	pair, err := tls.LoadX509KeyPair(file, keyFile)
+	Check(t, err)
+	return Certificate{Pair: pair, File: file, KeyFile: keyFile}
 }

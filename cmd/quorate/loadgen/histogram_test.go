@@ -11,7 +11,7 @@ import (
 func TestPercentilesMatchSorting(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		samples := rapid.SliceOfN(rapid.Int64Range(0, int64(24*time.Hour)), 1, 300).Draw(t, "samples")
-		var h histogram
+		h := newHistogram()
 		for _, sample := range samples {
 			h.record(time.Duration(sample))
 		}

@@ -31,7 +31,7 @@ type tally struct {
 }
 
 func newTally(size, copies int) *tally {
-	return &tally{size: size, copies: copies, complete: make(chan struct{})}
+	return &tally{size: size, copies: copies, complete: make(chan struct{}), confirmTimes: newHistogram(), endToEndTimes: newHistogram()}
 }
 
 // issue returns the next message's number.
