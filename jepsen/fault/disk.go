@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 )
 
@@ -31,7 +32,7 @@ func (s *injection) dropUnsynced(hosts ...*host) {
 	total := 0
 	for _, h := range hosts {
 		lost, err := faulty.CutPower(h.control.Journals(), s.random, s.random)
-		h.must(err)
+		harness.Check(h.t, err)
 		total += lost
 	}
 	s.Text += fmt.Sprintf(", losing %d unsynced bytes", total)
@@ -51,14 +52,14 @@ func powerCutAll(s *injection) func() {
 
 // flush makes all that a dead node wrote durable.
 func (h *host) flush() {
-	h.must(os.RemoveAll(h.control.Journals()))
-	h.must(os.Mkdir(h.control.Journals(), 0o700))
+	harness.Check(h.t, os.RemoveAll(h.control.Journals()))
+	harness.Check(h.t, os.Mkdir(h.control.Journals(), 0o700))
 }
 
 func wipe(s *injection) func() {
 	h, undo := s.victim(), kill(s)
 	h.flush()
-	h.must(os.RemoveAll(h.DataDir))
+	harness.Check(h.t, os.RemoveAll(h.DataDir))
 	return undo
 }
 
@@ -75,7 +76,7 @@ func damage(s *injection) func() {
 	undo := kill(s)
 	h.flush()
 	files, err := filepath.Glob(filepath.Join(h.DataDir, "[mp]*", "*"))
-	h.must(err)
+	harness.Check(h.t, err)
 	files = append(files, filepath.Join(h.DataDir, "node"))
 	path := files[s.random.IntN(len(files))]
 	data, err := os.ReadFile(path)
@@ -96,7 +97,7 @@ func damage(s *injection) func() {
 		data[at] ^= 1 << s.random.IntN(8)
 		s.Text, err = fmt.Sprintf("a bit flipped in byte %d", at), os.WriteFile(path, data, 0o600)
 	}
-	h.must(err)
+	harness.Check(h.t, err)
 	s.Text = h.Name + strings.TrimPrefix(path, h.DataDir) + ": " + s.Text
 	return undo
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
@@ -26,7 +28,7 @@ type host struct {
 
 func (n *Nemesis) adopt(node *harness.Node) *host {
 	h := &host{Node: node, t: n.t, control: faulty.Control(node.DataDir + ".faults"), smallFiles: n.smallFiles}
-	h.must(os.MkdirAll(h.control.Journals(), 0o700))
+	harness.Check(h.t, os.MkdirAll(h.control.Journals(), 0o700))
 	h.Env = append(h.Env, faulty.Variable+"="+string(h.control))
 	h.publish()
 	h.Start()
@@ -34,18 +36,12 @@ func (n *Nemesis) adopt(node *harness.Node) *host {
 	return h
 }
 
-func (h *host) must(err error) {
-	if err != nil {
-		h.t.Fatalf("a fault on %s went wrong: %v", h.Name, err)
-	}
-}
-
 func (h *host) publish() {
 	orders := faulty.Orders{Skew: h.skew, SmallFiles: h.smallFiles, ReportRequest: h.reportRequests}
 	if len(h.disk) > 0 {
 		orders.Disk = h.disk[len(h.disk)-1]
 	}
-	h.must(h.control.Order(orders))
+	harness.Check(h.t, h.control.Order(orders))
 }
 
 // takeDown kills the node, which stays down until every such call has been undone.
@@ -70,10 +66,7 @@ func kill(s *injection) func() { return s.victim().takeDown() }
 func killAll(s *injection) func() {
 	s.Text = "every node"
 	s.cluster.KillAll()
-	var undos []func()
-	for _, h := range s.order {
-		undos = append(undos, h.takeDown())
-	}
+	undos := lo.Map(s.order, func(h *host, _ int) func() { return h.takeDown() })
 	return func() {
 		for _, restart := range undos {
 			restart()

@@ -35,7 +35,12 @@ var (
 		buildDir, err = os.MkdirTemp("", "quorate-build-")
 		return buildDir, err
 	})
-	buildOnce = sync.OnceValues(build)
+	buildOnce = sync.OnceValues(func() (string, error) {
+		if path := os.Getenv(binaryVariable); path != "" {
+			return filepath.Abs(path)
+		}
+		return Build("quorate")
+	})
 )
 
 // Main runs the tests and then removes the binary that they built.
@@ -60,13 +65,6 @@ func Binary(t testing.TB) string {
 	path, err := buildOnce()
 	Check(t, err)
 	return path
-}
-
-func build() (string, error) {
-	if path := os.Getenv(binaryVariable); path != "" {
-		return filepath.Abs(path)
-	}
-	return Build("quorate")
 }
 
 // Build builds the binary under a name of its own, with further flags for `go build`. Main removes it.

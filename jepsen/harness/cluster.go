@@ -170,14 +170,8 @@ func (c *Cluster) LeaderOf(queue string) (leader *Node) {
 
 // PartitionOf returns the partition that holds a queue, or the zero Partition.
 func PartitionOf(s api.Status, queue string) api.Partition {
-	for _, q := range s.Queues {
-		for _, p := range s.Partitions {
-			if q.Name == queue && q.Partition == p.ID {
-				return p
-			}
-		}
-	}
-	return api.Partition{}
+	q, found := lo.Find(s.Queues, func(q api.Queue) bool { return q.Name == queue })
+	return lo.FindOrElse(s.Partitions, api.Partition{}, func(p api.Partition) bool { return found && p.ID == q.Partition })
 }
 
 // WaitReady waits until every node that is up is ready.

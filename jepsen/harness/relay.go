@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -75,39 +75,30 @@ func (r *relay) relayPackets(packets net.PacketConn, to *net.UDPAddr) {
 	}
 }
 
-// stream is one relayed connection.
-type stream struct {
-	*relay
-
-	greeted  sync.Mutex
-	greeting []byte
-	dialler  string // its ID, once it has said it
-}
-
 func (r *relay) relayStream(dialler net.Conn) {
 	if abandoned(dialler) {
 		return
 	}
-	s := &stream{relay: r}
-	Splice(r.ctx, dialler, r.back,
-		func(data []byte) bool { return s.pass(s.identify(data), s.back) },
-		func([]byte) bool { return s.pass(s.back, s.identify(nil)) })
+	var greeting []byte
+	var id atomic.Value // the dialler's, once it has said it
+	id.Store("")
+	forth := func(data []byte) bool {
+		if id.Load() == "" {
+			greeting = append(greeting, data[:min(len(data), greetingSize-len(greeting))]...)
+			id.Store(r.identify(greeting))
+		}
+		return r.pass(id.Load().(string), r.back)
+	}
+	Splice(r.ctx, dialler, r.back, forth, func([]byte) bool { return r.pass(r.back, id.Load().(string)) })
 }
 
-// identify takes what the dialler wrote, and returns its ID once that is known. After a preamble
+// identify returns the dialler's ID, or "" while its greeting is incomplete. After a preamble
 // and a frame's length, a greeting names the cluster, the dialler and the node that it expects.
-func (s *stream) identify(written []byte) string {
+func (r *relay) identify(greeting []byte) string {
 	const head = 7 + 4
-	s.greeted.Lock()
-	defer s.greeted.Unlock()
-	if s.dialler == "" && len(written) > 0 {
-		s.greeting = append(s.greeting, written[:min(len(written), greetingSize-len(s.greeting))]...)
-		var hello struct{ From, To string }
-		if _, err := cbor.UnmarshalFirst(s.greeting[min(head, len(s.greeting)):], &hello); err == nil {
-			if s.dialler = hello.From; hello.To != "" {
-				s.learn(hello.To, s.node)
-			}
-		}
+	var hello struct{ From, To string }
+	if _, err := cbor.UnmarshalFirst(greeting[min(head, len(greeting)):], &hello); err == nil && hello.To != "" {
+		r.learn(hello.To, r.node)
 	}
-	return s.dialler
+	return hello.From
 }

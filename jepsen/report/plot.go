@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/jepsen/history"
 )
 
@@ -120,10 +122,9 @@ func (p *plot) drawRates(ops []history.Op, end time.Duration, x func(time.Durati
 		p.Rows = append(p.Rows, tick{y(rate), fmt.Sprintf("%.0f/s", rate)})
 	}
 	line := func(rates [buckets]float64) string {
-		var points []string
-		for i, rate := range rates {
-			points = append(points, fmt.Sprintf("%d,%d", x(time.Duration(i)*width+width/2), y(rate)))
-		}
+		points := lo.Map(rates[:], func(rate float64, i int) string {
+			return fmt.Sprintf("%d,%d", x(time.Duration(i)*width+width/2), y(rate))
+		})
 		return strings.Join(points, " ")
 	}
 	p.Confirmed, p.Received = line(confirmed), line(received)

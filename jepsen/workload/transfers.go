@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/jepsen/checker"
 	"github.com/quoratemq/quorate/jepsen/history"
 	"github.com/quoratemq/quorate/wire/client"
@@ -148,12 +150,8 @@ func (t *teller) deposit() (ops []history.Op, err error) {
 }
 
 // richest returns the account of which the teller has the most coins at hand.
-func (t *teller) richest() (account int) {
-	for i, consumer := range t.consumers {
-		if consumer.Buffered() > t.consumers[account].Buffered() {
-			account = i
-		}
-	}
+func (t *teller) richest() int {
+	_, account := lo.MaxIndexBy(t.consumers[:], func(a, b *client.Consumer) bool { return a.Buffered() > b.Buffered() })
 	return account
 }
 

@@ -49,11 +49,7 @@ func installPackages(installer string, manifests []string, install func(dir stri
 	if err := toolchain.Run(probe[0], probe[1:]...); err != nil {
 		return "", fmt.Errorf("%s is %w: %w", installer, toolchain.ErrUnavailable, err)
 	}
-	version, err := toolchain.Digest("", manifests...)
-	if err != nil {
-		return "", err
-	}
-	return toolchain.Cached(installer+"-"+version, func(dir string) error {
+	return toolchain.Cached(installer, manifests, func(dir string) error {
 		if err := install(dir); err != nil {
 			return fmt.Errorf("the STOMP client is %w from %s: %w", toolchain.ErrUnavailable, installer, err)
 		}

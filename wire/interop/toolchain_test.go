@@ -132,7 +132,7 @@ func resourceAdapter() (string, error) {
 }
 
 func copyJars(name string, from fs.FS, jars ...string) (string, error) {
-	dir, err := toolchain.Cached(name+"-"+strings.Join(jars, "-"), func(dir string) error {
+	dir, err := toolchain.Cached(name+"-"+strings.Join(jars, "-"), nil, func(dir string) error {
 		return copyFiles(dir, from, jars, bytes.Clone)
 	})
 	return filepath.Join(dir, "*"), err
@@ -144,11 +144,7 @@ func forJavax(folder string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	version, err := toolchain.Digest("", sources...)
-	if err != nil {
-		return "", err
-	}
-	return toolchain.Cached("javax-"+version, func(dir string) error {
+	return toolchain.Cached("javax", sources, func(dir string) error {
 		return copyFiles(dir, os.DirFS("."), sources, func(text []byte) []byte {
 			return bytes.ReplaceAll(text, []byte("jakarta.jms"), []byte("javax.jms"))
 		})

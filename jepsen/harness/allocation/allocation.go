@@ -2,19 +2,16 @@
 // imports nothing of ours, so any package's tests may use it.
 package allocation
 
-import "runtime/metrics"
+import (
+	"runtime/metrics"
+	"testing"
+)
 
 // Usual is far more than a fuzzer's input of a few kilobytes needs.
 const Usual = 16 << 20
 
-// Test is the part of a testing.T that Bound needs.
-type Test interface {
-	Cleanup(func())
-	Errorf(format string, args ...any)
-}
-
 // Bound fails the test if the process allocates more than limit bytes before it ends.
-func Bound(t Test, limit uint64) {
+func Bound(t testing.TB, limit uint64) {
 	before := allocated()
 	t.Cleanup(func() {
 		if spent := allocated() - before; spent > limit {

@@ -6,6 +6,7 @@ import (
 )
 
 type witness struct {
+	testing.TB
 	end    func()
 	failed bool
 }

@@ -11,7 +11,7 @@ import (
 
 // OpenMQHome returns the folder mq of a release of OpenMQ, which has its broker and its client.
 func OpenMQHome(version string) (string, error) {
-	dir, err := Cached("openmq-"+version, func(dir string) error {
+	dir, err := Cached("openmq-"+version, nil, func(dir string) error {
 		artifact := "org.glassfish.mq:mq-distribution:" + version + ":zip"
 		if err := Maven("dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir); err != nil {
 			return fmt.Errorf("OpenMQ %s is %w: %w", version, ErrUnavailable, err)

@@ -45,11 +45,7 @@ func JoinPaths(paths ...string) string { return strings.Join(paths, string(os.Pa
 
 // Dependencies returns the class path of the libraries that a POM names. name labels them in the cache and in errors.
 func Dependencies(name, pom string) (string, error) {
-	version, err := Digest("", pom)
-	if err != nil {
-		return "", err
-	}
-	dir, err := Cached(strings.ToLower(name)+"-"+version, func(dir string) error {
+	dir, err := Cached(strings.ToLower(name), []string{pom}, func(dir string) error {
 		if err := Maven("-f", pom, "dependency:copy-dependencies", "-DoutputDirectory="+dir); err != nil {
 			return fmt.Errorf("the %s libraries are %w: %w", name, ErrUnavailable, err)
 		}
@@ -64,28 +60,13 @@ func Compile(sourceDir, classPath string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	version, err := Digest(classPath, sources...)
-	if err != nil {
-		return "", err
-	}
-	dir, err := Cached("classes-"+version, func(dir string) error {
+	dir, err := Cached("classes-"+digest([]byte(classPath)), sources, func(dir string) error {
 		return Run("javac", append([]string{"--release", "17", "-encoding", "UTF-8", "-cp", classPath, "-d", dir}, sources...)...)
 	})
 	return JoinPaths(dir, classPath), err
 }
 
-// Digest returns a short name for the contents of some files.
-func Digest(salt string, files ...string) (string, error) {
-	all := []byte(salt)
-	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if err != nil {
-			return "", err
-		}
-		all = append(all, data...)
-	}
-	return fmt.Sprintf("%.6x", sha256.Sum256(all)), nil
-}
+func digest(data []byte) string { return fmt.Sprintf("%.6x", sha256.Sum256(data)) }
 
 var cacheDir = sync.OnceValues(func() (string, error) {
 	root, err := harness.ModuleRoot()
@@ -99,12 +80,23 @@ var cacheDir = sync.OnceValues(func() (string, error) {
 	return filepath.EvalSymlinks(dir) // npm ci fails in a folder whose path has a symbolic link
 })
 
-// Cached returns a folder that fill has filled, in this run or an earlier one.
-// The folder appears whole or not at all.
-func Cached(name string, fill func(dir string) error) (string, error) {
+// Cached returns a folder that fill has filled, in this run or an earlier one. It is
+// filled anew if one of the input files has changed. The folder appears whole or not at all.
+func Cached(name string, inputs []string, fill func(dir string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err
+	}
+	var contents []byte
+	for _, file := range inputs {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return "", err
+		}
+		contents = append(contents, data...)
+	}
+	if len(inputs) > 0 {
+		name += "-" + digest(contents)
 	}
 	dir := filepath.Join(cache, name)
 	if exists(dir) {
