@@ -45,7 +45,7 @@ func newVersionCommand(r buildReport) *cobra.Command {
 		Use:     "version",
 		Short:   "Say what this binary is",
 		Example: "  quorate version\n  quorate version --json",
-		Args:    command.NoArguments,
+		Args:    command.ArgumentsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return output.Result(cmd.OutOrStdout(), asJSON, r, fmt.Sprintf("quorate %s\ncommit       %s\nbuilt with   %s for %s\ndata format  %d\n",
 				r.Version, cmp.Or(r.Commit, "unknown"), r.Go, r.Platform, r.DataFormat))

@@ -72,6 +72,11 @@ func withWaitFlags(o *operator) {
 // withYesFlag is for a command that calls o.confirm.
 func withYesFlag(o *operator) { o.cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "ask no question") }
 
+// withSelectorFlag is for a command that uses o.selector.
+func withSelectorFlag(o *operator) {
+	o.cmd.Flags().StringVar(&o.selector, "selector", "", "take only the messages that match this JMS `SELECTOR`")
+}
+
 // newListCommand makes a command that lists what a route finds.
 func newListCommand[Item any](cmd *cobra.Command, route api.Route[api.Search, api.Page[Item]], headings string, row func(Item) []string) *cobra.Command {
 	var q api.Search
@@ -121,7 +126,7 @@ func byID(id string) api.IDRef { return api.IDRef{ID: id} }
 func newGroupCommand(use, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
 		Use: use, Short: short, Long: short + ".",
-		Args: command.NoArguments, // with RunE, this makes a mistyped command an error
+		Args: command.ArgumentsOfUse, // with RunE, this makes a mistyped command an error
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var examples []string

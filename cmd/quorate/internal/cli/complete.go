@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
@@ -71,26 +72,20 @@ func settingWords(assigning bool, typed string) (words []string) {
 }
 
 // namesOf asks the cluster for the names that a placeholder such as QUEUE stands for. On failure it returns none.
-func (o *operator) namesOf(ctx context.Context, placeholder, typed string) (names []string) {
+func (o *operator) namesOf(ctx context.Context, placeholder, typed string) []string {
 	q := api.Search{Search: typed, Paging: api.Paging{Limit: maxCompletions}}
 	switch placeholder {
 	case "TARGET":
 		return o.namesOf(ctx, "QUEUE", typed)
 	case "QUEUE", "TOPIC", "SUBSCRIPTION":
 		page, _ := o.destinations(ctx, api.DestinationQuery{Kind: strings.ToLower(placeholder), Search: q})
-		for _, d := range page.Items {
-			names = append(names, d.Name)
-		}
+		return lo.Map(page.Items, func(d api.Destination, _ int) string { return d.Name })
 	case "NODE":
 		status, _ := fetchStatus(ctx, o.nodes)
-		for _, node := range status.Nodes {
-			names = append(names, node.Name)
-		}
+		return lo.Map(status.Nodes, func(n api.Node, _ int) string { return n.Name })
 	case "PARTITION":
 		if status, err := fetchStatus(ctx, o.nodes); err == nil {
-			for _, p := range groupsOf(status) {
-				names = append(names, labelOf(p))
-			}
+			return lo.Map(groupsOf(status), func(p api.Partition, _ int) string { return labelOf(p) })
 		}
 	case "USER":
 		return namesFrom(ctx, o, api.ListUsers, q, func(u api.User) string { return u.Name })
@@ -103,13 +98,10 @@ func (o *operator) namesOf(ctx context.Context, placeholder, typed string) (name
 	case "TRANSACTION":
 		return namesFrom(ctx, o, api.ListTransactions, q, func(tx api.Transaction) string { return tx.ID })
 	}
-	return names
+	return nil
 }
 
-func namesFrom[Item any](ctx context.Context, o *operator, route api.Route[api.Search, api.Page[Item]], q api.Search, name func(Item) string) (names []string) {
+func namesFrom[Item any](ctx context.Context, o *operator, route api.Route[api.Search, api.Page[Item]], q api.Search, name func(Item) string) []string {
 	page, _ := search(ctx, o, route, q)
-	for _, item := range page.Items {
-		names = append(names, name(item))
-	}
-	return names
+	return lo.Map(page.Items, func(item Item, _ int) string { return name(item) })
 }

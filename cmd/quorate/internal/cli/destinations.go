@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
@@ -108,10 +109,7 @@ func (o *operator) findSubscription(ctx context.Context, name, clientID string) 
 	case len(named) == 1:
 		return named[0].ID, nil
 	}
-	var choices []string
-	for _, d := range named {
-		choices = append(choices, fmt.Sprintf("%s (client ID %q)", d.ID, d.ClientID))
-	}
+	choices := lo.Map(named, func(d api.Destination, _ int) string { return fmt.Sprintf("%s (client ID %q)", d.ID, d.ClientID) })
 	return "", fmt.Errorf("%d subscriptions are called %q; give --client-id, or one of %s", len(named), name, strings.Join(choices, ", "))
 }
 

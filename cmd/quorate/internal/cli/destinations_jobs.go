@@ -26,21 +26,21 @@ const (
 // job is a purge, a move or a redrive.
 type job struct {
 	subject
-	action, selector string
+	action string
 	// question is a format for a description of the messages, and done a format for their number.
 	question, done string
 	start          func(context.Context, api.Selection) (api.Affected, error)
 }
 
-// runJob counts the messages, asks the user, and then runs the job on exactly those messages.
+// runJob counts the messages that o.selector matches, asks the user, and then runs the job on exactly those messages.
 func (o *operator) runJob(ctx context.Context, j job) error {
-	count, err := callWithin(ctx, 0, o, api.CountMessages, api.CountQuery{DestinationRef: j.DestinationRef, Action: j.action, Selector: j.selector})
+	count, err := callWithin(ctx, 0, o, api.CountMessages, api.CountQuery{DestinationRef: j.DestinationRef, Action: j.action, Selector: o.selector})
 	if err != nil {
 		return err
 	}
 	which := output.Counted(int(count.Messages), "message") + " of the " + j.label
-	if j.selector != "" {
-		which += " where " + j.selector
+	if o.selector != "" {
+		which += " where " + o.selector
 	}
 	if count.Skipped > 0 {
 		which += fmt.Sprintf(", and leave %d with no origin to return to", count.Skipped)
@@ -53,7 +53,7 @@ func (o *operator) runJob(ctx context.Context, j job) error {
 		return err
 	}
 	a, err := o.watchJob(ctx, api.JobRef{DestinationRef: j.DestinationRef, Job: count.Job}, func(ctx context.Context) (api.Affected, error) {
-		return j.start(ctx, api.Selection{DestinationRef: j.DestinationRef, Selector: j.selector, Token: count.Token})
+		return j.start(ctx, api.Selection{DestinationRef: j.DestinationRef, Selector: o.selector, Token: count.Token})
 	})
 	if err == nil {
 		err = report(o, a, fmt.Sprintf(j.done, output.Counted(int(a.Messages), "message"))+remainder(a))
@@ -123,30 +123,24 @@ func (o *operator) watchJob(ctx context.Context, ref api.JobRef, run func(contex
 }
 
 func (k kind) purge() *cobra.Command {
-	selector := ""
 	cmd := k.describe("purge NAME", "Delete a KIND's messages", jobNote, "SAMPLE", `SAMPLE --selector "JMSType = 'test'" --yes`)
-	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
-		return o.runJob(ctx, job{s, api.ActionPurge, selector, "Delete for good %s?", "Purged %s.", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
+		return o.runJob(ctx, job{s, api.ActionPurge, "Delete for good %s?", "Purged %s.", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
 			return callWithin(ctx, 0, o, api.Purge, chosen)
 		}})
-	}, withYesFlag)
-	addSelectorFlag(cmd, &selector)
-	return cmd
+	}, withYesFlag, withSelectorFlag)
 }
 
 func (k kind) move() *cobra.Command {
-	selector := ""
 	cmd := k.describe("move NAME TARGET", "Move a KIND's messages to a queue", "TARGET is a queue that exists. No message is lost or repeated.\n"+jobNote,
 		"SAMPLE parked", `SAMPLE urgent --selector "JMSPriority > 6"`)
-	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
+	return k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, args []string) error {
 		to := strings.TrimPrefix(args[0], "queue:")
 		shown := strings.ReplaceAll(to, "%", "%%")
-		return o.runJob(ctx, job{s, api.ActionMove, selector, "Move %s to the queue " + shown + "?", "Moved %s to " + shown + ".", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
+		return o.runJob(ctx, job{s, api.ActionMove, "Move %s to the queue " + shown + "?", "Moved %s to " + shown + ".", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
 			return callWithin(ctx, 0, o, api.Move, api.Transfer{Selection: chosen, To: "queue:" + to})
 		}})
-	}, withYesFlag)
-	addSelectorFlag(cmd, &selector)
-	return cmd
+	}, withYesFlag, withSelectorFlag)
 }
 
 // newTransfersCommand lists the messages that wait in outboxes, which the API and the CLI call transfers.
@@ -204,7 +198,7 @@ func (k kind) cancel() *cobra.Command {
 }
 
 func newRedriveCommand() *cobra.Command {
-	var selector, origin string
+	var origin string
 	cmd := newCommand(&cobra.Command{
 		Use:   "redrive [QUEUE]",
 		Short: "Send dead messages back to where they died",
@@ -221,16 +215,15 @@ One from a topic returns to its own subscription alone. One whose origin has gon
 				return err
 			}
 			from := fmt.Sprintf("%s = '%s'", state.OriginProperty, strings.ReplaceAll(d.String(), "'", "''"))
-			if selector != "" {
-				from += " AND (" + selector + ")"
+			if o.selector != "" {
+				from += " AND (" + o.selector + ")"
 			}
-			selector = from
+			o.selector = from
 		}
-		return o.runJob(ctx, job{deadQueue(args), api.ActionRedrive, selector, "Redrive %s?", "Redrove %s.", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
+		return o.runJob(ctx, job{deadQueue(args), api.ActionRedrive, "Redrive %s?", "Redrove %s.", func(ctx context.Context, chosen api.Selection) (api.Affected, error) {
 			return callWithin(ctx, 0, o, api.Redrive, chosen)
 		}})
-	}, withYesFlag)
-	addSelectorFlag(cmd, &selector)
+	}, withYesFlag, withSelectorFlag)
 	cmd.Flags().StringVar(&origin, "origin", "", "take only those that died in `DEST`")
 	return cmd
 }

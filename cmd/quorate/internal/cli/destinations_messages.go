@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
@@ -28,7 +29,7 @@ func (k kind) messages() *cobra.Command {
 	cmd := k.describe("messages NAME", "List a KIND's messages without consuming them", "",
 		"SAMPLE", `SAMPLE --state in_process --selector "region = 'EU'"`)
 	k.newCommand(cmd, func(ctx context.Context, o *operator, s subject, _ []string) error {
-		if q.DestinationRef, q.State = s.DestinationRef, strings.ReplaceAll(q.State, "-", "_"); !o.asJSON {
+		if q.DestinationRef, q.Selector, q.State = s.DestinationRef, o.selector, strings.ReplaceAll(q.State, "-", "_"); !o.asJSON {
 			q.BodyBytes = previewBytes
 		}
 		page, err := listAll(ctx, o, api.ListMessages, q.Paging, func(p api.Paging) api.MessageQuery {
@@ -48,17 +49,12 @@ func (k kind) messages() *cobra.Command {
 				t.Row("There may be more: go on with --cursor " + page.Next)
 			}
 		})
-	})
+	}, withSelectorFlag)
 	cmd.Flags().StringVar(&q.State, "state", api.Ready, "list those that are ready, scheduled, in_process, outgoing or incoming")
 	completeFlag(cmd, "state", api.Ready, api.Scheduled, api.InProcess, api.Outgoing, api.Incoming)
-	addSelectorFlag(cmd, &q.Selector)
 	cmd.Flags().Func("limit", fmt.Sprintf("list at most `N` (default %d)", defaultListed), input.Into(&q.Limit, input.Count))
 	cmd.Flags().StringVar(&q.Cursor, "cursor", "", "go on from the `CURSOR` that a listing ended with")
 	return cmd
-}
-
-func addSelectorFlag(cmd *cobra.Command, selector *string) {
-	cmd.Flags().StringVar(selector, "selector", "", "take only the messages that match this JMS `SELECTOR`")
 }
 
 func preview(m api.Message) string {
@@ -107,10 +103,7 @@ func (k kind) message() *cobra.Command {
 
 // deadQueue returns the queue that a command about dead messages was given, or the default one.
 func deadQueue(args []string) subject {
-	if len(args) == 0 {
-		return kind(api.KindQueue).subject(state.DeadMessageQueue)
-	}
-	return kind(api.KindQueue).subject(args[0])
+	return kind(api.KindQueue).subject(lo.FirstOr(args, state.DeadMessageQueue))
 }
 
 func newDeadCommand() *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
@@ -97,7 +98,7 @@ func newNodeChangeCommand(cmd *cobra.Command, route api.Route[api.NodeRef, api.E
 }
 
 func removalQuestion(s api.Status, node api.Node) string {
-	staying := count(s.Nodes, func(n api.Node) bool { return n.ID != node.ID && n.Alive && n.State == api.NodeActive })
+	staying := lo.CountBy(s.Nodes, func(n api.Node) bool { return n.ID != node.ID && n.Alive && n.State == api.NodeActive })
 	return fmt.Sprintf("%s is %s and holds %s. The cluster would have %s up and active. Remove %s for good?",
 		node.Name, nodeState(node), output.Counted(node.Replicas, "replica"), output.Counted(staying, "node"), node.Name)
 }

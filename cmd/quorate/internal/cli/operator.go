@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
@@ -32,11 +33,12 @@ const (
 
 // operator is one run of a command that shows or changes the cluster.
 type operator struct {
-	address connect.Flags
-	asJSON  bool
-	yes     bool
-	noWait  bool
-	timeout time.Duration
+	address  connect.Flags
+	asJSON   bool
+	yes      bool
+	noWait   bool
+	timeout  time.Duration
+	selector string
 
 	cmd         *cobra.Command
 	needsStatus bool
@@ -76,10 +78,7 @@ func (o *operator) sameMachine() bool {
 
 // node looks a node up by ID in the latest status.
 func (o *operator) node(id string) (api.Node, bool) {
-	if i := slices.IndexFunc(o.status.Nodes, func(n api.Node) bool { return n.ID == id }); i >= 0 {
-		return o.status.Nodes[i], true
-	}
-	return api.Node{}, false
+	return lo.Find(o.status.Nodes, func(n api.Node) bool { return n.ID == id })
 }
 
 // findNode takes a name or an ID. Two nodes can have one name, since a node that lost its disk returns with a new ID.

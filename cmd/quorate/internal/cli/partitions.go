@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
@@ -65,7 +66,7 @@ It holds only the queues whose setting "partition" names it. A partition cannot 
 
 // leaderless says how many of the partitions have no leader, or nothing if all have one.
 func leaderless(partitions ...api.Partition) string {
-	if left := count(partitions, func(p api.Partition) bool { return p.Leader == "" }); left > 0 {
+	if left := lo.CountBy(partitions, func(p api.Partition) bool { return p.Leader == "" }); left > 0 {
 		return "waiting for the leader of " + output.Counted(left, "partition")
 	}
 	return ""
@@ -138,20 +139,12 @@ holds the replica. Clients see a short pause and no error.`,
 
 // findPartition takes a label or a number.
 func findPartition(s api.Status, word string) api.Partition {
-	for _, p := range groupsOf(s) {
-		if labelOf(p) == word || fmt.Sprint(p.ID) == word {
-			return p
-		}
-	}
-	return api.Partition{}
+	return lo.FindOrElse(groupsOf(s), api.Partition{}, func(p api.Partition) bool { return labelOf(p) == word || fmt.Sprint(p.ID) == word })
 }
 
 // partitionByID returns only the ID if the status does not list the partition yet.
 func partitionByID(s api.Status, id uint32) api.Partition {
-	if i := slices.IndexFunc(s.Partitions, func(p api.Partition) bool { return p.ID == id }); i >= 0 {
-		return s.Partitions[i]
-	}
-	return api.Partition{ID: id}
+	return lo.FindOrElse(s.Partitions, api.Partition{ID: id}, func(p api.Partition) bool { return p.ID == id })
 }
 
 func writePartitions(t output.Table, s api.Status) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -50,11 +49,6 @@ func showStatus(o *operator, document any, fill func(output.Table)) error {
 		return notReady(s)
 	}
 	return err
-}
-
-// count returns how many items match.
-func count[Item any](items []Item, matches func(Item) bool) int {
-	return len(slices.DeleteFunc(slices.Clone(items), func(item Item) bool { return !matches(item) }))
 }
 
 // number formats a number for a table.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
@@ -93,7 +94,7 @@ func newOverviewCommand() *cobra.Command {
 			v.Warnings = append(v.Warnings, notReady(v.Status).Error())
 		}
 		return show(o, v, v.Warnings, func(t output.Table) {
-			up := count(v.Status.Nodes, func(n api.Node) bool { return n.Alive })
+			up := lo.CountBy(v.Status.Nodes, func(n api.Node) bool { return n.Alive })
 			t.Pairs("Nodes up", fmt.Sprintf("%d of %d", up, len(v.Status.Nodes)), "Connections", number(v.Connections),
 				"Queues", number(v.Queues), "Topics", number(v.Topics), "Subscriptions", number(v.Subscriptions), "Dead message queue", number(v.DeadMessages),
 				"In transfer", number(v.InTransfer))

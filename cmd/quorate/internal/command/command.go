@@ -38,16 +38,8 @@ func ArgumentsOfUse(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("%s is missing", strings.TrimSuffix(name, "..."))
 		}
 	}
-	if strings.Contains(cmd.Use, "...") || len(args) < len(names) {
-		return nil
-	}
-	return NoArguments(cmd, args[len(names):])
-}
-
-// NoArguments refuses any argument.
-func NoArguments(_ *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("unexpected argument %q", args[0])
+	if len(args) > len(names) && !strings.Contains(cmd.Use, "...") {
+		return fmt.Errorf("unexpected argument %q", args[len(names)])
 	}
 	return nil
 }

@@ -14,13 +14,7 @@ import (
 )
 
 // ReadFile applies a configuration file to the settings. Errors begin with the path and the line.
-func (s *Settings) ReadFile(path string) error {
-	top, err := tomlfile.Read(path)
-	if err != nil {
-		return err
-	}
-	return s.read(top)
-}
+func (s *Settings) ReadFile(path string) error { return tomlfile.Read(path, s.read) }
 
 func (s *Settings) read(top tomlfile.Value) error {
 	d := declarations{Config: &s.Declared, seen: map[string]bool{}}

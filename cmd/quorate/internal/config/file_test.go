@@ -217,12 +217,8 @@ func TestWriteKeepsTheOrderOfSettingsAndGivesOptionsATable(t *testing.T) {
 
 // readConfig returns what a file's text declares for the whole cluster.
 func readConfig(name, text string) (api.Config, error) {
-	top, err := tomlfile.Parse(name, []byte(text))
-	if err != nil {
-		return api.Config{}, err
-	}
 	s := new(Settings)
-	err = s.read(top)
+	err := tomlfile.Parse(name, []byte(text), s.read)
 	return s.Declared, err
 }
 

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 
 	"github.com/quoratemq/quorate/cluster"
@@ -108,13 +109,8 @@ func (s *Settings) table() []setting {
 }
 
 // KeysWithoutFlags returns the keys that only the file and the environment can set.
-func KeysWithoutFlags() (keys []string) {
-	for _, setting := range new(Settings).table() {
-		if setting.usage == "" {
-			keys = append(keys, setting.key)
-		}
-	}
-	return keys
+func KeysWithoutFlags() []string {
+	return lo.FilterMap(new(Settings).table(), func(s setting, _ int) (string, bool) { return s.key, s.usage == "" })
 }
 
 // AddFlags adds the flags that Load reads: --config, and those of the given keys, or else all.
@@ -168,13 +164,8 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 }
 
 // PerNodeVariables returns the variables that must differ from node to node: those of the settings that have a flag.
-func PerNodeVariables() (names []string) {
-	for _, setting := range new(Settings).table() {
-		if setting.usage != "" {
-			names = append(names, setting.variable())
-		}
-	}
-	return names
+func PerNodeVariables() []string {
+	return lo.FilterMap(new(Settings).table(), func(s setting, _ int) (string, bool) { return s.variable(), s.usage != "" })
 }
 
 // FromVariables returns what the environment alone sets. It skips bad values, which Load reports.

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -48,11 +49,7 @@ func Write(out io.Writer, c api.Config) (err error) {
 	if c.AutoCreate != nil {
 		write("", map[string]bool{"auto_create": *c.AutoCreate})
 	}
-	variables := map[string]string{}
-	for _, v := range c.Variables {
-		variables[v.Name] = v.Value
-	}
-	writeTexts("\n[variables]\n", variables)
+	writeTexts("\n[variables]\n", lo.Associate(c.Variables, func(v api.Variable) (string, string) { return v.Name, v.Value }))
 	for _, p := range c.Partitions {
 		write("\n[[partition]]\n", tomlTable{Name: escape(p.Name), Replicas: p.Replicas, AllowedNodes: texts(p.AllowedNodes), Directory: escape(p.Directory)})
 	}
@@ -114,9 +111,6 @@ func (t text) MarshalTOML() ([]byte, error) {
 	return append(quoted, '"'), nil
 }
 
-func texts(values []string) (all []text) {
-	for _, value := range values {
-		all = append(all, text(value))
-	}
-	return all
+func texts(values []string) []text {
+	return lo.Map(values, func(value string, _ int) text { return text(value) })
 }

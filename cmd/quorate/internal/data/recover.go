@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cluster/backup"
@@ -37,7 +38,7 @@ what may be lost, and asks before it goes on. If the other nodes' disks can be b
 do that instead. The old files are kept, so the disk needs room for the live messages again.`,
 		Example: `  quorate recover --data /var/lib/quorate
   quorate recover --data /var/lib/quorate < /dev/null    # only look`,
-		Args: command.NoArguments,
+		Args: command.ArgumentsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, err := config.Load(cmd.Flags(), os.Getenv)
 			if err != nil {
@@ -148,7 +149,7 @@ func reportTransactions(r *strings.Builder, f recovery.Findings) {
 		return
 	}
 	fmt.Fprintf(r, "%s may be torn, and there may be others of which this node's logs show nothing:\n", output.Counted(len(f.Doubts), "transaction"))
-	for _, d := range f.Doubts[:min(len(f.Doubts), maxListed)] {
+	for _, d := range lo.Take(f.Doubts, maxListed) {
 		fmt.Fprintf(r, "  %s\n", describeSuspect(d))
 	}
 	if more := len(f.Doubts) - maxListed; more > 0 {
@@ -188,10 +189,7 @@ func partitionList(ids []uint32) string {
 
 // listed joins the first maxListed items with commas.
 func listed[T any](items []T) string {
-	var names []string
-	for _, item := range items[:min(len(items), maxListed)] {
-		names = append(names, fmt.Sprint(item))
-	}
+	names := lo.Map(lo.Take(items, maxListed), func(item T, _ int) string { return fmt.Sprint(item) })
 	if more := len(items) - maxListed; more > 0 {
 		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
 	}

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/quoratemq/quorate/cluster/datadir"
@@ -102,12 +103,9 @@ func verifyDir(ctx context.Context, dir string) (*VerifyReport, error) {
 	if err := storage.CheckFormat(dir); err != nil {
 		return nil, err
 	}
-	var paths []string
-	for _, e := range entries {
-		if replicaDirName.MatchString(e.Name()) {
-			paths = append(paths, filepath.Join(dir, e.Name()))
-		}
-	}
+	paths := lo.FilterMap(entries, func(e fs.DirEntry, _ int) (string, bool) {
+		return filepath.Join(dir, e.Name()), replicaDirName.MatchString(e.Name())
+	})
 
 	report := &VerifyReport{Damage: []damageReport{}, Replicas: []replicaReport{}}
 	_, err = storage.ReadFile(vfs.ReadOnly, filepath.Join(dir, datadir.RecordFile))

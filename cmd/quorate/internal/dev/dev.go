@@ -53,7 +53,7 @@ Node i listens on port + 10*i, with its cluster port one above. Kill a node to w
 the others carry on. Messages stay in the data directory from one run to the next.`,
 		Example: `  quorate dev
   quorate dev --nodes 5 --data /tmp/five --port 8000`,
-		Args: command.NoArguments,
+		Args: command.ArgumentsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	flags := cmd.Flags()

@@ -16,14 +16,6 @@ import (
 	"github.com/quoratemq/quorate/wire/envsubst"
 )
 
-func (p *listenPlan) readFile(path string) error {
-	top, err := tomlfile.Read(path)
-	if err != nil {
-		return err
-	}
-	return p.read(top)
-}
-
 func (p *listenPlan) read(top tomlfile.Value) error {
 	return top.EachByKey(func(section tomlfile.Value) error {
 		switch section.Key {

@@ -16,7 +16,7 @@ func readListenText(t *testing.T, text string) (*listenPlan, error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := plan.readFile(path); err != nil {
+	if err := tomlfile.Read(path, plan.read); err != nil {
 		return nil, err
 	}
 	return plan, plan.check()
@@ -80,10 +80,7 @@ func FuzzListenFile(f *testing.F) {
 		if strings.Contains(text, "Store") {
 			t.Skip("these properties open files")
 		}
-		top, err := tomlfile.Parse("l.toml", []byte(text))
-		if err == nil {
-			err = newPlan().read(top)
-		}
+		err := tomlfile.Parse("l.toml", []byte(text), newPlan().read)
 		if err != nil && !strings.HasPrefix(err.Error(), "l.toml:") {
 			t.Errorf("no file in %q", err)
 		}

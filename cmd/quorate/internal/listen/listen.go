@@ -26,6 +26,7 @@ import (
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/connect"
+	"github.com/quoratemq/quorate/cmd/quorate/internal/tomlfile"
 	"github.com/quoratemq/quorate/wire/client/listener"
 )
 
@@ -137,7 +138,7 @@ func (o *commandLine) specFromFlags(args []string) (*listenerSpec, error) {
 func (o *commandLine) load(only *listenerSpec) (*listenPlan, error) {
 	plan := newPlan()
 	if o.file != "" {
-		if err := plan.readFile(o.file); err != nil {
+		if err := tomlfile.Read(o.file, plan.read); err != nil {
 			return nil, err
 		}
 	}

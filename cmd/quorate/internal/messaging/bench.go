@@ -57,7 +57,7 @@ latency, set --rate well below the full rate, or --window 1.`,
 		Example: `  quorate bench
   quorate bench --duration 30s --producers 4 --consumers 4 --size 256
   quorate bench --rate 1000 --duration 10s --json`,
-		Args: command.NoArguments,
+		Args: command.ArgumentsOfUse,
 		RunE: o.run,
 	}
 	flags := cmd.Flags()

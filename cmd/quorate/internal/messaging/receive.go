@@ -1,6 +1,7 @@
 package messaging
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,12 +74,9 @@ func (o *receiveOptions) run(cmd *cobra.Command, args []string) error {
 	// If standard output is closed, the process must live until its acknowledgements are confirmed.
 	signal.Ignore(syscall.SIGPIPE)
 
-	timeout, prefetch := connect.DefaultTimeout, maxPrefetch
+	timeout, prefetch := connect.DefaultTimeout, min(cmp.Or(o.count, maxPrefetch), maxPrefetch)
 	if o.timeout > 0 {
 		timeout = max(o.timeout, minFailoverTimeout)
-	}
-	if o.count > 0 {
-		prefetch = min(o.count, maxPrefetch)
 	}
 	var consumer *client.Consumer
 	conn, err := o.address.Open(cmd.Context(), timeout, func(ctx context.Context, session *client.Session) (err error) {

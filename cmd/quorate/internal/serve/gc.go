@@ -29,12 +29,7 @@ func paceCollector(ctx context.Context) {
 	}
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
 	metrics.Read(heap)
-	for percent := 100; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-clock.Next(time.Second / 2):
-		}
+	for percent := 100; clock.SleepAligned(ctx, time.Second/2); {
 		before := heap[1].Value.Uint64()
 		metrics.Read(heap)
 		if want := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64()-before); want != percent {

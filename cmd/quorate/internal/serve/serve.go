@@ -49,7 +49,7 @@ A cluster port beyond loopback needs cluster_secret.`,
   # One of three; the others differ in name and addresses.
   QUORATE_CLUSTER_SECRET=$(cat secret) quorate serve --name a --cluster 10.0.0.1:7677 \
       --join 10.0.0.1:7677,10.0.0.2:7677,10.0.0.3:7677 --expect 3`,
-		Args: command.NoArguments,
+		Args: command.ArgumentsOfUse,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, err := config.Load(cmd.Flags(), os.Getenv)
 			if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/cmd/quorate/internal/input"
 	"github.com/quoratemq/quorate/wire/envsubst"
@@ -44,24 +45,24 @@ type Value struct {
 	Data   any
 }
 
-// Read parses the file at path.
-func Read(path string) (Value, error) {
+// Read parses the file at path, and calls read with its top table.
+func Read(path string, read func(Value) error) error {
 	file, err := os.Open(path)
 	if err != nil {
-		return Value{}, fmt.Errorf("read the configuration: %w", err)
+		return fmt.Errorf("read the configuration: %w", err)
 	}
 	defer func() { _ = file.Close() }() // nothing was written
 	data, err := input.ReadUpTo(file, path, maxSize)
 	if err != nil {
-		return Value{}, fmt.Errorf("read the configuration: %w", err)
+		return fmt.Errorf("read the configuration: %w", err)
 	}
-	return Parse(path, data)
+	return Parse(path, data, read)
 }
 
-// Parse returns a document's top table. Errors begin with the name and the line.
-func Parse(name string, data []byte) (Value, error) {
+// Parse is Read for a document in memory. Errors begin with the name and the line.
+func Parse(name string, data []byte, read func(Value) error) error {
 	if input.HasUTF16BOM(data) {
-		return Value{}, fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", name)
+		return fmt.Errorf("%s:1: the file is UTF-16; save it as UTF-8", name)
 	}
 	f := &document{name: name, data: bytes.TrimPrefix(data, input.UTF8BOM), offsets: map[string]int{}, tables: map[string]int{}}
 	values := map[string]any{}
@@ -70,7 +71,7 @@ func Parse(name string, data []byte) (Value, error) {
 		if located, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ = located.Position()
 		}
-		return Value{}, fmt.Errorf("%s:%d: not valid TOML: %s%s", name, line, strings.TrimPrefix(err.Error(), "toml: "), hiddenCause(f.data, line))
+		return fmt.Errorf("%s:%d: not valid TOML: %s%s", name, line, strings.TrimPrefix(err.Error(), "toml: "), hiddenCause(f.data, line))
 	}
 
 	// Only the parser knows the order of the keys and their lines.
@@ -83,7 +84,7 @@ func Parse(name string, data []byte) (Value, error) {
 			table = f.locateKey("", expression)
 		}
 	}
-	return Value{file: f, Data: values}, parser.Error()
+	return cmp.Or(parser.Error(), read(Value{file: f, Data: values}))
 }
 
 // hiddenCause names a character in a line that is hard to see, and that an editor or a web page may have put there.
@@ -168,10 +169,7 @@ func (v Value) each(order func(a, b Value) int, read func(Value) error) (err err
 	if !ok {
 		return v.Invalid(errors.New("must be a table"))
 	}
-	var fields []Value
-	for key, value := range table {
-		fields = append(fields, v.child(key, key, value))
-	}
+	fields := lo.MapToSlice(table, func(key string, value any) Value { return v.child(key, key, value) })
 	slices.SortFunc(fields, order)
 	for i := 0; err == nil && i < len(fields); i++ {
 		err = read(fields[i])
