@@ -55,6 +55,8 @@ type bridge struct {
 	log    hclog.Logger
 	spec   *spec
 	status *status
+	cancel context.CancelFunc // ends serve, after which done is closed
+	done   chan struct{}
 	began  time.Time
 	// drained means that a removed pull has caught up with its topic.
 	drained bool

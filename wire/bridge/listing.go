@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -14,13 +16,10 @@ import (
 // listMethod asks a node for its own bridges.
 var listMethod = rpc.Method[rpc.None, []api.Bridge]{Name: "bridge.list"}
 
-func (m *Manager) localRows() (rows []api.Bridge) {
+func (m *Manager) localRows() []api.Bridge {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, w := range m.workers {
-		rows = append(rows, w.status.document())
-	}
-	return rows
+	return lo.MapToSlice(m.bridges, func(_ string, b *bridge) api.Bridge { return b.status.document() })
 }
 
 // Endpoints implements the API's routes for bridges.

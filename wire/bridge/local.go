@@ -29,7 +29,6 @@ type local struct {
 
 	mu      sync.Mutex
 	waiting []*sourceMessage
-	sizes   []int // what to report to Written for each
 	arrived chan struct{}
 }
 
@@ -57,8 +56,7 @@ func (l *local) deliver(d *session.Delivery) {
 	m.Properties = append(make(message.Properties, 0, len(m.Properties)+2), m.Properties...)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.waiting = append(l.waiting, &sourceMessage{Message: m, tag: d.Tag})
-	l.sizes = append(l.sizes, d.Size)
+	l.waiting = append(l.waiting, &sourceMessage{Message: m, tag: d.Tag, charge: d.Size})
 	watch.Wake(l.arrived)
 }
 
@@ -79,10 +77,10 @@ func (l *local) take(ctx context.Context, limit int) []*sourceMessage {
 		l.mu.Lock()
 		count, size := 0, 0
 		for ; count < min(limit, len(l.waiting)) && size < batchBytes; count++ {
-			size += l.sizes[count]
+			size += l.waiting[count].charge
 		}
 		messages := slices.Clone(l.waiting[:count])
-		l.waiting, l.sizes = slices.Delete(l.waiting, 0, count), slices.Delete(l.sizes, 0, count)
+		l.waiting = slices.Delete(l.waiting, 0, count)
 		credit := max(min(2*limit, batchMessages)-len(l.waiting), 0)
 		l.mu.Unlock()
 		l.Written(size)
@@ -94,10 +92,7 @@ func (l *local) take(ctx context.Context, limit int) []*sourceMessage {
 			}
 			return messages
 		}
-		select {
-		case <-l.arrived:
-		case <-ctx.Done():
-		}
+		watch.Wait(ctx, l.arrived)
 	}
 	return nil
 }

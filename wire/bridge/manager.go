@@ -7,12 +7,12 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/catalog"
 	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
-	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/session"
@@ -31,8 +31,8 @@ type Options struct {
 	Broker    *session.Broker
 	Node      Node
 	Catalog   Catalog
-	Inspector Inspector
-	Editor    Editor
+	Inspector *inspect.Inspector
+	Editor    *catalog.Editor
 	// Peers collects the status of the bridges on all nodes.
 	Peers *rpc.Endpoint
 	Log   hclog.Logger
@@ -56,17 +56,6 @@ type Catalog interface {
 	Open(ctx context.Context, name message.Destination, create bool) (*meta.Destination, error)
 }
 
-// Editor changes the catalog.
-type Editor interface {
-	ForgetBridge(ctx context.Context, b meta.Bridge) error
-}
-
-// Inspector reads the state of the partitions.
-type Inspector interface {
-	DestinationStats(ctx context.Context, q partition.StatsQuery) ([]inspect.DestinationStats, error)
-	Transactions(ctx context.Context) ([]inspect.Transaction, error)
-}
-
 // Manager runs the bridges of the partitions that its node leads.
 type Manager struct {
 	env Options
@@ -75,19 +64,12 @@ type Manager struct {
 	running sync.WaitGroup
 
 	mu      sync.Mutex
-	workers map[string]*worker
-}
-
-// worker is a bridge with its goroutine.
-type worker struct {
-	*bridge
-	stop context.CancelFunc
-	done chan struct{}
+	bridges map[string]*bridge
 }
 
 // NewManager starts a Manager, which must be closed before its broker.
 func NewManager(o Options) *Manager {
-	m := &Manager{env: o, workers: map[string]*worker{}}
+	m := &Manager{env: o, bridges: map[string]*bridge{}}
 	var ctx context.Context
 	ctx, m.stop = context.WithCancel(context.Background())
 	listMethod.Handle(m.env.Peers, func(context.Context, rpc.None) ([]api.Bridge, error) { return m.localRows(), nil })
@@ -103,13 +85,13 @@ func (m *Manager) Close() {
 
 func (m *Manager) watchCatalog(ctx context.Context) {
 	for ctx.Err() == nil {
-		catalog, changed := m.env.Catalog.WatchCatalog()
+		latest, changed := m.env.Catalog.WatchCatalog()
 		clusterID, began := m.env.Node.ClusterID(), time.Now()
 		if clusterID == "" {
 			clock.Sleep(ctx, leadershipPoll)
 			continue
 		}
-		specs := specsOf(clusterID, catalog)
+		specs := specsOf(clusterID, latest)
 		pause := scanPauseFactor * time.Since(began)
 		for current := true; current; {
 			var poll <-chan time.Time
@@ -133,33 +115,33 @@ func (m *Manager) leads(s *spec) bool {
 	return l != nil && l.Leader() == m.env.Node.ID()
 }
 
-// reconcile starts and stops workers, without waiting for any, and returns how many there are.
+// reconcile starts and stops bridges, without waiting for any, and returns how many there are.
 func (m *Manager) reconcile(ctx context.Context, specs map[string]*spec) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for id, w := range m.workers {
+	for id, b := range m.bridges {
 		wanted := specs[id]
 		runsHere := wanted != nil && m.leads(wanted)
 		select {
-		case <-w.done:
-			delete(m.workers, id)
+		case <-b.done:
+			delete(m.bridges, id)
 			if runsHere {
-				m.start(ctx, wanted, w.status)
+				m.start(ctx, wanted, b.status)
 			}
 		default:
-			if !runsHere || wanted != w.spec && !w.spec.same(wanted) {
-				w.stop()
+			if !runsHere || wanted != b.spec && !b.spec.same(wanted) {
+				b.cancel()
 			}
 		}
 	}
 	for id, s := range specs {
-		if m.workers[id] == nil && m.leads(s) {
+		if m.bridges[id] == nil && m.leads(s) {
 			row := s.document()
 			row.Node, row.Since = m.env.Node.Name(), time.Now().UTC().Truncate(time.Millisecond)
 			m.start(ctx, s, &status{row: row})
 		}
 	}
-	return len(m.workers)
+	return len(m.bridges)
 }
 
 func (m *Manager) start(ctx context.Context, s *spec, status *status) {
@@ -169,12 +151,12 @@ func (m *Manager) start(ctx context.Context, s *spec, status *status) {
 	} else {
 		log.Info("starting the bridge")
 	}
-	w := &worker{bridge: &bridge{env: m.env, log: log, spec: s, status: status}, done: make(chan struct{})}
-	ctx, w.stop = context.WithCancel(ctx)
-	m.workers[s.id] = w
+	b := &bridge{env: m.env, log: log, spec: s, status: status, done: make(chan struct{})}
+	ctx, b.cancel = context.WithCancel(ctx)
+	m.bridges[s.id] = b
 	m.running.Go(func() {
-		defer close(w.done)
-		defer w.stop()
-		w.serve(ctx)
+		defer close(b.done)
+		defer b.cancel()
+		b.serve(ctx)
 	})
 }

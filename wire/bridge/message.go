@@ -27,10 +27,11 @@ var errLoop = errors.New("it has come round in a loop")
 // sourceMessage is a message that a bridge has received from its source.
 type sourceMessage struct {
 	*message.Message
-	// id is its ID at the source, if it has one. key identifies it when it is delivered again. tag is set if the source
-	// is this cluster.
+	// id is its ID at the source, if it has one. key identifies it when it is delivered again.
 	id, key string
-	tag     session.Tag
+	// tag and charge, which is what to report to Written, are set if the source is this cluster.
+	tag    session.Tag
+	charge int
 	// published is its timestamp at the source, or zero.
 	published int64
 	// choseRoute means that a target's name contains one of its properties.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
@@ -95,10 +97,7 @@ func (r *run) locationOf(t target) string {
 }
 
 func (r *run) newBatch(providers []string) batchID {
-	tags := make([]string, len(providers))
-	for i, name := range providers {
-		tags[i] = tagOf(name, r.remotes[name].branchOwner())
-	}
+	tags := lo.Map(providers, func(name string, _ int) string { return tagOf(name, r.remotes[name].branchOwner()) })
 	return newBatchID(r.spec.id, tags)
 }
 

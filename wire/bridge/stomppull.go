@@ -115,7 +115,7 @@ func (r *stompRemote) check(f *frame.Frame) error {
 		return r.socket.fault
 	}
 	switch why := r.product.Missing(f); {
-	case why == nil || errors.Is(why, dialect.ErrEmpty) && provider.AcceptsEmptyBodies(r.provider):
+	case why == nil || errors.Is(why, dialect.ErrEmpty) && r.provider.Options[provider.EmptyBodiesOption] == "true":
 		return nil
 	case errors.Is(why, dialect.ErrEmpty):
 		return incomplete(f, fmt.Errorf("%w (if the destination never has those, set the option %s)", why, provider.EmptyBodiesOption))

@@ -50,11 +50,6 @@ func (b *addressBook) replace(via Address, p *packet.Packet, quorate bool) {
 	}
 }
 
-// add adds the broker list in a refusal of HELLO to the learned addresses.
-func (b *addressBook) add(via Address, refusal *packet.Packet) {
-	b.learned = appendBrokers(b.learned, via, refusal, false)
-}
-
 func appendBrokers(list []Address, via Address, p *packet.Packet, quorate bool) []Address {
 	for _, entry := range splitAddressList(p.Text(packet.JMQBrokerList)) {
 		address, ok := via.announced(entry, quorate || p.Has(packet.QuorateCause))

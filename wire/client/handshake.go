@@ -125,7 +125,8 @@ func (sock *socket) hello() (welcome, challenge *packet.Packet, err error) {
 	if err := refusal(welcome); err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.addresses.add(sock.address, welcome) // a node that refuses may see only a part of its cluster
+		// A node that refuses may see only a part of its cluster, so its list replaces nothing.
+		c.addresses.learned = appendBrokers(c.addresses.learned, sock.address, welcome, false)
 		return nil, nil, err
 	}
 	challenge, err = sock.expect(packet.AuthenticateRequest)

@@ -105,7 +105,7 @@ var setters = map[string]setter{
 	"imqAckOnProduce":         option(waitMode, WithSendWait),
 	"imqAckOnAcknowledge":     option(waitMode, WithAckWait),
 
-	"imqConsumerFlowLimit":          option(from(-1), func(n int) Option { return WithConsumerFlowLimit(unlimitedUnlessPositive(n)) }),
+	"imqConsumerFlowLimit":          option(from(-1), func(n int) Option { return WithConsumerFlowLimit(cmp.Or(max(n, 0), math.MaxInt32)) }),
 	"imqConsumerFlowThreshold":      option(between(0, 100), WithConsumerFlowThreshold),
 	"imqConsumerFlowLimitPrefetch":  option(boolean, WithConsumerPrefetch),
 	"imqConnectionFlowCount":        option(from(0), WithConnectionFlowCount),

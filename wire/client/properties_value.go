@@ -87,10 +87,3 @@ func orElse[T any](parse parser[T], fallback T) parser[T] {
 		return fallback, nil
 	}
 }
-
-func unlimitedUnlessPositive(limit int) int {
-	if limit <= 0 {
-		return math.MaxInt32
-	}
-	return limit
-}

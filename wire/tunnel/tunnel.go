@@ -122,10 +122,7 @@ func (t *tunnel) pull(w http.ResponseWriter, r *http.Request) {
 
 // end gives the client a while to fetch what is left.
 func (t *tunnel) end() {
-	_ = t.conn.Close() // never fails
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	t.conn.Drain(ctx)
+	t.conn.CloseAndDrain(closeTimeout)
 	t.conn.Fail(net.ErrClosed)
 	t.abandoned.Stop()
 }

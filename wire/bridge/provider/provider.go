@@ -13,6 +13,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -63,8 +65,7 @@ func Check(p meta.Provider) error {
 	if value, set := p.Options[EmptyBodiesOption]; set && value != "true" && value != "false" {
 		return fmt.Errorf("options: %s is %.32q, and must be true or false", EmptyBodiesOption, value)
 	}
-	p.Options = maps.Clone(p.Options)
-	maps.DeleteFunc(p.Options, func(name, _ string) bool { return slices.Contains(fileOptions, name) })
+	p.Options = lo.OmitByKeys(p.Options, fileOptions)
 	if _, err := client.ResolveSettings("localhost", ClientOptions(p)...); err != nil {
 		return fmt.Errorf("options: %w", err)
 	}
@@ -73,8 +74,7 @@ func Check(p meta.Provider) error {
 
 // ClientOptions returns the provider's login and options as the Go client takes them.
 func ClientOptions(p meta.Provider) []client.Option {
-	properties := maps.Clone(p.Options)
-	maps.DeleteFunc(properties, func(name, _ string) bool { return strings.HasPrefix(name, "stomp.") })
+	properties := lo.OmitBy(p.Options, func(name, _ string) bool { return strings.HasPrefix(name, "stomp.") })
 	options := []client.Option{client.WithProperties(properties)}
 	if p.User != "" {
 		options = append(options, client.WithCredentials(p.User, p.Password))
@@ -129,6 +129,3 @@ func STOMPPrefix(p meta.Provider, kind message.DestinationKind) (prefix string, 
 	prefix, set = p.Options[option]
 	return prefix, set
 }
-
-// AcceptsEmptyBodies reads EmptyBodiesOption.
-func AcceptsEmptyBodies(p meta.Provider) bool { return p.Options[EmptyBodiesOption] == "true" }

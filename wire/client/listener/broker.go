@@ -39,10 +39,7 @@ type consumer interface {
 
 func dialClient(ctx context.Context, addressList string, options []client.Option) (connection, error) {
 	conn, err := client.Dial(ctx, addressList, options...)
-	if err != nil {
-		return nil, err
-	}
-	return clientConn{conn}, nil
+	return clientConn{conn}, err
 }
 
 type clientConn struct{ *client.Conn }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -93,10 +94,7 @@ func (l *Listener) begin(ctx context.Context) (*run, error) {
 	for l.run != nil && l.run.receiveCtx.Err() != nil && !closed(l.run.done) {
 		done := l.run.done
 		l.mu.Unlock()
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
+		watch.Wait(ctx, done)
 		l.mu.Lock()
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -124,14 +122,12 @@ func (l *Listener) Stop(ctx context.Context) error {
 		return nil
 	}
 	r.stop()
-	select {
-	case <-r.done:
+	if watch.Wait(ctx, r.done) {
 		return nil
-	case <-ctx.Done():
-		r.abort()
-		<-r.done
-		return fmt.Errorf("%s was stopped without waiting: %w", l.Name(), ctx.Err())
 	}
+	r.abort()
+	<-r.done
+	return fmt.Errorf("%s was stopped without waiting: %w", l.Name(), ctx.Err())
 }
 
 // Wait waits until the listener has stopped. It returns nil after Stop, and an
@@ -141,12 +137,10 @@ func (l *Listener) Wait(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
-	select {
-	case <-r.done:
-		return r.err
-	case <-ctx.Done():
+	if !watch.Wait(ctx, r.done) {
 		return ctx.Err()
 	}
+	return r.err
 }
 
 func (l *Listener) currentRun() *run {

@@ -135,12 +135,13 @@ func (c *Conn) AnnounceTimeout(timeout time.Duration) {
 // Fail ends the tunnel because the HTTP requests that carry it have failed. What has arrived can still be read.
 func (c *Conn) Fail(cause error) { c.update(func() { c.err = cmp.Or(c.err, cause) }) }
 
-// Drain waits until nothing is left to send, the other end is gone, or ctx ends.
-func (c *Conn) Drain(ctx context.Context) {
+// CloseAndDrain is Close, and then waits until nothing is left to send, the other end is gone, or the time-out ends.
+func (c *Conn) CloseAndDrain(timeout time.Duration) {
+	_ = c.Close() // never fails
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.out.queue) > 0 && !c.in.closed && c.err == nil && ctx.Err() == nil {
-		c.wait(time.Time{}, ctx.Done())
+	for deadline := time.Now().Add(timeout); len(c.out.queue) > 0 && !c.in.closed && c.err == nil && !expired(deadline); {
+		c.wait(deadline, nil)
 	}
 }
 
@@ -211,7 +212,7 @@ func (c *Conn) CloseWrite() error {
 	return nil
 }
 
-// Close does not wait: see Drain.
+// Close does not wait: see CloseAndDrain.
 func (c *Conn) Close() error {
 	c.update(func() { c.closed = true })
 	return c.CloseWrite()

@@ -197,12 +197,9 @@ func (t *dialed) pushAll(ctx context.Context) error {
 }
 
 func (t *dialed) Close() error {
-	err := t.Conn.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	t.Drain(ctx)
+	t.CloseAndDrain(closeTimeout)
 	t.stop()
 	t.loops.Wait()
 	t.client.CloseIdleConnections()
-	return err
+	return nil
 }
