@@ -111,7 +111,7 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 	if b.spec.removed() { // the setting may have been restored while this node was disconnected
 		refreshing, cancel := withStepTimeout(ctx)
 		defer cancel()
-		catalog, err := b.env.Catalog.Refresh(refreshing)
+		catalog, err := b.env.Node.Refresh(refreshing)
 		if err != nil || !slices.ContainsFunc(catalog.RemovedBridges(), func(other meta.Bridge) bool {
 			return other.Removed == b.spec.Removed && other.ID(b.env.Node.ClusterID()) == b.spec.id
 		}) {
@@ -148,7 +148,7 @@ func (b *bridge) runOnce(ctx context.Context) (err error) {
 
 // checkOpen keeps a bridge from opening a destination that is being deleted, which would create it again.
 func (b *bridge) checkOpen(name message.Destination) error {
-	if d := b.env.Catalog.Catalog().Lookup(name); d == nil || d.Retirement != nil {
+	if d := b.env.Node.Catalog().Lookup(name); d == nil || d.Retirement != nil {
 		return fmt.Errorf("%v is being deleted or moved", name)
 	}
 	return nil

@@ -19,7 +19,7 @@ func (m *Manager) CheckFinish(ctx context.Context, xid session.XID, force bool) 
 	}
 	const harm = "ending it by hand could lose or double its messages"
 	const remedy = "If that bridge can never finish, use quorate tx force"
-	catalog, err := m.env.Catalog.Refresh(ctx)
+	catalog, err := m.env.Node.Refresh(ctx)
 	if err != nil {
 		return fmt.Errorf("it belongs to a bridge, and it is not known whether that still exists: %w", err)
 	}

@@ -29,7 +29,7 @@ func (m *Manager) Endpoints() []admin.Endpoint {
 
 func (m *Manager) list(c *admin.Call, q api.Search) (api.Page[api.Bridge], error) {
 	rows := map[string]api.Bridge{}
-	for id, s := range specsOf(m.env.Node.ClusterID(), m.env.Catalog.Catalog()) {
+	for id, s := range specsOf(m.env.Node.ClusterID(), m.env.Node.Catalog()) {
 		rows[id] = s.document()
 	}
 	var warnings []string

@@ -30,7 +30,6 @@ const (
 type Options struct {
 	Broker    *session.Broker
 	Node      Node
-	Catalog   Catalog
 	Inspector *inspect.Inspector
 	Editor    *catalog.Editor
 	// Peers collects the status of the bridges on all nodes.
@@ -38,7 +37,7 @@ type Options struct {
 	Log   hclog.Logger
 }
 
-// Node is the node on which the bridges run.
+// Node is the node on which the bridges run. Its catalog holds the configuration of bridges and providers.
 type Node interface {
 	ID() string
 	Name() string
@@ -46,10 +45,7 @@ type Node interface {
 	ClusterID() string
 	// Session is used only to learn which node leads a partition. It is nil for an unknown partition.
 	Session(partition uint32) *route.Session
-}
 
-// Catalog holds the configuration of bridges and providers.
-type Catalog interface {
 	Catalog() *meta.Catalog
 	WatchCatalog() (*meta.Catalog, <-chan struct{})
 	Refresh(ctx context.Context) (*meta.Catalog, error)
@@ -85,7 +81,7 @@ func (m *Manager) Close() {
 
 func (m *Manager) watchCatalog(ctx context.Context) {
 	for ctx.Err() == nil {
-		latest, changed := m.env.Catalog.WatchCatalog()
+		latest, changed := m.env.Node.WatchCatalog()
 		clusterID, began := m.env.Node.ClusterID(), time.Now()
 		if clusterID == "" {
 			clock.Sleep(ctx, leadershipPoll)

@@ -63,7 +63,7 @@ func (r *run) pushBatch(ctx context.Context, from message.Destination, messages 
 			tally.looped++
 		}
 		if msg.fault != nil {
-			if r.env.Catalog.Catalog().SettingsOf(from).DeadLetter == from || from == settings.DeadMessageQueue {
+			if r.env.Node.Catalog().SettingsOf(from).DeadLetter == from || from == settings.DeadMessageQueue {
 				return fmt.Errorf("message %s cannot cross, and has no further dead message queue: %w", msg.id, msg.fault)
 			}
 			deadCounts.noteDead(msg)

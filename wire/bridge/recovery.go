@@ -29,7 +29,7 @@ func (r *run) rollBack(ctx context.Context, batch batchID, providers []string) e
 
 // participants opens the providers that may have a branch of a batch.
 func (r *run) participants(ctx context.Context, batch batchID) (names []string, _ error) {
-	providers := r.env.Catalog.Catalog().Providers()
+	providers := r.env.Node.Catalog().Providers()
 	for _, tag := range batch.tags() {
 		if tag[shortHashSize:] == shortHash(noBranchOwner) {
 			continue

@@ -45,7 +45,7 @@ func (r *run) subscription() (topic target, subscribes bool) {
 	if err != nil || topic.Kind != message.Topic {
 		return target{}, false
 	}
-	if _, known := r.env.Catalog.Catalog().Provider(topic.provider); !known && topic.provider != "" {
+	if _, known := r.env.Node.Catalog().Provider(topic.provider); !known && topic.provider != "" {
 		r.log.Warn("the provider is gone, so the bridge's subscription there remains", "subscription", r.spec.clientName)
 		return target{}, false
 	}
@@ -76,13 +76,13 @@ func (r *run) unsubscribe(ctx context.Context, topic target) error {
 
 // emptied reports whether the bridge's subscription in this cluster has no message, not even a delayed one.
 func (r *run) emptied(ctx context.Context, topic message.Destination) (bool, error) {
-	if r.env.Catalog.Catalog().Lookup(topic) == nil {
+	if r.env.Node.Catalog().Lookup(topic) == nil {
 		return true, nil
 	}
 	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
 	// This waits until the partition has the topic's settings, after which a push's subscription collects no more.
-	if _, err := r.env.Catalog.Open(ctx, topic, false); err != nil {
+	if _, err := r.env.Node.Open(ctx, topic, false); err != nil {
 		return false, err
 	}
 	rows, err := r.env.Inspector.DestinationStats(ctx, partition.StatsQuery{Address: state.Address{Destination: topic}})

@@ -52,7 +52,7 @@ func (r *run) remote(ctx context.Context, name string) (remote, error) {
 	if open := r.remotes[name]; open != nil {
 		return open, nil
 	}
-	p, exists := r.env.Catalog.Catalog().Provider(name)
+	p, exists := r.env.Node.Catalog().Provider(name)
 	if !exists {
 		return nil, fmt.Errorf("there is no provider %q", name)
 	}

@@ -105,7 +105,7 @@ func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 	c.Session.Cluster, c.Session.Logger = s.node, c.Logger.Named("session")
 	s.broker = session.NewBroker(c.Session)
 	s.frontEnds = startFrontEnds(c, s.node, s.broker, s.tls)
-	s.bridges = bridge.NewManager(bridge.Options{Broker: s.broker, Node: s.node, Catalog: s.node, Editor: s.node.Editor, Peers: s.node.RPC, Inspector: s.node.Inspector, Log: c.Logger.Named("bridge")})
+	s.bridges = bridge.NewManager(bridge.Options{Broker: s.broker, Node: s.node, Editor: s.node.Editor, Peers: s.node.RPC, Inspector: s.node.Inspector, Log: c.Logger.Named("bridge")})
 	s.admin = admin.NewServer(admin.Config{
 		Broker:      s.broker,
 		Cluster:     admin.Cluster{Node: s.node, Editor: s.node.Editor, Operator: s.node.Operator, Inspector: s.node.Inspector, Jobs: s.node.Jobs, Peers: s.node.RPC},
