@@ -3,7 +3,9 @@ package storage
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 )
 
 // A replica that is too far behind gets a snapshot in two steps: the bodies that
@@ -38,6 +40,7 @@ func (s *Snapshots) ReceiveBodies(index uint64, r io.Reader) error {
 		return err
 	}
 	packs := packWriter{store: st}
+	defer packs.discard()
 	for previous := uint64(0); ; {
 		f, err := frames.next()
 		if err != nil || f.kind() == frameBodiesEnd {
@@ -45,7 +48,6 @@ func (s *Snapshots) ReceiveBodies(index uint64, r io.Reader) error {
 		}
 		entry, ok := parseBody(f.payload())
 		if !ok || f.kind() != frameBody || entry.index <= previous || entry.index > index {
-			packs.discard()
 			return corrupt(bodiesName, frames.offset, "a record is malformed, misplaced or beyond the snapshot's index")
 		}
 		previous = entry.index
@@ -53,13 +55,44 @@ func (s *Snapshots) ReceiveBodies(index uint64, r io.Reader) error {
 			err = st.keepBodies(&packs, index)
 		}
 		if err != nil {
-			packs.discard()
 			return err
 		}
 	}
 }
 
-// keepBodies commits the packs written so far, or else discards them.
+// StoreBodies is ReceiveBodies for bodies that come from outside a store, as in a restore. WriteSnapshot
+// must have accepted live. StoreBodies sorts it in place, and calls read for each ref.
+func (r *Replica) StoreBodies(index uint64, live []Ref, read func(Ref) ([]byte, error)) error {
+	live = slices.DeleteFunc(live, func(ref Ref) bool { return ref.Length == 0 })
+	slices.SortFunc(live, compareRefs)
+	packs := packWriter{store: r.store}
+	defer packs.discard()
+	var payload []byte
+	unread := live
+	for e := range groupRefs(live) {
+		payload = e.append(payload[:0])
+		start := len(payload)
+		payload = append(payload, make([]byte, e.liveBytes())...)
+		for ; len(unread) > 0 && unread[0].Index <= e.index; unread = unread[1:] {
+			ref := unread[0]
+			body, err := read(ref)
+			if err != nil {
+				return err
+			}
+			if len(body) != int(ref.Length) {
+				return fmt.Errorf("got %d bytes for ref %+v", len(body), ref)
+			}
+			at, _ := e.locate(ref)
+			copy(payload[start+int(at):], body)
+		}
+		if err := packs.add(e.index, payload); err != nil {
+			return err
+		}
+	}
+	return r.store.keepBodies(&packs, index)
+}
+
+// keepBodies commits the packs written so far.
 func (s *store) keepBodies(packs *packWriter, snapshot uint64) error {
 	if len(packs.files) == 0 {
 		return nil

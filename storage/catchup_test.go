@@ -57,7 +57,7 @@ func TestBodiesOfABrokenTransferAreKept(t *testing.T) {
 	live := wholeEntries(5, 120)
 	bodies, stream := shipment(t, 120, held, live...)
 	must(t, r.Snapshots.ReceiveBodies(120, bytes.NewReader(bodies)))
-	install(t, r.Snapshots, 120, 2, stream)
+	must(t, writeToSink(t, r.Snapshots, 120, 2, stream))
 	must(t, errors.Join(r.Log.DeleteRange(1, 70), r.Reclaim()))
 	for _, ref := range live {
 		wantBody(t, r, ref, 2)

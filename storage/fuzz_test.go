@@ -83,18 +83,24 @@ func FuzzReplicaFile(f *testing.F) {
 
 // FuzzSnapshotStream checks that whatever a sink accepts can be restored and sent on after a restart.
 func FuzzSnapshotStream(f *testing.F) {
-	f.Add(leaderSnapshot(f, 9, 1, Ref{3, 0, 20}, Ref{3, 50, 20}, Ref{7, 0, 20}))
-	f.Add(leaderSnapshot(f, 9, 1))
+	for _, live := range [][]Ref{{{3, 0, 20}, {3, 50, 20}, {7, 0, 20}}, nil} {
+		stream, _ := split(f, leaderSnapshot(f, 9, 1, live...))
+		f.Add(stream)
+	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		allocation.Bound(t, 8*allocation.Usual)
 		stream = resum(stream)
 		want, stateErr := stateOf(stream)
 		disk := vfs.NewMem()
-		sink := newSink(t, openSmall(t, disk).Snapshots, 9, 1)
-		if _, err := sink.Write(stream); errors.Join(err, sink.Close()) != nil {
+		r := openSmall(t, disk)
+		fillAtOnce(t, r.Log, 1, 9, 1, 200)
+		if writeToSink(t, r.Snapshots, 9, 1, stream) != nil {
 			return
 		}
 		sent, err := wireSnapshot(openSmall(t, disk.Crash(nil)).Snapshots)
+		if errors.Is(err, ErrBodyGone) {
+			err = nil // a ref may reach beyond the end of its entry
+		}
 		must(t, errors.Join(err, stateErr))
 		if got, err := stateOf(sent); got != want || err != nil {
 			t.Fatalf("got %q, %v; want %q", got, err, want)

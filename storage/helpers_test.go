@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -145,7 +146,7 @@ func wireSnapshot(s *Snapshots) ([]byte, error) {
 	return readWithBodies(reader)
 }
 
-// readWithBodies reads and closes a snapshot, and joins its two parts as WriteSnapshotWithBodies does.
+// readWithBodies reads and closes a snapshot, and joins its two streams into one, which split takes apart.
 func readWithBodies(reader io.ReadCloser) ([]byte, error) {
 	opened := reader.(*snapshotReader)
 	stream, err := io.ReadAll(opened)
@@ -167,11 +168,36 @@ func stateOf(stream []byte) (string, error) {
 	return string(state), err
 }
 
-func install(t failer, s *Snapshots, index, term uint64, stream []byte) {
+// split returns the two streams that a leader sends.
+func split(t failer, joined []byte) (snapshot, bodies []byte) {
+	t.Helper()
+	r := bytes.NewReader(joined)
+	state, err := SnapshotState(r)
+	must(t, err)
+	_, err = io.Copy(io.Discard, state)
+	must(t, err)
+	end := len(joined) - r.Len()
+	return joined[:end], slices.Concat(joined[:headerSize], joined[end:])
+}
+
+// receive does what a replica that catches up does.
+func receive(t failer, s *Snapshots, index, term uint64, joined []byte) error {
+	t.Helper()
+	snapshot, bodies := split(t, joined)
+	must(t, s.ReceiveBodies(index, bytes.NewReader(bodies)))
+	return writeToSink(t, s, index, term, snapshot)
+}
+
+func writeToSink(t failer, s *Snapshots, index, term uint64, snapshot []byte) error {
 	t.Helper()
 	sink := newSink(t, s, index, term)
-	_, err := sink.Write(stream)
-	must(t, errors.Join(err, sink.Close()))
+	_, err := sink.Write(snapshot)
+	return errors.Join(err, sink.Close())
+}
+
+func install(t failer, s *Snapshots, index, term uint64, joined []byte) {
+	t.Helper()
+	must(t, receive(t, s, index, term, joined))
 }
 
 // leaderSnapshot returns the stream of a leader whose entries have 200 bytes and one term.

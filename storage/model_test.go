@@ -133,11 +133,6 @@ func (w *world) install() {
 	must(w.t, errors.Join(err, leader.Close()))
 
 	w.after.log = nil
-	if w.pick(2) == 0 { // a catch-up sends the bodies first, and a restore after the state
-		size := leader.store.view.Load().snapshot.meta.Size
-		must(w.t, w.replica.Snapshots.ReceiveBodies(index, bytes.NewReader(slices.Concat(stream[:headerSize], stream[size:]))))
-		stream = stream[:size]
-	}
 	install(w.t, w.replica.Snapshots, index, w.term, stream)
 	old := w.before
 	w.before = w.after

@@ -1,19 +1,16 @@
 package storage
 
-import (
-	"errors"
-	"fmt"
-)
+import "errors"
 
 // packWriter writes body records, in index order, into packs of about a segment's size, so that they can be freed one
-// by one as a backlog drains.
+// by one as a backlog drains. Its owner must call discard in the end.
 type packWriter struct {
 	store *store
 	files []*dataFile
 	out   *fileWriter // of the last file, until it is sealed
 }
 
-// add stores the payload of a body frame.
+// add stores the payload of a body frame. index must be above that of the last call.
 func (w *packWriter) add(index uint64, payload []byte) error {
 	if w.out == nil {
 		if err := w.start(index); err != nil {
@@ -21,9 +18,6 @@ func (w *packWriter) add(index uint64, payload []byte) error {
 		}
 	}
 	f := w.files[len(w.files)-1]
-	if len(f.indexes) > 0 && index <= f.lastStored() {
-		return fmt.Errorf("the body of entry %d is out of order", index)
-	}
 	f.indexes, f.offsets = append(f.indexes, index), append(f.offsets, uint32(w.out.size()))
 	head := beginFrame(nil, frameBody)
 	finishFrame(head, f.salt, payload)
@@ -61,7 +55,6 @@ func (w *packWriter) seal() error {
 }
 
 // commit makes the packs durable and adds them to the manifest, together with the changes of edit.
-// After an error they are discarded.
 func (w *packWriter) commit(edit func(*view)) error {
 	err := errors.Join(w.seal(), w.store.fs.SyncDir(w.store.dir))
 	if err == nil {
@@ -70,10 +63,9 @@ func (w *packWriter) commit(edit func(*view)) error {
 			v.packs = append(v.packs, w.files...)
 		})
 	}
-	if err != nil {
-		w.discard()
+	if err == nil {
+		w.files = nil
 	}
-	w.files = nil
 	return err
 }
 
@@ -85,5 +77,4 @@ func (w *packWriter) discard() {
 			w.store.remove(f.path)
 		}
 	}
-	w.files, w.out = nil, nil
 }

@@ -42,7 +42,8 @@ func TestSnapshotWithBodiesFillsAnEmptyStore(t *testing.T) {
 	r := openSmall(t, disk)
 	live := []Ref{{9, 50, 10}, {3, 0, 100}, {9, 60, 5}, {3, 20, 10}, {4, 0, 0}, {3, 0, 100}}
 	sink := newSink(t, r.Snapshots, 10, 1)
-	must(t, WriteSnapshotWithBodies(sink, slices.Clone(live), writing("state"), func(ref Ref) ([]byte, error) {
+	must(t, WriteSnapshot(sink, live, writing("state")))
+	must(t, r.StoreBodies(10, slices.Clone(live), func(ref Ref) ([]byte, error) {
 		return entry(ref.Index, 1, 200).Data[ref.Offset:][:ref.Length], nil
 	}))
 	must(t, errors.Join(sink.Close(), r.Close()))

@@ -241,6 +241,7 @@ func (r *reclaimer) compact(v *view, snap *snapshot, sparse []*dataFile) error {
 		loader  bulkLoader
 		payload []byte
 	)
+	defer packs.discard()
 	err := r.eachLiveEntry(v, snap, sparse, func(e *listedEntry, holders []*dataFile) (err error) {
 		if !slices.ContainsFunc(holders, func(f *dataFile) bool { return moving[f.id] }) {
 			return nil
@@ -251,7 +252,6 @@ func (r *reclaimer) compact(v *view, snap *snapshot, sparse []*dataFile) error {
 		return packs.add(e.index, payload)
 	})
 	if err != nil {
-		packs.discard()
 		return err
 	}
 	return packs.commit(func(v *view) { v.dropFiles(moving) })

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Create starts a snapshot. Its bodies must be in the store already, unless the stream itself brings them.
+// Create starts a snapshot. Its bodies must be in the store already.
 //
 // The sink's Close makes it durable, and may be called again for the same result.
 // A snapshot that is older than the newest fails there with ErrSuperseded,
@@ -34,10 +34,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	}
 	head := appendFrame(header{kind: kindSnapshot, id: snap.id}.append(nil), frameMeta, encodeMeta(&snap.meta))
 	snap.streamStart = int64(len(head))
-	return &snapshotSink{
-		store: st, snapshot: snap, out: fileWriter{file: f, buffer: head},
-		checker: streamChecker{snapshotIndex: index}, packs: packWriter{store: st},
-	}, nil
+	return &snapshotSink{store: st, snapshot: snap, out: fileWriter{file: f, buffer: head}, checker: streamChecker{snapshotIndex: index}}, nil
 }
 
 var errSinkFinished = errors.New("snapshot is already closed or cancelled")
@@ -46,7 +43,6 @@ type snapshotSink struct {
 	store    *store
 	snapshot *snapshot
 	out      fileWriter
-	packs    packWriter
 	checker  streamChecker
 
 	offset   int64  // in the stream, of pending
@@ -101,10 +97,6 @@ func (k *snapshotSink) consume() error {
 		return corrupt(streamName, k.offset, "checksum mismatch")
 	case !k.checker.accept(f):
 		return corrupt(streamName, k.offset, "a record is missing, misplaced or beyond the snapshot's index")
-	case f.kind() == frameBody:
-		return k.packs.add(k.checker.entry.index, f.payload())
-	case f.kind() == frameBodiesEnd:
-		return nil
 	}
 	return k.out.write(f)
 }
@@ -134,18 +126,17 @@ func (k *snapshotSink) Close() error {
 
 func (k *snapshotSink) discard() {
 	closeQuietly(k.out.file)
-	k.packs.discard()
 	if k.store.err() == nil { // otherwise a manifest may name the file
 		k.store.remove(k.snapshot.path)
 	}
 }
 
 func (k *snapshotSink) publish() error {
-	if len(k.pending) > 0 || k.checker.phase != afterState && k.checker.phase != afterBodies {
+	if len(k.pending) > 0 || k.checker.last != frameStateEnd {
 		return corrupt(streamName, k.offset, "the data ends early")
 	}
 	s, snap := k.store, k.snapshot
-	if err := errors.Join(k.packs.seal(), k.out.sync()); err != nil {
+	if err := k.out.sync(); err != nil {
 		return err
 	}
 	if err := errors.Join(k.out.file.Close(), s.fs.SyncDir(s.dir)); err != nil {
@@ -157,7 +148,7 @@ func (k *snapshotSink) publish() error {
 	if err := cmp.Or(s.err(), k.check(s.view.Load())); err != nil {
 		return err
 	}
-	err := s.commitLocked(func(v *view) { v.snapshot, v.packs = snap, append(v.packs, k.packs.files...) })
+	err := s.commitLocked(func(v *view) { v.snapshot = snap })
 	if err == nil {
 		s.snapshots = append(s.snapshots, snap)
 		s.wakeReclaimer()
@@ -171,7 +162,7 @@ func (k *snapshotSink) check(v *view) error {
 		return fmt.Errorf("%w: %d is below %d", ErrSuperseded, index, v.snapshotIndex())
 	}
 	for _, index := range k.checker.entries {
-		if k.checker.phase != afterBodies && !v.holds(index) {
+		if !v.holds(index) {
 			return fmt.Errorf("snapshot lists entry %d: %w", index, ErrBodyGone)
 		}
 	}

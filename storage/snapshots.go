@@ -18,7 +18,7 @@ type Snapshots struct{ store *store }
 
 var _ raft.SnapshotStore = (*Snapshots)(nil)
 
-// snapshot is a complete snapshot file: a header, a meta frame, and a stream without bodies.
+// snapshot is a complete snapshot file: a header, a meta frame, and a stream.
 type snapshot struct {
 	id          uint64
 	path        string
@@ -65,7 +65,8 @@ func (s *snapshot) refs(file vfs.File) iter.Seq2[*listedEntry, error] {
 				return
 			}
 			for d := (decoder{rest: f.payload()}); err == nil && !d.done(); {
-				e.size = bodyFrameSize(e.decode(&d), &e.liveEntry)
+				encoded := e.decode(&d)
+				e.size = frameHeaderSize + int64(len(encoded)) + int64(e.liveBytes())
 				if d.failed {
 					err = corrupt(s.path, frames.offset, "malformed refs")
 				} else if !yield(&e, nil) {
@@ -125,7 +126,7 @@ func (s *store) loadSnapshot(id uint64) (*snapshot, error) {
 		return nil, err
 	}
 	checker := streamChecker{snapshotIndex: snap.meta.Index}
-	for checker.phase != afterState {
+	for checker.last != frameStateEnd {
 		offset := frames.offset
 		if fr, err = frames.next(); err != nil {
 			return nil, err

@@ -1,9 +1,11 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -108,7 +110,8 @@ func TestSinkCloseAndCancel(t *testing.T) {
 	must(t, errors.Join(WriteSnapshot(sink, nil, writing("kept")), sink.Close(), sink.Close(), sink.Cancel()))
 
 	sink = newSink(t, r.Snapshots, 9, 1)
-	_, err := sink.Write(leaderSnapshot(t, 9, 1, Ref{3, 0, 200}))
+	snapshot, _ := split(t, leaderSnapshot(t, 9, 1))
+	_, err := sink.Write(snapshot)
 	if must(t, errors.Join(err, sink.Cancel())); sink.Close() == nil {
 		t.Error("a cancelled snapshot was closed")
 	}
@@ -142,12 +145,10 @@ func TestInstallOfAnOlderSnapshotIsRefused(t *testing.T) {
 	old, kept := Ref{2, 0, 50}, Ref{25, 0, 50}
 	fill(t, r.Log, 1, 35, 1, 200)
 	takeSnapshot(t, r.Snapshots, 30, 1, "local", kept)
-	sink := newSink(t, r.Snapshots, 10, 1)
-	_, err := sink.Write(leaderSnapshot(t, 10, 1, old))
-	wantError(t, errors.Join(err, sink.Close()), ErrSuperseded)
+	wantError(t, receive(t, r.Snapshots, 10, 1, leaderSnapshot(t, 10, 1, old)), ErrSuperseded)
 	must(t, errors.Join(r.Log.DeleteRange(1, 35), r.Reclaim()))
 	wantBody(t, r, kept, 1)
-	_, err = r.ReadBody(old)
+	_, err := r.ReadBody(old)
 	wantError(t, err, ErrBodyGone)
 
 	restarted := openSmall(t, disk.Crash(nil))
@@ -159,7 +160,13 @@ func TestInstallOfAnOlderSnapshotIsRefused(t *testing.T) {
 
 func TestDamagedStreamIsRefused(t *testing.T) {
 	r := openSmall(t, vfs.NewMem())
-	stream := leaderSnapshot(t, 9, 1, Ref{3, 0, 20}, Ref{3, 50, 20}, Ref{7, 0, 20})
+	stream, bodies := split(t, leaderSnapshot(t, 9, 1, Ref{3, 0, 20}, Ref{3, 50, 20}, Ref{7, 0, 20}))
+	for offset := range bodies {
+		for _, damaged := range [][]byte{flipped(bodies, offset), bodies[:offset]} {
+			wantError(t, r.Snapshots.ReceiveBodies(9, bytes.NewReader(damaged)), ErrCorrupt)
+		}
+	}
+	must(t, r.Snapshots.ReceiveBodies(9, bytes.NewReader(bodies)))
 	for offset := range stream {
 		for _, damaged := range [][]byte{flipped(stream, offset), stream[:offset]} {
 			if state, err := stateOf(damaged); err == nil && state != "leader" {
@@ -172,6 +179,8 @@ func TestDamagedStreamIsRefused(t *testing.T) {
 			}
 		}
 	}
+	wantError(t, writeToSink(t, r.Snapshots, 9, 1, slices.Concat(stream, bodies[headerSize:])), ErrCorrupt)
+	must(t, writeToSink(t, r.Snapshots, 9, 1, stream))
 }
 
 func TestFullDiskDuringCompactionLosesNothing(t *testing.T) {

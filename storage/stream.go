@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -10,10 +9,9 @@ import (
 
 // A snapshot stream is a header, then frames:
 //
-//	refs* state* state-end [body* bodies-end]
+//	refs* state* state-end
 //
-// Only WriteSnapshotWithBodies writes the part in brackets. state-end holds a checksum
-// of the checksums before it, so that no frame can go missing.
+// state-end holds a checksum of the checksums before it, so that no frame can go missing.
 const (
 	streamName = "snapshot stream"
 	chunkSize  = 64 << 10
@@ -82,7 +80,7 @@ func (w *streamWriter) Write(p []byte) (written int, err error) {
 
 // SnapshotState returns the state that WriteSnapshot wrote into r. Every byte is
 // verified before it is returned, and a stream that was cut short ends in
-// ErrCorrupt, not io.EOF. Bodies that follow the state are not read.
+// ErrCorrupt, not io.EOF. Nothing that follows the state is read.
 func SnapshotState(r io.Reader) (io.Reader, error) {
 	frames, err := openStream(r, streamName, 0)
 	if err != nil {
@@ -146,104 +144,35 @@ func endsState(f frame, chain uint32) bool {
 	return f.kind() == frameStateEnd && len(f.payload()) == 4 && le.Uint32(f.payload()) == chain
 }
 
-type streamPhase uint8
-
-const (
-	inRefs streamPhase = iota
-	inState
-	afterState // a snapshot without bodies ends here
-	inBodies
-	afterBodies
-)
-
 // streamChecker follows a stream's frames and verifies that they fit together.
 type streamChecker struct {
 	snapshotIndex uint64
-	phase         streamPhase
+	last          frameKind
 	chain         uint32
 	entry         liveEntry
 	entries       []uint64 // the indexes that the refs name
-	// What the refs list and what the body frames hold: checksums of the ranges, and frame sizes. They must end up equal.
-	promisedSum, deliveredSum     uint32
-	promisedBytes, deliveredBytes int64
 }
 
 func (c *streamChecker) accept(f frame) bool {
-	chain := c.chain
-	c.chain = checksum(chain, f[:4])
-	switch kind := f.kind(); {
-	case kind == frameRefs && c.phase == inRefs:
-		return c.acceptRefs(f.payload())
-	case kind == frameState && c.phase <= inState:
-		c.phase = inState
-		return true
-	case kind == frameStateEnd && c.phase <= inState:
-		c.phase = afterState
-		return endsState(f, chain)
-	case c.phase != afterState && c.phase != inBodies:
+	previous, chain := c.last, c.chain
+	c.last, c.chain = f.kind(), checksum(chain, f[:4])
+	switch {
+	case previous == frameStateEnd:
 		return false
-	case kind == frameBody:
-		c.phase = inBodies
-		d := decoder{rest: f.payload()}
-		c.deliveredSum = checksum(c.deliveredSum, c.entry.decode(&d))
-		c.deliveredBytes += int64(len(f))
-		return !d.failed && len(d.rest) == int(c.entry.liveBytes()) && c.deliveredBytes <= c.promisedBytes
-	case kind == frameBodiesEnd:
-		c.phase = afterBodies
-		return c.deliveredSum == c.promisedSum && c.deliveredBytes == c.promisedBytes
+	case f.kind() == frameRefs:
+		return previous != frameState && c.acceptRefs(f.payload())
 	}
-	return false
+	return f.kind() == frameState || endsState(f, chain)
 }
 
 func (c *streamChecker) acceptRefs(payload []byte) bool {
 	for d := (decoder{rest: payload}); !d.done(); {
 		previous := c.entry.index
-		encoded := c.entry.decode(&d)
+		c.entry.decode(&d)
 		if d.failed || c.entry.index <= previous || c.entry.index > c.snapshotIndex {
 			return false
 		}
 		c.entries = append(c.entries, c.entry.index)
-		c.promisedSum = checksum(c.promisedSum, encoded)
-		c.promisedBytes += bodyFrameSize(encoded, &c.entry)
 	}
 	return true
-}
-
-func bodyFrameSize(encoded []byte, e *liveEntry) int64 {
-	return frameHeaderSize + int64(len(encoded)) + int64(e.liveBytes())
-}
-
-// WriteSnapshotWithBodies is WriteSnapshot for a store that lacks the bodies: they
-// follow the state in the stream, and the sink stores them. It sorts live in place, and calls read for each.
-func WriteSnapshotWithBodies(sink io.Writer, live []Ref, state func(io.Writer) error, read func(Ref) ([]byte, error)) error {
-	live = slices.DeleteFunc(live, func(r Ref) bool { return r.Length == 0 })
-	slices.SortFunc(live, compareRefs)
-	if err := WriteSnapshot(sink, live, state); err != nil {
-		return err
-	}
-	var frame []byte
-	unread := live
-	for e := range groupRefs(live) {
-		frame = e.append(beginFrame(frame[:0], frameBody))
-		start := len(frame)
-		frame = append(frame, make([]byte, e.liveBytes())...)
-		for ; len(unread) > 0 && unread[0].Index <= e.index; unread = unread[1:] {
-			ref := unread[0]
-			body, err := read(ref)
-			if err != nil {
-				return err
-			}
-			if len(body) != int(ref.Length) {
-				return fmt.Errorf("got %d bytes for ref %+v", len(body), ref)
-			}
-			at, _ := e.locate(ref)
-			copy(frame[start+int(at):], body)
-		}
-		finishFrame(frame, 0, nil)
-		if _, err := sink.Write(frame); err != nil {
-			return err
-		}
-	}
-	_, err := sink.Write(appendFrame(nil, frameBodiesEnd, nil))
-	return err
 }

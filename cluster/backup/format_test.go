@@ -148,6 +148,6 @@ func FuzzSections(f *testing.F) {
 			return
 		}
 		im.Metadata.ForceNewCluster("new", "node", false)
-		_ = im.Unpack(t.Context(), func(_ uint32, _ uint64, persist func(io.Writer) error) error { return persist(io.Discard) }, nil)
+		_ = im.Unpack(t.Context(), func(_ uint32, _ uint64, persist Persist) error { return persist(io.Discard, nil) }, nil)
 	})
 }

@@ -61,8 +61,11 @@ func (im *Image) reopen() (err error) {
 	return nil
 }
 
-// Store is given each partition in turn, with the function that writes it as a snapshot with its bodies.
-type Store func(partition uint32, index uint64, persist func(io.Writer) error) error
+// Store is given each partition in turn, with the function that writes it.
+type Store func(partition uint32, index uint64, persist Persist) error
+
+// Persist writes a group's snapshot to w, and its bodies to a replica. If that is nil, it only reads them.
+type Persist func(w io.Writer, bodies *storage.Replica) error
 
 // Unpack hands the partitions to store, once. What store has written is valid only if Unpack returns nil.
 func (im *Image) Unpack(ctx context.Context, store Store, progress Progress) error {
@@ -80,14 +83,22 @@ func (im *Image) Unpack(ctx context.Context, store Store, progress Progress) err
 	}
 	for i, c := range im.Partitions {
 		id := uint32(i + 1)
-		err := store(id, c.Index, func(w io.Writer) error {
-			return storage.WriteSnapshotWithBodies(w, live[i], snapshots[i].Write, func(ref storage.Ref) ([]byte, error) {
-				if err := ctx.Err(); err != nil {
-					return nil, err
-				}
-				m.add(int(ref.Length))
-				return im.bodies.read(id, ref)
-			})
+		read := func(ref storage.Ref) ([]byte, error) {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			m.add(int(ref.Length))
+			return im.bodies.read(id, ref)
+		}
+		err := store(id, c.Index, func(w io.Writer, bodies *storage.Replica) error {
+			err := storage.WriteSnapshot(w, live[i], snapshots[i].Write)
+			if err == nil && bodies != nil {
+				return bodies.StoreBodies(c.Index, live[i], read)
+			}
+			for unread := live[i]; err == nil && len(unread) > 0; unread = unread[1:] {
+				_, err = read(unread[0])
+			}
+			return err
 		})
 		if err != nil {
 			return err

@@ -58,7 +58,7 @@ func Check(ctx context.Context, in io.Reader, progress Progress) (Contents, erro
 	if err != nil {
 		return Contents{}, err
 	}
-	discard := func(_ uint32, _ uint64, persist func(io.Writer) error) error { return persist(io.Discard) }
+	discard := func(_ uint32, _ uint64, persist Persist) error { return persist(io.Discard, nil) }
 	return contents, im.Unpack(ctx, discard, progress)
 }
 

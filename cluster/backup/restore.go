@@ -62,17 +62,18 @@ func buildNode(ctx context.Context, dir datadir.Dir, image *Image, how Rebuild) 
 	clusterID, self := bootstrap.NewID(), bootstrap.NewID()
 	metadata, decision := image.Metadata.ForceNewCluster(clusterID, self, how.Anywhere)
 	err := storage.PublishDir(vfs.OS, dir.Path(datadir.RebuiltDir), func(building string) error {
-		seed := func(group uint32, index uint64, persist func(io.Writer) error) error {
+		seed := func(group uint32, index uint64, persist Persist) error {
 			if metadata.Layout().Groups[group].InMemory {
-				return persist(io.Discard) // the stream must still advance past its bodies
+				return persist(io.Discard, nil) // the stream must still advance past its bodies
 			}
 			s, err := datadir.OpenStore(datadir.Dir(building).ReplicaPath(group), group, storage.Options{})
 			if err != nil {
 				return err
 			}
-			return errors.Join(consensus.Seed(s.Stores, self, index, persist), s.Close())
+			return errors.Join(consensus.Seed(s.Stores, self, index, func(w io.Writer) error { return persist(w, s.Messages) }), s.Close())
 		}
-		if err := seed(meta.MetadataGroup, 1, metagroup.Snapshot(metadata.Snapshot()).Persist); err != nil {
+		persistMetadata := func(w io.Writer, _ *storage.Replica) error { return metagroup.Snapshot(metadata.Snapshot()).Persist(w) }
+		if err := seed(meta.MetadataGroup, 1, persistMetadata); err != nil {
 			return err
 		}
 		if err := image.Unpack(ctx, seed, how.Progress); err != nil {

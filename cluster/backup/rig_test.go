@@ -132,11 +132,12 @@ func unpacked(t testing.TB, data []byte) (bodies [][]string) {
 	t.Helper()
 	im, _, err := Open(bytes.NewReader(data))
 	must(t, err)
-	must(t, im.Unpack(t.Context(), func(id uint32, index uint64, persist func(io.Writer) error) error {
+	must(t, im.Unpack(t.Context(), func(id uint32, index uint64, persist Persist) error {
 		store, err := storage.OpenReplica("/new", storage.Options{FS: vfs.NewMem()})
 		must(t, err)
 		defer store.Close()
-		must(t, consensus.Seed(consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}, "new", index, persist))
+		must(t, consensus.Seed(consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}, "new", index,
+			func(w io.Writer) error { return persist(w, store) }))
 		var texts []string
 		for _, ref := range im.Partitions[id-1].State.Snapshot().DistinctRefs() {
 			var m message.Message
