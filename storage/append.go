@@ -62,7 +62,7 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 	start := f.recordsEnd()
 	end := l.batch.encode(f.salt, start, logs)
 	var err error
-	if padding := l.prepareSpace(f, start, end); l.store.cachedWrites {
+	if padding := l.prepareSpace(f, start, end); l.store.CachedWrites {
 		err = f.file.Write(start, vfs.Padded(l.batch.parts, padding)...)
 	} else {
 		err = f.file.Append(start, padding, l.batch.parts...)
@@ -91,7 +91,7 @@ func (l *Log) append(f *dataFile, logs []*raft.Log) error {
 func (l *Log) prepareSpace(f *dataFile, start, end int64) (padding int) {
 	stop := vfs.BlockEnd(end)
 	if stop > l.filled {
-		ahead := max(0, min(stop, l.store.segmentBytes-stop))
+		ahead := max(0, min(stop, l.store.SegmentBytes-stop))
 		if end-start < smallAppend {
 			stop = vfs.BlockEnd(stop + min(ahead, fillAhead))
 		} else if stop > l.reserved {
@@ -118,10 +118,7 @@ func (l *Log) seal() error {
 	if err == nil {
 		err = f.file.Sync()
 	}
-	if err != nil {
-		return l.store.fail(err)
-	}
-	return nil
+	return l.store.fail(err)
 }
 
 // roll starts a segment for the entries from first on.
@@ -139,19 +136,17 @@ func (l *Log) roll(first uint64) (*dataFile, error) {
 		err = f.file.Sync()
 	}
 	if err == nil {
-		err = s.fs.SyncDir(s.dir)
+		err = s.FS.SyncDir(s.dir)
 	}
-	if err != nil {
-		closeQuietly(f.file)
-		return nil, s.fail(err)
+	if err = s.fail(err); err == nil {
+		err = s.commit(func(v *view) {
+			v.markSealed()
+			v.segments = append(v.segments, activeSegment(f))
+			if v.first == 0 {
+				v.first = first
+			}
+		})
 	}
-	err = s.commit(func(v *view) {
-		v.markSealed()
-		v.segments = append(v.segments, activeSegment(f))
-		if v.first == 0 {
-			v.first = first
-		}
-	})
 	if err != nil {
 		closeQuietly(f.file)
 		return nil, err
@@ -160,7 +155,7 @@ func (l *Log) roll(first uint64) (*dataFile, error) {
 }
 
 func (l *Log) createOrRecycle(f *dataFile) (err error) {
-	fs := l.store.fs
+	fs := l.store.FS
 	select {
 	case spare := <-l.store.spares:
 		l.filled, l.reserved = spare.recordsEnd(), spare.recordsEnd()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"slices"
 )
 
@@ -230,22 +231,15 @@ func (d *decoder) fail() { d.rest, d.failed = nil, true }
 // done reports whether the input was well formed and has been used up.
 func (d *decoder) done() bool { return !d.failed && len(d.rest) == 0 }
 
-func (d *decoder) uint() uint64 {
+func (d *decoder) uint() uint64 { return d.upTo(math.MaxUint64) }
+
+func (d *decoder) upTo(limit uint64) uint64 {
 	v, n := binary.Uvarint(d.rest)
-	if n <= 0 {
+	if n <= 0 || v > limit {
 		d.fail()
 		return 0
 	}
 	d.rest = d.rest[n:]
-	return v
-}
-
-func (d *decoder) upTo(limit uint64) uint64 {
-	v := d.uint()
-	if v > limit {
-		d.fail()
-		return 0
-	}
 	return v
 }
 

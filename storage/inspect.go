@@ -43,7 +43,7 @@ type Inspection struct {
 // metadata group, which must not be in use. A torn tail and files that a crash
 // left behind are not damage. The error matches ErrNewerFormat where that applies.
 func Inspect(ctx context.Context, dir string) (*Inspection, error) {
-	in := &Inspection{store: &store{fs: vfs.ReadOnly, dir: dir}, view: new(view)}
+	in := &Inspection{store: &store{Options: Options{FS: vfs.ReadOnly}, dir: dir}, view: new(view)}
 	if err := in.inspect(ctx); err != nil {
 		in.Close()
 		return nil, err
@@ -52,11 +52,7 @@ func Inspect(ctx context.Context, dir string) (*Inspection, error) {
 }
 
 // Close releases the files.
-func (in *Inspection) Close() {
-	for _, f := range in.view.files() {
-		closeQuietly(f.file)
-	}
-}
+func (in *Inspection) Close() { _ = in.store.close() } // they were only read
 
 // note records damage, and returns any other error.
 func (in *Inspection) note(err error, first, last uint64) error {
@@ -83,7 +79,7 @@ func (in *Inspection) inspect(ctx context.Context) error {
 	if err := in.note(err, 0, 0); err != nil {
 		return err
 	}
-	m, err := readManifest(s.fs, s.dir)
+	m, err := readManifest(s.FS, s.dir)
 	if err != nil {
 		return in.note(required(filepath.Join(s.dir, manifestName), err), 0, 0)
 	}
@@ -183,7 +179,7 @@ func (in *Inspection) Replay(restore func(io.Reader) error, apply func(index uin
 }
 
 func (in *Inspection) restore(restore func(io.Reader) error) error {
-	f, err := in.store.fs.Open(in.view.snapshot.path)
+	f, err := in.store.FS.Open(in.view.snapshot.path)
 	if err != nil {
 		return err
 	}

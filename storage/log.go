@@ -83,7 +83,7 @@ func (l *Log) StoreLogs(logs []*raft.Log) error {
 		return err
 	}
 	f := v.active()
-	if f == nil || f.version != l.store.segmentVersion || f.recordsEnd() >= l.store.segmentBytes && f.count.Load() > 0 {
+	if f == nil || f.version != l.store.segmentVersion || f.recordsEnd() >= l.store.SegmentBytes && f.count.Load() > 0 {
 		var err error
 		if f, err = l.roll(logs[0].Index); err != nil {
 			return err

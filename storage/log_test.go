@@ -21,7 +21,7 @@ type group struct {
 
 // eachGroup runs a test on every kind of log. open closes the previous group first.
 func eachGroup(t *testing.T, test func(t *testing.T, open func() group)) {
-	for _, kind := range []string{"replica/os", "replica/mem", "metadata/os", "metadata/mem"} {
+	for _, kind := range []string{"replica/os", "replica/mem", "metadata/os"} {
 		t.Run(kind, func(t *testing.T) {
 			dir, o := t.TempDir(), Options{SegmentBytes: 48 << 10}
 			if strings.HasSuffix(kind, "mem") {

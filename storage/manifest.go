@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
-	"strconv"
-	"strings"
+	"regexp"
 
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -144,13 +143,5 @@ var extensions = map[fileKind]string{kindSegment: ".seg", kindPack: ".pack", kin
 
 func fileName(kind fileKind, id uint64) string { return fmt.Sprintf("%016x%s", id, extensions[kind]) }
 
-// isNumbered reports whether name is one that fileName gives.
-func isNumbered(name string) bool {
-	id, err := strconv.ParseUint(strings.TrimSuffix(name, filepath.Ext(name)), 16, 64)
-	for kind := range extensions {
-		if err == nil && name == fileName(kind, id) {
-			return true
-		}
-	}
-	return false
-}
+// numbered matches the names that fileName gives.
+var numbered = regexp.MustCompile(`^[0-9a-f]{16}\.(seg|pack|snap)$`)

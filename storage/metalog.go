@@ -16,25 +16,6 @@ const (
 	boltWatermarkID = 0
 )
 
-type metadataLog interface {
-	raft.LogStore
-	raft.MonotonicLogStore
-	close() error
-}
-
-// openMetadataLog verifies every entry. After an error the log is not to be used.
-func openMetadataLog(s *store) (metadataLog, error) {
-	if s.fs.Native() {
-		return openBoltLog(s)
-	}
-	log := &Log{store: s}
-	stale, err := log.check()
-	if err == nil {
-		err = log.repair(stale)
-	}
-	return log, err
-}
-
 // boltLog adds to raft-boltdb what it lacks: checksums, which it keeps in front
 // of each entry's Extensions, and the refusal of gaps.
 type boltLog struct {
@@ -47,10 +28,11 @@ type boltLog struct {
 	watermark *watermark
 }
 
+// openBoltLog verifies every entry.
 func openBoltLog(s *store) (*boltLog, error) {
 	l := &boltLog{store: s, path: filepath.Join(s.dir, metadataLogName)}
 	var stale bool
-	db, err := openBolt(l.path, s.logger, func(db *raftboltdb.BoltStore) (err error) {
+	db, err := openBolt(l.path, s.Logger, func(db *raftboltdb.BoltStore) (err error) {
 		l.db = db
 		stale, err = l.verify()
 		return err
@@ -59,11 +41,11 @@ func openBoltLog(s *store) (*boltLog, error) {
 		return nil, err
 	}
 	l.db, l.writer = db.BoltStore, db
-	if l.watermark, err = openWatermark(s.fs, s.watermarkPath()); err != nil {
+	if l.watermark, err = openWatermark(s.FS, s.watermarkPath()); err != nil {
 		return nil, errors.Join(err, db.close())
 	}
 	if err = s.removeStrays(); err == nil && stale {
-		s.logger.Info("emptying a log that the newest snapshot replaces")
+		s.Logger.Info("emptying a log that the newest snapshot replaces")
 		err = l.DeleteRange(0, maxIndex)
 	}
 	if err != nil {
@@ -77,7 +59,7 @@ func (l *boltLog) verify() (stale bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if synced := readWatermark(l.store.fs, l.store.watermarkPath(), boltWatermarkID); last < synced || first > last {
+	if synced := readWatermark(l.store.FS, l.store.watermarkPath(), boltWatermarkID); last < synced || first > last {
 		return false, corrupt(l.path, 0, fmt.Sprintf("the log runs from entry %d to %d, but had reached %d", first, last, synced))
 	}
 	var entry raft.Log
@@ -177,10 +159,7 @@ func (l *boltLog) DeleteRange(from, to uint64) error {
 	if err == nil {
 		err = l.writer.commit(func() error { return l.writer.DeleteRange(from, to) })
 	}
-	if err != nil {
-		return l.store.fail(err)
-	}
-	return nil
+	return l.store.fail(err)
 }
 
 func (l *boltLog) close() error {

@@ -31,8 +31,8 @@ var defaultSegmentBytes int64 = DefaultSegmentBytes
 
 // Options configures a group's storage. Zero values mean the defaults.
 type Options struct {
-	// FS defaults to vfs.OS. bbolt can use only real files, so on an FS that is not Native its contents go into files of
-	// our own format. That lets tests simulate a crash of a whole group.
+	// FS defaults to vfs.OS. bbolt can use only real files, so on an FS that is not Native a replica's vote goes into
+	// a file of our own format. That lets tests simulate a crash of a whole replica. The metadata group needs a Native one.
 	FS     vfs.FS
 	Logger hclog.Logger
 	// CacheBytes bounds the memory that holds recent entries.
@@ -58,12 +58,7 @@ func (o *Options) setDefaults() error {
 	if o.CacheBytes < 0 || o.SegmentBytes < 0 || o.SegmentBytes > MaxSegmentBytes {
 		return fmt.Errorf("storage sizes must not be negative, nor a segment larger than %d bytes", MaxSegmentBytes)
 	}
-	if o.FS == nil {
-		o.FS = vfs.OS
-	}
-	if o.Logger == nil {
-		o.Logger = hclog.NewNullLogger()
-	}
+	o.FS, o.Logger = cmp.Or(o.FS, vfs.OS), cmp.Or(o.Logger, hclog.NewNullLogger())
 	if o.ScrubInterval <= 0 {
 		o.ScrubInterval = DefaultScrubInterval
 	}
@@ -87,38 +82,33 @@ type Replica struct {
 // OpenReplica opens or creates a replica in dir and recovers it from a crash.
 // After ErrCorrupt or ErrNewerFormat the files are as they were.
 func OpenReplica(dir string, o Options) (*Replica, error) {
-	s, err := loadStore(dir, roleReplica, &o)
+	s, err := loadStore(dir, roleReplica, o)
 	if err != nil {
 		return nil, err
 	}
 	log := &Log{store: s}
 	stale, err := log.check()
-	if err != nil {
-		s.close()
-		return nil, err
+	if err == nil {
+		s.stable, err = openStable(s)
 	}
-	stable, err := openStable(s)
-	if err != nil {
-		s.close()
-		return nil, err
+	if err == nil {
+		err = log.repair(stale)
 	}
-	if err := log.repair(stale); err != nil {
-		s.close()
-		return nil, errors.Join(err, stable.close())
+	if err != nil {
+		return nil, errors.Join(err, s.close())
 	}
 	r := &Replica{
-		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
+		Log: log, Stable: s.stable, Snapshots: &Snapshots{store: s},
 		store: s, reclaimer: &reclaimer{store: s}, summaryWriter: &summaryWriter{store: s, wake: make(chan struct{}, 1)}, load: s.load,
 	}
 	if !o.manualReclaim {
 		s.workers.Go(r.reclaimer.run)
-		s.workers.Go(newScrubber(s, o).run)
+		s.workers.Go((&scrubber{store: s}).run)
 	}
 	r.close = sync.OnceValue(func() error {
 		r.summaryWriter.stop()
 		r.reclaimer.stop()
-		defer s.close()
-		return errors.Join(log.close(), stable.close())
+		return errors.Join(log.close(), s.close())
 	})
 	return r, nil
 }
@@ -136,7 +126,7 @@ func (r *Replica) Reclaim() error { return r.store.noteDamage(r.reclaimer.reclai
 func (r *Replica) DropSpares() { r.reclaimer.dropSpares() }
 
 // Free returns how many more bytes the replica's disk can take.
-func (r *Replica) Free() (int64, error) { return r.store.fs.Free(r.store.dir) }
+func (r *Replica) Free() (int64, error) { return r.store.FS.Free(r.store.dir) }
 
 // Damaged is closed once the scrub, a compaction or another replica's catch-up has met damage.
 func (r *Replica) Damaged() <-chan struct{} { return r.store.damage.Done() }
@@ -159,30 +149,26 @@ type Metadata struct {
 
 // OpenMetadata opens or creates the metadata group's storage in dir and verifies all of it.
 func OpenMetadata(dir string, o Options) (*Metadata, error) {
-	s, err := loadStore(dir, roleMetadata, &o)
+	s, err := loadStore(dir, roleMetadata, o)
 	if err != nil {
 		return nil, err
 	}
-	stable, err := openStable(s)
-	if err != nil {
-		s.close()
-		return nil, err
+	var log *boltLog
+	if s.stable, err = openStable(s); err == nil {
+		log, err = openBoltLog(s)
 	}
-	log, err := openMetadataLog(s)
 	if err != nil {
-		s.close()
-		return nil, errors.Join(err, stable.close())
+		return nil, errors.Join(err, s.close())
 	}
 	reclaimer := &reclaimer{store: s}
 	if !o.manualReclaim {
 		s.workers.Go(reclaimer.run)
 	}
 	return &Metadata{
-		Log: log, Stable: stable, Snapshots: &Snapshots{store: s},
+		Log: log, Stable: s.stable, Snapshots: &Snapshots{store: s},
 		close: sync.OnceValue(func() error {
 			reclaimer.stop()
-			defer s.close()
-			return errors.Join(log.close(), stable.close())
+			return errors.Join(log.close(), s.close())
 		}),
 	}, nil
 }
@@ -191,7 +177,7 @@ func OpenMetadata(dir string, o Options) (*Metadata, error) {
 func (m *Metadata) Close() error { return m.close() }
 
 // loadStore opens and checks the files that the manifest names. It writes only to a new directory.
-func loadStore(dir string, r role, o *Options) (*store, error) {
+func loadStore(dir string, r role, o Options) (*store, error) {
 	if err := o.setDefaults(); err != nil {
 		return nil, err
 	}
@@ -207,9 +193,9 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 		return nil, fmt.Errorf("%s holds another kind of Raft group", dir)
 	}
 	s := &store{
-		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cachedWrites: o.CachedWrites, cache: newCache(o.CacheBytes),
+		Options: o, dir: dir, role: r, cache: newCache(o.CacheBytes),
 		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
-		version: versionOf(o.FS, filepath.Join(dir, manifestName)), segmentVersion: FormatVersion, formatMarker: o.FormatMarker,
+		version: versionOf(o.FS, filepath.Join(dir, manifestName)), segmentVersion: FormatVersion,
 	}
 	s.damage, s.setDamage = context.WithCancelCause(context.Background())
 	s.closing, s.beginClose = context.WithCancel(context.Background())
@@ -220,8 +206,7 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 	v := &view{first: m.first, received: m.received}
 	s.view.Store(v)
 	if err := s.loadFiles(m, v); err != nil {
-		s.close()
-		return nil, err
+		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
@@ -236,13 +221,13 @@ func createStore(fs vfs.FS, dir string, m manifest) error {
 		return err
 	}
 	path := filepath.Join(dir, manifestName)
-	if slices.ContainsFunc(entries, func(e vfs.Entry) bool { return isNumbered(e.Name) || e.Name == watermarkName }) {
+	if slices.ContainsFunc(entries, func(e vfs.Entry) bool { return numbered.MatchString(e.Name) || e.Name == watermarkName }) {
 		return required(path, iofs.ErrNotExist)
 	}
 	if err := createStable(fs, dir); err != nil {
 		return err
 	}
-	if m.role == roleMetadata && fs.Native() {
+	if m.role == roleMetadata {
 		if err := createBolt(filepath.Join(dir, metadataLogName), nil); err != nil {
 			return err
 		}
@@ -281,7 +266,7 @@ func (s *store) loadFiles(m manifest, v *view) error {
 // openListed opens a segment or a pack, and checks its header and its index. The active segment has no index.
 func (s *store) openListed(listed manifestFile) (f *dataFile, err error) {
 	f = &dataFile{path: s.path(listed.kind, listed.id), first: listed.first, end: listed.end}
-	if f.file, err = openRequired(s.fs, f.path); err != nil {
+	if f.file, err = openRequired(s.FS, f.path); err != nil {
 		return nil, err
 	}
 	if f.header, err = readHeader(f.path, f.file, listed.kind, listed.id); err == nil && !listed.active() {
@@ -298,7 +283,7 @@ func (s *store) openListed(listed manifestFile) (f *dataFile, err error) {
 // this package does not give are left alone.
 func (s *store) removeStrays() error {
 	// A killed process may have renamed the manifest without syncing the directory.
-	if err := s.fs.SyncDir(s.dir); err != nil {
+	if err := s.FS.SyncDir(s.dir); err != nil {
 		return err
 	}
 	v := s.view.Load()
@@ -309,9 +294,9 @@ func (s *store) removeStrays() error {
 	if v.snapshot != nil {
 		named[v.snapshot.path] = true
 	}
-	entries, err := s.fs.List(s.dir)
+	entries, err := s.FS.List(s.dir)
 	for _, e := range entries {
-		if path := filepath.Join(s.dir, e.Name); isNumbered(e.Name) && !named[path] {
+		if path := filepath.Join(s.dir, e.Name); numbered.MatchString(e.Name) && !named[path] {
 			s.remove(path)
 		}
 	}

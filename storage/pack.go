@@ -24,7 +24,7 @@ func (w *packWriter) add(index uint64, payload []byte) error {
 	if err := w.out.write(head); err != nil {
 		return err
 	}
-	if err := w.out.write(payload); err != nil || w.out.size() < w.store.segmentBytes {
+	if err := w.out.write(payload); err != nil || w.out.size() < w.store.SegmentBytes {
 		return err
 	}
 	return w.seal()
@@ -32,7 +32,7 @@ func (w *packWriter) add(index uint64, payload []byte) error {
 
 func (w *packWriter) start(first uint64) (err error) {
 	f := w.store.newFile(kindPack, firstVersion, first)
-	if f.file, err = w.store.fs.Create(f.path); err != nil {
+	if f.file, err = w.store.FS.Create(f.path); err != nil {
 		return err
 	}
 	w.files, w.out = append(w.files, f), &fileWriter{file: f.file, buffer: f.append(nil)}
@@ -56,7 +56,7 @@ func (w *packWriter) seal() error {
 
 // commit makes the packs durable and adds them to the manifest, together with the changes of edit.
 func (w *packWriter) commit(edit func(*view)) error {
-	err := errors.Join(w.seal(), w.store.fs.SyncDir(w.store.dir))
+	err := errors.Join(w.seal(), w.store.FS.SyncDir(w.store.dir))
 	if err == nil {
 		err = w.store.commit(func(v *view) {
 			edit(v)

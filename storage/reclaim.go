@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -44,7 +46,7 @@ func (r *reclaimer) run() {
 			}
 		case <-r.store.wake:
 			if err = r.store.noteDamage(r.reclaim()); err != nil && !errors.Is(err, ErrClosed) {
-				r.store.logger.Error("cannot reclaim disk space", "error", err)
+				r.store.Logger.Error("cannot reclaim disk space", "error", err)
 			}
 			if idle = time.After(spareLifetime); err != nil {
 				idle = time.After(retryPause)
@@ -136,16 +138,9 @@ func (r *reclaimer) round() (again bool, err error) {
 // with the view of the same moment.
 func (r *reclaimer) dropSnapshots() (v *view, needed []*snapshot) {
 	s := r.store
-	var unused []*snapshot
 	s.mu.Lock()
 	v = s.view.Load()
-	for _, snap := range s.snapshots {
-		if snap == v.snapshot || snap.readers > 0 {
-			needed = append(needed, snap)
-		} else {
-			unused = append(unused, snap)
-		}
-	}
+	needed, unused := lo.FilterReject(s.snapshots, func(snap *snapshot, _ int) bool { return snap == v.snapshot || snap.readers > 0 })
 	s.snapshots = slices.Clone(needed)
 	s.mu.Unlock()
 	for _, snap := range unused {
@@ -160,7 +155,7 @@ func (r *reclaimer) eachLiveEntry(v *view, snap *snapshot, files []*dataFile, vi
 	for _, f := range files {
 		last = max(last, f.lastStored())
 	}
-	file, err := openRequired(r.store.fs, snap.path)
+	file, err := openRequired(r.store.FS, snap.path)
 	if err != nil {
 		return err
 	}
@@ -212,9 +207,9 @@ func (v *view) filesHolding(files []*dataFile, e *liveEntry, loader *bulkLoader)
 // byte frees at least another, and small packs once there are too many.
 func (r *reclaimer) chooseSparse(files []*dataFile, live map[*dataFile]int64) []*dataFile {
 	var sparse, small []*dataFile
-	budget := roundSegments * r.store.segmentBytes
+	budget := roundSegments * r.store.SegmentBytes
 	// Copies that filled the disk would make the log's next write fail.
-	space, err := r.store.fs.Free(r.store.dir)
+	space, err := r.store.FS.Free(r.store.dir)
 	if space /= 2; err != nil {
 		space = math.MaxInt64
 	}
@@ -224,7 +219,7 @@ func (r *reclaimer) chooseSparse(files []*dataFile, live map[*dataFile]int64) []
 		case live[f] < size/2 && budget > 0:
 			sparse = append(sparse, f)
 			budget, space = budget-live[f], space-live[f]
-		case f.kind == kindPack && size < r.store.segmentBytes/maxSmallPacks:
+		case f.kind == kindPack && size < r.store.SegmentBytes/maxSmallPacks:
 			small, space = append(small, f), space-live[f]
 		}
 	}
@@ -271,7 +266,7 @@ func (r *reclaimer) deleteGarbage() {
 	for _, f := range garbage {
 		closeQuietly(f.file)
 		// Only the reclaimer adds spares, so the send cannot block.
-		if f.kind == kindSegment && f.recordsEnd() >= s.segmentBytes && len(s.spares) < maxSpares {
+		if f.kind == kindSegment && f.recordsEnd() >= s.SegmentBytes && len(s.spares) < maxSpares {
 			s.spares <- f
 		} else {
 			s.remove(f.path)

@@ -154,11 +154,11 @@ func (l *Log) repair(stale bool) (err error) {
 	if err := s.removeStrays(); err != nil {
 		return err
 	}
-	if l.watermark, err = openWatermark(s.fs, s.watermarkPath()); err != nil {
+	if l.watermark, err = openWatermark(s.FS, s.watermarkPath()); err != nil {
 		return err
 	}
 	if err = l.cutTail(); err == nil && stale {
-		s.logger.Info("emptying a log that the newest snapshot replaces")
+		s.Logger.Info("emptying a log that the newest snapshot replaces")
 		err = l.truncate(0)
 	}
 	if err != nil {
@@ -210,10 +210,10 @@ func (l *Log) logTail(f *dataFile) error {
 			return err
 		}
 		if bytes.Count(p, []byte{0}) < len(p) {
-			l.store.logger.Warn("cutting the log's tail: a torn append, or what a reused file held before", fields...)
+			l.store.Logger.Warn("cutting the log's tail: a torn append, or what a reused file held before", fields...)
 			return nil
 		}
 	}
-	l.store.logger.Info("cutting the log's tail, which holds only zeros", fields...)
+	l.store.Logger.Info("cutting the log's tail, which holds only zeros", fields...)
 	return nil
 }

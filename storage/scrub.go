@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -19,26 +21,20 @@ const (
 // scrubber reads a replica's files back, so that damage is found while the other replicas still have good copies. It
 // stops at the first damage to data that is still needed.
 type scrubber struct {
-	store    *store
-	interval time.Duration
-
-	slowest, rate, unpaused int64
-}
-
-func newScrubber(s *store, o Options) *scrubber {
-	return &scrubber{store: s, interval: o.ScrubInterval, slowest: max(1, slowestScrub/int64(max(1, o.Replicas)))}
+	store          *store
+	rate, unpaused int64
 }
 
 func (c *scrubber) run() {
-	for wait := min(firstScrub+rand.N(firstScrub), c.interval); c.sleep(wait) == nil; {
+	for wait := min(firstScrub+rand.N(firstScrub), c.store.ScrubInterval); c.sleep(wait) == nil; {
 		start := time.Now()
 		switch err := c.store.noteDamage(c.pass()); {
 		case errors.Is(err, ErrCorrupt) || c.store.closing.Err() != nil:
 			return
 		case err != nil:
-			c.store.logger.Warn("cannot check the stored files", "error", err)
+			c.store.Logger.Warn("cannot check the stored files", "error", err)
 		}
-		wait = c.interval - time.Since(start)
+		wait = c.store.ScrubInterval - time.Since(start)
 	}
 }
 
@@ -68,11 +64,9 @@ func (c *scrubber) pass() error {
 		}
 	}
 	files := s.view.Load().files()
-	var total int64
-	for _, f := range files {
-		total += f.recordsEnd()
-	}
-	c.rate = max(c.slowest, int64(2*float64(total)/c.interval.Seconds()))
+	total := lo.SumBy(files, (*dataFile).recordsEnd)
+	slowest := max(1, slowestScrub/int64(max(1, s.Replicas)))
+	c.rate = max(slowest, int64(2*float64(total)/s.ScrubInterval.Seconds()))
 	// A node that restarts more often than a pass takes still reaches every file.
 	rand.Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
 	for _, f := range files {

@@ -17,7 +17,7 @@ import (
 func aged(t *testing.T) (*Replica, *vfs.Mem) {
 	fs := vfs.NewMem()
 	r := openSmall(t, fs)
-	r.store.segmentBytes = 2 * vfs.Block // so that each append fills a segment
+	r.store.SegmentBytes = 2 * vfs.Block // so that each append fills a segment
 	for _, entries := range [][2]uint64{{1, 17}, {18, 34}, {35, 51}, {52, 68}, {69, 100}} {
 		fillAtOnce(t, r.Log, entries[0], entries[1], 1, 200)
 	}
@@ -29,7 +29,7 @@ func aged(t *testing.T) (*Replica, *vfs.Mem) {
 }
 
 func scrub(r *Replica) error {
-	return (&scrubber{store: r.store, interval: time.Hour, unpaused: math.MinInt64}).pass()
+	return (&scrubber{store: r.store, unpaused: math.MinInt64}).pass()
 }
 
 func TestScrubFindsRotThatMatters(t *testing.T) {
@@ -84,7 +84,7 @@ func TestReplicasShareTheSlowestScrub(t *testing.T) {
 			defer func() { must(t, r.Close()) }()
 			fill(t, r.Log, 1, 260, 1, slowestScrub/256-100) // a block each
 			began := time.Now()
-			must(t, newScrubber(r.store, options).pass())
+			must(t, (&scrubber{store: r.store}).pass())
 			if took := time.Since(began); took < want*9/10 || took > want*11/10 {
 				t.Errorf("one of %d replicas read a MiB in %v, want %v", replicas, took, want)
 			}

@@ -28,7 +28,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 		Configuration: configuration.Clone(), ConfigurationIndex: configurationIndex,
 	}}
 	snap.path = st.path(kindSnapshot, snap.id)
-	f, err := st.fs.Create(snap.path)
+	f, err := st.FS.Create(snap.path)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func (k *snapshotSink) publish() error {
 	if err := k.out.sync(); err != nil {
 		return err
 	}
-	if err := errors.Join(k.out.file.Close(), s.fs.SyncDir(s.dir)); err != nil {
+	if err := errors.Join(k.out.file.Close(), s.FS.SyncDir(s.dir)); err != nil {
 		return err
 	}
 	snap.finish(k.out.size())

@@ -103,7 +103,7 @@ func parseMeta(p []byte) (raft.SnapshotMeta, bool) {
 // loadSnapshot verifies a whole snapshot file, since Raft cannot report why one fails to restore.
 func (s *store) loadSnapshot(id uint64) (*snapshot, error) {
 	snap := &snapshot{id: id, path: s.path(kindSnapshot, id)}
-	f, err := openRequired(s.fs, snap.path)
+	f, err := openRequired(s.FS, snap.path)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func (s *Snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if snap == nil || snap.meta.ID != id {
 		return nil, nil, fmt.Errorf("snapshot %q is not in %s", id, st.dir)
 	}
-	f, err := openRequired(st.fs, snap.path)
+	f, err := openRequired(st.FS, snap.path)
 	if err != nil {
 		return nil, nil, err
 	}

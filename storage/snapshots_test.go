@@ -23,7 +23,7 @@ func TestDiskFollowsLiveBodies(t *testing.T) {
 		live = append(live, Ref{from, 100, 20})
 		takeSnapshot(t, r.Snapshots, from+49, 1, "", live...)
 		must(t, errors.Join(r.Log.DeleteRange(0, from+47), r.Reclaim()))
-		if files, size := diskUse(t, disk, ""); files > 20 || int64(size) > (maxSpares+3)*r.store.segmentBytes {
+		if files, size := diskUse(t, disk, ""); files > 20 || int64(size) > (maxSpares+3)*r.store.SegmentBytes {
 			t.Fatalf("%d files take %d bytes for %d small bodies", files, size, len(live))
 		}
 	}

@@ -51,7 +51,7 @@ func createStable(fs vfs.FS, dir string) error {
 }
 
 func openStable(st *store) (*Stable, error) {
-	fs, path, s := st.fs, filepath.Join(st.dir, stableName), &Stable{}
+	fs, path, s := st.FS, filepath.Join(st.dir, stableName), &Stable{}
 	if !fs.Native() {
 		s.save = func(encoded []byte) error { return WriteFile(fs, path, encoded) }
 		s.release = func() error { return nil }
@@ -61,7 +61,7 @@ func openStable(st *store) (*Stable, error) {
 		}
 		return s, required(path, err)
 	}
-	db, err := openBolt(path, st.logger, func(db *raftboltdb.BoltStore) (err error) {
+	db, err := openBolt(path, st.Logger, func(db *raftboltdb.BoltStore) (err error) {
 		s.values, err = readStable(path, db)
 		return err
 	})

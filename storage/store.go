@@ -8,24 +8,19 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/quoratemq/quorate/storage/vfs"
+	"github.com/samber/lo"
 )
 
 // store is the directory that Log, Snapshots and the reclaimer share.
 //
 // Lock order: reclaimer.mu, Log.mu, store.mu.
 type store struct {
-	fs             vfs.FS
+	Options
 	dir            string
 	role           role
-	logger         hclog.Logger
-	segmentBytes   int64
-	cachedWrites   bool
 	segmentVersion uint32 // of the segments that take appends
-	formatMarker   string
 	cache          *cache
+	stable         *Stable // nil until it is opened
 
 	view     atomic.Pointer[view]
 	nextID   atomic.Uint64
@@ -64,9 +59,12 @@ func (s *store) err() error {
 	return nil
 }
 
-// fail stops all writing. A failed sync may have dropped the dirty pages, so a
+// fail stops all writing, unless cause is nil. A failed sync may have dropped the dirty pages, so a
 // later one that succeeds would prove nothing.
 func (s *store) fail(cause error) error {
+	if cause == nil {
+		return nil
+	}
 	err := fmt.Errorf("%w: %w", ErrFailed, cause)
 	s.stopped.CompareAndSwap(nil, &err)
 	return err
@@ -95,25 +93,16 @@ func (s *store) commitLocked(edit func(*view)) error {
 	next := old.clone()
 	edit(next)
 	payload := next.manifest(s.role, s.nextID.Load()).encode()
-	if err := writeFile(s.fs, filepath.Join(s.dir, manifestName), s.version, payload); err != nil {
+	if err := writeFile(s.FS, filepath.Join(s.dir, manifestName), s.version, payload); err != nil {
 		return s.fail(err)
 	}
 	s.view.Store(next)
-	kept := fileIDs(next.files())
-	for _, f := range old.files() {
-		if !kept[f.id] {
-			s.garbage = append(s.garbage, f)
-		}
-	}
+	s.garbage = append(s.garbage, lo.Without(old.files(), next.files()...)...)
 	return nil
 }
 
 func fileIDs(files []*dataFile) map[uint64]bool {
-	ids := make(map[uint64]bool, len(files))
-	for _, f := range files {
-		ids[f.id] = true
-	}
-	return ids
+	return lo.SliceToMap(files, func(f *dataFile) (uint64, bool) { return f.id, true })
 }
 
 func (s *store) wakeReclaimer() { wake(s.wake) }
@@ -128,17 +117,21 @@ func wake(ch chan<- struct{}) {
 
 // remove deletes a file that no durable manifest names. The next open tries again after a failure.
 func (s *store) remove(path string) {
-	if err := s.fs.Remove(path); err != nil {
-		s.logger.Warn("cannot remove an unused file", "error", err)
+	if err := s.FS.Remove(path); err != nil {
+		s.Logger.Warn("cannot remove an unused file", "error", err)
 	}
 }
 
 // close releases every file. The log and the reclaimer must have stopped.
-func (s *store) close() {
+func (s *store) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped.Store(&ErrClosed)
 	for _, f := range append(s.view.Load().files(), s.garbage...) {
 		closeQuietly(f.file)
 	}
+	if s.stable == nil {
+		return nil
+	}
+	return s.stable.close()
 }

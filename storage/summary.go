@@ -40,7 +40,7 @@ func (r *Replica) Summaries(after uint64) iter.Seq2[uint64, []byte] {
 			if !more || seg.state == segmentRetired || seg.last() <= after {
 				continue
 			}
-			file, err := s.fs.Open(filepath.Join(s.dir, summaryName(seg.id)))
+			file, err := s.FS.Open(filepath.Join(s.dir, summaryName(seg.id)))
 			if err != nil {
 				continue
 			}
@@ -79,7 +79,7 @@ func scanSummaries(file vfs.File, segment *dataFile, visit func(index uint64, su
 // pruneSummaries deletes the summaries of segments that the snapshot covers, or that are gone.
 func (s *store) pruneSummaries() {
 	// Listed first, so that the view knows the segment of every file.
-	entries, _ := s.fs.List(s.dir) // the next pass tries again
+	entries, _ := s.FS.List(s.dir) // the next pass tries again
 	v, needed := s.view.Load(), map[string]bool{}
 	for _, seg := range v.segments {
 		if seg.state == segmentActive || seg.state == segmentSealed && seg.last() > v.snapshotIndex() {
@@ -157,7 +157,7 @@ func (o *summaryWriter) add(index uint64, summary []byte) {
 
 	n, _ := segment.position(index)
 	from, to := segment.extent(n, n+1)
-	if o.covered += to - from; o.covered >= o.store.segmentBytes/summaryWrites {
+	if o.covered += to - from; o.covered >= o.store.SegmentBytes/summaryWrites {
 		wake(o.wake)
 	}
 }
@@ -169,7 +169,7 @@ func (o *summaryWriter) flush() {
 	o.mu.Unlock()
 	for _, run := range runs {
 		if err := o.write(run); err != nil {
-			o.store.logger.Debug("cannot save summaries; a restart will read the entries", "error", err)
+			o.store.Logger.Debug("cannot save summaries; a restart will read the entries", "error", err)
 			o.leaveFile()
 		}
 	}
@@ -198,7 +198,7 @@ func (o *summaryWriter) write(run summaryRun) error {
 
 // enterFile opens a segment's file, to append to what an earlier process has left in it.
 func (o *summaryWriter) enterFile(segment *dataFile) error {
-	fs, path := o.store.fs, filepath.Join(o.store.dir, summaryName(segment.id))
+	fs, path := o.store.FS, filepath.Join(o.store.dir, summaryName(segment.id))
 	o.segment = segment
 	file, err := fs.Open(path)
 	if err != nil {

@@ -12,13 +12,13 @@ func (s *store) upgrade() error {
 	if err := s.err(); err != nil {
 		return err
 	}
-	if s.formatMarker != "" && versionOf(s.fs, s.formatMarker) != FormatVersion {
-		if err := writeFile(s.fs, s.formatMarker, FormatVersion, nil); err != nil {
+	if s.FormatMarker != "" && versionOf(s.FS, s.FormatMarker) != FormatVersion {
+		if err := writeFile(s.FS, s.FormatMarker, FormatVersion, nil); err != nil {
 			return s.fail(err)
 		}
 	}
 	if s.version != FormatVersion {
-		s.logger.Info("upgrading the stored format; older releases will refuse this data", "from", s.version, "to", FormatVersion)
+		s.Logger.Info("upgrading the stored format; older releases will refuse this data", "from", s.version, "to", FormatVersion)
 		s.version = FormatVersion
 		if err := s.commitLocked(func(*view) {}); err != nil {
 			return err

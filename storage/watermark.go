@@ -33,7 +33,7 @@ func (s *store) watermarkPath() string { return filepath.Join(s.dir, watermarkNa
 
 // syncedBytes returns how far the active segment is known to have been synced.
 func (s *store) syncedBytes(f *dataFile) int64 {
-	return int64(readWatermark(s.fs, s.watermarkPath(), f.id))
+	return int64(readWatermark(s.FS, s.watermarkPath(), f.id))
 }
 
 func openWatermark(fs vfs.FS, path string) (*watermark, error) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 
+	"github.com/samber/lo"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,11 +28,7 @@ func (osFS) List(dir string) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]Entry, len(found))
-	for i, e := range found {
-		entries[i] = Entry{Name: e.Name(), IsDir: e.IsDir()}
-	}
-	return entries, nil
+	return lo.Map(found, func(e os.DirEntry, _ int) Entry { return Entry{Name: e.Name(), IsDir: e.IsDir()} }), nil
 }
 
 func (osFS) SyncDir(dir string) error {
@@ -120,16 +117,9 @@ func (f *osFile) Write(offset int64, parts ...[]byte) error {
 			n -= len(parts[0])
 			parts = parts[1:]
 		}
-		if len(parts) == 0 {
-			break
+		if n > 0 { // a short write has ended inside a part
+			parts = append([][]byte{parts[0][n:]}, parts[1:]...)
 		}
-		// After a short write, finish the interrupted part on its own.
-		rest := parts[0][n:]
-		if _, err := f.file.WriteAt(rest, offset); err != nil {
-			return err
-		}
-		offset += int64(len(rest))
-		parts = parts[1:]
 	}
 	return nil
 }
