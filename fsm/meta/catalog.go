@@ -83,7 +83,7 @@ func (c *Catalog) removed() uint64 {
 // remove takes a destination, if it is there, out of a draft.
 func (c *Catalog) remove(r removal) {
 	c.unindex(r.name)
-	c.byName = c.byName.without(r.name)
+	c.byName = c.byName.with(r.name, nil)
 	if c.removals = append(slices.Clip(c.removals), r); len(c.removals) > keptRemovals {
 		c.forgotten, c.removals = c.removals[0].revision, c.removals[1:]
 	}
@@ -183,7 +183,7 @@ func (c *Catalog) unindex(name message.Destination) {
 	for _, alias := range old.aliases() {
 		// In a delta, the alias's next owner may come first.
 		if c.byAlias.get(alias) == old {
-			c.byAlias = c.byAlias.without(alias)
+			c.byAlias = c.byAlias.with(alias, nil)
 		}
 	}
 	c.load[old.Partition]--

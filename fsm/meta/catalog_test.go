@@ -278,7 +278,7 @@ func TestTheTreeStaysOrderedAndShallow(t *testing.T) {
 		root = root.with(name(i), &Destination{Name: name(i), changed: uint64(i + 1)})
 	}
 	for i := range count / 2 {
-		root = root.without(name(i * 7 % (count / 2) * 2))
+		root = root.with(name(i*7%(count/2)*2), nil)
 	}
 	c := Catalog{byName: root}
 	var want []message.Destination

@@ -2,7 +2,7 @@ package meta
 
 import "github.com/quoratemq/quorate/fsm/message"
 
-// tree is an AVL tree that never changes: with and without return another,
+// tree is an AVL tree that never changes: with returns another,
 // which shares all but one path. So a catalog of many destinations is cheap to
 // replace, and needs no lock to read. Nil is the empty tree.
 type tree struct {
@@ -64,28 +64,18 @@ func (t *tree) get(key message.Destination) *Destination {
 	return nil
 }
 
+// with returns a tree in which key has the value. A nil value removes the key.
 func (t *tree) with(key message.Destination, value *Destination) *tree {
 	if t == nil {
-		return (&tree{key: key, value: value}).over(nil, nil)
+		t = &tree{key: key} // an empty place for it
 	}
 	switch order := key.Compare(t.key); {
 	case order < 0:
 		return t.over(t.left.with(key, value), t.right).balanced()
 	case order > 0:
 		return t.over(t.left, t.right.with(key, value)).balanced()
-	}
-	return (&tree{key: key, value: value}).over(t.left, t.right)
-}
-
-func (t *tree) without(key message.Destination) *tree {
-	if t == nil {
-		return nil
-	}
-	switch order := key.Compare(t.key); {
-	case order < 0:
-		return t.over(t.left.without(key), t.right).balanced()
-	case order > 0:
-		return t.over(t.left, t.right.without(key)).balanced()
+	case value != nil:
+		return (&tree{key: key, value: value}).over(t.left, t.right)
 	case t.right == nil:
 		return t.left
 	}
@@ -93,7 +83,7 @@ func (t *tree) without(key message.Destination) *tree {
 	for next.left != nil {
 		next = next.left
 	}
-	return next.over(t.left, t.right.without(next.key)).balanced()
+	return next.over(t.left, t.right.with(next.key, nil)).balanced()
 }
 
 // walk yields, in order, the values after a key that changed after a revision.
