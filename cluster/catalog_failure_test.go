@@ -28,7 +28,7 @@ func TestFailuresLeaveTheCatalogInForce(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions, c.quorumGrace = 1, 500*time.Millisecond })
 	ctx := nodes[0].context()
-	_, err := nodes[0].Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "solo", Nodes: []string{"n2"}})
+	_, err := nodes[0].Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "solo", AllowedNodes: []string{"n2"}})
 	nodes[0].must(err)
 	nodes[0].must(nodes[0].setUser(ctx, meta.User{Name: "app"}, meta.Always))
 	nodes[0].set(queue("kept"), "max_depth=1", "partition=solo")

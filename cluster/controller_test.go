@@ -54,7 +54,7 @@ func TestANodeJoinsAfterEveryInitialMemberHasGone(t *testing.T) {
 	awaitReady(second)
 	load := startTraffic(second)
 	second.awaitSettled(2, 2, first, second)
-	second.must(second.Operator.RemoveNode(second.context(), "first"))
+	second.must(second.Operator.SetNodeState(second.context(), "first", meta.Removing))
 	first.await("its removal", func() bool { return errors.Is(first.Err(), ErrRemoved) })
 	first.crash()
 	late := second.join("late")
@@ -67,7 +67,7 @@ func TestARestartNeedsNoMetadataLeader(t *testing.T) {
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
 	n := nodes[0].join("late")
 	nodes[0].awaitSettled(3, 3, append(nodes, n)...)
-	id, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "own", Nodes: []string{"late"}})
+	id, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "own", AllowedNodes: []string{"late"}})
 	n.must(err)
 	attached := func() bool { return n.Session(id).Leader() == n.ID() }
 	n.await("its partition running", attached)
@@ -140,7 +140,7 @@ func TestNothingMovesWhileManyNodesAreDown(t *testing.T) {
 	if s := n.Inspector.Status(t.Context()); !strings.Contains(s.Waiting, "n2") || s.Settled || nodes[4].in(s).Replicas != 0 || len(s.Metadata.Replicas) != 5 {
 		t.Errorf("status is %+v", s)
 	}
-	n.must(n.Operator.RemoveNode(n.context(), "n3"))
+	n.must(n.Operator.SetNodeState(n.context(), "n3", meta.Removing))
 	n.awaitSettled(3, 3, n, nodes[1], nodes[4])
 }
 
@@ -152,7 +152,7 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	load := startTraffic(n)
 
 	// With nowhere to put its replicas, a drained node gives up only its leads and clients.
-	n.must(n.Operator.Drain(ctx, "n0"))
+	n.must(n.Operator.SetNodeState(ctx, "n0", meta.Draining))
 	s := n.awaitStatus("n0 drained", func(s inspect.Status) bool { return leaving.in(s).State == inspect.NodeDrained && s.Settled })
 	if got := leaving.in(s); got.Replicas != 3 || got.Leads != 0 || s.Metadata.Leader == leaving.ID() || slices.Contains(n.ClientAddresses(), "n0:7676") {
 		t.Errorf("the drained node has %+v, and clients are offered %v", got, n.ClientAddresses())
@@ -161,13 +161,13 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	leaving.start(n).awaitHealth(func(h readiness.Health) bool {
 		return h == readiness.Health{Cause: readiness.CauseDraining, Reason: "n0 is drained"}
 	})
-	n.must(n.Operator.Undrain(ctx, "n0"))
+	n.must(n.Operator.SetNodeState(ctx, "n0", meta.Active))
 	awaitReady(leaving)
 
-	n.must(n.Operator.PauseController(ctx))
-	n.must(n.Operator.PauseController(ctx))
+	n.must(n.Operator.SetPaused(ctx, true))
+	n.must(n.Operator.SetPaused(ctx, true))
 	late := n.join("n3")
-	n.must(n.Operator.RemoveNode(ctx, leaving.ID()))
+	n.must(n.Operator.SetNodeState(ctx, leaving.ID(), meta.Removing))
 	s = n.awaitStatus("the leads moved, and the new node", func(s inspect.Status) bool {
 		_, admitted := n.cache.Layout().Member(late.ID())
 		return admitted && leaving.in(s).Leads == 0 && s.Metadata.Leader != leaving.ID()
@@ -175,7 +175,7 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	if !s.Paused || s.Settled || s.Waiting == "" || leaving.in(s).State != inspect.NodeRemoving || n.cache.Layout().Holds(late.ID()) {
 		t.Errorf("while paused the status is %+v", s)
 	}
-	n.must(n.Operator.ResumeController(ctx))
+	n.must(n.Operator.SetPaused(ctx, false))
 	if s := n.awaitSettled(3, 3, n, nodes[2], late); len(s.Nodes) != 3 {
 		t.Errorf("nodes are %+v", s.Nodes)
 	}
@@ -190,7 +190,7 @@ func TestPauseDrainAndRemove(t *testing.T) {
 	if _, err := Start(leaving.settings); !errors.Is(err, ErrRemoved) {
 		t.Errorf("starting a removed node: %v", err)
 	}
-	n.must(n.Operator.RemoveNode(ctx, "n0"))
+	n.must(n.Operator.SetNodeState(ctx, "n0", meta.Removing))
 	load.verifyCopies(late)
 }
 
@@ -200,7 +200,7 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 	n, outsider := nodes[0], nodes[3]
 	ctx := n.context()
 	n.awaitSettled(3, 3, nodes...)
-	spec := controller.PartitionSpec{Name: "audit", Replicas: 2, Nodes: []string{"n3", "n1"}}
+	spec := controller.PartitionSpec{Name: "audit", Replicas: 2, AllowedNodes: []string{"n3", "n1"}}
 	for range 2 {
 		if id, err := n.Operator.CreatePartition(ctx, spec); id != 2 || err != nil {
 			t.Fatalf("created partition %d: %v", id, err)
@@ -231,22 +231,22 @@ func TestNamedPartitionsAndAGrownPoolReachANodeWithoutAVote(t *testing.T) {
 
 	create := func(spec controller.PartitionSpec) error { _, err := n.Operator.CreatePartition(ctx, spec); return err }
 	for _, other := range nodes[1:] {
-		n.must(n.Operator.Drain(ctx, other.Name()))
+		n.must(n.Operator.SetNodeState(ctx, other.Name(), meta.Draining))
 	}
 	for want, err := range map[string]error{
 		"other settings":          create(controller.PartitionSpec{Name: "audit"}),
 		"must be a letter":        create(controller.PartitionSpec{Name: "7"}),
 		"reserved":                create(controller.PartitionSpec{Name: "metadata"}),
 		"replicas is -1":          create(controller.PartitionSpec{Name: "p", Replicas: -1}),
-		"do not fit":              create(controller.PartitionSpec{Name: "p", Replicas: 2, Nodes: []string{"n0"}}),
-		"is up and active":        create(controller.PartitionSpec{Name: "p", Nodes: []string{"n1"}}),
-		"there is no node named":  create(controller.PartitionSpec{Name: "p", Nodes: []string{"nobody"}}),
+		"do not fit":              create(controller.PartitionSpec{Name: "p", Replicas: 2, AllowedNodes: []string{"n0"}}),
+		"is up and active":        create(controller.PartitionSpec{Name: "p", AllowedNodes: []string{"n1"}}),
+		"there is no node named":  create(controller.PartitionSpec{Name: "p", AllowedNodes: []string{"nobody"}}),
 		"longer than":             create(controller.PartitionSpec{Name: strings.Repeat("p", 2<<20)}),
 		"cannot shrink":           n.Operator.GrowPool(ctx, 1),
 		"at most 256":             n.Operator.GrowPool(ctx, 1<<40),
 		"keeps no replica":        n.Operator.TransferLeader(ctx, "audit", "n0"),
-		"last node":               n.Operator.RemoveNode(ctx, "n0"),
-		`there is no node "none"`: outsider.Operator.Drain(ctx, "none"),
+		"last node":               n.Operator.SetNodeState(ctx, "n0", meta.Removing),
+		`there is no node "none"`: outsider.Operator.SetNodeState(ctx, "none", meta.Draining),
 	} {
 		refusal, ok := errors.AsType[*rpc.RefusedError](err)
 		if !ok || !strings.Contains(refusal.Reason, want) || refusal.NotFound != strings.HasPrefix(want, "there is no") {

@@ -141,7 +141,7 @@ func TestALostIdentityLeavesAnOnlyCopyAlone(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, func(c *Config) { c.Partitions = 1 })
 	n, hurt := nodes[0], nodes[2]
-	_, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "own", Nodes: []string{"n2"}})
+	_, err := n.Operator.CreatePartition(n.context(), controller.PartitionSpec{Name: "own", AllowedNodes: []string{"n2"}})
 	n.must(err)
 	n.awaitSettled(3, 3, nodes...)
 	hurt.crash()
@@ -160,7 +160,7 @@ func TestALostIdentityLeavesAnOnlyCopyAlone(t *testing.T) {
 func TestAReplicaThatCannotBeCreatedIsReportedAndRetried(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "n0", func(c *Config) { c.Partitions = 1 }).start()
-	n.must(n.Operator.PauseController(n.context()))
+	n.must(n.Operator.SetPaused(n.context(), true))
 	late := n.join("n1")
 	n.await("the new node's record", func() bool {
 		saved, _ := late.dir().LoadRecord()
@@ -168,7 +168,7 @@ func TestAReplicaThatCannotBeCreatedIsReportedAndRetried(t *testing.T) {
 	})
 	obstruction := filepath.Join(late.settings.DataDir, datadir.RecordFile+".tmp")
 	n.await("its record blocked", func() bool { return os.Mkdir(obstruction, 0o700) == nil })
-	n.must(n.Operator.ResumeController(n.context()))
+	n.must(n.Operator.SetPaused(n.context(), false))
 	n.awaitStatus("the reason", func(s inspect.Status) bool { return strings.Contains(s.Waiting, "n1 cannot run its replica") })
 	if late.holds(1) {
 		t.Error("a replica was made that the record does not know of")

@@ -66,7 +66,7 @@ func TestStartFinishesARecoveryThatCrashedAtAnyStep(t *testing.T) {
 
 func TestRestoreKeepsAddedPartitionsAndTheirRestrictions(t *testing.T) {
 	old := startCluster(t, 1)[0]
-	id, err := old.Operator.CreatePartition(t.Context(), controller.PartitionSpec{Name: "ledger", Replicas: 1, Nodes: []string{"n0"}})
+	id, err := old.Operator.CreatePartition(t.Context(), controller.PartitionSpec{Name: "ledger", Replicas: 1, AllowedNodes: []string{"n0"}})
 	succeeds(t, err)
 	old.set(queue("payments"), "partition=ledger")
 	cut, err := old.Capture(t.Context())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 )
 
 // A frame is a kind byte, a length, the payload, and a checksum of those three.
@@ -76,12 +77,11 @@ func (w *frameWriter) sectionOf(data []byte) error {
 type dataWriter struct{ frames *frameWriter }
 
 func (w dataWriter) Write(p []byte) (written int, err error) {
-	for written < len(p) {
-		n := min(len(p)-written, maxPayload)
-		if err := w.frames.write(frameData, p[written:written+n]); err != nil {
+	for piece := range slices.Chunk(p, maxPayload) {
+		if err := w.frames.write(frameData, piece); err != nil {
 			return written, err
 		}
-		written += n
+		written += len(piece)
 	}
 	return written, nil
 }
@@ -169,12 +169,9 @@ func (s *section) Read(p []byte) (int, error) {
 }
 
 func (s *section) ReadByte() (byte, error) {
-	if !s.more() {
-		return 0, s.err
-	}
-	b := s.unread[0]
-	s.unread = s.unread[1:]
-	return b, nil
+	var b [1]byte
+	_, err := s.Read(b[:])
+	return b[0], err
 }
 
 // each passes on the rest of the section, a frame at a time.
@@ -207,13 +204,10 @@ func (s *section) explain(what string, err error) error {
 }
 
 // all returns a section that must not exceed limit.
-func (s *section) all(limit int) (data []byte, err error) {
-	err = s.each(func(p []byte) error {
-		if len(data)+len(p) > limit {
-			return s.frames.damaged("a section exceeds %d bytes", limit)
-		}
-		data = append(data, p...)
-		return nil
-	})
+func (s *section) all(limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(s, int64(limit)+1))
+	if len(data) > limit {
+		return nil, s.frames.damaged("a section exceeds %d bytes", limit)
+	}
 	return data, err
 }

@@ -114,13 +114,25 @@ func (s *Survivor) open(group uint32) (datadir.Store, error) {
 	return store, err
 }
 
+// readMetadata returns all that the node's replica of the metadata group has, committed or not.
 func (s *Survivor) readMetadata() (*meta.State, error) {
+	m := meta.New()
 	opened, err := s.open(meta.MetadataGroup)
 	if err != nil || opened.Closer == nil {
-		return meta.New(), err
+		return m, err
 	}
-	metadata, err := salvageMetadata(opened.Stores)
-	return metadata, errors.Join(err, opened.Close())
+	restore := func(r io.Reader) (err error) {
+		m, _, err = metagroup.ReadSnapshot(r)
+		return err
+	}
+	_, err = consensus.Replay(opened.Stores, restore, func(_ uint64, data []byte) error {
+		command, err := meta.Decode(data)
+		if err == nil {
+			m.Apply(command)
+		}
+		return err
+	})
+	return m, errors.Join(err, opened.Close())
 }
 
 // advise adds to an error how to do without a damaged replica. That decision is the operator's.
@@ -162,23 +174,6 @@ func (s *Survivor) closeReplicas() {
 func (s *Survivor) Close() {
 	s.closeReplicas()
 	_ = s.lock.Close() // nothing was written through it
-}
-
-// salvageMetadata returns all that a stopped replica of the metadata group has, committed or not.
-func salvageMetadata(s consensus.Stores) (*meta.State, error) {
-	m := meta.New()
-	restore := func(r io.Reader) (err error) {
-		m, _, err = metagroup.ReadSnapshot(r)
-		return err
-	}
-	_, err := consensus.Replay(s, restore, func(_ uint64, data []byte) error {
-		command, err := meta.Decode(data)
-		if err == nil {
-			m.Apply(command)
-		}
-		return err
-	})
-	return m, err
 }
 
 // salvage makes an Image of a stopped node's replicas, in order of partition and

@@ -8,8 +8,9 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"sync"
 	"time"
+
+	"github.com/samber/lo/parallel"
 
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/format"
@@ -128,16 +129,12 @@ func (c *Cut) describe() (err error) {
 
 // each takes a step with all leaders at once, and returns the first group's error.
 func (c *Cut) each(step func(*leader) error) error {
-	var wg sync.WaitGroup
-	errs := make([]error, len(c.leaders))
-	for i, l := range c.leaders {
-		wg.Go(func() {
-			if err := step(l); err != nil {
-				errs[i] = l.explain(err)
-			}
-		})
-	}
-	wg.Wait()
+	errs := parallel.Map(c.leaders, func(l *leader, _ int) error {
+		if err := step(l); err != nil {
+			return l.explain(err)
+		}
+		return nil
+	})
 	return cmp.Or(errs...)
 }
 

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/transport"
 )
 
@@ -24,18 +27,15 @@ type answers struct {
 func (b *Bootstrapper) poll(ctx context.Context) answers {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
-	asked := make(map[string]bool)
-	for _, seed := range b.config.Seeds {
-		asked[seed] = true
-	}
+	asked := lo.Keyify(b.config.Seeds)
 	b.mu.Lock()
 	for _, m := range b.contacts {
-		asked[m.Address] = true
+		asked[m.Address] = struct{}{}
 	}
 	b.mu.Unlock()
 
 	var (
-		s        = answers{views: make(map[string]view), complete: true}
+		s        = answers{views: make(map[string]view)}
 		wg       sync.WaitGroup
 		answered = make(map[string]bool)  // by address; true if another node did
 		refusals = make(map[string]error) // by address
@@ -87,11 +87,7 @@ func (b *Bootstrapper) poll(ctx context.Context) answers {
 			s.silent = append(s.silent, seed)
 		}
 	}
-	for _, m := range b.contacts {
-		if _, ok := s.views[m.ID]; !ok && !asked[m.Address] {
-			s.complete = false
-		}
-	}
+	s.complete = lo.EveryBy(lo.Values(b.contacts), func(m gossip.Member) bool { return lo.HasKey(s.views, m.ID) || lo.HasKey(asked, m.Address) })
 	return s
 }
 

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/samber/lo/parallel"
 
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -119,30 +119,19 @@ func (b *Bootstrapper) propose(ctx context.Context, others []gossip.Member) {
 		return
 	}
 
-	var promises atomic.Int32
-	each(others, func(m gossip.Member) {
+	promised := parallel.Map(others, func(m gossip.Member, _ int) bool {
 		v, err := b.exchange(ctx, m.Address, promiseTimeout)
-		if err == nil && v.From.ID == m.ID && v.Phase == Promised && v.about(proposal.ClusterID) {
-			promises.Add(1)
-		}
+		return err == nil && v.From.ID == m.ID && v.Phase == Promised && v.about(proposal.ClusterID)
 	})
 
 	b.mu.Lock()
 	if b.state.Phase == Proposing {
-		if int(promises.Load()) == len(others) {
+		if !slices.Contains(promised, false) {
 			b.save(State{Phase: Decided, Bootstrap: proposal, Peers: others})
 		} else {
 			b.state = State{Phase: Fresh}
 		}
 	}
 	b.mu.Unlock()
-	each(others, func(m gossip.Member) { _, _ = b.exchange(ctx, m.Address, announceTimeout) })
-}
-
-func each(members []gossip.Member, do func(gossip.Member)) {
-	var wg sync.WaitGroup
-	for _, m := range members {
-		wg.Go(func() { do(m) })
-	}
-	wg.Wait()
+	parallel.ForEach(others, func(m gossip.Member, _ int) { _, _ = b.exchange(ctx, m.Address, announceTimeout) })
 }

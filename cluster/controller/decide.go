@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quoratemq/quorate/cluster/catalog"
@@ -129,7 +130,7 @@ func setNodeState(l *meta.Layout, q nodeStateRequest) (meta.Amend, error) {
 var partitionName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
 
 func namePartition(l *meta.Layout, spec PartitionSpec, look func() placement.View) (meta.Amend, error) {
-	g := meta.Group{Name: spec.Name, Want: spec.Replicas, Allowed: slices.Compact(slices.Sorted(slices.Values(spec.Nodes)))}
+	g := meta.Group{Name: spec.Name, Want: spec.Replicas, Allowed: slices.Compact(slices.Sorted(slices.Values(spec.AllowedNodes)))}
 	if spec.Directory != "" {
 		g.Directory = filepath.Clean(spec.Directory)
 	}
@@ -200,12 +201,7 @@ func findNode(l *meta.Layout, name string) (meta.Member, error) {
 	if n, ok := l.Member(name); ok {
 		return n, nil
 	}
-	var ids []string
-	for _, n := range l.Members {
-		if n.Name == name {
-			ids = append(ids, n.ID)
-		}
-	}
+	ids := lo.FilterMap(l.Members, func(n meta.Member, _ int) (string, bool) { return n.ID, n.Name == name })
 	switch len(ids) {
 	case 0:
 		return meta.Member{}, rpc.NotFound("there is no node %.80q", name)
@@ -229,11 +225,6 @@ func findGroup(l *meta.Layout, name string) (meta.Group, error) {
 }
 
 // PoolSize returns the number of partitions without a name, which take the destinations that ask for no partition.
-func PoolSize(l *meta.Layout) (size int) {
-	for _, g := range l.Groups[1:] {
-		if g.Name == "" {
-			size++
-		}
-	}
-	return size
+func PoolSize(l *meta.Layout) int {
+	return lo.CountBy(l.Groups[1:], func(g meta.Group) bool { return g.Name == "" })
 }

@@ -41,9 +41,9 @@ type (
 
 // PartitionSpec describes a named partition.
 type PartitionSpec struct {
-	Name     string
-	Replicas int      // zero means as many as the pool's partitions have
-	Nodes    []string // names of the nodes that may hold it; none means any
+	Name         string
+	Replicas     int      // zero means as many as the pool's partitions have
+	AllowedNodes []string // names of the nodes that may hold it; none means any
 	// Directory, if set, is an absolute path under which each of its nodes keeps it.
 	Directory string
 }
@@ -61,20 +61,11 @@ func (o *Operator) Register(ctx context.Context, self meta.Member) error {
 	return registerMethod.Call(ctx, o.RPC, self)
 }
 
-// Drain makes a node, given by name or ID, send its clients to other nodes and give
-// up its leads. It also gives up its replicas, as far as other nodes can take them.
-func (o *Operator) Drain(ctx context.Context, node string) error {
-	return nodeStateMethod.Call(ctx, o.RPC, nodeStateRequest{node, meta.Draining})
-}
-
-// Undrain undoes Drain, or a RemoveNode that has not finished.
-func (o *Operator) Undrain(ctx context.Context, node string) error {
-	return nodeStateMethod.Call(ctx, o.RPC, nodeStateRequest{node, meta.Active})
-}
-
-// RemoveNode drains a node, alive or dead, takes all its replicas away and then forgets it.
-func (o *Operator) RemoveNode(ctx context.Context, node string) error {
-	return nodeStateMethod.Call(ctx, o.RPC, nodeStateRequest{node, meta.Removing})
+// SetNodeState takes a node's name or ID. A Draining node sends its clients to other nodes and gives up its leads,
+// and also its replicas, as far as other nodes can take them. A Removing one, alive or dead, is drained, loses all
+// its replicas and is then forgotten. Active undoes either, unless the removal has finished.
+func (o *Operator) SetNodeState(ctx context.Context, node string, state meta.NodeState) error {
+	return nodeStateMethod.Call(ctx, o.RPC, nodeStateRequest{node, state})
 }
 
 // CreatePartition adds a named partition and returns its ID.
@@ -96,14 +87,9 @@ func (o *Operator) ProvideMemory(ctx context.Context) error {
 	return provideMemoryMethod.Call(ctx, o.RPC, rpc.None{})
 }
 
-// PauseController stops all changes of replicas, those under way included.
-func (o *Operator) PauseController(ctx context.Context) error {
-	return pauseMethod.Call(ctx, o.RPC, true)
-}
-
-// ResumeController undoes PauseController.
-func (o *Operator) ResumeController(ctx context.Context) error {
-	return pauseMethod.Call(ctx, o.RPC, false)
+// SetPaused stops all changes of replicas, those under way included, or lets them go on.
+func (o *Operator) SetPaused(ctx context.Context, paused bool) error {
+	return pauseMethod.Call(ctx, o.RPC, paused)
 }
 
 // TransferLeader returns once node leads a partition, given by name or number,

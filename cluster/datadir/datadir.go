@@ -28,6 +28,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -181,10 +182,7 @@ func (d Dir) OpenReplica(group uint32, o storage.Options) (Store, error) {
 // CreateReplica creates, whole or not at all, a replica of a new group with these
 // voters. Without voters it creates an empty replica that waits for a leader to add it.
 func (d Dir) CreateReplica(group uint32, self meta.ReplicaID, voters []meta.ReplicaID) error {
-	var names []string
-	for _, v := range voters {
-		names = append(names, v.String())
-	}
+	names := lo.Map(voters, func(v meta.ReplicaID, _ int) string { return v.String() })
 	err := storage.PublishDir(vfs.OS, d.ReplicaPath(group), func(building string) error {
 		s, err := OpenStore(building, group, storage.Options{})
 		if err != nil {
@@ -211,10 +209,7 @@ func (d Dir) CreateInitialReplicas(node string, b *meta.Bootstrap) error {
 		if !holds {
 			continue
 		}
-		var voters []meta.ReplicaID
-		for _, r := range g.Replicas {
-			voters = append(voters, r.ReplicaID)
-		}
+		voters := lo.Map(g.Replicas, func(r meta.Replica, _ int) meta.ReplicaID { return r.ReplicaID })
 		creating.Go(func() error {
 			if _, err := os.Stat(d.ReplicaPath(g.ID)); !errors.Is(err, fs.ErrNotExist) {
 				return err // nil if it was created before a crash

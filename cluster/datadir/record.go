@@ -116,21 +116,16 @@ func (d Dir) SaveCatalog(clusterID string, l *meta.Layout, c *meta.Catalog) erro
 
 // LoadCatalog returns a nil layout and the zero catalog unless there is a readable file of this cluster.
 func (d Dir) LoadCatalog(clusterID string) (*meta.Layout, *meta.Catalog, error) {
-	path, none := d.Path(CatalogFile), new(meta.Catalog)
-	data, err := storage.ReadFile(vfs.OS, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, none, nil
-	} else if err != nil {
-		return nil, none, err
+	var saved *meta.State // the file has the form of a snapshot
+	data, err := storage.ReadFile(vfs.OS, d.Path(CatalogFile))
+	if err == nil {
+		saved, err = meta.Restore(data)
 	}
-	r := codec.NewReader(data)
-	r.ReadVersion()
-	owner, l, c := r.Text(), meta.ReadLayout(r), none.ReadDelta(r)
-	if err := r.Finish(); err != nil {
-		return nil, none, fmt.Errorf("%s: %w", path, err)
+	switch {
+	case err == nil && saved.ClusterID() == clusterID:
+		return saved.Layout(), saved.Catalog(), nil
+	case errors.Is(err, fs.ErrNotExist):
+		err = nil
 	}
-	if owner != clusterID {
-		return nil, none, nil
-	}
-	return l, c, nil
+	return nil, new(meta.Catalog), err
 }

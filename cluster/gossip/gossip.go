@@ -7,12 +7,11 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,9 +62,7 @@ type Gossip struct {
 // Start begins to gossip and returns without waiting for other nodes. The
 // port's Gossip service must be handed to Serve.
 func Start(c Config) (*Gossip, error) {
-	if c.Logger == nil {
-		c.Logger = hclog.NewNullLogger()
-	}
+	c.Logger = cmp.Or(c.Logger, hclog.NewNullLogger())
 	meta := codec.Append([]byte{metaVersion}, c.Self.Code)
 	if len(meta) > memberlist.MetaMaxSize {
 		return nil, errors.New("the node's name and addresses are too long to gossip")
@@ -94,7 +91,8 @@ func Start(c Config) (*Gossip, error) {
 	mc.Transport = g.network
 	mc.Delegate = delegate(meta)
 	mc.Events = &g.table
-	mc.Logger = log.New(debugWriter{c.Logger}, "", 0)
+	// memberlist reports every missed probe and stray packet as an error. The table logs what an operator needs.
+	mc.Logger = c.Logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
 	mc.TCPTimeout = streamTimeout
 	mc.GossipInterval = 200 * time.Millisecond // sends only when something has changed, but wakes an idle node each time
 	mc.PushPullInterval = 10 * time.Second
@@ -149,12 +147,3 @@ func (delegate) NotifyMsg([]byte)                {}
 func (delegate) GetBroadcasts(int, int) [][]byte { return nil }
 func (delegate) LocalState(bool) []byte          { return nil }
 func (delegate) MergeRemoteState([]byte, bool)   {}
-
-// debugWriter logs memberlist's lines at debug level, because it reports every missed probe and
-// stray packet as an error. The table logs what an operator needs.
-type debugWriter struct{ logger hclog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.logger.Debug("memberlist", "says", strings.TrimSpace(string(line)))
-	return len(line), nil
-}

@@ -4,9 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/samber/lo"
+	"github.com/samber/lo/parallel"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quoratemq/quorate/cluster/transport"
@@ -29,7 +30,7 @@ func (g *Gossip) rejoin(ctx context.Context) {
 	for {
 		var round errgroup.Group
 		round.SetLimit(maxJoins)
-		for address := range g.missing() {
+		for _, address := range g.missing() {
 			round.Go(func() error { g.join(ctx, address); return nil })
 		}
 		_ = round.Wait()
@@ -64,22 +65,16 @@ func (g *Gossip) Incompatibility() string {
 }
 
 // missing returns the addresses of seeds and members where no node is seen alive.
-func (g *Gossip) missing() map[string]bool {
-	addresses := make(map[string]bool)
-	for _, seed := range g.config.Seeds {
-		addresses[seed] = true
-	}
+func (g *Gossip) missing() []string {
 	members, _ := g.Members()
-	for _, m := range members {
-		addresses[m.Address] = true
-	}
-	for _, m := range members {
-		if m.Alive {
-			delete(addresses, m.Address)
-		}
-	}
-	delete(addresses, g.config.Self.Address)
-	return addresses
+	all := lo.Union(g.config.Seeds, lo.Map(members, func(m Member, _ int) string { return m.Address }))
+	return lo.Without(all, g.aliveAt(g.config.Self.Address)...)
+}
+
+// aliveAt returns the addresses of the other nodes that are seen alive, and this node's own.
+func (g *Gossip) aliveAt(own string) []string {
+	members, _ := g.Members()
+	return append(lo.FilterMap(members, func(m Member, _ int) (string, bool) { return m.Address, m.Alive }), own)
 }
 
 // join exchanges state with each node behind a host:port that is not seen
@@ -91,16 +86,6 @@ func (g *Gossip) join(ctx context.Context, address string) {
 	if err != nil {
 		g.config.Logger.Debug("cannot resolve a node's address", "address", address, "error", err)
 	}
-	alive := map[string]bool{g.config.Packets.String(): true}
-	members, _ := g.Members()
-	for _, m := range members {
-		alive[m.Address] = alive[m.Address] || m.Alive
-	}
-	var joins sync.WaitGroup
-	for _, address := range resolved {
-		if !alive[address] {
-			joins.Go(func() { _, _ = g.list.Join([]string{address}) })
-		}
-	}
-	joins.Wait()
+	unseen := lo.Without(resolved, g.aliveAt(g.config.Packets.String())...)
+	parallel.ForEach(unseen, func(address string, _ int) { _, _ = g.list.Join([]string{address}) })
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/cluster/datadir"
 	"github.com/quoratemq/quorate/fsm/codec"
@@ -77,12 +78,7 @@ func (c *Cache) Bootstrap() *meta.Bootstrap { return c.bootstrap.Load() }
 
 // InitialPartitions returns the partitions that the cluster began with.
 func (c *Cache) InitialPartitions() []uint32 {
-	initial := c.Bootstrap().Partitions
-	ids := make([]uint32, len(initial))
-	for i, p := range initial {
-		ids[i] = p.ID
-	}
-	return ids
+	return lo.Map(c.Bootstrap().Partitions, func(p meta.Partition, _ int) uint32 { return p.ID })
 }
 
 // Layout returns the newest layout that this node has seen.

@@ -108,10 +108,7 @@ func (l *Leader) try(c meta.Command) (changes bool, refusal error) {
 	if err := l.read(func(s *meta.State) { changes, refusal = s.Try(c) }); err != nil {
 		return false, err
 	}
-	if r, ok := errors.AsType[*meta.RefusedError](refusal); ok {
-		return false, &rpc.RefusedError{Reason: r.Reason, NotFound: r.NotFound}
-	}
-	return changes, nil
+	return changes && refusal == nil, refusal
 }
 
 // commit proposes a command and waits until it is applied. Only the end of the term cuts it short,

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/cluster/datadir"
 	"github.com/quoratemq/quorate/cluster/poll"
 	"github.com/quoratemq/quorate/cluster/replicas"
@@ -126,15 +128,8 @@ func (j *catchUpJudge) lag(s *poll.Result, g *meta.Group, goal uint64) string {
 // also have answered the poll, since a node can restart before the leader misses a heartbeat.
 func hasAllVoters(s *poll.Result, g *meta.Group) bool {
 	v := s.View.Groups[g.ID]
-	staying := 0
-	for _, r := range g.Replicas {
-		if r.State == meta.Staying {
-			staying++
-		}
-	}
-	return len(v.Voters) >= staying && !slices.ContainsFunc(v.Voters, func(id meta.ReplicaID) bool {
-		return !slices.Contains(v.Following, id) || !slices.Contains(v.Running, id)
-	})
+	staying := lo.CountBy(g.Replicas, func(r meta.Replica) bool { return r.State == meta.Staying })
+	return len(v.Voters) >= staying && lo.Every(v.Following, v.Voters) && lo.Every(v.Running, v.Voters)
 }
 
 // mayHaveSilentLeader reports whether a group without a known leader may be led by a node that

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -24,13 +25,10 @@ type Metrics struct {
 
 // ReplicaMetrics describes this node's replica of a partition or, as Group 0, of the metadata.
 type ReplicaMetrics struct {
-	Group     uint32
-	Leading   bool
-	Term      uint64
-	Elections uint64 // the terms in which it has seen a leader
-	Applied   uint64
-	LogBytes  int64 // zero for the metadata
-	DiskFree  int64 // -1 if it is not known, or the partition is in memory
+	Group uint32
+	consensus.Status
+	LogBytes int64 // zero for the metadata
+	DiskFree int64 // -1 if it is not known, or the partition is in memory
 	// Commit is from a leader's proposal until that is applied, and Sync is one write to the log. Both are in seconds.
 	Commit, Sync prometheus.Histogram
 	Followers    []FollowerMetrics // only on the leader
@@ -49,10 +47,7 @@ func (m *Manager) Metrics() Metrics {
 	all := Metrics{Groups: uint32(len(groups)), DiskReserve: cmp.Or(m.config.DiskReserve, partition.DefaultDiskReserve)}
 	for _, r := range m.Running() {
 		s := r.Group.Status()
-		one := ReplicaMetrics{
-			Group: r.GroupID, Leading: s.Leading, Term: s.Term, Elections: s.Elections, Applied: s.Applied,
-			Commit: r.commits, Sync: r.syncs, DiskFree: m.diskFree(r.GroupID),
-		}
+		one := ReplicaMetrics{Group: r.GroupID, Status: s, Commit: r.commits, Sync: r.syncs, DiskFree: m.diskFree(r.GroupID)}
 		if files := r.Store.Messages; files != nil {
 			one.LogBytes = files.Log.BytesAfter(0)
 		}

@@ -28,6 +28,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/metacache"
 	"github.com/quoratemq/quorate/cluster/transport"
+	"github.com/quoratemq/quorate/fsm/meta"
 )
 
 const (
@@ -41,12 +42,7 @@ const (
 var ErrClosed = errors.New("the node is shutting down")
 
 // RefusedError is a request that had no effect, and that a retry would not mend.
-type RefusedError struct {
-	Reason   string
-	NotFound bool // it names something that does not exist
-}
-
-func (e *RefusedError) Error() string { return e.Reason }
+type RefusedError = meta.RefusedError
 
 // Refuse returns a RefusedError.
 func Refuse(format string, args ...any) error {

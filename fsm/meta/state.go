@@ -27,10 +27,10 @@ type State struct {
 // New returns the state before any command.
 func New() *State { return &State{catalog: new(Catalog)} }
 
-// RefusedError is why a command had no effect.
+// RefusedError is why a command had no effect. It is also sent between nodes, for any request.
 type RefusedError struct {
 	Reason   string
-	NotFound bool // what it would change does not exist
+	NotFound bool // it names something that does not exist
 }
 
 func (r *RefusedError) Error() string { return r.Reason }

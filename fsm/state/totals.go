@@ -15,11 +15,11 @@ type Totals struct {
 	Redelivered  uint64 `cbor:"3,keyasint,omitempty"`
 	Expired      uint64 `cbor:"4,keyasint,omitempty"`
 	Dead         uint64 `cbor:"5,keyasint,omitempty"`
-	Duplicates   uint64 `cbor:"6,keyasint,omitempty"`
 	// Dropped counts what a setting gave up: messages that drop_oldest removed, transient ones
 	// that were not kept, expired or dead ones whose target is "drop", and expired or overflowed
 	// ones from elsewhere that this queue had no capacity for. It also counts the refused sends that were Unwatched.
-	Dropped uint64 `cbor:"7,keyasint,omitempty"`
+	Dropped    uint64 `cbor:"7,keyasint,omitempty"`
+	Duplicates uint64 `cbor:"6,keyasint,omitempty"`
 	// Purged and Moved count what an operator removed. Moved includes redriven messages, and counts none that returned.
 	Purged uint64 `cbor:"8,keyasint,omitempty"`
 	Moved  uint64 `cbor:"9,keyasint,omitempty"`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/backup"
 	"github.com/quoratemq/quorate/cluster/controller"
+	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -34,12 +35,12 @@ func (s *clusterRoutes) endpoints() []Endpoint {
 		}),
 		Implement(api.GetOverview, s.overview),
 		{spec: api.TakeBackup.Spec, serve: s.backup},
-		action(api.DrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.Drain(c, r.Node) }),
-		action(api.UndrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.Undrain(c, r.Node) }),
-		action(api.RemoveNode, func(c *Call, r api.NodeRef) error { return s.Operator.RemoveNode(c, r.Node) }),
+		action(api.DrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.SetNodeState(c, r.Node, meta.Draining) }),
+		action(api.UndrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.SetNodeState(c, r.Node, meta.Active) }),
+		action(api.RemoveNode, func(c *Call, r api.NodeRef) error { return s.Operator.SetNodeState(c, r.Node, meta.Removing) }),
 		Implement(api.CreatePartition, func(c *Call, p api.NewPartition) (api.Created, error) {
 			c.Note("name", p.Name)
-			id, err := s.Operator.CreatePartition(c, partitionSpec(p))
+			id, err := s.Operator.CreatePartition(c, controller.PartitionSpec(p))
 			return api.Created{ID: id}, err
 		}),
 		action(api.TransferLeader, func(c *Call, l api.Leader) error {
@@ -50,13 +51,9 @@ func (s *clusterRoutes) endpoints() []Endpoint {
 			c.Note("size", strconv.Itoa(pool.Size))
 			return s.Operator.GrowPool(c, pool.Size)
 		}),
-		action(api.PauseController, func(c *Call, _ api.Empty) error { return s.Operator.PauseController(c) }),
-		action(api.ResumeController, func(c *Call, _ api.Empty) error { return s.Operator.ResumeController(c) }),
+		action(api.PauseController, func(c *Call, _ api.Empty) error { return s.Operator.SetPaused(c, true) }),
+		action(api.ResumeController, func(c *Call, _ api.Empty) error { return s.Operator.SetPaused(c, false) }),
 	}
-}
-
-func partitionSpec(p api.NewPartition) controller.PartitionSpec {
-	return controller.PartitionSpec{Name: p.Name, Replicas: p.Replicas, Nodes: p.AllowedNodes, Directory: p.Directory}
 }
 
 func (s *clusterRoutes) overview(c *Call, _ api.Empty) (api.Overview, error) {

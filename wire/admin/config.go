@@ -8,7 +8,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -45,11 +44,9 @@ func (s *configRoutes) config(c *Call, _ api.Empty) (api.Config, error) {
 // entriesOf returns the policies, and the destinations on which something is set.
 func entriesOf(catalog *meta.Catalog) []settings.Entry {
 	entries := slices.Clone(catalog.Policies())
-	for _, kind := range []message.DestinationKind{message.Queue, message.Topic} {
-		for d := range catalog.Destinations(kind, "") {
-			if values := d.Values(); !values.Empty() {
-				entries = append(entries, settings.Entry{Destination: d.Name, Values: values})
-			}
+	for d := range catalog.ChangedSince(0) {
+		if values := d.Values(); !values.Empty() {
+			entries = append(entries, settings.Entry{Destination: d.Name, Values: values})
 		}
 	}
 	return entries

@@ -102,12 +102,7 @@ func describeAll(catalog *meta.Catalog, stats []inspect.DestinationStats, now ti
 	return all
 }
 
-func totalsDocument(t state.Totals) api.Totals {
-	return api.Totals{
-		Enqueued: t.Enqueued, Acknowledged: t.Acknowledged, Redelivered: t.Redelivered, Expired: t.Expired,
-		Dead: t.Dead, Dropped: t.Dropped, Duplicates: t.Duplicates, Purged: t.Purged, Moved: t.Moved,
-	}
-}
+func totalsDocument(t state.Totals) api.Totals { return api.Totals(t) }
 
 func addTotals(a, b api.Totals) api.Totals {
 	return api.Totals{

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -175,7 +176,7 @@ func (p *plan) planPartitions(ctx context.Context, config api.Config) error {
 	for _, given := range config.Partitions {
 		var old api.NewPartition
 		do := func(ctx context.Context, _ meta.Mode) error {
-			_, err := p.Operator.CreatePartition(ctx, partitionSpec(given))
+			_, err := p.Operator.CreatePartition(ctx, controller.PartitionSpec(given))
 			return err
 		}
 		i := slices.IndexFunc(existing, func(e api.NewPartition) bool { return e.Name == given.Name })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -41,10 +42,7 @@ func newSeeder(c Config, routes *configRoutes, logins *authenticator) *seeder {
 func (s *seeder) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if health, changed := s.Node.Health(); !health.Ready {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
+			watch.Wait(ctx, changed)
 			continue
 		}
 		err := s.seedOnce(ctx)

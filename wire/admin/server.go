@@ -12,6 +12,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -68,9 +69,7 @@ type Server struct {
 
 // NewServer returns a Server, which must be closed.
 func NewServer(config Config) *Server {
-	if config.Logger == nil {
-		config.Logger = hclog.NewNullLogger()
-	}
+	config.Logger = cmp.Or(config.Logger, hclog.NewNullLogger())
 	s := new(Server)
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())

@@ -10,6 +10,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/samber/lo"
+
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -78,10 +80,7 @@ func without(users []meta.User, name string) []meta.User {
 }
 
 func findUser(users []meta.User, name string) (meta.User, bool) {
-	if i := slices.IndexFunc(users, func(u meta.User) bool { return u.Name == name }); i >= 0 {
-		return users[i], true
-	}
-	return meta.User{}, false
+	return lo.Find(users, func(u meta.User) bool { return u.Name == name })
 }
 
 // credentials returns what to store of a secret, or kept if none is given.

@@ -3,6 +3,8 @@ package auth
 import (
 	"context"
 	"fmt"
+
+	"github.com/quoratemq/quorate/partition/watch"
 )
 
 var errBusy = fmt.Errorf("%w: too many are waiting", ErrUnavailable)
@@ -52,9 +54,7 @@ func (g *Guard) verify(ctx context.Context, a attempt, stored, password string) 
 		case another == nil:
 			return err
 		}
-		select {
-		case <-another:
-		case <-ctx.Done():
+		if !watch.Wait(ctx, another) {
 			return errBusy
 		}
 	}

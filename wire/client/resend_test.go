@@ -19,7 +19,7 @@ func TestResendsWhileAPartitionIsDown(t *testing.T) {
 	far := startNode(cluster.Config{Name: "n2", Expect: 3, Join: []string{near.Address()}})
 	t.Cleanup(far.stop)
 	reader := must(dial(t, near.address).NewSession(ctx, client.AutoAck))
-	must(near.Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "far", Replicas: 1, Nodes: []string{"n2"}}))
+	must(near.Operator.CreatePartition(ctx, controller.PartitionSpec{Name: "far", Replicas: 1, AllowedNodes: []string{"n2"}}))
 	set := func(d client.Destination, key, text string) {
 		change := meta.Configure{Destination: destinationOf(d)}
 		check(change.Set.Set(key, text))

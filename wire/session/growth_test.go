@@ -23,7 +23,7 @@ func TestVerifyFindsACommitInAPartitionAddedLater(t *testing.T) {
 	nodes := startCluster(t, 4)
 	n := nodes[0]
 	c := n.connect(Transacted)
-	_, err := n.cluster.Operator.CreatePartition(t.Context(), controller.PartitionSpec{Name: "late", Nodes: []string{"n0"}})
+	_, err := n.cluster.Operator.CreatePartition(t.Context(), controller.PartitionSpec{Name: "late", AllowedNodes: []string{"n0"}})
 	check(t, err)
 	place := meta.Configure{Destination: queue("q")}
 	check(t, place.Set.Set("partition", "late"))
