@@ -2,10 +2,13 @@ package storage
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // cacheKey includes the file, so that replacing an entry needs no invalidation.
@@ -13,14 +16,13 @@ type cacheKey struct{ file, index uint64 }
 
 type cacheItem struct {
 	record
-	file         uint64
-	newer, older *cacheItem
-	touched      bool // since the last trim
+	file    uint64
+	touched bool // since the last trim
 }
 
 // cost counts capacity, since that is what the item keeps alive.
 func (it *cacheItem) cost() int64 {
-	const overhead = int(unsafe.Sizeof(cacheItem{})) + 48 // and its slot in the map
+	const overhead = int(unsafe.Sizeof(cacheItem{})) + 128 // and its places in the map and the list of the LRU
 	return int64(overhead + cap(it.data) + cap(it.extensions) + cap(it.spans)*int(unsafe.Sizeof(span{})))
 }
 
@@ -29,41 +31,38 @@ func (it *cacheItem) cost() int64 {
 type cache struct {
 	mu           sync.Mutex
 	budget, used int64
-	items        map[cacheKey]*cacheItem
-	ring         cacheItem     // ring.older is the newest item, ring.newer the oldest
+	items        *simplelru.LRU[cacheKey, *cacheItem]
 	spared       atomic.Uint64 // the entry whose eviction Evict has postponed
 }
 
 func newCache(budget int64) *cache {
-	c := &cache{budget: budget, items: map[cacheKey]*cacheItem{}}
-	c.ring.newer, c.ring.older = &c.ring, &c.ring
+	c := &cache{budget: budget}
+	c.items, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, it *cacheItem) { c.used -= it.cost() }) // only a size below 1 fails
 	return c
 }
 
 func (c *cache) get(file, index uint64) *record {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	it := c.items[cacheKey{file, index}]
-	if it == nil {
+	it, ok := c.items.Get(cacheKey{file, index})
+	if !ok {
 		return nil
 	}
-	it.unlink()
-	c.linkNewest(it)
+	it.touched = true
 	return &it.record
 }
 
 func (c *cache) put(file uint64, r record) *record {
-	it, key := &cacheItem{record: r, file: file}, cacheKey{file, r.index}
+	it, key := &cacheItem{record: r, file: file, touched: true}, cacheKey{file, r.index}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if existing := c.items[key]; existing != nil {
+	if existing, ok := c.items.Peek(key); ok {
 		return &existing.record
 	}
-	c.items[key] = it
+	c.items.Add(key, it)
 	c.used += it.cost()
-	c.linkNewest(it)
-	for c.used > c.budget && c.ring.newer != it {
-		c.evict(c.ring.newer)
+	for c.used > c.budget && c.items.Len() > 1 {
+		c.items.RemoveOldest()
 	}
 	return &it.record
 }
@@ -72,27 +71,11 @@ func (c *cache) put(file uint64, r record) *record {
 func (c *cache) dropFiles(ids map[uint64]bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, it := range c.items {
-		if ids[it.file] {
-			c.evict(it)
+	for _, key := range c.items.Keys() {
+		if ids[key.file] {
+			c.items.Remove(key)
 		}
 	}
-}
-
-func (c *cache) evict(it *cacheItem) {
-	it.unlink()
-	delete(c.items, cacheKey{it.file, it.index})
-	c.used -= it.cost()
-}
-
-func (c *cache) linkNewest(it *cacheItem) {
-	it.newer, it.older, it.touched = &c.ring, c.ring.older, true
-	it.older.newer, c.ring.older = it, it
-}
-
-func (it *cacheItem) unlink() {
-	it.newer.older, it.older.newer = it.older, it.newer
-	it.newer, it.older = nil, nil
 }
 
 // Evict drops an entry from the cache. Its bodies are then read from disk, which caches it again. The log's last
@@ -106,9 +89,7 @@ func (r *Replica) Evict(index uint64) {
 	}
 	for f := range r.store.view.Load().holders(index) {
 		c.mu.Lock()
-		if it := c.items[cacheKey{f.id, index}]; it != nil {
-			c.evict(it)
-		}
+		c.items.Remove(cacheKey{f.id, index})
 		c.mu.Unlock()
 	}
 }
@@ -121,9 +102,9 @@ func (r *Replica) TrimCache(keep int64) {
 	newestDropped := min(c.newestBeyond(keep), max(last, 1)-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, it := range c.items {
+	for _, it := range c.items.Values() {
 		if !it.touched && it.index <= newestDropped {
-			c.evict(it)
+			c.items.Remove(cacheKey{it.file, it.index})
 		}
 		it.touched = false
 	}
@@ -132,20 +113,16 @@ func (r *Replica) TrimCache(keep int64) {
 // newestBeyond returns the newest entry that is not among the cache's newest keep bytes, or zero.
 // Sizes on disk would not do, since those of small entries are mostly padding.
 func (c *cache) newestBeyond(keep int64) uint64 {
-	type size struct {
-		index uint64
-		bytes int64
-	}
-	var sizes []size
+	var items []*cacheItem
 	c.mu.Lock()
-	for it := c.ring.newer; it != &c.ring && c.used > keep; it = it.newer {
-		sizes = append(sizes, size{it.index, int64(len(it.data))})
+	if c.used > keep {
+		items = c.items.Values()
 	}
 	c.mu.Unlock()
-	slices.SortFunc(sizes, func(a, b size) int { return cmp.Compare(a.index, b.index) })
-	for _, s := range slices.Backward(sizes) {
-		if keep -= s.bytes; keep <= 0 {
-			return s.index
+	slices.SortFunc(items, func(a, b *cacheItem) int { return cmp.Compare(a.index, b.index) })
+	for _, it := range slices.Backward(items) {
+		if keep -= int64(len(it.data)); keep <= 0 {
+			return it.index
 		}
 	}
 	return 0
