@@ -1,7 +1,6 @@
 package faulty
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,17 +12,17 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/fxamacker/cbor/v2"
+
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 const (
 	journalSuffix = ".undo"
 	sectorSize    = 512
-	// headSize is that of: the file's size u64 | offset u64 | length u64. The replaced bytes follow.
-	headSize = 24
 )
 
-// journal lists the unsynced changes to one file. It lies beside a hard link to
+// journal lists the unsynced changes to one file, in CBOR. It lies beside a hard link to
 // that file, which follows renames and keeps the inode's number from being reused.
 type journal struct{ *os.File }
 
@@ -46,34 +45,28 @@ func (j journal) note(f vfs.File, from, to int64) error {
 	if err != nil {
 		return err
 	}
-	record := make([]byte, headSize+to-from)
-	for i, number := range []int64{size, from, to - from} {
-		binary.LittleEndian.PutUint64(record[8*i:], uint64(number))
-	}
-	if _, err := f.ReadAt(record[headSize:], from); err != nil && !errors.Is(err, io.EOF) {
+	c := change{Change: vfs.Change{Size: size, From: from, To: to}, Replaced: make([]byte, to-from)}
+	if _, err := f.ReadAt(c.Replaced, from); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	_, err = j.Write(record)
-	return err
+	return cbor.NewEncoder(j).Encode(c)
 }
 
 type change struct {
-	size, offset int64
-	replaced     []byte
+	vfs.Change
+	Replaced []byte
 }
 
 // parseJournal stops at a record that is cut short, whose change was never made.
 func parseJournal(data []byte) (changes []change) {
-	for len(data) >= headSize {
-		number := func(i int) int64 { return int64(binary.LittleEndian.Uint64(data[8*i:])) }
-		length := number(2)
-		if length < 0 || length > int64(len(data)-headSize) {
-			break
+	for {
+		var c change
+		var err error
+		if data, err = cbor.UnmarshalFirst(data, &c); err != nil {
+			return changes
 		}
-		changes = append(changes, change{size: number(0), offset: number(1), replaced: data[headSize:][:length]})
-		data = data[headSize+length:]
+		changes = append(changes, c)
 	}
-	return changes
 }
 
 // CutPower does to the files of a process that has ended what a power cut at that moment could have done. Each
@@ -121,17 +114,17 @@ func undo(path string, changes []change, torn, garbling *rand.Rand) (lost int, e
 	defer func() { err = errors.Join(err, f.Close()) }()
 	var ranges []vfs.Change
 	for _, c := range slices.Backward(changes) {
-		ranges = append(ranges, vfs.Change{Size: c.size, From: c.offset, To: c.offset + int64(len(c.replaced))})
-		for len(c.replaced) > 0 {
-			n := min(len(c.replaced), sectorSize-int(c.offset%sectorSize))
+		ranges = append(ranges, c.Change)
+		for len(c.Replaced) > 0 {
+			n := min(len(c.Replaced), sectorSize-int(c.From%sectorSize))
 			if torn == nil || torn.IntN(2) == 0 {
-				lost, err = lost+n, errors.Join(err, f.Write(c.offset, c.replaced[:n]))
+				lost, err = lost+n, errors.Join(err, f.Write(c.From, c.Replaced[:n]))
 			}
-			c.offset, c.replaced = c.offset+int64(n), c.replaced[n:]
+			c.From, c.Replaced = c.From+int64(n), c.Replaced[n:]
 		}
 	}
 	if torn == nil && len(changes) > 0 {
-		err = errors.Join(err, f.Truncate(changes[0].size))
+		err = errors.Join(err, f.Truncate(changes[0].Size))
 	}
 	size, sizeErr := f.Size()
 	for offset, block := range vfs.Garble(garbling, ranges, size) {
