@@ -21,10 +21,7 @@ func Open(in io.Reader) (*Image, Contents, error) {
 		return nil, Contents{}, err
 	}
 	im := &Image{bodies: &streamedBodies{reader: r}}
-	if err := im.load(r); err != nil {
-		return nil, Contents{}, err
-	}
-	return im, r.contents, im.reopen()
+	return im, r.contents, im.load(r)
 }
 
 func (im *Image) load(r *reader) error {
@@ -49,7 +46,7 @@ func (im *Image) load(r *reader) error {
 		}
 		im.Partitions = append(im.Partitions, Copy{State: restored, Index: part.Index})
 	}
-	return nil
+	return im.reopen()
 }
 
 // Check does all that a restore does, but stores nothing.

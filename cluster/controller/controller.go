@@ -12,11 +12,12 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/samber/lo/parallel"
 
 	"github.com/quoratemq/quorate/cluster/datadir"
 	"github.com/quoratemq/quorate/cluster/metacache"
@@ -156,32 +157,23 @@ func (c *Controller) advance(ctx context.Context, s *poll.Result) (changed bool)
 	if len(steps) == 0 || c.Leader.Barrier(ctx) != nil {
 		return false
 	}
-	var (
-		wg sync.WaitGroup
-		mu sync.Mutex
-		a  = meta.Amend{Basis: s.Layout.Version}
-	)
-	for g, step := range steps {
-		wg.Go(func() {
-			if err := askStep(ctx, c.RPC, s, g, step); err != nil {
-				c.Logger.Debug("a step was put off", "group", datadir.GroupName(g.ID), "action", step.Action, "replica", step.Replica, "error", err)
-				return
-			}
-			if step.Action == placement.Promote {
-				c.Logger.Info("a replica has caught up and votes", "group", datadir.GroupName(g.ID), "node", s.NameOf(step.Replica.Node))
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if changed = true; step.Action == placement.Remove && g.Lists(step.Replica) {
-				a.Groups = append(a.Groups, placement.Without(*g, step.Replica))
-			}
-		})
+	groups := slices.Collect(maps.Keys(steps))
+	errs := parallel.Map(groups, func(g *meta.Group, _ int) error { return askStep(ctx, c.RPC, s, g, steps[g]) })
+	a := meta.Amend{Basis: s.Layout.Version}
+	for i, g := range groups {
+		switch step := steps[g]; {
+		case errs[i] != nil:
+			c.Logger.Debug("a step was put off", "group", datadir.GroupName(g.ID), "action", step.Action, "replica", step.Replica, "error", errs[i])
+		case step.Action == placement.Promote:
+			c.Logger.Info("a replica has caught up and votes", "group", datadir.GroupName(g.ID), "node", s.NameOf(step.Replica.Node))
+		case step.Action == placement.Remove && g.Lists(step.Replica):
+			a.Groups = append(a.Groups, placement.Without(*g, step.Replica))
+		}
 	}
-	wg.Wait()
 	if !a.Empty() {
 		c.commit(ctx, s, a)
 	}
-	return changed
+	return slices.Contains(errs, nil)
 }
 
 const stepTimeout = 10 * time.Second
