@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -112,8 +113,8 @@ func TestSortRefsMergesItsRuns(t *testing.T) {
 		e   liveEntry
 	)
 	for encoded := range sorted {
-		previous, d := e.index, decoder{rest: encoded}
-		if e.decode(&d); !d.done() || e.index <= previous {
+		previous, d := e.index, codec.NewReader(encoded)
+		if e.decode(d); d.Finish() != nil || e.index <= previous {
 			t.Fatalf("entry %d is malformed, or does not follow entry %d", e.index, previous)
 		}
 		for _, s := range e.spans {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -134,13 +135,13 @@ func (f *dataFile) read(index uint64) (record, error) {
 // indexFrame lists the distance of each record from the one before it, in bytes
 // and, for a pack, in entries.
 func (f *dataFile) indexFrame() []byte {
-	p := appendUints(beginFrame(nil, frameIndex), uint64(len(f.offsets)))
+	p := codec.AppendUints(beginFrame(nil, frameIndex), uint64(len(f.offsets)))
 	offset, index := uint32(0), f.first
 	for i, next := range f.offsets {
-		p = appendUints(p, uint64(next-offset))
+		p = codec.AppendUints(p, uint64(next-offset))
 		offset = next
 		if f.kind == kindPack {
-			p = appendUints(p, f.indexes[i]-index)
+			p = codec.AppendUints(p, f.indexes[i]-index)
 			index = f.indexes[i]
 		}
 	}
@@ -149,22 +150,22 @@ func (f *dataFile) indexFrame() []byte {
 }
 
 func (f *dataFile) parseIndex(payload []byte) bool {
-	d := decoder{rest: payload}
-	f.offsets = make([]uint32, d.count())
+	d := codec.NewReader(payload)
+	f.offsets = make([]uint32, d.Count())
 	if f.kind == kindPack {
 		f.indexes = make([]uint64, len(f.offsets))
 	}
 	offset, index := uint64(0), f.first
 	for i := range f.offsets {
-		offset += d.upTo(uint64(f.end) - offset)
+		offset += d.UpTo(uint64(f.end) - offset)
 		f.offsets[i] = uint32(offset)
 		if f.kind == kindPack {
-			index += d.upTo(maxIndex - index)
+			index += d.UpTo(maxIndex - index)
 			f.indexes[i] = index
 		}
 	}
 	f.count.Store(int64(len(f.offsets)))
-	return d.done() && len(f.offsets) > 0
+	return d.Finish() == nil && len(f.offsets) > 0
 }
 
 // loadIndex finds a sealed file's records. It reads them only in a segment of

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math"
 	"slices"
 )
 
@@ -218,53 +217,3 @@ func (r *frameReader) fill(n int) error {
 	}
 	return err
 }
-
-// decoder reads the varints of encoding/binary, and byte strings. After a failure it returns zeros, so callers check
-// once, at the end.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
-
-func (d *decoder) fail() { d.rest, d.failed = nil, true }
-
-// done reports whether the input was well formed and has been used up.
-func (d *decoder) done() bool { return !d.failed && len(d.rest) == 0 }
-
-func (d *decoder) uint() uint64 { return d.upTo(math.MaxUint64) }
-
-func (d *decoder) upTo(limit uint64) uint64 {
-	v, n := binary.Uvarint(d.rest)
-	if n <= 0 || v > limit {
-		d.fail()
-		return 0
-	}
-	d.rest = d.rest[n:]
-	return v
-}
-
-// count reads the length of a list whose items take at least a byte each.
-func (d *decoder) count() int {
-	n := d.uint()
-	if n > uint64(len(d.rest)) {
-		d.fail()
-		return 0
-	}
-	return int(n)
-}
-
-func (d *decoder) bytes() []byte {
-	n := d.count()
-	p := d.rest[:n:n]
-	d.rest = d.rest[n:]
-	return p
-}
-
-func appendUints(dst []byte, values ...uint64) []byte {
-	for _, v := range values {
-		dst = binary.AppendUvarint(dst, v)
-	}
-	return dst
-}
-
-func appendBytes(dst, p []byte) []byte { return append(appendUints(dst, uint64(len(p))), p...) }

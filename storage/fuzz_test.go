@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
@@ -111,12 +112,18 @@ func FuzzSnapshotStream(f *testing.F) {
 // FuzzPayloads checks that whatever a parser accepts survives a round trip.
 func FuzzPayloads(f *testing.F) {
 	f.Add(manifest{role: roleReplica, first: 3, segments: []manifestFile{{id: 1, first: 2}}}.encode())
-	f.Add(encodeMeta(&raft.SnapshotMeta{Version: 1, Index: 4, Configuration: testServers}))
+	encodeMeta := func(m raft.SnapshotMeta) []byte { return codec.Append(nil, codeMeta(&m)) }
+	parseMeta := func(p []byte) (m raft.SnapshotMeta, ok bool) {
+		d := codec.NewReader(p)
+		d.Fields(codeMeta(&m))
+		return m, d.Finish() == nil
+	}
+	f.Add(encodeMeta(raft.SnapshotMeta{Version: 1, Index: 4, Configuration: testServers}))
 	f.Add([]byte{1, 2, 0, 1, 3, 1, 'a', 'b'})
 	f.Fuzz(func(t *testing.T, p []byte) {
 		allocation.Bound(t, allocation.Usual)
 		roundTrip(t, p, parseManifest, manifest.encode)
-		roundTrip(t, p, parseMeta, func(m raft.SnapshotMeta) []byte { return encodeMeta(&m) })
+		roundTrip(t, p, parseMeta, encodeMeta)
 		roundTrip(t, p, parseEntry, func(r record) []byte { return append(r.appendEntryHead(nil), r.data...) })
 		roundTrip(t, p, parseBody, func(r record) []byte { return append(r.append(nil), r.data...) })
 	})

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -78,15 +79,15 @@ func (v *view) manifest(r role, nextID uint64) manifest {
 }
 
 func (m manifest) encode() []byte {
-	p := appendUints(nil, uint64(m.role), m.nextID, m.first, m.snapshot)
+	p := codec.AppendUints(nil, uint64(m.role), m.nextID, m.first, m.snapshot)
 	for _, files := range [][]manifestFile{m.segments, m.packs} {
-		p = appendUints(p, uint64(len(files)))
+		p = codec.AppendUints(p, uint64(len(files)))
 		for _, f := range files {
-			p = appendUints(p, f.id, uint64(f.state), f.first, f.last, uint64(f.end))
+			p = codec.AppendUints(p, f.id, uint64(f.state), f.first, f.last, uint64(f.end))
 		}
 	}
 	if m.received.upTo > 0 {
-		p = appendUints(p, m.received.upTo, m.received.snapshot)
+		p = codec.AppendUints(p, m.received.upTo, m.received.snapshot)
 	}
 	return p
 }
@@ -103,24 +104,23 @@ func readManifest(fs vfs.FS, dir string) (manifest, error) {
 }
 
 func parseManifest(p []byte) (manifest, bool) {
-	d := decoder{rest: p}
-	m := manifest{role: role(d.upTo(255)), nextID: d.uint(), first: d.upTo(maxIndex), snapshot: d.uint()}
-	readFiles := func(kind fileKind) (files []manifestFile) {
-		for n := d.count(); n > 0 && !d.failed; n-- {
-			files = append(files, manifestFile{
-				kind: kind, id: d.uint(), state: segmentState(d.upTo(uint64(segmentRetired))),
-				first: d.upTo(maxIndex), last: d.upTo(maxIndex), end: int64(d.upTo(math.MaxUint32)),
-			})
-		}
-		return files
+	d := codec.NewReader(p)
+	m := manifest{role: role(d.UpTo(255)), nextID: d.Uint(), first: d.UpTo(maxIndex), snapshot: d.Uint()}
+	readFiles := func(kind fileKind) []manifestFile {
+		return codec.ReadList(d, func(d *codec.Reader) manifestFile {
+			return manifestFile{
+				kind: kind, id: d.Uint(), state: segmentState(d.UpTo(uint64(segmentRetired))),
+				first: d.UpTo(maxIndex), last: d.UpTo(maxIndex), end: int64(d.UpTo(math.MaxUint32)),
+			}
+		})
 	}
 	m.segments, m.packs = readFiles(kindSegment), readFiles(kindPack)
-	if len(d.rest) > 0 {
-		if m.received = (received{upTo: d.upTo(maxIndex), snapshot: d.upTo(maxIndex)}); m.received.upTo == 0 {
+	if d.Len() > 0 {
+		if m.received = (received{upTo: d.UpTo(maxIndex), snapshot: d.UpTo(maxIndex)}); m.received.upTo == 0 {
 			return m, false // a catch-up that has received nothing is not written
 		}
 	}
-	return m, d.done() && m.logIsContiguous()
+	return m, d.Finish() == nil && m.logIsContiguous()
 }
 
 func (m manifest) logIsContiguous() bool {

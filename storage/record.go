@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 // record is what one file holds for one index: a whole entry in a segment, or
@@ -49,30 +51,30 @@ func (r *record) slice(ref Ref) ([]byte, bool) {
 
 // appendEntryHead appends an entry's payload up to its Data, which runs to the end of the frame.
 func (r *record) appendEntryHead(dst []byte) []byte {
-	dst = appendUints(dst, r.index, r.term, uint64(r.logType), uint64(r.appendedAt))
-	return appendBytes(dst, r.extensions)
+	dst = codec.AppendUints(dst, r.index, r.term, uint64(r.logType), uint64(r.appendedAt))
+	return codec.AppendBytes(dst, r.extensions)
 }
 
 func parseEntry(payload []byte) (record, bool) {
-	d := decoder{rest: payload}
+	d := codec.NewReader(payload)
 	var r record
-	r.index, r.term = d.uint(), d.uint()
-	r.logType, r.appendedAt = raft.LogType(d.upTo(255)), int64(d.uint())
-	if extensions := d.bytes(); len(extensions) > 0 {
+	r.index, r.term = d.Uint(), d.Uint()
+	r.logType, r.appendedAt = raft.LogType(d.UpTo(255)), int64(d.Uint())
+	if extensions := d.Bytes(); len(extensions) > 0 {
 		r.extensions = extensions
 	}
-	if len(d.rest) > 0 {
-		r.data = d.rest
+	if d.Len() > 0 {
+		r.data = d.Rest()
 	}
-	return r, !d.failed
+	return r, d.Err() == nil
 }
 
 func parseBody(payload []byte) (record, bool) {
-	d := decoder{rest: payload}
+	d := codec.NewReader(payload)
 	var r record
-	r.decode(&d)
-	r.data = d.rest
-	return r, !d.failed && len(r.data) == int(r.liveBytes())
+	r.decode(d)
+	r.data = d.Rest()
+	return r, d.Err() == nil && len(r.data) == int(r.liveBytes())
 }
 
 // checkAppend refuses entries that are too large or do not continue a log that

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"sort"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 // Ref names bytes inside the Data of the Raft entry Index. It is the same on every replica.
@@ -42,7 +44,7 @@ func (e *liveEntry) liveBytes() uint32 {
 }
 
 func (e *liveEntry) append(dst []byte) []byte {
-	dst = appendUints(dst, e.index, uint64(len(e.spans)))
+	dst = codec.AppendUints(dst, e.index, uint64(len(e.spans)))
 	var end uint32
 	for _, s := range e.spans {
 		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(s.offset-end)), uint64(s.length))
@@ -52,21 +54,21 @@ func (e *liveEntry) append(dst []byte) []byte {
 }
 
 // decode reuses e's spans and returns the bytes that it consumed.
-func (e *liveEntry) decode(d *decoder) []byte {
-	start := d.rest
-	e.index = d.uint()
-	count := d.count()
+func (e *liveEntry) decode(d *codec.Reader) []byte {
+	start := d.Rest()
+	e.index = d.Uint()
+	count := d.Count()
 	// A snapshot has millions of spans. Reading the usual form in line, without d, is three times as fast.
-	p, at, spans := d.rest, 0, e.spans[:0]
+	p, at, spans := d.Rest(), 0, e.spans[:0]
 	var end, packed uint64
 	for len(spans) < count {
 		var gap, length uint64
 		if at+2 < len(p) && p[at] < 0x80 && p[at+1] >= 0x80 && p[at+2] < 0x80 { // a one-byte gap and a two-byte length
 			gap, length, at = uint64(p[at]), uint64(p[at+1]&0x7f)|uint64(p[at+2])<<7, at+3
 		} else {
-			d.rest = p[at:]
-			gap, length = d.upTo(MaxEntrySize), d.upTo(MaxEntrySize)
-			at = len(p) - len(d.rest)
+			d.Next(at)
+			gap, length = d.UpTo(MaxEntrySize), d.UpTo(MaxEntrySize)
+			p, at = d.Rest(), 0
 		}
 		if length == 0 || gap == 0 && len(spans) > 0 || end+gap+length > MaxEntrySize {
 			break
@@ -74,10 +76,11 @@ func (e *liveEntry) decode(d *decoder) []byte {
 		spans = append(spans, span{offset: uint32(end + gap), length: uint32(length), packed: uint32(packed)})
 		end, packed = end+gap+length, packed+length
 	}
-	if e.spans, d.rest = spans, p[at:]; e.index == 0 || count == 0 || len(spans) < count {
-		d.fail()
+	d.Next(at)
+	if e.spans = spans; e.index == 0 || count == 0 || len(spans) < count {
+		d.Fail("malformed refs")
 	}
-	return start[:len(start)-len(d.rest)]
+	return start[:len(start)-d.Len()]
 }
 
 // locate returns where ref starts among the packed spans.

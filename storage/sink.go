@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 // Create starts a snapshot. Its bodies must be in the store already.
@@ -32,7 +34,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	if err != nil {
 		return nil, err
 	}
-	head := appendFrame(header{kind: kindSnapshot, id: snap.id}.append(nil), frameMeta, encodeMeta(&snap.meta))
+	head := appendFrame(header{kind: kindSnapshot, id: snap.id}.append(nil), frameMeta, codec.Append(nil, codeMeta(&snap.meta)))
 	snap.streamStart = int64(len(head))
 	return &snapshotSink{store: st, snapshot: snap, out: fileWriter{file: f, buffer: head}, checker: streamChecker{snapshotIndex: index}}, nil
 }

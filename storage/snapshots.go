@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -64,10 +65,10 @@ func (s *snapshot) refs(file vfs.File) iter.Seq2[*listedEntry, error] {
 			} else if f.kind() != frameRefs {
 				return
 			}
-			for d := (decoder{rest: f.payload()}); err == nil && !d.done(); {
-				encoded := e.decode(&d)
+			for d := codec.NewReader(f.payload()); err == nil && d.Len() > 0; {
+				encoded := e.decode(d)
 				e.size = frameHeaderSize + int64(len(encoded)) + int64(e.liveBytes())
-				if d.failed {
+				if d.Err() != nil {
 					err = corrupt(s.path, frames.offset, "malformed refs")
 				} else if !yield(&e, nil) {
 					return
@@ -78,26 +79,15 @@ func (s *snapshot) refs(file vfs.File) iter.Seq2[*listedEntry, error] {
 	}
 }
 
-func encodeMeta(m *raft.SnapshotMeta) []byte {
-	p := appendUints(nil, uint64(m.Version), m.Index, m.Term, m.ConfigurationIndex, uint64(len(m.Configuration.Servers)))
-	for _, server := range m.Configuration.Servers {
-		p = appendUints(p, uint64(server.Suffrage))
-		p = appendBytes(appendBytes(p, []byte(server.ID)), []byte(server.Address))
+// codeMeta is the stored form of a snapshot's description.
+func codeMeta(m *raft.SnapshotMeta) func(*codec.Coder) {
+	server := func(s *raft.Server, f *codec.Coder) {
+		f.Fields(codec.Uint(&s.Suffrage), (*string)(&s.ID), (*string)(&s.Address))
 	}
-	return p
-}
-
-func parseMeta(p []byte) (raft.SnapshotMeta, bool) {
-	d := decoder{rest: p}
-	m := raft.SnapshotMeta{
-		Version: raft.SnapshotVersion(d.upTo(255)), Index: d.upTo(maxIndex), Term: d.uint(), ConfigurationIndex: d.uint(),
+	return func(f *codec.Coder) {
+		f.Fields(codec.Uint(&m.Version), &m.Index, &m.Term, &m.ConfigurationIndex, codec.List(&m.Configuration.Servers, server))
+		f.Check(m.Index <= maxIndex, "impossible index")
 	}
-	for n := d.count(); n > 0 && !d.failed; n-- {
-		m.Configuration.Servers = append(m.Configuration.Servers, raft.Server{
-			Suffrage: raft.ServerSuffrage(d.upTo(255)), ID: raft.ServerID(d.bytes()), Address: raft.ServerAddress(d.bytes()),
-		})
-	}
-	return m, d.done()
 }
 
 // loadSnapshot verifies a whole snapshot file, since Raft cannot report why one fails to restore.
@@ -117,8 +107,8 @@ func (s *store) loadSnapshot(id uint64) (*snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ok bool
-	if snap.meta, ok = parseMeta(fr.payload()); !ok || fr.kind() != frameMeta {
+	d := codec.NewReader(fr.payload())
+	if d.Fields(codeMeta(&snap.meta)); d.Finish() != nil || fr.kind() != frameMeta {
 		return nil, corrupt(snap.path, headerSize, "malformed description")
 	}
 	snap.streamStart = frames.offset

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 // runRefs is how many refs are sorted at a time.
@@ -34,9 +36,9 @@ func sortRefs(refs iter.Seq[Ref]) (iter.Seq[[]byte], error) {
 		run = run[:0]
 		for e := range groupRefs(pending) {
 			encoded = e.append(encoded[:0])
-			run = appendBytes(run, encoded)
+			run = codec.AppendBytes(run, encoded)
 		}
-		runs.advance(&refRun{rest: decoder{rest: slices.Clone(run)}})
+		runs.advance(&refRun{rest: codec.NewReader(slices.Clone(run))})
 		pending, last, unsorted = pending[:0], Ref{}, false
 	}
 	for r := range refs {
@@ -61,7 +63,7 @@ func sortRefs(refs iter.Seq[Ref]) (iter.Seq[[]byte], error) {
 type refRun struct {
 	head  []byte
 	index uint64 // of head
-	rest  decoder
+	rest  *codec.Reader
 }
 
 // runQueue holds runs by their next entries, the lowest last.
@@ -69,11 +71,11 @@ type runQueue []*refRun
 
 // advance moves a run to its next entry and queues it, unless it has none.
 func (q *runQueue) advance(r *refRun) {
-	if r.rest.done() {
+	if r.rest.Len() == 0 {
 		return
 	}
-	r.head = r.rest.bytes()
-	r.index = (&decoder{rest: r.head}).uint()
+	r.head = r.rest.Bytes()
+	r.index = codec.NewReader(r.head).Uint()
 	at, _ := slices.BinarySearchFunc(*q, r.index, func(other *refRun, index uint64) int { return cmp.Compare(index, other.index) })
 	*q = slices.Insert(*q, at, r)
 }
@@ -112,7 +114,7 @@ func (j *entryJoiner) join(parts [][]byte) []byte {
 	}
 	j.refs = j.refs[:0]
 	for _, part := range parts {
-		j.part.decode(&decoder{rest: part})
+		j.part.decode(codec.NewReader(part))
 		for _, s := range j.part.spans {
 			j.refs = append(j.refs, j.part.ref(s))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -86,7 +87,7 @@ func readStable(path string, db *raftboltdb.BoltStore) (map[string][]byte, error
 func encodeStable(values map[string][]byte) []byte {
 	var p []byte
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		p = appendBytes(appendBytes(p, []byte(key)), values[key])
+		p = codec.AppendBytes(codec.AppendString(p, key), values[key])
 	}
 	return appendFrame(header{kind: kindSmall, version: firstVersion}.append(nil), framePayload, p)
 }
@@ -100,9 +101,9 @@ func parseStable(path string, p []byte) (map[string][]byte, error) {
 		return nil, corrupt(path, 0, "checksum mismatch in the term and vote")
 	}
 	values := map[string][]byte{}
-	for d := (decoder{rest: f.payload()}); !d.done(); {
-		key := string(d.bytes())
-		if values[key] = d.bytes(); d.failed {
+	for d := codec.NewReader(f.payload()); d.Len() > 0; {
+		key := d.Text()
+		if values[key] = d.Bytes(); d.Err() != nil {
 			return nil, corrupt(path, 0, "malformed term and vote")
 		}
 	}

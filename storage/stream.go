@@ -5,6 +5,8 @@ import (
 	"io"
 	"iter"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/codec"
 )
 
 // A snapshot stream is a header, then frames:
@@ -166,10 +168,10 @@ func (c *streamChecker) accept(f frame) bool {
 }
 
 func (c *streamChecker) acceptRefs(payload []byte) bool {
-	for d := (decoder{rest: payload}); !d.done(); {
+	for d := codec.NewReader(payload); d.Len() > 0; {
 		previous := c.entry.index
-		c.entry.decode(&d)
-		if d.failed || c.entry.index <= previous || c.entry.index > c.snapshotIndex {
+		c.entry.decode(d)
+		if d.Err() != nil || c.entry.index <= previous || c.entry.index > c.snapshotIndex {
 			return false
 		}
 		c.entries = append(c.entries, c.entry.index)

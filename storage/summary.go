@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -69,8 +70,8 @@ func scanSummaries(file vfs.File, segment *dataFile, visit func(index uint64, su
 		if err != nil || f.kind() != frameSummary {
 			return end
 		}
-		d := decoder{rest: f.payload()}
-		if index := d.uint(); index < segment.first || !visit(index, d.rest) {
+		d := codec.NewReader(f.payload())
+		if index := d.Uint(); index < segment.first || !visit(index, d.Rest()) {
 			return end
 		}
 	}
@@ -151,7 +152,7 @@ func (o *summaryWriter) add(index uint64, summary []byte) {
 	}
 	run := &o.pending[len(o.pending)-1]
 	start := len(run.frames)
-	run.frames = append(appendUints(beginFrame(run.frames, frameSummary), index), summary...)
+	run.frames = append(codec.AppendUints(beginFrame(run.frames, frameSummary), index), summary...)
 	finishFrame(run.frames[start:], segment.salt, nil)
 	o.size += len(run.frames) - start
 

@@ -23,7 +23,7 @@ const (
 // mayImport lists the folders that hold Go code, and the others that each may use.
 var mayImport = map[string][]string{
 	"fsm":       {},
-	"storage":   {},
+	"storage":   {"fsm/codec"},
 	"partition": {"fsm", "storage"},
 	"cluster":   {"fsm", "storage", "partition"},
 	"wire":      {"fsm", "storage", "partition", "cluster"},
@@ -198,7 +198,7 @@ func TestLayoutAndDirectionOfImports(t *testing.T) {
 
 func TestImportRulesCatchFaults(t *testing.T) {
 	for _, pair := range [][2]string{
-		{"storage/log.go", module + "/fsm/codec"},
+		{"storage/log.go", module + "/fsm/state"},
 		{"partition/group_test.go", module + "/cluster"},
 		{"wire/admin/admin.go", module + "/jepsen/harness"},
 		{"wire/client/conn.go", module + "/wire/openmq"},

@@ -24,6 +24,14 @@ const endsEarly = "input ends early"
 // AppendUint appends v as an unsigned varint.
 func AppendUint(dst []byte, v uint64) []byte { return binary.AppendUvarint(dst, v) }
 
+// AppendUints is AppendUint for several values.
+func AppendUints(dst []byte, values ...uint64) []byte {
+	for _, v := range values {
+		dst = AppendUint(dst, v)
+	}
+	return dst
+}
+
 // AppendInt appends v as a signed varint.
 func AppendInt(dst []byte, v int64) []byte { return binary.AppendVarint(dst, v) }
 
@@ -98,6 +106,9 @@ func (r *Reader) Fail(reason string) {
 // Len returns the number of unread bytes; it is zero after a failure.
 func (r *Reader) Len() int { return len(r.data) - r.pos }
 
+// Rest returns the unread bytes, and leaves them unread.
+func (r *Reader) Rest() []byte { return r.data[r.pos:] }
+
 // Offset returns the number of bytes read.
 func (r *Reader) Offset() int { return r.pos }
 
@@ -149,15 +160,18 @@ func (r *Reader) Uint() uint64 {
 	return v
 }
 
-// Uint32 is Uint for a value that must fit in 32 bits.
-func (r *Reader) Uint32() uint32 {
+// UpTo is Uint for a value that must not be above limit.
+func (r *Reader) UpTo(limit uint64) uint64 {
 	v := r.Uint()
-	if v > math.MaxUint32 {
+	if v > limit {
 		r.Fail("number out of range")
 		return 0
 	}
-	return uint32(v)
+	return v
 }
+
+// Uint32 is Uint for a value that must fit in 32 bits.
+func (r *Reader) Uint32() uint32 { return uint32(r.UpTo(math.MaxUint32)) }
 
 // Int reads what AppendInt wrote.
 func (r *Reader) Int() int64 {
