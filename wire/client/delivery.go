@@ -47,9 +47,7 @@ type source struct {
 	owner     sources
 	key       sourceKey
 	consumers []*Consumer
-	held      fifoMap[MessageID, *delivery]
-	// recentSocket delivered all the entries of held that are still in its queue.
-	recentSocket *socket
+	held      map[MessageID]*delivery
 }
 
 // sources holds those of a Conn that have a consumer or an unacknowledged message.
@@ -66,7 +64,7 @@ func (all sources) join(consumer *Consumer) {
 		key.topic, key.selector = consumer.destination.Name(), consumer.config.selector
 	}
 	if all[key] == nil {
-		all[key] = &source{owner: all, key: key}
+		all[key] = &source{owner: all, key: key, held: map[MessageID]*delivery{}}
 	}
 	consumer.source = all[key]
 	consumer.source.consumers = append(consumer.source.consumers, consumer)
@@ -78,35 +76,27 @@ func (s *source) leave(consumer *Consumer) {
 }
 
 func (s *source) prune() {
-	if len(s.consumers) == 0 && s.held.len() == 0 && s.owner[s.key] == s {
+	if len(s.consumers) == 0 && len(s.held) == 0 && s.owner[s.key] == s {
 		delete(s.owner, s.key)
 	}
 }
 
-func (s *source) remember(d *delivery) {
-	if d.socket != s.recentSocket {
-		s.held.all()
-		s.recentSocket = d.socket
-	}
-	s.held.put(d.id, d)
-}
-
-// earlierCopy returns the unacknowledged delivery that m may repeat. On one socket the broker flags every redelivery,
-// so an unflagged message is compared only with those from earlier sockets, which saves hashing the rest.
+// earlierCopy returns the unacknowledged delivery that m may repeat. On one socket the broker flags every redelivery.
 func (s *source) earlierCopy(m *Message) *delivery {
-	if m.Redelivered || m.delivery.socket != s.recentSocket {
-		return s.held.all()[m.ID]
+	if d := s.held[m.ID]; d != nil && (m.Redelivered || d.socket != m.delivery.socket) {
+		return d
 	}
-	return s.held.older[m.ID]
+	return nil
 }
 
 func (s *source) forget(d *delivery) {
-	if s.held.remove(d.id, d) {
+	if s.held[d.id] == d {
+		delete(s.held, d.id)
 		s.prune()
 	}
 }
 
-func (s *source) inOrder() []*delivery { return sortedBySerial(maps.Values(s.held.all())) }
+func (s *source) inOrder() []*delivery { return sortedBySerial(maps.Values(s.held)) }
 
 func sortedBySerial(deliveries iter.Seq[*delivery]) []*delivery {
 	return slices.SortedFunc(deliveries, func(a, b *delivery) int { return cmp.Compare(a.serial, b.serial) })
@@ -122,14 +112,14 @@ func (c *Consumer) markReceived(d *delivery) {
 		d.tx.add()
 		d.tx.consumed = append(d.tx.consumed, d)
 	}
-	c.source.remember(d)
+	c.source.held[d.id] = d
 }
 
 // deliveries yields every unacknowledged delivery. The caller may finish them during the loop.
 func (all sources) deliveries() iter.Seq[*delivery] {
 	return func(yield func(*delivery) bool) {
 		for _, s := range all {
-			for _, d := range s.held.all() {
+			for _, d := range s.held {
 				if !yield(d) {
 					return
 				}

@@ -8,7 +8,7 @@ const maxDirectSize = 16 << 10
 // it with, so the caller writes it and saves a switch to the writer goroutine. That never waits: what the network does
 // not take at once is left to the writer.
 func (sock *socket) dispatch(s *send) {
-	if sock.tryWrite == nil || sock.writing || sock.sends.len() > 0 || sock.control.Len() > 0 || sock.conn.unsent.Len() > 1 || s.size > maxDirectSize {
+	if sock.tryWrite == nil || sock.writing || len(sock.sends) > 0 || sock.control.Len() > 0 || sock.conn.unsent.Len() > 1 || s.size > maxDirectSize {
 		sock.wakeWriter()
 		return
 	}

@@ -161,8 +161,7 @@ func (c *Consumer) dropPrefetch(sock *socket) {
 	}
 	for priority := range c.prefetch.byPriority {
 		for _, m := range c.prefetch.byPriority[priority].Items() {
-			c.source.remember(m.delivery)
+			c.source.held[m.delivery.id] = m.delivery
 		}
 	}
-	c.source.held.all() // indexes the entries, so that markReceived replaces them
 }

@@ -205,9 +205,9 @@ func (p *Producer) release(cause error) *request {
 	if sock == nil || sock.producers[p.id] != p {
 		return nil
 	}
-	for number, inFlight := range sock.sends.all() {
+	for number, inFlight := range sock.sends {
 		if inFlight.producer == p {
-			sock.sends.take(number)
+			delete(sock.sends, number)
 			inFlight.finish(unknown(cause))
 		}
 	}

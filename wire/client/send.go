@@ -82,7 +82,8 @@ func (s *send) outcome(reply *packet.Packet) error {
 }
 
 func (sock *socket) onSendReply(reply *packet.Packet) {
-	s, ok := sock.sends.take(reply.CID)
+	s, ok := sock.sends[reply.CID]
+	delete(sock.sends, reply.CID)
 	if !ok {
 		return
 	}
@@ -171,7 +172,7 @@ func (sock *socket) takeSends(packets []packet.Packet) []packet.Packet {
 				p.Flags |= packet.FlagConnectionFlow
 			}
 		}
-		sock.sends.put(p.CID, s)
+		sock.sends[p.CID] = s
 		size += s.size
 	}
 	return packets
@@ -195,10 +196,9 @@ func (sock *socket) assignNumber(s *send) {
 // others.
 func (sock *socket) requeueSends() {
 	c := sock.conn
-	byNumber := sock.sends.all()
-	inFlight := make([]*send, 0, len(byNumber))
-	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		inFlight = append(inFlight, byNumber[number])
+	inFlight := make([]*send, 0, len(sock.sends))
+	for _, number := range slices.Sorted(maps.Keys(sock.sends)) {
+		inFlight = append(inFlight, sock.sends[number])
 	}
 	c.unsent.Prepend(inFlight)
 	c.dropTransactedSends(sock.err, func(s *send) bool { return s.tx != nil })

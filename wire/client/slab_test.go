@@ -26,7 +26,7 @@ func TestSlabIsKeptWhileAWriterMayReadIt(t *testing.T) {
 		held := s.slab
 		var sock socket
 		sock.writing, sock.firstSend = c.writing != 0, c.writing
-		sock.sends.put(request, s)
+		sock.sends = map[int64]*send{request: s}
 		sock.onSendReply(packet.NewReply(packet.TextMessage, request, packet.StatusOK))
 		if !s.done || held.Users != c.wantUsers || p.slab != nil {
 			t.Errorf("%s: done is %v, the slab has %d users, and the idle producer has %p", name, s.done, held.Users, p.slab)

@@ -46,7 +46,7 @@ type socket struct {
 
 	// What awaits a reply, by request number.
 	requests map[int64]*request
-	sends    fifoMap[int64, *send]
+	sends    map[int64]*send
 	acks     map[int64][]*delivery // each batch has at least one, and all are of one consumer
 
 	// What is open here, by the broker's ID.
@@ -58,7 +58,7 @@ type socket struct {
 func newSocket(c *Conn, address Address) *socket {
 	return &socket{
 		conn: c, address: address, packetConn: packetConn{created: time.Now()}, wake: make(chan struct{}, 1), done: make(chan struct{}),
-		requests: make(map[int64]*request), acks: make(map[int64][]*delivery),
+		requests: make(map[int64]*request), sends: make(map[int64]*send), acks: make(map[int64][]*delivery),
 		producers: make(map[int64]*Producer), consumers: make(map[int64]*Consumer), pages: make(map[int64]*page),
 	}
 }
@@ -103,7 +103,7 @@ func (sock *socket) fail(cause error) {
 	}
 	// Free these now, since deliveries that the application still has keep the socket reachable.
 	sock.requests, sock.acks, sock.producers, sock.consumers, sock.pages = nil, nil, nil, nil, nil
-	sock.control, sock.sends = fifo.Queue[packet.Packet]{}, fifoMap[int64, *send]{}
+	sock.control, sock.sends = fifo.Queue[packet.Packet]{}, map[int64]*send{}
 	c.changed.Notify()
 }
 
@@ -144,7 +144,7 @@ func (sock *socket) pingLoop() error {
 func (sock *socket) pingIfDue(silence time.Duration) bool {
 	sock.conn.mu.Lock()
 	defer sock.conn.mu.Unlock()
-	busy := len(sock.requests)+sock.sends.len()+len(sock.acks)+sock.conn.unsent.Len() > 0
+	busy := len(sock.requests)+len(sock.sends)+len(sock.acks)+sock.conn.unsent.Len() > 0
 	if silence < sock.conn.config.pingInterval && (!busy || silence < busyPingInterval) {
 		return false
 	}
