@@ -4,8 +4,6 @@ import (
 	"errors"
 	"io"
 	"math"
-
-	"github.com/hashicorp/raft"
 )
 
 // DiskState says how full a node's disk is. The values travel in heartbeats.
@@ -57,27 +55,12 @@ func (g *Group) sendBodies(c *conn, install *message, snapshot io.Reader) error 
 	}
 	held, err := c.exchange(&message{kind: kindBodies, from: install.from, index: install.index}, limit)
 	if err == nil {
-		err = source.WriteBodies(termGuard{deadlineWriter{c, limit}, g, install.term}, held.index)
+		err = source.WriteBodies(snapshotWriter{c, g, install.term}, held.index)
 	}
 	if err == nil {
 		_, err = c.receiveReply(limit)
 	}
 	return err
-}
-
-// termGuard stops the writes of a leader that has been deposed. Raft would let it finish. The peer would keep the new
-// leader waiting meanwhile, and would start over if the deposed leader's snapshot were the older one.
-type termGuard struct {
-	target io.Writer
-	group  *Group
-	term   uint64
-}
-
-func (w termGuard) Write(p []byte) (int, error) {
-	if w.group.raftTerm.Load() > w.term {
-		return 0, raft.ErrLeadershipLost
-	}
-	return w.target.Write(p)
 }
 
 // receiveBodies needs no check of the sender's term: any snapshot holds only what was committed.
@@ -91,21 +74,7 @@ func (in *instance) receiveBodies(c *conn, request *message) (*message, error) {
 	if err := c.send(&message{kind: kindReply, index: held}, g.timers.bulk); err != nil {
 		return nil, err
 	}
-	bodies := diskGuard{newDeadlineReader(c, math.MaxInt64, g.timers.bulk), g.config.DiskState}
-	return &message{kind: kindReply, ok: true}, sink.ReceiveBodies(request.index, bodies)
-}
-
-// diskGuard stops reading a snapshot before it fills the disk.
-type diskGuard struct {
-	source io.Reader
-	disk   func() DiskState
-}
-
-func (r diskGuard) Read(p []byte) (int, error) {
-	if r.disk() == Exhausted {
-		return 0, errDiskFull
-	}
-	return r.source.Read(p)
+	return &message{kind: kindReply, ok: true}, sink.ReceiveBodies(request.index, newSnapshotReader(c, g, math.MaxInt64))
 }
 
 // oldestNeeded returns the first entry that compaction must keep for the peers, in a log that starts at first.

@@ -78,7 +78,7 @@ func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) 
 	if err := c.send(request, limit); err != nil {
 		return nil, err
 	}
-	sent, err := io.CopyBuffer(deadlineWriter{c, limit}, io.LimitReader(data, request.size), make([]byte, snapshotChunk))
+	sent, err := io.CopyBuffer(snapshotWriter{c, p.instance.group, request.term}, io.LimitReader(data, request.size), make([]byte, snapshotChunk))
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (in *instance) receiveSnapshot(ctx context.Context, c *conn, request *messa
 	}
 	defer in.appending.unlock()
 
-	body := newDeadlineReader(c, request.size, in.group.timers.bulk)
+	body := newSnapshotReader(c, in.group, request.size)
 	if in.hasEntry(request.index, request.logTerm) {
 		// Raft would install it all the same, and wipe later entries that we
 		// have acknowledged. Only the sender's term is left to check.
@@ -160,39 +160,47 @@ func sendKeepalives(ctx context.Context, c *conn, arrived <-chan struct{}, limit
 	}
 }
 
-// deadlineWriter gives each write its own deadline.
-type deadlineWriter struct {
+// snapshotWriter gives each write its own deadline, and stops once the sender is deposed. Raft would let it finish. The
+// peer would keep the new leader waiting meanwhile, and would start over if the deposed leader's snapshot were older.
+type snapshotWriter struct {
 	conn  *conn
-	limit time.Duration
+	group *Group
+	term  uint64
 }
 
-func (w deadlineWriter) Write(p []byte) (int, error) {
-	if err := w.conn.socket.SetWriteDeadline(time.Now().Add(w.limit)); err != nil {
+func (w snapshotWriter) Write(p []byte) (int, error) {
+	if w.group.raftTerm.Load() > w.term {
+		return 0, raft.ErrLeadershipLost
+	}
+	if err := w.conn.socket.SetWriteDeadline(time.Now().Add(w.group.timers.bulk)); err != nil {
 		return 0, err
 	}
 	return w.conn.socket.Write(p)
 }
 
-// deadlineReader reads an exact number of bytes, each read with its own deadline.
-type deadlineReader struct {
+// snapshotReader reads an exact number of bytes, each read with its own deadline. It stops before they fill the disk.
+type snapshotReader struct {
 	conn     *conn
 	left     int64
-	limit    time.Duration
+	group    *Group
 	err      error         // returned again, since raft reads on after a failure
 	finished chan struct{} // closed when all has been read
 }
 
-func newDeadlineReader(c *conn, size int64, limit time.Duration) *deadlineReader {
-	return &deadlineReader{conn: c, left: size, limit: limit, finished: make(chan struct{})}
+func newSnapshotReader(c *conn, g *Group, size int64) *snapshotReader {
+	return &snapshotReader{conn: c, left: size, group: g, finished: make(chan struct{})}
 }
 
-func (r *deadlineReader) Read(p []byte) (n int, err error) {
+func (r *snapshotReader) Read(p []byte) (n int, err error) {
 	if r.err == nil && r.left == 0 {
 		r.err = io.EOF
 		close(r.finished)
 	}
+	if r.err == nil && r.group.config.DiskState() == Exhausted {
+		r.err = errDiskFull
+	}
 	if r.err == nil {
-		r.err = r.conn.socket.SetReadDeadline(time.Now().Add(r.limit))
+		r.err = r.conn.socket.SetReadDeadline(time.Now().Add(r.group.timers.bulk))
 	}
 	if r.err != nil {
 		return 0, r.err

@@ -143,7 +143,7 @@ func TestSenderAbandonsASnapshotThatStandsStill(t *testing.T) {
 		request, _ := all.snapshotOf(2, 4)
 		transport := a.instance.Load().transport
 		sent := background(func() error {
-			return transport.InstallSnapshot("b", "b", &raft.InstallSnapshotRequest{Size: math.MaxInt64, Configuration: request.detail},
+			return transport.InstallSnapshot("b", "b", &raft.InstallSnapshotRequest{Term: a.raftTerm.Load() + 1, Size: math.MaxInt64, Configuration: request.detail},
 				&raft.InstallSnapshotResponse{}, zeros{})
 		})
 
