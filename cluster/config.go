@@ -13,6 +13,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/catalog"
 	"github.com/quoratemq/quorate/cluster/controller"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/storage/vfs"
 )
 
@@ -85,6 +86,8 @@ type Config struct {
 	// CachedWrites is storage.Options.CachedWrites.
 	CachedWrites bool
 
+	// Memory is the node's budget. Nil means one of the default size.
+	Memory *memory.Budget
 	Logger hclog.Logger
 
 	// Tests shorten these.
@@ -100,6 +103,7 @@ func (c *Config) complete() error {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
+	c.Memory = c.Memory.OrDefault()
 	if c.Expect == 0 && len(c.Join) == 0 {
 		c.Expect = 1
 	}

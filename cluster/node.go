@@ -131,11 +131,11 @@ func (n *Node) assemble(self gossip.Member) {
 	n.peers = peers.New(self, n.port, n.cache.Layout)
 	n.metadata = metagroup.New(n.cache, n.fail, n.leadMetadata)
 	n.replicas = replicas.New(replicas.Config{
-		Dir: dir, Peers: n.peers, Cache: n.cache, Metadata: n.metadata, WhileLeading: n.leadPartition, Logger: c.Logger,
+		Dir: dir, Peers: n.peers, Cache: n.cache, Metadata: n.metadata, WhileLeading: n.leadPartition, Memory: c.Memory, Logger: c.Logger,
 		Storage:     storage.Options{FS: c.fs, CacheBytes: c.CacheBytes, CachedWrites: c.CachedWrites, ScrubInterval: c.ScrubInterval},
 		DiskReserve: c.DiskReserve, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease,
 	})
-	n.sessions = &sessionpool.Pool{Peers: n.peers, Replicas: n.replicas, Logger: c.Logger}
+	n.sessions = &sessionpool.Pool{Peers: n.peers, Replicas: n.replicas, Memory: c.Memory, Logger: c.Logger}
 	n.RPC = rpc.New(n.ctx, rpc.Config{
 		Self: self.ID, Peers: n.peers, Cache: n.cache, MetadataLeader: n.replicas.MetadataLeader, PartitionLeader: n.sessions.Leader,
 		WhyNotOpen: func() string { health, _ := n.Health(); return health.Reason },

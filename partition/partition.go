@@ -13,6 +13,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -52,8 +53,10 @@ type Config struct {
 	TrailingBytes int64
 	// DiskReserve is the free space below which sends are refused.
 	DiskReserve int64
-	Logger      hclog.Logger
-	Observe     consensus.Observer
+	// Memory is the node's budget. Nil means one of the default size.
+	Memory  *memory.Budget
+	Logger  hclog.Logger
+	Observe consensus.Observer
 	// WhileLeading, if set, runs while this replica leads, and must return when ctx ends.
 	WhileLeading func(ctx context.Context, leader *Leader)
 }
@@ -84,6 +87,7 @@ func Open(c Config) (*Partition, error) {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, defaultSnapshotBytes)
 	c.TrailingBytes = cmp.Or(c.TrailingBytes, defaultTrailingBytes)
 	c.DiskReserve = cmp.Or(c.DiskReserve, DefaultDiskReserve)
+	c.Memory = c.Memory.OrDefault()
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/storage"
 )
@@ -61,6 +62,7 @@ type Config struct {
 	}
 	// WhileLeading runs while a replica leads its partition, and must return when ctx ends.
 	WhileLeading func(ctx context.Context, r *Replica, leader *partition.Leader, logger hclog.Logger)
+	Memory       *memory.Budget
 	Logger       hclog.Logger
 }
 

@@ -74,7 +74,7 @@ func (m *Manager) open(g *meta.Group, id meta.ReplicaID, partitions int) (*Repli
 		r.service = r.Group
 	} else {
 		config := partition.Config{
-			ID: g.ID, Self: id.String(), Store: store.Messages, Logger: logger, Observe: observer,
+			ID: g.ID, Self: id.String(), Store: store.Messages, Memory: c.Memory, Logger: logger, Observe: observer,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: c.DiskReserve,
 			WhileLeading: func(ctx context.Context, leader *partition.Leader) {
 				select {

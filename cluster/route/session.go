@@ -17,6 +17,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/groupcommit"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -35,7 +36,9 @@ type Config struct {
 	// Replicas returns the nodes that may lead.
 	Replicas func() []string
 	// Dial connects to another node, which hands its end to Serve.
-	Dial   func(ctx context.Context, node string) (net.Conn, error)
+	Dial func(ctx context.Context, node string) (net.Conn, error)
+	// Memory is the node's budget. Nil means one of the default size.
+	Memory *memory.Budget
 	Logger hclog.Logger
 }
 
@@ -88,6 +91,7 @@ type command struct {
 
 // Open starts the session. It finds the leader in the background.
 func Open(c Config) *Session {
+	c.Memory = c.Memory.OrDefault()
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}

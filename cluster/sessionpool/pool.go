@@ -21,12 +21,14 @@ import (
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 // Pool is safe for concurrent use, and reading it takes no lock. Set its exported fields before any use.
 type Pool struct {
 	Peers    *peers.Directory
 	Replicas *replicas.Manager
+	Memory   *memory.Budget
 	Logger   hclog.Logger
 
 	layout   atomic.Pointer[meta.Layout]
@@ -53,7 +55,7 @@ func (p *Pool) Update(l *meta.Layout) {
 
 func (p *Pool) open(id uint32) *route.Session {
 	return route.Open(route.Config{
-		Node: p.Peers.Self.ID, Logger: p.Logger.Named(datadir.GroupName(id)),
+		Node: p.Peers.Self.ID, Memory: p.Memory, Logger: p.Logger.Named(datadir.GroupName(id)),
 		Local: func() (*partition.Partition, <-chan struct{}) {
 			r, changed := p.Replicas.Watch(id)
 			if r == nil {

@@ -67,6 +67,7 @@ type Server struct {
 func NewServer(config Config) *Server {
 	options := config.options
 	options.Logger, options.Limit = config.Logger, cmp.Or(options.Limit, config.Broker.ConnectionLimit())
+	options.Memory = config.Broker.Memory()
 	options.MaxBacklog, options.CloseTimeout, options.AddUnusedGrace = maxBacklog, time.Second, true
 	s := &Server{config: config}
 	s.connections = conn.NewServer(options, s.newConnection)

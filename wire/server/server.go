@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/admin/console"
@@ -38,7 +39,10 @@ type Config struct {
 	// DisableHA is as in openmq.Config.
 	DisableHA bool
 
-	// Start fills in the Logger of both, and Session.Cluster. Cluster.Name
+	// MemoryBudget is what the process may take, apart from its index of messages. Zero means memory.MaxDefault.
+	MemoryBudget int64
+
+	// Start fills in the Memory and the Logger of both, and Session.Cluster. Cluster.Name
 	// defaults to the host name, and Cluster.ClientAddress to Listen.
 	Cluster cluster.Config
 	Session session.Config
@@ -71,6 +75,10 @@ func Start(c Config) (s *Server, err error) {
 	if err := c.setIdentity(); err != nil {
 		return nil, err
 	}
+	caps := c.Session.Caps()
+	caps[memory.Cache] = c.Cluster.CacheBytes
+	budget := memory.New(memory.Config{Total: c.MemoryBudget, Caps: caps})
+	c.Cluster.Memory, c.Session.Memory = budget, budget
 	s = &Server{logger: c.Logger}
 	if s.tls, err = port.LoadTLS(c.TLS); err != nil {
 		return nil, err

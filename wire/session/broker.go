@@ -18,10 +18,11 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session/internal/dropped"
-	"github.com/quoratemq/quorate/wire/session/internal/memory"
+	clientmemory "github.com/quoratemq/quorate/wire/session/internal/memory"
 )
 
 const (
@@ -77,6 +78,8 @@ type Config struct {
 
 	// For the rest, zero means the default.
 
+	// Memory is the node's budget. The default one has ClientMemory and TransactionMemory as its caps.
+	Memory *memory.Budget
 	// ClientMemory bounds the deliveries that wait at this node for their sockets.
 	// Half as much may be left by ended connections for partitions to answer.
 	ClientMemory int64
@@ -88,10 +91,15 @@ type Config struct {
 	capacityTimeout time.Duration // for a commit to find capacity; tests replace it
 }
 
+// Caps returns the caps that c sets on the node's budget.
+func (c *Config) Caps() [memory.Purposes]int64 {
+	return [memory.Purposes]int64{memory.Deliveries: c.ClientMemory, memory.Transactions: c.TransactionMemory}
+}
+
 // shared is what all the connections of a node use. It needs no lock.
 type shared struct {
 	Config
-	memory           *memory.Budget
+	memory           *clientmemory.Budget
 	dropped          *dropped.Counter
 	lastID           atomic.Int64
 	transactionBytes atomic.Int64
@@ -121,11 +129,14 @@ type Broker struct {
 // NewBroker returns a Broker on a running node. It must be closed.
 func NewBroker(c Config) *Broker {
 	c.Logger = cmp.Or(c.Logger, hclog.NewNullLogger())
+	if c.Memory == nil {
+		c.Memory = memory.New(memory.Config{Caps: c.Caps()})
+	}
 	c.TransactionMaxBytes = cmp.Or(c.TransactionMaxBytes, DefaultTransactionMaxBytes)
 	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
 	c.capacityTimeout = cmp.Or(c.capacityTimeout, RequestTimeout)
-	node := &shared{Config: c, memory: memory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), dropped: dropped.New()}
+	node := &shared{Config: c, memory: clientmemory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), dropped: dropped.New()}
 	// A client may quote an ID from another node, so nodes must not count from the same number.
 	node.lastID.Store(NewConnectionID() / 2)
 	b := &Broker{node: node, limit: NewConnectionLimit(c.MaxConnections, c.Logger), connections: map[*Connection]struct{}{}}
@@ -139,6 +150,9 @@ func NewBroker(c Config) *Broker {
 
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }
+
+// Memory returns the node's budget.
+func (b *Broker) Memory() *memory.Budget { return b.node.Memory }
 
 // ConnectionLimit returns the count that every protocol keeps of its clients.
 func (b *Broker) ConnectionLimit() *ConnectionLimit { return b.limit }

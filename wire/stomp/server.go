@@ -68,6 +68,7 @@ func NewServer(config Config) *Server {
 	config.turnTimeout = cmp.Or(config.turnTimeout, session.RequestTimeout)
 	options := config.options
 	options.Logger, options.Limit = config.Logger, config.Broker.ConnectionLimit()
+	options.Memory = config.Broker.Memory()
 	options.MaxBacklog, options.CloseTimeout, options.EndSessionFirst = maxBacklog, 2*time.Second, true
 	s := &Server{config: config}
 	s.connections = conn.NewServer(options, s.newConnection)

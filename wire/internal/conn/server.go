@@ -14,6 +14,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/readiness"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -26,6 +27,8 @@ type Options struct {
 	Logger hclog.Logger // default: none
 	// Limit is the node's connection limit, which all protocols share.
 	Limit *session.ConnectionLimit
+	// Memory is the node's budget. Nil means one of the default size.
+	Memory *memory.Budget
 	// LoginTimeout bounds the whole login. Default: 10 s.
 	LoginTimeout time.Duration
 	// StallTimeout is how long a client may take to read one write, or 1 MiB of a longer one. Default: 2 minutes.
@@ -60,6 +63,7 @@ func NewServer[H Handler](options Options, newHandler func(*Conn) H) *Server[H] 
 	if options.Logger == nil {
 		options.Logger = hclog.NewNullLogger()
 	}
+	options.Memory = options.Memory.OrDefault()
 	options.LoginTimeout = cmp.Or(options.LoginTimeout, 10*time.Second)
 	options.StallTimeout = cmp.Or(options.StallTimeout, 2*time.Minute)
 	options.WatchInterval = cmp.Or(options.WatchInterval, 2*time.Second)
