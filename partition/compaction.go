@@ -19,6 +19,9 @@ const (
 	summaryShare = 8
 	// A follower that is reachable but behind may keep catchUpShare times TrailingBytes of log from being compacted.
 	catchUpShare = 16
+	// Near the reserve, a replica keeps 1/trailingShare of the headroom as log for absent followers, and up to
+	// 1/keptShare for one that is behind. It takes a snapshot once that would free 1/changeShare.
+	trailingShare, keptShare, changeShare = 32, 4, 64
 )
 
 // takeSnapshots takes a snapshot whenever one is due. That frees the disk space of consumed messages, and
@@ -81,10 +84,15 @@ func (plan *snapshotPlanner) next(p *Partition) (trailingBytes int64, due bool) 
 	if changed < plan.changed || changed-plan.changed > small {
 		plan.busyAt, plan.changed = time.Now(), changed
 	}
+	trailing, freeSoon := p.trailingBytes(), p.disk.Headroom()/changeShare
 	switch {
 	case p.disk.State() != consensus.Ample:
 		fits := cost < p.disk.free.Load()-p.disk.floor/2
-		return small / 2, fits && c.Store.Log.BytesAfter(0)+drained >= max(small, cost)
+		return trailing, fits && c.Store.Log.BytesAfter(0)+drained >= max(small, cost)
+	case freeSoon < c.SnapshotBytes:
+		// The log behind the last snapshot counts too, as far as there is no longer space to keep it.
+		excess := max(c.Store.Log.BytesAfter(0)-c.Store.Log.BytesAfter(index)-trailing, 0)
+		return trailing, changed+excess >= max(freeSoon, small, cost)
 	// The second case is a snapshot that came from another replica: summaries cannot be used until there is a local one.
 	case time.Since(plan.busyAt) > quietPeriod, index > 0 && first > index:
 		return c.TrailingBytes, changed >= c.SnapshotBytes
@@ -93,6 +101,11 @@ func (plan *snapshotPlanner) next(p *Partition) (trailingBytes int64, due bool) 
 		changed -= max(now.stored-last.stored, 0)
 	}
 	return c.TrailingBytes, changed >= max(c.SnapshotBytes, 2*cost)
+}
+
+// trailingBytes is how much log there is space to keep behind a snapshot.
+func (p *Partition) trailingBytes() int64 {
+	return min(max(p.disk.Headroom()/trailingShare, p.config.SnapshotBytes/smallShare/2), p.config.TrailingBytes)
 }
 
 // keepsLog says whether a follower at index may hold back the log's compaction.
@@ -104,5 +117,5 @@ func (p *Partition) keepsLog(index uint64) bool {
 	p.machine.mu.Lock()
 	live := p.machine.lastSnapshot.live
 	p.machine.mu.Unlock()
-	return p.config.Store.Log.BytesAfter(index) <= max(catchUpShare*p.config.TrailingBytes, live)
+	return p.config.Store.Log.BytesAfter(index) <= min(max(catchUpShare*p.config.TrailingBytes, live), p.disk.Headroom()/keptShare)
 }

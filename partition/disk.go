@@ -2,10 +2,10 @@ package partition
 
 import (
 	"cmp"
-	"slices"
+	"math"
 	"sync/atomic"
+	"time"
 
-	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/consensus"
 	"github.com/quoratemq/quorate/partition/watch"
@@ -14,17 +14,18 @@ import (
 // maxFloor bounds the free space below which a replica takes no entries at all.
 const maxFloor = 16 << 20
 
-// diskMonitor tracks a replica's free space. Below the reserve the disk is Low, and sends are refused. Below
-// the floor it is Exhausted, and the replica takes no entries.
+// diskMonitor tracks a replica's free space. Near the reserve, large backlogs are refused (backlogs.go). Below
+// it the disk is Low, and all sends are. Below the floor it is Exhausted, and the replica takes no entries.
 type diskMonitor struct {
 	config *Config
 	floor  int64
-	// checkDue is signalled after every checkEvery bytes of log, since a timer alone could be too late.
+	// checkDue is signalled after every checkEvery bytes of log, since a timer alone could be too late. With
+	// little headroom it is signalled sooner.
 	checkDue          chan struct{}
 	checkEvery, grown int64
 
-	free  atomic.Int64
-	level atomic.Uint32
+	free, headroom atomic.Int64
+	level          atomic.Uint32
 }
 
 func newDiskMonitor(c *Config) *diskMonitor {
@@ -38,7 +39,7 @@ func newDiskMonitor(c *Config) *diskMonitor {
 
 // noteGrowth counts the bytes of an applied entry. Calls must not overlap.
 func (d *diskMonitor) noteGrowth(bytes int) {
-	if d.grown += int64(bytes); d.grown >= d.checkEvery {
+	if d.grown += int64(bytes); d.grown >= min(max(d.Headroom()/32, d.checkEvery/16), d.checkEvery) {
 		d.grown = 0
 		watch.Wake(d.checkDue)
 	}
@@ -50,7 +51,7 @@ func (d *diskMonitor) measure() {
 	c := d.config
 	free, err := c.Store.Free()
 	if err != nil {
-		free = 2 * c.DiskReserve // a disk that has failed shows in the next write
+		free = math.MaxInt64 // a disk that has failed shows in the next write
 	}
 	was, level := d.State(), consensus.Ample
 	switch {
@@ -60,6 +61,8 @@ func (d *diskMonitor) measure() {
 	case free < c.DiskReserve || was != consensus.Ample && free-c.DiskReserve < c.DiskReserve/32:
 		level = consensus.Low
 	}
+	headroom := max(free-c.DiskReserve, 1)
+	d.headroom.Store(min(max(cmp.Or(d.Headroom(), headroom), headroom-headroom/4), headroom))
 	d.free.Store(free)
 	d.level.Store(uint32(level))
 	switch level {
@@ -73,29 +76,61 @@ func (d *diskMonitor) measure() {
 	}
 }
 
-// watchDisk measures the free space. A leader refuses sends while its own disk or a voter's is low, and gives
-// up the lead when its own is exhausted.
+// Headroom returns the free space above the reserve, and at least 1. It falls at once, but rises only to three
+// quarters of the true figure. The logs grow and shrink all the time, and the refusals must not follow that.
+func (d *diskMonitor) Headroom() int64 { return d.headroom.Load() }
+
+// diskReport sums up the disks of a partition's replicas.
+type diskReport struct {
+	low      bool  // one is below its reserve
+	headroom int64 // the least
+	complete bool  // every voter has told its headroom
+}
+
+// report counts this disk and those of the voters among peers.
+func (d *diskMonitor) report(peers []consensus.Peer) diskReport {
+	r := diskReport{low: d.State() != consensus.Ample, headroom: d.Headroom(), complete: true}
+	for _, peer := range peers {
+		switch {
+		// A follower that is down or exhausted is sent nothing, so refusing sends would not help it.
+		case !peer.Voter || peer.DiskState == consensus.Exhausted:
+		case peer.Reachable && peer.DiskState == consensus.Low:
+			r.low, r.headroom = true, 1
+		case peer.Reachable && peer.Headroom > 0:
+			r.headroom = min(r.headroom, peer.Headroom)
+		default:
+			r.complete = false
+		}
+	}
+	return r
+}
+
+// diskInterval is the longest time between two measurements of the disk.
+func (c *Config) diskInterval() time.Duration {
+	return cmp.Or(c.ElectionTimeout, consensus.DefaultElectionTimeout)
+}
+
+// watchDisk measures the free space. A leader then reviews what it refuses, and gives up the lead if its own disk
+// is exhausted.
 func (p *Partition) watchDisk() {
-	interval := cmp.Or(p.config.ElectionTimeout, consensus.DefaultElectionTimeout)
 	for {
 		select {
 		case <-p.alive.Done():
 			return
-		case <-clock.Next(interval):
+		case <-clock.Next(p.config.diskInterval()):
 		case <-p.disk.checkDue:
 		}
-		watch.Wake(p.snapshotDue)
 		p.disk.measure()
-		level, peers := p.disk.State(), p.group.Status().Peers
-		if level != consensus.Ample {
+		watch.Wake(p.snapshotDue)
+		if p.disk.State() != consensus.Ample || p.trailingBytes() < p.config.TrailingBytes/2 {
 			p.config.Store.DropSpares()
 		}
-		// A follower that is down or exhausted is sent nothing, so refusing sends would not help it.
-		p.refuseSends(level != consensus.Ample || slices.ContainsFunc(peers, func(peer consensus.Peer) bool {
-			return peer.Voter && peer.Reachable && peer.DiskState == consensus.Low
-		}))
-		if level == consensus.Exhausted {
-			p.transferLeadership(peers)
+		status := p.group.Status()
+		disks := p.disk.report(status.Peers)
+		disks.complete = disks.complete && status.Leading
+		_ = p.machine.leading(func(l *Leader) { l.reviewBacklogs(disks) }) // a follower has no sends to refuse
+		if p.disk.State() == consensus.Exhausted {
+			p.transferLeadership(status.Peers)
 		}
 	}
 }
@@ -107,41 +142,4 @@ func (p *Partition) transferLeadership(peers []consensus.Peer) {
 			return
 		}
 	}
-}
-
-func (p *Partition) refuseSends(refusing bool) {
-	_ = p.machine.leading(func(l *Leader) { // a follower has no sends to refuse
-		if l.refusing != refusing {
-			l.refusing = refusing
-			for _, s := range l.streams {
-				s.pushSpace(refusing)
-			}
-		}
-	})
-}
-
-// stripBodies returns commands as they go into the log. While sends are refused their bodies are left out, or a
-// client that retries would use up the disk's reserve. So are the bodies of known duplicates, where a
-// destination's settings ask for that.
-func (l *Leader) stripBodies(commands [][]byte, now int64) [][]byte {
-	strip := state.StripData
-	if !l.refusing {
-		if !l.state.Policies.Pessimistic() {
-			return commands
-		}
-		strip = func(command []byte) []byte { return l.state.Policies.StripDuplicate(command, now) }
-	}
-	admitted := make([][]byte, len(commands))
-	for i, command := range commands {
-		admitted[i] = strip(command)
-	}
-	return admitted
-}
-
-func (s *Stream) pushSpace(refusing bool) {
-	kind := SpaceEvent
-	if refusing {
-		kind = NoSpaceEvent
-	}
-	s.push(pendingEvent{Event: Event{Kind: kind}})
 }

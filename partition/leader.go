@@ -30,7 +30,7 @@ type Leader struct {
 	wake        chan struct{} // there may be something to propose
 	workPending watch.Signal  // see Changed
 	steppedDown bool
-	refusing    bool // sends, because a disk is low
+	refusing    bool // all sends, because a disk is low
 	// version is the format of new entries: the highest cluster version known to be committed.
 	version format.Version
 
@@ -53,6 +53,11 @@ type Leader struct {
 	attempts map[state.TxID]int64  // failed attempts to end each transaction, in this term
 	refused  map[state.Route]refusedEntry
 
+	refusal  *operation // the latest state.Refuse
+	progress map[state.QueueID]progress
+
+	began        time.Time
+	ticks        int64
 	sinceCleanup time.Duration
 }
 
@@ -62,7 +67,7 @@ func newLeader(c *Config, term *consensus.Term, mu *sync.Mutex, s *state.State, 
 		config: c, term: term, mu: mu, state: s, bodies: bodies, wake: make(chan struct{}, 1), version: max(s.Version(), format.V2),
 		streams: map[state.SessionID]*Stream{}, silentTicks: map[state.SessionID]int{},
 		forwarded: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
-		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{},
+		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{}, began: time.Now(),
 		dispatcher: dispatcher{
 			state: s, bodies: bodies, logger: c.Logger,
 			receivers: map[state.ConsumerKey]*receiver{}, queues: map[state.QueueID]*queueReceivers{},
@@ -124,6 +129,7 @@ func (l *Leader) run(ctx context.Context) error {
 func (l *Leader) tick(interval time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.ticks++
 	for id := range l.silentTicks {
 		if l.silentTicks[id]++; l.silentTicks[id] > leaseTicks {
 			l.config.Logger.Info("a node's session expired; its consumers' messages return to their queues")

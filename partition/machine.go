@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -57,7 +58,8 @@ func (m *machine) leading(f func(l *Leader)) error {
 func (m *machine) lead(ctx context.Context, term *consensus.Term) {
 	m.mu.Lock()
 	l := newLeader(m.config, term, &m.mu, m.state, m.bodies)
-	m.leader, l.refusing = l, m.disk.State() != consensus.Ample
+	m.leader, l.refusing = l, m.state.Refusals.All() || m.disk.State() != consensus.Ample
+	watch.Wake(m.disk.checkDue)
 	m.mu.Unlock()
 
 	ctx, cancel := context.WithCancel(ctx)

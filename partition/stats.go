@@ -50,6 +50,8 @@ type DestinationStats struct {
 	// Stalled says that messages have been ready for StallTime and none was delivered, though a
 	// consumer holds nothing and no setting, selector or group prevents it.
 	Stalled bool `cbor:",omitempty"`
+	// Refusal is state.NoSpace or state.Backlogged while its sends are refused for want of disk space.
+	Refusal state.Status `cbor:",omitempty"`
 }
 
 // DestinationStats describes queues and subscriptions, oldest first.
@@ -103,7 +105,7 @@ func (l *Leader) stats(id state.QueueID, now int64) (f DestinationStats) {
 	f.QueueStats, f.QueueDetails = s.Queues.Describe(id)
 	supply := s.Queues.Supply(id)
 	d := l.demandOf(id, supply)
-	f.Receivers = d.receivers
+	f.Receivers, f.Refusal = d.receivers, s.Refusals.Of(s.Queues.Address(id).Destination)
 	because := func(reason Reason, holds bool) {
 		if holds {
 			f.Reasons = append(f.Reasons, reason)

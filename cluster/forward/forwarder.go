@@ -150,7 +150,7 @@ func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
 		switch result.Status {
 		case state.NoSubscription:
 			return f.withdraw(a, outbox, p, true)
-		case state.Full, state.NoSpace:
+		case state.Full, state.NoSpace, state.Backlogged:
 			f.leader.TargetFull(outbox, entries[i].Forward)
 		}
 		if result.Status != state.OK {

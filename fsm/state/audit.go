@@ -139,7 +139,7 @@ func (a *auditor) records() {
 	}
 	for _, box := range s.Outboxes.byRoute {
 		position, bytes := box.tail-uint64(box.entries.Len()), uint64(0)
-		counts := map[entryGroup]int{}
+		counts, groupBytes := map[entryGroup]int{}, map[entryGroup]uint64{}
 		for d := range box.entries.All() {
 			counts[d.group()]++
 			a.require(d.Job == 0 || s.Outboxes.jobs[d.Job] != nil && s.Outboxes.Job(d.Job).Done >= 0, "a job lasts as long as its entries, and counts them")
@@ -147,8 +147,9 @@ func (a *auditor) records() {
 			a.require(d.Position == position, "an outbox has no gaps")
 			a.body(d.Record)
 			bytes += a.size(d.Record)
+			groupBytes[d.group()] += a.size(d.Record)
 		}
-		a.require(bytes == box.bytes, "an outbox's bytes add up")
+		a.require(bytes == box.bytes && maps.Equal(groupBytes, box.groupBytes), "an outbox's bytes add up")
 		a.require(maps.Equal(counts, box.counts), "every entry is counted in its group")
 	}
 	for _, tx := range s.Transactions.prepared {

@@ -53,8 +53,8 @@ func (c *Send) admittedBy(q *queue, size uint64, now int64) Status {
 }
 
 // CheckCapacity asks whether a destination can take so many messages and bytes. It answers Blocked if a queue there is
-// set to block and must drain first. Once a send was Blocked, all of the connection's sends to that destination are,
-// until a CheckCapacity succeeds.
+// set to block and must drain first, or wait for disk space. Once a send was Blocked, all of the connection's sends to
+// that destination are, until a CheckCapacity succeeds.
 type CheckCapacity struct {
 	Destination     message.Destination
 	Messages, Bytes uint64
@@ -78,6 +78,9 @@ func (c *CheckCapacity) apply(s *State, call invocation) Result {
 // Fits answers the question without changing the state, as if so many messages and bytes
 // came first. free is how many messages max_depth has capacity for, and at least one.
 func (c *CheckCapacity) Fits(s *State, messagesAhead, bytesAhead uint64) (free int, fits bool) {
+	if s.Refusals.Of(c.Destination) != OK && s.Policies.of(c.Destination).WhenFull == settings.Block {
+		return 0, false
+	}
 	queues := s.Queues.at(Address{Destination: c.Destination})
 	if c.Destination.Kind == message.Topic {
 		queues = slices.Collect(s.Queues.subscribers(c.Destination))

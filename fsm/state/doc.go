@@ -19,6 +19,7 @@
 //	Queues        queues and subscriptions by ID, name, key and topic
 //	Policies      settings, duplicate keys and tombstones of destinations
 //	Bodies        chunk lists and other notes about bodies in the log
+//	Refusals      the sends that are refused for want of disk space
 //	temporaries, arrivals, env
 //
 // Invariants, most of which [Audit] checks:

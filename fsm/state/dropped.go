@@ -11,7 +11,7 @@ import (
 // CountedAsDropped reports whether the partition counts an Unwatched send that ends so.
 // After NoDestination and Gone it has no queue to count in, and leaves that to the node.
 func (s Status) CountedAsDropped() bool {
-	return s == Full || s == TooLarge || s == NoSpace || s == Malformed
+	return s == Full || s == TooLarge || s.ForDisk() || s == Malformed
 }
 
 // countRefusal counts a send in every queue that would have had it.
@@ -58,4 +58,25 @@ func (c *CountDropped) apply(s *State, _ invocation) Result {
 	}
 	s.Queues.countDropped(c.Destination, c.Messages)
 	return Result{}
+}
+
+// CloseStuck is CloseConsumer for a consumer that its node ends. If that ends a subscription, the result
+// counts the messages that are dropped with it.
+type CloseStuck struct{ Consumer uint64 }
+
+func (c *CloseStuck) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(&c.Consumer)
+}
+
+func (c *CloseStuck) apply(s *State, call invocation) Result {
+	target := call.conn.consumers[c.Consumer]
+	if target == nil || target.closed {
+		return Result{}
+	}
+	q, depth := target.queue, target.queue.depth
+	if s.Consumers.close(target); !q.deleted {
+		return Result{}
+	}
+	return counted(depth)
 }

@@ -93,6 +93,9 @@ var goldenCommands = []struct {
 	{&Seal{Source: 2, Incarnation: 3, TargetEpoch: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
 	{&Reassign{Key: "k", NewKey: "n", ClientID: "c", Owner: "u"}, "29 09 016b 016e 0163 0175"},
 	{&Reject{}, "22 09"},
+	{&AddressedChunk{Destination: queueNamed("q"), Chunk: Chunk{Data: []byte("m")}}, "2a 09 010171 6d"},
+	{&Refuse{All: true, Add: []message.Destination{queueNamed("q")}, Remove: []message.Destination{topicNamed("t")}}, "2b 09 01 01 010171 01 020174"},
+	{&CloseStuck{Consumer: 2}, "2c 09 02"},
 }
 
 func unhex(t reporter, text string) []byte {
@@ -173,7 +176,7 @@ func TestEntryFormat(t *testing.T) {
 func TestStoredNumbers(t *testing.T) {
 	for i, status := range []Status{
 		OK, Malformed, Fenced, NoDestination, NoSubscription, NotOwner, InUse, Stale,
-		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder, NoSpace, TooLarge, Gone, Blocked,
+		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder, NoSpace, TooLarge, Gone, Blocked, Backlogged,
 	} {
 		if int(status) != i {
 			t.Errorf("%s is %d, want %d", status, status, i)
@@ -296,6 +299,9 @@ func richLog() [][]byte {
 			e.Commands(1, next+n, 0, [][]byte{fail})
 		}
 	})
+	next += 257
+	run(4, &Refuse{All: true, Add: []message.Destination{q, topicNamed("t.*")}},
+		&AddressedChunk{Destination: q}, &Send{Destination: q, Transaction: 2, NoSpace: true})
 	return log
 }
 

@@ -39,11 +39,12 @@ func (route *Route) code(f *codec.Coder) { f.Fields(route.Address.code, &route.E
 // outbox holds the messages on their way to one target. It stays when it is empty, so that positions are never used
 // again.
 type outbox struct {
-	entries ordered.Set[OutboxEntry]
-	bytes   uint64
-	tail    uint64 // the last position given out
-	epoch   TargetEpoch
-	counts  map[entryGroup]int // of the entries
+	entries    ordered.Set[OutboxEntry]
+	bytes      uint64
+	tail       uint64 // the last position given out
+	epoch      TargetEpoch
+	counts     map[entryGroup]int // of the entries
+	groupBytes map[entryGroup]uint64
 }
 
 // entryGroup is what an outbox counts its entries by.
@@ -122,10 +123,11 @@ func (ob *Outboxes) add(box *outbox, entry OutboxEntry) {
 
 func (ob *Outboxes) insert(box *outbox, entry OutboxEntry) {
 	if box.counts == nil {
-		box.counts = map[entryGroup]int{}
+		box.counts, box.groupBytes = map[entryGroup]int{}, map[entryGroup]uint64{}
 	}
 	box.entries.Insert(entry)
 	box.counts[entry.group()]++
+	box.groupBytes[entry.group()] += ob.bodies.size(entry.Record)
 	box.bytes += ob.bodies.size(entry.Record)
 }
 
@@ -134,8 +136,10 @@ func (ob *Outboxes) dropForwarded(route Route, position uint64) {
 	box := cmp.Or(ob.byRoute[route], new(outbox))
 	for d, ok := box.entries.First(); ok && d.Position <= position; d, ok = box.entries.First() {
 		box.entries.Remove(d.OrderKey())
+		box.groupBytes[d.group()] -= ob.bodies.size(d.Record)
 		if box.counts[d.group()]--; box.counts[d.group()] == 0 {
 			delete(box.counts, d.group())
+			delete(box.groupBytes, d.group())
 		}
 		if d.Job != 0 {
 			if q := ob.queues.origin(d.Origin); q != nil {

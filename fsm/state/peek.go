@@ -61,24 +61,6 @@ func (qs *Queues) FedBy(command []byte) iter.Seq[QueueID] {
 	}
 }
 
-// StripData returns a command without its message data, if it has any. A leader whose partition is short of disk logs
-// this in place of the command. The send then ends in NoSpace on every replica and in its turn, so numbered, forwarded
-// and transacted sends fail as they do for any other refusal.
-func StripData(command []byte) []byte {
-	if command[0] != kindSend && command[0] != kindChunk {
-		return command
-	}
-	handle, decoded, err := DecodeCommand(command)
-	if err != nil {
-		return command[:1] // just as malformed
-	}
-	if send, ok := decoded.(*Send); ok {
-		send.NoSpace, send.Data = true, nil
-		return AppendCommand(nil, handle, send)
-	}
-	return AppendCommand(nil, handle, new(Chunk))
-}
-
 // Pessimistic reports whether any destination wants its sends to pass through StripDuplicate.
 func (ps *Policies) Pessimistic() bool { return ps.pessimists > 0 }
 
@@ -91,7 +73,7 @@ func (ps *Policies) StripDuplicate(command []byte, now int64) []byte {
 	}
 	handle, decoded, err := DecodeCommand(command)
 	send, ok := decoded.(*Send)
-	if err != nil || !ok || send.Forward.Position != 0 {
+	if err != nil || !ok || send.Forward.Position != 0 || send.NoSpace {
 		return command
 	}
 	if p := ps.of(send.Destination); !p.pessimistic() || !p.seen(ps.digestOf(p, send.Data), max(now, ps.env.now)) {

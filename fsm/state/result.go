@@ -46,12 +46,17 @@ const (
 	Gone
 	// Blocked: the destination is full, and the send is to wait at its node; see CheckCapacity.
 	Blocked
+	// Backlogged: a disk of the partition is near its reserve, and the destination has too large a backlog.
+	Backlogged
 )
+
+// ForDisk reports whether s refuses a send for want of disk space.
+func (s Status) ForDisk() bool { return s == NoSpace || s == Backlogged }
 
 var statusNames = [...]string{
 	"ok", "malformed", "fenced", "no-destination", "no-subscription", "not-owner", "in-use", "stale",
 	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order", "no-space",
-	"too-large", "gone", "blocked",
+	"too-large", "gone", "blocked", "backlogged",
 }
 
 func (s Status) String() string {
@@ -82,5 +87,5 @@ func ReadResult(r *codec.Reader) Result {
 
 func counted(n int) Result { return Result{Data: codec.AppendCount(nil, n)} }
 
-// Count decodes the data of a Remove's result: how many messages it took.
+// Count decodes the data of the result of a Remove or a CloseStuck: how many messages it took.
 func (r Result) Count() int { return int(codec.NewReader(r.Data).Uint32()) }

@@ -28,6 +28,10 @@ func (s *script) operate(verb string) {
 		d = s.destination()
 	}
 	switch verb {
+	case "refuse":
+		o = &Refuse{All: s.has("all"), Add: []message.Destination{d}}
+	case "accept":
+		o = &Refuse{Remove: []message.Destination{d}}
 	case "cancel":
 		o = &CancelJob{Job: JobID(s.number(s.word()))}
 	case "withdraw":

@@ -73,6 +73,8 @@ func (s *script) report(label string, command Command, result Result, applied bo
 		if result.Status == OK {
 			text = fmt.Sprint("capacity for ", result.Capacity())
 		}
+	case *CloseStuck:
+		text = fmt.Sprint(result.Count(), " dropped")
 	case *Seal:
 		if result.Status == OK {
 			text = fmt.Sprint("took ", result.Position())
@@ -87,6 +89,9 @@ func (s *script) report(label string, command Command, result Result, applied bo
 	}
 	if result.Cause() != OK {
 		text += ", " + result.Cause().String()
+	}
+	if result.Cause().ForDisk() {
+		text += " at " + result.RefusedBy().Name
 	}
 	if !applied {
 		text = label + "ignored"
@@ -261,6 +266,8 @@ func (s *script) command(who, verb string) Command {
 		return &Seal{Source: uint32(s.amount("from")), Incarnation: s.amount("incarnation"), TargetEpoch: s.amount("epoch"), Route: s.route()}
 	case "retarget":
 		return &Retarget{Route: s.route(), Ends: s.amount("ends"), Position: s.amount("position"), Partition: uint32(s.amount("partition"))}
+	case "close-stuck":
+		return &CloseStuck{Consumer: s.number(s.word())}
 	case "demote":
 		return &Demote{Consumer: s.number(s.word())}
 	case "dropped":

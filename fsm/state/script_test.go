@@ -204,7 +204,7 @@ func (s *script) leaderVerb(verb string) bool {
 		s.propose(func(e *Entry) { e.Forwarded(s.route(), s.number(s.word())) })
 	case "deliver":
 		s.deliver()
-	case "set", "delete", "remove", "clear", "cancel", "withdraw":
+	case "set", "delete", "remove", "clear", "cancel", "withdraw", "refuse", "accept":
 		s.operate(verb)
 	default:
 		return false

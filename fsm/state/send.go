@@ -176,6 +176,21 @@ func (c *Chunk) apply(s *State, call invocation) Result {
 	return Result{}
 }
 
+// AddressedChunk is a Chunk that names the message's destination, so that a leader can tell whether it is refused.
+type AddressedChunk struct {
+	Destination message.Destination
+	Chunk
+}
+
+func (*AddressedChunk) kind() byte { return kindAddressedChunk }
+
+func (c *AddressedChunk) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(c.Destination.Code, c.Chunk.code)
+}
+
+func (c *AddressedChunk) append(dst []byte) []byte { return c.Chunk.append(c.Destination.Append(dst)) }
+
 // SizeWith returns about the size of the one command that would store m, and seldom less.
 func (c *Send) SizeWith(m *message.Message) int {
 	const fixedFields = 80
@@ -196,7 +211,8 @@ func AppendSend(commands [][]byte, handle uint64, c Send, m *message.Message) []
 	first := c.AppendWithHead(make([]byte, 0, c.SizeWith(m)-len(m.Body)+inFirst), handle, m)
 	for rest := m.Body[inFirst:]; len(rest) > 0; {
 		n := min(len(rest), ChunkSize)
-		commands = append(commands, AppendCommand(make([]byte, 0, n+16), handle, &Chunk{Data: rest[:n]}))
+		chunk := &AddressedChunk{Destination: c.Destination, Chunk: Chunk{Data: rest[:n]}}
+		commands = append(commands, AppendCommand(make([]byte, 0, n+len(c.Destination.Name)+16), handle, chunk))
 		rest = rest[n:]
 	}
 	return append(commands, append(first, m.Body[:inFirst]...))

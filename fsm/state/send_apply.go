@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/format"
@@ -37,11 +38,11 @@ func (c *Send) apply(s *State, call invocation) Result {
 // store puts a message in all the queues that it is for, or in none.
 func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	tx := call.conn.transaction(c.Transaction)
-	switch {
+	switch refusal := s.Refusals.Of(c.Destination); {
 	case len(parts) > maxChunks:
 		return tx.doom(Malformed)
-	case c.NoSpace || lacksData(parts):
-		return tx.doom(NoSpace)
+	case refusal != OK || c.NoSpace || lacksData(parts):
+		return c.refuseForDisk(s, tx, cmp.Or(refusal, NoSpace))
 	case s.temporaries.missing(c.Destination):
 		if tx != nil {
 			// As if the transaction had committed just before the destination went.

@@ -127,6 +127,9 @@ func (h *headCoder) transaction(tx *transaction) {
 	}
 	h.Fields(codec.List(&tx.sends, record), codec.List(&tx.acks, record), codec.List(&tx.keys, key))
 	h.Fields(&tx.doomed, codec.Uint(&tx.cause), &tx.coordinator, tx.driver.code)
+	if tx.cause.ForDisk() {
+		h.Fields(tx.refusedBy.Code)
+	}
 }
 
 func (d *driver) code(f *codec.Coder) { f.Fields(&d.connection, &d.epoch, &d.since, codec.Uint(&d.at)) }

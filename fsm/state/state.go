@@ -17,6 +17,7 @@ type State struct {
 	Queues       *Queues
 	Policies     *Policies
 	Bodies       *Bodies
+	Refusals     *Refusals
 
 	store       *messageStore
 	inbox       *inbox
@@ -35,6 +36,7 @@ func New() *State {
 	s := &State{env: e, arrivals: &arrivals{env: e}}
 	s.temporaries = &temporaries{env: e, owners: map[message.Destination]uint64{}, former: map[string][]formerName{}, users: map[uint64][]userCount{}}
 	s.inbox = &inbox{env: e, receipts: map[ForwardSource]Receipt{}}
+	s.Refusals = &Refusals{backlogged: map[message.Destination]bool{}}
 	s.Bodies = &Bodies{chunked: map[Ref]*chunkedBody{}}
 	s.Policies = &Policies{env: e, byDestination: map[message.Destination]*policy{}, tombstones: map[message.Destination]tombstone{}}
 	s.Queues = &Queues{

@@ -44,8 +44,9 @@ func (id *TxID) code(f *codec.Coder) {
 // transaction is one partition's share of a transaction's work.
 type transaction struct {
 	sends, acks []queuedRecord
-	keys        []stagedKey // in the order of sends
-	cause       Status      // why a destination refused one of its sends, if one did
+	keys        []stagedKey         // in the order of sends
+	cause       Status              // why a destination refused one of its sends, if one did
+	refusedBy   message.Destination // which one, if the cause is ForDisk
 	doomed      bool
 
 	// Set once it is prepared.
@@ -82,19 +83,30 @@ func (ts *Transactions) takeOpen(conn *connection, serial uint64) (*transaction,
 	if !tx.doomed {
 		return tx, Result{}
 	}
-	if ts.abort(tx, Interrupted); tx.cause != OK {
+	if ts.abort(tx, Interrupted); tx.cause.ForDisk() {
+		return nil, Result{Status: RolledBack, Data: tx.refusedBy.Append([]byte{0, byte(tx.cause)})}
+	} else if tx.cause != OK {
 		return nil, Result{Status: RolledBack, Data: []byte{byte(tx.cause)}}
 	}
 	return nil, Result{Status: RolledBack}
 }
 
 // Cause says why a Commit or a Prepare answered RolledBack, if a destination
-// refused a send: Full, TooLarge or Gone. Otherwise it is OK.
+// refused a send: Full, TooLarge, Gone, NoSpace or Backlogged. Otherwise it is OK.
 func (r Result) Cause() Status {
-	if r.Status == RolledBack && len(r.Data) == 1 {
+	switch {
+	case r.Status != RolledBack || len(r.Data) == 0:
+	case len(r.Data) == 1:
 		return Status(r.Data[0])
+	case r.Data[0] == 0: // with any other first byte, it is a Conclude's list of branches
+		return Status(r.Data[1])
 	}
 	return OK
+}
+
+// RefusedBy returns the destination of a Cause that is ForDisk.
+func (r Result) RefusedBy() message.Destination {
+	return message.ReadDestination(codec.NewReader(r.Data[2:]))
 }
 
 func (ts *Transactions) commit(tx *transaction) {

@@ -121,7 +121,7 @@ func (c *client) send(queue string) {
 		switch c.waiting--; r.Status {
 		case state.OK:
 			c.outcomes[number] = stored
-		case state.NoSpace:
+		case state.NoSpace, state.Backlogged:
 			c.outcomes[number] = refused
 		default:
 			c.group.t.Errorf("send %d: %v", number, r.Status)

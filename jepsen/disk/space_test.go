@@ -39,16 +39,13 @@ func TestFullDiskRefusesSendsUntilAcknowledgementsFreeIt(t *testing.T) {
 			t.Parallel()
 			r, h := newGroup(t, withReserve()), newHistory()
 			low := map[string][]string{"all": names, "the leader": {r.leader()}, "a follower": {r.follower()}}[which]
+			c := h.connect(r)
+			c.sendAll(kept, 20)
+			c.sendAll(passing, 1000)
 			for _, name := range low {
 				r.disks[name].SetCapacity(reserve + 1<<20)
 			}
-			c := h.connect(r)
-			c.sendAll(kept, 20)
-			// Many at once, since each append is padded to a block.
-			wait.For(t, "a refusal", func() bool { c.sendAll(passing, 32); return h.count(refused) > 0 })
-			if h.count(stored) < 800 {
-				t.Fatalf("only %d messages fitted in the first MiB", h.count(stored))
-			}
+			c.awaitRefusal(true)
 			// Twice the reserve, from a client that will not take no for an answer.
 			c.sendAll(passing, 4000)
 			harness.Check(t, r.failure())

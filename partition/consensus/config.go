@@ -107,6 +107,8 @@ type Config struct {
 	Lead func(ctx context.Context, term *Term)
 	// DiskState, if set, says how full this node's disk is. It must not block.
 	DiskState func() DiskState
+	// Headroom, if set, gives the bytes that the disk can still spare, for the leader's Status. It must not block.
+	Headroom func() int64
 	// KeepLog, if set, says whether a leader should keep its log from index on
 	// for a peer that is reachable but behind. Without it, the log is kept only
 	// for a peer that is being sent a snapshot.
@@ -126,6 +128,9 @@ func (c *Config) complete() error {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
+	}
+	if c.Headroom == nil {
+		c.Headroom = func() int64 { return 0 }
 	}
 	if c.DiskState == nil {
 		c.DiskState = func() DiskState { return Ample }

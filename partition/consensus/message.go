@@ -19,7 +19,7 @@ import (
 //	kind     1 byte
 //	length   2 bytes, big-endian, of the head
 //	head     the fields of message in order, then each entry's term, type and size,
-//	         then in a reply the clock
+//	         then in a reply the clock and the headroom
 //	data     of each entry
 //
 // A snapshot's bytes follow its message. A reader ignores the end of a head that is longer than it expects, so
@@ -75,7 +75,8 @@ type message struct {
 
 	entries []*raft.Log // consecutive, from index+1
 
-	clock int64 // a reply: its sender's time of day, in Unix milliseconds
+	clock    int64 // a reply: its sender's time of day, in Unix milliseconds
+	headroom int64 // a reply: that of its sender's disk
 }
 
 // encode returns the message's bytes. The first buffer is built on scratch;
@@ -101,7 +102,7 @@ func (m *message) encode(scratch []byte) net.Buffers {
 		b = codec.AppendCount(b, len(entry.Data))
 	}
 	if m.kind == kindReply {
-		b = codec.AppendInt(b, m.clock)
+		b = codec.AppendInt(codec.AppendInt(b, m.clock), m.headroom)
 	}
 	binary.BigEndian.PutUint16(b[2:], uint16(len(b)-prefixSize))
 
@@ -138,7 +139,7 @@ func readMessage(r io.Reader) (*message, error) {
 	m := decodeFields(kind(prefix[1]), fields)
 	sizes := m.decodeEntries(fields)
 	if m.kind == kindReply {
-		m.clock = fields.Int()
+		m.clock, m.headroom = fields.Int(), fields.Int()
 	}
 	if err := fields.Err(); err != nil {
 		return nil, err

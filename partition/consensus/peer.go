@@ -41,6 +41,7 @@ type peer struct {
 	installing int
 	snapshot   uint64 // the index of the one that it is being sent
 	disk       DiskState
+	headroom   int64
 
 	term  uint64 // ours, when match was learned
 	match uint64
@@ -155,9 +156,9 @@ func (p *peer) closeIdle() {
 	}
 }
 
-func (p *peer) heartbeatAnswered(disk DiskState) {
+func (p *peer) heartbeatAnswered(reply *message) {
 	p.mu.Lock()
-	p.disk = disk
+	p.disk, p.headroom = reply.disk, reply.headroom
 	report := p.reported
 	p.reachable, p.missed, p.reported = true, 0, false
 	p.mu.Unlock()
@@ -235,7 +236,7 @@ func (p *peer) addInstalling(n int, snapshot uint64) {
 func (p *peer) status(term uint64) Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, DiskState: p.disk}
+	s := Peer{Node: p.node, Reachable: p.reachable, Installing: p.installing > 0, DiskState: p.disk, Headroom: p.headroom}
 	if p.term == term {
 		s.Match = p.match
 	}

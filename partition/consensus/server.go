@@ -54,7 +54,7 @@ func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 			_ = c.send(errorReply(err), g.timers.control)
 			return served, err
 		}
-		reply.clock, reply.disk = clock.Wall(time.Now()).UnixMilli(), g.config.DiskState()
+		reply.clock, reply.disk, reply.headroom = clock.Wall(time.Now()).UnixMilli(), g.config.DiskState(), g.config.Headroom()
 		if err := c.send(reply, g.timers.bulk); err != nil {
 			return served, err
 		}

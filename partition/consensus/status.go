@@ -33,6 +33,7 @@ type Peer struct {
 	Match      uint64    // its log equals ours up to here; zero if it has not answered in this term
 	Installing bool      // it is being sent a snapshot
 	DiskState  DiskState // as of its last heartbeat
+	Headroom   int64     // likewise; zero before the first
 }
 
 // Status never waits for raft's main loop, the disk or the network.

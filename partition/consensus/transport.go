@@ -103,7 +103,7 @@ func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message
 		p.heartbeatMissed(err)
 		return nil, err
 	}
-	p.heartbeatAnswered(reply.disk)
+	p.heartbeatAnswered(reply)
 	if term := t.instance.group.Leading(); term != nil {
 		term.compareClocks()
 	}

@@ -103,7 +103,7 @@ func (c *commit) chooseCoordinator() {
 func (c *commit) complete(ctx context.Context) error {
 	p := c.pipe
 	if len(c.participants) <= 1 {
-		return c.explain(firstRefusal(p.await(ctx, c.votes)))
+		return firstRefusal(p.await(ctx, c.votes))
 	}
 	if err := c.awaitPrepared(ctx); err != nil {
 		return err
@@ -130,25 +130,10 @@ func (c *commit) awaitPrepared(ctx context.Context) error {
 		// Only this node could decide to commit, so giving up is a known outcome.
 		err = fmt.Errorf("%w: %w", ErrRolledBack, err)
 	default:
-		err = c.explain(firstRefusal(results, nil))
+		err = firstRefusal(results, nil)
 	}
 	if err != nil {
 		c.pipe.locked(func() { c.pipe.abort(c.Serial, c.participants...) })
-	}
-	return err
-}
-
-// explain takes the lock, and names the disk as the cause of a rollback if it filled after the sends were accepted.
-func (c *commit) explain(err error) error {
-	if !errors.Is(err, ErrRolledBack) {
-		return err
-	}
-	c.pipe.mu.Lock()
-	defer c.pipe.mu.Unlock()
-	for _, partition := range c.participants {
-		if ch := c.pipe.channels[partition]; ch != nil && ch.NoSpace() {
-			return fmt.Errorf("%w: %s", err, errNoSpace.Error())
-		}
 	}
 	return err
 }

@@ -42,7 +42,6 @@ var (
 var (
 	errRefusedBefore   = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
 	errWildcardGivenUp = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
-	errNoSpace         = fmt.Errorf("%w: a node's disk is below its reserve, so sends are refused until space is freed", ErrFull)
 	errDeleted         = fmt.Errorf("%w: it was deleted, or moved to another partition", ErrNoDestination)
 	errNotOpen         = fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
 )
@@ -56,7 +55,6 @@ var statusErrors = map[state.Status]error{
 	state.InUse:          ErrInUse,
 	state.Stale:          ErrStale,
 	state.Full:           ErrFull,
-	state.NoSpace:        errNoSpace,
 	state.RefusedBefore:  errRefusedBefore,
 	state.RolledBack:     ErrRolledBack,
 	state.NoTransaction:  ErrNoTransaction,
@@ -75,7 +73,9 @@ func refusal(status state.Status) error {
 // firstRefusal returns the first refusal among results, or else err.
 func firstRefusal(results []state.Result, err error) error {
 	for _, r := range results {
-		if r.Status == state.RolledBack {
+		if r.Cause().ForDisk() {
+			return fmt.Errorf("%w: %s", ErrRolledBack, diskError(r.RefusedBy(), r.Cause()).Error())
+		} else if r.Status == state.RolledBack {
 			return cmp.Or(rollbackCauses[r.Cause()], ErrRolledBack)
 		} else if r.Status != state.OK {
 			return refusal(r.Status)
@@ -108,6 +108,19 @@ func UnknownID(what string, id int64) error { return fmt.Errorf("%w: %s %d", Err
 
 func fullError(d message.Destination) error {
 	return fmt.Errorf("%w: %q is full (max_depth or max_bytes)", ErrFull, d)
+}
+
+// diskError explains a status that is ForDisk.
+func diskError(d message.Destination, status state.Status) error {
+	if status == state.NoSpace {
+		return fmt.Errorf("%w: a node's disk is below its reserve, so sends to %q are refused until space is freed", ErrFull, d)
+	}
+	holder := "it"
+	if d.Kind == message.Topic {
+		holder = "a subscription to it"
+	}
+	return fmt.Errorf("%w: %q takes no sends, because a node's disk is near its reserve and %s has a large backlog; consume or purge that",
+		ErrFull, d, holder)
 }
 
 // BodyTooLarge returns the error for a body that passes BodyLimit.

@@ -37,6 +37,8 @@ func (r *refusals) errorFor(d message.Destination, status state.Status) error {
 	switch status {
 	case state.Full:
 		return fullError(d)
+	case state.NoSpace, state.Backlogged:
+		return diskError(d, status)
 	case state.TooLarge:
 		return fmt.Errorf("%w: %q would never take it (max_message_size or max_bytes)", message.ErrTooLarge, d)
 	case state.Gone:

@@ -171,9 +171,10 @@ func (tx *Transaction) forSend(s *Session) (*Transaction, error) {
 
 // addSend dooms the transaction if it returns an error.
 func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *message.Message) error {
-	if ch.NoSpace() {
-		tx.doom(errNoSpace)
-		return errNoSpace
+	if ch.NoSpace() && !t.blocks() {
+		err := diskError(t.name, state.NoSpace)
+		tx.doom(err)
+		return err
 	}
 	command.Transaction = tx.serial
 	var one [1][]byte
