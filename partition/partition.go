@@ -100,7 +100,7 @@ func Open(c Config) (*Partition, error) {
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
 		Machine: p.machine,
 		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.machine.lead,
-		DiskState: p.disk.State, KeepLog: p.keepsLog, Observe: c.Observe,
+		DiskState: p.disk.State, Headroom: p.disk.Headroom, KeepLog: p.keepsLog, Observe: c.Observe,
 	})
 	if err != nil {
 		p.stop(err)
