@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -37,6 +38,9 @@ type instance struct {
 	refused    watch.Signal
 	leaderLost chan leaderTerm // this leader's connection has ended
 	contact    *leaderContact
+
+	deposedIn   atomic.Uint64 // the last term in which a peer refused our heartbeat
+	leaseLapsed time.Time     // when extendLease last waited in vain; only raft's main loop uses it
 }
 
 func (g *Group) startInstance() (*instance, error) {
@@ -47,10 +51,10 @@ func (g *Group) startInstance() (*instance, error) {
 		snapshotting: newCtxMutex(),
 		voting:       newCtxMutex(),
 		leaderLost:   make(chan leaderTerm, 1),
-		contact:      newLeaderContact(),
+		contact:      newLeaderContact(g.timers.election),
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
-	in.logger = quietLogger{Logger: g.config.Logger, ctx: in.ctx, last: new(sync.Map)}
+	in.logger = quietLogger{Logger: g.config.Logger, ctx: in.ctx, last: new(sync.Map), peerOverdue: in.extendLease}
 	in.log = &guardedLog{LogStore: g.config.Stores.Log, group: g}
 	in.machine = &applier{instance: in}
 	in.transport = &transport{instance: in, self: g.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{}}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
 )
 
 const repeatInterval = time.Minute
@@ -27,18 +28,31 @@ type quietLogger struct {
 	hclog.Logger
 	ctx  context.Context // errors are expected once it ends
 	last *sync.Map       // when each error message, of which there is a fixed set, was last logged
+	// peerOverdue is called when raft's check of its lease finds a voter silent; see instance.extendLease.
+	peerOverdue func(node string)
 }
 
 func (l quietLogger) With(args ...any) hclog.Logger {
-	return quietLogger{l.Logger.With(args...), l.ctx, l.last}
+	l.Logger = l.Logger.With(args...)
+	return l
 }
 
-func (l quietLogger) Debug(msg string, args ...any) { l.Trace(msg, args...) }
+func (l quietLogger) Debug(msg string, args ...any) {
+	l.notice(msg, args)
+	l.Trace(msg, args...)
+}
+
+func (l quietLogger) notice(msg string, args []any) {
+	if msg == "failed to contact" {
+		node, _ := args[1].(raft.ServerID)
+		l.peerOverdue(string(node))
+	}
+}
 
 func (l quietLogger) Info(msg string, args ...any) { l.Logger.Debug(msg, args...) }
 
 func (l quietLogger) Warn(msg string, args ...any) {
-	if msg == "failed to contact quorum of nodes, stepping down" {
+	if l.notice(msg, args); msg == "failed to contact quorum of nodes, stepping down" {
 		l.Logger.Warn(msg, args...)
 		return
 	}

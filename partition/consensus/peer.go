@@ -47,6 +47,7 @@ type peer struct {
 	match uint64
 
 	quiescence quiescence
+	leasedAt   time.Time // when it accepted the last heartbeat that raft has counted towards its lease
 
 	reachable    bool
 	missed       int // heartbeats in a row

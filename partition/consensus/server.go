@@ -102,11 +102,11 @@ func (in *instance) receiveHeartbeat(ctx context.Context, request *message) (*me
 	if !in.follows(request.term) {
 		reply, err := in.deliver(ctx, request.command(), nil)
 		if err == nil && reply.ok {
-			in.contact.note(in.group.timers.overdue)
+			in.contact.note()
 		}
 		return reply, err
 	}
-	in.contact.note(in.group.timers.overdue)
+	in.contact.note()
 	watch.Offer(in.heartbeats, raft.RPC{Command: request.command(), RespChan: make(chan raft.RPCResponse, 1)})
 	return &message{kind: kindReply, term: request.term, index: in.raft.LastIndex(), ok: true}, nil
 }

@@ -96,12 +96,16 @@ func (t *transport) heartbeat(p *peer, req *raft.AppendEntriesRequest) (*message
 		t.instance.group.refresh()
 		return nil, errDiskStalled
 	}
+	p.noteLease()
 	p.paceHeartbeat(req.Term)
 	reply, err := p.call(controlTraffic, &message{kind: kindHeartbeat, from: t.self, term: req.Term})
 	p.noteHeartbeat(req.Term, err == nil && reply.ok)
 	if err != nil {
 		p.heartbeatMissed(err)
 		return nil, err
+	}
+	if reply.term > req.Term {
+		t.instance.deposedIn.Store(req.Term)
 	}
 	p.heartbeatAnswered(reply)
 	if term := t.instance.group.Leading(); term != nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/clock"
 )
 
 // hashicorp/raft refuses a candidate that is not a voter in the receiver's own configuration. But a receiver
@@ -13,6 +15,12 @@ import (
 // voter's ID, and raft makes its other checks.
 
 func (in *instance) receivePreVote(ctx context.Context, request *message) (*message, error) {
+	// Raft's own timer may have ended the stickiness. If this process was stalled, a heartbeat is probably on its way.
+	for in.contact.stalled() {
+		if !clock.Sleep(ctx, in.group.timers.election/leaseSteps) {
+			return nil, ctx.Err()
+		}
+	}
 	command := &raft.RequestPreVoteRequest{RPCHeader: request.header(),
 		Term: request.term, LastLogIndex: request.index, LastLogTerm: request.logTerm}
 	if voters, _ := in.members(); len(voters) > 0 && !slices.Contains(voters, request.from) {
