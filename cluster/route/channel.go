@@ -60,6 +60,11 @@ func (ch *Channel) EncodeSend(commands [][]byte, c state.Send, m *message.Messag
 	return state.AppendSend(commands, ch.handle, c, m)
 }
 
+// EncodeSendInPlace is EncodeSend for a caller that gives up m's body, which spares a copy of a large one.
+func (ch *Channel) EncodeSendInPlace(commands [][]byte, c state.Send, m *message.Message) [][]byte {
+	return state.AppendSendInPlace(commands, ch.handle, c, m)
+}
+
 // SubmitEncoded queues commands with none in between. done gets the result of the last.
 func (ch *Channel) SubmitEncoded(done func(state.Result), commands ...[]byte) {
 	s := ch.session

@@ -3,6 +3,7 @@ package state
 import (
 	"hash/fnv"
 	"math/bits"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/dedup"
@@ -207,13 +208,29 @@ func (c *Send) AppendWithHead(dst []byte, handle uint64, m *message.Message) []b
 // AppendSend encodes the commands that store m, with c saying where and how:
 // one Send, after as many Chunks as m needs.
 func AppendSend(commands [][]byte, handle uint64, c Send, m *message.Message) [][]byte {
+	return appendSend(commands, handle, c, m, false)
+}
+
+// AppendSendInPlace is AppendSend for a caller that gives up the body. The Chunks are made in its memory.
+func AppendSendInPlace(commands [][]byte, handle uint64, c Send, m *message.Message) [][]byte {
+	return appendSend(commands, handle, c, m, true)
+}
+
+func appendSend(commands [][]byte, handle uint64, c Send, m *message.Message, inPlace bool) [][]byte {
 	inFirst := min(len(m.Body), max(ChunkSize-m.HeadSize(), 0))
-	first := c.AppendWithHead(make([]byte, 0, c.SizeWith(m)-len(m.Body)+inFirst), handle, m)
-	for rest := m.Body[inFirst:]; len(rest) > 0; {
-		n := min(len(rest), ChunkSize)
-		chunk := &AddressedChunk{Destination: c.Destination, Chunk: Chunk{Data: rest[:n]}}
-		commands = append(commands, AppendCommand(make([]byte, 0, n+len(c.Destination.Name)+16), handle, chunk))
-		rest = rest[n:]
+	first := append(c.AppendWithHead(make([]byte, 0, c.SizeWith(m)-len(m.Body)+inFirst), handle, m), m.Body[:inFirst]...)
+	if rest := m.Body[inFirst:]; len(rest) > 0 {
+		head := AppendCommand(nil, handle, &AddressedChunk{Destination: c.Destination})
+		// The Chunks' heads take the room of the part that has been copied into the Send.
+		inPlace = inPlace && (len(rest)/ChunkSize+1)*len(head) <= inFirst
+		free := m.Body[:0]
+		for data := range slices.Chunk(rest, ChunkSize) {
+			if !inPlace {
+				free = make([]byte, 0, len(head)+len(data))
+			}
+			chunk := append(append(free, head...), data...)
+			commands, free = append(commands, slices.Clip(chunk)), chunk[len(chunk):]
+		}
 	}
-	return append(commands, append(first, m.Body[:inFirst]...))
+	return append(commands, first)
 }

@@ -6,8 +6,9 @@
 //   - Each [Purpose] has a minimum that no other can take. It borrows the rest from a common pool, up to its cap.
 //   - A holder gets more only while it leaves a part of the free memory, so a newcomer finds some.
 //   - Small requests do not wait behind large ones, and the oldest large one is not passed for ever.
-//   - A purpose that is below its minimum grants a holder's first request, whatever its size.
-//   - A holder may be up to [Step] ahead of the budget. So small changes take no lock, and never wait.
+//   - A holder's first request is granted, whatever its size, if the purpose is below its minimum or a quarter is free.
+//   - Holders that may never release their memory leave a part to the others, however many they are.
+//   - A holder may be up to [Step] ahead of the budget. So small changes take no lock, and seldom wait.
 //
 // A caller must not wait for memory while it holds a lock, or memory, that others need in order to release theirs.
 package memory
@@ -24,6 +25,8 @@ import (
 const (
 	// MaxDefault is the largest budget that a node has without a setting.
 	MaxDefault = 1 << 30
+	// MinTotal is the smallest budget with which a node can work.
+	MinTotal = 128 << 20
 	// Step is how far a holder may be ahead of the budget, or behind it.
 	Step = 16 << 10
 	// Small is what a holder can get while large requests wait, or have taken all that is free.
@@ -39,7 +42,9 @@ const (
 	Transactions                // the messages of open transactions
 	Deliveries                  // messages on their way to consumers
 	Queries                     // browsers and HTTP requests
-	Replication                 // commands at leaders and followers, until they are applied
+	Proposals                   // commands and entries at leaders, until they are committed
+	Replication                 // entries and snapshots that followers are receiving
+	InMemory                    // the log of in_memory queues
 	Cache                       // recent log entries
 	Connections                 // connections, and the sessions, producers and consumers in them
 	// Purposes is their number, for a range loop.
@@ -56,9 +61,11 @@ var policies = [Purposes]struct {
 	Transactions: {"transactions", 1, 20, 8},
 	Deliveries:   {"deliveries", 2, 16, 1},
 	Queries:      {"queries", 1, 8, 1},
+	Proposals:    {"proposals", 1, 12, 1},
 	Replication:  {"replication", 2, 16, 1},
+	InMemory:     {"in_memory", 0, 14, 1},
 	Cache:        {"cache", 1, 8, 1},
-	Connections:  {"connections", 1, 18, 1},
+	Connections:  {"connections", 1, 21, 1},
 }
 
 func (p Purpose) String() string { return policies[p].name }
@@ -80,6 +87,7 @@ type Budget struct {
 	// common is what is left of the pool. Like each account's used, it changes under mu and may be read without.
 	common   atomic.Int64
 	accounts [Purposes]account
+	round    uint64 // counts the calls of grant
 }
 
 // account is one purpose's part of a Budget.
@@ -88,7 +96,9 @@ type account struct {
 	used                 atomic.Int64
 	short                watch.Signal
 	// light is the part of used that belongs to holders with no more than Small.
-	light   int64
+	light int64
+	// lasting is the part that belongs to holders from LastingHolder.
+	lasting int64
 	waiters list.List // of *waiter, the oldest first
 }
 

@@ -13,6 +13,11 @@ type Holder struct {
 	held    atomic.Int64
 	// charged is what the budget last heard of held. It changes under the budget's lock.
 	charged atomic.Int64
+	// waiting counts its waiters, which are served in order. It too changes under the lock.
+	waiting atomic.Int32
+	lasting bool
+	// refusedIn is the last round of grant in which one of its waiters was refused. The lock guards it.
+	refusedIn uint64
 }
 
 // waiter is a call of Acquire that has to wait.
@@ -24,6 +29,18 @@ type waiter struct {
 
 // Holder returns a new holder, which has nothing.
 func (b *Budget) Holder(p Purpose) *Holder { return &Holder{budget: b, purpose: p} }
+
+// LastingHolder is Holder for a party that may keep its memory for ever, as the sends to a full queue do.
+func (b *Budget) LastingHolder(p Purpose) *Holder {
+	return &Holder{budget: b, purpose: p, lasting: true}
+}
+
+// Wanted reports whether anyone waits who could use what the holder has.
+func (h *Holder) Wanted() bool {
+	h.budget.mu.Lock()
+	defer h.budget.mu.Unlock()
+	return h.waiting.Load() > 0 || h.budget.accounts[h.purpose].claimed() > 0
+}
 
 // Held returns the bytes that were acquired and not released.
 func (h *Holder) Held() int { return int(h.held.Load()) }
@@ -41,6 +58,7 @@ func (h *Holder) Acquire(ctx context.Context, size int) error {
 	}
 	w := &waiter{holder: h, size: int64(size), granted: make(chan struct{})}
 	place := a.waiters.PushBack(w)
+	h.waiting.Add(1)
 	b.mu.Unlock()
 	select {
 	case <-w.granted:
@@ -54,6 +72,7 @@ func (h *Holder) Acquire(ctx context.Context, size int) error {
 		return nil
 	default:
 		a.waiters.Remove(place)
+		h.waiting.Add(-1)
 		b.grant(h.purpose) // others may have waited behind it
 		return context.Cause(ctx)
 	}
@@ -95,7 +114,7 @@ func (h *Holder) change(by int64) {
 func (h *Holder) withinStep(size int64) bool {
 	for {
 		held := h.held.Load()
-		if held+size-h.charged.Load() >= Step {
+		if held+size-h.charged.Load() >= Step || held+size >= Step && h.waiting.Load() > 0 {
 			return false
 		}
 		if h.held.CompareAndSwap(held, held+size) {
@@ -113,6 +132,9 @@ func (h *Holder) charge() (change int64) {
 	for held := h.held.Load(); held != h.charged.Load(); {
 		before := h.charged.Swap(held)
 		a.light += lightPart(held) - lightPart(before)
+		if h.lasting {
+			a.lasting += held - before
+		}
 		h.budget.add(h.purpose, held-before)
 		change += held - before
 		if h.held.Load() == 0 {
@@ -129,27 +151,27 @@ func lightPart(held int64) int64 {
 	return held
 }
 
-// try grants a new request if it leaves what the oldest large one waits for.
+// try grants a new request, unless older ones need the memory.
 func (h *Holder) try(size int64) bool {
-	a, claimed := &h.budget.accounts[h.purpose], int64(0)
-	for e := a.waiters.Front(); e != nil && claimed == 0; e = e.Next() {
-		claimed = e.Value.(*waiter).claim()
-	}
-	if !h.take(size, claimed) {
+	a := &h.budget.accounts[h.purpose]
+	if !h.take(size, a.claimed(), h.waiting.Load() > 0) {
 		a.short.Notify()
 		return false
 	}
 	return true
 }
 
-// take grants a request if the rules allow it. claimed is kept free for an older request.
-func (h *Holder) take(size, claimed int64) bool {
+// take grants a request if the rules allow it. claimed is kept free for an older
+// request, and behind says that an older one of the same holder waits.
+func (h *Holder) take(size, claimed int64, behind bool) bool {
 	a, held := &h.budget.accounts[h.purpose], h.held.Load()
-	left := h.budget.Free(h.purpose) - claimed - size
+	free := h.budget.Free(h.purpose) - claimed
 	switch {
-	case left >= 0 && held <= a.weight*left:
-	case held+size <= Small && a.light+size <= a.minimum/4:
-	case held < Step && claimed == 0 && a.used.Load() < a.minimum:
+	case held+size < Step, held+size <= Small && a.light+size <= a.minimum/4:
+	case behind || !h.leavesEnough(size):
+		return false
+	case size <= free && held <= a.weight*(free-size):
+	case held < Step && claimed == 0 && (a.used.Load() < a.minimum || free >= a.cap/4):
 	default:
 		return false
 	}
@@ -158,23 +180,48 @@ func (h *Holder) take(size, claimed int64) bool {
 	return true
 }
 
-// claim is what later requests must leave free. A holder that has memory already waits for its own, and claims none.
+// leavesEnough applies the rule for lasting holders. Together they have at most five eighths of what their
+// purpose can get, and they share that part as all holders share the whole.
+func (h *Holder) leavesEnough(size int64) bool {
+	a, held := &h.budget.accounts[h.purpose], h.held.Load()
+	if !h.lasting || a.lasting < Step {
+		return true
+	}
+	free := h.budget.Free(h.purpose)
+	room := min((a.used.Load()+free)/8*5-a.lasting, free-a.cap/8)
+	if held < Step {
+		return min(size, a.cap/4) <= room
+	}
+	return held <= room-size
+}
+
+// claim is what later requests must leave free. A request has no claim if others' releases would not be enough for it.
 func (w *waiter) claim() int64 {
-	if w.holder.held.Load() >= Step {
+	if w.holder.held.Load() >= Step || !w.holder.leavesEnough(w.size) {
 		return 0
 	}
 	return w.size
 }
 
+// claimed returns the oldest claim, or zero.
+func (a *account) claimed() (size int64) {
+	for e := a.waiters.Front(); e != nil && size == 0; e = e.Next() {
+		size = e.Value.(*waiter).claim()
+	}
+	return size
+}
+
 // grant wakes the waiters whose requests now fit.
 func (b *Budget) grant(p Purpose) {
+	b.round++
 	waiters, claimed := &b.accounts[p].waiters, int64(0)
 	for e := waiters.Front(); e != nil; {
 		w, next := e.Value.(*waiter), e.Next()
-		if w.holder.withinStep(w.size) || w.holder.take(w.size, claimed) {
+		if h := w.holder; h.take(w.size, claimed, h.refusedIn == b.round) {
 			waiters.Remove(e)
+			h.waiting.Add(-1)
 			close(w.granted)
-		} else if claimed == 0 {
+		} else if h.refusedIn = b.round; claimed == 0 {
 			claimed = w.claim()
 		}
 		e = next
