@@ -21,6 +21,12 @@ const (
 	// maxGrants and maxChosen keep one queue's deliveries well inside an entry.
 	maxGrants = 8192
 	maxChosen = 16384
+	// maxTopicDeliveries is where a round stops serving the subscriptions to one topic. The rest go first in the next.
+	maxTopicDeliveries = 4096
+	// maxDeliveries is the same for one queue, and for all the queues together that have more than smallSupply ready.
+	maxDeliveries, smallSupply = 32768, 64
+	// fewQueues are served without counting by topic.
+	fewQueues = 16
 )
 
 // dispatcher chooses deliveries. It knows which consumers have credit, and which queues are dirty: changed since
@@ -42,6 +48,7 @@ type receiver struct {
 	queue            *queueReceivers
 	delivered, limit state.Position
 	search           *search // nil if it takes whatever is next
+	at               int     // in its queue's plain or selective
 }
 
 func (f *receiver) hasCredit() bool { return f.delivered.Below(f.limit) }
@@ -53,8 +60,11 @@ func (f *receiver) eligible(supply state.Supply) bool {
 // queueReceivers is one queue's receivers, without and with a search.
 type queueReceivers struct {
 	id               state.QueueID
+	topic            string // of a subscription
 	plain, selective []*receiver
 	searches         selector.Index[*search]
+	// requeued are the messages that are ready again, and that the searches have yet to hear of.
+	requeued []state.SortKey
 	// The consumers that go first in the next round.
 	plainTurn, selectiveTurn int
 	dirty, cold              bool
@@ -67,12 +77,24 @@ type queueReceivers struct {
 // add adds a receiver. It needs a search if it has a selector, or must skip a suspended topic's messages.
 func (q *queueReceivers) add(f *receiver, compiled *selector.Selector) {
 	if f.search = nil; compiled == nil && len(q.suspended) == 0 {
-		q.plain = append(q.plain, f)
+		f.at, q.plain = len(q.plain), append(q.plain, f)
 		return
 	}
 	f.search = newSearch(compiled)
-	q.selective = append(q.selective, f)
-	q.searches.Add(compiled, f.search)
+	f.at, q.selective = len(q.selective), append(q.selective, f)
+	f.search.indexed = q.searches.Add(compiled, f.search)
+}
+
+// remove puts the last receiver in the place of f.
+func (q *queueReceivers) remove(f *receiver) {
+	list := &q.plain
+	if f.search != nil {
+		list = &q.selective
+		q.searches.Remove(f.search.indexed)
+	}
+	last := len(*list) - 1
+	(*list)[f.at], (*list)[last].at = (*list)[last], f.at
+	*list = slices.Delete(*list, last, last+1)
 }
 
 // setCredit records a consumer's credit. A node may still send it for a consumer that has closed.
@@ -101,6 +123,9 @@ func (d *dispatcher) addReceiver(consumer state.ConsumerKey) *receiver {
 	q := d.queues[view.Queue]
 	if q == nil {
 		q = &queueReceivers{id: view.Queue}
+		if to := d.state.Queues.Address(q.id).Destination; to.Kind == message.Topic {
+			q.topic = to.Name
+		}
 		d.queues[q.id] = q
 	}
 	f := &receiver{consumer: consumer, queue: q, delivered: view.Delivered}
@@ -115,12 +140,8 @@ func (d *dispatcher) dropReceiver(consumer state.ConsumerKey) {
 		return
 	}
 	delete(d.receivers, consumer)
-	q, same := f.queue, func(other *receiver) bool { return other == f }
-	q.plain, q.selective = slices.DeleteFunc(q.plain, same), slices.DeleteFunc(q.selective, same)
-	if f.search != nil {
-		q.searches.Remove(f.search.selector, f.search)
-	}
-	if len(q.plain)+len(q.selective) == 0 {
+	q := f.queue
+	if q.remove(f); len(q.plain)+len(q.selective) == 0 {
 		delete(d.queues, q.id)
 	} else {
 		// The round in flight may have offered messages to this consumer alone.
@@ -149,18 +170,33 @@ func (d *dispatcher) dispatch(r *round, now time.Time) {
 	queues := d.dirty
 	d.dirty = nil
 	allowed := searchTime
+	var served map[string]int // deliveries, by topic
+	if len(queues) > fewQueues {
+		served = map[string]int{}
+	}
+	var later []*queueReceivers
+	total := 0
 	for _, q := range queues {
+		if served[q.topic] >= maxTopicDeliveries || total >= maxDeliveries && d.state.Queues.Supply(q.id).Ready > smallSupply {
+			q.expected, later = 0, append(later, q)
+			continue
+		}
 		q.dirty = false
+		q.revisitRequeued()
 		d.followSuspensions(q)
 		supply := d.state.Queues.Supply(q.id)
 		q.cold = supply.Cold
 		var chosen, turns []state.Grant
 		if len(q.selective) > 0 && supply.Ready > 0 && supply.Allowance > 0 {
 			allowed = min(allowed+time.Duration(q.expected)*searchTimePerSend, maxSearchTime)
-			chosen = d.choose(q, supply, now.Add(allowed))
+			chosen = d.choose(q, supply, &searchClock{deadline: now.Add(allowed)})
 		}
 		if available := min(supply.Ready+q.expected, supply.Allowance); available > 0 {
 			turns = q.takeTurns(supply, available)
+			granted := d.limitGrants(turns, available)
+			if total += granted; served != nil && q.topic != "" {
+				served[q.topic] += granted
+			}
 		}
 		q.expected = 0
 		// The selectors' grants are applied first. Where only a few messages may be unacknowledged, they could take
@@ -174,6 +210,26 @@ func (d *dispatcher) dispatch(r *round, now time.Time) {
 			r.entry(0).Deliver(q.id, chosen)
 		}
 	}
+	if len(later) > 0 {
+		d.dirty = append(later, d.dirty...)
+	}
+}
+
+// limitGrants lowers one queue's grants so that they allow about maxDeliveries, and returns how many they can make.
+func (d *dispatcher) limitGrants(grants []state.Grant, available int) (granted int) {
+	if available <= smallSupply {
+		return available * min(len(grants), 1)
+	}
+	for i := range grants {
+		delivered, limit := d.receivers[grants[i].Consumer].delivered.Number, &grants[i].Limit.Number
+		credit := min(*limit-delivered, maxDeliveries)
+		if available > maxDeliveries {
+			credit = min(credit, uint64(maxDeliveries/len(grants)))
+			*limit = delivered + credit
+		}
+		granted += int(credit)
+	}
+	return min(granted, available)
 }
 
 // takeTurns returns grants for consumers without a selector, in rotation.
@@ -196,7 +252,7 @@ func (q *queueReceivers) takeTurns(supply state.Supply, available int) (grants [
 }
 
 // choose searches for the consumers with selectors, and returns grants for what it finds.
-func (d *dispatcher) choose(q *queueReceivers, supply state.Supply, deadline time.Time) []state.Grant {
+func (d *dispatcher) choose(q *queueReceivers, supply state.Supply, clock *searchClock) []state.Grant {
 	var grants []state.Grant
 	chosen, groups := map[state.SortKey]struct{}{}, map[uint32]*receiver{}
 	occupied := occupiedLevels(d.state, q.id)
@@ -207,7 +263,7 @@ func (d *dispatcher) choose(q *queueReceivers, supply state.Supply, deadline tim
 			continue
 		}
 		want := int(min(f.limit.Number-f.delivered.Number, uint64(min(maxChosen, supply.Allowance)-len(chosen))))
-		keys, complete := f.search.find(searchStep{state: d.state, bodies: d.bodies, receiver: f, want: want, occupied: &occupied, taken: chosen, groups: groups, deadline: deadline})
+		keys, complete := f.search.find(searchStep{state: d.state, bodies: d.bodies, receiver: f, want: want, occupied: &occupied, taken: chosen, groups: groups, searchClock: clock})
 		if len(keys) > 0 {
 			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, SortKeys: keys})
 			// They may expire or be consumed before the grant applies, and the next matches must follow.
@@ -234,7 +290,7 @@ func (d *dispatcher) followSuspensions(q *queueReceivers) {
 	}
 	// A subscription's consumers have no selectors of their own, so nothing is lost by starting afresh.
 	receivers := slices.Concat(q.plain, q.selective)
-	*q = queueReceivers{id: q.id, dirty: q.dirty, expected: q.expected, suspensions: q.suspensions, suspended: suspended}
+	*q = queueReceivers{id: q.id, topic: q.topic, dirty: q.dirty, expected: q.expected, suspensions: q.suspensions, suspended: suspended}
 	for _, f := range receivers {
 		q.add(f, nil)
 	}

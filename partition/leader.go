@@ -40,6 +40,7 @@ type Leader struct {
 	inbox         []commandRun
 	linger        groupcommit.Linger
 	sizer         groupcommit.Sizer
+	forecast      state.Forecast
 	dispatcher    dispatcher
 	capacityWaits capacityWaits
 
@@ -186,9 +187,7 @@ func (o observer) Deliverable(queue state.QueueID) {
 
 func (o observer) Requeued(queue state.QueueID, key state.SortKey) {
 	if q := o.dispatcher.queues[queue]; q != nil {
-		for _, f := range q.selective {
-			f.search.revisit(key)
-		}
+		q.requeue(key)
 	}
 }
 

@@ -92,7 +92,8 @@ func (l *Leader) packCommands(r *round) {
 		n, size := 0, 0
 		for space := min(limit-packed, groupcommit.EntryBytes-len(entry.Bytes())); n < len(head.commands) && size < space; n++ {
 			size += len(head.commands[n])
-			for queue := range l.state.Queues.FedBy(head.commands[n]) {
+			l.state.Forecast(&l.forecast, head.stream.session, head.commands[n], time.Second)
+			for _, queue := range l.forecast.Fed {
 				l.dispatcher.expect(queue)
 			}
 		}

@@ -15,8 +15,14 @@ const (
 	maxCandidates = state.GroupLookahead
 	// maxShared bounds the matches, per priority, that a queue's searches get from each other's scans.
 	maxShared = 1 << 20
-	// A search checks its deadline after every stepsPerClockCheck steps. So it always makes some progress.
-	stepsPerClockCheck = 32
+	// A queue's searches check their deadline after work that is estimated at clockInterval. So they always make some
+	// progress. readCost is the estimate for one message, and passCost for one search that a scan passes.
+	clockInterval, readCost, passCost = 16 * time.Microsecond, 500 * time.Nanosecond, 5 * time.Nanosecond
+	// maxSharingCost bounds what one message's read spends on the selectors of other searches. Those beyond it are
+	// left behind, and read the message themselves.
+	maxSharingCost = 5 * time.Millisecond
+	// maxRevisits bounds the work of telling a queue's searches which messages have returned.
+	maxRevisits = 1 << 16
 )
 
 // search finds the messages that match one consumer's selector. It keeps a cursor per priority level, so a
@@ -24,11 +30,11 @@ const (
 // scan that passes another search's cursor also tests that selector, and moves that cursor along.
 type search struct {
 	selector *selector.Selector
+	indexed  *selector.Entry[*search]
 	levels   [state.Priorities]searchLevel
 	scratch  message.Message
 	examined int // messages that it has read itself
-	steps    int // since it checked the deadline
-	// leftBehind says that this search has too many candidates to go on sharing the scan under way.
+	// leftBehind says that this search cannot go on sharing the scan under way.
 	leftBehind bool
 }
 
@@ -57,15 +63,62 @@ func (s *search) revisit(key state.SortKey) {
 	if key >= level.cursor {
 		return
 	}
-	at, known := slices.BinarySearchFunc(level.candidates, key, func(c candidate, p state.SortKey) int {
-		return cmp.Compare(c.key, p)
-	})
-	switch {
+	switch at, known := level.position(key); {
 	case known:
 	case len(level.candidates) < maxCandidates:
 		level.candidates = slices.Insert(level.candidates, at, candidate{key: key})
 	default:
 		level.cursor, level.candidates = min(key, level.candidates[0].key), nil
+	}
+}
+
+// requeue notes that a message is ready again.
+func (q *queueReceivers) requeue(key state.SortKey) {
+	if len(q.selective) > 0 {
+		q.requeued = append(q.requeued, key)
+	}
+}
+
+// revisitRequeued tells the searches of the messages that are ready again. If there are many of both, the searches go
+// back to the first of them, and share one scan from there.
+func (q *queueReceivers) revisitRequeued() {
+	keys := q.requeued
+	if q.requeued = nil; len(keys) == 0 {
+		return
+	}
+	revisit := (*search).revisit
+	if slices.Sort(keys); len(keys)*len(q.selective) > maxRevisits {
+		keys, revisit = slices.CompactFunc(keys, func(a, b state.SortKey) bool { return a.Level() == b.Level() }), (*search).rewind
+	}
+	for _, f := range q.selective {
+		for _, key := range keys {
+			revisit(f.search, key)
+		}
+	}
+}
+
+// rewind moves a cursor back to a key, if it has passed that.
+func (s *search) rewind(key state.SortKey) {
+	if level := &s.levels[key.Level()]; key < level.cursor {
+		at, _ := level.position(key)
+		level.cursor, level.candidates = key, level.candidates[:at]
+	}
+}
+
+func (l *searchLevel) position(key state.SortKey) (at int, known bool) {
+	return slices.BinarySearchFunc(l.candidates, key, func(c candidate, p state.SortKey) int { return cmp.Compare(c.key, p) })
+}
+
+// searchClock is the time that one queue's searches have in one round.
+type searchClock struct {
+	deadline  time.Time
+	unchecked time.Duration // the estimated work since it read the clock
+	late      bool
+}
+
+func (c *searchClock) spend(cost time.Duration) {
+	if c.unchecked += cost; c.unchecked >= clockInterval {
+		c.unchecked, c.late = 0, c.late || time.Now().After(c.deadline)
 	}
 }
 
@@ -81,11 +134,10 @@ type searchStep struct {
 	taken map[state.SortKey]struct{}
 	// groups says which receiver got each message group in this round. If a later message of the group went to
 	// another consumer, it would overtake the first whenever the first grant failed.
-	groups   map[uint32]*receiver
-	deadline time.Time
+	groups map[uint32]*receiver
+	*searchClock
 
 	found []state.SortKey
-	late  bool
 }
 
 func (h *searchStep) over() bool { return h.late || len(h.found) == h.want }
@@ -126,9 +178,9 @@ func (s *search) recheck(h *searchStep, level *searchLevel) {
 		// Only work that will not be repeated counts towards the deadline. Otherwise many matches whose groups are
 		// busy would use up every round.
 		if !ready || !c.matched {
-			s.step(h)
+			h.spend(readCost)
 		}
-		if c.matched = ready && (c.matched || s.read(h, r) && s.selector.Matches(&s.scratch)); !c.matched {
+		if c.matched = ready && (c.matched || s.read(h, r) && h.matches(s, &s.scratch)); !c.matched {
 			continue
 		}
 		if level.candidates[kept], kept = c, kept+1; !busy {
@@ -149,13 +201,14 @@ func (s *search) scan(h *searchStep, number int) {
 			break
 		}
 		level.cursor = r.SortKey + 1
-		if s.step(h); s.read(h, r) {
+		if h.spend(readCost); s.read(h, r) {
 			s.distribute(h, r, start)
 		}
 	}
 	if level.cursor == start {
 		return
 	}
+	h.spend(time.Duration(len(q.selective)) * passCost)
 	for _, f := range q.selective {
 		if other := &f.search.levels[number]; f.search.sharesScan(other, start, level.cursor) {
 			other.cursor = level.cursor
@@ -173,12 +226,15 @@ func (s *search) sharesScan(level *searchLevel, from, to state.SortKey) bool {
 // the scan from start.
 func (s *search) distribute(h *searchStep, r state.Record, start state.SortKey) {
 	q, match := h.receiver.queue, candidate{key: r.SortKey, matched: true}
+	var shared time.Duration
 	for other := range q.searches.Candidates(&s.scratch) {
 		level := &other.levels[r.SortKey.Level()]
 		if other != s && !other.sharesScan(level, start, r.SortKey) {
 			continue
 		}
-		switch s.step(h); {
+		switch shared += other.selector.Cost(&s.scratch); {
+		case other != s && shared > maxSharingCost:
+			level.cursor, other.leftBehind = r.SortKey, true
 		case !other.selector.Matches(&s.scratch):
 		case other == s:
 			level.candidates = append(level.candidates, match)
@@ -191,6 +247,7 @@ func (s *search) distribute(h *searchStep, r state.Record, start state.SortKey) 
 			level.cursor, other.leftBehind = r.SortKey, true
 		}
 	}
+	h.spend(shared)
 }
 
 // read decodes a message's head into scratch, and reports whether the message may be delivered.
@@ -204,10 +261,9 @@ func (s *search) read(h *searchStep, r state.Record) bool {
 	return ok && (len(q.suspended) == 0 || !q.withholds(h.state.Bodies.TopicOf(r, s.scratch.Destination)))
 }
 
-func (s *search) step(h *searchStep) {
-	if s.steps++; s.steps == stepsPerClockCheck {
-		s.steps, h.late = 0, h.late || time.Now().After(h.deadline)
-	}
+func (h *searchStep) matches(s *search, m *message.Message) bool {
+	defer h.spend(s.selector.Cost(m))
+	return s.selector.Matches(m)
 }
 
 // occupiedLevels says which priority levels of a queue have ready messages.

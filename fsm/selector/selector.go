@@ -33,6 +33,7 @@ const (
 type Selector struct {
 	text string
 	root *node
+	cost cost
 }
 
 // SyntaxError says why a selector was refused, and where.
@@ -72,7 +73,9 @@ func Compile(text string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selector{text: text, root: root}, nil
+	s := &Selector{text: text, root: root}
+	s.cost.add(root)
+	return s, nil
 }
 
 // Matches reports whether the selector is true of m: false and unknown both

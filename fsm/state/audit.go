@@ -220,10 +220,10 @@ func (a *auditor) connections() {
 
 func (a *auditor) queues() {
 	s := a.s
-	indexed := len(s.Queues.byName) + len(s.Queues.wildcards) + len(s.Queues.byKey)
-	for _, list := range s.Queues.byTopic {
-		a.require(len(list) > 0, "a topic without subscriptions takes no memory")
-		indexed += len(list)
+	indexed := len(s.Queues.byName) + len(s.Queues.byKey)
+	for _, set := range s.Queues.topics.byName {
+		a.require(set.queues.Len() > 0, "a topic without subscriptions takes no memory")
+		indexed += set.queues.Len()
 	}
 	for id, q := range s.Queues.byID {
 		b, sub := a.tallies[id], q.subscription
@@ -259,7 +259,10 @@ func (a *auditor) queues() {
 			a.require(s.Queues.byName[q.name] == q && !s.temporaries.missing(q.address().Destination), "a queue is found by its name")
 			continue
 		}
-		a.require(slices.Contains(s.Queues.byTopic[sub.Topic], q) || slices.Contains(s.Queues.wildcards, q), "a subscription is found by its topic")
+		if set := s.Queues.topics.byName[sub.Topic]; a.require(set != nil, "a subscription's topic is known") {
+			found, _ := set.queues.Get(q.OrderKey())
+			a.require(found == q, "a subscription is found by its topic")
+		}
 		a.require(sub.Durable || q.active(), "only a durable subscription outlives its consumers")
 		if sub.Key != "" {
 			a.require(s.Queues.byKey[sub.Key] == q, "a subscription is found by its key")

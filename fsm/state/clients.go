@@ -57,6 +57,7 @@ type connection struct {
 	consumers map[uint64]*consumer
 	claims    []string
 	blocked   []message.Destination   // where its sends are Blocked until a CheckCapacity succeeds
+	postponed bool                    // see Postpone
 	chunks    []Ref                   // of the message that the next Send completes
 	open      map[uint64]*transaction // by serial; staged but not prepared
 }

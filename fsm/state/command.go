@@ -43,9 +43,9 @@ var commandTypes = [...]func() Command{
 	2:                  empty[Disconnect],
 	kindSend:           empty[Send],
 	kindChunk:          empty[Chunk],
-	5:                  empty[Consume],
-	6:                  empty[Subscribe],
-	7:                  empty[CloseConsumer],
+	kindConsume:        empty[Consume],
+	kindSubscribe:      empty[Subscribe],
+	kindCloseConsumer:  empty[CloseConsumer],
 	kindSettle:         empty[Settle],
 	9:                  empty[LateAck],
 	10:                 empty[Unsubscribe],
@@ -54,10 +54,10 @@ var commandTypes = [...]func() Command{
 	13:                 empty[Probe],
 	14:                 empty[Claim],
 	15:                 empty[Release],
-	16:                 empty[Commit],
+	kindCommit:         empty[Commit],
 	17:                 empty[Prepare],
-	18:                 empty[Decide],
-	19:                 empty[Finish],
+	kindDecide:         empty[Decide],
+	kindFinish:         empty[Finish],
 	20:                 empty[Forget],
 	21:                 empty[Resolve],
 	22:                 empty[Verify],
@@ -75,7 +75,7 @@ var commandTypes = [...]func() Command{
 	34:                 empty[Reject],
 	35:                 empty[Demote],
 	36:                 empty[CountDropped],
-	37:                 empty[DecideSend],
+	kindDecideSend:     empty[DecideSend],
 	38:                 empty[LookUpSends],
 	39:                 empty[CancelJob],
 	40:                 empty[Withdraw],
@@ -83,12 +83,16 @@ var commandTypes = [...]func() Command{
 	kindAddressedChunk: empty[AddressedChunk],
 	43:                 empty[Refuse],
 	44:                 empty[CloseStuck],
+	45:                 empty[Postpone],
+	kindResume:         empty[Resume],
 }
 
 const (
-	kindSend, kindChunk, kindSettle = 3, 4, 8
-	kindAddressedChunk              = 42
-	lastKindOfVersion1              = 33
+	kindSend, kindChunk, kindSettle                    = 3, 4, 8
+	kindConsume, kindSubscribe, kindCloseConsumer      = 5, 6, 7
+	kindCommit, kindDecide, kindFinish, kindDecideSend = 16, 18, 19, 37
+	kindAddressedChunk, kindResume                     = 42, 46
+	lastKindOfVersion1                                 = 33
 )
 
 func empty[T any]() Command { return any(new(T)).(Command) }

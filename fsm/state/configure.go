@@ -64,8 +64,9 @@ const bridgeOwner = "quorate:bridge"
 // the bridge runs. The bridge deletes it once it is empty.
 func (c *Configure) configureBridge(qs *Queues) {
 	topic, q := c.Destination.Name, qs.byKey[c.Bridge]
-	if i := slices.IndexFunc(qs.byTopic[topic], func(q *queue) bool { return q.subscription.bridge }); q == nil && i >= 0 {
-		q = qs.byTopic[topic][i]
+	all := qs.topics.at(topic)
+	if i := slices.IndexFunc(all, func(q *queue) bool { return q.subscription.bridge }); q == nil && i >= 0 {
+		q = all[i]
 		qs.rekey(q, c.Bridge) // a restored cluster gives its bridges new names
 	}
 	if q == nil && len(c.Settings.PushTo) > 0 {
@@ -109,7 +110,10 @@ func (c *Delete) check(s *State) Status {
 	if c.IfEmpty && s.env.version >= format.V2 && s.Outboxes.mayReturnTo(d) {
 		return InUse
 	}
-	concerned := func(m queuedRecord) bool { return slices.Contains(queues, s.Queues.byID[m.queue]) }
+	concerned := func(m queuedRecord) bool {
+		q := s.Queues.byID[m.queue]
+		return q != nil && !q.deleted && q.address().Destination == d
+	}
 	for id, tx := range s.Transactions.prepared {
 		if id.Serial&WildcardSerial == 0 && (slices.ContainsFunc(tx.sends, concerned) || slices.ContainsFunc(tx.acks, concerned)) {
 			return InDoubt

@@ -11,7 +11,7 @@ import (
 // CountedAsDropped reports whether the partition counts an Unwatched send that ends so.
 // After NoDestination and Gone it has no queue to count in, and leaves that to the node.
 func (s Status) CountedAsDropped() bool {
-	return s == Full || s == TooLarge || s.ForDisk() || s == Malformed
+	return s == Full || s == TooLarge || s.ForDisk() || s == Malformed || s == TooCostly
 }
 
 // countRefusal counts a send in every queue that would have had it.

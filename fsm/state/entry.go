@@ -162,6 +162,10 @@ func (s *State) execute(command Command, call invocation) Result {
 		default:
 			return Result{Status: Fenced}
 		}
+	} else if call.conn.postponed {
+		if _, resumes := command.(*Resume); !resumes {
+			return Result{Status: Postponed}
+		}
 	}
 	return command.apply(s, call)
 }

@@ -96,6 +96,8 @@ var goldenCommands = []struct {
 	{&AddressedChunk{Destination: queueNamed("q"), Chunk: Chunk{Data: []byte("m")}}, "2a 09 010171 6d"},
 	{&Refuse{All: true, Add: []message.Destination{queueNamed("q")}, Remove: []message.Destination{topicNamed("t")}}, "2b 09 01 01 010171 01 020174"},
 	{&CloseStuck{Consumer: 2}, "2c 09 02"},
+	{&Postpone{Pause: 5, Sends: 2}, "2d 09 05 02"},
+	{&Resume{}, "2e 09"},
 }
 
 func unhex(t reporter, text string) []byte {

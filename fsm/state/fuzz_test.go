@@ -71,7 +71,9 @@ func FuzzCommands(f *testing.F) {
 		var commands [][]byte
 		for in := codec.NewReader(data); in.Len() > 0; {
 			command := in.Bytes()
-			for id := range r.Queues.FedBy(command) {
+			var forecast Forecast
+			r.Forecast(&forecast, 1, command, noLimit)
+			for _, id := range forecast.Fed {
 				if r.Queues.byID[id] == nil {
 					t.Fatalf("%x feeds queue %d, which does not exist", command, id)
 				}

@@ -185,8 +185,13 @@ func TestFeeds(t *testing.T) {
 		&Send{Destination: topicNamed("t.b")}: {3},
 		&Probe{Target{queueNamed("q")}}:       nil,
 	} {
-		if got := slices.Collect(b.Queues.FedBy(AppendCommand(nil, 1, command))); !slices.Equal(got, want) {
-			t.Errorf("%s feeds %v, want %v", described{command}, got, want)
+		if send, ok := command.(*Send); ok {
+			send.Data = []byte{0}
+		}
+		var f Forecast
+		b.Forecast(&f, 0, AppendCommand(nil, 1, command), noLimit)
+		if slices.Sort(f.Fed); !slices.Equal(f.Fed, want) {
+			t.Errorf("%s feeds %v, want %v", described{command}, f.Fed, want)
 		}
 	}
 }

@@ -32,11 +32,12 @@ type modelWindow struct {
 
 // modelConn is a live connection.
 type modelConn struct {
-	session *modelSession
-	handle  uint64
-	client  *modelClient
-	chunks  []byte
-	blocked []message.Destination
+	session   *modelSession
+	handle    uint64
+	client    *modelClient
+	chunks    []byte
+	blocked   []message.Destination
+	postponed bool
 }
 
 type modelTemporary struct {
@@ -152,7 +153,17 @@ func (m *model) cleanup() {
 func (m *model) run(sess *modelSession, handle uint64, command Command) Result {
 	l := find(m.conns, func(l *modelConn) bool { return l.session == sess && l.handle == handle })
 	connect, connects := command.(*Connect)
+	_, postpones := command.(*Postpone)
+	_, resumes := command.(*Resume)
 	switch {
+	case l != nil && resumes:
+		l.postponed = false
+		return Result{}
+	case l != nil && l.postponed:
+		return Result{Status: Postponed}
+	case l != nil && postpones:
+		l.postponed = true
+		return Result{Status: Postponed, Data: []byte{0, 0}}
 	case command == nil && l != nil:
 		m.disconnect(l)
 		return Result{Status: Malformed}

@@ -2,12 +2,25 @@ package state
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
 const brokenSelector = "colour IS"
+
+// modelSelectors are those that the generator uses. Each says what it means, given a message's colour and size.
+var modelSelectors = map[string]func(red bool, size float64) bool{
+	"colour = 'red'":                func(red bool, _ float64) bool { return red },
+	"colour IN ('red', 'blue')":     func(red bool, _ float64) bool { return red },
+	"colour LIKE 'r%'":              func(red bool, _ float64) bool { return red },
+	"size = 1":                      func(_ bool, size float64) bool { return size == 1 },
+	"size = 2 OR size = 2.5":        func(_ bool, size float64) bool { return size >= 2 },
+	"colour = 'red' AND size = 1.0": func(red bool, size float64) bool { return red && size == 1 },
+	"colour = 'red' OR size > 1":    func(red bool, size float64) bool { return red || size > 1 },
+}
 
 // generator makes commands that mostly fit the model's state, so that runs go deep, and sometimes do not.
 type generator struct {
@@ -53,6 +66,7 @@ func newGenerator(m *model, seed uint64) *generator {
 	add(2, func(l *modelConn) Command { return &CloseConsumer{Consumer: g.consumer(l).key.ID} })
 	add(2, func(*modelConn) Command { return &Chunk{Data: fmt.Append(nil, "part ", g.fresh())} })
 	add(2, g.decideSend)
+	add(1, func(*modelConn) Command { return pick[Command](g, &Postpone{}, &Resume{}, &Resume{}) })
 	add(1, func(l *modelConn) Command { return &Demote{Consumer: g.consumer(l).key.ID} })
 	add(1, func(*modelConn) Command { return &CountDropped{Destination: g.queue(), Messages: 2} })
 	add(1, func(*modelConn) Command { return &Unsubscribe{Key: g.key()} })
@@ -141,6 +155,9 @@ func (g *generator) send(l *modelConn) Command {
 	if g.oneIn(2) {
 		m.Properties.Set("colour", message.String("red"))
 	}
+	if g.oneIn(2) {
+		m.Properties.Set("size", pick(g, message.Int(1), message.Double(1), message.Long(2), message.Float(2.5)))
+	}
 	if m.Persistent = g.oneIn(2); g.oneIn(2) {
 		m.Properties.Set("id", message.String(pick(g, "a", "b", "c")))
 	}
@@ -213,8 +230,9 @@ func (g *generator) lateAck(*modelConn) Command {
 
 func (g *generator) subscribe(*modelConn) Command {
 	sub := Subscription{
-		Topic: pick(g, g.topic().Name, g.topic().Name, "t.*", ">"), Selector: pick(g, "", "", "colour = 'red'"),
-		NoLocal: g.oneIn(4), ClientID: pick(g, "shop", "bank"), Durable: g.oneIn(30),
+		Topic:    pick(g, g.topic().Name, g.topic().Name, "t.*", ">", pick(g, "*.a", "**.b", "t>", "q>", "t.>", "**")),
+		Selector: pick(g, "", "", pick(g, slices.Sorted(maps.Keys(modelSelectors))...)),
+		NoLocal:  g.oneIn(4), ClientID: pick(g, "shop", "bank"), Durable: g.oneIn(30),
 	}
 	if g.oneIn(2) {
 		sub.Key, sub.Durable, sub.Shared = g.key(), !g.oneIn(3), g.oneIn(2)

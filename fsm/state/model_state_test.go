@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -312,22 +311,28 @@ func (m *model) deliver(id QueueID, grants []Grant) {
 	}
 }
 
-// subscribers knows only the patterns and the selector that the generator uses.
+// subscribers looks at every subscription.
 func (m *model) subscribers(from *modelClient, c *Send) []*modelQueue {
 	var stored message.Message
 	_ = stored.Decode(c.Data) // what cannot be decoded has no properties
 	_, coloured := stored.Properties.Get("colour")
+	var size float64
+	if v, _ := stored.Properties.Get("size"); v.Kind() == message.FloatKind || v.Kind() == message.DoubleKind {
+		size = v.Float()
+	} else {
+		size = float64(v.Int())
+	}
 	takes := func(q *modelQueue) bool {
 		local := q.creator == from.id
 		if q.sub.Key != "" {
 			local = q.sub.ClientID == c.ClientID
 		}
-		return !q.deleted && (!q.sub.NoLocal || !local) && (q.sub.Selector == "" || coloured)
+		return !q.deleted && (!q.sub.NoLocal || !local) && (q.sub.Selector == "" || modelSelectors[q.sub.Selector](coloured, size))
 	}
 	topic := c.Destination.Name
 	exact := where(m.queues, func(q *modelQueue) bool { return q.sub.Topic == topic })
 	wild := where(m.queues, func(q *modelQueue) bool {
-		return q.sub.Topic == "t.*" && strings.HasPrefix(topic, "t.") || q.sub.Topic == ">" && !c.Destination.Temporary()
+		return topicNamed(q.sub.Topic).Wildcard() && message.MatchTopic(q.sub.Topic, topic)
 	})
 	return where(append(exact, wild...), takes)
 }

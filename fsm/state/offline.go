@@ -72,8 +72,8 @@ func (e Editor) MarkDelivered() {
 // CopyWildcardsFrom gives the replacement of a lost partition the durable wildcard subscriptions that another has,
 // without their messages. They would otherwise miss what its topics get from now on.
 func (e Editor) CopyWildcardsFrom(other *State) {
-	for _, q := range other.Queues.wildcards {
-		if q.lasting() && e.s.Queues.byKey[q.subscription.Key] == nil {
+	for _, q := range sorted(other.Queues.byID) {
+		if q.subscription != nil && q.subscription.wildcard() && q.lasting() && e.s.Queues.byKey[q.subscription.Key] == nil {
 			e.s.Queues.create("", new(*q.subscription))
 		}
 	}

@@ -1,10 +1,7 @@
 package state
 
 import (
-	"iter"
-
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // A leader looks into encoded commands before it proposes them. Nothing here changes the state.
@@ -35,30 +32,6 @@ func BatchHintOf(command []byte) BatchHint {
 		}
 	}
 	return HintNone
-}
-
-// FedBy yields the queues that an encoded command may put a ready message in, so that a leader can deliver the message
-// in the same entry.
-func (qs *Queues) FedBy(command []byte) iter.Seq[QueueID] {
-	return func(yield func(QueueID) bool) {
-		r := codec.NewReader(command)
-		if r.Byte() != kindSend {
-			return
-		}
-		r.Uint()
-		kind, name := message.DestinationKind(r.Byte()), r.Bytes()
-		if kind == message.Queue {
-			if q := qs.byName[string(name)]; q != nil {
-				yield(q.id)
-			}
-			return
-		}
-		for q := range qs.subscribers(message.Destination{Kind: kind, Name: string(name)}) {
-			if !yield(q.id) {
-				return
-			}
-		}
-	}
 }
 
 // Pessimistic reports whether any destination wants its sends to pass through StripDuplicate.

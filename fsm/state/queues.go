@@ -2,7 +2,6 @@ package state
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/quoratemq/quorate/fsm/dedup"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -16,12 +15,11 @@ type Queues struct {
 	temporaries *temporaries
 	policies    *Policies
 
-	lastID    QueueID
-	byID      map[QueueID]*queue
-	byName    map[string]*queue   // point-to-point queues
-	byKey     map[string]*queue   // subscriptions; private ones have no key
-	byTopic   map[string][]*queue // subscriptions to an exact topic, oldest first
-	wildcards []*queue            // oldest first
+	lastID QueueID
+	byID   map[QueueID]*queue
+	byName map[string]*queue // point-to-point queues
+	byKey  map[string]*queue // subscriptions; private ones have no key
+	topics topics
 }
 
 func (qs *Queues) create(name string, sub *subscription) *queue {
@@ -31,7 +29,7 @@ func (qs *Queues) create(name string, sub *subscription) *queue {
 	return q
 }
 
-// register makes q reachable. Queues must be registered oldest first.
+// register makes q reachable.
 func (qs *Queues) register(q *queue) {
 	qs.byID[q.id] = q
 	sub := q.subscription
@@ -40,34 +38,22 @@ func (qs *Queues) register(q *queue) {
 		return
 	}
 	q.policy = qs.policies.of(q.address().Destination)
-	switch {
-	case sub == nil:
+	if sub == nil {
 		qs.byName[q.name] = q
 		return
-	case sub.wildcard():
-		qs.wildcards = append(qs.wildcards, q)
-	default:
-		qs.byTopic[sub.Topic] = append(qs.byTopic[sub.Topic], q)
 	}
-	if sub.Key != "" {
+	if qs.topics.add(q); sub.Key != "" {
 		qs.byKey[sub.Key] = q
 	}
 }
 
 func (qs *Queues) unregister(q *queue) {
-	sub := q.subscription
-	switch {
-	case sub == nil:
+	if q.subscription == nil {
 		delete(qs.byName, q.name)
 		return
-	case sub.wildcard():
-		qs.wildcards = without(qs.wildcards, q)
-	case len(qs.byTopic[sub.Topic]) == 1:
-		delete(qs.byTopic, sub.Topic)
-	default:
-		qs.byTopic[sub.Topic] = without(qs.byTopic[sub.Topic], q)
 	}
-	delete(qs.byKey, sub.Key)
+	qs.topics.remove(q)
+	delete(qs.byKey, q.subscription.Key)
 }
 
 // open returns the point-to-point queue with a name, which it creates if need be.
@@ -99,10 +85,8 @@ func (qs *Queues) at(a Address) []*queue {
 		q = qs.byKey[a.Subscription]
 	case d.Kind == message.Queue:
 		q = qs.byName[d.Name]
-	case d.Wildcard():
-		return slices.DeleteFunc(slices.Clone(qs.wildcards), func(q *queue) bool { return q.subscription.Topic != d.Name })
 	default:
-		return slices.Clone(qs.byTopic[d.Name])
+		return qs.topics.at(d.Name)
 	}
 	if q == nil {
 		return nil
@@ -118,20 +102,15 @@ func (qs *Queues) origin(origin Address) *queue {
 	return nil
 }
 
-// subscribers yields the subscriptions that cover a topic.
+// subscribers yields the subscriptions that cover a topic, whatever their selectors, in no order.
 func (qs *Queues) subscribers(topic message.Destination) iter.Seq[*queue] {
 	return func(yield func(*queue) bool) {
-		for _, q := range qs.byTopic[topic.Name] {
-			if !q.draining() && !yield(q) {
-				return
-			}
-		}
-		if topic.Temporary() {
-			return
-		}
-		for _, q := range qs.wildcards {
-			if message.MatchTopic(q.subscription.Topic, topic.Name) && !yield(q) {
-				return
+		sets, _ := qs.topics.covering(topic, noLimit)
+		for _, set := range sets {
+			for q := range set.queues.All() {
+				if !q.draining() && !yield(q) {
+					return
+				}
 			}
 		}
 	}
@@ -148,7 +127,7 @@ func (qs *Queues) gone(d message.Destination) bool {
 	if d.Kind == message.Queue {
 		return qs.byName[d.Name] == nil
 	}
-	return len(qs.byTopic[d.Name]) == 0
+	return qs.topics.byName[d.Name] == nil
 }
 
 // absent reports whether the partition takes no messages for d, and so cannot count them either.
@@ -159,8 +138,8 @@ func (qs *Queues) absent(d message.Destination) bool {
 // setPolicy is Policies.set, and also reports the wildcard subscriptions that a suspended or resumed topic affects.
 func (qs *Queues) setPolicy(d message.Destination, p *policy) {
 	if qs.policies.set(d, p) {
-		for _, q := range qs.wildcards {
-			if message.MatchTopic(q.subscription.Topic, d.Name) {
+		for q := range qs.subscribers(d) {
+			if q.subscription.wildcard() {
 				qs.env.observer.Deliverable(q.id)
 			}
 		}

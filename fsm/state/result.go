@@ -48,6 +48,10 @@ const (
 	Blocked
 	// Backlogged: a disk of the partition is near its reserve, and the destination has too large a backlog.
 	Backlogged
+	// Postponed: the command had no effect, and its node is to submit it again; see Postpone.
+	Postponed
+	// TooCostly: the topic's selectors would take too long over the message, or its transaction has too many copies.
+	TooCostly
 )
 
 // ForDisk reports whether s refuses a send for want of disk space.
@@ -56,7 +60,7 @@ func (s Status) ForDisk() bool { return s == NoSpace || s == Backlogged }
 var statusNames = [...]string{
 	"ok", "malformed", "fenced", "no-destination", "no-subscription", "not-owner", "in-use", "stale",
 	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order", "no-space",
-	"too-large", "gone", "blocked", "backlogged",
+	"too-large", "gone", "blocked", "backlogged", "postponed", "too-costly",
 }
 
 func (s Status) String() string {

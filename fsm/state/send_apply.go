@@ -77,6 +77,12 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 			return OK
 		}
 	}
+	if tx != nil && len(targets) > manySubscriptions {
+		if len(tx.sends)+len(targets) > MaxStagedCopies && s.env.version >= format.V2 {
+			return tx.doom(TooCostly)
+		}
+		tx.crowdedTopic = targets[len(targets)/2].subscription.Topic
+	}
 	for _, q := range targets {
 		if status := c.admittedBy(q, size, s.env.now); status == Full && c.Forward.Expendable {
 			q.totals.Dropped++
@@ -124,13 +130,10 @@ func (c *Send) route(s *State, conn *connection, targets []*queue) ([]*queue, *p
 	if c.Forward.Subscription != "" {
 		return append(targets, s.Queues.at(c.address())...), s.Policies.of(c.Destination)
 	}
-	published := publication{data: c.Data, connection: conn.client.id, clientID: c.ClientID}
-	for q := range s.Queues.subscribers(c.Destination) {
-		if q.subscription.selects(&published) || c.Duplicate {
-			targets = append(targets, q)
-		}
+	if c.Duplicate { // its bytes are gone, so every subscription counts it
+		return slices.AppendSeq(targets, s.Queues.subscribers(c.Destination)), s.Policies.of(c.Destination)
 	}
-	return targets, s.Policies.of(c.Destination)
+	return s.Queues.topics.route(targets, c, conn.client.id), s.Policies.of(c.Destination)
 }
 
 func (c *Send) record(call invocation, parts []Ref) Record {
@@ -167,7 +170,7 @@ func (c *Send) put(s *State, tx *transaction, targets []*queue, r Record, parts 
 // noteTopic keeps a topicNote, and flags the record, if a wildcard subscription could not tell the topic from the
 // message.
 func (c *Send) noteTopic(s *State, targets []*queue, r *Record) {
-	if c.Destination.Kind != message.Topic || len(s.Queues.wildcards) == 0 || s.env.version < format.V2 || message.SentTo(c.Data, c.Destination) {
+	if c.Destination.Kind != message.Topic || s.Queues.topics.patterns.Empty() || s.env.version < format.V2 || message.SentTo(c.Data, c.Destination) {
 		return
 	}
 	if slices.ContainsFunc(targets, func(q *queue) bool { return q.subscription.wildcard() }) {

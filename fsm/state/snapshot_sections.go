@@ -19,6 +19,7 @@ var sections = []codec.Section[*State]{
 	{Tag: 50, Code: codeLapsed, Used: func(s *State) bool { return s.Policies.lapsed > 0 }},
 	{Tag: 60, Code: codeBridges, Used: func(s *State) bool { return len(bridgeKeys(s)) > 0 }},
 	{Tag: 80, Code: codeRefusals, Used: func(s *State) bool { return s.Refusals.Any() }},
+	{Tag: 90, Code: codePostponed, Used: func(s *State) bool { return len(postponedClients(s)) > 0 }},
 }
 
 // each codes the items of a section, which have no count. When reading, it passes zero values until the section ends.

@@ -41,7 +41,8 @@ func New() *State {
 	s.Policies = &Policies{env: e, byDestination: map[message.Destination]*policy{}, tombstones: map[message.Destination]tombstone{}}
 	s.Queues = &Queues{
 		env: e, arrivals: s.arrivals, temporaries: s.temporaries, policies: s.Policies,
-		byID: map[QueueID]*queue{}, byName: map[string]*queue{}, byKey: map[string]*queue{}, byTopic: map[string][]*queue{},
+		byID: map[QueueID]*queue{}, byName: map[string]*queue{}, byKey: map[string]*queue{},
+		topics: topics{byName: map[string]*subscriberSet{}},
 	}
 	s.Outboxes = &Outboxes{env: e, bodies: s.Bodies, queues: s.Queues, byRoute: map[Route]*outbox{}, jobs: map[JobID]*job{}}
 	s.store = &messageStore{env: e, arrivals: s.arrivals, bodies: s.Bodies, queues: s.Queues, outboxes: s.Outboxes, extraFailures: map[SortKey]int64{}}

@@ -63,30 +63,9 @@ type subscription struct {
 	selector   *selector.Selector
 	connection uint64 // the one that created it
 	bridge     bool   // it is that of its topic's push_to
-}
-
-// publication is a message on its way to subscriptions. It is decoded only if a selector asks.
-type publication struct {
-	data       []byte
-	connection uint64
-	clientID   string
-	decoded    *message.Message
-}
-
-func (sub *subscription) selects(p *publication) bool {
-	if sub.NoLocal && (sub.Key == "" && sub.connection == p.connection || sub.Key != "" && sub.ClientID == p.clientID) {
-		return false
-	}
-	if sub.selector == nil {
-		return true
-	}
-	if p.decoded == nil {
-		p.decoded = new(message.Message)
-		if p.decoded.Decode(p.data) != nil {
-			*p.decoded = message.Message{}
-		}
-	}
-	return sub.selector.Matches(p.decoded)
+	// These belong to topics.
+	indexed *selector.Entry[*queue]
+	rank    uint64 // orders the subscriptions that get one message
 }
 
 // Subscribe adds a consumer to a subscription, which it creates if need be. One

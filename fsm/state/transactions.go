@@ -48,6 +48,8 @@ type transaction struct {
 	cause       Status              // why a destination refused one of its sends, if one did
 	refusedBy   message.Destination // which one, if the cause is ForDisk
 	doomed      bool
+	// crowdedTopic is one with manySubscriptions that it sends to, if any. It is only for a Forecast, and not in snapshots.
+	crowdedTopic string
 
 	// Set once it is prepared.
 	coordinator uint32
@@ -69,7 +71,7 @@ func (conn *connection) transaction(serial uint64) *transaction {
 func (tx *transaction) doom(status Status) Status {
 	if tx != nil {
 		tx.doomed = true
-		if status == Full || status == TooLarge || status == Gone {
+		if status == Full || status == TooLarge || status == Gone || status == TooCostly {
 			tx.cause = status
 		}
 	}
@@ -92,7 +94,7 @@ func (ts *Transactions) takeOpen(conn *connection, serial uint64) (*transaction,
 }
 
 // Cause says why a Commit or a Prepare answered RolledBack, if a destination
-// refused a send: Full, TooLarge, Gone, NoSpace or Backlogged. Otherwise it is OK.
+// refused a send: Full, TooLarge, TooCostly, Gone, NoSpace or Backlogged. Otherwise it is OK.
 func (r Result) Cause() Status {
 	switch {
 	case r.Status != RolledBack || len(r.Data) == 0:
