@@ -12,6 +12,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/route"
 	"github.com/quoratemq/quorate/cluster/transport"
 	"github.com/quoratemq/quorate/fsm/meta"
+	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 )
 
@@ -54,7 +55,17 @@ func (n *Node) WatchCatalog() (*meta.Catalog, <-chan struct{}) { return n.cache.
 // Session returns the partition session with a partition's leader, or nil if Partitions lacks it.
 func (n *Node) Session(partition uint32) *route.Session { return n.sessions.Session(partition) }
 
-// Browse is inspect.Inspector.Browse.
+// Extent is inspect.Pages.Extent.
+func (n *Node) Extent(ctx context.Context, id uint32, queue string) (partition.Extent, error) {
+	return n.Inspector.Extent(ctx, id, queue)
+}
+
+// ReadParts is inspect.Pages.ReadParts.
+func (n *Node) ReadParts(ctx context.Context, id uint32, refs []state.Ref) ([][]byte, error) {
+	return n.Inspector.ReadParts(ctx, id, refs)
+}
+
+// Browse is inspect.Pages.Browse.
 func (n *Node) Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error) {
 	return n.Inspector.Browse(ctx, id, q)
 }

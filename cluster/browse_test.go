@@ -10,8 +10,8 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// The largest page is nearly full of small messages, and then takes one of the largest size.
-func TestTheLargestPageOfABrowserReachesAnotherNode(t *testing.T) {
+// No answer is larger than a page, so the largest message crosses in parts.
+func TestTheLargestMessageReachesAnotherNodeInPages(t *testing.T) {
 	n := startCluster(t, 1)[0]
 	d := n.open(queue("large"))
 	channel, ctx := n.connect(d.Partition)
@@ -24,20 +24,26 @@ func TestTheLargestPageOfABrowserReachesAnotherNode(t *testing.T) {
 	}
 
 	browse, caller := rpc.PartitionMethod[partition.Query, partition.Page]{Name: "inspect.browse"}, n.remoteCaller()
+	readParts := rpc.PartitionMethod[[]state.Ref, [][]byte]{Name: "inspect.parts"}
 	q := partition.Query{Queue: d.Name.Name}
-	listing, err := browse.Call(n.context(), caller, d.Partition, q)
-	n.must(err)
-	for _, item := range listing.Items {
-		q.SortKeys = append(q.SortKeys, item.SortKey)
-	}
-	page, err := browse.Call(n.context(), caller, d.Partition, q)
-	if n.must(err); len(page.Items) != 2 || !page.More {
-		t.Fatalf("the page has %d messages, and More is %v", len(page.Items), page.More)
-	}
-	for i, item := range page.Items {
-		var m message.Message
-		if err := m.Decode(item.Data); err != nil || !bytes.Equal(m.Body, bodies[i]) {
-			t.Errorf("message %d has %d bytes of %d: %v", i, len(m.Body), len(bodies[i]), err)
+	for i, body := range bodies {
+		page, err := browse.Call(n.context(), caller, d.Partition, q)
+		if n.must(err); len(page.Items) != 1 || page.More != (i < len(bodies)-1) || len(page.Items[0].Data) > partition.PageBytes {
+			t.Fatalf("page %d has %d messages, and More is %v", i, len(page.Items), page.More)
 		}
+		data := page.Items[0].Data
+		for refs := page.Items[0].Parts; len(refs) > 0; {
+			parts, err := readParts.Call(n.context(), caller, d.Partition, refs)
+			piece := bytes.Join(parts, nil)
+			if n.must(err); len(piece) == 0 || len(piece) > partition.PageBytes {
+				t.Fatalf("an answer has %d bytes", len(piece))
+			}
+			data, refs = append(data, piece...), refs[len(parts):]
+		}
+		var m message.Message
+		if err := m.Decode(data); err != nil || !bytes.Equal(m.Body, body) {
+			t.Errorf("message %d has %d bytes of %d: %v", i, len(m.Body), len(body), err)
+		}
+		q.From = page.Next
 	}
 }

@@ -149,7 +149,7 @@ func (n *Node) assemble(self gossip.Member) {
 	n.Editor = &catalog.Editor{Resolver: n.Resolver, ProvideMemory: n.Operator.ProvideMemory}
 	n.Inspector = &inspect.Inspector{
 		Peers: n.peers, Cache: n.cache, RPC: n.RPC, Replicas: n.replicas, Sessions: n.sessions, Poller: n.poller, Resolver: n.Resolver,
-		Health: n.Health, Zone: c.Zone, Priority: c.Priority, RepairAfter: c.RepairAfter, Rebalance: !c.NoRebalance,
+		Memory: c.Memory, Health: n.Health, Zone: c.Zone, Priority: c.Priority, RepairAfter: c.RepairAfter, Rebalance: !c.NoRebalance,
 	}
 	n.Jobs = &jobs.Runner{Cache: n.cache, RPC: n.RPC, Sessions: n.sessions, Resolver: n.Resolver, Inspector: n.Inspector}
 

@@ -79,11 +79,7 @@ func (tr *traffic) verify(via *testNode) {
 			}
 			return page
 		}
-		var keys []state.SortKey
-		for _, item := range browse(partition.Query{Queue: name}).Items {
-			keys = append(keys, item.SortKey)
-		}
-		items := browse(partition.Query{Queue: name, SortKeys: keys}).Items
+		items := browse(partition.Query{Queue: name}).Items
 		if len(items) != *sent {
 			via.t.Fatalf("%s has %d messages of %d", name, len(items), *sent)
 		}

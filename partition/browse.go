@@ -1,7 +1,11 @@
 package partition
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/compress"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -11,85 +15,169 @@ import (
 )
 
 const (
-	// MaxPageItems bounds the messages that one Browse looks at.
+	// MaxPageItems bounds the messages that one page looks at.
 	MaxPageItems = 4096
-	pageBytes    = 1 << 20
+	// PageBytes bounds the messages in one page.
+	PageBytes = 1 << 20
+	// RecordWeight and its stored size make up a message's weight, which is about the memory that it takes in a client.
+	RecordWeight = 1 << 10
+
+	// scanTime is where a page stops looking for matches, so that a costly selector cannot keep other queries waiting.
+	scanTime = 5 * time.Millisecond
 )
 
 // Query asks for one page of a queue's unacknowledged messages.
 type Query struct {
-	Queue string
-	// Selector and From choose the messages to list, by ID alone.
-	Selector string
-	From     state.SortKey
-	// SortKeys, if set, are messages to fetch whole. Selector and From are then not used to find them.
-	SortKeys []state.SortKey
+	Queue, Selector string
+	From            state.SortKey
+	// Before, unless it is zero, leaves out the messages with this serial or a later one.
+	Before uint64
+	// Limit and Bytes lower MaxPageItems and PageBytes, unless they are zero.
+	Limit, Bytes int
 }
 
-// Page answers a Query.
+// Page answers a Query. It does bounded work, so it may be short, or empty, though More is set.
 type Page struct {
 	Items []Item
-	// More says that the page stopped short. Next is then the From, or the first of SortKeys, for the next query.
+	// More says that the page stopped short. Next is then the From for the next query.
 	More bool
 	Next state.SortKey
+	// Weight is that of all the messages before Next, whether they matched or not.
+	Weight int64
 }
 
-// Item is a browsed message. Data is set only for a fetch, and is read-only.
+// Item is a browsed message.
 type Item struct {
+	_       struct{} `cbor:",toarray"`
 	SortKey state.SortKey
-	ID      message.ID
-	Data    []byte
+	// Weight is that of the page's messages up to and including this one.
+	Weight int64
+	// Data is the whole message, with its body unpacked.
+	Data []byte
+	// A message that is larger than a page has Parts instead, for ReadParts, and is its page's only item.
+	// If its body is packed, Unpacked is the size that the body will have.
+	Parts    []state.Ref
+	Unpacked int
 }
+
+// Extent describes what a browser that starts now has before it.
+type Extent struct {
+	// Before is for Query.Before, and makes the browser end however many messages arrive later.
+	Before   uint64
+	Messages int
+	Weight   int64
+	// Expansion is how many times larger the first message becomes when it is unpacked.
+	Expansion int
+}
+
+// Extent measures a queue for a browser.
+func (qs Queries) Extent(queue string) (e Extent, err error) {
+	var stored uint64
+	var first []locatedMessage
+	err = qs.m.leading(func(l *Leader) {
+		e.Messages, stored, e.Before = l.state.Extent(queue)
+		first = locateRecords(l.state, l.state.Queues.Browse(queue, 0, 1))
+	})
+	e.Weight, e.Expansion = int64(stored)+int64(e.Messages)*RecordWeight, 1
+	for _, at := range first {
+		var m message.Message
+		if found, _ := qs.m.bodies.matches(at.body.first, nil, &m); found && m.Packed { // the first page reports an error
+			e.Expansion += m.PackedSize() / (at.storedSize() + RecordWeight)
+		}
+	}
+	return e, err
+}
+
+func locateRecords(st *state.State, records []state.Record) []locatedMessage {
+	located := make([]locatedMessage, len(records))
+	for i, r := range records {
+		located[i].Record, located[i].body = r, bodyOf(st, r)
+	}
+	return located
+}
+
+func (m *locatedMessage) storedSize() int { return int(m.body.first.Length) + m.body.restSize() }
 
 // Browse returns a page for a client's queue browser.
-func (qs Queries) Browse(q Query) (Page, error) {
+func (qs Queries) Browse(q Query) (page Page, err error) {
 	compiled, err := selector.Compile(q.Selector)
 	if err != nil {
+		return Page{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	limit, room := min(cmp.Or(max(q.Limit, 0), MaxPageItems), MaxPageItems), min(cmp.Or(q.Bytes, PageBytes), PageBytes)
+	examined := limit
+	if compiled != nil {
+		examined = MaxPageItems
+	}
+	var found []locatedMessage
+	if err := qs.m.leading(func(l *Leader) { found = locateRecords(l.state, l.state.Queues.Browse(q.Queue, q.From, examined+1)) }); err != nil {
 		return Page{}, err
 	}
-	var records []state.Record
-	var bodies []body
-	err = qs.m.leading(func(l *Leader) {
-		if len(q.SortKeys) > 0 {
-			records = l.state.Queues.Find(q.Queue, q.SortKeys)
-		} else {
-			records = l.state.Queues.Browse(q.Queue, q.From, MaxPageItems+1)
+	var m message.Message
+	began, scanned := time.Now(), 0
+	for i, at := range found {
+		key := at.Record.SortKey
+		page.Next, page.More = key, true
+		if q.Before != 0 && key.Serial() >= q.Before { // and so is the rest of this priority level
+			page.Next = state.LevelStart(key.Level() + 1)
+			return page, nil
 		}
-		bodies = make([]body, len(records))
-		for i, r := range records {
-			if bodies[i] = bodyOf(l.state, r); len(q.SortKeys) == 0 {
-				bodies[i].rest = nil // a listing needs only the first part
+		if i == examined || len(page.Items) == limit || room < 0 || scanned >= scanBytes || compiled != nil && i > 0 && time.Since(began) > scanTime {
+			return page, nil
+		}
+		scanned += int(at.body.first.Length)
+		item := Item{SortKey: key, Weight: page.Weight + int64(at.storedSize()) + RecordWeight}
+		matched, err := qs.m.bodies.matches(at.body.first, compiled, &m)
+		if matched {
+			if m.Packed {
+				item.Unpacked = m.PackedSize()
+			}
+			if room -= at.storedSize() + item.Unpacked; room >= 0 {
+				item.Data, err = qs.readUnpacked(at.body, &m)
+			} else if len(page.Items) == 0 {
+				item.Parts = append([]state.Ref{at.body.first}, at.body.rest...)
+			} else {
+				return page, nil
 			}
 		}
-	})
-	if err != nil {
-		return Page{}, err
+		if err != nil && !errors.Is(err, storage.ErrBodyGone) {
+			return Page{}, err
+		} else if matched && err == nil {
+			page.Items = append(page.Items, item)
+		}
+		page.Weight = item.Weight
 	}
-	var page Page
-	var m message.Message
+	page.More = false
+	return page, nil
+}
+
+// readUnpacked returns a copy of a message, so that a page keeps no log entry in memory. m is its decoded first part.
+func (qs Queries) readUnpacked(b body, m *message.Message) ([]byte, error) {
+	data, err := qs.m.bodies.read(b)
+	if err == nil && m.Packed && m.Decode(data) == nil && compress.Unpack(m) == nil {
+		return m.Append(nil), nil
+	}
+	return bytes.Clone(data), err
+}
+
+// ReadParts returns the first of an Item's Parts, as many as fit in a page and at least one.
+// It returns none if the message has gone.
+func (qs Queries) ReadParts(refs []state.Ref) (parts [][]byte, err error) {
+	if err := qs.m.leading(func(*Leader) {}); err != nil { // a follower's log may differ from what was committed
+		return nil, err
+	}
 	size := 0
-	for i, r := range records {
-		if i == MaxPageItems || size >= pageBytes {
-			page.More, page.Next = true, r.SortKey
+	for _, ref := range refs {
+		if size += int(ref.Length); size > PageBytes && len(parts) > 0 {
 			break
 		}
-		data, err := qs.m.bodies.read(bodies[i])
+		part, err := qs.m.bodies.readPart(ref)
 		if errors.Is(err, storage.ErrBodyGone) {
-			continue
+			return nil, nil
 		} else if err != nil {
-			return Page{}, err
+			return nil, err
 		}
-		if m.Decode(data) != nil || !compiled.Matches(&m) {
-			continue
-		}
-		item := Item{SortKey: r.SortKey, ID: m.ID}
-		if len(q.SortKeys) > 0 {
-			if m.Packed && compress.Unpack(&m) == nil {
-				data = m.Append(nil)
-			}
-			item.Data, size = data, size+len(data)
-		}
-		page.Items = append(page.Items, item)
+		parts = append(parts, part)
 	}
-	return page, nil
+	return parts, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/compress"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -115,9 +116,9 @@ func (qs Queries) List(q Listing) (ListPage, error) {
 	}
 	var items []Listed
 	var m message.Message
-	size, scanned := 0, 0
+	size, scanned, began := 0, 0, time.Now()
 	for _, at := range s.messages {
-		if len(items) == limit || size >= pageBytes || scanned >= scanBytes {
+		if len(items) == limit || size >= PageBytes || scanned >= scanBytes || compiled != nil && scanned > 0 && time.Since(began) > scanTime {
 			s.stopAt(at)
 			break
 		}

@@ -113,7 +113,7 @@ func (l *Leader) OutboxEntries(route state.Route, epoch state.TargetEpoch, after
 
 	size := 0
 	for i := range entries {
-		if size >= pageBytes {
+		if size >= PageBytes {
 			return entries[:i], nil
 		}
 		data, err := l.bodies.read(bodies[i])

@@ -312,7 +312,7 @@ func TestBrowsePages(t *testing.T) {
 	if len(keys) != total/2-1 || !slices.IsSorted(keys) {
 		t.Fatalf("listed %d messages, want %d in order", len(keys), total/2-1)
 	}
-	page, err := n.p.Queries.Browse(Query{Queue: orders.Name, SortKeys: keys[:1]})
+	page, err := n.p.Queries.Browse(Query{Queue: orders.Name, From: keys[0]})
 	n.check(err)
 	var m message.Message
 	if n.check(m.Decode(page.Items[0].Data)); m.CorrelationID != "2" {

@@ -222,7 +222,7 @@ func TestPackedBodiesAreSelectedBrowsedAndListedAsSent(t *testing.T) {
 	if n.check(m.Decode(list.Items[0].Data)); len(list.Items) != 1 || string(m.Body) != "line li" || list.Items[0].BodySize != len(body) {
 		t.Errorf("listed %+v", list)
 	}
-	page, err := n.p.Queries.Browse(Query{Queue: orders.Name, SortKeys: []state.SortKey{list.Items[0].SortKey}})
+	page, err := n.p.Queries.Browse(Query{Queue: orders.Name, From: list.Items[0].SortKey})
 	n.check(err)
 	if n.check(m.Decode(page.Items[0].Data)); m.Packed || !bytes.Equal(m.Body, body) {
 		t.Errorf("browsed %d bytes", len(m.Body))

@@ -21,6 +21,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/sessionpool"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 // Timeout is how long the status and the stats wait for other nodes.
@@ -31,12 +32,13 @@ var (
 	subscribersMethod  = rpc.PartitionMethod[state.Address, []partition.Subscriber]{Name: "inspect.subscribers"}
 	transactionsMethod = rpc.PartitionMethod[state.Address, []partition.Transaction]{Name: "inspect.transactions"}
 	transitsMethod     = rpc.PartitionMethod[state.Address, []state.OutboxCount]{Name: "inspect.transits"}
-	browseMethod       = rpc.PartitionMethod[partition.Query, partition.Page]{Name: "inspect.browse"}
-	listMethod         = rpc.PartitionMethod[partition.Listing, partition.ListPage]{Name: "inspect.list"}
 )
 
 // Inspector is safe for concurrent use.
 type Inspector struct {
+	Pages
+
+	Memory   *memory.Budget
 	Peers    *peers.Directory
 	Cache    *metacache.Cache
 	RPC      *rpc.Endpoint
@@ -57,15 +59,9 @@ type Inspector struct {
 func (in *Inspector) Serve() {
 	replicas.HandleQuery(in.Replicas, in.RPC, statsMethod, partition.Queries.DestinationStats)
 	replicas.HandleQuery(in.Replicas, in.RPC, subscribersMethod, partition.Queries.Subscribers)
-	replicas.HandleQuery(in.Replicas, in.RPC, browseMethod, partition.Queries.Browse)
-	replicas.HandleQuery(in.Replicas, in.RPC, listMethod, partition.Queries.List)
+	in.servePages()
 	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(q partition.Queries, _ state.Address) ([]partition.Transaction, error) { return q.Transactions() })
 	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(q partition.Queries, _ state.Address) ([]state.OutboxCount, error) { return q.Transits() })
-}
-
-// Browse asks a partition's leader for a page of a client's queue browser. It tries through elections until ctx ends.
-func (in *Inspector) Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error) {
-	return browseMethod.Call(ctx, in.RPC, id, q)
 }
 
 // Resolve returns an address with its alias replaced, and the partitions that may

@@ -180,7 +180,7 @@ func (in *Inspector) List(ctx context.Context, q Listing) (page ListPage, err er
 		return page, nil
 	}
 	q.Address, page.Partition, page.NextPartition = address, partitions[at], partitions[at]
-	page.ListPage, err = listMethod.Call(ctx, in.RPC, page.Partition, q.Listing)
+	page.ListPage, err = callInTurn(ctx, &in.Pages, listMethod, page.Partition, q.Listing)
 	if err == nil && !page.More && at+1 < len(partitions) {
 		page.More, page.Next, page.NextPartition = true, state.Cursor{}, partitions[at+1]
 	}

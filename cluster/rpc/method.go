@@ -11,6 +11,9 @@ import (
 // absentTimeout is all the time that CallEach gives a node that gossip sees down.
 const absentTimeout = 250 * time.Millisecond
 
+// Copies is how many times a reply is in memory at once, while it is encoded or decoded.
+const Copies = 3
+
 // None is a request or a reply without content.
 type None = struct{}
 

@@ -163,38 +163,38 @@ func (qs *Queues) Browse(name string, from SortKey, limit int) []Record {
 		return nil
 	}
 	var page []Record
+	below := SortKey(math.MaxUint64)
 	for r := range q.ready.From(from.OrderKey()) {
 		if len(page) == limit {
+			below = r.SortKey
 			break
 		}
 		page = append(page, r)
 	}
-	for _, u := range q.unacked() {
-		if u.Record.SortKey >= from {
-			page = append(page, u.Record)
+	trim := func() {
+		slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.SortKey, b.SortKey) })
+		if len(page) > limit {
+			page, below = page[:limit], page[limit].SortKey
 		}
 	}
-	slices.SortFunc(page, func(a, b Record) int { return cmp.Compare(a.SortKey, b.SortKey) })
-	return page[:min(len(page), limit)]
+	for _, u := range q.unacked() {
+		if key := u.Record.SortKey; key >= from && key < below {
+			if page = append(page, u.Record); len(page) > 2*limit {
+				trim()
+			}
+		}
+	}
+	trim()
+	return page
 }
 
-// Find returns the messages with these SortKeys in a point-to-point queue, as far as they are still unacknowledged.
-func (qs *Queues) Find(name string, sortKeys []SortKey) []Record {
-	q := qs.byName[name]
-	if q == nil {
-		return nil
-	}
-	held := map[SortKey]Record{}
-	for _, u := range q.unacked() {
-		held[u.Record.SortKey] = u.Record
-	}
-	var found []Record
-	for _, sortKey := range sortKeys {
-		if r, ok := q.ready.Get(sortKey.OrderKey()); ok {
-			found = append(found, r)
-		} else if r, ok := held[sortKey]; ok {
-			found = append(found, r)
+// Extent returns how many messages Browse has for a queue, an upper bound of their size, and the serial of the next to arrive.
+func (s *State) Extent(name string) (messages int, size, nextSerial uint64) {
+	if q := s.Queues.byName[name]; q != nil {
+		messages, size = q.ready.Len(), q.bytes
+		for _, c := range q.consumers {
+			messages += c.unacked.Len()
 		}
 	}
-	return found
+	return messages, size, s.store.arrivals.serial + 1
 }

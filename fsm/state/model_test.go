@@ -262,19 +262,13 @@ func (r *trial) compareViews() {
 
 func (r *trial) compareBrowsing(q *modelQueue) {
 	var from SortKey
-	var sortKeys []SortKey
-	var asked []*modelMessage
 	for _, x := range r.m.in(nil, waiting, held, acknowledged, delayed) {
 		if r.g.oneIn(3) {
-			from, sortKeys = pick(r.g, from, x.sortKey()), append(sortKeys, x.sortKey())
-			if x.queue == q && (x.phase == waiting || x.phase == held) {
-				asked = append(asked, x)
-			}
+			from = pick(r.g, from, x.sortKey())
 		}
 	}
 	page := where(r.m.in(q, waiting, held), func(x *modelMessage) bool { return x.sortKey() >= from })
 	r.compareRecords("browse", r.steady.Queues.Browse(q.name, from, 3), page[:min(len(page), 3)])
-	r.compareRecords("find", r.steady.Queues.Find(q.name, sortKeys), asked)
 }
 
 func (r *trial) compareConsumer(k ConsumerKey) {

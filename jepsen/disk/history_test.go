@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -235,8 +236,8 @@ func list(p *partition.Partition) (map[int]bool, error) {
 			if err != nil {
 				return nil, err
 			}
-			q.From, more, q.SortKeys = page.Next, page.More, nil
-			if err := fetch(p, queue, page.Items, present); err != nil {
+			q.From, more = page.Next, page.More
+			if err := fetch(p, page.Items, present); err != nil {
 				return nil, err
 			}
 		}
@@ -244,22 +245,25 @@ func list(p *partition.Partition) (map[int]bool, error) {
 	return present, nil
 }
 
-func fetch(p *partition.Partition, queue string, listed []partition.Item, present map[int]bool) error {
-	for _, item := range listed {
-		page, err := p.Queries.Browse(partition.Query{Queue: queue, SortKeys: []state.SortKey{item.SortKey}})
+func fetch(p *partition.Partition, items []partition.Item, present map[int]bool) error {
+	for _, item := range items {
+		for refs := item.Parts; len(refs) > 0; {
+			parts, err := p.Queries.ReadParts(refs)
+			if err != nil {
+				return err
+			} else if len(parts) == 0 { // an acknowledgement in doubt has just taken effect
+				return nil
+			}
+			item.Data, refs = append(item.Data, slices.Concat(parts...)...), refs[len(parts):]
+		}
+		number, err := numberOf(item.Data)
+		if present[number] {
+			err = fmt.Errorf("message %d is stored twice", number)
+		}
 		if err != nil {
 			return err
 		}
-		for _, found := range page.Items { // none if an acknowledgement in doubt has just taken effect
-			number, err := numberOf(found.Data)
-			if present[number] {
-				err = fmt.Errorf("message %d is stored twice", number)
-			}
-			if err != nil {
-				return err
-			}
-			present[number] = true
-		}
+		present[number] = true
 	}
 	return nil
 }

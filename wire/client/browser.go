@@ -3,8 +3,10 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/partition/watch"
@@ -52,7 +54,7 @@ func notCreatedYet(r *request) bool {
 func (b *Browser) Messages(ctx context.Context) iter.Seq2[*Message, error] {
 	return func(yield func(*Message, error) bool) {
 		scan := scan{Browser: b, pageSize: min(probeCount, b.session.conn.config.pageSize)}
-		for scan.socket == nil || len(scan.remaining) > 0 {
+		for !scan.started || scan.cursor != "" || len(scan.remaining) > 0 {
 			messages, err := scan.next(ctx)
 			if err != nil {
 				yield(nil, err)
@@ -67,16 +69,19 @@ func (b *Browser) Messages(ctx context.Context) iter.Seq2[*Message, error] {
 	}
 }
 
-// scan is one pass over a queue.
+// scan is one pass over a queue. Quorate gives it a cursor. OpenMQ lists the IDs of all the messages.
 type scan struct {
 	*Browser
-	socket    *socket
+	started bool
+	cursor  string
+
+	socket    *socket // on which the broker knows the list
 	id        int64
 	remaining []message.ID
 	pageSize  int
 }
 
-// page collects the answer to one DELIVER.
+// page collects the answer to one request for messages.
 type page struct {
 	messages []*Message
 	bytes    int
@@ -103,7 +108,7 @@ func (s *scan) next(ctx context.Context) (messages []*Message, err error) {
 	}
 	err = c.retry(ctx, func(sock *socket) (err error) {
 		if s.socket != sock {
-			err = s.open(ctx, sock)
+			messages, err = s.browse(ctx, sock)
 		}
 		if err == nil && len(s.remaining) > 0 {
 			messages, err = s.fetch(ctx, sock)
@@ -113,21 +118,44 @@ func (s *scan) next(ctx context.Context) (messages []*Message, err error) {
 	return messages, err
 }
 
-// open begins the scan on a socket. After a reconnect it keeps the first list of messages.
-func (s *scan) open(ctx context.Context, sock *socket) error {
-	r := sock.ask(s.packet(packet.Browse), nil)
-	switch err := r.wait(ctx); {
-	case notCreatedYet(r):
-		s.remaining = nil
-	case err != nil:
-		return err
-	case s.socket == nil:
-		if s.remaining, err = packet.ParseIDs(nil, r.reply.Body); err != nil {
-			return fmt.Errorf("the broker's list of messages: %s", err.Error())
-		}
+// browse gets the page at the cursor, or else the list. After a reconnect it keeps the first list.
+func (s *scan) browse(ctx context.Context, sock *socket) ([]*Message, error) {
+	if sock.err != nil {
+		return nil, sock.err
 	}
-	s.socket, s.id = sock, r.reply.Int(packet.JMQConsumerID)
-	return nil
+	config, p, page := sock.conn.config, s.packet(packet.Browse), new(page)
+	timeout := time.Duration(0)
+	if sock.extended && s.socket == nil {
+		id := -sock.conn.nextRequest() // the broker's IDs are positive
+		sock.pages[id], timeout = page, config.pageTimeout
+		defer delete(sock.pages, id)
+		p.SetText(packet.QuorateCursor, s.cursor).SetLong(packet.JMQConsumerID, id).
+			SetLong(packet.JMQSize, int64(config.pageSize)).SetLong(packet.JMQBytes, int64(config.flowBytes))
+	}
+	r := sock.ask(p, func(*request) {
+		page.complete = true
+		page.changed.Notify()
+	})
+	err := sock.conn.until(ctx, timeout, &page.changed, func() bool { return page.complete })
+	switch err = cmp.Or(err, r.err); {
+	case notCreatedYet(r):
+		s.cursor, s.remaining = "", nil
+	case err != nil:
+		return nil, err
+	case r.reply.Has(packet.QuorateCursor):
+		s.cursor = r.reply.Text(packet.QuorateCursor)
+	case s.cursor != "":
+		return nil, errors.New("the broker does not know the browser's cursor")
+	default:
+		if s.socket == nil {
+			if s.remaining, err = packet.ParseIDs(nil, r.reply.Body); err != nil {
+				return nil, fmt.Errorf("the broker's list of messages: %s", err.Error())
+			}
+		}
+		s.socket, s.id = sock, r.reply.Int(packet.JMQConsumerID)
+	}
+	s.started = true
+	return page.messages, nil
 }
 
 func (s *scan) fetch(ctx context.Context, sock *socket) ([]*Message, error) {

@@ -87,7 +87,7 @@ func TestBrowserOmitsWhatItsConnectionHasReceived(t *testing.T) {
 	c, queue := connect(t), newQueue()
 	c.producer(queue).send("a", "b")
 	c.ok(ack(c.autoConsumer(queue).receive("a", 1)))
-	if listed := len(c.ok(packet.New(packet.Browse).SetTarget(queue)).Body) / packet.IDSize; listed != 1 {
+	if listed := len(c.browseBatches(queue, "", idsPerBatch)[0]); listed != 1 {
 		t.Errorf("%d messages are listed", listed)
 	}
 }

@@ -258,37 +258,3 @@ func TestDeliveriesAreFitForTheJavaClient(t *testing.T) {
 	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a-b"}), packet.StatusBadRequest)
 	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a.*"}), packet.StatusBadRequest)
 }
-
-func TestBrowse(t *testing.T) {
-	t.Parallel()
-	c := start(t, Config{}).dial().logIn(hello())
-	queue := newQueue()
-	p := c.producer(queue)
-	for i := range int32(4) {
-		c.ok(p.message(fmt.Sprint(i)).SetInt("n", i))
-	}
-	listed := c.ok(packet.New(packet.Browse).SetTarget(queue).SetText(packet.JMQSelector, "n > 0"))
-	if len(listed.Body) != 3*packet.IDSize {
-		t.Fatalf("listed %d bytes", len(listed.Body))
-	}
-	browser := &consumer{c: c, id: listed.Int(packet.JMQConsumerID)}
-	deliver := func(ids []byte, want packet.Status) {
-		t.Helper()
-		request := packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, browser.id)
-		request.Body = ids
-		if c.call(request, want); slices.ContainsFunc(c.inbox, browser.owns) {
-			t.Fatal("a message came before the reply")
-		}
-	}
-
-	// The last message listed goes, so the flag that ends the batch must move.
-	k := c.start().subscribe(addConsumer(c.session(packet.AckModeAuto), queue).SetText(packet.JMQSelector, "n = 3"))
-	c.ok(ack(k.receive("3", 1)))
-	deliver(listed.Body[2*packet.IDSize:], packet.StatusNotFound)
-	deliver(listed.Body, packet.StatusOK)
-	first, second := browser.next(), browser.next()
-	if string(first.Body)+string(second.Body) != "12" || first.Flags.Has(packet.FlagLast) || !second.Flags.Has(packet.FlagLast) {
-		t.Errorf("browsed %+v and %+v", first, second)
-	}
-	c.holdsOnly(queue, "0", "1", "2")
-}

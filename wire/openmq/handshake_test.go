@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -187,7 +188,7 @@ func TestCloseAnswersWhatItTookThenSaysGoodbye(t *testing.T) {
 	}
 	// On a slow disk the wait for replies may run out, so more can be stored than confirmed.
 	confirmed := len(c.inbox)
-	stored := len(start(t, Config{}).connect().ok(packet.New(packet.Browse).SetTarget(queue)).Body) / packet.IDSize
+	stored := len(slices.Concat(start(t, Config{}).connect().browseBatches(queue, "", idsPerBatch)...))
 	if stored < confirmed {
 		t.Errorf("%d sends were confirmed and %d stored", confirmed, stored)
 	}

@@ -49,6 +49,7 @@ type replay struct {
 	ids      map[int64]int64 // from the recorded broker's to ours
 	requests map[int64]*packet.Packet
 	later    int64
+	listed   []byte // by our last BROWSE_REPLY
 }
 
 var idProperties = []string{packet.JMQSessionID, packet.JMQProducerID, packet.JMQConsumerID, packet.JMQTransactionID}
@@ -83,6 +84,9 @@ func (r *replay) send(p *packet.Packet) {
 			p.Body = packet.Pair{ConsumerID: r.ids[pair.ConsumerID], MessageID: pair.MessageID}.Append(p.Body)
 		}
 	}
+	if p.Type == packet.Deliver {
+		p.Body = r.listed
+	}
 	r.requests[p.CID] = p
 	r.post(p)
 }
@@ -106,7 +110,9 @@ func (r *replay) expectReply(want *packet.Packet) {
 			r.ids[want.Int(name)] = got.Int(name)
 		}
 	}
-	if len(got.Body) != len(want.Body) || got.Type != packet.GenerateUID.Reply() && !bytes.Equal(got.Body, want.Body) {
+	if got.Type == packet.BrowseReply { // our IDs are not those of the messages
+		r.listed = got.Body
+	} else if len(got.Body) != len(want.Body) || got.Type != packet.GenerateUID.Reply() && !bytes.Equal(got.Body, want.Body) {
 		r.t.Fatalf("%v has the body %x, want %x", got.Type, got.Body, want.Body)
 	}
 }

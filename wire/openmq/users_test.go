@@ -137,7 +137,7 @@ func testAnothersConnection(f *frontEnd) {
 		other.call(packet.New(packet.Browse).SetTarget(name), status)
 		other.call(packet.New(packet.DestroyDestination).SetTarget(name), status)
 	}
-	other.call(packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, listed.Int(packet.JMQConsumerID)), packet.StatusNotFound)
+	other.call(packet.New(packet.Deliver).SetLong(packet.JMQConsumerID, listed.Int(packet.JMQConsumerID)), packet.StatusGone)
 	other.call(p.message("forged"), packet.StatusNotFound)
 	other.call(ack(held), packet.StatusGone)
 	other.call(k.remove(), packet.StatusNotFound)

@@ -23,18 +23,22 @@ func (w writer) encode(b *conn.Batch, p *packet.Packet) {
 // send queues a packet that answers no accepted request.
 func (w writer) send(p *packet.Packet) { w.Send(func(b *conn.Batch) { w.encode(b, p) }) }
 
-// sendBrowsed queues a browser's list, or one of its messages. The reader must not wait for these: after a PING,
+// sendBrowsed queues one of a browser's messages. The reader must not wait for these: after a PING,
 // the Java client reads nothing until its own sends have been written.
 func (w writer) sendBrowsed(p *packet.Packet) { w.SendBrowsed(func(b *conn.Batch) { w.encode(b, p) }) }
 
 // reply answers an accepted request.
-func (w writer) reply(p *packet.Packet) {
-	if p.Type == packet.BrowseReply {
-		w.sendBrowsed(p)
-		w.Reply(0, nil)
-		return
-	}
-	w.Reply(0, func(b *conn.Batch) { w.encode(b, p) })
+func (w writer) reply(p *packet.Packet) { w.Reply(0, func(b *conn.Batch) { w.encode(b, p) }) }
+
+// replyWithList answers an accepted request with a packet whose body, of the given size, is made while it is written.
+func (w writer) replyWithList(p *packet.Packet, size int, writeBody func(conn.Transport) error) {
+	w.SendBrowsed(func(b *conn.Batch) {
+		start := len(b.Data)
+		w.encode(b, p)
+		packet.AddBodySize(b.Data[start:], size)
+		b.Defer(writeBody)
+	})
+	w.Reply(0, nil)
 }
 
 // replyOK answers an accepted request with a bare success. If next is not nil, it follows in the same write.

@@ -16,7 +16,6 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
-	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
@@ -64,7 +63,7 @@ type Cluster interface {
 	Home(key string) uint32
 	InMemory(partition uint32) bool
 	Session(partition uint32) *route.Session
-	Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error)
+	Pages
 }
 
 // Config describes a Broker.

@@ -2,7 +2,6 @@ package session
 
 import (
 	"bytes"
-	"errors"
 	"strings"
 	"testing"
 
@@ -77,8 +76,8 @@ func testAliases(t *testing.T, n *node) {
 	// Each name has its own numbering.
 	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: labelled(alias, "a")}))
 	check(t, c.try(Send{Sequence: 1, Floor: 1, Message: labelled(named, "b")}))
-	if _, ids, err := c.Browse(t.Context(), alias, ""); err != nil || len(ids) != 2 {
-		t.Fatalf("browsing the alias lists %d, %v", len(ids), err)
+	if got := browseAll(t, c.browser(alias, "")); len(got) != 2 {
+		t.Fatalf("browsing the alias lists %d", len(got))
 	}
 	if got := c.expect(c.consume(alias), "a b"); got[0].Destination != named {
 		t.Fatalf("the message names %v", got[0].Destination)
@@ -121,16 +120,11 @@ func testCompress(t *testing.T, n *node) {
 	q, c := n.set(queue("packed"), "compress", "true", "max_bytes", "64KiB"), n.connect(ClientAck)
 	want := sized(q, "", size).Body
 	c.store(nil, sized(q, "a", size))
-	browser, ids, err := c.Browse(t.Context(), q, "")
-	check(t, err)
-	found := 0
-	err = browser.Fetch(t.Context(), ids, func(m *message.Message, _ bool) error {
-		if found++; !bytes.Equal(m.Body, want) {
-			return errors.New("the browsed body differs")
-		}
-		return nil
-	})
-	check(t, err)
+	browsed := browseAll(t, c.browser(q, ""))
+	found := len(browsed)
+	if found == 0 || !bytes.Equal(browsed[0].Body, want) {
+		t.Fatal("the browsed body differs")
+	}
 	if got := c.expect(c.consume(q), "a")[0]; found != 1 || !bytes.Equal(got.Body, want) || got.Packed {
 		t.Fatalf("browsed %d, and received a body of %d bytes", found, len(got.Body))
 	}
@@ -205,7 +199,7 @@ func TestAutoCreateOff(t *testing.T) {
 	for _, err := range []error{producerErr, consumerErr, c.CreateDestination(ctx, missing)} {
 		refusedFor(t, err, ErrNoDestination, "auto_create")
 	}
-	_, _, err := c.Browse(ctx, missing, "")
+	_, err := c.Browse(ctx, BrowseOptions{Queue: missing})
 	refused(t, err, ErrNoDestination)
 	refused(t, c.VerifyDestination(ctx, missing, ""), ErrNoDestination)
 	check(t, c.CreateDestination(ctx, queue(message.TemporaryPrefix+"mine")))

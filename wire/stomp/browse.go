@@ -1,11 +1,12 @@
 package stomp
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/partition/watch"
@@ -17,15 +18,15 @@ import (
 const (
 	// maxBrowsers bounds the browsers that one connection has running.
 	maxBrowsers = 8
-	// browseBatch is how many bytes a browser queues before it waits for the socket.
-	browseBatch = 256 << 10
+	// browserIdleTime is how long a browser keeps its page while it waits for acknowledgements.
+	browserIdleTime = time.Second
 )
 
 // browser is the goroutine that lists a queue for a subscription, as ActiveMQ's browser header asks.
 // An ACK or a NACK of one of its messages only lets another into the prefetch.
 type browser struct {
 	cancel  context.CancelFunc
-	done    chan struct{}
+	sending sync.Mutex // is held while a frame is queued, so that none follows stop
 	settled watch.Signal
 
 	mu      sync.Mutex
@@ -35,6 +36,13 @@ type browser struct {
 type browsed struct {
 	number uint64
 	id     message.ID
+}
+
+// stop does not wait for the goroutine, which may be waiting for the client to read.
+func (b *browser) stop() {
+	b.sending.Lock()
+	defer b.sending.Unlock()
+	b.cancel()
 }
 
 // find returns the number of the oldest awaited message that matches, or zero.
@@ -58,37 +66,57 @@ func (b *browser) settle(number uint64, cumulative bool) {
 	b.settled.Notify()
 }
 
-// add waits until fewer than prefetch messages are awaited, and adds one.
-func (b *browser) add(ctx context.Context, m browsed, prefetch int) error {
-	return b.settled.Await(ctx, func() (added bool) {
+// awaitPlace waits until fewer than prefetch messages are awaited.
+func (b *browser) awaitPlace(ctx context.Context, prefetch int, source *session.Browser) error {
+	hasPlace := func() bool {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if added = len(b.awaited) < prefetch; added {
-			b.awaited = append(b.awaited, m)
-		}
-		return added
-	})
+		return len(b.awaited) < prefetch
+	}
+	if hasPlace() {
+		return nil
+	}
+	brief, cancel := context.WithTimeout(ctx, browserIdleTime)
+	defer cancel()
+	if b.settled.Await(brief, hasPlace) == nil {
+		return nil
+	}
+	if err := source.Release(ctx); err != nil {
+		return err
+	}
+	return b.settled.Await(ctx, hasPlace)
+}
+
+func (b *browser) add(m browsed) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.awaited = append(b.awaited, m)
 }
 
 func (c *connection) browse(r *request, s *subscription) error {
 	if c.browsers.Load() >= maxBrowsers {
 		return fmt.Errorf("%w: a connection may browse %d queues at once", session.ErrFull, maxBrowsers)
 	}
-	source, list, err := c.session.Browse(c.ctx, s.options.Destination, s.options.Selector)
+	// The wait outlasts an UNSUBSCRIBE, since the messages stay in memory until they are written.
+	written := func(context.Context) error { return c.out.AwaitBrowsed(c.ctx) }
+	source, err := c.session.Browse(c.ctx, session.BrowseOptions{Queue: s.options.Destination, Selector: s.options.Selector, Written: written})
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
-	s.source, s.browser = source.ID(), &browser{cancel: cancel, done: make(chan struct{})}
+	s.source, s.browser = source.ID(), &browser{cancel: cancel}
 	c.subscriptions.add(s)
 	c.receipts.answer(r, nil)
 	c.browsers.Add(1)
 	c.out.Go(func() {
-		defer close(s.browser.done)
 		defer cancel()
-		err := c.list(ctx, s, source, list)
-		switch c.browsers.Add(-1); {
-		case ctx.Err() != nil:
+		err := c.list(ctx, s, source)
+		_ = source.Release(ctx) // it fails only if the connection is closing
+		c.browsers.Add(-1)
+		s.browser.sending.Lock()
+		defer s.browser.sending.Unlock()
+		switch {
+		case ctx.Err() != nil || errors.Is(err, conn.ErrClosing):
 		case err != nil:
 			c.out.Close(c.out.encoder(errorFrame(fmt.Errorf("browsing: %w", err), "")), conn.DrainTimeout)
 		default:
@@ -99,23 +127,29 @@ func (c *connection) browse(r *request, s *subscription) error {
 	return nil
 }
 
-func (c *connection) list(ctx context.Context, s *subscription, source *session.Browser, list []session.Listed) error {
+func (c *connection) list(ctx context.Context, s *subscription, source *session.Browser) error {
 	var head frame.Frame
-	queued, number := 0, uint64(0)
-	return source.Fetch(ctx, list, func(m *message.Message, _ bool) error {
-		if number++; s.takesAcks() {
-			_ = s.browser.add(ctx, browsed{number, m.ID}, s.prefetch) // it fails only if ctx has ended
-		}
-		if err := ctx.Err(); err != nil {
+	for number := uint64(1); ctx.Err() == nil; number++ {
+		// The end is announced whether or not the prefetch has a place.
+		if ready, err := source.Ready(ctx, session.QueueEnd); !ready {
 			return err
 		}
-		own := *m
-		own.Body = bytes.Clone(m.Body) // the write queue may keep it, which Fetch forbids
-		c.deliver(s, &head, &session.Delivery{Tag: session.Tag{Number: number}, Message: &own, Count: 1})
-		if queued += m.HeadSize() + len(m.Body); queued < browseBatch {
-			return nil
+		if s.takesAcks() {
+			if err := s.browser.awaitPlace(ctx, s.prefetch, source); err != nil {
+				return err
+			}
 		}
-		queued = 0
-		return c.out.AwaitWritten(ctx)
-	})
+		m, err := source.Next(ctx)
+		if m == nil {
+			return err
+		}
+		if s.takesAcks() {
+			s.browser.add(browsed{number, m.ID})
+		}
+		if s.browser.sending.Lock(); ctx.Err() == nil {
+			c.deliver(s, &head, &session.Delivery{Tag: session.Tag{Number: number}, Message: m, Count: 1})
+		}
+		s.browser.sending.Unlock()
+	}
+	return nil
 }

@@ -141,8 +141,7 @@ func (c *connection) unsubscribe(r *request, f *fields) error {
 func (c *connection) endSubscription(s *subscription) error {
 	s.session.SetStarted(false)
 	if s.browsing {
-		s.browser.cancel()
-		<-s.browser.done
+		s.browser.stop()
 	} else if s.mode == ackAuto { // a message that is still unwritten would be both delivered and requeued
 		if err := c.out.AwaitWritten(c.ctx); err != nil {
 			return err

@@ -116,7 +116,7 @@ func TestBrowser(t *testing.T) {
 	p := f.connect()
 	p.subscribe(queue, "browser", "true").receive("", "browser", "end")
 	p.do(frame.Unsubscribe, "id", queue)
-	large := pad(2 * browseBatch)
+	large := pad(2 << 20)
 	p.sendAll(queue, "a", large, "c")
 	p.subscribe(queue, "browser", "true")
 	for _, body := range []string{"a", large, "c"} {

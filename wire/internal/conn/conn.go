@@ -45,6 +45,7 @@ type Conn struct {
 	ctx           context.Context
 	tasks         sync.WaitGroup
 	session       atomic.Pointer[Session]
+	pieces        atomic.Int64 // of long writes, so far
 	dismissed     atomic.Bool
 	counted       bool // in Options.Limit
 }
@@ -57,7 +58,10 @@ func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	// Without reports of progress, the session would take a slow reader of a large message for a stalled one.
-	s.stallTimeout, s.progress = options.StallTimeout, func() { c.reportWritten(0, nil) }
+	s.stallTimeout, s.progress = options.StallTimeout, func() {
+		c.pieces.Add(1)
+		c.reportWritten(0, nil)
+	}
 	return c
 }
 

@@ -134,6 +134,9 @@ const (
 	QuorateSeen = "QuorateSeen"
 	// QuorateGatherAcks (bool) in ADD_CONSUMER_REPLY says that no delivery or send waits for this consumer's acknowledgements.
 	QuorateGatherAcks = "QuorateGatherAcks"
+	// QuorateCursor (str) in BROWSE asks for one page of messages: the first if it is empty. In the reply it says
+	// where to go on, and is empty at the end.
+	QuorateCursor = "QuorateCursor"
 
 	// CauseNoQuorum is the QuorateCause of a node that cannot reach a majority.
 	CauseNoQuorum = "no-quorum"

@@ -165,3 +165,8 @@ func appendUTF(dst []byte, s string) (_ []byte, fits bool) {
 	binary.BigEndian.PutUint16(dst[start:], uint16(size))
 	return dst, size <= math.MaxUint16
 }
+
+// AddBodySize changes an encoded head, so that it announces size more bytes of body.
+func AddBodySize(head []byte, size int) {
+	binary.BigEndian.PutUint32(head[atSize:], binary.BigEndian.Uint32(head[atSize:])+uint32(size))
+}

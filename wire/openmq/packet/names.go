@@ -43,6 +43,7 @@ const (
 	JMQDestType    = "JMQDestType"
 	JMQCanCreate   = "JMQCanCreate"
 	JMQProducerID  = "JMQProducerID"
+	JMQBytes       = "JMQBytes"
 	JMQSize        = "JMQSize"
 )
 

@@ -113,6 +113,44 @@ final class Queues extends Scenarios {
         expectDelivery(1, session(2).createConsumer(queue()), "0");
     }
 
+    public void browsingInBatches() throws Exception {
+        Session session = connect(0).createSession(Session.SESSION_TRANSACTED);
+        MessageProducer producer = session.createProducer(queue());
+        int count = 200;
+        for (int i = 0; i < count; i++) {
+            Message message = session.createTextMessage("x".repeat(100_000));
+            message.setIntProperty("n", i);
+            producer.send(message);
+        }
+        session.commit();
+        Session browsing = session(1);
+        check(!browsing.createBrowser(queue(), "n < 0").getEnumeration().hasMoreElements(), "nothing matches");
+        equal(1, browse(browsing.createBrowser(queue(), "n = 199")).size(), "matches in the last batch");
+
+        QueueBrowser browser = browsing.createBrowser(queue());
+        Enumeration<?> first = browser.getEnumeration(), second = browser.getEnumeration();
+        for (int i = 0; i < count / 2; i++) {
+            for (Enumeration<?> messages : List.of(first, second)) {
+                check(messages.hasMoreElements() && messages.hasMoreElements(), "there are more");
+                equal(i, ((Message) messages.nextElement()).getIntProperty("n"), "browsed");
+            }
+        }
+        // The batches that are yet to come lose their messages, and later arrivals are not shown.
+        MessageConsumer consumer = session.createConsumer(queue(), "n >= 170");
+        for (int i = 170; i < count; i++) {
+            check(consumer.receive(30_000) != null, "received");
+        }
+        send(session, queue(), "later");
+        session.commit();
+        for (Enumeration<?> messages : List.of(first, second)) {
+            int next = count / 2;
+            while (messages.hasMoreElements()) {
+                equal(next++, ((Message) messages.nextElement()).getIntProperty("n"), "browsed");
+            }
+            equal(170, next, "the end");
+        }
+    }
+
     public void deliveryDelay() throws Exception {
         Session session = session(0);
         MessageConsumer consumer = session(1).createConsumer(queue());
