@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/quoratemq/quorate/partition"
@@ -14,7 +15,7 @@ import (
 	"github.com/quoratemq/quorate/storage/vfs/faulty"
 )
 
-// A build with the tag "faults" lets a test slow or break the node's disk, skew its clock, and read its replicas' digests.
+// A build with the tag "faults" lets a test slow, shrink or break the node's disk, skew its clock, and read its replicas' digests.
 func init() {
 	if text := os.Getenv(faulty.SyncTimeVariable); text != "" {
 		syncTime, err := time.ParseDuration(text)
@@ -22,6 +23,13 @@ func init() {
 			panic(err)
 		}
 		vfs.OS = faulty.Slow{FS: vfs.OS, SyncTime: syncTime}
+	}
+	if text := os.Getenv(faulty.CapacityVariable); text != "" {
+		capacity, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			panic(err)
+		}
+		vfs.OS = &faulty.Small{FS: vfs.OS, Capacity: capacity}
 	}
 	control := faulty.Control(os.Getenv(faulty.Variable))
 	if control == "" {

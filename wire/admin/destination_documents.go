@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/inspect"
@@ -39,6 +40,7 @@ func describe(catalog *meta.Catalog, f *inspect.DestinationStats, now time.Time)
 		return d
 	}
 	d.Depth, d.Receivers, d.Stalled = int64(f.Ready+f.Held+f.Scheduled), f.Receivers, f.Stalled
+	d.Refused = refusals[f.Refusal].Cause
 	d.Counts = &api.Counts{
 		Ready: int64(f.Ready), InProcess: int64(f.Held), Scheduled: int64(f.Scheduled), Bytes: int64(f.Bytes), Consumers: int64(f.Consumers),
 	}
@@ -66,7 +68,7 @@ func addStats(d, part *api.Destination) {
 	}
 	d.Counts, d.Totals = new(addCounts(*d.Counts, *part.Counts)), new(addTotals(*d.Totals, *part.Totals))
 	d.Depth, d.Receivers, d.Stalled = d.Depth+part.Depth, d.Receivers+part.Receivers, d.Stalled || part.Stalled
-	d.OldestAgeMillis = max(d.OldestAgeMillis, part.OldestAgeMillis)
+	d.OldestAgeMillis, d.Refused = max(d.OldestAgeMillis, part.OldestAgeMillis), cmp.Or(d.Refused, part.Refused)
 	d.DuplicateKeys, d.DuplicateKeysEvicted = max(d.DuplicateKeys, part.DuplicateKeys), max(d.DuplicateKeysEvicted, part.DuplicateKeysEvicted)
 	if part.LastMessage.After(d.LastMessage) {
 		d.LastMessage = part.LastMessage

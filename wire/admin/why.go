@@ -6,9 +6,17 @@ import (
 
 	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/settings"
+	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
+
+// refusals explains why a destination takes no sends.
+var refusals = map[state.Status]api.Reason{
+	state.NoSpace: {Cause: api.RefusedDiskLow, Text: "Its sends are refused, because a disk of its partition is below disk_reserve."},
+	state.Backlogged: {Cause: api.RefusedBacklog, Text: "Its sends are refused, because a disk of its partition is near disk_reserve and it has a large backlog, " +
+		"or a subscription to the same topic has. Consume or purge that, or make the disk larger."},
+}
 
 func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) {
 	t, stats, err := s.statsOf(c, r, false)
@@ -47,6 +55,11 @@ func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) 
 		add("no-subscription", "No subscription names this topic, so only those with a matching wildcard get its messages.")
 	case len(why.Reasons) == 0:
 		add("flowing", "Nothing holds deliveries up.")
+	}
+	for i := range stats {
+		if r, refused := refusals[stats[i].Refusal]; refused {
+			add(r.Cause, r.Text)
+		}
 	}
 	return why, nil
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -118,6 +119,9 @@ type unsettled struct {
 	// These are for unseen. accepted has the latest accepted order of each priority.
 	accepted     [state.Priorities]uint64
 	lastAccepted *delivery // by a transaction
+
+	// acceptedAt is when a topic's message was last accepted; see endIfStuck.
+	acceptedAt time.Time
 }
 
 func (u *unsettled) add(d *delivery) {
@@ -178,6 +182,9 @@ func (u *unsettled) advance(d *delivery, to stage) {
 // accept is advance for a delivery that the application has consumed.
 func (u *unsettled) accept(d *delivery, to stage) {
 	u.accepted[d.priority] = max(u.accepted[d.priority], d.order)
+	if d.receiver().queue == "" {
+		u.acceptedAt = time.Now()
+	}
 	if u.advance(d, to); to == inTransaction {
 		u.lastAccepted = d
 	}

@@ -84,6 +84,8 @@ type Destination struct {
 	Suspended bool   `json:"suspended"`
 	// Stalled says that messages are ready, a consumer is idle, and for 10 s nothing was delivered.
 	Stalled bool `json:"stalled"`
+	// Refused is "disk-low" or "large-backlog" while its sends are refused for want of disk space.
+	Refused string `json:"refused,omitempty"`
 
 	// Topic, ClientID, Selector, Durable and Shared describe a subscription.
 	Topic    string `json:"topic,omitempty"`
@@ -169,3 +171,9 @@ type Reason struct {
 	// Text is a sentence for people.
 	Text string `json:"text"`
 }
+
+// The values of a Destination's Refused, which are also causes of a Reason.
+const (
+	RefusedDiskLow = "disk-low"
+	RefusedBacklog = "large-backlog"
+)

@@ -148,6 +148,7 @@ func destinationState(d api.Destination) string {
 	for word, holds := range map[string]bool{
 		"no leader": d.Counts == nil, "stalled": d.Stalled, "suspended": d.Suspended, "temporary": d.Temporary, "durable": d.Durable, "shared": d.Shared,
 		number(d.Outgoing) + " outgoing": d.Outgoing > 0, number(d.Incoming) + " incoming": d.Incoming > 0, "owned by " + d.Owner: d.Owner != "",
+		"refusing sends (" + d.Refused + ")": d.Refused != "",
 	} {
 		if holds {
 			words = append(words, word)

@@ -5,6 +5,7 @@ package dropped
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -22,6 +23,9 @@ const (
 
 // Counter is safe for concurrent use.
 type Counter struct {
+	// Stuck counts the stuck consumers that the node has ended, and the messages that were dropped with them.
+	Stuck struct{ Consumers, Messages atomic.Uint64 }
+
 	changed watch.Signal
 
 	mu      sync.Mutex

@@ -12,6 +12,7 @@ import { searchableTable } from '../ui/search.js';
 /** @param {Api['Destination']} d */
 export const destinationBadges = (d) => [
   !d.counts && badge('No leader', 'bad'), d.stalled && badge('Stalled', 'bad'), d.suspended && badge('Suspended', 'warn'),
+  !!d.refused && badge('Refusing sends', 'bad'),
   d.outgoing > 0 && badge(`${count(d.outgoing)} outgoing`, 'warn'), d.incoming > 0 && badge(`${count(d.incoming)} incoming`, 'warn'),
   d.temporary && badge('Temporary'), d.durable && badge('Durable'), d.shared && badge('Shared'),
 ];
