@@ -77,7 +77,7 @@ type Config struct {
 	// ElectionTimeout and SessionLease go to the Raft groups; zero means their defaults.
 	ElectionTimeout time.Duration
 	SessionLease    time.Duration
-	// CacheBytes is shared equally by the node's replicas; zero means the store's default.
+	// CacheBytes is the most that one replica caches; zero means the store's default. Memory bounds all together.
 	CacheBytes int64
 	// DiskReserve is the free space below which sends are refused, and ScrubInterval
 	// how often all stored data is read back. Zero means their defaults.

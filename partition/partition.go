@@ -54,9 +54,11 @@ type Config struct {
 	// DiskReserve is the free space below which sends are refused.
 	DiskReserve int64
 	// Memory is the node's budget. Nil means one of the default size.
-	Memory  *memory.Budget
-	Logger  hclog.Logger
-	Observe consensus.Observer
+	Memory *memory.Budget
+	// CatchUps is as in consensus.Config.
+	CatchUps *memory.Holder
+	Logger   hclog.Logger
+	Observe  consensus.Observer
 	// WhileLeading, if set, runs while this replica leads, and must return when ctx ends.
 	WhileLeading func(ctx context.Context, leader *Leader)
 }
@@ -100,7 +102,7 @@ func Open(c Config) (*Partition, error) {
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
 		Machine: p.machine,
 		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.machine.lead,
-		DiskState: p.disk.State, Headroom: p.disk.Headroom, KeepLog: p.keepsLog, Observe: c.Observe,
+		DiskState: p.disk.State, Headroom: p.disk.Headroom, KeepLog: p.keepsLog, Observe: c.Observe, Memory: c.Memory, CatchUps: c.CatchUps,
 	})
 	if err != nil {
 		p.stop(err)

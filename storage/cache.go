@@ -24,18 +24,35 @@ func (it *cacheItem) cost() int64 {
 	return int64(overhead + cap(it.data) + cap(it.extensions) + cap(it.spans)*int(unsafe.Sizeof(span{})))
 }
 
-// cache is an LRU cache of records, with a budget in bytes. A single record may exceed the budget, so that an
-// oversized entry is read only once while its messages are consumed.
-type cache struct {
-	mu           sync.Mutex
-	budget, used int64
-	items        map[cacheKey]*cacheItem
-	ring         cacheItem     // ring.older is the newest item, ring.newer the oldest
-	spared       atomic.Uint64 // the entry whose eviction Evict has postponed
+// CacheMemory is a replica's part of the memory that several caches share. Its methods must not wait.
+type CacheMemory interface {
+	// TryAcquire reports whether the cache may have size more bytes. Force gives them in any case.
+	TryAcquire(size int) bool
+	Force(size int)
+	Release(size int)
 }
 
-func newCache(budget int64) *cache {
-	c := &cache{budget: budget, items: map[cacheKey]*cacheItem{}}
+// unshared is the CacheMemory of a cache that has only its own limit.
+type unshared struct{}
+
+func (unshared) TryAcquire(int) bool { return true }
+func (unshared) Force(int)           {}
+func (unshared) Release(int)         {}
+
+// cache is an LRU cache of records, within a limit in bytes and what the shared memory gives it. A single record may
+// exceed both, so that an oversized entry is read only once while its messages are consumed.
+type cache struct {
+	shared CacheMemory
+
+	mu          sync.Mutex
+	limit, used int64
+	items       map[cacheKey]*cacheItem
+	ring        cacheItem     // ring.older is the newest item, ring.newer the oldest
+	spared      atomic.Uint64 // the entry whose eviction Evict has postponed
+}
+
+func newCache(limit int64, shared CacheMemory) *cache {
+	c := &cache{limit: limit, shared: cmp.Or[CacheMemory](shared, unshared{}), items: map[cacheKey]*cacheItem{}}
 	c.ring.newer, c.ring.older = &c.ring, &c.ring
 	return c
 }
@@ -59,12 +76,17 @@ func (c *cache) put(file uint64, r record) *record {
 	if existing := c.items[key]; existing != nil {
 		return &existing.record
 	}
-	c.items[key] = it
-	c.used += it.cost()
-	c.linkNewest(it)
-	for c.used > c.budget && c.ring.newer != it {
+	cost := it.cost()
+	for c.used+cost > c.limit || !c.shared.TryAcquire(int(cost)) {
+		if len(c.items) == 0 {
+			c.shared.Force(int(cost))
+			break
+		}
 		c.evict(c.ring.newer)
 	}
+	c.items[key] = it
+	c.used += cost
+	c.linkNewest(it)
 	return &it.record
 }
 
@@ -83,6 +105,15 @@ func (c *cache) evict(it *cacheItem) {
 	it.unlink()
 	delete(c.items, cacheKey{it.file, it.index})
 	c.used -= it.cost()
+	c.shared.Release(int(it.cost()))
+}
+
+// close gives the shared memory back. A read that is still under way takes none.
+func (c *cache) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shared.Release(int(c.used))
+	c.shared = unshared{}
 }
 
 func (c *cache) linkNewest(it *cacheItem) {
@@ -96,7 +127,7 @@ func (it *cacheItem) unlink() {
 }
 
 // Evict drops an entry from the cache. Its bodies are then read from disk, which caches it again. The log's last
-// entry is evicted only by a later call, since Raft reads it to replicate the next one.
+// entry is evicted only by a later call, since it may not have been sent to every follower yet.
 func (r *Replica) Evict(index uint64) {
 	c := r.store.cache
 	if last, _ := r.Log.LastIndex(); index == last {
@@ -114,11 +145,9 @@ func (r *Replica) Evict(index uint64) {
 }
 
 // TrimCache drops all but the newest keep bytes of cached entries, unless they were used since the last call.
-// It keeps the last entry, as Evict does.
 func (r *Replica) TrimCache(keep int64) {
-	last, _ := r.Log.LastIndex() // it never fails
 	c := r.store.cache
-	newestDropped := min(c.newestBeyond(keep), max(last, 1)-1)
+	newestDropped := c.newestBeyond(keep)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, it := range c.items {

@@ -60,7 +60,47 @@ func TestTheLastEntryStaysCachedUntilItHasASuccessor(t *testing.T) {
 	}
 	r.TrimCache(0)
 	r.TrimCache(0)
-	if cached := r.CachedBytes(); cached < size {
-		t.Fatalf("%d bytes are cached after a trim, want the last entry's", cached)
+	if cached := r.CachedBytes(); cached != 0 {
+		t.Fatalf("%d bytes are cached in an idle replica", cached)
+	}
+}
+
+// fixedMemory is a CacheMemory for one goroutine.
+type fixedMemory struct{ free int }
+
+func (m *fixedMemory) Force(size int)   { m.free -= size }
+func (m *fixedMemory) Release(size int) { m.free += size }
+
+func (m *fixedMemory) TryAcquire(size int) bool {
+	if size > m.free {
+		return false
+	}
+	m.free -= size
+	return true
+}
+
+func TestCachesShareMemoryHoweverManyOpen(t *testing.T) {
+	const size, total = 10_000, 100_000
+	shared := &fixedMemory{free: total}
+	var replicas []*Replica
+	for opened := range int64(3) {
+		r, err := OpenReplica(testDir, Options{FS: vfs.NewMem(), CacheMemory: shared, manualReclaim: true})
+		must(t, err)
+		replicas = append(replicas, r)
+		fill(t, r.Log, 1, 20, 1, size)
+		var cached int64
+		for _, r := range replicas {
+			cached += r.CachedBytes()
+		}
+		// Each can always keep one entry.
+		if cached > total+opened*size*11/10 || cached != int64(total-shared.free) {
+			t.Errorf("%d replicas cache %d bytes, and count %d", len(replicas), cached, total-shared.free)
+		}
+	}
+	for _, r := range replicas {
+		must(t, r.Close())
+	}
+	if shared.free != total {
+		t.Errorf("closed replicas still hold %d bytes", total-shared.free)
 	}
 }

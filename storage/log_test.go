@@ -195,8 +195,8 @@ func TestAppendSyncsOnceAndBlocksNoReader(t *testing.T) {
 func TestCacheIsBoundedAndAHitAllocatesNothing(t *testing.T) {
 	r := openSmall(t, vfs.NewMem())
 	fill(t, r.Log, 1, 50, 1, 300)
-	if c := r.store.cache; c.used > c.budget || len(c.items) < 2 {
-		t.Errorf("the cache holds %d items in %d of %d bytes", len(c.items), c.used, c.budget)
+	if c := r.store.cache; c.used > c.limit || len(c.items) < 2 {
+		t.Errorf("the cache holds %d items in %d of %d bytes", len(c.items), c.used, c.limit)
 	}
 	last := entry(51, 1, 300)
 	must(t, r.Log.StoreLog(last))

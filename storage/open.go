@@ -37,6 +37,8 @@ type Options struct {
 	Logger hclog.Logger
 	// CacheBytes bounds the memory that holds recent entries.
 	CacheBytes int64
+	// CacheMemory, if set, bounds that further.
+	CacheMemory CacheMemory
 	// SegmentBytes is the size at which a segment or pack is closed.
 	SegmentBytes int64
 	// ScrubInterval is how often a replica reads all its files back, to find damage early.
@@ -207,8 +209,8 @@ func loadStore(dir string, r role, o *Options) (*store, error) {
 		return nil, fmt.Errorf("%s holds another kind of Raft group", dir)
 	}
 	s := &store{
-		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cachedWrites: o.CachedWrites, cache: newCache(o.CacheBytes),
-		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
+		fs: o.FS, dir: dir, role: r, logger: o.Logger, segmentBytes: o.SegmentBytes, cachedWrites: o.CachedWrites,
+		cache: newCache(o.CacheBytes, o.CacheMemory), wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
 		version: versionOf(o.FS, filepath.Join(dir, manifestName)), segmentVersion: FormatVersion, formatMarker: o.FormatMarker,
 	}
 	s.damage, s.setDamage = context.WithCancelCause(context.Background())

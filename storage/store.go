@@ -138,6 +138,7 @@ func (s *store) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped.Store(&ErrClosed)
+	s.cache.close()
 	for _, f := range append(s.view.Load().files(), s.garbage...) {
 		closeQuietly(f.file)
 	}

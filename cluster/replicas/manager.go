@@ -50,7 +50,7 @@ type Config struct {
 	Dir   datadir.Dir
 	Peers *peers.Directory
 	Cache *metacache.Cache
-	// Storage gives the options of each replica's store. The partitions share its CacheBytes equally.
+	// Storage gives the options of each replica's store. Their caches also share what Memory has for that.
 	Storage                       storage.Options
 	DiskReserve                   int64
 	ElectionTimeout, SessionLease time.Duration
@@ -83,9 +83,10 @@ func (s slot) lost() bool {
 // Manager owns this node's replicas. Start, Run and Close are called in that
 // order and do not overlap. Its other methods are safe for concurrent use.
 type Manager struct {
-	config Config
-	self   string
-	logger hclog.Logger
+	config   Config
+	self     string
+	logger   hclog.Logger
+	catchUps *memory.Holder // see consensus.Config
 
 	slots    watch.Value[map[uint32]slot] // by group
 	dirFault watch.Value[string]          // why the data directory does not match the layout
@@ -100,8 +101,9 @@ type Manager struct {
 
 // New returns a manager without replicas.
 func New(c Config) *Manager {
+	c.Memory = c.Memory.OrDefault()
 	return &Manager{
-		config: c, self: c.Peers.Self.ID, logger: c.Logger.Named("cluster"),
+		catchUps: c.Memory.Holder(memory.Replication), config: c, self: c.Peers.Self.ID, logger: c.Logger.Named("cluster"),
 		built: make(map[uint32]meta.ReplicaID), stopped: make(chan struct{}, 1),
 	}
 }

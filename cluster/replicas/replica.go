@@ -17,16 +17,8 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
-	"github.com/quoratemq/quorate/storage"
-	"github.com/quoratemq/quorate/storage/vfs"
-)
-
-// The partition in memory refuses sends once its log has grown to within the reserve of the capacity.
-const (
-	memoryCapacity = 1 << 30
-	memoryReserve  = 128 << 20
-	memorySegment  = 4 << 20
 )
 
 // Replica is this node's running copy of the metadata group or of a partition.
@@ -48,7 +40,7 @@ type Replica struct {
 	watcher        sync.WaitGroup
 }
 
-// open starts a replica. partitions is how many share the node's cache and disk.
+// open starts a replica. partitions is how many share the node's disk.
 func (m *Manager) open(g *meta.Group, id meta.ReplicaID, partitions int) (*Replica, error) {
 	c, logger := &m.config, m.config.Logger.Named(datadir.GroupName(g.ID))
 	store, err := m.openStore(g, id, partitions, logger)
@@ -69,12 +61,12 @@ func (m *Manager) open(g *meta.Group, id meta.ReplicaID, partitions int) (*Repli
 		c.Metadata.Reset()
 		r.Group, err = consensus.Open(consensus.Config{
 			Self: id.String(), Stores: store.Stores, Machine: c.Metadata, Logger: logger,
-			Dial: dial, ElectionTimeout: c.ElectionTimeout, Lead: c.Metadata.Lead, Observe: observer,
+			Dial: dial, ElectionTimeout: c.ElectionTimeout, Lead: c.Metadata.Lead, Observe: observer, Memory: c.Memory,
 		})
 		r.service = r.Group
 	} else {
 		config := partition.Config{
-			ID: g.ID, Self: id.String(), Store: store.Messages, Memory: c.Memory, Logger: logger, Observe: observer,
+			ID: g.ID, Self: id.String(), Store: store.Messages, Memory: c.Memory, CatchUps: m.catchUps, Logger: logger, Observe: observer,
 			Dial: dial, ElectionTimeout: c.ElectionTimeout, SessionLease: c.SessionLease, DiskReserve: c.DiskReserve,
 			WhileLeading: func(ctx context.Context, leader *partition.Leader) {
 				select {
@@ -85,7 +77,7 @@ func (m *Manager) open(g *meta.Group, id meta.ReplicaID, partitions int) (*Repli
 			},
 		}
 		if g.InMemory {
-			config.DiskReserve, config.Incarnation = memoryReserve, incarnation(id)
+			configureMemory(&config, id)
 		}
 		if r.Partition, err = partition.Open(config); err == nil {
 			r.Group, r.service = r.Partition.Group(), r.Partition
@@ -103,42 +95,22 @@ func (m *Manager) open(g *meta.Group, id meta.ReplicaID, partitions int) (*Repli
 		case <-r.closed:
 		}
 	})
+	if g.InMemory {
+		r.watcher.Go(func() { r.countLog(c.Memory) })
+	}
 	return r, nil
 }
 
 func (m *Manager) openStore(g *meta.Group, id meta.ReplicaID, partitions int, logger hclog.Logger) (datadir.Store, error) {
 	if g.InMemory {
-		return openMemory(g.ID, id, logger)
+		return openMemory(g.ID, id, m.config.Memory, logger)
 	}
 	o, dir := m.config.Storage, m.config.Dir.ForReplica(g, m.self)
-	if o.Logger, o.Replicas = logger, partitions; o.CacheBytes > 0 {
-		o.CacheBytes = max(1, o.CacheBytes/int64(partitions))
-	}
+	o.Logger, o.Replicas, o.CacheMemory = logger, partitions, m.config.Memory.Holder(memory.Cache)
 	if dir != m.config.Dir {
 		o.FormatMarker = m.config.Dir.FormatMarker(g.ID)
 	}
 	return dir.OpenReplica(g.ID, o)
-}
-
-// openMemory returns the store of an empty group with one member. It may forget its votes, because it never has a peer.
-func openMemory(group uint32, id meta.ReplicaID, logger hclog.Logger) (datadir.Store, error) {
-	s, err := datadir.OpenStore(datadir.GroupName(group), group, storage.Options{
-		FS: vfs.NewVolatile(memoryCapacity), Volatile: true, Logger: logger, CacheBytes: memorySegment, SegmentBytes: memorySegment,
-	})
-	if err != nil {
-		return s, err
-	}
-	if err := consensus.Bootstrap(s.Stores, id.String(), []string{id.String()}); err != nil {
-		return s, errors.Join(err, s.Close())
-	}
-	return s, nil
-}
-
-// incarnation grows each time that a partition in memory starts empty: by the
-// replica's number when it moves to another node, and by the clock on the same node.
-func incarnation(id meta.ReplicaID) uint64 {
-	const clockBits = 42
-	return id.Number<<clockBits | uint64(time.Now().UnixMilli())&(1<<clockBits-1)
 }
 
 func (r *Replica) close() error {

@@ -25,6 +25,11 @@ func (a *applier) Apply(entry *raft.Log) any {
 	if a.instance.ctx.Err() != nil {
 		return nil
 	}
+	entry, err := a.instance.log.load(entry)
+	if err != nil {
+		g.fail(err)
+		return nil
+	}
 	if len(entry.Data) > 0 {
 		g.config.Machine.Apply(entry.Index, entry.Data)
 	}

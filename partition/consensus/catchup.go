@@ -19,6 +19,9 @@ const (
 	Exhausted
 )
 
+// catchUpBytes is about the memory that either end needs while a snapshot's bodies are sent: a few entries and buffers.
+const catchUpBytes = 4 << 20
+
 var errDiskFull = errors.New("the disk is full")
 
 func (p *peer) checkDisk() error {
@@ -44,7 +47,7 @@ type BodySink interface {
 }
 
 // sendBodies sends those bodies of a snapshot that the peer lacks.
-func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) error {
+func (t *transport) sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Duration) error {
 	opened, ok := snapshot.(*openSnapshot)
 	if !ok {
 		return nil
@@ -55,7 +58,9 @@ func sendBodies(c *conn, install *message, snapshot io.Reader, limit time.Durati
 	}
 	held, err := c.exchange(&message{kind: kindBodies, from: install.from, index: install.index}, limit)
 	if err == nil {
+		t.outgoing.Force(catchUpBytes)
 		err = source.WriteBodies(deadlineWriter{c, limit}, held.index)
+		t.outgoing.Release(catchUpBytes)
 	}
 	if err == nil {
 		_, err = c.receiveReply(limit)
@@ -70,6 +75,11 @@ func (in *instance) receiveBodies(c *conn, request *message) (*message, error) {
 	if !ok {
 		return nil, errors.New("this group's snapshots have no bodies")
 	}
+	// The sender waits for the reply before it reads anything, so this bounds its memory too.
+	if err := g.acquire(g.config.CatchUps, catchUpBytes); err != nil {
+		return nil, err
+	}
+	defer g.config.CatchUps.Release(catchUpBytes)
 	held := sink.Holds(request.index, in.raft.AppliedIndex())
 	if err := c.send(&message{kind: kindReply, index: held}, g.timers.bulk); err != nil {
 		return nil, err

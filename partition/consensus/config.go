@@ -12,6 +12,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 const (
@@ -22,9 +24,12 @@ const (
 	// 512 KiB replicate best.
 	MaxEntrySize = 4 << 20
 
+	// DiskCopies is how many times an entry is in memory while it is written, since a direct write needs an aligned copy.
+	DiskCopies = 2
+
 	minElectionTimeout = 10 * time.Millisecond
 
-	// batchEntries is small because raft bounds its queues in batches, not in bytes, and queues up to 128 batches.
+	// batchEntries is small because raft reads that many entries for each append, however few of them fit.
 	batchEntries = 16
 )
 
@@ -114,6 +119,11 @@ type Config struct {
 	// for a peer that is being sent a snapshot.
 	KeepLog func(index uint64) bool
 	Observe Observer
+	// Memory counts the entries and snapshots that are on their way in or out.
+	Memory *memory.Budget
+	// CatchUps holds the memory of the snapshots that are being received. A node's groups share it, so
+	// that snapshots leave memory for appends however many groups are behind. Nil means one of its own.
+	CatchUps *memory.Holder
 }
 
 // Observer receives latencies, for metrics. Either function may be nil, and neither may block.
@@ -126,6 +136,9 @@ type Observer struct {
 
 func (c *Config) complete() error {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
+	if c.Memory = c.Memory.OrDefault(); c.CatchUps == nil {
+		c.CatchUps = c.Memory.Holder(memory.Replication)
+	}
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}

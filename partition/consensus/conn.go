@@ -19,6 +19,7 @@ type conn struct {
 	reader  *bufio.Reader
 	scratch []byte
 	detach  func() bool
+	admit   func(size int) error // see readMessage
 }
 
 // newConn wraps a socket, which is closed when ctx ends.
@@ -55,7 +56,7 @@ func (c *conn) receive(limit time.Duration) (*message, error) {
 	if err := c.socket.SetReadDeadline(time.Now().Add(limit)); err != nil {
 		return nil, err
 	}
-	return readMessage(c.reader)
+	return readMessage(c.reader, c.admit)
 }
 
 // receiveRequest waits any time for a message to start, and limit for it to end.

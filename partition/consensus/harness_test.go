@@ -23,6 +23,7 @@ import (
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -219,6 +220,7 @@ type node struct {
 	stores  Stores
 	machine *list
 	logs    logBuffer
+	memory  *memory.Budget
 	lead    atomic.Pointer[Term]
 	leading atomic.Int32
 }
@@ -269,7 +271,7 @@ func startTrio(t testing.TB, election time.Duration) (a, b, c *node) {
 
 func (c *cluster) add(name string) *node {
 	d := &disk{InmemStore: raft.NewInmemStore()}
-	n := &node{cluster: c, name: name, disk: d, machine: &list{}, stores: Stores{d, d, raft.NewInmemSnapshotStore()}}
+	n := &node{cluster: c, name: name, disk: d, machine: &list{}, memory: memory.New(memory.Config{}), stores: Stores{d, d, raft.NewInmemSnapshotStore()}}
 	c.nodes[name] = n
 	return n
 }
@@ -329,7 +331,7 @@ func (c *cluster) unplug(name string) {
 
 func (n *node) config() Config {
 	return Config{
-		Self: n.name, Stores: n.stores, Machine: n.machine, ElectionTimeout: n.cluster.election,
+		Self: n.name, Stores: n.stores, Machine: n.machine, Memory: n.memory, ElectionTimeout: n.cluster.election,
 		Logger: hclog.New(&hclog.LoggerOptions{Output: &n.logs, Level: hclog.Info}),
 		Dial:   func(_ context.Context, to string) (net.Conn, error) { return n.cluster.dial(n.name, to) },
 		Lead: func(ctx context.Context, term *Term) {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -57,7 +58,10 @@ func (g *Group) startInstance() (*instance, error) {
 	in.logger = quietLogger{Logger: g.config.Logger, ctx: in.ctx, last: new(sync.Map), peerOverdue: in.extendLease}
 	in.log = &guardedLog{LogStore: g.config.Stores.Log, group: g}
 	in.machine = &applier{instance: in}
-	in.transport = &transport{instance: in, self: g.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{}}
+	in.transport = &transport{
+		instance: in, self: g.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{},
+		outgoing: g.config.Memory.Holder(memory.Proposals),
+	}
 
 	err := in.startRaft()
 	if cause := g.Err(); cause != nil {

@@ -122,7 +122,8 @@ func (m *message) encode(scratch []byte) net.Buffers {
 
 // readMessage reads one message. It checks every size before it allocates, and
 // refuses whatever would make raft panic.
-func readMessage(r io.Reader) (*message, error) {
+// admit, unless it is nil, is called before any data of entries is read, with the size of all.
+func readMessage(r io.Reader, admit func(size int) error) (*message, error) {
 	var prefix [prefixSize]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {
 		return nil, err
@@ -137,12 +138,17 @@ func readMessage(r io.Reader) (*message, error) {
 	}
 	fields := codec.NewReader(head)
 	m := decodeFields(kind(prefix[1]), fields)
-	sizes := m.decodeEntries(fields)
+	sizes, total := m.decodeEntries(fields)
 	if m.kind == kindReply {
 		m.clock, m.headroom = fields.Int(), fields.Int()
 	}
 	if err := fields.Err(); err != nil {
 		return nil, err
+	}
+	if admit != nil && total > 0 {
+		if err := admit(int(total)); err != nil {
+			return nil, err
+		}
 	}
 	for i, entry := range m.entries {
 		if sizes[i] > 0 {
@@ -179,18 +185,17 @@ func decodeFields(k kind, r *codec.Reader) *message {
 }
 
 // decodeEntries fills in the entries but for their data, whose sizes it returns.
-func (m *message) decodeEntries(r *codec.Reader) []uint32 {
+func (m *message) decodeEntries(r *codec.Reader) (sizes []uint32, total uint64) {
 	count := r.Count()
 	if count == 0 {
-		return nil
+		return nil, 0
 	}
 	if m.kind != kindAppend || count > maxAppendEntries {
 		r.Fail("too many entries")
-		return nil
+		return nil, 0
 	}
 	entries, sizes := make([]raft.Log, count), make([]uint32, count)
 	m.entries = make([]*raft.Log, count)
-	var total uint64
 	for i := range entries {
 		entries[i] = raft.Log{Index: m.index + 1 + uint64(i), Term: r.Uint(), Type: raft.LogType(r.Byte())}
 		m.entries[i], sizes[i] = &entries[i], r.Uint32()
@@ -203,7 +208,7 @@ func (m *message) decodeEntries(r *codec.Reader) []uint32 {
 			r.Fail("append too large")
 		}
 	}
-	return sizes
+	return sizes, total
 }
 
 // isConfiguration validates an encoded configuration. It avoids raft's decoder, which allocates whatever a

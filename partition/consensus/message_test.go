@@ -25,7 +25,7 @@ func TestEncodingIsFrozen(t *testing.T) {
 func TestLongerHeadIsAccepted(t *testing.T) {
 	data := append(encoded(&message{kind: kindReply, term: 7}), 1, 2, 3)
 	data[3] += 3
-	if m, err := readMessage(bytes.NewReader(data)); err != nil || m.term != 7 {
+	if m, err := readMessage(bytes.NewReader(data), nil); err != nil || m.term != 7 {
 		t.Fatalf("got %+v, %v", m, err)
 	}
 }
@@ -44,7 +44,7 @@ func TestLimitsAreCheckedBeforeTheData(t *testing.T) {
 		"bad snapshot":      {kind: kindSnapshot, from: "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := readMessage(bytes.NewReader(m.encode(nil)[0]))
+			_, err := readMessage(bytes.NewReader(m.encode(nil)[0]), nil)
 			wantError(t, err, codec.ErrMalformed)
 		})
 	}
@@ -59,11 +59,11 @@ func FuzzReadMessage(f *testing.F) {
 	f.Add(encoded(&message{kind: kindError, detail: []byte("no")}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
-		m, err := readMessage(bytes.NewReader(data))
+		m, err := readMessage(bytes.NewReader(data), nil)
 		if err != nil {
 			return
 		}
-		again, err := readMessage(bytes.NewReader(encoded(m)))
+		again, err := readMessage(bytes.NewReader(encoded(m)), nil)
 		if err != nil || !reflect.DeepEqual(m, again) {
 			t.Fatalf("%+v came back as %+v, %v", m, again, err)
 		}

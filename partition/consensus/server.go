@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -40,6 +41,11 @@ func (g *Group) Serve(socket net.Conn) {
 // answerAll returns the leader that last used the connection, and why it ended.
 func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 	var served leaderTerm
+	incoming := g.config.Memory.Holder(memory.Replication)
+	release := func() { incoming.Release(incoming.Held()) }
+	defer release()
+	// This wait ends without help from other nodes: an append needs only the disk here to give its memory back.
+	c.admit = func(size int) error { return g.acquire(incoming, DiskCopies*size) }
 	for {
 		request, err := c.receiveRequest(g.timers.bulk)
 		if err != nil {
@@ -49,7 +55,7 @@ func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 			served = leaderTerm{request.from, request.term}
 		}
 		reply, err := g.answer(c, request)
-		if err != nil {
+		if release(); err != nil {
 			// Part of a snapshot may be unread, so the connection cannot be used again.
 			_ = c.send(errorReply(err), g.timers.control)
 			return served, err
@@ -59,6 +65,16 @@ func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 			return served, err
 		}
 	}
+}
+
+// acquire waits for memory, for as long as a sender waits for its reply.
+func (g *Group) acquire(holder *memory.Holder, size int) error {
+	if holder.TryAcquire(size) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(g.ctx, g.timers.bulk)
+	defer cancel()
+	return holder.Acquire(ctx, size)
 }
 
 func errorReply(err error) *message {

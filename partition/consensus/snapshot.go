@@ -72,7 +72,7 @@ func (p *peer) sendSnapshot(request *message, data io.Reader) (*message, error) 
 		return nil, err
 	}
 	defer c.close()
-	if err := sendBodies(c, request, data, limit); err != nil {
+	if err := p.instance.transport.sendBodies(c, request, data, limit); err != nil {
 		return nil, err
 	}
 	if err := c.send(request, limit); err != nil {

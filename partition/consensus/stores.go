@@ -40,6 +40,7 @@ type guardedLog struct {
 	offered      atomic.Uint64 // the end of the last append, finished or not
 	trailing     atomic.Bool   // the snapshot being taken must leave trailing entries
 	activity     watch.Signal  // an append has begun, or a peer needs one
+	run          commandRun
 }
 
 // IsMonotonic makes raft empty the log after it installs a snapshot, rather
@@ -72,7 +73,9 @@ func (l *guardedLog) StoreLogs(entries []*raft.Log) error {
 	start := time.Now()
 	l.writingSince.Store(&start)
 	err := l.group.write("append to the log", func() error { return l.LogStore.StoreLogs(entries) })
-	l.writingSince.Store(nil)
+	if l.writingSince.Store(nil); err == nil {
+		l.run.appended(entries)
+	}
 	took := time.Since(start)
 	if observe := l.group.config.Observe.Sync; observe != nil && err == nil {
 		observe(took)
@@ -103,6 +106,7 @@ func (l *guardedLog) DeleteRange(first, last uint64) error {
 		}
 	}
 	l.deletedTo.Store(last)
+	l.run.deleting(last)
 	return l.group.write("delete from the log", func() error { return l.LogStore.DeleteRange(first, last) })
 }
 
@@ -112,7 +116,7 @@ func (g *Group) snapshotIndex() uint64 {
 	return newest.Index
 }
 
-func (l *guardedLog) GetLog(index uint64, entry *raft.Log) error {
+func (l *guardedLog) read(index uint64, entry *raft.Log) error {
 	err := l.LogStore.GetLog(index, entry)
 	if err == nil {
 		return nil

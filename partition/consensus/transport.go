@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 var errDiskStalled = errors.New("the disk has stalled")
@@ -19,6 +20,7 @@ type transport struct {
 	instance *instance
 	self     string
 	requests chan raft.RPC
+	outgoing *memory.Holder // the entries and snapshots that are being sent
 
 	mu    sync.Mutex
 	peers map[string]*peer
@@ -120,49 +122,69 @@ func (t *transport) append(p *peer, req *raft.AppendEntriesRequest) (*message, e
 	if t.instance.log.stalled() {
 		return nil, errDiskStalled
 	}
-	// A successor may have rewritten the log while raft read req from it. A peer
-	// still in the old term would take the mix of both logs, and keep it.
-	if req.Term < t.instance.group.raftTerm.Load() {
-		return nil, ErrNotLeader
-	}
 	if t.instance.mustWaitForCommit(req, p.node) {
 		return nil, errors.New("the voters must store these entries first")
 	}
-	// Raft learns how far the peer has come from what is left in req.
-	req.Entries = trim(req.Entries)
-	last := req.PrevLogEntry + uint64(len(req.Entries))
-	request := &message{
-		kind: kindAppend, from: t.self, term: req.Term,
-		index: req.PrevLogEntry, logTerm: req.PrevLogTerm, entries: req.Entries,
-		// Without this cap the peer would commit up to its own last index, including entries that it has not compared.
-		commit: min(req.LeaderCommitIndex, last),
-	}
-	mark := emptyAppend{term: req.Term, last: last, commit: request.commit}
-	if len(req.Entries) == 0 && p.canSkip(mark) {
-		return &message{kind: kindReply, term: req.Term, index: last, ok: true}, nil
+	if len(req.Entries) == 0 && !t.deposed(req) && p.canSkip(markOf(req)) {
+		return &message{kind: kindReply, term: req.Term, index: req.PrevLogEntry, ok: true}, nil
 	}
 	if p.sending.lock(t.instance.ctx) != nil {
 		return nil, ErrStopped
 	}
 	defer p.sending.unlock()
+	if t.deposed(req) {
+		return nil, ErrNotLeader
+	}
 	if reply := p.takeEarlyReply(req); reply != nil {
 		p.matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)))
 		return reply, nil
 	}
 	for {
-		var reply *message
-		err := p.checkDisk()
-		if err == nil {
-			reply, err = p.call(bulkTraffic, request)
-		}
+		reply, atPeer, err := t.tryAppend(p, req)
 		if err == nil && reply.ok {
-			p.matched(req.Term, last)
+			mark := markOf(req)
+			p.matched(req.Term, mark.last)
 			p.noteAcked(mark)
 		}
-		if err == nil || !p.awaitReturn(req.Term) {
+		if err == nil || !atPeer || !p.awaitReturn(req.Term) {
 			return reply, err
 		}
 	}
+}
+
+// tryAppend sends the first of req's entries, and cuts req down to those: raft learns from it how far the peer has
+// come. Their data is in memory only meanwhile. atPeer says that the cause of an error is not in this node's log.
+func (t *transport) tryAppend(p *peer, req *raft.AppendEntriesRequest) (reply *message, atPeer bool, err error) {
+	if err := p.checkDisk(); err != nil {
+		return nil, true, err
+	}
+	entries, size, err := t.instance.log.loadAppend(req.Entries, t.outgoing)
+	defer t.outgoing.Release(size)
+	if err == nil && t.deposed(req) {
+		err = ErrNotLeader
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	req.Entries = req.Entries[:len(entries)]
+	reply, err = p.call(bulkTraffic, &message{
+		kind: kindAppend, from: t.self, term: req.Term,
+		index: req.PrevLogEntry, logTerm: req.PrevLogTerm, entries: entries, commit: markOf(req).commit,
+	})
+	return reply, true, err
+}
+
+// deposed reports whether a successor may have rewritten the log while req was read from it. A peer that is still in
+// the old term would take the mix of both logs, and keep it.
+func (t *transport) deposed(req *raft.AppendEntriesRequest) bool {
+	return req.Term < t.instance.group.raftTerm.Load()
+}
+
+// markOf says where an append ends. Its commit index goes no further, or the peer would commit up to its own last
+// index, including entries that it has not compared.
+func markOf(req *raft.AppendEntriesRequest) emptyAppend {
+	last := req.PrevLogEntry + uint64(len(req.Entries))
+	return emptyAppend{term: req.Term, last: last, commit: min(req.LeaderCommitIndex, last)}
 }
 
 // trim returns the entries that fit in one append.
