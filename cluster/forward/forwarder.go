@@ -52,7 +52,8 @@ type progress struct {
 	page int
 	// sealed says that an earlier leader sealed the present epoch, and stopped before it began the next.
 	sealed bool
-	// alive and cancelled are the backlog's, as the present attempt began.
+	// These are the backlog's, as the present attempt began.
+	entries          int
 	alive, cancelled bool
 }
 
@@ -78,7 +79,8 @@ func (f *forwarder) run(ctx context.Context) {
 					retry = time.After(firstRetry)
 				}
 			default:
-				p.busy, p.alive, p.cancelled, active = true, backlog.Alive, backlog.Cancelled, active+1
+				p.entries, p.alive, p.cancelled = backlog.Entries, backlog.Alive, backlog.Cancelled
+				p.busy, active = true, active+1
 				workers.Go(func() {
 					f.forwardPage(ctx, backlog.Route, p)
 					finished <- p
@@ -204,9 +206,16 @@ func (f *forwarder) withdraw(a *attempt, outbox state.Route, p *progress, target
 	if err := f.seal(a, outbox, epoch, p); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
-	defer cancel()
 	p.retry.Reset()
 	p.retryAt = time.Time{}
-	return f.leader.Operate(ctx, &state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone})
+	// Nothing is sent between the steps, so one seal serves them all.
+	step := state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone}
+	for left := p.entries; ; step.Ends++ {
+		ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
+		err := f.leader.Operate(ctx, new(step))
+		cancel()
+		if left -= state.MaxWithdrawn; err != nil || left <= 0 || !targetGone {
+			return err
+		}
+	}
 }

@@ -190,6 +190,34 @@ func (o *Set[T]) removeAt(b, i int) {
 	}
 }
 
+// Cut takes out the items from first to last, in time proportional to the blocks.
+func (o *Set[T]) Cut(first, last Key) Set[T] {
+	b, i := o.seek(first)
+	from := o.split(b, i)
+	if b, i = o.seek(last); b < len(o.blocks) && o.blocks[b].items[i].OrderKey() == last {
+		i++
+	}
+	to := o.split(b, i)
+	cut := Set[T]{blocks: slices.Clone(o.blocks[from:to]), top: o.top}
+	for _, b := range cut.blocks {
+		cut.count += len(b.items)
+	}
+	o.blocks, o.count = slices.Delete(o.blocks, from, to), o.count-cut.count
+	return cut
+}
+
+// split makes a block begin at item i of block b, and returns that block's number.
+func (o *Set[T]) split(b, i int) int {
+	if i == 0 {
+		return b
+	}
+	if whole := o.blocks[b]; i < len(whole.items) {
+		o.blocks[b].items = whole.items[:i:i]
+		o.blocks = slices.Insert(o.blocks, b+1, block[T]{items: whole.items[i:], shared: whole.shared})
+	}
+	return b + 1
+}
+
 // From yields the items that are not below k. The set must not change meanwhile.
 func (o *Set[T]) From(k Key) iter.Seq[T] {
 	return func(yield func(T) bool) {

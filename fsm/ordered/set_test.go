@@ -74,6 +74,15 @@ func TestSet(t *testing.T) {
 					want = want[1:]
 				}
 			},
+			"cut": func(t *rapid.T) {
+				keys := run(t)
+				first, last := slices.Min(keys), slices.Max(keys)
+				from, _ := search(first)
+				to, _ := search(last + 1)
+				// It takes the frozen copy's place, and so must not change with the list either.
+				frozen, wantFrozen = list.Cut(pair{k: first}.OrderKey(), pair{k: last}.OrderKey()), slices.Clone(want[from:to])
+				want = slices.Delete(want, from, to)
+			},
 			"renumber": func(*rapid.T) {
 				list.Rewrite(func(p *pair) { p.k += 50 })
 				for i := range want {

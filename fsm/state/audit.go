@@ -126,6 +126,7 @@ func (a *auditor) records() {
 			}
 		}
 	}
+	a.settlements()
 	a.require(a.expiries == s.store.expiries.Len(), "only ready records await expiry")
 	for m := range s.store.schedule.All() {
 		if !a.require(s.Queues.byID[m.queue] != nil, "a delayed record has a queue") {
@@ -140,7 +141,7 @@ func (a *auditor) records() {
 	for _, box := range s.Outboxes.byRoute {
 		position, bytes := box.tail-uint64(box.entries.Len()), uint64(0)
 		counts, groupBytes := map[entryGroup]int{}, map[entryGroup]uint64{}
-		for d := range box.entries.All() {
+		for d := range box.from(0) {
 			counts[d.group()]++
 			a.require(d.Job == 0 || s.Outboxes.jobs[d.Job] != nil && s.Outboxes.Job(d.Job).Done >= 0, "a job lasts as long as its entries, and counts them")
 			position++
@@ -158,6 +159,28 @@ func (a *auditor) records() {
 	for _, tx := range s.Clients.unfinishedTransactions() {
 		a.transaction(tx)
 	}
+}
+
+func (a *auditor) settlements() {
+	settling := 0
+	for id, q := range a.s.Queues.byID {
+		returning := 0
+		for _, st := range q.settlements {
+			if a.require(st.len() > 0, "a settlement has records"); st.how != Consumed {
+				returning++
+			}
+			for r := range st.records() {
+				// The index still names the delivery that has ended. Nothing reads it before the settlement is over.
+				at, _ := q.returned.Get(location{fingerprint: r.Fingerprint, sortKey: r.SortKey}.OrderKey())
+				a.count(q, r, at.consumer, at.number).inFlight[r.Group]++
+			}
+		}
+		_, listed := a.s.store.settling.Get(id.OrderKey())
+		if a.require(listed == (len(q.settlements) > 0) && returning == q.returning, "settlements are counted"); listed {
+			settling++
+		}
+	}
+	a.require(settling == a.s.store.settling.Len(), "only queues that exist are settled")
 }
 
 func (a *auditor) transaction(tx *transaction) {
@@ -242,7 +265,7 @@ func (a *auditor) queues() {
 			"groups count what is in flight")
 		if q.deleted {
 			_, listed := s.store.clearing.Get(id.OrderKey())
-			a.require(listed == (q.waiting() > 0) && (listed || len(q.consumers) > 0) && !q.active(), "a deleted queue stays only to be emptied")
+			a.require(listed == (q.waiting() > 0) && (listed || len(q.consumers)+len(q.settlements) > 0) && !q.active(), "a deleted queue stays only to be emptied")
 			continue
 		}
 		a.require(q.policy == s.Policies.of(q.address().Destination) && !s.Queues.gone(q.address().Destination), "a queue has its destination's settings")

@@ -1,9 +1,11 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
@@ -90,16 +92,113 @@ func TestDeliveryExpiresABacklogInSteps(t *testing.T) {
 	}
 }
 
-// Each withdrawal numbers the whole outbox again, so steps would make the work grow with its square.
-func TestAGoneTargetsEntriesAreWithdrawnAtOnce(t *testing.T) {
-	const n = 5 * timedPerEntry
+// finish applies entries until nothing is due, each to a replica that has just been restored.
+func (b *bulk) finish() {
+	for at, ok := b.NextDue(); ok && at <= b.now; at, ok = b.NextDue() {
+		audit(b.t, b.State)
+		before := b.Snapshot().Digest()
+		if b.restart(b.t); b.Snapshot().Digest() != before {
+			b.t.Fatal("the restored state differs")
+		}
+		b.propose(func(*Entry) {})
+	}
+	audit(b.t, b.State)
+}
+
+// hold sends n messages to q, numbered by their fingerprints and in ten groups, and delivers them to consumer 1.
+func (b *bulk) hold(n int) {
+	b.run(series(n, func(i uint64) Command {
+		return &Send{Destination: queueNamed("q"), Fingerprint: i, Group: uint32(i % 10)}
+	})...)
+	b.feed(1, uint64(n))
+}
+
+const manyHeld = settledPerEntry + timedPerEntry + 100
+
+func TestManyDeliveriesReturnInStepsAndInOrder(t *testing.T) {
+	staged := &Settle{Consumer: 1, Disposition: Consumed, Deliveries: []Range{{First: 1, Last: manyHeld}}, Transaction: 1}
+	for name, commands := range map[string][]Command{"held": nil, "in a transaction": {staged}} {
+		t.Run(name, func(t *testing.T) {
+			b := newBulk(t)
+			b.hold(manyHeld)
+			b.run(append(commands, &Send{Destination: queueNamed("q"), Fingerprint: manyHeld})...)
+			b.run(&Disconnect{}, &Connect{Connection: 2, Epoch: 1}, &Consume{Consumer: 3, Queue: "q"})
+			if got := b.Queues.Stats()[0]; got.Ready != settledPerEntry+1 || got.Held != manyHeld-settledPerEntry {
+				t.Fatalf("one entry left %+v", got)
+			}
+			if got := b.feed(3, 2*manyHeld); got != 0 {
+				t.Fatalf("%d were delivered while earlier ones had yet to return", got)
+			}
+			if b.finish(); !slices.Contains(b.deliverable, 1) || b.feed(3, 2*manyHeld) != manyHeld+1 {
+				t.Fatalf("%d were delivered in the end", len(b.deliveries))
+			}
+			for i, d := range b.deliveries {
+				if d.Record.Fingerprint != uint64(i) {
+					t.Fatalf("delivery %d is message %d", i, d.Record.Fingerprint)
+				}
+			}
+		})
+	}
+}
+
+func TestManyAcknowledgementsGoInSteps(t *testing.T) {
+	b := newBulk(t)
+	b.hold(manyHeld)
+	b.want(OK, &Settle{Consumer: 1, Disposition: Consumed, Deliveries: []Range{{First: 2, Last: manyHeld - 1}}})
+	if got := b.Queues.Stats()[0].Totals.Acknowledged; got != settledPerEntry {
+		t.Errorf("one entry consumed %d", got)
+	}
+	// They have ended all the same, so the end of their connection returns only the other two.
+	b.run(&Disconnect{})
+	if b.finish(); b.Queues.Stats()[0].Ready != 2 || b.Queues.Stats()[0].Held != 0 {
+		t.Errorf("the queue is left with %+v", b.Queues.Stats())
+	}
+}
+
+func TestLateAckFindsAMessageThatHasYetToReturn(t *testing.T) {
+	b := newBulk(t)
+	b.hold(manyHeld)
+	b.want(OK, &Disconnect{}, &Connect{Connection: 1, Epoch: 2}, &LateAck{Queue: "q", Fingerprints: []uint64{manyHeld - 1}})
+	if b.finish(); b.Queues.Stats()[0].Ready != manyHeld-1 {
+		t.Errorf("the queue is left with %+v", b.Queues.Stats())
+	}
+}
+
+func TestDeletedQueueOutlastsItsSettlements(t *testing.T) {
+	b := newBulk(t)
+	b.hold(manyHeld)
+	b.run(&Delete{Destination: queueNamed("q"), Version: 1}, &Disconnect{})
+	if b.finish(); len(b.Queues.byID) != 0 {
+		t.Errorf("%d queues are left", len(b.Queues.byID))
+	}
+}
+
+func TestEntryOfVersion1SettlesAllAtOnce(t *testing.T) {
+	b := newBulk(t)
+	b.format = format.V1
+	b.hold(manyHeld)
+	if b.run(&Disconnect{}); b.Queues.Stats()[0].Ready != manyHeld {
+		t.Errorf("the queue is left with %+v", b.Queues.Stats())
+	}
+}
+
+func TestAGoneTargetsEntriesAreWithdrawnInSteps(t *testing.T) {
+	const n = 2*MaxWithdrawn + 10
 	b, route := newBulk(t), Route{Address: Address{Destination: queueNamed("r")}}
 	b.run(&Configure{Destination: queueNamed("q"), Version: 1, Settings: set("dead_letter=r")})
-	b.run(slices.Repeat([]Command{&Send{Destination: queueNamed("q")}}, n)...)
-	b.feed(1, n)
+	b.hold(n)
 	b.run(&Settle{Consumer: 1, Disposition: Undeliverable, Deliveries: everything})
-	if b.want(OK, &Withdraw{Route: route, TargetGone: true}); b.Outboxes.Waiting(route) != 0 || b.Outboxes.Waiting(failedRoute) != n {
-		t.Errorf("%d entries stayed, and %d of %d went on", b.Outboxes.Waiting(route), b.Outboxes.Waiting(failedRoute), n)
+	for step := range 3 {
+		b.want(OK, &Withdraw{Route: route, Ends: uint64(step), TargetGone: true})
+		if left := max(n-(step+1)*MaxWithdrawn, 0); b.Outboxes.Waiting(route) != left || b.Outboxes.LastPositions()[route] != uint64(left) {
+			t.Fatalf("step %d left %d entries, up to position %d", step, b.Outboxes.Waiting(route), b.Outboxes.LastPositions()[route])
+		}
+		if audit(t, b.State); step == 1 {
+			b.restart(t)
+		}
 	}
-	audit(t, b.State)
+	onward := slices.Collect(b.Outboxes.Entries(failedRoute, 0))
+	if len(onward) != n || !slices.IsSortedFunc(onward, func(a, b OutboxEntry) int { return cmp.Compare(a.Record.Fingerprint, b.Record.Fingerprint) }) {
+		t.Errorf("%d of %d went on, or their order changed", len(onward), n)
+	}
 }

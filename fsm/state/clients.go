@@ -101,6 +101,7 @@ func (cl *Clients) unfinishedTransactions() []*transaction {
 }
 
 func (cl *Clients) cleanup() {
+	gone := map[uint64]*client{} // only these need an order
 	for _, c := range cl.byID {
 		c.latest = nil
 		// The send numbers of a deleted temporary destination go at once, or a client that answers requests would leave
@@ -109,12 +110,12 @@ func (cl *Clients) cleanup() {
 			return cl.env.aged(w.usedAt, RememberedCleanups) || cl.env.version >= format.V2 && cl.temporaries.missing(k.destination)
 		})
 		maps.DeleteFunc(c.commits, func(_ slotKey, m commitMark) bool { return cl.env.aged(m.at, RememberedCleanups) })
-	}
-	for _, c := range sorted(cl.byID) {
-		if c.conn == nil && cl.env.aged(c.leftAt, temporaryCleanups) {
-			cl.destroyTemporaries(c)
+		if c.conn == nil && (len(c.temporaries) > 0 && cl.env.aged(c.leftAt, temporaryCleanups) || cl.env.aged(c.leftAt, RememberedCleanups)) {
+			gone[c.id] = c
 		}
-		if c.conn == nil && cl.env.aged(c.leftAt, RememberedCleanups) {
+	}
+	for _, c := range sorted(gone) {
+		if cl.destroyTemporaries(c); cl.env.aged(c.leftAt, RememberedCleanups) {
 			delete(cl.byID, c.id)
 		}
 	}

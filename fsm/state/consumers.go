@@ -20,6 +20,9 @@ type Consumers struct {
 
 	byKey     map[ConsumerKey]*consumer
 	ackTimers ordered.Set[ackTimer]
+	// untidy has the queues that still list consumers which the current entry has removed. One entry can remove a great
+	// many, so each list is passed over once, at its end.
+	untidy map[*queue]struct{}
 }
 
 // ConsumerKey names a consumer: its partition session, and the ID that the node gave it.
@@ -113,11 +116,26 @@ func (cs *Consumers) close(c *consumer) {
 }
 
 func (cs *Consumers) removeIfDone(c *consumer) {
-	if c.done() {
-		delete(c.conn.consumers, c.key.ID)
-		delete(cs.byKey, c.key)
-		c.queue.consumers = without(c.queue.consumers, c)
-		cs.queues.removeIfDone(c.queue)
+	if !c.done() || cs.byKey[c.key] != c {
+		return
+	}
+	delete(c.conn.consumers, c.key.ID)
+	delete(cs.byKey, c.key)
+	q := c.queue
+	for len(q.consumers) > 0 && q.consumers[0].done() {
+		q.consumers[0], q.consumers = nil, q.consumers[1:]
+	}
+	if len(q.consumers) > 0 {
+		cs.untidy[q] = struct{}{}
+	}
+	cs.queues.removeIfDone(q)
+}
+
+// tidy ends an entry; see untidy.
+func (cs *Consumers) tidy() {
+	for q := range cs.untidy {
+		q.consumers = slices.DeleteFunc(q.consumers, (*consumer).done)
+		delete(cs.untidy, q)
 	}
 }
 

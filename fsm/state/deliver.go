@@ -131,7 +131,7 @@ func (p *policy) paced() bool { return p.InOrder || p.MaxUnacked > 0 }
 func (q *queue) allowance() int {
 	p, out := q.policy, q.depth-q.waiting()
 	switch {
-	case p.Suspended:
+	case p.Suspended || q.returning > 0:
 		return 0
 	case p.InOrder:
 		return max(1-out-q.retrying, 0)

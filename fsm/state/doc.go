@@ -29,7 +29,7 @@
 //   - A client connection has one live epoch. A newer epoch fences the older: its unacknowledged messages return to
 //     their queues, and its late commands are refused.
 //   - A record is in exactly one of: a queue's ready list, the schedule, one consumer's unacknowledged list, one
-//     transaction, or one outbox.
+//     transaction, one settlement, or one outbox.
 //   - A message that returns to its queue keeps its SortKey, and so its position.
 //   - A message group changes its consumer only when none of its messages can return.
 //   - Leases, expiry, purging and deletion do not touch a prepared transaction, and it has reserved the capacity for

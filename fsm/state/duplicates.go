@@ -10,7 +10,8 @@ import (
 )
 
 // keysPerCleanup bounds how many lapsed keys of a destination one cleanup forgets. Each new key forgets some too.
-const keysPerCleanup = 1 << 16
+// Destinations share keysInAllPerCleanup equally.
+const keysPerCleanup, keysInAllPerCleanup = 1 << 16, 1 << 18
 
 // DuplicateID is a duplicate key that comes with a send. It shares its destination's window and limit
 // with those of duplicate_key, and needs no setting.

@@ -32,7 +32,7 @@ type env struct {
 }
 
 // effort counts the records that the current entry has handled, for each kind of work that has a bound per entry.
-type effort struct{ dropped, discarded, searched, expired int }
+type effort struct{ dropped, discarded, searched, expired, settled int }
 
 // aged reports whether at least so many cleanups have run since the one with the number since.
 func (e *env) aged(since, cleanups uint64) bool { return e.cleanups-since >= cleanups }

@@ -1,11 +1,20 @@
 package state
 
+import "math"
+
 // Editor makes the changes that turn the state of a stopped cluster into the first state of a new one. They are not in
 // any log, so they are never made to a running replica. Package recovery decides on them.
 type Editor struct{ s *State }
 
 // Offline returns the editor of a state.
-func Offline(s *State) Editor { return Editor{s} }
+func Offline(s *State) Editor {
+	e := Editor{s}
+	e.settleAll()
+	return e
+}
+
+// settleAll does what later entries would, since there are none.
+func (e Editor) settleAll() { e.s.store.settleSome(math.MaxInt) }
 
 // EndSessions ends every session, and forgets the clients and their temporary destinations.
 func (e Editor) EndSessions() {
@@ -17,10 +26,15 @@ func (e Editor) EndSessions() {
 		cl.destroyTemporaries(c)
 	}
 	clear(cl.byID)
+	e.s.Consumers.tidy()
+	e.settleAll()
 }
 
 // Finish ends a prepared transaction, as the command Finish does.
-func (e Editor) Finish(id TxID, acks Disposition) { e.s.Transactions.finish(id, acks) }
+func (e Editor) Finish(id TxID, acks Disposition) {
+	e.s.Transactions.finish(id, acks)
+	e.settleAll()
+}
 
 // ConcludeXA gives an XA transaction its outcome. It does not finish the branches.
 func (e Editor) ConcludeXA(xid string, committed bool) {
@@ -31,7 +45,7 @@ func (e Editor) ConcludeXA(xid string, committed bool) {
 func (e Editor) RenumberOutbox(route Route, forwarded uint64) {
 	e.s.Outboxes.dropForwarded(route, forwarded)
 	box := e.s.Outboxes.byRoute[route]
-	box.tail, box.epoch = 0, TargetEpoch{}
+	box.tail, box.withdrawn, box.epoch = 0, 0, TargetEpoch{}
 	box.entries.Rewrite(func(entry *OutboxEntry) {
 		box.tail++
 		entry.Position = box.tail

@@ -45,6 +45,8 @@ type outbox struct {
 	epoch      TargetEpoch
 	counts     map[entryGroup]int // of the entries
 	groupBytes map[entryGroup]uint64
+	// withdrawn is by how much the positions in entries are too high. So a Withdraw need not number them all again.
+	withdrawn uint64
 }
 
 // entryGroup is what an outbox counts its entries by.
@@ -56,6 +58,17 @@ type entryGroup struct {
 
 func (d OutboxEntry) group() entryGroup {
 	return entryGroup{origin: d.Origin, reason: d.Reason, job: d.Job}
+}
+
+// from yields the entries from a position on.
+func (box *outbox) from(position uint64) iter.Seq[OutboxEntry] {
+	return func(yield func(OutboxEntry) bool) {
+		for entry := range box.entries.From(ordered.Key{Minor: position + box.withdrawn}) {
+			if entry.Position -= box.withdrawn; !yield(entry) {
+				return
+			}
+		}
+	}
 }
 
 func (box *outbox) has(test func(entryGroup) bool) bool {
@@ -125,28 +138,36 @@ func (ob *Outboxes) insert(box *outbox, entry OutboxEntry) {
 	if box.counts == nil {
 		box.counts, box.groupBytes = map[entryGroup]int{}, map[entryGroup]uint64{}
 	}
+	entry.Position += box.withdrawn
 	box.entries.Insert(entry)
 	box.counts[entry.group()]++
 	box.groupBytes[entry.group()] += ob.bodies.size(entry.Record)
 	box.bytes += ob.bodies.size(entry.Record)
 }
 
+// takeFirst undoes the insert of an outbox's first entry.
+func (ob *Outboxes) takeFirst(box *outbox) OutboxEntry {
+	d := *box.entries.Front()
+	box.entries.DropFront()
+	box.groupBytes[d.group()] -= ob.bodies.size(d.Record)
+	if box.counts[d.group()]--; box.counts[d.group()] == 0 {
+		delete(box.counts, d.group())
+		delete(box.groupBytes, d.group())
+	}
+	box.bytes -= ob.bodies.size(d.Record)
+	return d
+}
+
 // dropForwarded drops an outbox's entries up to a position, which their target has committed.
 func (ob *Outboxes) dropForwarded(route Route, position uint64) {
 	box := cmp.Or(ob.byRoute[route], new(outbox))
-	for d, ok := box.entries.First(); ok && d.Position <= position; d, ok = box.entries.First() {
-		box.entries.Remove(d.OrderKey())
-		box.groupBytes[d.group()] -= ob.bodies.size(d.Record)
-		if box.counts[d.group()]--; box.counts[d.group()] == 0 {
-			delete(box.counts, d.group())
-			delete(box.groupBytes, d.group())
-		}
+	for box.entries.Len() > 0 && box.entries.Front().Position-box.withdrawn <= position {
+		d := ob.takeFirst(box)
 		if d.Job != 0 {
 			if q := ob.queues.origin(d.Origin); q != nil {
 				q.totals.Moved++
 			}
 		}
-		box.bytes -= ob.bodies.size(d.Record)
 		ob.bodies.release(d.Record)
 	}
 	if box.entries.Len() == 0 {
@@ -193,7 +214,7 @@ func (ob *Outboxes) Backlogs() (all []Backlog) {
 
 // Entries yields a route's entries after a position, in order.
 func (ob *Outboxes) Entries(route Route, after uint64) iter.Seq[OutboxEntry] {
-	return cmp.Or(ob.byRoute[route], new(outbox)).entries.From(ordered.Key{Minor: after + 1})
+	return cmp.Or(ob.byRoute[route], new(outbox)).from(after + 1)
 }
 
 // Waiting returns how many entries wait on a route.

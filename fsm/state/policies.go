@@ -82,8 +82,16 @@ func (ps *Policies) set(d message.Destination, p *policy) (toggled bool) {
 }
 
 func (ps *Policies) cleanup() {
+	share := keysPerCleanup
+	if ps.env.version >= format.V2 {
+		holding := 0
+		for _, p := range ps.byDestination {
+			holding += min(p.keys.Len(), 1)
+		}
+		share = min(share, keysInAllPerCleanup/max(holding, 1)+1)
+	}
 	for _, p := range ps.byDestination {
-		p.forget(ps.env.now, keysPerCleanup)
+		p.forget(ps.env.now, share)
 	}
 	for d, t := range ps.tombstones {
 		if ps.env.aged(t.at, tombstoneCleanups) {

@@ -30,6 +30,9 @@ type queue struct {
 	groups    map[uint32]*group
 	returned  ordered.Set[location] // the records that a late acknowledgement may name
 
+	settlements []*settlement // oldest first
+	returning   int           // those of them that do not consume their records
+
 	scheduled int
 	depth     int // all records: ready, scheduled, held, or acknowledged in a transaction
 	bytes     uint64
@@ -125,12 +128,19 @@ func (q *queue) idle(now int64) bool {
 	return timeout > 0 && now-q.lastUsed() >= timeout && !q.active()
 }
 
-// unacked yields the deliveries that the queue's consumers have not settled.
+// unacked yields the deliveries that the queue's consumers have not settled, and as nobody's those in its settlements.
 func (q *queue) unacked() iter.Seq2[*consumer, Unacked] {
 	return func(yield func(*consumer, Unacked) bool) {
 		for _, c := range q.consumers {
 			for u := range c.unacked.All() {
 				if !yield(c, u) {
+					return
+				}
+			}
+		}
+		for _, st := range q.settlements {
+			for r := range st.records() {
+				if !yield(nobody, Unacked{Record: r}) {
 					return
 				}
 			}

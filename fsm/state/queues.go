@@ -70,9 +70,9 @@ func (qs *Queues) rekey(q *queue, key string) {
 	q.subscription.Key, qs.byKey[key] = key, q
 }
 
-// removeIfDone forgets a deleted queue once it has no consumer and no waiting record.
+// removeIfDone forgets a deleted queue once it has no consumer, no settlement and no waiting record.
 func (qs *Queues) removeIfDone(q *queue) {
-	if q.deleted && len(q.consumers)+q.waiting() == 0 {
+	if q.deleted && len(q.consumers)+len(q.settlements)+q.waiting() == 0 {
 		delete(qs.byID, q.id)
 	}
 }

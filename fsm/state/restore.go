@@ -28,6 +28,7 @@ func Restore(in io.Reader) (*State, error) {
 	restoreLists(s, frames)
 	if frames.version >= format.V2 {
 		frames.one(func(r *codec.Reader) { r.Fields(codec.Sections(sections, s)) })
+		restoreSettlements(s, frames)
 	}
 	if errors.Is(frames.err, io.EOF) {
 		frames.err = io.ErrUnexpectedEOF
@@ -65,6 +66,21 @@ func restoreLists(s *State, frames *frameReader) {
 	}
 	for _, p := range sortedBy(s.Policies.byDestination, message.Destination.Compare) {
 		frames.list(func(r *codec.Reader) { p.keys.Add(dedup.ReadEntry(r)) })
+	}
+}
+
+func restoreSettlements(s *State, frames *frameReader) {
+	for id := range s.store.settling.All() {
+		q := s.Queues.byID[id]
+		for _, st := range q.settlements {
+			frames.list(func(r *codec.Reader) {
+				st.acks = append(st.acks, queuedRecord{record: readRecord(r)})
+				q.track(st.acks[len(st.acks)-1].record, ConsumerKey{}, 0)
+			})
+			if st.len() == 0 && frames.err == nil {
+				frames.err = fmt.Errorf("%w: a settlement has no records", codec.ErrMalformed)
+			}
+		}
 	}
 }
 

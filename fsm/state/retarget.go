@@ -1,6 +1,8 @@
 package state
 
 import (
+	"slices"
+
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 )
@@ -40,10 +42,13 @@ func (c *Retarget) apply(s *State, _ invocation) Result {
 	return Result{}
 }
 
+// MaxWithdrawn is the most entries that one Withdraw takes.
+const MaxWithdrawn = timedPerEntry
+
 // Withdraw takes entries out of an outbox again: those of cancelled jobs, or all if their target has gone. Moved and
 // redriven messages return to their old positions. Dead letters, and messages whose own queue has gone, are sent to the
-// dead message queue. The entries that stay are numbered again, without gaps. That passes over the whole outbox, so it
-// is done at once and not in steps.
+// dead message queue. The entries that stay are numbered again, without gaps. It takes the first MaxWithdrawn, and
+// passes few others on the way: a job adds nothing to an outbox that is long.
 //
 // Like Retarget it ends a TargetEpoch, which must have been sealed so that no message both arrives and returns. It
 // answers Stale if that one is not the current one.
@@ -68,20 +73,38 @@ func (c *Withdraw) apply(s *State, _ invocation) Result {
 	}
 	box.epoch.Number++
 	s.Outboxes.dropForwarded(c.Route, c.Position)
-	entries := box.entries
-	*box = outbox{tail: box.tail - uint64(entries.Len()), epoch: box.epoch}
-	for entry := range entries.All() {
-		if c.TargetGone || s.Outboxes.cancelled(entry.Job) {
-			c.takeBack(s, entry)
-		} else {
-			s.Outboxes.add(box, entry)
-		}
+	for _, entry := range c.takeOut(s.Outboxes, box) {
+		c.takeBack(s, entry)
 	}
 	if box.entries.Len() == 0 {
 		box.epoch.Partition = 0
 	}
 	s.env.observer.WorkPending()
 	return Result{}
+}
+
+// takeOut removes the entries to be withdrawn, and closes the gaps.
+func (c *Withdraw) takeOut(ob *Outboxes, box *outbox) (taken []OutboxEntry) {
+	wanted := 0
+	for from, entries := range box.counts {
+		if c.TargetGone || ob.cancelled(from.job) {
+			wanted += entries
+		}
+	}
+	var passed []OutboxEntry
+	for len(taken) < min(wanted, MaxWithdrawn) {
+		if entry := ob.takeFirst(box); c.TargetGone || ob.cancelled(entry.Job) {
+			taken = append(taken, entry)
+		} else {
+			passed = append(passed, entry)
+		}
+	}
+	box.tail, box.withdrawn = box.tail-uint64(len(taken)), box.withdrawn+uint64(len(taken))
+	for _, entry := range slices.Backward(passed) {
+		entry.Position = box.tail - uint64(box.entries.Len())
+		ob.insert(box, entry)
+	}
+	return taken
 }
 
 // takeBack returns an entry to its origin, or else passes it to another outbox.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"math"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
@@ -110,17 +111,25 @@ func (c *Settle) apply(s *State, call invocation) Result {
 
 func (cs *Consumers) settle(c *consumer, deliveries []Range, how Disposition, tx *transaction) (settled uint64) {
 	for _, g := range deliveries {
+		if tx != nil { // growing a long list by appends would copy it several times
+			tx.acks = slices.Grow(tx.acks, int(min(g.Last-g.First, uint64(c.unacked.Len())))+1)
+		}
 		for {
 			u, ok := c.unacked.Ceiling(ordered.Key{Minor: g.First})
 			if !ok || u.Number > g.Last {
+				break
+			}
+			if tx == nil && cs.store.settlesLater(min(g.Last-u.Number, uint64(c.unacked.Len()))) {
+				rest := &settlement{how: how, deliveries: c.unacked.Cut(u.OrderKey(), ordered.Key{Minor: g.Last})}
+				cs.store.settleLater(c.queue, rest)
+				settled += uint64(rest.len())
 				break
 			}
 			c.removeUnacked(u)
 			if tx != nil {
 				tx.acks = append(tx.acks, queuedRecord{queue: c.queue.id, record: u.Record})
 			} else {
-				cs.store.unpinGroup(c.queue, u.Record)
-				cs.store.dispose(c.queue, u.Record, how)
+				cs.store.settle(c.queue, u.Record, how)
 			}
 			settled++
 		}
@@ -146,6 +155,10 @@ func (c *LateAck) apply(s *State, call invocation) Result {
 	q := s.Queues.byKey[c.Subscription]
 	if c.Queue != "" {
 		q = s.Queues.byName[c.Queue]
+	}
+	// A message can be found only once it has returned. A client seldom reconnects before all have.
+	for q != nil && len(q.settlements) > 0 {
+		s.store.settleNext(q)
 	}
 	var result Result
 	for _, fingerprint := range c.Fingerprints {

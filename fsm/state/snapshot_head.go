@@ -17,7 +17,8 @@ import (
 type headCoder struct {
 	*codec.Coder
 	s      *State
-	refs   []Ref    // the bodies that the frame mentions
+	gaps   []headGap
+	refs   []Ref    // the bodies that the frame mentions, outside the gaps
 	queues []*queue // in the order of the frame, which is also that of their ready lists
 }
 
@@ -112,11 +113,11 @@ func (h *headCoder) connection(c *client) {
 }
 
 func (h *headCoder) transaction(tx *transaction) {
-	record := func(m *queuedRecord, f *codec.Coder) {
-		if f.Reading() {
-			*m = readQueuedRecord(f.In)
+	for _, list := range [...]*[]queuedRecord{&tx.sends, &tx.acks} {
+		if h.Reading() {
+			*list = codec.ReadList(h.In, readQueuedRecord)
 		} else {
-			f.Out, h.refs = m.append(f.Out), append(h.refs, m.record.Body)
+			h.Out = h.appendGap(h.Out, settlement{acks: *list}) // the list is only ever appended to
 		}
 	}
 	key := func(k *stagedKey, f *codec.Coder) {
@@ -125,7 +126,7 @@ func (h *headCoder) transaction(tx *transaction) {
 			f.Fields(codec.Value(&k.keys.given, dedup.Digest.Append, dedup.ReadDigest))
 		}
 	}
-	h.Fields(codec.List(&tx.sends, record), codec.List(&tx.acks, record), codec.List(&tx.keys, key))
+	h.Fields(codec.List(&tx.keys, key))
 	h.Fields(&tx.doomed, codec.Uint(&tx.cause), &tx.coordinator, tx.driver.code)
 	if tx.cause.ForDisk() {
 		h.Fields(tx.refusedBy.Code)
@@ -177,12 +178,16 @@ func (h *headCoder) subscription(q *queue) {
 	}
 }
 
-// appendConsumer avoids the Coder, because there can be many deliveries, and the partition waits meanwhile.
+// appendConsumer avoids the Coder, because there can be many consumers, and the partition waits meanwhile.
 func (h *headCoder) appendConsumer(dst []byte, c *consumer) []byte {
 	dst = codec.AppendString(codec.AppendUint(codec.AppendUint(dst, c.conn.client.id), c.key.ID), c.selector)
-	dst = codec.AppendCount(c.delivered.Append(codec.AppendBool(dst, c.closed)), c.unacked.Len())
-	for u := range c.unacked.All() {
-		dst, h.refs = codec.AppendInt(u.Record.append(u.Append(dst)), u.At), append(h.refs, u.Record.Body)
+	return h.appendGap(c.delivered.Append(codec.AppendBool(dst, c.closed)), settlement{deliveries: c.unacked.Freeze()})
+}
+
+// appendGap appends the length of a list, and leaves its items for later.
+func (h *headCoder) appendGap(dst []byte, items settlement) []byte {
+	if dst = codec.AppendCount(dst, items.len()); items.len() > 0 {
+		h.gaps = append(h.gaps, headGap{at: len(dst), settlement: items})
 	}
 	return dst
 }

@@ -18,6 +18,7 @@ var sections = []codec.Section[*State]{
 	{Tag: 20, Code: codeFormerNames, Used: func(s *State) bool { return len(s.temporaries.former) > 0 }},
 	{Tag: 50, Code: codeLapsed, Used: func(s *State) bool { return s.Policies.lapsed > 0 }},
 	{Tag: 60, Code: codeBridges, Used: func(s *State) bool { return len(bridgeKeys(s)) > 0 }},
+	{Tag: 70, Code: codeSettlements, Used: func(s *State) bool { return s.store.settling.Len() > 0 }},
 	{Tag: 80, Code: codeRefusals, Used: func(s *State) bool { return s.Refusals.Any() }},
 	{Tag: 90, Code: codePostponed, Used: func(s *State) bool { return len(postponedClients(s)) > 0 }},
 }
@@ -74,6 +75,24 @@ func codeBridges(s *State, f *codec.Coder) {
 	each(f, bridgeKeys(s), func(key string) {
 		if f.Fields(&key); f.Reading() && f.Check(s.Queues.byKey[key] != nil, "a bridge without its subscription") {
 			s.Queues.byKey[key].subscription.bridge = true
+		}
+	})
+}
+
+// codeSettlements leaves out the records, which follow the sections.
+func codeSettlements(s *State, f *codec.Coder) {
+	each(f, slices.Collect(s.store.settling.All()), func(id QueueID) {
+		f.Fields(codec.Uint(&id))
+		if q := s.Queues.byID[id]; f.Check(q != nil, "a settlement has no queue") {
+			list := q.settlements
+			f.Fields(codec.List(&list, func(st **settlement, f *codec.Coder) {
+				if f.Reading() {
+					*st = new(settlement)
+				}
+				if f.Fields(codec.Byte(&(*st).how)); f.Reading() {
+					s.store.settleLater(q, *st)
+				}
+			}))
 		}
 	})
 }

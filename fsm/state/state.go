@@ -46,7 +46,7 @@ func New() *State {
 	}
 	s.Outboxes = &Outboxes{env: e, bodies: s.Bodies, queues: s.Queues, byRoute: map[Route]*outbox{}, jobs: map[JobID]*job{}}
 	s.store = &messageStore{env: e, arrivals: s.arrivals, bodies: s.Bodies, queues: s.Queues, outboxes: s.Outboxes, extraFailures: map[SortKey]int64{}}
-	s.Consumers = &Consumers{env: e, bodies: s.Bodies, queues: s.Queues, store: s.store, byKey: map[ConsumerKey]*consumer{}}
+	s.Consumers = &Consumers{env: e, bodies: s.Bodies, queues: s.Queues, store: s.store, byKey: map[ConsumerKey]*consumer{}, untidy: map[*queue]struct{}{}}
 	s.Transactions = &Transactions{
 		env: e, bodies: s.Bodies, policies: s.Policies, queues: s.Queues, store: s.store,
 		prepared: map[TxID]*transaction{}, decisions: map[TxID]*decision{}, aborted: map[TxID]uint64{},
@@ -75,14 +75,15 @@ func (s *State) advance(now int64) {
 	}
 	s.env.now = max(s.env.now, now)
 	s.store.clearDeleted()
+	s.store.settleSome(timedPerEntry)
 	s.Consumers.failOverdue()
 	s.store.releaseDue()
 	s.store.expireDue()
 }
 
-// NextDue returns the time at which an entry, even an empty one, would release, expire, fail or discard a message.
+// NextDue returns the time at which an entry, even an empty one, would release, expire, fail, settle or discard a message.
 func (s *State) NextDue() (at int64, ok bool) {
-	if s.store.clearing.Len() > 0 {
+	if s.store.clearing.Len()+s.store.settling.Len() > 0 {
 		return 0, true
 	}
 	if m, delayed := s.store.schedule.First(); delayed {

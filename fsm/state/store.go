@@ -20,6 +20,7 @@ type messageStore struct {
 	schedule      ordered.Set[queuedRecord] // the delayed records of all queues, by due time
 	expiries      ordered.Set[expiry]
 	clearing      ordered.Set[QueueID] // deleted queues that still have waiting records
+	settling      ordered.Set[QueueID] // the queues that have settlements
 	extraFailures map[SortKey]int64    // beyond the 255 that a record can count
 }
 

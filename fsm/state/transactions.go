@@ -174,11 +174,21 @@ func (ts *Transactions) abort(tx *transaction, how Disposition) {
 }
 
 func (ts *Transactions) disposeAcks(tx *transaction, how Disposition) {
-	for _, m := range tx.acks {
-		if q := ts.queues.byID[m.queue]; q != nil {
-			ts.store.unpinGroup(q, m.record)
-			ts.store.dispose(q, m.record, how)
-		} else {
+	run := 0 // how many from here on are of one queue
+	for acks := tx.acks; len(acks) > 0; acks, run = acks[1:], run-1 {
+		m := acks[0]
+		if run == 0 {
+			for run < len(acks) && acks[run].queue == m.queue {
+				run++
+			}
+		}
+		switch q := ts.queues.byID[m.queue]; {
+		case q != nil && ts.store.settlesLater(uint64(run)):
+			ts.store.settleLater(q, &settlement{how: how, acks: acks[:run]})
+			acks, run = acks[run-1:], 1
+		case q != nil:
+			ts.store.settle(q, m.record, how)
+		default:
 			delete(ts.store.extraFailures, m.record.SortKey)
 			ts.bodies.release(m.record)
 		}
