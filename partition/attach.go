@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -78,11 +79,10 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 	if old := l.streams[a.Session]; old != nil {
 		old.end(errReplaced)
 	}
-	s := &Stream{leader: l, session: a.Session, ready: make(chan struct{}, 1)}
+	s := &Stream{leader: l, session: a.Session, ready: make(chan struct{}, 1), unsent: unsentDeliveries{cursors: map[uint64]cursor{}}}
+	s.batch.memory, s.batch.first = l.config.Memory.Holder(memory.Deliveries), map[state.Ref]int{}
 	l.streams[a.Session], l.silentTicks[a.Session] = s, 0
 
-	// Results go first. A node that has asked to return some messages discards deliveries until it has that
-	// command's result, and the deliveries below were made after that command.
 	for _, k := range kept {
 		if k.Sequence > a.Confirmed {
 			s.pushResult(k.Sequence, k.Result)
@@ -93,14 +93,7 @@ func (l *Leader) attach(a Attachment) (*Stream, error) {
 		s.pushSpace(true)
 	}
 	for _, received := range a.Received {
-		consumer := state.ConsumerKey{Session: a.Session, ID: received.Consumer}
-		for h := range l.state.Consumers.Unacked(consumer, received.Number) {
-			s.pushDelivery(received.Consumer, h, false)
-		}
-		// Deliveries that were missed and have since ended would otherwise count against the consumer's credit.
-		if view, ok := l.state.Consumers.View(consumer); ok {
-			s.push(pendingEvent{Event: Event{Kind: PositionEvent, Consumer: received.Consumer, Position: view.Delivered}})
-		}
+		s.unsent.add(received.Consumer, cursor{sent: received.Number})
 	}
 	return s, nil
 }

@@ -26,11 +26,8 @@ type bodyStore struct {
 	stop  func(error)
 }
 
-func (s bodyStore) read(b body) ([]byte, error) { return s.readWith(new(s.store.Bodies()), b) }
-
-// readWith is read for one of a series of messages.
-func (s bodyStore) readWith(reader *storage.BodyReader, b body) ([]byte, error) {
-	data, err := s.checked(reader.ReadBody(storage.Ref(b.first)))
+func (s bodyStore) read(b body) ([]byte, error) {
+	data, err := s.readPart(b.first)
 	if err != nil || len(b.rest) == 0 {
 		return data, err
 	}

@@ -13,13 +13,14 @@
 //     tell the state machine to deliver messages to consumers that have credit (dispatcher.go).
 //  4. Package consensus replicates the round, and package storage writes and syncs it on each replica.
 //  5. Once a majority has it, machine.Apply applies it. The state machine reports results and deliveries to
-//     the leader's observer (leader.go), and Stream.Next returns them to the node as events.
+//     the leader's observer (leader.go), and Stream.Next returns them to the node as events (deliveries.go).
+//     The node fetches large bodies by itself (fetch.go).
 //
 // Invariants:
 //
 //   - One round is in flight at a time, so the leader always chooses deliveries from applied state.
-//   - A Stream reports only what has been applied, in log order. So a consumer
-//     gets a message only once the log records that delivery.
+//   - A Stream reports only what has been applied. So a consumer gets a message only once the log records that
+//     delivery. Results may pass deliveries, but a delivery never follows the result of a command that ended it.
 //   - A Leader keeps nothing that the next one cannot rebuild from the state and
 //     from what nodes repeat when they attach.
 //   - Attach answers only after a commit, so a deposed leader cannot answer from stale state.

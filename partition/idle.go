@@ -95,16 +95,3 @@ func (p *Partition) shedTransient(id state.QueueID) bool {
 	}
 	return true
 }
-
-// evictCold follows a read from a queue that is over its max_in_memory, so that such reads do not
-// fill the cache. The latest entry stays, since the next message is likely to be in it.
-func (s *Stream) evictCold(b body) {
-	store := s.leader.config.Store
-	for _, part := range b.rest {
-		store.Evict(part.Index)
-	}
-	if b.first.Index != s.lastCold {
-		store.Evict(s.lastCold)
-		s.lastCold = b.first.Index
-	}
-}

@@ -89,8 +89,13 @@ func (n *node) until(done func() bool) {
 		for _, e := range events {
 			if e.Kind == DeliveryEvent {
 				var m message.Message
+				if e.Data == nil { // its first part has the head
+					n.check(n.p.ReadPart(n.stream.Session(), e.Body, 0, func(part []byte) error { e.Data = part; return nil }))
+				}
 				n.check(m.Decode(e.Data))
 				n.received[e.Consumer] = append(n.received[e.Consumer], m.CorrelationID)
+			} else if e.Kind != ResultEvent {
+				continue
 			} else if n.confirmed = e.Sequence; e.Result.Status != state.OK {
 				n.t.Fatalf("command %d gave %v", e.Sequence, e.Result.Status)
 			}

@@ -16,9 +16,6 @@ const (
 	MaxCommandSize = 1 << 20
 	// Window is how many bytes of commands a node may have unanswered, give or take one command.
 	Window = 4 << 20
-
-	// eventBytes is where Next stops reading bodies for one batch.
-	eventBytes = 512 << 10
 )
 
 var (
@@ -71,15 +68,14 @@ type Event struct {
 	// Deliveries is 1 for a message that no application can have seen.
 	Deliveries uint32
 	Suspicion  state.Suspicion
-	// Data is the stored message. It is read-only and never reused.
+	Body       BodyRef
+	// Data is the stored message, or nil if the node must fetch it. It is read-only and never reused.
 	Data []byte
+	// Repeats, if not zero, says how many events earlier in this batch the same Body and Data are.
+	Repeats int
 }
 
-type pendingEvent struct {
-	Event
-	body body
-	cold bool // its queue has more messages than it may keep in memory
-}
+type pendingEvent struct{ Event }
 
 // Stream connects one node session to the leader, for as long as both last.
 // Submit and Next may run at the same time, each from one goroutine.
@@ -90,14 +86,13 @@ type Stream struct {
 	decoder state.Decoder // Submit's own
 
 	// Guarded by the partition's mutex.
-	pending []pendingEvent
+	pending []pendingEvent // all but deliveries, so the node's window bounds them
+	unsent  unsentDeliveries
+	unread  int // see AddUnread
 	queued  int // bytes of commands in the leader's inbox
 	err     error
 
-	// Next's own: what it took from pending, and how far it has got.
-	taken    []pendingEvent
-	done     int
-	lastCold uint64 // the entry that the latest cold body was in
+	batch deliveryBatch // Next's own
 }
 
 // Session returns the session's ID, for the next Attachment.
@@ -164,48 +159,50 @@ func (s *Stream) Submit(request Request) error {
 	return nil
 }
 
-// Next waits for events and appends some to events. After an error the node must attach again.
+// Next waits for events, and replaces the contents of events with a batch of them: all results that are due, and
+// then a bounded number of deliveries. After an error the node must attach again.
 func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
-	for s.done == len(s.taken) {
-		if err := s.take(); err != nil {
+	s.batch.count(0)
+	for events = events[:0]; ; {
+		var err error
+		if events, err = s.take(events); err != nil {
 			return nil, err
+		} else if len(events) > 0 {
+			return events, s.readBodies(events)
 		}
-		if len(s.taken) == 0 {
-			select {
-			case <-s.ready:
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
+		select {
+		case <-s.ready:
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
 	}
-	bodies := s.leader.config.Store.Bodies()
-	for size := 0; s.done < len(s.taken) && size < eventBytes; s.done++ {
-		e := &s.taken[s.done]
-		if e.Kind == DeliveryEvent {
-			var err error
-			if e.Data, err = s.leader.bodies.readWith(&bodies, e.body); err != nil {
-				return nil, err
-			}
-			if e.cold {
-				s.evictCold(e.body)
-			}
-		}
-		size += len(e.Data) + len(e.Result.Data) + 16
-		events, e.Data = append(events, e.Event), nil // a long backlog of events must not pin its bodies
+}
+
+// take appends the next batch, without its bodies. It reports the stream's end only once no result is left.
+func (s *Stream) take(events []Event) ([]Event, error) {
+	s.leader.mu.Lock()
+	defer s.leader.mu.Unlock()
+	for i := range s.pending {
+		events = append(events, s.pending[i].Event)
+	}
+	clear(s.pending)
+	s.pending = s.pending[:0]
+	if s.err != nil && len(events) == 0 {
+		return nil, s.err
+	} else if s.err == nil && s.unread < maxUnread {
+		events = s.takeDeliveries(events)
 	}
 	return events, nil
 }
 
-// take swaps the two event buffers. It reports the stream's end only once they are empty.
-func (s *Stream) take() error {
-	clear(s.taken)
+// AddUnread counts the deliveries that are on their way to the node, in units of BatchBytes. While there are too
+// many, Next returns no more, because results would have to wait behind them in the network's buffers.
+func (s *Stream) AddUnread(units int) {
 	s.leader.mu.Lock()
 	defer s.leader.mu.Unlock()
-	s.taken, s.pending, s.done = s.pending, s.taken[:0], 0
-	if len(s.taken) == 0 {
-		return s.err
+	if s.unread += units; units < 0 {
+		watch.Wake(s.ready)
 	}
-	return nil
 }
 
 // Close stops deliveries to the node. Its session lives on until its lease expires.
@@ -213,6 +210,7 @@ func (s *Stream) Close() {
 	s.leader.mu.Lock()
 	defer s.leader.mu.Unlock()
 	s.end(errStreamClosed)
+	s.batch.close()
 }
 
 func (s *Stream) end(cause error) {
@@ -244,12 +242,9 @@ func (s *Stream) pushResult(sequence uint64, result state.Result) {
 	s.push(pendingEvent{Event: Event{Kind: ResultEvent, Sequence: sequence, Result: result}})
 }
 
+// pushDelivery notes that a consumer has a new delivery.
 func (s *Stream) pushDelivery(consumer uint64, h state.Unacked, cold bool) {
-	s.push(pendingEvent{
-		Event: Event{
-			Kind: DeliveryEvent, Consumer: consumer, Position: h.Position,
-			Deliveries: uint32(h.Record.Deliveries), Suspicion: h.Record.Suspicion(),
-		},
-		body: bodyOf(s.leader.state, h.Record), cold: cold,
-	})
+	if s.unsent.add(consumer, cursor{sent: h.Number - 1, cold: cold}) {
+		watch.Wake(s.ready)
+	}
 }

@@ -14,11 +14,14 @@
 // The session keeps each command until it has the result. After an election it attaches to the new leader and
 // sends those commands again. The state machine applies each sequence number once, so clients see only a pause.
 //
+// A delivery's event brings a small message with it. The node fetches a large one when it has the memory (fetch.go).
+//
 // Invariants:
 //
 //   - A channel's commands take effect in the order submitted, each at most once.
-//   - Results and deliveries reach their callbacks in log order, on one
-//     goroutine at a time, with no lock of this package held.
+//   - Results reach their callbacks in log order, and so do each consumer's deliveries. A delivery follows the
+//     results of all earlier commands, and never follows the result of one that ended it.
+//   - Callbacks run on one goroutine at a time, with no lock of this package held.
 //   - If the session expires, every channel is told that it is lost, and its
 //     unanswered commands never get a result: their outcome is unknown.
 package route

@@ -68,7 +68,8 @@ func readRequest(r *codec.Reader) partition.Request {
 }
 
 func appendEvents(dst []byte, events []partition.Event) []byte {
-	for _, e := range events {
+	for i := range events {
+		e := &events[i]
 		dst = append(dst, byte(e.Kind))
 		switch e.Kind {
 		case partition.ResultEvent:
@@ -79,7 +80,10 @@ func appendEvents(dst []byte, events []partition.Event) []byte {
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
 		case partition.DeliveryEvent:
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
-			dst = codec.AppendBytes(append(codec.AppendUint(dst, uint64(e.Deliveries)), byte(e.Suspicion)), e.Data)
+			dst = codec.AppendUint(append(codec.AppendUint(dst, uint64(e.Deliveries)), byte(e.Suspicion)), uint64(e.Repeats))
+			if e.Repeats == 0 {
+				dst = codec.AppendBytes(appendBodyRef(dst, e.Body), e.Data)
+			}
 		}
 	}
 	return dst
@@ -97,7 +101,8 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)
 		case partition.DeliveryEvent:
 			e.Consumer, e.Position, e.Deliveries = r.Uint(), state.ReadPosition(r), r.Uint32()
-			e.Suspicion, e.Data = state.Suspicion(r.Byte()), r.Bytes()
+			e.Suspicion, e.Repeats = state.Suspicion(r.Byte()), int(r.Uint32())
+			readBody(r, &e, events)
 		case partition.NoSpaceEvent, partition.SpaceEvent:
 		default:
 			r.Fail("unknown event")
@@ -105,4 +110,36 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 		events = append(events, e)
 	}
 	return events
+}
+
+// readBody reads a delivery's body, or takes it from one of the earlier events.
+func readBody(r *codec.Reader, e *partition.Event, earlier []partition.Event) {
+	switch {
+	case e.Repeats == 0:
+		if e.Body, e.Data = readBodyRef(r), r.Bytes(); len(e.Data) == 0 {
+			e.Data = nil
+		}
+	case e.Repeats < 0 || e.Repeats > len(earlier):
+		r.Fail("a delivery repeats a body that is not in its batch")
+	default:
+		same := &earlier[len(earlier)-e.Repeats]
+		e.Body, e.Data = same.Body, same.Data
+	}
+}
+
+func appendBodyRef(dst []byte, b partition.BodyRef) []byte {
+	for _, n := range [...]uint64{b.First.Index, uint64(b.First.Offset), uint64(b.First.Length), uint64(b.Size), uint64(b.Unpacked)} {
+		dst = codec.AppendUint(dst, n)
+	}
+	return codec.AppendBool(dst, b.Cold)
+}
+
+func readBodyRef(r *codec.Reader) partition.BodyRef {
+	b := partition.BodyRef{
+		First: state.Ref{Index: r.Uint(), Offset: r.Uint32(), Length: r.Uint32()}, Size: r.Uint32(), Unpacked: r.Uint32(), Cold: r.Bool(),
+	}
+	if max(b.Size, b.Unpacked) > maxFrame {
+		r.Fail("a message is too large")
+	}
+	return b
 }

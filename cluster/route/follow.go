@@ -117,6 +117,7 @@ func (s *Session) runStream(ctx context.Context, node string) (attached bool, er
 	defer context.AfterFunc(ctx, st.Close)()
 	s.resume(st.Session())
 	s.noSpace.Store(false)
+	s.fetcher.Store(newFetcher(ctx, s.config, node, st.Session()))
 	s.setLeader(node)
 	defer s.setLeader("")
 
@@ -188,7 +189,7 @@ func (s *Session) receive(ctx context.Context, st stream) error {
 	var events []partition.Event
 	for {
 		var err error
-		if events, err = st.Next(ctx, events[:0]); err != nil {
+		if events, err = st.Next(ctx, events); err != nil {
 			return err
 		}
 		s.noteContact()

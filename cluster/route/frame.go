@@ -15,8 +15,8 @@ import (
 	"github.com/quoratemq/quorate/partition"
 )
 
-// A frame is a 32-bit length, a kind and a payload. A connection begins with frameAttach or frameFindLeader. A change
-// that older nodes cannot read takes a new kind.
+// A frame is a 32-bit length, a kind and a payload. A connection begins with frameAttach, frameFindLeader or
+// frameFetch. A change that older nodes cannot read takes a new kind.
 const (
 	frameAttach byte = iota + 1
 	frameAttached
@@ -25,11 +25,14 @@ const (
 	frameFailure
 	frameFindLeader // answered by frameLeading once the replica leads
 	frameLeading
+	frameMark  // follows each partition.BatchBytes of deliveries, and the node sends it back when it has read that far
+	frameFetch // answered by frameParts
+	framePart  // without data, it says that the message has gone
 )
 
 const (
 	frameHeader = 5
-	// maxFrame holds the largest message behind a full batch of others.
+	// maxFrame holds any request or batch, and the attachment of a node with millions of consumers.
 	maxFrame = message.MaxBodySize + 8<<20
 	// ioStep is how many bytes of a large frame must pass within one readTimeout.
 	ioStep = 1 << 20
@@ -76,6 +79,11 @@ func (f *framer) write(kind byte, fill func(dst []byte) []byte) error {
 // read waits up to timeout for the next frame. Its payload is never reused. A failure frame is returned as the
 // error that it describes.
 func (f *framer) read(timeout time.Duration) (kind byte, payload *codec.Reader, err error) {
+	return f.readInto(nil, timeout)
+}
+
+// readInto is read, but puts the payload at the start of buffer if it fits.
+func (f *framer) readInto(buffer []byte, timeout time.Duration) (kind byte, payload *codec.Reader, err error) {
 	var header [frameHeader]byte
 	_ = f.socket.SetReadDeadline(time.Now().Add(timeout))
 	if _, err := io.ReadFull(f.in, header[:]); err != nil {
@@ -85,7 +93,10 @@ func (f *framer) read(timeout time.Duration) (kind byte, payload *codec.Reader, 
 	if size > maxFrame {
 		return 0, nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, maxFrame)
 	}
-	data := make([]byte, size)
+	if size > len(buffer) {
+		buffer = make([]byte, size)
+	}
+	data := buffer[:size]
 	for at := 0; at < size; at += ioStep {
 		if at > 0 {
 			_ = f.socket.SetReadDeadline(time.Now().Add(readTimeout))
@@ -104,9 +115,13 @@ func (f *framer) read(timeout time.Duration) (kind byte, payload *codec.Reader, 
 func (f *framer) expect(want byte, timeout time.Duration) (*codec.Reader, error) {
 	kind, payload, err := f.read(timeout)
 	if err == nil && kind != want {
-		return nil, fmt.Errorf("got a frame of kind %d, expected %d", kind, want)
+		return nil, wrongKind(kind, want)
 	}
 	return payload, err
+}
+
+func wrongKind(got, want byte) error {
+	return fmt.Errorf("got a frame of kind %d, expected %d", got, want)
 }
 
 // fail tells the other side why the connection ends, if it is still reading. Only a lost session makes that side

@@ -31,11 +31,13 @@ func FuzzPayloads(f *testing.F) {
 	f.Add(appendEvents(nil, []partition.Event{
 		{Kind: partition.ResultEvent, Sequence: 5, Result: state.Result{Status: state.InUse, Data: []byte("x")}},
 		{Kind: partition.DeliveryEvent, Consumer: 7, Position: positions[0].Position, Deliveries: 2, Data: []byte("body")},
+		{Kind: partition.DeliveryEvent, Consumer: 8, Repeats: 1},
 		{Kind: partition.PositionEvent, Consumer: 7, Position: positions[0].Position},
 	}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		stable(t, data, readAttachment, appendAttachment)
+		stable(t, data, readFetch, appendFetch)
 		stable(t, data, readRequest, appendRequest)
 		stable(t, data, func(r *codec.Reader) []partition.Event { return readEvents(r, nil) }, appendEvents)
 	})

@@ -43,12 +43,17 @@ func (s *remoteStream) Submit(request partition.Request) error {
 
 // Next relies on Close, not on its context, to end a wait.
 func (s *remoteStream) Next(_ context.Context, events []partition.Event) ([]partition.Event, error) {
-	r, err := s.expect(frameEvents, readTimeout)
-	if err != nil {
+	switch kind, r, err := s.read(readTimeout); {
+	case err != nil:
 		return nil, err
+	case kind == frameMark:
+		return events[:0], s.write(frameMark, noPayload)
+	case kind == frameEvents:
+		events = readEvents(r, events[:0])
+		return events, r.Err()
+	default:
+		return nil, wrongKind(kind, frameEvents)
 	}
-	events = readEvents(r, events)
-	return events, r.Err()
 }
 
 // ask sends a connection's first frame, and waits for the answer.

@@ -273,9 +273,16 @@ func (c *client) expect(n int, deliveries uint32) []message.Message {
 	c.t.Helper()
 	wait.For(c.t, fmt.Sprint(n, " deliveries"), func() bool { _, received, _ := c.counts(); return received >= n })
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	messages := make([]message.Message, len(c.received))
-	for i, e := range c.received {
+	received := c.received
+	c.mu.Unlock()
+	messages := make([]message.Message, len(received))
+	for i, e := range received {
+		if e.Data == nil {
+			e.Data = make([]byte, e.Body.Size)
+			if err := c.ch.session.Fetch(c.t.Context(), e.Body, e.Data); err != nil {
+				c.t.Fatal(err)
+			}
+		}
 		if err := messages[i].Decode(e.Data); err != nil || i >= n || messages[i].CorrelationID != strconv.Itoa(i) || e.Deliveries != deliveries {
 			c.t.Fatalf("delivery %d of %d is message %q, count %d, error %v", i, n, messages[i].CorrelationID, e.Deliveries, err)
 		}

@@ -24,6 +24,8 @@ func Serve(p *partition.Partition, socket net.Conn) {
 		err = serveStream(p, f, r)
 	case kind == frameFindLeader:
 		err = serveFindLeader(p, f)
+	case kind == frameFetch:
+		err = serveFetches(p, f, r)
 	default:
 		err = fmt.Errorf("a connection cannot begin with a frame of kind %d", kind)
 	}
@@ -66,14 +68,20 @@ func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {
 	return err
 }
 
-// relayRequests never writes, so a large delivery that is being written delays neither the node's commands nor
+// relayRequests never writes, so deliveries that are being written delay neither the node's commands nor
 // the renewal of its lease.
 func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error {
 	var answered time.Time
 	for {
-		r, err := f.expect(frameRequest, readTimeout)
-		if err != nil {
+		kind, r, err := f.read(readTimeout)
+		switch {
+		case err != nil:
 			return err
+		case kind == frameMark:
+			s.AddUnread(-1)
+			continue
+		case kind != frameRequest:
+			return wrongKind(kind, frameRequest)
 		}
 		request := readRequest(r)
 		if err := r.Finish(); err != nil {
@@ -101,14 +109,23 @@ func answerHeartbeats(f *framer, heard <-chan struct{}) {
 
 func relayEvents(s *partition.Stream, f *framer) error {
 	var events []partition.Event
-	for {
+	for unmarked := 0; ; clear(events) {
 		var err error
-		if events, err = s.Next(context.Background(), events[:0]); err != nil {
+		if events, err = s.Next(context.Background(), events); err != nil {
 			return err
 		}
 		if err := f.write(frameEvents, func(dst []byte) []byte { return appendEvents(dst, events) }); err != nil {
 			return err
 		}
-		clear(events)
+		for i := range events {
+			unmarked += partition.EventBytes + len(events[i].Data)
+		}
+		if unmarked >= partition.BatchBytes {
+			unmarked = 0
+			s.AddUnread(1)
+			if err := f.write(frameMark, noPayload); err != nil {
+				return err
+			}
+		}
 	}
 }

@@ -51,6 +51,7 @@ type Session struct {
 	noSpace     atomic.Bool   // the leader last said that a disk is low
 	lastContact atomic.Int64  // when the leader last sent anything; see origin
 	resets      atomic.Uint64
+	fetcher     atomic.Pointer[fetcher] // of the latest attachment
 	// answered is the receiver's buffer for the commands whose results it is handing out.
 	answered []command
 

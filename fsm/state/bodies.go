@@ -31,6 +31,14 @@ func (bs *Bodies) Parts(r Record) []Ref {
 	return bs.chunked[r.Body].parts
 }
 
+// PartsAfter is Parts for the message that begins at first. It returns nil once no record has that message.
+func (bs *Bodies) PartsAfter(first Ref) []Ref {
+	if body := bs.chunked[first]; body != nil {
+		return body.parts
+	}
+	return nil
+}
+
 func (bs *Bodies) size(r Record) uint64 {
 	n := uint64(r.Body.Length)
 	for _, part := range bs.Parts(r) {

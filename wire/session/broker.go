@@ -35,8 +35,6 @@ const (
 	closeTimeout = time.Second
 	// reviewPause lets a burst of changes to the catalog share one walk of all connections.
 	reviewPause = 20 * time.Millisecond
-	// reliefInterval separates the walks of all connections while memory is short.
-	reliefInterval = 100 * time.Millisecond
 )
 
 // The defaults of Config.
@@ -99,6 +97,7 @@ func (c *Config) Caps() [memory.Purposes]int64 {
 type shared struct {
 	Config
 	memory           *clientmemory.Budget
+	deliveries       sharedDeliveries
 	dropped          *dropped.Counter
 	lastID           atomic.Int64
 	transactionBytes atomic.Int64
@@ -135,7 +134,7 @@ func NewBroker(c Config) *Broker {
 	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
 	c.capacityTimeout = cmp.Or(c.capacityTimeout, RequestTimeout)
-	node := &shared{Config: c, memory: clientmemory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), dropped: dropped.New()}
+	node := &shared{Config: c, memory: clientmemory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), deliveries: newSharedDeliveries(c.Memory), dropped: dropped.New()}
 	// A client may quote an ID from another node, so nodes must not count from the same number.
 	node.lastID.Store(NewConnectionID() / 2)
 	b := &Broker{node: node, limit: NewConnectionLimit(c.MaxConnections, c.Logger), connections: map[*Connection]struct{}{}}
@@ -230,32 +229,6 @@ func (b *Broker) followCatalog() {
 	}
 }
 
-// relieveMemory sleeps unless memory is short.
-func (b *Broker) relieveMemory() {
-	for b.running.Err() == nil {
-		select {
-		case <-b.node.memory.Short():
-		case <-b.running.Done():
-		}
-		for busy := true; busy && clock.Sleep(b.running, reliefInterval); {
-			busy = b.relieveOnce()
-		}
-	}
-}
-
-// relieveOnce visits the connections, those that hold the most first. It reports whether more is to be done.
-func (b *Broker) relieveOnce() (busy bool) {
-	connections, held := b.snapshot(), map[*Connection]int{}
-	for _, c := range connections {
-		c.pipe.locked(func() { held[c] = c.dispatcher.memory.Held() })
-	}
-	slices.SortFunc(connections, func(x, y *Connection) int { return cmp.Compare(held[y], held[x]) })
-	for _, c := range connections {
-		c.pipe.locked(func() { busy = c.dispatcher.relieve() || busy })
-	}
-	return busy || b.node.memory.Tight()
-}
-
 // Close drops the remaining connections. It waits briefly for their messages to
 // return to their queues, which would otherwise take until the node's lease expired.
 func (b *Broker) Close() {
@@ -264,6 +237,7 @@ func (b *Broker) Close() {
 	for _, c := range b.snapshot() {
 		_ = c.pipe.drop(route.ErrClosed)
 	}
+	b.node.deliveries.cache.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = b.node.channelClosed.Await(ctx, func() bool { return b.node.closingChannels.Load() == 0 }) // else the lease does it

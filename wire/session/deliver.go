@@ -9,21 +9,22 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/wire/session/internal/bodies"
 )
 
 // This file takes a receiver's messages from its partitions, through its buffer, to its front end.
 
-// smallMessage is the size below which a message is only a small part of the batch that it came in.
-const smallMessage = 256 << 10
+// arrivalBytes is the memory that an arrival takes besides its message.
+const arrivalBytes = 128
 
 // Delivery is a message on its way to a client. It and its Message are valid only
-// during the call that hands it over, but Message.Body stays valid and is read-only.
+// during the call that hands it over, but Message.Body stays valid and is read-only. It may be shared with other consumers.
 type Delivery struct {
 	Tag     Tag
 	Message *message.Message
 	// Count is 1 unless an application may have seen the message before.
 	Count uint32
-	// Size is what to report to Connection.Written.
+	// Size is what to report to Connection.Written, in the order of delivery. Until then the message counts in the budget.
 	Size int
 	// LastOfCredit says that the receiver's credit is now used up.
 	LastOfCredit bool
@@ -34,6 +35,7 @@ type consumer struct {
 	receiver  *Receiver
 	partition uint32
 	channel   *channel
+	source    bodies.Source
 
 	received, limit state.Position
 	buffered        uint64 // bytes
@@ -48,7 +50,11 @@ type arrival struct {
 	number    uint64
 	count     uint32
 	suspicion state.Suspicion
-	data      []byte
+	// stored is what it takes of the consumer's window, and cost of the connection's memory.
+	stored, cost uint32
+	// It has either the stored message, or a body that all of the node's consumers share.
+	data []byte
+	body *bodies.Body
 }
 
 // returnUnwritten gives back every delivery that the client has not had, including those still on their way.
@@ -80,21 +86,27 @@ func (r *Receiver) arrive(c *consumer, e partition.Event) {
 	if c.received = e.Position; r.pipe.over || r.closed {
 		return
 	}
-	taken, memory := e.Kind == partition.DeliveryEvent && c.returning == 0, &r.dispatcher.memory
-	if taken && memory.Over() {
-		if size := max(len(e.Data), message.BodySize(e.Data, len(e.Data))); !memory.CanHold(size) {
-			r.awaitMemory(size)
-			return
-		}
+	if e.Kind != partition.DeliveryEvent || c.returning > 0 {
+		r.feed()
+		return
 	}
-	if taken {
-		r.buffer = append(r.buffer, arrival{consumer: c, number: e.Position.Number, count: e.Deliveries, suspicion: e.Suspicion, data: e.Data})
-		c.buffered, memory.Buffered = c.buffered+uint64(len(e.Data)), memory.Buffered+len(e.Data)
+	dp := r.dispatcher
+	a := arrival{consumer: c, number: e.Position.Number, count: e.Deliveries, suspicion: e.Suspicion, stored: e.Body.Size, cost: arrivalBytes}
+	if !e.Body.Shared() {
+		a.data, a.cost = e.Data, a.cost+uint32(e.Body.PlainSize())
 	}
+	if !dp.memory.acquire(int(a.cost)) {
+		r.awaitMemory(int(a.cost))
+		return
+	}
+	if e.Body.Shared() {
+		a.body = r.pipe.node.deliveries.cache.Want(c.source, e.Body, e.Data)
+	}
+	r.buffer, c.buffered = append(r.buffer, a), c.buffered+uint64(a.stored)
 	r.feed()
 	// A message that has to wait must not pin its whole batch, which no window counts.
-	if waiting := len(r.buffer); taken && waiting > 0 && len(e.Data) < smallMessage {
-		r.buffer[waiting-1].data = bytes.Clone(e.Data)
+	if waiting := len(r.buffer); waiting > 0 {
+		r.buffer[waiting-1].data = bytes.Clone(a.data)
 	}
 }
 
@@ -107,16 +119,19 @@ func (r *Receiver) feed() {
 	if r.pipe.over || r.closed {
 		return
 	}
-	dp, sent := r.dispatcher, 0
+	dp, sent, blocked := r.dispatcher, 0, false
 	for ; sent < len(r.buffer) && r.available() != 0 && r.flowing() && !dp.suspects.holdBack(&r.buffer[sent]); sent++ {
-		if dp.congested() {
-			if !r.starved {
-				r.starved = true
-				dp.starved.Push(r)
-			}
+		a := &r.buffer[sent]
+		if blocked = dp.congested() || a.body != nil && !r.pin(a); blocked {
 			break
 		}
-		r.write(r.buffer[sent])
+		r.write(a)
+	}
+	if !blocked {
+		r.unpin()
+	} else if !r.starved && !r.awaitsBody() {
+		r.starved = true
+		dp.starved.Push(r)
 	}
 	if clear(r.buffer[:sent]); sent == len(r.buffer) {
 		r.buffer = r.buffer[:0]
@@ -126,9 +141,8 @@ func (r *Receiver) feed() {
 	if r.ackTimeout > 0 {
 		r.session.ackTimer.watchBuffer(r, sent > 0)
 	}
-	dp.chargeMemory()
 	wanted, window := r.available(), uint64(consumerWindow)
-	if dp.memory.Tight() {
+	if dp.memory.tight() {
 		window = tightWindow
 	}
 	if !r.flowing() || r.needsMemory > 0 {
@@ -142,22 +156,21 @@ func (r *Receiver) feed() {
 }
 
 // write hands one message to the front end.
-func (r *Receiver) write(a arrival) {
+func (r *Receiver) write(a *arrival) {
 	dp, m := r.dispatcher, &r.dispatcher.decoded
 	a.consumer.written = a.number
-	r.unbuffer(a)
-	err := m.Decode(a.data)
-	size := len(a.data) - len(m.Body)
-	if err == nil {
-		err = compress.Unpack(m)
-	}
-	size += len(m.Body)
+	size, err := r.decode(a, m)
 	d := r.record(a, m, size)
 	if err != nil {
+		r.unbuffer(a)
+		r.unpin()
 		r.pipe.node.Logger.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
 		dp.settle([]*delivery{d}, state.Undeliverable, nil)
 		return
 	}
+	dp.memory.handOver(int(a.cost), size, r.pinned)
+	a.cost, r.pinned = 0, pin{}
+	r.unbuffer(a)
 	r.session.ackTimer.start(d)
 	if d.suspicion != 0 {
 		dp.suspects.isolate(d)
@@ -165,7 +178,6 @@ func (r *Receiver) write(a arrival) {
 	if !r.credit.Window && r.credit.Messages > 0 {
 		r.credit.Messages--
 	}
-	dp.memory.Unwritten += size
 	dp.temporaries.unscope(m)
 	dp.current = Delivery{Tag: Tag{r, d.tag}, Message: m, Count: a.count, Size: size, LastOfCredit: r.available() == 0}
 	r.deliver(&dp.current)
@@ -175,8 +187,24 @@ func (r *Receiver) write(a arrival) {
 	}
 }
 
+// decode returns the size of the message with its body unpacked.
+func (r *Receiver) decode(a *arrival, m *message.Message) (size int, err error) {
+	data, content := a.data, r.pinned.content
+	if content != nil {
+		data = content.Head
+	}
+	err = m.Decode(data)
+	head := len(data) - len(m.Body)
+	if content != nil && content.Body != nil {
+		m.Body, m.Packed = content.Body, false
+	} else if err == nil {
+		err = compress.Unpack(m)
+	}
+	return head + len(m.Body), err
+}
+
 // record adds a delivery to the unsettled ones. If it repeats one that timed out, it takes that one's place and tag.
-func (r *Receiver) record(a arrival, m *message.Message, size int) (d *delivery) {
+func (r *Receiver) record(a *arrival, m *message.Message, size int) (d *delivery) {
 	r.dispatcher.lastTag++
 	if a.count > 1 && r.session.ackTimer.enabled {
 		d = r.unsettled.oldest(m.ID)
@@ -192,18 +220,23 @@ func (r *Receiver) record(a arrival, m *message.Message, size int) (d *delivery)
 	return d
 }
 
-func (r *Receiver) unbuffer(a arrival) {
-	a.consumer.buffered -= uint64(len(a.data))
-	r.dispatcher.memory.Buffered -= len(a.data)
+func (r *Receiver) unbuffer(a *arrival) {
+	a.consumer.buffered -= uint64(a.stored)
+	if a.cost > 0 {
+		r.dispatcher.memory.holder.Release(int(a.cost))
+	}
+	if a.body != nil {
+		a.body.Drop()
+	}
 }
 
 func (r *Receiver) emptyBuffer() {
-	for _, a := range r.buffer {
-		r.unbuffer(a)
+	r.unpin()
+	for i := range r.buffer {
+		r.unbuffer(&r.buffer[i])
 	}
 	r.buffer = nil
 	r.session.ackTimer.watchBuffer(r, false)
-	r.dispatcher.chargeMemory()
 }
 
 // flush returns the deliveries that have not reached the client.
@@ -243,6 +276,6 @@ func (r *Receiver) unpause() {
 // awaitMemory flushes, and asks for no more until the connection can hold a message of the given size.
 func (r *Receiver) awaitMemory(size int) {
 	r.needsMemory = max(size, 1)
+	r.dispatcher.memory.refused = true
 	r.flush()
-	r.dispatcher.memory.NoteShort()
 }

@@ -1,12 +1,8 @@
 package session
 
 import (
-	"context"
-	"slices"
 	"testing"
 	"time"
-
-	"github.com/quoratemq/quorate/wire/session/internal/memory"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
@@ -22,102 +18,9 @@ func (n *node) with(config Config) *node {
 
 func TestNodeLimits(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
-		"client_memory": testClientMemory, "orphaned sends": testOrphans, "transaction sizes": testTransactionSizes,
-		"transaction_timeout": testTransactionTimeout, "listing": testListing, "many consumers": testManyConsumers,
-		"expanded bodies": testExpansion,
+		"orphaned sends": testOrphans, "transaction sizes": testTransactionSizes,
+		"transaction_timeout": testTransactionTimeout, "listing": testListing,
 	})
-}
-
-// Without the bound, the stalled clients would hold all 36 MiB of their copies here.
-func testClientMemory(t *testing.T, n *node) {
-	const limit, size, count, stalledCount = 3 << 20, 64 << 10, 48, 12
-	n, news := n.with(Config{ClientMemory: limit}), topic("flood")
-	var stalled []*client
-	for range stalledCount {
-		c := n.connect(ClientAck)
-		c.consume(news)
-		stalled = append(stalled, c)
-	}
-	healthy := n.connect(ClientAck)
-	consumer, labels := healthy.consume(news), numbers(count)
-	for _, label := range labels {
-		healthy.store(nil, sized(news, label, size))
-		healthy.expect(consumer, label)
-		held := 0
-		for _, c := range stalled {
-			c.pipe.mu.Lock()
-			held += c.dispatcher.memory.Held()
-			c.pipe.mu.Unlock()
-		}
-		if held > limit+stalledCount*2*memory.Reserve {
-			t.Fatalf("the stalled clients hold %d bytes", held)
-		}
-	}
-
-	closed := -1
-	wait.For(t, "a stalled client to be closed", func() bool {
-		n.relieveOnce()
-		closed = slices.IndexFunc(stalled, func(c *client) bool { return c.cause() != nil })
-		return closed >= 0
-	})
-	stalled[closed].awaitEviction("client_memory")
-	check(t, healthy.cause())
-	for _, c := range append(stalled, healthy) {
-		c.Abandon()
-	}
-	if counted := n.node.memory.Used(); counted != 0 {
-		t.Fatalf("%d bytes are still counted", counted)
-	}
-}
-
-// Every consumer has asked for a message before memory is short, so only turning them back bounds it.
-func testManyConsumers(t *testing.T, n *node) {
-	const limit, size = 1 << 20, 64 << 10
-	n, news := n.with(Config{ClientMemory: limit}), topic("crowd")
-	c := n.connect(ClientAck)
-	c.allow(1)
-	var consumers []*Receiver
-	for range 48 {
-		consumers = append(consumers, c.consume(news))
-	}
-	c.store(nil, sized(news, "a", size), sized(news, "b", size))
-	wait.For(t, "every consumer to be offered a message", func() bool {
-		c.pipe.mu.Lock()
-		defer c.pipe.mu.Unlock()
-		if c.dispatcher.memory.Held() > limit+2*size {
-			t.Fatalf("it holds %d bytes", c.dispatcher.memory.Held())
-		}
-		return !slices.ContainsFunc(consumers, func(r *Receiver) bool { return r.consumers[0].received.Number == 0 })
-	})
-	wait.For(t, "every message", func() bool {
-		c.receive(consumers[0], 0)
-		c.allow(1)
-		return !slices.ContainsFunc(consumers, func(r *Receiver) bool { return c.waiting(r) < 2 })
-	})
-	for _, consumer := range consumers {
-		c.expect(consumer, "a b")
-	}
-}
-
-func testExpansion(t *testing.T, n *node) {
-	const limit = 1 << 20
-	n = n.with(Config{ClientMemory: limit})
-	first, second := n.connect(AutoAck), n.connect(AutoAck)
-	release, err := first.Expand(func() int { return 2 * limit })
-	check(t, err)
-	ctx, giveUp := context.WithCancel(t.Context())
-	err = n.node.memory.Expand(ctx, giveUp, func() int { t.Fatal("another body may grow while the node is over its limit"); return 0 })
-	refused(t, err, context.Canceled)
-	expanded := make(chan error, 1)
-	go func() {
-		_, err := second.Expand(func() int { return 3 * limit })
-		expanded <- err
-	}()
-	release()
-	check(t, second.awaitOutcome(expanded))
-	if counted := n.node.memory.Used(); counted != 3*limit {
-		t.Fatalf("%d bytes are counted", counted)
-	}
 }
 
 func testOrphans(t *testing.T, n *node) {

@@ -44,6 +44,7 @@ type Receiver struct {
 
 	credit    Credit
 	buffer    []arrival
+	pinned    pin
 	unsettled unsettled
 	// starved says that it is in the dispatcher's list of those that wait for the socket.
 	starved bool

@@ -90,6 +90,7 @@ func TestWaitingMessageDoesNotPinItsBatch(t *testing.T) {
 	batch := weak.Make(&data[0])
 	consumer.arrive(consumer.consumers[0], partition.Event{
 		Kind: partition.DeliveryEvent, Position: state.Position{Number: 1, Bytes: uint64(len(data))}, Deliveries: 1, Data: data,
+		Body: partition.BodyRef{Size: uint32(len(data))},
 	})
 	if runtime.GC(); batch.Value() != nil {
 		t.Error("the batch is still in memory")

@@ -254,10 +254,15 @@ func (dp *dispatcher) withdraw(partition uint32, ack *state.LateAck, ids []messa
 				dp.suspects.release(d)
 			}
 		}
+		repeat := func(a arrival) bool { return a.consumer.partition == partition && a.count > 1 }
+		// A shared body may not be here to say its ID. If it was not consumed, it comes again.
+		if slices.ContainsFunc(r.buffer, func(a arrival) bool { return repeat(a) && a.body != nil }) {
+			r.flush()
+		}
 		r.buffer = slices.DeleteFunc(r.buffer, func(a arrival) bool {
-			consumed := a.consumer.partition == partition && a.count > 1 && dp.decoded.Decode(a.data) == nil && gone[dp.decoded.ID]
+			consumed := repeat(a) && dp.decoded.Decode(a.data) == nil && gone[dp.decoded.ID]
 			if consumed {
-				r.unbuffer(a)
+				r.unbuffer(&a)
 			}
 			return consumed
 		})

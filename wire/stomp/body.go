@@ -68,26 +68,22 @@ func (b storedBody) verbatim() bool {
 	return !b.compressed && b.kind != message.MapBody && b.kind != message.StreamBody
 }
 
-// addTo completes a MESSAGE. A body that cannot be converted goes as it is
-// stored, with the reason, so that the consumer decides what becomes of it.
+// addTo is addConverted for a caller that bounds its own memory.
 func (b storedBody) addTo(f *frame.Frame) {
-	converted, err := b.convert(message.MaxBodySize)
+	converted, _, err := b.convert(message.MaxBodySize)
 	b.addConverted(f, converted, err)
 }
 
-// addWithin is addTo for a body that is sure to stay within a limit. For any other it reports false.
-func (b storedBody) addWithin(f *frame.Frame, limit int) bool {
-	if len(b.data) > limit && !b.verbatim() {
-		return false
+// form names the conversion that the body needs.
+func (b storedBody) form() string {
+	if b.compressed {
+		return "stomp, inflated " + b.kind.String()
 	}
-	converted, err := b.convert(limit)
-	if errors.Is(err, body.ErrTooLarge) {
-		return false
-	}
-	b.addConverted(f, converted, err)
-	return true
+	return "stomp " + b.kind.String()
 }
 
+// addConverted completes a MESSAGE. A body that could not be converted goes as it is
+// stored, with the reason, so that the consumer decides what becomes of it.
 func (b storedBody) addConverted(f *frame.Frame, converted []byte, err error) {
 	kind := b.kind
 	switch {
@@ -107,12 +103,12 @@ func (b storedBody) addConverted(f *frame.Frame, converted []byte, err error) {
 	f.Body = converted
 }
 
-func (b storedBody) convert(limit int) (data []byte, err error) {
+func (b storedBody) convert(limit int) (data []byte, fits bool, err error) {
 	if data = b.data; b.compressed && len(data) > 0 {
 		data, err = body.Inflate(data, limit)
 	}
 	if err == nil && (b.kind == message.MapBody || b.kind == message.StreamBody) {
-		return body.ToJSON(b.kind, data, body.RoundTrip, limit)
+		data, err = body.ToJSON(b.kind, data, body.RoundTrip, limit)
 	}
-	return data, err
+	return data, !errors.Is(err, body.ErrTooLarge), err
 }

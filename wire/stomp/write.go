@@ -42,11 +42,10 @@ func (w *writer) dismiss(reason error, grace time.Duration) {
 
 // encodeMessage appends a MESSAGE. It may change head, and keeps nothing of it.
 // A body that is large, or that may become large when it is converted, is left to the writing goroutine.
-// memory accounts for its growth.
-func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, stored storedBody, memory *session.Connection) {
+func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, stored storedBody, owner *session.Connection) {
 	if len(stored.data) < conn.LargeBody {
 		if stored.verbatim() {
-			stored.addTo(head)
+			stored.addConverted(head, stored.data, nil)
 			w.encode(b, head)
 			head.Body = nil
 			return
@@ -56,17 +55,14 @@ func (w *writer) encodeMessage(b *conn.Batch, head *frame.Frame, stored storedBo
 	f, version := &frame.Frame{Command: head.Command, Headers: slices.Clone(head.Headers)}, w.version
 	deferred := stored // a copy, so that only this path allocates
 	b.Defer(func(t conn.Transport) error {
-		if !deferred.addWithin(f, session.FreeExpansion) {
-			release, err := memory.Expand(func() int {
-				deferred.addTo(f)
-				return len(f.Body)
-			})
-			if err != nil {
-				return err
-			}
-			defer release()
+		write := func(converted []byte, err error) error {
+			deferred.addConverted(f, converted, err)
+			return t.WriteFrame(f.AppendHead(nil, version), f.Body, frameEnd)
 		}
-		return t.WriteFrame(f.AppendHead(nil, version), f.Body, frameEnd)
+		if deferred.verbatim() {
+			return write(deferred.data, nil)
+		}
+		return owner.Convert(deferred.form(), deferred.data, deferred.convert, write)
 	})
 }
 

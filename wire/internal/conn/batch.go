@@ -8,7 +8,7 @@ import (
 
 const (
 	// LargeBody is the size from which a body is written from its own memory instead of being copied.
-	LargeBody = 32 << 10
+	LargeBody = session.SharedBody
 	// maxPooledBatch keeps one burst from pinning memory.
 	maxPooledBatch = 4 << 20
 )
