@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
@@ -110,6 +111,27 @@ func (c *Catalog) Lookup(name message.Destination) *Destination {
 func (c *Catalog) Destinations(kind message.DestinationKind, after string) iter.Seq[*Destination] {
 	return func(yield func(*Destination) bool) {
 		c.byName.walk(message.Destination{Kind: kind, Name: after}, 0, func(d *Destination) bool { return d.Name.Kind == kind && yield(d) })
+	}
+}
+
+// Topics yields, in order, the topics that match a pattern and were created or changed after a revision. It looks
+// only at those that begin with the pattern's text before its first wildcard.
+func (c *Catalog) Topics(pattern string, since uint64) iter.Seq[*Destination] {
+	prefix := pattern
+	if at := strings.IndexAny(pattern, "*>"); at >= 0 {
+		prefix = pattern[:at]
+	}
+	// The walk begins after a name, and the prefix may be a topic's whole name.
+	before := message.Destination{Kind: message.Topic}
+	if last := len(prefix) - 1; last >= 0 {
+		before.Name = prefix[:last] + string([]byte{max(prefix[last], 1) - 1})
+	}
+	return func(yield func(*Destination) bool) {
+		c.byName.walk(before, since, func(d *Destination) bool {
+			name := d.Name.Name
+			within := d.Name.Kind == message.Topic && (name < prefix || strings.HasPrefix(name, prefix))
+			return within && (!message.MatchTopic(pattern, name) || yield(d))
+		})
 	}
 }
 

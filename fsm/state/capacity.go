@@ -81,12 +81,12 @@ func (c *CheckCapacity) Fits(s *State, messagesAhead, bytesAhead uint64) (free i
 	if s.Refusals.Of(c.Destination) != OK && s.Policies.of(c.Destination).WhenFull == settings.Block {
 		return 0, false
 	}
-	queues := s.Queues.at(Address{Destination: c.Destination})
-	if c.Destination.Kind == message.Topic {
-		queues = slices.Collect(s.Queues.subscribers(c.Destination))
+	queues := s.Queues.subscribers(c.Destination)
+	if c.Destination.Kind != message.Topic {
+		queues = slices.Values(s.Queues.at(Address{Destination: c.Destination}))
 	}
 	least := int64(math.MaxInt32)
-	for _, q := range queues {
+	for q := range queues {
 		p := q.policy
 		if p.WhenFull != settings.Block {
 			continue

@@ -16,7 +16,7 @@ type Refusals struct {
 	all bool
 	// backlogged has the destinations whose backlog is too large. A wildcard pattern stands for the subscriptions to it.
 	backlogged map[message.Destination]bool
-	patterns   []string // of those
+	patterns   message.PatternTree[struct{}] // of those
 }
 
 // Of returns NoSpace or Backlogged if sends to d are refused, and otherwise OK.
@@ -28,8 +28,10 @@ func (rs *Refusals) Of(d message.Destination) Status {
 		return OK
 	case rs.backlogged[d]:
 		return Backlogged
-	case d.Kind == message.Topic && !d.Temporary() && slices.ContainsFunc(rs.patterns, func(p string) bool { return message.MatchTopic(p, d.Name) }):
-		return Backlogged
+	case d.Kind == message.Topic && !d.Temporary():
+		if found, _ := rs.patterns.Matching(nil, d.Name, noLimit); len(found) > 0 {
+			return Backlogged
+		}
 	}
 	return OK
 }
@@ -60,7 +62,7 @@ func (c *Refuse) code(f *codec.Coder) {
 
 func (c *Refuse) apply(s *State, _ invocation) Result {
 	rs := s.Refusals
-	rs.all, rs.patterns = c.All, rs.patterns[:0]
+	rs.all, rs.patterns = c.All, message.PatternTree[struct{}]{}
 	for _, d := range c.Remove {
 		delete(rs.backlogged, d)
 	}
@@ -69,7 +71,7 @@ func (c *Refuse) apply(s *State, _ invocation) Result {
 	}
 	for d := range rs.backlogged {
 		if d.Wildcard() {
-			rs.patterns = append(rs.patterns, d.Name)
+			rs.patterns.Add(d.Name, struct{}{})
 		}
 	}
 	return Result{}

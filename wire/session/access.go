@@ -231,13 +231,11 @@ func (a *access) rightsOn(t *target) settings.Rights {
 // out the topics that have not changed since a revision.
 func (a *access) rightsOnPattern(pattern string, since uint64) settings.Rights {
 	rights := a.identity.RightsOnPattern(pattern, topicGrants(a.catalog))
-	for d := range a.catalog.ChangedSince(since) {
+	for d := range a.catalog.Topics(pattern, since) {
 		if rights == 0 {
 			break
 		}
-		if d.Name.Kind == message.Topic && message.MatchTopic(pattern, d.Name.Name) {
-			rights &= d.Settings.Roles.RightsOf(a.identity.Roles)
-		}
+		rights &= d.Settings.Roles.RightsOf(a.identity.Roles)
 	}
 	return rights
 }
