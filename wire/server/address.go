@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -11,7 +12,9 @@ import (
 
 // Listen binds a TCP port. Its error names the port by its role, such as "client".
 func Listen(role, address string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
+	config := net.ListenConfig{Control: limitUnsent}
+	config.SetMultipathTCP(false) // older kernels refuse that limit on such a socket
+	listener, err := config.Listen(context.Background(), "tcp", address)
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return nil, fmt.Errorf("cannot open the %s port %s: %w", role, address, op.Err)
 	}
