@@ -146,7 +146,7 @@ func (s *Stream) pushSpace(refusing bool) {
 	if refusing {
 		kind = NoSpaceEvent
 	}
-	s.push(pendingEvent{Event: Event{Kind: kind}})
+	s.push(Event{Kind: kind})
 }
 
 // stripBodies returns commands as they go into the log. The bodies of refused sends are left out. So are those of

@@ -61,7 +61,7 @@ func (all capacityWaits) announce(s *state.State) {
 				i, skipped = i+1, skipped+1
 				continue
 			}
-			w.stream.push(pendingEvent{Event: Event{Kind: CapacityEvent, Sequence: w.ID}})
+			w.stream.push(Event{Kind: CapacityEvent, Sequence: w.ID})
 			messages, bytes = messages+w.Messages, bytes+w.Bytes
 			waits = slices.Delete(waits, i, i+1)
 		}

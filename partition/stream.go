@@ -75,8 +75,6 @@ type Event struct {
 	Repeats int
 }
 
-type pendingEvent struct{ Event }
-
 // Stream connects one node session to the leader, for as long as both last.
 // Submit and Next may run at the same time, each from one goroutine.
 type Stream struct {
@@ -86,7 +84,7 @@ type Stream struct {
 	decoder state.Decoder // Submit's own
 
 	// Guarded by the partition's mutex.
-	pending []pendingEvent // all but deliveries, so the node's window bounds them
+	pending []Event // all but deliveries, so the node's window bounds them
 	unsent  unsentDeliveries
 	unread  int // see AddUnread
 	queued  int // bytes of commands in the leader's inbox
@@ -182,9 +180,7 @@ func (s *Stream) Next(ctx context.Context, events []Event) ([]Event, error) {
 func (s *Stream) take(events []Event) ([]Event, error) {
 	s.leader.mu.Lock()
 	defer s.leader.mu.Unlock()
-	for i := range s.pending {
-		events = append(events, s.pending[i].Event)
-	}
+	events = append(events, s.pending...)
 	clear(s.pending)
 	s.pending = s.pending[:0]
 	if s.err != nil && len(events) == 0 {
@@ -228,7 +224,7 @@ func (s *Stream) end(cause error) {
 	watch.Wake(s.ready)
 }
 
-func (s *Stream) push(e pendingEvent) {
+func (s *Stream) push(e Event) {
 	if s.pending = append(s.pending, e); len(s.pending) == 1 {
 		watch.Wake(s.ready)
 	}
@@ -239,7 +235,7 @@ func (s *Stream) pushResult(sequence uint64, result state.Result) {
 		s.pending[n-1].Sequence, s.pending[n-1].Result = sequence, result
 		return
 	}
-	s.push(pendingEvent{Event: Event{Kind: ResultEvent, Sequence: sequence, Result: result}})
+	s.push(Event{Kind: ResultEvent, Sequence: sequence, Result: result})
 }
 
 // pushDelivery notes that a consumer has a new delivery.

@@ -176,11 +176,12 @@ func (cs *Consumers) View(k ConsumerKey) (ConsumerView, bool) {
 
 // Unacked yields a consumer's unsettled deliveries after the one with a number.
 func (cs *Consumers) Unacked(k ConsumerKey, after uint64) iter.Seq[Unacked] {
-	c := cs.byKey[k]
-	if c == nil {
-		return func(func(Unacked) bool) {}
+	// With a single function to return, the compiler inlines the caller's loop, which then allocates nothing.
+	return func(yield func(Unacked) bool) {
+		if c := cs.byKey[k]; c != nil {
+			c.unacked.From(ordered.Key{Minor: after + 1})(yield)
+		}
 	}
-	return c.unacked.From(ordered.Key{Minor: after + 1})
 }
 
 // Peek looks at one message of a consumer's queue. It reports whether the message is ready, and if so whether its group
