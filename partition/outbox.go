@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -12,6 +13,9 @@ import (
 
 // ID returns the partition's number.
 func (l *Leader) ID() uint32 { return l.config.ID }
+
+// Memory returns the node's budget.
+func (l *Leader) Memory() *memory.Budget { return l.config.Memory }
 
 // Changed returns a channel that closes when UnfinishedTransactions or Backlogs may next have something new.
 func (l *Leader) Changed() <-chan struct{} { return l.workPending.Next() }
@@ -52,7 +56,8 @@ type OutboxEntry struct {
 	state.OutboxEntry
 	// Forward goes into the send, so that the target can drop repeats.
 	Forward state.Forward
-	Data    []byte
+	// Data is read-only, unless it is over MaxCommandSize: then it was put together from parts for this caller.
+	Data []byte
 }
 
 // TargetEpoch says where an outbox may be sent.
@@ -91,13 +96,14 @@ func (l *Leader) awaitsCapacity(route state.Route) bool {
 }
 
 // OutboxEntries returns up to limit entries of an outbox, after a position that its target has committed. It
-// returns none once the given target epoch has ended.
-func (l *Leader) OutboxEntries(route state.Route, epoch state.TargetEpoch, after uint64, limit int) ([]OutboxEntry, error) {
+// returns none once the given target epoch has ended. It calls admit with the size of their messages before it reads any.
+func (l *Leader) OutboxEntries(route state.Route, epoch state.TargetEpoch, after uint64, limit int, admit func(size int) error) ([]OutboxEntry, error) {
 	var entries []OutboxEntry
 	var bodies []body
+	size := 0
 	l.mu.Lock()
 	for entry := range l.state.Outboxes.Entries(route, after) {
-		if len(entries) == limit || l.state.Outboxes.TargetEpoch(route) != epoch {
+		if len(entries) == limit || size >= PageBytes || l.state.Outboxes.TargetEpoch(route) != epoch {
 			break
 		}
 		if entry.Origin.Destination.Wildcard() {
@@ -107,22 +113,17 @@ func (l *Leader) OutboxEntries(route state.Route, epoch state.TargetEpoch, after
 			Source: l.config.ID, Incarnation: l.config.Incarnation, TargetEpoch: epoch.Number, Position: entry.Position,
 			First: len(entries) == 0, Subscription: route.Subscription, Expendable: route.Expendable,
 		}
-		entries, bodies = append(entries, OutboxEntry{OutboxEntry: entry, Forward: forward}), append(bodies, bodyOf(l.state, entry.Record))
+		b := bodyOf(l.state, entry.Record)
+		entries, bodies = append(entries, OutboxEntry{OutboxEntry: entry, Forward: forward}), append(bodies, b)
+		size += int(b.first.Length) + b.restSize()
 	}
 	l.mu.Unlock()
 
-	size := 0
-	for i := range entries {
-		if size >= PageBytes {
-			return entries[:i], nil
-		}
-		data, err := l.bodies.read(bodies[i])
-		if err != nil {
-			return nil, err
-		}
-		entries[i].Data, size = data, size+len(data)
+	err := admit(size)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		entries[i].Data, err = l.bodies.read(bodies[i])
 	}
-	return entries, nil
+	return entries, err
 }
 
 // Forwarded drops an outbox up to a position, with the next round.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -21,6 +22,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 const (
@@ -54,6 +56,7 @@ type attempt struct {
 	cancel   context.CancelCauseFunc
 	router   Router
 	channels map[uint32]*route.Channel
+	messages *memory.Holder // nil unless it sends some
 }
 
 func newAttempt(ctx context.Context, router Router) *attempt {
@@ -91,9 +94,24 @@ func (a *attempt) call(number uint32, command state.Command) (state.Result, erro
 	return ch.Start(command).Wait(ctx)
 }
 
+// acquire waits for the memory of the messages that the attempt is to send. It may be called once.
+func (a *attempt) acquire(b *memory.Budget, size int) error {
+	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
+	defer cancel()
+	a.messages = b.Holder(memory.Sends)
+	return a.messages.Acquire(ctx, size)
+}
+
+// end closes the channels. Messages that have no answer yet take memory until their channel has closed.
 func (a *attempt) end() {
+	var open atomic.Int64
+	open.Store(int64(len(a.channels)))
 	for _, ch := range a.channels {
-		ch.Close(true, func(error) {})
+		ch.Close(true, func(error) {
+			if open.Add(-1) == 0 && a.messages != nil {
+				a.messages.Release(a.messages.Held())
+			}
+		})
 	}
 	a.cancel(nil)
 }

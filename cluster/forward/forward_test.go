@@ -19,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -29,6 +30,7 @@ type router struct {
 	sessions  [3]atomic.Pointer[route.Session]
 	elsewhere map[string]*meta.Destination
 	attempts  atomic.Int64
+	memory    *memory.Budget // of the partitions
 }
 
 func (r *router) Session(number uint32) *route.Session {
@@ -53,7 +55,7 @@ func check(t testing.TB, err error) {
 
 // start runs partition 1 with its forwarder.
 func start(t testing.TB) (*partition.Partition, *router) {
-	r := new(router)
+	r := &router{memory: memory.New(memory.Config{})}
 	return r.open(t, 1, func(ctx context.Context, leader *partition.Leader) { Run(ctx, leader, r, hclog.NewNullLogger()) }), r
 }
 
@@ -63,7 +65,7 @@ func (r *router) open(t testing.TB, id uint32, whileLeading func(context.Context
 	t.Cleanup(func() { _ = store.Close() })
 	check(t, consensus.Bootstrap(consensus.Stores{Log: store.Log, Stable: store.Stable, Snapshots: store.Snapshots}, "a", []string{"a"}))
 	p, err := partition.Open(partition.Config{
-		ID: id, Self: "a", Store: store,
+		ID: id, Self: "a", Store: store, Memory: r.memory,
 		Dial:         func(context.Context, string) (net.Conn, error) { return nil, errors.New("no peers") },
 		WhileLeading: whileLeading,
 	})

@@ -129,7 +129,10 @@ func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
 	if err != nil {
 		return err
 	}
-	entries, err := f.leader.OutboxEntries(outbox, epoch, p.moved, p.page)
+	entries, err := f.leader.OutboxEntries(outbox, epoch, p.moved, p.page, func(size int) error {
+		// The small messages are copied as they are encoded.
+		return a.acquire(f.leader.Memory(), size+min(size, partition.PageBytes+partition.MaxCommandSize))
+	})
 	if err != nil {
 		return err
 	}
@@ -139,7 +142,11 @@ func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
 		if target.Name != outbox.Destination {
 			send.Forward.Alias = outbox.Destination.Name
 		}
-		pending[i] = ch.StartEncoded(ch.EncodeSend(nil, send, entry.Message(entry.Data, target.Name))...)
+		encode := ch.EncodeSend
+		if len(entry.Data) > partition.MaxCommandSize {
+			encode = ch.EncodeSendInPlace
+		}
+		pending[i] = ch.StartEncoded(encode(nil, send, entry.Message(entry.Data, target.Name))...)
 		size += len(entry.Data)
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout+time.Duration(size/slowestRate)*time.Second)

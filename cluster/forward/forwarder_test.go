@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -8,6 +9,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 func queue(name string) state.Address {
@@ -49,6 +51,26 @@ func runJob(t *testing.T, p *partition.Partition, s partition.JobStep) partition
 	step, err := p.Operator.RunJobStep(t.Context(), s)
 	check(t, err)
 	return step
+}
+
+func TestLargeMessageIsReadOnlyWhenThereIsMemory(t *testing.T) {
+	t.Parallel()
+	p, r := start(t)
+	source, target := queue("source"), queue("target")
+	m := &message.Message{Destination: source.Destination, BodyKind: message.BytesBody, Body: bytes.Repeat([]byte("0123456"), 300_000)}
+	ch, err := r.sessions[1].Load().Connect(state.Connect{Connection: 1, Epoch: 1}, func(error) {})
+	check(t, err)
+	_, err = ch.StartEncoded(ch.EncodeSend(nil, state.Send{Destination: source.Destination}, m)...).Wait(t.Context())
+	check(t, err)
+
+	others := r.memory.Holder(memory.Sends)
+	others.Force(int(r.memory.Cap(memory.Sends)))
+	runJob(t, p, partition.JobStep{Address: source, Action: partition.Move, Target: target.Destination})
+	wait.For(t, "the forwarder to wait", func() bool { return r.memory.Waiting(memory.Sends) == 1 })
+	holds(t, p, target, 0)
+	others.Release(others.Held())
+	holds(t, p, target, 1)
+	wait.For(t, "its memory to be free", func() bool { return r.memory.Used(memory.Sends) == 0 })
 }
 
 func TestTargetsDoNotWaitForEachOther(t *testing.T) {

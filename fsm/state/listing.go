@@ -138,11 +138,11 @@ func (ob *Outboxes) List(a Address, phase Phase, from Cursor, limit int) (page [
 	slices.SortFunc(routes, func(a, b Route) int { return cmp.Compare(a.listOrder(), b.listOrder()) })
 	examined := 0
 	for _, route := range routes {
-		rank, start := route.listOrder(), ordered.Key{}
+		rank, start := route.listOrder(), uint64(0)
 		if rank == from.Due {
-			start.Minor = uint64(from.SortKey)
+			start = uint64(from.SortKey)
 		}
-		for entry := range ob.byRoute[route].entries.From(start) {
+		for entry := range ob.byRoute[route].from(start) {
 			at := Cursor{Due: rank, SortKey: SortKey(entry.Position)}
 			if examined++; examined > maxScanned || len(page) == limit {
 				return page, at, true

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
@@ -200,7 +201,7 @@ type Backlog struct {
 
 // Backlogs describes the outboxes that are not empty.
 func (ob *Outboxes) Backlogs() (all []Backlog) {
-	for route, box := range sortedBy(ob.byRoute, compareRoutes) {
+	for route, box := range ob.byRoute {
 		if first, ok := box.entries.First(); ok {
 			all = append(all, Backlog{
 				Route: route, Entries: box.entries.Len(), Last: box.tail, Since: first.At,
@@ -209,6 +210,8 @@ func (ob *Outboxes) Backlogs() (all []Backlog) {
 			})
 		}
 	}
+	// Only these are sorted. The empty outboxes stay for ever, and may be many.
+	slices.SortFunc(all, func(a, b Backlog) int { return compareRoutes(a.Route, b.Route) })
 	return all
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/bridge/provider"
 	"github.com/quoratemq/quorate/wire/session"
@@ -179,6 +180,12 @@ func (r *run) commit(ctx context.Context, batch batchID, providers []string) err
 // It returns errDrained after the last batch of a removed pull.
 func (r *run) move(ctx context.Context, messages []*sourceMessage, work func(context.Context) error) error {
 	defer r.status.watchForStall(r.log)()
+	// The batch exists already, and each provider gets a copy. While it is counted, other deliveries wait, the bridges' too.
+	batch := r.env.Broker.Memory().Holder(memory.Deliveries)
+	for _, msg := range messages {
+		batch.Force(msg.size() * (1 + len(r.remotes)))
+	}
+	defer batch.Release(batch.Held())
 	ctx, cancel := withStepTimeout(ctx)
 	defer cancel()
 	last := r.caughtUp(messages)

@@ -25,10 +25,13 @@ type stompSending struct {
 // send stores nothing at the broker yet, since another route may refuse the batch.
 func (r *stompRemote) send(ctx context.Context, _ batchID, routed []routedMessage) error {
 	r.sending = stompSending{routed: routed}
-	for _, s := range routed {
+	for i, s := range routed {
 		f, err := r.product.Send(s.Message, s.to.Kind, r.nameOf(s.to), time.Now())
 		if err != nil {
 			return &refusal{msg: s.sourceMessage, cause: err, final: true}
+		}
+		if i > 0 && routed[i-1].sourceMessage == s.sourceMessage {
+			f.Body = r.sending.frames[i-1].Body // a converted body is kept once, however many routes it has
 		}
 		if r.product.Transacts() {
 			f.Add("transaction", stompTransaction)
