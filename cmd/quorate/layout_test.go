@@ -49,12 +49,12 @@ var layers = map[string][]string{
 		"server interop",
 		"bridge",
 		"admin bridge/dialect",
-		"openmq stomp tunnel bridge/provider client/listener", // no front end imports another
+		"openmq stomp amqp tunnel bridge/provider client/listener", // no front end imports another
 		"internal/conn client",
 		"session",
 		"auth port",
-		"body admin/api openmq/packet stomp/frame tunnel/carrier envsubst internal",
-		"body/javaser",
+		"body admin/api openmq/packet stomp/frame amqp/frame tunnel/carrier envsubst internal",
+		"body/javaser amqp/value",
 	},
 	"cluster": {
 		".",
