@@ -13,6 +13,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/consensus"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/storage"
 )
 
@@ -52,8 +53,12 @@ type Config struct {
 	TrailingBytes int64
 	// DiskReserve is the free space below which sends are refused.
 	DiskReserve int64
-	Logger      hclog.Logger
-	Observe     consensus.Observer
+	// Memory is the node's budget. Nil means one of the default size.
+	Memory *memory.Budget
+	// CatchUps is as in consensus.Config.
+	CatchUps *memory.Holder
+	Logger   hclog.Logger
+	Observe  consensus.Observer
 	// WhileLeading, if set, runs while this replica leads, and must return when ctx ends.
 	WhileLeading func(ctx context.Context, leader *Leader)
 }
@@ -84,6 +89,7 @@ func Open(c Config) (*Partition, error) {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, defaultSnapshotBytes)
 	c.TrailingBytes = cmp.Or(c.TrailingBytes, defaultTrailingBytes)
 	c.DiskReserve = cmp.Or(c.DiskReserve, DefaultDiskReserve)
+	c.Memory = c.Memory.OrDefault()
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
@@ -96,7 +102,7 @@ func Open(c Config) (*Partition, error) {
 		Stores:  consensus.Stores{Log: c.Store.Log, Stable: c.Store.Stable, Snapshots: c.Store.Snapshots},
 		Machine: p.machine,
 		Logger:  c.Logger, Dial: c.Dial, ElectionTimeout: c.ElectionTimeout, Lead: p.machine.lead,
-		DiskState: p.disk.State, KeepLog: p.keepsLog, Observe: c.Observe,
+		DiskState: p.disk.State, Headroom: p.disk.Headroom, KeepLog: p.keepsLog, Observe: c.Observe, Memory: c.Memory, CatchUps: c.CatchUps,
 	})
 	if err != nil {
 		p.stop(err)

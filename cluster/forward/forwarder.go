@@ -52,7 +52,8 @@ type progress struct {
 	page int
 	// sealed says that an earlier leader sealed the present epoch, and stopped before it began the next.
 	sealed bool
-	// alive and cancelled are the backlog's, as the present attempt began.
+	// These are the backlog's, as the present attempt began.
+	entries          int
 	alive, cancelled bool
 }
 
@@ -78,7 +79,8 @@ func (f *forwarder) run(ctx context.Context) {
 					retry = time.After(firstRetry)
 				}
 			default:
-				p.busy, p.alive, p.cancelled, active = true, backlog.Alive, backlog.Cancelled, active+1
+				p.entries, p.alive, p.cancelled = backlog.Entries, backlog.Alive, backlog.Cancelled
+				p.busy, active = true, active+1
 				workers.Go(func() {
 					f.forwardPage(ctx, backlog.Route, p)
 					finished <- p
@@ -127,7 +129,10 @@ func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
 	if err != nil {
 		return err
 	}
-	entries, err := f.leader.OutboxEntries(outbox, epoch, p.moved, p.page)
+	entries, err := f.leader.OutboxEntries(outbox, epoch, p.moved, p.page, func(size int) error {
+		// The small messages are copied as they are encoded.
+		return a.acquire(f.leader.Memory(), size+min(size, partition.PageBytes+partition.MaxCommandSize))
+	})
 	if err != nil {
 		return err
 	}
@@ -137,7 +142,11 @@ func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
 		if target.Name != outbox.Destination {
 			send.Forward.Alias = outbox.Destination.Name
 		}
-		pending[i] = ch.StartEncoded(ch.EncodeSend(nil, send, entry.Message(entry.Data, target.Name))...)
+		encode := ch.EncodeSend
+		if len(entry.Data) > partition.MaxCommandSize {
+			encode = ch.EncodeSendInPlace
+		}
+		pending[i] = ch.StartEncoded(encode(nil, send, entry.Message(entry.Data, target.Name))...)
 		size += len(entry.Data)
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout+time.Duration(size/slowestRate)*time.Second)
@@ -150,7 +159,7 @@ func (f *forwarder) send(a *attempt, outbox state.Route, p *progress) error {
 		switch result.Status {
 		case state.NoSubscription:
 			return f.withdraw(a, outbox, p, true)
-		case state.Full, state.NoSpace:
+		case state.Full, state.NoSpace, state.Backlogged:
 			f.leader.TargetFull(outbox, entries[i].Forward)
 		}
 		if result.Status != state.OK {
@@ -204,9 +213,16 @@ func (f *forwarder) withdraw(a *attempt, outbox state.Route, p *progress, target
 	if err := f.seal(a, outbox, epoch, p); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
-	defer cancel()
 	p.retry.Reset()
 	p.retryAt = time.Time{}
-	return f.leader.Operate(ctx, &state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone})
+	// Nothing is sent between the steps, so one seal serves them all.
+	step := state.Withdraw{Route: outbox, Ends: epoch.Number, Position: p.moved, TargetGone: targetGone}
+	for left := p.entries; ; step.Ends++ {
+		ctx, cancel := context.WithTimeout(a.ctx, attemptTimeout)
+		err := f.leader.Operate(ctx, new(step))
+		cancel()
+		if left -= state.MaxWithdrawn; err != nil || left <= 0 || !targetGone {
+			return err
+		}
+	}
 }

@@ -103,6 +103,7 @@ func (s *State) Apply(index uint64, data []byte) error {
 			r.Fail(fmt.Sprintf("unknown operation %d", op))
 		}
 	}
+	s.Consumers.tidy()
 	if err := r.Err(); err != nil {
 		return fmt.Errorf("entry %d: %w", index, err)
 	}
@@ -161,6 +162,10 @@ func (s *State) execute(command Command, call invocation) Result {
 		case *Connect, *Reject:
 		default:
 			return Result{Status: Fenced}
+		}
+	} else if call.conn.postponed {
+		if _, resumes := command.(*Resume); !resumes {
+			return Result{Status: Postponed}
 		}
 	}
 	return command.apply(s, call)

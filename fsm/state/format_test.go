@@ -93,6 +93,11 @@ var goldenCommands = []struct {
 	{&Seal{Source: 2, Incarnation: 3, TargetEpoch: 4, Route: Route{Address: Address{topicNamed("t"), "k"}}}, "21 09 02 03 04 020174 016b 00"},
 	{&Reassign{Key: "k", NewKey: "n", ClientID: "c", Owner: "u"}, "29 09 016b 016e 0163 0175"},
 	{&Reject{}, "22 09"},
+	{&AddressedChunk{Destination: queueNamed("q"), Chunk: Chunk{Data: []byte("m")}}, "2a 09 010171 6d"},
+	{&Refuse{All: true, Add: []message.Destination{queueNamed("q")}, Remove: []message.Destination{topicNamed("t")}}, "2b 09 01 01 010171 01 020174"},
+	{&CloseStuck{Consumer: 2}, "2c 09 02"},
+	{&Postpone{Pause: 5, Sends: 2}, "2d 09 05 02"},
+	{&Resume{}, "2e 09"},
 }
 
 func unhex(t reporter, text string) []byte {
@@ -173,7 +178,7 @@ func TestEntryFormat(t *testing.T) {
 func TestStoredNumbers(t *testing.T) {
 	for i, status := range []Status{
 		OK, Malformed, Fenced, NoDestination, NoSubscription, NotOwner, InUse, Stale,
-		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder, NoSpace, TooLarge, Gone, Blocked,
+		Full, RefusedBefore, RolledBack, InDoubt, NoTransaction, OutOfOrder, NoSpace, TooLarge, Gone, Blocked, Backlogged,
 	} {
 		if int(status) != i {
 			t.Errorf("%s is %d, want %d", status, status, i)
@@ -296,6 +301,9 @@ func richLog() [][]byte {
 			e.Commands(1, next+n, 0, [][]byte{fail})
 		}
 	})
+	next += 257
+	run(4, &Refuse{All: true, Add: []message.Destination{q, topicNamed("t.*")}},
+		&AddressedChunk{Destination: q}, &Send{Destination: q, Transaction: 2, NoSpace: true})
 	return log
 }
 
@@ -329,7 +337,8 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	unchecked := []string{
-		"observer", "spent", "clearing", "cold", "unread", "scratch", // never stored
+		"observer", "spent", "clearing", "untidy", "cold", "unread", "scratch", // never stored
+		"settling",        // it takes thousands of messages; see TestManyDeliveriesReturnInStepsAndInOrder
 		"ackTimers",       // only version 1 sets them, and its fixture has one
 		"lapsed",          // it takes a day of cleanups, which would empty the rest; see TestLapsedTombstones
 		"former", "users", // no name in the fixture has a user; see TestAnUnscopedNameLeadsOnlyToItsSoleUser

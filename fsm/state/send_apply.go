@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/format"
@@ -37,11 +38,11 @@ func (c *Send) apply(s *State, call invocation) Result {
 // store puts a message in all the queues that it is for, or in none.
 func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 	tx := call.conn.transaction(c.Transaction)
-	switch {
+	switch refusal := s.Refusals.Of(c.Destination); {
 	case len(parts) > maxChunks:
 		return tx.doom(Malformed)
-	case c.NoSpace || lacksData(parts):
-		return tx.doom(NoSpace)
+	case refusal != OK || c.NoSpace || lacksData(parts):
+		return c.refuseForDisk(s, tx, cmp.Or(refusal, NoSpace))
 	case s.temporaries.missing(c.Destination):
 		if tx != nil {
 			// As if the transaction had committed just before the destination went.
@@ -75,6 +76,12 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 			}
 			return OK
 		}
+	}
+	if tx != nil && len(targets) > manySubscriptions {
+		if len(tx.sends)+len(targets) > MaxStagedCopies && s.env.version >= format.V2 {
+			return tx.doom(TooCostly)
+		}
+		tx.crowdedTopic = targets[len(targets)/2].subscription.Topic
 	}
 	for _, q := range targets {
 		if status := c.admittedBy(q, size, s.env.now); status == Full && c.Forward.Expendable {
@@ -123,13 +130,10 @@ func (c *Send) route(s *State, conn *connection, targets []*queue) ([]*queue, *p
 	if c.Forward.Subscription != "" {
 		return append(targets, s.Queues.at(c.address())...), s.Policies.of(c.Destination)
 	}
-	published := publication{data: c.Data, connection: conn.client.id, clientID: c.ClientID}
-	for q := range s.Queues.subscribers(c.Destination) {
-		if q.subscription.selects(&published) || c.Duplicate {
-			targets = append(targets, q)
-		}
+	if c.Duplicate { // its bytes are gone, so every subscription counts it
+		return slices.AppendSeq(targets, s.Queues.subscribers(c.Destination)), s.Policies.of(c.Destination)
 	}
-	return targets, s.Policies.of(c.Destination)
+	return s.Queues.topics.route(targets, c, conn.client.id), s.Policies.of(c.Destination)
 }
 
 func (c *Send) record(call invocation, parts []Ref) Record {
@@ -166,7 +170,7 @@ func (c *Send) put(s *State, tx *transaction, targets []*queue, r Record, parts 
 // noteTopic keeps a topicNote, and flags the record, if a wildcard subscription could not tell the topic from the
 // message.
 func (c *Send) noteTopic(s *State, targets []*queue, r *Record) {
-	if c.Destination.Kind != message.Topic || len(s.Queues.wildcards) == 0 || s.env.version < format.V2 || message.SentTo(c.Data, c.Destination) {
+	if c.Destination.Kind != message.Topic || s.Queues.topics.patterns.Empty() || s.env.version < format.V2 || message.SentTo(c.Data, c.Destination) {
 		return
 	}
 	if slices.ContainsFunc(targets, func(q *queue) bool { return q.subscription.wildcard() }) {

@@ -44,9 +44,12 @@ func (id *TxID) code(f *codec.Coder) {
 // transaction is one partition's share of a transaction's work.
 type transaction struct {
 	sends, acks []queuedRecord
-	keys        []stagedKey // in the order of sends
-	cause       Status      // why a destination refused one of its sends, if one did
+	keys        []stagedKey         // in the order of sends
+	cause       Status              // why a destination refused one of its sends, if one did
+	refusedBy   message.Destination // which one, if the cause is ForDisk
 	doomed      bool
+	// crowdedTopic is one with manySubscriptions that it sends to, if any. It is only for a Forecast, and not in snapshots.
+	crowdedTopic string
 
 	// Set once it is prepared.
 	coordinator uint32
@@ -68,7 +71,7 @@ func (conn *connection) transaction(serial uint64) *transaction {
 func (tx *transaction) doom(status Status) Status {
 	if tx != nil {
 		tx.doomed = true
-		if status == Full || status == TooLarge || status == Gone {
+		if status == Full || status == TooLarge || status == Gone || status == TooCostly {
 			tx.cause = status
 		}
 	}
@@ -82,19 +85,30 @@ func (ts *Transactions) takeOpen(conn *connection, serial uint64) (*transaction,
 	if !tx.doomed {
 		return tx, Result{}
 	}
-	if ts.abort(tx, Interrupted); tx.cause != OK {
+	if ts.abort(tx, Interrupted); tx.cause.ForDisk() {
+		return nil, Result{Status: RolledBack, Data: tx.refusedBy.Append([]byte{0, byte(tx.cause)})}
+	} else if tx.cause != OK {
 		return nil, Result{Status: RolledBack, Data: []byte{byte(tx.cause)}}
 	}
 	return nil, Result{Status: RolledBack}
 }
 
 // Cause says why a Commit or a Prepare answered RolledBack, if a destination
-// refused a send: Full, TooLarge or Gone. Otherwise it is OK.
+// refused a send: Full, TooLarge, TooCostly, Gone, NoSpace or Backlogged. Otherwise it is OK.
 func (r Result) Cause() Status {
-	if r.Status == RolledBack && len(r.Data) == 1 {
+	switch {
+	case r.Status != RolledBack || len(r.Data) == 0:
+	case len(r.Data) == 1:
 		return Status(r.Data[0])
+	case r.Data[0] == 0: // with any other first byte, it is a Conclude's list of branches
+		return Status(r.Data[1])
 	}
 	return OK
+}
+
+// RefusedBy returns the destination of a Cause that is ForDisk.
+func (r Result) RefusedBy() message.Destination {
+	return message.ReadDestination(codec.NewReader(r.Data[2:]))
 }
 
 func (ts *Transactions) commit(tx *transaction) {
@@ -160,11 +174,21 @@ func (ts *Transactions) abort(tx *transaction, how Disposition) {
 }
 
 func (ts *Transactions) disposeAcks(tx *transaction, how Disposition) {
-	for _, m := range tx.acks {
-		if q := ts.queues.byID[m.queue]; q != nil {
-			ts.store.unpinGroup(q, m.record)
-			ts.store.dispose(q, m.record, how)
-		} else {
+	run := 0 // how many from here on are of one queue
+	for acks := tx.acks; len(acks) > 0; acks, run = acks[1:], run-1 {
+		m := acks[0]
+		if run == 0 {
+			for run < len(acks) && acks[run].queue == m.queue {
+				run++
+			}
+		}
+		switch q := ts.queues.byID[m.queue]; {
+		case q != nil && ts.store.settlesLater(uint64(run)):
+			ts.store.settleLater(q, &settlement{how: how, acks: acks[:run]})
+			acks, run = acks[run-1:], 1
+		case q != nil:
+			ts.store.settle(q, m.record, how)
+		default:
 			delete(ts.store.extraFailures, m.record.SortKey)
 			ts.bodies.release(m.record)
 		}

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -37,6 +39,9 @@ type instance struct {
 	refused    watch.Signal
 	leaderLost chan leaderTerm // this leader's connection has ended
 	contact    *leaderContact
+
+	deposedIn   atomic.Uint64 // the last term in which a peer refused our heartbeat
+	leaseLapsed time.Time     // when extendLease last waited in vain; only raft's main loop uses it
 }
 
 func (g *Group) startInstance() (*instance, error) {
@@ -47,13 +52,16 @@ func (g *Group) startInstance() (*instance, error) {
 		snapshotting: newCtxMutex(),
 		voting:       newCtxMutex(),
 		leaderLost:   make(chan leaderTerm, 1),
-		contact:      newLeaderContact(),
+		contact:      newLeaderContact(g.timers.election),
 	}
 	in.ctx, in.stop = context.WithCancel(g.ctx)
-	in.logger = quietLogger{Logger: g.config.Logger, ctx: in.ctx, last: new(sync.Map)}
+	in.logger = quietLogger{Logger: g.config.Logger, ctx: in.ctx, last: new(sync.Map), peerOverdue: in.extendLease}
 	in.log = &guardedLog{LogStore: g.config.Stores.Log, group: g}
 	in.machine = &applier{instance: in}
-	in.transport = &transport{instance: in, self: g.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{}}
+	in.transport = &transport{
+		instance: in, self: g.config.Self, requests: make(chan raft.RPC), peers: map[string]*peer{},
+		outgoing: g.config.Memory.Holder(memory.Proposals),
+	}
 
 	err := in.startRaft()
 	if cause := g.Err(); cause != nil {

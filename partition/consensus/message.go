@@ -19,7 +19,7 @@ import (
 //	kind     1 byte
 //	length   2 bytes, big-endian, of the head
 //	head     the fields of message in order, then each entry's term, type and size,
-//	         then in a reply the clock
+//	         then in a reply the clock and the headroom
 //	data     of each entry
 //
 // A snapshot's bytes follow its message. A reader ignores the end of a head that is longer than it expects, so
@@ -75,7 +75,8 @@ type message struct {
 
 	entries []*raft.Log // consecutive, from index+1
 
-	clock int64 // a reply: its sender's time of day, in Unix milliseconds
+	clock    int64 // a reply: its sender's time of day, in Unix milliseconds
+	headroom int64 // a reply: that of its sender's disk
 }
 
 // encode returns the message's bytes. The first buffer is built on scratch;
@@ -101,7 +102,7 @@ func (m *message) encode(scratch []byte) net.Buffers {
 		b = codec.AppendCount(b, len(entry.Data))
 	}
 	if m.kind == kindReply {
-		b = codec.AppendInt(b, m.clock)
+		b = codec.AppendInt(codec.AppendInt(b, m.clock), m.headroom)
 	}
 	binary.BigEndian.PutUint16(b[2:], uint16(len(b)-prefixSize))
 
@@ -121,7 +122,8 @@ func (m *message) encode(scratch []byte) net.Buffers {
 
 // readMessage reads one message. It checks every size before it allocates, and
 // refuses whatever would make raft panic.
-func readMessage(r io.Reader) (*message, error) {
+// admit, unless it is nil, is called before any data of entries is read, with the size of all.
+func readMessage(r io.Reader, admit func(size int) error) (*message, error) {
 	var prefix [prefixSize]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {
 		return nil, err
@@ -136,12 +138,17 @@ func readMessage(r io.Reader) (*message, error) {
 	}
 	fields := codec.NewReader(head)
 	m := decodeFields(kind(prefix[1]), fields)
-	sizes := m.decodeEntries(fields)
+	sizes, total := m.decodeEntries(fields)
 	if m.kind == kindReply {
-		m.clock = fields.Int()
+		m.clock, m.headroom = fields.Int(), fields.Int()
 	}
 	if err := fields.Err(); err != nil {
 		return nil, err
+	}
+	if admit != nil && total > 0 {
+		if err := admit(int(total)); err != nil {
+			return nil, err
+		}
 	}
 	for i, entry := range m.entries {
 		if sizes[i] > 0 {
@@ -178,18 +185,17 @@ func decodeFields(k kind, r *codec.Reader) *message {
 }
 
 // decodeEntries fills in the entries but for their data, whose sizes it returns.
-func (m *message) decodeEntries(r *codec.Reader) []uint32 {
+func (m *message) decodeEntries(r *codec.Reader) (sizes []uint32, total uint64) {
 	count := r.Count()
 	if count == 0 {
-		return nil
+		return nil, 0
 	}
 	if m.kind != kindAppend || count > maxAppendEntries {
 		r.Fail("too many entries")
-		return nil
+		return nil, 0
 	}
 	entries, sizes := make([]raft.Log, count), make([]uint32, count)
 	m.entries = make([]*raft.Log, count)
-	var total uint64
 	for i := range entries {
 		entries[i] = raft.Log{Index: m.index + 1 + uint64(i), Term: r.Uint(), Type: raft.LogType(r.Byte())}
 		m.entries[i], sizes[i] = &entries[i], r.Uint32()
@@ -202,7 +208,7 @@ func (m *message) decodeEntries(r *codec.Reader) []uint32 {
 			r.Fail("append too large")
 		}
 	}
-	return sizes
+	return sizes, total
 }
 
 // isConfiguration validates an encoded configuration. It avoids raft's decoder, which allocates whatever a

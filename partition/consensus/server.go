@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -40,6 +41,11 @@ func (g *Group) Serve(socket net.Conn) {
 // answerAll returns the leader that last used the connection, and why it ended.
 func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 	var served leaderTerm
+	incoming := g.config.Memory.Holder(memory.Replication)
+	release := func() { incoming.Release(incoming.Held()) }
+	defer release()
+	// This wait ends without help from other nodes: an append needs only the disk here to give its memory back.
+	c.admit = func(size int) error { return g.acquire(incoming, DiskCopies*size) }
 	for {
 		request, err := c.receiveRequest(g.timers.bulk)
 		if err != nil {
@@ -49,16 +55,26 @@ func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 			served = leaderTerm{request.from, request.term}
 		}
 		reply, err := g.answer(c, request)
-		if err != nil {
+		if release(); err != nil {
 			// Part of a snapshot may be unread, so the connection cannot be used again.
 			_ = c.send(errorReply(err), g.timers.control)
 			return served, err
 		}
-		reply.clock, reply.disk = clock.Wall(time.Now()).UnixMilli(), g.config.DiskState()
+		reply.clock, reply.disk, reply.headroom = clock.Wall(time.Now()).UnixMilli(), g.config.DiskState(), g.config.Headroom()
 		if err := c.send(reply, g.timers.bulk); err != nil {
 			return served, err
 		}
 	}
+}
+
+// acquire waits for memory, for as long as a sender waits for its reply.
+func (g *Group) acquire(holder *memory.Holder, size int) error {
+	if holder.TryAcquire(size) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(g.ctx, g.timers.bulk)
+	defer cancel()
+	return holder.Acquire(ctx, size)
 }
 
 func errorReply(err error) *message {
@@ -102,11 +118,11 @@ func (in *instance) receiveHeartbeat(ctx context.Context, request *message) (*me
 	if !in.follows(request.term) {
 		reply, err := in.deliver(ctx, request.command(), nil)
 		if err == nil && reply.ok {
-			in.contact.note(in.group.timers.overdue)
+			in.contact.note()
 		}
 		return reply, err
 	}
-	in.contact.note(in.group.timers.overdue)
+	in.contact.note()
 	watch.Offer(in.heartbeats, raft.RPC{Command: request.command(), RespChan: make(chan raft.RPCResponse, 1)})
 	return &message{kind: kindReply, term: request.term, index: in.raft.LastIndex(), ok: true}, nil
 }

@@ -16,12 +16,12 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
-	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session/internal/dropped"
-	"github.com/quoratemq/quorate/wire/session/internal/memory"
+	clientmemory "github.com/quoratemq/quorate/wire/session/internal/memory"
 )
 
 const (
@@ -35,8 +35,6 @@ const (
 	closeTimeout = time.Second
 	// reviewPause lets a burst of changes to the catalog share one walk of all connections.
 	reviewPause = 20 * time.Millisecond
-	// reliefInterval separates the walks of all connections while memory is short.
-	reliefInterval = 100 * time.Millisecond
 )
 
 // The defaults of Config.
@@ -63,7 +61,7 @@ type Cluster interface {
 	Home(key string) uint32
 	InMemory(partition uint32) bool
 	Session(partition uint32) *route.Session
-	Browse(ctx context.Context, id uint32, q partition.Query) (partition.Page, error)
+	Pages
 }
 
 // Config describes a Broker.
@@ -77,6 +75,8 @@ type Config struct {
 
 	// For the rest, zero means the default.
 
+	// Memory is the node's budget. The default one has ClientMemory and TransactionMemory as its caps.
+	Memory *memory.Budget
 	// ClientMemory bounds the deliveries that wait at this node for their sockets.
 	// Half as much may be left by ended connections for partitions to answer.
 	ClientMemory int64
@@ -88,10 +88,16 @@ type Config struct {
 	capacityTimeout time.Duration // for a commit to find capacity; tests replace it
 }
 
+// Caps returns the caps that c sets on the node's budget.
+func (c *Config) Caps() [memory.Purposes]int64 {
+	return [memory.Purposes]int64{memory.Deliveries: c.ClientMemory, memory.Transactions: c.TransactionMemory}
+}
+
 // shared is what all the connections of a node use. It needs no lock.
 type shared struct {
 	Config
-	memory           *memory.Budget
+	memory           *clientmemory.Budget
+	deliveries       sharedDeliveries
 	dropped          *dropped.Counter
 	lastID           atomic.Int64
 	transactionBytes atomic.Int64
@@ -121,11 +127,14 @@ type Broker struct {
 // NewBroker returns a Broker on a running node. It must be closed.
 func NewBroker(c Config) *Broker {
 	c.Logger = cmp.Or(c.Logger, hclog.NewNullLogger())
+	if c.Memory == nil {
+		c.Memory = memory.New(memory.Config{Caps: c.Caps()})
+	}
 	c.TransactionMaxBytes = cmp.Or(c.TransactionMaxBytes, DefaultTransactionMaxBytes)
 	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
 	c.capacityTimeout = cmp.Or(c.capacityTimeout, RequestTimeout)
-	node := &shared{Config: c, memory: memory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), dropped: dropped.New()}
+	node := &shared{Config: c, memory: clientmemory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), deliveries: newSharedDeliveries(c.Memory), dropped: dropped.New()}
 	// A client may quote an ID from another node, so nodes must not count from the same number.
 	node.lastID.Store(NewConnectionID() / 2)
 	b := &Broker{node: node, limit: NewConnectionLimit(c.MaxConnections, c.Logger), connections: map[*Connection]struct{}{}}
@@ -139,6 +148,9 @@ func NewBroker(c Config) *Broker {
 
 // Guard returns what checks the logins of every protocol on this node.
 func (b *Broker) Guard() *auth.Guard { return b.guard }
+
+// Memory returns the node's budget.
+func (b *Broker) Memory() *memory.Budget { return b.node.Memory }
 
 // ConnectionLimit returns the count that every protocol keeps of its clients.
 func (b *Broker) ConnectionLimit() *ConnectionLimit { return b.limit }
@@ -217,32 +229,6 @@ func (b *Broker) followCatalog() {
 	}
 }
 
-// relieveMemory sleeps unless memory is short.
-func (b *Broker) relieveMemory() {
-	for b.running.Err() == nil {
-		select {
-		case <-b.node.memory.Short():
-		case <-b.running.Done():
-		}
-		for busy := true; busy && clock.Sleep(b.running, reliefInterval); {
-			busy = b.relieveOnce()
-		}
-	}
-}
-
-// relieveOnce visits the connections, those that hold the most first. It reports whether more is to be done.
-func (b *Broker) relieveOnce() (busy bool) {
-	connections, held := b.snapshot(), map[*Connection]int{}
-	for _, c := range connections {
-		c.pipe.locked(func() { held[c] = c.dispatcher.memory.Held() })
-	}
-	slices.SortFunc(connections, func(x, y *Connection) int { return cmp.Compare(held[y], held[x]) })
-	for _, c := range connections {
-		c.pipe.locked(func() { busy = c.dispatcher.relieve() || busy })
-	}
-	return busy || b.node.memory.Tight()
-}
-
 // Close drops the remaining connections. It waits briefly for their messages to
 // return to their queues, which would otherwise take until the node's lease expired.
 func (b *Broker) Close() {
@@ -251,6 +237,7 @@ func (b *Broker) Close() {
 	for _, c := range b.snapshot() {
 		_ = c.pipe.drop(route.ErrClosed)
 	}
+	b.node.deliveries.cache.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = b.node.channelClosed.Await(ctx, func() bool { return b.node.closingChannels.Load() == 0 }) // else the lease does it
