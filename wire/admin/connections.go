@@ -74,6 +74,7 @@ func (s *clientRoutes) connectionDocument(c session.ConnectionInfo) api.Connecti
 	d := api.Connection{
 		ID: connectionID(c.ID), Node: s.Node.Name(), User: c.User, ClientID: c.ClientID, Protocol: c.Protocol, Agent: c.Agent,
 		Address: c.Remote, TLS: c.TLS, Certificate: c.Certificate, Since: timeOf(c.Since.UnixMilli()), Paused: c.Paused,
+		Slowed: string(c.Slowed), SlowedReason: c.SlowedReason,
 		Sessions: c.Sessions, Producers: c.Producers, Consumers: len(c.Consumers), Transactions: len(c.Transactions),
 	}
 	for _, consumer := range c.Consumers {

@@ -32,6 +32,7 @@ func (s *messageRoutes) send(c *Call, given api.NewMessage) (api.Sent, error) {
 		return api.Sent{}, err
 	}
 	defer conn.Abandon()
+	conn.Attach(session.Socket{Context: c})
 	jms, err := conn.NewSession(session.AutoAck)
 	if err != nil {
 		return api.Sent{}, err

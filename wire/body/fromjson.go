@@ -38,8 +38,8 @@ func readFlatJSON(text []byte, opening json.Delim) (values []message.Value, _ er
 	if !utf8.Valid(text) {
 		return nil, errors.New("it is not UTF-8")
 	}
-	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
-		return nil, err
+	if !json.Valid(text) {
+		return nil, json.Unmarshal(text, new(json.RawMessage)) // which says why
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
@@ -47,7 +47,7 @@ func readFlatJSON(text []byte, opening json.Delim) (values []message.Value, _ er
 		return nil, fmt.Errorf("it does not begin with %v", opening)
 	}
 	for decoder.More() {
-		token, _ := decoder.Token() // Unmarshal has checked the syntax
+		token, _ := decoder.Token() // Valid has checked the syntax
 		if len(values) == javaser.MaxValues {
 			return nil, fmt.Errorf("it has more than %d keys and values", javaser.MaxValues)
 		}

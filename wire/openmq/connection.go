@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/partition/clock"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq/packet"
@@ -22,6 +23,8 @@ const (
 	maxWaiting = 1024
 	// maxBrowsing bounds those of them that list or fetch a queue's messages.
 	maxBrowsing = 4
+	// keptProperties is the longest list of properties that is reused for the next packet.
+	keptProperties = 128
 	// maxSkippedSize is the largest oversized message that is read and discarded. A larger one ends the connection.
 	maxSkippedSize = 4 * packet.MaxSize
 )
@@ -83,12 +86,12 @@ func (c *connection) logIn() (err error) {
 		return err
 	}
 	c.capabilities, c.chunk.size = h.client, h.client.chunkSize
-	callbacks := session.Client{Drop: c.drop, Throttle: c.throttle, Ready: c.chunk.ready}
+	callbacks := session.Client{Drop: c.drop, Throttle: c.throttle, Probe: func() { c.throttle(true) }, Ready: c.chunk.ready}
 	if c.session, err = c.server.config.Broker.Connect(h.options, callbacks); err != nil {
 		return h.refuseLogin(err)
 	}
 	c.out.LoggedIn(c.session, 0)
-	c.in.Limit, c.in.Precheck = packet.MaxSize, c.precheck
+	c.in.Limit, c.in.Precheck, c.in.Memory = packet.MaxSize, c.precheck, c.out.Conn
 	c.out.Send(func(b *conn.Batch) {
 		// In one step with the reply, so that the redirector's packets cannot come before it.
 		c.redirector.Store(h.newRedirector())
@@ -100,7 +103,11 @@ func (c *connection) logIn() (err error) {
 // readToEnd reads until the socket closes. It takes no more requests, but still tells the
 // session of each PING_REPLY, which shows that an acknowledged message has reached the application.
 func (c *connection) readToEnd() {
-	for p := new(packet.Packet); c.session != nil && readPacket(c.in, p) == nil; {
+	c.in.Limit = maxLoginPacketSize // anything larger is skipped, and needs no memory
+	for p := new(packet.Packet); c.session != nil; {
+		if err := readPacket(c.in, p); err != nil && !errors.Is(err, message.ErrTooLarge) {
+			return
+		}
 		if p.Type == packet.PingReply {
 			c.session.AnswerArrived(uint64(p.CID))
 		}
@@ -114,10 +121,10 @@ func (c *connection) readRequests() error {
 			return err
 		}
 		p.Body = nil // an idle connection must not pin a large body
-		if err := c.out.AwaitCapacity(c.ctx); err != nil {
-			return err
+		if cap(p.Properties) > keptProperties {
+			p.Properties, c.scratch.message.Properties = nil, nil
 		}
-		if err := c.session.Admit(c.ctx); err != nil {
+		if err := c.out.FinishRequest(); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
-	"github.com/quoratemq/quorate/partition/memory"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/admin/console"
@@ -39,8 +39,10 @@ type Config struct {
 	// DisableHA is as in openmq.Config.
 	DisableHA bool
 
-	// MemoryBudget is what the process may take, apart from its index of messages. Zero means memory.MaxDefault.
-	MemoryBudget int64
+	// MemoryBudget is what the process may take, apart from its index of messages. Zero means a default that
+	// follows AvailableMemory, which is the container's or the machine's, or zero if it is not known.
+	MemoryBudget    int64
+	AvailableMemory uint64
 
 	// Start fills in the Memory and the Logger of both, and Session.Cluster. Cluster.Name
 	// defaults to the host name, and Cluster.ClientAddress to Listen.
@@ -75,9 +77,10 @@ func Start(c Config) (s *Server, err error) {
 	if err := c.setIdentity(); err != nil {
 		return nil, err
 	}
-	caps := c.Session.Caps()
-	caps[memory.Cache] = c.Cluster.CacheBytes
-	budget := memory.New(memory.Config{Total: c.MemoryBudget, Caps: caps})
+	budget, err := c.Budget()
+	if err != nil {
+		return nil, err
+	}
 	c.Cluster.Memory, c.Session.Memory = budget, budget
 	s = &Server{logger: c.Logger}
 	if s.tls, err = port.LoadTLS(c.TLS); err != nil {
@@ -104,7 +107,8 @@ func Start(c Config) (s *Server, err error) {
 		return nil, err
 	}
 	s.serve(c, listener, adminListener)
-	c.Logger.Info("listening", "name", c.Cluster.Name, "client", c.Listen, "cluster", c.Cluster.Listen, "data", c.Cluster.DataDir, "version", c.Version)
+	c.Logger.Info("listening", "name", c.Cluster.Name, "client", c.Listen, "cluster", c.Cluster.Listen, "data", c.Cluster.DataDir, "version", c.Version,
+		"memory_budget", settings.FormatSize(budget.Total()))
 	return s, nil
 }
 
@@ -126,7 +130,7 @@ func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 		Console:     console.Handler(),
 		Endpoints:   s.bridges.Endpoints(),
 		CheckFinish: s.bridges.CheckFinish,
-		Metrics:     append([]func(*admin.Exposition){s.bridges.Metrics}, s.frontEnds.metrics...),
+		Metrics:     append([]func(*admin.Exposition){s.bridges.Metrics, memoryMetrics(c.Session.Memory)}, s.frontEnds.metrics...),
 		Logger:      c.Logger.Named("admin"),
 	})
 	s.clientPort = port.Serve(listener, port.Config{

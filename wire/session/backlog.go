@@ -17,8 +17,9 @@ const (
 	// commandOverhead makes many small commands count for the memory that they take.
 	commandOverhead = 160
 
-	// reminderInterval spaces the writes that find out whether a stalled client is still there.
-	reminderInterval = 10 * time.Second
+	// probeInterval spaces the writes that find out whether a stalled client is still there. It is longer than an election,
+	// during which requests wait unread: if the client has sent them and closed its socket, a write loses them.
+	probeInterval = 10 * time.Second
 )
 
 // backlog counts the bytes that a connection has submitted and had no answer to.
@@ -31,6 +32,8 @@ type backlog struct {
 	// stop the reader, which has to read the acknowledgements that would free capacity for it.
 	exempt          int
 	paused, stalled bool
+	// resumeBelow is where a pause ends.
+	resumeBelow int
 }
 
 func sizeOf(commands [][]byte) int {
@@ -47,13 +50,21 @@ func dataSize(commands [][]byte) uint64 {
 
 func (b *backlog) grow(size int) {
 	if b.bytes += size; b.bytes > pauseBytes && !b.paused {
-		b.paused = true
+		b.paused, b.resumeBelow = true, resumeBytes
+		b.throttle(true)
+	}
+}
+
+// pauseForMemory asks the client to pause until half of what it has sent is answered.
+func (b *backlog) pauseForMemory() {
+	if !b.paused {
+		b.paused, b.resumeBelow = true, min(b.bytes/2+1, resumeBytes)
 		b.throttle(true)
 	}
 }
 
 func (b *backlog) shrink(size int) {
-	if b.bytes -= size; b.bytes < resumeBytes && b.paused {
+	if b.bytes -= size; b.bytes < b.resumeBelow && b.paused {
 		b.paused = false
 		b.throttle(false)
 	}
@@ -63,25 +74,22 @@ func (b *backlog) shrink(size int) {
 	}
 }
 
-// Admit waits while the connection has too many commands without an answer. The front end's reader calls it after
-// each request, so that the socket holds the client back. A client that obeys Client.Throttle pauses before that.
+// Admit ends a request, and waits while the connection has too many commands without an answer. The front end's reader
+// calls it after each request, so that the socket holds the client back. A client that obeys Client.Throttle pauses before that.
 func (c *Connection) Admit(ctx context.Context) error {
-	p, b := c.pipe, &c.pipe.backlog
+	p, b, in := c.pipe, &c.pipe.backlog, &c.pipe.intake
 	p.mu.Lock()
+	if in.reserved.size > 0 {
+		in.release(in.reserved)
+		in.reserved = charge{}
+		b.shrink(0) // it may have been paused for this request alone
+	}
 	b.stalled = b.bytes-b.exempt > stallBytes
 	stalled := b.stalled
 	p.mu.Unlock()
-	for stalled {
-		interval, cancel := context.WithTimeout(ctx, reminderInterval)
-		err := p.until(interval, func() bool { return !b.stalled })
-		if cancel(); err == nil || ctx.Err() != nil || p.err() != nil {
-			return err
-		}
-		p.locked(func() {
-			if b.paused && c.sends.blocked.any() {
-				b.throttle(true)
-			}
-		})
+	if !stalled {
+		return nil
 	}
-	return nil
+	defer in.probeMeanwhile()()
+	return p.until(ctx, func() bool { return !b.stalled })
 }

@@ -34,6 +34,8 @@ type blockedQueue struct {
 	// cancelWait is set while the leader has been asked to announce capacity for waitingFor.
 	cancelWait func()
 	waitingFor *waiter
+	// share is told of the wait, for the connections that wait for its memory.
+	share *share
 	// refusal, once set, is the answer to all that would have to wait.
 	refusal error
 }
@@ -152,6 +154,8 @@ func (b *blockedSends) ask(q *blockedQueue, first *waiter) {
 		case r.Status == state.Blocked:
 			// Until the leader announces capacity, nothing is written to the log.
 			first.waited, q.waitingFor = true, first
+			q.share = b.pipe.node.shares.ofDestination(q.target.name, q.target.partition)
+			q.share.full.Add(1)
 			q.cancelWait = b.pipe.channels[q.target.partition].AwaitCapacity(need, func() {
 				b.pipe.mu.Lock()
 				defer b.pipe.mu.Unlock()
@@ -170,6 +174,7 @@ func (b *blockedSends) ask(q *blockedQueue, first *waiter) {
 func (q *blockedQueue) stopWaiting() {
 	if q.cancelWait != nil {
 		q.cancelWait()
+		q.share.full.Add(-1)
 	}
 	q.cancelWait, q.waitingFor = nil, nil
 }

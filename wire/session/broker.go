@@ -21,7 +21,6 @@ import (
 	"github.com/quoratemq/quorate/partition/watch"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session/internal/dropped"
-	clientmemory "github.com/quoratemq/quorate/wire/session/internal/memory"
 )
 
 const (
@@ -39,9 +38,7 @@ const (
 
 // The defaults of Config.
 const (
-	DefaultClientMemory        = 512 << 20
 	DefaultTransactionMaxBytes = 256 << 20
-	DefaultTransactionMemory   = 1 << 30
 	DefaultTransactionTimeout  = 5 * time.Minute
 )
 
@@ -78,7 +75,6 @@ type Config struct {
 	// Memory is the node's budget. The default one has ClientMemory and TransactionMemory as its caps.
 	Memory *memory.Budget
 	// ClientMemory bounds the deliveries that wait at this node for their sockets.
-	// Half as much may be left by ended connections for partitions to answer.
 	ClientMemory int64
 	// TransactionMaxBytes bounds one transaction's messages, and TransactionMemory those of all open ones.
 	TransactionMaxBytes, TransactionMemory int64
@@ -86,6 +82,7 @@ type Config struct {
 	TransactionTimeout time.Duration
 
 	capacityTimeout time.Duration // for a commit to find capacity; tests replace it
+	probeInterval   time.Duration
 }
 
 // Caps returns the caps that c sets on the node's budget.
@@ -96,11 +93,10 @@ func (c *Config) Caps() [memory.Purposes]int64 {
 // shared is what all the connections of a node use. It needs no lock.
 type shared struct {
 	Config
-	memory           *clientmemory.Budget
-	deliveries       sharedDeliveries
-	dropped          *dropped.Counter
-	lastID           atomic.Int64
-	transactionBytes atomic.Int64
+	deliveries sharedDeliveries
+	dropped    *dropped.Counter
+	lastID     atomic.Int64
+	shares     *shares
 	// closingChannels counts the channels whose last command is unanswered.
 	closingChannels atomic.Int64
 	channelClosed   watch.Signal
@@ -131,10 +127,10 @@ func NewBroker(c Config) *Broker {
 		c.Memory = memory.New(memory.Config{Caps: c.Caps()})
 	}
 	c.TransactionMaxBytes = cmp.Or(c.TransactionMaxBytes, DefaultTransactionMaxBytes)
-	c.TransactionMemory = cmp.Or(c.TransactionMemory, DefaultTransactionMemory)
 	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, DefaultTransactionTimeout)
+	c.probeInterval = cmp.Or(c.probeInterval, probeInterval)
 	c.capacityTimeout = cmp.Or(c.capacityTimeout, RequestTimeout)
-	node := &shared{Config: c, memory: clientmemory.New(cmp.Or(c.ClientMemory, DefaultClientMemory)), deliveries: newSharedDeliveries(c.Memory), dropped: dropped.New()}
+	node := &shared{Config: c, shares: newShares(c.Memory), deliveries: newSharedDeliveries(c.Memory), dropped: dropped.New()}
 	// A client may quote an ID from another node, so nodes must not count from the same number.
 	node.lastID.Store(NewConnectionID() / 2)
 	b := &Broker{node: node, limit: NewConnectionLimit(c.MaxConnections, c.Logger), connections: map[*Connection]struct{}{}}
@@ -176,7 +172,11 @@ func (b *Broker) Connect(o ConnectOptions, client Client) (*Connection, error) {
 	if err := c.access.adopt(b.node.Cluster.Catalog()); err != nil {
 		return nil, fmt.Errorf("%w: %w", auth.ErrBadLogin, err)
 	}
+	if err := c.pipe.footprint.open(); err != nil {
+		return nil, err
+	}
 	if !b.add(c) {
+		c.pipe.footprint.end()
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, route.ErrClosed)
 	}
 	c.pipe.mu.Lock()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 // relay moves messages, one to a transaction, from a source to some targets.
@@ -192,13 +193,13 @@ func TestTransactionLimits(t *testing.T) {
 	refused(t, tx.Commit(t.Context()), ErrRolledBack)
 
 	// Other connections' transactions leave memory for a small message only.
-	const others = DefaultTransactionMemory - 1<<20
-	n.node.transactionBytes.Add(others)
+	others := n.Memory().Holder(memory.Transactions)
+	others.Force(int(n.Memory().Cap(memory.Transactions)) - 2<<20)
 	tx = c.begin()
-	c.send(tx, q, "small")
+	c.store(tx, sized(q, "small", 512<<10))
 	refused(t, c.try(Send{Transaction: tx, Message: large}), ErrFull)
 	refused(t, tx.Check(), ErrRolledBack)
-	if left := n.node.transactionBytes.Add(-others); left != 0 || n.stats(q).Totals.Enqueued != 0 {
+	if left := c.pipe.intake.transactions.Held(); left != 0 || n.stats(q).Totals.Enqueued != 0 {
 		t.Fatalf("%d bytes are still counted, and the queue is %+v", left, n.stats(q))
 	}
 }
@@ -223,9 +224,9 @@ func TestEveryEndOfATransactionFreesItsBytes(t *testing.T) {
 			tx = c.startXA(XID(name))
 		}
 		c.send(tx, queue("q"), "a", "b")
-		during := n.node.transactionBytes.Load()
+		during := c.pipe.intake.transactions.Held()
 		end(c, tx)
-		if after := n.node.transactionBytes.Load(); during == 0 || after != 0 {
+		if after := c.pipe.intake.transactions.Held(); during == 0 || after != 0 {
 			t.Fatalf("%s: %d bytes were counted before and %d after", name, during, after)
 		}
 	}

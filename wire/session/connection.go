@@ -31,6 +31,8 @@ type Client struct {
 	Drop func(cause error)
 	// Throttle, if not nil, tells the client to pause or resume its sends.
 	Throttle func(paused bool)
+	// Probe, if not nil, writes something harmless. While the reader waits, only that finds out that the client has gone.
+	Probe func()
 	// Ready, if not nil, is asked before each delivery. It is for a protocol that limits the deliveries of
 	// a whole connection. After it has returned false, the front end must call Connection.Resume to get more.
 	Ready func() bool
@@ -75,6 +77,7 @@ type Connection struct {
 	client  Client
 	since   time.Time
 	onEnd   func(*Connection)
+	stalled func() bool // see Socket
 
 	// Each part uses only those above it.
 	pipe          *pipeline
@@ -103,13 +106,27 @@ func newConnection(node *shared, o ConnectOptions, client Client, onEnd func(*Co
 	c.subscriptions = &subscriptions{pipe: c.pipe, access: c.access}
 	c.sends = newSendPath(c.pipe, c.access, c.temporaries, serials)
 	c.dispatcher = newDispatcher(c.pipe, c.access, c.temporaries, client.Ready)
+	c.pipe.footprint.retry = c.dispatcher.feedLater()
 	c.transactions = &transactions{
 		pipe: c.pipe, access: c.access, blocked: c.sends.blocked, dispatcher: c.dispatcher, serials: serials,
 		byID: map[int64]*Transaction{}, byXID: map[XID]*Transaction{},
 	}
 	c.xa = &XA{pipe: c.pipe, access: c.access, open: c.transactions}
 	c.defaultSession = c.newSession(ClientAck)
+	if c.pipe.intake.consumes = c.mayFreeCapacity; client.Probe != nil {
+		c.pipe.intake.probe = client.Probe
+	}
 	return c
+}
+
+// mayFreeCapacity reports whether the connection consumes from a destination that blocks.
+func (c *Connection) mayFreeCapacity() bool {
+	for r := range c.dispatcher.receivers {
+		if r.target.blocks() || r.target.name.Wildcard() {
+			return true
+		}
+	}
+	return false
 }
 
 // ID returns the ID by which partitions and listings know the connection.

@@ -21,6 +21,8 @@ func (r *Receiver) available() int {
 		c.Messages = max(c.Messages-u.awaited, 0)
 	}
 	switch {
+	case u.count > 0 && !r.pipe.footprint.canRecord():
+		return 0 // until it settles one
 	case c.Bytes == 0 || c.Messages == 0:
 		return c.Messages
 	case u.awaitedBytes < c.Bytes:

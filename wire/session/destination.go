@@ -59,13 +59,23 @@ func (c *Connection) CreateDestination(ctx context.Context, d message.Destinatio
 	if err != nil || !d.Temporary() {
 		return err
 	}
-	var full bool
-	if c.pipe.locked(func() { full = len(c.temporaries.own) >= maxTemporaries }); full {
-		return tooMany("temporary destinations", maxTemporaries)
+	cost := temporaryCost + len(t.name.Name)
+	if err := c.pipe.ifAlive(func() error {
+		if len(c.temporaries.own) >= maxTemporaries {
+			return tooMany("temporary destinations", maxTemporaries)
+		}
+		return c.pipe.footprint.add("temporary destination", cost)
+	}); err != nil {
+		return err
 	}
-	if err = c.pipe.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: t.name}}, t.partition); err == nil {
-		c.pipe.locked(func() { c.temporaries.own[t.name] = true })
-	}
+	err = c.pipe.call(ctx, &state.CreateTemporary{Target: state.Target{Destination: t.name}}, t.partition)
+	c.pipe.locked(func() {
+		if err != nil || c.temporaries.own[t.name] {
+			c.pipe.footprint.remove(cost)
+		} else {
+			c.temporaries.own[t.name] = true
+		}
+	})
 	return about(d.String(), err)
 }
 
@@ -78,7 +88,12 @@ func (c *Connection) DestroyDestination(ctx context.Context, d message.Destinati
 	if err != nil {
 		return err
 	}
-	c.pipe.locked(func() { delete(c.temporaries.own, t.name) })
+	c.pipe.locked(func() {
+		if c.temporaries.own[t.name] {
+			delete(c.temporaries.own, t.name)
+			c.pipe.footprint.remove(temporaryCost + len(t.name.Name))
+		}
+	})
 	return about(d.String(), c.pipe.call(ctx, &state.DestroyTemporary{Target: state.Target{Destination: t.name}}, t.partition))
 }
 

@@ -63,6 +63,8 @@ func (dp *dispatcher) add(r *Receiver, partitions []uint32) error {
 		return err
 	} else if len(dp.receivers) >= maxReceivers {
 		return tooMany("consumers", maxReceivers)
+	} else if err := dp.pipe.footprint.add("consumer", r.cost); err != nil {
+		return err
 	}
 	for _, number := range partitions {
 		r.consumers = append(r.consumers, &consumer{receiver: r, partition: number, channel: dp.pipe.channel(number), source: dp.pipe.node.Cluster.Session(number)})
@@ -90,7 +92,9 @@ func (dp *dispatcher) retain(r *Receiver) {
 func (dp *dispatcher) removeIfFinished(r *Receiver) {
 	if r.closed && !r.retained && r.unsettled.count == 0 {
 		delete(dp.receivers, r)
-		r.finished.Store(true)
+		if !r.finished.Swap(true) {
+			dp.pipe.footprint.remove(r.cost)
+		}
 	}
 }
 

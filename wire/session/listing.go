@@ -20,7 +20,10 @@ type ConnectionInfo struct {
 	Since               time.Time
 	Sessions, Producers int
 	// Paused says that its sends are held back.
-	Paused       bool
+	Paused bool
+	// Slowed is empty unless it is being slowed, and SlowedReason then explains that.
+	Slowed       Cause
+	SlowedReason string
 	Consumers    []ConsumerInfo
 	Transactions []TransactionInfo
 }
@@ -69,6 +72,7 @@ func (c *Connection) describe() ConnectionInfo {
 		Remote: o.Peer.Address.String(), TLS: o.Peer.TLS != nil, Certificate: o.Peer.Certificate(),
 		Since: c.since, Sessions: len(c.sessions), Paused: c.pipe.backlog.paused,
 	}
+	info.Slowed, info.SlowedReason = c.slowed()
 	for s := range c.sessions {
 		info.Producers += s.senders
 	}

@@ -18,46 +18,18 @@ func (n *node) with(config Config) *node {
 
 func TestNodeLimits(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
-		"orphaned sends": testOrphans, "transaction sizes": testTransactionSizes,
+		"transaction sizes":   testTransactionSizes,
 		"transaction_timeout": testTransactionTimeout, "listing": testListing,
 	})
 }
 
-func testOrphans(t *testing.T, n *node) {
-	n = n.with(Config{ClientMemory: 1 << 20})
-	q, leaver, c := queue("orphans"), n.connect(AutoAck), n.connect(AutoAck)
-	partition := n.partitionOf(q)
-	n.node.memory.Orphan(partition+1, 1<<20)
-	c.send(nil, q, "another partition's trouble")
-	n.node.memory.Orphan(partition+1, -1<<20)
-
-	leaver.send(nil, q, "opens the channel")
-	// The lock keeps the partition's answers from being taken, as an outage would.
-	var orphaned int
-	var tooMany bool
-	leaver.pipe.locked(func() {
-		o := leaver.sends.outgoing(Send{Message: sized(q, "left", 1<<20)}, func(error) {})
-		leaver.sends.submit(&o, q, leaver.senders[q].targets)
-		leaver.end(errClientLeft, false)
-		orphaned, tooMany = n.node.memory.TooManyOrphans(partition)
-	})
-	if !tooMany || orphaned < 1<<20 {
-		t.Fatalf("%d bytes are counted as orphaned", orphaned)
-	}
-	wait.For(t, "the orphans to be answered", func() bool { return n.node.closingChannels.Load() == 0 })
-	c.send(nil, q, "after")
-
-	n.node.memory.Orphan(partition, 1<<20)
-	refusedFor(t, c.try(Send{Message: labelled(q, "refused")}), ErrUnavailable, "closed connections")
-}
-
 func testTransactionSizes(t *testing.T, n *node) {
-	n = n.with(Config{TransactionMaxBytes: 8 << 10, TransactionMemory: 12 << 10})
+	n = n.with(Config{TransactionMaxBytes: 8 << 20, TransactionMemory: 12 << 20, capacityTimeout: time.Millisecond})
 	q, first, second := queue("sizes"), n.connect(Transacted), n.connect(Transacted)
 	tx := first.begin()
-	first.store(tx, sized(q, "a", 6<<10))
-	refusedFor(t, second.try(Send{Transaction: second.begin(), Message: sized(q, "b", 7<<10)}), ErrFull, "transaction_memory")
-	refusedFor(t, first.try(Send{Transaction: tx, Message: sized(q, "c", 3<<10)}), ErrFull, "transaction_max_bytes")
+	first.store(tx, sized(q, "a", 6<<20))
+	refusedFor(t, second.try(Send{Transaction: second.begin(), Message: sized(q, "b", 7<<20)}), ErrFull, "transaction_memory")
+	refusedFor(t, first.try(Send{Transaction: tx, Message: sized(q, "c", 3<<20)}), ErrFull, "transaction_max_bytes")
 	refused(t, tx.Commit(t.Context()), ErrRolledBack)
 }
 
@@ -69,7 +41,7 @@ func testTransactionTimeout(t *testing.T, n *node) {
 	c.acknowledge(tx, c.expect(c.add(ReceiverOptions{Destination: q}, 1), "a"))
 	c.send(branch, q, "never")
 	other.expect(other.consume(q), "a*2")
-	wait.For(t, "the sends to be let go", func() bool { return n.node.transactionBytes.Load() == 0 })
+	wait.For(t, "the sends to be let go", func() bool { return c.pipe.intake.transactions.Held() == 0 })
 	refusedFor(t, tx.Commit(t.Context()), ErrRolledBack, "transaction_timeout")
 	refusedFor(t, c.XA().End(t.Context(), "slow", false), ErrRolledBack, "transaction_timeout")
 	check(t, idle.Commit(t.Context()))

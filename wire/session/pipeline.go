@@ -13,6 +13,9 @@ import (
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
+// channelCost is about what a closed channel keeps until its last answer, besides its commands.
+const channelCost = 4 << 10
+
 // pipeline carries a connection's commands to the partitions, and runs the callbacks
 // for their results. Every other part stands on it, so it also has the lock and the lifetime.
 type pipeline struct {
@@ -24,11 +27,13 @@ type pipeline struct {
 	// changed wakes the callers of until.
 	changed watch.Signal
 
-	mu       sync.Mutex
-	over     bool
-	channels map[uint32]*channel
-	backlog  backlog
-	refusals refusals
+	mu        sync.Mutex
+	over      bool
+	channels  map[uint32]*channel
+	backlog   backlog
+	intake    intake
+	footprint footprint
+	refusals  refusals
 
 	// shortestTimeout is the least ack_timeout that a receiver has had. While there is none, waits are not timed.
 	shortestTimeout time.Duration
@@ -52,7 +57,9 @@ type submission struct {
 	size int
 	// counted says that the submitter counts it in the backlog itself.
 	counted bool
-	then    func(state.Result)
+	// charge is released at the result.
+	charge charge
+	then   func(state.Result)
 	// send is set for a send. Its done takes the place of then, which spares the hot path a closure.
 	send pendingSend
 }
@@ -63,6 +70,7 @@ func newPipeline(node *shared, connect state.Connect, throttle func(bool), fail 
 		throttle = func(bool) {}
 	}
 	p.backlog = backlog{throttle: throttle, changed: &p.changed}
+	p.intake, p.footprint = newIntake(p), newFootprint(node.Memory)
 	p.refusals = refusals{node: node, gone: map[message.Destination]bool{}}
 	p.alive, p.cancel = context.WithCancelCause(context.Background())
 	return p
@@ -185,6 +193,7 @@ func (p *pipeline) onResult(ch *channel, r state.Result) {
 		p.noteWait(ch, now)
 		ch.awaitedSince = now
 	}
+	p.intake.release(s.charge)
 	if ch.unanswered -= s.size; !s.counted {
 		p.backlog.shrink(s.size)
 	}
@@ -220,11 +229,10 @@ func (p *pipeline) end(cause error) {
 
 func (p *pipeline) closeChannels(final bool) (results []chan error) {
 	for partition, ch := range p.channels {
-		result, orphaned := make(chan error, 1), ch.unanswered
-		p.node.memory.Orphan(partition, orphaned)
+		result, answered := make(chan error, 1), p.intake.orphan(partition, ch.unanswered+channelCost)
 		p.node.closingChannels.Add(1)
 		ch.Close(final, func(err error) {
-			p.node.memory.Orphan(partition, -orphaned)
+			answered()
 			result <- err
 			p.node.closingChannels.Add(-1)
 			p.node.channelClosed.Notify()
@@ -232,5 +240,15 @@ func (p *pipeline) closeChannels(final bool) (results []chan error) {
 		results = append(results, result)
 	}
 	p.channels = nil
+	p.intake.end()
+	p.footprint.end()
 	return results
+}
+
+// encodeSend appends the commands that store m. With inPlace they are made in the memory of its body.
+func (ch *channel) encodeSend(commands [][]byte, c state.Send, m *message.Message, inPlace bool) [][]byte {
+	if inPlace {
+		return ch.EncodeSendInPlace(commands, c, m)
+	}
+	return ch.EncodeSend(commands, c, m)
 }

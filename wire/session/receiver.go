@@ -34,6 +34,7 @@ type Receiver struct {
 	session    *Session
 	deliver    func(*Delivery)
 	consumers  []*consumer // one for each partition: several only for a wildcard
+	cost       int         // in its connection's footprint
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 
@@ -84,6 +85,7 @@ func (s *Session) openReceiver(ctx context.Context, o ReceiverOptions, deliver f
 	}
 	o.Destination = t.name
 	r := &Receiver{id: c.pipe.node.newID(), pipe: c.pipe, dispatcher: c.dispatcher, session: s, deliver: deliver, target: t}
+	r.cost, r.unsettled.footprint = receiverCost+selectorCost*len(o.Selector), &c.pipe.footprint
 	subscribe, partitions := state.Subscribe{Consumer: uint64(r.id)}, []uint32{t.partition}
 	switch {
 	case t.name.Kind == message.Topic:

@@ -60,7 +60,7 @@ func (s *Session) NewSender(ctx context.Context, d message.Destination) (*Sender
 		err = p.probe(ctx, sender.opened)
 	}
 	if err == nil {
-		err = p.ifAlive(func() error { s.senders++; return s.check() })
+		err = p.ifAlive(s.addSender)
 	}
 	if err != nil {
 		return nil, err
@@ -68,14 +68,36 @@ func (s *Session) NewSender(ctx context.Context, d message.Destination) (*Sender
 	return sender, nil
 }
 
+func (s *Session) addSender() (err error) {
+	if err = s.check(); err == nil {
+		err = s.conn.pipe.footprint.add("producer", senderCost)
+	}
+	if err == nil {
+		s.senders++
+	}
+	return err
+}
+
 // LazySender is NewSender without the wait: the first Send looks the destination up, and reports any fault.
 func (s *Session) LazySender(d message.Destination) *Sender {
-	s.conn.pipe.locked(func() { s.senders++ })
+	s.conn.pipe.locked(func() {
+		if !s.closed {
+			s.senders++
+			s.conn.pipe.footprint.force(senderCost)
+		}
+	})
 	return &Sender{path: s.conn.sends, session: s, destination: d}
 }
 
 // Close must be the sender's last call. Its sends still take effect.
-func (s *Sender) Close() { s.path.pipe.locked(func() { s.session.senders-- }) }
+func (s *Sender) Close() {
+	s.path.pipe.locked(func() {
+		if !s.session.closed { // or it has been closed with its session
+			s.session.senders--
+			s.path.pipe.footprint.remove(senderCost)
+		}
+	})
+}
 
 func (s *Sender) open(ctx context.Context, afresh bool) error {
 	p := s.path.pipe
@@ -107,6 +129,7 @@ type unlockedStep func(context.Context) error
 // outgoing is a send on its way through the checks.
 type outgoing struct {
 	Send
+	sendMemory
 	done Done
 	// checked and opened say which steps it has been through.
 	checked, opened bool
@@ -120,18 +143,26 @@ type outgoing struct {
 // transaction, at once. If the destination is full and blocks, that may take for ever.
 //
 // The call itself waits only to look up the destination (if the sender is lazy, or after a deletion or
-// a move) or the reply-to, or for a resend whose destination has changed since its first copy.
+// a move) or the reply-to, for a resend whose destination has changed since its first copy, and for the node's memory.
 func (s *Sender) Send(send Send, done Done) {
 	o := s.path.outgoing(send, done)
-	for step := s.try(&o, nil); step != nil; {
-		ctx, cancel := bounded(s.path.pipe.alive)
-		err := step(ctx)
-		cancel()
-		step = s.try(&o, err)
+	for err := error(nil); ; {
+		switch step := s.try(&o, err); {
+		case o.wants.size > 0:
+			o.charge, err = s.path.pipe.intake.await(o.wants)
+			o.wants = want{}
+		case step != nil:
+			ctx, cancel := bounded(s.path.pipe.alive)
+			err = step(ctx)
+			cancel()
+		default:
+			return
+		}
 	}
 }
 
-// try takes the lock, and submits or refuses a send. If it returns a step, the caller takes that and tries again with its error.
+// try takes the lock, and submits or refuses a send. If it returns a step, or the send
+// wants memory, the caller sees to that and tries again with the error.
 func (s *Sender) try(o *outgoing, err error) (step unlockedStep) {
 	p := s.path.pipe
 	p.mu.Lock()
@@ -140,7 +171,8 @@ func (s *Sender) try(o *outgoing, err error) (step unlockedStep) {
 		step, err = s.prepare(o)
 	}
 	switch {
-	case step != nil || p.over:
+	case step != nil || p.over || o.wants.size > 0:
+		return step
 	case err != nil:
 		s.path.refuse(o, s.targets, err)
 	case o.storedBefore:
@@ -148,7 +180,8 @@ func (s *Sender) try(o *outgoing, err error) (step unlockedStep) {
 	default:
 		s.path.submit(o, s.destination, s.targets)
 	}
-	return step
+	p.intake.finishSend(&o.sendMemory)
+	return nil
 }
 
 func (s *Sender) prepare(o *outgoing) (step unlockedStep, err error) {
@@ -174,6 +207,11 @@ func (s *Sender) prepare(o *outgoing) (step unlockedStep, err error) {
 		return nil, err
 	}
 	s.session.early.endBeforeSend()
+	if tx, err := o.Transaction.forSend(s.session); err == nil {
+		if err := s.path.pipe.intake.admit(o, s.destination, s.targets, tx); err != nil {
+			return nil, err
+		}
+	}
 	if o.packed == nil && slices.ContainsFunc(s.targets, func(t target) bool { return t.settings.Compress }) {
 		// Not under the lock, since a partition's deliveries to other connections would wait behind it.
 		packed := new(*o.Message)
@@ -258,10 +296,6 @@ func (s *Sender) checkTargets(o *outgoing) error {
 		}
 		if o.DuplicateID != "" && t.settings.DuplicateDetection == settings.NoDetection {
 			return fmt.Errorf("%w: %q has duplicate_detection = none", ErrDuplicateIDUnused, t.name)
-		}
-		if size, tooMany := s.path.pipe.node.memory.TooManyOrphans(t.partition); tooMany {
-			return fmt.Errorf("%w: %s of closed connections' sends still wait for partition %d",
-				ErrUnavailable, settings.FormatSize(int64(size)), t.partition)
 		}
 	}
 	// A user must not have a replier write where the user may not.

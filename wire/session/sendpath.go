@@ -57,6 +57,7 @@ func (sp *sendPath) submit(o *outgoing, to message.Destination, targets []target
 	direct := len(targets) <= 1 && o.Sequence == 0 && sp.wildcards.unanswered == 0
 	switch {
 	case o.Transaction == nil && to.Wildcard() && !direct:
+		o.done = sp.pipe.intake.releaseAfter(&o.sendMemory, o.done)
 		sp.wildcards.send(o, targets, sp.access.clientID, nil)
 	case len(targets) == 1:
 		sp.submitTo(&targets[0], o, to, o.done)
@@ -84,7 +85,8 @@ func (sp *sendPath) submitTo(t *target, o *outgoing, to message.Destination, don
 	}
 	defer func() { m.Destination = to }()
 	if tx := o.Transaction; tx != nil {
-		done(tx.addSend(t, ch, command, m))
+		tx.charged, o.charge = tx.charged+o.charge.size, charge{}
+		done(tx.addSend(t, ch, command, m, o.ownsBody))
 		return
 	}
 	command.Numbering = state.Numbering{Sequence: o.Sequence, Floor: o.Floor}
@@ -99,16 +101,18 @@ func (sp *sendPath) submitTo(t *target, o *outgoing, to message.Destination, don
 	if !behindWildcards && !canWait {
 		// This is the hot path. The result cannot come before expect, since it needs the lock.
 		if size := ch.SubmitSend(ch.onResult, &command, m); size > 0 {
-			sp.pipe.expect(ch, submission{size: size + commandOverhead, send: pending})
+			sp.pipe.expect(ch, submission{size: size + commandOverhead, send: pending, charge: o.charge})
+			o.charge = charge{}
 			return
 		}
 	}
-	commands := ch.EncodeSend(nil, command, m)
+	commands, held := ch.encodeSend(nil, command, m, o.ownsBody), pending
+	held.done = sp.pipe.intake.releaseAfter(&o.sendMemory, done)
 	submit := func() {
 		if canWait {
-			sp.blocked.send(pending, commands)
+			sp.blocked.send(held, commands)
 		} else {
-			sp.pipe.submitEncoded(t.partition, submission{send: pending}, commands...)
+			sp.pipe.submitEncoded(t.partition, submission{send: held}, commands...)
 		}
 	}
 	if behindWildcards {

@@ -41,6 +41,8 @@ func (c *Connection) NewSession(mode AckMode) (s *Session, _ error) {
 			return fmt.Errorf("%w: unknown acknowledgement mode %d", ErrInvalid, mode)
 		} else if len(c.sessions) >= maxSessions {
 			return tooMany("sessions", maxSessions)
+		} else if err := c.pipe.footprint.add("session", sessionCost); err != nil {
+			return err
 		}
 		s = c.newSession(mode)
 		c.sessions[s] = struct{}{}
@@ -91,6 +93,7 @@ func (s *Session) Close(ctx context.Context) error {
 			return nil, err
 		}
 		delete(c.sessions, s)
+		c.pipe.footprint.remove(sessionCost + s.senders*senderCost)
 		if s.closed = true; s.mode == Transacted {
 			c.transactions.slots[s.slot] = false
 		}

@@ -86,6 +86,7 @@ type work struct {
 	acks  []*delivery
 
 	size, messages int
+	charged        int         // of the connection's memory for transactions
 	timeout        *time.Timer // runs from its first send or acknowledgement
 }
 
@@ -122,6 +123,8 @@ func (c *Connection) Transaction(id int64) *Transaction {
 func (all *transactions) begin(s *Session, xid XID) (*Transaction, error) {
 	if len(all.byID) >= maxTransactions {
 		return nil, tooMany("open transactions", maxTransactions)
+	} else if err := all.pipe.footprint.add("transaction", transactionCost); err != nil {
+		return nil, err
 	}
 	id := all.serials.next(s == nil)
 	tx := &Transaction{all: all, id: id, serial: uint64(id), session: s, xid: xid, began: time.Now(), open: true}
@@ -170,7 +173,7 @@ func (tx *Transaction) forSend(s *Session) (*Transaction, error) {
 }
 
 // addSend dooms the transaction if it returns an error.
-func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *message.Message) error {
+func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *message.Message, inPlace bool) error {
 	if ch.NoSpace() && !t.blocks() {
 		err := diskError(t.name, state.NoSpace)
 		tx.doom(err)
@@ -178,18 +181,11 @@ func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *me
 	}
 	command.Transaction = tx.serial
 	var one [1][]byte
-	commands := ch.EncodeSend(one[:0], command, m)
-	size, node := sizeOf(commands), tx.all.pipe.node
-	var err error
-	if total := node.transactionBytes.Add(int64(size)); int64(tx.size+size) > node.TransactionMaxBytes {
-		err = fmt.Errorf("%w: a transaction may hold %s (transaction_max_bytes)", ErrFull, settings.FormatSize(node.TransactionMaxBytes))
-	} else if total > node.TransactionMemory {
-		err = fmt.Errorf("%w: a node's open transactions may hold %s (transaction_memory)", ErrFull, settings.FormatSize(node.TransactionMemory))
-	}
-	if err != nil {
-		node.transactionBytes.Add(-int64(size))
-		tx.doom(err)
-		return err
+	commands := ch.encodeSend(one[:0], command, m, inPlace)
+	size := sizeOf(commands)
+	if limit := tx.all.pipe.node.TransactionMaxBytes; int64(tx.size+size) > limit {
+		tx.doom(transactionSizeError(limit))
+		return transactionSizeError(limit)
 	}
 	if tx.sends == nil {
 		tx.sends, tx.loads = map[uint32][][]byte{}, map[message.Destination]*load{}
@@ -256,7 +252,11 @@ func (tx *Transaction) submitWork() []uint32 {
 	tx.all.dispatcher.report(tx.acks, state.Settle{Disposition: state.Consumed, Transaction: tx.serial}, nil)
 	for partition, commands := range tx.sends {
 		participants[partition] = true
-		p.submitEncoded(partition, submission{}, commands[tx.ahead[partition]:]...)
+		commands = commands[tx.ahead[partition]:]
+		// They count until the partition has them.
+		kept := charge{p.intake.transactions, min(sizeOf(commands), tx.charged)}
+		tx.charged -= kept.size
+		p.submitEncoded(partition, submission{charge: kept}, commands...)
 	}
 	// Sends to a temporary destination that has ended are dropped and do not fail the commit, so nobody hears of them.
 	for name, l := range tx.loads {
@@ -292,7 +292,8 @@ func (tx *Transaction) giveBack(list *[]*delivery) {
 }
 
 func (tx *Transaction) clearWork() {
-	tx.all.pipe.node.transactionBytes.Add(-int64(tx.size))
+	in := &tx.all.pipe.intake
+	in.release(charge{in.transactions, tx.charged})
 	if tx.timeout != nil {
 		tx.timeout.Stop()
 	}
@@ -303,6 +304,7 @@ func (tx *Transaction) remove() {
 	if tx.open {
 		delete(tx.all.byID, tx.id)
 		delete(tx.all.byXID, tx.xid)
+		tx.all.pipe.footprint.remove(transactionCost)
 	}
 	tx.open = false
 	tx.clearWork()

@@ -106,6 +106,7 @@ func (d *delivery) ended() bool { return d.stage == settled || d.timedOut }
 
 // unsettled is a receiver's deliveries, which it finds by tag and by message ID.
 type unsettled struct {
+	footprint *footprint // counts them, unless it is nil
 	// list is in the order of tags. Settled deliveries stay until they are the greater part.
 	list []*delivery
 	// No delivery before firstAwaited is awaited. next is where the last search by tag ended, since clients mostly settle in order.
@@ -125,6 +126,9 @@ type unsettled struct {
 }
 
 func (u *unsettled) add(d *delivery) {
+	if u.footprint != nil {
+		u.footprint.addRecord()
+	}
 	u.list = append(u.list, d)
 	u.count, u.awaited, u.awaitedBytes = u.count+1, u.awaited+1, u.awaitedBytes+int(d.size)
 }
@@ -167,7 +171,9 @@ func (u *unsettled) advance(d *delivery, to stage) {
 		u.awaited, u.awaitedBytes = u.awaited-1, u.awaitedBytes-int(d.size)
 	}
 	if d.stage = to; to == settled {
-		u.count--
+		if u.count--; u.footprint != nil {
+			u.footprint.removeRecord()
+		}
 	}
 	if u.count == 0 || len(u.list) > 2*u.count+64 {
 		u.list = slices.DeleteFunc(u.list, (*delivery).isSettled)

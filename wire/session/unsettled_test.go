@@ -10,9 +10,12 @@ import (
 )
 
 // newDelivery adds a delivery with the next tag.
+// plainReceiver is what the deliveries of these tests belong to.
+var plainReceiver = &Receiver{queue: "q"}
+
 func newDelivery(u *unsettled, lastTag *uint64, id message.ID) *delivery {
 	*lastTag++
-	d := &delivery{id: id, tag: *lastTag, order: *lastTag, consumer: &consumer{}}
+	d := &delivery{id: id, tag: *lastTag, order: *lastTag, consumer: &consumer{receiver: plainReceiver}}
 	u.add(d)
 	return d
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 
 	"github.com/quoratemq/quorate/fsm/message"
@@ -74,6 +75,7 @@ func (c *connection) Serve() error {
 
 func (c *connection) readFrames() error {
 	var f frame.Frame
+	c.in.Memory = frameMemory{Conn: c.out.Conn, names: c.names, frame: &f}
 	for {
 		err := c.readFrame(&f)
 		if err != nil && !badFrame(err) {
@@ -96,13 +98,32 @@ func (c *connection) readFrames() error {
 			c.receipts.answer(r, err)
 			return conn.ErrClosing
 		}
-		if err := c.out.AwaitCapacity(c.ctx); err != nil {
+		f.Body = nil // an idle connection must not pin a large body
+		if err := c.out.FinishRequest(); err != nil {
 			return err
 		}
-		if c.session.Admit(c.ctx) != nil {
-			return conn.ErrClosing // whatever ended the session also closes the connection
-		}
 	}
+}
+
+// conversionFactor is about how many times its size a body of JSON takes while it is converted.
+const conversionFactor = 4
+
+// frameMemory gives a frame.Reader its memory.
+type frameMemory struct {
+	*conn.Conn
+	names namespace
+	frame *frame.Frame // the one that is being read
+}
+
+func (m frameMemory) ReserveBody(size int) error {
+	to, err := m.names.parse((&fields{Frame: m.frame}).qualifiedDestination(headerDestinationType))
+	if err != nil {
+		to = message.Destination{} // it is refused once it has been read
+	}
+	if kind := strings.ToLower(m.frame.Get(headerBodyKind)); kind == "map" || kind == "stream" {
+		size *= conversionFactor
+	}
+	return m.Reserve(to, size)
 }
 
 func badFrame(err error) bool {

@@ -154,7 +154,7 @@ func (c *connection) openSession(ctx context.Context, identity auth.Identity, f 
 		SingleThreaded: true,
 	}
 	// STOMP has no frame that throttles. Admit stops the reader if the client sends faster than the cluster stores.
-	if c.session, err = broker.Connect(options, session.Client{Drop: c.drop}); err != nil {
+	if c.session, err = broker.Connect(options, session.Client{Drop: c.drop, Probe: func() { c.out.Heartbeat(frame.HeartBeat) }}); err != nil {
 		return err
 	}
 	c.out.LoggedIn(c.session, maxSilence)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -27,6 +28,10 @@ type Handler interface {
 
 // Session is what the runtime needs of a session.Connection.
 type Session interface {
+	Attach(session.Socket)
+	Reserve(to message.Destination, size int) error
+	ReserveWanted() bool
+	Admit(context.Context) error
 	Written(size int)
 	Settle(session.Settlement, session.Done)
 	Evict()
@@ -41,6 +46,7 @@ type Conn struct {
 
 	socket        *socket
 	transport     Transport
+	requests      requests
 	loginDeadline time.Time
 	ctx           context.Context
 	tasks         sync.WaitGroup
@@ -65,9 +71,6 @@ func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
 	return c
 }
 
-// Read reads the client's bytes. It is for the reader.
-func (c *Conn) Read(p []byte) (int, error) { return c.transport.Read(p) }
-
 // LoginDeadline returns the time at which reads start to fail, unless LoggedIn has been called.
 func (c *Conn) LoginDeadline() time.Time { return c.loginDeadline }
 
@@ -82,6 +85,7 @@ func (c *Conn) CountInLimit(force bool) bool {
 // written, and ends it with the connection. From now on the client may be silent for maxSilence, or for ever if that is zero.
 // It is for the reader.
 func (c *Conn) LoggedIn(s Session, maxSilence time.Duration) {
+	s.Attach(session.Socket{Context: c.ctx, Stalled: c.socket.stalled})
 	c.session.Store(&s)
 	c.socket.silence = maxSilence
 	_ = c.socket.SetReadDeadline(time.Time{}) // if this fails, so does the next read

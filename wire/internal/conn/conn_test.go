@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -28,6 +29,9 @@ type fixture struct {
 	client net.Conn
 	log    transcript.Buffer
 	ended  chan struct{}
+
+	wanted       atomic.Bool  // the answer of Session.ReserveWanted
+	reserveTakes atomic.Int64 // how long Session.Reserve waits
 
 	mu       sync.Mutex
 	writes   [][]byte
@@ -91,10 +95,15 @@ func (f *fixture) Serve() error {
 		if _, err := f.Read(request); err != nil {
 			return err
 		}
+		if request[0] == largeRequest {
+			if err := f.readLarge(); err != nil {
+				return err
+			}
+		}
 		if !f.Accept(0) {
 			return ErrClosing
 		}
-		if err := f.AwaitCapacity(f.Context()); err != nil {
+		if err := f.FinishRequest(); err != nil {
 			return err
 		}
 	}

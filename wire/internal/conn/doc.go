@@ -19,6 +19,8 @@
 //   - Frames are written in the order in which they were queued.
 //   - Unwritten bytes are bounded. The reader waits while there are too many replies, a browser waits while there are
 //     too many browsed messages, and the session bounds deliveries.
+//   - What a client sends has memory from the node's budget before it is allocated. A reader that needs more than a small
+//     buffer calls [Conn.GrowBuffer], [Conn.Reserve] or [Conn.Borrow], and [Conn.FinishRequest] after every request.
 //   - Every wait for a client has a time limit, except the wait for its next request if it has promised no heartbeats.
 //   - When [Server.Serve] returns, the connection's goroutines and its session have ended.
 package conn

@@ -53,6 +53,8 @@ type Server[H Handler] struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	running    sync.WaitGroup
+	// buffers and scratch are shared by the connections' readers; see requests.
+	buffers, scratch *memory.Holder
 
 	mu       sync.Mutex
 	handlers map[*Conn]H
@@ -68,6 +70,7 @@ func NewServer[H Handler](options Options, newHandler func(*Conn) H) *Server[H] 
 	options.StallTimeout = cmp.Or(options.StallTimeout, 2*time.Minute)
 	options.WatchInterval = cmp.Or(options.WatchInterval, 2*time.Second)
 	s := &Server[H]{options: options, newHandler: newHandler, handlers: map[*Conn]H{}}
+	s.buffers, s.scratch = options.Memory.Holder(memory.Connections), options.Memory.Holder(memory.Connections)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -80,11 +83,16 @@ func (s *Server[H]) Context() context.Context { return s.ctx }
 
 // Serve serves one client until its connection ends, and closes client.
 func (s *Server[H]) Serve(client net.Conn, peer auth.Peer) {
-	s.serve(newConn(&s.options, &socket{Conn: client}, peer))
+	s.serve(newConn(&s.options, newSocket(client), peer))
 }
 
 func (s *Server[H]) serve(c *Conn) {
 	defer c.socket.Close()
+	c.requests = requests{buffers: s.buffers, scratch: s.scratch}
+	defer c.requests.end()
+	if tunnel, ok := c.socket.Conn.(interface{ LimitBuffer(func(int) bool) }); ok {
+		tunnel.LimitBuffer(c.GrowBuffer)
+	}
 	h := s.newHandler(c)
 	s.mu.Lock()
 	if s.ctx.Err() != nil {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,13 +26,25 @@ type Transport interface {
 // socket puts time limits on a client's connection. It is the plain Transport, and it also lies beneath a WebSocket.
 type socket struct {
 	net.Conn
+	origin time.Time // when it was opened
 
 	silence time.Duration // how long one read may take; zero means no limit. It belongs to the reader.
 
 	// These belong to the writer.
 	stallTimeout  time.Duration
-	writeDeadline time.Time
-	progress      func() // is called after each full piece of a long write
+	writeDeadline time.Duration // measured from origin
+	progress      func()        // is called after each full piece of a long write
+
+	// writingSince is when the write that is under way began, measured from origin. It is zero between writes.
+	writingSince atomic.Int64
+}
+
+func newSocket(conn net.Conn) *socket { return &socket{Conn: conn, origin: time.Now()} }
+
+// stalled reports whether the client has left a write waiting for a while. It is safe for concurrent use.
+func (s *socket) stalled() bool {
+	since := time.Duration(s.writingSince.Load())
+	return since != 0 && time.Since(s.origin)-since > time.Second
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -49,11 +62,14 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(data []byte) (written int, _ error) {
 	for piece := range slices.Chunk(data, maxWriteSize) {
 		// Moving a deadline is costly beside a small write. Setting it a little late means that it seldom has to move.
-		if time.Until(s.writeDeadline) < s.stallTimeout {
-			s.writeDeadline = time.Now().Add(s.stallTimeout + s.stallTimeout/32)
-			_ = s.SetWriteDeadline(s.writeDeadline) // if this fails, so does the write
+		now := time.Since(s.origin)
+		if s.writeDeadline-now < s.stallTimeout {
+			s.writeDeadline = now + s.stallTimeout + s.stallTimeout/32
+			_ = s.SetWriteDeadline(s.origin.Add(s.writeDeadline)) // if this fails, so does the write
 		}
+		s.writingSince.Store(int64(now) + 1)
 		n, err := s.Conn.Write(piece)
+		s.writingSince.Store(0)
 		if written += n; errors.Is(err, os.ErrDeadlineExceeded) {
 			return written, fmt.Errorf("the client has stopped reading for %v", s.stallTimeout)
 		} else if err != nil {

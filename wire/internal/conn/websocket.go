@@ -44,7 +44,7 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	h.socket = &socket{Conn: conn}
+	h.socket = newSocket(conn)
 	buffers.Writer.Reset(h.socket) // the library redirects the reader itself, and keeps what is buffered
 	return h.socket, buffers, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -13,8 +14,9 @@ const (
 	// A Reader's buffer starts small, and doubles while reads keep filling it.
 	minBufferSize = 1 << 10
 	maxBufferSize = 128 << 10
-	// A packet too large for the buffer gets its own memory, at most this many
-	// times what has arrived of it.
+	// freeBufferSize is how far it grows without asking a Reader's Memory.
+	freeBufferSize = 8 << 10
+	// Without a Memory, a packet that is too large for the buffer gets at most this many times what has arrived of it.
 	growthFactor = 8
 )
 
@@ -31,6 +33,14 @@ func (e *SizeError) Error() string {
 
 func (e *SizeError) Unwrap() error { return message.ErrTooLarge }
 
+// Memory is asked before a Reader allocates.
+type Memory interface {
+	// GrowBuffer reports whether the Reader may keep so many more bytes.
+	GrowBuffer(size int) bool
+	// Reserve waits for the memory of a packet that is too large for the buffer. to is empty unless it is known.
+	Reserve(to message.Destination, size int) error
+}
+
 // Reader reads packets from a stream, which it buffers. It is not safe for
 // concurrent use.
 type Reader struct {
@@ -39,6 +49,9 @@ type Reader struct {
 	// Precheck, if set, is asked about each message that is too large for the buffer, before the message gets memory of its own.
 	// It sees the fixed header and the variable items. If it refuses, Read returns a *PrecheckError and the next Read skips the rest.
 	Precheck func(p *Packet, bodySize int) error
+
+	// Memory may be nil.
+	Memory Memory
 
 	source     io.Reader
 	buffer     []byte
@@ -90,15 +103,10 @@ func (r *Reader) Read(p *Packet) error {
 	if l.body > MaxHeadSize {
 		return &SizeError{Part: "head", Size: l.body, Limit: MaxHeadSize}
 	}
-	if l.size > maxBufferSize && r.Precheck != nil && p.Type.IsMessage() {
-		head := *p
-		if err := r.ReadItems(p); err != nil {
+	if r.ownMemory = !r.fits(l.size); r.ownMemory {
+		if err := r.admit(p, l); err != nil {
 			return err
 		}
-		if err := r.Precheck(p, l.size-l.body); err != nil {
-			return &PrecheckError{err}
-		}
-		*p = head
 	}
 	r.skip = 0
 	data, err := r.next(l.size)
@@ -114,14 +122,61 @@ func (r *Reader) Read(p *Packet) error {
 	return p.decodeProperties(data[l.properties:l.body], &r.names)
 }
 
+// fits reports whether the buffer can hold so many bytes. With a Memory, it grows the buffer now if need be.
+func (r *Reader) fits(size int) bool {
+	if size <= max(len(r.buffer), freeBufferSize) || size > maxBufferSize || r.Memory == nil {
+		return size <= maxBufferSize
+	}
+	return r.grow(1 << bits.Len(uint(size-1)))
+}
+
+// grow moves the unread bytes to a buffer of a size, if it may have one.
+func (r *Reader) grow(size int) bool {
+	if size > freeBufferSize && r.Memory != nil && !r.Memory.GrowBuffer(size-max(len(r.buffer), freeBufferSize)) {
+		return false
+	}
+	unread := r.buffer[r.start:r.end]
+	r.buffer = make([]byte, size)
+	r.start, r.end = 0, copy(r.buffer, unread)
+	return true
+}
+
+// admit does the checks and the waiting that come before a packet gets memory of its own.
+func (r *Reader) admit(p *Packet, l layout) error {
+	if r.Precheck == nil && r.Memory == nil {
+		return nil
+	}
+	var to message.Destination
+	if p.Type.IsMessage() && r.fits(r.itemsEnd) {
+		head := *p
+		if err := r.ReadItems(p); err != nil {
+			return err
+		}
+		if r.Precheck != nil {
+			if err := r.Precheck(p, l.size-l.body); err != nil {
+				return &PrecheckError{err}
+			}
+		}
+		to, *p = p.Message().Destination, head
+	}
+	if r.Memory == nil {
+		return nil
+	}
+	// A header alone reserves nothing.
+	if err := r.fill(freeBufferSize); err != nil {
+		return err
+	}
+	return r.Memory.Reserve(to, l.size)
+}
+
 // ReadItems adds the variable items to p, straight after Read has found it too
 // large. After an error the stream is of no further use.
 func (r *Reader) ReadItems(p *Packet) error {
 	if r.skip == 0 {
 		return errors.New("the last packet was not too large")
 	}
-	if r.itemsEnd > maxBufferSize {
-		return &SizeError{Part: "variable items", Size: r.itemsEnd, Limit: maxBufferSize}
+	if !r.fits(r.itemsEnd) {
+		return &SizeError{Part: "variable items", Size: r.itemsEnd, Limit: len(r.buffer)}
 	}
 	if err := r.fill(r.itemsEnd); err != nil {
 		return err
@@ -139,7 +194,7 @@ func (r *Reader) KeepBody(p *Packet) []byte {
 }
 
 func (r *Reader) next(size int) ([]byte, error) {
-	if r.ownMemory = size > maxBufferSize; r.ownMemory {
+	if r.ownMemory {
 		return r.nextLarge(size)
 	}
 	if err := r.fill(size); err != nil {
@@ -155,7 +210,7 @@ func (r *Reader) nextLarge(size int) ([]byte, error) {
 	for len(data) < size {
 		// Each step is the whole size divided by a power of growthFactor, so the last copy is a small part of the packet.
 		step := size
-		for step > max(len(data)*growthFactor, maxBufferSize) {
+		for r.Memory == nil && step > max(len(data)*growthFactor, maxBufferSize) {
 			step = (step + growthFactor - 1) / growthFactor
 		}
 		grown := make([]byte, step)
@@ -184,14 +239,11 @@ func (r *Reader) fill(n int) error {
 }
 
 func (r *Reader) compactOrGrow() {
-	unread := r.buffer[r.start:r.end]
-	switch {
-	case r.buffer == nil || r.filled && len(r.buffer) < maxBufferSize:
-		r.buffer = make([]byte, max(2*len(r.buffer), minBufferSize))
-	case r.start == 0:
+	grow := r.buffer == nil || r.filled && len(r.buffer) < maxBufferSize
+	if grow && r.grow(max(2*len(r.buffer), minBufferSize)) || r.start == 0 {
 		return
 	}
-	r.start, r.end = 0, copy(r.buffer, unread)
+	r.start, r.end = 0, copy(r.buffer, r.buffer[r.start:r.end])
 }
 
 func (r *Reader) skipOversized() error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,8 @@ const (
 	bufferSize = 8 << 10
 	// keptSize is the most memory that a Reader keeps from one frame to the next.
 	keptSize = 64 << 10
+	// borrowedSize is how much of a body without a content-length is read before the largest size is reserved for it.
+	borrowedSize = 256 << 10
 )
 
 // Errors for input that is at fault. Others come from the stream.
@@ -32,13 +35,28 @@ type Limits struct {
 	Body int
 }
 
+// Memory is asked before a Reader allocates more than its first buffers.
+type Memory interface {
+	// GrowBuffer reports whether the Reader may keep so many more bytes.
+	GrowBuffer(size int) bool
+	// Borrow waits for memory for a long head, or for the start of a body whose size is not known.
+	Borrow(size int) error
+	// ReserveBody waits for the memory of the present frame's body, which has at most this size.
+	ReserveBody(size int) error
+}
+
 // Reader reads frames from a stream. Its fields may change between calls.
 type Reader struct {
 	Version Version
 	Limits  Limits
+	Memory  Memory // may be nil
 
 	in      *bufio.Reader
 	scratch []byte
+	// kept is the size to which Memory has let scratch grow.
+	kept int
+	// borrowed and reserved say what Memory has given for the head or the body that is being read.
+	borrowed, reserved bool
 }
 
 // NewReader returns a Reader of version 1.0.
@@ -93,6 +111,7 @@ func (r *Reader) skipHeartBeats() error {
 
 func (r *Reader) readHead(f *Frame) error {
 	left := r.Limits.Head
+	r.borrowed = false
 	line, err := r.readLine(&left)
 	if err != nil {
 		return err
@@ -129,7 +148,7 @@ func (r *Reader) readHead(f *Frame) error {
 
 // readLine reads a line of the head, and subtracts its size from the bytes that are left.
 func (r *Reader) readLine(left *int) ([]byte, error) {
-	line, err := r.readUntil('\n', *left-1)
+	line, err := r.readUntil('\n', *left-1, func(size int) error { return r.admitHead(r.Limits.Head - *left + size) })
 	if errors.Is(err, ErrTooLarge) {
 		return nil, fmt.Errorf("%w: the headers have more than %d bytes", err, r.Limits.Head)
 	}
@@ -180,9 +199,10 @@ func unescape(text string, v Version) (string, error) {
 }
 
 func (r *Reader) readBody(f *Frame) ([]byte, error) {
+	r.borrowed, r.reserved = false, false
 	announced, sized := f.Lookup(ContentLength)
 	if !sized {
-		body, err := r.readUntil(0, r.Limits.Body)
+		body, err := r.readUntil(0, r.Limits.Body, r.admitUnsized)
 		if errors.Is(err, ErrTooLarge) {
 			return nil, fmt.Errorf("%w: the body has more than %d bytes", err, r.Limits.Body)
 		}
@@ -196,6 +216,16 @@ func (r *Reader) readBody(f *Frame) ([]byte, error) {
 		return nil, fmt.Errorf("%w: the body has %d bytes, and the limit is %d", ErrTooLarge, length, r.Limits.Body)
 	}
 	body, size := r.scratch[:0], int(length)
+	if r.Memory != nil && !r.fits(size) {
+		// A head alone reserves nothing.
+		if _, err := r.in.Peek(bufferSize); err != nil {
+			return nil, err
+		}
+		if err := r.Memory.ReserveBody(size); err != nil {
+			return nil, err
+		}
+		body = make([]byte, 0, size)
+	}
 	for len(body) < size {
 		body = r.grow(body, 1, size)
 		n, err := io.ReadFull(r.in, body[len(body):min(cap(body), size)])
@@ -212,8 +242,8 @@ func (r *Reader) readBody(f *Frame) ([]byte, error) {
 	return body, nil
 }
 
-// readUntil returns at most limit bytes before a delimiter, valid until the next read.
-func (r *Reader) readUntil(delimiter byte, limit int) ([]byte, error) {
+// readUntil returns at most limit bytes before a delimiter, valid until the next read. It calls admit before they grow to a size.
+func (r *Reader) readUntil(delimiter byte, limit int, admit func(size int) error) ([]byte, error) {
 	data := r.scratch[:0]
 	for {
 		if _, err := r.in.Peek(1); err != nil {
@@ -223,6 +253,11 @@ func (r *Reader) readUntil(delimiter byte, limit int) ([]byte, error) {
 		piece, _, found := bytes.Cut(arrived, []byte{delimiter})
 		if len(data)+len(piece) > limit {
 			return nil, ErrTooLarge
+		}
+		if r.Memory != nil {
+			if err := admit(len(data) + len(piece)); err != nil {
+				return nil, err
+			}
 		}
 		data = append(r.grow(data, len(piece), limit), piece...)
 		if found {
@@ -238,9 +273,40 @@ func (r *Reader) grow(data []byte, n, limit int) []byte {
 	if len(data)+n <= cap(data) {
 		return data
 	}
-	data = append(make([]byte, 0, min(max(2*len(data), len(data)+n, 512), limit)), data...)
-	if cap(data) <= keptSize {
+	data = append(make([]byte, 0, min(max(1<<bits.Len(uint(len(data)+n-1)), 512), limit)), data...)
+	if r.Memory == nil && cap(data) <= keptSize || cap(data) <= max(r.kept, bufferSize) {
 		r.scratch = data
 	}
 	return data
+}
+
+// fits reports whether scratch may hold so many bytes.
+func (r *Reader) fits(size int) bool {
+	if size > max(r.kept, bufferSize) && size <= keptSize {
+		if larger := 1 << bits.Len(uint(size-1)); r.Memory.GrowBuffer(larger - max(r.kept, bufferSize)) {
+			r.kept = larger
+		}
+	}
+	return size <= max(r.kept, bufferSize)
+}
+
+func (r *Reader) admitHead(size int) error {
+	if size <= bufferSize || r.borrowed {
+		return nil
+	}
+	r.borrowed = true
+	return r.Memory.Borrow(2 * r.Limits.Head) // a line, and the strings that are made of it
+}
+
+func (r *Reader) admitUnsized(size int) error {
+	switch {
+	case r.reserved || r.fits(size):
+	case size > borrowedSize:
+		r.reserved = true
+		return r.Memory.ReserveBody(r.Limits.Body)
+	case !r.borrowed:
+		r.borrowed = true
+		return r.Memory.Borrow(borrowedSize)
+	}
+	return nil
 }

@@ -28,6 +28,8 @@ type receiver struct {
 	closed bool               // a Close has arrived in order
 	// offered is the sequence at which the window of the last Ack ended.
 	offered uint32
+	// grow, if set, must agree before the window opens fully.
+	grow func(size int) bool
 }
 
 func (r *receiver) capacity() uint32 {
@@ -61,7 +63,9 @@ func (r *receiver) read(p []byte) (n int) {
 		r.slots[r.first%fullWindow], r.offset = nil, 0
 		r.first++
 	}
-	r.taken = min(r.taken+n, trustedAfter)
+	if r.taken < trustedAfter && (r.taken+n < trustedAfter || r.grow == nil || r.grow((fullWindow-firstWindow)*MaxData)) {
+		r.taken = min(r.taken+n, trustedAfter)
+	}
 	if gained := r.first + r.capacity() - r.offered; gained >= r.capacity()/2 {
 		r.ackDue = true
 	}

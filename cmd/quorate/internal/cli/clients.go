@@ -15,13 +15,13 @@ func newConnectionCommand() *cobra.Command {
 		newListCommand(&cobra.Command{
 			Use: "list", Short: "List the connections of every node",
 			Example: "  quorate connection list\n  quorate connection list --search billing",
-		}, api.ListConnections, "CONNECTION, NODE, USER, CLIENT ID, PROTOCOL, ADDRESS, SINCE, PRODUCERS, CONSUMERS, IN PROCESS, PAUSED", func(c api.Connection) []string {
+		}, api.ListConnections, "CONNECTION, NODE, USER, CLIENT ID, PROTOCOL, ADDRESS, SINCE, PRODUCERS, CONSUMERS, IN PROCESS, PAUSED, SLOWED BECAUSE", func(c api.Connection) []string {
 			if c.TLS {
 				c.Protocol += "+tls"
 			}
 			return []string{
 				c.ID, c.Node, c.User, c.ClientID, c.Protocol, c.Address, localTime(c.Since),
-				number(c.Producers), number(c.Consumers), number(c.InProcess), yesOrNo(c.Paused),
+				number(c.Producers), number(c.Consumers), number(c.InProcess), yesOrNo(c.Paused), c.SlowedReason,
 			}
 		}),
 		newActionCommand(&cobra.Command{

@@ -91,6 +91,7 @@ func (s *Settings) table() []setting {
 		{key: "repair_after", form: tomlfile.Scalar, set: input.Into(&s.Cluster.RepairAfter, input.Duration)},
 		{key: "rebalance", initial: "true", form: tomlfile.Scalar, set: input.Into(&s.Cluster.NoRebalance, parseNegated)},
 		{key: "max_connections", initial: "10000", form: tomlfile.Scalar, set: input.Into(&s.Session.MaxConnections, input.Count)},
+		{key: "memory_budget", form: tomlfile.Scalar, set: input.Into(&s.MemoryBudget, input.Size)},
 		{key: "client_memory", form: tomlfile.Scalar, set: input.Into(&s.Session.ClientMemory, input.Size)},
 		{key: "transaction_max_bytes", form: tomlfile.Scalar, set: input.Into(&s.Session.TransactionMaxBytes, input.Size)},
 		{key: "transaction_memory", form: tomlfile.Scalar, set: input.Into(&s.Session.TransactionMemory, input.Size)},

@@ -81,7 +81,8 @@ func (n *child) start(ctx context.Context) error {
 		return err
 	}
 
-	n.cmd = exec.CommandContext(ctx, self, "serve", "--config", n.configPath(), "--"+serve.StopOnEOFFlag)
+	n.cmd = exec.CommandContext(ctx, self, "serve", "--config", n.configPath(), "--"+serve.StopOnEOFFlag,
+		"--"+serve.NodesFlag, strconv.Itoa(n.Expect))
 	n.cmd.Env, n.cmd.Stdout, n.cmd.Stderr = n.environment(), log, log
 	// In its own process group the child does not get the terminal's Ctrl-C, so it is signalled only once.
 	n.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -17,19 +17,24 @@ const (
 	maxGrowth = 3
 	// minGCPercent is the headroom of very large heaps.
 	minGCPercent = 20
+	// unmanaged is about what the process has beside the memory of Go's runtime: its code, and what a collection lags behind.
+	unmanaged = 48 << 20
 )
 
 // paceCollector sets the garbage collector's headroom until ctx ends. With Go's default, a large
 // backlog would take twice its size. A backlog holds no pointers, so collecting it more often costs little.
 // A small heap under load would be collected many times a second, so it gets more headroom.
-// Setting GOGC turns this off.
-func paceCollector(ctx context.Context) {
-	if os.Getenv("GOGC") != "" {
-		return
-	}
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+// A burst can multiply the heap between two samples, so the runtime also has a limit that follows the node's budget.
+// Setting GOGC turns the first off, and GOMEMLIMIT the second.
+func paceCollector(ctx context.Context, budget int64) {
+	setsPercent, setsLimit := os.Getenv("GOGC") == "", os.Getenv("GOMEMLIMIT") == ""
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(heap)
-	for percent := 100; ; {
+	for percent, limit := 100, int64(0); ; {
+		if want := memoryLimit(budget, heap[0].Value.Uint64()+heap[2].Value.Uint64()); setsLimit && want != limit {
+			limit = want
+			debug.SetMemoryLimit(limit)
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -37,7 +42,7 @@ func paceCollector(ctx context.Context) {
 		}
 		before := heap[1].Value.Uint64()
 		metrics.Read(heap)
-		if want := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64()-before); want != percent {
+		if want := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64()-before); setsPercent && want != percent {
 			percent = want
 			debug.SetGCPercent(percent)
 		}
@@ -51,4 +56,11 @@ func gcPercent(live, allocated uint64) int {
 		return 100 * int(min(max((min(allocated, minHeadroom)+live/2)/max(live, 1), 1), maxGrowth))
 	}
 	return max(int(100*minHeadroom/live), minGCPercent)
+}
+
+// memoryLimit returns the runtime's soft limit. The index of messages is outside the budget, and a limit
+// near what is live would make the collector run all the time. So it stays well above that, in large steps.
+func memoryLimit(budget int64, live uint64) int64 {
+	const step = 2 * minHeadroom
+	return max(budget-unmanaged, int64(live+live/3)/step*step+step)
 }

@@ -22,3 +22,13 @@ func TestCollectorHeadroom(t *testing.T) {
 		}
 	}
 }
+
+func TestMemoryLimitIsWithinTheBudgetOrAboveTheBacklog(t *testing.T) {
+	const budget = 1 << 30
+	for live := uint64(0); live < 16*budget; live += 7 << 20 {
+		limit := uint64(memoryLimit(budget, live))
+		if limit > budget && live < budget*2/3 || limit < live+live*minGCPercent/100 {
+			t.Fatalf("with %d MiB live the limit is %d MiB", live>>20, limit>>20)
+		}
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,8 @@ const (
 	// StopOnEOFFlag ties a node's life to its parent's: the parent holds the
 	// node's input open, and the kernel closes it however the parent ends.
 	StopOnEOFFlag = "stop-on-eof"
+	// NodesFlag says how many nodes share the machine's memory.
+	NodesFlag = "nodes-on-machine"
 
 	shutdownTimeout = 30 * time.Second
 )
@@ -34,6 +37,7 @@ const (
 // Command returns `quorate serve`.
 func Command(version string) *cobra.Command {
 	var stopOnEOF bool
+	var nodes uint64
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run one node",
@@ -55,10 +59,15 @@ A cluster port beyond loopback needs cluster_secret.`,
 			if err != nil {
 				return err
 			}
-			s.Version = version
+			available, _ := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)() // zero if neither is known
+			s.Version, s.AvailableMemory = version, available/max(nodes, 1)
+			budget, err := s.Budget()
+			if err != nil {
+				return err
+			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
-			go paceCollector(ctx)
+			go paceCollector(ctx, budget.Total())
 			relaxTimers()
 			if stopOnEOF {
 				go func() { // ends with the process
@@ -71,7 +80,8 @@ A cluster port beyond loopback needs cluster_secret.`,
 	}
 	config.AddFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&stopOnEOF, StopOnEOFFlag, false, "shut down when standard input closes")
-	cmd.Flags().Lookup(StopOnEOFFlag).Hidden = true
+	cmd.Flags().Uint64Var(&nodes, NodesFlag, 1, "how many nodes share the machine's memory")
+	cmd.Flags().Lookup(StopOnEOFFlag).Hidden, cmd.Flags().Lookup(NodesFlag).Hidden = true, true
 	return cmd
 }
 

@@ -12,7 +12,7 @@ export const connectionsPage = (visit) => [
     target: '/connections',
     key: (/** @type {Api['Connection']} */ c) => c.id,
     columns: [
-      ['Client', (c) => [c.client_id || c.address, c.paused && badge('Sends held back', 'warn'), detail([c.client_id && `${c.address} · `, c.id])], 'wide'],
+      ['Client', (c) => [c.client_id || c.address, (c.slowed || c.paused) && badge('Slowed', 'warn'), detail([c.slowed && `Because ${c.slowed_reason} · `, c.client_id && `${c.address} · `, c.id])], 'wide'],
       ['User', (c) => [c.user, detail(c.certificate)]],
       ['Protocol', (c) => [c.protocol, c.tls && badge('TLS', 'good'), detail(c.agent)]],
       ['Node', (c) => c.node],
