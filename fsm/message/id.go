@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"strconv"
+	"strings"
 )
 
 // ID names a message. It is OpenMQ's SysMessageID, which the producer makes:
@@ -18,6 +19,25 @@ func NewID(timestamp int64, address [16]byte, port, sequence int32) ID {
 	binary.BigEndian.PutUint32(id[24:], uint32(port))
 	binary.BigEndian.PutUint32(id[28:], uint32(sequence))
 	return id
+}
+
+// WithTimestamp returns the ID with another timestamp.
+func (id ID) WithTimestamp(timestamp int64) ID {
+	binary.BigEndian.PutUint64(id[:], uint64(timestamp))
+	return id
+}
+
+// TypedIDPrefix begins a SenderID that says which type the sender gave it, as in "ID:AMQP_ULONG:7".
+const TypedIDPrefix = "ID:AMQP_"
+
+// SplitID returns the type and the value of a SenderID. One that states no type is all value.
+func SplitID(id string) (kind, value string) {
+	if rest, typed := strings.CutPrefix(id, TypedIDPrefix); typed {
+		if kind, value, found := strings.Cut(rest, ":"); found {
+			return kind, value
+		}
+	}
+	return "", id
 }
 
 // Timestamp returns JMSTimestamp: epoch milliseconds on the producer's clock.

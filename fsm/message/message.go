@@ -22,7 +22,7 @@ const (
 	MaxBodySize = 64 << 20
 	// MaxHeadSize bounds the stored form of everything but the body.
 	MaxHeadSize = 256 << 10
-	// MaxHeaderTextSize bounds the correlation ID and the type.
+	// MaxHeaderTextSize bounds the sender's ID, the correlation ID and the type.
 	MaxHeaderTextSize = math.MaxInt16
 	// MaxPropertyTextSize bounds a property's name and its string value, as
 	// Java encodes them.
@@ -58,6 +58,19 @@ func (k BodyKind) String() string {
 	return [...]string{"text", "bytes", "map", "stream", "object", "none"}[k-TextBody]
 }
 
+// Encoding names the form in which a protocol writes messages. The numbers are stored.
+type Encoding uint8
+
+const (
+	// JMS is the fields of Message and nothing else, with map and stream bodies in Java serialization.
+	// OpenMQ's protocol, STOMP and HTTP use it.
+	JMS Encoding = iota
+	// AMQP is the sections of an AMQP 1.0 message.
+	AMQP
+
+	lastEncoding = AMQP
+)
+
 // Message is one JMS message, without the state of any delivery of it.
 type Message struct {
 	ID            ID
@@ -74,6 +87,26 @@ type Message struct {
 	Properties    Properties
 	BodyKind      BodyKind
 	Body          []byte
+
+	// SenderID is the ID that the sender gave, as JMS shows it, if that is not of the form of ID. It need not be unique.
+	SenderID string
+	// RequestID is set if CorrelationID is the ID of a message that has a SenderID. It is the correlation ID that this
+	// sender waits for.
+	RequestID string
+	// Encoding is the sender's. Unless it is JMS, Envelope has what the sender wrote around the body, in a layout that
+	// belongs to package wire/body. The fields above then repeat what the broker needs of it.
+	Encoding Encoding
+	Envelope []byte
+	// BodyEncoding is JMS also for plain text or bytes, which are the same in every encoding.
+	BodyEncoding Encoding
+}
+
+// MessageID returns JMSMessageID as the sender knows it.
+func (m *Message) MessageID() string {
+	if m.SenderID != "" {
+		return m.SenderID
+	}
+	return m.ID.String()
 }
 
 // Validate reports the first thing that makes m unfit to store and deliver.
@@ -94,6 +127,9 @@ func (m *Message) Validate() error {
 		}
 	}
 	if err := validateHeaderText("correlation ID", m.CorrelationID); err != nil {
+		return err
+	}
+	if err := validateHeaderText("message ID", m.SenderID); err != nil {
 		return err
 	}
 	if err := validateHeaderText("type", m.Type); err != nil {

@@ -52,7 +52,7 @@ func (p *Property) validate() error {
 		return errors.New("a property has no name")
 	case !fitsJavaUTF(p.Name):
 		return tooLarge("property name", javaUTFSize(p.Name), MaxPropertyTextSize)
-	case PropertyCode(p.Value) == 0:
+	case storedCode(p.Value) == 0:
 		return fmt.Errorf("property %.64q has no value", p.Name)
 	case !fitsJavaUTF(p.Value.Text()):
 		return tooLarge(fmt.Sprintf("property %.64q", p.Name), javaUTFSize(p.Value.text), MaxPropertyTextSize)

@@ -11,7 +11,14 @@ import (
 
 // The stored form is: version, flags, body kind, priority, ID, destination, the
 // optional fields that the flags announce, properties, body.
-const storedVersion = 1
+const (
+	plainVersion = 1
+	// nativeVersion has the encodings, SenderID, RequestID and Envelope before the body. Only a message that has one of them gets it.
+	nativeVersion = 2
+
+	// decimalCode is the stored code of DecimalKind, which no packet has. The others are those of PropertyCode.
+	decimalCode = 10
+)
 
 const (
 	isPersistent byte = 1 << iota
@@ -32,8 +39,8 @@ func (m *Message) Append(dst []byte) []byte {
 
 // AppendHead appends the stored form up to the body, which follows it as it is.
 func (m *Message) AppendHead(dst []byte) []byte {
-	flags := m.flags()
-	dst = append(dst, storedVersion, flags, byte(m.BodyKind), m.Priority)
+	flags, version := m.flags(), m.version()
+	dst = append(dst, version, flags, byte(m.BodyKind), m.Priority)
 	dst = append(dst, m.ID[:]...)
 	dst = m.Destination.Append(dst)
 	if flags&hasReplyTo != 0 {
@@ -54,9 +61,9 @@ func (m *Message) AppendHead(dst []byte) []byte {
 	dst = codec.AppendCount(dst, len(m.Properties))
 	for i := range m.Properties {
 		p := &m.Properties[i]
-		dst = append(codec.AppendString(dst, p.Name), PropertyCode(p.Value))
+		dst = append(codec.AppendString(dst, p.Name), storedCode(p.Value))
 		switch p.Value.kind {
-		case StringKind, ObjectKind:
+		case StringKind, ObjectKind, DecimalKind:
 			dst = codec.AppendString(dst, p.Value.text)
 		case DoubleKind:
 			dst = codec.AppendWord(dst, p.Value.bits)
@@ -64,7 +71,25 @@ func (m *Message) AppendHead(dst []byte) []byte {
 			dst = codec.AppendInt(dst, int64(p.Value.bits))
 		}
 	}
+	if version == nativeVersion {
+		dst = append(dst, byte(m.Encoding), byte(m.BodyEncoding))
+		dst = codec.AppendBytes(codec.AppendString(codec.AppendString(dst, m.SenderID), m.RequestID), m.Envelope)
+	}
 	return dst
+}
+
+func (m *Message) version() byte {
+	if m.Encoding == JMS && m.BodyEncoding == JMS && len(m.SenderID)+len(m.RequestID)+len(m.Envelope) == 0 {
+		return plainVersion
+	}
+	return nativeVersion
+}
+
+func storedCode(v Value) byte {
+	if v.kind == DecimalKind {
+		return decimalCode
+	}
+	return PropertyCode(v)
 }
 
 // HeadSize returns the number of bytes that AppendHead appends.
@@ -90,13 +115,16 @@ func (m *Message) HeadSize() int {
 		p := &m.Properties[i]
 		size += stringSize(p.Name) + 1
 		switch p.Value.kind {
-		case StringKind, ObjectKind:
+		case StringKind, ObjectKind, DecimalKind:
 			size += stringSize(p.Value.text)
 		case DoubleKind:
 			size += 8
 		default:
 			size += intSize(int64(p.Value.bits))
 		}
+	}
+	if m.version() == nativeVersion {
+		size += 2 + stringSize(m.SenderID) + stringSize(m.RequestID) + uintSize(uint64(len(m.Envelope))) + len(m.Envelope)
 	}
 	return size
 }
@@ -131,7 +159,7 @@ func SentTo(stored []byte, d Destination) bool {
 }
 
 func flagsAre(stored []byte, mask, want byte) bool {
-	return len(stored) > 1 && stored[0] == storedVersion && stored[1]&mask == want
+	return len(stored) > 1 && (stored[0] == plainVersion || stored[0] == nativeVersion) && stored[1]&mask == want
 }
 
 func uintSize(v uint64) int   { return (bits.Len64(v|1) + 6) / 7 }
@@ -150,14 +178,15 @@ func (m *Message) flags() byte {
 }
 
 // Decode replaces m with the message stored in data. Body aliases data; nothing
-// else does. The old Properties are overwritten in place and equal strings are
+// else does. The old Properties and Envelope are overwritten in place and equal strings are
 // kept, so decoding similar messages into one Message allocates nothing.
 //
 // Any prefix that holds the head decodes, with as much of the body as is there.
 // After an error, which wraps codec.ErrMalformed, m holds nothing of use.
 func (m *Message) Decode(data []byte) error {
 	r := codec.NewReader(data)
-	if version := r.Byte(); version != storedVersion {
+	version := r.Byte()
+	if version != plainVersion && version != nativeVersion {
 		r.Fail(fmt.Sprintf("unknown version %d", version))
 	}
 	flags := r.Byte()
@@ -176,6 +205,10 @@ func (m *Message) Decode(data []byte) error {
 		m.DeliveryTime = r.Int()
 	}
 	m.Properties = readProperties(r, m.Properties)
+	m.Encoding, m.BodyEncoding, m.SenderID, m.RequestID, m.Envelope = JMS, JMS, "", "", m.Envelope[:0]
+	if version == nativeVersion {
+		m.readNative(r)
+	}
 	m.Body = nil
 	if r.Len() > 0 {
 		m.Body = r.Next(r.Len())
@@ -184,6 +217,15 @@ func (m *Message) Decode(data []byte) error {
 		return fmt.Errorf("stored message: %w", err)
 	}
 	return nil
+}
+
+func (m *Message) readNative(r *codec.Reader) {
+	m.Encoding, m.BodyEncoding = Encoding(r.Byte()), Encoding(r.Byte())
+	if max(m.Encoding, m.BodyEncoding) > lastEncoding {
+		r.Fail("unknown encoding")
+	}
+	m.SenderID, m.RequestID = string(r.Bytes()), string(r.Bytes())
+	m.Envelope = append(m.Envelope, r.Bytes()...)
 }
 
 func readText(r *codec.Reader, present bool, old string) string {
@@ -215,11 +257,15 @@ func readProperties(r *codec.Reader, ps Properties) Properties {
 }
 
 func readValue(r *codec.Reader, oldText string) Value {
-	v := Value{kind: PropertyKind(uint64(r.Byte()))}
+	code := r.Byte()
+	v := Value{kind: PropertyKind(uint64(code))}
+	if code == decimalCode {
+		v.kind = DecimalKind
+	}
 	switch v.kind {
 	case NullKind:
 		r.Fail("unknown property kind")
-	case StringKind, ObjectKind:
+	case StringKind, ObjectKind, DecimalKind:
 		v.text = readText(r, true, oldText)
 	case DoubleKind:
 		v.bits = r.Word()

@@ -29,15 +29,17 @@ const (
 	StringKind
 	BytesKind
 	ObjectKind
+	// DecimalKind is a property whose number no Java primitive holds exactly. No client sees this kind.
+	DecimalKind
 )
 
 // propertyKinds is indexed by the code that a property's type has on disk and in OpenMQ's packets. propertyCodes is its inverse.
 var (
 	propertyKinds = [...]ValueKind{1: BoolKind, ByteKind, ShortKind, IntKind, LongKind, FloatKind, DoubleKind, StringKind, ObjectKind}
-	propertyCodes = [...]byte{BoolKind: 1, ByteKind: 2, ShortKind: 3, IntKind: 4, LongKind: 5, FloatKind: 6, DoubleKind: 7, StringKind: 8, ObjectKind: 9}
+	propertyCodes = [...]byte{BoolKind: 1, ByteKind: 2, ShortKind: 3, IntKind: 4, LongKind: 5, FloatKind: 6, DoubleKind: 7, StringKind: 8, ObjectKind: 9, DecimalKind: 0}
 )
 
-// PropertyCode returns the code of a value's type, or 0 if no property can have that type.
+// PropertyCode returns the code of a value's type, or 0 if no packet's property can have that type.
 func PropertyCode(v Value) byte { return propertyCodes[v.kind] }
 
 // PropertyKind returns the kind that has this code, or NullKind if none has.
@@ -50,13 +52,13 @@ func PropertyKind(code uint64) ValueKind {
 
 // String returns the name of the type, such as "long".
 func (k ValueKind) String() string {
-	if k > ObjectKind {
+	if k > DecimalKind {
 		return fmt.Sprintf("ValueKind(%d)", uint8(k))
 	}
 	return kindNames[k]
 }
 
-var kindNames = []string{"null", "boolean", "byte", "short", "char", "int", "long", "float", "double", "string", "bytes", "object"}
+var kindNames = []string{"null", "boolean", "byte", "short", "char", "int", "long", "float", "double", "string", "bytes", "object", "decimal"}
 
 var widths = [...]int{BoolKind: 1, ByteKind: 1, ShortKind: 2, CharKind: 2, IntKind: 4, LongKind: 8, FloatKind: 4, DoubleKind: 8}
 
@@ -109,6 +111,9 @@ func Bytes(v []byte) Value { return Value{kind: BytesKind, text: string(v)} }
 // Object returns a serialized Java object, which is never interpreted. It copies v.
 func Object(v []byte) Value { return Value{kind: ObjectKind, text: string(v)} }
 
+// Decimal returns a number that is kept as its text, in the syntax of strconv.ParseFloat.
+func Decimal(text string) Value { return Value{kind: DecimalKind, text: text} }
+
 // FromBits returns the primitive that Java writes as the low kind.Width() bytes of bits. It is the inverse of Bits.
 func FromBits(kind ValueKind, bits uint64) Value {
 	switch unused := 64 - 8*kind.Width(); kind {
@@ -137,13 +142,16 @@ func (v Value) Int() int64 {
 	return 0
 }
 
-// Float returns a float or a double.
+// Float returns a float, a double, or the double that is nearest to a decimal.
 func (v Value) Float() float64 {
 	switch v.kind {
 	case FloatKind:
 		return float64(math.Float32frombits(uint32(v.bits)))
 	case DoubleKind:
 		return math.Float64frombits(v.bits)
+	case DecimalKind:
+		x, _ := strconv.ParseFloat(v.text, 64) // one that is out of range is an infinity
+		return x
 	default:
 		return 0
 	}
@@ -171,7 +179,7 @@ func (v Value) Len() int { return len(v.text) }
 // String returns a string as it is, null as "", bytes and objects in Base64, and other kinds as they are usually printed.
 func (v Value) String() string {
 	switch v.kind {
-	case NullKind, StringKind:
+	case NullKind, StringKind, DecimalKind:
 		return v.text
 	case BoolKind:
 		return strconv.FormatBool(v.Bool())

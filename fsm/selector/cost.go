@@ -45,7 +45,7 @@ func (s *Selector) Cost(m *message.Message) time.Duration {
 	}
 	total := s.cost.fixed + s.cost.perProperty*time.Duration(len(m.Properties))
 	for _, n := range s.cost.readers {
-		length := 100 // no header that the broker makes is longer
+		length := max(100, len(m.SenderID)) // no header that the broker makes is longer
 		if n.operands[0].indexable() {
 			length = len(n.operands[0].eval(m).text)
 		}

@@ -78,7 +78,13 @@ func (n *node) test(m *message.Message) truth {
 		return result
 	case opNot:
 		return -n.operands[0].test(m)
-	case opEqual, opNotEqual, opLess, opLessOrEqual, opGreater, opGreaterOrEqual:
+	case opEqual, opNotEqual:
+		left, right := n.operands[0].eval(m), n.operands[1].eval(m)
+		if (m.SenderID != "" || m.RequestID != "") && (n.operands[0].isAlso(m, right) || n.operands[1].isAlso(m, left)) {
+			left = right
+		}
+		return compare(n.op, left, right)
+	case opLess, opLessOrEqual, opGreater, opGreaterOrEqual:
 		return compare(n.op, n.operands[0].eval(m), n.operands[1].eval(m))
 	case opBetween:
 		v, low, high := n.operands[0].eval(m), n.operands[1].eval(m), n.operands[2].eval(m)
@@ -88,7 +94,10 @@ func (n *node) test(m *message.Message) truth {
 		return min(compare(opGreaterOrEqual, v, low), compare(opLessOrEqual, v, high))
 	case opIn, opLike:
 		if n.op == opIn && n.operands[0].op == opMessageID {
-			return truthOf(n.lists(m.ID) != n.negated)
+			_, plain := message.SplitID(m.SenderID)
+			return truthOf((n.lists(m.ID) || n.has(m.SenderID) || n.has(plain)) != n.negated)
+		} else if n.op == opIn && n.operands[0].op == opCorrelationID && n.has(m.RequestID) {
+			return truthOf(!n.negated)
 		}
 		return n.testString(n.operands[0].eval(m))
 	case opIsNull:
@@ -99,6 +108,28 @@ func (n *node) test(m *message.Message) truth {
 		}
 		return unknown
 	}
+}
+
+// isAlso reports whether n is an ID that some client knows as v. An ID has several spellings if protocols are mixed.
+func (n *node) isAlso(m *message.Message, v value) bool {
+	switch {
+	case v.text == "":
+		return false
+	case n.op == opMessageID:
+		var space [96]byte
+		_, plain := message.SplitID(m.SenderID)
+		return v.text == plain || v.text == string(m.ID.AppendString(space[:0]))
+	}
+	return n.op == opCorrelationID && v.text == m.RequestID
+}
+
+// has looks an ID up in n.set. An empty one is absent.
+func (n *node) has(id string) bool {
+	if id == "" {
+		return false
+	}
+	_, found := slices.BinarySearch(n.set, id)
+	return found
 }
 
 // lists looks an ID up in n.set without making a string of it, since the search
@@ -139,7 +170,7 @@ func (n *node) eval(m *message.Message) value {
 	case opPriority:
 		return exact(intKind, int64(m.Priority))
 	case opMessageID:
-		return stringValue(m.ID.String())
+		return stringValue(m.MessageID())
 	case opTimestamp:
 		return exact(longKind, m.ID.Timestamp())
 	case opCorrelationID:

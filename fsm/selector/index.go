@@ -125,8 +125,11 @@ func (x *Index[T]) Candidates(m *message.Message) iter.Seq[T] {
 				return
 			}
 		}
-		_ = x.candidates(fieldID{op: opCorrelationID}, optionalString(m.CorrelationID)).each(yield) &&
-			x.candidates(fieldID{op: opType}, optionalString(m.Type)).each(yield)
+		correlated := x.candidates(fieldID{op: opCorrelationID}, optionalString(m.CorrelationID))
+		if f := x.fields[fieldID{op: opCorrelationID}]; f != nil && m.RequestID != "" {
+			correlated = f.all // it equals two values, and one selector may be filed under both
+		}
+		_ = correlated.each(yield) && x.candidates(fieldID{op: opType}, optionalString(m.Type)).each(yield)
 	}
 }
 

@@ -77,7 +77,7 @@ func propertyValue(v message.Value) value {
 		return exact(longKind, v.Int())
 	case message.FloatKind:
 		return approximate(floatKind, v.Float())
-	case message.DoubleKind:
+	case message.DoubleKind, message.DecimalKind:
 		return approximate(doubleKind, v.Float())
 	case message.StringKind:
 		return stringValue(v.Text())

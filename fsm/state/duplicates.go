@@ -88,6 +88,8 @@ func (ps *Policies) digestOf(p *policy, stored []byte) dedup.Digest {
 	// The name is part of it, since a transaction can carry a key past a change of the setting.
 	text := codec.AppendString(buffer[:0], p.DuplicateKey)
 	switch v, ok := m.Properties.Get(p.DuplicateKey); {
+	case p.DuplicateKey == settings.MessageIDKey && m.SenderID != "":
+		text = append(text, m.SenderID...)
 	case p.DuplicateKey == settings.MessageIDKey:
 		text = append(text, m.ID[:]...)
 	case !ok:
@@ -96,6 +98,8 @@ func (ps *Policies) digestOf(p *policy, stored []byte) dedup.Digest {
 		text = append(append(text, 's'), v.Text()...)
 	case v.Kind() == message.ObjectKind:
 		text = append(append(text, 'o'), v.Bytes()...)
+	case v.Kind() == message.DecimalKind: // two of them may have the same nearest double
+		text = append(append(text, 'd'), v.String()...)
 	case v.Kind() == message.BoolKind:
 		text = codec.AppendBool(append(text, 'b'), v.Bool())
 	case v.Kind() == message.FloatKind || v.Kind() == message.DoubleKind:
