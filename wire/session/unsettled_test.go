@@ -9,10 +9,10 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// newDelivery adds a delivery with the next tag.
 // plainReceiver is what the deliveries of these tests belong to.
 var plainReceiver = &Receiver{queue: "q"}
 
+// newDelivery adds a delivery with the next tag.
 func newDelivery(u *unsettled, lastTag *uint64, id message.ID) *delivery {
 	*lastTag++
 	d := &delivery{id: id, tag: *lastTag, order: *lastTag, consumer: &consumer{receiver: plainReceiver}}
@@ -65,7 +65,7 @@ func TestUnsettledAgreesWithAList(t *testing.T) {
 				var want []Tag
 				for _, d := range model {
 					if d.stage == awaited && d.tag <= lastTag/2 {
-						want = append(want, Tag{Number: d.tag})
+						want = append(want, Tag{plainReceiver, d.tag})
 					}
 				}
 				if got := u.appendAwaited(nil, lastTag/2); !slices.Equal(got, want) {
