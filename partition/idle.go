@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/partition/memory"
 )
 
 // idleInterval is how often idle queues are looked for, and so how late idle_timeout may be.
@@ -23,6 +24,9 @@ func (p *Partition) watchIdleQueues() {
 		p.machine.mu.Unlock()
 		// Without trimming, consumed messages would fill the memory of a node with many partitions. The live messages
 		// are mostly in the newest entries.
+		if p.config.Memory.Tight(memory.Cache) {
+			live = 0 // other replicas may need what this one has stopped using
+		}
 		p.config.Store.TrimCache(2 * live)
 		for _, done := range []map[state.QueueID]int64{evicted, emptied} {
 			maps.DeleteFunc(done, func(id state.QueueID, used int64) bool { return idle[id] != used })

@@ -37,7 +37,22 @@ func attachRemote(ctx context.Context, socket net.Conn, a partition.Attachment) 
 func (s *remoteStream) Session() state.SessionID { return s.session }
 func (s *remoteStream) Lease() time.Duration     { return s.lease }
 
+// Submit sends a large request in parts, since the leader counts its memory only once it has read a frame.
 func (s *remoteStream) Submit(request partition.Request) error {
+	for n, size := 0, 0; n < len(request.Commands); n++ {
+		if size >= partition.MaxCommandSize {
+			part := partition.Request{First: request.First, Commands: request.Commands[:n], Confirmed: request.Confirmed, Version: request.Version}
+			if err := s.submitPart(part); err != nil {
+				return err
+			}
+			request.First, request.Commands, n, size = request.First+uint64(n), request.Commands[n:], 0, 0
+		}
+		size += len(request.Commands[n])
+	}
+	return s.submitPart(request)
+}
+
+func (s *remoteStream) submitPart(request partition.Request) error {
 	return s.write(frameRequest, func(dst []byte) []byte { return appendRequest(dst, request) })
 }
 

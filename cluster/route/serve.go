@@ -72,6 +72,8 @@ func serveStream(p *partition.Partition, f *framer, r *codec.Reader) error {
 // the renewal of its lease.
 func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error {
 	var answered time.Time
+	inbox := s.RemoteInbox()
+	defer inbox.Close()
 	for {
 		kind, r, err := f.read(readTimeout)
 		switch {
@@ -94,6 +96,7 @@ func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error 
 			answered = now
 			watch.Wake(heard)
 		}
+		inbox.Submitted(request)
 	}
 }
 

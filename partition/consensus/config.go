@@ -24,8 +24,8 @@ const (
 	// 512 KiB replicate best.
 	MaxEntrySize = 4 << 20
 
-	// DiskCopies is how many times an entry is in memory while it is written, since a direct write needs an aligned copy.
-	DiskCopies = 2
+	// diskCopies is how many times an entry is in memory while it is written, since a direct write needs an aligned copy.
+	diskCopies = 2
 
 	minElectionTimeout = 10 * time.Millisecond
 

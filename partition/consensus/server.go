@@ -45,7 +45,7 @@ func (g *Group) answerAll(c *conn) (leaderTerm, error) {
 	release := func() { incoming.Release(incoming.Held()) }
 	defer release()
 	// This wait ends without help from other nodes: an append needs only the disk here to give its memory back.
-	c.admit = func(size int) error { return g.acquire(incoming, DiskCopies*size) }
+	c.admit = func(size int) error { return g.acquire(incoming, diskCopies*size) }
 	for {
 		request, err := c.receiveRequest(g.timers.bulk)
 		if err != nil {

@@ -67,7 +67,9 @@ func newTerm(in *instance, number, serial uint64) *Term {
 // After ErrNotLeader or ErrEntrySize none of them is ever committed. After
 // ErrUnknown any prefix may be. If ctx was the cause, its error is wrapped too.
 func (t *Term) Propose(ctx context.Context, entries ...[]byte) error {
+	size := 0
 	for _, entry := range entries {
+		size += len(entry)
 		if len(entry) == 0 || len(entry) > MaxEntrySize {
 			return fmt.Errorf("%w: %d bytes, not 1 to %d", ErrEntrySize, len(entry), MaxEntrySize)
 		}
@@ -75,6 +77,8 @@ func (t *Term) Propose(ctx context.Context, entries ...[]byte) error {
 	if len(entries) == 0 {
 		return nil
 	}
+	t.instance.transport.outgoing.Force(diskCopies * size)
+	defer t.instance.transport.outgoing.Release(diskCopies * size)
 	start := time.Now()
 	err := t.commit(ctx, entries)
 	if observe := t.instance.group.config.Observe.Commit; observe != nil && err == nil {

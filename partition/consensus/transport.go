@@ -20,7 +20,7 @@ type transport struct {
 	instance *instance
 	self     string
 	requests chan raft.RPC
-	outgoing *memory.Holder // the entries and snapshots that are being sent
+	outgoing *memory.Holder // the entries and snapshots that are being proposed or sent
 
 	mu    sync.Mutex
 	peers map[string]*peer
