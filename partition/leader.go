@@ -40,7 +40,7 @@ type Leader struct {
 	inbox         []commandRun
 	linger        groupcommit.Linger
 	sizer         groupcommit.Sizer
-	forecast      state.Forecast
+	pacer         pacer
 	dispatcher    dispatcher
 	capacityWaits capacityWaits
 
@@ -68,7 +68,7 @@ func newLeader(c *Config, term *consensus.Term, mu *sync.Mutex, s *state.State, 
 		config: c, term: term, mu: mu, state: s, bodies: bodies, wake: make(chan struct{}, 1), version: max(s.Version(), format.V2),
 		streams: map[state.SessionID]*Stream{}, silentTicks: map[state.SessionID]int{},
 		forwarded: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
-		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{}, began: time.Now(),
+		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{}, began: time.Now(), pacer: newPacer(s),
 		dispatcher: dispatcher{
 			state: s, bodies: bodies, logger: c.Logger,
 			receivers: map[state.ConsumerKey]*receiver{}, queues: map[state.QueueID]*queueReceivers{},
@@ -139,6 +139,7 @@ func (l *Leader) tick(interval time.Duration) {
 		}
 	}
 	l.capacityWaits.announce(l.state)
+	l.pacer.forget(time.Now())
 	if l.sinceCleanup += interval; l.sinceCleanup >= state.CleanupMillis*time.Millisecond {
 		l.sinceCleanup, l.cleanupDue = 0, l.state.NeedsCleanup()
 	}

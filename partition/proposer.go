@@ -55,7 +55,7 @@ func (l *Leader) buildRound(now time.Time) *round {
 		return r
 	}
 	l.linger.Proposed()
-	l.packCommands(r)
+	l.packCommands(r, now)
 	for _, request := range l.attaching {
 		// A node that has its session still waits for a commit, even an empty one.
 		if entry := r.entry(0); request.Session == 0 {
@@ -84,20 +84,26 @@ func (l *Leader) buildRound(now time.Time) *round {
 }
 
 // packCommands moves commands from the inbox into the round, in the order they came.
-func (l *Leader) packCommands(r *round) {
+func (l *Leader) packCommands(r *round, now time.Time) {
 	packed, limit := 0, l.sizer.Limit()
-	for len(l.inbox) > 0 && packed < limit {
+	l.pacer.startRound()
+	for len(l.inbox) > 0 && packed < limit && !l.pacer.mustWait(l.inbox[0].commands[0]) {
 		entry := r.entry(l.nextEntrySize(min(limit-packed, groupcommit.EntryBytes)))
 		head := &l.inbox[0]
 		n, size := 0, 0
-		for space := min(limit-packed, groupcommit.EntryBytes-len(entry.Bytes())); n < len(head.commands) && size < space; n++ {
+		for space := min(limit-packed, groupcommit.EntryBytes-len(entry.Bytes())); n < len(head.commands) && size < space && !l.pacer.mustWait(head.commands[n]); n++ {
+			l.pacer.note(head.commands[n])
 			size += len(head.commands[n])
-			l.state.Forecast(&l.forecast, head.stream.session, head.commands[n], time.Second)
-			for _, queue := range l.forecast.Fed {
+		}
+		commands := l.stripBodies(head.commands[:n], r.now)
+		for i, command := range commands {
+			var fed []state.QueueID
+			commands[i], fed = l.pacer.admit(head.stream.session, command, now)
+			for _, queue := range fed {
 				l.dispatcher.expect(queue)
 			}
 		}
-		entry.Commands(head.stream.session, head.first, head.confirmed, l.stripBodies(head.commands[:n], r.now))
+		entry.Commands(head.stream.session, head.first, head.confirmed, commands)
 		packed += size
 		head.stream.queued -= size
 		if head.first, head.commands = head.first+uint64(n), head.commands[n:]; len(head.commands) == 0 {

@@ -3,6 +3,8 @@ package route
 import (
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/fifo"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -18,6 +20,7 @@ var ErrFenced = errors.New("a newer connection of the same client has taken over
 type Channel struct {
 	session *Session
 	handle  uint64
+	paced   atomic.Bool // pacing is set
 
 	// Guarded by the session's mutex, and fixed once the channel is closed.
 	lost     func(cause error)
@@ -25,6 +28,10 @@ type Channel struct {
 	deferred []deferredCommand
 	slab     *sendSlab // for its next send
 	closed   bool
+	// unanswered counts the commands that are in queue or numbered.
+	unanswered int
+	pacing     *pacing // nil unless the leader has postponed a command
+	pacedUntil time.Time
 }
 
 // Connect opens a channel. lost is called, from another goroutine, if the session expires or is closed; no
@@ -75,20 +82,39 @@ func (ch *Channel) SubmitEncoded(done func(state.Result), commands ...[]byte) {
 	}
 	ch.flushDeferred()
 	last := len(commands) - 1
+	precedence := PrecedenceOf(commands[0], commands[last])
 	for _, data := range commands[:last] {
-		ch.enqueue(command{data: data})
+		ch.enqueue(command{data: data, precedence: precedence})
 	}
-	ch.enqueue(command{data: commands[last], done: done})
+	ch.enqueue(command{data: commands[last], done: done, precedence: precedence})
 }
 
-// enqueue queues c, and puts the channel in line for the sender. The session's mutex must be held.
+// PrecedenceOf returns the precedence of commands that are submitted together, given the first and the last.
+// The results of Overtaking commands come in the order submitted, and so do those of all the others.
+func PrecedenceOf(first, last []byte) state.Precedence {
+	if p := state.PrecedenceOf(first); p == state.PrecedenceOf(last) {
+		return p
+	}
+	return state.Fixed
+}
+
+// enqueue queues c, or holds it back if the channel is paced. The session's mutex must be held.
 func (ch *Channel) enqueue(c command) {
+	if ch.pacing != nil && ch.pacing.hold(c) {
+		ch.release()
+	} else {
+		ch.push(c)
+	}
+}
+
+// push adds c to the commands that wait for a number, and puts the channel in line for the sender.
+func (ch *Channel) push(c command) {
 	s := ch.session
-	if ch.queue.Len() == 0 {
+	if ch.unanswered++; ch.queue.Len() == 0 && !ch.collecting() {
 		s.waiting.Push(ch)
 		s.wakeSender()
 	}
-	c.hint = state.BatchHintOf(c.data)
+	c.channel, c.hint = ch, state.BatchHintOf(c.data)
 	ch.queue.Push(c)
 	if s.linger.Active() && s.linger.Add(c.hint, len(c.data)) {
 		s.endLinger()

@@ -18,7 +18,8 @@
 //
 // Invariants:
 //
-//   - A channel's commands take effect in the order submitted, each at most once.
+//   - A channel's commands take effect in the order submitted, each at most once. Only while the leader paces its
+//     sends may acknowledgements overtake those; see pacing.go.
 //   - Results reach their callbacks in log order, and so do each consumer's deliveries. A delivery follows the
 //     results of all earlier commands, and never follows the result of one that ended it.
 //   - Callbacks run on one goroutine at a time, with no lock of this package held.

@@ -84,10 +84,14 @@ type Session struct {
 
 // command is an encoded command and where its result goes.
 type command struct {
-	data []byte
-	slab *sendSlab // holds data, if it is to be reused after the result
-	hint state.BatchHint
-	done func(state.Result)
+	data    []byte
+	slab    *sendSlab // holds data, if it is to be reused after the result
+	channel *Channel
+	done    func(state.Result)
+	hint    state.BatchHint
+	// These matter while its channel is paced.
+	precedence state.Precedence
+	released   bool
 }
 
 // Open starts the session. It finds the leader in the background.
@@ -158,7 +162,7 @@ func (s *Session) reset(cause error) {
 	s.mu.Lock()
 	channels := s.channels
 	for ch := range channels {
-		ch.closed, ch.queue = true, fifo.Queue[command]{}
+		ch.closed, ch.queue, ch.pacing = true, fifo.Queue[command]{}, nil
 	}
 	s.session, s.channels, s.waiting = 0, map[*Channel]struct{}{}, fifo.Queue[*Channel]{}
 	s.unanswered, s.confirmed, s.sent, s.bytes = fifo.Queue[command]{}, 0, 0, 0
@@ -258,9 +262,18 @@ func (s *Session) answer(e partition.Event) error {
 	s.unanswered.Drop(n)
 	s.confirmed, s.sent = e.Sequence, max(s.sent-n, 0)
 	var batch groupcommit.Batch
-	for _, c := range answered {
+	for i := range answered {
+		c := &answered[i]
+		var result state.Result
+		if i == n-1 {
+			result = e.Result
+		}
 		batch.Add(c.hint, len(c.data))
-		if s.bytes -= len(c.data); c.slab != nil {
+		s.bytes -= len(c.data)
+		c.channel.unanswered--
+		if (c.channel.pacing != nil || result.Status == state.Postponed) && c.channel.takeBack(*c, result) {
+			c.done = nil
+		} else if c.slab != nil {
 			releaseSlab(c.slab)
 		}
 	}

@@ -43,7 +43,7 @@ func (ch *Channel) SubmitSend(done func(state.Result), c *state.Send, m *message
 	ch.slab, b.Extra, b.Bytes = b, ch, b.Bytes[:min(len(b.Bytes)+len(data), cap(b.Bytes))]
 	b.Users++
 	ch.flushDeferred()
-	ch.enqueue(command{data: slices.Clip(data), slab: b, done: done})
+	ch.enqueue(command{data: slices.Clip(data), slab: b, done: done, precedence: state.Yielding})
 	return len(data)
 }
 

@@ -18,7 +18,7 @@ func (s Status) CountedAsDropped() bool {
 func (c *Send) countRefusal(s *State, conn *connection) {
 	switch {
 	case s.Queues.absent(c.Destination):
-	case c.NoSpace:
+	case c.NoSpace || c.TooCostly:
 		s.Queues.countDropped(c.Destination, 1)
 	default:
 		targets, _ := c.route(s, conn, nil)

@@ -112,3 +112,15 @@ func Publishes(command []byte) bool {
 	kind, _ := r.Byte(), r.Uint()
 	return kind == kindSend && message.DestinationKind(r.Byte()) == message.Topic
 }
+
+// RefuseAsTooCostly returns what a leader logs in place of a send that would take too long to match. The send then
+// ends in TooCostly on every replica and in its turn; see StripData.
+func RefuseAsTooCostly(command []byte) []byte {
+	handle, decoded, _ := DecodeCommand(command)
+	send, ok := decoded.(*Send)
+	if !ok {
+		return command
+	}
+	send.TooCostly, send.Data = true, nil
+	return AppendCommand(nil, handle, send)
+}

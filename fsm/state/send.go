@@ -48,6 +48,8 @@ type Send struct {
 	Unwatched bool
 	// NoSpace and Duplicate mean that the leader left Data out; see StripData and StripDuplicate.
 	NoSpace, Duplicate bool
+	// TooCostly means that too; see RefuseAsTooCostly.
+	TooCostly bool
 
 	// Data is the stored message, or its start if Chunk commands have brought the rest.
 	// It is encoded last and without a length, so a caller may append more to the command.
@@ -79,7 +81,8 @@ const (
 	hasDuplicate
 	hasUnwatched
 	hasDuplicateID
-	allSendParts = hasDuplicateID<<1 - 1
+	hasTooCostly
+	allSendParts = hasTooCostly<<1 - 1
 )
 
 func (*Send) kind() byte            { return kindSend }
@@ -90,7 +93,8 @@ func (c *Send) append(dst []byte) []byte {
 		codec.FlagIf(c.Transaction != 0, hasTransaction) | codec.FlagIf(c.Numbering.Sequence != 0, hasNumbering) |
 		codec.FlagIf(c.Forward.Position != 0, hasForward) | codec.FlagIf(c.ClientID != "", hasClientID) |
 		codec.FlagIf(c.CanWait, hasCanWait) | codec.FlagIf(c.NoSpace, hasNoSpace) | codec.FlagIf(c.Duplicate, hasDuplicate) |
-		codec.FlagIf(c.Unwatched, hasUnwatched) | codec.FlagIf(c.DuplicateID != DuplicateID{}, hasDuplicateID)
+		codec.FlagIf(c.Unwatched, hasUnwatched) | codec.FlagIf(c.DuplicateID != DuplicateID{}, hasDuplicateID) |
+		codec.FlagIf(c.TooCostly, hasTooCostly)
 	dst = codec.AppendWord(append(c.Destination.Append(dst), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
@@ -156,7 +160,7 @@ func (c *Send) read(r *codec.Reader) {
 		}
 	}
 	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
-	if c.Unwatched = parts&hasUnwatched != 0; c.Unwatched {
+	if c.Unwatched, c.TooCostly = parts&hasUnwatched != 0, parts&hasTooCostly != 0; c.Unwatched || c.TooCostly {
 		r.Require(format.V2)
 	}
 	c.Data = r.Next(r.Len())

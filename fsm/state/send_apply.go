@@ -43,6 +43,8 @@ func (c *Send) store(s *State, call invocation, parts []Ref) Status {
 		return tx.doom(Malformed)
 	case refusal != OK || c.NoSpace || lacksData(parts):
 		return c.refuseForDisk(s, tx, cmp.Or(refusal, NoSpace))
+	case c.TooCostly:
+		return tx.doom(TooCostly)
 	case s.temporaries.missing(c.Destination):
 		if tx != nil {
 			// As if the transaction had committed just before the destination went.

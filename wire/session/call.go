@@ -62,7 +62,7 @@ func (p *pipeline) run(ctx context.Context, step func() (calls, error)) ([]state
 	if err := p.ifAlive(func() (err error) { pending, err = step(); return err }); err != nil {
 		return nil, err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := p.bounded(ctx)
 	defer cancel()
 	return p.await(ctx, pending)
 }

@@ -38,7 +38,7 @@ func (tx *Transaction) Commit(ctx context.Context) error {
 	if tx.session != nil {
 		tx.reserve(ctx)
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := tx.all.pipe.bounded(ctx)
 	defer cancel()
 	p := tx.all.pipe
 	var c commit

@@ -153,7 +153,7 @@ func (c *Connection) review(checked uint64) error {
 // sends are stored, its messages are back and its client ID is free. ErrFull
 // means that it has ended without some sends, whose destination stayed full.
 func (c *Connection) Close(ctx context.Context) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := c.pipe.bounded(ctx)
 	defer cancel()
 	refused := c.sends.drain(ctx, RequestTimeout/2)
 	var closed []chan error

@@ -9,6 +9,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/partition"
 )
 
 // The kinds of refusal. The errors that wrap them are worded for the client.
@@ -42,6 +43,7 @@ var (
 var (
 	errRefusedBefore   = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
 	errWildcardGivenUp = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
+	errTooCostly       = fmt.Errorf("%w: the selectors and patterns of the topic's subscriptions would take more than %v over this message", ErrFull, partition.MaxMatchCost)
 	errDeleted         = fmt.Errorf("%w: it was deleted, or moved to another partition", ErrNoDestination)
 	errNotOpen         = fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
 )
@@ -55,6 +57,7 @@ var statusErrors = map[state.Status]error{
 	state.InUse:          ErrInUse,
 	state.Stale:          ErrStale,
 	state.Full:           ErrFull,
+	state.TooCostly:      errTooCostly,
 	state.RefusedBefore:  errRefusedBefore,
 	state.RolledBack:     ErrRolledBack,
 	state.NoTransaction:  ErrNoTransaction,
@@ -86,9 +89,10 @@ func firstRefusal(results []state.Result, err error) error {
 
 // rollbackCauses says why a partition rolled a transaction back.
 var rollbackCauses = map[state.Status]error{
-	state.Full:     fmt.Errorf("%w: one of its destinations is full (max_depth or max_bytes)", ErrRolledBack),
-	state.TooLarge: fmt.Errorf("%w: one of its messages is too large for its destination", ErrRolledBack),
-	state.Gone:     fmt.Errorf("%w: one of its destinations was deleted, or moved to another partition", ErrRolledBack),
+	state.Full:      fmt.Errorf("%w: one of its destinations is full (max_depth or max_bytes)", ErrRolledBack),
+	state.TooLarge:  fmt.Errorf("%w: one of its messages is too large for its destination", ErrRolledBack),
+	state.TooCostly: fmt.Errorf("%w: its messages would make more than %d copies for subscriptions, or their selectors would take more than %v over one", ErrRolledBack, state.MaxStagedCopies, partition.MaxMatchCost),
+	state.Gone:      fmt.Errorf("%w: one of its destinations was deleted, or moved to another partition", ErrRolledBack),
 }
 
 // about says what an error, if there is one, is about.

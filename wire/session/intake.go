@@ -47,6 +47,7 @@ type intake struct {
 	reserved   charge
 	reservedIn *share
 	lastShare  *share
+	pacedShare *share // that of its last paced send
 	// waitingFor has a size while it waits for memory.
 	waitingFor want
 }
@@ -107,6 +108,10 @@ func (in *intake) shareOf(to message.Destination, t *target) *share {
 		return all.ofDestination(to, 0)
 	case t.blocks():
 		return all.ofDestination(t.name, t.partition)
+	case t.name.Kind == message.Topic && in.pipe.paced(t.partition):
+		// They may wait for minutes, and must leave the partition's share to the sends that do not.
+		in.pacedShare = all.ofDestination(t.name, t.partition)
+		return in.pacedShare
 	case in.lastShare == nil || in.lastShare.partition != t.partition:
 		in.lastShare = all.ofPartition(t.partition)
 	}
@@ -247,6 +252,9 @@ func (in *intake) probeMeanwhile() (stop func()) {
 // orphan counts the commands that an ended connection leaves unanswered in a partition, until answered is called.
 func (in *intake) orphan(partition uint32, size int) (answered func()) {
 	s := in.pipe.node.shares.ofPartition(partition)
+	if in.pacedShare != nil && in.pipe.paced(partition) {
+		s = in.pacedShare
+	}
 	holder := s.holderFor(size)
 	holder.Force(size)
 	s.orphaned.Add(int64(size))

@@ -30,6 +30,7 @@ type pipeline struct {
 	mu        sync.Mutex
 	over      bool
 	channels  map[uint32]*channel
+	opened    []*route.Channel // those too, and also once they are closing
 	backlog   backlog
 	intake    intake
 	footprint footprint
@@ -44,19 +45,23 @@ type pipeline struct {
 // channel is the connection's route to one partition.
 type channel struct {
 	*route.Channel
-	onResult func(state.Result)
+	onResult, onOvertakingResult func(state.Result)
 	// awaited are the submissions without a result, in order, and unanswered is their size.
-	awaited    fifo.Queue[submission]
-	unanswered int
+	// Those that may overtake paced sends have an order of their own.
+	awaited, overtaking fifo.Queue[submission]
+	unanswered          int
 	// awaitedSince is when the wait for the next result began.
 	awaitedSince time.Time
 }
+
+func (ch *channel) waits() bool { return ch.awaited.Len()+ch.overtaking.Len() > 0 }
 
 // submission is what it takes to act on a result.
 type submission struct {
 	size int
 	// counted says that the submitter counts it in the backlog itself.
-	counted bool
+	counted   bool
+	overtakes bool
 	// charge is released at the result.
 	charge charge
 	then   func(state.Result)
@@ -134,8 +139,9 @@ func (p *pipeline) channel(partition uint32) *channel {
 		return nil
 	}
 	ch := &channel{Channel: opened}
-	ch.onResult = func(r state.Result) { p.onResult(ch, r) }
-	p.channels[partition] = ch
+	ch.onResult = func(r state.Result) { p.onResult(ch, &ch.awaited, r) }
+	ch.onOvertakingResult = func(r state.Result) { p.onResult(ch, &ch.overtaking, r) }
+	p.channels[partition], p.opened = ch, append(p.opened, opened)
 	return ch
 }
 
@@ -151,8 +157,12 @@ func (p *pipeline) submit(partition uint32, command state.Command, then func(sta
 func (p *pipeline) submitEncoded(partition uint32, s submission, commands ...[]byte) {
 	if ch := p.channel(partition); ch != nil && len(commands) > 0 {
 		s.size = sizeOf(commands)
+		done := ch.onResult
+		if s.overtakes = route.PrecedenceOf(commands[0], commands[len(commands)-1]) == state.Overtaking; s.overtakes {
+			done = ch.onOvertakingResult
+		}
 		p.expect(ch, s)
-		ch.SubmitEncoded(ch.onResult, commands...)
+		ch.SubmitEncoded(done, commands...)
 	}
 }
 
@@ -168,17 +178,21 @@ func (p *pipeline) expect(ch *channel, s submission) {
 		p.backlog.grow(s.size)
 	}
 	ch.unanswered += s.size
-	if p.shortestTimeout > 0 && ch.awaited.Len() == 0 {
+	if p.shortestTimeout > 0 && !ch.waits() {
 		ch.awaitedSince = time.Now()
 	}
-	ch.awaited.Push(s)
+	if s.overtakes {
+		ch.overtaking.Push(s)
+	} else {
+		ch.awaited.Push(s)
+	}
 }
 
 // onResult takes the lock, and passes a channel's next result to the submission that awaits it.
-func (p *pipeline) onResult(ch *channel, r state.Result) {
+func (p *pipeline) onResult(ch *channel, awaited *fifo.Queue[submission], r state.Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := ch.awaited.Pop()
+	s := awaited.Pop()
 	if r.Status == state.Fenced {
 		p.fail(route.ErrFenced)
 	}
@@ -213,7 +227,7 @@ func (p *pipeline) noteWait(ch *channel, now time.Time) {
 // blockedUntil returns lastLongWait, taking in the waits that are still going on.
 func (p *pipeline) blockedUntil(now time.Time) time.Time {
 	for _, ch := range p.channels {
-		if ch.awaited.Len() > 0 {
+		if ch.waits() {
 			p.noteWait(ch, now)
 		}
 	}

@@ -274,10 +274,8 @@ func (s *Sender) findTargets() error {
 		s.targets = []target{s.opened}
 		return nil
 	}
-	for d := range a.catalog.Destinations(message.Topic, "") {
-		if message.MatchTopic(s.destination.Name, d.Name.Name) {
-			s.targets = append(s.targets, target{name: d.Name, record: d, partition: d.Partition, settings: d.Settings})
-		}
+	for d := range a.catalog.Topics(s.destination.Name, 0) {
+		s.targets = append(s.targets, target{name: d.Name, record: d, partition: d.Partition, settings: d.Settings})
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ type Cause string
 const (
 	DestinationFull Cause = "destination_full"
 	PartitionSlow   Cause = "partition"
+	Paced           Cause = "paced"
 	MemoryShort     Cause = "memory"
 	NotReading      Cause = "not_reading"
 )
@@ -51,6 +52,8 @@ func (c *Connection) slowed() (Cause, string) {
 	for partition, ch := range p.channels {
 		if ch.unanswered > 0 && detached(partition) {
 			return PartitionSlow, fmt.Sprintf(silent, partition)
+		} else if ch.Paced() {
+			return Paced, "it publishes to a topic with very many subscriptions, or with slow selectors"
 		} else if busiest == 0 || ch.unanswered > p.channels[busiest].unanswered {
 			busiest = partition
 		}

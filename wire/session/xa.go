@@ -96,7 +96,7 @@ func (xa *XA) End(ctx context.Context, xid XID, failed bool) error {
 	if tx := xa.branch(xid); tx != nil && !failed {
 		tx.reserve(ctx)
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := xa.pipe.bounded(ctx)
 	defer cancel()
 	p, stored := xa.pipe, xid.stored(xa.access.owner())
 	c, coordinator := commit{pipe: p}, p.node.Cluster.Home(stored)
@@ -195,7 +195,7 @@ func (xa *XA) Recover(ctx context.Context) (xids []XID, _ error) {
 
 // step takes one step at the coordinator, and finishes the branches if that decided the outcome.
 func (xa *XA) step(ctx context.Context, xid XID, step state.Step) (TransactionState, error) {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := xa.pipe.bounded(ctx)
 	defer cancel()
 	if err := xid.check(); err != nil {
 		return 0, err

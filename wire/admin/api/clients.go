@@ -54,7 +54,7 @@ type Connection struct {
 	InProcess int `json:"in_process"`
 	// Paused says that its sends are held back.
 	Paused bool `json:"paused"`
-	// Slowed is set while it is being slowed: destination_full, partition, memory or not_reading.
+	// Slowed is set while it is being slowed: destination_full, partition, paced, memory or not_reading.
 	Slowed string `json:"slowed,omitempty"`
 	// SlowedReason says the same for people, with the destination or the partition.
 	SlowedReason string `json:"slowed_reason,omitempty"`
