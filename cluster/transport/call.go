@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -36,10 +37,24 @@ func (p *Port) Call(ctx context.Context, to Target, service Service, request []b
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	release, err := p.awaitTurn(ctx, p.calls, to.Address, maxCalls)
+	if err != nil {
+		return nil, fmt.Errorf("call to %s: %w", to.Address, err)
+	}
+	// An exchange can outlast its caller, and keeps its connection meanwhile.
+	var users atomic.Int32
+	users.Store(1)
+	leave := func() {
+		if users.Add(-1) == 0 {
+			release()
+		}
+	}
+	defer leave()
 	key := callee{to, service}
 	if conn := p.takeIdle(key); conn != nil {
 		// A failure here may only mean that the peer has restarted since.
-		if reply, err := p.exchange(ctx, key, conn, request); err == nil || ctx.Err() != nil {
+		users.Add(1)
+		if reply, err := p.exchange(ctx, key, conn, request, leave); err == nil || ctx.Err() != nil {
 			return reply, err
 		}
 	}
@@ -47,16 +62,18 @@ func (p *Port) Call(ctx context.Context, to Target, service Service, request []b
 	if err != nil {
 		return nil, err
 	}
-	return p.exchange(ctx, key, conn, request)
+	users.Add(1)
+	return p.exchange(ctx, key, conn, request, leave)
 }
 
 // exchange makes one call, and then keeps or closes conn. A reply that comes too late for its caller is still
 // awaited for a while, since to close the connection would cost a handshake.
-func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request []byte) ([]byte, error) {
+func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request []byte, ended func()) ([]byte, error) {
 	var reply []byte
 	done := make(chan error, 1)
 	awaited, giveUp := context.WithCancel(p.ctx)
 	started := p.spawn(func() {
+		defer ended()
 		defer giveUp()
 		err := interruptible(awaited, conn, func() (err error) {
 			if err = writeFrame(conn, request); err == nil {
@@ -72,6 +89,7 @@ func (p *Port) exchange(ctx context.Context, key callee, conn net.Conn, request 
 		done <- err
 	})
 	if !started {
+		ended()
 		giveUp()
 		_ = conn.Close()
 		return nil, net.ErrClosed

@@ -110,7 +110,7 @@ type attempt struct {
 	err   error         // why; set before over closes
 }
 
-// gate limits the TLS handshakes with one address.
+// gate limits the TLS handshakes with one address, or the calls to it.
 type gate struct {
 	slots *semaphore.Weighted
 	users int // that hold a slot or wait for one
@@ -118,7 +118,7 @@ type gate struct {
 
 // launch finishes the handshake in the background. The attempt then owns raw.
 func (p *Port) launch(ctx context.Context, raw net.Conn, want dialKey) (*attempt, error) {
-	release, err := p.awaitTurn(ctx, want.address)
+	release, err := p.awaitTurn(ctx, p.gates, want.address, maxSecuring)
 	if err != nil {
 		return nil, err
 	}
@@ -131,12 +131,12 @@ func (p *Port) launch(ctx context.Context, raw net.Conn, want dialKey) (*attempt
 }
 
 // awaitTurn waits for a slot at an address's gate.
-func (p *Port) awaitTurn(ctx context.Context, address string) (release func(), err error) {
+func (p *Port) awaitTurn(ctx context.Context, gates map[string]*gate, address string, slots int) (release func(), err error) {
 	p.mu.Lock()
-	g := p.gates[address]
+	g := gates[address]
 	if g == nil {
-		g = &gate{slots: semaphore.NewWeighted(maxSecuring)}
-		p.gates[address] = g
+		g = &gate{slots: semaphore.NewWeighted(int64(slots))}
+		gates[address] = g
 	}
 	g.users++
 	p.mu.Unlock()
@@ -144,7 +144,7 @@ func (p *Port) awaitTurn(ctx context.Context, address string) (release func(), e
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if g.users--; g.users == 0 {
-			delete(p.gates, address)
+			delete(gates, address)
 		}
 	}
 	if err := g.slots.Acquire(ctx, 1); err != nil {

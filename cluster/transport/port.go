@@ -21,18 +21,29 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/partition/clock"
+	"github.com/quoratemq/quorate/storage/vfs"
 )
 
 const (
 	handshakeTimeout = 5 * time.Second
-	maxHandshakes    = 512 // in progress at once; further connections wait in the kernel
 	// formingWait is how long a member's connection waits for this node to learn
 	// that their cluster has been created.
 	formingWait     = time.Second
 	warningInterval = 10 * time.Second
 )
+
+var (
+	// maxHandshakes bounds the accepted connections that have not passed the handshake.
+	maxHandshakes = min(max(vfs.DescriptorLimit()/16, 16), 512)
+	// maxCalls bounds the calls under way to one node, each of which has a connection.
+	maxCalls = min(max(vfs.DescriptorLimit()/64, 8), 256)
+)
+
+// Descriptors returns how many file descriptors a Port needs for handshakes and for calls to and from so many nodes.
+func Descriptors(peers int) int { return maxHandshakes + 2*peers*maxCalls }
 
 // Config describes a Port.
 type Config struct {
@@ -67,13 +78,14 @@ type Port struct {
 	mu          sync.Mutex
 	lastWarning time.Time
 	idle        map[callee][]idleConn
+	calls       map[string]*gate // by address
 	gates       map[string]*gate // by address
 	unclaimed   []*attempt
 }
 
 // Listen binds the port. Connections wait until Serve is called.
 func Listen(c Config) (*Port, error) {
-	p := &Port{node: c.Node, logger: c.Logger, joined: make(chan struct{}), idle: make(map[callee][]idleConn), gates: make(map[string]*gate)}
+	p := &Port{node: c.Node, logger: c.Logger, joined: make(chan struct{}), idle: make(map[callee][]idleConn), gates: make(map[string]*gate), calls: make(map[string]*gate)}
 	if p.logger == nil {
 		p.logger = hclog.NewNullLogger()
 	}
@@ -155,27 +167,27 @@ func (p *Port) clusterID() string {
 // Serve starts accepting connections and returns. It may be called only once.
 func (p *Port) Serve(h Handler) {
 	p.wg.Go(func() {
-		handshakes := make(chan struct{}, maxHandshakes)
+		handshakes := admission.NewTable(admission.Limits{Pending: maxHandshakes, Grace: handshakeTimeout})
 		for p.ctx.Err() == nil {
-			handshakes <- struct{}{}
 			conn, err := p.tcp.Accept()
 			if err == nil {
-				p.wg.Go(func() { p.serve(conn, h, handshakes) })
+				ticket, _ := handshakes.Admit(p.ctx, conn.RemoteAddr(), func() { _ = conn.Close() })
+				p.wg.Go(func() { p.serve(conn, h, ticket) })
 				continue
 			}
-			<-handshakes
 			p.warn("cannot accept on the cluster port", p.Addr(), err)
 			clock.Sleep(p.ctx, 50*time.Millisecond) // most likely it is out of file descriptors
 		}
 	})
 }
 
-func (p *Port) serve(raw net.Conn, h Handler, handshakes <-chan struct{}) {
+func (p *Port) serve(raw net.Conn, h Handler, ticket *admission.Ticket) {
 	defer raw.Close()
+	defer ticket.Leave()
 	defer context.AfterFunc(p.ctx, func() { _ = raw.Close() })()
-	conn, serve, err := p.accept(raw, h)
-	<-handshakes
+	conn, serve, err := p.accept(raw, h, ticket)
 	if err == nil {
+		ticket.LoggedIn()
 		serve(conn)
 	} else if !routine(err) {
 		p.warn("refused a connection to the cluster port", raw.RemoteAddr(), err)
@@ -191,7 +203,7 @@ func routine(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
 
-func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error) {
+func (p *Port) accept(raw net.Conn, h Handler, ticket *admission.Ticket) (net.Conn, func(net.Conn), error) {
 	_ = raw.SetDeadline(time.Now().Add(handshakeTimeout))
 	err := readPreamble(raw, p.clusterVersion(), p.keys != nil)
 	if _, refused := errors.AsType[*RefusedError](err); err == nil || refused {
@@ -203,9 +215,14 @@ func (p *Port) accept(raw net.Conn, h Handler) (net.Conn, func(net.Conn), error)
 		return nil, nil, err
 	}
 	// The dialler may wait for its turn now, and its own clock starts after that.
-	_ = raw.SetDeadline(time.Now().Add(2 * handshakeTimeout))
-	conn, err := p.keys.secure(p.ctx, raw, tls.Server)
-	if err != nil {
+	deadline := time.Now().Add(2 * handshakeTimeout)
+	_ = raw.SetDeadline(deadline)
+	done := func() {}
+	conn, err := p.keys.secure(p.ctx, raw, func(raw net.Conn, config *tls.Config) *tls.Conn {
+		raw, done = ticket.Paced(raw, deadline)
+		return tls.Server(raw, config)
+	})
+	if done(); err != nil {
 		return nil, nil, fmt.Errorf("TLS failed, as it does when cluster secrets differ: %w", err)
 	}
 	greeting, err := Receive[hello](conn)

@@ -70,6 +70,7 @@ var layers = map[string][]string{
 		"bootstrap",
 		"gossip",
 		"transport",
+		"admission",
 	},
 }
 

@@ -1,8 +1,9 @@
 package auth
 
 import (
-	"net/netip"
 	"time"
+
+	"github.com/quoratemq/quorate/cluster/admission"
 )
 
 // maxRemembered bounds each of a Guard's tables.
@@ -56,11 +57,5 @@ func (a allowance) refund(key token) {
 	}
 }
 
-// source names where a client is. One IPv6 host can have a whole /64.
-func source(p Peer) string {
-	ip := p.Address.Addr()
-	if ip.Is6() {
-		return netip.PrefixFrom(ip, 64).Masked().String()
-	}
-	return ip.String()
-}
+// source names where a client is.
+func source(p Peer) string { return admission.SourceOf(p.Address.Addr()).String() }

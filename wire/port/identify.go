@@ -63,12 +63,15 @@ func identify(r io.Reader, protocols []Protocol) (Protocol, []byte, error) {
 type replayConn struct {
 	net.Conn
 	reader io.Reader
+	local  net.Addr
 }
 
-// replay returns conn with reads that give first, and then rest.
-func replay(conn net.Conn, first []byte, rest io.Reader) *replayConn {
-	return &replayConn{conn, io.MultiReader(bytes.NewReader(first), rest)}
+// replay returns conn with reads that give first again, and with another local address.
+func replay(conn net.Conn, local net.Addr, first []byte) *replayConn {
+	return &replayConn{conn, io.MultiReader(bytes.NewReader(first), conn), local}
 }
+
+func (c *replayConn) LocalAddr() net.Addr { return c.local }
 
 func (c *replayConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 

@@ -2,7 +2,7 @@
 //
 // In each protocol the client speaks first, so a connection's first bytes (its greeting) say which
 // front end it belongs to, inside TLS or not. A connection that matches nothing, or stays silent, is
-// closed and affects no other. The number of connections is bounded, and Close ends them all.
+// closed and affects no other. An admission.Table bounds the connections, and Close ends them all.
 package port
 
 import (
@@ -11,14 +11,14 @@ import (
 	"errors"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster/admission"
 )
 
 const (
-	defaultMaxConnections  = 10_000
 	defaultGreetingTimeout = 10 * time.Second
 
 	acceptRetryPause = 50 * time.Millisecond
@@ -41,8 +41,8 @@ type Config struct {
 	Protocols []Protocol
 	// TLS, if not nil, lets every protocol come inside TLS. The connection that Serve is given then has a ConnectionState method.
 	TLS *TLS
-	// MaxConnections bounds open connections; further ones are closed at once. 0 means 10,000.
-	MaxConnections int
+	// Table bounds the open connections; nil means no bound. The local address of the connection that Serve is given leads to its Ticket.
+	Table *admission.Table
 	// GreetingTimeout bounds the wait for a connection's first bytes, with any TLS handshake. 0 means 10 s.
 	GreetingTimeout time.Duration
 	Logger          hclog.Logger
@@ -58,14 +58,13 @@ type Server struct {
 	cancel     context.CancelFunc
 	acceptDone chan struct{}
 	handlers   sync.WaitGroup
-	open       atomic.Int64 // the number of connections
 
 	acceptLog, greetingLog logLimiter
 }
 
 // Serve starts accepting on the listener, which it takes over.
 func Serve(listener net.Listener, config Config) *Server {
-	config.MaxConnections = cmp.Or(config.MaxConnections, defaultMaxConnections)
+	config.Table = cmp.Or(config.Table, admission.NewTable(admission.Limits{}))
 	config.GreetingTimeout = cmp.Or(config.GreetingTimeout, defaultGreetingTimeout)
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
@@ -101,23 +100,24 @@ func (s *Server) accept() {
 			// Usually out of file descriptors, which passes when connections end.
 			s.acceptLog.log(s.config.Logger, hclog.Error, "cannot accept connections", "error", err)
 			time.Sleep(acceptRetryPause)
-		case s.open.Load() >= int64(s.config.MaxConnections):
-			s.acceptLog.log(s.config.Logger, hclog.Warn, "refusing connections: at the limit", "limit", s.config.MaxConnections)
-			_ = conn.Close()
 		default:
-			s.open.Add(1)
-			s.handlers.Go(func() { s.handle(conn) })
+			ticket, evicted := s.config.Table.Admit(s.ctx, conn.RemoteAddr(), func() { _ = conn.Close() })
+			if evicted {
+				s.acceptLog.log(s.config.Logger, hclog.Warn, "at the limit of sockets: closing the oldest that have not logged in, of the address that has the most")
+			}
+			s.handlers.Go(func() { s.handle(conn, ticket) })
 		}
 	}
 }
 
-func (s *Server) handle(conn net.Conn) {
+func (s *Server) handle(conn net.Conn, ticket *admission.Ticket) {
 	defer conn.Close()
-	defer s.open.Add(-1) // first, so that a client that sees the close can connect again
+	defer ticket.Leave() // first, so that a client that sees the close can connect again
 	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
 	// Setting a deadline fails only on a closed connection, which reading reports.
-	_ = conn.SetDeadline(time.Now().Add(s.config.GreetingTimeout))
-	protocol, stream, err := s.greet(conn)
+	deadline := time.Now().Add(s.config.GreetingTimeout)
+	_ = conn.SetDeadline(deadline)
+	protocol, stream, err := s.greet(conn, ticket, deadline)
 	if errors.Is(err, errNothingSent) {
 		return // load balancers check a port this way
 	}
@@ -130,20 +130,22 @@ func (s *Server) handle(conn net.Conn) {
 }
 
 // greet finds a connection's protocol, and the stream on which it is spoken.
-func (s *Server) greet(conn net.Conn) (Protocol, net.Conn, error) {
+func (s *Server) greet(conn net.Conn, ticket *admission.Ticket, deadline time.Time) (Protocol, net.Conn, error) {
+	local := ticket.Attach(conn.LocalAddr())
 	protocol, first, err := identify(conn, s.config.Protocols)
 	switch {
 	case errors.Is(err, errTLS) && s.config.TLS != nil:
-		secure, err := s.config.TLS.accept(conn, first)
-		if err != nil {
+		paced, done := ticket.Paced(replay(conn, local, first), deadline)
+		secure, err := s.config.TLS.accept(paced)
+		if done(); err != nil {
 			return protocol, nil, err
 		}
 		protocol, first, err = identify(secure, s.config.Protocols)
-		return protocol, secureConn{replay(secure, first, secure)}, err
+		return protocol, secureConn{replay(secure, local, first)}, err
 	case err == nil && s.config.TLS.Required() && !protocol.Public:
 		err = errors.New("the client spoke plain text, and this port requires TLS")
 	}
-	return protocol, replay(conn, first, conn), err
+	return protocol, replay(conn, local, first), err
 }
 
 const logInterval = 5 * time.Second

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/jepsen/harness/allocation"
 )
 
@@ -178,21 +179,18 @@ func TestGreetingTimeoutEndsWithTheGreeting(t *testing.T) {
 }
 
 func TestConnectionsAreBounded(t *testing.T) {
-	f := start(t, Config{MaxConnections: 1})
-	first := f.dial("GET ")
-	f.expect(first, "http:GET ")
+	f := start(t, Config{Table: admission.NewTable(admission.Limits{Total: 1})})
+	older := f.dial("GET ")
+	f.expect(older, "http:GET ")
 	for range 2 {
-		if got := f.drain(f.dial("GET ")); got != "" {
-			t.Fatalf("a connection over the limit was served: %q", got)
-		}
+		newer := f.dial("GET ")
+		f.expect(newer, "http:GET ")
+		f.drain(older)
+		older = newer
 	}
 	if strings.Count(f.log(), "at the limit") != 1 {
 		t.Errorf("logged %q, want the limit named once", f.log())
 	}
-
-	_ = first.CloseWrite()
-	f.drain(first)
-	f.expect(f.dial("GET "), "http:GET ")
 }
 
 func TestStopAcceptingSparesConnectionsAndCloseEndsThem(t *testing.T) {

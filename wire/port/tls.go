@@ -93,10 +93,10 @@ func (t *TLS) Required() bool { return t != nil && t.settings.RefusePlainText() 
 // maxHandshakeSize bounds what a client may send before its handshake is done.
 const maxHandshakeSize = 64 << 10
 
-// accept completes the handshake that first begins.
-func (t *TLS) accept(conn net.Conn, first []byte) (*tls.Conn, error) {
+// accept completes a handshake.
+func (t *TLS) accept(conn net.Conn) (*tls.Conn, error) {
 	limited := &io.LimitedReader{R: conn, N: maxHandshakeSize}
-	under := replay(conn, first, limited)
+	under := &replayConn{conn, limited, conn.LocalAddr()}
 	secure := tls.Server(under, t.config.Load())
 	if err := secure.Handshake(); err != nil && limited.N <= 0 {
 		return nil, fmt.Errorf("TLS handshake: it is longer than %d KiB", maxHandshakeSize>>10)

@@ -11,13 +11,14 @@ package server
 
 import (
 	"context"
-	"math"
 	"net"
 	"os"
+	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/admin"
 	"github.com/quoratemq/quorate/wire/admin/api"
@@ -26,10 +27,6 @@ import (
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 )
-
-// spareConnections is how many connections the client port accepts beyond the
-// limit on clients, for HTTP and for telling clients where else to go.
-const spareConnections = 1000
 
 // Config describes a node.
 type Config struct {
@@ -66,6 +63,9 @@ type Server struct {
 	bridges    *bridge.Manager
 	broker     *session.Broker
 	node       *cluster.Node
+
+	stopTasks context.CancelFunc
+	tasks     sync.WaitGroup
 
 	tls    *port.TLS // nil without TLS
 	remote bool      // the client port is open to other hosts
@@ -133,18 +133,22 @@ func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 		Metrics:     append([]func(*admin.Exposition){s.bridges.Metrics, memoryMetrics(c.Session.Memory)}, s.frontEnds.metrics...),
 		Logger:      c.Logger.Named("admin"),
 	})
+	var running context.Context
+	running, s.stopTasks = context.WithCancel(context.Background())
+	clientTable, adminTable := admission.NewTable(admission.Limits{}), admission.NewTable(admission.Limits{})
+	s.limitSockets(running, c, clientTable, adminTable)
 	s.clientPort = port.Serve(listener, port.Config{
-		Logger:         c.Logger.Named("port"),
-		TLS:            s.tls,
-		MaxConnections: min(c.Session.MaxConnections, math.MaxInt-spareConnections) + spareConnections,
-		Protocols:      append(s.frontEnds.protocols, port.Protocol{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeConn}),
+		Logger:    c.Logger.Named("port"),
+		TLS:       s.tls,
+		Table:     clientTable,
+		Protocols: append(s.frontEnds.protocols, port.Protocol{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeConn}),
 	})
 	if adminListener != nil {
 		s.adminPort = port.Serve(adminListener, port.Config{
-			Logger:         c.Logger.Named("port"),
-			TLS:            s.tls,
-			MaxConnections: spareConnections,
-			Protocols:      []port.Protocol{{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeAdminConn}},
+			Logger:    c.Logger.Named("port"),
+			TLS:       s.tls,
+			Table:     adminTable,
+			Protocols: []port.Protocol{{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeAdminConn}},
 		})
 	}
 }
@@ -202,6 +206,8 @@ func (s *Server) Shutdown() error {
 	if s.adminPort != nil {
 		s.adminPort.Close()
 	}
+	s.stopTasks()
+	s.tasks.Wait()
 	s.bridges.Close()
 	s.broker.Close()
 	return s.node.Close()

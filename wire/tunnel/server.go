@@ -18,15 +18,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/tunnel/carrier"
 )
 
 const (
-	// maxNew is how many tunnels may be open that are younger than newFor, which
-	// is longer than a login may take. An older one has logged in, and counts in the node's connection limit.
+	// maxNew is how many tunnels may be open whose clients have not logged in.
 	maxNew = 1024
-	newFor = 15 * time.Second
+	// loginGrace is admission.Limits.Grace.
+	loginGrace = 2 * time.Second
 
 	maxQuery = 1 << 10
 )
@@ -37,16 +38,16 @@ type Server struct {
 	lifetime context.Context
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+	table    *admission.Table
 
 	mu      sync.Mutex
 	tunnels map[int32]*tunnel
-	young   int // the tunnels that count towards maxNew
 }
 
 // NewServer returns a server that calls serve for each client, in a goroutine of
 // its own. serve must return once the conn fails.
 func NewServer(serve func(net.Conn, auth.Peer)) *Server {
-	s := &Server{serve: serve, tunnels: make(map[int32]*tunnel)}
+	s := &Server{serve: serve, tunnels: make(map[int32]*tunnel), table: admission.NewTable(admission.Limits{Pending: maxNew, Grace: loginGrace})}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -87,6 +88,9 @@ func (s *Server) serveTunnel(w http.ResponseWriter, r *http.Request) {
 	if kind == "pull" {
 		id, _ := strconv.ParseInt(query.Get("ConnId"), 10, 32) // no tunnel has the ID 0
 		if t := s.find(int32(id), "&ConnId="+query.Get("ConnId"), r); t != nil {
+			if t.ticket.IsClient() {
+				defer admission.TicketOfRequest(r).Busy()()
+			}
 			t.pull(w, r)
 		} else {
 			respond(w, carrier.Frame{Kind: carrier.Abort, Tunnel: int32(id)}) // so that the client reconnects
@@ -113,7 +117,7 @@ func (s *Server) serveTunnel(w http.ResponseWriter, r *http.Request) {
 		if t := s.open(r); t != nil {
 			respond(w, carrier.Frame{Kind: carrier.Connect, Tunnel: t.id, Body: []byte(t.name)})
 		} else {
-			http.Error(w, "Too many tunnels are being opened, or the node is stopping.", http.StatusServiceUnavailable)
+			http.Error(w, "The node is stopping.", http.StatusServiceUnavailable)
 		}
 	}
 }
@@ -144,12 +148,16 @@ func (s *Server) find(id int32, skip string, r *http.Request) *tunnel {
 	return t
 }
 
-// open returns nil if too many tunnels are new, or the Server is closed.
+// open returns nil if the Server is closed.
 func (s *Server) open(r *http.Request) *tunnel {
 	name := nameIn(r, "")
+	lifetime, evict := context.WithCancel(s.lifetime)
+	ticket, _ := s.table.Admit(r.Context(), net.TCPAddrFromAddrPort(auth.PeerOfRequest(r).Address), evict)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.young >= maxNew || s.lifetime.Err() != nil {
+	if s.lifetime.Err() != nil {
+		evict()
+		ticket.Leave()
 		return nil
 	}
 	var id int32
@@ -158,23 +166,18 @@ func (s *Server) open(r *http.Request) *tunnel {
 		_, _ = rand.Read(random[:]) // never fails
 		id = int32(binary.BigEndian.Uint32(random[:]) >> 1)
 	}
-	t := newTunnel(id, name, r)
+	t := newTunnel(id, name, r, ticket)
 	s.tunnels[id] = t
-	s.young++
-	s.running.Go(func() { s.run(t) })
+	s.running.Go(func() {
+		defer evict()
+		defer ticket.Leave()
+		s.run(lifetime, t)
+	})
 	return t
 }
 
-func (s *Server) run(t *tunnel) {
-	age := sync.OnceFunc(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.young--
-	})
-	defer age()
-	defer time.AfterFunc(newFor, age).Stop()
-	defer context.AfterFunc(s.lifetime, func() { t.conn.Fail(net.ErrClosed) })()
-
+func (s *Server) run(lifetime context.Context, t *tunnel) {
+	defer context.AfterFunc(lifetime, func() { t.conn.Fail(net.ErrClosed) })()
 	s.serve(t.conn, t.peer)
 	t.end()
 	s.mu.Lock()

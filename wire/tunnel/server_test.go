@@ -147,12 +147,13 @@ func TestAbandonedTunnelEnds(t *testing.T) {
 
 func TestNewTunnelsAreBounded(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, f *fixture) {
-		for i := range maxNew + 1 {
-			if opened := f.connect("", nil).id != 0; opened != (i < maxNew) {
-				t.Fatalf("tunnel %d: opened is %t", i, opened)
-			}
+		quiet := f.connect("", func(r *http.Request) { r.RemoteAddr = "127.1.2.3:5000" })
+		for range maxNew + 10 {
+			f.connect("", nil)
 		}
-		time.Sleep(newFor + time.Second)
+		if synctest.Wait(); len(f.tunnels) != maxNew || f.tunnels[quiet.id] == nil {
+			t.Fatalf("there are %d tunnels, and that of another address is %v", len(f.tunnels), f.tunnels[quiet.id])
+		}
 		f.connect("", nil).greet(t)
 		f.Close()
 		if len(f.tunnels) != 0 || f.connect("", nil).id != 0 {

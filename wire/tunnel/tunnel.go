@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/tunnel/carrier"
 )
@@ -36,9 +37,10 @@ var errAbandoned = errors.New("the client stopped polling its tunnel")
 
 // tunnel is the broker's end of one HTTP tunnel.
 type tunnel struct {
-	id   int32
-	conn *carrier.Conn
-	peer auth.Peer
+	id     int32
+	conn   *carrier.Conn
+	peer   auth.Peer
+	ticket *admission.Ticket
 	// name ends the query of every request. It is a secret unless the client's
 	// URL has a query of its own, which the Java client will not add to.
 	name   string
@@ -51,13 +53,13 @@ type tunnel struct {
 	abandoned *time.Timer
 }
 
-func newTunnel(id int32, name string, r *http.Request) *tunnel {
-	t := &tunnel{id: id, peer: auth.PeerOfRequest(r), name: strings.Clone(name), secret: name == "", endPoll: func() {}}
+func newTunnel(id int32, name string, r *http.Request, ticket *admission.Ticket) *tunnel {
+	t := &tunnel{id: id, ticket: ticket, peer: auth.PeerOfRequest(r), name: strings.Clone(name), secret: name == "", endPoll: func() {}}
 	if t.secret {
 		t.name = "ServerName=" + rand.Text()
 	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-	t.conn = carrier.NewConn(id, local, net.TCPAddrFromAddrPort(t.peer.Address))
+	t.conn = carrier.NewConn(id, ticket.Attach(local), net.TCPAddrFromAddrPort(t.peer.Address))
 	t.conn.AnnounceTimeout(clientTimeout)
 	t.abandoned = time.AfterFunc(maxPause, func() { t.conn.Fail(errAbandoned) })
 	return t

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
@@ -74,10 +75,12 @@ func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
 // LoginDeadline returns the time at which reads start to fail, unless LoggedIn has been called.
 func (c *Conn) LoginDeadline() time.Time { return c.loginDeadline }
 
-// CountInLimit counts the connection in the node's connection limit until it ends. Unless force is set, it reports false
-// if the node is full. The reader calls it only after a successful login, so that strangers cannot fill the node.
+// CountInLimit counts the connection in the node's connection limit until it ends. It reports false if the node is full;
+// force lets it in a little longer. The reader calls it only after a successful login, so that strangers cannot fill the node.
 func (c *Conn) CountInLimit(force bool) bool {
-	c.counted = c.options.Limit.Take(force)
+	if c.counted = c.options.Limit.Take(force); c.counted {
+		admission.TicketOf(c.socket.LocalAddr()).LoggedIn()
+	}
 	return c.counted
 }
 
