@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/cluster/rpc"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/auth"
 )
@@ -51,6 +52,7 @@ type Call struct {
 
 	peer    auth.Peer
 	request *http.Request
+	memory  *memory.Holder
 	notes   []any // keys and values for the log
 	stats   *statsCache
 }
@@ -76,11 +78,8 @@ func action[Request any](route api.Route[Request, api.Empty], do func(*Call, Req
 func implementWithin[Request, Answer any](limit limits, route api.Route[Request, Answer], do func(*Call, Request) (Answer, error)) Endpoint {
 	return Endpoint{spec: route.Spec, serve: func(w http.ResponseWriter, c *Call) error {
 		var request Request
-		if c.request.ContentLength > limit.body {
-			return refuse(http.StatusRequestEntityTooLarge, "the request's body is larger than the limit of %d KiB", limit.body>>10)
-		}
-		if err := decodeBody(http.MaxBytesReader(w, c.request.Body, limit.body), &request); err != nil {
-			return invalid(fmt.Errorf("the request's body: %w", err))
+		if err := c.readBody(w, limit.body, &request); err != nil {
+			return err
 		}
 		if err := route.ReadParameters(c.request, &request); err != nil {
 			return invalid(err)
@@ -93,30 +92,21 @@ func implementWithin[Request, Answer any](limit limits, route api.Route[Request,
 			c.stats.changed.Store(true) // before the answer, so that the caller's next list shows it
 		}
 		if err == nil {
-			writeJSON(deadlineWriter{w, requestTimeout}, http.StatusOK, answer)
+			writeJSON(countedWriter{deadlineWriter{w, requestTimeout}, c.memory}, http.StatusOK, answer)
 		}
 		return err
 	}}
 }
 
-// decodeBody refuses unknown fields: a misspelt one must not fall back to a default.
-func decodeBody(r io.Reader, body any) error {
-	decoder := json.NewDecoder(r)
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(body); err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("it holds more than one JSON object")
-	}
-	return nil
-}
-
 // guarded checks the caller, serves the request and logs it if it may have changed something.
 func (s *router) guarded(e Endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, stats: s.stats}
+		c := &Call{Context: request.Context(), peer: auth.PeerOfRequest(request), request: request, stats: s.stats, memory: s.config.Broker.Memory().Holder(memory.Queries)}
+		defer func() { c.memory.Release(c.memory.Held()) }()
 		err := s.logins.admit(c, e.spec)
+		if err == nil && e.spec.Access != api.Public {
+			defer admission.TicketOfRequest(request).Busy()()
+		}
 		if err == nil {
 			err = e.serve(w, c)
 		}

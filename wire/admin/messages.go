@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/inspect"
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/selector"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -112,9 +113,14 @@ func (s *messageRoutes) listMessages(c *Call, q api.MessageQuery) (page api.Page
 	if shown > maxListedBytes {
 		return page, invalid(fmt.Errorf("body_bytes: a list shows at most %d bytes of a body", maxListedBytes))
 	}
+	limit = min(limit, maxPageBytes/shown) // a compressed body is inflated to what is shown
+	fetched := max(shown, leastFetchedBytes)
+	if err := c.reserve(bodyCopies * min(limit*fetched, maxPageBytes+partition.PageBytes)); err != nil {
+		return page, err
+	}
 	page.Items = []api.Message{}
 	size := 0
-	listing := partition.Listing{Phase: phases[phase], Selector: q.Selector, Limit: limit, BodyBytes: max(shown, leastFetchedBytes)}
+	listing := partition.Listing{Phase: phases[phase], Selector: q.Selector, Limit: limit, BodyBytes: fetched}
 	page.Next, err = s.scan(c, q.DestinationRef, q.Cursor, listing, func(part inspect.ListPage) bool {
 		for _, item := range part.Items {
 			page.Items, size = append(page.Items, messageDocument(part.Partition, item, shown)), size+len(item.Data)
@@ -139,17 +145,40 @@ func (s *messageRoutes) message(c *Call, r api.MessageRef) (api.Message, error) 
 	if at.Due < 0 { // a position in an outbox
 		likely = []state.Phase{state.PhaseOutgoing, state.PhaseIncoming}
 	}
-	for _, phase := range likely {
-		q := partition.Listing{Address: t.Address, Phase: phase, From: at.Cursor, Limit: 1, BodyBytes: max(shown, leastFetchedBytes)}
-		page, err := s.Inspector.List(c, inspect.Listing{Partition: at.partition, Listing: q})
+	// A first look tells how much memory the body needs.
+	for fetched := leastFetchedBytes; ; {
+		item, found, err := s.find(c, partition.Listing{Address: t.Address, From: at.Cursor, Limit: 1, BodyBytes: fetched}, at, likely)
 		if err != nil {
 			return api.Message{}, err
+		} else if !found {
+			return api.Message{}, noSuch("message", r.Message)
+		}
+		size := min(shown, item.BodySize)
+		if m := new(message.Message); m.Decode(item.Data) == nil && m.Compressed {
+			size = shown
+		}
+		if size <= fetched {
+			return messageDocument(at.partition, item, shown), nil
+		}
+		if err := c.reserve(bodyCopies * size); err != nil {
+			return api.Message{}, err
+		}
+		fetched = size
+	}
+}
+
+// find looks for the message at a position in some phases.
+func (s *messageRoutes) find(ctx context.Context, q partition.Listing, at position, phases []state.Phase) (_ partition.Listed, found bool, _ error) {
+	for _, q.Phase = range phases {
+		page, err := s.Inspector.List(ctx, inspect.Listing{Partition: at.partition, Listing: q})
+		if err != nil {
+			return partition.Listed{}, false, err
 		}
 		if len(page.Items) > 0 && page.Partition == at.partition && page.Items[0].SortKey == at.SortKey && (at.Due >= 0 || page.Items[0].Due == at.Due) {
-			return messageDocument(page.Partition, page.Items[0], shown), nil
+			return page.Items[0], true, nil
 		}
 	}
-	return api.Message{}, noSuch("message", r.Message)
+	return partition.Listed{}, false, nil
 }
 
 const (
@@ -160,6 +189,9 @@ const (
 )
 
 func (s *messageRoutes) listDeadGroups(c *Call, q api.DeadGroupQuery) (page api.Page[api.DeadGroup], err error) {
+	if err := c.reserve(rpc.Copies * partition.PageBytes); err != nil {
+		return page, err
+	}
 	groups := map[[2]string]api.DeadGroup{}
 	var m message.Message
 	add := func(part inspect.ListPage) bool {
