@@ -43,7 +43,7 @@ type Inspection struct {
 // metadata group, which must not be in use. A torn tail and files that a crash
 // left behind are not damage. The error matches ErrNewerFormat where that applies.
 func Inspect(ctx context.Context, dir string) (*Inspection, error) {
-	in := &Inspection{store: &store{Options: Options{FS: vfs.ReadOnly}, dir: dir}, view: new(view)}
+	in := &Inspection{store: &store{Options: Options{FS: withFilePool(vfs.ReadOnly)}, dir: dir}, view: new(view)}
 	if err := in.inspect(ctx); err != nil {
 		in.Close()
 		return nil, err

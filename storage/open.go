@@ -194,6 +194,7 @@ func loadStore(dir string, r role, o Options) (*store, error) {
 	if m.role != r {
 		return nil, fmt.Errorf("%s holds another kind of Raft group", dir)
 	}
+	o.FS = withFilePool(o.FS)
 	s := &store{
 		Options: o, dir: dir, role: r, cache: newCache(o.CacheBytes, o.CacheMemory),
 		wake: make(chan struct{}, 1), spares: make(chan *dataFile, maxSpares),
