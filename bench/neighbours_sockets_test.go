@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -48,23 +48,31 @@ func BenchmarkNeighboursIdleClients(b *testing.B) {
 func BenchmarkNeighboursHTTPSends(b *testing.B) {
 	beside(b, harness.Options{}, func(t *trial) {
 		const rounds = 5
-		text, callers := strings.Repeat("x", 9_000_000), t.size(100)
+		body := func(size int) string { return `{"body":"` + strings.Repeat("x", size) + `"}` }
+		within, beyond, callers := body(8_000_000), body(9_000_000), t.size(100)
+		send := func(body string, want ...int) error {
+			url := "http://" + t.cluster.Nodes[0].Address + "/api/v1/destinations/queue:large/messages"
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
+			if err != nil {
+				return err
+			}
+			answer, err := http.DefaultClient.Do(request)
+			if err != nil {
+				return err
+			} else if !slices.Contains(want, answer.StatusCode) {
+				err = fmt.Errorf("a send of %d bytes got %s", len(body), answer.Status)
+			}
+			return errors.Join(err, answer.Body.Close())
+		}
 		t.measure(func() int {
 			var sending errgroup.Group
 			for range callers {
 				sending.Go(func() error {
-					for round := range rounds {
-						m := api.NewMessage{DestinationRef: api.DestinationRef{Destination: "queue:large"}, Body: text}
-						want := http.StatusRequestEntityTooLarge
-						if round == 0 { // it is stored, or told to come again
-							m.Body, want = text[:8_000_000], http.StatusTooManyRequests
-						}
-						_, err := api.SendMessage.Call(t.Context(), api.Client{Address: t.cluster.Nodes[0].Address}, m)
-						if refused, ok := errors.AsType[*api.RefusedError](err); (err != nil || round > 0) && (!ok || refused.Code != want) {
-							return fmt.Errorf("a send of %d bytes got %w", len(m.Body), err)
-						}
+					err := send(within, http.StatusOK, http.StatusTooManyRequests)
+					for round := 1; round < rounds && err == nil; round++ {
+						err = send(beyond, http.StatusRequestEntityTooLarge)
 					}
-					return nil
+					return err
 				})
 			}
 			harness.Check(t, sending.Wait())
