@@ -2,7 +2,8 @@
 //
 // A Partition is this node's replica. Every replica applies the log to a state.State (machine.go), takes
 // snapshots (compaction.go) and watches its disk (disk.go). The replica that leads also runs a Leader, which
-// proposes all entries. Partition.Queries reads the state, and Partition.Operator changes it for an operator.
+// proposes all entries, and limits the backlogs as a disk fills (backlogs.go, stuck.go).
+// Partition.Queries reads the state, and Partition.Operator changes it for an operator.
 //
 // A send takes this path:
 //

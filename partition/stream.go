@@ -55,6 +55,8 @@ const (
 	SpaceEvent
 	// CapacityEvent answers the CapacityWait whose ID is Sequence.
 	CapacityEvent
+	// StuckEvent asks the node to end Consumer, unless that has accepted a message in the last Sequence milliseconds.
+	StuckEvent
 )
 
 // Event is something that the log did to a node's session.

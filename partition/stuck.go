@@ -98,5 +98,5 @@ func (r *stuckReview) report(s stuckSubscription) {
 }
 
 func (s *Stream) pushStuck(consumer uint64, timeout time.Duration) {
-	s.leader.config.Logger.Debug("a subscription is stuck", "consumer", consumer, "timeout", timeout)
+	s.push(Event{Kind: StuckEvent, Consumer: consumer, Sequence: uint64(timeout.Milliseconds())})
 }

@@ -184,7 +184,7 @@ type listener struct {
 	creditUnsent    bool
 }
 
-// Listen passes a consumer's delivery and position events to receive, which must not block.
+// Listen passes a consumer's events to receive, which must not block.
 func (ch *Channel) Listen(consumer uint64, receive func(partition.Event)) {
 	s := ch.session
 	s.mu.Lock()
@@ -232,7 +232,7 @@ func (s *Session) deliver(e partition.Event) {
 		l.received = e.Position
 	}
 	s.mu.Unlock()
-	if fresh {
+	if fresh || l != nil && e.Kind == partition.StuckEvent {
 		l.receive(e)
 	}
 }

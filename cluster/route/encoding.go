@@ -76,6 +76,8 @@ func appendEvents(dst []byte, events []partition.Event) []byte {
 			dst = e.Result.Append(codec.AppendUint(dst, e.Sequence))
 		case partition.CapacityEvent:
 			dst = codec.AppendUint(dst, e.Sequence)
+		case partition.StuckEvent:
+			dst = codec.AppendUint(codec.AppendUint(dst, e.Consumer), e.Sequence)
 		case partition.PositionEvent:
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
 		case partition.DeliveryEvent:
@@ -97,6 +99,8 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 			e.Sequence, e.Result = r.Uint(), state.ReadResult(r)
 		case partition.CapacityEvent:
 			e.Sequence = r.Uint()
+		case partition.StuckEvent:
+			e.Consumer, e.Sequence = r.Uint(), r.Uint()
 		case partition.PositionEvent:
 			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)
 		case partition.DeliveryEvent:

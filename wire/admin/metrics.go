@@ -39,6 +39,11 @@ func (s *scraper) serve(w http.ResponseWriter, _ *Call) error {
 	e.Sample(1, "node", s.Node.Name(), "version", s.version)
 	e.gauge("quorate_ready", "1 while the node takes clients.", truth(health.Ready))
 	e.gauge("quorate_connections", "Clients' connections to this node.", float64(s.broker.ConnectionCount()))
+	consumers, messages := s.broker.StuckTotals()
+	e.Family("quorate_stuck_consumers_ended_total", Counter, "Consumers of non-durable subscriptions that this node ended because they were stuck.")
+	e.Sample(float64(consumers))
+	e.Family("quorate_stuck_messages_dropped_total", Counter, "Messages that were dropped with their subscriptions.")
+	e.Sample(float64(messages))
 	exposeProcess(e)
 	exposeReplicas(e, s.Node.Metrics())
 	s.exposeDestinations(e)
@@ -172,6 +177,12 @@ func (s *scraper) exposeDestinations(e *Exposition) {
 		e.Family("quorate_"+metric.name, metric.kind, metric.help)
 		for i := range all {
 			e.Sample(metric.value(&all[i].Destination), all[i].labels...)
+		}
+	}
+	e.Family("quorate_sends_refused", Gauge, "1 while sends are refused for want of disk space.")
+	for i := range all {
+		if all[i].Refused != "" {
+			e.Sample(1, append(all[i].labels, "reason", all[i].Refused)...)
 		}
 	}
 }

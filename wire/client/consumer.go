@@ -60,7 +60,7 @@ func (c *Consumer) open(ctx context.Context, sock *socket) error {
 		return err
 	}
 	credit := c.prefetch.restart(c.config.prefetch)
-	return sock.ask(c.addPacket(credit), func(r *request) {
+	return sock.ask(c.addPacket(sock, credit), func(r *request) {
 		if r.err != nil {
 			return
 		}
@@ -79,13 +79,16 @@ func (c *Consumer) open(ctx context.Context, sock *socket) error {
 	}).wait(ctx)
 }
 
-func (c *Consumer) addPacket(credit int) *packet.Packet {
+func (c *Consumer) addPacket(sock *socket, credit int) *packet.Packet {
 	p := c.session.withAckMode(c.session.packet(packet.AddConsumer)).
 		SetTarget(c.destination.d).
 		SetInt(packet.JMQSize, int32(credit)).
 		SetBool(packet.JMQNoLocal, c.config.noLocal).
 		SetBool(packet.JMQReconnect, false).
 		SetBool(packet.JMQShare, c.sharesByClientID())
+	if sock.extended {
+		p.SetBool(packet.QuorateEndAlone, true)
+	}
 	if c.socket != nil {
 		p.SetLong(packet.JMQOldConsumerID, c.id)
 	}
@@ -114,7 +117,8 @@ func (c *Consumer) Buffered() int {
 }
 
 // Receive waits for the next message, through any reconnects. An error means
-// that no message was consumed.
+// that no message was consumed. If the broker has ended the consumer, it is
+// [ErrNotFound] for a deleted destination, or [ErrStuck].
 //
 // With [AutoAck] it also waits until the acknowledgement of a persistent message
 // is confirmed. If ctx ends or the acknowledgement fails meanwhile, the message

@@ -45,6 +45,9 @@ var (
 	ErrInUse = errors.New("in use")
 	// ErrFull means that the destination has no room for the message.
 	ErrFull = errors.New("destination full")
+	// ErrStuck means that the broker ended a non-durable subscription and dropped its
+	// messages, because its consumer acknowledged none while the broker ran short of space.
+	ErrStuck = errors.New("subscription was ended")
 	// ErrTooLarge means that the message exceeds a size limit.
 	ErrTooLarge = errors.New("too large")
 	// ErrInvalid means that an argument, such as a name or a selector, is not
@@ -95,6 +98,7 @@ var (
 		packet.CauseNoQuorum: ErrNoQuorum,
 		packet.CauseDraining: ErrDraining,
 		packet.CauseNodeFull: ErrNodeFull,
+		packet.CauseStuck:    ErrStuck,
 	}
 )
 

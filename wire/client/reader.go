@@ -87,6 +87,12 @@ func (sock *socket) onControl(p *packet.Packet) {
 		if p.WantsReply() {
 			sock.post(packet.NewReply(packet.Ping, p.CID, packet.StatusOK))
 		}
+	case packet.DeleteConsumer:
+		if consumer := sock.consumers[p.Int(packet.JMQConsumerID)]; consumer != nil {
+			delete(sock.consumers, consumer.id) // so that release does not tell the broker
+			consumer.release(cmp.Or(refusal(p), ErrClosed))
+			consumer.session.unreported.note(consumer.backlog.failure)
+		}
 	case packet.Info:
 		sock.conn.addresses.replace(sock.address, p, sock.extended)
 	case packet.Goodbye:

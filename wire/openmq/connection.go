@@ -205,7 +205,8 @@ func (c *connection) drop(cause error) {
 		return
 	}
 	c.out.Logger.Warn("closing connection", "error", cause)
-	c.out.dismiss(goodbye(packet.GoodbyeError, cause.Error()), 0)
+	// A client that reconnected by itself would hide from its application that messages were dropped.
+	c.out.dismiss(goodbye(packet.GoodbyeError, cause.Error()).SetBool(packet.JMQExit, errors.Is(cause, session.ErrStuck)), 0)
 }
 
 // closeGrace is how long the other threads of a closing Java client have to send a request that shows that they are active.

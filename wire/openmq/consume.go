@@ -3,6 +3,7 @@ package openmq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"sync"
@@ -81,6 +82,7 @@ func (c *connection) addConsumer(r request, p *packet.Packet) {
 	if credit <= 0 {
 		credit = session.Unlimited
 	}
+	endsAlone := c.extended && p.Bool(packet.QuorateEndAlone)
 	r.wait(func(ctx context.Context) {
 		receiver, err := owner.NewReceiver(ctx, options, c.deliver)
 		if err != nil {
@@ -100,8 +102,21 @@ func (c *connection) addConsumer(r request, p *packet.Packet) {
 		}
 		// The reply goes first: the client drops messages for a consumer it does not know.
 		r.finishWith(reply, nil)
+		if endsAlone {
+			receiver.OnEnd(func(cause error) { c.announceEnd(receiver.ID(), cause) })
+		}
 		receiver.SetCredit(session.Credit{Messages: credit})
 	})
+}
+
+// announceEnd tells the client that the broker has ended one of its consumers.
+func (c *connection) announceEnd(consumer int64, cause error) {
+	p := packet.New(packet.DeleteConsumer).SetLong(packet.JMQConsumerID, consumer).
+		SetInt(packet.JMQStatus, int32(c.statusOf(cause))).SetText(packet.JMQReason, conn.Shorten(cause.Error()))
+	if errors.Is(cause, session.ErrStuck) {
+		p.SetText(packet.QuorateCause, packet.CauseStuck)
+	}
+	c.out.send(p)
 }
 
 func (c *connection) deleteConsumer(r request, p *packet.Packet) error {

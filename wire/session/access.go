@@ -26,7 +26,7 @@ type target struct {
 }
 
 func (t *target) limited() bool { return t.settings.MaxDepth > 0 || t.settings.MaxBytes > 0 }
-func (t *target) blocks() bool  { return t.settings.WhenFull == settings.Block && t.limited() }
+func (t *target) blocks() bool  { return t.settings.WhenFull == settings.Block } // a disk can be full without any limit
 func (t *target) rejects() bool { return t.settings.WhenFull == settings.Reject && t.limited() }
 
 // access knows who a connection's client is, and which destinations it may use.

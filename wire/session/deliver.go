@@ -83,6 +83,10 @@ func (c *consumer) ask(messages int, window uint64) {
 func (r *Receiver) arrive(c *consumer, e partition.Event) {
 	r.pipe.mu.Lock()
 	defer r.pipe.mu.Unlock()
+	if e.Kind == partition.StuckEvent {
+		r.endIfStuck(time.Duration(e.Sequence) * time.Millisecond)
+		return
+	}
 	if c.received = e.Position; r.pipe.over || r.closed {
 		return
 	}

@@ -33,8 +33,9 @@ type Receiver struct {
 	dispatcher *dispatcher
 	session    *Session
 	deliver    func(*Delivery)
-	consumers  []*consumer // one for each partition: several only for a wildcard
-	cost       int         // in its connection's footprint
+	onEnd      func(cause error) // see OnEnd
+	consumers  []*consumer       // one for each partition: several only for a wildcard
+	cost       int               // in its connection's footprint
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
 
@@ -140,7 +141,12 @@ func (r *Receiver) review(checked uint64) error {
 	a, t := r.dispatcher.access, &r.target
 	// A closed receiver can still settle, so it needs the right, though not its destination.
 	if present := a.follow(t); !present && !r.closed {
-		return about(t.name.String(), errDeleted)
+		// If the name leads somewhere else now, the client reconnects and goes on there.
+		if r.onEnd == nil || a.catalog.Lookup(t.name) != nil {
+			return about(t.name.String(), errDeleted)
+		}
+		r.end(fmt.Errorf("%w: %q was deleted", ErrNoDestination, t.name))
+		return nil
 	}
 	if !t.name.Wildcard() || !a.admin && a.rightsOnPattern(t.name.Name, checked)&settings.Read == 0 {
 		if err := a.require(t, settings.Read); err != nil {

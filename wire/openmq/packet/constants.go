@@ -134,6 +134,8 @@ const (
 	QuorateSeen = "QuorateSeen"
 	// QuorateGatherAcks (bool) in ADD_CONSUMER_REPLY says that no delivery or send waits for this consumer's acknowledgements.
 	QuorateGatherAcks = "QuorateGatherAcks"
+	// QuorateEndAlone (bool) in ADD_CONSUMER says that the broker may end this consumer with a DELETE_CONSUMER of its own.
+	QuorateEndAlone = "QuorateEndAlone"
 	// QuorateCursor (str) in BROWSE asks for one page of messages: the first if it is empty. In the reply it says
 	// where to go on, and is empty at the end.
 	QuorateCursor = "QuorateCursor"
@@ -144,4 +146,6 @@ const (
 	CauseDraining = "draining"
 	// CauseNodeFull is the QuorateCause of a node that has all the connections it may.
 	CauseNodeFull = "node-full"
+	// CauseStuck is the QuorateCause of the end of a consumer that acknowledged nothing.
+	CauseStuck = "stuck"
 )
