@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/auth"
 	"github.com/quoratemq/quorate/wire/session"
 )
@@ -199,7 +200,7 @@ func TestAutoAckWaitsForTheWrite(t *testing.T) {
 }
 
 func TestQueueingAllocatesNothing(t *testing.T) {
-	q := Queue{options: &Options{MaxBacklog: 100}, next: &Batch{Data: make([]byte, 0, 1<<10)}}
+	q := Queue{memory: memory.New(memory.Config{}).Holder(memory.Connections), options: &Options{MaxBacklog: 100}, next: &Batch{Data: make([]byte, 0, 1<<10)}}
 	body := []byte("x")
 	if allocations := testing.AllocsPerRun(100, func() {
 		q.Accept(0)

@@ -7,8 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
+
+// shortBacklog replaces Options.MaxBacklog while the node is short of memory for connections.
+const shortBacklog = 64 << 10
 
 // ErrClosing says that the connection is closing in order, or has ended. A Handler that gets it stops reading and returns it.
 var ErrClosing = errors.New("the connection was closed in order")
@@ -21,8 +25,9 @@ type Encoder func(*Batch)
 // Its methods are safe for concurrent use. Only those whose names start with Await block.
 type Queue struct {
 	options  *Options
-	end      func(error) // ends the connection
-	oneByOne bool        // each frame needs a write of its own, as on a WebSocket
+	memory   *memory.Holder // has the replies
+	end      func(error)    // ends the connection
+	oneByOne bool           // each frame needs a write of its own, as on a WebSocket
 
 	wake    chan struct{} // tells the writer that there is a batch, or that the Queue is sealed
 	changed watch.Signal  // tells the Await methods to look again
@@ -50,7 +55,7 @@ func (q *Queue) Accept(cost int) bool {
 		return false
 	}
 	if cost > 0 {
-		q.replies.Add(int64(cost))
+		q.countReplies(cost)
 	}
 	return true
 }
@@ -62,7 +67,7 @@ func (q *Queue) Reply(cost int, encode Encoder) {
 	if encode != nil {
 		q.addReply(encode)
 	}
-	freed := cost > 0 && q.replies.Add(-int64(cost))+int64(cost) > q.options.MaxBacklog
+	freed := cost > 0 && q.countReplies(-cost)+int64(cost) > min(q.options.MaxBacklog, shortBacklog)
 	switch left := q.pending.Add(-1); {
 	case left == 0 && q.closing.Load():
 		q.seal()
@@ -162,7 +167,17 @@ func (q *Queue) Closing() bool { return q.closing.Load() }
 // AwaitCapacity blocks while too many bytes of replies are unwritten. The reader calls it after each request.
 // Like the other Await methods, it returns ErrClosing if the Queue is sealed or ctx has ended.
 func (q *Queue) AwaitCapacity(ctx context.Context) error {
-	return q.await(ctx, func() bool { return q.replies.Load() <= q.options.MaxBacklog })
+	return q.await(ctx, func() bool {
+		budget, replies := q.options.Memory, q.replies.Load()
+		return replies <= q.options.MaxBacklog &&
+			(replies <= shortBacklog || budget.Free(memory.Connections) > budget.Cap(memory.Connections)/16)
+	})
+}
+
+// countReplies returns the new number of bytes.
+func (q *Queue) countReplies(change int) int64 {
+	q.memory.Force(change)
+	return q.replies.Add(int64(change))
 }
 
 // AwaitBrowseCapacity blocks while too many bytes from SendBrowsed are unwritten.
@@ -201,7 +216,7 @@ func (q *Queue) take() (b *Batch, last bool) {
 
 // release takes back a batch that has been written.
 func (q *Queue) release(b *Batch) {
-	q.replies.Add(-int64(b.replies))
+	q.countReplies(-b.replies)
 	q.browsed.Add(-int64(b.browsed))
 	q.written.Add(1)
 	q.changed.Notify()
@@ -240,7 +255,7 @@ func (q *Queue) add(encode Encoder) (_ *Batch, size int) {
 func (q *Queue) addReply(encode Encoder) {
 	if b, size := q.add(encode); b != nil {
 		b.replies += size
-		q.replies.Add(int64(size))
+		q.countReplies(size)
 	}
 }
 

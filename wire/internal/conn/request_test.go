@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -69,4 +70,30 @@ func TestAWaitForMemoryIsNotTheClientsSilence(t *testing.T) {
 			t.Fatal(context.Cause(f.Context()))
 		}
 	})
+}
+
+func TestUnwrittenRepliesAreBoundedByTheNodesMemory(t *testing.T) {
+	budget := memory.New(memory.Config{})
+	run(t, Options{Memory: budget}, "0", func(f *fixture) {
+		f.options.MaxBacklog = 1 << 20
+		f.Send(text(strings.Repeat("x", 2*shortBacklog)))
+		if err := f.AwaitCapacity(t.Context()); err != nil || budget.Used(memory.Connections) == 0 {
+			t.Fatalf("%v, and %d bytes are counted", err, budget.Used(memory.Connections))
+		}
+		others, size := budget.Holder(memory.Connections), int(budget.Free(memory.Connections))
+		others.Force(size)
+		defer others.Release(size)
+		waited := make(chan error, 1)
+		go func() { waited <- f.AwaitCapacity(f.Context()) }()
+		if synctest.Wait(); len(waited) > 0 {
+			t.Fatal("the reader goes on")
+		}
+		if _, err := io.CopyN(io.Discard, f.client, 2*shortBacklog); err != nil || <-waited != nil {
+			t.Fatal("the reader did not go on")
+		}
+		f.Send(text(strings.Repeat("x", 2*shortBacklog)))
+	})
+	if left := budget.Used(memory.Connections); left != 0 {
+		t.Fatalf("%d bytes are still counted", left)
+	}
 }

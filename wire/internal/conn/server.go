@@ -90,6 +90,8 @@ func (s *Server[H]) serve(c *Conn) {
 	defer c.socket.Close()
 	c.requests = requests{buffers: s.buffers, scratch: s.scratch}
 	defer c.requests.end()
+	c.memory = s.options.Memory.Holder(memory.Connections)
+	defer func() { c.memory.Release(c.memory.Held()) }()
 	if tunnel, ok := c.socket.Conn.(interface{ LimitBuffer(func(int) bool) }); ok {
 		tunnel.LimitBuffer(c.GrowBuffer)
 	}
