@@ -7,6 +7,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/groupcommit"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/partition/watch"
 )
 
@@ -86,6 +87,9 @@ func (l *Leader) buildRound(now time.Time) *round {
 // packCommands moves commands from the inbox into the round, in the order they came.
 func (l *Leader) packCommands(r *round, now time.Time) {
 	packed, limit := 0, l.sizer.Limit()
+	if l.config.Memory.Tight(memory.Proposals) {
+		limit = memory.Small // a round cannot wait for memory, since rounds are what frees it
+	}
 	l.pacer.startRound()
 	for len(l.inbox) > 0 && packed < limit && !l.pacer.mustWait(l.inbox[0].commands[0]) {
 		entry := r.entry(l.nextEntrySize(min(limit-packed, groupcommit.EntryBytes)))
