@@ -31,7 +31,7 @@ type Options struct {
 	Memory *memory.Budget
 	// LoginTimeout bounds the whole login. Default: 10 s.
 	LoginTimeout time.Duration
-	// StallTimeout is how long a client may take to read one write, or 1 MiB of a longer one. Default: 2 minutes.
+	// StallTimeout is how long a client may take to read one write, or 256 KiB of a longer one. Default: 2 minutes.
 	StallTimeout time.Duration
 	// WatchInterval is the period of Server.Watch. Default: 2 s.
 	WatchInterval time.Duration

@@ -6,13 +6,14 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
 )
 
 // maxWriteSize is how many bytes a client must read within Options.StallTimeout.
-const maxWriteSize = 1 << 20
+const maxWriteSize = 256 << 10
 
 // Transport carries a connection's frames: a plain socket or a WebSocket. On a WebSocket, each write is one message.
 type Transport interface {
@@ -77,6 +78,8 @@ func (s *socket) Write(data []byte) (written int, _ error) {
 		}
 		if n == maxWriteSize {
 			s.progress()
+			// Hundreds of writers may have the same large body. Other connections wait for one piece of each.
+			runtime.Gosched()
 		}
 	}
 	return written, nil
