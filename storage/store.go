@@ -127,7 +127,9 @@ func (s *store) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped.Store(&ErrClosed)
-	s.cache.close()
+	if s.cache != nil { // an Inspection has none
+		s.cache.close()
+	}
 	for _, f := range append(s.view.Load().files(), s.garbage...) {
 		closeQuietly(f.file)
 	}
