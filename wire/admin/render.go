@@ -11,15 +11,26 @@ import (
 	"github.com/quoratemq/quorate/wire/body"
 )
 
+// conversionGrowth is how many times its own size a body may take while it is converted to be shown.
+const conversionGrowth = 64
+
 // messageDocument shows a listed message with up to limit bytes of its body.
 func messageDocument(partitionID uint32, item partition.Listed, limit int) api.Message {
 	var m message.Message
 	if m.Decode(item.Data) != nil {
 		m = message.Message{BodyKind: message.BytesBody, Body: item.Data}
 	}
+	whole := len(m.Body) >= item.BodySize
+	if conversion := body.Adapt(&m, message.JMS); conversion != (body.Conversion{}) && whole {
+		converted, _, err := conversion.Run(m.Body, min(conversionGrowth*len(m.Body)+leastFetchedBytes, message.MaxBodySize))
+		conversion.Finish(&m, converted, err)
+	}
+	if m.SenderID != "" { // the document has it as the ID
+		m.Properties.Delete(body.SenderIDProperty)
+	}
 	d := api.Message{
 		Ref: position{partitionID, state.Cursor{Due: item.Due, SortKey: item.SortKey}}.String(), Arrived: timeOf(item.Arrived), Due: timeOf(item.Due),
-		ID: m.ID.String(), Destination: m.Destination.String(),
+		ID: m.MessageID(), Destination: m.Destination.String(),
 		Timestamp: timeOf(m.ID.Timestamp()), Expiration: timeOf(m.Expiration), DeliveryTime: timeOf(m.DeliveryTime),
 		Priority: int(m.Priority), Persistent: m.Persistent, DeliveryCount: item.Deliveries,
 		CorrelationID: m.CorrelationID, Type: m.Type, ReplyTo: m.ReplyTo.String(),
@@ -31,14 +42,14 @@ func messageDocument(partitionID uint32, item partition.Listed, limit int) api.M
 		d.Consumer = consumerID(item.Holder)
 	}
 
-	data, whole := m.Body, len(m.Body) >= item.BodySize
+	data := m.Body
 	if m.Compressed {
 		inflated, err := body.Inflate(data, max(limit, leastFetchedBytes))
 		if whole = err == nil; inflated != nil {
 			data = inflated
 		}
 	}
-	isText := m.BodyKind == message.TextBody
+	isText := m.BodyKind == message.TextBody && m.BodyEncoding == message.JMS
 	if text, err := body.ToJSON(m.BodyKind, data, body.API, 4*len(data)+leastFetchedBytes); whole && err == nil {
 		data, isText = text, true
 	}

@@ -29,7 +29,7 @@ func Adapt(m *message.Message, to message.Encoding) Conversion {
 	if m.Encoding == to {
 		return Conversion{}
 	}
-	if to == message.JMS {
+	if m.Encoding, m.Envelope = message.JMS, m.Envelope[:0]; to == message.JMS {
 		for i := range m.Properties {
 			m.Properties[i].Value = visible(m.Properties[i].Value)
 		}

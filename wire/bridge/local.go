@@ -87,8 +87,7 @@ func (l *local) take(ctx context.Context, limit int) []*sourceMessage {
 		l.receiver.SetCredit(session.Credit{Messages: credit})
 		if count > 0 {
 			for _, msg := range messages {
-				msg.id, msg.published = msg.ID.String(), msg.ID.Timestamp()
-				msg.key = msg.id
+				msg.id, msg.key, msg.published = msg.MessageID(), msg.ID.String(), msg.ID.Timestamp()
 			}
 			return messages
 		}

@@ -237,7 +237,7 @@ func (b *Broker) Close() {
 	for _, c := range b.snapshot() {
 		_ = c.pipe.drop(route.ErrClosed)
 	}
-	b.node.deliveries.cache.Wait()
+	b.node.deliveries.wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = b.node.channelClosed.Await(ctx, func() bool { return b.node.closingChannels.Load() == 0 }) // else the lease does it

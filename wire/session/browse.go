@@ -14,6 +14,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/memory"
+	"github.com/quoratemq/quorate/wire/session/internal/bodies"
 )
 
 const (
@@ -67,6 +68,10 @@ type Browser struct {
 	held, kept *memory.Holder // for the page, and for the message of Keep
 	lastSize   int
 	keeping    bool
+
+	// See convert.
+	converted *bodies.Conversion
+	grown     int
 }
 
 // Browse starts a browser. It reads no message yet.
@@ -152,7 +157,9 @@ func (b *Browser) Ready(ctx context.Context, until int64) (bool, error) {
 		case b.ready != nil:
 			return true, nil
 		case len(b.page.Items) > 0:
-			b.decode()
+			if err := b.decode(ctx); err != nil {
+				return false, err
+			}
 		case !freed:
 			if err := b.Release(ctx); err != nil {
 				return false, err
@@ -175,7 +182,10 @@ func (b *Browser) Release(ctx context.Context) (err error) {
 	if err != nil && b.keeping { // the caller goes on, and releases again
 		return err
 	}
-	b.page, b.ready = partition.Page{}, nil
+	if b.page, b.ready, b.grown = (partition.Page{}), nil, 0; b.converted != nil {
+		b.converted.Release()
+		b.converted = nil
+	}
 	if b.kept.Release(b.kept.Held()); b.keeping {
 		b.kept.Force(b.lastSize)
 	}
@@ -184,18 +194,22 @@ func (b *Browser) Release(ctx context.Context) (err error) {
 }
 
 // decode makes the page's first item ready, or passes over it.
-func (b *Browser) decode() {
+func (b *Browser) decode(ctx context.Context) error {
 	m := new(message.Message)
 	if m.Decode(b.page.Items[0].Data) != nil || b.received[m.ID] {
 		delete(b.received, m.ID) // another message may have the same ID
 		b.advance()
-		return
+		return nil
 	}
 	_ = compress.Unpack(m) // a body that cannot be unpacked is shown as it is stored
+	if err := b.convert(ctx, m); err != nil {
+		return err
+	}
 	if m.Destination.Temporary() || m.ReplyTo.Temporary() {
 		b.conn.pipe.locked(func() { b.conn.temporaries.unscope(m) })
 	}
 	b.ready = m
+	return nil
 }
 
 // advance moves the cursor past the page's first item.

@@ -41,7 +41,7 @@ func (c *client) deliver(d *Delivery) {
 	c.record.Lock()
 	defer c.record.Unlock()
 	r := received{Message: *d.Message, tag: d.Tag, count: d.Count}
-	r.Properties = slices.Clone(r.Properties)
+	r.Properties, r.Envelope = slices.Clone(r.Properties), slices.Clone(r.Envelope)
 	c.inbox[d.Tag.Receiver] = append(c.inbox[d.Tag.Receiver], r)
 	c.unflushed += d.Size
 	c.allowed.Add(-1)

@@ -57,6 +57,8 @@ type ConnectOptions struct {
 	Resumed bool
 	// SingleThreaded says that the client may take the deliveries of all its sessions one after another.
 	SingleThreaded bool
+	// Encoding is what the client reads. Receivers and browsers convert the messages of any other.
+	Encoding message.Encoding
 
 	// Identity is from the Guard. The rest is for listings.
 	Identity        auth.Identity

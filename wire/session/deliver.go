@@ -20,7 +20,8 @@ const arrivalBytes = 128
 // Delivery is a message on its way to a client. It and its Message are valid only
 // during the call that hands it over, but Message.Body stays valid and is read-only. It may be shared with other consumers.
 type Delivery struct {
-	Tag     Tag
+	Tag Tag
+	// Message is ready for the Encoding of the connection.
 	Message *message.Message
 	// Count is 1 unless an application may have seen the message before.
 	Count uint32
@@ -126,10 +127,9 @@ func (r *Receiver) feed() {
 	dp, sent, blocked := r.dispatcher, 0, false
 	for ; sent < len(r.buffer) && r.available() != 0 && r.flowing() && !dp.suspects.holdBack(&r.buffer[sent]); sent++ {
 		a := &r.buffer[sent]
-		if blocked = dp.congested() || a.body != nil && !r.pin(a); blocked {
+		if blocked = dp.congested() || r.converting() || a.body != nil && !r.pin(a) || !r.write(a); blocked {
 			break
 		}
-		r.write(a)
 	}
 	if !blocked {
 		r.unpin()
@@ -159,18 +159,23 @@ func (r *Receiver) feed() {
 	}
 }
 
-// write hands one message to the front end.
-func (r *Receiver) write(a *arrival) {
+// write hands one message to the front end. It reports false if the message must be converted first.
+func (r *Receiver) write(a *arrival) bool {
 	dp, m := r.dispatcher, &r.dispatcher.decoded
+	head, err := r.decode(a, m)
+	if err == nil && !r.convert(a, m) {
+		m.Body = nil
+		return false
+	}
+	size := head + len(m.Body)
 	a.consumer.written = a.number
-	size, err := r.decode(a, m)
 	d := r.record(a, m, size)
 	if err != nil {
 		r.unbuffer(a)
 		r.unpin()
 		r.pipe.node.Logger.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
 		dp.settle([]*delivery{d}, state.Undeliverable, nil)
-		return
+		return true
 	}
 	dp.memory.handOver(int(a.cost), size, r.pinned)
 	a.cost, r.pinned = 0, pin{}
@@ -189,22 +194,23 @@ func (r *Receiver) write(a *arrival) {
 	if r.session.mode == NoAck {
 		dp.settle([]*delivery{d}, state.Consumed, nil)
 	}
+	return true
 }
 
-// decode returns the size of the message with its body unpacked.
-func (r *Receiver) decode(a *arrival, m *message.Message) (size int, err error) {
+// decode unpacks the body, and returns the size of all else.
+func (r *Receiver) decode(a *arrival, m *message.Message) (head int, err error) {
 	data, content := a.data, r.pinned.content
 	if content != nil {
 		data = content.Head
 	}
 	err = m.Decode(data)
-	head := len(data) - len(m.Body)
+	head = len(data) - len(m.Body)
 	if content != nil && content.Body != nil {
 		m.Body, m.Packed = content.Body, false
 	} else if err == nil {
 		err = compress.Unpack(m)
 	}
-	return head + len(m.Body), err
+	return head, err
 }
 
 // record adds a delivery to the unsettled ones. If it repeats one that timed out, it takes that one's place and tag.

@@ -31,9 +31,10 @@ type deliveryMemory struct {
 	converting bool
 }
 
-// sharedDelivery keeps a body pinned until the front end has written it.
+// sharedDelivery keeps a body pinned, or its conversion, or both, until the front end has written it.
 type sharedDelivery struct {
-	body *bodies.Body
+	body      *bodies.Body
+	converted *bodies.Conversion
 	// size is the part of the delivery that is not in the connection's holder, and end is handed after the delivery.
 	size int
 	end  uint64
@@ -60,11 +61,18 @@ func (m *deliveryMemory) handOver(acquired, size int, p pin) {
 		m.idle = 0
 	}
 	m.unwritten, m.handed = m.unwritten+size, m.handed+uint64(size)
-	if p.body != nil {
-		m.pinned -= p.body.Size()
-		shared := size - p.copied()
-		m.shared.Push(sharedDelivery{body: p.body, size: shared, end: m.handed})
-		size -= shared
+	if p != (pin{}) {
+		d := sharedDelivery{body: p.body, end: m.handed}
+		if p.conversion != nil {
+			d.converted, d.size = p.conversion.done, len(p.conversion.done.Result)
+			m.pinned -= d.size
+		}
+		if p.body != nil {
+			m.pinned -= p.body.Size()
+			d.size = size - p.copied()
+		}
+		m.shared.Push(d)
+		size -= d.size
 	}
 	m.holder.Force(size - acquired)
 }
@@ -86,7 +94,13 @@ func (m *deliveryMemory) written(size int, feed func()) {
 
 func (m *deliveryMemory) unpinShared(count int) {
 	for range min(count, m.shared.Len()) {
-		m.shared.Pop().body.Unpin(nil)
+		d := m.shared.Pop()
+		if d.body != nil {
+			d.body.Unpin(nil)
+		}
+		if d.converted != nil {
+			d.converted.Release()
+		}
 	}
 }
 
@@ -97,9 +111,11 @@ func (m *deliveryMemory) end() {
 }
 
 // pin is the shared body that a receiver will write next. content is nil while it is on its way.
+// Any body, shared or not, may also have a conversion.
 type pin struct {
-	body    *bodies.Body
-	content *bodies.Content
+	conversion *conversion
+	body       *bodies.Body
+	content    *bodies.Content
 }
 
 // copied returns how much of the message a front end copies for each consumer.
@@ -110,7 +126,9 @@ func (p pin) copied() int {
 	return len(p.content.Head)
 }
 
-func (r *Receiver) awaitsBody() bool { return r.pinned.body != nil && r.pinned.content == nil }
+func (r *Receiver) awaitsBody() bool {
+	return r.pinned.body != nil && r.pinned.content == nil || r.converting()
+}
 
 // pin reports whether the shared body of the first arrival can be written now. If need be it has the body fetched.
 func (r *Receiver) pin(a *arrival) bool {
@@ -131,6 +149,9 @@ func (r *Receiver) pin(a *arrival) bool {
 
 // unpin is for a receiver that will not write its first arrival soon.
 func (r *Receiver) unpin() {
+	if r.pinned.conversion != nil {
+		r.dropConversion()
+	}
 	if r.pinned.body == nil {
 		return
 	}

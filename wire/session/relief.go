@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/partition/clock"
@@ -25,12 +26,25 @@ const (
 
 // sharedDeliveries is what the deliveries of all connections share.
 type sharedDeliveries struct {
-	cache       *bodies.Cache
-	conversions *bodies.Conversions
+	cache *bodies.Cache
+	// encodings has the bodies that were converted before their delivery, and conversions those that a front end converts
+	// while it writes. They are apart because the second kind must not wait for the first to be written.
+	encodings, conversions *bodies.Conversions
+	converting             *sync.WaitGroup
+	requests               *requests
 }
 
 func newSharedDeliveries(budget *memory.Budget) sharedDeliveries {
-	return sharedDeliveries{cache: bodies.NewCache(budget), conversions: bodies.NewConversions(budget)}
+	return sharedDeliveries{
+		cache: bodies.NewCache(budget), encodings: bodies.NewConversions(budget), conversions: bodies.NewConversions(budget),
+		converting: new(sync.WaitGroup), requests: newRequests(),
+	}
+}
+
+// wait returns when nothing is being fetched or converted, which is soon after the last connection has ended.
+func (all *sharedDeliveries) wait() {
+	all.cache.Wait()
+	all.converting.Wait()
 }
 
 // relieveMemory sleeps unless memory is short.
@@ -52,7 +66,7 @@ func (b *Broker) relieveMemory() {
 func (b *Broker) relieveOnce() (busy bool) {
 	budget, all := b.node.Memory, b.node.deliveries
 	isShort := func() bool {
-		return budget.Tight(memory.Deliveries) || all.cache.Starved() || all.conversions.Starved()
+		return budget.Tight(memory.Deliveries) || all.cache.Starved() || all.encodings.Starved() || all.conversions.Starved()
 	}
 	if isShort() {
 		all.cache.Trim()
@@ -106,7 +120,7 @@ func (dp *dispatcher) relieve(short bool) (waiting bool) {
 // worthReturning reports whether anyone gains if an idle connection's receiver returns its buffer.
 // One that only waits for the node keeps its place in the line, unless it has much behind that message.
 func (r *Receiver) worthReturning() bool {
-	if len(r.buffer) == 0 || r.awaitsBody() && r.pinned.body.Fetching() {
+	if len(r.buffer) == 0 || r.converting() || r.awaitsBody() && r.pinned.body.Fetching() {
 		return false
 	}
 	own := 0

@@ -231,11 +231,12 @@ func (s *Sender) prepare(o *outgoing) (step unlockedStep, err error) {
 // checkMessage also puts right the properties that a client may not choose.
 func (s *Sender) checkMessage(o *outgoing) error {
 	m, login := o.Message, &s.path.access.login
-	// A false JMSXUserID is corrected and not refused, since applications send on what they have received.
-	if _, has := m.Properties.Get(userIDProperty); has && !login.Internal {
-		m.Properties.Delete(userIDProperty) // a packet can have it more than once
-		m.Properties.Set(userIDProperty, message.String(login.Name))
+	if !login.Internal {
+		if err := checkUserID(m, login.Name); err != nil {
+			return err
+		}
 	}
+	s.path.pipe.node.deliveries.requests.noteSend(m)
 	switch err := m.Validate(); {
 	case errors.Is(err, message.ErrTooLarge):
 		return err
@@ -255,6 +256,22 @@ func (s *Sender) checkMessage(o *outgoing) error {
 	}
 	o.checked = true
 	return s.session.check()
+}
+
+// checkUserID corrects a false JMSXUserID, since applications send on what they have received.
+// It refuses one that is in the sender's own bytes, which must not change.
+func checkUserID(m *message.Message, user string) error {
+	if _, has := m.Properties.Get(userIDProperty); !has {
+		return nil
+	}
+	for _, p := range m.Properties { // a message can have it more than once
+		if p.Name == userIDProperty && p.Value.Text() != user && m.Encoding != message.JMS {
+			return fmt.Errorf("%w: the message's user-id is %.64q, and its sender is %q", ErrForbidden, p.Value, user)
+		}
+	}
+	m.Properties.Delete(userIDProperty)
+	m.Properties.Set(userIDProperty, message.String(user))
+	return nil
 }
 
 // mustOpen reports whether the destination was never looked up, has gone, or is an alias that now leads elsewhere.

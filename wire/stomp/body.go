@@ -17,7 +17,7 @@ func readBody(f *frame.Frame) (message.BodyKind, []byte, error) {
 	case "":
 		// Other brokers take any frame with a content-length for bytes. Most clients always send that header, so the content type counts too.
 		_, sized := f.Lookup(frame.ContentLength)
-		if (!sized || textual(f.Get(headerContentType))) && utf8.Valid(f.Body) {
+		if (!sized || body.Textual(f.Get(headerContentType))) && utf8.Valid(f.Body) {
 			return message.TextBody, f.Body, nil
 		}
 		return message.BytesBody, f.Body, nil
@@ -44,16 +44,6 @@ func readBody(f *frame.Frame) (message.BodyKind, []byte, error) {
 	default:
 		return 0, nil, fmt.Errorf("%s is %.32q, and must be text, bytes, map, stream, object or none", headerBodyKind, kind)
 	}
-}
-
-// textual reports whether a content type is one of text in UTF-8.
-func textual(contentType string) bool {
-	media, parameters, _ := strings.Cut(strings.ToLower(contentType), ";")
-	if strings.Contains(parameters, "charset") {
-		return strings.Contains(parameters, "utf-8")
-	}
-	media = strings.TrimSpace(media)
-	return strings.HasPrefix(media, "text/") || strings.HasSuffix(media, "json") || strings.HasSuffix(media, "xml")
 }
 
 // storedBody is a message's body as the broker holds it.
@@ -89,12 +79,12 @@ func (b storedBody) addConverted(f *frame.Frame, converted []byte, err error) {
 	switch {
 	case err != nil:
 		kind, converted = message.BytesBody, b.data
-		f.Add(headerBodyError, fmt.Sprintf("this %v message is given as it is stored: %v", b.kind, err))
-		f.Set(headerContentType, "application/octet-stream")
+		f.Add(headerBodyError, body.Unconverted(b.kind, err))
+		f.Set(headerContentType, body.BytesType)
 	case kind == message.MapBody || kind == message.StreamBody:
 		f.Set(headerContentType, "application/json")
 	case kind == message.ObjectBody:
-		f.Set(headerContentType, "application/x-java-serialized-object")
+		f.Set(headerContentType, body.ObjectType)
 	case kind == message.TextBody && f.Get(headerContentType) == "":
 		f.Set(headerContentType, "text/plain;charset=utf-8")
 	}

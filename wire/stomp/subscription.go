@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/body"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp/frame"
@@ -168,6 +170,11 @@ func (c *connection) deliver(s *subscription, head *frame.Frame, d *session.Deli
 		head.Add(headerAck, ackHeader(s.source, d.Tag.Number))
 	}
 	c.names.addMessageHeaders(head, d.Message, d.Count)
+	if d.Message.BodyKind == message.BytesBody {
+		if reason, failed := d.Message.Properties.Get(body.ErrorProperty); failed {
+			head.Add(headerBodyError, reason.String())
+		}
+	}
 	c.out.Deliver(d.Size, func(b *conn.Batch) {
 		m := d.Message
 		c.out.encodeMessage(b, head, storedBody{kind: m.BodyKind, compressed: m.Compressed, data: m.Body}, c.session)
