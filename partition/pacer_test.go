@@ -59,7 +59,8 @@ func TestRoundIsBoundedByItsCost(t *testing.T) {
 
 func TestPostponedProducersGetTurnsInOrder(t *testing.T) {
 	p, now := newPacer(crowdedState(t, "a LIKE 'b'", map[string]int{"t": 5000})), time.Now()
-	for offer(&p, 1, "t", now) == nil {
+	for admitted := true; admitted; {
+		admitted = offer(&p, 1, "t", now) == nil
 	}
 	if offer(&p, 1, "other", now) == nil {
 		t.Error("a send overtook the one that was postponed")
