@@ -47,6 +47,7 @@ const (
 	InMemory                    // the log of in_memory queues
 	Cache                       // recent log entries
 	Connections                 // connections, and the sessions, producers and consumers in them
+	Transfers                   // messages that arrive in parts, until they are complete
 	// Purposes is their number, for a range loop.
 	Purposes
 )
@@ -66,6 +67,7 @@ var policies = [Purposes]struct {
 	InMemory:     {"in_memory", 0, 14, 1},
 	Cache:        {"cache", 1, 8, 1},
 	Connections:  {"connections", 1, 21, 1},
+	Transfers:    {"transfers", 1, 8, 1},
 }
 
 func (p Purpose) String() string { return policies[p].name }

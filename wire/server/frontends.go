@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/amqp"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
@@ -37,8 +38,10 @@ func startFrontEnds(c Config, node conn.Node, broker *session.Broker, certificat
 	})
 	tunnelServer := tunnel.NewServer(openMQServer.ServeCarried)
 	stompServer := stomp.NewServer(stomp.Config{Broker: broker, Node: node, Logger: c.Logger.Named("stomp"), Version: c.Version})
+	amqpServer := amqp.NewServer(amqp.Config{Broker: broker, Node: node, Logger: c.Logger.Named("amqp"), Version: c.Version})
 
 	mounts := tunnelServer.Mounts()
+	mounts[amqp.WebSocketPattern] = amqpServer
 	for _, pattern := range stomp.WebSocketPatterns {
 		mounts[pattern] = stompServer
 	}
@@ -47,12 +50,13 @@ func startFrontEnds(c Config, node conn.Node, broker *session.Broker, certificat
 			{Prefixes: openmq.PortMapperPrefixes, Serve: openMQServer.ServePortMapper, Public: true},
 			{Prefixes: openmq.Prefixes, Serve: openMQServer.ServePackets},
 			{Prefixes: stomp.Prefixes, Serve: stompServer.ServeConn},
+			{Prefixes: amqp.Prefixes, Serve: amqpServer.ServeConn},
 		},
 		mounts: mounts,
 		metrics: []func(*admin.Exposition){func(e *admin.Exposition) {
 			e.Family("quorate_stomp_replies_dropped_total", admin.Counter, "STOMP sends dropped because their temporary destination had gone.")
 			e.Sample(float64(stompServer.DroppedReplies()))
 		}},
-		closers: []func(){openMQServer.Close, stompServer.Close, tunnelServer.Close},
+		closers: []func(){amqpServer.Close, openMQServer.Close, stompServer.Close, tunnelServer.Close},
 	}
 }

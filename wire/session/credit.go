@@ -12,6 +12,9 @@ type Credit struct {
 	Window bool
 	// Bytes, if not zero, also limits the sum of Delivery.Size in a window. The last message may pass it.
 	Bytes int
+
+	// maxUnsettled, if not zero, is a window beside credit that is spent for good. See SetLinkCredit.
+	maxUnsettled int
 }
 
 // available returns how many deliveries may be made now, or Unlimited.
@@ -19,6 +22,8 @@ func (r *Receiver) available() int {
 	c, u := r.credit, &r.unsettled
 	if c.Window && c.Messages != Unlimited {
 		c.Messages = max(c.Messages-u.awaited, 0)
+	} else if c.maxUnsettled > 0 {
+		c.Messages = min(c.Messages, max(c.maxUnsettled-u.awaited, 0))
 	}
 	switch {
 	case u.count > 0 && !r.pipe.footprint.canRecord():

@@ -23,6 +23,8 @@ type ReceiverOptions struct {
 	NoLocal         bool
 	Subscription    string
 	Durable, Shared bool
+	// Global makes a Shared subscription that of connections without a client ID, whatever this one has.
+	Global bool
 }
 
 // Receiver is a client's consumer of one destination. The partitions know it as a consumer with its ID.
@@ -45,6 +47,7 @@ type Receiver struct {
 	ackTimeout time.Duration
 
 	credit    Credit
+	drain     *drain // the one under way, if any
 	buffer    []arrival
 	pinned    pin
 	unsettled unsettled

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/quoratemq/quorate/fsm/message"
 )
 
 // AckMode says how a session's messages are acknowledged.
@@ -28,6 +30,8 @@ type Session struct {
 	// slot numbers a transacted session among its connection's. Partitions remember the last commit of each slot.
 	slot    int
 	senders int
+	// relayed has the senders that Send has used lately. It belongs to the caller of that.
+	relayed map[message.Destination]*Sender
 
 	stopped, closed bool
 	ackTimer        *ackTimer

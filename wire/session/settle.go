@@ -77,7 +77,7 @@ func (c *Connection) Settle(s Settlement, done Done) {
 		c.dispatcher.accept(s.Tags, s.IDs, done)
 	}
 	for i, tag := range s.Tags {
-		if r := tag.Receiver; r != nil && r.credit.Window && (i == 0 || r != s.Tags[i-1].Receiver) {
+		if r := tag.Receiver; r != nil && (r.credit.Window || r.credit.maxUnsettled > 0) && (i == 0 || r != s.Tags[i-1].Receiver) {
 			r.feed()
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition/clock"
 )
@@ -38,6 +40,14 @@ func (s *subscriptions) clientID() string {
 	return s.access.clientID
 }
 
+// clientIDFor returns the client ID that is part of a subscription's identity.
+func (s *subscriptions) clientIDFor(global bool) string {
+	if global {
+		return ""
+	}
+	return s.clientID()
+}
+
 // describe returns the subscription that a receiver of a topic asks for.
 func (s *subscriptions) describe(o ReceiverOptions) (state.Subscription, error) {
 	sub := state.Subscription{
@@ -47,7 +57,7 @@ func (s *subscriptions) describe(o ReceiverOptions) (state.Subscription, error) 
 		sub.Shared = false
 		return sub, nil
 	}
-	switch sub.ClientID = s.clientID(); {
+	switch sub.ClientID = s.clientIDFor(o.Global); {
 	case o.Destination.Temporary():
 		return sub, fmt.Errorf("%w: a temporary topic cannot have a durable or shared subscription", ErrInvalid)
 	case o.Durable && o.Subscription == "":
@@ -94,15 +104,42 @@ func (s *subscriptions) subscribe(ctx context.Context, command state.Subscribe, 
 
 func absent(r state.Result) bool { return r.Status == state.NoSubscription }
 
+// Subscription returns the options that resume a durable subscription. It needs the right to read its topic.
+func (c *Connection) Subscription(ctx context.Context, name string, global bool) (ReceiverOptions, error) {
+	if err := checkName("a subscription's name", name); err != nil {
+		return ReceiverOptions{}, err
+	}
+	s := c.subscriptions
+	found, err := s.lookUp(ctx, state.DurableKey(s.clientIDFor(global), name))
+	if err != nil || len(found) == 0 {
+		return ReceiverOptions{}, about(name, cmp.Or(err, ErrNoSubscription))
+	}
+	sub := found[0]
+	topic := message.Destination{Kind: message.Topic, Name: sub.Topic}
+	if _, err := s.access.authorize(target{name: topic}, settings.Read); errors.Is(err, ErrForbidden) {
+		return ReceiverOptions{}, fmt.Errorf("%w: subscription %q needs the right to read its topic", ErrForbidden, name)
+	} else if err = cmp.Or(err, s.mayChange(found, &sub)); err != nil {
+		return ReceiverOptions{}, err
+	}
+	return ReceiverOptions{
+		Destination: topic, Selector: sub.Selector, NoLocal: sub.NoLocal, Subscription: name, Durable: true, Shared: sub.Shared, Global: global,
+	}, nil
+}
+
 // Unsubscribe deletes a durable subscription that has no open receiver, with its messages.
 func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
+	return c.DeleteSubscription(ctx, name, false)
+}
+
+// DeleteSubscription is Unsubscribe for a subscription that may be ReceiverOptions.Global.
+func (c *Connection) DeleteSubscription(ctx context.Context, name string, global bool) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if err := checkName("a subscription's name", name); err != nil {
 		return err
 	}
 	s := c.subscriptions
-	return about(name, s.change(ctx, state.DurableKey(s.clientID(), name), nil, func(key string) error {
+	return about(name, s.change(ctx, state.DurableKey(s.clientIDFor(global), name), nil, func(key string) error {
 		results, err := c.pipe.callEach(ctx, &state.Unsubscribe{Key: key}, s.everywhere()...)
 		if results = slices.DeleteFunc(results, absent); err == nil && len(results) == 0 {
 			return ErrNoSubscription

@@ -16,6 +16,21 @@ import (
 
 // ServeWebSocket is Serve for a request that asks for a WebSocket with one of the subprotocols.
 func (s *Server[H]) ServeWebSocket(w http.ResponseWriter, r *http.Request, subprotocols ...string) {
+	s.serveWebSocket(w, r, false, subprotocols)
+}
+
+// ServeBinaryWebSocket is ServeWebSocket for a protocol whose messages are always binary, and may hold any number of frames.
+func (s *Server[H]) ServeBinaryWebSocket(w http.ResponseWriter, r *http.Request, subprotocols ...string) {
+	s.serveWebSocket(w, r, true, subprotocols)
+}
+
+// OnWebSocket reports whether the client has come through a WebSocket.
+func (c *Conn) OnWebSocket() bool {
+	_, is := c.transport.(*webSocket)
+	return is
+}
+
+func (s *Server[H]) serveWebSocket(w http.ResponseWriter, r *http.Request, binary bool, subprotocols []string) {
 	peer, upgrade := auth.PeerOfRequest(r), &hijacker{ResponseWriter: w}
 	ws, err := websocket.Accept(upgrade, r, &websocket.AcceptOptions{
 		Subprotocols: subprotocols,
@@ -29,7 +44,7 @@ func (s *Server[H]) ServeWebSocket(w http.ResponseWriter, r *http.Request, subpr
 	defer func() { _ = ws.CloseNow() }()
 	ws.SetReadLimit(-1) // messages are read as a stream, and the protocol limits the frames in it
 	c := newConn(&s.options, upgrade.socket, peer)
-	c.transport, c.oneByOne = &webSocket{conn: ws}, true
+	c.transport, c.oneByOne = &webSocket{conn: ws, binary: binary}, !binary
 	s.serve(c)
 }
 
@@ -49,10 +64,11 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return h.socket, buffers, nil
 }
 
-// webSocket reads frames however they are split among messages. It writes one frame in each message, as clients expect.
+// webSocket reads frames however they are split among messages. Each write is one message.
 // The socket beneath it has the time limits, so its calls need no context.
 type webSocket struct {
 	conn    *websocket.Conn
+	binary  bool
 	message io.Reader // the one being read
 }
 
@@ -75,22 +91,22 @@ func (t *webSocket) Read(p []byte) (n int, err error) {
 }
 
 // messageType is text where possible, because older clients accept nothing else.
-func messageType(data []byte) websocket.MessageType {
-	if utf8.Valid(data) {
+func (t *webSocket) messageType(data []byte) websocket.MessageType {
+	if !t.binary && utf8.Valid(data) {
 		return websocket.MessageText
 	}
 	return websocket.MessageBinary
 }
 
 func (t *webSocket) Write(data []byte) (int, error) {
-	if err := t.conn.Write(context.Background(), messageType(data), data); err != nil {
+	if err := t.conn.Write(context.Background(), t.messageType(data), data); err != nil {
 		return 0, err
 	}
 	return len(data), nil
 }
 
 func (t *webSocket) WriteFrame(head, body, tail []byte) error {
-	w, err := t.conn.Writer(context.Background(), messageType(body))
+	w, err := t.conn.Writer(context.Background(), t.messageType(body))
 	if err != nil {
 		return err
 	}
