@@ -67,6 +67,9 @@ func (c *connection) Serve() error {
 		}
 	}
 	c.settlements.flush(c.session)
+	if errors.Is(err, conn.ErrSilent) {
+		err = frame.Errorf(frame.ResourceLimitExceeded, "the client has sent nothing for %v", c.server.config.idleTimeout)
+	}
 	if fault, ok := errors.AsType[*frame.Error](err); ok {
 		c.out.closeNow(fault)
 		return conn.ErrClosing
