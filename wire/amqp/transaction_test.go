@@ -3,6 +3,7 @@ package amqp
 import (
 	"testing"
 
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/amqp/frame"
 )
 

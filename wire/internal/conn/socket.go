@@ -15,6 +15,9 @@ import (
 // maxWriteSize is how many bytes a client must read within Options.StallTimeout.
 const maxWriteSize = 256 << 10
 
+// ErrSilent is wrapped by the error of a read for which the client has kept silent too long.
+var ErrSilent = errors.New("no heart-beat")
+
 // Transport carries a connection's frames: a plain socket or a WebSocket. On a WebSocket, each write is one message.
 type Transport interface {
 	io.ReadWriter
@@ -55,7 +58,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	_ = s.SetReadDeadline(time.Now().Add(s.silence)) // if this fails, so does the read
 	n, err := s.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("no heart-beat for %v", s.silence)
+		err = fmt.Errorf("%w for %v", ErrSilent, s.silence)
 	}
 	return n, err
 }
