@@ -21,7 +21,7 @@ func TestRaftHoldsNoDataForASlowMachine(t *testing.T) {
 		b.accept(appendOf(2, 1, 1, 4, "1", "2", "3"))
 		wait.For(t, "the Machine has the first", b.machine.applies.reached)
 		// This shows in the Machine only if raft queued the entry without its data.
-		must(t, b.disk.InmemStore.StoreLog(&raft.Log{Index: 4, Term: 2, Data: []byte("read late")}))
+		must(t, b.disk.StoreLog(&raft.Log{Index: 4, Term: 2, Data: []byte("read late")}))
 		b.machine.applies.clear()
 		b.awaitItems("1", "2", "read late")
 	})
