@@ -168,6 +168,10 @@ func TestPropertiesAndValues(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	f.Add(everyField().Append(nil))
+	f.Add((&message.Message{
+		SenderID: "s", RequestID: "r", Encoding: message.AMQP, BodyEncoding: message.AMQP, Envelope: []byte("e"),
+		Properties: message.Properties{{Name: "d", Value: message.Decimal("1.5")}},
+	}).Append(nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		allocation.Bound(t, allocation.Usual)
 		var first, second message.Message

@@ -448,3 +448,11 @@ func FuzzParseAMQP(f *testing.F) {
 		must(parse(encode(jms, 0, 0)))
 	})
 }
+
+func TestTheStoredFormIsStable(t *testing.T) {
+	m := must(parse(unhex("00 5370 c0 04 02 41 500c 00 5372 c1 01 00 00 5373 c0 03 01 5307 00 5374 c1 09 02 a10170 7432800001 00 5377 a1 01 76 00 5378 c1 01 00")))
+	m.RequestID = "r"
+	equal(t, "the stored form", m.Append(nil), slices.Concat(unhex("02 01 01 09"), ourID[:], []byte("\x01\x06orders\x01\x01p\x0a\x011"),
+		[]byte("\x01\x00\x0fID:AMQP_ULONG:7\x01r"),
+		unhex("29 0c 03 c10100 08 005373c003015307 13 005374c10902a101707432800001 005377a101 06 005378c10100 76")))
+}
