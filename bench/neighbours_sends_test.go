@@ -15,7 +15,8 @@ import (
 // producers connects clients to the first node, each with a producer for a queue.
 func (t *trial) producers(count int, queue string) (all []*client.Producer) {
 	for range count {
-		session, err := t.dial(t.cluster.Nodes[0]).NewSession(t.Context(), client.AutoAck)
+		// Or each would wait out its close timeout for the unconfirmed sends, once the cluster is gone.
+		session, err := t.dial(t.cluster.Nodes[0], client.WithReconnect(false)).NewSession(t.Context(), client.AutoAck)
 		harness.Check(t, err)
 		producer, err := session.NewProducer(t.Context(), client.Queue(queue))
 		harness.Check(t, err)
