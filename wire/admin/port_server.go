@@ -30,7 +30,7 @@ type portServer struct {
 	http  http.Server
 }
 
-func newPortServer(ctx context.Context, mux *http.ServeMux, logger hclog.Logger) *portServer {
+func newPortServer(ctx context.Context, mux http.Handler, logger hclog.Logger) *portServer {
 	return &portServer{ctx: ctx, conns: make(chan net.Conn), http: http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			w.Header().Set("Content-Type", "text/plain; charset=utf-8")

@@ -47,6 +47,8 @@ type Config struct {
 	// connection, and must then close it, or move its deadlines with an
 	// http.ResponseController.
 	Mounts map[string]http.Handler
+	// WebSockets are like Mounts, but are found by their subprotocols, on any path.
+	WebSockets []WebSocket
 	// Console gets the GET requests that match nothing else, from any caller.
 	Console http.Handler
 	// Endpoints are the routes of package api that other packages implement.
@@ -83,7 +85,7 @@ func NewServer(config Config) *Server {
 		routes.addRoutes(admin, true)
 		s.running.Go(func() { routes.seeder.run(ctx) })
 	}
-	s.client, s.admin = newPortServer(ctx, client, config.Logger), newPortServer(ctx, admin, config.Logger)
+	s.client, s.admin = newPortServer(ctx, withWebSockets(client, config.WebSockets), config.Logger), newPortServer(ctx, admin, config.Logger)
 	s.running.Go(s.client.run)
 	s.running.Go(s.admin.run)
 	return s

@@ -166,7 +166,12 @@ func TestLogins(t *testing.T) {
 	node, err := cluster.Start(cluster.Config{Name: "secured", DataDir: t.TempDir(), Listen: "127.0.0.1:0"})
 	check(t, err)
 	t.Cleanup(func() { node.Close() })
-	f, ctx := start(t, setup{broker: session.Config{Cluster: node}}), wait.Context(t)
+	authority := harness.NewAuthority(t)
+	own := authority.Issue("node")
+	certificates, err := port.LoadTLS(port.TLSSettings{Certificate: own.File, Key: own.KeyFile, ClientCA: authority.File, ClientAuth: tls.VerifyClientCertIfGiven})
+	check(t, err)
+	secured := setup{broker: session.Config{Cluster: node}, tls: certificates}
+	f, ctx := start(t, secured), wait.Context(t)
 	hash, err := auth.HashPassword("ann", "secret", false)
 	check(t, err)
 	nodetest.PutUser(t, node, meta.User{Name: "ann", Credentials: []byte(hash), Roles: []string{auth.AdminRole}})
@@ -174,6 +179,21 @@ func TestLogins(t *testing.T) {
 	for _, options := range []goamqp.ConnOptions{{}, {SASLType: goamqp.SASLTypePlain("ann", "wrong")}} {
 		if _, err := goamqp.Dial(ctx, "amqp://"+f.address, &options); err == nil {
 			t.Error("it was let in")
+		}
+	}
+	secured.CertificateLogin = true
+	trusting := serve(t, secured)
+	for _, try := range []struct {
+		at       *frontEnd
+		name     string
+		admitted bool
+	}{{trusting, "ann", true}, {trusting, "bob", false}, {f, "ann", false}} {
+		options := &goamqp.ConnOptions{SASLType: goamqp.SASLTypeExternal(""), TLSConfig: authority.ClientConfig(authority.Issue(try.name))}
+		conn, err := goamqp.Dial(ctx, "amqps://"+try.at.address, options)
+		if (err == nil) != try.admitted {
+			t.Errorf("%+v: %v", try, err)
+		} else if err == nil {
+			newApp(t, conn).send("q", "b")
 		}
 	}
 	login := func(mechanism string) *peer {
@@ -207,7 +227,7 @@ func TestTLSAndWebSocket(t *testing.T) {
 	socket, err := tls.Dial("tcp", f.address, authority.ClientConfig())
 	check(t, err)
 	https := &http.Client{Transport: &http.Transport{TLSClientConfig: authority.ClientConfig()}}
-	ws, _, err := websocket.Dial(ctx, "wss://"+f.address+"/amqp", &websocket.DialOptions{HTTPClient: https, Subprotocols: []string{"amqp"}}) //nolint:bodyclose // Dial closes it
+	ws, _, err := websocket.Dial(ctx, "wss://"+f.address, &websocket.DialOptions{HTTPClient: https, Subprotocols: []string{"amqp"}}) //nolint:bodyclose // Dial closes it
 	check(t, err)
 	for _, conn := range []net.Conn{socket, websocket.NetConn(ctx, ws, websocket.MessageBinary)} {
 		opened, err := goamqp.NewConn(ctx, conn, &goamqp.ConnOptions{SASLType: goamqp.SASLTypeAnonymous()})

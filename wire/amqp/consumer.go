@@ -54,8 +54,27 @@ func (co *consumer) open(request, answer *frame.Attach) (err error) {
 
 func (co *consumer) openReceiver() error {
 	receiver, err := co.session.jms.NewReceiver(co.conn.ctx, co.options, co.deliver)
-	co.conn.locked(func() { co.receiver = receiver })
+	if co.conn.locked(func() { co.receiver = receiver }); err == nil {
+		receiver.OnEnd(co.ended)
+	}
 	return err
+}
+
+// ended is for a receiver that the broker has ended. Clients never attach again by themselves, so it follows a queue that has only moved.
+func (co *consumer) ended(cause error) {
+	c := co.conn
+	switch {
+	case !errors.Is(cause, session.ErrNoDestination):
+		co.fail(cause)
+	case c.server.config.Node.Catalog().Lookup(co.options.Destination) == nil:
+		co.fail(frame.Errorf(frame.ResourceDeleted, "%v", cause))
+	default:
+		c.locked(func() {
+			if !co.stopped {
+				c.tasks.run(co.name, 0, co.resume)
+			}
+		})
+	}
 }
 
 func (co *consumer) start() {
@@ -127,7 +146,7 @@ func (co *consumer) close(deletes bool) error {
 			}
 		}
 		co.session.returnUnsettled(&co.outbound)
-		if err := co.receiver.Close(c.ctx, session.Seen{Exact: true}); err != nil {
+		if err := co.receiver.Close(c.ctx, session.Seen{Exact: true}); err != nil && !errors.Is(err, session.ErrNoSuchID) { // the broker may have ended it
 			return err
 		}
 	}

@@ -23,6 +23,7 @@ var conditions = []struct {
 	{session.ErrNotOwner, frame.ResourceLocked},
 	{session.ErrInUse, frame.ResourceLocked},
 	{session.ErrFull, frame.ResourceLimitExceeded},
+	{session.ErrStuck, frame.ResourceLimitExceeded},
 	{message.ErrTooLarge, frame.MessageSizeExceeded},
 	{session.ErrBadSelector, frame.InvalidField},
 	{session.ErrInvalid, frame.InvalidField},

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"sync/atomic"
 	"testing"
@@ -88,7 +87,7 @@ func serve(t testing.TB, s setup) *frontEnd {
 	f := &frontEnd{t: t, address: listener.Addr().String()}
 	s.Broker, s.Logger = session.NewBroker(s.broker), hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &f.log})
 	f.Server = NewServer(s.Config)
-	web := admin.NewServer(admin.Config{Mounts: map[string]http.Handler{WebSocketPattern: f.Server}})
+	web := admin.NewServer(admin.Config{WebSockets: []admin.WebSocket{{Subprotocols: Subprotocols, Handler: f.Server}}})
 	clientPort := port.Serve(listener, port.Config{TLS: s.tls, Protocols: []port.Protocol{
 		{Prefixes: Prefixes, Serve: f.ServeConn}, {Prefixes: port.HTTPPrefixes, Serve: web.ServeConn},
 	}})

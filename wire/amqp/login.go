@@ -16,6 +16,7 @@ const loginFrameSize = 8 << 10
 
 // The mechanisms of SASL.
 const (
+	external  = "EXTERNAL"
 	plain     = "PLAIN"
 	anonymous = "ANONYMOUS"
 )
@@ -73,7 +74,15 @@ func (c *connection) asGuest() (who login) {
 }
 
 func (c *connection) exchangeSASL(ctx context.Context) (who login, _ error) {
-	c.sendSASL(&frame.SASLMechanisms{Mechanisms: []string{plain, anonymous}})
+	// A client that has a certificate chooses EXTERNAL and tries nothing else, so that is offered only if it will work.
+	offered, certified := []string{plain, anonymous}, login{err: fmt.Errorf("%w: tls.client_login is off", auth.ErrBadLogin)}
+	if config := &c.server.config; config.CertificateLogin {
+		certified.identity, certified.err = config.Broker.Guard().LoginCertificate(c.out.Peer)
+	}
+	if !errors.Is(certified.err, auth.ErrBadLogin) {
+		offered = []string{external, plain, anonymous}
+	}
+	c.sendSASL(&frame.SASLMechanisms{Mechanisms: offered})
 	init, err := readSASL[*frame.SASLInit](c)
 	if err != nil {
 		return who, err
@@ -82,6 +91,10 @@ func (c *connection) exchangeSASL(ctx context.Context) (who login, _ error) {
 	case anonymous:
 		c.sendSASL(&frame.SASLOutcome{Code: frame.SASLOK})
 		return c.asGuest(), nil
+	case external:
+		if who = certified; who.err == nil && len(init.Response) > 0 && string(init.Response) != who.identity.Name {
+			who.err = fmt.Errorf("%w: EXTERNAL takes no other user to act for", auth.ErrBadLogin)
+		}
 	case plain:
 		response, err := c.responseTo(init)
 		if err != nil {

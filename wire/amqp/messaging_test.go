@@ -7,6 +7,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/amqp/frame"
 )
@@ -188,4 +189,14 @@ func TestABrowserConsumesNothing(t *testing.T) {
 	p.drain(0, 20)
 	p.detach(0, true, "")
 	f.holds(queue, "a", "b")
+}
+
+func TestDeletingAQueueEndsOnlyItsLinks(t *testing.T) {
+	f, ctx, queue := start(t, setup{}), wait.Context(t), newQueue(t)
+	a := f.connect(nil)
+	r := a.receiver(queue, nil)
+	check(t, sharedNode.Editor.DeleteDestination(ctx, message.Destination{Kind: message.Queue, Name: queue}, false))
+	_, err := r.Receive(ctx, nil)
+	refused(t, err, frame.ResourceDeleted)
+	a.send(newQueue(t), "a")
 }

@@ -32,17 +32,13 @@ func givesUpOnRedirect(open *frame.Open) bool {
 func (c *connection) nodes() []string { return c.server.config.Node.ClientAddresses() }
 
 // describeNode returns an entry of failover-server-list, which is also the info of a redirect. The client keeps its scheme.
-func (c *connection) describeNode(address string) frame.Map {
+func describeNode(address string) frame.Map {
 	host, portText, _ := net.SplitHostPort(address)
 	port, _ := strconv.Atoi(portText)
-	node := frame.Map{
+	return frame.Map{
 		{Key: "network-host", Value: value.AppendString(nil, host)},
 		{Key: "port", Value: value.AppendInt(nil, int32(port))},
 	}
-	if c.out.OnWebSocket() {
-		node = append(node, frame.Entry{Key: "path", Value: value.AppendString(nil, webSocketPath)})
-	}
-	return node
 }
 
 // serverList encodes as many of the nodes as fit in a size. It returns nil if there are none.
@@ -50,7 +46,7 @@ func (c *connection) serverList(size int) []byte {
 	list, start := value.Begin(nil)
 	count := 0
 	for _, address := range c.nodes() {
-		longer := c.describeNode(address).Append(list)
+		longer := describeNode(address).Append(list)
 		if len(longer) > size {
 			break
 		}
@@ -66,7 +62,7 @@ func (c *connection) serverList(size int) []byte {
 func (c *connection) redirect(reason string) *frame.Error {
 	e := &frame.Error{Condition: frame.ConnectionForced, Description: reason}
 	if nodes := c.nodes(); len(nodes) > 1 && !c.client.givesUpOnRedirect {
-		e.Condition, e.Info = frame.Redirect, c.describeNode(nodes[0])
+		e.Condition, e.Info = frame.Redirect, describeNode(nodes[0])
 	}
 	return e
 }

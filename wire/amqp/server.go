@@ -41,14 +41,11 @@ import (
 // Prefixes are the bytes with which an AMQP connection begins. A client of another version is told the one that is spoken here.
 var Prefixes = []string{"AMQP"}
 
-// WebSocketPattern is the route of net/http for a Server's ServeHTTP.
-const WebSocketPattern = "GET " + webSocketPath
+// Subprotocols are the names by which a WebSocket asks for AMQP. Its path does not matter, since most clients give none.
+var Subprotocols = []string{"amqp", "AMQPWSB10"}
 
-const (
-	webSocketPath = "/amqp"
-	// maxBacklog is conn.Options.MaxBacklog for this protocol.
-	maxBacklog = 4 << 20
-)
+// maxBacklog is conn.Options.MaxBacklog for this protocol.
+const maxBacklog = 4 << 20
 
 // Config configures a Server.
 type Config struct {
@@ -57,6 +54,8 @@ type Config struct {
 	Logger hclog.Logger
 	// Version is the broker's version, as clients are told it.
 	Version string
+	// CertificateLogin lets a client log in as the user that its TLS certificate names.
+	CertificateLogin bool
 
 	// Tests shorten these time limits.
 	options                   conn.Options
@@ -88,7 +87,7 @@ func (s *Server) ServeConn(socket net.Conn) { s.connections.Serve(socket, auth.P
 
 // ServeHTTP upgrades a request to a WebSocket, and serves its client until it leaves.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.connections.ServeBinaryWebSocket(w, r, "amqp", "AMQPWSB10")
+	s.connections.ServeBinaryWebSocket(w, r, Subprotocols...)
 }
 
 // Close answers the sends and commits that are under way, tells every client why it must go, and waits.

@@ -111,6 +111,23 @@ func (g *Guard) Login(ctx context.Context, peer Peer, name, password string) (Id
 	return Identity{Name: name, Roles: user.Roles}, nil
 }
 
+// LoginCertificate admits a client as the user whose name is the common name of its verified certificate.
+// The caller must know that the operator trusts the certificate's authority to name users.
+func (g *Guard) LoginCertificate(peer Peer) (Identity, error) {
+	if peer.Certificate() == "" || peer.CrossOrigin { // a browser presents its certificate for any page
+		return Identity{}, fmt.Errorf("%w: the client has no certificate of its own", ErrBadLogin)
+	}
+	users, err := g.users()
+	if err != nil {
+		return Identity{}, err
+	}
+	user, known := users.User(peer.TLS.VerifiedChains[0][0].Subject.CommonName)
+	if !known {
+		return Identity{}, fmt.Errorf("%w: the certificate's common name is not a user's", ErrBadLogin)
+	}
+	return Identity{Name: user.Name, Roles: user.Roles}, nil
+}
+
 // AsksDigest reports whether OpenMQ clients should be asked for a digest rather
 // than a password. Guest always is, since every release of the Java client can give one.
 func (g *Guard) AsksDigest() bool {

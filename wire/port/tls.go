@@ -32,6 +32,8 @@ type TLSSettings struct {
 	// ClientCA holds the authorities that sign clients' certificates.
 	ClientCA   string
 	ClientAuth tls.ClientAuthType
+	// ClientLogin lets a client's certificate name its user, in the protocols that can ask for that.
+	ClientLogin bool
 	// Required refuses plain text. Requiring a client certificate implies it.
 	Required bool
 }
@@ -56,6 +58,8 @@ func LoadTLS(s TLSSettings) (*TLS, error) {
 		return nil, errors.New("TLS needs both tls.certificate and tls.key")
 	case (s.ClientAuth == tls.NoClientCert) != (s.ClientCA == ""):
 		return nil, errors.New(`tls.client_ca goes with a tls.client_auth of "optional" or "required", and each needs the other`)
+	case s.ClientLogin && s.ClientCA == "":
+		return nil, errors.New("tls.client_login needs tls.client_ca and tls.client_auth")
 	}
 	t := &TLS{settings: s}
 	if err := t.Reload(); err != nil {

@@ -18,8 +18,9 @@ type frontEnds struct {
 	// protocols share the client port, which tells them apart by a connection's first bytes.
 	protocols []port.Protocol
 	// mounts are the HTTP paths that carry a protocol, such as a WebSocket.
-	mounts  map[string]http.Handler
-	metrics []func(*admin.Exposition)
+	mounts     map[string]http.Handler
+	webSockets []admin.WebSocket
+	metrics    []func(*admin.Exposition)
 	// closers run in order at shutdown. Each returns once its clients have left.
 	closers []func()
 }
@@ -38,10 +39,11 @@ func startFrontEnds(c Config, node conn.Node, broker *session.Broker, certificat
 	})
 	tunnelServer := tunnel.NewServer(openMQServer.ServeCarried)
 	stompServer := stomp.NewServer(stomp.Config{Broker: broker, Node: node, Logger: c.Logger.Named("stomp"), Version: c.Version})
-	amqpServer := amqp.NewServer(amqp.Config{Broker: broker, Node: node, Logger: c.Logger.Named("amqp"), Version: c.Version})
+	amqpServer := amqp.NewServer(amqp.Config{
+		Broker: broker, Node: node, Logger: c.Logger.Named("amqp"), Version: c.Version, CertificateLogin: c.TLS.ClientLogin,
+	})
 
 	mounts := tunnelServer.Mounts()
-	mounts[amqp.WebSocketPattern] = amqpServer
 	for _, pattern := range stomp.WebSocketPatterns {
 		mounts[pattern] = stompServer
 	}
@@ -52,7 +54,8 @@ func startFrontEnds(c Config, node conn.Node, broker *session.Broker, certificat
 			{Prefixes: stomp.Prefixes, Serve: stompServer.ServeConn},
 			{Prefixes: amqp.Prefixes, Serve: amqpServer.ServeConn},
 		},
-		mounts: mounts,
+		mounts:     mounts,
+		webSockets: []admin.WebSocket{{Subprotocols: amqp.Subprotocols, Handler: amqpServer}},
 		metrics: []func(*admin.Exposition){func(e *admin.Exposition) {
 			e.Family("quorate_stomp_replies_dropped_total", admin.Counter, "STOMP sends dropped because their temporary destination had gone.")
 			e.Sample(float64(stompServer.DroppedReplies()))

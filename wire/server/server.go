@@ -127,6 +127,7 @@ func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 		Expanded:    c.Expanded,
 		Version:     c.Version,
 		Mounts:      s.frontEnds.mounts,
+		WebSockets:  s.frontEnds.webSockets,
 		Console:     console.Handler(),
 		Endpoints:   s.bridges.Endpoints(),
 		CheckFinish: s.bridges.CheckFinish,

@@ -24,12 +24,6 @@ func (s *Server[H]) ServeBinaryWebSocket(w http.ResponseWriter, r *http.Request,
 	s.serveWebSocket(w, r, true, subprotocols)
 }
 
-// OnWebSocket reports whether the client has come through a WebSocket.
-func (c *Conn) OnWebSocket() bool {
-	_, is := c.transport.(*webSocket)
-	return is
-}
-
 func (s *Server[H]) serveWebSocket(w http.ResponseWriter, r *http.Request, binary bool, subprotocols []string) {
 	peer, upgrade := auth.PeerOfRequest(r), &hijacker{ResponseWriter: w}
 	ws, err := websocket.Accept(upgrade, r, &websocket.AcceptOptions{

@@ -105,6 +105,7 @@ func (s *Settings) table() []setting {
 		{key: "tls.key", form: tomlfile.Path, set: input.Into(&s.TLS.Key, input.Text)},
 		{key: "tls.client_ca", form: tomlfile.Path, set: input.Into(&s.TLS.ClientCA, input.Text)},
 		{key: "tls.client_auth", initial: "none", set: input.Into(&s.TLS.ClientAuth, port.ParseClientAuth)},
+		{key: "tls.client_login", initial: "false", form: tomlfile.Scalar, set: input.Into(&s.TLS.ClientLogin, input.Bool)},
 		{key: "tls.required", initial: "false", form: tomlfile.Scalar, set: input.Into(&s.TLS.Required, input.Bool)},
 	}
 }
