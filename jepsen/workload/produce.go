@@ -19,8 +19,11 @@ const (
 // Now and then it is large enough to travel in chunks.
 func bodyOf(workload string, number int) string {
 	word := workload + strconv.Itoa(number) + " "
-	if workload == backlogName && number%40 == 0 {
+	switch {
+	case workload == backlogName && number%40 == 0:
 		return strings.Repeat(word, 300<<10/len(word))
+	case workload == hostileName:
+		return strings.Repeat(word, hostileBody/len(word))
 	}
 	return strings.Repeat(word, 1+number%47)
 }

@@ -1,5 +1,5 @@
 // Package workload holds the applications that use a cluster while faults are injected. They use only the public Go
-// client and the HTTP API, and record every operation.
+// client, STOMP and the HTTP API, and record every operation.
 //
 // Each has destinations of its own. It sends slowly, and in a burst just before each fault. No check depends on its
 // speed.
@@ -37,7 +37,7 @@ type Workload struct {
 
 // All returns every workload.
 func All() []Workload {
-	return []Workload{queue, backlog, competing, topics, transfers, xa, fifo, timed, dead, duplicates}
+	return []Workload{queue, backlog, competing, topics, transfers, xa, fifo, timed, dead, duplicates, hostile}
 }
 
 // Config says where workloads run.
