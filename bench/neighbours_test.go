@@ -27,6 +27,9 @@ type trial struct {
 	cluster *harness.Cluster
 	divisor int
 	results measurements
+
+	mu    sync.Mutex
+	conns []*client.Conn
 }
 
 // beside runs a load at its full size and at a tenth, on a new cluster each time. The load prepares what it needs,
@@ -39,7 +42,7 @@ func beside(b *testing.B, options harness.Options, load func(*trial)) {
 		b.Run(size.name, func(b *testing.B) {
 			reportMedians(b, func(int) measurements {
 				t := &trial{B: b, cluster: harness.Start(b, options), divisor: size.divisor, results: measurements{}}
-				defer t.cluster.Close()
+				defer t.close()
 				load(t)
 				return t.results
 			})
@@ -50,12 +53,24 @@ func beside(b *testing.B, options harness.Options, load func(*trial)) {
 // size returns a number of the load's full size, as it is for this trial.
 func (t *trial) size(full int) int { return max(full/t.divisor, 1) }
 
-// dial connects a client to a node. It is closed when the benchmark ends.
+// dial connects a client to a node. It is closed when the trial ends.
 func (t *trial) dial(node *harness.Node, options ...client.Option) *client.Conn {
 	conn, err := client.Dial(t.Context(), node.Address, options...)
 	harness.Check(t, err)
-	t.Cleanup(func() { _ = conn.Close() }) // the cluster is gone
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.conns = append(t.conns, conn)
 	return conn
+}
+
+// close ends the clients together, since each may wait for the cluster that has gone.
+func (t *trial) close() {
+	t.cluster.Close()
+	var closing sync.WaitGroup
+	for _, conn := range t.conns {
+		closing.Go(func() { _ = conn.Close() })
+	}
+	closing.Wait()
 }
 
 // measure runs work beside a bystander, which uses every node and every partition. work returns the number of messages

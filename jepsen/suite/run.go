@@ -33,13 +33,14 @@ type Spec struct {
 	Timeout time.Duration
 }
 
-// timers are short, so that faults of a few seconds outlast them.
+// timers are short, so that faults of a few seconds outlast them. Memory is small, so that the hostile workload runs short of it.
 const timers = `
 election_timeout = "250ms"
 session_lease = "2s"
 repair_after = "3s"
 scrub_interval = "4s"
 cache_bytes = "128KiB"
+memory_budget = "128MiB"
 `
 
 // shape is the cluster of a run.
