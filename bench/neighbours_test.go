@@ -74,28 +74,23 @@ func (t *trial) close() {
 }
 
 // measure runs work beside a bystander, which uses every node and every partition. work returns the number of messages
-// that it sent or received.
+// that it sent or received. The CPU is that of an average node, and includes what the bystander costs.
 func (t *trial) measure(work func() (messages int)) { t.measureBeside(t.startBystander(nil), work) }
 
 // measureBeside is measure with a bystander that has been started already.
 func (t *trial) measureBeside(by *bystander, work func() (messages int)) {
-	const calibration = time.Second
-	before := clusterCPU(t.B, t.cluster)
-	time.Sleep(calibration)
-	began, idle := time.Now(), clusterCPU(t.B, t.cluster)
 	terms := t.terms()
 	for _, node := range t.cluster.Nodes {
 		// This resets the peak, so that it leaves out the preparation.
 		harness.Check(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", node.Pid()), []byte("5"), 0))
 	}
 	by.forgetWaits()
+	began, before := time.Now(), clusterCPU(t.B, t.cluster)
 	messages := work()
-	took := time.Since(began)
-	// What the nodes spend anyway, and on the bystander, is not the load's.
-	cpu := clusterCPU(t.B, t.cluster) - idle - (idle-before)*took.Seconds()/calibration.Seconds()
+	took, cpu := time.Since(began), clusterCPU(t.B, t.cluster)-before
 	t.results["bystander-worst-ms"] = float64(by.stop().Microseconds()) / 1000
 	t.results["peak-MiB"] = memory(t.B, t.cluster, "VmHWM") / mebibyte
-	t.results["CPU-µs/message"] = 1e6 * max(cpu, 0) / float64(max(messages, 1)) / float64(len(t.cluster.Nodes))
+	t.results["CPU-µs/message"] = 1e6 * cpu / float64(max(messages, 1)) / float64(len(t.cluster.Nodes))
 	t.results["elections"] = float64(t.terms() - terms)
 	t.results["s"] = took.Seconds()
 }
