@@ -16,7 +16,7 @@ import (
 const (
 	hostileName = "hostile"
 	// hostileBody is the size of its messages. One producer's window of them is more than a node lets it hold.
-	hostileBody = 192 << 10
+	hostileBody = 320 << 10
 )
 
 // hostile is the careless neighbours of the other workloads. They flood a full queue, stop reading, hoard and idle.
