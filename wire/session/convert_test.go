@@ -177,7 +177,7 @@ func testUserIDAndDuplicateKeys(t *testing.T, n *node) {
 	n.set(byID, "duplicate_key", "JMSMessageID")
 	n.set(byProperty, "duplicate_key", "key")
 	for i, label := range []string{"a", "b", "repeat"} {
-		key := uint64(1<<63 + uint64(i%2)) // both have the same nearest double
+		key := 1<<63 + uint64(i%2) // both have the same nearest double
 		own.MessageID = key
 		sent := amqp.Message{Properties: own, ApplicationProperties: map[string]any{"key": key}}
 		c.store(nil, fromAMQP(t, byID, label, sent), fromAMQP(t, byProperty, label, sent))
