@@ -46,18 +46,17 @@ type Page struct {
 	Weight int64
 }
 
-// Item is a browsed message.
+// Item is a browsed message. Its fields travel under numbers, since a page has thousands of items.
 type Item struct {
-	_       struct{} `cbor:",toarray"`
-	SortKey state.SortKey
+	SortKey state.SortKey `cbor:"1,keyasint"`
 	// Weight is that of the page's messages up to and including this one.
-	Weight int64
+	Weight int64 `cbor:"2,keyasint"`
 	// Data is the whole message, with its body unpacked.
-	Data []byte
+	Data []byte `cbor:"3,keyasint"`
 	// A message that is larger than a page has Parts instead, for ReadParts, and is its page's only item.
 	// If its body is packed, Unpacked is the size that the body will have.
-	Parts    []state.Ref
-	Unpacked int
+	Parts    []state.Ref `cbor:"4,keyasint,omitempty"`
+	Unpacked int         `cbor:"5,keyasint,omitempty"`
 }
 
 // Extent describes what a browser that starts now has before it.

@@ -63,7 +63,7 @@ type pageServer struct {
 }
 
 func (in *Inspector) servePages() {
-	in.Pages.rpc = in.RPC
+	in.rpc = in.RPC
 	s := pageServer{in, semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/2, 1)))}
 	servePage(s, extentMethod, partition.Queries.Extent, func(string) int { return 0 })
 	servePage(s, browseMethod, partition.Queries.Browse, func(partition.Query) int { return partition.PageBytes })
