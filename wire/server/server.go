@@ -13,6 +13,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -32,7 +33,9 @@ import (
 type Config struct {
 	// Listen is the host:port of the client port. AdminListen, if set, is that of a separate port for the HTTP API.
 	Listen, AdminListen string
-	TLS                 port.TLSSettings
+	// ExtraListen are further client ports. They serve what Listen does, within the same limits, and are not advertised.
+	ExtraListen []string
+	TLS         port.TLSSettings
 	// DisableHA is as in openmq.Config.
 	DisableHA bool
 
@@ -56,19 +59,19 @@ type Config struct {
 
 // Server is a running node.
 type Server struct {
-	clientPort *port.Server
-	adminPort  *port.Server // nil without AdminListen
-	admin      *admin.Server
-	frontEnds  frontEnds
-	bridges    *bridge.Manager
-	broker     *session.Broker
-	node       *cluster.Node
+	clientPorts []*port.Server
+	adminPort   *port.Server // nil without AdminListen
+	admin       *admin.Server
+	frontEnds   frontEnds
+	bridges     *bridge.Manager
+	broker      *session.Broker
+	node        *cluster.Node
 
 	stopTasks context.CancelFunc
 	tasks     sync.WaitGroup
 
 	tls    *port.TLS // nil without TLS
-	remote bool      // the client port is open to other hosts
+	remote bool      // a client port is open to other hosts
 	logger hclog.Logger
 }
 
@@ -86,11 +89,17 @@ func Start(c Config) (s *Server, err error) {
 	if s.tls, err = port.LoadTLS(c.TLS); err != nil {
 		return nil, err
 	}
-	listener, err := Listen("client", c.Listen)
-	if err != nil {
-		return nil, err
+	addresses := append([]string{c.Listen}, c.ExtraListen...)
+	var listeners []net.Listener
+	for _, address := range addresses {
+		listener, err := Listen("client", address)
+		if err != nil {
+			closeAll(listeners)
+			return nil, err
+		}
+		listeners = append(listeners, listener)
+		s.remote = s.remote || !listener.Addr().(*net.TCPAddr).IP.IsLoopback()
 	}
-	s.remote = !listener.Addr().(*net.TCPAddr).IP.IsLoopback()
 	var adminListener net.Listener
 	if c.AdminListen != "" {
 		adminListener, err = Listen("admin", c.AdminListen)
@@ -100,20 +109,26 @@ func Start(c Config) (s *Server, err error) {
 		s.node, err = cluster.Start(c.Cluster)
 	}
 	if err != nil {
-		_ = listener.Close()
+		closeAll(listeners)
 		if adminListener != nil {
 			_ = adminListener.Close()
 		}
 		return nil, err
 	}
-	s.serve(c, listener, adminListener)
-	c.Logger.Info("listening", "name", c.Cluster.Name, "client", c.Listen, "cluster", c.Cluster.Listen, "data", c.Cluster.DataDir, "version", c.Version,
+	s.serve(c, listeners, adminListener)
+	c.Logger.Info("listening", "name", c.Cluster.Name, "client", strings.Join(addresses, ","), "cluster", c.Cluster.Listen, "data", c.Cluster.DataDir, "version", c.Version,
 		"memory_budget", settings.FormatSize(budget.Total()))
 	return s, nil
 }
 
+func closeAll(listeners []net.Listener) {
+	for _, listener := range listeners {
+		_ = listener.Close()
+	}
+}
+
 // serve starts the parts around the cluster node. None of them can fail to start.
-func (s *Server) serve(c Config, listener, adminListener net.Listener) {
+func (s *Server) serve(c Config, listeners []net.Listener, adminListener net.Listener) {
 	c.Session.Cluster, c.Session.Logger = s.node, c.Logger.Named("session")
 	s.broker = session.NewBroker(c.Session)
 	s.frontEnds = startFrontEnds(c, s.node, s.broker, s.tls)
@@ -138,12 +153,15 @@ func (s *Server) serve(c Config, listener, adminListener net.Listener) {
 	running, s.stopTasks = context.WithCancel(context.Background())
 	clientTable, adminTable := admission.NewTable(admission.Limits{}), admission.NewTable(admission.Limits{})
 	s.limitSockets(running, c, clientTable, adminTable)
-	s.clientPort = port.Serve(listener, port.Config{
+	clientConfig := port.Config{
 		Logger:    c.Logger.Named("port"),
 		TLS:       s.tls,
 		Table:     clientTable,
 		Protocols: append(s.frontEnds.protocols, port.Protocol{Prefixes: port.HTTPPrefixes, Serve: s.admin.ServeConn}),
-	})
+	}
+	for _, listener := range listeners {
+		s.clientPorts = append(s.clientPorts, port.Serve(listener, clientConfig))
+	}
 	if adminListener != nil {
 		s.adminPort = port.Serve(adminListener, port.Config{
 			Logger:    c.Logger.Named("port"),
@@ -198,12 +216,16 @@ func (s *Server) Shutdown() error {
 	// Leaderships move first, so that a client that is slow to leave cannot delay them.
 	s.node.HandOver()
 	s.logger.Info("sending clients on")
-	s.clientPort.StopAccepting()
+	for _, p := range s.clientPorts {
+		p.StopAccepting()
+	}
 	for _, stop := range s.frontEnds.closers {
 		stop()
 	}
 	s.admin.Close()
-	s.clientPort.Close()
+	for _, p := range s.clientPorts {
+		p.Close()
+	}
 	if s.adminPort != nil {
 		s.adminPort.Close()
 	}

@@ -65,13 +65,15 @@ func (s *Settings) table() []setting {
 			usage: "`DIR` that holds this node's data"},
 		{key: "listen", initial: "127.0.0.1:7676", set: input.Into(&s.Listen, input.HostPort),
 			usage: "`HOST:PORT` of the client port"},
+		{key: "extra_listen", form: tomlfile.List, set: input.Into(&s.ExtraListen, addressList(input.HostPort)),
+			usage: "further client ports, as `HOST:PORT,...`, such as one on 5672"},
 		{key: "cluster", initial: "127.0.0.1:7677", set: input.Into(&s.Cluster.Listen, input.HostPort),
 			usage: "`HOST:PORT` of the cluster port, TCP and UDP"},
 		{key: "advertise", set: input.Into(&s.Cluster.ClientAddress, parseReachable),
 			usage: "`HOST:PORT` at which clients reach this node (default: --listen)"},
 		{key: "cluster_advertise", set: input.Into(&s.Cluster.Advertise, parseReachable),
 			usage: "`HOST:PORT` at which other nodes reach this one (default: --cluster)"},
-		{key: "join", form: tomlfile.List, set: input.Into(&s.Cluster.Join, parseReachableList),
+		{key: "join", form: tomlfile.List, set: input.Into(&s.Cluster.Join, addressList(parseReachable)),
 			usage: "cluster ports to join, as `HOST:PORT,...`; may include this node's"},
 		{key: "expect", form: tomlfile.Scalar, set: input.Into(&s.Cluster.Expect, input.Count),
 			usage: "a new cluster forms when `N` nodes have met (default: 3 with --join, else 1)"},
@@ -190,14 +192,17 @@ func parseReachable(text string) (string, error) {
 	return address, err
 }
 
-func parseReachableList(text string) ([]string, error) {
-	addresses := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	for _, address := range addresses {
-		if _, err := parseReachable(address); err != nil {
-			return nil, err
+// addressList returns a parser of addresses with commas or spaces between them.
+func addressList(check func(string) (string, error)) func(string) ([]string, error) {
+	return func(text string) ([]string, error) {
+		addresses := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		for _, address := range addresses {
+			if _, err := check(address); err != nil {
+				return nil, err
+			}
 		}
+		return addresses, nil
 	}
-	return addresses, nil
 }
 
 func parseListBehavior(text string) (string, error) {
