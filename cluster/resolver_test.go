@@ -65,7 +65,7 @@ func TestNodesAgreeOnDestinationsAndSpreadThem(t *testing.T) {
 	if _, err := n.Locate(ctx, queue("extra"), true); !errors.Is(err, catalog.ErrTooManyDestinations) {
 		t.Errorf("one too many: %v", err)
 	}
-	for _, d := range []message.Destination{{}, queue("no spaces"), {Kind: message.Topic, Name: "a.*"}} {
+	for _, d := range []message.Destination{{}, queue("no\ttabs"), {Kind: message.Topic, Name: "a.*"}} {
 		if _, err := n.Locate(ctx, d, true); err == nil || errors.Is(err, catalog.ErrTooManyDestinations) {
 			t.Errorf("%q: %v", d, err)
 		}

@@ -90,8 +90,8 @@ func (d Destination) Wildcard() bool {
 	return d.Kind == Topic && strings.ContainsAny(d.Name, "*>") && !d.Temporary()
 }
 
-// Validate checks d against the rules of the Java client, which throws when it
-// receives a message whose destination breaks them.
+// Validate checks that d's name is printable text, and that a topic's wildcards are in their places.
+// A temporary name, and one of the broker's, may be any text.
 func (d Destination) Validate() error {
 	switch {
 	case d.Kind != Queue && d.Kind != Topic:
@@ -109,9 +109,8 @@ func (d Destination) Validate() error {
 	}
 	if !strings.HasPrefix(d.Name, SystemPrefix) {
 		for i, r := range d.Name {
-			if !startsName(r) && (i == 0 || !continuesName(r)) {
-				return fmt.Errorf("%s name %q cannot have %q at byte %d: a name starts with a letter, _ or $ "+
-					"and goes on with those, digits and dots; topics may use the wildcards * and >", d.Kind, d.Name, r, i)
+			if !unicode.IsPrint(r) {
+				return fmt.Errorf("%s name %q cannot have %q at byte %d: a name is printable text", d.Kind, d.Name, r, i)
 			}
 		}
 	}
@@ -125,35 +124,11 @@ func (d Destination) Validate() error {
 // plainName is a quick test that most valid names pass. It matters because each message's destination is validated twice.
 func plainName(name string) bool {
 	for _, b := range []byte(name) {
-		if !inPlainName[b] {
+		if b < ' ' || b > '~' || b == '*' || b == '>' {
 			return false
 		}
 	}
-	return startsName(rune(name[0]))
-}
-
-var inPlainName = func() (plain [256]bool) {
-	for r := range rune(utf8.RuneSelf) {
-		plain[r] = (startsName(r) || continuesName(r)) && r != '*' && r != '>'
-	}
-	return plain
-}()
-
-// Java checks names one UTF-16 unit at a time, so nothing above this passes.
-const maxNameRune = 0xFFFF
-
-func startsName(r rune) bool {
-	if r < utf8.RuneSelf {
-		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || r == '_' || r == '$' || r == '*' || r == '>'
-	}
-	return r <= maxNameRune && unicode.In(r, unicode.L, unicode.Nl, unicode.Sc, unicode.Pc)
-}
-
-func continuesName(r rune) bool {
-	if r < utf8.RuneSelf {
-		return '0' <= r && r <= '9' || r == '.'
-	}
-	return r <= maxNameRune && unicode.In(r, unicode.Nd, unicode.Mc, unicode.Mn)
+	return true
 }
 
 // Clients choose the names of their temporary destinations, and Java clients build them from

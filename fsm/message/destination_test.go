@@ -19,7 +19,8 @@ func topic(name string) message.Destination {
 
 func TestDestinationNames(t *testing.T) {
 	for _, d := range []message.Destination{
-		queue("a"), queue("_$a.b9"), queue("zählen"), queue("mq.sys.any-thing"),
+		queue("a"), queue("_$a.b9"), queue("zählen"), queue("mq.sys.any\tthing"),
+		queue("order-events"), queue("9a"), queue(".."), queue(" a/b:c,d@e?f#%😀 "), topic("eu-west/1.*"),
 		topic("*.a.**"), topic(">"), topic("a>"), topic("a.>"), topic("temporary_destination://topic/a*b/1/1"),
 	} {
 		if err := d.Validate(); err != nil {
@@ -29,9 +30,9 @@ func TestDestinationNames(t *testing.T) {
 	for d, says := range map[message.Destination]string{
 		{Name: "a"}:                      "queue or a topic",
 		queue(""):                        "no name",
-		queue("a-b"):                     "starts with a letter",
-		queue("9a"):                      "starts with a letter",
-		queue(".a"):                      "starts with a letter",
+		queue("a\x7f"):                   "printable",
+		queue("a\u202eb"):                "printable",
+		queue("a\u00a0b"):                "printable",
 		queue("a\n"):                     `'\n'`,
 		queue("mq.\xff"):                 "UTF-8",
 		queue(strings.Repeat("a", 1025)): "limit is 1024",

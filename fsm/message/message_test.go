@@ -104,7 +104,7 @@ func TestValidate(t *testing.T) {
 	}{
 		{func(m *message.Message) { m.Priority = 10 }, "between 0 and 9", false},
 		{func(m *message.Message) { m.BodyKind = 0 }, "body kind", false},
-		{func(m *message.Message) { m.ReplyTo.Name = "a-b" }, "reply-to", false},
+		{func(m *message.Message) { m.ReplyTo.Name = "a\tb" }, "reply-to", false},
 		{func(m *message.Message) { m.Type = "\xff" }, "UTF-8", false},
 		{func(m *message.Message) { m.Properties[0].Name = "" }, "no name", false},
 		{func(m *message.Message) { m.Properties[0].Value = message.Value{} }, "no value", false},

@@ -14,9 +14,6 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// maxItems bounds the aliases, roles or routes of one destination.
-const maxItems = 256
-
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$`)
 
 // CheckName checks the name of a partition, a role, a provider or a variable.
@@ -65,9 +62,9 @@ var target = textual(KindDestination, func(text string) (message.Destination, er
 	if strings.EqualFold(text, "drop") {
 		return message.Destination{}, nil
 	}
-	d := splitKind(text)
+	d := splitKind(unquote(text))
 	return d, checkConcrete(d)
-}, func(d message.Destination) string { return cmp.Or(d.String(), "drop") }, same[message.Destination], "drop")
+}, func(d message.Destination) string { return cmp.Or(quote(d.String()), "drop") }, same[message.Destination], "drop")
 
 // splitKind reads "topic:NAME", "queue:NAME" or a queue's bare name.
 func splitKind(text string) message.Destination {
@@ -97,36 +94,7 @@ var aliases = textual(KindList, func(text string) ([]string, error) {
 	})
 	slices.Sort(names)
 	return names, err
-}, func(names []string) string { return strings.Join(names, ",") }, slices.Equal[[]string])
-
-// parseList reads items with commas between them, and leaves out repeats.
-func parseList[T comparable](text string, parse func(string) (T, error)) ([]T, error) {
-	var items []T
-	for part := range strings.SplitSeq(text, ",") {
-		if part = strings.TrimSpace(part); part == "" {
-			continue
-		}
-		item, err := parse(part)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-		if len(items) > maxItems {
-			return nil, fmt.Errorf("the list has more than %d items", maxItems)
-		}
-	}
-	return items, nil
-}
-
-func formatList[T fmt.Stringer](items []T) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = item.String()
-	}
-	return strings.Join(parts, ",")
-}
+}, formatList[string], slices.Equal[[]string])
 
 // Nearest returns the candidate that takes the fewest edits to reach from text,
 // whatever the letter case.

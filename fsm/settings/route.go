@@ -18,10 +18,11 @@ type Route struct {
 	Provider string // empty for this cluster
 }
 
-// String returns the route as in "queue:a@provider".
+// String returns the route as in "queue:a@provider". The provider follows the last @, so a name in this cluster
+// that has an @ gets another at its end.
 func (r Route) String() string {
 	text := r.Kind.String() + ":" + r.Name
-	if r.Provider != "" {
+	if r.Provider != "" || strings.Contains(r.Name, "@") {
 		text += "@" + r.Provider
 	}
 	return text
@@ -42,7 +43,11 @@ var routes = textual(KindList, func(text string) ([]Route, error) { return parse
 	formatList[Route], slices.Equal[[]Route])
 
 func parseRoute(text string) (Route, error) {
-	name, provider, remote := strings.Cut(text, "@")
+	name, provider, remote := text, "", false
+	if at := strings.LastIndex(text, "@"); at >= 0 {
+		name, provider = text[:at], text[at+1:]
+		remote = provider != "" || !strings.Contains(name, "@")
+	}
 	d := splitKind(name)
 	route := Route{Kind: d.Kind, Name: d.Name, Provider: provider}
 	d.Name = variablePattern.ReplaceAllLiteralString(d.Name, "x")
@@ -51,8 +56,6 @@ func parseRoute(text string) (Route, error) {
 		return route, fmt.Errorf("%q has a variable that is not written ${name}", text)
 	case len(route.Name) > message.MaxNameSize:
 		return route, fmt.Errorf("a name has %d bytes, and the limit is %d", len(route.Name), message.MaxNameSize)
-	case strings.ContainsFunc(d.Name, unicode.IsSpace):
-		return route, fmt.Errorf("%q has a space in its name", text)
 	case !remote:
 		return route, checkConcrete(d)
 	case d.Name == "" || !utf8.ValidString(d.Name) || strings.ContainsFunc(d.Name, unicode.IsControl):

@@ -80,18 +80,21 @@ func TestEachFieldHasOneDescriptor(t *testing.T) {
 
 func TestTextIsReadAsPeopleWriteIt(t *testing.T) {
 	for text, want := range map[string]string{
-		"when_full= Drop-Oldest ":             "drop_oldest",
-		"compress=TRUE":                       "true",
-		"max_bytes=2048 kib":                  "2MiB",
-		"max_depth=None":                      "none",
-		"idle_timeout=0":                      "never",
-		"ack_timeout=90000ms":                 "1m30s",
-		"dead_letter=Queue:drop":              "queue:drop",
-		"dead_letter=DROP":                    "drop",
-		"duplicate_key=jmsmessageid":          "JMSMessageID",
-		"aliases=b, a,,b":                     "a,b",
-		"roles=z = Write + read, a=create":    "a=create,z=read+write",
-		"push_to=a, TOPIC:${region}.news@hub": "queue:a,topic:${region}.news@hub",
+		"when_full= Drop-Oldest ":    "drop_oldest",
+		"compress=TRUE":              "true",
+		"max_bytes=2048 kib":         "2MiB",
+		"max_depth=None":             "none",
+		"idle_timeout=0":             "never",
+		"ack_timeout=90000ms":        "1m30s",
+		"dead_letter=Queue:drop":     "queue:drop",
+		"dead_letter=DROP":           "drop",
+		"duplicate_key=jmsmessageid": "JMSMessageID",
+		`aliases=queue/orders, "a,b" , "c", " d", "\"e\"", f"`: `" d","\"e\"","a,b",c,f",queue/orders`,
+		`push_to=a@b@, topic:c d@e@hub, "f,g@hub", "h"@hub`:    `queue:a@b@,topic:c d@e@hub,"queue:f,g@hub",queue:"h"@hub`,
+		`dead_letter="topic:a:b "`:                             `"topic:a:b "`,
+		"aliases=b, a,,b":                                      "a,b",
+		"roles=z = Write + read, a=create":                     "a=create,z=read+write",
+		"push_to=a, TOPIC:${region}.news@hub":                  "queue:a,topic:${region}.news@hub",
 	} {
 		key, _, _ := strings.Cut(text, "=")
 		if got, _ := valuesOf(t, text).Get(key); got != want {
@@ -117,6 +120,7 @@ func TestBadTextIsRefusedWithItsCause(t *testing.T) {
 		"partition=../x":                "cannot name a partition",
 		"roles=a=reed":                  `nearest is "read"`,
 		"roles=a=read,a=write":          "twice",
+		"push_to=a@":                    "cannot name a provider",
 		"push_to=a${b":                  "${name}",
 		"push_to=a@${provider}":         "cannot name a provider",
 		"duplicate_key=two words":       "property",

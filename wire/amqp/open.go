@@ -33,6 +33,8 @@ type client struct {
 	givesUpOnRedirect bool
 	// settlesSeen says that it settles all that its application has seen before it ends a link.
 	settlesSeen bool
+	// readsKinds says that it takes the kind of a message's to and reply-to from the annotations.
+	readsKinds bool
 }
 
 // open takes a client from its first bytes to a session.Connection.
@@ -87,9 +89,10 @@ func (c *connection) readOpen() (*frame.Open, error) {
 		return nil, frame.Errorf(frame.NotFound, "there are no virtual hosts: all clients share the destinations")
 	}
 	c.out.maxFrameSize = int(min(request.MaxFrameSize, maxTransferSize))
+	qpidJMS := request.Properties.Get("product").Is("QpidJMS")
 	c.client = client{
 		channelMax: min(request.ChannelMax, channelMax), givesUpOnRedirect: givesUpOnRedirect(request),
-		settlesSeen: request.Properties.Get("product").Is("QpidJMS"),
+		settlesSeen: qpidJMS, readsKinds: qpidJMS,
 	}
 	return request, nil
 }

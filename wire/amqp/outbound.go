@@ -111,7 +111,7 @@ func (out *outbound) deliver(d *session.Delivery) {
 	c := out.conn
 	c.mu.Lock()
 	t := transfer{from: out, tag: d.Tag, size: d.Size}
-	t.parts[0], t.parts[1], t.parts[2] = body.AppendAMQP(c.head[:0], d.Message, d.Count-1, time.Now().UnixMilli(), addressOf)
+	t.parts[0], t.parts[1], t.parts[2] = body.AppendAMQP(c.head[:0], d.Message, d.Count-1, time.Now().UnixMilli(), c.addressOf)
 	if cap(t.parts[0]) <= maxKeptHead {
 		c.head = t.parts[0]
 	}

@@ -48,23 +48,6 @@ func (p *producer) open(request, answer *frame.Attach) (err error) {
 	return err
 }
 
-func (c *connection) resolveTarget(address string, kind message.DestinationKind) (message.Destination, error) {
-	d, subscription, err := c.resolve(address, kind)
-	if err == nil && subscription != "" {
-		err = frame.Errorf(frame.NotImplemented, "a message cannot be sent to one subscription of a topic")
-	}
-	return d, err
-}
-
-// resolveReplyTo returns no destination for an address that is none here. An AMQP consumer still gets it.
-func (c *connection) resolveReplyTo(address string, kind message.DestinationKind) message.Destination {
-	d, err := c.resolveTarget(address, kind)
-	if err != nil || d.Validate() != nil {
-		return message.Destination{}
-	}
-	return d
-}
-
 func (p *producer) store(d delivery, payload []byte) error {
 	c, m := p.conn, &p.conn.message
 	if !c.out.Accept(0) {

@@ -8,6 +8,7 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/wire/amqp/frame"
 	"github.com/quoratemq/quorate/wire/amqp/value"
+	"github.com/quoratemq/quorate/wire/internal/address"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -67,7 +68,7 @@ func (l *link) createTemporary(t *frame.Terminus) (*frame.Terminus, error) {
 	}
 	l.temporary = d
 	return &frame.Terminus{
-		Address: addressOf(d), Dynamic: true, DynamicProperties: frame.Map{frame.DeleteOnClose()}, Capabilities: []string{capabilityOf(d)},
+		Address: d.Name, Dynamic: true, DynamicProperties: frame.Map{frame.DeleteOnClose()}, Capabilities: []string{capabilityOf(d)},
 	}, nil
 }
 
@@ -98,7 +99,7 @@ func (c *connection) readSource(linkName string, source *frame.Terminus) (o sess
 	if kind == 0 && o.Shared {
 		kind = message.Topic
 	}
-	switch o.Destination, o.Subscription, err = c.resolve(source.Address, kind); {
+	switch o.Destination, o.Subscription, err = c.resolve(source.Address, address.Use{Kind: kind, Source: true}); {
 	case err != nil:
 	case o.Subscription != "": // as on Artemis, where any number of clients can name it
 		o.Durable, o.Shared, o.Global = true, true, true
@@ -119,7 +120,7 @@ func subscriptionOf(linkName string) string {
 
 // describeSource returns the source of a link that has been given what it asked for. asked may be nil.
 func describeSource(o session.ReceiverOptions, asked *frame.Terminus) *frame.Terminus {
-	t := &frame.Terminus{Address: addressOf(o.Destination), Capabilities: []string{capabilityOf(o.Destination)}, Outcomes: outcomes}
+	t := &frame.Terminus{Address: address.Format(o.Destination), Capabilities: []string{capabilityOf(o.Destination)}, Outcomes: outcomes}
 	if o.Durable {
 		t.Durable, t.ExpiryPolicy = durableState, neverExpires
 	}

@@ -129,7 +129,7 @@ func testVariables(t *testing.T, near, far site) {
 	all := far.Listen("topic:routed.>")
 	own := with("own region", "kind", "b")
 	own.SetProperty("region", client.StringValue("us"))
-	bad := []string{"a,queue:b", "a@near", "*", ">", "a b", "a-b", ""}
+	bad := []string{"a,queue:b", "a@near", "*", ">", "a b", "a/b", ""}
 	messages := []*client.Message{with("configured region", "kind", "a"), client.NewTextMessage("no kind")}
 	for _, value := range bad {
 		messages = append(messages, with(value, "kind", value))

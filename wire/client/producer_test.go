@@ -240,7 +240,7 @@ func TestBadMessagesAreRefusedBeforeSending(t *testing.T) {
 		return err
 	}
 	wantError(t, send(queue, nil), client.ErrInvalid)
-	wantError(t, send(client.Queue("a-b"), new(client.Message)), client.ErrInvalid)
+	wantError(t, send(client.Queue("a\tb"), new(client.Message)), client.ErrInvalid)
 	wantError(t, send(queue, new(client.Message), client.WithPriority(256)), client.ErrInvalid)
 	wantError(t, send(queue, new(client.Message), client.WithTTL(-1)), client.ErrInvalid)
 	wantError(t, send(queue, &client.Message{Properties: client.Properties{"p": client.CharValue('x')}}), client.ErrInvalid)

@@ -253,8 +253,8 @@ func TestDeliveriesAreFitForTheJavaClient(t *testing.T) {
 	}
 
 	misnamed := p.message("")
-	misnamed.ReplyTo = "a-b"
+	misnamed.ReplyTo = "a\tb"
 	c.call(misnamed, packet.StatusBadRequest)
-	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a-b"}), packet.StatusBadRequest)
+	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a\tb"}), packet.StatusBadRequest)
 	c.call(packet.New(packet.CreateDestination).SetTarget(message.Destination{Kind: message.Queue, Name: "a.*"}), packet.StatusBadRequest)
 }

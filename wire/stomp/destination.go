@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/wire/internal/address"
 )
 
 // namespace translates destinations for one connection. It is a random string that goes into
@@ -13,7 +14,7 @@ type namespace string
 
 // temporaries returns how the names of the connection's own temporary destinations begin.
 func (n namespace) temporaries(kind message.DestinationKind) string {
-	return message.TemporaryPrefix + kind.String() + "/" + string(n) + "/"
+	return address.Temporaries(kind, string(n))
 }
 
 func (n namespace) owns(d message.Destination) bool {
@@ -21,18 +22,12 @@ func (n namespace) owns(d message.Destination) bool {
 }
 
 func (n namespace) parse(text string) (message.Destination, error) {
-	path, rooted := strings.CutPrefix(text, "/")
-	kind, name, _ := strings.Cut(path, "/")
-	kind, temporary := strings.CutPrefix(kind, "temp-")
-	d := message.Destination{Kind: message.Queue, Name: name}
-	if kind == "topic" {
-		d.Kind = message.Topic
-	}
-	if !rooted || kind != d.Kind.String() || name == "" {
+	d, temporary, ok := address.CutPath(text)
+	if !ok || d.Name == "" {
 		return d, fmt.Errorf("destination %.64q is not /queue/, /topic/, /temp-queue/ or /temp-topic/ and a name", text)
 	}
 	if temporary && !d.Temporary() {
-		d.Name = n.temporaries(d.Kind) + name
+		d.Name = n.temporaries(d.Kind) + d.Name
 	}
 	return d, nil
 }

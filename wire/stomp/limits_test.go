@@ -21,7 +21,7 @@ func TestBadFramesAreRefusedWithTheirCause(t *testing.T) {
 	for input, reason := range map[string]string{
 		"SEND\nreceipt:r\n\n":                                                  "destination header is missing",
 		"SEND\nreceipt:r\ndestination:orders\n\n":                              "is not /queue/",
-		"SEND\nreceipt:r\ndestination:/queue/a-b\n\n":                          "cannot have '-'",
+		"SEND\nreceipt:r\ndestination:/queue/a\tb\n\n":                         "printable text",
 		"SEND\nreceipt:r\ndestination:/queue/mq.sys.dmq\n\n":                   "forbidden",
 		send + "priority:10\n\n":                                               "from 0 to 9",
 		send + "persistent:yes\n\n":                                            "true or false",

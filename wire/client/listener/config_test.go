@@ -62,7 +62,7 @@ func TestSetNamesWhatIsWrong(t *testing.T) {
 		"maxWorkers=2": "did you mean max_workers?", "transport.jms.CacheLevel=none": "did you mean cache?",
 		"workers=0": "workers", "workers=-1": "workers", "workers=1.5": "whole number", "durable=yes": "neither true nor false",
 		"receive_timeout=1000": "with a unit", "handler_timeout=-1s": "negative", "reconnect_factor=NaN": "at least 1",
-		"hyphens=drop": `"replace"`, "reply_to=a/b": "reply_to",
+		"hyphens=drop": `"replace"`, "reply_to=topic:a*b": "reply_to",
 	} {
 		key, text, _ := strings.Cut(setting, "=")
 		wantInvalid(t, setting, new(Config).Set(key, text), words)

@@ -69,10 +69,12 @@ func (p *Packet) decodeItem(item uint64, value []byte, names *nameCache) (err er
 	switch item { // other types are dropped
 	case itemDestination:
 		p.Destination, err = names.decode(value, false)
+		p.Destination = realName(p.Destination)
 	case itemDestinationClass:
 		p.DestinationClass, err = names.decode(value, false)
 	case itemReplyTo:
 		p.ReplyTo, err = names.decode(value, false)
+		p.ReplyTo = realName(p.ReplyTo)
 	case itemReplyToClass:
 		p.ReplyToClass, err = names.decode(value, false)
 	case itemJMSType:

@@ -98,10 +98,15 @@ func (p *Packet) appendItems(dst []byte) ([]byte, error) {
 		if !utf8.ValidString(text) {
 			text = strings.ToValidUTF8(text, "\uFFFD")
 		}
-		if len(text) > message.MaxHeaderTextSize {
-			return nil, &SizeError{Part: "header string", Size: len(text), Limit: message.MaxHeaderTextSize}
+		var escape string
+		if item == itemDestination || item == itemReplyTo {
+			escape = escapeOf(text)
 		}
-		dst = append(appendItemHead(dst, uint16(item), len(text)), text...)
+		size := len(escape) + len(text)
+		if size > message.MaxHeaderTextSize {
+			return nil, &SizeError{Part: "header string", Size: size, Limit: message.MaxHeaderTextSize}
+		}
+		dst = append(append(appendItemHead(dst, uint16(item), size), escape...), text...)
 	}
 	if len(dst) == start {
 		return dst, nil

@@ -75,6 +75,7 @@ type Packet struct {
 
 	// The variable items; zero means absent. The item that overrides
 	// JMSMessageID is dropped, because a message that is sent again would keep the old ID.
+	// Destination and ReplyTo are real names, which the encoding escapes for Java.
 	Destination      string
 	DestinationClass string
 	ReplyTo          string
@@ -154,12 +155,12 @@ func (p *Packet) SetTarget(d message.Destination) *Packet {
 	if d.Temporary() {
 		destType |= DestTypeTemporary
 	}
-	return p.SetText(JMQDestination, d.Name).SetInt(JMQDestType, destType)
+	return p.SetText(JMQDestination, escapeOf(d.Name)+d.Name).SetInt(JMQDestType, destType)
 }
 
 // Target returns what SetTarget set, without validating it.
 func (p *Packet) Target() message.Destination {
-	d := message.Destination{Name: p.Text(JMQDestination)}
+	d := message.Destination{Name: realName(p.Text(JMQDestination))}
 	switch p.Int(JMQDestType) & (DestTypeQueue | DestTypeTopic) {
 	case DestTypeQueue:
 		d.Kind = message.Queue

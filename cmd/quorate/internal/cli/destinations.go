@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
+	"github.com/quoratemq/quorate/cmd/quorate/internal/command"
 	"github.com/quoratemq/quorate/cmd/quorate/internal/output"
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -73,6 +74,10 @@ func (k kind) newCommand(cmd *cobra.Command, run func(context.Context, *operator
 		})
 	}
 	return newCommand(cmd, func(ctx context.Context, o *operator, args []string) (err error) {
+		// Such a name is legal, but far more likely is the wrong command.
+		if other, _, found := strings.Cut(args[0], ":"); found && k != api.KindSubscription && other != string(k) && (other == api.KindQueue || other == api.KindTopic) {
+			return command.UsageErrorf("%q is a %s; for a %s of that name write %q", args[0], other, k, string(k)+":"+args[0])
+		}
 		s := k.subject(args[0])
 		if k == api.KindSubscription && s.Destination != args[0] { // a name, and not an ID
 			if s.Destination, err = o.findSubscription(ctx, args[0], clientID); err != nil {

@@ -109,7 +109,7 @@ func TestBadTableIsReportedWithItsLine(t *testing.T) {
 		first + "dead_letter = 'b'":                       `3: queue "b": dead_letter`,
 		first + "[[queue]]\nname = 'a'":                   `5: queue "a" is given twice`,
 		first + "[[queue]]\nmax_depth = 1":                `5: this [[queue]] has no name`,
-		first + "[[topic]]\nname = 'a b'":                 `5: topic "a b": topic name`,
+		first + "[[topic]]\nname = 'a*b'":                 `5: topic "a*b": topic name`,
 		first + "[[queues]]":                              `5: unknown key "queues"; did you mean queue?`,
 		"queue = [\n{name = 'a'},\n{nome = 'b'}]":         `3: unknown key "nome"; did you mean name?`,
 		"\n[queue]\nname = 'a'":                           `2: queue: begin each with [[queue]]`,

@@ -81,7 +81,7 @@ func inManualOrder(a, b string) int {
 // settingValue is the reverse of settingText: it gives a setting the TOML type that a person would write.
 func settingValue(key, value string) any {
 	if descriptor, _ := settings.Lookup(key); descriptor.Kind == settings.KindList && value != "" {
-		return texts(strings.Split(value, ","))
+		return texts(settings.SplitList(value))
 	}
 	if n, err := strconv.ParseInt(value, 10, 64); err == nil && strconv.FormatInt(n, 10) == value {
 		return n

@@ -15,9 +15,9 @@ import (
 func createSendAndDelete(s scene) {
 	s.open("destinations")
 	s.click(".heading button", "New destination")
-	s.fill("name", "no spaces")
+	s.fill("name", "no\u00a0break")
 	s.click("dialog footer button", "Create")
-	s.see("dialog .notice.bad", "cannot have ' '")
+	s.see("dialog .notice.bad", "printable text")
 	s.fill("name", "made")
 	s.confirm("Create", "The queue made is ready.")
 	s.see("h1", "made")

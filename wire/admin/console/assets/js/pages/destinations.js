@@ -56,7 +56,7 @@ function askToCreate() {
   const kind = select('kind', [['queue', 'Queue'], ['topic', 'Topic']]);
   ask({
     title: 'New destination',
-    fields: [field('Name', name, 'Letters, digits, dots, _ and $, such as orders.eu'), field('Kind', kind)],
+    fields: [field('Name', name, 'Any printable text without * and >, such as order-events.eu'), field('Kind', kind)],
     verb: 'Create',
     async action() {
       const id = `${kind.value}:${name.value.trim()}`;
