@@ -52,13 +52,16 @@ func (h *Holder) Acquire(ctx context.Context, size int) error {
 	}
 	b, a := h.budget, &h.budget.accounts[h.purpose]
 	b.mu.Lock()
+	held := h.held.Load()
 	if h.try(int64(size)) {
 		b.mu.Unlock()
 		return nil
 	}
 	w := &waiter{holder: h, size: int64(size), granted: make(chan struct{})}
 	place := a.waiters.PushBack(w)
-	h.waiting.Add(1)
+	if h.waiting.Add(1); h.held.Load() < held {
+		b.grant(h.purpose) // a release that takes no lock may have missed this waiter
+	}
 	b.mu.Unlock()
 	select {
 	case <-w.granted:
@@ -96,13 +99,15 @@ func (h *Holder) Release(size int) { h.change(-int64(size)) }
 
 func (h *Holder) change(by int64) {
 	held := h.held.Add(by)
-	if ahead := held - h.charged.Load(); ahead == 0 || max(ahead, -ahead) < Step && held > 0 {
+	// A holder with less than a Step gets more easily, so its own waiters must hear of even the smallest release.
+	wakes := held < Step && by < 0 && h.waiting.Load() > 0
+	if ahead := held - h.charged.Load(); !wakes && (ahead == 0 || max(ahead, -ahead) < Step && held > 0) {
 		return
 	}
 	b := h.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if h.charge() < 0 {
+	if h.charge() < 0 || wakes {
 		for p := range Purposes {
 			b.grant((h.purpose + p) % Purposes)
 		}

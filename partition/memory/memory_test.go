@@ -174,3 +174,22 @@ func TestSizes(t *testing.T) {
 		t.Errorf("a tiny budget: %v", err)
 	}
 }
+
+func TestASmallReleaseWakesTheHoldersOwnWaiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(Config{})
+		b.Holder(Connections).Force(int(b.Cap(Connections)))
+		fill(Small, several(64, b.Holder, Connections)...)
+		fill(Step, several(64, b.Holder, Connections)...)
+		h, granted := b.Holder(Connections), make(chan error, 1)
+		h.Force(Step / 2)
+		go func() { granted <- h.Acquire(t.Context(), Step/2) }()
+		if synctest.Wait(); len(granted) > 0 {
+			t.Fatal("it did not wait")
+		}
+		h.Release(Step / 2)
+		if synctest.Wait(); len(granted) == 0 {
+			t.Fatal("it still waits")
+		}
+	})
+}
