@@ -89,7 +89,7 @@ func (r request) wait(work func(ctx context.Context)) {
 	if c := r.c; !r.wantsReply {
 		work(c.ctx)
 	} else if c.waiting.Acquire(c.ctx, 1) == nil {
-		c.out.Go(func() {
+		c.out.GoRequest(func() {
 			defer c.waiting.Release(1)
 			work(c.ctx)
 		})

@@ -167,11 +167,26 @@ func (q *Queue) Closing() bool { return q.closing.Load() }
 // AwaitCapacity blocks while too many bytes of replies are unwritten. The reader calls it after each request.
 // Like the other Await methods, it returns ErrClosing if the Queue is sealed or ctx has ended.
 func (q *Queue) AwaitCapacity(ctx context.Context) error {
-	return q.await(ctx, func() bool {
-		budget, replies := q.options.Memory, q.replies.Load()
-		return replies <= q.options.MaxBacklog &&
-			(replies <= shortBacklog || budget.Free(memory.Connections) > budget.Cap(memory.Connections)/16)
-	})
+	budget := q.options.Memory
+	short := func() bool {
+		return q.replies.Load() > shortBacklog && budget.Free(memory.Connections) <= budget.Cap(memory.Connections)/16
+	}
+	for {
+		err := q.await(ctx, func() bool { return q.replies.Load() <= q.options.MaxBacklog })
+		if err != nil || !short() {
+			return err
+		}
+		// Its own replies may never shrink, as when they are for blocked sends. So others' releases must end the wait too.
+		changed, freed := q.changed.Next(), budget.Freed()
+		if !short() || q.sealed.Load() {
+			continue
+		}
+		select {
+		case <-changed:
+		case <-freed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // countReplies returns the new number of bytes.

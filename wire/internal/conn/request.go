@@ -15,13 +15,19 @@ const (
 	fillTime      = 2 * time.Minute
 	checkInterval = time.Second
 	maxSlowChecks = 3
+
+	// requestCost is about what a goroutine takes while its request waits for the cluster. One is less than a memory.Step.
+	requestCost = 12 << 10
 )
 
 // requests is the memory with which a connection reads. It belongs to the reader, except for the atomic fields.
 type requests struct {
 	// buffers and scratch are the Server's, and grown and borrowed are this connection's part of each.
 	buffers, scratch *memory.Holder
-	grown, borrowed  int
+	grown            atomic.Int64
+	borrowed         int
+	// running has the requests that run beside the reader.
+	running *memory.Holder
 	// reservation is set from Reserve or Borrow to FinishRequest.
 	reservation *reservation
 }
@@ -45,15 +51,28 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// GrowBuffer reports whether the reader may keep size more bytes of buffer until the connection ends. A larger buffer
-// only saves work: a request that does not fit needs Reserve. Before the login the answer is no. It is for the reader.
+// GoRequest is Go for the work of one request, of which a client may have many. It first waits for their memory, of which
+// there is always enough for one. If the connection ends meanwhile, the work does not run.
+func (c *Conn) GoRequest(work func()) {
+	running := c.requests.running
+	if running.Acquire(c.ctx, requestCost) != nil {
+		return
+	}
+	c.Go(func() {
+		defer running.Release(requestCost)
+		work()
+	})
+}
+
+// GrowBuffer reports whether the reader or the writer may keep size more bytes of buffer until the connection ends. A larger
+// buffer only saves work: a request that does not fit needs Reserve. Before the login the answer is no.
 func (c *Conn) GrowBuffer(size int) bool {
 	r := &c.requests
 	if c.session.Load() == nil || int64(r.buffers.Held()+size) > c.options.Memory.Cap(memory.Connections)/8 {
 		return false
 	}
 	r.buffers.Force(size)
-	r.grown += size
+	r.grown.Add(int64(size))
 	return true
 }
 
@@ -113,7 +132,7 @@ func (r *requests) finish() {
 // end is for a connection whose reader has returned.
 func (r *requests) end() {
 	r.finish()
-	r.buffers.Release(r.grown)
+	r.buffers.Release(int(r.grown.Load()))
 }
 
 // follow starts to check that the client fills the memory which it has been given.

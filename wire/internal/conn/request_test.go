@@ -2,8 +2,10 @@ package conn
 
 import (
 	"context"
+	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -95,5 +97,85 @@ func TestUnwrittenRepliesAreBoundedByTheNodesMemory(t *testing.T) {
 	})
 	if left := budget.Used(memory.Connections); left != 0 {
 		t.Fatalf("%d bytes are still counted", left)
+	}
+}
+
+// exhaust takes all the memory that connections can have, that of small holders too.
+func exhaust(budget *memory.Budget) (release func()) {
+	var holders []*memory.Holder
+	for budget.Free(memory.Connections) > 0 {
+		holders = append(holders, budget.Holder(memory.Connections))
+		holders[len(holders)-1].Force(memory.Small)
+	}
+	return func() {
+		for _, h := range holders {
+			h.Release(h.Held())
+		}
+	}
+}
+
+// The request stands for receipts that wait for a full queue, and so are never written.
+func TestAReaderGoesOnWhenOthersReleaseMemory(t *testing.T) {
+	budget := memory.New(memory.Config{})
+	run(t, Options{Memory: budget}, "0", func(f *fixture) {
+		f.options.MaxBacklog = 1 << 20
+		f.Accept(2 * shortBacklog)
+		release, waited := exhaust(budget), make(chan error, 1)
+		go func() { waited <- f.AwaitCapacity(f.Context()) }()
+		if synctest.Wait(); len(waited) > 0 {
+			t.Error("the reader did not wait")
+		}
+		release()
+		if synctest.Wait(); len(waited) == 0 {
+			t.Error("the reader still waits")
+		}
+	})
+}
+
+func TestFewRequestsRunWithoutMemory(t *testing.T) {
+	budget := memory.New(memory.Config{})
+	run(t, Options{Memory: budget}, "0", func(f *fixture) {
+		release, finish := exhaust(budget), make(chan struct{})
+		defer close(finish)
+		var started atomic.Int64
+		go func() {
+			for range 100 {
+				f.GoRequest(func() { started.Add(1); <-finish })
+			}
+		}()
+		expect := func(want int64) {
+			if synctest.Wait(); started.Load() != want {
+				t.Errorf("%d have started, want %d", started.Load(), want)
+			}
+		}
+		expect(1)
+		finish <- struct{}{}
+		expect(3) // a holder may be a step ahead of the budget
+		release()
+		expect(100)
+	})
+}
+
+func TestAStalledBrowserIsClosedOnlyIfOthersWait(t *testing.T) {
+	for name, c := range map[string]struct{ reads, othersWait, closed bool }{
+		"stalled": {false, true, true}, "stalled, harming none": {false, false, false}, "slow": {true, true, false},
+	} {
+		budget := memory.New(memory.Config{})
+		run(t, Options{Memory: budget}, "0", func(f *fixture) {
+			if c.othersWait {
+				budget.Holder(memory.Queries).Force(int(budget.Cap(memory.Queries)))
+				go func() { _ = budget.Holder(memory.Queries).Acquire(f.Context(), 1<<20) }()
+			}
+			f.SendBrowsed(text(strings.Repeat("x", 10*maxWriteSize)))
+			go func() { _ = f.AwaitBrowsed(f.Context()) }()
+			for range 5 {
+				if time.Sleep(browseStallTimeout - time.Second); c.reads {
+					_, _ = io.CopyN(io.Discard, f.client, maxWriteSize)
+				}
+			}
+			if cause := context.Cause(f.Context()); errors.Is(cause, errBrowserStalled) != c.closed {
+				t.Errorf("%s: the connection's end is %v", name, cause)
+			}
+		})
 	}
 }

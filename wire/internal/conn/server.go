@@ -88,7 +88,7 @@ func (s *Server[H]) Serve(client net.Conn, peer auth.Peer) {
 
 func (s *Server[H]) serve(c *Conn) {
 	defer c.socket.Close()
-	c.requests = requests{buffers: s.buffers, scratch: s.scratch}
+	c.requests = requests{buffers: s.buffers, scratch: s.scratch, running: s.options.Memory.LastingHolder(memory.Connections)}
 	defer c.requests.end()
 	c.memory = s.options.Memory.Holder(memory.Connections)
 	defer func() { c.memory.Release(c.memory.Held()) }()

@@ -147,3 +147,18 @@ func FuzzFrames(f *testing.F) {
 		}
 	})
 }
+
+func TestWritesAreQueuedOnlyWithMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, free, queued := NewConn(1, nil, nil), 0, 0
+		c.LimitBuffer(func(size int) bool { return size <= free })
+		for _, frames := range []int{firstWindow, fullWindow} {
+			_ = c.SetDeadline(time.Now().Add(time.Second))
+			n, _ := c.Write(make([]byte, 1<<20))
+			if queued += n; queued != frames*MaxData {
+				t.Errorf("%d bytes are queued with %d free", queued, free)
+			}
+			free = 1 << 20
+		}
+	})
+}

@@ -63,8 +63,10 @@ func (c *Conn) update(change func()) {
 	c.changed.Notify()
 }
 
-// LimitBuffer has Read ask grow before the tunnel holds more than a few frames that are unread.
-func (c *Conn) LimitBuffer(grow func(size int) bool) { c.update(func() { c.in.grow = grow }) }
+// LimitBuffer has Read and Write ask grow before the tunnel holds more than a few frames in their direction.
+func (c *Conn) LimitBuffer(grow func(size int) bool) {
+	c.update(func() { c.in.grow, c.out.grow = grow, grow })
+}
 
 // Accept takes a frame from the other end, and keeps its body.
 func (c *Conn) Accept(f Frame) {

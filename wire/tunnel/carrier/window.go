@@ -84,6 +84,8 @@ type sender struct {
 	sent     int    // how many have been sent since the last time-out
 	everSent int    // how many have been sent at any time; data must not be added to those
 	window   int
+	// grow, if set, must agree before the queue passes firstWindow.
+	grow func(size int) bool
 
 	resendAfter time.Duration
 	resendAt    time.Time // zero while no timer runs
@@ -98,6 +100,12 @@ func (s *sender) write(p []byte) (n int) {
 	for n < len(p) {
 		last := len(s.queue) - 1
 		if last < s.everSent || s.queue[last].Kind != Data || len(s.queue[last].Body) == MaxData {
+			if s.grow != nil && len(s.queue) >= firstWindow {
+				if !s.grow((fullWindow - firstWindow) * MaxData) {
+					break
+				}
+				s.grow = nil
+			}
 			if len(s.queue) >= fullWindow {
 				break
 			}
