@@ -155,11 +155,12 @@ func (b *blockedSends) ask(q *blockedQueue, first *waiter) {
 			// Until the leader announces capacity, nothing is written to the log.
 			first.waited, q.waitingFor = true, first
 			q.share = b.pipe.node.shares.ofDestination(q.target.name, q.target.partition)
-			q.share.full.Add(1)
+			q.share.addWaiter()
 			q.cancelWait = b.pipe.channels[q.target.partition].AwaitCapacity(need, func() {
 				b.pipe.mu.Lock()
 				defer b.pipe.mu.Unlock()
 				if q.waitingFor == first {
+					q.share.noteCapacity()
 					q.stopWaiting()
 					b.advance(q)
 				}

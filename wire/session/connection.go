@@ -115,7 +115,7 @@ func newConnection(node *shared, o ConnectOptions, client Client, onEnd func(*Co
 	}
 	c.xa = &XA{pipe: c.pipe, access: c.access, open: c.transactions}
 	c.defaultSession = c.newSession(ClientAck)
-	if c.pipe.intake.consumes = c.mayFreeCapacity; client.Probe != nil {
+	if c.pipe.intake.consumes, c.pipe.intake.consumesFrom = c.mayFreeCapacity, c.consumesFrom; client.Probe != nil {
 		c.pipe.intake.probe = client.Probe
 	}
 	return c
@@ -125,6 +125,15 @@ func newConnection(node *shared, o ConnectOptions, client Client, onEnd func(*Co
 func (c *Connection) mayFreeCapacity() bool {
 	for r := range c.dispatcher.receivers {
 		if r.target.blocks() || r.target.name.Wildcard() {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Connection) consumesFrom(d message.Destination) bool {
+	for r := range c.dispatcher.receivers {
+		if from := r.target.name; from == d || d.Kind == message.Topic && from.Wildcard() && message.MatchTopic(from.Name, d.Name) {
 			return true
 		}
 	}

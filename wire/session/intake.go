@@ -26,6 +26,16 @@ type want struct {
 	size          int
 	share         *share
 	inTransaction bool
+	// topic is set if share is the partition's, and the send goes to a topic.
+	topic *target
+	// resent says that an earlier copy of the send may have been stored.
+	resent bool
+}
+
+// overflows reports whether a send must use its topic's share in place of its partition's. Any topic may turn out to be
+// paced, and a connection hears of that only after it has sent much. So topics leave most of a partition's share to queues.
+func (w want) overflows(budget *memory.Budget) bool {
+	return w.topic != nil && w.size < largeSend && int64(w.share.small.Held()) > budget.Cap(memory.Sends)/8
 }
 
 // intake takes memory from the node's budget for what a client sends, before that is allocated, and keeps it until
@@ -34,9 +44,10 @@ type intake struct {
 	pipe *pipeline
 	// ctx ends when the client has gone, and probe finds that out. consumes reports whether the client's
 	// acknowledgements may free capacity in a destination that blocks.
-	ctx      context.Context
-	probe    func()
-	consumes func() bool
+	ctx          context.Context
+	probe        func()
+	consumes     func() bool
+	consumesFrom func(message.Destination) bool
 
 	// own has the first memory.Step of its sends, which is part of a connection's fixed cost. So the small
 	// sends of a client that waits for each answer touch nothing that is shared, and never wait.
@@ -46,8 +57,10 @@ type intake struct {
 	// reserved is for the request that is being read, and comes from reservedIn.
 	reserved   charge
 	reservedIn *share
+	// refusedIn is set if that request is read only in order to be refused; see deadlocked.
+	refusedIn  *share
 	lastShare  *share
-	pacedShare *share // that of its last paced send
+	pacedShare *share // that of its last send that was paced, or that overflowed
 	// waitingFor has a size while it waits for memory.
 	waitingFor want
 }
@@ -76,21 +89,31 @@ func (c *Connection) Reserve(to message.Destination, size int) error {
 		if t.settings.Compress {
 			w.size *= 2
 		}
-		p.locked(func() { w.share = in.shareOf(to, &t) })
+		p.locked(func() { in.chooseShare(&w, to, &t) })
 	}
-	var got charge
-	p.locked(func() { got = in.try(w) })
-	if got.size == 0 {
-		var err error
-		if got, err = in.await(w); err != nil {
-			return err
-		}
+	var refusedIn *share
+	got, err := in.take(w)
+	if errors.Is(err, ErrFull) {
+		// It must be read all the same. This share has no request for longer than that takes.
+		refusedIn, w = w.share, want{size: w.size, share: p.node.shares.ofPartition(0)}
+		got, err = in.take(w)
 	}
-	p.locked(func() {
+	if err != nil {
+		return err
+	}
+	return p.ifAlive(func() error {
 		in.release(in.reserved)
-		in.reserved, in.reservedIn = got, w.share
+		in.reserved, in.reservedIn, in.refusedIn = got, w.share, refusedIn
+		return nil
 	})
-	return nil
+}
+
+// take takes the lock, and waits for memory if need be.
+func (in *intake) take(w want) (got charge, _ error) {
+	if in.pipe.locked(func() { got = in.try(w) }); got.size > 0 {
+		return got, nil
+	}
+	return in.await(w)
 }
 
 // ReserveWanted reports whether others wait for the memory that Reserve took, and could use it.
@@ -101,21 +124,25 @@ func (c *Connection) ReserveWanted() bool {
 	return in.reserved.size > 0 && in.reservedIn.full.Load() == 0 && in.reserved.holder.Wanted()
 }
 
-// shareOf returns the share of a send to a name. t may be nil if that is a wildcard.
-func (in *intake) shareOf(to message.Destination, t *target) *share {
+// chooseShare is for a send to a name. t may be nil if that is a wildcard.
+func (in *intake) chooseShare(w *want, to message.Destination, t *target) {
 	switch all := in.pipe.node.shares; {
 	case to.Wildcard():
-		return all.ofDestination(to, 0)
+		w.share = all.ofDestination(to, 0)
 	case t.blocks():
-		return all.ofDestination(t.name, t.partition)
-	case t.name.Kind == message.Topic && in.pipe.paced(t.partition):
-		// They may wait for minutes, and must leave the partition's share to the sends that do not.
+		w.share = all.ofDestination(t.name, t.partition)
+	case in.pipe.paced(t.partition):
+		// Whatever their destination, they may wait for minutes, and must leave the partition's share to the sends that do not.
 		in.pacedShare = all.ofDestination(t.name, t.partition)
-		return in.pacedShare
-	case in.lastShare == nil || in.lastShare.partition != t.partition:
-		in.lastShare = all.ofPartition(t.partition)
+		w.share = in.pacedShare
+	default:
+		if in.lastShare == nil || in.lastShare.partition != t.partition {
+			in.lastShare = all.ofPartition(t.partition)
+		}
+		if w.share = in.lastShare; t.name.Kind == message.Topic {
+			w.topic = t
+		}
 	}
-	return in.lastShare
 }
 
 // try returns the memory if it can be had at once, and else the zero charge.
@@ -135,6 +162,11 @@ func (in *intake) try(w want) charge {
 	// Connections that send and leave would each leave this much behind, so many orphans put an end to it.
 	case in.own.Held()+w.size < memory.Step && w.share.orphaned.Load() < budget.Cap(memory.Sends)/8:
 		in.own.Force(w.size)
+	case w.overflows(budget):
+		in.pacedShare = in.pipe.node.shares.ofDestination(w.topic.name, w.topic.partition)
+		if holder = in.pacedShare.small; !holder.TryAcquire(w.size) {
+			return charge{}
+		}
 	case w.share.holderFor(w.size).TryAcquire(w.size):
 		holder = w.share.holderFor(w.size)
 	case w.share.blocks() && in.consumes() && in.tryOwn(w.size):
@@ -160,11 +192,27 @@ func (in *intake) tryOwn(size int) bool {
 	return false
 }
 
+// deadlocked reports whether a send that has no memory waits for a destination that its own connection may have to empty.
+// The connection's acknowledgements are behind the send, so only a refusal lets them be read.
+func (in *intake) deadlocked(w want) bool {
+	return w.share != nil && w.share.fullFor(in.pipe.node.capacityTimeout) && in.consumesFrom(w.share.destination)
+}
+
+func (in *intake) deadlockError(s *share, resent bool) error {
+	kind := ErrFull
+	if resent {
+		kind = ErrUnavailable // clients take ErrFull to mean that no copy was stored
+	}
+	return fmt.Errorf("%w: %q has been full for %v, this connection consumes from it, and the node has no memory for more of its sends; "+
+		"send and consume on separate connections", kind, s.destination, in.pipe.node.capacityTimeout)
+}
+
 // record notes memory that the connection has got, so that it goes back when the connection ends.
 func (in *intake) record(holder *memory.Holder, size int) charge {
 	switch {
 	case in.pipe.over:
 		holder.Release(size)
+		in.endOverdraft()
 	case holder == in.own:
 	case in.owed == nil:
 		in.owed = map[*memory.Holder]int{holder: size}
@@ -198,10 +246,11 @@ func (in *intake) await(w want) (got charge, err error) {
 	p := in.pipe
 	var ctx context.Context
 	var cancel context.CancelFunc
-	var queues bool
+	var queues, refused bool
 	p.locked(func() {
 		ctx, cancel = context.WithCancel(in.ctx)
-		in.waitingFor, queues = w, w.share != nil && (!w.share.blocks() || !in.consumes())
+		in.waitingFor, refused = w, in.deadlocked(w)
+		queues = w.share != nil && (!w.share.blocks() || !in.consumes()) && !w.overflows(p.node.Memory) && !refused
 		p.backlog.pauseForMemory()
 	})
 	defer cancel()
@@ -213,21 +262,22 @@ func (in *intake) await(w want) (got charge, err error) {
 			p.locked(func() { got = in.record(holder, w.size) })
 		}
 	}
-	for began := time.Now(); got.size == 0 && err == nil; {
+	defer p.locked(func() { in.waitingFor = want{} })
+	for began := time.Now(); got.size == 0; {
 		switch {
+		case err != nil:
+			return got, fmt.Errorf("%w: it had no memory for the message: %s", ErrUnavailable, err.Error())
+		case refused:
+			return got, in.deadlockError(w.share, w.resent)
 		case w.inTransaction && time.Since(began) > p.node.capacityTimeout:
-			err = transactionMemoryError(p.node.Memory)
+			return got, transactionMemoryError(p.node.Memory)
 		case clock.Sleep(ctx, memoryPause):
-			p.locked(func() { got = in.try(w) })
+			p.locked(func() { got, refused = in.try(w), in.deadlocked(w) })
 		default:
 			err = context.Cause(ctx)
 		}
 	}
-	p.locked(func() { in.waitingFor = want{} })
-	if err != nil && !errors.Is(err, ErrFull) {
-		err = fmt.Errorf("%w: it had no memory for the message: %s", ErrUnavailable, err.Error())
-	}
-	return got, err
+	return got, nil
 }
 
 // probeMeanwhile has the client written to now and then, until stop is called. A reader that
@@ -237,7 +287,9 @@ func (in *intake) probeMeanwhile() (stop func()) {
 	var timer *time.Timer
 	in.pipe.locked(func() {
 		timer = in.pipe.after(in.pipe.node.probeInterval, func() {
-			if !stopped.Load() {
+			if !stopped.Load() && (in.waitingFor.size > 0 || in.pipe.backlog.stalled) {
+				// A probe may ask the client to pause, and answers may have ended the last pause meanwhile.
+				in.pipe.backlog.pauseForMemory()
 				in.probe()
 				timer.Reset(in.pipe.node.probeInterval)
 			}
@@ -252,7 +304,7 @@ func (in *intake) probeMeanwhile() (stop func()) {
 // orphan counts the commands that an ended connection leaves unanswered in a partition, until answered is called.
 func (in *intake) orphan(partition uint32, size int) (answered func()) {
 	s := in.pipe.node.shares.ofPartition(partition)
-	if in.pacedShare != nil && in.pipe.paced(partition) {
+	if in.pacedShare != nil && in.pacedShare.partition == partition {
 		s = in.pacedShare
 	}
 	holder := s.holderFor(size)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -88,6 +89,8 @@ func TestProducersAreSlowed(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"a full queue": testFloodOfFullQueue, "a producer that consumes": testProducerThatConsumes, "a client that has gone": testSlowedClientLeaves,
 		"large bodies": testLargeBodies, "transactions": testTransactionsShare, "what is open": testFootprint, "records": testRecords,
+		"a refused first send": testRefusedSendTimesOut,
+		"a deadlock":           testProducersThatConsumeDoNotDeadlock, "a probe": testProbeLeavesNoPause, "a late overdraft": testOverdraftEndsWithItsConnection,
 	})
 }
 
@@ -158,6 +161,104 @@ func testProducerThatConsumes(t *testing.T, n *node) {
 	})
 }
 
+// Another connection has the overdraft, and can free no capacity.
+func testProducersThatConsumeDoNotDeadlock(t *testing.T, n *node) {
+	n, budget := n.withBudget(Config{capacityTimeout: 50 * time.Millisecond})
+	q, c, other := n.set(queue("deadlock"), "max_depth", "1", "when_full", "block"), n.connect(ClientAck), n.connect(ClientAck)
+	n.node.shares.overdrawn.Store(&other.pipe.intake)
+	c.send(nil, q, "first")
+	consumer := c.consume(q)
+	held := c.expect(consumer, "first")
+	plain, stored := n.flood(q, 1, 12, 512<<10)
+	plain[0].awaitSlowed(DestinationFull)
+
+	var accepted, refusals atomic.Int64
+	sent := int64(0)
+	for _, size := range []int{512 << 10, 100 << 10} { // with and without a reservation
+		for before := refusals.Load(); refusals.Load() == before; sent++ {
+			check(t, c.sendAsReader(c.sender(q), sized(q, "", size), func(err error) {
+				if err == nil {
+					accepted.Add(1)
+				} else if refusals.Add(1); !errors.Is(err, ErrFull) || !strings.Contains(err.Error(), "separate connections") {
+					t.Error(err)
+				}
+			}))
+		}
+	}
+	refused(t, c.try(Send{Message: sized(q, "", 1<<20), Sequence: 1, ResentSince: n.cluster.Catalog().Revision()}), ErrUnavailable)
+	for range 12 + sent - refusals.Load() {
+		c.acknowledge(nil, held)
+		held = c.receive(consumer, 1)
+	}
+	wait.For(t, "every other send to be stored", func() bool { return stored.Load() == 12 && accepted.Load() == sent-refusals.Load() })
+	awaitReleased(t, budget, memory.Sends)
+}
+
+// OpenMQ's probe is a request to pause. Here it comes after an answer has ended the pause.
+func testProbeLeavesNoPause(t *testing.T, n *node) {
+	n, budget := n.withBudget(Config{probeInterval: time.Millisecond})
+	c, q, others := n.connect(AutoAck), queue("probed"), budget.Holder(memory.Sends)
+	var probes atomic.Int64
+	c.pipe.intake.probe = func() { c.Throttle(true); probes.Add(1) }
+	others.Force(smallBudget)
+	sender, outcome := c.sender(q), make(chan error, 1)
+	go sender.Send(Send{Message: sized(q, "", 1<<20)}, func(err error) { outcome <- err })
+	c.awaitSlowed(MemoryShort)
+	c.pipe.locked(func() { c.pipe.backlog.shrink(0); probes.Store(0) })
+	wait.For(t, "a probe", func() bool { return probes.Load() > 0 })
+	others.Release(smallBudget)
+	check(t, c.awaitOutcome(outcome))
+	c.pipe.locked(func() {
+		if c.throttles[len(c.throttles)-1] {
+			t.Error("the client was left paused")
+		}
+	})
+}
+
+func testOverdraftEndsWithItsConnection(t *testing.T, n *node) {
+	n, budget := n.withBudget(Config{})
+	c, others := n.connect(AutoAck), budget.Holder(memory.Sends)
+	others.Force(smallBudget)
+	defer others.Release(smallBudget)
+	c.Abandon()
+	_, _ = c.pipe.intake.take(want{size: 1 << 20}) // as a reader that was waiting may
+	if n.node.shares.overdrawn.Load() != nil {
+		t.Error("no other connection can overdraw")
+	}
+}
+
+// No answer comes, as when sends are paced and their connections have yet to hear of it.
+func TestSendsToOneTopicLeaveMemoryInTheirPartition(t *testing.T) {
+	const producers, each, size = 30, 8, 64 << 10
+	n, budget := startNode(t).withBudget(Config{})
+	costly, blocker := topic("costly"), n.connect(AutoAck)
+	var neighbours []message.Destination
+	for _, kind := range []func(string) message.Destination{queue, topic} {
+		all := n.spread(kind, "beside")
+		neighbours = append(neighbours, all[slices.IndexFunc(all, func(d message.Destination) bool { return n.partitionOf(d) == n.partitionOf(costly) })])
+	}
+	blocked, gate := make(chan struct{}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(gate) })
+	defer release()
+	blocker.sender(costly).Send(Send{Message: labelled(costly, "")}, func(error) { close(blocked); <-gate })
+	<-blocked
+	clients, stored := n.flood(costly, producers, each, size)
+	wait.For(t, "the producers to wait", func() bool {
+		return len(slices.DeleteFunc(slices.Clone(clients), func(c *client) bool { _, waiting := c.slowedBy(); return !waiting })) > producers/2
+	})
+	for _, d := range neighbours {
+		c := n.connect(AutoAck)
+		ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
+		c.Attach(Socket{Context: ctx})
+		check(t, c.Reserve(d, 4*size))
+		check(t, c.Admit(ctx))
+		cancel()
+	}
+	release()
+	wait.For(t, "every message to be stored", func() bool { return stored.Load() == producers*each })
+	awaitReleased(t, budget, memory.Sends)
+}
+
 func testSlowedClientLeaves(t *testing.T, n *node) {
 	n, budget := n.withBudget(Config{probeInterval: time.Millisecond})
 	q, c := n.set(queue("left"), "max_depth", "1", "when_full", "block"), n.connect(AutoAck)
@@ -217,6 +318,14 @@ func testTransactionsShare(t *testing.T, n *node) {
 	hog.Abandon()
 	check(t, other.awaitOutcome(outcome))
 	check(t, tx.Commit(t.Context()))
+	awaitReleased(t, budget, memory.Transactions)
+}
+
+// The body is within the limit, and its commands are not.
+func testRefusedSendTimesOut(t *testing.T, n *node) {
+	n, budget := n.withBudget(Config{TransactionMaxBytes: 1 << 20, TransactionTimeout: 10 * time.Millisecond})
+	c := n.connect(Transacted)
+	refusedFor(t, c.try(Send{Transaction: c.begin(), Message: sized(queue("forgotten"), "", 1<<20)}), ErrFull, "transaction_max_bytes")
 	awaitReleased(t, budget, memory.Transactions)
 }
 

@@ -41,7 +41,7 @@ func (in *intake) admit(o *outgoing, to message.Destination, targets []target, t
 		return nil
 	}
 	m := o.Message
-	w := want{size: sizeOfCopies(m, targets), inTransaction: tx != nil}
+	w := want{size: sizeOfCopies(m, targets), inTransaction: tx != nil, resent: o.ResentSince != 0}
 	if o.ownsBody = in.reserved.size > 0 && len(targets) == 1; o.ownsBody {
 		w.size += cap(m.Body) - len(m.Body)
 	}
@@ -51,7 +51,9 @@ func (in *intake) admit(o *outgoing, to message.Destination, targets []target, t
 			return transactionSizeError(node.TransactionMaxBytes)
 		}
 	case in.reserved.size == 0:
-		w.share = in.shareOf(to, &targets[0])
+		in.chooseShare(&w, to, &targets[0])
+	case in.refusedIn != nil:
+		return in.deadlockError(in.refusedIn, w.resent)
 	case w.size <= in.reserved.size+memory.Small:
 		// The reservation becomes the charge, with the little that the commands add.
 		o.charge, in.reserved = in.reserved, charge{}

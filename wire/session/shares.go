@@ -4,6 +4,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/partition/memory"
@@ -21,17 +22,35 @@ const (
 // producers there are, they leave memory for the sends that go elsewhere.
 type share struct {
 	small, large *memory.Holder
-	// destination is set if it blocks. partition is zero if it is not known.
+	// destination is empty in a partition's share. partition is zero if it is not known.
 	destination message.Destination
 	partition   uint32
 
-	// full counts the connections that wait for the destination's capacity.
-	full atomic.Int32
+	// full counts the connections that wait for the destination's capacity, of which there has been none since fullSince.
+	full      atomic.Int32
+	fullSince atomic.Pointer[time.Time]
 	// orphaned is the bytes of commands that ended connections have left unanswered.
 	orphaned atomic.Int64
 }
 
 func (s *share) blocks() bool { return s.destination.Name != "" }
+
+// addWaiter counts a connection in full.
+func (s *share) addWaiter() {
+	if s.full.Load() == 0 {
+		s.noteCapacity()
+	}
+	s.full.Add(1)
+}
+
+func (s *share) noteCapacity() { s.fullSince.Store(new(time.Now())) }
+
+// fullFor reports whether sends have waited for so long, and the destination has had no capacity for any.
+func (s *share) fullFor(d time.Duration) bool {
+	return s.full.Load() > 0 && time.Since(*s.fullSince.Load()) > d
+}
+
+func (s *share) unused() bool { return s.small.Held()+s.large.Held() == 0 && s.full.Load() == 0 }
 
 func (s *share) holderFor(size int) *memory.Holder {
 	if size >= largeSend {
@@ -68,7 +87,7 @@ func (all *shares) ofPartition(partition uint32) *share {
 	return s
 }
 
-// ofDestination is for a destination that blocks. All wildcards have one share, since any of their topics may block.
+// ofDestination is for a destination that blocks, or whose sends may be paced. All wildcards have one share, since any of their topics may block.
 func (all *shares) ofDestination(d message.Destination, partition uint32) *share {
 	if d.Wildcard() {
 		d.Name, partition = ">", 0
@@ -78,7 +97,7 @@ func (all *shares) ofDestination(d message.Destination, partition uint32) *share
 	s := all.destinations[d]
 	if s == nil || s.partition != partition {
 		if len(all.destinations) >= all.sweepAt {
-			maps.DeleteFunc(all.destinations, func(_ message.Destination, s *share) bool { return s.small.Held()+s.large.Held() == 0 })
+			maps.DeleteFunc(all.destinations, func(_ message.Destination, s *share) bool { return s.unused() })
 			all.sweepAt = max(2*len(all.destinations), minSweep)
 		}
 		s = &share{small: all.budget.LastingHolder(memory.Sends), large: all.budget.LastingHolder(memory.Sends), destination: d, partition: partition}

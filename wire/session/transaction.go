@@ -174,6 +174,7 @@ func (tx *Transaction) forSend(s *Session) (*Transaction, error) {
 
 // addSend dooms the transaction if it returns an error.
 func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *message.Message, inPlace bool) error {
+	tx.startTimeout() // even a send that is refused here has left its memory with the transaction
 	if ch.NoSpace() && !t.blocks() {
 		err := diskError(t.name, state.NoSpace)
 		tx.doom(err)
@@ -197,7 +198,6 @@ func (tx *Transaction) addSend(t *target, ch *channel, command state.Send, m *me
 	}
 	l.messages, l.bytes = l.messages+1, l.bytes+dataSize(commands)
 	tx.sends[t.partition], tx.size, tx.messages = append(tx.sends[t.partition], commands...), tx.size+size, tx.messages+1
-	tx.startTimeout()
 	return nil
 }
 
