@@ -19,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/body"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
@@ -64,6 +65,7 @@ func start(t *testing.T, config Config) rig {
 		clientPort.Close()
 		config.Broker.Close()
 		r.check(node.Close())
+		r.check(nodetest.Leaks(config.Broker.Memory()))
 	})
 	wait.For(r, "the node to be ready", func() bool { return r.Ready(t.Context()) == nil })
 	return r

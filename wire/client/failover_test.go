@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/wire/client"
@@ -126,4 +129,26 @@ func TestFailoverToALearnedNode(t *testing.T) {
 	}
 	check(receive(t, consumer, "end").Ack(ctx))
 	check(<-produced)
+}
+
+func TestABrowsersCursorOutlastsItsSocket(t *testing.T) {
+	ctx, q, sender := testContext(t), client.Queue(uniqueName()), newSession(t, client.AutoAck)
+	sendTexts(t, sender, q, "abcdefg")
+	var socket atomic.Pointer[net.Conn]
+	conn := dial(t, solo.address, with("imqQueueBrowserMaxMessagesPerRetrieve=2"), client.WithReconnectInterval(time.Millisecond),
+		client.WithDialer(func(ctx context.Context, network, to string) (net.Conn, error) {
+			c, err := new(net.Dialer).DialContext(ctx, network, to)
+			if err == nil {
+				socket.Store(&c)
+			}
+			return c, err
+		}))
+	texts := ""
+	for m, err := range must(must(conn.NewSession(ctx, client.AutoAck)).NewBrowser(ctx, q, "")).Messages(ctx) {
+		if texts += must(must(m, err).Text()); len(texts)%2 == 0 { // at the end of a page
+			(*socket.Load()).Close()
+			sendTexts(t, sender, q, "z") // too late for this browser
+		}
+	}
+	equal(t, "browsed", texts, "abcdefg")
 }

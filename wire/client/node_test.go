@@ -18,7 +18,9 @@ import (
 
 	"github.com/quoratemq/quorate/cluster"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/memory"
 	"github.com/quoratemq/quorate/wire/client"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
@@ -57,8 +59,9 @@ func startNode(config cluster.Config) *node {
 	logger := hclog.NewNullLogger()
 	config.DataDir, config.Logger = must(os.MkdirTemp("", "quorate-client-")), logger
 	config.Listen, config.ClientAddress = "127.0.0.1:0", listener.Addr().String()
+	config.Memory = memory.New(memory.Config{})
 	member := must(cluster.Start(config))
-	broker := session.NewBroker(session.Config{Cluster: member, Logger: logger})
+	broker := session.NewBroker(session.Config{Cluster: member, Memory: config.Memory, Logger: logger})
 	server := openmq.NewServer(openmq.Config{Broker: broker, Node: member, Logger: logger, Port: listener.Addr().(*net.TCPAddr).Port})
 	clientPort := port.Serve(listener, port.Config{Protocols: []port.Protocol{
 		{Prefixes: openmq.PortMapperPrefixes, Serve: server.ServePortMapper},
@@ -70,6 +73,7 @@ func startNode(config cluster.Config) *node {
 		broker.Close()
 		check(member.Close())
 		check(os.RemoveAll(config.DataDir))
+		check(nodetest.Leaks(config.Memory))
 	})}
 }
 

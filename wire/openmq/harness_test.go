@@ -1,6 +1,7 @@
 package openmq
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/internal/conn"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
 	"github.com/quoratemq/quorate/wire/stomp"
@@ -38,7 +40,7 @@ func TestMain(m *testing.M) {
 	shared = config
 	code := m.Run()
 	stop()
-	if err := goleak.Find(); code == 0 && err != nil {
+	if err := errors.Join(goleak.Find(), nodetest.Leaks(shared.Broker.Memory())); code == 0 && err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}

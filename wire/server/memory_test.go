@@ -1,10 +1,18 @@
 package server
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/jepsen/harness"
+	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/partition/memory"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/session"
 )
 
@@ -30,5 +38,35 @@ func TestBudgetFollowsTheSettings(t *testing.T) {
 		case c.total != 0 && b.Total() != c.total, b.Free(memory.Deliveries) < c.Session.ClientMemory, b.Free(memory.Transactions) < c.Session.TransactionMaxBytes:
 			t.Errorf("%s: the budget is %d MiB", name, b.Total()/mib)
 		}
+	}
+}
+
+func TestMetricsShowTheBudgetByPurpose(t *testing.T) {
+	address := harness.Loopback(harness.ReservePorts(t))
+	s, err := Start(Config{
+		Listen: address, MemoryBudget: 256 << 20, Logger: hclog.NewNullLogger(),
+		Cluster: cluster.Config{Name: "solo", DataDir: t.TempDir(), Listen: "127.0.0.1:0"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	budget := s.broker.Memory()
+	holder := budget.Holder(memory.Transfers)
+	holder.Force(5 << 20)
+	granted := make(chan error)
+	go func() { granted <- holder.Acquire(t.Context(), 1<<30) }()
+	for _, want := range []string{
+		fmt.Sprint("quorate_memory_budget_bytes ", float64(256<<20)),
+		fmt.Sprint(`quorate_memory_used_bytes{purpose="transfers"} `, float64(5<<20)),
+		fmt.Sprint(`quorate_memory_cap_bytes{purpose="sends"} `, float64(72<<20)),
+		`quorate_memory_used_bytes{purpose="sends"} 0`, `quorate_memory_waiting{purpose="transfers"} 1`,
+	} {
+		wait.For(t, want, func() bool { _, text := harness.Get(address, "/metrics"); return strings.Contains(text, want+"\n") })
+	}
+	holder.Release(5 << 20)
+	err = <-granted
+	holder.Release(holder.Held())
+	if err := errors.Join(err, s.Shutdown(), nodetest.Leaks(budget)); err != nil {
+		t.Error(err)
 	}
 }

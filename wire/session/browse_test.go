@@ -107,4 +107,5 @@ func TestABrowserHoldsOnePageOutOfTheBudget(t *testing.T) {
 	if m := <-got; m == nil || len(m.Body) != large {
 		t.Fatal("the large message did not come")
 	}
+	check(t, waiting.Release(t.Context()))
 }

@@ -194,7 +194,8 @@ func TestTransactionLimits(t *testing.T) {
 
 	// Other connections' transactions leave memory for a small message only.
 	others := n.Memory().Holder(memory.Transactions)
-	others.Force(int(n.Memory().Cap(memory.Transactions)) - 2<<20)
+	others.Force(int(n.Memory().Free(memory.Transactions)) - 2<<20)
+	defer others.Release(others.Held())
 	tx = c.begin()
 	c.store(tx, sized(q, "small", 512<<10))
 	refused(t, c.try(Send{Transaction: tx, Message: large}), ErrFull)

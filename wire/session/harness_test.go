@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -17,6 +18,8 @@ import (
 	"github.com/quoratemq/quorate/cluster/inspect"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/memory"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 )
 
 func TestMain(m *testing.M) {
@@ -73,9 +76,10 @@ func (n *node) start(seeds ...*node) {
 			n.settings.Join = append(n.settings.Join, seed.cluster.Address())
 		}
 	}
+	n.settings.Memory = memory.New(memory.Config{})
 	started, err := cluster.Start(n.settings)
 	check(n.t, err)
-	n.cluster, n.Broker = started, NewBroker(Config{Cluster: started})
+	n.cluster, n.Broker = started, NewBroker(Config{Cluster: started, Memory: n.settings.Memory})
 }
 
 func (n *node) awaitReady() {
@@ -88,7 +92,26 @@ func (n *node) stop() {
 	if err := n.cluster.Close(); err != nil {
 		n.t.Error(err)
 	}
+	n.closeBroker()
+}
+
+// closeBroker also checks that all memory has come back.
+func (n *node) closeBroker() {
 	n.Close()
+	wait.For(n.t, "the last answers", func() bool { return n.node.closingChannels.Load() == 0 })
+	if err := nodetest.Leaks(n.Memory()); err != nil {
+		n.t.Error(err)
+	}
+	// The budget does not hear of the last bytes of a holder.
+	all := n.node.shares
+	for _, s := range slices.AppendSeq(slices.Collect(maps.Values(all.partitions)), maps.Values(all.destinations)) {
+		if !s.unused() {
+			n.t.Errorf("the share of %q in partition %d has %d bytes and %d waiters", s.destination, s.partition, s.small.Held()+s.large.Held(), s.full.Load())
+		}
+	}
+	if all.overdrawn.Load() != nil {
+		n.t.Error("a connection is still overdrawn")
+	}
 }
 
 func queue(name string) message.Destination {

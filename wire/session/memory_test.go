@@ -11,9 +11,9 @@ import (
 // with returns another broker on the same node.
 func (n *node) with(config Config) *node {
 	config.Cluster = n.cluster
-	b := NewBroker(config)
-	n.t.Cleanup(b.Close)
-	return &node{Broker: b, cluster: n.cluster, t: n.t}
+	other := &node{Broker: NewBroker(config), cluster: n.cluster, t: n.t}
+	n.t.Cleanup(other.closeBroker)
+	return other
 }
 
 func TestNodeLimits(t *testing.T) {

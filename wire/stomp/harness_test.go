@@ -14,9 +14,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/quoratemq/quorate/cluster"
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/jepsen/harness/transcript"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/admin"
+	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/openmq"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
@@ -67,6 +69,7 @@ type setup struct {
 	Config
 	broker session.Config
 	tls    *port.TLS
+	table  *admission.Table
 }
 
 func start(t *testing.T, s setup) *frontEnd {
@@ -91,7 +94,7 @@ func start(t *testing.T, s setup) *frontEnd {
 		mounts[pattern] = f.Server
 	}
 	web := admin.NewServer(admin.Config{Mounts: mounts})
-	clientPort := port.Serve(listener, port.Config{TLS: s.tls, Protocols: []port.Protocol{
+	clientPort := port.Serve(listener, port.Config{TLS: s.tls, Table: s.table, Protocols: []port.Protocol{
 		{Prefixes: Prefixes, Serve: f.ServeConn},
 		{Prefixes: openmq.Prefixes, Serve: packets.ServePackets},
 		{Prefixes: port.HTTPPrefixes, Serve: web.ServeConn},
@@ -102,6 +105,7 @@ func start(t *testing.T, s setup) *frontEnd {
 		web.Close()
 		clientPort.Close()
 		s.Broker.Close()
+		wait.For(t, "all memory to come back", func() bool { return nodetest.Leaks(s.Broker.Memory()) == nil })
 		if t.Failed() {
 			t.Logf("log:\n%s", f.log.String())
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/quoratemq/quorate/cluster/admission"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/port"
@@ -110,4 +111,17 @@ func TestSendsBeforeTheEndOfInputAreStored(t *testing.T) {
 	p.expect(frame.Connected)
 	p.closed()
 	f.connect().subscribe(queue).receive("hello")
+}
+
+func TestOnlyAWebSocketThatHasNotLoggedInMakesWay(t *testing.T) {
+	f := start(t, setup{table: admission.NewTable(admission.Limits{Pending: 2}), Config: Config{options: conn.Options{LoginTimeout: time.Hour}}})
+	member, queue := f.webPeer("ws://"+f.address+"/stomp", websocket.DialOptions{}), newQueue()
+	member.logIn()
+	stranger := f.webPeer("ws://"+f.address+"/stomp", websocket.DialOptions{})
+	for range 3 {
+		f.dial()
+	}
+	stranger.closed()
+	member.subscribe(queue).send(queue, "still here")
+	member.receive("still here")
 }
