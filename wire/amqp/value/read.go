@@ -27,7 +27,7 @@ type Reader struct {
 	empty uint64
 }
 
-// NewReader returns a reader of data.
+// NewReader returns a reader of data, which must be smaller than 4 GiB.
 func NewReader(data []byte) Reader { return Reader{rest: data} }
 
 // Rest returns the bytes that have not been read.
@@ -43,53 +43,54 @@ func (r *Reader) Next() (Value, error) {
 }
 
 func (r *Reader) check(data []byte, depth int) (Value, []byte, error) {
-	constructor, data, err := r.checkConstructor(data, depth)
+	n, err := r.checkConstructor(data, depth)
 	if err != nil {
 		return Value{}, nil, err
 	}
-	body, rest, err := r.checkBody(constructor[len(constructor)-1], data, depth)
+	rest, err := r.checkBody(data[n-1], data[n:], depth)
 	if err != nil {
 		return Value{}, nil, err
 	}
-	return Value{constructor, body}, rest, nil
+	return Value{data[:len(data)-len(rest)], uint32(n), uint32(n)}, rest, nil
 }
 
-// checkConstructor takes any descriptors and the format code behind them.
-func (r *Reader) checkConstructor(data []byte, depth int) (constructor, rest []byte, err error) {
-	for rest = data; len(rest) > 0 && rest[0] == codeDescribed; {
+// checkConstructor returns the size of any descriptors and the format code behind them.
+func (r *Reader) checkConstructor(data []byte, depth int) (size int, err error) {
+	rest := data
+	for len(rest) > 0 && rest[0] == codeDescribed {
 		if depth++; depth > MaxDepth {
-			return nil, nil, errDepth
+			return 0, errDepth
 		}
 		if _, rest, err = r.check(rest[1:], depth); err != nil {
-			return nil, nil, err
+			return 0, err
 		}
 	}
 	if len(rest) == 0 {
-		return nil, nil, errTruncated
+		return 0, errTruncated
 	}
 	if kinds[rest[0]] == invalid {
-		return nil, nil, fmt.Errorf("0x%02x is not the format code of a type", rest[0])
+		return 0, fmt.Errorf("0x%02x is not the format code of a type", rest[0])
 	}
-	return data[:len(data)-len(rest)+1], rest[1:], nil
+	return len(data) - len(rest) + 1, nil
 }
 
-func (r *Reader) checkBody(code byte, data []byte, depth int) (body, rest []byte, err error) {
+func (r *Reader) checkBody(code byte, data []byte, depth int) (rest []byte, err error) {
 	n := width(code)
 	if len(data) < n {
-		return nil, nil, errTruncated
+		return nil, errTruncated
 	}
 	if !sized(code) {
-		return data[:n], data[n:], nil
+		return data[n:], nil
 	}
 	size := unsigned(data[:n])
 	if size > uint64(len(data)-n) {
-		return nil, nil, errTruncated
+		return nil, errTruncated
 	}
-	body, rest = data[:n+int(size)], data[n+int(size):]
+	end := n + int(size)
 	if code >= codeList8 {
-		err = r.checkElements(code, body[n:], depth+1)
+		err = r.checkElements(code, data[n:end], depth+1)
 	}
-	return body, rest, err
+	return data[end:], err
 }
 
 func (r *Reader) checkElements(code byte, data []byte, depth int) (err error) {
@@ -120,11 +121,11 @@ func (r *Reader) checkArray(count uint64, data []byte, depth int) error {
 	if count == 0 && len(data) == 0 {
 		return nil // Some encoders leave out the constructor of an empty array.
 	}
-	constructor, data, err := r.checkConstructor(data, depth)
+	n, err := r.checkConstructor(data, depth)
 	if err != nil {
 		return err
 	}
-	code := constructor[len(constructor)-1]
+	code, data := data[n-1], data[n:]
 	if width(code) == 0 {
 		if r.empty += count; r.empty > MaxEmptyElements {
 			return errEmpty
@@ -132,7 +133,7 @@ func (r *Reader) checkArray(count uint64, data []byte, depth int) error {
 		count = 0
 	}
 	for ; count > 0 && len(data) > 0; count-- {
-		if _, data, err = r.checkBody(code, data, depth); err != nil {
+		if data, err = r.checkBody(code, data, depth); err != nil {
 			return err
 		}
 	}
@@ -142,24 +143,28 @@ func (r *Reader) checkArray(count uint64, data []byte, depth int) error {
 	return nil
 }
 
-// cut takes one value from bytes that have been checked.
-func cut(data []byte) (Value, []byte) {
-	constructor, data := cutConstructor(data)
-	return cutBody(constructor, data)
-}
-
-func cutConstructor(data []byte) (constructor, rest []byte) {
-	for rest = data; rest[0] == codeDescribed; {
-		_, rest = cut(rest[1:])
+// cut returns the value at the start of bytes that have been checked.
+func cut(data []byte) Value {
+	n := 1
+	if data[0] == codeDescribed {
+		n = constructorSize(data)
 	}
-	return data[:len(data)-len(rest)+1], rest[1:]
+	return cutBody(data, n, n)
 }
 
-func cutBody(constructor, data []byte) (Value, []byte) {
-	code := constructor[len(constructor)-1]
-	n := width(code)
+func constructorSize(data []byte) (n int) {
+	for data[n] == codeDescribed {
+		n += 1 + len(cut(data[n+1:]).data)
+	}
+	return n + 1
+}
+
+// cutBody returns the value whose constructor is at the start of data, and whose body is at a position.
+func cutBody(data []byte, constructor, at int) Value {
+	code := data[constructor-1]
+	end := at + width(code)
 	if sized(code) {
-		n += int(unsigned(data[:n]))
+		end += int(unsigned(data[at:end]))
 	}
-	return Value{constructor, data[:n]}, data[n:]
+	return Value{data[:end], uint32(constructor), uint32(at)}
 }

@@ -7,18 +7,23 @@ import (
 )
 
 // Value is one encoded value that a [Reader] has checked. The zero Value is null.
+//
+// It has no more than four words, so that the compiler keeps it in registers.
 type Value struct {
-	// constructor is any descriptors and then the format code. The elements of an array share theirs.
-	constructor []byte
-	body        []byte
+	// data begins with the constructor, which is any descriptors and then the format code, and ends with the body.
+	// The elements of an array share their constructor, so the earlier ones lie in between.
+	data                    []byte
+	constructorSize, bodyAt uint32
 }
+
+func (v Value) body() []byte { return v.data[v.bodyAt:] }
 
 // code returns the first byte of the encoding.
 func (v Value) code() byte {
-	if len(v.constructor) == 0 {
+	if len(v.data) == 0 {
 		return codeNull
 	}
-	return v.constructor[0]
+	return v.data[0]
 }
 
 // Kind returns the type of the value.
@@ -35,21 +40,18 @@ func (v Value) IsNull() bool { return v.code() == codeNull }
 // Raw returns the whole encoding. It is a part of the bytes that were read, except for an element of
 // an array, which is copied behind its constructor.
 func (v Value) Raw() []byte {
-	n := len(v.constructor)
 	switch {
-	case n == 0:
+	case len(v.data) == 0:
 		return []byte{codeNull}
-	case len(v.body) == 0:
-		return slices.Clip(v.constructor)
-	case cap(v.constructor) > n && &v.constructor[:n+1][n] == &v.body[0]:
-		return slices.Clip(v.constructor[:n+len(v.body)])
+	case v.constructorSize == v.bodyAt:
+		return slices.Clip(v.data)
 	}
-	return slices.Concat(v.constructor, v.body)
+	return slices.Concat(v.data[:v.constructorSize], v.body())
 }
 
 // Bool returns a boolean.
 func (v Value) Bool() (b, ok bool) {
-	return v.code() == codeTrue || v.code() == codeBoolean && v.body[0] != 0, v.Kind() == Boolean
+	return v.code() == codeTrue || v.code() == codeBoolean && v.body()[0] != 0, v.Kind() == Boolean
 }
 
 // Uint returns a ubyte, ushort, uint or ulong.
@@ -57,7 +59,7 @@ func (v Value) Uint() (uint64, bool) {
 	if kind := v.Kind(); kind < Ubyte || kind > Ulong {
 		return 0, false
 	}
-	return unsigned(v.body), true
+	return unsigned(v.body()), true
 }
 
 // Int returns a byte, short, int or long; a char as its code point; or a timestamp in milliseconds
@@ -66,17 +68,17 @@ func (v Value) Int() (int64, bool) {
 	if kind := v.Kind(); (kind < Byte || kind > Long) && kind != Char && kind != Timestamp {
 		return 0, false
 	}
-	unused := 64 - 8*len(v.body)
-	return int64(unsigned(v.body)) << unused >> unused, true
+	unused := 64 - 8*len(v.body())
+	return int64(unsigned(v.body())) << unused >> unused, true
 }
 
 // Float returns a float or a double.
 func (v Value) Float() (float64, bool) {
 	switch v.code() {
 	case codeFloat:
-		return float64(math.Float32frombits(uint32(unsigned(v.body)))), true
+		return float64(math.Float32frombits(uint32(unsigned(v.body())))), true
 	case codeDouble:
-		return math.Float64frombits(unsigned(v.body)), true
+		return math.Float64frombits(unsigned(v.body())), true
 	}
 	return 0, false
 }
@@ -86,9 +88,9 @@ func (v Value) Float() (float64, bool) {
 func (v Value) Bytes() ([]byte, bool) {
 	switch v.Kind() {
 	case Binary, String, Symbol:
-		return slices.Clip(v.body[width(v.code()):]), true
+		return slices.Clip(v.body()[width(v.code()):]), true
 	case UUID, Decimal32, Decimal64, Decimal128:
-		return slices.Clip(v.body), true
+		return slices.Clip(v.body()), true
 	default:
 		return nil, false
 	}
@@ -97,7 +99,7 @@ func (v Value) Bytes() ([]byte, bool) {
 // Is says whether the value is a string or a symbol with this text.
 func (v Value) Is(text string) bool {
 	kind := v.Kind()
-	return (kind == String || kind == Symbol) && string(v.body[width(v.code()):]) == text
+	return (kind == String || kind == Symbol) && string(v.body()[width(v.code()):]) == text
 }
 
 // Described returns the two parts of a described value.
@@ -105,8 +107,9 @@ func (v Value) Described() (descriptor, described Value, ok bool) {
 	if v.code() != codeDescribed {
 		return Value{}, Value{}, false
 	}
-	descriptor, constructor := cut(v.constructor[1:])
-	return descriptor, Value{constructor, v.body}, true
+	descriptor = cut(v.data[1:])
+	n := uint32(1 + len(descriptor.data))
+	return descriptor, Value{v.data[n:], v.constructorSize - n, v.bodyAt - n}, true
 }
 
 // Descriptor returns the number of a described value's descriptor, and the value behind it. A
@@ -116,7 +119,7 @@ func (v Value) Descriptor(names map[string]uint64) (uint64, Value) {
 	descriptor, described, _ := v.Described()
 	switch descriptor.Kind() {
 	case Ulong:
-		return unsigned(descriptor.body), described
+		return unsigned(descriptor.body()), described
 	case Symbol:
 		name, _ := descriptor.Bytes()
 		return names[string(name)], described
@@ -127,9 +130,10 @@ func (v Value) Descriptor(names map[string]uint64) (uint64, Value) {
 
 // Elements is what is left of a list, a map or an array. A map's keys and values take turns.
 type Elements struct {
-	left        int
-	constructor []byte // of an array
-	data        []byte
+	data []byte
+	left int
+	// In an array, data begins with the constructor, and the next element is at next.
+	constructorSize, next int
 }
 
 // Elements returns the elements of a list, a map or an array. Any other value has none.
@@ -139,9 +143,10 @@ func (v Value) Elements() Elements {
 		return Elements{}
 	}
 	n := width(code)
-	e := Elements{left: int(unsigned(v.body[n : 2*n])), data: v.body[2*n:]}
+	e := Elements{left: int(unsigned(v.body()[n : 2*n])), data: v.body()[2*n:]}
 	if kinds[code] == Array && e.left > 0 {
-		e.constructor, e.data = cutConstructor(e.data)
+		e.constructorSize = constructorSize(e.data)
+		e.next = e.constructorSize
 	}
 	return e
 }
@@ -155,10 +160,12 @@ func (e *Elements) Next() (v Value) {
 	switch {
 	case e.left == 0:
 		return Value{}
-	case e.constructor != nil:
-		v, e.data = cutBody(e.constructor, e.data)
+	case e.constructorSize > 0:
+		v = cutBody(e.data, e.constructorSize, e.next)
+		e.next = len(v.data)
 	default:
-		v, e.data = cut(e.data)
+		v = cut(e.data)
+		e.data = e.data[len(v.data):]
 	}
 	e.left--
 	return v
