@@ -183,8 +183,10 @@ type numbers map[uint32]bool
 // take returns the client's own number if that is free, and else the lowest. It fails if none up to highest is free.
 func (used numbers) take(clients, highest uint32) (n uint32, ok bool) {
 	if n = clients; used[n] || n > highest {
-		for n = 0; used[n]; n++ {
-		}
+		n = 0
+	}
+	for used[n] {
+		n++
 	}
 	if n > highest {
 		return 0, false

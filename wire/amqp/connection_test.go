@@ -131,7 +131,7 @@ func TestASoleConnectionKeepsItsContainerID(t *testing.T) {
 	f.dial().open(open)
 	second := f.dial()
 	failed, _ := second.open(open).Properties.Get("amqp:connection-establishment-failed").Bool()
-	if e := second.closed(frame.InvalidField); !failed || !e.Info.Get("invalid-field").Is("container-id") {
+	if e := second.closed(frame.InvalidField); !failed || !e.Get("invalid-field").Is("container-id") {
 		t.Errorf("%v, %+v", failed, e)
 	}
 }
@@ -142,7 +142,7 @@ func TestClientsAreSentToTheNextNode(t *testing.T) {
 	f := start(t, setup{Config: Config{Node: node}, broker: session.Config{MaxConnections: 1}})
 	redirected := func(p *peer) {
 		t.Helper()
-		if e := p.closed(frame.Redirect); !e.Info.Get("network-host").Is("next") {
+		if e := p.closed(frame.Redirect); !e.Get("network-host").Is("next") {
 			t.Errorf("%+v", e)
 		}
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/quoratemq/quorate/wire/session"
 )
 
-// drain expects some messages, and then a flow that has given up the rest of the credit.
-func (p *peer) drain(handle, limit uint32, bodies ...string) {
+// drain is for the link with handle 0. It expects some messages, and then a flow that has given up the rest of the credit.
+func (p *peer) drain(limit uint32, bodies ...string) {
 	p.t.Helper()
-	request := p.credit(handle, limit)
+	request := p.credit(0, limit)
 	request.Drain = true
 	p.post(request)
 	for _, body := range bodies {
@@ -34,14 +34,14 @@ func TestDrainFindsEveryConfirmedSend(t *testing.T) {
 	f, queue := start(t, setup{}), newQueue(t)
 	p, s := f.begin(), f.connect(nil).sender(queue, nil)
 	p.consume(0, "c", &frame.Terminus{Address: queue})
-	p.drain(0, 0)
+	p.drain(0)
 	for limit := uint32(0); limit < 60; limit += 6 {
-		p.drain(0, limit+1)
+		p.drain(limit+1)
 		for _, body := range []string{"a", "b"} {
 			check(t, s.Send(wait.Context(t), &goamqp.Message{Value: body}, nil))
 		}
-		p.drain(0, limit+2, "a")
-		p.drain(0, limit+6, "b")
+		p.drain(limit+2, "a")
+		p.drain(limit+6, "b")
 	}
 }
 
@@ -89,7 +89,7 @@ func TestADispositionMayCoverAnyRange(t *testing.T) {
 	f.connect(nil).send(queue, "a", "b", "c")
 	p := f.begin()
 	p.consume(0, "c", &frame.Terminus{Address: queue})
-	p.drain(0, 3, "a", "b", "c")
+	p.drain(3, "a", "b", "c")
 	p.post(&frame.Disposition{Receiver: true, First: math.MaxUint32 - 1<<30, Last: 1, Settled: true, State: frame.State{Outcome: frame.Accepted}}, &frame.End{})
 	expect[*frame.End](p)
 	f.holds(queue, "c")
@@ -142,17 +142,10 @@ func TestAFullQueueTakesOnlyItsProducersCredit(t *testing.T) {
 	a.receive(r, "with new credit", 0)
 }
 
-// The budget has 4.5 MiB for incomplete messages. Each is larger, and one more client has stopped in the middle of its own.
+// The budget has 4.5 MiB for incomplete messages. Each is larger.
 func TestLargeTransfersFinishInASmallBudget(t *testing.T) {
 	budget := memory.New(memory.Config{Total: 32 << 20})
-	f := start(t, setup{broker: session.Config{Memory: budget}, Config: Config{stallTimeout: 300 * time.Millisecond}})
-	stopped := f.begin()
-	stopped.produce(0, frame.Terminus{Address: newQueue(t)})
-	for part := stopped.first(0); stopped.transfers < 100; {
-		part.More = true
-		stopped.transfer(part, make([]byte, 60<<10))
-	}
-	wait.For(t, "it to pass the budget", func() bool { return f.overdraft.holder.Load() != nil })
+	f := start(t, setup{broker: session.Config{Memory: budget}})
 	var clients sync.WaitGroup
 	for range 3 {
 		p, payload := f.begin(), text(strings.Repeat("x", 5<<20))
@@ -175,6 +168,18 @@ func TestLargeTransfersFinishInASmallBudget(t *testing.T) {
 		})
 	}
 	clients.Wait()
-	stopped.closed(frame.ConnectionForced)
 	wait.For(t, "the memory to come back", func() bool { return budget.Used(memory.Transfers)+budget.Used(memory.Sends) == 0 })
+}
+
+func TestAClientThatStopsInALargeMessageMakesWay(t *testing.T) {
+	f := start(t, setup{broker: session.Config{Memory: memory.New(memory.Config{Total: 32 << 20})}, Config: Config{stallTimeout: 100 * time.Millisecond}})
+	stopped := f.begin()
+	stopped.produce(0, frame.Terminus{Address: newQueue(t)})
+	for part := stopped.first(0); stopped.transfers < 100; {
+		part.More = true
+		stopped.transfer(part, make([]byte, 60<<10))
+	}
+	wait.For(t, "it to pass the budget", func() bool { return f.overdraft.holder.Load() != nil })
+	f.connect(nil).send("topic://"+newName(), strings.Repeat("x", 5<<20))
+	stopped.closed(frame.ConnectionForced)
 }

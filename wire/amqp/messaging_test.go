@@ -185,8 +185,8 @@ func TestABrowserConsumesNothing(t *testing.T) {
 	p.consume(0, "browser", &frame.Terminus{Address: queue, DistributionMode: "copy"})
 	p.post(p.credit(0, 1))
 	p.post(&frame.Disposition{Receiver: true, First: p.receive("a"), Settled: true, State: frame.State{Outcome: frame.Accepted}})
-	p.drain(0, 10, "b")
-	p.drain(0, 20)
+	p.drain(10, "b")
+	p.drain(20)
 	p.detach(0, true, "")
 	f.holds(queue, "a", "b")
 }

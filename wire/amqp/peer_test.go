@@ -109,13 +109,15 @@ func (p *peer) condition(e *frame.Error, want string) {
 	}
 }
 
-// closed expects a close with a condition, and then the end of the stream.
-func (p *peer) closed(condition string) *frame.Error {
+// closed expects a close with a condition, and then the end of the stream. It returns the error's info.
+func (p *peer) closed(condition string) frame.Map {
 	p.t.Helper()
 	e := expect[*frame.Close](p).Error
 	p.condition(e, condition)
-	p.ended()
-	return e
+	if p.ended(); e == nil {
+		return nil
+	}
+	return e.Info
 }
 
 func (p *peer) ended() {
