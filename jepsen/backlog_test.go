@@ -119,6 +119,14 @@ func TestOperatorSeesARefusedQueueAndBlockedSendsWaitForIt(t *testing.T) {
 	harness.Check(t, err)
 }
 
+func TestWhyExplainsARefusalThatAWildcardCauses(t *testing.T) {
+	d := startSmallDisk(t)
+	_, err := d.session(client.AutoAck).NewConsumer(d.ctx, client.Topic("*"), client.WithSharedDurableSubscription("all"), client.WithPrefetch(1))
+	harness.Check(t, err)
+	d.fill(client.Topic("prices"))
+	d.wantWords(d.run("topic", "why", "prices"), "sends are refused", "large backlog")
+}
+
 func TestStuckSubscriptionsAreEndedAndAMovingOneLosesNothing(t *testing.T) {
 	d, topic := startSmallDisk(t), client.Topic("prices")
 	hung, moving := d.consumer(client.ClientAck, topic), d.consumer(client.Transacted, client.Topic("*"))

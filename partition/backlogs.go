@@ -83,13 +83,23 @@ func (l *Leader) reviewBacklogs(disks diskReport) {
 	informed := disks.complete || time.Since(l.began) > 2*l.config.diskInterval()
 	change := r.change(disks.low || !informed && refusals.All(), informed)
 	l.refuseAll(change.All)
-	if change.All == refusals.All() && len(change.Add)+len(change.Remove) == 0 {
+	if !l.logMustShrink(disks.headroom) && change.All == refusals.All() && len(change.Add)+len(change.Remove) == 0 {
 		return
 	}
 	l.logRefusals(change, &r)
 	l.refusal = &operation{Operation: change, answer: make(chan state.Result, 1)}
 	l.operations = slices.Insert(l.operations, 0, l.refusal)
 	watch.Wake(l.wake)
+}
+
+// logMustShrink reports whether the least headroom has fallen by a quarter, and leaves less space for a trailing log.
+// A replica drops log only with a snapshot, and that takes a new entry. So an idle partition must be given one.
+func (l *Leader) logMustShrink(headroom int64) bool {
+	fallen := headroom < l.headroom-l.headroom/4
+	if fallen || headroom > l.headroom {
+		l.headroom = headroom
+	}
+	return fallen && headroom/trailingShare < l.config.TrailingBytes
 }
 
 // change returns what brings the refusals up to date, the largest backlogs first.

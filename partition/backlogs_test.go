@@ -109,6 +109,17 @@ func (r *reviewed) want(when string, refusal state.Status, stuck ...uint64) {
 // The limit on a backlog is about 60 KiB with the first, and out of reach with the second.
 var nearReserve, ampleDisks = diskReport{headroom: 68 << 10, complete: true}, diskReport{headroom: 1 << 40, complete: true}
 
+func TestIdlePartitionGetsAnEntryWhenItsLogMustShrink(t *testing.T) {
+	r := newReviewed(t)
+	r.config.TrailingBytes = 1 << 20
+	for _, step := range []struct{ headroom, entries uint64 }{{1 << 40, 0}, {1 << 30, 0}, {16 << 20, 1}, {15 << 20, 0}, {8 << 20, 1}, {1 << 30, 0}, {8 << 20, 1}} {
+		before := r.index
+		if r.review(1, diskReport{headroom: int64(step.headroom), complete: true}); r.index-before != step.entries {
+			t.Errorf("%d entries follow a headroom of %d", r.index-before, step.headroom)
+		}
+	}
+}
+
 func TestOnlyAStuckNonDurableSubscriptionIsEnded(t *testing.T) {
 	r := newReviewed(t)
 	const hung, slow, durable = 1, 2, 3

@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -56,6 +57,7 @@ type Leader struct {
 
 	refusal  *operation // the latest state.Refuse
 	progress map[state.QueueID]progress
+	headroom int64 // see logMustShrink
 
 	began        time.Time
 	ticks        int64
@@ -68,7 +70,7 @@ func newLeader(c *Config, term *consensus.Term, mu *sync.Mutex, s *state.State, 
 		config: c, term: term, mu: mu, state: s, bodies: bodies, wake: make(chan struct{}, 1), version: max(s.Version(), format.V2),
 		streams: map[state.SessionID]*Stream{}, silentTicks: map[state.SessionID]int{},
 		forwarded: map[state.Route]uint64{}, proposed: map[uint64]*operation{}, attempts: map[state.TxID]int64{},
-		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{}, began: time.Now(), pacer: newPacer(s),
+		refused: map[state.Route]refusedEntry{}, capacityWaits: capacityWaits{}, began: time.Now(), headroom: math.MaxInt64, pacer: newPacer(s),
 		dispatcher: dispatcher{
 			state: s, bodies: bodies, logger: c.Logger,
 			receivers: map[state.ConsumerKey]*receiver{}, queues: map[state.QueueID]*queueReceivers{},

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"maps"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -15,8 +16,6 @@ const (
 	// roundCost is the cost at which a round takes no more costly commands. It takes as much again of those up to
 	// smallCost, so that a topic with a few dozen subscribers does not wait for one with thousands.
 	roundCost, smallCost = 10 * time.Millisecond, 100 * time.Microsecond
-	// MaxMatchCost is the most that it may cost to find one message's subscriptions. Beyond that it is refused.
-	MaxMatchCost = 50 * time.Millisecond
 	// turnLength is how much of a topic's time one connection gets at once.
 	turnLength = 10 * time.Millisecond
 	// While a message's subscriptions hold largeBacklog together, each copy takes backlogCharge of its topic's time.
@@ -120,8 +119,8 @@ func (p *pacer) admit(session state.SessionID, command []byte, now time.Time) (l
 		pause = topic.wait(now)
 	case !p.fitsRound(session, command):
 		pause = rand.N(turnLength) // at random, or the nearest node would always be first in the next round
-	case f.Matching > MaxMatchCost:
-		t.pay(now, 2*MaxMatchCost)
+	case f.TooCostly:
+		t.pay(now, 2*state.MaxSurplusCost)
 		return state.RefuseAsTooCostly(command), nil
 	default:
 		topic.charge = 2 * f.Cost()
@@ -141,8 +140,8 @@ func (p *pacer) fitsRound(session state.SessionID, command []byte) bool {
 	f := &p.forecast
 	switch {
 	case p.spent < roundCost:
-		p.state.Forecast(f, session, command, MaxMatchCost)
-		p.spent += min(f.Matching, MaxMatchCost) + f.Storing
+		p.state.Forecast(f, session, command, math.MaxInt64)
+		p.spent += f.Cost()
 		return true
 	case p.spentSmall < roundCost:
 		p.state.Forecast(f, session, command, smallCost)

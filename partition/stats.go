@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 )
 
@@ -67,6 +68,12 @@ func (qs Queries) DestinationStats(q StatsQuery) (all []DestinationStats, err er
 		}
 	})
 	return all, err
+}
+
+// Refusal returns DestinationStats.Refusal, also for a topic that has no subscription of its own.
+func (qs Queries) Refusal(d message.Destination) (status state.Status, err error) {
+	err = qs.m.leading(func(l *Leader) { status = l.state.Refusals.Of(d) })
+	return status, err
 }
 
 // demand sums up a queue's open consumers.

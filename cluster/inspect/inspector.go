@@ -19,6 +19,7 @@ import (
 	"github.com/quoratemq/quorate/cluster/replicas"
 	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/cluster/sessionpool"
+	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/partition"
 	"github.com/quoratemq/quorate/partition/memory"
@@ -29,6 +30,7 @@ const Timeout = 2 * time.Second
 
 var (
 	statsMethod        = rpc.PartitionMethod[partition.StatsQuery, []partition.DestinationStats]{Name: "inspect.stats"}
+	refusalMethod      = rpc.PartitionMethod[message.Destination, state.Status]{Name: "inspect.refusal"}
 	subscribersMethod  = rpc.PartitionMethod[state.Address, []partition.Subscriber]{Name: "inspect.subscribers"}
 	transactionsMethod = rpc.PartitionMethod[state.Address, []partition.Transaction]{Name: "inspect.transactions"}
 	transitsMethod     = rpc.PartitionMethod[state.Address, []state.OutboxCount]{Name: "inspect.transits"}
@@ -59,6 +61,7 @@ type Inspector struct {
 func (in *Inspector) Serve() {
 	replicas.HandleQuery(in.Replicas, in.RPC, statsMethod, partition.Queries.DestinationStats)
 	replicas.HandleQuery(in.Replicas, in.RPC, subscribersMethod, partition.Queries.Subscribers)
+	replicas.HandleQuery(in.Replicas, in.RPC, refusalMethod, partition.Queries.Refusal)
 	in.servePages()
 	replicas.HandleQuery(in.Replicas, in.RPC, transactionsMethod, func(q partition.Queries, _ state.Address) ([]partition.Transaction, error) { return q.Transactions() })
 	replicas.HandleQuery(in.Replicas, in.RPC, transitsMethod, func(q partition.Queries, _ state.Address) ([]state.OutboxCount, error) { return q.Transits() })

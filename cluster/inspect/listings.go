@@ -41,6 +41,21 @@ func (in *Inspector) DestinationStats(ctx context.Context, q partition.StatsQuer
 	return rows, nil
 }
 
+// Refusal says whether a destination's sends are refused for want of disk space. A silent leader counts as OK.
+func (in *Inspector) Refusal(ctx context.Context, d message.Destination) (worst state.Status) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	address, partitions, err := in.Resolve(ctx, state.Address{Destination: d})
+	if err != nil {
+		return state.OK
+	}
+	answers, _ := refusalMethod.CallEach(ctx, in.RPC, partitions, address.Destination)
+	for _, status := range answers {
+		worst = max(worst, status)
+	}
+	return worst
+}
+
 // recordedAt returns what the catalog has at an address.
 func (in *Inspector) recordedAt(a state.Address) []*meta.Destination {
 	c := in.Cache.Catalog()

@@ -93,7 +93,7 @@ func (n *patternNode[T]) remove(path []string, open bool, pattern string) (unuse
 func (t *PatternTree[T]) Matching(found []T, topic string, limit time.Duration) (_ []T, cost time.Duration) {
 	collect := func(patterns []patternValue[T]) {
 		for i := 0; i < len(patterns) && cost <= limit; i++ {
-			if cost += matchCost(patterns[i].pattern, topic); cost <= limit && MatchTopic(patterns[i].pattern, topic) {
+			if cost += matchCost(patterns[i].pattern, len(topic)); cost <= limit && MatchTopic(patterns[i].pattern, topic) {
 				found = append(found, patterns[i].value)
 			}
 		}
@@ -128,10 +128,20 @@ func (t *PatternTree[T]) Matching(found []T, topic string, limit time.Duration) 
 }
 
 // matchCost is about the most that MatchTopic takes. Only "**" makes it read the name more than once.
-func matchCost(pattern, topic string) time.Duration {
+func matchCost(pattern string, topicLength int) time.Duration {
 	passes := 1
 	if _, rest, repeats := strings.Cut(pattern, "**"); repeats {
 		passes += strings.Count(rest, ".")
 	}
-	return nodeCost + time.Duration(len(pattern)+passes*len(topic))*nameByteCost
+	return nodeCost + time.Duration(len(pattern)+passes*topicLength)*nameByteCost
+}
+
+// DeepPatternCost returns about the most that a pattern adds to Matching for a topic of some length, if it has more
+// segments than the tree tells apart. Otherwise it returns zero. That decides whether a logged
+// subscription is accepted, so it may change only with the format's version.
+func DeepPatternCost(pattern string, topicLength int) time.Duration {
+	if strings.Count(pattern, ".") < maxTreeDepth {
+		return 0
+	}
+	return matchCost(pattern, topicLength)
 }

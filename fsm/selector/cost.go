@@ -6,7 +6,11 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 )
 
-// About what each step of a match takes.
+// A usual message has up to UsualProperties, and no text that a selector tests is longer than UsualLength bytes.
+const UsualProperties, UsualLength = 32, 256
+
+// About what each step of a match takes. UsualCost decides whether a logged subscription is
+// accepted, so these may change only with the format's version.
 const (
 	nodeCost      = 20 * time.Nanosecond
 	propertyCost  = 2 * time.Nanosecond // to pass over one property in search of another
@@ -21,6 +25,16 @@ type cost struct {
 	fixed, perProperty time.Duration
 	// readers are the operations whose time depends on the length of a value.
 	readers []*node
+	usual   time.Duration
+}
+
+func costOf(root *node) (c cost) {
+	c.add(root)
+	c.usual = c.fixed + c.perProperty*UsualProperties
+	for _, n := range c.readers {
+		c.usual += n.readingCost(UsualLength)
+	}
+	return c
 }
 
 func (c *cost) add(n *node) {
@@ -49,13 +63,29 @@ func (s *Selector) Cost(m *message.Message) time.Duration {
 		if n.operands[0].indexable() {
 			length = len(n.operands[0].eval(m).text)
 		}
-		if n.op == opLike {
-			total += time.Duration(n.pattern.mostRead(length)) * (charCost + time.Duration(len(n.pattern.loops))*charCost/3)
-		} else {
-			total += time.Duration(length / comparedPerNanosecond)
-		}
+		total += n.readingCost(length)
 	}
 	return total
+}
+
+// UsualCost returns the most that Cost gives for a usual message.
+func (s *Selector) UsualCost() time.Duration {
+	if s == nil {
+		return 0
+	}
+	return s.cost.usual
+}
+
+// Indexed reports whether s is a single comparison that an Index serves, so that it costs only where it matches.
+func (s *Selector) Indexed() bool {
+	return s != nil && (s.root.op == opEqual || s.root.op == opIn) && len(s.root.requirement(nil).values) > 0
+}
+
+func (n *node) readingCost(length int) time.Duration {
+	if n.op == opLike {
+		return time.Duration(n.pattern.mostRead(length)) * (charCost + time.Duration(len(n.pattern.loops))*charCost/3)
+	}
+	return time.Duration(length / comparedPerNanosecond)
 }
 
 // mostRead returns how many characters of a text of some length a match can read. Only a % before the end of the

@@ -73,9 +73,7 @@ func Compile(text string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Selector{text: text, root: root}
-	s.cost.add(root)
-	return s, nil
+	return &Selector{text: text, root: root, cost: costOf(root)}, nil
 }
 
 // Matches reports whether the selector is true of m: false and unknown both

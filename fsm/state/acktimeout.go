@@ -32,7 +32,7 @@ func (cs *Consumers) moveAckTimer(q *queue, at int64) {
 func (cs *Consumers) resetAckTimer(q *queue) {
 	var at int64
 	if timeout := q.policy.AckTimeout.Milliseconds(); timeout > 0 && !q.deleted && cs.timesAcks() {
-		for _, c := range q.consumers {
+		for c := range q.consumers.All() {
 			if u, ok := c.unacked.First(); ok && (at == 0 || u.At+timeout < at) {
 				at = u.At + timeout
 			}
@@ -49,7 +49,7 @@ func (cs *Consumers) failOverdue() {
 			return
 		}
 		q := cs.queues.byID[a.queue]
-		for _, c := range slices.Clone(q.consumers) {
+		for _, c := range slices.Collect(q.consumers.All()) {
 			var overdue Range
 			for u := range c.unacked.All() {
 				if budget == 0 || !cs.timesAcks() || u.At+q.policy.AckTimeout.Milliseconds() > cs.env.now {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"math"
-	"slices"
 )
 
 // Audit recounts a state from its records, compares every counter and index with that, and returns the first broken
@@ -116,7 +115,7 @@ func (a *auditor) records() {
 				a.expiries++
 			}
 		}
-		for _, c := range q.consumers {
+		for c := range q.consumers.All() {
 			for u := range c.unacked.All() {
 				a.count(q, u.Record, c.key, u.Number).inFlight[u.Record.Group]++
 				a.require(u.Number <= c.delivered.Number && u.Record.Deliveries > 0, "an unacknowledged record was delivered")
@@ -209,7 +208,8 @@ func (a *auditor) connections() {
 			a.require(s.Clients.byID[conn.client.id] == conn.client && conn.client.conn == conn, "a client has one live epoch")
 			for id, c := range conn.consumers {
 				a.require(c.conn == conn && c.key == ConsumerKey{sess.id, id} && s.Consumers.byKey[c.key] == c && !c.done(), "a consumer is open or holds something")
-				a.require(s.Queues.byID[c.queue.id] == c.queue && slices.Contains(c.queue.consumers, c), "a consumer is on its queue")
+				listed, _ := c.queue.consumers.Get(c.OrderKey())
+				a.require(s.Queues.byID[c.queue.id] == c.queue && listed == c, "a consumer is on its queue")
 			}
 			for _, name := range conn.claims {
 				claims[name]++
@@ -232,8 +232,11 @@ func (a *auditor) connections() {
 			temporaries++
 		}
 	}
+	for c := range s.Clients.leaving.All() {
+		a.require(s.Clients.byID[c.id] == c && c.conn == nil, "only an absent client's temporary destinations are being deleted")
+	}
 	for _, q := range s.Queues.byID {
-		consumers -= len(q.consumers)
+		consumers -= q.consumers.Len()
 	}
 	a.require(connections == 0 && consumers == 0 && temporaries == len(s.temporaries.owners), "nothing outlives its owner")
 	a.require(maps.EqualFunc(claims, s.Clients.claims, func(n int, c *claim) bool {
@@ -265,7 +268,7 @@ func (a *auditor) queues() {
 			"groups count what is in flight")
 		if q.deleted {
 			_, listed := s.store.clearing.Get(id.OrderKey())
-			a.require(listed == (q.waiting() > 0) && (listed || len(q.consumers)+len(q.settlements) > 0) && !q.active(), "a deleted queue stays only to be emptied")
+			a.require(listed == (q.waiting() > 0) && (listed || q.consumers.Len()+len(q.settlements) > 0) && !q.active(), "a deleted queue stays only to be emptied")
 			continue
 		}
 		a.require(q.policy == s.Policies.of(q.address().Destination) && !s.Queues.gone(q.address().Destination), "a queue has its destination's settings")

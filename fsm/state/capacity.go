@@ -81,26 +81,49 @@ func (c *CheckCapacity) Fits(s *State, messagesAhead, bytesAhead uint64) (free i
 	if s.Refusals.Of(c.Destination) != OK && s.Policies.of(c.Destination).WhenFull == settings.Block {
 		return 0, false
 	}
-	queues := s.Queues.subscribers(c.Destination)
-	if c.Destination.Kind != message.Topic {
-		queues = slices.Values(s.Queues.at(Address{Destination: c.Destination}))
-	}
 	least := int64(math.MaxInt32)
-	for q := range queues {
+	takes := func(q *queue) bool {
 		p := q.policy
-		if p.WhenFull != settings.Block {
-			continue
-		}
-		// Waiting is of no use to what would not fit even then; sending it gets the refusal.
-		hopeless := p.MaxDepth > 0 && c.Messages > uint64(p.MaxDepth) || p.MaxBytes > 0 && c.Bytes > uint64(p.MaxBytes)
-		if !hopeless && !q.fits(messagesAhead+c.Messages, bytesAhead+c.Bytes) {
-			return 0, false
+		if p.WhenFull != settings.Block || q.subscription != nil && q.draining() {
+			return true
 		}
 		if p.MaxDepth > 0 {
 			least = min(least, p.MaxDepth-int64(q.depth+q.reserved))
 		}
+		// Waiting is of no use to what would not fit even then; sending it gets the refusal.
+		hopeless := p.MaxDepth > 0 && c.Messages > uint64(p.MaxDepth) || p.MaxBytes > 0 && c.Bytes > uint64(p.MaxBytes)
+		return hopeless || q.fits(messagesAhead+c.Messages, bytesAhead+c.Bytes)
+	}
+	if c.Destination.Kind == message.Topic {
+		sets, _ := s.Queues.topics.covering(c.Destination, noLimit)
+		fits = !slices.ContainsFunc(sets, func(set *subscriberSet) bool { return !set.allTake(takes) })
+	} else {
+		q := s.Queues.byName[c.Destination.Name]
+		fits = q == nil || takes(q)
+	}
+	if !fits {
+		return 0, false
 	}
 	return int(max(least, 1)), true
+}
+
+// allTake reports whether takes is true of all the subscriptions that can block. A leader asks after each
+// round for as long as a send waits, so this begins with the one that was full the last time.
+func (set *subscriberSet) allTake(takes func(*queue) bool) bool {
+	// They all have the settings of their topic.
+	if p := (*set.queues.Front()).policy; p.WhenFull != settings.Block || p.MaxDepth == 0 && p.MaxBytes == 0 {
+		return true
+	}
+	if q, ok := set.queues.Get(set.full.OrderKey()); ok && !takes(q) {
+		return false
+	}
+	for q := range set.queues.All() {
+		if !takes(q) {
+			set.full = q.id
+			return false
+		}
+	}
+	return true
 }
 
 // Capacity decodes the data of a CheckCapacity's result: how many more messages max_depth allows, and at least one.

@@ -2,11 +2,12 @@ package state
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
-	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/ordered"
 )
 
 // Clients holds the sessions of the nodes, and the client connections that are attached through them. Whatever a
@@ -21,6 +22,8 @@ type Clients struct {
 	sessions map[SessionID]*session
 	byID     map[uint64]*client
 	claims   map[string]*claim
+	leaving  ordered.Set[*client] // the absent ones whose temporary destinations later entries are to delete
+	forgot   forgetting
 }
 
 // client is what outlives a connection's socket, so that a reconnect can pick it up.
@@ -34,11 +37,15 @@ type client struct {
 	windows     map[windowKey]*sendWindow
 	commits     map[slotKey]commitMark
 	temporaries map[message.Destination]struct{}
+	doomed      []message.Destination // while it is leaving, its temporaries in order, or nil
 
 	// latest is windows[latestKey], or nil. Most clients send to one destination.
 	latest    *sendWindow
 	latestKey windowKey
 }
+
+// OrderKey implements ordered.Item.
+func (c *client) OrderKey() ordered.Key { return ordered.Key{Minor: c.id} }
 
 func newClient(id uint64) *client {
 	return &client{
@@ -100,27 +107,6 @@ func (cl *Clients) unfinishedTransactions() []*transaction {
 	return all
 }
 
-func (cl *Clients) cleanup() {
-	gone := map[uint64]*client{} // only these need an order
-	for _, c := range cl.byID {
-		c.latest = nil
-		// The send numbers of a deleted temporary destination go at once, or a client that answers requests would leave
-		// an hour's worth behind. A resend is then told that there is no such destination.
-		maps.DeleteFunc(c.windows, func(k windowKey, w *sendWindow) bool {
-			return cl.env.aged(w.usedAt, RememberedCleanups) || cl.env.version >= format.V2 && cl.temporaries.missing(k.destination)
-		})
-		maps.DeleteFunc(c.commits, func(_ slotKey, m commitMark) bool { return cl.env.aged(m.at, RememberedCleanups) })
-		if c.conn == nil && (len(c.temporaries) > 0 && cl.env.aged(c.leftAt, temporaryCleanups) || cl.env.aged(c.leftAt, RememberedCleanups)) {
-			gone[c.id] = c
-		}
-	}
-	for _, c := range sorted(gone) {
-		if cl.destroyTemporaries(c); cl.env.aged(c.leftAt, RememberedCleanups) {
-			delete(cl.byID, c.id)
-		}
-	}
-}
-
 // Connect binds a handle to a client connection and fences the connection's older epochs.
 type Connect struct {
 	Connection uint64
@@ -145,6 +131,9 @@ func (c *Connect) apply(s *State, call invocation) Result {
 		return Result{Status: Fenced}
 	case known.conn != nil:
 		s.Clients.disconnect(known.conn)
+	}
+	if _, leaving := s.Clients.leaving.Get(known.OrderKey()); leaving {
+		s.Clients.destroyUpTo(known, math.MaxInt) // or it would find some of them, and lose those later
 	}
 	known.epoch, known.resumed = c.Epoch, known.resumed || c.Resumed
 	s.Clients.attach(known, call.session, call.handle)

@@ -20,9 +20,6 @@ type Consumers struct {
 
 	byKey     map[ConsumerKey]*consumer
 	ackTimers ordered.Set[ackTimer]
-	// untidy has the queues that still list consumers which the current entry has removed. One entry can remove a great
-	// many, so each list is passed over once, at its end.
-	untidy map[*queue]struct{}
 }
 
 // ConsumerKey names a consumer: its partition session, and the ID that the node gave it.
@@ -70,10 +67,21 @@ type consumer struct {
 	conn     *connection
 	queue    *queue
 	selector string
+	rank     uint64 // only its order among the queue's consumers counts
 	// A closed consumer stays until its node has settled its deliveries.
 	closed    bool
 	delivered Position
 	unacked   ordered.Set[Unacked]
+}
+
+// OrderKey implements ordered.Item.
+func (c *consumer) OrderKey() ordered.Key { return ordered.Key{Minor: c.rank} }
+
+// putLast makes c the last of its queue's consumers.
+func (c *consumer) putLast() {
+	c.queue.lastRank++
+	c.rank = c.queue.lastRank
+	c.queue.consumers.Insert(c)
 }
 
 func (c *consumer) done() bool { return c.closed && c.unacked.Len() == 0 }
@@ -96,7 +104,7 @@ func (c *consumer) removeUnacked(u Unacked) {
 func (cs *Consumers) add(conn *connection, q *queue, id uint64, selector string) *consumer {
 	c := &consumer{key: ConsumerKey{Session: conn.session.id, ID: id}, conn: conn, queue: q, selector: selector}
 	conn.consumers[id], cs.byKey[c.key] = c, c
-	q.consumers = append(q.consumers, c)
+	c.putLast()
 	return c
 }
 
@@ -121,22 +129,8 @@ func (cs *Consumers) removeIfDone(c *consumer) {
 	}
 	delete(c.conn.consumers, c.key.ID)
 	delete(cs.byKey, c.key)
-	q := c.queue
-	for len(q.consumers) > 0 && q.consumers[0].done() {
-		q.consumers[0], q.consumers = nil, q.consumers[1:]
-	}
-	if len(q.consumers) > 0 {
-		cs.untidy[q] = struct{}{}
-	}
-	cs.queues.removeIfDone(q)
-}
-
-// tidy ends an entry; see untidy.
-func (cs *Consumers) tidy() {
-	for q := range cs.untidy {
-		q.consumers = slices.DeleteFunc(q.consumers, (*consumer).done)
-		delete(cs.untidy, q)
-	}
+	c.queue.consumers.Remove(c.OrderKey())
+	cs.queues.removeIfDone(c.queue)
 }
 
 // deleteQueue makes a queue unreachable at once, and closes its consumers. The queue stays in Queues.byID until its
@@ -146,14 +140,15 @@ func (cs *Consumers) deleteQueue(q *queue) {
 	q.deleted, q.policy = true, defaultPolicy
 	cs.moveAckTimer(q, 0)
 	cs.store.startClearing(q)
-	for _, c := range slices.Clone(q.consumers) {
+	for _, c := range slices.Collect(q.consumers.All()) {
 		cs.close(c)
 	}
 	cs.queues.removeIfDone(q)
 }
 
 func (cs *Consumers) demote(c *consumer) {
-	c.queue.consumers = append(without(c.queue.consumers, c), c)
+	c.queue.consumers.Remove(c.OrderKey())
+	c.putLast()
 	cs.env.observer.Deliverable(c.queue.id)
 }
 
@@ -214,7 +209,7 @@ type Subscriber struct {
 
 // Of describes a queue's consumers, in the order in which they would become the exclusive one.
 func (cs *Consumers) Of(id QueueID) (all []Subscriber) {
-	for _, c := range cs.queues.byID[id].consumers {
+	for c := range cs.queues.byID[id].consumers.All() {
 		first, _ := c.unacked.First()
 		all = append(all, Subscriber{
 			Key: c.key, Queue: id, Node: c.conn.session.node, Connection: c.conn.client.id, Selector: c.selector,

@@ -144,7 +144,7 @@ func (q *queue) allowance() int {
 // exclusiveConsumer returns the only consumer that an exclusive queue serves, or nil if any may be served.
 func (q *queue) exclusiveConsumer() *consumer {
 	if q.policy.Dispatch == settings.Exclusive {
-		for _, c := range q.consumers {
+		for c := range q.consumers.All() {
 			if !c.closed {
 				return c
 			}

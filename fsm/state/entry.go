@@ -103,7 +103,6 @@ func (s *State) Apply(index uint64, data []byte) error {
 			r.Fail(fmt.Sprintf("unknown operation %d", op))
 		}
 	}
-	s.Consumers.tidy()
 	if err := r.Err(); err != nil {
 		return fmt.Errorf("entry %d: %w", index, err)
 	}

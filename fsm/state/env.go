@@ -12,7 +12,7 @@ import (
 const (
 	// CleanupMillis is how much of a leader's monotonic time passes between two Cleanup operations.
 	CleanupMillis = 30_000
-	// RememberedCleanups is how long resends, commits and fences are remembered: an hour.
+	// RememberedCleanups is how long resends, commits and fences are remembered: an hour, unless there are too many.
 	RememberedCleanups = 120
 
 	// timedPerEntry bounds the delays, the expiries and the deleted messages that one entry handles.
@@ -32,7 +32,7 @@ type env struct {
 }
 
 // effort counts the records that the current entry has handled, for each kind of work that has a bound per entry.
-type effort struct{ dropped, discarded, searched, expired, settled int }
+type effort struct{ dropped, discarded, searched, expired, settled, destroyed int }
 
 // aged reports whether at least so many cleanups have run since the one with the number since.
 func (e *env) aged(since, cleanups uint64) bool { return e.cleanups-since >= cleanups }

@@ -14,6 +14,10 @@ const (
 	// maxCountedBacklog is the most that one subscription adds to a Forecast's Backlog.
 	maxCountedBacklog = 10_000
 
+	// MaxSurplusCost bounds by how much a message may cost more to match than a usual one. So a
+	// usual one is never refused, whatever the subscriptions: MaxSelectorLoad bounds those.
+	MaxSurplusCost = 50 * time.Millisecond
+
 	// MaxStagedCopies bounds the records that one commit stores in a partition. Only a send to more than
 	// manySubscriptions is refused for it: the other records are bounded by the memory of their node.
 	MaxStagedCopies   = 1_000_000
@@ -31,6 +35,8 @@ type Forecast struct {
 	Topic string
 	// Backlog counts the messages that the Fed subscriptions have. It is large only if many of them have many.
 	Backlog int
+	// TooCostly says that the message passes MaxSurplusCost.
+	TooCostly bool
 
 	decoder Decoder
 }
@@ -39,15 +45,15 @@ type Forecast struct {
 func (f *Forecast) Cost() time.Duration { return f.Matching + f.Storing }
 
 // Forecast fills in f for an encoded command of a session. That takes about as long as f.Matching. It stops as soon as
-// f.Matching passes limit, and then only f.Topic is complete.
+// f.Matching passes limit or f.TooCostly is set, and then only f.Topic is complete.
 func (s *State) Forecast(f *Forecast, id SessionID, command []byte, limit time.Duration) {
-	f.Fed, f.Matching, f.Storing, f.Topic, f.Backlog = f.Fed[:0], 0, 0, "", 0
+	f.Fed, f.Matching, f.Storing, f.Topic, f.Backlog, f.TooCostly = f.Fed[:0], 0, 0, "", 0, false
 	r := codec.NewReader(command)
 	var tx *transaction
 	switch kind := r.Byte(); kind {
 	case kindSend:
 		if r.Uint(); message.DestinationKind(r.Byte()) != message.Queue {
-			s.Queues.topics.forecast(f, command, limit)
+			s.Queues.forecastPublish(f, command, limit)
 		} else if q := s.Queues.byName[string(r.Bytes())]; q != nil {
 			f.Fed = append(f.Fed, q.id)
 		}
@@ -68,16 +74,22 @@ func (s *State) Forecast(f *Forecast, id SessionID, command []byte, limit time.D
 	}
 }
 
-func (ts *topics) forecast(f *Forecast, command []byte, limit time.Duration) {
+func (qs *Queues) forecastPublish(f *Forecast, command []byte, limit time.Duration) {
+	ts := &qs.topics
 	_, decoded, err := f.decoder.Decode(command, format.Latest)
 	c, _ := decoded.(*Send)
 	defer func() { f.decoder.send.Data = nil }() // so that the command can be freed
 	if err != nil {
 		return
 	}
-	var sets []*subscriberSet
-	sets, f.Matching = ts.covering(c.Destination, limit)
-	f.Topic = c.Destination.Name
+	if c.Forward.Subscription != "" { // it goes to that one, and past no selector
+		if q := qs.byKey[c.Forward.Subscription]; q != nil {
+			f.Fed = append(f.Fed, q.id)
+		}
+		return
+	}
+	sets, surplus := ts.covering(c.Destination, min(limit, MaxSurplusCost))
+	f.Topic, f.Matching = c.Destination.Name, surplus
 	largest, all := 0, 0
 	for _, set := range sets {
 		if all += set.queues.Len(); set.queues.Len() > largest {
@@ -88,12 +100,16 @@ func (ts *topics) forecast(f *Forecast, command []byte, limit time.Duration) {
 		f.Storing = time.Duration(all) * visitCost
 		return
 	}
+	if f.TooCostly = surplus > MaxSurplusCost; f.TooCostly {
+		return
+	}
 	p := publication{data: c.Data, clientID: c.ClientID, scratch: &ts.scratch}
 	for q := range candidates(sets, &p) {
 		if f.Matching += visitCost; q.subscription.selector != nil {
-			f.Matching += q.subscription.selector.Cost(p.message())
+			cost := q.subscription.selector.Cost(p.message())
+			f.Matching, surplus = f.Matching+cost, surplus+max(cost-q.subscription.selector.UsualCost(), 0)
 		}
-		if f.Matching > limit {
+		if f.TooCostly = surplus > MaxSurplusCost; f.TooCostly || f.Matching > limit {
 			return
 		}
 		if q.subscription.selects(&p) {

@@ -337,8 +337,10 @@ func TestStoredLogsAndSnapshotsAgree(t *testing.T) {
 	}
 	// A part of the state that the fixture leaves empty has no golden bytes.
 	unchecked := []string{
-		"observer", "spent", "clearing", "untidy", "cold", "unread", "scratch", // never stored
+		"observer", "spent", "clearing", "cold", "unread", "scratch", // never stored
 		"settling",        // it takes thousands of messages; see TestManyDeliveriesReturnInStepsAndInOrder
+		"leaving",         // see TestManyTemporariesAreDeletedInSteps
+		"forgot",          // see TestWhatIsForgottenEarlyIsNotGuessedAt
 		"ackTimers",       // only version 1 sets them, and its fixture has one
 		"lapsed",          // it takes a day of cleanups, which would empty the rest; see TestLapsedTombstones
 		"former", "users", // no name in the fixture has a user; see TestAnUnscopedNameLeadsOnlyToItsSoleUser

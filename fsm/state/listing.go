@@ -192,7 +192,7 @@ func (qs *Queues) Browse(name string, from SortKey, limit int) []Record {
 func (s *State) Extent(name string) (messages int, size, nextSerial uint64) {
 	if q := s.Queues.byName[name]; q != nil {
 		messages, size = q.ready.Len(), q.bytes
-		for _, c := range q.consumers {
+		for c := range q.consumers.All() {
 			messages += c.unacked.Len()
 		}
 	}

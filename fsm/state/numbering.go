@@ -63,7 +63,14 @@ func (c *client) window(k windowKey) *sendWindow {
 // storeOnce calls store unless the send is a repeat, which gets its first outcome again.
 func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status {
 	n := &send.Numbering
-	w := c.window(windowKey{destination: send.Destination, via: n.Via})
+	key := windowKey{destination: send.Destination, via: n.Via}
+	if send.Resent && cl.forgot.some() {
+		// A window that was made afresh lists the numbers that it did not see as refused.
+		if w := c.windows[key]; w == nil || covers(w.refused, n.Sequence) {
+			return Forgotten
+		}
+	}
+	w := c.window(key)
 	w.usedAt = cl.env.cleanups
 	w.last = max(w.last, max(n.Floor, 1)-1)
 	for len(w.refused) > 0 && w.refused[0].Last < n.Floor {
@@ -97,6 +104,7 @@ func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status 
 
 // LookUpSends asks what became of the numbered sends that the client addressed to a name, and changes nothing. Only the
 // partition that took a send can recognize its repeat, and the name may lead to another partition by now.
+// It answers Forgotten, with what it has, if that may not be all.
 type LookUpSends struct{ Target }
 
 func (c *LookUpSends) code(f *codec.Coder) {
@@ -104,17 +112,21 @@ func (c *LookUpSends) code(f *codec.Coder) {
 	f.Fields(c.Target.code)
 }
 
-func (c *LookUpSends) apply(_ *State, call invocation) Result {
+func (c *LookUpSends) apply(s *State, call invocation) Result {
 	var found []SendHistory
 	for k, w := range sortedBy(call.conn.client.windows, compareWindowKeys) {
 		if k.destination.Kind == c.Destination.Kind && cmp.Or(k.via, k.destination.Name) == c.Destination.Name {
 			found = append(found, SendHistory{Destination: k.destination, last: w.last, refused: w.refused})
 		}
 	}
-	if len(found) == 0 {
-		return Result{}
+	var result Result
+	if s.Clients.forgot.some() {
+		result.Status = Forgotten
 	}
-	return Result{Data: codec.Append(nil, codec.List(&found, (*SendHistory).code))}
+	if len(found) > 0 {
+		result.Data = codec.Append(nil, codec.List(&found, (*SendHistory).code))
+	}
+	return result
 }
 
 // SendHistory is the outcomes of a client's numbered sends to one destination, under one name.

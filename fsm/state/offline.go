@@ -23,10 +23,9 @@ func (e Editor) EndSessions() {
 		cl.endSession(id)
 	}
 	for _, c := range sorted(cl.byID) {
-		cl.destroyTemporaries(c)
+		cl.destroyUpTo(c, math.MaxInt)
 	}
 	clear(cl.byID)
-	e.s.Consumers.tidy()
 	e.settleAll()
 }
 

@@ -2,7 +2,6 @@ package state
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -26,7 +25,8 @@ type queue struct {
 	policy   *policy
 
 	ready     ordered.Set[Record]
-	consumers []*consumer // oldest first; closed ones too, while they hold messages
+	consumers ordered.Set[*consumer] // oldest first; closed ones too, while they hold messages
+	lastRank  uint64
 	groups    map[uint32]*group
 	returned  ordered.Set[location] // the records that a late acknowledgement may name
 
@@ -110,7 +110,12 @@ func (q *queue) waiting() int { return q.ready.Len() + q.scheduled }
 
 // active reports whether q has a consumer that is open.
 func (q *queue) active() bool {
-	return slices.ContainsFunc(q.consumers, func(c *consumer) bool { return !c.closed })
+	for c := range q.consumers.All() {
+		if !c.closed {
+			return true
+		}
+	}
+	return false
 }
 
 // lasting reports whether q outlives connections.
@@ -131,7 +136,7 @@ func (q *queue) idle(now int64) bool {
 // unacked yields the deliveries that the queue's consumers have not settled, and as nobody's those in its settlements.
 func (q *queue) unacked() iter.Seq2[*consumer, Unacked] {
 	return func(yield func(*consumer, Unacked) bool) {
-		for _, c := range q.consumers {
+		for c := range q.consumers.All() {
 			for u := range c.unacked.All() {
 				if !yield(c, u) {
 					return

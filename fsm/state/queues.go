@@ -72,7 +72,7 @@ func (qs *Queues) rekey(q *queue, key string) {
 
 // removeIfDone forgets a deleted queue once it has no consumer, no settlement and no waiting record.
 func (qs *Queues) removeIfDone(q *queue) {
-	if q.deleted && len(q.consumers)+len(q.settlements)+q.waiting() == 0 {
+	if q.deleted && q.consumers.Len()+len(q.settlements)+q.waiting() == 0 {
 		delete(qs.byID, q.id)
 	}
 }

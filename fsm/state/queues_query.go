@@ -86,7 +86,7 @@ func (q *queue) stats() QueueStats {
 	if q.subscription != nil {
 		stats.Name, stats.Topic = q.subscription.Key, q.subscription.Topic
 	}
-	for _, c := range q.consumers {
+	for c := range q.consumers.All() {
 		if !c.closed {
 			stats.Consumers++
 		}

@@ -50,8 +50,12 @@ const (
 	Backlogged
 	// Postponed: the command had no effect, and its node is to submit it again; see Postpone.
 	Postponed
-	// TooCostly: the topic's selectors would take too long over the message, or its transaction has too many copies.
+	// TooCostly: the topic's selectors would take too long over an unusual message, or its transaction has too many copies.
 	TooCostly
+	// TooManySelectors: with this subscription, the selectors of a topic would take too long over a usual message.
+	TooManySelectors
+	// Forgotten: the resend was not stored, and the partition no longer knows whether its first copy was.
+	Forgotten
 )
 
 // ForDisk reports whether s refuses a send for want of disk space.
@@ -60,7 +64,7 @@ func (s Status) ForDisk() bool { return s == NoSpace || s == Backlogged }
 var statusNames = [...]string{
 	"ok", "malformed", "fenced", "no-destination", "no-subscription", "not-owner", "in-use", "stale",
 	"full", "refused-before", "rolled-back", "in-doubt", "no-transaction", "out-of-order", "no-space",
-	"too-large", "gone", "blocked", "backlogged", "postponed", "too-costly",
+	"too-large", "gone", "blocked", "backlogged", "postponed", "too-costly", "too-many-selectors", "forgotten",
 }
 
 func (s Status) String() string {

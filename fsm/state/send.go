@@ -36,6 +36,8 @@ type Send struct {
 	Transaction uint64
 	// Numbering makes a client's resend harmless.
 	Numbering Numbering
+	// Resent says that the client has sent it before, under the same number.
+	Resent bool
 	// Forward is set when another partition's outbox sends the message.
 	Forward Forward
 	// ClientID is the publisher's, for durable subscriptions with NoLocal.
@@ -82,7 +84,8 @@ const (
 	hasUnwatched
 	hasDuplicateID
 	hasTooCostly
-	allSendParts = hasTooCostly<<1 - 1
+	hasResent
+	allSendParts = hasResent<<1 - 1
 )
 
 func (*Send) kind() byte            { return kindSend }
@@ -94,7 +97,7 @@ func (c *Send) append(dst []byte) []byte {
 		codec.FlagIf(c.Forward.Position != 0, hasForward) | codec.FlagIf(c.ClientID != "", hasClientID) |
 		codec.FlagIf(c.CanWait, hasCanWait) | codec.FlagIf(c.NoSpace, hasNoSpace) | codec.FlagIf(c.Duplicate, hasDuplicate) |
 		codec.FlagIf(c.Unwatched, hasUnwatched) | codec.FlagIf(c.DuplicateID != DuplicateID{}, hasDuplicateID) |
-		codec.FlagIf(c.TooCostly, hasTooCostly)
+		codec.FlagIf(c.TooCostly, hasTooCostly) | codec.FlagIf(c.Resent, hasResent)
 	dst = codec.AppendWord(append(c.Destination.Append(dst), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
@@ -160,7 +163,8 @@ func (c *Send) read(r *codec.Reader) {
 		}
 	}
 	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
-	if c.Unwatched, c.TooCostly = parts&hasUnwatched != 0, parts&hasTooCostly != 0; c.Unwatched || c.TooCostly {
+	c.Unwatched, c.TooCostly, c.Resent = parts&hasUnwatched != 0, parts&hasTooCostly != 0, parts&hasResent != 0
+	if c.Unwatched || c.TooCostly || c.Resent {
 		r.Require(format.V2)
 	}
 	c.Data = r.Next(r.Len())

@@ -151,7 +151,10 @@ func (h *headCoder) queue(id QueueID, q *queue) {
 		h.s.Queues.register(q)
 		h.readConsumers(q)
 	} else {
-		h.Out = codec.AppendList(h.Out, q.consumers, h.appendConsumer)
+		h.Out = codec.AppendCount(h.Out, q.consumers.Len())
+		for c := range q.consumers.All() {
+			h.Out = h.appendConsumer(h.Out, c)
+		}
 	}
 	objects(h, q.groups, cmp.Compare, func(id *uint32, g *group) {
 		if h.Fields(id, codec.Uint(&g.inFlight)); h.Reading() {

@@ -19,6 +19,8 @@ var sections = []codec.Section[*State]{
 	{Tag: 50, Code: codeLapsed, Used: func(s *State) bool { return s.Policies.lapsed > 0 }},
 	{Tag: 60, Code: codeBridges, Used: func(s *State) bool { return len(bridgeKeys(s)) > 0 }},
 	{Tag: 70, Code: codeSettlements, Used: func(s *State) bool { return s.store.settling.Len() > 0 }},
+	{Tag: 71, Code: codeLeaving, Used: func(s *State) bool { return s.Clients.leaving.Len() > 0 }},
+	{Tag: 72, Code: codeForgotten, Used: func(s *State) bool { return s.Clients.forgot.some() }},
 	{Tag: 80, Code: codeRefusals, Used: func(s *State) bool { return s.Refusals.Any() }},
 	{Tag: 90, Code: codePostponed, Used: func(s *State) bool { return len(postponedClients(s)) > 0 }},
 }

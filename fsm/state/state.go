@@ -46,7 +46,7 @@ func New() *State {
 	}
 	s.Outboxes = &Outboxes{env: e, bodies: s.Bodies, queues: s.Queues, byRoute: map[Route]*outbox{}, jobs: map[JobID]*job{}}
 	s.store = &messageStore{env: e, arrivals: s.arrivals, bodies: s.Bodies, queues: s.Queues, outboxes: s.Outboxes, extraFailures: map[SortKey]int64{}}
-	s.Consumers = &Consumers{env: e, bodies: s.Bodies, queues: s.Queues, store: s.store, byKey: map[ConsumerKey]*consumer{}, untidy: map[*queue]struct{}{}}
+	s.Consumers = &Consumers{env: e, bodies: s.Bodies, queues: s.Queues, store: s.store, byKey: map[ConsumerKey]*consumer{}}
 	s.Transactions = &Transactions{
 		env: e, bodies: s.Bodies, policies: s.Policies, queues: s.Queues, store: s.store,
 		prepared: map[TxID]*transaction{}, decisions: map[TxID]*decision{}, aborted: map[TxID]uint64{},
@@ -74,6 +74,7 @@ func (s *State) advance(now int64) {
 		s.Queues.closeHour(now)
 	}
 	s.env.now = max(s.env.now, now)
+	s.Clients.destroyLeft()
 	s.store.clearDeleted()
 	s.store.settleSome(timedPerEntry)
 	s.Consumers.failOverdue()
@@ -81,9 +82,10 @@ func (s *State) advance(now int64) {
 	s.store.expireDue()
 }
 
-// NextDue returns the time at which an entry, even an empty one, would release, expire, fail, settle or discard a message.
+// NextDue returns the time at which an entry, even an empty one, would release, expire, fail, settle or discard a
+// message, or delete a temporary destination.
 func (s *State) NextDue() (at int64, ok bool) {
-	if s.store.clearing.Len()+s.store.settling.Len() > 0 {
+	if s.store.clearing.Len()+s.store.settling.Len()+s.Clients.leaving.Len() > 0 {
 		return 0, true
 	}
 	if m, delayed := s.store.schedule.First(); delayed {
@@ -111,7 +113,7 @@ func (s *State) cleanup() {
 // NeedsCleanup reports whether the state remembers anything that a later Cleanup would forget.
 func (s *State) NeedsCleanup() bool {
 	ts := s.Transactions
-	return len(s.temporaries.former)+len(s.Clients.byID)+len(s.Policies.tombstones)+len(s.Outboxes.jobs) > 0 ||
+	return len(s.temporaries.former)+len(s.Clients.byID)+len(s.Policies.tombstones)+len(s.Outboxes.jobs) > 0 || s.Clients.forgot.some() ||
 		len(ts.prepared)+len(ts.decisions)+len(ts.aborted)+len(ts.xa)+len(ts.xaOutcomes) > 0 || s.Policies.DuplicateKeys() > 0
 }
 

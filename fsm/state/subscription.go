@@ -112,6 +112,10 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 	if q != nil && (q.subscription.Shared != want.Shared || q.active() && (!same || !want.Shared)) {
 		return Result{Status: InUse}
 	}
+	sub := &subscription{Subscription: want, selector: compiled, connection: call.conn.client.id}
+	if !same && s.env.version >= format.V2 && !s.Queues.topics.admits(sub) {
+		return Result{Status: TooManySelectors}
+	}
 	if c.DryRun {
 		return Result{Status: status}
 	}
@@ -119,7 +123,7 @@ func (c *Subscribe) apply(s *State, call invocation) Result {
 		if q != nil {
 			s.Consumers.deleteQueue(q)
 		}
-		q = s.Queues.create("", &subscription{Subscription: want, selector: compiled, connection: call.conn.client.id})
+		q = s.Queues.create("", sub)
 	}
 	q.subscription.Subscription = want
 	s.Consumers.add(call.conn, q, c.Consumer, "")

@@ -1,10 +1,14 @@
 package state
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
+	"math"
 	"slices"
 
+	"github.com/quoratemq/quorate/fsm/codec"
 	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 )
@@ -16,6 +20,8 @@ const (
 	formerCleanups = 24 * RememberedCleanups
 	// maxFormer bounds one user's remembered names. The bound is per user, so that nobody can push out another's.
 	maxFormer = 1 << 14
+	// temporariesPerEntry is how many an entry deletes of those that earlier ones left. It deletes as many again of its own.
+	temporariesPerEntry = timedPerEntry / 2
 )
 
 // temporaries knows which temporary destinations exist, and which users have lately had one of each name.
@@ -138,10 +144,49 @@ func (cl *Clients) destroyTemporary(d message.Destination) {
 	}
 }
 
+// destroyTemporaries deletes an absent client's temporary destinations. From version 2 on, an entry that has deleted
+// many leaves the rest to later ones.
 func (cl *Clients) destroyTemporaries(c *client) {
-	for d := range sortedBy(c.temporaries, message.Destination.Compare) {
-		cl.destroyTemporary(d)
+	limit := math.MaxInt
+	if cl.env.version >= format.V2 {
+		limit = 2*temporariesPerEntry - cl.env.spent.destroyed
 	}
+	cl.destroyUpTo(c, limit)
+}
+
+// destroyLeft goes on with what earlier entries left.
+func (cl *Clients) destroyLeft() {
+	for cl.leaving.Len() > 0 && cl.env.spent.destroyed < temporariesPerEntry {
+		cl.destroyUpTo(*cl.leaving.Front(), temporariesPerEntry-cl.env.spent.destroyed)
+	}
+}
+
+func (cl *Clients) destroyUpTo(c *client, limit int) {
+	if c.doomed == nil && limit > 0 {
+		c.doomed = slices.SortedFunc(maps.Keys(c.temporaries), message.Destination.Compare)
+	}
+	for ; limit > 0 && len(c.temporaries) > 0; c.doomed = c.doomed[1:] {
+		if _, owns := c.temporaries[c.doomed[0]]; owns { // another client may have taken the name
+			cl.destroyTemporary(c.doomed[0])
+			limit--
+			cl.env.spent.destroyed++
+		}
+	}
+	if len(c.temporaries) > 0 {
+		cl.leaving.Insert(c)
+	} else {
+		c.doomed = nil
+		cl.leaving.Remove(c.OrderKey())
+	}
+}
+
+func codeLeaving(s *State, f *codec.Coder) {
+	each(f, slices.Collect(s.Clients.leaving.All()), func(c *client) {
+		id := cmp.Or(c, new(client)).id
+		if f.Fields(&id); f.Reading() && f.Check(s.Clients.byID[id] != nil, "an unknown client is leaving") {
+			s.Clients.leaving.Insert(s.Clients.byID[id])
+		}
+	})
 }
 
 // CreateTemporary creates a temporary destination, or finds the connection's own.

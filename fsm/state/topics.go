@@ -12,15 +12,22 @@ import (
 	"github.com/quoratemq/quorate/fsm/selector"
 )
 
-// noLimit is for a search that must be complete, whatever it costs.
-const noLimit = time.Duration(math.MaxInt64)
+const (
+	// noLimit is for a search that must be complete, whatever it costs.
+	noLimit = time.Duration(math.MaxInt64)
+
+	// MaxSelectorLoad bounds what a usual message costs in the selectors of one topic, and again in those of all wildcards.
+	// A subscription may take 1/loadShare of what is left. So costly ones are refused first, and leave room for others.
+	MaxSelectorLoad, loadShare = 20 * time.Millisecond, 4
+)
 
 // topics finds the subscriptions that a published message is for, in a time that follows the matches. It is not in
-// snapshots, and its layout depends on the replica's history. So what it finds is sorted before it is used, and its
-// estimates of time never decide what an entry does.
+// snapshots, and its layout depends on the replica's history. So what it finds is sorted before it is used. Of its
+// estimates of time only the loads decide what an entry does, and those depend on the subscriptions alone.
 type topics struct {
-	byName   map[string]*subscriberSet // by topic or pattern
-	patterns message.PatternTree[*subscriberSet]
+	byName       map[string]*subscriberSet // by topic or pattern
+	patterns     message.PatternTree[*subscriberSet]
+	wildcardLoad time.Duration // of all the sets in patterns
 
 	// These spare each message an allocation.
 	sets    []*subscriberSet
@@ -32,10 +39,38 @@ type subscriberSet struct {
 	name      string
 	queues    ordered.Set[*queue] // oldest first
 	selectors selector.Index[*queue]
+	load      time.Duration // zero for a pattern
+	full      QueueID       // the last that a CheckCapacity found full; it only saves time
 }
 
 // OrderKey implements ordered.Item.
 func (q *queue) OrderKey() ordered.Key { return q.id.OrderKey() }
+
+// load returns the most that the subscription adds to the cost of a usual message that it does not get.
+func (sub *subscription) load() (load time.Duration) {
+	if !sub.selector.Indexed() {
+		load = sub.selector.UsualCost()
+	}
+	if sub.wildcard() {
+		load += message.DeepPatternCost(sub.Topic, selector.UsualLength)
+	}
+	return load
+}
+
+// loadOf returns the sum that a subscription counts towards.
+func (ts *topics) loadOf(sub *subscription) *time.Duration {
+	if sub.wildcard() {
+		return &ts.wildcardLoad
+	} else if set := ts.byName[sub.Topic]; set != nil {
+		return &set.load
+	}
+	return new(time.Duration)
+}
+
+// admits reports whether there is room for a new subscription. Producers must not pay for one that costs too much.
+func (ts *topics) admits(sub *subscription) bool {
+	return sub.load()*loadShare <= max(MaxSelectorLoad-*ts.loadOf(sub), 0)
+}
 
 func (ts *topics) add(q *queue) {
 	sub := q.subscription
@@ -50,6 +85,7 @@ func (ts *topics) add(q *queue) {
 		sub.rank |= 1 << 63
 	}
 	set.queues.Insert(q)
+	*ts.loadOf(sub) += sub.load()
 	sub.indexed = set.selectors.Add(sub.selector, q)
 }
 
@@ -57,6 +93,7 @@ func (ts *topics) remove(q *queue) {
 	sub := q.subscription
 	set := ts.byName[sub.Topic]
 	set.selectors.Remove(sub.indexed)
+	*ts.loadOf(sub) -= sub.load()
 	if set.queues.Remove(q.OrderKey()); set.queues.Len() == 0 {
 		if delete(ts.byName, sub.Topic); sub.wildcard() {
 			ts.patterns.Remove(sub.Topic)

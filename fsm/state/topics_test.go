@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/selector"
+	"github.com/quoratemq/quorate/fsm/settings"
 )
 
 // crowds are ways for many subscriptions to differ. Only number 7 gets seventh's message.
@@ -53,6 +56,67 @@ func TestCostOfAPublishFollowsItsMatches(t *testing.T) {
 		if many.Cost() != few.Cost() {
 			t.Errorf("%s: it costs %v among many subscriptions, and %v among few", name, many.Cost(), few.Cost())
 		}
+	}
+}
+
+func TestCostlySubscriberIsRefusedAndNotItsNeighbours(t *testing.T) {
+	costly := "text IS NULL AND (" + strings.Repeat("text LIKE '%a' OR ", 250) + "FALSE)"
+	for _, topic := range []string{"t.n7.x", "t.>"} {
+		b := newBulk(t)
+		b.want(TooManySelectors, crowd(100, topic, costly)...)
+		subscribe := func(consumer uint64, selector string) Command {
+			return &Subscribe{Consumer: consumer, Subscription: Subscription{Topic: topic, Selector: selector}}
+		}
+		b.want(OK, subscribe(200, "name LIKE '%7%'"))
+		if restored := checkRestores(t, b.State); restored.Queues.topics.wildcardLoad != b.Queues.topics.wildcardLoad {
+			t.Error("a restored replica has another load")
+		}
+		b.want(OK, &CloseConsumer{Consumer: 10}, subscribe(201, costly))
+		b.want(TooManySelectors, subscribe(202, costly))
+
+		// Version 1 refused none, so those may be far beyond the limit.
+		b.format = format.V1
+		b.want(OK, series(200, func(i uint64) Command { return subscribe(300+i, costly) })...)
+		b.format = format.Latest
+		b.want(OK, subscribe(600, ""))
+		b.want(OK, subscribe(601, "id = 7"))
+		forecast := func(length int, subscription string) (f Forecast) {
+			m := message.Message{Destination: topicNamed("t.n7.x"), BodyKind: message.BytesBody}
+			m.Properties.Set("text", message.String(strings.Repeat("x", length)))
+			send := &Send{Destination: m.Destination, Data: m.Append(nil)}
+			if subscription != "" {
+				send.Forward = Forward{Position: 1, Subscription: subscription}
+			}
+			b.Forecast(&f, 1, AppendCommand(nil, 1, send), noLimit)
+			return f
+		}
+		if f := forecast(selector.UsualLength, ""); f.TooCostly || f.Matching < MaxSurplusCost {
+			t.Errorf("a usual message costs %v, and is refused: %v", f.Matching, f.TooCostly)
+		}
+		if !forecast(60_000, "").TooCostly || forecast(60_000, "one").TooCostly {
+			t.Error("a long property is to be refused only where selectors test it")
+		}
+	}
+}
+
+func TestCapacityCheckDoesNotPassEverySubscription(t *testing.T) {
+	b := newBulk(t)
+	b.want(OK, crowd(1000, "t.n7.x", "id = %d")...)
+	set := b.Queues.topics.byName["t.n7.x"]
+	visits := func() (n int) {
+		set.allTake(func(q *queue) bool { n++; return q.depth == 0 })
+		return n
+	}
+	if b.want(OK, seventh()); visits() > 0 {
+		t.Error("it looks at subscriptions that cannot block")
+	}
+	blocking := *defaultPolicy
+	blocking.WhenFull, blocking.MaxDepth = settings.Block, 1
+	for q := range set.queues.All() {
+		q.policy = &blocking
+	}
+	if _, fits := (&CheckCapacity{Destination: topicNamed("t.n7.x"), Messages: 1}).Fits(b.State, 0, 0); fits || visits() != 1 {
+		t.Error("it does not find the full one at once")
 	}
 }
 

@@ -244,7 +244,7 @@ func (c *Commit) apply(s *State, call invocation) Result {
 
 // Verify asks about a transaction of an earlier epoch of this connection: OK if
 // it was decided here to commit, InDoubt while it is prepared here, and else
-// NoTransaction. The earlier epoch is fenced, so NoTransaction is final.
+// NoTransaction. The earlier epoch is fenced, so NoTransaction is final; but see Result.ForgottenBefore.
 type Verify struct{ Serial uint64 }
 
 func (c *Verify) code(f *codec.Coder) { f.Fields(codec.Word(&c.Serial)) }
@@ -258,6 +258,9 @@ func (c *Verify) apply(s *State, call invocation) Result {
 		if mark.serial == c.Serial {
 			return Result{}
 		}
+	}
+	if forgot := s.Clients.forgot; forgot.some() {
+		return Result{Status: NoTransaction, Data: codec.AppendInt(nil, forgot.before)}
 	}
 	return Result{Status: NoTransaction}
 }

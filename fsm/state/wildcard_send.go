@@ -23,11 +23,24 @@ type DecideSend struct {
 	Numbering Numbering
 	// Refused says that a participant has not prepared, or that the node itself refuses the send.
 	Refused bool
+	// Resent is as in Send.
+	Resent bool
 }
+
+// The flags of a DecideSend are stored.
+const (
+	decideRefused byte = 1 << iota
+	decideResent
+)
 
 func (c *DecideSend) code(f *codec.Coder) {
 	f.Require(format.V2)
-	if f.Fields(codec.Word(&c.Serial), &c.Others, &c.Refused); f.Present(c.Numbering.Sequence != 0) {
+	flags := codec.FlagIf(c.Refused, decideRefused) | codec.FlagIf(c.Resent, decideResent)
+	f.Fields(codec.Word(&c.Serial), &c.Others, &flags)
+	if f.Check(flags <= decideRefused|decideResent, "unknown flags"); f.Reading() {
+		c.Refused, c.Resent = flags&decideRefused != 0, flags&decideResent != 0
+	}
+	if f.Present(c.Numbering.Sequence != 0) {
 		f.Fields(&c.Pattern, codec.Value(&c.Numbering, Numbering.append, readNumbering))
 	}
 }
@@ -48,7 +61,7 @@ func (c *DecideSend) apply(s *State, call invocation) Result {
 	if c.Numbering.Sequence == 0 {
 		status = decide()
 	} else {
-		status = s.Clients.storeOnce(me, &Send{Destination: message.Destination{Kind: message.Topic, Name: c.Pattern}, Numbering: c.Numbering}, decide)
+		status = s.Clients.storeOnce(me, &Send{Destination: message.Destination{Kind: message.Topic, Name: c.Pattern}, Numbering: c.Numbering, Resent: c.Resent}, decide)
 	}
 	if committed {
 		return Result{}

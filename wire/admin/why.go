@@ -53,6 +53,9 @@ func (s *destinationRoutes) why(c *Call, r api.DestinationRef) (api.Why, error) 
 	switch {
 	case len(stats) == 0:
 		add("no-subscription", "No subscription names this topic, so only those with a matching wildcard get its messages.")
+		if r, refused := refusals[s.Inspector.Refusal(c, t.Destination)]; refused {
+			add(r.Cause, r.Text)
+		}
 	case len(why.Reasons) == 0:
 		add("flowing", "Nothing holds deliveries up.")
 	}

@@ -159,6 +159,9 @@ func (tx *Transaction) Verify(ctx context.Context) (TransactionState, error) {
 		has := func(status state.Status) bool {
 			return slices.ContainsFunc(results, func(r state.Result) bool { return r.Status == status })
 		}
+		forgotten := func(r state.Result) bool {
+			return r.ForgottenBefore() > 0 && tx.id < serialAt(time.UnixMilli(r.ForgottenBefore()))
+		}
 		switch {
 		case err != nil:
 			return 0, err
@@ -168,7 +171,7 @@ func (tx *Transaction) Verify(ctx context.Context) (TransactionState, error) {
 			}
 		case has(state.OK):
 			return Committed, nil
-		case tx.id < serialAt(time.Now().Add(-ResendWindow)):
+		case tx.id < serialAt(time.Now().Add(-ResendWindow)), slices.ContainsFunc(results, forgotten):
 			return 0, ErrForgotten
 		case !p.connect.Resumed && tx.id < tx.all.serials.first:
 			// It was another connection's, which is not fenced and whose commits are not ours to see.

@@ -9,7 +9,6 @@ import (
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/fsm/state"
-	"github.com/quoratemq/quorate/partition"
 )
 
 // The kinds of refusal. The errors that wrap them are worded for the client.
@@ -41,26 +40,30 @@ var (
 )
 
 var (
-	errRefusedBefore   = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
-	errWildcardGivenUp = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
-	errTooCostly       = fmt.Errorf("%w: the selectors and patterns of the topic's subscriptions would take more than %v over this message", ErrFull, partition.MaxMatchCost)
-	errDeleted         = fmt.Errorf("%w: it was deleted, or moved to another partition", ErrNoDestination)
-	errNotOpen         = fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
+	errRefusedBefore    = fmt.Errorf("%w: this message was not stored when it was first sent", ErrInvalid)
+	errWildcardGivenUp  = fmt.Errorf("%w: a partition gave up waiting for the others, and no topic has the message", ErrUnavailable)
+	errTooCostly        = fmt.Errorf("%w: this message has so many properties, or such long ones, that the topic's selectors would take over %v longer than usual", ErrFull, state.MaxSurplusCost)
+	errTooManySelectors = fmt.Errorf("%w: with this subscription, the topic's selectors would take too long over each message; use a simpler selector, such as one comparison with = or IN", ErrFull)
+	errSendForgotten    = errors.New("the partition had too many sends to remember, and no longer knows whether this message was stored when it was first sent")
+	errDeleted          = fmt.Errorf("%w: it was deleted, or moved to another partition", ErrNoDestination)
+	errNotOpen          = fmt.Errorf("%w: it is not open on this connection", ErrRolledBack)
 )
 
 var statusErrors = map[state.Status]error{
-	state.Fenced:         fmt.Errorf("%w: %w", ErrUnknown, route.ErrFenced),
-	state.NoDestination:  ErrNoDestination,
-	state.Gone:           errDeleted,
-	state.NoSubscription: ErrNoSubscription,
-	state.NotOwner:       ErrNotOwner,
-	state.InUse:          ErrInUse,
-	state.Stale:          ErrStale,
-	state.Full:           ErrFull,
-	state.TooCostly:      errTooCostly,
-	state.RefusedBefore:  errRefusedBefore,
-	state.RolledBack:     ErrRolledBack,
-	state.NoTransaction:  ErrNoTransaction,
+	state.Fenced:           fmt.Errorf("%w: %w", ErrUnknown, route.ErrFenced),
+	state.NoDestination:    ErrNoDestination,
+	state.Gone:             errDeleted,
+	state.NoSubscription:   ErrNoSubscription,
+	state.NotOwner:         ErrNotOwner,
+	state.InUse:            ErrInUse,
+	state.Stale:            ErrStale,
+	state.Full:             ErrFull,
+	state.TooCostly:        errTooCostly,
+	state.TooManySelectors: errTooManySelectors,
+	state.Forgotten:        errSendForgotten,
+	state.RefusedBefore:    errRefusedBefore,
+	state.RolledBack:       ErrRolledBack,
+	state.NoTransaction:    ErrNoTransaction,
 }
 
 // refusal turns a partition's answer into an error, or nil.
@@ -76,11 +79,12 @@ func refusal(status state.Status) error {
 // firstRefusal returns the first refusal among results, or else err.
 func firstRefusal(results []state.Result, err error) error {
 	for _, r := range results {
-		if r.Cause().ForDisk() {
+		switch {
+		case r.Cause().ForDisk():
 			return fmt.Errorf("%w: %s", ErrRolledBack, diskError(r.RefusedBy(), r.Cause()).Error())
-		} else if r.Status == state.RolledBack {
+		case r.Status == state.RolledBack:
 			return cmp.Or(rollbackCauses[r.Cause()], ErrRolledBack)
-		} else if r.Status != state.OK {
+		case r.Status != state.OK:
 			return refusal(r.Status)
 		}
 	}
@@ -91,7 +95,7 @@ func firstRefusal(results []state.Result, err error) error {
 var rollbackCauses = map[state.Status]error{
 	state.Full:      fmt.Errorf("%w: one of its destinations is full (max_depth or max_bytes)", ErrRolledBack),
 	state.TooLarge:  fmt.Errorf("%w: one of its messages is too large for its destination", ErrRolledBack),
-	state.TooCostly: fmt.Errorf("%w: its messages would make more than %d copies for subscriptions, or their selectors would take more than %v over one", ErrRolledBack, state.MaxStagedCopies, partition.MaxMatchCost),
+	state.TooCostly: fmt.Errorf("%w: its messages would make more than %d copies for subscriptions, or their selectors would take over %v longer than usual for one", ErrRolledBack, state.MaxStagedCopies, state.MaxSurplusCost),
 	state.Gone:      fmt.Errorf("%w: one of its destinations was deleted, or moved to another partition", ErrRolledBack),
 }
 

@@ -34,3 +34,17 @@ func TestPacedProducerIsListedAndLosesNothing(t *testing.T) {
 	check(t, <-committed)
 	reader.expect(consumer, strings.Join(numbers(count), " "))
 }
+
+func TestSubscriberWithTooManyCostlySelectorsIsRefused(t *testing.T) {
+	n, prices := startNode(t), topic("prices")
+	careless, neighbour := n.connect(ClientAck), n.connect(ClientAck)
+	options := ReceiverOptions{Destination: topic("*"), Selector: strings.Repeat("text LIKE '%a' OR ", 250) + "FALSE"}
+	var err error
+	for i := 0; i < 100 && err == nil; i++ {
+		_, err = careless.own.NewReceiver(t.Context(), options, careless.deliver)
+	}
+	refused(t, err, errTooManySelectors)
+	consumer := neighbour.consume(prices)
+	check(t, neighbour.try(Send{Message: labelled(prices, "m")}))
+	neighbour.expect(consumer, "m")
+}

@@ -34,6 +34,8 @@ type sendHistory struct {
 	found    map[uint32][]state.SendHistory
 	awaited  []uint32
 	deadline time.Time
+	// incomplete says that a partition may have forgotten some.
+	incomplete bool
 }
 
 // storedElsewhere reports whether a resend to name was stored somewhere other than t, where the name leads now. If it
@@ -51,7 +53,9 @@ func (r *resends) storedElsewhere(s Send, name message.Destination, t target) (b
 		}
 	}
 	awaited := len(history.awaited)
-	if awaited == 0 {
+	if awaited == 0 && history.incomplete {
+		return false, nil, errSendForgotten
+	} else if awaited == 0 {
 		return false, nil, nil
 	}
 	if !time.Now().Before(history.deadline) {
@@ -82,6 +86,7 @@ func (r *resends) lookUp(name message.Destination) *sendHistory {
 	for _, partition := range partitions {
 		r.pipe.submit(partition, &state.LookUpSends{Target: state.Target{Destination: name}}, func(result state.Result) {
 			history.found[partition] = result.Histories()
+			history.incomplete = history.incomplete || result.Status == state.Forgotten
 			history.awaited = slices.DeleteFunc(history.awaited, func(other uint32) bool { return other == partition })
 			r.pipe.changed.Notify()
 		})

@@ -90,7 +90,7 @@ func (sp *sendPath) submitTo(t *target, o *outgoing, to message.Destination, don
 		return
 	}
 	command.Numbering = state.Numbering{Sequence: o.Sequence, Floor: o.Floor}
-	if t.name != to {
+	if command.Resent = o.ResentSince != 0; t.name != to {
 		command.Numbering.Via = to.Name
 	}
 	// Sends that are blocked under an earlier setting must not be overtaken.
