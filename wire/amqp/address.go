@@ -1,16 +1,24 @@
 package amqp
 
 import (
+	"cmp"
 	"crypto/rand"
+	"errors"
 
 	"github.com/quoratemq/quorate/fsm/message"
+	"github.com/quoratemq/quorate/fsm/settings"
 	"github.com/quoratemq/quorate/wire/amqp/frame"
 	"github.com/quoratemq/quorate/wire/internal/address"
 )
 
 // resolve returns the destination of an address, and the subscription if it names one.
+// A bad name is not-found, the only condition of which Qpid JMS makes an InvalidDestinationException.
 func (c *connection) resolve(text string, use address.Use) (d message.Destination, subscription string, err error) {
-	if d, subscription, err = address.Parse(text, use, c.exists); err != nil {
+	d, subscription, err = address.Parse(text, use, c.exists)
+	if err = cmp.Or(err, d.Validate()); err == nil && d.Kind == message.Queue && settings.IsPolicy(d) {
+		err = errors.New("only topics take wildcards")
+	}
+	if err != nil {
 		err = frame.Errorf(frame.NotFound, "the address %.200q: %v", text, err)
 	}
 	return d, subscription, err
@@ -32,7 +40,7 @@ func (c *connection) resolveTarget(text string, kind message.DestinationKind) (m
 // resolveReplyTo returns no destination for an address that is none here. An AMQP consumer still gets it.
 func (c *connection) resolveReplyTo(text string, kind message.DestinationKind) message.Destination {
 	d, err := c.resolveTarget(text, kind)
-	if err != nil || d.Validate() != nil {
+	if err != nil {
 		return message.Destination{}
 	}
 	return d

@@ -27,6 +27,8 @@ func TestOtherBrokersAddressesReachTheSameDestinations(t *testing.T) {
 			check(t, r.AcceptMessage(ctx, a.receive(r, form, 0)))
 		}
 	}
-	_, err := a.NewSender(ctx, "/exchanges/mine/key", nil)
-	refused(t, err, frame.NotFound)
+	for _, bad := range []string{"/exchanges/mine/key", "bad\nname", "queue://a.*", "topic://a*"} {
+		_, err := a.NewSender(ctx, bad, nil)
+		refused(t, err, frame.NotFound)
+	}
 }
