@@ -43,6 +43,13 @@ func (qs Queries) Versions() map[message.Destination]state.Version {
 	return qs.m.state.Policies.Versions()
 }
 
+// VersionOf is the Number that Versions has for one destination.
+func (qs Queries) VersionOf(d message.Destination) uint64 {
+	qs.m.mu.Lock()
+	defer qs.m.mu.Unlock()
+	return qs.m.state.Policies.VersionOf(d)
+}
+
 // Retirements describes the tombstones of deleted destinations; see state.Policies.Tombstones.
 func (qs Queries) Retirements() (some bool, lapsed uint64) {
 	qs.m.mu.Lock()

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"runtime"
 	"slices"
 	"time"
 
@@ -14,6 +15,9 @@ const (
 
 	// MaxTransactions bounds the answer of Transactions.
 	MaxTransactions = 10_000
+
+	// statsPerStep is how many queues are described while the partition's mutex is held.
+	statsPerStep = 1024
 )
 
 // Reason is why a queue delivers nothing.
@@ -37,6 +41,8 @@ const (
 type StatsQuery struct {
 	Address state.Address
 	History bool
+	// NoReasons leaves out the Reasons, which are most of the answer for an idle queue.
+	NoReasons bool
 }
 
 // DestinationStats describes one queue or subscription.
@@ -55,18 +61,35 @@ type DestinationStats struct {
 	Refusal state.Status `cbor:",omitempty"`
 }
 
-// DestinationStats describes queues and subscriptions, oldest first.
+// DestinationStats describes queues and subscriptions, oldest first. Entries are applied between its steps.
 func (qs Queries) DestinationStats(q StatsQuery) (all []DestinationStats, err error) {
-	err = qs.m.leading(func(l *Leader) {
-		now := l.term.Wall(time.Now()).UnixMilli()
-		for _, id := range l.state.Queues.At(q.Address) {
+	var ids []state.QueueID
+	step := func(l *Leader) {
+		now, count := l.term.Wall(time.Now()).UnixMilli(), min(len(ids), statsPerStep)
+		for _, id := range ids[:count] {
+			if !l.state.Queues.Live(id) {
+				continue
+			}
 			f := l.stats(id, now)
 			if q.History {
 				f.History = l.state.Queues.History(id, now)
 			}
+			if q.NoReasons {
+				f.Reasons = nil
+			}
 			all = append(all, f)
 		}
+		ids = ids[count:]
+	}
+	err = qs.m.leading(func(l *Leader) {
+		ids = l.state.Queues.At(q.Address)
+		all = slices.Grow(all, len(ids))
+		step(l)
 	})
+	for len(ids) > 0 && err == nil {
+		runtime.Gosched() // lets a waiter have the mutex
+		err = qs.m.leading(step)
+	}
 	return all, err
 }
 

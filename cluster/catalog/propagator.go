@@ -121,7 +121,7 @@ func (p *Propagator) apply(ctx context.Context, id uint32, q applyRequest) (uint
 	if err != nil {
 		return 0, err
 	}
-	if q.Wildcard.Wildcard() && w.partition.Queries.Versions()[q.Wildcard].Number < c.RulesRevision() {
+	if q.Wildcard.Wildcard() && w.partition.Queries.VersionOf(q.Wildcard) < c.RulesRevision() {
 		err = w.write(ctx, &meta.Destination{Name: q.Wildcard, Settings: c.SettingsOf(q.Wildcard), Version: c.Revision()})
 	}
 	return c.Revision(), err

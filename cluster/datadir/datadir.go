@@ -41,6 +41,7 @@ import (
 const (
 	RecordFile  = "node"
 	CatalogFile = "catalog"
+	DeltaFile   = "catalog-delta"
 	AsideDir    = "set-aside"
 	trashDir    = "trash"
 )

@@ -106,26 +106,3 @@ func OutlyingReplicas(dataDir string) (paths []string, err error) {
 	}
 	return paths, nil
 }
-
-// SaveCatalog replaces the catalog file. The layout goes with the catalog,
-// because the record's layout may lack partitions that the catalog names.
-func (d Dir) SaveCatalog(clusterID string, l *meta.Layout, c *meta.Catalog) error {
-	data := c.AppendSince(l.Append(codec.AppendString([]byte{byte(l.Format())}, clusterID), l.Format()), 0)
-	return storage.WriteFile(vfs.OS, d.Path(CatalogFile), data)
-}
-
-// LoadCatalog returns a nil layout and the zero catalog unless there is a readable file of this cluster.
-func (d Dir) LoadCatalog(clusterID string) (*meta.Layout, *meta.Catalog, error) {
-	var saved *meta.State // the file has the form of a snapshot
-	data, err := storage.ReadFile(vfs.OS, d.Path(CatalogFile))
-	if err == nil {
-		saved, err = meta.Restore(data)
-	}
-	switch {
-	case err == nil && saved.ClusterID() == clusterID:
-		return saved.Layout(), saved.Catalog(), nil
-	case errors.Is(err, fs.ErrNotExist):
-		err = nil
-	}
-	return nil, new(meta.Catalog), err
-}

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
@@ -68,17 +71,20 @@ func (in *Inspector) recordedAt(a state.Address) []*meta.Destination {
 	return nil
 }
 
-// LocalDestinationStats is DestinationStats for the partitions that this node leads. It asks no other node.
+// LocalDestinationStats is DestinationStats for the partitions that this node leads, with NoReasons. It asks no other node.
 func (in *Inspector) LocalDestinationStats() []DestinationStats {
 	answers := make(map[uint32][]partition.DestinationStats)
 	for _, r := range in.Replicas.Running() {
 		if r.Partition != nil {
-			if stats, err := r.Partition.Queries.DestinationStats(partition.StatsQuery{}); err == nil {
+			if stats, err := r.Partition.Queries.DestinationStats(partition.StatsQuery{NoReasons: true}); err == nil {
 				answers[r.GroupID] = stats
 			}
 		}
 	}
-	return slices.DeleteFunc(statsRows(answers, in.recordedAt(state.Address{})), func(f DestinationStats) bool { return !f.Counted })
+	return statsRows(answers, slices.DeleteFunc(in.recordedAt(state.Address{}), func(d *meta.Destination) bool {
+		_, leads := answers[d.Partition]
+		return !leads
+	}))
 }
 
 // queueIn is a queue in a partition. While a queue moves, two partitions may have its name.
@@ -89,7 +95,8 @@ type queueIn struct {
 
 // statsRows adds to the leaders' answers the queues that have never been used, and the destinations of silent leaders.
 func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta.Destination) (rows []DestinationStats) {
-	counted := make(map[queueIn]bool)
+	answered := lo.SumBy(lo.Values(answers), func(stats []partition.DestinationStats) int { return len(stats) })
+	counted, rows := make(map[queueIn]bool, answered), slices.Grow(rows, max(answered, len(recorded)))
 	for id, stats := range answers {
 		for _, f := range stats {
 			rows = append(rows, DestinationStats{Partition: id, Counted: true, DestinationStats: f})
@@ -113,10 +120,20 @@ func statsRows(answers map[uint32][]partition.DestinationStats, recorded []*meta
 		}
 		rows = append(rows, row)
 	}
-	slices.SortFunc(rows, func(a, b DestinationStats) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.ID, b.ID))
+	return sortedRows(rows, func(a, b *DestinationStats) int {
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.ID, b.ID))
 	})
-	return rows
+}
+
+// sortedRows is a stable sort that moves each row only once, since rows are large.
+func sortedRows[Row any](rows []Row, compare func(a, b *Row) int) []Row {
+	order := lo.Range(len(rows))
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(compare(&rows[a], &rows[b]), a-b) })
+	sorted := slices.Clone(rows)
+	for to, from := range order {
+		sorted[to] = rows[from]
+	}
+	return sorted
 }
 
 // Subscriber is a consumer in one partition.

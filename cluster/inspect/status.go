@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/quoratemq/quorate/cluster/gossip"
 	"github.com/quoratemq/quorate/cluster/poll"
@@ -221,7 +222,7 @@ func groupStatus(s *poll.Result, g meta.Group) PartitionStatus {
 // heard of yet, with the leaders' counts, which include temporary queues.
 func queueStatuses(recorded []*meta.Destination, partitions []PartitionStatus, reports map[string]replicas.Report) (queues, subscriptions []QueueStatus) {
 	led := make(map[uint32]bool)
-	counted := make(map[queueIn]bool)
+	counted, queues := make(map[queueIn]bool, len(recorded)), slices.Grow(queues, len(recorded))
 	for _, p := range partitions {
 		led[p.ID] = p.Leader != ""
 		for _, q := range reports[p.Leader].Queues {
@@ -240,10 +241,8 @@ func queueStatuses(recorded []*meta.Destination, partitions []PartitionStatus, r
 			queues = append(queues, QueueStatus{QueueStats: state.QueueStats{Name: p.Name.Name}, Partition: p.Partition, Counted: led[p.Partition]})
 		}
 	}
-	byName := func(a, b QueueStatus) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition))
+	byName := func(a, b *QueueStatus) int {
+		return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition))
 	}
-	slices.SortStableFunc(queues, byName)
-	slices.SortStableFunc(subscriptions, byName)
-	return queues, subscriptions
+	return sortedRows(queues, byName), sortedRows(subscriptions, byName)
 }

@@ -44,6 +44,7 @@ type Cache struct {
 	saving        sync.Mutex
 	savedRevision uint64
 	saveFailing   bool
+	whole         Position      // of the catalog file, or zero if the next save must replace that
 	savedRules    atomic.Uint64 // the RulesRevision in the file
 }
 
@@ -188,7 +189,7 @@ func (c *Cache) Save() bool {
 	if catalog.Revision() <= c.savedRevision {
 		return true
 	}
-	err := c.dir.SaveCatalog(c.Bootstrap().ClusterID, c.Layout(), catalog)
+	err := c.write(catalog)
 	if err == nil {
 		c.savedRevision = catalog.Revision()
 		c.savedRules.Store(catalog.RulesRevision())
@@ -197,6 +198,31 @@ func (c *Cache) Save() bool {
 	}
 	c.saveFailing = err != nil
 	return err == nil
+}
+
+const (
+	// A catalog of up to smallCatalog destinations is always saved whole.
+	smallCatalog = 1000
+	// A delta is replaced by a whole catalog once it has more than maxDeltaBytes.
+	maxDeltaBytes = 32 << 10
+)
+
+// write saves a large catalog as a delta of its file, so that one change does not cost what all destinations do.
+func (c *Cache) write(catalog *meta.Catalog) error {
+	clusterID, layout, since := c.Bootstrap().ClusterID, c.Layout(), c.whole.CatalogRevision
+	if since > 0 && catalog.Count() > smallCatalog && layout.Version == c.whole.LayoutVersion && catalog.RulesRevision() <= since {
+		size, err := c.dir.SaveDelta(clusterID, layout, catalog, since)
+		if err != nil || size > maxDeltaBytes {
+			c.whole = Position{}
+		}
+		return err
+	}
+	c.whole = Position{}
+	err := c.dir.SaveCatalog(clusterID, layout, catalog)
+	if err == nil {
+		c.whole = Position{layout.Version, catalog.Revision()}
+	}
+	return err
 }
 
 // SaveRules is Save if users or policies have changed, so that no restart brings back a right that was taken away.

@@ -1,7 +1,10 @@
 package metacache
 
 import (
+	"bytes"
 	"context"
+	"os"
+	"strconv"
 	"testing"
 	"testing/synctest"
 
@@ -64,4 +67,39 @@ func TestTheCatalogIsSavedWhenItChangesAndAtTheEnd(t *testing.T) {
 			t.Errorf("%d destinations are saved at the end", saved)
 		}
 	})
+}
+
+func TestALargeCatalogIsSavedInDeltas(t *testing.T) {
+	dir, s := datadir.Dir(t.TempDir()), stateWith()
+	c := load(string(dir))
+	// grow creates queues, and reports whether the save after that has replaced the catalog file.
+	grow := func(count int) (whole bool) {
+		t.Helper()
+		for range count {
+			name := message.Destination{Kind: message.Queue, Name: strconv.Itoa(s.Catalog().Count())}
+			s.Apply(meta.CreateDestination{Destination: name, Limit: 100_000})
+		}
+		before, _ := os.ReadFile(dir.Path(datadir.CatalogFile))
+		c.Applied(s, true)
+		if !c.Save() || !bytes.Equal(load(string(dir)).Catalog().AppendSince(nil, 0), s.Catalog().AppendSince(nil, 0)) {
+			t.Fatalf("a restart would not find the %d queues", s.Catalog().Count())
+		}
+		after, _ := os.ReadFile(dir.Path(datadir.CatalogFile))
+		return !bytes.Equal(before, after)
+	}
+	for i, step := range []struct {
+		count int
+		whole bool
+	}{{1, true}, {1, true}, {2 * smallCatalog, false}, {1, false}, {maxDeltaBytes / 8, false}, {1, true}, {1, false}} {
+		if whole := grow(step.count); whole != step.whole {
+			t.Fatalf("step %d saved the whole catalog: %v", i, whole)
+		}
+	}
+	if err := os.WriteFile(dir.Path(datadir.DeltaFile), []byte("rot"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if c = load(string(dir)); c.Catalog().Known() {
+		t.Error("a catalog was used without its damaged delta")
+	}
+	grow(0)
 }

@@ -53,6 +53,17 @@ func (b Bridge) identity() string {
 	return b.ID("")
 }
 
+func (d *Destination) hasBridges() bool { return len(d.Settings.PushTo)+len(d.Settings.PullFrom) > 0 }
+
+// Bridges returns those that the settings make. It looks at no destination that has none.
+func (c *Catalog) Bridges() (bridges []Bridge) {
+	c.bridged.walk(message.Destination{}, 0, func(d *Destination) bool {
+		bridges = append(bridges, c.BridgesOf(d)...)
+		return true
+	})
+	return bridges
+}
+
 // BridgesOf returns those that a destination's settings make.
 func (c *Catalog) BridgesOf(d *Destination) (bridges []Bridge) {
 	add := func(pull bool, routes ...settings.Route) {

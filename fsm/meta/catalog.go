@@ -61,8 +61,12 @@ type Catalog struct {
 
 	// Derived from byName.
 	byAlias *tree
+	bridged *tree // those with push_to or pull_from
 	load    map[uint32]int
 	count   int
+
+	// revised is at or after the last revision that changed or removed a destination. Nodes need not agree on it.
+	revised uint64
 }
 
 // removal lets a node that follows by catalog deltas learn of a deletion without fetching the whole catalog.
@@ -84,7 +88,7 @@ func (c *Catalog) removed() uint64 {
 // remove takes a destination, if it is there, out of a draft.
 func (c *Catalog) remove(r removal) {
 	c.unindex(r.name)
-	c.byName = c.byName.with(r.name, nil)
+	c.byName, c.revised = c.byName.with(r.name, nil), c.revision
 	if c.removals = append(slices.Clip(c.removals), r); len(c.removals) > keptRemovals {
 		c.forgotten, c.removals = c.removals[0].revision, c.removals[1:]
 	}
@@ -95,6 +99,12 @@ func (c *Catalog) Known() bool { return c.revision > 0 }
 
 // Revision grows with every change.
 func (c *Catalog) Revision() uint64 { return c.revision }
+
+// OnlyGrownSince reports whether all that has happened after a revision is the creation of destinations
+// that affect no other, and nobody's rights. It may be false even so.
+func (c *Catalog) OnlyGrownSince(revision uint64) bool {
+	return revision > 0 && max(c.revised, c.rules.revision) <= revision
+}
 
 // Count returns the number of destinations.
 func (c *Catalog) Count() int { return c.count }
@@ -187,8 +197,14 @@ func (c *Catalog) put(d Destination) {
 }
 
 func (c *Catalog) index(d *Destination) {
+	// A new topic's own roles can take a right from those who read it through a wildcard.
+	if old := c.byName.get(d.Name); old != nil && old.changed != d.changed || d.own != nil && d.Name.Kind == message.Topic {
+		c.revised = c.revision
+	}
 	c.unindex(d.Name)
-	c.byName = c.byName.with(d.Name, d)
+	if c.byName = c.byName.with(d.Name, d); d.hasBridges() {
+		c.bridged = c.bridged.with(d.Name, d)
+	}
 	for _, alias := range d.aliases() {
 		c.byAlias = c.byAlias.with(alias, d)
 	}
@@ -207,6 +223,9 @@ func (c *Catalog) unindex(name message.Destination) {
 		if c.byAlias.get(alias) == old {
 			c.byAlias = c.byAlias.with(alias, nil)
 		}
+	}
+	if old.hasBridges() {
+		c.bridged = c.bridged.with(name, nil)
 	}
 	c.load[old.Partition]--
 	c.count--

@@ -192,6 +192,11 @@ func audit(t *rapid.T, c, before *Catalog) {
 			t.Fatalf("%s is found though nothing has that name", name)
 		}
 	}
+	for _, d := range all {
+		if old := before.byName.get(d.Name); old != nil && old.changed != d.changed && c.OnlyGrownSince(before.revision) {
+			t.Fatalf("%s changed, and connections would not be reviewed", d.Name)
+		}
+	}
 	counted := maps.Clone(c.load)
 	if maps.DeleteFunc(counted, func(_ uint32, n int) bool { return n == 0 }); !maps.Equal(load, counted) || c.Count() != len(all) {
 		t.Fatalf("load is %v, want %v", counted, load)
@@ -306,4 +311,31 @@ func TestRebirthKeepsTheCatalogAndOutranksIt(t *testing.T) {
 		t.Errorf("the queue is %+v, and the user was kept: %v", d, kept)
 	}
 	checkRestores(t, forced)
+}
+
+func TestOnlyACreationSparesConnectionsAReview(t *testing.T) {
+	s := furnished()
+	follower := new(Catalog).ReadDelta(codec.NewReader(s.Catalog().AppendSince(nil, 0)))
+	guarded := set("t", "roles=ops=read")
+	guarded.Destination.Kind = message.Topic
+	for _, step := range []struct {
+		command Command
+		grown   bool
+		bridges int
+	}{
+		{CreateDestination{Destination: queue("new"), Limit: 99}, true, 0},
+		{set("bridged", "push_to=queue:a@p"), true, 1},
+		{set("new", "max_depth=1"), false, 1},
+		{guarded, false, 1},
+		{Configure{Destination: queue("bridged"), Replace: true}, false, 0},
+	} {
+		before := s.Catalog().Revision()
+		s.Apply(step.command)
+		follower = follower.ReadDelta(codec.NewReader(s.Catalog().AppendSince(nil, before)))
+		for _, c := range []*Catalog{s.Catalog(), follower} {
+			if c.Revision() == before || c.OnlyGrownSince(before) != step.grown || len(c.Bridges()) != step.bridges {
+				t.Errorf("after %+v: only grown is %v, with %d bridges", step.command, c.OnlyGrownSince(before), len(c.Bridges()))
+			}
+		}
+	}
 }

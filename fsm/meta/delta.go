@@ -41,7 +41,7 @@ func (c *Catalog) ReadDelta(r *codec.Reader) *Catalog {
 	}
 	base := c
 	if since == 0 {
-		base = &Catalog{forgotten: forgotten}
+		base = &Catalog{forgotten: forgotten, revised: revision}
 	}
 	next := base.draft()
 	next.revision = revision

@@ -246,6 +246,10 @@ func (a *auditor) connections() {
 
 func (a *auditor) queues() {
 	s := a.s
+	for d, p := range s.Policies.byDestination {
+		_, keyed := s.Policies.keyed[d]
+		a.require(keyed || p.keys.Len() == 0, "a destination with duplicate keys is listed")
+	}
 	indexed := len(s.Queues.byName) + len(s.Queues.byKey)
 	for _, set := range s.Queues.topics.byName {
 		a.require(set.queues.Len() > 0, "a topic without subscriptions takes no memory")
@@ -254,6 +258,7 @@ func (a *auditor) queues() {
 	for id, q := range s.Queues.byID {
 		b, sub := a.tallies[id], q.subscription
 		a.require(q.depth == b.depth && q.bytes == b.bytes && q.scheduled == b.scheduled, "a queue's stats add up")
+		a.require(q.listed || q.depth+q.reserved == 0, "a queue that holds something is listed")
 		a.require(q.returned.Len() == b.returned, "only returned records are indexed")
 		a.require(q.reserved == b.reserved && q.reservedBytes == b.reservedBytes, "only staged sends reserve capacity")
 		delete(b.retryingGroups, 0)

@@ -33,7 +33,7 @@ func (c *Configure) apply(s *State, _ invocation) Result {
 	if s.temporaries.missing(d) {
 		return Result{Status: NoDestination}
 	}
-	if c.Version <= s.Policies.version(d) {
+	if c.Version <= s.Policies.VersionOf(d) {
 		return Result{}
 	}
 	p := &policy{Settings: c.Settings, version: c.Version}
@@ -98,7 +98,7 @@ func (c *Delete) check(s *State) Status {
 		return Malformed
 	case s.Queues.gone(d):
 		return OK
-	case c.Version <= s.Policies.version(d):
+	case c.Version <= s.Policies.VersionOf(d):
 		return Stale
 	}
 	queues := s.Queues.at(Address{Destination: d})
@@ -130,7 +130,7 @@ func (c *Delete) apply(s *State, _ invocation) Result {
 	for _, q := range s.Queues.at(Address{Destination: d}) {
 		s.Consumers.deleteQueue(q)
 	}
-	s.Policies.tombstones[d] = tombstone{version: max(c.Version, s.Policies.version(d)), at: s.env.cleanups}
+	s.Policies.tombstones[d] = tombstone{version: max(c.Version, s.Policies.VersionOf(d)), at: s.env.cleanups}
 	s.Queues.setPolicy(d, nil)
 	return Result{}
 }

@@ -22,13 +22,13 @@ type Footprint struct {
 // Footprints yields, in no order, the queues that hold messages and can get more.
 func (qs *Queues) Footprints() iter.Seq[Footprint] {
 	return func(yield func(Footprint) bool) {
-		for id, q := range qs.byID {
+		for _, q := range qs.nonEmpty() {
 			sub := q.subscription
-			if q.depth+q.reserved == 0 || q.deleted || sub != nil && q.draining() {
+			if q.deleted || sub != nil && q.draining() {
 				continue
 			}
 			if !yield(Footprint{
-				Queue: id, Destination: q.address().Destination, Messages: int64(q.depth + q.reserved), Bytes: int64(q.bytes + q.reservedBytes),
+				Queue: q.id, Destination: q.address().Destination, Messages: int64(q.depth + q.reserved), Bytes: int64(q.bytes + q.reservedBytes),
 				Consumed: q.active(), Acknowledged: q.totals.Acknowledged, NonDurable: sub != nil && !sub.Durable,
 			}) {
 				return

@@ -21,7 +21,8 @@ const tombstoneCleanups = 24 * RememberedCleanups
 type Policies struct {
 	env           *env
 	byDestination map[message.Destination]*policy
-	pessimists    int // how many of them have pessimistic duplicate detection
+	pessimists    int                              // how many of them have pessimistic duplicate detection
+	keyed         map[message.Destination]struct{} // those that remember duplicate keys, and maybe others
 	tombstones    map[message.Destination]tombstone
 	lapsed        uint64   // the highest version of a tombstone that is no longer kept
 	suspended     []string // the suspended topics, in order
@@ -55,7 +56,8 @@ func (ps *Policies) of(d message.Destination) *policy {
 	return defaultPolicy
 }
 
-func (ps *Policies) version(d message.Destination) uint64 {
+// VersionOf is the Number that Versions has for one destination.
+func (ps *Policies) VersionOf(d message.Destination) uint64 {
 	return max(ps.of(d).version, ps.tombstones[d].version)
 }
 
@@ -131,8 +133,11 @@ func (ps *Policies) Suspensions() uint64 { return ps.suspensions }
 
 // DuplicateKeys counts the keys that all destinations remember.
 func (ps *Policies) DuplicateKeys() (keys int64) {
-	for _, p := range ps.byDestination {
-		keys += int64(p.keys.Len())
+	for d := range ps.keyed {
+		held := ps.of(d).keys.Len()
+		if keys += int64(held); held == 0 {
+			delete(ps.keyed, d)
+		}
 	}
 	return keys
 }

@@ -49,6 +49,10 @@ type queue struct {
 	hourBase Totals // totals as the current hour began
 
 	lastEnqueued, lastDelivered, lastClosed int64
+
+	// These are not in snapshots, and no entry depends on them.
+	listed    bool  // it is in Queues.holding
+	idleSince int64 // its last use, when Queues.Idle last gave it
 }
 
 // location says where a returned message is now, for a LateAck. number is zero unless a consumer has it. Fingerprints

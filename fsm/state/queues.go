@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/quoratemq/quorate/fsm/dedup"
 	"github.com/quoratemq/quorate/fsm/message"
@@ -20,6 +21,25 @@ type Queues struct {
 	byName map[string]*queue // point-to-point queues
 	byKey  map[string]*queue // subscriptions; private ones have no key
 	topics topics
+	// holding has every queue with a record or a staged send, and maybe others; see nonEmpty.
+	holding []*queue
+}
+
+// noteHolding must be called when a queue gets a record or a staged send.
+func (qs *Queues) noteHolding(q *queue) {
+	if !q.listed {
+		q.listed, qs.holding = true, append(qs.holding, q)
+	}
+}
+
+// nonEmpty returns the queues that have a record or a staged send, in no order, so that periodic work skips the others.
+// Empty ones leave the list only here, which spares a busy queue that work for each message.
+func (qs *Queues) nonEmpty() []*queue {
+	qs.holding = slices.DeleteFunc(qs.holding, func(q *queue) bool {
+		q.listed = q.depth+q.reserved > 0 && (!q.deleted || qs.byID[q.id] == q)
+		return !q.listed
+	})
+	return qs.holding
 }
 
 func (qs *Queues) create(name string, sub *subscription) *queue {
@@ -31,7 +51,9 @@ func (qs *Queues) create(name string, sub *subscription) *queue {
 
 // register makes q reachable.
 func (qs *Queues) register(q *queue) {
-	qs.byID[q.id] = q
+	if qs.byID[q.id] = q; q.depth > 0 {
+		qs.noteHolding(q)
+	}
 	sub := q.subscription
 	if q.deleted {
 		q.policy = defaultPolicy
@@ -162,7 +184,11 @@ func (qs *Queues) ownPolicy(d message.Destination) *policy {
 func (qs *Queues) rememberKeys(d message.Destination, keys sendKeys) {
 	for _, key := range [...]dedup.Digest{keys.configured, keys.given} {
 		if key != (dedup.Digest{}) {
-			qs.ownPolicy(d).remember(key, qs.env.now)
+			p := qs.ownPolicy(d)
+			if p.keys.Len() == 0 {
+				qs.policies.keyed[d] = struct{}{}
+			}
+			p.remember(key, qs.env.now)
 		}
 	}
 }

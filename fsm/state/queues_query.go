@@ -14,12 +14,18 @@ import (
 // At returns the queues at an address, oldest first. The zero address gives all.
 func (qs *Queues) At(a Address) (ids []QueueID) {
 	if a == (Address{}) {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(qs.byID)), func(id QueueID) bool { return qs.byID[id].deleted })
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(qs.byID)), func(id QueueID) bool { return !qs.Live(id) })
 	}
 	for _, q := range qs.at(a) {
 		ids = append(ids, q.id)
 	}
 	return ids
+}
+
+// Live reports whether a queue exists and has not been deleted.
+func (qs *Queues) Live(id QueueID) bool {
+	q := qs.byID[id]
+	return q != nil && !q.deleted
 }
 
 // Address returns the address of a queue that exists.
@@ -108,7 +114,7 @@ type QueueDetails struct {
 	KeysEvicted   uint64 `cbor:",omitempty"`
 }
 
-// Describe returns the stats of one of the queues that At has just given.
+// Describe returns the stats of a Live queue.
 func (qs *Queues) Describe(id QueueID) (QueueStats, QueueDetails) {
 	q := qs.byID[id]
 	d := QueueDetails{
@@ -139,12 +145,17 @@ func (qs *Queues) ReadySince(id QueueID) int64 {
 }
 
 // Idle yields, in no order, the queues that hold messages and have passed their idle_timeout
-// with no consumer and no send, each with the time of its last use.
+// with no consumer and no send, each with the time of its last use. It yields a queue once for each
+// such time, unless the queue Sheds.
 func (qs *Queues) Idle(now int64) iter.Seq2[QueueID, int64] {
 	return func(yield func(QueueID, int64) bool) {
-		for id, q := range qs.byID {
-			if q.depth > 0 && q.idle(now) && !yield(id, q.lastUsed()) {
-				return
+		for _, q := range qs.nonEmpty() {
+			if q.depth == 0 || !q.idle(now) {
+				q.idleSince = 0
+			} else if q.idleSince != q.lastUsed() || !q.policy.StoreTransient {
+				if q.idleSince = q.lastUsed(); !yield(q.id, q.idleSince) {
+					return
+				}
 			}
 		}
 	}
@@ -159,7 +170,7 @@ func (qs *Queues) Sheds(id QueueID, now int64) bool {
 // LeastStored is a lower bound on the bytes of live bodies. Subscriptions may share theirs, so only the largest counts.
 func (qs *Queues) LeastStored() int64 {
 	var queued, subscribed uint64
-	for _, q := range qs.byID {
+	for _, q := range qs.nonEmpty() {
 		if q.subscription == nil {
 			queued += q.bytes
 		} else {

@@ -64,8 +64,10 @@ func restoreLists(s *State, frames *frameReader) {
 			}
 		})
 	}
-	for _, p := range sortedBy(s.Policies.byDestination, message.Destination.Compare) {
-		frames.list(func(r *codec.Reader) { p.keys.Add(dedup.ReadEntry(r)) })
+	for d, p := range sortedBy(s.Policies.byDestination, message.Destination.Compare) {
+		if frames.list(func(r *codec.Reader) { p.keys.Add(dedup.ReadEntry(r)) }); p.keys.Len() > 0 {
+			s.Policies.keyed[d] = struct{}{}
+		}
 	}
 }
 

@@ -38,7 +38,10 @@ func New() *State {
 	s.inbox = &inbox{env: e, receipts: map[ForwardSource]Receipt{}}
 	s.Refusals = &Refusals{backlogged: map[message.Destination]bool{}}
 	s.Bodies = &Bodies{chunked: map[Ref]*chunkedBody{}}
-	s.Policies = &Policies{env: e, byDestination: map[message.Destination]*policy{}, tombstones: map[message.Destination]tombstone{}}
+	s.Policies = &Policies{
+		env: e, byDestination: map[message.Destination]*policy{}, keyed: map[message.Destination]struct{}{},
+		tombstones: map[message.Destination]tombstone{},
+	}
 	s.Queues = &Queues{
 		env: e, arrivals: s.arrivals, temporaries: s.temporaries, policies: s.Policies,
 		byID: map[QueueID]*queue{}, byName: map[string]*queue{}, byKey: map[string]*queue{},
@@ -119,7 +122,7 @@ func (s *State) NeedsCleanup() bool {
 
 // Usage counts the messages in all queues, subscriptions and outboxes. One that several hold counts for each.
 func (s *State) Usage() (messages, bytes int64) {
-	for _, q := range s.Queues.byID {
+	for _, q := range s.Queues.nonEmpty() {
 		messages, bytes = messages+int64(q.depth), bytes+int64(q.bytes)
 	}
 	for _, box := range s.Outboxes.byRoute {

@@ -24,15 +24,14 @@ type clusterRoutes struct {
 	version string
 	log     hclog.Logger
 	stats   *statsCache
+	lists   *listsCache
 	clients *clientRoutes
 	backups chan struct{} // holds a value for each backup under way
 }
 
 func (s *clusterRoutes) endpoints() []Endpoint {
 	return []Endpoint{
-		Implement(api.GetStatus, func(c *Call, _ api.Empty) (api.Status, error) {
-			return statusDocument(s.Inspector.Status(c), s.version), nil
-		}),
+		Implement(api.GetStatus, s.status),
 		Implement(api.GetOverview, s.overview),
 		{spec: api.TakeBackup.Spec, serve: s.backup},
 		action(api.DrainNode, func(c *Call, r api.NodeRef) error { return s.Operator.SetNodeState(c, r.Node, meta.Draining) }),
@@ -68,7 +67,8 @@ func (s *clusterRoutes) overview(c *Call, _ api.Empty) (api.Overview, error) {
 	all := s.stats.get(c)
 	asking.Wait()
 	o.Time, o.InTransfer, o.Warnings = all.time.UTC(), all.inTransfer, slices.Concat(all.warnings, warnings)
-	for _, d := range all.destinations {
+	for i := range all.destinations {
+		d := &all.destinations[i]
 		switch d.Kind {
 		case api.KindTopic:
 			o.Topics++

@@ -107,10 +107,14 @@ func describeAll(catalog *meta.Catalog, stats []inspect.DestinationStats, now ti
 func totalsDocument(t state.Totals) api.Totals { return api.Totals(t) }
 
 func addTotals(a, b api.Totals) api.Totals {
+	return combineTotals(a, b, func(x, y uint64) uint64 { return x + y })
+}
+
+func combineTotals(a, b api.Totals, f func(x, y uint64) uint64) api.Totals {
 	return api.Totals{
-		Enqueued: a.Enqueued + b.Enqueued, Acknowledged: a.Acknowledged + b.Acknowledged, Redelivered: a.Redelivered + b.Redelivered,
-		Expired: a.Expired + b.Expired, Dead: a.Dead + b.Dead, Dropped: a.Dropped + b.Dropped,
-		Duplicates: a.Duplicates + b.Duplicates, Purged: a.Purged + b.Purged, Moved: a.Moved + b.Moved,
+		Enqueued: f(a.Enqueued, b.Enqueued), Acknowledged: f(a.Acknowledged, b.Acknowledged), Redelivered: f(a.Redelivered, b.Redelivered),
+		Expired: f(a.Expired, b.Expired), Dead: f(a.Dead, b.Dead), Dropped: f(a.Dropped, b.Dropped),
+		Duplicates: f(a.Duplicates, b.Duplicates), Purged: f(a.Purged, b.Purged), Moved: f(a.Moved, b.Moved),
 	}
 }
 

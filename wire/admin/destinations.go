@@ -3,11 +3,14 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/quoratemq/quorate/cluster/inspect"
@@ -72,18 +75,23 @@ func (s *destinationRoutes) listDestinations(c *Call, q api.DestinationQuery) (p
 		return page, err
 	}
 	all := s.stats.get(c)
-	var chosen []api.Destination
-	for _, d := range all.destinations {
+	page, err = pageOfSorted(all.sortedBy(sort), q.Paging, func(d *api.Destination) bool {
 		receives := q.Topic == "" || d.Topic == q.Topic || d.Topic != "" && message.MatchTopic(d.Topic, q.Topic)
-		if (q.Kind == "" || q.Kind == d.Kind) && receives && found(q.Search.Search, d.Name, d.Topic, d.ClientID, d.Owner) {
-			chosen = append(chosen, d)
-		}
-	}
-	page, err = PageOf(chosen, q.Paging, func(d *api.Destination) string {
-		return fmt.Sprintf("%016x%s\x00%s\x00%s", math.MaxInt64-measures[sort](d), cmp.Or(d.Topic, d.Name), d.Topic+d.Name, d.ID)
+		return (q.Kind == "" || q.Kind == d.Kind) && receives && (q.Search.Search == "" || found(q.Search.Search, d.Name, d.Topic, d.ClientID, d.Owner))
 	})
 	page.Warnings = all.warnings
 	return page, err
+}
+
+// sortedBy returns the destinations in the order of one of the measures. All pages and callers share one sort.
+func (s *statsSnapshot) sortedBy(measure string) []keyed[api.Destination] {
+	sorted, _ := s.orders.LoadOrStore(measure, sync.OnceValue(func() []keyed[api.Destination] {
+		return sortByKey(s.destinations, func(d *api.Destination) string {
+			rank := hex.EncodeToString(binary.BigEndian.AppendUint64(nil, uint64(math.MaxInt64-measures[measure](d))))
+			return rank + cmp.Or(d.Topic, d.Name) + "\x00" + d.Topic + d.Name + "\x00" + d.ID
+		})
+	}))
+	return sorted.(func() []keyed[api.Destination])()
 }
 
 // statsOf returns the stats of a destination's parts: a topic's subscriptions, or a subscription in each partition.
@@ -128,8 +136,9 @@ func (s *destinationRoutes) destination(c *Call, r api.DestinationRef) (api.Dest
 			addSubscription(&d, &parts[i])
 		}
 	}
-	for _, counted := range s.stats.get(c).destinations {
-		if counted.ID == d.ID {
+	all := s.stats.get(c).destinations
+	for i := range all {
+		if counted := &all[i]; counted.ID == d.ID {
 			d.Rates, d.Outgoing, d.Incoming = counted.Rates, counted.Outgoing, counted.Incoming
 		}
 	}

@@ -282,12 +282,12 @@ func testMetrics(r rig) {
 func TestOnlyLargeOrIncompleteSnapshotsAreReused(t *testing.T) {
 	const slow = 50 * time.Millisecond
 	for name, c := range map[string]struct {
-		snapshot   statsSnapshot
+		snapshot   *statsSnapshot
 		cost, want time.Duration
 	}{
-		"small":      {statsSnapshot{destinations: make([]api.Destination, 499)}, slow, 0},
-		"large":      {statsSnapshot{destinations: make([]api.Destination, 500)}, slow, 500 * time.Millisecond},
-		"incomplete": {statsSnapshot{warnings: []string{"a leader is silent"}}, peerTimeout, 2 * time.Second},
+		"small":      {&statsSnapshot{destinations: make([]api.Destination, 499)}, slow, 0},
+		"large":      {&statsSnapshot{destinations: make([]api.Destination, 500)}, slow, 500 * time.Millisecond},
+		"incomplete": {&statsSnapshot{warnings: []string{"a leader is silent"}}, peerTimeout, 2 * time.Second},
 	} {
 		if got := c.snapshot.reuseTime(c.cost); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)

@@ -2,12 +2,10 @@ package admin
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"runtime"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -27,11 +25,20 @@ type scraper struct {
 	broker  *session.Broker
 	version string
 	more    []func(*Exposition)
+	chooser seriesChooser
 }
 
 func (s *scraper) endpoints() []Endpoint { return []Endpoint{{spec: metricsSpec, serve: s.serve}} }
 
-func (s *scraper) serve(w http.ResponseWriter, _ *Call) error {
+func (s *scraper) serve(w http.ResponseWriter, c *Call) error {
+	choice := cmp.Or(c.request.URL.Query().Get("destinations"), "notable")
+	if err := oneOf("destinations", choice, "notable", "all"); err != nil {
+		return err
+	}
+	destinations, err := s.destinationSeries(c, choice == "all")
+	if err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
 	e := &Exposition{out: deadlineWriter{w, requestTimeout}}
 	health, _ := s.Node.Health()
@@ -46,8 +53,8 @@ func (s *scraper) serve(w http.ResponseWriter, _ *Call) error {
 	e.Sample(float64(messages))
 	exposeProcess(e)
 	exposeReplicas(e, s.Node.Metrics())
-	s.exposeDestinations(e)
-	s.exposeTransfers(e)
+	exposeDestinations(e, destinations)
+	s.exposeTransfers(e, choice == "all")
 	for _, more := range s.more {
 		more(e)
 	}
@@ -124,65 +131,4 @@ func exposeReplicas(e *Exposition, m replicas.Metrics) {
 	}
 	histogram("quorate_commit_duration_seconds", "From a leader's proposal until it is applied.", func(r replica) prometheus.Histogram { return r.Commit })
 	histogram("quorate_sync_duration_seconds", "One write to the log, with its sync.", func(r replica) prometheus.Histogram { return r.Sync })
-}
-
-// destinationMetrics are given for each queue and subscription, by its partition's leader.
-var destinationMetrics = []struct {
-	name  string
-	kind  MetricType
-	help  string
-	value func(*api.Destination) float64
-}{
-	{"messages_ready", Gauge, "Messages that wait for a consumer.", func(d *api.Destination) float64 { return float64(d.Counts.Ready) }},
-	{"messages_in_process", Gauge, "Messages that wait for an acknowledgement.", func(d *api.Destination) float64 { return float64(d.Counts.InProcess) }},
-	{"messages_scheduled", Gauge, "Messages that wait for their time.", func(d *api.Destination) float64 { return float64(d.Counts.Scheduled) }},
-	{"messages_bytes", Gauge, "The size of the messages held.", func(d *api.Destination) float64 { return float64(d.Counts.Bytes) }},
-	{"oldest_message_age_seconds", Gauge, "How long the oldest message has been there.", func(d *api.Destination) float64 { return float64(d.OldestAgeMillis) / 1000 }},
-	{"consumers", Gauge, "Open consumers.", func(d *api.Destination) float64 { return float64(d.Counts.Consumers) }},
-	{"receivers", Gauge, "Consumers that have credit.", func(d *api.Destination) float64 { return float64(d.Receivers) }},
-	{"suspended", Gauge, "1 while deliveries are suspended.", func(d *api.Destination) float64 { return truth(d.Suspended) }},
-	{"stalled", Gauge, "1 while messages are ready, a consumer is idle, and nothing is delivered.", func(d *api.Destination) float64 { return truth(d.Stalled) }},
-	{"messages_enqueued_total", Counter, "Messages stored.", func(d *api.Destination) float64 { return float64(d.Totals.Enqueued) }},
-	{"messages_acknowledged_total", Counter, "Messages consumed.", func(d *api.Destination) float64 { return float64(d.Totals.Acknowledged) }},
-	{"messages_redelivered_total", Counter, "Repeated deliveries.", func(d *api.Destination) float64 { return float64(d.Totals.Redelivered) }},
-	{"messages_expired_total", Counter, "Messages whose time ran out.", func(d *api.Destination) float64 { return float64(d.Totals.Expired) }},
-	{"messages_dead_total", Counter, "Messages that failed for good.", func(d *api.Destination) float64 { return float64(d.Totals.Dead) }},
-	{"messages_dropped_total", Counter, "Messages discarded under a setting, or refused to a sender that did not wait.", func(d *api.Destination) float64 { return float64(d.Totals.Dropped) }},
-	{"messages_duplicate_total", Counter, "Sends that were recognised, and not stored again.", func(d *api.Destination) float64 { return float64(d.Totals.Duplicates) }},
-	{"messages_removed_total", Counter, "Messages that an operator purged, moved or redrove.", func(d *api.Destination) float64 { return float64(d.Totals.Purged + d.Totals.Moved) }},
-}
-
-// exposeDestinations leaves out temporary destinations, since each would add new time series without end.
-func (s *scraper) exposeDestinations(e *Exposition) {
-	type series struct {
-		api.Destination
-		labels []string
-	}
-	var all []series
-	catalog, now, stats := s.Node.Catalog(), time.Now(), s.Inspector.LocalDestinationStats()
-	for i := range stats {
-		d := describe(catalog, &stats[i], now)
-		if d.Temporary {
-			continue
-		}
-		labels := []string{"destination", targetOf(&stats[i]).Destination.String(), "partition", strconv.Itoa(int(d.Partition))}
-		if d.Kind == api.KindSubscription {
-			// A durable subscription may have the name of a shared one.
-			labels = append(labels, "subscription", cmp.Or(d.Name, fmt.Sprintf("#%d", stats[i].ID)),
-				"client_id", d.ClientID, "durable", strconv.FormatBool(d.Durable))
-		}
-		all = append(all, series{d, labels})
-	}
-	for _, metric := range destinationMetrics {
-		e.Family("quorate_"+metric.name, metric.kind, metric.help)
-		for i := range all {
-			e.Sample(metric.value(&all[i].Destination), all[i].labels...)
-		}
-	}
-	e.Family("quorate_sends_refused", Gauge, "1 while sends are refused for want of disk space.")
-	for i := range all {
-		if all[i].Refused != "" {
-			e.Sample(1, append(all[i].labels, "reason", all[i].Refused)...)
-		}
-	}
 }

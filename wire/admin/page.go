@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
@@ -23,6 +26,25 @@ func limitOf(p api.Paging) (int, error) {
 // PageOf returns the page that p asks for, in the order of a key that no two items share.
 // The cursor is a key, so items that come and go shift no others between pages.
 func PageOf[Item any](items []Item, p api.Paging, key func(*Item) string) (api.Page[Item], error) {
+	return pageOfSorted(sortByKey(items, key), p, func(*Item) bool { return true })
+}
+
+type keyed[Item any] struct {
+	key  string
+	item *Item
+}
+
+func sortByKey[Item any](items []Item, key func(*Item) string) []keyed[Item] {
+	sorted := make([]keyed[Item], len(items))
+	for i := range items {
+		sorted[i] = keyed[Item]{key(&items[i]), &items[i]}
+	}
+	slices.SortFunc(sorted, func(a, b keyed[Item]) int { return strings.Compare(a.key, b.key) })
+	return sorted
+}
+
+// pageOfSorted is PageOf for the wanted items of a sorted list. It copies only those on the page.
+func pageOfSorted[Item any](sorted []keyed[Item], p api.Paging, wanted func(*Item) bool) (api.Page[Item], error) {
 	limit, err := limitOf(p)
 	if err != nil {
 		return api.Page[Item]{}, err
@@ -31,23 +53,28 @@ func PageOf[Item any](items []Item, p api.Paging, key func(*Item) string) (api.P
 	if err != nil {
 		return api.Page[Item]{}, errBadCursor
 	}
-	type keyed struct {
-		key  string
-		item *Item
-	}
-	var rest []keyed
-	for i := range items {
-		if k := key(&items[i]); k > string(after) {
-			rest = append(rest, keyed{k, &items[i]})
+	first := sort.Search(len(sorted), func(i int) bool { return sorted[i].key > string(after) })
+	page, last := api.Page[Item]{Items: []Item{}, Total: new(0)}, ""
+	for i, k := range sorted {
+		if !wanted(k.item) {
+			continue
+		}
+		switch *page.Total++; {
+		case i < first:
+		case len(page.Items) < limit:
+			page.Items, last = append(page.Items, *k.item), k.key
+		case page.Next == "":
+			page.Next = cursorOf(last)
 		}
 	}
-	slices.SortFunc(rest, func(a, b keyed) int { return strings.Compare(a.key, b.key) })
-	page := api.Page[Item]{Total: new(len(items))}
-	if len(rest) > limit {
-		rest, page.Next = rest[:limit], cursorOf(rest[limit-1].key)
-	}
-	page.Items = convert(rest, func(k keyed) Item { return *k.item })
 	return page, nil
+}
+
+// greatestFirst returns the numbers below count in the order of a measure. Ties stay in their own order.
+func greatestFirst(count int, measure func(int) int64) []int {
+	values, order := lo.Times(count, measure), lo.Range(count)
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(values[b], values[a]), a-b) })
+	return order
 }
 
 func cursorOf(key string) string { return base64.RawURLEncoding.EncodeToString([]byte(key)) }

@@ -33,13 +33,13 @@ func newRouter(c Config) *router {
 	return &router{
 		Cluster: cluster, config: c, logins: logins, stats: stats, seeder: newSeeder(c, config, logins),
 		endpoints: slices.Concat(
-			(&clusterRoutes{cluster, c.Version, c.Logger, stats, clients, make(chan struct{}, maxBackups)}).endpoints(),
+			(&clusterRoutes{cluster, c.Version, c.Logger, stats, &listsCache{Cluster: cluster}, clients, make(chan struct{}, maxBackups)}).endpoints(),
 			(&destinationRoutes{cluster, stats}).endpoints(),
 			(&messageRoutes{cluster, c.Broker}).endpoints(),
 			(&jobRoutes{cluster}).endpoints(),
 			(&settingsRoutes{cluster}).endpoints(),
 			(&providerRoutes{cluster}).endpoints(),
-			(&scraper{cluster, c.Broker, c.Version, c.Metrics}).endpoints(),
+			(&scraper{Cluster: cluster, broker: c.Broker, version: c.Version, more: c.Metrics}).endpoints(),
 			config.endpoints(), users.endpoints(), logins.endpoints(), clients.endpoints(), c.Endpoints,
 		),
 	}

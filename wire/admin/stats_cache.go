@@ -17,9 +17,10 @@ const (
 	// peerTimeout is how long other nodes have to give their stats.
 	peerTimeout = 2 * time.Second
 	// These decide how long a snapshot is reused; see reuseTime.
-	manyDestinations = 500
-	reuseFactor      = 10
-	maxReuse         = 2 * time.Second
+	manyDestinations    = 500
+	reuseFactor         = 10
+	maxReuse            = 2 * time.Second
+	reusePerDestination = 50 * time.Microsecond
 	// A rate compares two snapshots that lie between these times apart.
 	minRateSpan, maxRateSpan = time.Second, time.Minute
 )
@@ -43,6 +44,7 @@ type statsSnapshot struct {
 	destinations []api.Destination
 	inTransfer   int64
 	warnings     []string
+	orders       sync.Map // what sortedBy returns, by measure, each as a function that sorts once
 }
 
 type baseline struct {
@@ -74,7 +76,12 @@ func (s *statsSnapshot) reuseTime(cost time.Duration) time.Duration {
 	if len(s.destinations) < manyDestinations && len(s.warnings) == 0 {
 		return 0
 	}
-	return min(reuseFactor*cost, maxReuse)
+	return reuseOf(len(s.destinations), cost)
+}
+
+// reuseOf returns how long a poll is reused. Only a very large one is kept for more than maxReuse.
+func reuseOf(destinations int, cost time.Duration) time.Duration {
+	return min(reuseFactor*cost, max(maxReuse, time.Duration(destinations)*reusePerDestination))
 }
 
 func (c *statsCache) poll(ctx context.Context) *statsSnapshot {
@@ -84,7 +91,7 @@ func (c *statsCache) poll(ctx context.Context) *statsSnapshot {
 	var incomplete []string
 	var asking sync.WaitGroup
 	asking.Go(func() { transits, incomplete = c.transits(ctx) })
-	stats, err := c.Inspector.DestinationStats(ctx, partition.StatsQuery{})
+	stats, err := c.Inspector.DestinationStats(ctx, partition.StatsQuery{NoReasons: true})
 	asking.Wait()
 	catalog, now := c.Node.Catalog(), time.Now()
 	all := &statsSnapshot{time: now, destinations: describeAll(catalog, stats, now)}
@@ -92,7 +99,9 @@ func (c *statsCache) poll(ctx context.Context) *statsSnapshot {
 		all.warnings = append(all.warnings, "no statistics: "+err.Error())
 	}
 	topics, holders := map[string]int{}, len(all.destinations)
-	for d := range catalog.Destinations(message.Topic, "") {
+	recorded := slices.Collect(catalog.Destinations(message.Topic, ""))
+	all.destinations = slices.Grow(all.destinations, len(recorded))
+	for _, d := range recorded {
 		topics[d.Name.Name], all.destinations = len(all.destinations), append(all.destinations, describeTopic(d))
 	}
 	var silent []uint32

@@ -88,7 +88,8 @@ func (c *statsSnapshot) addTransits(catalog *meta.Catalog, stats []inspect.Desti
 }
 
 // exposeTransfers gives all temporary origins one name, or each would begin a series of its own.
-func (s *scraper) exposeTransfers(e *Exposition) {
+// Unless all are wanted, the smallest beyond maxTransferSeries are summed.
+func (s *scraper) exposeTransfers(e *Exposition, all bool) {
 	counts := map[[4]string]int{}
 	for _, t := range s.Inspector.LocalTransits() {
 		origin := t.Origin.Destination.String()
@@ -97,8 +98,19 @@ func (s *scraper) exposeTransfers(e *Exposition) {
 		}
 		counts[[...]string{origin, strconv.Itoa(int(t.Partition)), t.Target.Destination.String(), transferReason(t.Reason)}] += t.Entries
 	}
+	sortedKeys := func() [][4]string {
+		return slices.SortedFunc(maps.Keys(counts), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) })
+	}
+	if !all && len(counts) > maxTransferSeries {
+		keys := sortedKeys()
+		for _, i := range greatestFirst(len(keys), func(i int) int64 { return int64(counts[keys[i]]) })[maxTransferSeries:] {
+			k := keys[i]
+			counts[[...]string{otherDestinations, k[1], otherDestinations, k[3]}] += counts[k]
+			delete(counts, k)
+		}
+	}
 	e.Family("quorate_messages_in_transfer", Gauge, "Moved, redriven or dead messages that wait for their target to take them.")
-	for _, k := range slices.SortedFunc(maps.Keys(counts), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {
+	for _, k := range sortedKeys() {
 		e.Sample(float64(counts[k]), "destination", k[0], "partition", k[1], "target", k[2], "reason", k[3])
 	}
 }

@@ -21,8 +21,8 @@ import (
 const (
 	// leadershipPoll is how often a node with bridges looks at which partitions it leads.
 	leadershipPoll = 100 * time.Millisecond
-	// After a scan of the catalog, the manager waits this many times as long as the scan took. That bounds its share of
-	// the CPU, and lets one scan cover a burst of changes.
+	// After a scan of the catalog's bridges, the manager waits this many times as long as the scan took. That bounds its
+	// share of the CPU, and lets one scan cover a burst of changes.
 	scanPauseFactor = 20
 )
 

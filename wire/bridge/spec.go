@@ -24,11 +24,7 @@ type spec struct {
 
 // specsOf returns the bridges of a catalog by ID, including removed ones that have not finished yet.
 func specsOf(clusterID string, catalog *meta.Catalog) map[string]*spec {
-	var bridges []meta.Bridge
-	for d := range catalog.ChangedSince(0) {
-		bridges = append(bridges, catalog.BridgesOf(d)...)
-	}
-	bridges = append(bridges, catalog.RemovedBridges()...) // a removed bridge must finish before a new one with its ID starts
+	bridges := append(catalog.Bridges(), catalog.RemovedBridges()...) // a removed bridge must finish before a new one with its ID starts
 	specs := map[string]*spec{}
 	for _, b := range bridges {
 		s := &spec{Bridge: b, id: b.ID(clusterID), clientName: b.ClientName(clusterID), catalog: catalog}

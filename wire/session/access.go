@@ -55,6 +55,10 @@ func (a *access) review() {
 
 // adopt returns why the connection cannot go on under a catalog.
 func (a *access) adopt(latest *meta.Catalog) error {
+	if a.catalog != nil && latest.OnlyGrownSince(a.catalog.Revision()) {
+		a.catalog = latest
+		return nil
+	}
 	var checked uint64
 	if a.catalog != nil && a.catalog.RulesRevision() == latest.RulesRevision() {
 		checked = a.catalog.Revision()

@@ -34,6 +34,8 @@ const (
 	closeTimeout = time.Second
 	// reviewPause lets a burst of changes to the catalog share one walk of all connections.
 	reviewPause = 20 * time.Millisecond
+	// growthPause is how late idle connections hear of new destinations. They need to only so that old catalogs are freed.
+	growthPause = 30 * time.Second
 )
 
 // The defaults of Config.
@@ -218,13 +220,32 @@ func (b *Broker) ConnectionCount() int { return len(b.snapshot()) }
 // followCatalog applies changes of users, rights and settings to the connections that are idle.
 func (b *Broker) followCatalog() {
 	for running := true; running; running = clock.Sleep(b.running, reviewPause) {
-		_, changed := b.node.Cluster.WatchCatalog()
+		reviewed := b.node.Cluster.Catalog()
 		for _, c := range b.snapshot() {
 			c.pipe.locked(c.access.review)
 		}
+		b.awaitReview(reviewed.Revision())
+	}
+}
+
+// awaitReview returns once the connections need a newer catalog than a revision, or the broker closes.
+func (b *Broker) awaitReview(revision uint64) {
+	var overdue <-chan time.Time
+	for {
+		latest, changed := b.node.Cluster.WatchCatalog()
+		switch {
+		case latest.Revision() <= revision:
+		case !latest.OnlyGrownSince(revision):
+			return
+		case overdue == nil:
+			overdue = time.After(growthPause)
+		}
 		select {
 		case <-changed:
+		case <-overdue:
+			return
 		case <-b.running.Done():
+			return
 		}
 	}
 }

@@ -102,9 +102,12 @@ func (c Client) send(ctx context.Context, method, target string, body []byte) (*
 	return (&http.Transport{DisableKeepAlives: true, TLSClientConfig: c.TLS}).RoundTrip(request)
 }
 
-// Status calls GetStatus, and checks that a node has answered.
-func (c Client) Status(ctx context.Context) (Status, error) {
-	status, err := GetStatus.Call(ctx, c, Empty{})
+// Status is StatusOf with all queues and subscriptions.
+func (c Client) Status(ctx context.Context) (Status, error) { return c.StatusOf(ctx, StatusQuery{}) }
+
+// StatusOf calls GetStatus, and checks that a node has answered.
+func (c Client) StatusOf(ctx context.Context, q StatusQuery) (Status, error) {
+	status, err := GetStatus.Call(ctx, c, q)
 	if err == nil && status.Node == "" {
 		err = errors.New("not a Quorate node: its answer is not a status")
 	}

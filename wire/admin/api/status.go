@@ -5,10 +5,18 @@ import "time"
 // The routes that show the whole cluster. Both answer without a quorum.
 var (
 	// GetStatus shows nodes, partitions and every queue, in one document.
-	GetStatus = route[Empty, Status]("get-status", "GET /status", Monitor)
+	GetStatus = route[StatusQuery, Status]("get-status", "GET /status", Monitor)
 	// GetOverview shows nodes, partitions and the sums over all destinations. It suits polling.
 	GetOverview = route[Empty, Overview]("get-overview", "GET /overview", Monitor)
 )
+
+// StatusQuery can shorten a Status.
+type StatusQuery struct {
+	// Brief leaves the lists of queues and subscriptions empty, so that the cost does not grow with them.
+	Brief bool `json:"-" query:"brief"`
+	// Limit keeps only so many queues, and so many subscriptions: those with the most messages. The default is all.
+	Limit int `json:"-" query:"limit"`
+}
 
 // Overview is the cluster at a glance.
 type Overview struct {
@@ -64,6 +72,9 @@ type Status struct {
 	Queues     []Queue     `json:"queues"`
 	// Subscriptions lists one with a wildcard once for each partition that it spans.
 	Subscriptions []Subscription `json:"subscriptions"`
+	// QueuesOmitted and SubscriptionsOmitted count what the request's limit has left out.
+	QueuesOmitted        int `json:"queues_omitted,omitempty"`
+	SubscriptionsOmitted int `json:"subscriptions_omitted,omitempty"`
 
 	// Metadata is the metadata group, as a partition with the ID 0.
 	Metadata   Partition  `json:"metadata"`

@@ -109,20 +109,23 @@ func (o *operator) checkCluster(ctx context.Context, node api.Client) error {
 	if len(o.nodes) == 1 {
 		return nil
 	}
-	status, err := fetchStatus(ctx, []api.Client{node})
+	status, err := fetchStatus(ctx, []api.Client{node}, briefStatus)
 	if err == nil && status.ClusterID != o.status.ClusterID {
 		return errors.New("it is not in the same cluster")
 	}
 	return err
 }
 
+// briefStatus is for the commands that show no queue.
+var briefStatus = api.StatusQuery{Brief: true}
+
 // fetchStatus returns the status from the first node that is ready, or else from the first that answers.
-func fetchStatus(ctx context.Context, nodes []api.Client) (api.Status, error) {
+func fetchStatus(ctx context.Context, nodes []api.Client, q api.StatusQuery) (api.Status, error) {
 	var unready []api.Status
 	var failures []string
 	for _, node := range nodes {
 		attempt, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %v", statusTimeout))
-		status, err := node.Status(attempt)
+		status, err := node.StatusOf(attempt, q)
 		cancel()
 		refused, _ := errors.AsType[*api.RefusedError](err)
 		switch {

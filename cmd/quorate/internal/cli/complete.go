@@ -81,10 +81,10 @@ func (o *operator) namesOf(ctx context.Context, placeholder, typed string) []str
 		page, _ := o.destinations(ctx, api.DestinationQuery{Kind: strings.ToLower(placeholder), Search: q})
 		return lo.Map(page.Items, func(d api.Destination, _ int) string { return d.Name })
 	case "NODE":
-		status, _ := fetchStatus(ctx, o.nodes)
+		status, _ := fetchStatus(ctx, o.nodes, briefStatus)
 		return lo.Map(status.Nodes, func(n api.Node, _ int) string { return n.Name })
 	case "PARTITION":
-		if status, err := fetchStatus(ctx, o.nodes); err == nil {
+		if status, err := fetchStatus(ctx, o.nodes, briefStatus); err == nil {
 			return lo.Map(groupsOf(status), func(p api.Partition, _ int) string { return labelOf(p) })
 		}
 	case "USER":

@@ -50,7 +50,7 @@ type operator struct {
 // refresh fetches the status. It also adds the other nodes on this machine to
 // o.nodes, so that a command which stops the first node can go on through them.
 func (o *operator) refresh(ctx context.Context) error {
-	status, err := fetchStatus(ctx, o.nodes)
+	status, err := fetchStatus(ctx, o.nodes, briefStatus)
 	if err != nil {
 		return err
 	}

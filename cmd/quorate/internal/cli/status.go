@@ -15,6 +15,9 @@ import (
 	"github.com/quoratemq/quorate/wire/admin/api"
 )
 
+// statusRows is how many queues, and how many subscriptions, the table of `quorate status` has at most.
+const statusRows = 1000
+
 // StatusCommand returns `quorate status`.
 func StatusCommand() *cobra.Command {
 	return newCommand(&cobra.Command{
@@ -22,16 +25,20 @@ func StatusCommand() *cobra.Command {
 		Short: "Show the cluster's nodes, partitions, queues and subscriptions",
 		Long: `Show the cluster as the first ready node in the address list sees it.
 
-If nodes answer but none is ready, the first one's view is shown and the exit code is 1.`,
+If nodes answer but none is ready, the first one's view is shown and the exit code is 1.
+The table has the 1,000 queues and the 1,000 subscriptions with the most messages. --json has all.`,
 		Example: `  quorate status
   quorate status --json | jq '.queues[] | {name, ready: .counts.ready}'`,
-	}, func(_ context.Context, o *operator, _ []string) error {
-		err := show(o, o.status, nil, func(t output.Table) { writeStatus(t, o.status) })
-		if err == nil && !o.status.Ready {
-			return notReady(o.status)
+	}, func(ctx context.Context, o *operator, _ []string) error {
+		s, err := fetchStatus(ctx, o.nodes, api.StatusQuery{Limit: lo.Ternary(o.asJSON, 0, statusRows)})
+		if err != nil {
+			return err
+		}
+		if err = show(o, s, nil, func(t output.Table) { writeStatus(t, s) }); err == nil && !s.Ready {
+			return notReady(s)
 		}
 		return err
-	}, withStatus)
+	})
 }
 
 func notReady(s api.Status) error { return fmt.Errorf("%s is not ready: %s", s.Node, s.Reason) }
@@ -55,12 +62,20 @@ func writeStatus(t output.Table, s api.Status) {
 	for _, q := range s.Queues {
 		t.Row(slices.Concat([]string{q.Name, labelOf(partitionByID(s, q.Partition))}, statsCells(q.Counts, q.Totals))...)
 	}
+	writeOmitted(t, s.QueuesOmitted, api.KindQueue)
 	if len(s.Subscriptions) > 0 {
 		t.Gap()
 		t.Row(slices.Concat([]string{"TOPIC", "SUBSCRIPTION", "CLIENT ID", "PARTITION"}, statsHeadings)...)
 	}
 	for _, q := range s.Subscriptions {
 		t.Row(slices.Concat([]string{q.Topic, q.Name, q.ClientID, labelOf(partitionByID(s, q.Partition))}, statsCells(q.Counts, q.Totals))...)
+	}
+	writeOmitted(t, s.SubscriptionsOmitted, api.KindSubscription)
+}
+
+func writeOmitted(t output.Table, count int, noun string) {
+	if count > 0 {
+		t.Row(fmt.Sprintf("Not shown: %s with no more messages than these. See `quorate %s list`.", output.Counted(count, noun), noun))
 	}
 }
 

@@ -4,6 +4,7 @@
 package output
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -30,6 +31,9 @@ func OneLine(text string) string {
 
 // Printable escapes the characters that a terminal would obey rather than show.
 func Printable(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var shown strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {
@@ -88,13 +92,20 @@ func ByteSize(n uint64) string {
 	return fmt.Sprintf("%.1f %ciB", size, units[0])
 }
 
-// Table aligns columns. Flush reports any error in writing.
-type Table struct{ *tabwriter.Writer }
+// Table aligns columns.
+type Table struct {
+	*tabwriter.Writer
+	out *bufio.Writer // tabwriter writes each cell and each padding by itself
+}
 
 // NewTable returns a table that is written to out at Flush.
 func NewTable(out io.Writer) Table {
-	return Table{tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)}
+	buffered := bufio.NewWriter(out)
+	return Table{tabwriter.NewWriter(buffered, 0, 0, 3, ' ', 0), buffered}
 }
+
+// Flush writes the table, and reports any error in that.
+func (t Table) Flush() error { return cmp.Or(t.Writer.Flush(), t.out.Flush()) }
 
 // Row adds a row, with "-" for an empty cell.
 func (t Table) Row(cells ...string) {
