@@ -27,6 +27,8 @@ type Attachment struct {
 type ConsumerPosition struct {
 	Consumer uint64
 	state.Position
+	// Drain, if not zero, asks with a credit for a DrainedEvent. The next credit replaces that request.
+	Drain uint64
 }
 
 type attachRequest struct {

@@ -22,8 +22,9 @@ import (
 //   - An event that must follow all of a consumer's deliveries belongs at the end of takeTurn, as the PositionEvent does.
 
 const (
-	// BatchBytes is where a batch takes no further turn. A delivery counts as its new bytes and EventBytes.
+	// BatchBytes is where a batch takes no further turn.
 	BatchBytes = 512 << 10
+	// EventBytes is what a delivery counts there besides its new bytes.
 	EventBytes = 128
 	// entryBytes is added for each change of log entry, which may mean a read from the disk.
 	entryBytes = 8 << 10
@@ -42,8 +43,9 @@ const (
 
 // cursor is where a consumer's unsent deliveries begin.
 type cursor struct {
-	sent uint64 // the number of the last delivery that the node has been sent
-	cold bool   // its queue has more messages than it may keep in memory
+	sent    uint64 // the number of the last delivery that the node has been sent
+	cold    bool   // its queue has more messages than it may keep in memory
+	drained uint64 // the drain to answer after them, or zero
 }
 
 // unsentDeliveries has the consumers that have deliveries to be sent, in the order of their turns.
@@ -151,6 +153,9 @@ func (s *Stream) takeTurn(events []Event, consumer uint64) (_ []Event, cost int)
 	// Deliveries that ended before they were sent would otherwise count against the consumer's credit.
 	if view, ok := st.Consumers.View(key); ok && view.Delivered.Number > c.sent {
 		events = append(events, Event{Kind: PositionEvent, Consumer: consumer, Position: view.Delivered})
+	}
+	if c.drained != 0 {
+		events = append(events, Event{Kind: DrainedEvent, Consumer: consumer, Sequence: c.drained})
 	}
 	return events, max(cost, EventBytes)
 }

@@ -40,7 +40,10 @@ type dispatcher struct {
 	receivers map[state.ConsumerKey]*receiver
 	queues    map[state.QueueID]*queueReceivers
 	dirty     []*queueReceivers
+	drained   []drain // for the next round to answer
 }
+
+func (d *dispatcher) hasWork() bool { return len(d.dirty)+len(d.drained) > 0 }
 
 // receiver is a consumer whose node has sent its credit.
 type receiver struct {
@@ -49,6 +52,8 @@ type receiver struct {
 	delivered, limit state.Position
 	search           *search // nil if it takes whatever is next
 	at               int     // in its queue's plain or selective
+	drain            uint64  // see ConsumerPosition
+	excludes         bool    // see state.ConsumerView
 }
 
 func (f *receiver) hasCredit() bool { return f.delivered.Below(f.limit) }
@@ -68,15 +73,16 @@ type queueReceivers struct {
 	// The consumers that go first in the next round.
 	plainTurn, selectiveTurn int
 	dirty, cold              bool
-	expected                 int // sends in the round being built
+	draining                 bool // one of them may have a drain
+	expected                 int  // sends in the round being built
 	// suspended is the state's Queues.SuspendedTopics, as of its count of suspensions.
 	suspended   []string
 	suspensions uint64
 }
 
-// add adds a receiver. It needs a search if it has a selector, or must skip a suspended topic's messages.
+// add adds a receiver. It needs a search if it has a selector, or must skip a suspended topic's messages or excluded ones.
 func (q *queueReceivers) add(f *receiver, compiled *selector.Selector) {
-	if f.search = nil; compiled == nil && len(q.suspended) == 0 {
+	if f.search = nil; compiled == nil && len(q.suspended) == 0 && !f.excludes {
 		f.at, q.plain = len(q.plain), append(q.plain, f)
 		return
 	}
@@ -128,7 +134,7 @@ func (d *dispatcher) addReceiver(consumer state.ConsumerKey) *receiver {
 		}
 		d.queues[q.id] = q
 	}
-	f := &receiver{consumer: consumer, queue: q, delivered: view.Delivered}
+	f := &receiver{consumer: consumer, queue: q, delivered: view.Delivered, excludes: view.Excludes}
 	d.receivers[consumer] = f
 	q.add(f, compiled)
 	return f
@@ -186,6 +192,9 @@ func (d *dispatcher) dispatch(r *round, now time.Time) {
 		d.followSuspensions(q)
 		supply := d.state.Queues.Supply(q.id)
 		q.cold = supply.Cold
+		if q.draining {
+			d.finishDrains(q, supply)
+		}
 		var chosen, turns []state.Grant
 		if len(q.selective) > 0 && supply.Ready > 0 && supply.Allowance > 0 {
 			allowed = min(allowed+time.Duration(q.expected)*searchTimePerSend, maxSearchTime)
@@ -268,6 +277,8 @@ func (d *dispatcher) choose(q *queueReceivers, supply state.Supply, clock *searc
 			grants = append(grants, state.Grant{Consumer: f.consumer, Limit: f.limit, SortKeys: keys})
 			// They may expire or be consumed before the grant applies, and the next matches must follow.
 			d.markDirty(q)
+		} else if complete && want > 0 {
+			d.finishDrain(f)
 		}
 		if !complete || len(grants) == maxGrants {
 			d.markDirty(q)
@@ -290,10 +301,23 @@ func (d *dispatcher) followSuspensions(q *queueReceivers) {
 	}
 	// A subscription's consumers have no selectors of their own, so nothing is lost by starting afresh.
 	receivers := slices.Concat(q.plain, q.selective)
-	*q = queueReceivers{id: q.id, topic: q.topic, dirty: q.dirty, expected: q.expected, suspensions: q.suspensions, suspended: suspended}
+	*q = queueReceivers{id: q.id, topic: q.topic, dirty: q.dirty, draining: q.draining, expected: q.expected, suspensions: q.suspensions, suspended: suspended}
 	for _, f := range receivers {
 		q.add(f, nil)
 	}
+}
+
+// followExclusions gives a consumer a search once it has excluded a message, so that it can pass that.
+func (d *dispatcher) followExclusions(consumer state.ConsumerKey) {
+	f := d.receivers[consumer]
+	if view, _ := d.state.Consumers.View(consumer); f == nil || !view.Excludes {
+		return
+	}
+	if f.excludes = true; f.search == nil {
+		f.queue.remove(f)
+		f.queue.add(f, nil)
+	}
+	d.markDirty(f.queue)
 }
 
 // withholds reports whether the messages of a topic are kept from q's consumers.

@@ -117,7 +117,7 @@ func (l *Leader) run(ctx context.Context) error {
 		}
 		began := time.Now()
 		r := l.buildRound(began)
-		if err := l.term.Propose(ctx, r.entries...); err != nil {
+		if err := l.commit(ctx, r); err != nil {
 			l.config.Logger.Debug("stopped proposing", "error", err)
 			return err
 		}
@@ -150,9 +150,12 @@ func (l *Leader) tick(interval time.Duration) {
 // observer turns what entries did into events for the streams and work for the dispatcher.
 type observer struct{ *Leader }
 
-func (o observer) Applied(session state.SessionID, sequence uint64, _ state.Command, result state.Result) {
+func (o observer) Applied(session state.SessionID, sequence uint64, command state.Command, result state.Result) {
 	if s := o.streams[session]; s != nil {
 		s.pushResult(sequence, result)
+	}
+	if settle, ok := command.(*state.Settle); ok && settle.Disposition == state.NotHere {
+		o.dispatcher.followExclusions(state.ConsumerKey{Session: session, ID: settle.Consumer})
 	}
 }
 
@@ -182,7 +185,10 @@ func (o observer) SessionEnded(session state.SessionID) {
 	}
 }
 
-func (o observer) ConsumerClosed(consumer state.ConsumerKey) { o.dispatcher.dropReceiver(consumer) }
+func (o observer) ConsumerClosed(consumer state.ConsumerKey) {
+	o.dispatcher.finishDrain(o.dispatcher.receivers[consumer])
+	o.dispatcher.dropReceiver(consumer)
+}
 
 func (o observer) Deliverable(queue state.QueueID) {
 	o.dispatcher.markDirty(o.dispatcher.queues[queue])

@@ -27,7 +27,8 @@ type round struct {
 	now       int64
 	entries   [][]byte
 	open      *state.Entry
-	attaching int // how many attach requests are answered once this round commits
+	attaching int     // how many attach requests are answered once this round commits
+	drained   []drain // are answered then too
 }
 
 // entry returns the entry to add to. If need be it starts one, with capacity for size bytes.
@@ -80,6 +81,7 @@ func (l *Leader) buildRound(now time.Time) *round {
 		r.entry(0) // even an empty entry advances the state's time, which releases and expires messages
 	}
 	l.dispatcher.dispatch(r, now)
+	r.drained, l.dispatcher.drained = l.dispatcher.drained, nil
 	r.seal()
 	return r
 }
@@ -146,6 +148,11 @@ func (l *Leader) finishRound(r *round, began time.Time, limit time.Duration) (wa
 		request.answer <- attachAnswer{stream: stream, err: err}
 	}
 	l.attaching = l.attaching[r.attaching:]
+	for _, d := range r.drained {
+		if s := l.streams[d.consumer.Session]; s != nil {
+			s.pushDrained(d)
+		}
+	}
 	if len(r.entries) > 0 {
 		l.capacityWaits.announce(l.state)
 	}
@@ -158,7 +165,7 @@ func (l *Leader) finishRound(r *round, began time.Time, limit time.Duration) (wa
 		}
 		return wait, true
 	}
-	if len(l.inbox)+len(l.dispatcher.dirty)+len(l.operations) > 0 {
+	if len(l.inbox)+len(l.operations) > 0 || l.dispatcher.hasWork() {
 		watch.Wake(l.wake)
 	}
 	at, ok := l.state.NextDue()

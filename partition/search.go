@@ -238,7 +238,7 @@ func (s *search) distribute(h *searchStep, r state.Record, start state.SortKey) 
 		case !other.selector.Matches(&s.scratch):
 		case other == s:
 			level.candidates = append(level.candidates, match)
-			if _, _, busy := h.state.Consumers.Peek(h.receiver.consumer, r.SortKey); !busy {
+			if _, ready, busy := h.state.Consumers.Peek(h.receiver.consumer, r.SortKey); ready && !busy {
 				h.take(r)
 			}
 		case len(level.candidates) < min(maxCandidates, maxShared/len(q.selective)):

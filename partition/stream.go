@@ -57,6 +57,8 @@ const (
 	CapacityEvent
 	// StuckEvent asks the node to end Consumer, unless that has accepted a message in the last Sequence milliseconds.
 	StuckEvent
+	// DrainedEvent answers Consumer's drain number Sequence: it has been sent all that was available, and has no credit now.
+	DrainedEvent
 )
 
 // Event is something that the log did to a node's session.
@@ -145,7 +147,9 @@ func (s *Stream) Submit(request Request) error {
 		l.linger.Add(command)
 	}
 	for _, credit := range request.Credits {
-		l.dispatcher.setCredit(state.ConsumerKey{Session: s.session, ID: credit.Consumer}, credit.Position)
+		consumer := state.ConsumerKey{Session: s.session, ID: credit.Consumer}
+		l.dispatcher.setCredit(consumer, credit.Position)
+		l.dispatcher.setDrain(consumer, credit.Drain)
 	}
 	for _, w := range request.Waits {
 		l.capacityWaits.update(s, w)
@@ -153,7 +157,7 @@ func (s *Stream) Submit(request Request) error {
 	if len(request.Waits) > 0 {
 		l.capacityWaits.announce(l.state)
 	}
-	if len(l.inbox)+len(l.dispatcher.dirty) > 0 && l.linger.Ready() {
+	if (len(l.inbox) > 0 || l.dispatcher.hasWork()) && l.linger.Ready() {
 		watch.Wake(l.wake)
 	}
 	return nil

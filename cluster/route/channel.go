@@ -181,6 +181,7 @@ type listener struct {
 	consumer        uint64
 	receive         func(partition.Event)
 	received, limit state.Position
+	drain           uint64
 	creditUnsent    bool
 }
 
@@ -202,7 +203,11 @@ func (ch *Channel) Mute(consumer uint64) {
 }
 
 // Credit asks for deliveries up to a limit. The command that adds the consumer must have been answered.
-func (ch *Channel) Credit(consumer uint64, limit state.Position) {
+func (ch *Channel) Credit(consumer uint64, limit state.Position) { ch.Drain(consumer, limit, 0) }
+
+// Drain is Credit that also asks for a partition.DrainedEvent with a number, unless that is zero. It is
+// repeated to each new leader until the next call.
+func (ch *Channel) Drain(consumer uint64, limit state.Position, number uint64) {
 	s := ch.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -210,7 +215,7 @@ func (ch *Channel) Credit(consumer uint64, limit state.Position) {
 		if !l.received.Below(l.limit) {
 			s.endLinger() // the consumer is out of credit, so this must not wait
 		}
-		l.limit = limit
+		l.limit, l.drain = limit, number
 		s.queueCredit(l)
 	}
 }
@@ -232,7 +237,7 @@ func (s *Session) deliver(e partition.Event) {
 		l.received = e.Position
 	}
 	s.mu.Unlock()
-	if fresh || l != nil && e.Kind == partition.StuckEvent {
+	if fresh || l != nil && (e.Kind == partition.StuckEvent || e.Kind == partition.DrainedEvent) {
 		l.receive(e)
 	}
 }

@@ -11,14 +11,14 @@ import (
 func appendPositions(dst []byte, list []partition.ConsumerPosition) []byte {
 	dst = codec.AppendCount(dst, len(list))
 	for _, p := range list {
-		dst = p.Append(codec.AppendUint(dst, p.Consumer))
+		dst = codec.AppendUint(p.Append(codec.AppendUint(dst, p.Consumer)), p.Drain)
 	}
 	return dst
 }
 
 func readPositions(r *codec.Reader) (list []partition.ConsumerPosition) {
 	for n := r.Count(); n > 0 && r.Err() == nil; n-- {
-		list = append(list, partition.ConsumerPosition{Consumer: r.Uint(), Position: state.ReadPosition(r)})
+		list = append(list, partition.ConsumerPosition{Consumer: r.Uint(), Position: state.ReadPosition(r), Drain: r.Uint()})
 	}
 	return list
 }
@@ -76,7 +76,7 @@ func appendEvents(dst []byte, events []partition.Event) []byte {
 			dst = e.Result.Append(codec.AppendUint(dst, e.Sequence))
 		case partition.CapacityEvent:
 			dst = codec.AppendUint(dst, e.Sequence)
-		case partition.StuckEvent:
+		case partition.StuckEvent, partition.DrainedEvent:
 			dst = codec.AppendUint(codec.AppendUint(dst, e.Consumer), e.Sequence)
 		case partition.PositionEvent:
 			dst = e.Position.Append(codec.AppendUint(dst, e.Consumer))
@@ -99,7 +99,7 @@ func readEvents(r *codec.Reader, events []partition.Event) []partition.Event {
 			e.Sequence, e.Result = r.Uint(), state.ReadResult(r)
 		case partition.CapacityEvent:
 			e.Sequence = r.Uint()
-		case partition.StuckEvent:
+		case partition.StuckEvent, partition.DrainedEvent:
 			e.Consumer, e.Sequence = r.Uint(), r.Uint()
 		case partition.PositionEvent:
 			e.Consumer, e.Position = r.Uint(), state.ReadPosition(r)

@@ -231,7 +231,7 @@ func (s *Session) nextRequest() partition.Request {
 	s.sent = s.unanswered.Len()
 	for _, l := range s.creditUnsent {
 		l.creditUnsent = false
-		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: l.consumer, Position: l.limit})
+		request.Credits = append(request.Credits, partition.ConsumerPosition{Consumer: l.consumer, Position: l.limit, Drain: l.drain})
 	}
 	s.creditUnsent = s.creditUnsent[:0]
 	request.Waits, s.unsentWaits = s.unsentWaits, nil

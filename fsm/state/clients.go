@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quoratemq/quorate/fsm/codec"
+	"github.com/quoratemq/quorate/fsm/format"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/ordered"
 )
@@ -24,6 +25,8 @@ type Clients struct {
 	claims   map[string]*claim
 	leaving  ordered.Set[*client] // the absent ones whose temporary destinations later entries are to delete
 	forgot   forgetting
+
+	producers producers
 }
 
 // client is what outlives a connection's socket, so that a reconnect can pick it up.
@@ -137,6 +140,29 @@ func (c *Connect) apply(s *State, call invocation) Result {
 	}
 	known.epoch, known.resumed = c.Epoch, known.resumed || c.Resumed
 	s.Clients.attach(known, call.session, call.handle)
+	return Result{}
+}
+
+// Fence ends another client's connection, up to an epoch, as a Connect of its next epoch would.
+type Fence struct{ Connection, Epoch uint64 }
+
+func (c *Fence) code(f *codec.Coder) {
+	f.Require(format.V2)
+	f.Fields(codec.Word(&c.Connection), &c.Epoch)
+}
+
+func (c *Fence) apply(s *State, _ invocation) Result {
+	known := s.Clients.byID[c.Connection]
+	switch {
+	case known == nil: // its Connect may still be on the way
+		known = newClient(c.Connection)
+		s.Clients.byID[c.Connection], known.leftAt = known, s.env.cleanups
+	case known.epoch > c.Epoch:
+		return Result{}
+	case known.conn != nil:
+		s.Clients.disconnect(known.conn)
+	}
+	known.epoch, known.resumed = c.Epoch, true
 	return Result{}
 }
 

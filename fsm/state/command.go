@@ -85,6 +85,9 @@ var commandTypes = [...]func() Command{
 	44:                 empty[CloseStuck],
 	45:                 empty[Postpone],
 	kindResume:         empty[Resume],
+	47:                 empty[SoleClaim],
+	48:                 empty[Fence],
+	49:                 empty[Recall],
 }
 
 const (

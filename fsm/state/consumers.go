@@ -72,6 +72,7 @@ type consumer struct {
 	closed    bool
 	delivered Position
 	unacked   ordered.Set[Unacked]
+	excluded  map[SortKey]bool // the messages that it has settled as NotHere
 }
 
 // OrderKey implements ordered.Item.
@@ -158,6 +159,8 @@ type ConsumerView struct {
 	Selector  string
 	Closed    bool
 	Delivered Position
+	// Excludes says that it refuses some messages, so its grants must name theirs. Peek hides those that it refuses.
+	Excludes bool
 }
 
 // View describes a consumer.
@@ -166,7 +169,7 @@ func (cs *Consumers) View(k ConsumerKey) (ConsumerView, bool) {
 	if c == nil {
 		return ConsumerView{}, false
 	}
-	return ConsumerView{Queue: c.queue.id, Selector: c.selector, Closed: c.closed, Delivered: c.delivered}, true
+	return ConsumerView{Queue: c.queue.id, Selector: c.selector, Closed: c.closed, Delivered: c.delivered, Excludes: len(c.excluded) > 0}, true
 }
 
 // Unacked yields a consumer's unsettled deliveries after the one with a number.
@@ -183,7 +186,7 @@ func (cs *Consumers) Unacked(k ConsumerKey, after uint64) iter.Seq[Unacked] {
 // is pinned to another consumer.
 func (cs *Consumers) Peek(k ConsumerKey, sortKey SortKey) (r Record, ready, busy bool) {
 	c := cs.byKey[k]
-	if c == nil {
+	if c == nil || c.excluded[sortKey] {
 		return Record{}, false, false
 	}
 	if r, ready = c.queue.ready.Get(sortKey.OrderKey()); !ready {

@@ -51,6 +51,7 @@ func (cs *Consumers) deliver(id QueueID, grants []Grant) {
 		case c == nil || c.closed || c.queue != q || sole != nil && c != sole:
 		case len(g.SortKeys) > 0:
 			cs.deliverChosen(c, g)
+		case len(c.excluded) > 0:
 		default:
 			turns, limits[c] = append(turns, c), g.Limit
 		}
@@ -62,7 +63,7 @@ func (cs *Consumers) deliverChosen(c *consumer, g Grant) {
 	q := c.queue
 	for _, sortKey := range g.SortKeys {
 		r, ready := q.ready.Get(sortKey.OrderKey())
-		if !ready || !c.delivered.Below(g.Limit) || q.allowance() == 0 || cs.store.expireIfDue(q, r) {
+		if !ready || c.excluded[sortKey] || !c.delivered.Below(g.Limit) || q.allowance() == 0 || cs.store.expireIfDue(q, r) {
 			continue
 		}
 		if owner := q.groupOwner(r); owner == nil || owner == c {

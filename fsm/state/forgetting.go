@@ -68,6 +68,9 @@ func (cl *Clients) retention() uint64 {
 }
 
 func (cl *Clients) cleanup() {
+	if cl.env.cleanups%RememberedCleanups == 0 {
+		cl.producers.age()
+	}
 	if cl.env.aged(cl.forgot.cleanup, RememberedCleanups) {
 		cl.forgot = forgetting{}
 	}

@@ -86,7 +86,7 @@ var goldenCommands = []struct {
 	{&Demote{Consumer: 2}, "23 09 02"},
 	{&CountDropped{Destination: queueNamed("q"), Messages: 3}, "24 09 010171 03"},
 	{&DecideSend{Serial: 7, Others: []uint32{3}, Refused: true}, "25 09 0000000000000007 0103 01 00"},
-	{&DecideSend{Serial: 7, Pattern: "*", Numbering: Numbering{Sequence: 8, Floor: 5}}, "25 09 0000000000000007 00 00 01 012a 05 03 00"},
+	{&DecideSend{Serial: 7, Pattern: "*", Numbering: Numbering{Sequence: 8, Floor: 5}}, "25 09 0000000000000007 00 00 01 012a 05 03 00 0000000000000000 0000000000000000"},
 	{&LookUpSends{Target{queueNamed("q")}}, "26 09 010171"},
 	{&CancelJob{Job: 5}, "27 09 0000000000000005"},
 	{&Withdraw{Route: Route{Address: Address{Destination: queueNamed("q")}}, Ends: 2, Position: 3, TargetGone: true}, "28 09 010171 00 00 02 03 01"},
@@ -98,6 +98,13 @@ var goldenCommands = []struct {
 	{&CloseStuck{Consumer: 2}, "2c 09 02"},
 	{&Postpone{Pause: 5, Sends: 2}, "2d 09 05 02"},
 	{&Resume{}, "2e 09"},
+	{&SoleClaim{Name: "c", User: "u"}, "2f 09 0163 0175"},
+	{&Fence{Connection: 1, Epoch: 2}, "30 09 0000000000000001 02"},
+	{&Recall{Name: ProducerID{High: 1, Low: 2}, Add: true}, "31 09 0000000000000001 0000000000000002 01"},
+	{
+		&Send{Destination: queueNamed("q"), Numbering: Numbering{Sequence: 8, Producer: ProducerID{High: 1, Low: 2}}, Data: []byte("m")},
+		"03 09 010171 00 0000000000000000 8840 00 08 00 0000000000000001 0000000000000002 6d",
+	},
 }
 
 func unhex(t reporter, text string) []byte {

@@ -11,7 +11,7 @@ import (
 // maxRefusedRanges bounds the memory for a client that never raises its Floor.
 const maxRefusedRanges = 1 << 14
 
-// Numbering is a send's number in the sequence of one connection and destination.
+// Numbering is a send's number in the sequence of one connection and destination, or of a named producer.
 type Numbering struct {
 	// Sequence counts from 1; zero means that the send is not numbered.
 	Sequence uint64
@@ -19,6 +19,8 @@ type Numbering struct {
 	Floor uint64
 	// Via is the wildcard topic that the client numbered the send for, if any.
 	Via string
+	// Producer, if not zero, owns the sequence in place of the connection. The command encodes it.
+	Producer ProducerID
 }
 
 func (n Numbering) append(dst []byte) []byte {
@@ -63,6 +65,13 @@ func (c *client) window(k windowKey) *sendWindow {
 // storeOnce calls store unless the send is a repeat, which gets its first outcome again.
 func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status {
 	n := &send.Numbering
+	if n.Producer != (ProducerID{}) {
+		status, repeat := cl.producers.storeOnce(n, store)
+		if repeat {
+			cl.countRepeat(send.Destination)
+		}
+		return status
+	}
 	key := windowKey{destination: send.Destination, via: n.Via}
 	if send.Resent && cl.forgot.some() {
 		// A window that was made afresh lists the numbers that it did not see as refused.
@@ -80,9 +89,7 @@ func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status 
 		if covers(w.refused, n.Sequence) {
 			return RefusedBefore
 		}
-		if q := cl.queues.byName[send.Destination.Name]; q != nil && send.Destination.Kind == message.Queue {
-			q.totals.Duplicates++
-		}
+		cl.countRepeat(send.Destination)
 		return OK
 	}
 	// A partition session has no gaps, so the numbers that were skipped were refused by the node.
@@ -100,6 +107,12 @@ func (cl *Clients) storeOnce(c *client, send *Send, store func() Status) Status 
 		w.refused = Extend(w.refused, n.Sequence)
 	}
 	return status
+}
+
+func (cl *Clients) countRepeat(to message.Destination) {
+	if q := cl.queues.byName[to.Name]; q != nil && to.Kind == message.Queue {
+		q.totals.Duplicates++
+	}
 }
 
 // LookUpSends asks what became of the numbered sends that the client addressed to a name, and changes nothing. Only the

@@ -85,7 +85,8 @@ const (
 	hasDuplicateID
 	hasTooCostly
 	hasResent
-	allSendParts = hasResent<<1 - 1
+	hasProducer
+	allSendParts = hasProducer<<1 - 1
 )
 
 func (*Send) kind() byte            { return kindSend }
@@ -97,7 +98,7 @@ func (c *Send) append(dst []byte) []byte {
 		codec.FlagIf(c.Forward.Position != 0, hasForward) | codec.FlagIf(c.ClientID != "", hasClientID) |
 		codec.FlagIf(c.CanWait, hasCanWait) | codec.FlagIf(c.NoSpace, hasNoSpace) | codec.FlagIf(c.Duplicate, hasDuplicate) |
 		codec.FlagIf(c.Unwatched, hasUnwatched) | codec.FlagIf(c.DuplicateID != DuplicateID{}, hasDuplicateID) |
-		codec.FlagIf(c.TooCostly, hasTooCostly) | codec.FlagIf(c.Resent, hasResent)
+		codec.FlagIf(c.TooCostly, hasTooCostly) | codec.FlagIf(c.Resent, hasResent) | codec.FlagIf(c.Numbering.Producer != ProducerID{}, hasProducer)
 	dst = codec.AppendWord(append(c.Destination.Append(dst), c.Priority), c.Fingerprint)
 	dst = codec.AppendUint(dst, parts)
 	if parts&hasTimes != 0 {
@@ -120,6 +121,9 @@ func (c *Send) append(dst []byte) []byte {
 	}
 	if parts&hasDuplicateID != 0 {
 		dst = c.DuplicateID.Append(dst)
+	}
+	if parts&hasProducer != 0 {
+		dst = c.Numbering.Producer.Append(dst)
 	}
 	return append(dst, c.Data...)
 }
@@ -162,6 +166,12 @@ func (c *Send) read(r *codec.Reader) {
 			r.Fail("a duplicate ID is not zero, and not for a forwarded send")
 		}
 	}
+	if parts&hasProducer != 0 {
+		r.Require(format.V2)
+		if c.Numbering.Producer = dedup.ReadDigest(r); c.Numbering.Producer == (ProducerID{}) || parts&hasNumbering == 0 {
+			r.Fail("a producer's ID is not zero, and only for a numbered send")
+		}
+	}
 	c.CanWait, c.NoSpace, c.Duplicate = parts&hasCanWait != 0, parts&hasNoSpace != 0, parts&hasDuplicate != 0
 	c.Unwatched, c.TooCostly, c.Resent = parts&hasUnwatched != 0, parts&hasTooCostly != 0, parts&hasResent != 0
 	if c.Unwatched || c.TooCostly || c.Resent {
@@ -202,7 +212,7 @@ func (c *AddressedChunk) append(dst []byte) []byte { return c.Chunk.append(c.Des
 
 // SizeWith returns about the size of the one command that would store m, and seldom less.
 func (c *Send) SizeWith(m *message.Message) int {
-	const fixedFields = 80
+	const fixedFields = 96
 	return fixedFields + len(c.Destination.Name) + len(c.Numbering.Via) + len(c.ClientID) + m.HeadSize() + len(m.Body)
 }
 

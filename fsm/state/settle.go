@@ -51,6 +51,9 @@ const (
 	Cleared
 	// FailedTogether: it was seen, and then recovered or rolled back with others.
 	FailedTogether
+
+	// NotHere: it failed, and this consumer must not get it again. Only a Settle has it; see Consumers.exclude.
+	NotHere
 )
 
 // Onwards is the range of all deliveries from first, including any not yet heard of.
@@ -83,10 +86,11 @@ func (c *Settle) code(f *codec.Coder) {
 	r := f.In
 	c.Consumer, c.Disposition = r.Uint(), Disposition(r.Byte())
 	c.Deliveries, c.Transaction = codec.ReadList(r, readRange), r.Uint()
-	if c.Disposition.shared() {
+	newer := c.Disposition.shared() || c.Disposition == NotHere
+	if newer {
 		r.Require(format.V2)
 	}
-	known := c.Disposition >= Consumed && c.Disposition <= Undeliverable || c.Disposition.shared()
+	known := c.Disposition >= Consumed && c.Disposition <= Undeliverable || newer
 	if !known || c.Transaction != 0 && c.Disposition != Consumed {
 		r.Fail("bad disposition")
 	}
@@ -100,7 +104,11 @@ func (c *Settle) apply(s *State, call invocation) Result {
 		named += min(g.Last-g.First, math.MaxUint32) + 1
 	}
 	if target := call.conn.consumers[c.Consumer]; target != nil {
-		settled = s.Consumers.settle(target, c.Deliveries, c.Disposition, tx)
+		if c.Disposition == NotHere {
+			s.Consumers.exclude(target, c.Deliveries)
+		} else {
+			settled = s.Consumers.settle(target, c.Deliveries, c.Disposition, tx)
+		}
 		s.Consumers.removeIfDone(target)
 	}
 	if c.Disposition == Consumed && settled != named {

@@ -23,6 +23,9 @@ var sections = []codec.Section[*State]{
 	{Tag: 72, Code: codeForgotten, Used: func(s *State) bool { return s.Clients.forgot.some() }},
 	{Tag: 80, Code: codeRefusals, Used: func(s *State) bool { return s.Refusals.Any() }},
 	{Tag: 90, Code: codePostponed, Used: func(s *State) bool { return len(postponedClients(s)) > 0 }},
+	{Tag: 100, Code: codeSoleClaims, Used: func(s *State) bool { return len(soleClaims(s)) > 0 }},
+	{Tag: 110, Code: codeProducers, Used: func(s *State) bool { return s.Clients.producers.count() > 0 }},
+	{Tag: 120, Code: codeExclusions, Used: func(s *State) bool { return len(excludingConsumers(s)) > 0 }},
 }
 
 // each codes the items of a section, which have no count. When reading, it passes zero values until the section ends.

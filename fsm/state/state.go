@@ -57,7 +57,7 @@ func New() *State {
 	}
 	s.Clients = &Clients{
 		env: e, temporaries: s.temporaries, queues: s.Queues, consumers: s.Consumers, transactions: s.Transactions,
-		sessions: map[SessionID]*session{}, byID: map[uint64]*client{}, claims: map[string]*claim{},
+		sessions: map[SessionID]*session{}, byID: map[uint64]*client{}, claims: map[string]*claim{}, producers: newProducers(),
 	}
 	return s
 }
@@ -117,6 +117,7 @@ func (s *State) cleanup() {
 func (s *State) NeedsCleanup() bool {
 	ts := s.Transactions
 	return len(s.temporaries.former)+len(s.Clients.byID)+len(s.Policies.tombstones)+len(s.Outboxes.jobs) > 0 || s.Clients.forgot.some() ||
+		s.Clients.producers.count() > 0 ||
 		len(ts.prepared)+len(ts.decisions)+len(ts.aborted)+len(ts.xa)+len(ts.xaOutcomes) > 0 || s.Policies.DuplicateKeys() > 0
 }
 

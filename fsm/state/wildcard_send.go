@@ -42,6 +42,7 @@ func (c *DecideSend) code(f *codec.Coder) {
 	}
 	if f.Present(c.Numbering.Sequence != 0) {
 		f.Fields(&c.Pattern, codec.Value(&c.Numbering, Numbering.append, readNumbering))
+		codeProducerID(&c.Numbering.Producer, f)
 	}
 }
 

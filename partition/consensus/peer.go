@@ -17,6 +17,7 @@ type trafficClass int
 const (
 	controlTraffic trafficClass = iota
 	bulkTraffic
+	confirmTraffic // would otherwise compete with raft's heartbeats for their connection
 	trafficClasses
 )
 
@@ -28,6 +29,8 @@ type peer struct {
 	answered  watch.Signal // when a heartbeat is answered
 	preVoting ctxMutex     // held while it is asked for a pre-vote
 	clock     atomic.Int64 // as of its last reply; see clockAtEpoch
+
+	confirming ctxMutex // held while it is asked for Term.Confirm
 
 	sending          ctxMutex // held during an append; it guards earlyReply
 	early            chan *message

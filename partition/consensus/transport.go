@@ -38,7 +38,7 @@ func (t *transport) peer(node string) *peer {
 	defer t.mu.Unlock()
 	p := t.peers[node]
 	if p == nil {
-		p = &peer{instance: t.instance, node: node, preVoting: newCtxMutex(), sending: newCtxMutex(), early: make(chan *message, 1)}
+		p = &peer{instance: t.instance, node: node, preVoting: newCtxMutex(), confirming: newCtxMutex(), sending: newCtxMutex(), early: make(chan *message, 1)}
 		t.peers[node] = p
 	}
 	return p

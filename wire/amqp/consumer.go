@@ -53,6 +53,9 @@ func (co *consumer) open(request, answer *frame.Attach) (err error) {
 }
 
 func (co *consumer) openReceiver() error {
+	if strings.HasPrefix(co.name, "qpid-jms:receiver:") { // a random ID of its connection follows
+		co.options.Name = co.name
+	}
 	receiver, err := co.session.jms.NewReceiver(co.conn.ctx, co.options, co.deliver)
 	if co.conn.locked(func() { co.receiver = receiver }); err == nil {
 		receiver.OnEnd(co.ended)

@@ -19,7 +19,12 @@ import (
 // drain is for the link with handle 0. It expects some messages, and then a flow that has given up the rest of the credit.
 func (p *peer) drain(limit uint32, bodies ...string) {
 	p.t.Helper()
-	request := p.credit(0, limit)
+	p.drainLink(0, limit, bodies...)
+}
+
+func (p *peer) drainLink(handle, limit uint32, bodies ...string) {
+	p.t.Helper()
+	request := p.credit(handle, limit)
 	request.Drain = true
 	p.post(request)
 	for _, body := range bodies {

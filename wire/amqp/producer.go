@@ -14,10 +14,11 @@ import (
 type producer struct {
 	inbound
 	sender *session.Sender
+	jmsID  string // see producerIDOf
 }
 
 func newProducer(l *link, request *frame.Attach) *producer {
-	p := &producer{inbound: newInbound(l, request)}
+	p := &producer{inbound: newInbound(l, request), jmsID: producerIDOf(request)}
 	p.take = p.store
 	return p
 }
@@ -65,6 +66,9 @@ func (p *producer) store(d delivery, payload []byte) error {
 		m.Destination = p.destination
 	}
 	send, done := session.Send{Message: m, Unwatched: d.settled}, func(err error) { p.reply(d, err) }
+	if err == nil && !d.settled && d.transaction == nil {
+		send.Producer, send.Sequence = p.jmsID, sequenceOf(m.SenderID, p.jmsID)
+	}
 	switch {
 	case err != nil:
 		done(err)

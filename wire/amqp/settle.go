@@ -45,7 +45,9 @@ func outcomeOf(state *frame.State) session.Outcome {
 		return session.Accepted
 	case state.Outcome == frame.Rejected:
 		return session.Rejected
-	case state.DeliveryFailed || state.UndeliverableHere:
+	case state.UndeliverableHere:
+		return session.NotHere
+	case state.DeliveryFailed:
 		return session.Failed
 	case state.Outcome == frame.Released || state.Outcome == frame.Modified:
 		return session.Released

@@ -130,6 +130,7 @@ func closeAll(listeners []net.Listener) {
 // serve starts the parts around the cluster node. None of them can fail to start.
 func (s *Server) serve(c Config, listeners []net.Listener, adminListener net.Listener) {
 	c.Session.Cluster, c.Session.Logger = s.node, c.Logger.Named("session")
+	c.Session.Peers = s.node.RPC
 	s.broker = session.NewBroker(c.Session)
 	s.frontEnds = startFrontEnds(c, s.node, s.broker, s.tls)
 	s.bridges = bridge.NewManager(bridge.Options{Broker: s.broker, Node: s.node, Editor: s.node.Editor, Peers: s.node.RPC, Inspector: s.node.Inspector, Log: c.Logger.Named("bridge")})

@@ -128,7 +128,7 @@ func (t *ackTimer) update() {
 
 // watchBuffer times the deliveries that wait at this node, or a client that does not read would keep them for ever.
 func (t *ackTimer) watchBuffer(r *Receiver, moved bool) {
-	if _, watched := t.backedUp[r]; len(r.buffer) == 0 || r.awaitsBody() {
+	if _, watched := t.backedUp[r]; len(r.buffer) == 0 || r.pinned.awaitsBody() {
 		delete(t.backedUp, r)
 	} else if moved || !watched {
 		t.backedUp[r] = time.Now()

@@ -35,11 +35,23 @@ type suspects struct {
 	isolated map[*delivery]*time.Timer
 	// hasFailed says that several deliveries have failed at once.
 	hasFailed bool
+	// recalled says that a receiver has come back under its name, so the client has reconnected.
+	recalled bool
 }
 
 // isolates reports whether suspects are delivered in isolation. Most come from broken sockets,
 // and a client that has reconnected has shown that its broken socket was not a crash.
-func (s *suspects) isolates() bool { return !s.pipe.connect.Resumed || s.hasFailed }
+func (s *suspects) isolates() bool { return !s.pipe.connect.Resumed && !s.recalled || s.hasFailed }
+
+// recall names a new receiver, and finds out before its first delivery whether one of that name lost its socket.
+func (s *suspects) recall(r *Receiver, name state.ProducerID) {
+	r.name = name
+	for _, c := range r.consumers {
+		s.pipe.submit(c.partition, &state.Recall{Name: name}, func(result state.Result) {
+			s.recalled = s.recalled || result.Status == state.InUse
+		})
+	}
+}
 
 // holdBack reports whether a delivery must wait for an isolation. A crash takes all of
 // a connection's receivers with it, so a strong suspect excludes every other suspect.
@@ -53,6 +65,16 @@ func (s *suspects) holdBack(a *arrival) bool {
 		}
 	}
 	return false
+}
+
+// awaitsClient is holdBack, unless an isolation is about to end because its suspect has been settled.
+func (s *suspects) awaitsClient(a *arrival) bool {
+	for d := range s.isolated {
+		if d.ended() {
+			return false
+		}
+	}
+	return s.holdBack(a)
 }
 
 // isolate is for a suspect that is being delivered.
@@ -177,6 +199,11 @@ func (s *suspects) blameCrash(held []*delivery) verdicts {
 func (dp *dispatcher) settleCrash() {
 	var held []*delivery
 	for r := range dp.receivers {
+		for _, c := range r.consumers {
+			if r.name != (state.ProducerID{}) && r.unsettled.count > 0 {
+				dp.pipe.submit(c.partition, &state.Recall{Name: r.name, Add: true}, nil)
+			}
+		}
 		held = append(held, r.unsettled.all()...)
 		if r.acceptedEarly() {
 			held = append(held, r.session.early.last)

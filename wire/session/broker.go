@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/quoratemq/quorate/cluster/route"
+	"github.com/quoratemq/quorate/cluster/rpc"
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/meta"
 	"github.com/quoratemq/quorate/fsm/state"
@@ -66,7 +67,9 @@ type Cluster interface {
 // Config describes a Broker.
 type Config struct {
 	Cluster Cluster
-	Logger  hclog.Logger
+	// Peers reaches the other nodes' brokers. Without it, their connections are taken to be alive; see TakeClientID.
+	Peers  *rpc.Endpoint
+	Logger hclog.Logger
 	// DigestLogin has OpenMQ clients log in by digest even when there are users.
 	DigestLogin bool
 	// MaxConnections is how many clients the node takes before it sends further ones on. 0 means no limit.
@@ -99,6 +102,7 @@ type shared struct {
 	dropped    *dropped.Counter
 	lastID     atomic.Int64
 	shares     *shares
+	isAlive    func(context.Context, state.Holder) (bool, error)
 	// closingChannels counts the channels whose last command is unanswered.
 	closingChannels atomic.Int64
 	channelClosed   watch.Signal
@@ -136,6 +140,9 @@ func NewBroker(c Config) *Broker {
 	// A client may quote an ID from another node, so nodes must not count from the same number.
 	node.lastID.Store(NewConnectionID() / 2)
 	b := &Broker{node: node, limit: NewConnectionLimit(c.MaxConnections, c.Logger), connections: map[*Connection]struct{}{}}
+	if node.isAlive = b.holderIsAlive; c.Peers != nil {
+		isAliveMethod.Handle(c.Peers, b.serveIsAlive)
+	}
 	b.guard = auth.NewGuard(auth.Config{Users: b.users, Digest: c.DigestLogin})
 	b.running, b.stop = context.WithCancel(context.Background())
 	b.tasks.Go(b.relieveMemory)

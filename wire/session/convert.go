@@ -49,30 +49,31 @@ type conversion struct {
 	done     *bodies.Conversion
 }
 
-func (r *Receiver) converting() bool {
-	return r.pinned.conversion != nil && r.pinned.conversion.done == nil
+func (p *pin) converting() bool {
+	return p.conversion != nil && p.conversion.done == nil
 }
 
 // convert reports whether the message of the first arrival is ready for its front end. If not, it feeds the receiver when it is.
-func (r *Receiver) convert(a *arrival, m *message.Message) bool {
-	needed := r.session.conn.adapt(m)
-	if c := r.pinned.conversion; c != nil && c.consumer == a.consumer && c.number == a.number {
+func (p *pin) convert(a *arrival, m *message.Message) bool {
+	needed := p.receiver.session.conn.adapt(m)
+	if c := p.conversion; c != nil && c.consumer == a.consumer && c.number == a.number {
 		needed.Finish(m, c.done.Result, c.done.Err)
 		return true
 	} else if c != nil {
-		r.dropConversion()
+		p.dropConversion()
 	}
 	if needed == (body.Conversion{}) || convertSmall(needed, m) {
 		return true
 	}
-	r.startConversion(a, needed, m.Body)
+	p.startConversion(a, needed, m.Body)
 	return false
 }
 
-func (r *Receiver) startConversion(a *arrival, needed body.Conversion, data []byte) {
+func (p *pin) startConversion(a *arrival, needed body.Conversion, data []byte) {
+	r := p.receiver
 	ctx, cancel := context.WithCancel(r.pipe.alive)
 	c, all := &conversion{consumer: a.consumer, number: a.number, cancel: cancel}, &r.pipe.node.deliveries
-	r.pinned.conversion = c
+	p.conversion = c
 	all.converting.Go(func() {
 		defer cancel()
 		done, err := all.convertLarge(ctx, needed, data)
@@ -80,7 +81,7 @@ func (r *Receiver) startConversion(a *arrival, needed body.Conversion, data []by
 			return
 		}
 		r.pipe.locked(func() {
-			if r.pinned.conversion != c || r.pipe.over {
+			if p.conversion != c || r.pipe.over {
 				done.Release()
 				return
 			}
@@ -91,11 +92,11 @@ func (r *Receiver) startConversion(a *arrival, needed body.Conversion, data []by
 	})
 }
 
-func (r *Receiver) dropConversion() {
-	c := r.pinned.conversion
-	r.pinned.conversion = nil
+func (p *pin) dropConversion() {
+	c := p.conversion
+	p.conversion = nil
 	if c.cancel(); c.done != nil {
-		r.dispatcher.memory.pinned -= len(c.done.Result)
+		p.receiver.dispatcher.memory.pinned -= len(c.done.Result)
 		c.done.Release()
 	}
 }

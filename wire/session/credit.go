@@ -15,6 +15,7 @@ type Credit struct {
 
 	// maxUnsettled, if not zero, is a window beside credit that is spent for good. See SetLinkCredit.
 	maxUnsettled int
+	link         bool // it is from SetLinkCredit
 }
 
 // available returns how many deliveries may be made now, or Unlimited.

@@ -42,7 +42,9 @@ type consumer struct {
 	buffered        uint64 // bytes
 	written         uint64 // the number of the last delivery that went to the client
 	// returning counts the unanswered commands that give back whatever is on its way here.
-	returning int
+	returning  int
+	drain      drainState
+	askedDrain uint64 // the number that went with limit
 }
 
 // arrival is a delivery that waits at this node.
@@ -67,16 +69,16 @@ func (c *consumer) returnUnwritten() *state.Settle {
 func (c *consumer) ask(messages int, window uint64) {
 	limit := state.Position{Number: c.received.Number, Bytes: c.received.Bytes - c.buffered + window}
 	switch {
-	case c.returning > 0:
+	case c.returning > 0 || c.drain.answered:
 	case messages == Unlimited:
 		limit.Number = math.MaxUint64
 	default:
 		limit.Number += uint64(messages)
 	}
 	// The byte limit moves with every message; the leader need only hear before it runs out.
-	if limit.Number != c.limit.Number || limit.Bytes >= c.limit.Bytes+window/4 || limit.Bytes < c.limit.Bytes {
-		c.limit = limit
-		c.channel.Credit(uint64(c.receiver.id), limit)
+	if limit.Number != c.limit.Number || limit.Bytes >= c.limit.Bytes+window/4 || limit.Bytes < c.limit.Bytes || c.drain.number != c.askedDrain {
+		c.limit, c.askedDrain = limit, c.drain.number
+		c.channel.Drain(uint64(c.receiver.id), limit, c.drain.number)
 	}
 }
 
@@ -84,9 +86,15 @@ func (c *consumer) ask(messages int, window uint64) {
 func (r *Receiver) arrive(c *consumer, e partition.Event) {
 	r.pipe.mu.Lock()
 	defer r.pipe.mu.Unlock()
-	if e.Kind == partition.StuckEvent {
+	switch e.Kind {
+	case partition.StuckEvent:
 		r.endIfStuck(time.Duration(e.Sequence) * time.Millisecond)
 		return
+	case partition.DrainedEvent:
+		c.drain.answered = c.drain.answered || e.Sequence == c.drain.number
+		r.feed()
+		return
+	default:
 	}
 	if c.received = e.Position; r.pipe.over || r.closed {
 		return
@@ -127,13 +135,13 @@ func (r *Receiver) feed() {
 	dp, sent, blocked := r.dispatcher, 0, false
 	for ; sent < len(r.buffer) && r.available() != 0 && r.flowing() && !dp.suspects.holdBack(&r.buffer[sent]); sent++ {
 		a := &r.buffer[sent]
-		if blocked = dp.congested() || r.converting() || a.body != nil && !r.pin(a) || !r.write(a); blocked {
+		if blocked = dp.congested() || r.pinned.converting() || a.body != nil && !r.pinned.acquire(a) || !r.write(a); blocked {
 			break
 		}
 	}
 	if !blocked {
-		r.unpin()
-	} else if !r.starved && !r.awaitsBody() {
+		r.pinned.release()
+	} else if !r.starved && !r.pinned.awaitsBody() {
 		r.starved = true
 		dp.starved.Push(r)
 	}
@@ -144,6 +152,10 @@ func (r *Receiver) feed() {
 	}
 	if r.ackTimeout > 0 {
 		r.session.ackTimer.watchBuffer(r, sent > 0)
+	}
+	if r.drain.finish(); r.hasSurplus() {
+		r.flush()
+		return
 	}
 	wanted, window := r.available(), uint64(consumerWindow)
 	if dp.memory.tight() {
@@ -163,7 +175,7 @@ func (r *Receiver) feed() {
 func (r *Receiver) write(a *arrival) bool {
 	dp, m := r.dispatcher, &r.dispatcher.decoded
 	head, err := r.decode(a, m)
-	if err == nil && !r.convert(a, m) {
+	if err == nil && !r.pinned.convert(a, m) {
 		m.Body = nil
 		return false
 	}
@@ -172,13 +184,13 @@ func (r *Receiver) write(a *arrival) bool {
 	d := r.record(a, m, size)
 	if err != nil {
 		r.unbuffer(a)
-		r.unpin()
+		r.pinned.release()
 		r.pipe.node.Logger.Error("a stored message cannot be read, and goes to the dead message queue", "error", err)
 		dp.settle([]*delivery{d}, state.Undeliverable, nil)
 		return true
 	}
 	dp.memory.handOver(int(a.cost), size, r.pinned)
-	a.cost, r.pinned = 0, pin{}
+	a.cost, r.pinned = 0, pin{receiver: r}
 	r.unbuffer(a)
 	r.session.ackTimer.start(d)
 	if d.suspicion != 0 {
@@ -241,7 +253,7 @@ func (r *Receiver) unbuffer(a *arrival) {
 }
 
 func (r *Receiver) emptyBuffer() {
-	r.unpin()
+	r.pinned.release()
 	for i := range r.buffer {
 		r.unbuffer(&r.buffer[i])
 	}
@@ -262,6 +274,7 @@ func (r *Receiver) flush() {
 			r.feed()
 		})
 	}
+	r.drain.restart()
 	r.feed()
 }
 

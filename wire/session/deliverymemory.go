@@ -113,52 +113,55 @@ func (m *deliveryMemory) end() {
 // pin is the shared body that a receiver will write next. content is nil while it is on its way.
 // Any body, shared or not, may also have a conversion.
 type pin struct {
+	receiver   *Receiver
 	conversion *conversion
 	body       *bodies.Body
 	content    *bodies.Content
 }
 
 // copied returns how much of the message a front end copies for each consumer.
-func (p pin) copied() int {
+func (p *pin) copied() int {
 	if len(p.content.Body) < SharedBody {
 		return len(p.content.Head) + len(p.content.Body)
 	}
 	return len(p.content.Head)
 }
 
-func (r *Receiver) awaitsBody() bool {
-	return r.pinned.body != nil && r.pinned.content == nil || r.converting()
+func (p *pin) awaitsBody() bool {
+	return p.body != nil && p.content == nil || p.converting()
 }
 
-// pin reports whether the shared body of the first arrival can be written now. If need be it has the body fetched.
-func (r *Receiver) pin(a *arrival) bool {
+// acquire reports whether the shared body of the first arrival can be written now. If need be it has the body fetched.
+func (p *pin) acquire(a *arrival) bool {
+	r := p.receiver
 	m := &r.dispatcher.memory
-	if r.pinned.body == nil {
+	if p.body == nil {
 		if m.pinned >= socketWindow && !a.body.Present() {
 			return false
 		}
 		m.pinned += a.body.Size()
-		r.pinned = pin{body: a.body, content: a.body.Pin(bodyWaiter{r})}
+		*p = pin{receiver: r, body: a.body, content: a.body.Pin(bodyWaiter{r})}
 	}
-	if r.awaitsBody() || !m.acquire(r.pinned.copied()) {
+	if p.awaitsBody() || !m.acquire(p.copied()) {
 		return false
 	}
-	a.cost += uint32(r.pinned.copied())
+	a.cost += uint32(p.copied())
 	return true
 }
 
-// unpin is for a receiver that will not write its first arrival soon.
-func (r *Receiver) unpin() {
-	if r.pinned.conversion != nil {
-		r.dropConversion()
+// release is for a receiver that will not write its first arrival soon.
+func (p *pin) release() {
+	r := p.receiver
+	if p.conversion != nil {
+		p.dropConversion()
 	}
-	if r.pinned.body == nil {
+	if p.body == nil {
 		return
 	}
 	dp := r.dispatcher
-	dp.memory.pinned -= r.pinned.body.Size()
-	r.pinned.body.Unpin(bodyWaiter{r})
-	if r.pinned = (pin{}); dp.starved.Len() > 0 && !r.pipe.over {
+	dp.memory.pinned -= p.body.Size()
+	p.body.Unpin(bodyWaiter{r})
+	if *p = (pin{receiver: r}); dp.starved.Len() > 0 && !r.pipe.over {
 		r.pipe.after(0, dp.feedStarved)
 	}
 }

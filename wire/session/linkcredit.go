@@ -1,16 +1,27 @@
 package session
 
 import (
-	"time"
+	"slices"
 
-	"github.com/quoratemq/quorate/fsm/state"
+	"github.com/quoratemq/quorate/fsm/fifo"
 )
 
-// drainPause separates the checks of a drain whose messages wait at this node.
-const drainPause = 5 * time.Millisecond
-
 // drain is a client's request to get what is available now, and to be told when that is all.
-type drain struct{ done func() }
+type drain struct {
+	receiver *Receiver
+	done     func() // nil unless one is under way
+}
+
+// drainState is a consumer's part in its receiver's drain.
+type drainState struct {
+	// number names the drain to the leader. It is zero until the connection's earlier commands have taken effect.
+	number, last uint64
+	// waits counts the results that it waits for. answered says that the leader has nothing more.
+	waits    int
+	answered bool
+	// restarted says that a later drain began during that wait, and may have more commands ahead of it.
+	restarted bool
+}
 
 // SetLinkCredit is SetCredit for a protocol in which the client counts the deliveries too, and renews its credit only
 // when it has had them. current returns the credit that is left. It runs under the lock, so no delivery comes in between.
@@ -23,39 +34,73 @@ func (r *Receiver) SetLinkCredit(current func() (messages int, drains bool), dra
 	r.pipe.mu.Lock()
 	defer r.pipe.mu.Unlock()
 	messages, drains := current()
-	if r.credit, r.drain = (Credit{Messages: messages}), nil; r.flowLimit > 0 && messages > r.flowLimit {
+	if r.credit, r.drain.done = (Credit{Messages: messages, link: true}), nil; r.flowLimit > 0 && messages > r.flowLimit {
 		r.credit.maxUnsettled = r.flowLimit
 	}
-	if r.feed(); !drains || r.closed {
+	if drains {
+		r.drain.done = drained
+	}
+	r.drain.restart()
+	r.feed()
+}
+
+// restart forgets the leaders' answers. If there is a drain, the next feed asks them again.
+func (d *drain) restart() {
+	for _, c := range d.receiver.consumers {
+		c.drain.number, c.drain.answered = 0, false
+		c.drain.restarted = true
+		c.startDrain()
+	}
+}
+
+// startDrain numbers a drain once the channel's commands so far are answered, since they may send or return messages.
+func (c *consumer) startDrain() {
+	d := &c.drain
+	if c.receiver.drain.done == nil || d.waits > 0 {
 		return
 	}
-	d := &drain{done: drained}
-	if r.drain = d; r.credit.Messages == 0 {
-		r.finishDrain(d)
-	} else {
-		r.askLeader(func() { r.finishDrain(d) })
+	for _, list := range [...]*fifo.Queue[submission]{&c.channel.awaited, &c.channel.overtaking} {
+		if d.restarted && list.Len() > 0 {
+			last := &list.Items()[list.Len()-1]
+			earlier := last.after
+			d.waits++
+			last.after = func() {
+				if earlier != nil {
+					earlier()
+				}
+				d.waits--
+				c.startDrain()
+				c.receiver.feed()
+			}
+		}
+	}
+	if d.restarted = false; d.waits == 0 {
+		d.last++
+		d.number = d.last
 	}
 }
 
-// askLeader calls then once the partitions have used the receiver's credit. A grant is in the round
-// of the first probe at the latest, and its deliveries are on their way before the second is answered.
-func (r *Receiver) askLeader(then func()) {
-	all := newJoin(func(error) { then() })
-	for _, c := range r.consumers {
-		answered, probe := all.expect(), probeOf(deadMessageQueue)
-		r.pipe.submit(c.partition, probe, func(state.Result) { r.pipe.submit(c.partition, probe, answered) })
-	}
-	all.finish(nil)
-}
-
-func (r *Receiver) finishDrain(d *drain) {
+// finish ends the drain, if there is one and nothing more can be delivered now.
+func (d *drain) finish() {
+	r := d.receiver
 	switch {
-	case r.drain != d || r.closed:
-	case len(r.buffer) > 0 && r.available() != 0 && r.flowing() && !r.dispatcher.suspects.holdBack(&r.buffer[0]):
-		r.pipe.after(drainPause, func() { r.finishDrain(d) })
-	default:
-		r.credit, r.drain = Credit{}, nil
-		r.feed()
-		d.done()
+	case d.done == nil:
+		return
+	case r.available() == 0 || !r.flowing():
+	case len(r.buffer) > 0:
+		if !r.dispatcher.suspects.awaitsClient(&r.buffer[0]) {
+			return
+		}
+	case slices.ContainsFunc(r.consumers, func(c *consumer) bool { return !c.drain.answered }):
+		return
 	}
+	done := d.done
+	r.credit, d.done = Credit{link: true}, nil
+	d.restart()
+	done()
+}
+
+// hasSurplus reports whether messages wait here that a client has withdrawn its credit for, and that others could take.
+func (r *Receiver) hasSurplus() bool {
+	return len(r.buffer) > 0 && r.credit.link && r.credit.Messages == 0 && (r.queue != "" || r.subscription != "")
 }

@@ -35,6 +35,12 @@ func ClientIDFor(user, clientID, owner string) string {
 // SetClientID takes an ID that no other connection in the cluster has, unless
 // all that have it share it. An empty ID gives the old one up. A leading ${u} gets the user's name.
 func (c *Connection) SetClientID(ctx context.Context, id string, shared bool) error {
+	return setClientID(ctx, c, id, func(ctx context.Context, name string, home uint32) error {
+		return c.pipe.call(ctx, &state.Claim{Name: name, Shared: shared}, home)
+	})
+}
+
+func setClientID(ctx context.Context, c *Connection, id string, claim func(ctx context.Context, name string, home uint32) error) error {
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if err := checkName("a client ID", id); err != nil {
@@ -51,7 +57,7 @@ func (c *Connection) SetClientID(ctx context.Context, id string, shared bool) er
 		return nil
 	}
 	if id != "" {
-		if err := c.pipe.call(ctx, &state.Claim{Name: prefix + id, Shared: shared}, home(id)); err != nil {
+		if err := claim(ctx, prefix+id, home(id)); err != nil {
 			return fmt.Errorf("client ID %w", about(id, err))
 		}
 	}

@@ -65,6 +65,8 @@ type submission struct {
 	// charge is released at the result.
 	charge charge
 	then   func(state.Result)
+	// after is for others who wait for the result, and runs last.
+	after func()
 	// send is set for a send. Its done takes the place of then, which spares the hot path a closure.
 	send pendingSend
 }
@@ -215,6 +217,9 @@ func (p *pipeline) onResult(ch *channel, awaited *fifo.Queue[submission], r stat
 		s.then(r)
 	} else if s.send.done != nil {
 		s.send.done(p.refusals.errorFor(s.send.target.name, r.Status))
+	}
+	if s.after != nil {
+		s.after()
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 type ReceiverOptions struct {
 	Destination message.Destination
 	Selector    string
+	// Name, if not empty, is one that the client repeats after a reconnect, and never after a restart. See suspects.isolates.
+	Name string
 
 	// The rest are for topics. A Shared subscription without a name
 	// is shared among all with the same client ID, topic and selector.
@@ -40,6 +42,7 @@ type Receiver struct {
 	cost       int               // in its connection's footprint
 	// queue or subscription says where a late acknowledgement goes. Both are empty for a private subscription.
 	queue, subscription string
+	name                state.ProducerID // of ReceiverOptions.Name, or zero
 
 	// These follow the catalog.
 	target     target
@@ -47,7 +50,7 @@ type Receiver struct {
 	ackTimeout time.Duration
 
 	credit    Credit
-	drain     *drain // the one under way, if any
+	drain     drain
 	buffer    []arrival
 	pinned    pin
 	unsettled unsettled
@@ -89,6 +92,7 @@ func (s *Session) openReceiver(ctx context.Context, o ReceiverOptions, deliver f
 	}
 	o.Destination = t.name
 	r := &Receiver{id: c.pipe.node.newID(), pipe: c.pipe, dispatcher: c.dispatcher, session: s, deliver: deliver, target: t}
+	r.pinned.receiver, r.drain.receiver = r, r
 	r.cost, r.unsettled.footprint = receiverCost+selectorCost*len(o.Selector), &c.pipe.footprint
 	subscribe, partitions := state.Subscribe{Consumer: uint64(r.id)}, []uint32{t.partition}
 	switch {
@@ -106,6 +110,9 @@ func (s *Session) openReceiver(ctx context.Context, o ReceiverOptions, deliver f
 	}
 	if err := c.access.reviewed(func() error { return c.dispatcher.add(r, partitions) }); err != nil {
 		return nil, err
+	}
+	if o.Name != "" {
+		c.pipe.locked(func() { c.dispatcher.suspects.recall(r, state.NewProducerID(c.options.Identity.Name, o.Name, "")) })
 	}
 	if r.queue != "" {
 		err = c.pipe.call(ctx, &state.Consume{Consumer: uint64(r.id), Queue: r.queue, Selector: o.Selector}, partitions...)

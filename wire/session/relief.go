@@ -120,7 +120,7 @@ func (dp *dispatcher) relieve(short bool) (waiting bool) {
 // worthReturning reports whether anyone gains if an idle connection's receiver returns its buffer.
 // One that only waits for the node keeps its place in the line, unless it has much behind that message.
 func (r *Receiver) worthReturning() bool {
-	if len(r.buffer) == 0 || r.converting() || r.awaitsBody() && r.pinned.body.Fetching() {
+	if len(r.buffer) == 0 || r.pinned.converting() || r.pinned.awaitsBody() && r.pinned.body.Fetching() {
 		return false
 	}
 	own := 0

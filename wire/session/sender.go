@@ -22,6 +22,9 @@ type Send struct {
 	// Sequence, if not zero, numbers the connection's sends to this destination,
 	// so that a resend is stored once. Floor is the lowest that may still be resent.
 	Sequence, Floor uint64
+	// Producer, if not empty, owns Sequence in place of the connection, so a resend may come through any connection of the
+	// same user. Its numbers may have gaps. The resend of one that was refused is tried anew.
+	Producer string
 	// ResentSince, if not zero, marks a resend. The nodes that took its earlier copies had catalogs of this revision or later.
 	ResentSince uint64
 	// DuplicateID, if not empty, makes the send a duplicate of any to its destination that had the same.
@@ -41,6 +44,9 @@ type Sender struct {
 	destination message.Destination
 	// opened is what that led to when it was last looked up. Its name is empty before that.
 	opened target
+	// producerID is for the last Send.Producer.
+	producer   string
+	producerID state.ProducerID
 
 	// The rest holds for this catalog only.
 	catalog *meta.Catalog
@@ -133,6 +139,7 @@ type outgoing struct {
 	done Done
 	// checked and opened say which steps it has been through.
 	checked, opened bool
+	producerID      state.ProducerID
 	// packed is the message with its body compressed, if a target wants that.
 	packed *message.Message
 	// storedBefore says that it is a resend whose first copy was stored.
@@ -253,6 +260,12 @@ func (s *Sender) checkMessage(o *outgoing) error {
 		// Or a sender could choose where a redrive takes its message.
 		m.Properties.Delete(state.OriginProperty)
 		m.Properties.Delete(state.SubscriptionProperty)
+	}
+	if o.Producer != "" && o.Sequence != 0 {
+		if o.Producer != s.producer {
+			s.producer, s.producerID = o.Producer, state.NewProducerID(login.Name, o.Producer, string(s.destination.Append(nil)))
+		}
+		o.producerID = s.producerID
 	}
 	o.checked = true
 	return s.session.check()

@@ -39,6 +39,10 @@ func (sp *sendPath) outgoing(s Send, done Done) outgoing {
 	return outgoing{Send: s, done: done}
 }
 
+func (o *outgoing) numbering() state.Numbering {
+	return state.Numbering{Sequence: o.Sequence, Floor: o.Floor, Producer: o.producerID}
+}
+
 // command returns what stores the message in a target, and the form of it that the target keeps.
 func (o *outgoing) command(t *target, clientID string) (state.Send, *message.Message) {
 	command := state.Send{Destination: t.name, DuplicateID: state.NewDuplicateID(o.DuplicateID)}
@@ -89,7 +93,7 @@ func (sp *sendPath) submitTo(t *target, o *outgoing, to message.Destination, don
 		done(tx.addSend(t, ch, command, m, o.ownsBody))
 		return
 	}
-	command.Numbering = state.Numbering{Sequence: o.Sequence, Floor: o.Floor}
+	command.Numbering = o.numbering()
 	if command.Resent = o.ResentSince != 0; t.name != to {
 		command.Numbering.Via = to.Name
 	}

@@ -30,6 +30,8 @@ const (
 	Interrupted = Outcome(state.Interrupted)
 	// Failed sends it back, and counts towards redelivery_limit.
 	Failed = Outcome(state.Failed)
+	// NotHere is Failed, and its receiver does not get the message again. One whose time has run out expires.
+	NotHere = Outcome(state.NotHere)
 	// Rejected sends it to the dead message queue.
 	Rejected = Outcome(state.Undeliverable)
 	// Expired is Rejected for a message whose time ran out at the client.
@@ -149,6 +151,8 @@ func (dp *dispatcher) refuse(tags []Tag, outcome Outcome, done Done) {
 	all := newJoin(done)
 	if outcome == Rejected || outcome == Expired {
 		dp.settle(list, state.Disposition(outcome), all)
+	} else if outcome == NotHere {
+		dp.settle(list, state.NotHere, nil)
 	} else {
 		dp.giveBack(list, state.Disposition(outcome))
 	}

@@ -94,7 +94,7 @@ func (all *wildcardSends) send(o *outgoing, targets []target, clientID string, r
 	w := &wildcardSend{name: o.Message.Destination, targets: targets, size: commandOverhead, unwatched: o.Unwatched, refusal: refusal, done: o.done}
 	w.decision = state.DecideSend{
 		Serial: uint64(all.serials.next(false)) | state.WildcardSerial, Pattern: w.name.Name,
-		Numbering: state.Numbering{Sequence: o.Sequence, Floor: o.Floor}, Resent: o.ResentSince != 0,
+		Numbering: o.numbering(), Resent: o.ResentSince != 0,
 	}
 	// A resend must find the first outcome, whatever topics match by then.
 	if w.coordinator = all.pipe.node.Cluster.Home(w.name.Name); o.Sequence == 0 && len(targets) > 0 {
