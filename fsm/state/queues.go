@@ -16,19 +16,21 @@ type Queues struct {
 	temporaries *temporaries
 	policies    *Policies
 
-	lastID QueueID
-	byID   map[QueueID]*queue
-	byName map[string]*queue // point-to-point queues
-	byKey  map[string]*queue // subscriptions; private ones have no key
-	topics topics
-	// holding has every queue with a record or a staged send, and maybe others; see nonEmpty.
-	holding []*queue
+	lastID  QueueID
+	byID    map[QueueID]*queue
+	byName  map[string]*queue // point-to-point queues
+	byKey   map[string]*queue // subscriptions; private ones have no key
+	topics  topics
+	holding holdingList
 }
 
-// noteHolding must be called when a queue gets a record or a staged send.
-func (qs *Queues) noteHolding(q *queue) {
+// holdingList has every queue with a record or a staged send, and maybe others; see Queues.nonEmpty.
+type holdingList []*queue
+
+// note must be called when a queue gets a record or a staged send.
+func (l *holdingList) note(q *queue) {
 	if !q.listed {
-		q.listed, qs.holding = true, append(qs.holding, q)
+		q.listed, *l = true, append(*l, q)
 	}
 }
 
@@ -52,7 +54,7 @@ func (qs *Queues) create(name string, sub *subscription) *queue {
 // register makes q reachable.
 func (qs *Queues) register(q *queue) {
 	if qs.byID[q.id] = q; q.depth > 0 {
-		qs.noteHolding(q)
+		qs.holding.note(q)
 	}
 	sub := q.subscription
 	if q.deleted {

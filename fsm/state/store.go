@@ -36,7 +36,7 @@ func (ms *messageStore) enqueue(q *queue, r Record, due int64) {
 			return
 		}
 	}
-	ms.queues.noteHolding(q)
+	ms.queues.holding.note(q)
 	q.depth++
 	q.bytes += size
 	if r.SortKey = ms.arrivals.nextSortKey(r); ms.mustWait(due) {
@@ -106,7 +106,7 @@ func (ms *messageStore) takeAt(q *queue, at Cursor) (r Record, due int64, ok boo
 
 // readmit undoes leave, whatever the queue's limits.
 func (ms *messageStore) readmit(q *queue, r Record, due int64) {
-	ms.queues.noteHolding(q)
+	ms.queues.holding.note(q)
 	q.depth++
 	if q.bytes += ms.bodies.size(r); due != 0 {
 		ms.postpone(q, r, due)
@@ -133,7 +133,7 @@ func (ms *messageStore) dropOldest(q *queue, size uint64) {
 
 // reserve keeps capacity for a transaction's send, so that its commit cannot find the queue full.
 func (ms *messageStore) reserve(q *queue, r Record) {
-	ms.queues.noteHolding(q)
+	ms.queues.holding.note(q)
 	q.reserved++
 	q.reservedBytes += ms.bodies.size(r)
 }
