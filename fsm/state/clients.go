@@ -40,7 +40,6 @@ type client struct {
 	windows     map[windowKey]*sendWindow
 	commits     map[slotKey]commitMark
 	temporaries map[message.Destination]struct{}
-	doomed      []message.Destination // while it is leaving, its temporaries in order, or nil
 
 	// latest is windows[latestKey], or nil. Most clients send to one destination.
 	latest    *sendWindow

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"maps"
 	"math"
 	"slices"
 
@@ -162,22 +161,38 @@ func (cl *Clients) destroyLeft() {
 }
 
 func (cl *Clients) destroyUpTo(c *client, limit int) {
-	if c.doomed == nil && limit > 0 {
-		c.doomed = slices.SortedFunc(maps.Keys(c.temporaries), message.Destination.Compare)
-	}
-	for ; limit > 0 && len(c.temporaries) > 0; c.doomed = c.doomed[1:] {
-		if _, owns := c.temporaries[c.doomed[0]]; owns { // another client may have taken the name
-			cl.destroyTemporary(c.doomed[0])
-			limit--
-			cl.env.spent.destroyed++
-		}
+	for _, d := range firstOf(c.temporaries, limit) {
+		cl.destroyTemporary(d)
+		cl.env.spent.destroyed++
 	}
 	if len(c.temporaries) > 0 {
 		cl.leaving.Insert(c)
 	} else {
-		c.doomed = nil
 		cl.leaving.Remove(c.OrderKey())
 	}
+}
+
+// firstOf returns the first n of a set, in order. Sorting all of a large one would take too long.
+func firstOf(set map[message.Destination]struct{}, n int) (first []message.Destination) {
+	if n <= 0 {
+		return nil
+	}
+	trim := func() {
+		slices.SortFunc(first, message.Destination.Compare)
+		first = first[:min(len(first), n)]
+	}
+	trimmed := false
+	for d := range set {
+		if trimmed && d.Compare(first[n-1]) > 0 {
+			continue
+		}
+		if first = append(first, d); len(first)/2 > n {
+			trim()
+			trimmed = true
+		}
+	}
+	trim()
+	return first
 }
 
 func codeLeaving(s *State, f *codec.Coder) {
