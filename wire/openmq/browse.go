@@ -157,7 +157,8 @@ func (c *connection) browseFromCursor(r request, p *packet.Packet, options sessi
 			return
 		}
 		defer source.Release(ctx) //nolint:errcheck // it fails only if the connection is closing
-		for ready := true; count > 0 && room > 0; count-- {
+		for ; count > 0 && room > 0; count-- {
+			var ready bool
 			source.SetPageSize(int(min(count, partition.MaxPageItems)))
 			if ready, err = source.Ready(ctx, cursorWeight); !ready {
 				break

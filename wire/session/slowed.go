@@ -50,11 +50,12 @@ func (c *Connection) slowed() (Cause, string) {
 	}
 	var busiest uint32
 	for partition, ch := range p.channels {
-		if ch.unanswered > 0 && detached(partition) {
+		switch {
+		case ch.unanswered > 0 && detached(partition):
 			return PartitionSlow, fmt.Sprintf(silent, partition)
-		} else if ch.Paced() {
+		case ch.Paced():
 			return Paced, "it publishes to a topic with very many subscriptions, or with slow selectors"
-		} else if busiest == 0 || ch.unanswered > p.channels[busiest].unanswered {
+		case busiest == 0 || ch.unanswered > p.channels[busiest].unanswered:
 			busiest = partition
 		}
 	}
