@@ -15,6 +15,8 @@ const (
 	receiverCost    = 2 << 10
 	transactionCost = 512
 	temporaryCost   = 1 << 10
+	// targetCost is for each topic that a sender's wildcard matches.
+	targetCost = 64
 	// selectorCost is for each byte of a selector's text, which replicas keep compiled.
 	selectorCost = 16
 	// deliveryCost is for the record of a message that is not yet acknowledged.
@@ -67,6 +69,15 @@ func (f *footprint) force(cost int) {
 }
 
 func (f *footprint) remove(cost int) { f.force(-cost) }
+
+// resize changes the cost of a thing that is open, unless there is no memory for that.
+func (f *footprint) resize(what string, from, to int) error {
+	if to > from {
+		return f.add(what, to-from)
+	}
+	f.remove(from - to)
+	return nil
+}
 
 // canRecord reports whether there is memory for the record of one more delivery.
 func (f *footprint) canRecord() bool {

@@ -89,8 +89,8 @@ func TestProducersAreSlowed(t *testing.T) {
 	together(t, startNode(t), map[string]func(*testing.T, *node){
 		"a full queue": testFloodOfFullQueue, "a producer that consumes": testProducerThatConsumes, "a client that has gone": testSlowedClientLeaves,
 		"large bodies": testLargeBodies, "transactions": testTransactionsShare, "what is open": testFootprint, "records": testRecords,
-		"a refused first send": testRefusedSendTimesOut,
-		"a deadlock":           testProducersThatConsumeDoNotDeadlock, "a probe": testProbeLeavesNoPause, "a late overdraft": testOverdraftEndsWithItsConnection,
+		"a refused first send": testRefusedSendTimesOut, "wildcards": testWildcardSendersCount,
+		"a deadlock": testProducersThatConsumeDoNotDeadlock, "a probe": testProbeLeavesNoPause, "a late overdraft": testOverdraftEndsWithItsConnection,
 	})
 }
 
@@ -327,6 +327,28 @@ func testRefusedSendTimesOut(t *testing.T, n *node) {
 	c := n.connect(Transacted)
 	refusedFor(t, c.try(Send{Transaction: c.begin(), Message: sized(queue("forgotten"), "", 1<<20)}), ErrFull, "transaction_max_bytes")
 	awaitReleased(t, budget, memory.Transactions)
+}
+
+func testWildcardSendersCount(t *testing.T, n *node) {
+	n, _ = n.withBudget(Config{})
+	topics, c := numbers(3), n.connect(AutoAck)
+	for _, name := range topics {
+		n.partitionOf(topic("counted." + name)) // creates it
+	}
+	things, all := c.pipe.footprint.things, topic("counted.*")
+	for _, closeIt := range []func(*Sender){(*Sender).Close, func(s *Sender) { check(t, s.session.Close(t.Context())); s.Close() }} {
+		s, err := c.NewSession(AutoAck)
+		check(t, err)
+		before, sender := things.Held(), s.LazySender(all)
+		check(t, c.outcome(func(done Done) { sender.Send(Send{Message: labelled(all, "")}, done) }))
+		if got := things.Held() - before; got < senderCost+len(topics)*targetCost {
+			t.Errorf("the sender counts as %d bytes", got)
+		}
+		closeIt(sender)
+	}
+	if got := things.Held(); got != 2*sessionCost {
+		t.Errorf("%d bytes are still counted", got)
+	}
 }
 
 func testFootprint(t *testing.T, n *node) {

@@ -101,6 +101,7 @@ func (s *Sender) Close() {
 		if !s.session.closed { // or it has been closed with its session
 			s.session.senders--
 			s.path.pipe.footprint.remove(senderCost)
+			_ = s.countTargets(0) // only more can fail
 		}
 	})
 }
@@ -299,15 +300,30 @@ func (s *Sender) findTargets() error {
 	if err := a.recheck(&s.opened, settings.Write); err != nil {
 		return err
 	}
-	s.catalog, s.targets, s.replyTo = a.catalog, nil, message.Destination{}
-	if !s.destination.Wildcard() {
-		s.targets = []target{s.opened}
+	targets := []target{s.opened}
+	if s.destination.Wildcard() {
+		targets = nil
+		for d := range a.catalog.Topics(s.destination.Name, 0) {
+			targets = append(targets, target{name: d.Name, record: d, partition: d.Partition, settings: d.Settings})
+		}
+		if err := s.countTargets(len(targets)); err != nil {
+			return err
+		}
+	}
+	s.catalog, s.targets, s.replyTo = a.catalog, targets, message.Destination{}
+	return nil
+}
+
+// countTargets has the budget count so many of a wildcard's topics, in place of those that the sender has.
+func (s *Sender) countTargets(count int) error {
+	if !s.destination.Wildcard() || s.session.closed {
 		return nil
 	}
-	for d := range a.catalog.Topics(s.destination.Name, 0) {
-		s.targets = append(s.targets, target{name: d.Name, record: d, partition: d.Partition, settings: d.Settings})
+	err := s.path.pipe.footprint.resize("wildcard producer", len(s.targets)*targetCost, count*targetCost)
+	if err == nil {
+		s.session.targets += count - len(s.targets)
 	}
-	return nil
+	return err
 }
 
 func (s *Sender) checkTargets(o *outgoing) error {

@@ -30,6 +30,8 @@ type Session struct {
 	// slot numbers a transacted session among its connection's. Partitions remember the last commit of each slot.
 	slot    int
 	senders int
+	// targets counts the topics that its senders' wildcards match.
+	targets int
 	// relayed has the senders that Send has used lately. It belongs to the caller of that.
 	relayed map[message.Destination]*Sender
 
@@ -97,7 +99,7 @@ func (s *Session) Close(ctx context.Context) error {
 			return nil, err
 		}
 		delete(c.sessions, s)
-		c.pipe.footprint.remove(sessionCost + s.senders*senderCost)
+		c.pipe.footprint.remove(sessionCost + s.senders*senderCost + s.targets*targetCost)
 		if s.closed = true; s.mode == Transacted {
 			c.transactions.slots[s.slot] = false
 		}
