@@ -50,7 +50,7 @@ func TestFaultsEndTheirConnectionSessionOrLink(t *testing.T) {
 	}
 	for body, condition := range map[frame.Body]string{
 		&frame.Transfer{Handle: 1}: frame.UnattachedHandle, &frame.Detach{Handle: 1}: frame.UnattachedHandle,
-		&frame.Attach{}: frame.HandleInUse, &frame.Flow{NextOutgoingID: 1<<32 - 1}: frame.WindowViolation,
+		&frame.Attach{}: frame.HandleInUse,
 	} {
 		p := f.begin()
 		p.produce(0, frame.Terminus{Address: queue})
@@ -256,4 +256,35 @@ func FuzzConnection(f *testing.F) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestAFlowSetsTheNextIncomingID(t *testing.T) {
+	f, queue := start(t, setup{}), newQueue(t)
+	p := f.begin()
+	p.produce(0, frame.Terminus{Address: queue})
+	p.call(0, nil, text("a"))
+	for _, next := range []uint32{0, 7} {
+		p.post(&frame.Flow{NextOutgoingID: next, Echo: true})
+		echo := expect[*frame.Flow](p)
+		for echo.Handle.Set {
+			echo = expect[*frame.Flow](p)
+		}
+		if echo.NextIncomingID.Value != next {
+			t.Errorf("next-outgoing-id %d was echoed as %+v", next, echo)
+		}
+	}
+}
+
+func TestARefusedLinkHasNoTerminus(t *testing.T) {
+	p, bad := start(t, setup{}).begin(), &frame.Terminus{Address: "named", Dynamic: true}
+	for _, request := range []*frame.Attach{
+		{Name: "c", Receiver: true, Source: bad, Target: &frame.Terminus{}},
+		{Name: "p", Handle: 1, Source: &frame.Terminus{}, Target: bad},
+	} {
+		p.post(request)
+		if answer := expect[*frame.Attach](p); answer.Source != nil || answer.Target != nil {
+			t.Errorf("the refusal is %+v", answer)
+		}
+		p.condition(expect[*frame.Detach](p).Error, frame.InvalidField)
+	}
 }

@@ -85,7 +85,7 @@ func (s *amqpSession) attach(request *frame.Attach) error {
 	return nil
 }
 
-// open answers an attach. It refuses by leaving the broker's terminus out, and detaching.
+// open answers an attach. It refuses by leaving the source and the target out, and detaching.
 func (l *link) open(request *frame.Attach) {
 	c := l.conn
 	answer := &frame.Attach{
@@ -106,10 +106,8 @@ func (l *link) open(request *frame.Attach) {
 		c.locked(l.stop)
 		return
 	}
-	if l.opened = err == nil; !l.opened && request.Receiver {
-		answer.Source = nil
-	} else if !l.opened {
-		answer.Target = nil
+	if l.opened = err == nil; !l.opened {
+		answer.Source, answer.Target = nil, nil
 	}
 	c.locked(func() {
 		l.session.send(answer)

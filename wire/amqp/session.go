@@ -129,20 +129,16 @@ func (s *amqpSession) flow(f *frame.Flow) (err error) {
 		}
 	}
 	s.conn.locked(func() {
-		if int32(f.NextOutgoingID-s.nextIncoming) < 0 {
-			err = sessionErrorf(frame.WindowViolation, "next-outgoing-id has gone back from %d to %d", s.nextIncoming, f.NextOutgoingID)
-			return
-		}
-		s.nextIncoming = f.NextOutgoingID
+		s.nextIncoming = f.NextOutgoingID // even if it goes back: it only places the client's own window
 		s.window = remaining(f.IncomingWindow, f.NextIncomingID.Value, s.nextOutgoing)
 		if s.writeWaiting(); f.Echo && l == nil {
 			s.sendFlow(frame.Flow{})
 		}
 	})
-	if err == nil && l != nil {
+	if l != nil {
 		l.role.flow(f)
 	}
-	return err
+	return nil
 }
 
 // remaining returns what is left of a window or of credit, which the client gave when it had seen a count, and we have reached another.

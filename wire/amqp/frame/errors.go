@@ -22,7 +22,6 @@ const (
 	FramingError     = "amqp:connection:framing-error"
 	Redirect         = "amqp:connection:redirect"
 
-	WindowViolation  = "amqp:session:window-violation"
 	HandleInUse      = "amqp:session:handle-in-use"
 	UnattachedHandle = "amqp:session:unattached-handle"
 
