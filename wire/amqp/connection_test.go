@@ -23,6 +23,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 	"github.com/quoratemq/quorate/wire/amqp/frame"
 	"github.com/quoratemq/quorate/wire/auth"
+	"github.com/quoratemq/quorate/wire/internal/conn"
 	"github.com/quoratemq/quorate/wire/internal/nodetest"
 	"github.com/quoratemq/quorate/wire/port"
 	"github.com/quoratemq/quorate/wire/session"
@@ -119,6 +120,28 @@ func TestASilentClientIsClosed(t *testing.T) {
 		t.Errorf("it states %d ms", stated)
 	}
 	p.closed(frame.ResourceLimitExceeded)
+}
+
+func TestAClientMayOpenLongAfterSASL(t *testing.T) {
+	f := start(t, setup{Config: Config{options: conn.Options{LoginTimeout: time.Second}}, broker: session.Config{MaxConnections: 1}})
+	login := func() *peer {
+		p := f.dial()
+		p.raw(frame.SASLHeader)
+		p.post(&frame.SASLInit{Mechanism: anonymous})
+		p.raw(frame.Header)
+		p.header(frame.SASLHeader)
+		expect[*frame.SASLMechanisms](p)
+		expect[*frame.SASLOutcome](p)
+		p.header(frame.Header)
+		return p
+	}
+	patient, beyondTheLimit := login(), login()
+	if _, err := beyondTheLimit.in.Read(); !errors.Is(err, io.EOF) { // by now the first one's second has passed too
+		t.Fatalf("got %v, want the end", err)
+	}
+	patient.post(newOpen(), &frame.Begin{})
+	expect[*frame.Open](patient)
+	expect[*frame.Begin](patient)
 }
 
 func TestASoleConnectionKeepsItsContainerID(t *testing.T) {

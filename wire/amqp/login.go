@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/quoratemq/quorate/wire/amqp/frame"
 	"github.com/quoratemq/quorate/wire/auth"
@@ -13,6 +14,10 @@ import (
 
 // loginFrameSize bounds what a client can make a node hold before it has logged in.
 const loginFrameSize = 8 << 10
+
+// openTimeout is how long a client may take to open after SASL. Qpid JMS is silent until the application
+// first uses the connection, since that may still set the client ID.
+const openTimeout = time.Hour
 
 // The mechanisms of SASL.
 const (
@@ -28,7 +33,9 @@ type login struct {
 }
 
 // authenticate takes a client through its protocol headers, and through SASL if it asks for that.
-func (c *connection) authenticate(ctx context.Context) (who login, _ error) {
+func (c *connection) authenticate() (who login, _ error) {
+	ctx, cancel := context.WithDeadline(c.server.connections.Context(), c.out.LoginDeadline())
+	defer cancel()
 	header, err := c.in.ReadHeader()
 	if err != nil {
 		return who, err
@@ -43,6 +50,9 @@ func (c *connection) authenticate(ctx context.Context) (who login, _ error) {
 		c.out.sendHeader(frame.SASLHeader)
 		if who, err = c.exchangeSASL(ctx); err != nil {
 			return who, err
+		}
+		if who.err == nil && c.out.CountInLimit(false) {
+			c.out.ExtendLogin(openTimeout)
 		}
 		if header, err = c.in.ReadHeader(); err != nil {
 			return who, err

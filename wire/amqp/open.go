@@ -21,6 +21,8 @@ const (
 	channelMax   = 2047
 	// minIdleTimeout is the shortest that a client may ask for.
 	minIdleTimeout = 100 * time.Millisecond
+	// connectTimeout bounds the answer to an open. Qpid JMS waits 15 s for it.
+	connectTimeout = 10 * time.Second
 
 	soleConnection = "sole-connection-for-container"
 )
@@ -39,9 +41,7 @@ type client struct {
 
 // open takes a client from its first bytes to a session.Connection.
 func (c *connection) open() error {
-	ctx, cancel := context.WithDeadline(c.server.connections.Context(), c.out.LoginDeadline())
-	defer cancel()
-	who, err := c.authenticate(ctx)
+	who, err := c.authenticate()
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (c *connection) open() error {
 	if _, malformed := errors.AsType[*frame.Error](err); err != nil && !malformed {
 		return err
 	} else if err == nil {
-		err = c.connect(ctx, request, who)
+		err = c.connect(request, who)
 	}
 	if err != nil {
 		c.refuseOpen(err)
@@ -97,7 +97,9 @@ func (c *connection) readOpen() (*frame.Open, error) {
 	return request, nil
 }
 
-func (c *connection) connect(ctx context.Context, request *frame.Open, who login) (err error) {
+func (c *connection) connect(request *frame.Open, who login) (err error) {
+	ctx, cancel := context.WithTimeout(c.server.connections.Context(), connectTimeout)
+	defer cancel()
 	config := &c.server.config
 	switch health, _ := config.Node.Health(); {
 	case errors.Is(who.err, auth.ErrBadLogin):

@@ -49,6 +49,7 @@ type Conn struct {
 	transport     Transport
 	requests      requests
 	loginDeadline time.Time
+	loginTimeout  time.Duration
 	ctx           context.Context
 	tasks         sync.WaitGroup
 	session       atomic.Pointer[Session]
@@ -61,7 +62,7 @@ func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
 	c := &Conn{
 		Queue: Queue{options: options, wake: make(chan struct{}, 1)},
 		Peer:  peer, Logger: options.Logger.With("remote", s.RemoteAddr().String()),
-		socket: s, transport: s, loginDeadline: time.Now().Add(options.LoginTimeout),
+		socket: s, transport: s, loginDeadline: time.Now().Add(options.LoginTimeout), loginTimeout: options.LoginTimeout,
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	// Without reports of progress, the session would take a slow reader of a large message for a stalled one.
@@ -75,10 +76,17 @@ func newConn(options *Options, s *socket, peer auth.Peer) *Conn {
 // LoginDeadline returns the time at which reads start to fail, unless LoggedIn has been called.
 func (c *Conn) LoginDeadline() time.Time { return c.loginDeadline }
 
-// CountInLimit counts the connection in the node's connection limit until it ends. It reports false if the node is full;
+// ExtendLogin moves the login deadline to a time from now. It is for the reader, once CountInLimit has succeeded.
+func (c *Conn) ExtendLogin(timeout time.Duration) {
+	c.loginDeadline, c.loginTimeout = time.Now().Add(timeout), timeout
+	_ = c.socket.SetReadDeadline(c.loginDeadline) // if this fails, so does the next read
+}
+
+// CountInLimit counts the connection, once, in the node's connection limit until it ends. It reports false if the node is full;
 // force lets it in a little longer. The reader calls it only after a successful login, so that strangers cannot fill the node.
 func (c *Conn) CountInLimit(force bool) bool {
-	if c.counted = c.options.Limit.Take(force); c.counted {
+	if !c.counted && c.options.Limit.Take(force) {
+		c.counted = true
 		admission.TicketOf(c.socket.LocalAddr()).LoggedIn()
 	}
 	return c.counted
@@ -130,7 +138,7 @@ func (c *Conn) run(h Handler) {
 		_, _ = io.Copy(io.Discard, c.transport)
 		writer.Wait()
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("no login within %v", c.options.LoginTimeout)
+		err = fmt.Errorf("no login within %v", c.loginTimeout)
 	}
 	c.end(err)
 	writer.Wait()
