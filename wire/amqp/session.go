@@ -38,6 +38,7 @@ type amqpSession struct {
 	nextDelivery         uint32
 	waiting              fifo.Queue[*transfer] // for the window
 	unsettled            map[uint32]unsettled  // by delivery ID
+	hasReturned          bool                  // a link has ended with some
 }
 
 func (c *connection) begin(channel uint16, request *frame.Begin) error {

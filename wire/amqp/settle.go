@@ -60,10 +60,11 @@ func (s *amqpSession) disposition(d *frame.Disposition) error {
 	if !d.Receiver || outcome == 0 && !d.Settled && (d.State.Outcome != 0 || d.State.Transaction != nil) {
 		return nil // it settles one of its own sends, which we have forgotten, or reports progress
 	}
+	var named *transaction
 	var tx *session.Transaction
 	if d.State.Transaction != nil {
-		named, err := c.findTransaction(d.State.Transaction)
-		if err != nil {
+		var err error
+		if named, err = c.findTransaction(d.State.Transaction); err != nil {
 			return sessionError{refusal(err)}
 		}
 		switch outcome {
@@ -79,19 +80,30 @@ func (s *amqpSession) disposition(d *frame.Disposition) error {
 		c.settlements.flush(c.session)
 	}
 	var buffer [1]unsettled
-	for _, u := range s.takeUnsettled(buffer[:0], d.First, d.Last) {
+	list, someReturned := s.takeUnsettled(buffer[:0], d.First, d.Last)
+	var late error
+	if someReturned && outcome == session.Accepted {
+		if late = errReturned; named != nil {
+			c.locked(func() { named.doom(late) })
+		}
+	}
+	for _, u := range list {
 		c.settlements.add(c.session, u.tag, cmp.Or(outcome, u.from.byDefault), tx)
 	}
 	if !d.Settled {
-		s.confirm(d)
+		s.confirm(d, late)
 	}
 	return nil
 }
 
-var errRejectedInTransaction = frame.Errorf(frame.NotImplemented, "the outcome rejected cannot be part of a transaction")
+var (
+	errRejectedInTransaction = frame.Errorf(frame.NotImplemented, "the outcome rejected cannot be part of a transaction")
+	errReturned              = frame.Errorf(frame.PreconditionFailed, "a message was accepted after its link had ended, and has gone back to its queue")
+)
 
 // takeUnsettled removes the deliveries in a range, and appends them in order. The range may be far larger than their number.
-func (s *amqpSession) takeUnsettled(list []unsettled, first, last uint32) []unsettled {
+// someReturned says that others in it may have gone back with their link.
+func (s *amqpSession) takeUnsettled(list []unsettled, first, last uint32) (_ []unsettled, someReturned bool) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
 	take := func(id uint32) {
@@ -114,7 +126,7 @@ func (s *amqpSession) takeUnsettled(list []unsettled, first, last uint32) []unse
 		}
 		sortByTag(list)
 	}
-	return list
+	return list, s.hasReturned && uint64(len(list)) <= uint64(last-first)
 }
 
 func sortByTag(list []unsettled) {
@@ -122,7 +134,7 @@ func sortByTag(list []unsettled) {
 }
 
 // confirm settles deliveries for a client that waits for that, once their outcome is stored.
-func (s *amqpSession) confirm(d *frame.Disposition) {
+func (s *amqpSession) confirm(d *frame.Disposition, late error) {
 	c := s.conn
 	if !c.out.Accept(0) {
 		return // the outcome takes effect, but the connection closes without an answer
@@ -133,7 +145,7 @@ func (s *amqpSession) confirm(d *frame.Disposition) {
 		defer c.out.Reply(0, nil)
 		if c.endsConnection(err) {
 			return
-		} else if err != nil {
+		} else if err = cmp.Or(err, late); err != nil {
 			answer.State = frame.State{Outcome: frame.Rejected, Error: c.out.fit(refusal(err)), Transaction: answer.State.Transaction}
 		}
 		c.locked(func() {
@@ -150,7 +162,7 @@ func (s *amqpSession) returnUnsettled(from *outbound) {
 	s.conn.locked(func() {
 		for id, u := range s.unsettled {
 			if from == nil || u.from == from {
-				list = append(list, u)
+				list, s.hasReturned = append(list, u), true
 				delete(s.unsettled, id)
 			}
 		}

@@ -58,6 +58,21 @@ func TestARefusedSendFailsTheCommit(t *testing.T) {
 	f.holds(queue)
 }
 
+func TestAcceptingAMessageThatHasGoneBackFailsTheCommit(t *testing.T) {
+	f, queue := start(t, setup{}), newQueue(t)
+	f.connect(nil).send(queue, "a")
+	p := f.beginTransacted()
+	tx := p.declare()
+	p.consume(1, "c", &frame.Terminus{Address: queue})
+	p.post(p.credit(1, 1))
+	id := p.receive("a")
+	p.detach(1, false, "")
+	p.post(&frame.Disposition{Receiver: true, First: id, Last: id, State: frame.State{Outcome: frame.Accepted, Transaction: tx}})
+	p.condition(expect[*frame.Disposition](p).State.Error, frame.PreconditionFailed)
+	p.discharge(tx, false, frame.TransactionRollback)
+	f.holds(queue, "a")
+}
+
 func TestLosingTheCoordinatorRollsBack(t *testing.T) {
 	f, queue := start(t, setup{}), newQueue(t)
 	p := f.beginTransacted()
