@@ -35,7 +35,7 @@ func TestADrainedLinkLeavesTheNextMessageToOthers(t *testing.T) {
 	p.consume(0, "c", &frame.Terminus{Address: queue})
 	p.consume(1, "d", &frame.Terminus{Address: queue})
 	for i := range uint32(10) {
-		p.drain(5*(i+1))
+		p.drain(5 * (i + 1))
 		check(t, s.Send(wait.Context(t), &goamqp.Message{Value: "a"}, nil))
 		p.drainLink(1, 5*(i+1), "a")
 	}

@@ -41,7 +41,7 @@ func TestDrainFindsEveryConfirmedSend(t *testing.T) {
 	p.consume(0, "c", &frame.Terminus{Address: queue})
 	p.drain(0)
 	for limit := uint32(0); limit < 60; limit += 6 {
-		p.drain(limit+1)
+		p.drain(limit + 1)
 		for _, body := range []string{"a", "b"} {
 			check(t, s.Send(wait.Context(t), &goamqp.Message{Value: body}, nil))
 		}

@@ -120,7 +120,11 @@ func (c *connection) connect(request *frame.Open, who login) (err error) {
 	if err == nil {
 		c.out.LoggedIn(c.session, config.idleTimeout)
 		c.session.SetStarted(true)
-		err = c.session.SetClientID(ctx, request.ContainerID, !slices.Contains(request.Desired, soleConnection))
+		if slices.Contains(request.Desired, soleConnection) {
+			err = c.session.TakeClientID(ctx, request.ContainerID)
+		} else {
+			err = c.session.SetClientID(ctx, request.ContainerID, true)
+		}
 	}
 	switch {
 	case errors.Is(err, session.ErrInUse) || errors.Is(err, session.ErrInvalid):

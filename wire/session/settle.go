@@ -149,11 +149,12 @@ func (dp *dispatcher) refuse(tags []Tag, outcome Outcome, done Done) {
 		}
 	}
 	all := newJoin(done)
-	if outcome == Rejected || outcome == Expired {
+	switch outcome {
+	case Rejected, Expired:
 		dp.settle(list, state.Disposition(outcome), all)
-	} else if outcome == NotHere {
+	case NotHere:
 		dp.settle(list, state.NotHere, nil)
-	} else {
+	default:
 		dp.giveBack(list, state.Disposition(outcome))
 	}
 	all.finish(nil)
