@@ -59,14 +59,14 @@ var policies = [Purposes]struct {
 	minimum, cap, weight int64
 }{
 	Sends:        {"sends", 4, 16, 1},
-	Transactions: {"transactions", 1, 20, 8},
+	Transactions: {"transactions", 1, 19, 8},
 	Deliveries:   {"deliveries", 2, 16, 1},
 	Queries:      {"queries", 1, 8, 1},
 	Proposals:    {"proposals", 1, 12, 1},
 	Replication:  {"replication", 2, 16, 1},
 	InMemory:     {"in_memory", 0, 14, 1},
 	Cache:        {"cache", 1, 8, 1},
-	Connections:  {"connections", 1, 21, 1},
+	Connections:  {"connections", 1, 19, 1},
 	Transfers:    {"transfers", 1, 8, 1},
 }
 
