@@ -126,10 +126,10 @@ func (co *coordinator) discharge(d delivery, tx *transaction, fail bool, doomed 
 		tx.Rollback()
 	case doomed != nil:
 		tx.Rollback()
-		err = doomed
+		err = c.rolledBack(doomed)
 	default:
 		if err = tx.Commit(c.ctx); err != nil && !errors.Is(err, session.ErrUnknown) && c.ctx.Err() == nil {
-			err = frame.Errorf(frame.TransactionRollback, "%v", err)
+			err = c.rolledBack(err)
 		}
 	}
 	co.answer(d, frame.State{Outcome: frame.Accepted}, err)
@@ -139,6 +139,14 @@ func (co *coordinator) discharge(d delivery, tx *transaction, fail bool, doomed 
 	} else {
 		c.endsConnection(tx.jms.Close(c.ctx))
 	}
+}
+
+// rolledBack is the refusal of a commit. Qpid JMS reports the proper condition as "in doubt", and any other as rolled back.
+func (c *connection) rolledBack(cause error) error {
+	if c.client.settlesSeen { // which only Qpid JMS does
+		return frame.Errorf(frame.PreconditionFailed, "%v", cause)
+	}
+	return frame.Errorf(frame.TransactionRollback, "%v", cause)
 }
 
 // close rolls back the transactions that were declared on the link.
