@@ -33,6 +33,23 @@ func (p program) start(t *testing.T, scenario, addresses string, args ...string)
 	return p.startWith(t, quickStart, scenario, addresses, args...)
 }
 
+// serve starts a JVM that runs one scenario after another, which saves the start of each.
+func (p program) serve(t testing.TB, flags []string) *jvm {
+	t.Helper()
+	j := p.startWith(t, flags, "serve", "")
+	j.await("ready")
+	return j
+}
+
+// begin starts a scenario in a JVM that serves, and returns the JVM as this test sees it.
+func (j *jvm) begin(t testing.TB, scenario, addresses string, args ...string) *jvm {
+	t.Helper()
+	own := *j
+	own.t = t
+	own.answer(strings.Join(append([]string{scenario, addresses}, args...), " "))
+	return &own
+}
+
 // quickStart are JVM flags for a scenario that is over before the best compiler would pay.
 var quickStart = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"}
 

@@ -52,8 +52,7 @@ func BenchmarkStockClient(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op") // hides it
 			for unit, rates := range samples {
-				slices.Sort(rates)
-				b.ReportMetric((rates[(len(rates)-1)/2]+rates[len(rates)/2])/2, unit)
+				b.ReportMetric(median(rates), unit)
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,11 +16,19 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
-// TestProgramsOfTheClientsPage runs those for Go, Java and Spring, changed only in their address.
+// TestProgramsOfTheClientsPage runs those in Go and Java, changed only in their address.
 func TestProgramsOfTheClientsPage(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/clients.md")
 	harness.Check(t, err)
+	pom, err := os.ReadFile("java/qpid/pom.xml")
+	harness.Check(t, err)
+	dependency := func(text []byte) []string {
+		return strings.Fields(string(regexp.MustCompile("(?s)<dependency>.*</dependency>").Find(text)))
+	}
+	if !slices.Equal(dependency(page), dependency(pom)) {
+		t.Errorf("the page names %s, and its program is run with %s", dependency(page), dependency(pom))
+	}
 	address := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0].Address
 	java := func(p program) func(*testing.T) []string {
 		return func(t *testing.T) []string {
@@ -31,11 +40,12 @@ func TestProgramsOfTheClientsPage(t *testing.T) {
 		command    func(*testing.T) []string
 	}{
 		{"Go", "main.go", func(*testing.T) []string { return []string{"go", "run"} }},
-		{"Java", "Hello.java", java(stock)},
-		{"Spring", "Hello.java", java(spring)},
+		{"Java", "Hello.java", java(libraries("Qpid", "java/qpid"))},
+		{"Spring", "Hello.java", java(spring.and(libraries("Qpid", "java/qpid")))},
+		{"OpenMQ's Java client", "Hello.java", java(stock)},
 	} {
 		t.Run(language.name, func(t *testing.T) {
-			found := regexp.MustCompile("(?s)\n## " + language.name + "\n.*?```\\w+\n(.*?)```").FindSubmatch(page)
+			found := regexp.MustCompile("(?s)\n## " + language.name + "\n.*?```(?:go|java)\n(.*?)```").FindSubmatch(page)
 			if found == nil || !strings.Contains(string(found[1]), "localhost:7676") {
 				t.Fatal("the page has no such program for localhost:7676")
 			}

@@ -17,7 +17,7 @@ import (
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
 )
 
-// script is a language with a STOMP client.
+// script is a client in a scripting language.
 type script struct {
 	name, interpreter string
 	peer              string // the source of its end of the tests
@@ -42,6 +42,9 @@ var (
 			return toolchain.Run("npm", "ci", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
 		}, "npm", "--version")
 	})}
+
+	proton = script{"Proton", "python3", "python/amqp.py", "python", python.packages}
+	rhea   = script{"rhea", "node", "node/amqp.mjs", "js", nodeJS.packages}
 )
 
 // installPackages caches what the manifests pin. probe is a command that works if the installer is there.
@@ -51,7 +54,7 @@ func installPackages(installer string, manifests []string, install func(dir stri
 	}
 	return toolchain.Cached(installer, manifests, func(dir string) error {
 		if err := install(dir); err != nil {
-			return fmt.Errorf("the STOMP client is %w from %s: %w", toolchain.ErrUnavailable, installer, err)
+			return fmt.Errorf("the clients are %w from %s: %w", toolchain.ErrUnavailable, installer, err)
 		}
 		return nil
 	})

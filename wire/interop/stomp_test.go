@@ -8,6 +8,7 @@ import (
 	"context"
 	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -49,10 +50,19 @@ func stompGo(t *testing.T, scenario, address, queue string) {
 	entries := map[string]client.Value{"größe": client.StringValue(sampleText), "count": client.LongValue(3)}
 	asMap, err := client.NewMapMessage(entries)
 	harness.Check(t, err)
-	samples := []*client.Message{client.NewTextMessage(sampleText), client.NewBytesMessage(sampleBytes), asMap}
+	values := []client.Value{client.StringValue(sampleText), client.LongValue(3)}
+	asStream, err := client.NewStreamMessage(values...)
+	harness.Check(t, err)
+	samples := []*client.Message{
+		client.NewTextMessage(sampleText), client.NewBytesMessage(sampleBytes), asMap, asStream, client.NewObjectMessage(sampleObject), {},
+	}
 	for _, m := range samples {
 		m.CorrelationID, m.Type, m.ReplyTo = "für 世界", "Prüfung", client.Topic("replies")
-		m.Properties = client.Properties{"größe": client.StringValue("a:b\\d\nzwölf 😀"), "amount": client.IntValue(12)}
+		m.Properties = client.Properties{
+			"größe": client.StringValue("a:b\\d\nzwölf 😀"), "amount": client.IntValue(12), "bool": client.BoolValue(true),
+			"byte": client.ByteValue(-1 << 7), "short": client.ShortValue(-1 << 15), "long": client.LongValue(-1 << 63),
+			"float": client.FloatValue(0.5), "double": client.DoubleValue(-2.25),
+		}
 	}
 	ctx, session := stompGoSession(t, address)
 	if scenario == "send" {
@@ -70,7 +80,9 @@ func stompGo(t *testing.T, scenario, address, queue string) {
 		checkHeader(t, got, want)
 		gotBody, _ := got.Body()
 		wantBody, _ := want.Body()
-		if gotEntries, _ := got.Map(); !bytes.Equal(gotBody, wantBody) && !maps.Equal(gotEntries, entries) {
+		gotEntries, _ := got.Map()
+		gotValues, _ := got.Stream()
+		if !bytes.Equal(gotBody, wantBody) && !maps.Equal(gotEntries, entries) && !slices.Equal(gotValues, values) {
 			t.Errorf("%s message: the body is %q", want.Kind(), gotBody)
 		}
 	}

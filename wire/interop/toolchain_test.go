@@ -40,15 +40,13 @@ var (
 
 	spring = stock.extend("Spring", "java/spring")
 
+	// The scenarios for Qpid JMS are among the stock ones, so that one JVM has both clients.
+	qpid      = stock.and(libraries("Qpid", "java/qpid"))
+	qpidJavax = stockOf("5.1.4").and(libraries("Qpid-javax", "java/qpid-javax"))
+	boot      = qpid.extend("Boot", "java/boot")
+
 	// managed has Narayana, and the resource adapter.
-	managed = program(func() (string, error) {
-		path, err := stock()
-		if err != nil {
-			return "", err
-		}
-		adapter, err := resourceAdapter()
-		return toolchain.JoinPaths(path, adapter), err
-	}).extend("Narayana", "java/managed")
+	managed = stock.and(resourceAdapter).extend("Narayana", "java/managed")
 )
 
 // stockOf is the stock scenarios, with one release of the client.
@@ -72,18 +70,31 @@ func stockOf(version string) program {
 	})
 }
 
+// libraries are those that the POM in a folder names.
+func libraries(name, folder string) program {
+	return sync.OnceValues(func() (string, error) { return toolchain.Dependencies(name, filepath.Join(folder, "pom.xml")) })
+}
+
+// and adds another class path.
+func (p program) and(more program) program {
+	return func() (string, error) {
+		first, err := p()
+		if err != nil {
+			return "", err
+		}
+		second, err := more()
+		return toolchain.JoinPaths(first, second), err
+	}
+}
+
 // extend adds a folder of sources, and the libraries that its POM names.
 func (p program) extend(name, folder string) program {
 	return sync.OnceValues(func() (string, error) {
-		base, err := p()
+		path, err := p.and(libraries(name, folder))()
 		if err != nil {
 			return "", err
 		}
-		libraries, err := toolchain.Dependencies(name, filepath.Join(folder, "pom.xml"))
-		if err != nil {
-			return "", err
-		}
-		return toolchain.Compile(folder, toolchain.JoinPaths(base, libraries))
+		return toolchain.Compile(folder, path)
 	})
 }
 

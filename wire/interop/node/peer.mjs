@@ -6,6 +6,8 @@ import WebSocket from "ws";
 const TEXT = "Grüße, 世界 \0 😀";
 const BYTES = Uint8Array.of(0, 1, 0xff, 0x7f, 0x80);
 const ENTRIES = { größe: TEXT, count: 3 };
+const VALUES = [TEXT, 3];
+const OBJECT = Uint8Array.from(Buffer.from("\xac\xed\x00\x05\x74\x00\x06object", "latin1"));
 const HEADERS = {
   "correlation-id": "für 世界",
   type: "Prüfung",
@@ -13,7 +15,13 @@ const HEADERS = {
   priority: "7",
   größe: "a:b\\d\nzwölf 😀",
   amount: "12",
-  "property-types": "amount=int",
+  bool: "true",
+  byte: "-128",
+  short: "-32768",
+  long: "-9223372036854775808",
+  float: "0.5",
+  double: "-2.25",
+  "property-types": "amount=int,bool=boolean,byte=byte,double=double,float=float,long=long,short=short",
 };
 
 const [scenario, addressList, ...destinations] = process.argv.slice(2);
@@ -25,14 +33,22 @@ const scenarios = {
   send(destination) {
     client.publish({ destination, body: TEXT, headers: { ...HEADERS, "content-type": "text/plain" } });
     client.publish({ destination, binaryBody: BYTES, headers: HEADERS });
+    client.publish({ destination, body: JSON.stringify(ENTRIES), headers: { ...HEADERS, "amq-msg-type": "map" } });
+    client.publish({ destination, body: JSON.stringify(VALUES), headers: { ...HEADERS, "amq-msg-type": "stream" } });
+    client.publish({ destination, binaryBody: OBJECT, headers: { ...HEADERS, "amq-msg-type": "object" } });
     client.watchForReceipt("sent", () => client.deactivate());
-    client.publish({ destination, body: JSON.stringify(ENTRIES), headers: { ...HEADERS, "amq-msg-type": "map", receipt: "sent" } });
+    client.publish({ destination, headers: { ...HEADERS, "amq-msg-type": "none", receipt: "sent" } });
   },
 
   expect(destination) {
-    const samples = [["text", (m) => m.body, TEXT], ["bytes", (m) => m.binaryBody, BYTES], ["map", (m) => JSON.parse(m.body), ENTRIES]];
+    const text = (m) => m.body, binary = (m) => m.binaryBody, json = (m) => JSON.parse(m.body);
+    const samples = [
+      ["text", text, TEXT], ["bytes", binary, BYTES], ["map", json, ENTRIES],
+      ["stream", json, VALUES], ["object", binary, OBJECT], ["none", text, ""],
+    ];
     client.subscribe(destination, (message) => {
       const [kind, decode, body] = samples.shift();
+      message.headers["property-types"] = message.headers["property-types"].split(",").sort().join();
       for (const [name, value] of Object.entries({ ...HEADERS, "amq-msg-type": kind, destination })) {
         assert.equal(message.headers[name], value, name);
       }

@@ -10,6 +10,8 @@ import stomp
 TEXT = "Grüße, 世界 \0 😀"
 BYTES = bytes([0, 1, 0xFF, 0x7F, 0x80])
 ENTRIES = {"größe": TEXT, "count": 3}
+VALUES = [TEXT, 3]
+OBJECT = b"\xac\xed\x00\x05\x74\x00\x06object"
 HEADERS = {
     "correlation-id": "für 世界",
     "type": "Prüfung",
@@ -17,7 +19,13 @@ HEADERS = {
     "priority": "7",
     "größe": "a:b\\d\nzwölf 😀",
     "amount": "12",
-    "property-types": "amount=int",
+    "bool": "true",
+    "byte": "-128",
+    "short": "-32768",
+    "long": "-9223372036854775808",
+    "float": "0.5",
+    "double": "-2.25",
+    "property-types": "amount=int,bool=boolean,byte=byte,double=double,float=float,long=long,short=short",
 }
 # Names that Java cannot set, and one that only looks like an escaped name.
 ODD_HEADERS = {"content-type": "text/plain", "in": "keyword", "2fa": "1", "a.b c": "2", "😀": "3", "content_$2D_type": "4", "a$b": "5"}
@@ -56,15 +64,24 @@ def send(addresses, destination: str):
     conn = Peer(addresses).conn
     conn.send(destination, TEXT, content_type="text/plain", headers=HEADERS)
     conn.send(destination, BYTES, headers=HEADERS)
-    conn.send(destination, json.dumps(ENTRIES), headers={**HEADERS, "amq-msg-type": "map"})
+    for kind, body in [("map", json.dumps(ENTRIES)), ("stream", json.dumps(VALUES)), ("object", OBJECT), ("none", b"")]:
+        conn.send(destination, body, headers={**HEADERS, "amq-msg-type": kind})
     conn.disconnect(receipt="done")
 
 
 def expect(addresses, destination: str):
     peer = Peer(addresses)
     peer.conn.subscribe(destination, id="samples", ack="client")
-    for kind, decode, body in [("text", bytes.decode, TEXT), ("bytes", bytes, BYTES), ("map", json.loads, ENTRIES)]:
+    for kind, decode, body in [
+        ("text", bytes.decode, TEXT),
+        ("bytes", bytes, BYTES),
+        ("map", json.loads, ENTRIES),
+        ("stream", json.loads, VALUES),
+        ("object", bytes, OBJECT),
+        ("none", bytes, b""),
+    ]:
         frame = peer.receive()
+        frame.headers["property-types"] = ",".join(sorted(frame.headers["property-types"].split(",")))
         for name, value in {**HEADERS, "amq-msg-type": kind, "destination": destination}.items():
             equal(frame.headers.get(name), value, name)
         equal(decode(frame.body), body, kind)
@@ -72,12 +89,24 @@ def expect(addresses, destination: str):
     peer.conn.disconnect(receipt="done")
 
 
-def ask(addresses, destination: str):
+def ask(addresses, *destinations: str):
     peer = Peer(addresses)
     peer.conn.subscribe("/temp-queue/answers", id="answers")
-    peer.conn.send(destination, "question", content_type="text/plain", headers={"reply-to": "/temp-queue/answers"})
-    equal(peer.receive().body, b"answer to question", "the reply")
+    for destination in destinations:
+        headers = {"reply-to": "/temp-queue/answers", "correlation-id": destination}
+        peer.conn.send(destination, "question", content_type="text/plain", headers=headers)
+        reply = peer.receive()
+        equal((reply.body, reply.headers.get("correlation-id")), (b"answer to question", destination), "the reply")
     peer.conn.disconnect(receipt="done")
+
+
+def answer(addresses, destination: str):
+    peer = Peer(addresses)
+    peer.conn.subscribe(destination, id="questions")
+    while True:
+        question = peer.receive()
+        headers = {"correlation-id": question.headers.get("correlation-id", question.headers["message-id"])}
+        peer.conn.send(question.headers["reply-to"], b"answer to " + question.body, content_type="text/plain", headers=headers)
 
 
 def ask_unsubscribed(addresses, destination: str):
@@ -154,5 +183,5 @@ def relay(addresses, source: str, target: str):
 if __name__ == "__main__":
     scenario, address_list, *destinations = sys.argv[1:]
     pairs = [(host, int(port)) for host, port in (address.split(":") for address in address_list.split(","))]
-    scenarios = {f.__name__: f for f in (send, expect, ask, ask_unsubscribed, send_odd, expect_odd, dialects, relay)}
+    scenarios = {f.__name__: f for f in (send, expect, ask, answer, ask_unsubscribed, send_odd, expect_odd, dialects, relay)}
     scenarios[scenario](pairs, *destinations)

@@ -13,7 +13,8 @@ import java.util.stream.Collectors;
 
 /**
  * {@code Main Class.method ADDRESSES [ARG...]} runs one scenario and says "passed" or "failed: why".
- * {@code Main Class ADDRESSES} lists a class's scenarios. The JVM halts without closing anything.
+ * {@code Main Class ADDRESSES} lists a class's scenarios. {@code Main serve} takes such
+ * arguments from the test, a line at a time. The JVM halts without closing anything.
  */
 public final class Main {
     private static final PrintStream TEST = System.out;
@@ -24,11 +25,20 @@ public final class Main {
         Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> fail(failure));
         new Thread(Main::readAnswers).start();
 
+        if (args[0].equals("serve")) {
+            for (String outcome = "ready";;) {
+                outcome = run(stopAt(outcome).split(" "));
+            }
+        }
+        end(run(args));
+    }
+
+    private static String run(String[] args) throws Exception {
         String[] name = args[0].split("\\.");
         Class<? extends Scenarios> type = Class.forName(name[0]).asSubclass(Scenarios.class);
         if (name.length == 1) {
-            end(Arrays.stream(type.getDeclaredMethods()).filter(m -> Modifier.isPublic(m.getModifiers()))
-                    .map(Method::getName).sorted().collect(Collectors.joining(" ")));
+            return Arrays.stream(type.getDeclaredMethods()).filter(m -> Modifier.isPublic(m.getModifiers()))
+                    .map(Method::getName).sorted().collect(Collectors.joining(" "));
         }
         Scenarios scenarios = type.getDeclaredConstructor().newInstance();
         scenarios.name = args[0];
@@ -37,9 +47,9 @@ public final class Main {
         try {
             type.getDeclaredMethod(name[1]).invoke(scenarios);
         } catch (InvocationTargetException e) {
-            fail(e.getCause());
+            return report(e.getCause());
         }
-        end("passed");
+        return "passed";
     }
 
     /** Tells the test that a point is reached, and waits for its answer. */
@@ -50,8 +60,12 @@ public final class Main {
 
     /** Fails the scenario, from any thread. */
     static void fail(Throwable failure) {
+        end(report(failure));
+    }
+
+    private static String report(Throwable failure) {
         failure.printStackTrace();
-        end("failed: " + failure.toString().replace('\n', ' '));
+        return "failed: " + failure.toString().replace('\n', ' ');
     }
 
     private static synchronized void end(String lastLine) {

@@ -41,9 +41,24 @@ abstract class Scenarios {
         return configure(new ConnectionFactory(), node, settings);
     }
 
-    /** Returns a started connection. */
+    /** Returns a factory of Qpid JMS, which only some class paths have. */
+    static jakarta.jms.ConnectionFactory qpidFactory(String url) {
+        try {
+            return (jakarta.jms.ConnectionFactory) Class.forName("org.apache.qpid.jms.JmsConnectionFactory")
+                    .getConstructor(String.class).newInstance(url);
+        } catch (ReflectiveOperationException e) {
+            throw new AssertionError(e);
+        }
+    }
+
+    String failoverURL() {
+        return "failover:(" + String.join(",", nodes) + ")";
+    }
+
+    /** Returns a started connection. It is one of Qpid JMS if the address is AMQP's. */
     Connection connect(int node, String... settings) throws JMSException {
-        Connection connection = factory(node, settings).createConnection();
+        String address = nodes.get(node % nodes.size());
+        Connection connection = (address.startsWith("amqp:") ? qpidFactory(address) : factory(node, settings)).createConnection();
         connection.start();
         return connection;
     }

@@ -7,6 +7,8 @@ import java.util.Map;
 /** The Java end of an exchange with a STOMP client. The argument is the queue. */
 final class StompPeer extends Scenarios {
     private static final String HEADER_TEXT = "a:b\\d\nzwölf 😀";
+    private static final Map<String, Object> PROPERTIES = Map.of("größe", HEADER_TEXT, "amount", 12, "bool", true,
+            "byte", Byte.MIN_VALUE, "short", Short.MIN_VALUE, "long", Long.MIN_VALUE, "float", 0.5f, "double", -2.25);
 
     public void send() throws Exception {
         Session session = session(0);
@@ -15,13 +17,18 @@ final class StompPeer extends Scenarios {
         MapMessage map = session.createMapMessage();
         map.setString("größe", Samples.TEXT);
         map.setInt("count", 3);
+        StreamMessage stream = session.createStreamMessage();
+        stream.writeString(Samples.TEXT);
+        stream.writeInt(3);
         MessageProducer producer = session.createProducer(queue(args.get(0)));
-        for (Message message : List.of(session.createTextMessage(Samples.TEXT), bytes, map)) {
+        for (Message message : List.of(session.createTextMessage(Samples.TEXT), bytes, map, stream,
+                session.createObjectMessage("object"), session.createMessage())) {
             message.setJMSCorrelationID("für 世界");
             message.setJMSType("Prüfung");
             message.setJMSReplyTo(session.createTopic("replies"));
-            message.setStringProperty("größe", HEADER_TEXT);
-            message.setIntProperty("amount", 12);
+            for (var property : PROPERTIES.entrySet()) {
+                message.setObjectProperty(property.getKey(), property.getValue());
+            }
             producer.send(message, DeliveryMode.PERSISTENT, 7, 0);
         }
     }
@@ -31,13 +38,17 @@ final class StompPeer extends Scenarios {
         equal(Samples.TEXT, ((TextMessage) next(consumer)).getText(), "text");
         equal(Samples.BYTES, ((BytesMessage) next(consumer)).getBody(byte[].class), "bytes");
         equal(Map.of("größe", Samples.TEXT, "count", 3L), next(consumer).getBody(Map.class), "map");
+        StreamMessage stream = (StreamMessage) next(consumer);
+        equal(List.of(Samples.TEXT, 3L), List.of(stream.readObject(), stream.readObject()), "stream");
+        equal("object", ((ObjectMessage) next(consumer)).getObject(), "object");
+        equal(null, next(consumer).getBody(Object.class), "no body");
     }
 
     public void answer() throws Exception {
         Session session = session(0);
         TextMessage question = (TextMessage) receive(session.createConsumer(queue(args.get(0))));
         equal(true, question.getJMSReplyTo() instanceof TemporaryQueue, "the reply goes to a temporary queue");
-        session.createProducer(question.getJMSReplyTo()).send(session.createTextMessage("answer to " + question.getText()));
+        Matrix.reply(session, question);
     }
 
     /** Copies a message's properties to a new one, from a consumer and from a browser. */
@@ -71,8 +82,9 @@ final class StompPeer extends Scenarios {
         equal("Prüfung", message.getJMSType(), "JMSType");
         equal("replies", ((Topic) message.getJMSReplyTo()).getTopicName(), "JMSReplyTo");
         equal(7, message.getJMSPriority(), "JMSPriority");
-        equal(HEADER_TEXT, message.getObjectProperty("größe"), "größe");
-        equal(12, message.getObjectProperty("amount"), "amount");
+        for (var property : PROPERTIES.entrySet()) {
+            equal(property.getValue(), message.getObjectProperty(property.getKey()), property.getKey());
+        }
         equal(true, message.getJMSMessageID().startsWith("ID:"), "the form of JMSMessageID");
         return message;
     }
