@@ -7,7 +7,10 @@ import (
 )
 
 // A usual message has up to UsualProperties, and no text that a selector tests is longer than UsualLength bytes.
-const UsualProperties, UsualLength = 32, 256
+const (
+	UsualProperties = 32
+	UsualLength     = 256
+)
 
 // About what each step of a match takes. UsualCost decides whether a logged subscription is
 // accepted, so these may change only with the format's version.
