@@ -141,9 +141,9 @@ func (co *coordinator) discharge(d delivery, tx *transaction, fail bool, doomed 
 	}
 }
 
-// rolledBack is the refusal of a commit. Qpid JMS reports the proper condition as "in doubt", and any other as rolled back.
+// rolledBack is the refusal of a commit.
 func (c *connection) rolledBack(cause error) error {
-	if c.client.settlesSeen { // which only Qpid JMS does
+	if c.client.doubtsRollback {
 		return frame.Errorf(frame.PreconditionFailed, "%v", cause)
 	}
 	return frame.Errorf(frame.TransactionRollback, "%v", cause)

@@ -37,6 +37,8 @@ type client struct {
 	settlesSeen bool
 	// readsKinds says that it takes the kind of a message's to and reply-to from the annotations.
 	readsKinds bool
+	// doubtsRollback says that it reports a commit as in doubt if the condition is a rollback, and as rolled back if it is any other.
+	doubtsRollback bool
 }
 
 // open takes a client from its first bytes to a session.Connection.
@@ -92,7 +94,7 @@ func (c *connection) readOpen() (*frame.Open, error) {
 	qpidJMS := request.Properties.Get("product").Is("QpidJMS")
 	c.client = client{
 		channelMax: min(request.ChannelMax, channelMax), givesUpOnRedirect: givesUpOnRedirect(request),
-		settlesSeen: qpidJMS, readsKinds: qpidJMS,
+		settlesSeen: qpidJMS, readsKinds: qpidJMS, doubtsRollback: qpidJMS,
 	}
 	return request, nil
 }
