@@ -23,13 +23,17 @@ func (s *Stream) RemoteInbox() RemoteInbox {
 	return RemoteInbox{stream: s, held: s.leader.config.Memory.Holder(memory.Proposals)}
 }
 
-// Submitted counts a request. While this node's leaders are short of memory, it then waits until the stream's commands
-// are in a round. So each stream holds about one request, and waits for no partition but its own.
-func (in RemoteInbox) Submitted(request Request) {
-	size := 0
-	for _, command := range request.Commands {
+// Size returns the bytes of a request's commands. Call it before Submit, after which the leader may replace them.
+func (r *Request) Size() (size int) {
+	for _, command := range r.Commands {
 		size += len(command)
 	}
+	return size
+}
+
+// Submitted counts a request of this Size. While this node's leaders are short of memory, it then waits until the stream's commands
+// are in a round. So each stream holds about one request, and waits for no partition but its own.
+func (in RemoteInbox) Submitted(size int) {
 	// Most requests are spared the mutex. An idle node sends empty ones, which clear the account.
 	if in.held.Force(size); size > 0 && in.held.Held() < memory.Small {
 		return

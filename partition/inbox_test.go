@@ -14,12 +14,12 @@ func TestRemoteInboxWaitsForItsOwnCommandsWhileMemoryIsTight(t *testing.T) {
 		s := &Stream{leader: &Leader{config: &Config{Memory: budget}, mu: new(sync.Mutex)}}
 		inbox, request := s.RemoteInbox(), Request{Commands: [][]byte{make([]byte, MaxCommandSize)}}
 		s.queued = MaxCommandSize
-		inbox.Submitted(request)
+		inbox.Submitted(request.Size())
 
 		s.queued += MaxCommandSize
 		done := make(chan struct{})
 		go func() {
-			inbox.Submitted(request)
+			inbox.Submitted(request.Size())
 			close(done)
 		}()
 		synctest.Wait()

@@ -56,6 +56,9 @@ type Table struct {
 	pending       int
 	clients, busy list.List // of *Ticket, the oldest first
 	burstBegan    time.Time
+	// The latest login is kept here too, since its source is forgotten when it has nothing pending.
+	lastLogin     time.Time
+	lastLoginFrom netip.Prefix
 }
 
 // source is where some of a Table's pending connections come from.
@@ -176,6 +179,9 @@ func (t *Table) addPending(k *Ticket) {
 	s := t.sources[k.from]
 	if s == nil {
 		s = &source{turns: semaphore.NewWeighted(processors())}
+		if k.from == t.lastLoginFrom {
+			s.lastLogin = t.lastLogin
+		}
 		t.sources[k.from] = s
 	}
 	k.since = time.Now()

@@ -59,6 +59,15 @@ func TestABurstFromOneSourceWaitsWhileItLogsIn(t *testing.T) {
 	})
 }
 
+func TestABurstWaitsAlthoughAllBeforeItLoggedInAtOnce(t *testing.T) {
+	onFakeClock(t, Limits{Pending: 1, Grace: time.Second}, func(r *rig) {
+		for range 20 {
+			time.AfterFunc(500*time.Millisecond, r.admit("192.0.2.1", "honest").LoggedIn)
+		}
+		r.wantEvicted()
+	})
+}
+
 func TestStrangersDelayNewcomersOnlyBriefly(t *testing.T) {
 	onFakeClock(t, Limits{Pending: 10, Grace: time.Second}, func(r *rig) {
 		began := time.Now()

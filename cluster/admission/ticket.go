@@ -42,8 +42,9 @@ func (k *Ticket) Leave() {
 // LoggedIn makes the connection a client. It does nothing to a nil Ticket.
 func (k *Ticket) LoggedIn() {
 	k.move(func(t *Table) {
+		t.lastLogin, t.lastLoginFrom = time.Now(), k.from
 		if s := t.sources[k.from]; s != nil {
-			s.lastLogin = time.Now()
+			s.lastLogin = t.lastLogin
 		}
 		k.join(&t.clients)
 	})

@@ -89,6 +89,7 @@ func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error 
 		if err := r.Finish(); err != nil {
 			return err
 		}
+		size := request.Size()
 		if err := s.Submit(request); err != nil {
 			return err
 		}
@@ -96,7 +97,7 @@ func relayRequests(f *framer, s *partition.Stream, heard chan<- struct{}) error 
 			answered = now
 			watch.Wake(heard)
 		}
-		inbox.Submitted(request)
+		inbox.Submitted(size)
 	}
 }
 

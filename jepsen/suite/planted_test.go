@@ -57,7 +57,7 @@ var plants = []plant{
 	{
 		// A client's old connection stays in force beside its new one.
 		name: "no-fencing", file: "fsm/state/clients.go",
-		sound: "\tcase known.conn != nil:\n\t\ts.Clients.disconnect(known.conn)\n", broken: "",
+		sound: "Fenced}\n\tcase known.conn != nil:\n\t\ts.Clients.disconnect(known.conn)\n", broken: "Fenced}\n",
 		kinds: []fault.Kind{fault.CutClients}, signs: []checker.Kind{checker.Phantom, checker.Duplicated, checker.Reordered},
 	},
 	{
