@@ -2,7 +2,9 @@ package bench
 
 import (
 	"flag"
+	"log"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -10,7 +12,13 @@ import (
 	"github.com/quoratemq/quorate/wire/client"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	if queues := os.Getenv(bystanderVariable); queues == "" {
+		harness.Main(m)
+	} else if err := runBystander(queues); err != nil {
+		log.Fatal(err)
+	}
+}
 
 func median(values []float64) float64 {
 	slices.Sort(values)

@@ -1,20 +1,13 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/quoratemq/quorate/jepsen/harness"
-	"github.com/quoratemq/quorate/jepsen/harness/wait"
-	"github.com/quoratemq/quorate/partition/clock"
-	"github.com/quoratemq/quorate/wire/admin/api"
 	"github.com/quoratemq/quorate/wire/client"
 )
 
@@ -101,98 +94,6 @@ func (t *trial) terms() (sum uint64) {
 		sum += p.Term
 	}
 	return sum
-}
-
-// bystander is a client of each node. Fifty times a second, each sends one byte through a queue in each partition.
-type bystander struct {
-	t       *trial
-	cancel  context.CancelFunc
-	workers errgroup.Group
-
-	mu    sync.Mutex
-	worst time.Duration // from a send until it is both confirmed and received
-}
-
-// startBystander starts a bystander on the given nodes, or on all.
-func (t *trial) startBystander(nodes []*harness.Node) *bystander {
-	if nodes == nil {
-		nodes = t.cluster.Nodes
-	}
-	stopping, cancel := context.WithCancel(t.Context())
-	by := &bystander{t: t, cancel: cancel}
-	for _, node := range nodes {
-		// A lost connection must fail the benchmark.
-		conn := t.dial(node, client.WithReconnect(false))
-		for _, queue := range t.queueInEachPartition("bystander." + node.Name) {
-			session, err := conn.NewSession(t.Context(), client.ClientAck)
-			harness.Check(t, err)
-			producer, err := session.NewProducer(t.Context(), queue)
-			harness.Check(t, err)
-			consumer, err := session.NewConsumer(t.Context(), queue)
-			harness.Check(t, err)
-			by.workers.Go(func() (err error) {
-				for err == nil && clock.Sleep(stopping, 20*time.Millisecond) {
-					err = by.exchange(producer, consumer)
-				}
-				return err
-			})
-		}
-	}
-	return by
-}
-
-func (t *trial) queueInEachPartition(prefix string) (queues []client.Destination) {
-	node, seen := t.cluster.Nodes[0], map[uint32]bool{}
-	for i := 0; len(seen) < initialPartitions; i++ {
-		name := prefix + ".n" + strconv.Itoa(i)
-		_, err := api.CreateDestination.Call(t.Context(), api.Client{Address: node.Address},
-			api.NewDestination{DestinationRef: api.DestinationRef{Destination: "queue:" + name}})
-		harness.Check(t, err)
-		var partition uint32
-		wait.For(t, name+" to be listed", func() bool {
-			partition = harness.PartitionOf(node.Status(), name).ID
-			return partition != 0
-		})
-		if !seen[partition] {
-			seen[partition], queues = true, append(queues, client.Queue(name))
-		}
-	}
-	return queues
-}
-
-const initialPartitions = 3
-
-func (by *bystander) exchange(producer *client.Producer, consumer *client.Consumer) error {
-	ctx, cancel := context.WithTimeout(by.t.Context(), 2*time.Minute)
-	defer cancel()
-	began := time.Now()
-	if _, err := producer.Send(ctx, client.NewBytesMessage([]byte{1})); err != nil {
-		return err
-	}
-	m, err := consumer.Receive(ctx)
-	if err != nil {
-		return err
-	}
-	m.AckAsync()
-	by.mu.Lock()
-	defer by.mu.Unlock()
-	by.worst = max(by.worst, time.Since(began))
-	return nil
-}
-
-func (by *bystander) forgetWaits() {
-	by.mu.Lock()
-	defer by.mu.Unlock()
-	by.worst = 0
-}
-
-// stop returns the worst wait.
-func (by *bystander) stop() time.Duration {
-	by.cancel()
-	if err := by.workers.Wait(); err != nil {
-		by.t.Fatalf("the bystander saw an error: %v", err)
-	}
-	return by.worst
 }
 
 // BenchmarkNeighboursNone is the control: the bystander alone.

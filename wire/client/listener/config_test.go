@@ -30,7 +30,7 @@ func TestSettingsThatContradictEachOther(t *testing.T) {
 		"topic=t cache=session":   "would miss messages",
 		"topic=t durable=true":    "has a name",
 		"topic=t subscription=s":  "has a name",
-		"topic=a/b":               `"a/b"`,
+		"topic=a>b":               `"a>b"`,
 		"no_local=true":           "for topics",
 		"factory=other":           `no factory "other"`,
 		"imqAdressList=a":         "imqAddressList",
