@@ -34,7 +34,7 @@ func (t *trial) cpuOfNodesAndCommands() float64 {
 }
 
 // BenchmarkNeighboursDestinations fills the cluster with queues that hold a message each, and then asks about them.
-// Its milliseconds are the CPU of all three nodes and of the command together.
+// For a question, its milliseconds are the CPU of all three nodes and of the command together.
 func BenchmarkNeighboursDestinations(b *testing.B) {
 	const creators, spare, extra = 128, 200, 20
 	beside(b, harness.Options{}, func(t *trial) {
@@ -58,11 +58,16 @@ func BenchmarkNeighboursDestinations(b *testing.B) {
 			t.results["idle-%core"] = 100 * rate / float64(len(t.cluster.Nodes))
 		}
 		session := newSession()
+		// A creation takes too little CPU to tell from an idle node's, so this is its median time by the clock.
 		create := func(name string) {
-			cost(name, extra, func(i int) {
-				harness.Check(t, t.useQueue(session, name[:3]+strconv.Itoa(i)))
+			var times []float64
+			for i := range extra {
 				time.Sleep(300 * time.Millisecond) // so that creations do not share the work that follows them
-			})
+				began := time.Now()
+				harness.Check(t, t.useQueue(session, name[:3]+strconv.Itoa(i)))
+				times = append(times, 1000*time.Since(began).Seconds())
+			}
+			t.results[name] = median(times)
 		}
 		scrape := func(int) {
 			code, text := harness.Get(node.Address, "/metrics")
