@@ -79,14 +79,19 @@ func (l *Leader) reviewBacklogs(disks diskReport) {
 	}
 	stuck.finish()
 
-	// A new leader that has not heard from every follower may not know of the disk that caused a refusal.
+	// A new leader that has not heard from every follower may not know of the disk that made a backlog too large.
 	informed := disks.complete || time.Since(l.began) > 2*l.config.diskInterval()
-	change := r.change(disks.low || !informed && refusals.All(), informed)
+	change := r.change(disks.low, informed)
 	l.refuseAll(change.All)
 	if !l.logMustShrink(disks.headroom) && change.All == refusals.All() && len(change.Add)+len(change.Remove) == 0 {
 		return
 	}
 	l.logRefusals(change, &r)
+	l.proposeRefusal(change)
+}
+
+// proposeRefusal puts a change of the refusals first in the next round.
+func (l *Leader) proposeRefusal(change *state.Refuse) {
 	l.refusal = &operation{Operation: change, answer: make(chan state.Result, 1)}
 	l.operations = slices.Insert(l.operations, 0, l.refusal)
 	watch.Wake(l.wake)

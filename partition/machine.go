@@ -58,7 +58,11 @@ func (m *machine) leading(f func(l *Leader)) error {
 func (m *machine) lead(ctx context.Context, term *consensus.Term) {
 	m.mu.Lock()
 	l := newLeader(m.config, term, &m.mu, m.state, m.bodies)
-	m.leader, l.refusing = l, m.state.Refusals.All() || m.disk.State() != consensus.Ample
+	m.leader, l.refusing = l, m.disk.State() != consensus.Ample
+	if m.state.Refusals.All() && !l.refusing {
+		// The disk that was low may have been freed since. No node can attach before this round has committed.
+		l.proposeRefusal(&state.Refuse{})
+	}
 	watch.Wake(m.disk.checkDue)
 	m.mu.Unlock()
 
