@@ -2,12 +2,14 @@ package disk
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/quoratemq/quorate/fsm/message"
 	"github.com/quoratemq/quorate/fsm/state"
 	"github.com/quoratemq/quorate/jepsen/harness"
 	"github.com/quoratemq/quorate/jepsen/harness/wait"
+	"github.com/quoratemq/quorate/partition/consensus"
 )
 
 // smallFollower returns a group in which one follower's disk has twice the reserve to spare.
@@ -25,12 +27,25 @@ func (c *client) try(to message.Destination, bodySize int) state.Status {
 	return c.call(c.channel.EncodeSend(nil, state.Send{Destination: to}, m)...)
 }
 
+// awaitHeadroomKnown waits until the leader has heard roughly what its followers' disks can spare. That comes with
+// heartbeats, and these disks are so small that a sender could fill a third of one between two.
+func (r *group) awaitHeadroomKnown() {
+	r.t.Helper()
+	wait.For(r.t, "the leader to hear of the disks", func() bool {
+		return !slices.ContainsFunc(r.replica(r.leader()).Group().Status().Peers, func(p consensus.Peer) bool {
+			free, _ := r.disks[p.Node].Free(replicaDir)
+			return p.Headroom-reserve/16 > max(free-reserve, 0)
+		})
+	})
+}
+
 // fill sends to some destinations in turn until all are refused for their backlog, and returns the bytes stored.
 func (c *client) fill(bodySize int, all ...message.Destination) (bytes int) {
 	c.group.t.Helper()
 	wait.For(c.group.t, "the destinations to be refused", func() bool {
 		before := bytes
 		for _, to := range all {
+			c.group.awaitHeadroomKnown()
 			switch status := c.try(to, bodySize); status {
 			case state.OK:
 				bytes += bodySize
