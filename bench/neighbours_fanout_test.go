@@ -120,7 +120,6 @@ func (d *discarder) read(ctx context.Context, pausePerMebibyte time.Duration) er
 	if err == nil && left < mebibyte {
 		return fmt.Errorf("got a frame of %q bytes in place of the message", length)
 	}
-	// The pause, even if it is zero, lets the bystander run, which is in this process too.
 	const piece = mebibyte / 4
 	for buffer := make([]byte, piece); left > 0 && err == nil && clock.Sleep(ctx, pausePerMebibyte/4); left -= piece {
 		_, err = io.ReadFull(d, buffer[:min(left, piece)])
